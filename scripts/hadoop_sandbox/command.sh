@@ -1,0 +1,46 @@
+#!/usr/bin/env bash
+# Installed as hadoop, hdfs and yarn. Hadoop's own scripts are not on Maven; this runs their classes.
+set -euo pipefail
+
+bin=$(dirname "$(readlink -f "$0")")
+name=${0##*/}
+subcommand=${1:-}
+shift || true
+
+export HADOOP_CONF_DIR=${HADOOP_CONF_DIR:-${bin%/*}/conf}
+classpath=$HADOOP_CONF_DIR:$bin/jars/*${HADOOP_CLASSPATH:+:$HADOOP_CLASSPATH}
+
+case "$name $subcommand" in
+  *" classpath")
+    if [[ ${1:-} == --glob ]]; then
+      main=util.Classpath
+    else
+      echo "$classpath"
+      exit
+    fi
+    ;;
+  *" version") main=util.VersionInfo ;;
+  "hadoop jar" | "yarn jar") main=util.RunJar ;;
+  "hadoop fs" | "hdfs dfs") main=fs.FsShell ;;
+  "hdfs dfsadmin") main=hdfs.tools.DFSAdmin ;;
+  "yarn application" | "yarn applicationattempt" | "yarn container")
+    main=yarn.client.cli.ApplicationCLI
+    set -- "$subcommand" "$@"
+    ;;
+  "yarn logs") main=yarn.client.cli.LogsCLI ;;
+  "yarn node") main=yarn.client.cli.NodeCLI ;;
+  *)
+    cat >&2 <<USAGE
+The sandbox has no command "$name $subcommand". It has:
+  yarn    jar, application, applicationattempt, container, node, logs, classpath, version
+  hdfs    dfs, dfsadmin, classpath, version
+  hadoop  jar, fs, classpath, version
+USAGE
+    exit 2
+    ;;
+esac
+
+mapfile -t java <"$bin/java-command"
+read -ra options <<<"${HADOOP_OPTS:-} ${HADOOP_CLIENT_OPTS:-}"
+java+=(${options[@]+"${options[@]}"})
+exec "${java[@]}" -cp "$classpath" "org.apache.hadoop.$main" "$@"
