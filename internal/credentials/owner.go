@@ -1,0 +1,43 @@
+package credentials
+
+import "fmt"
+
+const (
+	kindHDFSDelegation = "HDFS_DELEGATION_TOKEN"
+	kindRMDelegation   = "RM_DELEGATION_TOKEN"
+)
+
+// Owner returns the user for whom the HDFS or else the ResourceManager delegation token was issued,
+// and the user who asked for it if that was a proxy. Both are empty if there is no such token.
+func (c Credentials) Owner() (owner, realUser string, err error) {
+	var intact bool
+	token, found := c.OfKind(kindHDFSDelegation)
+	if found {
+		owner, realUser, intact = writableOwner(token.Identifier)
+	} else if token, found = c.OfKind(kindRMDelegation); found {
+		owner, realUser, intact = protobufOwner(token.Identifier)
+	}
+	if found && (!intact || owner == "") {
+		return "", "", fmt.Errorf("the %s names no owner; fetch the tokens again", token)
+	}
+	if realUser == owner {
+		realUser = ""
+	}
+	return owner, realUser, nil
+}
+
+// writableOwner reads an identifier that begins with version 0, owner, renewer and real user.
+func writableOwner(identifier []byte) (owner, realUser string, intact bool) {
+	if len(identifier) == 0 || identifier[0] != 0 {
+		return "", "", false
+	}
+	in := writableReader{rest: identifier[1:]}
+	owner, _, realUser = string(in.field()), in.field(), string(in.field())
+	return owner, realUser, !in.failed
+}
+
+// protobufOwner reads an identifier of the form {1: owner, 2: renewer, 3: real user, …}.
+func protobufOwner(identifier []byte) (owner, realUser string, intact bool) {
+	fields, intact := parseMessage(identifier)
+	return string(fields.last(1)), string(fields.last(3)), intact
+}
