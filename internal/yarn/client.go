@@ -1,0 +1,180 @@
+package yarn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/treadle-ml/treadle/internal/hadoopconf"
+	"github.com/treadle-ml/treadle/internal/identity"
+	"github.com/treadle-ml/treadle/internal/yarn/internal/ipc"
+	"github.com/treadle-ml/treadle/internal/yarn/internal/wire"
+)
+
+// ErrUnknownApplication means that the ResourceManager never had the application, or has
+// forgotten it.
+var ErrUnknownApplication = errors.New("the ResourceManager does not know this application")
+
+// Client submits and watches applications. It is safe for concurrent use.
+type Client struct {
+	rpc      *ipc.Client
+	patience time.Duration
+}
+
+// Submission describes a new application.
+type Submission struct {
+	ID                ApplicationID // from NewApplication
+	Name, Queue, Type string
+	Tags              []string
+	// Resources and Launch are the application master's.
+	Resources Resources
+	Launch    Launch
+	// MaxAttempts limits how often the master is started. Zero means the cluster's limit.
+	MaxAttempts int
+}
+
+// Report is what the ResourceManager knows of an application.
+type Report struct {
+	State       State
+	FinalStatus FinalStatus
+	Diagnostics string
+	// Attempt is the current master's number, from 1. It is 0 until there is one.
+	Attempt     int
+	TrackingURL string
+}
+
+// NewClient returns a client that acts as the user. It connects when it is first used.
+func NewClient(conf hadoopconf.Conf, user identity.User) (*Client, error) {
+	service, err := clientEndpoint.service(conf, func() ipc.Login { return ipc.Login{User: user.Name, RealUser: user.RealName} })
+	if err != nil {
+		return nil, err
+	}
+	// Several ResourceManagers may all refuse for a moment, while one takes over from another.
+	service.FailFast = len(service.Addresses) == 1
+	return &Client{rpc: ipc.NewClient(service), patience: service.Patience}, nil
+}
+
+// Close ends the calls in progress and drops the connection.
+func (c *Client) Close() {
+	c.rpc.Close()
+}
+
+// NewApplication returns an id to submit under, and the largest container that the cluster grants.
+func (c *Client) NewApplication(ctx context.Context) (ApplicationID, Resources, error) {
+	var response wire.NewApplicationResponse
+	if err := c.call(ctx, "getNewApplication", &wire.Empty{}, &response); err != nil {
+		return ApplicationID{}, Resources{}, fmt.Errorf("create a YARN application: %w", err)
+	}
+	return applicationIDFromWire(response.GetId()), resourcesFromWire(response.GetMaximum()), nil
+}
+
+// ResourceTypes returns the names of the resources that the cluster schedules.
+func (c *Client) ResourceTypes(ctx context.Context) ([]string, error) {
+	var response wire.ResourceTypesResponse
+	err := c.call(ctx, "getResourceTypeInfo", &wire.Empty{}, &response)
+	if ipc.IsRemote(err, "RpcNoSuchMethodException") { // The cluster predates resource types.
+		return []string{"memory-mb", "vcores"}, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("list YARN's resource types: %w", err)
+	}
+	var names []string
+	for _, resourceType := range response.GetTypes() {
+		names = append(names, resourceType.GetName())
+	}
+	return names, nil
+}
+
+// Submit returns once a queue has accepted the application, or with the reason why none did.
+func (c *Client) Submit(ctx context.Context, s Submission) error {
+	if err := c.submit(ctx, s); err != nil {
+		return fmt.Errorf("submit %s: %w", s.ID, err)
+	}
+	return nil
+}
+
+func (c *Client) submit(ctx context.Context, s Submission) error {
+	launch, err := s.Launch.toWire()
+	if err != nil {
+		return err
+	}
+	request := &wire.SubmitRequest{Submission: &wire.SubmitRequest_Submission{
+		Id:             s.ID.toWire(),
+		Name:           optional(s.Name),
+		Queue:          optional(s.Queue),
+		Type:           optional(s.Type),
+		Tags:           s.Tags,
+		Master:         launch,
+		MasterResource: s.Resources.toWire(),
+		MaxAttempts:    new(int32(s.MaxAttempts)),
+	}}
+	send := func() error { return c.call(ctx, "submitApplication", request, &wire.Empty{}) }
+	if err := send(); err != nil {
+		return err
+	}
+	return poll(ctx, c.patience, func() (bool, error) {
+		report, err := c.report(ctx, s.ID)
+		switch {
+		case errors.Is(err, ErrUnknownApplication): // The ResourceManager restarted before saving it.
+			return false, send()
+		case report.State == StateFailed && report.Attempt == 0:
+			return false, fmt.Errorf("rejected by the ResourceManager: %s", report.Diagnostics)
+		}
+		return report.State >= StateAccepted, err
+	})
+}
+
+// Report returns an application's current state.
+func (c *Client) Report(ctx context.Context, id ApplicationID) (Report, error) {
+	report, err := c.report(ctx, id)
+	if err != nil {
+		return Report{}, fmt.Errorf("look up %s: %w", id, err)
+	}
+	return report, nil
+}
+
+func (c *Client) report(ctx context.Context, id ApplicationID) (Report, error) {
+	var response wire.ReportResponse
+	if err := c.call(ctx, "getApplicationReport", &wire.ReportRequest{Id: id.toWire()}, &response); err != nil {
+		return Report{}, err
+	}
+	report := response.GetReport()
+	trackingURL := report.GetTrackingUrl()
+	if trackingURL == "N/A" {
+		trackingURL = ""
+	}
+	return Report{
+		State:       State(report.GetState()),
+		FinalStatus: FinalStatus(report.GetFinalStatus()),
+		Diagnostics: ipc.WithoutStackTraces(report.GetDiagnostics()),
+		Attempt:     max(0, int(report.GetAttempt().GetNumber())),
+		TrackingURL: trackingURL,
+	}, nil
+}
+
+// Kill returns once the application has ended. Its containers may take a moment longer.
+func (c *Client) Kill(ctx context.Context, id ApplicationID) error {
+	err := poll(ctx, c.patience, func() (bool, error) {
+		var response wire.KillResponse
+		err := c.call(ctx, "forceKillApplication", &wire.KillRequest{Id: id.toWire()}, &response)
+		return response.GetCompleted(), err
+	})
+	if err != nil {
+		return fmt.Errorf("kill %s: %w", id, err)
+	}
+	return nil
+}
+
+func (c *Client) call(ctx context.Context, method string, request, response proto.Message) error {
+	err := c.rpc.Call(ctx, method, request, response)
+	switch {
+	case ipc.IsRemote(err, "ApplicationNotFoundException"):
+		return ErrUnknownApplication
+	case errors.Is(err, ErrUnreachable) && ctx.Err() == nil:
+		return fmt.Errorf("%w; check that the ResourceManager is running and that yarn-site.xml has its address", err)
+	}
+	return err
+}

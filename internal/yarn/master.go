@@ -1,0 +1,97 @@
+package yarn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/treadle-ml/treadle/internal/credentials"
+	"github.com/treadle-ml/treadle/internal/hadoopconf"
+	"github.com/treadle-ml/treadle/internal/yarn/internal/ipc"
+	"github.com/treadle-ml/treadle/internal/yarn/internal/wire"
+)
+
+// The ResourceManager keeps only so much of an application's diagnostics, and drops the beginning.
+const maxDiagnosticsBytes = 60 << 10
+
+// ErrAttemptOver means that the ResourceManager has ended this master's attempt, for example
+// because the application was killed. The master can only exit.
+var ErrAttemptOver = errors.New("the ResourceManager has ended this attempt")
+
+// Master is one attempt of an application master. It must Register, then Allocate at short
+// intervals as its heartbeat, and then Finish. It is safe for concurrent use.
+type Master struct {
+	rpc      *ipc.Client
+	patience time.Duration
+	token    atomic.Pointer[wire.Token]
+
+	heartbeatMu sync.Mutex
+	heartbeat   heartbeat
+
+	nodeTokensMu sync.Mutex
+	nodeTokens   map[string]*wire.Token // by Container.NodeAddress
+}
+
+// NewMaster returns a master that logs in with the token that YARN put in its container's token
+// file. It connects when it is first used.
+func NewMaster(conf hadoopconf.Conf, creds *Credentials) (*Master, error) {
+	token, ok := creds.OfKind(credentials.KindAMRM)
+	if !ok {
+		return nil, fmt.Errorf("the token file has no %s; only YARN can start an application master", credentials.KindAMRM)
+	}
+	m := &Master{nodeTokens: map[string]*wire.Token{}}
+	m.token.Store(&wire.Token{Identifier: token.Identifier, Password: token.Password})
+	service, err := masterEndpoint.service(conf, func() ipc.Login { return ipc.Login{Token: m.token.Load()} })
+	if err != nil {
+		return nil, err
+	}
+	m.rpc, m.patience = ipc.NewClient(service), service.Patience
+	return m, nil
+}
+
+// Close ends the calls to the ResourceManager that are in progress and drops the connection.
+func (m *Master) Close() {
+	m.rpc.Close()
+}
+
+// Register announces the master and where it listens. The tracking URL may be empty.
+func (m *Master) Register(ctx context.Context, host string, port int, trackingURL string) error {
+	request := &wire.RegisterRequest{Host: &host, Port: new(int32(port)), TrackingUrl: optional(trackingURL)}
+	err := m.call(ctx, "registerApplicationMaster", request, &wire.Empty{})
+	// "Already registered" is the answer to a retry when the first reply was lost.
+	if err == nil || ipc.IsRemote(err, "InvalidApplicationMasterRequestException") && strings.Contains(err.Error(), "already registered") {
+		return nil
+	}
+	return fmt.Errorf("register with the ResourceManager: %w", err)
+}
+
+// Finish reports the application's outcome, and returns once the ResourceManager has recorded it.
+// YARN then kills the containers that remain.
+func (m *Master) Finish(ctx context.Context, status FinalStatus, diagnostics string) error {
+	diagnostics = strings.ToValidUTF8(diagnostics[:min(len(diagnostics), maxDiagnosticsBytes)], "\uFFFD")
+	request := &wire.FinishRequest{FinalStatus: new(int32(status)), Diagnostics: &diagnostics}
+	err := poll(ctx, m.patience, func() (bool, error) {
+		var response wire.FinishResponse
+		err := m.call(ctx, "finishApplicationMaster", request, &response)
+		return response.GetUnregistered(), err
+	})
+	if err != nil {
+		return fmt.Errorf("report the outcome to the ResourceManager: %w", err)
+	}
+	return nil
+}
+
+func (m *Master) call(ctx context.Context, method string, request, response proto.Message) error {
+	err := m.rpc.Call(ctx, method, request, response)
+	// An attempt's token stops working when the attempt ends.
+	if ipc.IsRemote(err, "ApplicationAttemptNotFoundException", "InvalidToken") {
+		return fmt.Errorf("%w: %w", ErrAttemptOver, err)
+	}
+	return err
+}
