@@ -8,7 +8,7 @@ subcommand=${1:-}
 shift || true
 
 export HADOOP_CONF_DIR=${HADOOP_CONF_DIR:-${bin%/*}/conf}
-classpath=$HADOOP_CONF_DIR:$bin/jars/*${HADOOP_CLASSPATH:+:$HADOOP_CLASSPATH}
+classpath="$HADOOP_CONF_DIR:$bin/jars/*${HADOOP_CLASSPATH:+:$HADOOP_CLASSPATH}"
 
 case "$name $subcommand" in
   *" classpath")
