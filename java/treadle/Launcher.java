@@ -56,7 +56,7 @@ public final class Launcher {
       // The JVM has already replaced the bytes that the locale could not decode.
       if (argument.indexOf('\uFFFD') >= 0) {
         throw new LaunchException(
-            "Java cannot read the argument \"" + argument + "\" in this locale; set LC_ALL=C.UTF-8");
+            "Java cannot read \"" + argument + "\" in this locale; set LC_ALL=C.UTF-8");
       }
     }
     return arguments;

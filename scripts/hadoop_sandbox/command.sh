@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installed as hadoop, hdfs and yarn. Hadoop's own scripts are not on Maven; this runs their classes.
+# Installed as hadoop, hdfs and yarn. Maven lacks Hadoop's scripts; this runs the same classes.
 set -euo pipefail
 
 bin=$(dirname "$(readlink -f "$0")")

@@ -8,7 +8,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import PACKAGE, REPOSITORY
+from . import PACKAGE
 from .settings import HDFS_USER, NODE_MANAGERS, YARN_USER
 from .state import Folder
 
@@ -81,8 +81,7 @@ class Runtime:
             "HADOOP_USER_NAME": daemon.user,
             "JAVA_HOME": str(self.java_home),
             "LANG": "C.UTF-8",
-            # Containers inherit this, and so find the project's Python.
-            "PATH": f"{REPOSITORY / '.venv' / 'bin'}:{os.environ.get('PATH', os.defpath)}",
+            "PATH": os.environ.get("PATH", os.defpath),
         }
         with (folder.logs / f"{daemon.name}.log").open("ab") as log:
             return subprocess.Popen(

@@ -9,7 +9,7 @@ import socket
 from pathlib import Path
 from xml.sax.saxutils import escape
 
-from . import SandboxError
+from . import REPOSITORY, SandboxError
 from .state import State
 
 HDFS_USER = "hdfs"
@@ -162,6 +162,8 @@ def _node_manager(name: str, data: Path, state: State) -> dict[str, object]:
         "disk-health-checker.max-disk-utilization-per-disk-percentage": 100,
         "resourcemanager.connect.retry-interval.ms": 200,
         "admin-env": f"MALLOC_ARENA_MAX=4,{state.marker}",
+        # Containers do not inherit the NodeManager's PATH: bash's built-in one takes precedence.
+        "admin-env.PATH": f"{REPOSITORY / '.venv' / 'bin'}:{os.environ.get('PATH', os.defpath)}",
     }
     return {f"yarn.nodemanager.{key}": value for key, value in settings.items()}
 
