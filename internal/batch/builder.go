@@ -1,0 +1,230 @@
+package batch
+
+import (
+	"encoding/binary"
+	"slices"
+	"unsafe"
+)
+
+// Memory is where a batch is built.
+type Memory interface {
+	// Reserve returns at least size bytes, aligned to 64. The content survives a later call, but
+	// the slice that an earlier call returned does not.
+	Reserve(size int) ([]byte, error)
+}
+
+// Column holds one feature's elements, row after row.
+type Column struct {
+	*Feature
+	// Data lies in the batch's memory or, for a ragged feature, aside until the batch is finished.
+	Data []byte
+
+	elementSize    int
+	rowSplits      []int64
+	hasLongStrings bool
+}
+
+// Number is an element type that is not a string. Bool is stored as uint8.
+type Number interface {
+	uint8 | int32 | int64 | float32 | float64
+}
+
+// Elements views a column's data as the type that its dtype names.
+func Elements[T Number](column *Column) []T { return view[T](column.Data) }
+
+func view[T Number](data []byte) []T {
+	var element T
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(data))), len(data)/int(unsafe.Sizeof(element)))
+}
+
+// SetInt stores a value that is within the dtype's Range.
+func (c *Column) SetInt(index int, value int64) {
+	switch c.DType {
+	case Int64:
+		Elements[int64](c)[index] = value
+	case Int32:
+		Elements[int32](c)[index] = int32(value)
+	case Float32:
+		Elements[float32](c)[index] = float32(value)
+	case Float64:
+		Elements[float64](c)[index] = float64(value)
+	default:
+		c.Data[index] = uint8(value)
+	}
+}
+
+// SetFloat stores a value in a column of floats.
+func (c *Column) SetFloat(index int, value float64) {
+	if c.DType == Float32 {
+		Elements[float32](c)[index] = float32(value)
+	} else {
+		Elements[float64](c)[index] = value
+	}
+}
+
+// Resize gives a row of a ragged column its number of elements, and returns the index of the
+// first. Rows are sized in order, each at least once.
+func (c *Column) Resize(row, count int) int {
+	first := int(c.rowSplits[row])
+	c.rowSplits[row+1] = int64(first + count)
+	c.Data = slices.Grow(c.Data[:first*c.elementSize], count*c.elementSize)[:(first+count)*c.elementSize]
+	return first
+}
+
+// Builder builds one batch after another: Start, a Decode for each row in order, Finish.
+type Builder struct {
+	// Columns are in the order of the layout's features.
+	Columns []Column
+	// Scratch is for decoders to append to. What they put there lasts until the next Start.
+	Scratch []byte
+
+	layout      *Layout
+	memory      Memory
+	longStrings [][]byte
+	longBytes   int
+}
+
+// NewBuilder returns a builder for batches of this layout.
+func (l *Layout) NewBuilder() *Builder {
+	builder := &Builder{layout: l, Columns: make([]Column, len(l.features))}
+	for i := range l.features {
+		builder.Columns[i] = Column{Feature: &l.features[i], elementSize: dtypes[l.features[i].DType].size}
+	}
+	return builder
+}
+
+// Start begins a batch in memory.
+func (b *Builder) Start(memory Memory) error {
+	bytes, err := memory.Reserve(b.layout.fixedBytes)
+	if err != nil {
+		return err
+	}
+	b.memory = memory
+	b.Scratch, b.longStrings, b.longBytes = b.Scratch[:0], b.longStrings[:0], 0
+	for i := range b.Columns {
+		column := &b.Columns[i]
+		column.hasLongStrings = false
+		fixed := bytes[b.layout.offsets[i]:]
+		if column.Ragged {
+			column.Data = column.Data[:0]
+			column.rowSplits = view[int64](fixed)[:b.layout.rows+1]
+			column.rowSplits[0] = 0
+		} else {
+			column.Data = fixed[:b.layout.rows*column.Width()*column.elementSize]
+		}
+	}
+	return nil
+}
+
+// SetString stores a string. A long one is read again by Finish, and must not change before then.
+func (b *Builder) SetString(column *Column, index int, value []byte) {
+	cell := (*[stringCellSize]byte)(column.Data[index*stringCellSize:])
+	if len(value) > maxInlineString {
+		binary.LittleEndian.PutUint64(cell[:], uint64(len(value))<<2|1)
+		binary.LittleEndian.PutUint64(cell[8:], uint64(b.layout.fixedBytes+b.longBytes))
+		b.longStrings = append(b.longStrings, value)
+		b.longBytes += len(value)
+		column.hasLongStrings = true
+		return
+	}
+	cell[0] = byte(len(value) << 2)
+	copy(cell[1:], value)
+	cell[1+len(value)] = 0
+}
+
+// SetDefault stores the feature's default for the element at index. It must have one.
+func (b *Builder) SetDefault(column *Column, index int) {
+	value := column.Default[0]
+	if len(column.Default) > 1 {
+		value = column.Default[index%len(column.Default)]
+	}
+	if column.DType == String {
+		b.SetString(column, index, value)
+	} else {
+		copy(column.Data[index*column.elementSize:], value)
+	}
+}
+
+// Finish completes a batch of rows rows, of which the last fillerRows are filler.
+func (b *Builder) Finish(rows, fillerRows int) error {
+	raggedOffset := align(b.layout.fixedBytes + b.longBytes)
+	size := raggedOffset
+	for i := range b.Columns {
+		if b.Columns[i].Ragged {
+			size += align(len(b.Columns[i].Data))
+		}
+	}
+	if size > MaxBytes {
+		return errTooLarge
+	}
+	bytes, err := b.memory.Reserve(size)
+	if err != nil {
+		return err
+	}
+	at := b.layout.fixedBytes
+	for _, value := range b.longStrings {
+		at += copy(bytes[at:], value)
+	}
+	clear(b.longStrings)
+
+	tensors := descriptors(bytes[:headerSize])
+	for i := range b.Columns {
+		column, offset := &b.Columns[i], b.layout.offsets[i]
+		if !column.Ragged {
+			tensors.add(column.DType, column.hasLongStrings, offset, rows, column.Shape)
+			continue
+		}
+		tensors.add(column.DType, column.hasLongStrings, raggedOffset, len(column.Data)/column.elementSize, nil)
+		tensors.add(Int64, false, offset, rows+1, nil)
+		raggedOffset += align(copy(bytes[raggedOffset:], column.Data))
+	}
+	if offset := b.layout.weightOffset; offset != 0 {
+		weights := view[float32](bytes[offset:])[:rows]
+		for row := range rows - fillerRows {
+			weights[row] = 1
+		}
+		clear(weights[rows-fillerRows:])
+		tensors.add(Float32, false, offset, rows, nil)
+	}
+	binary.LittleEndian.PutUint64(bytes, uint64(size))
+	binary.LittleEndian.PutUint32(bytes[8:], uint32(rows))
+	binary.LittleEndian.PutUint32(bytes[12:], uint32(fillerRows))
+	binary.LittleEndian.PutUint64(bytes[16:], uint64((len(tensors)-headerSize)/descriptorSize))
+	return nil
+}
+
+// descriptors is the start of a batch, which add extends in place.
+type descriptors []byte
+
+func (d *descriptors) add(dtype DType, hasLongStrings bool, offset, rows int, shape []int) {
+	descriptor := (*d)[len(*d) : len(*d)+descriptorSize]
+	*d = (*d)[:len(*d)+descriptorSize]
+	clear(descriptor)
+	bytes := rows * dtypes[dtype].size
+	binary.LittleEndian.PutUint64(descriptor[24:], uint64(rows))
+	for i, size := range shape {
+		binary.LittleEndian.PutUint64(descriptor[32+8*i:], uint64(size))
+		bytes *= size
+	}
+	binary.LittleEndian.PutUint32(descriptor, uint32(dtype))
+	binary.LittleEndian.PutUint16(descriptor[4:], uint16(1+len(shape)))
+	if hasLongStrings {
+		descriptor[6] = 1
+	}
+	binary.LittleEndian.PutUint64(descriptor[8:], uint64(offset))
+	binary.LittleEndian.PutUint64(descriptor[16:], uint64(bytes))
+}
+
+// Heap is Memory that only this process sees.
+type Heap struct{ bytes []byte }
+
+// Reserve implements Memory.
+func (h *Heap) Reserve(size int) ([]byte, error) {
+	if size > len(h.bytes) {
+		grown := make([]byte, size+alignment)
+		skip := int(-uintptr(unsafe.Pointer(&grown[0])) % alignment)
+		copy(grown[skip:], h.bytes)
+		h.bytes = grown[skip:]
+	}
+	return h.bytes, nil
+}

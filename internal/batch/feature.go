@@ -1,0 +1,124 @@
+// Package batch describes the tensors of a batch and lays them out in memory. It is all that
+// decoders know of where their values go.
+package batch
+
+import (
+	"errors"
+	"fmt"
+	"math"
+)
+
+// DType is an element type. The numbers are TensorFlow's, and are wire format.
+type DType uint32
+
+// The element types that a feature can have.
+const (
+	Float32 DType = 1
+	Float64 DType = 2
+	Int32   DType = 3
+	Uint8   DType = 4
+	String  DType = 7
+	Int64   DType = 9
+	Bool    DType = 10
+)
+
+var dtypes = map[DType]struct {
+	name string
+	size int
+}{
+	Float32: {"float32", 4},
+	Float64: {"float64", 8},
+	Int32:   {"int32", 4},
+	Uint8:   {"uint8", 1},
+	String:  {"string", stringCellSize},
+	Int64:   {"int64", 8},
+	Bool:    {"bool", 1},
+}
+
+func (t DType) String() string { return dtypes[t].name }
+
+// IsFloat tells float32 and float64 from the rest.
+func (t DType) IsFloat() bool { return t == Float32 || t == Float64 }
+
+// Range gives the least and greatest integer that the type accepts.
+func (t DType) Range() (least, greatest int64) {
+	switch t {
+	case Bool:
+		return 0, 1
+	case Uint8:
+		return 0, math.MaxUint8
+	case Int32:
+		return math.MinInt32, math.MaxInt32
+	default:
+		return math.MinInt64, math.MaxInt64
+	}
+}
+
+// Source picks a CSV column: by its header name or, if that is empty, by its index.
+type Source struct {
+	Name  string `json:"name,omitempty"`
+	Index int    `json:"index,omitempty"`
+}
+
+// Feature is one named value of every row.
+type Feature struct {
+	Name  string `json:"name"`
+	DType DType  `json:"dtype"`
+	Shape []int  `json:"shape,omitempty"`
+	// Ragged features have any number of elements in a row, and no Shape.
+	Ragged  bool     `json:"ragged,omitempty"`
+	Columns []Source `json:"columns,omitempty"`
+	// Default is nothing, one element or a whole row. Numbers are little-endian.
+	Default [][]byte `json:"default,omitempty"`
+}
+
+// Width is the number of elements in one row of a feature that is not ragged.
+func (f *Feature) Width() int {
+	width := 1
+	for _, size := range f.Shape {
+		width *= size
+	}
+	return width
+}
+
+func (f *Feature) validate() error {
+	dtype, known := dtypes[f.DType]
+	if !known {
+		return fmt.Errorf("dtype %d is unknown", uint32(f.DType))
+	}
+	if len(f.Shape) >= maxRank {
+		return fmt.Errorf("its shape has %d dimensions; the limit is %d", len(f.Shape), maxRank-1)
+	}
+	width := 1
+	for _, size := range f.Shape {
+		if size < 1 || size > MaxBytes/width {
+			return fmt.Errorf("shape %v is empty or too large", f.Shape)
+		}
+		width *= size
+	}
+	if n := len(f.Default); n > 1 && n != width {
+		return fmt.Errorf("its default has %d elements, but its shape has %d", n, width)
+	}
+	for _, element := range f.Default {
+		if f.DType != String && len(element) != dtype.size {
+			return errors.New("its default is of another dtype")
+		}
+	}
+	return nil
+}
+
+// Padding is how far past the end of a record a decoder may read. Whoever cuts records leaves
+// that much capacity in their slices, so that hot loops can load whole words.
+const Padding = 64
+
+// Span locates one record in a buffer.
+type Span struct {
+	Start, End uint32
+	// Position is the record's line or byte offset in its file, for messages.
+	Position int64
+}
+
+// A Decoder writes one record into one row of a batch. It is not safe for concurrent use.
+type Decoder interface {
+	Decode(record []byte, into *Builder, row int) error
+}

@@ -1,0 +1,78 @@
+package csv
+
+import (
+	"bytes"
+	"errors"
+	"strconv"
+	"unsafe"
+)
+
+// These complete a sentence that starts with the cell.
+var (
+	errNotNumber  = errors.New("is not a number")
+	errNotInteger = errors.New("is not an integer")
+	errRange      = errors.New("is too large for its dtype")
+)
+
+func trimSpace(cell []byte) []byte {
+	for len(cell) > 0 && (cell[0] == ' ' || cell[0] == '\t') {
+		cell = cell[1:]
+	}
+	for len(cell) > 0 && (cell[len(cell)-1] == ' ' || cell[len(cell)-1] == '\t') {
+		cell = cell[:len(cell)-1]
+	}
+	return cell
+}
+
+func isNull(cell []byte) bool {
+	switch string(cell) {
+	case "", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", `\N`:
+		return true
+	}
+	return false
+}
+
+func parseBool(cell []byte) (value int64, ok bool) {
+	switch string(cell) {
+	case "true", "True", "TRUE":
+		return 1, true
+	case "false", "False", "FALSE":
+		return 0, true
+	}
+	return 0, false
+}
+
+// borrow spares a copy. strconv keeps no reference to its input, even in errors.
+func borrow(cell []byte) string { return unsafe.String(unsafe.SliceData(cell), len(cell)) }
+
+// parseInt also takes "7.0", as pandas writes an integer column that has gaps.
+func parseInt(cell []byte) (int64, error) {
+	if whole, fraction, found := bytes.Cut(cell, []byte(".")); found && len(bytes.TrimLeft(fraction, "0")) == 0 {
+		cell = whole
+	}
+	value, err := strconv.ParseInt(borrow(cell), 10, 64)
+	switch {
+	case err == nil:
+		return value, nil
+	case errors.Is(err, strconv.ErrRange):
+		return 0, errRange
+	default:
+		return 0, errNotInteger
+	}
+}
+
+func parseFloat(cell []byte, bits int) (float64, error) {
+	// Hexadecimal floats and digit separators are Go's syntax, not a data file's.
+	if bytes.ContainsAny(cell, "xX_") {
+		return 0, errNotNumber
+	}
+	value, err := strconv.ParseFloat(borrow(cell), bits)
+	switch {
+	case err == nil:
+		return value, nil
+	case errors.Is(err, strconv.ErrRange):
+		return 0, errRange
+	default:
+		return 0, errNotNumber
+	}
+}

@@ -1,0 +1,150 @@
+package example
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"math/bits"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/treadle-ml/treadle/internal/batch"
+)
+
+var kindNames = map[uint64]string{bytesList: "strings", floatList: "floats", int64List: "integers"}
+
+func accepts(dtype batch.DType, kind uint64) bool {
+	switch kind {
+	case bytesList:
+		return dtype == batch.String
+	case floatList:
+		return dtype.IsFloat()
+	default:
+		return dtype != batch.String
+	}
+}
+
+// continuationBits are set in every byte of a varint but its last.
+const continuationBits = 0x8080808080808080
+
+// load may read into the record's padding.
+func load(data []byte, at int) uint64 { return binary.LittleEndian.Uint64(data[at : at+8]) }
+
+// joinVarint packs the 7-bit groups of a varint that fills the first size bytes of word.
+func joinVarint(word uint64, size int) uint64 {
+	word &= ^uint64(continuationBits) >> ((64 - 8*size) & 63)
+	word = word&0x007f007f007f007f | word&0x7f007f007f007f00>>1
+	word = word&0x00003fff00003fff | word&0x3fff00003fff0000>>2
+	return word&0x000000000fffffff | word&0x0fffffff00000000>>4
+}
+
+// varintSize is 9 for a varint that does not end within word.
+func varintSize(word uint64) int { return bits.TrailingZeros64(^word&continuationBits)/8 + 1 }
+
+// setScalar takes the one form in which writers put a lone float32 or int64, and declines the rest.
+func setScalar(feature []byte, column *batch.Column, row int) bool {
+	size := len(feature) - 4
+	if size < 1 || size > 8 {
+		return false
+	}
+	head := uint64(binary.LittleEndian.Uint32(feature)) ^ (uint64(size+2)<<8 | firstField<<16 | uint64(size)<<24)
+	word := load(feature, 4)
+	switch {
+	case head == int64List && column.DType == batch.Int64 && varintSize(word) == size:
+		batch.Elements[int64](column)[row] = int64(joinVarint(word, size))
+	case head == floatList && column.DType == batch.Float32 && size == 4:
+		binary.LittleEndian.PutUint32(column.Data[4*row:], uint32(word))
+	default:
+		return false
+	}
+	return true
+}
+
+func countValues(kind uint64, parts [][]byte) (count int, err error) {
+	for _, part := range parts {
+		switch {
+		case kind == bytesList:
+			count++
+		case kind == floatList && len(part)%4 == 0:
+			count += len(part) / 4
+		case kind == int64List && (len(part) == 0 || part[len(part)-1] < 0x80):
+			for ; len(part) >= 8; part = part[8:] {
+				count += bits.OnesCount64(^load(part, 0) & continuationBits)
+			}
+			count += bits.OnesCount64(^load(part, 0) & continuationBits & (1<<(8*len(part)) - 1))
+		default:
+			return 0, errMalformed
+		}
+	}
+	return count, nil
+}
+
+// setValues stores the count values in parts from the column's element first on.
+func setValues(kind uint64, parts [][]byte, into *batch.Builder, column *batch.Column, first, count int) error {
+	switch kind {
+	case bytesList:
+		for i, part := range parts {
+			into.SetString(column, first+i, part)
+		}
+		return nil
+	case floatList:
+		for _, part := range parts {
+			setFloats(part, column, first)
+			first += len(part) / 4
+		}
+		return nil
+	}
+	switch column.DType {
+	case batch.Int64:
+		return setVarints(parts, column.DType, batch.Elements[int64](column)[first:first+count])
+	case batch.Int32:
+		return setVarints(parts, column.DType, batch.Elements[int32](column)[first:first+count])
+	case batch.Float32:
+		return setVarints(parts, column.DType, batch.Elements[float32](column)[first:first+count])
+	case batch.Float64:
+		return setVarints(parts, column.DType, batch.Elements[float64](column)[first:first+count])
+	default:
+		return setVarints(parts, column.DType, column.Data[first:first+count])
+	}
+}
+
+func setFloats(packed []byte, column *batch.Column, first int) {
+	if column.DType == batch.Float32 {
+		copy(column.Data[4*first:], packed)
+		return
+	}
+	for i := range len(packed) / 4 {
+		column.SetFloat(first+i, float64(math.Float32frombits(binary.LittleEndian.Uint32(packed[4*i:]))))
+	}
+}
+
+func setVarints[T batch.Number](parts [][]byte, dtype batch.DType, out []T) error {
+	least, greatest := dtype.Range()
+	for _, part := range parts {
+		for at := 0; at < len(part); {
+			word := load(part, at)
+			if word&continuationBits == 0 && at+8 <= len(part) && greatest >= math.MaxInt8 {
+				*(*[8]T)(out) = [8]T{
+					T(uint8(word)), T(uint8(word >> 8)), T(uint8(word >> 16)), T(uint8(word >> 24)),
+					T(uint8(word >> 32)), T(uint8(word >> 40)), T(uint8(word >> 48)), T(uint8(word >> 56)),
+				}
+				at, out = at+8, out[8:]
+				continue
+			}
+			size := varintSize(word)
+			raw := joinVarint(word, size)
+			if size > 8 {
+				if raw, size = protowire.ConsumeVarint(part[at:]); size < 0 {
+					return errMalformed
+				}
+			}
+			value := int64(raw)
+			if value < least || value > greatest {
+				return fmt.Errorf("%d does not fit in %s", value, dtype)
+			}
+			out[0] = T(value)
+			at, out = at+size, out[1:]
+		}
+	}
+	return nil
+}
