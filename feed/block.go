@@ -1,0 +1,91 @@
+package feed
+
+import (
+	"math/bits"
+	"sync"
+	"unsafe"
+
+	"github.com/treadle-ml/treadle/internal/batch"
+)
+
+const (
+	// blockBytes is read at a time. It is small enough to be still in cache when it is decoded.
+	blockBytes    = 512 << 10
+	minBlockBytes = 4 << 10
+)
+
+// A block is a stretch of one file, with the records that lie wholly in it.
+type block struct {
+	file  *file
+	data  []byte
+	spans []batch.Span
+	// undelivered counts down the records. Only the goroutine that publishes batches touches it.
+	undelivered int
+}
+
+// A row refers to one record. Its block is not reused until the row has been decoded.
+type row struct {
+	block      *block
+	start, end uint32
+}
+
+func (r row) record() []byte { return r.block.data[r.start:r.end] }
+
+// blockPools has a pool for each power of two.
+var blockPools [bits.UintSize]sync.Pool
+
+func newBlock(from *file, size int) *block {
+	class := bits.Len(uint(max(size, minBlockBytes) - 1))
+	fresh, reused := blockPools[class].Get().(*block)
+	if !reused {
+		fresh = &block{data: make([]byte, 1<<class, 1<<class+batch.Padding)}
+	}
+	fresh.file, fresh.spans = from, fresh.spans[:0]
+	return fresh
+}
+
+// recycle spares the garbage collector. A block that is merely dropped does no harm.
+func (b *block) recycle() {
+	b.file = nil
+	blockPools[bits.Len(uint(len(b.data)-1))].Put(b)
+}
+
+// footprint is the memory that the block takes while it waits in a shuffle window.
+func (b *block) footprint() int {
+	return len(b.data) + len(b.spans)*int(unsafe.Sizeof(batch.Span{})+unsafe.Sizeof(row{}))
+}
+
+func (b *block) appendRows(rows []row) []row {
+	for _, span := range b.spans {
+		rows = append(rows, row{b, span.Start, span.End})
+	}
+	return rows
+}
+
+// compacted moves the records to a block of their own size, if that saves memory.
+func (b *block) compacted() *block {
+	size := 0
+	for _, span := range b.spans {
+		size += int(span.End - span.Start)
+	}
+	if size > len(b.data)/2 {
+		return b
+	}
+	small, at := newBlock(b.file, size), 0
+	for _, span := range b.spans {
+		end := at + copy(small.data[at:], b.data[span.Start:span.End])
+		small.spans = append(small.spans, batch.Span{Start: uint32(at), End: uint32(end), Position: span.Position})
+		at = end
+	}
+	b.recycle()
+	return small
+}
+
+func release(rows []row) {
+	for _, delivered := range rows {
+		if delivered.block.undelivered--; delivered.block.undelivered == 0 {
+			delivered.block.recycle()
+		}
+	}
+	clear(rows)
+}

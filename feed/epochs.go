@@ -1,0 +1,202 @@
+package feed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+
+	"github.com/treadle-ml/treadle/internal/split"
+)
+
+// A batcher groups one iteration's rows into batches, epoch by epoch.
+type batcher struct {
+	reader
+	state  *feedState
+	warn   func(string)
+	source split.Source
+	id     split.ID
+	terms  split.Terms
+	plan   split.Plan
+	// emit takes a batch whose last rows are filler. It does not keep the slice.
+	emit func(ctx context.Context, rows []row, filler int) error
+}
+
+func (b *batcher) run(ctx context.Context) (err error) {
+	if b.plan, err = b.source.Join(ctx, b.id, b.terms); err != nil {
+		return err
+	}
+	if b.terms.Tail == split.Keep {
+		return b.runIndependently(ctx)
+	}
+	for done := 0; b.terms.Epochs == 0 || done < b.terms.Epochs; done++ {
+		steps, err := b.runLockStepEpoch(ctx, b.terms.FirstEpoch+done)
+		if err != nil {
+			return err
+		}
+		if steps == 0 && b.terms.Epochs == 0 {
+			return errors.New("the feed has too few rows for a batch, so with epochs=None it would wait for ever")
+		}
+	}
+	return nil
+}
+
+// runIndependently claims splits as it goes, so that a faster task reads more of them.
+func (b *batcher) runIndependently(ctx context.Context) error {
+	claims, sawRows := 0, false
+	pending, err := b.source.Claim(ctx, b.id, claims)
+	for err == nil && !pending.Exhausted {
+		epoch, unread := pending.Epoch, true
+		// The first claim of a later epoch ends this one, and waits for its own.
+		splits := func(ctx context.Context) (_ split.Split, more bool, err error) {
+			if !unread {
+				claims++
+				pending, err = b.source.Claim(ctx, b.id, claims)
+			}
+			unread = false
+			return pending.Split, !pending.Exhausted && pending.Epoch == epoch, err
+		}
+		var rows int
+		rows, err = b.emitAll(ctx, b.openRows(ctx, splits, epoch, b.spec.ShuffleBytes))
+		if sawRows = sawRows || rows > 0; err == nil && !sawRows && b.terms.Epochs == 0 {
+			err = b.requireRows(ctx)
+		}
+	}
+	return err
+}
+
+// requireRows looks at all files, since this task may merely have drawn the empty ones.
+func (b *batcher) requireRows(ctx context.Context) error {
+	files, err := split.ListFrom(b.store)(ctx, b.spec.Paths)
+	if err != nil {
+		return err
+	}
+	blocks := openBlocks(ctx, b.reader, fromList(files), inOrder)
+	defer blocks.close()
+	if first, err := blocks.next(); first != nil || err != nil {
+		return err
+	}
+	return errors.New("the feed's files hold no rows, so with epochs=None it would wait for ever")
+}
+
+func (b *batcher) emitAll(ctx context.Context, stream *rowStream) (total int, err error) {
+	defer stream.close()
+	var rows []row
+	for {
+		if rows, err = stream.take(rows[:0], b.spec.BatchSize); err != nil || len(rows) == 0 {
+			return total, err
+		}
+		total += len(rows)
+		if err := b.emit(ctx, rows, 0); err != nil {
+			return total, err
+		}
+	}
+}
+
+func (b *batcher) openRows(ctx context.Context, splits splitSource, epoch, shuffleBytes int) *rowStream {
+	switch {
+	case b.spec.Shuffle:
+		random := rand.New(rand.NewPCG(b.plan.Seed, uint64(b.plan.Member+1)<<40|uint64(epoch)))
+		return shuffled(openBlocks(ctx, b.reader, splits, interleaved(b.plan.Due)), shuffleBytes, random)
+	case b.spec.Ordered:
+		return unshuffled(openBlocks(ctx, b.reader, splits, inOrder))
+	default:
+		return unshuffled(openBlocks(ctx, b.reader, splits, interleaved(min(b.plan.Due, b.spec.Threads))))
+	}
+}
+
+func (b *batcher) openShare(ctx context.Context, share []split.Split, epoch, shuffleBytes int) *rowStream {
+	if b.spec.Shuffle {
+		share = split.Shuffled(share, b.plan.Seed, epoch)
+	}
+	return b.openRows(ctx, fromList(share), epoch, shuffleBytes)
+}
+
+// runLockStepEpoch delivers the steps that the coordinator grants, each a full batch for each replica.
+func (b *batcher) runLockStepEpoch(ctx context.Context, epoch int) (steps int, err error) {
+	own := b.openShare(ctx, b.plan.Share, epoch, b.spec.ShuffleBytes)
+	defer own.close()
+	padding := filler{batcher: b, epoch: epoch, splits: b.plan.Share}
+	defer padding.close()
+
+	batchSize, stepSize := b.spec.BatchSize, b.spec.BatchSize*b.spec.Replicas
+	var rows []row
+	for step := 0; ; step++ {
+		if rows, err = own.take(rows[:0], stepSize); err != nil {
+			return 0, err
+		}
+		ownRows := len(rows)
+		if step >= steps {
+			hasRows := ownRows == stepSize || ownRows > 0 && b.terms.Tail == split.Pad
+			if steps, err = b.source.Advance(ctx, b.id, split.Progress{Epoch: epoch, Step: step, HasRows: hasRows}); err != nil {
+				return 0, err
+			}
+		}
+		if step >= steps {
+			return steps, b.dropRest(own, rows)
+		}
+		if rows, err = padding.take(ctx, rows, stepSize); err != nil {
+			return 0, err
+		}
+		for start := 0; start < stepSize; start += batchSize {
+			fillerRows := min(max(start+batchSize-ownRows, 0), batchSize)
+			if err := b.emit(ctx, rows[start:start+batchSize], fillerRows); err != nil {
+				return 0, err
+			}
+		}
+	}
+}
+
+func (b *batcher) dropRest(own *rowStream, rows []row) (err error) {
+	for len(rows) > 0 && err == nil {
+		b.state.countDropped(len(rows))
+		rows, err = own.take(rows[:0], b.spec.BatchSize)
+	}
+	return err
+}
+
+// fillerShuffleBytes is small because filler is mostly a part of one batch.
+const fillerShuffleBytes = 4 << 20
+
+// A filler repeats rows without end: the task's own or, if it has none, others'.
+type filler struct {
+	*batcher
+	epoch  int
+	splits []split.Split
+	stream *rowStream
+	// fruitful says that splits have yielded rows, and spare that they are not the task's own.
+	fruitful, spare bool
+}
+
+func (f *filler) take(ctx context.Context, rows []row, want int) (_ []row, err error) {
+	if len(rows) < want && !f.spec.Weighted && f.state.isFirstFiller() {
+		f.warn(fmt.Sprintf("the feed of %s fills up its last batches with repeated rows; weight= marks them", f.spec.Paths[0]))
+	}
+	for len(rows) < want {
+		if f.stream == nil {
+			f.stream = f.openShare(ctx, f.splits, f.epoch, min(f.spec.ShuffleBytes, fillerShuffleBytes))
+		}
+		before := len(rows)
+		if rows, err = f.stream.take(rows, want); err != nil {
+			return nil, err
+		}
+		if f.fruitful = f.fruitful || len(rows) > before; len(rows) == want {
+			break
+		}
+		f.close()
+		if !f.fruitful {
+			if f.spare {
+				return nil, errors.New("this task has no rows, and the feed's largest files hold none to fill its batches with")
+			}
+			f.splits, f.spare = f.plan.Spare, true
+		}
+	}
+	return rows, nil
+}
+
+func (f *filler) close() {
+	if f.stream != nil {
+		f.stream.close()
+		f.stream = nil
+	}
+}

@@ -1,0 +1,90 @@
+// Package wire frames the messages between the feed service and python/native/client.c.
+//
+// A connection carries one request:
+//
+//	client   Hello (number: Version; payload: the key), then Iterate, Count or Stats (a spec)
+//	service  for Iterate: Ring (number: slots; with the memfd), then any number of
+//	         Batch (number: slot; size: bytes to map), which the client answers with Release
+//	service  End (payload: the answer, if any), Error or DataError (payload: the message)
+//
+// End of file is never a clean end: it means that the peer died or walked away.
+package wire
+
+import (
+	"encoding/binary"
+	"fmt"
+	"io"
+	"net"
+
+	"golang.org/x/sys/unix"
+)
+
+// Version changes with the frames, the ring's layout or a batch's.
+const Version = 1
+
+// Kind tells frames apart.
+type Kind uint32
+
+// The numbers are wire format.
+const (
+	Hello Kind = iota + 1
+	Iterate
+	Count
+	Stats
+	Release
+	Ring
+	Batch
+	End
+	Error
+	DataError
+)
+
+const headerSize = 16
+
+// Frame is u32 kind, u32 number, u64 size in little-endian, then size bytes unless it is a Batch.
+type Frame struct {
+	Kind    Kind
+	Number  uint32
+	Payload []byte
+}
+
+func header(kind Kind, number uint32, size int) []byte {
+	bytes := make([]byte, headerSize)
+	binary.LittleEndian.PutUint32(bytes, uint32(kind))
+	binary.LittleEndian.PutUint32(bytes[4:], number)
+	binary.LittleEndian.PutUint64(bytes[8:], uint64(size))
+	return bytes
+}
+
+// Read reads a client's frame, whose payload may have up to limit bytes.
+func Read(from io.Reader, limit uint64) (Frame, error) {
+	var bytes [headerSize]byte
+	if _, err := io.ReadFull(from, bytes[:]); err != nil {
+		return Frame{}, err
+	}
+	size := binary.LittleEndian.Uint64(bytes[8:])
+	if size > limit {
+		return Frame{}, fmt.Errorf("the request has %d bytes; the limit is %d", size, limit)
+	}
+	frame := Frame{Kind(binary.LittleEndian.Uint32(bytes[:])), binary.LittleEndian.Uint32(bytes[4:]), make([]byte, size)}
+	_, err := io.ReadFull(from, frame.Payload)
+	return frame, err
+}
+
+// Write sends any frame but Ring and Batch.
+func Write(to io.Writer, frame Frame) error {
+	_, err := to.Write(append(header(frame.Kind, frame.Number, len(frame.Payload)), frame.Payload...))
+	return err
+}
+
+// WriteRing passes the ring's descriptor.
+func WriteRing(to *net.UnixConn, descriptor, slots int) error {
+	_, _, err := to.WriteMsgUnix(header(Ring, uint32(slots), 0), unix.UnixRights(descriptor), nil)
+	return err
+}
+
+// WriteBatch lends a slot.
+func WriteBatch(to io.Writer, slot, mapped int) error {
+	_, err := to.Write(header(Batch, uint32(slot), mapped))
+	return err
+}

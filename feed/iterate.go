@@ -1,0 +1,153 @@
+package feed
+
+import (
+	"bufio"
+	"context"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/treadle-ml/treadle/feed/internal/shm"
+	"github.com/treadle-ml/treadle/feed/internal/wire"
+)
+
+const (
+	// ringBytes sets the number of slots. It is exceeded only where shm.MinSlots batches are more.
+	ringBytes    = 64 << 20
+	leaveTimeout = 10 * time.Second
+)
+
+// An iteration carries batches from the batcher, through the decoders, to one consumer.
+type iteration struct {
+	conn  *net.UnixConn
+	spec  *spec
+	state *feedState
+	// ring is sized by the first batch.
+	ring atomic.Pointer[shm.Ring]
+	// jobs has an entry for each slot, so neither channel can fill up.
+	jobs                [shm.MaxSlots]job
+	toDecode, toDeliver chan *job
+}
+
+// A job is one batch on its way.
+type job struct {
+	rows    []row
+	filler  int
+	slot    *shm.Slot
+	decoded chan error
+}
+
+func (s *Service) iterate(ctx context.Context, conn *net.UnixConn, wanted *spec, state *feedState) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	it := &iteration{
+		conn: conn, spec: wanted, state: state,
+		toDecode: make(chan *job, shm.MaxSlots), toDeliver: make(chan *job, shm.MaxSlots),
+	}
+	source, id := s.nextIteration(wanted, state)
+	rows := batcher{
+		reader: reader{s.config.Store, wanted}, state: state, warn: s.config.Warn,
+		source: source, id: id, terms: wanted.terms(id.Iteration), emit: it.submit,
+	}
+	producing, stopProducing := context.WithCancel(ctx)
+	defer stopProducing()
+
+	var stages sync.WaitGroup
+	var batcherErr error
+	stages.Go(func() {
+		batcherErr = rows.run(producing)
+		close(it.toDecode)
+		close(it.toDeliver)
+	})
+	for range min(wanted.Threads, shm.MaxSlots) {
+		stages.Go(func() { decodeJobs(wanted, it.toDecode) })
+	}
+	// The consumer may take as long as it likes. The iteration lasts until it hangs up.
+	stages.Go(func() {
+		it.takeBackSlots()
+		cancel()
+	})
+
+	err := it.deliver()
+	if err == nil {
+		err = batcherErr
+	}
+	stopProducing()
+	if ctx.Err() == nil {
+		conclude(conn, nil, err)
+	}
+	stages.Wait()
+	// Leaving any sooner would let the peers fail of it before this task has shown the cause.
+	leaving, stopLeaving := context.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
+	defer stopLeaving()
+	defer source.Leave(leaving, id) //nolint:errcheck // failing that, the peers are told when this task ends
+	if ring := it.ring.Load(); ring != nil {
+		if err := state.closeRing(ring); err != nil {
+			s.config.Warn("cannot release a feed's memory: " + err.Error())
+		}
+	}
+}
+
+// submit waits for a free slot, which is what holds the whole pipeline back.
+func (it *iteration) submit(ctx context.Context, rows []row, filler int) error {
+	if it.ring.Load() == nil {
+		if err := it.openRing(rows); err != nil {
+			return err
+		}
+	}
+	slot, err := it.ring.Load().Acquire(ctx)
+	if err != nil {
+		return err
+	}
+	next := &it.jobs[slot.Index]
+	if next.slot == nil {
+		next.slot, next.decoded = slot, make(chan error, 1)
+	}
+	next.rows, next.filler = append(next.rows[:0], rows...), filler
+	it.toDeliver <- next
+	it.toDecode <- next
+	return nil
+}
+
+func (it *iteration) openRing(first []row) error {
+	size := it.spec.layout.FixedBytes()
+	if it.spec.layout.Grows() {
+		for _, each := range first {
+			size += len(each.record())
+		}
+	}
+	ring, err := it.state.openRing(min(max(ringBytes/size, shm.MinSlots), shm.MaxSlots))
+	if err != nil {
+		return err
+	}
+	it.ring.Store(ring)
+	return wire.WriteRing(it.conn, ring.Descriptor(), ring.Slots())
+}
+
+// deliver lends the batches in order, up to the first that is bad.
+func (it *iteration) deliver() error {
+	for next := range it.toDeliver {
+		if err := <-next.decoded; err != nil {
+			return err
+		}
+		release(next.rows)
+		index := next.slot.Index
+		if err := wire.WriteBatch(it.conn, index, it.ring.Load().Lend(next.slot)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// takeBackSlots returns when the consumer hangs up or breaks the protocol.
+func (it *iteration) takeBackSlots() {
+	frames := bufio.NewReader(it.conn)
+	for {
+		frame, err := wire.Read(frames, 0)
+		ring := it.ring.Load()
+		if err != nil || frame.Kind != wire.Release || ring == nil || ring.Return(int(frame.Number)) != nil {
+			return
+		}
+	}
+}

@@ -1,0 +1,175 @@
+// Package feed turns CSV and TFRecord files into batches in shared memory.
+//
+//	splits ─► read ─► frame ─► shuffle ─► batch ─► decode ─► ring slot ─► consumer
+//	          a goroutine      one goroutine each  on every   lent in order
+//	          for each split                       thread
+//
+// Records are framed before they are decoded. So batches have exact sizes and a fixed order, one
+// compressed file still decodes on every core, and shuffling moves references and not rows.
+//
+// The consumer is the treadle Python package, which reaches a [Service] over a Unix socket.
+package feed
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/subtle"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/treadle-ml/treadle/feed/internal/wire"
+	"github.com/treadle-ml/treadle/internal/split"
+	"github.com/treadle-ml/treadle/internal/storage"
+)
+
+// Config is what a service needs from the process that hosts it.
+type Config struct {
+	// Key is what a consumer must present.
+	Key   string
+	Store *storage.Store
+	// Peers shares rows with other tasks. If it is nil, every feed gets all of them.
+	Peers split.Source
+	// Seed and Threads are for feeds that set none.
+	Seed    uint64
+	Threads int
+	// Warn tells the user something.
+	Warn func(message string)
+}
+
+// Service serves feeds to the processes of its own user.
+type Service struct {
+	config   Config
+	listener *net.UnixListener
+
+	mu sync.Mutex
+	// feeds has an entry for each of the consumers' Feed objects, and namesakes counts them by name.
+	feeds     map[string]*feedState
+	namesakes map[string]int
+}
+
+const (
+	requestTimeout = 30 * time.Second
+	maxKeyBytes    = 256
+	maxSpecBytes   = 256 << 20
+)
+
+// Listen opens the service's socket. It is abstract, because a container's folder has too long a
+// path for a named one.
+func Listen(config Config) (*Service, error) {
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: "@treadle-feed-" + rand.Text(), Net: "unix"})
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the feed's socket: %w", err)
+	}
+	return &Service{config: config, listener: listener, feeds: map[string]*feedState{}, namesakes: map[string]int{}}, nil
+}
+
+// Address is where consumers connect.
+func (s *Service) Address() string { return s.listener.Addr().String() }
+
+// Serve serves until ctx ends, and then closes the socket and waits for its connections.
+func (s *Service) Serve(ctx context.Context) error {
+	var connections sync.WaitGroup
+	defer connections.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	context.AfterFunc(ctx, func() { _ = s.listener.Close() })
+	for {
+		conn, err := s.listener.AcceptUnix()
+		if ctx.Err() != nil && err != nil {
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("the feed's socket failed: %w", err)
+		}
+		connections.Go(func() { s.serveConnection(ctx, conn) })
+	}
+}
+
+func (s *Service) serveConnection(ctx context.Context, conn *net.UnixConn) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	context.AfterFunc(ctx, func() { _ = conn.Close() })
+
+	request, wanted, err := s.readRequest(conn)
+	if err != nil {
+		conclude(conn, nil, err)
+		return
+	}
+	state := s.stateOf(wanted)
+	switch request {
+	case wire.Iterate:
+		s.iterate(ctx, conn, wanted, state)
+	case wire.Count:
+		go func() {
+			_, _ = conn.Read(make([]byte, 1)) // returns when the consumer gives up
+			cancel()
+		}()
+		rows, err := s.count(ctx, wanted)
+		conclude(conn, rows, err)
+	case wire.Stats:
+		conclude(conn, state.statistics(), nil)
+	default:
+		conclude(conn, nil, fmt.Errorf("request %d is unknown", request))
+	}
+}
+
+func (s *Service) readRequest(conn *net.UnixConn) (wire.Kind, *spec, error) {
+	if user, err := peerUser(conn); err != nil || user != os.Geteuid() {
+		return 0, nil, errors.New("the feed service belongs to another user")
+	}
+	if err := conn.SetReadDeadline(time.Now().Add(requestTimeout)); err != nil {
+		return 0, nil, err
+	}
+	hello, err := wire.Read(conn, maxKeyBytes)
+	if err != nil || hello.Kind != wire.Hello || subtle.ConstantTimeCompare(hello.Payload, []byte(s.config.Key)) != 1 {
+		return 0, nil, errors.New("the feed service refused this process's key")
+	}
+	if hello.Number != wire.Version {
+		return 0, nil, errors.New("the treadle package and the treadle command are of different versions; install one")
+	}
+	request, err := wire.Read(conn, maxSpecBytes)
+	if err != nil {
+		return 0, nil, err
+	}
+	wanted, err := parseSpec(request.Payload, s.config.Threads)
+	if err != nil {
+		return 0, nil, err
+	}
+	return request.Kind, wanted, conn.SetReadDeadline(time.Time{})
+}
+
+func peerUser(conn *net.UnixConn) (int, error) {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	var peer *unix.Ucred
+	controlErr := raw.Control(func(socket uintptr) {
+		peer, err = unix.GetsockoptUcred(int(socket), unix.SOL_SOCKET, unix.SO_PEERCRED)
+	})
+	if err := errors.Join(controlErr, err); err != nil {
+		return 0, err
+	}
+	return int(peer.Uid), nil
+}
+
+// conclude sends a request's last frame.
+func conclude(conn *net.UnixConn, answer any, failure error) {
+	last := wire.Frame{Kind: wire.End}
+	if failure == nil {
+		last.Payload, failure = json.Marshal(answer)
+	}
+	if failure != nil {
+		last = wire.Frame{Kind: wire.Error, Payload: []byte(failure.Error())}
+		if _, isData := errors.AsType[*dataError](failure); isData {
+			last.Kind = wire.DataError
+		}
+	}
+	_ = wire.Write(conn, last) // a consumer that has gone needs no answer
+}

@@ -1,0 +1,72 @@
+package split
+
+import "context"
+
+// Tail says what becomes of the rows that do not fill a last batch on every member.
+type Tail string
+
+// With Pad and Drop the members move in lock-step: all get the same number of full batches.
+const (
+	Keep Tail = "keep"
+	Pad  Tail = "pad"
+	Drop Tail = "drop"
+)
+
+// ID names one iteration of one feed, alike on all members.
+type ID struct {
+	Feed      string `json:"feed"`
+	Iteration int    `json:"iteration"`
+}
+
+// Terms are what all members of an iteration must agree on.
+type Terms struct {
+	Paths      []string `json:"paths"`
+	Tail       Tail     `json:"tail"`
+	Shuffle    bool     `json:"shuffle"`
+	Seed       *uint64  `json:"seed"`
+	FirstEpoch int      `json:"first_epoch"`
+	// Epochs is 0 for no end.
+	Epochs int `json:"epochs"`
+}
+
+// Plan is a member's part in an iteration.
+type Plan struct {
+	Member int    `json:"member"`
+	Seed   uint64 `json:"seed"`
+	// Due is about how many splits the member will read in an epoch.
+	Due int `json:"due"`
+	// In lock-step, Share is the member's splits in every epoch, and Spare is where it finds filler
+	// if those hold no rows.
+	Share []Split `json:"share,omitempty"`
+	Spare []Split `json:"spare,omitempty"`
+}
+
+// Claim is the next split for a member that is not in lock-step.
+type Claim struct {
+	Split Split `json:"split"`
+	Epoch int   `json:"epoch"`
+	// Exhausted says that there is none.
+	Exhausted bool `json:"exhausted,omitempty"`
+}
+
+// Progress says how far a member in lock-step has come in an epoch.
+type Progress struct {
+	Epoch int `json:"epoch"`
+	// Step is the step that the member wants to deliver next, counted from 0.
+	Step int `json:"step"`
+	// HasRows says whether it can do that from its own share.
+	HasRows bool `json:"has_rows"`
+}
+
+// Source is one member's view of the coordinator. Every call can safely be repeated.
+type Source interface {
+	// Join comes first. It fixes the feed's files, if no member has.
+	Join(ctx context.Context, id ID, terms Terms) (Plan, error)
+	// Claim takes the member's nth split.
+	Claim(ctx context.Context, id ID, n int) (Claim, error)
+	// Advance waits until it is known whether the step is to be delivered, and returns how many
+	// steps of the epoch are. Under Pad a step needs rows on any member, and under Drop on all.
+	Advance(ctx context.Context, id ID, progress Progress) (steps int, err error)
+	// Leave comes last, whether or not the member has reached the end.
+	Leave(ctx context.Context, id ID) error
+}
