@@ -1,0 +1,371 @@
+#define _GNU_SOURCE
+#include "client.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/time.h>
+#include <sys/un.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+  PROTOCOL_VERSION = 1,
+  MAX_SLOTS = 32,
+  // With fewer slots left to the producer, a consumer that collects batches would starve itself.
+  RESERVED_SLOTS = 2,
+  MAX_MESSAGE = 1 << 20,
+  // Bounds the wait for the rest of a frame, and for a service that has stopped reading.
+  SOCKET_TIMEOUT_SECONDS = 60,
+};
+
+enum {
+  FRAME_HELLO = 1,
+  FRAME_RELEASE = 5,
+  FRAME_RING = 6,
+  FRAME_BATCH = 7,
+  FRAME_END = 8,
+  FRAME_ERROR = 9,
+  FRAME_DATA_ERROR = 10,
+};
+
+// Slot i starts at (i + 1) * SLOT_STRIDE in the sparse ring file, so it can grow in place.
+static const off_t SLOT_STRIDE = (off_t)1 << 32;
+
+typedef struct {
+  uint32_t kind;
+  uint32_t number;
+  uint64_t size;
+} frame;
+
+// The start of the ring file. The consumer writes it and the service reads it.
+typedef struct {
+  _Atomic uint64_t batches, copied_batches, rows, filler_rows, wait_nanoseconds;
+} counters;
+
+struct treadle_batch {
+  atomic_int references;
+  treadle_stream *lender;  // NULL for a copy
+  uint32_t index;
+  treadle_slot *slot;
+};
+
+typedef struct {
+  treadle_batch batch;
+  size_t mapped;
+  bool lent;
+} ring_slot;
+
+struct treadle_stream {
+  int socket;
+  int ring;
+  pid_t owner;
+
+  // Held by treadle_next.
+  pthread_mutex_t reading;
+  treadle_outcome outcome;
+  char *message;
+  counters *counters;
+  uint64_t wait_nanoseconds;
+
+  // Guards what deallocators touch, from any thread.
+  pthread_mutex_t lending;
+  bool closed;
+  uint32_t slot_count;
+  uint32_t lent_count;
+  ring_slot slots[MAX_SLOTS];
+};
+
+static pthread_mutex_t service_lock = PTHREAD_MUTEX_INITIALIZER;
+static char service_address[sizeof(((struct sockaddr_un *)0)->sun_path)];
+static char service_key[128];
+
+void treadle_use_service(const char *address, const char *key) {
+  pthread_mutex_lock(&service_lock);
+  snprintf(service_address, sizeof service_address, "%s", address);
+  snprintf(service_key, sizeof service_key, "%s", key);
+  pthread_mutex_unlock(&service_lock);
+}
+
+static treadle_outcome fail(treadle_stream *stream, const char *what, int cause) {
+  free(stream->message);
+  if (asprintf(&stream->message, "%s%s%s", what, cause ? ": " : "", cause ? strerror(cause) : "") < 0)
+    stream->message = NULL;
+  return stream->outcome = TREADLE_FAILED;
+}
+
+static treadle_outcome fail_disconnected(treadle_stream *stream) {
+  return fail(stream, "the feed service went away before the end of the data", errno);
+}
+
+static bool send_all(int socket, const void *data, size_t size) {
+  for (const char *at = data; size > 0;) {
+    ssize_t sent = send(socket, at, size, MSG_NOSIGNAL);
+    if (sent < 0 && errno == EINTR) continue;
+    if (sent < 0) return false;
+    at += sent;
+    size -= (size_t)sent;
+  }
+  return true;
+}
+
+static bool send_frame(int socket, uint32_t kind, uint32_t number, const char *data, size_t size) {
+  frame header = {kind, number, size};
+  return send_all(socket, &header, sizeof header) && send_all(socket, data, size);
+}
+
+// Also keeps the ring's descriptor if it comes along. At end of file errno is 0.
+static bool receive_all(treadle_stream *stream, void *data, size_t size) {
+  for (char *at = data; size > 0;) {
+    union {
+      struct cmsghdr header;
+      char space[CMSG_SPACE(sizeof(int))];
+    } control;
+    struct iovec part = {at, size};
+    struct msghdr message = {
+        .msg_iov = &part, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
+    ssize_t received = recvmsg(stream->socket, &message, MSG_CMSG_CLOEXEC);
+    if (received < 0 && errno == EINTR) continue;
+    if (received == 0) errno = 0;
+    if (received <= 0) return false;
+    struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
+    if (rights && rights->cmsg_type == SCM_RIGHTS) memcpy(&stream->ring, CMSG_DATA(rights), sizeof(int));
+    at += received;
+    size -= (size_t)received;
+  }
+  return true;
+}
+
+static void start(treadle_stream *stream, treadle_request request, const char *spec, size_t size) {
+  struct sockaddr_un address = {.sun_family = AF_UNIX};
+  char key[sizeof service_key];
+  pthread_mutex_lock(&service_lock);
+  size_t name_length = strlen(service_address);
+  memcpy(address.sun_path, service_address, name_length);
+  memcpy(key, service_key, sizeof key);
+  pthread_mutex_unlock(&service_lock);
+  if (name_length == 0) {
+    fail(stream, "this process has no feed service; run it as a task of a Treadle job", 0);
+    return;
+  }
+  address.sun_path[0] = '\0';  // "@name" is an abstract address
+
+  int fd = stream->socket = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  struct timeval timeout = {.tv_sec = SOCKET_TIMEOUT_SECONDS};
+  struct ucred peer;
+  socklen_t peer_size = sizeof peer;
+  if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) < 0 ||
+      setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout) < 0 ||
+      connect(fd, (struct sockaddr *)&address,
+              (socklen_t)(offsetof(struct sockaddr_un, sun_path) + name_length)) < 0 ||
+      getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &peer_size) < 0) {
+    fail(stream, "cannot reach the feed service", errno);
+  } else if (peer.uid != geteuid()) {
+    fail(stream, "the feed service belongs to another user", 0);
+  } else if (!send_frame(fd, FRAME_HELLO, PROTOCOL_VERSION, key, strlen(key)) ||
+             !send_frame(fd, request, 0, spec, size)) {
+    // After EPIPE the service's reason for hanging up is still there to be read.
+    if (errno != EPIPE) fail(stream, "cannot write to the feed service", errno);
+  }
+}
+
+treadle_stream *treadle_open(treadle_request request, const char *spec, size_t size) {
+  treadle_stream *stream = calloc(1, sizeof *stream);
+  if (!stream) return NULL;
+  stream->socket = stream->ring = -1;
+  stream->owner = getpid();
+  stream->outcome = TREADLE_NOT_READY;
+  pthread_mutex_init(&stream->reading, NULL);
+  pthread_mutex_init(&stream->lending, NULL);
+  start(stream, request, spec, size);
+  return stream;
+}
+
+static uint64_t now_nanoseconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+static bool await_frame(treadle_stream *stream, int timeout_ms) {
+  struct pollfd readable = {.fd = stream->socket, .events = POLLIN};
+  uint64_t started = now_nanoseconds();
+  int ready = poll(&readable, 1, timeout_ms);
+  stream->wait_nanoseconds += now_nanoseconds() - started;
+  if (stream->counters) stream->counters->wait_nanoseconds = stream->wait_nanoseconds;
+  return ready > 0;
+}
+
+static treadle_outcome attach_ring(treadle_stream *stream, uint32_t slot_count) {
+  if (stream->ring < 0)
+    return fail(stream, "the ring's descriptor did not arrive; raise the limit on open files", 0);
+  if (slot_count <= RESERVED_SLOTS || slot_count > MAX_SLOTS)
+    return fail(stream, "the feed service offered a ring of an impossible size", 0);
+  void *page = mmap(NULL, sizeof(counters), PROT_READ | PROT_WRITE, MAP_SHARED, stream->ring, 0);
+  if (page == MAP_FAILED) return fail(stream, "cannot map the ring", errno);
+  stream->counters = page;
+  stream->slot_count = slot_count;
+  return TREADLE_NOT_READY;
+}
+
+static void unmap_slot(ring_slot *slot) {
+  if (slot->mapped) munmap(slot->batch.slot, slot->mapped);
+  slot->mapped = 0;
+}
+
+static bool map_slot(treadle_stream *stream, uint32_t index, size_t size) {
+  ring_slot *slot = &stream->slots[index];
+  if (slot->mapped >= size) return true;
+  unmap_slot(slot);
+  slot->batch.slot =
+      mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, stream->ring, (index + 1) * SLOT_STRIDE);
+  if (slot->batch.slot == MAP_FAILED) return false;
+  slot->mapped = size;
+  return true;
+}
+
+// A tensor that outlives its stream should keep its own slot in memory, not the whole ring.
+static void discard_slot(treadle_stream *stream, uint32_t index) {
+  unmap_slot(&stream->slots[index]);
+  fallocate(stream->ring, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (index + 1) * SLOT_STRIDE,
+            SLOT_STRIDE);
+}
+
+// A failure needs no report here: the next read sees the broken socket.
+static void return_slot(treadle_stream *stream, uint32_t index) {
+  send_frame(stream->socket, FRAME_RELEASE, index, NULL, 0);
+}
+
+static treadle_batch *copy_batch(const treadle_slot *slot) {
+  _Static_assert(sizeof(treadle_batch) <= TREADLE_ALIGNMENT, "the batch precedes its copied slot");
+  void *memory;
+  if (posix_memalign(&memory, TREADLE_ALIGNMENT, TREADLE_ALIGNMENT + slot->bytes) != 0) return NULL;
+  treadle_batch *copy = memory;
+  copy->lender = NULL;
+  copy->slot = memcpy((char *)memory + TREADLE_ALIGNMENT, slot, slot->bytes);
+  return copy;
+}
+
+static treadle_outcome take_batch(treadle_stream *stream, frame header, treadle_batch **taken) {
+  uint32_t index = header.number;
+  if (index >= stream->slot_count) return fail(stream, "the feed service named an unknown slot", 0);
+  if (!map_slot(stream, index, header.size)) return fail(stream, "cannot map a batch", errno);
+  treadle_batch *batch = &stream->slots[index].batch;
+
+  pthread_mutex_lock(&stream->lending);
+  bool lend = stream->lent_count + RESERVED_SLOTS < stream->slot_count;
+  stream->slots[index].lent = lend;
+  stream->lent_count += lend;
+  pthread_mutex_unlock(&stream->lending);
+
+  if (lend) {
+    batch->lender = stream;
+    batch->index = index;
+  } else {
+    batch = copy_batch(batch->slot);
+    if (!batch) return fail(stream, "cannot copy a batch", ENOMEM);
+    return_slot(stream, index);
+    stream->counters->copied_batches++;
+  }
+  atomic_store(&batch->references, 1);
+  stream->counters->batches++;
+  stream->counters->rows += batch->slot->rows - batch->slot->filler_rows;
+  stream->counters->filler_rows += batch->slot->filler_rows;
+  *taken = batch;
+  return TREADLE_READY;
+}
+
+static treadle_outcome finish(treadle_stream *stream, treadle_outcome outcome, uint64_t size) {
+  if (size > MAX_MESSAGE) size = MAX_MESSAGE;
+  stream->message = calloc(1, size + 1);
+  if (!stream->message) return fail(stream, "cannot read the feed service's answer", ENOMEM);
+  if (!receive_all(stream, stream->message, size)) return fail_disconnected(stream);
+  return stream->outcome = outcome;
+}
+
+static treadle_outcome read_frame(treadle_stream *stream, treadle_batch **batch) {
+  frame header;
+  if (!receive_all(stream, &header, sizeof header)) return fail_disconnected(stream);
+  switch (header.kind) {
+    case FRAME_RING: return attach_ring(stream, header.number);
+    case FRAME_BATCH: return take_batch(stream, header, batch);
+    case FRAME_END: return finish(stream, TREADLE_END, header.size);
+    case FRAME_ERROR: return finish(stream, TREADLE_FAILED, header.size);
+    case FRAME_DATA_ERROR: return finish(stream, TREADLE_BAD_DATA, header.size);
+    default: return fail(stream, "the feed service sent an unknown frame", 0);
+  }
+}
+
+treadle_outcome treadle_next(treadle_stream *stream, int timeout_ms, treadle_batch **batch) {
+  if (stream->owner != getpid())
+    return fail(stream, "an iteration cannot go on in a forked process; start a new one there", 0);
+  pthread_mutex_lock(&stream->reading);
+  treadle_outcome outcome = stream->outcome;
+  while (outcome == TREADLE_NOT_READY && await_frame(stream, timeout_ms))
+    outcome = read_frame(stream, batch);
+  pthread_mutex_unlock(&stream->reading);
+  return outcome;
+}
+
+const char *treadle_message(const treadle_stream *stream) {
+  return stream->message ? stream->message : "out of memory";
+}
+
+static void destroy(treadle_stream *stream) {
+  if (stream->counters) munmap(stream->counters, sizeof(counters));
+  if (stream->ring >= 0) close(stream->ring);
+  pthread_mutex_destroy(&stream->reading);
+  pthread_mutex_destroy(&stream->lending);
+  free(stream->message);
+  free(stream);
+}
+
+void treadle_close(treadle_stream *stream) {
+  // A forked child shares the socket and the ring with a parent that is still using them.
+  if (stream->owner != getpid()) return;
+  pthread_mutex_lock(&stream->lending);
+  stream->closed = true;
+  if (stream->socket >= 0) {
+    shutdown(stream->socket, SHUT_RDWR);
+    close(stream->socket);
+  }
+  for (uint32_t index = 0; index < stream->slot_count; index++)
+    if (!stream->slots[index].lent) discard_slot(stream, index);
+  bool unused = stream->lent_count == 0;
+  pthread_mutex_unlock(&stream->lending);
+  if (unused) destroy(stream);
+}
+
+const treadle_slot *treadle_batch_slot(const treadle_batch *batch) { return batch->slot; }
+
+void treadle_batch_retain(treadle_batch *batch) {
+  atomic_fetch_add(&batch->references, 1);
+}
+
+void treadle_batch_release(treadle_batch *batch) {
+  if (atomic_fetch_sub(&batch->references, 1) != 1) return;
+  treadle_stream *stream = batch->lender;
+  if (!stream) {
+    free(batch);
+    return;
+  }
+  if (stream->owner != getpid()) return;
+  pthread_mutex_lock(&stream->lending);
+  stream->slots[batch->index].lent = false;
+  stream->lent_count--;
+  if (stream->closed)
+    discard_slot(stream, batch->index);
+  else
+    return_slot(stream, batch->index);
+  bool unused = stream->closed && stream->lent_count == 0;
+  pthread_mutex_unlock(&stream->lending);
+  if (unused) destroy(stream);
+}

@@ -1,0 +1,174 @@
+"""Reaches the feed service through the C client that native/client.h describes."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import ctypes
+import enum
+import functools
+import json
+import os
+import secrets
+import select
+import subprocess
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+from treadle import _bundle
+from treadle._errors import DataError, Error
+
+_ADDRESS_VARIABLE = "TREADLE_FEED_ADDRESS"
+_KEY_VARIABLE = "TREADLE_FEED_KEY"
+# Python runs its signal handlers only between calls.
+_WAIT_MILLISECONDS = 100
+_SERVICE_TIMEOUT_SECONDS = 30
+
+
+class Request(enum.IntEnum):
+    ITERATE = 2
+    COUNT = 3
+    STATS = 4
+
+
+class _Outcome(enum.IntEnum):
+    READY = 0
+    NOT_READY = 1
+    END = 2
+    FAILED = 3
+    BAD_DATA = 4
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    client = ctypes.CDLL(_bundle.library("client"))
+    pointer, text = ctypes.c_void_p, ctypes.c_char_p
+    prototypes: dict[str, tuple[Any, list[Any]]] = {
+        "treadle_use_service": (None, [text, text]),
+        "treadle_open": (pointer, [ctypes.c_int, text, ctypes.c_size_t]),
+        "treadle_next": (ctypes.c_int, [pointer, ctypes.c_int, ctypes.POINTER(pointer)]),
+        "treadle_message": (text, [pointer]),
+        "treadle_close": (None, [pointer]),
+        "treadle_batch_slot": (pointer, [pointer]),
+        "treadle_batch_release": (None, [pointer]),
+    }
+    for name, (result, arguments) in prototypes.items():
+        function = getattr(client, name)
+        function.restype, function.argtypes = result, arguments
+    if _ADDRESS_VARIABLE in os.environ:
+        client.treadle_use_service(
+            os.environ[_ADDRESS_VARIABLE].encode(), os.environ.get(_KEY_VARIABLE, "").encode()
+        )
+    return client
+
+
+class _ChildService:
+    """The feed service of a script that runs outside a job. It ends when its input closes."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._process: subprocess.Popen[bytes] | None = None
+        atexit.register(self._stop)
+        os.register_at_fork(after_in_child=self._disown)
+
+    def ensure_running(self) -> None:
+        with self._lock:
+            if self._process is None or self._process.poll() is not None:
+                self._stop()
+                self._start()
+
+    def _start(self) -> None:
+        # In a session of its own it is spared the Ctrl-C that the script may mean to survive.
+        process = self._process = subprocess.Popen(
+            [_bundle.binary(), "feed-service"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            bufsize=0,
+            start_new_session=True,
+        )
+        assert process.stdin
+        assert process.stdout
+        key, address = secrets.token_hex(16).encode(), b""
+        with process.stdout, contextlib.suppress(BrokenPipeError):
+            process.stdin.write(key + b"\n")
+            poller = select.poll()
+            poller.register(process.stdout, select.POLLIN)
+            if poller.poll(_SERVICE_TIMEOUT_SECONDS * 1000):
+                address = process.stdout.readline().strip()
+        if not address:
+            self._stop()
+            raise Error("the feed service did not start; its reason is on standard error")
+        library().treadle_use_service(address, key)
+
+    def _stop(self) -> None:
+        process, self._process = self._process, None
+        if process is not None:
+            with process:
+                process.kill()  # it holds nothing that needs saving
+
+    def _disown(self) -> None:
+        process, self._process, self._lock = self._process, None, threading.Lock()
+        if process is not None and process.stdin:
+            process.stdin.close()
+            process.returncode = 0  # it is the parent's to wait for
+
+
+_child_service = _ChildService()
+
+
+def ensure_service() -> None:
+    if _ADDRESS_VARIABLE not in os.environ:
+        _child_service.ensure_running()
+
+
+class Loan:
+    """A borrowed batch. It goes back when this object, the base of its arrays, is freed."""
+
+    def __init__(self, batch: int | None) -> None:
+        self._release = functools.partial(library().treadle_batch_release, batch)
+        address = library().treadle_batch_slot(batch)
+        size = ctypes.c_uint64.from_address(address).value
+        read_only = True
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (address, read_only),
+            "shape": (size,),
+            "typestr": "|u1",
+        }
+
+    def __del__(self) -> None:
+        self._release()
+
+
+def _exchange(request: Request, spec: bytes) -> Iterator[Loan | bytes]:
+    """Yields each batch, and then the service's answer."""
+    ensure_service()
+    client = library()
+    stream = client.treadle_open(request, spec, len(spec))
+    if not stream:
+        raise MemoryError
+    try:
+        batch = ctypes.c_void_p()
+        while True:
+            outcome = client.treadle_next(stream, _WAIT_MILLISECONDS, ctypes.byref(batch))
+            if outcome == _Outcome.READY:
+                yield Loan(batch.value)
+            elif outcome == _Outcome.END:
+                yield client.treadle_message(stream)
+                return
+            elif outcome != _Outcome.NOT_READY:
+                kind = DataError if outcome == _Outcome.BAD_DATA else Error
+                raise kind(client.treadle_message(stream).decode(errors="replace"))
+    finally:
+        client.treadle_close(stream)
+
+
+def borrow_batches(spec: bytes) -> Iterator[Loan]:
+    return (item for item in _exchange(Request.ITERATE, spec) if isinstance(item, Loan))
+
+
+def ask(request: Request, spec: bytes) -> Any:
+    (answer,) = _exchange(request, spec)
+    assert isinstance(answer, bytes)
+    return json.loads(answer)
