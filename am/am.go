@@ -1,0 +1,215 @@
+// Package am is the application master: it gets containers, starts a runner in each, and sees the
+// job to its end.
+//
+// Every decision is the state machine's, in internal/job. One goroutine feeds it events from the
+// control channel and from a back end, YARN or this machine, and carries out its actions.
+package am
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/treadle-ml/treadle/am/internal/job"
+	"github.com/treadle-ml/treadle/internal/control"
+	"github.com/treadle-ml/treadle/internal/history"
+	"github.com/treadle-ml/treadle/internal/jobspec"
+	"github.com/treadle-ml/treadle/internal/split"
+	"github.com/treadle-ml/treadle/internal/staging"
+	"github.com/treadle-ml/treadle/internal/storage"
+)
+
+const (
+	tickInterval  = 250 * time.Millisecond
+	finishTimeout = 2 * time.Minute
+)
+
+// A backend provides containers. Its methods do not wait, and its news comes as events.
+type backend interface {
+	// start makes the master known, and returns once containers can be asked for.
+	start(ctx context.Context, server *control.Server) error
+	request(job.Request)
+	withdraw(job.Withdraw)
+	launch(container string, args []string)
+	release(container string)
+	// finish may wait. After it no container runs for long.
+	finish(ctx context.Context, finish job.Finish) error
+}
+
+type master struct {
+	manifest *staging.Manifest
+	store    *storage.Store
+	logger   *zap.Logger
+	attempt  int
+	backend  backend
+	server   *control.Server
+	log      *history.Log
+
+	events chan job.Event
+	// stopped is closed when events are no longer taken.
+	stopped chan struct{}
+
+	mailboxes mailboxes
+	feeds     *split.Coordinator
+	sharers   map[jobspec.TaskID]int
+}
+
+// Run is the master of the job that is staged in the working directory. When ctx ends, a local job
+// is killed, and a job on YARN is left for YARN to retry or to end.
+func Run(ctx context.Context, logger *zap.Logger) error {
+	manifest, err := staging.Load(".")
+	if err != nil {
+		return err
+	}
+	m := &master{
+		manifest: manifest, store: manifest.OpenStore(), logger: logger, attempt: 1,
+		events: make(chan job.Event, 256), stopped: make(chan struct{}), sharers: map[jobspec.TaskID]int{},
+	}
+	defer m.store.Close() //nolint:errcheck // every file has been closed
+	if manifest.Local {
+		m.backend = newLocalBackend(manifest, m.post)
+	} else if m.backend, m.attempt, err = newYARNBackend(manifest, m.store, m.post); err != nil {
+		return err
+	}
+	m.log = history.NewLog(m.attempt)
+	var names []string
+	for index, task := range manifest.Spec.Sharers() {
+		m.sharers[task], names = index, append(names, task.String())
+	}
+	m.feeds = split.NewCoordinator(names, manifest.Seed, split.ListFrom(m.store))
+
+	if m.server, err = control.Listen(ctx, manifest.Key, os.Getenv("NM_HOST"), manifest.Spec.ControlPorts); err != nil {
+		return err
+	}
+	defer m.server.Close()
+	m.route()
+	go func() {
+		if err := m.server.Serve(); err != nil {
+			m.post(job.Abort{Result: history.Failed, Reason: "the control port failed: " + err.Error()})
+		}
+	}()
+	if err := manifest.PublishAddress(ctx, m.store, m.server.Address()); err != nil {
+		return err
+	}
+	// The back end outlives ctx, to see a killed job to its end.
+	working, stopWorking := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopWorking()
+	if err := m.backend.start(working, m.server); err != nil {
+		return err
+	}
+	return m.runJob(ctx)
+}
+
+func (m *master) post(event job.Event) {
+	select {
+	case m.events <- event:
+	case <-m.stopped:
+	}
+}
+
+func (m *master) runJob(ctx context.Context) error {
+	m.recordStart()
+	archiver := history.NewArchiver(m.log, m.store, m.manifest.History, m.manifest.Spec.HistoryLogMB<<20)
+	archiving, stopArchiving := context.WithCancel(ctx)
+	archived := make(chan struct{})
+	go func() {
+		defer close(archived)
+		warned := false
+		archiver.Run(archiving, func(err error) {
+			if m.logger.Warn("cannot write history", zap.Error(err)); !warned {
+				warned = true
+				m.record(history.Event{Time: time.Now(), Kind: history.Warning, Text: "the job's history is behind: " + err.Error()})
+			}
+		})
+	}()
+
+	finish, finished := m.loop(ctx)
+	close(m.stopped)
+	stopArchiving()
+	<-archived
+
+	ending, cancel := context.WithTimeout(context.WithoutCancel(ctx), finishTimeout)
+	defer cancel()
+	if err := archiver.Flush(ending); err != nil {
+		m.logger.Error("cannot write history", zap.Error(err))
+	}
+	if !finished {
+		return errors.New("the application master was told to exit before the job had ended")
+	}
+	// This comes first, so that the master is all but gone when the job is seen to have ended.
+	if err := m.store.RemoveAll(ending, m.manifest.Folder); err != nil {
+		m.logger.Warn("cannot remove the job's staging folder", zap.Error(err))
+	}
+	return m.backend.finish(ending, finish)
+}
+
+func (m *master) recordStart() {
+	spec := m.manifest.Spec
+	started := history.Event{Time: time.Now(), Kind: history.JobStarted, Host: m.server.Host, Job: &history.Job{
+		ID: m.manifest.ID, Name: spec.Name, User: m.manifest.User.Name, Queue: spec.Queue,
+		Submitted: m.manifest.Submitted, Instances: map[string]int{},
+	}}
+	for _, taskType := range spec.Types {
+		started.Job.Instances[taskType.Name] = taskType.Instances
+	}
+	m.record(started)
+}
+
+func (m *master) loop(ctx context.Context) (_ job.Finish, finished bool) {
+	machine := job.New(m.manifest.Spec, m.attempt-1)
+	ticker := time.NewTicker(tickInterval)
+	defer ticker.Stop()
+	interrupted := ctx.Done()
+	for event := job.Event(job.Start{}); ; {
+		for _, action := range machine.Handle(time.Now(), event) {
+			if finish, isLast := action.(job.Finish); isLast {
+				return finish, true
+			}
+			m.perform(action)
+		}
+		select {
+		case event = <-m.events:
+		case <-ticker.C:
+			event = job.Tick{}
+		case <-interrupted:
+			if !m.manifest.Local {
+				m.record(history.Event{Time: time.Now(), Kind: history.Warning, Text: "YARN has stopped the application master"})
+				return job.Finish{}, false
+			}
+			event, interrupted = job.Abort{Result: history.Killed, Reason: "its submitter went away"}, nil
+		}
+	}
+}
+
+func (m *master) perform(action job.Action) {
+	switch action := action.(type) {
+	case job.Request:
+		m.backend.request(action)
+	case job.Withdraw:
+		m.backend.withdraw(action)
+	case job.Launch:
+		m.mailboxes.open(action.Container)
+		m.backend.launch(action.Container, []string{staging.Executable, "container", "--task", action.Task.String(), "--master", m.server.Address()})
+	case job.Order:
+		m.mailboxes.find(action.Container).put(action.Orders)
+	case job.Release:
+		m.mailboxes.close(action.Container)
+		m.backend.release(action.Container)
+	case job.Record:
+		m.record(history.Event(action))
+		if index, shares := m.sharers[action.Task]; shares && action.Kind == history.TaskEnded {
+			m.feeds.Depart(index)
+		}
+	default:
+		panic(fmt.Sprintf("the state machine asked for %T", action))
+	}
+}
+
+func (m *master) record(event history.Event) {
+	m.logger.Info(string(event.Kind), zap.Any("event", event))
+	m.log.Append(event)
+}

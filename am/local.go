@@ -1,0 +1,85 @@
+package am
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/treadle-ml/treadle/am/internal/job"
+	"github.com/treadle-ml/treadle/internal/control"
+	"github.com/treadle-ml/treadle/internal/history"
+	"github.com/treadle-ml/treadle/internal/localnode"
+	"github.com/treadle-ml/treadle/internal/staging"
+)
+
+// exitAllowance is how long a runner that has reported its task's end gets to exit by itself.
+const exitAllowance = 5 * time.Second
+
+// A localBackend grants every request at once. Its containers are folders in the master's own.
+// Only the master's loop calls it.
+type localBackend struct {
+	manifest  *staging.Manifest
+	post      func(job.Event)
+	processes map[string]*localnode.Process
+}
+
+func newLocalBackend(manifest *staging.Manifest, post func(job.Event)) backend {
+	return &localBackend{manifest: manifest, post: post, processes: map[string]*localnode.Process{}}
+}
+
+func (*localBackend) start(context.Context, *control.Server) error { return nil }
+func (*localBackend) withdraw(job.Withdraw)                        {}
+
+func (b *localBackend) request(request job.Request) {
+	go b.post(job.Granted{Ask: request.Ask, Container: fmt.Sprintf("container_%06d", request.Ask), Host: localnode.Host, Resources: request.Resources})
+}
+
+func (b *localBackend) launch(container string, args []string) {
+	process, err := b.startRunner(container, args)
+	if err != nil {
+		go b.post(job.ContainerEnded{Container: container, Cause: "could not be started: " + err.Error()})
+		return
+	}
+	b.processes[container] = process
+	go func() {
+		<-process.Done()
+		b.post(job.ContainerEnded{Container: container, Cause: process.Describe()})
+	}()
+}
+
+func (b *localBackend) startRunner(container string, args []string) (*localnode.Process, error) {
+	if err := os.Mkdir(container, 0o700); err != nil {
+		return nil, err
+	}
+	for _, file := range b.manifest.Files {
+		if err := os.Symlink(filepath.Join("..", file.Name), filepath.Join(container, file.Name)); err != nil {
+			return nil, err
+		}
+	}
+	return localnode.Start(container, args)
+}
+
+func (b *localBackend) release(container string) {
+	if process := b.processes[container]; process != nil {
+		process.Kill()
+	}
+}
+
+func (b *localBackend) finish(ctx context.Context, finish job.Finish) error {
+	ctx, cancel := context.WithTimeout(ctx, exitAllowance)
+	defer cancel()
+	for _, process := range b.processes {
+		select {
+		case <-process.Done():
+		case <-ctx.Done():
+			process.Kill()
+		}
+	}
+	if finish.Result != history.Succeeded {
+		return errors.New(finish.Reason) // the exit code is all that a local cluster has for a result
+	}
+	return nil
+}

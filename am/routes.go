@@ -1,0 +1,67 @@
+package am
+
+import (
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/treadle-ml/treadle/am/internal/job"
+	"github.com/treadle-ml/treadle/internal/control"
+	"github.com/treadle-ml/treadle/internal/history"
+	"github.com/treadle-ml/treadle/internal/split"
+)
+
+const followBytes = 4 << 20
+
+func (m *master) route() {
+	control.Handle(m.server, control.Sync, m.sync)
+	control.Handle(m.server, control.Print, m.print)
+	control.Handle(m.server, control.Follow, func(ctx context.Context, after history.Position) ([]history.Event, error) {
+		return m.log.After(ctx, after, followBytes)
+	})
+	control.Handle(m.server, control.Kill, func(_ context.Context, reason string) (control.Nothing, error) {
+		m.post(job.Abort{Result: history.Killed, Reason: reason})
+		return control.Nothing{}, nil
+	})
+	routeFeed(m, control.JoinFeed, split.Source.Join)
+	routeFeed(m, control.ClaimSplit, split.Source.Claim)
+	routeFeed(m, control.AdvanceFeed, split.Source.Advance)
+	routeFeed(m, control.LeaveFeed, func(source split.Source, ctx context.Context, id split.ID, _ control.Nothing) (control.Nothing, error) { //nolint:revive // the order is that of a method expression
+		return control.Nothing{}, source.Leave(ctx, id)
+	})
+}
+
+func (m *master) sync(ctx context.Context, report control.Report) (control.Orders, error) {
+	box := m.mailboxes.find(report.Container)
+	if box == nil {
+		// It has been given up on, or belongs to an earlier attempt.
+		return control.Orders{Version: math.MaxInt32, Stop: true}, nil
+	}
+	if m.post(job.Reported(report)); report.End != nil {
+		return control.Orders{}, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, m.manifest.Spec.HeartbeatInterval)
+	defer cancel()
+	return box.await(ctx, report.Obeying), nil
+}
+
+func (m *master) print(_ context.Context, lines control.Lines) (control.Nothing, error) {
+	if box := m.mailboxes.find(lines.Container); box != nil {
+		box.once(lines.Number, func() { m.log.Append(lines.Events...) })
+	}
+	return control.Nothing{}, nil
+}
+
+func routeFeed[Argument, Result any](
+	m *master,
+	endpoint control.Endpoint[control.FeedCall[Argument], Result],
+	method func(split.Source, context.Context, split.ID, Argument) (Result, error),
+) {
+	control.Handle(m.server, endpoint, func(ctx context.Context, call control.FeedCall[Argument]) (result Result, _ error) {
+		index, shares := m.sharers[call.Task]
+		if !shares || m.mailboxes.find(call.Container) == nil {
+			return result, fmt.Errorf("%s has no part in the job's feeds", call.Task)
+		}
+		return method(m.feeds.Member(index), ctx, call.ID, call.Argument)
+	})
+}

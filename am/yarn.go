@@ -1,0 +1,165 @@
+package am
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/treadle-ml/treadle/am/internal/job"
+	"github.com/treadle-ml/treadle/internal/control"
+	"github.com/treadle-ml/treadle/internal/credentials"
+	"github.com/treadle-ml/treadle/internal/history"
+	"github.com/treadle-ml/treadle/internal/jobspec"
+	"github.com/treadle-ml/treadle/internal/staging"
+	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/yarn"
+)
+
+const (
+	// Grants come only as answers to heartbeats, so those are quick after an ask and then slow down.
+	quickHeartbeat, slowHeartbeat = 20 * time.Millisecond, time.Second
+	concurrentLaunches            = 32
+)
+
+type yarnBackend struct {
+	manifest *staging.Manifest
+	store    *storage.Store
+	post     func(job.Event)
+	master   *yarn.Master
+	// template lacks only the arguments.
+	template yarn.Launch
+
+	// ctx, from start, lasts until finish.
+	ctx      context.Context
+	cancel   context.CancelFunc
+	calls    sync.WaitGroup
+	launches chan struct{}
+	wake     chan struct{}
+
+	mu         sync.Mutex
+	asks       []yarn.Ask
+	releases   []yarn.ContainerID
+	containers map[string]yarn.Container
+}
+
+func newYARNBackend(manifest *staging.Manifest, store *storage.Store, post func(job.Event)) (_ backend, attempt int, _ error) {
+	own, err := yarn.ParseContainerID(os.Getenv("CONTAINER_ID"))
+	if err != nil {
+		return nil, 0, err
+	}
+	tokens, err := credentials.ReadFile(os.Getenv(credentials.FileVariable))
+	if err != nil {
+		return nil, 0, err
+	}
+	master, err := yarn.NewMaster(manifest.Hadoop, tokens)
+	return &yarnBackend{
+		manifest: manifest, store: store, post: post, master: master,
+		template: yarn.Launch{Stdout: "stdout", Stderr: "stderr", Credentials: tokens.ForWorkers()},
+		launches: make(chan struct{}, concurrentLaunches), wake: make(chan struct{}, 1), containers: map[string]yarn.Container{},
+	}, own.Attempt, err
+}
+
+func (b *yarnBackend) start(ctx context.Context, server *control.Server) (err error) {
+	if b.template.Files, err = staging.LocalResources(ctx, b.store, b.manifest.Files); err != nil {
+		return err
+	}
+	if err := b.master.Register(ctx, server.Host, server.Port, ""); err != nil {
+		return err
+	}
+	b.ctx, b.cancel = context.WithCancel(ctx)
+	b.calls.Go(b.heartbeat)
+	return nil
+}
+
+func (b *yarnBackend) heartbeat() {
+	for delay := slowHeartbeat; ; delay = min(delay+delay/4, slowHeartbeat) {
+		select {
+		case <-time.After(delay):
+		case <-b.wake:
+			delay = quickHeartbeat
+		case <-b.ctx.Done():
+			return
+		}
+		b.mu.Lock()
+		asks, releases := b.asks, b.releases
+		b.asks, b.releases = nil, nil
+		b.mu.Unlock()
+		news, err := b.master.Allocate(b.ctx, asks, releases)
+		if err != nil {
+			b.post(job.Abort{Result: history.Failed, Reason: "cannot get containers: " + err.Error()})
+			continue // the job's end may still be reported
+		}
+		b.pass(news)
+	}
+}
+
+func (b *yarnBackend) pass(news yarn.Allocation) {
+	for _, granted := range news.Granted {
+		b.mu.Lock()
+		b.containers[granted.ID.String()] = granted
+		b.mu.Unlock()
+		b.post(job.Granted{Ask: granted.AskID, Container: granted.ID.String(), Host: granted.Host, Resources: jobspec.Resources(granted.Resources)})
+	}
+	for _, completed := range news.Completed {
+		cause := yarn.DescribeExit(completed.ExitStatus)
+		if diagnostics := strings.TrimSpace(completed.Diagnostics); diagnostics != "" {
+			cause += "\n" + diagnostics
+		}
+		b.post(job.ContainerEnded{Container: completed.ID.String(), Cause: cause})
+	}
+}
+
+// queue changes what the next heartbeat sends, and brings that heartbeat forward.
+func (b *yarnBackend) queue(change func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	change()
+	select {
+	case b.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (b *yarnBackend) request(request job.Request) {
+	b.queue(func() {
+		b.asks = append(b.asks, yarn.Ask{ID: request.Ask, Resources: yarn.Resources(request.Resources)})
+	})
+}
+
+func (b *yarnBackend) withdraw(request job.Withdraw) {
+	b.queue(func() {
+		b.asks = append(b.asks, yarn.Ask{ID: request.Ask, Resources: yarn.Resources(request.Resources), Cancel: true})
+	})
+}
+
+func (b *yarnBackend) release(container string) {
+	b.queue(func() { b.releases = append(b.releases, b.containers[container].ID) })
+}
+
+func (b *yarnBackend) launch(container string, args []string) {
+	b.mu.Lock()
+	granted := b.containers[container]
+	b.mu.Unlock()
+	launch := b.template
+	launch.Args = args
+	b.calls.Go(func() {
+		b.launches <- struct{}{}
+		defer func() { <-b.launches }()
+		if err := b.master.StartContainer(b.ctx, granted, launch); err != nil {
+			b.post(job.ContainerEnded{Container: container, Cause: fmt.Sprintf("could not be started: %v", err)})
+		}
+	})
+}
+
+func (b *yarnBackend) finish(ctx context.Context, finish job.Finish) error {
+	b.cancel()
+	b.calls.Wait()
+	defer b.master.Close()
+	status := map[history.Result]yarn.FinalStatus{
+		history.Succeeded: yarn.FinalSucceeded, history.Failed: yarn.FinalFailed, history.Killed: yarn.FinalKilled,
+	}[finish.Result]
+	return b.master.Finish(ctx, status, finish.Reason)
+}

@@ -1,0 +1,53 @@
+// Command treadle runs distributed TensorFlow on Hadoop YARN. The same binary is the client, the
+// application master and the runner in each container.
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/treadle-ml/treadle/internal/jobspec"
+	"github.com/treadle-ml/treadle/internal/submit"
+)
+
+const (
+	exitError = 1
+	exitUsage = 2
+	// exitJobFailed is TonY's.
+	exitJobFailed = 255
+)
+
+func main() { os.Exit(run()) }
+
+func run() int {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	defer stop()
+
+	// Whatever goes wrong before a command has started is a mistake in its arguments.
+	started := false
+	root := &cobra.Command{
+		Use:              "treadle",
+		Short:            "Run distributed TensorFlow on Hadoop YARN",
+		SilenceUsage:     true,
+		SilenceErrors:    true,
+		PersistentPreRun: func(*cobra.Command, []string) { started = true },
+	}
+	root.AddCommand(newSubmitCommand(), newMasterCommand(), newContainerCommand(), newFeedServiceCommand())
+	err := root.ExecuteContext(ctx)
+	switch {
+	case err == nil:
+		return 0
+	case errors.Is(err, submit.ErrJobFailed):
+		return exitJobFailed
+	}
+	root.PrintErrln("treadle:", err)
+	if _, isUsage := errors.AsType[jobspec.UsageError](err); isUsage || !started {
+		return exitUsage
+	}
+	return exitError
+}

@@ -1,0 +1,84 @@
+package container
+
+import (
+	"context"
+	"encoding/hex"
+	"slices"
+	"time"
+
+	"github.com/treadle-ml/treadle/feed"
+	"github.com/treadle-ml/treadle/internal/control"
+	"github.com/treadle-ml/treadle/internal/split"
+)
+
+// feedStopTimeout keeps a read from an unresponsive DataNode from delaying the task's report.
+const feedStopTimeout = time.Second
+
+type hostedFeed struct {
+	// variables lead the Python package to the service.
+	variables map[string]string
+	stop      func()
+}
+
+func (r *runner) startFeed(ctx context.Context) (hostedFeed, error) {
+	// The task gets a key of its own, so that printing its environment gives nothing else away.
+	config := feed.Config{
+		Key:   hex.EncodeToString(r.manifest.Key.Derive("feed " + r.Container)),
+		Store: r.store, Seed: r.manifest.Seed, Threads: r.threads(), Warn: r.warn,
+	}
+	if slices.Contains(r.manifest.Spec.Sharers(), r.Task) {
+		config.Peers = masterSource{r.client, r.Runner}
+	}
+	service, err := feed.Listen(config)
+	if err != nil {
+		return hostedFeed{}, err
+	}
+	// The feed lasts through the task's grace period.
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		if err := service.Serve(ctx); err != nil {
+			r.warn(err.Error())
+		}
+	}()
+	return hostedFeed{
+		variables: map[string]string{"TREADLE_FEED_ADDRESS": service.Address(), "TREADLE_FEED_KEY": config.Key},
+		stop: func() {
+			cancel()
+			select {
+			case <-stopped:
+			case <-time.After(feedStopTimeout):
+			}
+		},
+	}, nil
+}
+
+// masterSource gets splits from the application master.
+type masterSource struct {
+	client *control.Client
+	runner control.Runner
+}
+
+func callFeed[Argument, Result any](
+	ctx context.Context, source masterSource, endpoint control.Endpoint[control.FeedCall[Argument], Result], id split.ID, argument Argument,
+) (Result, error) {
+	return control.Call(ctx, source.client, endpoint, control.FeedCall[Argument]{Runner: source.runner, ID: id, Argument: argument})
+}
+
+func (s masterSource) Join(ctx context.Context, id split.ID, terms split.Terms) (split.Plan, error) {
+	return callFeed(ctx, s, control.JoinFeed, id, terms)
+}
+
+func (s masterSource) Claim(ctx context.Context, id split.ID, n int) (split.Claim, error) {
+	return callFeed(ctx, s, control.ClaimSplit, id, n)
+}
+
+func (s masterSource) Advance(ctx context.Context, id split.ID, progress split.Progress) (int, error) {
+	return callFeed(ctx, s, control.AdvanceFeed, id, progress)
+}
+
+func (s masterSource) Leave(ctx context.Context, id split.ID) error {
+	_, err := callFeed(ctx, s, control.LeaveFeed, id, control.Nothing{})
+	return err
+}

@@ -1,0 +1,40 @@
+package container
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+// A reservedPort is bound but not listened on. The kernel then gives it to nobody who asks for a
+// free port, yet lets a server that names it and sets SO_REUSEADDR, as TensorFlow's does, have it.
+// So the port is never let go while Python starts.
+type reservedPort struct{ socket, number int }
+
+func reservePort() (reservedPort, error) {
+	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return reservedPort{}, fmt.Errorf("cannot reserve a port: %w", err)
+	}
+	var bound unix.Sockaddr
+	if err = unix.Bind(socket, &unix.SockaddrInet4{}); err == nil {
+		// Set before binding, this could have got a port that another runner holds.
+		err = unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1)
+	}
+	if err == nil {
+		bound, err = unix.Getsockname(socket)
+	}
+	if err != nil {
+		return reservedPort{}, errors.Join(fmt.Errorf("cannot reserve a port: %w", err), unix.Close(socket))
+	}
+	return reservedPort{socket, bound.(*unix.SockaddrInet4).Port}, nil
+}
+
+func (p reservedPort) address(host string) string {
+	return net.JoinHostPort(host, strconv.Itoa(p.number))
+}
+
+func (p reservedPort) release() { _ = unix.Close(p.socket) } // it holds no data

@@ -1,0 +1,128 @@
+package control
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+)
+
+const (
+	dialTimeout     = 5 * time.Second
+	firstRetryDelay = 20 * time.Millisecond
+	maxRetryDelay   = 2 * time.Second
+)
+
+// ErrUnreachable marks a call that got no answer, as opposed to a refusal.
+var ErrUnreachable = errors.New("cannot reach the application master")
+
+// ClientConfig says how to find an application master, and how long to try.
+type ClientConfig struct {
+	Key Key
+	// Address is tried first, if it is known.
+	Address string
+	// Locate finds the address anew after a failure, since each attempt has its own.
+	Locate func(context.Context) (string, error)
+	// Patience is how long a call is repeated after it has first failed.
+	Patience time.Duration
+}
+
+// Client is safe for concurrent use.
+type Client struct {
+	config    ClientConfig
+	transport *http.Transport
+
+	mu      sync.Mutex
+	address string
+}
+
+// NewClient does not connect yet.
+func NewClient(config ClientConfig) (*Client, error) {
+	tlsConfig, err := config.Key.tlsConfig()
+	if err != nil {
+		return nil, err
+	}
+	// The transport has no Proxy: a cluster's proxy variables are meant for the world outside.
+	return &Client{config: config, address: config.Address, transport: &http.Transport{
+		DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
+		TLSClientConfig:     tlsConfig,
+		TLSHandshakeTimeout: handshakeTimeout,
+		ForceAttemptHTTP2:   true,
+		HTTP2:               &pings,
+	}}, nil
+}
+
+// Close drops the connection.
+func (c *Client) Close() { c.transport.CloseIdleConnections() }
+
+// Call makes a call, and repeats it while it gets no answer.
+func Call[Request, Response any](ctx context.Context, client *Client, endpoint Endpoint[Request, Response], request Request) (response Response, _ error) {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return response, err
+	}
+	var deadline time.Time
+	for delay := firstRetryDelay; ; delay = min(2*delay, maxRetryDelay) {
+		status, answer, err := client.post(ctx, string(endpoint), body)
+		switch {
+		case err == nil && status == http.StatusOK:
+			return response, json.Unmarshal(answer, &response)
+		case err == nil:
+			return response, errors.New(strings.TrimSpace(string(answer)))
+		case ctx.Err() != nil:
+			return response, ctx.Err()
+		case deadline.IsZero():
+			deadline = time.Now().Add(client.config.Patience)
+		}
+		client.forgetAddress()
+		if !time.Now().Before(deadline) {
+			return response, fmt.Errorf("%w: %w", ErrUnreachable, err)
+		}
+		select {
+		case <-time.After(delay):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (c *Client) post(ctx context.Context, path string, body []byte) (status int, answer []byte, _ error) {
+	address, err := c.findAddress(ctx)
+	if err != nil {
+		return 0, nil, err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+address+path, bytes.NewReader(body))
+	if err != nil {
+		return 0, nil, err
+	}
+	reply, err := c.transport.RoundTrip(request)
+	if err != nil {
+		return 0, nil, err
+	}
+	defer reply.Body.Close() //nolint:errcheck // it was only read
+	answer, err = io.ReadAll(reply.Body)
+	return reply.StatusCode, answer, err
+}
+
+func (c *Client) findAddress(ctx context.Context) (_ string, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.address == "" {
+		if c.address, err = c.config.Locate(ctx); err != nil && c.config.Address != "" {
+			return c.config.Address, nil // storage may be down while the master is not
+		}
+	}
+	return c.address, err
+}
+
+func (c *Client) forgetAddress() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.address = ""
+}

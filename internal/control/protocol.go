@@ -1,0 +1,88 @@
+// Package control is the channel between an application master, its runners and its client.
+//
+// Calls are JSON over HTTP/2, under TLS in which both ends prove that they hold the job's key.
+// Every call can safely be repeated. Those that wait are answered as soon as there is news, so no
+// step of a job waits out an interval.
+package control
+
+import (
+	"github.com/treadle-ml/treadle/internal/history"
+	"github.com/treadle-ml/treadle/internal/jobspec"
+	"github.com/treadle-ml/treadle/internal/split"
+)
+
+// Endpoint ties a path to the types that travel over it.
+type Endpoint[Request, Response any] string
+
+// Nothing is an empty request or response.
+type Nothing struct{}
+
+// The calls of a runner.
+const (
+	// Sync is its heartbeat. The answer comes when there are newer orders, or an interval has passed.
+	Sync  Endpoint[Report, Orders] = "/v1/sync"
+	Print Endpoint[Lines, Nothing] = "/v1/print"
+
+	JoinFeed    Endpoint[FeedCall[split.Terms], split.Plan] = "/v1/feed/join"
+	ClaimSplit  Endpoint[FeedCall[int], split.Claim]        = "/v1/feed/claim"
+	AdvanceFeed Endpoint[FeedCall[split.Progress], int]     = "/v1/feed/advance"
+	LeaveFeed   Endpoint[FeedCall[Nothing], Nothing]        = "/v1/feed/leave"
+)
+
+// The calls of a client.
+const (
+	// Follow waits for the events after a position.
+	Follow Endpoint[history.Position, []history.Event] = "/v1/follow"
+	// Kill takes the reason.
+	Kill Endpoint[string, Nothing] = "/v1/kill"
+)
+
+// Runner names the caller.
+type Runner struct {
+	Task      jobspec.TaskID `json:"task"`
+	Container string         `json:"container"`
+}
+
+// Report is a runner's whole state, so that any one report tells an application master all of it.
+type Report struct {
+	Runner
+	// Address is the host and port that the runner holds for its task.
+	Address string `json:"address"`
+	// Obeying is the version of the last orders that it got.
+	Obeying int  `json:"obeying"`
+	End     *End `json:"end,omitempty"`
+}
+
+// End is how a task ended: with an Exit, or with a Problem that kept it from running.
+type End struct {
+	Exit    *history.Exit `json:"exit,omitempty"`
+	Problem string        `json:"problem,omitempty"`
+	// Stopped says that it ended on orders.
+	Stopped bool `json:"stopped,omitempty"`
+}
+
+// Orders are all that the application master wants of a runner. Version 0 is no news.
+type Orders struct {
+	Version int `json:"version"`
+	// Cluster opens the gang barrier. It holds each type's addresses, by index.
+	Cluster map[string][]string `json:"cluster,omitempty"`
+	// Restarts is how often the task has been started before.
+	Restarts     int  `json:"restarts,omitempty"`
+	TrainingDone bool `json:"training_done,omitempty"`
+	Stop         bool `json:"stop,omitempty"`
+}
+
+// Lines are output and warnings, as events that have no position yet.
+type Lines struct {
+	Runner
+	// Number counts a runner's calls from 1, so that a repeated one is logged once.
+	Number int             `json:"number"`
+	Events []history.Event `json:"events"`
+}
+
+// FeedCall carries a call of split.Source.
+type FeedCall[Argument any] struct {
+	Runner
+	ID       split.ID `json:"id"`
+	Argument Argument `json:"argument"`
+}

@@ -1,0 +1,104 @@
+// Package history is a job's event log: what happened, and what its tasks printed.
+//
+// A job's folder holds numbered segments, which are written whole and never changed, because
+// buckets cannot append:
+//
+//	events-<attempt>-<number>.jsonl   everything but output
+//	output-<attempt>-<number>.jsonl   output; the middle is deleted when there is too much
+//
+// A segment's first line is {"format":"treadle-history","version":1}, and each other line is an
+// [Event]. Readers ignore fields and kinds that they do not know, so those may be added freely.
+package history
+
+import (
+	"time"
+
+	"github.com/treadle-ml/treadle/internal/jobspec"
+)
+
+// Kind tells events apart.
+type Kind string
+
+// These names are stored.
+const (
+	JobStarted    Kind = "job_started"
+	TaskAllocated Kind = "task_allocated"
+	TaskReady     Kind = "task_ready"
+	TaskStarted   Kind = "task_started"
+	TaskEnded     Kind = "task_ended"
+	JobEnded      Kind = "job_ended"
+	Notice        Kind = "notice"
+	Warning       Kind = "warning"
+	Output        Kind = "output"
+)
+
+// Result is how a task or a job ended.
+type Result string
+
+// A task is Stopped when the job no longer needs it, and a job is Killed by its user.
+const (
+	Succeeded Result = "succeeded"
+	Failed    Result = "failed"
+	Stopped   Result = "stopped"
+	Killed    Result = "killed"
+)
+
+// The streams that output comes from.
+const (
+	Stdout = "stdout"
+	Stderr = "stderr"
+)
+
+// Position orders a job's events.
+type Position struct {
+	// Attempt is the application master's, from 1.
+	Attempt  int   `json:"attempt"`
+	Sequence int64 `json:"seq"`
+}
+
+// Before says whether p precedes other.
+func (p Position) Before(other Position) bool {
+	return p.Attempt < other.Attempt || p.Attempt == other.Attempt && p.Sequence < other.Sequence
+}
+
+// Event is one entry of the log. Its kind decides which fields are set.
+type Event struct {
+	Position
+	Time time.Time      `json:"time"`
+	Kind Kind           `json:"kind"`
+	Task jobspec.TaskID `json:"task,omitzero"`
+	// Text is a line of output, or a message for people.
+	Text   string `json:"text,omitempty"`
+	Stream string `json:"stream,omitempty"`
+
+	Job       *Job               `json:"job,omitempty"`
+	Container string             `json:"container,omitempty"`
+	Host      string             `json:"host,omitempty"`
+	Resources *jobspec.Resources `json:"resources,omitempty"`
+	Address   string             `json:"address,omitempty"`
+	Result    Result             `json:"result,omitempty"`
+	Exit      *Exit              `json:"exit,omitempty"`
+}
+
+// Job describes the job in its first event. Commands and variables stay out, since they may hold
+// secrets.
+type Job struct {
+	ID        string         `json:"id"`
+	Name      string         `json:"name"`
+	User      string         `json:"user"`
+	Queue     string         `json:"queue"`
+	Submitted time.Time      `json:"submitted"`
+	Instances map[string]int `json:"instances"`
+}
+
+// Exit is how a task's process ended.
+type Exit struct {
+	// Code is 128 plus the number of a signal, as in a shell.
+	Code   int    `json:"code"`
+	Signal string `json:"signal,omitempty"`
+	// Stderr is the last lines of a process that failed.
+	Stderr []string `json:"stderr,omitempty"`
+}
+
+// Footprint is about the size of an event, stored or in memory.
+func (e *Event) Footprint() int { return 200 + len(e.Text) }

@@ -1,0 +1,94 @@
+package history
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sort"
+	"sync"
+)
+
+// recentOutputBytes bounds the output in memory, which is all that a slow follower or a failing
+// store can still get.
+const recentOutputBytes = 32 << 20
+
+// Log is the events of one application master attempt, in memory. Appending never waits for a
+// reader. It is safe for concurrent use.
+type Log struct {
+	mu   sync.Mutex
+	last Position
+	// events is everything but output, which is too little to need a bound.
+	events      []Event
+	output      []Event
+	outputBytes int
+	// forgotten is the sequence number of the last output that had to make room.
+	forgotten int64
+	grown     chan struct{} // nil while nobody waits
+}
+
+// NewLog returns the empty log of an attempt.
+func NewLog(attempt int) *Log { return &Log{last: Position{Attempt: attempt}} }
+
+// Append gives events their positions.
+func (l *Log) Append(events ...Event) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, event := range events {
+		l.last.Sequence++
+		if event.Position = l.last; event.Kind != Output {
+			l.events = append(l.events, event)
+			continue
+		}
+		l.output = append(l.output, event)
+		for l.outputBytes += event.Footprint(); l.outputBytes > recentOutputBytes; l.output = l.output[1:] {
+			l.outputBytes -= l.output[0].Footprint()
+			l.forgotten, l.output[0] = l.output[0].Sequence, Event{}
+		}
+	}
+	if l.grown != nil {
+		close(l.grown)
+		l.grown = nil
+	}
+}
+
+// After waits for events that follow a position, and returns about maxBytes of them at most.
+// Where output has been forgotten, one line says so.
+func (l *Log) After(ctx context.Context, position Position, maxBytes int) ([]Event, error) {
+	for {
+		events, grown := l.after(position, maxBytes)
+		if len(events) > 0 {
+			return events, nil
+		}
+		select {
+		case <-grown:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (l *Log) after(position Position, maxBytes int) (_ []Event, grown <-chan struct{}) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	following := func(events []Event) []Event {
+		return events[sort.Search(len(events), func(i int) bool { return position.Before(events[i].Position) }):]
+	}
+	events, output := following(l.events), following(l.output)
+	size := 0
+	if end := slices.IndexFunc(output, func(e Event) bool { size += e.Footprint(); return size > maxBytes }); end >= 0 {
+		output = output[:end+1]
+		events = events[:sort.Search(len(events), func(i int) bool { return events[i].Sequence > output[end].Sequence })]
+	}
+	found := slices.Concat(events, output)
+	if gap := (Position{l.last.Attempt, l.forgotten}); l.forgotten > 0 && position.Before(gap) && len(output) > 0 {
+		found = append(found, Event{
+			Position: gap, Time: output[0].Time, Kind: Output, Stream: Stderr,
+			Text: fmt.Sprintf("some output is left out here, having run more than %d MiB ahead; the containers' logs hold all of it", recentOutputBytes>>20),
+		})
+	}
+	sortEvents(found)
+	if l.grown == nil {
+		l.grown = make(chan struct{})
+	}
+	return found, l.grown
+}

@@ -1,0 +1,98 @@
+// Package localnode starts a process as a NodeManager starts a container, for jobs that run
+// without Hadoop.
+package localnode
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// Host is the one node's name.
+const Host = "127.0.0.1"
+
+const logDirName = "__treadle_logs__"
+
+// Process is a container's first process, which leads a session of its own.
+type Process struct {
+	command *exec.Cmd
+	log     string
+	done    chan struct{}
+
+	mu sync.Mutex
+	// reaped says that the process id may be someone else's by now.
+	reaped bool
+}
+
+// Start runs args in a folder, whose name is the container's id. The process gets SIGTERM if the
+// caller dies.
+func Start(folder string, args []string) (*Process, error) {
+	folder, err := filepath.Abs(folder)
+	if err != nil {
+		return nil, err
+	}
+	logDir := filepath.Join(folder, logDirName)
+	if err := os.Mkdir(logDir, 0o700); err != nil {
+		return nil, err
+	}
+	log, err := os.Create(filepath.Join(logDir, "stderr"))
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()                                                    //nolint:errcheck // the process has its own descriptor
+	command := exec.Command(filepath.Join(folder, args[0]), args[1:]...) //nolint:noctx // Kill ends it
+	command.Dir, command.Stdout, command.Stderr = folder, log, log
+	command.Env = append(command.Environ(), "CONTAINER_ID="+filepath.Base(folder), "NM_HOST="+Host, "LOG_DIRS="+logDir)
+	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGTERM}
+	if err := command.Start(); err != nil {
+		return nil, err
+	}
+	process := &Process{command: command, log: log.Name(), done: make(chan struct{})}
+	go process.wait()
+	return process, nil
+}
+
+func (p *Process) wait() {
+	defer close(p.done)
+	// Until the leader is reaped, no other group can have its id.
+	for unix.Waitid(unix.P_PID, p.command.Process.Pid, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil) == unix.EINTR { //nolint:revive,errorlint // the call is the loop's work
+	}
+	p.Kill()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.reaped = true
+	_ = p.command.Wait() // ProcessState has the outcome
+}
+
+// Kill kills the process's whole group.
+func (p *Process) Kill() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.reaped {
+		_ = unix.Kill(-p.command.Process.Pid, unix.SIGKILL) // it fails only if all are dead
+	}
+}
+
+// Done is closed when the process has exited, and the rest of its group has been killed.
+func (p *Process) Done() <-chan struct{} { return p.done }
+
+// Succeeded can be asked after Done.
+func (p *Process) Succeeded() bool { return p.command.ProcessState.Success() }
+
+// Describe says, after Done, how the process ended, in words that follow "the container".
+func (p *Process) Describe() string {
+	description := "ended (" + p.command.ProcessState.String() + ")"
+	if log, err := os.ReadFile(p.log); err == nil {
+		if _, message, found := strings.Cut("\n"+string(log), "\ntreadle: "); found {
+			description += ": " + strings.TrimSpace(message)
+		} else if _, trace, found := strings.Cut(string(log), "panic: "); found {
+			description += ": panic: " + trace
+		}
+	}
+	return description
+}
