@@ -1,0 +1,51 @@
+version: "2"
+
+run:
+  build-tags: [hadoop]
+
+formatters:
+  enable: [gofmt]
+
+linters:
+  default: standard
+  enable: [bodyclose, copyloopvar, depguard, errorlint, gocritic, misspell, noctx, nolintlint, revive, unconvert]
+  settings:
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    # Imports point one way.
+    depguard:
+      rules:
+        only-cmd-runs-masters-and-runners:
+          files: ["!**/cmd/**", "!**/am/**", "!**/container/**"]
+          deny:
+            - pkg: github.com/treadle-ml/treadle/am
+            - pkg: github.com/treadle-ml/treadle/container
+        masters-and-runners-meet-in-control:
+          files: ["**/container/**"]
+          deny:
+            - pkg: github.com/treadle-ml/treadle/am
+        the-feed-knows-no-cluster:
+          files: ["**/feed/**", "**/tfrecord/**", "**/internal/split/**", "**/internal/storage/**"]
+          deny:
+            - pkg: github.com/treadle-ml/treadle/internal/control
+            - pkg: github.com/treadle-ml/treadle/internal/jobspec
+            - pkg: github.com/treadle-ml/treadle/internal/staging
+            - pkg: github.com/treadle-ml/treadle/internal/yarn
+        decoders-know-no-files:
+          files: ["**/internal/batch/**", "**/internal/csv/**", "**/internal/example/**"]
+          deny:
+            - pkg: os
+            - pkg: golang.org/x/sys
+            - pkg: github.com/treadle-ml/treadle/feed
+            - pkg: github.com/treadle-ml/treadle/internal/storage
+        the-state-machine-does-no-io:
+          files: ["**/am/internal/job/**", "!$test"]
+          deny:
+            - pkg: context
+            - pkg: math/rand
+            - pkg: net
+            - pkg: os
+            - pkg: sync
+  exclusions:
+    generated: strict
