@@ -157,7 +157,9 @@ func (r reading) hasNumbersFor(features []batch.Feature) bool {
 	targets, _ := findTargets(features, r.rows[0], len(r.rows[0]))
 	last := r.rows[len(r.rows)-1]
 	return !slices.ContainsFunc(targets, func(t target) bool {
-		return features[t.feature].DType != batch.String && (t.column >= len(last) || kindOf(last[t.column]) == wordCell)
+		// A decimal comma counts, or "1,5;2" would pass for a 1 and some text.
+		return features[t.feature].DType != batch.String &&
+			(t.column >= len(last) || kindOf(strings.Replace(last[t.column], ",", ".", 1)) == wordCell)
 	})
 }
 

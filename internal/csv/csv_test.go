@@ -1,0 +1,287 @@
+package csv
+
+import (
+	"bytes"
+	stdcsv "encoding/csv"
+	"fmt"
+	"math"
+	"math/big"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"pgregory.net/rapid"
+
+	"github.com/treadle-ml/treadle/internal/batch"
+	"github.com/treadle-ml/treadle/internal/batch/batchtest"
+)
+
+func at(dtype batch.DType, columns ...int) batch.Feature {
+	feature := batch.Feature{Name: "x", DType: dtype, Shape: []int{len(columns)}}
+	for _, column := range columns {
+		feature.Columns = append(feature.Columns, batch.Source{Index: column})
+	}
+	return feature
+}
+
+func named(dtype batch.DType, name string) batch.Feature {
+	return batch.Feature{Name: name, DType: dtype}
+}
+
+func upTo(n int) (columns []int) {
+	for column := range n {
+		columns = append(columns, column)
+	}
+	return columns
+}
+
+var noHeader = Options{Header: new(false), Delimiter: ","}
+
+// parse frames text as if it came in pieces of the given size.
+func parse(text string, piece int, options Options, features ...batch.Feature) ([][]any, error) {
+	form, err := Sniff([]byte(text), true, options, features)
+	if err != nil {
+		return nil, err
+	}
+	var records [][]byte
+	framer := form.NewFramer()
+	for start, end, final := 0, 0, false; !final; {
+		end = min(end+piece, len(text))
+		final = end == len(text)
+		data := []byte(text[start:end])
+		spans, consumed, err := framer.Frame(data, final, nil)
+		if err != nil {
+			return nil, fmt.Errorf("line %d: %w", framer.Position(), err)
+		}
+		for _, span := range spans {
+			records = append(records, data[span.Start:span.End])
+		}
+		start += consumed
+	}
+	decoder, err := form.NewDecoder(features)
+	if err != nil {
+		return nil, err
+	}
+	return batchtest.Decode(decoder, features, records...)
+}
+
+func TestFormsOfTheSameTable(t *testing.T) {
+	want := "[[1 -20] [a b,c] [0.5 1000]]"
+	for name, text := range map[string]string{
+		"plain":               "id,word,score\n1,a,0.5\n-20,\"b,c\",1e3\n",
+		"no final newline":    "id,word,score\n1,a,0.5\n-20,\"b,c\",1e3",
+		"CRLF":                "id,word,score\r\n1,a,0.5\r\n-20,\"b,c\",1e3\r\n",
+		"CR":                  "id,word,score\r1,a,0.5\r-20,\"b,c\",1e3\r",
+		"byte order mark":     "\xef\xbb\xbf\"id\",word,score\n1,a,0.5\n-20,\"b,c\",1e3\n",
+		"tabs":                "id\tword\tscore\n1\ta\t0.5\n-20\tb,c\t1e3\n",
+		"semicolons":          "id;word;score\n1;a;0.5\n-20;b,c;1e3\n",
+		"pipes":               "id|word|score\n1|a|0.5\n-20|b,c|1e3\n",
+		"blank lines":         "\nid,word,score\n\n1,a,0.5\r\n\r\n-20,\"b,c\",1e3\n\n",
+		"all quoted":          "\"id\",\"word\",\"score\"\n\"1\",\"a\",\"0.5\"\n\"-20\",\"b,c\",\"1e3\"\n",
+		"other columns":       "score,x,word,id,y\n.5,\"\n\",a,+1,\n1000.,5\",\"b,c\",-20.0,z\n",
+		"spaces and capitals": "ID, Word ,score\n 1 ,a, 0.5\n-20,\"b,c\",1E+3\n",
+	} {
+		for _, piece := range []int{1, 7, len(text)} {
+			got, err := parse(text, piece, Options{}, named(batch.Int32, "id"), named(batch.String, "word"), named(batch.Float32, "score"))
+			if fmt.Sprint(got) != want || err != nil {
+				t.Errorf("%s in pieces of %d: got %v, %v", name, piece, got, err)
+			}
+		}
+	}
+}
+
+func TestCells(t *testing.T) {
+	withDefault := func(feature batch.Feature, values ...string) batch.Feature {
+		for _, value := range values {
+			feature.Default = append(feature.Default, []byte(value))
+		}
+		return feature
+	}
+	for _, test := range []struct {
+		text, want string
+		features   []batch.Feature
+	}{
+		{"a,b\n1,2\n", "[[2]]", []batch.Feature{at(batch.Int32, 1)}},
+		{"1,2\n3,4\n", "[[2 4]]", []batch.Feature{at(batch.Int32, 1)}},
+		{"name,age\nx,1\ny,2\n", "[[x y]]", []batch.Feature{at(batch.String, 0)}},
+		{"x,1\ny,2\n", "[[x y]]", []batch.Feature{at(batch.String, 0)}},
+		{"1,2,3\n", "[[3 1 2]]", []batch.Feature{at(batch.Int64, 2, 0, 1)}},
+		{"1,007,3\n", "[[1 7 3] [007] [7 7]]", []batch.Feature{at(batch.Int64, 0, 1, 2), at(batch.String, 1), at(batch.Uint8, 1, 1)}},
+		{"true,0,FALSE,1\n", "[[1 0 0 1]]", []batch.Feature{at(batch.Bool, 0, 1, 2, 3)}},
+		{"1,,NA\n\\N,2,\n", "[[1 8 9 7 2 9]]", []batch.Feature{withDefault(at(batch.Uint8, 0, 1, 2), "\x07", "\x08", "\x09")}},
+		{"1,,NA\n", "[[? NA]]", []batch.Feature{withDefault(at(batch.String, 1, 2), "?")}},
+		{"9223372036854775807,-9223372036854775808\n", "[[9223372036854775807 -9223372036854775808]]", []batch.Feature{at(batch.Int64, 0, 1)}},
+		{"-0.0,inf,NaN\n", "[[-0 +Inf NaN]]", []batch.Feature{at(batch.Float32, 0, 1, 2)}},
+		{"1,5;2\n3,5;4\n", "[[2 4]]", []batch.Feature{at(batch.Int32, 1)}},
+	} {
+		if got, err := parse(test.text, 99, Options{}, test.features...); fmt.Sprint(got) != test.want || err != nil {
+			t.Errorf("%q: got %v, %v; want %s", test.text, got, err, test.want)
+		}
+	}
+}
+
+func TestBadInputNamesItsCause(t *testing.T) {
+	for _, test := range []struct {
+		text    string
+		feature batch.Feature
+		want    string
+	}{
+		{"1,2\n3,x\n", at(batch.Int32, 1), `feature "x", column 1: "x" is not an integer`},
+		{"a,b\n3,1.5\n", named(batch.Int32, "b"), `column 1 ("b"): "1.5" is not an integer`},
+		{"1,256\n", at(batch.Uint8, 1), `"256" does not fit in uint8`},
+		{"1,-1\n", at(batch.Uint8, 1), `"-1" does not fit in uint8`},
+		{"1,2\n", at(batch.Bool, 1), `"2" does not fit in bool`},
+		{"1,9223372036854775808\n", at(batch.Int64, 1), "does not fit in int64"},
+		{"1,1e39\n", at(batch.Float32, 1), "is too large"},
+		{"1,2\n1,0x10p0\n", at(batch.Float64, 1), "is not a number"},
+		{"1,2\n1,1e\n", at(batch.Float64, 1), "is not a number"},
+		{"1,2\n1,-\n", at(batch.Float64, 1), "is not a number"},
+		{"1,2\n1,\n", at(batch.Int32, 1), "give the feature a default"},
+		{"1,2\n3\n", at(batch.Int32, 0, 1), "the row has 1 cells, but the file's first row has 2"},
+		{"1,2,3\n3,4\n", at(batch.Int32, 0), "the row has 2 cells"},
+		{"1,2\n3,4,5\n", at(batch.Int32, 0, 1), "the row has 3 cells"},
+		{"0,0,0,0\n0,0,0,0,\n", at(batch.Int32, 0, 1, 2, 3), "the row has 5 cells"},
+		{"1,2\n\n3,\"4\n5,6\n", at(batch.Int32, 0), "line 3: a quote opens here and never closes"},
+		{"1,2\n3,\"a\"b\n", at(batch.Int32, 0), "text follows a closing quote"},
+		{"1,2\n", at(batch.Int32, 2), "there is no column 2"},
+		{"a,b\n1,2\n", named(batch.Int32, "c"), `names no column "c"`},
+		{"a,a\n1,2\n", named(batch.Int32, "a"), "columns 0 and 1 are both named"},
+		{"a,b\nc,d\n", at(batch.String, 0), "header=True or header=False"},
+		{"a,2\n1,2\n", at(batch.Int32, 0, 1), "header=True or header=False"},
+		{"1,5;2\n3,5;4\n", at(batch.Float32, 0), "say which with delimiter="},
+		{"1,a;b\n2,c;d\n", at(batch.String, 0), "say which with delimiter="},
+	} {
+		if got, err := parse(test.text, 99, Options{}, test.feature); err == nil || !strings.Contains(err.Error(), test.want) {
+			t.Errorf("%q: got %v, %v; want %q", test.text, got, err, test.want)
+		}
+	}
+}
+
+func TestLinesAreCountedThroughQuotesAndBlanks(t *testing.T) {
+	framer := Framer{dialect: dialect{',', '\n'}, skipHeader: true}
+	spans, _, _ := framer.Frame([]byte("h\n\n\"a\nb\nc\"\nd"), true, nil)
+	if len(spans) != 2 || spans[0].Position != 3 || spans[1].Position != 6 {
+		t.Errorf("got %v", spans)
+	}
+}
+
+func TestAnEndlessRowIsRefused(t *testing.T) {
+	framer := Framer{dialect: dialect{',', '\n'}}
+	data := append([]byte(`1,"`), bytes.Repeat([]byte("a\n"), MaxRowBytes/2)...)
+	if _, _, err := framer.Frame(data, false, nil); err == nil {
+		t.Error("the framer asked for more")
+	}
+}
+
+func TestStringsAgreeWithEncodingCSV(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		width := rapid.IntRange(2, 5).Draw(t, "width")
+		cell := rapid.StringOfN(rapid.RuneFrom([]rune("a0,\"\n é")), 0, 45, -1)
+		rows := rapid.SliceOfN(rapid.SliceOfN(cell, width, width), 1, 8).Draw(t, "rows")
+		var text strings.Builder
+		if err := stdcsv.NewWriter(&text).WriteAll(rows); err != nil {
+			t.Fatal(err)
+		}
+		var want []any
+		for _, row := range rows {
+			for _, cell := range row {
+				want = append(want, cell)
+			}
+		}
+		got, err := parse(text.String(), rapid.IntRange(1, 100).Draw(t, "piece"), noHeader, at(batch.String, upTo(width)...))
+		if diff := cmp.Diff([][]any{want}, got); diff != "" || err != nil {
+			t.Fatal(err, diff)
+		}
+	})
+}
+
+func TestIntegersAgreeWithStrconv(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		values := rapid.SliceOfN(rapid.OneOf(rapid.Just(int64(0)), rapid.Just(int64(0)), rapid.Int64Range(0, 1e9), rapid.Int64()), 1, 40).Draw(t, "values")
+		var cells []string
+		var want []any
+		for _, value := range values {
+			cells, want = append(cells, strconv.FormatInt(value, 10)), append(want, value)
+		}
+		got, err := parse(strings.Join(cells, ","), 999, noHeader, at(batch.Int64, upTo(len(cells))...))
+		if diff := cmp.Diff([][]any{want}, got); diff != "" || err != nil {
+			t.Fatal(err, diff)
+		}
+	})
+}
+
+func checkFloats(t *testing.T, cells []string) {
+	t.Helper()
+	for dtype, bits := range map[batch.DType]int{batch.Float32: 32, batch.Float64: 64} {
+		got, err := parse(strings.Join(cells, "\n"), math.MaxInt32, noHeader, at(dtype, 0))
+		if err != nil {
+			t.Fatal(err)
+		}
+		for i, cell := range cells {
+			if want, _ := strconv.ParseFloat(cell, bits); math.Float64bits(got[0][i].(float64)) != math.Float64bits(want) {
+				t.Fatalf("%s as %s: got %v, want %v", cell, dtype, got[0][i], want)
+			}
+		}
+	}
+}
+
+func TestFloatsAreCorrectlyRounded(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	var cells []string
+	for range 20000 {
+		value := math.Float32frombits(random.Uint32N(0x7f000000))
+		// The midpoint of two neighbours is where a careless parser goes wrong.
+		midpoint := new(big.Float).SetFloat64((float64(value) + float64(math.Nextafter32(value, math.MaxFloat32))) / 2)
+		cells = append(cells,
+			midpoint.Text('e', 14+random.IntN(6)),
+			strconv.FormatFloat(-float64(value), 'g', -1, 32),
+			strconv.FormatFloat(random.NormFloat64()*1000, 'f', random.IntN(18), 64))
+	}
+	checkFloats(t, cells)
+}
+
+// The scanners must take nothing that the general code would read otherwise.
+func FuzzScannersAgreeWithStrconv(f *testing.F) {
+	for _, seed := range []string{"0", "12345678", "1.5e-7", "-.5", "1e", "1e+", "0e999", ".", "1.e3", "9999999999999999999", "1\xb1", "16777217"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, cell string) {
+		if strings.Contains(cell, ",") {
+			return
+		}
+		record := batchtest.Pad([]byte(cell))
+		var integer [1]int64
+		if _, count := scanInts(record, 0, ',', math.MaxInt64, integer[:]); count == 1 {
+			if want, err := strconv.ParseInt(cell, 10, 64); err != nil || want != integer[0] {
+				t.Errorf("integer %q: got %d", cell, integer[0])
+			}
+		}
+		var single [1]float32
+		if _, count := scanFloats(record, 0, ',', single[:]); count == 1 {
+			if want, err := strconv.ParseFloat(cell, 32); err != nil || want != float64(single[0]) {
+				t.Errorf("float32 %q: got %v", cell, single[0])
+			}
+		}
+		var double [1]float64
+		if _, count := scanFloats(record, 0, ',', double[:]); count == 1 {
+			if want, err := strconv.ParseFloat(cell, 64); err != nil || want != double[0] {
+				t.Errorf("float64 %q: got %v", cell, double[0])
+			}
+		}
+	})
+}
+
+func FuzzAnyTextIsReadOrRefused(f *testing.F) {
+	f.Add("a,b\n1,\"x\"\"\"\r\n", uint8(3))
+	f.Add("1;2\r3;\"", uint8(0))
+	f.Fuzz(func(t *testing.T, text string, piece uint8) {
+		features := []batch.Feature{at(batch.Float32, 0), at(batch.String, 1)}
+		whole, wholeErr := parse(text, len(text)+1, Options{}, features...)
+		pieces, piecesErr := parse(text, int(piece)+1, Options{}, features...)
+		if fmt.Sprint(whole, wholeErr) != fmt.Sprint(pieces, piecesErr) {
+			t.Errorf("whole: %v, %v; in pieces: %v, %v", whole, wholeErr, pieces, piecesErr)
+		}
+	})
+}

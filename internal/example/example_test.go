@@ -1,0 +1,172 @@
+package example
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"google.golang.org/protobuf/encoding/protowire"
+	"pgregory.net/rapid"
+
+	"github.com/treadle-ml/treadle/internal/batch"
+	"github.com/treadle-ml/treadle/internal/batch/batchtest"
+	"github.com/treadle-ml/treadle/tfrecord"
+)
+
+func field(number protowire.Number, parts ...[]byte) []byte {
+	return protowire.AppendBytes(protowire.AppendTag(nil, number, protowire.BytesType), slices.Concat(parts...))
+}
+
+func varints(values ...int64) (packed []byte) {
+	for _, value := range values {
+		packed = protowire.AppendVarint(packed, uint64(value))
+	}
+	return packed
+}
+
+func ints(values ...int64) []byte { return field(3, field(1, varints(values...))) }
+
+func floats(values ...float32) []byte {
+	var packed []byte
+	for _, value := range values {
+		packed = protowire.AppendFixed32(packed, math.Float32bits(value))
+	}
+	return field(2, field(1, packed))
+}
+
+func entry(name string, feature ...[]byte) []byte {
+	return field(1, field(1, []byte(name)), field(2, feature...))
+}
+
+func record(entries ...[]byte) []byte { return tfrecord.Append(nil, field(1, entries...)) }
+
+func decode(features []batch.Feature, records ...[]byte) ([][]any, error) {
+	decoder, err := NewDecoder(features)
+	if err != nil {
+		return nil, err
+	}
+	return batchtest.Decode(decoder, features, records...)
+}
+
+func TestEveryEncodingOfAnExample(t *testing.T) {
+	features := []batch.Feature{{Name: "a", DType: batch.Int64, Shape: []int{2}}, {Name: "b", DType: batch.Float32}}
+	a, b, unknown := entry("a", ints(1, -300)), entry("b", floats(0.5)), []byte{9 << 3, 1}
+	unpacked := func(value int64) []byte { return append([]byte{1 << 3}, varints(value)...) }
+	for name, encoded := range map[string][]byte{
+		"usual":             record(a, b),
+		"other order":       record(b, entry("other", ints(5)), a),
+		"unpacked":          record(entry("a", field(3, unpacked(1), unpacked(-300))), entry("b", field(2, []byte{1<<3 | 5, 0, 0, 0, 0x3f}))),
+		"packed in two":     record(entry("a", field(3, field(1, varints(1)), field(1, varints(-300)))), b),
+		"list twice":        record(entry("a", ints(1), ints(-300)), b),
+		"kind replaced":     record(entry("a", floats(9), ints(1, -300)), b),
+		"key repeated":      record(entry("a", floats(9)), b, a),
+		"value before key":  record(field(1, field(2, ints(1, -300)), field(1, []byte("a"))), b),
+		"value twice":       record(field(1, field(1, []byte("a")), field(2, ints(1)), field(2, ints(-300))), b),
+		"features in two":   tfrecord.Append(nil, slices.Concat(field(1, a), field(1, b))),
+		"unknown all round": tfrecord.Append(nil, slices.Concat(unknown, field(1, unknown, entry("a", unknown, ints(1, -300)), b))),
+	} {
+		// The usual record before it leaves a wrong guess at the keys' order.
+		if got, err := decode(features, record(a, b), encoded); fmt.Sprint(got) != "[[1 -300 1 -300] [0.5 0.5]]" || err != nil {
+			t.Errorf("%s: got %v, %v", name, got, err)
+		}
+	}
+}
+
+func TestDefaultsAndConversions(t *testing.T) {
+	features := []batch.Feature{
+		{Name: "pixels", DType: batch.Float32, Shape: []int{2}},
+		{Name: "wide", DType: batch.Float64},
+		{Name: "flag", DType: batch.Bool, Default: [][]byte{{1}}},
+		{Name: "words", DType: batch.String, Ragged: true},
+	}
+	long := strings.Repeat("long", 50)
+	common := slices.Concat(entry("pixels", ints(0, 255)), entry("wide", floats(0.25)))
+	got, err := decode(features,
+		record(common, entry("flag", ints(0)), entry("words", field(1, field(1, []byte("a")), field(1, []byte(long))))),
+		record(common),
+		record(common, entry("flag"), entry("words", field(1, field(1)))))
+	if want := "[[0 255 0 255 0 255] [0.25 0.25 0.25] [0 1 1] [a " + long + " ] [0 2 2 3]]"; fmt.Sprint(got) != want || err != nil {
+		t.Errorf("got %v, %v", got, err)
+	}
+}
+
+func TestIntegersSurvive(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		values := rapid.SliceOfN(rapid.OneOf(rapid.Int64Range(0, 127), rapid.Int64Range(0, 127), rapid.Int64()), 1, 60).Draw(t, "values")
+		features := []batch.Feature{{Name: "all", DType: batch.Int64, Shape: []int{len(values)}}, {Name: "one", DType: batch.Int64}}
+		got, err := decode(features, record(entry("all", ints(values...)), entry("one", ints(values[0]))))
+		want := [][]any{{}, {values[0]}}
+		for _, value := range values {
+			want[0] = append(want[0], value)
+		}
+		if diff := cmp.Diff(want, got); diff != "" || err != nil {
+			t.Fatal(err, diff)
+		}
+	})
+}
+
+func TestBadRecordsNameTheirCause(t *testing.T) {
+	flipped := record(entry("x", ints(1)))
+	flipped[len(flipped)-5] ^= 2
+	for _, test := range []struct {
+		dtype  batch.DType
+		record []byte
+		want   string
+	}{
+		{batch.Int64, flipped, "checksum does not match"},
+		{batch.Int64, tfrecord.Append(nil, []byte("\xff\xff")), "not a valid tf.train.Example"},
+		{batch.Int64, record(entry("x", field(3, field(1, []byte{0x80})))), "not a valid tf.train.Example"},
+		{batch.Int64, record(entry("y", ints(1))), `feature "x": the record has no value for it`},
+		{batch.Int64, record(entry("x", ints(1, 2))), "the record has 2 values, but shape [] needs 1"},
+		{batch.Int64, record(entry("x", floats(1))), "holds floats, which cannot be read as int64"},
+		{batch.String, record(entry("x", ints(1))), "holds integers, which cannot be read as string"},
+		{batch.Uint8, record(entry("x", ints(256))), "256 does not fit in uint8"},
+		{batch.Int32, record(entry("x", ints(1<<31))), "2147483648 does not fit in int32"},
+	} {
+		if got, err := decode([]batch.Feature{{Name: "x", DType: test.dtype}}, test.record); err == nil || !strings.Contains(err.Error(), test.want) {
+			t.Errorf("got %v, %v; want %q", got, err, test.want)
+		}
+	}
+}
+
+func TestFramerIsNotFooledByRecordsInAPayload(t *testing.T) {
+	inner := tfrecord.Append(nil, []byte("inner"))
+	outer := tfrecord.Append(nil, bytes.Repeat(inner, 3))
+	file := slices.Concat(outer, inner, inner[:len(inner)-1])
+	var framer Framer
+	spans, consumed, err := framer.Frame(file, false, nil)
+	if len(spans) != 2 || spans[1].Position != int64(len(outer)) || err != nil {
+		t.Fatalf("got %v, %v", spans, err)
+	}
+	if _, _, err := framer.Frame(file[consumed:], true, nil); !errors.Is(err, tfrecord.ErrTruncated) || framer.Position() != int64(consumed) {
+		t.Errorf("got %v at byte %d", err, framer.Position())
+	}
+}
+
+// A decoder remembers the order of keys, which must never change what it reads.
+func FuzzAnyPayloadIsReadOrRefused(f *testing.F) {
+	usual := field(1, entry("a", ints(1)), entry("b", floats(1, 2)), entry("c", field(1, field(1, []byte("s")))))
+	f.Add(usual)
+	f.Add(usual[:len(usual)-3])
+	f.Fuzz(func(t *testing.T, payload []byte) {
+		features := []batch.Feature{
+			{Name: "a", DType: batch.Int64, Default: [][]byte{make([]byte, 8)}},
+			{Name: "b", DType: batch.Float64, Ragged: true},
+			{Name: "c", DType: batch.String, Ragged: true},
+		}
+		fresh, freshErr := decode(features, tfrecord.Append(nil, payload))
+		used, _ := NewDecoder(features)
+		if _, err := batchtest.Decode(used, features, tfrecord.Append(nil, usual)); err != nil {
+			t.Fatal(err)
+		}
+		again, againErr := batchtest.Decode(used, features, tfrecord.Append(nil, payload))
+		if fmt.Sprint(fresh, freshErr) != fmt.Sprint(again, againErr) {
+			t.Errorf("fresh: %v, %v; used: %v, %v", fresh, freshErr, again, againErr)
+		}
+	})
+}

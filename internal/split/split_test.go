@@ -1,0 +1,198 @@
+package split
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"pgregory.net/rapid"
+)
+
+func filesOf(sizes ...int64) (files []Split) {
+	for i, size := range sizes {
+		files = append(files, Whole(fmt.Sprint("part-", i), size))
+	}
+	return files
+}
+
+func checkPartition(t *rapid.T, files, splits []Split) {
+	for _, file := range files {
+		for record := range uint64(50) {
+			owners := 0
+			for _, split := range splits {
+				if split.Path == file.Path && split.Keeps(record) {
+					owners++
+				}
+			}
+			if owners != 1 {
+				t.Fatalf("record %d of %s has %d owners in %v", record, file.Path, owners, splits)
+			}
+		}
+	}
+}
+
+func TestPlansGiveEveryRecordToOneMemberAndBalanceBytes(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		files := filesOf(rapid.SliceOfN(rapid.Int64Range(0, 1<<40), 1, 20).Draw(t, "sizes")...)
+		members := rapid.IntRange(1, 12).Draw(t, "members")
+		checkPartition(t, files, planQueue(files, members))
+		shares := planShares(files, members)
+		checkPartition(t, files, slices.Concat(shares...))
+		due := float64(totalSize(files)) / float64(members)
+		for member, share := range shares {
+			bytes := 0.0
+			for _, split := range share {
+				bytes += float64(split.Size) * float64(split.To-split.From) / whole
+			}
+			if math.Abs(bytes-due) > 0.011*due {
+				t.Fatalf("member %d has %v bytes, not %v", member, bytes, due)
+			}
+		}
+	})
+}
+
+func TestAStripeGetsItsDueOfAShortFile(t *testing.T) {
+	for _, stripe := range planQueue(filesOf(1), 3) {
+		kept := 0
+		for record := range uint64(300) {
+			if stripe.Keeps(record) {
+				kept++
+			}
+		}
+		if kept < 98 || kept > 102 {
+			t.Errorf("%v keeps %d of 300", stripe, kept)
+		}
+	}
+}
+
+var id = ID{Feed: "train"}
+
+func joined(t *testing.T, terms Terms, members ...string) (*Coordinator, []Source) {
+	t.Helper()
+	coordinator := NewCoordinator(members, 1, func(context.Context, []string) ([]Split, error) { return filesOf(5, 5, 5, 5), nil })
+	var sources []Source
+	for index := range members {
+		sources = append(sources, coordinator.Member(index))
+		if _, err := sources[index].Join(t.Context(), id, terms); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return coordinator, sources
+}
+
+func TestARepeatedClaimTakesNothingMore(t *testing.T) {
+	_, sources := joined(t, Terms{Tail: Keep, FirstEpoch: 3, Epochs: 2}, "a", "b")
+	var got []string
+	for n := range 5 {
+		for _, source := range sources {
+			first, _ := source.Claim(t.Context(), id, n)
+			if again, _ := source.Claim(t.Context(), id, n); again != first {
+				t.Fatalf("got %v, then %v", first, again)
+			}
+			if !first.Exhausted {
+				got = append(got, fmt.Sprint(first.Epoch, first.Split.Path))
+			}
+		}
+	}
+	if want := "[3part-0 3part-1 3part-2 3part-3 4part-0 4part-1 4part-2 4part-3]"; fmt.Sprint(got) != want {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestMembersMustAgree(t *testing.T) {
+	_, sources := joined(t, Terms{Tail: Pad}, "worker:0", "worker:1")
+	if _, err := sources[1].Join(t.Context(), id, Terms{Tail: Keep}); err == nil || !strings.Contains(err.Error(), "worker:0 and worker:1") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestAFailedListingIsTriedAgainAndAGoodOneStands(t *testing.T) {
+	calls := 0
+	source := NewCoordinator([]string{"a"}, 1, func(context.Context, []string) ([]Split, error) {
+		if calls++; calls == 1 {
+			return nil, errors.New("no such folder")
+		}
+		return filesOf(1), nil
+	}).Member(0)
+	for iteration := range 3 {
+		if _, err := source.Join(t.Context(), ID{"train", iteration}, Terms{}); (err != nil) != (iteration == 0) {
+			t.Errorf("iteration %d: %v", iteration, err)
+		}
+	}
+	if calls != 2 {
+		t.Errorf("the files were listed %d times", calls)
+	}
+}
+
+// ask advances in the background, and returns a look at the answer so far.
+func ask(t *testing.T, source Source, step int, hasRows bool) func() string {
+	answers := make(chan string, 1)
+	go func() {
+		steps, err := source.Advance(t.Context(), id, Progress{Step: step, HasRows: hasRows})
+		answers <- fmt.Sprint(steps, " ", err)
+	}()
+	answer := "waiting"
+	return func() string {
+		synctest.Wait()
+		select {
+		case answer = <-answers:
+		default:
+		}
+		return answer
+	}
+}
+
+func expect(t *testing.T, look func() string, want string) {
+	t.Helper()
+	if got := look(); !strings.HasPrefix(got, want) {
+		t.Fatalf("got %q, want %q", got, want)
+	}
+}
+
+func TestPadGrantsAStepOnceAnyMemberHasIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, sources := joined(t, Terms{Tail: Pad}, "a", "b")
+		dry := ask(t, sources[0], 0, false)
+		expect(t, dry, "waiting")
+		expect(t, ask(t, sources[1], 0, true), "1 <nil>")
+		expect(t, dry, "1 <nil>")
+		dry = ask(t, sources[0], 1, false)
+		expect(t, dry, "waiting")
+		expect(t, ask(t, sources[1], 1, false), "1 <nil>")
+		expect(t, dry, "1 <nil>")
+	})
+}
+
+func TestDropGrantsAStepOnceAllMembersHaveIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, sources := joined(t, Terms{Tail: Drop}, "a", "b")
+		ahead := ask(t, sources[0], 0, true)
+		expect(t, ahead, "waiting")
+		expect(t, ask(t, sources[1], 0, true), "1 <nil>")
+		expect(t, ahead, "1 <nil>")
+		ahead = ask(t, sources[0], 1, true)
+		expect(t, ahead, "waiting")
+		expect(t, ask(t, sources[1], 1, false), "1 <nil>")
+		expect(t, ahead, "1 <nil>")
+	})
+}
+
+func TestNobodyWaitsForAMemberThatHasGone(t *testing.T) {
+	for _, tail := range []Tail{Pad, Drop} {
+		synctest.Test(t, func(t *testing.T) {
+			coordinator, sources := joined(t, Terms{Tail: tail}, "a", "b")
+			waiter := ask(t, sources[0], 0, tail == Drop)
+			expect(t, waiter, "waiting")
+			coordinator.Depart(1)
+			expect(t, waiter, "0 b left the feed before step 0")
+			if _ = sources[0].Leave(t.Context(), id); len(coordinator.iterations) != 0 {
+				t.Error("the iteration is still remembered")
+			}
+		})
+	}
+}

@@ -1,0 +1,34 @@
+//go:build hadoop
+
+package storage
+
+import (
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/treadle-ml/treadle/internal/hadoopconf"
+)
+
+func TestHDFSConformance(t *testing.T) {
+	conf, err := hadoopconf.Load(hadoopconf.SiteFiles(os.Getenv)...)
+	must(t, err)
+	if os.Getenv("HADOOP_CONF_DIR") == "" || IsLocal(conf.DefaultFS()) {
+		t.Fatal(`these tests need the sandbox: scripts/sandbox up && eval "$(scripts/sandbox env)"`)
+	}
+	user := os.Getenv("HADOOP_USER_NAME")
+	store := New(func() (Access, error) { return Access{conf, user}, nil })
+	defer func() { must(t, store.Close()) }()
+	root := Join(conf.DefaultFS(), "user", user, "conformance-"+rand.Text())
+	must(t, store.MakePrivateFolder(t.Context(), root))
+	checkConformance(t, store, root)
+	must(t, store.RemoveAll(t.Context(), root))
+
+	err = store.WriteFile(t.Context(), "hdfs:///forbidden", nil)
+	if !errors.Is(err, fs.ErrPermission) || !strings.Contains(err.Error(), "for user "+user) {
+		t.Errorf("got %v", err)
+	}
+}
