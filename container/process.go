@@ -34,6 +34,9 @@ type processTree struct {
 }
 
 func startTree(command string, environment []string, stdout, stderr *os.File) (*processTree, error) {
+	if err := startWatchdog(); err != nil {
+		return nil, fmt.Errorf("cannot start the task's watchdog: %w", err)
+	}
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return nil, fmt.Errorf("cannot adopt the task's orphans: %w", err)
 	}
@@ -52,6 +55,25 @@ func startTree(command string, environment []string, stdout, stderr *os.File) (*
 	tree := &processTree{pid: shell.Process.Pid, exited: make(chan struct{}), empty: make(chan struct{})}
 	go tree.reap()
 	return tree, shell.Process.Release()
+}
+
+// startWatchdog has the runner's process group killed when the runner dies. A NodeManager means to
+// do that, but may delete a failed container's pid file before it has read it. The watchdog is
+// orphaned at once, so it is no part of the tree.
+func startWatchdog() error {
+	if unix.Getpgrp() != os.Getpid() {
+		return nil // the group is not the runner's to kill
+	}
+	var lifeline [2]int
+	if err := unix.Pipe2(lifeline[:], unix.O_CLOEXEC); err != nil {
+		return err
+	}
+	// Only the runner's exit closes the write end.
+	readEnd := os.NewFile(uintptr(lifeline[0]), "lifeline")
+	defer readEnd.Close()                                                                          //nolint:errcheck // the watchdog has its own
+	watchdog := exec.Command("bash", "-c", `(trap "" HUP INT TERM; read -r -u 3; kill -KILL 0) &`) //nolint:noctx // it returns at once
+	watchdog.Env, watchdog.ExtraFiles = []string{}, []*os.File{readEnd}
+	return watchdog.Run()
 }
 
 func (t *processTree) reap() {
