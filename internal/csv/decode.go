@@ -91,7 +91,7 @@ func decodeCell(cell []byte, into *batch.Builder, out *batch.Column, index int) 
 		cell = cell[1 : len(cell)-1]
 	}
 	if out.DType == batch.String {
-		if len(cell) == 0 && out.Default != nil {
+		if len(cell) == 0 && len(out.Default) > 0 {
 			into.SetDefault(out, index)
 			return nil
 		}
@@ -105,7 +105,7 @@ func decodeCell(cell []byte, into *batch.Builder, out *batch.Column, index int) 
 	}
 	cell = trimSpace(cell)
 	if isNull(cell) {
-		if out.Default == nil {
+		if len(out.Default) == 0 {
 			return errors.New("the value is missing; give the feature a default")
 		}
 		into.SetDefault(out, index)

@@ -151,7 +151,7 @@ func (d *decoder) setList(feature []byte, into *batch.Builder, column *batch.Col
 	switch {
 	case column.Ragged:
 		first = column.Resize(row, count)
-	case count == 0 && column.Default == nil:
+	case count == 0 && len(column.Default) == 0:
 		return errors.New("the record has no value for it; check its name, or give it a default")
 	case count == 0:
 		for i := range width {

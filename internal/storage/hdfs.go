@@ -100,6 +100,14 @@ func (h hdfsBackend) create(name string) (io.WriteCloser, error) {
 
 type hdfsWriter struct{ *hdfs.FileWriter }
 
+// Write passes no empty slice on, for which the client would start a block that never completes.
+func (w hdfsWriter) Write(data []byte) (int, error) {
+	if len(data) == 0 {
+		return 0, nil
+	}
+	return w.FileWriter.Write(data)
+}
+
 // Close waits until the NameNode has heard of the last block from a DataNode.
 func (w hdfsWriter) Close() error {
 	deadline := time.Now().Add(silenceTimeout)
