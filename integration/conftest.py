@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import re
 import shlex
+import shutil
 import subprocess
+import sys
+import textwrap
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +19,7 @@ import pytest
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 SANDBOX_SCRIPT = REPOSITORY / "scripts" / "sandbox"
+NO_METADATA = ["--shell_env=NO_GCE_CHECK=true", "--shell_env=AWS_EC2_METADATA_DISABLED=true"]
 
 
 @dataclass(frozen=True)
@@ -84,3 +91,117 @@ def stand_in_jar(tmp_path_factory: pytest.TempPathFactory) -> Path:
     build = [REPOSITORY / "scripts" / "build-jar", folder / "bundle", jar]
     subprocess.run(build, check=True, timeout=120)
     return jar
+
+
+class Job:
+    """A submission that is under way, with its terminal's two streams as one."""
+
+    def __init__(self, command, env, cwd):
+        self.process = subprocess.Popen(
+            [str(word) for word in command],
+            env=env,
+            cwd=cwd,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+        )
+        self.output = ""
+
+    def await_line(self, pattern):
+        """Reads on until something matches. The test's own timeout bounds the wait."""
+        while not (match := re.search(pattern, self.output, re.MULTILINE)):
+            line = self.process.stdout.readline()
+            assert line, f"the job ended without printing {pattern!r}:\n{self.output}"
+            self.output += line
+        return match
+
+    @property
+    def id(self):
+        return self.await_line(r"submitted (\S+)")[1]
+
+    def finish(self, expected_code=0):
+        """Waits for the exit code, checks that nothing is left running, and returns the output."""
+        self.output += self.process.stdout.read()
+        assert self.process.wait() == expected_code, self.output
+        if "submitted" in self.output:
+            self.await_no_processes()
+        return self.output
+
+    def processes(self):
+        """Maps the id of each process that works in one of the job's containers to its command."""
+        found = {}
+        for entry in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if self.id in os.readlink(entry / "cwd"):
+                    found[int(entry.name)] = (entry / "cmdline").read_text().replace("\0", " ")
+        return found
+
+    def await_no_processes(self):
+        deadline = time.monotonic() + 30
+        while survivors := self.processes():
+            assert time.monotonic() < deadline, f"still running: {survivors}"
+            time.sleep(0.05)
+
+
+class Submitter:
+    """Submits jobs from a folder of its own, and interrupts those that a failed test leaves."""
+
+    def __init__(self, command, env, folder):
+        self.command, self.env, self.folder = command, env, folder
+        self.jobs = []
+
+    def start(self, *flags, **instances):
+        counts = [f"--conf=tony.{name}.instances={count}" for name, count in instances.items()]
+        self.jobs.append(Job([*self.command, *flags, *counts], self.env, self.folder))
+        return self.jobs[-1]
+
+    def start_script(self, code, *flags, **instances):
+        source = self.folder / f"src-{len(self.jobs)}"
+        source.mkdir()
+        (source / "task.py").write_text(textwrap.dedent(code))
+        return self.start("--src_dir", source, "--executes", "task.py", *flags, **instances)
+
+    def close(self):
+        for job in self.jobs:
+            job.process.terminate()
+            job.process.communicate(timeout=90)
+
+
+@pytest.fixture
+def local(tmp_path):
+    """`treadle submit --local` where there is no Hadoop and no Java."""
+    tools = tmp_path / "tools"
+    tools.mkdir()
+    for tool in ("bash", "sleep"):
+        (tools / tool).symlink_to(shutil.which(tool))
+    env = {
+        "PATH": f"{Path(sys.executable).parent}:{tools}",
+        "HOME": str(tmp_path),
+        "TMPDIR": str(tmp_path),
+    }
+    command = [REPOSITORY / "bin" / "treadle", "submit", "--local", *NO_METADATA]
+    with contextlib.closing(Submitter(command, env, tmp_path)) as submitter:
+        yield submitter
+
+
+@pytest.fixture
+def yarn(sandbox, tmp_path):
+    """`treadle submit` on the sandbox."""
+    command = [REPOSITORY / "bin" / "treadle", "submit", *NO_METADATA]
+    with contextlib.closing(Submitter(command, sandbox.env, tmp_path)) as submitter:
+        yield submitter
+
+
+@pytest.fixture
+def jar(sandbox, tmp_path):
+    """`yarn jar` on the sandbox."""
+    command = ["yarn", "jar", REPOSITORY / "dist" / "treadle.jar", *NO_METADATA]
+    with contextlib.closing(Submitter(command, sandbox.env, tmp_path)) as submitter:
+        yield submitter
+
+
+@pytest.fixture(params=["local", "yarn"])
+def anywhere(request):
+    return request.getfixturevalue(request.param)

@@ -157,7 +157,7 @@ def test_bundles_are_filed_by_the_architecture_of_their_binary(tmp_path: Path) -
         "arm64": b"\x7fELF" + bytes(14) + b"\xb7\0",
     }
     bundles = [tmp_path / "first", tmp_path / "second"]
-    for bundle, header in zip(bundles, binaries.values()):
+    for bundle, header in zip(bundles, binaries.values(), strict=True):
         (bundle / "bin").mkdir(parents=True)
         (bundle / "bin" / "treadle").write_bytes(header)
         (bundle / "bin" / "treadle").chmod(0o755)

@@ -28,7 +28,9 @@ def main() -> None:
         print(f"epoch {epoch}: {len(losses)} steps, loss {sum(losses) / len(losses):.3f}")
 
     stats = feed.stats()
-    print(f"fed {stats['rows']} rows in {stats['batches']} batches, {stats['copied_batches']} copied")
+    print(
+        f"fed {stats['rows']} rows in {stats['batches']} batches, {stats['copied_batches']} copied"
+    )
     if treadle.task().is_chief:
         digits.report_accuracy(arguments, model)
 

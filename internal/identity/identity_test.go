@@ -59,7 +59,7 @@ func ticketCache(t *testing.T, expires time.Time) string {
 }
 
 func TestPrecedence(t *testing.T) {
-	id, err := exec.Command("id", "-un").Output()
+	id, err := exec.CommandContext(t.Context(), "id", "-un").Output()
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -60,7 +60,7 @@ func Start(folder string, args []string) (*Process, error) {
 func (p *Process) wait() {
 	defer close(p.done)
 	// Until the leader is reaped, no other group can have its id.
-	for unix.Waitid(unix.P_PID, p.command.Process.Pid, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil) == unix.EINTR { //nolint:revive,errorlint // the call is the loop's work
+	for unix.Waitid(unix.P_PID, p.command.Process.Pid, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil) == unix.EINTR { //nolint:revive // the call is the loop's work
 	}
 	p.Kill()
 	p.mu.Lock()

@@ -139,7 +139,7 @@ func TestHadoopDescribesItself(t *testing.T) {
 func TestHadoopRunsAGPUContainer(t *testing.T) {
 	s, dir := connect(t), t.TempDir()
 	s.check(os.WriteFile(filepath.Join(dir, "member"), []byte("unpacked"), 0o644))
-	s.check(exec.Command("tar", "-C", dir, "-czf", filepath.Join(dir, "files.tar.gz"), "member").Run())
+	s.check(exec.CommandContext(t.Context(), "tar", "-C", dir, "-czf", filepath.Join(dir, "files.tar.gz"), "member").Run())
 	id := s.playRole("run", dir)
 
 	for name, want := range map[string]string{

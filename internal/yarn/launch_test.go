@@ -1,6 +1,7 @@
 package yarn
 
 import (
+	"context"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -20,7 +21,7 @@ var AwkwardWords = []string{
 }
 
 // runAsNodeManager writes and runs a launch script the way a NodeManager does.
-func runAsNodeManager(launch Launch, logDir string) error {
+func runAsNodeManager(ctx context.Context, launch Launch, logDir string) error {
 	encoded, err := launch.toWire()
 	if err != nil {
 		return err
@@ -36,7 +37,7 @@ func runAsNodeManager(launch Launch, logDir string) error {
 		script.WriteString("export " + variable.GetName() + `="` + expand(variable.GetValue()) + "\"\n")
 	}
 	script.WriteString(`exec /bin/bash -c "` + expand(strings.Join(encoded.GetCommand(), " ")) + "\"\n")
-	bash := exec.Command("bash", "-ec", script.String())
+	bash := exec.CommandContext(ctx, "bash", "-ec", script.String())
 	bash.Dir = logDir
 	return bash.Run()
 }
@@ -50,7 +51,7 @@ func TestWordsSurviveTheLaunchScript(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		err = runAsNodeManager(Launch{
+		err = runAsNodeManager(t.Context(), Launch{
 			Args:   []string{"sh", "-c", `printf '%s|' "$#" "$1"; printf %s "$VALUE" >&2`, "sh", word},
 			Env:    map[string]string{"VALUE": word},
 			Stdout: "both $treams", Stderr: "both $treams",

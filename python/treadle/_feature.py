@@ -6,7 +6,7 @@ import operator
 import struct
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
 
 from treadle._errors import ArgumentError
 
@@ -78,7 +78,9 @@ class Feature:
 
     def __repr__(self) -> str:
         optional = {"columns": self.columns, "default": self.default}
-        given = "".join(f", {key}={value!r}" for key, value in optional.items() if value is not None)
+        given = "".join(
+            f", {key}={value!r}" for key, value in optional.items() if value is not None
+        )
         return f"Feature({self.dtype!r}, shape={list(self.shape)}{given})"
 
 
@@ -130,8 +132,8 @@ def _checked_columns(columns: int | str | Iterable[int | str]) -> tuple[int | st
     for column in many:
         if isinstance(column, str) and column:
             checked.append(column)
-        elif hasattr(column, "__index__") and column.__index__() >= 0:
-            checked.append(column.__index__())
+        elif isinstance(column, SupportsIndex) and operator.index(column) >= 0:
+            checked.append(operator.index(column))
         else:
             raise ArgumentError(f"a column is a header name or an index from 0, not {column!r}")
     return tuple(checked)

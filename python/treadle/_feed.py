@@ -155,7 +155,9 @@ def _outputs(features: Mapping[str, Feature], weight: str | None) -> dict[str, F
         raise ArgumentError('features must be a dict such as {"label": treadle.Feature("int32")}')
     for name, feature in features.items():
         if not isinstance(name, str) or not name or not isinstance(feature, Feature):
-            raise ArgumentError(f"features maps names to treadle.Feature, not {name!r} to {feature!r}")
+            raise ArgumentError(
+                f"features maps names to treadle.Feature, not {name!r} to {feature!r}"
+            )
     if weight is None:
         return dict(features)
     if not isinstance(weight, str) or weight in features:

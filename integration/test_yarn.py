@@ -1,0 +1,130 @@
+"""What only a real cluster shows: identity, staging, history, and YARN's own doings."""
+
+import json
+import os
+import re
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+REPOSITORY = Path(__file__).resolve().parent.parent
+
+
+def listing(sandbox, folder):
+    """Maps each path below a folder to its permissions and its owner."""
+    rows = [
+        line.split() for line in sandbox.run("hdfs", "dfs", "-ls", "-R", folder).stdout.splitlines()
+    ]
+    return {row[-1]: (row[0], row[2]) for row in rows}
+
+
+def test_the_go_packages_against_real_daemons(sandbox):
+    packages = ["./internal/yarn", "./internal/storage"]
+    sandbox.run("go", "test", "-C", REPOSITORY, "-race", "-count=1", "-tags=hadoop", *packages)
+
+
+def test_staging_is_private_cached_and_cleaned_and_history_stays(yarn, sandbox):
+    flags = ["--conf=treadle.staging.dir=staged", "--shell_env=TOKEN=hunter2"]
+    code = "import treadle; print(treadle.path('a'), treadle.path('/b'), treadle.path('hdfs:///c'))"
+    first = yarn.start_script(code, *flags, worker=1)
+    assert re.search(r"\] (hdfs://[^/]+)/user/trainer/a \1/b \1/c$", first.finish(), re.MULTILINE)
+    modified = ["hdfs", "dfs", "-stat", "%Y %n", "staged/cache/*/*"]
+    cached = sandbox.run(*modified).stdout
+    yarn.start("--executes=true", *flags, worker=1).finish()
+    assert sandbox.run(*modified).stdout == cached
+    assert len(cached.splitlines()) == 1
+
+    files = listing(sandbox, "staged")
+    assert {owner for _, owner in files.values()} == {"trainer"}
+    assert {mode for mode, _ in files.values() if mode[0] == "d"} == {"drwx------"}
+    assert not [path for path in files if path.startswith("staged/jobs/")]
+    assert [path for path in files if path.endswith(".used")]
+
+    stored = sandbox.run("hdfs", "dfs", "-cat", f"staged/history/{first.id}/*").stdout
+    lines = [json.loads(line) for line in stored.splitlines()]
+    assert lines[0] == {"format": "treadle-history", "version": 1}
+    events = sorted((line for line in lines if "seq" in line), key=lambda event: event["seq"])
+    assert [event["kind"] for event in events] == [
+        *("job_started", "task_allocated", "task_ready", "task_started"),
+        *("output", "task_ended", "job_ended"),
+    ]
+    report = sandbox.run("yarn", "application", "-status", first.id).stdout
+    assert "User : trainer" in report
+    assert "Final-State : SUCCEEDED" in report
+    logs = sandbox.run("yarn", "logs", "-applicationId", first.id).stdout
+    assert "execution.out" in logs
+    assert "hunter2" not in logs + stored
+
+
+def test_the_master_listens_in_the_configured_range(yarn, sandbox):
+    job = yarn.start("--executes=true", "--conf=treadle.control.ports=19870-19899", worker=1)
+    job.finish()
+    report = sandbox.run("yarn", "application", "-status", job.id).stdout
+    assert 19870 <= int(re.search(r"RPC Port : (\d+)", report)[1]) <= 19899
+
+
+def test_a_user_without_a_home_is_told_the_fix(yarn):
+    yarn.env = {**yarn.env, "HADOOP_USER_NAME": "homeless"}
+    output = yarn.start("--executes=true", worker=1).finish(2)
+    assert "permission denied for user homeless; set treadle.staging.dir" in output
+
+
+@pytest.mark.parametrize(
+    ("setting", "code", "message"),
+    [
+        ("tony.worker.gpus=3", 2, "the largest container is"),
+        ("tony.worker.memory=500g", 2, "the largest container is"),
+        ("tony.yarn.queue=nowhere", 1, "unknown queue"),
+    ],
+)
+def test_what_cannot_run_is_refused(yarn, setting, code, message):
+    assert message in yarn.start("--executes=true", "--conf", setting, worker=1).finish(code)
+
+
+def test_no_task_starts_until_the_whole_gang_has_gpus(yarn):
+    flags = ["--conf=tony.worker.gpus=1", "--conf=tony.container.allocation.timeout=8s"]
+    output = yarn.start("--executes=echo started", *flags, worker=5).finish(255)
+    assert len(re.findall(r"got container_.*1 GPU", output)) == 4
+    assert "] started" not in output
+    assert re.search(r"still waiting for room in queue default for worker:\d$", output)
+
+
+def test_a_job_that_yarn_kills_ends_as_killed(yarn, sandbox):
+    job = yarn.start("--executes", "echo up; sleep 1000", worker=1)
+    job.await_line(r"\] up$")
+    sandbox.run("yarn", "application", "-kill", job.id)
+    assert re.search(r"was killed after .*killed by user trainer", job.finish(255))
+    assert not sandbox.run("hdfs", "dfs", "-ls", ".treadle/jobs").stdout.count(job.id)
+
+
+def test_the_client_follows_a_new_master_attempt(yarn):
+    job = yarn.start_script(
+        """
+        import time, treadle
+        print("attempt", treadle.task().attempt)
+        if treadle.task().attempt == 0:
+            time.sleep(1000)
+        """,
+        worker=1,
+    )
+    job.await_line(r"\] attempt 0$")
+    master = max(pid for pid, command in job.processes().items() if "treadle am" in command)
+    os.kill(master, signal.SIGKILL)
+    output = job.finish()
+    assert "the application master was lost; attempt 2" in output
+    assert re.findall(r"\] attempt (\d)", output) == ["0", "1"]
+
+
+def test_a_feed_reads_hdfs_outside_a_job(sandbox, tmp_path):
+    (tmp_path / "ids.csv").write_text("id\n" + "".join(f"{i}\n" for i in range(400_000)))
+    # Small blocks make the reader cross many of their edges.
+    sandbox.run("hdfs", "dfs", "-Ddfs.blocksize=1m", "-put", "-f", tmp_path / "ids.csv", "ids.csv")
+    code = """if True:
+        import numpy, treadle
+        features = {"id": treadle.Feature("int64")}
+        feed = treadle.Feed("hdfs:///user/trainer/id?.csv", features, batch_size=9999)
+        print((numpy.concatenate([batch["id"] for batch in feed]) == range(400_000)).all())
+    """
+    assert sandbox.run(sys.executable, "-c", code).stdout == "True\n"
