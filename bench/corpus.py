@@ -1,0 +1,119 @@
+"""Writes a workload's files from the seed, and keeps them until the generator changes."""
+
+import hashlib
+import json
+import multiprocessing
+import os
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+import digest
+import serialize
+import synthetic
+import workloads
+from digest import Digest
+from synthetic import Column
+from workloads import FILE_COUNT, Field, Workload
+
+SEED = 1
+_TIMEOUT_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class Corpus:
+    workload: Workload
+    paths: tuple[str, ...]
+    size: int
+    """Bytes on disk."""
+    digest: Digest
+    """Of the values that were drawn, so it owes nothing to any parser."""
+
+
+def prepare(workload: Workload, root: Path) -> Corpus:
+    """Generates the files if need be, and leaves them in the page cache."""
+    folder = root / workload.name
+    manifest = folder / "manifest.json"
+    paths = tuple(str(folder / f"part-{part}") for part in range(FILE_COUNT))
+    recipe = _recipe(workload)
+    if not _is_current(manifest, recipe, paths):
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        drawn = _write_files(workload, paths)
+        manifest.write_text(json.dumps({"recipe": recipe, "digest": drawn}))
+    size = sum(map(_read_through, paths))
+    return Corpus(workload, paths, size, Digest(*json.loads(manifest.read_text())["digest"]))
+
+
+def _recipe(workload: Workload) -> str:
+    recipe = hashlib.sha256(f"{workload.batches_per_file} {np.__version__}".encode())
+    for source in (
+        __file__,
+        digest.__file__,
+        serialize.__file__,
+        synthetic.__file__,
+        workloads.__file__,
+    ):
+        recipe.update(Path(source).read_bytes())
+    return recipe.hexdigest()
+
+
+def _is_current(manifest: Path, recipe: str, paths: tuple[str, ...]) -> bool:
+    try:
+        kept_recipe = json.loads(manifest.read_text())["recipe"]
+    except (FileNotFoundError, json.JSONDecodeError):
+        return False
+    return kept_recipe == recipe and all(map(os.path.exists, paths))
+
+
+def _read_through(path: str) -> int:
+    with open(path, "rb") as file:
+        return sum(map(len, iter(lambda: file.read(1 << 20), b"")))
+
+
+def _write_files(workload: Workload, paths: tuple[str, ...]) -> Digest:
+    jobs = [(workload, part, path) for part, path in enumerate(paths)]
+    processes = min(len(jobs), len(os.sched_getaffinity(0)))
+    with multiprocessing.get_context("spawn").Pool(processes) as pool:
+        return digest.combine(pool.starmap_async(_write_file, jobs).get(_TIMEOUT_SECONDS))
+
+
+def _write_file(workload: Workload, part: int, path: str) -> Digest:
+    if workload.delimiter is not None:
+        with open(path, "wb") as file:
+            return _draw_into(
+                lambda batch: file.write(serialize.csv_text(batch, workload.delimiter)),
+                workload,
+                part,
+            )
+
+    import tensorflow as tf
+
+    with tf.io.TFRecordWriter(path, "GZIP" if workload.gzip else "") as writer:
+
+        def write_records(batch: dict[str, Column]) -> None:
+            for record in serialize.examples(batch):
+                writer.write(record)
+
+        return _draw_into(write_records, workload, part)
+
+
+def _draw_into(
+    write: Callable[[dict[str, Column]], object], workload: Workload, part: int
+) -> Digest:
+    random = np.random.default_rng([SEED, part])
+    digests = []
+    for _ in range(workload.batches_per_file):
+        drawn = list(zip(workload.fields, workload.draw(random, workload.batch_size), strict=True))
+        write({field.name: column for field, column in drawn})
+        delivered = {field.name: _as_delivered(field, column) for field, column in drawn}
+        digests.append(digest.digest_of([delivered]))
+    return digest.combine(digests)
+
+
+def _as_delivered(field: Field, column: Column) -> Column:
+    dtype = object if field.dtype == "string" else field.dtype
+    return np.ma.filled(column, field.default).astype(dtype)

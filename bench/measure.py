@@ -1,0 +1,98 @@
+"""Measures one workload: picks each side's best candidate, checks their values, times them."""
+
+import contextlib
+import itertools
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import contenders
+from contenders import TREADLE, TREADLE_ORDERED, Contender
+from corpus import Corpus
+from worker import BenchmarkError, Run, Worker
+
+# Shares of a timed run's length.
+_HEAT = 0.15
+_FINAL = 0.4
+# A heat is too short to tell close candidates apart, and autotuning is slow to get going.
+_FINALIST_SHARE_OF_BEST = 0.7
+_MAX_FINALISTS = 3
+
+
+@dataclass(frozen=True)
+class Side:
+    contender: Contender
+    idle_bytes: int
+    runs: list[Run]
+    """One for each round."""
+
+
+@dataclass(frozen=True)
+class Result:
+    corpus: Corpus
+    trial_rates: dict[str, float]
+    sides: dict[str, Side]
+
+
+def measure(corpus: Corpus, allocators: Sequence[str], rounds: int, seconds: float) -> Result:
+    trial_rates: dict[str, float] = {}
+    with contextlib.ExitStack() as cleanup:
+        entrants = start(contenders.candidates(corpus.workload, allocators), corpus, cleanup)
+        workers = [
+            _trial(list(rivals), seconds, trial_rates)
+            for _, rivals in itertools.groupby(entrants, lambda worker: worker.contender.side)
+        ]
+        check_values(workers, corpus)
+
+        sides = {w.contender.side: Side(w.contender, w.idle_bytes, []) for w in workers}
+        for round_number in range(1, rounds + 1):
+            print(f"  round {round_number} of {rounds}", file=sys.stderr)
+            for worker in workers:
+                sides[worker.contender.side].runs.append(worker.run(seconds))
+            workers.reverse()  # so that a drifting machine favours nobody
+    return Result(corpus, trial_rates, sides)
+
+
+def start(
+    candidates: Sequence[Contender], corpus: Corpus, cleanup: contextlib.ExitStack
+) -> list[Worker]:
+    workers = []
+    cores = len(os.sched_getaffinity(0))
+    for first in range(0, len(candidates), cores):
+        for contender in candidates[first : first + cores]:
+            workers.append(cleanup.enter_context(contextlib.closing(Worker(contender, corpus))))
+        for worker in workers[first:]:
+            worker.await_ready()
+    return workers
+
+
+def check_values(workers: Sequence[Worker], corpus: Corpus) -> None:
+    """Requires of each worker the very rows that the files were written from."""
+    for worker in workers:
+        worker.begin_digest()
+    digests = [(worker.contender, worker.await_digest()) for worker in workers]
+    wrong = [f"{who} delivers {digest}" for who, digest in digests if digest != corpus.digest]
+    if wrong:
+        raise BenchmarkError(f"{corpus.workload.name} holds {corpus.digest}; {'; '.join(wrong)}")
+
+
+def _trial(workers: list[Worker], seconds: float, rates: dict[str, float]) -> Worker:
+    """Returns the fastest worker, closes the others, and notes the latest rate of each."""
+
+    def race(entrants: list[Worker], length: float) -> list[tuple[Worker, float]]:
+        results = [(worker, worker.run(length).rate) for worker in entrants]
+        rates.update((str(worker.contender), rate) for worker, rate in results)
+        return sorted(results, key=lambda result: -result[1])
+
+    heat = race(workers, seconds * _HEAT)
+    winner, best_rate = heat[0]
+    close = [worker for worker, rate in heat if rate >= best_rate * _FINALIST_SHARE_OF_BEST]
+    # Treadle gets no final: a near miss there costs time to settle, and cannot flatter it.
+    if len(close) > 1 and winner.contender.side not in (TREADLE, TREADLE_ORDERED):
+        winner, _ = race(close[:_MAX_FINALISTS], seconds * _FINAL)[0]
+    for worker in workers:
+        if worker is not winner:
+            worker.close()
+    print(f"  picked {winner.contender}", file=sys.stderr)
+    return winner

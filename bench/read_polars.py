@@ -1,0 +1,31 @@
+"""polars, with the schema given."""
+
+import polars as pl
+
+from corpus import Corpus
+from read_table import TableReader
+from synthetic import Column
+from workloads import Field
+
+_TYPES = {"int32": pl.Int32, "float32": pl.Float32, "string": pl.String}
+
+
+class PolarsReader(TableReader):
+    def __init__(self, corpus: Corpus, call: str) -> None:
+        super().__init__(corpus)
+        self._streams = call == "scan"
+        self._options = {
+            "schema": {name: _TYPES[dtype] for name, dtype in self.dtypes.items()},
+            "has_header": False,
+            "separator": corpus.workload.delimiter,
+            "quote_char": None,
+        }
+
+    def read(self, path: str) -> pl.DataFrame:
+        if self._streams:
+            return pl.scan_csv(path, **self._options).collect(engine="streaming")
+        return pl.read_csv(path, **self._options)
+
+    def to_numpy(self, column: pl.Series, field: Field) -> Column:
+        filled = column.fill_null(field.default) if field.may_be_blank else column
+        return (filled.cast(pl.Binary) if field.dtype == "string" else filled).to_numpy()

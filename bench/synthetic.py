@@ -1,0 +1,78 @@
+"""Draws random rows that resemble well-known data sets in what matters to a parser."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Column = NDArray[Any]
+"""One value or one vector for each row. Blank cells are masked."""
+
+_COUNT_BLANK_RATES = (0.45, 0, 0.21, 0.22, 0.03, 0.22, 0.04, 0, 0.04, 0.45, 0.04, 0.77, 0.22)
+_CATEGORY_BLANK_RATES = (
+    *(0, 0, 0.03, 0.03, 0, 0.12, 0, 0, 0, 0, 0, 0.03, 0),
+    *(0, 0, 0.03, 0, 0, 0.44, 0.44, 0.03, 0.76, 0, 0.03, 0.44, 0.44),
+)
+
+
+def mnist(random: np.random.Generator, rows: int) -> list[Column]:
+    """One stroke in each of the 20 middle lines of an image leaves 80% of its pixels zero."""
+    starts = random.integers(4, 14, (rows, 28, 1), np.uint8)
+    lengths = random.integers(3, 14, (rows, 28, 1), np.uint8)
+    lengths[:, :4] = lengths[:, 24:] = 0
+    across = np.arange(28, dtype=np.uint8)
+    inked = (starts <= across) & (across < starts + lengths)
+    image = random.integers(1, 256, inked.shape, np.uint8) * inked
+    return [random.integers(0, 10, rows), image.reshape(rows, 784)]
+
+
+def criteo_text(random: np.random.Generator, rows: int) -> list[Column]:
+    label, counts, categories = _criteo(random, rows)
+    return [label, *counts, *map(_as_hex, categories)]
+
+
+def criteo_numbers(random: np.random.Generator, rows: int) -> list[Column]:
+    """The usual preprocessing: logarithms of the counts, and categories as integers."""
+    label, counts, categories = _criteo(random, rows)
+    return [
+        label,
+        *(np.log(np.ma.filled(count, 0) + 2).astype(np.float32) for count in counts),
+        *(np.ma.filled(category, 0) for category in categories),
+    ]
+
+
+def higgs(random: np.random.Generator, rows: int) -> list[Column]:
+    """Magnitudes are positive; every third feature is an angle, of either sign."""
+    features = random.standard_normal((rows, 28), np.float32)
+    is_angle = np.arange(28) % 3 == 1
+    label = random.integers(0, 2, rows).astype(np.float32)
+    return [label, np.where(is_angle, features, np.exp(features / 2))]
+
+
+def blobs(random: np.random.Generator, rows: int) -> list[Column]:
+    sizes = random.integers(60_000, 160_000, rows, endpoint=True)
+    contents = np.array([random.bytes(size) for size in sizes], object)
+    return [random.integers(0, 1000, rows), contents]
+
+
+def _criteo(random: np.random.Generator, rows: int) -> tuple[Column, list[Column], list[Column]]:
+    def with_blanks(values: Column, rate: float) -> Column:
+        return np.ma.masked_array(values, random.random(rows) < rate)
+
+    counts = [
+        with_blanks(random.lognormal(1 + index % 5, 1.5, rows).astype(np.int64), rate)
+        for index, rate in enumerate(_COUNT_BLANK_RATES)
+    ]
+    counts[1] -= 1  # as in the real logs, one column goes below zero
+    categories = []
+    for index, rate in enumerate(_CATEGORY_BLANK_RATES):
+        vocabulary_size = 10 ** (1 + index % 7)
+        zipf_rank = (vocabulary_size ** random.random(rows)).astype(np.int64)
+        hashed = (zipf_rank + index * 10**7) * 0x9E3779B1 % 2**32
+        categories.append(with_blanks(hashed, rate))
+    return (random.random(rows) < 0.25).astype(np.int64), counts, categories
+
+
+def _as_hex(column: Column) -> Column:
+    digits = np.ma.getdata(column).astype(">u4").tobytes().hex().encode()
+    return np.ma.masked_array(np.frombuffer(digits, "S8"), np.ma.getmask(column))

@@ -1,0 +1,144 @@
+import contextlib
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import allocators
+import contenders
+import corpus
+import measure
+import run
+import serialize
+from contenders import Contender
+from digest import digest_of
+from usage import Meter
+from worker import BenchmarkError
+from workloads import WORKLOADS
+
+TINY = 0.001
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("bench")
+
+
+@pytest.fixture(scope="module")
+def criteo(folder):
+    return corpus.prepare(WORKLOADS["criteo-tsv"].scaled(TINY), folder)
+
+
+def with_one_cell_changed(files, folder, column, text):
+    paths = [shutil.copy(path, folder) for path in files.paths]
+    rows = [line.split("\t") for line in Path(paths[0]).read_text().splitlines()]
+    rows[500][column] = text
+    Path(paths[0]).write_text("".join("\t".join(row) + "\n" for row in rows))
+    return replace(files, paths=tuple(paths))
+
+
+def dataset_candidates(workload):
+    everyone = contenders.candidates(workload, [allocators.GLIBC])
+    return [one for one in everyone if one.side in (contenders.BASELINE, contenders.TREADLE)]
+
+
+def test_a_tiny_run_reports_every_side(folder, monkeypatch, capsys):
+    monkeypatch.setattr(allocators, "available", lambda: [allocators.GLIBC])
+    # Each candidate costs an import of TensorFlow, and another test covers the split parser.
+    everyone = contenders.candidates
+    monkeypatch.setattr(
+        contenders,
+        "candidates",
+        lambda *arguments: [one for one in everyone(*arguments) if "split" not in one.variant],
+    )
+    flags = f"--workloads criteo-tsv,mnist-tfrecord --scale {TINY} --pairs 2 --seconds 0.05"
+    run.main([*flags.split(), "--folder", str(folder)])
+
+    printed = capsys.readouterr().out
+    assert "The baseline lacked tcmalloc" in printed
+    results = json.loads((folder / "results.json").read_text())["workloads"]
+    datasets = ["tf.data", "Treadle", "Treadle, file order"]
+    assert list(results["criteo-tsv"]["sides"]) == [*datasets, "polars", "pyarrow"]
+    assert list(results["mnist-tfrecord"]["sides"]) == datasets
+    for name, workload in results.items():
+        assert printed.count(f"| {name} ") == 1 + len(workload["sides"])
+        assert f"{workload['ratios']['vs tf.data']['median']:.2f}x" in printed
+        for side in workload["sides"].values():
+            assert [timed["rows"] > 0 for timed in side["runs"]] == [True, True]
+
+
+def test_the_check_names_the_contender_with_one_wrong_value(criteo, tmp_path):
+    altered = with_one_cell_changed(criteo, tmp_path, 39, "0badc0de")
+    right = Contender(contenders.POLARS, allocators.GLIBC, {"call": "read"})
+    wrong = Contender(contenders.PYARROW, allocators.GLIBC, {"block_mib": 1})
+    with contextlib.ExitStack() as cleanup:
+        workers = measure.start([right], criteo, cleanup) + measure.start([wrong], altered, cleanup)
+        with pytest.raises(BenchmarkError, match="pyarrow") as failure:
+            measure.check_values(workers, criteo)
+    assert "polars" not in str(failure.value)
+
+
+@pytest.mark.parametrize("contender", dataset_candidates(WORKLOADS["criteo-tsv"]), ids=str)
+def test_timed_runs_parse_the_columns_that_they_ignore(contender, criteo, tmp_path):
+    assert digest_of(contender.open(criteo).one_epoch()) == criteo.digest
+    reader = contender.open(with_one_cell_changed(criteo, tmp_path, 13, "unparsable"))
+    with pytest.raises(tf.errors.OpError, match="unparsable"):
+        reader.consume(reader.fewest_steps)
+
+
+def test_the_digest_ignores_order_and_batching_and_nothing_else():
+    label, image = np.arange(4), np.arange(8).reshape(4, 2)
+
+    def digest(label, image):
+        return digest_of([{"label": label, "image": image}])
+
+    original = digest(label, image)
+    assert original == digest_of({"image": image[r], "label": label[r]} for r in ([3], [2, 0, 1]))
+    assert original != digest(label[::-1], image)
+    assert original != digest(label, image[:, ::-1])
+    assert original != digest(label.astype(np.int32), image)
+    assert original != digest(label[:, None], image)
+
+
+@pytest.mark.parametrize("name", ["mnist-tfrecord", "criteo-tfrecord", "blobs"])
+def test_examples_are_the_bytes_that_protobuf_writes(name):
+    workload = WORKLOADS[name]
+    drawn = workload.draw(np.random.default_rng(0), 20)
+    kinds = {"int64": "int64_list", "float32": "float_list", "string": "bytes_list"}
+    expected = []
+    for row in range(20):
+        example = tf.train.Example()
+        for field, column in zip(workload.fields, drawn, strict=True):
+            values = getattr(example.features.feature[field.name], kinds[field.dtype]).value
+            values.extend(column[row : row + 1].ravel().tolist())
+        expected.append(example.SerializeToString(deterministic=True))
+    names = [field.name for field in workload.fields]
+    assert serialize.examples(dict(zip(names, drawn, strict=True))) == expected
+
+
+def test_files_are_kept_until_their_size_changes(tmp_path):
+    higgs = WORKLOADS["higgs-csv"]
+    first = corpus.prepare(replace(higgs, batches_per_file=1), tmp_path)
+    written = Path(first.paths[0]).stat().st_mtime_ns
+    assert corpus.prepare(first.workload, tmp_path) == first
+    assert Path(first.paths[0]).stat().st_mtime_ns == written
+    larger = corpus.prepare(replace(higgs, batches_per_file=2), tmp_path)
+    assert larger.digest.rows == 2 * first.digest.rows
+
+
+def test_the_meter_counts_a_child_process():
+    size = 200 << 20
+    child = f"held = b'x' * {size}; print(flush=True); input()"
+    parent = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {child!r}])"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", parent], **pipes) as process:
+        process.stdout.readline()
+        peak_bytes = Meter(process.pid).peak_bytes
+        process.communicate(b"\n", timeout=30)
+    assert peak_bytes > size

@@ -1,0 +1,114 @@
+"""What each workload holds, and so what every contender has to deliver."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+import synthetic
+
+FILE_COUNT = 4
+
+
+@dataclass(frozen=True)
+class Field:
+    """One tensor of a batch. In CSV, fields take the columns from left to right."""
+
+    name: str
+    dtype: str
+    shape: tuple[int, ...] = ()
+    may_be_blank: bool = False
+
+    @property
+    def width(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def default(self) -> int | str:
+        return "" if self.dtype == "string" else 0
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    fields: tuple[Field, ...]
+    draw: Callable[[np.random.Generator, int], list[synthetic.Column]]
+    """Draws so many rows, as one column for each field."""
+    batches_per_file: int
+    batch_size: int = 1024
+    delimiter: str | None = None
+    """None for TFRecord."""
+    gzip: bool = False
+
+    @property
+    def is_csv(self) -> bool:
+        return self.delimiter is not None
+
+    def scaled(self, scale: float) -> "Workload":
+        return replace(self, batches_per_file=math.ceil(self.batches_per_file * scale))
+
+    def csv_columns(self) -> dict[Field, range]:
+        columns, start = {}, 0
+        for field in self.fields:
+            columns[field] = range(start, start + field.width)
+            start += field.width
+        return columns
+
+
+def _mnist_fields(dtype: str) -> tuple[Field, ...]:
+    return Field("label", dtype), Field("image", dtype, (784,))
+
+
+def _criteo_fields(label: str, count: str, category: str, blanks: bool) -> tuple[Field, ...]:
+    return (
+        Field("label", label),
+        *(Field(f"I{number:02}", count, may_be_blank=blanks) for number in range(1, 14)),
+        *(Field(f"C{number:02}", category, may_be_blank=blanks) for number in range(1, 27)),
+    )
+
+
+_MNIST_TFRECORD = Workload(
+    "mnist-tfrecord", _mnist_fields("int64"), synthetic.mnist, batches_per_file=80
+)
+_CRITEO_TFRECORD = Workload(
+    "criteo-tfrecord",
+    _criteo_fields("int64", "float32", "int64", blanks=False),
+    synthetic.criteo_numbers,
+    batches_per_file=112,
+)
+
+# Each comes to 240 MB or more before compression, far beyond a processor's cache.
+WORKLOADS = {
+    workload.name: workload
+    for workload in (
+        Workload(
+            "mnist-csv", _mnist_fields("int32"), synthetic.mnist, batches_per_file=36, delimiter=","
+        ),
+        Workload(
+            "criteo-tsv",
+            _criteo_fields("int32", "int32", "string", blanks=True),
+            synthetic.criteo_text,
+            batches_per_file=256,
+            delimiter="\t",
+        ),
+        Workload(
+            "higgs-csv",
+            (Field("label", "float32"), Field("features", "float32", (28,))),
+            synthetic.higgs,
+            batches_per_file=88,
+            delimiter=",",
+        ),
+        _MNIST_TFRECORD,
+        _CRITEO_TFRECORD,
+        replace(_MNIST_TFRECORD, name="mnist-tfrecord-gzip", gzip=True),
+        replace(_CRITEO_TFRECORD, name="criteo-tfrecord-gzip", gzip=True),
+        Workload(
+            "blobs",
+            (Field("label", "int64"), Field("blob", "string")),
+            synthetic.blobs,
+            batches_per_file=14,
+            batch_size=64,
+        ),
+    )
+}
