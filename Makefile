@@ -27,7 +27,7 @@ build: build-tools .venv/installed bin/treadle $(LIBRARIES)
 demo: setup
 	scripts/demo
 
-test: setup
+test: setup .venv/bench-installed
 	go test -race ./...
 	$(VENV)/pytest
 
