@@ -6,7 +6,6 @@
 #include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -69,16 +68,16 @@ struct treadle_stream {
   int ring;
   pid_t owner;
 
-  // Held by treadle_next.
   pthread_mutex_t reading;
-  treadle_outcome outcome;
+  treadle_outcome outcome;  // TREADLE_BATCH until the stream has ended
+  treadle_batch *pending;   // found by treadle_wait, for treadle_next
   char *message;
   counters *counters;
   uint64_t wait_nanoseconds;
 
   // Guards what deallocators touch, from any thread.
   pthread_mutex_t lending;
-  bool closed;
+  bool hung_up, closed;
   uint32_t slot_count;
   uint32_t lent_count;
   ring_slot slots[MAX_SLOTS];
@@ -95,15 +94,16 @@ void treadle_use_service(const char *address, const char *key) {
   pthread_mutex_unlock(&service_lock);
 }
 
-static treadle_outcome fail(treadle_stream *stream, const char *what, int cause) {
+static void fail(treadle_stream *stream, const char *what, int cause) {
   free(stream->message);
-  if (asprintf(&stream->message, "%s%s%s", what, cause ? ": " : "", cause ? strerror(cause) : "") < 0)
+  if (asprintf(&stream->message, "%s%s%s", what, cause ? ": " : "", cause ? strerror(cause) : "") <
+      0)
     stream->message = NULL;
-  return stream->outcome = TREADLE_FAILED;
+  stream->outcome = TREADLE_FAILED;
 }
 
-static treadle_outcome fail_disconnected(treadle_stream *stream) {
-  return fail(stream, "the feed service went away before the end of the data", errno);
+static void fail_disconnected(treadle_stream *stream) {
+  fail(stream, "the feed service went away before the end of the data", errno);
 }
 
 static bool send_all(int socket, const void *data, size_t size) {
@@ -130,14 +130,17 @@ static bool receive_all(treadle_stream *stream, void *data, size_t size) {
       char space[CMSG_SPACE(sizeof(int))];
     } control;
     struct iovec part = {at, size};
-    struct msghdr message = {
-        .msg_iov = &part, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
+    struct msghdr message = {.msg_iov = &part,
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = sizeof control};
     ssize_t received = recvmsg(stream->socket, &message, MSG_CMSG_CLOEXEC);
     if (received < 0 && errno == EINTR) continue;
     if (received == 0) errno = 0;
     if (received <= 0) return false;
     struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
-    if (rights && rights->cmsg_type == SCM_RIGHTS) memcpy(&stream->ring, CMSG_DATA(rights), sizeof(int));
+    if (rights && rights->cmsg_type == SCM_RIGHTS)
+      memcpy(&stream->ring, CMSG_DATA(rights), sizeof(int));
     at += received;
     size -= (size_t)received;
   }
@@ -182,7 +185,7 @@ treadle_stream *treadle_open(treadle_request request, const char *spec, size_t s
   if (!stream) return NULL;
   stream->socket = stream->ring = -1;
   stream->owner = getpid();
-  stream->outcome = TREADLE_NOT_READY;
+  stream->outcome = TREADLE_BATCH;
   pthread_mutex_init(&stream->reading, NULL);
   pthread_mutex_init(&stream->lending, NULL);
   start(stream, request, spec, size);
@@ -204,16 +207,19 @@ static bool await_frame(treadle_stream *stream, int timeout_ms) {
   return ready > 0;
 }
 
-static treadle_outcome attach_ring(treadle_stream *stream, uint32_t slot_count) {
-  if (stream->ring < 0)
-    return fail(stream, "the ring's descriptor did not arrive; raise the limit on open files", 0);
-  if (slot_count <= RESERVED_SLOTS || slot_count > MAX_SLOTS)
-    return fail(stream, "the feed service offered a ring of an impossible size", 0);
-  void *page = mmap(NULL, sizeof(counters), PROT_READ | PROT_WRITE, MAP_SHARED, stream->ring, 0);
-  if (page == MAP_FAILED) return fail(stream, "cannot map the ring", errno);
-  stream->counters = page;
-  stream->slot_count = slot_count;
-  return TREADLE_NOT_READY;
+static void attach_ring(treadle_stream *stream, uint32_t slot_count) {
+  void *page;
+  if (stream->ring < 0) {
+    fail(stream, "the ring's descriptor did not arrive; raise the limit on open files", 0);
+  } else if (slot_count <= RESERVED_SLOTS || slot_count > MAX_SLOTS) {
+    fail(stream, "the feed service offered a ring of an impossible size", 0);
+  } else if ((page = mmap(NULL, sizeof(counters), PROT_READ | PROT_WRITE, MAP_SHARED, stream->ring,
+                          0)) == MAP_FAILED) {
+    fail(stream, "cannot map the ring", errno);
+  } else {
+    stream->counters = page;
+    stream->slot_count = slot_count;
+  }
 }
 
 static void unmap_slot(ring_slot *slot) {
@@ -254,10 +260,16 @@ static treadle_batch *copy_batch(const treadle_slot *slot) {
   return copy;
 }
 
-static treadle_outcome take_batch(treadle_stream *stream, frame header, treadle_batch **taken) {
+static void borrow_batch(treadle_stream *stream, frame header) {
   uint32_t index = header.number;
-  if (index >= stream->slot_count) return fail(stream, "the feed service named an unknown slot", 0);
-  if (!map_slot(stream, index, header.size)) return fail(stream, "cannot map a batch", errno);
+  if (index >= stream->slot_count) {
+    fail(stream, "the feed service named an unknown slot", 0);
+    return;
+  }
+  if (!map_slot(stream, index, header.size)) {
+    fail(stream, "cannot map a batch", errno);
+    return;
+  }
   treadle_batch *batch = &stream->slots[index].batch;
 
   pthread_mutex_lock(&stream->lending);
@@ -269,48 +281,83 @@ static treadle_outcome take_batch(treadle_stream *stream, frame header, treadle_
   if (lend) {
     batch->lender = stream;
     batch->index = index;
-  } else {
-    batch = copy_batch(batch->slot);
-    if (!batch) return fail(stream, "cannot copy a batch", ENOMEM);
+  } else if ((batch = copy_batch(batch->slot))) {
     return_slot(stream, index);
     stream->counters->copied_batches++;
+  } else {
+    fail(stream, "cannot copy a batch", ENOMEM);
+    return;
   }
   atomic_store(&batch->references, 1);
   stream->counters->batches++;
   stream->counters->rows += batch->slot->rows - batch->slot->filler_rows;
   stream->counters->filler_rows += batch->slot->filler_rows;
-  *taken = batch;
-  return TREADLE_READY;
+  stream->pending = batch;
 }
 
-static treadle_outcome finish(treadle_stream *stream, treadle_outcome outcome, uint64_t size) {
+// Frees the service and all memory that is not lent.
+static void hang_up(treadle_stream *stream) {
+  pthread_mutex_lock(&stream->lending);
+  if (!stream->hung_up && stream->socket >= 0) {
+    shutdown(stream->socket, SHUT_RDWR);  // a forked child may hold it too
+    close(stream->socket);
+    for (uint32_t index = 0; index < stream->slot_count; index++)
+      if (!stream->slots[index].lent) discard_slot(stream, index);
+  }
+  stream->hung_up = true;
+  pthread_mutex_unlock(&stream->lending);
+}
+
+static void finish(treadle_stream *stream, treadle_outcome outcome, uint64_t size) {
   if (size > MAX_MESSAGE) size = MAX_MESSAGE;
-  stream->message = calloc(1, size + 1);
-  if (!stream->message) return fail(stream, "cannot read the feed service's answer", ENOMEM);
-  if (!receive_all(stream, stream->message, size)) return fail_disconnected(stream);
-  return stream->outcome = outcome;
+  stream->outcome = outcome;
+  if (!(stream->message = calloc(1, size + 1)))
+    fail(stream, "cannot read the feed service's answer", ENOMEM);
+  else if (!receive_all(stream, stream->message, size))
+    fail_disconnected(stream);
+  else if (outcome == TREADLE_END)
+    hang_up(stream);  // an exhausted iterator may be kept for long
 }
 
-static treadle_outcome read_frame(treadle_stream *stream, treadle_batch **batch) {
+static void read_frame(treadle_stream *stream) {
   frame header;
-  if (!receive_all(stream, &header, sizeof header)) return fail_disconnected(stream);
+  if (!receive_all(stream, &header, sizeof header)) {
+    fail_disconnected(stream);
+    return;
+  }
   switch (header.kind) {
-    case FRAME_RING: return attach_ring(stream, header.number);
-    case FRAME_BATCH: return take_batch(stream, header, batch);
-    case FRAME_END: return finish(stream, TREADLE_END, header.size);
-    case FRAME_ERROR: return finish(stream, TREADLE_FAILED, header.size);
-    case FRAME_DATA_ERROR: return finish(stream, TREADLE_BAD_DATA, header.size);
-    default: return fail(stream, "the feed service sent an unknown frame", 0);
+    case FRAME_RING: attach_ring(stream, header.number); break;
+    case FRAME_BATCH: borrow_batch(stream, header); break;
+    case FRAME_END: finish(stream, TREADLE_END, header.size); break;
+    case FRAME_ERROR: finish(stream, TREADLE_FAILED, header.size); break;
+    case FRAME_DATA_ERROR: finish(stream, TREADLE_BAD_DATA, header.size); break;
+    default: fail(stream, "the feed service sent an unknown frame", 0);
   }
 }
 
-treadle_outcome treadle_next(treadle_stream *stream, int timeout_ms, treadle_batch **batch) {
-  if (stream->owner != getpid())
-    return fail(stream, "an iteration cannot go on in a forked process; start a new one there", 0);
+static bool has_news(const treadle_stream *stream) {
+  return stream->pending || stream->outcome != TREADLE_BATCH;
+}
+
+bool treadle_wait(treadle_stream *stream, int timeout_ms) {
+  if (stream->owner != getpid()) return true;
   pthread_mutex_lock(&stream->reading);
+  while (!has_news(stream) && await_frame(stream, timeout_ms)) read_frame(stream);
+  bool ready = has_news(stream);
+  pthread_mutex_unlock(&stream->reading);
+  return ready;
+}
+
+treadle_outcome treadle_next(treadle_stream *stream, treadle_batch **batch) {
+  if (stream->owner != getpid()) {
+    fail(stream, "an iteration cannot go on in a forked process; start a new one there", 0);
+    return TREADLE_FAILED;
+  }
+  pthread_mutex_lock(&stream->reading);
+  if (!has_news(stream)) fail(stream, "a batch was taken without waiting for it", 0);
+  *batch = stream->pending;
+  stream->pending = NULL;
   treadle_outcome outcome = stream->outcome;
-  while (outcome == TREADLE_NOT_READY && await_frame(stream, timeout_ms))
-    outcome = read_frame(stream, batch);
   pthread_mutex_unlock(&stream->reading);
   return outcome;
 }
@@ -331,14 +378,10 @@ static void destroy(treadle_stream *stream) {
 void treadle_close(treadle_stream *stream) {
   // A forked child shares the socket and the ring with a parent that is still using them.
   if (stream->owner != getpid()) return;
+  if (stream->pending) treadle_batch_release(stream->pending);
+  hang_up(stream);
   pthread_mutex_lock(&stream->lending);
   stream->closed = true;
-  if (stream->socket >= 0) {
-    shutdown(stream->socket, SHUT_RDWR);
-    close(stream->socket);
-  }
-  for (uint32_t index = 0; index < stream->slot_count; index++)
-    if (!stream->slots[index].lent) discard_slot(stream, index);
   bool unused = stream->lent_count == 0;
   pthread_mutex_unlock(&stream->lending);
   if (unused) destroy(stream);
@@ -346,9 +389,7 @@ void treadle_close(treadle_stream *stream) {
 
 const treadle_slot *treadle_batch_slot(const treadle_batch *batch) { return batch->slot; }
 
-void treadle_batch_retain(treadle_batch *batch) {
-  atomic_fetch_add(&batch->references, 1);
-}
+void treadle_batch_retain(treadle_batch *batch) { atomic_fetch_add(&batch->references, 1); }
 
 void treadle_batch_release(treadle_batch *batch) {
   if (atomic_fetch_sub(&batch->references, 1) != 1) return;
@@ -361,7 +402,7 @@ void treadle_batch_release(treadle_batch *batch) {
   pthread_mutex_lock(&stream->lending);
   stream->slots[batch->index].lent = false;
   stream->lent_count--;
-  if (stream->closed)
+  if (stream->hung_up)
     discard_slot(stream, batch->index);
   else
     return_slot(stream, batch->index);

@@ -6,6 +6,7 @@
 #ifndef TREADLE_CLIENT_H
 #define TREADLE_CLIENT_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -45,8 +46,7 @@ typedef union {
 } treadle_string;
 
 typedef enum {
-  TREADLE_READY,
-  TREADLE_NOT_READY,
+  TREADLE_BATCH,
   TREADLE_END,
   TREADLE_FAILED,
   TREADLE_BAD_DATA,
@@ -63,10 +63,12 @@ TREADLE_API void treadle_use_service(const char *address, const char *key);
 // Sends a request about a feed. A failure is reported by treadle_next; NULL means out of memory.
 TREADLE_API treadle_stream *treadle_open(treadle_request request, const char *spec, size_t size);
 
-// Waits for at most timeout_ms. With TREADLE_READY the caller holds one reference to *batch.
-// END, FAILED and BAD_DATA are final, and come with treadle_message.
-TREADLE_API treadle_outcome treadle_next(treadle_stream *stream, int timeout_ms,
-                                         treadle_batch **batch);
+// Waits for at most timeout_ms, and says whether treadle_next has something to return.
+TREADLE_API bool treadle_wait(treadle_stream *stream, int timeout_ms);
+
+// Follows a successful treadle_wait. With TREADLE_BATCH the caller holds one reference to *batch.
+// The other outcomes are final, and come with treadle_message.
+TREADLE_API treadle_outcome treadle_next(treadle_stream *stream, treadle_batch **batch);
 
 // The error's text, or the answer to a request that has no batches.
 TREADLE_API const char *treadle_message(const treadle_stream *stream);

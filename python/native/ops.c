@@ -1,5 +1,6 @@
-// Two TensorFlow ops. TreadleOpen starts an iteration and returns a token, whose deallocation ends
-// it. TreadleNext lends that iteration's next batch as tensors that point into the ring.
+// Three TensorFlow ops. TreadleOpen starts an iteration and returns a token, whose deallocation
+// ends it. TreadleWait says whether that iteration has news. TreadleNext then lends its next batch,
+// as tensors that point into the ring.
 #define _GNU_SOURCE
 #include <pthread.h>
 #include <stdio.h>
@@ -8,7 +9,7 @@
 #include "client.h"
 #include "tensorflow_abi.h"
 
-// TensorFlow can cancel an iterator only between two calls of the op.
+// TensorFlow can cancel an iterator only between two calls of an op.
 enum { WAIT_MILLISECONDS = 100 };
 
 typedef struct iteration {
@@ -34,16 +35,18 @@ static void end_iteration(void *data, size_t bytes, void *argument) {
   free(ended);
 }
 
-static treadle_stream *find_stream(int64_t token) {
+static treadle_stream *find_stream(const int64_t *token, TF_Status *status) {
   pthread_mutex_lock(&iterations_lock);
   iteration *found = iterations;
-  while (found && found->token != token) found = found->next;
+  while (found && found->token != *token) found = found->next;
   treadle_stream *stream = found ? found->stream : NULL;
   pthread_mutex_unlock(&iterations_lock);
+  if (!stream) TF_SetStatus(status, TF_FAILED_PRECONDITION, "this iteration has been closed");
   return stream;
 }
 
-static void set_output(TF_OpKernelContext *context, int index, TF_Tensor *tensor, TF_Status *status) {
+static void set_output(TF_OpKernelContext *context, int index, TF_Tensor *tensor,
+                       TF_Status *status) {
   if (!tensor) {
     TF_SetStatus(status, TF_UNKNOWN, "TensorFlow refused a tensor from the feed");
     return;
@@ -56,7 +59,8 @@ static void open_feed(TF_OpKernelContext *context, const void *input, TF_Status 
   const TF_TString *spec = input;
   iteration *opened = aligned_alloc(_Alignof(iteration), sizeof *opened);
   if (opened)
-    opened->stream = treadle_open(TREADLE_ITERATE, TF_StringGetDataPointer(spec), TF_StringGetSize(spec));
+    opened->stream =
+        treadle_open(TREADLE_ITERATE, TF_StringGetDataPointer(spec), TF_StringGetSize(spec));
   if (!opened || !opened->stream) {
     free(opened);
     TF_SetStatus(status, TF_RESOURCE_EXHAUSTED, "out of memory while opening a feed");
@@ -67,9 +71,10 @@ static void open_feed(TF_OpKernelContext *context, const void *input, TF_Status 
   opened->next = iterations;
   iterations = opened;
   pthread_mutex_unlock(&iterations_lock);
-  set_output(context, 0,
-             TF_NewTensor(TF_INT64, NULL, 0, &opened->token, sizeof opened->token, end_iteration, opened),
-             status);
+  set_output(
+      context, 0,
+      TF_NewTensor(TF_INT64, NULL, 0, &opened->token, sizeof opened->token, end_iteration, opened),
+      status);
 }
 
 static void release_batch(void *data, size_t bytes, void *batch) {
@@ -77,11 +82,12 @@ static void release_batch(void *data, size_t bytes, void *batch) {
   treadle_batch_release(batch);
 }
 
-// Ops such as gather copy a string view's pointer and let go of the slot, so long strings are owned.
+// Ops such as gather copy a string view's pointer and let go of the slot, so long strings are
+// owned.
 static void output_owned_strings(TF_OpKernelContext *context, int index, const treadle_slot *slot,
                                  const treadle_tensor *tensor, TF_Status *status) {
-  TF_Tensor *output =
-      TF_AllocateOutput(context, index, TF_STRING, tensor->dims, tensor->rank, tensor->bytes, status);
+  TF_Tensor *output = TF_AllocateOutput(context, index, TF_STRING, tensor->dims, tensor->rank,
+                                        tensor->bytes, status);
   if (!output) return;
   TF_TString *strings = TF_TensorData(output);
   const char *base = (const char *)slot;
@@ -97,55 +103,43 @@ static void output_owned_strings(TF_OpKernelContext *context, int index, const t
 
 static void output_batch(TF_OpKernelContext *context, treadle_batch *batch, TF_Status *status) {
   const treadle_slot *slot = treadle_batch_slot(batch);
-  if (slot->tensor_count + 1 != (uint64_t)TF_NumOutputs(context))
-    TF_SetStatus(status, TF_FAILED_PRECONDITION, "the batch does not have the tensors that the op declares");
+  if (slot->tensor_count != (uint64_t)TF_NumOutputs(context))
+    TF_SetStatus(status, TF_FAILED_PRECONDITION,
+                 "the batch does not have the tensors that the op declares");
   for (int i = 0; i < (int)slot->tensor_count && TF_GetCode(status) == TF_OK; i++) {
     const treadle_tensor *tensor = &slot->tensors[i];
     if (tensor->has_long_strings) {
-      output_owned_strings(context, i + 1, slot, tensor, status);
+      output_owned_strings(context, i, slot, tensor, status);
       continue;
     }
     treadle_batch_retain(batch);
-    set_output(context, i + 1,
-               TF_NewTensor((int)tensor->dtype, tensor->dims, tensor->rank, (char *)slot + tensor->offset,
-                            tensor->bytes, release_batch, batch),
+    set_output(context, i,
+               TF_NewTensor((int)tensor->dtype, tensor->dims, tensor->rank,
+                            (char *)slot + tensor->offset, tensor->bytes, release_batch, batch),
                status);
   }
   treadle_batch_release(batch);
 }
 
-static void output_nothing(TF_OpKernelContext *context, TF_Status *status) {
-  const int64_t empty = 0;
-  for (int i = 1; i < TF_NumOutputs(context) && TF_GetCode(status) == TF_OK; i++) {
-    TF_Tensor *output = TF_AllocateOutput(context, i, TF_ExpectedOutputDataType(context, i), &empty, 1, 0, status);
-    if (output) TF_DeleteTensor(output);
-  }
-}
-
-static void output_readiness(TF_OpKernelContext *context, bool ready, TF_Status *status) {
-  if (TF_GetCode(status) != TF_OK) return;
-  TF_Tensor *output = TF_AllocateOutput(context, 0, TF_BOOL, NULL, 0, sizeof ready, status);
-  if (!output) return;
-  *(bool *)TF_TensorData(output) = ready;
-  TF_DeleteTensor(output);
+static void wait_for_batch(TF_OpKernelContext *context, const void *token, TF_Status *status) {
+  treadle_stream *stream = find_stream(token, status);
+  TF_Tensor *ready = stream ? TF_AllocateOutput(context, 0, TF_BOOL, NULL, 0, 1, status) : NULL;
+  if (!ready) return;
+  *(bool *)TF_TensorData(ready) = treadle_wait(stream, WAIT_MILLISECONDS);
+  TF_DeleteTensor(ready);
 }
 
 static void next_batch(TF_OpKernelContext *context, const void *token, TF_Status *status) {
-  treadle_stream *stream = find_stream(*(const int64_t *)token);
-  if (!stream) {
-    TF_SetStatus(status, TF_FAILED_PRECONDITION, "this iteration of the feed has been closed");
-    return;
-  }
-  treadle_batch *batch = NULL;
-  switch (treadle_next(stream, WAIT_MILLISECONDS, &batch)) {
-    case TREADLE_READY: output_batch(context, batch, status); break;
-    case TREADLE_NOT_READY: output_nothing(context, status); break;
+  treadle_stream *stream = find_stream(token, status);
+  if (!stream) return;
+  treadle_batch *batch;
+  switch (treadle_next(stream, &batch)) {
+    case TREADLE_BATCH: output_batch(context, batch, status); break;
     case TREADLE_END: TF_SetStatus(status, TF_OUT_OF_RANGE, "end of the feed"); break;
     case TREADLE_BAD_DATA: TF_SetStatus(status, TF_DATA_LOSS, treadle_message(stream)); break;
-    // Not UNAVAILABLE: a ClusterCoordinator takes that for a preempted worker and retries for ever.
+    // Not UNAVAILABLE, which a ClusterCoordinator takes for a preempted worker.
     case TREADLE_FAILED: TF_SetStatus(status, TF_UNKNOWN, treadle_message(stream)); break;
   }
-  output_readiness(context, batch != NULL, status);
 }
 
 static void compute(TF_OpKernelContext *context,
@@ -169,6 +163,11 @@ static void compute_open(void *kernel, TF_OpKernelContext *context) {
   compute(context, open_feed);
 }
 
+static void compute_wait(void *kernel, TF_OpKernelContext *context) {
+  (void)kernel;
+  compute(context, wait_for_batch);
+}
+
 static void compute_next(void *kernel, TF_OpKernelContext *context) {
   (void)kernel;
   compute(context, next_batch);
@@ -182,7 +181,8 @@ static void register_op(const char *name, TF_OpDefinitionBuilder *op,
   TF_RegisterOpDefinition(op, status);
   if (TF_GetCode(status) == TF_OK)
     TF_RegisterKernelBuilder(name, TF_NewKernelBuilder(name, "CPU", NULL, kernel, NULL), status);
-  if (TF_GetCode(status) != TF_OK) fprintf(stderr, "treadle: cannot register %s: %s\n", name, TF_Message(status));
+  if (TF_GetCode(status) != TF_OK)
+    fprintf(stderr, "treadle: cannot register %s: %s\n", name, TF_Message(status));
   TF_DeleteStatus(status);
 }
 
@@ -192,9 +192,13 @@ __attribute__((constructor)) static void register_ops(void) {
   TF_OpDefinitionBuilderAddOutput(op, "token: int64");
   register_op("TreadleOpen", op, compute_open);
 
-  op = TF_NewOpDefinitionBuilder("TreadleNext");
+  op = TF_NewOpDefinitionBuilder("TreadleWait");
   TF_OpDefinitionBuilderAddInput(op, "token: int64");
   TF_OpDefinitionBuilderAddOutput(op, "ready: bool");
+  register_op("TreadleWait", op, compute_wait);
+
+  op = TF_NewOpDefinitionBuilder("TreadleNext");
+  TF_OpDefinitionBuilderAddInput(op, "token: int64");
   TF_OpDefinitionBuilderAddOutput(op, "tensors: dtypes");
   TF_OpDefinitionBuilderAddAttr(op, "dtypes: list(type) >= 1");
   register_op("TreadleNext", op, compute_next);

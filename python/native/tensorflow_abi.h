@@ -35,7 +35,8 @@ int TF_GetCode(const TF_Status *);
 const char *TF_Message(const TF_Status *);
 
 TF_Tensor *TF_NewTensor(int dtype, const int64_t *dims, int rank, void *data, size_t bytes,
-                        void (*deallocate)(void *data, size_t bytes, void *argument), void *argument);
+                        void (*deallocate)(void *data, size_t bytes, void *argument),
+                        void *argument);
 void TF_DeleteTensor(TF_Tensor *);
 void *TF_TensorData(const TF_Tensor *);
 int64_t TF_TensorElementCount(const TF_Tensor *);
@@ -50,7 +51,8 @@ void TF_OpDefinitionBuilderAddOutput(TF_OpDefinitionBuilder *, const char *spec)
 void TF_OpDefinitionBuilderAddAttr(TF_OpDefinitionBuilder *, const char *spec);
 void TF_OpDefinitionBuilderSetIsStateful(TF_OpDefinitionBuilder *, bool);
 void TF_OpDefinitionBuilderSetShapeInferenceFunction(TF_OpDefinitionBuilder *,
-                                                     void (*)(TF_ShapeInferenceContext *, TF_Status *));
+                                                     void (*)(TF_ShapeInferenceContext *,
+                                                              TF_Status *));
 void TF_ShapeInferenceContextSetUnknownShape(TF_ShapeInferenceContext *, TF_Status *);
 void TF_RegisterOpDefinition(TF_OpDefinitionBuilder *, TF_Status *);
 
@@ -61,11 +63,10 @@ TF_KernelBuilder *TF_NewKernelBuilder(const char *op, const char *device,
 void TF_RegisterKernelBuilder(const char *kernel, TF_KernelBuilder *, TF_Status *);
 
 int TF_NumOutputs(TF_OpKernelContext *);
-int TF_ExpectedOutputDataType(TF_OpKernelContext *, int index);
 void TF_GetInput(TF_OpKernelContext *, int index, TF_Tensor **, TF_Status *);
 void TF_SetOutput(TF_OpKernelContext *, int index, const TF_Tensor *, TF_Status *);
-TF_Tensor *TF_AllocateOutput(TF_OpKernelContext *, int index, int dtype, const int64_t *dims, int rank,
-                             size_t bytes, TF_Status *);
+TF_Tensor *TF_AllocateOutput(TF_OpKernelContext *, int index, int dtype, const int64_t *dims,
+                             int rank, size_t bytes, TF_Status *);
 void TF_OpKernelContext_Failure(TF_OpKernelContext *, TF_Status *);
 
 #endif

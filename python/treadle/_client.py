@@ -33,11 +33,10 @@ class Request(enum.IntEnum):
 
 
 class _Outcome(enum.IntEnum):
-    READY = 0
-    NOT_READY = 1
-    END = 2
-    FAILED = 3
-    BAD_DATA = 4
+    BATCH = 0
+    END = 1
+    FAILED = 2
+    BAD_DATA = 3
 
 
 @functools.cache
@@ -47,7 +46,8 @@ def library() -> ctypes.CDLL:
     prototypes: dict[str, tuple[Any, list[Any]]] = {
         "treadle_use_service": (None, [text, text]),
         "treadle_open": (pointer, [ctypes.c_int, text, ctypes.c_size_t]),
-        "treadle_next": (ctypes.c_int, [pointer, ctypes.c_int, ctypes.POINTER(pointer)]),
+        "treadle_wait": (ctypes.c_bool, [pointer, ctypes.c_int]),
+        "treadle_next": (ctypes.c_int, [pointer, ctypes.POINTER(pointer)]),
         "treadle_message": (text, [pointer]),
         "treadle_close": (None, [pointer]),
         "treadle_batch_slot": (pointer, [pointer]),
@@ -151,13 +151,15 @@ def _exchange(request: Request, spec: bytes) -> Iterator[Loan | bytes]:
     try:
         batch = ctypes.c_void_p()
         while True:
-            outcome = client.treadle_next(stream, _WAIT_MILLISECONDS, ctypes.byref(batch))
-            if outcome == _Outcome.READY:
+            if not client.treadle_wait(stream, _WAIT_MILLISECONDS):
+                continue
+            outcome = client.treadle_next(stream, ctypes.byref(batch))
+            if outcome == _Outcome.BATCH:
                 yield Loan(batch.value)
             elif outcome == _Outcome.END:
                 yield client.treadle_message(stream)
                 return
-            elif outcome != _Outcome.NOT_READY:
+            else:
                 kind = DataError if outcome == _Outcome.BAD_DATA else Error
                 raise kind(client.treadle_message(stream).decode(errors="replace"))
     finally:
