@@ -80,7 +80,7 @@ func Run(ctx context.Context, logger *zap.Logger) error {
 	for index, task := range manifest.Spec.Sharers() {
 		m.sharers[task], names = index, append(names, task.String())
 	}
-	m.feeds = split.NewCoordinator(names, manifest.Seed, split.ListFrom(m.store))
+	m.feeds = split.NewCoordinator(names, manifest.Seed, split.ListFrom(m.store), m.warn)
 
 	if m.server, err = control.Listen(ctx, manifest.Key, os.Getenv("NM_HOST"), manifest.Spec.ControlPorts); err != nil {
 		return err
@@ -122,7 +122,7 @@ func (m *master) runJob(ctx context.Context) error {
 		archiver.Run(archiving, func(err error) {
 			if m.logger.Warn("cannot write history", zap.Error(err)); !warned {
 				warned = true
-				m.record(history.Event{Time: time.Now(), Kind: history.Warning, Text: "the job's history is behind: " + err.Error()})
+				m.warn("the job's history is behind: " + err.Error())
 			}
 		})
 	}()
@@ -177,7 +177,7 @@ func (m *master) loop(ctx context.Context) (_ job.Finish, finished bool) {
 			event = job.Tick{}
 		case <-interrupted:
 			if !m.manifest.Local {
-				m.record(history.Event{Time: time.Now(), Kind: history.Warning, Text: "YARN has stopped the application master"})
+				m.warn("YARN has stopped the application master")
 				return job.Finish{}, false
 			}
 			event, interrupted = job.Abort{Result: history.Killed, Reason: "its submitter went away"}, nil
@@ -207,6 +207,10 @@ func (m *master) perform(action job.Action) {
 	default:
 		panic(fmt.Sprintf("the state machine asked for %T", action))
 	}
+}
+
+func (m *master) warn(message string) {
+	m.record(history.Event{Time: time.Now(), Kind: history.Warning, Text: message})
 }
 
 func (m *master) record(event history.Event) {

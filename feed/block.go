@@ -68,7 +68,7 @@ func (b *block) compacted() *block {
 	for _, span := range b.spans {
 		size += int(span.End - span.Start)
 	}
-	if size > len(b.data)/2 {
+	if max(size, minBlockBytes) > len(b.data)/2 {
 		return b
 	}
 	small, at := newBlock(b.file, size), 0

@@ -33,7 +33,7 @@ func startServices(t *testing.T, tasks int) []*Service {
 	for i := range names {
 		names[i] = fmt.Sprint("worker:", i)
 	}
-	coordinator := split.NewCoordinator(names, 1, split.ListFrom(store))
+	coordinator := split.NewCoordinator(names, 1, split.ListFrom(store), func(string) {})
 	services := make([]*Service, tasks)
 	for i := range services {
 		service, err := Listen(Config{Key: testKey, Store: store, Peers: coordinator.Member(i), Threads: 2, Warn: func(string) {}})

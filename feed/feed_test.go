@@ -196,7 +196,7 @@ func TestFailuresComeAfterTheGoodBatchesAndSayWhere(t *testing.T) {
 		{"id,word\n1,a\n", `data error: FILE: feature "text": the first row names no column "text"`, 0},
 		{"\x1f\x8b\x08\x00\x00", "data error: FILE: the compressed data is cut short", 0},
 		{"PAR1\x15\x04", "data error: FILE: this is a Parquet file", 0},
-		{"\x05\x00\x00\x00\x00\x00\x00\x00bad!", "data error: FILE: this is not text", 0},
+		{"\x05\x00\x00\x00\x00\x00\x00\x00bad!", "data error: FILE: this is neither text", 0},
 	} {
 		wanted := writeParts(t)
 		writeFile(t, wanted.Paths[0], "part", []byte(test.content))
@@ -204,6 +204,33 @@ func TestFailuresComeAfterTheGoodBatchesAndSayWhere(t *testing.T) {
 		if want := strings.Replace(test.want, "FILE", wanted.Paths[0]+"/part", 1); err == nil || !strings.HasPrefix(err.Error(), want) || len(batches) != test.batches {
 			t.Errorf("after %d batches got %v, want %s", len(batches), err, want)
 		}
+	}
+}
+
+func TestPartsMustAgreeWhereColumnsGoByIndex(t *testing.T) {
+	for want, parts := range map[string][]string{
+		`column 0 is "`:           {"x,y\n1,100\n", "y,x\n200,2\n"},
+		"columns and the other":   {"1,100\n", "0,2,200\n"},
+		"seems to start with a h": {"1,a\n2,b\n", "?,c\n4,d\n"},
+		"<nil>":                   {"x,y\n1,2\n", "", "X;z\n3;4\n"},
+	} {
+		wanted := writeParts(t)
+		wanted.Features = []batch.Feature{{Name: "x", DType: batch.Float32, Columns: []batch.Source{{Index: 0}}}}
+		for i, content := range parts {
+			writeFile(t, wanted.Paths[0], fmt.Sprint(i), []byte(content))
+		}
+		if _, err := iterate(startServices(t, 1)[0], wanted); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+func TestFeedsMeetWhateverTheOrderOfTheirFeatures(t *testing.T) {
+	wanted, services := writeParts(t, 10, 10), startServices(t, 2)
+	mustIterate(t, services[0], wanted)
+	wanted.Features = []batch.Feature{wanted.Features[1], wanted.Features[0]}
+	if again, err := iterate(services[1], wanted); len(again) > 0 || err != nil {
+		t.Errorf("the rows came twice: %v", err)
 	}
 }
 

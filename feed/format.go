@@ -2,9 +2,9 @@ package feed
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/treadle-ml/treadle/internal/batch"
 	"github.com/treadle-ml/treadle/internal/csv"
@@ -63,14 +63,29 @@ func (r row) errorAt(cause error) error {
 	return r.block.file.errorAt(r.block.spans[index].Position, cause)
 }
 
-var foreignFormats = []struct{ magic, name string }{
-	{"PAR1\x15", "a Parquet file"},
-	{"Obj\x01", "an Avro file"},
-	{"BZh91AY&SY", "compressed with bzip2"},
-	{"\x28\xb5\x2f\xfd", "compressed with zstd"},
-	{"\x78\x9c", "compressed with zlib"},
-	{"\xff\xfe", "UTF-16 text"},
-	{"\xfe\xff", "UTF-16 text"},
+var foreignFormats = []struct {
+	magic []string
+	name  string
+}{
+	{[]string{"PAR1\x15"}, "a Parquet file"},
+	{[]string{"Obj\x01"}, "an Avro file"},
+	{[]string{"PK\x03\x04"}, "a zip file or a spreadsheet"},
+	{[]string{"\x28\xb5\x2f\xfd"}, "compressed with zstd"},
+	{[]string{"\xfd7zXZ"}, "compressed with xz"},
+	{[]string{"\x78\x01", "\x78\x9c", "\x78\xda"}, "compressed with zlib"},
+	{[]string{"\xff\xfe", "\xfe\xff"}, "UTF-16 text"},
+}
+
+func foreignFormat(head []byte) (name string, found bool) {
+	if len(head) >= 10 && string(head[:3]) == "BZh" && string(head[4:10]) == "1AY&SY" {
+		return "compressed with bzip2", true
+	}
+	for _, foreign := range foreignFormats {
+		if slices.ContainsFunc(foreign.magic, func(magic string) bool { return bytes.HasPrefix(head, []byte(magic)) }) {
+			return foreign.name, true
+		}
+	}
+	return "neither text nor a valid TFRecord", bytes.IndexByte(head[:min(len(head), minBlockBytes)], 0) >= 0
 }
 
 // recognise finds a file's form from its first bytes. It may return csv.ErrShortSample.
@@ -78,15 +93,24 @@ func recognise(head []byte, final bool, wanted *spec) (form, framer, error) {
 	if _, err := tfrecord.RecordSize(head); wanted.Format == tfrecordFormat || wanted.Format == "" && err == nil {
 		return exampleForm{}, &example.Framer{}, nil
 	}
-	const readable = "Treadle reads CSV in UTF-8 and TFRecord, plain or with gzip"
-	for _, foreign := range foreignFormats {
-		if bytes.HasPrefix(head, []byte(foreign.magic)) {
-			return nil, nil, fmt.Errorf("this is %s; %s", foreign.name, readable)
-		}
-	}
-	if wanted.Format != csvFormat && bytes.IndexByte(head[:min(len(head), minBlockBytes)], 0) >= 0 {
-		return nil, nil, errors.New("this is not text, and does not start with a valid TFRecord; " + readable)
+	if name, found := foreignFormat(head); found {
+		return nil, nil, fmt.Errorf("this is %s; Treadle reads CSV in UTF-8 and TFRecord, plain or with gzip", name)
 	}
 	sniffed, err := csv.Sniff(head, final, wanted.Options, wanted.Features)
 	return sniffed, sniffed.NewFramer(), err
+}
+
+// A yardstick is the first CSV file that was opened. Where columns go by index, the rest must be like it.
+type yardstick struct{ first atomic.Pointer[file] }
+
+func (y *yardstick) check(opened *file, features []batch.Feature) error {
+	own, isCSV := opened.form.(csv.Form)
+	if !isCSV || own.Empty() || y.first.CompareAndSwap(nil, opened) {
+		return nil
+	}
+	first := y.first.Load()
+	if err := own.Mismatch(first.form.(csv.Form), features); err != nil {
+		return &dataError{opened.path + " and " + first.path, fmt.Errorf("%w, so an index cannot pick the same column in both; pick columns by name, or read the files apart", err)}
+	}
+	return nil
 }

@@ -47,7 +47,7 @@ func (s *Service) iterate(ctx context.Context, conn *net.UnixConn, wanted *spec,
 	}
 	source, id := s.nextIteration(wanted, state)
 	rows := batcher{
-		reader: reader{s.config.Store, wanted}, state: state, warn: s.config.Warn,
+		reader: newReader(s.config.Store, wanted), state: state, warn: s.config.Warn,
 		source: source, id: id, terms: wanted.terms(id.Iteration), emit: it.submit,
 	}
 	producing, stopProducing := context.WithCancel(ctx)

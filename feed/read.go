@@ -17,7 +17,10 @@ import (
 type reader struct {
 	store *storage.Store
 	spec  *spec
+	forms *yardstick
 }
+
+func newReader(store *storage.Store, wanted *spec) reader { return reader{store, wanted, &yardstick{}} }
 
 // read passes each block of a split to deliver, until that returns an error.
 func (r reader) read(ctx context.Context, from split.Split, deliver func(*block) error) error {
@@ -60,6 +63,8 @@ func (r reader) frame(input *cursor, from split.Split, deliver func(*block) erro
 				records++
 				return !from.Keeps(records - 1)
 			})
+		}
+		if last || !from.IsWhole() {
 			framed = framed.compacted()
 		}
 		if framed.undelivered = len(framed.spans); framed.undelivered == 0 {
@@ -89,7 +94,7 @@ func (r reader) recognise(input *cursor) (framer, error) {
 		found, cutter, err := recognise(input.content(), input.ended, r.spec)
 		if err == nil {
 			opened.form = found
-			return cutter, nil
+			return cutter, r.forms.check(opened, r.spec.Features)
 		}
 		if !errors.Is(err, csv.ErrShortSample) {
 			return nil, &dataError{opened.path, err}

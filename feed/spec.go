@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/treadle-ml/treadle/internal/batch"
 	"github.com/treadle-ml/treadle/internal/csv"
@@ -70,7 +71,9 @@ func (s *spec) sharedName() string {
 		return s.Name
 	}
 	digest := sha256.New()
-	_, _ = fmt.Fprintf(digest, "%q %v %d", s.Paths, s.Features, s.BatchSize) // a hash takes every write
+	// A dict's order can differ from one process to the next.
+	features := slices.SortedFunc(slices.Values(s.Features), func(a, b batch.Feature) int { return cmp.Compare(a.Name, b.Name) })
+	_, _ = fmt.Fprintf(digest, "%q %v %d", slices.Sorted(slices.Values(s.Paths)), features, s.BatchSize) // a hash takes every write
 	return fmt.Sprintf("%x", digest.Sum(nil)[:8])
 }
 

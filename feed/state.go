@@ -67,7 +67,7 @@ func (s *Service) nextIteration(wanted *spec, state *feedState) (split.Source, s
 }
 
 func (s *Service) newSoloSource() split.Source {
-	return split.NewCoordinator([]string{"this task"}, s.config.Seed, split.ListFrom(s.config.Store)).Member(0)
+	return split.NewCoordinator([]string{"this task"}, s.config.Seed, split.ListFrom(s.config.Store), s.config.Warn).Member(0)
 }
 
 func (f *feedState) statistics() statistics {
@@ -118,7 +118,7 @@ func (s *Service) count(ctx context.Context, wanted *spec) (rows int, _ error) {
 	if err != nil {
 		return 0, err
 	}
-	blocks := openBlocks(ctx, reader{s.config.Store, wanted}, fromList(files), interleaved(wanted.Threads))
+	blocks := openBlocks(ctx, newReader(s.config.Store, wanted), fromList(files), interleaved(wanted.Threads))
 	defer blocks.close()
 	for {
 		next, err := blocks.next()

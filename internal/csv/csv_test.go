@@ -74,6 +74,7 @@ func TestFormsOfTheSameTable(t *testing.T) {
 		"no final newline":    "id,word,score\n1,a,0.5\n-20,\"b,c\",1e3",
 		"CRLF":                "id,word,score\r\n1,a,0.5\r\n-20,\"b,c\",1e3\r\n",
 		"CR":                  "id,word,score\r1,a,0.5\r-20,\"b,c\",1e3\r",
+		"mixed line ends":     "id,word,score\r\r\n1,a,0.5\r-20,\"b,c\",1e3\n",
 		"byte order mark":     "\xef\xbb\xbf\"id\",word,score\n1,a,0.5\n-20,\"b,c\",1e3\n",
 		"tabs":                "id\tword\tscore\n1\ta\t0.5\n-20\tb,c\t1e3\n",
 		"semicolons":          "id;word;score\n1;a;0.5\n-20;b,c;1e3\n",
@@ -107,6 +108,8 @@ func TestCells(t *testing.T) {
 		{"1,2\n3,4\n", "[[2 4]]", []batch.Feature{at(batch.Int32, 1)}},
 		{"name,age\nx,1\ny,2\n", "[[x y]]", []batch.Feature{at(batch.String, 0)}},
 		{"x,1\ny,2\n", "[[x y]]", []batch.Feature{at(batch.String, 0)}},
+		{"1,\"a;b\"\n2,\"c;d\"\n", "[[1 2]]", []batch.Feature{at(batch.String, 0)}},
+		{"0,1,2,3,4\n5,6,7,8,9\n", "[[0 5]]", []batch.Feature{at(batch.Int32, 0)}},
 		{"1,2,3\n", "[[3 1 2]]", []batch.Feature{at(batch.Int64, 2, 0, 1)}},
 		{"1,007,3\n", "[[1 7 3] [007] [7 7]]", []batch.Feature{at(batch.Int64, 0, 1, 2), at(batch.String, 1), at(batch.Uint8, 1, 1)}},
 		{"true,0,FALSE,1\n", "[[1 0 0 1]]", []batch.Feature{at(batch.Bool, 0, 1, 2, 3)}},
@@ -151,6 +154,15 @@ func TestBadInputNamesItsCause(t *testing.T) {
 		{"a,b\nc,d\n", at(batch.String, 0), "header=True or header=False"},
 		{"a,2\n1,2\n", at(batch.Int32, 0, 1), "header=True or header=False"},
 		{"1,5;2\n3,5;4\n", at(batch.Float32, 0), "say which with delimiter="},
+		{"?,7,8\n4,5,6\n", at(batch.Float32, 0), "header=True or header=False"},
+		{"Al,A/5,22\nBo,175,38\nCy,310,26\n", at(batch.String, 0), "header=True or header=False"},
+		{"country,2019,2020\nFR,1.5,7\n", at(batch.Float32, 1), "header=True or header=False"},
+		{"0,1,2,3,4\n7,0,0,9,0\n", at(batch.Int32, 1), "header=True or header=False"},
+		{"3,4\n", named(batch.Int32, "x"), `names no column "x"`},
+		{"x\n1\n\xef\xbb\xbfx\n2\n", named(batch.String, "x"), "line 3: a byte order mark"},
+		{strings.Repeat("1,", maxColumns), at(batch.Int32, 0), "more than 1048576 cells"},
+		{"1, J\t1\n2, K\t2\n3, L\n", at(batch.String, 0), "say which with delimiter="},
+		{"1, J\t\"big\" one\n2, K\tsmall\n", at(batch.String, 0), "say which with delimiter="},
 		{"1,a;b\n2,c;d\n", at(batch.String, 0), "say which with delimiter="},
 	} {
 		if got, err := parse(test.text, 99, Options{}, test.feature); err == nil || !strings.Contains(err.Error(), test.want) {
@@ -160,7 +172,7 @@ func TestBadInputNamesItsCause(t *testing.T) {
 }
 
 func TestLinesAreCountedThroughQuotesAndBlanks(t *testing.T) {
-	framer := Framer{dialect: dialect{',', '\n'}, skipHeader: true}
+	framer := Framer{dialect: dialect{','}, skipHeader: true}
 	spans, _, _ := framer.Frame([]byte("h\n\n\"a\nb\nc\"\nd"), true, nil)
 	if len(spans) != 2 || spans[0].Position != 3 || spans[1].Position != 6 {
 		t.Errorf("got %v", spans)
@@ -168,7 +180,7 @@ func TestLinesAreCountedThroughQuotesAndBlanks(t *testing.T) {
 }
 
 func TestAnEndlessRowIsRefused(t *testing.T) {
-	framer := Framer{dialect: dialect{',', '\n'}}
+	framer := Framer{dialect: dialect{','}}
 	data := append([]byte(`1,"`), bytes.Repeat([]byte("a\n"), MaxRowBytes/2)...)
 	if _, _, err := framer.Frame(data, false, nil); err == nil {
 		t.Error("the framer asked for more")

@@ -1,6 +1,7 @@
 // Package csv finds the rows of delimited text and decodes them into batches.
 //
-// It follows RFC 4180. A quote is special only at the start of a cell. Blank lines are skipped.
+// It follows RFC 4180. A quote is special only at the start of a cell. A row ends at LF, CRLF or
+// CR, and blank lines are skipped.
 package csv
 
 import (
@@ -14,14 +15,13 @@ import (
 // MaxRowBytes limits one row, so that an unclosed quote fails before it has swallowed a file.
 const MaxRowBytes = 64 << 20
 
+// maxColumns bounds the memory that looking at a row takes.
+const maxColumns = 1 << 20
+
 var byteOrderMark = []byte("\xef\xbb\xbf")
 
 // dialect is what it takes to tell where cells and rows end.
-type dialect struct {
-	delimiter byte
-	// terminator is '\n', which may follow a '\r', or else a bare '\r'.
-	terminator byte
-}
+type dialect struct{ delimiter byte }
 
 // Framer cuts one file into rows.
 type Framer struct {
@@ -39,26 +39,28 @@ func (f *Framer) Frame(data []byte, final bool, spans []batch.Span) (_ []batch.S
 	if f.line == 0 && bytes.HasPrefix(data, byteOrderMark) {
 		consumed = len(byteOrderMark)
 	}
-	// Most files have no quotes, and then this one search is all that they cost.
-	quote := indexFrom(data, consumed, '"')
+	ahead := lookahead{data, -1, -1, -1}
 	for consumed < len(data) {
-		start, end, lines := consumed, indexFrom(data, consumed, f.terminator), 1
-		if quote < end {
+		start, end, lines := consumed, ahead.lineEnd(consumed), 1
+		if ahead.quoteFrom(start) < end {
 			var closed bool
-			if end, quote, closed = f.skipQuotes(data, start, end, quote); !closed && final {
+			if end, closed = f.skipQuotes(&ahead, start, end); !closed && final {
 				return spans, consumed, errors.New("a quote opens here and never closes")
 			}
-			lines += bytes.Count(data[start:end], []byte{f.terminator})
+			lines += countLineEnds(data[start:end])
 		}
 		if end-start > MaxRowBytes {
 			return spans, consumed, fmt.Errorf("the row is longer than %d MiB; is a quote left open?", MaxRowBytes>>20)
 		}
-		if end == len(data) && !final {
+		// An LF may yet follow a CR.
+		if !final && (end == len(data) || end == len(data)-1 && data[end] == '\r') {
 			break
 		}
-		consumed = min(end+1, len(data))
-		if end > start && data[end-1] == '\r' {
-			end--
+		if bytes.HasPrefix(data[start:end], byteOrderMark) {
+			return spans, consumed, errors.New("a byte order mark shows that another file starts here; keep the files apart")
+		}
+		if consumed = min(end+1, len(data)); consumed < len(data) && data[end] == '\r' && data[consumed] == '\n' {
+			consumed++
 		}
 		switch {
 		case end == start:
@@ -72,21 +74,42 @@ func (f *Framer) Frame(data []byte, final bool, spans []batch.Span) (_ []batch.S
 	return spans, consumed, nil
 }
 
-// skipQuotes moves end, the first terminator after start, past any that lie in quoted cells.
-// It also returns the first quote after the row.
-func (d dialect) skipQuotes(data []byte, start, end, quote int) (_, _ int, closed bool) {
-	for quote < end {
+// A lookahead remembers where the next of each special byte is. Most files have no quote and no CR,
+// and then one search for each is all that they cost.
+type lookahead struct {
+	data                            []byte
+	lineFeed, carriageReturn, quote int
+}
+
+func (l *lookahead) next(known *int, from int, wanted byte) int {
+	if *known < from {
+		*known = indexFrom(l.data, from, wanted)
+	}
+	return *known
+}
+
+func (l *lookahead) quoteFrom(from int) int { return l.next(&l.quote, from, '"') }
+
+func (l *lookahead) lineEnd(from int) int {
+	return min(l.next(&l.lineFeed, from, '\n'), l.next(&l.carriageReturn, from, '\r'))
+}
+
+func countLineEnds(text []byte) int {
+	return max(bytes.Count(text, []byte("\n")), bytes.Count(text, []byte("\r")))
+}
+
+// skipQuotes moves end, the first line end after start, past any that lie in quoted cells.
+func (d dialect) skipQuotes(ahead *lookahead, start, end int) (_ int, closed bool) {
+	data := ahead.data
+	for quote := ahead.quoteFrom(start); quote < end; quote = ahead.quoteFrom(quote + 1) {
 		if quote == start || data[quote-1] == d.delimiter {
 			if quote = closingQuote(data, quote); quote == len(data) {
-				return len(data), len(data), false
+				return len(data), false
 			}
-			if quote > end {
-				end = indexFrom(data, quote, d.terminator)
-			}
+			end = ahead.lineEnd(quote)
 		}
-		quote = indexFrom(data, quote+1, '"')
 	}
-	return end, quote, true
+	return end, true
 }
 
 // closingQuote finds the quote that matches the one at open, or returns len(data).
@@ -144,6 +167,9 @@ func (d dialect) cells(row []byte) ([]string, error) {
 		cell, next, err := d.cut(row, start)
 		if err != nil {
 			return nil, err
+		}
+		if len(texts) == maxColumns {
+			return nil, fmt.Errorf("the row has more than %d cells", maxColumns)
 		}
 		if isQuoted(cell) {
 			cell = appendUnescaped(nil, cell[1:len(cell)-1])

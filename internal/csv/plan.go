@@ -96,10 +96,7 @@ func (n nameIndex) find(name string) (int, error) {
 
 // NewDecoder compiles features into a decoder for files of this form.
 func (f Form) NewDecoder(features []batch.Feature) (batch.Decoder, error) {
-	decoder := &decoder{dialect: f.dialect, columns: f.columns}
-	if f.hasHeader {
-		decoder.header = strings.Split(f.header, "\x00")
-	}
+	decoder := &decoder{dialect: f.dialect, columns: f.columns, header: f.names()}
 	targets, err := findTargets(features, decoder.header, f.columns)
 	if err != nil {
 		return nil, err

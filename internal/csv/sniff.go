@@ -44,6 +44,35 @@ type Form struct {
 // NewFramer returns a framer for a file of this form, from its first byte.
 func (f Form) NewFramer() *Framer { return &Framer{dialect: f.dialect, skipHeader: f.hasHeader} }
 
+// Empty says that the file has not even a header.
+func (f Form) Empty() bool { return f.columns == 0 }
+
+func (f Form) names() []string {
+	if !f.hasHeader {
+		return nil
+	}
+	return strings.Split(f.header, "\x00")
+}
+
+// Mismatch says why an index among the features may mean another column in this file than in another.
+func (f Form) Mismatch(other Form, features []batch.Feature) error {
+	names, otherNames := f.names(), other.names()
+	for i := range features {
+		for _, source := range sourcesOf(&features[i]) {
+			switch {
+			case source.Name != "" || f == other:
+			case f.columns != other.columns:
+				return fmt.Errorf("one has %d columns and the other %d", f.columns, other.columns)
+			case f.hasHeader != other.hasHeader:
+				return errors.New("one seems to start with a header and the other does not")
+			case f.hasHeader && loosen(names[source.Index]) != loosen(otherNames[source.Index]):
+				return fmt.Errorf("column %d is %.40q in one and %.40q in the other", source.Index, names[source.Index], otherNames[source.Index])
+			}
+		}
+	}
+	return nil
+}
+
 // Sniff finds the form of the file that starts with sample. Final says that it ends there too.
 func Sniff(sample []byte, final bool, options Options, features []batch.Feature) (Form, error) {
 	candidates := options.Delimiter
@@ -76,7 +105,9 @@ func Sniff(sample []byte, final bool, options Options, features []batch.Feature)
 	if form.hasHeader {
 		form.header = strings.Join(chosen.rows[0], "\x00")
 	}
-	return form, nil
+	// Checked now, or a file of one line would pass for a header without rows.
+	_, err = findTargets(features, form.names(), form.columns)
+	return form, err
 }
 
 // A reading is the first rows of a file, supposing one delimiter.
@@ -84,18 +115,16 @@ type reading struct {
 	dialect
 	rows [][]string
 	err  error // what ended the rows early
+	// hasStrayQuotes says that a quote in the first row is in a cell that is not quoted.
+	hasStrayQuotes bool
+	// inFirstLine says that the delimiter occurs there at all.
+	inFirstLine bool
 }
 
 func read(sample []byte, final bool, delimiter byte) reading {
-	result := reading{dialect: dialect{delimiter, '\n'}}
-	// A bare CR ends rows if it ends the first one. Elsewhere it is text.
-	byCR := Framer{dialect: dialect{delimiter, '\r'}}
+	result := reading{dialect: dialect{delimiter}}
 	text := bytes.TrimLeft(bytes.TrimPrefix(sample, byteOrderMark), "\r\n")
-	if firstLine, _, _ := bytes.Cut(text, []byte("\n")); bytes.Contains(bytes.TrimRight(firstLine, "\r"), []byte("\r")) {
-		if spans, _, _ := byCR.Frame(firstLine, false, nil); len(spans) > 0 && int(spans[0].End) < len(firstLine)-1 {
-			result.terminator = '\r'
-		}
-	}
+	result.inFirstLine = indexFrom(text, 0, delimiter) < (&lookahead{text, -1, -1, -1}).lineEnd(0)
 	framer := Framer{dialect: result.dialect}
 	// Framing a few rows at a time keeps the cost of a sniff apart from the size of the sample.
 	for size := 4096; len(result.rows) < sampleRows && len(sample) > 0 && result.err == nil; size *= 2 {
@@ -106,6 +135,9 @@ func read(sample []byte, final bool, delimiter byte) reading {
 			if err != nil {
 				result.err = fmt.Errorf("line %d: %w", span.Position, err)
 				return result
+			}
+			if len(result.rows) == 0 {
+				result.hasStrayQuotes = result.dialect.hasStrayQuotes(part[span.Start:span.End])
 			}
 			result.rows = append(result.rows, cells)
 		}
@@ -121,27 +153,42 @@ func read(sample []byte, final bool, delimiter byte) reading {
 }
 
 func chooseDelimiter(readings []reading, features []batch.Feature) (reading, error) {
-	fallback := readings[0]
+	left := slices.DeleteFunc(slices.Clone(readings), func(r reading) bool { return len(r.rows) == 0 || len(r.rows[0]) < 2 })
 	// Each test narrows the field, unless none would be left: bad rows are reported where they are.
-	readings = slices.DeleteFunc(readings, func(r reading) bool { return len(r.rows) == 0 || len(r.rows[0]) < 2 })
 	for _, fits := range []func(reading) bool{
 		func(r reading) bool { return r.hasColumnsOf(features) },
-		reading.isRectangular,
+		func(r reading) bool { return !r.hasStrayQuotes },
+		reading.isMostlyRectangular,
 		func(r reading) bool { return r.hasNumbersFor(features) },
 	} {
-		if slices.ContainsFunc(readings, fits) {
-			readings = slices.DeleteFunc(readings, func(r reading) bool { return !fits(r) })
+		if slices.ContainsFunc(left, fits) {
+			left = slices.DeleteFunc(left, func(r reading) bool { return !fits(r) })
 		}
 	}
-	switch len(readings) {
-	case 0:
-		return fallback, nil
-	case 1:
-		return readings[0], nil
-	default:
-		return reading{}, fmt.Errorf("the cells could be separated by %q or by %q; say which with delimiter=",
-			string(readings[0].delimiter), string(readings[1].delimiter))
+	if len(left) == 0 {
+		left = readings[:1:1]
 	}
+	// A reading that bends the rules of quoting is no likelier than one that breaks them.
+	if broken := slices.IndexFunc(readings, func(r reading) bool { return len(r.rows) == 0 && r.inFirstLine }); broken >= 0 && left[0].hasStrayQuotes {
+		left = append(left, readings[broken])
+	}
+	if len(left) > 1 {
+		return reading{}, fmt.Errorf("the cells could be separated by %q or by %q; say which with delimiter=",
+			string(left[0].delimiter), string(left[1].delimiter))
+	}
+	return left[0], nil
+}
+
+// hasStrayQuotes takes a row that cells accepts.
+func (d dialect) hasStrayQuotes(row []byte) bool {
+	row = append(make([]byte, 0, len(row)+batch.Padding), row...)
+	for start := 0; start <= len(row); {
+		cell, next, _ := d.cut(row, start)
+		if start = next; !isQuoted(cell) && bytes.IndexByte(cell, '"') >= 0 {
+			return true
+		}
+	}
+	return false
 }
 
 func (r reading) hasColumnsOf(features []batch.Feature) bool {
@@ -149,89 +196,24 @@ func (r reading) hasColumnsOf(features []batch.Feature) bool {
 	return err == nil
 }
 
-func (r reading) isRectangular() bool {
-	return r.err == nil && !slices.ContainsFunc(r.rows, func(row []string) bool { return len(row) != len(r.rows[0]) })
+// isMostlyRectangular lets a few bad rows pass, or they would hand the file to a wrong delimiter.
+func (r reading) isMostlyRectangular() bool {
+	alike := 0
+	for _, row := range r.rows {
+		if len(row) == len(r.rows[0]) {
+			alike++
+		}
+	}
+	return 2*alike >= len(r.rows)
 }
 
 func (r reading) hasNumbersFor(features []batch.Feature) bool {
 	targets, _ := findTargets(features, r.rows[0], len(r.rows[0]))
-	last := r.rows[len(r.rows)-1]
-	return !slices.ContainsFunc(targets, func(t target) bool {
-		// A decimal comma counts, or "1,5;2" would pass for a 1 and some text.
-		return features[t.feature].DType != batch.String &&
-			(t.column >= len(last) || kindOf(strings.Replace(last[t.column], ",", ".", 1)) == wordCell)
+	return slices.ContainsFunc(r.rows, func(row []string) bool {
+		return !slices.ContainsFunc(targets, func(t target) bool {
+			// A decimal comma counts, or "1,5;2" would pass for a 1 and some text.
+			return features[t.feature].DType != batch.String &&
+				(t.column >= len(row) || kindOf(strings.Replace(row[t.column], ",", ".", 1)) == wordCell)
+		})
 	})
-}
-
-type cellKind int
-
-const (
-	missingCell cellKind = iota
-	numberCell
-	wordCell
-)
-
-func kindOf(cell string) cellKind {
-	text := trimSpace([]byte(cell))
-	if isNull(text) {
-		return missingCell
-	}
-	if _, isBool := parseBool(text); isBool {
-		return numberCell
-	}
-	if _, err := parseFloat(text, 64); errors.Is(err, errNotNumber) {
-		return wordCell
-	}
-	return numberCell
-}
-
-func startsWithHeader(rows [][]string, features []batch.Feature) (bool, error) {
-	var words, numbers int
-	for i := range features {
-		for _, source := range sourcesOf(&features[i]) {
-			if source.Name != "" {
-				return true, nil
-			}
-			if features[i].DType == batch.String || source.Index < 0 || source.Index >= len(rows[0]) {
-				continue
-			}
-			switch kindOf(rows[0][source.Index]) {
-			case wordCell:
-				words++
-			case numberCell:
-				numbers++
-			}
-		}
-	}
-	switch {
-	case words > 0 && numbers > 0:
-		return false, errors.New("the first row has both words and numbers where numbers belong, so it is a header or a bad row; say which with header=True or header=False")
-	case words+numbers > 0:
-		return words > 0, nil
-	}
-	// The features' own cells say nothing, but other columns may.
-	for column, cell := range rows[0] {
-		if kindOf(cell) == wordCell && holdsNumbers(rows[1:], column) {
-			return true, nil
-		}
-	}
-	if slices.ContainsFunc(rows[0], func(cell string) bool { return kindOf(cell) == numberCell }) ||
-		!slices.ContainsFunc(rows[0], func(cell string) bool { return kindOf(cell) == wordCell }) {
-		return false, nil
-	}
-	return false, errors.New("the first row could be a header or data; say which with header=True or header=False")
-}
-
-// holdsNumbers wants several, since one number under a word may be chance.
-func holdsNumbers(rows [][]string, column int) bool {
-	numbers := 0
-	for _, row := range rows {
-		if column >= len(row) || kindOf(row[column]) == wordCell {
-			return false
-		}
-		if kindOf(row[column]) == numberCell {
-			numbers++
-		}
-	}
-	return numbers > 1
 }

@@ -58,6 +58,11 @@ func (d *decoder) Decode(record []byte, into *batch.Builder, row int) error {
 		if tag, features, example = nextField(example); tag == 0 || tag == firstField && !d.collect(features) {
 			return errMalformed
 		}
+		if tag == secondField {
+			if err := d.refuseFeatureLists(features); err != nil {
+				return err
+			}
+		}
 	}
 	for i, value := range d.values {
 		column := &into.Columns[i]
@@ -92,6 +97,18 @@ func (d *decoder) collect(features []byte) (wellFormed bool) {
 		previous = current
 	}
 	return true
+}
+
+// refuseFeatureLists keeps a SequenceExample's lists from passing for missing features.
+func (d *decoder) refuseFeatureLists(lists []byte) error {
+	for len(lists) > 0 {
+		var name []byte
+		name, _, lists, _ = nextEntry(lists) // in an Example this is an unknown field, in any form
+		if found := d.keys[string(name)]; found != nil && found.feature >= 0 {
+			return fmt.Errorf("feature %q is among the feature lists of a SequenceExample, of which only the context can be read", name)
+		}
+	}
+	return nil
 }
 
 func (d *decoder) lookUp(name []byte) *key {

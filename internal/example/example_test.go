@@ -125,6 +125,7 @@ func TestBadRecordsNameTheirCause(t *testing.T) {
 		{batch.Int64, record(entry("x", ints(1, 2))), "the record has 2 values, but shape [] needs 1"},
 		{batch.Int64, record(entry("x", floats(1))), "holds floats, which cannot be read as int64"},
 		{batch.String, record(entry("x", ints(1))), "holds integers, which cannot be read as string"},
+		{batch.Int64, tfrecord.Append(nil, field(2, entry("x", field(1, ints(1))))), "feature lists of a SequenceExample"},
 		{batch.Uint8, record(entry("x", ints(256))), "256 does not fit in uint8"},
 		{batch.Int32, record(entry("x", ints(1<<31))), "2147483648 does not fit in int32"},
 	} {

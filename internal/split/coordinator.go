@@ -32,6 +32,7 @@ type Coordinator struct {
 	members []string
 	seed    uint64
 	list    Lister
+	warn    func(string)
 
 	mu         sync.Mutex
 	listings   map[string]*listing
@@ -40,9 +41,9 @@ type Coordinator struct {
 }
 
 // NewCoordinator returns a coordinator for the named members. Feeds without a seed get seed.
-func NewCoordinator(members []string, seed uint64, list Lister) *Coordinator {
+func NewCoordinator(members []string, seed uint64, list Lister, warn func(message string)) *Coordinator {
 	return &Coordinator{
-		members: members, seed: seed, list: list,
+		members: members, seed: seed, list: list, warn: warn,
 		listings: map[string]*listing{}, iterations: map[ID]*iteration{}, departed: make([]bool, len(members)),
 	}
 }
@@ -57,11 +58,11 @@ type listing struct {
 }
 
 type iteration struct {
-	terms   Terms
-	founder int
-	listing *listing
-	seed    uint64
-	left    []bool
+	terms        Terms
+	founder      int
+	listing      *listing
+	seed         uint64
+	joined, left []bool
 
 	claimed    int
 	epochQueue []Split
@@ -116,7 +117,7 @@ func (m member) Join(ctx context.Context, id ID, terms Terms) (Plan, error) {
 	if current == nil {
 		current = &iteration{
 			terms: terms, founder: m.index, listing: files, seed: *cmp.Or(terms.Seed, &m.seed),
-			left: slices.Clone(m.departed), lastClaims: map[int]numberedClaim{},
+			joined: make([]bool, len(m.members)), left: slices.Clone(m.departed), lastClaims: map[int]numberedClaim{},
 		}
 		m.iterations[id] = current
 	}
@@ -124,6 +125,7 @@ func (m member) Join(ctx context.Context, id ID, terms Terms) (Plan, error) {
 		return Plan{}, fmt.Errorf("%s and %s share a feed but differ in its paths, tail, shuffle, seed or epochs; "+
 			"make them alike, or give each its own name= or shard=False", m.members[current.founder], m.members[m.index])
 	}
+	current.joined[m.index] = true
 	plan := Plan{Member: m.index, Seed: current.seed, Due: (len(files.queue) + len(m.members) - 1) / len(m.members)}
 	if terms.Tail != Keep {
 		plan.Share, plan.Spare, plan.Due = files.shares[m.index], files.spare, len(files.shares[m.index])

@@ -5,13 +5,18 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 )
+
+// absenceWarningDelay is how long a member waits for one that has not joined before it says so.
+const absenceWarningDelay = 30 * time.Second
 
 // lockStep decides step by step where an epoch ends. It never waits for final counts: the members
 // that have rows left are blocked in all-reduce, waiting for the one that asks.
 type lockStep struct {
 	tallies map[int]*tally
 	changed chan struct{} // nil while nobody waits
+	warned  bool
 }
 
 // A tally is one epoch's progress.
@@ -46,6 +51,8 @@ func (m member) Advance(ctx context.Context, id ID, progress Progress) (int, err
 		// Everyone has spoken of this epoch, so nobody will ask about an earlier one.
 		maps.DeleteFunc(current.tallies, func(number int, _ *tally) bool { return number < progress.Epoch })
 	}
+	overdue := time.NewTimer(absenceWarningDelay)
+	defer overdue.Stop()
 	for progress.Step >= epoch.steps && !epoch.final {
 		for other, left := range current.left {
 			if left && !epoch.ended[other] && epoch.ready[other] <= progress.Step {
@@ -60,6 +67,8 @@ func (m member) Advance(ctx context.Context, id ID, progress Progress) (int, err
 		m.mu.Unlock()
 		select {
 		case <-changed:
+		case <-overdue.C:
+			m.warnOfAbsence(current)
 		case <-ctx.Done():
 		}
 		m.mu.Lock()
@@ -68,6 +77,17 @@ func (m member) Advance(ctx context.Context, id ID, progress Progress) (int, err
 		}
 	}
 	return epoch.steps, nil
+}
+
+func (m member) warnOfAbsence(current *iteration) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if absent := slices.Index(current.joined, false); absent >= 0 && !current.warned {
+		current.warned = true
+		m.warn(fmt.Sprintf("%s is waiting for %s, which has not opened the same feed of %q. With tail=%q every worker must iterate it, "+
+			"with the same paths, features and batch_size; a feed that is one task's own needs shard=False",
+			m.members[m.index], m.members[absent], current.terms.Paths[:min(len(current.terms.Paths), 1)], current.terms.Tail))
+	}
 }
 
 func (it *iteration) tallyOf(epoch int) *tally {

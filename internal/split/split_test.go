@@ -72,9 +72,11 @@ func TestAStripeGetsItsDueOfAShortFile(t *testing.T) {
 
 var id = ID{Feed: "train"}
 
+func listFour(context.Context, []string) ([]Split, error) { return filesOf(5, 5, 5, 5), nil }
+
 func joined(t *testing.T, terms Terms, members ...string) (*Coordinator, []Source) {
 	t.Helper()
-	coordinator := NewCoordinator(members, 1, func(context.Context, []string) ([]Split, error) { return filesOf(5, 5, 5, 5), nil })
+	coordinator := NewCoordinator(members, 1, listFour, nil)
 	var sources []Source
 	for index := range members {
 		sources = append(sources, coordinator.Member(index))
@@ -118,7 +120,7 @@ func TestAFailedListingIsTriedAgainAndAGoodOneStands(t *testing.T) {
 			return nil, errors.New("no such folder")
 		}
 		return filesOf(1), nil
-	}).Member(0)
+	}, nil).Member(0)
 	for iteration := range 3 {
 		if _, err := source.Join(t.Context(), ID{"train", iteration}, Terms{}); (err != nil) != (iteration == 0) {
 			t.Errorf("iteration %d: %v", iteration, err)
@@ -195,4 +197,16 @@ func TestNobodyWaitsForAMemberThatHasGone(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestWaitingForAMemberThatNeverJoinsIsExplained(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		warnings := make(chan string, 1)
+		source := NewCoordinator([]string{"a", "b"}, 1, listFour, func(message string) { warnings <- message }).Member(0)
+		if _, err := source.Join(t.Context(), id, Terms{Tail: Drop}); err != nil {
+			t.Fatal(err)
+		}
+		ask(t, source, 0, true)
+		expect(t, func() string { return <-warnings }, "a is waiting for b, which has not opened")
+	})
 }

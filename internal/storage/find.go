@@ -71,6 +71,9 @@ func (s *Store) match(ctx context.Context, pattern string) ([]Info, error) {
 		return nil, err
 	}
 	last := path.Base(parent.path)
+	if last == "**" {
+		return nil, fmt.Errorf("%s: ** is not supported; a folder stands for all files below it", pattern)
+	}
 	parent.path = path.Dir(path.Clean(parent.path))
 	folders, err := s.match(ctx, parent.String())
 	if err != nil {

@@ -90,6 +90,7 @@ func checkConformance(t *testing.T, store *Store, root string) {
 			"b/*":         "[b/part-0 b/part-1]",
 			"?/part-[!0]": "[b/part-1]",
 			"b/_SUCCESS":  "[b/_SUCCESS]",
+			"**/part-0":   "** is not supported",
 			"b/*.csv":     "matches no data files",
 			"empty":       "matches no data files",
 			"c":           "matches no data files",

@@ -61,12 +61,14 @@ typedef struct {
   treadle_batch batch;
   size_t mapped;
   bool lent;
+  void *for_child;  // during a fork
 } ring_slot;
 
 struct treadle_stream {
   int socket;
   int ring;
   pid_t owner;
+  treadle_stream *next;  // guarded by streams_lock
 
   pthread_mutex_t reading;
   treadle_outcome outcome;  // TREADLE_BATCH until the stream has ended
@@ -86,6 +88,49 @@ struct treadle_stream {
 static pthread_mutex_t service_lock = PTHREAD_MUTEX_INITIALIZER;
 static char service_address[sizeof(((struct sockaddr_un *)0)->sun_path)];
 static char service_key[128];
+
+static pthread_mutex_t streams_lock = PTHREAD_MUTEX_INITIALIZER;
+static treadle_stream *streams;
+
+// A forked child inherits views of slots that its parent will give back. So each lent slot is
+// copied before a fork, and the copy takes its place in the child.
+static void before_fork(void) {
+  pthread_mutex_lock(&streams_lock);
+  for (treadle_stream *stream = streams; stream; stream = stream->next) {
+    pthread_mutex_lock(&stream->lending);
+    for (ring_slot *slot = stream->slots; slot < stream->slots + MAX_SLOTS; slot++) {
+      if (!slot->lent) continue;
+      slot->for_child =
+          mmap(NULL, slot->mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+      if (slot->for_child != MAP_FAILED) memcpy(slot->for_child, slot->batch.slot, slot->mapped);
+    }
+  }
+}
+
+static void after_fork(bool in_child) {
+  for (treadle_stream *stream = streams; stream; stream = stream->next) {
+    for (ring_slot *slot = stream->slots; slot < stream->slots + MAX_SLOTS; slot++) {
+      if (!slot->lent) continue;
+      if (!in_child) {
+        if (slot->for_child != MAP_FAILED) munmap(slot->for_child, slot->mapped);
+      } else if (slot->for_child == MAP_FAILED ||
+                 mremap(slot->for_child, slot->mapped, slot->mapped, MREMAP_MAYMOVE | MREMAP_FIXED,
+                        slot->batch.slot) == MAP_FAILED) {
+        mprotect(slot->batch.slot, slot->mapped, PROT_NONE);  // a crash beats wrong values
+      }
+    }
+    pthread_mutex_unlock(&stream->lending);
+  }
+  if (in_child) streams = NULL;  // they remain the parent's
+  pthread_mutex_unlock(&streams_lock);
+}
+
+static void after_fork_in_parent(void) { after_fork(false); }
+static void after_fork_in_child(void) { after_fork(true); }
+
+__attribute__((constructor)) static void watch_forks(void) {
+  pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}
 
 void treadle_use_service(const char *address, const char *key) {
   pthread_mutex_lock(&service_lock);
@@ -188,6 +233,10 @@ treadle_stream *treadle_open(treadle_request request, const char *spec, size_t s
   stream->outcome = TREADLE_BATCH;
   pthread_mutex_init(&stream->reading, NULL);
   pthread_mutex_init(&stream->lending, NULL);
+  pthread_mutex_lock(&streams_lock);
+  stream->next = streams;
+  streams = stream;
+  pthread_mutex_unlock(&streams_lock);
   start(stream, request, spec, size);
   return stream;
 }
@@ -354,7 +403,8 @@ treadle_outcome treadle_next(treadle_stream *stream, treadle_batch **batch) {
     return TREADLE_FAILED;
   }
   pthread_mutex_lock(&stream->reading);
-  if (!has_news(stream)) fail(stream, "a batch was taken without waiting for it", 0);
+  while (!has_news(stream))
+    if (await_frame(stream, -1)) read_frame(stream);
   *batch = stream->pending;
   stream->pending = NULL;
   treadle_outcome outcome = stream->outcome;
@@ -367,6 +417,11 @@ const char *treadle_message(const treadle_stream *stream) {
 }
 
 static void destroy(treadle_stream *stream) {
+  pthread_mutex_lock(&streams_lock);
+  treadle_stream **link = &streams;
+  while (*link != stream) link = &(*link)->next;
+  *link = stream->next;
+  pthread_mutex_unlock(&streams_lock);
   if (stream->counters) munmap(stream->counters, sizeof(counters));
   if (stream->ring >= 0) close(stream->ring);
   pthread_mutex_destroy(&stream->reading);

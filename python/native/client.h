@@ -66,8 +66,8 @@ TREADLE_API treadle_stream *treadle_open(treadle_request request, const char *sp
 // Waits for at most timeout_ms, and says whether treadle_next has something to return.
 TREADLE_API bool treadle_wait(treadle_stream *stream, int timeout_ms);
 
-// Follows a successful treadle_wait. With TREADLE_BATCH the caller holds one reference to *batch.
-// The other outcomes are final, and come with treadle_message.
+// Returns at once after a successful treadle_wait. With TREADLE_BATCH the caller holds one
+// reference to *batch. The other outcomes are final, and come with treadle_message.
 TREADLE_API treadle_outcome treadle_next(treadle_stream *stream, treadle_batch **batch);
 
 // The error's text, or the answer to a request that has no batches.

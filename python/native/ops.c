@@ -3,6 +3,7 @@
 // as tensors that point into the ring.
 #define _GNU_SOURCE
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -15,6 +16,7 @@ enum { WAIT_MILLISECONDS = 100 };
 typedef struct iteration {
   _Alignas(TREADLE_ALIGNMENT) int64_t token;  // the token tensor's data
   treadle_stream *stream;
+  atomic_bool has_failed;
   struct iteration *next;
 } iteration;
 
@@ -35,14 +37,13 @@ static void end_iteration(void *data, size_t bytes, void *argument) {
   free(ended);
 }
 
-static treadle_stream *find_stream(const int64_t *token, TF_Status *status) {
+static iteration *find_iteration(const int64_t *token, TF_Status *status) {
   pthread_mutex_lock(&iterations_lock);
   iteration *found = iterations;
   while (found && found->token != *token) found = found->next;
-  treadle_stream *stream = found ? found->stream : NULL;
   pthread_mutex_unlock(&iterations_lock);
-  if (!stream) TF_SetStatus(status, TF_FAILED_PRECONDITION, "this iteration has been closed");
-  return stream;
+  if (!found) TF_SetStatus(status, TF_FAILED_PRECONDITION, "this iteration has been closed");
+  return found;
 }
 
 static void set_output(TF_OpKernelContext *context, int index, TF_Tensor *tensor,
@@ -68,6 +69,7 @@ static void open_feed(TF_OpKernelContext *context, const void *input, TF_Status 
   }
   pthread_mutex_lock(&iterations_lock);
   opened->token = ++last_token;
+  opened->has_failed = false;
   opened->next = iterations;
   iterations = opened;
   pthread_mutex_unlock(&iterations_lock);
@@ -122,23 +124,27 @@ static void output_batch(TF_OpKernelContext *context, treadle_batch *batch, TF_S
 }
 
 static void wait_for_batch(TF_OpKernelContext *context, const void *token, TF_Status *status) {
-  treadle_stream *stream = find_stream(token, status);
-  TF_Tensor *ready = stream ? TF_AllocateOutput(context, 0, TF_BOOL, NULL, 0, 1, status) : NULL;
+  iteration *current = find_iteration(token, status);
+  TF_Tensor *ready = current ? TF_AllocateOutput(context, 0, TF_BOOL, NULL, 0, 1, status) : NULL;
   if (!ready) return;
-  *(bool *)TF_TensorData(ready) = treadle_wait(stream, WAIT_MILLISECONDS);
+  *(bool *)TF_TensorData(ready) = treadle_wait(current->stream, WAIT_MILLISECONDS);
   TF_DeleteTensor(ready);
 }
 
 static void next_batch(TF_OpKernelContext *context, const void *token, TF_Status *status) {
-  treadle_stream *stream = find_stream(token, status);
-  if (!stream) return;
+  iteration *current = find_iteration(token, status);
+  if (!current) return;
   treadle_batch *batch;
-  switch (treadle_next(stream, &batch)) {
-    case TREADLE_BATCH: output_batch(context, batch, status); break;
-    case TREADLE_END: TF_SetStatus(status, TF_OUT_OF_RANGE, "end of the feed"); break;
-    case TREADLE_BAD_DATA: TF_SetStatus(status, TF_DATA_LOSS, treadle_message(stream)); break;
-    // Not UNAVAILABLE, which a ClusterCoordinator takes for a preempted worker.
-    case TREADLE_FAILED: TF_SetStatus(status, TF_UNKNOWN, treadle_message(stream)); break;
+  treadle_outcome outcome = treadle_next(current->stream, &batch);
+  if (outcome == TREADLE_BATCH) {
+    output_batch(context, batch, status);
+  } else if (outcome == TREADLE_END) {
+    TF_SetStatus(status, TF_OUT_OF_RANGE, "end of the feed");
+  } else {
+    // A failure is final. ignore_errors would ask again for ever after any code but CANCELLED.
+    int code = outcome == TREADLE_BAD_DATA ? TF_DATA_LOSS : TF_UNKNOWN;
+    if (atomic_exchange(&current->has_failed, true)) code = TF_CANCELLED;
+    TF_SetStatus(status, code, treadle_message(current->stream));
   }
 }
 

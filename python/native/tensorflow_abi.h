@@ -21,6 +21,7 @@ typedef struct {
 enum { TF_STRING = 7, TF_INT64 = 9, TF_BOOL = 10 };
 enum {
   TF_OK = 0,
+  TF_CANCELLED = 1,
   TF_UNKNOWN = 2,
   TF_RESOURCE_EXHAUSTED = 8,
   TF_FAILED_PRECONDITION = 9,

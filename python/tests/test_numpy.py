@@ -193,6 +193,25 @@ def test_a_forked_child_cannot_give_its_parents_batch_away(table):
     assert result.stdout == f"{table.rows}\n3 1003\n", result.stderr
 
 
+def test_a_forked_child_keeps_the_batch_that_it_inherited(table):
+    result = script(
+        table,
+        """
+        gate, opener = os.pipe()
+        if os.fork() == 0:
+            os.read(gate, 1)
+            print(first["id"][3])
+            sys.exit()
+        del first
+        for _ in range(100):
+            next(batches)
+        os.write(opener, b".")
+        os.wait()
+        """,
+    )
+    assert result.stdout == "3\n", result.stderr
+
+
 def test_abandoned_iterations_leave_no_descriptors(table):
     feed = table.feed(epochs=None)
     next(iter(feed))

@@ -62,14 +62,20 @@ def test_a_cache_outlives_the_ring_and_later_feeds(table):
     assert table.ids_of(cached) == list(range(table.rows))
 
 
-def test_a_variable_that_was_assigned_a_batch_does_not_write_to_it(table):
-    batches = iter(table.feed().dataset())
-    first = next(batches)
-    total = tf.Variable(first["id"])
-    total.assign(first["id"])
-    total.assign_add(next(batches)["id"])
-    assert table.ids_of([first]) == list(range(20))
-    assert total.numpy().tolist() == list(range(20, 60, 2))
+def test_big_batches_are_not_copied_for_a_slow_consumer(tmp_path):
+    with tf.io.TFRecordWriter(str(tmp_path / "part")) as writer:
+        writer.write(b"")
+    wide = Feature("float32", [4 << 20], default=1)
+    feed = Feed(tmp_path, {"x": wide}, batch_size=1, epochs=20)
+    for batch in feed.dataset():
+        assert np.sort(batch["x"])[0, 0] == 1
+    assert (feed.stats()["batches"], feed.stats()["copied_batches"]) == (20, 0)
+
+
+def test_waits_may_run_ahead_of_takes(table):
+    options = tf.data.Options()
+    options.experimental_optimization.filter_parallelization = True
+    assert table.ids_of(table.feed().dataset().with_options(options)) == list(range(table.rows))
 
 
 def test_shapes_are_static_and_sharding_is_off(table):
@@ -162,6 +168,8 @@ def test_bad_data_is_a_data_loss_error(tmp_path):
     feed = Feed(tmp_path, {"x": Feature("int64", default=0)}, batch_size=1)
     with pytest.raises(tf.errors.DataLossError, match="part, byte 16: the record's checksum"):
         list(feed.dataset())
+    with pytest.raises(tf.errors.CancelledError, match="part, byte 16: the record's checksum"):
+        list(feed.dataset().ignore_errors())
 
 
 def test_keras_fits_every_epoch_in_full(table):

@@ -27,14 +27,14 @@ def dataset(spec: bytes, outputs: Mapping[str, Feature], rows: int | None) -> An
     def wait(token: Any) -> Any:
         return ops.treadle_wait(token), token
 
-    def next_batch(_: Any, token: Any) -> Any:
+    def next_batch(ready: Any, token: Any) -> Any:
         in_slot_order = list(structure.values())
         tensors = ops.treadle_next(token, [part.dtype for part in tf.nest.flatten(in_slot_order)])
         return dict(zip(structure, tf.nest.pack_sequence_as(in_slot_order, tensors)))
 
     tokens = tf.data.Dataset.from_tensors(spec).flat_map(plain(repeat_token))
     waits = _map_inline(tokens, wait, (tf.TensorSpec([], tf.bool), tf.TensorSpec([], tf.int64)))
-    batches = _map_inline(waits.filter(plain(lambda ready, _: ready)), next_batch, structure)
+    batches = _map_inline(waits.filter(plain(lambda ready, token: ready)), next_batch, structure)
     if any(map(is_ragged, outputs.values())):
         batches = batches.map(plain(_join_ragged))
     options = tf.data.Options()

@@ -23,8 +23,8 @@ import (
 // These are wire format, shared with python/native/client.c.
 const (
 	slotStride = 1 << 32
-	// MinSlots leaves the consumer some to hold beside the two that it never does.
-	MinSlots = 4
+	// MinSlots lets a plain tf.data loop hold its four batches, beside the two that are never lent.
+	MinSlots = 6
 	// MaxSlots is well above the usual depth of prefetching, beyond which batches are copied.
 	MaxSlots = 32
 )
