@@ -70,9 +70,11 @@ func Run(ctx context.Context, logger *zap.Logger) error {
 		events: make(chan job.Event, 256), stopped: make(chan struct{}), sharers: map[jobspec.TaskID]int{},
 	}
 	defer m.store.Close() //nolint:errcheck // every file has been closed
+	ctx, resign := context.WithCancelCause(ctx)
+	defer resign(nil)
 	if manifest.Local {
 		m.backend = newLocalBackend(manifest, m.post)
-	} else if m.backend, m.attempt, err = newYARNBackend(manifest, m.store, m.post); err != nil {
+	} else if m.backend, m.attempt, err = newYARNBackend(manifest, m.store, m.post, resign); err != nil {
 		return err
 	}
 	m.log = history.NewLog(m.attempt)
@@ -138,13 +140,19 @@ func (m *master) runJob(ctx context.Context) error {
 		m.logger.Error("cannot write history", zap.Error(err))
 	}
 	if !finished {
-		return errors.New("the application master was told to exit before the job had ended")
+		return fmt.Errorf("the application master has to leave before the job's end: %w", context.Cause(ctx))
 	}
-	// This comes first, so that the master is all but gone when the job is seen to have ended.
+	// Until the cluster has the result it may start another attempt, which needs the staged files.
+	if err := m.backend.finish(ending, finish); err != nil {
+		return err
+	}
 	if err := m.store.RemoveAll(ending, m.manifest.Folder); err != nil {
 		m.logger.Warn("cannot remove the job's staging folder", zap.Error(err))
 	}
-	return m.backend.finish(ending, finish)
+	if m.manifest.Local && finish.Result != history.Succeeded {
+		return errors.New(finish.Reason) // the exit code is all that a local cluster has for a result
+	}
+	return nil
 }
 
 func (m *master) recordStart() {
@@ -177,7 +185,7 @@ func (m *master) loop(ctx context.Context) (_ job.Finish, finished bool) {
 			event = job.Tick{}
 		case <-interrupted:
 			if !m.manifest.Local {
-				m.warn("YARN has stopped the application master")
+				m.warn("the application master has to leave: " + context.Cause(ctx).Error())
 				return job.Finish{}, false
 			}
 			event, interrupted = job.Abort{Result: history.Killed, Reason: "its submitter went away"}, nil

@@ -2,7 +2,6 @@ package am
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/treadle-ml/treadle/am/internal/job"
 	"github.com/treadle-ml/treadle/internal/control"
-	"github.com/treadle-ml/treadle/internal/history"
 	"github.com/treadle-ml/treadle/internal/localnode"
 	"github.com/treadle-ml/treadle/internal/staging"
 )
@@ -23,11 +21,12 @@ const exitAllowance = 5 * time.Second
 type localBackend struct {
 	manifest  *staging.Manifest
 	post      func(job.Event)
+	submitter int
 	processes map[string]*localnode.Process
 }
 
 func newLocalBackend(manifest *staging.Manifest, post func(job.Event)) backend {
-	return &localBackend{manifest: manifest, post: post, processes: map[string]*localnode.Process{}}
+	return &localBackend{manifest: manifest, post: post, submitter: os.Getppid(), processes: map[string]*localnode.Process{}}
 }
 
 func (*localBackend) start(context.Context, *control.Server) error { return nil }
@@ -68,7 +67,7 @@ func (b *localBackend) release(container string) {
 	}
 }
 
-func (b *localBackend) finish(ctx context.Context, finish job.Finish) error {
+func (b *localBackend) finish(ctx context.Context, _ job.Finish) error {
 	ctx, cancel := context.WithTimeout(ctx, exitAllowance)
 	defer cancel()
 	for _, process := range b.processes {
@@ -78,8 +77,11 @@ func (b *localBackend) finish(ctx context.Context, finish job.Finish) error {
 			process.Kill()
 		}
 	}
-	if finish.Result != history.Succeeded {
-		return errors.New(finish.Reason) // the exit code is all that a local cluster has for a result
+	if os.Getppid() != b.submitter {
+		// The submitter made this folder, and has not lived to remove it.
+		if folder, err := os.Getwd(); err == nil {
+			_ = os.RemoveAll(folder) // nobody is left to tell
+		}
 	}
 	return nil
 }

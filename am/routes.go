@@ -37,7 +37,7 @@ func (m *master) sync(ctx context.Context, report control.Report) (control.Order
 		// It has been given up on, or belongs to an earlier attempt.
 		return control.Orders{Version: math.MaxInt32, Stop: true}, nil
 	}
-	if m.post(job.Reported(report)); report.End != nil {
+	if m.post(job.Reported(report)); report.End != nil || report.Failure != nil {
 		return control.Orders{}, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, m.manifest.Spec.HeartbeatInterval)

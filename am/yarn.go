@@ -2,6 +2,7 @@ package am
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -28,7 +29,9 @@ type yarnBackend struct {
 	manifest *staging.Manifest
 	store    *storage.Store
 	post     func(job.Event)
-	master   *yarn.Master
+	// resign makes the master leave the job as it is, for the next attempt.
+	resign func(error)
+	master *yarn.Master
 	// template lacks only the arguments.
 	template yarn.Launch
 
@@ -45,7 +48,7 @@ type yarnBackend struct {
 	containers map[string]yarn.Container
 }
 
-func newYARNBackend(manifest *staging.Manifest, store *storage.Store, post func(job.Event)) (_ backend, attempt int, _ error) {
+func newYARNBackend(manifest *staging.Manifest, store *storage.Store, post func(job.Event), resign func(error)) (_ backend, attempt int, _ error) {
 	own, err := yarn.ParseContainerID(os.Getenv("CONTAINER_ID"))
 	if err != nil {
 		return nil, 0, err
@@ -56,7 +59,7 @@ func newYARNBackend(manifest *staging.Manifest, store *storage.Store, post func(
 	}
 	master, err := yarn.NewMaster(manifest.Hadoop, tokens)
 	return &yarnBackend{
-		manifest: manifest, store: store, post: post, master: master,
+		manifest: manifest, store: store, post: post, resign: resign, master: master,
 		template: yarn.Launch{Stdout: "stdout", Stderr: "stderr", Credentials: tokens.ForWorkers()},
 		launches: make(chan struct{}, concurrentLaunches), wake: make(chan struct{}, 1), containers: map[string]yarn.Container{},
 	}, own.Attempt, err
@@ -88,7 +91,10 @@ func (b *yarnBackend) heartbeat() {
 		b.asks, b.releases = nil, nil
 		b.mu.Unlock()
 		news, err := b.master.Allocate(b.ctx, asks, releases)
-		if err != nil {
+		if errors.Is(err, yarn.ErrAttemptOver) || errors.Is(err, yarn.ErrUnreachable) {
+			b.resign(err)
+			return
+		} else if err != nil {
 			b.post(job.Abort{Result: history.Failed, Reason: "cannot get containers: " + err.Error()})
 			continue // the job's end may still be reported
 		}

@@ -23,6 +23,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/treadle-ml/treadle/internal/control"
+	"github.com/treadle-ml/treadle/internal/history"
 	"github.com/treadle-ml/treadle/internal/jobspec"
 	"github.com/treadle-ml/treadle/internal/staging"
 	"github.com/treadle-ml/treadle/internal/storage"
@@ -41,6 +42,8 @@ type runner struct {
 	client   *control.Client
 	logger   *zap.Logger
 	outbox   *outbox
+	// announce tells the master at once that the command has failed.
+	announce func(*history.Exit)
 	// orders holds the latest that have not been taken.
 	orders chan control.Orders
 }
@@ -78,6 +81,11 @@ func Run(ctx context.Context, task, master string, logger *zap.Logger) error {
 		report.Address = port.address(os.Getenv("NM_HOST"))
 		first := report
 		background.Go(func() { lose(r.heartbeat(talking, first)) })
+		r.announce = func(exit *history.Exit) {
+			failure := first
+			failure.Failure = exit
+			background.Go(func() { _, _ = control.Call(talking, r.client, control.Sync, failure) }) // the end says it again
+		}
 		report.End, err = r.runTask(ctx)
 	}
 	if err != nil {
@@ -214,12 +222,8 @@ func (r *runner) supervise(ctx context.Context, tree *processTree) (ordered bool
 	for {
 		select {
 		case <-tree.exited:
-			if tree.wasTerminated() {
-				// YARN signals the whole group, and the task may die before the runner hears of it.
-				select {
-				case <-ctx.Done():
-				case <-time.After(signalSkew):
-				}
+			if exit := tree.exit(); exit.Code != 0 {
+				r.announce(exit)
 			}
 			return false
 		case <-ctx.Done():

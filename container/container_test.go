@@ -136,7 +136,7 @@ func TestALineWithoutAnEndIsShownWhileTheTaskRuns(t *testing.T) {
 	box := newOutbox(control.Runner{})
 	output := must(captureOutput(t.TempDir(), box, 0))
 	defer output.finish()
-	must(output.stdout.WriteString("loading..."))
+	must(output.stdout.WriteString("loading...\xe2\x82"))
 	<-box.wake
 	if events, _ := box.take(); len(events) != 1 || events[0].Text != "loading..." {
 		t.Errorf("got %v", events)

@@ -1,6 +1,7 @@
 package container
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -45,6 +46,9 @@ func (r *runner) environment(inherited []string, cluster map[string][]string, fe
 	}
 	if !r.manifest.Local {
 		variables["HADOOP_USER_NAME"] = r.manifest.User.Name
+	}
+	if bin := filepath.Join(r.workDir, jobspec.VenvDir, "bin"); slices.ContainsFunc(r.manifest.Files, func(f staging.File) bool { return f.Name == jobspec.VenvDir }) {
+		variables["PATH"] = bin + ":" + cmp.Or(variables["PATH"], "/usr/local/bin:/usr/bin:/bin") // for "#!/usr/bin/env python"
 	}
 	maps.Copy(variables, spec.Env)
 

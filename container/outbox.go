@@ -3,6 +3,7 @@ package container
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -22,7 +23,8 @@ type outbox struct {
 	runner control.Runner
 	wake   chan struct{}
 
-	mu      sync.Mutex
+	mu sync.Mutex
+	// pending holds many lines in one event, which takes far less memory than an event for each.
 	pending []history.Event
 	bytes   int
 	dropped int
@@ -33,8 +35,8 @@ func newOutbox(runner control.Runner) *outbox {
 	return &outbox{runner: runner, wake: make(chan struct{}, 1)}
 }
 
-func (o *outbox) print(stream, line string) {
-	o.add(history.Event{Kind: history.Output, Stream: stream, Text: line})
+func (o *outbox) print(stream, lines string) {
+	o.add(history.Event{Kind: history.Output, Stream: stream, Text: lines})
 }
 
 func (o *outbox) warn(message string) { o.add(history.Event{Kind: history.Warning, Text: message}) }
@@ -43,8 +45,8 @@ func (o *outbox) add(event history.Event) {
 	event.Task, event.Time = o.runner.Task, time.Now()
 	o.change(func() {
 		o.pending = append(o.pending, event)
-		for o.bytes += event.Footprint(); o.bytes > maxOutboxBytes; o.dropped++ {
-			o.pop()
+		for o.bytes += event.Footprint(); o.bytes > maxOutboxBytes; {
+			o.dropped += 1 + strings.Count(o.pop().Text, "\n")
 		}
 	})
 }
@@ -69,20 +71,35 @@ func (o *outbox) pop() history.Event {
 	return oldest
 }
 
+// take returns the oldest lines, an event for each.
 func (o *outbox) take() (events []history.Event, closed bool) {
+	for size := 0; size < maxCallBytes; {
+		next, found, closed := o.next()
+		if !found {
+			return events, closed
+		}
+		for line := range strings.SplitSeq(next.Text, "\n") {
+			next.Text = visibleText(line)
+			events, size = append(events, next), size+next.Footprint()
+		}
+	}
+	return events, false
+}
+
+func (o *outbox) next() (_ history.Event, found, closed bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.dropped > 0 {
-		events = append(events, history.Event{
-			Time: time.Now(), Kind: history.Output, Task: o.runner.Task, Stream: history.Stderr,
-			Text: fmt.Sprintf("(%s came too fast to be shown; the container's logs hold all output)", jobspec.Count(o.dropped, "line")),
-		})
+	if dropped := o.dropped; dropped > 0 {
 		o.dropped = 0
+		return history.Event{
+			Time: time.Now(), Kind: history.Output, Task: o.runner.Task, Stream: history.Stderr,
+			Text: fmt.Sprintf("(%s came too fast to be passed on)", jobspec.Count(dropped, "line")),
+		}, true, false
 	}
-	for before := o.bytes; len(o.pending) > 0 && before-o.bytes < maxCallBytes; {
-		events = append(events, o.pop())
+	if len(o.pending) == 0 {
+		return history.Event{}, false, o.closed
 	}
-	return events, o.closed
+	return o.pop(), true, false
 }
 
 func (o *outbox) send(ctx context.Context, client *control.Client) error {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unicode/utf8"
 
 	"github.com/treadle-ml/treadle/internal/history"
 )
@@ -35,14 +36,11 @@ type capture struct {
 
 func captureOutput(logDir string, outbox *outbox, stderrLines int) (_ *capture, err error) {
 	c := &capture{}
-	c.stdout, err = c.open(filepath.Join(logDir, "execution.out"), func(line string) { outbox.print(history.Stdout, line) })
+	c.stdout, err = c.open(filepath.Join(logDir, "execution.out"), func(lines string) { outbox.print(history.Stdout, lines) })
 	if err == nil {
-		c.stderr, err = c.open(filepath.Join(logDir, "execution.err"), func(line string) {
-			outbox.print(history.Stderr, line)
-			if len(line) > maxQuotedBytes {
-				line = line[:maxQuotedBytes] + "…"
-			}
-			c.lastStderr = append(c.lastStderr, line)
+		c.stderr, err = c.open(filepath.Join(logDir, "execution.err"), func(lines string) {
+			outbox.print(history.Stderr, lines)
+			c.lastStderr = append(c.lastStderr, strings.Split(lines, "\n")...)
 			c.lastStderr = c.lastStderr[max(0, len(c.lastStderr)-stderrLines):]
 		})
 	}
@@ -53,7 +51,7 @@ func captureOutput(logDir string, outbox *outbox, stderrLines int) (_ *capture, 
 	return c, nil
 }
 
-func (c *capture) open(logName string, emit func(line string)) (*os.File, error) {
+func (c *capture) open(logName string, emit func(lines string)) (*os.File, error) {
 	log, err := os.Create(logName)
 	if err != nil {
 		return nil, err
@@ -81,28 +79,37 @@ func (c *capture) finish() []string {
 	defer closeReadEnds()
 	defer time.AfterFunc(drainTimeout, closeReadEnds).Stop()
 	c.copiers.Wait()
+	for i, line := range c.lastStderr {
+		if c.lastStderr[i] = visibleText(line); len(c.lastStderr[i]) > maxQuotedBytes {
+			c.lastStderr[i] = strings.ToValidUTF8(c.lastStderr[i][:maxQuotedBytes], "") + "…"
+		}
+	}
 	return c.lastStderr
 }
 
-func copyLines(pipe *os.File, log io.Writer, emit func(line string)) {
+// copyLines emits as many lines at a time as it has, without the last one's end.
+func copyLines(pipe *os.File, log io.Writer, emit func(lines string)) {
 	buffer := make([]byte, maxLineBytes)
 	for partial := 0; ; {
 		n, err := pipe.Read(buffer[partial:])
 		_, _ = log.Write(buffer[partial : partial+n]) // a full disk must not stop the task or its live output
 		rest, started := buffer[:partial+n], partial == 0
-		for {
-			line, after, found := bytes.Cut(rest, []byte("\n"))
-			if !found {
-				break
+		if end := bytes.LastIndexByte(rest, '\n'); end >= 0 {
+			emit(string(rest[:end]))
+			rest, started = rest[end+1:], true
+		}
+		ended := err != nil && !errors.Is(err, os.ErrDeadlineExceeded)
+		if len(rest) == len(buffer) || err != nil {
+			end := len(rest)
+			if !ended {
+				end -= incompleteCharacter(rest)
 			}
-			emit(visibleText(line))
-			rest, started = after, true
+			if end > 0 {
+				emit(string(rest[:end]))
+			}
+			rest, started = rest[end:], true
 		}
-		if len(rest) == len(buffer) || len(rest) > 0 && err != nil {
-			emit(visibleText(rest))
-			rest = nil
-		}
-		if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
+		if ended {
 			return
 		}
 		if partial = copy(buffer, rest); partial == 0 {
@@ -113,8 +120,18 @@ func copyLines(pipe *os.File, log io.Writer, emit func(line string)) {
 	}
 }
 
+// incompleteCharacter gives the length of one that text ends with.
+func incompleteCharacter(text []byte) int {
+	for length := 1; length < utf8.UTFMax && length <= len(text); length++ {
+		if tail := text[len(text)-length:]; utf8.RuneStart(tail[0]) && !utf8.FullRune(tail) {
+			return length
+		}
+	}
+	return 0
+}
+
 // visibleText is what a terminal would be left showing of a line that redraws itself.
-func visibleText(line []byte) string {
-	line = bytes.TrimRight(line, "\r\b")
-	return strings.ReplaceAll(string(line[bytes.LastIndexByte(line, '\r')+1:]), "\b", "")
+func visibleText(line string) string {
+	line = strings.TrimRight(line, "\r\b")
+	return strings.ReplaceAll(line[strings.LastIndexByte(line, '\r')+1:], "\b", "")
 }

@@ -21,11 +21,10 @@ const (
 	leftoverGrace = time.Second
 	killTimeout   = 5 * time.Second
 	killInterval  = 50 * time.Millisecond
-	signalSkew    = 100 * time.Millisecond
 )
 
-// A processTree is the user's command with all its descendants. They stay in the runner's process
-// group, which is what YARN kills, and orphans become the runner's children, so none is lost.
+// A processTree is the user's command with all its descendants. Orphans become the runner's
+// children, so none is lost. They have a process group of their own, so that `kill 0` spares the runner.
 type processTree struct {
 	pid int
 	// exited is closed when the command has, and status is then set. empty is closed when all have.
@@ -34,7 +33,8 @@ type processTree struct {
 }
 
 func startTree(command string, environment []string, stdout, stderr *os.File) (*processTree, error) {
-	if err := startWatchdog(); err != nil {
+	group, err := startWatchdog()
+	if err != nil {
 		return nil, fmt.Errorf("cannot start the task's watchdog: %w", err)
 	}
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
@@ -48,7 +48,7 @@ func startTree(command string, environment []string, stdout, stderr *os.File) (*
 	}
 	shell := exec.Command("bash", "-c", command) //nolint:noctx // stop ends it
 	shell.Env, shell.Stdout, shell.Stderr = environment, stdout, stderr
-	shell.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	shell.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: group}
 	if err := shell.Start(); err != nil {
 		return nil, fmt.Errorf("cannot start the command: %w", err)
 	}
@@ -57,23 +57,24 @@ func startTree(command string, environment []string, stdout, stderr *os.File) (*
 	return tree, shell.Process.Release()
 }
 
-// startWatchdog has the runner's process group killed when the runner dies. A NodeManager means to
-// do that, but may delete a failed container's pid file before it has read it. The watchdog is
-// orphaned at once, so it is no part of the tree.
-func startWatchdog() error {
-	if unix.Getpgrp() != os.Getpid() {
-		return nil // the group is not the runner's to kill
-	}
+// startWatchdog founds a process group that is killed when the runner dies. YARN kills only the
+// runner's own group, and may miss even that: a NodeManager can delete a failed container's pid
+// file before it has read it. The watchdog is orphaned at once, so it is no part of the tree.
+func startWatchdog() (group int, _ error) {
 	var lifeline [2]int
 	if err := unix.Pipe2(lifeline[:], unix.O_CLOEXEC); err != nil {
-		return err
+		return 0, err
 	}
 	// Only the runner's exit closes the write end.
 	readEnd := os.NewFile(uintptr(lifeline[0]), "lifeline")
-	defer readEnd.Close()                                                                          //nolint:errcheck // the watchdog has its own
-	watchdog := exec.Command("bash", "-c", `(trap "" HUP INT TERM; read -r -u 3; kill -KILL 0) &`) //nolint:noctx // it returns at once
+	defer readEnd.Close()                                                                                    //nolint:errcheck // the watchdog has its own
+	watchdog := exec.Command("bash", "-c", `trap "" HUP INT TERM USR1 USR2; (read -r -u 3; kill -KILL 0) &`) //nolint:noctx // it returns at once
 	watchdog.Env, watchdog.ExtraFiles = []string{}, []*os.File{readEnd}
-	return watchdog.Run()
+	watchdog.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	if err := watchdog.Run(); err != nil {
+		return 0, err
+	}
+	return watchdog.Process.Pid, nil
 }
 
 func (t *processTree) reap() {
@@ -91,9 +92,7 @@ func (t *processTree) reap() {
 	}
 }
 
-// wasTerminated can be asked after exited.
-func (t *processTree) wasTerminated() bool { return t.exit().Code == 128+int(unix.SIGTERM) }
-
+// exit can be asked after exited.
 func (t *processTree) exit() *history.Exit {
 	if t.status.Signaled() {
 		return &history.Exit{Code: 128 + int(t.status.Signal()), Signal: unix.SignalName(t.status.Signal())}
@@ -135,7 +134,7 @@ func (t *processTree) signalAndWait(signal unix.Signal, wait time.Duration) (emp
 // descendants lists the processes below this one, parents first.
 func descendants() []int {
 	children := map[int][]int{}
-	entries, _ := os.ReadDir("/proc") // without /proc, YARN's kill of the group remains
+	entries, _ := os.ReadDir("/proc") // without /proc, the watchdog remains
 	for _, entry := range entries {
 		pid, err := strconv.Atoi(entry.Name())
 		if err != nil {

@@ -55,9 +55,9 @@ def test_output_is_live(anywhere):
     assert said(job.finish(), "worker:0") == ["waiting", "heard"]
 
 
-def test_every_line_of_a_flood_arrives_once_and_in_order(anywhere):
-    output = anywhere.start_script("for i in range(50_000): print(i)", worker=1).finish()
-    assert said(output, "worker:0") == [str(i) for i in range(50_000)]
+def test_every_line_of_a_burst_arrives_once_and_in_order(anywhere):
+    output = anywhere.start_script("for i in range(150_000): print(i)", worker=1).finish()
+    assert said(output, "worker:0") == [str(i) for i in range(150_000)]
 
 
 def test_a_failing_task_fails_the_job_with_its_code_and_the_end_of_its_stderr(anywhere):
@@ -111,15 +111,19 @@ def test_a_worker_that_fails_during_allreduce_is_blamed_and_not_its_peer(local):
 
 def test_no_process_outlives_its_task(anywhere):
     # The ps ignores SIGTERM, and each task leaves a daemon in a session of its own.
+    gate = anywhere.folder / "gate"
+    os.mkfifo(gate)
     job = anywhere.start_script(
-        """
+        f"""
         import os, signal, time, treadle
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         if os.fork() == 0:
             os.setsid()
             time.sleep(1000)
         if treadle.task().type == "ps":
+            open({str(gate)!r}, "w").close()
             time.sleep(1000)
+        open({str(gate)!r}).read()
         """,
         "--conf=treadle.stop.grace=1s",
         worker=1,
@@ -151,6 +155,52 @@ def test_a_local_job_ends_with_its_killed_client(local):
     assert any("treadle container" in command for command in job.processes().values())
     job.process.kill()
     job.finish(-signal.SIGKILL)
+    assert not list(local.folder.glob("treadle-local_*"))
+
+
+def test_an_interrupt_kills_the_job_while_the_terminal_is_blocked(local):
+    code = "import time; print('up'); print(('x' * 99 + '\\n') * 50_000); time.sleep(1000)"
+    job = local.start_script(code, worker=1)
+    job.await_line(r"\] x")
+    job.process.send_signal(signal.SIGHUP)
+    job.await_no_processes()
+    assert "was killed" in job.finish(255)
+
+
+def test_a_task_may_signal_its_own_process_group(anywhere):
+    command = 'trap "" TERM; kill 0; echo unharmed'
+    assert said(anywhere.start("--executes", command, worker=1).finish(), "worker:0") == [
+        "unharmed"
+    ]
+
+
+def test_the_task_that_fails_first_is_blamed_though_it_cleans_up_last(local):
+    gate = local.folder / "gate"
+    os.mkfifo(gate)
+    output = local.start_script(
+        f"""
+        import os, signal, sys, time, treadle
+        if treadle.task().index == 0:
+            open({str(gate)!r}).read()
+            time.sleep(0.3)  # slow to notice, but quicker than the other's clean-up
+            sys.exit("my peer went away")
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        if os.fork() == 0:
+            time.sleep(1000)
+        os.open({str(gate)!r}, os.O_WRONLY)
+        os._exit(7)
+        """,
+        worker=2,
+    ).finish(255)
+    assert re.search(r"worker:1 on \S+ failed: exit code 7$", output)
+
+
+def test_a_local_job_minds_neither_hadoops_settings_nor_its_own_staging_folder(local):
+    (local.folder / "core-site.xml").write_text("<configuration")
+    local.env["HADOOP_CONF_DIR"] = str(local.folder)
+    (local.folder / "src").mkdir()
+    flags = ["--src_dir=src", "--conf=treadle.staging.dir=src/staged"]
+    local.start("--executes=test ! -e staged", *flags, worker=1).finish()
 
 
 def test_workers_share_rows_and_other_tasks_get_all(local):

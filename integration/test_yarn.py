@@ -76,7 +76,7 @@ def test_a_user_without_a_home_is_told_the_fix(yarn):
     [
         ("tony.worker.gpus=3", 2, "the largest container is"),
         ("tony.worker.memory=500g", 2, "the largest container is"),
-        ("tony.yarn.queue=nowhere", 1, "unknown queue"),
+        ("tony.yarn.queue=nowhere", 2, "unknown queue"),
     ],
 )
 def test_what_cannot_run_is_refused(yarn, setting, code, message):
@@ -97,6 +97,8 @@ def test_a_job_that_yarn_kills_ends_as_killed(yarn, sandbox):
     sandbox.run("yarn", "application", "-kill", job.id)
     assert re.search(r"was killed after .*killed by user trainer", job.finish(255))
     assert not sandbox.run("hdfs", "dfs", "-ls", ".treadle/jobs").stdout.count(job.id)
+    stored = sandbox.run("hdfs", "dfs", "-cat", f".treadle/history/{job.id}/events-*").stdout
+    assert json.loads(stored.splitlines()[-1])["result"] == "killed"
 
 
 def test_the_client_follows_a_new_master_attempt(yarn):
@@ -115,6 +117,27 @@ def test_the_client_follows_a_new_master_attempt(yarn):
     output = job.finish()
     assert "the application master was lost; attempt 2" in output
     assert re.findall(r"\] attempt (\d)", output) == ["0", "1"]
+
+
+def test_a_superseded_master_leaves_the_job_to_the_next(yarn, sandbox):
+    code = "import time, treadle; print('up'); treadle.task().attempt or time.sleep(1000)"
+    job = yarn.start_script(code, worker=1)
+    job.await_line(r"\] up$")
+    master = max(pid for pid, command in job.processes().items() if "treadle am" in command)
+    # With its NodeManager frozen, the master hears of its end from the ResourceManager alone.
+    node_manager = master
+    while "NodeManager" not in Path(f"/proc/{node_manager}/cmdline").read_text():
+        node_manager = int(
+            Path(f"/proc/{node_manager}/stat").read_text().rpartition(")")[2].split()[1]
+        )
+    os.kill(node_manager, signal.SIGSTOP)
+    try:
+        attempt = job.id.replace("application", "appattempt") + "_000001"
+        sandbox.run("yarn", "applicationattempt", "-fail", attempt)
+        job.await_line("attempt 2, on")
+    finally:
+        os.kill(node_manager, signal.SIGCONT)
+    assert "cannot get containers" not in job.finish()
 
 
 def test_a_feed_reads_hdfs_outside_a_job(sandbox, tmp_path):

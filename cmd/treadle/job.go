@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"os/signal"
@@ -44,6 +45,8 @@ func newSubmitCommand() *cobra.Command {
 			}
 			// Dying of `| head` would leave the job running unwatched.
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+			// A second Ctrl-C leaves the job to stop unwatched. The jar follows the first with SIGTERM.
+			context.AfterFunc(command.Context(), func() { signal.Reset(syscall.SIGINT) })
 			return submit.Run(command.Context(), flags, command.OutOrStdout(), command.ErrOrStderr())
 		},
 	}

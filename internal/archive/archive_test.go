@@ -69,7 +69,7 @@ func TestATreeTravelsWithWhatItLinksTo(t *testing.T) {
 	}
 	check(t, os.Symlink(outside, source+"/linked.py"))
 	check(t, os.Symlink("nowhere", source+"/.#lock"))
-	tree := OfTrees(Tree{".", source})
+	tree := OfTrees(Tree{Name: ".", Path: source})
 	got, err := roundTrip(t, tree)
 	if diff := cmp.Diff(map[string]string{"train.py": "train.py", "linked.py": "shared.py"}, got); diff != "" || err != nil {
 		t.Error(err, diff)

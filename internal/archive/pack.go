@@ -23,7 +23,18 @@ import (
 const maxDepth = 32
 
 // A Tree is a local file or folder, and its name in the archive.
-type Tree struct{ Name, Path string }
+type Tree struct {
+	Name, Path string
+	// Except are folders to leave out, wherever they turn up.
+	Except []string
+}
+
+func (t Tree) excludes(info fs.FileInfo) bool {
+	return slices.ContainsFunc(t.Except, func(name string) bool {
+		excluded, err := os.Stat(name)
+		return err == nil && os.SameFile(info, excluded)
+	})
+}
 
 // Content writes an archive's entries.
 type Content func(*tar.Writer) error
@@ -77,6 +88,8 @@ func addTree(entries *tar.Writer, tree Tree, depth int) error {
 		return addFile(entries, &header, func() (io.ReadCloser, error) { return os.Open(tree.Path) })
 	case !info.IsDir():
 		return nil // a socket or a device
+	case tree.excludes(info):
+		return nil
 	case depth == maxDepth:
 		return fmt.Errorf("%s is more than %d folders deep; does a link form a loop?", tree.Path, maxDepth)
 	}
@@ -89,7 +102,7 @@ func addTree(entries *tar.Writer, tree Tree, depth int) error {
 	}
 	for _, child := range children {
 		if name := child.Name(); name != ".git" && name != "__pycache__" {
-			if err := addTree(entries, Tree{path.Join(tree.Name, name), filepath.Join(tree.Path, name)}, depth+1); err != nil {
+			if err := addTree(entries, Tree{path.Join(tree.Name, name), filepath.Join(tree.Path, name), tree.Except}, depth+1); err != nil {
 				return err
 			}
 		}

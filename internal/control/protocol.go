@@ -49,8 +49,11 @@ type Report struct {
 	// Address is the host and port that the runner holds for its task.
 	Address string `json:"address"`
 	// Obeying is the version of the last orders that it got.
-	Obeying int  `json:"obeying"`
-	End     *End `json:"end,omitempty"`
+	Obeying int `json:"obeying"`
+	// Failure comes as soon as the command has failed, ahead of the peers that fail of it.
+	// End follows when its other processes have gone and its output has been passed on.
+	Failure *history.Exit `json:"failure,omitempty"`
+	End     *End          `json:"end,omitempty"`
 }
 
 // End is how a task ended: with an Exit, or with a Problem that kept it from running.

@@ -133,3 +133,11 @@ func (l *Log) hasOutputAfter(position Position, bytes int) bool {
 	}
 	return bytes <= 0
 }
+
+// Conclude stores the end of a job whose application master could not. Last is the latest event.
+func Conclude(ctx context.Context, store *storage.Store, folder string, last Position, end Event) error {
+	const afterAnyOther = 999998
+	end.Kind, end.Position = JobEnded, Position{max(last.Attempt, 1), last.Sequence + 1}
+	_, err := (&Archiver{store: store, folder: folder, segments: afterAnyOther}).write(ctx, "events", []Event{end})
+	return err
+}

@@ -4,7 +4,8 @@
 // buckets cannot append:
 //
 //	events-<attempt>-<number>.jsonl   everything but output
-//	output-<attempt>-<number>.jsonl   output; the middle is deleted when there is too much
+//	output-<attempt>-<number>.jsonl   output; the middle is deleted when there is too much,
+//	                                  which leaves a gap in the events' sequence numbers
 //
 // A segment's first line is {"format":"treadle-history","version":1}, and each other line is an
 // [Event]. Readers ignore fields and kinds that they do not know, so those may be added freely.

@@ -104,14 +104,14 @@ func TestStoredOutputIsBoundedAndKeepsBothEnds(t *testing.T) {
 	}
 }
 
-func TestASlowFollowerIsToldWhatItMissed(t *testing.T) {
+func TestOutputInMemoryIsBoundedAndEventsAreKept(t *testing.T) {
 	log, big := NewLog(1), line(strings.Repeat("x", 1<<20))
 	log.Append(Event{Kind: JobStarted})
 	for range 2 * recentOutputBytes >> 20 {
 		log.Append(big)
 	}
 	events := must(log.After(t.Context(), Position{}, 1))
-	if len(events) != 3 || events[0].Kind != JobStarted || !strings.Contains(events[1].Text, "left out") || log.outputBytes > recentOutputBytes {
+	if len(events) != 2 || events[0].Kind != JobStarted || events[1].Sequence < 30 || log.outputBytes > recentOutputBytes {
 		t.Errorf("got %d events, with %d bytes held", len(events), log.outputBytes)
 	}
 }

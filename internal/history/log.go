@@ -2,7 +2,6 @@ package history
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sort"
 	"sync"
@@ -21,9 +20,7 @@ type Log struct {
 	events      []Event
 	output      []Event
 	outputBytes int
-	// forgotten is the sequence number of the last output that had to make room.
-	forgotten int64
-	grown     chan struct{} // nil while nobody waits
+	grown       chan struct{} // nil while nobody waits
 }
 
 // NewLog returns the empty log of an attempt.
@@ -42,7 +39,7 @@ func (l *Log) Append(events ...Event) {
 		l.output = append(l.output, event)
 		for l.outputBytes += event.Footprint(); l.outputBytes > recentOutputBytes; l.output = l.output[1:] {
 			l.outputBytes -= l.output[0].Footprint()
-			l.forgotten, l.output[0] = l.output[0].Sequence, Event{}
+			l.output[0] = Event{}
 		}
 	}
 	if l.grown != nil {
@@ -52,7 +49,7 @@ func (l *Log) Append(events ...Event) {
 }
 
 // After waits for events that follow a position, and returns about maxBytes of them at most.
-// Where output has been forgotten, one line says so.
+// Output that has had to make room leaves a gap in the sequence.
 func (l *Log) After(ctx context.Context, position Position, maxBytes int) ([]Event, error) {
 	for {
 		events, grown := l.after(position, maxBytes)
@@ -80,12 +77,6 @@ func (l *Log) after(position Position, maxBytes int) (_ []Event, grown <-chan st
 		events = events[:sort.Search(len(events), func(i int) bool { return events[i].Sequence > output[end].Sequence })]
 	}
 	found := slices.Concat(events, output)
-	if gap := (Position{l.last.Attempt, l.forgotten}); l.forgotten > 0 && position.Before(gap) && len(output) > 0 {
-		found = append(found, Event{
-			Position: gap, Time: output[0].Time, Kind: Output, Stream: Stderr,
-			Text: fmt.Sprintf("some output is left out here, having run more than %d MiB ahead; the containers' logs hold all of it", recentOutputBytes>>20),
-		})
-	}
 	sortEvents(found)
 	if l.grown == nil {
 		l.grown = make(chan struct{})

@@ -109,6 +109,9 @@ func (d *draft) addType(name string, values map[string]string) error {
 	if err := apply(taskType.settings(), values); err != nil || taskType.Instances == 0 {
 		return err
 	}
+	if name == Chief && taskType.Instances > 1 {
+		return Usagef("a job has one chief at most; lower tony.chief.instances")
+	}
 	if taskType.Command = cmp.Or(taskType.Command, d.command); taskType.Command == "" {
 		return Usagef("%s tasks have nothing to run; give --executes or tony.%[1]s.command", name)
 	}

@@ -98,6 +98,7 @@ func TestMistakesAreUsageErrors(t *testing.T) {
 		"no task to wait for":                {"--conf", "tony.application.untracked.jobtypes=worker"},
 		"a task type is a letter":            {"--conf", "tony.a:b.instances=1"},
 		"not the name of an environment":     {"--shell_env", "A B=1"},
+		"one chief at most":                  {"--conf", "tony.chief.instances=2"},
 		"--conf_file":                        {"--conf_file", "missing.xml"},
 	} {
 		_, _, err := build(append([]string{"--executes", "run", "--conf", "tony.worker.instances=1"}, args...)...)

@@ -42,7 +42,7 @@ func (d *draft) settings() []setting {
 		{"tony.task.heartbeat-interval-ms", "1000", interval(&d.HeartbeatInterval)},
 		{"tony.task.max-missed-heartbeats", "25", atLeast(0, &d.MaxMissedHeartbeats)},
 		{"tony.task.executor.execution.error-message-max-depth", "20", atLeast(0, &d.StderrLines)},
-		{"treadle.stop.grace", "10s", duration(&d.StopGrace)},
+		{"treadle.stop.grace", "5s", duration(&d.StopGrace)},
 		{"treadle.control.ports", "", ports(&d.ControlPorts)},
 		{"treadle.staging.dir", "", text(&d.StagingDir)},
 		{"treadle.history.dir", "", text(&d.HistoryDir)},

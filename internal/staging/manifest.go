@@ -10,6 +10,7 @@ package staging
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -61,6 +62,8 @@ type Manifest struct {
 	Spec      *jobspec.Spec   `json:"spec"`
 	User      identity.User   `json:"user"`
 	Hadoop    hadoopconf.Conf `json:"hadoop"`
+	// HadoopProblem is why a local job cannot use HDFS, which matters only if it tries to.
+	HadoopProblem string `json:"hadoop_problem,omitempty"`
 	// Seed is for the feeds that set none.
 	Seed uint64 `json:"seed"`
 	// Base is the folder that paths without a scheme are resolved against.
@@ -96,7 +99,12 @@ func Load(workDir string) (*Manifest, error) {
 
 // OpenStore returns a store that acts as the submitter.
 func (m *Manifest) OpenStore() *storage.Store {
-	return storage.New(func() (storage.Access, error) { return storage.Access{Hadoop: m.Hadoop, User: m.User.Name}, nil })
+	return storage.New(func() (storage.Access, error) {
+		if m.HadoopProblem != "" {
+			return storage.Access{}, errors.New(m.HadoopProblem)
+		}
+		return storage.Access{Hadoop: m.Hadoop, User: m.User.Name}, nil
+	})
 }
 
 // PublishAddress tells runners and clients where the current application master listens.

@@ -6,7 +6,9 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"strings"
 	"time"
@@ -34,8 +36,11 @@ func Stage(ctx context.Context, store *storage.Store, manifest *Manifest, home s
 	manifest.Folder, manifest.History = storage.Join(root, "jobs", manifest.ID), storage.Join(histories, manifest.ID)
 	stager := stager{store, manifest, storage.Join(root, "cache")}
 	for _, folder := range []string{root, stager.cache, manifest.Folder, manifest.History} {
-		if err := store.MakePrivateFolder(ctx, folder); err != nil {
+		err := store.MakePrivateFolder(ctx, folder)
+		if _, refused := errors.AsType[*fs.PathError](err); refused {
 			return jobspec.Usagef("%w; set treadle.staging.dir and treadle.history.dir to folders that you can write", err)
+		} else if err != nil {
+			return err
 		}
 	}
 
@@ -53,7 +58,7 @@ func Stage(ctx context.Context, store *storage.Store, manifest *Manifest, home s
 		}
 	}
 	if inputs.Source != "" {
-		source := archive.OfTrees(archive.Tree{Name: ".", Path: inputs.Source})
+		source := archive.OfTrees(archive.Tree{Name: ".", Path: inputs.Source, Except: []string{root, histories}})
 		if isZip(inputs.Source) {
 			source = archive.OfZip(inputs.Source)
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/control"
 	"github.com/treadle-ml/treadle/internal/history"
+	"github.com/treadle-ml/treadle/internal/jobspec"
 	"github.com/treadle-ml/treadle/internal/staging"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
@@ -62,13 +63,15 @@ func follow(interrupted context.Context, target cluster, manifest *staging.Manif
 		}
 		return "", fmt.Errorf("lost track of %s, which may still be running: %w", manifest.ID, err)
 	}
-	if f.end == nil {
+	if f.end == nil || f.end.Attempt < final.attempt {
 		f.catchUp(ctx)
 	}
-	// A job that has no recorded end was ended by the cluster, or its master died.
-	end := history.Event{Result: final.result, Text: final.diagnostics}
-	if f.end != nil && (f.end.Result == history.Succeeded) == (final.result == history.Succeeded) {
+	// A job that has no recorded end was ended by the cluster, or its last master died.
+	end := history.Event{Time: time.Now(), Result: final.result, Text: final.diagnostics}
+	if f.end != nil && f.end.Attempt >= final.attempt && (f.end.Result == history.Succeeded) == (final.result == history.Succeeded) {
 		end = *f.end
+	} else if err := history.Conclude(ctx, store, manifest.History, later(f.shownEvents, f.shownOutput), end); err != nil {
+		terminal.sayf("warning: %v", err)
 	}
 	terminal.summarise(manifest, end)
 	return end.Result, nil
@@ -142,6 +145,10 @@ func (f *follower) catchUp(ctx context.Context) {
 func (f *follower) show(events []history.Event) {
 	var fresh []history.Event
 	for _, event := range events {
+		if last := later(f.shownEvents, f.shownOutput); event.Attempt == last.Attempt && event.Sequence > last.Sequence+1 {
+			fresh = append(fresh, history.Event{Kind: history.Notice, Text: fmt.Sprintf(
+				"%s of output ran too far ahead of this terminal to be shown", jobspec.Count(int(event.Sequence-last.Sequence-1), "line"))})
+		}
 		shown := &f.shownEvents
 		if event.Kind == history.Output {
 			shown = &f.shownOutput
@@ -159,7 +166,8 @@ func (f *follower) show(events []history.Event) {
 // kill asks the master first, which gives the tasks their grace, and then the cluster. It returns
 // when ctx ends with the job, or with an error when the job will not end.
 func (f *follower) kill(ctx context.Context) error {
-	f.terminal.sayf("interrupted; stopping the job")
+	// The terminal may be blocked, which must not keep the job alive.
+	go f.terminal.sayf("interrupted; stopping the job")
 	gently, cancel := context.WithTimeout(ctx, f.manifest.Spec.StopGrace+killAllowance)
 	defer cancel()
 	if _, err := control.Call(gently, f.master, control.Kill, "its submitter was interrupted"); err == nil {

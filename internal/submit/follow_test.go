@@ -76,10 +76,26 @@ func TestAnInterruptedClientKillsAJobThatHasNoMasterYet(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
 		var shown strings.Builder
+		manifest := manifestIn(t)
 		target := scriptedCluster{now: func() status { return status{diagnostics: "The queue is full."} }, killed: make(chan struct{})}
-		result, err := follow(ctx, target, manifestIn(t), storage.New(nil), &terminal{stdout: &shown, stderr: &shown})
+		result, err := follow(ctx, target, manifest, storage.New(nil), &terminal{stdout: &shown, stderr: &shown})
+		synctest.Wait()
+		if stored, _ := history.NewReader(storage.New(nil), manifest.History).ReadNew(t.Context()); len(stored) != 1 || stored[0].Result != history.Killed {
+			t.Errorf("the history is %v", stored)
+		}
 		if result != history.Killed || err != nil || strings.Count(shown.String(), "The queue is full.") != 1 {
 			t.Errorf("got %s, %v:\n%s", result, err, shown.String())
 		}
 	})
+}
+
+func TestAGapInTheOutputIsPointedOut(t *testing.T) {
+	var shown strings.Builder
+	f := follower{terminal: &terminal{stdout: &shown, stderr: &shown}}
+	for _, sequence := range []int64{1, 2, 2, 9} {
+		f.show([]history.Event{{Position: history.Position{Attempt: 1, Sequence: sequence}, Kind: history.Output, Task: jobspec.TaskID{Type: "w"}}})
+	}
+	if want := "[w:0] \n[w:0] \ntreadle: 6 lines of output ran too far ahead of this terminal to be shown\n[w:0] \n"; shown.String() != want {
+		t.Errorf("got %q", shown.String())
+	}
 }

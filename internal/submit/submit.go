@@ -35,6 +35,7 @@ type cluster interface {
 
 type status struct {
 	running bool
+	attempt int
 	// result is empty until the job has ended.
 	result      history.Result
 	diagnostics string
@@ -68,7 +69,7 @@ func Run(ctx context.Context, flags *jobspec.Flags, stdout, stderr io.Writer) er
 	}
 	defer target.close()
 	if manifest.ID, err = target.admit(ctx, spec); err != nil {
-		return err
+		return explainFailure(ctx, terminal, err)
 	}
 
 	store := manifest.OpenStore()
@@ -78,7 +79,7 @@ func Run(ctx context.Context, flags *jobspec.Flags, stdout, stderr io.Writer) er
 	}
 	if err != nil {
 		discard(ctx, store, manifest.Folder, manifest.History)
-		return err
+		return explainFailure(ctx, terminal, err)
 	}
 	terminal.submitted(manifest)
 	result, err := follow(ctx, target, manifest, store, terminal)
@@ -92,14 +93,26 @@ func Run(ctx context.Context, flags *jobspec.Flags, stdout, stderr io.Writer) er
 	return nil
 }
 
+// explainFailure replaces the errors that an interruption causes before there is a job.
+func explainFailure(ctx context.Context, terminal *terminal, err error) error {
+	if ctx.Err() == nil {
+		return err
+	}
+	terminal.sayf("interrupted before the job had started")
+	return ErrJobFailed
+}
+
 // resolveSubmitter fills in who submits and to which Hadoop, and returns that user's home.
 func resolveSubmitter(manifest *staging.Manifest) (home string, _ error) {
 	hadoop, err := hadoopconf.Load(hadoopconf.SiteFiles(os.Getenv)...)
-	if err != nil {
-		return "", jobspec.UsageError{Cause: err}
+	if err == nil {
+		manifest.User, err = identity.Resolve(hadoop, os.Getenv)
 	}
-	if manifest.User, err = identity.Resolve(hadoop, os.Getenv); err != nil {
-		return "", jobspec.UsageError{Cause: err}
+	if err != nil {
+		if !manifest.Local {
+			return "", jobspec.UsageError{Cause: err}
+		}
+		manifest.HadoopProblem, manifest.User.Name = err.Error(), cmp.Or(os.Getenv("USER"), "unknown")
 	}
 	manifest.Hadoop = hadoop.WithoutSecrets()
 	if home, err = os.UserHomeDir(); !manifest.Local && !storage.IsLocal(hadoop.DefaultFS()) {

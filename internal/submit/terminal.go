@@ -40,7 +40,7 @@ func (t *terminal) show(events []history.Event) {
 			buffer.Reset(stream)
 			current = stream
 		}
-		if event.Kind == history.Output && event.Task.Type != "" {
+		if event.Kind == history.Output {
 			_, _ = fmt.Fprintf(buffer, "[%s] %s\n", event.Task, event.Text)
 		} else if message := describe(event); message != "" {
 			_, _ = fmt.Fprintf(buffer, "treadle: %s\n", message)
@@ -71,7 +71,7 @@ func describe(event history.Event) string {
 			return fmt.Sprintf("warning: %s: %s", event.Task, event.Text)
 		}
 		return "warning: " + event.Text
-	case history.Notice, history.Output:
+	case history.Notice:
 		return event.Text
 	default:
 		return ""

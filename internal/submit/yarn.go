@@ -2,6 +2,7 @@ package submit
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -69,6 +70,9 @@ func (c *yarnCluster) start(ctx context.Context, manifest *staging.Manifest, sto
 	if err == nil {
 		return nil
 	}
+	if ctx.Err() == nil && !errors.Is(err, yarn.ErrUnreachable) {
+		return jobspec.Usagef("the cluster refused the job: %w", err)
+	}
 	// An interrupted call may have been carried out.
 	killing, cancel := context.WithTimeout(context.WithoutCancel(ctx), firstContactTimeout)
 	defer cancel()
@@ -78,7 +82,7 @@ func (c *yarnCluster) start(ctx context.Context, manifest *staging.Manifest, sto
 
 func (c *yarnCluster) status(ctx context.Context) (status, error) {
 	report, err := c.client.Report(ctx, c.id)
-	current := status{running: report.State == yarn.StateRunning, diagnostics: report.Diagnostics}
+	current := status{running: report.State == yarn.StateRunning, attempt: report.Attempt, diagnostics: report.Diagnostics}
 	switch {
 	case !report.State.Ended():
 	case report.FinalStatus == yarn.FinalSucceeded:

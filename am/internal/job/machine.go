@@ -44,8 +44,8 @@ type Machine struct {
 
 	started, chiefSucceeded time.Time
 	// cluster is nil until the gang barrier opens.
-	cluster                       map[string][]string
-	explainedWait, explainedChief bool
+	cluster                                      map[string][]string
+	explainedWait, explainedChief, explainedStop bool
 	// result is nil until it is decided.
 	result   *history.Event
 	decided  time.Time
@@ -147,6 +147,8 @@ func (m *Machine) hear(report control.Report) {
 	}
 	t.heard = m.now
 	switch end := report.End; {
+	case end == nil && report.Failure != nil:
+		m.blame(t, failureOf(report.Failure))
 	case end == nil:
 		if t.phase == launching {
 			t.address = report.Address
@@ -157,12 +159,28 @@ func (m *Machine) hear(report control.Report) {
 		m.end(t, history.Event{Result: history.Stopped, Exit: end.Exit})
 	case end.Exit == nil:
 		m.end(t, history.Event{Result: history.Failed, Text: end.Problem})
-	case end.Exit.Signal != "":
-		m.end(t, history.Event{Result: history.Failed, Exit: end.Exit, Text: fmt.Sprintf("killed by %s (exit code %d)", end.Exit.Signal, end.Exit.Code)})
 	case end.Exit.Code != 0:
-		m.end(t, history.Event{Result: history.Failed, Exit: end.Exit, Text: fmt.Sprintf("exit code %d", end.Exit.Code)})
+		m.end(t, failureOf(end.Exit))
 	default:
 		m.end(t, history.Event{Result: history.Succeeded, Exit: end.Exit})
+	}
+}
+
+func failureOf(exit *history.Exit) history.Event {
+	text := fmt.Sprintf("exit code %d", exit.Code)
+	if exit.Signal != "" {
+		text = fmt.Sprintf("killed by %s (%s)", exit.Signal, text)
+	}
+	return history.Event{Result: history.Failed, Exit: exit, Text: text}
+}
+
+// blame fails the job for a task's failure, or completes the account of the one that has.
+func (m *Machine) blame(t *task, how history.Event) {
+	how.Task, how.Host, how.Text = t.id, t.host, fmt.Sprintf("%s on %s failed: %s", t.id, t.host, how.Text)
+	if m.result != nil && m.result.Task == t.id {
+		m.result = &how
+	} else if t.kind.Role != jobspec.Sidecar {
+		m.decide(how)
 	}
 }
 
@@ -181,9 +199,8 @@ func (m *Machine) end(t *task, how history.Event) {
 	how.Task, how.Host = t.id, t.host
 	m.record(history.TaskEnded, how)
 	switch {
-	case how.Result == history.Failed && t.kind.Role != jobspec.Sidecar:
-		how.Text = fmt.Sprintf("%s on %s failed: %s", t.id, t.host, how.Text)
-		m.decide(how)
+	case how.Result == history.Failed:
+		m.blame(t, how)
 	case how.Result != history.Succeeded || t.kind.Role != jobspec.Tracked || m.result != nil:
 	case m.trackedLeft == 1:
 		m.decide(history.Event{Result: history.Succeeded})

@@ -91,6 +91,8 @@ func parseEvent(t *testing.T, words []string) Event {
 		return report(nil)
 	case "exit":
 		return report(&control.End{Exit: &history.Exit{Code: number(2), Stderr: words[3:]}})
+	case "failing":
+		return Reported{Runner: control.Runner{Container: words[1]}, Failure: &history.Exit{Code: number(2)}}
 	case "stopped":
 		return report(&control.End{Exit: &history.Exit{Code: 143, Signal: "SIGTERM"}, Stopped: true})
 	case "ended":
@@ -149,7 +151,7 @@ func TestEveryJobEndsAndAccountsForItsContainers(t *testing.T) {
 			container := fmt.Sprint("c", ask, "-", random.IntN(2))
 			line := []string{"wait", "wait", "grant ASK C", "grant ASK C", "report C", "report C", "report C", "report C", "exit C 0"}[random.IntN(9)]
 			if random.IntN(150) == 0 {
-				line = []string{"exit C 1", "ended C lost", "stopped C", "kill"}[random.IntN(4)]
+				line = []string{"exit C 1", "ended C lost", "stopped C", "failing C 1", "kill"}[random.IntN(5)]
 			}
 			event := parseEvent(t, strings.Fields(strings.NewReplacer("ASK", fmt.Sprint(ask), "C", container).Replace(line)))
 			if line == "wait" {

@@ -35,6 +35,11 @@ func (m *Machine) checkTimes() {
 	}
 	switch {
 	case m.result != nil:
+		if !m.explainedStop && m.expired(m.decided, time.Second) && m.inPhase[ended] < len(m.tasks) {
+			m.explainedStop = true
+			m.record(history.Notice, history.Event{Text: fmt.Sprintf("giving %s up to %s to stop (treadle.stop.grace)",
+				m.nameTasks(func(t *task) bool { return t.phase != ended }), m.spec.StopGrace)})
+		}
 	case m.expired(m.started, m.spec.Timeout):
 		m.fail("the job ran for more than %s (tony.application.timeout)", m.spec.Timeout)
 	case m.cluster == nil && m.expired(m.started, m.spec.AllocationTimeout):
