@@ -70,16 +70,11 @@ var foreignFormats = []struct {
 	{[]string{"PAR1\x15"}, "a Parquet file"},
 	{[]string{"Obj\x01"}, "an Avro file"},
 	{[]string{"PK\x03\x04"}, "a zip file or a spreadsheet"},
-	{[]string{"\x28\xb5\x2f\xfd"}, "compressed with zstd"},
 	{[]string{"\xfd7zXZ"}, "compressed with xz"},
-	{[]string{"\x78\x01", "\x78\x9c", "\x78\xda"}, "compressed with zlib"},
 	{[]string{"\xff\xfe", "\xfe\xff"}, "UTF-16 text"},
 }
 
 func foreignFormat(head []byte) (name string, found bool) {
-	if len(head) >= 10 && string(head[:3]) == "BZh" && string(head[4:10]) == "1AY&SY" {
-		return "compressed with bzip2", true
-	}
 	for _, foreign := range foreignFormats {
 		if slices.ContainsFunc(foreign.magic, func(magic string) bool { return bytes.HasPrefix(head, []byte(magic)) }) {
 			return foreign.name, true
@@ -94,7 +89,7 @@ func recognise(head []byte, final bool, wanted *spec) (form, framer, error) {
 		return exampleForm{}, &example.Framer{}, nil
 	}
 	if name, found := foreignFormat(head); found {
-		return nil, nil, fmt.Errorf("this is %s; Treadle reads CSV in UTF-8 and TFRecord, plain or with gzip", name)
+		return nil, nil, fmt.Errorf("this is %s; Treadle reads CSV in UTF-8 and TFRecord, plain or with gzip, bzip2, zlib, zstd, snappy or LZ4", name)
 	}
 	sniffed, err := csv.Sniff(head, final, wanted.Options, wanted.Features)
 	return sniffed, sniffed.NewFramer(), err

@@ -29,8 +29,9 @@ func (r reader) read(ctx context.Context, from split.Split, deliver func(*block)
 		return err
 	}
 	defer stored.Close() //nolint:errcheck // it was only read
-	plain, compressed, err := codec.Decompress(stored)
+	plain, compressed, err := codec.Decompress(stored, from.Path)
 	if err == nil {
+		defer plain.Close() //nolint:errcheck // it only frees the decoder
 		size := blockBytes
 		if !compressed {
 			size = int(min(from.Size+1, blockBytes)) // one more, to meet the end at once
