@@ -49,6 +49,12 @@
       <groupId>org.apache.hadoop</groupId>
       <artifactId>hadoop-yarn-server-timelineservice</artifactId>
     </dependency>
+    <!-- Lz4Codec needs it, and hadoop-common leaves it to be provided. -->
+    <dependency>
+      <groupId>org.lz4</groupId>
+      <artifactId>lz4-java</artifactId>
+      <version>1.8.0</version>
+    </dependency>
     <!-- Those pins also exclude every logging back end. -->
     <dependency>
       <groupId>org.slf4j</groupId>
