@@ -87,7 +87,7 @@ func (h hdfsBackend) open(name string, offset int64) (io.ReadCloser, error) {
 		_ = file.Close() // nothing was read
 		return nil, errErasureCoded
 	}
-	return seekTo(file, offset)
+	return seekTo(file, min(offset, file.Stat().Size()))
 }
 
 func (h hdfsBackend) create(name string) (io.WriteCloser, error) {

@@ -3,6 +3,7 @@ package storage
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"time"
 )
@@ -14,8 +15,17 @@ const (
 
 // Open reads a file from its start. After a passing fault it carries on where it was.
 func (s *Store) Open(ctx context.Context, name string) (io.ReadCloser, error) {
-	file := &resumingReader{ctx: ctx, store: s, name: name}
+	return s.OpenAt(ctx, name, 0, 0)
+}
+
+// OpenAt reads a file from offset to its end, which is nothing if offset is at or past the end.
+// Expected is how many bytes the caller will probably take, or 0 for all; it may read on past them.
+func (s *Store) OpenAt(ctx context.Context, name string, offset, expected int64) (io.ReadCloser, error) {
+	file := &resumingReader{ctx: ctx, store: s, name: name, offset: offset}
 	err := s.do(ctx, "read", name, func(system backend, inner string) error {
+		if offset < 0 || expected < 0 {
+			return fmt.Errorf("the offset %d or the length %d is negative", offset, expected)
+		}
 		file.system, file.inner = system, inner
 		return file.open()
 	})

@@ -43,6 +43,19 @@ func checkConformance(t *testing.T, store *Store, root string) {
 		}
 	})
 
+	t.Run("a read starts at any offset and runs to the end", func(t *testing.T) {
+		name, content := Join(root, "digits"), "0123456789"
+		must(t, store.WriteFile(ctx, name, []byte(content)))
+		for _, offset := range []int64{0, 3, 9, 10, 11} {
+			file, err := store.OpenAt(ctx, name, offset, 2)
+			must(t, err)
+			if got, err := io.ReadAll(file); string(got) != content[min(offset, 10):] || err != nil {
+				t.Errorf("from %d: got %q, %v", offset, got, err)
+			}
+			must(t, file.Close())
+		}
+	})
+
 	t.Run("a missing file is named", func(t *testing.T) {
 		name := Join(root, "missing")
 		if _, err := store.Open(ctx, name); !errors.Is(err, fs.ErrNotExist) || strings.Count(err.Error(), name) != 1 {
