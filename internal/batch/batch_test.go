@@ -2,6 +2,7 @@ package batch_test
 
 import (
 	"encoding/binary"
+	"errors"
 	"strings"
 	"testing"
 
@@ -32,7 +33,11 @@ func TestABatchHoldsEveryKindOfTensor(t *testing.T) {
 			builder.Columns[0].SetInt(2*row, int64(row))
 			builder.Columns[0].SetInt(2*row+1, 255)
 			builder.SetString(&builder.Columns[1], row, []byte(word))
-			first := builder.Columns[2].Resize(row, row)
+			builder.Columns[2].StartRow(row)
+			first, err := builder.Columns[2].Extend(row, row)
+			if err != nil {
+				t.Fatal(err)
+			}
 			for i := range row {
 				builder.Columns[2].SetInt(first+i, int64(-row))
 			}
@@ -59,9 +64,27 @@ func TestABatchHoldsEveryKindOfTensor(t *testing.T) {
 	}
 }
 
+func TestARaggedColumnRefusesToOutgrowABatch(t *testing.T) {
+	layout, err := batch.NewLayout([]batch.Feature{{DType: batch.Int64, Ragged: true}}, 1, false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	builder := layout.NewBuilder()
+	if err := builder.Start(&batch.Heap{}); err != nil {
+		t.Fatal(err)
+	}
+	builder.Columns[0].StartRow(0)
+	if _, err := builder.Columns[0].Extend(0, 1<<30); !errors.Is(err, batch.ErrTooLarge) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestImpossibleLayoutsAreRefused(t *testing.T) {
 	for want, feature := range map[string]batch.Feature{
 		"dtype 99 is unknown":     {DType: 99},
+		`place "else" is unknown`: {DType: batch.Int32, Place: "else"},
+		"has a variable length":   {DType: batch.Int32, Nested: true},
+		"only a feature list can": {DType: batch.Int32, Ragged: true, Nested: true, Place: batch.InContext},
 		"the limit is 7":          {DType: batch.Int32, Shape: []int{1, 1, 1, 1, 1, 1, 1, 1}},
 		"is empty or too large":   {DType: batch.Int32, Shape: []int{1 << 31, 1 << 31, 4}},
 		"lower batch_size":        {DType: batch.Int64, Shape: []int{1 << 20}},

@@ -20,7 +20,9 @@ type Column struct {
 	Data []byte
 
 	elementSize    int
+	width          int
 	rowSplits      []int64
+	stepSplits     []int64
 	hasLongStrings bool
 }
 
@@ -62,13 +64,38 @@ func (c *Column) SetFloat(index int, value float64) {
 	}
 }
 
-// Resize gives a row of a ragged column its number of elements, and returns the index of the
-// first. Rows are sized in order, each at least once.
-func (c *Column) Resize(row, count int) int {
-	first := int(c.rowSplits[row])
-	c.rowSplits[row+1] = int64(first + count)
-	c.Data = slices.Grow(c.Data[:first*c.elementSize], count*c.elementSize)[:(first+count)*c.elementSize]
-	return first
+// StartRow begins a row of a ragged column, with nothing in it. Rows are started in order, each at
+// least once.
+func (c *Column) StartRow(row int) {
+	items := c.rowSplits[row]
+	c.rowSplits[row+1] = items
+	if c.Nested {
+		c.stepSplits = c.stepSplits[:items+1]
+		items = c.stepSplits[items]
+	}
+	c.Data = c.Data[:int(items)*c.width*c.elementSize]
+}
+
+// Extend adds items to the row that was started last, and returns the index of their first element.
+// In a nested column they make one step.
+func (c *Column) Extend(row, items int) (first int, err error) {
+	size := len(c.Data) + items*c.width*c.elementSize
+	if size+8*len(c.stepSplits) > MaxBytes {
+		return 0, ErrTooLarge
+	}
+	before := c.rowSplits[row+1]
+	if c.Nested {
+		c.rowSplits[row+1]++
+		before = c.stepSplits[before]
+		c.stepSplits = append(c.stepSplits, before+int64(items))
+	} else {
+		c.rowSplits[row+1] += int64(items)
+	}
+	if size > cap(c.Data) {
+		c.Data = slices.Grow(c.Data, size-len(c.Data))
+	}
+	c.Data = c.Data[:size]
+	return int(before) * c.width, nil
 }
 
 // Builder builds one batch after another: Start, a Decode for each row in order, Finish.
@@ -88,7 +115,7 @@ type Builder struct {
 func (l *Layout) NewBuilder() *Builder {
 	builder := &Builder{layout: l, Columns: make([]Column, len(l.features))}
 	for i := range l.features {
-		builder.Columns[i] = Column{Feature: &l.features[i], elementSize: dtypes[l.features[i].DType].size}
+		builder.Columns[i] = Column{Feature: &l.features[i], elementSize: dtypes[l.features[i].DType].size, width: l.features[i].Width()}
 	}
 	return builder
 }
@@ -109,8 +136,11 @@ func (b *Builder) Start(memory Memory) error {
 			column.Data = column.Data[:0]
 			column.rowSplits = view[int64](fixed)[:b.layout.rows+1]
 			column.rowSplits[0] = 0
+			if column.Nested {
+				column.stepSplits = append(column.stepSplits[:0], 0)
+			}
 		} else {
-			column.Data = fixed[:b.layout.rows*column.Width()*column.elementSize]
+			column.Data = fixed[:b.layout.rows*column.width*column.elementSize]
 		}
 	}
 	return nil
@@ -150,12 +180,12 @@ func (b *Builder) Finish(rows, fillerRows int) error {
 	raggedOffset := align(b.layout.fixedBytes + b.longBytes)
 	size := raggedOffset
 	for i := range b.Columns {
-		if b.Columns[i].Ragged {
-			size += align(len(b.Columns[i].Data))
+		if column := &b.Columns[i]; column.Ragged {
+			size += align(len(column.Data)) + align(8*len(column.stepSplits))
 		}
 	}
 	if size > MaxBytes {
-		return errTooLarge
+		return ErrTooLarge
 	}
 	bytes, err := b.memory.Reserve(size)
 	if err != nil {
@@ -174,9 +204,13 @@ func (b *Builder) Finish(rows, fillerRows int) error {
 			tensors.add(column.DType, column.hasLongStrings, offset, rows, column.Shape)
 			continue
 		}
-		tensors.add(column.DType, column.hasLongStrings, raggedOffset, len(column.Data)/column.elementSize, nil)
+		tensors.add(column.DType, column.hasLongStrings, raggedOffset, len(column.Data)/column.elementSize/column.width, column.Shape)
 		tensors.add(Int64, false, offset, rows+1, nil)
 		raggedOffset += align(copy(bytes[raggedOffset:], column.Data))
+		if column.Nested {
+			tensors.add(Int64, false, raggedOffset, len(column.stepSplits), nil)
+			raggedOffset += align(8 * copy(view[int64](bytes[raggedOffset:]), column.stepSplits))
+		}
 	}
 	if offset := b.layout.weightOffset; offset != 0 {
 		weights := view[float32](bytes[offset:])[:rows]

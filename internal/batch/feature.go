@@ -3,9 +3,11 @@
 package batch
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 )
 
 // DType is an element type. The numbers are TensorFlow's, and are wire format.
@@ -60,19 +62,48 @@ type Source struct {
 	Index int    `json:"index,omitempty"`
 }
 
+// Place says where in an Example or a SequenceExample a feature is looked for.
+type Place string
+
+// An Example's features count as its context.
+const (
+	// Anywhere lets the shape and the record tell. Where they disagree or leave doubt, it is an error.
+	Anywhere Place = ""
+	// InExample is the context, but a feature list is an error rather than a missing feature.
+	InExample Place = "example"
+	// InContext and InLists each ignore the other.
+	InContext Place = "context"
+	InLists   Place = "lists"
+)
+
 // Feature is one named value of every row.
 type Feature struct {
 	Name  string `json:"name"`
 	DType DType  `json:"dtype"`
-	Shape []int  `json:"shape,omitempty"`
-	// Ragged features have any number of elements in a row, and no Shape.
-	Ragged  bool     `json:"ragged,omitempty"`
+	// Shape is that of a row or, for a ragged feature, of one item.
+	Shape []int `json:"shape,omitempty"`
+	// Ragged features have any number of items in a row.
+	Ragged bool `json:"ragged,omitempty"`
+	// Nested features are ragged twice: any number of steps, each with any number of items.
+	Nested  bool     `json:"nested,omitempty"`
 	Columns []Source `json:"columns,omitempty"`
 	// Default is nothing, one element or a whole row. Numbers are little-endian.
 	Default [][]byte `json:"default,omitempty"`
+
+	// Key is the feature's name in an Example, if that is not Name.
+	Key   string `json:"key,omitempty"`
+	Place Place  `json:"place,omitempty"`
+	// Strict asks for TensorFlow's rules: a list is of the dtype's own kind, even if it is empty,
+	// and an empty list does not take the default.
+	Strict bool `json:"strict,omitempty"`
+	// Required makes a missing feature list an error, rather than a list of no steps.
+	Required bool `json:"required,omitempty"`
 }
 
-// Width is the number of elements in one row of a feature that is not ragged.
+// ExampleKey is the name under which an Example holds the feature.
+func (f *Feature) ExampleKey() string { return cmp.Or(f.Key, f.Name) }
+
+// Width is the number of elements in Shape.
 func (f *Feature) Width() int {
 	width := 1
 	for _, size := range f.Shape {
@@ -81,10 +112,32 @@ func (f *Feature) Width() int {
 	return width
 }
 
+// tensors is how many a batch has for the feature.
+func (f *Feature) tensors() int {
+	switch {
+	case f.Nested:
+		return 3
+	case f.Ragged:
+		return 2
+	default:
+		return 1
+	}
+}
+
 func (f *Feature) validate() error {
 	dtype, known := dtypes[f.DType]
 	if !known {
 		return fmt.Errorf("dtype %d is unknown", uint32(f.DType))
+	}
+	switch {
+	case !slices.Contains([]Place{Anywhere, InExample, InContext, InLists}, f.Place):
+		return fmt.Errorf("place %q is unknown", f.Place)
+	case !f.Ragged && (f.Nested || f.Place == InLists):
+		return errors.New("a feature list has a variable length")
+	case f.Required && f.Place != InLists:
+		return errors.New("only a feature list can be marked as required")
+	case f.Nested && (f.Place == InExample || f.Place == InContext):
+		return errors.New("only a feature list can have two variable dimensions")
 	}
 	if len(f.Shape) >= maxRank {
 		return fmt.Errorf("its shape has %d dimensions; the limit is %d", len(f.Shape), maxRank-1)

@@ -10,10 +10,11 @@ import (
 //
 //	header       u64 bytes, u32 rows, u32 filler rows, u64 tensor count
 //	each tensor  u32 dtype, u16 rank, u16 has long strings, u64 offset, u64 bytes, i64 dims[8]
-//	             (a ragged feature is two tensors, values and row splits; the weight comes last)
+//	             (a ragged feature is values and row splits, and a nested one then has step splits;
+//	             the weight comes last)
 //	fixed part   the tensors whose size follows from the number of rows
 //	long strings
-//	ragged values
+//	ragged values and step splits
 //
 // A string is a 24-byte cell. Up to 22 bytes are inline after one byte of size<<2, which is
 // TensorFlow's own form. A longer one is u64 size<<2|1, u64 offset.
@@ -49,8 +50,11 @@ func NewLayout(features []Feature, rows int, weighted bool) (*Layout, error) {
 	if rows < 1 || rows >= MaxBytes {
 		return nil, fmt.Errorf("batch_size must be between 1 and %d, not %d", MaxBytes-1, rows)
 	}
-	// Room for every descriptor, whichever features are ragged.
-	layout := &Layout{features: features, rows: rows, fixedBytes: align(headerSize + (2*len(features)+1)*descriptorSize)}
+	tensors := 1 // the weight
+	for i := range features {
+		tensors += features[i].tensors()
+	}
+	layout := &Layout{features: features, rows: rows, fixedBytes: align(headerSize + tensors*descriptorSize)}
 	for i := range features {
 		feature := &features[i]
 		if err := feature.validate(); err != nil {
@@ -61,7 +65,7 @@ func NewLayout(features []Feature, rows int, weighted bool) (*Layout, error) {
 			rowBytes = 8
 		}
 		if rowBytes > (MaxBytes-layout.fixedBytes)/rows {
-			return nil, errTooLarge
+			return nil, ErrTooLarge
 		}
 		layout.offsets = append(layout.offsets, layout.reserve(rows*rowBytes))
 	}
@@ -71,7 +75,8 @@ func NewLayout(features []Feature, rows int, weighted bool) (*Layout, error) {
 	return layout, nil
 }
 
-var errTooLarge = fmt.Errorf("a batch would exceed the limit of %d GiB; lower batch_size", MaxBytes>>30)
+// ErrTooLarge is no fault of the row that meets it.
+var ErrTooLarge = fmt.Errorf("a batch would exceed the limit of %d GiB; lower batch_size", MaxBytes>>30)
 
 // reserve leaves a cache line spare. It holds the last row split, and it keeps columns whose size
 // is a power of two from all falling into the same cache set.

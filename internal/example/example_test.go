@@ -31,6 +31,14 @@ func varints(values ...int64) (packed []byte) {
 
 func ints(values ...int64) []byte { return field(3, field(1, varints(values...))) }
 
+func words(values ...string) []byte {
+	var list []byte
+	for _, value := range values {
+		list = append(list, field(1, []byte(value))...)
+	}
+	return field(1, list)
+}
+
 func floats(values ...float32) []byte {
 	var packed []byte
 	for _, value := range values {
@@ -44,6 +52,17 @@ func entry(name string, feature ...[]byte) []byte {
 }
 
 func record(entries ...[]byte) []byte { return tfrecord.Append(nil, field(1, entries...)) }
+
+func steps(features ...[]byte) (list []byte) {
+	for _, feature := range features {
+		list = append(list, field(1, feature)...)
+	}
+	return list
+}
+
+func sequence(context []byte, lists ...[]byte) []byte {
+	return tfrecord.Append(nil, slices.Concat(field(1, context), field(2, lists...)))
+}
 
 func decode(features []batch.Feature, records ...[]byte) ([][]any, error) {
 	decoder, err := NewDecoder(features)
@@ -125,12 +144,82 @@ func TestBadRecordsNameTheirCause(t *testing.T) {
 		{batch.Int64, record(entry("x", ints(1, 2))), "the record has 2 values, but shape [] needs 1"},
 		{batch.Int64, record(entry("x", floats(1))), "holds floats, which cannot be read as int64"},
 		{batch.String, record(entry("x", ints(1))), "holds integers, which cannot be read as string"},
-		{batch.Int64, tfrecord.Append(nil, field(2, entry("x", field(1, ints(1))))), "feature lists of a SequenceExample"},
+		{batch.Int64, tfrecord.Append(nil, field(2, entry("x", field(1, ints(1))))), "is a feature list of a SequenceExample"},
 		{batch.Uint8, record(entry("x", ints(256))), "256 does not fit in uint8"},
 		{batch.Int32, record(entry("x", ints(1<<31))), "2147483648 does not fit in int32"},
 	} {
 		if got, err := decode([]batch.Feature{{Name: "x", DType: test.dtype}}, test.record); err == nil || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("got %v, %v; want %q", got, err, test.want)
+		}
+	}
+}
+
+func TestFeatureLists(t *testing.T) {
+	features := []batch.Feature{
+		{Name: "id", DType: batch.Int64},
+		{Name: "one", DType: batch.Uint8, Ragged: true},
+		{Name: "pairs", DType: batch.Float32, Ragged: true, Shape: []int{2}},
+		{Name: "any", Key: "pairs", DType: batch.Float64, Ragged: true, Nested: true},
+	}
+	id := entry("id", ints(7))
+	got, err := decode(features,
+		sequence(id, entry("one", steps(ints(1), ints(2))), entry("pairs", steps(floats(1, 2), floats(3, 4)))),
+		record(id, entry("one", ints(3, 4))),
+		sequence(id, entry("pairs", steps(floats(5, 6))), entry("id", steps(ints(8)))))
+	if want := "[[7 7 7] [1 2 3 4] [0 2 4 4] [1 2 3 4 5 6] [0 2 2 3] [1 2 3 4 5 6] [0 2 2 3] [0 2 4 6]]"; fmt.Sprint(got) != want || err != nil {
+		t.Errorf("got %v, %v", got, err)
+	}
+}
+
+func TestAShapeThatTheRecordLacksIsRefused(t *testing.T) {
+	flat, list := entry("x", ints(1, 2, 3)), entry("x", steps(ints(1), ints()))
+	for _, test := range []struct {
+		feature batch.Feature
+		record  []byte
+		want    string
+	}{
+		{batch.Feature{}, sequence(nil, list), "step 1: it has 0 values"},
+		{batch.Feature{}, sequence(flat, list), "has both a context feature and a feature list"},
+		{batch.Feature{}, sequence(nil, list[:len(list)-1]), "not a valid tf.train.Example"},
+		{batch.Feature{Shape: []int{2}}, record(flat), "need a multiple of 2"},
+		{batch.Feature{Nested: true}, record(flat), "it is a flat list"},
+		{batch.Feature{Place: batch.InExample}, sequence(nil, list), "is a feature list"},
+		{batch.Feature{Place: batch.InLists, Required: true}, record(flat), "no feature list of that name"},
+		{batch.Feature{Strict: true}, record(entry("x", floats())), "holds floats"},
+	} {
+		test.feature.Name, test.feature.DType, test.feature.Ragged = "x", batch.Int64, true
+		if got, err := decode([]batch.Feature{test.feature}, test.record); err == nil || !strings.Contains(err.Error(), test.want) {
+			t.Errorf("got %v, %v; want %q", got, err, test.want)
+		}
+	}
+}
+
+func TestAnExampleMayUseTheFeatureListsFieldForSomethingElse(t *testing.T) {
+	features := []batch.Feature{{Name: "x", DType: batch.Int64, Ragged: true}}
+	if got, err := decode(features, sequence(entry("x", ints(1)), []byte("\xff"))); fmt.Sprint(got) != "[[1] [0 1]]" || err != nil {
+		t.Errorf("got %v, %v", got, err)
+	}
+}
+
+func TestRawRecords(t *testing.T) {
+	features := []batch.Feature{{Name: "record", DType: batch.String}}
+	decoder, err := NewRawDecoder(features)
+	if err != nil {
+		t.Fatal(err)
+	}
+	long := strings.Repeat("\xff\x00", 40)
+	got, err := batchtest.Decode(decoder, features, tfrecord.Append(nil, nil), tfrecord.Append(nil, []byte(long)))
+	if diff := cmp.Diff([][]any{{"", long}}, got); diff != "" || err != nil {
+		t.Error(err, diff)
+	}
+	flipped := tfrecord.Append(nil, []byte("payload"))
+	flipped[tfrecord.HeaderSize] ^= 1
+	if _, err := batchtest.Decode(decoder, features, flipped); !errors.Is(err, tfrecord.ErrPayload) {
+		t.Errorf("got %v", err)
+	}
+	for _, wrong := range [][]batch.Feature{nil, {{DType: batch.Int64}}, {{DType: batch.String, Ragged: true}}, {features[0], features[0]}} {
+		if _, err := NewRawDecoder(wrong); err == nil {
+			t.Errorf("%v was accepted", wrong)
 		}
 	}
 }

@@ -13,14 +13,18 @@ import (
 
 var kindNames = map[uint64]string{bytesList: "strings", floatList: "floats", int64List: "integers"}
 
-func accepts(dtype batch.DType, kind uint64) bool {
+var kindDTypes = map[uint64]batch.DType{bytesList: batch.String, floatList: batch.Float32, int64List: batch.Int64}
+
+func accepts(feature *batch.Feature, kind uint64) bool {
 	switch kind {
 	case bytesList:
-		return dtype == batch.String
+		return feature.DType == batch.String
 	case floatList:
-		return dtype.IsFloat()
+		return feature.DType.IsFloat()
+	case int64List:
+		return feature.DType == batch.Int64 || !feature.Strict && feature.DType != batch.String
 	default:
-		return dtype != batch.String
+		return true
 	}
 }
 
@@ -42,7 +46,7 @@ func joinVarint(word uint64, size int) uint64 {
 func varintSize(word uint64) int { return bits.TrailingZeros64(^word&continuationBits)/8 + 1 }
 
 // setScalar takes the one form in which writers put a lone float32 or int64, and declines the rest.
-func setScalar(feature []byte, column *batch.Column, row int) bool {
+func setScalar(feature []byte, column *batch.Column, index int) bool {
 	size := len(feature) - 4
 	if size < 1 || size > 8 {
 		return false
@@ -51,32 +55,28 @@ func setScalar(feature []byte, column *batch.Column, row int) bool {
 	word := load(feature, 4)
 	switch {
 	case head == int64List && column.DType == batch.Int64 && varintSize(word) == size:
-		batch.Elements[int64](column)[row] = int64(joinVarint(word, size))
+		batch.Elements[int64](column)[index] = int64(joinVarint(word, size))
 	case head == floatList && column.DType == batch.Float32 && size == 4:
-		binary.LittleEndian.PutUint32(column.Data[4*row:], uint32(word))
+		binary.LittleEndian.PutUint32(column.Data[4*index:], uint32(word))
 	default:
 		return false
 	}
 	return true
 }
 
-func countValues(kind uint64, parts [][]byte) (count int, err error) {
-	for _, part := range parts {
-		switch {
-		case kind == bytesList:
-			count++
-		case kind == floatList && len(part)%4 == 0:
-			count += len(part) / 4
-		case kind == int64List && (len(part) == 0 || part[len(part)-1] < 0x80):
-			for ; len(part) >= 8; part = part[8:] {
-				count += bits.OnesCount64(^load(part, 0) & continuationBits)
-			}
-			count += bits.OnesCount64(^load(part, 0) & continuationBits & (1<<(8*len(part)) - 1))
-		default:
-			return 0, errMalformed
+// countNumbers returns -1 for a run that ends in the middle of one.
+func countNumbers(kind uint64, part []byte) (count int) {
+	switch {
+	case kind == floatList && len(part)%4 == 0:
+		return len(part) / 4
+	case kind == int64List && (len(part) == 0 || part[len(part)-1] < 0x80):
+		for ; len(part) >= 8; part = part[8:] {
+			count += bits.OnesCount64(^load(part, 0) & continuationBits)
 		}
+		return count + bits.OnesCount64(^load(part, 0)&continuationBits&(1<<(8*len(part))-1))
+	default:
+		return -1
 	}
-	return count, nil
 }
 
 // setValues stores the count values in parts from the column's element first on.
