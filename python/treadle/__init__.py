@@ -5,10 +5,22 @@ TensorFlow is imported only when a method that needs it is called.
 
 from treadle import _autoload
 from treadle._errors import DataError, Error
-from treadle._feature import Feature, Ragged
+from treadle._feature import Context, Feature, FeatureList, Ragged
 from treadle._feed import Feed, Stats
 from treadle._task import Task, path, task
 
-__all__ = ["DataError", "Error", "Feature", "Feed", "Ragged", "Stats", "Task", "path", "task"]
+__all__ = [
+    "Context",
+    "DataError",
+    "Error",
+    "Feature",
+    "FeatureList",
+    "Feed",
+    "Ragged",
+    "Stats",
+    "Task",
+    "path",
+    "task",
+]
 
 _autoload.install()

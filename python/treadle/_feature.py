@@ -4,7 +4,7 @@ import base64
 import math
 import operator
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
 
@@ -34,9 +34,12 @@ DTYPE_NAMES = {dtype.number: name for name, dtype in _DTYPES.items()}
 
 @dataclass(frozen=True)
 class Ragged:
-    """Rows of varying length in NumPy: row i is values[row_splits[i]:row_splits[i + 1]]."""
+    """Rows of varying length in NumPy: row i is values[row_splits[i]:row_splits[i + 1]].
 
-    values: NDArray[Any]
+    With two variable dimensions, `values` is a Ragged of all the rows' steps.
+    """
+
+    values: NDArray[Any] | Ragged
     row_splits: NDArray[Any]
 
 
@@ -46,7 +49,8 @@ class Feature:
     Args:
         dtype: bool, uint8, int32, int64, float32, float64 or string, by name or as TensorFlow's or
             NumPy's dtype. A value that does not fit is an error. Strings come out as bytes.
-        shape: The shape in one row. [None] is a list of any length.
+        shape: The shape in one row. [None] is a list of any length, and [None, 3] one of triples.
+            [None, None] is a SequenceExample's feature list whose steps vary in length.
         columns: A CSV index or header name, or a sequence of them. Left out, the feature's name.
         default: Fills an empty cell or a missing key: one value, or one for each element.
     """
@@ -64,14 +68,14 @@ class Feature:
         self.columns = None if columns is None else _checked_columns(columns)
         self.default = default
         width = math.prod(size or 1 for size in self.shape)
-        if self.shape == (None,) and (columns is not None or default is not None):
+        if None in self.shape and (columns is not None or default is not None):
             raise ArgumentError("a variable-length feature takes neither columns nor a default")
         if self.columns is not None and len(self.columns) != width:
             raise ArgumentError(
                 f"columns names {len(self.columns)} columns, but shape {list(self.shape)} holds "
                 f"{width}; did you mean shape=[{len(self.columns)}]?"
             )
-        values = [] if default is None else _flatten(default)
+        values = [] if default is None else flatten(default)
         if default is not None and len(values) not in (1, width):
             raise ArgumentError(f"default has {len(values)} values, but the shape holds {width}")
         self._packed_default = [_pack(value, self.dtype) for value in values]
@@ -84,8 +88,34 @@ class Feature:
         return f"Feature({self.dtype!r}, shape={list(self.shape)}{given})"
 
 
-def is_ragged(feature: Feature) -> bool:
-    return feature.shape == (None,)
+@dataclass(frozen=True)
+class Context:
+    """Reads a `Feature` or a `tf.io` specification from a SequenceExample's context only."""
+
+    feature: Any
+
+
+@dataclass(frozen=True)
+class FeatureList:
+    """Reads a `Feature` or a `tf.io` specification from a SequenceExample's feature lists only.
+
+    Args:
+        feature: A variable-length `Feature`, or one of `parse_sequence_example`'s
+            `sequence_features`.
+        key: The list's name in the records, if the batch is to have it under another.
+    """
+
+    feature: Any
+    key: str | None = None
+
+
+def ragged_rank(feature: Feature) -> int:
+    return feature.shape.count(None)
+
+
+def item_shape(feature: Feature) -> tuple[int, ...]:
+    """Gives the shape without its variable dimensions."""
+    return tuple(size for size in feature.shape if size is not None)
 
 
 def describe(name: str, feature: Feature) -> dict[str, Any]:
@@ -93,14 +123,36 @@ def describe(name: str, feature: Feature) -> dict[str, Any]:
     return {
         "name": name,
         "dtype": _DTYPES[feature.dtype].number,
-        "shape": [] if is_ragged(feature) else feature.shape,
-        "ragged": is_ragged(feature),
+        "shape": item_shape(feature),
+        "ragged": ragged_rank(feature) > 0,
+        "nested": ragged_rank(feature) > 1,
         "columns": [
             {"name" if isinstance(column, str) else "index": column}
             for column in feature.columns or ()
         ],
         "default": [base64.b64encode(value).decode() for value in feature._packed_default],
     }
+
+
+def from_description(described: Mapping[str, Any]) -> tuple[str, Feature | Context | FeatureList]:
+    """Gives the name and the feature that the service has inferred. It leaves out empty fields."""
+    dtype = DTYPE_NAMES[described["dtype"]]
+    variable = [None for field in ("ragged", "nested") if described.get(field)]
+    columns = [each.get("name") or each.get("index", 0) for each in described.get("columns", ())]
+    default = [
+        _unpack(base64.b64decode(each or ""), dtype) for each in described.get("default", ())
+    ]
+    feature = Feature(
+        dtype,
+        [*variable, *described.get("shape", ())],
+        columns=columns or None,
+        default=default[0] if len(default) == 1 else default or None,
+    )
+    if described.get("place") == "context":
+        return described["name"], Context(feature)
+    if described.get("place") == "lists":
+        return described["name"], FeatureList(feature, described.get("key"))
+    return described["name"], feature
 
 
 def _dtype_name(dtype: Any) -> str:
@@ -116,12 +168,13 @@ def _dtype_name(dtype: Any) -> str:
 
 
 def _checked_shape(shape: Sequence[int | None]) -> tuple[int | None, ...]:
-    problem = f"shape must be a list of positive sizes, or [None] for any length, not {shape!r}"
+    problem = f"shape must be a list of positive sizes, after at most two Nones, not {shape!r}"
     try:
         sizes = tuple(None if size is None else operator.index(size) for size in shape)
     except TypeError:
         raise ArgumentError(problem) from None
-    if sizes != (None,) and not all(size is not None and size > 0 for size in sizes):
+    fixed = sizes[min(sizes.count(None), 2) :]
+    if not all(size is not None and size > 0 for size in fixed):
         raise ArgumentError(problem)
     return sizes
 
@@ -139,13 +192,13 @@ def _checked_columns(columns: int | str | Iterable[int | str]) -> tuple[int | st
     return tuple(checked)
 
 
-def _flatten(value: Any) -> list[Any]:
+def flatten(value: Any) -> list[Any]:
     if hasattr(value, "numpy"):
         value = value.numpy()
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, (list, tuple)):
-        return [element for item in value for element in _flatten(item)]
+        return [element for item in value for element in flatten(item)]
     return [value]
 
 
@@ -161,3 +214,10 @@ def _pack(value: Any, dtype: str) -> bytes:
         return struct.pack(_DTYPES[dtype].packing, value)
     except (struct.error, OverflowError):
         raise problem from None
+
+
+def _unpack(packed: bytes, dtype: str) -> Any:
+    if dtype == "string":
+        return packed
+    (value,) = struct.unpack(_DTYPES[dtype].packing, packed)
+    return bool(value) if dtype == "bool" else value

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treadle._client import Loan
-from treadle._feature import DTYPE_NAMES, Feature, Ragged, is_ragged
+from treadle._feature import DTYPE_NAMES, Ragged, ragged_rank
+from treadle._output import Output, Padded, Partitioned
 
 # treadle_slot, treadle_tensor and treadle_string in native/client.h.
 _HEADER = struct.Struct("<16xQ")
@@ -18,12 +19,35 @@ _TENSOR = struct.Struct("<IH2xQQ8q")
 _STRING = struct.Struct("<QQ8x")
 
 
-def view(outputs: Mapping[str, Feature], loan: Loan) -> dict[str, Any]:
+def view(outputs: Mapping[str, Output], loan: Loan) -> dict[str, Any]:
+    """Takes only outputs that have a NumPy form."""
     tensors = _tensors(np.asarray(loan))
-    return {
-        name: Ragged(next(tensors), next(tensors)) if is_ragged(feature) else next(tensors)
-        for name, feature in outputs.items()
-    }
+    return {name: _assemble(output, tensors) for name, output in outputs.items()}
+
+
+def _assemble(output: Output, tensors: Iterator[NDArray[Any]]) -> NDArray[Any] | Ragged:
+    values, form = next(tensors), output.form
+    if not (rank := ragged_rank(output.reads[0].feature)):
+        return values
+    splits = [next(tensors) for _ in range(rank)]
+    if isinstance(form, Padded):
+        return _pad(values, splits[0], form.padding)
+    if isinstance(form, Partitioned):
+        splits = [_read_only(each.astype(form.splits_dtype, copy=False)) for each in splits]
+    return Ragged(values if rank == 1 else Ragged(values, splits[1]), splits[0])
+
+
+def _pad(values: NDArray[Any], row_splits: NDArray[Any], padding: Any) -> NDArray[Any]:
+    lengths = np.diff(row_splits)
+    padded = np.empty((len(lengths), lengths.max(), *values.shape[1:]), values.dtype)
+    padded.fill(padding)
+    padded[np.arange(padded.shape[1]) < lengths[:, None]] = values
+    return _read_only(padded)
+
+
+def _read_only(array: NDArray[Any]) -> NDArray[Any]:
+    array.flags.writeable = False
+    return array
 
 
 def _tensors(slot: NDArray[np.uint8]) -> Iterator[NDArray[Any]]:
@@ -46,5 +70,4 @@ def _strings(memory: memoryview, offset: int, size: int) -> NDArray[Any]:
         else:
             inline = offset + i * _STRING.size + 1
             strings[i] = bytes(memory[inline : inline + ((tagged & 0xFF) >> 2)])
-    strings.flags.writeable = False
-    return strings
+    return _read_only(strings)

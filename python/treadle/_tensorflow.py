@@ -7,11 +7,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from treadle import _client, _ops
-from treadle._feature import Feature, is_ragged
+from treadle import _client, _composite, _ops
+from treadle._feature import Feature, item_shape, ragged_rank
+from treadle._output import Output
 
 
-def dataset(spec: bytes, outputs: Mapping[str, Feature], rows: int | None) -> Any:
+def dataset(spec: bytes, outputs: Mapping[str, Output], rows: int | None) -> Any:
     """Each iteration of the result is a new iteration of the feed, in the process that runs it.
 
     Only the last stage carries tensors, since tf.data's autotuner measures them after each.
@@ -19,7 +20,7 @@ def dataset(spec: bytes, outputs: Mapping[str, Feature], rows: int | None) -> An
     _client.ensure_service()
     ops = _ops.load()
     plain = tf.autograph.experimental.do_not_convert
-    structure = {name: _structure_of(feature, rows) for name, feature in outputs.items()}
+    structure = {name: _structure_of(output, rows) for name, output in outputs.items()}
 
     def repeat_token(spec: Any) -> Any:
         return tf.data.Dataset.from_tensors(ops.treadle_open(spec)).repeat()
@@ -32,11 +33,14 @@ def dataset(spec: bytes, outputs: Mapping[str, Feature], rows: int | None) -> An
         tensors = ops.treadle_next(token, [part.dtype for part in tf.nest.flatten(in_slot_order)])
         return dict(zip(structure, tf.nest.pack_sequence_as(in_slot_order, tensors)))
 
+    def assemble(batch: dict[str, Any]) -> dict[str, Any]:
+        return {name: _composite.assemble(outputs[name], parts) for name, parts in batch.items()}
+
     tokens = tf.data.Dataset.from_tensors(spec).flat_map(plain(repeat_token))
     waits = _map_inline(tokens, wait, (tf.TensorSpec([], tf.bool), tf.TensorSpec([], tf.int64)))
     batches = _map_inline(waits.filter(plain(lambda ready, token: ready)), next_batch, structure)
-    if any(map(is_ragged, outputs.values())):
-        batches = batches.map(plain(_join_ragged))
+    if not all(output.is_dense for output in outputs.values()):
+        batches = batches.map(plain(assemble))
     options = tf.data.Options()
     # The feed has shared the rows already. Sharding them again would lose some.
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
@@ -58,20 +62,18 @@ def _map_inline(source: Any, function: Callable[..., Any], structure: Any) -> An
     return tf.data.experimental.from_variant(mapped, structure)
 
 
-def _structure_of(feature: Feature, rows: int | None) -> Any:
-    if is_ragged(feature):
-        splits = None if rows is None else rows + 1
-        return tf.TensorSpec([None], feature.dtype), tf.TensorSpec([splits], tf.int64)
-    return tf.TensorSpec([rows, *feature.shape], feature.dtype)
+def _structure_of(output: Output, rows: int | None) -> Any:
+    if output.is_dense:
+        feature = output.reads[0].feature
+        return tf.TensorSpec([rows, *feature.shape], feature.dtype)
+    return tuple(_ragged_structure(read.feature, rows) for read in output.reads)
 
 
-def _join_ragged(batch: dict[str, Any]) -> dict[str, Any]:
-    return {
-        name: tf.RaggedTensor.from_row_splits(*value, validate=False)
-        if isinstance(value, tuple)
-        else value
-        for name, value in batch.items()
-    }
+def _ragged_structure(feature: Feature, rows: int | None) -> tuple[Any, ...]:
+    values = tf.TensorSpec([None, *item_shape(feature)], feature.dtype)
+    row_splits = tf.TensorSpec([None if rows is None else rows + 1], tf.int64)
+    step_splits = [tf.TensorSpec([None], tf.int64)] * (ragged_rank(feature) - 1)
+    return values, row_splits, *step_splits
 
 
 def is_synchronous_multi_worker(strategy: Any = None) -> bool:

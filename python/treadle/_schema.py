@@ -1,0 +1,92 @@
+"""The features of a feed, as the service, NumPy and TensorFlow each need them."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from treadle._client import Loan
+from treadle._errors import ArgumentError
+from treadle._feature import Context, Feature, FeatureList, ragged_rank
+from treadle._output import Output, Place, Read
+
+
+class Schema:
+    """Checks a feed's `features` and `weight`.
+
+    Attributes:
+        described: The features as the service reads them, without the weight.
+    """
+
+    def __init__(self, features: Mapping[str, Any], weight: str | None) -> None:
+        if not isinstance(features, Mapping) or not features:
+            raise ArgumentError(
+                'features must be a dict such as {"label": treadle.Feature("int32")}'
+            )
+        self._outputs = {name: _output(name, feature) for name, feature in features.items()}
+        self.described = [
+            read.describe(f"{name}[{read.key}]" if index else name)
+            for name, output in self._outputs.items()
+            for index, read in enumerate(output.reads)
+        ]
+        if weight is not None:
+            if not isinstance(weight, str) or not weight or weight in features:
+                raise ArgumentError(f"weight must be a name that no feature has, not {weight!r}")
+            self._outputs[weight] = _output(weight, Feature("float32"))
+
+    def numpy_view(self) -> Callable[[Loan], dict[str, Any]]:
+        """Returns what makes a dict of arrays of a borrowed batch."""
+        from treadle import _numpy
+
+        for name, output in self._outputs.items():
+            if output.needs_tensorflow:
+                raise ArgumentError(
+                    f"feature {name!r} is put together by TensorFlow and has no NumPy form; use "
+                    "feed.dataset(), or read each of its keys with shape=[None]"
+                )
+        return functools.partial(_numpy.view, self._outputs)
+
+    def dataset(self, spec: bytes, rows: int | None) -> Any:
+        """Returns the feed that `spec` asks for. `rows` is given if every batch has as many."""
+        from treadle import _tensorflow
+
+        return _tensorflow.dataset(spec, self._outputs, rows)
+
+
+def _output(name: str, given: Any) -> Output:
+    key, feature, place = name, given, Place.ANYWHERE
+    if isinstance(given, Context):
+        feature, place = given.feature, Place.CONTEXT
+    elif isinstance(given, FeatureList):
+        key, feature, place = name if given.key is None else given.key, given.feature, Place.LISTS
+    output = None
+    if isinstance(name, str) and name:
+        try:
+            output = _lower(key, feature, place)
+        except ArgumentError as error:
+            raise ArgumentError(f"feature {name!r}: {error}") from None
+    if output is None:
+        raise ArgumentError(
+            "features maps names to treadle.Feature or to tf.io.FixedLenFeature and its like, "
+            f"not {name!r} to {given!r}"
+        )
+    for read in output.reads:
+        if not isinstance(read.key, str) or not read.key:
+            raise ArgumentError(f"feature {name!r}: a key must be a name, not {read.key!r}")
+    return output
+
+
+def _lower(key: str, feature: Any, place: Place) -> Output | None:
+    if isinstance(feature, Feature):
+        if place is Place.LISTS and ragged_rank(feature) == 0:
+            raise ArgumentError("a feature list has any number of steps; start its shape with None")
+        if place is Place.CONTEXT and ragged_rank(feature) > 1:
+            raise ArgumentError("only a feature list can have two Nones in its shape")
+        return Output((Read(key, feature, place),))
+    if "tensorflow" not in sys.modules:  # then nobody has made a specification
+        return None
+    from treadle import _specification
+
+    return _specification.lower(key, feature, place)
