@@ -10,7 +10,7 @@ from typing import Any, TypedDict
 
 from treadle import _client, _task
 from treadle._errors import ArgumentError
-from treadle._feature import Feature, describe
+from treadle._schema import Schema
 
 
 class Stats(TypedDict):
@@ -32,7 +32,7 @@ class Feed:
 
     Args:
         paths: A file, folder or glob, or a list of them. See `treadle.path`.
-        features: A `Feature` for each name that a batch is to have.
+        features: A `Feature` or a `tf.io.parse_example` specification for each name in a batch.
         batch_size: Rows in a batch, per replica.
         format: "csv" or "tfrecord". By default, and for gzip always, the content tells.
         header: Whether a CSV file starts with column names. By default the content tells.
@@ -55,7 +55,7 @@ class Feed:
     def __init__(
         self,
         paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
-        features: Mapping[str, Feature],
+        features: Mapping[str, Any],
         *,
         batch_size: int,
         format: str | None = None,
@@ -73,7 +73,7 @@ class Feed:
         weight: str | None = None,
         threads: int | None = None,
     ) -> None:
-        self._outputs = _outputs(features, weight)
+        self._schema = Schema(features, weight)
         self._tail = _one_of("tail", tail, "keep", "pad", "drop")
         if delimiter is not None and not (isinstance(delimiter, str) and len(delimiter) == 1):
             raise ArgumentError(f"delimiter must be one character, not {delimiter!r}")
@@ -81,7 +81,7 @@ class Feed:
             "object": uuid.uuid4().hex,
             "name": None if name is None else str(name),
             "paths": _absolute(paths),
-            "features": [describe(key, feature) for key, feature in features.items()],
+            "features": self._schema.described,
             "batch_size": _at_least(1, "batch_size", batch_size),
             "format": _one_of("format", format, "csv", "tfrecord"),
             "header": _one_of("header", header, True, False),
@@ -101,10 +101,8 @@ class Feed:
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         """Gives dicts of read-only NumPy arrays, which stay valid while they are referenced."""
-        from treadle import _numpy
-
-        loans = _client.borrow_batches(self._spec(self._tail_under(None)))
-        return (_numpy.view(self._outputs, loan) for loan in loans)
+        view = self._schema.numpy_view()
+        return (view(loan) for loan in _client.borrow_batches(self._spec(self._tail_under(None))))
 
     def dataset(self) -> Any:
         """Returns a tf.data.Dataset of dicts of tensors, with auto-sharding off."""
@@ -134,10 +132,8 @@ class Feed:
         return stats
 
     def _dataset(self, tail: str, replicas: int) -> Any:
-        from treadle import _tensorflow
-
         rows = None if tail == "keep" else self._arguments["batch_size"]
-        return _tensorflow.dataset(self._spec(tail, replicas), self._outputs, rows)
+        return self._schema.dataset(self._spec(tail, replicas), rows)
 
     def _tail_under(self, strategy: Any) -> str:
         if self._tail is not None or "tensorflow" not in sys.modules:
@@ -148,21 +144,6 @@ class Feed:
 
     def _spec(self, tail: str, replicas: int = 1) -> bytes:
         return json.dumps({**self._arguments, "tail": tail, "replicas": replicas}).encode()
-
-
-def _outputs(features: Mapping[str, Feature], weight: str | None) -> dict[str, Feature]:
-    if not isinstance(features, Mapping) or not features:
-        raise ArgumentError('features must be a dict such as {"label": treadle.Feature("int32")}')
-    for name, feature in features.items():
-        if not isinstance(name, str) or not name or not isinstance(feature, Feature):
-            raise ArgumentError(
-                f"features maps names to treadle.Feature, not {name!r} to {feature!r}"
-            )
-    if weight is None:
-        return dict(features)
-    if not isinstance(weight, str) or weight in features:
-        raise ArgumentError(f"weight must be a name that no feature has, not {weight!r}")
-    return {**features, weight: Feature("float32")}
 
 
 def _absolute(paths: Any) -> list[str]:
