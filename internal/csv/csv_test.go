@@ -3,15 +3,18 @@ package csv
 import (
 	"bytes"
 	stdcsv "encoding/csv"
+	"errors"
 	"fmt"
 	"math"
 	"math/big"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"golang.org/x/text/transform"
 	"pgregory.net/rapid"
 
 	"github.com/treadle-ml/treadle/internal/batch"
@@ -37,34 +40,51 @@ func upTo(n int) (columns []int) {
 	return columns
 }
 
-var noHeader = Options{Header: new(false), Delimiter: ","}
+var noHeader = Options{Header: new(false), Delimiters: []string{","}}
+
+// verbatim leaves nothing to be found from the content.
+var verbatim = Options{Header: new(false), Delimiters: []string{","}, SkipRows: new(0), Encoding: "bytes", BlankRows: KeepBlankRows}
 
 // parse frames text as if it came in pieces of the given size.
 func parse(text string, piece int, options Options, features ...batch.Feature) ([][]any, error) {
-	form, err := Sniff([]byte(text), true, options, features)
+	form, records, err := frame(text, piece, options, features)
 	if err != nil {
 		return nil, err
-	}
-	var records [][]byte
-	framer := form.NewFramer()
-	for start, end, final := 0, 0, false; !final; {
-		end = min(end+piece, len(text))
-		final = end == len(text)
-		data := []byte(text[start:end])
-		spans, consumed, err := framer.Frame(data, final, nil)
-		if err != nil {
-			return nil, fmt.Errorf("line %d: %w", framer.Position(), err)
-		}
-		for _, span := range spans {
-			records = append(records, data[span.Start:span.End])
-		}
-		start += consumed
 	}
 	decoder, err := form.NewDecoder(features)
 	if err != nil {
 		return nil, err
 	}
 	return batchtest.Decode(decoder, features, records...)
+}
+
+func frame(text string, piece int, options Options, features []batch.Feature) (form Form, records [][]byte, err error) {
+	if err := options.Validate(); err != nil {
+		return form, nil, err
+	}
+	if transcoder := Transcoder([]byte(text), options); transcoder != nil {
+		if text, _, err = transform.String(transcoder, text); err != nil {
+			return form, nil, err
+		}
+	}
+	if form, err = Sniff([]byte(text), true, options, features); err != nil {
+		return form, nil, err
+	}
+	framer := form.NewFramer()
+	for start, end, final := form.Body(), form.Body(), false; !final; {
+		end = min(end+piece, len(text))
+		final = end == len(text)
+		data := []byte(text[start:end])
+		spans, consumed, err := framer.Frame(data, final, nil)
+		if err != nil {
+			return form, nil, fmt.Errorf("line %d: %w", framer.Position(), err)
+		}
+		for _, span := range spans {
+			records = append(records, data[span.Start:span.End])
+		}
+		start += consumed
+	}
+	return form, records, nil
 }
 
 func TestFormsOfTheSameTable(t *testing.T) {
@@ -82,6 +102,18 @@ func TestFormsOfTheSameTable(t *testing.T) {
 		"blank lines":         "\nid,word,score\n\n1,a,0.5\r\n\r\n-20,\"b,c\",1e3\n\n",
 		"all quoted":          "\"id\",\"word\",\"score\"\n\"1\",\"a\",\"0.5\"\n\"-20\",\"b,c\",\"1e3\"\n",
 		"other columns":       "score,x,word,id,y\n.5,\"\n\",a,+1,\n1000.,5\",\"b,c\",-20.0,z\n",
+		"rows of delimiters":  "id,word,score\n,,\n1,a,0.5\n  \n\"\",\"\", \n-20,\"b,c\",1e3\n,,\n\x1a",
+		"title":               "Scores, as of \"today\"\n\nid,word,score\n1,a,0.5\n-20,\"b,c\",1e3\n",
+		"padded title":        "Scores;;\nRows;2;\n;;\nid;word;score\n1;a;0.5\n-20;b,c;1e3\n",
+		"broken title":        "\"Q1\" scores\nid,word,score\n1,a,0.5\n-20,\"b,c\",1e3\n",
+		"comments above":      "# id, word\n# by hand\nid,word,score\n1,a,0.5\n-20,\"b,c\",1e3\n",
+		"Excel's hint":        "sep=;\r\nid;word;score\r\n1;a;0.5\r\n-20;b,c;1e3\r\n",
+		"decimal commas":      "id;word;score\n1;a;0,5\n-20;b,c;1.000,0\n",
+		"quoted commas":       "id,word,score\n1,a,\"0,5\"\n-20,\"b,c\",\"1000,0\"\n",
+		"thousands":           "id,word,score\n1,a,0.5\n-20,\"b,c\",\"1,000.0\"\n",
+		"trailing delimiters": "id,word,score,\n1,a,0.5,\n-20,\"b,c\",1e3,\n",
+		"typed with spaces":   "id, word, score\n1, a, 0.5\n-20, \"b,c\", 1e3\n",
+		"Hive":                "id\x01word\x01score\n1\x01a\x010.5\n-20\x01b,c\x011e3\n",
 		"spaces and capitals": "ID, Word ,score\n 1 ,a, 0.5\n-20,\"b,c\",1E+3\n",
 	} {
 		for _, piece := range []int{1, 7, len(text)} {
@@ -89,6 +121,10 @@ func TestFormsOfTheSameTable(t *testing.T) {
 			if fmt.Sprint(got) != want || err != nil {
 				t.Errorf("%s in pieces of %d: got %v, %v", name, piece, got, err)
 			}
+		}
+		// In a file that commas separate, only a float feature shows that "0,5" is a number.
+		if got := infer(text, Options{}); !strings.Contains(strings.ToLower(got), "score:float64") && name != "quoted commas" {
+			t.Errorf("%s: inferred %s", name, got)
 		}
 	}
 }
@@ -117,6 +153,7 @@ func TestCells(t *testing.T) {
 		{"1,,NA\n", "[[? NA]]", []batch.Feature{withDefault(at(batch.String, 1, 2), "?")}},
 		{"9223372036854775807,-9223372036854775808\n", "[[9223372036854775807 -9223372036854775808]]", []batch.Feature{at(batch.Int64, 0, 1)}},
 		{"-0.0,inf,NaN\n", "[[-0 +Inf NaN]]", []batch.Feature{at(batch.Float32, 0, 1, 2)}},
+		{"1,5;2\n3,5;4\n", "[[1.5 3.5]]", []batch.Feature{at(batch.Float32, 0)}},
 		{"1,5;2\n3,5;4\n", "[[2 4]]", []batch.Feature{at(batch.Int32, 1)}},
 	} {
 		if got, err := parse(test.text, 99, Options{}, test.features...); fmt.Sprint(got) != test.want || err != nil {
@@ -142,7 +179,7 @@ func TestBadInputNamesItsCause(t *testing.T) {
 		{"1,2\n1,1e\n", at(batch.Float64, 1), "is not a number"},
 		{"1,2\n1,-\n", at(batch.Float64, 1), "is not a number"},
 		{"1,2\n1,\n", at(batch.Int32, 1), "give the feature a default"},
-		{"1,2\n3\n", at(batch.Int32, 0, 1), "the row has 1 cells, but the file's first row has 2"},
+		{"1,2\n3\n", at(batch.Int32, 0, 1), "the row has 1 cells, but the file's rows have 2"},
 		{"1,2,3\n3,4\n", at(batch.Int32, 0), "the row has 2 cells"},
 		{"1,2\n3,4,5\n", at(batch.Int32, 0, 1), "the row has 3 cells"},
 		{"0,0,0,0\n0,0,0,0,\n", at(batch.Int32, 0, 1, 2, 3), "the row has 5 cells"},
@@ -153,7 +190,6 @@ func TestBadInputNamesItsCause(t *testing.T) {
 		{"a,a\n1,2\n", named(batch.Int32, "a"), "columns 0 and 1 are both named"},
 		{"a,b\nc,d\n", at(batch.String, 0), "header=True or header=False"},
 		{"a,2\n1,2\n", at(batch.Int32, 0, 1), "header=True or header=False"},
-		{"1,5;2\n3,5;4\n", at(batch.Float32, 0), "say which with delimiter="},
 		{"?,7,8\n4,5,6\n", at(batch.Float32, 0), "header=True or header=False"},
 		{"Al,A/5,22\nBo,175,38\nCy,310,26\n", at(batch.String, 0), "header=True or header=False"},
 		{"country,2019,2020\nFR,1.5,7\n", at(batch.Float32, 1), "header=True or header=False"},
@@ -172,15 +208,15 @@ func TestBadInputNamesItsCause(t *testing.T) {
 }
 
 func TestLinesAreCountedThroughQuotesAndBlanks(t *testing.T) {
-	framer := Framer{dialect: dialect{','}, skipHeader: true}
-	spans, _, _ := framer.Frame([]byte("h\n\n\"a\nb\nc\"\nd"), true, nil)
+	framer := Framer{dialect: newDialect(Options{}, ","), skip: blanks{emptiness: true}, position: 2}
+	spans, _, _ := framer.Frame([]byte("\n\"a\nb\nc\"\nd"), true, nil)
 	if len(spans) != 2 || spans[0].Position != 3 || spans[1].Position != 6 {
 		t.Errorf("got %v", spans)
 	}
 }
 
 func TestAnEndlessRowIsRefused(t *testing.T) {
-	framer := Framer{dialect: dialect{','}}
+	framer := Framer{dialect: newDialect(Options{}, ",")}
 	data := append([]byte(`1,"`), bytes.Repeat([]byte("a\n"), MaxRowBytes/2)...)
 	if _, _, err := framer.Frame(data, false, nil); err == nil {
 		t.Error("the framer asked for more")
@@ -202,7 +238,7 @@ func TestStringsAgreeWithEncodingCSV(t *testing.T) {
 				want = append(want, cell)
 			}
 		}
-		got, err := parse(text.String(), rapid.IntRange(1, 100).Draw(t, "piece"), noHeader, at(batch.String, upTo(width)...))
+		got, err := parse(text.String(), rapid.IntRange(1, 100).Draw(t, "piece"), verbatim, at(batch.String, upTo(width)...))
 		if diff := cmp.Diff([][]any{want}, got); diff != "" || err != nil {
 			t.Fatal(err, diff)
 		}
@@ -271,13 +307,13 @@ func FuzzScannersAgreeWithStrconv(f *testing.F) {
 			}
 		}
 		var single [1]float32
-		if _, count := scanFloats(record, 0, ',', single[:]); count == 1 {
+		if _, count := scanFloats(record, 0, ',', '.', single[:]); count == 1 {
 			if want, err := strconv.ParseFloat(cell, 32); err != nil || want != float64(single[0]) {
 				t.Errorf("float32 %q: got %v", cell, single[0])
 			}
 		}
 		var double [1]float64
-		if _, count := scanFloats(record, 0, ',', double[:]); count == 1 {
+		if _, count := scanFloats(record, 0, ',', '.', double[:]); count == 1 {
 			if want, err := strconv.ParseFloat(cell, 64); err != nil || want != double[0] {
 				t.Errorf("float64 %q: got %v", cell, double[0])
 			}
@@ -290,10 +326,57 @@ func FuzzAnyTextIsReadOrRefused(f *testing.F) {
 	f.Add("1;2\r3;\"", uint8(0))
 	f.Fuzz(func(t *testing.T, text string, piece uint8) {
 		features := []batch.Feature{at(batch.Float32, 0), at(batch.String, 1)}
+		infer(text, Options{})
 		whole, wholeErr := parse(text, len(text)+1, Options{}, features...)
 		pieces, piecesErr := parse(text, int(piece)+1, Options{}, features...)
 		if fmt.Sprint(whole, wholeErr) != fmt.Sprint(pieces, piecesErr) {
 			t.Errorf("whole: %v, %v; in pieces: %v, %v", whole, wholeErr, pieces, piecesErr)
+		}
+	})
+}
+
+// Whatever encoding/csv reads, we read alike. It differs only in how it treats a CR.
+func FuzzRowsAgreeWithEncodingCSV(f *testing.F) {
+	for _, seed := range []string{"a,b\n1,\"x\"\"\n\"\n", ",\n\n\"\",\" \"", "a,\"b\"c\n", "1,2\n3\n", "a,\"b"} {
+		f.Add(seed, uint8(2))
+	}
+	f.Fuzz(func(t *testing.T, text string, piece uint8) {
+		rows, err := stdcsv.NewReader(strings.NewReader(text)).ReadAll()
+		if errors.Is(err, stdcsv.ErrBareQuote) || strings.ContainsAny(text, "\r\ufeff") || err == nil && (len(rows) == 0 || len(rows[0]) < 2) {
+			return
+		}
+		width := 2
+		if err == nil {
+			width = len(rows[0])
+		}
+		got, ourErr := parse(text, int(piece)+1, verbatim, at(batch.String, upTo(width)...))
+		if err != nil {
+			// Lines of white space, which we skip, are short rows to it.
+			if ourErr == nil && !strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' && r != '\n' }) {
+				t.Errorf("got %q, want %v", got, err)
+			}
+			return
+		}
+		if want := fmt.Sprintf("[%q]", slices.Concat(rows...)); fmt.Sprintf("%q", got) != want || ourErr != nil {
+			t.Errorf("got %q, %v; want %s", got, ourErr, want)
+		}
+	})
+}
+
+func FuzzEscapedCellsSurvive(f *testing.F) {
+	f.Add("a\\", "\"b,\n", true)
+	f.Add("\\N|", "\\\"", false)
+	f.Fuzz(func(t *testing.T, first, second string, quoted bool) {
+		escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, ",", `\,`, "|", `\|`, "\n", "\\\n", "\r", "\\\r").Replace
+		if quoted {
+			escape = func(cell string) string { return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(cell) + `"` }
+		}
+		options := verbatim
+		options.Escape, options.Delimiters = `\`, []string{",", "|"}
+		line := "x," + escape(first) + "|" + escape(second) + "\n"
+		got, err := parse(line+line, 3, options, at(batch.String, 1, 2))
+		if diff := cmp.Diff([][]any{{first, second, first, second}}, got); diff != "" || err != nil {
+			t.Error(err, diff)
 		}
 	})
 }

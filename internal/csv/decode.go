@@ -9,22 +9,26 @@ import (
 )
 
 type decoder struct {
-	dialect
-	columns int
-	header  []string
-	steps   []step
+	Form
+	header []string
+	steps  []step
+	// point is the decimal mark in a cell that is not quoted.
+	point byte
+	// readsText says that strings must be checked, and isASCII that the current record's need not.
+	readsText, isASCII bool
 }
 
 // Decode lets the scanners take each run of cells. A cell that they leave, because it is unusual
 // or wrong, goes to decodeCell, which is the specification.
 func (d *decoder) Decode(record []byte, into *batch.Builder, row int) error {
+	d.isASCII = !d.readsText || isASCII(record)
 	at, column, stepStart := 0, 0, 0
 	for i := range d.steps {
 		step := &d.steps[i]
 		if step.column < column {
 			at = stepStart
 		} else if step.column > column {
-			if at = d.skip(record, at, step.column-column); at < 0 {
+			if at = d.pass(record, at, step.column-column); at < 0 {
 				return d.shapeError(record)
 			}
 		}
@@ -36,7 +40,7 @@ func (d *decoder) Decode(record []byte, into *batch.Builder, row int) error {
 				return d.shapeError(record)
 			}
 			var scanned int
-			switch step.dtype {
+			switch step.scanner {
 			case batch.Int32:
 				at, scanned = scanInts(record, at, d.delimiter, step.limit, batch.Elements[int32](out)[index:end])
 			case batch.Int64:
@@ -44,9 +48,9 @@ func (d *decoder) Decode(record []byte, into *batch.Builder, row int) error {
 			case batch.Uint8, batch.Bool:
 				at, scanned = scanInts(record, at, d.delimiter, step.limit, out.Data[index:end])
 			case batch.Float32:
-				at, scanned = scanFloats(record, at, d.delimiter, batch.Elements[float32](out)[index:end])
+				at, scanned = scanFloats(record, at, d.delimiter, d.point, batch.Elements[float32](out)[index:end])
 			case batch.Float64:
-				at, scanned = scanFloats(record, at, d.delimiter, batch.Elements[float64](out)[index:end])
+				at, scanned = scanFloats(record, at, d.delimiter, d.point, batch.Elements[float64](out)[index:end])
 			}
 			if index += scanned; index == end {
 				break
@@ -56,23 +60,26 @@ func (d *decoder) Decode(record []byte, into *batch.Builder, row int) error {
 			}
 			cell, next, err := d.cut(record, at)
 			if err == nil {
-				err = decodeCell(cell, into, out, index)
+				err = d.decodeCell(cell, into, out, index)
 			}
 			if err != nil {
-				return fmt.Errorf("feature %q, %s: %w", out.Name, d.columnName(step.column+index-first), err)
+				if cells, _, _ := d.cells(record); cells != nil && len(cells) != d.columns {
+					return d.shapeError(record)
+				}
+				return fmt.Errorf("feature %q, %s: %w", out.Name, columnName(d.header, step.column+index-first), err)
 			}
 			at = next
 		}
 	}
 	// A row with a cell too many or too few may have shifted the cells that were read.
-	if d.skip(record, at, d.columns-column) != len(record)+1 {
+	if d.pass(record, at, d.columns-column) != len(record)+1 {
 		return d.shapeError(record)
 	}
 	return nil
 }
 
-// skip passes over cells. It returns -1 if the row has too few.
-func (d *decoder) skip(record []byte, at, cells int) int {
+// pass passes over cells. It returns -1 if the row has too few.
+func (d *decoder) pass(record []byte, at, cells int) int {
 	for range cells {
 		if at > len(record) {
 			return -1
@@ -85,34 +92,41 @@ func (d *decoder) skip(record []byte, at, cells int) int {
 	return at
 }
 
-func decodeCell(cell []byte, into *batch.Builder, out *batch.Column, index int) error {
-	quoted := isQuoted(cell)
-	if quoted {
-		cell = cell[1 : len(cell)-1]
+func (d *decoder) decodeCell(cell []byte, into *batch.Builder, out *batch.Column, index int) (err error) {
+	text := cell
+	if d.escape != none || d.isQuoted(cell) {
+		text = d.unquote(cell, &into.Scratch)
 	}
 	if out.DType == batch.String {
-		if len(cell) == 0 && len(out.Default) > 0 {
+		if d.hasNulls && d.isStatedNull(cell) { // in quotes it is a word
+			text = nil
+		}
+		if len(text) == 0 && len(out.Default) > 0 {
 			into.SetDefault(out, index)
 			return nil
 		}
-		if quoted && bytes.IndexByte(cell, '"') >= 0 {
-			start := len(into.Scratch)
-			into.Scratch = appendUnescaped(into.Scratch, cell)
-			cell = into.Scratch[start:]
+		if !d.isASCII {
+			if text, err = d.charset.toUTF8(text, &into.Scratch); err != nil {
+				return fmt.Errorf("%.40q %w", cell, err)
+			}
 		}
-		into.SetString(out, index, cell)
+		into.SetString(out, index, text)
 		return nil
 	}
-	cell = trimSpace(cell)
-	if isNull(cell) {
+	if text = trimSpace(text); d.isNull(text) {
 		if len(out.Default) == 0 {
 			return errors.New("the value is missing; give the feature a default")
 		}
 		into.SetDefault(out, index)
 		return nil
 	}
-	if err := setNumber(cell, out, index); err != nil {
-		return fmt.Errorf("%.40q %w", cell, err)
+	kept := len(into.Scratch)
+	number, err := d.standardise(text, &into.Scratch)
+	if err == nil {
+		err = setNumber(number, out, index)
+	}
+	if into.Scratch = into.Scratch[:kept]; err != nil {
+		return fmt.Errorf("%.40q %w", text, err)
 	}
 	return nil
 }
@@ -141,17 +155,31 @@ func setNumber(cell []byte, out *batch.Column, index int) error {
 	return err
 }
 
-func (d *decoder) columnName(column int) string {
-	if column < len(d.header) {
-		return fmt.Sprintf("column %d (%.40q)", column, d.header[column])
+func columnName(header []string, column int) string {
+	if column < len(header) {
+		return fmt.Sprintf("column %d (%.40q)", column, header[column])
 	}
 	return fmt.Sprintf("column %d", column)
 }
 
 func (d *decoder) shapeError(record []byte) error {
-	cells, err := d.cells(record)
+	cells, _, err := d.cells(record)
 	if err != nil {
 		return err
 	}
-	return fmt.Errorf("the row has %d cells, but the file's first row has %d", len(cells), d.columns)
+	advice := ""
+	switch {
+	case bytes.HasPrefix(record, []byte("#")):
+		advice = `; if it is a comment, give comment="#"`
+	case d.escape == none && bytes.Contains(record, []byte(`\`)):
+		advice = `; if backslashes escape, give escape="\\"`
+	case len(cells) > d.columns:
+		advice = "; quote the cells that hold the delimiter, or give another delimiter="
+	case !d.hasHeader:
+		advice = "; if it is a title, give skip_rows="
+	}
+	if d.hasHeader {
+		return fmt.Errorf("the row has %d cells, but the header has %d%s", len(cells), d.columns, advice)
+	}
+	return fmt.Errorf("the row has %d cells, but the file's rows have %d%s", len(cells), d.columns, advice)
 }

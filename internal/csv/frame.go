@@ -1,7 +1,3 @@
-// Package csv finds the rows of delimited text and decodes them into batches.
-//
-// It follows RFC 4180. A quote is special only at the start of a cell. A row ends at LF, CRLF or
-// CR, and blank lines are skipped.
 package csv
 
 import (
@@ -12,73 +8,114 @@ import (
 	"github.com/treadle-ml/treadle/internal/batch"
 )
 
-// MaxRowBytes limits one row, so that an unclosed quote fails before it has swallowed a file.
-const MaxRowBytes = 64 << 20
+var (
+	byteOrderMark = []byte("\xef\xbb\xbf")
 
-// maxColumns bounds the memory that looking at a row takes.
-const maxColumns = 1 << 20
+	errOpenQuote = errors.New(`a quote opens here and never closes; if quotes are ordinary text, give quote=""`)
+	errLongRow   = fmt.Errorf("the row is longer than %d MiB; is a quote left open?", MaxRowBytes>>20)
+)
 
-var byteOrderMark = []byte("\xef\xbb\xbf")
-
-// dialect is what it takes to tell where cells and rows end.
-type dialect struct{ delimiter byte }
-
-// Framer cuts one file into rows.
-type Framer struct {
-	dialect
-	line       int64
-	skipHeader bool
+// blanks says which rows without content are left out.
+type blanks struct {
+	// Emptiness is a line of nothing, spaces a line of white space, and cells a row of empty cells.
+	emptiness, spaces, cells bool
 }
 
-// Position is the line at which the next row starts.
-func (f *Framer) Position() int64 { return f.line + 1 }
+// Framer cuts text into rows. It starts at the start of one.
+type Framer struct {
+	dialect
+	skip blanks
+	// position counts lines or, if countsBytes, bytes.
+	position    int64
+	countsBytes bool
+	// EmptyRows counts the rows of empty cells that were kept, though they may be a spreadsheet's blank rows.
+	EmptyRows int
+}
+
+// Position is the line or offset at which the next row starts.
+func (f *Framer) Position() int64 { return f.position }
 
 // Frame appends the complete rows in data to spans, and returns how many bytes it has dealt with.
-// The next call starts with the rest. Final says that the file ends with data.
+// The next call starts with the rest. Final says that the text ends with data.
 func (f *Framer) Frame(data []byte, final bool, spans []batch.Span) (_ []batch.Span, consumed int, _ error) {
-	if f.line == 0 && bytes.HasPrefix(data, byteOrderMark) {
-		consumed = len(byteOrderMark)
-	}
-	ahead := lookahead{data, -1, -1, -1}
+	ahead := lookahead{data, -1, -1, -1, -1}
 	for consumed < len(data) {
-		start, end, lines := consumed, ahead.lineEnd(consumed), 1
-		if ahead.quoteFrom(start) < end {
-			var closed bool
-			if end, closed = f.skipQuotes(&ahead, start, end); !closed && final {
-				return spans, consumed, errors.New("a quote opens here and never closes")
+		start, end, lines, closed := consumed, ahead.lineEnd(consumed), 1, true
+		isComment := f.comment != "" && bytes.HasPrefix(data[start:end], []byte(f.comment))
+		if !isComment && (ahead.next(&ahead.quote, start, f.quote) < end || f.escape != none && ahead.next(&ahead.escape, start, f.escape) < end) {
+			firstEnd := end
+			if end, closed = f.rowEnd(&ahead, start, end); end != firstEnd {
+				lines += countLineEnds(data[start:end])
 			}
-			lines += countLineEnds(data[start:end])
-		}
-		if end-start > MaxRowBytes {
-			return spans, consumed, fmt.Errorf("the row is longer than %d MiB; is a quote left open?", MaxRowBytes>>20)
-		}
-		// An LF may yet follow a CR.
-		if !final && (end == len(data) || end == len(data)-1 && data[end] == '\r') {
-			break
-		}
-		if bytes.HasPrefix(data[start:end], byteOrderMark) {
-			return spans, consumed, errors.New("a byte order mark shows that another file starts here; keep the files apart")
-		}
-		if consumed = min(end+1, len(data)); consumed < len(data) && data[end] == '\r' && data[consumed] == '\n' {
-			consumed++
 		}
 		switch {
-		case end == start:
-		case f.skipHeader:
-			f.skipHeader = false
-		default:
-			spans = append(spans, batch.Span{Start: uint32(start), End: uint32(end), Position: f.Position()})
+		case end-start > MaxRowBytes:
+			return spans, consumed, errLongRow
+		case !final && (end == len(data) || end == len(data)-1 && data[end] == '\r'): // an LF may yet follow a CR
+			return spans, consumed, nil
+		case !closed:
+			return spans, consumed, errOpenQuote
+		case bytes.HasPrefix(data[start:end], byteOrderMark):
+			return spans, consumed, errors.New("a byte order mark shows that another file starts here; keep the files apart")
 		}
-		f.line += int64(lines)
+		if !isComment && !f.skips(data[start:end]) {
+			spans = append(spans, batch.Span{Start: uint32(start), End: uint32(end), Position: f.position})
+		}
+		if consumed = afterLineEnd(data, end); f.countsBytes {
+			f.position += int64(consumed - start)
+		} else {
+			f.position += int64(lines)
+		}
 	}
 	return spans, consumed, nil
+}
+
+// Skip passes over the damage at which Frame has stopped, if it can. A quote that is open at the
+// end takes the rest with it, and each line of that may have been a row.
+func (f *Framer) Skip(rest []byte, final bool) (size, rows int) {
+	probe := *f
+	if _, _, err := probe.Frame(rest, final, nil); !errors.Is(err, errOpenQuote) {
+		return 0, 0
+	}
+	return len(rest), countLines(rest)
+}
+
+func (f *Framer) skips(row []byte) bool {
+	if len(row) == 0 {
+		return f.skip.emptiness
+	}
+	if first := row[0]; first > ' ' && first != f.delimiter && first != f.quote && f.all == "" {
+		return false
+	}
+	hasCells := false
+	for at, isCellStart := 0, true; at < len(row); {
+		size := f.delimiterAt(row[at:])
+		switch {
+		case size > 0:
+			at, hasCells = at+size, true
+		case isCellStart && row[at] == f.quote && at+1 < len(row) && row[at+1] == f.quote && len(row) > 2:
+			at += 2
+		case row[at] == ' ' || row[at] == '\t' || row[at] == '\x1a': // DOS ends a file with Ctrl-Z
+			at++
+		default:
+			return false
+		}
+		isCellStart = size > 0
+	}
+	if !hasCells {
+		return f.skip.spaces
+	}
+	if !f.skip.cells {
+		f.EmptyRows++
+	}
+	return f.skip.cells
 }
 
 // A lookahead remembers where the next of each special byte is. Most files have no quote and no CR,
 // and then one search for each is all that they cost.
 type lookahead struct {
-	data                            []byte
-	lineFeed, carriageReturn, quote int
+	data                                    []byte
+	lineFeed, carriageReturn, quote, escape int
 }
 
 func (l *lookahead) next(known *int, from int, wanted byte) int {
@@ -88,22 +125,32 @@ func (l *lookahead) next(known *int, from int, wanted byte) int {
 	return *known
 }
 
-func (l *lookahead) quoteFrom(from int) int { return l.next(&l.quote, from, '"') }
-
 func (l *lookahead) lineEnd(from int) int {
 	return min(l.next(&l.lineFeed, from, '\n'), l.next(&l.carriageReturn, from, '\r'))
 }
 
-func countLineEnds(text []byte) int {
-	return max(bytes.Count(text, []byte("\n")), bytes.Count(text, []byte("\r")))
+func afterLineEnd(data []byte, end int) int {
+	if bytes.HasPrefix(data[end:], []byte("\r\n")) {
+		return end + 2
+	}
+	return min(end+1, len(data))
 }
 
-// skipQuotes moves end, the first line end after start, past any that lie in quoted cells.
-func (d dialect) skipQuotes(ahead *lookahead, start, end int) (_ int, closed bool) {
+func countLineEnds(text []byte) int {
+	return bytes.Count(text, []byte("\n")) + bytes.Count(text, []byte("\r")) - bytes.Count(text, []byte("\r\n"))
+}
+
+func countLines(text []byte) int { return 1 + countLineEnds(bytes.TrimRight(text, "\r\n")) }
+
+// rowEnd moves end, the first line end after start, past any that are quoted or escaped.
+func (d *dialect) rowEnd(ahead *lookahead, start, end int) (_ int, closed bool) {
 	data := ahead.data
-	for quote := ahead.quoteFrom(start); quote < end; quote = ahead.quoteFrom(quote + 1) {
+	if !d.isPlain() {
+		return d.walkRow(data, start)
+	}
+	for quote := ahead.next(&ahead.quote, start, d.quote); quote < end; quote = ahead.next(&ahead.quote, quote+1, d.quote) {
 		if quote == start || data[quote-1] == d.delimiter {
-			if quote = closingQuote(data, quote); quote == len(data) {
+			if quote = d.closingQuote(data, quote); quote == len(data) {
 				return len(data), false
 			}
 			end = ahead.lineEnd(quote)
@@ -112,69 +159,23 @@ func (d dialect) skipQuotes(ahead *lookahead, start, end int) (_ int, closed boo
 	return end, true
 }
 
-// closingQuote finds the quote that matches the one at open, or returns len(data).
-func closingQuote(data []byte, open int) int {
-	at := indexFrom(data, open+1, '"')
-	for at+1 < len(data) && data[at+1] == '"' {
-		at = indexFrom(data, at+2, '"')
-	}
-	return at
-}
-
-// indexFrom returns len(data) where there is no match.
-func indexFrom(data []byte, from int, wanted byte) int {
-	if i := bytes.IndexByte(data[from:], wanted); i >= 0 {
-		return from + i
-	}
-	return len(data)
-}
-
-var errAfterQuote = errors.New(`text follows a closing quote; a quote inside a quoted cell is written ""`)
-
-// cut returns the cell that starts at the given index of a row, and the start of the next cell,
-// which is past len(row) after the last.
-func (d dialect) cut(row []byte, start int) (cell []byte, next int, err error) {
-	if start == len(row) || row[start] != '"' {
-		end := d.cellEnd(row, start)
-		return row[start:end], end + 1, nil
-	}
-	end := closingQuote(row, start)
-	if end == len(row) || end+1 < len(row) && row[end+1] != d.delimiter {
-		return nil, len(row) + 1, errAfterQuote
-	}
-	return row[start : end+1], end + 2, nil
-}
-
-func isQuoted(cell []byte) bool { return len(cell) > 0 && cell[0] == '"' }
-
-// appendUnescaped appends the text between a cell's quotes with each doubled quote halved.
-func appendUnescaped(text, inner []byte) []byte {
+func (d *dialect) walkRow(data []byte, at int) (end int, closed bool) {
 	for {
-		before, after, found := bytes.Cut(inner, []byte(`""`))
-		text = append(text, before...)
-		if !found {
-			return text
+		if d.quote != none && d.isQuoted(data[at:]) {
+			if at = d.closingQuote(data, at) + 1; at > len(data) {
+				return len(data), false
+			}
 		}
-		text, inner = append(text, '"'), after
+		end, size := d.walk(data, at)
+		if size == 0 {
+			return end, true
+		}
+		at = end + size
 	}
 }
 
-// cells splits a row into the text of its cells. It is for the rows that are looked at once.
-func (d dialect) cells(row []byte) ([]string, error) {
-	var texts []string
-	row = append(make([]byte, 0, len(row)+batch.Padding), row...)
-	for start := 0; start <= len(row); {
-		cell, next, err := d.cut(row, start)
-		if err != nil {
-			return nil, err
-		}
-		if len(texts) == maxColumns {
-			return nil, fmt.Errorf("the row has more than %d cells", maxColumns)
-		}
-		if isQuoted(cell) {
-			cell = appendUnescaped(nil, cell[1:len(cell)-1])
-		}
-		texts, start = append(texts, string(cell)), next
-	}
-	return texts, nil
+// FindSeam finds the first place in data at which a row starts, unless a quote is open there.
+func FindSeam(data []byte) (at int, found bool) {
+	at = bytes.IndexAny(data, "\r\n")
+	return at, at >= 0
 }

@@ -24,14 +24,6 @@ func trimSpace(cell []byte) []byte {
 	return cell
 }
 
-func isNull(cell []byte) bool {
-	switch string(cell) {
-	case "", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", `\N`:
-		return true
-	}
-	return false
-}
-
 func parseBool(cell []byte) (value int64, ok bool) {
 	switch string(cell) {
 	case "true", "True", "TRUE":

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/treadle-ml/treadle/internal/batch"
 )
 
@@ -17,7 +19,8 @@ type step struct {
 	target
 	count int
 	width int
-	dtype batch.DType
+	// scanner is the dtype, or 0 where the scanners must not be used.
+	scanner batch.DType
 	// limit is the largest integer that the dtype holds.
 	limit uint64
 }
@@ -48,7 +51,7 @@ func findTargets(features []batch.Feature, header []string, columns int) ([]targ
 			if source.Name != "" {
 				column, err = names.find(source.Name)
 			} else if column < 0 || column >= columns {
-				err = fmt.Errorf("there is no column %d: the first row has %d, counted from 0", column, columns)
+				err = fmt.Errorf("there is no column %d: the rows have %d, counted from 0; if that is wrong, give delimiter=", column, columns)
 			}
 			if err != nil {
 				return nil, fmt.Errorf("feature %q: %w", feature.Name, err)
@@ -58,6 +61,32 @@ func findTargets(features []batch.Feature, header []string, columns int) ([]targ
 	}
 	slices.SortStableFunc(targets, func(a, b target) int { return cmp.Compare(a.column, b.column) })
 	return targets, nil
+}
+
+func numberColumns(targets []target, features []batch.Feature) map[int]bool {
+	columns := map[int]bool{}
+	for _, wanted := range targets {
+		if features[wanted.feature].DType != batch.String {
+			columns[wanted.column] = true
+		}
+	}
+	return columns
+}
+
+// countNames says how many columns the features ask for by name, and how many of them header has.
+func countNames(features []batch.Feature, header []string) (found, wanted int) {
+	names := indexNames(header)
+	for i := range features {
+		for _, source := range sourcesOf(&features[i]) {
+			if source.Name == "" {
+				continue
+			}
+			if wanted++; len(names.loose[loosen(source.Name)]) > 0 {
+				found++
+			}
+		}
+	}
+	return found, wanted
 }
 
 type nameIndex struct {
@@ -74,7 +103,10 @@ func indexNames(header []string) nameIndex {
 	return index
 }
 
-func loosen(name string) string { return strings.ToLower(strings.TrimSpace(name)) }
+// loosen also joins the accents that macOS stores apart.
+func loosen(name string) string {
+	return norm.NFC.String(strings.ToLower(strings.Join(strings.Fields(name), " ")))
+}
 
 func (n nameIndex) find(name string) (int, error) {
 	columns := n.exact[name]
@@ -89,14 +121,18 @@ func (n nameIndex) find(name string) (int, error) {
 	case n.header == nil:
 		return 0, fmt.Errorf("column %q is asked for by name, but header=False; give columns=INDEX", name)
 	default:
-		return 0, fmt.Errorf("the first row names no column %q (it starts %.40q); give columns= a name from the header, or an index",
+		return 0, fmt.Errorf("the first row names no column %q (it starts %.40q); give columns= a name from the header or an index, or check delimiter= and skip_rows=",
 			name, n.header[:min(len(n.header), 8)])
 	}
 }
 
 // NewDecoder compiles features into a decoder for files of this form.
 func (f Form) NewDecoder(features []batch.Feature) (batch.Decoder, error) {
-	decoder := &decoder{dialect: f.dialect, columns: f.columns, header: f.names()}
+	decoder := &decoder{Form: f, header: f.names(), point: cmp.Or(f.decimal, '.')}
+	if f.decimal == ',' && f.splitsAtCommas() {
+		decoder.point = none
+	}
+	scans := !f.hasNumberForNull()
 	targets, err := findTargets(features, decoder.header, f.columns)
 	if err != nil {
 		return nil, err
@@ -113,7 +149,12 @@ func (f Form) NewDecoder(features []batch.Feature) (batch.Decoder, error) {
 		}
 		feature := &features[wanted.feature]
 		_, limit := feature.DType.Range()
-		decoder.steps = append(decoder.steps, step{wanted, 1, feature.Width(), feature.DType, uint64(limit)})
+		next := step{target: wanted, count: 1, width: feature.Width(), limit: uint64(limit)}
+		if scans {
+			next.scanner = feature.DType
+		}
+		decoder.steps = append(decoder.steps, next)
+		decoder.readsText = decoder.readsText || feature.DType == batch.String && f.charset != rawCharset
 	}
 	return decoder, nil
 }

@@ -30,15 +30,15 @@ func digitsValue(word uint64, count int) uint64 {
 }
 
 // cellEnd finds the end of a cell that is not quoted.
-func (d dialect) cellEnd(record []byte, at int) int {
+func cellEnd(record []byte, at int, delimiter byte) int {
 	// Cells are mostly too short to repay a call of bytes.IndexByte.
 	for stop := min(at+32, len(record)); at < stop; at += 8 {
-		word := load(record, at) ^ uint64(d.delimiter)*everyByte
+		word := load(record, at) ^ uint64(delimiter)*everyByte
 		if matches := (word - everyByte) &^ word & (0x80 * everyByte); matches != 0 {
 			return min(at+bits.TrailingZeros64(matches)/8, len(record))
 		}
 	}
-	return indexFrom(record, min(at, len(record)), d.delimiter)
+	return indexFrom(record, min(at, len(record)), delimiter)
 }
 
 // scanInts fills out with unsigned integers of up to seven digits.
@@ -85,7 +85,7 @@ func scanDigits(record []byte, at int, value uint64) (next int, _ uint64) {
 }
 
 // scanFloats fills out with decimal numbers of up to 19 digits, correctly rounded.
-func scanFloats[T float32 | float64](record []byte, at int, delimiter byte, out []T) (next, count int) {
+func scanFloats[T float32 | float64](record []byte, at int, delimiter, point byte, out []T) (next, count int) {
 	for count < len(out) && at < len(record) {
 		start, sign := at, uint64(0)
 		if record[at] == '-' {
@@ -94,7 +94,7 @@ func scanFloats[T float32 | float64](record []byte, at int, delimiter byte, out 
 		start += int(sign)
 		end, mantissa := scanDigits(record, start, 0)
 		digits, exponent := end-start, 0
-		if end < len(record) && record[end] == '.' {
+		if end < len(record) && record[end] == point {
 			fraction := end + 1
 			end, mantissa = scanDigits(record, fraction, mantissa)
 			digits, exponent = digits+end-fraction, fraction-end

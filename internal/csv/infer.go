@@ -1,0 +1,207 @@
+package csv
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/treadle-ml/treadle/internal/batch"
+)
+
+// An Inference finds features that lose nothing of the rows that it is shown. Its zero value is ready.
+type Inference struct {
+	// first names the columns. Other files' columns go by name, in any order.
+	first   Form
+	names   []string
+	columns []evidence
+
+	current Form
+	// order maps the current form's columns to the first's, or to -1.
+	order   []int
+	scratch []byte
+	// extra is a column that only later files have.
+	extra string
+}
+
+// evidence is what the cells of one column have been.
+type evidence struct {
+	empties, nulls, bools, integers, fractions, words int
+	// wide counts the integers that a float64 would round.
+	wide int
+	// word is the first of them, and doubt the first number whose notation is unclear.
+	word   string
+	doubts int
+	doubt  error
+}
+
+// Start says that rows of this form follow.
+func (in *Inference) Start(form Form) error {
+	if in.columns == nil {
+		in.first, in.names, in.columns = form, form.names(), make([]evidence, form.columns)
+	}
+	switch {
+	case form.hasHeader != in.first.hasHeader:
+		return errors.New("of this file and the first, only one seems to start with a header; give header=, or features")
+	case !form.hasHeader && form.columns != in.first.columns:
+		return fmt.Errorf("this file has %d columns and the first %d", form.columns, in.first.columns)
+	}
+	in.current, in.order = form, in.order[:0]
+	names, own := indexNames(in.names), form.names()
+	for column := range form.columns {
+		place, err := column, error(nil)
+		if form.header != in.first.header {
+			if place, err = names.find(own[column]); err != nil {
+				place, in.extra = -1, cmp.Or(in.extra, strings.TrimSpace(own[column]))
+			}
+		}
+		in.order = append(in.order, place)
+	}
+	return nil
+}
+
+// Add looks at a row. A bad one tells nothing, and is left for the decoder to report.
+func (in *Inference) Add(record []byte) {
+	cells, _, _ := in.current.cells(record)
+	if len(cells) != in.current.columns {
+		return
+	}
+	for column, cell := range cells {
+		if place := in.order[column]; place >= 0 {
+			in.scratch = in.scratch[:0]
+			in.columns[place].add(trimSpace([]byte(cell)), &in.current.notation, &in.scratch)
+		}
+	}
+}
+
+func (e *evidence) add(cell []byte, style *notation, scratch *[]byte) {
+	if len(cell) == 0 {
+		e.empties++
+		return
+	}
+	if style.isNull(cell) {
+		e.nulls++
+		return
+	}
+	if _, isBool := parseBool(cell); isBool {
+		e.bools++
+		return
+	}
+	number, err := style.standardise(cell, scratch)
+	if errors.Is(err, errMarkInDoubt) {
+		if e.doubts++; e.doubt == nil {
+			e.doubt = fmt.Errorf("%q %w", string(cell), err)
+		}
+		return
+	}
+	if err != nil || !e.addNumber(number) {
+		if e.words++; e.word == "" {
+			e.word = string(cell[:min(len(cell), 40)])
+		}
+	}
+}
+
+// addNumber declines codes such as 007, and integers that no dtype holds.
+func (e *evidence) addNumber(number []byte) bool {
+	unsigned := bytes.TrimLeft(number, "+-")
+	digits := leadingDigits(unsigned)
+	if digits > 1 && unsigned[0] == '0' {
+		return false
+	}
+	if digits < len(unsigned) {
+		if _, err := parseFloat(number, 64); err != nil {
+			return false
+		}
+		e.fractions++
+		return true
+	}
+	value, err := parseInt(number)
+	if err != nil {
+		return false
+	}
+	if e.integers++; value > 1<<53 || value < -1<<53 {
+		e.wide++
+	}
+	return true
+}
+
+func (e *evidence) numbers() int { return e.integers + e.fractions + e.doubts }
+
+// feature gives integers with gaps as floats, since only NaN cannot be mistaken for a value.
+func (e *evidence) feature() (batch.Feature, error) {
+	hasGaps := e.empties+e.nulls > 0
+	switch {
+	case e.bools > 0 && e.numbers()+e.words == 0 && !hasGaps:
+		return batch.Feature{DType: batch.Bool}, nil
+	case e.numbers() == 0 || e.words+e.bools > 0:
+		return batch.Feature{DType: batch.String}, nil
+	case e.doubt != nil:
+		return batch.Feature{}, e.doubt
+	case e.fractions == 0 && !hasGaps:
+		return batch.Feature{DType: batch.Int64}, nil
+	case e.wide > 0:
+		return batch.Feature{DType: batch.String}, nil
+	case !hasGaps:
+		return batch.Feature{DType: batch.Float64}, nil
+	default:
+		nan := binary.LittleEndian.AppendUint64(nil, math.Float64bits(math.NaN()))
+		return batch.Feature{DType: batch.Float64, Default: [][]byte{nan}}, nil
+	}
+}
+
+// Features gives a feature for each column, and remarks on the choices that may surprise.
+func (in *Inference) Features() (features []batch.Feature, remarks []string, _ error) {
+	names, taken := indexNames(in.names), map[string]bool{}
+	for column, seen := range in.columns {
+		name := ""
+		if in.names != nil {
+			name = strings.ToValidUTF8(strings.TrimSpace(in.names[column]), "?")
+			// A delimiter at the end of each line makes no column.
+			if name == "" && column > 0 && seen == (evidence{empties: seen.empties}) {
+				continue
+			}
+		}
+		feature, err := seen.feature()
+		if err != nil {
+			return nil, nil, fmt.Errorf("%s: %w", columnName(in.names, column), err)
+		}
+		if found, err := names.find(name); name == "" || err != nil || found != column {
+			feature.Columns = []batch.Source{{Index: column}}
+			for name == "" || taken[name] || len(names.exact[name]) == 1 && names.exact[name][0] != column {
+				name = fmt.Sprintf("%s_%d", cmp.Or(name, "column"), column)
+			}
+		}
+		feature.Name, taken[name] = name, true
+		if seen.words > 0 && seen.numbers() >= seen.words {
+			remarks = append(remarks, fmt.Sprintf("%q holds numbers, but is read as strings because of %q", name, seen.word))
+		}
+		features = append(features, feature)
+	}
+	if in.extra != "" {
+		remarks = append(remarks, fmt.Sprintf("column %q is left out, because the first file lacks it", in.extra))
+	}
+	return features, remarks, nil
+}
+
+// Whole gives one feature that holds all the columns, as an input of a join does.
+func (in *Inference) Whole() (batch.Feature, error) {
+	var all evidence
+	for _, seen := range in.columns {
+		all = evidence{
+			empties: all.empties + seen.empties, nulls: all.nulls + seen.nulls, bools: all.bools + seen.bools,
+			integers: all.integers + seen.integers, fractions: all.fractions + seen.fractions, words: all.words + seen.words,
+			wide: all.wide + seen.wide, doubts: all.doubts + seen.doubts, doubt: cmp.Or(all.doubt, seen.doubt),
+		}
+	}
+	feature, err := all.feature()
+	if len(in.columns) > 1 {
+		feature.Shape = []int{len(in.columns)}
+	}
+	for column := range in.columns {
+		feature.Columns = append(feature.Columns, batch.Source{Index: column})
+	}
+	return feature, err
+}

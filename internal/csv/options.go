@@ -1,0 +1,75 @@
+package csv
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+// Options are the user's word on a file's form. What they leave open is found from its content.
+type Options struct {
+	Header *bool `json:"header,omitempty"`
+	// Delimiters has more than one entry where any of them separates cells.
+	Delimiters []string `json:"delimiter,omitempty"`
+	Encoding   string   `json:"encoding,omitempty"`
+	// SkipRows counts lines, blank ones too.
+	SkipRows *int   `json:"skip_rows,omitempty"`
+	Decimal  string `json:"decimal,omitempty"`
+	// NullValues replaces the usual spellings, unless it is nil.
+	NullValues []string `json:"null_values"`
+	// Quote is empty for none.
+	Quote     *string `json:"quote,omitempty"`
+	Escape    string  `json:"escape,omitempty"`
+	Comment   string  `json:"comment,omitempty"`
+	BlankRows string  `json:"blank_rows,omitempty"`
+}
+
+// The values of BlankRows.
+const (
+	SkipBlankRows = "skip"
+	KeepBlankRows = "keep"
+)
+
+// reserved are the bytes that end a row or can be part of a number.
+const reserved = "\x00\r\n0123456789+-.eE"
+
+// Validate refuses options that no file could have.
+func (o Options) Validate() error {
+	quote := o.quote()
+	for _, mark := range [][2]string{{"quote", quote}, {"escape", o.Escape}} {
+		if len(mark[1]) > 1 || strings.ContainsAny(mark[1], reserved+usualDelimiters+" ") {
+			return fmt.Errorf("%s %q cannot be used; give one ASCII character that is not a delimiter or part of a number", mark[0], mark[1])
+		}
+	}
+	for _, delimiter := range o.Delimiters {
+		if delimiter == "" || !utf8.ValidString(delimiter) || strings.ContainsAny(delimiter[:1], reserved) ||
+			strings.ContainsAny(delimiter, "\x00\r\n"+quote+o.Escape) {
+			return fmt.Errorf(`delimiter %q cannot be used; give text, such as ";" or a real tab, without quotes, escapes, line ends or a part of a number at its start`, delimiter)
+		}
+	}
+	switch {
+	case o.SkipRows != nil && *o.SkipRows < 0:
+		return errors.New("skip_rows cannot be negative")
+	case !slices.Contains([]string{"", ".", ","}, o.Decimal):
+		return fmt.Errorf(`decimal must be "." or ",", not %q`, o.Decimal)
+	case !slices.Contains([]string{"", SkipBlankRows, KeepBlankRows}, o.BlankRows):
+		return fmt.Errorf(`blank_rows must be "skip" or "keep", not %q`, o.BlankRows)
+	case strings.ContainsAny(o.Comment, "\r\n"):
+		return errors.New("comment cannot hold a line end")
+	case slices.ContainsFunc(o.NullValues, func(value string) bool { return strings.Contains(value, separator) }):
+		return errors.New("null_values cannot hold a NUL")
+	}
+	_, _, err := findEncoding(o.Encoding)
+	return err
+}
+
+func (o Options) quote() string {
+	if o.Quote == nil {
+		return `"`
+	}
+	return *o.Quote
+}
+
+func (o Options) saysHeader(wanted bool) bool { return o.Header != nil && *o.Header == wanted }

@@ -1,0 +1,111 @@
+package csv
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// SampleBytes is how much of a file decides its form, unless its rows are very long.
+const SampleBytes = 64 << 10
+
+const (
+	// A table is judged by sampleRows rows, or by minSampleRows if they have sampleCells cells.
+	sampleRows, minSampleRows, sampleCells = 100, 8, 4096
+)
+
+// A sampleRow is a row that is not blank.
+type sampleRow struct {
+	// cells is nil if the row's quotes are broken, and err then says how.
+	cells         []string
+	err           error
+	hasStrayQuote bool
+	// start and end are offsets in the sample. End is past the line end.
+	start, end int
+	line       int64
+	afterBlank bool
+}
+
+// filled counts the cells that are not empty.
+func (r sampleRow) filled() (count int) {
+	for _, cell := range r.cells {
+		if strings.TrimSpace(cell) != "" {
+			count++
+		}
+	}
+	return count
+}
+
+// A reading is the first rows of a file, supposing one dialect.
+type reading struct {
+	dialect
+	rows []sampleRow
+	// err is what ended the rows early.
+	err error
+}
+
+// A LineError is a fault at a line of the sample.
+type LineError struct {
+	Line  int64
+	Cause error
+}
+
+func (e *LineError) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Cause) }
+
+// read takes rows from the sample until it has limit of them, or minSampleRows and cellLimit cells.
+func read(from sample, style dialect, limit, cellLimit int) reading {
+	result := reading{dialect: style}
+	framer := Framer{dialect: style, skip: blanks{true, true, true}, position: from.line}
+	at, cells, previousEnd := from.start, 0, from.start
+	// Framing a little at a time keeps the cost apart from the size of the sample.
+	for size := 4096; ; size *= 2 {
+		part := from.text[at:min(at+size, len(from.text))]
+		isLast := at+len(part) == len(from.text)
+		spans, consumed, err := framer.Frame(part, from.final && isLast, nil)
+		for _, span := range spans {
+			row := sampleRow{start: at + int(span.Start), end: at + afterLineEnd(part, int(span.End)), line: span.Position}
+			row.afterBlank, previousEnd = row.start > previousEnd, row.end
+			row.cells, row.hasStrayQuote, row.err = style.cells(part[span.Start:span.End])
+			if errors.Is(row.err, errTooManyCells) {
+				result.err = &LineError{row.line, row.err}
+				return result
+			}
+			result.rows = append(result.rows, row)
+			if cells += len(row.cells); len(result.rows) == limit || len(result.rows) >= minSampleRows && cells >= cellLimit {
+				return result
+			}
+		}
+		if err != nil {
+			result.err = &LineError{framer.Position(), err}
+		}
+		if at += consumed; err != nil || isLast {
+			return result
+		}
+	}
+}
+
+// usualWidth is the commonest number of cells, or the first of those that are as common.
+func usualWidth(rows []sampleRow) (width, count int) {
+	counts := map[int]int{}
+	for _, row := range rows {
+		counts[len(row.cells)]++
+	}
+	for _, row := range rows {
+		if own := len(row.cells); own > 0 && counts[own] > count {
+			width, count = own, counts[own]
+		}
+	}
+	return width, count
+}
+
+// cellsOf leaves out the rows of another width, whose cells may be in the wrong columns.
+func cellsOf(rows []sampleRow, width int) [][]string {
+	var table [][]string
+	for _, row := range rows {
+		if len(row.cells) == width {
+			table = append(table, row.cells)
+		}
+	}
+	return slices.Clip(table)
+}
