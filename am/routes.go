@@ -26,6 +26,7 @@ func (m *master) route() {
 	routeFeed(m, control.JoinFeed, split.Source.Join)
 	routeFeed(m, control.ClaimSplit, split.Source.Claim)
 	routeFeed(m, control.AdvanceFeed, split.Source.Advance)
+	routeFeed(m, control.SkipRows, split.Source.Skip)
 	routeFeed(m, control.LeaveFeed, func(source split.Source, ctx context.Context, id split.ID, _ control.Nothing) (control.Nothing, error) {
 		return control.Nothing{}, source.Leave(ctx, id)
 	})

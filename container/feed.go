@@ -78,6 +78,10 @@ func (s masterSource) Advance(ctx context.Context, id split.ID, progress split.P
 	return callFeed(ctx, s, control.AdvanceFeed, id, progress)
 }
 
+func (s masterSource) Skip(ctx context.Context, id split.ID, skipped split.Skipped) (int, error) {
+	return callFeed(ctx, s, control.SkipRows, id, skipped)
+}
+
 func (s masterSource) Leave(ctx context.Context, id split.ID) error {
 	_, err := callFeed(ctx, s, control.LeaveFeed, id, control.Nothing{})
 	return err

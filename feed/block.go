@@ -8,11 +8,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/batch"
 )
 
-const (
-	// blockBytes is read at a time. It is small enough to be still in cache when it is decoded.
-	blockBytes    = 512 << 10
-	minBlockBytes = 4 << 10
-)
+const minBlockBytes = 512
 
 // A block is a stretch of one file, with the records that lie wholly in it.
 type block struct {
@@ -21,6 +17,8 @@ type block struct {
 	spans []batch.Span
 	// undelivered counts down the records. Only the goroutine that publishes batches touches it.
 	undelivered int
+	// bad are the rows that were left out of spans.
+	bad badRows
 }
 
 // A row refers to one record. Its block is not reused until the row has been decoded.
@@ -40,14 +38,17 @@ func newBlock(from *file, size int) *block {
 	if !reused {
 		fresh = &block{data: make([]byte, 1<<class, 1<<class+batch.Padding)}
 	}
-	fresh.file, fresh.spans = from, fresh.spans[:0]
+	fresh.file, fresh.spans, fresh.bad = from, fresh.spans[:0], badRows{}
 	return fresh
 }
 
 // recycle spares the garbage collector. A block that is merely dropped does no harm.
 func (b *block) recycle() {
-	b.file = nil
-	blockPools[bits.Len(uint(len(b.data)-1))].Put(b)
+	// A pool would keep alive each of the ever larger blocks that a long record goes through.
+	const largestPooled = 8 << 20
+	if b.file = nil; len(b.data) <= largestPooled {
+		blockPools[bits.Len(uint(len(b.data)-1))].Put(b)
+	}
 }
 
 // footprint is the memory that the block takes while it waits in a shuffle window.
@@ -62,21 +63,28 @@ func (b *block) appendRows(rows []row) []row {
 	return rows
 }
 
-// compacted moves the records to a block of their own size, if that saves memory.
-func (b *block) compacted() *block {
-	size := 0
+func (b *block) record(span batch.Span) []byte { return b.data[span.Start:span.End] }
+
+func (b *block) recordBytes() (size int) {
 	for _, span := range b.spans {
 		size += int(span.End - span.Start)
 	}
+	return size
+}
+
+// compacted moves the records to a block of their own size, if that saves memory.
+func (b *block) compacted() *block {
+	size := b.recordBytes()
 	if max(size, minBlockBytes) > len(b.data)/2 {
 		return b
 	}
 	small, at := newBlock(b.file, size), 0
 	for _, span := range b.spans {
-		end := at + copy(small.data[at:], b.data[span.Start:span.End])
+		end := at + copy(small.data[at:], b.record(span))
 		small.spans = append(small.spans, batch.Span{Start: uint32(at), End: uint32(end), Position: span.Position})
 		at = end
 	}
+	small.bad = b.bad
 	b.recycle()
 	return small
 }

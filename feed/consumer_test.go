@@ -27,6 +27,10 @@ const testKey = "the key"
 
 // startServices starts one service for each task of a job.
 func startServices(t *testing.T, tasks int) []*Service {
+	return startTunedServices(t, tasks, defaultSizes)
+}
+
+func startTunedServices(t *testing.T, tasks int, tuning sizes) []*Service {
 	t.Helper()
 	store := storage.New(nil)
 	names := make([]string, tasks)
@@ -40,6 +44,7 @@ func startServices(t *testing.T, tasks int) []*Service {
 		if err != nil {
 			t.Fatal(err)
 		}
+		service.sizes = tuning
 		ctx, cancel := context.WithCancel(context.Background())
 		stopped := make(chan error)
 		go func() { stopped <- service.Serve(ctx) }()
@@ -107,11 +112,14 @@ func (c *consumer) next() (tensors [][]any, answer string, _ error) {
 	}
 }
 
-func iterate(service *Service, wanted spec) (batches [][][]any, _ error) {
-	client := connect(service, testKey, wire.Iterate, wanted)
-	defer client.close()
+func iterate(service *Service, wanted spec) ([][][]any, error) {
+	return connect(service, testKey, wire.Iterate, wanted).rest()
+}
+
+func (c *consumer) rest() (batches [][][]any, _ error) {
+	defer c.close()
 	for {
-		tensors, _, err := client.next()
+		tensors, _, err := c.next()
 		if tensors == nil {
 			return batches, err
 		}

@@ -1,34 +1,42 @@
 package feed
 
-import "github.com/treadle-ml/treadle/internal/batch"
+import (
+	"fmt"
+
+	"github.com/treadle-ml/treadle/internal/batch"
+)
 
 // maxCachedDecoders bounds what files with ever new headers can make a thread remember.
 const maxCachedDecoders = 64
 
 // A decodeThread decodes whole batches straight into their slots.
 type decodeThread struct {
-	features []batch.Feature
+	spec     *spec
 	builder  *batch.Builder
 	decoders map[form]batch.Decoder
 	// byFile spares hashing a long header for each of a shuffled batch's rows.
 	byFile map[*file]batch.Decoder
 }
 
+func newDecodeThread(wanted *spec, layout *batch.Layout) *decodeThread {
+	return &decodeThread{wanted, layout.NewBuilder(), map[form]batch.Decoder{}, map[*file]batch.Decoder{}}
+}
+
 func decodeJobs(wanted *spec, jobs <-chan *job) {
-	thread := decodeThread{wanted.Features, wanted.layout.NewBuilder(), map[form]batch.Decoder{}, map[*file]batch.Decoder{}}
+	thread := newDecodeThread(wanted, wanted.layout)
 	for next := range jobs {
-		next.decoded <- thread.decode(next)
+		next.decoded <- thread.decode(next.rows, next.filler, next.slot)
 	}
 }
 
-func (t *decodeThread) decode(next *job) (err error) {
-	if err := t.builder.Start(next.slot); err != nil {
+func (t *decodeThread) decode(rows []row, filler int, into batch.Memory) (err error) {
+	if err := t.builder.Start(into); err != nil {
 		return err
 	}
 	clear(t.byFile)
 	var current *file
 	var decoder batch.Decoder
-	for index, each := range next.rows {
+	for index, each := range rows {
 		if each.block.file != current {
 			current = each.block.file
 			if decoder, err = t.decoderOf(current); err != nil {
@@ -36,10 +44,13 @@ func (t *decodeThread) decode(next *job) (err error) {
 			}
 		}
 		if err := decoder.Decode(each.record(), t.builder, index); err != nil {
+			if t.spec.Inferred {
+				err = fmt.Errorf("%w (the features were inferred from the first rows; `treadle schema` prints them for you to edit)", err)
+			}
 			return each.errorAt(err)
 		}
 	}
-	return t.builder.Finish(len(next.rows), next.filler)
+	return t.builder.Finish(len(rows), filler)
 }
 
 func (t *decodeThread) decoderOf(source *file) (decoder batch.Decoder, err error) {
@@ -47,7 +58,7 @@ func (t *decodeThread) decoderOf(source *file) (decoder batch.Decoder, err error
 		return decoder, nil
 	}
 	if decoder = t.decoders[source.form]; decoder == nil {
-		if decoder, err = source.form.NewDecoder(t.features); err != nil {
+		if decoder, err = source.form.NewDecoder(t.spec.Features); err != nil {
 			return nil, err
 		}
 		if len(t.decoders) == maxCachedDecoders {

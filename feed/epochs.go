@@ -13,7 +13,6 @@ import (
 type batcher struct {
 	reader
 	state  *feedState
-	warn   func(string)
 	source split.Source
 	id     split.ID
 	terms  split.Terms
@@ -26,6 +25,10 @@ func (b *batcher) run(ctx context.Context) (err error) {
 	if b.plan, err = b.source.Join(ctx, b.id, b.terms); err != nil {
 		return err
 	}
+	if b.spec.Shuffle && b.spec.ShuffleBytes < 1<<20 {
+		b.notices.tell("shuffle_buffer", 1, fmt.Sprintf("shuffle_buffer=%d is in bytes and not in rows, so it mixes very little; the default is %d", b.spec.ShuffleBytes, defaultShuffleBytes))
+	}
+	b.calibrate(ctx, b.plan.Largest)
 	if b.terms.Tail == split.Keep {
 		return b.runIndependently(ctx)
 	}
@@ -57,7 +60,7 @@ func (b *batcher) runIndependently(ctx context.Context) error {
 			return pending.Split, !pending.Exhausted && pending.Epoch == epoch, err
 		}
 		var rows int
-		rows, err = b.emitAll(ctx, b.openRows(ctx, splits, epoch, b.spec.ShuffleBytes))
+		rows, err = b.emitAll(ctx, b.openRows(ctx, splits, epoch, forDelivery))
 		if sawRows = sawRows || rows > 0; err == nil && !sawRows && b.terms.Epochs == 0 {
 			err = b.requireRows(ctx)
 		}
@@ -67,7 +70,7 @@ func (b *batcher) runIndependently(ctx context.Context) error {
 
 // requireRows looks at all files, since this task may merely have drawn the empty ones.
 func (b *batcher) requireRows(ctx context.Context) error {
-	files, err := split.ListFrom(b.store)(ctx, b.spec.Paths)
+	files, err := split.ListFrom(b.store)(ctx, b.spec.Inputs)
 	if err != nil {
 		return err
 	}
@@ -93,28 +96,57 @@ func (b *batcher) emitAll(ctx context.Context, stream *rowStream) (total int, er
 	}
 }
 
-func (b *batcher) openRows(ctx context.Context, splits splitSource, epoch, shuffleBytes int) *rowStream {
+func (b *batcher) openRows(ctx context.Context, splits splitSource, epoch int, use purpose) *rowStream {
+	from, window := b.reader, b.terms.Window
+	if use == forFiller {
+		window = min(window, fillerWindow)
+	} else {
+		from.onBad = b.skipping(epoch)
+	}
 	switch {
 	case b.spec.Shuffle:
-		random := rand.New(rand.NewPCG(b.plan.Seed, uint64(b.plan.Member+1)<<40|uint64(epoch)))
-		return shuffled(openBlocks(ctx, b.reader, splits, interleaved(b.plan.Due)), shuffleBytes, random)
+		from.seed = rand.New(rand.NewPCG(b.plan.Seed, uint64(b.plan.Member+1)<<40|uint64(epoch))).Uint64()
+		return shuffled(ctx, &rounds{reader: from, plan: b.plan, splits: splits, window: window})
 	case b.spec.Ordered:
-		return unshuffled(openBlocks(ctx, b.reader, splits, inOrder))
+		return unshuffled(openBlocks(ctx, from, splits, inOrder))
+	case b.plan.Rationed:
+		return unshuffled(openBlocks(ctx, from, splits, interleaved(min(max(b.plan.Due/4, 2), b.spec.Threads))))
 	default:
-		return unshuffled(openBlocks(ctx, b.reader, splits, interleaved(min(b.plan.Due, b.spec.Threads))))
+		return unshuffled(openBlocks(ctx, from, splits, interleaved(min(b.plan.Due, b.spec.Threads))))
 	}
 }
 
-func (b *batcher) openShare(ctx context.Context, share []split.Split, epoch, shuffleBytes int) *rowStream {
+// A purpose says why rows are read. Bad ones among filler have been counted already.
+type purpose bool
+
+const forDelivery, forFiller purpose = false, true
+
+// skipping charges an epoch's bad rows to the budget that all workers share.
+func (b *batcher) skipping(epoch int) func(context.Context, badRows) error {
+	own := 0
+	return func(ctx context.Context, bad badRows) error {
+		own += bad.count
+		total, err := b.source.Skip(ctx, b.id, split.Skipped{Epoch: epoch, Rows: own})
+		if err == nil {
+			err = b.excuse(bad, total)
+		}
+		if err == nil {
+			b.state.countBad(bad.count)
+		}
+		return err
+	}
+}
+
+func (b *batcher) openShare(ctx context.Context, share []split.Split, epoch int, use purpose) *rowStream {
 	if b.spec.Shuffle {
 		share = split.Shuffled(share, b.plan.Seed, epoch)
 	}
-	return b.openRows(ctx, fromList(share), epoch, shuffleBytes)
+	return b.openRows(ctx, fromList(share), epoch, use)
 }
 
 // runLockStepEpoch delivers the steps that the coordinator grants, each a full batch for each replica.
 func (b *batcher) runLockStepEpoch(ctx context.Context, epoch int) (steps int, err error) {
-	own := b.openShare(ctx, b.plan.Share, epoch, b.spec.ShuffleBytes)
+	own := b.openShare(ctx, b.plan.Share, epoch, forDelivery)
 	defer own.close()
 	padding := filler{batcher: b, epoch: epoch, splits: b.plan.Share}
 	defer padding.close()
@@ -155,8 +187,8 @@ func (b *batcher) dropRest(own *rowStream, rows []row) (err error) {
 	return err
 }
 
-// fillerShuffleBytes is small because filler is mostly a part of one batch.
-const fillerShuffleBytes = 4 << 20
+// fillerWindow is small because filler is mostly a part of one batch.
+const fillerWindow = 2 << 20
 
 // A filler repeats rows without end: the task's own or, if it has none, others'.
 type filler struct {
@@ -169,12 +201,12 @@ type filler struct {
 }
 
 func (f *filler) take(ctx context.Context, rows []row, want int) (_ []row, err error) {
-	if len(rows) < want && !f.spec.Weighted && f.state.isFirstFiller() {
-		f.warn(fmt.Sprintf("the feed of %s fills up its last batches with repeated rows; weight= marks them", f.spec.Paths[0]))
+	if len(rows) < want && !f.spec.Weighted {
+		f.notices.tell("filler", 1, fmt.Sprintf("the feed of %s fills up its last batches with repeated rows; weight= marks them", f.spec.Inputs[0][0]))
 	}
 	for len(rows) < want {
 		if f.stream == nil {
-			f.stream = f.openShare(ctx, f.splits, f.epoch, min(f.spec.ShuffleBytes, fillerShuffleBytes))
+			f.stream = f.openShare(ctx, f.splits, f.epoch, forFiller)
 		}
 		before := len(rows)
 		if rows, err = f.stream.take(rows, want); err != nil {
@@ -188,7 +220,7 @@ func (f *filler) take(ctx context.Context, rows []row, want int) (_ []row, err e
 			if f.spare {
 				return nil, errors.New("this task has no rows, and the feed's largest files hold none to fill its batches with")
 			}
-			f.splits, f.spare = f.plan.Spare, true
+			f.splits, f.spare = f.plan.Largest, true
 		}
 	}
 	return rows, nil

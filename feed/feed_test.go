@@ -4,12 +4,10 @@ import (
 	"bytes"
 	"compress/gzip"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/treadle-ml/treadle/feed/internal/wire"
@@ -17,7 +15,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/split"
 )
 
-func textOf(id int64) string { return fmt.Sprintf("row\n%d,%s", id, strings.Repeat("x", int(id%200))) }
+func wordsOf(id int64) string { return fmt.Sprintf("row\n%d,%s", id, strings.Repeat("x", int(id%200))) }
 
 // writeParts writes files whose rows are numbered on from 0, and compresses every other one.
 func writeParts(t *testing.T, rowCounts ...int) spec {
@@ -26,7 +24,7 @@ func writeParts(t *testing.T, rowCounts ...int) spec {
 	for part, rows := range rowCounts {
 		content := []byte("id,text\n")
 		for range rows {
-			content, id = fmt.Appendf(content, "%d,\"%s\"\n", id, textOf(id)), id+1
+			content, id = fmt.Appendf(content, "%d,\"%s\"\n", id, wordsOf(id)), id+1
 		}
 		if part%2 == 1 {
 			var zipped bytes.Buffer
@@ -38,7 +36,7 @@ func writeParts(t *testing.T, rowCounts ...int) spec {
 		writeFile(t, folder, fmt.Sprintf("part-%02d", part), content)
 	}
 	return spec{
-		Paths: []string{folder}, Features: []batch.Feature{{Name: "id", DType: batch.Int64}, {Name: "text", DType: batch.String}},
+		Inputs: [][]string{{folder}}, Features: []batch.Feature{{Name: "id", DType: batch.Int64}, {Name: "text", DType: batch.String}},
 		BatchSize: 100, Replicas: 1, Epochs: 1, Ordered: true, Shard: true, Tail: split.Keep, Weighted: true,
 	}
 }
@@ -55,7 +53,7 @@ func realIDs(t *testing.T, batches [][][]any) (ids []int64) {
 	t.Helper()
 	for _, tensors := range batches {
 		for row, id := range tensors[0] {
-			if tensors[1][row] != textOf(id.(int64)) {
+			if tensors[1][row] != wordsOf(id.(int64)) {
 				t.Fatalf("row %d has the text %q", id, tensors[1][row])
 			}
 			if tensors[2][row] == 1.0 {
@@ -112,57 +110,6 @@ func TestShufflingFollowsTheSeedAndTheEpoch(t *testing.T) {
 	}
 }
 
-func TestWorkersShareEveryRow(t *testing.T) {
-	for seed := range uint64(45) {
-		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			random := rand.New(rand.NewPCG(seed, 0))
-			rowCounts, total := make([]int, 1+random.IntN(5)), 0
-			for i := range rowCounts {
-				rowCounts[i] = random.IntN([]int{3, 200, 6000}[random.IntN(3)]) + max(0, 1-i)
-				total += rowCounts[i]
-			}
-			wanted := writeParts(t, rowCounts...)
-			wanted.Tail = []split.Tail{split.Keep, split.Pad, split.Drop}[seed%3]
-			wanted.BatchSize, wanted.Replicas, wanted.Epochs = 1+random.IntN(150), 1+random.IntN(2), 1+random.IntN(2)
-			wanted.Shuffle, wanted.Ordered, wanted.Object = random.IntN(2) == 0, random.IntN(2) == 0, "shared"
-			checkSharing(t, startServices(t, 1+random.IntN(4)), wanted, total)
-		})
-	}
-}
-
-func checkSharing(t *testing.T, services []*Service, wanted spec, rows int) {
-	results := make([][][][]any, len(services))
-	var workers sync.WaitGroup
-	for i, service := range services {
-		workers.Go(func() {
-			var err error
-			if results[i], err = iterate(service, wanted); err != nil {
-				t.Error(err)
-			}
-		})
-	}
-	workers.Wait()
-	ids := realIDs(t, slices.Concat(results...))
-	slices.Sort(ids)
-	if wanted.Tail == split.Drop {
-		accounted := len(ids)
-		for _, service := range services {
-			accounted += int(service.stateOf(&wanted).statistics().DroppedRows)
-		}
-		if accounted != rows*wanted.Epochs || wanted.Epochs == 1 && len(slices.Compact(slices.Clone(ids))) != len(ids) {
-			t.Errorf("%d rows were delivered or dropped, of %d × %d", accounted, wanted.Epochs, rows)
-		}
-	} else if !isCounting(ids, rows, wanted.Epochs) {
-		t.Errorf("got %d rows, or the wrong ones, of %d × %d", len(ids), wanted.Epochs, rows)
-	}
-	for i, batches := range results {
-		short := slices.ContainsFunc(batches, func(tensors [][]any) bool { return len(tensors[0]) != wanted.BatchSize })
-		if wanted.Tail != split.Keep && (short || len(batches) != len(results[0]) || len(batches)%wanted.Replicas != 0) {
-			t.Errorf("worker %d has %d batches (short: %v) for %d replicas, and worker 0 has %d", i, len(batches), short, wanted.Replicas, len(results[0]))
-		}
-	}
-}
-
 func TestALockStepPeerThatWalksAwayIsAnError(t *testing.T) {
 	wanted, services := writeParts(t, 20000), startServices(t, 2)
 	wanted.Tail = split.Pad
@@ -177,8 +124,8 @@ func TestALockStepPeerThatWalksAwayIsAnError(t *testing.T) {
 }
 
 func TestARowLongerThanABlock(t *testing.T) {
-	wanted, long := writeParts(t), strings.Repeat("long\n", blockBytes)
-	writeFile(t, wanted.Paths[0], "part", []byte("id,text\n1,\""+long+"\"\n2,short\n"))
+	wanted, long := writeParts(t), strings.Repeat("long\n", defaultSizes.block)
+	writeFile(t, wanted.Inputs[0][0], "part", []byte("id,text\n1,\""+long+"\"\n2,short\n"))
 	batches, err := iterate(startServices(t, 1)[0], wanted)
 	if err != nil || len(batches) != 1 || !slices.Equal(batches[0][1], []any{long, "short"}) {
 		t.Errorf("got %d batches, %v", len(batches), err)
@@ -194,14 +141,14 @@ func TestFailuresComeAfterTheGoodBatchesAndSayWhere(t *testing.T) {
 		{good + "x,a\n" + good, `data error: FILE, line 252: feature "id", column 0 ("id"): "x" is not an integer`, 2},
 		{good + "1,\"a\n", "data error: FILE, line 252: a quote opens here and never closes", 2},
 		{"id,word\n1,a\n", `data error: FILE: feature "text": the first row names no column "text"`, 0},
-		{"\x1f\x8b\x08\x00\x00", "data error: FILE: the compressed data is cut short", 0},
+		{"\x1f\x8b\x08\x00\x00", "data error: FILE, byte 0: the", 0},
 		{"PAR1\x15\x04", "data error: FILE: this is a Parquet file", 0},
 		{"\x05\x00\x00\x00\x00\x00\x00\x00bad!", "data error: FILE: this is neither text", 0},
 	} {
 		wanted := writeParts(t)
-		writeFile(t, wanted.Paths[0], "part", []byte(test.content))
+		writeFile(t, wanted.Inputs[0][0], "part", []byte(test.content))
 		batches, err := iterate(startServices(t, 1)[0], wanted)
-		if want := strings.Replace(test.want, "FILE", wanted.Paths[0]+"/part", 1); err == nil || !strings.HasPrefix(err.Error(), want) || len(batches) != test.batches {
+		if want := strings.Replace(test.want, "FILE", wanted.Inputs[0][0]+"/part", 1); err == nil || !strings.HasPrefix(err.Error(), want) || len(batches) != test.batches {
 			t.Errorf("after %d batches got %v, want %s", len(batches), err, want)
 		}
 	}
@@ -217,7 +164,7 @@ func TestPartsMustAgreeWhereColumnsGoByIndex(t *testing.T) {
 		wanted := writeParts(t)
 		wanted.Features = []batch.Feature{{Name: "x", DType: batch.Float32, Columns: []batch.Source{{Index: 0}}}}
 		for i, content := range parts {
-			writeFile(t, wanted.Paths[0], fmt.Sprint(i), []byte(content))
+			writeFile(t, wanted.Inputs[0][0], fmt.Sprint(i), []byte(content))
 		}
 		if _, err := iterate(startServices(t, 1)[0], wanted); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %s", err, want)

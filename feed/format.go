@@ -2,27 +2,27 @@ package feed
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"slices"
-	"sync/atomic"
+	"strings"
 
 	"github.com/treadle-ml/treadle/internal/batch"
 	"github.com/treadle-ml/treadle/internal/csv"
 	"github.com/treadle-ml/treadle/internal/example"
-	"github.com/treadle-ml/treadle/tfrecord"
 )
-
-// format is empty where the content is to tell.
-type format string
 
 const (
-	csvFormat      format = "csv"
-	tfrecordFormat format = "tfrecord"
+	csvFormat      = "csv"
+	tfrecordFormat = "tfrecord"
+	rawFormat      = "tfrecord-raw"
 )
 
-// A framer cuts one file into records.
+// A framer cuts a stretch of one file into records.
 type framer interface {
 	Frame(data []byte, final bool, spans []batch.Span) (_ []batch.Span, consumed int, _ error)
+	// Skip passes over the damage at which Frame has stopped. Size is 0 if it cannot, or not yet.
+	Skip(rest []byte, final bool) (size, rows int)
 	Position() int64
 }
 
@@ -31,15 +31,31 @@ type form interface {
 	NewDecoder(features []batch.Feature) (batch.Decoder, error)
 }
 
-type exampleForm struct{}
+type recordForm struct{ raw bool }
 
-func (exampleForm) NewDecoder(features []batch.Feature) (batch.Decoder, error) {
+func (f recordForm) NewDecoder(features []batch.Feature) (batch.Decoder, error) {
+	if f.raw {
+		return example.NewRawDecoder(features)
+	}
 	return example.NewDecoder(features)
+}
+
+// textOf gives the form of a CSV file.
+func textOf(of form) (text csv.Form, isText bool) {
+	if whole, isWhole := of.(wholeRowForm); isWhole {
+		return whole.Form, true
+	}
+	text, isText = of.(csv.Form)
+	return text, isText
 }
 
 type file struct {
 	path string
 	form form
+	// countsLines says that positions are lines, and not offsets.
+	countsLines bool
+	// inputs are the files that a joined one is made of.
+	inputs []*file
 }
 
 // A dataError is a fault in a file's content, as opposed to a failure to read it.
@@ -51,61 +67,67 @@ type dataError struct {
 func (e *dataError) Error() string { return e.where + ": " + e.cause.Error() }
 
 func (f *file) errorAt(position int64, cause error) error {
-	unit := "line"
-	if f.form == (exampleForm{}) {
-		unit = "byte"
+	if input, isInput := errors.AsType[*inputError](cause); isInput && f.inputs != nil {
+		return f.inputs[input.index].errorAt(input.position, cause)
+	}
+	unit := "byte"
+	if f.countsLines {
+		unit = "line"
 	}
 	return &dataError{fmt.Sprintf("%s, %s %d", f.path, unit, position), cause}
 }
 
 func (r row) errorAt(cause error) error {
-	index := slices.IndexFunc(r.block.spans, func(span batch.Span) bool { return span.Start == r.start })
+	index, _ := slices.BinarySearchFunc(r.block.spans, r.start, func(span batch.Span, start uint32) int { return int(span.Start) - int(start) })
 	return r.block.file.errorAt(r.block.spans[index].Position, cause)
 }
 
-var foreignFormats = []struct {
-	magic []string
-	name  string
-}{
-	{[]string{"PAR1\x15"}, "a Parquet file"},
-	{[]string{"Obj\x01"}, "an Avro file"},
-	{[]string{"PK\x03\x04"}, "a zip file or a spreadsheet"},
-	{[]string{"\xfd7zXZ"}, "compressed with xz"},
-	{[]string{"\xff\xfe", "\xfe\xff"}, "UTF-16 text"},
+// foreignFormats are refused by name. A magic number that text could start with needs a second sign.
+var foreignFormats = []struct{ magic, suffix, name string }{
+	{"PAR1\x15", "", "a Parquet file"},
+	{"PAR1", ".parquet", "a Parquet file"},
+	{"PARE", ".parquet", "a Parquet file"},
+	{"Obj\x01", ".avro", "an Avro file"},
+	{"ORC", ".orc", "an ORC file"},
+	{"SEQ", ".seq", "a Hadoop SequenceFile"},
+	{"ARROW1\x00", "", "an Arrow file"},
+	{"\x89HDF", "", "an HDF5 file"},
+	{"\x93NUMPY", "", "a NumPy file"},
+	{"PK\x03\x04", "", "a zip file or a spreadsheet"},
+	{"\xd0\xcf\x11\xe0", "", "a spreadsheet"},
+	{"\xfd7zXZ", "", "compressed with xz"},
+	{"\x89LZO", "", "compressed with LZO"},
+	{"\xff\xfe\x00\x00", "", "UTF-32 text"},
 }
 
-func foreignFormat(head []byte) (name string, found bool) {
+func refuseForeign(path string, head []byte) error {
 	for _, foreign := range foreignFormats {
-		if slices.ContainsFunc(foreign.magic, func(magic string) bool { return bytes.HasPrefix(head, []byte(magic)) }) {
-			return foreign.name, true
+		if bytes.HasPrefix(head, []byte(foreign.magic)) && (strings.HasSuffix(path, foreign.suffix) || looksBinary(head)) {
+			return fmt.Errorf("this is %s; Treadle reads CSV and TFRecord, so convert it or leave it out of the paths", foreign.name)
 		}
 	}
-	return "neither text nor a valid TFRecord", bytes.IndexByte(head[:min(len(head), minBlockBytes)], 0) >= 0
+	return nil
 }
 
-// recognise finds a file's form from its first bytes. It may return csv.ErrShortSample.
-func recognise(head []byte, final bool, wanted *spec) (form, framer, error) {
-	if _, err := tfrecord.RecordSize(head); wanted.Format == tfrecordFormat || wanted.Format == "" && err == nil {
-		return exampleForm{}, &example.Framer{}, nil
+// looksBinary lets the odd control character pass. A TFRecord's length always has zeros in a row.
+func looksBinary(head []byte) bool {
+	head = head[:min(len(head), 4096)]
+	controls := 0
+	for _, c := range head {
+		if c < ' ' && !strings.ContainsRune("\t\n\r\x01\x1a\x1b\x1f", rune(c)) {
+			controls++
+		}
 	}
-	if name, found := foreignFormat(head); found {
-		return nil, nil, fmt.Errorf("this is %s; Treadle reads CSV in UTF-8 and TFRecord, plain or with gzip, bzip2, zlib, zstd, snappy or LZ4", name)
-	}
-	sniffed, err := csv.Sniff(head, final, wanted.Options, wanted.Features)
-	return sniffed, sniffed.NewFramer(), err
+	return controls > 2+len(head)/50 || bytes.Contains(head[:min(len(head), 8)], []byte{0, 0})
 }
 
-// A yardstick is the first CSV file that was opened. Where columns go by index, the rest must be like it.
-type yardstick struct{ first atomic.Pointer[file] }
-
-func (y *yardstick) check(opened *file, features []batch.Feature) error {
-	own, isCSV := opened.form.(csv.Form)
-	if !isCSV || own.Empty() || y.first.CompareAndSwap(nil, opened) {
+func refuseNonTable(head []byte) error {
+	switch {
+	case looksBinary(head):
+		return errors.New(`this is neither text nor a valid TFRecord; if you know better, give format="csv" or format="tfrecord"`)
+	case bytes.HasPrefix(head, []byte(`{"`)), bytes.HasPrefix(head, []byte(`[{"`)), bytes.HasPrefix(head, []byte("<?xml")):
+		return errors.New(`this looks like JSON or XML; Treadle reads CSV and TFRecord, so convert it, or give format="csv"`)
+	default:
 		return nil
 	}
-	first := y.first.Load()
-	if err := own.Mismatch(first.form.(csv.Form), features); err != nil {
-		return &dataError{opened.path + " and " + first.path, fmt.Errorf("%w, so an index cannot pick the same column in both; pick columns by name, or read the files apart", err)}
-	}
-	return nil
 }

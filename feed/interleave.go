@@ -1,6 +1,7 @@
 package feed
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -21,21 +22,25 @@ func fromList(splits []split.Split) splitSource {
 }
 
 // A mixing says how many splits are open at once, and among how many of them blocks take turns.
-type mixing struct{ open, turns int }
+type mixing struct {
+	open, turns int
+	// bySize gives larger splits more turns, so that those which start together end together.
+	bySize bool
+}
 
 // inOrder opens the next split early, to hide the wait for it.
 var inOrder = mixing{open: 2, turns: 1}
 
-// maxOpenSplits bounds the memory that reading ahead takes, whatever the number of cores.
-const maxOpenSplits = 16
-
+// interleaved divides the splits into equal waves, so that the last is as well mixed as the first.
 func interleaved(splits int) mixing {
-	splits = min(max(splits, 1), maxOpenSplits)
-	return mixing{open: splits, turns: splits}
+	splits = max(splits, 1)
+	waves := (splits + split.MaxOpen - 1) / split.MaxOpen
+	open := (splits + waves - 1) / waves
+	return mixing{open: open, turns: open}
 }
 
-// A blockStream reads several splits at once. They take strict turns, so the order of blocks never
-// depends on timing.
+// A blockStream reads several splits at once. Whose turn it is depends only on what they have
+// given so far, and never on timing.
 type blockStream struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -44,13 +49,16 @@ type blockStream struct {
 	splits  splitSource // nil when exhausted
 	mixing  mixing
 	lanes   []*lane
-	turn    int
+	// now is the due time of the lane that had the last turn.
+	now float64
 }
 
 // A lane is one open split.
 type lane struct {
 	blocks chan *block
 	err    error // set before blocks is closed
+	bytes  float64
+	due    float64
 }
 
 func openBlocks(ctx context.Context, reader reader, splits splitSource, mixing mixing) *blockStream {
@@ -64,16 +72,29 @@ func (s *blockStream) next() (*block, error) {
 		if err := s.openLanes(); err != nil || len(s.lanes) == 0 {
 			return nil, err
 		}
-		s.turn %= min(len(s.lanes), s.mixing.turns)
-		current := s.lanes[s.turn]
-		if next, open := <-current.blocks; open {
-			s.turn++
+		current := slices.MinFunc(s.lanes[:min(len(s.lanes), s.mixing.turns)], func(a, b *lane) int { return cmp.Compare(a.due, b.due) })
+		next, open := <-current.blocks
+		if s.now = current.due; !open {
+			if current.err != nil {
+				return nil, current.err
+			}
+			s.lanes = slices.DeleteFunc(s.lanes, func(other *lane) bool { return other == current })
+			continue
+		}
+		if s.mixing.bySize {
+			current.due += float64(next.recordBytes()) / current.bytes
+		} else {
+			current.due++
+		}
+		if next.bad.count > 0 && s.reader.onBad != nil {
+			if err := s.reader.onBad(s.ctx, next.bad); err != nil {
+				return nil, err
+			}
+		}
+		if len(next.spans) > 0 {
 			return next, nil
 		}
-		if current.err != nil {
-			return nil, current.err
-		}
-		s.lanes = slices.Delete(s.lanes, s.turn, s.turn+1)
+		next.recycle()
 	}
 }
 
@@ -84,7 +105,7 @@ func (s *blockStream) openLanes() error {
 			s.splits = nil
 			return err
 		}
-		opened := &lane{blocks: make(chan *block, 1)}
+		opened := &lane{blocks: make(chan *block, 1), bytes: max(next.Bytes(), 1), due: s.now}
 		s.lanes = append(s.lanes, opened)
 		s.readers.Go(func() {
 			defer close(opened.blocks)

@@ -10,19 +10,17 @@ import (
 
 	"github.com/treadle-ml/treadle/feed/internal/shm"
 	"github.com/treadle-ml/treadle/feed/internal/wire"
+	"github.com/treadle-ml/treadle/internal/split"
 )
 
-const (
-	// ringBytes sets the number of slots. It is exceeded only where shm.MinSlots batches are more.
-	ringBytes    = 64 << 20
-	leaveTimeout = 10 * time.Second
-)
+const leaveTimeout = 10 * time.Second
 
 // An iteration carries batches from the batcher, through the decoders, to one consumer.
 type iteration struct {
 	conn  *net.UnixConn
 	spec  *spec
 	state *feedState
+	plan  *split.Plan
 	// ring is sized by the first batch.
 	ring atomic.Pointer[shm.Ring]
 	// jobs has an entry for each slot, so neither channel can fill up.
@@ -47,9 +45,10 @@ func (s *Service) iterate(ctx context.Context, conn *net.UnixConn, wanted *spec,
 	}
 	source, id := s.nextIteration(wanted, state)
 	rows := batcher{
-		reader: newReader(s.config.Store, wanted), state: state, warn: s.config.Warn,
+		reader: newReader(s.config.Store, wanted, state.notices), state: state,
 		source: source, id: id, terms: wanted.terms(id.Iteration), emit: it.submit,
 	}
+	it.plan = &rows.plan
 	producing, stopProducing := context.WithCancel(ctx)
 	defer stopProducing()
 
@@ -117,7 +116,11 @@ func (it *iteration) openRing(first []row) error {
 			size += len(each.record())
 		}
 	}
-	ring, err := it.state.openRing(min(max(ringBytes/size, shm.MinSlots), shm.MaxSlots))
+	slots, heldBack := min(max(it.spec.sizes.ring/size, shm.MinSlots), shm.MaxSlots), 0
+	if it.plan.Rationed {
+		heldBack = slots - 2
+	}
+	ring, err := it.state.openRing(slots, heldBack)
 	if err != nil {
 		return err
 	}
@@ -146,7 +149,12 @@ func (it *iteration) takeBackSlots() {
 	for {
 		frame, err := wire.Read(frames, 0)
 		ring := it.ring.Load()
-		if err != nil || frame.Kind != wire.Release || ring == nil || ring.Return(int(frame.Number)) != nil {
+		switch {
+		case err != nil || ring == nil:
+			return
+		case frame.Kind == wire.Waiting:
+			ring.Widen()
+		case frame.Kind != wire.Release || ring.Return(int(frame.Number)) != nil:
 			return
 		}
 	}

@@ -2,131 +2,146 @@ package feed
 
 import (
 	"context"
-	"errors"
-	"io"
 	"slices"
 
 	"github.com/treadle-ml/treadle/internal/batch"
 	"github.com/treadle-ml/treadle/internal/codec"
-	"github.com/treadle-ml/treadle/internal/csv"
 	"github.com/treadle-ml/treadle/internal/split"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
 // A reader turns splits into blocks.
 type reader struct {
-	store *storage.Store
-	spec  *spec
-	forms *yardstick
+	store   *storage.Store
+	spec    *spec
+	inputs  []*input
+	notices *notices
+	// seed decides the order of chunks, under shuffling.
+	seed uint64
+	// onBad, if it is set, hears of bad rows in the order in which blocks are taken.
+	onBad func(context.Context, badRows) error
 }
 
-func newReader(store *storage.Store, wanted *spec) reader { return reader{store, wanted, &yardstick{}} }
+func newReader(store *storage.Store, wanted *spec, notices *notices) reader {
+	r := reader{store: store, spec: wanted, notices: notices}
+	for i := range wanted.Inputs {
+		from := &input{features: wanted.Features, isJoined: len(wanted.Joined) > 0}
+		if from.isJoined && len(from.features) > 0 {
+			from.features = from.features[i : i+1]
+		}
+		r.inputs = append(r.inputs, from)
+	}
+	return r
+}
+
+// calibrate gives all workers the same yardstick, whichever files they go on to read.
+func (r reader) calibrate(ctx context.Context, largest []split.Split) {
+	byIndex := slices.ContainsFunc(r.spec.Features, func(feature batch.Feature) bool {
+		return slices.ContainsFunc(feature.Columns, func(column batch.Source) bool { return column.Name == "" })
+	})
+	if !byIndex || len(largest) < 2 || largest[0].Size == 0 {
+		return
+	}
+	for i, path := range append([]string{largest[0].Path}, largest[0].Joined...) {
+		// A fault is for whoever reads the file to report.
+		if opened, err := r.open(ctx, r.inputs[i], path, largest[0].Size, 2*headBytes); err == nil {
+			opened.close()
+		}
+	}
+}
 
 // read passes each block of a split to deliver, until that returns an error.
 func (r reader) read(ctx context.Context, from split.Split, deliver func(*block) error) error {
-	stored, err := r.store.Open(ctx, from.Path)
+	source, isStriped, err := r.openSplit(ctx, from)
 	if err != nil {
 		return err
 	}
-	defer stored.Close() //nolint:errcheck // it was only read
-	plain, compressed, err := codec.Decompress(stored, from.Path)
-	if err == nil {
-		defer plain.Close() //nolint:errcheck // it only frees the decoder
-		size := blockBytes
-		if !compressed {
-			size = int(min(from.Size+1, blockBytes)) // one more, to meet the end at once
+	defer source.close()
+	var bad *sieve
+	if r.spec.MaxBadRows > 0 {
+		if bad, err = newSieve(r.spec); err != nil {
+			return err
 		}
-		err = r.frame(&cursor{source: plain, block: newBlock(&file{path: from.Path}, size)}, from, deliver)
-	}
-	if _, corrupt := errors.AsType[codec.CorruptError](err); corrupt {
-		return &dataError{from.Path, err}
-	}
-	return err
-}
-
-func (r reader) frame(input *cursor, from split.Split, deliver func(*block) error) error {
-	opened := input.block.file
-	cutter, err := r.recognise(input)
-	if err != nil {
-		return err
 	}
 	for records := uint64(0); ; {
-		framed := input.block
-		var consumed int
-		var damage error
-		framed.spans, consumed, damage = cutter.Frame(input.content(), input.ended, framed.spans)
-		last := input.ended || damage != nil
-		if !last {
-			input.carry(consumed)
+		next, err := source.next()
+		if next == nil {
+			return err
 		}
-		if !from.IsWhole() {
-			framed.spans = slices.DeleteFunc(framed.spans, func(batch.Span) bool {
+		if isStriped {
+			next.spans = slices.DeleteFunc(next.spans, func(batch.Span) bool {
 				records++
 				return !from.Keeps(records - 1)
 			})
+			if !from.Keeps(records) { // damage goes with the record that follows it
+				next.bad = badRows{}
+			}
 		}
-		if last || !from.IsWhole() {
-			framed = framed.compacted()
+		if bad != nil {
+			if err := bad.sift(next); err != nil {
+				return err
+			}
 		}
-		if framed.undelivered = len(framed.spans); framed.undelivered == 0 {
-			framed.recycle()
-		} else if err := deliver(framed); err != nil {
-			return err
+		if len(next.spans) == 0 && next.bad.count == 0 {
+			next.recycle()
+			continue
 		}
-		if damage != nil {
-			return opened.errorAt(cutter.Position(), damage)
+		if isStriped || next.bad.count > 0 {
+			next = next.compacted()
 		}
-		if last {
-			return nil
-		}
-		if err := input.fill(); err != nil {
+		next.undelivered = len(next.spans)
+		if err := deliver(next); err != nil {
 			return err
 		}
 	}
 }
 
-// recognise reads as much of the file as it takes to know its form.
-func (r reader) recognise(input *cursor) (framer, error) {
+// openSplit also says whether the source gives records that belong to other stripes.
+func (r reader) openSplit(ctx context.Context, from split.Split) (_ blockSource, isStriped bool, _ error) {
+	if len(from.Joined) > 0 {
+		source, err := r.openJoin(ctx, from)
+		return source, !from.IsWhole(), err
+	}
+	wantsChunks := from.Chunk > 0 && (!from.IsWhole() || r.spec.Shuffle)
+	var expected int64
+	if wantsChunks && !codec.HasSuffix(from.Path) {
+		expected = 2 * headBytes
+	}
+	opened, err := r.open(ctx, r.inputs[0], from.Path, from.Size, expected)
+	if err != nil {
+		return nil, false, err
+	}
+	if wantsChunks && r.canChunk(opened) {
+		opened.close()
+		return r.openChunks(ctx, opened.file, from), false, nil
+	}
+	whole := opened.scan(r, from.Size)
+	whole.skipsDamage = r.spec.MaxBadRows > 0
+	return fileSource{whole, opened}, !from.IsWhole(), nil
+}
+
+// A fileSource reads a file from its start.
+type fileSource struct {
+	*scanner
+	opened *openFile
+}
+
+func (s fileSource) close() { s.opened.close() }
+
+// count frames every file, whoever shares the feed.
+func (r reader) count(ctx context.Context) (rows int, _ error) {
+	files, err := split.ListFrom(r.store)(ctx, r.spec.Inputs)
+	if err != nil {
+		return 0, err
+	}
+	blocks := openBlocks(ctx, r.excusingAlone(), fromList(files), interleaved(r.spec.Threads))
+	defer blocks.close()
 	for {
-		if err := input.fill(); err != nil {
-			return nil, err
+		next, err := blocks.next()
+		if next == nil {
+			return rows, err
 		}
-		opened := input.block.file
-		found, cutter, err := recognise(input.content(), input.ended, r.spec)
-		if err == nil {
-			opened.form = found
-			return cutter, r.forms.check(opened, r.spec.Features)
-		}
-		if !errors.Is(err, csv.ErrShortSample) {
-			return nil, &dataError{opened.path, err}
-		}
-		input.carry(0)
+		rows += len(next.spans)
+		next.recycle()
 	}
-}
-
-// A cursor moves through a file a block at a time.
-type cursor struct {
-	source io.Reader
-	block  *block
-	filled int
-	ended  bool
-}
-
-func (c *cursor) content() []byte { return c.block.data[:c.filled] }
-
-func (c *cursor) fill() error {
-	n, err := codec.Fill(c.source, c.block.data[c.filled:])
-	c.filled += n
-	if c.ended = errors.Is(err, io.EOF); c.ended {
-		return nil
-	}
-	return err
-}
-
-// carry starts a new block with what follows the consumed bytes. It is large enough to read as much
-// again, so a long record takes few rounds.
-func (c *cursor) carry(consumed int) {
-	rest := c.content()[consumed:]
-	c.block = newBlock(c.block.file, max(blockBytes, 2*len(rest)))
-	c.filled = copy(c.block.data, rest)
 }

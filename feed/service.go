@@ -47,6 +47,7 @@ type Config struct {
 type Service struct {
 	config   Config
 	listener *net.UnixListener
+	sizes    sizes
 
 	mu sync.Mutex
 	// feeds has an entry for each of the consumers' Feed objects, and namesakes counts them by name.
@@ -67,7 +68,7 @@ func Listen(config Config) (*Service, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the feed's socket: %w", err)
 	}
-	return &Service{config: config, listener: listener, feeds: map[string]*feedState{}, namesakes: map[string]int{}}, nil
+	return &Service{config: config, listener: listener, sizes: defaultSizes, feeds: map[string]*feedState{}, namesakes: map[string]int{}}, nil
 }
 
 // Address is where consumers connect.
@@ -106,17 +107,23 @@ func (s *Service) serveConnection(ctx context.Context, conn *net.UnixConn) {
 	case wire.Iterate:
 		s.iterate(ctx, conn, wanted, state)
 	case wire.Count:
-		go func() {
-			_, _ = conn.Read(make([]byte, 1)) // returns when the consumer gives up
-			cancel()
-		}()
-		rows, err := s.count(ctx, wanted)
+		go cancelOnHangUp(conn, cancel)
+		rows, err := newReader(s.config.Store, wanted, state.notices).count(ctx)
 		conclude(conn, rows, err)
+	case wire.Infer:
+		go cancelOnHangUp(conn, cancel)
+		found, err := newReader(s.config.Store, wanted, state.notices).infer(ctx)
+		conclude(conn, found.features, err)
 	case wire.Stats:
 		conclude(conn, state.statistics(), nil)
 	default:
 		conclude(conn, nil, fmt.Errorf("request %d is unknown", request))
 	}
+}
+
+func cancelOnHangUp(conn *net.UnixConn, cancel func()) {
+	_, _ = conn.Read(make([]byte, 1))
+	cancel()
 }
 
 func (s *Service) readRequest(conn *net.UnixConn) (wire.Kind, *spec, error) {
@@ -137,9 +144,12 @@ func (s *Service) readRequest(conn *net.UnixConn) (wire.Kind, *spec, error) {
 	if err != nil {
 		return 0, nil, err
 	}
-	wanted, err := parseSpec(request.Payload, s.config.Threads)
+	wanted, err := parseSpec(request.Payload, s.config.Threads, s.sizes)
 	if err != nil {
 		return 0, nil, err
+	}
+	if wanted.layout == nil && (request.Kind == wire.Iterate || request.Kind == wire.Count) {
+		return 0, nil, errors.New("a feed needs at least one feature")
 	}
 	return request.Kind, wanted, conn.SetReadDeadline(time.Time{})
 }
@@ -167,7 +177,7 @@ func conclude(conn *net.UnixConn, answer any, failure error) {
 	}
 	if failure != nil {
 		last = wire.Frame{Kind: wire.Error, Payload: []byte(failure.Error())}
-		if _, isData := errors.AsType[*dataError](failure); isData {
+		if _, isData := errors.AsType[*dataError](failure); isData || errors.Is(failure, split.ErrUnequalParts) {
 			last.Kind = wire.DataError
 		}
 	}

@@ -14,21 +14,56 @@ import (
 	"github.com/treadle-ml/treadle/internal/split"
 )
 
-// defaultShuffleBytes covers the window that is being delivered and the one that is being read.
-const defaultShuffleBytes = 128 << 20
+// sizes change how fast rows come, and never which.
+type sizes struct {
+	// block is read at a time. By default it is still in cache when it is decoded.
+	block int
+	// ring sets the number of slots. It is exceeded only where shm.MinSlots batches are more.
+	ring int
+}
+
+var defaultSizes = sizes{block: 512 << 10, ring: 64 << 20}
+
+const (
+	// defaultShuffleBytes covers the window that is being delivered and the one that is being read.
+	defaultShuffleBytes = 128 << 20
+	minShuffleBytes     = 64 << 10
+)
+
+// Options say how files are to be read. The zero value lets their content tell.
+type Options struct {
+	// Format is "csv", "tfrecord" or "tfrecord-raw".
+	Format string `json:"format"`
+	csv.Options
+	MaxBadRows int `json:"max_bad_rows"`
+}
+
+// Validate refuses options that no file could have.
+func (o Options) Validate() error {
+	if !slices.Contains([]string{"", csvFormat, tfrecordFormat, rawFormat}, o.Format) {
+		return fmt.Errorf("format must be %q, %q or %q, not %q", csvFormat, tfrecordFormat, rawFormat, o.Format)
+	}
+	if o.MaxBadRows < 0 {
+		return errors.New("max_bad_rows cannot be negative")
+	}
+	return o.Options.Validate()
+}
 
 // A spec is the arguments of a Feed in Python, which has checked them and made the paths absolute.
 type spec struct {
 	// Object tells one Feed object from another with the same arguments.
-	Object    string          `json:"object"`
-	Name      string          `json:"name"`
-	Paths     []string        `json:"paths"`
+	Object string `json:"object"`
+	Name   string `json:"name"`
+	// Inputs is one list of paths or, in a join, one for each feature, whose names are in Joined.
+	Inputs [][]string `json:"inputs"`
+	Joined []string   `json:"joined"`
+	// Features is empty until they have been inferred.
 	Features  []batch.Feature `json:"features"`
+	Inferred  bool            `json:"inferred"`
 	BatchSize int             `json:"batch_size"`
 	// Replicas is how many batches the consumer takes in one step.
-	Replicas int    `json:"replicas"`
-	Format   format `json:"format"`
-	csv.Options
+	Replicas int `json:"replicas"`
+	Options
 	// Epochs is 0 for no end.
 	Epochs       int        `json:"epochs"`
 	StartEpoch   int        `json:"start_epoch"`
@@ -39,29 +74,60 @@ type spec struct {
 	Shard        bool       `json:"shard"`
 	Tail         split.Tail `json:"tail"`
 	Weighted     bool       `json:"weighted"`
+	SplitFiles   bool       `json:"split_files"`
 	Threads      int        `json:"threads"`
 
 	layout *batch.Layout
+	sizes  sizes
 }
 
-func parseSpec(payload []byte, defaultThreads int) (*spec, error) {
-	parsed := &spec{}
+func parseSpec(payload []byte, defaultThreads int, limits sizes) (*spec, error) {
+	parsed := &spec{sizes: limits}
 	decoder := json.NewDecoder(bytes.NewReader(payload))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(parsed); err != nil {
 		return nil, fmt.Errorf("the feed's arguments cannot be read: %w", err)
 	}
-	if len(parsed.Paths) == 0 || parsed.Replicas < 1 || min(parsed.Epochs, parsed.StartEpoch, parsed.ShuffleBytes, parsed.Threads) < 0 ||
-		parsed.Tail != split.Keep && parsed.Tail != split.Pad && parsed.Tail != split.Drop {
+	if !parsed.isInRange() {
 		return nil, errors.New("the feed's arguments are out of range")
 	}
 	parsed.Threads = cmp.Or(parsed.Threads, defaultThreads)
-	parsed.ShuffleBytes = cmp.Or(parsed.ShuffleBytes, defaultShuffleBytes)
-	var err error
-	if parsed.layout, err = batch.NewLayout(parsed.Features, parsed.BatchSize, parsed.Weighted); err != nil {
-		return nil, err
+	if parsed.ShuffleBytes = cmp.Or(parsed.ShuffleBytes, defaultShuffleBytes); parsed.Shuffle {
+		// A window must have room for many blocks.
+		parsed.sizes.block = min(limits.block, parsed.window()/32)
+	}
+	if len(parsed.Features) > 0 {
+		var err error
+		if parsed.layout, err = batch.NewLayout(parsed.Features, parsed.BatchSize, parsed.Weighted); err != nil {
+			return nil, err
+		}
 	}
 	return parsed, parsed.Validate()
+}
+
+func (s *spec) isInRange() bool {
+	return len(s.Inputs) == max(len(s.Joined), 1) && !slices.ContainsFunc(s.Inputs, func(paths []string) bool { return len(paths) == 0 }) &&
+		(len(s.Joined) == 0 || len(s.Features) == 0 || len(s.Features) == len(s.Joined)) &&
+		s.Replicas > 0 && min(s.Epochs, s.StartEpoch, s.ShuffleBytes, s.Threads) >= 0 &&
+		slices.Contains([]split.Tail{split.Keep, split.Pad, split.Drop}, s.Tail)
+}
+
+func (s *spec) window() int {
+	if !s.Shuffle {
+		return 0
+	}
+	return max(s.ShuffleBytes, minShuffleBytes) / 2
+}
+
+func digest(values ...any) string {
+	encoded, _ := json.Marshal(values) // they have come from JSON
+	sum := sha256.Sum256(encoded)
+	return fmt.Sprintf("%x", sum[:8])
+}
+
+// sortedFeatures undoes a dict's order, which can differ from one process to the next.
+func (s *spec) sortedFeatures() []batch.Feature {
+	return slices.SortedFunc(slices.Values(s.Features), func(a, b batch.Feature) int { return cmp.Compare(a.Name, b.Name) })
 }
 
 // sharedName says which tasks' feeds are the same one. It leaves out what may differ among them,
@@ -70,17 +136,14 @@ func (s *spec) sharedName() string {
 	if s.Name != "" {
 		return s.Name
 	}
-	digest := sha256.New()
-	// A dict's order can differ from one process to the next.
-	features := slices.SortedFunc(slices.Values(s.Features), func(a, b batch.Feature) int { return cmp.Compare(a.Name, b.Name) })
-	_, _ = fmt.Fprintf(digest, "%q %v %d", slices.Sorted(slices.Values(s.Paths)), features, s.BatchSize) // a hash takes every write
-	return fmt.Sprintf("%x", digest.Sum(nil)[:8])
+	return digest(slices.Sorted(slices.Values(slices.Concat(s.Inputs...))), s.sortedFeatures(), s.BatchSize)
 }
 
 // terms gives the nth iteration the epochs that follow the one before.
 func (s *spec) terms(iteration int) split.Terms {
 	return split.Terms{
-		Paths: s.Paths, Tail: s.Tail, Shuffle: s.Shuffle, Seed: s.Seed,
+		Inputs: s.Inputs, Tail: s.Tail, Window: s.window(), Seed: s.Seed,
 		FirstEpoch: s.StartEpoch + iteration*max(s.Epochs, 1), Epochs: s.Epochs,
+		SplitFiles: s.SplitFiles, Reading: digest(s.Options, s.sortedFeatures()),
 	}
 }

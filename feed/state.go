@@ -1,7 +1,6 @@
 package feed
 
 import (
-	"context"
 	"fmt"
 	"sync"
 	"time"
@@ -18,9 +17,9 @@ type feedState struct {
 	source     split.Source
 	iterations int
 	// totals covers the closed rings, and rings are the open ones.
-	totals         statistics
-	rings          map[*shm.Ring]bool
-	warnedOfFiller bool
+	totals  statistics
+	rings   map[*shm.Ring]bool
+	notices *notices
 }
 
 type statistics struct {
@@ -29,6 +28,7 @@ type statistics struct {
 	CopiedBatches uint64  `json:"copied_batches"`
 	FillerRows    uint64  `json:"filler_rows"`
 	DroppedRows   uint64  `json:"dropped_rows"`
+	BadRows       uint64  `json:"bad_rows"`
 	WaitSeconds   float64 `json:"wait_seconds"`
 }
 
@@ -44,7 +44,7 @@ func (s *Service) stateOf(wanted *spec) *feedState {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.feeds[wanted.Object] == nil {
-		s.feeds[wanted.Object] = &feedState{rings: map[*shm.Ring]bool{}}
+		s.feeds[wanted.Object] = &feedState{rings: map[*shm.Ring]bool{}, notices: newNotices(s.config.Warn)}
 	}
 	return s.feeds[wanted.Object]
 }
@@ -80,8 +80,8 @@ func (f *feedState) statistics() statistics {
 	return current
 }
 
-func (f *feedState) openRing(slots int) (*shm.Ring, error) {
-	ring, err := shm.New(slots)
+func (f *feedState) openRing(slots, heldBack int) (*shm.Ring, error) {
+	ring, err := shm.New(slots, heldBack)
 	if err == nil {
 		f.mu.Lock()
 		defer f.mu.Unlock()
@@ -104,28 +104,32 @@ func (f *feedState) countDropped(rows int) {
 	f.totals.DroppedRows += uint64(rows)
 }
 
-func (f *feedState) isFirstFiller() bool {
+func (f *feedState) countBad(rows int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	first := !f.warnedOfFiller
-	f.warnedOfFiller = true
-	return first
+	f.totals.BadRows += uint64(rows)
 }
 
-// count frames every file, whoever shares the feed.
-func (s *Service) count(ctx context.Context, wanted *spec) (rows int, _ error) {
-	files, err := split.ListFrom(s.config.Store)(ctx, wanted.Paths)
-	if err != nil {
-		return 0, err
-	}
-	blocks := openBlocks(ctx, newReader(s.config.Store, wanted), fromList(files), interleaved(wanted.Threads))
-	defer blocks.close()
-	for {
-		next, err := blocks.next()
-		if next == nil {
-			return rows, err
-		}
-		rows += len(next.spans)
-		next.recycle()
+// notices tells the user of one feed's oddities, without repeating itself in every epoch.
+type notices struct {
+	warn func(string)
+
+	mu     sync.Mutex
+	told   map[string]bool
+	counts map[string]int
+}
+
+func newNotices(warn func(string)) *notices {
+	return &notices{warn: warn, told: map[string]bool{}, counts: map[string]int{}}
+}
+
+// tell passes on the first few messages about a topic.
+func (n *notices) tell(topic string, few int, message string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.counts[topic] < few && !n.told[message] {
+		n.counts[topic]++
+		n.told[message] = true
+		n.warn(message)
 	}
 }

@@ -26,6 +26,7 @@ const (
 	JoinFeed    Endpoint[FeedCall[split.Terms], split.Plan] = "/v1/feed/join"
 	ClaimSplit  Endpoint[FeedCall[int], split.Claim]        = "/v1/feed/claim"
 	AdvanceFeed Endpoint[FeedCall[split.Progress], int]     = "/v1/feed/advance"
+	SkipRows    Endpoint[FeedCall[split.Skipped], int]      = "/v1/feed/skip"
 	LeaveFeed   Endpoint[FeedCall[Nothing], Nothing]        = "/v1/feed/leave"
 )
 

@@ -5,27 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"sync"
-
-	"github.com/treadle-ml/treadle/internal/storage"
 )
-
-// A Lister expands paths into whole files.
-type Lister func(ctx context.Context, paths []string) ([]Split, error)
-
-// ListFrom returns the lister of a store.
-func ListFrom(store *storage.Store) Lister {
-	return func(ctx context.Context, paths []string) ([]Split, error) {
-		found, err := store.Find(ctx, paths)
-		files := make([]Split, len(found))
-		for i, file := range found {
-			files[i] = Whole(file.Path, file.Size)
-		}
-		return files, err
-	}
-}
 
 // Coordinator shares feeds among a fixed set of members. It is safe for concurrent use.
 type Coordinator struct {
@@ -51,23 +35,24 @@ func NewCoordinator(members []string, seed uint64, list Lister, warn func(messag
 // A listing is a feed's files, fixed for all its iterations.
 type listing struct {
 	// turn is held while listing, which must neither block other feeds nor be done twice.
-	turn   chan struct{}
-	queue  []Split
-	shares [][]Split
-	spare  []Split
+	turn           chan struct{}
+	files, largest []Split
 }
 
 type iteration struct {
 	terms        Terms
 	founder      int
-	listing      *listing
 	seed         uint64
 	joined, left []bool
 
-	claimed    int
-	epochQueue []Split
-	lastClaims map[int]numberedClaim
+	// skipped holds each epoch's bad rows, by member.
+	skipped map[int][]int
 
+	claimed           int
+	queue, epochQueue []Split
+	lastClaims        map[int]numberedClaim
+
+	shares [][]Split
 	lockStep
 }
 
@@ -107,7 +92,7 @@ type member struct {
 var errNotJoined = errors.New("the application master does not know this iteration of the feed")
 
 func (m member) Join(ctx context.Context, id ID, terms Terms) (Plan, error) {
-	files, err := m.listFiles(ctx, id.Feed, terms.Paths)
+	listed, err := m.listFiles(ctx, id.Feed, terms.Inputs)
 	if err != nil {
 		return Plan{}, err
 	}
@@ -116,24 +101,33 @@ func (m member) Join(ctx context.Context, id ID, terms Terms) (Plan, error) {
 	current := m.iterations[id]
 	if current == nil {
 		current = &iteration{
-			terms: terms, founder: m.index, listing: files, seed: *cmp.Or(terms.Seed, &m.seed),
+			terms: terms, founder: m.index, skipped: map[int][]int{}, seed: *cmp.Or(terms.Seed, &m.seed),
 			joined: make([]bool, len(m.members)), left: slices.Clone(m.departed), lastClaims: map[int]numberedClaim{},
+		}
+		if files := prepare(listed.files, len(m.members), terms); terms.Tail == Keep {
+			current.queue = planQueue(files, len(m.members), terms)
+		} else {
+			current.shares = planShares(files, len(m.members))
 		}
 		m.iterations[id] = current
 	}
 	if !reflect.DeepEqual(terms, current.terms) {
-		return Plan{}, fmt.Errorf("%s and %s share a feed but differ in its paths, tail, shuffle, seed or epochs; "+
+		return Plan{}, fmt.Errorf("%s and %s share a feed but differ in its paths, tail, shuffling, seed, epochs or the way its files are read; "+
 			"make them alike, or give each its own name= or shard=False", m.members[current.founder], m.members[m.index])
 	}
 	current.joined[m.index] = true
-	plan := Plan{Member: m.index, Seed: current.seed, Due: (len(files.queue) + len(m.members) - 1) / len(m.members)}
+	members := len(m.members)
+	plan := Plan{
+		Member: m.index, Seed: current.seed, Largest: listed.largest, Rationed: terms.isRationed(members),
+		Due: (len(current.queue) + members - 1) / members, DueBytes: Bytes(listed.files) / float64(members),
+	}
 	if terms.Tail != Keep {
-		plan.Share, plan.Spare, plan.Due = files.shares[m.index], files.spare, len(files.shares[m.index])
+		plan.Share, plan.Due = current.shares[m.index], len(current.shares[m.index])
 	}
 	return plan, nil
 }
 
-func (c *Coordinator) listFiles(ctx context.Context, feed string, paths []string) (*listing, error) {
+func (c *Coordinator) listFiles(ctx context.Context, feed string, inputs [][]string) (*listing, error) {
 	c.mu.Lock()
 	if c.listings[feed] == nil {
 		c.listings[feed] = &listing{turn: make(chan struct{}, 1)}
@@ -147,15 +141,14 @@ func (c *Coordinator) listFiles(ctx context.Context, feed string, paths []string
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	if known.queue == nil {
-		files, err := c.list(ctx, paths)
+	if known.files == nil {
+		files, err := c.list(ctx, inputs)
 		if err != nil {
 			return nil, err
 		}
-		known.queue, known.shares = planQueue(files, len(c.members)), planShares(files, len(c.members))
 		const spareFiles = 8
-		slices.SortStableFunc(files, func(a, b Split) int { return cmp.Compare(b.Size, a.Size) })
-		known.spare = slices.Clone(files[:min(len(files), spareFiles)])
+		bySize := slices.SortedStableFunc(slices.Values(files), func(a, b Split) int { return cmp.Compare(b.Size, a.Size) })
+		known.files, known.largest = files, slices.Clone(bySize[:min(len(files), spareFiles)])
 	}
 	return known, nil
 }
@@ -176,19 +169,38 @@ func (m member) Claim(_ context.Context, id ID, n int) (Claim, error) {
 }
 
 func (it *iteration) nextClaim() Claim {
-	queue := it.listing.queue
+	queue := it.queue
 	epochsDone, position := it.claimed/len(queue), it.claimed%len(queue)
 	if it.terms.Epochs > 0 && epochsDone == it.terms.Epochs {
 		return Claim{Exhausted: true}
 	}
 	epoch := it.terms.FirstEpoch + epochsDone
 	if position == 0 {
-		if it.epochQueue = queue; it.terms.Shuffle {
+		if it.epochQueue = queue; it.terms.Window > 0 {
 			it.epochQueue = Shuffled(queue, it.seed, epoch)
 		}
 	}
 	it.claimed++
 	return Claim{Split: it.epochQueue[position], Epoch: epoch}
+}
+
+func (m member) Skip(_ context.Context, id ID, skipped Skipped) (total int, _ error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	current := m.iterations[id]
+	if current == nil {
+		return 0, errNotJoined
+	}
+	if current.skipped[skipped.Epoch] == nil {
+		const remembered = 1024 // no member lags so many epochs behind, and an endless feed must forget
+		maps.DeleteFunc(current.skipped, func(epoch int, _ []int) bool { return epoch < skipped.Epoch-remembered })
+		current.skipped[skipped.Epoch] = make([]int, len(m.members))
+	}
+	current.skipped[skipped.Epoch][m.index] = skipped.Rows
+	for _, rows := range current.skipped[skipped.Epoch] {
+		total += rows
+	}
+	return total, nil
 }
 
 func (m member) Leave(_ context.Context, id ID) error {

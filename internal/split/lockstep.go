@@ -86,7 +86,7 @@ func (m member) warnOfAbsence(current *iteration) {
 		current.warned = true
 		m.warn(fmt.Sprintf("%s is waiting for %s, which has not opened the same feed of %q. With tail=%q every worker must iterate it, "+
 			"with the same paths, features and batch_size; a feed that is one task's own needs shard=False",
-			m.members[m.index], m.members[absent], current.terms.Paths[:min(len(current.terms.Paths), 1)], current.terms.Tail))
+			m.members[m.index], m.members[absent], current.terms.Inputs[0][0], current.terms.Tail))
 	}
 }
 

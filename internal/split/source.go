@@ -20,25 +20,43 @@ type ID struct {
 
 // Terms are what all members of an iteration must agree on.
 type Terms struct {
-	Paths      []string `json:"paths"`
-	Tail       Tail     `json:"tail"`
-	Shuffle    bool     `json:"shuffle"`
-	Seed       *uint64  `json:"seed"`
-	FirstEpoch int      `json:"first_epoch"`
+	Inputs [][]string `json:"inputs"`
+	Tail   Tail       `json:"tail"`
+	// Window is the bytes within which rows are shuffled, or 0 if they are not.
+	Window     int     `json:"window"`
+	Seed       *uint64 `json:"seed"`
+	FirstEpoch int     `json:"first_epoch"`
 	// Epochs is 0 for no end.
-	Epochs int `json:"epochs"`
+	Epochs     int  `json:"epochs"`
+	SplitFiles bool `json:"split_files"`
+	// Reading is a digest of whatever else decides which rows a stripe holds.
+	Reading string `json:"reading"`
 }
+
+func (t Terms) isRationed(members int) bool { return t.Tail == Keep && members > 1 && t.Epochs > 0 }
+
+// MaxOpen is how many splits a member reads at once. It bounds the memory for reading ahead.
+const MaxOpen = 16
 
 // Plan is a member's part in an iteration.
 type Plan struct {
 	Member int    `json:"member"`
 	Seed   uint64 `json:"seed"`
-	// Due is about how many splits the member will read in an epoch.
-	Due int `json:"due"`
-	// In lock-step, Share is the member's splits in every epoch, and Spare is where it finds filler
-	// if those hold no rows.
+	// Due is about how many splits the member will read in an epoch, and DueBytes their size.
+	Due      int     `json:"due"`
+	DueBytes float64 `json:"due_bytes"`
+	// Rationed says that what the member claims before it needs it is withheld from faster ones.
+	Rationed bool `json:"rationed,omitempty"`
+	// In lock-step, Share is the member's splits in every epoch.
 	Share []Split `json:"share,omitempty"`
-	Spare []Split `json:"spare,omitempty"`
+	// Largest are a few of the files. They give filler to a member that has no rows.
+	Largest []Split `json:"largest"`
+}
+
+// Skipped is how many bad rows a member has met so far in an epoch.
+type Skipped struct {
+	Epoch int `json:"epoch"`
+	Rows  int `json:"rows"`
 }
 
 // Claim is the next split for a member that is not in lock-step.
@@ -67,6 +85,8 @@ type Source interface {
 	// Advance waits until it is known whether the step is to be delivered, and returns how many
 	// steps of the epoch are. Under Pad a step needs rows on any member, and under Drop on all.
 	Advance(ctx context.Context, id ID, progress Progress) (steps int, err error)
+	// Skip returns how many bad rows all members have met in the epoch.
+	Skip(ctx context.Context, id ID, skipped Skipped) (total int, err error)
 	// Leave comes last, whether or not the member has reached the end.
 	Leave(ctx context.Context, id ID) error
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -40,16 +41,14 @@ func TestPlansGiveEveryRecordToOneMemberAndBalanceBytes(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		files := filesOf(rapid.SliceOfN(rapid.Int64Range(0, 1<<40), 1, 20).Draw(t, "sizes")...)
 		members := rapid.IntRange(1, 12).Draw(t, "members")
-		checkPartition(t, files, planQueue(files, members))
+		terms := Terms{Tail: Keep, Epochs: rapid.IntRange(0, 2).Draw(t, "epochs"), Window: rapid.IntRange(0, 1<<26).Draw(t, "window")}
+		files = prepare(files, members, terms)
+		checkPartition(t, files, planQueue(files, members, terms))
 		shares := planShares(files, members)
 		checkPartition(t, files, slices.Concat(shares...))
-		due := float64(totalSize(files)) / float64(members)
+		due := Bytes(files) / float64(members)
 		for member, share := range shares {
-			bytes := 0.0
-			for _, split := range share {
-				bytes += float64(split.Size) * float64(split.To-split.From) / whole
-			}
-			if math.Abs(bytes-due) > 0.011*due {
+			if bytes := Bytes(share); math.Abs(bytes-due) > 0.011*due {
 				t.Fatalf("member %d has %v bytes, not %v", member, bytes, due)
 			}
 		}
@@ -57,7 +56,7 @@ func TestPlansGiveEveryRecordToOneMemberAndBalanceBytes(t *testing.T) {
 }
 
 func TestAStripeGetsItsDueOfAShortFile(t *testing.T) {
-	for _, stripe := range planQueue(filesOf(1), 3) {
+	for _, stripe := range planQueue(filesOf(1), 3, Terms{}) {
 		kept := 0
 		for record := range uint64(300) {
 			if stripe.Keeps(record) {
@@ -70,9 +69,48 @@ func TestAStripeGetsItsDueOfAShortFile(t *testing.T) {
 	}
 }
 
+func TestCompressedAndPlainFilesAreDealtApart(t *testing.T) {
+	files := filesOf(1<<30, 1<<30)
+	files[1].Path += ".gz"
+	for member, share := range planShares(files, 2) {
+		if len(share) != 2 || share[0].Bytes() != 1<<29 || share[1].Bytes() != 1<<29 {
+			t.Errorf("member %d has %v", member, share)
+		}
+	}
+}
+
+func TestAQueueIsCutFinerOnlyWhereThatIsCheap(t *testing.T) {
+	for _, test := range []struct {
+		size  int64
+		terms Terms
+		want  int
+	}{
+		{1 << 20, Terms{Tail: Keep, Epochs: 1}, 24},
+		{1 << 20, Terms{Tail: Keep}, 3},
+		{1 << 30, Terms{Tail: Keep, Epochs: 1}, 3},
+		{1 << 30, Terms{Tail: Keep, Epochs: 1, SplitFiles: true}, 24},
+	} {
+		if queue := planQueue(prepare(filesOf(test.size), 3, test.terms), 3, test.terms); len(queue) != test.want {
+			t.Errorf("%+v: got %d splits", test, len(queue))
+		}
+	}
+}
+
+func TestBadRowsAddUpAcrossMembersWithinAnEpoch(t *testing.T) {
+	_, sources := joined(t, Terms{Tail: Keep}, "a", "b")
+	var totals []int
+	for _, call := range [][3]int{{0, 0, 2}, {0, 0, 2}, {1, 0, 1}, {1, 1, 1}, {0, 0, 3}} {
+		total, _ := sources[call[0]].Skip(t.Context(), id, Skipped{Epoch: call[1], Rows: call[2]})
+		totals = append(totals, total)
+	}
+	if !slices.Equal(totals, []int{2, 2, 3, 1, 4}) {
+		t.Errorf("got %v", totals)
+	}
+}
+
 var id = ID{Feed: "train"}
 
-func listFour(context.Context, []string) ([]Split, error) { return filesOf(5, 5, 5, 5), nil }
+func listFour(context.Context, [][]string) ([]Split, error) { return filesOf(5, 5, 5, 5), nil }
 
 func joined(t *testing.T, terms Terms, members ...string) (*Coordinator, []Source) {
 	t.Helper()
@@ -93,7 +131,7 @@ func TestARepeatedClaimTakesNothingMore(t *testing.T) {
 	for n := range 5 {
 		for _, source := range sources {
 			first, _ := source.Claim(t.Context(), id, n)
-			if again, _ := source.Claim(t.Context(), id, n); again != first {
+			if again, _ := source.Claim(t.Context(), id, n); !reflect.DeepEqual(again, first) {
 				t.Fatalf("got %v, then %v", first, again)
 			}
 			if !first.Exhausted {
@@ -115,7 +153,7 @@ func TestMembersMustAgree(t *testing.T) {
 
 func TestAFailedListingIsTriedAgainAndAGoodOneStands(t *testing.T) {
 	calls := 0
-	source := NewCoordinator([]string{"a"}, 1, func(context.Context, []string) ([]Split, error) {
+	source := NewCoordinator([]string{"a"}, 1, func(context.Context, [][]string) ([]Split, error) {
 		if calls++; calls == 1 {
 			return nil, errors.New("no such folder")
 		}
@@ -203,7 +241,7 @@ func TestWaitingForAMemberThatNeverJoinsIsExplained(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		warnings := make(chan string, 1)
 		source := NewCoordinator([]string{"a", "b"}, 1, listFour, func(message string) { warnings <- message }).Member(0)
-		if _, err := source.Join(t.Context(), id, Terms{Tail: Drop}); err != nil {
+		if _, err := source.Join(t.Context(), id, Terms{Inputs: [][]string{{"data"}}, Tail: Drop}); err != nil {
 			t.Fatal(err)
 		}
 		ask(t, source, 0, true)

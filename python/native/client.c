@@ -34,6 +34,7 @@ enum {
   FRAME_END = 8,
   FRAME_ERROR = 9,
   FRAME_DATA_ERROR = 10,
+  FRAME_WAITING = 12,
 };
 
 // Slot i starts at (i + 1) * SLOT_STRIDE in the sparse ring file, so it can grow in place.
@@ -76,6 +77,8 @@ struct treadle_stream {
   char *message;
   counters *counters;
   uint64_t wait_nanoseconds;
+  uint32_t complaints;  // how many batches were not ready
+  bool has_complained;  // of the next batch
 
   // Guards what deallocators touch, from any thread.
   pthread_mutex_t lending;
@@ -249,6 +252,14 @@ static uint64_t now_nanoseconds(void) {
 
 static bool await_frame(treadle_stream *stream, int timeout_ms) {
   struct pollfd readable = {.fd = stream->socket, .events = POLLIN};
+  // The service may hold slots back, so that a slow worker does not hoard rows. Each complaint frees
+  // one. A failure to send shows in the read that follows.
+  if (!stream->has_complained && stream->complaints < stream->slot_count) {
+    if (poll(&readable, 1, 0) > 0) return true;
+    send_frame(stream->socket, FRAME_WAITING, 0, NULL, 0);
+    stream->complaints++;
+    stream->has_complained = true;
+  }
   uint64_t started = now_nanoseconds();
   int ready = poll(&readable, 1, timeout_ms);
   stream->wait_nanoseconds += now_nanoseconds() - started;
@@ -342,6 +353,7 @@ static void borrow_batch(treadle_stream *stream, frame header) {
   stream->counters->rows += batch->slot->rows - batch->slot->filler_rows;
   stream->counters->filler_rows += batch->slot->filler_rows;
   stream->pending = batch;
+  stream->has_complained = false;
 }
 
 // Frees the service and all memory that is not lent.

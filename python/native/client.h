@@ -52,7 +52,12 @@ typedef enum {
   TREADLE_BAD_DATA,
 } treadle_outcome;
 
-typedef enum { TREADLE_ITERATE = 2, TREADLE_COUNT = 3, TREADLE_STATS = 4 } treadle_request;
+typedef enum {
+  TREADLE_ITERATE = 2,
+  TREADLE_COUNT = 3,
+  TREADLE_STATS = 4,
+  TREADLE_INFER = 11,
+} treadle_request;
 
 typedef struct treadle_stream treadle_stream;
 typedef struct treadle_batch treadle_batch;

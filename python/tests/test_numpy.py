@@ -92,6 +92,10 @@ def test_bad_data_says_where_and_a_missing_path_is_not_bad_data(tmp_path):
     (tmp_path / "part").write_text("x,y\n,1\n")
     with pytest.raises(treadle.DataError, match=r"line 2: .*give the feature a default"):
         list(Feed(tmp_path, features, batch_size=1))
+    batches = iter(Feed(tmp_path, features, batch_size=1))
+    for _ in range(2):  # asking again must not look like the end
+        with pytest.raises(treadle.DataError):
+            next(batches)
     with pytest.raises(treadle.Error, match=r"cannot find .*missing") as raised:
         list(Feed(tmp_path / "missing", features, batch_size=1))
     assert not isinstance(raised.value, treadle.DataError)

@@ -67,7 +67,9 @@ def test_big_batches_are_not_copied_for_a_slow_consumer(tmp_path):
         writer.write(b"")
     wide = Feature("float32", [4 << 20], default=1)
     feed = Feed(tmp_path, {"x": wide}, batch_size=1, epochs=20)
-    for batch in feed.dataset():
+    options = tf.data.Options()
+    options.autotune.enabled = False  # it deepens prefetching as the machine's load varies
+    for batch in feed.dataset().prefetch(1).with_options(options):
         assert np.sort(batch["x"])[0, 0] == 1
     assert (feed.stats()["batches"], feed.stats()["copied_batches"]) == (20, 0)
 
@@ -102,17 +104,17 @@ def test_iterations_can_be_repeated_overlapped_and_abandoned(table, ring_ranges)
 
 def test_a_stalled_source_is_waited_for(tmp_path):
     os.mkfifo(tmp_path / "pipe")
-    feed = Feed(tmp_path / "pipe", {"x": Feature("int32")}, batch_size=100)
+    feed = Feed(tmp_path / "pipe", {"x": Feature("int32")}, batch_size=10_000)
     with ThreadPoolExecutor() as pool:
         reading = pool.submit(lambda: [x for batch in feed.dataset() for x in batch["x"].numpy()])
         with open(tmp_path / "pipe", "w") as pipe:
-            pipe.write("x\n" + "".join(f"{i}\n" for i in range(5000)))
+            pipe.write("x\n" + "".join(f"{i}\n" for i in range(200_000)))
             pipe.flush()
             # By then the op has come back empty-handed more than once.
             while feed.stats()["wait_seconds"] < 0.5:
                 assert not wait([reading], timeout=0.05).done
-            pipe.write("5000\n")
-        assert reading.result() == list(range(5001))
+            pipe.write("200000\n")
+        assert reading.result() == list(range(200_001))
 
 
 def test_examples_give_what_parse_example_gives(tmp_path):

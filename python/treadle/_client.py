@@ -30,6 +30,7 @@ class Request(enum.IntEnum):
     ITERATE = 2
     COUNT = 3
     STATS = 4
+    INFER = 11
 
 
 class _Outcome(enum.IntEnum):
@@ -141,36 +142,66 @@ class Loan:
         self._release()
 
 
-def _exchange(request: Request, spec: bytes) -> Iterator[Loan | bytes]:
-    """Yields each batch, and then the service's answer."""
-    ensure_service()
-    client = library()
-    stream = client.treadle_open(request, spec, len(spec))
-    if not stream:
-        raise MemoryError
-    try:
+class _Stream:
+    """One request. Unlike a generator, it never looks finished after an error or Ctrl-C."""
+
+    def __init__(self, request: Request, spec: bytes) -> None:
+        self._request, self._spec = request, spec
+        self._stream: int | None = None
+        self._failure: tuple[type[Error], str] | None = None
+        self._lock = threading.Lock()
+        self.answer: bytes | None = None
+
+    def take(self) -> Loan | None:
+        """Gives the next batch, or None once there is an answer."""
+        with self._lock:
+            if self.answer is None and self._failure is None and (loan := self._receive()):
+                return loan
+            if self._failure is not None:
+                kind, message = self._failure
+                raise kind(message)
+            return None
+
+    def _receive(self) -> Loan | None:
+        client = library()
+        if self._stream is None:
+            ensure_service()
+            self._close = client.treadle_close
+            self._stream = client.treadle_open(self._request, self._spec, len(self._spec))
+            if not self._stream:
+                raise MemoryError
+        while not client.treadle_wait(self._stream, _WAIT_MILLISECONDS):
+            pass
         batch = ctypes.c_void_p()
-        while True:
-            if not client.treadle_wait(stream, _WAIT_MILLISECONDS):
-                continue
-            outcome = client.treadle_next(stream, ctypes.byref(batch))
-            if outcome == _Outcome.BATCH:
-                yield Loan(batch.value)
-            elif outcome == _Outcome.END:
-                yield client.treadle_message(stream)
-                return
-            else:
-                kind = DataError if outcome == _Outcome.BAD_DATA else Error
-                raise kind(client.treadle_message(stream).decode(errors="replace"))
-    finally:
-        client.treadle_close(stream)
+        outcome = client.treadle_next(self._stream, ctypes.byref(batch))
+        if outcome == _Outcome.BATCH:
+            return Loan(batch.value)
+        message = client.treadle_message(self._stream)
+        if outcome == _Outcome.END:
+            self.answer = message
+        else:
+            kind = DataError if outcome == _Outcome.BAD_DATA else Error
+            self._failure = kind, message.decode(errors="replace")
+        self.close()
+        return None
+
+    def close(self) -> None:
+        stream, self._stream = self._stream, None
+        if stream:
+            self._close(stream)
+
+    __del__ = close
 
 
 def borrow_batches(spec: bytes) -> Iterator[Loan]:
-    return (item for item in _exchange(Request.ITERATE, spec) if isinstance(item, Loan))
+    return iter(_Stream(Request.ITERATE, spec).take, None)
 
 
 def ask(request: Request, spec: bytes) -> Any:
-    (answer,) = _exchange(request, spec)
-    assert isinstance(answer, bytes)
-    return json.loads(answer)
+    stream = _Stream(request, spec)
+    try:
+        stream.take()
+    finally:
+        stream.close()  # a traceback would keep it open
+    assert stream.answer is not None
+    return json.loads(stream.answer)

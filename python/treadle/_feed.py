@@ -1,15 +1,15 @@
 from __future__ import annotations
 
 import json
-import operator
-import os
 import sys
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypedDict
 
-from treadle import _client, _task
+from treadle import _client
+from treadle._arguments import Paths, at_least, inputs_of, one_of, text, texts
 from treadle._errors import ArgumentError
+from treadle._feature import Feature, from_description
 from treadle._schema import Schema
 
 
@@ -23,6 +23,7 @@ class Stats(TypedDict):
     """Batches that were copied because the consumer held nearly all of the ring."""
     filler_rows: int
     dropped_rows: int
+    bad_rows: int
     wait_seconds: float
     """Time that the consumer spent waiting for a batch."""
 
@@ -31,12 +32,25 @@ class Feed:
     """Batches of rows from CSV or TFRecord files, decoded into shared memory.
 
     Args:
-        paths: A file, folder or glob, or a list of them. See `treadle.path`.
+        paths: A file, folder or glob, or a list of them. See `treadle.path`. A dict of feature name
+            to paths joins those inputs row by row.
         features: A `Feature` or a `tf.io.parse_example` specification for each name in a batch.
+            By default they are inferred from the first rows, as `treadle schema` prints them.
         batch_size: Rows in a batch, per replica.
-        format: "csv" or "tfrecord". By default, and for gzip always, the content tells.
-        header: Whether a CSV file starts with column names. By default the content tells.
-        delimiter: What separates CSV cells. By default the content tells.
+        format: "csv", "tfrecord", or "tfrecord-raw" for each payload as `record`. By default the
+            content tells, as it does the compression and the next five arguments.
+        header: Whether a CSV file starts with column names.
+        delimiter: What separates CSV cells, or a list of which any does.
+        encoding: That of CSV files, whose strings come out as UTF-8. "bytes" leaves them be.
+        skip_rows: Lines to skip at the top of each CSV file, blank ones included.
+        decimal: "." or ",". Once it is given, the other may stand between thousands.
+        null_values: The spellings of a missing value, in any column. By default NA, NULL, \\N
+            and the like, in number columns only.
+        quote: What encloses CSV cells; "" for nothing.
+        escape: What makes the quote, delimiter or line end after it ordinary, such as a backslash.
+        comment: Lines that start with this are skipped.
+        blank_rows: "skip" or "keep" rows of nothing but delimiters. By default they are kept if
+            every feature can be missing.
         epochs: Epochs in one iteration; None has no end. Iterating again goes on to the next ones.
         start_epoch: The number of the first epoch, which decides how it is shuffled.
         shuffle: Mixes files and rows, differently in each epoch.
@@ -49,18 +63,29 @@ class Feed:
             same number of full batches, filled up with repeated rows; "drop" leaves rows out
             instead. By default "pad" under MultiWorkerMirroredStrategy, and otherwise "keep".
         weight: Names an extra float32 feature: 1 for a real row, 0 for filler.
+        max_bad_rows: Bad rows that may be skipped in an epoch, by all workers together.
+        split_files: Lets big files be cut by byte range, which is safe if no cell holds a line
+            end and no TFRecord holds another.
         threads: How many threads decode. By default the CPUs that the task may use.
     """
 
     def __init__(
         self,
-        paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
-        features: Mapping[str, Any],
+        paths: Paths | Mapping[str, Paths],
+        features: Mapping[str, Any] | None = None,
         *,
         batch_size: int,
         format: str | None = None,
         header: bool | None = None,
-        delimiter: str | None = None,
+        delimiter: str | Iterable[str] | None = None,
+        encoding: str | None = None,
+        skip_rows: int | None = None,
+        decimal: str | None = None,
+        null_values: str | Iterable[str] | None = None,
+        quote: str = '"',
+        escape: str | None = None,
+        comment: str | None = None,
+        blank_rows: str | None = None,
         epochs: int | None = 1,
         start_epoch: int = 0,
         shuffle: bool = False,
@@ -71,38 +96,60 @@ class Feed:
         name: str | None = None,
         tail: str | None = None,
         weight: str | None = None,
+        max_bad_rows: int = 0,
+        split_files: bool = False,
         threads: int | None = None,
     ) -> None:
-        self._schema = Schema(features, weight)
-        self._tail = _one_of("tail", tail, "keep", "pad", "drop")
-        if delimiter is not None and not (isinstance(delimiter, str) and len(delimiter) == 1):
-            raise ArgumentError(f"delimiter must be one character, not {delimiter!r}")
+        self._schema: Schema | None = None
+        self._weight = weight
+        self._tail = one_of("tail", tail, "keep", "pad", "drop")
         self._arguments: dict[str, Any] = {
             "object": uuid.uuid4().hex,
             "name": None if name is None else str(name),
-            "paths": _absolute(paths),
-            "features": self._schema.described,
-            "batch_size": _at_least(1, "batch_size", batch_size),
-            "format": _one_of("format", format, "csv", "tfrecord"),
-            "header": _one_of("header", header, True, False),
-            "delimiter": delimiter,
-            "epochs": 0 if epochs is None else _at_least(1, "epochs", epochs),
-            "start_epoch": _at_least(0, "start_epoch", start_epoch),
+            "inputs": inputs_of(paths),
+            "joined": list(paths) if isinstance(paths, Mapping) else [],
+            "inferred": features is None and format != "tfrecord-raw",
+            "batch_size": at_least(1, "batch_size", batch_size),
+            "format": one_of("format", format, "csv", "tfrecord", "tfrecord-raw"),
+            "header": one_of("header", header, True, False),
+            "delimiter": texts("delimiter", delimiter),
+            "encoding": text("encoding", encoding),
+            "skip_rows": None if skip_rows is None else at_least(0, "skip_rows", skip_rows),
+            "decimal": one_of("decimal", decimal, ".", ","),
+            "null_values": texts("null_values", null_values),
+            "quote": text("quote", quote) or "",
+            "escape": text("escape", escape),
+            "comment": text("comment", comment),
+            "blank_rows": one_of("blank_rows", blank_rows, "skip", "keep"),
+            "epochs": 0 if epochs is None else at_least(1, "epochs", epochs),
+            "start_epoch": at_least(0, "start_epoch", start_epoch),
             "shuffle": bool(shuffle),
-            "seed": None if seed is None else _at_least(0, "seed", seed),
+            "seed": None if seed is None else at_least(0, "seed", seed),
             "shuffle_buffer": (
-                None if shuffle_buffer is None else _at_least(1, "shuffle_buffer", shuffle_buffer)
+                None if shuffle_buffer is None else at_least(1, "shuffle_buffer", shuffle_buffer)
             ),
             "ordered": bool(ordered),
             "shard": bool(shard),
             "weighted": weight is not None,
-            "threads": None if threads is None else _at_least(1, "threads", threads),
+            "max_bad_rows": at_least(0, "max_bad_rows", max_bad_rows),
+            "split_files": bool(split_files),
+            "threads": None if threads is None else at_least(1, "threads", threads),
         }
+        if features is None and format == "tfrecord-raw":
+            features = {key: Feature("string") for key in self._arguments["joined"] or ["record"]}
+        if features is not None:
+            self._adopt(features)
+
+    @property
+    def features(self) -> dict[str, Any]:
+        """The features that were given or, after a look at the files, inferred."""
+        self._resolved_schema()
+        return dict(self._features)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         """Gives dicts of read-only NumPy arrays, which stay valid while they are referenced."""
-        view = self._schema.numpy_view()
-        return (view(loan) for loan in _client.borrow_batches(self._spec(self._tail_under(None))))
+        view = self._resolved_schema().numpy_view()
+        return map(view, _client.borrow_batches(self._spec(self._tail_under(None))))
 
     def dataset(self) -> Any:
         """Returns a tf.data.Dataset of dicts of tensors, with auto-sharding off."""
@@ -124,6 +171,7 @@ class Feed:
 
     def count(self) -> int:
         """Returns the exact number of rows in the files, whoever shares them. It reads them all."""
+        self._resolved_schema()
         return int(_client.ask(_client.Request.COUNT, self._spec("keep")))
 
     def stats(self) -> Stats:
@@ -133,7 +181,32 @@ class Feed:
 
     def _dataset(self, tail: str, replicas: int) -> Any:
         rows = None if tail == "keep" else self._arguments["batch_size"]
-        return self._schema.dataset(self._spec(tail, replicas), rows)
+        schema = self._resolved_schema()
+        return schema.dataset(self._spec(tail, replicas), rows)
+
+    def _resolved_schema(self) -> Schema:
+        if self._schema is None:
+            described = _client.ask(_client.Request.INFER, self._spec("keep"))
+            self._adopt(dict(map(from_description, described)))
+        assert self._schema is not None
+        return self._schema
+
+    def _adopt(self, features: Mapping[str, Any]) -> None:
+        schema = Schema(features, self._weight)
+        names, joined = [feature["name"] for feature in schema.described], self._arguments["joined"]
+        if joined and sorted(names) != sorted(joined):
+            raise ArgumentError(
+                f"joined paths need one entry for each feature, but they have {sorted(joined)} "
+                f"and the features are {sorted(names)}"
+            )
+        if joined:
+            inputs = dict(zip(joined, self._arguments["inputs"]))
+            self._arguments.update(joined=names, inputs=[inputs[name] for name in names])
+        self._arguments["features"], self._features, self._schema = (
+            schema.described,
+            features,
+            schema,
+        )
 
     def _tail_under(self, strategy: Any) -> str:
         if self._tail is not None or "tensorflow" not in sys.modules:
@@ -144,27 +217,3 @@ class Feed:
 
     def _spec(self, tail: str, replicas: int = 1) -> bytes:
         return json.dumps({**self._arguments, "tail": tail, "replicas": replicas}).encode()
-
-
-def _absolute(paths: Any) -> list[str]:
-    if isinstance(paths, Mapping):
-        raise ArgumentError("paths must be a path or a list of paths, not a dict")
-    many = isinstance(paths, Iterable) and not isinstance(paths, (str, bytes))
-    resolved = _task.resolve(list(paths) if many else [paths])
-    if not resolved:
-        raise ArgumentError("paths is empty")
-    return resolved
-
-
-def _at_least(least: int, argument: str, value: Any) -> int:
-    if not hasattr(value, "__index__") or not least <= operator.index(value) < 2**63:
-        raise ArgumentError(f"{argument} must be an integer of at least {least}, not {value!r}")
-    return operator.index(value)
-
-
-def _one_of(argument: str, value: Any, *choices: Any) -> Any:
-    # Types are compared too: header=0 means the opposite of header=False to a pandas user.
-    if value is not None and not any(value == c and type(value) is type(c) for c in choices):
-        listed = " or ".join(map(repr, choices))
-        raise ArgumentError(f"{argument} must be {listed}, not {value!r}")
-    return value

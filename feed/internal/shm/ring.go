@@ -43,7 +43,8 @@ type Ring struct {
 	available chan struct{}
 	mu        sync.Mutex
 	// free is a stack: a consumer that keeps up makes do with a few slots that are still in cache.
-	free []*Slot
+	free     []*Slot
+	heldBack int
 }
 
 // Slot is the memory of one batch.
@@ -55,13 +56,13 @@ type Slot struct {
 	lent       bool // guarded by the ring's mutex
 }
 
-// New creates a ring of MinSlots to MaxSlots slots.
-func New(slots int) (*Ring, error) {
+// New creates a ring of MinSlots to MaxSlots slots, of which some are held back until Widen.
+func New(slots, heldBack int) (*Ring, error) {
 	descriptor, err := unix.MemfdCreate("treadle-ring", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
 	if err != nil {
 		return nil, fmt.Errorf("cannot create the ring: %w", err)
 	}
-	ring := &Ring{descriptor: descriptor, slots: make([]Slot, slots), available: make(chan struct{}, slots)}
+	ring := &Ring{descriptor: descriptor, slots: make([]Slot, slots), available: make(chan struct{}, slots), heldBack: heldBack}
 	if err = unix.Ftruncate(descriptor, int64(slots+1)*slotStride); errors.Is(err, unix.EFBIG) {
 		err = errors.New("it is a large sparse file, which the limit on file size forbids; lift `ulimit -f`")
 	}
@@ -78,9 +79,21 @@ func New(slots int) (*Ring, error) {
 	for i := slots - 1; i >= 0; i-- {
 		ring.slots[i] = Slot{Index: i, descriptor: descriptor}
 		ring.free = append(ring.free, &ring.slots[i])
-		ring.available <- struct{}{}
+		if i >= heldBack {
+			ring.available <- struct{}{}
+		}
 	}
 	return ring, nil
+}
+
+// Widen lets one more slot go round, if any is held back.
+func (r *Ring) Widen() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.heldBack > 0 {
+		r.heldBack--
+		r.available <- struct{}{}
+	}
 }
 
 // Descriptor is what the consumer maps.

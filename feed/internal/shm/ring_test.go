@@ -16,7 +16,7 @@ func must[T any](value T, err error) T {
 }
 
 func TestSlotsComeBackInAnyOrderAndOnlyOnce(t *testing.T) {
-	ring := must(New(MinSlots))
+	ring := must(New(MinSlots, 0))
 	defer ring.Close() //nolint:errcheck // not under test
 	for range MinSlots {
 		ring.Lend(must(ring.Acquire(t.Context())))
@@ -40,7 +40,7 @@ func TestSlotsComeBackInAnyOrderAndOnlyOnce(t *testing.T) {
 }
 
 func TestContentSurvivesGrowthAndTheProducer(t *testing.T) {
-	ring := must(New(MinSlots))
+	ring := must(New(MinSlots, 0))
 	slot := must(ring.Acquire(t.Context()))
 	copy(must(slot.Reserve(100)), "start")
 	copy(must(slot.Reserve(1 << 20))[1<<20-3:], "end")

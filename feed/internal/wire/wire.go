@@ -2,9 +2,10 @@
 //
 // A connection carries one request:
 //
-//	client   Hello (number: Version; payload: the key), then Iterate, Count or Stats (a spec)
+//	client   Hello (number: Version; payload: the key), then Iterate, Count, Stats or Infer (a spec)
 //	service  for Iterate: Ring (number: slots; with the memfd), then any number of
 //	         Batch (number: slot; size: bytes to map), which the client answers with Release
+//	client   Waiting, when it finds no batch ready, up to once for each slot
 //	service  End (payload: the answer, if any), Error or DataError (payload: the message)
 //
 // End of file is never a clean end: it means that the peer died or walked away.
@@ -37,6 +38,8 @@ const (
 	End
 	Error
 	DataError
+	Infer
+	Waiting
 )
 
 const headerSize = 16

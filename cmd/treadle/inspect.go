@@ -1,0 +1,108 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"regexp"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/treadle-ml/treadle/feed"
+	"github.com/treadle-ml/treadle/internal/storage"
+)
+
+func newCatCommand() *cobra.Command {
+	var limit uint
+	command := newInspectCommand(func(command *cobra.Command, files feed.Inspector) error {
+		if !command.Flags().Changed("limit") {
+			limit = math.MaxInt
+		}
+		return files.WriteRows(command.Context(), command.OutOrStdout(), int(min(limit, math.MaxInt)))
+	})
+	command.Use, command.Short = "cat PATH…", "Print decoded rows in file order, one JSON object a line"
+	command.Flags().UintVarP(&limit, "limit", "n", 0, "print no more than `N` rows")
+	return command
+}
+
+func newSchemaCommand() *cobra.Command {
+	command := newInspectCommand(func(command *cobra.Command, files feed.Inspector) error {
+		return files.WriteSchema(command.Context(), command.OutOrStdout())
+	})
+	command.Use, command.Short = "schema PATH…", "Print the inferred format and features, ready to paste into Python"
+	return command
+}
+
+// namedArgument finds the advice in an error, which speaks of a Feed's arguments.
+var namedArgument = regexp.MustCompile(`(?:give|with|or) (format|header|delimiter|encoding|skip_rows|decimal|quote|escape|comment)=`)
+
+// shellEscapes lets a tab or Hive's delimiter be typed.
+var shellEscapes = strings.NewReplacer(`\t`, "\t", `\x01`, "\x01", `\001`, "\x01")
+
+// newInspectCommand has a flag for each of a Feed's arguments that says how files are written.
+func newInspectCommand(run func(*cobra.Command, feed.Inspector) error) *cobra.Command {
+	command := &cobra.Command{
+		Long: "A PATH is a file, a folder or a glob, local or on hdfs://, s3:// or gs://.\n" +
+			"Each flag is the argument of treadle.Feed with that name. What is not given is found from the content.",
+	}
+	var options feed.Options
+	flags := command.Flags()
+	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		return pflag.NormalizedName(strings.ReplaceAll(name, "_", "-"))
+	})
+	flags.StringVar(&options.Format, "format", "", "csv, tfrecord or tfrecord-raw")
+	header := flags.Bool("header", false, "the first row has the column names; --header=false if it is data")
+	flags.StringArrayVar(&options.Delimiters, "delimiter", nil, "the `text` between cells, such as ';' or '\\t'; repeat it to accept several")
+	flags.StringVar(&options.Encoding, "encoding", "", "such as utf-8, utf-16, windows-1252, shift_jis or bytes")
+	skipRows := flags.Int("skip-rows", 0, "skip `N` lines at the top of each file")
+	flags.StringVar(&options.Decimal, "decimal", "", "the decimal `mark`: . or ,")
+	flags.StringArrayVar(&options.NullValues, "null-values", nil, "a `spelling` of a missing value; repeat it for several")
+	quote := flags.String("quote", `"`, "the `character` around cells, or '' for none")
+	flags.StringVar(&options.Escape, "escape", "", "the `character` that escapes quotes and delimiters")
+	flags.StringVar(&options.Comment, "comment", "", "skip lines that start with this `text`")
+	flags.StringVar(&options.BlankRows, "blank-rows", "", "skip or keep rows of nothing but delimiters")
+	flags.IntVar(&options.MaxBadRows, "max-bad-rows", 0, "skip up to `N` bad rows")
+
+	command.Args = func(_ *cobra.Command, paths []string) error {
+		if len(paths) == 0 {
+			return fmt.Errorf("%s needs a file, a folder or a glob", command.Name())
+		}
+		for _, path := range paths {
+			if strings.EqualFold(path, "false") && flags.Changed("header") {
+				return errors.New("write --header=false, with an equals sign")
+			}
+		}
+		if flags.Changed("header") {
+			options.Header = header
+		}
+		if flags.Changed("skip-rows") {
+			options.SkipRows = skipRows
+		}
+		options.Quote = quote
+		for i, delimiter := range options.Delimiters {
+			options.Delimiters[i] = shellEscapes.Replace(delimiter)
+		}
+		return options.Validate()
+	}
+	command.RunE = func(_ *cobra.Command, paths []string) error {
+		folder, err := os.Getwd()
+		if err != nil {
+			return err
+		}
+		for i, path := range paths {
+			paths[i] = storage.Resolve(folder, path)
+		}
+		store := storage.New(accessFromEnvironment)
+		defer store.Close() //nolint:errcheck // it was only read
+		warn := func(message string) { command.PrintErrln("treadle: warning:", message) }
+		err = run(command, feed.Inspector{Store: store, Paths: paths, Options: options, Warn: warn})
+		if argument := namedArgument.FindStringSubmatch(fmt.Sprint(err)); argument != nil {
+			return fmt.Errorf("%w (here that is --%s=VALUE)", err, strings.ReplaceAll(argument[1], "_", "-"))
+		}
+		return err
+	}
+	return command
+}

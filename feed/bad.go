@@ -1,0 +1,105 @@
+package feed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/treadle-ml/treadle/internal/batch"
+)
+
+// loggedBadRows is how many of a feed's bad rows the user is told of.
+const loggedBadRows = 10
+
+// badRows are the rows that a block has lost.
+type badRows struct {
+	count int
+	// causes are those of the first few.
+	causes []badCause
+}
+
+type badCause struct {
+	error
+	// count includes the block's earlier bad rows.
+	count int
+}
+
+func (b *badRows) add(rows int, cause error) {
+	if b.count += rows; len(b.causes) < loggedBadRows {
+		b.causes = append(b.causes, badCause{cause, b.count})
+	}
+}
+
+// A sieve takes the bad rows out of blocks, so that batches can be formed of good ones alone.
+// It has to decode each row for that, which is why it is used only with max_bad_rows.
+type sieve struct {
+	thread *decodeThread
+	memory batch.Heap
+}
+
+func newSieve(wanted *spec) (*sieve, error) {
+	layout, err := batch.NewLayout(wanted.Features, 1, false)
+	if err != nil {
+		return nil, err
+	}
+	return &sieve{thread: newDecodeThread(wanted, layout)}, nil
+}
+
+func (s *sieve) sift(rows *block) (err error) {
+	if len(rows.spans) == 0 {
+		return nil
+	}
+	decoder, err := s.thread.decoderOf(rows.file)
+	if err != nil {
+		return &dataError{rows.file.path, err}
+	}
+	text, isText := textOf(rows.file.form)
+	// Damage in the framing lies after the block's records.
+	damage := rows.bad
+	rows.bad = badRows{}
+	rows.spans = slices.DeleteFunc(rows.spans, func(span batch.Span) bool {
+		if err = s.thread.builder.Start(&s.memory); err != nil {
+			return false
+		}
+		cause := decoder.Decode(rows.record(span), s.thread.builder, 0)
+		if cause == nil || errors.Is(cause, batch.ErrTooLarge) { // that is not the row's fault
+			return false
+		}
+		lost := 1
+		if isText {
+			lost = text.RowsIn(rows.record(span))
+		}
+		if lost > 1 {
+			cause = fmt.Errorf("%w (a quote joins %d lines here, and each counts as a row)", cause, lost)
+		}
+		rows.bad.add(lost, rows.file.errorAt(span.Position, cause))
+		return true
+	})
+	if damage.count > 0 {
+		rows.bad.add(damage.count, damage.causes[0].error)
+	}
+	return err
+}
+
+// excuse logs bad rows, or fails if they bring the epoch's total past the budget.
+func (r reader) excuse(bad badRows, total int) error {
+	before := total - bad.count
+	for i, cause := range bad.causes {
+		if before+cause.count > r.spec.MaxBadRows || i == len(bad.causes)-1 && total > r.spec.MaxBadRows {
+			return fmt.Errorf("%w; there are more bad rows than max_bad_rows=%d", cause.error, r.spec.MaxBadRows)
+		}
+		r.notices.tell("bad rows", loggedBadRows, "skipped a bad row: "+cause.Error())
+	}
+	return nil
+}
+
+// excusingAlone is for a pass over the files that no other task shares.
+func (r reader) excusingAlone() reader {
+	total := 0
+	r.onBad = func(_ context.Context, bad badRows) error {
+		total += bad.count
+		return r.excuse(bad, total)
+	}
+	return r
+}

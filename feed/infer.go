@@ -1,0 +1,203 @@
+package feed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/treadle-ml/treadle/internal/batch"
+	"github.com/treadle-ml/treadle/internal/csv"
+	"github.com/treadle-ml/treadle/internal/example"
+	"github.com/treadle-ml/treadle/internal/split"
+)
+
+const (
+	// Features are inferred from the starts of up to sampledFiles files, sampledBytes in all.
+	sampledBytes = 8 << 20
+	sampledFiles = 16
+
+	rawFeature = "record"
+)
+
+// An inference gathers what the rows of one input show.
+type inference struct {
+	// first is the first file that had a form.
+	first   *file
+	text    csv.Inference
+	records example.Inference
+	rows    int
+	// fault is the first in the sample. It matters here only if there is nothing else to go by.
+	fault error
+}
+
+type inferred struct {
+	*inference
+	features []batch.Feature
+}
+
+func (r reader) infer(ctx context.Context) (found inferred, _ error) {
+	for i, paths := range r.spec.Inputs {
+		files, err := split.ListFrom(r.store)(ctx, [][]string{paths})
+		if err != nil {
+			return inferred{}, err
+		}
+		found.inference = &inference{}
+		if err := r.sample(ctx, files, found.inference); err != nil {
+			return inferred{}, err
+		}
+		var features []batch.Feature
+		if len(r.spec.Joined) > 0 {
+			features, err = found.joinedFeature(r.spec.Joined[i])
+		} else {
+			features, err = found.inference.features(r.notices)
+		}
+		if err != nil {
+			return inferred{}, err
+		}
+		found.features = append(found.features, features...)
+	}
+	return found, nil
+}
+
+// sample spreads over the files. It goes on to the others only while it has found no rows.
+func (r reader) sample(ctx context.Context, files []split.Split, into *inference) error {
+	stride := (len(files) + sampledFiles - 1) / sampledFiles
+	for first := 0; first < stride && into.rows == 0 && (first == 0 || into.fault == nil); first++ {
+		for i := first; i < len(files); i += stride {
+			err := r.sampleFile(ctx, files[i], sampledBytes/min(len(files), sampledFiles), into)
+			if _, isData := errors.AsType[*dataError](err); err != nil && !isData {
+				return err
+			}
+			if into.fault == nil {
+				into.fault = err
+			}
+		}
+	}
+	return nil
+}
+
+func (r reader) sampleFile(ctx context.Context, from split.Split, budget int, into *inference) error {
+	opened, err := r.open(ctx, &input{}, from.Path, from.Size, int64(2*budget))
+	if err != nil {
+		return err
+	}
+	defer opened.close()
+	if len(opened.head) == 0 && !isTruncation(opened.end) {
+		return nil
+	}
+	if from.Size == 0 {
+		return fmt.Errorf("%s is a pipe, which can be read only once, and inferring features takes a reading of its own; save it to a file, or give features", from.Path)
+	}
+	if err := into.start(opened.file); err != nil {
+		return err
+	}
+	rows := opened.scan(r, from.Size)
+	rows.skipsDamage = r.spec.MaxBadRows > 0
+	for budget > 0 {
+		next, err := rows.next()
+		if next == nil {
+			return err
+		}
+		for _, span := range next.spans {
+			if budget > 0 {
+				budget -= len(next.record(span)) + 1
+				into.add(next, span)
+			}
+		}
+		next.recycle()
+	}
+	return nil
+}
+
+// start says that rows of this file follow.
+func (in *inference) start(from *file) error {
+	text, isText := textOf(from.form)
+	if isText && text.Empty() {
+		return nil
+	}
+	if in.first == nil {
+		in.first = from
+	}
+	if _, firstIsText := textOf(in.first.form); isText != firstIsText {
+		return fmt.Errorf("of %s and %s, one is text and the other holds TFRecords; give paths that match one kind", in.first.path, from.path)
+	}
+	if isText {
+		if err := in.text.Start(text); err != nil {
+			return &dataError{from.path, err}
+		}
+	}
+	return nil
+}
+
+func (in *inference) add(from *block, span batch.Span) {
+	var err error
+	switch from.file.form {
+	case recordForm{raw: true}:
+	case recordForm{}:
+		err = in.records.Add(from.record(span))
+	default:
+		in.text.Add(from.record(span))
+	}
+	if err == nil {
+		in.rows++
+	} else if in.fault == nil {
+		in.fault = from.file.errorAt(span.Position, err)
+	}
+}
+
+func (in *inference) requireRows() error {
+	switch {
+	case in.rows == 0 && in.fault != nil:
+		return in.fault
+	case in.first == nil:
+		return errNoContent
+	default:
+		return nil
+	}
+}
+
+var errNoContent = errors.New("the files are empty, so their features cannot be inferred")
+
+func (in *inference) features(notices *notices) (features []batch.Feature, err error) {
+	if err := in.requireRows(); err != nil {
+		return nil, err
+	}
+	var remarks []string
+	switch in.first.form {
+	case recordForm{raw: true}:
+		features = []batch.Feature{{Name: rawFeature, DType: batch.String}}
+	case recordForm{}:
+		features, err = in.records.Features()
+	default:
+		features, remarks, err = in.text.Features()
+	}
+	if err != nil {
+		return nil, &dataError{in.first.path, err}
+	}
+	for _, remark := range remarks {
+		notices.tell("inference", 10, in.first.path+": "+remark)
+	}
+	return features, nil
+}
+
+// joinedFeature is the input's feature of that name or, in CSV without one, its whole row.
+func (in *inference) joinedFeature(name string) ([]batch.Feature, error) {
+	features, err := in.features(newNotices(func(string) {}))
+	if err != nil {
+		return nil, err
+	}
+	for _, feature := range features {
+		if feature.Name == name || in.first.form == (recordForm{raw: true}) {
+			feature.Name = name
+			return []batch.Feature{feature}, nil
+		}
+	}
+	if _, isText := textOf(in.first.form); !isText {
+		return nil, &dataError{in.first.path, fmt.Errorf("its records have no feature %q", name)}
+	}
+	whole, err := in.text.Whole()
+	if whole.Name = name; err != nil {
+		return nil, &dataError{in.first.path, err}
+	}
+	return []batch.Feature{whole}, nil
+}

@@ -1,0 +1,144 @@
+package feed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/treadle-ml/treadle/internal/batch"
+	"github.com/treadle-ml/treadle/internal/csv"
+	"github.com/treadle-ml/treadle/internal/split"
+	"github.com/treadle-ml/treadle/internal/storage"
+)
+
+// An Inspector shows what a feed with inferred features would make of some files.
+type Inspector struct {
+	Store *storage.Store
+	// Paths are absolute, and Options valid.
+	Paths   []string
+	Options Options
+	Warn    func(message string)
+}
+
+func (i Inspector) reader(features []batch.Feature, notices *notices) reader {
+	return newReader(i.Store, &spec{Inputs: [][]string{i.Paths}, Options: i.Options, Features: features, sizes: defaultSizes}, notices)
+}
+
+// WriteSchema writes the files' format and features as Python.
+func (i Inspector) WriteSchema(ctx context.Context, out io.Writer) error {
+	found, err := i.reader(nil, newNotices(i.Warn)).infer(ctx)
+	if err != nil {
+		return err
+	}
+	if found.fault != nil {
+		i.Warn(found.fault.Error())
+	}
+	format, about := tfrecordFormat, ""
+	if text, isText := found.first.form.(csv.Form); isText {
+		format, about = csvFormat, ", with "+text.Describe()
+	} else if i.Options.Format == rawFormat {
+		format = rawFormat
+	}
+	var python strings.Builder
+	fmt.Fprintf(&python, "# Inferred from %d rows%s.\nformat = %q\nfeatures = {\n", found.rows, about, format)
+	for _, feature := range found.features {
+		fmt.Fprintf(&python, "    %s: %s,\n", batch.PythonString(feature.Name), feature.Python())
+	}
+	_, err = io.WriteString(out, python.String()+"}\n")
+	return err
+}
+
+// WriteRows writes up to limit rows in file order, each as a line of JSON. Where a row does not fit
+// the features that the first ones suggested, they are widened, so nothing is left out or rounded.
+func (i Inspector) WriteRows(ctx context.Context, out io.Writer, limit int) error {
+	notices := newNotices(i.Warn)
+	found, err := i.reader(nil, notices).infer(ctx)
+	if errors.Is(err, errNoContent) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	rows := i.reader(found.features, notices)
+	files, err := split.ListFrom(i.Store)(ctx, rows.spec.Inputs)
+	if err != nil {
+		return err
+	}
+	printer := rowPrinter{inference: found.inference, notices: notices, out: out, left: limit, spec: *rows.spec}
+	rows = rows.excusingAlone()
+	for _, each := range files {
+		if err := printer.printFile(ctx, rows, each); err != nil || printer.left == 0 {
+			return err
+		}
+	}
+	return nil
+}
+
+type rowPrinter struct {
+	*inference
+	notices *notices
+	spec    spec
+	out     io.Writer
+	left    int
+	memory  batch.Heap
+	lines   []byte
+}
+
+func (p *rowPrinter) printFile(ctx context.Context, rows reader, from split.Split) error {
+	source, _, err := rows.openSplit(ctx, from)
+	if err != nil {
+		return err
+	}
+	defer source.close()
+	for p.left > 0 {
+		next, err := source.next()
+		if next == nil {
+			return err
+		}
+		if err := p.widen(next); err != nil {
+			return err
+		}
+		if err := p.printBlock(ctx, rows, next); err != nil {
+			return err
+		}
+		next.recycle()
+	}
+	return nil
+}
+
+func (p *rowPrinter) widen(rows *block) (err error) {
+	if len(rows.spans) == 0 {
+		return nil
+	}
+	if err := p.start(rows.file); err != nil {
+		return err
+	}
+	for _, span := range rows.spans {
+		p.add(rows, span)
+	}
+	p.spec.Features, err = p.features(p.notices)
+	return err
+}
+
+// printBlock takes a row at a time, so that every row before a bad one is printed.
+func (p *rowPrinter) printBlock(ctx context.Context, from reader, rows *block) error {
+	single, err := newSieve(&p.spec)
+	if err == nil && p.spec.MaxBadRows > 0 {
+		err = single.sift(rows)
+	}
+	if err == nil && rows.bad.count > 0 {
+		err = from.onBad(ctx, rows.bad)
+	}
+	p.lines = p.lines[:0]
+	for i := 0; i < len(rows.spans) && p.left > 0 && err == nil; i++ {
+		if err = single.thread.decode([]row{{rows, rows.spans[i].Start, rows.spans[i].End}}, 0, &p.memory); err == nil {
+			finished, _ := p.memory.Reserve(0) // a heap never fails
+			p.lines, p.left = batch.AppendJSON(p.lines, p.spec.Features, finished), p.left-1
+		}
+	}
+	if _, failure := p.out.Write(p.lines); err == nil {
+		err = failure
+	}
+	return err
+}

@@ -1,0 +1,186 @@
+package feed
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/treadle-ml/treadle/internal/batch"
+	"github.com/treadle-ml/treadle/internal/csv"
+	"github.com/treadle-ml/treadle/internal/split"
+)
+
+// A joined record has a part for each input: u32 size, u64 position, and the input's own record.
+// Copying them together lets stripes, shuffling and bad rows treat it like any other.
+const partHeaderSize = 12
+
+// A joinSource pairs the rows of one file from each input.
+type joinSource struct {
+	file       *file
+	blockBytes int
+	inputs     []*joinCursor
+	rows       int
+}
+
+type joinCursor struct {
+	blocks blockSource
+	block  *block
+	// spans are the block's records that have not been taken.
+	spans []batch.Span
+}
+
+func (r reader) openJoin(ctx context.Context, from split.Split) (blockSource, error) {
+	join := &joinSource{file: &file{path: from.Path}, blockBytes: r.spec.sizes.block}
+	for i, path := range append([]string{from.Path}, from.Joined...) {
+		opened, err := r.open(ctx, r.inputs[i], path, from.Size, 0)
+		if err != nil {
+			join.close()
+			return nil, err
+		}
+		// Damage is never skipped here: the rows after it would be paired wrongly.
+		join.inputs = append(join.inputs, &joinCursor{blocks: fileSource{opened.scan(r, from.Size), opened}})
+		join.file.inputs = append(join.file.inputs, opened.file)
+	}
+	for _, part := range slices.Backward(join.file.inputs) {
+		join.file.form = joinedForm{part.form, join.file.form}
+	}
+	return join, nil
+}
+
+func (c *joinCursor) hasRow() (_ bool, err error) {
+	for len(c.spans) == 0 {
+		if c.block != nil {
+			c.block.recycle()
+		}
+		if c.block, err = c.blocks.next(); c.block == nil {
+			return false, err
+		}
+		c.spans = c.block.spans
+	}
+	return true, nil
+}
+
+func (j *joinSource) next() (joined *block, _ error) {
+	for at := 0; ; j.rows++ {
+		size, err := j.nextSize()
+		if joined != nil && (size == 0 || at+size > len(joined.data)) {
+			return joined.compacted(), nil // any error comes again
+		}
+		if size == 0 {
+			return nil, err
+		}
+		if joined == nil {
+			joined = newBlock(j.file, max(j.blockBytes, size))
+		}
+		joined.spans = append(joined.spans, batch.Span{Start: uint32(at), End: uint32(at + size)})
+		for _, from := range j.inputs {
+			span := from.spans[0]
+			binary.LittleEndian.PutUint32(joined.data[at:], span.End-span.Start)
+			binary.LittleEndian.PutUint64(joined.data[at+4:], uint64(span.Position))
+			at += partHeaderSize + copy(joined.data[at+partHeaderSize:], from.block.record(span))
+			from.spans = from.spans[1:]
+		}
+	}
+}
+
+// nextSize gives the size of the next joined record, or 0 if there is none.
+func (j *joinSource) nextSize() (size int, _ error) {
+	ended, going := -1, -1
+	for i, from := range j.inputs {
+		hasRow, err := from.hasRow()
+		switch {
+		case err != nil:
+			return 0, err
+		case hasRow:
+			going, size = i, size+partHeaderSize+len(from.block.record(from.spans[0]))
+		default:
+			ended = i
+		}
+	}
+	switch {
+	case ended >= 0 && going >= 0:
+		return 0, j.file.inputs[going].errorAt(j.inputs[going].spans[0].Position, fmt.Errorf(
+			"this row has no partner, since %s ends after %d rows; joined files must have the same number of rows", j.file.inputs[ended].path, j.rows))
+	case size > maxJoinedBytes:
+		return 0, &dataError{j.file.path, fmt.Errorf("joined row %d has more than %d bytes", j.rows+1, maxJoinedBytes)}
+	default:
+		return size, nil
+	}
+}
+
+const maxJoinedBytes = 1 << 31
+
+func (j *joinSource) close() {
+	for _, from := range j.inputs {
+		from.blocks.close()
+	}
+}
+
+// A joinedForm is a list of forms that can be compared. Rest is nil after the last.
+type joinedForm struct{ first, rest form }
+
+func (f joinedForm) NewDecoder(features []batch.Feature) (batch.Decoder, error) {
+	var decoders joinedDecoder
+	for more := true; more; f, more = f.rest.(joinedForm) {
+		decoder, err := f.first.NewDecoder(features[len(decoders):][:1])
+		if err != nil {
+			return nil, err
+		}
+		decoders = append(decoders, decoder)
+	}
+	return decoders, nil
+}
+
+// A joinedDecoder has a decoder for each feature.
+type joinedDecoder []batch.Decoder
+
+func (d joinedDecoder) Decode(record []byte, into *batch.Builder, row int) (err error) {
+	columns := into.Columns
+	for i := 0; i < len(d) && err == nil; i++ {
+		end := partHeaderSize + binary.LittleEndian.Uint32(record)
+		into.Columns = columns[i : i+1]
+		if err = d[i].Decode(record[partHeaderSize:end], into, row); err != nil {
+			err = &inputError{err, i, int64(binary.LittleEndian.Uint64(record[4:]))}
+		}
+		record = record[end:]
+	}
+	into.Columns = columns
+	return err
+}
+
+// An inputError is a fault in one part of a joined record.
+type inputError struct {
+	error
+	index    int
+	position int64
+}
+
+// A wholeRowForm gives all of a row's cells to the one feature.
+type wholeRowForm struct{ csv.Form }
+
+func (f wholeRowForm) NewDecoder(features []batch.Feature) (batch.Decoder, error) {
+	return f.Form.NewDecoder(withEveryColumn(features[0]))
+}
+
+func withEveryColumn(feature batch.Feature) []batch.Feature {
+	for column := range feature.Width() {
+		feature.Columns = append(feature.Columns, batch.Source{Index: column})
+	}
+	return []batch.Feature{feature}
+}
+
+// sniffInput lets a feature without columns stand for the whole row, unless the header has its name.
+func sniffInput(head []byte, final bool, options csv.Options, features []batch.Feature) (form, error) {
+	byName, err := csv.Sniff(head, final, options, features)
+	if err == nil || errors.Is(err, csv.ErrShortSample) || len(features) == 0 || len(features[0].Columns) > 0 {
+		return byName, err
+	}
+	feature := features[0]
+	whole, err := csv.Sniff(head, final, options, withEveryColumn(feature))
+	if err == nil && whole.Columns() != feature.Width() {
+		err = fmt.Errorf("feature %q has shape %v, but the rows have %d cells; give it another shape, or columns=", feature.Name, feature.Shape, whole.Columns())
+	}
+	return wholeRowForm{whole}, err
+}

@@ -1,0 +1,62 @@
+package feed
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/treadle-ml/treadle/internal/batch"
+)
+
+func TestJoinedInputs(t *testing.T) {
+	images := func(from, to int) (text string) {
+		for id := from; id < to; id++ {
+			text += fmt.Sprintf("%d,%d,%s\n", id, -id, strings.Repeat("0", 1+id%50))
+		}
+		return text
+	}
+	labels := func(from, to int) (text string) {
+		for id := from; id < to; id++ {
+			text += fmt.Sprintln(id)
+		}
+		return text
+	}
+	join := func(parts ...string) spec {
+		wanted := writeParts(t)
+		wanted.Inputs, wanted.Joined = [][]string{{t.TempDir()}, {t.TempDir()}}, []string{"label", "image"}
+		wanted.Features = []batch.Feature{{Name: "label", DType: batch.Int32}, {Name: "image", DType: batch.Int32, Shape: []int{3}}}
+		for i, part := range parts {
+			writeFile(t, wanted.Inputs[i%2][0], fmt.Sprint("part-", i/2), compress([]string{"", "gzip", "zstd"}[i%3], []byte(part)))
+		}
+		return wanted
+	}
+
+	wanted := join(labels(0, 3000), images(0, 3000), "", "", "label\n"+labels(3000, 3005)+"x\n", images(3000, 3006))
+	wanted.Shuffle, wanted.MaxBadRows = true, 1
+	batches := slices.Concat(iterateTogether(t, startTunedServices(t, 3, sizes{1, 1}), wanted)...)
+	var ids []int64
+	for _, tensors := range batches {
+		for row, label := range tensors[0] {
+			if ids = append(ids, label.(int64)); tensors[1][3*row] != label || tensors[1][3*row+1] != -label.(int64) {
+				t.Fatalf("label %d is beside image %v", label, tensors[1][3*row:3*row+3])
+			}
+		}
+	}
+	if slices.Sort(ids); !isCounting(ids, 3005, 1) {
+		t.Errorf("got %d rows, or the wrong ones", len(ids))
+	}
+
+	for want, wanted := range map[string]spec{
+		"part-0, line 10: this row has no partner":   join(labels(0, 9), images(0, 10)),
+		"ends after 9 rows":                          join(labels(0, 10), images(0, 9)),
+		"need the same number of files":              join(labels(0, 9), images(0, 9), labels(9, 10)),
+		`line 3: feature "image", column 1: "x" is`:  join(labels(0, 3), images(0, 2)+"2,x,0\n"),
+		"has shape [3], but the rows have 4 cells":   join(labels(0, 1), "1,2,3,4\n"),
+		`"label" has shape [], but the rows have 10`: join(strings.Repeat("0.0,", 9)+"1.0\n", images(0, 1)),
+	} {
+		if _, err := iterate(startServices(t, 1)[0], wanted); !strings.HasPrefix(fmt.Sprint(err), "data error") || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}

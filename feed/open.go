@@ -1,0 +1,199 @@
+package feed
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync/atomic"
+
+	"golang.org/x/text/transform"
+
+	"github.com/treadle-ml/treadle/internal/batch"
+	"github.com/treadle-ml/treadle/internal/codec"
+	"github.com/treadle-ml/treadle/internal/csv"
+	"github.com/treadle-ml/treadle/internal/example"
+	"github.com/treadle-ml/treadle/tfrecord"
+)
+
+// headBytes is one more than a sniff needs, which shows whether the file goes on.
+const headBytes = csv.SampleBytes + 1
+
+// An input is one of a feed's lists of paths, with the features that come from it.
+type input struct {
+	features []batch.Feature
+	isJoined bool
+	// yardstick is the first CSV file that was opened. Where columns go by index, the rest must be like it.
+	yardstick atomic.Pointer[file]
+}
+
+// An openFile is a file whose form is known, and whose content has been read only as far as that took.
+type openFile struct {
+	*file
+	head []byte
+	rest io.Reader
+	// end is why the rest has ended, if it has.
+	end error
+	// isAsStored says that offsets in the content are offsets in the file.
+	isAsStored bool
+	closers    []io.Closer
+}
+
+// open takes the file's listed size, and how much of it is likely to be read, or 0 for all.
+func (r reader) open(ctx context.Context, from *input, path string, size, expected int64) (_ *openFile, err error) {
+	stored, err := r.store.OpenAt(ctx, path, 0, expected)
+	if err != nil {
+		return nil, err
+	}
+	opened := &openFile{file: &file{path: path}, closers: []io.Closer{stored}}
+	plain, compressed, err := codec.Decompress(stored, path)
+	if err != nil {
+		opened.end = err
+	} else {
+		opened.rest, opened.isAsStored, opened.closers = plain, !compressed, []io.Closer{plain, stored}
+		opened.readHead(int(min(size+1, headBytes))) // a small file needs no large buffer
+		opened.readHead(headBytes)
+	}
+	if err = r.recognise(opened, from); err == nil {
+		err = from.check(opened.file)
+	}
+	if err != nil {
+		opened.close()
+		return nil, err
+	}
+	return opened, nil
+}
+
+func (f *openFile) readHead(size int) {
+	if f.end == nil && len(f.head) < size {
+		longer := make([]byte, size)
+		filled := copy(longer, f.head)
+		more, err := codec.Fill(f.rest, longer[filled:])
+		f.head, f.end = longer[:filled+more], err
+	}
+}
+
+// content returns all of the file's content from an offset in its head.
+func (f *openFile) content(offset int) io.Reader {
+	if f.end != nil {
+		return io.MultiReader(bytes.NewReader(f.head[offset:]), failingReader{f.end})
+	}
+	return io.MultiReader(bytes.NewReader(f.head[offset:]), f.rest)
+}
+
+type failingReader struct{ err error }
+
+func (r failingReader) Read([]byte) (int, error) { return 0, r.err }
+
+func (f *openFile) close() {
+	for _, closer := range f.closers {
+		_ = closer.Close() // it was only read
+	}
+	f.closers = nil
+}
+
+func isTruncation(err error) bool {
+	corrupt, isCorrupt := errors.AsType[codec.CorruptError](err)
+	return isCorrupt && corrupt.Truncated()
+}
+
+// failure is what has gone wrong in reading the head. What precedes a truncation can still be read.
+func (f *openFile) failure() error {
+	if f.end == nil || f.end == io.EOF || isTruncation(f.end) { //nolint:errorlint // a wrapped EOF is a fault
+		return nil
+	}
+	if _, isCorrupt := errors.AsType[codec.CorruptError](f.end); isCorrupt {
+		return &dataError{f.path + ", byte 0", f.end}
+	}
+	return f.end
+}
+
+func (r reader) recognise(f *openFile, from *input) error {
+	if err := f.failure(); err != nil {
+		return err
+	}
+	format := r.spec.Format
+	_, notRecord := tfrecord.RecordSize(f.head)
+	if notRecord != nil {
+		if err := refuseForeign(f.path, f.head); err != nil {
+			return &dataError{f.path, err}
+		}
+	}
+	// Whatever is left of a stream that is cut short so early is damage in either format.
+	isStub := isTruncation(f.end) && errors.Is(notRecord, tfrecord.ErrTruncated)
+	if format == tfrecordFormat || format == rawFormat || format == "" && (notRecord == nil || isStub) {
+		f.form = recordForm{raw: format == rawFormat}
+		return nil
+	}
+	if notRecord == nil {
+		return &dataError{f.path, errors.New(`this is a TFRecord file, but format="csv"`)}
+	}
+	if transcoder := csv.Transcoder(f.head, r.spec.Options.Options); transcoder != nil {
+		f.rest, f.head, f.end, f.isAsStored = transform.NewReader(f.content(0), transcoder), nil, nil, false
+		f.readHead(headBytes)
+	}
+	if err := refuseNonTable(f.head); err != nil && format == "" {
+		return &dataError{f.path, err}
+	}
+	f.countsLines = true
+	return r.sniff(f, from)
+}
+
+// sniff reads as much of a CSV file as it takes to know its form.
+func (r reader) sniff(f *openFile, from *input) (err error) {
+	for {
+		if err := f.failure(); err != nil {
+			return err
+		}
+		head := f.head
+		if isTruncation(f.end) {
+			head = head[:bytes.LastIndexAny(head, "\r\n")+1]
+		}
+		if from.isJoined {
+			f.form, err = sniffInput(head, f.end != nil, r.spec.Options.Options, from.features)
+		} else {
+			f.form, err = csv.Sniff(head, f.end != nil, r.spec.Options.Options, from.features)
+		}
+		atLine, hasLine := errors.AsType[*csv.LineError](err)
+		switch {
+		case err == nil:
+			return nil
+		case errors.Is(err, csv.ErrShortSample):
+			f.readHead(2*len(f.head) - 1)
+		case isTruncation(f.end):
+			return f.errorAt(1, f.end)
+		case hasLine:
+			return f.errorAt(atLine.Line, atLine.Cause)
+		default:
+			return &dataError{f.path, err}
+		}
+	}
+}
+
+// scan frames the file from its start.
+func (f *openFile) scan(r reader, size int64) *scanner {
+	s := &scanner{reader: r, file: f.file, source: f.content(0), framer: example.NewFramerAt(0), blockBytes: r.spec.sizes.block}
+	if text, isText := textOf(f.form); isText {
+		s.source, s.framer = f.content(text.Body()), text.NewFramer()
+	}
+	if f.end != nil {
+		size = int64(len(f.head))
+	}
+	if f.end != nil || f.isAsStored && size >= int64(len(f.head)) {
+		s.firstBytes = int(min(size+1, int64(s.blockBytes))) // one more, to meet the end at once
+	}
+	return s
+}
+
+func (in *input) check(opened *file) error {
+	own, isText := opened.form.(csv.Form)
+	if !isText || own.Empty() || in.yardstick.CompareAndSwap(nil, opened) {
+		return nil
+	}
+	first := in.yardstick.Load()
+	if err := own.Mismatch(first.form.(csv.Form), in.features); err != nil {
+		return &dataError{opened.path + " and " + first.path, fmt.Errorf("%w, so an index cannot pick the same column in both; pick columns by name, or read the files apart", err)}
+	}
+	return nil
+}

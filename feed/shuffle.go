@@ -1,0 +1,96 @@
+package feed
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"sync"
+)
+
+// A windowFiller gathers the blocks of one window after another.
+type windowFiller struct {
+	rounds *rounds
+	round  *blockStream // nil between rounds
+	blocks []*block
+}
+
+// fill appends a window's rows. It returns none at the end.
+func (w *windowFiller) fill(ctx context.Context, rows []row) (_ []row, err error) {
+	used := 0
+	for _, held := range w.blocks {
+		used += held.footprint()
+	}
+	for used <= w.rounds.window {
+		if w.round == nil {
+			if w.round, err = w.rounds.next(ctx); w.round == nil {
+				return nil, err
+			}
+		}
+		next, err := w.round.next()
+		if err != nil {
+			return nil, err
+		}
+		if next != nil {
+			w.blocks, used = append(w.blocks, next), used+next.footprint()
+			w.rounds.used += next.footprint()
+		} else if w.close(); used > 0 {
+			return w.take(rows, len(w.blocks)), nil
+		}
+	}
+	// A fifth is left for the next window. Else a round's last could be a few neighbouring rows.
+	count := len(w.blocks)
+	for spared := 0; count > 1 && spared+w.blocks[count-1].footprint() <= w.rounds.window/5; count-- {
+		spared += w.blocks[count-1].footprint()
+	}
+	return w.take(rows, count), nil
+}
+
+func (w *windowFiller) take(rows []row, count int) []row {
+	for _, taken := range w.blocks[:count] {
+		rows = taken.appendRows(rows)
+	}
+	w.blocks = slices.Delete(w.blocks, 0, count)
+	return rows
+}
+
+func (w *windowFiller) close() {
+	if w.round != nil {
+		w.round.close()
+		w.round = nil
+	}
+}
+
+// shuffled reads one window while another is dealt out. Windows are closed: if rows could linger
+// in one, each would pin its block and there would be no bound on memory.
+func shuffled(ctx context.Context, from *rounds) *rowStream {
+	type result struct {
+		rows []row
+		err  error
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	windows, random := windowFiller{rounds: from}, rand.New(rand.NewPCG(from.reader.seed, 0))
+	var filling sync.WaitGroup
+	filled := make(chan result, 1)
+	fill := func(rows []row) {
+		filling.Go(func() {
+			rows, err := windows.fill(ctx, rows)
+			random.Shuffle(len(rows), func(i, j int) { rows[i], rows[j] = rows[j], rows[i] })
+			filled <- result{rows, err}
+		})
+	}
+	fill(nil)
+	return &rowStream{
+		nextWindow: func(spent []row) ([]row, error) {
+			window := <-filled
+			if len(window.rows) > 0 {
+				fill(spent)
+			}
+			return window.rows, window.err
+		},
+		close: func() {
+			cancel()
+			filling.Wait()
+			windows.close()
+		},
+	}
+}

@@ -1,0 +1,141 @@
+package split
+
+import (
+	"math"
+	"slices"
+
+	"github.com/treadle-ml/treadle/internal/codec"
+)
+
+const (
+	// cheapBytes is what a member may read in an epoch only to pass over it, for a better balance.
+	cheapBytes = 64 << 20
+	// Inflation is how many times larger a compressed file is supposed to get.
+	Inflation = 8
+
+	minChunk, maxChunk = 4 << 10, 8 << 20
+)
+
+// Bytes is about how much of their files the splits keep.
+func Bytes(splits []Split) (total float64) {
+	for _, split := range splits {
+		total += split.Bytes()
+	}
+	return total
+}
+
+func isCompressed(file Split) bool { return codec.HasSuffix(file.Path) }
+
+// cost is the number of bytes that framing a file takes.
+func cost(file Split) float64 {
+	if isCompressed(file) {
+		return Inflation * float64(file.Size)
+	}
+	return float64(file.Size)
+}
+
+// prepare gives files what all their stripes must agree on.
+func prepare(files []Split, members int, terms Terms) []Split {
+	due := Bytes(files) / float64(members)
+	// So many chunks keep shares within 1% of each other, and let a window draw on a whole file.
+	chunk := min(due/256, maxChunk)
+	outgrowsWindow := terms.Window > 0 && due > float64(terms.Window)
+	if terms.Window > 0 {
+		chunk = min(chunk, float64(terms.Window)/32)
+	}
+	chunk = max(chunk, minChunk)
+	files = slices.Clone(files)
+	for i := range files {
+		const rootOfTwo = 0x6a09e667
+		file := &files[i]
+		file.Phase = uint32(i) * rootOfTwo
+		if (file.Size > cheapBytes || outgrowsWindow) && float64(file.Size) > 2*chunk && len(file.Joined) == 0 {
+			file.Chunk = int64(chunk)
+		}
+	}
+	return files
+}
+
+// planShares gives each member about the same number of rows.
+func planShares(files []Split, members int) [][]Split {
+	shares := make([][]Split, members)
+	total := 0.0
+	for _, file := range files {
+		total += cost(file)
+	}
+	// A stripe of every file is an exact share, whatever the sizes of rows.
+	if members == 1 || total <= cheapBytes && len(files) <= 64 {
+		for member := range shares {
+			for _, file := range files {
+				shares[member] = append(shares[member], file.Part(member, members))
+			}
+		}
+		return shares
+	}
+	// A compressed byte stands for more rows than a plain one, so each kind is dealt by itself.
+	dealBytes(shares, slices.DeleteFunc(slices.Clone(files), isCompressed))
+	dealBytes(shares, slices.DeleteFunc(slices.Clone(files), func(file Split) bool { return !isCompressed(file) }))
+	return shares
+}
+
+// dealBytes adds the same number of bytes to each share, with at most two files in part.
+func dealBytes(shares [][]Split, files []Split) {
+	stripe := func(file Split, from, to float64) Split {
+		file.From, file.To = uint64(math.Round(from*whole)), uint64(math.Round(to*whole))
+		return file
+	}
+	members := len(shares)
+	shareSize := Bytes(files) / float64(members)
+	// A sliver of a file is not worth reading all of it for.
+	sliver := shareSize / 200
+	member, laid := 0, 0.0
+	// Files are taken in strides, so that sorted input gives each member some of everything.
+	for first := range members {
+		for i := first; i < len(files); i += members {
+			size, from := float64(files[i].Size), 0.0
+			for ; member < members-1; member++ {
+				boundary := float64(member+1)*shareSize - laid
+				if boundary >= size-sliver {
+					break
+				}
+				if boundary > sliver {
+					shares[member] = append(shares[member], stripe(files[i], from, boundary/size))
+					from = boundary / size
+				}
+			}
+			shares[member] = append(shares[member], stripe(files[i], from, 1))
+			laid += size
+		}
+	}
+}
+
+// planQueue stripes the files that are more than one member's due, so that no member need idle.
+// Where it is cheap it cuts finer, so that a slow member can leave most of its due to the others.
+func planQueue(files []Split, members int, terms Terms) []Split {
+	total := max(Bytes(files), 1)
+	turns := 1.0
+	if terms.isRationed(members) {
+		// Each turn costs a member one more reading of a typical file.
+		typical := 0.0
+		for _, file := range files {
+			if !terms.SplitFiles || file.Chunk == 0 || isCompressed(file) {
+				typical += cost(file) * float64(file.Size) / total
+			}
+		}
+		wanted := 8.0
+		if terms.Window > 0 {
+			wanted *= MaxOpen
+		}
+		const smallestStripe = 1 << 10
+		turns = max(1, min(wanted/float64(terms.Epochs), cheapBytes/typical, total/float64(members)/smallestStripe))
+	}
+	var queue []Split
+	for _, file := range files {
+		// The allowance keeps files of about equal size, one for each turn, in one piece.
+		stripes := max(1, int(math.Ceil(float64(file.Size)/total*float64(members)*turns-0.25)))
+		for i := range stripes {
+			queue = append(queue, file.Part(i, stripes))
+		}
+	}
+	return queue
+}
