@@ -8,7 +8,7 @@
 //
 //	gzip, zlib, snappy stream  0.3 MiB
 //	bzip2                      4 MiB
-//	LZ4 frame                  12 MiB
+//	LZ4 frame                  16 MiB
 //	Hadoop's snappy and LZ4    a chunk before and after decoding: 16 MiB each, usually 256 KiB
 //	zstd                       the frame's window and 2 MiB: 128 MiB, and 8 MiB up to level 19
 package codec

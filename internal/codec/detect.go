@@ -78,11 +78,11 @@ func detect(input *source, name string) (format, error) {
 		return nil, io.ErrUnexpectedEOF
 	}
 	for _, signature := range signatures {
-		if !signature.agrees(head) {
-			continue
-		} else if len(head) >= signature.size {
+		switch {
+		case !signature.agrees(head):
+		case len(head) >= signature.size:
 			return signature.format, nil
-		} else if named == signature.family || !isPrintable(head) {
+		case named == signature.family || !isPrintable(head):
 			return nil, io.ErrUnexpectedEOF
 		}
 	}
