@@ -3,6 +3,7 @@
 // as tensors that point into the ring.
 #define _GNU_SOURCE
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,7 +17,7 @@ enum { WAIT_MILLISECONDS = 100 };
 typedef struct iteration {
   _Alignas(TREADLE_ALIGNMENT) int64_t token;  // the token tensor's data
   treadle_stream *stream;
-  atomic_bool has_failed;
+  atomic_bool has_failed, was_interrupted;
   struct iteration *next;
 } iteration;
 
@@ -24,6 +25,31 @@ typedef struct iteration {
 static pthread_mutex_t iterations_lock = PTHREAD_MUTEX_INITIALIZER;
 static iteration *iterations;
 static int64_t last_token;
+
+// Python raises KeyboardInterrupt only once its main thread is back from TensorFlow. So SIGINT is
+// noted on its way to Python's handler, and the note is cleared when Python has acted on it.
+static atomic_bool interrupt_is_pending;
+static void (*python_handler)(int);
+
+static void note_interrupt(int number) {
+  interrupt_is_pending = true;
+  python_handler(number);
+}
+
+TREADLE_API void treadle_clear_interrupt(void) { interrupt_is_pending = false; }
+
+// To be called right after signal.signal. The next call of that undoes it.
+TREADLE_API void treadle_note_interrupts(void) {
+  struct sigaction action;
+  if (sigaction(SIGINT, NULL, &action) < 0 || action.sa_flags & SA_SIGINFO ||
+      action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN ||
+      action.sa_handler == note_interrupt)
+    return;
+  interrupt_is_pending = false;
+  python_handler = action.sa_handler;
+  action.sa_handler = note_interrupt;
+  sigaction(SIGINT, &action, NULL);
+}
 
 static void end_iteration(void *data, size_t bytes, void *argument) {
   (void)data, (void)bytes;
@@ -69,7 +95,7 @@ static void open_feed(TF_OpKernelContext *context, const void *input, TF_Status 
   }
   pthread_mutex_lock(&iterations_lock);
   opened->token = ++last_token;
-  opened->has_failed = false;
+  opened->has_failed = opened->was_interrupted = false;
   opened->next = iterations;
   iterations = opened;
   pthread_mutex_unlock(&iterations_lock);
@@ -123,11 +149,27 @@ static void output_batch(TF_OpKernelContext *context, treadle_batch *batch, TF_S
   treadle_batch_release(batch);
 }
 
+// An interrupt that stays pending for a whole wait means that the main thread is stuck. It is
+// final, because stages such as batch drop the rows that they hold when an error passes them.
+static bool wait_unless_interrupted(iteration *current) {
+  if (current->was_interrupted) return false;
+  bool was_pending = interrupt_is_pending;
+  bool has_news = treadle_wait(current->stream, WAIT_MILLISECONDS);
+  if (!has_news && was_pending && interrupt_is_pending) current->was_interrupted = true;
+  return has_news;
+}
+
 static void wait_for_batch(TF_OpKernelContext *context, const void *token, TF_Status *status) {
   iteration *current = find_iteration(token, status);
-  TF_Tensor *ready = current ? TF_AllocateOutput(context, 0, TF_BOOL, NULL, 0, 1, status) : NULL;
+  if (!current) return;
+  bool has_news = wait_unless_interrupted(current);
+  if (current->was_interrupted) {
+    TF_SetStatus(status, TF_CANCELLED, "Ctrl-C interrupted this iteration; start a new one");
+    return;
+  }
+  TF_Tensor *ready = TF_AllocateOutput(context, 0, TF_BOOL, NULL, 0, 1, status);
   if (!ready) return;
-  *(bool *)TF_TensorData(ready) = treadle_wait(current->stream, WAIT_MILLISECONDS);
+  *(bool *)TF_TensorData(ready) = has_news;
   TF_DeleteTensor(ready);
 }
 
