@@ -19,7 +19,6 @@ import pytest
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 SANDBOX_SCRIPT = REPOSITORY / "scripts" / "sandbox"
-NO_METADATA = ["--shell_env=NO_GCE_CHECK=true", "--shell_env=AWS_EC2_METADATA_DISABLED=true"]
 
 
 @dataclass(frozen=True)
@@ -169,8 +168,19 @@ class Submitter:
             job.process.communicate(timeout=90)
 
 
+@pytest.fixture(scope="session")
+def confinement(tmp_path_factory):
+    """Flags that keep a job's tasks to loopback, and away from metadata addresses."""
+    library = tmp_path_factory.mktemp("loopback") / "loopback.so"
+    source = Path(__file__).with_name("loopback.c")
+    build = ["cc", "-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", "-o", library, source]
+    subprocess.run(build, check=True, timeout=60)
+    variables = ["NO_GCE_CHECK=true", "AWS_EC2_METADATA_DISABLED=true", f"LD_PRELOAD={library}"]
+    return [f"--shell_env={variable}" for variable in variables]
+
+
 @pytest.fixture
-def local(tmp_path):
+def local(tmp_path, confinement):
     """`treadle submit --local` where there is no Hadoop and no Java."""
     tools = tmp_path / "tools"
     tools.mkdir()
@@ -181,23 +191,23 @@ def local(tmp_path):
         "HOME": str(tmp_path),
         "TMPDIR": str(tmp_path),
     }
-    command = [REPOSITORY / "bin" / "treadle", "submit", "--local", *NO_METADATA]
+    command = [REPOSITORY / "bin" / "treadle", "submit", "--local", *confinement]
     with contextlib.closing(Submitter(command, env, tmp_path)) as submitter:
         yield submitter
 
 
 @pytest.fixture
-def yarn(sandbox, tmp_path):
+def yarn(sandbox, tmp_path, confinement):
     """`treadle submit` on the sandbox."""
-    command = [REPOSITORY / "bin" / "treadle", "submit", *NO_METADATA]
+    command = [REPOSITORY / "bin" / "treadle", "submit", *confinement]
     with contextlib.closing(Submitter(command, sandbox.env, tmp_path)) as submitter:
         yield submitter
 
 
 @pytest.fixture
-def jar(sandbox, tmp_path):
+def jar(sandbox, tmp_path, confinement):
     """`yarn jar` on the sandbox."""
-    command = ["yarn", "jar", REPOSITORY / "dist" / "treadle.jar", *NO_METADATA]
+    command = ["yarn", "jar", REPOSITORY / "dist" / "treadle.jar", *confinement]
     with contextlib.closing(Submitter(command, sandbox.env, tmp_path)) as submitter:
         yield submitter
 

@@ -21,7 +21,7 @@ func (s *sniffer) chooseDelimiter(from sample) (table, error) {
 		tables = append(tables, try(s.Delimiters...))
 	} else {
 		for _, delimiter := range usualDelimiters {
-			if delimiter == ',' || bytes.ContainsRune(from.text[from.start:], delimiter) {
+			if delimiter == ',' || bytes.ContainsRune(from.text[from.start:], delimiter) && !strings.ContainsRune(s.quote()+s.Escape, delimiter) {
 				tables = append(tables, try(string(delimiter)))
 			}
 		}
@@ -146,7 +146,8 @@ func (s *sniffer) isLabelledList(t table) bool {
 	lists := 0
 	for _, row := range cellsOf(t.rows, 2) {
 		list := strings.Split(row[1], ",")
-		if len(list) > 2 && s.kindOf(row[1]) == wordCell && !slices.ContainsFunc(append(list, row[0]), func(cell string) bool { return s.kindOf(cell) != numberCell }) {
+		isThousands := len(list) < 7 && s.kindOf(row[1]) == numberCell && s.hasWantedColumns(t)
+		if len(list) > 2 && !isThousands && !slices.ContainsFunc(append(list, row[0]), func(cell string) bool { return s.kindOf(cell) != numberCell }) {
 			lists++
 		}
 	}

@@ -1,0 +1,126 @@
+"""Real workers that share a feed."""
+
+import gzip
+import json
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+TASKS = Path(__file__).with_name("tasks")
+WORKERS, EPOCHS, BATCH_SIZE = 3, 3, 30
+LAYOUTS = {
+    "skewed": [2500, 40, 0, 1, 300],
+    "two-files": [700, 900],
+    "gzip": [1800],
+    "few-rows": [2],
+}
+
+
+def write_layouts(root):
+    for name, counts in LAYOUTS.items():
+        (root / name).mkdir()
+        first = 0
+        for part, count in enumerate(counts):
+            text = "id,x\n" + "".join(f"{i},0.5\n" for i in range(first, first + count))
+            content = gzip.compress(text.encode()) if name == "gzip" else text.encode()
+            (root / name / f"part-{part}").write_bytes(content)
+            first += count
+    return " ".join(f"file://{root / name}" for name in LAYOUTS)
+
+
+@pytest.mark.parametrize(
+    ("way", "loop", "replicas"),
+    [("yarn", "custom", 1), ("local", "custom", 2), ("local", "fit", 1)],
+)
+def test_allreduce_workers_finish_every_epoch_with_no_step_count(request, way, loop, replicas):
+    submitter = request.getfixturevalue(way)
+    root = submitter.folder
+    submitter.start(
+        f"--src_dir={TASKS}",
+        "--executes=lockstep.py",
+        f"--task_params={loop} {replicas} {write_layouts(root)}",
+        "--shell_env=TF_USE_LEGACY_KERAS=1",
+        worker=WORKERS,
+    ).finish()
+    step_rows = WORKERS * replicas * BATCH_SIZE
+    for name, counts in LAYOUTS.items():
+        total = sum(counts)
+        for tail in ("pad", "drop"):
+            if (loop, name, tail) == ("fit", "few-rows", "drop"):
+                continue
+            files = [root / f"{name}-{tail}-{worker}.json" for worker in range(WORKERS)]
+            reports = [json.loads(file.read_text()) for file in files]
+            epochs = [epoch for report in reports for epoch in report["epochs"]]
+            ((steps, rows),) = {(epoch["steps"], epoch["rows"]) for epoch in epochs}
+            assert len(epochs) == WORKERS * EPOCHS
+            if tail == "pad":
+                assert rows == total, name
+            else:
+                assert rows % step_rows == 0 <= total - rows <= 0.02 * total + step_rows, name
+            if loop == "fit":  # Keras divides the batches, and shows neither them nor the ids
+                continue
+            assert abs(steps * step_rows - total) <= 0.02 * total + step_rows
+            for number in range(EPOCHS):
+                ids = [i for report in reports for i in report["epochs"][number]["ids"]]
+                assert len(ids) == len(set(ids) & set(range(total))) == rows
+            waste = sum(r["stats"]["filler_rows"] + r["stats"]["dropped_rows"] for r in reports)
+            assert waste == EPOCHS * abs(steps * step_rows - total)
+
+
+def test_a_slow_worker_gets_fewer_rows_and_bad_ones_are_skipped_once(local):
+    lines = [f"{i}\n" if i % 5000 else "bad\n" for i in range(1, 20001)]
+    (local.folder / "rows.csv").write_text("id\n" + "".join(lines))
+    for gate in ("started", "finished"):
+        os.mkfifo(local.folder / gate)
+    output = local.start_script(
+        f"""
+        import json, pathlib, treadle
+        root = pathlib.Path({str(local.folder)!r})
+        features = {{"id": treadle.Feature("int32")}}
+        feed = treadle.Feed("rows.csv", features, batch_size=100, max_bad_rows=4)
+        batches, ids = iter(feed), []
+        if treadle.task().index == 0:
+            ids += next(batches)["id"].tolist()
+            (root / "started").write_text("")
+            (root / "finished").read_text()
+        else:
+            (root / "started").read_text()
+        ids += [i for batch in batches for i in batch["id"].tolist()]
+        if treadle.task().index == 1:
+            (root / "finished").write_text("")
+        (root / f"{{treadle.task().index}}.json").write_text(json.dumps([ids, feed.stats()]))
+        """,
+        worker=2,
+    ).finish()
+    (slow, slow_stats), (fast, fast_stats) = (
+        json.loads((local.folder / f"{i}.json").read_text()) for i in range(2)
+    )
+    assert sorted(slow + fast) == [i for i in range(1, 20001) if i % 5000]
+    assert len(slow) < len(fast) / 3
+    assert slow_stats["bad_rows"] + fast_stats["bad_rows"] == 4
+    assert len(re.findall(r"skipped a bad row: \S+rows.csv, line \d+001: ", output)) == 4
+
+
+def test_a_peer_of_an_abandoned_iteration_gets_an_error_and_the_next_one_works(local):
+    (local.folder / "rows.csv").write_text("id\n" + "".join(f"{i}\n" for i in range(9000)))
+    output = local.start_script(
+        """
+        import treadle
+        train, validation = (treadle.Feed("rows.csv", batch_size=10, tail="drop") for _ in "ab")
+        try:
+            for step, _ in enumerate(train):
+                if step == 3:
+                    print("validated on", sum(1 for _ in validation))
+                    if treadle.task().index == 0:
+                        break
+        except treadle.Error as error:
+            print(error)
+        print("trained on", sum(1 for _ in train))
+        """,
+        worker=2,
+    ).finish()
+    assert "[worker:1] worker:0 left the feed before step" in output
+    counts = re.findall(r"(?:validated|trained) on (\d+)", output)
+    assert counts in (["449"] * 4, ["450"] * 4)
