@@ -5,6 +5,12 @@ VENV := .venv/bin
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
+# The S3 and GCS servers of the tests. They have an environment of their own, apart from the product's.
+SERVERS := .tools/servers
+MOTO_VERSION := 5.2.7
+MOTO_DEPENDENCIES := boto3==1.45.8 botocore==1.45.8 flask==3.1.3 flask-cors==6.0.5 werkzeug==3.1.9
+FAKE_GCS_VERSION := v1.56.1
+
 GO_SOURCES := go.mod go.sum $(shell find am cmd container feed internal tfrecord -name '*.go' ! -name '*_test.go')
 PYTHON_SOURCES := $(wildcard python/treadle/*.py)
 LIBRARIES := python/treadle/lib/libtreadle_ops.so
@@ -16,7 +22,7 @@ export AWS_EC2_METADATA_DISABLED := true
 
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
-.PHONY: setup build demo test lint bench clean build-tools hadoop-tools
+.PHONY: setup build demo test test-servers lint bench clean build-tools hadoop-tools
 
 setup: hadoop-tools build dist/treadle.jar
 	$(VENV)/python scripts/sandbox fetch
@@ -27,9 +33,11 @@ build: build-tools .venv/installed bin/treadle $(LIBRARIES)
 demo: setup
 	scripts/demo
 
-test: setup .venv/bench-installed
+test: setup test-servers .venv/bench-installed
 	go test -race ./...
 	$(VENV)/pytest
+
+test-servers: build-tools $(SERVERS)/moto-$(MOTO_VERSION) $(SERVERS)/fake-gcs-server-$(FAKE_GCS_VERSION)
 
 lint: build-tools .venv/installed $(GOLANGCI_LINT)
 	$(GOLANGCI_LINT) run
@@ -78,3 +86,14 @@ dist/treadle.jar: bin/treadle $(LIBRARIES) $(PYTHON_SOURCES) $(shell find java -
 
 $(GOLANGCI_LINT):
 	GOBIN="$(abspath $(@D))" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+
+$(SERVERS)/moto-$(MOTO_VERSION):
+	$(PYTHON) -m venv $(SERVERS)
+	$(SERVERS)/bin/pip install --quiet 'moto[s3]==$(MOTO_VERSION)' $(MOTO_DEPENDENCIES)
+	rm -f $(SERVERS)/moto-*
+	touch $@
+
+$(SERVERS)/fake-gcs-server-$(FAKE_GCS_VERSION):
+	GOBIN="$(abspath $(SERVERS)/bin)" go install github.com/fsouza/fake-gcs-server@$(FAKE_GCS_VERSION)
+	rm -f $(SERVERS)/fake-gcs-server-*
+	touch $@

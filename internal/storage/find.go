@@ -1,102 +1,250 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // maxDepth stops the descent into a folder that links to itself.
 const maxDepth = 32
 
 // Find lists the data files that paths name: files, folders with all below them, or glob patterns.
-// Each path's files come in name order. A path that names no file is an error.
+// Each path's files come once, in name order. A path that names no file is an error.
 func (s *Store) Find(ctx context.Context, paths []string) ([]Info, error) {
 	var files []Info
 	for _, name := range paths {
-		matches, err := s.match(ctx, name)
+		system, _, err := s.locate(ctx, name)
 		if err != nil {
 			return nil, err
 		}
-		before := len(files)
-		if files, err = s.descend(ctx, files, matches, 0); err != nil {
+		finder := search{store: s, system: system}
+		if err := finder.run(ctx, name); err != nil {
 			return nil, err
 		}
-		if len(files) == before {
+		if len(finder.found) == 0 {
 			return nil, fmt.Errorf("%s matches no data files (names that start with _ or . are left out)", name)
 		}
+		slices.SortFunc(finder.found, func(a, b Info) int { return comparePaths(a.Path, b.Path) })
+		files = append(files, slices.CompactFunc(finder.found, func(a, b Info) bool { return a.Path == b.Path })...)
 	}
 	return files, nil
 }
 
-// isData leaves out markers, checksums and files that are still being copied.
-func isData(name string) bool {
-	return !strings.HasPrefix(name, "_") && !strings.HasPrefix(name, ".") && !strings.HasSuffix(name, "._COPYING_")
+// comparePaths orders name by name, which keeps a folder's files together.
+func comparePaths(a, b string) int {
+	for i := range min(len(a), len(b)) {
+		switch {
+		case a[i] == b[i]:
+		case a[i] == '/':
+			return -1
+		case b[i] == '/':
+			return 1
+		default:
+			return cmp.Compare(a[i], b[i])
+		}
+	}
+	return cmp.Compare(len(a), len(b))
 }
 
-func (s *Store) descend(ctx context.Context, files, entries []Info, depth int) ([]Info, error) {
-	for _, entry := range entries {
-		if depth > 0 && !isData(entry.Name()) {
-			continue
-		}
-		if !entry.IsDir {
-			files = append(files, entry)
-			continue
-		}
-		if depth == maxDepth {
-			return nil, fmt.Errorf("%s is more than %d folders deep; does a link form a loop?", entry.Path, maxDepth)
-		}
-		children, err := s.List(ctx, entry.Path)
-		if err == nil {
-			files, err = s.descend(ctx, files, children, depth+1)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	return files, nil
+// A search gathers the files of one path.
+type search struct {
+	store  *Store
+	system backend
+
+	mu      sync.Mutex
+	found   []Info
+	pending []lead
 }
 
-// match takes a name literally if it exists, so that a real "data[1]" is not read as a pattern.
-func (s *Store) match(ctx context.Context, pattern string) ([]Info, error) {
-	info, err := s.Stat(ctx, pattern)
-	if err == nil {
-		return []Info{info}, nil
-	}
-	parent := parse(pattern)
-	if !errors.Is(err, fs.ErrNotExist) || !strings.ContainsAny(parent.path, "*?[") {
-		return nil, err
-	}
-	last := path.Base(parent.path)
-	if last == "**" {
-		return nil, fmt.Errorf("%s: ** is not supported; a folder stands for all files below it", pattern)
-	}
-	parent.path = path.Dir(path.Clean(parent.path))
-	folders, err := s.match(ctx, parent.String())
+// A lead is a folder, and what is left of a glob to match below it. With nothing left, all its data is wanted.
+type lead struct {
+	folder string
+	rest   glob
+}
+
+func (s *search) run(ctx context.Context, name string) error {
+	base, pattern, err := s.literalPart(ctx, name)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	var matches []Info
-	for _, folder := range folders {
-		if !folder.IsDir {
-			continue
+	if pattern == "" {
+		s.note(base, nil)
+		return s.followAll(ctx)
+	}
+	globs, err := parseGlobs(pattern)
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	for _, steps := range globs {
+		s.note(base, steps)
+	}
+	return s.followAll(ctx)
+}
+
+// literalPart splits a name after the longest part that exists as it is written, so that a real
+// "data[1]" is not read as a pattern.
+func (s *search) literalPart(ctx context.Context, name string) (base Info, pattern string, err error) {
+	for at := parse(name); ; name = at.String() {
+		if base, err = s.store.Stat(ctx, name); err == nil {
+			// In a bucket, a file's name can be a folder's too.
+			base.IsDir = base.IsDir || pattern != "" && s.isFlat()
+			return base, pattern, nil
 		}
-		entries, err := s.List(ctx, folder.Path)
+		if !isPattern(at.path) || ctx.Err() != nil || s.system.isTransient(err) {
+			return base, "", err
+		}
+		at.path = path.Clean(at.path)
+		pattern, at.path = path.Join(path.Base(at.path), pattern), path.Dir(at.path)
+	}
+}
+
+func (s *search) isFlat() bool {
+	_, flat := s.system.(bucketBackend)
+	return flat
+}
+
+// note records something that has matched all of a glob but rest.
+func (s *search) note(entry Info, rest glob) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if entry.IsDir {
+		s.pending = append(s.pending, lead{entry.Path, rest})
+	} else if len(rest) == 0 {
+		s.found = append(s.found, entry)
+	}
+}
+
+// followAll goes down a level at a time, and looks into that level's folders side by side.
+func (s *search) followAll(ctx context.Context) error {
+	for len(s.pending) > 0 {
+		level := s.pending
+		s.pending = nil
+		group, ctx := errgroup.WithContext(ctx)
+		group.SetLimit(parallelRequests)
+		for _, next := range level {
+			group.Go(func() error { return s.follow(ctx, next.folder, next.rest) })
+		}
+		if err := group.Wait(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *search) follow(ctx context.Context, folder string, rest glob) error {
+	switch {
+	case len(rest) == 0 || rest[0].text == anyDepth:
+		return s.walk(ctx, folder, "", rest)
+	case isPattern(rest[0].text):
+		return s.matchEntries(ctx, folder, rest)
+	}
+	// A bucket need not be asked about a folder on the way.
+	entry := Info{Path: Join(folder, rest[0].text), IsDir: true}
+	if len(rest) == 1 || !s.isFlat() {
+		var err error
+		if entry, err = s.store.Stat(ctx, entry.Path); err != nil {
+			return unlessMissing(err)
+		}
+	}
+	s.note(entry, rest[1:])
+	return nil
+}
+
+func unlessMissing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, errNotFolder) {
+		return nil
+	}
+	return err
+}
+
+func (s *search) matchEntries(ctx context.Context, folder string, rest glob) error {
+	entries, err := s.store.list(ctx, folder, rest[0].prefix())
+	if err != nil {
+		return unlessMissing(err)
+	}
+	if s.isFlat() && len(rest) == 1 && matchesManyFoldersAndAll(rest[0], entries) {
+		return s.walk(ctx, folder, rest[0].prefix(), rest)
+	}
+	for _, entry := range entries {
+		if rest[0].matches(entry.Path) {
+			if entry.Path, err = address(folder, entry.Path); err != nil {
+				return err
+			}
+			s.note(entry, rest[1:])
+		}
+	}
+	return nil
+}
+
+// matchesManyFoldersAndAll says that one listing of everything beats a listing of each folder.
+func matchesManyFoldersAndAll(last step, entries []Info) bool {
+	folders := 0
+	for _, entry := range entries {
+		if entry.IsDir && isData(entry.Path) {
+			if !last.matches(entry.Path) {
+				return false
+			}
+			folders++
+		}
+	}
+	return folders > parallelRequests
+}
+
+// walk notes the files at any depth that a glob selects. They all start with prefix.
+func (s *search) walk(ctx context.Context, folder, prefix string, rest glob) error {
+	visit := func(file Info) (err error) {
+		if rest.selects(file.Path) {
+			if file.Path, err = address(folder, file.Path); err == nil {
+				s.note(file, nil)
+			}
+		}
+		return err
+	}
+	if bucket, flat := s.system.(bucketBackend); flat {
+		return s.store.do(ctx, "list", folder, func(_ backend, inner string) error { return bucket.walk(ctx, inner, prefix, visit) })
+	}
+	return s.descend(ctx, folder, "", rest, visit)
+}
+
+// descend visits the files below a subfolder, by their paths within the top one.
+func (s *search) descend(ctx context.Context, folder, subfolder string, rest glob, visit func(Info) error) error {
+	if strings.Count(subfolder, "/") == maxDepth {
+		return fmt.Errorf("%s is more than %d folders deep; does a link form a loop?", folder, maxDepth)
+	}
+	entries, err := s.store.list(ctx, folder, "")
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		name := entry.Path
+		entry.Path = subfolder + name
+		switch {
+		case !rest.mayPass(name):
+		case entry.IsDir:
+			err = s.descend(ctx, child(folder, name), entry.Path+"/", rest, visit)
+		default:
+			err = visit(entry)
+		}
 		if err != nil {
-			return nil, err
-		}
-		for _, entry := range entries {
-			matched, err := path.Match(strings.ReplaceAll(last, "[!", "[^"), entry.Name())
-			if err != nil {
-				return nil, fmt.Errorf("%s: %w", pattern, err)
-			}
-			if matched && isData(entry.Name()) || last == entry.Name() {
-				matches = append(matches, entry)
-			}
+			return err
 		}
 	}
-	return matches, nil
+	return nil
+}
+
+// address refuses a key with two slashes in a row: its path would be tidied into another file's.
+func address(folder, relative string) (string, error) {
+	if strings.Contains("/"+relative+"/", "//") {
+		return "", fmt.Errorf("%s has two slashes in a row, which no path can name; rename what is there", child(folder, cmp.Or(relative, "/")))
+	}
+	return child(folder, relative), nil
 }

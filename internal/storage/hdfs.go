@@ -8,6 +8,8 @@ import (
 	"io"
 	"io/fs"
 	"net"
+	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,17 +18,17 @@ import (
 	"github.com/treadle-ml/treadle/internal/hadoopconf"
 )
 
-const (
-	dialTimeout = 20 * time.Second
-	// silenceTimeout is how long a NameNode or DataNode may keep one read or write waiting.
-	silenceTimeout = 60 * time.Second
-)
+// hdfsReadBytes is how much one hand-over from the client's goroutine carries.
+const hdfsReadBytes = 256 << 10
 
 var errErasureCoded = errors.New("the file is erasure-coded, which Treadle cannot read; copy it to a replicated folder")
 
-type hdfsBackend struct{ client *hdfs.Client }
+type hdfsCluster struct {
+	client  *hdfs.Client
+	silence time.Duration
+}
 
-func connectHDFS(conf hadoopconf.Conf, authority, user string) (backend, error) {
+func connectHDFS(conf hadoopconf.Conf, authority, user string, link network) (backend, error) {
 	addresses := conf.NameNodes(authority)
 	if len(addresses) == 0 {
 		return nil, errors.New("no NameNode is configured; set HADOOP_CONF_DIR, or write the path as hdfs://HOST:PORT/PATH")
@@ -34,21 +36,20 @@ func connectHDFS(conf hadoopconf.Conf, authority, user string) (backend, error) 
 	if conf.UsesKerberos() {
 		return nil, errors.New("this cluster requires Kerberos, which Treadle does not support")
 	}
-	dialer := net.Dialer{Timeout: dialTimeout}
 	// hdfs.New would insist on a delegation token in any container, even on a cluster without them.
 	client, err := hdfs.NewClient(hdfs.ClientOptions{
 		Addresses:            addresses,
 		User:                 user,
 		UseDatanodeHostname:  conf.Get("dfs.client.use.datanode.hostname") == "true",
-		NamenodeDialFunc:     dialer.DialContext,
-		NamenodeReadTimeout:  silenceTimeout,
-		NamenodeWriteTimeout: silenceTimeout,
+		NamenodeDialFunc:     link.dial,
+		NamenodeReadTimeout:  link.silence,
+		NamenodeWriteTimeout: link.silence,
 		DatanodeDialFunc: func(ctx context.Context, network, address string) (net.Conn, error) {
-			conn, err := dialer.DialContext(ctx, network, address)
+			conn, err := link.dial(ctx, network, address)
 			if err != nil {
 				return nil, err
 			}
-			return newDataNodeConn(conn), nil
+			return dataNodeConn{conn, bufio.NewReaderSize(conn, 8<<10), link.silence}, nil
 		},
 	})
 	if err == nil {
@@ -60,45 +61,137 @@ func connectHDFS(conf hadoopconf.Conf, authority, user string) (backend, error) 
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach the NameNode at %s: %w", strings.Join(addresses, " or "), err)
 	}
-	return hdfsBackend{client}, nil
+	return treeBackend{hdfsCluster{client, link.silence}}, nil
 }
 
-func (h hdfsBackend) stat(name string) (fs.FileInfo, error)      { return h.client.Stat(name) }
-func (h hdfsBackend) readDir(name string) ([]fs.FileInfo, error) { return h.client.ReadDir(name) }
-func (h hdfsBackend) rename(from, to string) error               { return h.client.Rename(from, to) }
-func (h hdfsBackend) removeAll(name string) error                { return h.client.RemoveAll(name) }
-func (h hdfsBackend) close() error                               { return h.client.Close() }
+func (h hdfsCluster) stat(ctx context.Context, name string) (fs.FileInfo, error) {
+	return interruptibly(ctx, func() (fs.FileInfo, error) { return h.client.Stat(name) }, nil)
+}
 
-func (h hdfsBackend) mkdirAll(name string, mode fs.FileMode) error {
+func (h hdfsCluster) readDir(ctx context.Context, name string) ([]fs.FileInfo, error) {
+	return interruptibly(ctx, func() ([]fs.FileInfo, error) { return h.client.ReadDir(name) }, nil)
+}
+
+func (h hdfsCluster) rename(from, to string) error { return h.client.Rename(from, to) }
+func (h hdfsCluster) removeAll(name string) error  { return h.client.RemoveAll(name) }
+func (h hdfsCluster) close() error                 { return h.client.Close() }
+
+func (h hdfsCluster) mkdirAll(name string, mode fs.FileMode) error {
 	return h.client.MkdirAll(name, mode)
 }
 
-func (hdfsBackend) isTransient(err error) bool {
-	return !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) && !errors.Is(err, errErasureCoded)
+func (hdfsCluster) isTransient(err error) bool {
+	lasting := []error{fs.ErrNotExist, fs.ErrPermission, errErasureCoded, errIsFolder}
+	return !slices.ContainsFunc(lasting, func(target error) bool { return errors.Is(err, target) })
 }
 
-func (h hdfsBackend) open(name string, offset int64) (io.ReadCloser, error) {
-	file, err := h.client.Open(name)
-	if err != nil {
-		return nil, err
+func (h hdfsCluster) open(ctx context.Context, name string, offset, _ int64) (section, error) {
+	return interruptibly(ctx, func() (section, error) {
+		file, err := h.client.Open(name)
+		if err != nil {
+			return section{}, err
+		}
+		// The client connects to a DataNode only to read, so until then there is nothing to close.
+		if err := h.locateBlocks(name, file); err != nil {
+			return section{}, err
+		}
+		opened := section{ReadCloser: http.NoBody, version: hdfsVersion(file.Stat())}
+		// Seeking fails only past the end, which for a file that is being written is not its listed size.
+		if _, err := file.Seek(offset, io.SeekStart); err == nil {
+			opened.ReadCloser = &hdfsReader{ctx: ctx, file: file, buffer: make([]byte, min(file.Stat().Size()+512, hdfsReadBytes))}
+		}
+		return opened, nil
+	}, nil)
+}
+
+// locateBlocks makes the client fetch the file's blocks, which it asks for by name, and checks that
+// the name still meant this file.
+func (h hdfsCluster) locateBlocks(name string, file *hdfs.FileReader) error {
+	if file.Stat().IsDir() {
+		return errIsFolder
 	}
 	// The client would take the stripes for the file's bytes.
 	if status, ok := file.Stat().Sys().(*hdfs.FileStatus); ok && status.GetEcPolicy() != nil {
-		_ = file.Close() // nothing was read
-		return nil, errErasureCoded
+		return errErasureCoded
 	}
-	return seekTo(file, min(offset, file.Stat().Size()))
+	if _, err := file.Read(nil); err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a broken connection
+		return err
+	}
+	current, err := h.client.Stat(name)
+	if err == nil && hdfsVersion(current) != hdfsVersion(file.Stat()) {
+		return errors.New("the file keeps changing as it is opened")
+	}
+	return err
 }
 
-func (h hdfsBackend) create(name string) (io.WriteCloser, error) {
+func hdfsVersion(info fs.FileInfo) string {
+	status, _ := info.Sys().(*hdfs.FileStatus)
+	return fmt.Sprint(status.GetFileId(), info.ModTime().UnixMilli(), info.Size())
+}
+
+// An hdfsReader can be cancelled, which the client cannot. It reads into a buffer of its own,
+// since a read that it has walked away from may still write there.
+type hdfsReader struct {
+	ctx            context.Context
+	file           *hdfs.FileReader // nil once an abandoned read has to close it
+	buffer, unread []byte
+	err            error // what follows unread
+}
+
+func (r *hdfsReader) Read(into []byte) (int, error) {
+	if len(r.unread) == 0 && r.err == nil {
+		r.fill()
+	}
+	if len(r.unread) == 0 {
+		return 0, r.err
+	}
+	n := copy(into, r.unread)
+	r.unread = r.unread[n:]
+	return n, nil
+}
+
+func (r *hdfsReader) fill() {
+	type outcome struct {
+		filled int
+		err    error
+	}
+	file, buffer := r.file, r.buffer
+	read, err := interruptibly(r.ctx, func() (read outcome, _ error) {
+		for read.filled < len(buffer) && read.err == nil {
+			var n int
+			// Bytes that come with a fault are dropped: the client has not checked them.
+			if n, read.err = file.Read(buffer[read.filled:]); read.err == nil {
+				read.filled += n
+			}
+		}
+		return read, nil
+	}, func(outcome) { _ = file.Close() })
+	if err != nil {
+		r.file, r.err = nil, err
+		return
+	}
+	r.unread, r.err = buffer[:read.filled], read.err
+}
+
+func (r *hdfsReader) Close() error {
+	if r.file == nil {
+		return nil
+	}
+	return r.file.Close()
+}
+
+func (h hdfsCluster) create(name string) (io.WriteCloser, error) {
 	file, err := h.client.Create(name)
 	if err != nil {
 		return nil, err
 	}
-	return hdfsWriter{file}, nil
+	return hdfsWriter{file, h.silence}, nil
 }
 
-type hdfsWriter struct{ *hdfs.FileWriter }
+type hdfsWriter struct {
+	*hdfs.FileWriter
+	silence time.Duration
+}
 
 // Write passes no empty slice on, for which the client would start a block that never completes.
 func (w hdfsWriter) Write(data []byte) (int, error) {
@@ -110,7 +203,7 @@ func (w hdfsWriter) Write(data []byte) (int, error) {
 
 // Close waits until the NameNode has heard of the last block from a DataNode.
 func (w hdfsWriter) Close() error {
-	deadline := time.Now().Add(silenceTimeout)
+	deadline := time.Now().Add(w.silence)
 	for delay := time.Millisecond; ; delay = min(2*delay, time.Second) {
 		if err := w.FileWriter.Close(); !hdfs.IsErrReplicating(err) || time.Now().After(deadline) {
 			return err
@@ -123,15 +216,12 @@ func (w hdfsWriter) Close() error {
 type dataNodeConn struct {
 	net.Conn
 	buffered *bufio.Reader
-}
-
-func newDataNodeConn(conn net.Conn) net.Conn {
-	return dataNodeConn{conn, bufio.NewReaderSize(conn, 8<<10)}
+	silence  time.Duration
 }
 
 func (c dataNodeConn) Read(buffer []byte) (int, error) {
 	if c.buffered.Buffered() == 0 {
-		if err := c.SetReadDeadline(time.Now().Add(silenceTimeout)); err != nil {
+		if err := c.SetReadDeadline(time.Now().Add(c.silence)); err != nil {
 			return 0, err
 		}
 	}
@@ -144,7 +234,7 @@ func (c dataNodeConn) Read(buffer []byte) (int, error) {
 }
 
 func (c dataNodeConn) Write(data []byte) (int, error) {
-	if err := c.SetWriteDeadline(time.Now().Add(silenceTimeout)); err != nil {
+	if err := c.SetWriteDeadline(time.Now().Add(c.silence)); err != nil {
 		return 0, err
 	}
 	return c.Conn.Write(data)

@@ -20,11 +20,12 @@ func TestHDFSConformance(t *testing.T) {
 		t.Fatal(`these tests need the sandbox: scripts/sandbox up && eval "$(scripts/sandbox env)"`)
 	}
 	user := os.Getenv("HADOOP_USER_NAME")
-	store := New(func() (Access, error) { return Access{conf, user}, nil })
+	access := func() (Access, error) { return Access{conf, user}, nil }
+	store := New(access)
 	defer func() { must(t, store.Close()) }()
 	root := Join(conf.DefaultFS(), "user", user, "conformance-"+rand.Text())
 	must(t, store.MakePrivateFolder(t.Context(), root))
-	checkConformance(t, store, root)
+	checkConformance(t, access, root)
 	must(t, store.RemoveAll(t.Context(), root))
 
 	err = store.WriteFile(t.Context(), "hdfs:///forbidden", nil)

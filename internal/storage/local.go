@@ -1,18 +1,22 @@
 package storage
 
 import (
+	"context"
 	"errors"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
 )
 
-type localBackend struct{}
+type localDisk struct{}
 
-func (localBackend) stat(name string) (fs.FileInfo, error) { return os.Stat(name) }
+func (localDisk) stat(_ context.Context, name string) (fs.FileInfo, error) { return os.Stat(name) }
 
-func (localBackend) readDir(name string) ([]fs.FileInfo, error) {
+func (localDisk) readDir(_ context.Context, name string) ([]fs.FileInfo, error) {
 	entries, err := os.ReadDir(name)
 	if err != nil {
 		return nil, err
@@ -33,29 +37,91 @@ func (localBackend) readDir(name string) ([]fs.FileInfo, error) {
 	return infos, nil
 }
 
-func (localBackend) open(name string, offset int64) (io.ReadCloser, error) {
-	file, err := os.Open(name)
+func (localDisk) open(ctx context.Context, name string, offset, _ int64) (section, error) {
+	// Without O_NONBLOCK, opening a FIFO would wait for a writer, and nothing could cancel that.
+	file, err := os.OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK, 0)
 	if err != nil {
-		return nil, err
+		return section{}, err
 	}
-	return seekTo(file, offset)
+	info, err := file.Stat()
+	switch {
+	case err != nil:
+	case info.IsDir():
+		err = errIsFolder
+	case offset > 0:
+		_, err = file.Seek(offset, io.SeekStart)
+	}
+	if err != nil {
+		_ = file.Close() // nothing was read
+		return section{}, err
+	}
+	if info.Mode().IsRegular() {
+		return section{ReadCloser: steadyFile{file, info}}, nil
+	}
+	stop := context.AfterFunc(ctx, func() { _ = file.SetReadDeadline(time.Now()) }) // what has no deadlines never waits
+	return section{ReadCloser: &stream{file: file, stop: stop, awaitsWriter: info.Mode()&fs.ModeNamedPipe != 0}}, nil
 }
 
-func seekTo(file io.ReadSeekCloser, offset int64) (io.ReadCloser, error) {
-	if offset > 0 {
-		if _, err := file.Seek(offset, io.SeekStart); err != nil {
-			return nil, errors.Join(err, file.Close())
+// A steadyFile fails once it has been written in place. Renaming another over it does no harm.
+type steadyFile struct {
+	file   *os.File
+	opened fs.FileInfo
+}
+
+func (f steadyFile) Read(buffer []byte) (int, error) {
+	n, err := f.file.Read(buffer)
+	if now, unknown := f.file.Stat(); unknown == nil && (now.Size() != f.opened.Size() || !now.ModTime().Equal(f.opened.ModTime())) {
+		return 0, errChanged
+	}
+	return n, err
+}
+
+func (f steadyFile) Close() error { return f.file.Close() }
+
+// A stream is a pipe or a device.
+type stream struct {
+	file         *os.File
+	stop         func() bool
+	awaitsWriter bool
+}
+
+func (s *stream) Read(buffer []byte) (int, error) {
+	if s.awaitsWriter {
+		if err := s.awaitWriter(); err != nil {
+			return 0, err
 		}
+		s.awaitsWriter = false
 	}
-	return file, nil
+	return s.file.Read(buffer)
 }
 
-func (localBackend) create(name string) (io.WriteCloser, error) {
+// awaitWriter polls, since reading a FIFO that no writer has opened yet would find its end.
+func (s *stream) awaitWriter() error {
+	raw, err := s.file.SyscallConn()
+	if err != nil {
+		return err
+	}
+	return raw.Read(func(fd uintptr) bool {
+		for {
+			ready, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+			if !errors.Is(err, unix.EINTR) {
+				return ready != 0
+			}
+		}
+	})
+}
+
+func (s *stream) Close() error {
+	s.stop()
+	return s.file.Close()
+}
+
+func (localDisk) create(name string) (io.WriteCloser, error) {
 	return os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 }
 
-func (localBackend) mkdirAll(name string, mode fs.FileMode) error { return os.MkdirAll(name, mode) }
-func (localBackend) rename(from, to string) error                 { return os.Rename(from, to) }
-func (localBackend) removeAll(name string) error                  { return os.RemoveAll(name) }
-func (localBackend) isTransient(error) bool                       { return false }
-func (localBackend) close() error                                 { return nil }
+func (localDisk) mkdirAll(name string, mode fs.FileMode) error { return os.MkdirAll(name, mode) }
+func (localDisk) rename(from, to string) error                 { return os.Rename(from, to) }
+func (localDisk) removeAll(name string) error                  { return os.RemoveAll(name) }
+func (localDisk) isTransient(error) bool                       { return false }
+func (localDisk) close() error                                 { return nil }

@@ -9,7 +9,7 @@ import (
 // A location is a path taken apart. Paths are not URL-encoded: every character stands for itself.
 type location struct{ scheme, authority, path string }
 
-var schemePattern = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]*):(?://([^/]*))?(/.*)?$`)
+var schemePattern = regexp.MustCompile(`(?s)^([A-Za-z][A-Za-z0-9+.-]*):(?://([^/]*))?(/.*)?$`)
 
 func parse(name string) location {
 	match := schemePattern.FindStringSubmatch(name)
@@ -54,6 +54,9 @@ func Join(folder string, names ...string) string {
 	joined.path = path.Join(joined.path, path.Join(names...))
 	return joined.String()
 }
+
+// child is Join for a name from a listing, which keeps the folder as the user wrote it.
+func child(folder, name string) string { return strings.TrimSuffix(folder, "/") + "/" + name }
 
 // IsLocal says whether name is on this machine's file system.
 func IsLocal(name string) bool { return parse(name).isLocal() }

@@ -5,15 +5,32 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"time"
+	"io/fs"
+	"math"
 )
 
+// A caller that reads past what it expected mostly wants the rest of one record. If it goes on,
+// each range is longer than the last.
 const (
-	readRetries     = 6
-	firstRetryDelay = 100 * time.Millisecond
+	firstExtraRange = 256 << 10
+	lastExtraRange  = 256 << 20
 )
 
-// Open reads a file from its start. After a passing fault it carries on where it was.
+var (
+	errChanged  = errors.New("the file changed while it was being read; write new data under a new name")
+	errIsFolder = errors.New("it is a folder")
+)
+
+// A section is a run of bytes from one version of a file. It gives io.EOF only after all of them.
+type section struct {
+	io.ReadCloser
+	version string
+	// partial says that the file goes on after it.
+	partial bool
+}
+
+// Open reads a file from its start. After a passing fault it carries on where it was, and it fails
+// rather than mix two versions of the file. Cancelling ctx ends a read that is waiting.
 func (s *Store) Open(ctx context.Context, name string) (io.ReadCloser, error) {
 	return s.OpenAt(ctx, name, 0, 0)
 }
@@ -21,13 +38,21 @@ func (s *Store) Open(ctx context.Context, name string) (io.ReadCloser, error) {
 // OpenAt reads a file from offset to its end, which is nothing if offset is at or past the end.
 // Expected is how many bytes the caller will probably take, or 0 for all; it may read on past them.
 func (s *Store) OpenAt(ctx context.Context, name string, offset, expected int64) (io.ReadCloser, error) {
-	file := &resumingReader{ctx: ctx, store: s, name: name, offset: offset}
+	file := &resumingReader{ctx: ctx, store: s, name: name, offset: offset, extra: firstExtraRange}
+	if expected > 0 && expected <= math.MaxInt64-offset {
+		file.rangeEnd = offset + expected
+	}
 	err := s.do(ctx, "read", name, func(system backend, inner string) error {
 		if offset < 0 || expected < 0 {
 			return fmt.Errorf("the offset %d or the length %d is negative", offset, expected)
 		}
 		file.system, file.inner = system, inner
-		return file.open()
+		err := retry(ctx, system.isTransient, func() (err error) {
+			file.source, err = file.open()
+			return err
+		})
+		file.version = file.source.version
+		return withoutEOF(err)
 	})
 	if err != nil {
 		return nil, err
@@ -40,59 +65,97 @@ type resumingReader struct {
 	store       *Store
 	system      backend
 	name, inner string
-	offset      int64
-	source      io.ReadCloser // nil after a fault
+	version     string
+
+	offset   int64
+	rangeEnd int64   // 0 if the whole file is wanted
+	extra    int64   // the length of the next range
+	source   section // has no reader between ranges and after a fault
+	ended    error   // what every further read returns
 }
 
-func (r *resumingReader) open() error {
-	source, err := r.system.open(r.inner, r.offset)
-	if err == nil {
-		r.source = source
+func (r *resumingReader) open() (section, error) {
+	if r.rangeEnd == 0 {
+		return r.system.open(r.ctx, r.inner, r.offset, 0)
 	}
-	return err
+	if r.offset >= r.rangeEnd {
+		r.rangeEnd, r.extra = r.offset+r.extra, min(4*r.extra, lastExtraRange)
+	}
+	return r.system.open(r.ctx, r.inner, r.offset, r.rangeEnd-r.offset)
 }
 
-func (r *resumingReader) Read(buffer []byte) (int, error) {
-	for attempt := 0; ; attempt++ {
-		n, err := r.readOnce(buffer)
-		if err == nil || err == io.EOF { //nolint:errorlint // a wrapped EOF is a broken connection
-			r.offset += int64(n)
-			return n, err
-		}
-		// Bytes that come with a fault are dropped: the HDFS client has not checked them.
-		_ = r.Close()
-		if attempt == readRetries || r.ctx.Err() != nil || !r.system.isTransient(err) {
-			return 0, r.store.explain("read", r.name, faultError{err})
-		}
-		select {
-		case <-time.After(firstRetryDelay << attempt):
-		case <-r.ctx.Done():
+func (r *resumingReader) Read(buffer []byte) (n int, _ error) {
+	for n == 0 && len(buffer) > 0 && r.ended == nil {
+		err := retry(r.ctx, r.isTransient, func() (err error) {
+			if n, err = r.readOnce(buffer); err != nil {
+				_ = r.closeSource() // the first error is the one to report
+			}
+			return err
+		})
+		if err != nil {
+			r.ended = r.store.explain("read", r.name, withoutEOF(err))
 		}
 	}
+	if n > 0 {
+		return n, nil
+	}
+	return 0, r.ended
 }
 
+func (r *resumingReader) isTransient(err error) bool {
+	return !errors.Is(err, errChanged) && r.system.isTransient(err)
+}
+
+// readOnce drops any bytes that come with a fault.
 func (r *resumingReader) readOnce(buffer []byte) (int, error) {
 	if err := r.ctx.Err(); err != nil {
 		return 0, err
 	}
-	if r.source == nil {
-		if err := r.open(); err != nil {
-			return 0, faultError{err}
+	if r.source.ReadCloser == nil {
+		var err error
+		if r.source, err = r.open(); err != nil {
+			return 0, err
+		}
+		if r.source.version != r.version {
+			return 0, errChanged
 		}
 	}
-	return r.source.Read(buffer)
+	n, err := r.source.Read(buffer)
+	switch {
+	case err == nil:
+	case err != io.EOF: //nolint:errorlint // a wrapped EOF is a broken connection
+		return 0, err
+	case r.source.partial:
+		_ = r.closeSource() // all of it has arrived
+	default:
+		r.ended = io.EOF
+	}
+	r.offset += int64(n)
+	return n, nil
 }
 
-func (r *resumingReader) Close() error {
-	if r.source == nil {
+func (r *resumingReader) closeSource() error {
+	source := r.source.ReadCloser
+	if source == nil {
 		return nil
 	}
-	source := r.source
-	r.source = nil
+	r.source = section{}
 	return source.Close()
 }
 
-// A faultError matches whatever its cause does but io.EOF, which callers take for the file's end.
+func (r *resumingReader) Close() error {
+	r.ended = fs.ErrClosed
+	return r.closeSource()
+}
+
+// withoutEOF returns an error that matches whatever err does but io.EOF, which callers take for the file's end.
+func withoutEOF(err error) error {
+	if errors.Is(err, io.EOF) {
+		return faultError{err}
+	}
+	return err
+}
+
 type faultError struct{ cause error }
 
 func (e faultError) Error() string        { return e.cause.Error() }

@@ -1,0 +1,140 @@
+"""S3 and GCS, against moto and fake-gcs-server on loopback."""
+
+import contextlib
+import gzip
+import json
+import os
+import re
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+REPOSITORY = Path(__file__).resolve().parent.parent
+SERVERS = REPOSITORY / ".tools" / "servers" / "bin"
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+READER = """
+import json, treadle
+for cloud in ("s3", "gs"):
+    features = {"id": treadle.Feature("int64", columns=0)}
+    feed = treadle.Feed(f"{cloud}://data/{{train,extra}}/**", features, batch_size=64, header=False)
+    print(cloud, json.dumps([int(row) for batch in feed for row in batch["id"]]))
+"""
+
+
+def send(method, url, content):
+    headers = {"Content-Type": "application/octet-stream"}
+    DIRECT.open(urllib.request.Request(url, content, headers, method=method), timeout=60).close()
+
+
+@contextlib.contextmanager
+def serving(folder, name, *flags):
+    """Runs a server whose last flag takes a port, and yields its URL."""
+    if not (SERVERS / name).exists():
+        pytest.fail(f"{name} is not installed; run `make test-servers`")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = free.getsockname()
+    log = folder / f"{name}.log"
+    env = {"HOME": str(folder), "AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}
+    with log.open("w") as output:
+        command = [SERVERS / name, *flags, str(address[1])]
+        server = subprocess.Popen(command, env=env, stdout=output, stderr=output)
+    try:
+        deadline = time.monotonic() + 120
+        while True:
+            with socket.socket() as probe:
+                if probe.connect_ex(address) == 0:
+                    break
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                server.wait(timeout=0.05)
+            assert server.returncode is None, log.read_text()
+            assert time.monotonic() < deadline, log.read_text()
+        yield f"http://127.0.0.1:{address[1]}"
+    finally:
+        server.kill()
+        server.wait()
+
+
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("s3"), "moto_server", "--host=127.0.0.1", "--port") as url:
+        yield url
+
+
+@pytest.fixture(scope="module")
+def gcs(tmp_path_factory):
+    flags = ["-scheme=http", "-backend=memory", "-host=127.0.0.1", "-port"]
+    with serving(tmp_path_factory.mktemp("gcs"), "fake-gcs-server", *flags) as url:
+        yield url
+
+
+@pytest.fixture(scope="module")
+def clouds(s3, gcs):
+    """The variables that lead to a bucket `data` on each server, with the rows 0 to 2999."""
+
+    def rows(start):
+        return "".join(f"{row},x\n" for row in range(start, start + 1000)).encode()
+
+    objects = {
+        "extra/day=1/part-0.gz": gzip.compress(rows(0)),
+        "train/": b"",
+        "train/_SUCCESS": b"not data",
+        "train/part-0": rows(1000),
+        "train/part-1": rows(2000),
+        "test/part-0": rows(3000),
+    }
+    send("PUT", f"{s3}/data", b"")
+    send("POST", f"{gcs}/storage/v1/b", b'{"name": "data"}')
+    for key, content in objects.items():
+        send("PUT", f"{s3}/data/{key}", content)
+        send("POST", f"{gcs}/upload/storage/v1/b/data/o?uploadType=media&name={key}", content)
+    return {
+        "AWS_ENDPOINT_URL": s3,
+        "AWS_ACCESS_KEY_ID": "dummy",
+        "AWS_SECRET_ACCESS_KEY": "dummy",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "STORAGE_EMULATOR_HOST": gcs,
+        "NO_GCE_CHECK": "true",
+    }
+
+
+def rows_by_reader(output, cloud):
+    return [json.loads(rows) for rows in re.findall(rf"\b{cloud} (\[.*\])$", output, re.MULTILINE)]
+
+
+def test_the_go_package_against_both_servers(s3, gcs):
+    command = ["go", "test", "-race", "-count=1", "-tags=buckets", "./internal/storage"]
+    env = {**os.environ, "TREADLE_TEST_S3": s3, "TREADLE_TEST_GCS": gcs}
+    subprocess.run(command, cwd=REPOSITORY, env=env, check=True)
+
+
+def test_a_feed_reads_buckets_in_a_script_and_in_a_job(clouds, local):
+    local.env.update(clouds)
+    env = {**local.env, "PYTHONPATH": str(REPOSITORY / "python")}
+    alone = subprocess.check_output([sys.executable, "-c", READER], env=env, text=True)
+    shared = local.start_script(READER, worker=2).finish()
+    for cloud in ("s3", "gs"):
+        assert rows_by_reader(alone, cloud) == [list(range(3000))]
+        first, second = rows_by_reader(shared, cloud)
+        assert sorted(first + second) == list(range(3000))
+
+
+@pytest.mark.parametrize("cloud", ["s3", "gs"])
+def test_a_job_keeps_its_staging_and_history_in_a_bucket(clouds, local, cloud):
+    local.env.update(clouds)
+    staging = f"--conf=treadle.staging.dir={cloud}://data/staging"
+    job = local.start_script("print('staged')", staging, worker=1)
+    assert "[worker:0] staged" in job.finish()
+    listing = {
+        "s3": clouds["AWS_ENDPOINT_URL"] + "/data?list-type=2",
+        "gs": clouds["STORAGE_EMULATOR_HOST"] + "/storage/v1/b/data/o",
+    }
+    with DIRECT.open(listing[cloud], timeout=60) as response:
+        keys = response.read().decode()
+    assert f"staging/history/{job.id}/events-" in keys
+    assert f"staging/jobs/{job.id}" not in keys

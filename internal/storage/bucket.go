@@ -1,0 +1,265 @@
+package storage
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"net/http"
+	"slices"
+	"strings"
+)
+
+const (
+	// pageSize is the most that S3 and GCS list, and S3 deletes, in one request.
+	pageSize = 1000
+	// partBytes is how much of an upload is sent, and after a fault sent again, at once.
+	partBytes = 8 << 20
+	// folderSuffix marks a folder for Hadoop's s3n and for EMR. Others use an object whose key ends in a slash.
+	folderSuffix = "_$folder$"
+)
+
+var errNotFolder = errors.New("it is a file, not a folder")
+
+// A bucket is a flat set of objects. Each method but get retries after a passing fault.
+type bucket interface {
+	head(ctx context.Context, key string) (Info, error)
+	listPage(ctx context.Context, query listQuery) (page, error)
+	// get takes the value of a Range header.
+	get(ctx context.Context, key, byteRange string) (download, error)
+	// put stores nothing if content fails, or if onlyNew is set and the key is taken.
+	put(ctx context.Context, key string, content io.Reader, onlyNew bool) error
+	// delete takes at most a page of keys, which may be missing.
+	delete(ctx context.Context, keys []string) error
+	close() error
+}
+
+type listQuery struct {
+	prefix string
+	// delimiter is "/" to list one level, and "" to list all.
+	delimiter string
+	limit     int
+	token     string
+}
+
+// A page has keys as paths. A folder's ends in the delimiter.
+type page struct {
+	entries []Info
+	next    string // "" on the last page
+}
+
+// A bucketBackend gives a bucket folders. One exists if it has a marker, or if any key is below it.
+// An object of the same name hides it from stat, unless that is empty and so just another marker.
+type bucketBackend struct{ bucket }
+
+func keyOf(name string) string { return strings.TrimPrefix(name, "/") }
+
+func keysBelow(folder string) string { return keyOf(strings.TrimSuffix(folder, "/") + "/") }
+
+func (bucketBackend) isTransient(err error) bool { return isTransientHTTP(err) }
+
+func (b bucketBackend) eachPage(ctx context.Context, query listQuery, visit func([]Info) (more bool, _ error)) error {
+	for {
+		listed, err := b.listPage(ctx, query)
+		if err != nil {
+			return err
+		}
+		if more, err := visit(listed.entries); err != nil || !more || listed.next == "" {
+			return err
+		}
+		if listed.next == query.token {
+			return errors.New("the server repeats a page of its listing")
+		}
+		query.token = listed.next
+	}
+}
+
+func (b bucketBackend) listAll(ctx context.Context, prefix, delimiter string) (entries []Info, _ error) {
+	err := b.eachPage(ctx, listQuery{prefix: prefix, delimiter: delimiter, limit: pageSize}, func(listed []Info) (bool, error) {
+		entries = append(entries, listed...)
+		return true, nil
+	})
+	return entries, err
+}
+
+func (b bucketBackend) hasKeysBelow(ctx context.Context, folder string) (found bool, _ error) {
+	// A page can be empty and still not be the last.
+	err := b.eachPage(ctx, listQuery{prefix: keysBelow(folder), limit: 1}, func(listed []Info) (bool, error) {
+		found = len(listed) > 0
+		return !found, nil
+	})
+	return found, err
+}
+
+func (b bucketBackend) stat(ctx context.Context, name string) (Info, error) {
+	folder := Info{IsDir: true}
+	if name == "/" {
+		_, err := b.hasKeysBelow(ctx, name)
+		return folder, err
+	}
+	object, headErr := b.head(ctx, keyOf(name))
+	missing := errors.Is(headErr, fs.ErrNotExist)
+	// A policy that covers "folder/*" denies the key "folder".
+	if headErr == nil && object.Size > 0 || headErr != nil && !missing && !errors.Is(headErr, fs.ErrPermission) {
+		return object, headErr
+	}
+	isFolder, err := b.hasKeysBelow(ctx, name)
+	switch {
+	case isFolder:
+		return folder, nil
+	case headErr == nil && errors.Is(err, fs.ErrPermission):
+		return object, nil
+	case err != nil:
+		return Info{}, err
+	case missing:
+		if _, err := b.head(ctx, keyOf(name)+folderSuffix); !errors.Is(err, fs.ErrPermission) {
+			return folder, err
+		}
+	}
+	return object, headErr
+}
+
+func (b bucketBackend) list(ctx context.Context, folder, prefix string) ([]Info, error) {
+	below := keysBelow(folder)
+	listed, err := b.listAll(ctx, below+prefix, "/")
+	if err != nil {
+		return nil, err
+	}
+	if len(listed) == 0 && prefix == "" {
+		info, err := b.stat(ctx, folder)
+		if err == nil && !info.IsDir {
+			err = errNotFolder
+		}
+		return nil, err
+	}
+	var entries []Info
+	folders := map[string]bool{}
+	for _, entry := range listed {
+		entry.Path = strings.TrimPrefix(entry.Path, below)
+		if name, isMarker := strings.CutSuffix(entry.Path, folderSuffix); entry.IsDir || isMarker && name != "" {
+			folders[strings.TrimSuffix(name, "/")] = true
+		} else if name != "" {
+			entries = append(entries, entry)
+		}
+	}
+	entries = slices.DeleteFunc(entries, func(file Info) bool { return file.Size == 0 && folders[file.Path] })
+	for name := range folders {
+		entries = append(entries, Info{Path: name, IsDir: true})
+	}
+	return entries, nil
+}
+
+// walk visits the files at any depth below a folder, by their paths within it, which start with prefix.
+func (b bucketBackend) walk(ctx context.Context, folder, prefix string, visit func(Info) error) error {
+	below := keysBelow(folder)
+	objects, err := b.listAll(ctx, below+prefix, "")
+	if err != nil {
+		return err
+	}
+	// In this order, what is below a name comes straight after it.
+	slices.SortFunc(objects, func(a, b Info) int { return comparePaths(a.Path, b.Path) })
+	for i, object := range objects {
+		if strings.HasSuffix(object.Path, "/") || strings.HasSuffix(object.Path, folderSuffix) ||
+			object.Size == 0 && i+1 < len(objects) && strings.HasPrefix(objects[i+1].Path, object.Path+"/") {
+			continue
+		}
+		object.Path = strings.TrimPrefix(object.Path, below)
+		if err := visit(object); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b bucketBackend) open(ctx context.Context, name string, offset, length int64) (section, error) {
+	if name == "/" {
+		return section{}, errIsFolder
+	}
+	opened, err := openRange(ctx, b.bucket, keyOf(name), offset, length)
+	if errors.Is(err, fs.ErrNotExist) {
+		// Only a listing tells a missing object from a missing bucket everywhere.
+		if isFolder, listErr := b.hasKeysBelow(ctx, name); isFolder {
+			err = errIsFolder
+		} else if refused, ok := errors.AsType[*refusal](listErr); ok && refused.status == http.StatusNotFound {
+			err = listErr
+		}
+	}
+	return opened, err
+}
+
+func (b bucketBackend) write(ctx context.Context, name string, content func(io.Writer) error) error {
+	return b.upload(ctx, name, content, false)
+}
+
+func (b bucketBackend) writeNew(ctx context.Context, name string, content func(io.Writer) error) error {
+	return b.upload(ctx, name, content, true)
+}
+
+// upload streams content into an object, which appears only once it is complete.
+func (b bucketBackend) upload(ctx context.Context, name string, content func(io.Writer) error, onlyNew bool) error {
+	if name == "/" {
+		return errIsFolder
+	}
+	reader, writer := io.Pipe()
+	stored := make(chan error, 1)
+	go func() {
+		err := b.put(ctx, keyOf(name), reader, onlyNew)
+		reader.CloseWithError(err)
+		stored <- err
+	}()
+	buffered := bufio.NewWriterSize(cancellableWriter{ctx, writer}, 64<<10)
+	err := content(buffered)
+	if err == nil {
+		err = buffered.Flush()
+	}
+	if err != nil {
+		// Not err itself, which might be io.EOF and so pass for the end.
+		writer.CloseWithError(errors.New("the upload was given up"))
+		<-stored
+		return err
+	}
+	_ = writer.Close() // it cannot fail
+	return <-stored
+}
+
+func (b bucketBackend) makeFolder(ctx context.Context, name string) error {
+	info, err := b.stat(ctx, name)
+	switch {
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrPermission) && name != "/":
+		return b.put(ctx, keysBelow(name), strings.NewReader(""), false)
+	case err == nil && !info.IsDir:
+		return errNotFolder
+	}
+	return err
+}
+
+func (b bucketBackend) removeAll(ctx context.Context, name string) error {
+	if name == "/" {
+		return errors.New("that would empty the whole bucket; name a folder in it")
+	}
+	err := b.eachPage(ctx, listQuery{prefix: keysBelow(name), limit: pageSize}, func(listed []Info) (bool, error) {
+		if len(listed) == 0 {
+			return true, nil
+		}
+		keys := make([]string, len(listed))
+		for i, object := range listed {
+			keys[i] = object.Path
+		}
+		return true, b.delete(ctx, keys)
+	})
+	if err != nil {
+		return err
+	}
+	// Deleting blindly would leave a delete marker in a versioned bucket.
+	for _, key := range []string{keyOf(name), keyOf(name) + folderSuffix} {
+		_, err := b.head(ctx, key)
+		if err == nil {
+			err = b.delete(ctx, []string{key})
+		}
+		if unlessMissing(err) != nil {
+			return err
+		}
+	}
+	return nil
+}

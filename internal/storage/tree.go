@@ -1,0 +1,110 @@
+package storage
+
+import (
+	"context"
+	"crypto/rand"
+	"io"
+	"io/fs"
+	"path"
+	"strings"
+)
+
+// A fileSystem has real folders, and renames atomically.
+type fileSystem interface {
+	stat(ctx context.Context, name string) (fs.FileInfo, error)
+	readDir(ctx context.Context, name string) ([]fs.FileInfo, error)
+	open(ctx context.Context, name string, offset, length int64) (section, error)
+	// create fails if the file exists.
+	create(name string) (io.WriteCloser, error)
+	mkdirAll(name string, mode fs.FileMode) error
+	// rename replaces a file or an empty folder, and fails on a folder that is not empty.
+	rename(from, to string) error
+	removeAll(name string) error
+	isTransient(err error) bool
+	close() error
+}
+
+// A treeBackend writes a draft, and renames it into place.
+type treeBackend struct{ fileSystem }
+
+func describe(name string, info fs.FileInfo) Info {
+	return Info{Path: name, Size: info.Size(), ModTime: info.ModTime(), IsDir: info.IsDir()}
+}
+
+func (t treeBackend) stat(ctx context.Context, name string) (Info, error) {
+	info, err := t.fileSystem.stat(ctx, name)
+	if err != nil {
+		return Info{}, err
+	}
+	return describe("", info), nil
+}
+
+func (t treeBackend) list(ctx context.Context, folder, prefix string) (entries []Info, _ error) {
+	infos, err := t.readDir(ctx, folder)
+	for _, info := range infos {
+		if strings.HasPrefix(info.Name(), prefix) {
+			entries = append(entries, describe(info.Name(), info))
+		}
+	}
+	return entries, err
+}
+
+func (t treeBackend) write(ctx context.Context, name string, content func(io.Writer) error) error {
+	draft := draftBeside(name)
+	return t.publish(draft, name, t.fill(ctx, draft, content))
+}
+
+func (t treeBackend) writeNew(ctx context.Context, name string, content func(io.Writer) error) error {
+	// Renaming a file would replace a rival's. Renaming its folder fails instead.
+	draft := draftBeside(path.Dir(name))
+	err := t.mkdirAll(draft, 0o700)
+	if err == nil {
+		err = t.fill(ctx, path.Join(draft, path.Base(name)), content)
+	}
+	return t.publish(draft, path.Dir(name), err)
+}
+
+func (t treeBackend) makeFolder(_ context.Context, name string) error { return t.mkdirAll(name, 0o700) }
+
+func (t treeBackend) removeAll(_ context.Context, name string) error {
+	return t.fileSystem.removeAll(name)
+}
+
+func draftBeside(name string) string {
+	return path.Join(path.Dir(name), "."+path.Base(name)+"."+rand.Text()[:10]+".tmp")
+}
+
+// publish renames a draft, or removes it if writing it has failed.
+func (t treeBackend) publish(draft, name string, failure error) error {
+	if failure == nil {
+		failure = t.rename(draft, name)
+	}
+	if failure != nil {
+		_ = t.fileSystem.removeAll(draft) // the first error is the one to report
+	}
+	return failure
+}
+
+func (t treeBackend) fill(ctx context.Context, name string, content func(io.Writer) error) error {
+	file, err := t.create(name)
+	if err != nil {
+		return err
+	}
+	if err := content(cancellableWriter{ctx, file}); err != nil {
+		_ = file.Close() // the first error is the one to report
+		return err
+	}
+	return file.Close()
+}
+
+type cancellableWriter struct {
+	ctx  context.Context
+	file io.Writer
+}
+
+func (w cancellableWriter) Write(data []byte) (int, error) {
+	if err := w.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return w.file.Write(data)
+}

@@ -1,0 +1,74 @@
+package storage
+
+import (
+	"context"
+	"net"
+	"time"
+)
+
+const (
+	retries         = 6
+	firstRetryDelay = 100 * time.Millisecond
+	// parallelRequests bounds the requests that one operation has under way.
+	parallelRequests = 16
+)
+
+// A network is how servers are reached.
+type network struct {
+	dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// silence is how long a server may keep one read or write waiting.
+	silence time.Duration
+}
+
+func defaultNetwork() network {
+	return network{dial: (&net.Dialer{Timeout: 20 * time.Second}).DialContext, silence: time.Minute}
+}
+
+// retry repeats an attempt, ever more slowly, while it fails in a way that may pass.
+func retry(ctx context.Context, isTransient func(error) bool, attempt func() error) error {
+	for failures := 0; ; failures++ {
+		err := attempt()
+		switch {
+		case err == nil:
+			return nil
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case failures == retries || !isTransient(err):
+			return err
+		}
+		select {
+		case <-time.After(firstRetryDelay << failures):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// interruptibly waits for a call that cannot be cancelled, but only until ctx ends. If the call
+// succeeds after that, its result goes to discard, which may be nil.
+func interruptibly[T any](ctx context.Context, call func() (T, error), discard func(T)) (T, error) {
+	type outcome struct {
+		value T
+		err   error
+	}
+	taken := make(chan outcome)
+	abandoned := make(chan struct{})
+	go func() {
+		value, err := call()
+		select {
+		case taken <- outcome{value, err}:
+		case <-abandoned:
+			if err == nil && discard != nil {
+				discard(value)
+			}
+		}
+	}()
+	select {
+	case result := <-taken:
+		return result.value, result.err
+	case <-ctx.Done():
+		close(abandoned)
+		var nothing T
+		return nothing, ctx.Err()
+	}
+}
