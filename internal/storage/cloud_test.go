@@ -23,8 +23,7 @@ import (
 // isolateFromClouds replaces the user's cloud settings with dummy keys, and switches metadata look-ups off.
 func isolateFromClouds(t *testing.T) {
 	for _, variable := range os.Environ() {
-		name, _, _ := strings.Cut(variable, "=")
-		if family, _, _ := strings.Cut(name, "_"); family == "AWS" || family == "GOOGLE" || family == "GCE" || family == "STORAGE" {
+		if name, _, _ := strings.Cut(variable, "="); isCloudSetting(name) {
 			t.Setenv(name, "")
 			must(t, os.Unsetenv(name))
 		}
@@ -50,6 +49,15 @@ func mockClouds(t *testing.T, handler http.HandlerFunc) (*Store, string) {
 
 func serve(w http.ResponseWriter, r *http.Request, content string) {
 	http.ServeContent(w, r, "", time.Time{}, strings.NewReader(content))
+}
+
+func TestOnlyCloudSettingsAreAdopted(t *testing.T) {
+	isolateFromClouds(t)
+	t.Setenv("TMPDIR", "own")
+	must(t, AdoptCloudSettings(map[string]string{"AWS_ACCESS_KEY_ID": "job's", "TMPDIR": "job's"}))
+	if key, other := os.Getenv("AWS_ACCESS_KEY_ID"), os.Getenv("TMPDIR"); key != "job's" || other != "own" {
+		t.Errorf("got %q and %q", key, other)
+	}
 }
 
 func TestDenialNamesTheFixAndIsNotRetried(t *testing.T) {
@@ -100,10 +108,11 @@ func TestAGoogleKeyFileAuthorisesRequests(t *testing.T) {
 		must(t, os.WriteFile(os.Getenv("GOOGLE_APPLICATION_CREDENTIALS"), key, 0o600))
 		tokens, err := findGoogleCredentials(&http.Client{Transport: &http.Transport{DialContext: dialLoopback}})
 		must(t, err)
-		_, err = withTokens(tokens, func(request *http.Request) (*http.Response, error) { //nolint:bodyclose // there is no response
+		send := withTokens(tokens, func(request *http.Request) (*http.Response, error) {
 			header = request.Header.Get("Authorization")
 			return nil, nil
-		})(httptest.NewRequestWithContext(t.Context(), http.MethodGet, address, nil))
+		})
+		_, err = send(httptest.NewRequestWithContext(t.Context(), http.MethodGet, address, nil)) //nolint:bodyclose // there is no response
 		return header, err
 	}
 	if header, err := authorise("valid"); header != "Bearer granted" || err != nil {

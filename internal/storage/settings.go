@@ -1,0 +1,26 @@
+package storage
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+)
+
+// AdoptCloudSettings gives this process those of a job's variables that say how to reach S3 and
+// GCS. The SDKs take them from nowhere but the environment, when a bucket is first used.
+func AdoptCloudSettings(variables map[string]string) error {
+	for name, value := range variables {
+		if isCloudSetting(name) {
+			if err := os.Setenv(name, value); err != nil {
+				return fmt.Errorf("cannot set %s: %w", name, err)
+			}
+		}
+	}
+	return nil
+}
+
+func isCloudSetting(name string) bool {
+	return strings.HasPrefix(name, "AWS_") || strings.HasPrefix(name, "GOOGLE_") ||
+		slices.Contains([]string{"STORAGE_EMULATOR_HOST", "NO_GCE_CHECK", "GCE_METADATA_HOST"}, name)
+}
