@@ -19,7 +19,7 @@ import (
 )
 
 // hdfsReadBytes is how much one hand-over from the client's goroutine carries.
-const hdfsReadBytes = 256 << 10
+const hdfsReadBytes = 1 << 20
 
 var errErasureCoded = errors.New("the file is erasure-coded, which Treadle cannot read; copy it to a replicated folder")
 
