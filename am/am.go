@@ -65,6 +65,9 @@ func Run(ctx context.Context, logger *zap.Logger) error {
 	if err != nil {
 		return err
 	}
+	if err := storage.AdoptCloudSettings(manifest.Spec.Env); err != nil {
+		return err
+	}
 	m := &master{
 		manifest: manifest, store: manifest.OpenStore(), logger: logger, attempt: 1,
 		events: make(chan job.Event, 256), stopped: make(chan struct{}), sharers: map[jobspec.TaskID]int{},

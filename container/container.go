@@ -126,6 +126,9 @@ func newRunner(task, master string, logger *zap.Logger) (_ *runner, err error) {
 	if r.manifest.Local {
 		r.logDir = os.Getenv("LOG_DIRS") // one folder, whose name may hold a comma
 	}
+	if err := storage.AdoptCloudSettings(r.manifest.Spec.Env); err != nil {
+		return nil, err
+	}
 	r.kind, r.store, r.outbox = r.manifest.Spec.Type(r.Task.Type), r.manifest.OpenStore(), newOutbox(r.Runner)
 	r.client, err = r.manifest.NewClient(r.store, master, r.manifest.Spec.MaxSilence())
 	return r, err

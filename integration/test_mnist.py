@@ -1,11 +1,15 @@
 """The examples, on real TensorFlow and real digits."""
 
+import gzip
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+import treadle
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples" / "mnist"
 
@@ -73,3 +77,37 @@ def test_parameter_server_is_stopped_when_training_ends(yarn):
 
 def test_allreduce_without_hadoop(local, digits):
     assert_workers_shared_every_row(train(local, "allreduce.py", f"--data {digits}", worker=2))
+
+
+def test_label_sorted_digits_train_as_well_as_shuffled_ones(digits, tmp_path):
+    lines = [line for part in sorted((digits / "csv/train").iterdir()) for line in part.open()]
+    (tmp_path / "mixed").write_text("".join(lines))
+    in_order = "".join(sorted(lines, key=lambda line: line[0])).encode()
+    (tmp_path / "sorted").write_bytes(in_order)
+    (tmp_path / "sorted.gz").write_bytes(gzip.compress(in_order, 1))
+    features = {
+        "label": treadle.Feature("int64", columns=0),
+        "image": treadle.Feature("float32", [784], columns=range(1, 785)),
+    }
+    (held_out,) = treadle.Feed(digits / "csv/test", features, batch_size=1000)
+
+    def accuracy(name, seed, shuffle=True):
+        """Of softmax regression, which forgets the labels that it has not seen lately."""
+        weights = np.zeros((784, 10))
+        # A window holds a seventh of the rows.
+        options = {"shuffle": shuffle, "seed": seed, "shuffle_buffer": 2 << 20, "epochs": 2}
+        for batch in treadle.Feed(tmp_path / name, features, batch_size=50, **options):
+            images = batch["image"] / 255
+            errors = np.exp(images @ weights)
+            errors /= errors.sum(axis=1, keepdims=True)
+            errors[np.arange(len(images)), batch["label"]] -= 1
+            weights -= 0.004 * images.T @ errors
+        return np.mean((held_out["image"] @ weights).argmax(axis=1) == held_out["label"])
+
+    mean = {
+        name: np.mean([accuracy(name, seed) for seed in range(8)])
+        for name in ("mixed", "sorted", "sorted.gz")
+    }
+    print(mean, accuracy("sorted", 0, shuffle=False))
+    assert min(mean["sorted"], mean["sorted.gz"]) > mean["mixed"] - 0.01 > 0.84, mean
+    assert accuracy("sorted", 0, shuffle=False) < 0.7

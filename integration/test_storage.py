@@ -114,10 +114,11 @@ def test_the_go_package_against_both_servers(s3, gcs):
 
 
 def test_a_feed_reads_buckets_in_a_script_and_in_a_job(clouds, local):
-    local.env.update(clouds)
-    env = {**local.env, "PYTHONPATH": str(REPOSITORY / "python")}
+    local.env.update(AWS_EC2_METADATA_DISABLED="true", NO_GCE_CHECK="true")
+    env = {**local.env, **clouds, "PYTHONPATH": str(REPOSITORY / "python")}
     alone = subprocess.check_output([sys.executable, "-c", READER], env=env, text=True)
-    shared = local.start_script(READER, worker=2).finish()
+    flags = [f"--shell_env={name}={value}" for name, value in clouds.items()]
+    shared = local.start_script(READER, *flags, worker=2).finish()
     for cloud in ("s3", "gs"):
         assert rows_by_reader(alone, cloud) == [list(range(3000))]
         first, second = rows_by_reader(shared, cloud)

@@ -18,8 +18,10 @@ C_FLAGS = ["-std=c11", "-O2", "-Wall", "-Wextra", "-Werror", "-fvisibility=hidde
 
 
 def build_binary(output: Path) -> None:
+    # gRPC's trace pages use templates, which stop the linker from dropping 9 MB of unused methods.
+    flags = ["-trimpath", "-tags=grpcnotrace", "-ldflags=-s -w"]
     subprocess.run(
-        ["go", "build", "-trimpath", "-ldflags=-s -w", "-o", output, "./cmd/treadle"],
+        ["go", "build", *flags, "-o", output, "./cmd/treadle"],
         cwd=ROOT,
         env={**os.environ, "CGO_ENABLED": "0"},
         check=True,
