@@ -146,7 +146,7 @@ type seamReader struct {
 func (r *seamReader) Read(buffer []byte) (int, error) {
 	if r.beforeSearch == 0 && !r.atSeam {
 		window, err := r.source.Peek(seamWindow)
-		if err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a fault
+		if err != nil && !errors.Is(err, io.EOF) {
 			return 0, err
 		}
 		at, found := r.findSeam(window)

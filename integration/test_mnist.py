@@ -108,6 +108,5 @@ def test_label_sorted_digits_train_as_well_as_shuffled_ones(digits, tmp_path):
         name: np.mean([accuracy(name, seed) for seed in range(8)])
         for name in ("mixed", "sorted", "sorted.gz")
     }
-    print(mean, accuracy("sorted", 0, shuffle=False))
     assert min(mean["sorted"], mean["sorted.gz"]) > mean["mixed"] - 0.01 > 0.84, mean
     assert accuracy("sorted", 0, shuffle=False) < 0.7

@@ -147,7 +147,7 @@ func (s *sniffer) decimalOf(body sample, form Form, wantsNumber map[int]bool) by
 	switch {
 	case point && (!comma || form.splitsAtCommas()):
 		return '.'
-	case comma && !point && !(inferring && form.splitsAtCommas()): // there "1,5" may well be a list
+	case comma && !point && (!inferring || !form.splitsAtCommas()): // there "1,5" may well be a list
 		return ','
 	default:
 		return 0
