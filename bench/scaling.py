@@ -1,4 +1,4 @@
-"""Shows whether memory and the time to the first batch grow with the data, or with endless input."""
+"""Shows whether memory and the time to the first batch grow with the data."""
 
 import contextlib
 import gzip

@@ -35,11 +35,12 @@ func TestDamageIsAnErrorOrSkippedAndCounted(t *testing.T) {
 		{record + record[:20], "byte 23: the record is cut short", 1, 1},
 		{record + record[:5], "byte 23: the record is cut short", 1, 1},
 		{record + "\xff" + record[1:] + record, "byte 23: the record's length is damaged", 2, 1},
+		{"\xff" + record[1:] + record, "byte 0: the record's length is damaged", 1, 1},
 		{record + headerOf(1<<60) + record[12:] + record, "byte 23: the record has 1152921504606846992 bytes", 2, 1},
 		{record + strings.Repeat("\x00", 30) + record, "byte 23: the record's length is damaged", -1, 0},
 	} {
 		wanted := writeParts(t)
-		if strings.HasPrefix(test.content, record) {
+		if strings.Contains(test.content, record) {
 			wanted.Format, wanted.Features = rawFormat, rawFeatures
 		}
 		writeFile(t, wanted.Inputs[0][0], "part", []byte(test.content))

@@ -1,6 +1,7 @@
 package feed
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -87,13 +88,25 @@ func (b *batcher) emitAll(ctx context.Context, stream *rowStream) (total int, er
 	var rows []row
 	for {
 		if rows, err = stream.take(rows[:0], b.spec.BatchSize); err != nil || len(rows) == 0 {
-			return total, err
+			return total, b.earliest(rows, err)
 		}
 		total += len(rows)
 		if err := b.emit(ctx, rows, 0); err != nil {
 			return total, err
 		}
 	}
+}
+
+// earliest looks for a fault in the rows that were read before a later one cut their batch short.
+func (b *batcher) earliest(rows []row, later error) error {
+	if _, isData := errors.AsType[*dataError](later); !isData {
+		return later
+	}
+	single, err := newSieve(b.spec)
+	for i := 0; i < len(rows) && err == nil; i++ {
+		err = single.thread.decode(rows[i:i+1], 0, &single.memory)
+	}
+	return cmp.Or(err, later)
 }
 
 func (b *batcher) openRows(ctx context.Context, splits splitSource, epoch int, use purpose) *rowStream {
@@ -155,7 +168,7 @@ func (b *batcher) runLockStepEpoch(ctx context.Context, epoch int) (steps int, e
 	var rows []row
 	for step := 0; ; step++ {
 		if rows, err = own.take(rows[:0], stepSize); err != nil {
-			return 0, err
+			return 0, b.earliest(rows, err)
 		}
 		ownRows := len(rows)
 		if step >= steps {

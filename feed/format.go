@@ -124,7 +124,7 @@ func looksBinary(head []byte) bool {
 func refuseNonTable(head []byte) error {
 	switch {
 	case looksBinary(head):
-		return errors.New(`this is neither text nor a valid TFRecord; if you know better, give format="csv" or format="tfrecord"`)
+		return errors.New(`this is neither text nor a TFRecord with a valid checksum at byte 0; if you know better, give format="csv" or format="tfrecord"`)
 	case bytes.HasPrefix(head, []byte(`{"`)), bytes.HasPrefix(head, []byte(`[{"`)), bytes.HasPrefix(head, []byte("<?xml")):
 		return errors.New(`this looks like JSON or XML; Treadle reads CSV and TFRecord, so convert it, or give format="csv"`)
 	default:

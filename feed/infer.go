@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/treadle-ml/treadle/internal/batch"
 	"github.com/treadle-ml/treadle/internal/csv"
@@ -12,9 +13,9 @@ import (
 )
 
 const (
-	// Features are inferred from the starts of up to sampledFiles files, sampledBytes in all.
-	sampledBytes = 8 << 20
-	sampledFiles = 16
+	// Features are inferred from sampledBytes, at the starts of sampledFiles files or of more small ones.
+	sampledBytes                  = 8 << 20
+	sampledFiles, maxSampledFiles = 16, 128
 
 	rawFeature = "record"
 )
@@ -22,10 +23,10 @@ const (
 // An inference gathers what the rows of one input show.
 type inference struct {
 	// first is the first file that had a form.
-	first   *file
-	text    csv.Inference
-	records example.Inference
-	rows    int
+	first       *file
+	text        csv.Inference
+	records     example.Inference
+	rows, bytes int
 	// fault is the first in the sample. It matters here only if there is nothing else to go by.
 	fault error
 }
@@ -59,11 +60,14 @@ func (r reader) infer(ctx context.Context) (found inferred, _ error) {
 	return found, nil
 }
 
-// sample spreads over the files. It goes on to the others only while it has found no rows.
+// sample spreads over the files, and goes on to those between them while they are small.
 func (r reader) sample(ctx context.Context, files []split.Split, into *inference) error {
-	stride := (len(files) + sampledFiles - 1) / sampledFiles
-	for first := 0; first < stride && into.rows == 0 && (first == 0 || into.fault == nil); first++ {
+	stride, opened := (len(files)+sampledFiles-1)/sampledFiles, 0
+	for first := range stride {
 		for i := first; i < len(files); i += stride {
+			if opened++; (into.rows > 0 || into.fault != nil) && first > 0 && (opened > maxSampledFiles || into.bytes >= sampledBytes) {
+				return nil
+			}
 			err := r.sampleFile(ctx, files[i], sampledBytes/min(len(files), sampledFiles), into)
 			if _, isData := errors.AsType[*dataError](err); err != nil && !isData {
 				return err
@@ -78,6 +82,12 @@ func (r reader) sample(ctx context.Context, files []split.Split, into *inference
 
 func (r reader) sampleFile(ctx context.Context, from split.Split, budget int, into *inference) error {
 	opened, err := r.open(ctx, &input{}, from.Path, from.Size, int64(2*budget))
+	if _, isData := errors.AsType[*dataError](err); isData && into.first != nil {
+		// The first file's names may settle what this one alone leaves in doubt.
+		if text, _ := textOf(into.first.form); len(text.ByName()) > 0 {
+			opened, err = r.open(ctx, &input{features: text.ByName()}, from.Path, from.Size, int64(2*budget))
+		}
+	}
 	if err != nil {
 		return err
 	}
@@ -138,7 +148,7 @@ func (in *inference) add(from *block, span batch.Span) {
 	default:
 		in.text.Add(from.record(span))
 	}
-	if err == nil {
+	if in.bytes += len(from.record(span)); err == nil {
 		in.rows++
 	} else if in.fault == nil {
 		in.fault = from.file.errorAt(span.Position, err)
@@ -186,13 +196,14 @@ func (in *inference) joinedFeature(name string) ([]batch.Feature, error) {
 	if err != nil {
 		return nil, err
 	}
+	_, isText := textOf(in.first.form)
 	for _, feature := range features {
-		if feature.Name == name || in.first.form == (recordForm{raw: true}) {
+		if feature.Name == name || isText && strings.EqualFold(feature.Name, name) || in.first.form == (recordForm{raw: true}) {
 			feature.Name = name
 			return []batch.Feature{feature}, nil
 		}
 	}
-	if _, isText := textOf(in.first.form); !isText {
+	if !isText {
 		return nil, &dataError{in.first.path, fmt.Errorf("its records have no feature %q", name)}
 	}
 	whole, err := in.text.Whole()

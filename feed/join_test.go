@@ -48,7 +48,9 @@ func TestJoinedInputs(t *testing.T) {
 	}
 
 	for want, wanted := range map[string]spec{
-		"part-0, line 10: this row has no partner":   join(labels(0, 9), images(0, 10)),
+		"part-0, line 10: this row has no partner":                join(labels(0, 9), images(0, 10)),
+		`line 2: feature "image", column 0: the value is missing`: join("5\n6\n\n", "1,2,3\n,,\n4,5,6\n"),
+		`column 0 is "`:                              join("5\n", "a,b,c\n1,2,3\n", "6\n", "b,a,c\n2,1,3\n"),
 		"ends after 9 rows":                          join(labels(0, 10), images(0, 9)),
 		"need the same number of files":              join(labels(0, 9), images(0, 9), labels(9, 10)),
 		`line 3: feature "image", column 1: "x" is`:  join(labels(0, 3), images(0, 2)+"2,x,0\n"),

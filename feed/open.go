@@ -122,6 +122,12 @@ func (r reader) recognise(f *openFile, from *input) error {
 	}
 	// Whatever is left of a stream that is cut short so early is damage in either format.
 	isStub := isTruncation(f.end) && errors.Is(notRecord, tfrecord.ErrTruncated)
+	if format == "" && errors.Is(notRecord, tfrecord.ErrLength) && looksBinary(f.head) {
+		// The checksum of its payload can vouch for a first record whose header is damaged.
+		if size, _ := new(example.Framer).Skip(f.head, f.end != nil); size > 0 {
+			format = tfrecordFormat
+		}
+	}
 	if format == tfrecordFormat || format == rawFormat || format == "" && (notRecord == nil || isStub) {
 		f.form = recordForm{raw: format == rawFormat}
 		return nil
@@ -158,6 +164,9 @@ func (r reader) sniff(f *openFile, from *input) (err error) {
 		atLine, hasLine := errors.AsType[*csv.LineError](err)
 		switch {
 		case err == nil:
+			if text, _ := textOf(f.form); text.TitleLines() > 0 {
+				r.notices.tell("title", 1, fmt.Sprintf("%s: what is above line %d is taken for a title, as with skip_rows=%d", f.path, text.TitleLines()+1, text.TitleLines()))
+			}
 			return nil
 		case errors.Is(err, csv.ErrShortSample):
 			f.readHead(2*len(f.head) - 1)
@@ -187,12 +196,17 @@ func (f *openFile) scan(r reader, size int64) *scanner {
 }
 
 func (in *input) check(opened *file) error {
-	own, isText := opened.form.(csv.Form)
+	own, isText := textOf(opened.form)
 	if !isText || own.Empty() || in.yardstick.CompareAndSwap(nil, opened) {
 		return nil
 	}
 	first := in.yardstick.Load()
-	if err := own.Mismatch(first.form.(csv.Form), in.features); err != nil {
+	other, _ := textOf(first.form)
+	features := in.features
+	if _, isWhole := opened.form.(wholeRowForm); isWhole {
+		features = withEveryColumn(features[0])
+	}
+	if err := own.Mismatch(other, features); err != nil {
 		return &dataError{opened.path + " and " + first.path, fmt.Errorf("%w, so an index cannot pick the same column in both; pick columns by name, or read the files apart", err)}
 	}
 	return nil

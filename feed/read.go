@@ -39,7 +39,7 @@ func (r reader) calibrate(ctx context.Context, largest []split.Split) {
 	byIndex := slices.ContainsFunc(r.spec.Features, func(feature batch.Feature) bool {
 		return slices.ContainsFunc(feature.Columns, func(column batch.Source) bool { return column.Name == "" })
 	})
-	if !byIndex || len(largest) < 2 || largest[0].Size == 0 {
+	if !byIndex && len(r.spec.Joined) == 0 || len(largest) < 2 || largest[0].Size == 0 {
 		return
 	}
 	for i, path := range append([]string{largest[0].Path}, largest[0].Joined...) {

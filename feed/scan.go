@@ -68,7 +68,11 @@ func (s *scanner) next() (*block, error) {
 	}
 	if text, isText := s.framer.(*csv.Framer); isText && text.EmptyRows > 0 && s.spec.BlankRows == "" {
 		text.EmptyRows = 0
-		s.notices.tell("empty rows", 1, s.file.path+` has rows of nothing but delimiters, which are read as missing values; say blank_rows="keep" or blank_rows="skip"`)
+		fate := "read as missing values"
+		if form, _ := textOf(s.file.form); form.SkipsEmptyRows() {
+			fate = "skipped"
+		}
+		s.notices.tell("empty rows", 1, s.file.path+" has rows of nothing but delimiters, which are "+fate+`; blank_rows="skip" or "keep" settles that`)
 	}
 	if s.done {
 		return framed.compacted(), nil
@@ -90,7 +94,7 @@ func (s *scanner) meet(damage error, rest []byte, final bool) []byte {
 		if s.end == nil && len(rest) < maxSalvageBytes {
 			return rest
 		}
-		damage = fmt.Errorf("%w; max_bad_rows cannot skip this, since it is not known where the next row starts", damage)
+		damage = fmt.Errorf("%w; max_bad_rows cannot skip this", damage)
 	}
 	if s.explain != nil {
 		damage = s.explain(damage)

@@ -71,8 +71,8 @@ func newInspectCommand(run func(*cobra.Command, feed.Inspector) error) *cobra.Co
 			return fmt.Errorf("%s needs a file, a folder or a glob", command.Name())
 		}
 		for _, path := range paths {
-			if strings.EqualFold(path, "false") && flags.Changed("header") {
-				return errors.New("write --header=false, with an equals sign")
+			if (strings.EqualFold(path, "false") || strings.EqualFold(path, "true")) && flags.Changed("header") {
+				return errors.New("write --header=true or --header=false, with an equals sign")
 			}
 		}
 		if flags.Changed("header") {

@@ -148,6 +148,9 @@ func setNumber(cell []byte, out *batch.Column, index int) error {
 		}
 	}
 	value, err := parseInt(cell)
+	if out.DType == batch.Bool && err != nil {
+		return errors.New("is not true, false, 1 or 0")
+	}
 	if least, greatest := out.DType.Range(); errors.Is(err, errRange) || value < least || value > greatest {
 		return fmt.Errorf("does not fit in %s", out.DType)
 	}
@@ -173,6 +176,8 @@ func (d *decoder) shapeError(record []byte) error {
 		advice = `; if it is a comment, give comment="#"`
 	case d.escape == none && bytes.Contains(record, []byte(`\`)):
 		advice = `; if backslashes escape, give escape="\\"`
+	case len(cells) == 2 && d.columns == 1 && d.kindOf(string(record)) == numberCell:
+		advice = `; if the comma is a decimal mark, give decimal=","`
 	case len(cells) > d.columns:
 		advice = "; quote the cells that hold the delimiter, or give another delimiter="
 	case !d.hasHeader:

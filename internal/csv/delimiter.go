@@ -2,6 +2,7 @@ package csv
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,7 +16,7 @@ const usualDelimiters = ",\t;|\x01"
 func (s *sniffer) chooseDelimiter(from sample) (table, error) {
 	var tables []table
 	try := func(delimiters ...string) table {
-		return s.findTable(read(from, newDialect(s.Options, delimiters...), sampleRows, sampleCells))
+		return s.findTable(read(from, newDialect(s.Options, delimiters...), !s.keepsEmptyCells, sampleRows, sampleCells))
 	}
 	if len(s.Delimiters) > 0 {
 		tables = append(tables, try(s.Delimiters...))
@@ -30,19 +31,23 @@ func (s *sniffer) chooseDelimiter(from sample) (table, error) {
 	enough := func(t table) bool {
 		return len(t.rows) >= minSampleRows || len(t.rows) > 2 && len(from.text) > 16*SampleBytes
 	}
-	if !from.final && len(from.text) <= MaxRowBytes && !slices.ContainsFunc(tables, enough) {
+	mayGrow := func(t table) bool { return t.err == nil }
+	if !from.final && len(from.text) <= MaxRowBytes && !slices.ContainsFunc(tables, enough) && slices.ContainsFunc(tables, mayGrow) {
 		return table{}, ErrShortSample
 	}
 	if len(s.Delimiters) > 0 {
 		return tables[0], nil
 	}
 	for _, candidate := range tables {
-		if candidate.delimiter == '|' && s.isLabelledList(candidate) {
-			return try("|", ","), nil
+		if candidate.delimiter == '|' {
+			if isList, err := s.isLabelledList(candidate); isList || err != nil {
+				return try("|", ","), err
+			}
 		}
 	}
-	if byName := tables[0]; byName.width == 1 && s.goesByName() && s.features[0].DType.IsFloat() {
-		if single := try(";"); s.ownsEveryComma(single) {
+	// One column with decimal commas has no delimiter to show for it.
+	if s.decimal == ',' || tables[0].width == 1 && s.goesByName() && s.features[0].DType.IsFloat() {
+		if single := try(";"); single.width == 1 && s.ownsEveryComma(single) {
 			return single, nil
 		}
 	}
@@ -142,16 +147,22 @@ func (s *sniffer) ownsEveryComma(t table) (found bool) {
 }
 
 // isLabelledList spots TensorFlowOnSpark's lines of label|pixel,pixel,….
-func (s *sniffer) isLabelledList(t table) bool {
-	lists := 0
+func (s *sniffer) isLabelledList(t table) (bool, error) {
+	lists, thousands := 0, 0
 	for _, row := range cellsOf(t.rows, 2) {
 		list := strings.Split(row[1], ",")
-		isThousands := len(list) < 7 && s.kindOf(row[1]) == numberCell && s.hasWantedColumns(t)
-		if len(list) > 2 && !isThousands && !slices.ContainsFunc(append(list, row[0]), func(cell string) bool { return s.kindOf(cell) != numberCell }) {
-			lists++
+		if len(list) > 2 && !slices.ContainsFunc(append(list, row[0]), func(cell string) bool { return s.kindOf(cell) != numberCell }) {
+			if lists++; len(list) < 7 && s.kindOf(row[1]) == numberCell {
+				thousands++
+			}
 		}
 	}
-	// Features that fit two columns, of which the second is a string, mean the list as a whole.
-	meansWhole := len(s.features) > 0 && s.hasWantedColumns(t) && s.hasWantedNumbers(t)
-	return !t.hasHeader && 2*lists > len(t.rows) && !meansWhole
+	switch {
+	case t.hasHeader || 2*lists <= len(t.rows):
+		return false, nil
+	case len(s.features) == 0 && thousands == lists:
+		return false, errors.New(`the commas could separate cells or thousands; say which with delimiter=["|", ","] or delimiter="|"`)
+	default: // features that fit two columns mean the list as a whole
+		return len(s.features) == 0 || !s.hasWantedColumns(t) || !s.hasWantedNumbers(t), nil
+	}
 }

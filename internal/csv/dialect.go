@@ -131,7 +131,7 @@ func (d *dialect) walk(data []byte, at int) (end, size int) {
 }
 
 var errAfterQuote = errors.New(`text follows a closing quote; write a quote inside a quoted cell as "", ` +
-	`or give escape="\\" if backslashes mark them, or quote="" if quotes are ordinary text`)
+	`or give escape="\\" if backslashes mark them, quote="" if quotes are ordinary text, or another delimiter=`)
 
 // cut returns the cell that starts at the given index of a row, and the start of the next cell,
 // which is past len(row) after the last. The row has the decoders' padding.

@@ -36,6 +36,8 @@ func findEncoding(name string) (charset, transform.Transformer, error) {
 	switch bare {
 	case "":
 		return eitherCharset, nil, nil
+	case "macroman":
+		return transcodedCharset, charmap.Macintosh.NewDecoder(), nil
 	case "bytes":
 		return rawCharset, nil, nil
 	case "utf8", "utf8sig", "ascii":
@@ -164,7 +166,7 @@ func isASCII(text []byte) bool {
 
 var (
 	errNotEncoded = errors.New(`is not valid in the file's encoding; give the right encoding=, or encoding="bytes"`)
-	errNotWestern = errors.New(`is not UTF-8, and does not look like Windows-1252; give encoding=, such as "windows-1252", "windows-1251", "shift_jis" or "bytes"`)
+	errNotWestern = errors.New(`is not UTF-8, and does not look like Windows-1252; give encoding=, such as "windows-1252", "windows-1251", "mac_roman", "shift_jis" or "bytes"`)
 )
 
 // toUTF8 returns text as UTF-8. If that differs, it is appended to scratch.
@@ -174,7 +176,7 @@ func (c charset) toUTF8(text []byte, scratch *[]byte) ([]byte, error) {
 		return text, nil
 	case c == transcodedCharset && bytes.ContainsRune(text, utf8.RuneError):
 		return nil, errNotEncoded
-	case c != westernCharset && utf8.Valid(text):
+	case utf8.Valid(text) && (c != westernCharset || !isValidByChance(text)):
 		return text, nil
 	case c == utf8Charset:
 		return nil, errNotEncoded
@@ -188,13 +190,23 @@ func (c charset) toUTF8(text []byte, scratch *[]byte) ([]byte, error) {
 	return (*scratch)[start:], nil
 }
 
+// isValidByChance allows Windows-1252 one pair such as É’ that is UTF-8 too. Text never has the
+// pairs that UTF-8's own accents and signs are made of, such as Ã©.
+func isValidByChance(text []byte) bool {
+	return len(text)-utf8.RuneCount(text) == 1 && !slices.ContainsFunc(text, func(b byte) bool { return 0xc2 <= b && b <= 0xc5 })
+}
+
 // looksWestern tells Windows-1252 from the encodings of other scripts. Those fill whole words with
 // high bytes, or use the ones that stand for nothing or for rare signs here.
 func looksWestern(text []byte) bool {
-	const rare, common = "\ufffdƒˆ˜", "äöüÄÖÜßéèêàçñãõ€„…‘’“”•–—«»\u00a0"
+	const rare, common = "\ufffdƒˆ˜Ÿ", "äöüÄÖÜßéèêàçñãõ€„…‘’“”•–—«»\u00a0"
 	run, unusual := 0, 0
-	for _, b := range text {
+	for i, b := range text {
 		char := charmap.Windows1252.DecodeByte(b)
+		// Mac Roman has its small accented letters where these capitals are.
+		if i > 0 && 'a' <= text[i-1] && text[i-1] <= 'z' && strings.ContainsRune("ŽŠŒ", char) {
+			return false
+		}
 		if run++; char < utf8.RuneSelf {
 			run, unusual = 0, 0
 		} else if !strings.ContainsRune(common, char) {

@@ -21,6 +21,8 @@ type Form struct {
 	// body and line are where the rows start, after any title and header.
 	body int
 	line int64
+	// titleLines were taken for a title.
+	titleLines int
 }
 
 // Body is the offset at which the rows start.
@@ -36,6 +38,28 @@ func (f Form) NewFramerAt(offset int64) *Framer {
 
 // Empty says that the file has not even a header.
 func (f Form) Empty() bool { return f.columns == 0 }
+
+// TitleLines is the number of lines above the header that were taken for a title.
+func (f Form) TitleLines() int { return f.titleLines }
+
+// SkipsEmptyRows says what becomes of a row of nothing but delimiters.
+func (f Form) SkipsEmptyRows() bool { return f.skip.cells }
+
+// KeepingEmptyRows returns a form in which such a row is a row.
+func (f Form) KeepingEmptyRows() Form {
+	f.skip.cells = false
+	return f
+}
+
+// ByName gives features that pick the header's columns by their names, as far as they have any.
+func (f Form) ByName() (features []batch.Feature) {
+	for _, name := range f.names() {
+		if strings.TrimSpace(name) != "" {
+			features = append(features, batch.Feature{Name: name, DType: batch.String})
+		}
+	}
+	return features
+}
 
 // Columns is the number of cells in a row.
 func (f Form) Columns() int { return f.columns }

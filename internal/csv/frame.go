@@ -11,7 +11,7 @@ import (
 var (
 	byteOrderMark = []byte("\xef\xbb\xbf")
 
-	errOpenQuote = errors.New(`a quote opens here and never closes; if quotes are ordinary text, give quote=""`)
+	errOpenQuote = errors.New(`a quote opens here and never closes; give quote="" if quotes are ordinary text, or escape="\\" if backslashes mark them`)
 	errLongRow   = fmt.Errorf("the row is longer than %d MiB; is a quote left open?", MaxRowBytes>>20)
 )
 
@@ -28,7 +28,7 @@ type Framer struct {
 	// position counts lines or, if countsBytes, bytes.
 	position    int64
 	countsBytes bool
-	// EmptyRows counts the rows of empty cells that were kept, though they may be a spreadsheet's blank rows.
+	// EmptyRows counts the rows of empty cells that it has met. They may be a spreadsheet's blank rows.
 	EmptyRows int
 }
 
@@ -49,7 +49,7 @@ func (f *Framer) Frame(data []byte, final bool, spans []batch.Span) (_ []batch.S
 			}
 		}
 		switch {
-		case end-start > MaxRowBytes:
+		case end-start >= MaxRowBytes:
 			return spans, consumed, errLongRow
 		case !final && (end == len(data) || end == len(data)-1 && data[end] == '\r'): // an LF may yet follow a CR
 			return spans, consumed, nil
@@ -105,9 +105,7 @@ func (f *Framer) skips(row []byte) bool {
 	if !hasCells {
 		return f.skip.spaces
 	}
-	if !f.skip.cells {
-		f.EmptyRows++
-	}
+	f.EmptyRows++
 	return f.skip.cells
 }
 

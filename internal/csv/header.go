@@ -2,6 +2,8 @@ package csv
 
 import (
 	"errors"
+	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,38 +21,63 @@ func (s *sniffer) isAllWords(row []string) bool {
 	return !slices.ContainsFunc(row, func(cell string) bool { return s.kindOf(cell) == numberCell })
 }
 
+func (s *sniffer) hasWord(row []string) bool {
+	return slices.ContainsFunc(row, func(cell string) bool { return s.kindOf(cell) == wordCell })
+}
+
 // startsWithHeader guesses only where all the evidence points one way, since a wrong guess loses a
 // row or adds one without a sign.
 func (s *sniffer) startsWithHeader(rows []sampleRow) (bool, error) {
 	first := rows[0].cells
-	hasWord := slices.ContainsFunc(first, func(cell string) bool { return s.kindOf(cell) == wordCell })
 	below := cellsOf(rows[1:], len(first))
-	wordAmongNumbers, allWords := hasWord && s.namesNumbers(first, s.numberColumnsOf(first, below)), hasWord && s.isAllWords(first)
-	switch {
-	case allWords && (wordAmongNumbers || namesDates(first, below)):
-		return true, nil
-	case allWords, wordAmongNumbers && (len(below) > 1 || len(s.features) > 0), s.numbersColumns(first, below):
-		return false, errHeaderInDoubt
-	default:
-		return false, nil
+	if s.hasWord(first) {
+		numbers := s.numberColumnsOf(first, below)
+		namesNumbers, allWords := s.namesNumbers(first, numbers), s.isAllWords(first)
+		switch {
+		case allWords && (namesNumbers || s.namesDates(first, below)):
+			return true, nil
+		case allWords && !s.lacksNumber(first, numbers), namesNumbers && (len(below) > 1 || len(s.features) > 0):
+			return false, errHeaderInDoubt
+		}
 	}
+	if s.numbersColumns(first, below) {
+		return false, errHeaderInDoubt
+	}
+	return false, nil
 }
 
 // numberColumnsOf gives the columns that are read as numbers, or that hold them below the first row.
 func (s *sniffer) numberColumnsOf(first []string, below [][]string) map[int]bool {
+	// One number under a word may be chance, unless it is all that there is to go by.
+	columns := s.numbersBelow(below, min(1+len(s.features), 2))
 	targets, _ := findTargets(s.features, first, len(first))
-	columns := numberColumns(targets, s.features)
-	for column := range first {
+	maps.Copy(columns, numberColumns(targets, s.features))
+	return columns
+}
+
+// numbersBelow gives the columns that have at least so many numbers, and hardly a word.
+func (s *sniffer) numbersBelow(rows [][]string, least int) map[int]bool {
+	columns := map[int]bool{}
+	for column := 0; len(rows) > 0 && column < len(rows[0]); column++ {
 		var kinds [wordCell + 1]int
-		for _, row := range below {
+		for _, row := range rows {
 			kinds[s.kindOf(row[column])]++
 		}
-		// One number under a word may be chance, unless it is all that there is to go by.
-		if kinds[numberCell] > 4*kinds[wordCell] && (kinds[numberCell] > 1 || len(s.features) == 0) {
+		if kinds[numberCell] >= least && kinds[numberCell] > 4*kinds[wordCell] {
 			columns[column] = true
 		}
 	}
 	return columns
+}
+
+// lacksNumber spots a missing value where a header would have a name. Only pandas' index has none.
+func (s *sniffer) lacksNumber(first []string, numbers map[int]bool) bool {
+	for column := range numbers {
+		if s.kindOf(first[column]) == missingCell && (column > 0 || first[0] != "") {
+			return true
+		}
+	}
+	return false
 }
 
 func (s *sniffer) namesNumbers(first []string, numbers map[int]bool) bool {
@@ -62,30 +89,50 @@ func (s *sniffer) namesNumbers(first []string, numbers map[int]bool) bool {
 	return false
 }
 
-// namesDates spots a name without digits above dates, times, prices and the like.
-func namesDates(first []string, below [][]string) bool {
+var dateOrTime = regexp.MustCompile(`^\s*\d{1,4}([-/.]\d{1,2}[-/.]|:)\d`)
+
+// namesDates spots a name without digits above dates or times.
+func (s *sniffer) namesDates(first []string, below [][]string) bool {
 	for column, name := range first {
 		dates := 0
 		for _, row := range below {
-			if leadingDigits(trimSpace([]byte(row[column]))) > 0 {
+			if dateOrTime.MatchString(row[column]) {
 				dates++
 			}
 		}
-		if dates > 1 && 4*dates >= 3*len(below) && strings.ContainsFunc(name, unicode.IsLetter) && !strings.ContainsFunc(name, unicode.IsDigit) {
+		if dates > 1 && 4*dates >= 3*len(below) && s.kindOf(name) == wordCell &&
+			strings.ContainsFunc(name, unicode.IsLetter) && !strings.ContainsFunc(name, unicode.IsDigit) {
 			return true
 		}
 	}
 	return false
 }
 
-// numbersColumns spots a header such as "0,1,2,3" or "country,2019,2020": numbers that count up in
-// the first row alone, and are too many or too unlike the rest to be chance.
+// numbersColumns spots a header such as "country,2010,2015" or pandas' ",0,1,2": numbers that are
+// years or count up in the first row alone, and are too many or too unlike the rest to be chance.
 func (s *sniffer) numbersColumns(first []string, below [][]string) bool {
+	if len(below) > 1 && s.hasOnlyYears(first) && !slices.ContainsFunc(below, s.hasOnlyYears) && s.hasWord(first) {
+		return true
+	}
 	length := s.countingLength(first)
-	if length < 2 || len(below) == 0 || slices.ContainsFunc(below, func(row []string) bool { return s.countingLength(row) == length }) {
+	if length == 0 || len(below) == 0 {
 		return false
 	}
-	return length > 4 || slices.ContainsFunc(below[0], func(cell string) bool { return s.kindOf(cell) == numberCell && strings.Contains(cell, ".") })
+	if len(first) > 1 && first[0] == "" && first[1] == "0" && below[0][0] != "" && length == len(first)-1 {
+		return true
+	}
+	if length < 2 || slices.ContainsFunc(below, func(row []string) bool { return s.countingLength(row) == length }) {
+		return false
+	}
+	isFraction := func(cell string) bool { return s.kindOf(cell) == numberCell && strings.Contains(cell, ".") }
+	return length > 4 || slices.ContainsFunc(below[0], isFraction) || first[0] == "0" && s.isAllWords(below[0]) && s.hasWord(below[0])
+}
+
+func (s *sniffer) hasOnlyYears(row []string) bool {
+	return !s.isAllWords(row) && !slices.ContainsFunc(row, func(cell string) bool {
+		year, _ := strconv.Atoi(strings.TrimSpace(cell))
+		return s.kindOf(cell) == numberCell && (year < 1900 || year > 2100)
+	})
 }
 
 // countingLength is how many numbers a row has, if each is an integer one more than the last.

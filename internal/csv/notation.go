@@ -108,7 +108,7 @@ func appendPlain(plain, cell []byte, decimal byte) (_ []byte, groups int, ok boo
 	for ; canGroup && at < len(cell) && cell[at] == thousands && leadingDigits(cell[at+1:]) == 3; at += 4 {
 		plain, groups = append(plain, cell[at+1:at+4]...), groups+1
 	}
-	if at < len(cell) && cell[at] == decimal {
+	if at < len(cell) && cell[at] == decimal && (decimal == '.' || leadingDigits(cell[at+1:]) > 0) {
 		plain, at = append(plain, '.'), at+1
 	}
 	return append(plain, cell[at:]...), groups, !bytes.ContainsAny(cell[at:], ".,")
@@ -155,15 +155,16 @@ func (e otherMarkError) Error() string {
 	return `does not have "` + string(e) + `" for its decimal mark, as the file is taken to; if that is wrong, give decimal=`
 }
 
-// findDecimal looks for numbers that can be read in one way only. Counts picks the columns.
-func (n *notation) findDecimal(rows [][]string, counts func(column int) bool) (point, comma bool) {
+// findDecimal looks for numbers that can be read in one way only. Either says that some can be read in both.
+func (n *notation) findDecimal(rows [][]string, columns map[int]bool) (point, comma, either bool) {
 	for _, row := range rows {
 		for column, cell := range row {
-			if counts(column) && strings.ContainsAny(cell, ".,") && !n.isNull([]byte(cell)) {
+			if columns[column] && strings.ContainsAny(cell, ".,") && !n.isNull([]byte(cell)) {
 				withPoint, withComma := readings(trimSpace([]byte(cell)))
 				point, comma = point || withPoint && !withComma, comma || withComma && !withPoint
+				either = either || withPoint && withComma
 			}
 		}
 	}
-	return point, comma
+	return point, comma, either
 }

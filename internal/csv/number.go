@@ -3,6 +3,8 @@ package csv
 import (
 	"bytes"
 	"errors"
+	"math/big"
+	"regexp"
 	"strconv"
 	"unsafe"
 )
@@ -49,7 +51,25 @@ func parseInt(cell []byte) (int64, error) {
 	case errors.Is(err, strconv.ErrRange):
 		return 0, errRange
 	default:
+		return parseScientific(cell)
+	}
+}
+
+var scientific = regexp.MustCompile(`^[-+]?\d{1,19}(\.\d{1,19})?[eE]\+?\d{1,2}$`)
+
+// parseScientific takes "1e+05", as R writes a round integer.
+func parseScientific(cell []byte) (int64, error) {
+	if !scientific.Match(cell) {
 		return 0, errNotInteger
+	}
+	value, _ := new(big.Rat).SetString(string(cell))
+	switch {
+	case !value.IsInt():
+		return 0, errNotInteger
+	case !value.Num().IsInt64():
+		return 0, errRange
+	default:
+		return value.Num().Int64(), nil
 	}
 }
 

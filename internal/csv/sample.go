@@ -54,9 +54,9 @@ type LineError struct {
 func (e *LineError) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Cause) }
 
 // read takes rows from the sample until it has limit of them, or minSampleRows and cellLimit cells.
-func read(from sample, style dialect, limit, cellLimit int) reading {
+func read(from sample, style dialect, skipsEmptyCells bool, limit, cellLimit int) reading {
 	result := reading{dialect: style}
-	framer := Framer{dialect: style, skip: blanks{true, true, true}, position: from.line}
+	framer := Framer{dialect: style, skip: blanks{true, true, skipsEmptyCells}, position: from.line}
 	at, cells, previousEnd := from.start, 0, from.start
 	// Framing a little at a time keeps the cost apart from the size of the sample.
 	for size := 4096; ; size *= 2 {

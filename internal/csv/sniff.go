@@ -29,6 +29,8 @@ type sniffer struct {
 	notation
 	features []batch.Feature
 	charset  charset
+	// keepsEmptyCells lets rows of nothing but delimiters show the form, where there are no others.
+	keepsEmptyCells bool
 }
 
 // Sniff finds the form of the file that starts with head. Final says that it ends there too. The
@@ -55,6 +57,9 @@ func (s *sniffer) sniff(from sample) (Form, error) {
 	}
 	s.skipLines(&from)
 	chosen, err := s.chooseDelimiter(from)
+	if s.keepsEmptyCells = err == nil && len(chosen.rows) == 0 && !s.blanksOf(2).cells && !s.goesByName(); s.keepsEmptyCells {
+		chosen, err = s.chooseDelimiter(from)
+	}
 	if err != nil {
 		return Form{}, err
 	}
@@ -67,6 +72,9 @@ func (s *sniffer) sniff(from sample) (Form, error) {
 	}
 	if chosen.doubt != nil {
 		return Form{}, chosen.doubt
+	}
+	if chosen.hasTitle {
+		form.titleLines = int(chosen.rows[0].line - 1)
 	}
 	if header := chosen.rows[0]; form.hasHeader {
 		form.header = strings.Join(s.namesIn(header), separator)
@@ -134,20 +142,23 @@ func (s *sniffer) blanksOf(columns int) blanks {
 }
 
 func (s *sniffer) decimalOf(body sample, form Form, wantsNumber map[int]bool) byte {
-	// Commas matter only if a cell can hold one.
-	if text := body.text[body.start:]; bytes.IndexByte(text, ',') < 0 || form.splitsAtCommas() && bytes.IndexByte(text, form.quote) < 0 {
+	// Semicolons are the sign of a country in which points stand between thousands.
+	text, suspectsPoints := body.text[body.start:], form.delimiter == ';'
+	cellsMayHoldCommas := bytes.IndexByte(text, ',') >= 0 && (!form.splitsAtCommas() || form.quote != none && bytes.IndexByte(text, form.quote) >= 0)
+	if !cellsMayHoldCommas && !suspectsPoints {
 		return 0
 	}
-	rows := cellsOf(read(body, form.dialect, math.MaxInt, math.MaxInt).rows, form.columns)
+	rows := cellsOf(read(body, form.dialect, true, math.MaxInt, math.MaxInt).rows, form.columns)
 	inferring := len(s.features) == 0
-	for column := 0; inferring && column < form.columns; column++ {
-		wantsNumber[column] = !slices.ContainsFunc(rows, func(row []string) bool { return s.kindOf(row[column]) == wordCell })
+	// Where commas separate cells, "1,5" may well be a list, unless it is asked for as a number.
+	for column := 0; column < form.columns && (inferring || !form.splitsAtCommas()); column++ {
+		wantsNumber[column] = wantsNumber[column] || !slices.ContainsFunc(rows, func(row []string) bool { return s.kindOf(row[column]) == wordCell })
 	}
-	point, comma := s.findDecimal(rows, func(column int) bool { return wantsNumber[column] })
+	point, comma, either := s.findDecimal(rows, wantsNumber)
 	switch {
 	case point && (!comma || form.splitsAtCommas()):
 		return '.'
-	case comma && !point && (!inferring || !form.splitsAtCommas()): // there "1,5" may well be a list
+	case comma && !point && (!inferring || !form.splitsAtCommas()), suspectsPoints && either && !point && !cellsMayHoldCommas:
 		return ','
 	default:
 		return 0

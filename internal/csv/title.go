@@ -3,13 +3,16 @@ package csv
 import (
 	"errors"
 	"slices"
+	"strings"
+
+	"github.com/treadle-ml/treadle/internal/batch"
 )
 
 // A table is a reading from its header or first row on, without any title.
 type table struct {
 	reading
-	width     int
-	hasHeader bool
+	width               int
+	hasHeader, hasTitle bool
 	// doubt is why it cannot be told where the rows start.
 	doubt error
 }
@@ -29,19 +32,22 @@ func (t table) firstError() error {
 	return t.err
 }
 
-var errTitleInDoubt = errors.New("this looks like the header, but the lines above could be a title or data; give skip_rows= the number of lines to skip")
+var errTitleInDoubt = errors.New("this looks like the header, but the lines above could be a title or data; give skip_rows= the number of lines to skip, which may be 0")
 
 func (s *sniffer) findTable(rows reading) table {
 	found := table{reading: rows}
 	if found.width, _ = usualWidth(rows.rows); found.width == 0 {
 		return found
 	}
+	if wide, _ := usualWidth(slices.DeleteFunc(slices.Clone(rows.rows), s.isTooShort)); wide > 0 {
+		found.width = wide
+	}
 	top := 0
 	if s.SkipRows == nil && !s.saysHeader(false) {
 		if top, found.doubt = s.findHeaderBelowTitle(rows.rows); found.doubt != nil {
 			found.doubt = &LineError{rows.rows[top].line, found.doubt}
 		}
-		found.rows = rows.rows[top:]
+		found.rows, found.hasTitle = rows.rows[top:], top > 0
 	}
 	switch {
 	case s.Header != nil:
@@ -57,35 +63,67 @@ func (s *sniffer) findTable(rows reading) table {
 	return found
 }
 
-// findHeaderBelowTitle returns 0 if there is no title. A title counts as one only above a header:
-// above data it could as well be a bad row.
+// isTooShort says that a row lacks a column that is wanted by index.
+func (s *sniffer) isTooShort(row sampleRow) bool {
+	return slices.ContainsFunc(s.features, func(feature batch.Feature) bool {
+		return slices.ContainsFunc(feature.Columns, func(source batch.Source) bool { return source.Index >= len(row.cells) })
+	})
+}
+
+// findHeaderBelowTitle returns 0 if there is no title. A title counts as one only above a header
+// that the rows below confirm: above data it could as well be a bad row.
 func (s *sniffer) findHeaderBelowTitle(rows []sampleRow) (int, error) {
 	if s.goesByName() {
 		return s.findNamedHeader(rows)
 	}
-	thickest := 0
-	for top := 1; top < len(rows); top++ {
-		above, header := rows[:top], rows[top]
-		thickest = max(thickest, rows[top-1].filled())
-		width := len(header.cells)
-		below := cellsOf(rows[top+1:], width)
-		if width < 2 || 2*len(below) < len(rows)-top-1 || header.filled() < thickest || header.filled() == thickest && !header.afterBlank ||
-			!s.isAllWords(header.cells) {
+	for top := 1; top < len(rows)-1 && !s.holdsData(rows[:top]); top++ {
+		header := rows[top]
+		if len(header.cells) < 2 || slices.ContainsFunc(rows[:top], func(row sampleRow) bool { return !isLesser(row, header) }) || !s.isAllWords(header.cells) {
 			continue
 		}
-		numbers := s.numberColumnsOf(header.cells, below)
-		if slices.ContainsFunc(above, func(row sampleRow) bool { return s.couldBeData(row, header, numbers) }) {
-			break
+		below := cellsOf(rows[top+1:], len(header.cells))
+		if 2*len(below) < len(rows)-top {
+			continue
 		}
-		isPadded := slices.ContainsFunc(above, func(row sampleRow) bool { return len(row.cells) == width })
-		switch {
-		case s.namesNumbers(header.cells, numbers), s.saysHeader(true) && !isPadded:
+		if numbers := s.numbersBelow(below, 1); s.namesNumbers(header.cells, numbers) {
+			if slices.ContainsFunc(rows[:top], func(row sampleRow) bool { return s.couldBeData(row, header, numbers) }) {
+				break
+			}
 			return top, nil
-		case s.saysHeader(true) && thickest == 1 && rows[0].filled() == 1 && rows[0].cells[0] != "":
+		}
+		if s.saysHeader(true) && rows[0].filled() == 1 {
 			return top, errTitleInDoubt
 		}
 	}
 	return 0, nil
+}
+
+// isLesser says that a row is not the header itself, with a name or two left out.
+func isLesser(row, header sampleRow) bool {
+	filled := row.filled()
+	switch {
+	case row.cells == nil:
+		return true
+	case header.afterBlank:
+		return filled <= header.filled()
+	case len(row.cells) != len(header.cells):
+		return filled < header.filled()-1 || filled == 1 || strings.HasPrefix(row.cells[0], "#")
+	default:
+		return 2*filled <= header.filled() && (filled > 1 || row.cells[0] != "")
+	}
+}
+
+// holdsData allows a title a date or a count, but not a row of numbers or many rows with one.
+func (s *sniffer) holdsData(title []sampleRow) bool {
+	withNumbers := 0
+	for _, row := range title {
+		if !s.isAllWords(row.cells) {
+			if withNumbers++; !s.hasWord(row.cells) || withNumbers > 3 {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // findNamedHeader picks the first row that has the most of the wanted names.
@@ -105,7 +143,7 @@ func (s *sniffer) findNamedHeader(rows []sampleRow) (top int, _ error) {
 	}
 	header := rows[top]
 	numbers := s.numberColumnsOf(s.namesIn(header), cellsOf(rows[top+1:], len(header.cells)))
-	if slices.ContainsFunc(rows[:top], func(row sampleRow) bool { return s.couldBeData(row, header, numbers) }) {
+	if s.holdsData(rows[:top]) || slices.ContainsFunc(rows[:top], func(row sampleRow) bool { return s.couldBeData(row, header, numbers) }) {
 		return top, errTitleInDoubt
 	}
 	return top, nil
