@@ -23,12 +23,13 @@ func (m *master) route() {
 		m.post(job.Abort{Result: history.Killed, Reason: reason})
 		return control.Nothing{}, nil
 	})
+	routeFeed(m, control.SurveyFeed, split.Source.Survey)
 	routeFeed(m, control.JoinFeed, split.Source.Join)
 	routeFeed(m, control.ClaimSplit, split.Source.Claim)
 	routeFeed(m, control.AdvanceFeed, split.Source.Advance)
 	routeFeed(m, control.SkipRows, split.Source.Skip)
-	routeFeed(m, control.LeaveFeed, func(source split.Source, ctx context.Context, id split.ID, _ control.Nothing) (control.Nothing, error) {
-		return control.Nothing{}, source.Leave(ctx, id)
+	routeFeed(m, control.LeaveFeed, func(source split.Source, ctx context.Context, id split.ID, cause string) (control.Nothing, error) {
+		return control.Nothing{}, source.Leave(ctx, id, cause)
 	})
 }
 

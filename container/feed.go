@@ -66,6 +66,10 @@ func callFeed[Argument, Result any](
 	return control.Call(ctx, source.client, endpoint, control.FeedCall[Argument]{Runner: source.runner, ID: id, Argument: argument})
 }
 
+func (s masterSource) Survey(ctx context.Context, id split.ID, inputs [][]string) (split.Survey, error) {
+	return callFeed(ctx, s, control.SurveyFeed, id, inputs)
+}
+
 func (s masterSource) Join(ctx context.Context, id split.ID, terms split.Terms) (split.Plan, error) {
 	return callFeed(ctx, s, control.JoinFeed, id, terms)
 }
@@ -82,7 +86,7 @@ func (s masterSource) Skip(ctx context.Context, id split.ID, skipped split.Skipp
 	return callFeed(ctx, s, control.SkipRows, id, skipped)
 }
 
-func (s masterSource) Leave(ctx context.Context, id split.ID) error {
-	_, err := callFeed(ctx, s, control.LeaveFeed, id, control.Nothing{})
+func (s masterSource) Leave(ctx context.Context, id split.ID, cause string) error {
+	_, err := callFeed(ctx, s, control.LeaveFeed, id, cause)
 	return err
 }

@@ -13,23 +13,28 @@ import (
 // A batcher groups one iteration's rows into batches, epoch by epoch.
 type batcher struct {
 	reader
-	state  *feedState
-	source split.Source
-	id     split.ID
-	terms  split.Terms
-	plan   split.Plan
+	state    *feedState
+	source   split.Source
+	id       split.ID
+	terms    split.Terms
+	isShared bool
+	survey   split.Survey
+	plan     split.Plan
 	// emit takes a batch whose last rows are filler. It does not keep the slice.
 	emit func(ctx context.Context, rows []row, filler int) error
 }
 
 func (b *batcher) run(ctx context.Context) (err error) {
+	if b.survey, err = b.source.Survey(ctx, b.id, b.spec.Inputs); err != nil {
+		return err
+	}
+	b.terms.Chunkable = b.calibrate(ctx, b.survey, b.spec.Shuffle || b.isShared && b.terms.Tail == split.Keep)
 	if b.plan, err = b.source.Join(ctx, b.id, b.terms); err != nil {
 		return err
 	}
 	if b.spec.Shuffle && b.spec.ShuffleBytes < 1<<20 {
 		b.notices.tell("shuffle_buffer", 1, fmt.Sprintf("shuffle_buffer=%d is in bytes and not in rows, so it mixes very little; the default is %d", b.spec.ShuffleBytes, defaultShuffleBytes))
 	}
-	b.calibrate(ctx, b.plan.Largest)
 	if b.terms.Tail == split.Keep {
 		return b.runIndependently(ctx)
 	}
@@ -119,11 +124,17 @@ func (b *batcher) openRows(ctx context.Context, splits splitSource, epoch int, u
 	switch {
 	case b.spec.Shuffle:
 		from.seed = rand.New(rand.NewPCG(b.plan.Seed, uint64(b.plan.Member+1)<<40|uint64(epoch))).Uint64()
-		return shuffled(ctx, &rounds{reader: from, plan: b.plan, splits: splits, window: window})
+		const fewFiles = 4
+		isHardToMix := use == forDelivery && b.survey.Files < fewFiles && !b.terms.Chunkable
+		return shuffled(ctx, &rounds{reader: from, plan: b.plan, splits: splits, window: window, files: b.survey.Files, isHardToMix: isHardToMix})
+	case b.plan.Rationed && b.plan.Due < split.MaxOpen: // to open one early would take much from the others
+		return unshuffled(openBlocks(ctx, from, splits, interleaved(1)))
 	case b.spec.Ordered:
 		return unshuffled(openBlocks(ctx, from, splits, inOrder))
 	case b.plan.Rationed:
-		return unshuffled(openBlocks(ctx, from, splits, interleaved(min(max(b.plan.Due/4, 2), b.spec.Threads))))
+		return unshuffled(openBlocks(ctx, from, splits, interleaved(min(b.plan.Due/4, b.spec.Threads))))
+	case b.terms.Tail != split.Keep: // which rows are dropped or repeated must not depend on the threads
+		return unshuffled(openBlocks(ctx, from, splits, interleaved(min(b.plan.Due, split.MaxOpen/2))))
 	default:
 		return unshuffled(openBlocks(ctx, from, splits, interleaved(min(b.plan.Due, b.spec.Threads))))
 	}
@@ -198,50 +209,4 @@ func (b *batcher) dropRest(own *rowStream, rows []row) (err error) {
 		rows, err = own.take(rows[:0], b.spec.BatchSize)
 	}
 	return err
-}
-
-// fillerWindow is small because filler is mostly a part of one batch.
-const fillerWindow = 2 << 20
-
-// A filler repeats rows without end: the task's own or, if it has none, others'.
-type filler struct {
-	*batcher
-	epoch  int
-	splits []split.Split
-	stream *rowStream
-	// fruitful says that splits have yielded rows, and spare that they are not the task's own.
-	fruitful, spare bool
-}
-
-func (f *filler) take(ctx context.Context, rows []row, want int) (_ []row, err error) {
-	if len(rows) < want && !f.spec.Weighted {
-		f.notices.tell("filler", 1, fmt.Sprintf("the feed of %s fills up its last batches with repeated rows; weight= marks them", f.spec.Inputs[0][0]))
-	}
-	for len(rows) < want {
-		if f.stream == nil {
-			f.stream = f.openShare(ctx, f.splits, f.epoch, forFiller)
-		}
-		before := len(rows)
-		if rows, err = f.stream.take(rows, want); err != nil {
-			return nil, err
-		}
-		if f.fruitful = f.fruitful || len(rows) > before; len(rows) == want {
-			break
-		}
-		f.close()
-		if !f.fruitful {
-			if f.spare {
-				return nil, errors.New("this task has no rows, and the feed's largest files hold none to fill its batches with")
-			}
-			f.splits, f.spare = f.plan.Largest, true
-		}
-	}
-	return rows, nil
-}
-
-func (f *filler) close() {
-	if f.stream != nil {
-		f.stream.close()
-		f.stream = nil
-	}
 }

@@ -46,7 +46,7 @@ func (s *Service) iterate(ctx context.Context, conn *net.UnixConn, wanted *spec,
 	source, id := s.nextIteration(wanted, state)
 	rows := batcher{
 		reader: newReader(s.config.Store, wanted, state.notices), state: state,
-		source: source, id: id, terms: wanted.terms(id.Iteration), emit: it.submit,
+		source: source, id: id, terms: wanted.terms(id.Iteration), emit: it.submit, isShared: source != s.solo,
 	}
 	it.plan = &rows.plan
 	producing, stopProducing := context.WithCancel(ctx)
@@ -73,14 +73,19 @@ func (s *Service) iterate(ctx context.Context, conn *net.UnixConn, wanted *spec,
 		err = batcherErr
 	}
 	stopProducing()
+	leave := func(cause string) {
+		leaving, stopLeaving := context.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
+		defer stopLeaving()
+		_ = source.Leave(leaving, id, cause) // failing that, the peers are told when this task ends
+	}
 	if ctx.Err() == nil {
-		conclude(conn, nil, err)
+		// The consumer may catch a failure and keep its iterator, so the peers are told now.
+		if conclude(conn, nil, err); err != nil {
+			leave(err.Error())
+		}
 	}
 	stages.Wait()
-	// Leaving any sooner would let the peers fail of it before this task has shown the cause.
-	leaving, stopLeaving := context.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
-	defer stopLeaving()
-	defer source.Leave(leaving, id) //nolint:errcheck // failing that, the peers are told when this task ends
+	defer leave("")
 	if ring := it.ring.Load(); ring != nil {
 		if err := state.closeRing(ring); err != nil {
 			s.config.Warn("cannot release a feed's memory: " + err.Error())

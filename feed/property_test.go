@@ -220,10 +220,11 @@ var uncompressed = []string{""}
 
 func TestLockStepWastesLittleAndRepeatsItself(t *testing.T) {
 	for name, rowCounts := range map[string][]int{
-		"skewed": {20000, 30, 1, 900}, "one file": {20000}, "many files": slices.Repeat([]int{100, 400}, 40),
+		"skewed": {20000, 30, 1, 900}, "one file": {20000}, "many files": slices.Repeat([]int{30, 250}, 130),
+		"one among empty files": append(make([]int, 300), 10000),
 	} {
 		codecs := []string{"gzip", ""}
-		if name == "many files" {
+		if len(rowCounts) > 256 {
 			codecs = uncompressed
 		}
 		wanted, values := writeRows(t, kinds[1], codecs, rowCounts...)

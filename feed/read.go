@@ -34,20 +34,23 @@ func newReader(store *storage.Store, wanted *spec, notices *notices) reader {
 	return r
 }
 
-// calibrate gives all workers the same yardstick, whichever files they go on to read.
-func (r reader) calibrate(ctx context.Context, largest []split.Split) {
-	byIndex := slices.ContainsFunc(r.spec.Features, func(feature batch.Feature) bool {
+// calibrate gives all workers the same yardstick, whichever files they go on to read. It also says
+// whether the largest file can be read by chunks, where that matters to the plan.
+func (r reader) calibrate(ctx context.Context, files split.Survey, plansByCost bool) (chunkable bool) {
+	byIndex := len(r.spec.Joined) > 0 || slices.ContainsFunc(r.spec.Features, func(feature batch.Feature) bool {
 		return slices.ContainsFunc(feature.Columns, func(column batch.Source) bool { return column.Name == "" })
 	})
-	if !byIndex && len(r.spec.Joined) == 0 || len(largest) < 2 || largest[0].Size == 0 {
-		return
+	if files.Largest.Size == 0 || !plansByCost && (!byIndex || files.Files == 1) {
+		return false
 	}
-	for i, path := range append([]string{largest[0].Path}, largest[0].Joined...) {
+	for i, path := range append([]string{files.Largest.Path}, files.Largest.Joined...) {
 		// A fault is for whoever reads the file to report.
-		if opened, err := r.open(ctx, r.inputs[i], path, largest[0].Size, 2*headBytes); err == nil {
+		if opened, err := r.open(ctx, r.inputs[i], path, files.Largest.Size, 2*headBytes); err == nil {
+			chunkable = r.canChunk(opened)
 			opened.close()
 		}
 	}
+	return chunkable
 }
 
 // read passes each block of a split to deliver, until that returns an error.

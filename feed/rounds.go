@@ -9,9 +9,13 @@ import (
 	"github.com/treadle-ml/treadle/internal/split"
 )
 
-// rereadBytes is what an epoch may spend on framing one file again and again to mix it well. With
-// more files it is divided among them, since their taking turns does part of the job.
-const rereadBytes = 512 << 20
+const (
+	// rereadBytes is what an epoch may spend on framing one file again and again to mix it well. More
+	// files get much less, since their taking turns does part of the job.
+	rereadBytes = 2 << 30
+	// smallBytes is the most that is read in more than one round.
+	smallBytes = 512 << 20
+)
 
 // rounds divides an epoch's splits into streams of blocks. A window never spans two of them.
 // Large data is one round. Small data takes several, for two reasons: a worker must not claim all
@@ -21,6 +25,9 @@ type rounds struct {
 	plan   split.Plan
 	splits splitSource // nil when exhausted
 	window int
+	files  int
+	// isHardToMix says that the data is a few files that can be read only from their starts.
+	isHardToMix bool
 
 	// group is being read in passes, each of some of its slices. The next starts at slice at.
 	group           []split.Split
@@ -33,9 +40,10 @@ const slicesOfAGroup = 1 << 12
 
 // next returns nil after the last round.
 func (r *rounds) next(ctx context.Context) (_ *blockStream, err error) {
-	if r.splits != nil && (r.plan.DueBytes > rereadBytes || !r.plan.Rationed && r.plan.Due > split.MaxOpen) {
+	if r.splits != nil && (r.plan.DueBytes > smallBytes || !r.plan.Rationed && r.plan.Due > split.MaxOpen) {
 		all := r.splits
 		r.splits = nil
+		r.warnIfUnmixed(r.plan.DueBytes)
 		return r.open(ctx, all, r.plan.Due), nil
 	}
 	if r.left == 0 {
@@ -67,8 +75,11 @@ func (r *rounds) open(ctx context.Context, splits splitSource, count int) *block
 }
 
 func (r *rounds) claimGroup(ctx context.Context) error {
-	r.group = nil
-	for r.splits != nil && len(r.group) < max(min(r.plan.Due, split.MaxOpen), r.plan.Due/8, 1) {
+	size := min(r.plan.Due, split.MaxOpen)
+	if r.files == 1 { // any stripe is a sample of all the rows
+		size = 1
+	}
+	for r.group = nil; r.splits != nil && len(r.group) < max(size, r.plan.Due/8, 1); {
 		next, more, err := r.splits(ctx)
 		if err != nil || !more {
 			r.splits = nil
@@ -86,7 +97,8 @@ func (r *rounds) countPasses(ctx context.Context) int {
 	for _, each := range r.group {
 		framed += float64(each.Size)
 	}
-	budget := rereadBytes / float64(len(r.group))
+	files := min(len(r.group), 4)
+	budget := rereadBytes / float64(files*len(r.group))
 	if kept*split.Inflation > float64(r.window) && framed <= budget && r.isCompressed(ctx, r.group[0]) {
 		kept, framed = kept*split.Inflation, framed*split.Inflation
 	}
@@ -94,7 +106,15 @@ func (r *rounds) countPasses(ctx context.Context) int {
 		const caution = 2 // the first pass must not overflow, though references and blocks' slack take room
 		return int(min(math.Ceil(caution*passes), slicesOfAGroup))
 	}
+	r.warnIfUnmixed(kept / overhead)
 	return 1
+}
+
+func (r *rounds) warnIfUnmixed(bytes float64) {
+	if r.isHardToMix && bytes > 2*float64(r.window) {
+		r.reader.notices.tell("mixing", 1, r.reader.spec.Inputs[0][0]+" is much larger than shuffle_buffer and is read from front to back, so only nearby rows are mixed; "+
+			"if it is sorted, give a larger shuffle_buffer, or split_files=True if it is not compressed, or write it as more parts")
+	}
 }
 
 // isCompressed leaves any fault for the reading of the file to report.

@@ -48,6 +48,8 @@ type Service struct {
 	config   Config
 	listener *net.UnixListener
 	sizes    sizes
+	// solo serves the feeds that are not shared.
+	solo split.Source
 
 	mu sync.Mutex
 	// feeds has an entry for each of the consumers' Feed objects, and namesakes counts them by name.
@@ -68,7 +70,8 @@ func Listen(config Config) (*Service, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the feed's socket: %w", err)
 	}
-	return &Service{config: config, listener: listener, sizes: defaultSizes, feeds: map[string]*feedState{}, namesakes: map[string]int{}}, nil
+	solo := split.NewCoordinator([]string{"this task"}, config.Seed, split.ListFrom(config.Store), config.Warn).Member(0)
+	return &Service{config: config, listener: listener, sizes: defaultSizes, solo: solo, feeds: map[string]*feedState{}, namesakes: map[string]int{}}, nil
 }
 
 // Address is where consumers connect.

@@ -79,13 +79,25 @@ func shuffled(ctx context.Context, from *rounds) *rowStream {
 		})
 	}
 	fill(nil)
+	var current, spare, lastPart []row
 	return &rowStream{
-		nextWindow: func(spent []row) ([]row, error) {
-			window := <-filled
-			if len(window.rows) > 0 {
-				fill(spent)
+		nextWindow: func([]row) (part []row, _ error) {
+			if len(lastPart) > 0 {
+				fill(spare[:0])
+				part, lastPart = lastPart, nil
+				return part, nil
 			}
-			return window.rows, window.err
+			window := <-filled
+			if spare, current = current, window.rows; len(current) == 0 {
+				return nil, window.err
+			}
+			// To read the next window is to claim its splits, which a slow worker should put off.
+			if early := len(current) * 3 / 4; from.plan.Rationed && early > 0 {
+				lastPart = current[early:]
+				return current[:early], nil
+			}
+			fill(spare[:0])
+			return current, nil
 		},
 		close: func() {
 			cancel()

@@ -144,6 +144,6 @@ func (s *spec) terms(iteration int) split.Terms {
 	return split.Terms{
 		Inputs: s.Inputs, Tail: s.Tail, Window: s.window(), Seed: s.Seed,
 		FirstEpoch: s.StartEpoch + iteration*max(s.Epochs, 1), Epochs: s.Epochs,
-		SplitFiles: s.SplitFiles, Reading: digest(s.Options, s.sortedFeatures()),
+		Reading: digest(s.Options, s.SplitFiles, s.sortedFeatures()),
 	}
 }

@@ -60,14 +60,10 @@ func (s *Service) nextIteration(wanted *spec, state *feedState) (split.Source, s
 		s.namesakes[name]++
 		s.mu.Unlock()
 	} else if state.source == nil {
-		state.source = s.newSoloSource()
+		state.name, state.source = wanted.Object, s.solo
 	}
 	state.iterations++
 	return state.source, split.ID{Feed: state.name, Iteration: state.iterations - 1}
-}
-
-func (s *Service) newSoloSource() split.Source {
-	return split.NewCoordinator([]string{"this task"}, s.config.Seed, split.ListFrom(s.config.Store), s.config.Warn).Member(0)
 }
 
 func (f *feedState) statistics() statistics {

@@ -23,11 +23,12 @@ const (
 	Sync  Endpoint[Report, Orders] = "/v1/sync"
 	Print Endpoint[Lines, Nothing] = "/v1/print"
 
-	JoinFeed    Endpoint[FeedCall[split.Terms], split.Plan] = "/v1/feed/join"
-	ClaimSplit  Endpoint[FeedCall[int], split.Claim]        = "/v1/feed/claim"
-	AdvanceFeed Endpoint[FeedCall[split.Progress], int]     = "/v1/feed/advance"
-	SkipRows    Endpoint[FeedCall[split.Skipped], int]      = "/v1/feed/skip"
-	LeaveFeed   Endpoint[FeedCall[Nothing], Nothing]        = "/v1/feed/leave"
+	SurveyFeed  Endpoint[FeedCall[[][]string], split.Survey] = "/v1/feed/survey"
+	JoinFeed    Endpoint[FeedCall[split.Terms], split.Plan]  = "/v1/feed/join"
+	ClaimSplit  Endpoint[FeedCall[int], split.Claim]         = "/v1/feed/claim"
+	AdvanceFeed Endpoint[FeedCall[split.Progress], int]      = "/v1/feed/advance"
+	SkipRows    Endpoint[FeedCall[split.Skipped], int]       = "/v1/feed/skip"
+	LeaveFeed   Endpoint[FeedCall[string], Nothing]          = "/v1/feed/leave"
 )
 
 // The calls of a client.

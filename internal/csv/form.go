@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"unique"
 
 	"github.com/treadle-ml/treadle/internal/batch"
 )
@@ -15,8 +16,8 @@ type Form struct {
 	charset charset
 	skip    blanks
 	columns int
-	// header holds the column names, joined so that forms can be compared.
-	header    string
+	// header holds the column names, joined so that forms can be compared, and shared among files.
+	header    unique.Handle[string]
 	hasHeader bool
 	// body and line are where the rows start, after any title and header.
 	body int
@@ -105,7 +106,7 @@ func (f Form) names() []string {
 	if !f.hasHeader {
 		return nil
 	}
-	return strings.Split(f.header, separator)
+	return strings.Split(f.header.Value(), separator)
 }
 
 // Mismatch says why an index among the features may mean another column in this file than in another.

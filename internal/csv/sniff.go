@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unique"
 
 	"github.com/treadle-ml/treadle/internal/batch"
 )
@@ -77,7 +78,7 @@ func (s *sniffer) sniff(from sample) (Form, error) {
 		form.titleLines = int(chosen.rows[0].line - 1)
 	}
 	if header := chosen.rows[0]; form.hasHeader {
-		form.header = strings.Join(s.namesIn(header), separator)
+		form.header = unique.Make(strings.Join(s.namesIn(header), separator))
 		form.body, form.line = header.end, header.line+int64(countLines(from.text[header.start:header.end]))
 	}
 	// Checked now, or a file of one line would pass for a header without rows.

@@ -19,7 +19,7 @@ type Coordinator struct {
 	warn    func(string)
 
 	mu         sync.Mutex
-	listings   map[string]*listing
+	listings   []*listing
 	iterations map[ID]*iteration
 	departed   []bool
 }
@@ -28,15 +28,16 @@ type Coordinator struct {
 func NewCoordinator(members []string, seed uint64, list Lister, warn func(message string)) *Coordinator {
 	return &Coordinator{
 		members: members, seed: seed, list: list, warn: warn,
-		listings: map[string]*listing{}, iterations: map[ID]*iteration{}, departed: make([]bool, len(members)),
+		iterations: map[ID]*iteration{}, departed: make([]bool, len(members)),
 	}
 }
 
 // A listing is a feed's files, fixed for all its iterations.
 type listing struct {
+	feed string
 	// turn is held while listing, which must neither block other feeds nor be done twice.
-	turn           chan struct{}
-	files, largest []Split
+	turn  chan struct{}
+	files []Split
 }
 
 type iteration struct {
@@ -44,6 +45,8 @@ type iteration struct {
 	founder      int
 	seed         uint64
 	joined, left []bool
+	// causes are the failures with which members have left.
+	causes map[int]string
 
 	// skipped holds each epoch's bad rows, by member.
 	skipped map[int][]int
@@ -101,25 +104,25 @@ func (m member) Join(ctx context.Context, id ID, terms Terms) (Plan, error) {
 	current := m.iterations[id]
 	if current == nil {
 		current = &iteration{
-			terms: terms, founder: m.index, skipped: map[int][]int{}, seed: *cmp.Or(terms.Seed, &m.seed),
+			terms: terms, founder: m.index, skipped: map[int][]int{}, causes: map[int]string{}, seed: *cmp.Or(terms.Seed, &m.seed),
 			joined: make([]bool, len(m.members)), left: slices.Clone(m.departed), lastClaims: map[int]numberedClaim{},
 		}
-		if files := prepare(listed.files, len(m.members), terms); terms.Tail == Keep {
+		if files := prepare(listed, len(m.members), terms); terms.Tail == Keep {
 			current.queue = planQueue(files, len(m.members), terms)
 		} else {
 			current.shares = planShares(files, len(m.members))
 		}
 		m.iterations[id] = current
 	}
-	if !reflect.DeepEqual(terms, current.terms) {
+	if terms.Chunkable = current.terms.Chunkable; !reflect.DeepEqual(terms, current.terms) {
 		return Plan{}, fmt.Errorf("%s and %s share a feed but differ in its paths, tail, shuffling, seed, epochs or the way its files are read; "+
 			"make them alike, or give each its own name= or shard=False", m.members[current.founder], m.members[m.index])
 	}
 	current.joined[m.index] = true
 	members := len(m.members)
 	plan := Plan{
-		Member: m.index, Seed: current.seed, Largest: listed.largest, Rationed: terms.isRationed(members),
-		Due: (len(current.queue) + members - 1) / members, DueBytes: Bytes(listed.files) / float64(members),
+		Member: m.index, Seed: current.seed, Rationed: terms.isRationed(members),
+		Due: (len(current.queue) + members - 1) / members, DueBytes: Bytes(listed) / float64(members),
 	}
 	if terms.Tail != Keep {
 		plan.Share, plan.Due = current.shares[m.index], len(current.shares[m.index])
@@ -127,12 +130,20 @@ func (m member) Join(ctx context.Context, id ID, terms Terms) (Plan, error) {
 	return plan, nil
 }
 
-func (c *Coordinator) listFiles(ctx context.Context, feed string, inputs [][]string) (*listing, error) {
+// maxListings bounds the memory of a program that makes ever new feeds. The one that was used longest
+// ago is listed again if it comes back.
+const maxListings = 64
+
+func (c *Coordinator) listFiles(ctx context.Context, feed string, inputs [][]string) ([]Split, error) {
 	c.mu.Lock()
-	if c.listings[feed] == nil {
-		c.listings[feed] = &listing{turn: make(chan struct{}, 1)}
+	known := &listing{feed: feed, turn: make(chan struct{}, 1)}
+	if at := slices.IndexFunc(c.listings, func(l *listing) bool { return l.feed == feed }); at >= 0 {
+		known = c.listings[at]
+		c.listings = slices.Delete(c.listings, at, at+1)
+	} else if len(c.listings) == maxListings {
+		c.listings = slices.Delete(c.listings, 0, 1)
 	}
-	known := c.listings[feed]
+	c.listings = append(c.listings, known)
 	c.mu.Unlock()
 
 	select {
@@ -146,11 +157,17 @@ func (c *Coordinator) listFiles(ctx context.Context, feed string, inputs [][]str
 		if err != nil {
 			return nil, err
 		}
-		const spareFiles = 8
-		bySize := slices.SortedStableFunc(slices.Values(files), func(a, b Split) int { return cmp.Compare(b.Size, a.Size) })
-		known.files, known.largest = files, slices.Clone(bySize[:min(len(files), spareFiles)])
+		known.files = files
 	}
-	return known, nil
+	return known.files, nil
+}
+
+func (m member) Survey(ctx context.Context, id ID, inputs [][]string) (Survey, error) {
+	files, err := m.listFiles(ctx, id.Feed, inputs)
+	if err != nil {
+		return Survey{}, err
+	}
+	return Survey{len(files), slices.MaxFunc(files, func(a, b Split) int { return cmp.Compare(a.Size, b.Size) })}, nil
 }
 
 func (m member) Claim(_ context.Context, id ID, n int) (Claim, error) {
@@ -203,9 +220,12 @@ func (m member) Skip(_ context.Context, id ID, skipped Skipped) (total int, _ er
 	return total, nil
 }
 
-func (m member) Leave(_ context.Context, id ID) error {
+func (m member) Leave(_ context.Context, id ID, cause string) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if current := m.iterations[id]; current != nil && cause != "" {
+		current.causes[m.index] = cause
+	}
 	m.leave(id, m.index)
 	return nil
 }

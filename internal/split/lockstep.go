@@ -8,8 +8,11 @@ import (
 	"time"
 )
 
-// absenceWarningDelay is how long a member waits for one that has not joined before it says so.
-const absenceWarningDelay = 30 * time.Second
+// A member that waits looks round at each interval. After some it says whom it waits for.
+const (
+	lookInterval       = 5 * time.Second
+	looksBeforeWarning = 6
+)
 
 // lockStep decides step by step where an epoch ends. It never waits for final counts: the members
 // that have rows left are blocked in all-reduce, waiting for the one that asks.
@@ -51,13 +54,16 @@ func (m member) Advance(ctx context.Context, id ID, progress Progress) (int, err
 		// Everyone has spoken of this epoch, so nobody will ask about an earlier one.
 		maps.DeleteFunc(current.tallies, func(number int, _ *tally) bool { return number < progress.Epoch })
 	}
-	overdue := time.NewTimer(absenceWarningDelay)
-	defer overdue.Stop()
-	for progress.Step >= epoch.steps && !epoch.final {
+	looking := time.NewTicker(lookInterval)
+	defer looking.Stop()
+	for looks, overtaken := 0, 0; progress.Step >= epoch.steps && !epoch.final; {
 		for other, left := range current.left {
-			if left && !epoch.ended[other] && epoch.ready[other] <= progress.Step {
-				return 0, fmt.Errorf("%s left the feed before step %d of epoch %d, and with tail=%q all workers must take the same steps",
-					m.members[other], progress.Step, progress.Epoch, current.terms.Tail)
+			if !epoch.awaits(other, progress.Step) {
+				continue
+			}
+			// A peer that has moved on may be only a moment ahead, with this member about to follow.
+			if left || overtaken > 1 && m.isOvertakenBy(other, id) {
+				return 0, current.desertion(m.members[other], current.causes[other], progress)
 			}
 		}
 		if current.changed == nil {
@@ -65,13 +71,24 @@ func (m member) Advance(ctx context.Context, id ID, progress Progress) (int, err
 		}
 		changed := current.changed
 		m.mu.Unlock()
+		isLook := false
 		select {
 		case <-changed:
-		case <-overdue.C:
-			m.warnOfAbsence(current)
+		case <-looking.C:
+			isLook = true
 		case <-ctx.Done():
 		}
-		m.mu.Lock()
+		if m.mu.Lock(); isLook {
+			for other := range current.left {
+				if epoch.awaits(other, progress.Step) && m.isOvertakenBy(other, id) {
+					overtaken++
+					break
+				}
+			}
+			if looks++; looks == looksBeforeWarning {
+				m.warnOfAbsence(current)
+			}
+		}
 		if ctx.Err() != nil {
 			return 0, ctx.Err()
 		}
@@ -79,9 +96,24 @@ func (m member) Advance(ctx context.Context, id ID, progress Progress) (int, err
 	return epoch.steps, nil
 }
 
+func (t *tally) awaits(member, step int) bool { return !t.ended[member] && t.ready[member] <= step }
+
+// isOvertakenBy says that a peer has started the feed's next iteration without this member. It may
+// never come back to this one, though it has kept its iterator.
+func (m member) isOvertakenBy(peer int, id ID) bool {
+	next := m.iterations[ID{id.Feed, id.Iteration + 1}]
+	return next != nil && next.joined[peer] && !next.joined[m.index]
+}
+
+func (it *iteration) desertion(peer, cause string, at Progress) error {
+	if cause != "" {
+		cause = "; it failed of this: " + cause
+	}
+	return fmt.Errorf("%s left the feed before step %d of epoch %d, and with tail=%q all workers must take the same steps%s",
+		peer, at.Step, at.Epoch, it.terms.Tail, cause)
+}
+
 func (m member) warnOfAbsence(current *iteration) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
 	if absent := slices.Index(current.joined, false); absent >= 0 && !current.warned {
 		current.warned = true
 		m.warn(fmt.Sprintf("%s is waiting for %s, which has not opened the same feed of %q. With tail=%q every worker must iterate it, "+

@@ -1,7 +1,9 @@
 package split
 
 import (
+	"maps"
 	"math"
+	"path"
 	"slices"
 
 	"github.com/treadle-ml/treadle/internal/codec"
@@ -10,6 +12,8 @@ import (
 const (
 	// cheapBytes is what a member may read in an epoch only to pass over it, for a better balance.
 	cheapBytes = 64 << 20
+	// A slow member costs more than a little filler does.
+	cheapRationBytes = 4 * cheapBytes
 	// Inflation is how many times larger a compressed file is supposed to get.
 	Inflation = 8
 
@@ -64,7 +68,7 @@ func planShares(files []Split, members int) [][]Split {
 		total += cost(file)
 	}
 	// A stripe of every file is an exact share, whatever the sizes of rows.
-	if members == 1 || total <= cheapBytes && len(files) <= 64 {
+	if members == 1 || total <= cheapBytes && len(files) <= 256 {
 		for member := range shares {
 			for _, file := range files {
 				shares[member] = append(shares[member], file.Part(member, members))
@@ -72,9 +76,21 @@ func planShares(files []Split, members int) [][]Split {
 		}
 		return shares
 	}
-	// A compressed byte stands for more rows than a plain one, so each kind is dealt by itself.
-	dealBytes(shares, slices.DeleteFunc(slices.Clone(files), isCompressed))
-	dealBytes(shares, slices.DeleteFunc(slices.Clone(files), func(file Split) bool { return !isCompressed(file) }))
+	// Bytes stand for rows only among files of one codec, and not in one that is mostly its header.
+	kinds := map[string][]Split{}
+	for _, file := range files {
+		kind := ""
+		if isCompressed(file) {
+			kind = path.Ext(file.Path)
+		}
+		if file.Size < 16<<10 {
+			kind += " tiny"
+		}
+		kinds[kind] = append(kinds[kind], file)
+	}
+	for _, kind := range slices.Sorted(maps.Keys(kinds)) {
+		dealBytes(shares, kinds[kind])
+	}
 	return shares
 }
 
@@ -118,7 +134,7 @@ func planQueue(files []Split, members int, terms Terms) []Split {
 		// Each turn costs a member one more reading of a typical file.
 		typical := 0.0
 		for _, file := range files {
-			if !terms.SplitFiles || file.Chunk == 0 || isCompressed(file) {
+			if !terms.Chunkable || file.Chunk == 0 || isCompressed(file) {
 				typical += cost(file) * float64(file.Size) / total
 			}
 		}
@@ -127,7 +143,7 @@ func planQueue(files []Split, members int, terms Terms) []Split {
 			wanted *= MaxOpen
 		}
 		const smallestStripe = 1 << 10
-		turns = max(1, min(wanted/float64(terms.Epochs), cheapBytes/typical, total/float64(members)/smallestStripe))
+		turns = max(1, min(wanted/float64(terms.Epochs), cheapRationBytes/typical, total/float64(members)/smallestStripe))
 	}
 	var queue []Split
 	for _, file := range files {

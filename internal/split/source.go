@@ -27,10 +27,17 @@ type Terms struct {
 	Seed       *uint64 `json:"seed"`
 	FirstEpoch int     `json:"first_epoch"`
 	// Epochs is 0 for no end.
-	Epochs     int  `json:"epochs"`
-	SplitFiles bool `json:"split_files"`
+	Epochs int `json:"epochs"`
 	// Reading is a digest of whatever else decides which rows a stripe holds.
 	Reading string `json:"reading"`
+	// Chunkable says that the largest file can be read by chunks. It is a hint, and may differ.
+	Chunkable bool `json:"chunkable"`
+}
+
+// A Survey is a glance at a feed's files.
+type Survey struct {
+	Files   int   `json:"files"`
+	Largest Split `json:"largest"`
 }
 
 func (t Terms) isRationed(members int) bool { return t.Tail == Keep && members > 1 && t.Epochs > 0 }
@@ -49,8 +56,6 @@ type Plan struct {
 	Rationed bool `json:"rationed,omitempty"`
 	// In lock-step, Share is the member's splits in every epoch.
 	Share []Split `json:"share,omitempty"`
-	// Largest are a few of the files. They give filler to a member that has no rows.
-	Largest []Split `json:"largest"`
 }
 
 // Skipped is how many bad rows a member has met so far in an epoch.
@@ -78,7 +83,9 @@ type Progress struct {
 
 // Source is one member's view of the coordinator. Every call can safely be repeated.
 type Source interface {
-	// Join comes first. It fixes the feed's files, if no member has.
+	// Survey fixes the feed's files, if no member has.
+	Survey(ctx context.Context, id ID, inputs [][]string) (Survey, error)
+	// Join comes before the calls below.
 	Join(ctx context.Context, id ID, terms Terms) (Plan, error)
 	// Claim takes the member's nth split.
 	Claim(ctx context.Context, id ID, n int) (Claim, error)
@@ -87,6 +94,6 @@ type Source interface {
 	Advance(ctx context.Context, id ID, progress Progress) (steps int, err error)
 	// Skip returns how many bad rows all members have met in the epoch.
 	Skip(ctx context.Context, id ID, skipped Skipped) (total int, err error)
-	// Leave comes last, whether or not the member has reached the end.
-	Leave(ctx context.Context, id ID) error
+	// Leave comes last, whether or not the member has reached the end. Cause is its failure, if any.
+	Leave(ctx context.Context, id ID, cause string) error
 }

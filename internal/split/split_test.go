@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"pgregory.net/rapid"
 )
@@ -88,7 +89,7 @@ func TestAQueueIsCutFinerOnlyWhereThatIsCheap(t *testing.T) {
 		{1 << 20, Terms{Tail: Keep, Epochs: 1}, 24},
 		{1 << 20, Terms{Tail: Keep}, 3},
 		{1 << 30, Terms{Tail: Keep, Epochs: 1}, 3},
-		{1 << 30, Terms{Tail: Keep, Epochs: 1, SplitFiles: true}, 24},
+		{1 << 30, Terms{Tail: Keep, Epochs: 1, Chunkable: true}, 24},
 	} {
 		if queue := planQueue(prepare(filesOf(test.size), 3, test.terms), 3, test.terms); len(queue) != test.want {
 			t.Errorf("%+v: got %d splits", test, len(queue))
@@ -230,10 +231,44 @@ func TestNobodyWaitsForAMemberThatHasGone(t *testing.T) {
 			expect(t, waiter, "waiting")
 			coordinator.Depart(1)
 			expect(t, waiter, "0 b left the feed before step 0")
-			if _ = sources[0].Leave(t.Context(), id); len(coordinator.iterations) != 0 {
+			if _ = sources[0].Leave(t.Context(), id, ""); len(coordinator.iterations) != 0 {
 				t.Error("the iteration is still remembered")
 			}
 		})
+	}
+}
+
+func TestAPeersFailureIsPassedOn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, sources := joined(t, Terms{Tail: Drop}, "a", "b")
+		waiter := ask(t, sources[0], 0, true)
+		if _ = sources[1].Leave(t.Context(), id, "a bad cell"); !strings.HasSuffix(waiter(), "a bad cell") {
+			t.Errorf("got %s", waiter())
+		}
+	})
+}
+
+func TestAPeerThatMovesOnAloneHasLeft(t *testing.T) {
+	for movers, want := range []string{"waiting", "0 b left the feed", "waiting"} {
+		synctest.Test(t, func(t *testing.T) {
+			_, sources := joined(t, Terms{Tail: Drop}, "a", "b")
+			waiter := ask(t, sources[0], 0, true)
+			for _, mover := range sources[2-movers:] {
+				_, _ = mover.Join(t.Context(), ID{id.Feed, 1}, Terms{Tail: Drop})
+			}
+			time.Sleep(time.Hour) // on the bubble's clock
+			expect(t, waiter, want)
+		})
+	}
+}
+
+func TestOldListingsAreForgotten(t *testing.T) {
+	coordinator := NewCoordinator([]string{"a"}, 1, listFour, nil)
+	for feed := range 3 * maxListings {
+		_, _ = coordinator.Member(0).Survey(t.Context(), ID{Feed: fmt.Sprint(feed % 2 * feed)}, nil)
+	}
+	if len(coordinator.listings) != maxListings || coordinator.listings[maxListings-2].feed != "0" {
+		t.Errorf("there are %d listings, or the one in use is gone", len(coordinator.listings))
 	}
 }
 

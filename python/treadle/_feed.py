@@ -65,7 +65,7 @@ class Feed:
         weight: Names an extra float32 feature: 1 for a real row, 0 for filler.
         max_bad_rows: Bad rows that may be skipped in an epoch, by all workers together.
         split_files: Lets big files be cut by byte range, which is safe if no cell holds a line
-            end and no TFRecord holds another.
+            end and no TFRecord holds another. A damaged TFRecord length cannot then be skipped.
         threads: How many threads decode. By default the CPUs that the task may use.
     """
 

@@ -1,0 +1,58 @@
+package feed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/treadle-ml/treadle/internal/split"
+)
+
+// fillerWindow is small because filler is mostly a part of one batch.
+const fillerWindow = 2 << 20
+
+// A filler repeats rows without end: the task's own or, if it has none, others'.
+type filler struct {
+	*batcher
+	epoch  int
+	splits []split.Split
+	stream *rowStream
+	// fruitful says that splits have yielded rows, and spare that they are not the task's own.
+	fruitful, spare bool
+}
+
+func (f *filler) take(ctx context.Context, rows []row, want int) (_ []row, err error) {
+	if len(rows) < want && !f.spec.Weighted {
+		f.notices.tell("filler", 1, fmt.Sprintf("the feed of %s fills up its last batches with repeated rows; weight= marks them", f.spec.Inputs[0][0]))
+	}
+	for len(rows) < want {
+		if f.stream == nil {
+			f.stream = f.openShare(ctx, f.splits, f.epoch, forFiller)
+		}
+		before := len(rows)
+		if rows, err = f.stream.take(rows, want); err != nil {
+			return nil, err
+		}
+		if f.fruitful = f.fruitful || len(rows) > before; len(rows) == want {
+			break
+		}
+		f.close()
+		if !f.fruitful {
+			if f.spare {
+				return nil, errors.New("this task has no rows, and the feed's files no longer hold any to fill its batches with")
+			}
+			if f.splits, err = split.ListFrom(f.store)(ctx, f.spec.Inputs); err != nil {
+				return nil, err
+			}
+			f.spare = true
+		}
+	}
+	return rows, nil
+}
+
+func (f *filler) close() {
+	if f.stream != nil {
+		f.stream.close()
+		f.stream = nil
+	}
+}
