@@ -55,15 +55,17 @@ func (b *batcher) runIndependently(ctx context.Context) error {
 	claims, sawRows := 0, false
 	pending, err := b.source.Claim(ctx, b.id, claims)
 	for err == nil && !pending.Exhausted {
-		epoch, unread := pending.Epoch, true
+		epoch := pending.Epoch
 		// The first claim of a later epoch ends this one, and waits for its own.
-		splits := func(ctx context.Context) (_ split.Split, more bool, err error) {
-			if !unread {
+		splits := func(ctx context.Context) (next split.Split, more bool, err error) {
+			if len(pending.Splits) == 0 {
 				claims++
 				pending, err = b.source.Claim(ctx, b.id, claims)
 			}
-			unread = false
-			return pending.Split, !pending.Exhausted && pending.Epoch == epoch, err
+			if more = len(pending.Splits) > 0 && pending.Epoch == epoch; more {
+				next, pending.Splits = pending.Splits[0], pending.Splits[1:]
+			}
+			return next, more, err
 		}
 		var rows int
 		rows, err = b.emitAll(ctx, b.openRows(ctx, splits, epoch, forDelivery))

@@ -298,6 +298,27 @@ func TestShufflingMixesSortedDataThatOutgrowsTheBuffer(t *testing.T) {
 	}
 }
 
+func TestIndependentWorkersEachSeeEverySortedFile(t *testing.T) {
+	wanted, values := writeRows(t, kinds[1], uncompressed, slices.Repeat([]int{500}, 8)...)
+	wanted.Shuffle, wanted.BatchSize = true, 200
+	for _, wanted.Epochs = range []int{0, 1} {
+		for _, service := range startServices(t, 2) {
+			worker := connect(service, testKey, wire.Iterate, wanted)
+			first, _, err := worker.next()
+			if worker.close(); err != nil {
+				t.Fatal(err)
+			}
+			files := map[int]bool{}
+			for _, id := range first[0] {
+				files[slices.Index(values, id)/500] = true
+			}
+			if len(files) < 8 {
+				t.Errorf("epochs %d: a batch draws on %d files", wanted.Epochs, len(files))
+			}
+		}
+	}
+}
+
 func TestASeamInsideARowIsADataError(t *testing.T) {
 	for _, data := range []kind{kinds[0], kinds[2]} {
 		wanted, _ := writeRows(t, data, uncompressed, 5000)

@@ -75,11 +75,14 @@ func (r *rounds) open(ctx context.Context, splits splitSource, count int) *block
 }
 
 func (r *rounds) claimGroup(ctx context.Context) error {
-	size := min(r.plan.Due, split.MaxOpen)
-	if r.files == 1 { // any stripe is a sample of all the rows
-		size = 1
+	size := max(min(r.plan.Due, split.MaxOpen), r.plan.Due/8, 1)
+	switch {
+	case r.plan.Sample > 0:
+		size = r.plan.Sample
+	case r.files == 1: // any stripe is a sample of all the rows
+		size = max(r.plan.Due/8, 1)
 	}
-	for r.group = nil; r.splits != nil && len(r.group) < max(size, r.plan.Due/8, 1); {
+	for r.group = nil; r.splits != nil && len(r.group) < size; {
 		next, more, err := r.splits(ctx)
 		if err != nil || !more {
 			r.splits = nil

@@ -51,8 +51,8 @@ type iteration struct {
 	// skipped holds each epoch's bad rows, by member.
 	skipped map[int][]int
 
-	claimed           int
-	queue, epochQueue []Split
+	sample, claimed   int
+	queue, epochQueue [][]Split
 	lastClaims        map[int]numberedClaim
 
 	shares [][]Split
@@ -108,7 +108,7 @@ func (m member) Join(ctx context.Context, id ID, terms Terms) (Plan, error) {
 			joined: make([]bool, len(m.members)), left: slices.Clone(m.departed), lastClaims: map[int]numberedClaim{},
 		}
 		if files := prepare(listed, len(m.members), terms); terms.Tail == Keep {
-			current.queue = planQueue(files, len(m.members), terms)
+			current.queue, current.sample = planClaims(files, len(m.members), terms)
 		} else {
 			current.shares = planShares(files, len(m.members))
 		}
@@ -122,7 +122,7 @@ func (m member) Join(ctx context.Context, id ID, terms Terms) (Plan, error) {
 	members := len(m.members)
 	plan := Plan{
 		Member: m.index, Seed: current.seed, Rationed: terms.isRationed(members),
-		Due: (len(current.queue) + members - 1) / members, DueBytes: Bytes(listed) / float64(members),
+		Sample: current.sample, Due: (len(current.queue)*max(current.sample, 1) + members - 1) / members, DueBytes: Bytes(listed) / float64(members),
 	}
 	if terms.Tail != Keep {
 		plan.Share, plan.Due = current.shares[m.index], len(current.shares[m.index])
@@ -198,7 +198,7 @@ func (it *iteration) nextClaim() Claim {
 		}
 	}
 	it.claimed++
-	return Claim{Split: it.epochQueue[position], Epoch: epoch}
+	return Claim{Splits: it.epochQueue[position], Epoch: epoch}
 }
 
 func (m member) Skip(_ context.Context, id ID, skipped Skipped) (total int, _ error) {

@@ -30,12 +30,14 @@ func Bytes(splits []Split) (total float64) {
 
 func isCompressed(file Split) bool { return codec.HasSuffix(file.Path) }
 
-// cost is the number of bytes that framing a file takes.
-func cost(file Split) float64 {
-	if isCompressed(file) {
-		return Inflation * float64(file.Size)
+// cost is the number of bytes that framing files takes.
+func cost(files ...Split) (bytes float64) {
+	for _, file := range files {
+		if bytes += float64(file.Size); isCompressed(file) {
+			bytes += (Inflation - 1) * float64(file.Size)
+		}
 	}
-	return float64(file.Size)
+	return bytes
 }
 
 // prepare gives files what all their stripes must agree on.
@@ -60,22 +62,24 @@ func prepare(files []Split, members int, terms Terms) []Split {
 	return files
 }
 
+// samples divides the rows into parts that each have a stripe of every file.
+func samples(files []Split, count int) [][]Split {
+	parts := make([][]Split, count)
+	for part := range parts {
+		for _, file := range files {
+			parts[part] = append(parts[part], file.Part(part, count))
+		}
+	}
+	return parts
+}
+
 // planShares gives each member about the same number of rows.
 func planShares(files []Split, members int) [][]Split {
-	shares := make([][]Split, members)
-	total := 0.0
-	for _, file := range files {
-		total += cost(file)
-	}
 	// A stripe of every file is an exact share, whatever the sizes of rows.
-	if members == 1 || total <= cheapBytes && len(files) <= 256 {
-		for member := range shares {
-			for _, file := range files {
-				shares[member] = append(shares[member], file.Part(member, members))
-			}
-		}
-		return shares
+	if members == 1 || cost(files...) <= cheapBytes && len(files) <= 256 {
+		return samples(files, members)
 	}
+	shares := make([][]Split, members)
 	// Bytes stand for rows only among files of one codec, and not in one that is mostly its header.
 	kinds := map[string][]Split{}
 	for _, file := range files {
@@ -125,6 +129,22 @@ func dealBytes(shares [][]Split, files []Split) {
 	}
 }
 
+// wantedTurns is how many claims make a member's due, so that a slow one can leave most of it.
+const wantedTurns = 8
+
+// planClaims gives what members claim in an epoch. A few small files that are to be shuffled go in
+// samples, since each file may hold one label. It then also returns a sample's number of splits.
+func planClaims(files []Split, members int, terms Terms) (claims [][]Split, sample int) {
+	turns := 1
+	if terms.isRationed(members) {
+		turns = max(wantedTurns/terms.Epochs, 1)
+	}
+	if terms.Window > 0 && members > 1 && len(files) <= 4*MaxOpen && float64(turns)*cost(files...) <= cheapRationBytes {
+		return samples(files, turns*members), len(files)
+	}
+	return slices.Collect(slices.Chunk(planQueue(files, members, terms), 1)), 0
+}
+
 // planQueue stripes the files that are more than one member's due, so that no member need idle.
 // Where it is cheap it cuts finer, so that a slow member can leave most of its due to the others.
 func planQueue(files []Split, members int, terms Terms) []Split {
@@ -138,7 +158,7 @@ func planQueue(files []Split, members int, terms Terms) []Split {
 				typical += cost(file) * float64(file.Size) / total
 			}
 		}
-		wanted := 8.0
+		wanted := float64(wantedTurns)
 		if terms.Window > 0 {
 			wanted *= MaxOpen
 		}

@@ -52,6 +52,8 @@ type Plan struct {
 	// Due is about how many splits the member will read in an epoch, and DueBytes their size.
 	Due      int     `json:"due"`
 	DueBytes float64 `json:"due_bytes"`
+	// Sample, if it is not 0, is the number of splits in each claim, which together sample all rows.
+	Sample int `json:"sample,omitempty"`
 	// Rationed says that what the member claims before it needs it is withheld from faster ones.
 	Rationed bool `json:"rationed,omitempty"`
 	// In lock-step, Share is the member's splits in every epoch.
@@ -64,11 +66,11 @@ type Skipped struct {
 	Rows  int `json:"rows"`
 }
 
-// Claim is the next split for a member that is not in lock-step.
+// Claim is the next splits for a member that is not in lock-step.
 type Claim struct {
-	Split Split `json:"split"`
-	Epoch int   `json:"epoch"`
-	// Exhausted says that there is none.
+	Splits []Split `json:"splits"`
+	Epoch  int     `json:"epoch"`
+	// Exhausted says that there are none.
 	Exhausted bool `json:"exhausted,omitempty"`
 }
 
@@ -87,7 +89,7 @@ type Source interface {
 	Survey(ctx context.Context, id ID, inputs [][]string) (Survey, error)
 	// Join comes before the calls below.
 	Join(ctx context.Context, id ID, terms Terms) (Plan, error)
-	// Claim takes the member's nth split.
+	// Claim makes the member's nth claim.
 	Claim(ctx context.Context, id ID, n int) (Claim, error)
 	// Advance waits until it is known whether the step is to be delivered, and returns how many
 	// steps of the epoch are. Under Pad a step needs rows on any member, and under Drop on all.

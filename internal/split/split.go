@@ -56,7 +56,7 @@ func (s Split) Parts(from, to, parts int) Split {
 }
 
 // Shuffled returns splits in the order that seed and epoch give them.
-func Shuffled(splits []Split, seed uint64, epoch int) []Split {
+func Shuffled[T any](splits []T, seed uint64, epoch int) []T {
 	splits = slices.Clone(splits)
 	rand.New(rand.NewPCG(seed, uint64(epoch))).Shuffle(len(splits), func(i, j int) {
 		splits[i], splits[j] = splits[j], splits[i]

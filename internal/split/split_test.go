@@ -44,7 +44,8 @@ func TestPlansGiveEveryRecordToOneMemberAndBalanceBytes(t *testing.T) {
 		members := rapid.IntRange(1, 12).Draw(t, "members")
 		terms := Terms{Tail: Keep, Epochs: rapid.IntRange(0, 2).Draw(t, "epochs"), Window: rapid.IntRange(0, 1<<26).Draw(t, "window")}
 		files = prepare(files, members, terms)
-		checkPartition(t, files, planQueue(files, members, terms))
+		claims, _ := planClaims(files, members, terms)
+		checkPartition(t, files, slices.Concat(claims...))
 		shares := planShares(files, members)
 		checkPartition(t, files, slices.Concat(shares...))
 		due := Bytes(files) / float64(members)
@@ -136,7 +137,7 @@ func TestARepeatedClaimTakesNothingMore(t *testing.T) {
 				t.Fatalf("got %v, then %v", first, again)
 			}
 			if !first.Exhausted {
-				got = append(got, fmt.Sprint(first.Epoch, first.Split.Path))
+				got = append(got, fmt.Sprint(first.Epoch, first.Splits[0].Path))
 			}
 		}
 	}
