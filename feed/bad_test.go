@@ -29,7 +29,7 @@ func TestDamageIsAnErrorOrSkippedAndCounted(t *testing.T) {
 	}{
 		{lines + "3\n4,d\n", "line 4: the row has 1 cells", 3, 1},
 		{lines + "3,\"c\n4,d\n5,e\n", "line 4: a quote opens here", 2, 3},
-		{lines + "3,\"c\n4,\"d\"\n5,e\n", "line 4: feature \"text\", column 1 (\"text\"): text follows a closing quote", 3, 2},
+		{lines + "3,\"c\n4,\"d\"\n5,e\n", "line 4: text follows a closing quote", 3, 2},
 		{zipped[:len(zipped)-4], "line 7: the compressed data is cut short", 5, 1},
 		{zipped[:len(zipped)-8] + "damaged!", "the compressed data is damaged", -1, 0},
 		{record + record[:20], "byte 23: the record is cut short", 1, 1},

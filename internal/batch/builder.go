@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"slices"
 	"unsafe"
+
+	"github.com/treadle-ml/treadle/internal/kernel"
 )
 
 // Memory is where a batch is built.
@@ -62,6 +64,34 @@ func (c *Column) SetFloat(index int, value float64) {
 	} else {
 		Elements[float64](c)[index] = value
 	}
+}
+
+// SetSmall stores values from an index on, and says whether they fit the dtype, which is a number.
+func (c *Column) SetSmall(index int, values []uint16) (fit bool) {
+	switch c.DType {
+	case Int64:
+		kernel.Convert(Elements[int64](c)[index:], values)
+	case Int32:
+		kernel.Convert(Elements[int32](c)[index:], values)
+	case Float32:
+		kernel.Convert(Elements[float32](c)[index:], values)
+	case Float64:
+		kernel.Convert(Elements[float64](c)[index:], values)
+	default:
+		_, greatest := c.DType.Range()
+		return int64(kernel.Convert(c.Data[index:], values)) <= greatest
+	}
+	return true
+}
+
+// ShortString is a string of up to MaxShortString bytes, and whatever follows it.
+type ShortString [MaxShortString + 1]byte
+
+// SetShortString stores the first size bytes of text. Copying all of it spares a branch on the size.
+func (c *Column) SetShortString(index int, text *ShortString, size int) {
+	cell := (*[stringCellSize]byte)(c.Data[index*stringCellSize:])
+	*(*[16]byte)(cell[1:]), *(*[8]byte)(cell[16:]) = [16]byte(text[:]), [8]byte(text[15:])
+	cell[0], cell[1+size] = byte(size<<2), 0
 }
 
 // StartRow begins a row of a ragged column, with nothing in it. Rows are started in order, each at
@@ -149,7 +179,7 @@ func (b *Builder) Start(memory Memory) error {
 // SetString stores a string. A long one is read again by Finish, and must not change before then.
 func (b *Builder) SetString(column *Column, index int, value []byte) {
 	cell := (*[stringCellSize]byte)(column.Data[index*stringCellSize:])
-	if len(value) > maxInlineString {
+	if len(value) > MaxShortString {
 		binary.LittleEndian.PutUint64(cell[:], uint64(len(value))<<2|1)
 		binary.LittleEndian.PutUint64(cell[8:], uint64(b.layout.fixedBytes+b.longBytes))
 		b.longStrings = append(b.longStrings, value)

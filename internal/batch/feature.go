@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"math"
 	"slices"
+
+	"github.com/treadle-ml/treadle/internal/kernel"
 )
 
 // DType is an element type. The numbers are TensorFlow's, and are wire format.
@@ -162,7 +164,7 @@ func (f *Feature) validate() error {
 
 // Padding is how far past the end of a record a decoder may read. Whoever cuts records leaves
 // that much capacity in their slices, so that hot loops can load whole words.
-const Padding = 64
+const Padding = kernel.Padding
 
 // Span locates one record in a buffer.
 type Span struct {

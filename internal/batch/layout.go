@@ -19,14 +19,15 @@ import (
 // A string is a 24-byte cell. Up to 22 bytes are inline after one byte of size<<2, which is
 // TensorFlow's own form. A longer one is u64 size<<2|1, u64 offset.
 const (
-	headerSize      = 24
-	descriptorSize  = 24 + 8*maxRank
-	maxRank         = 8
-	stringCellSize  = 24
-	maxInlineString = 22
+	headerSize     = 24
+	descriptorSize = 24 + 8*maxRank
+	maxRank        = 8
+	stringCellSize = 24
 	// TensorFlow silently copies a tensor that is aligned to less.
 	alignment = 64
 
+	// MaxShortString is the longest string that lies in its cell.
+	MaxShortString = 22
 	// MaxBytes limits the size of one batch.
 	MaxBytes = 1 << 32
 )

@@ -19,6 +19,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/batch"
 	"github.com/treadle-ml/treadle/internal/batch/batchtest"
+	"github.com/treadle-ml/treadle/internal/kernel"
 )
 
 func at(dtype batch.DType, columns ...int) batch.Feature {
@@ -290,35 +291,43 @@ func TestFloatsAreCorrectlyRounded(t *testing.T) {
 	checkFloats(t, cells)
 }
 
-// The scanners must take nothing that the general code would read otherwise.
-func FuzzScannersAgreeWithStrconv(f *testing.F) {
-	for _, seed := range []string{"0", "12345678", "1.5e-7", "-.5", "1e", "1e+", "0e999", ".", "1.e3", "9999999999999999999", "1\xb1", "16777217"} {
-		f.Add(seed)
+// The loops for plain cells must give what the general code does, in every dtype.
+func FuzzPlainCellsAgreeWithTheGeneralCode(f *testing.F) {
+	for _, seed := range []string{"0", "", "-", "-0", "255", "256", "12345678", "-123456789", "2147483648", "1.5e-7", "1e", `"7"`, `""`, `"a""b"`, `"1,5"`, `a"`, "é", "\xe9", strings.Repeat("x", 22), strings.Repeat("x", 23)} {
+		f.Add(seed, "3", true)
+		f.Add("0", seed, false)
 	}
-	f.Fuzz(func(t *testing.T, cell string) {
-		if strings.Contains(cell, ",") {
-			return
-		}
-		record := batchtest.Pad([]byte(cell))
-		var integer [1]int64
-		if _, count := scanInts(record, 0, ',', math.MaxInt64, integer[:]); count == 1 {
-			if want, err := strconv.ParseInt(cell, 10, 64); err != nil || want != integer[0] {
-				t.Errorf("integer %q: got %d", cell, integer[0])
+	f.Fuzz(func(t *testing.T, first, second string, hasDefault bool) {
+		record := []byte(first + ",1,22,333,0,0,0," + second)
+		for dtype, size := range map[batch.DType]int{batch.Bool: 1, batch.Uint8: 1, batch.Int32: 4, batch.Int64: 8, batch.Float32: 4, batch.Float64: 8, batch.String: 3} {
+			features := []batch.Feature{at(dtype, 0), at(dtype, 6, 7)}
+			if hasDefault {
+				features[0].Default = [][]byte{[]byte("\x01\x00\x00\x90\x00\x00\x00\x00")[:size]}
 			}
-		}
-		var single [1]float32
-		if _, count := scanFloats(record, 0, ',', '.', single[:]); count == 1 {
-			if want, err := strconv.ParseFloat(cell, 32); err != nil || want != float64(single[0]) {
-				t.Errorf("float32 %q: got %v", cell, single[0])
-			}
-		}
-		var double [1]float64
-		if _, count := scanFloats(record, 0, ',', '.', double[:]); count == 1 {
-			if want, err := strconv.ParseFloat(cell, 64); err != nil || want != double[0] {
-				t.Errorf("float64 %q: got %v", cell, double[0])
+			form, _ := Sniff([]byte("0,0,0,0,0,0,0,0"), true, noHeader, features)
+			fast, _ := form.NewDecoder(features)
+			general, _ := form.NewDecoder(features)
+			slow := general.(*decoder)
+			slow.small, slow.index.marks, slow.groups[0].dtype = nil, kernel.Marks{}, 0
+			if got, want := fmt.Sprint(batchtest.Decode(fast, features, record)), fmt.Sprint(batchtest.Decode(slow, features, record)); got != want {
+				t.Errorf("%s: got %s, want %s", dtype, got, want)
 			}
 		}
 	})
+}
+
+func TestARecordTakesNoAllocation(t *testing.T) {
+	for _, row := range []string{"1,2,3,4,5,6,7,8", "-1,,1e3,0.1234567890123456789,NA,\"a,\"\"b\",é" + strings.Repeat("x", 30) + ",\"12345678901\""} {
+		features := []batch.Feature{orZero(at(batch.Int64, 0, 1, 4, 7)), at(batch.Float32, 2), at(batch.Float64, 3), at(batch.String, 5, 6)}
+		if row[0] == '1' {
+			features = features[:3]
+		}
+		form, _ := Sniff([]byte(row), true, noHeader, features)
+		decoder, _ := form.NewDecoder(features)
+		if count := batchtest.Allocations(t, decoder, features, []byte(row)); count > 0 {
+			t.Errorf("%s: %v allocations", row, count)
+		}
+	}
 }
 
 func FuzzAnyTextIsReadOrRefused(f *testing.F) {

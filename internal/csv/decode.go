@@ -6,90 +6,82 @@ import (
 	"fmt"
 
 	"github.com/treadle-ml/treadle/internal/batch"
+	"github.com/treadle-ml/treadle/internal/kernel"
 )
 
 type decoder struct {
 	Form
 	header []string
-	steps  []step
+	plan
+	index cellIndex
 	// point is the decimal mark in a cell that is not quoted.
 	point byte
-	// readsText says that strings must be checked, and isASCII that the current record's need not.
-	readsText, isASCII bool
+	// isASCII says that the current record's strings need no check.
+	isASCII bool
+	// small and floats hold a row's values on their way, by column.
+	small  []uint16
+	floats []float32
+	// smallPause counts down the rows until small integers are tried again.
+	smallPause int
 }
 
-// Decode lets the scanners take each run of cells. A cell that they leave, because it is unusual
-// or wrong, goes to decodeCell, which is the specification.
-func (d *decoder) Decode(record []byte, into *batch.Builder, row int) error {
-	d.isASCII = !d.readsText || isASCII(record)
-	at, column, stepStart := 0, 0, 0
-	for i := range d.steps {
-		step := &d.steps[i]
-		if step.column < column {
-			at = stepStart
-		} else if step.column > column {
-			if at = d.pass(record, at, step.column-column); at < 0 {
-				return d.shapeError(record)
-			}
-		}
-		stepStart, column = at, step.column+step.count
-		out := &into.Columns[step.feature]
-		first := row*step.width + step.element
-		for index, end := first, first+step.count; index < end; index++ {
-			if at > len(record) {
-				return d.shapeError(record)
-			}
-			var scanned int
-			switch step.scanner {
-			case batch.Int32:
-				at, scanned = scanInts(record, at, d.delimiter, step.limit, batch.Elements[int32](out)[index:end])
-			case batch.Int64:
-				at, scanned = scanInts(record, at, d.delimiter, step.limit, batch.Elements[int64](out)[index:end])
-			case batch.Uint8, batch.Bool:
-				at, scanned = scanInts(record, at, d.delimiter, step.limit, out.Data[index:end])
-			case batch.Float32:
-				at, scanned = scanFloats(record, at, d.delimiter, d.point, batch.Elements[float32](out)[index:end])
-			case batch.Float64:
-				at, scanned = scanFloats(record, at, d.delimiter, d.point, batch.Elements[float64](out)[index:end])
-			}
-			if index += scanned; index == end {
-				break
-			}
-			if at > len(record) {
-				return d.shapeError(record)
-			}
-			cell, next, err := d.cut(record, at)
-			if err == nil {
-				err = d.decodeCell(cell, into, out, index)
-			}
-			if err != nil {
-				if cells, _, _ := d.cells(record); cells != nil && len(cells) != d.columns {
-					return d.shapeError(record)
-				}
-				return fmt.Errorf("feature %q, %s: %w", out.Name, columnName(d.header, step.column+index-first), err)
-			}
-			at = next
-		}
+// Decode finds all cells first, so that no cell waits for the one before. The loops for each type
+// take those that are plainly written, and leave the rest to decodeCell, which is the specification.
+func (d *decoder) Decode(record []byte, into *batch.Builder, row int) (err error) {
+	kernel.RequirePadding(record)
+	if d.small != nil && d.decodeSmall(record, into, row) {
+		return nil
 	}
-	// A row with a cell too many or too few may have shifted the cells that were read.
-	if d.pass(record, at, d.columns-column) != len(record)+1 {
+	if !d.index.find(&d.dialect, record) {
 		return d.shapeError(record)
+	}
+	d.isASCII = d.index.isASCII
+	for _, group := range d.groups {
+		switch group.dtype {
+		case batch.Int32:
+			err = decodeIntegers[int32](d, group.steps, record, into, row)
+		case batch.Int64:
+			err = decodeIntegers[int64](d, group.steps, record, into, row)
+		case batch.Uint8, batch.Bool:
+			err = decodeIntegers[uint8](d, group.steps, record, into, row)
+		case batch.Float32:
+			err = d.decodeFloats(group.steps, record, into, row)
+		case batch.Float64:
+			err = d.decodeDoubles(group.steps, record, into, row)
+		case batch.String:
+			err = d.decodeStrings(group.steps, record, into, row)
+		default:
+			err = d.decodeEach(group.steps, record, into, row)
+		}
+		if err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
-// pass passes over cells. It returns -1 if the row has too few.
-func (d *decoder) pass(record []byte, at, cells int) int {
-	for range cells {
-		if at > len(record) {
-			return -1
-		}
-		var err error
-		if _, at, err = d.cut(record, at); err != nil {
-			return -1
+func (d *decoder) decodeEach(steps []step, record []byte, into *batch.Builder, row int) error {
+	for i := range steps {
+		for offset := range steps[i].count {
+			if err := d.decodeAt(&steps[i], offset, record, into, row); err != nil {
+				return err
+			}
 		}
 	}
-	return at
+	return nil
+}
+
+// decodeAt takes one of a step's cells, however it is written.
+func (d *decoder) decodeAt(from *step, offset int, record []byte, into *batch.Builder, row int) error {
+	column, out := from.column+offset, &into.Columns[from.feature]
+	start, end := d.index.Before[column]+1, d.index.Ends[column]
+	if start > 0 && record[start-1] == d.quote {
+		start, end = start-1, end+1
+	}
+	if err := d.decodeCell(record[start:end], into, out, row*from.width+from.element+offset); err != nil {
+		return fmt.Errorf("feature %q, %s: %w", out.Name, columnName(d.header, column), err)
+	}
+	return nil
 }
 
 func (d *decoder) decodeCell(cell []byte, into *batch.Builder, out *batch.Column, index int) (err error) {

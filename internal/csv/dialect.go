@@ -10,8 +10,10 @@ package csv
 import (
 	"bytes"
 	"cmp"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/bits"
 	"slices"
 	"strings"
 
@@ -24,8 +26,8 @@ const (
 	// maxColumns bounds the memory that looking at a row takes.
 	maxColumns = 1 << 20
 
-	// none stands for a special byte that a dialect lacks. No cell starts with it, and it never
-	// follows a digit outside quotes, so the hot loops need no test for it.
+	// none stands for a special byte that a dialect lacks. No cell starts with it, and it is never
+	// outside quotes unless it is escaped, so the hot loops need no test for it.
 	none = '\n'
 	// separator joins a list into a string, which can be compared.
 	separator = "\x00"
@@ -33,7 +35,7 @@ const (
 
 // A dialect is what it takes to tell where cells and rows end.
 type dialect struct {
-	// delimiter is the one that the scanners know. All has every one, longest first, if there is any other.
+	// delimiter is the one that is looked for first. All has every one, longest first, if there is any other.
 	delimiter     byte
 	all           string
 	quote, escape byte
@@ -115,6 +117,22 @@ func indexFrom(data []byte, from int, wanted byte) int {
 		return from + i
 	}
 	return len(data)
+}
+
+const everyByte = 0x0101010101010101
+
+func load(text []byte, at int) uint64 { return binary.LittleEndian.Uint64(text[at : at+8]) }
+
+// cellEnd finds the end of a cell that is not quoted.
+func cellEnd(record []byte, at int, delimiter byte) int {
+	// Cells are mostly too short to repay a call of bytes.IndexByte.
+	for stop := min(at+32, len(record)); at < stop; at += 8 {
+		word := load(record, at) ^ uint64(delimiter)*everyByte
+		if matches := (word - everyByte) &^ word & (0x80 * everyByte); matches != 0 {
+			return min(at+bits.TrailingZeros64(matches)/8, len(record))
+		}
+	}
+	return indexFrom(record, min(at, len(record)), delimiter)
 }
 
 // walk finds the next delimiter or line end that is not escaped, and the delimiter's size.

@@ -50,7 +50,7 @@ func (n *notation) isNull(cell []byte) bool {
 	return false
 }
 
-// hasNumberForNull says that a scanner would take a missing value, such as -999, for a number.
+// hasNumberForNull says that a kernel would take a missing value, such as -999, for a number.
 func (n *notation) hasNumberForNull() bool {
 	return slices.ContainsFunc(strings.Split(n.nulls, separator), func(null string) bool {
 		return (&notation{}).kindOf(null) == numberCell

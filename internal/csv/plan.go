@@ -2,6 +2,7 @@ package csv
 
 import (
 	"cmp"
+	"encoding/binary"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/treadle-ml/treadle/internal/batch"
+	"github.com/treadle-ml/treadle/internal/kernel"
 )
 
 // A target is the element of a feature that a column fills.
@@ -17,13 +19,29 @@ type target struct{ column, feature, element int }
 // A step reads a run of neighbouring columns into neighbouring elements of one feature.
 type step struct {
 	target
-	count int
-	width int
-	// scanner is the dtype, or 0 where the scanners must not be used.
-	scanner batch.DType
-	// limit is the largest integer that the dtype holds.
-	limit uint64
+	count, width int
+	// Integers lie from least to least+span.
+	least int64
+	span  uint64
+	// An empty cell gives gap, or an empty string, unless lacksGap is 1 and it needs a closer look.
+	gap      int64
+	lacksGap uint64
 }
+
+// A plan is the steps of a row, grouped by their dtype.
+type plan struct {
+	groups []group
+	// floatRuns are the neighbouring columns that are read as float32, by whichever features.
+	floatRuns []run
+}
+
+type group struct {
+	// dtype is 0 for steps of any type whose every cell needs a closer look.
+	dtype batch.DType
+	steps []step
+}
+
+type run struct{ first, end int }
 
 func sourcesOf(feature *batch.Feature) []batch.Source {
 	if len(feature.Columns) == 0 {
@@ -126,35 +144,68 @@ func (n nameIndex) find(name string) (int, error) {
 	}
 }
 
+// minSmallColumns keeps narrow tables from trying for rows of small integers, which gains them little.
+const minSmallColumns = 8
+
 // NewDecoder compiles features into a decoder for files of this form.
 func (f Form) NewDecoder(features []batch.Feature) (batch.Decoder, error) {
-	decoder := &decoder{Form: f, header: f.names(), point: cmp.Or(f.decimal, '.')}
-	if f.decimal == ',' && f.splitsAtCommas() {
-		decoder.point = none
-	}
-	scans := !f.hasNumberForNull()
-	targets, err := findTargets(features, decoder.header, f.columns)
+	d := &decoder{Form: f, header: f.names(), index: newCellIndex(&f.dialect, f.columns), point: cmp.Or(f.decimal, '.')}
+	targets, err := findTargets(features, d.header, f.columns)
 	if err != nil {
 		return nil, err
 	}
-	for i, wanted := range targets {
-		// A column that is read twice stands alone, so that the decoder can go back to its start.
-		readAgain := i+1 < len(targets) && targets[i+1].column == wanted.column
-		if i > 0 && !readAgain {
-			last := &decoder.steps[len(decoder.steps)-1]
-			if wanted == (target{last.column + last.count, last.feature, last.element + last.count}) {
-				last.count++
-				continue
-			}
-		}
+	distrustsNumbers, isAllPlainNumbers := f.hasNumberForNull(), true
+	for _, wanted := range targets {
 		feature := &features[wanted.feature]
-		_, limit := feature.DType.Range()
-		next := step{target: wanted, count: 1, width: feature.Width(), limit: uint64(limit)}
-		if scans {
-			next.scanner = feature.DType
+		dtype := feature.DType
+		if dtype == batch.String && f.hasNulls || distrustsNumbers {
+			dtype = 0
 		}
-		decoder.steps = append(decoder.steps, next)
-		decoder.readsText = decoder.readsText || feature.DType == batch.String && f.charset != rawCharset
+		d.add(wanted, feature, dtype)
+		isAllPlainNumbers = isAllPlainNumbers && dtype != 0 && dtype != batch.String
 	}
-	return decoder, nil
+	if len(d.floatRuns) > 0 {
+		d.floats = make([]float32, f.columns)
+	}
+	if isAllPlainNumbers && f.columns >= minSmallColumns && d.index.marks.Delimiter != 0 {
+		d.small = make([]uint16, f.columns+kernel.Slack)
+	}
+	return d, nil
+}
+
+// add takes targets in the order of their columns.
+func (p *plan) add(wanted target, feature *batch.Feature, dtype batch.DType) {
+	if last := len(p.floatRuns) - 1; dtype == batch.Float32 && last >= 0 && p.floatRuns[last].end >= wanted.column {
+		p.floatRuns[last].end = wanted.column + 1
+	} else if dtype == batch.Float32 {
+		p.floatRuns = append(p.floatRuns, run{wanted.column, wanted.column + 1})
+	}
+	at := slices.IndexFunc(p.groups, func(g group) bool { return g.dtype == dtype })
+	if at < 0 {
+		at, p.groups = len(p.groups), append(p.groups, group{dtype: dtype})
+	}
+	steps := p.groups[at].steps
+	if len(steps) > 0 {
+		if last := &steps[len(steps)-1]; wanted == (target{last.column + last.count, last.feature, last.element + last.count}) {
+			last.count++
+			return
+		}
+	}
+	p.groups[at].steps = append(steps, newStep(wanted, feature))
+}
+
+func newStep(wanted target, feature *batch.Feature) step {
+	least, greatest := feature.DType.Range()
+	next := step{target: wanted, count: 1, width: feature.Width(), least: least, span: uint64(greatest - least), lacksGap: 1}
+	switch defaults := feature.Default; {
+	case feature.DType == batch.String && (len(defaults) == 0 || len(defaults) == 1 && len(defaults[0]) == 0):
+		next.lacksGap = 0
+	case feature.DType != batch.String && len(defaults) == 1:
+		var word [8]byte
+		copy(word[:], defaults[0])
+		if next.gap, next.lacksGap = int64(binary.LittleEndian.Uint64(word[:])), 0; feature.DType == batch.Int32 {
+			next.gap = int64(int32(next.gap))
+		}
+	}
+	return next
 }

@@ -12,6 +12,9 @@ import (
 	"github.com/treadle-ml/treadle/tfrecord"
 )
 
+// maxKeys bounds what files with ever new keys can make an inference remember.
+const maxKeys = 1 << 16
+
 // maxKeyBytes, with maxKeys, bounds an Inference's memory.
 const maxKeyBytes = 1 << 10
 

@@ -3,8 +3,10 @@ package example
 import (
 	"encoding/binary"
 	"fmt"
+	"slices"
 
 	"github.com/treadle-ml/treadle/internal/batch"
+	"github.com/treadle-ml/treadle/internal/kernel"
 )
 
 // maxParts bounds the memory that a list of countless strings or unpacked numbers takes to read.
@@ -19,6 +21,9 @@ type list struct {
 	// which have to be found again in fields.
 	parts  [][]byte
 	fields []byte
+	// small holds the values, if isSmall says that they are one run of small integers.
+	small   []uint16
+	isSmall bool
 }
 
 func isKind(tag uint64) bool { return tag == bytesList || tag == floatList || tag == int64List }
@@ -34,13 +39,28 @@ func countValues(kind uint64, part []byte) int {
 	return countNumbers(kind, part)
 }
 
+// A run of integers is worth a kernel from minSmallBytes on, and maxSmallBytes bounds its output.
+const minSmallBytes, maxSmallBytes = 16, 1 << 20
+
+// countPart counts the values of the next part. Small integers are read as cheaply as counted.
+func (l *list) countPart(part []byte) int {
+	if l.isSmall = false; l.kind == int64List && len(l.parts) == 0 && minSmallBytes <= len(part) && len(part) <= maxSmallBytes {
+		l.small = slices.Grow(l.small[:0], len(part)+kernel.Slack)
+		if count := kernel.SmallVarints(part, l.small[:cap(l.small)]); count >= 0 {
+			l.small, l.isSmall = l.small[:count], true
+			return count
+		}
+	}
+	return countValues(l.kind, part)
+}
+
 func (l *list) read(feature []byte) error {
 	// The usual form of a short list: one string, or one run of numbers.
 	if size := len(feature) - 4; size >= 0 && size < 0x7e {
 		kind := uint64(binary.LittleEndian.Uint32(feature)) ^ (uint64(size+2)<<8 | firstField<<16 | uint64(size)<<24)
 		if isKind(kind) {
-			l.kind, l.count, l.parts = kind, countValues(kind, feature[4:]), append(l.parts[:0], feature[4:])
-			if l.count < 0 {
+			l.kind, l.parts = kind, l.parts[:0]
+			if l.count, l.parts = l.countPart(feature[4:]), append(l.parts, feature[4:]); l.count < 0 {
 				return errMalformed
 			}
 			return nil
@@ -64,7 +84,7 @@ func (l *list) read(feature []byte) error {
 			} else if !isPart(l.kind, tag) {
 				continue
 			}
-			count := countValues(l.kind, part)
+			count := l.countPart(part)
 			if count < 0 {
 				return errMalformed
 			}
@@ -92,7 +112,7 @@ func (l *list) store(into *batch.Builder, column *batch.Column, first int) error
 	if len(l.parts) == maxParts {
 		return l.storePartByPart(into, column, first)
 	}
-	if l.count == 0 {
+	if l.count == 0 || l.isSmall && column.SetSmall(first, l.small) {
 		return nil
 	}
 	return setValues(l.kind, l.parts, into, column, first, l.count)

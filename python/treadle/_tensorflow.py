@@ -13,10 +13,7 @@ from treadle._output import Output
 
 
 def dataset(spec: bytes, outputs: Mapping[str, Output], rows: int | None) -> Any:
-    """Each iteration of the result is a new iteration of the feed, in the process that runs it.
-
-    Only the last stage carries tensors, since tf.data's autotuner measures them after each.
-    """
+    """Each iteration of the result is a new iteration of the feed, in the process that runs it."""
     _client.ensure_service()
     ops = _ops.load()
     plain = tf.autograph.experimental.do_not_convert
@@ -44,6 +41,8 @@ def dataset(spec: bytes, outputs: Mapping[str, Output], rows: int | None) -> Any
     options = tf.data.Options()
     # The feed has shared the rows already. Sharding them again would lose some.
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
+    # Nothing here needs tuning, and the tuner measures every string of every batch after each stage.
+    options.autotune.enabled = False
     return batches.with_options(options)
 
 

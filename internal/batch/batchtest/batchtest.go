@@ -4,6 +4,7 @@ package batchtest
 import (
 	"encoding/binary"
 	"math"
+	"testing"
 
 	"github.com/treadle-ml/treadle/internal/batch"
 )
@@ -64,6 +65,25 @@ func Decode(decoder batch.Decoder, features []batch.Feature, records ...[]byte) 
 	}
 	bytes, err := memory.Reserve(0)
 	return Read(bytes), err
+}
+
+// Allocations is how many a batch of 100 such records takes, once buffers have grown.
+func Allocations(t *testing.T, decoder batch.Decoder, features []batch.Feature, record []byte) float64 {
+	const rows = 100
+	layout, err := batch.NewLayout(features, rows, false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	builder, memory, record := layout.NewBuilder(), &batch.Heap{}, Pad(record)
+	return testing.AllocsPerRun(5, func() {
+		err = builder.Start(memory)
+		for row := 0; row < rows && err == nil; row++ {
+			err = decoder.Decode(record, builder, row)
+		}
+		if err != nil || builder.Finish(rows, 0) != nil {
+			t.Fatal(err)
+		}
+	})
 }
 
 // Pad copies a record into a slice with the spare capacity that decoders may read. The spare bytes

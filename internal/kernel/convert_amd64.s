@@ -1,0 +1,85 @@
+#include "textflag.h"
+
+// Each takes a multiple of 16 values at SI, CX of them, writes to DI and gathers their bits in Y3.
+
+#define NEXT(bytes) \
+	VPOR (SI), Y3, Y3; \
+	ADDQ $32, SI; \
+	ADDQ $bytes, DI; \
+	SUBQ $16, CX; \
+	JGT  next; \
+	VEXTRACTI128 $1, Y3, X0; \
+	VPOR    X0, X3, X3; \
+	VMOVQ   X3, AX; \
+	VPEXTRQ $1, X3, BX; \
+	ORQ     BX, AX; \
+	RORXQ   $32, AX, BX; \
+	ORL     BX, AX; \
+	RORXL   $16, AX, BX; \
+	ORL     BX, AX; \
+	VZEROUPPER
+
+TEXT ·toUint8AVX2(SB), NOSPLIT, $0-34
+	MOVQ  out+0(FP), DI
+	MOVQ  values_base+8(FP), SI
+	MOVQ  values_len+16(FP), CX
+	VPXOR Y3, Y3, Y3
+
+next:
+	VMOVDQU   (SI), X0
+	VPACKUSWB 16(SI), X0, X0
+	VMOVDQU   X0, (DI)
+	NEXT(16)
+	MOVW      AX, ret+32(FP)
+	RET
+
+TEXT ·toInt32AVX2(SB), NOSPLIT, $0-34
+	MOVQ  out+0(FP), DI
+	MOVQ  values_base+8(FP), SI
+	MOVQ  values_len+16(FP), CX
+	VPXOR Y3, Y3, Y3
+
+next:
+	VPMOVZXWD 0(SI), Y0
+	VMOVDQU   Y0, 0(DI)
+	VPMOVZXWD 16(SI), Y0
+	VMOVDQU   Y0, 32(DI)
+	NEXT(64)
+	MOVW      AX, ret+32(FP)
+	RET
+
+TEXT ·toInt64AVX2(SB), NOSPLIT, $0-34
+	MOVQ  out+0(FP), DI
+	MOVQ  values_base+8(FP), SI
+	MOVQ  values_len+16(FP), CX
+	VPXOR Y3, Y3, Y3
+
+next:
+	VPMOVZXWQ 0(SI), Y0
+	VMOVDQU   Y0, 0(DI)
+	VPMOVZXWQ 8(SI), Y0
+	VMOVDQU   Y0, 32(DI)
+	VPMOVZXWQ 16(SI), Y0
+	VMOVDQU   Y0, 64(DI)
+	VPMOVZXWQ 24(SI), Y0
+	VMOVDQU   Y0, 96(DI)
+	NEXT(128)
+	MOVW      AX, ret+32(FP)
+	RET
+
+TEXT ·toFloat32AVX2(SB), NOSPLIT, $0-34
+	MOVQ  out+0(FP), DI
+	MOVQ  values_base+8(FP), SI
+	MOVQ  values_len+16(FP), CX
+	VPXOR Y3, Y3, Y3
+
+next:
+	VPMOVZXWD 0(SI), Y0
+	VCVTDQ2PS Y0, Y0
+	VMOVDQU   Y0, 0(DI)
+	VPMOVZXWD 16(SI), Y0
+	VCVTDQ2PS Y0, Y0
+	VMOVDQU   Y0, 32(DI)
+	NEXT(64)
+	MOVW      AX, ret+32(FP)
+	RET

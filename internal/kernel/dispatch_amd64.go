@@ -1,0 +1,156 @@
+package kernel
+
+import (
+	"math"
+	"unsafe"
+
+	"golang.org/x/sys/cpu"
+)
+
+// detect obeys GODEBUG, as in cpu.avx512f=off or cpu.avx2=off.
+func detect() variant {
+	switch x86 := &cpu.X86; {
+	case !x86.HasAVX2 || !x86.HasBMI1 || !x86.HasBMI2 || !x86.HasPOPCNT:
+		return portable
+	case x86.HasAVX512F && x86.HasAVX512BW && x86.HasAVX512DQ && x86.HasAVX512VL && x86.HasAVX512VBMI2:
+		return avx512
+	default:
+		return avx2
+	}
+}
+
+// Tables for the assembly.
+var (
+	// ascending counts from 0.
+	ascending [64]byte
+	// AVX2 cannot compress a vector, so it looks up each byte of a mask: setBits has the numbers
+	// of its bits, and wordPicks the shuffle that packs the 16-bit lanes which they stand for.
+	setBits   [256][8]byte
+	wordPicks [256][16]byte
+	// window, from byte 32-n on, is a mask of n bytes.
+	window [64]byte
+	// scales[i] is 10^(i-scaleBias).
+	scales       [256]float64
+	groupWeights = [4]float64{1e24, 1e16, 1e8, 1}
+	timesTen     = [16]byte{0, 10, 20, 30, 40, 50, 60, 70, 80, 90}
+)
+
+const scaleBias = 132
+
+func init() {
+	for i := range ascending {
+		ascending[i], window[i/2] = byte(i), 0xff
+	}
+	for mask := range 256 {
+		count := 0
+		for bit := range byte(8) {
+			if mask>>bit&1 == 1 {
+				setBits[mask][count], wordPicks[mask][2*count], wordPicks[mask][2*count+1] = bit, 2*bit, 2*bit+1
+				count++
+			}
+		}
+		scales[mask] = math.Pow10(mask - scaleBias)
+	}
+}
+
+func (v variant) delimiters(text []byte, marks Marks, places []uint32) (int, Findings) {
+	switch v {
+	case avx512:
+		return delimitersAVX512(text, marks, places)
+	case avx2:
+		return delimitersAVX2(text, marks, places)
+	default:
+		return delimitersPortable(text, marks, places)
+	}
+}
+
+func (v variant) smallIntegers(text []byte, marks Marks, out []uint16) int {
+	switch v {
+	case avx512:
+		return smallIntegersAVX512(text, marks, out)
+	case avx2:
+		return smallIntegersAVX2(text, marks, out)
+	default:
+		return smallIntegersPortable(text, marks, out)
+	}
+}
+
+func (v variant) smallVarints(packed []byte, out []uint16) int {
+	switch {
+	case v == portable || len(packed) == 0:
+		return smallVarintsPortable(packed, out)
+	case packed[len(packed)-1] >= 0x80:
+		return -1
+	case v == avx512:
+		return smallVarintsAVX512(packed, out)
+	default:
+		return smallVarintsAVX2(packed, out)
+	}
+}
+
+func (v variant) floats(text []byte, before, ends []uint32, point byte, out []float32) int {
+	switch v {
+	case avx512:
+		return floatsAVX512(text, before, ends, point, out)
+	case avx2:
+		return floatsAVX2(text, before, ends, point, out)
+	default:
+		return floatsPortable(text, before, ends, point, out)
+	}
+}
+
+// convertMost has no AVX-512 form, since memory is its limit.
+func convertMost[T any](v variant, out []T, values []uint16) (done int, bits uint16) {
+	if v == portable {
+		return 0, 0
+	}
+	values = values[:len(values)&^(convertStep-1)]
+	switch first := unsafe.Pointer(&out[0]); any(&out[0]).(type) {
+	case *uint8:
+		return len(values), toUint8AVX2(first, values)
+	case *int32:
+		return len(values), toInt32AVX2(first, values)
+	case *int64:
+		return len(values), toInt64AVX2(first, values)
+	case *float32:
+		return len(values), toFloat32AVX2(first, values)
+	default:
+		return 0, 0
+	}
+}
+
+//go:noescape
+func delimitersAVX2(text []byte, marks Marks, places []uint32) (count int, found Findings)
+
+//go:noescape
+func delimitersAVX512(text []byte, marks Marks, places []uint32) (count int, found Findings)
+
+//go:noescape
+func floatsAVX2(text []byte, before, ends []uint32, point byte, out []float32) int
+
+//go:noescape
+func floatsAVX512(text []byte, before, ends []uint32, point byte, out []float32) int
+
+//go:noescape
+func smallIntegersAVX2(text []byte, marks Marks, out []uint16) int
+
+//go:noescape
+func smallIntegersAVX512(text []byte, marks Marks, out []uint16) int
+
+//go:noescape
+func smallVarintsAVX2(packed []byte, out []uint16) int
+
+//go:noescape
+func smallVarintsAVX512(packed []byte, out []uint16) int
+
+//go:noescape
+func toUint8AVX2(out unsafe.Pointer, values []uint16) uint16
+
+//go:noescape
+func toInt32AVX2(out unsafe.Pointer, values []uint16) uint16
+
+//go:noescape
+func toInt64AVX2(out unsafe.Pointer, values []uint16) uint16
+
+//go:noescape
+func toFloat32AVX2(out unsafe.Pointer, values []uint16) uint16

@@ -1,0 +1,23 @@
+//go:build !amd64
+
+package kernel
+
+func detect() variant { return portable }
+
+func (variant) delimiters(text []byte, marks Marks, places []uint32) (int, Findings) {
+	return delimitersPortable(text, marks, places)
+}
+
+func (variant) smallIntegers(text []byte, marks Marks, out []uint16) int {
+	return smallIntegersPortable(text, marks, out)
+}
+
+func (variant) smallVarints(packed []byte, out []uint16) int {
+	return smallVarintsPortable(packed, out)
+}
+
+func (variant) floats(text []byte, before, ends []uint32, point byte, out []float32) int {
+	return floatsPortable(text, before, ends, point, out)
+}
+
+func convertMost[T any](variant, []T, []uint16) (done int, bits uint16) { return 0, 0 }

@@ -1,0 +1,100 @@
+// Package kernel holds the decoders' hot loops. Each has a portable form, which is its
+// specification, and on amd64 AVX2 and AVX-512 forms that are chosen at run time.
+//
+// A kernel takes what is written plainly, and declines the rest for the caller's general code.
+// It may read Padding bytes past the end of its input, though nothing there counts, and may write
+// rubbish to Slack elements past its results. It never reads before the start of its input.
+package kernel
+
+import (
+	"encoding/binary"
+	"unsafe"
+)
+
+// Padding is the spare capacity that input must have, and Slack the spare length of an output.
+const Padding, Slack = 64, 64
+
+// A variant is an instruction set.
+type variant int
+
+const (
+	portable variant = iota
+	avx2
+	avx512
+)
+
+var best = detect()
+
+// Word loads the eight bytes at an index of text, which must not be past its end. It is unchecked,
+// so the caller vouches for the padding.
+func Word(text []byte, at int) uint64 {
+	return binary.LittleEndian.Uint64(Bytes[[8]byte](text, at)[:])
+}
+
+// Bytes is like Word, for an array of up to Padding bytes.
+func Bytes[T any](text []byte, at int) *T {
+	return (*T)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(text)), at))
+}
+
+// RequirePadding panics unless text has the spare capacity that Word and the kernels read.
+func RequirePadding(text []byte) { _ = text[:len(text)+Padding] }
+
+// Marks are the bytes that have a meaning in a row. A dialect with one delimiter gives it twice.
+// None may be a digit or 0.
+type Marks struct{ Delimiter, OtherDelimiter, Quote byte }
+
+// Findings is what else Delimiters has seen.
+type Findings uint8
+
+// A text's findings are the union of these.
+const (
+	FoundQuote Findings = 1 << iota
+	FoundNonASCII
+)
+
+// Delimiters writes the index of each delimiter in text to places. If there are more than it has
+// room for, it stops early with a count that is more than that.
+func Delimiters(text []byte, marks Marks, places []uint32) (count int, found Findings) {
+	RequirePadding(text)
+	return best.delimiters(text, marks, places[:len(places)-Slack])
+}
+
+// SmallIntegers reads text that is nothing but cells of one to four digits. For any other, or for
+// more cells than out has room for, it returns -1.
+func SmallIntegers(text []byte, marks Marks, out []uint16) (count int) {
+	RequirePadding(text)
+	return best.smallIntegers(text, marks, out[:len(out)-Slack])
+}
+
+// SmallVarints reads whole varints of one or two bytes, or returns -1. Out has room for one a byte.
+func SmallVarints(packed []byte, out []uint16) (count int) {
+	RequirePadding(packed)
+	return best.smallVarints(packed, out[:len(out)-Slack][:len(packed):len(out)-Slack])
+}
+
+// Cells locates cells in a text: cell i lies after Before[i] and before Ends[i]. Before wraps round
+// for a cell at the start.
+type Cells struct{ Before, Ends []uint32 }
+
+// Floats reads cells into out, correctly rounded, and returns how many it has taken before the first
+// that it declines. The cells must lie within text. Variants may differ in what they decline.
+func Floats(text []byte, cells Cells, point byte, out []float32) (count int) {
+	RequirePadding(text)
+	return best.floats(text, cells.Before[:len(out)], cells.Ends[:len(out)], point, out)
+}
+
+// Convert copies values to out, and returns the union of their bits, by which a caller can tell
+// whether they all fit.
+func Convert[T uint8 | int32 | int64 | float32 | float64](out []T, values []uint16) (bits uint16) {
+	out = out[:len(values)]
+	done := 0
+	if len(values) >= convertStep {
+		done, bits = convertMost(best, out, values)
+	}
+	for i := done; i < len(values); i++ {
+		out[i], bits = T(values[i]), bits|values[i]
+	}
+	return bits
+}
+
+const convertStep = 16

@@ -1,0 +1,239 @@
+package kernel
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"math"
+	"math/big"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// A fence is memory between two pages that fault.
+type fence []byte
+
+func newFence() fence {
+	page := os.Getpagesize()
+	memory, err := unix.Mmap(-1, 0, 66*page, unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	if err == nil {
+		err = unix.Mprotect(memory[page:65*page], unix.PROT_READ|unix.PROT_WRITE)
+	}
+	if err != nil {
+		panic(err)
+	}
+	return memory[page : 65*page : 65*page]
+}
+
+var inputs, outputs = sync.OnceValue(newFence), sync.OnceValue(newFence)
+
+const maxInput = 4096
+
+// atEdges gives text at each edge of a fence, with padding that looks like more of it.
+func atEdges(text, filling string) (placed [][]byte) {
+	memory := inputs()
+	for _, start := range []int{0, len(memory) - len(text) - Padding} {
+		copy(memory[start:start+len(text)+Padding], text+strings.Repeat(filling, Padding))
+		placed = append(placed, memory[start:start+len(text):start+len(text)+Padding])
+	}
+	return placed
+}
+
+// roomFor gives an output that ends, with its slack, at a fence.
+func roomFor[T any](count, slack int) []T {
+	memory, size := outputs(), int(unsafe.Sizeof(*new(T)))
+	return unsafe.Slice((*T)(unsafe.Pointer(&memory[len(memory)-max(count+slack, 1)*size])), count+slack)[:count]
+}
+
+var marks = Marks{',', '|', '"'}
+
+func checkDelimiters(t *testing.T, text string, room int) {
+	var want []uint32
+	var findings Findings
+	for i, c := range []byte(text) {
+		switch {
+		case c == ',' || c == '|':
+			want = append(want, uint32(i))
+		case c == '"':
+			findings |= FoundQuote
+		case c >= 0x80:
+			findings |= FoundNonASCII
+		}
+	}
+	for _, placed := range atEdges(text, ",\"\xff") {
+		for v := range best + 1 {
+			places := roomFor[uint32](room, Slack)
+			count, found := v.delimiters(placed, marks, places)
+			if (count > room) != (len(want) > room) || count <= room && (!slices.Equal(places[:count], want) || found != findings) {
+				t.Fatalf("variant %d, %q, room for %d: got %d, %d", v, text, room, count, found)
+			}
+		}
+	}
+}
+
+func checkSmallIntegers(t *testing.T, text string, room int) {
+	var want []uint16
+	for cell := range strings.SplitSeq(strings.ReplaceAll(text, "|", ","), ",") {
+		value, err := strconv.ParseUint(cell, 10, 16)
+		if want = append(want, uint16(value)); err != nil || len(cell) > 4 || len(want) > room {
+			want = nil
+			break
+		}
+	}
+	for _, placed := range atEdges(text, []string{"0,", ",0", "7"}[len(text)%3]) {
+		for v := range best + 1 {
+			out := roomFor[uint16](room, Slack)
+			if count := v.smallIntegers(placed, marks, out); (count < 0) != (want == nil) || count >= 0 && !slices.Equal(out[:count], want) {
+				t.Fatalf("variant %d, %q, room for %d: got %v, want %v", v, text, room, out[:max(count, 0)], want)
+			}
+		}
+	}
+}
+
+func checkSmallVarints(t *testing.T, packed string) {
+	want, isSmall := []uint16{}, true
+	for rest := []byte(packed); len(rest) > 0 && isSmall; {
+		value, size := binary.Uvarint(rest)
+		want, isSmall, rest = append(want, uint16(value)), size == 1 || size == 2, rest[max(size, 0):]
+	}
+	for _, placed := range atEdges(packed, []string{"\x01", "\xff"}[len(packed)%2]) {
+		for v := range best + 1 {
+			out := roomFor[uint16](len(packed), Slack)
+			if count := v.smallVarints(placed, out); (count >= 0) != isSmall || isSmall && !slices.Equal(out[:count], want) {
+				t.Fatalf("variant %d, %q: got %v, want %v", v, packed, out[:max(count, 0)], want)
+			}
+		}
+	}
+}
+
+// checkNumber returns how many variants have declined the cell as a float32.
+func checkNumber(t *testing.T, cell string) (declined int) {
+	single, singleErr := strconv.ParseFloat(cell, 32)
+	double, doubleErr := strconv.ParseFloat(cell, 64)
+	integer, integerErr := strconv.ParseInt(cell, 10, 64)
+	for _, placed := range atEdges(cell, []string{"5", ".5", "e5", "-5"}[len(cell)%4]) {
+		for v := range best + 1 {
+			out := roomFor[float32](1, 0)
+			if v.floats(placed, []uint32{math.MaxUint32}, []uint32{uint32(len(cell))}, '.', out) == 0 {
+				declined++
+			} else if singleErr != nil || math.Float32bits(out[0]) != math.Float32bits(float32(single)) {
+				t.Fatalf("variant %d, %q: got %v, want %v, %v", v, cell, out[0], single, singleErr)
+			}
+		}
+		if got, ok := Double(placed, '.'); ok && (doubleErr != nil || math.Float64bits(got) != math.Float64bits(double)) {
+			t.Fatalf("%q: got the float64 %v", cell, got)
+		}
+		if got, ok := Integer(placed); ok && (integerErr != nil || got != integer) {
+			t.Fatalf("%q: got the integer %d", cell, got)
+		}
+		if got, ok := ShortInteger(Word(placed, 0), uint32(len(cell))); ok && (integerErr != nil && cell != "" || int64(got) != integer) {
+			t.Fatalf("%q: got the short integer %d", cell, got)
+		}
+	}
+	return declined
+}
+
+func TestEveryVariantOnRowsOfEveryLength(t *testing.T) {
+	t.Logf("this CPU has variants 0 to %d", best)
+	random := rand.New(rand.NewPCG(1, 1))
+	for size := range 300 {
+		for range 20 {
+			var text, packed []byte
+			greatest := []int{1, 10, 300, 10000}[random.IntN(4)]
+			for len(text) < size || len(packed) < size {
+				value := random.IntN(1 + random.IntN(greatest))
+				text, packed = fmt.Appendf(text, "%d%c", value, ",,,|"[random.IntN(4)]), binary.AppendUvarint(packed, uint64(value))
+			}
+			if text, packed = text[:size], packed[:size]; size > 0 && random.IntN(2) == 0 {
+				text[random.IntN(size)], packed[random.IntN(size)] = ",7\"-/:\x00\xb0"[random.IntN(8)], 0x80
+			}
+			room := max(bytes.Count(text, []byte(","))+bytes.Count(text, []byte("|"))+[]int{1, 1, 0, -1, -50}[random.IntN(5)], 0)
+			checkDelimiters(t, string(text), room)
+			checkSmallIntegers(t, string(text), room)
+			checkSmallVarints(t, string(packed))
+		}
+		checkDelimiters(t, strings.Repeat(",", size), size/2*(1+size%2*2))
+	}
+}
+
+func TestFloatsAreCorrectlyRoundedAndRarelyDeclined(t *testing.T) {
+	random, declined := rand.New(rand.NewPCG(2, 2)), 0
+	const rounds = 20000
+	for range rounds {
+		value := math.Float32frombits(random.Uint32N(0x7f800000))
+		// The midpoint of two neighbours is where a careless parser goes wrong.
+		between := new(big.Float).SetFloat64((float64(value) + float64(math.Nextafter32(value, math.MaxFloat32))) / 2)
+		checkNumber(t, between.Text('e', 8+random.IntN(20)))
+		checkNumber(t, between.Text('f', random.IntN(28)))
+		usual := random.NormFloat64() * math.Pow10(random.IntN(6)-3)
+		for _, format := range []string{"%.18e", "%.4f", "%.0f", "%.8G"} {
+			declined += checkNumber(t, fmt.Sprintf(format, usual))
+		}
+		rubbish := make([]byte, random.IntN(8))
+		for i := range rubbish {
+			rubbish[i] = "0019..eE-+,/"[random.IntN(12)]
+		}
+		checkNumber(t, string(rubbish))
+	}
+	if declined > rounds/100 {
+		t.Errorf("%d plain cells were declined", declined)
+	}
+}
+
+func TestFloatsStopAtTheFirstThatIsDeclined(t *testing.T) {
+	for v := range best + 1 {
+		out := roomFor[float32](4, 0)
+		count := v.floats(atEdges("1,5;-2;1.5;4", "0")[1], []uint32{math.MaxUint32, 3, 6, 10}, []uint32{3, 6, 10, 12}, ',', out)
+		if !slices.Equal(out[:count], []float32{1.5, -2}) {
+			t.Errorf("variant %d: got %v", v, out[:count])
+		}
+	}
+}
+
+func checkConvert[T uint8 | int32 | int64 | float32 | float64](t *testing.T) {
+	for size := range 70 {
+		values, want, union := make([]uint16, size), make([]T, size), uint16(0)
+		for i := range values {
+			if values[i] = uint16(i % 2); i == size*2/3 {
+				values[i] = 1 << (size % 14)
+			}
+			want[i], union = T(values[i]), union|values[i]
+		}
+		out := roomFor[T](size, 0)
+		if bits := Convert(out, values); bits != union || !slices.Equal(out, want) && uint16(T(union)) == union {
+			t.Errorf("got %v and %#x, want %v", out, bits, want)
+		}
+	}
+}
+
+func TestConvert(t *testing.T) {
+	checkConvert[uint8](t)
+	checkConvert[int32](t)
+	checkConvert[int64](t)
+	checkConvert[float32](t)
+	checkConvert[float64](t)
+}
+
+func FuzzKernelsAgreeWithTheStandardLibrary(f *testing.F) {
+	for _, seed := range []string{
+		"", "0", "-", "12345678", "123456789", "-999999999999999999", "9999999999999999999", "1.5e-7", "-.5", "1e", "1e+", "0e999", ".", "1.e3",
+		"1\xb1", "16777217", "1e-45", "1.17549435e-38", "3.4028236e38", "1e5.", "1..", "0,00|1234,7", "\x80\x01\x7f", "0." + strings.Repeat("0", 28) + "1",
+	} {
+		f.Add(seed, uint8(4))
+	}
+	f.Fuzz(func(t *testing.T, text string, room uint8) {
+		text = text[:min(len(text), maxInput)]
+		checkDelimiters(t, text, int(room))
+		checkSmallIntegers(t, text, int(room))
+		checkSmallVarints(t, text)
+		checkNumber(t, text)
+	})
+}

@@ -1,0 +1,33 @@
+// VALID sets mask to the lanes of a vector of width bytes that lie before the end, when left bytes remain.
+#define VALID(width, left, mask, spare) \
+	MOVQ    $width, spare; \
+	CMPQ    left, spare; \
+	CMOVQLT left, spare; \
+	MOVQ    $-1, mask; \
+	BZHIQ   spare, mask, mask
+
+// SPLAT fills a vector with a 32-bit pattern. x is its low part.
+#define SPLAT(pattern, x, vector) \
+	MOVL         $pattern, AX; \
+	VMOVD        AX, x; \
+	VPBROADCASTD x, vector
+
+// PACK_WORDS appends to DI the 16-bit lanes of x that the low byte of AX picks, and moves on to
+// AX's next byte. R15 points to wordPicks.
+#define PACK_WORDS(x) \
+	MOVBLZX AX, BX; \
+	SHRQ    $8, AX; \
+	POPCNTL BX, DX; \
+	SHLL    $4, BX; \
+	VPSHUFB (R15)(BX*1), x, x; \
+	VMOVDQU x, (DI); \
+	LEAQ    (DI)(DX*2), DI
+
+// PACK_ALL_WORDS does that for 32 lanes, as VPUNPCKLBW has left them in Y4 and VPUNPCKHBW in Y5.
+#define PACK_ALL_WORDS \
+	VEXTRACTI128 $1, Y4, X6; \
+	VEXTRACTI128 $1, Y5, X7; \
+	PACK_WORDS(X4); \
+	PACK_WORDS(X5); \
+	PACK_WORDS(X6); \
+	PACK_WORDS(X7)
