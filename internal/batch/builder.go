@@ -3,6 +3,7 @@ package batch
 import (
 	"encoding/binary"
 	"slices"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/treadle-ml/treadle/internal/kernel"
@@ -84,14 +85,9 @@ func (c *Column) SetSmall(index int, values []uint16) (fit bool) {
 	return true
 }
 
-// ShortString is a string of up to MaxShortString bytes, and whatever follows it.
-type ShortString [MaxShortString + 1]byte
-
-// SetShortString stores the first size bytes of text. Copying all of it spares a branch on the size.
-func (c *Column) SetShortString(index int, text *ShortString, size int) {
-	cell := (*[stringCellSize]byte)(c.Data[index*stringCellSize:])
-	*(*[16]byte)(cell[1:]), *(*[8]byte)(cell[16:]) = [16]byte(text[:]), [8]byte(text[15:])
-	cell[0], cell[1+size] = byte(size<<2), 0
+// Route leads a cell to an element of each row, until the builder's next Start.
+func (c *Column) Route(route *kernel.Route, element int) {
+	route.Out, route.Stride = unsafe.Pointer(&c.Data[element*c.elementSize]), int64(c.width*c.elementSize)
 }
 
 // StartRow begins a row of a ragged column, with nothing in it. Rows are started in order, each at
@@ -135,10 +131,22 @@ type Builder struct {
 	// Scratch is for decoders to append to. What they put there lasts until the next Start.
 	Scratch []byte
 
+	// Batch is unique to each Start, so that a decoder can tell when its pointers have gone stale.
+	Batch uint64
+
 	layout      *Layout
 	memory      Memory
 	longStrings [][]byte
 	longBytes   int
+}
+
+var batches atomic.Uint64
+
+// RequireRow panics unless the batch has room for a row, which the kernels take on trust.
+func (b *Builder) RequireRow(row int) {
+	if uint(row) >= uint(b.layout.rows) {
+		panic("a row lies outside its batch")
+	}
 }
 
 // NewBuilder returns a builder for batches of this layout.
@@ -156,7 +164,7 @@ func (b *Builder) Start(memory Memory) error {
 	if err != nil {
 		return err
 	}
-	b.memory = memory
+	b.memory, b.Batch = memory, batches.Add(1)
 	b.Scratch, b.longStrings, b.longBytes = b.Scratch[:0], b.longStrings[:0], 0
 	for i := range b.Columns {
 		column := &b.Columns[i]
@@ -179,7 +187,7 @@ func (b *Builder) Start(memory Memory) error {
 // SetString stores a string. A long one is read again by Finish, and must not change before then.
 func (b *Builder) SetString(column *Column, index int, value []byte) {
 	cell := (*[stringCellSize]byte)(column.Data[index*stringCellSize:])
-	if len(value) > MaxShortString {
+	if len(value) > kernel.MaxShortString {
 		binary.LittleEndian.PutUint64(cell[:], uint64(len(value))<<2|1)
 		binary.LittleEndian.PutUint64(cell[8:], uint64(b.layout.fixedBytes+b.longBytes))
 		b.longStrings = append(b.longStrings, value)

@@ -41,6 +41,9 @@ var dtypes = map[DType]struct {
 
 func (t DType) String() string { return dtypes[t].name }
 
+// Size is the bytes that an element takes in a batch.
+func (t DType) Size() int { return dtypes[t].size }
+
 // IsFloat tells float32 and float64 from the rest.
 func (t DType) IsFloat() bool { return t == Float32 || t == Float64 }
 

@@ -26,8 +26,6 @@ const (
 	// TensorFlow silently copies a tensor that is aligned to less.
 	alignment = 64
 
-	// MaxShortString is the longest string that lies in its cell.
-	MaxShortString = 22
 	// MaxBytes limits the size of one batch.
 	MaxBytes = 1 << 32
 )

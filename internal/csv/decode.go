@@ -23,6 +23,8 @@ type decoder struct {
 	floats []float32
 	// smallPause counts down the rows until small integers are tried again.
 	smallPause int
+	// batch is the one at which the routes point.
+	batch uint64
 }
 
 // Decode finds all cells first, so that no cell waits for the one before. The loops for each type
@@ -36,20 +38,19 @@ func (d *decoder) Decode(record []byte, into *batch.Builder, row int) (err error
 		return d.shapeError(record)
 	}
 	d.isASCII = d.index.isASCII
-	for _, group := range d.groups {
-		switch group.dtype {
-		case batch.Int32:
-			err = decodeIntegers[int32](d, group.steps, record, into, row)
-		case batch.Int64:
-			err = decodeIntegers[int64](d, group.steps, record, into, row)
-		case batch.Uint8, batch.Bool:
-			err = decodeIntegers[uint8](d, group.steps, record, into, row)
+	if into.RequireRow(row); d.batch != into.Batch {
+		d.route(into)
+	}
+	for i := range d.groups {
+		switch group := &d.groups[i]; group.dtype {
+		case batch.Int32, batch.Int64, batch.Uint8, batch.Bool:
+			err = d.decodeIntegers(group, record, into, row)
 		case batch.Float32:
 			err = d.decodeFloats(group.steps, record, into, row)
 		case batch.Float64:
 			err = d.decodeDoubles(group.steps, record, into, row)
 		case batch.String:
-			err = d.decodeStrings(group.steps, record, into, row)
+			err = d.decodeStrings(group, record, into, row)
 		default:
 			err = d.decodeEach(group.steps, record, into, row)
 		}

@@ -8,9 +8,6 @@ import (
 	"github.com/treadle-ml/treadle/internal/kernel"
 )
 
-// These loops take the cells that are plainly written. Gaps and signs come at random, so they avoid
-// branching on them.
-
 // decodeSmall takes a row of nothing but small integers, such as pixels, without finding its cells.
 func (d *decoder) decodeSmall(record []byte, into *batch.Builder, row int) bool {
 	if d.smallPause > 0 {
@@ -33,27 +30,28 @@ func (d *decoder) decodeSmall(record []byte, into *batch.Builder, row int) bool 
 	return true
 }
 
-func decodeIntegers[T uint8 | int32 | int64](d *decoder, steps []step, record []byte, into *batch.Builder, row int) error {
-	before, ends := d.index.Before, d.index.Ends[:len(d.index.Before)]
-	for i := range steps {
-		step := &steps[i]
-		out := batch.Elements[T](&into.Columns[step.feature])[row*step.width+step.element:]
-		for offset := range step.count {
-			start, end := before[step.column+offset]+1, ends[step.column+offset]
-			word := kernel.Word(record, int(start))
-			negative := (uint64(byte(word)^'-') - 1) >> 63
-			size := end - start - uint32(negative)
-			magnitude, ok := kernel.ShortInteger(kernel.Word(record, int(start)+int(negative)), size)
-			isEmpty := (uint64(size) - 1) >> 63
-			value := (int64(magnitude) ^ -int64(negative)) + int64(negative) | step.gap&-int64(isEmpty)
-			if !ok || isEmpty&(negative|step.lacksGap) != 0 {
-				value, ok = kernel.Integer(record[start:end])
-			}
-			if out[offset] = T(value); !ok || uint64(value-step.least) > step.span {
-				if err := d.decodeAt(step, offset, record, into, row); err != nil {
-					return err
-				}
-			}
+// route points the routes at a new batch.
+func (d *decoder) route(into *batch.Builder) {
+	d.batch = into.Batch
+	for _, group := range d.groups {
+		for i, cell := range group.cells {
+			step := &group.steps[cell.step]
+			into.Columns[step.feature].Route(&group.routes[i], step.element+cell.offset)
+		}
+	}
+}
+
+func (d *decoder) decodeIntegers(group *group, record []byte, into *batch.Builder, row int) error {
+	for at := 0; at < len(group.routes); at++ {
+		if at += kernel.Integers(record, d.index.Cells, group.routes[at:], row); at == len(group.routes) {
+			break
+		}
+		step, offset := &group.steps[group.cells[at].step], group.cells[at].offset
+		value, ok := kernel.Integer(record[d.index.Before[step.column+offset]+1 : d.index.Ends[step.column+offset]])
+		if least, greatest := group.dtype.Range(); ok && least <= value && value <= greatest {
+			into.Columns[step.feature].SetInt(row*step.width+step.element+offset, value)
+		} else if err := d.decodeAt(step, offset, record, into, row); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -104,21 +102,18 @@ func (d *decoder) decodeDoubles(steps []step, record []byte, into *batch.Builder
 	return nil
 }
 
-func (d *decoder) decodeStrings(steps []step, record []byte, into *batch.Builder, row int) error {
-	if !d.index.isVerbatim || !d.isASCII && d.charset != rawCharset && (d.charset > utf8Charset || !utf8.Valid(record)) {
-		return d.decodeEach(steps, record, into, row)
+func (d *decoder) decodeStrings(group *group, record []byte, into *batch.Builder, row int) error {
+	// A row of valid UTF-8 has no cell that needs a look of its own.
+	d.isASCII = d.isASCII || d.charset == rawCharset || d.charset <= utf8Charset && utf8.Valid(record)
+	if !d.index.isVerbatim || !d.isASCII {
+		return d.decodeEach(group.steps, record, into, row)
 	}
-	before, ends := d.index.Before, d.index.Ends[:len(d.index.Before)]
-	for i := range steps {
-		step := &steps[i]
-		out, first := &into.Columns[step.feature], row*step.width+step.element
-		for offset := range step.count {
-			start := before[step.column+offset] + 1
-			if size := ends[step.column+offset] - start; uint64(size)-step.lacksGap <= batch.MaxShortString-step.lacksGap {
-				out.SetShortString(first+offset, kernel.Bytes[batch.ShortString](record, int(start)), int(size))
-			} else if err := d.decodeAt(step, offset, record, into, row); err != nil {
-				return err
-			}
+	for at := 0; at < len(group.routes); at++ {
+		if at += kernel.Strings(record, d.index.Cells, group.routes[at:], row); at == len(group.routes) {
+			break
+		}
+		if err := d.decodeAt(&group.steps[group.cells[at].step], group.cells[at].offset, record, into, row); err != nil {
+			return err
 		}
 	}
 	return nil

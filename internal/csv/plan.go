@@ -20,12 +20,6 @@ type target struct{ column, feature, element int }
 type step struct {
 	target
 	count, width int
-	// Integers lie from least to least+span.
-	least int64
-	span  uint64
-	// An empty cell gives gap, or an empty string, unless lacksGap is 1 and it needs a closer look.
-	gap      int64
-	lacksGap uint64
 }
 
 // A plan is the steps of a row, grouped by their dtype.
@@ -39,7 +33,12 @@ type group struct {
 	// dtype is 0 for steps of any type whose every cell needs a closer look.
 	dtype batch.DType
 	steps []step
+	// Each integer or string has a route, and beside it its place among the steps.
+	routes []kernel.Route
+	cells  []stepCell
 }
+
+type stepCell struct{ step, offset int }
 
 type run struct{ first, end int }
 
@@ -184,28 +183,38 @@ func (p *plan) add(wanted target, feature *batch.Feature, dtype batch.DType) {
 	if at < 0 {
 		at, p.groups = len(p.groups), append(p.groups, group{dtype: dtype})
 	}
-	steps := p.groups[at].steps
-	if len(steps) > 0 {
-		if last := &steps[len(steps)-1]; wanted == (target{last.column + last.count, last.feature, last.element + last.count}) {
-			last.count++
-			return
-		}
-	}
-	p.groups[at].steps = append(steps, newStep(wanted, feature))
+	p.groups[at].add(wanted, feature)
 }
 
-func newStep(wanted target, feature *batch.Feature) step {
-	least, greatest := feature.DType.Range()
-	next := step{target: wanted, count: 1, width: feature.Width(), least: least, span: uint64(greatest - least), lacksGap: 1}
-	switch defaults := feature.Default; {
-	case feature.DType == batch.String && (len(defaults) == 0 || len(defaults) == 1 && len(defaults[0]) == 0):
-		next.lacksGap = 0
-	case feature.DType != batch.String && len(defaults) == 1:
-		var word [8]byte
-		copy(word[:], defaults[0])
-		if next.gap, next.lacksGap = int64(binary.LittleEndian.Uint64(word[:])), 0; feature.DType == batch.Int32 {
-			next.gap = int64(int32(next.gap))
-		}
+func (g *group) add(wanted target, feature *batch.Feature) {
+	last := len(g.steps) - 1
+	if last < 0 || wanted != (target{g.steps[last].column + g.steps[last].count, g.steps[last].feature, g.steps[last].element + g.steps[last].count}) {
+		g.steps, last = append(g.steps, step{target: wanted, width: feature.Width()}), last+1
 	}
-	return next
+	if g.dtype != 0 && !g.dtype.IsFloat() {
+		g.routes, g.cells = append(g.routes, newRoute(wanted, feature)), append(g.cells, stepCell{last, g.steps[last].count})
+	}
+	g.steps[last].count++
+}
+
+func newRoute(wanted target, feature *batch.Feature) kernel.Route {
+	route := kernel.Route{Column: uint32(wanted.column)}
+	var fallback []byte
+	if len(feature.Default) > 0 {
+		fallback = feature.Default[wanted.element%len(feature.Default)]
+	}
+	if feature.DType == batch.String {
+		route.Size = uint32(min(len(fallback), 1))
+		return route
+	}
+	var gap *int64
+	if word := append(slices.Clip(fallback), make([]byte, 8)...); feature.DType == batch.Int32 && fallback != nil {
+		gap = new(int64(int32(binary.LittleEndian.Uint32(word))))
+	} else if fallback != nil {
+		gap = new(int64(binary.LittleEndian.Uint64(word)))
+	}
+	least, greatest := feature.DType.Range()
+	route.Size = uint32(feature.DType.Size())
+	route.Accept(least, greatest, gap)
+	return route
 }

@@ -2,11 +2,16 @@ package example
 
 import (
 	"fmt"
+	"slices"
+	"unsafe"
 
 	"github.com/treadle-ml/treadle/internal/batch"
 	"github.com/treadle-ml/treadle/internal/kernel"
 	"github.com/treadle-ml/treadle/tfrecord"
 )
+
+// scalarKinds are those whose lone value can be stored as it is.
+var scalarKinds = map[batch.DType]uint64{batch.Int64: int64List, batch.Float32: floatList}
 
 // An alias is a feature that reads the same key as an earlier one.
 type alias struct{ feature, earlier int }
@@ -21,6 +26,8 @@ type decoder struct {
 	// storedIn is, for each feature, the number of the last record in which it was stored at once.
 	storedIn []uint64
 	records  uint64
+	// batch is the one at which the keys point.
+	batch uint64
 	// listsMalformed matters only to a feature that looks there: an Example may use the same field
 	// number for anything.
 	listsMalformed bool
@@ -33,21 +40,27 @@ type decoder struct {
 // SequenceExamples.
 func NewDecoder(features []batch.Feature) (batch.Decoder, error) {
 	d := &decoder{storedIn: make([]uint64, len(features)), values: make([][]byte, len(features)), lists: make([][]byte, len(features))}
-	keys := map[string]*key{}
+	keys := map[string]int{}
 	for i := range features {
 		feature := &features[i]
 		if len(feature.Columns) > 0 {
 			return nil, fmt.Errorf("feature %q has columns=, but this file holds TFRecords, whose features go by name", feature.Name)
 		}
 		name := feature.ExampleKey()
-		if known := keys[name]; known != nil {
-			d.aliases, known.scalar = append(d.aliases, alias{i, known.feature}), 0
+		if earlier, isKnown := keys[name]; isKnown {
+			d.aliases = append(d.aliases, alias{i, earlier})
 		} else {
-			keys[name] = newKey(i, feature)
+			keys[name] = i
 		}
 		d.widths = append(d.widths, feature.Width())
 	}
 	d.keys = newKeyTable(keys)
+	for _, key := range d.keys.keys {
+		isAliased := slices.ContainsFunc(d.aliases, func(each alias) bool { return each.earlier == key.Index })
+		if feature := &features[key.Index]; !feature.Ragged && feature.Width() == 1 && !isAliased {
+			key.Kind, key.Stamp = scalarKinds[feature.DType], &d.storedIn[key.Index]
+		}
+	}
 	return d, nil
 }
 
@@ -57,6 +70,12 @@ func (d *decoder) Decode(record []byte, into *batch.Builder, row int) error {
 		return err
 	}
 	kernel.RequirePadding(record)
+	if into.RequireRow(row); d.batch != into.Batch {
+		d.batch = into.Batch
+		for _, key := range d.keys.keys {
+			key.Out = unsafe.Pointer(unsafe.SliceData(into.Columns[key.Index].Data))
+		}
+	}
 	if d.records++; !d.find(example, into, row) {
 		return errMalformed
 	}
@@ -116,7 +135,7 @@ func (d *decoder) find(example []byte, into *batch.Builder, row int) (wellFormed
 func (d *decoder) collect(entries []byte, values [][]byte, into *batch.Builder, row int) (wellFormed bool) {
 	for {
 		if into != nil {
-			entries = d.storeScalars(entries, into, row)
+			entries = entries[kernel.Scalars(entries, &d.keys.short, row, d.records):]
 		}
 		if len(entries) == 0 {
 			return true
@@ -125,52 +144,10 @@ func (d *decoder) collect(entries []byte, values [][]byte, into *batch.Builder, 
 		if name, value, entries, wellFormed = nextEntry(entries); !wellFormed {
 			return false
 		}
-		if found := d.keys.find(name); found != nil {
-			if values[found.feature], d.hasValues = value, true; into != nil {
-				d.storedIn[found.feature] = 0
+		if feature, isWanted := d.keys.find(name); isWanted {
+			if values[feature], d.hasValues = value, true; into != nil {
+				d.storedIn[feature] = 0
 			}
 		}
 	}
-}
-
-// storeScalars takes entries that hold a lone float32 or int64 in the one form that writers use, and
-// returns the rest from the first that does not. It finds keys by hash, so their order costs nothing.
-//
-//	0a size | 0a n, key | 12 p+4 | kind p+2 | 0a p, value
-func (d *decoder) storeScalars(entries []byte, into *batch.Builder, row int) []byte {
-	const overhead = 8
-	at := 0
-	for at+2+overhead < len(entries) {
-		head := kernel.Word(entries, at)
-		size, nameSize := int(head>>8&0xff), int(head>>24&0xff)
-		valueSize, end := size-nameSize-overhead, at+2+size
-		if head&0xff80ff != firstField<<16|firstField || uint(valueSize-1) >= 8 || end > len(entries) {
-			break
-		}
-		var found *key
-		if nameSize <= maxShortKey {
-			found = d.keys.findShort(shorten(entries, at+4, nameSize))
-		} else {
-			found = d.keys.long[string(entries[at+4:at+4+nameSize])]
-		}
-		// What is left of the tags and sizes is the kind.
-		const tags, sizes = secondField | 4<<8 | 2<<24 | firstField<<32, 1<<8 | 1<<24 | 1<<40
-		kind := (kernel.Word(entries, at+4+nameSize)<<16>>16 ^ (tags + sizes*uint64(valueSize)))
-		value := kernel.Word(entries, end-valueSize)
-		switch {
-		case found == nil && kind&^(0xff<<16) == 0:
-			at = end
-			continue
-		case found == nil || kind != found.scalar<<16:
-			return entries[at:]
-		case found.scalar == int64List && varintSize(value) == valueSize:
-			batch.Elements[int64](&into.Columns[found.feature])[row] = int64(joinVarint(value, valueSize))
-		case found.scalar == floatList && valueSize == 4:
-			batch.Elements[int32](&into.Columns[found.feature])[row] = int32(value)
-		default:
-			return entries[at:]
-		}
-		d.storedIn[found.feature], at = d.records, end
-	}
-	return entries[at:]
 }

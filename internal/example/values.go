@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/treadle-ml/treadle/internal/batch"
+	"github.com/treadle-ml/treadle/internal/kernel"
 )
 
 var kindNames = map[uint64]string{bytesList: "strings", floatList: "floats", int64List: "integers"}
@@ -34,17 +35,6 @@ const continuationBits = 0x8080808080808080
 // load may read into the record's padding.
 func load(data []byte, at int) uint64 { return binary.LittleEndian.Uint64(data[at : at+8]) }
 
-// joinVarint packs the 7-bit groups of a varint that fills the first size bytes of word.
-func joinVarint(word uint64, size int) uint64 {
-	word &= ^uint64(continuationBits) >> ((64 - 8*size) & 63)
-	word = word&0x007f007f007f007f | word&0x7f007f007f007f00>>1
-	word = word&0x00003fff00003fff | word&0x3fff00003fff0000>>2
-	return word&0x000000000fffffff | word&0x0fffffff00000000>>4
-}
-
-// varintSize is 9 for a varint that does not end within word.
-func varintSize(word uint64) int { return bits.TrailingZeros64(^word&continuationBits)/8 + 1 }
-
 // setScalar takes the one form in which writers put a lone float32 or int64, and declines the rest.
 func setScalar(feature []byte, column *batch.Column, index int) bool {
 	size := len(feature) - 4
@@ -54,8 +44,8 @@ func setScalar(feature []byte, column *batch.Column, index int) bool {
 	head := uint64(binary.LittleEndian.Uint32(feature)) ^ (uint64(size+2)<<8 | firstField<<16 | uint64(size)<<24)
 	word := load(feature, 4)
 	switch {
-	case head == int64List && column.DType == batch.Int64 && varintSize(word) == size:
-		batch.Elements[int64](column)[index] = int64(joinVarint(word, size))
+	case head == int64List && column.DType == batch.Int64 && kernel.VarintSize(word) == size:
+		batch.Elements[int64](column)[index] = int64(kernel.JoinVarint(word, size))
 	case head == floatList && column.DType == batch.Float32 && size == 4:
 		binary.LittleEndian.PutUint32(column.Data[4*index:], uint32(word))
 	default:
@@ -131,8 +121,8 @@ func setVarints[T batch.Number](parts [][]byte, dtype batch.DType, out []T) erro
 				at, out = at+8, out[8:]
 				continue
 			}
-			size := varintSize(word)
-			raw := joinVarint(word, size)
+			size := kernel.VarintSize(word)
+			raw := kernel.JoinVarint(word, size)
 			if size > 8 {
 				if raw, size = protowire.ConsumeVarint(part[at:]); size < 0 {
 					return errMalformed

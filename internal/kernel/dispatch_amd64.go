@@ -99,6 +99,27 @@ func (v variant) floats(text []byte, before, ends []uint32, point byte, out []fl
 	}
 }
 
+func (v variant) integers(text []byte, cells *Cells, routes []Route, row int) int {
+	if v == portable {
+		return integersPortable(text, cells, routes, row)
+	}
+	return integersAVX2(text, cells, routes, row)
+}
+
+func (v variant) strings(text []byte, cells *Cells, routes []Route, row int) int {
+	if v == portable {
+		return stringsPortable(text, cells, routes, row)
+	}
+	return stringsAVX2(text, cells, routes, row)
+}
+
+func (v variant) scalars(entries []byte, keys *KeyTable, row int, stamp uint64) int {
+	if v == portable {
+		return scalarsPortable(entries, keys, row, stamp)
+	}
+	return scalarsAVX2(entries, keys, row, stamp)
+}
+
 // convertMost has no AVX-512 form, since memory is its limit.
 func convertMost[T any](v variant, out []T, values []uint16) (done int, bits uint16) {
 	if v == portable {
@@ -154,3 +175,12 @@ func toInt64AVX2(out unsafe.Pointer, values []uint16) uint16
 
 //go:noescape
 func toFloat32AVX2(out unsafe.Pointer, values []uint16) uint16
+
+//go:noescape
+func integersAVX2(text []byte, cells *Cells, routes []Route, row int) int
+
+//go:noescape
+func stringsAVX2(text []byte, cells *Cells, routes []Route, row int) int
+
+//go:noescape
+func scalarsAVX2(entries []byte, keys *KeyTable, row int, stamp uint64) int

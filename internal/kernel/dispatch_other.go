@@ -20,4 +20,16 @@ func (variant) floats(text []byte, before, ends []uint32, point byte, out []floa
 	return floatsPortable(text, before, ends, point, out)
 }
 
+func (variant) integers(text []byte, cells *Cells, routes []Route, row int) int {
+	return integersPortable(text, cells, routes, row)
+}
+
+func (variant) strings(text []byte, cells *Cells, routes []Route, row int) int {
+	return stringsPortable(text, cells, routes, row)
+}
+
+func (variant) scalars(entries []byte, keys *KeyTable, row int, stamp uint64) int {
+	return scalarsPortable(entries, keys, row, stamp)
+}
+
 func convertMost[T any](variant, []T, []uint16) (done int, bits uint16) { return 0, 0 }

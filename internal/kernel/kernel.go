@@ -25,15 +25,10 @@ const (
 
 var best = detect()
 
-// Word loads the eight bytes at an index of text, which must not be past its end. It is unchecked,
+// Word loads the eight bytes at an index of text, which must lie within its padding. It is unchecked,
 // so the caller vouches for the padding.
 func Word(text []byte, at int) uint64 {
-	return binary.LittleEndian.Uint64(Bytes[[8]byte](text, at)[:])
-}
-
-// Bytes is like Word, for an array of up to Padding bytes.
-func Bytes[T any](text []byte, at int) *T {
-	return (*T)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(text)), at))
+	return binary.LittleEndian.Uint64((*[8]byte)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(text)), at))[:])
 }
 
 // RequirePadding panics unless text has the spare capacity that Word and the kernels read.

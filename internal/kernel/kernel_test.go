@@ -134,11 +134,85 @@ func checkNumber(t *testing.T, cell string) (declined int) {
 		if got, ok := Integer(placed); ok && (integerErr != nil || got != integer) {
 			t.Fatalf("%q: got the integer %d", cell, got)
 		}
-		if got, ok := ShortInteger(Word(placed, 0), uint32(len(cell))); ok && (integerErr != nil && cell != "" || int64(got) != integer) {
-			t.Fatalf("%q: got the short integer %d", cell, got)
-		}
+		checkRoutes(t, placed)
 	}
 	return declined
+}
+
+// checkRoutes sends the one cell to the last row of a column, with the portable form as the oracle.
+func checkRoutes(t *testing.T, cell []byte) {
+	cells := &Cells{[]uint32{math.MaxUint32}, []uint32{uint32(len(cell))}}
+	gap, vast := int64(-7), int64(math.MinInt64)
+	for _, kind := range []struct {
+		size            uint32
+		least, greatest int64
+		gap             *int64
+	}{{1, 0, 255, nil}, {4, math.MinInt32, math.MaxInt32, &gap}, {8, math.MinInt64, math.MaxInt64, &vast}, {24, 0, 0, nil}} {
+		var want string
+		for v := range best + 1 {
+			out := roomFor[byte](2*int(kind.size), 0)
+			clear(out)
+			route := []Route{{Out: unsafe.Pointer(&out[0]), Stride: int64(kind.size), Size: kind.size}}
+			route[0].Accept(kind.least, kind.greatest, kind.gap)
+			var count int
+			if kind.size == 24 {
+				route[0].Size = uint32(len(cell) % 2)
+				count, out = v.strings(cell, cells, route, 1), out[24:][:min(len(cell)+2, 24)]
+				if isShort := len(cell) <= MaxShortString; (count == 1) != isShort || isShort && string(out) != string([]byte{byte(4 * len(cell))})+string(cell)+"\x00" {
+					t.Fatalf("variant %d, %q: got %d, %q", v, cell, count, out)
+				}
+				continue
+			}
+			if got := fmt.Sprint(v.integers(cell, cells, route, 1), out); v == portable {
+				want = got
+			} else if got != want {
+				t.Fatalf("variant %d, %q in %d bytes: got %s, want %s", v, cell, kind.size, got, want)
+			}
+		}
+	}
+}
+
+func entryOf(name string, kind byte, value []byte) string {
+	size := byte(len(value))
+	return string(slices.Concat([]byte{0x0a, byte(len(name)) + 8 + size, 0x0a, byte(len(name))}, []byte(name), []byte{0x12, size + 4, kind, size + 2, 0x0a, size}, value))
+}
+
+var keyNames = []string{"a", "b", "12345678", "123456789", "1234567823456789", "declined", "", "a\x00"}
+
+// checkScalars returns what the portable form has taken and stored.
+func checkScalars(t *testing.T, entries string) (size int, values [8]uint64) {
+	table, keys := NewKeyTable(keyNames)
+	for _, placed := range atEdges(entries, entryOf("a", Int64List, []byte{1})) {
+		var wantStamps [8]uint64
+		for v := range best + 1 {
+			var got, stamps [8]uint64
+			for i, key := range keys {
+				key.Out, key.Stamp, key.Kind = unsafe.Pointer(&got[i]), &stamps[i], []uint64{Int64List, FloatList, Int64List, Int64List, Int64List, 0}[i%6]
+			}
+			if taken := v.scalars(placed, &table, 0, 9); v == portable {
+				size, values, wantStamps = taken, got, stamps
+			} else if taken != size || got != values || stamps != wantStamps {
+				t.Fatalf("variant %d, %q: got %d, %v, %v; want %d, %v, %v", v, entries, taken, got, stamps, size, values, wantStamps)
+			}
+		}
+	}
+	return size, values
+}
+
+func TestScalars(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 3))
+	for range 5000 {
+		number := random.Uint64() >> (8 + random.IntN(56))
+		packed := binary.AppendUvarint(nil, number)
+		index := []int{0, 2, 3, 4, 6}[random.IntN(5)]
+		entries := []byte(entryOf("unwanted", 0x0a, []byte("x")) + entryOf("b", FloatList, []byte{1, 0, 0, 0}) + entryOf(keyNames[index], Int64List, packed))
+		if size, values := checkScalars(t, string(entries)); size != len(entries) || values[index] != number || values[1] != 1 {
+			t.Fatalf("%q: took %d bytes, and stored %v", entries, size, values)
+		}
+		checkScalars(t, string(entries[:random.IntN(len(entries))]))
+		entries[random.IntN(len(entries))] ^= 1 << random.IntN(8)
+		checkScalars(t, string(entries))
+	}
 }
 
 func TestEveryVariantOnRowsOfEveryLength(t *testing.T) {
@@ -224,7 +298,7 @@ func TestConvert(t *testing.T) {
 
 func FuzzKernelsAgreeWithTheStandardLibrary(f *testing.F) {
 	for _, seed := range []string{
-		"", "0", "-", "12345678", "123456789", "-999999999999999999", "9999999999999999999", "1.5e-7", "-.5", "1e", "1e+", "0e999", ".", "1.e3",
+		entryOf("declined", 0, []byte{1}), entryOf("a", Int64List, []byte{1, 2}), "", "0", "-", "12345678", "123456789", "-999999999999999999", "9999999999999999999", "1.5e-7", "-.5", "1e", "1e+", "0e999", ".", "1.e3",
 		"1\xb1", "16777217", "1e-45", "1.17549435e-38", "3.4028236e38", "1e5.", "1..", "0,00|1234,7", "\x80\x01\x7f", "0." + strings.Repeat("0", 28) + "1",
 	} {
 		f.Add(seed, uint8(4))
@@ -235,5 +309,6 @@ func FuzzKernelsAgreeWithTheStandardLibrary(f *testing.F) {
 		checkSmallIntegers(t, text, int(room))
 		checkSmallVarints(t, text)
 		checkNumber(t, text)
+		checkScalars(t, text)
 	})
 }

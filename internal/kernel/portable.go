@@ -99,14 +99,6 @@ func eightDigits(word uint64) uint64 {
 	return word * (10000<<32 + 1) >> 32
 }
 
-// ShortInteger reads a cell of up to eight digits, and an empty one as 0, without a branch. Word is
-// the cell's first bytes.
-func ShortInteger(word uint64, size uint32) (value uint64, ok bool) {
-	shift := (32 - 4*size) & 63 // in halves, since an empty cell shifts by the whole width
-	word = (word ^ '0'*everyByte) << shift << shift
-	return eightDigits(word), (word|(word+(0x80-10)*everyByte))&highBits == 0 && size <= 8
-}
-
 var powersOfTen = [...]uint64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8}
 
 // scanDigits appends digits to value, which may overflow.

@@ -1,0 +1,89 @@
+package kernel
+
+import (
+	"encoding/binary"
+	"unsafe"
+)
+
+// The kernels here take the cells of one row that each go to a column of their own. They have one
+// form in assembly, for every CPU with AVX2. Gaps and signs come at random, so it does not branch on them.
+
+// A Route leads a cell to its place in each row of a batch.
+type Route struct {
+	// Out is the place in row 0, and Stride the bytes from one row to the next.
+	Out    unsafe.Pointer
+	Stride int64
+	Column uint32
+	// Size is an integer's bytes. For a string it is the least length that is taken.
+	Size uint32
+	// gap is what an empty cell gives, and least and span bound what is taken.
+	gap, least, span int64
+}
+
+// reach lies far beyond any short integer, and far enough within int64 to leave values out of reach.
+const reach, noGap = 1 << 60, 1 << 62
+
+// Accept sets the integers that the route takes, and the one for an empty cell, if there is one.
+func (r *Route) Accept(least, greatest int64, gap *int64) {
+	r.gap, r.least = noGap, max(least, -reach)
+	if r.span = min(greatest, reach) - r.least; gap != nil && -reach <= *gap && *gap <= reach {
+		r.gap = *gap
+	}
+}
+
+func (r *Route) place(row int) unsafe.Pointer { return unsafe.Add(r.Out, r.Stride*int64(row)) }
+
+// Integers stores cells of up to eight digits, which may be negative. It returns how many routes it
+// has served before the first whose cell it declines. The caller vouches for the columns and the row.
+func Integers(text []byte, cells Cells, routes []Route, row int) int {
+	return best.integers(text, &cells, routes, row)
+}
+
+// MaxShortString is the longest string that Strings takes.
+const MaxShortString = 22
+
+// Strings is like Integers, and stores TensorFlow's short strings: 24 bytes of the size times four,
+// the text, a zero and rubbish.
+func Strings(text []byte, cells Cells, routes []Route, row int) int {
+	return best.strings(text, &cells, routes, row)
+}
+
+func integersPortable(text []byte, cells *Cells, routes []Route, row int) int {
+	for i := range routes {
+		route := &routes[i]
+		cell := text[cells.Before[route.Column]+1 : cells.Ends[route.Column]]
+		value, ok := Integer(cell)
+		if len(cell) == 0 {
+			value, ok = route.gap, true
+		}
+		if !ok || len(cell)-signOf(cell) > 8 || uint64(value-route.least) > uint64(route.span) {
+			return i
+		}
+		switch route.Size {
+		case 8:
+			*(*int64)(route.place(row)) = value
+		case 4:
+			*(*int32)(route.place(row)) = int32(value)
+		default:
+			*(*uint8)(route.place(row)) = uint8(value)
+		}
+	}
+	return len(routes)
+}
+
+func stringsPortable(text []byte, cells *Cells, routes []Route, row int) int {
+	for i := range routes {
+		route := &routes[i]
+		start := cells.Before[route.Column] + 1
+		size := cells.Ends[route.Column] - start
+		if size < route.Size || size > MaxShortString {
+			return i
+		}
+		cell := (*[24]byte)(route.place(row))
+		binary.LittleEndian.PutUint64(cell[1:], Word(text, int(start)))
+		binary.LittleEndian.PutUint64(cell[9:], Word(text, int(start)+8))
+		binary.LittleEndian.PutUint64(cell[16:], Word(text, int(start)+15))
+		cell[0], cell[1+size] = byte(size<<2), 0
+	}
+	return len(routes)
+}
