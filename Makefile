@@ -11,7 +11,7 @@ MOTO_VERSION := 5.2.7
 MOTO_DEPENDENCIES := boto3==1.45.8 botocore==1.45.8 flask==3.1.3 flask-cors==6.0.5 werkzeug==3.1.9
 FAKE_GCS_VERSION := v1.56.1
 
-GO_SOURCES := go.mod go.sum $(shell find am cmd container feed internal tfrecord -name '*.go' ! -name '*_test.go')
+GO_SOURCES := go.mod go.sum $(shell find am cmd container feed internal tfrecord \( -name '*.go' -o -name '*.[sh]' \) ! -name '*_test.go')
 PYTHON_SOURCES := $(wildcard python/treadle/*.py)
 LIBRARIES := python/treadle/lib/libtreadle_ops.so
 SHELL_SCRIPTS := .ci/run scripts/build-jar scripts/demo scripts/require scripts/hadoop_sandbox/command.sh

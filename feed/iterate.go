@@ -23,7 +23,8 @@ type iteration struct {
 	plan  *split.Plan
 	// ring is sized by the first batch.
 	ring atomic.Pointer[shm.Ring]
-	// jobs has an entry for each slot, so neither channel can fill up.
+	// jobs has an entry for each slot. None queues for a decoder, or its rows and its slot would have
+	// left the cache by its turn.
 	jobs                [shm.MaxSlots]job
 	toDecode, toDeliver chan *job
 }
@@ -41,7 +42,7 @@ func (s *Service) iterate(ctx context.Context, conn *net.UnixConn, wanted *spec,
 	defer cancel()
 	it := &iteration{
 		conn: conn, spec: wanted, state: state,
-		toDecode: make(chan *job, shm.MaxSlots), toDeliver: make(chan *job, shm.MaxSlots),
+		toDecode: make(chan *job), toDeliver: make(chan *job, shm.MaxSlots),
 	}
 	source, id := s.nextIteration(wanted, state)
 	rows := batcher{

@@ -22,7 +22,7 @@ type sizes struct {
 	ring int
 }
 
-var defaultSizes = sizes{block: 512 << 10, ring: 64 << 20}
+var defaultSizes = sizes{block: 512 << 10, ring: 48 << 20}
 
 const (
 	// defaultShuffleBytes covers the window that is being delivered and the one that is being read.

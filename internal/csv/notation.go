@@ -74,10 +74,19 @@ func (n *notation) kindOf(cell string) cellKind {
 	if _, isBool := parseBool(text); isBool || len(text) > 0 && leadingDigits(text) == len(text) {
 		return numberCell
 	}
+	if hasLetter(text) {
+		return wordCell
+	}
 	if withPoint, withComma := readings(text); withPoint || withComma {
 		return numberCell
 	}
 	return wordCell
+}
+
+// hasLetter is a quick look for one that no number has, not even 1e5, inf or NaN.
+func hasLetter(cell []byte) bool {
+	mayBeNamed := len(cell) > 0 && leadingDigits(cell[len(cell)-1:]) == 0 && leadingDigits(cell) == 0 && len(cell) <= len("+infinity")
+	return !mayBeNamed && slices.ContainsFunc(cell, func(c byte) bool { return c|0x20 != 'e' && (c|0x20)-'a' < 26 })
 }
 
 // readings says under which decimal marks cell is a number.

@@ -110,6 +110,15 @@ static void release_batch(void *data, size_t bytes, void *batch) {
   treadle_batch_release(batch);
 }
 
+// glibc gives a batch's long strings back to the kernel when they are freed, and faults them in again
+// for the next. Freeing one larger block makes it raise its thresholds for that, as it would for any
+// program that handles such blocks, and unless the user has set them.
+static void keep_heap_warm(void) {
+  enum { LARGEST_THAT_COUNTS = (32 << 20) - (64 << 10) };
+  void *volatile block = malloc(LARGEST_THAT_COUNTS);
+  free(block);
+}
+
 // Ops such as gather copy a string view's pointer and let go of the slot, so long strings are
 // owned.
 static void output_owned_strings(TF_OpKernelContext *context, int index, const treadle_slot *slot,
@@ -117,6 +126,8 @@ static void output_owned_strings(TF_OpKernelContext *context, int index, const t
   TF_Tensor *output = TF_AllocateOutput(context, index, TF_STRING, tensor->dims, tensor->rank,
                                         tensor->bytes, status);
   if (!output) return;
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  if (slot->bytes > 1 << 20) pthread_once(&once, keep_heap_warm);
   TF_TString *strings = TF_TensorData(output);
   const char *base = (const char *)slot;
   const treadle_string *cells = (const treadle_string *)(base + tensor->offset);
