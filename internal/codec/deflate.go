@@ -2,68 +2,44 @@ package codec
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
+	"hash"
 	"io"
-	"slices"
 
-	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/zlib"
+	"github.com/treadle-ml/treadle/internal/codec/inflate"
 )
 
-const gzipMagic = "\x1f\x8b"
+var errMemberChecksum = errors.New("its checksum does not match")
 
-func gzipMembers(input stream) nextPart {
-	var member gzip.Reader
-	return func() (io.Reader, error) {
-		if input.atEnd() || !input.mayStartWith(gzipMagic) {
-			return nil, input.endAfterZeros() // tapes and tar pad a file with them
-		}
-		err := member.Reset(input.Reader)
-		member.Multistream(false)
-		return &member, err
-	}
+// A deflateMember reads what follows a gzip or zlib header: DEFLATE, and a trailer to check it by.
+type deflateMember struct {
+	input         stream
+	appendTrailer func(buffer []byte, checksum, size uint32) []byte
+
+	decoder  inflate.Reader
+	checksum hash.Hash32
+	size     uint32
+	trailer  []byte
 }
 
-func zlibMembers(input stream) nextPart {
-	var member io.Reader
-	return func() (_ io.Reader, err error) {
-		head, _ := input.Peek(2)
-		switch {
-		case len(head) == 0:
-			err = io.EOF
-		case !agreesWithZlib(head):
-			err = errTrailingBytes
-		case member == nil:
-			member, err = zlib.NewReader(input.Reader)
-		default:
-			err = member.(zlib.Resetter).Reset(input.Reader, nil)
-		}
-		return member, err
-	}
+func (m *deflateMember) start() {
+	m.decoder.Reset(m.input.Reader)
+	m.checksum.Reset()
+	m.size = 0
 }
 
-// agreesWithZlib accepts no header that asks for a dictionary, as the text "80" does.
-func agreesWithZlib(head []byte) bool {
-	const deflateMethod, needsDictionary = 8, 0x20
-	return head[0]&0x8f == deflateMethod &&
-		(len(head) == 1 || head[1]&needsDictionary == 0 && binary.BigEndian.Uint16(head)%31 == 0)
-}
-
-// usualZlibHeaders are those that writers give and that next to no text has. That leaves out "x^".
-var usualZlibHeaders = []string{"\x78\x01", "\x78\x9c", "\x78\xda"}
-
-// isZlib decides about a sample whose header agrees. Two bytes prove little, so it is inflated.
-func isZlib(sample []byte, named bool) bool {
-	if !isText(sample) {
-		return true
+func (m *deflateMember) Read(buffer []byte) (int, error) {
+	n, err := m.decoder.Read(buffer)
+	m.checksum.Write(buffer[:n]) //nolint:errcheck // a hash cannot fail
+	m.size += uint32(n)
+	if !errors.Is(err, io.EOF) {
+		return n, err
 	}
-	trial, err := zlib.NewReader(bytes.NewReader(sample))
-	if err == nil {
-		_, err = io.Copy(io.Discard, trial)
+	m.trailer = m.appendTrailer(m.trailer[:0], m.checksum.Sum32(), m.size)
+	if found, err := m.input.take(len(m.trailer)); err != nil {
+		return n, err
+	} else if !bytes.Equal(found, m.trailer) {
+		return n, errMemberChecksum
 	}
-	if errors.Is(err, io.ErrUnexpectedEOF) {
-		return named || slices.Contains(usualZlibHeaders, string(sample[:min(2, len(sample))]))
-	}
-	return err == nil
+	return n, io.EOF
 }

@@ -1,0 +1,5 @@
+//go:build !amd64 || purego
+
+package inflate
+
+var fastestBulkLoop bulkLoop = portableBulkLoop
