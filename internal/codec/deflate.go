@@ -30,7 +30,7 @@ func (m *deflateMember) start() {
 
 func (m *deflateMember) Read(buffer []byte) (int, error) {
 	n, err := m.decoder.Read(buffer)
-	m.checksum.Write(buffer[:n]) //nolint:errcheck // a hash cannot fail
+	m.checksum.Write(buffer[:n])
 	m.size += uint32(n)
 	if !errors.Is(err, io.EOF) {
 		return n, err

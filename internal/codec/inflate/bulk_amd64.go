@@ -15,7 +15,7 @@ var fastestBulkLoop = func() bulkLoop {
 func bmi2BulkLoop(block *codes, past *history, in []byte, position int, out []byte, n int) (newPosition, newN int)
 
 // A repeat says how to write a match that is less than a register's width from its source.
-type repeat struct {
+type repeat struct { //nolint:unused // the assembly reads it
 	// shuffle fills a register with the source, over and over.
 	shuffle [wideBytes]byte
 	// stride is how much of that register is whole repeats.

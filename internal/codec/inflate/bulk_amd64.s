@@ -16,6 +16,8 @@
 #define LENGTH    R12
 #define DISTANCE  R13
 #define FROM      R14
+// NEXT is needed only between literals.
+#define NEXT      R13
 // CX is scratch.
 
 // REFILL brings COUNT to 56 or more. All 64 of BITS are then the input's, so a symbol can be looked
@@ -45,17 +47,22 @@
 	ADDL found, CX                       \
 	MOVL code(CODES)(CX*4), found
 
-#define TAKE_LITERAL(offset) \
-	SHRXQ SYMBOL, BITS, BITS       \
-	SUBL  SYMBOL, COUNT            \
-	SHRL  $const_baseShift, SYMBOL \
-	MOVB  SYMBOL, offset(OUT)      \
-	NEXT_SYMBOL
+// LOOK_AHEAD passes SYMBOL and looks up what follows in both codes. Which of them applies is hard
+// to predict, and this way the answer is there by the time a wrong guess has been undone.
+#define LOOK_AHEAD \
+	BZHIQ SYMBOL, BITS, LENGTH                           \
+	SHRXQ SYMBOL, BITS, BITS                             \
+	SUBL  SYMBOL, COUNT                                  \
+	LOOK_UP(codes_literals, const_literalRootBits, NEXT) \
+	LOOK_UP(codes_distances, const_distanceRootBits, FROM)
 
-// TAKE_VALUE leaves COUNT as it is, so that a match can still be left to the careful decoder.
-#define TAKE_VALUE(found, value) \
-	BZHIQ found, BITS, value              \
-	SHRXQ found, BITS, BITS               \
+#define PUT_LITERAL(offset) \
+	SHRL $const_baseShift, SYMBOL \
+	MOVB SYMBOL, offset(OUT)      \
+	MOVL NEXT, SYMBOL
+
+// TO_VALUE turns a code and its extra bits into what they stand for.
+#define TO_VALUE(found, value) \
 	RORXL $const_codeBitsShift, found, CX \
 	SHRXQ CX, value, value                \
 	MOVL  found, CX                       \
@@ -70,9 +77,8 @@
 
 // FINISH_MATCH looks the next symbol up ahead of the copy, and turns LENGTH into the match's end.
 #define FINISH_MATCH \
-	SUBL SYMBOL, COUNT \
-	NEXT_SYMBOL        \
-	REFILL             \
+	NEXT_SYMBOL \
+	REFILL      \
 	ADDQ OUT, LENGTH
 
 // func bmi2BulkLoop(block *codes, past *history, in []byte, position int, out []byte, n int) (newPosition, newN int)
@@ -104,28 +110,31 @@ TEXT ·bmi2BulkLoop(SB), NOSPLIT, $0-96
 
 refill:
 	REFILL
-
-	// A round starts with full BITS, and with SYMBOL looked up but not taken.
 	PCALIGN $32
 
+	// A round starts with 56 bits or more, and with SYMBOL looked up but not passed. That is enough
+	// for a match of 48 bits, or for three literals from the root and a length of 16.
 round:
 	CMPQ  IN, IN_LIMIT
 	JHI   stop
 	CMPQ  OUT, OUT_LIMIT
 	JHI   stop
+	LOOK_AHEAD
 	TESTL SYMBOL, SYMBOL
 	JPL   match
-
-	TAKE_LITERAL(0)
+	PUT_LITERAL(0)
+	LOOK_AHEAD
 	TESTL SYMBOL, SYMBOL
 	JPL   afterOneLiteral
-	TAKE_LITERAL(1)
+	PUT_LITERAL(1)
+	LOOK_AHEAD
 	TESTL SYMBOL, SYMBOL
 	JPL   afterTwoLiterals
-	TAKE_LITERAL(2)
+	PUT_LITERAL(2)
+	LOOK_AHEAD
 	TESTL SYMBOL, SYMBOL
 	JPL   afterThreeLiterals
-	TAKE_LITERAL(3)
+	PUT_LITERAL(3)
 	ADDQ  $4, OUT
 	REFILL
 	JMP   round
@@ -145,14 +154,16 @@ match:
 	JNZ   specialSymbol
 
 length:
-	TAKE_VALUE(SYMBOL, LENGTH)
-	LOOK_UP(codes_distances, const_distanceRootBits, FROM)
+	TO_VALUE(SYMBOL, LENGTH)
 	TESTL $const_isSpecial, FROM
 	JNZ   specialDistance
 
 distance:
-	TAKE_VALUE(FROM, DISTANCE)
-	ADDL FROM, SYMBOL        // its low bits are now the size of the whole match
+	BZHIQ FROM, BITS, DISTANCE
+	SHRXQ FROM, BITS, BITS
+	SUBL  FROM, COUNT
+	ADDL  FROM, SYMBOL // its low bits are now the size of the whole match
+	TO_VALUE(FROM, DISTANCE)
 	MOVQ OUT, FROM
 	SUBQ OUT_START, FROM
 	SUBQ DISTANCE, FROM
@@ -195,38 +206,47 @@ repeat:
 inHistory:
 	MOVQ FROM, CX
 	ADDQ LENGTH, CX
-	JGT  stop
+	JGT  giveBack
 	MOVQ past+8(FP), CX
 	ADDQ history_size(CX), FROM
-	JLT  stop
+	JLT  giveBack
 	LEAQ history_bytes(CX)(FROM*1), FROM
 	JMP  far
 
 specialDistance:
 	TESTL $const_isLink, FROM
-	JZ    stop
+	JZ    giveBack
 	FOLLOW_LINK(codes_distances, const_distanceRootBits, FROM)
 	TESTL $const_isSpecial, FROM
 	JZ    distance
-	JMP   stop
+	JMP   giveBack
 
+	// A link has no size, so looking ahead has passed nothing.
 specialSymbol:
 	TESTL $const_isLink, SYMBOL
-	JZ    stop
+	JZ    giveBack
 	FOLLOW_LINK(codes_literals, const_literalRootBits, SYMBOL)
 	TESTL $const_isSpecial, SYMBOL
 	JNZ   stop
+	LOOK_AHEAD
 	TESTL SYMBOL, SYMBOL
 	JPL   length
-	TAKE_LITERAL(0)
+	PUT_LITERAL(0)
 	INCQ  OUT
 	JMP   refill
 
 stop:
+	XORL SYMBOL, SYMBOL
+
+	// SYMBOL has the size of what was passed in vain.
+giveBack:
 	SUBQ in_base+16(FP), IN
-	LEAQ (IN*8), DX
+	LEAQ (IN*8), CX
 	ANDL $63, COUNT
-	SUBQ COUNT, DX
+	ANDL $63, SYMBOL
+	ADDL SYMBOL, COUNT
+	SUBQ COUNT, CX
+	MOVQ CX, DX
 
 return:
 	MOVQ DX, newPosition+80(FP)
