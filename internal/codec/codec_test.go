@@ -47,13 +47,16 @@ func (o outcome) isDamaged() bool {
 // maxOutput keeps a fuzzer's bombs from filling the memory.
 const maxOutput = 32 << 20
 
+// readBuffer is shared, since allocating it for each of many small files is slow under -race.
+var readBuffer = make([]byte, 70_000)
+
 func readFrom(file io.Reader, name string, readSize int) (got outcome) {
 	var plain io.ReadCloser
 	if plain, got.compressed, got.err = Decompress(file, name); got.err != nil {
 		return got
 	}
 	defer plain.Close() //nolint:errcheck // it cannot fail
-	for buffer := make([]byte, readSize); got.err == nil && len(got.plain) < maxOutput; {
+	for buffer := readBuffer[:readSize]; got.err == nil && len(got.plain) < maxOutput; {
 		var n int
 		n, got.err = plain.Read(buffer)
 		got.plain = append(got.plain, buffer[:n]...)
@@ -64,7 +67,7 @@ func readFrom(file io.Reader, name string, readSize int) (got outcome) {
 	return got
 }
 
-func read(file []byte, name string) outcome { return readFrom(bytes.NewReader(file), name, 70_000) }
+func read(file []byte, name string) outcome { return readFrom(bytes.NewReader(file), name, len(readBuffer)) }
 
 // readEveryWay fails the test if the sizes of reads, on either side, change the outcome.
 func readEveryWay(t *testing.T, file []byte, name string) outcome {

@@ -50,7 +50,7 @@ func TestBulkLoopsStayWithinTheirBuffers(t *testing.T) {
 					// Shortening both buffers puts their ends in ever different places.
 					calls++
 					fencedIn := edge(inputs, min(len(in), position/8+calls%97))
-					fencedOut := edge(outputs, min(len(out), n+outputMargin+calls%293))
+					fencedOut := edge(outputs, min(len(out), n+outputMargin+calls%3*(calls%149)))
 					copy(fencedIn, in)
 					copy(fencedOut, out[:n])
 					if n == 0 || fencedPast.size != past.size {
