@@ -67,7 +67,9 @@ func readFrom(file io.Reader, name string, readSize int) (got outcome) {
 	return got
 }
 
-func read(file []byte, name string) outcome { return readFrom(bytes.NewReader(file), name, len(readBuffer)) }
+func read(file []byte, name string) outcome {
+	return readFrom(bytes.NewReader(file), name, len(readBuffer))
+}
 
 // readEveryWay fails the test if the sizes of reads, on either side, change the outcome.
 func readEveryWay(t *testing.T, file []byte, name string) outcome {

@@ -14,15 +14,18 @@ var errMemberChecksum = errors.New("its checksum does not match")
 // A deflateMember reads what follows a gzip or zlib header: DEFLATE, and a trailer to check it by.
 type deflateMember struct {
 	input         stream
+	checksum      hash.Hash32
 	appendTrailer func(buffer []byte, checksum, size uint32) []byte
 
-	decoder  inflate.Reader
-	checksum hash.Hash32
-	size     uint32
-	trailer  []byte
+	decoder *inflate.Reader
+	size    uint32
+	trailer []byte
 }
 
 func (m *deflateMember) start() {
+	if m.decoder == nil {
+		m.decoder = new(inflate.Reader)
+	}
 	m.decoder.Reset(m.input.Reader)
 	m.checksum.Reset()
 	m.size = 0

@@ -18,10 +18,9 @@ var (
 
 // A Reader decodes one stream after another, each of which starts with [Reader.Reset].
 type Reader struct {
-	input   bitReader
-	history history
-	bulk    bulkLoop
-	err     error
+	input bitReader
+	bulk  bulkLoop
+	err   error
 
 	// A block is open while it has codes, or stored bytes left.
 	codes       *codes
@@ -30,7 +29,9 @@ type Reader struct {
 	// pending is the part of a match that has yet to be written.
 	pending struct{ length, distance int }
 
+	// These come last, so that the garbage collector need not scan them.
 	dynamic codes
+	history history
 }
 
 // Reset starts on the stream at source's position. Once Read has returned io.EOF, source stands at
