@@ -1,7 +1,8 @@
 """Who competes. A side may have several candidates, of which a trial picks the fastest."""
 
+import importlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 from corpus import Corpus
@@ -14,6 +15,15 @@ TREADLE_ORDERED = "Treadle, file order"
 POLARS = "polars"
 PYARROW = "pyarrow"
 
+# Imported late, so that each process carries only its own library.
+_READERS = {
+    BASELINE: "read_tfdata.TfDataReader",
+    TREADLE: "read_treadle.TreadleReader",
+    TREADLE_ORDERED: "read_treadle.TreadleReader",
+    POLARS: "read_polars.PolarsReader",
+    PYARROW: "read_pyarrow.PyarrowReader",
+}
+
 _BUILT_IN = "its own"  # polars and pyarrow bring their allocators with them
 
 
@@ -24,6 +34,8 @@ class Window:
     rows: int
     start: float
     end: float
+    timed_seconds: float | None = None
+    """Where the rows arrived in bursts, what those took."""
 
 
 class Reader(Protocol):
@@ -42,6 +54,14 @@ class Contender:
     side: str
     allocator: str
     settings: dict[str, Any] = field(default_factory=dict)
+    reader: str | None = None
+    """A module and its class, for a side that is not in the main table."""
+    paths: tuple[str, ...] | None = None
+    """Other files that hold the same rows."""
+    cores: int | None = None
+    environment: dict[str, str] = field(default_factory=dict)
+    decodes: bool = True
+    """False for a side that only moves bytes, and so has no values to check."""
 
     @property
     def variant(self) -> str:
@@ -51,20 +71,15 @@ class Contender:
         return f"{self.side} ({', '.join(filter(None, [self.variant, self.allocator]))})"
 
     def open(self, corpus: Corpus) -> Reader:
-        # Imported late, so that each process carries only its own library.
-        if self.side == BASELINE:
-            from read_tfdata import TfDataReader as reader
-        elif self.side in (TREADLE, TREADLE_ORDERED):
-            from read_treadle import TreadleReader as reader
-        elif self.side == POLARS:
-            from read_polars import PolarsReader as reader
-        else:
-            from read_pyarrow import PyarrowReader as reader
-        return reader(corpus, **self.settings)
+        module, name = (self.reader or _READERS[self.side]).split(".")
+        reader = getattr(importlib.import_module(module), name)
+        return reader(replace(corpus, paths=self.paths or corpus.paths), **self.settings)
 
 
 def candidates(workload: Workload, allocators: Sequence[str]) -> list[Contender]:
-    parsers = ("decode_csv", "split") if workload.is_csv else ("parse_example",)
+    parsers = ["decode_csv" if workload.is_csv else "parse_example"]
+    if workload.is_csv and not workload.quoted:
+        parsers.append("split")
     found = [
         Contender(BASELINE, allocator, {"pipeline": pipeline, "parse": parse})
         for pipeline in ("per-file", "autotuned")

@@ -1,5 +1,6 @@
 """Writes a workload's files from the seed, and keeps them until the generator changes."""
 
+import functools
 import hashlib
 import json
 import multiprocessing
@@ -14,6 +15,7 @@ import numpy as np
 import digest
 import serialize
 import synthetic
+import variants
 import workloads
 from digest import Digest
 from synthetic import Column
@@ -48,6 +50,18 @@ def prepare(workload: Workload, root: Path) -> Corpus:
     return Corpus(workload, paths, size, Digest(*json.loads(manifest.read_text())["digest"]))
 
 
+def as_one_file(corpus: Corpus) -> str:
+    """Joins the files end to end. The result goes when they are generated again."""
+    joined = Path(corpus.paths[0]).with_name("joined")
+    if not joined.exists() or joined.stat().st_size != corpus.size:
+        with joined.open("wb") as whole:
+            for path in corpus.paths:
+                with open(path, "rb") as part:
+                    shutil.copyfileobj(part, whole)
+    _read_through(str(joined))
+    return str(joined)
+
+
 def _recipe(workload: Workload) -> str:
     recipe = hashlib.sha256(f"{workload.batches_per_file} {np.__version__}".encode())
     for source in (
@@ -55,6 +69,7 @@ def _recipe(workload: Workload) -> str:
         digest.__file__,
         serialize.__file__,
         synthetic.__file__,
+        variants.__file__,
         workloads.__file__,
     ):
         recipe.update(Path(source).read_bytes())
@@ -85,17 +100,22 @@ def _write_file(workload: Workload, part: int, path: str) -> Digest:
     if workload.delimiter is not None:
         with open(path, "wb") as file:
             return _draw_into(
-                lambda batch: file.write(serialize.csv_text(batch, workload.delimiter)),
+                lambda batch: file.write(serialize.csv_text(batch, workload)),
                 workload,
                 part,
             )
 
     import tensorflow as tf
 
+    examples = serialize.examples
+    if workload.shuffled_keys:
+        key_orders = np.random.default_rng([SEED, part, 1])
+        examples = functools.partial(serialize.examples_with_shuffled_keys, random=key_orders)
+
     with tf.io.TFRecordWriter(path, "GZIP" if workload.gzip else "") as writer:
 
         def write_records(batch: dict[str, Column]) -> None:
-            for record in serialize.examples(batch):
+            for record in examples(batch):
                 writer.write(record)
 
         return _draw_into(write_records, workload, part)

@@ -7,7 +7,6 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import contenders
 from contenders import TREADLE, TREADLE_ORDERED, Contender
 from corpus import Corpus
 from worker import BenchmarkError, Run, Worker
@@ -35,15 +34,16 @@ class Result:
     sides: dict[str, Side]
 
 
-def measure(corpus: Corpus, allocators: Sequence[str], rounds: int, seconds: float) -> Result:
+def measure(corpus: Corpus, candidates: Sequence[Contender], rounds: int, seconds: float) -> Result:
+    """The candidates of one side must be next to each other."""
     trial_rates: dict[str, float] = {}
     with contextlib.ExitStack() as cleanup:
-        entrants = start(contenders.candidates(corpus.workload, allocators), corpus, cleanup)
+        entrants = start(candidates, corpus, cleanup)
         workers = [
             _trial(list(rivals), seconds, trial_rates)
             for _, rivals in itertools.groupby(entrants, lambda worker: worker.contender.side)
         ]
-        check_values(workers, corpus)
+        check_values([worker for worker in workers if worker.contender.decodes], corpus)
 
         sides = {w.contender.side: Side(w.contender, w.idle_bytes, []) for w in workers}
         for round_number in range(1, rounds + 1):
@@ -85,6 +85,8 @@ def _trial(workers: list[Worker], seconds: float, rates: dict[str, float]) -> Wo
         rates.update((str(worker.contender), rate) for worker, rate in results)
         return sorted(results, key=lambda result: -result[1])
 
+    if len(workers) == 1:
+        return workers[0]
     heat = race(workers, seconds * _HEAT)
     winner, best_rate = heat[0]
     close = [worker for worker, rate in heat if rate >= best_rate * _FINALIST_SHARE_OF_BEST]

@@ -7,7 +7,13 @@ from read_table import TableReader
 from synthetic import Column
 from workloads import Field
 
-_TYPES = {"int32": pl.Int32, "float32": pl.Float32, "string": pl.String}
+_TYPES = {
+    "int32": pl.Int32,
+    "int64": pl.Int64,
+    "float32": pl.Float32,
+    "float64": pl.Float64,
+    "string": pl.String,
+}
 
 
 class PolarsReader(TableReader):
@@ -18,7 +24,7 @@ class PolarsReader(TableReader):
             "schema": {name: _TYPES[dtype] for name, dtype in self.dtypes.items()},
             "has_header": False,
             "separator": corpus.workload.delimiter,
-            "quote_char": None,
+            "quote_char": '"' if corpus.workload.quoted else None,
         }
 
     def read(self, path: str) -> pl.DataFrame:

@@ -9,7 +9,13 @@ from synthetic import Column
 from workloads import Field
 
 # Binary spares pyarrow a check of UTF-8 that TensorFlow does not make either.
-_TYPES = {"int32": pa.int32(), "float32": pa.float32(), "string": pa.binary()}
+_TYPES = {
+    "int32": pa.int32(),
+    "int64": pa.int64(),
+    "float32": pa.float32(),
+    "float64": pa.float64(),
+    "string": pa.binary(),
+}
 
 
 class PyarrowReader(TableReader):
@@ -18,7 +24,10 @@ class PyarrowReader(TableReader):
         types = {name: _TYPES[dtype] for name, dtype in self.dtypes.items()}
         self._options = (
             csv.ReadOptions(column_names=list(types), block_size=block_mib << 20),
-            csv.ParseOptions(delimiter=corpus.workload.delimiter, quote_char=False),
+            csv.ParseOptions(
+                delimiter=corpus.workload.delimiter,
+                quote_char='"' if corpus.workload.quoted else False,
+            ),
             csv.ConvertOptions(column_types=types, null_values=[""]),
         )
 

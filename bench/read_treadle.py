@@ -1,5 +1,8 @@
 """Treadle, through its public API."""
 
+from typing import Any
+
+import numpy as np
 import tensorflow as tf
 
 import treadle
@@ -8,7 +11,7 @@ from read_dataset import DatasetReader
 
 
 class TreadleReader(DatasetReader):
-    def __init__(self, corpus: Corpus, ordered: bool) -> None:
+    def __init__(self, corpus: Corpus, **settings: Any) -> None:
         workload = corpus.workload
         features = {
             field.name: treadle.Feature(
@@ -26,7 +29,19 @@ class TreadleReader(DatasetReader):
                 features,
                 batch_size=workload.batch_size,
                 epochs=epochs,
-                ordered=ordered,
+                **settings,
             ).dataset()
 
         super().__init__(build)
+
+    def hold_in_memory(self, batches: int = -1) -> None:
+        """From now on, timed runs go round so many batches (or all) as tensors of their own."""
+        epoch = self._build(1).take(batches)
+        copies = [tf.nest.map_structure(np.array, batch) for batch in epoch.as_numpy_iterator()]
+        held = tf.data.Dataset.from_generator(lambda: copies, output_signature=epoch.element_spec)
+        held = held.cache()
+        for _ in held:
+            pass
+        self._endless = held.repeat()
+        if batches < 0:
+            self._build = held.repeat

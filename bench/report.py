@@ -65,20 +65,25 @@ def figures_of(result: Result) -> Figures:
         "records": corpus.digest.rows,
         "bytes": corpus.size,
         "ratios": {
-            title: _ratio(sides[ours], sides[theirs]) if theirs in sides else None
+            title: ratio(sides[ours], sides[theirs]) if theirs in sides else None
             for title, (ours, theirs) in comparisons.items()
         },
-        "sides": {
-            name: _side_figures(side, corpus.size / corpus.digest.rows)
-            for name, side in sides.items()
-        },
+        "sides": sides_of(result),
         "trial_records_per_second": result.trial_rates,
     }
 
 
-def _ratio(ours: Side, theirs: Side) -> Figures:
-    ratios = [a.rate / b.rate for a, b in zip(ours.runs, theirs.runs, strict=True)]
-    return {"median": statistics.median(ratios), "min": min(ratios), "max": max(ratios)}
+def ratio(ours: Side, theirs: Side) -> Figures:
+    return spread([a.rate / b.rate for a, b in zip(ours.runs, theirs.runs, strict=True)])
+
+
+def spread(values: Sequence[float]) -> Figures:
+    return {"median": statistics.median(values), "min": min(values), "max": max(values)}
+
+
+def sides_of(result: Result) -> Figures:
+    bytes_per_record = result.corpus.size / result.corpus.digest.rows
+    return {name: _side_figures(side, bytes_per_record) for name, side in result.sides.items()}
 
 
 def _side_figures(side: Side, bytes_per_record: float) -> Figures:
@@ -89,21 +94,32 @@ def _side_figures(side: Side, bytes_per_record: float) -> Figures:
         "records_per_second": rate,
         "megabytes_per_second": rate * bytes_per_record / 1e6,
         "cpu_seconds_per_million_records": statistics.median(
-            run.cpu_seconds / run.rows * 1e6 for run in side.runs
+            run.cpu_seconds / max(run.rows, 1) * 1e6 for run in side.runs
         ),
         "cores_busy": statistics.median(run.cpu_seconds / run.seconds for run in side.runs),
         "start_up_seconds": statistics.median(run.start_up_seconds for run in side.runs),
         "peak_bytes": max(run.peak_bytes for run in side.runs),
+        "feed_peak_bytes": max(run.feed_peak_bytes for run in side.runs),
         "idle_bytes": side.idle_bytes,
         "runs": [asdict(run) for run in side.runs],
     }
 
 
 def markdown(figures: Figures) -> str:
-    workloads = figures["workloads"]
-    sections = [
-        "# Feed benchmark",
-        _conditions(figures["machine"], figures["settings"]),
+    sections = ["# Feed benchmark", _conditions(figures["machine"], figures["settings"])]
+    if figures["workloads"]:
+        sections += _workload_sections(figures["workloads"])
+    if figures["figures"]:
+        sections += [
+            "## Other figures",
+            "A multiple is the first side's speed over the second's.",
+            _table(map(_figure_row, figures["figures"])),
+        ]
+    return "\n\n".join(sections)
+
+
+def _workload_sections(workloads: Figures) -> list[str]:
+    return [
         "## Treadle's speed as a multiple of the others'",
         "The median over the pairs, with the range.",
         _table(_summary_row(name, workload) for name, workload in workloads.items()),
@@ -116,9 +132,9 @@ def markdown(figures: Figures) -> str:
         "Rates are timed from the first batch to the last; start-up is what came before. "
         "MB/s counts bytes on disk.\n"
         "CPU and memory cover all of a side's processes. Idle memory is what its imports took.\n"
+        "The feed's own memory is the peak of its service, ring included.\n"
         "polars and pyarrow stop at their own tables; they make no tensors.",
     ]
-    return "\n\n".join(sections)
 
 
 def _conditions(machine: Figures, settings: Figures) -> str:
@@ -162,7 +178,24 @@ def _side_row(workload_name: str, side_name: str, side: Figures) -> dict[str, st
         "CPU s per 1M records": f"{side['cpu_seconds_per_million_records']:.2f}",
         "Cores busy": f"{side['cores_busy']:.2f}",
         "Peak MiB (idle)": f"{side['peak_bytes'] / _MIB:,.0f} ({side['idle_bytes'] / _MIB:,.0f})",
+        "Feed's own MiB": f"{side['feed_peak_bytes'] / _MIB:,.0f}"
+        if side["feed_peak_bytes"]
+        else "",
         "Start-up ms": f"{side['start_up_seconds'] * 1000:.0f}",
+    }
+
+
+def _figure_row(figure: Figures) -> dict[str, str]:
+    return {
+        "Figure": figure["title"],
+        "Workload": figure["workload"],
+        "Median (range)": "{median:.3g}{unit} ({min:.3g}-{max:.3g})".format(**figure),
+        "Aim": figure["aim"],
+        "Sides": "; ".join(
+            f"{name}: {_rate(side)} records/s, {side['megabytes_per_second']:,.0f} MB/s"
+            for name, side in figure["sides"].items()
+            if len(figure["sides"]) > 1
+        ),
     }
 
 

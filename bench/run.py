@@ -1,6 +1,7 @@
 """Times Treadle's feed beside the best tf.data pipeline, polars and pyarrow.
 
-The tables go to standard output, and every run's figures to results.json.
+The tables go to standard output, every run's figures to results.json, and a chart to chart.svg.
+With neither --workloads nor --figures, it measures the main workloads and all other figures.
 """
 
 import argparse
@@ -8,19 +9,28 @@ import json
 import math
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 import allocators
+import chart
+import comparisons
 import corpus
 import report
-from measure import measure
+from races import Bench
+from variants import VARIANTS
 from worker import BenchmarkError
-from workloads import WORKLOADS, Workload
+from workloads import WORKLOADS
+
+_ALL_WORKLOADS = WORKLOADS | VARIANTS
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     options = _parse(arguments)
+    results = options.folder / "results.json"
+    if options.chart:
+        _redraw(results, options.chart)
+        return
     os.environ["NO_GCE_CHECK"] = "true"  # or TensorFlow may ask a metadata address for credentials
     usable_allocators = allocators.available()
     figures = {
@@ -33,25 +43,52 @@ def main(arguments: Sequence[str] | None = None) -> None:
             "allocators": usable_allocators,
         },
         "workloads": {},
+        "figures": [],
     }
-    for workload in options.workloads:
-        print(workload.name, file=sys.stderr)
-        files = corpus.prepare(workload.scaled(options.scale), options.folder)
-        result = measure(files, usable_allocators, options.pairs, options.seconds)
-        figures["workloads"][workload.name] = report.figures_of(result)
+
+    def save() -> None:
         # Written as it grows, so that an interrupted run keeps what it has measured.
-        (options.folder / "results.json").write_text(json.dumps(figures, indent=2) + "\n")
-    print(report.markdown(figures))
+        results.write_text(json.dumps(figures, indent=2) + "\n")
+
+    bench = Bench(options.folder, options.scale, options.pairs, options.seconds, usable_allocators)
+    try:
+        for name in options.workloads:
+            result = bench.race(_ALL_WORKLOADS[name])
+            figures["workloads"][name] = report.figures_of(result)
+            save()
+            (options.folder / "chart.svg").write_text(chart.svg(figures))
+        for figure in comparisons.measure_all(options.figures, bench):
+            figures["figures"].append(figure)
+            save()
+    finally:
+        print(report.markdown(figures))
+
+
+def _redraw(results: Path, path: Path) -> None:
+    figures = json.loads(results.read_text()) if results.exists() else {}
+    if not figures.get("workloads"):
+        raise BenchmarkError(f"{results} has no workloads to draw; measure some first")
+    path.write_text(chart.svg(figures))
 
 
 def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--workloads",
-        type=_workloads,
-        default=list(WORKLOADS.values()),
+        type=_some_of(_ALL_WORKLOADS, main=WORKLOADS, variants=VARIANTS),
+        default=[],
         metavar="A,B",
-        help=f"some of {', '.join(WORKLOADS)} (default: all)",
+        help=f"main ({', '.join(WORKLOADS)}), variants ({', '.join(VARIANTS)}), or some of those",
+    )
+    parser.add_argument(
+        "--figures",
+        type=_some_of(comparisons.FIGURES, all=comparisons.FIGURES),
+        default=[],
+        metavar="A,B",
+        help=f"all, or some of {', '.join(comparisons.FIGURES)}",
+    )
+    parser.add_argument(
+        "--chart", type=Path, metavar="PATH", help="only draw the chart of results.json, to PATH"
     )
     parser.add_argument(
         "--pairs", type=_positive(int), default=5, help="timed runs of each side (default: 5)"
@@ -66,16 +103,23 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         "--folder",
         type=Path,
         default=Path(__file__).resolve().parents[1] / "build" / "bench",
-        help="for the data and results.json (default: build/bench)",
+        help="for the data and the results (default: build/bench)",
     )
-    return parser.parse_args(arguments)
+    options = parser.parse_args(arguments)
+    if not options.workloads and not options.figures:
+        options.workloads, options.figures = list(WORKLOADS), list(comparisons.FIGURES)
+    return options
 
 
-def _workloads(names: str) -> list[Workload]:
-    try:
-        return [WORKLOADS[name] for name in names.split(",")]
-    except KeyError as unknown:
-        raise argparse.ArgumentTypeError(f"{unknown} is not in {', '.join(WORKLOADS)}") from None
+def _some_of(known: Collection[str], **groups: Collection[str]) -> Callable[[str], list[str]]:
+    def names(text: str) -> list[str]:
+        chosen = [name for word in text.split(",") for name in groups.get(word, [word])]
+        for name in chosen:
+            if name not in known:
+                raise argparse.ArgumentTypeError(f"{name} is not in {', '.join([*groups, *known])}")
+        return list(dict.fromkeys(chosen))
+
+    return names
 
 
 def _positive(kind: Callable[[str], float]) -> Callable[[str], float]:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from synthetic import Column
+from workloads import Workload
 
 
 class _Piece(NamedTuple):
@@ -17,37 +18,60 @@ class _Piece(NamedTuple):
     kept: NDArray[np.bool_]
 
 
-def csv_text(columns: Mapping[str, Column], delimiter: str) -> bytes:
+def csv_text(columns: Mapping[str, Column], workload: Workload) -> bytes:
     cells = []
     for column in columns.values():
-        text = np.where(np.ma.getmaskarray(column), b"", _spell(np.ma.getdata(column)))
+        spelt = _spell(np.ma.getdata(column), workload.float_format)
+        text = np.where(np.ma.getmaskarray(column), b"", spelt)
         padded = text.reshape(len(text), -1, 1).view(np.uint8)
-        delimiters = np.full((*padded.shape[:2], 1), ord(delimiter), np.uint8)
+        delimiters = np.full((*padded.shape[:2], 1), ord(workload.delimiter), np.uint8)
+        if workload.quoted:
+            quotes = np.full_like(delimiters, ord('"'))
+            padded = np.concatenate([quotes, padded, quotes], axis=2)
         cells.append(np.concatenate([padded, delimiters], axis=2).reshape(len(text), -1))
     lines = np.hstack(cells)
     lines[:, -1] = ord("\n")
-    return lines.tobytes().translate(None, b"\0")
+    return lines.tobytes().translate(None, b"\0").replace(b"\n", workload.line_end.encode())
 
 
-def _spell(values: Column) -> Column:
+def _spell(values: Column, float_format: str | None) -> Column:
     if values.dtype.kind == "S":
         return values
     if values.dtype == np.uint8:
         return np.arange(256).astype("S3")[values]
-    if values.dtype.kind == "f":
+    if values.dtype.kind == "f" and float_format:
         # Only Python's formatting gives exactly this spelling; one call does the whole column.
-        text = b"%.18e " * values.size % tuple(values.ravel().tolist())
+        text = f"{float_format} ".encode() * values.size % tuple(values.ravel().tolist())
         return np.array(text.split()).reshape(values.shape)
-    return values.astype("S11")
+    return values.astype("S")
 
 
 def examples(columns: Mapping[str, Column]) -> list[bytes]:
     """Gives the bytes that protobuf's deterministic serialisation does: sorted and packed."""
-    entries: list[_Piece] = []
+    return _joined(_nested(1, list(itertools.chain(*_entries(columns)))))
+
+
+def examples_with_shuffled_keys(
+    columns: Mapping[str, Column], random: np.random.Generator
+) -> list[bytes]:
+    """Each record has its keys in an order of its own."""
+    entries = _entries(columns)
+    tag, length, *_ = _nested(1, list(itertools.chain(*entries)))
+    return [
+        start + b"".join([parts[index] for index in random.permutation(len(parts)).tolist()])
+        for start, *parts in zip(_joined([tag, length]), *map(_joined, entries), strict=True)
+    ]
+
+
+def _entries(columns: Mapping[str, Column]) -> list[list[_Piece]]:
+    entries = []
     for name, column in sorted(columns.items()):
         key = _nested(1, [_constant(name.encode(), len(column))])
-        entries += _nested(1, key + _nested(2, _feature(column)))
-    pieces = _nested(1, entries)
+        entries.append(_nested(1, key + _nested(2, _feature(column))))
+    return entries
+
+
+def _joined(pieces: list[_Piece]) -> list[bytes]:
     kept = np.hstack([piece.kept for piece in pieces])
     joined = np.hstack([piece.data for piece in pieces])[kept].tobytes()
     ends = np.count_nonzero(kept, axis=1).cumsum().tolist()

@@ -49,6 +49,25 @@ def higgs(random: np.random.Generator, rows: int) -> list[Column]:
     return [label, np.where(is_angle, features, np.exp(features / 2))]
 
 
+def higgs_four_places(random: np.random.Generator, rows: int) -> list[Column]:
+    return [column.astype(np.float64).round(4) for column in higgs(random, rows)]
+
+
+def doubles(random: np.random.Generator, rows: int) -> list[Column]:
+    """All 53 bits are in use, so the shortest spelling has 16 or 17 digits."""
+    return [random.integers(0, 2, rows).astype(np.float64), random.standard_normal((rows, 28))]
+
+
+def integers(
+    random: np.random.Generator, rows: int, *, width: int, digits: int, signed: bool
+) -> list[Column]:
+    """Every length up to so many digits is as likely as any other."""
+    values = random.integers(0, 10 ** random.integers(1, digits + 1, (rows, width)))
+    if signed:
+        values *= random.choice([-1, 1], values.shape)
+    return [random.integers(0, 10, rows), values]
+
+
 def blobs(random: np.random.Generator, rows: int) -> list[Column]:
     sizes = random.integers(60_000, 160_000, rows, endpoint=True)
     contents = np.array([random.bytes(size) for size in sizes], object)

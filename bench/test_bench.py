@@ -5,6 +5,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ import serialize
 from contenders import Contender
 from digest import digest_of
 from usage import Meter
+from variants import VARIANTS
 from worker import BenchmarkError
 from workloads import WORKLOADS
 
@@ -71,6 +73,48 @@ def test_a_tiny_run_reports_every_side(folder, monkeypatch, capsys):
         assert f"{workload['ratios']['vs tf.data']['median']:.2f}x" in printed
         for side in workload["sides"].values():
             assert [timed["rows"] > 0 for timed in side["runs"]] == [True, True]
+            assert (side["feed_peak_bytes"] > 0) == side["variant"].startswith("ordered")
+
+    run.main(["--folder", str(folder), "--chart", str(folder / "again.svg")])
+    assert (folder / "again.svg").read_text() == (folder / "chart.svg").read_text()
+    bars = ElementTree.parse(folder / "chart.svg").findall("{*}rect")
+    longer, shorter = (float(bar.get("width")) for bar in bars)
+    ratios = [workload["ratios"]["vs tf.data"]["median"] for workload in results.values()]
+    assert longer / shorter == pytest.approx(max(ratios) / min(ratios), rel=0.05)
+
+
+def test_figures_can_be_measured_alone(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(allocators, "available", lambda: [allocators.GLIBC])
+    flags = f"--figures limits,full-ring --scale {TINY} --pairs 1 --seconds 0.05"
+    run.main([*flags.split(), "--folder", str(tmp_path)])
+
+    printed, results = capsys.readouterr().out, json.loads((tmp_path / "results.json").read_text())
+    assert results["workloads"] == {}
+    assert [figure["name"] for figure in results["figures"]] == ["limits", "limits", "full-ring"]
+    assert all(f"| {figure['title']} " in printed for figure in results["figures"])
+    ours, theirs = (side["records_per_second"] for side in results["figures"][0]["sides"].values())
+    assert results["figures"][0]["median"] == pytest.approx(ours / theirs)
+
+
+@pytest.mark.parametrize("name", [name for name, each in VARIANTS.items() if each.is_csv])
+def test_variants_hold_the_values_that_were_drawn(name, tmp_path):
+    files = corpus.prepare(replace(VARIANTS[name], batches_per_file=1, batch_size=16), tmp_path)
+    for contender in dataset_candidates(files.workload):
+        if "autotuned" not in contender.variant:
+            assert digest_of(contender.open(files).one_epoch()) == files.digest, contender
+
+
+def test_shuffled_keys_change_the_bytes_and_not_the_examples():
+    workload, random = VARIANTS["shuffled-keys-tfrecord"], np.random.default_rng(0)
+    names = [field.name for field in workload.fields]
+    columns = dict(zip(names, workload.draw(random, 20), strict=True))
+    shuffled = serialize.examples_with_shuffled_keys(columns, random)
+    parse = tf.train.Example.FromString
+    assert list(map(parse, shuffled)) == list(map(parse, serialize.examples(columns)))
+    key_orders = {
+        tuple(sorted(names, key=lambda n: record.index(n.encode()))) for record in shuffled
+    }
+    assert len(key_orders) == 20
 
 
 def test_the_check_names_the_contender_with_one_wrong_value(criteo, tmp_path):

@@ -1,6 +1,7 @@
 """Runs one contender in a process of its own, which stays alive between timed runs."""
 
 import math
+import os
 import subprocess
 import sys
 import tempfile
@@ -34,12 +35,15 @@ class Run:
     seconds: float
     cpu_seconds: float
     peak_bytes: int
+    feed_peak_bytes: int
     start_up_seconds: float
     """What came before the timed part."""
+    timed_seconds: float
+    """Less than `seconds` only where the rows arrived in bursts."""
 
     @property
     def rate(self) -> float:
-        return self.rows / self.seconds
+        return self.rows / self.timed_seconds
 
 
 class Worker:
@@ -56,7 +60,7 @@ class Worker:
             self._process = subprocess.Popen(
                 [sys.executable, __file__, str(far_end.fileno())],
                 pass_fds=[far_end.fileno()],
-                env=allocators.environment(contender.allocator),
+                env=allocators.environment(contender.allocator) | contender.environment,
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=self._log,
@@ -101,7 +105,9 @@ class Worker:
             seconds=window.end - window.start,
             cpu_seconds=meter.cpu_seconds_between(window.start, window.end),
             peak_bytes=meter.peak_bytes,
+            feed_peak_bytes=meter.descendants_peak_bytes(),
             start_up_seconds=window.start - asked,
+            timed_seconds=window.timed_seconds or window.end - window.start,
         )
 
     def _receive(self, meanwhile: Callable[[], None] = lambda: None) -> Any:
@@ -125,6 +131,8 @@ def _serve(connection: Connection) -> None:
     """Ends with an EOFError if the benchmark dies."""
     contender, corpus = connection.recv()
     allocators.require_loaded(contender.allocator)
+    # Threads and processes that start from here on inherit this.
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: contender.cores])
     reader = contender.open(corpus)
     connection.send(reader.fewest_steps)
     while True:

@@ -40,6 +40,11 @@ class Workload:
     delimiter: str | None = None
     """None for TFRecord."""
     gzip: bool = False
+    float_format: str | None = "%.18e"
+    """None for the shortest spelling that reads back the same."""
+    quoted: bool = False
+    line_end: str = "\n"
+    shuffled_keys: bool = False
 
     @property
     def is_csv(self) -> bool:
