@@ -26,6 +26,9 @@ func (r *runner) startFeed(ctx context.Context) (hostedFeed, error) {
 		Key:   hex.EncodeToString(r.manifest.Key.Derive("feed " + r.Container)),
 		Store: r.store, Seed: r.manifest.Seed, Threads: r.threads(), Warn: r.warn,
 	}
+	if !r.manifest.Local {
+		config.CoresSetting = "tony." + r.Task.Type + ".vcores"
+	}
 	if slices.Contains(r.manifest.Spec.Sharers(), r.Task) {
 		config.Peers = masterSource{r.client, r.Runner}
 	}

@@ -100,7 +100,7 @@ func (c *chunkSource) enter(chunk int64) error {
 	if isLast {
 		length, expected = math.MaxInt64, 0
 	}
-	stored, err := c.store.OpenAt(c.ctx, c.file.path, start, expected)
+	stored, err := c.openStored(c.ctx, c.file.path, start, expected)
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package feed
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/treadle-ml/treadle/internal/batch"
 )
@@ -22,10 +23,14 @@ func newDecodeThread(wanted *spec, layout *batch.Layout) *decodeThread {
 	return &decodeThread{wanted, layout.NewBuilder(), map[form]batch.Decoder{}, map[*file]batch.Decoder{}}
 }
 
-func decodeJobs(wanted *spec, jobs <-chan *job) {
+func decodeJobs(wanted *spec, jobs <-chan *job, gauge *gauge) {
 	thread := newDecodeThread(wanted, wanted.layout)
 	for next := range jobs {
-		next.decoded <- thread.decode(next.rows, next.filler, next.slot)
+		started := time.Now()
+		err := thread.decode(next.rows, next.filler, next.slot)
+		gauge.decoding.addSince(started)
+		gauge.rows.Add(int64(len(next.rows)))
+		next.decoded <- err
 	}
 }
 

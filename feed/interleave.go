@@ -73,6 +73,7 @@ func (s *blockStream) next() (*block, error) {
 			return nil, err
 		}
 		current := slices.MinFunc(s.lanes[:min(len(s.lanes), s.mixing.turns)], func(a, b *lane) int { return cmp.Compare(a.due, b.due) })
+		s.reader.gauge.countTurn(min(len(s.lanes), s.mixing.turns))
 		next, open := <-current.blocks
 		if s.now = current.due; !open {
 			if current.err != nil {
@@ -109,7 +110,7 @@ func (s *blockStream) openLanes() error {
 		s.lanes = append(s.lanes, opened)
 		s.readers.Go(func() {
 			defer close(opened.blocks)
-			opened.err = s.reader.read(s.ctx, next, func(read *block) error { return send(s.ctx, opened.blocks, read) })
+			opened.err = s.reader.timedRead(s.ctx, next, func(read *block) error { return send(s.ctx, opened.blocks, read) })
 		})
 	}
 	return nil

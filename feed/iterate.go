@@ -47,9 +47,9 @@ func (s *Service) iterate(ctx context.Context, conn *net.UnixConn, wanted *spec,
 	source, id := s.nextIteration(wanted, state)
 	rows := batcher{
 		reader: newReader(s.config.Store, wanted, state.notices), state: state,
-		source: source, id: id, terms: wanted.terms(id.Iteration), emit: it.submit, isShared: source != s.solo,
+		source: timedSource{source, &state.gauge}, id: id, terms: wanted.terms(id.Iteration), emit: it.submit, isShared: source != s.solo,
 	}
-	it.plan = &rows.plan
+	it.plan, rows.gauge = &rows.plan, &state.gauge
 	producing, stopProducing := context.WithCancel(ctx)
 	defer stopProducing()
 
@@ -61,7 +61,7 @@ func (s *Service) iterate(ctx context.Context, conn *net.UnixConn, wanted *spec,
 		close(it.toDeliver)
 	})
 	for range min(wanted.Threads, shm.MaxSlots) {
-		stages.Go(func() { decodeJobs(wanted, it.toDecode) })
+		stages.Go(func() { decodeJobs(wanted, it.toDecode, &state.gauge) })
 	}
 	// The consumer may take as long as it likes. The iteration lasts until it hangs up.
 	stages.Go(func() {
@@ -69,7 +69,7 @@ func (s *Service) iterate(ctx context.Context, conn *net.UnixConn, wanted *spec,
 		cancel()
 	})
 
-	err := it.deliver()
+	err := it.deliver(s.watchPace(wanted, state))
 	if err == nil {
 		err = batcherErr
 	}
@@ -135,7 +135,7 @@ func (it *iteration) openRing(first []row) error {
 }
 
 // deliver lends the batches in order, up to the first that is bad.
-func (it *iteration) deliver() error {
+func (it *iteration) deliver(afterBatch func()) error {
 	for next := range it.toDeliver {
 		if err := <-next.decoded; err != nil {
 			return err
@@ -145,6 +145,7 @@ func (it *iteration) deliver() error {
 		if err := wire.WriteBatch(it.conn, index, it.ring.Load().Lend(next.slot)); err != nil {
 			return err
 		}
+		afterBatch()
 	}
 	return nil
 }

@@ -42,7 +42,7 @@ type openFile struct {
 
 // open takes the file's listed size, and how much of it is likely to be read, or 0 for all.
 func (r reader) open(ctx context.Context, from *input, path string, size, expected int64) (_ *openFile, err error) {
-	stored, err := r.store.OpenAt(ctx, path, 0, expected)
+	stored, err := r.openStored(ctx, path, 0, expected)
 	if err != nil {
 		return nil, err
 	}
@@ -52,6 +52,9 @@ func (r reader) open(ctx context.Context, from *input, path string, size, expect
 		opened.end = err
 	} else {
 		opened.rest, opened.isAsStored, opened.closers = plain, !compressed, []io.Closer{plain, stored}
+		if compressed {
+			opened.rest = timedDecompressor{plain, stored}
+		}
 		opened.readHead(int(min(size+1, headBytes))) // a small file needs no large buffer
 		opened.readHead(headBytes)
 	}

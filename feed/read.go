@@ -16,6 +16,7 @@ type reader struct {
 	spec    *spec
 	inputs  []*input
 	notices *notices
+	gauge   *gauge
 	// seed decides the order of chunks, under shuffling.
 	seed uint64
 	// onBad, if it is set, hears of bad rows in the order in which blocks are taken.
@@ -23,7 +24,7 @@ type reader struct {
 }
 
 func newReader(store *storage.Store, wanted *spec, notices *notices) reader {
-	r := reader{store: store, spec: wanted, notices: notices}
+	r := reader{store: store, spec: wanted, notices: notices, gauge: &gauge{}}
 	for i := range wanted.Inputs {
 		from := &input{features: wanted.Features, isJoined: len(wanted.Joined) > 0}
 		if from.isJoined && len(from.features) > 0 {

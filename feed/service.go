@@ -39,6 +39,8 @@ type Config struct {
 	// Seed and Threads are for feeds that set none.
 	Seed    uint64
 	Threads int
+	// CoresSetting, in a job, is the key that gives this task more cores.
+	CoresSetting string
 	// Warn tells the user something.
 	Warn func(message string)
 }

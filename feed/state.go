@@ -20,6 +20,8 @@ type feedState struct {
 	totals  statistics
 	rings   map[*shm.Ring]bool
 	notices *notices
+	gauge   gauge
+	pace    pace
 }
 
 type statistics struct {

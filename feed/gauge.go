@@ -1,0 +1,114 @@
+package feed
+
+import (
+	"context"
+	"io"
+	"sync/atomic"
+	"time"
+
+	"github.com/treadle-ml/treadle/internal/split"
+)
+
+// A gauge adds up the time that a feed's stages are busy. It is touched once for each read, block
+// or batch, and never for a record.
+type gauge struct {
+	// lanes covers all that is done to a file before its rows are batched, the next two included.
+	lanes, reading, decompressing stopwatch
+	decoding                      stopwatch
+	// peers is spent waiting for the coordinator, and so for other tasks.
+	peers             stopwatch
+	storedBytes, rows atomic.Int64
+	// turnLanes adds up, over the turns, how many files were being read side by side.
+	turns, turnLanes atomic.Int64
+}
+
+type stopwatch struct{ atomic.Int64 }
+
+func (s *stopwatch) addSince(started time.Time) { s.Add(int64(time.Since(started))) }
+
+func (s *stopwatch) seconds() float64 { return time.Duration(s.Load()).Seconds() }
+
+func (g *gauge) countTurn(lanes int) {
+	g.turns.Add(1)
+	g.turnLanes.Add(int64(lanes))
+}
+
+// processStart makes a point in time a number that can be subtracted like the others.
+var processStart = time.Now()
+
+// activity gives the totals so far, of which only differences have a meaning.
+func (f *feedState) activity() activity {
+	g := &f.gauge
+	return activity{
+		elapsed: time.Since(processStart).Seconds(), consumerWait: f.statistics().WaitSeconds, peerWait: g.peers.seconds(),
+		lanes: g.lanes.seconds(), reading: g.reading.seconds(), decompressing: g.decompressing.seconds(), decoding: g.decoding.seconds(),
+		storedBytes: float64(g.storedBytes.Load()), rows: float64(g.rows.Load()),
+		turns: float64(g.turns.Load()), turnLanes: float64(g.turnLanes.Load()),
+	}
+}
+
+// timedRead is read, with the clock stopped while a block waits to be taken.
+func (r reader) timedRead(ctx context.Context, from split.Split, deliver func(*block) error) error {
+	resumed := time.Now()
+	defer func() { r.gauge.lanes.addSince(resumed) }()
+	return r.read(ctx, from, func(next *block) error {
+		r.gauge.lanes.addSince(resumed)
+		err := deliver(next)
+		resumed = time.Now()
+		return err
+	})
+}
+
+type timedFile struct {
+	io.ReadCloser
+	gauge *gauge
+	spent time.Duration
+}
+
+func (r reader) openStored(ctx context.Context, path string, offset, expected int64) (*timedFile, error) {
+	defer r.gauge.reading.addSince(time.Now())
+	file, err := r.store.OpenAt(ctx, path, offset, expected)
+	if err != nil {
+		return nil, err
+	}
+	return &timedFile{ReadCloser: file, gauge: r.gauge}, nil
+}
+
+func (f *timedFile) Read(buffer []byte) (int, error) {
+	started := time.Now()
+	n, err := f.ReadCloser.Read(buffer)
+	took := time.Since(started)
+	f.spent += took
+	f.gauge.reading.Add(int64(took))
+	f.gauge.storedBytes.Add(int64(n))
+	return n, err
+}
+
+// A timedDecompressor leaves out the time that it waits for its file.
+type timedDecompressor struct {
+	plain  io.Reader
+	stored *timedFile
+}
+
+func (d timedDecompressor) Read(buffer []byte) (int, error) {
+	started, before := time.Now(), d.stored.spent
+	n, err := d.plain.Read(buffer)
+	d.stored.gauge.decompressing.addSince(started.Add(d.stored.spent - before))
+	return n, err
+}
+
+// A timedSource times the calls in which other tasks can hold this one up.
+type timedSource struct {
+	split.Source
+	gauge *gauge
+}
+
+func (s timedSource) Claim(ctx context.Context, id split.ID, n int) (split.Claim, error) {
+	defer s.gauge.peers.addSince(time.Now())
+	return s.Source.Claim(ctx, id, n)
+}
+
+func (s timedSource) Advance(ctx context.Context, id split.ID, progress split.Progress) (int, error) {
+	defer s.gauge.peers.addSince(time.Now())
+	return s.Source.Advance(ctx, id, progress)
+}
