@@ -41,7 +41,7 @@ func run() int {
 		SilenceErrors:    true,
 		PersistentPreRun: func(*cobra.Command, []string) { started = true },
 	}
-	root.AddCommand(newSubmitCommand(), newCatCommand(), newSchemaCommand(), newMasterCommand(), newContainerCommand(), newFeedServiceCommand())
+	root.AddCommand(newSubmitCommand(), newCatCommand(), newSchemaCommand(), newBenchCommand(), newMasterCommand(), newContainerCommand(), newFeedServiceCommand())
 	err := root.ExecuteContext(ctx)
 	switch {
 	case err == nil:

@@ -1,0 +1,83 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/treadle-ml/treadle/feed"
+	"github.com/treadle-ml/treadle/internal/storage"
+)
+
+// baselineAllowance covers importing TensorFlow and building each candidate pipeline.
+const baselineAllowance = 5 * time.Minute
+
+// A baseline is the answer of python/treadle/_baseline.py.
+type baseline struct {
+	RowsPerSecond float64 `json:"rows_per_second,omitempty"`
+	CoresBusy     float64 `json:"cores_busy,omitempty"`
+	Pipeline      string  `json:"pipeline,omitempty"`
+	// Unavailable says why there are no figures.
+	Unavailable string `json:"unavailable,omitempty"`
+}
+
+func measureBaseline(ctx context.Context, subject feed.Subject, trial feed.Trial) baseline {
+	if slices.ContainsFunc(subject.Paths, func(path string) bool { return !storage.IsLocal(path) }) {
+		return baseline{Unavailable: "it is compared on local files only; copy some here to see it"}
+	}
+	python, err := exec.LookPath("python3")
+	if err != nil {
+		if python, err = exec.LookPath("python"); err != nil {
+			return baseline{Unavailable: "there is no Python on the PATH"}
+		}
+	}
+	request, _ := json.Marshal(struct { // it holds nothing that JSON refuses
+		feed.Subject
+		BatchSize int     `json:"batch_size"`
+		Threads   int     `json:"threads"`
+		Shuffle   bool    `json:"shuffle"`
+		Seconds   float64 `json:"seconds"`
+	}{subject, trial.BatchSize, trial.Threads, trial.Shuffle, trial.Duration.Seconds()})
+
+	ctx, cancel := context.WithTimeout(ctx, baselineAllowance+4*trial.Duration)
+	defer cancel()
+	var complaints bytes.Buffer
+	process := exec.CommandContext(ctx, python, baselineProgram()...)
+	process.Stdin, process.Stderr, process.WaitDelay = bytes.NewReader(request), &complaints, time.Second
+	process.Env = append(os.Environ(), "NO_GCE_CHECK=true") // or TensorFlow may ask a metadata address for credentials
+	answer, err := process.Output()
+	var measured baseline
+	if err == nil {
+		err = json.Unmarshal([]byte(lastLine(string(answer))), &measured)
+	}
+	if err != nil {
+		return baseline{Unavailable: fmt.Sprintf("%s failed (%v): %s", python, cmp.Or(ctx.Err(), err), lastLine(complaints.String()))}
+	}
+	return measured
+}
+
+// baselineProgram prefers the copy that came with this binary, which any Python can run.
+func baselineProgram() []string {
+	if binary, err := os.Executable(); err == nil {
+		for _, folder := range []string{"..", "../python/treadle"} { // in a wheel, and in a checkout
+			script := filepath.Join(filepath.Dir(binary), folder, "_baseline.py")
+			if _, err := os.Stat(script); err == nil {
+				return []string{script}
+			}
+		}
+	}
+	return []string{"-m", "treadle._baseline"}
+}
+
+func lastLine(text string) string {
+	text = strings.TrimSpace(text)
+	return text[strings.LastIndexByte(text, '\n')+1:]
+}
