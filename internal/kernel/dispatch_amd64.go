@@ -20,6 +20,8 @@ func detect() variant {
 }
 
 // Tables for the assembly.
+//
+//nolint:unused // the linter reads no assembly
 var (
 	// ascending counts from 0.
 	ascending [64]byte

@@ -6,7 +6,10 @@ import (
 )
 
 // The kinds of a tf.train.Feature, as their tags.
-const FloatList, Int64List = 0x12, 0x1a
+const (
+	FloatList = 0x12
+	Int64List = 0x1a
+)
 
 // MaxShortKey is the longest name that a KeyTable holds.
 const MaxShortKey = 16

@@ -11,8 +11,12 @@ import (
 	"unsafe"
 )
 
-// Padding is the spare capacity that input must have, and Slack the spare length of an output.
-const Padding, Slack = 64, 64
+const (
+	// Padding is the spare capacity that input must have.
+	Padding = 64
+	// Slack is the spare length that an output must have.
+	Slack = 64
+)
 
 // A variant is an instruction set.
 type variant int

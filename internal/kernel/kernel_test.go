@@ -163,7 +163,7 @@ func checkRoutes(t *testing.T, cell []byte) {
 				}
 				continue
 			}
-			if got := fmt.Sprint(v.integers(cell, cells, route, 1), out); v == portable {
+			if got := fmt.Sprintf("%d %x", v.integers(cell, cells, route, 1), out); v == portable {
 				want = got
 			} else if got != want {
 				t.Fatalf("variant %d, %q in %d bytes: got %s, want %s", v, cell, kind.size, got, want)

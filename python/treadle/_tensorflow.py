@@ -41,7 +41,7 @@ def dataset(spec: bytes, outputs: Mapping[str, Output], rows: int | None) -> Any
     options = tf.data.Options()
     # The feed has shared the rows already. Sharding them again would lose some.
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
-    # Nothing here needs tuning, and the tuner measures every string of every batch after each stage.
+    # Nothing here needs tuning, and the tuner measures every string of a batch after each stage.
     options.autotune.enabled = False
     return batches.with_options(options)
 
