@@ -134,10 +134,14 @@ type Builder struct {
 	// Batch is unique to each Start, so that a decoder can tell when its pointers have gone stale.
 	Batch uint64
 
-	layout      *Layout
-	memory      Memory
-	longStrings [][]byte
+	layout *Layout
+	memory Memory
+	// longBytes counts all long strings. They go to spare while it has room, and then wait in
+	// longStrings for the memory to grow.
 	longBytes   int
+	spare       []byte
+	longStrings [][]byte
+	copiedBytes int
 }
 
 var batches atomic.Uint64
@@ -166,6 +170,7 @@ func (b *Builder) Start(memory Memory) error {
 	}
 	b.memory, b.Batch = memory, batches.Add(1)
 	b.Scratch, b.longStrings, b.longBytes = b.Scratch[:0], b.longStrings[:0], 0
+	b.spare, b.copiedBytes = bytes[b.layout.fixedBytes:], 0
 	for i := range b.Columns {
 		column := &b.Columns[i]
 		column.hasLongStrings = false
@@ -184,14 +189,17 @@ func (b *Builder) Start(memory Memory) error {
 	return nil
 }
 
-// SetString stores a string. A long one is read again by Finish, and must not change before then.
+// SetString stores a string. A long one may be read again by Finish, and must not change before then.
 func (b *Builder) SetString(column *Column, index int, value []byte) {
 	cell := (*[stringCellSize]byte)(column.Data[index*stringCellSize:])
 	if len(value) > kernel.MaxShortString {
 		binary.LittleEndian.PutUint64(cell[:], uint64(len(value))<<2|1)
 		binary.LittleEndian.PutUint64(cell[8:], uint64(b.layout.fixedBytes+b.longBytes))
-		b.longStrings = append(b.longStrings, value)
-		b.longBytes += len(value)
+		if b.longBytes += len(value); b.longBytes <= len(b.spare) {
+			b.copiedBytes += copy(b.spare[b.copiedBytes:], value) // while it is still in the cache
+		} else {
+			b.longStrings = append(b.longStrings, value)
+		}
 		column.hasLongStrings = true
 		return
 	}
@@ -229,7 +237,7 @@ func (b *Builder) Finish(rows, fillerRows int) error {
 	if err != nil {
 		return err
 	}
-	at := b.layout.fixedBytes
+	at := b.layout.fixedBytes + b.copiedBytes
 	for _, value := range b.longStrings {
 		at += copy(bytes[at:], value)
 	}

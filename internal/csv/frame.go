@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/treadle-ml/treadle/internal/batch"
+	"github.com/treadle-ml/treadle/internal/kernel"
 )
 
 var (
@@ -40,6 +41,7 @@ func (f *Framer) Position() int64 { return f.position }
 func (f *Framer) Frame(data []byte, final bool, spans []batch.Span) (_ []batch.Span, consumed int, _ error) {
 	ahead := lookahead{data, -1, -1, -1, -1}
 	for consumed < len(data) {
+		spans, consumed = f.framePlain(data, consumed, spans)
 		start, end, lines, closed := consumed, ahead.lineEnd(consumed), 1, true
 		isComment := f.comment != "" && bytes.HasPrefix(data[start:end], []byte(f.comment))
 		if !isComment && (ahead.next(&ahead.quote, start, f.quote) < end || f.escape != none && ahead.next(&ahead.escape, start, f.escape) < end) {
@@ -70,6 +72,37 @@ func (f *Framer) Frame(data []byte, final bool, spans []batch.Span) (_ []batch.S
 	return spans, consumed, nil
 }
 
+// framePlain takes the rows that need no closer look, from an index on. It always leaves some data.
+func (f *Framer) framePlain(data []byte, start int, spans []batch.Span) (_ []batch.Span, next int) {
+	if f.escape != none || len(data) <= kernel.Padding {
+		return spans, start
+	}
+	marks := kernel.Marks{Delimiter: '\n', OtherDelimiter: '\r', Quote: f.quote}
+	for padded := data[:len(data)-kernel.Padding]; start < len(padded); start = next {
+		end := start + kernel.FirstMark(padded[start:], marks)
+		first, isLineEnd := data[start], data[end] == '\n' || data[end] == '\r'
+		if end == len(padded) || !isLineEnd || end-start >= MaxRowBytes || first == byteOrderMark[0] || f.comment != "" && first == f.comment[0] {
+			break
+		}
+		if f.startsWithContent(first) || !f.skips(data[start:end]) {
+			spans = append(spans, batch.Span{Start: uint32(start), End: uint32(end), Position: f.position})
+		}
+		if next = end + 1; data[end] == '\r' && data[next] == '\n' {
+			next++
+		}
+		if f.countsBytes {
+			f.position += int64(next - start)
+		} else {
+			f.position++
+		}
+	}
+	return spans, start
+}
+
+func (f *Framer) startsWithContent(first byte) bool {
+	return first > ' ' && first != f.delimiter && first != f.quote && f.all == ""
+}
+
 // Skip passes over the damage at which Frame has stopped, if it can. A quote that is open at the
 // end takes the rest with it, and each line of that may have been a row.
 func (f *Framer) Skip(rest []byte, final bool) (size, rows int) {
@@ -84,7 +117,7 @@ func (f *Framer) skips(row []byte) bool {
 	if len(row) == 0 {
 		return f.skip.emptiness
 	}
-	if first := row[0]; first > ' ' && first != f.delimiter && first != f.quote && f.all == "" {
+	if f.startsWithContent(row[0]) {
 		return false
 	}
 	hasCells := false

@@ -58,14 +58,10 @@ func (d *decoder) decodeIntegers(group *group, record []byte, into *batch.Builde
 }
 
 func (d *decoder) decodeFloats(steps []step, record []byte, into *batch.Builder, row int) error {
-	// No kernel gives NaN, so it marks the cells that were declined.
 	hasDeclined := false
 	for _, run := range d.floatRuns {
-		for at := run.first; at < run.end; at++ {
-			if at += kernel.Floats(record, kernel.Cells{Before: d.index.Before[at:], Ends: d.index.Ends[at:]}, d.point, d.floats[at:run.end]); at < run.end {
-				d.floats[at], hasDeclined = float32(math.NaN()), true
-			}
-		}
+		cells := kernel.Cells{Before: d.index.Before[run.first:], Ends: d.index.Ends[run.first:]}
+		hasDeclined = kernel.Floats(record, cells, d.point, d.floats[run.first:run.end]) || hasDeclined
 	}
 	for i := range steps {
 		step := &steps[i]

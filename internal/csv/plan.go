@@ -164,7 +164,7 @@ func (f Form) NewDecoder(features []batch.Feature) (batch.Decoder, error) {
 		isAllPlainNumbers = isAllPlainNumbers && dtype != 0 && dtype != batch.String
 	}
 	if len(d.floatRuns) > 0 {
-		d.floats = make([]float32, f.columns)
+		d.floats = make([]float32, f.columns+kernel.Slack)
 	}
 	if isAllPlainNumbers && f.columns >= minSmallColumns && d.index.marks.Delimiter != 0 {
 		d.small = make([]uint16, f.columns+kernel.Slack)

@@ -3,8 +3,9 @@
 #include "vector_amd64.h"
 
 // Both keep the text in SI, the bytes left in CX, the places in DI, their count in R8 and their room
-// in R9. R10 gathers quotes, and R11 bytes that are not ASCII.
+// in R9.
 
+// FINDINGS takes the quotes in R10, and the bytes that are not ASCII in R11.
 #define FINDINGS \
 	XORL  AX, AX; \
 	TESTQ R10, R10; \
@@ -16,13 +17,30 @@
 // PLACES appends the places of the low byte of AX, which starts at Y3, and moves on to its next byte.
 #define PLACES \
 	MOVBLZX   AX, BX; \
-	SHRL      $8, AX; \
+	SHRQ      $8, AX; \
 	VPMOVZXBD (R15)(BX*8), Y1; \
 	VPADDD    Y3, Y1, Y1; \
 	VPADDD    Y4, Y3, Y3; \
 	VMOVDQU   Y1, (DI)(R8*4); \
 	POPCNTL   BX, BX; \
 	ADDQ      BX, R8
+
+// PLACE writes the place of the lowest bit of AX, which starts at R12, and clears that bit.
+#define PLACE(nth) \
+	TZCNTQ AX, BX; \
+	BLSRQ  AX, AX; \
+	ADDL   R12, BX; \
+	MOVL   BX, (4*nth)(DI)(R8*4)
+
+// SORT finds the delimiters in a vector, and adds to the findings in Y6 and Y7.
+#define SORT(vector, delimiters) \
+	VPOR      vector, Y6, Y6; \
+	VPCMPEQB  Y12, vector, Y1; \
+	VPOR      Y1, Y7, Y7; \
+	VPCMPEQB  Y10, vector, Y1; \
+	VPCMPEQB  Y11, vector, vector; \
+	VPOR      Y1, vector, vector; \
+	VPMOVMSKB vector, delimiters
 
 TEXT ·delimitersAVX2(SB), NOSPLIT, $0-65
 	MOVQ         text_base+0(FP), SI
@@ -34,38 +52,63 @@ TEXT ·delimitersAVX2(SB), NOSPLIT, $0-65
 	VPBROADCASTB Marks_OtherDelimiter(BX), Y11
 	VPBROADCASTB Marks_Quote(BX), Y12
 	SPLAT(8, X4, Y4)
-	VPXOR        Y3, Y3, Y3
+	VPXOR        Y6, Y6, Y6
+	VPXOR        Y7, Y7, Y7
 	LEAQ         ·setBits(SB), R15
 	XORL         R8, R8
-	XORL         R10, R10
-	XORL         R11, R11
+	XORL         R12, R12
 
 next:
-	VALID(32, CX, DX, AX)
-	VMOVDQU   (SI), Y0
-	VPMOVMSKB Y0, AX
-	ANDL      DX, AX
-	ORL       AX, R11
-	VPCMPEQB  Y12, Y0, Y1
-	VPMOVMSKB Y1, AX
-	ANDL      DX, AX
-	ORL       AX, R10
-	VPCMPEQB  Y10, Y0, Y1
-	VPCMPEQB  Y11, Y0, Y2
-	VPOR      Y2, Y1, Y1
-	VPMOVMSKB Y1, AX
-	ANDL      DX, AX
+	VMOVDQU (SI)(R12*1), Y0
+	VMOVDQU 32(SI)(R12*1), Y2
+	CMPQ    CX, $64
+	JGE     whole
+
+	// What lies past the end becomes 0, which is no mark.
+	VMOVD        CX, X1
+	VPBROADCASTB X1, Y1
+	VPCMPGTB     ·ascending+32(SB), Y1, Y3
+	VPCMPGTB     ·ascending(SB), Y1, Y1
+	VPAND        Y1, Y0, Y0
+	VPAND        Y3, Y2, Y2
+
+whole:
+	SORT(Y0, AX)
+	SORT(Y2, BX)
+	SHLQ    $32, BX
+	ORQ     BX, AX
+	POPCNTQ AX, DX
+	CMPL    DX, $4
+	JHI     dense
+	PLACE(0)
+	PLACE(1)
+	PLACE(2)
+	PLACE(3)
+	ADDQ    DX, R8
+	JMP     counted
+
+dense:
+	VMOVD        R12, X3
+	VPBROADCASTD X3, Y3
 	PLACES
 	PLACES
 	PLACES
 	PLACES
-	CMPQ      R8, R9
-	JGT       done
-	ADDQ      $32, SI
-	SUBQ      $32, CX
-	JGT       next
+	PLACES
+	PLACES
+	PLACES
+	PLACES
+
+counted:
+	CMPQ R8, R9
+	JGT  done
+	ADDQ $64, R12
+	SUBQ $64, CX
+	JGT  next
 
 done:
+	VPMOVMSKB Y7, R10
+	VPMOVMSKB Y6, R11
 	FINDINGS
 	MOVQ R8, count+56(FP)
 	MOVB AX, found+64(FP)

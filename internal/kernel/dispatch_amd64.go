@@ -1,7 +1,6 @@
 package kernel
 
 import (
-	"math"
 	"unsafe"
 
 	"golang.org/x/sys/cpu"
@@ -29,19 +28,12 @@ var (
 	// of its bits, and wordPicks the shuffle that packs the 16-bit lanes which they stand for.
 	setBits   [256][8]byte
 	wordPicks [256][16]byte
-	// window, from byte 32-n on, is a mask of n bytes.
-	window [64]byte
-	// scales[i] is 10^(i-scaleBias).
-	scales       [256]float64
-	groupWeights = [4]float64{1e24, 1e16, 1e8, 1}
-	timesTen     = [16]byte{0, 10, 20, 30, 40, 50, 60, 70, 80, 90}
+	timesTen  = [16]byte{0, 10, 20, 30, 40, 50, 60, 70, 80, 90}
 )
-
-const scaleBias = 132
 
 func init() {
 	for i := range ascending {
-		ascending[i], window[i/2] = byte(i), 0xff
+		ascending[i] = byte(i)
 	}
 	for mask := range 256 {
 		count := 0
@@ -51,7 +43,6 @@ func init() {
 				count++
 			}
 		}
-		scales[mask] = math.Pow10(mask - scaleBias)
 	}
 }
 
@@ -90,15 +81,11 @@ func (v variant) smallVarints(packed []byte, out []uint16) int {
 	}
 }
 
-func (v variant) floats(text []byte, before, ends []uint32, point byte, out []float32) int {
-	switch v {
-	case avx512:
-		return floatsAVX512(text, before, ends, point, out)
-	case avx2:
-		return floatsAVX2(text, before, ends, point, out)
-	default:
-		return floatsPortable(text, before, ends, point, out)
+func (v variant) firstMark(text []byte, marks Marks) int {
+	if v == portable {
+		return firstMarkPortable(text, marks)
 	}
+	return firstMarkAVX2(text, marks)
 }
 
 func (v variant) integers(text []byte, cells *Cells, routes []Route, row int) int {
@@ -149,10 +136,7 @@ func delimitersAVX2(text []byte, marks Marks, places []uint32) (count int, found
 func delimitersAVX512(text []byte, marks Marks, places []uint32) (count int, found Findings)
 
 //go:noescape
-func floatsAVX2(text []byte, before, ends []uint32, point byte, out []float32) int
-
-//go:noescape
-func floatsAVX512(text []byte, before, ends []uint32, point byte, out []float32) int
+func firstMarkAVX2(text []byte, marks Marks) int
 
 //go:noescape
 func smallIntegersAVX2(text []byte, marks Marks, out []uint16) int

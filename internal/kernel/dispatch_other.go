@@ -4,6 +4,8 @@ package kernel
 
 func detect() variant { return portable }
 
+func (variant) firstMark(text []byte, marks Marks) int { return firstMarkPortable(text, marks) }
+
 func (variant) delimiters(text []byte, marks Marks, places []uint32) (int, Findings) {
 	return delimitersPortable(text, marks, places)
 }
@@ -16,7 +18,7 @@ func (variant) smallVarints(packed []byte, out []uint16) int {
 	return smallVarintsPortable(packed, out)
 }
 
-func (variant) floats(text []byte, before, ends []uint32, point byte, out []float32) int {
+func (variant) floats(text []byte, before, ends []uint32, point byte, out []float32) bool {
 	return floatsPortable(text, before, ends, point, out)
 }
 

@@ -51,6 +51,12 @@ const (
 	FoundNonASCII
 )
 
+// FirstMark gives the index of the first of the three marks in text, or its length.
+func FirstMark(text []byte, marks Marks) int {
+	RequirePadding(text)
+	return best.firstMark(text, marks)
+}
+
 // Delimiters writes the index of each delimiter in text to places. If there are more than it has
 // room for, it stops early with a count that is more than that.
 func Delimiters(text []byte, marks Marks, places []uint32) (count int, found Findings) {
@@ -75,10 +81,11 @@ func SmallVarints(packed []byte, out []uint16) (count int) {
 // for a cell at the start.
 type Cells struct{ Before, Ends []uint32 }
 
-// Floats reads cells into out, correctly rounded, and returns how many it has taken before the first
-// that it declines. The cells must lie within text. Variants may differ in what they decline.
-func Floats(text []byte, cells Cells, point byte, out []float32) (count int) {
+// Floats reads cells into out, correctly rounded, and gives NaN for those that it declines. The cells
+// must lie within text, and out's slack is in its capacity. Variants may differ in what they decline.
+func Floats(text []byte, cells Cells, point byte, out []float32) (hasDeclined bool) {
 	RequirePadding(text)
+	_ = out[:len(out)+Slack]
 	return best.floats(text, cells.Before[:len(out)], cells.Ends[:len(out)], point, out)
 }
 

@@ -70,6 +70,9 @@ func checkDelimiters(t *testing.T, text string, room int) {
 	}
 	for _, placed := range atEdges(text, ",\"\xff") {
 		for v := range best + 1 {
+			if got, want := v.firstMark(placed, marks), strings.IndexAny(text+",", `,|"`); got != want {
+				t.Fatalf("variant %d, %q: the first mark is at %d, not %d", v, text, want, got)
+			}
 			places := roomFor[uint32](room, Slack)
 			count, found := v.delimiters(placed, marks, places)
 			if (count > room) != (len(want) > room) || count <= room && (!slices.Equal(places[:count], want) || found != findings) {
@@ -114,20 +117,37 @@ func checkSmallVarints(t *testing.T, packed string) {
 	}
 }
 
-// checkNumber returns how many variants have declined the cell as a float32.
+// checkFloats returns how many times a variant has declined one of a row's cells.
+func checkFloats(t *testing.T, cells ...string) (declined int) {
+	places, text := []uint32{math.MaxUint32}, strings.Join(cells, ",")
+	for _, cell := range cells {
+		places = append(places, places[len(places)-1]+1+uint32(len(cell)))
+	}
+	for _, placed := range atEdges(text, []string{"5", ".5", "e5", "-5"}[len(text)%4]) {
+		for v := range best + 1 {
+			out, before := roomFor[float32](len(cells), Slack), declined
+			hasDeclined := v.floats(placed, places[:len(cells)], places[1:], '.', out)
+			for i, got := range out {
+				if math.IsNaN(float64(got)) {
+					declined++
+				} else if want, err := strconv.ParseFloat(cells[i], 32); err != nil || math.Float32bits(got) != math.Float32bits(float32(want)) {
+					t.Fatalf("variant %d, %q in %q: got %v, want %v, %v", v, cells[i], text, got, want, err)
+				}
+			}
+			if hasDeclined != (declined > before) {
+				t.Fatalf("variant %d, %q: got %v and %v", v, text, out, hasDeclined)
+			}
+		}
+	}
+	return declined
+}
+
+// checkNumber returns how often the cell has been declined as a float32.
 func checkNumber(t *testing.T, cell string) (declined int) {
-	single, singleErr := strconv.ParseFloat(cell, 32)
+	declined = checkFloats(t, cell) + checkFloats(t, cell, "1", "-2.5", cell)
 	double, doubleErr := strconv.ParseFloat(cell, 64)
 	integer, integerErr := strconv.ParseInt(cell, 10, 64)
 	for _, placed := range atEdges(cell, []string{"5", ".5", "e5", "-5"}[len(cell)%4]) {
-		for v := range best + 1 {
-			out := roomFor[float32](1, 0)
-			if v.floats(placed, []uint32{math.MaxUint32}, []uint32{uint32(len(cell))}, '.', out) == 0 {
-				declined++
-			} else if singleErr != nil || math.Float32bits(out[0]) != math.Float32bits(float32(single)) {
-				t.Fatalf("variant %d, %q: got %v, want %v, %v", v, cell, out[0], single, singleErr)
-			}
-		}
 		if got, ok := Double(placed, '.'); ok && (doubleErr != nil || math.Float64bits(got) != math.Float64bits(double)) {
 			t.Fatalf("%q: got the float64 %v", cell, got)
 		}
@@ -235,6 +255,8 @@ func TestEveryVariantOnRowsOfEveryLength(t *testing.T) {
 			checkSmallVarints(t, string(packed))
 		}
 		checkDelimiters(t, strings.Repeat(",", size), size/2*(1+size%2*2))
+		checkDelimiters(t, strings.Repeat("x", 3*size)+[]string{"", ",", "|", `"`}[size%4], 1)
+		checkDelimiters(t, strings.Repeat(strings.Repeat("x", size/8)+",", 9), 9)
 	}
 }
 
@@ -262,12 +284,34 @@ func TestFloatsAreCorrectlyRoundedAndRarelyDeclined(t *testing.T) {
 	}
 }
 
-func TestFloatsStopAtTheFirstThatIsDeclined(t *testing.T) {
+func TestFloatsInRowsOfEveryWidth(t *testing.T) {
+	random := rand.New(rand.NewPCG(4, 4))
+	plain := []string{"0", "-0.0", "7", ".5", "-.25", "3.", "1.5e3", "1.25E-07", "-1.5e+30", "0.000000000000000000e+00", "1234567890123456.5"}
+	for width := range 3 * 32 {
+		row := make([]string, width+1)
+		for i := range row {
+			row[i] = plain[random.IntN(len(plain))]
+		}
+		if declined := checkFloats(t, row...); declined > 0 {
+			t.Fatalf("%q: declined %d times", row, declined)
+		}
+		for range 100 {
+			cell := []byte(plain[random.IntN(len(plain))])
+			cell[random.IntN(len(cell))] = "019.eE-+/: \xb0"[random.IntN(12)]
+			row[random.IntN(len(row))] = string(cell[:len(cell)-random.IntN(2)])
+			checkFloats(t, row...)
+		}
+	}
+}
+
+func TestFloatsTakeADecimalComma(t *testing.T) {
 	for v := range best + 1 {
-		out := roomFor[float32](4, 0)
-		count := v.floats(atEdges("1,5;-2;1.5;4", "0")[1], []uint32{math.MaxUint32, 3, 6, 10}, []uint32{3, 6, 10, 12}, ',', out)
-		if !slices.Equal(out[:count], []float32{1.5, -2}) {
-			t.Errorf("variant %d: got %v", v, out[:count])
+		for count := 3; count <= 4; count++ {
+			out := roomFor[float32](count, Slack)
+			v.floats(atEdges("1,5;-2;1.5;4", "0")[1], []uint32{math.MaxUint32, 3, 6, 10}[:count], []uint32{3, 6, 10, 12}[:count], ',', out)
+			if got := fmt.Sprint(out[:3]); got != "[1.5 -2 NaN]" {
+				t.Errorf("variant %d: got %s", v, got)
+			}
 		}
 	}
 }

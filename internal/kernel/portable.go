@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"bytes"
 	"math"
 	"math/bits"
 	"strconv"
@@ -20,6 +21,22 @@ func matches(word uint64, c byte) uint64 {
 
 // firstBytes has all bits of a word's first bytes set, up to 8 of them.
 func firstBytes(count int) uint64 { return 1<<(8*uint(count)) - 1 }
+
+func firstMarkPortable(text []byte, marks Marks) int {
+	const window = 512 // a mark that never comes must not be sought to the end
+	for at := 0; at < len(text); at += window {
+		part, isFound := text[at:min(at+window, len(text))], false
+		for _, mark := range [...]byte{marks.Delimiter, marks.OtherDelimiter, marks.Quote} {
+			if found := bytes.IndexByte(part, mark); found >= 0 {
+				part, isFound = part[:found], true
+			}
+		}
+		if isFound {
+			return at + len(part)
+		}
+	}
+	return len(text)
+}
 
 func delimitersPortable(text []byte, marks Marks, places []uint32) (count int, found Findings) {
 	var quotes, all uint64
@@ -163,18 +180,21 @@ func scanDecimal(cell []byte, point byte) (number decimal, ok bool) {
 // midpoint of two float32 values, which the 29 bits that float32 drops reveal.
 const midpoint, margin = 1 << 28, 16
 
-func floatsPortable(text []byte, before, ends []uint32, point byte, out []float32) int {
+var declinedFloat = float32(math.NaN())
+
+func floatsPortable(text []byte, before, ends []uint32, point byte, out []float32) (hasDeclined bool) {
 	for i := range out {
 		number, ok := scanDecimal(text[before[i]+1:ends[i]], point)
 		value := float64(number.mantissa) * math.Pow10(number.exponent)
 		dropped := math.Float64bits(value) & (1<<29 - 1)
 		isNormal := 0x1p-126 <= value && value <= math.MaxFloat32
 		if !ok || number.digits > 19 || dropped-(midpoint-margin) <= 2*margin || !isNormal && (value != 0 || number.mantissa != 0) {
-			return i
+			out[i], hasDeclined = declinedFloat, true
+		} else {
+			out[i] = float32(math.Float64frombits(math.Float64bits(value) | number.sign))
 		}
-		out[i] = float32(math.Float64frombits(math.Float64bits(value) | number.sign))
 	}
-	return len(out)
+	return hasDeclined
 }
 
 // Double reads a cell as a correctly rounded float64. The cell has padding.
