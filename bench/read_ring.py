@@ -40,17 +40,21 @@ class BurstReader(TreadleReader):
             os.sched_setscheduler(thread.id, os.SCHED_IDLE, os.sched_param(0))
 
     def consume(self, steps: int) -> Window:
-        @tf.autograph.experimental.do_not_convert
+        plain = tf.autograph.experimental.do_not_convert
+
         def burst(number: tf.Tensor) -> tf.data.Dataset:
             length = tf.reshape(tf.numpy_function(self._await_full_ring, [], tf.int64), [])
-            is_timed = (tf.range(length) > 0) & (number >= _WARM_UP_BURSTS)
-            return tf.data.Dataset.from_tensor_slices(tf.cast(is_timed, tf.float64))
+            is_first, is_last = (tf.range(length) == place for place in (0, length - 1))
+            ends_timed_burst = tf.cast(is_last & (number >= _WARM_UP_BURSTS), tf.float64)
+            return tf.data.Dataset.from_tensor_slices((is_first | is_last, ends_timed_burst))
 
-        marks = tf.data.Dataset.range(_WARM_UP_BURSTS + steps).flat_map(burst)
-        marked = tf.data.Dataset.zip(marks, self._endless).with_options(self._options)
+        marks = tf.data.Dataset.range(_WARM_UP_BURSTS + steps).flat_map(plain(burst))
+        # The batches in between are taken and dropped, with no function of the consumer's to run.
+        edges = tf.data.Dataset.zip(marks, self._endless).filter(plain(lambda mark, _: mark[0]))
         start = time.time()
-        batches, seconds, _ = _time_marked(marked)
-        return Window(int(batches) * self._batch_size, start, time.time(), float(seconds))
+        bursts, seconds, _ = _time_bursts(edges.with_options(self._options))
+        rows = int(bursts) * (_BURST_BATCHES - 1) * self._batch_size
+        return Window(rows, start, time.time(), float(seconds))
 
     def _await_full_ring(self) -> int:
         quiet_looks = 0
@@ -67,13 +71,13 @@ class BurstReader(TreadleReader):
 
 
 @tf.function(autograph=False)
-def _time_marked(marked_batches: tf.data.Dataset) -> _Tally:
-    def count(tally: _Tally, marked: tuple[tf.Tensor, Any]) -> _Tally:
-        batches, seconds, last_arrival = tally
-        now, is_timed = tf.timestamp(), marked[0]
-        return batches + is_timed, seconds + is_timed * (now - last_arrival), now
+def _time_bursts(edges: tf.data.Dataset) -> _Tally:
+    def count(tally: _Tally, marked: tuple[tuple[tf.Tensor, tf.Tensor], Any]) -> _Tally:
+        bursts, seconds, last_arrival = tally
+        now, is_timed = tf.timestamp(), marked[0][1]
+        return bursts + is_timed, seconds + is_timed * (now - last_arrival), now
 
-    return marked_batches.reduce((tf.constant(0, tf.float64),) * 3, count)
+    return edges.reduce((tf.constant(0, tf.float64),) * 3, count)
 
 
 class PausedReader(TreadleReader):

@@ -5,10 +5,14 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/internal/batch"
+	"github.com/treadle-ml/treadle/internal/kernel"
 )
 
 // maxCachedDecoders bounds what files with ever new headers can make a thread remember.
 const maxCachedDecoders = 64
+
+// Shuffled rows lie all over a window, so their starts are fetched ahead. The CPU foresees the rest.
+const prefetchedRows, prefetchedBytes = 2, 1024
 
 // A decodeThread decodes whole batches straight into their slots.
 type decodeThread struct {
@@ -42,6 +46,10 @@ func (t *decodeThread) decode(rows []row, filler int, into batch.Memory) (err er
 	var current *file
 	var decoder batch.Decoder
 	for index, each := range rows {
+		if t.spec.Shuffle && index+prefetchedRows < len(rows) {
+			coming := rows[index+prefetchedRows].record()
+			kernel.Prefetch(coming[:min(len(coming), prefetchedBytes)])
+		}
 		if each.block.file != current {
 			current = each.block.file
 			if decoder, err = t.decoderOf(current); err != nil {

@@ -129,6 +129,11 @@ func convertMost[T any](v variant, out []T, values []uint16) (done int, bits uin
 	}
 }
 
+// Prefetch starts to bring text into the cache, where the CPU can be asked to.
+//
+//go:noescape
+func Prefetch(text []byte)
+
 //go:noescape
 func delimitersAVX2(text []byte, marks Marks, places []uint32) (count int, found Findings)
 

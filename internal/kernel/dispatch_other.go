@@ -4,6 +4,9 @@ package kernel
 
 func detect() variant { return portable }
 
+// Prefetch starts to bring text into the cache, where the CPU can be asked to.
+func Prefetch([]byte) {}
+
 func (variant) firstMark(text []byte, marks Marks) int { return firstMarkPortable(text, marks) }
 
 func (variant) delimiters(text []byte, marks Marks, places []uint32) (int, Findings) {

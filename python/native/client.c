@@ -79,6 +79,9 @@ struct treadle_stream {
   uint64_t wait_nanoseconds;
   uint32_t complaints;  // how many batches were not ready
   bool has_complained;  // of the next batch
+  // One system call fetches the frames of a whole ring.
+  char inbox[MAX_SLOTS * sizeof(frame)], *unread;
+  size_t unread_size;
 
   // Guards what deallocators touch, from any thread.
   pthread_mutex_t lending;
@@ -171,26 +174,35 @@ static bool send_frame(int socket, uint32_t kind, uint32_t number, const char *d
 }
 
 // Also keeps the ring's descriptor if it comes along. At end of file errno is 0.
+static bool fill_inbox(treadle_stream *stream) {
+  union {
+    struct cmsghdr header;
+    char space[CMSG_SPACE(sizeof(int))];
+  } control;
+  struct iovec part = {stream->inbox, sizeof stream->inbox};
+  struct msghdr message = {
+      .msg_iov = &part, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
+  ssize_t received;
+  do received = recvmsg(stream->socket, &message, MSG_CMSG_CLOEXEC);
+  while (received < 0 && errno == EINTR);
+  if (received == 0) errno = 0;
+  if (received <= 0) return false;
+  struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
+  if (rights && rights->cmsg_type == SCM_RIGHTS)
+    memcpy(&stream->ring, CMSG_DATA(rights), sizeof(int));
+  stream->unread = stream->inbox;
+  stream->unread_size = (size_t)received;
+  return true;
+}
+
 static bool receive_all(treadle_stream *stream, void *data, size_t size) {
   for (char *at = data; size > 0;) {
-    union {
-      struct cmsghdr header;
-      char space[CMSG_SPACE(sizeof(int))];
-    } control;
-    struct iovec part = {at, size};
-    struct msghdr message = {.msg_iov = &part,
-                             .msg_iovlen = 1,
-                             .msg_control = &control,
-                             .msg_controllen = sizeof control};
-    ssize_t received = recvmsg(stream->socket, &message, MSG_CMSG_CLOEXEC);
-    if (received < 0 && errno == EINTR) continue;
-    if (received == 0) errno = 0;
-    if (received <= 0) return false;
-    struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
-    if (rights && rights->cmsg_type == SCM_RIGHTS)
-      memcpy(&stream->ring, CMSG_DATA(rights), sizeof(int));
-    at += received;
-    size -= (size_t)received;
+    if (stream->unread_size == 0 && !fill_inbox(stream)) return false;
+    size_t part = size < stream->unread_size ? size : stream->unread_size;
+    at = mempcpy(at, stream->unread, part);
+    stream->unread += part;
+    stream->unread_size -= part;
+    size -= part;
   }
   return true;
 }
@@ -251,6 +263,7 @@ static uint64_t now_nanoseconds(void) {
 }
 
 static bool await_frame(treadle_stream *stream, int timeout_ms) {
+  if (stream->unread_size > 0) return true;
   struct pollfd readable = {.fd = stream->socket, .events = POLLIN};
   // The service may hold slots back, so that a slow worker does not hoard rows. Each complaint frees
   // one. A failure to send shows in the read that follows.

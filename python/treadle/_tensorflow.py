@@ -19,11 +19,12 @@ def dataset(spec: bytes, outputs: Mapping[str, Output], rows: int | None) -> Any
     plain = tf.autograph.experimental.do_not_convert
     structure = {name: _structure_of(output, rows) for name, output in outputs.items()}
 
-    def repeat_token(spec: Any) -> Any:
-        return tf.data.Dataset.from_tensors(ops.treadle_open(spec)).repeat()
-
-    def wait(token: Any) -> Any:
-        return ops.treadle_wait(token), token
+    def keep_waiting(spec: Any) -> Any:
+        token = ops.treadle_open(spec)
+        # Dataset.repeat would make a new iterator for each element.
+        turns = tf.data.Dataset.range(tf.int64.max)
+        structure = tf.TensorSpec([], tf.bool), tf.TensorSpec([], tf.int64)
+        return _map_inline(turns, lambda _: (ops.treadle_wait(token), token), structure)
 
     def next_batch(ready: Any, token: Any) -> Any:
         in_slot_order = list(structure.values())
@@ -33,8 +34,7 @@ def dataset(spec: bytes, outputs: Mapping[str, Output], rows: int | None) -> Any
     def assemble(batch: dict[str, Any]) -> dict[str, Any]:
         return {name: _composite.assemble(outputs[name], parts) for name, parts in batch.items()}
 
-    tokens = tf.data.Dataset.from_tensors(spec).flat_map(plain(repeat_token))
-    waits = _map_inline(tokens, wait, (tf.TensorSpec([], tf.bool), tf.TensorSpec([], tf.int64)))
+    waits = tf.data.Dataset.from_tensors(spec).flat_map(plain(keep_waiting))
     batches = _map_inline(waits.filter(plain(lambda ready, token: ready)), next_batch, structure)
     if not all(output.is_dense for output in outputs.values()):
         batches = batches.map(plain(assemble))
@@ -48,11 +48,12 @@ def dataset(spec: bytes, outputs: Mapping[str, Output], rows: int | None) -> Any
 
 def _map_inline(source: Any, function: Callable[..., Any], structure: Any) -> Any:
     """Unlike Dataset.map, this spares a thread hop and lets an op's OUT_OF_RANGE end the data."""
-    traced = tf.function(function, autograph=False)
+    arguments = tf.nest.flatten(source.element_spec)
+    traced = tf.function(function, autograph=False).get_concrete_function(*arguments)
     mapped = tf.raw_ops.MapDataset(
         input_dataset=tf.data.experimental.to_variant(source),
-        other_arguments=[],
-        f=traced.get_concrete_function(*tf.nest.flatten(source.element_spec)),
+        other_arguments=traced.captured_inputs,
+        f=traced,
         output_types=[tensor.dtype for tensor in tf.nest.flatten(structure)],
         output_shapes=[tensor.shape for tensor in tf.nest.flatten(structure)],
         use_inter_op_parallelism=False,
