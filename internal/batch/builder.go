@@ -69,6 +69,7 @@ func (c *Column) SetFloat(index int, value float64) {
 
 // SetSmall stores values from an index on, and says whether they fit the dtype, which is a number.
 func (c *Column) SetSmall(index int, values []uint16) (fit bool) {
+	fit = true
 	switch c.DType {
 	case Int64:
 		kernel.Convert(Elements[int64](c)[index:], values)
@@ -80,9 +81,14 @@ func (c *Column) SetSmall(index int, values []uint16) (fit bool) {
 		kernel.Convert(Elements[float64](c)[index:], values)
 	default:
 		_, greatest := c.DType.Range()
-		return int64(kernel.Convert(c.Data[index:], values)) <= greatest
+		fit = int64(kernel.Convert(c.Data[index:], values)) <= greatest
 	}
-	return true
+	// Wide rows are stored faster than memory answers, so the next is fetched while it is parsed.
+	const fewest, most = 512, 8 << 10
+	if size, rest := len(values)*c.elementSize, c.Data[(index+len(values))*c.elementSize:]; size >= fewest {
+		kernel.Prefetch(rest[:min(size, most, len(rest))])
+	}
+	return fit
 }
 
 // Route leads a cell to an element of each row, until the builder's next Start.

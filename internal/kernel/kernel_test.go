@@ -284,6 +284,24 @@ func TestFloatsAreCorrectlyRoundedAndRarelyDeclined(t *testing.T) {
 	}
 }
 
+func TestDoublesAreCorrectlyRounded(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 5))
+	for range 20000 {
+		value := random.NormFloat64() * math.Pow10(random.IntN(300)-150)
+		between := new(big.Float).SetPrec(54).Add(big.NewFloat(value), big.NewFloat(math.Nextafter(value, 0)))
+		for _, cell := range []string{
+			fmt.Sprint(value), fmt.Sprintf("%.18e", value), between.SetMantExp(between, -1).Text('e', 15+random.IntN(4)),
+			fmt.Sprint(1<<53 + random.Uint64N(1<<56)), fmt.Sprint(1<<52+random.Uint64N(1<<52), ".5"),
+			fmt.Sprintf("0.%0*d%d", random.IntN(24), random.Uint64()>>random.IntN(16), random.IntN(10)),
+		} {
+			got, ok := Double(atEdges(cell, "5")[1], '.')
+			if want, err := strconv.ParseFloat(cell, 64); ok != (err == nil) || got != want {
+				t.Fatalf("%q: got %v and %v", cell, got, ok)
+			}
+		}
+	}
+}
+
 func TestFloatsInRowsOfEveryWidth(t *testing.T) {
 	random := rand.New(rand.NewPCG(4, 4))
 	plain := []string{"0", "-0.0", "7", ".5", "-.25", "3.", "1.5e3", "1.25E-07", "-1.5e+30", "0.000000000000000000e+00", "1234567890123456.5"}

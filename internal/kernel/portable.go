@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"math"
 	"math/bits"
-	"strconv"
-	"unsafe"
 )
 
 const (
@@ -157,10 +155,14 @@ func scanDecimal(cell []byte, point byte) (number decimal, ok bool) {
 	start := signOf(cell)
 	end, mantissa := scanDigits(cell, start, 0)
 	digits, exponent := end-start, 0
+	hasNoWholePart := mantissa == 0 && digits == 1 // that zero cannot make the mantissa overflow
 	if end < len(cell) && cell[end] == point {
 		fraction := end + 1
 		end, mantissa = scanDigits(cell, fraction, mantissa)
 		digits, exponent = digits+end-fraction, fraction-end
+		for at := fraction - 1; hasNoWholePart && digits > 19 && (at < fraction || cell[at] == '0'); at++ {
+			digits--
+		}
 	}
 	if end+1 < len(cell) && cell[end]|0x20 == 'e' {
 		first, direction := end+1, 1
@@ -195,21 +197,4 @@ func floatsPortable(text []byte, before, ends []uint32, point byte, out []float3
 		}
 	}
 	return hasDeclined
-}
-
-// Double reads a cell as a correctly rounded float64. The cell has padding.
-func Double(cell []byte, point byte) (value float64, ok bool) {
-	number, ok := scanDecimal(cell, point)
-	switch {
-	case !ok:
-		return 0, false
-	case number.digits > 19 || number.mantissa >= 1<<53 || number.exponent < -22 || number.exponent > 22:
-		value, err := strconv.ParseFloat(unsafe.String(&cell[0], len(cell)), 64)
-		return value, err == nil
-	case number.exponent < 0: // both operands are exact, so the one operation rounds correctly
-		value = float64(number.mantissa) / math.Pow10(-number.exponent)
-	default:
-		value = float64(number.mantissa) * math.Pow10(number.exponent)
-	}
-	return math.Float64frombits(math.Float64bits(value) | number.sign), true
 }
