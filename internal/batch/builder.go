@@ -37,6 +37,9 @@ type Number interface {
 // Elements views a column's data as the type that its dtype names.
 func Elements[T Number](column *Column) []T { return view[T](column.Data) }
 
+// DefaultOf gives the default of a column that has one for all its elements.
+func DefaultOf[T Number](column *Column) T { return view[T](column.Default[0])[0] }
+
 func view[T Number](data []byte) []T {
 	var element T
 	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(data))), len(data)/int(unsafe.Sizeof(element)))

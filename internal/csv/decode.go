@@ -18,9 +18,10 @@ type decoder struct {
 	point byte
 	// isASCII says that the current record's strings need no check.
 	isASCII bool
-	// small and floats hold a row's values on their way, by column.
-	small  []uint16
-	floats []float32
+	// small, floats and doubles hold a row's values on their way, by column.
+	small   []uint16
+	floats  []float32
+	doubles []float64
 	// smallPause counts down the rows until small integers are tried again.
 	smallPause int
 	// batch is the one at which the routes point.
@@ -46,9 +47,9 @@ func (d *decoder) Decode(record []byte, into *batch.Builder, row int) (err error
 		case batch.Int32, batch.Int64, batch.Uint8, batch.Bool:
 			err = d.decodeIntegers(group, record, into, row)
 		case batch.Float32:
-			err = d.decodeFloats(group.steps, record, into, row)
+			err = decodeFloats(d, group, d.floats, record, into, row)
 		case batch.Float64:
-			err = d.decodeDoubles(group.steps, record, into, row)
+			err = decodeFloats(d, group, d.doubles, record, into, row)
 		case batch.String:
 			err = d.decodeStrings(group, record, into, row)
 		default:

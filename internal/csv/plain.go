@@ -57,41 +57,30 @@ func (d *decoder) decodeIntegers(group *group, record []byte, into *batch.Builde
 	return nil
 }
 
-func (d *decoder) decodeFloats(steps []step, record []byte, into *batch.Builder, row int) error {
+// decodeFloats takes a scratch row, which is indexed by column.
+func decodeFloats[T float32 | float64](d *decoder, group *group, scratch []T, record []byte, into *batch.Builder, row int) error {
 	hasDeclined := false
-	for _, run := range d.floatRuns {
+	for _, run := range group.runs {
 		cells := kernel.Cells{Before: d.index.Before[run.first:], Ends: d.index.Ends[run.first:]}
-		hasDeclined = kernel.Floats(record, cells, d.point, d.floats[run.first:run.end]) || hasDeclined
+		hasDeclined = kernel.Floats(record, cells, d.point, scratch[run.first:run.end]) || hasDeclined
 	}
-	for i := range steps {
-		step := &steps[i]
-		out, values := batch.Elements[float32](&into.Columns[step.feature])[row*step.width+step.element:], d.floats[step.column:][:step.count]
+	for i := range group.steps {
+		step := &group.steps[i]
+		column, first := &into.Columns[step.feature], row*step.width+step.element
+		out, values := batch.Elements[T](column)[first:], scratch[step.column:][:step.count]
 		if len(values) == 1 {
 			out[0] = values[0]
 		} else {
 			copy(out, values)
 		}
 		for offset := 0; hasDeclined && offset < len(values); offset++ {
-			if math.IsNaN(float64(values[offset])) {
-				if err := d.decodeAt(step, offset, record, into, row); err != nil {
-					return err
-				}
+			if !math.IsNaN(float64(values[offset])) {
+				continue
 			}
-		}
-	}
-	return nil
-}
-
-func (d *decoder) decodeDoubles(steps []step, record []byte, into *batch.Builder, row int) error {
-	for i := range steps {
-		step := &steps[i]
-		out := batch.Elements[float64](&into.Columns[step.feature])[row*step.width+step.element:]
-		for offset := range step.count {
-			var ok bool
-			if out[offset], ok = kernel.Double(record[d.index.Before[step.column+offset]+1:d.index.Ends[step.column+offset]], d.point); !ok {
-				if err := d.decodeAt(step, offset, record, into, row); err != nil {
-					return err
-				}
+			if at := step.column + offset; d.index.Before[at]+1 == d.index.Ends[at] && len(column.Default) == 1 {
+				out[offset] = batch.DefaultOf[T](column)
+			} else if err := d.decodeAt(step, offset, record, into, row); err != nil {
+				return err
 			}
 		}
 	}

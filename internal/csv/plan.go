@@ -23,11 +23,7 @@ type step struct {
 }
 
 // A plan is the steps of a row, grouped by their dtype.
-type plan struct {
-	groups []group
-	// floatRuns are the neighbouring columns that are read as float32, by whichever features.
-	floatRuns []run
-}
+type plan struct{ groups []group }
 
 type group struct {
 	// dtype is 0 for steps of any type whose every cell needs a closer look.
@@ -36,6 +32,8 @@ type group struct {
 	// Each integer or string has a route, and beside it its place among the steps.
 	routes []kernel.Route
 	cells  []stepCell
+	// runs are the neighbouring columns of floats, whichever features read them.
+	runs []run
 }
 
 type stepCell struct{ step, offset int }
@@ -163,8 +161,12 @@ func (f Form) NewDecoder(features []batch.Feature) (batch.Decoder, error) {
 		d.add(wanted, feature, dtype)
 		isAllPlainNumbers = isAllPlainNumbers && dtype != 0 && dtype != batch.String
 	}
-	if len(d.floatRuns) > 0 {
-		d.floats = make([]float32, f.columns+kernel.Slack)
+	for _, each := range d.groups {
+		if each.dtype == batch.Float32 {
+			d.floats = make([]float32, f.columns+kernel.Slack)
+		} else if each.dtype == batch.Float64 {
+			d.doubles = make([]float64, f.columns+kernel.Slack)
+		}
 	}
 	if isAllPlainNumbers && f.columns >= minSmallColumns && d.index.marks.Delimiter != 0 {
 		d.small = make([]uint16, f.columns+kernel.Slack)
@@ -174,11 +176,6 @@ func (f Form) NewDecoder(features []batch.Feature) (batch.Decoder, error) {
 
 // add takes targets in the order of their columns.
 func (p *plan) add(wanted target, feature *batch.Feature, dtype batch.DType) {
-	if last := len(p.floatRuns) - 1; dtype == batch.Float32 && last >= 0 && p.floatRuns[last].end >= wanted.column {
-		p.floatRuns[last].end = wanted.column + 1
-	} else if dtype == batch.Float32 {
-		p.floatRuns = append(p.floatRuns, run{wanted.column, wanted.column + 1})
-	}
 	at := slices.IndexFunc(p.groups, func(g group) bool { return g.dtype == dtype })
 	if at < 0 {
 		at, p.groups = len(p.groups), append(p.groups, group{dtype: dtype})
@@ -191,7 +188,12 @@ func (g *group) add(wanted target, feature *batch.Feature) {
 	if last < 0 || wanted != (target{g.steps[last].column + g.steps[last].count, g.steps[last].feature, g.steps[last].element + g.steps[last].count}) {
 		g.steps, last = append(g.steps, step{target: wanted, width: feature.Width()}), last+1
 	}
-	if g.dtype != 0 && !g.dtype.IsFloat() {
+	switch end := len(g.runs) - 1; {
+	case g.dtype.IsFloat() && end >= 0 && g.runs[end].end >= wanted.column:
+		g.runs[end].end = wanted.column + 1
+	case g.dtype.IsFloat():
+		g.runs = append(g.runs, run{wanted.column, wanted.column + 1})
+	case g.dtype != 0:
 		g.routes, g.cells = append(g.routes, newRoute(wanted, feature)), append(g.cells, stepCell{last, g.steps[last].count})
 	}
 	g.steps[last].count++

@@ -25,6 +25,10 @@ func (variant) floats(text []byte, before, ends []uint32, point byte, out []floa
 	return floatsPortable(text, before, ends, point, out)
 }
 
+func (variant) doubles(text []byte, before, ends []uint32, point byte, out []float64) bool {
+	return doublesPortable(text, before, ends, point, out)
+}
+
 func (variant) integers(text []byte, cells *Cells, routes []Route, row int) int {
 	return integersPortable(text, cells, routes, row)
 }

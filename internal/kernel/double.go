@@ -4,22 +4,20 @@ import (
 	"math"
 	"math/big"
 	"math/bits"
-	"strconv"
-	"sync"
-	"unsafe"
 )
 
-// Double reads a cell as a correctly rounded float64. The cell has padding.
-func Double(cell []byte, point byte) (value float64, ok bool) {
-	number, ok := scanDecimal(cell, point)
-	if !ok {
-		return 0, false
+func doublesPortable(text []byte, before, ends []uint32, point byte, out []float64) (hasDeclined bool) {
+	for i := range out {
+		out[i] = math.NaN()
+		if number, ok := scanDecimal(text[before[i]+1:ends[i]], point); !ok {
+			hasDeclined = true
+		} else if magnitude, isCertain := number.nearestDouble(); isCertain {
+			out[i] = math.Float64frombits(magnitude | number.sign)
+		} else {
+			hasDeclined = true
+		}
 	}
-	if magnitude, isCertain := number.nearestDouble(); isCertain {
-		return math.Float64frombits(magnitude | number.sign), true
-	}
-	value, err := strconv.ParseFloat(unsafe.String(&cell[0], len(cell)), 64)
-	return value, err == nil
+	return hasDeclined
 }
 
 // maxPower keeps every product far from the limits of float64.
@@ -31,19 +29,20 @@ type widePower struct {
 	exponent  int
 }
 
-var widePowers = sync.OnceValue(func() *[2*maxPower + 1]widePower {
-	var powers [2*maxPower + 1]widePower
-	for i := range powers {
-		const scale = 4*maxPower + 128 // the least power still has 128 bits
-		power, ten := new(big.Int).Lsh(big.NewInt(1), scale), big.NewInt(10)
-		power.Mul(power, new(big.Int).Exp(ten, big.NewInt(int64(i)), nil))
-		power.Quo(power, new(big.Int).Exp(ten, big.NewInt(maxPower), nil))
-		length := power.BitLen()
+// widePowers starts at 10^-maxPower.
+var widePowers [2*maxPower + 1]widePower
+
+func init() {
+	const scale = 4*maxPower + 128 // the least power still has 128 bits
+	ten, power := big.NewInt(10), new(big.Int)
+	dividend, divisor := new(big.Int).Lsh(big.NewInt(1), scale), new(big.Int).Exp(ten, big.NewInt(maxPower), nil)
+	for i := range widePowers {
+		length := power.Quo(dividend, divisor).BitLen()
 		low := power.Rsh(power, uint(length-128)).Uint64()
-		powers[i] = widePower{power.Rsh(power, 64).Uint64(), low, length - 1 - scale}
+		widePowers[i] = widePower{power.Rsh(power, 64).Uint64(), low, length - 1 - scale}
+		dividend.Mul(dividend, ten)
 	}
-	return &powers
-})
+}
 
 // nearestDouble is Eisel and Lemire's method. The first 128 bits of the product are short by less than
 // 2, which matters only next to the midpoint of two float64 values.
@@ -54,7 +53,7 @@ func (d decimal) nearestDouble() (magnitude uint64, isCertain bool) {
 	if d.mantissa == 0 {
 		return 0, true
 	}
-	power, zeros := &widePowers()[d.exponent+maxPower], bits.LeadingZeros64(d.mantissa)
+	power, zeros := &widePowers[d.exponent+maxPower], bits.LeadingZeros64(d.mantissa)
 	high, low := bits.Mul64(d.mantissa<<zeros, power.high)
 	lower, _ := bits.Mul64(d.mantissa<<zeros, power.low)
 	low, carry := bits.Add64(low, lower, 0)

@@ -37,6 +37,18 @@ func (v variant) floats(text []byte, before, ends []uint32, point byte, out []fl
 	return hasDeclined
 }
 
+func (v variant) doubles(text []byte, before, ends []uint32, point byte, out []float64) (hasDeclined bool) {
+	if v == portable {
+		return doublesPortable(text, before, ends, point, out)
+	}
+	for at := 0; at < len(out); at++ {
+		if at += doublesAVX2(text, before[at:], ends[at:], point, out[at:]); at < len(out) {
+			hasDeclined = doublesPortable(text, before[at:], ends[at:], point, out[at:at+1]) || hasDeclined
+		}
+	}
+	return hasDeclined
+}
+
 // A floatRun is the layout of floatRunAVX2's frame.
 //
 //nolint:unused // the linter reads no assembly
@@ -104,13 +116,16 @@ func init() {
 	}
 }
 
-// floatsAVX2 and floatsAVX512 return how many cells they have taken before the first that they decline.
+// This and the next two return how many cells they have taken before the first that they decline.
 //
 //go:noescape
 func floatsAVX2(text []byte, before, ends []uint32, point byte, out []float32) int
 
 //go:noescape
 func floatsAVX512(text []byte, before, ends []uint32, point byte, out []float32) int
+
+//go:noescape
+func doublesAVX2(text []byte, before, ends []uint32, point byte, out []float64) int
 
 //go:noescape
 func floatRunAVX2(text []byte, before, ends []uint32, point byte, out []float32) bool

@@ -93,14 +93,37 @@ written: \
 	IMULL   AX, CX; \
 	SUBL    CX, R13
 
+// DIGITS_AVX2 leaves the digits in Y0. Those after the point come from one byte further on.
+#define DIGITS_AVX2 \
+	VMOVDQU   (SI), Y0; \
+	VPSUBB    Y9, Y0, Y0; \
+	VPMINUB   Y10, Y0, Y1; \
+	VPCMPEQB  Y0, Y1, Y1; \
+	VPMOVMSKB Y1, DX; \
+	MEASURE; \
+	LEAQ      ·window+32(SB), AX; \
+	MOVQ      AX, BX; \
+	POPCNTL   R12, R12; \
+	SUBQ      R10, AX; \
+	SUBQ      R12, BX; \
+	VMOVDQU   1(SI), Y1; \
+	VPSUBB    Y9, Y1, Y1; \
+	VMOVDQU   (AX), Y2; \
+	VPBLENDVB Y2, Y0, Y1, Y0; \
+	VPAND     (BX), Y0, Y0
+
+// GROUPS joins the digits in Y0 to four numbers of eight, in X0.
+#define GROUPS \
+	VPMADDUBSW Y11, Y0, Y0; \
+	VPMADDWD   Y12, Y0, Y0; \
+	VPACKUSDW  Y0, Y0, Y0; \
+	VPMADDWD   Y13, Y0, Y0; \
+	VPERMQ     $8, Y0, Y0
+
 // ROUND takes the digits in Y0 and leaves the float32 in AX, unless it is too close to call, or is
 // neither 0 nor normal.
 #define ROUND \
-	VPMADDUBSW   Y11, Y0, Y0; \
-	VPMADDWD     Y12, Y0, Y0; \
-	VPACKUSDW    Y0, Y0, Y0; \
-	VPMADDWD     Y13, Y0, Y0; \
-	VPERMQ       $8, Y0, Y0; \
+	GROUPS; \
 	VCVTDQ2PD    X0, Y0; \
 	VMULPD       Y14, Y0, Y0; \
 	VEXTRACTF128 $1, Y0, X1; \
@@ -134,29 +157,88 @@ next:
 	MOVQ      before_base+24(FP), AX
 	MOVQ      ends_base+48(FP), CX
 	LOCATE
-	VMOVDQU   (SI), Y0
-	VPSUBB    Y9, Y0, Y0
-	VPMINUB   Y10, Y0, Y1
-	VPCMPEQB  Y0, Y1, Y1
-	VPMOVMSKB Y1, DX
-	MEASURE
-
-	// The digits after the point come from one byte further on.
-	LEAQ      ·window+32(SB), AX
-	MOVQ      AX, BX
-	POPCNTL   R12, R12
-	SUBQ      R10, AX
-	SUBQ      R12, BX
-	VMOVDQU   1(SI), Y1
-	VPSUBB    Y9, Y1, Y1
-	VMOVDQU   (AX), Y2
-	VPBLENDVB Y2, Y0, Y1, Y0
-	VPAND     (BX), Y0, Y0
+	DIGITS_AVX2
 	ROUND
 	MOVQ      out_base+80(FP), BX
 	MOVL      AX, (BX)(R8*4)
 	INCQ      R8
 	JMP       next
+
+done:
+	MOVQ R8, ret+104(FP)
+	VZEROUPPER
+	RET
+
+// It takes the first 19 digits, if all others are 0, and rounds as nearestDouble does.
+TEXT ·doublesAVX2(SB), NOSPLIT, $0-112
+	CONSTANTS
+	MOVBLZX point+72(FP), DI
+	LEAQ    ·widePowers+((const_maxPower+32-19-const_scaleBias)*widePower__size)(SB), R15
+
+next:
+	CMPQ    R8, out_len+88(FP)
+	JGE     done
+	MOVQ    text_base+0(FP), SI
+	MOVQ    before_base+24(FP), AX
+	MOVQ    ends_base+48(FP), CX
+	LOCATE
+	DIGITS_AVX2
+	GROUPS
+	VMOVQ   X0, DX
+	VPEXTRQ $1, X0, BX
+
+	// Of the last sixteen digits, three count. 2^44 / 10^5 divides any eight exactly.
+	MOVL   BX, AX
+	IMUL3Q $175921861, AX, AX
+	SHRQ   $44, AX
+	IMUL3Q $100000, AX, CX
+	CMPQ   CX, BX
+	JNE    done
+	MOVL   DX, CX
+	SHRQ   $32, DX
+	IMUL3Q $100000000, CX, CX
+	ADDQ   CX, DX
+	IMUL3Q $1000, DX, DX
+	ADDQ   AX, DX
+	JEQ    signIt
+
+	// BX and AX become the product, and R10 its exponent.
+	IMUL3Q $widePower__size, R13, R13
+	BSRQ   DX, CX
+	MOVQ   widePower_exponent(R15)(R13*1), R10
+	LEAQ   1022(R10)(CX*1), R10
+	NOTL   CX
+	SHLXQ  CX, DX, DX
+	MULXQ  widePower_high(R15)(R13*1), AX, BX
+	MULXQ  widePower_low(R15)(R13*1), CX, DX
+	ADDQ   DX, AX
+	ADCQ   $0, BX
+	MOVQ   BX, CX
+	SHRQ   $63, CX
+	ADDQ   CX, R10
+	ADDL   $9, CX
+	SHRXQ  CX, BX, DX
+	INCQ   DX
+	SHRQ   $1, DX
+	SHLQ   $52, R10
+	ADDQ   R10, DX
+
+	// It is too close to call if, once 2 is added, it is at most 2 past a midpoint.
+	ADDQ  $2, AX
+	ADCQ  $0, BX
+	CMPQ  AX, $2
+	JHI   signIt
+	TZCNTQ BX, BX
+	CMPL  BX, CX
+	JEQ   done
+
+signIt:
+	SHLQ $63, R9
+	ORQ  R9, DX
+	MOVQ out_base+80(FP), BX
+	MOVQ DX, (BX)(R8*8)
+	INCQ R8
+	JMP  next
 
 done:
 	MOVQ R8, ret+104(FP)

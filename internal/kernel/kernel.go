@@ -83,10 +83,14 @@ type Cells struct{ Before, Ends []uint32 }
 
 // Floats reads cells into out, correctly rounded, and gives NaN for those that it declines. The cells
 // must lie within text, and out's slack is in its capacity. Variants may differ in what they decline.
-func Floats(text []byte, cells Cells, point byte, out []float32) (hasDeclined bool) {
+func Floats[T float32 | float64](text []byte, cells Cells, point byte, out []T) (hasDeclined bool) {
 	RequirePadding(text)
 	_ = out[:len(out)+Slack]
-	return best.floats(text, cells.Before[:len(out)], cells.Ends[:len(out)], point, out)
+	before, ends, first := cells.Before[:len(out)], cells.Ends[:len(out)], unsafe.Pointer(unsafe.SliceData(out))
+	if unsafe.Sizeof(T(0)) == 4 {
+		return best.floats(text, before, ends, point, unsafe.Slice((*float32)(first), len(out)))
+	}
+	return best.doubles(text, before, ends, point, unsafe.Slice((*float64)(first), len(out)))
 }
 
 // Convert copies values to out, and returns the union of their bits, by which a caller can tell

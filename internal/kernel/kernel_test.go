@@ -142,15 +142,27 @@ func checkFloats(t *testing.T, cells ...string) (declined int) {
 	return declined
 }
 
+func checkDouble(t *testing.T, cell string) (declined int) {
+	want, err := strconv.ParseFloat(cell, 64)
+	for _, placed := range atEdges(cell, []string{"5", ".5", "e5", "-5"}[len(cell)%4]) {
+		for v := range best + 1 {
+			out := roomFor[float64](1, 0)
+			if v.doubles(placed, []uint32{math.MaxUint32}, []uint32{uint32(len(cell))}, '.', out) && math.IsNaN(out[0]) {
+				declined++
+			} else if err != nil || math.Float64bits(out[0]) != math.Float64bits(want) {
+				t.Fatalf("variant %d, %q: got %v, want %v, %v", v, cell, out[0], want, err)
+			}
+		}
+	}
+	return declined
+}
+
 // checkNumber returns how often the cell has been declined as a float32.
 func checkNumber(t *testing.T, cell string) (declined int) {
 	declined = checkFloats(t, cell) + checkFloats(t, cell, "1", "-2.5", cell)
-	double, doubleErr := strconv.ParseFloat(cell, 64)
+	checkDouble(t, cell)
 	integer, integerErr := strconv.ParseInt(cell, 10, 64)
 	for _, placed := range atEdges(cell, []string{"5", ".5", "e5", "-5"}[len(cell)%4]) {
-		if got, ok := Double(placed, '.'); ok && (doubleErr != nil || math.Float64bits(got) != math.Float64bits(double)) {
-			t.Fatalf("%q: got the float64 %v", cell, got)
-		}
 		if got, ok := Integer(placed); ok && (integerErr != nil || got != integer) {
 			t.Fatalf("%q: got the integer %d", cell, got)
 		}
@@ -285,7 +297,7 @@ func TestFloatsAreCorrectlyRoundedAndRarelyDeclined(t *testing.T) {
 }
 
 func TestDoublesAreCorrectlyRounded(t *testing.T) {
-	random := rand.New(rand.NewPCG(5, 5))
+	random, declined := rand.New(rand.NewPCG(5, 5)), 0
 	for range 20000 {
 		value := random.NormFloat64() * math.Pow10(random.IntN(300)-150)
 		between := new(big.Float).SetPrec(54).Add(big.NewFloat(value), big.NewFloat(math.Nextafter(value, 0)))
@@ -294,11 +306,12 @@ func TestDoublesAreCorrectlyRounded(t *testing.T) {
 			fmt.Sprint(1<<53 + random.Uint64N(1<<56)), fmt.Sprint(1<<52+random.Uint64N(1<<52), ".5"),
 			fmt.Sprintf("0.%0*d%d", random.IntN(24), random.Uint64()>>random.IntN(16), random.IntN(10)),
 		} {
-			got, ok := Double(atEdges(cell, "5")[1], '.')
-			if want, err := strconv.ParseFloat(cell, 64); ok != (err == nil) || got != want {
-				t.Fatalf("%q: got %v and %v", cell, got, ok)
-			}
+			checkDouble(t, cell)
 		}
+		declined += checkDouble(t, fmt.Sprint(random.NormFloat64())) + checkDouble(t, fmt.Sprintf("%.18e", random.NormFloat64()*1e20))
+	}
+	if declined > 0 {
+		t.Errorf("%d plain cells were declined", declined)
 	}
 }
 
