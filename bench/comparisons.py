@@ -10,7 +10,7 @@ from typing import Any
 import corpus
 import hdfs
 import report
-from allocators import GLIBC
+from allocators import GLIBC, TCMALLOC
 from contenders import BASELINE, TREADLE, Contender
 from corpus import Corpus
 from measure import Result, measure
@@ -72,11 +72,15 @@ def _limits(_: _Setting) -> Iterator[_Comparison]:
         yield _Comparison(f"One core, against {side}", _ONE_CORE, [limit])
 
 
-def _training(_: _Setting) -> Iterator[_Comparison]:
+def _training(setting: _Setting) -> Iterator[_Comparison]:
+    # Under glibc, one side or the other may fault its temporaries in again at each step.
+    allocator = TCMALLOC if TCMALLOC in setting.bench.allocators else GLIBC
+    trainer = replace(_feed("", "read_training.Trainer"), allocator=allocator)
     for model in "convolutional", "dense":
+        settings = {**trainer.settings, "model": model}
         fed, held = (
-            _feed(f"{model}, {source}", "read_training.Trainer", model=model, in_memory=in_memory)
-            for source, in_memory in (("fed", False), ("in memory", True))
+            replace(trainer, side=f"{model}, {source}", settings={**settings, "in_memory": is_held})
+            for source, is_held in (("fed", False), ("in memory", True))
         )
         title = f"Training a {model} model, against tensors in memory"
         yield _Comparison(title, fed, [held], "at least 0.95x")
