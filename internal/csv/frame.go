@@ -80,8 +80,11 @@ func (f *Framer) framePlain(data []byte, start int, spans []batch.Span) (_ []bat
 	marks := kernel.Marks{Delimiter: '\n', OtherDelimiter: '\r', Quote: f.quote}
 	for padded := data[:len(data)-kernel.Padding]; start < len(padded); start = next {
 		end := start + kernel.FirstMark(padded[start:], marks)
-		first, isLineEnd := data[start], data[end] == '\n' || data[end] == '\r'
-		if end == len(padded) || !isLineEnd || end-start >= MaxRowBytes || first == byteOrderMark[0] || f.comment != "" && first == f.comment[0] {
+		if !isLineEnd(data[end]) && f.all == "" {
+			end = start + kernel.QuotedLineEnd(padded[start:], f.delimiter, f.quote)
+		}
+		first := data[start]
+		if end == len(padded) || !isLineEnd(data[end]) || end-start >= MaxRowBytes || first == byteOrderMark[0] || f.comment != "" && first == f.comment[0] {
 			break
 		}
 		if f.startsWithContent(first) || !f.skips(data[start:end]) {

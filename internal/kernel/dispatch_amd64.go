@@ -88,6 +88,13 @@ func (v variant) firstMark(text []byte, marks Marks) int {
 	return firstMarkAVX2(text, marks)
 }
 
+func (v variant) quotedLineEnd(text []byte, delimiter, quote byte) int {
+	if v == portable {
+		return quotedLineEndPortable(text, delimiter, quote)
+	}
+	return quotedLineEndAVX2(text, delimiter, quote)
+}
+
 func (v variant) integers(text []byte, cells *Cells, routes []Route, row int) int {
 	if v == portable {
 		return integersPortable(text, cells, routes, row)
@@ -142,6 +149,9 @@ func delimitersAVX512(text []byte, marks Marks, places []uint32) (count int, fou
 
 //go:noescape
 func firstMarkAVX2(text []byte, marks Marks) int
+
+//go:noescape
+func quotedLineEndAVX2(text []byte, delimiter, quote byte) int
 
 //go:noescape
 func smallIntegersAVX2(text []byte, marks Marks, out []uint16) int

@@ -9,6 +9,10 @@ func Prefetch([]byte) {}
 
 func (variant) firstMark(text []byte, marks Marks) int { return firstMarkPortable(text, marks) }
 
+func (variant) quotedLineEnd(text []byte, delimiter, quote byte) int {
+	return quotedLineEndPortable(text, delimiter, quote)
+}
+
 func (variant) delimiters(text []byte, marks Marks, places []uint32) (int, Findings) {
 	return delimitersPortable(text, marks, places)
 }

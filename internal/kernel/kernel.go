@@ -57,6 +57,13 @@ func FirstMark(text []byte, marks Marks) int {
 	return best.firstMark(text, marks)
 }
 
+// QuotedLineEnd gives the index of the first CR or LF in text. It declines, with the text's length, if a
+// quote is open there, or if one has opened that neither starts a cell nor follows another.
+func QuotedLineEnd(text []byte, delimiter, quote byte) int {
+	RequirePadding(text)
+	return best.quotedLineEnd(text, delimiter, quote)
+}
+
 // Delimiters writes the index of each delimiter in text to places. If there are more than it has
 // room for, it stops early with a count that is more than that.
 func Delimiters(text []byte, marks Marks, places []uint32) (count int, found Findings) {

@@ -8,6 +8,7 @@ import (
 	"math/big"
 	"math/rand/v2"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -79,6 +80,36 @@ func checkDelimiters(t *testing.T, text string, room int) {
 				t.Fatalf("variant %d, %q, room for %d: got %d, %d", v, text, room, count, found)
 			}
 		}
+	}
+}
+
+func checkQuotedLineEnd(t *testing.T, text string) {
+	want := len(text)
+	if match := quotedLine.FindString(text); match != "" {
+		want = len(match) - 1
+	}
+	for _, placed := range atEdges(text, "\"\n") {
+		for v := range best + 1 {
+			if got := v.quotedLineEnd(placed, ',', '"'); got != want {
+				t.Fatalf("variant %d, %q: got %d, want %d", v, text, got, want)
+			}
+		}
+	}
+}
+
+var quotedLine = regexp.MustCompile(`^(("[^"\r\n]*")*[^"\r\n,]*,)*("[^"\r\n]*")*[^"\r\n,]*[\r\n]`)
+
+func TestQuotedLinesOfEveryLength(t *testing.T) {
+	random := rand.New(rand.NewPCG(6, 6))
+	for range 10000 {
+		var text []byte
+		for range random.IntN(40) {
+			text = append(text, []string{`"a,b",`, `"",`, `"a""b",`, "7,", ","}[random.IntN(5)]...)
+		}
+		text = append(text, "\r\n\"x"[random.IntN(3):]...)
+		checkQuotedLineEnd(t, string(text))
+		text[random.IntN(len(text))] = "\"\n\rx"[random.IntN(4)]
+		checkQuotedLineEnd(t, string(text))
 	}
 }
 
@@ -381,6 +412,7 @@ func FuzzKernelsAgreeWithTheStandardLibrary(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string, room uint8) {
 		text = text[:min(len(text), maxInput)]
 		checkDelimiters(t, text, int(room))
+		checkQuotedLineEnd(t, text)
 		checkSmallIntegers(t, text, int(room))
 		checkSmallVarints(t, text)
 		checkNumber(t, text)

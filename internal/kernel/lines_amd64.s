@@ -1,5 +1,6 @@
 #include "textflag.h"
 #include "go_asm.h"
+#include "vector_amd64.h"
 
 #define ANY(offset, hits) \
 	VMOVDQU  offset(SI)(AX*1), Y0; \
@@ -42,5 +43,77 @@ done:
 	CMPQ    AX, CX
 	CMOVQGT CX, AX
 	MOVQ    AX, ret+32(FP)
+	VZEROUPPER
+	RET
+
+// BITS marks the bytes of Y0 and Y1 that equal a's or b's.
+#define BITS(a, b, bits) \
+	VPCMPEQB  a, Y0, Y2; \
+	VPCMPEQB  b, Y0, Y3; \
+	VPOR      Y2, Y3, Y2; \
+	VPMOVMSKB Y2, bits; \
+	VPCMPEQB  a, Y1, Y2; \
+	VPCMPEQB  b, Y1, Y3; \
+	VPOR      Y2, Y3, Y2; \
+	VPMOVMSKB Y2, BX; \
+	SHLQ      $32, BX; \
+	ORQ       BX, bits
+
+#define SPREAD(n) \
+	MOVQ DX, BX; \
+	SHLQ $n, BX; \
+	XORQ BX, DX
+
+// R8 has the quotes, R9 what may come before one that opens, and R10 the line ends. DX has the bytes
+// after an odd number of quotes. R11 and R12 are DX and R9 of the 64 bytes before.
+TEXT ·quotedLineEndAVX2(SB), NOSPLIT, $0-40
+	MOVQ         text_base+0(FP), SI
+	MOVQ         text_len+8(FP), CX
+	VPBROADCASTB delimiter+24(FP), Y10
+	VPBROADCASTB quote+25(FP), Y11
+	SPLAT(0x0a0a0a0a, X12, Y12)
+	SPLAT(0x0d0d0d0d, X13, Y13)
+	XORL         AX, AX
+	XORL         R11, R11
+	MOVQ         $-1, R12
+
+next:
+	VMOVDQU (SI)(AX*1), Y0
+	VMOVDQU 32(SI)(AX*1), Y1
+	BITS(Y11, Y11, R8)
+	BITS(Y10, Y11, R9)
+	BITS(Y12, Y13, R10)
+	MOVQ    R8, DX
+	SPREAD(1)
+	SPREAD(2)
+	SPREAD(4)
+	SPREAD(8)
+	SPREAD(16)
+	SPREAD(32)
+	SARQ    $63, R11
+	XORQ    DX, R11
+
+	// A stray quote or a line end within quotes, up to the first line end, is declined.
+	SHRQ    $63, R12
+	LEAQ    (R12)(R9*2), BX
+	MOVQ    R9, R12
+	ANDNQ   R8, BX, BX
+	ORQ     R10, BX
+	ANDQ    R11, BX
+	BLSMSKQ R10, DX
+	TESTQ   DX, BX
+	JNE     declined
+	TZCNTQ  R10, DX
+	ADDQ    DX, AX
+	CMPQ    AX, CX
+	JGE     declined
+	TESTQ   R10, R10
+	JEQ     next
+	MOVQ    AX, ret+32(FP)
+	VZEROUPPER
+	RET
+
+declined:
+	MOVQ CX, ret+32(FP)
 	VZEROUPPER
 	RET

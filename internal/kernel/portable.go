@@ -36,6 +36,22 @@ func firstMarkPortable(text []byte, marks Marks) int {
 	return len(text)
 }
 
+func quotedLineEndPortable(text []byte, delimiter, quote byte) int {
+	isOpen, before := false, delimiter
+	for at, c := range text {
+		switch {
+		case c == quote && (isOpen || before == delimiter || before == quote):
+			isOpen = !isOpen
+		case (c == '\n' || c == '\r') && !isOpen:
+			return at
+		case c == '\n' || c == '\r' || c == quote:
+			return len(text)
+		}
+		before = c
+	}
+	return len(text)
+}
+
 func delimitersPortable(text []byte, marks Marks, places []uint32) (count int, found Findings) {
 	var quotes, all uint64
 	for at := 0; at < len(text); at += 8 {

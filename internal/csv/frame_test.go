@@ -1,0 +1,39 @@
+package csv
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+)
+
+// An escape, even one that never occurs, keeps a framer off its fast path.
+func TestPlainRowsAreFramedAsAnyOthers(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	pieces := []string{
+		"1,2", ",", ",", "\n", "\n", "\r\n", "\r", " ", "#", `,"a,b",`, `,"a""b"`, `,""`, ",\"two\nlines\"", `"`, "é", strings.Repeat("x", 70),
+	}
+	for round := range 20000 {
+		var text strings.Builder
+		for range random.IntN(80) {
+			text.WriteString(pieces[random.IntN(len(pieces))])
+		}
+		if round%50 == 0 {
+			text.WriteString("\n" + string(byteOrderMark) + strings.Repeat("x\n", 50))
+		}
+		fast := Framer{
+			dialect:     dialect{delimiter: ',', quote: []byte{'"', '"', none}[random.IntN(3)], escape: none, comment: []string{"", "#"}[random.IntN(2)]},
+			skip:        blanks{random.IntN(2) == 0, random.IntN(2) == 0, random.IntN(2) == 0},
+			countsBytes: random.IntN(2) == 0,
+		}
+		general, final := fast, random.IntN(2) == 0
+		general.escape = '~'
+		outcome := func(f *Framer) string {
+			spans, consumed, err := f.Frame([]byte(text.String()), final, nil)
+			return fmt.Sprint(spans, consumed, err, f.position, f.EmptyRows)
+		}
+		if got, want := outcome(&fast), outcome(&general); got != want {
+			t.Fatalf("%q as %+v:\ngot  %s\nwant %s", text.String(), fast, got, want)
+		}
+	}
+}
