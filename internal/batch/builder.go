@@ -99,6 +99,13 @@ func (c *Column) Route(route *kernel.Route, element int) {
 	route.Out, route.Stride = unsafe.Pointer(&c.Data[element*c.elementSize]), int64(c.width*c.elementSize)
 }
 
+// RunOfStrings gives a run's cells in a column of single strings. The bytes after them belong to a later
+// row, or to the column's spare cache line.
+func (c *Column) RunOfStrings(first int) *[stringCellSize*RunRows + 8]byte {
+	cells := c.Data[first*stringCellSize : len(c.Data) : len(c.Data)+8]
+	return (*[stringCellSize*RunRows + 8]byte)(cells[:stringCellSize*RunRows+8])
+}
+
 // StartRow begins a row of a ragged column, with nothing in it. Rows are started in order, each at
 // least once.
 func (c *Column) StartRow(row int) {

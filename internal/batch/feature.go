@@ -180,3 +180,16 @@ type Span struct {
 type Decoder interface {
 	Decode(record []byte, into *Builder, row int) error
 }
+
+// RunRows is the number of records in a Run.
+const RunRows = kernel.ColumnCells
+
+// A Run is the records of neighbouring rows.
+type Run [RunRows][]byte
+
+// A RunDecoder can be faster with several records at once.
+type RunDecoder interface {
+	Decoder
+	// DecodeRun writes the rows from first on. If it declines, Decode writes them again or finds the fault.
+	DecodeRun(records *Run, into *Builder, first int) (isTaken bool)
+}

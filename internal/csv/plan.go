@@ -171,6 +171,9 @@ func (f Form) NewDecoder(features []batch.Feature) (batch.Decoder, error) {
 	if isAllPlainNumbers && f.columns >= minSmallColumns && d.index.marks.Delimiter != 0 {
 		d.small = make([]uint16, f.columns+kernel.Slack)
 	}
+	if d.isTable() {
+		return &tableDecoder{decoder: d}, nil
+	}
 	return d, nil
 }
 

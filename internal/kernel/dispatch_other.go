@@ -41,6 +41,14 @@ func (variant) strings(text []byte, cells *Cells, routes []Route, row int) int {
 	return stringsPortable(text, cells, routes, row)
 }
 
+func (variant) integerColumn(text []byte, cells Column, gap int32, out *[ColumnCells]int32) bool {
+	return integerColumnPortable(text, cells, gap, out)
+}
+
+func (variant) stringColumn(text []byte, cells Column, least uint32, out *[24*ColumnCells + 8]byte) uint32 {
+	return stringColumnPortable(text, cells, least, out)
+}
+
 func (variant) scalars(entries []byte, keys *KeyTable, row int, stamp uint64) int {
 	return scalarsPortable(entries, keys, row, stamp)
 }

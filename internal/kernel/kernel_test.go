@@ -199,6 +199,7 @@ func checkNumber(t *testing.T, cell string) (declined int) {
 		}
 		checkRoutes(t, placed)
 	}
+	checkColumns(t, cell)
 	return declined
 }
 
@@ -230,6 +231,37 @@ func checkRoutes(t *testing.T, cell []byte) {
 				want = got
 			} else if got != want {
 				t.Fatalf("variant %d, %q in %d bytes: got %s, want %s", v, cell, kind.size, got, want)
+			}
+		}
+	}
+}
+
+// checkColumns puts the cell in one row of a column, with the portable form as the oracle.
+func checkColumns(t *testing.T, cell string) {
+	row, gap := len(cell)*7%ColumnCells, []int32{-7, Declined}[len(cell)%2]
+	text, cells := "0000000,", Column{Places: []uint32{Lead - 1}, Stride: 2}
+	for i := range 2*ColumnCells - 1 {
+		each := []string{"12", "-", "-3"}[i%4%3]
+		if i == 2*row {
+			each = cell
+		}
+		text += each + ","
+		cells.Places = append(cells.Places, uint32(len(text)-1))
+	}
+	for _, placed := range atEdges(text[:len(text)-1], "7") {
+		var want string
+		for v := range best + 1 {
+			integers := (*[ColumnCells]int32)(roomFor[int32](ColumnCells, 0))
+			got := fmt.Sprint(v.integerColumn(placed, cells, gap, integers), integers)
+			texts := (*[24*ColumnCells + 8]byte)(roomFor[byte](24*ColumnCells+8, 0))
+			declined := v.stringColumn(placed, cells, uint32(gap&1), texts)
+			if got += fmt.Sprint(declined); declined == 0 {
+				got += string(texts[24*row:][:len(cell)+2]) + string(texts[24*(row^1):][:4])
+			}
+			if v == portable {
+				want = got
+			} else if got != want {
+				t.Fatalf("variant %d, %q: got %q, want %q", v, cell, got, want)
 			}
 		}
 	}

@@ -1,9 +1,6 @@
 package kernel
 
-import (
-	"encoding/binary"
-	"unsafe"
-)
+import "unsafe"
 
 // The kernels here take the cells of one row that each go to a column of their own. They have one
 // form in assembly, for every CPU with AVX2. Gaps and signs come at random, so it does not branch on them.
@@ -29,6 +26,14 @@ func (r *Route) Accept(least, greatest int64, gap *int64) {
 	if r.span = min(greatest, reach) - r.least; gap != nil && -reach <= *gap && *gap <= reach {
 		r.gap = *gap
 	}
+}
+
+// ShortGap is the integer for an empty cell, as IntegerColumn takes it.
+func (r *Route) ShortGap() int32 {
+	if int64(int32(r.gap)) != r.gap {
+		return Declined
+	}
+	return int32(r.gap)
 }
 
 func (r *Route) place(row int) unsafe.Pointer { return unsafe.Add(r.Out, r.Stride*int64(row)) }
@@ -79,11 +84,7 @@ func stringsPortable(text []byte, cells *Cells, routes []Route, row int) int {
 		if size < route.Size || size > MaxShortString {
 			return i
 		}
-		cell := (*[24]byte)(route.place(row))
-		binary.LittleEndian.PutUint64(cell[1:], Word(text, int(start)))
-		binary.LittleEndian.PutUint64(cell[9:], Word(text, int(start)+8))
-		binary.LittleEndian.PutUint64(cell[16:], Word(text, int(start)+15))
-		cell[0], cell[1+size] = byte(size<<2), 0
+		storeShortString((*[24]byte)(route.place(row)), text, start, size)
 	}
 	return len(routes)
 }

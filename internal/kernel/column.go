@@ -1,0 +1,79 @@
+package kernel
+
+import (
+	"encoding/binary"
+	"math"
+)
+
+// ColumnCells is the number of cells in a Column, and Lead the least index at which one may start.
+const (
+	ColumnCells = 32
+	Lead        = 8
+)
+
+// A Column locates cells in a text: cell i lies after Places[i×Stride], and before the next place.
+type Column struct {
+	Places []uint32
+	Stride int
+}
+
+// Cell gives the bounds of a cell.
+func (c Column) Cell(i int) (start, end uint32) {
+	return c.Places[i*c.Stride] + 1, c.Places[i*c.Stride+1]
+}
+
+func (c Column) require(text []byte) {
+	RequirePadding(text)
+	_, end := c.Cell(ColumnCells - 1)
+	_ = text[c.Places[0]+1-Lead : end]
+}
+
+// Declined stands for an integer that IntegerColumn has not read.
+const Declined = math.MinInt32
+
+// IntegerColumn reads cells of up to eight bytes, with any minus sign. An empty one gives gap.
+func IntegerColumn(text []byte, cells Column, gap int32, out *[ColumnCells]int32) (hasDeclined bool) {
+	cells.require(text)
+	return best.integerColumn(text, cells, gap, out)
+}
+
+// StringColumn stores short strings as Strings does, side by side, and up to 8 bytes of rubbish after
+// them. It sets a bit for each cell that is longer, or shorter than least, and so holds rubbish too.
+func StringColumn(text []byte, cells Column, least uint32, out *[24*ColumnCells + 8]byte) (declined uint32) {
+	cells.require(text)
+	return best.stringColumn(text, cells, least, out)
+}
+
+func integerColumnPortable(text []byte, cells Column, gap int32, out *[ColumnCells]int32) (hasDeclined bool) {
+	for i := range out {
+		start, end := cells.Cell(i)
+		switch value, ok := Integer(text[start:end]); {
+		case start == end:
+			out[i] = gap
+		case ok && end-start <= 8:
+			out[i] = int32(value)
+		default:
+			out[i] = Declined
+		}
+		hasDeclined = hasDeclined || out[i] == Declined
+	}
+	return hasDeclined
+}
+
+func stringColumnPortable(text []byte, cells Column, least uint32, out *[24*ColumnCells + 8]byte) (declined uint32) {
+	for i := range ColumnCells {
+		if start, end := cells.Cell(i); least <= end-start && end-start <= MaxShortString {
+			storeShortString((*[24]byte)(out[24*i:]), text, start, end-start)
+		} else {
+			declined |= 1 << i
+		}
+	}
+	return declined
+}
+
+func storeShortString(cell *[24]byte, text []byte, start, size uint32) {
+	binary.LittleEndian.PutUint64(cell[1:], Word(text, int(start)))
+	binary.LittleEndian.PutUint64(cell[9:], Word(text, int(start)+8))
+	binary.LittleEndian.PutUint64(cell[16:], Word(text, int(start)+15))
+	cell[0], cell[1+size] = byte(size<<2), 0
+}
