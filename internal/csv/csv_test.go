@@ -307,7 +307,10 @@ func FuzzPlainCellsAgreeWithTheGeneralCode(f *testing.F) {
 			form, _ := Sniff([]byte("0,0,0,0,0,0,0,0"), true, noHeader, features)
 			fast, _ := form.NewDecoder(features)
 			general, _ := form.NewDecoder(features)
-			slow := general.(*tableDecoder).decoder
+			if table, isTable := general.(*tableDecoder); isTable {
+				general = table.decoder
+			}
+			slow := general.(*decoder)
 			slow.small, slow.index.marks, slow.groups[0].dtype = nil, kernel.Marks{}, 0
 			if got, want := fmt.Sprint(batchtest.Decode(fast, features, record)), fmt.Sprint(batchtest.Decode(slow, features, record)); got != want {
 				t.Errorf("%s: got %s, want %s", dtype, got, want)
