@@ -39,6 +39,10 @@ linters:
             - pkg: golang.org/x/sys
             - pkg: github.com/treadle-ml/treadle/feed
             - pkg: github.com/treadle-ml/treadle/internal/storage
+        hot-loops-stand-alone:
+          files: ["**/internal/kernel/**", "**/internal/codec/inflate/**"]
+          deny:
+            - pkg: github.com/treadle-ml/treadle
         the-state-machine-does-no-io:
           files: ["**/am/internal/job/**", "!$test"]
           deny:

@@ -41,6 +41,7 @@ test-servers: build-tools $(SERVERS)/moto-$(MOTO_VERSION) $(SERVERS)/fake-gcs-se
 
 lint: build-tools .venv/installed $(GOLANGCI_LINT)
 	$(GOLANGCI_LINT) run
+	GOARCH=arm64 go vet ./internal/kernel ./internal/codec/inflate
 	$(VENV)/ruff check
 	$(VENV)/ruff format --check
 	$(VENV)/mypy
