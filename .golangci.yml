@@ -53,3 +53,7 @@ linters:
             - pkg: sync
   exclusions:
     generated: strict
+    rules:
+      # It reads no assembly, which is what uses the tables.
+      - linters: [unused]
+        path: internal/kernel/.*_amd64\.go

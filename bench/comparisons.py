@@ -121,7 +121,7 @@ def _hdfs(setting: _Setting) -> Iterator[_Comparison]:
     yield _Comparison("From HDFS, against a bare read of it", remote, [bare])
 
 
-_TEXT_AND_RECORDS = ("mnist-csv", "criteo-tfrecord")
+_TEXT_AND_RECORDS = ("mnist-csv", "criteo-tsv", "criteo-tfrecord")
 
 FIGURES = {
     "shuffle": (_shuffle, _TEXT_AND_RECORDS),

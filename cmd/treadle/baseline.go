@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -53,6 +54,10 @@ func measureBaseline(ctx context.Context, subject feed.Subject, trial feed.Trial
 	process := exec.CommandContext(ctx, python, baselineProgram()...)
 	process.Stdin, process.Stderr, process.WaitDelay = bytes.NewReader(request), &complaints, time.Second
 	process.Env = append(os.Environ(), "NO_GCE_CHECK=true") // or TensorFlow may ask a metadata address for credentials
+	allocator := "the default allocator"
+	if library := findTcmalloc(); library != "" && os.Getenv("LD_PRELOAD") == "" {
+		process.Env, allocator = append(process.Env, "LD_PRELOAD="+library), "tcmalloc"
+	}
 	answer, err := process.Output()
 	var measured baseline
 	if err == nil {
@@ -61,7 +66,22 @@ func measureBaseline(ctx context.Context, subject feed.Subject, trial feed.Trial
 	if err != nil {
 		return baseline{Unavailable: fmt.Sprintf("%s failed (%v): %s", python, cmp.Or(ctx.Err(), err), lastLine(complaints.String()))}
 	}
+	if measured.Pipeline != "" {
+		measured.Pipeline += ", " + allocator
+	}
 	return measured
+}
+
+// findTcmalloc looks for the allocator that can double tf.data's speed.
+func findTcmalloc() string {
+	machine := map[string]string{"amd64": "x86_64", "arm64": "aarch64"}[runtime.GOARCH]
+	for _, folder := range []string{"/usr/lib/" + machine + "-linux-gnu", "/usr/lib64"} {
+		library := filepath.Join(folder, "libtcmalloc_minimal.so.4")
+		if _, err := os.Stat(library); err == nil {
+			return library
+		}
+	}
+	return ""
 }
 
 // baselineProgram prefers the copy that came with this binary, which any Python can run.

@@ -155,6 +155,7 @@ func TestCells(t *testing.T) {
 		{"9223372036854775807,-9223372036854775808\n", "[[9223372036854775807 -9223372036854775808]]", []batch.Feature{at(batch.Int64, 0, 1)}},
 		{"-0.0,inf,NaN\n", "[[-0 +Inf NaN]]", []batch.Feature{at(batch.Float32, 0, 1, 2)}},
 		{"1,5;2\n3,5;4\n", "[[1.5 3.5]]", []batch.Feature{at(batch.Float32, 0)}},
+		{"x;y\n1,5;2\n3,;4\n +3,e1;4\n", "[[1.5 3 30]]", []batch.Feature{at(batch.Float32, 0)}},
 		{"1,5;2\n3,5;4\n", "[[2 4]]", []batch.Feature{at(batch.Int32, 1)}},
 	} {
 		if got, err := parse(test.text, 99, Options{}, test.features...); fmt.Sprint(got) != test.want || err != nil {

@@ -92,7 +92,7 @@ func hasLetter(cell []byte) bool {
 // readings says under which decimal marks cell is a number.
 func readings(cell []byte) (withPoint, withComma bool) {
 	reads := func(decimal byte) bool {
-		plain, _, ok := appendPlain(nil, cell, decimal)
+		plain, _, ok := appendPlain(nil, cell, decimal, decimal == '.')
 		_, err := parseFloat(plain, 64)
 		return ok && !errors.Is(err, errNotNumber)
 	}
@@ -103,8 +103,9 @@ func readings(cell []byte) (withPoint, withComma bool) {
 }
 
 // appendPlain appends a number with a decimal point and without the marks between its thousands.
-// It says how many of those there were, and whether they were in their places.
-func appendPlain(plain, cell []byte, decimal byte) (_ []byte, groups int, ok bool) {
+// It says how many of those there were, and whether they were in their places. A mark without a
+// digit after it counts only if it is trusted, since "5," is no sign of decimal commas.
+func appendPlain(plain, cell []byte, decimal byte, isTrusted bool) (_ []byte, groups int, ok bool) {
 	thousands := '.' + ',' - decimal
 	at := 0
 	if len(cell) > 0 && (cell[0] == '-' || cell[0] == '+') {
@@ -117,7 +118,7 @@ func appendPlain(plain, cell []byte, decimal byte) (_ []byte, groups int, ok boo
 	for ; canGroup && at < len(cell) && cell[at] == thousands && leadingDigits(cell[at+1:]) == 3; at += 4 {
 		plain, groups = append(plain, cell[at+1:at+4]...), groups+1
 	}
-	if at < len(cell) && cell[at] == decimal && (decimal == '.' || leadingDigits(cell[at+1:]) > 0) {
+	if at < len(cell) && cell[at] == decimal && (isTrusted || leadingDigits(cell[at+1:]) > 0) {
 		plain, at = append(plain, '.'), at+1
 	}
 	return append(plain, cell[at:]...), groups, !bytes.ContainsAny(cell[at:], ".,")
@@ -142,7 +143,7 @@ func (n *notation) standardise(cell []byte, scratch *[]byte) ([]byte, error) {
 		decimal = '.'
 	}
 	start := len(*scratch)
-	plain, groups, ok := appendPlain(*scratch, cell, decimal)
+	plain, groups, ok := appendPlain(*scratch, cell, decimal, true)
 	*scratch = plain
 	// One mark alone is a thousands mark only on the user's word: 1.234 may be another column's style.
 	if ok && (n.stated || groups != 1 || bytes.IndexByte(cell, decimal) >= 0) {

@@ -162,9 +162,10 @@ func (f Form) NewDecoder(features []batch.Feature) (batch.Decoder, error) {
 		isAllPlainNumbers = isAllPlainNumbers && dtype != 0 && dtype != batch.String
 	}
 	for _, each := range d.groups {
-		if each.dtype == batch.Float32 {
+		switch each.dtype {
+		case batch.Float32:
 			d.floats = make([]float32, f.columns+kernel.Slack)
-		} else if each.dtype == batch.Float64 {
+		case batch.Float64:
 			d.doubles = make([]float64, f.columns+kernel.Slack)
 		}
 	}

@@ -18,8 +18,6 @@ func (v variant) stringColumn(text []byte, cells Column, least uint32, out *[24*
 type stringShape struct{ and, or [32]byte }
 
 // Tables for the assembly.
-//
-//nolint:unused // the linter reads no assembly
 var (
 	// stringShapes goes by the size.
 	stringShapes [MaxShortString + 1]stringShape

@@ -19,8 +19,6 @@ func detect() variant {
 }
 
 // Tables for the assembly.
-//
-//nolint:unused // the linter reads no assembly
 var (
 	// ascending counts from 0.
 	ascending [64]byte

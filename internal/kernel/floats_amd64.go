@@ -50,8 +50,6 @@ func (v variant) doubles(text []byte, before, ends []uint32, point byte, out []f
 }
 
 // A floatRun is the layout of floatRunAVX2's frame.
-//
-//nolint:unused // the linter reads no assembly
 type floatRun struct {
 	// The first pass fills these. Heads and tails are a cell's first and last four bytes.
 	starts, sizes, heads, tails, nonDigits, pointsAndZeros [maxFloatRun]uint32
@@ -76,8 +74,6 @@ func everyLane(value uint32) [8]uint32 {
 }
 
 // Tables for the assembly.
-//
-//nolint:unused // the linter reads no assembly
 var (
 	lanes = laneConstants{
 		one: everyLane(1), three: everyLane(3), longest: everyLane(30), lowByte: everyLane(0xff),

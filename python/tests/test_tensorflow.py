@@ -13,6 +13,11 @@ def address_of(tensor):
     return np.from_dlpack(tensor).ctypes.data
 
 
+def test_making_a_dataset_logs_no_warning(table, caplog):
+    next(iter(table.feed().dataset()))
+    assert [record.getMessage() for record in caplog.records] == []
+
+
 def test_a_tensors_data_lies_inside_the_ring(table, ring_ranges):
     feed = table.feed()
     seen = 0

@@ -152,7 +152,10 @@ class Feed:
         return map(view, _client.borrow_batches(self._spec(self._tail_under(None))))
 
     def dataset(self) -> Any:
-        """Returns a tf.data.Dataset of dicts of tensors, with auto-sharding off."""
+        """Returns a tf.data.Dataset of dicts of tensors, with auto-sharding and autotuning off.
+
+        The feed works ahead by itself. If you add costly stages, end them with `prefetch`.
+        """
         return self._dataset(self._tail_under(None), replicas=1)
 
     def distribute(self, strategy: Any, transform: Callable[[Any], Any] | None = None) -> Any:
@@ -165,7 +168,7 @@ class Feed:
         def for_this_worker(context: Any) -> Any:
             replicas = context.num_replicas_in_sync // context.num_input_pipelines
             batches = self._dataset(tail, replicas)
-            return batches if transform is None else batches.map(transform)
+            return batches if transform is None else batches.map(transform).prefetch(1)
 
         return strategy.distribute_datasets_from_function(for_this_worker)
 

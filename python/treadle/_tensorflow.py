@@ -24,7 +24,7 @@ def dataset(spec: bytes, outputs: Mapping[str, Output], rows: int | None) -> Any
         # Dataset.repeat would make a new iterator for each element.
         turns = tf.data.Dataset.range(tf.int64.max)
         structure = tf.TensorSpec([], tf.bool), tf.TensorSpec([], tf.int64)
-        return _map_inline(turns, lambda _: (ops.treadle_wait(token), token), structure)
+        return _map_inline(turns, lambda turn: (ops.treadle_wait(token), token), structure)
 
     def next_batch(ready: Any, token: Any) -> Any:
         in_slot_order = list(structure.values())
