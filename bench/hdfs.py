@@ -33,7 +33,9 @@ def copy_of(files: Corpus) -> Iterator[tuple[tuple[str, ...], dict[str, str]]]:
 
 def build_bare_reader(folder: Path) -> str:
     program = str(folder.resolve() / "bareread")
-    _run(["go", "build", "-C", str(_REPOSITORY), "-o", program, "./bench/bareread"], os.environ)
+    # Built as bin/treadle is, whose packages are then in the build cache.
+    build = ["go", "build", "-C", str(_REPOSITORY), "-trimpath", "-tags=grpcnotrace"]
+    _run([*build, "-o", program, "./bench/bareread"], {**os.environ, "CGO_ENABLED": "0"})
     return program
 
 
