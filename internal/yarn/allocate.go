@@ -6,24 +6,11 @@ import (
 	"fmt"
 	"net"
 	"strconv"
+	"strings"
 
 	"github.com/treadle-ml/treadle/internal/yarn/internal/ipc"
 	"github.com/treadle-ml/treadle/internal/yarn/internal/wire"
 )
-
-const (
-	askPriority = 1 // 0 is the master's own.
-	anyNode     = "*"
-)
-
-// Ask requests one container on any node. It stands until it is granted, so it is sent only once.
-type Ask struct {
-	// ID comes back in the Container. Each container needs a new one, from 0 up.
-	ID        int64
-	Resources Resources
-	// Cancel withdraws the earlier ask with this ID. A grant may already be on its way.
-	Cancel bool
-}
 
 // Container is a grant, which must be started or released.
 type Container struct {
@@ -49,57 +36,46 @@ type Completion struct {
 type Allocation struct {
 	Granted   []Container
 	Completed []Completion
+	// Rejected has the ids of asks whose Placement the ResourceManager has given up on. Only the
+	// handler "placement-processor" gives up; under "scheduler" such an ask waits.
+	Rejected []int64
+	// Headroom is how much more the scheduler would give the application just now, or nil if it does
+	// not say. It is no limit: a queue that is over its guarantee grows a container at a time.
+	Headroom *Resources
 }
 
 // Allocate is the master's heartbeat. It sends new asks and releases, and returns the news.
 //
 // After ErrUnreachable or a cancelled context the asks and releases are kept and delivered by later
 // calls, and must not be passed again. When the ResourceManager refuses a call, as it does if one
-// ask is too large, all that were not yet delivered are dropped.
+// ask is too large, all that were not yet delivered are dropped. If an ask fails [Ask.Check],
+// nothing of this call is kept or sent.
 func (m *Master) Allocate(ctx context.Context, asks []Ask, release []ContainerID) (Allocation, error) {
+	for _, ask := range asks {
+		if err := ask.Check(); err != nil {
+			return Allocation{}, err
+		}
+	}
 	m.heartbeatMu.Lock()
 	defer m.heartbeatMu.Unlock()
 	var response wire.AllocateResponse
-	if err := m.call(ctx, "allocate", m.heartbeat.request(asks, release), &response); err != nil {
+	if err := m.call(ctx, "allocate", m.heartbeat.request(asks, release, m.avoided.names()), &response); err != nil {
 		if _, refused := errors.AsType[*ipc.RemoteError](err); refused && !errors.Is(err, ErrUnreachable) {
 			m.heartbeat.refused()
 		}
-		return Allocation{}, fmt.Errorf("ask the ResourceManager for containers: %w", err)
+		return Allocation{}, fmt.Errorf("ask the ResourceManager for containers: %w", explainRefusal(err))
 	}
 	m.heartbeat.answered(response.GetResponseId())
 	m.keepTokens(&response)
 	return allocationFromWire(&response), nil
 }
 
-// heartbeat numbers allocate requests. The ResourceManager answers a repeated number from its cache
-// without reading the request, so a request that may have arrived can only be sent again unchanged.
-type heartbeat struct {
-	responseID int32
-	unanswered *wire.AllocateRequest
-	asks       []*wire.AllocateRequest_Ask // waiting behind the unanswered request
-	releases   []*wire.ContainerId
-}
-
-func (h *heartbeat) request(asks []Ask, release []ContainerID) *wire.AllocateRequest {
-	for _, ask := range asks {
-		h.asks = append(h.asks, ask.toWire())
+func explainRefusal(err error) error {
+	if _, refused := errors.AsType[*ipc.RemoteError](err); refused && strings.Contains(err.Error(), "cannot handle placement constraints") {
+		return errors.New("this cluster takes no placement constraints or allocation tags; leave them out, or have " +
+			keyPrefix + "placement-constraints.handler set to placement-processor, or to scheduler with the CapacityScheduler")
 	}
-	for _, id := range release {
-		h.releases = append(h.releases, id.toWire())
-	}
-	if h.unanswered == nil {
-		h.unanswered = &wire.AllocateRequest{ResponseId: new(h.responseID), Asks: h.asks, Releases: h.releases}
-		h.asks, h.releases = nil, nil
-	}
-	return h.unanswered
-}
-
-func (h *heartbeat) answered(responseID int32) {
-	h.responseID, h.unanswered = responseID, nil
-}
-
-func (h *heartbeat) refused() {
-	*h = heartbeat{responseID: h.responseID}
+	return err
 }
 
 func (m *Master) keepTokens(response *wire.AllocateResponse) {
@@ -111,20 +87,6 @@ func (m *Master) keepTokens(response *wire.AllocateResponse) {
 	defer m.nodeTokensMu.Unlock()
 	for _, grant := range response.GetNodeTokens() {
 		m.nodeTokens[nodeAddress(grant.GetNode())] = grant.GetToken()
-	}
-}
-
-func (a Ask) toWire() *wire.AllocateRequest_Ask {
-	count := int32(1)
-	if a.Cancel {
-		count = 0
-	}
-	return &wire.AllocateRequest_Ask{
-		Id:       &a.ID,
-		Priority: &wire.Priority{Value: new(int32(askPriority))},
-		Location: new(anyNode),
-		Resource: a.Resources.toWire(),
-		Count:    &count,
 	}
 }
 
@@ -147,6 +109,12 @@ func allocationFromWire(response *wire.AllocateResponse) Allocation {
 			ExitStatus:  int(status.GetExitStatus()),
 			Diagnostics: ipc.WithoutStackTraces(status.GetDiagnostics()),
 		})
+	}
+	for _, rejection := range response.GetRejected() {
+		allocation.Rejected = append(allocation.Rejected, rejection.GetAsk().GetId())
+	}
+	if headroom := response.GetHeadroom(); headroom != nil {
+		allocation.Headroom = new(resourcesFromWire(headroom))
 	}
 	return allocation
 }

@@ -34,16 +34,9 @@ type Submission struct {
 	Launch    Launch
 	// MaxAttempts limits how often the master is started. Zero means the cluster's limit.
 	MaxAttempts int
-}
-
-// Report is what the ResourceManager knows of an application.
-type Report struct {
-	State       State
-	FinalStatus FinalStatus
-	Diagnostics string
-	// Attempt is the current master's number, from 1. It is 0 until there is one.
-	Attempt     int
-	TrackingURL string
+	// Label is the node partition of the application, and MasterLabel that of its master alone.
+	// Left empty, MasterLabel is Label, and Label is the queue's default.
+	Label, MasterLabel string
 }
 
 // NewClient returns a client that acts as the user. It connects when it is first used.
@@ -110,7 +103,17 @@ func (c *Client) submit(ctx context.Context, s Submission) error {
 		Master:         launch,
 		MasterResource: s.Resources.toWire(),
 		MaxAttempts:    new(int32(s.MaxAttempts)),
+		Label:          optional(s.Label),
 	}}
+	if s.MasterLabel != "" {
+		request.Submission.MasterAsks = []*wire.Ask{{
+			Priority: &wire.Priority{Value: new(int32(masterPriority))},
+			Location: new(anyNode),
+			Resource: s.Resources.toWire(),
+			Count:    new(int32(1)),
+			Label:    &s.MasterLabel,
+		}}
+	}
 	send := func() error { return c.call(ctx, "submitApplication", request, &wire.Empty{}) }
 	if err := send(); err != nil {
 		return err
@@ -125,34 +128,6 @@ func (c *Client) submit(ctx context.Context, s Submission) error {
 		}
 		return report.State >= StateAccepted, err
 	})
-}
-
-// Report returns an application's current state.
-func (c *Client) Report(ctx context.Context, id ApplicationID) (Report, error) {
-	report, err := c.report(ctx, id)
-	if err != nil {
-		return Report{}, fmt.Errorf("look up %s: %w", id, err)
-	}
-	return report, nil
-}
-
-func (c *Client) report(ctx context.Context, id ApplicationID) (Report, error) {
-	var response wire.ReportResponse
-	if err := c.call(ctx, "getApplicationReport", &wire.ReportRequest{Id: id.toWire()}, &response); err != nil {
-		return Report{}, err
-	}
-	report := response.GetReport()
-	trackingURL := report.GetTrackingUrl()
-	if trackingURL == "N/A" {
-		trackingURL = ""
-	}
-	return Report{
-		State:       State(report.GetState()),
-		FinalStatus: FinalStatus(report.GetFinalStatus()),
-		Diagnostics: ipc.WithoutStackTraces(report.GetDiagnostics()),
-		Attempt:     max(0, int(report.GetAttempt().GetNumber())),
-		TrackingURL: trackingURL,
-	}, nil
 }
 
 // Kill returns once the application has ended. Its containers may take a moment longer.

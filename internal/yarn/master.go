@@ -34,6 +34,8 @@ type Master struct {
 	heartbeatMu sync.Mutex
 	heartbeat   heartbeat
 
+	avoided avoidedNodes
+
 	nodeTokensMu sync.Mutex
 	nodeTokens   map[string]*wire.Token // by Container.NodeAddress
 }

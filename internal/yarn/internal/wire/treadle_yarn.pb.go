@@ -135,6 +135,177 @@ func (LocalResource_Visibility) EnumDescriptor() ([]byte, []int) {
 	return file_treadle_yarn_proto_rawDescGZIP(), []int{9, 1}
 }
 
+type Constraint_Target_Type int32
+
+const (
+	Constraint_Target_NODE_ATTRIBUTE Constraint_Target_Type = 1
+	Constraint_Target_TAG            Constraint_Target_Type = 2
+)
+
+// Enum value maps for Constraint_Target_Type.
+var (
+	Constraint_Target_Type_name = map[int32]string{
+		1: "NODE_ATTRIBUTE",
+		2: "TAG",
+	}
+	Constraint_Target_Type_value = map[string]int32{
+		"NODE_ATTRIBUTE": 1,
+		"TAG":            2,
+	}
+)
+
+func (x Constraint_Target_Type) Enum() *Constraint_Target_Type {
+	p := new(Constraint_Target_Type)
+	*p = x
+	return p
+}
+
+func (x Constraint_Target_Type) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Constraint_Target_Type) Descriptor() protoreflect.EnumDescriptor {
+	return file_treadle_yarn_proto_enumTypes[2].Descriptor()
+}
+
+func (Constraint_Target_Type) Type() protoreflect.EnumType {
+	return &file_treadle_yarn_proto_enumTypes[2]
+}
+
+func (x Constraint_Target_Type) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Do not use.
+func (x *Constraint_Target_Type) UnmarshalJSON(b []byte) error {
+	num, err := protoimpl.X.UnmarshalJSONEnum(x.Descriptor(), b)
+	if err != nil {
+		return err
+	}
+	*x = Constraint_Target_Type(num)
+	return nil
+}
+
+// Deprecated: Use Constraint_Target_Type.Descriptor instead.
+func (Constraint_Target_Type) EnumDescriptor() ([]byte, []int) {
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{15, 0, 0}
+}
+
+type Constraint_Simple_Comparison int32
+
+const (
+	Constraint_Simple_NONE    Constraint_Simple_Comparison = 1
+	Constraint_Simple_EQUAL   Constraint_Simple_Comparison = 2
+	Constraint_Simple_UNEQUAL Constraint_Simple_Comparison = 3
+)
+
+// Enum value maps for Constraint_Simple_Comparison.
+var (
+	Constraint_Simple_Comparison_name = map[int32]string{
+		1: "NONE",
+		2: "EQUAL",
+		3: "UNEQUAL",
+	}
+	Constraint_Simple_Comparison_value = map[string]int32{
+		"NONE":    1,
+		"EQUAL":   2,
+		"UNEQUAL": 3,
+	}
+)
+
+func (x Constraint_Simple_Comparison) Enum() *Constraint_Simple_Comparison {
+	p := new(Constraint_Simple_Comparison)
+	*p = x
+	return p
+}
+
+func (x Constraint_Simple_Comparison) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Constraint_Simple_Comparison) Descriptor() protoreflect.EnumDescriptor {
+	return file_treadle_yarn_proto_enumTypes[3].Descriptor()
+}
+
+func (Constraint_Simple_Comparison) Type() protoreflect.EnumType {
+	return &file_treadle_yarn_proto_enumTypes[3]
+}
+
+func (x Constraint_Simple_Comparison) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Do not use.
+func (x *Constraint_Simple_Comparison) UnmarshalJSON(b []byte) error {
+	num, err := protoimpl.X.UnmarshalJSONEnum(x.Descriptor(), b)
+	if err != nil {
+		return err
+	}
+	*x = Constraint_Simple_Comparison(num)
+	return nil
+}
+
+// Deprecated: Use Constraint_Simple_Comparison.Descriptor instead.
+func (Constraint_Simple_Comparison) EnumDescriptor() ([]byte, []int) {
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{15, 1, 0}
+}
+
+type Constraint_Composite_Type int32
+
+const (
+	Constraint_Composite_AND Constraint_Composite_Type = 1
+	Constraint_Composite_OR  Constraint_Composite_Type = 2
+)
+
+// Enum value maps for Constraint_Composite_Type.
+var (
+	Constraint_Composite_Type_name = map[int32]string{
+		1: "AND",
+		2: "OR",
+	}
+	Constraint_Composite_Type_value = map[string]int32{
+		"AND": 1,
+		"OR":  2,
+	}
+)
+
+func (x Constraint_Composite_Type) Enum() *Constraint_Composite_Type {
+	p := new(Constraint_Composite_Type)
+	*p = x
+	return p
+}
+
+func (x Constraint_Composite_Type) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Constraint_Composite_Type) Descriptor() protoreflect.EnumDescriptor {
+	return file_treadle_yarn_proto_enumTypes[4].Descriptor()
+}
+
+func (Constraint_Composite_Type) Type() protoreflect.EnumType {
+	return &file_treadle_yarn_proto_enumTypes[4]
+}
+
+func (x Constraint_Composite_Type) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Do not use.
+func (x *Constraint_Composite_Type) UnmarshalJSON(b []byte) error {
+	num, err := protoimpl.X.UnmarshalJSONEnum(x.Descriptor(), b)
+	if err != nil {
+		return err
+	}
+	*x = Constraint_Composite_Type(num)
+	return nil
+}
+
+// Deprecated: Use Constraint_Composite_Type.Descriptor instead.
+func (Constraint_Composite_Type) EnumDescriptor() ([]byte, []int) {
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{15, 2, 0}
+}
+
 type Empty struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -925,6 +1096,233 @@ func (x *ContainerStatus) GetExitStatus() int32 {
 	return Default_ContainerStatus_ExitStatus
 }
 
+type Ask struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Priority      *Priority              `protobuf:"bytes,1,opt,name=priority" json:"priority,omitempty"`
+	Location      *string                `protobuf:"bytes,2,opt,name=location" json:"location,omitempty"`
+	Resource      *Resource              `protobuf:"bytes,3,opt,name=resource" json:"resource,omitempty"`
+	Count         *int32                 `protobuf:"varint,4,opt,name=count" json:"count,omitempty"`
+	Label         *string                `protobuf:"bytes,6,opt,name=label" json:"label,omitempty"`
+	Id            *int64                 `protobuf:"varint,8,opt,name=id,def=-1" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+// Default values for Ask fields.
+const (
+	Default_Ask_Id = int64(-1)
+)
+
+func (x *Ask) Reset() {
+	*x = Ask{}
+	mi := &file_treadle_yarn_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Ask) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Ask) ProtoMessage() {}
+
+func (x *Ask) ProtoReflect() protoreflect.Message {
+	mi := &file_treadle_yarn_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Ask.ProtoReflect.Descriptor instead.
+func (*Ask) Descriptor() ([]byte, []int) {
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Ask) GetPriority() *Priority {
+	if x != nil {
+		return x.Priority
+	}
+	return nil
+}
+
+func (x *Ask) GetLocation() string {
+	if x != nil && x.Location != nil {
+		return *x.Location
+	}
+	return ""
+}
+
+func (x *Ask) GetResource() *Resource {
+	if x != nil {
+		return x.Resource
+	}
+	return nil
+}
+
+func (x *Ask) GetCount() int32 {
+	if x != nil && x.Count != nil {
+		return *x.Count
+	}
+	return 0
+}
+
+func (x *Ask) GetLabel() string {
+	if x != nil && x.Label != nil {
+		return *x.Label
+	}
+	return ""
+}
+
+func (x *Ask) GetId() int64 {
+	if x != nil && x.Id != nil {
+		return *x.Id
+	}
+	return Default_Ask_Id
+}
+
+// An ask with tags or a constraint, which Hadoop calls a SchedulingRequest.
+type PlacedAsk struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Id       *int64                 `protobuf:"varint,1,opt,name=id" json:"id,omitempty"`
+	Priority *Priority              `protobuf:"bytes,2,opt,name=priority" json:"priority,omitempty"`
+	// Empty means guaranteed, as opposed to opportunistic.
+	Execution     *Empty            `protobuf:"bytes,3,opt,name=execution" json:"execution,omitempty"`
+	Tags          []string          `protobuf:"bytes,4,rep,name=tags" json:"tags,omitempty"`
+	Sizing        *PlacedAsk_Sizing `protobuf:"bytes,5,opt,name=sizing" json:"sizing,omitempty"`
+	Constraint    *Constraint       `protobuf:"bytes,6,opt,name=constraint" json:"constraint,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PlacedAsk) Reset() {
+	*x = PlacedAsk{}
+	mi := &file_treadle_yarn_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PlacedAsk) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PlacedAsk) ProtoMessage() {}
+
+func (x *PlacedAsk) ProtoReflect() protoreflect.Message {
+	mi := &file_treadle_yarn_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PlacedAsk.ProtoReflect.Descriptor instead.
+func (*PlacedAsk) Descriptor() ([]byte, []int) {
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *PlacedAsk) GetId() int64 {
+	if x != nil && x.Id != nil {
+		return *x.Id
+	}
+	return 0
+}
+
+func (x *PlacedAsk) GetPriority() *Priority {
+	if x != nil {
+		return x.Priority
+	}
+	return nil
+}
+
+func (x *PlacedAsk) GetExecution() *Empty {
+	if x != nil {
+		return x.Execution
+	}
+	return nil
+}
+
+func (x *PlacedAsk) GetTags() []string {
+	if x != nil {
+		return x.Tags
+	}
+	return nil
+}
+
+func (x *PlacedAsk) GetSizing() *PlacedAsk_Sizing {
+	if x != nil {
+		return x.Sizing
+	}
+	return nil
+}
+
+func (x *PlacedAsk) GetConstraint() *Constraint {
+	if x != nil {
+		return x.Constraint
+	}
+	return nil
+}
+
+type Constraint struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Simple        *Constraint_Simple     `protobuf:"bytes,1,opt,name=simple" json:"simple,omitempty"`
+	Composite     *Constraint_Composite  `protobuf:"bytes,2,opt,name=composite" json:"composite,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Constraint) Reset() {
+	*x = Constraint{}
+	mi := &file_treadle_yarn_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Constraint) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Constraint) ProtoMessage() {}
+
+func (x *Constraint) ProtoReflect() protoreflect.Message {
+	mi := &file_treadle_yarn_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Constraint.ProtoReflect.Descriptor instead.
+func (*Constraint) Descriptor() ([]byte, []int) {
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Constraint) GetSimple() *Constraint_Simple {
+	if x != nil {
+		return x.Simple
+	}
+	return nil
+}
+
+func (x *Constraint) GetComposite() *Constraint_Composite {
+	if x != nil {
+		return x.Composite
+	}
+	return nil
+}
+
 type NewApplicationResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            *ApplicationId         `protobuf:"bytes,1,opt,name=id" json:"id,omitempty"`
@@ -935,7 +1333,7 @@ type NewApplicationResponse struct {
 
 func (x *NewApplicationResponse) Reset() {
 	*x = NewApplicationResponse{}
-	mi := &file_treadle_yarn_proto_msgTypes[13]
+	mi := &file_treadle_yarn_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -947,7 +1345,7 @@ func (x *NewApplicationResponse) String() string {
 func (*NewApplicationResponse) ProtoMessage() {}
 
 func (x *NewApplicationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[13]
+	mi := &file_treadle_yarn_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -960,7 +1358,7 @@ func (x *NewApplicationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NewApplicationResponse.ProtoReflect.Descriptor instead.
 func (*NewApplicationResponse) Descriptor() ([]byte, []int) {
-	return file_treadle_yarn_proto_rawDescGZIP(), []int{13}
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *NewApplicationResponse) GetId() *ApplicationId {
@@ -986,7 +1384,7 @@ type ResourceTypesResponse struct {
 
 func (x *ResourceTypesResponse) Reset() {
 	*x = ResourceTypesResponse{}
-	mi := &file_treadle_yarn_proto_msgTypes[14]
+	mi := &file_treadle_yarn_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -998,7 +1396,7 @@ func (x *ResourceTypesResponse) String() string {
 func (*ResourceTypesResponse) ProtoMessage() {}
 
 func (x *ResourceTypesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[14]
+	mi := &file_treadle_yarn_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1011,7 +1409,7 @@ func (x *ResourceTypesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResourceTypesResponse.ProtoReflect.Descriptor instead.
 func (*ResourceTypesResponse) Descriptor() ([]byte, []int) {
-	return file_treadle_yarn_proto_rawDescGZIP(), []int{14}
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ResourceTypesResponse) GetTypes() []*ResourceTypesResponse_Type {
@@ -1030,7 +1428,7 @@ type SubmitRequest struct {
 
 func (x *SubmitRequest) Reset() {
 	*x = SubmitRequest{}
-	mi := &file_treadle_yarn_proto_msgTypes[15]
+	mi := &file_treadle_yarn_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1042,7 +1440,7 @@ func (x *SubmitRequest) String() string {
 func (*SubmitRequest) ProtoMessage() {}
 
 func (x *SubmitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[15]
+	mi := &file_treadle_yarn_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1055,7 +1453,7 @@ func (x *SubmitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitRequest.ProtoReflect.Descriptor instead.
 func (*SubmitRequest) Descriptor() ([]byte, []int) {
-	return file_treadle_yarn_proto_rawDescGZIP(), []int{15}
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SubmitRequest) GetSubmission() *SubmitRequest_Submission {
@@ -1074,7 +1472,7 @@ type ReportRequest struct {
 
 func (x *ReportRequest) Reset() {
 	*x = ReportRequest{}
-	mi := &file_treadle_yarn_proto_msgTypes[16]
+	mi := &file_treadle_yarn_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1086,7 +1484,7 @@ func (x *ReportRequest) String() string {
 func (*ReportRequest) ProtoMessage() {}
 
 func (x *ReportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[16]
+	mi := &file_treadle_yarn_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1099,7 +1497,7 @@ func (x *ReportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportRequest.ProtoReflect.Descriptor instead.
 func (*ReportRequest) Descriptor() ([]byte, []int) {
-	return file_treadle_yarn_proto_rawDescGZIP(), []int{16}
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ReportRequest) GetId() *ApplicationId {
@@ -1118,7 +1516,7 @@ type ReportResponse struct {
 
 func (x *ReportResponse) Reset() {
 	*x = ReportResponse{}
-	mi := &file_treadle_yarn_proto_msgTypes[17]
+	mi := &file_treadle_yarn_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1130,7 +1528,7 @@ func (x *ReportResponse) String() string {
 func (*ReportResponse) ProtoMessage() {}
 
 func (x *ReportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[17]
+	mi := &file_treadle_yarn_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1143,12 +1541,284 @@ func (x *ReportResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportResponse.ProtoReflect.Descriptor instead.
 func (*ReportResponse) Descriptor() ([]byte, []int) {
-	return file_treadle_yarn_proto_rawDescGZIP(), []int{17}
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ReportResponse) GetReport() *ReportResponse_Report {
 	if x != nil {
 		return x.Report
+	}
+	return nil
+}
+
+type ApplicationsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Users         []string               `protobuf:"bytes,3,rep,name=users" json:"users,omitempty"`
+	Tags          []string               `protobuf:"bytes,10,rep,name=tags" json:"tags,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ApplicationsRequest) Reset() {
+	*x = ApplicationsRequest{}
+	mi := &file_treadle_yarn_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ApplicationsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ApplicationsRequest) ProtoMessage() {}
+
+func (x *ApplicationsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_treadle_yarn_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ApplicationsRequest.ProtoReflect.Descriptor instead.
+func (*ApplicationsRequest) Descriptor() ([]byte, []int) {
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *ApplicationsRequest) GetUsers() []string {
+	if x != nil {
+		return x.Users
+	}
+	return nil
+}
+
+func (x *ApplicationsRequest) GetTags() []string {
+	if x != nil {
+		return x.Tags
+	}
+	return nil
+}
+
+type ApplicationsResponse struct {
+	state         protoimpl.MessageState   `protogen:"open.v1"`
+	Reports       []*ReportResponse_Report `protobuf:"bytes,1,rep,name=reports" json:"reports,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ApplicationsResponse) Reset() {
+	*x = ApplicationsResponse{}
+	mi := &file_treadle_yarn_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ApplicationsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ApplicationsResponse) ProtoMessage() {}
+
+func (x *ApplicationsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_treadle_yarn_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ApplicationsResponse.ProtoReflect.Descriptor instead.
+func (*ApplicationsResponse) Descriptor() ([]byte, []int) {
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *ApplicationsResponse) GetReports() []*ReportResponse_Report {
+	if x != nil {
+		return x.Reports
+	}
+	return nil
+}
+
+type NodesResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Nodes         []*NodesResponse_Node  `protobuf:"bytes,1,rep,name=nodes" json:"nodes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodesResponse) Reset() {
+	*x = NodesResponse{}
+	mi := &file_treadle_yarn_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodesResponse) ProtoMessage() {}
+
+func (x *NodesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_treadle_yarn_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodesResponse.ProtoReflect.Descriptor instead.
+func (*NodesResponse) Descriptor() ([]byte, []int) {
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *NodesResponse) GetNodes() []*NodesResponse_Node {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+type LabelsResponse struct {
+	state         protoimpl.MessageState  `protogen:"open.v1"`
+	Labels        []*LabelsResponse_Label `protobuf:"bytes,2,rep,name=labels" json:"labels,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LabelsResponse) Reset() {
+	*x = LabelsResponse{}
+	mi := &file_treadle_yarn_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LabelsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LabelsResponse) ProtoMessage() {}
+
+func (x *LabelsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_treadle_yarn_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LabelsResponse.ProtoReflect.Descriptor instead.
+func (*LabelsResponse) Descriptor() ([]byte, []int) {
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *LabelsResponse) GetLabels() []*LabelsResponse_Label {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+type QueueRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          *string                `protobuf:"bytes,1,opt,name=name" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *QueueRequest) Reset() {
+	*x = QueueRequest{}
+	mi := &file_treadle_yarn_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *QueueRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*QueueRequest) ProtoMessage() {}
+
+func (x *QueueRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_treadle_yarn_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use QueueRequest.ProtoReflect.Descriptor instead.
+func (*QueueRequest) Descriptor() ([]byte, []int) {
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *QueueRequest) GetName() string {
+	if x != nil && x.Name != nil {
+		return *x.Name
+	}
+	return ""
+}
+
+type QueueResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Queue         *QueueResponse_Queue   `protobuf:"bytes,1,opt,name=queue" json:"queue,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *QueueResponse) Reset() {
+	*x = QueueResponse{}
+	mi := &file_treadle_yarn_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *QueueResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*QueueResponse) ProtoMessage() {}
+
+func (x *QueueResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_treadle_yarn_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use QueueResponse.ProtoReflect.Descriptor instead.
+func (*QueueResponse) Descriptor() ([]byte, []int) {
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *QueueResponse) GetQueue() *QueueResponse_Queue {
+	if x != nil {
+		return x.Queue
 	}
 	return nil
 }
@@ -1162,7 +1832,7 @@ type KillRequest struct {
 
 func (x *KillRequest) Reset() {
 	*x = KillRequest{}
-	mi := &file_treadle_yarn_proto_msgTypes[18]
+	mi := &file_treadle_yarn_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1174,7 +1844,7 @@ func (x *KillRequest) String() string {
 func (*KillRequest) ProtoMessage() {}
 
 func (x *KillRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[18]
+	mi := &file_treadle_yarn_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1187,7 +1857,7 @@ func (x *KillRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KillRequest.ProtoReflect.Descriptor instead.
 func (*KillRequest) Descriptor() ([]byte, []int) {
-	return file_treadle_yarn_proto_rawDescGZIP(), []int{18}
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *KillRequest) GetId() *ApplicationId {
@@ -1206,7 +1876,7 @@ type KillResponse struct {
 
 func (x *KillResponse) Reset() {
 	*x = KillResponse{}
-	mi := &file_treadle_yarn_proto_msgTypes[19]
+	mi := &file_treadle_yarn_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1218,7 +1888,7 @@ func (x *KillResponse) String() string {
 func (*KillResponse) ProtoMessage() {}
 
 func (x *KillResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[19]
+	mi := &file_treadle_yarn_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1231,7 +1901,7 @@ func (x *KillResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KillResponse.ProtoReflect.Descriptor instead.
 func (*KillResponse) Descriptor() ([]byte, []int) {
-	return file_treadle_yarn_proto_rawDescGZIP(), []int{19}
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *KillResponse) GetCompleted() bool {
@@ -1252,7 +1922,7 @@ type RegisterRequest struct {
 
 func (x *RegisterRequest) Reset() {
 	*x = RegisterRequest{}
-	mi := &file_treadle_yarn_proto_msgTypes[20]
+	mi := &file_treadle_yarn_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1264,7 +1934,7 @@ func (x *RegisterRequest) String() string {
 func (*RegisterRequest) ProtoMessage() {}
 
 func (x *RegisterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[20]
+	mi := &file_treadle_yarn_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1277,7 +1947,7 @@ func (x *RegisterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegisterRequest.ProtoReflect.Descriptor instead.
 func (*RegisterRequest) Descriptor() ([]byte, []int) {
-	return file_treadle_yarn_proto_rawDescGZIP(), []int{20}
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *RegisterRequest) GetHost() string {
@@ -1302,17 +1972,19 @@ func (x *RegisterRequest) GetTrackingUrl() string {
 }
 
 type AllocateRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Asks          []*AllocateRequest_Ask `protobuf:"bytes,1,rep,name=asks" json:"asks,omitempty"`
-	Releases      []*ContainerId         `protobuf:"bytes,2,rep,name=releases" json:"releases,omitempty"`
-	ResponseId    *int32                 `protobuf:"varint,4,opt,name=response_id,json=responseId" json:"response_id,omitempty"`
+	state         protoimpl.MessageState     `protogen:"open.v1"`
+	Asks          []*Ask                     `protobuf:"bytes,1,rep,name=asks" json:"asks,omitempty"`
+	Releases      []*ContainerId             `protobuf:"bytes,2,rep,name=releases" json:"releases,omitempty"`
+	Blacklist     *AllocateRequest_Blacklist `protobuf:"bytes,3,opt,name=blacklist" json:"blacklist,omitempty"`
+	ResponseId    *int32                     `protobuf:"varint,4,opt,name=response_id,json=responseId" json:"response_id,omitempty"`
+	PlacedAsks    []*PlacedAsk               `protobuf:"bytes,10,rep,name=placed_asks,json=placedAsks" json:"placed_asks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AllocateRequest) Reset() {
 	*x = AllocateRequest{}
-	mi := &file_treadle_yarn_proto_msgTypes[21]
+	mi := &file_treadle_yarn_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1324,7 +1996,7 @@ func (x *AllocateRequest) String() string {
 func (*AllocateRequest) ProtoMessage() {}
 
 func (x *AllocateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[21]
+	mi := &file_treadle_yarn_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1337,10 +2009,10 @@ func (x *AllocateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AllocateRequest.ProtoReflect.Descriptor instead.
 func (*AllocateRequest) Descriptor() ([]byte, []int) {
-	return file_treadle_yarn_proto_rawDescGZIP(), []int{21}
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{30}
 }
 
-func (x *AllocateRequest) GetAsks() []*AllocateRequest_Ask {
+func (x *AllocateRequest) GetAsks() []*Ask {
 	if x != nil {
 		return x.Asks
 	}
@@ -1354,6 +2026,13 @@ func (x *AllocateRequest) GetReleases() []*ContainerId {
 	return nil
 }
 
+func (x *AllocateRequest) GetBlacklist() *AllocateRequest_Blacklist {
+	if x != nil {
+		return x.Blacklist
+	}
+	return nil
+}
+
 func (x *AllocateRequest) GetResponseId() int32 {
 	if x != nil && x.ResponseId != nil {
 		return *x.ResponseId
@@ -1361,20 +2040,29 @@ func (x *AllocateRequest) GetResponseId() int32 {
 	return 0
 }
 
+func (x *AllocateRequest) GetPlacedAsks() []*PlacedAsk {
+	if x != nil {
+		return x.PlacedAsks
+	}
+	return nil
+}
+
 type AllocateResponse struct {
 	state         protoimpl.MessageState        `protogen:"open.v1"`
 	ResponseId    *int32                        `protobuf:"varint,2,opt,name=response_id,json=responseId" json:"response_id,omitempty"`
 	Granted       []*Container                  `protobuf:"bytes,3,rep,name=granted" json:"granted,omitempty"`
 	Completed     []*ContainerStatus            `protobuf:"bytes,4,rep,name=completed" json:"completed,omitempty"`
+	Headroom      *Resource                     `protobuf:"bytes,5,opt,name=headroom" json:"headroom,omitempty"`
 	NodeTokens    []*AllocateResponse_NodeToken `protobuf:"bytes,9,rep,name=node_tokens,json=nodeTokens" json:"node_tokens,omitempty"`
 	MasterToken   *Token                        `protobuf:"bytes,12,opt,name=master_token,json=masterToken" json:"master_token,omitempty"`
+	Rejected      []*AllocateResponse_Rejection `protobuf:"bytes,18,rep,name=rejected" json:"rejected,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AllocateResponse) Reset() {
 	*x = AllocateResponse{}
-	mi := &file_treadle_yarn_proto_msgTypes[22]
+	mi := &file_treadle_yarn_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1386,7 +2074,7 @@ func (x *AllocateResponse) String() string {
 func (*AllocateResponse) ProtoMessage() {}
 
 func (x *AllocateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[22]
+	mi := &file_treadle_yarn_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1399,7 +2087,7 @@ func (x *AllocateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AllocateResponse.ProtoReflect.Descriptor instead.
 func (*AllocateResponse) Descriptor() ([]byte, []int) {
-	return file_treadle_yarn_proto_rawDescGZIP(), []int{22}
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *AllocateResponse) GetResponseId() int32 {
@@ -1423,6 +2111,13 @@ func (x *AllocateResponse) GetCompleted() []*ContainerStatus {
 	return nil
 }
 
+func (x *AllocateResponse) GetHeadroom() *Resource {
+	if x != nil {
+		return x.Headroom
+	}
+	return nil
+}
+
 func (x *AllocateResponse) GetNodeTokens() []*AllocateResponse_NodeToken {
 	if x != nil {
 		return x.NodeTokens
@@ -1437,6 +2132,13 @@ func (x *AllocateResponse) GetMasterToken() *Token {
 	return nil
 }
 
+func (x *AllocateResponse) GetRejected() []*AllocateResponse_Rejection {
+	if x != nil {
+		return x.Rejected
+	}
+	return nil
+}
+
 type FinishRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Diagnostics   *string                `protobuf:"bytes,1,opt,name=diagnostics" json:"diagnostics,omitempty"`
@@ -1447,7 +2149,7 @@ type FinishRequest struct {
 
 func (x *FinishRequest) Reset() {
 	*x = FinishRequest{}
-	mi := &file_treadle_yarn_proto_msgTypes[23]
+	mi := &file_treadle_yarn_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1459,7 +2161,7 @@ func (x *FinishRequest) String() string {
 func (*FinishRequest) ProtoMessage() {}
 
 func (x *FinishRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[23]
+	mi := &file_treadle_yarn_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1472,7 +2174,7 @@ func (x *FinishRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishRequest.ProtoReflect.Descriptor instead.
 func (*FinishRequest) Descriptor() ([]byte, []int) {
-	return file_treadle_yarn_proto_rawDescGZIP(), []int{23}
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *FinishRequest) GetDiagnostics() string {
@@ -1498,7 +2200,7 @@ type FinishResponse struct {
 
 func (x *FinishResponse) Reset() {
 	*x = FinishResponse{}
-	mi := &file_treadle_yarn_proto_msgTypes[24]
+	mi := &file_treadle_yarn_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1510,7 +2212,7 @@ func (x *FinishResponse) String() string {
 func (*FinishResponse) ProtoMessage() {}
 
 func (x *FinishResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[24]
+	mi := &file_treadle_yarn_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1523,7 +2225,7 @@ func (x *FinishResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinishResponse.ProtoReflect.Descriptor instead.
 func (*FinishResponse) Descriptor() ([]byte, []int) {
-	return file_treadle_yarn_proto_rawDescGZIP(), []int{24}
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *FinishResponse) GetUnregistered() bool {
@@ -1542,7 +2244,7 @@ type ContainerFailure struct {
 
 func (x *ContainerFailure) Reset() {
 	*x = ContainerFailure{}
-	mi := &file_treadle_yarn_proto_msgTypes[25]
+	mi := &file_treadle_yarn_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1554,7 +2256,7 @@ func (x *ContainerFailure) String() string {
 func (*ContainerFailure) ProtoMessage() {}
 
 func (x *ContainerFailure) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[25]
+	mi := &file_treadle_yarn_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1567,7 +2269,7 @@ func (x *ContainerFailure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerFailure.ProtoReflect.Descriptor instead.
 func (*ContainerFailure) Descriptor() ([]byte, []int) {
-	return file_treadle_yarn_proto_rawDescGZIP(), []int{25}
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ContainerFailure) GetException() *ContainerFailure_Exception {
@@ -1586,7 +2288,7 @@ type StartRequest struct {
 
 func (x *StartRequest) Reset() {
 	*x = StartRequest{}
-	mi := &file_treadle_yarn_proto_msgTypes[26]
+	mi := &file_treadle_yarn_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1598,7 +2300,7 @@ func (x *StartRequest) String() string {
 func (*StartRequest) ProtoMessage() {}
 
 func (x *StartRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[26]
+	mi := &file_treadle_yarn_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1611,7 +2313,7 @@ func (x *StartRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartRequest.ProtoReflect.Descriptor instead.
 func (*StartRequest) Descriptor() ([]byte, []int) {
-	return file_treadle_yarn_proto_rawDescGZIP(), []int{26}
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *StartRequest) GetStarts() []*StartRequest_Start {
@@ -1630,7 +2332,7 @@ type StartResponse struct {
 
 func (x *StartResponse) Reset() {
 	*x = StartResponse{}
-	mi := &file_treadle_yarn_proto_msgTypes[27]
+	mi := &file_treadle_yarn_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1642,7 +2344,7 @@ func (x *StartResponse) String() string {
 func (*StartResponse) ProtoMessage() {}
 
 func (x *StartResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[27]
+	mi := &file_treadle_yarn_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1655,7 +2357,7 @@ func (x *StartResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartResponse.ProtoReflect.Descriptor instead.
 func (*StartResponse) Descriptor() ([]byte, []int) {
-	return file_treadle_yarn_proto_rawDescGZIP(), []int{27}
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *StartResponse) GetFailures() []*ContainerFailure {
@@ -1675,7 +2377,7 @@ type ContainersRequest struct {
 
 func (x *ContainersRequest) Reset() {
 	*x = ContainersRequest{}
-	mi := &file_treadle_yarn_proto_msgTypes[28]
+	mi := &file_treadle_yarn_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1687,7 +2389,7 @@ func (x *ContainersRequest) String() string {
 func (*ContainersRequest) ProtoMessage() {}
 
 func (x *ContainersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[28]
+	mi := &file_treadle_yarn_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1700,7 +2402,7 @@ func (x *ContainersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainersRequest.ProtoReflect.Descriptor instead.
 func (*ContainersRequest) Descriptor() ([]byte, []int) {
-	return file_treadle_yarn_proto_rawDescGZIP(), []int{28}
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ContainersRequest) GetIds() []*ContainerId {
@@ -1719,7 +2421,7 @@ type StopResponse struct {
 
 func (x *StopResponse) Reset() {
 	*x = StopResponse{}
-	mi := &file_treadle_yarn_proto_msgTypes[29]
+	mi := &file_treadle_yarn_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1731,7 +2433,7 @@ func (x *StopResponse) String() string {
 func (*StopResponse) ProtoMessage() {}
 
 func (x *StopResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[29]
+	mi := &file_treadle_yarn_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1744,7 +2446,7 @@ func (x *StopResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopResponse.ProtoReflect.Descriptor instead.
 func (*StopResponse) Descriptor() ([]byte, []int) {
-	return file_treadle_yarn_proto_rawDescGZIP(), []int{29}
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *StopResponse) GetFailures() []*ContainerFailure {
@@ -1763,7 +2465,7 @@ type StatusesResponse struct {
 
 func (x *StatusesResponse) Reset() {
 	*x = StatusesResponse{}
-	mi := &file_treadle_yarn_proto_msgTypes[30]
+	mi := &file_treadle_yarn_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1775,7 +2477,7 @@ func (x *StatusesResponse) String() string {
 func (*StatusesResponse) ProtoMessage() {}
 
 func (x *StatusesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[30]
+	mi := &file_treadle_yarn_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1788,7 +2490,7 @@ func (x *StatusesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusesResponse.ProtoReflect.Descriptor instead.
 func (*StatusesResponse) Descriptor() ([]byte, []int) {
-	return file_treadle_yarn_proto_rawDescGZIP(), []int{30}
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *StatusesResponse) GetStatuses() []*ContainerStatus {
@@ -1808,7 +2510,7 @@ type Resource_Amount struct {
 
 func (x *Resource_Amount) Reset() {
 	*x = Resource_Amount{}
-	mi := &file_treadle_yarn_proto_msgTypes[31]
+	mi := &file_treadle_yarn_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1820,7 +2522,7 @@ func (x *Resource_Amount) String() string {
 func (*Resource_Amount) ProtoMessage() {}
 
 func (x *Resource_Amount) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[31]
+	mi := &file_treadle_yarn_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1860,7 +2562,7 @@ type LaunchContext_File struct {
 
 func (x *LaunchContext_File) Reset() {
 	*x = LaunchContext_File{}
-	mi := &file_treadle_yarn_proto_msgTypes[32]
+	mi := &file_treadle_yarn_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1872,7 +2574,7 @@ func (x *LaunchContext_File) String() string {
 func (*LaunchContext_File) ProtoMessage() {}
 
 func (x *LaunchContext_File) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[32]
+	mi := &file_treadle_yarn_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1912,7 +2614,7 @@ type LaunchContext_Variable struct {
 
 func (x *LaunchContext_Variable) Reset() {
 	*x = LaunchContext_Variable{}
-	mi := &file_treadle_yarn_proto_msgTypes[33]
+	mi := &file_treadle_yarn_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1924,7 +2626,7 @@ func (x *LaunchContext_Variable) String() string {
 func (*LaunchContext_Variable) ProtoMessage() {}
 
 func (x *LaunchContext_Variable) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[33]
+	mi := &file_treadle_yarn_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1954,6 +2656,248 @@ func (x *LaunchContext_Variable) GetValue() string {
 	return ""
 }
 
+type PlacedAsk_Sizing struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Count         *int32                 `protobuf:"varint,1,opt,name=count" json:"count,omitempty"`
+	Resource      *Resource              `protobuf:"bytes,2,opt,name=resource" json:"resource,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PlacedAsk_Sizing) Reset() {
+	*x = PlacedAsk_Sizing{}
+	mi := &file_treadle_yarn_proto_msgTypes[43]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PlacedAsk_Sizing) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PlacedAsk_Sizing) ProtoMessage() {}
+
+func (x *PlacedAsk_Sizing) ProtoReflect() protoreflect.Message {
+	mi := &file_treadle_yarn_proto_msgTypes[43]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PlacedAsk_Sizing.ProtoReflect.Descriptor instead.
+func (*PlacedAsk_Sizing) Descriptor() ([]byte, []int) {
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{14, 0}
+}
+
+func (x *PlacedAsk_Sizing) GetCount() int32 {
+	if x != nil && x.Count != nil {
+		return *x.Count
+	}
+	return 0
+}
+
+func (x *PlacedAsk_Sizing) GetResource() *Resource {
+	if x != nil {
+		return x.Resource
+	}
+	return nil
+}
+
+type Constraint_Target struct {
+	state protoimpl.MessageState  `protogen:"open.v1"`
+	Type  *Constraint_Target_Type `protobuf:"varint,1,req,name=type,enum=treadle.wire.Constraint_Target_Type" json:"type,omitempty"`
+	// An attribute's name, or a tag's namespace.
+	Key           *string  `protobuf:"bytes,2,opt,name=key" json:"key,omitempty"`
+	Values        []string `protobuf:"bytes,3,rep,name=values" json:"values,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Constraint_Target) Reset() {
+	*x = Constraint_Target{}
+	mi := &file_treadle_yarn_proto_msgTypes[44]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Constraint_Target) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Constraint_Target) ProtoMessage() {}
+
+func (x *Constraint_Target) ProtoReflect() protoreflect.Message {
+	mi := &file_treadle_yarn_proto_msgTypes[44]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Constraint_Target.ProtoReflect.Descriptor instead.
+func (*Constraint_Target) Descriptor() ([]byte, []int) {
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{15, 0}
+}
+
+func (x *Constraint_Target) GetType() Constraint_Target_Type {
+	if x != nil && x.Type != nil {
+		return *x.Type
+	}
+	return Constraint_Target_NODE_ATTRIBUTE
+}
+
+func (x *Constraint_Target) GetKey() string {
+	if x != nil && x.Key != nil {
+		return *x.Key
+	}
+	return ""
+}
+
+func (x *Constraint_Target) GetValues() []string {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
+// Every target must hold: tags by the counts, and attributes by the comparison.
+type Constraint_Simple struct {
+	state         protoimpl.MessageState        `protogen:"open.v1"`
+	Scope         *string                       `protobuf:"bytes,1,req,name=scope" json:"scope,omitempty"`
+	Targets       []*Constraint_Target          `protobuf:"bytes,2,rep,name=targets" json:"targets,omitempty"`
+	MinCount      *int32                        `protobuf:"varint,3,opt,name=min_count,json=minCount" json:"min_count,omitempty"`
+	MaxCount      *int32                        `protobuf:"varint,4,opt,name=max_count,json=maxCount" json:"max_count,omitempty"`
+	Comparison    *Constraint_Simple_Comparison `protobuf:"varint,5,opt,name=comparison,enum=treadle.wire.Constraint_Simple_Comparison" json:"comparison,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Constraint_Simple) Reset() {
+	*x = Constraint_Simple{}
+	mi := &file_treadle_yarn_proto_msgTypes[45]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Constraint_Simple) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Constraint_Simple) ProtoMessage() {}
+
+func (x *Constraint_Simple) ProtoReflect() protoreflect.Message {
+	mi := &file_treadle_yarn_proto_msgTypes[45]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Constraint_Simple.ProtoReflect.Descriptor instead.
+func (*Constraint_Simple) Descriptor() ([]byte, []int) {
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{15, 1}
+}
+
+func (x *Constraint_Simple) GetScope() string {
+	if x != nil && x.Scope != nil {
+		return *x.Scope
+	}
+	return ""
+}
+
+func (x *Constraint_Simple) GetTargets() []*Constraint_Target {
+	if x != nil {
+		return x.Targets
+	}
+	return nil
+}
+
+func (x *Constraint_Simple) GetMinCount() int32 {
+	if x != nil && x.MinCount != nil {
+		return *x.MinCount
+	}
+	return 0
+}
+
+func (x *Constraint_Simple) GetMaxCount() int32 {
+	if x != nil && x.MaxCount != nil {
+		return *x.MaxCount
+	}
+	return 0
+}
+
+func (x *Constraint_Simple) GetComparison() Constraint_Simple_Comparison {
+	if x != nil && x.Comparison != nil {
+		return *x.Comparison
+	}
+	return Constraint_Simple_NONE
+}
+
+type Constraint_Composite struct {
+	state         protoimpl.MessageState     `protogen:"open.v1"`
+	Type          *Constraint_Composite_Type `protobuf:"varint,1,req,name=type,enum=treadle.wire.Constraint_Composite_Type" json:"type,omitempty"`
+	Children      []*Constraint              `protobuf:"bytes,2,rep,name=children" json:"children,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Constraint_Composite) Reset() {
+	*x = Constraint_Composite{}
+	mi := &file_treadle_yarn_proto_msgTypes[46]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Constraint_Composite) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Constraint_Composite) ProtoMessage() {}
+
+func (x *Constraint_Composite) ProtoReflect() protoreflect.Message {
+	mi := &file_treadle_yarn_proto_msgTypes[46]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Constraint_Composite.ProtoReflect.Descriptor instead.
+func (*Constraint_Composite) Descriptor() ([]byte, []int) {
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{15, 2}
+}
+
+func (x *Constraint_Composite) GetType() Constraint_Composite_Type {
+	if x != nil && x.Type != nil {
+		return *x.Type
+	}
+	return Constraint_Composite_AND
+}
+
+func (x *Constraint_Composite) GetChildren() []*Constraint {
+	if x != nil {
+		return x.Children
+	}
+	return nil
+}
+
 type ResourceTypesResponse_Type struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          *string                `protobuf:"bytes,1,req,name=name" json:"name,omitempty"`
@@ -1963,7 +2907,7 @@ type ResourceTypesResponse_Type struct {
 
 func (x *ResourceTypesResponse_Type) Reset() {
 	*x = ResourceTypesResponse_Type{}
-	mi := &file_treadle_yarn_proto_msgTypes[34]
+	mi := &file_treadle_yarn_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1975,7 +2919,7 @@ func (x *ResourceTypesResponse_Type) String() string {
 func (*ResourceTypesResponse_Type) ProtoMessage() {}
 
 func (x *ResourceTypesResponse_Type) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[34]
+	mi := &file_treadle_yarn_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1988,7 +2932,7 @@ func (x *ResourceTypesResponse_Type) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResourceTypesResponse_Type.ProtoReflect.Descriptor instead.
 func (*ResourceTypesResponse_Type) Descriptor() ([]byte, []int) {
-	return file_treadle_yarn_proto_rawDescGZIP(), []int{14, 0}
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{17, 0}
 }
 
 func (x *ResourceTypesResponse_Type) GetName() string {
@@ -2008,13 +2952,15 @@ type SubmitRequest_Submission struct {
 	MasterResource *Resource              `protobuf:"bytes,9,opt,name=master_resource,json=masterResource" json:"master_resource,omitempty"`
 	Type           *string                `protobuf:"bytes,10,opt,name=type" json:"type,omitempty"`
 	Tags           []string               `protobuf:"bytes,12,rep,name=tags" json:"tags,omitempty"`
+	Label          *string                `protobuf:"bytes,16,opt,name=label" json:"label,omitempty"`
+	MasterAsks     []*Ask                 `protobuf:"bytes,17,rep,name=master_asks,json=masterAsks" json:"master_asks,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
 
 func (x *SubmitRequest_Submission) Reset() {
 	*x = SubmitRequest_Submission{}
-	mi := &file_treadle_yarn_proto_msgTypes[35]
+	mi := &file_treadle_yarn_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2026,7 +2972,7 @@ func (x *SubmitRequest_Submission) String() string {
 func (*SubmitRequest_Submission) ProtoMessage() {}
 
 func (x *SubmitRequest_Submission) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[35]
+	mi := &file_treadle_yarn_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2039,7 +2985,7 @@ func (x *SubmitRequest_Submission) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitRequest_Submission.ProtoReflect.Descriptor instead.
 func (*SubmitRequest_Submission) Descriptor() ([]byte, []int) {
-	return file_treadle_yarn_proto_rawDescGZIP(), []int{15, 0}
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{18, 0}
 }
 
 func (x *SubmitRequest_Submission) GetId() *ApplicationId {
@@ -2098,20 +3044,42 @@ func (x *SubmitRequest_Submission) GetTags() []string {
 	return nil
 }
 
+func (x *SubmitRequest_Submission) GetLabel() string {
+	if x != nil && x.Label != nil {
+		return *x.Label
+	}
+	return ""
+}
+
+func (x *SubmitRequest_Submission) GetMasterAsks() []*Ask {
+	if x != nil {
+		return x.MasterAsks
+	}
+	return nil
+}
+
 type ReportResponse_Report struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            *ApplicationId         `protobuf:"bytes,1,opt,name=id" json:"id,omitempty"`
+	User          *string                `protobuf:"bytes,2,opt,name=user" json:"user,omitempty"`
+	Queue         *string                `protobuf:"bytes,3,opt,name=queue" json:"queue,omitempty"`
+	Name          *string                `protobuf:"bytes,4,opt,name=name" json:"name,omitempty"`
 	State         *int32                 `protobuf:"varint,8,opt,name=state" json:"state,omitempty"`
 	TrackingUrl   *string                `protobuf:"bytes,9,opt,name=tracking_url,json=trackingUrl" json:"tracking_url,omitempty"`
 	Diagnostics   *string                `protobuf:"bytes,10,opt,name=diagnostics" json:"diagnostics,omitempty"`
+	StartedMs     *int64                 `protobuf:"varint,11,opt,name=started_ms,json=startedMs" json:"started_ms,omitempty"`
+	FinishedMs    *int64                 `protobuf:"varint,12,opt,name=finished_ms,json=finishedMs" json:"finished_ms,omitempty"`
 	FinalStatus   *int32                 `protobuf:"varint,13,opt,name=final_status,json=finalStatus" json:"final_status,omitempty"`
 	Attempt       *AttemptId             `protobuf:"bytes,16,opt,name=attempt" json:"attempt,omitempty"`
+	Type          *string                `protobuf:"bytes,18,opt,name=type" json:"type,omitempty"`
+	Tags          []string               `protobuf:"bytes,20,rep,name=tags" json:"tags,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReportResponse_Report) Reset() {
 	*x = ReportResponse_Report{}
-	mi := &file_treadle_yarn_proto_msgTypes[36]
+	mi := &file_treadle_yarn_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2123,7 +3091,7 @@ func (x *ReportResponse_Report) String() string {
 func (*ReportResponse_Report) ProtoMessage() {}
 
 func (x *ReportResponse_Report) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[36]
+	mi := &file_treadle_yarn_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2136,7 +3104,35 @@ func (x *ReportResponse_Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportResponse_Report.ProtoReflect.Descriptor instead.
 func (*ReportResponse_Report) Descriptor() ([]byte, []int) {
-	return file_treadle_yarn_proto_rawDescGZIP(), []int{17, 0}
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{20, 0}
+}
+
+func (x *ReportResponse_Report) GetId() *ApplicationId {
+	if x != nil {
+		return x.Id
+	}
+	return nil
+}
+
+func (x *ReportResponse_Report) GetUser() string {
+	if x != nil && x.User != nil {
+		return *x.User
+	}
+	return ""
+}
+
+func (x *ReportResponse_Report) GetQueue() string {
+	if x != nil && x.Queue != nil {
+		return *x.Queue
+	}
+	return ""
+}
+
+func (x *ReportResponse_Report) GetName() string {
+	if x != nil && x.Name != nil {
+		return *x.Name
+	}
+	return ""
 }
 
 func (x *ReportResponse_Report) GetState() int32 {
@@ -2160,6 +3156,20 @@ func (x *ReportResponse_Report) GetDiagnostics() string {
 	return ""
 }
 
+func (x *ReportResponse_Report) GetStartedMs() int64 {
+	if x != nil && x.StartedMs != nil {
+		return *x.StartedMs
+	}
+	return 0
+}
+
+func (x *ReportResponse_Report) GetFinishedMs() int64 {
+	if x != nil && x.FinishedMs != nil {
+		return *x.FinishedMs
+	}
+	return 0
+}
+
 func (x *ReportResponse_Report) GetFinalStatus() int32 {
 	if x != nil && x.FinalStatus != nil {
 		return *x.FinalStatus
@@ -2174,37 +3184,47 @@ func (x *ReportResponse_Report) GetAttempt() *AttemptId {
 	return nil
 }
 
-type AllocateRequest_Ask struct {
+func (x *ReportResponse_Report) GetType() string {
+	if x != nil && x.Type != nil {
+		return *x.Type
+	}
+	return ""
+}
+
+func (x *ReportResponse_Report) GetTags() []string {
+	if x != nil {
+		return x.Tags
+	}
+	return nil
+}
+
+type NodesResponse_Node struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Priority      *Priority              `protobuf:"bytes,1,opt,name=priority" json:"priority,omitempty"`
-	Location      *string                `protobuf:"bytes,2,opt,name=location" json:"location,omitempty"`
-	Resource      *Resource              `protobuf:"bytes,3,opt,name=resource" json:"resource,omitempty"`
-	Count         *int32                 `protobuf:"varint,4,opt,name=count" json:"count,omitempty"`
-	Id            *int64                 `protobuf:"varint,8,opt,name=id,def=-1" json:"id,omitempty"`
+	Id            *NodeId                `protobuf:"bytes,1,opt,name=id" json:"id,omitempty"`
+	Used          *Resource              `protobuf:"bytes,4,opt,name=used" json:"used,omitempty"`
+	Total         *Resource              `protobuf:"bytes,5,opt,name=total" json:"total,omitempty"`
+	State         *int32                 `protobuf:"varint,7,opt,name=state" json:"state,omitempty"`
+	Health        *string                `protobuf:"bytes,8,opt,name=health" json:"health,omitempty"`
+	Labels        []string               `protobuf:"bytes,10,rep,name=labels" json:"labels,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-// Default values for AllocateRequest_Ask fields.
-const (
-	Default_AllocateRequest_Ask_Id = int64(-1)
-)
-
-func (x *AllocateRequest_Ask) Reset() {
-	*x = AllocateRequest_Ask{}
-	mi := &file_treadle_yarn_proto_msgTypes[37]
+func (x *NodesResponse_Node) Reset() {
+	*x = NodesResponse_Node{}
+	mi := &file_treadle_yarn_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *AllocateRequest_Ask) String() string {
+func (x *NodesResponse_Node) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*AllocateRequest_Ask) ProtoMessage() {}
+func (*NodesResponse_Node) ProtoMessage() {}
 
-func (x *AllocateRequest_Ask) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[37]
+func (x *NodesResponse_Node) ProtoReflect() protoreflect.Message {
+	mi := &file_treadle_yarn_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2215,44 +3235,324 @@ func (x *AllocateRequest_Ask) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use AllocateRequest_Ask.ProtoReflect.Descriptor instead.
-func (*AllocateRequest_Ask) Descriptor() ([]byte, []int) {
-	return file_treadle_yarn_proto_rawDescGZIP(), []int{21, 0}
+// Deprecated: Use NodesResponse_Node.ProtoReflect.Descriptor instead.
+func (*NodesResponse_Node) Descriptor() ([]byte, []int) {
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{23, 0}
 }
 
-func (x *AllocateRequest_Ask) GetPriority() *Priority {
+func (x *NodesResponse_Node) GetId() *NodeId {
 	if x != nil {
-		return x.Priority
+		return x.Id
 	}
 	return nil
 }
 
-func (x *AllocateRequest_Ask) GetLocation() string {
-	if x != nil && x.Location != nil {
-		return *x.Location
-	}
-	return ""
-}
-
-func (x *AllocateRequest_Ask) GetResource() *Resource {
+func (x *NodesResponse_Node) GetUsed() *Resource {
 	if x != nil {
-		return x.Resource
+		return x.Used
 	}
 	return nil
 }
 
-func (x *AllocateRequest_Ask) GetCount() int32 {
-	if x != nil && x.Count != nil {
-		return *x.Count
+func (x *NodesResponse_Node) GetTotal() *Resource {
+	if x != nil {
+		return x.Total
+	}
+	return nil
+}
+
+func (x *NodesResponse_Node) GetState() int32 {
+	if x != nil && x.State != nil {
+		return *x.State
 	}
 	return 0
 }
 
-func (x *AllocateRequest_Ask) GetId() int64 {
-	if x != nil && x.Id != nil {
-		return *x.Id
+func (x *NodesResponse_Node) GetHealth() string {
+	if x != nil && x.Health != nil {
+		return *x.Health
 	}
-	return Default_AllocateRequest_Ask_Id
+	return ""
+}
+
+func (x *NodesResponse_Node) GetLabels() []string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+type LabelsResponse_Label struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Exclusive     *bool                  `protobuf:"varint,2,opt,name=exclusive,def=1" json:"exclusive,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+// Default values for LabelsResponse_Label fields.
+const (
+	Default_LabelsResponse_Label_Exclusive = bool(true)
+)
+
+func (x *LabelsResponse_Label) Reset() {
+	*x = LabelsResponse_Label{}
+	mi := &file_treadle_yarn_proto_msgTypes[51]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LabelsResponse_Label) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LabelsResponse_Label) ProtoMessage() {}
+
+func (x *LabelsResponse_Label) ProtoReflect() protoreflect.Message {
+	mi := &file_treadle_yarn_proto_msgTypes[51]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LabelsResponse_Label.ProtoReflect.Descriptor instead.
+func (*LabelsResponse_Label) Descriptor() ([]byte, []int) {
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{24, 0}
+}
+
+func (x *LabelsResponse_Label) GetExclusive() bool {
+	if x != nil && x.Exclusive != nil {
+		return *x.Exclusive
+	}
+	return Default_LabelsResponse_Label_Exclusive
+}
+
+type QueueResponse_Capacities struct {
+	state            protoimpl.MessageState `protogen:"open.v1"`
+	AbsoluteMaxShare *float32               `protobuf:"fixed32,4,opt,name=absolute_max_share,json=absoluteMaxShare" json:"absolute_max_share,omitempty"`
+	EffectiveMax     *Resource              `protobuf:"bytes,7,opt,name=effective_max,json=effectiveMax" json:"effective_max,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *QueueResponse_Capacities) Reset() {
+	*x = QueueResponse_Capacities{}
+	mi := &file_treadle_yarn_proto_msgTypes[52]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *QueueResponse_Capacities) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*QueueResponse_Capacities) ProtoMessage() {}
+
+func (x *QueueResponse_Capacities) ProtoReflect() protoreflect.Message {
+	mi := &file_treadle_yarn_proto_msgTypes[52]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use QueueResponse_Capacities.ProtoReflect.Descriptor instead.
+func (*QueueResponse_Capacities) Descriptor() ([]byte, []int) {
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{26, 0}
+}
+
+func (x *QueueResponse_Capacities) GetAbsoluteMaxShare() float32 {
+	if x != nil && x.AbsoluteMaxShare != nil {
+		return *x.AbsoluteMaxShare
+	}
+	return 0
+}
+
+func (x *QueueResponse_Capacities) GetEffectiveMax() *Resource {
+	if x != nil {
+		return x.EffectiveMax
+	}
+	return nil
+}
+
+type QueueResponse_Partition struct {
+	state         protoimpl.MessageState    `protogen:"open.v1"`
+	Label         *string                   `protobuf:"bytes,1,req,name=label" json:"label,omitempty"`
+	Capacities    *QueueResponse_Capacities `protobuf:"bytes,2,opt,name=capacities" json:"capacities,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *QueueResponse_Partition) Reset() {
+	*x = QueueResponse_Partition{}
+	mi := &file_treadle_yarn_proto_msgTypes[53]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *QueueResponse_Partition) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*QueueResponse_Partition) ProtoMessage() {}
+
+func (x *QueueResponse_Partition) ProtoReflect() protoreflect.Message {
+	mi := &file_treadle_yarn_proto_msgTypes[53]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use QueueResponse_Partition.ProtoReflect.Descriptor instead.
+func (*QueueResponse_Partition) Descriptor() ([]byte, []int) {
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{26, 1}
+}
+
+func (x *QueueResponse_Partition) GetLabel() string {
+	if x != nil && x.Label != nil {
+		return *x.Label
+	}
+	return ""
+}
+
+func (x *QueueResponse_Partition) GetCapacities() *QueueResponse_Capacities {
+	if x != nil {
+		return x.Capacities
+	}
+	return nil
+}
+
+type QueueResponse_Queue struct {
+	state         protoimpl.MessageState     `protogen:"open.v1"`
+	State         *int32                     `protobuf:"varint,5,opt,name=state" json:"state,omitempty"`
+	Labels        []string                   `protobuf:"bytes,8,rep,name=labels" json:"labels,omitempty"`
+	DefaultLabel  *string                    `protobuf:"bytes,9,opt,name=default_label,json=defaultLabel" json:"default_label,omitempty"`
+	Partitions    []*QueueResponse_Partition `protobuf:"bytes,12,rep,name=partitions" json:"partitions,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *QueueResponse_Queue) Reset() {
+	*x = QueueResponse_Queue{}
+	mi := &file_treadle_yarn_proto_msgTypes[54]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *QueueResponse_Queue) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*QueueResponse_Queue) ProtoMessage() {}
+
+func (x *QueueResponse_Queue) ProtoReflect() protoreflect.Message {
+	mi := &file_treadle_yarn_proto_msgTypes[54]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use QueueResponse_Queue.ProtoReflect.Descriptor instead.
+func (*QueueResponse_Queue) Descriptor() ([]byte, []int) {
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{26, 2}
+}
+
+func (x *QueueResponse_Queue) GetState() int32 {
+	if x != nil && x.State != nil {
+		return *x.State
+	}
+	return 0
+}
+
+func (x *QueueResponse_Queue) GetLabels() []string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+func (x *QueueResponse_Queue) GetDefaultLabel() string {
+	if x != nil && x.DefaultLabel != nil {
+		return *x.DefaultLabel
+	}
+	return ""
+}
+
+func (x *QueueResponse_Queue) GetPartitions() []*QueueResponse_Partition {
+	if x != nil {
+		return x.Partitions
+	}
+	return nil
+}
+
+type AllocateRequest_Blacklist struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Additions     []string               `protobuf:"bytes,1,rep,name=additions" json:"additions,omitempty"`
+	Removals      []string               `protobuf:"bytes,2,rep,name=removals" json:"removals,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AllocateRequest_Blacklist) Reset() {
+	*x = AllocateRequest_Blacklist{}
+	mi := &file_treadle_yarn_proto_msgTypes[55]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AllocateRequest_Blacklist) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AllocateRequest_Blacklist) ProtoMessage() {}
+
+func (x *AllocateRequest_Blacklist) ProtoReflect() protoreflect.Message {
+	mi := &file_treadle_yarn_proto_msgTypes[55]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AllocateRequest_Blacklist.ProtoReflect.Descriptor instead.
+func (*AllocateRequest_Blacklist) Descriptor() ([]byte, []int) {
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{30, 0}
+}
+
+func (x *AllocateRequest_Blacklist) GetAdditions() []string {
+	if x != nil {
+		return x.Additions
+	}
+	return nil
+}
+
+func (x *AllocateRequest_Blacklist) GetRemovals() []string {
+	if x != nil {
+		return x.Removals
+	}
+	return nil
 }
 
 type AllocateResponse_NodeToken struct {
@@ -2265,7 +3565,7 @@ type AllocateResponse_NodeToken struct {
 
 func (x *AllocateResponse_NodeToken) Reset() {
 	*x = AllocateResponse_NodeToken{}
-	mi := &file_treadle_yarn_proto_msgTypes[38]
+	mi := &file_treadle_yarn_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2277,7 +3577,7 @@ func (x *AllocateResponse_NodeToken) String() string {
 func (*AllocateResponse_NodeToken) ProtoMessage() {}
 
 func (x *AllocateResponse_NodeToken) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[38]
+	mi := &file_treadle_yarn_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2290,7 +3590,7 @@ func (x *AllocateResponse_NodeToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AllocateResponse_NodeToken.ProtoReflect.Descriptor instead.
 func (*AllocateResponse_NodeToken) Descriptor() ([]byte, []int) {
-	return file_treadle_yarn_proto_rawDescGZIP(), []int{22, 0}
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{31, 0}
 }
 
 func (x *AllocateResponse_NodeToken) GetNode() *NodeId {
@@ -2307,6 +3607,50 @@ func (x *AllocateResponse_NodeToken) GetToken() *Token {
 	return nil
 }
 
+type AllocateResponse_Rejection struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ask           *PlacedAsk             `protobuf:"bytes,2,opt,name=ask" json:"ask,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AllocateResponse_Rejection) Reset() {
+	*x = AllocateResponse_Rejection{}
+	mi := &file_treadle_yarn_proto_msgTypes[57]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AllocateResponse_Rejection) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AllocateResponse_Rejection) ProtoMessage() {}
+
+func (x *AllocateResponse_Rejection) ProtoReflect() protoreflect.Message {
+	mi := &file_treadle_yarn_proto_msgTypes[57]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AllocateResponse_Rejection.ProtoReflect.Descriptor instead.
+func (*AllocateResponse_Rejection) Descriptor() ([]byte, []int) {
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{31, 1}
+}
+
+func (x *AllocateResponse_Rejection) GetAsk() *PlacedAsk {
+	if x != nil {
+		return x.Ask
+	}
+	return nil
+}
+
 type ContainerFailure_Exception struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Message       *string                `protobuf:"bytes,1,opt,name=message" json:"message,omitempty"`
@@ -2317,7 +3661,7 @@ type ContainerFailure_Exception struct {
 
 func (x *ContainerFailure_Exception) Reset() {
 	*x = ContainerFailure_Exception{}
-	mi := &file_treadle_yarn_proto_msgTypes[39]
+	mi := &file_treadle_yarn_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2329,7 +3673,7 @@ func (x *ContainerFailure_Exception) String() string {
 func (*ContainerFailure_Exception) ProtoMessage() {}
 
 func (x *ContainerFailure_Exception) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[39]
+	mi := &file_treadle_yarn_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2342,7 +3686,7 @@ func (x *ContainerFailure_Exception) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerFailure_Exception.ProtoReflect.Descriptor instead.
 func (*ContainerFailure_Exception) Descriptor() ([]byte, []int) {
-	return file_treadle_yarn_proto_rawDescGZIP(), []int{25, 0}
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{34, 0}
 }
 
 func (x *ContainerFailure_Exception) GetMessage() string {
@@ -2369,7 +3713,7 @@ type StartRequest_Start struct {
 
 func (x *StartRequest_Start) Reset() {
 	*x = StartRequest_Start{}
-	mi := &file_treadle_yarn_proto_msgTypes[40]
+	mi := &file_treadle_yarn_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2381,7 +3725,7 @@ func (x *StartRequest_Start) String() string {
 func (*StartRequest_Start) ProtoMessage() {}
 
 func (x *StartRequest_Start) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[40]
+	mi := &file_treadle_yarn_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2394,7 +3738,7 @@ func (x *StartRequest_Start) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartRequest_Start.ProtoReflect.Descriptor instead.
 func (*StartRequest_Start) Descriptor() ([]byte, []int) {
-	return file_treadle_yarn_proto_rawDescGZIP(), []int{26, 0}
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{35, 0}
 }
 
 func (x *StartRequest_Start) GetLaunch() *LaunchContext {
@@ -2490,18 +3834,67 @@ const file_treadle_yarn_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\v2\x19.treadle.wire.ContainerIdR\x02id\x12 \n" +
 	"\vdiagnostics\x18\x03 \x01(\tR\vdiagnostics\x12&\n" +
 	"\vexit_status\x18\x04 \x01(\x05:\x05-1000R\n" +
-	"exitStatus\"w\n" +
+	"exitStatus\"\xc9\x01\n" +
+	"\x03Ask\x122\n" +
+	"\bpriority\x18\x01 \x01(\v2\x16.treadle.wire.PriorityR\bpriority\x12\x1a\n" +
+	"\blocation\x18\x02 \x01(\tR\blocation\x122\n" +
+	"\bresource\x18\x03 \x01(\v2\x16.treadle.wire.ResourceR\bresource\x12\x14\n" +
+	"\x05count\x18\x04 \x01(\x05R\x05count\x12\x14\n" +
+	"\x05label\x18\x06 \x01(\tR\x05label\x12\x12\n" +
+	"\x02id\x18\b \x01(\x03:\x02-1R\x02id\"\xdc\x02\n" +
+	"\tPlacedAsk\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x03R\x02id\x122\n" +
+	"\bpriority\x18\x02 \x01(\v2\x16.treadle.wire.PriorityR\bpriority\x121\n" +
+	"\texecution\x18\x03 \x01(\v2\x13.treadle.wire.EmptyR\texecution\x12\x12\n" +
+	"\x04tags\x18\x04 \x03(\tR\x04tags\x126\n" +
+	"\x06sizing\x18\x05 \x01(\v2\x1e.treadle.wire.PlacedAsk.SizingR\x06sizing\x128\n" +
+	"\n" +
+	"constraint\x18\x06 \x01(\v2\x18.treadle.wire.ConstraintR\n" +
+	"constraint\x1aR\n" +
+	"\x06Sizing\x12\x14\n" +
+	"\x05count\x18\x01 \x01(\x05R\x05count\x122\n" +
+	"\bresource\x18\x02 \x01(\v2\x16.treadle.wire.ResourceR\bresource\"\xc7\x05\n" +
+	"\n" +
+	"Constraint\x127\n" +
+	"\x06simple\x18\x01 \x01(\v2\x1f.treadle.wire.Constraint.SimpleR\x06simple\x12@\n" +
+	"\tcomposite\x18\x02 \x01(\v2\".treadle.wire.Constraint.CompositeR\tcomposite\x1a\x91\x01\n" +
+	"\x06Target\x128\n" +
+	"\x04type\x18\x01 \x02(\x0e2$.treadle.wire.Constraint.Target.TypeR\x04type\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\tR\x03key\x12\x16\n" +
+	"\x06values\x18\x03 \x03(\tR\x06values\"#\n" +
+	"\x04Type\x12\x12\n" +
+	"\x0eNODE_ATTRIBUTE\x10\x01\x12\a\n" +
+	"\x03TAG\x10\x02\x1a\x8f\x02\n" +
+	"\x06Simple\x12\x14\n" +
+	"\x05scope\x18\x01 \x02(\tR\x05scope\x129\n" +
+	"\atargets\x18\x02 \x03(\v2\x1f.treadle.wire.Constraint.TargetR\atargets\x12\x1b\n" +
+	"\tmin_count\x18\x03 \x01(\x05R\bminCount\x12\x1b\n" +
+	"\tmax_count\x18\x04 \x01(\x05R\bmaxCount\x12J\n" +
+	"\n" +
+	"comparison\x18\x05 \x01(\x0e2*.treadle.wire.Constraint.Simple.ComparisonR\n" +
+	"comparison\".\n" +
+	"\n" +
+	"Comparison\x12\b\n" +
+	"\x04NONE\x10\x01\x12\t\n" +
+	"\x05EQUAL\x10\x02\x12\v\n" +
+	"\aUNEQUAL\x10\x03\x1a\x97\x01\n" +
+	"\tComposite\x12;\n" +
+	"\x04type\x18\x01 \x02(\x0e2'.treadle.wire.Constraint.Composite.TypeR\x04type\x124\n" +
+	"\bchildren\x18\x02 \x03(\v2\x18.treadle.wire.ConstraintR\bchildren\"\x17\n" +
+	"\x04Type\x12\a\n" +
+	"\x03AND\x10\x01\x12\x06\n" +
+	"\x02OR\x10\x02\"w\n" +
 	"\x16NewApplicationResponse\x12+\n" +
 	"\x02id\x18\x01 \x01(\v2\x1b.treadle.wire.ApplicationIdR\x02id\x120\n" +
 	"\amaximum\x18\x02 \x01(\v2\x16.treadle.wire.ResourceR\amaximum\"s\n" +
 	"\x15ResourceTypesResponse\x12>\n" +
 	"\x05types\x18\x01 \x03(\v2(.treadle.wire.ResourceTypesResponse.TypeR\x05types\x1a\x1a\n" +
 	"\x04Type\x12\x12\n" +
-	"\x04name\x18\x01 \x02(\tR\x04name\"\xfe\x02\n" +
+	"\x04name\x18\x01 \x02(\tR\x04name\"\xc8\x03\n" +
 	"\rSubmitRequest\x12F\n" +
 	"\n" +
 	"submission\x18\x01 \x01(\v2&.treadle.wire.SubmitRequest.SubmissionR\n" +
-	"submission\x1a\xa4\x02\n" +
+	"submission\x1a\xee\x02\n" +
 	"\n" +
 	"Submission\x12+\n" +
 	"\x02id\x18\x01 \x01(\v2\x1b.treadle.wire.ApplicationIdR\x02id\x12\x12\n" +
@@ -2512,18 +3905,71 @@ const file_treadle_yarn_proto_rawDesc = "" +
 	"\x0fmaster_resource\x18\t \x01(\v2\x16.treadle.wire.ResourceR\x0emasterResource\x12\x12\n" +
 	"\x04type\x18\n" +
 	" \x01(\tR\x04type\x12\x12\n" +
-	"\x04tags\x18\f \x03(\tR\x04tags\"<\n" +
+	"\x04tags\x18\f \x03(\tR\x04tags\x12\x14\n" +
+	"\x05label\x18\x10 \x01(\tR\x05label\x122\n" +
+	"\vmaster_asks\x18\x11 \x03(\v2\x11.treadle.wire.AskR\n" +
+	"masterAsks\"<\n" +
 	"\rReportRequest\x12+\n" +
-	"\x02id\x18\x01 \x01(\v2\x1b.treadle.wire.ApplicationIdR\x02id\"\x89\x02\n" +
+	"\x02id\x18\x01 \x01(\v2\x1b.treadle.wire.ApplicationIdR\x02id\"\xdc\x03\n" +
 	"\x0eReportResponse\x12;\n" +
-	"\x06report\x18\x01 \x01(\v2#.treadle.wire.ReportResponse.ReportR\x06report\x1a\xb9\x01\n" +
-	"\x06Report\x12\x14\n" +
+	"\x06report\x18\x01 \x01(\v2#.treadle.wire.ReportResponse.ReportR\x06report\x1a\x8c\x03\n" +
+	"\x06Report\x12+\n" +
+	"\x02id\x18\x01 \x01(\v2\x1b.treadle.wire.ApplicationIdR\x02id\x12\x12\n" +
+	"\x04user\x18\x02 \x01(\tR\x04user\x12\x14\n" +
+	"\x05queue\x18\x03 \x01(\tR\x05queue\x12\x12\n" +
+	"\x04name\x18\x04 \x01(\tR\x04name\x12\x14\n" +
 	"\x05state\x18\b \x01(\x05R\x05state\x12!\n" +
 	"\ftracking_url\x18\t \x01(\tR\vtrackingUrl\x12 \n" +
 	"\vdiagnostics\x18\n" +
-	" \x01(\tR\vdiagnostics\x12!\n" +
+	" \x01(\tR\vdiagnostics\x12\x1d\n" +
+	"\n" +
+	"started_ms\x18\v \x01(\x03R\tstartedMs\x12\x1f\n" +
+	"\vfinished_ms\x18\f \x01(\x03R\n" +
+	"finishedMs\x12!\n" +
 	"\ffinal_status\x18\r \x01(\x05R\vfinalStatus\x121\n" +
-	"\aattempt\x18\x10 \x01(\v2\x17.treadle.wire.AttemptIdR\aattempt\":\n" +
+	"\aattempt\x18\x10 \x01(\v2\x17.treadle.wire.AttemptIdR\aattempt\x12\x12\n" +
+	"\x04type\x18\x12 \x01(\tR\x04type\x12\x12\n" +
+	"\x04tags\x18\x14 \x03(\tR\x04tags\"?\n" +
+	"\x13ApplicationsRequest\x12\x14\n" +
+	"\x05users\x18\x03 \x03(\tR\x05users\x12\x12\n" +
+	"\x04tags\x18\n" +
+	" \x03(\tR\x04tags\"U\n" +
+	"\x14ApplicationsResponse\x12=\n" +
+	"\areports\x18\x01 \x03(\v2#.treadle.wire.ReportResponse.ReportR\areports\"\x96\x02\n" +
+	"\rNodesResponse\x126\n" +
+	"\x05nodes\x18\x01 \x03(\v2 .treadle.wire.NodesResponse.NodeR\x05nodes\x1a\xcc\x01\n" +
+	"\x04Node\x12$\n" +
+	"\x02id\x18\x01 \x01(\v2\x14.treadle.wire.NodeIdR\x02id\x12*\n" +
+	"\x04used\x18\x04 \x01(\v2\x16.treadle.wire.ResourceR\x04used\x12,\n" +
+	"\x05total\x18\x05 \x01(\v2\x16.treadle.wire.ResourceR\x05total\x12\x14\n" +
+	"\x05state\x18\a \x01(\x05R\x05state\x12\x16\n" +
+	"\x06health\x18\b \x01(\tR\x06health\x12\x16\n" +
+	"\x06labels\x18\n" +
+	" \x03(\tR\x06labels\"y\n" +
+	"\x0eLabelsResponse\x12:\n" +
+	"\x06labels\x18\x02 \x03(\v2\".treadle.wire.LabelsResponse.LabelR\x06labels\x1a+\n" +
+	"\x05Label\x12\"\n" +
+	"\texclusive\x18\x02 \x01(\b:\x04trueR\texclusive\"\"\n" +
+	"\fQueueRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\xd0\x03\n" +
+	"\rQueueResponse\x127\n" +
+	"\x05queue\x18\x01 \x01(\v2!.treadle.wire.QueueResponse.QueueR\x05queue\x1aw\n" +
+	"\n" +
+	"Capacities\x12,\n" +
+	"\x12absolute_max_share\x18\x04 \x01(\x02R\x10absoluteMaxShare\x12;\n" +
+	"\reffective_max\x18\a \x01(\v2\x16.treadle.wire.ResourceR\feffectiveMax\x1ai\n" +
+	"\tPartition\x12\x14\n" +
+	"\x05label\x18\x01 \x02(\tR\x05label\x12F\n" +
+	"\n" +
+	"capacities\x18\x02 \x01(\v2&.treadle.wire.QueueResponse.CapacitiesR\n" +
+	"capacities\x1a\xa1\x01\n" +
+	"\x05Queue\x12\x14\n" +
+	"\x05state\x18\x05 \x01(\x05R\x05state\x12\x16\n" +
+	"\x06labels\x18\b \x03(\tR\x06labels\x12#\n" +
+	"\rdefault_label\x18\t \x01(\tR\fdefaultLabel\x12E\n" +
+	"\n" +
+	"partitions\x18\f \x03(\v2%.treadle.wire.QueueResponse.PartitionR\n" +
+	"partitions\":\n" +
 	"\vKillRequest\x12+\n" +
 	"\x02id\x18\x01 \x01(\v2\x1b.treadle.wire.ApplicationIdR\x02id\",\n" +
 	"\fKillResponse\x12\x1c\n" +
@@ -2531,29 +3977,34 @@ const file_treadle_yarn_proto_rawDesc = "" +
 	"\x0fRegisterRequest\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12\x12\n" +
 	"\x04port\x18\x02 \x01(\x05R\x04port\x12!\n" +
-	"\ftracking_url\x18\x03 \x01(\tR\vtrackingUrl\"\xd6\x02\n" +
-	"\x0fAllocateRequest\x125\n" +
-	"\x04asks\x18\x01 \x03(\v2!.treadle.wire.AllocateRequest.AskR\x04asks\x125\n" +
-	"\breleases\x18\x02 \x03(\v2\x19.treadle.wire.ContainerIdR\breleases\x12\x1f\n" +
+	"\ftracking_url\x18\x03 \x01(\tR\vtrackingUrl\"\xd8\x02\n" +
+	"\x0fAllocateRequest\x12%\n" +
+	"\x04asks\x18\x01 \x03(\v2\x11.treadle.wire.AskR\x04asks\x125\n" +
+	"\breleases\x18\x02 \x03(\v2\x19.treadle.wire.ContainerIdR\breleases\x12E\n" +
+	"\tblacklist\x18\x03 \x01(\v2'.treadle.wire.AllocateRequest.BlacklistR\tblacklist\x12\x1f\n" +
 	"\vresponse_id\x18\x04 \x01(\x05R\n" +
-	"responseId\x1a\xb3\x01\n" +
-	"\x03Ask\x122\n" +
-	"\bpriority\x18\x01 \x01(\v2\x16.treadle.wire.PriorityR\bpriority\x12\x1a\n" +
-	"\blocation\x18\x02 \x01(\tR\blocation\x122\n" +
-	"\bresource\x18\x03 \x01(\v2\x16.treadle.wire.ResourceR\bresource\x12\x14\n" +
-	"\x05count\x18\x04 \x01(\x05R\x05count\x12\x12\n" +
-	"\x02id\x18\b \x01(\x03:\x02-1R\x02id\"\x88\x03\n" +
+	"responseId\x128\n" +
+	"\vplaced_asks\x18\n" +
+	" \x03(\v2\x17.treadle.wire.PlacedAskR\n" +
+	"placedAsks\x1aE\n" +
+	"\tBlacklist\x12\x1c\n" +
+	"\tadditions\x18\x01 \x03(\tR\tadditions\x12\x1a\n" +
+	"\bremovals\x18\x02 \x03(\tR\bremovals\"\xba\x04\n" +
 	"\x10AllocateResponse\x12\x1f\n" +
 	"\vresponse_id\x18\x02 \x01(\x05R\n" +
 	"responseId\x121\n" +
 	"\agranted\x18\x03 \x03(\v2\x17.treadle.wire.ContainerR\agranted\x12;\n" +
-	"\tcompleted\x18\x04 \x03(\v2\x1d.treadle.wire.ContainerStatusR\tcompleted\x12I\n" +
+	"\tcompleted\x18\x04 \x03(\v2\x1d.treadle.wire.ContainerStatusR\tcompleted\x122\n" +
+	"\bheadroom\x18\x05 \x01(\v2\x16.treadle.wire.ResourceR\bheadroom\x12I\n" +
 	"\vnode_tokens\x18\t \x03(\v2(.treadle.wire.AllocateResponse.NodeTokenR\n" +
 	"nodeTokens\x126\n" +
-	"\fmaster_token\x18\f \x01(\v2\x13.treadle.wire.TokenR\vmasterToken\x1a`\n" +
+	"\fmaster_token\x18\f \x01(\v2\x13.treadle.wire.TokenR\vmasterToken\x12D\n" +
+	"\brejected\x18\x12 \x03(\v2(.treadle.wire.AllocateResponse.RejectionR\brejected\x1a`\n" +
 	"\tNodeToken\x12(\n" +
 	"\x04node\x18\x01 \x01(\v2\x14.treadle.wire.NodeIdR\x04node\x12)\n" +
-	"\x05token\x18\x02 \x01(\v2\x13.treadle.wire.TokenR\x05token\"T\n" +
+	"\x05token\x18\x02 \x01(\v2\x13.treadle.wire.TokenR\x05token\x1a6\n" +
+	"\tRejection\x12)\n" +
+	"\x03ask\x18\x02 \x01(\v2\x17.treadle.wire.PlacedAskR\x03ask\"T\n" +
 	"\rFinishRequest\x12 \n" +
 	"\vdiagnostics\x18\x01 \x01(\tR\vdiagnostics\x12!\n" +
 	"\ffinal_status\x18\x03 \x01(\x05R\vfinalStatus\"4\n" +
@@ -2590,102 +4041,153 @@ func file_treadle_yarn_proto_rawDescGZIP() []byte {
 	return file_treadle_yarn_proto_rawDescData
 }
 
-var file_treadle_yarn_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_treadle_yarn_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
+var file_treadle_yarn_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
+var file_treadle_yarn_proto_msgTypes = make([]protoimpl.MessageInfo, 60)
 var file_treadle_yarn_proto_goTypes = []any{
 	(LocalResource_Type)(0),            // 0: treadle.wire.LocalResource.Type
 	(LocalResource_Visibility)(0),      // 1: treadle.wire.LocalResource.Visibility
-	(*Empty)(nil),                      // 2: treadle.wire.Empty
-	(*ApplicationId)(nil),              // 3: treadle.wire.ApplicationId
-	(*AttemptId)(nil),                  // 4: treadle.wire.AttemptId
-	(*ContainerId)(nil),                // 5: treadle.wire.ContainerId
-	(*NodeId)(nil),                     // 6: treadle.wire.NodeId
-	(*Token)(nil),                      // 7: treadle.wire.Token
-	(*Priority)(nil),                   // 8: treadle.wire.Priority
-	(*Resource)(nil),                   // 9: treadle.wire.Resource
-	(*Url)(nil),                        // 10: treadle.wire.Url
-	(*LocalResource)(nil),              // 11: treadle.wire.LocalResource
-	(*LaunchContext)(nil),              // 12: treadle.wire.LaunchContext
-	(*Container)(nil),                  // 13: treadle.wire.Container
-	(*ContainerStatus)(nil),            // 14: treadle.wire.ContainerStatus
-	(*NewApplicationResponse)(nil),     // 15: treadle.wire.NewApplicationResponse
-	(*ResourceTypesResponse)(nil),      // 16: treadle.wire.ResourceTypesResponse
-	(*SubmitRequest)(nil),              // 17: treadle.wire.SubmitRequest
-	(*ReportRequest)(nil),              // 18: treadle.wire.ReportRequest
-	(*ReportResponse)(nil),             // 19: treadle.wire.ReportResponse
-	(*KillRequest)(nil),                // 20: treadle.wire.KillRequest
-	(*KillResponse)(nil),               // 21: treadle.wire.KillResponse
-	(*RegisterRequest)(nil),            // 22: treadle.wire.RegisterRequest
-	(*AllocateRequest)(nil),            // 23: treadle.wire.AllocateRequest
-	(*AllocateResponse)(nil),           // 24: treadle.wire.AllocateResponse
-	(*FinishRequest)(nil),              // 25: treadle.wire.FinishRequest
-	(*FinishResponse)(nil),             // 26: treadle.wire.FinishResponse
-	(*ContainerFailure)(nil),           // 27: treadle.wire.ContainerFailure
-	(*StartRequest)(nil),               // 28: treadle.wire.StartRequest
-	(*StartResponse)(nil),              // 29: treadle.wire.StartResponse
-	(*ContainersRequest)(nil),          // 30: treadle.wire.ContainersRequest
-	(*StopResponse)(nil),               // 31: treadle.wire.StopResponse
-	(*StatusesResponse)(nil),           // 32: treadle.wire.StatusesResponse
-	(*Resource_Amount)(nil),            // 33: treadle.wire.Resource.Amount
-	(*LaunchContext_File)(nil),         // 34: treadle.wire.LaunchContext.File
-	(*LaunchContext_Variable)(nil),     // 35: treadle.wire.LaunchContext.Variable
-	(*ResourceTypesResponse_Type)(nil), // 36: treadle.wire.ResourceTypesResponse.Type
-	(*SubmitRequest_Submission)(nil),   // 37: treadle.wire.SubmitRequest.Submission
-	(*ReportResponse_Report)(nil),      // 38: treadle.wire.ReportResponse.Report
-	(*AllocateRequest_Ask)(nil),        // 39: treadle.wire.AllocateRequest.Ask
-	(*AllocateResponse_NodeToken)(nil), // 40: treadle.wire.AllocateResponse.NodeToken
-	(*ContainerFailure_Exception)(nil), // 41: treadle.wire.ContainerFailure.Exception
-	(*StartRequest_Start)(nil),         // 42: treadle.wire.StartRequest.Start
+	(Constraint_Target_Type)(0),        // 2: treadle.wire.Constraint.Target.Type
+	(Constraint_Simple_Comparison)(0),  // 3: treadle.wire.Constraint.Simple.Comparison
+	(Constraint_Composite_Type)(0),     // 4: treadle.wire.Constraint.Composite.Type
+	(*Empty)(nil),                      // 5: treadle.wire.Empty
+	(*ApplicationId)(nil),              // 6: treadle.wire.ApplicationId
+	(*AttemptId)(nil),                  // 7: treadle.wire.AttemptId
+	(*ContainerId)(nil),                // 8: treadle.wire.ContainerId
+	(*NodeId)(nil),                     // 9: treadle.wire.NodeId
+	(*Token)(nil),                      // 10: treadle.wire.Token
+	(*Priority)(nil),                   // 11: treadle.wire.Priority
+	(*Resource)(nil),                   // 12: treadle.wire.Resource
+	(*Url)(nil),                        // 13: treadle.wire.Url
+	(*LocalResource)(nil),              // 14: treadle.wire.LocalResource
+	(*LaunchContext)(nil),              // 15: treadle.wire.LaunchContext
+	(*Container)(nil),                  // 16: treadle.wire.Container
+	(*ContainerStatus)(nil),            // 17: treadle.wire.ContainerStatus
+	(*Ask)(nil),                        // 18: treadle.wire.Ask
+	(*PlacedAsk)(nil),                  // 19: treadle.wire.PlacedAsk
+	(*Constraint)(nil),                 // 20: treadle.wire.Constraint
+	(*NewApplicationResponse)(nil),     // 21: treadle.wire.NewApplicationResponse
+	(*ResourceTypesResponse)(nil),      // 22: treadle.wire.ResourceTypesResponse
+	(*SubmitRequest)(nil),              // 23: treadle.wire.SubmitRequest
+	(*ReportRequest)(nil),              // 24: treadle.wire.ReportRequest
+	(*ReportResponse)(nil),             // 25: treadle.wire.ReportResponse
+	(*ApplicationsRequest)(nil),        // 26: treadle.wire.ApplicationsRequest
+	(*ApplicationsResponse)(nil),       // 27: treadle.wire.ApplicationsResponse
+	(*NodesResponse)(nil),              // 28: treadle.wire.NodesResponse
+	(*LabelsResponse)(nil),             // 29: treadle.wire.LabelsResponse
+	(*QueueRequest)(nil),               // 30: treadle.wire.QueueRequest
+	(*QueueResponse)(nil),              // 31: treadle.wire.QueueResponse
+	(*KillRequest)(nil),                // 32: treadle.wire.KillRequest
+	(*KillResponse)(nil),               // 33: treadle.wire.KillResponse
+	(*RegisterRequest)(nil),            // 34: treadle.wire.RegisterRequest
+	(*AllocateRequest)(nil),            // 35: treadle.wire.AllocateRequest
+	(*AllocateResponse)(nil),           // 36: treadle.wire.AllocateResponse
+	(*FinishRequest)(nil),              // 37: treadle.wire.FinishRequest
+	(*FinishResponse)(nil),             // 38: treadle.wire.FinishResponse
+	(*ContainerFailure)(nil),           // 39: treadle.wire.ContainerFailure
+	(*StartRequest)(nil),               // 40: treadle.wire.StartRequest
+	(*StartResponse)(nil),              // 41: treadle.wire.StartResponse
+	(*ContainersRequest)(nil),          // 42: treadle.wire.ContainersRequest
+	(*StopResponse)(nil),               // 43: treadle.wire.StopResponse
+	(*StatusesResponse)(nil),           // 44: treadle.wire.StatusesResponse
+	(*Resource_Amount)(nil),            // 45: treadle.wire.Resource.Amount
+	(*LaunchContext_File)(nil),         // 46: treadle.wire.LaunchContext.File
+	(*LaunchContext_Variable)(nil),     // 47: treadle.wire.LaunchContext.Variable
+	(*PlacedAsk_Sizing)(nil),           // 48: treadle.wire.PlacedAsk.Sizing
+	(*Constraint_Target)(nil),          // 49: treadle.wire.Constraint.Target
+	(*Constraint_Simple)(nil),          // 50: treadle.wire.Constraint.Simple
+	(*Constraint_Composite)(nil),       // 51: treadle.wire.Constraint.Composite
+	(*ResourceTypesResponse_Type)(nil), // 52: treadle.wire.ResourceTypesResponse.Type
+	(*SubmitRequest_Submission)(nil),   // 53: treadle.wire.SubmitRequest.Submission
+	(*ReportResponse_Report)(nil),      // 54: treadle.wire.ReportResponse.Report
+	(*NodesResponse_Node)(nil),         // 55: treadle.wire.NodesResponse.Node
+	(*LabelsResponse_Label)(nil),       // 56: treadle.wire.LabelsResponse.Label
+	(*QueueResponse_Capacities)(nil),   // 57: treadle.wire.QueueResponse.Capacities
+	(*QueueResponse_Partition)(nil),    // 58: treadle.wire.QueueResponse.Partition
+	(*QueueResponse_Queue)(nil),        // 59: treadle.wire.QueueResponse.Queue
+	(*AllocateRequest_Blacklist)(nil),  // 60: treadle.wire.AllocateRequest.Blacklist
+	(*AllocateResponse_NodeToken)(nil), // 61: treadle.wire.AllocateResponse.NodeToken
+	(*AllocateResponse_Rejection)(nil), // 62: treadle.wire.AllocateResponse.Rejection
+	(*ContainerFailure_Exception)(nil), // 63: treadle.wire.ContainerFailure.Exception
+	(*StartRequest_Start)(nil),         // 64: treadle.wire.StartRequest.Start
 }
 var file_treadle_yarn_proto_depIdxs = []int32{
-	3,  // 0: treadle.wire.AttemptId.application:type_name -> treadle.wire.ApplicationId
-	4,  // 1: treadle.wire.ContainerId.attempt:type_name -> treadle.wire.AttemptId
-	33, // 2: treadle.wire.Resource.amounts:type_name -> treadle.wire.Resource.Amount
-	10, // 3: treadle.wire.LocalResource.url:type_name -> treadle.wire.Url
+	6,  // 0: treadle.wire.AttemptId.application:type_name -> treadle.wire.ApplicationId
+	7,  // 1: treadle.wire.ContainerId.attempt:type_name -> treadle.wire.AttemptId
+	45, // 2: treadle.wire.Resource.amounts:type_name -> treadle.wire.Resource.Amount
+	13, // 3: treadle.wire.LocalResource.url:type_name -> treadle.wire.Url
 	0,  // 4: treadle.wire.LocalResource.type:type_name -> treadle.wire.LocalResource.Type
 	1,  // 5: treadle.wire.LocalResource.visibility:type_name -> treadle.wire.LocalResource.Visibility
-	34, // 6: treadle.wire.LaunchContext.files:type_name -> treadle.wire.LaunchContext.File
-	35, // 7: treadle.wire.LaunchContext.environment:type_name -> treadle.wire.LaunchContext.Variable
-	5,  // 8: treadle.wire.Container.id:type_name -> treadle.wire.ContainerId
-	6,  // 9: treadle.wire.Container.node:type_name -> treadle.wire.NodeId
-	9,  // 10: treadle.wire.Container.resource:type_name -> treadle.wire.Resource
-	7,  // 11: treadle.wire.Container.token:type_name -> treadle.wire.Token
-	5,  // 12: treadle.wire.ContainerStatus.id:type_name -> treadle.wire.ContainerId
-	3,  // 13: treadle.wire.NewApplicationResponse.id:type_name -> treadle.wire.ApplicationId
-	9,  // 14: treadle.wire.NewApplicationResponse.maximum:type_name -> treadle.wire.Resource
-	36, // 15: treadle.wire.ResourceTypesResponse.types:type_name -> treadle.wire.ResourceTypesResponse.Type
-	37, // 16: treadle.wire.SubmitRequest.submission:type_name -> treadle.wire.SubmitRequest.Submission
-	3,  // 17: treadle.wire.ReportRequest.id:type_name -> treadle.wire.ApplicationId
-	38, // 18: treadle.wire.ReportResponse.report:type_name -> treadle.wire.ReportResponse.Report
-	3,  // 19: treadle.wire.KillRequest.id:type_name -> treadle.wire.ApplicationId
-	39, // 20: treadle.wire.AllocateRequest.asks:type_name -> treadle.wire.AllocateRequest.Ask
-	5,  // 21: treadle.wire.AllocateRequest.releases:type_name -> treadle.wire.ContainerId
-	13, // 22: treadle.wire.AllocateResponse.granted:type_name -> treadle.wire.Container
-	14, // 23: treadle.wire.AllocateResponse.completed:type_name -> treadle.wire.ContainerStatus
-	40, // 24: treadle.wire.AllocateResponse.node_tokens:type_name -> treadle.wire.AllocateResponse.NodeToken
-	7,  // 25: treadle.wire.AllocateResponse.master_token:type_name -> treadle.wire.Token
-	41, // 26: treadle.wire.ContainerFailure.exception:type_name -> treadle.wire.ContainerFailure.Exception
-	42, // 27: treadle.wire.StartRequest.starts:type_name -> treadle.wire.StartRequest.Start
-	27, // 28: treadle.wire.StartResponse.failures:type_name -> treadle.wire.ContainerFailure
-	5,  // 29: treadle.wire.ContainersRequest.ids:type_name -> treadle.wire.ContainerId
-	27, // 30: treadle.wire.StopResponse.failures:type_name -> treadle.wire.ContainerFailure
-	14, // 31: treadle.wire.StatusesResponse.statuses:type_name -> treadle.wire.ContainerStatus
-	11, // 32: treadle.wire.LaunchContext.File.resource:type_name -> treadle.wire.LocalResource
-	3,  // 33: treadle.wire.SubmitRequest.Submission.id:type_name -> treadle.wire.ApplicationId
-	12, // 34: treadle.wire.SubmitRequest.Submission.master:type_name -> treadle.wire.LaunchContext
-	9,  // 35: treadle.wire.SubmitRequest.Submission.master_resource:type_name -> treadle.wire.Resource
-	4,  // 36: treadle.wire.ReportResponse.Report.attempt:type_name -> treadle.wire.AttemptId
-	8,  // 37: treadle.wire.AllocateRequest.Ask.priority:type_name -> treadle.wire.Priority
-	9,  // 38: treadle.wire.AllocateRequest.Ask.resource:type_name -> treadle.wire.Resource
-	6,  // 39: treadle.wire.AllocateResponse.NodeToken.node:type_name -> treadle.wire.NodeId
-	7,  // 40: treadle.wire.AllocateResponse.NodeToken.token:type_name -> treadle.wire.Token
-	12, // 41: treadle.wire.StartRequest.Start.launch:type_name -> treadle.wire.LaunchContext
-	7,  // 42: treadle.wire.StartRequest.Start.container_token:type_name -> treadle.wire.Token
-	43, // [43:43] is the sub-list for method output_type
-	43, // [43:43] is the sub-list for method input_type
-	43, // [43:43] is the sub-list for extension type_name
-	43, // [43:43] is the sub-list for extension extendee
-	0,  // [0:43] is the sub-list for field type_name
+	46, // 6: treadle.wire.LaunchContext.files:type_name -> treadle.wire.LaunchContext.File
+	47, // 7: treadle.wire.LaunchContext.environment:type_name -> treadle.wire.LaunchContext.Variable
+	8,  // 8: treadle.wire.Container.id:type_name -> treadle.wire.ContainerId
+	9,  // 9: treadle.wire.Container.node:type_name -> treadle.wire.NodeId
+	12, // 10: treadle.wire.Container.resource:type_name -> treadle.wire.Resource
+	10, // 11: treadle.wire.Container.token:type_name -> treadle.wire.Token
+	8,  // 12: treadle.wire.ContainerStatus.id:type_name -> treadle.wire.ContainerId
+	11, // 13: treadle.wire.Ask.priority:type_name -> treadle.wire.Priority
+	12, // 14: treadle.wire.Ask.resource:type_name -> treadle.wire.Resource
+	11, // 15: treadle.wire.PlacedAsk.priority:type_name -> treadle.wire.Priority
+	5,  // 16: treadle.wire.PlacedAsk.execution:type_name -> treadle.wire.Empty
+	48, // 17: treadle.wire.PlacedAsk.sizing:type_name -> treadle.wire.PlacedAsk.Sizing
+	20, // 18: treadle.wire.PlacedAsk.constraint:type_name -> treadle.wire.Constraint
+	50, // 19: treadle.wire.Constraint.simple:type_name -> treadle.wire.Constraint.Simple
+	51, // 20: treadle.wire.Constraint.composite:type_name -> treadle.wire.Constraint.Composite
+	6,  // 21: treadle.wire.NewApplicationResponse.id:type_name -> treadle.wire.ApplicationId
+	12, // 22: treadle.wire.NewApplicationResponse.maximum:type_name -> treadle.wire.Resource
+	52, // 23: treadle.wire.ResourceTypesResponse.types:type_name -> treadle.wire.ResourceTypesResponse.Type
+	53, // 24: treadle.wire.SubmitRequest.submission:type_name -> treadle.wire.SubmitRequest.Submission
+	6,  // 25: treadle.wire.ReportRequest.id:type_name -> treadle.wire.ApplicationId
+	54, // 26: treadle.wire.ReportResponse.report:type_name -> treadle.wire.ReportResponse.Report
+	54, // 27: treadle.wire.ApplicationsResponse.reports:type_name -> treadle.wire.ReportResponse.Report
+	55, // 28: treadle.wire.NodesResponse.nodes:type_name -> treadle.wire.NodesResponse.Node
+	56, // 29: treadle.wire.LabelsResponse.labels:type_name -> treadle.wire.LabelsResponse.Label
+	59, // 30: treadle.wire.QueueResponse.queue:type_name -> treadle.wire.QueueResponse.Queue
+	6,  // 31: treadle.wire.KillRequest.id:type_name -> treadle.wire.ApplicationId
+	18, // 32: treadle.wire.AllocateRequest.asks:type_name -> treadle.wire.Ask
+	8,  // 33: treadle.wire.AllocateRequest.releases:type_name -> treadle.wire.ContainerId
+	60, // 34: treadle.wire.AllocateRequest.blacklist:type_name -> treadle.wire.AllocateRequest.Blacklist
+	19, // 35: treadle.wire.AllocateRequest.placed_asks:type_name -> treadle.wire.PlacedAsk
+	16, // 36: treadle.wire.AllocateResponse.granted:type_name -> treadle.wire.Container
+	17, // 37: treadle.wire.AllocateResponse.completed:type_name -> treadle.wire.ContainerStatus
+	12, // 38: treadle.wire.AllocateResponse.headroom:type_name -> treadle.wire.Resource
+	61, // 39: treadle.wire.AllocateResponse.node_tokens:type_name -> treadle.wire.AllocateResponse.NodeToken
+	10, // 40: treadle.wire.AllocateResponse.master_token:type_name -> treadle.wire.Token
+	62, // 41: treadle.wire.AllocateResponse.rejected:type_name -> treadle.wire.AllocateResponse.Rejection
+	63, // 42: treadle.wire.ContainerFailure.exception:type_name -> treadle.wire.ContainerFailure.Exception
+	64, // 43: treadle.wire.StartRequest.starts:type_name -> treadle.wire.StartRequest.Start
+	39, // 44: treadle.wire.StartResponse.failures:type_name -> treadle.wire.ContainerFailure
+	8,  // 45: treadle.wire.ContainersRequest.ids:type_name -> treadle.wire.ContainerId
+	39, // 46: treadle.wire.StopResponse.failures:type_name -> treadle.wire.ContainerFailure
+	17, // 47: treadle.wire.StatusesResponse.statuses:type_name -> treadle.wire.ContainerStatus
+	14, // 48: treadle.wire.LaunchContext.File.resource:type_name -> treadle.wire.LocalResource
+	12, // 49: treadle.wire.PlacedAsk.Sizing.resource:type_name -> treadle.wire.Resource
+	2,  // 50: treadle.wire.Constraint.Target.type:type_name -> treadle.wire.Constraint.Target.Type
+	49, // 51: treadle.wire.Constraint.Simple.targets:type_name -> treadle.wire.Constraint.Target
+	3,  // 52: treadle.wire.Constraint.Simple.comparison:type_name -> treadle.wire.Constraint.Simple.Comparison
+	4,  // 53: treadle.wire.Constraint.Composite.type:type_name -> treadle.wire.Constraint.Composite.Type
+	20, // 54: treadle.wire.Constraint.Composite.children:type_name -> treadle.wire.Constraint
+	6,  // 55: treadle.wire.SubmitRequest.Submission.id:type_name -> treadle.wire.ApplicationId
+	15, // 56: treadle.wire.SubmitRequest.Submission.master:type_name -> treadle.wire.LaunchContext
+	12, // 57: treadle.wire.SubmitRequest.Submission.master_resource:type_name -> treadle.wire.Resource
+	18, // 58: treadle.wire.SubmitRequest.Submission.master_asks:type_name -> treadle.wire.Ask
+	6,  // 59: treadle.wire.ReportResponse.Report.id:type_name -> treadle.wire.ApplicationId
+	7,  // 60: treadle.wire.ReportResponse.Report.attempt:type_name -> treadle.wire.AttemptId
+	9,  // 61: treadle.wire.NodesResponse.Node.id:type_name -> treadle.wire.NodeId
+	12, // 62: treadle.wire.NodesResponse.Node.used:type_name -> treadle.wire.Resource
+	12, // 63: treadle.wire.NodesResponse.Node.total:type_name -> treadle.wire.Resource
+	12, // 64: treadle.wire.QueueResponse.Capacities.effective_max:type_name -> treadle.wire.Resource
+	57, // 65: treadle.wire.QueueResponse.Partition.capacities:type_name -> treadle.wire.QueueResponse.Capacities
+	58, // 66: treadle.wire.QueueResponse.Queue.partitions:type_name -> treadle.wire.QueueResponse.Partition
+	9,  // 67: treadle.wire.AllocateResponse.NodeToken.node:type_name -> treadle.wire.NodeId
+	10, // 68: treadle.wire.AllocateResponse.NodeToken.token:type_name -> treadle.wire.Token
+	19, // 69: treadle.wire.AllocateResponse.Rejection.ask:type_name -> treadle.wire.PlacedAsk
+	15, // 70: treadle.wire.StartRequest.Start.launch:type_name -> treadle.wire.LaunchContext
+	10, // 71: treadle.wire.StartRequest.Start.container_token:type_name -> treadle.wire.Token
+	72, // [72:72] is the sub-list for method output_type
+	72, // [72:72] is the sub-list for method input_type
+	72, // [72:72] is the sub-list for extension type_name
+	72, // [72:72] is the sub-list for extension extendee
+	0,  // [0:72] is the sub-list for field type_name
 }
 
 func init() { file_treadle_yarn_proto_init() }
@@ -2698,8 +4200,8 @@ func file_treadle_yarn_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_treadle_yarn_proto_rawDesc), len(file_treadle_yarn_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   41,
+			NumEnums:      5,
+			NumMessages:   60,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
