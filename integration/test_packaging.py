@@ -1,5 +1,6 @@
 """The bundle, as the jar and the wheel carry it."""
 
+import os
 import re
 import subprocess
 import sys
@@ -16,10 +17,11 @@ def output_of(*command, **options):
     ).stdout
 
 
-def test_the_binary_is_static_and_the_libraries_need_only_glibc_2_17():
+def test_the_binary_is_static_and_the_rest_needs_only_glibc_2_17():
     assert "no dynamic section" in output_of("readelf", "-d", REPOSITORY / "bin" / "treadle")
     libraries = list((REPOSITORY / "python" / "treadle" / "lib").glob("*.so"))
-    needed = re.findall(r"GLIBC_2\.(\d+)", output_of("readelf", "-V", *libraries))
+    versions = output_of("readelf", "-V", REPOSITORY / "bin" / "treadle-nvml", *libraries)
+    needed = re.findall(r"GLIBC_2\.(\d+)", versions)
     assert max(map(int, needed)) <= 17
 
 
@@ -31,11 +33,14 @@ def test_the_wheel_runs_a_job_outside_the_checkout(local, tmp_path):
     for archive in (zipfile.ZipFile(wheel), jar):
         with archive:
             names = {Path(name).name for name in archive.namelist() if not name.endswith("/")}
-        assert {"treadle", "_feed.py", "libtreadle_client.so", "libtreadle_ops.so"} <= names
+        assert {"treadle", "treadle-nvml", "_feed.py"} <= names
+        assert {"libtreadle_client.so", "libtreadle_ops.so"} <= names
 
     venv.create(tmp_path / "env", symlinks=True)
     python = tmp_path / "env" / "bin" / "python"
     output_of(*pip, "--python", python, "install", "--no-deps", wheel)
+    (nvml,) = (tmp_path / "env").rglob("treadle-nvml")
+    assert os.access(nvml, os.X_OK)
     (tmp_path / "rows.csv").write_text("x\n1\n2\n3\n")
     code = """if True:
         import treadle

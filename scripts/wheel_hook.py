@@ -1,4 +1,4 @@
-"""Puts the binary and the C libraries into the wheel, so that `pip install .` is all it takes."""
+"""Puts the programs and the C libraries into the wheel, so that `pip install .` is enough."""
 
 from __future__ import annotations
 
