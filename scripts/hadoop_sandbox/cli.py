@@ -8,10 +8,13 @@ import shlex
 import signal
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from . import REPOSITORY, SandboxError, cluster, jars, settings
 from .files import locked
+from .jvm import YARN_DAEMONS, Daemon
 from .state import Folder, State
 
 _DEFAULT_VERSION = "3.3.6"
@@ -22,7 +25,10 @@ _COMMANDS = """commands:
   down     end the daemons and their containers, and drop their data
   env      print the variables to use it: eval "$(scripts/sandbox env)"
   status   list the daemons; the exit code is 0 only if all are running
+  stop     DAEMON...: kill them and their containers, as if their machines had died
+  restart  DAEMON... [KEY=VALUE...]: stop them, and start them with these changes to yarn-site.xml
 
+A DAEMON is resourcemanager, nodemanager1 or nodemanager2.
 The sandbox keeps its files in TREADLE_SANDBOX_DIR, by default .sandbox in the repository."""
 
 
@@ -33,7 +39,9 @@ def main() -> int:
         epilog=_COMMANDS,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("command", choices=["fetch", "up", "down", "env", "status"])
+    commands = ["fetch", "up", "down", "env", "status", "stop", "restart"]
+    parser.add_argument("command", choices=commands)
+    parser.add_argument("words", nargs="*", metavar="DAEMON | KEY=VALUE")
     parser.add_argument(
         "--hadoop-version",
         metavar="VERSION",
@@ -41,6 +49,8 @@ def main() -> int:
         help=f"default: TREADLE_HADOOP_VERSION, else {_DEFAULT_VERSION}",
     )
     arguments = parser.parse_args()
+    if arguments.words and arguments.command not in ("stop", "restart"):
+        parser.error(f"{arguments.command} takes no arguments")
     root = os.environ.get("TREADLE_SANDBOX_DIR") or REPOSITORY / ".sandbox"
     folder = Folder(Path(root).resolve())
 
@@ -56,6 +66,10 @@ def main() -> int:
             _down(folder)
         elif arguments.command == "env":
             _print_exports(folder)
+        elif arguments.command == "stop":
+            _stop(folder, arguments.words)
+        elif arguments.command == "restart":
+            _restart(folder, arguments.words)
         else:
             return _print_status(folder)
     except (SandboxError, OSError) as error:
@@ -92,10 +106,44 @@ def _down(folder: Folder) -> None:
             cluster.stop(folder)
 
 
-def _print_exports(folder: Folder) -> None:
+def _stop(folder: Folder, names: list[str]) -> None:
+    daemons = _daemons_named(names)
+    with _locked_state(folder) as state:
+        cluster.kill(state, daemons)
+
+
+def _restart(folder: Folder, words: list[str]) -> None:
+    daemons = _daemons_named([word for word in words if "=" not in word])
+    overrides = dict(word.split("=", 1) for word in words if "=" in word)
+    with _locked_state(folder) as state:
+        cluster.restart(folder, state, daemons, overrides)
+
+
+def _daemons_named(names: list[str]) -> list[Daemon]:
+    known = [daemon.name for daemon in YARN_DAEMONS]
+    unknown = [name for name in names if name not in known]
+    if unknown or not names:
+        problem = f"{unknown[0]!r} is not a YARN daemon" if unknown else "no daemon is named"
+        raise SandboxError(f"{problem}; choose from {', '.join(known)}")
+    return [daemon for daemon in YARN_DAEMONS if daemon.name in names]
+
+
+@contextmanager
+def _locked_state(folder: Folder) -> Iterator[State]:
+    _ready_state(folder)  # Locking would create the folder.
+    with locked(folder.root):
+        yield _ready_state(folder)
+
+
+def _ready_state(folder: Folder) -> State:
     state = State.load(folder)
     if state is None or not state.ready:
         raise SandboxError(f"no sandbox is up in {folder.root}; run `scripts/sandbox up`")
+    return state
+
+
+def _print_exports(folder: Folder) -> None:
+    _ready_state(folder)
     path = [str(folder.bin), *os.environ.get("PATH", os.defpath).split(os.pathsep)]
     exports = {
         "HADOOP_CONF_DIR": str(folder.conf),

@@ -29,10 +29,13 @@ case "$name $subcommand" in
     ;;
   "yarn logs") main=yarn.client.cli.LogsCLI ;;
   "yarn node") main=yarn.client.cli.NodeCLI ;;
+  "yarn queue") main=yarn.client.cli.QueueCLI ;;
+  "yarn rmadmin") main=yarn.client.cli.RMAdminCLI ;;
   *)
     cat >&2 <<USAGE
 The sandbox has no command "$name $subcommand". It has:
-  yarn    jar, application, applicationattempt, container, node, logs, classpath, version
+  yarn    jar, application, applicationattempt, container, node, queue, rmadmin, logs,
+          classpath, version
   hdfs    dfs, dfsadmin, classpath, version
   hadoop  jar, fs, classpath, version
 USAGE

@@ -40,12 +40,11 @@ HDFS_DAEMONS = (
     NAME_NODE,
     Daemon("datanode", "org.apache.hadoop.hdfs.server.datanode.DataNode", HDFS_USER),
 )
+RESOURCE_MANAGER = Daemon(
+    "resourcemanager", "org.apache.hadoop.yarn.server.resourcemanager.ResourceManager", YARN_USER
+)
 YARN_DAEMONS = (
-    Daemon(
-        "resourcemanager",
-        "org.apache.hadoop.yarn.server.resourcemanager.ResourceManager",
-        YARN_USER,
-    ),
+    RESOURCE_MANAGER,
     *(
         Daemon(name, "org.apache.hadoop.yarn.server.nodemanager.NodeManager", YARN_USER)
         for name in NODE_MANAGERS

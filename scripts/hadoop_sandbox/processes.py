@@ -76,12 +76,14 @@ def end(daemons: Iterable[Process], marker: str) -> None:
     a NAME=value in their environment. Nothing is stopped gracefully, as no data is kept.
     """
     deadline = time.monotonic() + _EXIT_TIMEOUT_S
-    remaining = set(daemons)
+    daemons = set(daemons)
+    remaining = daemons
     while remaining := _family(remaining, marker):
         if time.monotonic() > deadline:
             pids = ", ".join(str(process.pid) for process in sorted(remaining))
             raise SandboxError(f"processes {pids} still run {_EXIT_TIMEOUT_S} s after SIGKILL")
-        for process in remaining:
+        # Daemons go first, or a NodeManager could still report its containers' deaths.
+        for process in (*(remaining & daemons), *(remaining - daemons)):
             with suppress(ProcessLookupError):
                 os.kill(process.pid, signal.SIGKILL)
         time.sleep(0.05)

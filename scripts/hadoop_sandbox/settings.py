@@ -18,6 +18,7 @@ CLIENT_USER = "trainer"
 NODE_MANAGERS = ("nodemanager1", "nodemanager2")
 GPU = "yarn.io/gpu"
 GPUS_PER_NODE = 2
+LABEL = "fast"
 AGGREGATED_LOGS = "/app-logs"
 
 _NODE_MEMORY_MB = 8192
@@ -104,6 +105,7 @@ def for_daemon(name: str, data: Path, state: State, classpath: str) -> Sites:
     )
     if name == "resourcemanager":
         sites["yarn-site"].update(_RESOURCE_MANAGER)
+        sites["yarn-site"]["yarn.node-labels.fs-store.root-dir"] = f"file://{data}/node-labels"
         sites["capacity-scheduler"] = _CAPACITY_SCHEDULER
     elif name in NODE_MANAGERS:
         sites["yarn-site"].update(_node_manager(name, data, state))
@@ -126,7 +128,25 @@ _HDFS_DAEMONS: dict[str, object] = {
     "dfs.namenode.safemode.extension": 0,
 }
 
+_PREEMPTION = {
+    "monitoring_interval": 500,
+    "max_wait_before_kill": 500,
+    # Take all that is wanted in one round, however little that is.
+    "total_preemption_per_round": 1,
+    "natural_termination_factor": 1,
+    "max_ignored_over_capacity": 0,
+}
+
 _RESOURCE_MANAGER: dict[str, object] = {
+    "yarn.node-labels.enabled": "true",
+    "yarn.resourcemanager.placement-constraints.handler": "scheduler",
+    "yarn.resourcemanager.scheduler.monitor.enable": "true",
+    **{
+        f"yarn.resourcemanager.monitor.capacity.preemption.{key}": value
+        for key, value in _PREEMPTION.items()
+    },
+    # Long enough for a NodeManager that a busy machine starves for some seconds.
+    "yarn.nm.liveness-monitor.expiry-interval-ms": 15_000,
     "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms": 100,
     "yarn.resourcemanager.client.thread-count": 8,
     "yarn.resourcemanager.scheduler.client.thread-count": 8,
@@ -139,13 +159,44 @@ _RESOURCE_MANAGER: dict[str, object] = {
     "yarn.scheduler.maximum-allocation-vcores": _NODE_VCORES,
 }
 
+# So that `default` is guaranteed the whole cluster, the other queues are guaranteed nothing.
+_UNGUARANTEED = {
+    "capacity": 0,
+    # YARN derives these limits from the guarantee.
+    "maximum-applications": 1000,
+    "user-limit-factor": 1000,
+    # A space means none.
+    "accessible-node-labels": " ",
+}
+
+_QUEUES: dict[str, dict[str, object]] = {
+    "default": {
+        "capacity": 100,
+        "accessible-node-labels": LABEL,
+        f"accessible-node-labels.{LABEL}.capacity": 100,
+    },
+    "small": {
+        **_UNGUARANTEED,
+        "maximum-capacity": 25,
+        # YARN lets the first master in, whatever this limit.
+        "maximum-am-resource-percent": 0.001,
+        "disable_preemption": "true",
+    },
+    "spare": {**_UNGUARANTEED, "maximum-capacity": 100},
+}
+
 _CAPACITY_SCHEDULER: dict[str, object] = {
     "yarn.scheduler.capacity.resource-calculator": (
         "org.apache.hadoop.yarn.util.resource.DominantResourceCalculator"
     ),
     "yarn.scheduler.capacity.maximum-am-resource-percent": 1,
-    "yarn.scheduler.capacity.root.queues": "default",
-    "yarn.scheduler.capacity.root.default.capacity": 100,
+    "yarn.scheduler.capacity.root.queues": ",".join(_QUEUES),
+    f"yarn.scheduler.capacity.root.accessible-node-labels.{LABEL}.capacity": 100,
+    **{
+        f"yarn.scheduler.capacity.root.{queue}.{key}": value
+        for queue, keys in _QUEUES.items()
+        for key, value in keys.items()
+    },
 }
 
 
@@ -161,7 +212,7 @@ def _node_manager(name: str, data: Path, state: State) -> dict[str, object]:
         "vmem-check-enabled": "false",
         "disk-health-checker.max-disk-utilization-per-disk-percentage": 100,
         "resourcemanager.connect.retry-interval.ms": 200,
-        "admin-env": f"MALLOC_ARENA_MAX=4,{state.marker}",
+        "admin-env": f"MALLOC_ARENA_MAX=4,{state.marker},{state.node_marker(name)}",
         # Containers do not inherit the NodeManager's PATH: bash's built-in one takes precedence.
         "admin-env.PATH": f"{REPOSITORY / '.venv' / 'bin'}:{os.environ.get('PATH', os.defpath)}",
     }
@@ -170,10 +221,11 @@ def _node_manager(name: str, data: Path, state: State) -> dict[str, object]:
 
 def write(folder: Path, sites: Sites, log_level: str) -> None:
     """Write a Hadoop configuration folder whose processes log to stderr."""
-    folder.mkdir(parents=True)
+    folder.mkdir(parents=True, exist_ok=True)
     for name, settings in sites.items():
         properties = "".join(
-            f"  <property><name>{key}</name><value>{escape(str(value))}</value></property>\n"
+            f"  <property><name>{escape(key)}</name>"
+            f"<value>{escape(str(value))}</value></property>\n"
             for key, value in settings.items()
         )
         (folder / f"{name}.xml").write_text(

@@ -67,6 +67,10 @@ class State:
         """The variable by which this sandbox's containers are recognised."""
         return f"HADOOP_SANDBOX_ID={self.id}"
 
+    def node_marker(self, name: str) -> str:
+        """The variable by which one NodeManager's containers are recognised."""
+        return f"HADOOP_SANDBOX_NODE={self.id}-{name}"
+
     def address(self, service: str) -> str:
         return f"127.0.0.1:{self.ports[service]}"
 
