@@ -3,6 +3,9 @@ package gpu
 import (
 	"os"
 	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -54,6 +57,24 @@ func TestRunsDoNotPileUpBehindOneThatCannotBeKilled(t *testing.T) {
 	expectError(t, err, "still stuck")
 	if _, err := os.Stat(mark); err == nil {
 		t.Error("the tool ran")
+	}
+}
+
+func TestAnAnswerCountsEvenIfTheCallerReapsTheTool(t *testing.T) {
+	var done atomic.Bool
+	var reaper sync.WaitGroup
+	reaper.Go(func() {
+		for !done.Load() {
+			_, _ = syscall.Wait4(-1, nil, 0, nil)
+		}
+	})
+	defer reaper.Wait()
+	defer done.Store(true)
+	s := newSurveyor(Tools{NVML: script(t, "nvml", "exit 1"), SMI: script(t, smiName, oneCardXML)}, nil)
+	for range 20 {
+		if found, err := s.survey(t.Context()); err != nil || len(found) != 1 {
+			t.Fatalf("got %v, %v", found, err)
+		}
 	}
 }
 
