@@ -67,7 +67,7 @@ func (a Ask) toPlacedWire() *wire.PlacedAsk {
 	return &wire.PlacedAsk{
 		Id:         &a.ID,
 		Priority:   &wire.Priority{Value: new(int32(askPriority))},
-		Execution:  &wire.Empty{},
+		Execution:  &wire.PlacedAsk_Execution{Type: wire.PlacedAsk_Execution_GUARANTEED.Enum()},
 		Tags:       a.Tags,
 		Sizing:     &wire.PlacedAsk_Sizing{Count: a.count(), Resource: a.Resources.toWire()},
 		Constraint: a.Placement.inPartition(a.Label),

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -99,12 +100,15 @@ func (c *Client) submit(ctx context.Context, s Submission) error {
 		Name:           optional(s.Name),
 		Queue:          optional(s.Queue),
 		Type:           optional(s.Type),
-		Tags:           s.Tags,
 		Master:         launch,
 		MasterResource: s.Resources.toWire(),
 		MaxAttempts:    new(int32(s.MaxAttempts)),
 		Label:          optional(s.Label),
 	}}
+	// Hadoop's own clients put tags in lower case, both to submit and to search.
+	for _, tag := range s.Tags {
+		request.Submission.Tags = append(request.Submission.Tags, strings.ToLower(tag))
+	}
 	if s.MasterLabel != "" {
 		request.Submission.MasterAsks = []*wire.Ask{{
 			Priority: &wire.Priority{Value: new(int32(masterPriority))},

@@ -1,5 +1,6 @@
-// Package yarn speaks YARN's three protocols: a [Client] submits and watches applications, and a
-// [Master] gets containers from the ResourceManager and starts them on NodeManagers.
+// Package yarn speaks YARN's three protocols: a [Client] submits and watches applications and
+// describes the cluster, and a [Master] gets containers from the ResourceManager and starts them on
+// NodeManagers.
 //
 // Every call redials after a broken connection and moves on to the next ResourceManager of a
 // highly available cluster. It gives up with [ErrUnreachable] when its context ends or its own

@@ -30,6 +30,11 @@ var roles = map[string]func(*player){
 	"cancel":   (*player).cancelAsk,
 	"oversize": (*player).askTooMuch,
 	"idle":     (*player).idle,
+	"place":    (*player).place,
+	"avoid":    (*player).avoidNodes,
+	"label":    (*player).useLabel,
+	"borrow":   (*player).borrowGPUs,
+	"reclaim":  (*player).reclaimGPUs,
 }
 
 func TestMain(m *testing.M) {
@@ -104,9 +109,13 @@ func (p *player) beatUntil(done func() bool) {
 }
 
 func (p *player) obtain(id int64, resources yarn.Resources) yarn.Container {
-	p.beat([]yarn.Ask{{ID: id, Resources: resources}})
-	p.beatUntil(func() bool { _, ok := p.granted[id]; return ok })
-	return p.granted[id]
+	return p.obtainAsk(yarn.Ask{ID: id, Resources: resources})
+}
+
+func (p *player) obtainAsk(ask yarn.Ask) yarn.Container {
+	p.beat([]yarn.Ask{ask})
+	p.beatUntil(func() bool { _, ok := p.granted[ask.ID]; return ok })
+	return p.granted[ask.ID]
 }
 
 func (p *player) expectExit(container yarn.Container, status int) {
@@ -168,7 +177,6 @@ func (p *player) stopAndRelease() {
 // cancelAsk takes every GPU, so that an ask must wait. Were it not withdrawn, it would get the
 // GPUs that are then released ahead of a later ask.
 func (p *player) cancelAsk() {
-	wholeNode := yarn.Resources{MemoryMB: 256, VCores: 1, GPUs: 2}
 	first := p.obtain(0, wholeNode)
 	p.obtain(1, wholeNode)
 	p.beat([]yarn.Ask{{ID: 2, Resources: wholeNode}})

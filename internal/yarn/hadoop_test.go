@@ -20,7 +20,10 @@ import (
 
 const testTimeout = 2 * time.Minute
 
-var smallContainer = yarn.Resources{MemoryMB: 256, VCores: 1}
+var (
+	smallContainer = yarn.Resources{MemoryMB: 256, VCores: 1}
+	wholeNode      = yarn.Resources{MemoryMB: 256, VCores: 1, GPUs: 2}
+)
 
 // sandbox is a connection to the real daemons of scripts/sandbox.
 type sandbox struct {
@@ -74,20 +77,24 @@ func (s sandbox) submission(launch yarn.Launch) yarn.Submission {
 	}
 }
 
-// submitMaster submits this test binary as an application master that plays one of the roles.
-func (s sandbox) submitMaster(role string, args ...string) yarn.ApplicationID {
+// master returns an application whose master is this test binary, playing one of the roles.
+func (s sandbox) master(role string, args ...string) yarn.Submission {
 	s.t.Helper()
 	self, err := os.Executable()
 	s.check(err)
 	binary, err := localFile("master", self)
 	s.check(err)
-	submission := s.submission(yarn.Launch{
+	return s.submission(yarn.Launch{
 		Files:  []yarn.LocalResource{binary},
 		Args:   append([]string{"./master"}, args...),
 		Env:    map[string]string{roleVariable: role, "HADOOP_CONF_DIR": os.Getenv("HADOOP_CONF_DIR")},
 		Stdout: "stdout", Stderr: "stderr",
 		Credentials: &yarn.Credentials{Secrets: map[string][]byte{"job": []byte(jobSecret)}},
 	})
+}
+
+func (s sandbox) submit(submission yarn.Submission) yarn.ApplicationID {
+	s.t.Helper()
 	s.check(s.Submit(s.ctx, submission))
 	return submission.ID
 }
@@ -106,12 +113,17 @@ func (s sandbox) await(id yarn.ApplicationID, reached func(yarn.State) bool) yar
 
 func (s sandbox) playRole(role string, args ...string) yarn.ApplicationID {
 	s.t.Helper()
-	id := s.submitMaster(role, args...)
+	id := s.submit(s.master(role, args...))
+	s.awaitSuccess(id, role)
+	return id
+}
+
+func (s sandbox) awaitSuccess(id yarn.ApplicationID, role string) {
+	s.t.Helper()
 	report := s.await(id, yarn.State.Ended)
 	if report.State != yarn.StateFinished || report.FinalStatus != yarn.FinalSucceeded || report.Diagnostics != "played "+role {
 		s.t.Fatalf("%s ended as %+v", id, report)
 	}
-	return id
 }
 
 func (s sandbox) wantError(err error, want string) {
@@ -185,7 +197,7 @@ func TestHadoopRefusesAnOversizedAsk(t *testing.T) {
 
 func TestHadoopKills(t *testing.T) {
 	s := connect(t)
-	id := s.submitMaster("idle")
+	id := s.submit(s.master("idle"))
 	report := s.await(id, func(state yarn.State) bool { return state == yarn.StateRunning })
 	if report.State != yarn.StateRunning || report.Attempt != 1 || !strings.Contains(report.TrackingURL, id.String()) {
 		t.Fatalf("before the kill: %+v", report)

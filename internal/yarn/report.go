@@ -18,7 +18,7 @@ type Report struct {
 	Name, User, Type string
 	// Queue is where the application is, which placement rules may have chosen.
 	Queue string
-	// Tags are sorted, and YARN has put them in lower case.
+	// Tags are sorted. Submit puts them in lower case.
 	Tags []string
 	// Started is when it was submitted. Finished is zero until it has ended.
 	Started, Finished time.Time

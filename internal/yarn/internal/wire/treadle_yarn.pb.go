@@ -135,6 +135,59 @@ func (LocalResource_Visibility) EnumDescriptor() ([]byte, []int) {
 	return file_treadle_yarn_proto_rawDescGZIP(), []int{9, 1}
 }
 
+type PlacedAsk_Execution_Type int32
+
+const (
+	PlacedAsk_Execution_GUARANTEED PlacedAsk_Execution_Type = 1
+)
+
+// Enum value maps for PlacedAsk_Execution_Type.
+var (
+	PlacedAsk_Execution_Type_name = map[int32]string{
+		1: "GUARANTEED",
+	}
+	PlacedAsk_Execution_Type_value = map[string]int32{
+		"GUARANTEED": 1,
+	}
+)
+
+func (x PlacedAsk_Execution_Type) Enum() *PlacedAsk_Execution_Type {
+	p := new(PlacedAsk_Execution_Type)
+	*p = x
+	return p
+}
+
+func (x PlacedAsk_Execution_Type) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (PlacedAsk_Execution_Type) Descriptor() protoreflect.EnumDescriptor {
+	return file_treadle_yarn_proto_enumTypes[2].Descriptor()
+}
+
+func (PlacedAsk_Execution_Type) Type() protoreflect.EnumType {
+	return &file_treadle_yarn_proto_enumTypes[2]
+}
+
+func (x PlacedAsk_Execution_Type) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Do not use.
+func (x *PlacedAsk_Execution_Type) UnmarshalJSON(b []byte) error {
+	num, err := protoimpl.X.UnmarshalJSONEnum(x.Descriptor(), b)
+	if err != nil {
+		return err
+	}
+	*x = PlacedAsk_Execution_Type(num)
+	return nil
+}
+
+// Deprecated: Use PlacedAsk_Execution_Type.Descriptor instead.
+func (PlacedAsk_Execution_Type) EnumDescriptor() ([]byte, []int) {
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{14, 0, 0}
+}
+
 type Constraint_Target_Type int32
 
 const (
@@ -165,11 +218,11 @@ func (x Constraint_Target_Type) String() string {
 }
 
 func (Constraint_Target_Type) Descriptor() protoreflect.EnumDescriptor {
-	return file_treadle_yarn_proto_enumTypes[2].Descriptor()
+	return file_treadle_yarn_proto_enumTypes[3].Descriptor()
 }
 
 func (Constraint_Target_Type) Type() protoreflect.EnumType {
-	return &file_treadle_yarn_proto_enumTypes[2]
+	return &file_treadle_yarn_proto_enumTypes[3]
 }
 
 func (x Constraint_Target_Type) Number() protoreflect.EnumNumber {
@@ -224,11 +277,11 @@ func (x Constraint_Simple_Comparison) String() string {
 }
 
 func (Constraint_Simple_Comparison) Descriptor() protoreflect.EnumDescriptor {
-	return file_treadle_yarn_proto_enumTypes[3].Descriptor()
+	return file_treadle_yarn_proto_enumTypes[4].Descriptor()
 }
 
 func (Constraint_Simple_Comparison) Type() protoreflect.EnumType {
-	return &file_treadle_yarn_proto_enumTypes[3]
+	return &file_treadle_yarn_proto_enumTypes[4]
 }
 
 func (x Constraint_Simple_Comparison) Number() protoreflect.EnumNumber {
@@ -280,11 +333,11 @@ func (x Constraint_Composite_Type) String() string {
 }
 
 func (Constraint_Composite_Type) Descriptor() protoreflect.EnumDescriptor {
-	return file_treadle_yarn_proto_enumTypes[4].Descriptor()
+	return file_treadle_yarn_proto_enumTypes[5].Descriptor()
 }
 
 func (Constraint_Composite_Type) Type() protoreflect.EnumType {
-	return &file_treadle_yarn_proto_enumTypes[4]
+	return &file_treadle_yarn_proto_enumTypes[5]
 }
 
 func (x Constraint_Composite_Type) Number() protoreflect.EnumNumber {
@@ -1187,14 +1240,13 @@ func (x *Ask) GetId() int64 {
 
 // An ask with tags or a constraint, which Hadoop calls a SchedulingRequest.
 type PlacedAsk struct {
-	state    protoimpl.MessageState `protogen:"open.v1"`
-	Id       *int64                 `protobuf:"varint,1,opt,name=id" json:"id,omitempty"`
-	Priority *Priority              `protobuf:"bytes,2,opt,name=priority" json:"priority,omitempty"`
-	// Empty means guaranteed, as opposed to opportunistic.
-	Execution     *Empty            `protobuf:"bytes,3,opt,name=execution" json:"execution,omitempty"`
-	Tags          []string          `protobuf:"bytes,4,rep,name=tags" json:"tags,omitempty"`
-	Sizing        *PlacedAsk_Sizing `protobuf:"bytes,5,opt,name=sizing" json:"sizing,omitempty"`
-	Constraint    *Constraint       `protobuf:"bytes,6,opt,name=constraint" json:"constraint,omitempty"`
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            *int64                 `protobuf:"varint,1,opt,name=id" json:"id,omitempty"`
+	Priority      *Priority              `protobuf:"bytes,2,opt,name=priority" json:"priority,omitempty"`
+	Execution     *PlacedAsk_Execution   `protobuf:"bytes,3,opt,name=execution" json:"execution,omitempty"`
+	Tags          []string               `protobuf:"bytes,4,rep,name=tags" json:"tags,omitempty"`
+	Sizing        *PlacedAsk_Sizing      `protobuf:"bytes,5,opt,name=sizing" json:"sizing,omitempty"`
+	Constraint    *Constraint            `protobuf:"bytes,6,opt,name=constraint" json:"constraint,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1243,7 +1295,7 @@ func (x *PlacedAsk) GetPriority() *Priority {
 	return nil
 }
 
-func (x *PlacedAsk) GetExecution() *Empty {
+func (x *PlacedAsk) GetExecution() *PlacedAsk_Execution {
 	if x != nil {
 		return x.Execution
 	}
@@ -2656,6 +2708,50 @@ func (x *LaunchContext_Variable) GetValue() string {
 	return ""
 }
 
+type PlacedAsk_Execution struct {
+	state         protoimpl.MessageState    `protogen:"open.v1"`
+	Type          *PlacedAsk_Execution_Type `protobuf:"varint,1,opt,name=type,enum=treadle.wire.PlacedAsk_Execution_Type" json:"type,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PlacedAsk_Execution) Reset() {
+	*x = PlacedAsk_Execution{}
+	mi := &file_treadle_yarn_proto_msgTypes[43]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PlacedAsk_Execution) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PlacedAsk_Execution) ProtoMessage() {}
+
+func (x *PlacedAsk_Execution) ProtoReflect() protoreflect.Message {
+	mi := &file_treadle_yarn_proto_msgTypes[43]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PlacedAsk_Execution.ProtoReflect.Descriptor instead.
+func (*PlacedAsk_Execution) Descriptor() ([]byte, []int) {
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{14, 0}
+}
+
+func (x *PlacedAsk_Execution) GetType() PlacedAsk_Execution_Type {
+	if x != nil && x.Type != nil {
+		return *x.Type
+	}
+	return PlacedAsk_Execution_GUARANTEED
+}
+
 type PlacedAsk_Sizing struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Count         *int32                 `protobuf:"varint,1,opt,name=count" json:"count,omitempty"`
@@ -2666,7 +2762,7 @@ type PlacedAsk_Sizing struct {
 
 func (x *PlacedAsk_Sizing) Reset() {
 	*x = PlacedAsk_Sizing{}
-	mi := &file_treadle_yarn_proto_msgTypes[43]
+	mi := &file_treadle_yarn_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2678,7 +2774,7 @@ func (x *PlacedAsk_Sizing) String() string {
 func (*PlacedAsk_Sizing) ProtoMessage() {}
 
 func (x *PlacedAsk_Sizing) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[43]
+	mi := &file_treadle_yarn_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2691,7 +2787,7 @@ func (x *PlacedAsk_Sizing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlacedAsk_Sizing.ProtoReflect.Descriptor instead.
 func (*PlacedAsk_Sizing) Descriptor() ([]byte, []int) {
-	return file_treadle_yarn_proto_rawDescGZIP(), []int{14, 0}
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{14, 1}
 }
 
 func (x *PlacedAsk_Sizing) GetCount() int32 {
@@ -2720,7 +2816,7 @@ type Constraint_Target struct {
 
 func (x *Constraint_Target) Reset() {
 	*x = Constraint_Target{}
-	mi := &file_treadle_yarn_proto_msgTypes[44]
+	mi := &file_treadle_yarn_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2732,7 +2828,7 @@ func (x *Constraint_Target) String() string {
 func (*Constraint_Target) ProtoMessage() {}
 
 func (x *Constraint_Target) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[44]
+	mi := &file_treadle_yarn_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2783,7 +2879,7 @@ type Constraint_Simple struct {
 
 func (x *Constraint_Simple) Reset() {
 	*x = Constraint_Simple{}
-	mi := &file_treadle_yarn_proto_msgTypes[45]
+	mi := &file_treadle_yarn_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2795,7 +2891,7 @@ func (x *Constraint_Simple) String() string {
 func (*Constraint_Simple) ProtoMessage() {}
 
 func (x *Constraint_Simple) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[45]
+	mi := &file_treadle_yarn_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2856,7 +2952,7 @@ type Constraint_Composite struct {
 
 func (x *Constraint_Composite) Reset() {
 	*x = Constraint_Composite{}
-	mi := &file_treadle_yarn_proto_msgTypes[46]
+	mi := &file_treadle_yarn_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2868,7 +2964,7 @@ func (x *Constraint_Composite) String() string {
 func (*Constraint_Composite) ProtoMessage() {}
 
 func (x *Constraint_Composite) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[46]
+	mi := &file_treadle_yarn_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2907,7 +3003,7 @@ type ResourceTypesResponse_Type struct {
 
 func (x *ResourceTypesResponse_Type) Reset() {
 	*x = ResourceTypesResponse_Type{}
-	mi := &file_treadle_yarn_proto_msgTypes[47]
+	mi := &file_treadle_yarn_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2919,7 +3015,7 @@ func (x *ResourceTypesResponse_Type) String() string {
 func (*ResourceTypesResponse_Type) ProtoMessage() {}
 
 func (x *ResourceTypesResponse_Type) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[47]
+	mi := &file_treadle_yarn_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2960,7 +3056,7 @@ type SubmitRequest_Submission struct {
 
 func (x *SubmitRequest_Submission) Reset() {
 	*x = SubmitRequest_Submission{}
-	mi := &file_treadle_yarn_proto_msgTypes[48]
+	mi := &file_treadle_yarn_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2972,7 +3068,7 @@ func (x *SubmitRequest_Submission) String() string {
 func (*SubmitRequest_Submission) ProtoMessage() {}
 
 func (x *SubmitRequest_Submission) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[48]
+	mi := &file_treadle_yarn_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3079,7 +3175,7 @@ type ReportResponse_Report struct {
 
 func (x *ReportResponse_Report) Reset() {
 	*x = ReportResponse_Report{}
-	mi := &file_treadle_yarn_proto_msgTypes[49]
+	mi := &file_treadle_yarn_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3091,7 +3187,7 @@ func (x *ReportResponse_Report) String() string {
 func (*ReportResponse_Report) ProtoMessage() {}
 
 func (x *ReportResponse_Report) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[49]
+	mi := &file_treadle_yarn_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3212,7 +3308,7 @@ type NodesResponse_Node struct {
 
 func (x *NodesResponse_Node) Reset() {
 	*x = NodesResponse_Node{}
-	mi := &file_treadle_yarn_proto_msgTypes[50]
+	mi := &file_treadle_yarn_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3224,7 +3320,7 @@ func (x *NodesResponse_Node) String() string {
 func (*NodesResponse_Node) ProtoMessage() {}
 
 func (x *NodesResponse_Node) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[50]
+	mi := &file_treadle_yarn_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3296,7 +3392,7 @@ const (
 
 func (x *LabelsResponse_Label) Reset() {
 	*x = LabelsResponse_Label{}
-	mi := &file_treadle_yarn_proto_msgTypes[51]
+	mi := &file_treadle_yarn_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3308,7 +3404,7 @@ func (x *LabelsResponse_Label) String() string {
 func (*LabelsResponse_Label) ProtoMessage() {}
 
 func (x *LabelsResponse_Label) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[51]
+	mi := &file_treadle_yarn_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3341,7 +3437,7 @@ type QueueResponse_Capacities struct {
 
 func (x *QueueResponse_Capacities) Reset() {
 	*x = QueueResponse_Capacities{}
-	mi := &file_treadle_yarn_proto_msgTypes[52]
+	mi := &file_treadle_yarn_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3353,7 +3449,7 @@ func (x *QueueResponse_Capacities) String() string {
 func (*QueueResponse_Capacities) ProtoMessage() {}
 
 func (x *QueueResponse_Capacities) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[52]
+	mi := &file_treadle_yarn_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3393,7 +3489,7 @@ type QueueResponse_Partition struct {
 
 func (x *QueueResponse_Partition) Reset() {
 	*x = QueueResponse_Partition{}
-	mi := &file_treadle_yarn_proto_msgTypes[53]
+	mi := &file_treadle_yarn_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3405,7 +3501,7 @@ func (x *QueueResponse_Partition) String() string {
 func (*QueueResponse_Partition) ProtoMessage() {}
 
 func (x *QueueResponse_Partition) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[53]
+	mi := &file_treadle_yarn_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3447,7 +3543,7 @@ type QueueResponse_Queue struct {
 
 func (x *QueueResponse_Queue) Reset() {
 	*x = QueueResponse_Queue{}
-	mi := &file_treadle_yarn_proto_msgTypes[54]
+	mi := &file_treadle_yarn_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3459,7 +3555,7 @@ func (x *QueueResponse_Queue) String() string {
 func (*QueueResponse_Queue) ProtoMessage() {}
 
 func (x *QueueResponse_Queue) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[54]
+	mi := &file_treadle_yarn_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3513,7 +3609,7 @@ type AllocateRequest_Blacklist struct {
 
 func (x *AllocateRequest_Blacklist) Reset() {
 	*x = AllocateRequest_Blacklist{}
-	mi := &file_treadle_yarn_proto_msgTypes[55]
+	mi := &file_treadle_yarn_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3525,7 +3621,7 @@ func (x *AllocateRequest_Blacklist) String() string {
 func (*AllocateRequest_Blacklist) ProtoMessage() {}
 
 func (x *AllocateRequest_Blacklist) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[55]
+	mi := &file_treadle_yarn_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3565,7 +3661,7 @@ type AllocateResponse_NodeToken struct {
 
 func (x *AllocateResponse_NodeToken) Reset() {
 	*x = AllocateResponse_NodeToken{}
-	mi := &file_treadle_yarn_proto_msgTypes[56]
+	mi := &file_treadle_yarn_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3577,7 +3673,7 @@ func (x *AllocateResponse_NodeToken) String() string {
 func (*AllocateResponse_NodeToken) ProtoMessage() {}
 
 func (x *AllocateResponse_NodeToken) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[56]
+	mi := &file_treadle_yarn_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3616,7 +3712,7 @@ type AllocateResponse_Rejection struct {
 
 func (x *AllocateResponse_Rejection) Reset() {
 	*x = AllocateResponse_Rejection{}
-	mi := &file_treadle_yarn_proto_msgTypes[57]
+	mi := &file_treadle_yarn_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3628,7 +3724,7 @@ func (x *AllocateResponse_Rejection) String() string {
 func (*AllocateResponse_Rejection) ProtoMessage() {}
 
 func (x *AllocateResponse_Rejection) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[57]
+	mi := &file_treadle_yarn_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3661,7 +3757,7 @@ type ContainerFailure_Exception struct {
 
 func (x *ContainerFailure_Exception) Reset() {
 	*x = ContainerFailure_Exception{}
-	mi := &file_treadle_yarn_proto_msgTypes[58]
+	mi := &file_treadle_yarn_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3673,7 +3769,7 @@ func (x *ContainerFailure_Exception) String() string {
 func (*ContainerFailure_Exception) ProtoMessage() {}
 
 func (x *ContainerFailure_Exception) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[58]
+	mi := &file_treadle_yarn_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3713,7 +3809,7 @@ type StartRequest_Start struct {
 
 func (x *StartRequest_Start) Reset() {
 	*x = StartRequest_Start{}
-	mi := &file_treadle_yarn_proto_msgTypes[59]
+	mi := &file_treadle_yarn_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3725,7 +3821,7 @@ func (x *StartRequest_Start) String() string {
 func (*StartRequest_Start) ProtoMessage() {}
 
 func (x *StartRequest_Start) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[59]
+	mi := &file_treadle_yarn_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3841,16 +3937,21 @@ const file_treadle_yarn_proto_rawDesc = "" +
 	"\bresource\x18\x03 \x01(\v2\x16.treadle.wire.ResourceR\bresource\x12\x14\n" +
 	"\x05count\x18\x04 \x01(\x05R\x05count\x12\x14\n" +
 	"\x05label\x18\x06 \x01(\tR\x05label\x12\x12\n" +
-	"\x02id\x18\b \x01(\x03:\x02-1R\x02id\"\xdc\x02\n" +
+	"\x02id\x18\b \x01(\x03:\x02-1R\x02id\"\xcb\x03\n" +
 	"\tPlacedAsk\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x122\n" +
-	"\bpriority\x18\x02 \x01(\v2\x16.treadle.wire.PriorityR\bpriority\x121\n" +
-	"\texecution\x18\x03 \x01(\v2\x13.treadle.wire.EmptyR\texecution\x12\x12\n" +
+	"\bpriority\x18\x02 \x01(\v2\x16.treadle.wire.PriorityR\bpriority\x12?\n" +
+	"\texecution\x18\x03 \x01(\v2!.treadle.wire.PlacedAsk.ExecutionR\texecution\x12\x12\n" +
 	"\x04tags\x18\x04 \x03(\tR\x04tags\x126\n" +
 	"\x06sizing\x18\x05 \x01(\v2\x1e.treadle.wire.PlacedAsk.SizingR\x06sizing\x128\n" +
 	"\n" +
 	"constraint\x18\x06 \x01(\v2\x18.treadle.wire.ConstraintR\n" +
-	"constraint\x1aR\n" +
+	"constraint\x1a_\n" +
+	"\tExecution\x12:\n" +
+	"\x04type\x18\x01 \x01(\x0e2&.treadle.wire.PlacedAsk.Execution.TypeR\x04type\"\x16\n" +
+	"\x04Type\x12\x0e\n" +
+	"\n" +
+	"GUARANTEED\x10\x01\x1aR\n" +
 	"\x06Sizing\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\x05R\x05count\x122\n" +
 	"\bresource\x18\x02 \x01(\v2\x16.treadle.wire.ResourceR\bresource\"\xc7\x05\n" +
@@ -4041,153 +4142,156 @@ func file_treadle_yarn_proto_rawDescGZIP() []byte {
 	return file_treadle_yarn_proto_rawDescData
 }
 
-var file_treadle_yarn_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_treadle_yarn_proto_msgTypes = make([]protoimpl.MessageInfo, 60)
+var file_treadle_yarn_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
+var file_treadle_yarn_proto_msgTypes = make([]protoimpl.MessageInfo, 61)
 var file_treadle_yarn_proto_goTypes = []any{
 	(LocalResource_Type)(0),            // 0: treadle.wire.LocalResource.Type
 	(LocalResource_Visibility)(0),      // 1: treadle.wire.LocalResource.Visibility
-	(Constraint_Target_Type)(0),        // 2: treadle.wire.Constraint.Target.Type
-	(Constraint_Simple_Comparison)(0),  // 3: treadle.wire.Constraint.Simple.Comparison
-	(Constraint_Composite_Type)(0),     // 4: treadle.wire.Constraint.Composite.Type
-	(*Empty)(nil),                      // 5: treadle.wire.Empty
-	(*ApplicationId)(nil),              // 6: treadle.wire.ApplicationId
-	(*AttemptId)(nil),                  // 7: treadle.wire.AttemptId
-	(*ContainerId)(nil),                // 8: treadle.wire.ContainerId
-	(*NodeId)(nil),                     // 9: treadle.wire.NodeId
-	(*Token)(nil),                      // 10: treadle.wire.Token
-	(*Priority)(nil),                   // 11: treadle.wire.Priority
-	(*Resource)(nil),                   // 12: treadle.wire.Resource
-	(*Url)(nil),                        // 13: treadle.wire.Url
-	(*LocalResource)(nil),              // 14: treadle.wire.LocalResource
-	(*LaunchContext)(nil),              // 15: treadle.wire.LaunchContext
-	(*Container)(nil),                  // 16: treadle.wire.Container
-	(*ContainerStatus)(nil),            // 17: treadle.wire.ContainerStatus
-	(*Ask)(nil),                        // 18: treadle.wire.Ask
-	(*PlacedAsk)(nil),                  // 19: treadle.wire.PlacedAsk
-	(*Constraint)(nil),                 // 20: treadle.wire.Constraint
-	(*NewApplicationResponse)(nil),     // 21: treadle.wire.NewApplicationResponse
-	(*ResourceTypesResponse)(nil),      // 22: treadle.wire.ResourceTypesResponse
-	(*SubmitRequest)(nil),              // 23: treadle.wire.SubmitRequest
-	(*ReportRequest)(nil),              // 24: treadle.wire.ReportRequest
-	(*ReportResponse)(nil),             // 25: treadle.wire.ReportResponse
-	(*ApplicationsRequest)(nil),        // 26: treadle.wire.ApplicationsRequest
-	(*ApplicationsResponse)(nil),       // 27: treadle.wire.ApplicationsResponse
-	(*NodesResponse)(nil),              // 28: treadle.wire.NodesResponse
-	(*LabelsResponse)(nil),             // 29: treadle.wire.LabelsResponse
-	(*QueueRequest)(nil),               // 30: treadle.wire.QueueRequest
-	(*QueueResponse)(nil),              // 31: treadle.wire.QueueResponse
-	(*KillRequest)(nil),                // 32: treadle.wire.KillRequest
-	(*KillResponse)(nil),               // 33: treadle.wire.KillResponse
-	(*RegisterRequest)(nil),            // 34: treadle.wire.RegisterRequest
-	(*AllocateRequest)(nil),            // 35: treadle.wire.AllocateRequest
-	(*AllocateResponse)(nil),           // 36: treadle.wire.AllocateResponse
-	(*FinishRequest)(nil),              // 37: treadle.wire.FinishRequest
-	(*FinishResponse)(nil),             // 38: treadle.wire.FinishResponse
-	(*ContainerFailure)(nil),           // 39: treadle.wire.ContainerFailure
-	(*StartRequest)(nil),               // 40: treadle.wire.StartRequest
-	(*StartResponse)(nil),              // 41: treadle.wire.StartResponse
-	(*ContainersRequest)(nil),          // 42: treadle.wire.ContainersRequest
-	(*StopResponse)(nil),               // 43: treadle.wire.StopResponse
-	(*StatusesResponse)(nil),           // 44: treadle.wire.StatusesResponse
-	(*Resource_Amount)(nil),            // 45: treadle.wire.Resource.Amount
-	(*LaunchContext_File)(nil),         // 46: treadle.wire.LaunchContext.File
-	(*LaunchContext_Variable)(nil),     // 47: treadle.wire.LaunchContext.Variable
-	(*PlacedAsk_Sizing)(nil),           // 48: treadle.wire.PlacedAsk.Sizing
-	(*Constraint_Target)(nil),          // 49: treadle.wire.Constraint.Target
-	(*Constraint_Simple)(nil),          // 50: treadle.wire.Constraint.Simple
-	(*Constraint_Composite)(nil),       // 51: treadle.wire.Constraint.Composite
-	(*ResourceTypesResponse_Type)(nil), // 52: treadle.wire.ResourceTypesResponse.Type
-	(*SubmitRequest_Submission)(nil),   // 53: treadle.wire.SubmitRequest.Submission
-	(*ReportResponse_Report)(nil),      // 54: treadle.wire.ReportResponse.Report
-	(*NodesResponse_Node)(nil),         // 55: treadle.wire.NodesResponse.Node
-	(*LabelsResponse_Label)(nil),       // 56: treadle.wire.LabelsResponse.Label
-	(*QueueResponse_Capacities)(nil),   // 57: treadle.wire.QueueResponse.Capacities
-	(*QueueResponse_Partition)(nil),    // 58: treadle.wire.QueueResponse.Partition
-	(*QueueResponse_Queue)(nil),        // 59: treadle.wire.QueueResponse.Queue
-	(*AllocateRequest_Blacklist)(nil),  // 60: treadle.wire.AllocateRequest.Blacklist
-	(*AllocateResponse_NodeToken)(nil), // 61: treadle.wire.AllocateResponse.NodeToken
-	(*AllocateResponse_Rejection)(nil), // 62: treadle.wire.AllocateResponse.Rejection
-	(*ContainerFailure_Exception)(nil), // 63: treadle.wire.ContainerFailure.Exception
-	(*StartRequest_Start)(nil),         // 64: treadle.wire.StartRequest.Start
+	(PlacedAsk_Execution_Type)(0),      // 2: treadle.wire.PlacedAsk.Execution.Type
+	(Constraint_Target_Type)(0),        // 3: treadle.wire.Constraint.Target.Type
+	(Constraint_Simple_Comparison)(0),  // 4: treadle.wire.Constraint.Simple.Comparison
+	(Constraint_Composite_Type)(0),     // 5: treadle.wire.Constraint.Composite.Type
+	(*Empty)(nil),                      // 6: treadle.wire.Empty
+	(*ApplicationId)(nil),              // 7: treadle.wire.ApplicationId
+	(*AttemptId)(nil),                  // 8: treadle.wire.AttemptId
+	(*ContainerId)(nil),                // 9: treadle.wire.ContainerId
+	(*NodeId)(nil),                     // 10: treadle.wire.NodeId
+	(*Token)(nil),                      // 11: treadle.wire.Token
+	(*Priority)(nil),                   // 12: treadle.wire.Priority
+	(*Resource)(nil),                   // 13: treadle.wire.Resource
+	(*Url)(nil),                        // 14: treadle.wire.Url
+	(*LocalResource)(nil),              // 15: treadle.wire.LocalResource
+	(*LaunchContext)(nil),              // 16: treadle.wire.LaunchContext
+	(*Container)(nil),                  // 17: treadle.wire.Container
+	(*ContainerStatus)(nil),            // 18: treadle.wire.ContainerStatus
+	(*Ask)(nil),                        // 19: treadle.wire.Ask
+	(*PlacedAsk)(nil),                  // 20: treadle.wire.PlacedAsk
+	(*Constraint)(nil),                 // 21: treadle.wire.Constraint
+	(*NewApplicationResponse)(nil),     // 22: treadle.wire.NewApplicationResponse
+	(*ResourceTypesResponse)(nil),      // 23: treadle.wire.ResourceTypesResponse
+	(*SubmitRequest)(nil),              // 24: treadle.wire.SubmitRequest
+	(*ReportRequest)(nil),              // 25: treadle.wire.ReportRequest
+	(*ReportResponse)(nil),             // 26: treadle.wire.ReportResponse
+	(*ApplicationsRequest)(nil),        // 27: treadle.wire.ApplicationsRequest
+	(*ApplicationsResponse)(nil),       // 28: treadle.wire.ApplicationsResponse
+	(*NodesResponse)(nil),              // 29: treadle.wire.NodesResponse
+	(*LabelsResponse)(nil),             // 30: treadle.wire.LabelsResponse
+	(*QueueRequest)(nil),               // 31: treadle.wire.QueueRequest
+	(*QueueResponse)(nil),              // 32: treadle.wire.QueueResponse
+	(*KillRequest)(nil),                // 33: treadle.wire.KillRequest
+	(*KillResponse)(nil),               // 34: treadle.wire.KillResponse
+	(*RegisterRequest)(nil),            // 35: treadle.wire.RegisterRequest
+	(*AllocateRequest)(nil),            // 36: treadle.wire.AllocateRequest
+	(*AllocateResponse)(nil),           // 37: treadle.wire.AllocateResponse
+	(*FinishRequest)(nil),              // 38: treadle.wire.FinishRequest
+	(*FinishResponse)(nil),             // 39: treadle.wire.FinishResponse
+	(*ContainerFailure)(nil),           // 40: treadle.wire.ContainerFailure
+	(*StartRequest)(nil),               // 41: treadle.wire.StartRequest
+	(*StartResponse)(nil),              // 42: treadle.wire.StartResponse
+	(*ContainersRequest)(nil),          // 43: treadle.wire.ContainersRequest
+	(*StopResponse)(nil),               // 44: treadle.wire.StopResponse
+	(*StatusesResponse)(nil),           // 45: treadle.wire.StatusesResponse
+	(*Resource_Amount)(nil),            // 46: treadle.wire.Resource.Amount
+	(*LaunchContext_File)(nil),         // 47: treadle.wire.LaunchContext.File
+	(*LaunchContext_Variable)(nil),     // 48: treadle.wire.LaunchContext.Variable
+	(*PlacedAsk_Execution)(nil),        // 49: treadle.wire.PlacedAsk.Execution
+	(*PlacedAsk_Sizing)(nil),           // 50: treadle.wire.PlacedAsk.Sizing
+	(*Constraint_Target)(nil),          // 51: treadle.wire.Constraint.Target
+	(*Constraint_Simple)(nil),          // 52: treadle.wire.Constraint.Simple
+	(*Constraint_Composite)(nil),       // 53: treadle.wire.Constraint.Composite
+	(*ResourceTypesResponse_Type)(nil), // 54: treadle.wire.ResourceTypesResponse.Type
+	(*SubmitRequest_Submission)(nil),   // 55: treadle.wire.SubmitRequest.Submission
+	(*ReportResponse_Report)(nil),      // 56: treadle.wire.ReportResponse.Report
+	(*NodesResponse_Node)(nil),         // 57: treadle.wire.NodesResponse.Node
+	(*LabelsResponse_Label)(nil),       // 58: treadle.wire.LabelsResponse.Label
+	(*QueueResponse_Capacities)(nil),   // 59: treadle.wire.QueueResponse.Capacities
+	(*QueueResponse_Partition)(nil),    // 60: treadle.wire.QueueResponse.Partition
+	(*QueueResponse_Queue)(nil),        // 61: treadle.wire.QueueResponse.Queue
+	(*AllocateRequest_Blacklist)(nil),  // 62: treadle.wire.AllocateRequest.Blacklist
+	(*AllocateResponse_NodeToken)(nil), // 63: treadle.wire.AllocateResponse.NodeToken
+	(*AllocateResponse_Rejection)(nil), // 64: treadle.wire.AllocateResponse.Rejection
+	(*ContainerFailure_Exception)(nil), // 65: treadle.wire.ContainerFailure.Exception
+	(*StartRequest_Start)(nil),         // 66: treadle.wire.StartRequest.Start
 }
 var file_treadle_yarn_proto_depIdxs = []int32{
-	6,  // 0: treadle.wire.AttemptId.application:type_name -> treadle.wire.ApplicationId
-	7,  // 1: treadle.wire.ContainerId.attempt:type_name -> treadle.wire.AttemptId
-	45, // 2: treadle.wire.Resource.amounts:type_name -> treadle.wire.Resource.Amount
-	13, // 3: treadle.wire.LocalResource.url:type_name -> treadle.wire.Url
+	7,  // 0: treadle.wire.AttemptId.application:type_name -> treadle.wire.ApplicationId
+	8,  // 1: treadle.wire.ContainerId.attempt:type_name -> treadle.wire.AttemptId
+	46, // 2: treadle.wire.Resource.amounts:type_name -> treadle.wire.Resource.Amount
+	14, // 3: treadle.wire.LocalResource.url:type_name -> treadle.wire.Url
 	0,  // 4: treadle.wire.LocalResource.type:type_name -> treadle.wire.LocalResource.Type
 	1,  // 5: treadle.wire.LocalResource.visibility:type_name -> treadle.wire.LocalResource.Visibility
-	46, // 6: treadle.wire.LaunchContext.files:type_name -> treadle.wire.LaunchContext.File
-	47, // 7: treadle.wire.LaunchContext.environment:type_name -> treadle.wire.LaunchContext.Variable
-	8,  // 8: treadle.wire.Container.id:type_name -> treadle.wire.ContainerId
-	9,  // 9: treadle.wire.Container.node:type_name -> treadle.wire.NodeId
-	12, // 10: treadle.wire.Container.resource:type_name -> treadle.wire.Resource
-	10, // 11: treadle.wire.Container.token:type_name -> treadle.wire.Token
-	8,  // 12: treadle.wire.ContainerStatus.id:type_name -> treadle.wire.ContainerId
-	11, // 13: treadle.wire.Ask.priority:type_name -> treadle.wire.Priority
-	12, // 14: treadle.wire.Ask.resource:type_name -> treadle.wire.Resource
-	11, // 15: treadle.wire.PlacedAsk.priority:type_name -> treadle.wire.Priority
-	5,  // 16: treadle.wire.PlacedAsk.execution:type_name -> treadle.wire.Empty
-	48, // 17: treadle.wire.PlacedAsk.sizing:type_name -> treadle.wire.PlacedAsk.Sizing
-	20, // 18: treadle.wire.PlacedAsk.constraint:type_name -> treadle.wire.Constraint
-	50, // 19: treadle.wire.Constraint.simple:type_name -> treadle.wire.Constraint.Simple
-	51, // 20: treadle.wire.Constraint.composite:type_name -> treadle.wire.Constraint.Composite
-	6,  // 21: treadle.wire.NewApplicationResponse.id:type_name -> treadle.wire.ApplicationId
-	12, // 22: treadle.wire.NewApplicationResponse.maximum:type_name -> treadle.wire.Resource
-	52, // 23: treadle.wire.ResourceTypesResponse.types:type_name -> treadle.wire.ResourceTypesResponse.Type
-	53, // 24: treadle.wire.SubmitRequest.submission:type_name -> treadle.wire.SubmitRequest.Submission
-	6,  // 25: treadle.wire.ReportRequest.id:type_name -> treadle.wire.ApplicationId
-	54, // 26: treadle.wire.ReportResponse.report:type_name -> treadle.wire.ReportResponse.Report
-	54, // 27: treadle.wire.ApplicationsResponse.reports:type_name -> treadle.wire.ReportResponse.Report
-	55, // 28: treadle.wire.NodesResponse.nodes:type_name -> treadle.wire.NodesResponse.Node
-	56, // 29: treadle.wire.LabelsResponse.labels:type_name -> treadle.wire.LabelsResponse.Label
-	59, // 30: treadle.wire.QueueResponse.queue:type_name -> treadle.wire.QueueResponse.Queue
-	6,  // 31: treadle.wire.KillRequest.id:type_name -> treadle.wire.ApplicationId
-	18, // 32: treadle.wire.AllocateRequest.asks:type_name -> treadle.wire.Ask
-	8,  // 33: treadle.wire.AllocateRequest.releases:type_name -> treadle.wire.ContainerId
-	60, // 34: treadle.wire.AllocateRequest.blacklist:type_name -> treadle.wire.AllocateRequest.Blacklist
-	19, // 35: treadle.wire.AllocateRequest.placed_asks:type_name -> treadle.wire.PlacedAsk
-	16, // 36: treadle.wire.AllocateResponse.granted:type_name -> treadle.wire.Container
-	17, // 37: treadle.wire.AllocateResponse.completed:type_name -> treadle.wire.ContainerStatus
-	12, // 38: treadle.wire.AllocateResponse.headroom:type_name -> treadle.wire.Resource
-	61, // 39: treadle.wire.AllocateResponse.node_tokens:type_name -> treadle.wire.AllocateResponse.NodeToken
-	10, // 40: treadle.wire.AllocateResponse.master_token:type_name -> treadle.wire.Token
-	62, // 41: treadle.wire.AllocateResponse.rejected:type_name -> treadle.wire.AllocateResponse.Rejection
-	63, // 42: treadle.wire.ContainerFailure.exception:type_name -> treadle.wire.ContainerFailure.Exception
-	64, // 43: treadle.wire.StartRequest.starts:type_name -> treadle.wire.StartRequest.Start
-	39, // 44: treadle.wire.StartResponse.failures:type_name -> treadle.wire.ContainerFailure
-	8,  // 45: treadle.wire.ContainersRequest.ids:type_name -> treadle.wire.ContainerId
-	39, // 46: treadle.wire.StopResponse.failures:type_name -> treadle.wire.ContainerFailure
-	17, // 47: treadle.wire.StatusesResponse.statuses:type_name -> treadle.wire.ContainerStatus
-	14, // 48: treadle.wire.LaunchContext.File.resource:type_name -> treadle.wire.LocalResource
-	12, // 49: treadle.wire.PlacedAsk.Sizing.resource:type_name -> treadle.wire.Resource
-	2,  // 50: treadle.wire.Constraint.Target.type:type_name -> treadle.wire.Constraint.Target.Type
-	49, // 51: treadle.wire.Constraint.Simple.targets:type_name -> treadle.wire.Constraint.Target
-	3,  // 52: treadle.wire.Constraint.Simple.comparison:type_name -> treadle.wire.Constraint.Simple.Comparison
-	4,  // 53: treadle.wire.Constraint.Composite.type:type_name -> treadle.wire.Constraint.Composite.Type
-	20, // 54: treadle.wire.Constraint.Composite.children:type_name -> treadle.wire.Constraint
-	6,  // 55: treadle.wire.SubmitRequest.Submission.id:type_name -> treadle.wire.ApplicationId
-	15, // 56: treadle.wire.SubmitRequest.Submission.master:type_name -> treadle.wire.LaunchContext
-	12, // 57: treadle.wire.SubmitRequest.Submission.master_resource:type_name -> treadle.wire.Resource
-	18, // 58: treadle.wire.SubmitRequest.Submission.master_asks:type_name -> treadle.wire.Ask
-	6,  // 59: treadle.wire.ReportResponse.Report.id:type_name -> treadle.wire.ApplicationId
-	7,  // 60: treadle.wire.ReportResponse.Report.attempt:type_name -> treadle.wire.AttemptId
-	9,  // 61: treadle.wire.NodesResponse.Node.id:type_name -> treadle.wire.NodeId
-	12, // 62: treadle.wire.NodesResponse.Node.used:type_name -> treadle.wire.Resource
-	12, // 63: treadle.wire.NodesResponse.Node.total:type_name -> treadle.wire.Resource
-	12, // 64: treadle.wire.QueueResponse.Capacities.effective_max:type_name -> treadle.wire.Resource
-	57, // 65: treadle.wire.QueueResponse.Partition.capacities:type_name -> treadle.wire.QueueResponse.Capacities
-	58, // 66: treadle.wire.QueueResponse.Queue.partitions:type_name -> treadle.wire.QueueResponse.Partition
-	9,  // 67: treadle.wire.AllocateResponse.NodeToken.node:type_name -> treadle.wire.NodeId
-	10, // 68: treadle.wire.AllocateResponse.NodeToken.token:type_name -> treadle.wire.Token
-	19, // 69: treadle.wire.AllocateResponse.Rejection.ask:type_name -> treadle.wire.PlacedAsk
-	15, // 70: treadle.wire.StartRequest.Start.launch:type_name -> treadle.wire.LaunchContext
-	10, // 71: treadle.wire.StartRequest.Start.container_token:type_name -> treadle.wire.Token
-	72, // [72:72] is the sub-list for method output_type
-	72, // [72:72] is the sub-list for method input_type
-	72, // [72:72] is the sub-list for extension type_name
-	72, // [72:72] is the sub-list for extension extendee
-	0,  // [0:72] is the sub-list for field type_name
+	47, // 6: treadle.wire.LaunchContext.files:type_name -> treadle.wire.LaunchContext.File
+	48, // 7: treadle.wire.LaunchContext.environment:type_name -> treadle.wire.LaunchContext.Variable
+	9,  // 8: treadle.wire.Container.id:type_name -> treadle.wire.ContainerId
+	10, // 9: treadle.wire.Container.node:type_name -> treadle.wire.NodeId
+	13, // 10: treadle.wire.Container.resource:type_name -> treadle.wire.Resource
+	11, // 11: treadle.wire.Container.token:type_name -> treadle.wire.Token
+	9,  // 12: treadle.wire.ContainerStatus.id:type_name -> treadle.wire.ContainerId
+	12, // 13: treadle.wire.Ask.priority:type_name -> treadle.wire.Priority
+	13, // 14: treadle.wire.Ask.resource:type_name -> treadle.wire.Resource
+	12, // 15: treadle.wire.PlacedAsk.priority:type_name -> treadle.wire.Priority
+	49, // 16: treadle.wire.PlacedAsk.execution:type_name -> treadle.wire.PlacedAsk.Execution
+	50, // 17: treadle.wire.PlacedAsk.sizing:type_name -> treadle.wire.PlacedAsk.Sizing
+	21, // 18: treadle.wire.PlacedAsk.constraint:type_name -> treadle.wire.Constraint
+	52, // 19: treadle.wire.Constraint.simple:type_name -> treadle.wire.Constraint.Simple
+	53, // 20: treadle.wire.Constraint.composite:type_name -> treadle.wire.Constraint.Composite
+	7,  // 21: treadle.wire.NewApplicationResponse.id:type_name -> treadle.wire.ApplicationId
+	13, // 22: treadle.wire.NewApplicationResponse.maximum:type_name -> treadle.wire.Resource
+	54, // 23: treadle.wire.ResourceTypesResponse.types:type_name -> treadle.wire.ResourceTypesResponse.Type
+	55, // 24: treadle.wire.SubmitRequest.submission:type_name -> treadle.wire.SubmitRequest.Submission
+	7,  // 25: treadle.wire.ReportRequest.id:type_name -> treadle.wire.ApplicationId
+	56, // 26: treadle.wire.ReportResponse.report:type_name -> treadle.wire.ReportResponse.Report
+	56, // 27: treadle.wire.ApplicationsResponse.reports:type_name -> treadle.wire.ReportResponse.Report
+	57, // 28: treadle.wire.NodesResponse.nodes:type_name -> treadle.wire.NodesResponse.Node
+	58, // 29: treadle.wire.LabelsResponse.labels:type_name -> treadle.wire.LabelsResponse.Label
+	61, // 30: treadle.wire.QueueResponse.queue:type_name -> treadle.wire.QueueResponse.Queue
+	7,  // 31: treadle.wire.KillRequest.id:type_name -> treadle.wire.ApplicationId
+	19, // 32: treadle.wire.AllocateRequest.asks:type_name -> treadle.wire.Ask
+	9,  // 33: treadle.wire.AllocateRequest.releases:type_name -> treadle.wire.ContainerId
+	62, // 34: treadle.wire.AllocateRequest.blacklist:type_name -> treadle.wire.AllocateRequest.Blacklist
+	20, // 35: treadle.wire.AllocateRequest.placed_asks:type_name -> treadle.wire.PlacedAsk
+	17, // 36: treadle.wire.AllocateResponse.granted:type_name -> treadle.wire.Container
+	18, // 37: treadle.wire.AllocateResponse.completed:type_name -> treadle.wire.ContainerStatus
+	13, // 38: treadle.wire.AllocateResponse.headroom:type_name -> treadle.wire.Resource
+	63, // 39: treadle.wire.AllocateResponse.node_tokens:type_name -> treadle.wire.AllocateResponse.NodeToken
+	11, // 40: treadle.wire.AllocateResponse.master_token:type_name -> treadle.wire.Token
+	64, // 41: treadle.wire.AllocateResponse.rejected:type_name -> treadle.wire.AllocateResponse.Rejection
+	65, // 42: treadle.wire.ContainerFailure.exception:type_name -> treadle.wire.ContainerFailure.Exception
+	66, // 43: treadle.wire.StartRequest.starts:type_name -> treadle.wire.StartRequest.Start
+	40, // 44: treadle.wire.StartResponse.failures:type_name -> treadle.wire.ContainerFailure
+	9,  // 45: treadle.wire.ContainersRequest.ids:type_name -> treadle.wire.ContainerId
+	40, // 46: treadle.wire.StopResponse.failures:type_name -> treadle.wire.ContainerFailure
+	18, // 47: treadle.wire.StatusesResponse.statuses:type_name -> treadle.wire.ContainerStatus
+	15, // 48: treadle.wire.LaunchContext.File.resource:type_name -> treadle.wire.LocalResource
+	2,  // 49: treadle.wire.PlacedAsk.Execution.type:type_name -> treadle.wire.PlacedAsk.Execution.Type
+	13, // 50: treadle.wire.PlacedAsk.Sizing.resource:type_name -> treadle.wire.Resource
+	3,  // 51: treadle.wire.Constraint.Target.type:type_name -> treadle.wire.Constraint.Target.Type
+	51, // 52: treadle.wire.Constraint.Simple.targets:type_name -> treadle.wire.Constraint.Target
+	4,  // 53: treadle.wire.Constraint.Simple.comparison:type_name -> treadle.wire.Constraint.Simple.Comparison
+	5,  // 54: treadle.wire.Constraint.Composite.type:type_name -> treadle.wire.Constraint.Composite.Type
+	21, // 55: treadle.wire.Constraint.Composite.children:type_name -> treadle.wire.Constraint
+	7,  // 56: treadle.wire.SubmitRequest.Submission.id:type_name -> treadle.wire.ApplicationId
+	16, // 57: treadle.wire.SubmitRequest.Submission.master:type_name -> treadle.wire.LaunchContext
+	13, // 58: treadle.wire.SubmitRequest.Submission.master_resource:type_name -> treadle.wire.Resource
+	19, // 59: treadle.wire.SubmitRequest.Submission.master_asks:type_name -> treadle.wire.Ask
+	7,  // 60: treadle.wire.ReportResponse.Report.id:type_name -> treadle.wire.ApplicationId
+	8,  // 61: treadle.wire.ReportResponse.Report.attempt:type_name -> treadle.wire.AttemptId
+	10, // 62: treadle.wire.NodesResponse.Node.id:type_name -> treadle.wire.NodeId
+	13, // 63: treadle.wire.NodesResponse.Node.used:type_name -> treadle.wire.Resource
+	13, // 64: treadle.wire.NodesResponse.Node.total:type_name -> treadle.wire.Resource
+	13, // 65: treadle.wire.QueueResponse.Capacities.effective_max:type_name -> treadle.wire.Resource
+	59, // 66: treadle.wire.QueueResponse.Partition.capacities:type_name -> treadle.wire.QueueResponse.Capacities
+	60, // 67: treadle.wire.QueueResponse.Queue.partitions:type_name -> treadle.wire.QueueResponse.Partition
+	10, // 68: treadle.wire.AllocateResponse.NodeToken.node:type_name -> treadle.wire.NodeId
+	11, // 69: treadle.wire.AllocateResponse.NodeToken.token:type_name -> treadle.wire.Token
+	20, // 70: treadle.wire.AllocateResponse.Rejection.ask:type_name -> treadle.wire.PlacedAsk
+	16, // 71: treadle.wire.StartRequest.Start.launch:type_name -> treadle.wire.LaunchContext
+	11, // 72: treadle.wire.StartRequest.Start.container_token:type_name -> treadle.wire.Token
+	73, // [73:73] is the sub-list for method output_type
+	73, // [73:73] is the sub-list for method input_type
+	73, // [73:73] is the sub-list for extension type_name
+	73, // [73:73] is the sub-list for extension extendee
+	0,  // [0:73] is the sub-list for field type_name
 }
 
 func init() { file_treadle_yarn_proto_init() }
@@ -4200,8 +4304,8 @@ func file_treadle_yarn_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_treadle_yarn_proto_rawDesc), len(file_treadle_yarn_proto_rawDesc)),
-			NumEnums:      5,
-			NumMessages:   60,
+			NumEnums:      6,
+			NumMessages:   61,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
