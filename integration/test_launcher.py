@@ -17,6 +17,7 @@ import pytest
 TONY = "com.linkedin.tony.cli.ClusterSubmitter"
 BUILD_JAR = Path(__file__).resolve().parent.parent / "scripts" / "build-jar"
 PRINT_ARGUMENTS = 'for word; do printf "%s|" "$word"; done'
+PRINT_FILES = 'printf %s "$TREADLE_CLASSPATH_FILES"'
 TIMEOUT_S = 60
 
 
@@ -25,9 +26,12 @@ class Java:
     jar: Path
     env: dict[str, str]
 
-    def run(self, script: str, *args: str | Path) -> subprocess.CompletedProcess[str]:
+    def run(
+        self, script: str, *args: str | Path, cwd: Path | None = None
+    ) -> subprocess.CompletedProcess[str]:
         return subprocess.run(
             ["java", *args],
+            cwd=cwd,
             env={**self.env, "STAND_IN": script},
             input="typed",
             capture_output=True,
@@ -51,11 +55,12 @@ def java(stand_in_jar: Path, tmp_path: Path) -> Iterator[Java]:
 @pytest.mark.parametrize(
     ("given", "passed"),
     [
-        ([], ""),
+        ([], "submit|"),
         (["status", "--json"], "status|--json|"),
         (["--src_dir", "a b", "", "$x 数"], "submit|--src_dir|a b||$x 数|"),
         ([TONY, "-executes", TONY], f"submit|-executes|{TONY}|"),
-        ([TONY], ""),
+        ([TONY], "submit|"),
+        ([TONY, "status"], "status|"),
     ],
 )
 def test_arguments(java: Java, given: list[str], passed: str) -> None:
@@ -63,8 +68,25 @@ def test_arguments(java: Java, given: list[str], passed: str) -> None:
     assert (result.returncode, result.stdout, result.stderr) == (0, passed, "")
 
 
-def test_tonys_main_class(java: Java) -> None:
-    assert java.run(PRINT_ARGUMENTS, "-cp", java.jar, TONY, "--local").stdout == "submit|--local|"
+@pytest.mark.parametrize("option", ["-cp", "-jar"])  # `yarn jar` passes the name on as -jar does
+@pytest.mark.parametrize(
+    ("name", "passed"),
+    [
+        (TONY, "submit|-executes|x|"),
+        ("com.linkedin.tony.TonyClient", "submit|-executes|x|"),
+        ("com.linkedin.tony.cli.LocalSubmitter", "submit|--local|-executes|x|"),
+    ],
+)
+def test_tonys_entry_points(java: Java, option: str, name: str, passed: str) -> None:
+    result = java.run(PRINT_ARGUMENTS, option, java.jar, name, "-executes", "x")
+    assert (result.returncode, result.stdout, result.stderr) == (0, passed, "")
+
+
+@pytest.mark.parametrize("option", ["-cp", "-jar"])
+def test_notebooks_are_refused(java: Java, option: str) -> None:
+    result = java.run("echo ran", option, java.jar, "com.linkedin.tony.cli.NotebookSubmitter")
+    assert (result.returncode, result.stdout) == (1, "")
+    assert result.stderr.startswith("treadle: NotebookSubmitter is not supported")
 
 
 def test_an_argument_that_the_locale_would_corrupt_is_refused(java: Java) -> None:
@@ -97,6 +119,35 @@ def test_configuration_on_the_classpath_is_passed_on(java: Java, tmp_path: Path)
     core, core_text, tony, tony_text = result.stdout.splitlines()
     assert (core, core_text) == (str(folder / "core-site.xml"), "from the folder")
     assert (Path(tony).name, tony_text) == ("tony.xml", "from the jar")
+
+
+@pytest.mark.parametrize(("entry", "found"), [(":.", True), (":", True), ("", False)])
+def test_tony_xml_in_the_working_folder_counts_only_on_the_classpath(
+    java: Java, tmp_path: Path, entry: str, found: bool
+) -> None:
+    (tmp_path / "tony.xml").touch()
+    result = java.run(PRINT_FILES, "-cp", f"{java.jar}{entry}", TONY, cwd=tmp_path)
+    assert (result.returncode, result.stdout) == (0, str(tmp_path / "tony.xml") if found else "")
+
+
+def test_tony_xml_is_found_through_the_context_class_loader(java: Java, tmp_path: Path) -> None:
+    (tmp_path / "tony.xml").touch()
+    (tmp_path / "Scheduler.java").write_text(
+        """import java.net.*;
+        public class Scheduler {
+          public static void main(String[] args) throws Exception {
+            URL[] folders = {new java.io.File(args[0]).toURI().toURL()};
+            Thread.currentThread().setContextClassLoader(new URLClassLoader(folders));
+            com.linkedin.tony.cli.ClusterSubmitter.main(new String[0]);
+          }
+        }"""
+    )
+    classes = tmp_path / "classes"
+    classes.mkdir()
+    build = ["javac", "-cp", java.jar, "-d", classes, tmp_path / "Scheduler.java"]
+    subprocess.run(build, check=True, timeout=TIMEOUT_S)
+    result = java.run(PRINT_FILES, "-cp", f"{java.jar}:{classes}", "Scheduler", tmp_path)
+    assert (result.returncode, result.stdout) == (0, str(tmp_path / "tony.xml"))
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])

@@ -22,12 +22,19 @@ final class ClasspathFiles {
   static String asPathList(Path copies) throws IOException {
     StringJoiner list = new StringJoiner(File.pathSeparator);
     for (String name : NAMES) {
-      URL url = ClasspathFiles.class.getClassLoader().getResource(name);
+      URL url = find(name);
       if (url != null) {
         list.add(toFile(url, copies.resolve(name)).toString());
       }
     }
     return list.toString();
+  }
+
+  /** Hadoop asks the context class loader, to which a job scheduler may have added files. */
+  private static URL find(String name) {
+    ClassLoader context = Thread.currentThread().getContextClassLoader();
+    URL url = context == null ? null : context.getResource(name);
+    return url != null ? url : ClasspathFiles.class.getClassLoader().getResource(name);
   }
 
   private static Path toFile(URL url, Path copy) throws IOException {

@@ -2,20 +2,26 @@ package treadle;
 
 import java.io.IOException;
 import java.nio.file.Path;
-import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 
 /** Runs the treadle command that this jar carries. */
 public final class Launcher {
-  private static final String TONY_MAIN_CLASS = "com.linkedin.tony.cli.ClusterSubmitter";
-
   private Launcher() {}
 
   public static void main(String[] args) throws InterruptedException {
+    runAndExit(Arrays.asList(args));
+  }
+
+  /** The main method of each of TonY's entry points. */
+  public static void runAs(Class<?> entryPoint, String[] args) throws InterruptedException {
+    runAndExit(Arguments.prepend(Arrays.asList(args), entryPoint.getName()));
+  }
+
+  private static void runAndExit(List<String> given) throws InterruptedException {
     int exitCode;
     try {
-      exitCode = run(commandArguments(args));
+      exitCode = run(Arguments.forCommand(given));
     } catch (LaunchException e) {
       System.err.println("treadle: " + e.getMessage());
       exitCode = 1;
@@ -41,24 +47,5 @@ public final class Launcher {
           .put("TREADLE_CLASSPATH_FILES", ClasspathFiles.asPathList(folder.resolve("conf")));
       return child.run(command);
     }
-  }
-
-  private static List<String> commandArguments(String[] args) throws LaunchException {
-    List<String> arguments = new ArrayList<>(Arrays.asList(args));
-    // "yarn jar" passes the class name on as an argument when the jar has a Main-Class.
-    if (!arguments.isEmpty() && arguments.get(0).equals(TONY_MAIN_CLASS)) {
-      arguments.remove(0);
-    }
-    if (!arguments.isEmpty() && arguments.get(0).startsWith("-")) {
-      arguments.add(0, "submit");
-    }
-    for (String argument : arguments) {
-      // The JVM has already replaced the bytes that the locale could not decode.
-      if (argument.indexOf('\uFFFD') >= 0) {
-        throw new LaunchException(
-            "Java cannot read \"" + argument + "\" in this locale; set LC_ALL=C.UTF-8");
-      }
-    }
-    return arguments;
   }
 }

@@ -7,6 +7,6 @@ public final class ClusterSubmitter {
   private ClusterSubmitter() {}
 
   public static void main(String[] args) throws InterruptedException {
-    Launcher.main(args);
+    Launcher.runAs(ClusterSubmitter.class, args);
   }
 }

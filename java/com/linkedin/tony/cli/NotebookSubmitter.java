@@ -1,0 +1,12 @@
+package com.linkedin.tony.cli;
+
+import treadle.Launcher;
+
+/** Here so that its users get a reason, and not a ClassNotFoundException. */
+public final class NotebookSubmitter {
+  private NotebookSubmitter() {}
+
+  public static void main(String[] args) throws InterruptedException {
+    Launcher.runAs(NotebookSubmitter.class, args);
+  }
+}
