@@ -35,6 +35,8 @@ const (
 const (
 	// Follow waits for the events after a position.
 	Follow Endpoint[history.Position, []history.Event] = "/v1/follow"
+	// Events returns this attempt's events so far, without output.
+	Events Endpoint[Nothing, []history.Event] = "/v1/events"
 	// Kill takes the reason.
 	Kill Endpoint[string, Nothing] = "/v1/kill"
 )

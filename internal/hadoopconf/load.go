@@ -22,7 +22,11 @@ var variableReference = regexp.MustCompile(`\$\{[^}$ ]+\}`)
 //
 // Values may refer to ${another.key}, ${env.NAME}, ${env.NAME:-default}, ${env.NAME-default},
 // ${user.name} and ${user.home}. A reference to something undefined stays as it is written.
-func Load(files ...string) (Conf, error) {
+func Load(files ...string) (Conf, error) { return LoadWith(nil, files...) }
+
+// LoadWith is Load with values that beat the files', final or not. They may refer to the files'
+// keys, and be referred to.
+func LoadWith(overrides map[string]string, files ...string) (Conf, error) {
 	winners := properties{}
 	final := map[string]bool{}
 	for _, file := range files {
@@ -36,6 +40,9 @@ func Load(files ...string) (Conf, error) {
 			}
 			final[p.name] = final[p.name] || p.final
 		}
+	}
+	for name, value := range overrides {
+		winners[name] = property{name: name, value: value, position: "--conf"}
 	}
 	conf := make(Conf, len(winners))
 	for _, name := range slices.Sorted(maps.Keys(winners)) {
@@ -111,4 +118,16 @@ func javaSystemProperty(name string) string {
 		return os.Getenv("HOME")
 	}
 	return ""
+}
+
+// Expand replaces the references in a value from elsewhere, as Load does in a file's.
+func (c Conf) Expand(value string) string {
+	all := make(properties, len(c))
+	for name, known := range c {
+		all[name] = property{name: name, value: known}
+	}
+	if expanded, err := all.expand(property{value: value}); err == nil {
+		return expanded
+	}
+	return value
 }

@@ -27,10 +27,14 @@ const (
 	TaskReady     Kind = "task_ready"
 	TaskStarted   Kind = "task_started"
 	TaskEnded     Kind = "task_ended"
-	JobEnded      Kind = "job_ended"
-	Notice        Kind = "notice"
-	Warning       Kind = "warning"
-	Output        Kind = "output"
+	// Restarted says why a task or, if it names none, all tasks are started again.
+	Restarted Kind = "restarted"
+	// Stacks are those of a stalled task's Python processes.
+	Stacks   Kind = "stacks"
+	JobEnded Kind = "job_ended"
+	Notice   Kind = "notice"
+	Warning  Kind = "warning"
+	Output   Kind = "output"
 )
 
 // Result is how a task or a job ended.
@@ -79,6 +83,11 @@ type Event struct {
 	Address   string             `json:"address,omitempty"`
 	Result    Result             `json:"result,omitempty"`
 	Exit      *Exit              `json:"exit,omitempty"`
+	// Restarts is how often the task had been started before.
+	Restarts int    `json:"restarts,omitempty"`
+	Usage    *Usage `json:"usage,omitempty"`
+	// Advice is the fix for a failure whose cause is known.
+	Advice string `json:"advice,omitempty"`
 }
 
 // Job describes the job in its first event. Commands and variables stay out, since they may hold
@@ -99,6 +108,15 @@ type Exit struct {
 	Signal string `json:"signal,omitempty"`
 	// Stderr is the last lines of a process that failed.
 	Stderr []string `json:"stderr,omitempty"`
+}
+
+// Usage is what a task's processes have used, as far as samples show.
+type Usage struct {
+	PeakMemoryMB int64   `json:"peak_memory_mb"`
+	CPUSeconds   float64 `json:"cpu_seconds"`
+	// GPUPercent is the mean over samples and cards, and PeakGPUMemoryMB the most on one card.
+	GPUPercent      float64 `json:"gpu_percent,omitempty"`
+	PeakGPUMemoryMB int64   `json:"peak_gpu_memory_mb,omitempty"`
 }
 
 // Footprint is about the size of an event, stored or in memory.

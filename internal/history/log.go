@@ -48,6 +48,13 @@ func (l *Log) Append(events ...Event) {
 	}
 }
 
+// Events returns everything but output.
+func (l *Log) Events() []Event {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Clone(l.events)
+}
+
 // After waits for events that follow a position, and returns about maxBytes of them at most.
 // Output that has had to make room leaves a gap in the sequence.
 func (l *Log) After(ctx context.Context, position Position, maxBytes int) ([]Event, error) {

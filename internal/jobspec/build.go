@@ -2,141 +2,119 @@ package jobspec
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/treadle-ml/treadle/internal/hadoopconf"
 )
 
 // VenvDir is where a task finds --python_venv.
 const VenvDir = "venv"
 
-var (
-	instancesKey = regexp.MustCompile(`^tony\.([^.]+)\.instances$`)
-	typeName     = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]*$`)
-)
-
-// Build makes a job of flags and the file that they name. Its warnings name the keys that have no
+// Build makes a job of flags and the files of settings. Its warnings name the keys that have no
 // effect. Its errors are UsageErrors.
 func Build(flags *Flags) (_ *Spec, warnings []string, _ error) {
-	values, err := gather(flags)
+	interpreter, script := interpreterAndScript(flags)
+	var command string
+	if flags.Executes != "" {
+		// As in TonY nothing is quoted: the parts are shell text.
+		command = strings.TrimSpace(interpreter + " " + flags.Executes + " " + flags.TaskParams)
+	}
+	values, err := gather(flags, map[string]string{commandKey: command, logDirKey: flags.LogDir})
 	if err != nil {
 		return nil, nil, err
 	}
-	job := &draft{}
-	var names []string
-	for key := range values {
-		if match := instancesKey.FindStringSubmatch(key); match != nil && match[1] != "am" {
-			if !typeName.MatchString(match[1]) {
-				return nil, nil, Usagef("%s: a task type is a letter, then letters, digits, - or _", key)
-			}
-			names = append(names, match[1])
-		}
-	}
-	if err := apply(job.settings(), values); err != nil {
+	d, err := newDraft(values)
+	if err != nil {
 		return nil, nil, err
 	}
-	if flags.Executes != "" {
-		job.command = command(flags)
+	if flags.Executes == "" && flags.TaskParams != "" {
+		d.warnf("--task_params has no effect without --executes")
 	}
-	for _, name := range slices.Sorted(slices.Values(names)) {
-		if err := job.addType(name, values); err != nil {
-			return nil, nil, err
+	d.Gang, d.CommandTimeout = d.mode == "GANG", cmp.Or(d.CommandTimeout, d.oldCommandTimeout)
+	d.addSidecar(cmp.Or(d.sidecarInterpreter, interpreter, defaultInterpreter(flags)))
+	for _, step := range []func() error{d.addTypes, d.checkFramework, d.checkCaps, func() error { return d.addVariables(flags) }} {
+		if err := step(); err != nil {
+			return nil, d.warnings, err
 		}
 	}
-	for _, key := range slices.Sorted(maps.Keys(values)) {
-		if strings.HasPrefix(key, "treadle.") {
-			return nil, nil, Usagef("%s is not a setting; docs/configuration.md lists them", key)
-		}
-		warnings = append(warnings, key+" has no effect")
+	if flags.Executes != "" && slices.ContainsFunc(d.Types, func(t TaskType) bool { return t.Command == d.command }) {
+		d.Interpreter, d.Script = interpreter, script
 	}
-	if !slices.ContainsFunc(job.Types, func(t TaskType) bool { return t.Role == Tracked }) {
-		return nil, nil, Usagef("the job has no task to wait for; add one, as in --conf tony.worker.instances=1")
-	}
-	job.Env = map[string]string{}
-	for _, variable := range slices.Concat(job.containerEnv, flags.ContainerEnv, job.executionEnv, flags.ShellEnv) {
-		name, value, _ := strings.Cut(variable, "=")
-		if !assignment.MatchString(name + "=") {
-			return nil, nil, Usagef("%q is not the name of an environment variable; write NAME=VALUE", name)
-		}
-		job.Env[name] = value
-	}
-	return &job.Spec, warnings, nil
+	d.Source, d.Venv = flags.SrcDir, flags.PythonVenv
+	var classpath []string
+	_ = paths(&classpath)(flags.HDFSClasspath) // any text is a list
+	d.addFiles(FileList{Origin: resourcesKey, Items: d.files})
+	d.addFiles(FileList{Origin: "tony.application.hadoop.location", Items: d.hadoopArchive})
+	d.addFiles(FileList{Origin: "--hdfs_classpath", Items: classpath, Optional: true})
+	d.Settings = d.Settings.WithoutSecrets()
+	return &d.Spec, d.warnings, nil
 }
 
-func gather(flags *Flags) (map[string]string, error) {
-	values := map[string]string{}
-	if flags.ConfFile != "" {
-		fromFile, err := hadoopconf.Load(flags.ConfFile)
-		if err != nil {
-			return nil, Usagef("--conf_file: %w", err)
-		}
-		maps.Copy(values, fromFile)
+// Settings is Build for commands that look for jobs. Its Spec has the settings, and no tasks.
+func Settings(flags *Flags) (*Spec, error) {
+	values, err := gather(flags, nil)
+	if err != nil {
+		return nil, err
 	}
-	for _, pair := range flags.Conf {
-		key, value, _ := strings.Cut(pair, "=")
-		if key = strings.TrimSpace(key); (key == "tony.containers.envs" || key == "tony.execution.envs") && values[key] != "" {
-			value = values[key] + "," + value
-		}
-		values[key] = value
+	d, err := newDraft(values)
+	if err != nil {
+		return nil, err
 	}
-	return values, nil
+	return &d.Spec, nil
 }
 
-// apply takes the settings' keys out of values.
-func apply(settings []setting, values map[string]string) error {
-	for _, each := range settings {
-		value, given := values[each.key]
-		if !given {
-			value = each.fallback
+func (d *draft) addFiles(list FileList) {
+	if len(list.Items) > 0 {
+		d.Files = append(d.Files, list)
+	}
+}
+
+func (d *draft) addVariables(flags *Flags) error {
+	d.Env = map[string]string{}
+	fromNode := map[string]bool{}
+	for _, layer := range []struct {
+		key       string
+		variables []string
+	}{
+		{containerEnvKey, slices.Concat(d.containerEnv, flags.ContainerEnv)},
+		{executionEnvKey, slices.Concat(d.executionEnv, flags.ShellEnv)},
+	} {
+		for _, variable := range layer.variables {
+			name, value, _ := strings.Cut(variable, "=")
+			if !assignment.MatchString(name + "=") {
+				return Usagef("%q is not the name of an environment variable; write NAME=VALUE", name)
+			}
+			d.Env[name], fromNode[name] = d.Settings.Expand(value), layer.key == containerEnvKey
 		}
-		delete(values, each.key)
-		if err := each.set(strings.TrimSpace(value)); err != nil {
-			return Usagef("%s is %q, but must be %w", each.key, value, err)
+		if len(layer.variables) > 0 {
+			d.Settings[layer.key] = strings.Join(layer.variables, ",")
 		}
 	}
+	maps.DeleteFunc(fromNode, func(_ string, expands bool) bool { return !expands })
+	d.NodeEnv = slices.Sorted(maps.Keys(fromNode))
 	return nil
 }
 
-func (d *draft) addType(name string, values map[string]string) error {
-	taskType := TaskType{Name: name, Role: Tracked}
-	if err := apply(taskType.settings(), values); err != nil || taskType.Instances == 0 {
-		return err
-	}
-	if name == Chief && taskType.Instances > 1 {
-		return Usagef("a job has one chief at most; lower tony.chief.instances")
-	}
-	if taskType.Command = cmp.Or(taskType.Command, d.command); taskType.Command == "" {
-		return Usagef("%s tasks have nothing to run; give --executes or tony.%[1]s.command", name)
-	}
-	if slices.Contains(d.sidecars, name) {
-		taskType.Role = Sidecar
-	} else if slices.Contains(d.untracked, name) {
-		taskType.Role = Untracked
-	}
-	d.Types = append(d.Types, taskType)
-	return nil
-}
-
-// command joins interpreter, script and parameters without quoting, as TonY does: they are shell text.
-func command(flags *Flags) string {
-	interpreter := flags.PythonBinaryPath
-	script, _, _ := strings.Cut(strings.TrimSpace(flags.Executes), " ")
-	if interpreter == "" && strings.HasSuffix(script, ".py") && !hasShebang(filepath.Join(flags.SrcDir, script)) {
-		if interpreter = "python3"; flags.PythonVenv != "" {
-			interpreter = "bin/python"
-		}
-	}
-	if interpreter != "" && flags.PythonVenv != "" && !path.IsAbs(interpreter) {
+func interpreterAndScript(flags *Flags) (interpreter, script string) {
+	interpreter = flags.PythonBinaryPath
+	script, _, _ = strings.Cut(strings.TrimSpace(flags.Executes), " ")
+	switch {
+	case interpreter == "" && strings.HasSuffix(script, ".py") && !hasShebang(filepath.Join(flags.SrcDir, script)):
+		interpreter = defaultInterpreter(flags)
+	case interpreter != "" && flags.PythonVenv != "" && !path.IsAbs(interpreter):
 		interpreter = path.Join(VenvDir, interpreter)
 	}
-	return strings.TrimSpace(fmt.Sprintf("%s %s %s", interpreter, flags.Executes, flags.TaskParams))
+	return interpreter, script
+}
+
+func defaultInterpreter(flags *Flags) string {
+	if flags.PythonVenv != "" {
+		return VenvDir + "/bin/python"
+	}
+	return "python3"
 }
 
 func hasShebang(script string) bool {

@@ -11,8 +11,10 @@ type Flags struct {
 	Executes, TaskParams         string
 	PythonBinaryPath, PythonVenv string
 	SrcDir, ConfFile             string
+	HDFSClasspath, LogDir        string
 	Conf, ShellEnv, ContainerEnv []string
-	Local, Help                  bool
+	Local, Detach, DryRun        bool
+	Debug, Help                  bool
 }
 
 // A UsageError is a mistake in the flags or the configuration.
@@ -32,16 +34,21 @@ type flag struct {
 
 func (f *Flags) table() []flag {
 	return []flag{
-		{"executes", "COMMAND", "the script or shell command that each task runs", &f.Executes},
+		{"executes", "COMMAND", "the script or shell command that each task runs, under bash -c", &f.Executes},
 		{"task_params", "TEXT", "text to append to that command", &f.TaskParams},
 		{"src_dir", "DIR", "a folder or zip whose content each task finds in its working directory", &f.SrcDir},
 		{"python_binary_path", "PATH", "the interpreter; a relative one is inside --python_venv", &f.PythonBinaryPath},
 		{"python_venv", "FILE", "a zip or tar.gz of a Python environment, unpacked as ./venv", &f.PythonVenv},
-		{"conf_file", "FILE", "settings in Hadoop's XML", &f.ConfFile},
+		{"conf_file", "FILE", "settings in Hadoop's XML; a local path or a URL", &f.ConfFile},
 		{"conf", "KEY=VALUE", "a setting; may be repeated", &f.Conf},
-		{"shell_env", "NAME=VALUE", "a variable for each task; may be repeated", &f.ShellEnv},
-		{"container_env", "NAME=VALUE", "the same, but --shell_env wins", &f.ContainerEnv},
+		{"shell_env", "NAME=VALUE", "a variable for each task, as written; may be repeated", &f.ShellEnv},
+		{"container_env", "NAME=VALUE", "the same, but weaker, and $NAME in it is the node's", &f.ContainerEnv},
+		{"hdfs_classpath", "PATHS", "files or folders for every task; missing ones are skipped", &f.HDFSClasspath},
+		{"sidecar_tensorboard_log_dir", "DIR", "run TensorBoard on this folder beside the job", &f.LogDir},
 		{"local", "", "run on this machine, without Hadoop", &f.Local},
+		{"detach", "", "print the job's id and leave it running", &f.Detach},
+		{"dry-run", "", "check the job and print the plan", &f.DryRun},
+		{"debug", "", "keep the merged settings, as tony-final.xml", &f.Debug},
 		{"help", "", "print this text", &f.Help},
 	}
 }
@@ -50,7 +57,7 @@ func (f *Flags) table() []flag {
 func FlagUsage() string {
 	var usage strings.Builder
 	for _, known := range new(Flags).table() {
-		fmt.Fprintf(&usage, "  --%-26s%s\n", known.name+" "+known.argument, known.help)
+		fmt.Fprintf(&usage, "  --%-33s%s\n", known.name+" "+known.argument, known.help)
 	}
 	return usage.String()
 }
@@ -62,8 +69,8 @@ func ParseFlags(args []string) (*Flags, error) {
 	table := flags.table()
 	find := func(arg string) (found *flag, value string, hasValue bool) {
 		name, value, hasValue := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(arg, "-"), "-"), "=")
-		if arg == "-h" {
-			name = "help"
+		if alias, known := map[string]string{"h": "help", "dry_run": "dry-run"}[name]; known {
+			name = alias
 		}
 		if i := slices.IndexFunc(table, func(f flag) bool { return f.name == name }); i >= 0 && arg[0] == '-' {
 			found = &table[i]
@@ -73,7 +80,7 @@ func ParseFlags(args []string) (*Flags, error) {
 	for ; len(args) > 0; args = args[1:] {
 		known, value, hasValue := find(args[0])
 		if known == nil {
-			return nil, Usagef("%q is not a flag of submit; `treadle submit --help` lists them", args[0])
+			return nil, unknownFlag(args[0], table)
 		}
 		if known.argument == "" && hasValue {
 			return nil, Usagef("--%s takes no value", known.name)
@@ -102,4 +109,24 @@ func ParseFlags(args []string) (*Flags, error) {
 		}
 	}
 	return flags, nil
+}
+
+func unknownFlag(arg string, table []flag) error {
+	name, _, _ := strings.Cut(strings.TrimLeft(arg, "-"), "=")
+	var names []string
+	for _, known := range table {
+		names = append(names, known.name)
+	}
+	meant := nearest(name, names)
+	if at := slices.IndexFunc(names, func(known string) bool { return strings.HasPrefix(known, name) }); meant == "" && name != "" && at >= 0 {
+		meant = names[at]
+	}
+	switch {
+	case !strings.HasPrefix(arg, "-"):
+		return Usagef("%q is not a flag of submit; a value with spaces needs quotes, and --conf takes one setting at a time", arg)
+	case meant != "":
+		return Usagef("%q is not a flag of submit; did you mean --%s?", arg, meant)
+	default:
+		return Usagef("%q is not a flag of submit; `treadle submit --help` lists them", arg)
+	}
 }

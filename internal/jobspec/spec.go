@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/treadle-ml/treadle/internal/hadoopconf"
 )
 
 // The task types that have a meaning of their own.
@@ -15,12 +17,34 @@ const (
 	ParameterServer = "ps"
 	Evaluator       = "evaluator"
 	TensorBoard     = "tensorboard"
+	// Solo is the one task of a job without instances, or the task that preprocesses. The tony.am
+	// keys describe it, because TonY runs that command in its application master.
+	Solo = "am"
+)
+
+// The frameworks, which differ in the variables that their tasks get.
+const (
+	TensorFlow = "tensorflow"
+	PyTorch    = "pytorch"
+	MXNet      = "mxnet"
+	Standalone = "standalone"
+)
+
+// Stage orders task types. One's containers are asked for when the tracked tasks of those before
+// have ended.
+type Stage int
+
+// Types are in the Training stage unless a setting moves them.
+const (
+	Preprocessing Stage = iota
+	Preparing
+	Training
 )
 
 // Role says what a task's end means for its job.
 type Role string
 
-// The job waits for tracked tasks only. It fails when any task does, except a sidecar.
+// The job waits for tracked tasks only.
 const (
 	Tracked   Role = "tracked"
 	Untracked Role = "untracked"
@@ -57,6 +81,39 @@ type TaskType struct {
 	Resources Resources `json:"resources"`
 	Command   string    `json:"command"`
 	Role      Role      `json:"role"`
+	Stage     Stage     `json:"stage"`
+	// Vital says that the failure of one such task is the gang's. The chief's always is.
+	Vital bool `json:"vital"`
+	// MaxRestarts is how often each task may be started again by itself.
+	MaxRestarts int       `json:"max_restarts"`
+	Deadline    *Deadline `json:"deadline,omitempty"`
+
+	Label     string   `json:"label"`
+	Placement string   `json:"placement"`
+	Tags      []string `json:"tags"`
+	// Image is empty unless the task runs in Docker.
+	Image string `json:"image"`
+}
+
+// Deadline limits how long a type's tasks outlive a group of other types.
+type Deadline struct {
+	Group string        `json:"group"`
+	Types []string      `json:"types"`
+	Limit time.Duration `json:"limit"`
+	// Lenient makes the job stop waiting for the tasks, rather than fail.
+	Lenient bool `json:"lenient"`
+}
+
+// FileList is files for containers, as the user has listed them.
+type FileList struct {
+	// Origin is the key or the flag.
+	Origin string `json:"origin"`
+	// Items are each SOURCE[::NAME][#archive].
+	Items []string `json:"items"`
+	// Type is empty for all tasks.
+	Type string `json:"type,omitempty"`
+	// Optional files may be missing.
+	Optional bool `json:"optional,omitempty"`
 }
 
 // PortRange includes both ends. The zero range leaves the choice to the kernel.
@@ -67,27 +124,86 @@ type PortRange struct {
 
 // Spec is a job. A timeout of zero is none.
 type Spec struct {
-	Name  string    `json:"name"`
-	Kind  string    `json:"kind"`
-	Queue string    `json:"queue"`
-	Tags  []string  `json:"tags"`
-	AM    Resources `json:"am"`
+	Name      string   `json:"name"`
+	Kind      string   `json:"kind"`
+	Queue     string   `json:"queue"`
+	Label     string   `json:"label"`
+	Tags      []string `json:"tags"`
+	Framework string   `json:"framework"`
+	// Gang holds each stage's commands until all its runners are ready.
+	Gang bool `json:"gang"`
 	// Types are in name order.
-	Types []TaskType        `json:"types"`
-	Env   map[string]string `json:"env"`
+	Types []TaskType `json:"types"`
+
+	AM      Resources `json:"am"`
+	AMLabel string    `json:"am_label"`
+	AMImage string    `json:"am_image"`
+	Mounts  string    `json:"mounts"`
+
+	// Env is the user's variables. Those named in NodeEnv may refer to the node's, as in $PATH:/opt/bin.
+	Env       map[string]string `json:"env"`
+	NodeEnv   []string          `json:"node_env"`
+	Classpath string            `json:"classpath"`
+	// LogDir is TensorBoard's, and is set only if that sidecar is on.
+	LogDir   string `json:"log_dir"`
+	HoldPort bool   `json:"hold_port"`
+
+	Source string     `json:"source"`
+	Venv   string     `json:"venv"`
+	Files  []FileList `json:"files"`
+	// Interpreter and Script start the command that --executes makes. They are empty if no task runs it.
+	Interpreter string `json:"interpreter"`
+	Script      string `json:"script"`
+	// HadoopFiles are read after Hadoop's own site files.
+	HadoopFiles []string `json:"hadoop_files"`
+
+	Retries          int           `json:"retries"`
+	MaxInterruptions int           `json:"max_interruptions"`
+	MaxNodeFailures  int           `json:"max_node_failures"`
+	GangPatience     time.Duration `json:"gang_patience"`
+	StallTimeout     time.Duration `json:"stall_timeout"`
+	StallFails       bool          `json:"stall_fails"`
 
 	Timeout             time.Duration `json:"timeout"`
+	StartupTimeout      time.Duration `json:"startup_timeout"`
 	AllocationTimeout   time.Duration `json:"allocation_timeout"`
 	RegistrationTimeout time.Duration `json:"registration_timeout"`
+	BarrierTimeout      time.Duration `json:"barrier_timeout"`
+	CommandTimeout      time.Duration `json:"command_timeout"`
 	HeartbeatInterval   time.Duration `json:"heartbeat_interval"`
 	MaxMissedHeartbeats int           `json:"max_missed_heartbeats"`
 	StopGrace           time.Duration `json:"stop_grace"`
 	StderrLines         int           `json:"stderr_lines"`
 	ControlPorts        PortRange     `json:"control_ports"`
 
-	StagingDir   string `json:"staging_dir"`
-	HistoryDir   string `json:"history_dir"`
-	HistoryLogMB int64  `json:"history_log_mb"`
+	SampleInterval time.Duration `json:"sample_interval"`
+	SampleGPUs     bool          `json:"sample_gpus"`
+	NvidiaSMI      string        `json:"nvidia_smi"`
+
+	StagingDir     string        `json:"staging_dir"`
+	CacheRetention time.Duration `json:"cache_retention"`
+	HistoryDir     string        `json:"history_dir"`
+	HistoryLogMB   int64         `json:"history_log_mb"`
+
+	// Settings are the keys as given, merged, for tony-final.xml.
+	Settings hadoopconf.Conf `json:"settings"`
+}
+
+// LaunchEnv is what YARN itself must see of a container's variables. Image may be empty.
+func (s *Spec) LaunchEnv(image string) map[string]string {
+	variables := map[string]string{}
+	if image != "" {
+		variables["YARN_CONTAINER_RUNTIME_TYPE"], variables["YARN_CONTAINER_RUNTIME_DOCKER_IMAGE"] = "docker", image
+		if s.Mounts != "" {
+			variables["YARN_CONTAINER_RUNTIME_DOCKER_MOUNTS"] = s.Mounts
+		}
+	}
+	for _, name := range s.NodeEnv {
+		if strings.HasPrefix(name, "YARN_CONTAINER_") {
+			variables[name] = s.Env[name]
+		}
+	}
+	return variables
 }
 
 // MaxSilence is how long a runner and its application master wait to hear from each other.
