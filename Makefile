@@ -2,7 +2,7 @@
 
 PYTHON ?= python3
 VENV := .venv/bin
-GOLANGCI_LINT_VERSION := 2.12.2
+GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
 # The S3 and GCS servers of the tests. They have an environment of their own, apart from the product's.
@@ -16,14 +16,16 @@ PYTHON_SOURCES := $(wildcard python/treadle/*.py)
 LIBRARIES := python/treadle/lib/libtreadle_ops.so
 SHELL_SCRIPTS := .ci/run scripts/build-jar scripts/demo scripts/require scripts/hadoop_sandbox/command.sh
 
+# Takes further compiler flags. The standard library is compiled as for bin/treadle, and so only once.
+go-install = CGO_ENABLED=0 go install -trimpath -ldflags='-s -w' -gcflags='all=-dwarf=false $(1)' -gcflags=std=
+
 # Neither TensorFlow nor a cloud SDK may ask a metadata address for credentials.
 export NO_GCE_CHECK := true
 export AWS_EC2_METADATA_DISABLED := true
 
 .DELETE_ON_ERROR:
-.PHONY: setup build demo bench clean build-tools hadoop-tools hadoop-jars
+.PHONY: setup build demo lint bench bench-launch clean build-tools hadoop-tools hadoop-jars
 .PHONY: test test-setup test-servers test-sandbox test-go test-python
-.PHONY: lint lint-setup lint-go lint-others
 
 setup: hadoop-tools build dist/treadle.jar hadoop-jars
 
@@ -55,16 +57,10 @@ test-setup: setup test-servers .venv/bench-installed
 
 test-servers: build-tools $(SERVERS)/moto-$(MOTO_VERSION) $(SERVERS)/fake-gcs-server-$(FAKE_GCS_VERSION)
 
-lint: lint-go lint-others
-
-lint-setup: $(GOLANGCI_LINT) .venv/installed
-
-# The linter has every package compiled. With -race, the tests find them in the build cache.
-lint-go: $(GOLANGCI_LINT)
+# golangci-lint has every package compiled. With -race, it shares that work with the tests.
+lint: .venv/installed $(GOLANGCI_LINT)
 	GOFLAGS="$$(go env GOFLAGS) -race" $(GOLANGCI_LINT) run
 	GOARCH=arm64 go vet ./internal/kernel ./internal/codec/inflate
-
-lint-others: .venv/installed
 	$(VENV)/ruff check
 	$(VENV)/ruff format --check
 	$(VENV)/mypy
@@ -73,6 +69,10 @@ lint-others: .venv/installed
 
 bench: build .venv/bench-installed
 	$(VENV)/python bench/run.py $(BENCH_FLAGS)
+	$(if $(BENCH_FLAGS),,@$(MAKE) --no-print-directory bench-launch)
+
+bench-launch: setup .venv/bench-installed
+	$(VENV)/python bench/launch.py $(if $(TONY_JAR),--tony-jar "$(TONY_JAR)")
 
 clean:
 	rm -rf bin build dist python/treadle/lib
@@ -108,15 +108,8 @@ dist/treadle.jar: bin/treadle $(LIBRARIES) $(PYTHON_SOURCES) $(shell find java -
 	cp -R $(PYTHON_SOURCES) python/treadle/py.typed python/treadle/lib build/bundle/python/treadle/
 	scripts/build-jar build/bundle $@
 
-# Building it takes minutes, so conda-forge's build of the same version is tried first.
 $(GOLANGCI_LINT): | build-tools
-	rm -rf $(@D)
-	mkdir -p $(@D)
-	{ command -v micromamba >/dev/null && \
-		micromamba create --quiet --yes --prefix "$(abspath $(@D))/conda" --override-channels \
-			--channel conda-forge golangci-lint==$(GOLANGCI_LINT_VERSION) && \
-		ln -s conda/bin/golangci-lint $@; } || \
-	GOBIN="$(abspath $(@D))" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION)
+	GOBIN="$(abspath $(@D))" $(call go-install) github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
 
 $(SERVERS)/moto-$(MOTO_VERSION): | build-tools
 	$(PYTHON) -m venv $(SERVERS)
@@ -124,9 +117,8 @@ $(SERVERS)/moto-$(MOTO_VERSION): | build-tools
 	rm -f $(SERVERS)/moto-*
 	touch $@
 
-# Unoptimized, which compiles sooner, but for the standard library, which bin/treadle then shares.
+# Unoptimized, which compiles sooner.
 $(SERVERS)/fake-gcs-server-$(FAKE_GCS_VERSION): | build-tools
-	CGO_ENABLED=0 GOBIN="$(abspath $(SERVERS)/bin)" go install -trimpath -ldflags='-s -w' \
-		-gcflags='all=-N -l -dwarf=false' -gcflags=std= github.com/fsouza/fake-gcs-server@$(FAKE_GCS_VERSION)
+	GOBIN="$(abspath $(SERVERS)/bin)" $(call go-install,-N -l) github.com/fsouza/fake-gcs-server@$(FAKE_GCS_VERSION)
 	rm -f $(SERVERS)/fake-gcs-server-*
 	touch $@
