@@ -37,10 +37,12 @@ type Allocation struct {
 	Granted   []Container
 	Completed []Completion
 	// Rejected has the ids of asks whose Placement the ResourceManager has given up on. Only the
-	// handler "placement-processor" gives up; under "scheduler" such an ask waits.
+	// handler "placement-processor" gives up, and at once, so a new ask may succeed later. Under
+	// "scheduler" such an ask waits.
 	Rejected []int64
 	// Headroom is how much more the scheduler would give the application just now, or nil if it does
-	// not say. It is no limit: a queue that is over its guarantee grows a container at a time.
+	// not say. It is a hint: a queue that is over its guarantee is granted more than this, and the
+	// FairScheduler may show no GPUs while it grants them.
 	Headroom *Resources
 }
 

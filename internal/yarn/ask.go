@@ -64,11 +64,15 @@ func (a Ask) toWire() *wire.Ask {
 }
 
 func (a Ask) toPlacedWire() *wire.PlacedAsk {
+	tags := a.Tags
+	if len(tags) == 0 { // The handler "placement-processor" silently loses an ask with no tag.
+		tags = []string{""}
+	}
 	return &wire.PlacedAsk{
 		Id:         &a.ID,
 		Priority:   &wire.Priority{Value: new(int32(askPriority))},
 		Execution:  &wire.PlacedAsk_Execution{Type: wire.PlacedAsk_Execution_GUARANTEED.Enum()},
-		Tags:       a.Tags,
+		Tags:       tags,
 		Sizing:     &wire.PlacedAsk_Sizing{Count: a.count(), Resource: a.Resources.toWire()},
 		Constraint: a.Placement.inPartition(a.Label),
 	}

@@ -96,6 +96,12 @@ func TestALabelDoesNotChangeASharedPlacement(t *testing.T) {
 	}
 }
 
+func TestAPlacedAskAlwaysHasATag(t *testing.T) {
+	if tags := (Ask{Placement: mustParsePlacement(t, "a=b")}).toPlacedWire().GetTags(); len(tags) != 1 {
+		t.Errorf("the tags are %q", tags)
+	}
+}
+
 func TestALabelWithACompositePlacementIsRefused(t *testing.T) {
 	resourceManager := startDaemon(t)
 	ask := Ask{Label: "fast", Placement: mustParsePlacement(t, "OR(a=b:c=d)")}
