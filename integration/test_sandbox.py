@@ -9,7 +9,8 @@ import re
 import socket
 import subprocess
 import sys
-from contextlib import suppress
+import urllib.request
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,6 +28,11 @@ def daemon_pids(sandbox: Sandbox) -> list[int]:
     return [int(pid) for pid in re.findall(r"pid (\d+)", status)]
 
 
+def start_time(pid: int) -> str:
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return f"{boot}+{Path(f'/proc/{pid}/stat').read_text().rpartition(')')[2].split()[19]}"
+
+
 def listening_addresses(pid: int) -> list[str]:
     sockets = set()
     for descriptor in Path(f"/proc/{pid}/fd").iterdir():
@@ -42,9 +48,18 @@ def listening_addresses(pid: int) -> list[str]:
     return addresses
 
 
+def memory_by_node(sandbox: Sandbox) -> list[int]:
+    url = re.search(r"YARN +(\S+)", sandbox.run(SANDBOX_SCRIPT, "status").stdout)[1]
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with opener.open(f"{url}/ws/v1/cluster/nodes?states=RUNNING", timeout=30) as response:
+        return sorted(
+            node["totalResource"]["memory"] for node in json.load(response)["nodes"]["node"]
+        )
+
+
 def run_script(command: str, folder: Path, **variables: str) -> subprocess.CompletedProcess[str]:
     return subprocess.run(
-        [sys.executable, SANDBOX_SCRIPT, command],
+        [sys.executable, SANDBOX_SCRIPT, *command.split()],
         env={**os.environ, "TREADLE_SANDBOX_DIR": str(folder), **variables},
         capture_output=True,
         text=True,
@@ -99,6 +114,7 @@ def test_yarn_commands(sandbox: Sandbox) -> None:
     assert ("Total number of applications" in listing.stdout, listing.stderr) == (True, "")
     attempts = sandbox.run("yarn", "applicationattempt", "-list", "application_1_0001", check=False)
     assert "application_1_0001' doesn't exist in RM" in attempts.stdout + attempts.stderr
+    assert "Maximum Capacity : 25.0" in sandbox.run("yarn", "queue", "-status", "small").stdout
     assert sandbox.run("yarn", "classpath").stdout.startswith(sandbox.env["HADOOP_CONF_DIR"] + ":")
 
 
@@ -115,6 +131,56 @@ def test_up_again_changes_nothing(sandbox: Sandbox) -> None:
     before = daemon_pids(sandbox)
     assert "already up" in sandbox.run(SANDBOX_SCRIPT, "up").stderr
     assert daemon_pids(sandbox) == before
+
+
+def test_restart_changes_settings_for_one_run(sandbox: Sandbox) -> None:
+    try:
+        setting = "yarn.nodemanager.resource.memory-mb=4096"
+        sandbox.run(SANDBOX_SCRIPT, "restart", "nodemanager2", setting)
+        assert memory_by_node(sandbox) == [4096, 8192]
+    finally:
+        sandbox.run(SANDBOX_SCRIPT, "restart", "nodemanager2")
+    assert memory_by_node(sandbox) == [8192, 8192]
+
+
+def test_stop_kills_one_node_with_its_containers(tmp_path: Path) -> None:
+    with ExitStack() as stack:
+
+        def sleeper(**variables: str) -> subprocess.Popen[bytes]:
+            process = subprocess.Popen(["sleep", "600"], env={**os.environ, **variables})
+            stack.enter_context(process)
+            stack.callback(process.kill)
+            return process
+
+        nodes = {name: sleeper() for name in ("nodemanager1", "nodemanager2")}
+        containers = [sleeper(HADOOP_SANDBOX_NODE=f"{tmp_path}-{name}") for name in nodes]
+        daemons = {name: [node.pid, start_time(node.pid)] for name, node in nodes.items()}
+        record = {
+            "version": "",
+            "ports": {},
+            "id": str(tmp_path),
+            "daemons": daemons,
+            "ready": True,
+        }
+        (tmp_path / "hadoop-sandbox.json").write_text(json.dumps(record))
+        assert run_script("stop nodemanager1", tmp_path).returncode == 0
+        assert [process.poll() for process in (*nodes.values(), *containers)] == [-9, None] * 2
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("stop", "no daemon is named; choose from resourcemanager, nodemanager1, nodemanager2"),
+        ("restart namenode a=b", "'namenode' is not a YARN daemon"),
+        ("stop nodemanager1", "no sandbox is up"),
+        ("down nodemanager1", "down takes no arguments"),
+    ],
+)
+def test_stop_and_restart_say_what_is_wrong(tmp_path: Path, command: str, message: str) -> None:
+    result = run_script(command, tmp_path / "box")
+    assert result.returncode != 0
+    assert message in result.stderr
+    assert not (tmp_path / "box").exists()
 
 
 def test_a_folder_that_is_not_a_sandbox_is_left_alone(tmp_path: Path) -> None:
