@@ -34,7 +34,7 @@ type backend interface {
 	start(ctx context.Context, server *control.Server) error
 	request(job.Request)
 	withdraw(job.Withdraw)
-	launch(container string, args []string)
+	launch(container, taskType string, args []string)
 	release(container string)
 	// finish may wait. After it no container runs for long.
 	finish(ctx context.Context, finish job.Finish) error
@@ -76,7 +76,7 @@ func Run(ctx context.Context, logger *zap.Logger) error {
 	ctx, resign := context.WithCancelCause(ctx)
 	defer resign(nil)
 	if manifest.Local {
-		m.backend = newLocalBackend(manifest, m.post)
+		m.backend = newLocalBackend(manifest, m.store, m.post)
 	} else if m.backend, m.attempt, err = newYARNBackend(manifest, m.store, m.post, resign); err != nil {
 		return err
 	}
@@ -204,7 +204,7 @@ func (m *master) perform(action job.Action) {
 		m.backend.withdraw(action)
 	case job.Launch:
 		m.mailboxes.open(action.Container)
-		m.backend.launch(action.Container, []string{staging.Executable, "container", "--task", action.Task.String(), "--master", m.server.Address()})
+		m.backend.launch(action.Container, action.Task.Type, []string{staging.Executable, "container", "--task", action.Task.String(), "--master", m.server.Address()})
 	case job.Order:
 		m.mailboxes.find(action.Container).put(action.Orders)
 	case job.Release:

@@ -4,13 +4,13 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/treadle-ml/treadle/am/internal/job"
 	"github.com/treadle-ml/treadle/internal/control"
 	"github.com/treadle-ml/treadle/internal/localnode"
 	"github.com/treadle-ml/treadle/internal/staging"
+	"github.com/treadle-ml/treadle/internal/storage"
 )
 
 // exitAllowance is how long a runner that has reported its task's end gets to exit by itself.
@@ -20,13 +20,14 @@ const exitAllowance = 5 * time.Second
 // Only the master's loop calls it.
 type localBackend struct {
 	manifest  *staging.Manifest
+	store     *storage.Store
 	post      func(job.Event)
 	submitter int
 	processes map[string]*localnode.Process
 }
 
-func newLocalBackend(manifest *staging.Manifest, post func(job.Event)) backend {
-	return &localBackend{manifest: manifest, post: post, submitter: os.Getppid(), processes: map[string]*localnode.Process{}}
+func newLocalBackend(manifest *staging.Manifest, store *storage.Store, post func(job.Event)) backend {
+	return &localBackend{manifest: manifest, store: store, post: post, submitter: os.Getppid(), processes: map[string]*localnode.Process{}}
 }
 
 func (*localBackend) start(context.Context, *control.Server) error { return nil }
@@ -36,8 +37,8 @@ func (b *localBackend) request(request job.Request) {
 	go b.post(job.Granted{Ask: request.Ask, Container: fmt.Sprintf("container_%06d", request.Ask), Host: localnode.Host, Resources: request.Resources})
 }
 
-func (b *localBackend) launch(container string, args []string) {
-	process, err := b.startRunner(container, args)
+func (b *localBackend) launch(container, taskType string, args []string) {
+	process, err := b.startRunner(container, taskType, args)
 	if err != nil {
 		go b.post(job.ContainerEnded{Container: container, Cause: "could not be started: " + err.Error()})
 		return
@@ -49,12 +50,12 @@ func (b *localBackend) launch(container string, args []string) {
 	}()
 }
 
-func (b *localBackend) startRunner(container string, args []string) (*localnode.Process, error) {
+func (b *localBackend) startRunner(container, taskType string, args []string) (*localnode.Process, error) {
 	if err := os.Mkdir(container, 0o700); err != nil {
 		return nil, err
 	}
-	for _, file := range b.manifest.Files {
-		if err := os.Symlink(filepath.Join("..", file.Name), filepath.Join(container, file.Name)); err != nil {
+	for _, file := range b.manifest.FilesFor(taskType) {
+		if err := staging.Localize(context.Background(), b.store, file, container); err != nil {
 			return nil, err
 		}
 	}

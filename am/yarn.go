@@ -32,8 +32,9 @@ type yarnBackend struct {
 	// resign makes the master leave the job as it is, for the next attempt.
 	resign func(error)
 	master *yarn.Master
-	// template lacks only the arguments.
+	// template lacks the arguments, and the files of its type.
 	template yarn.Launch
+	files    map[string][]yarn.LocalResource
 
 	// ctx, from start, lasts until finish.
 	ctx      context.Context
@@ -66,8 +67,11 @@ func newYARNBackend(manifest *staging.Manifest, store *storage.Store, post func(
 }
 
 func (b *yarnBackend) start(ctx context.Context, server *control.Server) (err error) {
-	if b.template.Files, err = staging.LocalResources(ctx, b.store, b.manifest.Files); err != nil {
-		return err
+	b.files = map[string][]yarn.LocalResource{}
+	for _, taskType := range b.manifest.Spec.Types {
+		if b.files[taskType.Name], err = staging.LocalResources(ctx, b.store, b.manifest.FilesFor(taskType.Name)); err != nil {
+			return err
+		}
 	}
 	if err := b.master.Register(ctx, server.Host, server.Port, ""); err != nil {
 		return err
@@ -145,11 +149,12 @@ func (b *yarnBackend) release(container string) {
 	b.queue(func() { b.releases = append(b.releases, b.containers[container].ID) })
 }
 
-func (b *yarnBackend) launch(container string, args []string) {
+func (b *yarnBackend) launch(container, taskType string, args []string) {
 	b.mu.Lock()
 	granted := b.containers[container]
 	b.mu.Unlock()
 	launch := b.template
+	launch.Files = b.files[taskType]
 	launch.Args = args
 	b.calls.Go(func() {
 		b.launches <- struct{}{}

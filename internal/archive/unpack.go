@@ -5,19 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path"
-
-	"github.com/klauspost/compress/gzip"
 )
 
-// Unpack unpacks a tar.gz into a new folder, and can write nowhere else. As under YARN, every file
-// comes out executable.
-func Unpack(from io.Reader, folder string) error {
-	inflater, err := gzip.NewReader(from)
-	if err != nil {
-		return err
-	}
+// Unpack unpacks into a new folder, and can write nowhere else. As under YARN, every file comes out
+// read-only and executable.
+func (c Content) Unpack(folder string) error {
 	if err := os.Mkdir(folder, 0o700); err != nil {
 		return err
 	}
@@ -26,40 +21,36 @@ func Unpack(from io.Reader, folder string) error {
 		return err
 	}
 	defer root.Close() //nolint:errcheck // it holds no data
-	for entries := tar.NewReader(inflater); ; {
-		header, err := entries.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
+	return c.vetted(&Listing{})(func(header *tar.Header, body io.Reader) error {
+		err := root.MkdirAll(path.Dir(header.Name), 0o700)
+		if err == nil {
+			err = unpackEntry(root, header, body)
 		}
-		if err := unpackEntry(root, header, entries); err != nil {
+		// Of two entries with one name, the later counts.
+		if errors.Is(err, fs.ErrExist) && root.Remove(header.Name) == nil {
+			err = unpackEntry(root, header, body)
+		}
+		if err != nil {
 			return fmt.Errorf("cannot unpack %q: %w", header.Name, err)
 		}
-	}
+		return nil
+	})
 }
 
-func unpackEntry(root *os.Root, header *tar.Header, content io.Reader) error {
-	name := path.Clean(header.Name)
-	if err := root.MkdirAll(path.Dir(name), 0o700); err != nil {
-		return err
-	}
+func unpackEntry(root *os.Root, header *tar.Header, body io.Reader) error {
 	switch header.Typeflag {
 	case tar.TypeDir:
-		return root.MkdirAll(name, 0o700)
+		return root.MkdirAll(header.Name, 0o700)
 	case tar.TypeSymlink:
-		return root.Symlink(header.Linkname, name)
+		return root.Symlink(header.Linkname, header.Name)
 	case tar.TypeLink:
-		return root.Link(header.Linkname, name)
-	case tar.TypeReg:
-		file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o500)
-		if err != nil {
-			return err
-		}
-		_, err = io.Copy(file, content)
-		// Python's cached bytecode is valid only for a source file of the same time.
-		return errors.Join(err, file.Close(), root.Chtimes(name, header.ModTime, header.ModTime))
-	default:
-		return nil
+		return root.Link(header.Linkname, header.Name)
 	}
+	file, err := root.OpenFile(header.Name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o500)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, body)
+	// Python's cached bytecode is valid only for a source file of the same time.
+	return errors.Join(err, file.Close(), root.Chtimes(header.Name, header.ModTime, header.ModTime))
 }

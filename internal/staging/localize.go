@@ -2,7 +2,9 @@ package staging
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 
@@ -15,34 +17,52 @@ import (
 func LocalResources(ctx context.Context, store *storage.Store, files []File) ([]yarn.LocalResource, error) {
 	resources := make([]yarn.LocalResource, len(files))
 	for i, file := range files {
-		info, err := store.Stat(ctx, file.Path)
-		if err != nil {
-			return nil, err
+		if file.ModTime.IsZero() {
+			info, err := store.Stat(ctx, file.Path)
+			if err != nil {
+				return nil, err
+			}
+			file.Size, file.ModTime = info.Size, info.ModTime
 		}
 		resources[i] = yarn.LocalResource{
-			Name: file.Name, URL: storage.URL(file.Path), Size: info.Size, ModTime: info.ModTime, Archive: file.Archive, Cached: file.Cached,
+			Name: file.Name, URL: storage.URL(file.Path), Size: file.Size, ModTime: file.ModTime, Archive: file.Archive, Cached: file.Cached,
 		}
 	}
 	return resources, nil
 }
 
-// Localize does a NodeManager's work for a local job: it puts a file into a working directory.
+// Localize does a NodeManager's work for a local job: it puts a file into a working directory. It is
+// quick, since Stage has unpacked what is large.
 func Localize(ctx context.Context, store *storage.Store, file File, workDir string) error {
 	target := filepath.Join(workDir, file.Name)
-	if !file.Archive {
-		content, err := store.ReadFile(ctx, file.Path)
-		if err != nil {
-			return err
-		}
-		return os.WriteFile(target, content, 0o400)
+	if err := os.MkdirAll(filepath.Dir(target), 0o700); err != nil {
+		return err
 	}
-	packed, err := store.Open(ctx, file.Path)
+	if file.Ready {
+		return os.Symlink(file.Path, target)
+	}
+	staged, err := store.Open(ctx, file.Path)
 	if err != nil {
 		return err
 	}
-	defer packed.Close() //nolint:errcheck // it was only read
-	if err := archive.Unpack(packed, target); err != nil {
-		return fmt.Errorf("cannot unpack %s: %w", file.Name, err)
+	defer staged.Close() //nolint:errcheck // it was only read
+	if !file.Archive {
+		return createReadOnly(target, func(to io.Writer) error {
+			_, err := io.Copy(to, staged)
+			return err
+		})
+	}
+	if err := archive.OfTar(staged, archive.FormatOfName(file.Path)).Unpack(target); err != nil {
+		return fmt.Errorf("%s: %w", file.Name, err)
 	}
 	return nil
+}
+
+// createReadOnly gives a file the mode that YARN would.
+func createReadOnly(name string, content func(io.Writer) error) error {
+	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o500)
+	if err != nil {
+		return err
+	}
+	return errors.Join(content(file), file.Close())
 }

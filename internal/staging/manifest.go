@@ -1,19 +1,24 @@
 // Package staging is what a submitter leaves on storage for a job's containers.
 //
-//	<treadle.staging.dir>/               private to its owner
-//	    jobs/<id>/                       the manifest, the key, src_dir and the master's address
-//	    cache/<hash>/<name>.tar.gz       shared by the owner's jobs; never replaced or touched,
-//	                                     because YARN fails a job whose file has a new mtime
-//	    cache/<hash>.used                rewritten by each job that uses that entry
+//	<treadle.staging.dir>/           private to its owner
+//	    jobs/<id>/                   the manifest, the key, small files and the master's address
+//	    cache/<hash>/<name>          shared by the owner's jobs; never replaced or touched,
+//	                                 because YARN fails a job whose file has a new mtime
+//	    cache/<hash>.used            rewritten by each job that uses that entry
+//	    cache/<hash>.expiring-<any>  there while a submitter considers removing it
+//	    cache/<hash>.survey          what one version of a remote archive holds
+//	    cache/swept                  rewritten by each search for what has expired
 package staging
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/treadle-ml/treadle/internal/control"
@@ -32,13 +37,20 @@ const (
 
 	// Executable is the treadle binary there.
 	Executable = "./" + BundleName + "/bin/treadle"
-	// PythonDir holds the Python package.
+	// NVML is the treadle-nvml binary, if the submitter had one.
+	NVML = "./" + BundleName + "/bin/treadle-nvml"
+	// PythonDir holds the Python package, and sitecustomize.py.
 	PythonDir = BundleName + "/python"
 )
 
+const manifestVersion = 1
+
+// The files in a job's folder.
 const (
-	manifestVersion = 1
-	addressFile     = "am-address"
+	manifestFile  = "job.json"
+	keyFile       = "key"
+	addressFile   = "am-address"
+	heartbeatFile = "alive"
 )
 
 // File is a staged file that containers get.
@@ -48,8 +60,18 @@ type File struct {
 	Archive bool   `json:"archive,omitempty"`
 	// Cached files may be kept on a node from one job to the next.
 	Cached bool `json:"cached,omitempty"`
-	// TasksOnly files are of no use to the application master.
-	TasksOnly bool `json:"tasks_only,omitempty"`
+	// Master files go to the application master as well as to tasks.
+	Master bool `json:"master,omitempty"`
+	// Type is the task type that gets the file, and empty for all.
+	Type string `json:"type,omitempty"`
+	// Marker is set for an entry of the cache, and says when that was last used.
+	Marker string `json:"marker,omitempty"`
+	// Ready says that a local job's Path is already as a container wants it.
+	Ready bool `json:"ready,omitempty"`
+	// Size and ModTime are set for a file that stays where its owner keeps it. They hold YARN to the
+	// version that was vetted.
+	Size    int64     `json:"size,omitempty"`
+	ModTime time.Time `json:"mod_time,omitzero"`
 }
 
 // Manifest is all that a container knows of its job. Containers often run as another user and with
@@ -77,22 +99,60 @@ type Manifest struct {
 	Key control.Key `json:"-"`
 }
 
+// FilesFor lists what a task of a type gets, or for "" what the application master does.
+func (m *Manifest) FilesFor(taskType string) []File {
+	return slices.DeleteFunc(slices.Clone(m.Files), func(file File) bool { return !file.isFor(taskType) })
+}
+
+func (f File) isFor(taskType string) bool {
+	return f.Master || taskType != "" && (f.Type == "" || f.Type == taskType)
+}
+
+// Folders returns the folders in which each job has one of its own, named by its id: for its staged
+// files, and for its history. Base and home are the submitter's, as in a manifest and for Inspect.
+func Folders(spec *jobspec.Spec, base, home string) (jobs, histories string) {
+	root := rootFolder(spec, base, home)
+	return storage.Join(root, "jobs"), storage.Resolve(base, cmp.Or(spec.HistoryDir, storage.Join(root, "history")))
+}
+
+func rootFolder(spec *jobspec.Spec, base, home string) string {
+	return storage.Resolve(base, cmp.Or(spec.StagingDir, storage.Join(home, ".treadle")))
+}
+
 // Load reads the manifest and the key in a container's working directory.
 func Load(workDir string) (*Manifest, error) {
 	content, err := os.ReadFile(filepath.Join(workDir, manifestName))
 	if err != nil {
 		return nil, fmt.Errorf("this command is for a job's containers; run `treadle submit`: %w", err)
 	}
-	manifest := &Manifest{}
-	if err := json.Unmarshal(content, manifest); err != nil || manifest.Version != manifestVersion {
-		return nil, fmt.Errorf("%s is damaged, or of another version of Treadle", manifestName)
-	}
 	key, err := os.ReadFile(filepath.Join(workDir, keyName))
 	if err != nil {
 		return nil, err
 	}
+	return decode(content, key)
+}
+
+// Fetch reads the manifest and the key in a job's folder on storage. Once the job has ended, the
+// error matches fs.ErrNotExist.
+func Fetch(ctx context.Context, store *storage.Store, folder string) (*Manifest, error) {
+	content, err := store.ReadFile(ctx, storage.Join(folder, manifestFile))
+	if err != nil {
+		return nil, err
+	}
+	key, err := store.ReadFile(ctx, storage.Join(folder, keyFile))
+	if err != nil {
+		return nil, err
+	}
+	return decode(content, key)
+}
+
+func decode(content, key []byte) (*Manifest, error) {
+	manifest := &Manifest{}
+	if err := json.Unmarshal(content, manifest); err != nil || manifest.Version != manifestVersion {
+		return nil, errors.New("the job's manifest is damaged, or of another version of Treadle")
+	}
 	if copy(manifest.Key[:], key) != len(manifest.Key) {
-		return nil, fmt.Errorf("%s is cut short", keyName)
+		return nil, errors.New("the job's key is cut short")
 	}
 	return manifest, nil
 }

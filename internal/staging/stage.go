@@ -1,118 +1,162 @@
 package staging
 
 import (
-	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"strings"
-	"time"
+	"path/filepath"
+	"sync"
 
-	"github.com/treadle-ml/treadle/internal/archive"
+	"golang.org/x/sync/errgroup"
+
 	"github.com/treadle-ml/treadle/internal/control"
 	"github.com/treadle-ml/treadle/internal/jobspec"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-// Inputs are the local files of a job. Source and Venv may be empty.
-type Inputs struct {
-	// Binary and Package are the bundle: the treadle command and the Python package's folder.
-	Binary, Package string
-	// Source is a folder or a zip, and Venv a zip or a tar.gz.
-	Source, Venv string
-}
+// parallelCalls is how many small files are handled at once. Each takes several round trips.
+const parallelCalls = 8
 
-// Stage uploads a job's files, and completes its manifest with them, its folders and a new key.
-// Home is the submitter's, where the staging folder is by default.
-func Stage(ctx context.Context, store *storage.Store, manifest *Manifest, home string, inputs Inputs) error {
-	root := storage.Resolve(manifest.Base, cmp.Or(manifest.Spec.StagingDir, storage.Join(home, ".treadle")))
-	histories := storage.Resolve(manifest.Base, cmp.Or(manifest.Spec.HistoryDir, storage.Join(root, "history")))
-	manifest.Version, manifest.Key = manifestVersion, control.NewKey()
-	manifest.Folder, manifest.History = storage.Join(root, "jobs", manifest.ID), storage.Join(histories, manifest.ID)
-	stager := stager{store, manifest, storage.Join(root, "cache")}
-	for _, folder := range []string{root, stager.cache, manifest.Folder, manifest.History} {
-		err := store.MakePrivateFolder(ctx, folder)
-		if _, refused := errors.AsType[*fs.PathError](err); refused {
-			return jobspec.Usagef("%w; set treadle.staging.dir and treadle.history.dir to folders that you can write", err)
-		} else if err != nil {
-			return err
+// Stage uploads the files, and completes the manifest with them, its folders and a new key. The
+// manifest must have its ID by now. Progress hears of slow uploads.
+func (p *Plan) Stage(ctx context.Context, progress io.Writer) error {
+	m := p.manifest
+	m.Version, m.Key = manifestVersion, control.NewKey()
+	m.Folder, m.History = storage.Join(p.jobs, m.ID), storage.Join(p.histories, m.ID)
+	for index, each := range p.items {
+		if !each.Cached {
+			each.placeInJob(m.Folder, index)
 		}
 	}
-
-	bundle := archive.OfTrees(archive.Tree{Name: "bin/treadle", Path: inputs.Binary}, archive.Tree{Name: "python/treadle", Path: inputs.Package})
-	if err := stager.addCached(ctx, File{Name: BundleName}, bundle.WriteTar, bundle.WriteTarGz); err != nil {
+	if err := p.makeFolders(ctx); err != nil {
 		return err
 	}
-	if inputs.Venv != "" {
-		content := copyOf(inputs.Venv)
-		if isZip(inputs.Venv) {
-			content = archive.OfZip(inputs.Venv).WriteTarGz
-		}
-		if err := stager.addCached(ctx, File{Name: jobspec.VenvDir, TasksOnly: true}, copyOf(inputs.Venv), content); err != nil {
-			return err
-		}
-	}
-	if inputs.Source != "" {
-		source := archive.OfTrees(archive.Tree{Name: ".", Path: inputs.Source, Except: []string{root, histories}})
-		if isZip(inputs.Source) {
-			source = archive.OfZip(inputs.Source)
-		}
-		if err := stager.add(ctx, File{Name: SourceName, Archive: true, TasksOnly: true}, "src.tar.gz", source.WriteTarGz); err != nil {
-			return err
-		}
-	}
-	if err := stager.add(ctx, File{Name: keyName}, "key", func(to io.Writer) error {
-		_, err := to.Write(manifest.Key[:])
-		return err
-	}); err != nil {
+	if err := p.writeSmallFiles(ctx); err != nil {
 		return err
 	}
-	return stager.add(ctx, File{Name: manifestName}, "job.json", func(to io.Writer) error { return json.NewEncoder(to).Encode(manifest) })
-}
-
-func isZip(name string) bool { return strings.HasSuffix(strings.ToLower(name), ".zip") }
-
-func copyOf(name string) func(io.Writer) error {
-	return func(to io.Writer) error {
-		file, err := os.Open(name)
+	// The claims have been written before this look. See expiry.
+	cache, err := listCache(ctx, p.store, p.cache, p.items[0].Marker)
+	if err != nil {
+		return err
+	}
+	var chores sync.WaitGroup
+	defer chores.Wait()
+	chores.Go(func() { p.tidy(ctx, cache) })
+	for index, each := range p.items {
+		if each.Marker == "" {
+			continue
+		}
+		if cache.isContested(each.key()) {
+			each.placeInJob(m.Folder, index)
+			err = errors.Join(p.upload(ctx, each, progress, p.store.Write), p.writeManifest(ctx))
+		} else if each.Ready {
+			err = p.unpackOnce(ctx, each, progress)
+		} else {
+			err = p.upload(ctx, each, progress, p.store.WriteOnce)
+		}
 		if err != nil {
 			return err
 		}
-		defer file.Close() //nolint:errcheck // it was only read
-		_, err = io.Copy(to, file)
-		return err
 	}
+	return nil
 }
 
-type stager struct {
-	store    *storage.Store
-	manifest *Manifest
-	cache    string
+func (p *Plan) makeFolders(ctx context.Context) error {
+	// HDFS would give a folder that is only implied its parent's mode.
+	err := p.store.MakePrivateFolder(ctx, p.root)
+	if err == nil {
+		var group errgroup.Group
+		for _, folder := range []string{p.cache, p.manifest.Folder, p.manifest.History} {
+			group.Go(func() error { return p.store.MakePrivateFolder(ctx, folder) })
+		}
+		err = group.Wait()
+	}
+	if _, refused := errors.AsType[*fs.PathError](err); refused {
+		return jobspec.Usagef("%w; set treadle.staging.dir and treadle.history.dir to folders that you can write", err)
+	}
+	return err
 }
 
-// add lists the file before it writes it, so that the manifest can list itself.
-func (s stager) add(ctx context.Context, file File, storedName string, content func(io.Writer) error) error {
-	file.Path = storage.Join(s.manifest.Folder, storedName)
-	s.manifest.Files = append(s.manifest.Files, file)
-	return s.store.Write(ctx, file.Path, content)
+func (p *Plan) writeSmallFiles(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelCalls)
+	group.Go(func() error { return p.writeManifest(ctx) })
+	group.Go(func() error {
+		return p.store.WriteFile(ctx, storage.Join(p.manifest.Folder, keyFile), p.manifest.Key[:])
+	})
+	marked := map[string]bool{}
+	for _, each := range p.items {
+		if each.Marker != "" && !marked[each.Marker] {
+			marked[each.Marker] = true
+			group.Go(func() error { return p.store.WriteFile(ctx, each.Marker, nil) })
+		} else if !each.Cached {
+			group.Go(func() error { return p.upload(ctx, each, io.Discard, p.store.Write) })
+		}
+	}
+	return group.Wait()
 }
 
-// addCached writes an archive unless one of the same identity is there.
-func (s stager) addCached(ctx context.Context, file File, identity, content func(io.Writer) error) error {
-	digest := sha256.New()
-	if err := identity(digest); err != nil {
+func (p *Plan) writeManifest(ctx context.Context) error {
+	m := p.manifest
+	stored := storage.Join(m.Folder, manifestFile)
+	m.Files = []File{{Name: manifestName, Path: stored, Master: true}, {Name: keyName, Path: storage.Join(m.Folder, keyFile), Master: true}}
+	for _, each := range p.items {
+		m.Files = append(m.Files, each.File)
+	}
+	return p.store.Write(ctx, stored, func(to io.Writer) error { return json.NewEncoder(to).Encode(m) })
+}
+
+func (p *Plan) upload(ctx context.Context, each *item, progress io.Writer, store func(context.Context, string, func(io.Writer) error) error) error {
+	return store(ctx, each.Path, func(to io.Writer) error {
+		return each.transfer(ctx, progress, "uploading", func(meter *meter) error { return each.write(ctx, meter, to) })
+	})
+}
+
+// unpackOnce is for a local job, whose containers link to the entry.
+func (p *Plan) unpackOnce(ctx context.Context, each *item, progress io.Writer) error {
+	if exists(each.Path) {
+		return nil
+	}
+	draft, err := os.MkdirTemp(p.cache, ".*"+draftSuffix)
+	if err != nil {
 		return err
 	}
-	entry := storage.Join(s.cache, hex.EncodeToString(digest.Sum(nil)[:16]))
-	file.Path, file.Archive, file.Cached = storage.Join(entry, strings.Trim(file.Name, "_")+".tar.gz"), true, true
-	s.manifest.Files = append(s.manifest.Files, file)
-	if err := s.store.WriteFile(ctx, entry+".used", []byte(s.manifest.Submitted.UTC().Format(time.RFC3339)+"\n")); err != nil {
+	defer os.RemoveAll(draft) //nolint:errcheck // what is left expires
+	target := filepath.Join(draft, filepath.Base(each.Path))
+	err = each.transfer(ctx, progress, "caching", func(meter *meter) error {
+		if each.Archive {
+			return each.content(ctx, meter).Unpack(target)
+		}
+		return createReadOnly(target, func(to io.Writer) error { return each.source.copyTo(ctx, meter, to) })
+	})
+	if err != nil {
 		return err
 	}
-	return s.store.WriteOnce(ctx, file.Path, content)
+	// This fails rather than replace a rival's entry.
+	if err := os.Rename(draft, filepath.Dir(each.Path)); err != nil && !exists(each.Path) {
+		return err
+	}
+	return nil
+}
+
+// transfer shows the progress of work that reads the item's source.
+func (i *item) transfer(ctx context.Context, progress io.Writer, verb string, work func(*meter) error) error {
+	title := verb + " " + i.title()
+	meter := newMeter(progress, title, i.source.Size)
+	defer meter.finish()
+	if meter == nil && progress != nil && i.source.Size >= announcedBytes {
+		_, _ = fmt.Fprintf(progress, "treadle: %s (%s), which later jobs will reuse\n", title, describeSize(i.source.Size)) // a broken terminal is no reason to fail
+	}
+	if err := work(meter); err != nil {
+		return fmt.Errorf("%s: %w", i.origin, err)
+	}
+	// A small folder is neither shared nor taken on trust, so a log that grows in it does no harm.
+	if i.source.IsDir && !i.Cached {
+		return nil
+	}
+	return i.source.checkUnchanged(ctx)
 }

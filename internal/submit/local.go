@@ -29,7 +29,7 @@ func (c *localCluster) start(ctx context.Context, manifest *staging.Manifest, st
 	if c.workDir, err = os.MkdirTemp("", "treadle-"+manifest.ID+"-"); err != nil {
 		return err
 	}
-	for _, file := range manifest.Files {
+	for _, file := range manifest.FilesFor("") {
 		if err := staging.Localize(ctx, store, file, c.workDir); err != nil {
 			return err
 		}

@@ -52,14 +52,19 @@ func Run(ctx context.Context, flags *jobspec.Flags, stdout, stderr io.Writer) er
 	for _, warning := range warnings {
 		terminal.sayf("warning: %s", warning)
 	}
-	inputs, err := findInputs(flags)
-	if err != nil {
-		return err
-	}
 	manifest := &staging.Manifest{Submitted: terminal.started, Local: flags.Local, Spec: spec, Seed: rand.Uint64()}
 	home, err := resolveSubmitter(manifest)
 	if err != nil {
 		return err
+	}
+	store := manifest.OpenStore()
+	defer store.Close() //nolint:errcheck // every file has been closed
+	plan, err := staging.Inspect(ctx, store, manifest, home, stderr)
+	if err != nil {
+		return explainFailure(ctx, terminal, err)
+	}
+	for _, warning := range plan.Warnings {
+		terminal.sayf("warning: %s", warning)
 	}
 	var target cluster = &localCluster{}
 	if !flags.Local {
@@ -72,9 +77,7 @@ func Run(ctx context.Context, flags *jobspec.Flags, stdout, stderr io.Writer) er
 		return explainFailure(ctx, terminal, err)
 	}
 
-	store := manifest.OpenStore()
-	defer store.Close() //nolint:errcheck // every file has been closed
-	if err = staging.Stage(ctx, store, manifest, home, inputs); err == nil {
+	if err = plan.Stage(ctx, stderr); err == nil {
 		err = target.start(ctx, manifest, store)
 	}
 	if err != nil {

@@ -58,7 +58,7 @@ func (c *yarnCluster) admit(ctx context.Context, spec *jobspec.Spec) (string, er
 }
 
 func (c *yarnCluster) start(ctx context.Context, manifest *staging.Manifest, store *storage.Store) error {
-	files, err := staging.LocalResources(ctx, store, slices.DeleteFunc(slices.Clone(manifest.Files), func(f staging.File) bool { return f.TasksOnly }))
+	files, err := staging.LocalResources(ctx, store, manifest.FilesFor(""))
 	if err != nil {
 		return err
 	}

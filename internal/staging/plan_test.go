@@ -1,0 +1,226 @@
+package staging
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/treadle-ml/treadle/internal/jobspec"
+)
+
+func TestResourcesLandWhereTonYPutsThem(t *testing.T) {
+	inBothModes(t, func(u *user) {
+		u.write("a.txt", "a")
+		u.write("take#2.txt", "2")
+		u.write("conf/deep/b.txt", "b")
+		u.pack("c.zip", "in/c.txt", "c")
+		u.pack("d.tgz", "d.txt", "d", "same.txt", "-> d.txt")
+		flat := filepath.Dir(u.write("flat/e.txt", "e"))
+		u.write("flat/nested/left-out.txt", "")
+		spec := shipping("a.txt", "", " a.txt::sub/renamed ", "a.txt#alias", "take#2.txt", "conf/", "c.zip#ARCHIVE", "c.zip::both#archive", "d.tgz#spark", "file://"+flat, "a.txt")
+		spec.Files = append(spec.Files,
+			jobspec.FileList{Type: jobspec.Worker, Items: []string{"a.txt::mine", "a.txt"}},
+			jobspec.FileList{Type: jobspec.ParameterServer, Items: []string{"take#2.txt::mine"}},
+			jobspec.FileList{Type: jobspec.Evaluator, Items: []string{"for a type that the job lacks"}})
+		manifest := u.stage(spec)
+		want := map[string]string{
+			"a.txt": "a", "sub/renamed": "a", "alias": "a", "take#2.txt": "2", "conf/deep/b.txt": "b", "c.zip/in/c.txt": "c", "both/in/c.txt": "c",
+			"spark/d.txt": "d", "spark/same.txt": "d", "e.txt": "e",
+		}
+		for taskType, mine := range map[string]string{jobspec.Worker: "a", jobspec.ParameterServer: "2"} {
+			want["mine"] = mine
+			if diff := cmp.Diff(want, u.container(manifest, taskType)); diff != "" {
+				u.Error(taskType, diff)
+			}
+		}
+		if fetched := fileNamed(manifest, "e.txt"); !u.local && (fetched.Path != flat+"/e.txt" || fetched.ModTime.IsZero()) {
+			u.Errorf("a file with a scheme was uploaded: %+v", fetched)
+		}
+		if files := manifest.FilesFor(""); len(files) != 3 {
+			u.Errorf("the master gets %v", files)
+		}
+	})
+}
+
+func TestAResourcesSourceMayHaveAnIPv6Address(t *testing.T) {
+	for text, want := range map[string]resource{"hdfs://[::1]/a": {source: "hdfs://[::1]/a"}, "hdfs://[::1]/a::b": {source: "hdfs://[::1]/a", name: "b"}} {
+		if got := parseResource(text); !slices.Equal(got, []resource{want}) {
+			t.Errorf("%s: %v", text, got)
+		}
+	}
+}
+
+func TestBadResourcesAreRefused(t *testing.T) {
+	u := newUser(t)
+	u.write("a.txt", "a")
+	u.write("other/a.txt", "b")
+	u.write("broken.zip", "not a zip")
+	u.pack("env.zip", "bin/python", "")
+	escaping := u.pack("escaping.tar", "../up", "")
+	for item, want := range map[string]string{
+		"missing.txt":                     "tony.containers.resources: cannot find missing.txt",
+		"missing.zip#alias":               "cannot find missing.zip:",
+		"::name":                          "the source is missing",
+		"other/a.txt":                     `other/a.txt as "a.txt" clashes with a.txt as "a.txt"`,
+		"other::a.txt/inner":              "clashes with",
+		"a.txt::venv":                     "clashes with env.zip as \"venv\", from --python_venv",
+		"a.txt::../up":                    "is not inside the container's folder",
+		"a.txt::tmp":                      "is used by YARN or Treadle",
+		"a.txt::__treadle__/x":            "is used by YARN or Treadle",
+		"a.txt::$HOME":                    "a character that YARN cannot handle",
+		"a.txt::b#archive":                "it is not a zip, tar or tar.gz file",
+		"broken.zip#archive":              "cannot be read as a .zip file",
+		"escaping.tar#archive":            "outside its folder",
+		"file://" + escaping + "#archive": "outside its folder",
+		"file://" + u.home + "/other::b":  "neither renamed nor unpacked",
+		"/dev/null":                       "neither a file nor a folder",
+	} {
+		spec := shipping("a.txt", item)
+		spec.Venv = "env.zip"
+		for _, u.local = range []bool{true, false} {
+			u.expectRefusal(spec, want)
+		}
+	}
+}
+
+func TestAMissingOptionalFileIsAWarning(t *testing.T) {
+	spec := running("true")
+	spec.Files = []jobspec.FileList{{Origin: "--hdfs_classpath", Items: []string{"gone.jar"}, Optional: true}}
+	want := []string{"--hdfs_classpath: gone.jar is left out, because it does not exist"}
+	if diff := cmp.Diff(want, newUser(t).plan(spec).Warnings); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestAnEnvironmentIsStoredOncePerContent(t *testing.T) {
+	inBothModes(t, func(u *user) {
+		for _, name := range []string{"env.zip", "env.tar.gz", "env.tgz", "env.tar"} {
+			spec := running("venv/bin/python")
+			spec.Venv = u.pack(name, "bin/python3", name, "bin/python", "-> python3")
+			if line := u.plan(spec).Describe()[1]; !strings.HasPrefix(line, "./venv/ from "+spec.Venv) || !strings.HasSuffix(line, "not cached yet") {
+				u.Error(line)
+			}
+			first := fileNamed(u.stage(spec), "venv")
+			before, err := os.Stat(first.Path)
+			check(u.T, err)
+
+			check(u.T, os.Rename(name, "moved"))
+			spec.Venv = "file://" + u.home + "/moved"
+			if line := u.plan(spec).Describe()[1]; !strings.HasSuffix(line, "already cached") {
+				u.Error(line)
+			}
+			manifest := u.stage(spec)
+			if after, err := os.Stat(fileNamed(manifest, "venv").Path); err != nil || !os.SameFile(before, after) {
+				u.Errorf("%s was stored again: %v", name, err)
+			}
+			if got := u.container(manifest, jobspec.Worker)["venv/bin/python"]; got != name {
+				u.Errorf("%s gave %q", name, got)
+			}
+		}
+	})
+}
+
+func TestLargeFilesAndFoldersAreCachedUntilTheyChange(t *testing.T) {
+	inBothModes(t, func(u *user) {
+		u.write("data.bin", large)
+		u.write("src/data.bin", large)
+		spec := shipping("data.bin")
+		spec.Source = "src"
+		first, second := u.stage(spec), u.stage(spec)
+		// The size and the mtime stay as they were.
+		for _, name := range []string{"data.bin", "src/data.bin"} {
+			info, err := os.Stat(name)
+			check(u.T, err)
+			u.write(name, "y"+large[1:])
+			check(u.T, os.Chtimes(name, time.Time{}, info.ModTime()))
+		}
+		third := u.stage(spec)
+		for _, name := range []string{"data.bin", SourceName} {
+			if before := fileNamed(first, name); before != fileNamed(second, name) || before == fileNamed(third, name) {
+				u.Errorf("%v, %v, %v", before, fileNamed(second, name), fileNamed(third, name))
+			}
+		}
+		if files := u.container(third, jobspec.Worker); files["data.bin"][0] != 'y' || files[SourceName+"/data.bin"][0] != 'y' {
+			u.Error("a task got the old content")
+		}
+	})
+}
+
+func TestASettledArchiveIsNotReadAgain(t *testing.T) {
+	u := newUser(t)
+	spec := running("venv/bin/python")
+	spec.Venv = u.pack("env.tar", "bin/python", large)
+	wasRead := func() bool { return u.plan(spec).items[1].Taken.IsZero() }
+	settled := u.clock
+	u.clock = time.Now().Add(-time.Minute)
+	if u.stage(spec); !wasRead() {
+		t.Error("a file that could change within its time's grain was trusted")
+	}
+	u.clock = settled
+	if u.stage(spec); wasRead() {
+		t.Error("it was read again")
+	}
+	surveys, _ := filepath.Glob(".cache/treadle/*/*" + surveySuffix)
+	if u.write(surveys[0], "damaged"); !wasRead() {
+		t.Error("a damaged survey was trusted")
+	}
+}
+
+func TestAFileThatChangesAfterItWasHashedIsNotCached(t *testing.T) {
+	inBothModes(t, func(u *user) {
+		u.write("data.bin", large)
+		plan := u.plan(shipping("data.bin"))
+		u.write("data.bin", large+"more")
+		if err := plan.Stage(u.Context(), io.Discard); err == nil || !strings.Contains(err.Error(), "changed while it was being read") || exists(plan.items[1].Path) {
+			u.Error(err)
+		}
+	})
+}
+
+func TestInspectingWritesNothing(t *testing.T) {
+	u := newUser(t)
+	spec := running("true")
+	spec.Venv = u.pack("env.tar", "bin/python", large)
+	u.plan(spec).Describe()
+	if exists(".treadle") || exists(".cache") {
+		t.Error("a folder was made")
+	}
+}
+
+func TestTheBundleHasItsOptionalPartsOnce(t *testing.T) {
+	u := newUser(t)
+	for _, name := range []string{"bin/treadle", "bin/treadle-nvml", "_sitecustomize.py", "lib/libtreadle_client.so"} {
+		u.write("wheel/treadle/"+name, name)
+	}
+	bundle, err := findBundle(filepath.Join(u.home, "wheel/treadle/bin/treadle"))
+	check(t, err)
+	plan, err := newPlan(u.store, &Manifest{Spec: running("true"), Base: u.home}, u.home).inspect(t.Context(), bundle, nil)
+	check(t, err)
+	entries := plan.items[0].Listing.Entries
+	for name, wanted := range map[string]bool{"bin/treadle": true, strings.TrimPrefix(NVML, "./"+BundleName+"/"): true, "python/sitecustomize.py": true, "python/treadle/bin": false} {
+		if _, present := entries[name]; present != wanted {
+			t.Errorf("%s: %v", name, entries)
+		}
+	}
+}
+
+func TestARunningJobIsFoundByItsID(t *testing.T) {
+	u := newUser(t)
+	staged := u.stage(running("true"))
+	jobs, histories := Folders(staged.Spec, u.home, u.home)
+	fetched, err := Fetch(t.Context(), u.store, filepath.Join(jobs, staged.ID))
+	if err != nil || fetched.Key != staged.Key || fetched.History != filepath.Join(histories, staged.ID) {
+		t.Errorf("%+v, %v", fetched, err)
+	}
+	if _, err := Fetch(t.Context(), u.store, filepath.Join(jobs, "local_0_0")); !errors.Is(err, fs.ErrNotExist) {
+		t.Error(err)
+	}
+}

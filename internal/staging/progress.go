@@ -1,0 +1,81 @@
+package staging
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+)
+
+const (
+	// barDelay is how long work goes on before it gets a bar.
+	barDelay = 300 * time.Millisecond
+	// announcedBytes is the size from which an upload gets a line where there can be no bar.
+	announcedBytes = 64 << 20
+)
+
+// A meter shows on a terminal how far reading has got. A nil one shows nothing.
+type meter struct {
+	to          io.Writer
+	title       string
+	done, total int64
+	started     time.Time
+	bar         *progressbar.ProgressBar
+}
+
+func newMeter(to io.Writer, title string, total int64) *meter {
+	if file, ok := to.(*os.File); !ok || !term.IsTerminal(int(file.Fd())) || total == 0 {
+		return nil
+	}
+	return &meter{to: to, title: "treadle: " + title, total: total, started: time.Now()}
+}
+
+func (m *meter) add(n int) {
+	if m == nil {
+		return
+	}
+	m.done += int64(n)
+	if m.bar == nil && time.Since(m.started) < barDelay {
+		return
+	}
+	if m.bar == nil {
+		m.bar = progressbar.NewOptions64(m.total,
+			progressbar.OptionSetWriter(m.to), progressbar.OptionSetDescription(m.title), progressbar.OptionSetWidth(20),
+			progressbar.OptionShowBytes(true), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
+	}
+	_ = m.bar.Set64(min(m.done, m.total-1)) // a broken terminal is no reason to fail
+}
+
+func (m *meter) finish() {
+	if m != nil && m.bar != nil {
+		_ = m.bar.Finish() // a broken terminal is no reason to fail
+	}
+}
+
+// A meteredReader can be cancelled, too.
+type meteredReader struct {
+	ctx   context.Context
+	from  io.Reader
+	meter *meter
+}
+
+func (r meteredReader) Read(into []byte) (int, error) {
+	if err := r.ctx.Err(); err != nil {
+		return 0, err
+	}
+	n, err := r.from.Read(into)
+	r.meter.add(n)
+	return n, err
+}
+
+func describeSize(bytes int64) string {
+	size, units := float64(bytes), []string{"B", "kB", "MB", "GB", "TB"}
+	for size >= 999.5 && len(units) > 1 {
+		size, units = size/1000, units[1:]
+	}
+	return fmt.Sprintf("%.3g %s", size, units[0])
+}
