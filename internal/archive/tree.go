@@ -95,10 +95,19 @@ func OfMembers(members []Member) Content {
 			if member.Info.IsDir() {
 				header.Typeflag, header.Size = tar.TypeDir, 0
 			}
-			if err := visitFile(visit, header, func() (io.ReadCloser, error) { return os.Open(member.Path) }); err != nil {
+			if err := visitFile(visit, header, member.open); err != nil {
 				return err
 			}
 		}
 		return nil
 	}
+}
+
+// open leaves out what has been appended since the walk, as to a log.
+func (m Member) open() (io.ReadCloser, error) {
+	file, err := os.Open(m.Path)
+	return struct {
+		io.Reader
+		io.Closer
+	}{io.LimitReader(file, m.Info.Size()), file}, err
 }

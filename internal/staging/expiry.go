@@ -26,7 +26,7 @@ const (
 	// A submission sweeps at most every sweepInterval, and for at most sweepTimeout.
 	sweepInterval = time.Hour
 	sweepTimeout  = 2 * time.Second
-	// maxRemovals keeps a sweep short. The next one goes on.
+	// maxRemovals keeps a sweep short. The next submission goes on.
 	maxRemovals = 16
 	// noticeLife is when a notice of expiry is taken to be that of a submitter who crashed.
 	noticeLife = time.Hour
@@ -247,6 +247,7 @@ func (e expiry) sweepEntries(ctx context.Context) {
 	if err != nil {
 		return
 	}
+	removed := 0
 	for _, key := range noticed {
 		stored := storage.Join(e.cache.folder, key)
 		if marker, err := e.store.Stat(ctx, stored+usedSuffix); claimed[key] || err != nil || e.age(marker.ModTime) <= e.retention {
@@ -254,7 +255,11 @@ func (e expiry) sweepEntries(ctx context.Context) {
 		}
 		if e.removeEntry(ctx, key) == nil {
 			_ = e.store.RemoveAll(ctx, stored+usedSuffix) // the next sweep tries again
+			removed++
 		}
+	}
+	if removed > 0 && (len(noticed) == maxRemovals || ctx.Err() != nil) {
+		_ = e.store.RemoveAll(lastly, storage.Join(e.cache.folder, sweptFile)) // at worst, the rest waits
 	}
 }
 

@@ -185,6 +185,23 @@ func TestAFileThatChangesAfterItWasHashedIsNotCached(t *testing.T) {
 	})
 }
 
+func TestAFolderThatChangesIsSentAsItIsByThen(t *testing.T) {
+	inBothModes(t, func(u *user) {
+		for _, data := range []string{"small", large} {
+			u.write("src/data", data)
+			u.write("src/log", "one")
+			u.write("src/swap", "")
+			plan := u.plan(shipping("src"))
+			u.write("src/log", "one two")
+			check(u.T, os.Remove("src/swap"))
+			check(u.T, plan.Stage(u.Context(), io.Discard))
+			if files := u.container(plan.manifest, jobspec.Worker); len(files) != 2 || files["src/log"] != "one two" || fileNamed(plan.manifest, "src").Cached {
+				u.Errorf("%d files, and a log of %q", len(files), files["src/log"])
+			}
+		}
+	})
+}
+
 func TestInspectingWritesNothing(t *testing.T) {
 	u := newUser(t)
 	spec := running("true")

@@ -70,19 +70,25 @@ func newLocalSource(store *storage.Store, info storage.Info, trees ...archive.Tr
 
 func (s *source) isLocal() bool { return s.trees != nil }
 
+// current is the source as it is now.
+func (s *source) current(ctx context.Context) (*source, error) {
+	if s.isLocal() {
+		return newLocalSource(s.store, s.Info, s.trees...)
+	}
+	info, err := s.store.Stat(ctx, s.Path)
+	if err != nil {
+		return nil, err
+	}
+	return newSource(s.store, info)
+}
+
+var errChanged = errors.New("changed while it was being read; submit again when it is complete")
+
 // checkUnchanged keeps what has not been hashed and vetted from passing for what has.
 func (s *source) checkUnchanged(ctx context.Context) error {
-	var now *source
-	var err error
-	if s.isLocal() {
-		now, err = newLocalSource(s.store, s.Info, s.trees...)
-	} else if info, missing := s.store.Stat(ctx, s.Path); missing != nil {
-		err = missing
-	} else {
-		now, err = newSource(s.store, info)
-	}
+	now, err := s.current(ctx)
 	if err == nil && now.version != s.version {
-		return fmt.Errorf("%s changed while it was being read; submit again when it is complete", s.Path)
+		return fmt.Errorf("%s %w", s.Path, errChanged)
 	}
 	return err
 }

@@ -50,15 +50,19 @@ func (p *Plan) Stage(ctx context.Context, progress io.Writer) error {
 		if each.Marker == "" {
 			continue
 		}
-		if cache.isContested(each.key()) {
-			each.placeInJob(m.Folder, index)
-			err = errors.Join(p.upload(ctx, each, progress, p.store.Write), p.writeManifest(ctx))
-		} else if each.Ready {
-			err = p.unpackOnce(ctx, each, progress)
-		} else {
-			err = p.upload(ctx, each, progress, p.store.WriteOnce)
+		if !cache.isContested(each.key()) {
+			// A folder with a live log in it cannot be cached, but can still be sent.
+			if err := p.cacheOnce(ctx, each, progress); err == nil {
+				continue
+			} else if !each.source.IsDir || !errors.Is(each.source.checkUnchanged(ctx), errChanged) {
+				return err
+			}
 		}
-		if err != nil {
+		each.placeInJob(m.Folder, index)
+		if err := p.upload(ctx, each, progress); err != nil {
+			return err
+		}
+		if err := p.writeManifest(ctx); err != nil {
 			return err
 		}
 	}
@@ -94,7 +98,7 @@ func (p *Plan) writeSmallFiles(ctx context.Context) error {
 			marked[each.Marker] = true
 			group.Go(func() error { return p.store.WriteFile(ctx, each.Marker, nil) })
 		} else if !each.Cached {
-			group.Go(func() error { return p.upload(ctx, each, io.Discard, p.store.Write) })
+			group.Go(func() error { return p.upload(ctx, each, io.Discard) })
 		}
 	}
 	return group.Wait()
@@ -110,10 +114,30 @@ func (p *Plan) writeManifest(ctx context.Context) error {
 	return p.store.Write(ctx, stored, func(to io.Writer) error { return json.NewEncoder(to).Encode(m) })
 }
 
-func (p *Plan) upload(ctx context.Context, each *item, progress io.Writer, store func(context.Context, string, func(io.Writer) error) error) error {
-	return store(ctx, each.Path, func(to io.Writer) error {
-		return each.transfer(ctx, progress, "uploading", func(meter *meter) error { return each.write(ctx, meter, to) })
-	})
+// upload writes an item into the job's folder.
+func (p *Plan) upload(ctx context.Context, each *item, progress io.Writer) error {
+	sent := *each
+	if each.source.IsDir {
+		// Files may have come and gone since Inspect. Packing vets what it packs.
+		var err error
+		if sent.source, err = each.source.current(ctx); err != nil {
+			return err
+		}
+	}
+	return p.store.Write(ctx, each.Path, sent.uploader(ctx, progress))
+}
+
+func (p *Plan) cacheOnce(ctx context.Context, each *item, progress io.Writer) error {
+	if each.Ready {
+		return p.unpackOnce(ctx, each, progress)
+	}
+	return p.store.WriteOnce(ctx, each.Path, each.uploader(ctx, progress))
+}
+
+func (i *item) uploader(ctx context.Context, progress io.Writer) func(io.Writer) error {
+	return func(to io.Writer) error {
+		return i.transfer(ctx, progress, "uploading", func(meter *meter) error { return i.write(ctx, meter, to) })
+	}
 }
 
 // unpackOnce is for a local job, whose containers link to the entry.
@@ -149,12 +173,11 @@ func (i *item) transfer(ctx context.Context, progress io.Writer, verb string, wo
 	meter := newMeter(progress, title, i.source.Size)
 	defer meter.finish()
 	if meter == nil && progress != nil && i.source.Size >= announcedBytes {
-		_, _ = fmt.Fprintf(progress, "treadle: %s (%s), which later jobs will reuse\n", title, describeSize(i.source.Size)) // a broken terminal is no reason to fail
+		_, _ = fmt.Fprintf(progress, "treadle: %s (%s)\n", title, describeSize(i.source.Size)) // a broken terminal is no reason to fail
 	}
 	if err := work(meter); err != nil {
 		return fmt.Errorf("%s: %w", i.origin, err)
 	}
-	// A small folder is neither shared nor taken on trust, so a log that grows in it does no harm.
 	if i.source.IsDir && !i.Cached {
 		return nil
 	}
