@@ -56,6 +56,19 @@ func newSubmitCommand() *cobra.Command {
 	return command
 }
 
+func newKeeperCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:    "keep",
+		Hidden: true,
+		Args:   cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			// Its submitter may be gone before it is told.
+			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+			return submit.Keep(command.Context(), command.OutOrStdout())
+		},
+	}
+}
+
 func newMasterCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:    "am",

@@ -41,7 +41,11 @@ func run() int {
 		SilenceErrors:    true,
 		PersistentPreRun: func(*cobra.Command, []string) { started = true },
 	}
-	root.AddCommand(newSubmitCommand(), newCatCommand(), newSchemaCommand(), newBenchCommand(), newMasterCommand(), newContainerCommand(), newFeedServiceCommand())
+	root.AddCommand(
+		newSubmitCommand(), newListCommand(), newStatusCommand(), newLogsCommand(), newKillCommand(),
+		newCatCommand(), newSchemaCommand(), newBenchCommand(),
+		newKeeperCommand(), newMasterCommand(), newContainerCommand(), newFeedServiceCommand(),
+	)
 	err := root.ExecuteContext(ctx)
 	switch {
 	case err == nil:

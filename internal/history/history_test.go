@@ -24,6 +24,14 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+func readNew(t *testing.T, reader *Reader) (events []Event) {
+	t.Helper()
+	if err := reader.ReadNew(t.Context(), func(some []Event) { events = append(events, some...) }); err != nil {
+		t.Fatal(err)
+	}
+	return events
+}
+
 func line(text string) Event {
 	return Event{Time: time.Unix(1, 0).UTC(), Kind: Output, Task: jobspec.TaskID{Type: "worker"}, Stream: Stdout, Text: text}
 }
@@ -31,7 +39,7 @@ func line(text string) Event {
 // testdata/v1 was written by a real job. It must open whole in every release.
 func TestVersion1OpensWhole(t *testing.T) {
 	folder := must(filepath.Abs("testdata/v1"))
-	events := must(NewReader(store, folder).ReadNew(t.Context()))
+	events := readNew(t, NewReader(store, folder))
 	var kinds []Kind
 	for _, event := range events {
 		kinds = append(kinds, event.Kind)
@@ -69,7 +77,7 @@ func TestFollowersAndStorageSeeTheSameEvents(t *testing.T) {
 			if err := archiver.Flush(t.Context()); err != nil {
 				t.Fatal(err)
 			}
-			if diff := cmp.Diff(live, must(reader.ReadNew(t.Context()))); diff != "" || len(live) != 3 {
+			if diff := cmp.Diff(live, readNew(t, reader)); diff != "" || len(live) != 3 {
 				t.Fatal(len(live), diff)
 			}
 			position = live[2].Position
@@ -93,7 +101,7 @@ func TestStoredOutputIsBoundedAndKeepsBothEnds(t *testing.T) {
 		}
 	}
 	var lines []string
-	events := must(NewReader(store, folder).ReadNew(t.Context()))
+	events := readNew(t, NewReader(store, folder))
 	for _, event := range events {
 		if event.Kind == Output {
 			lines = append(lines, event.Text)
@@ -124,7 +132,32 @@ func TestWhatCouldNotBeWrittenIsWrittenLater(t *testing.T) {
 		t.Fatal("a missing folder was written to")
 	}
 	_ = os.Mkdir(folder, 0o700)
-	if err := archiver.Flush(t.Context()); err != nil || len(must(NewReader(store, folder).ReadNew(t.Context()))) != 1 {
+	if err := archiver.Flush(t.Context()); err != nil || len(readNew(t, NewReader(store, folder))) != 1 {
 		t.Errorf("the line was lost: %v", err)
+	}
+}
+
+func TestALongHistoryIsReadInPartsOrWithoutItsOutput(t *testing.T) {
+	folder, log := t.TempDir(), NewLog(1)
+	archiver := NewArchiver(log, store, folder, 1<<20)
+	for round := range 4 {
+		log.Append(line("before"), Event{Kind: Notice, Text: fmt.Sprint(round)}, line("after"))
+		if err := archiver.Flush(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+	}
+	texts := func(events []Event) (all string) {
+		for _, event := range events {
+			all += event.Text + " "
+		}
+		return all
+	}
+	var parts []string
+	err := NewReader(store, folder).ReadNew(t.Context(), func(events []Event) { parts = append(parts, texts(events)) })
+	if diff := cmp.Diff([]string{"before 0 after ", "before 1 after ", "before 2 after ", "before 3 after "}, parts); diff != "" || err != nil {
+		t.Error(err, diff)
+	}
+	if all, ends := texts(must(ReadEvents(t.Context(), store, folder))), texts(must(ReadEnds(t.Context(), store, folder))); all != "0 1 2 3 " || ends != "0 3 " {
+		t.Errorf("got %q and %q", all, ends)
 	}
 }

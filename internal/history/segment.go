@@ -9,8 +9,9 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"regexp"
 	"slices"
-	"strings"
+	"strconv"
 
 	"github.com/treadle-ml/treadle/internal/storage"
 )
@@ -70,16 +71,85 @@ func NewReader(store *storage.Store, folder string) *Reader {
 	return &Reader{store, folder, map[string]bool{}}
 }
 
-// ReadNew returns, in order, the events of the segments that earlier calls have not returned.
-func (r *Reader) ReadNew(ctx context.Context) ([]Event, error) {
-	segments, err := r.store.List(ctx, r.folder)
+// ReadNew passes on, in order, the events of the segments that earlier calls have not. It holds one
+// segment of output at a time.
+func (r *Reader) ReadNew(ctx context.Context, take func([]Event)) error {
+	segments, err := listSegments(ctx, r.store, r.folder)
+	if err != nil {
+		return err
+	}
+	segments = slices.DeleteFunc(segments, func(s segment) bool { return r.seen[s.path] })
+	for len(segments) > 0 {
+		// Output and other events that were stored together interleave.
+		together := segments[:1]
+		if len(segments) > 1 && segments[1].attempt == segments[0].attempt && segments[1].number == segments[0].number {
+			together = segments[:2]
+		}
+		events, err := readSegments(ctx, r.store, together)
+		if err != nil {
+			return err
+		}
+		for _, read := range together {
+			r.seen[read.path] = true
+		}
+		sortEvents(events)
+		take(events)
+		segments = segments[len(together):]
+	}
+	return nil
+}
+
+// ReadEvents returns, in order, everything but output.
+func ReadEvents(ctx context.Context, store *storage.Store, folder string) ([]Event, error) {
+	segments, err := listSegments(ctx, store, folder)
 	if err != nil {
 		return nil, err
 	}
-	segments = slices.DeleteFunc(segments, func(s storage.Info) bool { return r.seen[s.Path] || !strings.HasSuffix(s.Path, segmentSuffix) })
+	return readSegments(ctx, store, slices.DeleteFunc(segments, segment.isOutput))
+}
+
+// ReadEnds is ReadEvents for the first and the last segment alone, which hold a job's start and end.
+func ReadEnds(ctx context.Context, store *storage.Store, folder string) ([]Event, error) {
+	segments, err := listSegments(ctx, store, folder)
+	if err != nil {
+		return nil, err
+	}
+	if segments = slices.DeleteFunc(segments, segment.isOutput); len(segments) > 2 {
+		segments = slices.Delete(segments, 1, len(segments)-1)
+	}
+	return readSegments(ctx, store, segments)
+}
+
+type segment struct {
+	path, stream    string
+	attempt, number int
+}
+
+func (s segment) isOutput() bool { return s.stream == "output" }
+
+var segmentName = regexp.MustCompile(`^(events|output)-(\d+)-(\d+)` + regexp.QuoteMeta(segmentSuffix) + `$`)
+
+// listSegments gives them in the order in which they were written.
+func listSegments(ctx context.Context, store *storage.Store, folder string) ([]segment, error) {
+	files, err := store.List(ctx, folder)
+	var segments []segment
+	for _, file := range files {
+		if match := segmentName.FindStringSubmatch(file.Name()); match != nil {
+			attempt, _ := strconv.Atoi(match[2]) // too many digits give the largest number
+			number, _ := strconv.Atoi(match[3])
+			segments = append(segments, segment{file.Path, match[1], attempt, number})
+		}
+	}
+	slices.SortStableFunc(segments, func(a, b segment) int {
+		return cmp.Or(cmp.Compare(a.attempt, b.attempt), cmp.Compare(a.number, b.number))
+	})
+	return segments, err
+}
+
+func readSegments(ctx context.Context, store *storage.Store, segments []segment) ([]Event, error) {
 	var events []Event
-	for _, segment := range segments {
-		content, err := r.store.ReadFile(ctx, segment.Path)
+	for _, each := range segments {
+		content, err := store.ReadFile(ctx, each.path)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue // output that has been pruned since the listing
 		} else if err != nil {
@@ -87,14 +157,10 @@ func (r *Reader) ReadNew(ctx context.Context) ([]Event, error) {
 		}
 		decoded, err := decodeSegment(content)
 		if err != nil {
-			return nil, fmt.Errorf("cannot read %s: %w", segment.Path, err)
+			return nil, fmt.Errorf("cannot read %s: %w", each.path, err)
 		}
 		events = append(events, decoded...)
 	}
-	for _, segment := range segments {
-		r.seen[segment.Path] = true
-	}
-	sortEvents(events)
 	return events, nil
 }
 

@@ -22,6 +22,7 @@ const logDirName = "__treadle_logs__"
 type Process struct {
 	command *exec.Cmd
 	log     string
+	trace   Trace
 	done    chan struct{}
 
 	mu sync.Mutex
@@ -52,7 +53,7 @@ func Start(folder string, args []string) (*Process, error) {
 	if err := command.Start(); err != nil {
 		return nil, err
 	}
-	process := &Process{command: command, log: log.Name(), done: make(chan struct{})}
+	process := &Process{command: command, log: log.Name(), trace: traceOf(command.Process.Pid), done: make(chan struct{})}
 	go process.wait()
 	return process, nil
 }

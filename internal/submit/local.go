@@ -4,66 +4,64 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"sync/atomic"
+	"slices"
+	"strings"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/history"
+	"github.com/treadle-ml/treadle/internal/jobs"
 	"github.com/treadle-ml/treadle/internal/jobspec"
-	"github.com/treadle-ml/treadle/internal/localnode"
 	"github.com/treadle-ml/treadle/internal/staging"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-// A localCluster runs the application master as a child process, in a temporary folder.
-type localCluster struct {
+// A localTarget runs the application master on this machine, in a temporary folder.
+type localTarget struct {
+	detach  bool
 	workDir string
-	master  *localnode.Process
-	killed  atomic.Bool
 }
 
-func (*localCluster) admit(context.Context, *jobspec.Spec) (string, error) {
-	return fmt.Sprintf("local_%d_%d", time.Now().UnixMilli(), os.Getpid()), nil
+func (*localTarget) admit(_ context.Context, manifest *staging.Manifest) (admission, error) {
+	spec := manifest.Spec
+	spec.MaxNodeFailures = 0 // there is no other node
+	some := func(has func(jobspec.TaskType) bool) bool { return slices.ContainsFunc(spec.Types, has) }
+	var idle []string
+	if spec.Label != "" || spec.AMLabel != "" || some(func(t jobspec.TaskType) bool { return t.Label != "" }) {
+		idle = append(idle, "node labels")
+	}
+	if some(func(t jobspec.TaskType) bool { return t.Placement != "" }) {
+		idle = append(idle, "placement constraints")
+	}
+	if spec.AMImage != "" || spec.LaunchEnv("")["YARN_CONTAINER_RUNTIME_TYPE"] == "docker" {
+		idle = append(idle, "Docker settings")
+	}
+	admitted := admission{id: fmt.Sprintf("local_%d_%d", time.Now().UnixMilli(), os.Getpid())}
+	if len(idle) > 0 {
+		admitted.warnings = []string{"these have no effect with --local: " + strings.Join(idle, ", ")}
+	}
+	return admitted, nil
 }
 
-func (c *localCluster) start(ctx context.Context, manifest *staging.Manifest, store *storage.Store) (err error) {
-	if c.workDir, err = os.MkdirTemp("", "treadle-"+manifest.ID+"-"); err != nil {
-		return err
+func (t *localTarget) start(ctx context.Context, manifest *staging.Manifest, store *storage.Store) (_ jobs.Cluster, err error) {
+	if t.workDir, err = os.MkdirTemp("", "treadle-"+manifest.ID+"-"); err != nil {
+		return nil, err
 	}
 	for _, file := range manifest.FilesFor("") {
-		if err := staging.Localize(ctx, store, file, c.workDir); err != nil {
-			return err
+		if err := staging.Localize(ctx, store, file, t.workDir); err != nil {
+			return nil, err
 		}
 	}
-	if c.master, err = localnode.Start(c.workDir, []string{staging.Executable, "am"}); err != nil {
-		return fmt.Errorf("cannot start the application master; does TMPDIR allow programs to run? %w", err)
+	if !t.detach {
+		return jobs.StartLocal(ctx, manifest, store, t.workDir)
 	}
-	return nil
+	if err := startKeeper(ctx, t.workDir); err != nil {
+		return nil, err
+	}
+	t.workDir = ""
+	return nil, nil
 }
 
-func (c *localCluster) status(context.Context) (status, error) {
-	select {
-	case <-c.master.Done():
-	default:
-		return status{running: true}, nil
-	}
-	switch {
-	case c.master.Succeeded():
-		return status{result: history.Succeeded}, nil
-	case c.killed.Load():
-		return status{result: history.Killed}, nil
-	default:
-		return status{result: history.Failed, diagnostics: "the application master " + c.master.Describe()}, nil
-	}
-}
-
-func (c *localCluster) kill(context.Context) error {
-	c.killed.Store(true)
-	c.master.Kill()
-	return nil
-}
-
-func (c *localCluster) close() {
-	if c.workDir != "" {
-		_ = os.RemoveAll(c.workDir) // what a task has made undeletable is its user's to remove
+func (t *localTarget) close() {
+	if t.workDir != "" {
+		_ = os.RemoveAll(t.workDir) // what a task has made undeletable is its user's to remove
 	}
 }

@@ -1,18 +1,19 @@
-// Package submit stages a job, starts its application master and follows it to its end.
+// Package submit checks a job, stages it and starts its application master.
 package submit
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
+	"strings"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/hadoopconf"
 	"github.com/treadle-ml/treadle/internal/history"
-	"github.com/treadle-ml/treadle/internal/identity"
+	"github.com/treadle-ml/treadle/internal/jobs"
 	"github.com/treadle-ml/treadle/internal/jobspec"
 	"github.com/treadle-ml/treadle/internal/staging"
 	"github.com/treadle-ml/treadle/internal/storage"
@@ -23,112 +24,153 @@ const cleanupTimeout = 30 * time.Second
 // ErrJobFailed says that the job failed or was killed, which the terminal has been told.
 var ErrJobFailed = errors.New("the job did not succeed")
 
-// A cluster runs one application master.
-type cluster interface {
-	// admit returns the job's id, or why the job cannot run here.
-	admit(ctx context.Context, spec *jobspec.Spec) (string, error)
-	start(ctx context.Context, manifest *staging.Manifest, store *storage.Store) error
-	status(ctx context.Context) (status, error)
-	kill(ctx context.Context) error
+// A target starts one application master.
+type target interface {
+	// admit returns the job's id, or why the job cannot run here. It may adjust the job to fit.
+	admit(ctx context.Context, manifest *staging.Manifest) (admission, error)
+	// start returns nil if the job is in other hands from now on.
+	start(ctx context.Context, manifest *staging.Manifest, store *storage.Store) (jobs.Cluster, error)
 	close()
 }
 
-type status struct {
-	running bool
-	attempt int
-	// result is empty until the job has ended.
-	result      history.Result
-	diagnostics string
+type admission struct {
+	id       string
+	warnings []string
+	// doubt is why the job would be refused, if placement rules leave it in the queue that it names.
+	doubt string
+	// masterWaits says that the master, too, needs a node that the cluster does not have yet.
+	masterWaits bool
+}
+
+// A submission is one use of `treadle submit`.
+type submission struct {
+	flags          *jobspec.Flags
+	stdout, stderr io.Writer
+	terminal       *jobs.Terminal
+	manifest       *staging.Manifest
 }
 
 // Run runs a job. Its tasks' standard output goes to stdout, and all else to stderr. When ctx ends,
 // the job is killed.
 func Run(ctx context.Context, flags *jobspec.Flags, stdout, stderr io.Writer) error {
-	terminal := &terminal{stdout: stdout, stderr: stderr, started: time.Now()}
-	spec, warnings, err := jobspec.Build(flags)
+	s := &submission{flags: flags, stdout: stdout, stderr: stderr, terminal: jobs.NewTerminal(stdout, stderr)}
+	s.manifest = &staging.Manifest{Submitted: time.Now(), Local: flags.Local, Seed: rand.Uint64()}
+	if err := s.buildSpec(ctx); err != nil {
+		return s.explainFailure(ctx, err)
+	}
+	home, err := jobs.ResolveSubmitter(s.manifest)
 	if err != nil {
 		return err
 	}
-	for _, warning := range warnings {
-		terminal.sayf("warning: %s", warning)
-	}
-	manifest := &staging.Manifest{Submitted: terminal.started, Local: flags.Local, Spec: spec, Seed: rand.Uint64()}
-	home, err := resolveSubmitter(manifest)
-	if err != nil {
-		return err
-	}
-	store := manifest.OpenStore()
+	store := s.manifest.OpenStore()
 	defer store.Close() //nolint:errcheck // every file has been closed
-	plan, err := staging.Inspect(ctx, store, manifest, home, stderr)
-	if err != nil {
-		return explainFailure(ctx, terminal, err)
-	}
-	for _, warning := range plan.Warnings {
-		terminal.sayf("warning: %s", warning)
-	}
-	var target cluster = &localCluster{}
+	var target target = &localTarget{detach: flags.Detach}
 	if !flags.Local {
-		if target, err = newYARNCluster(manifest); err != nil {
+		// The ResourceManager is asked while the files are looked at.
+		if target, err = newYARNTarget(ctx, s.manifest); err != nil {
 			return err
 		}
 	}
 	defer target.close()
-	if manifest.ID, err = target.admit(ctx, spec); err != nil {
-		return explainFailure(ctx, terminal, err)
+	plan, err := staging.Inspect(ctx, store, s.manifest, home, stderr)
+	if err != nil {
+		return s.explainFailure(ctx, err)
+	}
+	s.warn(plan.Warnings...)
+	admitted, err := target.admit(ctx, s.manifest)
+	if err != nil {
+		return s.explainFailure(ctx, err)
+	}
+	s.warn(admitted.warnings...)
+	if flags.DryRun {
+		return s.printPlan(plan, admitted, home)
 	}
 
+	s.manifest.ID = admitted.id
+	var cluster jobs.Cluster
 	if err = plan.Stage(ctx, stderr); err == nil {
-		err = target.start(ctx, manifest, store)
+		cluster, err = target.start(ctx, s.manifest, store)
 	}
 	if err != nil {
-		discard(ctx, store, manifest.Folder, manifest.History)
-		return explainFailure(ctx, terminal, err)
+		discard(ctx, store, s.manifest.Folder, s.manifest.History)
+		return s.explainFailure(ctx, err)
 	}
-	terminal.submitted(manifest)
-	result, err := follow(ctx, target, manifest, store, terminal)
+	jobs.Remember(s.manifest)
+	return s.attend(ctx, store, cluster, admitted)
+}
+
+func (s *submission) warn(warnings ...string) {
+	for _, warning := range warnings {
+		s.terminal.Sayf("warning: %s", warning)
+	}
+}
+
+func (s *submission) buildSpec(ctx context.Context) error {
+	flags, discardConfFile, err := jobs.FetchConfFile(ctx, *s.flags)
 	if err != nil {
-		return err // the job may still be running, and needs its files
+		return err
 	}
-	discard(ctx, store, manifest.Folder) // a master that was killed has not
-	if result != history.Succeeded {
-		return ErrJobFailed
+	defer discardConfFile()
+	spec, warnings, err := jobspec.Build(flags)
+	if s.warn(warnings...); err != nil { // a mistyped key is often the error's cause
+		return err
 	}
+	if s.manifest.Spec = spec; !flags.Debug || flags.DryRun {
+		return nil
+	}
+	folder, err := os.MkdirTemp("", "treadle-debug-")
+	if err != nil {
+		return fmt.Errorf("--debug: %w", err)
+	}
+	file := filepath.Join(folder, "tony-final.xml")
+	if err := os.WriteFile(file, spec.Settings.XML(), 0o600); err != nil {
+		return fmt.Errorf("--debug: %w", err)
+	}
+	s.terminal.Sayf("the merged settings are in %s", file)
 	return nil
 }
 
+func (s *submission) attend(ctx context.Context, store *storage.Store, cluster jobs.Cluster, admitted admission) error {
+	manifest, spec := s.manifest, s.manifest.Spec
+	vigil := jobs.Vigil{Startup: spec.StartupTimeout, StartupKey: "tony.am.startup-timeout", UntilRunning: s.flags.Detach}
+	if vigil.Startup == 0 && admitted.masterWaits {
+		vigil.Startup, vigil.StartupKey = spec.AllocationTimeout, allocationTimeoutKey
+	}
+	if s.flags.Detach {
+		if _, err := fmt.Fprintln(s.stdout, manifest.ID); err != nil {
+			return fmt.Errorf("%s has been submitted, but its id cannot be printed: %w", manifest.ID, err)
+		}
+		// Only a client can enforce a limit on the wait for a master.
+		if cluster == nil || vigil.Startup == 0 {
+			return nil
+		}
+		s.terminal = jobs.NewTerminal(s.stderr, s.stderr)
+	} else {
+		var tasks []string
+		for _, taskType := range spec.Types {
+			tasks = append(tasks, fmt.Sprintf("%d × %s", taskType.Instances, taskType.Name))
+		}
+		s.terminal.Sayf("submitted %s as %s: %s", manifest.ID, manifest.User.Name, strings.Join(tasks, ", "))
+	}
+	job, err := jobs.New(manifest, store, cluster)
+	if err != nil {
+		return err
+	}
+	defer job.Close()
+	result, err := job.Attend(ctx, s.terminal, vigil)
+	if err == nil && result != "" && result != history.Succeeded {
+		return ErrJobFailed
+	}
+	return err
+}
+
 // explainFailure replaces the errors that an interruption causes before there is a job.
-func explainFailure(ctx context.Context, terminal *terminal, err error) error {
+func (s *submission) explainFailure(ctx context.Context, err error) error {
 	if ctx.Err() == nil {
 		return err
 	}
-	terminal.sayf("interrupted before the job had started")
+	s.terminal.Sayf("interrupted before the job had started")
 	return ErrJobFailed
-}
-
-// resolveSubmitter fills in who submits and to which Hadoop, and returns that user's home.
-func resolveSubmitter(manifest *staging.Manifest) (home string, _ error) {
-	hadoop, err := hadoopconf.Load(hadoopconf.SiteFiles(os.Getenv)...)
-	if err == nil {
-		manifest.User, err = identity.Resolve(hadoop, os.Getenv)
-	}
-	if err != nil {
-		if !manifest.Local {
-			return "", jobspec.UsageError{Cause: err}
-		}
-		manifest.HadoopProblem, manifest.User.Name = err.Error(), cmp.Or(os.Getenv("USER"), "unknown")
-	}
-	manifest.Hadoop = hadoop.WithoutSecrets()
-	if home, err = os.UserHomeDir(); !manifest.Local && !storage.IsLocal(hadoop.DefaultFS()) {
-		home = storage.Join(hadoop.DefaultFS(), cmp.Or(hadoop.Get("dfs.user.home.dir.prefix"), "/user"), manifest.User.Name)
-	} else if err != nil && manifest.Spec.StagingDir == "" {
-		return "", jobspec.Usagef("%w; set treadle.staging.dir", err)
-	}
-	if manifest.Base = cmp.Or(home, "/"); manifest.Local {
-		// A task's own directory is deleted with its container.
-		manifest.Base, err = os.Getwd()
-		return home, err
-	}
-	return home, nil
 }
 
 func discard(ctx context.Context, store *storage.Store, folders ...string) {
@@ -136,7 +178,7 @@ func discard(ctx context.Context, store *storage.Store, folders ...string) {
 	defer cancel()
 	for _, folder := range folders {
 		if folder != "" {
-			_ = store.RemoveAll(ctx, folder) // what is left does no harm, and the job's result matters more
+			_ = store.RemoveAll(ctx, folder) // what is left does no harm, and the failure matters more
 		}
 	}
 }

@@ -1,99 +1,150 @@
 package submit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"strings"
+	"sync"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/history"
+	"github.com/treadle-ml/treadle/internal/jobs"
 	"github.com/treadle-ml/treadle/internal/jobspec"
 	"github.com/treadle-ml/treadle/internal/staging"
 	"github.com/treadle-ml/treadle/internal/storage"
 	"github.com/treadle-ml/treadle/internal/yarn"
 )
 
-// firstContactTimeout is far below the 15 minutes that a running job waits for a ResourceManager:
-// at this point a wrong address is the likelier cause, and someone is watching.
-const firstContactTimeout = 20 * time.Second
+const (
+	// firstContactTimeout is far below the 15 minutes that a running job waits for a ResourceManager:
+	// at this point a wrong address is the likelier cause, and someone is watching.
+	firstContactTimeout = 20 * time.Second
+	// extrasTimeout is how much longer than the first answer those are awaited that a job can do without.
+	extrasTimeout = 3 * time.Second
+)
 
-type yarnCluster struct {
+type yarnTarget struct {
 	client *yarn.Client
-	id     yarn.ApplicationID
+	// doubt is set by admit, as in an admission.
+	doubt string
+
+	// The other fields are set when surveyed is closed.
+	surveyed chan struct{}
+	id       yarn.ApplicationID
+	cluster  survey
+	err      error
 }
 
-func newYARNCluster(manifest *staging.Manifest) (cluster, error) {
+// newYARNTarget begins to survey the cluster.
+func newYARNTarget(ctx context.Context, manifest *staging.Manifest) (target, error) {
+	if err := checkPlacements(manifest.Spec); err != nil {
+		return nil, err
+	}
 	client, err := yarn.NewClient(manifest.Hadoop, manifest.User)
 	if err != nil {
 		return nil, jobspec.Usagef("%w; or add --local to run without Hadoop", err)
 	}
-	return &yarnCluster{client: client}, nil
+	t := &yarnTarget{client: client, surveyed: make(chan struct{})}
+	go t.survey(ctx, manifest.Spec)
+	return t, nil
 }
 
-func (c *yarnCluster) admit(ctx context.Context, spec *jobspec.Spec) (string, error) {
+func checkPlacements(spec *jobspec.Spec) error {
+	for _, t := range spec.Types {
+		if t.Placement == "" {
+			continue
+		}
+		placement, err := yarn.ParsePlacement(t.Placement)
+		if err == nil {
+			err = yarn.Ask{Label: t.Label, Placement: placement}.Check()
+		}
+		if err != nil {
+			return jobspec.Usagef("the placement-spec for %s tasks: %w", t.Name, err)
+		}
+	}
+	return nil
+}
+
+// survey leaves out what the ResourceManager will not tell, which is then not checked.
+func (t *yarnTarget) survey(ctx context.Context, spec *jobspec.Spec) {
+	defer close(t.surveyed)
 	ctx, cancel := context.WithTimeout(ctx, firstContactTimeout)
 	defer cancel()
-	known, err := c.client.ResourceTypes(ctx)
-	if err != nil {
-		return "", err
+	found := &t.cluster
+	var extras sync.WaitGroup
+	extras.Go(func() { found.types, _ = t.client.ResourceTypes(ctx) })
+	extras.Go(func() {
+		nodes, err := t.client.Nodes(ctx)
+		found.nodes, found.knowsNodes = nodes, err == nil
+	})
+	var mu sync.Mutex
+	found.queues = map[string]yarn.Queue{}
+	for _, label := range labelsOf(spec) {
+		extras.Go(func() {
+			queue, err := t.client.Queue(ctx, spec.Queue, label)
+			if label == "" && errors.Is(err, yarn.ErrUnknownQueue) {
+				root, _ := t.client.Queue(ctx, "root", "")
+				found.unknownQueue, found.declaresQueues = true, root.Share > 0
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			if err == nil {
+				found.queues[label] = queue
+			}
+		})
 	}
-	var largest yarn.Resources
-	if c.id, largest, err = c.client.NewApplication(ctx); err != nil {
-		return "", err
+	if t.id, found.largest, t.err = t.client.NewApplication(ctx); t.err != nil {
+		cancel()
 	}
-	for _, taskType := range spec.Types {
-		wanted := taskType.Resources
-		if wanted.GPUs > 0 && !slices.Contains(known, yarn.GPUResourceType) {
-			return "", jobspec.Usagef("tony.%s.gpus is %d, but this cluster does not schedule GPUs: %s is not among its yarn.resource-types",
-				taskType.Name, wanted.GPUs, yarn.GPUResourceType)
-		}
-		if wanted.MemoryMB > largest.MemoryMB || wanted.VCores > largest.VCores || wanted.GPUs > largest.GPUs {
-			return "", jobspec.Usagef("a %s asks for %s, but the largest container is %s; lower tony.%[1]s.memory, .vcores or .gpus",
-				taskType.Name, wanted, jobspec.Resources(largest))
-		}
-	}
-	spec.AM.MemoryMB, spec.AM.VCores = min(spec.AM.MemoryMB, largest.MemoryMB), min(spec.AM.VCores, largest.VCores)
-	return c.id.String(), nil
+	defer time.AfterFunc(extrasTimeout, cancel).Stop()
+	extras.Wait()
 }
 
-func (c *yarnCluster) start(ctx context.Context, manifest *staging.Manifest, store *storage.Store) error {
-	files, err := staging.LocalResources(ctx, store, manifest.FilesFor(""))
-	if err != nil {
-		return err
+func (t *yarnTarget) admit(_ context.Context, manifest *staging.Manifest) (admission, error) {
+	if <-t.surveyed; t.err != nil {
+		return admission{}, t.err
 	}
 	spec := manifest.Spec
-	err = c.client.Submit(ctx, yarn.Submission{
-		ID: c.id, Name: spec.Name, Queue: spec.Queue, Type: spec.Kind, Tags: spec.Tags, Resources: yarn.Resources(spec.AM),
-		Launch: yarn.Launch{Files: files, Args: []string{staging.Executable, "am"}, Stdout: "stdout", Stderr: "stderr"},
+	spec.AM.MemoryMB, spec.AM.VCores = min(spec.AM.MemoryMB, t.cluster.largest.MemoryMB), min(spec.AM.VCores, t.cluster.largest.VCores)
+	admitted, err := t.cluster.admit(spec, manifest.User.Name)
+	admitted.id, t.doubt = t.id.String(), admitted.doubt
+	return admitted, err
+}
+
+func (t *yarnTarget) start(ctx context.Context, manifest *staging.Manifest, store *storage.Store) (jobs.Cluster, error) {
+	files, err := staging.LocalResources(ctx, store, manifest.FilesFor(""))
+	if err != nil {
+		return nil, err
+	}
+	spec := manifest.Spec
+	err = t.client.Submit(ctx, yarn.Submission{
+		ID: t.id, Name: spec.Name, Queue: spec.Queue, Type: spec.Kind, Tags: spec.Tags, Resources: yarn.Resources(spec.AM),
+		Label: spec.Label, MasterLabel: spec.AMLabel,
+		Launch: yarn.Launch{
+			Files: files, Env: spec.LaunchEnv(spec.AMImage), Args: []string{staging.Executable, "am"}, Stdout: "stdout", Stderr: "stderr",
+		},
 	})
-	if err == nil {
-		return nil
+	switch {
+	case err == nil && (t.doubt == "" || t.wasMoved(ctx, spec.Queue)):
+		return jobs.OnYARN(t.client, t.id), nil
+	case err == nil:
+		err = jobspec.Usagef("%s", t.doubt)
+	case ctx.Err() == nil && !errors.Is(err, yarn.ErrUnreachable):
+		return nil, jobspec.Usagef("%s", cmp.Or(t.doubt, "the cluster refused the job: "+err.Error()))
+	default: // an interrupted call may have been carried out
+		err = fmt.Errorf("cannot submit the job: %w", err)
 	}
-	if ctx.Err() == nil && !errors.Is(err, yarn.ErrUnreachable) {
-		return jobspec.Usagef("the cluster refused the job: %w", err)
-	}
-	// An interrupted call may have been carried out.
 	killing, cancel := context.WithTimeout(context.WithoutCancel(ctx), firstContactTimeout)
 	defer cancel()
-	_ = c.kill(killing) // most likely there is nothing to kill
-	return fmt.Errorf("cannot submit the job: %w", err)
+	_ = t.client.Kill(killing, t.id) // it fails without its staged files in any case
+	return nil, err
 }
 
-func (c *yarnCluster) status(ctx context.Context) (status, error) {
-	report, err := c.client.Report(ctx, c.id)
-	current := status{running: report.State == yarn.StateRunning, attempt: report.Attempt, diagnostics: report.Diagnostics}
-	switch {
-	case !report.State.Ended():
-	case report.FinalStatus == yarn.FinalSucceeded:
-		current.result = history.Succeeded
-	case report.FinalStatus == yarn.FinalKilled:
-		current.result = history.Killed
-	default:
-		current.result = history.Failed
-	}
-	return current, err
+// wasMoved says whether placement rules may have chosen another queue than the one that was checked.
+func (t *yarnTarget) wasMoved(ctx context.Context, queue string) bool {
+	report, err := t.client.Report(ctx, t.id)
+	return err != nil || strings.TrimPrefix(report.Queue, "root.") != queue
 }
 
-func (c *yarnCluster) kill(ctx context.Context) error { return c.client.Kill(ctx, c.id) }
-func (c *yarnCluster) close()                         { c.client.Close() }
+func (t *yarnTarget) close() { t.client.Close() }

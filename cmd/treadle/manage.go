@@ -1,0 +1,120 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+
+	"github.com/spf13/cobra"
+
+	"github.com/treadle-ml/treadle/internal/jobs"
+	"github.com/treadle-ml/treadle/internal/jobspec"
+)
+
+func newListCommand() *cobra.Command {
+	var asJSON bool
+	var limit uint
+	command := newFinderCommand(func(command *cobra.Command, finder *jobs.Finder, _ []string) error {
+		if limit == 0 {
+			limit = math.MaxInt
+		}
+		listing, err := finder.List(command.Context(), int(min(limit, math.MaxInt)))
+		if err != nil {
+			return err
+		}
+		for _, problem := range listing.Problems {
+			command.PrintErrln("treadle: warning: the list may be incomplete:", problem)
+		}
+		if err := printAs(command, asJSON, listing.Jobs, jobs.Table(listing.Jobs)); err != nil {
+			return err
+		}
+		if listing.Older > 0 {
+			command.PrintErrf("treadle: %s left out; --limit=0 shows all\n", jobspec.Count(listing.Older, "older job"))
+		}
+		return nil
+	})
+	command.Use, command.Short, command.Args = "list", "List your jobs, on YARN and on this machine", cobra.NoArgs
+	command.Flags().BoolVar(&asJSON, "json", false, "print a JSON array")
+	command.Flags().UintVarP(&limit, "limit", "n", 50, "show the newest `N` of the jobs that have ended, or for 0 all")
+	return command
+}
+
+func newStatusCommand() *cobra.Command {
+	var asJSON bool
+	command := newJobCommand(func(command *cobra.Command, job *jobs.Job) error {
+		status, err := job.Status(command.Context())
+		if err != nil {
+			return err
+		}
+		return printAs(command, asJSON, status, status.String())
+	})
+	command.Use, command.Short = "status ID", "Show a job's state, its tasks, and why it waits or has failed"
+	command.Flags().BoolVar(&asJSON, "json", false, "print one JSON object")
+	return command
+}
+
+func newLogsCommand() *cobra.Command {
+	var task string
+	var follow bool
+	command := newJobCommand(func(command *cobra.Command, job *jobs.Job) error {
+		return job.Logs(command.Context(), command.OutOrStdout(), command.ErrOrStderr(), task, follow)
+	})
+	command.Use, command.Short = "logs ID", "Print what a job's tasks have printed"
+	command.Flags().BoolVarP(&follow, "follow", "f", false, "go on until the job ends; Ctrl-C leaves it running")
+	command.Flags().StringVar(&task, "task", "", "only this `task`, such as worker:0, or this type")
+	return command
+}
+
+func newKillCommand() *cobra.Command {
+	command := newJobCommand(func(command *cobra.Command, job *jobs.Job) error {
+		return job.Kill(command.Context(), jobs.NewTerminal(command.OutOrStdout(), command.ErrOrStderr()), "`treadle kill` was run")
+	})
+	command.Use, command.Short = "kill ID", "End a job now; its tasks get SIGTERM and treadle.stop.grace"
+	return command
+}
+
+func newJobCommand(run func(*cobra.Command, *jobs.Job) error) *cobra.Command {
+	command := newFinderCommand(func(command *cobra.Command, finder *jobs.Finder, ids []string) error {
+		job, err := finder.Find(command.Context(), ids[0])
+		if err != nil {
+			return err
+		}
+		defer job.Close()
+		return run(command, job)
+	})
+	command.Args = func(command *cobra.Command, ids []string) error {
+		if len(ids) != 1 {
+			return fmt.Errorf("%s takes one job's id; `treadle list` shows them", command.Name())
+		}
+		return nil
+	}
+	return command
+}
+
+func newFinderCommand(run func(*cobra.Command, *jobs.Finder, []string) error) *cobra.Command {
+	var settings jobspec.Flags
+	command := &cobra.Command{RunE: func(command *cobra.Command, args []string) error {
+		finder, err := jobs.NewFinder(command.Context(), settings)
+		if err == nil {
+			defer finder.Close()
+			err = run(command, finder, args)
+		}
+		if err != nil && command.Context().Err() != nil {
+			return errors.New("interrupted")
+		}
+		return err
+	}}
+	command.Flags().StringArrayVar(&settings.Conf, "conf", nil, "a `KEY=VALUE` that says where jobs are, such as treadle.history.dir")
+	command.Flags().StringVar(&settings.ConfFile, "conf_file", "", "a `FILE` of such settings")
+	return command
+}
+
+func printAs(command *cobra.Command, asJSON bool, value any, text string) error {
+	if asJSON {
+		return json.NewEncoder(command.OutOrStdout()).Encode(value)
+	}
+	_, err := io.WriteString(command.OutOrStdout(), text)
+	return err
+}

@@ -1,0 +1,74 @@
+package jobs
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/treadle-ml/treadle/internal/control"
+)
+
+const (
+	// killAllowance is what a master gets, beyond its tasks' grace, to end a killed job by itself.
+	killAllowance = 15 * time.Second
+	// contactAllowance is how long a master that should be running gets to answer.
+	contactAllowance = 3 * time.Second
+)
+
+// Kill ends the job, unless it has ended, and says how it did.
+func (j *Job) Kill(ctx context.Context, terminal *Terminal, reason string) error {
+	before, err := j.Status(ctx)
+	if err == nil && before.hasEnded() {
+		terminal.Sayf("%s has already ended: it %s", j.id, verb(before.end.Result))
+		return nil
+	}
+	if err := j.stop(ctx, reason); err != nil {
+		return fmt.Errorf("cannot tell that %s has ended: %w", j.id, err)
+	}
+	after, err := j.Status(ctx)
+	if err == nil {
+		terminal.summarise(after.summary())
+	}
+	return err
+}
+
+// stop asks the master first, which gives the tasks their grace, and then the cluster. It returns
+// when the job has ended.
+func (j *Job) stop(ctx context.Context, reason string) error {
+	if j.askMasterToStop(ctx, reason) && j.awaitEnd(ctx, j.manifest.Spec.StopGrace+killAllowance) == nil || ctx.Err() != nil {
+		return ctx.Err()
+	}
+	firmly, cancel := context.WithTimeout(ctx, killAllowance)
+	defer cancel()
+	if err := j.cluster.kill(firmly, reason); err != nil {
+		return err
+	}
+	return j.awaitEnd(ctx, killAllowance)
+}
+
+func (j *Job) askMasterToStop(ctx context.Context, reason string) bool {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	for tries := newPace(); j.master != nil && time.Since(tries.since) < contactAllowance; {
+		if _, err := call(ctx, j, control.Kill, reason); err == nil {
+			return true
+		}
+		if current, err := j.cluster.standing(ctx); err != nil || !current.running || tries.wait(ctx) != nil {
+			break
+		}
+	}
+	return false
+}
+
+func (j *Job) awaitEnd(ctx context.Context, limit time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	for polls := newPace(); ; {
+		if current, err := j.cluster.standing(ctx); err != nil || current.result != "" {
+			return err
+		}
+		if err := polls.wait(ctx); err != nil {
+			return err
+		}
+	}
+}

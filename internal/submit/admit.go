@@ -1,0 +1,133 @@
+package submit
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/treadle-ml/treadle/internal/jobspec"
+	"github.com/treadle-ml/treadle/internal/yarn"
+)
+
+const (
+	allocationTimeoutKey = "tony.container.allocation.timeout"
+	defaultQueue         = "default"
+)
+
+// A survey is what a ResourceManager has told of its cluster.
+type survey struct {
+	largest yarn.Resources
+	// types is nil, and knowsNodes false, if it has not told.
+	types      []string
+	nodes      []yarn.Node
+	knowsNodes bool
+	// queues is the job's queue in the partition of each label, and for "" in its default one.
+	queues       map[string]yarn.Queue
+	unknownQueue bool
+	// declaresQueues says that the scheduler does not make a queue merely because a job names it.
+	declaresQueues bool
+}
+
+// An obstacle is why a job cannot run, with the fix.
+type obstacle struct {
+	text string
+	// curable says that more nodes would remove it, and ofMaster that it stops even the master.
+	curable, ofMaster bool
+}
+
+func obstaclef(format string, args ...any) *obstacle {
+	return &obstacle{text: fmt.Sprintf(format, args...)}
+}
+
+func curablef(format string, args ...any) *obstacle {
+	return &obstacle{text: fmt.Sprintf(format, args...), curable: true}
+}
+
+// labelsOf includes "", which stands for the queue's default.
+func labelsOf(spec *jobspec.Spec) []string {
+	labels := []string{"", spec.Label, spec.AMLabel}
+	for _, t := range spec.Types {
+		labels = append(labels, t.Label)
+	}
+	slices.Sort(labels)
+	return slices.Compact(labels)
+}
+
+// admit refuses only what is sure not to work.
+func (s survey) admit(spec *jobspec.Spec, user string) (admitted admission, _ error) {
+	if found := s.checkRequests(spec); found != nil {
+		return admitted, jobspec.Usagef("%s", found.text)
+	}
+	if s.unknownQueue && spec.Queue != defaultQueue {
+		// Placement rules make queues that are named by their whole path, or after their user.
+		if s.declaresQueues && !strings.Contains(spec.Queue, ".") && spec.Queue != user {
+			return admitted, jobspec.Usagef("tony.yarn.queue names an unknown queue, %s; `mapred queue -list` shows the queues. "+
+				"If several have that name, or a placement rule creates it, give its whole path, as in root.parent.%[1]s", spec.Queue)
+		}
+		admitted.warnings = append(admitted.warnings, "tony.yarn.queue names an unknown queue, "+spec.Queue+", which only a placement rule can create")
+	}
+	anyQueue := s
+	anyQueue.queues = nil
+	inAnyQueue, inThisQueue := anyQueue.checkRoom(spec), cmp.Or(s.checkQueue(spec), s.checkRoom(spec))
+	waives := func(found *obstacle) bool { return found == nil || found.curable && spec.AllocationTimeout > 0 }
+	switch {
+	case !waives(inAnyQueue):
+		return admitted, jobspec.Usagef("%s", inAnyQueue.refusal())
+	case !waives(inThisQueue) && spec.Queue != defaultQueue:
+		return admitted, jobspec.Usagef("%s", inThisQueue.refusal())
+	case !waives(inThisQueue):
+		// A client cannot see the rules that send such jobs to a queue of their user's.
+		admitted.doubt = inThisQueue.refusal()
+	}
+	for _, found := range []*obstacle{inAnyQueue, inThisQueue} {
+		if found != nil && waives(found) {
+			if admitted.masterWaits = admitted.masterWaits || found.ofMaster; found == inAnyQueue || inAnyQueue == nil {
+				admitted.warnings = append(admitted.warnings, fmt.Sprintf("%s. The job waits up to %s for more nodes (%s)", found.text, spec.AllocationTimeout, allocationTimeoutKey))
+			}
+		}
+	}
+	return admitted, nil
+}
+
+func (o *obstacle) refusal() string {
+	if o.curable {
+		return o.text + ". If the cluster adds nodes on demand, set " + allocationTimeoutKey + " to wait for them"
+	}
+	return o.text
+}
+
+// checkRequests finds what the ResourceManager would not take as a request, and so no node can come for.
+func (s survey) checkRequests(spec *jobspec.Spec) *obstacle {
+	for _, t := range spec.Types {
+		if t.Resources.GPUs > 0 && s.types != nil && !slices.Contains(s.types, yarn.GPUResourceType) {
+			return obstaclef("tony.%s.gpus is %d, but this cluster does not schedule GPUs: %s is not among its yarn.resource-types; "+
+				"set the key to 0, or have the type added", t.Name, t.Resources.GPUs, yarn.GPUResourceType)
+		}
+		// This holds for vcores even where the scheduler does not count them.
+		if key := excess(t.Resources, jobspec.Resources(s.largest), true); key != "" {
+			return obstaclef("each %s asks for %s, but the largest container is %s; %s",
+				t.Name, t.Resources, jobspec.Resources(s.largest), s.remedy(demandOf(t), key))
+		}
+	}
+	return nil
+}
+
+func (s survey) checkQueue(spec *jobspec.Spec) *obstacle {
+	queue, known := s.queues[""]
+	if !known {
+		return nil
+	}
+	if !queue.Running {
+		return obstaclef("queue %s is stopped, and takes no jobs; set tony.yarn.queue to another", spec.Queue)
+	}
+	for _, label := range labelsOf(spec) {
+		// Only the scheduler that tells a queue's share tells its labels.
+		tells := queue.Share > 0 || len(queue.Labels) > 0
+		if label != "" && tells && !slices.Contains(queue.Labels, label) && !slices.Contains(queue.Labels, "*") {
+			return obstaclef("queue %s may not use the node label %s (its labels: %s); change the node-label, or set tony.yarn.queue to a queue that may",
+				spec.Queue, label, cmp.Or(strings.Join(queue.Labels, ", "), "none"))
+		}
+	}
+	return nil
+}
