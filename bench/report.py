@@ -113,7 +113,7 @@ def markdown(figures: Figures) -> str:
         sections += [
             "## Other figures",
             "A multiple is the first side's speed over the second's.",
-            _table(map(_figure_row, figures["figures"])),
+            table(map(_figure_row, figures["figures"])),
         ]
     return "\n\n".join(sections)
 
@@ -122,9 +122,9 @@ def _workload_sections(workloads: Figures) -> list[str]:
     return [
         "## Treadle's speed as a multiple of the others'",
         "The median over the pairs, with the range.",
-        _table(_summary_row(name, workload) for name, workload in workloads.items()),
+        table(_summary_row(name, workload) for name, workload in workloads.items()),
         "## Each side",
-        _table(
+        table(
             _side_row(name, side_name, side)
             for name, workload in workloads.items()
             for side_name, side in workload["sides"].items()
@@ -137,11 +137,15 @@ def _workload_sections(workloads: Figures) -> list[str]:
     ]
 
 
+def hardware(machine: Figures) -> str:
+    cpu = ", ".join([machine["cpu"], *machine["vectors"]])
+    return f"{cpu}; {machine['cores']} cores; {machine['memory_bytes'] / 2**30:.0f} GiB"
+
+
 def _conditions(machine: Figures, settings: Figures) -> str:
     versions = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
     lines = [
-        f"Machine: {', '.join([machine['cpu'], *machine['vectors']])}; {machine['cores']} cores; "
-        f"{machine['memory_bytes'] / 2**30:.0f} GiB",
+        f"Machine: {hardware(machine)}",
         f"Versions: {versions}",
         f"Pairs: {settings['pairs']}, of runs of at least {settings['seconds']:g} s; "
         f"data at scale {settings['scale']:g}",
@@ -204,7 +208,7 @@ def _rate(side: Figures) -> str:
     return f"{rate / 1e6:.2f}M" if rate >= 1e6 else f"{rate / 1e3:.1f}k"
 
 
-def _table(rows: Iterable[dict[str, str]]) -> str:
+def table(rows: Iterable[dict[str, str]]) -> str:
     """Pads the cells, so that the table reads as well in a terminal."""
     first, *rest = rows
     titles, *body = [list(first), *(list(row.values()) for row in (first, *rest))]

@@ -1,5 +1,6 @@
 import contextlib
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import pytest
 import tensorflow as tf
 
 import allocators
+import containers
 import contenders
 import corpus
 import measure
@@ -186,3 +188,22 @@ def test_the_meter_counts_a_child_process():
         peak_bytes = Meter(process.pid).peak_bytes
         process.communicate(b"\n", timeout=30)
     assert peak_bytes > size
+
+
+def test_a_containers_memory_is_its_frameworks_wherever_the_helpers_work(tmp_path):
+    name, size = f"container_e1_{os.getpid()}_0001_01_000002", 50 << 20
+    (tmp_path / name).mkdir()
+    helper = f"import os; os.chdir('/'); held = b'x' * {size}; print(flush=True); input()"
+    # The shell holds as much as the helper does, and must not count.
+    script = f'held=$(printf "%{size}s"); "$@"; exit'
+    command = ["bash", "-c", script, "bash", sys.executable, "-c", helper]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    memory = containers.Memory()
+    with subprocess.Popen(command, cwd=tmp_path / name, **pipes) as process:
+        process.stdout.readline()
+        memory.sample()
+        memory.sample()
+        process.communicate(b"\n", timeout=30)
+    peak = memory.peaks[name]
+    assert size < peak.private_bytes < peak.resident_bytes < 1.5 * size
+    assert name not in containers.processes()

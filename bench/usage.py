@@ -33,15 +33,15 @@ class Meter:
 
     def descendants_peak_bytes(self) -> int:
         """The kernel's own high-water mark. For Treadle, that is the service with its ring."""
-        return sum(_resident_bytes(process.pid).get("VmHWM", 0) for process in self._processes[1:])
+        return sum(resident_bytes(process.pid).get("VmHWM", 0) for process in self._processes[1:])
 
     def _memory_bytes(self) -> int:
         """Counts a shared ring once, and leaves out mapped files, which are page cache."""
-        sizes = [_resident_bytes(process.pid) for process in self._processes]
+        sizes = [resident_bytes(process.pid) for process in self._processes]
         private = sum(size.get("RssAnon", 0) for size in sizes)
         return private + max(size.get("RssShmem", 0) for size in sizes)
 
 
-def _resident_bytes(pid: int) -> dict[str, int]:
+def resident_bytes(pid: int) -> dict[str, int]:
     lines = (line.split() for line in Path(f"/proc/{pid}/status").read_text().splitlines())
     return {words[0].rstrip(":"): int(words[1]) << 10 for words in lines if words[-1] == "kB"}

@@ -1,11 +1,13 @@
-"""The jar, on plain Java, with a shell script in place of the treadle binary."""
+"""The jar on plain Java, with a shell script in place of the binary, and the launch benchmark."""
 
 from __future__ import annotations
 
+import json
 import os
 import select
 import signal
 import subprocess
+import sys
 import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,7 +17,8 @@ from pathlib import Path
 import pytest
 
 TONY = "com.linkedin.tony.cli.ClusterSubmitter"
-BUILD_JAR = Path(__file__).resolve().parent.parent / "scripts" / "build-jar"
+REPOSITORY = Path(__file__).resolve().parent.parent
+BUILD_JAR = REPOSITORY / "scripts" / "build-jar"
 PRINT_ARGUMENTS = 'for word; do printf "%s|" "$word"; done'
 PRINT_FILES = 'printf %s "$TREADLE_CLASSPATH_FILES"'
 TIMEOUT_S = 60
@@ -215,3 +218,15 @@ def test_bundles_are_filed_by_the_architecture_of_their_binary(tmp_path: Path) -
     subprocess.run([BUILD_JAR, *bundles, tmp_path / "out.jar"], check=True, timeout=TIMEOUT_S)
     with zipfile.ZipFile(tmp_path / "out.jar") as jar:
         assert {arch: jar.read(f"bundle/linux-{arch}/bin/treadle") for arch in binaries} == binaries
+
+
+def test_the_launch_benchmark_with_treadle_in_tonys_place(sandbox, tmp_path: Path) -> None:
+    flags = ["--pairs=1", f"--tony-jar={REPOSITORY / 'dist/treadle.jar'}", f"--folder={tmp_path}"]
+    printed = sandbox.run(sys.executable, REPOSITORY / "bench/launch.py", *flags).stdout
+    figures = json.loads((tmp_path / "launch.json").read_text())
+    (theirs,), (ours,), (direct,) = figures["seconds"].values()
+    assert f"{theirs / ours:.1f}x" in printed
+    assert f"{theirs / direct:.1f}x" in printed
+    (theirs,), (ours,) = figures["memory"].values()
+    for part in ("master", "runner"):
+        assert 0.5 < theirs[part]["resident_bytes"] / ours[part]["resident_bytes"] < 2
