@@ -18,7 +18,7 @@ import (
 const packing = 1
 
 // settleTime is how coarse a file system's times may be. A file that changed more recently could
-// change again and keep them.
+// change again and keep them. That includes the bundle, if the jar has just unpacked it.
 const settleTime = 2 * time.Second
 
 // A survey is what reading a source has shown. One that took long is saved, so that the same version
@@ -39,8 +39,7 @@ func (p *Plan) surveyFile(each *item) string {
 	switch {
 	case !each.source.isLocal() && each.Archive:
 		folder = p.cache
-	// The jar unpacks the bundle anew each time.
-	case folder == "", !each.source.isLocal(), each.Name == BundleName, each.source.Size < largeBytes:
+	case folder == "", !each.source.isLocal(), each.source.Size < largeBytes:
 		return ""
 	}
 	return storage.Join(folder, hashOf(packing, each.source.version, each.Archive)+surveySuffix)

@@ -1,0 +1,191 @@
+"""How files get into containers: resources, environments and the cache."""
+
+import io
+import json
+import re
+import shutil
+import subprocess
+import sys
+import tarfile
+import venv
+import zipfile
+
+import pytest
+
+
+def said(output, task):
+    return re.findall(rf"^\[{task}\] (.*)$", output, re.MULTILINE)
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return path
+
+
+def pack(path, files):
+    """Makes a zip or a tar.gz."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.suffix == ".zip":
+        with zipfile.ZipFile(path, "w") as zipped:
+            for name, text in files.items():
+                zipped.writestr(name, text)
+        return path
+    with tarfile.open(path, "w:gz") as packed:
+        for name, text in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(text)
+            packed.addfile(member, io.BytesIO(text.encode()))
+    return path
+
+
+def zip_with_links(folder, path):
+    """Does what `zip -ry` does."""
+    with zipfile.ZipFile(path, "w") as zipped:
+        for file in sorted(folder.rglob("*")):
+            name = str(file.relative_to(folder))
+            if file.is_symlink():
+                link = zipfile.ZipInfo(name)
+                link.external_attr = file.lstat().st_mode << 16
+                zipped.writestr(link, str(file.readlink()))
+            else:
+                zipped.write(file, name)
+
+
+# Prints the content of each .txt file that the job has shipped.
+SHOW_FILES = """
+    import glob, json
+    print(json.dumps({name: open(name).read() for name in glob.glob("**/*.txt", recursive=True)}))
+"""
+
+
+def test_resources_land_where_tony_puts_them(anywhere):
+    write(anywhere.folder / "a.txt", "a")
+    write(anywhere.folder / "b c.txt", "b")
+    write(anywhere.folder / "conf" / "deep" / "d.txt", "d")
+    pack(anywhere.folder / "e.zip", {"in/e.txt": "e"})
+    pack(anywhere.folder / "f.tar.gz", {"f.txt": "f"})
+    output = anywhere.start_script(
+        SHOW_FILES,
+        "--conf=tony.containers.resources=a.txt::sub/renamed.txt,,b c.txt,conf,e.zip#archive",
+        "--conf=tony.worker.resources=a.txt::mine.txt,f.tar.gz#alias",
+        "--conf=tony.chief.resources=b c.txt::mine.txt",
+        "--hdfs_classpath=/absent.jar",
+        chief=1,
+        worker=1,
+    ).finish()
+    shared = {"sub/renamed.txt": "a", "b c.txt": "b", "conf/deep/d.txt": "d", "e.zip/in/e.txt": "e"}
+    assert json.loads(*said(output, "chief:0")) == {**shared, "mine.txt": "b"}
+    assert json.loads(*said(output, "worker:0")) == {**shared, "mine.txt": "a", "alias/f.txt": "f"}
+    assert "/absent.jar is left out, because it does not exist" in output
+
+
+def test_files_on_hdfs_are_fetched_from_there_and_a_zip_is_repacked_once(yarn, sandbox):
+    local = yarn.folder / yarn.folder.name
+    write(local / "flat" / "a.txt", "a")
+    write(local / "flat" / "nested" / "left-out.txt", "")
+    write(local / "classpath" / "b.txt", "b")
+    pack(local / "c.tgz", {"c.txt": "c"})
+    pack(local / "env.zip", {"d.txt": "d"})
+    pack(local / "escaping.tgz", {"../escaped": ""})
+    sandbox.run("hdfs", "dfs", "-put", local, local.name)
+    remote = f"hdfs:///user/trainer/{local.name}"
+    flags = [
+        f"--conf=treadle.staging.dir={local.name}/staged",
+        f"--conf=tony.containers.resources={remote}/flat,{remote}/c.tgz::c#archive",
+        f"--hdfs_classpath={local.name}/classpath",
+        f"--python_venv={remote}/env.zip",
+        f"--python_binary_path={sys.executable}",
+    ]
+    shutil.rmtree(local)
+    output = yarn.start_script(SHOW_FILES, *flags, worker=1).finish()
+    files = {"a.txt": "a", "b.txt": "b", "c/c.txt": "c", "venv/d.txt": "d"}
+    assert json.loads(*said(output, "worker:0")) == files
+
+    plan = yarn.start_script("", *flags, "--dry-run", worker=1).finish()
+    assert re.search(r"\./venv/ from hdfs://.*/env\.zip, .*, already cached", plan)
+    assert len(re.findall("fetched from there", plan)) == 3
+
+    escaping = f"--conf=tony.containers.resources={remote}/escaping.tgz#archive"
+    assert "outside its folder" in yarn.start("--executes=true", escaping, worker=1).finish(2)
+
+
+@pytest.mark.parametrize("name", ["env.zip", "env.tar.gz"])
+def test_a_virtual_environment_runs_away_from_where_it_was_made(anywhere, name):
+    made = anywhere.folder / "made"
+    venv.create(made, symlinks=True)
+    (packages,) = made.glob("lib/python*/site-packages")
+    write(packages / "shipped.py", "import sys; print('prefix', sys.prefix.rpartition('/')[2])")
+    write(made / "bin" / "tool", f"#!{made}/bin/python\nimport ssl, shipped").chmod(0o755)
+    if name == "env.zip":
+        zip_with_links(made, anywhere.folder / name)
+    else:
+        subprocess.run(["tar", "-czf", anywhere.folder / name, "-C", made, "."], check=True)
+    shutil.rmtree(made)
+    command = "--executes=python -m shipped && tool && test -L venv/bin/python"
+    output = anywhere.start(f"--python_venv={name}", command, worker=1).finish()
+    assert said(output, "worker:0") == ["prefix venv"] * 2
+
+
+def test_an_environment_is_unpacked_once_per_node(anywhere):
+    code = """
+        import os
+        status = os.stat("venv/file")
+        print(os.environ.get("NM_PORT"), os.path.realpath("venv"), status.st_ino, status.st_mtime)
+    """
+    copies = {}
+    # With two nodes, the third job at the latest comes to one that has had another.
+    for turn in range(3):
+        name = anywhere.folder / f"env-{turn}.tar.gz"
+        if turn == 0:
+            first = pack(name, {"file": str(anywhere.folder)})
+        else:
+            shutil.copy(first, name)
+        flags = [f"--python_venv={name}", f"--python_binary_path={sys.executable}"]
+        output = anywhere.start_script(code, *flags, worker=1).finish()
+        node, copy = said(output, "worker:0")[0].split(" ", 1)
+        if node in copies:
+            assert copy == copies[node]
+            return
+        copies[node] = copy
+    pytest.fail(f"no node was used twice: {copies}")
+
+
+def test_what_a_killed_job_left_expires_and_a_running_job_keeps_its_files(yarn, sandbox):
+    staged = f"{yarn.folder.name}-staged"
+
+    def start(name, command, *flags):
+        pack(yarn.folder / f"{name}.tar.gz", {"file": name})
+        return yarn.start(
+            f"--python_venv={name}.tar.gz",
+            f"--executes={command}",
+            f"--conf=treadle.staging.dir={staged}",
+            *flags,
+            worker=1,
+        )
+
+    killed, running = (start(name, "echo started; sleep 300") for name in ("killed", "running"))
+    for job in (killed, running):
+        job.await_line(r"\] started")
+    killed.process.kill()
+    sandbox.run("yarn", "application", "-kill", killed.id)
+    start("last", "true", "--conf=treadle.cache.retention=1ms").finish()
+
+    listing = sandbox.run("hdfs", "dfs", "-ls", "-R", staged).stdout
+    assert f"jobs/{running.id}/" in listing
+    assert f"jobs/{killed.id}" not in listing
+    sizes = re.findall(r" (\d+) \S+ \S+ \S+/cache/\w+/files.tar.gz", listing)
+    kept = [(yarn.folder / f"{name}.tar.gz").stat().st_size for name in ("running", "last")]
+    assert sorted(map(int, sizes))[:-1] == sorted(kept)  # The largest is Treadle itself.
+
+
+def test_what_cannot_run_is_refused_before_anything_is_staged(local):
+    pack(local.folder / "env.zip", {"tf/bin/python3": ""})
+    write(local.folder / "src" / "train.py", "")
+    for flags, message in [
+        (["--python_venv=env.zip", "--executes=train.py"], "to one of: tf/bin/python3"),
+        (["--executes=src/train.py"], "did you mean train.py?"),
+        (["--executes=true", "--conf=tony.worker.resources=env.zip::a,src::a"], "clashes with"),
+    ]:
+        assert message in local.start("--src_dir=src", *flags, worker=1).finish(2)
+    assert not (local.folder / ".treadle").exists()
