@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -34,8 +35,10 @@ type backend interface {
 	start(ctx context.Context, server *control.Server) error
 	request(job.Request)
 	withdraw(job.Withdraw)
+	avoid(job.Avoid)
 	launch(container, taskType string, args []string)
 	release(container string)
+	forget(container string)
 	// finish may wait. After it no container runs for long.
 	finish(ctx context.Context, finish job.Finish) error
 }
@@ -54,7 +57,7 @@ type master struct {
 	stopped chan struct{}
 
 	mailboxes mailboxes
-	feeds     *split.Coordinator
+	feeds     atomic.Pointer[split.Coordinator]
 	sharers   map[jobspec.TaskID]int
 }
 
@@ -81,11 +84,10 @@ func Run(ctx context.Context, logger *zap.Logger) error {
 		return err
 	}
 	m.log = history.NewLog(m.attempt)
-	var names []string
 	for index, task := range manifest.Spec.Sharers() {
-		m.sharers[task], names = index, append(names, task.String())
+		m.sharers[task] = index
 	}
-	m.feeds = split.NewCoordinator(names, manifest.Seed, split.ListFrom(m.store), m.warn)
+	m.resetFeeds()
 
 	if m.server, err = control.Listen(ctx, manifest.Key, os.Getenv("NM_HOST"), manifest.Spec.ControlPorts); err != nil {
 		return err
@@ -106,7 +108,21 @@ func Run(ctx context.Context, logger *zap.Logger) error {
 	if err := m.backend.start(working, m.server); err != nil {
 		return err
 	}
+	go manifest.KeepAlive(working, m.store)
 	return m.runJob(ctx)
+}
+
+func (m *master) resetFeeds() {
+	spec := m.manifest.Spec
+	var names []string
+	for _, task := range spec.Sharers() {
+		names = append(names, task.String())
+	}
+	feeds := split.NewCoordinator(names, m.manifest.Seed, split.ListFrom(m.store), m.warn)
+	if spec.Type(jobspec.Worker).MaxRestarts+spec.Type(jobspec.Chief).MaxRestarts > 0 {
+		feeds.AllowRestarts()
+	}
+	m.feeds.Store(feeds)
 }
 
 func (m *master) post(event job.Event) {
@@ -171,7 +187,7 @@ func (m *master) recordStart() {
 }
 
 func (m *master) loop(ctx context.Context) (_ job.Finish, finished bool) {
-	machine := job.New(m.manifest.Spec, m.attempt-1)
+	machine := job.New(m.manifest.Spec, m.attempt-1, m.manifest.Seed)
 	ticker := time.NewTicker(tickInterval)
 	defer ticker.Stop()
 	interrupted := ctx.Done()
@@ -202,6 +218,8 @@ func (m *master) perform(action job.Action) {
 		m.backend.request(action)
 	case job.Withdraw:
 		m.backend.withdraw(action)
+	case job.Avoid:
+		m.backend.avoid(action)
 	case job.Launch:
 		m.mailboxes.open(action.Container)
 		m.backend.launch(action.Container, action.Task.Type, []string{staging.Executable, "container", "--task", action.Task.String(), "--master", m.server.Address()})
@@ -210,11 +228,21 @@ func (m *master) perform(action job.Action) {
 	case job.Release:
 		m.mailboxes.close(action.Container)
 		m.backend.release(action.Container)
+	case job.Forget:
+		m.mailboxes.close(action.Container)
+		m.backend.forget(action.Container)
+	case job.Depart:
+		if index, shares := m.sharers[jobspec.TaskID(action)]; shares {
+			m.feeds.Load().Depart(index)
+		}
+	case job.Reset:
+		if index, shares := m.sharers[jobspec.TaskID(action)]; shares {
+			m.feeds.Load().Restart(index)
+		} else if action.Type == "" {
+			m.resetFeeds()
+		}
 	case job.Record:
 		m.record(history.Event(action))
-		if index, shares := m.sharers[action.Task]; shares && action.Kind == history.TaskEnded {
-			m.feeds.Depart(index)
-		}
 	default:
 		panic(fmt.Sprintf("the state machine asked for %T", action))
 	}

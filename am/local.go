@@ -33,8 +33,13 @@ func newLocalBackend(manifest *staging.Manifest, store *storage.Store, post func
 func (*localBackend) start(context.Context, *control.Server) error { return nil }
 func (*localBackend) withdraw(job.Withdraw)                        {}
 
+func (*localBackend) avoid(job.Avoid)           {}
+func (b *localBackend) forget(container string) { delete(b.processes, container) }
+
 func (b *localBackend) request(request job.Request) {
-	go b.post(job.Granted{Ask: request.Ask, Container: fmt.Sprintf("container_%06d", request.Ask), Host: localnode.Host, Resources: request.Resources})
+	go b.post(job.Granted{
+		Ask: request.Ask, Container: fmt.Sprintf("container_%06d", request.Ask), Host: localnode.Host, Resources: b.manifest.Spec.Type(request.Type).Resources,
+	})
 }
 
 func (b *localBackend) launch(container, taskType string, args []string) {

@@ -19,6 +19,7 @@ func (m *master) route() {
 	control.Handle(m.server, control.Follow, func(ctx context.Context, after history.Position) ([]history.Event, error) {
 		return m.log.After(ctx, after, followBytes)
 	})
+	control.Handle(m.server, control.Events, func(context.Context, control.Nothing) ([]history.Event, error) { return m.log.Events(), nil })
 	control.Handle(m.server, control.Kill, func(_ context.Context, reason string) (control.Nothing, error) {
 		m.post(job.Abort{Result: history.Killed, Reason: reason})
 		return control.Nothing{}, nil
@@ -26,6 +27,9 @@ func (m *master) route() {
 	routeFeed(m, control.SurveyFeed, split.Source.Survey)
 	routeFeed(m, control.JoinFeed, split.Source.Join)
 	routeFeed(m, control.ClaimSplit, split.Source.Claim)
+	routeFeed(m, control.FinishSplits, func(source split.Source, ctx context.Context, id split.ID, claims int) (control.Nothing, error) {
+		return control.Nothing{}, source.Finish(ctx, id, claims)
+	})
 	routeFeed(m, control.AdvanceFeed, split.Source.Advance)
 	routeFeed(m, control.SkipRows, split.Source.Skip)
 	routeFeed(m, control.LeaveFeed, func(source split.Source, ctx context.Context, id split.ID, cause string) (control.Nothing, error) {
@@ -37,11 +41,9 @@ func (m *master) sync(ctx context.Context, report control.Report) (control.Order
 	box := m.mailboxes.find(report.Container)
 	if box == nil {
 		// It has been given up on, or belongs to an earlier attempt.
-		return control.Orders{Version: math.MaxInt32, Stop: true}, nil
+		return control.Orders{Version: math.MaxInt32, Stop: true, Leave: true}, nil
 	}
-	if m.post(job.Reported(report)); report.End != nil || report.Failure != nil {
-		return control.Orders{}, nil
-	}
+	m.post(job.Reported(report))
 	ctx, cancel := context.WithTimeout(ctx, m.manifest.Spec.HeartbeatInterval)
 	defer cancel()
 	return box.await(ctx, report.Obeying), nil
@@ -64,6 +66,6 @@ func routeFeed[Argument, Result any](
 		if !shares || m.mailboxes.find(call.Container) == nil {
 			return result, fmt.Errorf("%s has no part in the job's feeds", call.Task)
 		}
-		return method(m.feeds.Member(index), ctx, call.ID, call.Argument)
+		return method(m.feeds.Load().Member(index), ctx, call.ID, call.Argument)
 	})
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 	"sync"
 	"time"
 
@@ -111,14 +110,16 @@ func (b *yarnBackend) pass(news yarn.Allocation) {
 		b.mu.Lock()
 		b.containers[granted.ID.String()] = granted
 		b.mu.Unlock()
-		b.post(job.Granted{Ask: granted.AskID, Container: granted.ID.String(), Host: granted.Host, Resources: jobspec.Resources(granted.Resources)})
+		b.post(job.Granted{Ask: granted.AskID, Container: granted.ID.String(), Host: granted.Host, Node: granted.NodeAddress, Resources: jobspec.Resources(granted.Resources)})
+	}
+	for _, ask := range news.Rejected {
+		b.post(job.Rejected{Ask: ask})
+	}
+	if news.Headroom != nil {
+		b.post(job.Headroom(*news.Headroom))
 	}
 	for _, completed := range news.Completed {
-		cause := yarn.DescribeExit(completed.ExitStatus)
-		if diagnostics := strings.TrimSpace(completed.Diagnostics); diagnostics != "" {
-			cause += "\n" + diagnostics
-		}
-		b.post(job.ContainerEnded{Container: completed.ID.String(), Cause: cause})
+		b.post(endOf(completed))
 	}
 }
 
@@ -134,19 +135,35 @@ func (b *yarnBackend) queue(change func()) {
 }
 
 func (b *yarnBackend) request(request job.Request) {
-	b.queue(func() {
-		b.asks = append(b.asks, yarn.Ask{ID: request.Ask, Resources: yarn.Resources(request.Resources)})
-	})
+	kind := b.manifest.Spec.Type(request.Type)
+	ask := yarn.Ask{ID: request.Ask, Resources: yarn.Resources(kind.Resources), Label: kind.Label, Tags: kind.Tags}
+	if kind.Placement != "" {
+		var err error
+		if ask.Placement, err = yarn.ParsePlacement(kind.Placement); err != nil {
+			go b.post(job.Abort{Result: history.Failed, Reason: err.Error()})
+			return
+		}
+	}
+	b.queue(func() { b.asks = append(b.asks, ask) })
 }
 
 func (b *yarnBackend) withdraw(request job.Withdraw) {
-	b.queue(func() {
-		b.asks = append(b.asks, yarn.Ask{ID: request.Ask, Resources: yarn.Resources(request.Resources), Cancel: true})
-	})
+	b.queue(func() { b.asks = append(b.asks, yarn.Ask{ID: request.Ask, Cancel: true}) })
 }
 
 func (b *yarnBackend) release(container string) {
 	b.queue(func() { b.releases = append(b.releases, b.containers[container].ID) })
+	b.forget(container)
+}
+
+func (b *yarnBackend) forget(container string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	delete(b.containers, container)
+}
+
+func (b *yarnBackend) avoid(node job.Avoid) {
+	b.queue(func() { b.master.Avoid(node.Node, node.Avoid) })
 }
 
 func (b *yarnBackend) launch(container, taskType string, args []string) {
@@ -155,12 +172,16 @@ func (b *yarnBackend) launch(container, taskType string, args []string) {
 	b.mu.Unlock()
 	launch := b.template
 	launch.Files = b.files[taskType]
-	launch.Args = args
+	launch.Args, launch.Env = args, b.manifest.Spec.LaunchEnv(b.manifest.Spec.Type(taskType).Image)
 	b.calls.Go(func() {
 		b.launches <- struct{}{}
 		defer func() { <-b.launches }()
 		if err := b.master.StartContainer(b.ctx, granted, launch); err != nil {
-			b.post(job.ContainerEnded{Container: container, Cause: fmt.Sprintf("could not be started: %v", err)})
+			ended := job.ContainerEnded{Container: container, Cause: fmt.Sprintf("could not be started: %v", err)}
+			if errors.Is(err, yarn.ErrUnreachable) {
+				ended.Loss = job.NodeLost
+			}
+			b.post(ended)
 		}
 	})
 }

@@ -1,51 +1,57 @@
 // Package container is the runner: the process that YARN, or a local job, starts in each of a
 // job's containers.
 //
-//	prepare    copy src_dir, reserve the task's port
-//	barrier    report to the application master, and wait until all runners have
-//	run        start the feed and the user's command, and pass its output on
-//	stop       on orders, on a signal, or after the command: SIGTERM, grace, SIGKILL for the whole tree
-//	report     say how the command ended
+//	prepare    copy src_dir, reserve the task's ports and GPUs
+//	wait       for the application master's order to run, or to leave     ◄─┐
+//	run        start the feed and the user's command, and watch it          │
+//	stop       on orders, on a signal, or after the command:                │
+//	           SIGTERM, grace, SIGKILL for the whole tree                   │
+//	report     say how the command ended ───────────────────────────────────┘
 //
-// From the barrier on, a heartbeat runs beside these. If the master stays silent, the task is stopped.
+// A heartbeat runs beside these. If the master stays silent, the task is stopped.
 package container
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
-	"runtime"
 	"strings"
 	"sync"
 	"time"
 
 	"go.uber.org/zap"
 
+	"github.com/treadle-ml/treadle/gpu"
 	"github.com/treadle-ml/treadle/internal/control"
-	"github.com/treadle-ml/treadle/internal/history"
 	"github.com/treadle-ml/treadle/internal/jobspec"
 	"github.com/treadle-ml/treadle/internal/staging"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-// lastOutputTimeout bounds the passing on of output by a runner that has itself been told to go.
-const lastOutputTimeout = 2 * time.Second
+const (
+	// lastOutputTimeout bounds the passing on of output by a runner that has itself been told to go.
+	lastOutputTimeout = 2 * time.Second
+	// gpuTimeout is how long YARN itself waits for a card that an ending container still has.
+	gpuTimeout = 2 * time.Minute
+)
 
 type runner struct {
 	control.Runner
 	manifest *staging.Manifest
 	kind     jobspec.TaskType
+	master   string
 	workDir  string
 	logDir   string
 	store    *storage.Store
 	client   *control.Client
 	logger   *zap.Logger
 	outbox   *outbox
-	// announce tells the master at once that the command has failed.
-	announce func(*history.Exit)
-	// orders holds the latest that have not been taken.
-	orders chan control.Orders
+	link     *link
+
+	// These are set by prepare, and serve every run. boardPort is 0 unless the task may serve TensorBoard.
+	ports     []reservedPort
+	boardPort int
+	gpus      *gpu.Assignment
 }
 
 // Run runs one task of the job that is staged in the working directory, and reports to the
@@ -59,59 +65,30 @@ func Run(ctx context.Context, task, master string, logger *zap.Logger) error {
 	defer r.store.Close() //nolint:errcheck // it was only read
 	defer r.client.Close()
 
-	// ctx now also ends, with that cause, when the master is lost. Talking to it outlasts both.
-	talking, stopTalking := context.WithCancel(context.WithoutCancel(ctx))
+	// ctx now also ends, with that cause, when the master is lost. The heartbeat ends with it, so that
+	// the master can tell a task that was cut short from one that it has stopped. Output outlasts both.
+	printing, stopPrinting := context.WithCancel(context.WithoutCancel(ctx))
 	ctx, lose := context.WithCancelCause(ctx)
 	var background sync.WaitGroup
 	defer background.Wait()
-	defer stopTalking()
+	defer stopPrinting()
 	defer lose(nil)
-	sent := make(chan struct{})
-	background.Go(func() {
-		defer close(sent)
-		if err := r.outbox.send(talking, r.client); err != nil {
-			lose(err)
-		}
-	})
+	background.Go(func() { lose(r.outbox.send(printing, r.client)) })
+	background.Go(func() { lose(r.link.heartbeat(ctx, r.client)) })
 
-	report := control.Report{Runner: r.Runner}
-	port, err := r.prepare()
-	if err == nil {
-		defer port.release()
-		report.Address = port.address(os.Getenv("NM_HOST"))
-		first := report
-		background.Go(func() { lose(r.heartbeat(talking, first)) })
-		r.announce = func(exit *history.Exit) {
-			failure := first
-			failure.Failure = exit
-			background.Go(func() { _, _ = control.Call(talking, r.client, control.Sync, failure) }) // the end says it again
-		}
-		report.End, err = r.runTask(ctx)
+	if r.serve(ctx); ctx.Err() == nil {
+		return nil
 	}
-	if err != nil {
-		report.End = &control.End{Problem: err.Error()}
-	}
-
-	r.outbox.close()
+	// Whoever stopped the container knows why. A report would put the symptom in its place.
 	select {
-	case <-sent:
-	case <-ctx.Done():
-		select {
-		case <-sent:
-		case <-time.After(lastOutputTimeout):
-		}
+	case <-r.outbox.flush():
+	case <-time.After(lastOutputTimeout):
 	}
-	if ctx.Err() != nil {
-		// Whoever stopped the container knows why. A report would put the symptom in its place.
-		return fmt.Errorf("%s was cut short: %w", r.Task, context.Cause(ctx))
-	}
-	logger.Info("the task has ended", zap.Any("end", report.End))
-	_, err = control.Call(ctx, r.client, control.Sync, report)
-	return err
+	return fmt.Errorf("%s was cut short: %w", r.Task, context.Cause(ctx))
 }
 
 func newRunner(task, master string, logger *zap.Logger) (_ *runner, err error) {
-	r := &runner{logger: logger, orders: make(chan control.Orders, 1)}
+	r := &runner{master: master, logger: logger}
 	r.Container = os.Getenv("CONTAINER_ID")
 	r.logDir, _, _ = strings.Cut(os.Getenv("LOG_DIRS"), ",")
 	if r.workDir, err = os.Getwd(); err != nil {
@@ -129,124 +106,90 @@ func newRunner(task, master string, logger *zap.Logger) (_ *runner, err error) {
 	if err := storage.AdoptCloudSettings(r.manifest.Spec.Env); err != nil {
 		return nil, err
 	}
-	r.kind, r.store, r.outbox = r.manifest.Spec.Type(r.Task.Type), r.manifest.OpenStore(), newOutbox(r.Runner)
+	r.kind, r.store = r.manifest.Spec.Type(r.Task.Type), r.manifest.OpenStore()
+	r.outbox, r.link = newOutbox(r.Runner), newLink(r.Runner)
 	r.client, err = r.manifest.NewClient(r.store, master, r.manifest.Spec.MaxSilence())
 	return r, err
 }
 
-func (r *runner) prepare() (reservedPort, error) {
+// serve returns when the runner is ordered to leave, or ctx ends.
+func (r *runner) serve(ctx context.Context) {
+	defer r.release()
+	address, err := r.prepare(ctx)
+	if err != nil {
+		r.reportAfterOutput(ctx, func(report *control.Report) { report.Problem = err.Error() })
+	} else {
+		r.link.tell(func(report *control.Report) { report.Address = address })
+	}
+	for lastRun := 0; ctx.Err() == nil; {
+		orders, replaced := r.link.current()
+		switch {
+		case orders.Leave:
+			return
+		case orders.Run > lastRun:
+			lastRun = orders.Run
+			r.link.note(func(report *control.Report) {
+				report.Run, report.Activity, report.Failure, report.End = orders.Run, control.Activity{}, nil, nil
+			})
+			end, err := r.runCommand(ctx, orders)
+			if err != nil {
+				end = &control.End{Problem: err.Error()}
+			}
+			r.logger.Info("the task has ended", zap.Any("end", end))
+			r.reportAfterOutput(ctx, func(report *control.Report) { report.End = end })
+		}
+		select {
+		case <-replaced:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (r *runner) reportAfterOutput(ctx context.Context, change func(*control.Report)) {
+	select {
+	case <-r.outbox.flush():
+		r.link.tell(change)
+	case <-ctx.Done():
+	}
+}
+
+func (r *runner) prepare(ctx context.Context) (address string, err error) {
+	spec := r.manifest.Spec
 	if err := copySource(staging.SourceName, r.workDir, r.warn); err != nil {
-		return reservedPort{}, fmt.Errorf("cannot copy src_dir: %w", err)
+		return "", fmt.Errorf("cannot copy src_dir: %w", err)
 	}
-	if wanted, found := r.kind.Resources.GPUs, countGPUs("/dev"); found == 0 && wanted > 0 {
-		r.warn(fmt.Sprintf("it asked for %s, but this node has no NVIDIA device; it will run on the CPU", jobspec.Count(wanted, "GPU")))
-	} else if found < wanted {
-		r.warn(fmt.Sprintf("it asked for %s, but can open only %d on this node", jobspec.Count(wanted, "GPU"), found))
+	if err := r.writeSettings(); err != nil {
+		return "", err
 	}
-	return reservePort()
+	own, err := r.reservePort()
+	if err != nil {
+		return "", err
+	}
+	switch hasSidecar := spec.Type(jobspec.TensorBoard).Instances > 0; {
+	case r.Task.Type == jobspec.TensorBoard || r.Task.Type == jobspec.Solo && !hasSidecar:
+		r.boardPort = own // it has no other use for it
+	case spec.IsChief(r.Task) && !hasSidecar:
+		if r.boardPort, err = r.reservePort(); err != nil {
+			return "", err
+		}
+	}
+	waiting, cancel := context.WithTimeout(ctx, gpuTimeout)
+	defer cancel()
+	r.gpus, err = gpu.Assign(waiting, gpu.Request{
+		Count: r.kind.Resources.GPUs, Tools: gpu.Tools{NVML: staging.NVML, SMI: spec.NvidiaSMI},
+		Environ: pairsOf(r.userVariables(os.Environ())), Warn: r.warn,
+	})
+	return addressOf(os.Getenv("NM_HOST"), own), err
+}
+
+func (r *runner) release() {
+	r.releasePorts()
+	if r.gpus != nil {
+		r.gpus.Release()
+	}
 }
 
 func (r *runner) warn(message string) {
 	r.logger.Warn(message)
 	r.outbox.warn(message)
-}
-
-// heartbeat returns when the master has been out of reach for too long, or ctx ends.
-func (r *runner) heartbeat(ctx context.Context, report control.Report) error {
-	for {
-		orders, err := control.Call(ctx, r.client, control.Sync, report)
-		if err != nil {
-			return err
-		}
-		if orders.Version > report.Obeying {
-			report.Obeying = orders.Version
-			select {
-			case <-r.orders: // each order includes the ones before
-			default:
-			}
-			r.orders <- orders
-		}
-	}
-}
-
-func (r *runner) runTask(ctx context.Context) (*control.End, error) {
-	var orders control.Orders
-	select {
-	case orders = <-r.orders:
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
-	}
-	if orders.Stop {
-		return &control.End{Stopped: true}, nil
-	}
-	if err := r.describeTask(orders); err != nil {
-		return nil, err
-	}
-	feed, err := r.startFeed(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer feed.stop()
-	environment, err := r.environment(os.Environ(), orders.Cluster, feed.variables)
-	if err != nil {
-		return nil, err
-	}
-	output, err := captureOutput(r.logDir, r.outbox, r.manifest.Spec.StderrLines)
-	if err != nil {
-		return nil, err
-	}
-	tree, err := startTree(r.kind.Command, environment, output.stdout, output.stderr)
-	if err != nil {
-		output.finish()
-		return nil, err
-	}
-	r.logger.Info("the task has started", zap.Int("pid", tree.pid))
-
-	end := &control.End{Stopped: r.supervise(ctx, tree)}
-	grace := r.manifest.Spec.StopGrace
-	if !end.Stopped && ctx.Err() == nil {
-		grace = min(grace, leftoverGrace)
-	}
-	if end.Exit, err = tree.stop(grace); err != nil {
-		r.warn(err.Error())
-	}
-	stderr := output.finish()
-	if end.Exit == nil {
-		return nil, errors.New("its process cannot be killed")
-	}
-	if !end.Stopped && end.Exit.Code != 0 {
-		end.Exit.Stderr = stderr
-	}
-	return end, nil
-}
-
-// supervise waits until the command has exited or is to be stopped, and says if that is on orders.
-func (r *runner) supervise(ctx context.Context, tree *processTree) (ordered bool) {
-	for {
-		select {
-		case <-tree.exited:
-			if exit := tree.exit(); exit.Code != 0 {
-				r.announce(exit)
-			}
-			return false
-		case <-ctx.Done():
-			return false
-		case orders := <-r.orders:
-			if orders.Stop {
-				return true
-			}
-			if err := r.describeTask(orders); err != nil {
-				r.warn(err.Error())
-			}
-		}
-	}
-}
-
-// threads is the cgroup's quota, which the Go runtime has read, or else the container's vcores.
-func (r *runner) threads() int {
-	allowed := runtime.GOMAXPROCS(0)
-	if allowed == runtime.NumCPU() && !r.manifest.Local {
-		allowed = min(allowed, r.kind.Resources.VCores)
-	}
-	return max(allowed, 2)
 }

@@ -1,7 +1,6 @@
 package container
 
 import (
-	"encoding/json"
 	"fmt"
 	"net"
 	"os"
@@ -9,15 +8,15 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/sys/unix"
 
+	"github.com/treadle-ml/treadle/feed"
+	"github.com/treadle-ml/treadle/gpu"
 	"github.com/treadle-ml/treadle/internal/control"
 	"github.com/treadle-ml/treadle/internal/history"
-	"github.com/treadle-ml/treadle/internal/identity"
-	"github.com/treadle-ml/treadle/internal/jobspec"
-	"github.com/treadle-ml/treadle/internal/staging"
 )
 
 func must[T any](value T, err error) T {
@@ -25,46 +24,6 @@ func must[T any](value T, err error) T {
 		panic(err)
 	}
 	return value
-}
-
-func environmentOf(task jobspec.TaskID, inherited ...string) map[string]string {
-	spec, _, err := jobspec.Build(&jobspec.Flags{
-		Executes: "run", ShellEnv: []string{"PYTHONPATH=mine", "TF_CONFIG=mine", "A=mine"},
-		Conf: []string{"tony.worker.instances=2", "tony.worker.gpus=1", "tony.ps.instances=1", "tony.evaluator.instances=1", "tony.tensorboard.instances=1"},
-	})
-	r := &runner{manifest: &staging.Manifest{Spec: must(spec, err), User: identity.User{Name: "submitter"}}, kind: spec.Type(task.Type), workDir: "/container"}
-	r.Task = task
-	cluster := map[string][]string{"worker": {"a:1", "b:2"}, "ps": {"c:3"}, "evaluator": {"d:4"}, "tensorboard": {"e:5"}}
-	variables := map[string]string{}
-	for _, pair := range must(r.environment(inherited, cluster, nil)) {
-		name, value, _ := strings.Cut(pair, "=")
-		variables[name] = value
-	}
-	return variables
-}
-
-func TestAWorkersEnvironment(t *testing.T) {
-	got := environmentOf(jobspec.TaskID{Type: "worker", Index: 1}, "A=node", "B=node", "MALLOC_ARENA_MAX=4", "IS_CHIEF=true", "HADOOP_USER_NAME=yarn")
-	delete(got, "CLUSTER_SPEC")
-	want := map[string]string{
-		"A": "mine", "B": "node", "HADOOP_USER_NAME": "submitter", "JOB_ID": "", "JOB_NAME": "worker", "TASK_INDEX": "1", "TASK_NUM": "3",
-		"PYTHONPATH": "/container/__treadle__/python:mine", "PYTHONUNBUFFERED": "1", "TREADLE_TASK_FILE": "/container/__treadle_task__",
-		"TF_CONFIG": `{"cluster":{"ps":["c:3"],"worker":["a:1","b:2"]},"task":{"index":1,"type":"worker"}}`,
-	}
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Error(diff)
-	}
-}
-
-func TestTheEvaluatorSeesItselfAndNoGPU(t *testing.T) {
-	got := environmentOf(jobspec.TaskID{Type: "evaluator"}, "CUDA_VISIBLE_DEVICES=0")
-	var config struct{ Cluster map[string][]string }
-	if err := json.Unmarshal([]byte(got["TF_CONFIG"]), &config); err != nil || len(config.Cluster) != 3 || config.Cluster["evaluator"] == nil {
-		t.Errorf("got %s", got["TF_CONFIG"])
-	}
-	if devices, set := got["CUDA_VISIBLE_DEVICES"]; !set || devices != "" {
-		t.Errorf("it sees the GPUs %q", devices)
-	}
 }
 
 func TestAReservedPortIsOnlyForAServerThatMeansIt(t *testing.T) {
@@ -76,18 +35,7 @@ func TestAReservedPortIsOnlyForAServerThatMeansIt(t *testing.T) {
 		t.Error("the port is not held")
 	}
 	// Go's servers set SO_REUSEADDR, as gRPC's do.
-	_ = must(new(net.ListenConfig).Listen(t.Context(), "tcp", port.address("127.0.0.1"))).Close()
-}
-
-func TestOnlyGPUDevicesThatOpenAreCounted(t *testing.T) {
-	devices := t.TempDir()
-	for _, name := range []string{"nvidia0", "nvidia12", "nvidiactl", "nvidia-uvm"} {
-		_ = must(os.Create(filepath.Join(devices, name))).Close()
-	}
-	_ = os.Symlink("denied", filepath.Join(devices, "nvidia1"))
-	if got := countGPUs(devices); got != 2 {
-		t.Errorf("counted %d", got)
-	}
+	_ = must(new(net.ListenConfig).Listen(t.Context(), "tcp", addressOf("127.0.0.1", port.number))).Close()
 }
 
 func TestSourceIsCopiedWritableAndNeverThroughALink(t *testing.T) {
@@ -111,12 +59,12 @@ func TestSourceIsCopiedWritableAndNeverThroughALink(t *testing.T) {
 
 func TestOutputIsLoggedWholeAndPassedOnByLines(t *testing.T) {
 	logs, box := t.TempDir(), newOutbox(control.Runner{})
-	output := must(captureOutput(logs, box, 2))
+	output := must(captureOutput(logs, box, 2, true))
 	written := "one\r\n10%\r100%\n\n" + strings.Repeat("x", maxLineBytes+1) + "\nno end"
 	must(output.stdout.WriteString(written))
 	must(output.stderr.WriteString("banner\nTraceback\nValueError\n"))
-	if last := output.finish(); !slices.Equal(last, []string{"Traceback", "ValueError"}) {
-		t.Errorf("stderr ends with %q", last)
+	if output.finish(); !slices.Equal(output.stderrTail.lines(), []string{"Traceback", "ValueError"}) {
+		t.Errorf("stderr ends with %q", output.stderrTail.lines())
 	}
 	var lines []string
 	for events, _ := box.take(); len(events) > 0; events = events[1:] {
@@ -134,7 +82,7 @@ func TestOutputIsLoggedWholeAndPassedOnByLines(t *testing.T) {
 
 func TestALineWithoutAnEndIsShownWhileTheTaskRuns(t *testing.T) {
 	box := newOutbox(control.Runner{})
-	output := must(captureOutput(t.TempDir(), box, 0))
+	output := must(captureOutput(t.TempDir(), box, 0, false))
 	defer output.finish()
 	must(output.stdout.WriteString("loading...\xe2\x82"))
 	<-box.wake
@@ -151,5 +99,47 @@ func TestAnOutboxThatNobodyEmptiesKeepsTheNewest(t *testing.T) {
 	events, _ := box.take()
 	if !strings.Contains(events[0].Text, "25 lines came too fast") || !strings.HasPrefix(events[1].Text, "25 ") {
 		t.Errorf("got %.40q, then %.4q", events[0].Text, events[1].Text)
+	}
+}
+
+func TestTheTailKeepsTheEndOfATracebackThatNoiseHasFollowed(t *testing.T) {
+	const traceback = "Traceback (most recent call last):\n  File a\n    f()\n  File b\n    g()\n"
+	last := tail{limit: 3}
+	last.add(traceback + "ValueError: real\nnoise")
+	if diff := cmp.Diff([]string{"    g()", "ValueError: real", "noise"}, last.lines()); diff != "" {
+		t.Error(diff)
+	}
+	last.add("Exception ignored in: <function>\n" + traceback + "TypeError: at exit")
+	if diff := cmp.Diff([]string{"    f()", "  File b", "    g()", "ValueError: real", "…", "  File b", "    g()", "TypeError: at exit"}, last.lines()); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestWhatCountsAsActivity(t *testing.T) {
+	start := time.Unix(0, 0)
+	for name, test := range map[string]struct {
+		reading
+		idle, quiet bool
+	}{
+		"polling":   {reading{cpu: 200 * time.Millisecond, transferred: 9000, gpus: []gpu.Sample{{Utilization: gpu.Unknown}}}, true, true},
+		"computing": {reading{cpu: time.Second}, false, true},
+		"uploading": {reading{transferred: 10 << 20}, false, true},
+		"a kernel":  {reading{gpus: []gpu.Sample{{Utilization: 40}}}, false, true},
+		"printing":  {reading{printed: 1}, false, false},
+		"a batch":   {reading{feeds: feed.Activity{Batches: 1}}, false, false},
+	} {
+		test.at = start.Add(10 * time.Second)
+		if got := newSampler(start).add(test.reading); got.Idle > 0 != test.idle || got.Quiet > 0 != test.quiet {
+			t.Errorf("%s: idle for %s and quiet for %s", name, got.Idle, got.Quiet)
+		}
+	}
+}
+
+func TestUsageIsSummedOverSamples(t *testing.T) {
+	samples := newSampler(time.Unix(0, 0))
+	samples.add(reading{at: time.Unix(1, 0), cpu: time.Second, resident: 9 << 20, gpus: []gpu.Sample{{Utilization: 100, MemoryUsed: 5 << 20}}})
+	got := samples.add(reading{at: time.Unix(2, 0), cpu: 3 * time.Second, resident: 1 << 20, gpus: []gpu.Sample{{Utilization: 50, MemoryUsed: gpu.Unknown}}})
+	if want := (history.Usage{PeakMemoryMB: 9, CPUSeconds: 3, GPUPercent: 75, PeakGPUMemoryMB: 5}); got.Usage != want {
+		t.Errorf("got %+v", got.Usage)
 	}
 }

@@ -2,11 +2,10 @@ package container
 
 import (
 	"cmp"
-	"encoding/json"
-	"fmt"
 	"maps"
-	"os"
+	"net"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,95 +15,87 @@ import (
 	"github.com/treadle-ml/treadle/internal/staging"
 )
 
-// taskFileName holds what treadle.task() returns. It is a file so that it can change.
-const taskFileName = "__treadle_task__"
+// nodeReference is $NAME, ${NAME} or YARN's {{NAME}}.
+var nodeReference = regexp.MustCompile(`\$(\w+)|\$\{(\w+)\}|\{\{(\w+)\}\}`)
 
-// visibleCluster is the cluster as a task's TF_CONFIG has it. Training hangs if other tasks see the
-// evaluator, and the evaluator fails if it does not see itself.
-func visibleCluster(cluster map[string][]string, task jobspec.TaskID) map[string][]string {
-	visible := maps.Clone(cluster)
-	delete(visible, jobspec.TensorBoard)
-	if task.Type != jobspec.Evaluator {
-		delete(visible, jobspec.Evaluator)
-	}
-	return visible
+// expand leaves a reference to what is not set as it is written.
+func expand(text string, variables map[string]string) string {
+	return nodeReference.ReplaceAllStringFunc(text, func(reference string) string {
+		if value, isSet := variables[strings.Trim(reference, "${}")]; isSet {
+			return value
+		}
+		return reference
+	})
 }
 
-// environment layers, from the weakest: the container's variables, our defaults, the user's, and
-// those that say which task this is.
-func (r *runner) environment(inherited []string, cluster map[string][]string, feed map[string]string) ([]string, error) {
+// userVariables layers, from the weakest: the container's variables, our defaults, and the user's.
+func (r *runner) userVariables(inherited []string) map[string]string {
 	spec := r.manifest.Spec
 	variables := map[string]string{}
 	for _, pair := range inherited {
 		name, value, _ := strings.Cut(pair, "=")
 		variables[name] = value
 	}
-	delete(variables, "MALLOC_ARENA_MAX") // YARN's setting for JVMs slows TensorFlow down
-	variables["PYTHONUNBUFFERED"] = "1"
-	if r.kind.Resources.GPUs == 0 {
-		variables["CUDA_VISIBLE_DEVICES"] = ""
+	// The first is YARN's setting for JVMs, and slows TensorFlow down. The others would be those of
+	// a job from which this one was submitted.
+	for _, name := range []string{"MALLOC_ARENA_MAX", "IS_CHIEF", "TB_PORT", "TF_CONFIG", "CLUSTER_SPEC"} {
+		delete(variables, name)
 	}
+	variables["PYTHONUNBUFFERED"] = "1"
 	if !r.manifest.Local {
 		variables["HADOOP_USER_NAME"] = r.manifest.User.Name
+		variables["CLASSPATH"] = r.classpath(variables)
 	}
-	if bin := filepath.Join(r.workDir, jobspec.VenvDir, "bin"); slices.ContainsFunc(r.manifest.Files, func(f staging.File) bool { return f.Name == jobspec.VenvDir }) {
-		variables["PATH"] = bin + ":" + cmp.Or(variables["PATH"], "/usr/local/bin:/usr/bin:/bin") // for "#!/usr/bin/env python"
+	if spec.Venv != "" { // for "#!/usr/bin/env python"
+		bin := filepath.Join(jobspec.VenvDir, "bin")
+		if strings.HasPrefix(spec.Interpreter, jobspec.VenvDir+"/") {
+			bin = filepath.Dir(strings.Fields(spec.Interpreter)[0])
+		}
+		variables["PATH"] = filepath.Join(r.workDir, bin) + ":" + cmp.Or(variables["PATH"], "/usr/local/bin:/usr/bin:/bin")
 	}
-	maps.Copy(variables, spec.Env)
+	own := maps.Clone(spec.Env)
+	for _, name := range spec.NodeEnv {
+		own[name] = expand(own[name], variables)
+	}
+	maps.Copy(variables, own)
+	return variables
+}
 
-	tfConfig, err := json.Marshal(map[string]any{
-		"cluster": visibleCluster(cluster, r.Task),
-		"task":    map[string]any{"type": r.Task.Type, "index": r.Task.Index},
-	})
-	if err != nil {
-		return nil, err
+// environment is the user's variables, under those that say which task this is.
+func (r *runner) environment(inherited []string, orders control.Orders, others ...map[string]string) []string {
+	spec, variables := r.manifest.Spec, r.userVariables(inherited)
+	for _, each := range append(others, frameworkVariables(spec, r.Task, orders.Cluster)) {
+		maps.Copy(variables, each)
 	}
-	clusterSpec, err := json.Marshal(cluster)
-	if err != nil {
-		return nil, err
-	}
-	maps.Copy(variables, feed)
+	masterHost, masterPort, _ := net.SplitHostPort(r.master)
 	maps.Copy(variables, map[string]string{
-		"TF_CONFIG":         string(tfConfig),
-		"CLUSTER_SPEC":      string(clusterSpec),
-		"JOB_ID":            r.manifest.ID,
-		"JOB_NAME":          r.Task.Type,
-		"TASK_INDEX":        strconv.Itoa(r.Task.Index),
-		"TASK_NUM":          strconv.Itoa(len(spec.Tasks(func(t jobspec.TaskType) bool { return t.Role == jobspec.Tracked }))),
-		"TREADLE_TASK_FILE": filepath.Join(r.workDir, taskFileName),
+		"JOB_ID": r.manifest.ID, "appid": r.manifest.ID, "JOB_NAME": r.Task.Type,
+		"TASK_INDEX": strconv.Itoa(r.Task.Index), "TASK_NUM": strconv.Itoa(trackedTasks(spec)),
+		"SESSION_ID": strconv.Itoa(orders.GangRestarts), "ATTEMPT_NUMBER": "0", "DISTRIBUTED_MODE": "FCFS",
+		"AM_HOST": masterHost, "AM_PORT": masterPort, "METRICS_RPC_PORT": masterPort,
+		taskFileVariable: r.taskFile(), "TREADLE_STACKS_FILE": r.stacksFile(),
 		// The shipped package comes first, since it alone is sure to match this runner.
 		"PYTHONPATH": strings.TrimSuffix(filepath.Join(r.workDir, staging.PythonDir)+":"+variables["PYTHONPATH"], ":"),
 	})
-	if delete(variables, "IS_CHIEF"); spec.IsChief(r.Task) {
-		variables["IS_CHIEF"] = "true"
+	setIf := func(condition bool, name, value string) {
+		if condition {
+			variables[name] = value
+		}
 	}
-	var pairs []string
+	setIf(spec.Gang, "DISTRIBUTED_MODE", "GANG")
+	setIf(spec.IsChief(r.Task), "IS_CHIEF", "true")
+	setIf(orders.GangRestarts > 0, "NUM_AM_RETRIES", strconv.Itoa(spec.Retries))
+	setIf(orders.ModelParameters != "", "MODEL_PARAMS", orders.ModelParameters)
+	setIf(r.boardPort != 0, "TB_PORT", strconv.Itoa(r.boardPort))
+	setIf(spec.LogDir != "", "TB_LOG_DIR", spec.LogDir)
+	setIf(r.Task.Type == jobspec.Solo, "PREPROCESSING_JOB", "true")
+	setIf(r.Task.Type == jobspec.Solo, "HOME", r.workDir)
+	return pairsOf(variables)
+}
+
+func pairsOf(variables map[string]string) (pairs []string) {
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
 		pairs = append(pairs, name+"="+variables[name])
 	}
-	return pairs, nil
-}
-
-func (r *runner) describeTask(orders control.Orders) error {
-	content, err := json.Marshal(map[string]any{
-		"type":          r.Task.Type,
-		"index":         r.Task.Index,
-		"is_chief":      r.manifest.Spec.IsChief(r.Task),
-		"num_workers":   len(r.manifest.Spec.Sharers()),
-		"cluster":       visibleCluster(orders.Cluster, r.Task),
-		"attempt":       orders.Restarts,
-		"training_done": orders.TrainingDone,
-		"base":          r.manifest.Base,
-	})
-	name := filepath.Join(r.workDir, taskFileName)
-	if err == nil {
-		err = os.WriteFile(name+".new", content, 0o600)
-	}
-	if err == nil {
-		err = os.Rename(name+".new", name)
-	}
-	if err != nil {
-		return fmt.Errorf("cannot tell the task about its job: %w", err)
-	}
-	return nil
+	return pairs
 }

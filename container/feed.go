@@ -3,6 +3,7 @@ package container
 import (
 	"context"
 	"encoding/hex"
+	"runtime"
 	"slices"
 	"time"
 
@@ -17,6 +18,7 @@ const feedStopTimeout = time.Second
 type hostedFeed struct {
 	// variables lead the Python package to the service.
 	variables map[string]string
+	activity  func() feed.Activity
 	stop      func()
 }
 
@@ -47,6 +49,7 @@ func (r *runner) startFeed(ctx context.Context) (hostedFeed, error) {
 	}()
 	return hostedFeed{
 		variables: map[string]string{"TREADLE_FEED_ADDRESS": service.Address(), "TREADLE_FEED_KEY": config.Key},
+		activity:  service.Activity,
 		stop: func() {
 			cancel()
 			select {
@@ -55,6 +58,15 @@ func (r *runner) startFeed(ctx context.Context) (hostedFeed, error) {
 			}
 		},
 	}, nil
+}
+
+// threads is the cgroup's quota, which the Go runtime has read, or else the container's vcores.
+func (r *runner) threads() int {
+	allowed := runtime.GOMAXPROCS(0)
+	if allowed == runtime.NumCPU() && !r.manifest.Local {
+		allowed = min(allowed, r.kind.Resources.VCores)
+	}
+	return max(allowed, 2)
 }
 
 // masterSource gets splits from the application master.
@@ -79,6 +91,11 @@ func (s masterSource) Join(ctx context.Context, id split.ID, terms split.Terms) 
 
 func (s masterSource) Claim(ctx context.Context, id split.ID, n int) (split.Claim, error) {
 	return callFeed(ctx, s, control.ClaimSplit, id, n)
+}
+
+func (s masterSource) Finish(ctx context.Context, id split.ID, claims int) error {
+	_, err := callFeed(ctx, s, control.FinishSplits, id, claims)
+	return err
 }
 
 func (s masterSource) Advance(ctx context.Context, id split.ID, progress split.Progress) (int, error) {

@@ -28,7 +28,8 @@ type outbox struct {
 	pending []history.Event
 	bytes   int
 	dropped int
-	closed  bool
+	// flushes wait for all that is pending to be sent.
+	flushes []chan struct{}
 }
 
 func newOutbox(runner control.Runner) *outbox {
@@ -51,8 +52,12 @@ func (o *outbox) add(event history.Event) {
 	})
 }
 
-// close makes send return once it has sent everything.
-func (o *outbox) close() { o.change(func() { o.closed = true }) }
+// flush returns a channel that is closed when all that has been added has been sent.
+func (o *outbox) flush() <-chan struct{} {
+	sent := make(chan struct{})
+	o.change(func() { o.flushes = append(o.flushes, sent) })
+	return sent
+}
 
 func (o *outbox) change(apply func()) {
 	o.mu.Lock()
@@ -71,22 +76,26 @@ func (o *outbox) pop() history.Event {
 	return oldest
 }
 
-// take returns the oldest lines, an event for each.
-func (o *outbox) take() (events []history.Event, closed bool) {
+// take returns the oldest events, with one for each line of output. Flushes come with the last.
+func (o *outbox) take() (events []history.Event, flushes []chan struct{}) {
 	for size := 0; size < maxCallBytes; {
-		next, found, closed := o.next()
+		next, found, flushes := o.next()
 		if !found {
-			return events, closed
+			return events, flushes
+		}
+		if next.Kind != history.Output {
+			events, size = append(events, next), size+next.Footprint()
+			continue
 		}
 		for line := range strings.SplitSeq(next.Text, "\n") {
 			next.Text = visibleText(line)
 			events, size = append(events, next), size+next.Footprint()
 		}
 	}
-	return events, false
+	return events, nil
 }
 
-func (o *outbox) next() (_ history.Event, found, closed bool) {
+func (o *outbox) next() (_ history.Event, found bool, flushes []chan struct{}) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if dropped := o.dropped; dropped > 0 {
@@ -94,31 +103,34 @@ func (o *outbox) next() (_ history.Event, found, closed bool) {
 		return history.Event{
 			Time: time.Now(), Kind: history.Output, Task: o.runner.Task, Stream: history.Stderr,
 			Text: fmt.Sprintf("(%s came too fast to be passed on)", jobspec.Count(dropped, "line")),
-		}, true, false
+		}, true, nil
 	}
 	if len(o.pending) == 0 {
-		return history.Event{}, false, o.closed
+		flushes, o.flushes = o.flushes, nil
+		return history.Event{}, false, flushes
 	}
-	return o.pop(), true, false
+	return o.pop(), true, nil
 }
 
+// send returns when the master has been out of reach for too long, or ctx ends.
 func (o *outbox) send(ctx context.Context, client *control.Client) error {
 	for number := 1; ; {
-		events, closed := o.take()
+		events, flushes := o.take()
 		if len(events) > 0 {
 			if _, err := control.Call(ctx, client, control.Print, control.Lines{Runner: o.runner, Number: number, Events: events}); err != nil {
 				return err
 			}
 			number++
-			continue
 		}
-		if closed {
-			return nil
+		for _, sent := range flushes {
+			close(sent)
 		}
-		select {
-		case <-o.wake:
-		case <-ctx.Done():
-			return ctx.Err()
+		if len(events) == 0 {
+			select {
+			case <-o.wake:
+			case <-ctx.Done():
+				return ctx.Err()
+			}
 		}
 	}
 }

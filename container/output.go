@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unicode/utf8"
 
@@ -20,8 +21,8 @@ const (
 	partialLineDelay = time.Second
 	// drainTimeout is for a pipe that a process outside the task still holds.
 	drainTimeout = 2 * time.Second
-	// maxQuotedBytes keeps a failure's lines within what YARN stores of diagnostics.
-	maxQuotedBytes = 2000
+	// modelParametersMark is how, by TonY's rule, a preprocessing task tells the others something.
+	modelParametersMark = "Model parameters: "
 )
 
 // A capture copies a task's output to the container's logs, whole, and to the outbox, by lines.
@@ -31,17 +32,25 @@ type capture struct {
 
 	readEnds   []*os.File
 	copiers    sync.WaitGroup
-	lastStderr []string
+	stderrTail tail
+	// printed counts the times that either stream has had something.
+	printed         atomic.Uint64
+	modelParameters string
 }
 
-func captureOutput(logDir string, outbox *outbox, stderrLines int) (_ *capture, err error) {
-	c := &capture{}
-	c.stdout, err = c.open(filepath.Join(logDir, "execution.out"), func(lines string) { outbox.print(history.Stdout, lines) })
+func captureOutput(logDir string, outbox *outbox, stderrLines int, preprocesses bool) (_ *capture, err error) {
+	c := &capture{stderrTail: tail{limit: stderrLines}}
+	c.stdout, err = c.open(filepath.Join(logDir, "execution.out"), func(lines string) {
+		outbox.print(history.Stdout, lines)
+		if preprocesses && c.modelParameters == "" {
+			_, rest, _ := strings.Cut(lines, modelParametersMark)
+			c.modelParameters, _, _ = strings.Cut(rest, "\n")
+		}
+	})
 	if err == nil {
 		c.stderr, err = c.open(filepath.Join(logDir, "execution.err"), func(lines string) {
 			outbox.print(history.Stderr, lines)
-			c.lastStderr = append(c.lastStderr, strings.Split(lines, "\n")...)
-			c.lastStderr = c.lastStderr[max(0, len(c.lastStderr)-stderrLines):]
+			c.stderrTail.add(lines)
 		})
 	}
 	if err != nil {
@@ -52,7 +61,7 @@ func captureOutput(logDir string, outbox *outbox, stderrLines int) (_ *capture, 
 }
 
 func (c *capture) open(logName string, emit func(lines string)) (*os.File, error) {
-	log, err := os.Create(logName)
+	log, err := os.OpenFile(logName, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
 	if err != nil {
 		return nil, err
 	}
@@ -62,14 +71,17 @@ func (c *capture) open(logName string, emit func(lines string)) (*os.File, error
 	}
 	c.readEnds = append(c.readEnds, readEnd)
 	c.copiers.Go(func() {
-		copyLines(readEnd, log, emit)
+		copyLines(readEnd, log, func(lines string) {
+			c.printed.Add(1)
+			emit(lines)
+		})
 		_ = log.Close() // see copyLines
 	})
 	return writeEnd, nil
 }
 
-// finish waits for the rest of the output, and returns the last lines of stderr.
-func (c *capture) finish() []string {
+// finish waits for the rest of the output. Then stderrTail and modelParameters can be read.
+func (c *capture) finish() {
 	_, _ = c.stdout.Close(), c.stderr.Close() // closing a pipe loses nothing
 	closeReadEnds := func() {
 		for _, readEnd := range c.readEnds {
@@ -79,12 +91,6 @@ func (c *capture) finish() []string {
 	defer closeReadEnds()
 	defer time.AfterFunc(drainTimeout, closeReadEnds).Stop()
 	c.copiers.Wait()
-	for i, line := range c.lastStderr {
-		if c.lastStderr[i] = visibleText(line); len(c.lastStderr[i]) > maxQuotedBytes {
-			c.lastStderr[i] = strings.ToValidUTF8(c.lastStderr[i][:maxQuotedBytes], "") + "…"
-		}
-	}
-	return c.lastStderr
 }
 
 // copyLines emits as many lines at a time as it has, without the last one's end.

@@ -33,8 +33,21 @@ func reservePort() (reservedPort, error) {
 	return reservedPort{socket, bound.(*unix.SockaddrInet4).Port}, nil
 }
 
-func (p reservedPort) address(host string) string {
-	return net.JoinHostPort(host, strconv.Itoa(p.number))
+func (r *runner) reservePort() (number int, _ error) {
+	port, err := reservePort()
+	if err == nil {
+		r.ports = append(r.ports, port)
+	}
+	return port.number, err
 }
+
+func (r *runner) releasePorts() {
+	for _, port := range r.ports {
+		port.release()
+	}
+	r.ports = nil
+}
+
+func addressOf(host string, port int) string { return net.JoinHostPort(host, strconv.Itoa(port)) }
 
 func (p reservedPort) release() { _ = unix.Close(p.socket) } // it holds no data

@@ -1,12 +1,10 @@
 package container
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -30,16 +28,10 @@ type processTree struct {
 	// exited is closed when the command has, and status is then set. empty is closed when all have.
 	exited, empty chan struct{}
 	status        unix.WaitStatus
+	rusage        unix.Rusage
 }
 
-func startTree(command string, environment []string, stdout, stderr *os.File) (*processTree, error) {
-	group, err := startWatchdog()
-	if err != nil {
-		return nil, fmt.Errorf("cannot start the task's watchdog: %w", err)
-	}
-	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
-		return nil, fmt.Errorf("cannot adopt the task's orphans: %w", err)
-	}
+func startTree(command string, environment []string, group int, stdout, stderr *os.File) (*processTree, error) {
 	// The shell does not look for a script in the working directory.
 	if first, _, _ := strings.Cut(command, " "); !strings.Contains(first, "/") {
 		if info, err := os.Stat(first); err == nil && info.Mode().IsRegular() {
@@ -57,36 +49,17 @@ func startTree(command string, environment []string, stdout, stderr *os.File) (*
 	return tree, shell.Process.Release()
 }
 
-// startWatchdog founds a process group that is killed when the runner dies. YARN kills only the
-// runner's own group, and may miss even that: a NodeManager can delete a failed container's pid
-// file before it has read it. The watchdog is orphaned at once, so it is no part of the tree.
-func startWatchdog() (group int, _ error) {
-	var lifeline [2]int
-	if err := unix.Pipe2(lifeline[:], unix.O_CLOEXEC); err != nil {
-		return 0, err
-	}
-	// Only the runner's exit closes the write end.
-	readEnd := os.NewFile(uintptr(lifeline[0]), "lifeline")
-	defer readEnd.Close()                                                                                    //nolint:errcheck // the watchdog has its own
-	watchdog := exec.Command("bash", "-c", `trap "" HUP INT TERM USR1 USR2; (read -r -u 3; kill -KILL 0) &`) //nolint:noctx // it returns at once
-	watchdog.Env, watchdog.ExtraFiles = []string{}, []*os.File{readEnd}
-	watchdog.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if err := watchdog.Run(); err != nil {
-		return 0, err
-	}
-	return watchdog.Process.Pid, nil
-}
-
 func (t *processTree) reap() {
 	defer close(t.empty)
 	for command := t.pid; ; {
 		var status unix.WaitStatus
-		pid, err := unix.Wait4(-1, &status, 0, nil)
+		var rusage unix.Rusage
+		pid, err := unix.Wait4(-1, &status, 0, &rusage)
 		if err != nil && !errors.Is(err, unix.EINTR) {
 			return
 		}
 		if pid == command {
-			t.status, command = status, 0 // the id may come round again
+			t.status, t.rusage, command = status, rusage, 0 // the id may come round again
 			close(t.exited)
 		}
 	}
@@ -107,7 +80,7 @@ func (t *processTree) stop(grace time.Duration) (_ *history.Exit, err error) {
 		// A process may fork while its parent is being killed, so one round may not do.
 		for deadline := time.Now().Add(killTimeout); err == nil && !t.signalAndWait(unix.SIGKILL, killInterval); {
 			if time.Now().After(deadline) {
-				err = fmt.Errorf("processes %v have survived SIGKILL for %s", descendants(), killTimeout)
+				err = fmt.Errorf("%d of its processes have survived SIGKILL for %s", len(descendants()), killTimeout)
 			}
 		}
 	}
@@ -120,8 +93,8 @@ func (t *processTree) stop(grace time.Duration) (_ *history.Exit, err error) {
 }
 
 func (t *processTree) signalAndWait(signal unix.Signal, wait time.Duration) (empty bool) {
-	for _, pid := range descendants() {
-		_ = unix.Kill(pid, signal) // it may have exited since
+	for _, each := range descendants() {
+		_ = unix.Kill(each.pid, signal) // it may have exited since
 	}
 	select {
 	case <-t.empty:
@@ -129,28 +102,4 @@ func (t *processTree) signalAndWait(signal unix.Signal, wait time.Duration) (emp
 	case <-time.After(wait):
 		return false
 	}
-}
-
-// descendants lists the processes below this one, parents first.
-func descendants() []int {
-	children := map[int][]int{}
-	entries, _ := os.ReadDir("/proc") // without /proc, the watchdog remains
-	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		if err != nil {
-			continue
-		}
-		// "pid (name) state parent ...", where the name may hold anything.
-		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat")
-		if fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:]); len(fields) > 1 {
-			parent, _ := strconv.Atoi(string(fields[1]))
-			children[parent] = append(children[parent], pid)
-		}
-	}
-	found := []int{os.Getpid()}
-	for i := 0; i < len(found); i++ {
-		found = append(found, children[found[i]]...)
-		delete(children, found[i])
-	}
-	return found[1:]
 }

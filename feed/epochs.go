@@ -20,6 +20,7 @@ type batcher struct {
 	isShared bool
 	survey   split.Survey
 	plan     split.Plan
+	progress progress
 	// emit takes a batch whose last rows are filler. It does not keep the slice.
 	emit func(ctx context.Context, rows []row, filler int) error
 }
@@ -64,11 +65,17 @@ func (b *batcher) runIndependently(ctx context.Context) error {
 			}
 			if more = len(pending.Splits) > 0 && pending.Epoch == epoch; more {
 				next, pending.Splits = pending.Splits[0], pending.Splits[1:]
+				if b.plan.Resumable {
+					b.progress.claimOf = append(b.progress.claimOf, claims)
+				}
 			}
 			return next, more, err
 		}
 		var rows int
 		rows, err = b.emitAll(ctx, b.openRows(ctx, splits, epoch, forDelivery))
+		if err == nil && b.plan.Resumable {
+			b.progress.endEpoch(claims)
+		}
 		if sawRows = sawRows || rows > 0; err == nil && !sawRows && b.terms.Epochs == 0 {
 			err = b.requireRows(ctx)
 		}
@@ -100,6 +107,12 @@ func (b *batcher) emitAll(ctx context.Context, stream *rowStream) (total int, er
 		total += len(rows)
 		if err := b.emit(ctx, rows, 0); err != nil {
 			return total, err
+		}
+		if b.plan.Resumable {
+			b.progress.addBatch(stream)
+			if err := b.reportProgress(ctx); err != nil {
+				return total, err
+			}
 		}
 	}
 }

@@ -49,12 +49,14 @@ type blockStream struct {
 	splits  splitSource // nil when exhausted
 	mixing  mixing
 	lanes   []*lane
+	opened  int
 	// now is the due time of the lane that had the last turn.
 	now float64
 }
 
 // A lane is one open split.
 type lane struct {
+	number int
 	blocks chan *block
 	err    error // set before blocks is closed
 	bytes  float64
@@ -106,14 +108,22 @@ func (s *blockStream) openLanes() error {
 			s.splits = nil
 			return err
 		}
-		opened := &lane{blocks: make(chan *block, 1), bytes: max(next.Bytes(), 1), due: s.now}
-		s.lanes = append(s.lanes, opened)
+		opened := &lane{number: s.opened, blocks: make(chan *block, 1), bytes: max(next.Bytes(), 1), due: s.now}
+		s.lanes, s.opened = append(s.lanes, opened), s.opened+1
 		s.readers.Go(func() {
 			defer close(opened.blocks)
 			opened.err = s.reader.timedRead(s.ctx, next, func(read *block) error { return send(s.ctx, opened.blocks, read) })
 		})
 	}
 	return nil
+}
+
+// finishedSplits counts the first splits that have no block left to give.
+func (s *blockStream) finishedSplits() int {
+	if len(s.lanes) == 0 {
+		return s.opened
+	}
+	return s.lanes[0].number
 }
 
 func (s *blockStream) close() {

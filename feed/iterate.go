@@ -27,6 +27,7 @@ type iteration struct {
 	// left the cache by its turn.
 	jobs                [shm.MaxSlots]job
 	toDecode, toDeliver chan *job
+	lent                uint64
 }
 
 // A job is one batch on its way.
@@ -49,7 +50,7 @@ func (s *Service) iterate(ctx context.Context, conn *net.UnixConn, wanted *spec,
 		reader: newReader(s.config.Store, wanted, state.notices), state: state,
 		source: timedSource{source, &state.gauge}, id: id, terms: wanted.terms(id.Iteration), emit: it.submit, isShared: source != s.solo,
 	}
-	it.plan, rows.gauge = &rows.plan, &state.gauge
+	it.plan, rows.gauge, rows.progress.consumed = &rows.plan, &state.gauge, it.consumed
 	producing, stopProducing := context.WithCancel(ctx)
 	defer stopProducing()
 
@@ -80,6 +81,9 @@ func (s *Service) iterate(ctx context.Context, conn *net.UnixConn, wanted *spec,
 		_ = source.Leave(leaving, id, cause) // failing that, the peers are told when this task ends
 	}
 	if ctx.Err() == nil {
+		if err == nil {
+			state.markDelivered(it.ring.Load(), it.lent)
+		}
 		// The consumer may catch a failure and keep its iterator, so the peers are told now.
 		if conclude(conn, nil, err); err != nil {
 			leave(err.Error())
@@ -87,6 +91,9 @@ func (s *Service) iterate(ctx context.Context, conn *net.UnixConn, wanted *spec,
 	}
 	stages.Wait()
 	defer leave("")
+	reporting, stopReporting := context.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
+	defer stopReporting()
+	_ = rows.reportProgress(reporting) // failing that, more rows are delivered again after a restart
 	if ring := it.ring.Load(); ring != nil {
 		if err := state.closeRing(ring); err != nil {
 			s.config.Warn("cannot release a feed's memory: " + err.Error())
@@ -145,9 +152,17 @@ func (it *iteration) deliver(afterBatch func()) error {
 		if err := wire.WriteBatch(it.conn, index, it.ring.Load().Lend(next.slot)); err != nil {
 			return err
 		}
+		it.lent++
 		afterBatch()
 	}
 	return nil
+}
+
+func (it *iteration) consumed() uint64 {
+	if ring := it.ring.Load(); ring != nil {
+		return ring.Counters().Batches.Load()
+	}
+	return 0
 }
 
 // takeBackSlots returns when the consumer hangs up or breaks the protocol.

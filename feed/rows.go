@@ -5,9 +5,11 @@ type rowStream struct {
 	// nextWindow may reuse the slice that it returned before. It returns no rows at the end.
 	nextWindow func(spent []row) ([]row, error)
 	close      func()
-	window     []row
-	dealt      int
-	ended      bool
+	// finishedSplits counts the first splits, all of whose rows have been taken. It may be nil.
+	finishedSplits func() int
+	window         []row
+	dealt          int
+	ended          bool
 }
 
 // take appends rows until there are want of them, or the stream has ended.
@@ -29,7 +31,7 @@ func (s *rowStream) take(rows []row, want int) ([]row, error) {
 }
 
 func unshuffled(blocks *blockStream) *rowStream {
-	return &rowStream{close: blocks.close, nextWindow: func(spent []row) ([]row, error) {
+	return &rowStream{close: blocks.close, finishedSplits: blocks.finishedSplits, nextWindow: func(spent []row) ([]row, error) {
 		next, err := blocks.next()
 		if next == nil {
 			return nil, err

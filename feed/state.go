@@ -17,11 +17,15 @@ type feedState struct {
 	source     split.Source
 	iterations int
 	// totals covers the closed rings, and rings are the open ones.
-	totals  statistics
-	rings   map[*shm.Ring]bool
-	notices *notices
-	gauge   gauge
-	pace    pace
+	totals statistics
+	rings  map[*shm.Ring]bool
+	// lengths has the batches of each open ring that has been given its last. exhausted counts the
+	// other iterations that were read to their end.
+	lengths   map[*shm.Ring]uint64
+	exhausted int
+	notices   *notices
+	gauge     gauge
+	pace      pace
 }
 
 type statistics struct {
@@ -46,7 +50,7 @@ func (s *Service) stateOf(wanted *spec) *feedState {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.feeds[wanted.Object] == nil {
-		s.feeds[wanted.Object] = &feedState{rings: map[*shm.Ring]bool{}, notices: newNotices(s.config.Warn)}
+		s.feeds[wanted.Object] = &feedState{rings: map[*shm.Ring]bool{}, lengths: map[*shm.Ring]uint64{}, notices: newNotices(s.config.Warn)}
 	}
 	return s.feeds[wanted.Object]
 }
@@ -92,7 +96,11 @@ func (f *feedState) closeRing(ring *shm.Ring) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.totals.add(ring.Counters())
+	if f.hasRunOut(ring) {
+		f.exhausted++
+	}
 	delete(f.rings, ring)
+	delete(f.lengths, ring)
 	return ring.Close()
 }
 

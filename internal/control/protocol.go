@@ -6,6 +6,8 @@
 package control
 
 import (
+	"time"
+
 	"github.com/treadle-ml/treadle/internal/history"
 	"github.com/treadle-ml/treadle/internal/jobspec"
 	"github.com/treadle-ml/treadle/internal/split"
@@ -23,12 +25,13 @@ const (
 	Sync  Endpoint[Report, Orders] = "/v1/sync"
 	Print Endpoint[Lines, Nothing] = "/v1/print"
 
-	SurveyFeed  Endpoint[FeedCall[[][]string], split.Survey] = "/v1/feed/survey"
-	JoinFeed    Endpoint[FeedCall[split.Terms], split.Plan]  = "/v1/feed/join"
-	ClaimSplit  Endpoint[FeedCall[int], split.Claim]         = "/v1/feed/claim"
-	AdvanceFeed Endpoint[FeedCall[split.Progress], int]      = "/v1/feed/advance"
-	SkipRows    Endpoint[FeedCall[split.Skipped], int]       = "/v1/feed/skip"
-	LeaveFeed   Endpoint[FeedCall[string], Nothing]          = "/v1/feed/leave"
+	SurveyFeed   Endpoint[FeedCall[[][]string], split.Survey] = "/v1/feed/survey"
+	JoinFeed     Endpoint[FeedCall[split.Terms], split.Plan]  = "/v1/feed/join"
+	ClaimSplit   Endpoint[FeedCall[int], split.Claim]         = "/v1/feed/claim"
+	FinishSplits Endpoint[FeedCall[int], Nothing]             = "/v1/feed/finish"
+	AdvanceFeed  Endpoint[FeedCall[split.Progress], int]      = "/v1/feed/advance"
+	SkipRows     Endpoint[FeedCall[split.Skipped], int]       = "/v1/feed/skip"
+	LeaveFeed    Endpoint[FeedCall[string], Nothing]          = "/v1/feed/leave"
 )
 
 // The calls of a client.
@@ -50,33 +53,63 @@ type Runner struct {
 // Report is a runner's whole state, so that any one report tells an application master all of it.
 type Report struct {
 	Runner
-	// Address is the host and port that the runner holds for its task.
+	// Address is the host and port that the runner holds for its task. It is empty until the runner
+	// is ready to start it.
 	Address string `json:"address"`
+	// Problem is why it never will be.
+	Problem string `json:"problem,omitempty"`
 	// Obeying is the version of the last orders that it got.
 	Obeying int `json:"obeying"`
+	// Run is the last that it was ordered to make, which the fields below describe.
+	Run      int      `json:"run"`
+	Activity Activity `json:"activity,omitzero"`
 	// Failure comes as soon as the command has failed, ahead of the peers that fail of it.
 	// End follows when its other processes have gone and its output has been passed on.
 	Failure *history.Exit `json:"failure,omitempty"`
 	End     *End          `json:"end,omitempty"`
 }
 
-// End is how a task ended: with an Exit, or with a Problem that kept it from running.
+// Activity is what a runner has seen its task do.
+type Activity struct {
+	// Quiet is how long it has neither printed nor taken a batch, and Idle how long it has not
+	// computed either.
+	Quiet time.Duration `json:"quiet"`
+	Idle  time.Duration `json:"idle"`
+	// Batches counts what it has taken from the feeds that it shares. Of their iterations, OpenFeeds
+	// have more to give, and EndedFeeds have run out.
+	Batches    uint64        `json:"batches"`
+	OpenFeeds  int           `json:"open_feeds"`
+	EndedFeeds int           `json:"ended_feeds"`
+	Usage      history.Usage `json:"usage"`
+}
+
+// End is how a run ended: with an Exit, or with a Problem that kept the command from running.
 type End struct {
 	Exit    *history.Exit `json:"exit,omitempty"`
 	Problem string        `json:"problem,omitempty"`
 	// Stopped says that it ended on orders.
 	Stopped bool `json:"stopped,omitempty"`
+	// ModelParameters are what a preprocessing task has printed for the others.
+	ModelParameters string `json:"model_parameters,omitempty"`
 }
 
 // Orders are all that the application master wants of a runner. Version 0 is no news.
 type Orders struct {
 	Version int `json:"version"`
-	// Cluster opens the gang barrier. It holds each type's addresses, by index.
+	// Run counts the starts of the task's command from 1, over all its containers. A higher one
+	// starts the command, and comes only after the End of the one before. It is 0 before the first.
+	Run int `json:"run"`
+	// Cluster holds each type's addresses, by index. It is nil in a job that is no gang.
 	Cluster map[string][]string `json:"cluster,omitempty"`
-	// Restarts is how often the task has been started before.
-	Restarts     int  `json:"restarts,omitempty"`
-	TrainingDone bool `json:"training_done,omitempty"`
-	Stop         bool `json:"stop,omitempty"`
+	// GangRestarts is how often all tasks have been started again.
+	GangRestarts    int    `json:"gang_restarts,omitempty"`
+	ModelParameters string `json:"model_parameters,omitempty"`
+	TrainingDone    bool   `json:"training_done,omitempty"`
+	// Dumps rises when the task's stacks are wanted.
+	Dumps int `json:"dumps,omitempty"`
+	// Stop ends this run, and Leave the runner too.
+	Stop  bool `json:"stop,omitempty"`
+	Leave bool `json:"leave,omitempty"`
 }
 
 // Lines are output and warnings, as events that have no position yet.

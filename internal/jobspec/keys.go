@@ -58,7 +58,7 @@ func (d *draft) table(t *typeDraft, g *groupDraft) []section {
 			{"tony.application.tags", "", "YARN tags, separated by commas.", list(&d.Tags)},
 			{"tony.yarn.queue", "default", "The queue.", text(&d.Queue)},
 			{"tony.application.node-label", "", "The partition for all containers.", text(&d.Label)},
-			{"tony.application.placement-spec", "", "A constraint for types that have no other.", text(&d.applicationPlacement)},
+			{"tony.application.placement-spec", "", "A further constraint, for types without allocation tags.", text(&d.applicationPlacement)},
 			{"tony.application.framework", TensorFlow, "Or `pytorch`, `mxnet` or `standalone`.", oneOf(&d.Framework, TensorFlow, PyTorch, MXNet, "horovod", Standalone)},
 			{"tony.application.distributed-mode", "GANG", "`FCFS` starts each task at once, without the cluster's addresses.", oneOf(&d.mode, "GANG", "FCFS")},
 			{logDirKey, "", "Runs TensorBoard on this folder, as a sidecar.", text(&d.LogDir)},

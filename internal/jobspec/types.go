@@ -108,9 +108,14 @@ func (d *draft) addType(draft *typeDraft) error {
 		t.Stage = Training
 	}
 
-	t.Label, t.Placement = cmp.Or(t.Label, d.Label), cmp.Or(t.Placement, d.placement, d.applicationPlacement)
+	t.Label, t.Placement = cmp.Or(t.Label, d.Label), cmp.Or(t.Placement, d.placement)
 	if len(t.Tags) == 0 {
 		t.Tags = d.allocationTags
+	}
+	if len(t.Tags) == 0 && t.Placement != "" && d.applicationPlacement != "" {
+		t.Placement = "AND(" + t.Placement + ":" + d.applicationPlacement + ")"
+	} else if len(t.Tags) == 0 {
+		t.Placement = cmp.Or(t.Placement, d.applicationPlacement)
 	}
 	if t.Image = cmp.Or(t.Image, d.image); !d.docker {
 		t.Image = ""

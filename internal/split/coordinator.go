@@ -22,6 +22,8 @@ type Coordinator struct {
 	listings   []*listing
 	iterations map[ID]*iteration
 	departed   []bool
+	// spent has the first epoch of each iteration that is over. It is nil unless members may restart.
+	spent map[ID]int
 }
 
 // NewCoordinator returns a coordinator for the named members. Feeds without a seed get seed.
@@ -54,6 +56,10 @@ type iteration struct {
 	sample, claimed   int
 	queue, epochQueue [][]Split
 	lastClaims        map[int]numberedClaim
+	// unfinished holds each member's claims until they are consumed, and returned those of members
+	// that died before that. unfinished is nil unless members may restart.
+	unfinished map[int][]numberedClaim
+	returned   []Claim
 
 	shares [][]Split
 	lockStep
@@ -72,7 +78,8 @@ func (c *Coordinator) Depart(index int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.departed[index] = true
-	for id := range c.iterations {
+	for id, current := range c.iterations {
+		delete(current.unfinished, index)
 		c.leave(id, index)
 	}
 }
@@ -81,8 +88,10 @@ func (c *Coordinator) leave(id ID, index int) {
 	if current := c.iterations[id]; current != nil {
 		current.left[index] = true
 		current.wake()
-		if !slices.Contains(current.left, false) {
-			delete(c.iterations, id)
+		if !slices.Contains(current.left, false) && len(current.unfinished)+len(current.returned) == 0 {
+			if delete(c.iterations, id); current.unfinished != nil {
+				c.spent[id] = current.terms.FirstEpoch
+			}
 		}
 	}
 }
@@ -101,6 +110,7 @@ func (m member) Join(ctx context.Context, id ID, terms Terms) (Plan, error) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.moveOn(id, terms)
 	current := m.iterations[id]
 	if current == nil {
 		current = &iteration{
@@ -109,6 +119,7 @@ func (m member) Join(ctx context.Context, id ID, terms Terms) (Plan, error) {
 		}
 		if files := prepare(listed, len(m.members), terms); terms.Tail == Keep {
 			current.queue, current.sample = planClaims(files, len(m.members), terms)
+			m.prepareForRestarts(id, current)
 		} else {
 			current.shares = planShares(files, len(m.members))
 		}
@@ -118,10 +129,10 @@ func (m member) Join(ctx context.Context, id ID, terms Terms) (Plan, error) {
 		return Plan{}, fmt.Errorf("%s and %s share a feed but differ in its paths, tail, shuffling, seed, epochs or the way its files are read; "+
 			"make them alike, or give each its own name= or shard=False", m.members[current.founder], m.members[m.index])
 	}
-	current.joined[m.index] = true
+	current.joined[m.index], current.left[m.index] = true, false
 	members := len(m.members)
 	plan := Plan{
-		Member: m.index, Seed: current.seed, Rationed: terms.isRationed(members),
+		Member: m.index, Seed: current.seed, Rationed: terms.isRationed(members), Resumable: current.unfinished != nil,
 		Sample: current.sample, Due: (len(current.queue)*max(current.sample, 1) + members - 1) / members, DueBytes: Bytes(listed) / float64(members),
 	}
 	if terms.Tail != Keep {
@@ -180,12 +191,19 @@ func (m member) Claim(_ context.Context, id ID, n int) (Claim, error) {
 	last, hasClaimed := current.lastClaims[m.index]
 	if !hasClaimed || last.n < n {
 		last = numberedClaim{n, current.nextClaim()}
-		current.lastClaims[m.index] = last
+		if current.lastClaims[m.index] = last; current.unfinished != nil && !last.Exhausted {
+			current.unfinished[m.index] = append(current.unfinished[m.index], last)
+		}
 	}
 	return last.Claim, nil
 }
 
 func (it *iteration) nextClaim() Claim {
+	if len(it.returned) > 0 {
+		next := it.returned[0]
+		it.returned = it.returned[1:]
+		return next
+	}
 	queue := it.queue
 	epochsDone, position := it.claimed/len(queue), it.claimed%len(queue)
 	if it.terms.Epochs > 0 && epochsDone == it.terms.Epochs {

@@ -56,6 +56,8 @@ type Plan struct {
 	Sample int `json:"sample,omitempty"`
 	// Rationed says that what the member claims before it needs it is withheld from faster ones.
 	Rationed bool `json:"rationed,omitempty"`
+	// Resumable says that the member should report which claims it has finished.
+	Resumable bool `json:"resumable,omitempty"`
 	// In lock-step, Share is the member's splits in every epoch.
 	Share []Split `json:"share,omitempty"`
 }
@@ -91,6 +93,8 @@ type Source interface {
 	Join(ctx context.Context, id ID, terms Terms) (Plan, error)
 	// Claim makes the member's nth claim.
 	Claim(ctx context.Context, id ID, n int) (Claim, error)
+	// Finish says that the rows of the member's first claims, so many, have all been consumed.
+	Finish(ctx context.Context, id ID, claims int) error
 	// Advance waits until it is known whether the step is to be delivered, and returns how many
 	// steps of the epoch are. Under Pad a step needs rows on any member, and under Drop on all.
 	Advance(ctx context.Context, id ID, progress Progress) (steps int, err error)

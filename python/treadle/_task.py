@@ -25,7 +25,7 @@ class Task:
     num_workers: int
     """How many tasks share the rows of a feed."""
     cluster: dict[str, list[str]]
-    """The addresses in TF_CONFIG."""
+    """The addresses in TF_CONFIG, or a restarted task's new one. Call `task` again for news."""
     attempt: int
     """0, then 1 more for each restart."""
 

@@ -2,6 +2,7 @@ package job
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,60 +14,105 @@ import (
 type phase int
 
 const (
-	requested phase = iota
+	later phase = iota
+	unplaced
+	requested
 	launching
 	ready
 	running
 	ended
-	phaseCount
 )
 
 type task struct {
 	id   jobspec.TaskID
 	kind jobspec.TaskType
-	// ask is the task's index plus one.
-	ask   int64
-	phase phase
+	// phase began at since. wanted is when the task came to need the container that it lacks.
+	phase         phase
+	since, wanted time.Time
 
-	container, host, address string
-	// heard is the time of the last report or, before the first, of the launch.
-	heard  time.Time
-	orders control.Orders
+	ask int64
+	// address outlasts the container, since later stages are told it.
+	address string
+	placement
+
+	// runs counts its starts, and restarts those that its own budget has paid for.
+	runs, restarts int
+	activity       control.Activity
+	// stopped is when this run was ordered to stop, in orders of stopVersion. If verdict is set, that
+	// is how the run is to count.
+	stopped     time.Time
+	stopVersion int
+	verdict     *history.Event
+	// excused tasks are no longer waited for.
+	excused bool
+	result  history.Result
 }
+
+// placement is a task's current container.
+type placement struct {
+	container, host, node string
+	size                  jobspec.Resources
+	orders                control.Orders
+	// heard is zero until the runner's first report.
+	heard   time.Time
+	obeying int
+}
+
+func (t *task) isTracked() bool { return t.kind.Role == jobspec.Tracked && !t.excused }
+func (t *task) isAwaited() bool { return t.isTracked() && t.phase != ended }
+func (t *task) isSidecar() bool { return t.kind.Role == jobspec.Sidecar }
+func (t *task) isRunning() bool { return t.phase == running }
+func (t *task) lacksRoom() bool { return t.phase == unplaced || t.phase == requested }
+func (t *task) isComing() bool  { return t.phase >= unplaced && t.phase <= launching }
+
+func inPhase(p phase) func(*task) bool { return func(t *task) bool { return t.phase == p } }
 
 // Machine is one job's state. It is not safe for concurrent use.
 type Machine struct {
 	spec        *jobspec.Spec
 	tasks       []*task
+	byAsk       map[int64]*task
 	byContainer map[string]*task
-	inPhase     [phaseCount]int
-	trackedLeft int
+	lastAsk     int64
+	// given has every container that has been granted, and leaving those that have been told to
+	// leave, with the time.
+	given   map[string]bool
+	leaving []departure
+	// failures counts by node, and avoided lists the nodes with too many.
+	failures map[string]int
+	avoided  []string
 
-	started, chiefSucceeded time.Time
-	// cluster is nil until the gang barrier opens.
-	cluster                                      map[string][]string
-	explainedWait, explainedChief, explainedStop bool
-	// result is nil until it is decided.
-	result   *history.Event
-	decided  time.Time
+	started time.Time
+	stage   jobspec.Stage
+	gang    gang
+	// gangRestarts counts all, retries those that the budget has paid for.
+	gangRestarts, retries, interruptions int
+	modelParameters                      string
+	chiefSucceeded                       time.Time
+	explainedChief, stalled              bool
+	// firstTolerated is the failure to blame if every tracked task fails.
+	firstTolerated *failure
+
+	// halt is set while tasks are being stopped, for a restart or for good.
+	halt     *halt
 	finished bool
 
-	// now and actions belong to the current call of Handle.
+	// These belong to the current call of Handle.
 	now     time.Time
+	moved   bool
 	actions []Action
 }
 
-// New returns the machine of a job whose tasks have been started restarts times before.
-func New(spec *jobspec.Spec, restarts int) *Machine {
-	m := &Machine{spec: spec, byContainer: map[string]*task{}}
-	for _, id := range spec.Tasks(func(jobspec.TaskType) bool { return true }) {
-		added := &task{id: id, kind: spec.Type(id.Type), ask: int64(len(m.tasks) + 1), orders: control.Orders{Restarts: restarts}}
-		m.tasks = append(m.tasks, added)
-		if added.kind.Role == jobspec.Tracked {
-			m.trackedLeft++
-		}
+// New returns the machine of a job that earlier application masters have started so many times.
+// The seed tells it from the jobs that it competes with.
+func New(spec *jobspec.Spec, earlierStarts int, seed uint64) *Machine {
+	m := &Machine{
+		spec: spec, gangRestarts: earlierStarts, stage: jobspec.Preprocessing - 1, gang: gang{seed: seed},
+		byAsk: map[int64]*task{}, byContainer: map[string]*task{}, given: map[string]bool{}, failures: map[string]int{},
 	}
-	m.inPhase[requested] = len(m.tasks)
+	for _, id := range spec.Tasks(func(jobspec.TaskType) bool { return true }) {
+		m.tasks = append(m.tasks, &task{id: id, kind: spec.Type(id.Type), runs: earlierStarts})
+	}
 	return m
 }
 
@@ -78,25 +124,69 @@ func (m *Machine) Handle(now time.Time, event Event) []Action {
 	m.now, m.actions = now, nil
 	switch event := event.(type) {
 	case Start:
-		m.started = now
-		for _, t := range m.tasks {
-			m.do(Request{t.ask, t.kind.Resources})
-		}
+		m.started, m.moved = now, true
 	case Tick:
 		m.checkTimes()
 	case Granted:
 		m.launch(event)
+	case Rejected:
+		if t := m.byAsk[event.Ask]; t != nil {
+			// The cause may be a passing lack of room.
+			delete(m.byAsk, event.Ask)
+			m.move(t, unplaced)
+			m.gang.pausedUntil = now.Add(rejectionPause)
+		}
+	case Headroom:
+		m.gang.headroom = (*jobspec.Resources)(&event)
 	case Reported:
 		m.hear(control.Report(event))
 	case ContainerEnded:
-		if t := m.byContainer[event.Container]; t != nil && t.phase != ended {
-			m.lose(t, "its container "+event.Cause)
-		}
+		m.containerEnded(event)
 	case Abort:
-		m.decide(history.Event{Result: event.Result, Text: event.Reason})
+		m.abort(event.Result, "%s", event.Reason)
 	}
-	m.advance()
+	// Most events are heartbeats, which must not cost a look at every task.
+	for m.moved && !m.finished {
+		if m.moved = false; m.halt != nil {
+			m.advanceHalt()
+		} else {
+			m.advance()
+		}
+	}
 	return m.actions
+}
+
+// advance takes the steps that depend on all tasks.
+func (m *Machine) advance() {
+	if !m.any(func(t *task) bool { return t.isAwaited() && t.phase != later }) {
+		m.endStage()
+		return
+	}
+	if !m.now.Before(m.gang.pausedUntil) {
+		m.each(inPhase(unplaced), m.request)
+	}
+	if m.gang.assembling && m.any((*task).isComing) {
+		return
+	}
+	if m.gang.assembling = false; m.any(inPhase(ready)) {
+		m.startReady()
+	}
+}
+
+func (m *Machine) endStage() {
+	if m.stage < jobspec.Training {
+		m.stage, m.moved = m.stage+1, true
+		m.each(func(t *task) bool { return t.kind.Stage == m.stage }, m.want)
+		m.assemble()
+		return
+	}
+	if m.firstTolerated != nil && !m.any(func(t *task) bool {
+		return t.kind.Role == jobspec.Tracked && t.kind.Stage != jobspec.Preprocessing && t.result != history.Failed
+	}) {
+		m.haltFor(*m.firstTolerated)
+		return
+	}
+	m.abort(history.Succeeded, "")
 }
 
 func (m *Machine) do(action Action) { m.actions = append(m.actions, action) }
@@ -106,11 +196,11 @@ func (m *Machine) record(kind history.Kind, event history.Event) {
 	m.do(Record(event))
 }
 
-func (m *Machine) move(t *task, to phase) {
-	m.inPhase[t.phase]--
-	m.inPhase[to]++
-	t.phase = to
+func (m *Machine) sayf(kind history.Kind, format string, args ...any) {
+	m.record(kind, history.Event{Text: fmt.Sprintf(format, args...)})
 }
+
+func (m *Machine) move(t *task, to phase) { t.phase, t.since, m.moved = to, m.now, true }
 
 func (m *Machine) order(t *task, change func(*control.Orders)) {
 	t.orders.Version++
@@ -118,150 +208,22 @@ func (m *Machine) order(t *task, change func(*control.Orders)) {
 	m.do(Order{t.container, t.orders})
 }
 
-func (m *Machine) launch(grant Granted) {
-	if m.byContainer[grant.Container] != nil {
-		return
-	}
-	if grant.Ask < 1 || grant.Ask > int64(len(m.tasks)) || m.tasks[grant.Ask-1].phase != requested {
-		m.do(Release{grant.Container})
-		return
-	}
-	t := m.tasks[grant.Ask-1]
-	t.container, t.host, t.heard = grant.Container, grant.Host, m.now
-	m.byContainer[t.container] = t
-	m.move(t, launching)
-	m.record(history.TaskAllocated, history.Event{Task: t.id, Container: t.container, Host: t.host, Resources: &grant.Resources})
-	if grant.Resources.GPUs < t.kind.Resources.GPUs {
-		// YARN drops a resource type that it does not know, and grants the rest.
-		m.lose(t, fmt.Sprintf("it asked for %s and was granted %d; is yarn.io/gpu among the cluster's resource types?",
-			jobspec.Count(t.kind.Resources.GPUs, "GPU"), grant.Resources.GPUs))
-		return
-	}
-	m.do(Launch{t.id, t.container})
-}
+func (m *Machine) any(match func(*task) bool) bool { return slices.ContainsFunc(m.tasks, match) }
 
-func (m *Machine) hear(report control.Report) {
-	t := m.byContainer[report.Container]
-	if t == nil || t.phase == ended {
-		return
-	}
-	t.heard = m.now
-	switch end := report.End; {
-	case end == nil && report.Failure != nil:
-		m.blame(t, failureOf(report.Failure))
-	case end == nil:
-		if t.phase == launching {
-			t.address = report.Address
-			m.move(t, ready)
-			m.record(history.TaskReady, history.Event{Task: t.id, Address: t.address})
-		}
-	case end.Stopped && m.result != nil:
-		m.end(t, history.Event{Result: history.Stopped, Exit: end.Exit})
-	case end.Exit == nil:
-		m.end(t, history.Event{Result: history.Failed, Text: end.Problem})
-	case end.Exit.Code != 0:
-		m.end(t, failureOf(end.Exit))
-	default:
-		m.end(t, history.Event{Result: history.Succeeded, Exit: end.Exit})
-	}
-}
-
-func failureOf(exit *history.Exit) history.Event {
-	text := fmt.Sprintf("exit code %d", exit.Code)
-	if exit.Signal != "" {
-		text = fmt.Sprintf("killed by %s (%s)", exit.Signal, text)
-	}
-	return history.Event{Result: history.Failed, Exit: exit, Text: text}
-}
-
-// blame fails the job for a task's failure, or completes the account of the one that has.
-func (m *Machine) blame(t *task, how history.Event) {
-	how.Task, how.Host, how.Text = t.id, t.host, fmt.Sprintf("%s on %s failed: %s", t.id, t.host, how.Text)
-	if m.result != nil && m.result.Task == t.id {
-		m.result = &how
-	} else if t.kind.Role != jobspec.Sidecar {
-		m.decide(how)
-	}
-}
-
-// lose ends a task whose runner will not say how it ended.
-func (m *Machine) lose(t *task, cause string) {
-	m.do(Release{t.container})
-	if m.result != nil {
-		m.end(t, history.Event{Result: history.Stopped, Text: cause})
-	} else {
-		m.end(t, history.Event{Result: history.Failed, Text: cause})
-	}
-}
-
-func (m *Machine) end(t *task, how history.Event) {
-	m.move(t, ended)
-	how.Task, how.Host = t.id, t.host
-	m.record(history.TaskEnded, how)
-	switch {
-	case how.Result == history.Failed:
-		m.blame(t, how)
-	case how.Result != history.Succeeded || t.kind.Role != jobspec.Tracked || m.result != nil:
-	case m.trackedLeft == 1:
-		m.decide(history.Event{Result: history.Succeeded})
-	default:
-		m.trackedLeft--
-		if m.spec.IsChief(t.id) {
-			m.chiefSucceeded = m.now
-			for _, other := range m.tasks {
-				if other.phase == running {
-					m.order(other, func(o *control.Orders) { o.TrainingDone = true })
-				}
-			}
-		}
-	}
-}
-
-// decide fixes the job's result, unless it is fixed, and stops what remains.
-func (m *Machine) decide(result history.Event) {
-	if m.result != nil {
-		return
-	}
-	m.result, m.decided = &result, m.now
+func (m *Machine) each(match func(*task) bool, act func(*task)) {
 	for _, t := range m.tasks {
-		switch t.phase {
-		case requested:
-			m.do(Withdraw{t.ask, t.kind.Resources})
-			m.move(t, ended)
-		case launching:
-			m.lose(t, "it had not started")
-		case ready, running:
-			m.order(t, func(o *control.Orders) { o.Stop = true })
+		if match(t) {
+			act(t)
 		}
 	}
 }
 
-// advance takes the steps that wait for all tasks.
-func (m *Machine) advance() {
-	if m.result != nil && m.inPhase[ended] == len(m.tasks) {
-		m.finished = true
-		m.record(history.JobEnded, *m.result)
-		reason := m.result.Text
-		if m.result.Exit != nil {
-			reason = strings.Join(append([]string{reason}, m.result.Exit.Stderr...), "\n")
-		}
-		m.do(Finish{m.result.Result, reason})
+func (m *Machine) names(match func(*task) bool) string {
+	const mostNames = 5
+	var names []string
+	m.each(match, func(t *task) { names = append(names, t.id.String()) })
+	if len(names) > mostNames {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:mostNames], ", "), len(names)-mostNames)
 	}
-	if m.result == nil && m.cluster == nil && m.inPhase[requested]+m.inPhase[launching] == 0 {
-		m.openBarrier()
-	}
-}
-
-func (m *Machine) openBarrier() {
-	m.cluster = map[string][]string{}
-	for _, t := range m.tasks {
-		m.cluster[t.id.Type] = append(m.cluster[t.id.Type], t.address)
-	}
-	for _, t := range m.tasks {
-		if t.phase == ready {
-			m.move(t, running)
-			m.record(history.TaskStarted, history.Event{Task: t.id, Address: t.address})
-			m.order(t, func(o *control.Orders) { o.Cluster = m.cluster })
-		}
-	}
+	return strings.Join(names, ", ")
 }

@@ -3,10 +3,8 @@ package job
 import (
 	"flag"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -49,7 +47,7 @@ func TestTranscripts(t *testing.T) {
 }
 
 func replay(t *testing.T, transcript string) string {
-	var machine *Machine
+	s := &script{orders: map[string]control.Orders{}, deaf: map[string]bool{}}
 	var got strings.Builder
 	now := time.Unix(0, 0)
 	for line := range strings.Lines(transcript) {
@@ -63,123 +61,157 @@ func replay(t *testing.T, transcript string) string {
 		}
 		switch words[0] {
 		case "start":
-			machine = New(specOf(t, words[1:]...), 0)
-		case "wait":
+			s.machine = New(specOf(t, words[1:]...), 0, 0)
+		case "wait", "tick":
 			passed, _ := time.ParseDuration(words[1])
 			now = now.Add(passed)
 		}
-		for _, action := range machine.Handle(now, parseEvent(t, words)) {
-			fmt.Fprintf(&got, "  %s\n", describe(action))
+		for _, event := range s.events(t, words) {
+			for _, action := range s.machine.Handle(now, event) {
+				if text := s.describe(action); text != "" {
+					fmt.Fprintf(&got, "  %s\n", text)
+				}
+			}
 		}
 	}
 	return got.String()
 }
 
-func parseEvent(t *testing.T, words []string) Event {
-	number := func(i int) int { n, _ := strconv.Atoi(words[i]); return n }
-	report := func(end *control.End) Event {
-		return Reported{Runner: control.Runner{Container: words[1]}, Address: words[1] + ":1", End: end}
+// A script stands in for the runners, which have heard their last orders unless they are "deaf".
+type script struct {
+	machine *Machine
+	orders  map[string]control.Orders
+	deaf    map[string]bool
+}
+
+var lossNames = map[string]Loss{"preempted": Preempted, "lost": NodeLost, "pmem": PhysicalMemory, "vmem": VirtualMemory}
+
+func (s *script) report(container string, change func(*Reported)) Event {
+	orders := s.orders[container]
+	report := Reported{Runner: control.Runner{Container: container}, Address: container + ":1", Obeying: orders.Version, Run: orders.Run}
+	if change != nil {
+		change(&report)
 	}
+	return report
+}
+
+func (s *script) events(t *testing.T, words []string) (events []Event) {
+	number := func(i int) int { n, _ := strconv.Atoi(words[i]); return n }
+	one := func(change func(*Reported)) []Event { return []Event{s.report(words[1], change)} }
 	switch words[0] {
 	case "start":
-		return Start{}
-	case "wait":
-		return Tick{}
-	case "grant":
-		return Granted{Ask: int64(number(1)), Container: words[2], Host: "node"}
+		return []Event{Start{}}
+	case "tick":
+		return []Event{Tick{}}
+	case "wait": // with heartbeats, which say nothing new
+		for _, each := range s.machine.tasks {
+			if !each.heard.IsZero() && !s.deaf[each.container] {
+				events = append(events, s.report(each.container, func(r *Reported) { r.Activity = each.activity }))
+			}
+		}
+		return append(events, Tick{})
+	case "deaf":
+		s.deaf[words[1]] = true
+		return nil
+	case "grant", "up": // ASK CONTAINER [NODE]
+		grant := Granted{Ask: int64(number(1)), Container: words[2], Host: "node", Node: words[len(words)-1] + "-node", Resources: jobspec.Resources{MemoryMB: 2048}}
+		if events = []Event{grant}; words[0] == "up" {
+			events = append(events, s.report(words[2], nil))
+		}
+		return events
+	case "reject":
+		return []Event{Rejected{int64(number(1))}}
+	case "headroom":
+		return []Event{Headroom{MemoryMB: int64(number(1)), VCores: number(2), GPUs: number(3)}}
 	case "report":
-		return report(nil)
+		return one(nil)
+	case "problem":
+		return one(func(r *Reported) { r.Address, r.Problem = "", strings.Join(words[2:], " ") })
 	case "exit":
-		return report(&control.End{Exit: &history.Exit{Code: number(2), Stderr: words[3:]}})
+		return one(func(r *Reported) {
+			r.Activity, r.End = s.machine.byContainer[words[1]].activityOrNone(), &control.End{Exit: &history.Exit{Code: number(2)}}
+			if text := strings.Join(words[3:], " "); number(2) == 0 {
+				r.End.ModelParameters = text
+			} else if text != "" {
+				r.End.Exit.Stderr = []string{text}
+			}
+		})
+	case "stale": // the end of the run before
+		return one(func(r *Reported) { r.Run, r.End = r.Run-1, &control.End{Exit: &history.Exit{Code: 1}} })
 	case "failing":
-		return Reported{Runner: control.Runner{Container: words[1]}, Failure: &history.Exit{Code: number(2)}}
+		return one(func(r *Reported) { r.Obeying, r.Failure = 0, &history.Exit{Code: number(2)} })
 	case "stopped":
-		return report(&control.End{Exit: &history.Exit{Code: 143, Signal: "SIGTERM"}, Stopped: true})
+		return one(func(r *Reported) {
+			r.End = &control.End{Exit: &history.Exit{Code: 143, Signal: "SIGTERM"}, Stopped: true}
+		})
+	case "activity": // CONTAINER IDLE QUIET BATCHES OPEN ENDED
+		return one(func(r *Reported) {
+			r.Activity = control.Activity{Batches: uint64(number(4)), OpenFeeds: number(5), EndedFeeds: number(6), Usage: history.Usage{PeakMemoryMB: 1999}}
+			r.Activity.Idle, _ = time.ParseDuration(words[2])
+			r.Activity.Quiet, _ = time.ParseDuration(words[3])
+		})
 	case "ended":
-		return ContainerEnded{words[1], strings.Join(words[2:], " ")}
+		return []Event{ContainerEnded{words[1], lossNames[words[2]], strings.Join(words[2:], " ")}}
 	case "kill":
-		return Abort{history.Killed, "by its user"}
+		return []Event{Abort{history.Killed, "by its user"}}
 	}
 	t.Fatalf("%s is no event", words[0])
 	return nil
 }
 
-func describe(action Action) string {
+func (t *task) activityOrNone() control.Activity {
+	if t == nil {
+		return control.Activity{}
+	}
+	return t.activity
+}
+
+// describe leaves out the records of plain progress, which the actions beside them show.
+func (s *script) describe(action Action) string {
 	switch action := action.(type) {
 	case Request:
-		return fmt.Sprint("request ", action.Ask)
+		return fmt.Sprint("request ", action.Ask, " for ", action.Type)
 	case Withdraw:
 		return fmt.Sprint("withdraw ", action.Ask)
+	case Avoid:
+		return fmt.Sprint("avoid ", action.Node, " ", action.Avoid)
 	case Launch:
 		return fmt.Sprint("launch ", action.Task, " in ", action.Container)
 	case Release:
 		return "release " + action.Container
+	case Forget:
+		return "forget " + action.Container
+	case Reset:
+		if action.Type == "" {
+			return "reset all feeds"
+		}
+		return fmt.Sprint("reset the feeds of ", jobspec.TaskID(action))
 	case Order:
-		what := fmt.Sprint("run with ", action.Cluster)
-		if action.Stop {
+		before := s.orders[action.Container]
+		s.orders[action.Container] = action.Orders
+		what := fmt.Sprint("cluster is ", action.Cluster)
+		switch {
+		case action.Leave:
+			what = "leave"
+		case action.Stop:
 			what = "stop"
-		} else if action.TrainingDone {
+		case action.Run > before.Run:
+			what = strings.TrimSpace(fmt.Sprint("run ", action.Run, " with ", action.Cluster, " ", action.ModelParameters))
+		case action.Dumps > before.Dumps:
+			what = "dump stacks"
+		case action.TrainingDone:
 			what = "training is done"
 		}
-		return fmt.Sprintf("order %s, version %d: %s", action.Container, action.Version, what)
+		return fmt.Sprintf("order %s: %s", action.Container, what)
 	case Record:
-		subject := action.Text
-		if action.Kind != history.Notice {
-			subject = strings.TrimPrefix(action.Task.String()+" ", ":0 ") + string(action.Result)
+		switch action.Kind {
+		case history.Notice, history.Warning, history.Restarted:
+			return fmt.Sprint(action.Kind, ": ", action.Text)
+		case history.TaskEnded:
+			return fmt.Sprint(action.Task, " ", action.Result)
 		}
-		return strings.TrimSpace(fmt.Sprint("record ", action.Kind, " ", subject))
 	case Finish:
 		return fmt.Sprintf("finish %s %q", action.Result, action.Reason)
 	}
-	return fmt.Sprintf("%T", action)
-}
-
-// Whatever comes, in whatever order, a job ends once and leaves no container to itself.
-func TestEveryJobEndsAndAccountsForItsContainers(t *testing.T) {
-	spec := specOf(t, "tony.worker.instances=2", "tony.ps.instances=1", "tony.tensorboard.instances=1", "tony.application.timeout=5m")
-	results := map[history.Result]int{}
-	for seed := range uint64(3000) {
-		random, machine, now := rand.New(rand.NewPCG(seed, 0)), New(spec, 0), time.Unix(0, 0)
-		machine.Handle(now, Start{})
-		var actions []Action
-		held := map[string]bool{}
-		for step := 0; !machine.finished; step++ {
-			if step == 100000 {
-				t.Fatalf("seed %d: the job does not end", seed)
-			}
-			ask := 1 + random.IntN(5)
-			container := fmt.Sprint("c", ask, "-", random.IntN(2))
-			line := []string{"wait", "wait", "grant ASK C", "grant ASK C", "report C", "report C", "report C", "report C", "exit C 0"}[random.IntN(9)]
-			if random.IntN(150) == 0 {
-				line = []string{"exit C 1", "ended C lost", "stopped C", "failing C 1", "kill"}[random.IntN(5)]
-			}
-			event := parseEvent(t, strings.Fields(strings.NewReplacer("ASK", fmt.Sprint(ask), "C", container).Replace(line)))
-			if line == "wait" {
-				now = now.Add(time.Second)
-			}
-			if _, known := held[container]; line == "grant ASK C" && !known {
-				held[container] = true
-			} else if report, ok := event.(Reported); ok && report.End != nil && known {
-				held[container] = false
-			}
-			for _, action := range machine.Handle(now, event) {
-				if release, ok := action.(Release); ok {
-					held[release.Container] = false
-				}
-				actions = append(actions, action)
-			}
-		}
-		results[actions[len(actions)-1].(Finish).Result]++
-		for container, stillHeld := range held {
-			if stillHeld {
-				t.Fatalf("seed %d: %s was neither released nor seen to end", seed, container)
-			}
-		}
-		if slices.ContainsFunc(actions[:len(actions)-1], func(a Action) bool { _, ok := a.(Finish); return ok }) || machine.Handle(now, Tick{}) != nil {
-			t.Fatalf("seed %d: Finish is not the last action", seed)
-		}
-	}
-	if len(results) != 3 {
-		t.Errorf("the simulation reached only %v", results)
-	}
+	return ""
 }

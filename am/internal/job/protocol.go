@@ -1,12 +1,15 @@
 // Package job is the application master's state machine. Events and the time go in, and actions
 // come out. It does no I/O and reads no clock, so the same one serves YARN, --local and tests.
 //
-// A task goes through these phases, and can end in any of them:
+// A task goes through these phases:
 //
-//	requested ─Granted─► launching ─Reported─► ready ─all are ready─► running ─► ended
+//	later ─its stage─► unplaced ─► requested ─Granted─► launching ─Reported─► ready ─► running ─► ended
+//	                      ▲                                                    │ ▲        │
+//	                      └──────── its container is lost or given back ───────┘ └restart─┘
 //
-// The job's result is decided once: by the first failure, a kill, a timeout, or the success of the
-// last tracked task. The remaining tasks are then stopped, and Finish comes when they have ended.
+// Ready tasks start together, when none is left in an earlier phase. A failure that the job cannot
+// absorb halts the gang: its tasks are stopped, and then either all start again or the job ends.
+// A kill, a timeout and the end of the last tracked task halt it for good.
 package job
 
 import (
@@ -27,14 +30,20 @@ type (
 	Granted struct {
 		Ask       int64
 		Container string
-		Host      string
-		Resources jobspec.Resources
+		// Node tells NodeManagers apart, of which a Host may have several.
+		Host, Node string
+		Resources  jobspec.Resources
 	}
+	// Rejected says that the cluster has given up on a Request's placement.
+	Rejected struct{ Ask int64 }
+	// Headroom is how much more the queue would give the job.
+	Headroom jobspec.Resources
 	// Reported is a runner's heartbeat.
 	Reported control.Report
 	// ContainerEnded also stands for a container that could not be started.
 	ContainerEnded struct {
 		Container string
+		Loss      Loss
 		// Cause completes "its container ...".
 		Cause string
 	}
@@ -45,9 +54,25 @@ type (
 	}
 )
 
+// Loss is the cluster's verdict on a container that has ended before its task.
+type Loss int
+
+// Preempted and NodeLost are no fault of the job's.
+const (
+	Unexplained Loss = iota
+	Preempted
+	NodeLost
+	PhysicalMemory
+	VirtualMemory
+)
+
+func (l Loss) isInterruption() bool { return l == Preempted || l == NodeLost }
+
 func (Start) isEvent()          {}
 func (Tick) isEvent()           {}
 func (Granted) isEvent()        {}
+func (Rejected) isEvent()       {}
+func (Headroom) isEvent()       {}
 func (Reported) isEvent()       {}
 func (ContainerEnded) isEvent() {}
 func (Abort) isEvent()          {}
@@ -58,11 +83,16 @@ type Action interface{ isAction() }
 type (
 	// Request asks for one container. Each has an Ask of its own, so that grants match by number.
 	Request struct {
-		Ask       int64
-		Resources jobspec.Resources
+		Ask  int64
+		Type string
 	}
 	// Withdraw cancels a Request.
 	Withdraw Request
+	// Avoid keeps later grants off a node, or with Avoid false allows them again.
+	Avoid struct {
+		Node  string
+		Avoid bool
+	}
 	// Launch starts a runner in a container.
 	Launch control.Runner
 	// Order replaces a runner's orders.
@@ -72,9 +102,15 @@ type (
 	}
 	// Release gives a container back, which kills whatever runs in it.
 	Release struct{ Container string }
+	// Forget says that a container has ended by itself.
+	Forget struct{ Container string }
+	// Depart says that a task has ended for good, so the feeds must not wait for it.
+	Depart jobspec.TaskID
+	// Reset makes the feeds start afresh for one task or, if it names none, for all.
+	Reset jobspec.TaskID
 	// Record goes into the job's history.
 	Record history.Event
-	// Finish is the last action.
+	// Finish is the last action. After it no container may run for long.
 	Finish struct {
 		Result history.Result
 		// Reason is for people.
@@ -84,8 +120,12 @@ type (
 
 func (Request) isAction()  {}
 func (Withdraw) isAction() {}
+func (Avoid) isAction()    {}
 func (Launch) isAction()   {}
 func (Order) isAction()    {}
 func (Release) isAction()  {}
+func (Forget) isAction()   {}
+func (Depart) isAction()   {}
+func (Reset) isAction()    {}
 func (Record) isAction()   {}
 func (Finish) isAction()   {}

@@ -2,6 +2,7 @@ package job
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -11,7 +12,7 @@ import (
 
 const (
 	// explainAfter is how long the job waits for something before it says what for.
-	explainAfter = 15 * time.Second
+	explainAfter = 10 * time.Second
 	// reportAllowance is what a runner gets, beyond its task's grace, to clean up and report.
 	reportAllowance = 10 * time.Second
 )
@@ -22,60 +23,62 @@ func (m *Machine) expired(since time.Time, limit time.Duration) bool {
 }
 
 func (m *Machine) checkTimes() {
-	for _, t := range m.tasks {
-		switch {
-		case t.phase == requested || t.phase == ended:
-		case m.result != nil && m.expired(m.decided, m.spec.StopGrace+reportAllowance):
-			m.lose(t, "it did not stop in time")
-		case t.phase == launching && m.expired(t.heard, m.spec.RegistrationTimeout):
-			m.lose(t, fmt.Sprintf("its runner did not start within %s (tony.container.registration.timeout)", m.spec.RegistrationTimeout))
-		case t.phase != launching && m.expired(t.heard, m.spec.MaxSilence()):
-			m.lose(t, fmt.Sprintf("its runner has been silent for %s (tony.task.max-missed-heartbeats)", m.spec.MaxSilence()))
+	m.releaseLingerers()
+	m.each(func(t *task) bool { return t.container != "" }, m.checkRunner)
+	if m.expired(m.started, m.spec.Timeout) {
+		m.abort(history.Failed, "the job ran for more than %s (tony.application.timeout)", m.spec.Timeout)
+	}
+	for _, check := range []func(){m.checkWait, m.checkDeadlines, m.checkStragglers, m.checkStall} {
+		if m.halt == nil {
+			check()
 		}
 	}
+	stopping := func(t *task) bool { return t.isRunning() && !t.stopped.IsZero() }
+	if m.halt != nil && !m.halt.explained && m.expired(m.halt.began, time.Second) && m.any(stopping) {
+		m.halt.explained = true
+		m.sayf(history.Notice, "giving %s up to %s to stop (treadle.stop.grace)", m.names(stopping), m.spec.StopGrace)
+	}
+}
+
+func (m *Machine) checkRunner(t *task) {
+	overdue := t.isRunning() && !t.stopped.IsZero() && m.expired(t.stopped, m.spec.StopGrace+reportAllowance)
 	switch {
-	case m.result != nil:
-		if !m.explainedStop && m.expired(m.decided, time.Second) && m.inPhase[ended] < len(m.tasks) {
-			m.explainedStop = true
-			m.record(history.Notice, history.Event{Text: fmt.Sprintf("giving %s up to %s to stop (treadle.stop.grace)",
-				m.nameTasks(func(t *task) bool { return t.phase != ended }), m.spec.StopGrace)})
+	case t.heard.IsZero():
+		if m.expired(t.since, m.spec.RegistrationTimeout) {
+			m.lose(t, Unexplained, fmt.Sprintf("its runner did not start within %s (tony.container.registration.timeout)", m.spec.RegistrationTimeout))
 		}
-	case m.expired(m.started, m.spec.Timeout):
-		m.fail("the job ran for more than %s (tony.application.timeout)", m.spec.Timeout)
-	case m.cluster == nil && m.expired(m.started, m.spec.AllocationTimeout):
-		m.fail("after %s (tony.container.allocation.timeout) the job was still %s", m.spec.AllocationTimeout, m.describeWait())
-	case m.cluster == nil && !m.explainedWait && m.expired(m.started, explainAfter):
-		m.explainedWait = true
-		m.record(history.Notice, history.Event{Text: m.describeWait()})
-	case !m.chiefSucceeded.IsZero() && !m.explainedChief && m.expired(m.chiefSucceeded, explainAfter):
-		m.explainedChief = true
-		m.record(history.Notice, history.Event{Text: fmt.Sprintf(
-			"the chief has finished, and the job is waiting for %s; list types that only serve the chief in tony.application.untracked.jobtypes",
-			m.nameTasks(func(t *task) bool { return t.phase == running && t.kind.Role == jobspec.Tracked }))})
+	// The ResourceManager takes ten minutes to miss a node, so silence is how its loss shows.
+	case m.expired(t.heard, m.spec.MaxSilence()):
+		m.lose(t, NodeLost, fmt.Sprintf("its runner has been silent for %s (tony.task.max-missed-heartbeats)", m.spec.MaxSilence()))
+	case overdue && t.obeying < t.stopVersion:
+		m.lose(t, NodeLost, "its runner has fallen silent")
+	case overdue:
+		m.lose(t, Unexplained, "it did not stop in time")
+	case t.isRunning() && !t.isSidecar() && m.expired(t.since, m.spec.CommandTimeout):
+		m.stop(t, &history.Event{Result: history.Failed, Text: fmt.Sprintf(
+			"it ran for more than %s (tony.task.executor.execution-timeout-ms)", m.spec.CommandTimeout)})
 	}
 }
 
-func (m *Machine) fail(format string, args ...any) {
-	m.decide(history.Event{Result: history.Failed, Text: fmt.Sprintf(format, args...)})
-}
-
-func (m *Machine) describeWait() string {
-	if m.inPhase[requested] > 0 {
-		return "waiting for room in queue " + m.spec.Queue + " for " + m.nameTasks(func(t *task) bool { return t.phase == requested })
-	}
-	return "waiting for files to reach the containers of " + m.nameTasks(func(t *task) bool { return t.phase == launching })
-}
-
-func (m *Machine) nameTasks(match func(*task) bool) string {
-	const mostNames = 5
-	var names []string
-	for _, t := range m.tasks {
-		if match(t) {
-			names = append(names, t.id.String())
+func (m *Machine) checkDeadlines() {
+	for _, kind := range m.spec.Types {
+		outliving := func(t *task) bool { return t.id.Type == kind.Name && t.isRunning() && !t.excused }
+		if kind.Deadline == nil || !m.any(outliving) || !m.hasOutlived(kind.Deadline) || m.halt != nil {
+			continue
 		}
+		text := fmt.Sprintf("%s outlived %s by %s (tony.application.dependency.%s.timeout.after.%s)",
+			m.names(outliving), strings.Join(kind.Deadline.Types, ", "), kind.Deadline.Limit, kind.Name, kind.Deadline.Group)
+		if !kind.Deadline.Lenient {
+			m.haltFor(failure{Event: history.Event{Result: history.Failed, Text: text}})
+			continue
+		}
+		m.sayf(history.Notice, "%s; the job no longer waits for that type", text)
+		m.each(outliving, func(t *task) { t.excused, m.moved = true, true })
 	}
-	if len(names) > mostNames {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:mostNames], ", "), len(names)-mostNames)
-	}
-	return strings.Join(names, ", ")
+}
+
+func (m *Machine) hasOutlived(deadline *jobspec.Deadline) bool {
+	return !m.any(func(t *task) bool {
+		return slices.Contains(deadline.Types, t.id.Type) && (t.phase != ended || m.now.Sub(t.since) < deadline.Limit)
+	})
 }

@@ -1,0 +1,57 @@
+package job
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/treadle-ml/treadle/internal/history"
+)
+
+var missingModule = regexp.MustCompile(`(?m)(?:Error|python[\d.]*): No module named '?([\w.]+)`)
+
+// advise gives the fix for a failure, if its cause is a known one.
+func (m *Machine) advise(t *task, exit *history.Exit, loss Loss) string {
+	memoryKey := "tony." + t.kind.Name + ".memory"
+	memory := fmt.Sprintf("Its limit was %d MB", t.size.MemoryMB)
+	if peak := t.activity.Usage.PeakMemoryMB; peak > 0 {
+		memory += fmt.Sprintf(", and the highest sample of its memory was %d MB", peak)
+	}
+	switch loss {
+	case PhysicalMemory:
+		return fmt.Sprintf("%s. Raise %s, or keep less in memory: smaller batches and shuffle buffers, no cache().", memory, memoryKey)
+	case VirtualMemory:
+		return fmt.Sprintf("That is address space, of which TensorFlow and CUDA reserve far more than they use. Have yarn.nodemanager.vmem-check-enabled "+
+			"set to false on the nodes, or yarn.nodemanager.vmem-pmem-ratio raised. Raising %s also raises this limit.", memoryKey)
+	case Preempted:
+		return m.adviseOnInterruption() + " A queue with guaranteed capacity (tony.yarn.queue) is not preempted."
+	case NodeLost:
+		return "The node is down, frozen or cut off; `yarn node -list -all` shows its state. " + m.adviseOnInterruption()
+	}
+	if exit == nil {
+		return ""
+	}
+	stderr := strings.Join(exit.Stderr, "\n")
+	switch module := missingModule.FindStringSubmatch(stderr); {
+	case module != nil && m.spec.Venv != "":
+		return fmt.Sprintf("Install the module %s in the environment and pack %s again. If it is your own, put it in --src_dir.", module[1], m.spec.Venv)
+	case module != nil:
+		return fmt.Sprintf("This Python lacks the module %s. Ship an environment that has it with --python_venv. If it is your own, put it in --src_dir.", module[1])
+	case exit.Code == 127:
+		return "The shell did not find the command. Check --executes and --python_binary_path; src_dir's content is in ./, and the environment in ./venv."
+	case exit.Code == 137:
+		return fmt.Sprintf("SIGKILL most often comes from the kernel, when memory runs out. %s; raise %s.", memory, memoryKey)
+	case strings.Contains(stderr, "Address already in use") && m.spec.HoldPort:
+		return "Treadle keeps the task's ports reserved. A server must set SO_REUSEADDR to take one; or set treadle.port.hold=false."
+	case strings.Contains(stderr, "OOM when allocating") || strings.Contains(stderr, "CUDA out of memory"):
+		return "The GPU's memory is full. Use a smaller batch, or a smaller model."
+	}
+	return ""
+}
+
+func (m *Machine) adviseOnInterruption() string {
+	if m.interruptions >= m.spec.MaxInterruptions {
+		return fmt.Sprintf("The job has been interrupted %d times; raise treadle.max-interruptions.", m.interruptions+1)
+	}
+	return "With tony.am.retry-count=1 the job starts again after this, without using up that retry; resume from a checkpoint."
+}

@@ -1,0 +1,95 @@
+package job
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/treadle-ml/treadle/internal/history"
+	"github.com/treadle-ml/treadle/internal/jobspec"
+)
+
+const freeOfCharge = "this uses up no retry"
+
+// A halt is the stopping of all tasks. Its failure holds the job's result, which may be success.
+type halt struct {
+	failure
+	began time.Time
+	// provisional says that the failure is a task's exit, which may prove to be a symptom.
+	provisional bool
+	// final says that no restart will follow.
+	final     bool
+	explained bool
+}
+
+func (m *Machine) haltFor(f failure) {
+	m.halt = &halt{failure: f, began: m.now, provisional: f.Exit != nil, final: m.spec.Retries == 0}
+	m.moved = true
+}
+
+// abort ends the job whatever its budgets. A failure that is already ending it stays the result.
+func (m *Machine) abort(result history.Result, format string, args ...any) {
+	if m.halt == nil || !m.halt.final {
+		m.haltFor(failure{Event: history.Event{Result: result, Text: fmt.Sprintf(format, args...)}})
+		m.halt.final = true
+	}
+}
+
+func (m *Machine) advanceHalt() {
+	// Sidecars and idle containers are kept while a restart is possible.
+	mustStop := func(t *task) bool { return t.isRunning() && (m.halt.final || !t.isSidecar()) }
+	m.each(mustStop, func(t *task) { m.stop(t, nil) })
+	if m.halt.final {
+		m.each(func(t *task) bool { return t.phase != running && t.phase != ended }, func(t *task) {
+			if t.container != "" && t.result == "" {
+				m.recordEnd(t, history.Event{Result: history.Stopped, Text: "it had not started"})
+			}
+			m.retire(t)
+		})
+	}
+	switch interrupted := m.halt.loss.isInterruption(); {
+	case m.any(mustStop):
+	case m.halt.final:
+		m.finish()
+	case interrupted && m.interruptions < m.spec.MaxInterruptions:
+		m.interruptions++
+		m.restartGang(freeOfCharge)
+	case !interrupted && m.retries < m.spec.Retries:
+		m.retries++
+		m.restartGang(fmt.Sprintf("retry %d of %d", m.retries, m.spec.Retries))
+	default:
+		m.halt.final, m.moved = true, true
+	}
+}
+
+// restartGang starts the current stage again. The tracked tasks of earlier ones have done their work.
+func (m *Machine) restartGang(paidBy string) {
+	f := m.halt.failure
+	cause, _, _ := strings.Cut(f.Text, "\n")
+	m.record(history.Restarted, history.Event{Text: fmt.Sprintf("starting all tasks again (%s), because %s", paidBy, cause), Exit: f.Exit})
+	m.halt, m.firstTolerated, m.stalled, m.explainedChief = nil, nil, false, false
+	m.gangRestarts++
+	m.do(Reset{})
+	m.countAgainst(f)
+	m.each(func(t *task) bool { return t.phase != later && t.phase != running }, func(t *task) {
+		if t.phase == ended && (t.isSidecar() || t.kind.Stage < m.stage && t.kind.Role == jobspec.Tracked) {
+			m.do(Depart(t.id))
+			return
+		}
+		if m.prepareRestart(t); m.spec.IsChief(t.id) {
+			m.chiefSucceeded = time.Time{}
+		}
+	})
+	m.assemble()
+}
+
+func (m *Machine) finish() {
+	m.finished = true
+	end := m.halt.Event
+	m.record(history.JobEnded, end)
+	lines := []string{end.Text}
+	if end.Exit != nil {
+		lines = append(lines, end.Exit.Stderr...)
+	}
+	m.do(Finish{end.Result, strings.TrimSpace(strings.Join(append(lines, end.Advice), "\n"))})
+}

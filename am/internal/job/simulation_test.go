@@ -1,0 +1,277 @@
+package job
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/treadle-ml/treadle/internal/control"
+	"github.com/treadle-ml/treadle/internal/history"
+	"github.com/treadle-ml/treadle/internal/jobspec"
+)
+
+const step = 500 * time.Millisecond
+
+// A world is a cluster of equal slots, with runners that follow the protocol. Messages are late,
+// repeated or lost, and at the rate of trouble, commands fail, hang and lose their containers.
+type world struct {
+	t       *testing.T
+	seed    uint64
+	random  *rand.Rand
+	now     time.Time
+	free    int
+	trouble float64
+	jobs    []*simulatedJob
+	serial  int
+}
+
+type simulatedJob struct {
+	*world
+	spec    *jobspec.Spec
+	machine *Machine
+	asks    []Request
+	runners []*simulatedRunner
+	mail    []letter
+	// results are those of each task's latest run.
+	results map[jobspec.TaskID]history.Result
+	finish  *Finish
+}
+
+type letter struct {
+	due   time.Time
+	event Event
+}
+
+type simulatedRunner struct {
+	report           control.Report
+	mailbox, orders  control.Orders
+	launched, frozen bool
+	// busyUntil is zero for a command that hangs.
+	busyUntil, started time.Time
+	// known is when the machine heard of the grant, and dismissed when it last had a use for it.
+	known     bool
+	dismissed time.Time
+}
+
+func newWorld(t *testing.T, seed uint64, slots int, trouble float64, specs ...*jobspec.Spec) *world {
+	w := &world{t: t, seed: seed, random: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1, 0), free: slots, trouble: trouble}
+	for _, spec := range specs {
+		j := &simulatedJob{world: w, spec: spec, machine: New(spec, 0, w.random.Uint64()), results: map[jobspec.TaskID]history.Result{}}
+		w.jobs = append(w.jobs, j)
+		j.deliver(Start{})
+	}
+	return w
+}
+
+func (w *world) fatalf(format string, args ...any) {
+	w.t.Helper()
+	w.t.Fatalf("seed %d, at %s: %s", w.seed, w.now.Sub(time.Unix(1, 0)), fmt.Sprintf(format, args...))
+}
+
+func (w *world) chance(p float64) bool { return w.random.Float64() < p }
+
+func (w *world) run() {
+	for slices.ContainsFunc(w.jobs, func(j *simulatedJob) bool { return j.finish == nil }) {
+		if w.now = w.now.Add(step); w.now.Unix() > 4*3600 {
+			w.fatalf("a job does not end")
+		}
+		// Jobs take turns at single containers, which is the worst order for gangs.
+		for _, j := range w.jobs {
+			if j.finish == nil {
+				j.advance()
+			}
+		}
+	}
+}
+
+func (j *simulatedJob) send(event Event, mayBeLost bool) {
+	for copies := 1 + j.random.IntN(8)/7; copies > 0; copies-- {
+		if !mayBeLost || !j.chance(0.1) {
+			j.mail = append(j.mail, letter{j.now.Add(time.Duration(j.random.ExpFloat64() * float64(step))), event})
+		}
+	}
+}
+
+func (j *simulatedJob) advance() {
+	if len(j.asks) > 0 && j.free > 0 {
+		j.serial, j.free = j.serial+1, j.free-1
+		r := &simulatedRunner{}
+		r.report.Container, j.runners = fmt.Sprint("c", j.serial), append(j.runners, r)
+		// YARN's own protocol sees to it that no grant is lost.
+		j.send(Granted{Ask: j.asks[0].Ask, Container: r.report.Container, Node: fmt.Sprint("n", j.random.IntN(3))}, false)
+		j.asks = j.asks[1:]
+	}
+	for _, r := range slices.Clone(j.runners) {
+		j.advanceRunner(r)
+	}
+	for at := 0; at < len(j.mail); at++ {
+		if each := j.mail[at]; !each.due.After(j.now) {
+			j.mail, at = slices.Delete(j.mail, at, at+1), at-1
+			j.deliver(each.event)
+		}
+	}
+	if j.chance(j.trouble / 20) {
+		j.deliver(Abort{history.Killed, "by its user"})
+	}
+	j.deliver(Tick{})
+}
+
+func (j *simulatedJob) advanceRunner(r *simulatedRunner) {
+	if r.known && j.machine.byContainer[r.report.Container] != nil {
+		r.dismissed = j.now
+	} else if r.known && j.now.Sub(r.dismissed) > reportAllowance+2*step {
+		j.fatalf("%s has no task, and is still held", r.report.Container)
+	}
+	if r.launched && j.chance(j.trouble) {
+		j.remove(r)
+		j.send(ContainerEnded{r.report.Container, Loss(j.random.IntN(5)), "ended"}, true)
+		return
+	}
+	if r.frozen = r.frozen || j.chance(j.trouble/2); !r.launched || r.frozen {
+		return
+	}
+	if !j.chance(0.2) {
+		r.orders, r.report.Obeying = r.mailbox, r.mailbox.Version
+	}
+	report := &r.report
+	switch report.Address = report.Container + ":1"; {
+	case r.orders.Leave:
+		j.remove(r)
+		j.send(ContainerEnded{report.Container, Unexplained, "exited"}, true)
+		return
+	case r.orders.Run > report.Run:
+		if report.Run > 0 && report.End == nil {
+			j.fatalf("%s is to run again before its run has ended", report.Task)
+		}
+		report.Run, report.End, report.Failure, report.Activity = r.orders.Run, nil, nil, control.Activity{}
+		r.started, r.busyUntil = j.now, j.now.Add(time.Duration(j.random.IntN(20))*time.Second)
+		if j.spec.Type(report.Task.Type).Role != jobspec.Tracked || j.chance(10*j.trouble) {
+			r.busyUntil = time.Time{}
+		}
+	case report.Run == 0 || report.End != nil:
+	case report.Failure != nil:
+		report.End = &control.End{Exit: report.Failure}
+	case r.orders.Stop && j.chance(0.5):
+		report.End = &control.End{Exit: &history.Exit{Code: 143}, Stopped: true}
+	case j.chance(j.trouble):
+		report.Failure = &history.Exit{Code: 1}
+	case r.busyUntil.IsZero():
+		report.Activity.Idle = j.now.Sub(r.started)
+	case j.now.After(r.busyUntil):
+		report.End = &control.End{Exit: &history.Exit{}}
+	}
+	j.send(Reported(*report), true)
+}
+
+func (j *simulatedJob) remove(r *simulatedRunner) {
+	if at := slices.Index(j.runners, r); at >= 0 {
+		j.runners, j.free = slices.Delete(j.runners, at, at+1), j.free+1
+	}
+}
+
+// runner returns a spare one for a container that has gone.
+func (j *simulatedJob) runner(container string) *simulatedRunner {
+	if at := slices.IndexFunc(j.runners, func(r *simulatedRunner) bool { return r.report.Container == container }); at >= 0 {
+		return j.runners[at]
+	}
+	return &simulatedRunner{}
+}
+
+func (j *simulatedJob) deliver(event Event) {
+	if grant, ok := event.(Granted); ok && !j.runner(grant.Container).known {
+		j.runner(grant.Container).known, j.runner(grant.Container).dismissed = true, j.now
+	}
+	for _, action := range j.machine.Handle(j.now, event) {
+		if j.finish != nil {
+			j.fatalf("%#v follows Finish", action)
+		}
+		j.perform(action)
+	}
+}
+
+func (j *simulatedJob) perform(action Action) {
+	switch action := action.(type) {
+	case Request:
+		j.asks = append(j.asks, action)
+	case Withdraw:
+		j.asks = slices.DeleteFunc(j.asks, func(r Request) bool { return r.Ask == action.Ask })
+	case Launch:
+		if slices.ContainsFunc(j.runners, func(r *simulatedRunner) bool { return r.report.Task == action.Task && !r.mailbox.Leave }) {
+			j.fatalf("%s has two containers", action.Task)
+		}
+		j.runner(action.Container).report.Task, j.runner(action.Container).launched = action.Task, true
+	case Order:
+		for kind, addresses := range action.Cluster {
+			if len(addresses) != j.spec.Type(kind).Instances {
+				j.fatalf("a task is told of the cluster %v", action.Cluster)
+			}
+		}
+		j.runner(action.Container).mailbox = action.Orders
+	case Release:
+		j.remove(j.runner(action.Container))
+		j.send(ContainerEnded{action.Container, NodeLost, "was released"}, true)
+	case Record:
+		if action.Kind == history.TaskEnded || action.Kind == history.TaskStarted {
+			j.results[action.Task] = action.Result
+		}
+	case Finish:
+		j.finish = &action
+		j.checkEnd()
+	}
+}
+
+func (j *simulatedJob) checkEnd() {
+	if len(j.asks) > 0 {
+		j.fatalf("%v are still asked for", j.asks)
+	}
+	for _, r := range slices.Clone(j.runners) {
+		if r.known && !r.mailbox.Leave {
+			j.fatalf("%s of %s was neither released nor told to leave", r.report.Container, r.report.Task)
+		}
+		j.remove(r)
+	}
+	for _, task := range j.spec.Tasks(func(t jobspec.TaskType) bool { return t.Role == jobspec.Tracked && t.Vital }) {
+		if result := j.results[task]; j.finish.Result == history.Succeeded && result != history.Succeeded && (result != history.Stopped || j.spec.IsChief(task)) {
+			j.fatalf("the job has succeeded, though the result of %s is %q", task, result)
+		}
+	}
+}
+
+// No job here has a time limit of its own, so each must end by the machine's rules.
+func TestEveryJobEndsAndLeaksNoContainer(t *testing.T) {
+	options := []string{
+		"tony.ps.instances=1", "tony.chief.instances=1", "tony.evaluator.instances=1", "tony.tensorboard.instances=1",
+		"tony.am.retry-count=2", "treadle.worker.max-restarts=2", "treadle.tensorboard.max-restarts=1", "treadle.max-interruptions=2",
+		"tony.application.fail-on-worker-failure-enabled=false", "tony.application.distributed-mode=FCFS",
+		"tony.application.enable-preprocess=true", "tony.application.prepare-stage=evaluator,ps", "tony.worker.timeout=15s",
+	}
+	results := map[history.Result]int{}
+	for seed := range uint64(1500) {
+		random := rand.New(rand.NewPCG(seed, 1))
+		keys := slices.DeleteFunc(slices.Clone(options), func(string) bool { return random.IntN(2) == 0 })
+		spec := specOf(t, append(keys, "tony.worker.instances=3", "treadle.stall.timeout=20s", "treadle.stall.fail=true", "tony.container.registration.timeout=30s")...)
+		w := newWorld(t, seed, 8, []float64{0, 0.002, 0.01}[seed%3], spec)
+		w.run()
+		if results[w.jobs[0].finish.Result]++; w.trouble == 0 && w.jobs[0].finish.Result != history.Succeeded && spec.CommandTimeout == 0 {
+			w.fatalf("an untroubled job has ended with %+v", w.jobs[0].finish)
+		}
+	}
+	if len(results) != 3 {
+		t.Errorf("the simulation reached only %v", results)
+	}
+}
+
+func TestJobsThatEachNeedMostOfTheClusterAllFinish(t *testing.T) {
+	spec := specOf(t, "tony.worker.instances=6")
+	for seed := range uint64(200) {
+		w := newWorld(t, seed, 10, 0, slices.Repeat([]*jobspec.Spec{spec}, 2+int(seed%3))...)
+		w.run()
+		for _, j := range w.jobs {
+			if j.finish.Result != history.Succeeded {
+				w.fatalf("a job has ended with %+v", j.finish)
+			}
+		}
+	}
+}

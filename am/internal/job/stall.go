@@ -1,0 +1,109 @@
+package job
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/treadle-ml/treadle/internal/control"
+	"github.com/treadle-ml/treadle/internal/history"
+	"github.com/treadle-ml/treadle/internal/jobspec"
+)
+
+// mostDumps keeps a big job's stall readable. Its tasks' stacks are mostly alike.
+const mostDumps = 8
+
+func (m *Machine) isIdle(t *task) bool {
+	return m.spec.StallTimeout > 0 && t.activity.Idle >= m.spec.StallTimeout
+}
+
+// checkStragglers stops the tasks that, with the chief done, wait for something that will not come.
+func (m *Machine) checkStragglers() {
+	if m.chiefSucceeded.IsZero() {
+		return
+	}
+	straggles := func(t *task) bool { return t.isAwaited() && t.isRunning() && t.stopped.IsZero() }
+	if !m.explainedChief && m.expired(m.chiefSucceeded, explainAfter) && m.any(straggles) {
+		m.explainedChief = true
+		limit := ""
+		if m.spec.StallTimeout > 0 {
+			limit = fmt.Sprintf(" to end, or to be idle for %s (treadle.stall.timeout)", m.spec.StallTimeout)
+		}
+		m.sayf(history.Notice, "the chief has finished, and the job is waiting for %s%s; list types that only serve the chief in tony.application.untracked.jobtypes",
+			m.names(straggles), limit)
+	}
+	// Idleness from before does not count, since the chief's last checkpoint may bring them work.
+	idle := func(t *task) bool { return straggles(t) && m.isIdle(t) }
+	if !m.expired(m.chiefSucceeded, m.spec.StallTimeout) || !m.any(idle) {
+		return
+	}
+	m.sayf(history.Warning, "stopping %s: idle for %s since the chief finished (treadle.stall.timeout)%s", m.names(idle), m.spec.StallTimeout, m.describeUnevenFeeds())
+	m.dumpStacks(idle)
+	m.each(idle, func(t *task) { m.stop(t, &history.Event{Result: history.Stopped, Text: "it was idle"}) })
+}
+
+func (m *Machine) checkStall() {
+	if m.any((*task).isComing) {
+		return // the others may be waiting for it, and that wait is explained
+	}
+	// An evaluator's doings say nothing of whether training goes on.
+	watched := func(t *task) bool {
+		return t.isRunning() && !t.isSidecar() && t.stopped.IsZero() && t.id.Type != jobspec.Evaluator
+	}
+	if !m.any(func(t *task) bool { return watched(t) && t.isAwaited() }) {
+		watched = func(t *task) bool { return t.isRunning() && !t.isSidecar() && t.stopped.IsZero() }
+	}
+	all := func(match func(*task) bool) bool {
+		return m.spec.StallTimeout > 0 && m.any(watched) && !m.any(func(t *task) bool { return watched(t) && !match(t) })
+	}
+	var symptom string
+	switch {
+	case all(m.isIdle):
+		if m.chiefSucceeded.IsZero() {
+			symptom = "compute, print or take a batch"
+		}
+	// An all-reduce on GPUs spins while it waits.
+	case all(func(t *task) bool { return t.activity.Quiet >= m.spec.StallTimeout }) &&
+		m.any(func(t *task) bool { return watched(t) && t.activity.OpenFeeds > 0 && t.activity.Batches > 0 }):
+		symptom = "print or take a batch"
+	}
+	wasStalled := m.stalled
+	if m.stalled = symptom != ""; wasStalled || !m.stalled {
+		return
+	}
+	text := fmt.Sprintf("the job seems stalled: %s did not %s for %s (treadle.stall.timeout)%s", m.names(watched), symptom, m.spec.StallTimeout, m.describeUnevenFeeds())
+	m.sayf(history.Warning, "%s", text)
+	if m.dumpStacks(watched); m.spec.StallFails {
+		m.haltFor(failure{Event: history.Event{Result: history.Failed, Text: text}})
+	}
+}
+
+// dumpStacks takes the first task of each type, and then others.
+func (m *Machine) dumpStacks(match func(*task) bool) {
+	var chosen []*task
+	m.each(match, func(t *task) { chosen = append(chosen, t) })
+	slices.SortStableFunc(chosen, func(a, b *task) int { return a.id.Index - b.id.Index })
+	for _, t := range chosen[:min(len(chosen), mostDumps)] {
+		m.order(t, func(o *control.Orders) { o.Dumps++ })
+	}
+}
+
+// describeUnevenFeeds names the usual cause of a stall, if it applies.
+func (m *Machine) describeUnevenFeeds() string {
+	var shortest *task
+	m.each(func(t *task) bool { return t.activity.EndedFeeds > 0 }, func(t *task) {
+		if shortest == nil || t.activity.Batches < shortest.activity.Batches {
+			shortest = t
+		}
+	})
+	if shortest == nil {
+		return ""
+	}
+	goesOn := m.names(func(t *task) bool {
+		return t.isRunning() && (t.activity.Batches > shortest.activity.Batches || t.activity.OpenFeeds > 0 && t.activity.EndedFeeds < shortest.activity.EndedFeeds)
+	})
+	if goesOn == "" {
+		return ""
+	}
+	return fmt.Sprintf(". The feed of %s ended after %d batches, before that of %s, which may be waiting for it in a collective step. "+
+		`Give the feed tail="pad" or tail="drop", so that all workers take the same steps`, shortest.id, shortest.activity.Batches, goesOn)
+}

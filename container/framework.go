@@ -1,0 +1,68 @@
+package container
+
+import (
+	"encoding/json"
+	"maps"
+	"net"
+	"strconv"
+
+	"github.com/treadle-ml/treadle/internal/jobspec"
+)
+
+// visibleCluster is the cluster as a task's TF_CONFIG has it. Training hangs if other tasks see the
+// evaluator, and the evaluator fails if it does not see itself.
+func visibleCluster(cluster map[string][]string, task jobspec.TaskID) map[string][]string {
+	visible := map[string][]string{}
+	maps.Copy(visible, cluster)
+	delete(visible, jobspec.TensorBoard)
+	if task.Type != jobspec.Evaluator {
+		delete(visible, jobspec.Evaluator)
+	}
+	return visible
+}
+
+func asJSON(value any) string {
+	text, _ := json.Marshal(value) // maps of text and numbers cannot fail
+	return string(text)
+}
+
+func trackedTasks(spec *jobspec.Spec) (count int) {
+	for _, kind := range spec.Types {
+		if kind.Role == jobspec.Tracked && kind.Stage != jobspec.Preprocessing {
+			count += kind.Instances
+		}
+	}
+	return count
+}
+
+// frameworkVariables tell a task where its peers are, in the form that its framework reads.
+func frameworkVariables(spec *jobspec.Spec, task jobspec.TaskID, cluster map[string][]string) map[string]string {
+	if len(cluster) == 0 || task.Type == jobspec.Solo {
+		return nil
+	}
+	switch {
+	case spec.Framework == jobspec.TensorFlow:
+		return map[string]string{
+			"CLUSTER_SPEC": asJSON(cluster),
+			"TF_CONFIG":    asJSON(map[string]any{"cluster": visibleCluster(cluster, task), "task": map[string]any{"type": task.Type, "index": task.Index}}),
+		}
+	case spec.Framework == jobspec.PyTorch && cluster[jobspec.Worker] != nil:
+		host, port, _ := net.SplitHostPort(cluster[jobspec.Worker][0]) // a runner has made it
+		return map[string]string{
+			"INIT_METHOD": "tcp://" + cluster[jobspec.Worker][0], "RANK": strconv.Itoa(task.Index), "WORLD": strconv.Itoa(trackedTasks(spec)),
+			// Only workers have distinct ranks, and each has its own container's cards.
+			"MASTER_ADDR": host, "MASTER_PORT": port, "WORLD_SIZE": strconv.Itoa(len(cluster[jobspec.Worker])), "LOCAL_RANK": "0",
+		}
+	case spec.Framework == jobspec.MXNet && cluster["scheduler"] != nil:
+		host, port, _ := net.SplitHostPort(cluster["scheduler"][0])
+		// MXNet binds to this, so it must be a number.
+		if address, err := net.ResolveIPAddr("ip4", host); err == nil {
+			host = address.String()
+		}
+		return map[string]string{
+			"DMLC_ROLE": task.Type, "DMLC_PS_ROOT_URI": host, "DMLC_PS_ROOT_PORT": port, "DMLC_LOCAL": "0",
+			"DMLC_NUM_SERVER": strconv.Itoa(spec.Type("server").Instances), "DMLC_NUM_WORKER": strconv.Itoa(spec.Type(jobspec.Worker).Instances),
+		}
+	}
+	return nil
+}

@@ -1,0 +1,67 @@
+package container
+
+import (
+	"context"
+	"sync"
+
+	"github.com/treadle-ml/treadle/internal/control"
+)
+
+// A link keeps the master told of the runner's state, and the runner of the master's latest orders.
+type link struct {
+	mu       sync.Mutex
+	report   control.Report
+	orders   control.Orders
+	replaced chan struct{}
+	// interrupt breaks off the call that is waiting for orders.
+	interrupt context.CancelFunc
+}
+
+func newLink(runner control.Runner) *link {
+	return &link{report: control.Report{Runner: runner}, replaced: make(chan struct{}), interrupt: func() {}}
+}
+
+// note changes what the next heartbeat says.
+func (l *link) note(change func(*control.Report)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	change(&l.report)
+}
+
+// tell is note for what the master must hear at once.
+func (l *link) tell(change func(*control.Report)) {
+	l.note(func(report *control.Report) {
+		change(report)
+		l.interrupt()
+	})
+}
+
+// current returns the latest orders, and a channel that is closed when there are newer ones.
+func (l *link) current() (control.Orders, <-chan struct{}) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.orders, l.replaced
+}
+
+// heartbeat returns when the master has been out of reach for too long, or ctx ends.
+func (l *link) heartbeat(ctx context.Context, client *control.Client) error {
+	for ctx.Err() == nil {
+		call, interrupt := context.WithCancel(ctx)
+		l.mu.Lock()
+		report := l.report
+		l.interrupt = interrupt
+		l.mu.Unlock()
+		orders, err := control.Call(call, client, control.Sync, report)
+		interrupted := call.Err() != nil
+		if interrupt(); err != nil && !interrupted {
+			return err
+		}
+		l.mu.Lock()
+		if err == nil && orders.Version > l.orders.Version {
+			close(l.replaced)
+			l.orders, l.report.Obeying, l.replaced = orders, orders.Version, make(chan struct{})
+		}
+		l.mu.Unlock()
+	}
+	return context.Cause(ctx)
+}

@@ -1,0 +1,71 @@
+package container
+
+import (
+	"bytes"
+	"os"
+	"strconv"
+	"time"
+)
+
+// clockTick is the unit of CPU time in /proc, on every architecture that Go supports.
+const clockTick = 10 * time.Millisecond
+
+type process struct {
+	pid int
+	// cpu includes that of the children that it has reaped.
+	cpu      time.Duration
+	resident int64
+}
+
+func (p process) path(name string) string { return "/proc/" + strconv.Itoa(p.pid) + "/" + name }
+
+// descendants lists the processes below this one, parents first.
+func descendants() []process {
+	children := map[int][]process{}
+	entries, _ := os.ReadDir("/proc") // without /proc, the watchdog remains
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil {
+			continue
+		}
+		// "pid (name) state parent ...", where the name may hold anything. Fields are numbered as in proc(5).
+		stat, _ := os.ReadFile(process{pid: pid}.path("stat"))
+		fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
+		field := func(number int) int64 {
+			value, _ := strconv.ParseInt(string(fields[number-3]), 10, 64)
+			return value
+		}
+		if len(fields) > 24-3 {
+			cpu := time.Duration(field(14)+field(15)+field(16)+field(17)) * clockTick
+			children[int(field(4))] = append(children[int(field(4))], process{pid, cpu, field(24) * int64(os.Getpagesize())})
+		}
+	}
+	found := []process{{pid: os.Getpid()}}
+	for i := 0; i < len(found); i++ {
+		found = append(found, children[found[i].pid]...)
+		delete(children, found[i].pid)
+	}
+	return found[1:]
+}
+
+// transferred is the bytes that it has read and written, through files and pipes.
+func (p process) transferred() (total int64) {
+	counters, _ := os.ReadFile(p.path("io")) // it may have exited
+	for line := range bytes.Lines(counters) {
+		if name, count, _ := bytes.Cut(bytes.TrimSpace(line), []byte(": ")); string(name) == "rchar" || string(name) == "wchar" {
+			value, _ := strconv.ParseInt(string(count), 10, 64)
+			total += value
+		}
+	}
+	return total
+}
+
+func (p process) hasOpen(file os.FileInfo) bool {
+	descriptors, _ := os.ReadDir(p.path("fd")) // it may have exited
+	for _, descriptor := range descriptors {
+		if info, err := os.Stat(p.path("fd/" + descriptor.Name())); err == nil && os.SameFile(info, file) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,98 @@
+package container
+
+import (
+	"context"
+	"errors"
+	"os"
+
+	"go.uber.org/zap"
+
+	"github.com/treadle-ml/treadle/internal/control"
+	"github.com/treadle-ml/treadle/internal/jobspec"
+)
+
+// runCommand makes one run, and returns when none of its processes is left.
+func (r *runner) runCommand(ctx context.Context, orders control.Orders) (*control.End, error) {
+	spec := r.manifest.Spec
+	if orders.Stop {
+		return &control.End{Stopped: true}, nil
+	}
+	if err := errors.Join(r.describeTask(orders), r.clearStacks()); err != nil {
+		return nil, err
+	}
+	feed, err := r.startFeed(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer feed.stop()
+	watchdog, err := startWatchdog(r.marker())
+	if err != nil {
+		return nil, err
+	}
+	defer watchdog.dismiss()
+	environment := r.environment(os.Environ(), orders, feed.variables, r.gpus.Variables())
+	output, err := captureOutput(r.logDir, r.outbox, spec.StderrLines, r.kind.Stage == jobspec.Preprocessing)
+	if err != nil {
+		return nil, err
+	}
+	if !spec.HoldPort {
+		r.releasePorts()
+	}
+	tree, err := startTree(r.kind.Command, environment, watchdog.group, output.stdout, output.stderr)
+	if err != nil {
+		output.finish()
+		return nil, err
+	}
+	r.logger.Info("the task has started", zap.Int("pid", tree.pid))
+
+	stopSampling := r.startSampling(ctx, output, feed)
+	end := &control.End{Stopped: r.supervise(ctx, tree, orders)}
+	stopSampling()
+	grace := spec.StopGrace
+	if !end.Stopped && ctx.Err() == nil {
+		grace = min(grace, leftoverGrace)
+	}
+	if end.Exit, err = tree.stop(grace); err != nil {
+		r.warn(err.Error())
+	}
+	if output.finish(); end.Exit == nil {
+		return nil, errors.New("its process cannot be killed")
+	}
+	if end.ModelParameters = output.modelParameters; !end.Stopped && end.Exit.Code != 0 {
+		end.Exit.Stderr = output.stderrTail.lines()
+	}
+	r.link.note(func(report *control.Report) {
+		countFeeds(&report.Activity, feed.activity())
+		includeExit(&report.Activity.Usage, &tree.rusage)
+	})
+	return end, nil
+}
+
+// supervise waits until the command has exited or is to be stopped, and says if that is on orders.
+func (r *runner) supervise(ctx context.Context, tree *processTree, obeyed control.Orders) (ordered bool) {
+	for {
+		orders, replaced := r.link.current()
+		if orders.Dumps > obeyed.Dumps {
+			r.dumpStacks()
+		}
+		if orders.Stop {
+			return true
+		}
+		if orders.Version > obeyed.Version {
+			if err := r.describeTask(orders); err != nil {
+				r.warn(err.Error())
+			}
+		}
+		obeyed = orders
+		select {
+		case <-tree.exited:
+			if exit := tree.exit(); exit.Code != 0 {
+				r.link.tell(func(report *control.Report) { report.Failure = exit })
+			}
+			return false
+		case <-ctx.Done():
+			return false
+		case <-replaced:
+		}
+	}
+}
