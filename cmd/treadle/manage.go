@@ -1,11 +1,13 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"math"
+	"os/signal"
 
 	"github.com/spf13/cobra"
 
@@ -96,6 +98,8 @@ func newJobCommand(run func(*cobra.Command, *jobs.Job) error) *cobra.Command {
 func newFinderCommand(run func(*cobra.Command, *jobs.Finder, []string) error) *cobra.Command {
 	var settings jobspec.Flags
 	command := &cobra.Command{RunE: func(command *cobra.Command, args []string) error {
+		// A write to a full pipe cannot be cancelled, so a second signal ends the process.
+		context.AfterFunc(command.Context(), func() { signal.Reset() })
 		finder, err := jobs.NewFinder(command.Context(), settings)
 		if err == nil {
 			defer finder.Close()

@@ -167,6 +167,10 @@ func (j *Job) digest(events []history.Event) *Status {
 			s.Notice = describe(event)
 		case history.TaskStarted:
 			s.Notice, s.TensorBoard = "", cmp.Or(boardURL(event), s.TensorBoard)
+		case history.TaskEnded:
+			if event.Task.Type == jobspec.TensorBoard {
+				s.TensorBoard = ""
+			}
 		}
 		if place, known := places[event.Task]; known {
 			s.Tasks[place].apply(event)

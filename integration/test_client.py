@@ -1,0 +1,337 @@
+"""The client: what it refuses and explains, and `list`, `status`, `logs` and `kill`."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import time
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+REPOSITORY = Path(__file__).resolve().parent.parent
+TREADLE = REPOSITORY / "bin" / "treadle"
+WORKER = "--conf=tony.worker.instances=1"
+
+
+class Shell:
+    """Runs commands as a submitter's user, with their streams apart, and kills what it detaches."""
+
+    def __init__(self, submitter):
+        self.submitter, self.folder = submitter, submitter.folder
+        submitter.env = {**submitter.env, "HOME": str(self.folder)}
+        self.detached = []
+
+    def run(self, *args, code=0, program=(TREADLE,)):
+        result = subprocess.run(
+            [*program, *args],
+            env=self.submitter.env,
+            cwd=self.folder,
+            capture_output=True,
+            text=True,
+            timeout=120,
+            check=False,
+        )
+        assert result.returncode == code, result.stdout + result.stderr
+        return result
+
+    def submit(self, *flags, code=0):
+        return self.run(*flags, code=code, program=self.submitter.command)
+
+    def detach(self, command, *flags):
+        printed = self.submit("--detach", "--executes", command, WORKER, *flags).stdout
+        self.detached.append(re.fullmatch(r"((application|local)_\d+_\d+)\n", printed)[1])
+        return self.detached[-1]
+
+    def follow(self, job):
+        """Starts `logs -f`."""
+        command, self.submitter.command = self.submitter.command, [TREADLE, "logs", "-f"]
+        try:
+            return self.submitter.start(job)
+        finally:
+            self.submitter.command = command
+
+    def status(self, job, *flags):
+        return json.loads(self.run("status", job, "--json", *flags).stdout)
+
+    def states(self, *flags):
+        return {
+            job["id"]: job["state"] for job in json.loads(self.run("list", "--json", *flags).stdout)
+        }
+
+    def close(self):
+        for job in self.detached:
+            self.run("kill", job)
+
+
+def shell_of(submitter):
+    shell = Shell(submitter)
+    yield shell
+    shell.close()
+
+
+@pytest.fixture
+def laptop(local):
+    yield from shell_of(local)
+
+
+@pytest.fixture
+def cluster(yarn):
+    yield from shell_of(yarn)
+
+
+@pytest.fixture
+def either(anywhere):
+    yield from shell_of(anywhere)
+
+
+def eventually(look):
+    deadline = time.monotonic() + 60
+    while not (seen := look()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return seen
+
+
+def processes(job):
+    """Maps the id of each process that works in one of the job's folders to its arguments."""
+    found = {}
+    for entry in Path("/proc").glob("[0-9]*"):
+        try:
+            if job in os.readlink(entry / "cwd"):
+                found[int(entry.name)] = (entry / "cmdline").read_text().split("\0")[:-1]
+        except OSError:
+            continue
+    return found
+
+
+def pid_of(job, role):
+    return max(pid for pid, arguments in processes(job).items() if arguments[1:] == [role])
+
+
+def test_a_detached_job_is_listed_described_followed_and_killed_with_grace(either):
+    command = 'trap "echo saved; exit" TERM; echo "up $TASK_INDEX"; sleep 1000 & wait'
+    name = "--conf=tony.application.name=a\x1b[2Jb"
+    job = either.detach(command, name, "--conf=tony.worker.instances=2")
+    impatient, patient = either.follow(job), either.follow(job)
+    for index in range(2):
+        impatient.await_line(rf"^\[worker:{index}\] up {index}$")
+    impatient.process.send_signal(signal.SIGINT)
+    impatient.finish()
+
+    status = either.status(job)
+    assert (status["state"], status["name"]) == ("running", "a\x1b[2Jb")
+    assert [(task["task"], task["state"]) for task in status["tasks"]] == [
+        ("worker:0", "running"),
+        ("worker:1", "running"),
+    ]
+    assert re.search(rf"^{job} +running .* a\\x1b\[2Jb$", either.run("list").stdout, re.MULTILINE)
+    table = either.run("status", job).stdout
+    assert re.search(r"^worker:1 +running +\S+ +container_\S+ +0 ", table, re.MULTILINE)
+    assert either.run("logs", job, "--task", "worker:1").stdout == "[worker:1] up 1\n"
+    assert "it has worker:0 to worker:1" in either.run("logs", job, "--task=ps:0", code=2).stderr
+
+    assert re.search(
+        r"was killed after \S+: `treadle kill` was run$", either.run("kill", job).stderr
+    )
+    followed = patient.finish()
+    assert followed.count("] up") == followed.count("] saved") == 2
+    assert "was killed" in followed.splitlines()[-1]
+    assert either.states()[job] == either.status(job)["state"] == "killed"
+    assert either.run("logs", job).stdout.count("] saved") == 2
+    assert "has already ended" in either.run("kill", job).stderr
+    eventually(lambda: not processes(job) and not list(either.folder.glob("treadle-local_*")))
+
+
+def test_a_failed_job_keeps_its_summary_and_its_output(laptop):
+    job = laptop.detach("echo out; echo ValueError >&2; exit 7")
+    laptop.run("logs", "-f", job)
+    status = laptop.status(job)
+    assert (status["state"], status["tasks"][0]["exit"]["code"]) == ("failed", 7)
+    assert status["failure"]["exit"]["stderr"] == ["ValueError"]
+    summary = r"failed after \S+: worker:0 on \S+ failed: exit code 7\n.*\n  ValueError\n$"
+    assert re.search(summary, laptop.run("status", job).stdout)
+    logs = laptop.run("logs", job)
+    assert sorted(logs.stdout.splitlines()) == ["[worker:0] ValueError", "[worker:0] out"]
+    assert re.search(summary, logs.stderr)
+    eventually(lambda: not list(laptop.folder.glob("treadle-local_*")))
+    assert not list(laptop.folder.glob(".treadle/jobs/*"))
+
+
+def test_logs_join_the_history_to_what_only_the_master_has(laptop):
+    os.mkfifo(laptop.folder / "gate")
+    count = "for ((; i < {}; i++)); do echo $((i)); done"
+    steps = [count.format(100), f"read <{laptop.folder}/gate", count.format(30000), "sleep 1000"]
+    job = laptop.detach("; ".join(steps))
+    eventually(lambda: list(laptop.folder.glob(f".treadle/history/{job}/output-*")))
+    (laptop.folder / "gate").write_text("\n")
+    shown = eventually(lambda: re.fullmatch(r"(?s).* 29999\n", laptop.run("logs", job).stdout))[0]
+    assert shown.splitlines() == [f"[worker:0] {i}" for i in range(30000)]
+
+
+@pytest.mark.parametrize("victims", [["am"], ["keep", "am"]])
+def test_a_detached_local_job_whose_master_dies_has_failed(laptop, victims):
+    job = laptop.detach("echo up; sleep 1000")
+    eventually(lambda: "] up" in laptop.run("logs", job).stdout)
+    pids = [pid_of(job, role) for role in victims]
+    os.kill(pids[-1], signal.SIGSTOP)  # or it would record its keeper's death
+    for pid in pids:
+        os.kill(pid, signal.SIGKILL)
+    eventually(lambda: not processes(job))
+    assert laptop.states() == {job: "failed"}
+    assert "the application master" in laptop.status(job)["failure"]["reason"]
+    assert not list(laptop.folder.glob(".treadle/jobs/*"))
+    if "keep" not in victims:
+        assert not list(laptop.folder.glob("treadle-local_*"))
+
+
+def test_a_job_in_other_folders_is_found_by_its_pointer_or_its_settings(either):
+    folders = ["--conf=treadle.staging.dir=elsewhere", "--conf=treadle.history.dir=elsewhere/past"]
+    job = either.detach("echo hello", *folders)
+    assert either.run("logs", "-f", job).stdout == "[worker:0] hello\n"
+    assert either.states()[job] == "succeeded"
+    (either.folder / ".treadle" / "pointers" / job).unlink()
+    either.detached.clear()
+    assert job not in either.states()
+    assert "give the same with --conf" in either.run("logs", job, code=1).stderr
+    assert either.states(*folders)[job] == either.status(job, *folders)["state"] == "succeeded"
+
+
+def test_a_wrong_id_is_named(laptop):
+    assert laptop.states() == {}
+    assert "is not a job's id" in laptop.run("status", "../..", code=2).stderr
+    assert "takes one job's id" in laptop.run("kill", code=2).stderr
+    assert "there is no job local_1_1" in laptop.run("logs", "local_1_1", code=1).stderr
+    assert "HADOOP_CONF_DIR" in laptop.run("status", "application_1_0001", code=2).stderr
+
+
+def test_a_dry_run_prints_the_plan_and_writes_nothing(laptop):
+    (laptop.folder / "src").mkdir()
+    (laptop.folder / "src" / "train.py").touch()
+    before = set(laptop.folder.rglob("*"))
+    flags = ["--dry-run", "--src_dir=src", "--shell_env=TOKEN=hunter2", WORKER]
+    flags += ["--conf=tony.ps.instances=2", "--conf=tony.ps.node-label=fast"]
+    result = laptop.submit("--executes=train.py", *flags)
+    assert "2 × ps, each of 2048 MB, 1 vcore; untracked, in the training stage" in result.stdout  # noqa: RUF001
+    for part in ("python3 train.py", f"from {laptop.folder}/src", ".treadle/history", "TOKEN"):
+        assert part in result.stdout
+    assert "hunter2" not in result.stdout
+    assert "no effect with --local: node labels" in result.stderr
+    assert "trian.py" in laptop.submit("--executes=trian.py", *flags, code=2).stderr
+    assert set(laptop.folder.rglob("*")) == before
+
+
+def test_debug_keeps_the_merged_settings(laptop):
+    said = laptop.submit("--debug", "--executes=true", "--shell_env=A=1", WORKER).stderr
+    final = ElementTree.parse(re.search(r"settings are in (\S+/tony-final.xml)", said)[1])
+    settings = {each.findtext("name"): each.findtext("value") for each in final.iter("property")}
+    assert settings["tony.containers.command"] == "true"
+    assert "A=1" in settings["tony.execution.envs"].split(",")
+
+
+def test_warnings_come_with_an_error(laptop):
+    said = laptop.submit(WORKER, "--conf=tony.wroker.command=true", code=2).stderr
+    assert "did you mean worker?" in said
+    assert "there is nothing to run" in said
+
+
+def test_tensorboard_gets_a_url(laptop):
+    flags = [
+        "--sidecar_tensorboard_log_dir=logs",
+        "--conf=tony.tensorboard.command=echo $TB_PORT; sleep 1000",
+    ]
+    job = laptop.detach("sleep 1000", *flags)
+    port = eventually(lambda: laptop.run("logs", job).stdout).split()[-1]
+    assert f"TensorBoard is at http://127.0.0.1:{port}/" in laptop.run("logs", job).stderr
+    assert laptop.status(job)["tensorboard"] == f"http://127.0.0.1:{port}/"
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ("worker.instances=8", "but the cluster has 16384 MB"),
+        ("worker.instances=5 worker.gpus=1", "set tony.container.allocation.timeout to wait"),
+        ("worker.instances=3 worker.memory=5g", "have room for 2"),
+        ("worker.instances=2 yarn.queue=small", "the maximum of queue small is 4096 MB"),
+        ("yarn.queue=nowhere", "unknown queue"),
+        ("worker.node-label=fast", "no usable node has the label fast"),
+        (
+            "worker.node-label=fast yarn.queue=small container.allocation.timeout=9s",
+            "queue small may not use the node label fast",
+        ),
+        ("worker.placement-spec=NOTIN,SHELF,a", "is not a placement constraint"),
+    ],
+)
+def test_what_the_cluster_could_never_run_is_refused_even_in_a_dry_run(cluster, settings, message):
+    flags = [f"--conf=tony.{setting}" for setting in settings.split()]
+    assert message in cluster.submit("--dry-run", "--executes=true", WORKER, *flags, code=2).stderr
+
+
+def test_a_queue_that_a_rule_might_create_is_left_to_the_cluster(cluster):
+    flags = ["--executes=true", WORKER, "--conf=tony.yarn.queue=root.users.new"]
+    assert "only a placement rule can create" in cluster.submit("--dry-run", *flags).stderr
+    assert "the cluster refused the job" in cluster.submit(*flags, code=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("setting", "ending"),
+    [
+        ("worker.instances=10000", r"failed after .*tony.container.allocation.timeout"),
+        ("am.node-label=fast", r"did not start within 1s \(tony.container.allocation.timeout\)"),
+    ],
+)
+def test_a_job_that_waits_for_more_nodes_fails_on_its_allocation_timeout(cluster, setting, ending):
+    flags = [WORKER, f"--conf=tony.{setting}", "--conf=tony.container.allocation.timeout=1000"]
+    said = cluster.submit("--executes=true", *flags, code=255).stderr
+    assert "The job waits up to 1s for more nodes" in said
+    assert re.search(ending, said[said.rindex("treadle: ") :])
+
+
+def test_a_job_that_is_stuck_in_its_queue_says_why_and_is_killed_in_time(cluster):
+    small = ["--conf=tony.yarn.queue=small"]
+    first = cluster.detach("sleep 1000", *small, "--conf=tony.am.startup-timeout=60s")
+    assert cluster.status(first)["state"] == "running"
+    why = "other jobs' masters use all that queue (root.)?small allows masters"
+    flags = ["--executes=true", *small]
+    patient = cluster.submitter.start(*flags, worker=1)
+    starting = cluster.submitter.start(*flags, "--conf=tony.am.startup-timeout=1000", worker=1)
+    limited = cluster.submitter.start(*flags, "--conf=tony.application.timeout=1000", worker=1)
+    assert re.search(rf"within 1s \(tony.am.startup-timeout\): {why}", starting.finish(255))
+    assert "ran for more than 1s (tony.application.timeout)" in limited.finish(255)
+    patient.await_line(f"waiting for the application master to start: {why}")
+    status = cluster.status(patient.id)
+    assert status["state"] == cluster.states()[patient.id] == "waiting"
+    assert re.search(why, status["notice"])
+    cluster.run("kill", patient.id)
+    assert "was killed" in patient.finish(255)
+
+
+def test_a_detached_job_that_yarn_kills_shows_as_killed_through_the_jar_too(cluster, sandbox):
+    job = cluster.detach("echo up; sleep 1000")
+    eventually(lambda: "] up" in cluster.run("logs", job).stdout)
+    sandbox.run("yarn", "application", "-kill", job)
+    assert cluster.states()[job] == "killed"
+    jar = ["yarn", "jar", REPOSITORY / "dist" / "treadle.jar"]
+    assert re.search(
+        r"was killed after .*by user trainer", cluster.run("status", job, program=jar).stdout
+    )
+    assert cluster.status(job)["tasks"][0]["state"] == "stopped"
+
+
+def test_settings_come_from_a_url_and_from_further_hadoop_files(cluster, sandbox):
+    def write(name, key, value):
+        setting = f"<property><name>{key}</name><value>{value}</value></property>"
+        (cluster.folder / name).write_text(f"<configuration>{setting}</configuration>")
+        return cluster.folder / name
+
+    sandbox.run(
+        "hdfs", "dfs", "-put", "-f", write("job.xml", "tony.application.name", "afar"), "job.xml"
+    )
+    further = write("more.xml", "dfs.user.home.dir.prefix", "/homes")
+    flags = ["--dry-run", "--executes=true", f"--conf=tony.application.hdfs-conf-path={further}"]
+    plan = cluster.submit(*flags, "--conf_file=hdfs:///user/trainer/job.xml").stdout
+    assert re.search(r"^Name +afar$", plan, re.MULTILINE)
+    assert re.search(r"^Staging +hdfs://\S+/homes/trainer/", plan, re.MULTILINE)
+    assert "--conf_file" in cluster.submit(*flags, "--conf_file=hdfs:///none.xml", code=2).stderr
