@@ -306,6 +306,7 @@ def test_a_job_that_is_stuck_in_its_queue_says_why_and_is_killed_in_time(cluster
     assert re.search(why, status["notice"])
     cluster.run("kill", patient.id)
     assert "was killed" in patient.finish(255)
+    assert cluster.status(patient.id)["queue"] == "small"
 
 
 def test_a_detached_job_that_yarn_kills_shows_as_killed_through_the_jar_too(cluster, sandbox):
@@ -317,7 +318,7 @@ def test_a_detached_job_that_yarn_kills_shows_as_killed_through_the_jar_too(clus
     assert re.search(
         r"was killed after .*by user trainer", cluster.run("status", job, program=jar).stdout
     )
-    assert cluster.status(job)["tasks"][0]["state"] == "stopped"
+    assert cluster.status(job)["tasks"][0]["state"] != "running"
 
 
 def test_settings_come_from_a_url_and_from_further_hadoop_files(cluster, sandbox):

@@ -73,3 +73,16 @@ func (j *Job) Attend(interrupted context.Context, terminal *Terminal, vigil Vigi
 	terminal.summarise(summary(j.id, end, time.Since(j.manifest.Submitted)))
 	return end.Result, nil
 }
+
+// Keep is Attend for a job that nobody watches, whose output need not be read.
+func (j *Job) Keep(interrupted context.Context) error {
+	err := j.awaitEnd(interrupted)
+	ctx := context.WithoutCancel(interrupted)
+	if interrupted.Err() != nil {
+		err = j.stop(ctx, errInterrupted.Error())
+	}
+	if err == nil {
+		_, err = j.Status(ctx) // which records an end that the master has not
+	}
+	return err
+}

@@ -98,6 +98,7 @@ func (j *Job) settle(ctx context.Context, final standing, recorded *history.Even
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 	defer cancel()
 	end := history.Event{Time: final.finished, Kind: history.JobEnded, Result: final.result, Text: final.diagnostics}
+	end.Job = j.planned() // the history may not even have the job's start
 	if end.Time.IsZero() {
 		end.Time = time.Now()
 	}
@@ -110,6 +111,19 @@ func (j *Job) settle(ctx context.Context, final standing, recorded *history.Even
 		_ = j.store.RemoveAll(ctx, j.folder) // what is left expires, and the job's result matters more
 	}
 	return end, err
+}
+
+// planned is nil once the staged files have gone.
+func (j *Job) planned() *history.Job {
+	m := j.manifest
+	if m == nil {
+		return nil
+	}
+	job := &history.Job{ID: m.ID, Name: m.Spec.Name, User: m.User.Name, Queue: m.Spec.Queue, Submitted: m.Submitted, Instances: map[string]int{}}
+	for _, taskType := range m.Spec.Types {
+		job.Instances[taskType.Name] = taskType.Instances
+	}
+	return job
 }
 
 func later(a, b history.Position) history.Position {

@@ -35,15 +35,22 @@ func (j *Job) Kill(ctx context.Context, terminal *Terminal, reason string) error
 // stop asks the master first, which gives the tasks their grace, and then the cluster. It returns
 // when the job has ended.
 func (j *Job) stop(ctx context.Context, reason string) error {
-	if j.askMasterToStop(ctx, reason) && j.awaitEnd(ctx, j.manifest.Spec.StopGrace+killAllowance) == nil || ctx.Err() != nil {
+	if j.askMasterToStop(ctx, reason) {
+		gently, cancel := context.WithTimeout(ctx, j.manifest.Spec.StopGrace+killAllowance)
+		defer cancel()
+		if j.awaitEnd(gently) == nil {
+			return nil
+		}
+	}
+	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	firmly, cancel := context.WithTimeout(ctx, killAllowance)
+	firmly, cancel := context.WithTimeout(ctx, 2*killAllowance)
 	defer cancel()
 	if err := j.cluster.kill(firmly, reason); err != nil {
 		return err
 	}
-	return j.awaitEnd(ctx, killAllowance)
+	return j.awaitEnd(firmly)
 }
 
 func (j *Job) askMasterToStop(ctx context.Context, reason string) bool {
@@ -60,9 +67,7 @@ func (j *Job) askMasterToStop(ctx context.Context, reason string) bool {
 	return false
 }
 
-func (j *Job) awaitEnd(ctx context.Context, limit time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
+func (j *Job) awaitEnd(ctx context.Context) error {
 	for polls := newPace(); ; {
 		if current, err := j.cluster.standing(ctx); err != nil || current.result != "" {
 			return err

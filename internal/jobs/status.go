@@ -19,7 +19,7 @@ type State string
 const (
 	waiting State = "waiting"
 	running State = "running"
-	// A job is unknown when neither its cluster nor its history can tell.
+	// A job or a task is unknown when neither its cluster nor its history can tell.
 	unknown State = "unknown"
 
 	// A task has a container, then waits for its gang, and then runs.
@@ -148,11 +148,7 @@ func (j *Job) digest(events []history.Event) *Status {
 			}
 		}
 	}
-	if m := j.manifest; m != nil {
-		planned := &history.Job{Name: m.Spec.Name, User: m.User.Name, Queue: m.Spec.Queue, Submitted: m.Submitted, Instances: map[string]int{}}
-		for _, taskType := range m.Spec.Types {
-			planned.Instances[taskType.Name] = taskType.Instances
-		}
+	if planned := j.planned(); planned != nil {
 		begin(planned)
 	}
 	for _, event := range events {
@@ -162,6 +158,9 @@ func (j *Job) digest(events []history.Event) *Status {
 				begin(event.Job)
 			}
 		case history.JobEnded:
+			if event.Job != nil && len(s.Tasks) == 0 {
+				begin(event.Job)
+			}
 			s.end = new(event)
 		case history.Notice, history.Warning, history.Restarted:
 			s.Notice = describe(event)
@@ -201,7 +200,9 @@ func (s *Status) finish(end history.Event) {
 	for i, task := range s.Tasks {
 		switch task.State {
 		case waiting:
-			s.Tasks[i].State = unstarted
+			if s.Tasks[i].State = unstarted; end.Job != nil {
+				s.Tasks[i].State = unknown // a master that did not record its end may not have recorded this
+			}
 		case allocated, ready, running:
 			s.Tasks[i].State = State(history.Stopped)
 		}

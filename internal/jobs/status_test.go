@@ -78,8 +78,8 @@ func TestTheClusterHasTheLastWord(t *testing.T) {
 			}
 			// The result must outlast the cluster's memory.
 			job.manifest, job.cluster = nil, silentCluster{errors.New("forgotten")}
-			if status := must(job.Status(t.Context())); status.State != c.want {
-				t.Errorf("later it is %s", status.State)
+			if status := must(job.Status(t.Context())); status.State != c.want || c.recorded == "" && c.silence == nil && len(status.Tasks) != 2 {
+				t.Errorf("later it is %+v", status)
 			}
 		})
 	}

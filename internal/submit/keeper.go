@@ -78,6 +78,5 @@ func Keep(ctx context.Context, submitter io.Writer) error {
 	}
 	defer job.Close()
 	_, _ = io.WriteString(submitter, keeperReady) // the job goes on without it
-	_, err = job.Attend(ctx, jobs.NewTerminal(io.Discard, io.Discard), jobs.Vigil{})
-	return err
+	return job.Keep(ctx)
 }
