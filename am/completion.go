@@ -18,23 +18,32 @@ var (
 		yarn.ExitAborted: job.NodeLost, yarn.ExitKilledByManager: job.NodeLost, yarn.ExitDisksFailed: job.NodeLost, exitLost: job.NodeLost,
 		yarn.ExitPhysicalMemory: job.PhysicalMemory, yarn.ExitVirtualMemory: job.VirtualMemory,
 	}
-	memoryInUse = map[job.Loss]*regexp.Regexp{
-		job.PhysicalMemory: regexp.MustCompile(`([\d.]+ \w?B of [\d.]+ \w?B) physical memory used`),
-		job.VirtualMemory:  regexp.MustCompile(`([\d.]+ \w?B of [\d.]+ \w?B) virtual memory used`),
-	}
+	memoryKill = regexp.MustCompile(`beyond (?:the )?(?i:'?(physical|virtual)'?) memory limits?\. Current usage: (.+?) physical memory used; (.+?) virtual memory used`)
+	timestamp  = regexp.MustCompile(`\[\d{4}-\d\d-\d\d [\d:.]+\]`)
+	// boilerplate says no more than the exit status does.
+	boilerplate = regexp.MustCompile(`^(Exception from container-launch|Container id:|Exit code:|Container exited with a non-zero|Last \d+ bytes of|` +
+		`Killed by external signal|Container killed on request|Container preempted by scheduler|Container released on a|$)`)
 )
 
 func endOf(completed yarn.Completion) job.ContainerEnded {
-	ended := job.ContainerEnded{Container: completed.ID.String(), Loss: losses[completed.ExitStatus], Cause: yarn.DescribeExit(completed.ExitStatus)}
-	diagnostics := strings.TrimSpace(completed.Diagnostics)
-	if pattern := memoryInUse[ended.Loss]; pattern != nil {
-		// The rest is a dump of the process tree.
-		if figures := pattern.FindStringSubmatch(diagnostics); figures != nil {
-			ended.Cause, diagnostics = ended.Cause+", using "+figures[1], ""
+	status, detail := completed.ExitStatus, ""
+	// A NodeManager replaces its own verdict by the exit code of a process that is quick to obey SIGTERM.
+	if figures := memoryKill.FindStringSubmatch(completed.Diagnostics); figures == nil {
+		detail = essenceOf(completed.Diagnostics)
+	} else if strings.EqualFold(figures[1], "physical") {
+		status, detail = yarn.ExitPhysicalMemory, ", using "+figures[2]
+	} else {
+		status, detail = yarn.ExitVirtualMemory, ", using "+figures[3]
+	}
+	return job.ContainerEnded{Container: completed.ID.String(), Loss: losses[status], Cause: yarn.DescribeExit(status) + detail}
+}
+
+// essenceOf gives each line that says something once, after a line break.
+func essenceOf(diagnostics string) (essence string) {
+	for line := range strings.SplitSeq(timestamp.ReplaceAllString(diagnostics, "\n"), "\n") {
+		if line = strings.TrimSpace(line); !boilerplate.MatchString(line) && !strings.Contains(essence, line) {
+			essence += "\n" + line
 		}
 	}
-	if diagnostics != "" {
-		ended.Cause += "\n" + diagnostics
-	}
-	return ended
+	return essence
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"net"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -52,6 +53,13 @@ func (r *runner) userVariables(inherited []string) map[string]string {
 			bin = filepath.Dir(strings.Fields(spec.Interpreter)[0])
 		}
 		variables["PATH"] = filepath.Join(r.workDir, bin) + ":" + cmp.Or(variables["PATH"], "/usr/local/bin:/usr/bin:/bin")
+		// A conda environment's Python looks for these where it was built.
+		for name, inside := range map[string]string{"SSL_CERT_FILE": "ssl/cacert.pem", "PYTHONTZPATH": "share/zoneinfo"} {
+			path := filepath.Join(r.workDir, filepath.Dir(bin), inside)
+			if _, err := os.Stat(path); err == nil && variables[name] == "" {
+				variables[name] = path
+			}
+		}
 	}
 	own := maps.Clone(spec.Env)
 	for _, name := range spec.NodeEnv {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import re
 import shlex
@@ -29,6 +30,13 @@ class Sandbox:
 
     def with_env(self, **variables: str) -> Sandbox:
         return Sandbox({**self.env, **variables})
+
+    def control(self, *args: str) -> None:
+        self.run(SANDBOX_SCRIPT, *args)
+
+    def port(self, service: str) -> int:
+        record = Path(self.env["TREADLE_SANDBOX_DIR"]) / "hadoop-sandbox.json"
+        return json.loads(record.read_text())["ports"][service]
 
     def run(
         self, *args: str | Path, check: bool = True, timeout: float = 300
@@ -119,6 +127,14 @@ class Job:
     @property
     def id(self):
         return self.await_line(r"submitted (\S+)")[1]
+
+    def said(self, task):
+        """The lines that a task has printed so far."""
+        return re.findall(rf"^\[{task}\] (.*)$", self.output, re.MULTILINE)
+
+    @property
+    def summary(self):
+        return self.output[self.output.rindex("\ntreadle: ") + 1 :]
 
     def finish(self, expected_code=0):
         """Waits for the exit code, checks that nothing is left running, and returns the output."""

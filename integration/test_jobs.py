@@ -142,7 +142,17 @@ def test_interrupting_the_client_kills_the_job(request, way):
 
 
 def test_a_killed_runner_fails_the_job_and_leaves_nothing(anywhere):
-    job = anywhere.start("--executes", "echo up; sleep 1000; true", worker=1)
+    # One process leaves the task's session, and another drops its environment.
+    job = anywhere.start_script(
+        """
+        import shutil, subprocess, time
+        subprocess.Popen(["sleep", "1000"], start_new_session=True)
+        subprocess.Popen([shutil.which("sleep"), "1000"], env={})
+        print("up")
+        time.sleep(1000)
+        """,
+        worker=1,
+    )
     job.await_line(r"\] up$")
     runner = max(pid for pid, command in job.processes().items() if "treadle container" in command)
     os.kill(runner, signal.SIGKILL)
@@ -238,15 +248,15 @@ def test_a_zipped_environment_keeps_its_links(anywhere):
         link = zipfile.ZipInfo("tf/bin/python")
         link.external_attr = (stat.S_IFLNK | 0o777) << 16
         zipped.writestr(link, "real")
-    flags = ["--python_venv=env.zip", "--python_binary_path=tf/bin/python", "--executes=train.py"]
-    assert said(anywhere.start(*flags, worker=1).finish(), "worker:0") == ["linked train.py"]
+    flags = ["--python_venv=env.zip", "--python_binary_path=tf/bin/python", "--executes=-V"]
+    assert said(anywhere.start(*flags, worker=1).finish(), "worker:0") == ["linked -V"]
 
 
 @pytest.mark.parametrize(
     ("flag", "message"),
     [
         ("--exectues=x", "is not a flag of submit"),
-        ("--src_dir=missing", "--src_dir: stat missing"),
+        ("--src_dir=missing", "--src_dir: cannot find"),
         ("--conf=tony.worker.memory=lots", "must be a size"),
         ("--conf=treadle.staging.dir=/proc/staging", "set treadle.staging.dir"),
     ],
