@@ -88,7 +88,7 @@ def test_no_task_starts_until_the_whole_gang_has_gpus(yarn):
     output = yarn.start("--executes=echo started", *flags, worker=5).finish(255)
     assert len(re.findall(r"got container_.*1 GPU", output)) == 4
     assert "] started" not in output
-    assert re.search(r"still waiting for room in queue default for worker:\d$", output)
+    assert re.search(r"still waiting for room in queue default for worker:\d; .* 0 GPUs", output)
 
 
 def test_a_job_that_yarn_kills_ends_as_killed(yarn, sandbox):

@@ -20,6 +20,9 @@ const (
 	exitUsage = 2
 	// exitJobFailed is TonY's.
 	exitJobFailed = 255
+	// exitTerminated is that of SIGTERM. A NodeManager replaces its own verdict on a container that it
+	// is killing by any other code.
+	exitTerminated = 143
 )
 
 func main() { os.Exit(run()) }
@@ -46,7 +49,7 @@ func run() int {
 		newCatCommand(), newSchemaCommand(), newBenchCommand(),
 		newKeeperCommand(), newMasterCommand(), newContainerCommand(), newFeedServiceCommand(),
 	)
-	err := root.ExecuteContext(ctx)
+	command, err := root.ExecuteContextC(ctx)
 	switch {
 	case err == nil:
 		return 0
@@ -56,6 +59,9 @@ func run() int {
 	root.PrintErrln("treadle:", err)
 	if _, isUsage := errors.AsType[jobspec.UsageError](err); isUsage || !started {
 		return exitUsage
+	}
+	if ctx.Err() != nil && command.Name() == "container" {
+		return exitTerminated
 	}
 	return exitError
 }

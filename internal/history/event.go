@@ -90,8 +90,8 @@ type Event struct {
 	Advice string `json:"advice,omitempty"`
 }
 
-// Job describes the job in its first event. Commands and variables stay out, since they may hold
-// secrets.
+// Job describes the job in its first event, or in an end that a client has recorded.
+// Commands and variables stay out, since they may hold secrets.
 type Job struct {
 	ID        string         `json:"id"`
 	Name      string         `json:"name"`
