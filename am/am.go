@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -19,6 +20,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/control"
 	"github.com/treadle-ml/treadle/internal/history"
 	"github.com/treadle-ml/treadle/internal/jobspec"
+	"github.com/treadle-ml/treadle/internal/resident"
 	"github.com/treadle-ml/treadle/internal/split"
 	"github.com/treadle-ml/treadle/internal/staging"
 	"github.com/treadle-ml/treadle/internal/storage"
@@ -56,6 +58,7 @@ type master struct {
 	// stopped is closed when events are no longer taken.
 	stopped chan struct{}
 
+	startedUp sync.Once
 	mailboxes mailboxes
 	feeds     atomic.Pointer[split.Coordinator]
 	sharers   map[jobspec.TaskID]int
@@ -242,7 +245,9 @@ func (m *master) perform(action job.Action) {
 			m.resetFeeds()
 		}
 	case job.Record:
-		m.record(history.Event(action))
+		if m.record(history.Event(action)); action.Kind == history.TaskStarted {
+			m.startedUp.Do(resident.Shed)
+		}
 	default:
 		panic(fmt.Sprintf("the state machine asked for %T", action))
 	}

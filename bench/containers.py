@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import statistics
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -20,6 +21,8 @@ class Peak:
     """The kernel's high-water marks, added up. Pages that processes share count for each."""
     private_bytes: int = 0
     """Leaves out mapped files, such as the program itself."""
+    typical_bytes: int = 0
+    """The median of the resident size over the container's life. YARN's monitor counts that size."""
 
 
 def processes() -> dict[str, set[psutil.Process]]:
@@ -44,6 +47,7 @@ class Memory:
 
     def __init__(self) -> None:
         self.peaks: dict[str, Peak] = {}
+        self._samples: dict[str, list[int]] = defaultdict(list)
         self._known: set[psutil.Process] = set()
 
     def sample(self) -> None:
@@ -51,10 +55,13 @@ class Memory:
         for container, members in containers.items():
             # Between fork and exec a child shows its parent's memory, so it counts a sample later.
             sizes = [_framework_sizes(process) for process in members & self._known]
+            if current := sum(size.get("VmRSS", 0) for size in sizes):
+                self._samples[container].append(current)
             so_far = self.peaks.get(container, Peak())
             self.peaks[container] = Peak(
                 max(so_far.resident_bytes, sum(size.get("VmHWM", 0) for size in sizes)),
                 max(so_far.private_bytes, sum(size.get("RssAnon", 0) for size in sizes)),
+                statistics.median_high(self._samples[container] or [0]),
             )
         self._known = set().union(*containers.values())
 

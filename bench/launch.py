@@ -91,7 +91,7 @@ def _markdown(figures: Figures) -> str:
     )
     sizes = (
         _memory_row(memory, part, kind)
-        for kind in ("resident", "private")
+        for kind in ("typical", "resident", "private")
         for part in ("master", "runner")
     )
     return "\n\n".join(
@@ -100,7 +100,7 @@ def _markdown(figures: Figures) -> str:
             "\n".join(f"- {note}" for note in notes),
             "## From submission to exit",
             report.table(times),
-            "## Peak memory",
+            "## Memory",
             report.table(sizes),
         ]
     )
@@ -112,7 +112,7 @@ def _memory_row(memory: Figures, part: str, kind: str) -> dict[str, str]:
         for side in (_TONY, _JAR)
     )
     return {
-        "Memory": f"{part}, {kind}",
+        "Memory": f"{part}, {kind}" + ("" if kind == "typical" else " peak"),
         "TonY, MiB": _spread(tony, ".1f") if tony else "",
         "Treadle, MiB": _spread(treadle, ".1f"),
         "TonY's over Treadle's": _ratio(tony, treadle),

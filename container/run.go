@@ -9,6 +9,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/control"
 	"github.com/treadle-ml/treadle/internal/jobspec"
+	"github.com/treadle-ml/treadle/internal/resident"
 )
 
 // runCommand makes one run, and returns when none of its processes is left.
@@ -45,6 +46,7 @@ func (r *runner) runCommand(ctx context.Context, orders control.Orders) (*contro
 	}
 	r.logger.Info("the task has started", zap.Int("pid", tree.pid))
 
+	resident.Shed()
 	stopSampling := r.startSampling(ctx, output, feed)
 	end := &control.End{Stopped: r.supervise(ctx, tree, orders)}
 	stopSampling()
