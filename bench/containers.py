@@ -22,7 +22,7 @@ class Peak:
     private_bytes: int = 0
     """Leaves out mapped files, such as the program itself."""
     typical_bytes: int = 0
-    """The median of the resident size over the container's life. YARN's monitor counts that size."""
+    """The median of the resident size over the container's life. YARN counts that size."""
 
 
 def processes() -> dict[str, set[psutil.Process]]:

@@ -180,7 +180,7 @@ def test_a_missing_module_is_named_with_its_fix(local):
     job = local.start_script("import no_such_module", worker=1)
     job.finish(255)
     assert re.search(
-        r"(?s)worker:0 on \S+ failed: exit code 1.*ModuleNotFoundError.*no_such_module.*--python_venv",
+        r"(?s)worker:0 on \S+ failed: exit code 1.*ModuleNotFound.*no_such_module.*--python_venv",
         job.summary,
     )
 

@@ -30,7 +30,7 @@ def _run_the_one_that_this_hides():
 
 
 # Python 2 must get through this file in silence, hence the type comments too.
-if __name__ == "sitecustomize" and sys.version_info[0] >= 3:  # noqa: UP036
+if __name__ == "sitecustomize" and sys.version_info[0] >= 3:
     try:  # noqa: SIM105 (importing contextlib would slow every start)
         _dump_stacks_on_request()
     except (KeyError, OSError):
