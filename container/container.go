@@ -165,7 +165,7 @@ func (r *runner) prepare(ctx context.Context) (address string, err error) {
 	if err != nil {
 		return "", err
 	}
-	switch hasSidecar := spec.Type(jobspec.TensorBoard).Instances > 0; {
+	switch hasSidecar := spec.LogDir != ""; {
 	case r.Task.Type == jobspec.TensorBoard || r.Task.Type == jobspec.Solo && !hasSidecar:
 		r.boardPort = own // it has no other use for it
 	case spec.IsChief(r.Task) && !hasSidecar:

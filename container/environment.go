@@ -45,7 +45,6 @@ func (r *runner) userVariables(inherited []string) map[string]string {
 	variables["PYTHONUNBUFFERED"] = "1"
 	if !r.manifest.Local {
 		variables["HADOOP_USER_NAME"] = r.manifest.User.Name
-		variables["CLASSPATH"] = r.classpath(variables)
 	}
 	if spec.Venv != "" { // for "#!/usr/bin/env python"
 		bin := filepath.Join(jobspec.VenvDir, "bin")
@@ -61,12 +60,41 @@ func (r *runner) userVariables(inherited []string) map[string]string {
 			}
 		}
 	}
-	own := maps.Clone(spec.Env)
+	pending := map[string]string{}
 	for _, name := range spec.NodeEnv {
-		own[name] = expand(own[name], variables)
+		pending[name] = spec.Env[name]
 	}
-	maps.Copy(variables, own)
+	classpath, setsClasspath := pending["CLASSPATH"]
+	delete(pending, "CLASSPATH")
+	for _, name := range spec.NodeEnv {
+		settle(name, pending, variables)
+	}
+	if !r.manifest.Local {
+		variables["CLASSPATH"] = r.classpath(variables)
+	}
+	if setsClasspath {
+		variables["CLASSPATH"] = expand(classpath, variables)
+	}
+	for name, value := range spec.Env {
+		if !slices.Contains(spec.NodeEnv, name) {
+			variables[name] = value
+		}
+	}
 	return variables
+}
+
+// settle expands a pending variable after those that it refers to, as YARN orders them. Its own name
+// in it stands for the node's value.
+func settle(name string, pending, variables map[string]string) {
+	value, isPending := pending[name]
+	if !isPending {
+		return
+	}
+	delete(pending, name)
+	for _, reference := range nodeReference.FindAllString(value, -1) {
+		settle(strings.Trim(reference, "${}"), pending, variables)
+	}
+	variables[name] = expand(value, variables)
 }
 
 // environment is the user's variables, under those that say which task this is.
@@ -92,7 +120,7 @@ func (r *runner) environment(inherited []string, orders control.Orders, others .
 	}
 	setIf(spec.Gang, "DISTRIBUTED_MODE", "GANG")
 	setIf(spec.IsChief(r.Task), "IS_CHIEF", "true")
-	setIf(orders.GangRestarts > 0, "NUM_AM_RETRIES", strconv.Itoa(spec.Retries))
+	setIf(orders.GangRestarts > 0, "NUM_AM_RETRIES", strconv.Itoa(orders.GangRestarts))
 	setIf(orders.ModelParameters != "", "MODEL_PARAMS", orders.ModelParameters)
 	setIf(r.boardPort != 0, "TB_PORT", strconv.Itoa(r.boardPort))
 	setIf(spec.LogDir != "", "TB_LOG_DIR", spec.LogDir)

@@ -26,7 +26,7 @@ func Build(flags *Flags) (_ *Spec, warnings []string, _ error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	d, err := newDraft(values)
+	d, err := newDraft(values, referredKeys(flags))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -47,6 +47,11 @@ func Build(flags *Flags) (_ *Spec, warnings []string, _ error) {
 	var classpath []string
 	_ = paths(&classpath)(flags.HDFSClasspath) // any text is a list
 	d.addFiles(FileList{Origin: resourcesKey, Items: d.files})
+	for at, archive := range d.hadoopArchive {
+		if !strings.Contains(archive, "#") {
+			d.hadoopArchive[at] += "#archive"
+		}
+	}
 	d.addFiles(FileList{Origin: "tony.application.hadoop.location", Items: d.hadoopArchive})
 	d.addFiles(FileList{Origin: "--hdfs_classpath", Items: classpath, Optional: true})
 	d.Settings = d.Settings.WithoutSecrets()
@@ -59,7 +64,7 @@ func Settings(flags *Flags) (*Spec, error) {
 	if err != nil {
 		return nil, err
 	}
-	d, err := newDraft(values)
+	d, err := newDraft(values, referredKeys(flags))
 	if err != nil {
 		return nil, err
 	}
@@ -73,6 +78,11 @@ func (d *draft) addFiles(list FileList) {
 }
 
 func (d *draft) addVariables(flags *Flags) error {
+	for _, variable := range slices.Concat(flags.ContainerEnv, flags.ShellEnv) {
+		if name, value, _ := strings.Cut(variable, "="); secondVariable.MatchString(value) {
+			d.warnf("%s is one variable whose value has commas, where TonY would make several; give the flag once for each", name)
+		}
+	}
 	d.Env = map[string]string{}
 	fromNode := map[string]bool{}
 	for _, layer := range []struct {
@@ -102,7 +112,7 @@ func interpreterAndScript(flags *Flags) (interpreter, script string) {
 	interpreter = flags.PythonBinaryPath
 	script, _, _ = strings.Cut(strings.TrimSpace(flags.Executes), " ")
 	switch {
-	case interpreter == "" && strings.HasSuffix(script, ".py") && !hasShebang(filepath.Join(flags.SrcDir, script)):
+	case interpreter == "" && strings.HasSuffix(script, ".py") && !runsByItself(flags.SrcDir, script):
 		interpreter = defaultInterpreter(flags)
 	case interpreter != "" && flags.PythonVenv != "" && !path.IsAbs(interpreter):
 		interpreter = path.Join(VenvDir, interpreter)
@@ -117,7 +127,11 @@ func defaultInterpreter(flags *Flags) string {
 	return "python3"
 }
 
-func hasShebang(script string) bool {
-	content, err := os.ReadFile(script)
-	return err == nil && strings.HasPrefix(string(content), "#!")
+// runsByItself takes a script that cannot be read here at its word: a path is how programs are named.
+func runsByItself(source, script string) bool {
+	content, err := os.ReadFile(filepath.Join(source, script))
+	if err != nil {
+		return strings.HasPrefix(script, "./") || path.IsAbs(script)
+	}
+	return strings.HasPrefix(string(content), "#!")
 }

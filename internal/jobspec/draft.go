@@ -17,6 +17,8 @@ type draft struct {
 	types    map[string]*typeDraft
 	groups   map[string]*groupDraft
 	warnings []string
+	// referred has the keys that are there for other values to refer to.
+	referred map[string]bool
 
 	command, soloCommand, sidecarInterpreter string
 	containerEnv, executionEnv               []string
@@ -70,8 +72,8 @@ func (d *draft) settings(t *typeDraft, g *groupDraft) (all []setting) {
 }
 
 // newDraft takes in every key, on top of the defaults.
-func newDraft(values map[string]string) (*draft, error) {
-	d := &draft{types: map[string]*typeDraft{}, groups: map[string]*groupDraft{}}
+func newDraft(values map[string]string, referred map[string]bool) (*draft, error) {
+	d := &draft{types: map[string]*typeDraft{}, groups: map[string]*groupDraft{}, referred: referred}
 	d.Settings = values
 	table := d.settings(&typeDraft{}, &groupDraft{})
 	setDefaults(table, false)
@@ -129,9 +131,12 @@ func (d *draft) take(table []setting, key, value string) error {
 			}
 			g = d.groups[group]
 		}
-		if err := d.settings(t, g)[at].set(value); err != nil {
+		if err := d.settings(t, g)[at].set(value); err != nil && d.Settings.Get("tony."+taskType+".instances") != "0" {
 			return Usagef("%s is %q, but must be %w", key, value, err)
 		}
+		return nil
+	}
+	if d.referred[key] {
 		return nil
 	}
 	advice := "docs/configuration.md lists them"

@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/treadle-ml/treadle/internal/hadoopconf"
@@ -56,4 +58,19 @@ func gather(flags *Flags, fromFlags map[string]string) (hadoopconf.Conf, error) 
 		return nil, UsageError{err}
 	}
 	return values, nil
+}
+
+var reference = regexp.MustCompile(`\$\{([^}$ ]+)\}`)
+
+func referredKeys(flags *Flags) map[string]bool {
+	texts := slices.Concat(flags.Conf, flags.ShellEnv, flags.ContainerEnv, []string{flags.Executes, flags.TaskParams})
+	for _, file := range settingFiles(flags) {
+		content, _ := os.ReadFile(file) // gather reports that
+		texts = append(texts, string(content))
+	}
+	referred := map[string]bool{}
+	for _, match := range reference.FindAllStringSubmatch(strings.Join(texts, " "), -1) {
+		referred[match[1]] = true
+	}
+	return referred
 }

@@ -42,6 +42,7 @@ func TestHowTheCommandIsBuilt(t *testing.T) {
 		`c "x" "y"`:                  {"-executes=c", `--task_params="x" "y"`},
 		"python3 t.py":               {"--executes", "t.py"},
 		"own.py":                     {"--executes", "own.py", "--src_dir", source},
+		"./far.py":                   {"--executes", "./far.py", "--src_dir", "src.zip"},
 		"py t.py":                    {"--executes", "t.py", "--python_binary_path", "py"},
 		"venv/bin/python t.py":       {"--executes", "t.py", "--python_venv", "v.zip"},
 		"venv/tf/bin/python3 t.py":   {"--executes", "t.py", "--python_venv", "v.zip", "--python_binary_path", "tf/bin/python3"},
@@ -67,14 +68,14 @@ func TestFlagsBeatTheFile(t *testing.T) {
 		t.Fatal(err)
 	}
 	spec, warnings, err := build("--conf_file", file, "--executes", "run", "--conf", "tony.worker.instances=2", "--conf", "tony.worker.gpus=1",
-		"--conf", "tony.execution.envs=C=x=y", "--shell_env", "B=a,Z=b", "--container_env", "B=weakest", "--conf", "treadle.control.ports=7000-7009")
+		"--conf", "tony.execution.envs=C=x=y", "--shell_env", "B=a,z=b", "--container_env", "B=weakest", "--conf", "treadle.control.ports=7000-7009")
 	if err != nil {
 		t.Fatal(err)
 	}
 	got := []any{len(spec.Types), spec.Type("ps").Resources, spec.Type(Worker).Instances, spec.Type(Worker).Resources, spec.Env, spec.Timeout, spec.ControlPorts, warnings}
 	want := []any{
 		2, Resources{2048, 1, 0}, 2, Resources{4096, 1, 1},
-		map[string]string{"A": "0,1", "B": "a,Z=b", "C": "x=y"},
+		map[string]string{"A": "0,1", "B": "a,z=b", "C": "x=y"},
 		1500 * time.Millisecond,
 		PortRange{7000, 7009},
 		[]string{"tony.task.executor.jvm.opts has no effect here: no container has a JVM"},
@@ -96,7 +97,6 @@ func TestMistakesAreUsageErrors(t *testing.T) {
 		"meets at its scheduler":                                   {"--conf", "tony.application.framework=mxnet"},
 		"need one another's addresses":                             {"--conf", "tony.application.framework=pytorch", "--conf", "tony.application.distributed-mode=fcfs"},
 		"must be true or false":                                    {"--conf", "tony.docker.enabled=yes"},
-		"must name the application master's image":                 {"--conf", "tony.docker.enabled=true"},
 		"cap of 0 in tony.worker.max-instances":                    {"--conf", "tony.worker.max-instances=0"},
 		"2 tasks, above the cap of 1":                              {"--conf", "tony.ps.instances=1", "--conf", "tony.task.max-total-instances=1"},
 		"2048 MB, above the cap of 1024":                           {"--conf", "tony.task.max-total-memory=1g"},
@@ -217,6 +217,9 @@ func TestKeysWithoutEffectAreReported(t *testing.T) {
 		"tony.docker.worker.image=x":                  "without tony.docker.enabled",
 		"tony.am.gpus=1":                              "for single-node",
 		"mapreduce.job.queuename=x":                   "docs/configuration.md lists them",
+		"tony.application.group.A=worker,chef":        "names chef, which the job does not have",
+		"tony.docker.enabled=true":                    "worker tasks run outside Docker",
+		"base=${base}":                                "",
 		"tony.ps.max-instances=3":                     "",
 		"tony.ps.instances=0":                         "",
 	} {
@@ -266,6 +269,24 @@ func TestTypesFallBackOnTheApplicationsPlacement(t *testing.T) {
 	want := []any{"cpu", "all", "NOTIN,NODE,a", []string{"a", "b"}, "base", "base", map[string]string{
 		"YARN_CONTAINER_RUNTIME_TYPE": "docker", "YARN_CONTAINER_RUNTIME_DOCKER_IMAGE": "cuda", "YARN_CONTAINER_RUNTIME_DOCKER_MOUNTS": "/a:/a:ro,/b:/b:rw",
 	}}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestWhatTonYLetsPassIsNotRefused(t *testing.T) {
+	spec, warnings, err := build(append(conf(
+		"tony.worker.instances=1", "tony.ps.instances=0", "tony.ps.memory=0", "tony.containers.envs=BARE,X=1,y,SKIP_HADOOP_PATH",
+		"tony.docker.enabled=true", "tony.docker.am.image=small", "tony.docker.worker.image=big", "tony.application.hadoop.location=hdfs:///h.tgz",
+	), "--shell_env", "a.b=1,B=2")...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := []any{spec.Env, spec.AMImage, spec.Files[0].Items, warnings}
+	want := []any{
+		map[string]string{"BARE": "", "X": "1,y", "SKIP_HADOOP_PATH": "", "a.b": "1,B=2"}, "small", []string{"hdfs:///h.tgz#archive"},
+		[]string{"a.b is one variable whose value has commas, where TonY would make several; give the flag once for each"},
+	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}

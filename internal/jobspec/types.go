@@ -33,10 +33,8 @@ func (d *draft) has(taskType string) bool {
 }
 
 func (d *draft) addTypes() error {
-	if d.docker && d.image == "" {
-		return Usagef("tony.docker.enabled is true, so tony.docker.containers.image must name the application master's image")
-	} else if d.docker {
-		d.AMImage = d.image
+	if d.AMImage = cmp.Or(d.AMImage, d.image); !d.docker {
+		d.AMImage = ""
 	}
 	d.warnOfIdleKeys()
 	d.addSolo()
@@ -72,7 +70,7 @@ func (d *draft) addSolo() {
 	}
 	solo := d.typeNamed(Solo)
 	solo.Instances, solo.Resources, solo.Command, solo.Label, solo.files = 1, d.AM, d.soloCommand, d.AMLabel, d.soloFiles
-	if !d.given("tony.am.memory") {
+	if solo.Image = d.AMImage; !d.given("tony.am.memory") {
 		solo.Resources.MemoryMB = soloMemoryMB
 	}
 	d.preprocess, d.AM = !single, Resources{MemoryMB: min(d.AM.MemoryMB, masterMemoryMB), VCores: 1}
@@ -80,8 +78,8 @@ func (d *draft) addSolo() {
 
 func (d *draft) addType(draft *typeDraft) error {
 	t := draft.TaskType
-	if t.Name == Chief && t.Instances > 1 {
-		return Usagef("a job has one chief at most; lower tony.chief.instances")
+	if t.Name == Chief && t.Instances > 1 && d.Framework == TensorFlow {
+		return Usagef("TensorFlow takes one chief at most; lower tony.chief.instances")
 	}
 	if t.Command = cmp.Or(t.Command, d.command); t.Command == "" {
 		return Usagef("there is nothing to run; give --executes or tony.%s.command", t.Name)
@@ -119,6 +117,8 @@ func (d *draft) addType(draft *typeDraft) error {
 	}
 	if t.Image = cmp.Or(t.Image, d.image); !d.docker {
 		t.Image = ""
+	} else if t.Image == "" {
+		d.warnf("%s tasks run outside Docker, as neither tony.docker.%[1]s.image nor tony.docker.containers.image is set", t.Name)
 	}
 	if err := d.addDeadline(&t, draft.deadlines); err != nil {
 		return err
@@ -174,8 +174,12 @@ func (d *draft) warnOfIdleKeys() {
 			}
 		}
 	}
-	for _, name := range slices.Concat(d.untracked, d.sidecars, d.vital, d.preparing, d.training) {
-		if !d.has(name) && hint(name) != "" && !slices.Contains(usual, name) && name != ParameterServer {
+	listed := slices.Concat(d.untracked, d.sidecars, d.vital, d.preparing, d.training)
+	for _, group := range d.groups {
+		listed = append(listed, group.types...)
+	}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(listed))) {
+		if !d.has(name) && !slices.Contains(usual, name) && name != ParameterServer {
 			d.warnf("a list of job types names %s, which the job does not have%s", name, hint(name))
 		}
 	}

@@ -27,14 +27,21 @@ func list(target *[]string) func(string) error {
 	}
 }
 
-var assignment = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*=`)
+var (
+	assignment = regexp.MustCompile(`^[A-Za-z_][\w.]*=`)
+	// bareName is TonY's way to set a variable to nothing. After a value it could be part of that, unless
+	// it is the one name that is used so.
+	bareName       = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+	secondVariable = regexp.MustCompile(`,[A-Z_][A-Z0-9_]*=`)
+)
 
 // variables splits only at a comma that NAME= follows, so that values may hold commas.
 func variables(target *[]string) func(string) error {
 	return func(value string) error {
 		for part := range strings.SplitSeq(strings.TrimSuffix(value, ","), ",") {
 			switch trimmed := strings.TrimLeft(part, " \t\n"); {
-			case assignment.MatchString(trimmed):
+			case assignment.MatchString(trimmed), trimmed == "SKIP_HADOOP_PATH",
+				bareName.MatchString(trimmed) && (len(*target) == 0 || bareName.MatchString((*target)[len(*target)-1])):
 				*target = append(*target, trimmed)
 			case len(*target) > 0:
 				(*target)[len(*target)-1] += "," + part
