@@ -29,7 +29,7 @@ import (
 )
 
 const (
-	// lastOutputTimeout bounds the passing on of output by a runner that has itself been told to go.
+	// lastOutputTimeout bounds the passing on of output by a task that has failed or been told to go.
 	lastOutputTimeout = 2 * time.Second
 	// gpuTimeout is how long YARN itself waits for a card that an ending container still has.
 	gpuTimeout = 2 * time.Minute
@@ -74,7 +74,7 @@ func Run(ctx context.Context, task, master string, logger *zap.Logger) error {
 	defer stopPrinting()
 	defer lose(nil)
 	background.Go(func() { lose(r.outbox.send(printing, r.client)) })
-	background.Go(func() { lose(r.link.heartbeat(ctx, r.client)) })
+	background.Go(func() { lose(r.link.heartbeat(ctx, r.client, r.manifest.Spec.MaxSilence())) })
 
 	if r.serve(ctx); ctx.Err() == nil {
 		return nil
@@ -117,7 +117,7 @@ func (r *runner) serve(ctx context.Context) {
 	defer r.release()
 	address, err := r.prepare(ctx)
 	if err != nil {
-		r.reportAfterOutput(ctx, func(report *control.Report) { report.Problem = err.Error() })
+		r.reportAfterOutput(ctx, true, func(report *control.Report) { report.Problem = err.Error() })
 	} else {
 		r.link.tell(func(report *control.Report) { report.Address = address })
 	}
@@ -136,7 +136,7 @@ func (r *runner) serve(ctx context.Context) {
 				end = &control.End{Problem: err.Error()}
 			}
 			r.logger.Info("the task has ended", zap.Any("end", end))
-			r.reportAfterOutput(ctx, func(report *control.Report) { report.End = end })
+			r.reportAfterOutput(ctx, end.Exit == nil || end.Exit.Code != 0, func(report *control.Report) { report.End = end })
 		}
 		select {
 		case <-replaced:
@@ -145,11 +145,25 @@ func (r *runner) serve(ctx context.Context) {
 	}
 }
 
-func (r *runner) reportAfterOutput(ctx context.Context, change func(*control.Report)) {
-	select {
-	case <-r.outbox.flush():
-		r.link.tell(change)
-	case <-ctx.Done():
+// reportAfterOutput passes all output on first, but only its end if the job is waiting for the report.
+func (r *runner) reportAfterOutput(ctx context.Context, failed bool, change func(*control.Report)) {
+	flushed := r.outbox.flush()
+	var patience <-chan time.Time
+	for {
+		orders, replaced := r.link.current()
+		if patience == nil && (orders.Stop || failed) {
+			patience = time.After(lastOutputTimeout)
+		}
+		select {
+		case <-flushed:
+			r.link.tell(change)
+			return
+		case <-patience:
+			r.outbox.skipToEnd()
+		case <-replaced:
+		case <-ctx.Done():
+			return
+		}
 	}
 }
 
@@ -173,7 +187,8 @@ func (r *runner) prepare(ctx context.Context) (address string, err error) {
 			return "", err
 		}
 	}
-	waiting, cancel := context.WithTimeout(ctx, gpuTimeout)
+	waiting, cancel := context.WithTimeoutCause(ctx, gpuTimeout, fmt.Errorf(
+		"not done after %s; if the node's tasks together ask for more GPUs than it has, lower tony.%s.gpus or .instances", gpuTimeout, r.Task.Type))
 	defer cancel()
 	r.gpus, err = gpu.Assign(waiting, gpu.Request{
 		Count: r.kind.Resources.GPUs, Tools: gpu.Tools{NVML: staging.NVML, SMI: spec.NvidiaSMI},

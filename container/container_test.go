@@ -1,7 +1,9 @@
 package container
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"path/filepath"
@@ -141,5 +143,39 @@ func TestUsageIsSummedOverSamples(t *testing.T) {
 	got := samples.add(reading{at: time.Unix(2, 0), cpu: 3 * time.Second, resident: 1 << 20, gpus: []gpu.Sample{{Utilization: 50, MemoryUsed: gpu.Unknown}}})
 	if want := (history.Usage{PeakMemoryMB: 9, CPUSeconds: 3, GPUPercent: 75, PeakGPUMemoryMB: 5}); got.Usage != want {
 		t.Errorf("got %+v", got.Usage)
+	}
+}
+
+func TestTrafficOnASocketIsCounted(t *testing.T) {
+	listener := must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))
+	defer listener.Close() //nolint:errcheck // not under test
+	sender := must(new(net.Dialer).DialContext(t.Context(), "tcp", listener.Addr().String()))
+	receiver := must(listener.Accept())
+	defer func() { _, _ = sender.Close(), receiver.Close() }()
+	self := process{pid: os.Getpid()}
+	before := self.sentAndReceived()
+	must(sender.Write(make([]byte, 5000)))
+	must(io.ReadFull(receiver, make([]byte, 5000)))
+	if _, err := unix.PidfdGetfd(-1, 0, 0); !errors.Is(err, unix.EBADF) {
+		t.Skipf("this kernel lends no descriptors: %v", err)
+	}
+	if counted := self.sentAndReceived() - before; counted < 5000 {
+		t.Errorf("%d bytes are counted", counted)
+	}
+}
+
+func TestSkippingToTheEndKeepsWarnings(t *testing.T) {
+	box := newOutbox(control.Runner{})
+	box.warn("kept")
+	for i := range 9 {
+		box.print(history.Stdout, fmt.Sprint(i, strings.Repeat(" ", 50<<10)))
+	}
+	box.skipToEnd()
+	var texts []string
+	for events, _ := box.take(); len(events) > 0; events = events[1:] {
+		texts = append(texts, strings.TrimSpace(events[0].Text))
+	}
+	if diff := cmp.Diff([]string{"(7 lines came too fast to be passed on)", "kept", "7", "8"}, texts); diff != "" {
+		t.Error(diff)
 	}
 }

@@ -2,7 +2,10 @@ package container
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"sync"
+	"time"
 
 	"github.com/treadle-ml/treadle/internal/control"
 )
@@ -44,16 +47,19 @@ func (l *link) current() (control.Orders, <-chan struct{}) {
 }
 
 // heartbeat returns when the master has been out of reach for too long, or ctx ends.
-func (l *link) heartbeat(ctx context.Context, client *control.Client) error {
+func (l *link) heartbeat(ctx context.Context, client *control.Client, maxSilence time.Duration) error {
 	for ctx.Err() == nil {
-		call, interrupt := context.WithCancel(ctx)
+		call, interrupt := context.WithTimeout(ctx, maxSilence)
 		l.mu.Lock()
 		report := l.report
 		l.interrupt = interrupt
 		l.mu.Unlock()
 		orders, err := control.Call(call, client, control.Sync, report)
-		interrupted := call.Err() != nil
-		if interrupt(); err != nil && !interrupted {
+		ended := call.Err()
+		switch interrupt(); {
+		case err != nil && errors.Is(ended, context.DeadlineExceeded):
+			return fmt.Errorf("the application master has been silent for %s", maxSilence)
+		case err != nil && ended == nil:
 			return err
 		}
 		l.mu.Lock()

@@ -13,8 +13,9 @@ import (
 )
 
 const (
-	maxOutboxBytes = 16 << 20
-	maxCallBytes   = 1 << 20
+	maxOutboxBytes  = 16 << 20
+	lastOutputBytes = 2 * maxLineBytes
+	maxCallBytes    = 1 << 20
 )
 
 // An outbox holds lines for the application master. Adding one never waits: when the master cannot
@@ -49,6 +50,24 @@ func (o *outbox) add(event history.Event) {
 		for o.bytes += event.Footprint(); o.bytes > maxOutboxBytes; {
 			o.dropped += 1 + strings.Count(o.pop().Text, "\n")
 		}
+	})
+}
+
+// skipToEnd leaves out the pending output but its last lines.
+func (o *outbox) skipToEnd() {
+	o.change(func() {
+		var others []history.Event
+		for o.bytes > lastOutputBytes {
+			if event := o.pop(); event.Kind == history.Output {
+				o.dropped += 1 + strings.Count(event.Text, "\n")
+			} else {
+				others = append(others, event)
+			}
+		}
+		for _, event := range others {
+			o.bytes += event.Footprint()
+		}
+		o.pending = append(others, o.pending...)
 	})
 }
 

@@ -4,7 +4,10 @@ import (
 	"bytes"
 	"os"
 	"strconv"
+	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // clockTick is the unit of CPU time in /proc, on every architecture that Go supports.
@@ -48,13 +51,37 @@ func descendants() []process {
 	return found[1:]
 }
 
-// transferred is the bytes that it has read and written, through files and pipes.
+// transferred is the bytes that it has read and written, through files, pipes and open TCP connections.
 func (p process) transferred() (total int64) {
 	counters, _ := os.ReadFile(p.path("io")) // it may have exited
 	for line := range bytes.Lines(counters) {
 		if name, count, _ := bytes.Cut(bytes.TrimSpace(line), []byte(": ")); string(name) == "rchar" || string(name) == "wchar" {
 			value, _ := strconv.ParseInt(string(count), 10, 64)
 			total += value
+		}
+	}
+	return total + p.sentAndReceived()
+}
+
+// sentAndReceived borrows each socket for a moment, since the counters above leave out send and recv.
+// That takes Linux 5.6.
+func (p process) sentAndReceived() (total int64) {
+	handle, err := unix.PidfdOpen(p.pid, 0)
+	if err != nil {
+		return 0
+	}
+	defer unix.Close(handle)                   //nolint:errcheck // it holds no data
+	descriptors, _ := os.ReadDir(p.path("fd")) // it may have exited
+	for _, descriptor := range descriptors {
+		number, _ := strconv.Atoi(descriptor.Name())
+		if target, _ := os.Readlink(p.path("fd/" + descriptor.Name())); !strings.HasPrefix(target, "socket:") {
+			continue
+		}
+		if socket, err := unix.PidfdGetfd(handle, number, 0); err == nil {
+			if info, err := unix.GetsockoptTCPInfo(socket, unix.IPPROTO_TCP, unix.TCP_INFO); err == nil {
+				total += int64(info.Bytes_acked + info.Bytes_received)
+			}
+			_ = unix.Close(socket)
 		}
 	}
 	return total

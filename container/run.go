@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"go.uber.org/zap"
+	"golang.org/x/sys/unix"
 
 	"github.com/treadle-ml/treadle/internal/control"
 	"github.com/treadle-ml/treadle/internal/jobspec"
@@ -61,6 +62,9 @@ func (r *runner) runCommand(ctx context.Context, orders control.Orders) (*contro
 		return nil, errors.New("its process cannot be killed")
 	}
 	if end.ModelParameters = output.modelParameters; !end.Stopped && end.Exit.Code != 0 {
+		if end.Exit.Code == 128+int(unix.SIGKILL) {
+			output.stderrTail.traceback = nil // it was of something that the task had lived through
+		}
 		end.Exit.Stderr = output.stderrTail.lines()
 	}
 	r.link.note(func(report *control.Report) {

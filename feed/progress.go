@@ -15,7 +15,8 @@ type progress struct {
 	marked int
 }
 
-// A mark says that so many claims are finished once so many batches have been consumed.
+// A mark says that so many claims lie within so many batches. They are finished when the consumer
+// has taken one more, since it may die of the one that it holds.
 type mark struct {
 	claims  int
 	batches uint64
@@ -41,7 +42,7 @@ func (p *progress) mark(claims int) {
 
 func (b *batcher) reportProgress(ctx context.Context) error {
 	p, reached := &b.progress, 0
-	for reached < len(p.marks) && p.marks[reached].batches <= p.consumed() {
+	for reached < len(p.marks) && p.marks[reached].batches < p.consumed() {
 		reached++
 	}
 	if reached == 0 {

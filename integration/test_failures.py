@@ -67,10 +67,10 @@ def test_a_restarted_worker_takes_what_remains_and_no_row_is_lost(local):
             open({str(gate)!r}).read()
         feed = treadle.Feed("rows", {{"id": treadle.Feature("int32")}}, batch_size=30)
         for n, batch in enumerate(feed):
-            print(*batch["id"])
-            if (task.index, task.attempt, n) == (1, 0, 50):
+            if (task.index, task.attempt, n) == (1, 0, 33):  # the end of a file is in this batch
                 open({str(gate)!r}, "w").close()
                 os._exit(1)
+            print(*batch["id"])
         """,
         "--conf=treadle.worker.max-restarts=1",
         worker=2,
@@ -80,7 +80,7 @@ def test_a_restarted_worker_takes_what_remains_and_no_row_is_lost(local):
     assert output.count("worker:0 started") == 1
     ids = [int(i) for line in job.said(r"worker:\d") for i in line.split()]
     assert set(ids) == set(range(4000))
-    # It died 30 rows into a file. Files that it had claimed but not begun repeat nothing.
+    # Files that it had claimed but not begun repeat nothing.
     assert len(ids) - 4000 < 300
 
 

@@ -286,7 +286,7 @@ def find(job, command):
 
 QUICK_HEARTBEATS = [
     "--conf=tony.task.heartbeat-interval-ms=500",
-    "--conf=tony.task.max-missed-heartbeats=4",
+    "--conf=tony.task.max-missed-heartbeats=8",
 ]
 
 
@@ -295,10 +295,23 @@ def test_a_runner_that_misses_its_heartbeats_fails_the_job(yarn):  # 2, 11
     job.await_line(r"\] up$")
     os.kill(find(job, "treadle container"), signal.SIGSTOP)
     job.finish(255)
-    assert "its runner has been silent for 2s" in job.summary
+    assert "its runner has been silent for 4s" in job.summary
 
 
-def test_a_runner_that_loses_its_master_ends_its_task(local):  # 8, 9, 32
+def test_a_runner_that_loses_its_master_ends_its_task(yarn):  # 32
+    job = yarn.start(f"--executes=echo up; {FOR_EVER}", *QUICK_HEARTBEATS, worker=1)
+    job.await_line(r"\] up$")
+    master = find(job, "treadle am")
+    os.kill(master, signal.SIGSTOP)
+    try:
+        while FOR_EVER in "".join(job.processes().values()):
+            time.sleep(0.05)
+    finally:
+        os.kill(master, signal.SIGCONT)
+    job.finish(255)
+
+
+def test_a_master_that_dies_fails_the_job(local):  # 8, 9
     job = local.start(f"--executes=echo up; {FOR_EVER}", *QUICK_HEARTBEATS, worker=1)
     job.await_line(r"\] up$")
     os.kill(find(job, "treadle am"), signal.SIGKILL)
@@ -308,7 +321,7 @@ def test_a_runner_that_loses_its_master_ends_its_task(local):  # 8, 9, 32
 
 def test_a_task_that_has_ended_is_not_missed_for_its_silence(yarn):  # 18
     gate = yarn.folder / "gate"
-    by_type = commands(worker="true", chief=f"{LATE.format(gate=gate)}; sleep 2.5")
+    by_type = commands(worker="true", chief=f"{LATE.format(gate=gate)}; sleep 4.5")
     job = yarn.start(*by_type, *QUICK_HEARTBEATS, chief=1, worker=1)
     job.await_line("worker:0 succeeded")
     gate.touch()

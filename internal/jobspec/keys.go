@@ -95,7 +95,7 @@ func (d *draft) table(t *typeDraft, g *groupDraft) []section {
 			{"treadle.max-interruptions", "25", "How many preemptions and lost nodes a job with restarts survives.", atLeast(0, &d.MaxInterruptions)},
 			{"treadle.node.max-failures", "2", "After this many failures on a node, it is avoided. 0 is never.", atLeast(0, &d.MaxNodeFailures)},
 			{"treadle.stall.timeout", "10m", "How long tasks may be idle before that is reported.", duration(&d.StallTimeout)},
-			{"treadle.stall.fail", "false", "Treat a stall as a failure.", boolean(&d.StallFails)},
+			{"treadle.stall.fail", "false", "Treat a stall as a failure, and likewise a task that is idle after the chief.", boolean(&d.StallFails)},
 			{"treadle.stop.grace", "5s", "Time from SIGTERM to SIGKILL when Treadle stops a task.", duration(&d.StopGrace)},
 			{"tony.task.executor.execution.error-message-max-depth", "20", "How many of a failed task's last lines of stderr are quoted.", atLeast(0, &d.StderrLines)},
 		}},

@@ -22,8 +22,8 @@ type Coordinator struct {
 	listings   []*listing
 	iterations map[ID]*iteration
 	departed   []bool
-	// spent has the first epoch of each iteration that is over. It is nil unless members may restart.
-	spent map[ID]int
+	// restarts is nil unless members may restart.
+	restarts *restarts
 }
 
 // NewCoordinator returns a coordinator for the named members. Feeds without a seed get seed.
@@ -90,7 +90,7 @@ func (c *Coordinator) leave(id ID, index int) {
 		current.wake()
 		if !slices.Contains(current.left, false) && len(current.unfinished)+len(current.returned) == 0 {
 			if delete(c.iterations, id); current.unfinished != nil {
-				c.spent[id] = current.terms.FirstEpoch
+				c.restarts.spent[id] = true
 			}
 		}
 	}
@@ -110,7 +110,13 @@ func (m member) Join(ctx context.Context, id ID, terms Terms) (Plan, error) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.moveOn(id, terms)
+	if m.restarts != nil {
+		if terms, err = m.resume(id, terms); err != nil {
+			return Plan{}, err
+		}
+		id = m.place(id)
+		m.moveOn(id, terms)
+	}
 	current := m.iterations[id]
 	if current == nil {
 		current = &iteration{
@@ -119,7 +125,9 @@ func (m member) Join(ctx context.Context, id ID, terms Terms) (Plan, error) {
 		}
 		if files := prepare(listed, len(m.members), terms); terms.Tail == Keep {
 			current.queue, current.sample = planClaims(files, len(m.members), terms)
-			m.prepareForRestarts(id, current)
+			if m.restarts != nil {
+				m.prepareForRestarts(id, current)
+			}
 		} else {
 			current.shares = planShares(files, len(m.members))
 		}
@@ -128,6 +136,9 @@ func (m member) Join(ctx context.Context, id ID, terms Terms) (Plan, error) {
 	if terms.Chunkable = current.terms.Chunkable; !reflect.DeepEqual(terms, current.terms) {
 		return Plan{}, fmt.Errorf("%s and %s share a feed but differ in its paths, tail, shuffling, seed, epochs or the way its files are read; "+
 			"make them alike, or give each its own name= or shard=False", m.members[current.founder], m.members[m.index])
+	}
+	if current.joined[m.index] && m.restarts != nil && current.isExhausted() {
+		m.warn(m.members[m.index] + " has started again, and no rows remain of the pass over the feed that it was in")
 	}
 	current.joined[m.index], current.left[m.index] = true, false
 	members := len(m.members)
@@ -184,7 +195,7 @@ func (m member) Survey(ctx context.Context, id ID, inputs [][]string) (Survey, e
 func (m member) Claim(_ context.Context, id ID, n int) (Claim, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	current := m.iterations[id]
+	current := m.iterations[m.place(id)]
 	if current == nil {
 		return Claim{}, errNotJoined
 	}
@@ -198,6 +209,10 @@ func (m member) Claim(_ context.Context, id ID, n int) (Claim, error) {
 	return last.Claim, nil
 }
 
+func (it *iteration) isExhausted() bool {
+	return it.terms.Epochs > 0 && len(it.queue) > 0 && it.claimed == it.terms.Epochs*len(it.queue) && len(it.returned) == 0
+}
+
 func (it *iteration) nextClaim() Claim {
 	if len(it.returned) > 0 {
 		next := it.returned[0]
@@ -206,7 +221,7 @@ func (it *iteration) nextClaim() Claim {
 	}
 	queue := it.queue
 	epochsDone, position := it.claimed/len(queue), it.claimed%len(queue)
-	if it.terms.Epochs > 0 && epochsDone == it.terms.Epochs {
+	if it.isExhausted() {
 		return Claim{Exhausted: true}
 	}
 	epoch := it.terms.FirstEpoch + epochsDone
@@ -222,7 +237,7 @@ func (it *iteration) nextClaim() Claim {
 func (m member) Skip(_ context.Context, id ID, skipped Skipped) (total int, _ error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	current := m.iterations[id]
+	current := m.iterations[m.place(id)]
 	if current == nil {
 		return 0, errNotJoined
 	}
@@ -241,6 +256,7 @@ func (m member) Skip(_ context.Context, id ID, skipped Skipped) (total int, _ er
 func (m member) Leave(_ context.Context, id ID, cause string) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	id = m.place(id)
 	if current := m.iterations[id]; current != nil && cause != "" {
 		current.causes[m.index] = cause
 	}

@@ -2,47 +2,106 @@ package split
 
 import (
 	"context"
+	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 )
 
-func TestARestartedMemberTakesWhatRemains(t *testing.T) {
+const all = 1000
+
+type restartable struct {
+	*testing.T
+	*Coordinator
+}
+
+func newRestartable(t *testing.T, members ...string) restartable {
 	files := filesOf(1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1)
-	list := func(context.Context, [][]string) ([]Split, error) { return files, nil }
-	c := NewCoordinator([]string{"a", "b"}, 1, list, nil)
+	c := NewCoordinator(members, 1, func(context.Context, [][]string) ([]Split, error) { return files, nil }, func(string) {})
 	c.AllowRestarts()
-	// read makes so many claims, or all, and finishes all but the last few.
-	read := func(member, iteration, most, unfinished int) (claimed []Claim) {
-		source, id := c.Member(member), ID{"feed", iteration}
-		if _, err := source.Join(t.Context(), id, Terms{Tail: Keep, Epochs: 1, FirstEpoch: iteration}); err != nil {
-			t.Fatal(err)
+	return restartable{t, c}
+}
+
+// read makes so many claims at most, and finishes all but the last two.
+func (r restartable) read(member int, id ID, startEpoch, most int) (claimed []Claim) {
+	r.Helper()
+	source := r.Member(member)
+	if _, err := source.Join(r.Context(), id, Terms{Tail: Keep, Epochs: 1, FirstEpoch: startEpoch + id.Iteration}); err != nil {
+		r.Fatal(err)
+	}
+	for len(claimed) < most {
+		claim, err := source.Claim(r.Context(), id, len(claimed))
+		if err != nil || claim.Exhausted {
+			break
 		}
-		for len(claimed) < most {
-			claim, err := source.Claim(t.Context(), id, len(claimed))
-			if err != nil || claim.Exhausted {
-				break
+		claimed = append(claimed, claim)
+	}
+	_ = source.Finish(r.Context(), id, len(claimed)-2)
+	_ = source.Leave(r.Context(), id, "")
+	return claimed
+}
+
+func TestARestartedMemberCarriesOnWhereItDied(t *testing.T) {
+	for name, test := range map[string]struct {
+		pass       func(n int) ID
+		startEpoch int
+	}{
+		"one feed":          {func(n int) ID { return ID{"train/0", n} }, 0},
+		"from a checkpoint": {func(n int) ID { return ID{"train/0", n} }, 1},
+		"a feed each pass":  {func(n int) ID { return ID{fmt.Sprint("train/", n), 0} }, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRestartable(t, "a", "b")
+			r.read(0, test.pass(0), 0, 3)
+			r.read(1, test.pass(0), 0, all)
+			whole := len(r.read(0, ID{"validate/0", 0}, 0, all))
+			r.read(1, ID{"validate/0", 0}, 0, all)
+			beforeDeath := r.read(0, test.pass(1), 0, 5)
+			r.read(1, test.pass(1), 0, all)
+			r.Restart(0)
+			if diff := cmp.Diff(beforeDeath[3:], r.read(0, test.pass(0), test.startEpoch, all)); diff != "" {
+				t.Error(diff)
 			}
-			claimed = append(claimed, claim)
-		}
-		_ = source.Finish(t.Context(), id, len(claimed)-unfinished)
-		_ = source.Leave(t.Context(), id, "")
-		return claimed
+			// It had finished validating, so it gets the next pass of that.
+			validated := len(r.read(0, ID{"validate/0", 0}, 0, 3)) + len(r.read(1, ID{"validate/0", 1}, 0, all))
+			trained := len(r.read(0, test.pass(1), test.startEpoch, 3)) + len(r.read(1, test.pass(2), 0, all))
+			if validated != whole || trained != whole {
+				t.Errorf("the next passes have %d and %d claims in all, not %d", validated, trained, whole)
+			}
+			r.Depart(0)
+			if r.Depart(1); len(r.iterations) > 0 {
+				t.Errorf("%d iterations are kept", len(r.iterations))
+			}
+		})
 	}
-	const all = 1000
-	read(0, 0, 2, 0)
-	read(1, 0, all, 0)
-	beforeDeath := read(0, 1, 5, 2)
-	read(1, 1, all, 0)
-	c.Depart(1)
-	c.Restart(0)
-	if again := read(0, 0, all, 0); len(again) > 0 {
-		t.Errorf("a finished iteration gives %v", again)
+}
+
+func TestAFeedThatWasReadOnceIsNotReadAgain(t *testing.T) {
+	r := newRestartable(t, "a")
+	r.read(0, ID{"first/0", 0}, 0, all)
+	r.read(0, ID{"second/0", 0}, 0, 3)
+	r.Restart(0)
+	if again := r.read(0, ID{"first/0", 0}, 0, all); len(again) > 0 {
+		t.Errorf("it gives %v", again)
 	}
-	if diff := cmp.Diff(beforeDeath[3:], read(0, 1, all, 0)); diff != "" {
-		t.Error(diff)
+}
+
+func TestALoneMemberGetsTheEpochThatItAsksFor(t *testing.T) {
+	r := newRestartable(t, "a")
+	whole := len(r.read(0, ID{"train/0", 0}, 0, all))
+	r.read(0, ID{"train/0", 1}, 0, 3)
+	r.Restart(0)
+	if got := r.read(0, ID{"train/0", 0}, 1, all); len(got) != whole || got[0].Epoch != 1 {
+		t.Errorf("it gets %v", got)
 	}
-	if len(c.iterations) > 0 {
-		t.Errorf("%d iterations are kept", len(c.iterations))
+}
+
+func TestAMemberInLockStepCannotRestartAlone(t *testing.T) {
+	r := newRestartable(t, "a", "b")
+	_, _ = r.Member(0).Join(t.Context(), ID{"train/0", 0}, Terms{Tail: Pad})
+	r.Restart(0)
+	if _, err := r.Member(0).Join(t.Context(), ID{"train/0", 0}, Terms{Tail: Pad}); err == nil || !strings.Contains(err.Error(), "tony.am.retry-count") {
+		t.Errorf("got %v", err)
 	}
 }

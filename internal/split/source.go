@@ -14,6 +14,7 @@ const (
 
 // ID names one iteration of one feed, alike on all members.
 type ID struct {
+	// Feed is the feed's name, a slash, and how many of that name the member has made before.
 	Feed      string `json:"feed"`
 	Iteration int    `json:"iteration"`
 }

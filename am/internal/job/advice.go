@@ -3,12 +3,16 @@ package job
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/treadle-ml/treadle/internal/history"
 )
 
-var missingModule = regexp.MustCompile(`(?m)(?:Error|python[\d.]*): No module named '?([\w.]+)`)
+var (
+	missingModule = regexp.MustCompile(`(?:Error|python[\d.]*): No module named '?([\w.]+)`)
+	lostPeer      = regexp.MustCompile(`(?i)unavailable|collective|coordination service|connection (reset|closed)`)
+)
 
 // advise gives the fix for a failure, if its cause is a known one.
 func (m *Machine) advise(t *task, exit *history.Exit, loss Loss) string {
@@ -32,7 +36,11 @@ func (m *Machine) advise(t *task, exit *history.Exit, loss Loss) string {
 		return ""
 	}
 	stderr := strings.Join(exit.Stderr, "\n")
-	switch module := missingModule.FindStringSubmatch(stderr); {
+	module := missingModule.FindStringSubmatch(stderr)
+	if exit.Code != 1 {
+		module = nil // Python has not died of it
+	}
+	switch {
 	case module != nil && m.spec.Venv != "":
 		return fmt.Sprintf("Install the module %s in the environment and pack %s again. If it is your own, put it in --src_dir.", module[1], m.spec.Venv)
 	case module != nil:
@@ -50,6 +58,29 @@ func (m *Machine) advise(t *task, exit *history.Exit, loss Loss) string {
 		return "The GPU's memory is full. Use a smaller batch, or a smaller model."
 	}
 	return ""
+}
+
+// adviseAtEnd adds what is known only when all tasks have ended.
+func (m *Machine) adviseAtEnd(end history.Event) string {
+	advice := []string{end.Advice}
+	if end.Exit != nil && lostPeer.MatchString(strings.Join(end.Exit.Stderr, "\n")) {
+		advice = append(advice, strings.TrimPrefix(m.describeUnevenFeeds(), ". "))
+	}
+	if m.firstRestart != "" && end.Result == history.Failed {
+		advice = append(advice, "That was after a restart. The first failure was: "+m.firstRestart)
+	}
+	return strings.Join(slices.DeleteFunc(advice, func(text string) bool { return text == "" }), "\n")
+}
+
+// noteRestart remembers the first failure that the job has gone on from.
+func (m *Machine) noteRestart(f failure) {
+	if m.firstRestart != "" {
+		return
+	}
+	m.firstRestart, _, _ = strings.Cut(f.Text, "\n")
+	if f.Exit != nil && len(f.Exit.Stderr) > 0 {
+		m.firstRestart += "; its stderr ended with: " + f.Exit.Stderr[len(f.Exit.Stderr)-1]
+	}
 }
 
 func (m *Machine) adviseOnInterruption() string {

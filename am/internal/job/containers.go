@@ -65,6 +65,10 @@ func (m *Machine) vacate(t *task) {
 	case t.container != "":
 		m.do(Release{t.container})
 	}
+	m.unplace(t)
+}
+
+func (m *Machine) unplace(t *task) {
 	delete(m.byContainer, t.container)
 	t.placement = placement{}
 	m.move(t, unplaced)

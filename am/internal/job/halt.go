@@ -29,10 +29,10 @@ func (m *Machine) haltFor(f failure) {
 
 // abort ends the job whatever its budgets. A failure that is already ending it stays the result.
 func (m *Machine) abort(result history.Result, format string, args ...any) {
-	if m.halt == nil || !m.halt.final {
+	if m.halt == nil || !m.halt.final && m.retries < m.spec.Retries {
 		m.haltFor(failure{Event: history.Event{Result: result, Text: fmt.Sprintf(format, args...)}})
-		m.halt.final = true
 	}
+	m.halt.final, m.moved = true, true
 }
 
 func (m *Machine) advanceHalt() {
@@ -70,6 +70,7 @@ func (m *Machine) restartGang(paidBy string) {
 	m.halt, m.firstTolerated, m.stalled, m.explainedChief = nil, nil, false, false
 	m.gangRestarts++
 	m.do(Reset{})
+	m.noteRestart(f)
 	m.countAgainst(f)
 	m.each(func(t *task) bool { return t.phase != later && t.phase != running }, func(t *task) {
 		if t.phase == ended && (t.isSidecar() || t.kind.Stage < m.stage && t.kind.Role == jobspec.Tracked) {
@@ -86,6 +87,7 @@ func (m *Machine) restartGang(paidBy string) {
 func (m *Machine) finish() {
 	m.finished = true
 	end := m.halt.Event
+	end.Advice = m.adviseAtEnd(end)
 	m.record(history.JobEnded, end)
 	lines := []string{end.Text}
 	if end.Exit != nil {

@@ -43,6 +43,8 @@ type task struct {
 	stopped     time.Time
 	stopVersion int
 	verdict     *history.Event
+	// failing says that its command has failed, and that its runner is cleaning up.
+	failing bool
 	// excused tasks are no longer waited for.
 	excused bool
 	result  history.Result
@@ -90,6 +92,7 @@ type Machine struct {
 	modelParameters                      string
 	chiefSucceeded                       time.Time
 	explainedChief, stalled              bool
+	firstRestart                         string
 	// firstTolerated is the failure to blame if every tracked task fails.
 	firstTolerated *failure
 

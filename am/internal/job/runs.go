@@ -38,7 +38,7 @@ func (m *Machine) startReady() {
 	m.each(inPhase(ready), func(t *task) {
 		m.move(t, running)
 		m.record(history.TaskStarted, history.Event{Task: t.id, Address: t.address, Restarts: t.runs})
-		t.runs, t.activity, t.stopped, t.verdict = t.runs+1, control.Activity{}, time.Time{}, nil
+		t.runs, t.activity, t.stopped, t.verdict, t.failing = t.runs+1, control.Activity{}, time.Time{}, nil, false
 		m.order(t, func(o *control.Orders) {
 			o.Run, o.Cluster, o.Stop = t.runs, cluster, false
 			o.GangRestarts, o.ModelParameters, o.TrainingDone = m.gangRestarts, m.modelParameters, !m.chiefSucceeded.IsZero()
@@ -75,7 +75,7 @@ func (m *Machine) hear(report control.Report) {
 		}
 		m.endRun(t, outcomeOf(report.End, t.verdict))
 	default:
-		t.activity = report.Activity
+		t.activity, t.failing = report.Activity, t.failing || report.Failure != nil
 		if report.Failure != nil && m.halt == nil && t.stopped.IsZero() && m.isVital(t) && t.restarts >= t.kind.MaxRestarts {
 			m.haltFor(m.blame(t, failureOf(report.Failure), Unexplained))
 		}
@@ -138,7 +138,7 @@ func (m *Machine) endRun(t *task, how history.Event) {
 	case how.Result == history.Failed:
 		m.absorb(t, m.blame(t, how, Unexplained), true)
 	default:
-		if m.retire(t); m.spec.IsChief(t.id) && how.Result == history.Succeeded {
+		if m.retire(t); m.spec.IsChief(t.id) && how.Result == history.Succeeded && !m.any(inPhase(later)) {
 			m.chiefSucceeded = m.now
 			if m.any((*task).isAwaited) {
 				m.each((*task).isRunning, func(t *task) { m.order(t, func(o *control.Orders) { o.TrainingDone = true }) })
@@ -164,8 +164,8 @@ func (m *Machine) lose(t *task, loss Loss, cause string) {
 	}
 	f := m.blame(t, how, loss)
 	m.recordEnd(t, how)
-	m.move(t, launching) // so that the container is released, whatever its runner's state
-	m.vacate(t)
+	m.do(Release{t.container})
+	m.unplace(t)
 	switch {
 	case m.halt != nil:
 	case how.Result == history.Failed:
@@ -201,6 +201,7 @@ func (m *Machine) absorb(t *task, f failure, hadStarted bool) {
 	}
 	m.record(history.Restarted, history.Event{Task: t.id, Text: fmt.Sprintf("starting %s again (%s)", t.id, paidBy)})
 	m.do(Reset(t.id))
+	m.noteRestart(f)
 	m.countAgainst(f)
 	m.prepareRestart(t)
 }

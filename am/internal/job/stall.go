@@ -38,7 +38,16 @@ func (m *Machine) checkStragglers() {
 	}
 	m.sayf(history.Warning, "stopping %s: idle for %s since the chief finished (treadle.stall.timeout)%s", m.names(idle), m.spec.StallTimeout, m.describeUnevenFeeds())
 	m.dumpStacks(idle)
-	m.each(idle, func(t *task) { m.stop(t, &history.Event{Result: history.Stopped, Text: "it was idle"}) })
+	m.each(idle, func(t *task) {
+		verdict := history.Event{Result: history.Stopped, Text: "it was idle"}
+		if t.activity.OpenFeeds > 0 {
+			verdict.Text += ", with rows of its feed unread"
+		}
+		if m.spec.StallFails {
+			verdict.Result = history.Failed
+		}
+		m.stop(t, &verdict)
+	})
 }
 
 func (m *Machine) checkStall() {
@@ -62,8 +71,10 @@ func (m *Machine) checkStall() {
 			symptom = "compute, print or take a batch"
 		}
 	// An all-reduce on GPUs spins while it waits.
-	case all(func(t *task) bool { return t.activity.Quiet >= m.spec.StallTimeout }) &&
-		m.any(func(t *task) bool { return watched(t) && t.activity.OpenFeeds > 0 && t.activity.Batches > 0 }):
+	case all(func(t *task) bool { return t.activity.Quiet >= m.spec.StallTimeout }) && len(m.spec.Sharers()) > 1 &&
+		m.any(func(t *task) bool {
+			return watched(t) && t.kind.Resources.GPUs > 0 && t.activity.OpenFeeds > 0 && t.activity.Batches > 0
+		}):
 		symptom = "print or take a batch"
 	}
 	wasStalled := m.stalled
@@ -90,7 +101,9 @@ func (m *Machine) dumpStacks(match func(*task) bool) {
 // describeUnevenFeeds names the usual cause of a stall, if it applies.
 func (m *Machine) describeUnevenFeeds() string {
 	var shortest *task
-	m.each(func(t *task) bool { return t.activity.EndedFeeds > 0 }, func(t *task) {
+	m.each(func(t *task) bool {
+		return t.activity.EndedFeeds > 0 && t.activity.OpenFeeds == 0 && (t.isRunning() || t.result == history.Succeeded)
+	}, func(t *task) {
 		if shortest == nil || t.activity.Batches < shortest.activity.Batches {
 			shortest = t
 		}
@@ -99,11 +112,11 @@ func (m *Machine) describeUnevenFeeds() string {
 		return ""
 	}
 	goesOn := m.names(func(t *task) bool {
-		return t.isRunning() && (t.activity.Batches > shortest.activity.Batches || t.activity.OpenFeeds > 0 && t.activity.EndedFeeds < shortest.activity.EndedFeeds)
+		return t.result != history.Succeeded && (t.activity.Batches > shortest.activity.Batches || t.activity.OpenFeeds > 0 && t.activity.EndedFeeds < shortest.activity.EndedFeeds)
 	})
 	if goesOn == "" {
 		return ""
 	}
-	return fmt.Sprintf(". The feed of %s ended after %d batches, before that of %s, which may be waiting for it in a collective step. "+
-		`Give the feed tail="pad" or tail="drop", so that all workers take the same steps`, shortest.id, shortest.activity.Batches, goesOn)
+	return fmt.Sprintf(". The feed of %s ended after %d batches, before that of %s. "+
+		`If the workers train in step, give the feed tail="pad" or tail="drop"`, shortest.id, shortest.activity.Batches, goesOn)
 }
