@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/treadle-ml/treadle/am/internal/job"
@@ -23,18 +24,19 @@ type localBackend struct {
 	store     *storage.Store
 	post      func(job.Event)
 	submitter int
-	processes map[string]*localnode.Process
+	// killers end each container, whether it is running or still getting its files.
+	killers map[string]context.CancelFunc
+	running sync.WaitGroup
 }
 
 func newLocalBackend(manifest *staging.Manifest, store *storage.Store, post func(job.Event)) backend {
-	return &localBackend{manifest: manifest, store: store, post: post, submitter: os.Getppid(), processes: map[string]*localnode.Process{}}
+	return &localBackend{manifest: manifest, store: store, post: post, submitter: os.Getppid(), killers: map[string]context.CancelFunc{}}
 }
 
 func (*localBackend) start(context.Context, *control.Server) error { return nil }
 func (*localBackend) withdraw(job.Withdraw)                        {}
-
-func (*localBackend) avoid(job.Avoid)           {}
-func (b *localBackend) forget(container string) { delete(b.processes, container) }
+func (*localBackend) avoid(job.Avoid)                              {}
+func (b *localBackend) forget(container string)                    { b.release(container) }
 
 func (b *localBackend) request(request job.Request) {
 	go b.post(job.Granted{
@@ -43,24 +45,26 @@ func (b *localBackend) request(request job.Request) {
 }
 
 func (b *localBackend) launch(container, taskType string, args []string) {
-	process, err := b.startRunner(container, taskType, args)
-	if err != nil {
-		go b.post(job.ContainerEnded{Container: container, Cause: "could not be started: " + err.Error()})
-		return
-	}
-	b.processes[container] = process
-	go func() {
+	ctx, kill := context.WithCancel(context.Background())
+	b.killers[container] = kill
+	b.running.Go(func() {
+		process, err := b.startRunner(ctx, container, taskType, args)
+		if err != nil {
+			b.post(job.ContainerEnded{Container: container, Cause: "could not be started: " + err.Error()})
+			return
+		}
+		defer context.AfterFunc(ctx, process.Kill)()
 		<-process.Done()
 		b.post(job.ContainerEnded{Container: container, Cause: process.Describe()})
-	}()
+	})
 }
 
-func (b *localBackend) startRunner(container, taskType string, args []string) (*localnode.Process, error) {
+func (b *localBackend) startRunner(ctx context.Context, container, taskType string, args []string) (*localnode.Process, error) {
 	if err := os.Mkdir(container, 0o700); err != nil {
 		return nil, err
 	}
 	for _, file := range b.manifest.FilesFor(taskType) {
-		if err := staging.Localize(context.Background(), b.store, file, container); err != nil {
+		if err := staging.Localize(ctx, b.store, file, container); err != nil {
 			return nil, err
 		}
 	}
@@ -68,20 +72,24 @@ func (b *localBackend) startRunner(container, taskType string, args []string) (*
 }
 
 func (b *localBackend) release(container string) {
-	if process := b.processes[container]; process != nil {
-		process.Kill()
+	if kill := b.killers[container]; kill != nil {
+		kill()
+		delete(b.killers, container)
 	}
 }
 
 func (b *localBackend) finish(ctx context.Context, _ job.Finish) error {
-	ctx, cancel := context.WithTimeout(ctx, exitAllowance)
-	defer cancel()
-	for _, process := range b.processes {
-		select {
-		case <-process.Done():
-		case <-ctx.Done():
-			process.Kill()
-		}
+	ended := make(chan struct{})
+	go func() {
+		b.running.Wait()
+		close(ended)
+	}()
+	for _, kill := range b.killers {
+		time.AfterFunc(exitAllowance, kill)
+	}
+	select {
+	case <-ended:
+	case <-ctx.Done():
 	}
 	if os.Getppid() != b.submitter {
 		// The submitter made this folder, and has not lived to remove it.
