@@ -128,6 +128,14 @@ func TestArchivesKeepTheirLinks(t *testing.T) {
 	expectFiles(t, OfTar(bytes.NewReader(packed), Tar), map[string]string{"a": "./a", "b": "./a", "d/c": "-> ../a", "twice": "twice"})
 }
 
+func TestAnEntryForTheTopFolderIsSkipped(t *testing.T) {
+	expectFiles(t, zipOf(t, [2]string{"/", ""}, [2]string{"a", "a"}), map[string]string{"a": "a"})
+	packed := tarOf(t, tar.Header{Typeflag: tar.TypeDir, Name: "/"}, file("a"))
+	if listing, err := OfTar(bytes.NewReader(packed), Tar).List(); err != nil || !listing.Irregular {
+		t.Errorf("a node's tar would get it: %+v, %v", listing, err)
+	}
+}
+
 func TestNothingLandsOutsideTheFolder(t *testing.T) {
 	outside := t.TempDir()
 	tars := map[string][]tar.Header{

@@ -22,6 +22,11 @@ func (c Content) vetted(listing *Listing) Content {
 			if header.Typeflag == tar.TypeXGlobalHeader {
 				return nil
 			}
+			// Some zip programs record the top folder like this. A node's tar must not see it.
+			if header.Typeflag == tar.TypeDir && header.Name != "" && strings.Trim(header.Name, "/") == "" {
+				listing.Irregular = true
+				return nil
+			}
 			clean := *header
 			if clean.Name = path.Clean(header.Name); header.Typeflag == tar.TypeGNUSparse {
 				clean.Typeflag = tar.TypeReg
