@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tarfile
+import uuid
 import venv
 import zipfile
 
@@ -65,23 +66,26 @@ def test_resources_land_where_tony_puts_them(anywhere):
     write(anywhere.folder / "conf" / "deep" / "d.txt", "d")
     pack(anywhere.folder / "e.zip", {"in/e.txt": "e"})
     pack(anywhere.folder / "f.tar.gz", {"f.txt": "f"})
+    pack(anywhere.folder / "venv.zip", {"/": "", "g.txt": "g"})
     output = anywhere.start_script(
         SHOW_FILES,
-        "--conf=tony.containers.resources=a.txt::sub/renamed.txt,,b c.txt,conf,e.zip#archive",
+        "--conf=tony.containers.resources=a.txt::sub/renamed.txt,,b c.txt,conf,e.zip#archive,"
+        "venv.zip,b c.txt::mine.txt",
         "--conf=tony.worker.resources=a.txt::mine.txt,f.tar.gz#alias",
-        "--conf=tony.chief.resources=b c.txt::mine.txt",
+        "--conf=tony.chief.resources=b c.txt::chief.txt",
         "--hdfs_classpath=/absent.jar",
         chief=1,
         worker=1,
     ).finish()
     shared = {"sub/renamed.txt": "a", "b c.txt": "b", "conf/deep/d.txt": "d", "e.zip/in/e.txt": "e"}
-    assert json.loads(*said(output, "chief:0")) == {**shared, "mine.txt": "b"}
+    shared["venv/g.txt"] = "g"
+    assert json.loads(*said(output, "chief:0")) == {**shared, "mine.txt": "b", "chief.txt": "b"}
     assert json.loads(*said(output, "worker:0")) == {**shared, "mine.txt": "a", "alias/f.txt": "f"}
     assert "/absent.jar is left out, because it does not exist" in output
 
 
 def test_files_on_hdfs_are_fetched_from_there_and_a_zip_is_repacked_once(yarn, sandbox):
-    local = yarn.folder / yarn.folder.name
+    local = yarn.folder / uuid.uuid4().hex  # A sandbox may outlive a test run.
     write(local / "flat" / "a.txt", "a")
     write(local / "flat" / "nested" / "left-out.txt", "")
     write(local / "classpath" / "b.txt", "b")
@@ -151,8 +155,26 @@ def test_an_environment_is_unpacked_once_per_node(anywhere):
     pytest.fail(f"no node was used twice: {copies}")
 
 
+def test_a_task_can_damage_a_shared_environment_and_deleting_its_entry_mends_it(anywhere, request):
+    pack(anywhere.folder / "env.tar.gz", {"file": str(anywhere.folder)})
+
+    def run(command, *flags):
+        # No node has room for two of these, so the job comes to both.
+        flags = ["--python_venv=env.tar.gz", "--conf=tony.worker.memory=5g", *flags]
+        return anywhere.start(f"--executes={command}", *flags, worker=2).finish()
+
+    run("/bin/rm -f venv/file")
+    run("test ! -e venv/file")
+    entry = re.search(r"\./venv/ from .* already cached in (.+)", run("true", "--dry-run"))[1]
+    if entry.startswith("hdfs:"):
+        request.getfixturevalue("sandbox").run("hdfs", "dfs", "-rm", "-r", entry)
+    else:
+        shutil.rmtree(entry)
+    run("test -e venv/file")
+
+
 def test_what_a_killed_job_left_expires_and_a_running_job_keeps_its_files(yarn, sandbox):
-    staged = f"{yarn.folder.name}-staged"
+    staged = uuid.uuid4().hex
 
     def start(name, command, *flags):
         pack(yarn.folder / f"{name}.tar.gz", {"file": name})
@@ -174,7 +196,7 @@ def test_what_a_killed_job_left_expires_and_a_running_job_keeps_its_files(yarn, 
     listing = sandbox.run("hdfs", "dfs", "-ls", "-R", staged).stdout
     assert f"jobs/{running.id}/" in listing
     assert f"jobs/{killed.id}" not in listing
-    sizes = re.findall(r" (\d+) \S+ \S+ \S+/cache/\w+/files.tar.gz", listing)
+    sizes = re.findall(r" (\d+) \S+ \S+ \S+/cache/treadle-\w+/files.tar.gz", listing)
     kept = [(yarn.folder / f"{name}.tar.gz").stat().st_size for name in ("running", "last")]
     assert sorted(map(int, sizes))[:-1] == sorted(kept)  # The largest is Treadle itself.
 
@@ -185,7 +207,7 @@ def test_what_cannot_run_is_refused_before_anything_is_staged(local):
     for flags, message in [
         (["--python_venv=env.zip", "--executes=train.py"], "to one of: tf/bin/python3"),
         (["--executes=src/train.py"], "did you mean train.py?"),
-        (["--executes=true", "--conf=tony.worker.resources=env.zip::a,src::a"], "clashes with"),
+        (["--executes=true", "--conf=tony.worker.resources=env.zip::a,src::a/b"], "clashes"),
     ]:
         assert message in local.start("--src_dir=src", *flags, worker=1).finish(2)
     assert not (local.folder / ".treadle").exists()

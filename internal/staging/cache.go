@@ -2,6 +2,7 @@ package staging
 
 import (
 	"context"
+	"crypto/rand"
 	"regexp"
 	"slices"
 	"strings"
@@ -10,16 +11,31 @@ import (
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
+// keyPrefix starts every name in a cache, since that folder may hold others' files too.
+const keyPrefix = "treadle-"
+
 // The names in a cache, after an entry's key.
 const (
 	usedSuffix     = ".used"
 	expiringSuffix = ".expiring-"
 	surveySuffix   = ".survey"
 	draftSuffix    = ".tmp"
-	sweptFile      = "swept"
+	sweptFile      = keyPrefix + "swept"
 )
 
-var keyedName = regexp.MustCompile(`^([0-9a-f]{32})(.*)$`)
+const keyPattern = keyPrefix + `[0-9a-f]{32}`
+
+var (
+	keyedName = regexp.MustCompile(`^(` + keyPattern + `)(.*)$`)
+	// A draft is named after what it is to become, here as in storage.
+	draftName = regexp.MustCompile(`^\.(` + keyPattern + `|` + sweptFile + `)\..+` + regexp.QuoteMeta(draftSuffix) + `$`)
+)
+
+func keyOf(parts ...any) string { return keyPrefix + hashOf(packing, parts) }
+
+func newDraft(cache, key string) string {
+	return storage.Join(cache, "."+key+"."+rand.Text()+draftSuffix)
+}
 
 // A cacheListing is a cache folder at one moment.
 type cacheListing struct {
@@ -50,7 +66,7 @@ func listCache(ctx context.Context, store *storage.Store, folder, written string
 		switch {
 		case name == sweptFile:
 			listing.swept = info.ModTime
-		case strings.HasPrefix(name, ".") && strings.HasSuffix(name, draftSuffix), match != nil && match[2] == surveySuffix:
+		case draftName.MatchString(name), match != nil && match[2] == surveySuffix:
 			listing.litter = append(listing.litter, info)
 		case match == nil:
 		case match[2] == "":

@@ -34,7 +34,7 @@ func (p *Plan) checkCommands() error {
 		if len(words) == 0 || !literalWord.MatchString(words[0]) || strings.Contains(taskType.Command, "||") {
 			continue
 		}
-		view := containerView(slices.DeleteFunc(slices.Clone(p.items), func(each *item) bool { return !each.isFor(taskType.Name) }))
+		view := containerView(selectFor(taskType.Name, p.items))
 		// The shell looks for a bare word on the node's PATH.
 		if strings.Contains(words[0], "/") {
 			if err := p.checkProgram(view, words[0]); err != nil {
@@ -213,7 +213,7 @@ func (v containerView) namesNear(wanted string) []string {
 		case !each.Archive:
 			consider(each.Name)
 		// An environment has a file like any name.
-		case each.Name != BundleName && (each.origin != venvFlag || isWithin(wanted, each.Name)):
+		case each.Name != BundleName && (each.Name != jobspec.VenvDir || isWithin(wanted, each.Name)):
 			for name, entry := range each.Listing.Entries {
 				if entry.Kind != archive.Folder {
 					consider(strings.TrimPrefix(path.Join(each.Name, name), SourceName+"/"))

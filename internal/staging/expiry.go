@@ -8,7 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"regexp"
+	"slices"
 	"sync"
 	"time"
 
@@ -96,6 +96,11 @@ type claim struct {
 	Files  []File          `json:"files"`
 }
 
+// owns tells Treadle's folders from those that others have named after a job.
+func (c claim) owns(folder storage.Info) bool {
+	return c.ID == folder.Name() && slices.ContainsFunc(c.Files, func(file File) bool { return file.Name == manifestName })
+}
+
 // askYARN asks the ResourceManager of that job, which may not be this one's.
 func (p *Plan) askYARN(ctx context.Context, job claim) jobState {
 	id, err := yarn.ParseApplicationID(job.ID)
@@ -162,15 +167,12 @@ func (e expiry) eachJob(ctx context.Context, visit func(folder storage.Info) err
 	var group errgroup.Group
 	group.SetLimit(parallelCalls)
 	for _, folder := range folders {
-		if folder.IsDir && jobID.MatchString(folder.Name()) {
+		if folder.IsDir && IsJobID(folder.Name()) {
 			group.Go(func() error { return visit(folder) })
 		}
 	}
 	return group.Wait()
 }
-
-// jobID keeps expiry away from what others keep in a staging folder.
-var jobID = regexp.MustCompile(`^(application|local)_\d+_\d+$`)
 
 // readClaim gives an empty claim for a job that has no manifest.
 func (e expiry) readClaim(ctx context.Context, folder string) (job claim, _ error) {
@@ -198,12 +200,12 @@ func (e expiry) isAbandoned(ctx context.Context, folder storage.Info) bool {
 		return false
 	}
 	job, err := e.readClaim(ctx, folder.Path)
-	if err != nil {
+	if err != nil || !job.owns(folder) {
 		return false
 	}
 	// A job in YARN's queue has no master yet to keep it alive.
 	state := unheardOf
-	if job.ID != "" && !job.Local {
+	if !job.Local {
 		state = e.state(ctx, job)
 	}
 	return state == ended || state == unheardOf && e.age(written) > minIdleTime
@@ -267,7 +269,7 @@ func (e expiry) sweepEntries(ctx context.Context) {
 func (e expiry) removeEntry(ctx context.Context, key string) error {
 	stored := storage.Join(e.cache.folder, key)
 	if storage.IsLocal(stored) {
-		trash := storage.Join(e.cache.folder, "."+rand.Text()+draftSuffix)
+		trash := newDraft(e.cache.folder, key)
 		if err := os.Rename(stored, trash); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}

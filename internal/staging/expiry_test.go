@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -38,10 +39,10 @@ func (u *user) expectPresent(want map[string]bool) {
 func TestWhatIsUnusedForTheRetentionExpires(t *testing.T) {
 	inBothModes(t, func(u *user) {
 		old, reused := u.finished("old"), u.finished("reused")
-		draft, foreign := u.write(".treadle/cache/.crashed.tmp/file", ""), u.write(".treadle/cache/notes", "")
+		draft, foreign := u.write(newDraft(".treadle/cache", keyOf("crashed"))+"/file", ""), u.write(".treadle/cache/notes", "")
 		surveys, _ := filepath.Glob(".cache/treadle/*/*" + surveySuffix)
 		u.age(week/2+time.Hour, ".treadle", ".cache")
-		recent, recentDraft := u.finished("recent"), u.write(".treadle/cache/.busy.tmp/file", "")
+		recent, recentDraft := u.finished("recent"), u.write(newDraft(".treadle/cache", keyOf("busy"))+"/file", "")
 		u.age(week/2, ".treadle", ".cache")
 
 		forever := running("true")
@@ -56,6 +57,30 @@ func TestWhatIsUnusedForTheRetentionExpires(t *testing.T) {
 		})
 		if notices, _ := filepath.Glob(".treadle/cache/*" + expiringSuffix + "*"); len(notices) > 0 {
 			u.Error(notices)
+		}
+	})
+}
+
+func TestWhatOthersKeepInTheStagingFolderIsLeftAlone(t *testing.T) {
+	inBothModes(t, func(u *user) {
+		hash, ours := strings.Repeat("a", 32), u.finished("data")
+		foreign := map[string]string{"jobs/application_1_0002/job.json": `{"id": "application_1_0002"}`}
+		for _, name := range []string{
+			"cache/" + hash + "/model", "cache/" + hash + usedSuffix, "cache/" + hash + surveySuffix, "cache/.x.tmp", "cache/swept",
+			"jobs/application_1_0001/checkpoint",
+		} {
+			foreign[name] = "theirs"
+		}
+		for name, content := range foreign {
+			u.write(".treadle/"+name, content)
+		}
+		u.age(2*week, ".treadle")
+		u.expiry(week, ended).sweep(u.Context())
+		u.expectPresent(map[string]bool{ours.Path: false})
+		for name, want := range foreign {
+			if got, err := os.ReadFile(".treadle/" + name); string(got) != want {
+				u.Errorf("%s has %q, %v", name, got, err)
+			}
 		}
 	})
 }

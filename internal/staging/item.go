@@ -34,6 +34,10 @@ func (i *item) title() string {
 	return path.Base(i.source.Path)
 }
 
+func (i *item) hasContentOf(other *item) bool {
+	return i.Archive == other.Archive && i.source.Path == other.source.Path
+}
+
 // needsRepacking is true of a folder or an archive that YARN cannot be given as it is.
 func (i *item) needsRepacking() bool {
 	return i.Archive && (i.source.IsDir || i.Format == archive.Zip || i.Listing.Irregular || i.Listing.HasPinnedScripts())
@@ -55,7 +59,7 @@ func (i *item) storedName() string {
 	}
 }
 
-func (i *item) key() string { return hashOf(packing, i.Digest, i.storedName(), i.Archive, i.Ready) }
+func (i *item) key() string { return keyOf(i.Digest, i.storedName(), i.Archive, i.Ready) }
 
 func (i *item) placeInCache(cache string, local bool) {
 	i.Ready = local

@@ -1,13 +1,15 @@
 // Package staging is what a submitter leaves on storage for a job's containers.
 //
-//	<treadle.staging.dir>/           private to its owner
-//	    jobs/<id>/                   the manifest, the key, small files and the master's address
-//	    cache/<hash>/<name>          shared by the owner's jobs; never replaced or touched,
-//	                                 because YARN fails a job whose file has a new mtime
-//	    cache/<hash>.used            rewritten by each job that uses that entry
-//	    cache/<hash>.expiring-<any>  there while a submitter considers removing it
-//	    cache/<hash>.survey          what one version of a remote archive holds
-//	    cache/swept                  rewritten by each search for what has expired
+//	<treadle.staging.dir>/          private to its owner
+//	    jobs/<id>/                  the manifest, the key, small files and the master's address
+//	    cache/<key>/<name>          shared by the owner's jobs; never replaced or touched,
+//	                                because YARN fails a job whose file has a new mtime
+//	    cache/<key>.used            rewritten by each job that uses that entry
+//	    cache/<key>.expiring-<any>  there while a submitter considers removing it
+//	    cache/<key>.survey          what one version of a remote archive holds
+//	    cache/treadle-swept         rewritten by each search for what has expired
+//
+// A key is "treadle-" and a hash. The folders may hold others' files too, which are left alone.
 package staging
 
 import (
@@ -18,6 +20,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"time"
 
@@ -100,13 +103,28 @@ type Manifest struct {
 }
 
 // FilesFor lists what a task of a type gets, or for "" what the application master does.
-func (m *Manifest) FilesFor(taskType string) []File {
-	return slices.DeleteFunc(slices.Clone(m.Files), func(file File) bool { return !file.isFor(taskType) })
+func (m *Manifest) FilesFor(taskType string) []File { return selectFor(taskType, m.Files) }
+
+// selectFor lets a type's own file hide the one of that name which is for every type.
+func selectFor[F interface{ file() File }](taskType string, all []F) []F {
+	own := map[string]bool{}
+	for _, each := range all {
+		if file := each.file(); file.Type == taskType {
+			own[file.Name] = true
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(all), func(each F) bool {
+		file := each.file()
+		return !file.Master && (taskType == "" || file.Type != taskType && (file.Type != "" || own[file.Name]))
+	})
 }
 
-func (f File) isFor(taskType string) bool {
-	return f.Master || taskType != "" && (f.Type == "" || f.Type == taskType)
-}
+func (f File) file() File { return f }
+
+var jobID = regexp.MustCompile(`^(application|local)_\d+_\d+$`)
+
+// IsJobID says whether a name is like those of jobs, on YARN or on this machine.
+func IsJobID(name string) bool { return jobID.MatchString(name) }
 
 // Folders returns the folders in which each job has one of its own, named by its id: for its staged
 // files, and for its history. Base and home are the submitter's, as in a manifest and for Inspect.
@@ -172,14 +190,17 @@ func (m *Manifest) PublishAddress(ctx context.Context, store *storage.Store, add
 	return store.WriteFile(ctx, storage.Join(m.Folder, addressFile), []byte(address))
 }
 
+// PublishedAddress gives an error that matches fs.ErrNotExist until a master has started.
+func (m *Manifest) PublishedAddress(ctx context.Context, store *storage.Store) (string, error) {
+	published, err := store.ReadFile(ctx, storage.Join(m.Folder, addressFile))
+	return string(published), err
+}
+
 // NewClient returns a client of whichever application master has last published its address.
 // Address may be empty.
 func (m *Manifest) NewClient(store *storage.Store, address string, patience time.Duration) (*control.Client, error) {
 	return control.NewClient(control.ClientConfig{
 		Key: m.Key, Address: address, Patience: patience,
-		Locate: func(ctx context.Context) (string, error) {
-			published, err := store.ReadFile(ctx, storage.Join(m.Folder, addressFile))
-			return string(published), err
-		},
+		Locate: func(ctx context.Context) (string, error) { return m.PublishedAddress(ctx, store) },
 	})
 }

@@ -3,40 +3,28 @@ package staging
 import (
 	"errors"
 	"fmt"
-	"path"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"unicode/utf8"
+
+	"github.com/treadle-ml/treadle/internal/jobspec"
+	"github.com/treadle-ml/treadle/internal/yarn"
 )
 
-// These are YARN's limits. They hold for a local job too, so that it is a fair trial.
-var (
-	unsafeInName    = regexp.MustCompile("[\"$`\\\\:[:cntrl:]]")
-	safeAsFolders   = regexp.MustCompile(`^[\w./+@=,-]+$`)
-	namesUsedByYARN = []string{"container_tokens", "default_container_executor.sh", "default_container_executor_session.sh", "launch_container.sh", "tmp"}
-)
+const ownPrefix = "__treadle"
 
 // isReserved is true of the names that a container has whatever the job ships, and of those below them.
-func isReserved(name string) bool {
-	first, _, _ := strings.Cut(name, "/")
-	return strings.HasPrefix(first, "__treadle") || slices.Contains(namesUsedByYARN, first)
-}
+func isReserved(name string) bool { return strings.HasPrefix(name, ownPrefix) || yarn.UsesName(name) }
 
+// checkName holds a local job to YARN's limits too, so that it is a fair trial.
 func checkName(name string) error {
-	var problem error
-	switch {
-	case name == "." || !filepath.IsLocal(name):
-		problem = errors.New("is not inside the container's folder")
-	case isReserved(name):
-		problem = errors.New("is used by YARN or Treadle")
-	case unsafeInName.MatchString(name) || !utf8.ValidString(name) || !safeAsFolders.MatchString(path.Dir(name)):
-		problem = errors.New("has a character that YARN cannot handle")
-	default:
-		return nil
+	err := yarn.CheckLinkName(name)
+	if strings.HasPrefix(name, ownPrefix) {
+		err = errors.New("it is one of Treadle's own")
 	}
-	return fmt.Errorf("the name %q %w; choose another with SOURCE::NAME", name, problem)
+	if err != nil {
+		return fmt.Errorf("cannot use the name %q: %w; choose another with SOURCE::NAME", name, err)
+	}
+	return nil
 }
 
 func isWithin(name, folder string) bool {
@@ -44,23 +32,49 @@ func isWithin(name, folder string) bool {
 	return found && (rest == "" || rest[0] == '/')
 }
 
-// admit adds an item, unless it is one that its containers get already.
+// A replacement is an item that takes the name of another, in some containers or in all.
+type replacement struct{ winner, loser *item }
+
+// admit adds an item, unless its containers get it already. Of two with one name the later wins, as
+// in TonY. Those for every type must come before those for one.
 func (p *Plan) admit(next *item) error {
-	for index := 0; index < len(p.items); index++ {
-		earlier := p.items[index]
-		shareContainers := earlier.Type == "" || next.Type == "" || earlier.Type == next.Type
+	var rival *item
+	for _, earlier := range p.items {
 		switch {
-		case !shareContainers || !isWithin(earlier.Name, next.Name) && !isWithin(next.Name, earlier.Name):
-		case earlier.Name != next.Name || earlier.Archive != next.Archive || earlier.source.Path != next.source.Path:
+		case earlier.Type != "" && earlier.Type != next.Type:
+		case earlier.Name == next.Name && (earlier.origin != venvFlag || earlier.hasContentOf(next)):
+			rival = earlier
+		case isWithin(earlier.Name, next.Name) || isWithin(next.Name, earlier.Name):
 			return fmt.Errorf("%s as %q clashes with %s as %q, from %s; rename one with SOURCE::NAME",
 				next.source.Path, next.Name, earlier.source.Path, earlier.Name, earlier.origin)
-		case earlier.Type == "" || earlier.Type == next.Type:
-			return nil
-		default:
-			p.items = slices.Delete(p.items, index, index+1)
-			index--
 		}
+	}
+	if rival != nil {
+		if rival.hasContentOf(next) {
+			return nil
+		}
+		p.replacements = append(p.replacements, replacement{next, rival})
+		p.items = slices.DeleteFunc(p.items, func(each *item) bool { return each == rival && each.Type == next.Type })
 	}
 	p.items = append(p.items, next)
 	return nil
+}
+
+// warnOfReplacements gives one warning, since two folders may have hundreds of names in common.
+func (p *Plan) warnOfReplacements() {
+	if len(p.replacements) == 0 {
+		return
+	}
+	first, names := p.replacements[0], map[string]bool{}
+	for _, each := range p.replacements {
+		names[each.winner.Name] = true
+	}
+	var whose, others string
+	if first.winner.Type != "" {
+		whose = " for " + first.winner.Type + " tasks"
+	}
+	if len(names) > 1 {
+		others = ", and likewise for " + jobspec.Count(len(names)-1, "other name")
+	}
+	p.warnf("%s replaces %s as %q%s%s", first.winner.source.Path, first.loser.source.Path, first.winner.Name, whose, others)
 }

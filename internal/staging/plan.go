@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -26,6 +27,8 @@ type Plan struct {
 	store    *storage.Store
 	manifest *Manifest
 	items    []*item
+
+	replacements []replacement
 
 	root, jobs, histories string
 	// cache is in root, unless a local job's root is on another machine. Then it is userCache.
@@ -94,7 +97,9 @@ func (p *Plan) gather(ctx context.Context) error {
 	if err := p.addSource(ctx); err != nil {
 		return fmt.Errorf("%s: %w", sourceFlag, err)
 	}
-	for _, list := range spec.Files {
+	// Those for every type come first, so that a type's own files win.
+	byType := func(a, b jobspec.FileList) int { return strings.Compare(a.Type, b.Type) }
+	for _, list := range slices.SortedStableFunc(slices.Values(spec.Files), byType) {
 		if list.Type != "" && spec.Type(list.Type).Instances == 0 {
 			continue
 		}
@@ -106,12 +111,15 @@ func (p *Plan) gather(ctx context.Context) error {
 			}
 		}
 	}
+	p.warnOfReplacements()
 	return nil
 }
 
 const (
 	venvFlag   = "--python_venv"
 	sourceFlag = "--src_dir"
+	// venvZip is a file that TonY unzips as the environment, however it came to a container.
+	venvZip = "venv.zip"
 )
 
 func (p *Plan) addVenv(ctx context.Context) error {
@@ -139,22 +147,30 @@ func (p *Plan) addSource(ctx context.Context) error {
 	if info.IsDir && !storage.IsLocal(info.Path) {
 		return fmt.Errorf("a folder must be on this machine, and %s is not; give a zip of it", info.Path)
 	}
-	return p.add(sourceFlag, File{Name: SourceName, Archive: true}, info, !storage.IsLocal(info.Path))
+	// The environment often lies among the scripts, and need not travel twice.
+	venv := p.manifest.Spec.Venv
+	if venv == "" && info.IsDir {
+		if zipped, err := p.store.Stat(ctx, storage.Join(info.Path, venvZip)); err == nil && !zipped.IsDir {
+			if err := p.add(sourceFlag, File{Name: venvZip}, zipped, false); err != nil {
+				return err
+			}
+			venv = zipped.Path
+		}
+	}
+	return p.add(sourceFlag, File{Name: SourceName, Archive: true}, info, !storage.IsLocal(info.Path), storage.Join(venv))
 }
 
 // add leaves a file that is to be fetched where it is, if nodes can fetch it.
-func (p *Plan) add(origin string, file File, info storage.Info, fetched bool) error {
+func (p *Plan) add(origin string, file File, info storage.Info, fetched bool, except ...string) error {
+	if file.Name == venvZip && !file.Archive && p.manifest.Spec.Venv == "" {
+		file.Name, file.Archive, file.Cached = jobspec.VenvDir, true, true
+	}
 	if origin != sourceFlag {
 		if err := checkName(file.Name); err != nil {
 			return err
 		}
 	}
-	except := []string{p.root, p.histories, p.userCache}
-	if origin == sourceFlag {
-		// The environment often lies among the scripts, and need not travel twice.
-		except = append(except, p.manifest.Spec.Venv)
-	}
-	from, err := newSource(p.store, info, except...)
+	from, err := newSource(p.store, info, append(except, p.root, p.histories, p.userCache)...)
 	if err != nil {
 		return err
 	}
@@ -172,6 +188,9 @@ func (p *Plan) place(ctx context.Context, progress io.Writer) error {
 			if err := p.survey(ctx, each, progress); err != nil {
 				return fmt.Errorf("%s: %s: %w", each.origin, each.source.Path, err)
 			}
+		}
+		if each.Name == SourceName && p.manifest.Spec.Venv == "" && each.Listing.Entries[venvZip].Kind == archive.File {
+			p.warnf("%s in %s stays packed, where TonY would unzip it; give it as %s", venvZip, each.source.Path, venvFlag)
 		}
 		// YARN tells an archive's format by its name.
 		if each.Archive && (each.needsRepacking() || archive.FormatOfName(each.source.Path) != each.Format) {
@@ -217,7 +236,7 @@ func (p *Plan) describeState(ctx context.Context, each *item) string {
 	}
 	switch _, err := p.store.Stat(ctx, each.Path); {
 	case err == nil:
-		return "already cached"
+		return "already cached in " + storage.Join(p.cache, each.key())
 	case errors.Is(err, os.ErrNotExist):
 		return "not cached yet"
 	default:

@@ -50,6 +50,61 @@ func TestResourcesLandWhereTonYPutsThem(t *testing.T) {
 	})
 }
 
+func TestOfTwoFilesWithOneNameTheLastWinsAndATypesOwnAboveAll(t *testing.T) {
+	inBothModes(t, func(u *user) {
+		for _, name := range []string{"a/x.jar", "a/_SUCCESS", "b/x.jar", "b/_SUCCESS", "c/x.jar"} {
+			u.write(name, name)
+		}
+		for _, test := range []struct {
+			own, shared         []string
+			worker, ps, warning string
+		}{
+			{nil, []string{"file://" + u.home + "/a", "file://" + u.home + "/b"}, "b/x.jar", "b/x.jar", `b/_SUCCESS replaces a/_SUCCESS as "_SUCCESS", and likewise for 1 other name`},
+			{[]string{"b/x.jar"}, []string{"a/x.jar"}, "b/x.jar", "a/x.jar", `b/x.jar replaces a/x.jar as "x.jar" for worker tasks`},
+			{[]string{"a/x.jar"}, []string{"a/x.jar", "b/x.jar"}, "a/x.jar", "b/x.jar", `b/x.jar replaces a/x.jar as "x.jar"`},
+			{[]string{"c/x.jar", "a/x.jar"}, []string{"a/x.jar"}, "a/x.jar", "a/x.jar", `c/x.jar replaces a/x.jar as "x.jar" for worker tasks`},
+			{[]string{"a/x.jar"}, []string{"a/x.jar", "a/x.jar"}, "a/x.jar", "a/x.jar", ""},
+		} {
+			spec := running("true")
+			spec.Files = []jobspec.FileList{{Type: jobspec.Worker, Items: test.own}, {Items: test.shared}}
+			plan := u.plan(spec)
+			check(u.T, plan.Stage(u.Context(), io.Discard))
+			worker, ps := u.container(plan.manifest, jobspec.Worker)["x.jar"], u.container(plan.manifest, jobspec.ParameterServer)["x.jar"]
+			warning := strings.ReplaceAll(strings.Join(plan.Warnings, "\n"), u.home+"/", "")
+			if worker != test.worker || ps != test.ps || warning != test.warning {
+				u.Errorf("%v: got %s, %s and %q", test, worker, ps, warning)
+			}
+		}
+	})
+}
+
+func TestAFileNamedVenvZipIsTheEnvironmentUnlessThereIsOne(t *testing.T) {
+	inBothModes(t, func(u *user) {
+		zipped := u.pack("src/venv.zip", "bin/python", "implied")
+		shipped := func(spec *jobspec.Spec) map[string]string {
+			spec.Types[1].Command = "venv/bin/python"
+			return u.container(u.stage(spec), jobspec.Worker)
+		}
+		among := running("true")
+		among.Source = "src"
+		for _, spec := range []*jobspec.Spec{shipping(zipped), shipping(u.pack("env.zip", "bin/python", "implied") + "::venv.zip"), shipping("file://" + u.home + "/src"), among} {
+			if diff := cmp.Diff(map[string]string{"venv/bin/python": "implied"}, shipped(spec)); diff != "" {
+				u.Error(spec.Files, diff)
+			}
+		}
+		beside := shipping(zipped)
+		beside.Venv = u.pack("given.zip", "bin/python", "given")
+		if files := shipped(beside); files["venv/bin/python"] != "given" || files["venv.zip"] == "" {
+			u.Error(files)
+		}
+		nested := running("true")
+		nested.Source = u.pack("src.zip", "venv.zip", "")
+		if warnings := u.plan(nested).Warnings; len(warnings) != 1 || !strings.Contains(warnings[0], "stays packed") {
+			u.Error(warnings)
+		}
+	})
+}
+
 func TestAResourcesSourceMayHaveAnIPv6Address(t *testing.T) {
 	for text, want := range map[string]resource{"hdfs://[::1]/a": {source: "hdfs://[::1]/a"}, "hdfs://[::1]/a::b": {source: "hdfs://[::1]/a", name: "b"}} {
 		if got := parseResource(text); !slices.Equal(got, []resource{want}) {
@@ -69,13 +124,12 @@ func TestBadResourcesAreRefused(t *testing.T) {
 		"missing.txt":                     "tony.containers.resources: cannot find missing.txt",
 		"missing.zip#alias":               "cannot find missing.zip:",
 		"::name":                          "the source is missing",
-		"other/a.txt":                     `other/a.txt as "a.txt" clashes with a.txt as "a.txt"`,
 		"other::a.txt/inner":              "clashes with",
 		"a.txt::venv":                     "clashes with env.zip as \"venv\", from --python_venv",
-		"a.txt::../up":                    "is not inside the container's folder",
-		"a.txt::tmp":                      "is used by YARN or Treadle",
-		"a.txt::__treadle__/x":            "is used by YARN or Treadle",
-		"a.txt::$HOME":                    "a character that YARN cannot handle",
+		"a.txt::../up":                    "must stay inside the container's folder",
+		"a.txt::tmp/x":                    "YARN uses that name itself",
+		"a.txt::__treadle__/x":            "one of Treadle's own",
+		"a.txt::$HOME":                    `YARN cannot handle "$"`,
 		"a.txt::b#archive":                "it is not a zip, tar or tar.gz file",
 		"broken.zip#archive":              "cannot be read as a .zip file",
 		"escaping.tar#archive":            "outside its folder",
@@ -114,7 +168,7 @@ func TestAnEnvironmentIsStoredOncePerContent(t *testing.T) {
 
 			check(u.T, os.Rename(name, "moved"))
 			spec.Venv = "file://" + u.home + "/moved"
-			if line := u.plan(spec).Describe()[1]; !strings.HasSuffix(line, "already cached") {
+			if line := u.plan(spec).Describe()[1]; !strings.HasSuffix(line, "already cached in "+filepath.Dir(first.Path)) {
 				u.Error(line)
 			}
 			manifest := u.stage(spec)

@@ -9,11 +9,13 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/treadle-ml/treadle/internal/archive"
 	"github.com/treadle-ml/treadle/internal/jobspec"
 	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/yarn"
 )
 
 // A resource is one way to read an item of a list of files.
@@ -94,16 +96,13 @@ func (p *Plan) addResource(ctx context.Context, list jobspec.FileList, text stri
 	if err != nil {
 		return err
 	}
-	before := len(p.items)
-	for _, child := range children {
-		if !child.IsDir {
-			if err := p.add(list.Origin, File{Name: child.Name(), Type: list.Type}, child, true); err != nil {
-				return err
-			}
-		}
-	}
-	if len(p.items) == before {
+	if children = slices.DeleteFunc(children, func(child storage.Info) bool { return child.IsDir }); len(children) == 0 {
 		p.warnf("%s: %s adds nothing, since only the files directly in it are shipped", list.Origin, text)
+	}
+	for _, child := range children {
+		if err := p.add(list.Origin, File{Name: child.Name(), Type: list.Type}, child, true); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -111,6 +110,6 @@ func (p *Plan) addResource(ctx context.Context, list jobspec.FileList, text stri
 // nodesCanFetch is sure only of what a NodeManager needs anyway. Whether it has a connector and
 // credentials for some bucket cannot be seen from here.
 func (p *Plan) nodesCanFetch(name string) bool {
-	return !p.manifest.Local && !unsafeInName.MatchString(path.Base(name)) &&
+	return !p.manifest.Local && yarn.CheckFileName(path.Base(name)) == nil &&
 		(storage.IsLocal(name) || strings.HasPrefix(name, "hdfs://") || fileSystem.FindString(name) == fileSystem.FindString(p.root))
 }

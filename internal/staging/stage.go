@@ -145,13 +145,13 @@ func (p *Plan) unpackOnce(ctx context.Context, each *item, progress io.Writer) e
 	if exists(each.Path) {
 		return nil
 	}
-	draft, err := os.MkdirTemp(p.cache, ".*"+draftSuffix)
-	if err != nil {
+	draft := newDraft(p.cache, each.key())
+	if err := os.Mkdir(draft, 0o700); err != nil {
 		return err
 	}
 	defer os.RemoveAll(draft) //nolint:errcheck // what is left expires
 	target := filepath.Join(draft, filepath.Base(each.Path))
-	err = each.transfer(ctx, progress, "caching", func(meter *meter) error {
+	err := each.transfer(ctx, progress, "caching", func(meter *meter) error {
 		if each.Archive {
 			return each.content(ctx, meter).Unpack(target)
 		}

@@ -42,7 +42,7 @@ func (p *Plan) surveyFile(each *item) string {
 	case folder == "", !each.source.isLocal(), each.source.Size < largeBytes:
 		return ""
 	}
-	return storage.Join(folder, hashOf(packing, each.source.version, each.Archive)+surveySuffix)
+	return storage.Join(folder, keyOf(each.source.version, each.Archive)+surveySuffix)
 }
 
 func (p *Plan) survey(ctx context.Context, each *item, progress io.Writer) error {

@@ -39,7 +39,7 @@ var (
 	safeAsFolders = regexp.MustCompile(`^[\w./+@=,-]+$`)
 
 	namesUsedByYARN = []string{
-		".", "container_tokens", "default_container_executor.sh", "default_container_executor_session.sh", "launch_container.sh", "tmp",
+		"container_tokens", "default_container_executor.sh", "default_container_executor_session.sh", "launch_container.sh", "tmp",
 	}
 	archiveSuffix = regexp.MustCompile(`(?i)\.(jar|zip|tar|tar\.gz|tgz)$`)
 )
@@ -55,7 +55,7 @@ func filesToWire(files []LocalResource) ([]*wire.LaunchContext_File, error) {
 		taken[name] = true
 		resource, err := file.toWire()
 		if err == nil {
-			err = checkLinkName(name)
+			err = CheckLinkName(name)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("cannot ship %q as %q: %w", file.URL, file.Name, err)
@@ -65,21 +65,29 @@ func filesToWire(files []LocalResource) ([]*wire.LaunchContext_File, error) {
 	return encoded, nil
 }
 
-func checkLinkName(name string) error {
-	switch {
-	case !filepath.IsLocal(name):
-		return errors.New("the name must stay inside the container's folder")
-	case slices.Contains(namesUsedByYARN, name):
-		return errors.New("YARN uses that name itself; choose another")
-	case !safeAsFolders.MatchString(path.Dir(name)):
-		return errors.New("YARN cannot create folders with spaces or special characters; choose another name")
-	}
-	return checkScriptSafe(name)
+// UsesName is true of the names that YARN itself puts in a container's folder, and of those below them.
+func UsesName(name string) bool {
+	first, _, _ := strings.Cut(name, "/")
+	return slices.Contains(namesUsedByYARN, first)
 }
 
-func checkScriptSafe(name string) error {
+// CheckLinkName says why a clean path cannot be a LocalResource's Name.
+func CheckLinkName(name string) error {
+	switch {
+	case name == "." || !filepath.IsLocal(name):
+		return errors.New("the name must stay inside the container's folder")
+	case UsesName(name):
+		return errors.New("YARN uses that name itself")
+	case !safeAsFolders.MatchString(path.Dir(name)):
+		return errors.New("YARN cannot create folders with spaces or special characters")
+	}
+	return CheckFileName(name)
+}
+
+// CheckFileName says why a node cannot fetch a file that has this base name.
+func CheckFileName(name string) error {
 	if unsafe := unsafeInName.FindString(name); unsafe != "" {
-		return fmt.Errorf("YARN cannot handle %q in a file's name; rename it", unsafe)
+		return fmt.Errorf("YARN cannot handle %q in a file's name", unsafe)
 	}
 	return checkText(name)
 }
@@ -89,7 +97,7 @@ func (r LocalResource) toWire() (*wire.LocalResource, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := checkScriptSafe(path.Base(url.GetPath())); err != nil {
+	if err := CheckFileName(path.Base(url.GetPath())); err != nil {
 		return nil, err
 	}
 	kind, visibility := wire.LocalResource_FILE, wire.LocalResource_APPLICATION
