@@ -223,6 +223,15 @@ def test_a_dry_run_prints_the_plan_and_writes_nothing(laptop):
     assert set(laptop.folder.rglob("*")) == before
 
 
+def test_a_dry_run_hides_the_values_of_variables_in_the_settings_too(laptop):
+    flags = ["--shell_env=AWS_SECRET_ACCESS_KEY=hunter2,hunter3=x", "--container_env=B=${my.word}"]
+    flags += ["--conf=my.word=hunter4", "--conf=tony.execution.env=C=hunter5"]
+    result = laptop.submit("--dry-run", "--debug", "--executes=true", WORKER, *flags)
+    assert "AWS_SECRET_ACCESS_KEY=(hidden)</value>" in result.stdout
+    assert "<name>tony.worker.instances</name><value>1</value>" in result.stdout
+    assert "hunter" not in result.stdout + result.stderr
+
+
 def test_debug_keeps_the_merged_settings(laptop):
     said = laptop.submit("--debug", "--executes=true", "--shell_env=A=1", WORKER).stderr
     final = ElementTree.parse(re.search(r"settings are in (\S+/tony-final.xml)", said)[1])
@@ -269,6 +278,12 @@ def test_what_the_cluster_could_never_run_is_refused_even_in_a_dry_run(cluster, 
     assert message in cluster.submit("--dry-run", "--executes=true", WORKER, *flags, code=2).stderr
 
 
+def test_a_single_node_job_is_clipped_to_the_largest_container(cluster):
+    said = cluster.submit("--executes=true", "--conf=tony.am.memory=64g").stderr
+    assert "so the task gets 8192 MB" in said
+    assert re.search(r"am:0 got \S+ on \S+ \(8192 MB", said)
+
+
 def test_a_queue_that_a_rule_might_create_is_left_to_the_cluster(cluster):
     flags = ["--executes=true", WORKER, "--conf=tony.yarn.queue=root.users.new"]
     assert "only a placement rule can create" in cluster.submit("--dry-run", *flags).stderr
@@ -306,7 +321,8 @@ def test_a_job_that_is_stuck_in_its_queue_says_why_and_is_killed_in_time(cluster
     assert re.search(why, status["notice"])
     cluster.run("kill", patient.id)
     assert "was killed" in patient.finish(255)
-    assert cluster.status(patient.id)["queue"] == "small"
+    status = cluster.status(patient.id)
+    assert (status["queue"], status["tasks"][0]["state"]) == ("small", "unstarted")
 
 
 def test_a_detached_job_that_yarn_kills_shows_as_killed_through_the_jar_too(cluster, sandbox):

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"regexp"
 	"strings"
 
 	"github.com/treadle-ml/treadle/internal/jobspec"
@@ -15,8 +14,6 @@ import (
 )
 
 const searchAdvice = "if it was submitted with treadle.staging.dir or treadle.history.dir, give the same with --conf"
-
-var idPattern = regexp.MustCompile(`^(application|local)_(\d+)_(\d+)$`)
 
 func isLocal(id string) bool { return strings.HasPrefix(id, "local_") }
 
@@ -106,7 +103,7 @@ func (f *Finder) pointedTo(id string, p pointer) (place, bool) {
 
 // Find returns a job that its cluster knows, or that has a history.
 func (f *Finder) Find(ctx context.Context, id string) (*Job, error) {
-	if !idPattern.MatchString(id) {
+	if !staging.IsJobID(id) {
 		return nil, jobspec.Usagef("%q is not a job's id, such as application_1700000000000_0001; `treadle list` shows them", id)
 	}
 	if p, found := readPointer(id); found {

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"net"
 	"time"
 
 	"github.com/treadle-ml/treadle/internal/control"
@@ -105,12 +106,23 @@ func (j *Job) settle(ctx context.Context, final standing, recorded *history.Even
 	if final.accepts(recorded) {
 		end = *recorded
 	} else {
+		end.Host = j.masterHost(ctx)
 		err = history.Conclude(ctx, j.store, j.history, later(last, history.Position{Attempt: final.attempt}), end)
 	}
 	if j.manifest != nil {
 		_ = j.store.RemoveAll(ctx, j.folder) // what is left expires, and the job's result matters more
 	}
 	return end, err
+}
+
+// masterHost is empty if no master has started. One that soon died is not in the history.
+func (j *Job) masterHost(ctx context.Context) string {
+	if j.manifest == nil {
+		return ""
+	}
+	address, _ := j.manifest.PublishedAddress(ctx, j.store) // without one, no task was started
+	host, _, _ := net.SplitHostPort(address)
+	return host
 }
 
 // planned is nil once the staged files have gone.

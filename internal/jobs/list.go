@@ -9,11 +9,13 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/treadle-ml/treadle/internal/history"
+	"github.com/treadle-ml/treadle/internal/staging"
 	"github.com/treadle-ml/treadle/internal/yarn"
 )
 
@@ -104,7 +106,7 @@ func (s *site) gather(ctx context.Context, candidates map[string]*candidate) err
 			return err
 		}
 		for _, folder := range folders {
-			if id := folder.Name(); idPattern.MatchString(id) && isLocal(id) == (s.client == nil) {
+			if id := folder.Name(); staging.IsJobID(id) && isLocal(id) == (s.client == nil) {
 				candidates[id] = &candidate{place: s.place(id), time: submissionTime(id, folder.ModTime), active: parent == s.jobs}
 			}
 		}
@@ -127,9 +129,9 @@ func submissionTime(id string, written time.Time) time.Time {
 	if !isLocal(id) && !written.IsZero() {
 		return written
 	}
-	parts := idPattern.FindStringSubmatch(id)
-	milliseconds, _ := strconv.ParseInt(parts[2], 10, 64) // too many digits give the largest number
-	number, _ := strconv.ParseInt(parts[3], 10, 32)
+	parts := strings.Split(id, "_")
+	milliseconds, _ := strconv.ParseInt(parts[1], 10, 64) // too many digits give the largest number
+	number, _ := strconv.ParseInt(parts[2], 10, 32)
 	return time.UnixMilli(milliseconds).Add(time.Duration(number))
 }
 

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/treadle-ml/treadle/internal/staging"
@@ -45,7 +44,7 @@ func Remember(manifest *staging.Manifest) {
 	}
 	p := pointer{Version: pointerVersion, Folder: manifest.Folder, History: manifest.History, FileSystem: manifest.Hadoop.DefaultFS()}
 	for _, file := range spec.HadoopFiles {
-		if absolute, err := filepath.Abs(strings.TrimPrefix(file, "file://")); err == nil {
+		if absolute, err := filepath.Abs(localPath(file)); err == nil {
 			p.HadoopFiles = append(p.HadoopFiles, absolute)
 		}
 	}
@@ -62,7 +61,7 @@ func livePointers() (ids []string) {
 	for _, entry := range entries {
 		info, err := entry.Info()
 		switch {
-		case err != nil || !idPattern.MatchString(entry.Name()):
+		case err != nil || !staging.IsJobID(entry.Name()):
 		case time.Since(info.ModTime()) > pointerLife:
 			_ = os.Remove(filepath.Join(folder, entry.Name()))
 		default:

@@ -200,7 +200,7 @@ func (s *Status) finish(end history.Event) {
 	for i, task := range s.Tasks {
 		switch task.State {
 		case waiting:
-			if s.Tasks[i].State = unstarted; end.Job != nil {
+			if s.Tasks[i].State = unstarted; end.Job != nil && (s.Attempt > 0 || end.Host != "") {
 				s.Tasks[i].State = unknown // a master that did not record its end may not have recorded this
 			}
 		case allocated, ready, running:

@@ -85,6 +85,34 @@ func TestTheClusterHasTheLastWord(t *testing.T) {
 	}
 }
 
+func TestTasksAreUnstartedUnlessAMasterMayHaveStartedThem(t *testing.T) {
+	for master, want := range map[string]State{"none": unstarted, "recorded": unknown, "short-lived": unknown} {
+		job, record := scriptedJob(t, func() (standing, error) { return standing{result: history.Killed, attempt: 1}, nil })
+		switch master {
+		case "recorded":
+			record(history.Event{Kind: history.JobStarted})
+		case "short-lived":
+			if err := job.manifest.PublishAddress(t.Context(), job.store, "127.0.0.1:1"); err != nil {
+				t.Fatal(err)
+			}
+		}
+		for _, source := range []string{"cluster", "history"} {
+			if got := must(job.Status(t.Context())).Tasks[0].State; got != want {
+				t.Errorf("master %s: by the %s a task is %s, want %s", master, source, got, want)
+			}
+			job.manifest = nil
+		}
+	}
+}
+
+func TestALocalFileMayBeAURLInAnySpelling(t *testing.T) {
+	for name, want := range map[string]string{"": "", "a.xml": "a.xml", "file:/a": "/a", "file:///a": "/a", "file://localhost/a": "/a"} {
+		if got := localPath(name); got != want {
+			t.Errorf("%q gives %q", name, got)
+		}
+	}
+}
+
 func TestUsersTextCannotActOnATerminal(t *testing.T) {
 	const name = "é\x1b[2J\tx\n\u009b\u202e"
 	status := &Status{Overview: Overview{ID: "job", Name: name}}

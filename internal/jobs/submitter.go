@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"os"
-	"strings"
 
 	"github.com/treadle-ml/treadle/internal/hadoopconf"
 	"github.com/treadle-ml/treadle/internal/identity"
@@ -18,7 +17,7 @@ import (
 func ResolveSubmitter(manifest *staging.Manifest) (home string, _ error) {
 	files := hadoopconf.SiteFiles(os.Getenv)
 	for _, file := range manifest.Spec.HadoopFiles {
-		files = append(files, strings.TrimPrefix(file, "file://"))
+		files = append(files, localPath(file))
 	}
 	hadoop, err := hadoopconf.Load(files...)
 	if err == nil {
@@ -44,12 +43,13 @@ func ResolveSubmitter(manifest *staging.Manifest) (home string, _ error) {
 	return home, nil
 }
 
+// localPath takes the scheme off a file: URL, in any spelling. A relative path stays one.
+func localPath(name string) string { return storage.Join(name) }
+
 // FetchConfFile returns flags whose --conf_file is on this machine, until discard is called.
 func FetchConfFile(ctx context.Context, flags jobspec.Flags) (_ *jobspec.Flags, discard func(), err error) {
 	if storage.IsLocal(flags.ConfFile) {
-		if strings.HasPrefix(flags.ConfFile, "file:") {
-			flags.ConfFile = storage.Resolve("/", flags.ConfFile)
-		}
+		flags.ConfFile = localPath(flags.ConfFile)
 		return &flags, func() {}, nil
 	}
 	// The file cannot say which Hadoop it is on.

@@ -56,6 +56,7 @@ func labelsOf(spec *jobspec.Spec) []string {
 
 // admit refuses only what is sure not to work.
 func (s survey) admit(spec *jobspec.Spec, user string) (admitted admission, _ error) {
+	admitted.warnings = s.clip(spec)
 	if found := s.checkRequests(spec); found != nil {
 		return admitted, jobspec.Usagef("%s", found.text)
 	}
@@ -88,6 +89,23 @@ func (s survey) admit(spec *jobspec.Spec, user string) (admitted admission, _ er
 		}
 	}
 	return admitted, nil
+}
+
+// clip cuts what the tony.am keys ask for down to the largest container, as TonY does.
+func (s survey) clip(spec *jobspec.Spec) (warnings []string) {
+	clip := func(whose string, size *jobspec.Resources) {
+		asked := *size
+		if size.MemoryMB, size.VCores = min(asked.MemoryMB, s.largest.MemoryMB), min(asked.VCores, s.largest.VCores); *size != asked {
+			warnings = append(warnings, fmt.Sprintf("tony.am asks for %s, which is above the largest container, so %s gets %s", asked, whose, *size))
+		}
+	}
+	clip("the application master", &spec.AM)
+	for i, t := range spec.Types {
+		if t.Name == jobspec.Solo {
+			clip("the task", &spec.Types[i].Resources)
+		}
+	}
+	return warnings
 }
 
 func (o *obstacle) refusal() string {

@@ -62,6 +62,11 @@ func TestOnlyWhatCannotWorkIsRefused(t *testing.T) {
 		{"worker.instances=7 db.instances=7 application.prepare-stage=db", asIs, "admitted"},
 		{"worker.instances=7 db.instances=1 ps.instances=1 application.prepare-stage=db,ps", asIs, "(1 × ps, 7 × worker, the application master)"},
 
+		{"worker.instances=0 am.memory=64g am.vcores=99", asIs, "warned: tony.am asks for 65536 MB, 99 vcores, which is above the largest container, so the task gets 8192 MB, 8 vcores"},
+		{"worker.instances=0 am.memory=8g", asIs, "admitted"},
+		{"worker.instances=0 am.gpus=3", asIs, "refused: each am asks for"},
+		{"am.memory=64g", asIs, "so the application master gets 8192 MB"},
+
 		{"worker.gpus=1", memoryOnly, "refused: tony.worker.gpus is 1, but this cluster does not schedule GPUs"},
 		{"worker.gpus=1", func(s *survey) { s.types = nil }, "admitted"},
 		{"worker.gpus=1", sickGPUs, "out of service: b:1 is unhealthy (no cgroups); have them repaired, or lower tony.worker.gpus"},

@@ -78,10 +78,9 @@ func Run(ctx context.Context, flags *jobspec.Flags, stdout, stderr io.Writer) er
 	}
 	s.warn(plan.Warnings...)
 	admitted, err := target.admit(ctx, s.manifest)
-	if err != nil {
+	if s.warn(admitted.warnings...); err != nil {
 		return s.explainFailure(ctx, err)
 	}
-	s.warn(admitted.warnings...)
 	if flags.DryRun {
 		return s.printPlan(plan, admitted, home)
 	}

@@ -105,9 +105,7 @@ func (t *yarnTarget) admit(_ context.Context, manifest *staging.Manifest) (admis
 	if <-t.surveyed; t.err != nil {
 		return admission{}, t.err
 	}
-	spec := manifest.Spec
-	spec.AM.MemoryMB, spec.AM.VCores = min(spec.AM.MemoryMB, t.cluster.largest.MemoryMB), min(spec.AM.VCores, t.cluster.largest.VCores)
-	admitted, err := t.cluster.admit(spec, manifest.User.Name)
+	admitted, err := t.cluster.admit(manifest.Spec, manifest.User.Name)
 	admitted.id, t.doubt = t.id.String(), admitted.doubt
 	return admitted, err
 }
