@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import sys
+import uuid
 from pathlib import Path
 
 import pytest
@@ -26,23 +27,24 @@ def test_the_go_packages_against_real_daemons(sandbox):
 
 
 def test_staging_is_private_cached_and_cleaned_and_history_stays(yarn, sandbox):
-    flags = ["--conf=treadle.staging.dir=staged", "--shell_env=TOKEN=hunter2"]
+    staged = f"staged-{uuid.uuid4().hex}"  # a sandbox that is kept has earlier runs' files
+    flags = [f"--conf=treadle.staging.dir={staged}", "--shell_env=TOKEN=hunter2"]
     code = "import treadle; print(treadle.path('a'), treadle.path('/b'), treadle.path('hdfs:///c'))"
     first = yarn.start_script(code, *flags, worker=1)
     assert re.search(r"\] (hdfs://[^/]+)/user/trainer/a \1/b \1/c$", first.finish(), re.MULTILINE)
-    modified = ["hdfs", "dfs", "-stat", "%Y %n", "staged/cache/*/*"]
+    modified = ["hdfs", "dfs", "-stat", "%Y %n", f"{staged}/cache/*/*"]
     cached = sandbox.run(*modified).stdout
     yarn.start("--executes=true", *flags, worker=1).finish()
     assert sandbox.run(*modified).stdout == cached
     assert len(cached.splitlines()) == 1
 
-    files = listing(sandbox, "staged")
+    files = listing(sandbox, staged)
     assert {owner for _, owner in files.values()} == {"trainer"}
     assert {mode for mode, _ in files.values() if mode[0] == "d"} == {"drwx------"}
-    assert not [path for path in files if path.startswith("staged/jobs/")]
+    assert not [path for path in files if path.startswith(f"{staged}/jobs/")]
     assert [path for path in files if path.endswith(".used")]
 
-    stored = sandbox.run("hdfs", "dfs", "-cat", f"staged/history/{first.id}/*").stdout
+    stored = sandbox.run("hdfs", "dfs", "-cat", f"{staged}/history/{first.id}/*").stdout
     lines = [json.loads(line) for line in stored.splitlines()]
     assert lines[0] == {"format": "treadle-history", "version": 1}
     events = sorted((line for line in lines if "seq" in line), key=lambda event: event["seq"])
