@@ -2,7 +2,7 @@
 
 PYTHON ?= python3
 VENV := .venv/bin
-GOLANGCI_LINT_VERSION := v2.15.0
+GOLANGCI_LINT_VERSION := 2.12.2
 GOLANGCI_LINT := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
 # The S3 and GCS servers of the tests. They have an environment of their own, apart from the product's.
@@ -25,7 +25,7 @@ export AWS_EC2_METADATA_DISABLED := true
 
 .DELETE_ON_ERROR:
 .PHONY: setup build demo lint bench bench-launch clean build-tools hadoop-tools hadoop-jars
-.PHONY: test test-setup test-servers test-sandbox test-go test-python
+.PHONY: test test-setup test-servers test-sandbox test-go test-local test-python
 
 setup: hadoop-tools build dist/treadle.jar hadoop-jars
 
@@ -38,20 +38,25 @@ build: build-tools .venv/installed bin/treadle $(LIBRARIES)
 demo: setup
 	scripts/demo
 
-# The tests on the sandbox mostly wait for YARN, so the others run beside them, one after the other.
+# The tests on the sandbox mostly wait for YARN, so the others run beside them.
 test: test-setup
 	@$(MAKE) --no-print-directory --jobs=2 --output-sync --keep-going \
-		--assume-old=test-setup --assume-old=build-tools test-sandbox test-go test-python
+		--assume-old=test-setup --assume-old=build-tools test-sandbox test-go test-local test-python
 
 test-sandbox: test-setup
 	$(VENV)/pytest -m sandbox
 
-# Vetting is left to `make lint`.
+# Vetting is left to `make lint`. Kernels and codecs share nothing between goroutines, and the race
+# detector would slow their exhaustive tests tenfold.
 test-go: build-tools
-	go test -race -vet=off ./...
+	go test -race -vet=off $$(go list ./... | grep -Ev '/internal/(kernel|codec)')
+	CGO_ENABLED=0 go test -trimpath -vet=off ./internal/kernel/... ./internal/codec/...
+
+test-local: test-setup
+	$(VENV)/pytest -m 'not sandbox' integration
 
 test-python: test-setup
-	$(VENV)/pytest -m 'not sandbox'
+	$(VENV)/pytest -m 'not sandbox' --deselect integration/
 
 test-setup: setup test-servers .venv/bench-installed
 
@@ -108,8 +113,15 @@ dist/treadle.jar: bin/treadle $(LIBRARIES) $(PYTHON_SOURCES) $(shell find java -
 	cp -R $(PYTHON_SOURCES) python/treadle/py.typed python/treadle/lib build/bundle/python/treadle/
 	scripts/build-jar build/bundle $@
 
+# Compiling it takes minutes, so conda-forge's build comes first.
 $(GOLANGCI_LINT): | build-tools
-	GOBIN="$(abspath $(@D))" $(call go-install) github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+	rm -rf $(@D)
+	mkdir -p $(@D)
+	{ command -v micromamba >/dev/null && \
+		micromamba create --quiet --yes --prefix "$(abspath $(@D))/conda" --override-channels \
+			--channel conda-forge golangci-lint==$(GOLANGCI_LINT_VERSION) && \
+		ln -s conda/bin/golangci-lint $@; } || \
+	GOBIN="$(abspath $(@D))" $(call go-install) github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION)
 
 $(SERVERS)/moto-$(MOTO_VERSION): | build-tools
 	$(PYTHON) -m venv $(SERVERS)

@@ -53,7 +53,7 @@ func (t *tool) run(ctx context.Context, arguments ...string) ([]byte, error) {
 	case <-ctx.Done():
 		t.abandoned.Add(1)
 		go func() {
-			_ = <-ended //nolint:staticcheck // nobody waits for its answer now
+			<-ended // nobody waits for its answer now
 			t.abandoned.Add(-1)
 		}()
 		return nil, context.Cause(ctx)

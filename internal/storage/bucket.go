@@ -216,7 +216,7 @@ func (b bucketBackend) upload(ctx context.Context, name string, content func(io.
 	if err != nil {
 		// Not err itself, which might be io.EOF and so pass for the end.
 		writer.CloseWithError(errors.New("the upload was given up"))
-		<-stored //nolint:errcheck // the first error is the one to report
+		<-stored // the first error is the one to report
 		return err
 	}
 	_ = writer.Close() // it cannot fail
