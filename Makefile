@@ -46,11 +46,12 @@ test: test-setup
 test-sandbox: test-setup
 	$(VENV)/pytest -m sandbox
 
-# Vetting is left to `make lint`. Kernels and codecs share nothing between goroutines, and the race
-# detector would slow their exhaustive tests tenfold.
+# Vetting is left to `make lint`. The race detector slows exhaustive tests tenfold. So it is spared the
+# packages that have no goroutines, and most of the feed's seeds.
 test-go: build-tools
-	go test -race -vet=off $$(go list ./... | grep -Ev '/internal/(kernel|codec)')
-	CGO_ENABLED=0 go test -trimpath -vet=off ./internal/kernel/... ./internal/codec/...
+	go test -race -short -vet=off $$(go list ./... | grep -Ev '/internal/(kernel|codec|job$$)')
+	CGO_ENABLED=0 go test -trimpath -tags=grpcnotrace -vet=off ./internal/kernel/... ./internal/codec/... ./am/internal/job
+	CGO_ENABLED=0 go test -trimpath -tags=grpcnotrace -vet=off ./feed -run TestTuningNeverChangesTheRows
 
 test-local: test-setup
 	$(VENV)/pytest -m 'not sandbox' integration

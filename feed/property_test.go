@@ -122,7 +122,11 @@ func writeKind(t *testing.T, folder string, data kind, random *rand.Rand) (value
 }
 
 func TestTuningNeverChangesTheRows(t *testing.T) {
-	for seed := range uint64(160) {
+	seeds := uint64(160)
+	if testing.Short() {
+		seeds /= 5
+	}
+	for seed := range seeds {
 		data := kinds[seed%uint64(len(kinds))]
 		t.Run(fmt.Sprint(seed, " ", data.name), func(t *testing.T) {
 			random, folder := rand.New(rand.NewPCG(seed, 0)), t.TempDir()

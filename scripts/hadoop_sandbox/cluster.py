@@ -133,11 +133,10 @@ class _Startup:
 
     def _spawn(self, daemon: Daemon, *arguments: str) -> subprocess.Popen[bytes]:
         child = self._children[daemon.name] = self._runtime.start(daemon, self._folder, *arguments)
-        process = processes.Process.of(child.pid)
-        if process is None:
-            raise self._failure(daemon.name, "exited at once")
-        self._state.daemons[daemon.name] = process
-        self._state.save(self._folder)
+        # One that has exited already, as formatting may have, is judged by its exit code.
+        if process := processes.Process.of(child.pid):
+            self._state.daemons[daemon.name] = process
+            self._state.save(self._folder)
         return child
 
     def _await_resource_manager(self) -> None:
