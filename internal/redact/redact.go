@@ -1,0 +1,98 @@
+// Package redact masks secrets in what is shown to others or stored for long.
+//
+// It goes by names and by well-known shapes, so a secret that has neither gets through, unless its
+// value is known from elsewhere.
+package redact
+
+import (
+	"cmp"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Mask stands in a secret's place.
+const Mask = "(hidden)"
+
+// A secret word must end its name, or tokenizer=bert and max_tokens=8 would be lost.
+const secretName = `(?:[\w.-]*(?:passw(?:or)?d|passphrase|secrets?|token|credentials?|signature|authorization|cookie|` +
+	`(?:api|access|secret|private|session|encryption|account|auth|licen[cs]e|signing)[._-]?key(?:[._-]?id)?)|` +
+	`(?:[\w.-]*[._-])?(?:pass|sig|auth)|[\w.-]+[._-]pwd)`
+
+const value = `(?:\(hidden\)|"(?:[^"\\\n]|\\.)+"|'[^'\n]+'|(?:(?:Bearer|Basic|Negotiate) +)?[^\s"'&]+)`
+
+var (
+	secretKey    = regexp.MustCompile(`(?i)^` + secretName + `$|[._-]key$`)
+	variablesKey = regexp.MustCompile(`(?i)[._-]envs?$`) // mistyped keys too, whose values are as secret
+	variableName = regexp.MustCompile(`(?:^|,)\s*([A-Z_][A-Z0-9_]*)=[^,=]`)
+
+	// Each shape's first and last groups stay.
+	shapes = []*regexp.Regexp{
+		regexp.MustCompile(`(-----BEGIN [A-Z ]*PRIVATE KEY-----)(?s:.*?)(-----END [A-Z ]*PRIVATE KEY-----|$)`),
+		regexp.MustCompile(`(://[^\s/:@]*:)[^\s/]+(@)`),
+		regexp.MustCompile(`(s3[an]?://\w+:)[^\s@]+(@)`),
+		regexp.MustCompile(`(?i)(\b` + secretName + `["']?(?:=| = |: ?))` + value + `()`),
+		regexp.MustCompile(`(?i)((?:^|\s)--?` + secretName + ` +)(?:"[^"\n]+"|'[^'\n]+'|[^\s-]\S*)()`),
+		regexp.MustCompile(`(?i)(<name>` + secretName + `</name>\s*<value>)[^<]+(</value>)`),
+		regexp.MustCompile(`(\bBearer )[\w.~+/=-]{8,}()`),
+		regexp.MustCompile(`()\b(?:(?:AKIA|ASIA)[A-Z0-9]{16}|hf_[A-Za-z0-9]{30,}|gh[pousr]_\w{30,}|AIza[\w-]{35}|ya29\.[\w.-]{20,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+)()`),
+	}
+)
+
+// Text masks the secrets in a log, a command or a URL.
+func Text(text string) string {
+	for _, shape := range shapes {
+		text = shape.ReplaceAllString(text, "${1}"+Mask+"${2}")
+	}
+	return text
+}
+
+// Settings returns a copy of a configuration that has the names of variables but not their values,
+// and no secrets, not even where one key's value is repeated in another's.
+func Settings(settings map[string]string) map[string]string {
+	known, shown := Secrets(settings), make(map[string]string, len(settings))
+	for key, value := range settings {
+		switch {
+		case value == "":
+			shown[key] = ""
+		case secretKey.MatchString(key):
+			shown[key] = Mask
+		case variablesKey.MatchString(key):
+			var named []string
+			for _, match := range variableName.FindAllStringSubmatch(value, -1) {
+				named = append(named, match[1]+"="+Mask)
+			}
+			shown[key] = cmp.Or(strings.Join(named, ","), Mask)
+		default:
+			shown[key] = Text(known.Replace(value))
+		}
+	}
+	return shown
+}
+
+// Secrets masks the values of those keys or variables that are named like secrets, wherever they occur.
+func Secrets(named ...map[string]string) *strings.Replacer {
+	found := map[string]bool{}
+	for _, values := range named {
+		for name, value := range values {
+			if secretKey.MatchString(name) {
+				found[value] = true
+			}
+		}
+	}
+	return Values(slices.Collect(maps.Keys(found))...)
+}
+
+// Values masks the given texts, but for those so short that they would be found everywhere.
+func Values(secrets ...string) *strings.Replacer {
+	const shortest = 6
+	var pairs []string
+	// The longest goes first, in case another is its beginning.
+	for _, secret := range slices.SortedFunc(slices.Values(secrets), func(a, b string) int { return len(b) - len(a) }) {
+		if len(secret) >= shortest {
+			pairs = append(pairs, secret, Mask)
+		}
+	}
+	return strings.NewReplacer(pairs...)
+}
