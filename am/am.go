@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"strconv"
 	"sync"
 	"time"
 
@@ -27,6 +28,8 @@ import (
 
 const (
 	finishTimeout = 2 * time.Minute
+	// inheritTimeout keeps the page's past from holding up an adoption.
+	inheritTimeout = 10 * time.Second
 	// With many tasks the heap is mostly their connections, which Go's default would double.
 	manyTasks, thriftyGCPercent = 200, 35
 )
@@ -55,7 +58,10 @@ type master struct {
 	backend  backend
 	server   *control.Server
 	log      *history.Log
+	series   history.Series
 	archiver *history.Archiver
+	// earlier has the events of the attempts before this one, but for output.
+	earlier []history.Event
 	// keeper is nil for a job that cannot be adopted.
 	keeper   *checkpoint.Keeper
 	shelf    *checkpoint.Shelf
@@ -115,7 +121,10 @@ func (m *master) run(ctx context.Context) (err error) {
 		debug.SetGCPercent(thriftyGCPercent)
 	}
 	m.log = history.NewLog(m.attempt)
-	m.archiver = history.NewArchiver(m.log, m.store, manifest.History, manifest.Spec.HistoryLogMB<<20)
+	m.archiver = history.NewArchiver(m.log, &m.series, m.store, manifest.History, manifest.Spec.HistoryLogMB<<20)
+	if m.attempt > 1 {
+		m.inheritHistory(ctx)
+	}
 	if manifest.IsAdoptable() {
 		m.keeper, m.shelf = checkpoint.NewKeeper(m.attempt), checkpoint.NewShelf(m.store, manifest.Folder, m.attempt)
 	}
@@ -195,14 +204,19 @@ func (m *master) runJob(ctx context.Context) error {
 	return nil
 }
 
+func (m *master) inheritHistory(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, inheritTimeout)
+	defer cancel()
+	var err error
+	if m.earlier, err = m.archiver.Inherit(ctx); err != nil {
+		m.logger.Warn("cannot read the history of earlier attempts", zap.Error(err))
+	}
+}
+
 func (m *master) recordStart() {
-	spec := m.manifest.Spec
-	started := history.Event{Time: time.Now(), Kind: history.JobStarted, Host: m.server.Host, Job: &history.Job{
-		ID: m.manifest.ID, Name: spec.Name, User: m.manifest.User.Name, Queue: spec.Queue,
-		Submitted: m.manifest.Submitted, Instances: map[string]int{},
-	}}
-	for _, taskType := range spec.Types {
-		started.Job.Instances[taskType.Name] = taskType.Instances
+	started := history.Event{Time: time.Now(), Kind: history.JobStarted, Host: m.server.Host, Job: m.manifest.Describe()}
+	if accepted, err := strconv.ParseInt(os.Getenv("APP_SUBMIT_TIME_ENV"), 10, 64); err == nil && !m.manifest.Local {
+		started.Job.Accepted = time.UnixMilli(accepted)
 	}
 	m.record(started)
 }

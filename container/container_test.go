@@ -132,17 +132,17 @@ func TestWhatCountsAsActivity(t *testing.T) {
 		"a batch":   {reading{feeds: feed.Activity{Batches: 1}}, false, false},
 	} {
 		test.at = start.Add(10 * time.Second)
-		if got := newSampler(start).add(test.reading); got.Idle > 0 != test.idle || got.Quiet > 0 != test.quiet {
+		if got := newSampler(start, ownUse{}).add(test.reading); got.Idle > 0 != test.idle || got.Quiet > 0 != test.quiet {
 			t.Errorf("%s: idle for %s and quiet for %s", name, got.Idle, got.Quiet)
 		}
 	}
 }
 
 func TestUsageIsSummedOverSamples(t *testing.T) {
-	samples := newSampler(time.Unix(0, 0))
+	samples := newSampler(time.Unix(0, 0), ownUse{})
 	samples.add(reading{at: time.Unix(1, 0), cpu: time.Second, resident: 9 << 20, gpus: []gpu.Sample{{Utilization: 100, MemoryUsed: 5 << 20}}})
 	got := samples.add(reading{at: time.Unix(2, 0), cpu: 3 * time.Second, resident: 1 << 20, gpus: []gpu.Sample{{Utilization: 50, MemoryUsed: gpu.Unknown}}})
-	if want := (history.Usage{PeakMemoryMB: 9, CPUSeconds: 3, GPUPercent: 75, PeakGPUMemoryMB: 5}); got.Usage != want {
+	if want := (history.Usage{PeakMemoryMB: 9, CPUSeconds: 3, GPUPercent: 75, PeakGPUMemoryMB: 5, SampledGPUs: 1}); got.Usage != want {
 		t.Errorf("got %+v", got.Usage)
 	}
 }

@@ -96,3 +96,26 @@ func (p process) hasOpen(file os.FileInfo) bool {
 	}
 	return false
 }
+
+// ownUse is what the runner itself has used. Sizes are in bytes.
+type ownUse struct {
+	cpu            time.Duration
+	resident, peak int64
+}
+
+func readOwnUse() (use ownUse) {
+	var counted unix.Rusage
+	if unix.Getrusage(unix.RUSAGE_SELF, &counted) == nil {
+		use.cpu = time.Duration(counted.Utime.Nano() + counted.Stime.Nano())
+	}
+	// The peak in counted is inherited, and may be a NodeManager's.
+	status, _ := os.ReadFile("/proc/self/status") // without /proc there are no sizes at all
+	sizes := map[string]*int64{"VmRSS:": &use.resident, "VmHWM:": &use.peak}
+	for line := range strings.Lines(string(status)) {
+		if fields := strings.Fields(line); len(fields) > 1 && sizes[fields[0]] != nil {
+			kilobytes, _ := strconv.ParseInt(fields[1], 10, 64)
+			*sizes[fields[0]] = kilobytes << 10
+		}
+	}
+	return use
+}

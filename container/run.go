@@ -58,7 +58,7 @@ func (r *runner) runCommand(ctx context.Context, orders control.Orders) (*contro
 	resident.Shed()
 	stopSampling := r.startSampling(ctx, output, feed)
 	end := &control.End{Stopped: r.supervise(ctx, tree, feed, orders)}
-	stopSampling()
+	samples := stopSampling()
 	grace := spec.StopGrace
 	if !end.Stopped && ctx.Err() == nil {
 		grace = min(grace, leftoverGrace)
@@ -75,10 +75,8 @@ func (r *runner) runCommand(ctx context.Context, orders control.Orders) (*contro
 		}
 		end.Exit.Stderr = output.stderrTail.lines()
 	}
-	r.link.note(func(report *control.Report) {
-		countFeeds(&report.Activity, feed.activity())
-		includeExit(&report.Activity.Usage, &tree.rusage)
-	})
+	activity := samples.finish(reading{at: time.Now(), feeds: feed.activity(), runner: readOwnUse()}, &tree.rusage)
+	r.link.note(func(report *control.Report) { report.Activity = activity })
 	return end, nil
 }
 

@@ -19,6 +19,8 @@ const (
 	busyGPUPercent     = 5
 	// minSampleInterval keeps the clock's ticks well below busyCoreShare.
 	minSampleInterval = 500 * time.Millisecond
+	// Samples begin this close, so that a short run has some, and spread out to the job's interval.
+	firstSampleInterval = time.Second
 )
 
 // A reading is a task's counters at one time.
@@ -29,18 +31,21 @@ type reading struct {
 	printed               uint64
 	feeds                 feed.Activity
 	gpus                  []gpu.Sample
+	runner                ownUse
 }
 
 // A sampler turns readings into what the master needs to know.
 type sampler struct {
-	last                reading
+	first, last         reading
 	lastHeard, lastBusy time.Time
 	activity            control.Activity
-	gpuSamples          int
+	// gpuTime is how long the samples that have a GPU's use stand for.
+	gpuTime float64
 }
 
-func newSampler(start time.Time) *sampler {
-	return &sampler{last: reading{at: start}, lastHeard: start, lastBusy: start}
+func newSampler(start time.Time, runner ownUse) *sampler {
+	first := reading{at: start, runner: runner}
+	return &sampler{first: first, last: first, lastHeard: start, lastBusy: start}
 }
 
 func (s *sampler) add(now reading) control.Activity {
@@ -50,14 +55,8 @@ func (s *sampler) add(now reading) control.Activity {
 		float64(max(now.transferred-s.last.transferred, s.last.transferred-now.transferred)) > busyBytesPerSecond*seconds
 	usage.CPUSeconds += max(now.cpu-s.last.cpu, 0).Seconds()
 	usage.PeakMemoryMB = max(usage.PeakMemoryMB, now.resident>>20)
-	for _, card := range now.gpus {
-		if card.Utilization != gpu.Unknown {
-			s.gpuSamples++
-			usage.GPUPercent += (float64(card.Utilization) - usage.GPUPercent) / float64(s.gpuSamples)
-		}
-		usage.PeakGPUMemoryMB = max(usage.PeakGPUMemoryMB, card.MemoryUsed>>20)
-		busy = busy || card.Utilization >= busyGPUPercent
-	}
+	s.activity.Latest.MemoryMB = float64((now.resident + now.runner.resident) >> 20)
+	busy = s.countGPUs(now.gpus, seconds) || busy
 	// The time spent waiting for files must not count against the task once one has come.
 	if now.printed != s.last.printed || now.feeds.Batches != s.last.feeds.Batches || now.feeds.Watching {
 		s.lastHeard, busy = now.at, true
@@ -65,42 +64,80 @@ func (s *sampler) add(now reading) control.Activity {
 	if busy {
 		s.lastBusy = now.at
 	}
-	s.last, s.activity.Quiet, s.activity.Idle = now, now.at.Sub(s.lastHeard), now.at.Sub(s.lastBusy)
-	countFeeds(&s.activity, now.feeds)
+	s.activity.Quiet, s.activity.Idle = now.at.Sub(s.lastHeard), now.at.Sub(s.lastBusy)
+	s.advance(now)
 	return s.activity
 }
 
-func countFeeds(activity *control.Activity, feeds feed.Activity) {
-	activity.Batches, activity.OpenFeeds, activity.EndedFeeds = feeds.SharedBatches, feeds.Open, feeds.Ended
-	activity.Watching = feeds.Watching
+func (s *sampler) countGPUs(cards []gpu.Sample, seconds float64) (busy bool) {
+	usage, point := &s.activity.Usage, &s.activity.Latest
+	var known, percents int
+	var fullest int64
+	for _, card := range cards {
+		if card.Utilization != gpu.Unknown {
+			known, percents = known+1, percents+card.Utilization
+		}
+		fullest, busy = max(fullest, card.MemoryUsed>>20), busy || card.Utilization >= busyGPUPercent
+	}
+	usage.PeakGPUMemoryMB, point.GPUMemoryMB = max(usage.PeakGPUMemoryMB, fullest), float64(fullest)
+	if known > 0 && seconds > 0 {
+		s.gpuTime += seconds
+		point.GPUSeconds += seconds * float64(percents) / float64(100*known)
+		usage.GPUPercent, usage.SampledGPUs = 100*point.GPUSeconds/s.gpuTime, max(usage.SampledGPUs, known)
+	}
+	return busy
 }
 
-// includeExit adds what the kernel has counted, which covers the time after the last sample.
-func includeExit(usage *history.Usage, exit *unix.Rusage) {
+// advance takes what the runner knows of itself and its feeds.
+func (s *sampler) advance(now reading) {
+	activity, usage, feeds := &s.activity, &s.activity.Usage, now.feeds
+	activity.Batches, activity.OpenFeeds, activity.EndedFeeds, activity.Watching = feeds.SharedBatches, feeds.Open, feeds.Ended, feeds.Watching
+	usage.RunnerPeakMemoryMB, usage.RunnerCPUSeconds = now.runner.peak>>20, (now.runner.cpu - s.first.runner.cpu).Seconds()
+	usage.Rows, usage.Watches, usage.FeedLimit, usage.FeedRemedy = feeds.Rows, feeds.HasWatched, feeds.Limit, feeds.Remedy
+	if !feeds.FirstBatch.IsZero() {
+		usage.FirstBatchSeconds = feeds.FirstBatch.Sub(s.first.at).Seconds()
+		// Several feeds may wait at once, and a wait is counted when it ends.
+		if !feeds.Watching && !s.last.feeds.Watching {
+			waited := max(feeds.Waited-s.last.feeds.Waited, 0).Seconds()
+			usage.InputWaitSeconds = min(usage.InputWaitSeconds+waited, max(now.at.Sub(feeds.FirstBatch), 0).Seconds())
+		}
+	}
+	point := &activity.Latest
+	point.Seconds, point.CPUSeconds = now.at.Sub(s.first.at).Seconds(), usage.CPUSeconds+usage.RunnerCPUSeconds
+	point.Rows, point.InputWaitSeconds, s.last = float64(usage.Rows), usage.InputWaitSeconds, now
+}
+
+// finish adds what the kernel has counted, which covers the time after the last sample.
+func (s *sampler) finish(now reading, exit *unix.Rusage) control.Activity {
+	usage, wasSampled := &s.activity.Usage, s.activity.Latest.Seconds > 0
 	usage.PeakMemoryMB = max(usage.PeakMemoryMB, exit.Maxrss>>10)
 	usage.CPUSeconds = max(usage.CPUSeconds, time.Duration(exit.Utime.Nano()+exit.Stime.Nano()).Seconds())
+	s.countGPUs(s.last.gpus, now.at.Sub(s.last.at).Seconds())
+	if s.advance(now); !wasSampled {
+		s.activity.Latest = history.Point{} // one point makes no chart, and would cost a file
+	}
+	return s.activity
 }
 
-// startSampling keeps the heartbeat's Activity up to date.
-func (r *runner) startSampling(ctx context.Context, output *capture, hosted hostedFeed) (stop func()) {
+// startSampling keeps the heartbeat's Activity up to date. The sampler is the caller's after stop.
+func (r *runner) startSampling(ctx context.Context, output *capture, hosted hostedFeed) (stop func() *sampler) {
 	spec := r.manifest.Spec
 	interval := spec.SampleInterval
 	if spec.StallTimeout > 0 {
 		interval = min(interval, spec.StallTimeout/4)
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	stopped := make(chan struct{})
+	samples, stopped := newSampler(time.Now(), readOwnUse()), make(chan struct{})
 	go func() {
 		defer close(stopped)
-		ticker := time.NewTicker(max(interval, minSampleInterval))
-		defer ticker.Stop()
-		for samples, warned := newSampler(time.Now()), false; ; {
+		for warned := false; ; {
+			pause := min(interval, max(time.Since(samples.first.at)/20, firstSampleInterval))
 			select {
-			case <-ticker.C:
+			case <-time.After(max(pause, minSampleInterval)):
 			case <-ctx.Done():
 				return
 			}
-			now := reading{at: time.Now(), printed: output.printed.Load(), feeds: hosted.activity()}
+			now := reading{at: time.Now(), printed: output.printed.Load(), feeds: hosted.activity(), runner: readOwnUse()}
 			for _, each := range descendants() {
 				now.cpu, now.resident, now.transferred = now.cpu+each.cpu, now.resident+each.resident, now.transferred+each.transferred()
 			}
@@ -115,8 +152,9 @@ func (r *runner) startSampling(ctx context.Context, output *capture, hosted host
 			r.link.note(func(report *control.Report) { report.Activity = activity })
 		}
 	}()
-	return func() {
+	return func() *sampler {
 		cancel()
 		<-stopped
+		return samples
 	}
 }

@@ -3,6 +3,7 @@ package feed
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/treadle-ml/treadle/feed/internal/shm"
 )
@@ -16,16 +17,34 @@ type Activity struct {
 	Open, Ended int
 	// Watching says that an iteration, shared or not, has nothing to give until a file arrives.
 	Watching bool
+	// HasWatched says that one has waited for a file at some time.
+	HasWatched bool
+
+	// FirstBatch is when the first was ready. Rows have been taken since.
+	FirstBatch time.Time
+	Rows       uint64
+	// Waited is the consumers' wait for the batches after that one, added up over feeds.
+	Waited time.Duration
+	// Limit is the stage to blame for the wait, if any is, and Remedy what would speed it up.
+	Limit, Remedy string
 }
 
 // Activity may be called at any time.
 func (s *Service) Activity() (total Activity) {
 	s.mu.Lock()
 	states := slices.Collect(maps.Values(s.feeds))
+	total.FirstBatch, total.Waited = s.firstBatch, -s.firstWait
 	s.mu.Unlock()
+	var longestWait float64
 	for _, state := range states {
-		batches := state.statistics().Batches
-		total.Batches += batches
+		counts := state.statistics()
+		batches := counts.Batches
+		total.Batches, total.Rows = total.Batches+batches, total.Rows+counts.Rows
+		total.Waited += time.Duration(counts.WaitSeconds * float64(time.Second))
+		if stage, remedy := state.pace.verdict(); stage != "" && counts.WaitSeconds > longestWait {
+			total.Limit, total.Remedy, longestWait = stage, remedy, counts.WaitSeconds
+		}
+		total.HasWatched = total.HasWatched || state.hasWatched.Load()
 		total.Watching = total.Watching || state.watching.Load() > 0
 		state.mu.Lock()
 		if state.isShared {
@@ -41,7 +60,17 @@ func (s *Service) Activity() (total Activity) {
 		}
 		state.mu.Unlock()
 	}
+	total.Waited = max(total.Waited, 0)
 	return total
+}
+
+// noteFirstBatch takes when its iteration began.
+func (s *Service) noteFirstBatch(asked time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.firstBatch.IsZero() {
+		s.firstBatch, s.firstWait = time.Now(), time.Since(asked)
+	}
 }
 
 // markDelivered says that an iteration has no more batches. Without any, it has no ring.

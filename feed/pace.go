@@ -22,12 +22,30 @@ type pace struct {
 	// heldBy is the stage that was to blame in the last so many stretches.
 	heldBy string
 	streak int
+	// overall is all that has been observed, under the latest setup.
+	overall activity
+	setup   setup
+}
+
+// verdict names the stage that has held the consumer up, all in all, and its remedy.
+func (p *pace) verdict() (stage, remedy string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.overall.elapsed == 0 {
+		return "", ""
+	}
+	limit, found := p.overall.holdUp(p.setup)
+	if !found {
+		return "", ""
+	}
+	return limit.Name, p.setup.remedy(limit)
 }
 
 // observe takes what has happened since the last call, and returns a warning or nothing.
 func (p *pace) observe(recent activity, s setup) string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.overall, p.setup = p.overall.plus(1, recent), s
 	if p.stretch = p.stretch.plus(1, recent); p.stretch.elapsed < stretchSeconds {
 		return ""
 	}
@@ -59,17 +77,17 @@ func (s *Service) setupOf(wanted *spec) setup {
 func (s *Service) watchPace(wanted *spec, state *feedState) func() {
 	var looked time.Time
 	var last activity
-	chosen := s.setupOf(wanted)
+	began, chosen := time.Now(), s.setupOf(wanted)
 	chosen.byPieces = wanted.isStream() || state.currentOutput() != nil
 	return func() {
 		if time.Since(looked) < lookInterval {
 			return
 		}
 		now := state.activity()
-		if !looked.IsZero() {
-			if warning := state.pace.observe(now.since(last), chosen); warning != "" {
-				state.notices.tell("pace", 1, wanted.Inputs[0][0]+": "+warning)
-			}
+		if looked.IsZero() {
+			s.noteFirstBatch(began)
+		} else if warning := state.pace.observe(now.since(last), chosen); warning != "" {
+			state.notices.tell("pace", 1, wanted.Inputs[0][0]+": "+warning)
 		}
 		looked, last = time.Now(), now
 	}

@@ -72,6 +72,9 @@ type Service struct {
 	feeds     map[string]*feedState
 	namesakes map[string]int
 	rounds    map[roundCounter]int
+	// firstWait led up to firstBatch.
+	firstBatch time.Time
+	firstWait  time.Duration
 }
 
 const (

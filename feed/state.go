@@ -23,7 +23,8 @@ type feedState struct {
 	// output is nil unless results are open.
 	output *output
 	// watching counts the requests that wait for a file to arrive.
-	watching atomic.Int32
+	watching   atomic.Int32
+	hasWatched atomic.Bool
 	// totals covers the closed rings, and rings are the open ones.
 	totals statistics
 	rings  map[*shm.Ring]bool

@@ -138,6 +138,7 @@ func (s *streamer) closeWindow(rows []row) []row {
 func (s *streamer) await(ctx context.Context, progress backlog.Progress) (backlog.Verdict, error) {
 	defer s.gauge.peers.addSince(time.Now())
 	if s.spec.Watch && progress.RowsOf == nil {
+		s.state.hasWatched.Store(true)
 		s.state.watching.Add(1)
 		defer s.state.watching.Add(-1)
 	}

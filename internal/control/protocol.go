@@ -92,6 +92,8 @@ type Activity struct {
 	OpenFeeds  int           `json:"open_feeds"`
 	EndedFeeds int           `json:"ended_feeds"`
 	Usage      history.Usage `json:"usage"`
+	// Latest is its last sample, which is zero before the first.
+	Latest history.Point `json:"latest,omitzero"`
 	// Watching says that one of its feeds has nothing to give until a file arrives.
 	Watching bool `json:"watching,omitempty"`
 }

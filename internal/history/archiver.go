@@ -2,7 +2,7 @@ package history
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -14,11 +14,16 @@ const (
 	firstInterval, lastInterval = 2 * time.Second, 5 * time.Minute
 	maxOutputSegments           = 256
 	maxSegmentBytes             = 4 << 20
+	// mostHurriedSegments bounds those that are written early for the sake of an event.
+	mostHurriedSegments = 1000
+	// The series is written whole each time, and so less often.
+	firstSeriesInterval = 10 * time.Second
 )
 
 // Archiver copies a log to storage. Only Archived is safe for concurrent use.
 type Archiver struct {
 	log            *Log
+	series         *Series
 	store          *storage.Store
 	folder         string
 	maxOutputBytes int64
@@ -28,32 +33,51 @@ type Archiver struct {
 	segments int
 	// output lists the output segments that still exist.
 	output []storage.Info
+	// seriesFiles hold the series as it was after so many changes.
+	seriesFiles              []string
+	seriesChanges, snapshots int
 }
 
 // NewArchiver returns an archiver into folder, which must exist.
-func NewArchiver(log *Log, store *storage.Store, folder string, maxOutputBytes int64) *Archiver {
-	return &Archiver{log: log, store: store, folder: folder, maxOutputBytes: maxOutputBytes}
+func NewArchiver(log *Log, series *Series, store *storage.Store, folder string, maxOutputBytes int64) *Archiver {
+	return &Archiver{log: log, series: series, store: store, folder: folder, maxOutputBytes: maxOutputBytes}
+}
+
+// Inherit carries on the series of earlier attempts, and returns their events but for output. It comes
+// before the first sample. If it fails, their files are left as they are.
+func (a *Archiver) Inherit(ctx context.Context) ([]Event, error) {
+	events, err := ReadEvents(ctx, a.store, a.folder)
+	if err == nil {
+		a.seriesFiles, err = a.series.load(ctx, a.store, a.folder)
+	}
+	return events, err
 }
 
 // Run flushes from time to time until ctx ends. What cannot be written is tried again later.
 func (a *Archiver) Run(ctx context.Context, report func(error)) {
 	started := time.Now()
-	for flushed := started; ; {
+	for flushed, sampled := started, started; ; {
 		select {
 		case <-time.After(firstInterval / 4):
 		case <-ctx.Done():
 			return
 		}
 		interval := min(firstInterval+flushed.Sub(started)/50, lastInterval)
+		if time.Since(sampled) >= max(interval, firstSeriesInterval) {
+			if err := a.flushSeries(context.WithoutCancel(ctx)); err != nil {
+				report(err)
+			}
+			sampled = time.Now()
+		}
 		// Runners keep their output for the next attempt. The master's own events would die with it.
-		if a.log.hasEventsAfter(a.written) {
+		if a.segments < mostHurriedSegments && a.log.hasEventsAfter(a.written) {
 			interval = max(interval/10, firstInterval)
 		}
 		if time.Since(flushed) < interval && !a.log.hasOutputAfter(a.written, maxSegmentBytes) {
 			continue
 		}
 		// A flush that was cut short would be repeated, so this one is left to finish.
-		if err := a.Flush(context.WithoutCancel(ctx)); err != nil {
+		if err := a.flushEvents(context.WithoutCancel(ctx)); err != nil {
 			report(err)
 		}
 		flushed = time.Now()
@@ -63,8 +87,34 @@ func (a *Archiver) Run(ctx context.Context, report func(error)) {
 // Archived is the position up to which events are stored, or have been given up.
 func (a *Archiver) Archived() Position { return Position{a.log.End().Attempt, a.archived.Load()} }
 
-// Flush writes all events that have not been written.
+// Flush writes all that has not been written. Whoever has read a job's end then has its samples too.
 func (a *Archiver) Flush(ctx context.Context) error {
+	return errors.Join(a.flushSeries(ctx), a.flushEvents(ctx))
+}
+
+func (a *Archiver) flushSeries(ctx context.Context) error {
+	tracks, changes := a.series.snapshot()
+	if changes == a.seriesChanges {
+		return nil
+	}
+	name := nameSegment(a.folder, seriesStream, a.log.End().Attempt, a.snapshots+1)
+	content, err := encodeLines(seriesFormat, tracks)
+	if err == nil {
+		err = a.store.WriteFile(ctx, name, content)
+	}
+	if err != nil {
+		return err
+	}
+	a.seriesFiles, a.seriesChanges, a.snapshots = append(a.seriesFiles, name), changes, a.snapshots+1
+	for ; len(a.seriesFiles) > 1; a.seriesFiles = a.seriesFiles[1:] {
+		if err := a.store.RemoveAll(ctx, a.seriesFiles[0]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *Archiver) flushEvents(ctx context.Context) error {
 	for end := a.log.End(); a.written.Before(end); {
 		pending, _ := a.log.after(a.written, int(min(maxSegmentBytes, a.maxOutputBytes/4)))
 		if len(pending) == 0 {
@@ -72,16 +122,16 @@ func (a *Archiver) Flush(ctx context.Context) error {
 		}
 		var events, output []Event
 		for _, event := range pending {
-			if event.Kind == Output {
+			if event.isKeptAsOutput() {
 				output = append(output, event)
 			} else {
 				events = append(events, event)
 			}
 		}
 		// Output goes first, so that whoever has read a job's end has its output too.
-		segment, err := a.write(ctx, "output", output)
+		segment, err := a.write(ctx, outputStream, output)
 		if err == nil {
-			_, err = a.write(ctx, "events", events)
+			_, err = a.write(ctx, eventStream, events)
 		}
 		if err != nil {
 			return err
@@ -101,11 +151,11 @@ func (a *Archiver) write(ctx context.Context, stream string, events []Event) (st
 	if len(events) == 0 {
 		return storage.Info{}, nil
 	}
-	content, err := encodeSegment(events)
+	content, err := encodeLines(eventFormat, events)
 	if err != nil {
 		return storage.Info{}, err
 	}
-	name := storage.Join(a.folder, fmt.Sprintf("%s-%03d-%06d%s", stream, events[0].Attempt, a.segments+1, segmentSuffix))
+	name := nameSegment(a.folder, stream, events[0].Attempt, a.segments+1)
 	return storage.Info{Path: name, Size: int64(len(content))}, a.store.WriteFile(ctx, name, content)
 }
 
@@ -148,6 +198,6 @@ func (l *Log) hasOutputAfter(position Position, bytes int) bool {
 func Conclude(ctx context.Context, store *storage.Store, folder string, last Position, end Event) error {
 	const afterAnyOther = 999998
 	end.Kind, end.Position = JobEnded, Position{max(last.Attempt, 1), last.Sequence + 1}
-	_, err := (&Archiver{store: store, folder: folder, segments: afterAnyOther}).write(ctx, "events", []Event{end})
+	_, err := (&Archiver{store: store, folder: folder, segments: afterAnyOther}).write(ctx, eventStream, []Event{end})
 	return err
 }

@@ -6,9 +6,11 @@
 //	events-<attempt>-<number>.jsonl   everything but output
 //	output-<attempt>-<number>.jsonl   output; the middle is deleted when there is too much,
 //	                                  which leaves a gap in the events' sequence numbers
+//	series-<attempt>-<number>.jsonl   all samples so far; the one before is deleted
 //
 // A segment's first line is {"format":"treadle-history","version":1}, and each other line is an
-// [Event]. Readers ignore fields and kinds that they do not know, so those may be added freely.
+// [Event]. That of a series names "treadle-series", and each other line is a [Track]. Readers ignore
+// fields and kinds that they do not know, so those may be added freely.
 package history
 
 import (
@@ -82,6 +84,8 @@ type Event struct {
 	Stream string `json:"stream,omitempty"`
 	// Again marks what a runner has sent to an earlier attempt too. [Echoes] tells if that has logged it.
 	Again bool `json:"again,omitempty"`
+	// Surplus marks a message of a job that has had too many. It is kept, and deleted, with the output.
+	Surplus bool `json:"surplus,omitempty"`
 
 	Job       *Job               `json:"job,omitempty"`
 	Container string             `json:"container,omitempty"`
@@ -97,17 +101,6 @@ type Event struct {
 	Advice string `json:"advice,omitempty"`
 }
 
-// Job describes the job in its first event, or in an end that a client has recorded.
-// Commands and variables stay out, since they may hold secrets.
-type Job struct {
-	ID        string         `json:"id"`
-	Name      string         `json:"name"`
-	User      string         `json:"user"`
-	Queue     string         `json:"queue"`
-	Submitted time.Time      `json:"submitted"`
-	Instances map[string]int `json:"instances"`
-}
-
 // Exit is how a task's process ended.
 type Exit struct {
 	// Code is 128 plus the number of a signal, as in a shell.
@@ -117,14 +110,41 @@ type Exit struct {
 	Stderr []string `json:"stderr,omitempty"`
 }
 
-// Usage is what a task's processes have used, as far as samples show.
+// Usage is what a run of a task has used, as far as samples show.
 type Usage struct {
+	// PeakMemoryMB and CPUSeconds are those of the task's own processes.
 	PeakMemoryMB int64   `json:"peak_memory_mb"`
 	CPUSeconds   float64 `json:"cpu_seconds"`
-	// GPUPercent is the mean over samples and cards, and PeakGPUMemoryMB the most on one card.
+	// GPUPercent is the mean over time and cards, and PeakGPUMemoryMB the most on one card. They mean
+	// nothing unless some GPUs were sampled.
 	GPUPercent      float64 `json:"gpu_percent,omitempty"`
 	PeakGPUMemoryMB int64   `json:"peak_gpu_memory_mb,omitempty"`
+	SampledGPUs     int     `json:"sampled_gpus,omitempty"`
+	// The runner hosts the feed, and YARN charges it to the same container.
+	RunnerPeakMemoryMB int64   `json:"runner_peak_memory_mb,omitempty"`
+	RunnerCPUSeconds   float64 `json:"runner_cpu_seconds,omitempty"`
+
+	// FirstBatchSeconds is the time from the start until a feed had a batch, and 0 if none has.
+	FirstBatchSeconds float64 `json:"first_batch_seconds,omitempty"`
+	Rows              uint64  `json:"rows,omitempty"`
+	// InputWaitSeconds were spent waiting for later batches, but not for a watched folder's next file.
+	InputWaitSeconds float64 `json:"input_wait_seconds,omitempty"`
+	// Watches says that a feed has waited for such a file.
+	Watches bool `json:"watches,omitempty"`
+	// FeedLimit is the stage of the feed that caused the wait, if one did, and FeedRemedy what speeds it up.
+	FeedLimit  string `json:"feed_limit,omitempty"`
+	FeedRemedy string `json:"feed_remedy,omitempty"`
 }
+
+// BoardURL is empty unless the event says that TensorBoard runs.
+func (e *Event) BoardURL() string {
+	if e.Task.Type != jobspec.TensorBoard || e.Address == "" || e.Result != "" {
+		return ""
+	}
+	return "http://" + e.Address + "/"
+}
+
+func (e *Event) isKeptAsOutput() bool { return e.Kind == Output || e.Surplus }
 
 // Footprint is about the size of an event, stored or in memory.
 func (e *Event) Footprint() int { return 200 + len(e.Text) }

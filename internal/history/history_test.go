@@ -47,7 +47,7 @@ func TestVersion1OpensWhole(t *testing.T) {
 	if diff := cmp.Diff([]Kind{JobStarted, TaskAllocated, TaskReady, TaskStarted, Warning, Output, TaskEnded, JobEnded}, kinds); diff != "" {
 		t.Fatal(diff)
 	}
-	rewritten := string(must(encodeSegment(events)))
+	rewritten := string(must(encodeLines(eventFormat, events)))
 	for _, name := range must(filepath.Glob(folder + "/*")) {
 		for stored := range strings.Lines(string(must(os.ReadFile(name)))) {
 			if !strings.Contains(rewritten, stored) {
@@ -58,7 +58,7 @@ func TestVersion1OpensWhole(t *testing.T) {
 }
 
 func TestANewerVersionIsRefused(t *testing.T) {
-	if _, err := decodeSegment([]byte(`{"format":"treadle-history","version":2}`)); err == nil || !strings.Contains(err.Error(), "newer Treadle") {
+	if _, err := decodeLines[Event](eventFormat, []byte(`{"format":"treadle-history","version":2}`)); err == nil || !strings.Contains(err.Error(), "newer Treadle") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -66,7 +66,7 @@ func TestANewerVersionIsRefused(t *testing.T) {
 func TestFollowersAndStorageSeeTheSameEvents(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		folder, log := t.TempDir(), NewLog(2)
-		archiver, reader := NewArchiver(log, store, folder, 1<<20), NewReader(store, folder)
+		archiver, reader := NewArchiver(log, new(Series), store, folder, 1<<20), NewReader(store, folder)
 		followed := make(chan []Event)
 		var position Position
 		for round := range 3 {
@@ -91,7 +91,7 @@ func TestFollowersAndStorageSeeTheSameEvents(t *testing.T) {
 func TestStoredOutputIsBoundedAndKeepsBothEnds(t *testing.T) {
 	const budget = 100 << 10
 	folder, log := t.TempDir(), NewLog(1)
-	archiver := NewArchiver(log, store, folder, budget)
+	archiver := NewArchiver(log, new(Series), store, folder, budget)
 	for i := range 2000 {
 		if log.Append(line(fmt.Sprintf("%04d%0500d", i, 0))); i%100 == 99 {
 			log.Append(Event{Kind: Notice})
@@ -126,7 +126,7 @@ func TestOutputInMemoryIsBoundedAndEventsAreKept(t *testing.T) {
 
 func TestWhatCouldNotBeWrittenIsWrittenLater(t *testing.T) {
 	folder, log := filepath.Join(t.TempDir(), "late"), NewLog(1)
-	archiver := NewArchiver(log, store, folder, 1<<20)
+	archiver := NewArchiver(log, new(Series), store, folder, 1<<20)
 	log.Append(line("kept"))
 	if archiver.Flush(t.Context()) == nil {
 		t.Fatal("a missing folder was written to")
@@ -139,7 +139,7 @@ func TestWhatCouldNotBeWrittenIsWrittenLater(t *testing.T) {
 
 func TestALongHistoryIsReadInPartsOrWithoutItsOutput(t *testing.T) {
 	folder, log := t.TempDir(), NewLog(1)
-	archiver := NewArchiver(log, store, folder, 1<<20)
+	archiver := NewArchiver(log, new(Series), store, folder, 1<<20)
 	for round := range 4 {
 		log.Append(line("before"), Event{Kind: Notice, Text: fmt.Sprint(round)}, line("after"))
 		if err := archiver.Flush(t.Context()); err != nil {

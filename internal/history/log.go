@@ -7,17 +7,22 @@ import (
 	"sync"
 )
 
-// recentOutputBytes bounds the output in memory, which is all that a slow follower or a failing
-// store can still get.
-const recentOutputBytes = 32 << 20
+const (
+	// recentOutputBytes bounds the output in memory, which is all that a slow follower or a failing
+	// store can still get.
+	recentOutputBytes = 32 << 20
+	// messageBytes bounds the notices, warnings and stacks that are kept for good.
+	messageBytes = 2 << 20
+)
 
 // Log is the events of one application master attempt, in memory. Appending never waits for a
 // reader. It is safe for concurrent use.
 type Log struct {
 	mu   sync.Mutex
 	last Position
-	// events is everything but output, which is too little to need a bound.
+	// events is everything but output. Those that are no messages are bounded by the job's restarts.
 	events      []Event
+	messages    int
 	output      []Event
 	outputBytes int
 	grown       chan struct{} // nil while nobody waits
@@ -39,7 +44,11 @@ func (l *Log) Append(events ...Event) {
 	defer l.mu.Unlock()
 	for _, event := range events {
 		l.last.Sequence++
-		if event.Position = l.last; event.Kind != Output {
+		if event.Kind == Notice || event.Kind == Warning || event.Kind == Stacks {
+			l.messages += event.Footprint()
+			event.Surplus = l.messages > messageBytes
+		}
+		if event.Position = l.last; !event.isKeptAsOutput() {
 			l.events = append(l.events, event)
 			continue
 		}

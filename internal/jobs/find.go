@@ -155,9 +155,11 @@ func (p place) open(ctx context.Context) (*Job, error) {
 	}
 	manifest, err := staging.Fetch(ctx, p.store, p.folder)
 	if errors.Is(err, fs.ErrNotExist) {
-		return &Job{id: p.id, folder: p.folder, history: p.history, store: p.store, cluster: cluster}, nil
+		return &Job{id: p.id, folder: p.folder, history: p.history, store: p.store, cluster: cluster, place: p}, nil
 	} else if err != nil {
 		return nil, err
 	}
-	return New(manifest, p.store, cluster)
+	job, err := New(manifest, p.store, cluster)
+	job.place = p
+	return job, err
 }

@@ -51,7 +51,7 @@ func scriptedJob(t *testing.T, now func() (standing, error)) (*Job, func(...hist
 	}
 	t.Cleanup(job.Close)
 	log := history.NewLog(1)
-	archiver := history.NewArchiver(log, job.store, job.history, 1<<20)
+	archiver := history.NewArchiver(log, new(history.Series), job.store, job.history, 1<<20)
 	return job, func(events ...history.Event) {
 		log.Append(events...)
 		if err := archiver.Flush(t.Context()); err != nil {

@@ -56,12 +56,14 @@ type Job struct {
 	// manifest and master are nil once the staged files have gone.
 	manifest *staging.Manifest
 	master   *control.Client
+	// place is set if a Finder has found it.
+	place place
 }
 
 // New returns the job that a cluster has been given.
 func New(manifest *staging.Manifest, store *storage.Store, cluster Cluster) (*Job, error) {
 	master, err := manifest.NewClient(store, "", 0)
-	return &Job{manifest.ID, manifest.Folder, manifest.History, store, cluster, manifest, master}, err
+	return &Job{id: manifest.ID, folder: manifest.Folder, history: manifest.History, store: store, cluster: cluster, manifest: manifest, master: master}, err
 }
 
 // Close leaves the job as it is.
@@ -146,15 +148,10 @@ func (j *Job) masterHost(ctx context.Context) string {
 
 // planned is nil once the staged files have gone.
 func (j *Job) planned() *history.Job {
-	m := j.manifest
-	if m == nil {
+	if j.manifest == nil {
 		return nil
 	}
-	job := &history.Job{ID: m.ID, Name: m.Spec.Name, User: m.User.Name, Queue: m.Spec.Queue, Submitted: m.Submitted, Instances: map[string]int{}}
-	for _, taskType := range m.Spec.Types {
-		job.Instances[taskType.Name] = taskType.Instances
-	}
-	return job
+	return j.manifest.Describe()
 }
 
 func later(a, b history.Position) history.Position {

@@ -44,31 +44,8 @@ type candidate struct {
 // List returns the jobs that have not ended, and the newest of the others, up to limit. It reads
 // the history only of those, and only if their cluster does not remember them.
 func (f *Finder) List(ctx context.Context, limit int) (Listing, error) {
-	listing := Listing{Jobs: []Overview{}}
-	candidates := map[string]*candidate{}
-	for _, local := range []bool{true, false} {
-		s, err := f.site(local, f.settings.HadoopFiles)
-		if err == nil {
-			err = s.gather(ctx, candidates)
-		}
-		if err != nil && !errors.Is(err, errNoCluster) {
-			listing.Problems = append(listing.Problems, err)
-		}
-	}
-	for _, id := range livePointers() {
-		if p, found := readPointer(id); found {
-			if where, reachable := f.pointedTo(id, p); reachable {
-				candidates[id] = where.candidate(ctx, p.written)
-			}
-		}
-	}
-	for _, s := range f.sites {
-		if err := s.addReports(ctx, candidates); err != nil {
-			listing.Problems = append(listing.Problems, err)
-		}
-	}
-
-	chosen := slices.SortedFunc(maps.Values(candidates), func(a, b *candidate) int { return cmp.Or(b.time.Compare(a.time), cmp.Compare(b.id, a.id)) })
+	candidates, problems := f.candidates(ctx)
+	listing, chosen := Listing{Jobs: []Overview{}, Problems: problems}, newestFirst(candidates)
 	chosen = slices.DeleteFunc(chosen, func(c *candidate) bool {
 		if !c.active {
 			limit--
@@ -94,6 +71,36 @@ func (f *Finder) List(ctx context.Context, limit int) (Listing, error) {
 		}
 	}
 	return listing, ctx.Err()
+}
+
+func (f *Finder) candidates(ctx context.Context) (_ map[string]*candidate, problems []error) {
+	candidates := map[string]*candidate{}
+	for _, local := range []bool{true, false} {
+		s, err := f.site(local, f.settings.HadoopFiles)
+		if err == nil {
+			err = s.gather(ctx, candidates)
+		}
+		if err != nil && !errors.Is(err, errNoCluster) {
+			problems = append(problems, err)
+		}
+	}
+	for _, id := range livePointers() {
+		if p, found := readPointer(id); found {
+			if where, reachable := f.pointedTo(id, p); reachable {
+				candidates[id] = where.candidate(ctx, p.written)
+			}
+		}
+	}
+	for _, s := range f.sites {
+		if err := s.addReports(ctx, candidates); err != nil {
+			problems = append(problems, err)
+		}
+	}
+	return candidates, problems
+}
+
+func newestFirst(candidates map[string]*candidate) []*candidate {
+	return slices.SortedFunc(maps.Values(candidates), func(a, b *candidate) int { return cmp.Or(b.time.Compare(a.time), cmp.Compare(b.id, a.id)) })
 }
 
 // ListLocal is List for the jobs of `submit --local` alone. It asks no cluster.

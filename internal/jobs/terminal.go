@@ -90,7 +90,7 @@ func describe(event history.Event) string {
 		if event.Restarts > 0 {
 			message += fmt.Sprintf(" (restart %d)", event.Restarts)
 		}
-		if url := boardURL(event); url != "" {
+		if url := event.BoardURL(); url != "" {
 			message += "; TensorBoard is at " + url
 		}
 		return message
@@ -112,14 +112,6 @@ func describe(event history.Event) string {
 	default:
 		return ""
 	}
-}
-
-// boardURL is empty unless it is TensorBoard that has started.
-func boardURL(started history.Event) string {
-	if started.Task.Type != jobspec.TensorBoard || started.Address == "" || started.Result != "" {
-		return ""
-	}
-	return "http://" + started.Address + "/"
 }
 
 func indent(text string) string { return strings.ReplaceAll(strings.TrimSpace(text), "\n", "\n  ") }

@@ -22,7 +22,7 @@ const (
 	logDirKey       = "tony.application.tensorboard-log-dir"
 
 	noJVM    = "no container has a JVM"
-	noPortal = "it is for TonY's portal"
+	noPortal = "it is for TonY's portal, which `treadle history` replaces"
 )
 
 // table is every key. It drives parsing, validation, suggestions and docs/configuration.md.
@@ -126,18 +126,19 @@ func (d *draft) table(t *typeDraft, g *groupDraft) []section {
 			{"tony.task.max-total-gpus", "-1", "On the sum of their GPUs.", atLeast(-1, &d.maxTotal.GPUs)},
 		}},
 		{"Sampling and storage", []setting{
-			{"tony.task.metrics-interval-ms", "5000", "How often a task's use of CPU, memory and GPUs is sampled.", interval(&d.SampleInterval)},
+			{"tony.task.metrics-interval-ms", "5000", "How often a task's use of CPU, memory and GPUs is sampled. Early in a run it is more often.", interval(&d.SampleInterval)},
 			{"tony.task.gpu-metrics.enabled", "true", "Whether its GPUs are.", boolean(&d.SampleGPUs)},
 			{"tony.gpu-exec-path", "nvidia-smi", "Where `nvidia-smi` is on the nodes.", text(&d.NvidiaSMI)},
 			{"treadle.filesystem.enabled", "true", "Whether TensorFlow can open `hdfs://` and `s3://` paths through Treadle.", boolean(&d.RemoteFiles)},
 			{"treadle.staging.dir", "", "Where a job's files are put. By default `.treadle` in your home: on the default file system, or on this machine with `--local`.", text(&d.StagingDir)},
 			{"treadle.cache.retention", "168h", "How long an unused environment stays in the cache there.", duration(&d.CacheRetention)},
-			{"treadle.history.dir", "", "Where jobs' events and output are kept. By default `history` in the staging folder. To share one among users, create it first, with mode 1777.", text(&d.HistoryDir)},
+			{"treadle.history.dir", "", "Where jobs' events, samples and output are kept. By default `history` in the staging folder. To share one among users, create it first, with mode 1777.", text(&d.HistoryDir)},
 			{"treadle.history.max-log-size", "64m", "How much of a job's output is kept there: its start and its end.", megabytes(&d.HistoryLogMB)},
 		}},
 		{"Secure clusters", []setting{
 			{principalKey, "", "Who [logs in with the keytab](security.md#jobs-that-outlive-their-tokens), as `--principal`.", text(&d.Principal)},
 			{keytabKey, "", "That file, on the submitter's machine, as `--keytab`.", text(&d.Keytab)},
+			{"treadle.acls.view", "", "Who else may see [the job's page](history.md#who-may-see-it) and its logs in YARN: `user1,user2 group1,group2`, or `*`.", acl(&d.Viewers)},
 			{"tony.other.namenodes", "", "Further file systems that tasks need tokens for, such as `hdfs://archive`.", list(&d.OtherFileSystems)},
 		}},
 		{"Keys without effect", []setting{

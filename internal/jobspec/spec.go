@@ -200,11 +200,15 @@ type Spec struct {
 	// Principal logs in with Keytab, a file on the submitter's machine. Both are set, or neither.
 	Principal string `json:"principal,omitempty"`
 	Keytab    string `json:"keytab,omitempty"`
+	// Viewers may see the job's page, besides its user. It is an ACL in Hadoop's form.
+	Viewers string `json:"viewers,omitempty"`
 	// OtherFileSystems are URLs that the job needs tokens for.
 	OtherFileSystems []string `json:"other_file_systems,omitempty"`
 
 	// Settings are the keys as given, merged, for tony-final.xml.
 	Settings hadoopconf.Conf `json:"settings"`
+	// PublicSettings are those that may be shown, with secrets and the values of variables masked.
+	PublicSettings hadoopconf.Conf `json:"public_settings"`
 }
 
 // LaunchEnv is what YARN itself must see of a container's variables. Image may be empty.

@@ -200,3 +200,13 @@ func memoryCap(target *int64) func(string) error {
 		return nil
 	}
 }
+
+// acl takes Hadoop's form. Settings are trimmed, so groups alone are written as ", group".
+func acl(to *string) func(string) error {
+	return func(value string) error {
+		if *to = value; len(strings.Fields(value)) > 2 {
+			return errors.New("users and then groups, each separated by commas, with one space between the two lists")
+		}
+		return nil
+	}
+}

@@ -25,7 +25,6 @@ const value = `(?:\(hidden\)|"(?:[^"\\\n]|\\.)+"|'[^'\n]+'|(?:(?:Bearer|Basic|Ne
 var (
 	secretKey    = regexp.MustCompile(`(?i)^` + secretName + `$|[._-]key$`)
 	variablesKey = regexp.MustCompile(`(?i)[._-]envs?$`) // mistyped keys too, whose values are as secret
-	variableName = regexp.MustCompile(`(?:^|,)\s*([A-Z_][A-Z0-9_]*)=[^,=]`)
 
 	// Each shape's first and last groups stay.
 	shapes = []*regexp.Regexp{
@@ -50,7 +49,8 @@ func Text(text string) string {
 
 // Settings returns a copy of a configuration that has the names of variables but not their values,
 // and no secrets, not even where one key's value is repeated in another's.
-func Settings(settings map[string]string) map[string]string {
+// A value may have commas, so a name is shown only if it is among the variables that are known.
+func Settings(settings map[string]string, variables ...map[string]string) map[string]string {
 	known, shown := Secrets(settings), make(map[string]string, len(settings))
 	for key, value := range settings {
 		switch {
@@ -60,8 +60,11 @@ func Settings(settings map[string]string) map[string]string {
 			shown[key] = Mask
 		case variablesKey.MatchString(key):
 			var named []string
-			for _, match := range variableName.FindAllStringSubmatch(value, -1) {
-				named = append(named, match[1]+"="+Mask)
+			for item := range strings.SplitSeq(value, ",") {
+				name, rest, _ := strings.Cut(strings.TrimSpace(item), "=")
+				if rest == Mask || slices.ContainsFunc(variables, func(known map[string]string) bool { _, has := known[name]; return has }) {
+					named = append(named, name+"="+Mask)
+				}
 			}
 			shown[key] = cmp.Or(strings.Join(named, ","), Mask)
 		default:

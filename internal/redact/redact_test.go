@@ -40,7 +40,7 @@ func TestOrdinaryTextIsKept(t *testing.T) {
 func TestSettings(t *testing.T) {
 	got := Settings(map[string]string{
 		"db.password": "swordfish", "command": "x.py -p swordfish", "tony.execution.envs": "A=1,B=x,y,QUJD==", "tony.worker.memory": "2g", "fs.token": "",
-	})
+	}, map[string]string{"A": "1", "B": "x,y,QUJD=="})
 	want := map[string]string{
 		"db.password": Mask, "command": "x.py -p " + Mask, "tony.execution.envs": "A=" + Mask + ",B=" + Mask, "tony.worker.memory": "2g", "fs.token": "",
 	}

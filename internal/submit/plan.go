@@ -5,11 +5,9 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/treadle-ml/treadle/internal/hadoopconf"
 	"github.com/treadle-ml/treadle/internal/jobs"
 	"github.com/treadle-ml/treadle/internal/jobspec"
 	"github.com/treadle-ml/treadle/internal/staging"
@@ -77,36 +75,8 @@ func (s *submission) printPlan(files *staging.Plan, admitted admission, home str
 	}
 	if s.flags.Debug {
 		plan.WriteString("\n")
-		plan.Write(withoutVariables(spec).XML())
+		plan.Write(spec.PublicSettings.XML())
 	}
 	_, err := io.WriteString(s.stdout, plan.String())
 	return err
-}
-
-// variablesKey matches mistyped keys too, whose values are as secret.
-var variablesKey = regexp.MustCompile(`(?i)[._-]envs?$`)
-
-// withoutVariables hides the values of variables, and of the user's own keys that ${…} has put in one.
-func withoutVariables(spec *jobspec.Spec) hadoopconf.Conf {
-	const hidden = "(hidden)"
-	shown, values := maps.Clone(spec.Settings), slices.Collect(maps.Values(spec.Env))
-	for key := range shown {
-		isOurs := strings.HasPrefix(key, "tony.") || strings.HasPrefix(key, "treadle.")
-		switch value := shown.Get(key); {
-		case value == "":
-		case variablesKey.MatchString(key):
-			var named []string
-			for _, item := range shown.List(key) {
-				// A value may have commas, so not every item starts with a name.
-				name, _, _ := strings.Cut(item, "=")
-				if _, isName := spec.Env[name]; isName {
-					named = append(named, name+"="+hidden)
-				}
-			}
-			shown[key] = cmp.Or(strings.Join(named, ","), hidden)
-		case !isOurs && slices.ContainsFunc(values, func(variable string) bool { return strings.Contains(variable, value) }):
-			shown[key] = hidden
-		}
-	}
-	return shown
 }

@@ -1,0 +1,68 @@
+package history
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/treadle-ml/treadle/internal/storage"
+)
+
+// A format is a file's first line.
+type format struct {
+	Name    string `json:"format"`
+	Version int    `json:"version"`
+}
+
+var eventFormat = format{"treadle-history", 1}
+
+func encodeLines[Line any](kind format, lines []Line) ([]byte, error) {
+	var content bytes.Buffer
+	encoder := json.NewEncoder(&content)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(kind)
+	for i := 0; i < len(lines) && err == nil; i++ {
+		err = encoder.Encode(&lines[i])
+	}
+	return content.Bytes(), err
+}
+
+// decodeLines gives the whole lines of a file that a crash has cut short, or filled up with zeros.
+func decodeLines[Line any](kind format, content []byte) (lines []Line, _ error) {
+	number := 0
+	for text := range bytes.Lines(content) {
+		if !bytes.HasSuffix(text, []byte("\n")) && !json.Valid(text) && (text[0] == '{' || text[0] == 0) {
+			break
+		}
+		if number++; number > 1 {
+			var line Line
+			if err := json.Unmarshal(text, &line); err != nil {
+				return nil, fmt.Errorf("line %d is damaged; without this file, the rest of the history opens: %w", number, err)
+			}
+			lines = append(lines, line)
+			continue
+		}
+		var header format
+		if err := json.Unmarshal(text, &header); err != nil || header.Name != kind.Name {
+			return nil, errors.New("it is not a segment of a job's history")
+		}
+		if header.Version > kind.Version {
+			return nil, fmt.Errorf("it has format version %d, which needs a newer Treadle", header.Version)
+		}
+	}
+	return lines, nil
+}
+
+func readLines[Line any](ctx context.Context, store *storage.Store, path string, kind format) ([]Line, error) {
+	content, err := store.ReadFile(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	lines, err := decodeLines[Line](kind, content)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read %s: %w", path, err)
+	}
+	return lines, nil
+}

@@ -1,0 +1,166 @@
+package history
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/treadle-ml/treadle/internal/jobspec"
+	"github.com/treadle-ml/treadle/internal/storage"
+)
+
+// The states of a job without an end. A history alone cannot tell whether its job is Running.
+const (
+	Running    = "running"
+	Unfinished = "unfinished"
+)
+
+// A Summary is a job's history, but for its output, as the web page and the advice need it.
+type Summary struct {
+	Job
+	// State is a Result, Running or Unfinished.
+	State string `json:"state"`
+	// Until is the job's end, or else its last sign of life.
+	Until time.Time `json:"until,omitzero"`
+	End   *Event    `json:"end,omitempty"`
+	// FirstFailure may be one that the job has survived.
+	FirstFailure *Event   `json:"first_failure,omitempty"`
+	Masters      []Master `json:"masters"`
+	Phases       []Phase  `json:"phases"`
+	Runs         []Run    `json:"runs"`
+	PointColumns []string `json:"point_columns"`
+	Messages     []Event  `json:"messages"`
+	// TensorBoard is its URL, while it runs.
+	TensorBoard string `json:"tensorboard,omitempty"`
+}
+
+// A Master is one attempt of the application master.
+type Master struct {
+	Attempt int       `json:"attempt"`
+	Host    string    `json:"host"`
+	Started time.Time `json:"started"`
+}
+
+// A Run is a task from getting a container, or from its last run there, until its command ends.
+// The times that it has not reached are zero.
+type Run struct {
+	RunID
+	Host      string `json:"host"`
+	Container string `json:"container"`
+	// Resources are what was granted, which YARN may have rounded up.
+	Resources jobspec.Resources `json:"resources"`
+	Allocated time.Time         `json:"allocated"`
+	Ready     time.Time         `json:"ready,omitzero"`
+	Started   time.Time         `json:"started,omitzero"`
+	Ended     time.Time         `json:"ended,omitzero"`
+	// Result is empty until it has ended. Cause says why, if it did not succeed.
+	Result Result  `json:"result,omitempty"`
+	Cause  string  `json:"cause,omitempty"`
+	Exit   *Exit   `json:"exit,omitempty"`
+	Usage  Usage   `json:"usage"`
+	Points []Point `json:"points"`
+}
+
+// Load reads the job whose segments are in folder.
+func Load(ctx context.Context, store *storage.Store, folder string) (*Summary, error) {
+	events, err := ReadEvents(ctx, store, folder)
+	if err != nil {
+		return nil, err
+	}
+	var series Series
+	if _, err := series.load(ctx, store, folder); err != nil {
+		return nil, fmt.Errorf("its samples: %w", err)
+	}
+	summary := Summarise(events, series.Tracks())
+	summary.ID = cmp.Or(summary.ID, path.Base(folder))
+	return summary, nil
+}
+
+// Summarise takes everything but output, in order. Any part of it may be missing.
+func Summarise(events []Event, tracks []Track) *Summary {
+	s := &Summary{State: Unfinished, Masters: []Master{}, Runs: []Run{}, Messages: []Event{}, PointColumns: PointColumns}
+	runs := runBook{summary: s, latest: map[jobspec.TaskID]int{}}
+	var echoes Echoes
+	for _, event := range events {
+		if !echoes.IsEcho(&event) {
+			s.take(event)
+			runs.take(event)
+		}
+	}
+	runs.attach(tracks)
+	if s.End != nil {
+		s.State, s.Until, s.TensorBoard = string(s.End.Result), s.End.Time, ""
+		for i := range s.Runs {
+			s.Runs[i].conclude(s.Until, Stopped)
+		}
+	}
+	slices.SortStableFunc(s.Runs, func(a, b Run) int {
+		return cmp.Or(compareRuns(RunID{Task: a.Task}, RunID{Task: b.Task}), a.Allocated.Compare(b.Allocated))
+	})
+	s.FirstFailure, s.Phases = s.firstFailure(), s.phases()
+	return s
+}
+
+// RunsAt says that a job without an end is known to be running now.
+func (s *Summary) RunsAt(now time.Time) {
+	if s.End == nil {
+		s.State, s.Until = Running, latest(s.Until, now)
+		s.Phases = s.phases()
+	}
+}
+
+func (s *Summary) take(event Event) {
+	if event.Job != nil && (s.ID == "" || event.Kind == JobStarted && len(s.Masters) == 0) {
+		s.Job = *event.Job
+	}
+	switch event.Kind {
+	case JobStarted:
+		s.Masters, s.End = append(s.Masters, Master{event.Attempt, event.Host, event.Time}), nil
+	case JobEnded:
+		event.Job, s.End = nil, &event
+	case Notice, Warning, Restarted, Stopping, Stacks:
+		s.Messages = append(s.Messages, event)
+	case TaskStarted, TaskAdopted, TaskEnded:
+		if event.Task.Type == jobspec.TensorBoard {
+			s.TensorBoard = event.BoardURL()
+		}
+	}
+	if event.Kind != Warning && event.Kind != Stacks { // those go by a runner's clock
+		s.Until = latest(s.Until, event.Time)
+	}
+}
+
+// firstFailure goes by the job's end where it can, since the master knows a cause from its symptoms.
+func (s *Summary) firstFailure() *Event {
+	hasRestarted := slices.ContainsFunc(s.Messages, func(e Event) bool { return e.Kind == Restarted })
+	var first *Run
+	for i, run := range s.Runs {
+		if run.Result == Failed && (first == nil || run.Ended.Before(first.Ended)) {
+			first = &s.Runs[i]
+		}
+	}
+	switch {
+	case s.End != nil && s.End.Result == Failed && (first == nil || !hasRestarted):
+		return s.End
+	case first == nil:
+		return nil
+	}
+	return &Event{
+		Time: first.Ended, Kind: TaskEnded, Task: first.Task, Host: first.Host, Result: Failed, Exit: first.Exit, Restarts: first.Restarts,
+		Text: fmt.Sprintf("%s on %s failed: %s", first.Task, first.Host, first.Cause),
+	}
+}
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+func after(start time.Time, seconds float64) time.Time {
+	return start.Add(time.Duration(seconds * float64(time.Second)))
+}
