@@ -1,0 +1,267 @@
+package report
+
+import (
+	"math"
+	"slices"
+	"strings"
+	"unicode"
+
+	"golang.org/x/text/width"
+
+	"github.com/treadle-ml/treadle/internal/jobs"
+)
+
+const (
+	terminalWidth = 120
+	barWidth      = 50
+	gutter        = "  "
+	// narrowestWrap keeps a wrapped column readable, even if its table is then too wide.
+	narrowestWrap = 14
+)
+
+// fills tell series apart without colour.
+var fills = []string{"█", "░", "▓", "▒", "#", "=", "+", ":"}
+
+type terminal struct{ text strings.Builder }
+
+// Text is the document for a terminal.
+func (d Document) Text() string {
+	var t terminal
+	t.title(d.Title, d.Subtitle, "=")
+	for _, section := range d.Sections {
+		if section.PageOnly {
+			continue
+		}
+		title := section.Title
+		if section.Badge.shown != "" {
+			title += " [" + section.Badge.shown + "]"
+		}
+		t.title(title, section.Subtitle, "-")
+		for _, block := range section.Blocks {
+			block.print(&t)
+		}
+	}
+	return t.text.String()
+}
+
+func (t *terminal) title(title, subtitle, rule string) {
+	if title == "" {
+		return
+	}
+	lines := wrap(title, terminalWidth)
+	lines = append(lines, strings.Repeat(rule, widest(lines)))
+	t.block(append(lines, wrap(subtitle, terminalWidth)...))
+}
+
+// block takes lines that are plain already.
+func (t *terminal) block(lines []string) {
+	if len(lines) > 0 && t.text.Len() > 0 {
+		t.text.WriteByte('\n')
+	}
+	for _, line := range lines {
+		t.text.WriteString(strings.TrimRight(line, " ") + "\n")
+	}
+}
+
+func (h Heading) print(t *terminal)   { t.block(wrap(string(h), terminalWidth)) }
+func (p Paragraph) print(t *terminal) { t.block(wrap(string(p), terminalWidth)) }
+
+func (n Note) print(t *terminal) {
+	lines := append(wrap(n.Title, terminalWidth-2), wrap(n.Text, terminalWidth-2)...)
+	t.block(hang(lines, "| ", "| "))
+}
+
+func (l List) print(t *terminal) {
+	var lines []string
+	for _, item := range l {
+		lines = append(lines, hang(wrap(item, terminalWidth-2), "- ", "  ")...)
+	}
+	t.block(lines)
+}
+
+func (l Lines) print(t *terminal) {
+	lines := make([]string, len(l))
+	for i, line := range l {
+		lines[i] = gutter + jobs.Plain(line)
+	}
+	t.block(lines)
+}
+
+func (f Figures) print(t *terminal) {
+	table := Table{Columns: []Column{{}, {}, {Wraps: true}}}
+	for _, figure := range f {
+		table.Rows = append(table.Rows, []Cell{Text(figure.Label), Text(figure.Value.String()).Marked(figure.Value.mark), Text(figure.Detail + " ")})
+	}
+	table.print(t)
+}
+
+func (b Bars) print(t *terminal) {
+	if len(b.Rows) == 0 {
+		return
+	}
+	table, scale := Table{Columns: []Column{{Wraps: true}, {}, {}}}, b.scale()
+	for _, bar := range b.Rows {
+		drawn, cells, sum := " ", 0, 0.0
+		for i, value := range bar.Values {
+			if sum += extent(value); scale > 0 {
+				end := int(math.Round(sum / scale * barWidth))
+				drawn, cells = drawn+strings.Repeat(fills[i%len(fills)], end-cells), end
+			}
+		}
+		table.Rows = append(table.Rows, []Cell{Text(bar.Label + " "), Text(drawn), Text(bar.Text + " ")})
+	}
+	var legend []string
+	for i, series := range b.Series {
+		legend = append(legend, fills[i%len(fills)]+" "+jobs.Plain(series.Name))
+	}
+	lines := table.lines()
+	if legend != nil {
+		lines = append(lines, strings.Join(legend, "   "))
+	}
+	t.block(lines)
+}
+
+func (t Table) print(out *terminal) { out.block(t.lines()) }
+
+// A strip is a column as it is printed.
+type strip struct {
+	Column
+	cells     []string
+	width     int
+	isNumeric bool
+}
+
+func (t Table) lines() (lines []string) {
+	if len(t.Rows) == 0 {
+		return nil
+	}
+	strips := t.strips()
+	if slices.ContainsFunc(strips, func(s strip) bool { return s.Title != "" }) {
+		lines = sideBySide(strips, true, func(s strip) []string { return wrap(s.Title, s.width) })
+		lines = append(lines, sideBySide(strips, true, func(s strip) []string { return []string{strings.Repeat("-", s.width)} })...)
+	}
+	for row := range t.Rows {
+		lines = append(lines, sideBySide(strips, false, func(s strip) []string {
+			if columnsOf(s.cells[row]) > s.width {
+				return wrap(s.cells[row], s.width)
+			}
+			return s.cells[row : row+1]
+		})...)
+	}
+	return lines
+}
+
+func (t Table) strips() (strips []strip) {
+	excess := -terminalWidth - len(gutter)
+	for i, column := range t.Columns {
+		if column.PageOnly {
+			continue
+		}
+		s, signWidth := strip{Column: column, isNumeric: t.isNumeric(i)}, 0
+		for _, row := range t.Rows {
+			signWidth = max(signWidth, columnsOf(row[i].mark.Sign))
+		}
+		for _, row := range t.Rows {
+			text := row[i].String()
+			if sign := row[i].mark.Sign; sign != "" || s.isNumeric && signWidth > 0 {
+				text += " " + pad(sign, signWidth, false)
+			}
+			s.cells = append(s.cells, jobs.Plain(text))
+		}
+		s.width = max(widest(s.cells), widest(strings.Fields(jobs.Plain(column.Title))))
+		strips, excess = append(strips, s), excess+s.width+len(gutter)
+	}
+	for ; excess > 0; excess-- {
+		var loosest *strip
+		for i, s := range strips {
+			if s.Wraps && s.width > narrowestWrap && (loosest == nil || s.width > loosest.width) {
+				loosest = &strips[i]
+			}
+		}
+		if loosest == nil {
+			break
+		}
+		loosest.width--
+	}
+	for i, s := range strips { // what room is left keeps titles on one line
+		if more := columnsOf(jobs.Plain(s.Title)) - s.width; more > 0 && more <= -excess {
+			strips[i].width, excess = s.width+more, excess+more
+		}
+	}
+	return strips
+}
+
+func sideBySide(strips []strip, atBottom bool, linesOf func(strip) []string) []string {
+	cells, height := make([][]string, len(strips)), 0
+	for i, s := range strips {
+		cells[i] = linesOf(s)
+		height = max(height, len(cells[i]))
+	}
+	lines := make([]string, height)
+	for i, s := range strips {
+		blanks := make([]string, height-len(cells[i]))
+		cell := slices.Concat(cells[i], blanks)
+		if atBottom {
+			cell = slices.Concat(blanks, cells[i])
+		}
+		for row, text := range cell {
+			lines[row] += pad(text, s.width, s.isNumeric) + gutter
+		}
+	}
+	return lines
+}
+
+// wrap makes text plain, and breaks it between words where it can.
+func wrap(text string, limit int) (lines []string) {
+	room := 0
+	for word := range strings.FieldsSeq(jobs.Plain(text)) {
+		if need := 1 + columnsOf(word); need <= room {
+			lines[len(lines)-1], room = lines[len(lines)-1]+" "+word, room-need
+			continue
+		}
+		lines, room = append(lines, ""), limit
+		for _, r := range word {
+			need := columnsOf(string(r))
+			if need > room {
+				lines, room = append(lines, ""), limit
+			}
+			lines[len(lines)-1], room = lines[len(lines)-1]+string(r), room-need
+		}
+	}
+	return lines
+}
+
+func hang(lines []string, first, others string) []string {
+	for i := range lines {
+		lines[i], first = first+lines[i], others
+	}
+	return lines
+}
+
+func pad(text string, to int, onLeft bool) string {
+	blanks := strings.Repeat(" ", max(to-columnsOf(text), 0))
+	if onLeft {
+		return blanks + text
+	}
+	return text + blanks
+}
+
+func widest(lines []string) (most int) {
+	for _, line := range lines {
+		most = max(most, columnsOf(line))
+	}
+	return most
+}
+
+// columnsOf is how much of a terminal's line the text takes.
+func columnsOf(text string) (columns int) {
+	for _, r := range text {
+		switch kind := width.LookupRune(r).Kind(); {
+		case kind == width.EastAsianWide || kind == width.EastAsianFullwidth:
+			columns += 2
+		case !unicode.In(r, unicode.Mn, unicode.Me, unicode.Cf):
+			columns++
+		}
+	}
+	return columns
+}
