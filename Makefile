@@ -4,6 +4,8 @@ PYTHON ?= python3
 VENV := .venv/bin
 GOLANGCI_LINT_VERSION := 2.12.2
 GOLANGCI_LINT := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+BIOME_VERSION := 2.4.10
+BIOME := .tools/biome-$(BIOME_VERSION)/bin/biome
 
 # The S3 and GCS servers of the tests. They have an environment of their own, apart from the product's.
 SERVERS := .tools/servers
@@ -17,7 +19,8 @@ OLDEST_HADOOP := 3.1.0
 NEWEST_HADOOP := 3.5.0
 JDK_8_VERSION := 8.0.472
 
-GO_SOURCES := go.mod go.sum $(shell find am cmd container feed gpu internal tfrecord \( -name '*.go' -o -name '*.[sh]' \) ! -name '*_test.go')
+GO_SOURCES := go.mod go.sum $(shell find am cmd container feed gpu internal tfrecord \( -name '*.go' -o -name '*.[sh]' \) ! -name '*_test.go') \
+	$(wildcard internal/web/assets/*)
 PYTHON_SOURCES := $(wildcard python/treadle/*.py)
 LIBRARIES := python/treadle/lib/libtreadle_ops.so
 INSTALLERS := scripts/install.sh scripts/dataproc/treadle.sh scripts/emr/bootstrap.sh
@@ -74,7 +77,7 @@ test-setup: setup system-packages test-servers .venv/bench-installed build/relea
 
 system-packages:
 	@scripts/require-packages krb5kdc=krb5-kdc kadmin.local=krb5-admin-server kinit=krb5-user \
-		git=git zip=zip unzip=unzip fish=fish /usr/share/bash-completion/bash_completion=bash-completion
+		chromium=chromium git=git zip=zip unzip=unzip fish=fish /usr/share/bash-completion/bash_completion=bash-completion
 
 # The release that the tests install. Compiling for a second architecture is left to the soak.
 build/release/SHA256SUMS: dist/treadle.jar $(INSTALLERS) scripts/emr/gpu-configurations.json \
@@ -92,12 +95,13 @@ soak-setup: test-setup .tools/jdk-8/bin/java $(OTHER_TENSORFLOWS:%=.tools/tensor
 test-servers: build-tools $(SERVERS)/moto-$(MOTO_VERSION) $(SERVERS)/fake-gcs-server-$(FAKE_GCS_VERSION)
 
 # golangci-lint has every package compiled. With -race, it shares that work with the tests.
-lint: .venv/installed $(GOLANGCI_LINT)
+lint: .venv/installed $(GOLANGCI_LINT) $(BIOME)
 	GOFLAGS="$$(go env GOFLAGS) -race" $(GOLANGCI_LINT) run
 	GOARCH=arm64 go vet ./internal/kernel ./internal/codec/inflate
 	$(VENV)/ruff check
 	$(VENV)/ruff format --check
 	$(VENV)/mypy
+	$(BIOME) ci --error-on-warnings
 	$(VENV)/shellcheck $(SHELL_SCRIPTS)
 	$(CC) -std=c11 -O2 -Wall -Wextra -Werror -fsyntax-only python/native/*.c
 
@@ -166,6 +170,12 @@ $(GOLANGCI_LINT): | build-tools
 			--channel conda-forge golangci-lint==$(GOLANGCI_LINT_VERSION) && \
 		ln -s conda/bin/golangci-lint $@; } || \
 	GOBIN="$(abspath $(@D))" $(call go-install) github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION)
+
+$(BIOME):
+	{ command -v micromamba >/dev/null && \
+		micromamba create --quiet --yes --prefix "$(abspath $(@D)/..)" --override-channels \
+			--channel conda-forge biome==$(BIOME_VERSION); } || \
+	{ scripts/require npm && npm install --silent --global --prefix "$(abspath $(@D)/..)" @biomejs/biome@$(BIOME_VERSION); }
 
 $(SERVERS)/moto-$(MOTO_VERSION): | build-tools
 	$(PYTHON) -m venv $(SERVERS)

@@ -41,8 +41,6 @@ type backend interface {
 	request(job.Request)
 	withdraw(job.Withdraw)
 	avoid(job.Avoid)
-	// link gives the application a web page.
-	link(url string)
 	launch(container string, task jobspec.TaskID, args []string)
 	release(container string)
 	forget(container string)
@@ -77,6 +75,7 @@ type master struct {
 
 	startedUp sync.Once
 	mailboxes mailboxes
+	viewers   viewers
 	feeds     *feeds
 }
 
@@ -132,6 +131,7 @@ func (m *master) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer m.server.Close()
+	m.server.Page = m.newPage()
 	m.route()
 	m.keepTokens(ctx)
 	go func() {
@@ -191,6 +191,7 @@ func (m *master) runJob(ctx context.Context) error {
 	if !finished {
 		return fmt.Errorf("the application master has to leave before the job's end: %w", context.Cause(ctx))
 	}
+	m.viewers.showEnd()
 	// Until the cluster has the result it may start another attempt, which needs the staged files.
 	if err := m.backend.finish(ending, finish); err != nil {
 		return err

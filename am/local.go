@@ -29,7 +29,6 @@ func newLocalBackend(manifest *staging.Manifest, store *storage.Store, post func
 
 func (*localBackend) start(context.Context, *control.Server) error { return nil }
 func (*localBackend) withdraw(job.Withdraw)                        {}
-func (*localBackend) link(string)                                  {}
 func (*localBackend) avoid(job.Avoid)                              {}
 func (b *localBackend) release(container string)                   { b.runners.kill(container) }
 func (b *localBackend) forget(container string)                    { b.runners.kill(container) }

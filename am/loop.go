@@ -97,9 +97,6 @@ func (m *master) perform(action job.Action) {
 	case job.Record:
 		if m.record(history.Event(action)); action.Kind == history.TaskStarted || action.Kind == history.TaskAdopted && action.Result == "" {
 			m.startedUp.Do(resident.Shed)
-			if action.Task.Type == jobspec.TensorBoard {
-				m.backend.link("http://" + action.Address + "/")
-			}
 		}
 	default:
 		panic(fmt.Sprintf("the state machine asked for %T", action))

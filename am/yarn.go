@@ -78,7 +78,7 @@ func (b *yarnBackend) start(ctx context.Context, server *control.Server) (err er
 			return err
 		}
 	}
-	survivors, err := b.master.Register(ctx, server.Host, server.Port, "")
+	survivors, err := b.master.Register(ctx, server.Host, server.Port, "http://"+server.Address()+b.manifest.Key.PagePath())
 	if err != nil {
 		return err
 	}
@@ -179,8 +179,6 @@ func (b *yarnBackend) forget(container string) {
 func (b *yarnBackend) avoid(node job.Avoid) {
 	b.queue(func() { b.master.Avoid(node.Node, node.Avoid) })
 }
-
-func (b *yarnBackend) link(url string) { b.queue(func() { b.master.Track(url) }) }
 
 func (b *yarnBackend) launch(container string, task jobspec.TaskID, args []string) {
 	b.mu.Lock()

@@ -47,6 +47,7 @@ func run() int {
 	}
 	root.AddCommand(
 		newSubmitCommand(), newListCommand(), newStatusCommand(), newLogsCommand(), newStopCommand(), newKillCommand(),
+		newHistoryCommand(),
 		newCatCommand(), newSchemaCommand(), newConvertCommand(), newBenchCommand(), newVersionCommand(),
 		newKeeperCommand(), newMasterCommand(), newContainerCommand(), newFeedServiceCommand(),
 	)

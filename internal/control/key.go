@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/hex"
 	"errors"
 	"math/big"
 )
@@ -29,6 +30,9 @@ func (k Key) Derive(purpose string) []byte {
 	mac.Write([]byte(purpose))
 	return mac.Sum(nil)
 }
+
+// PagePath is where the job's web page is on its master's port.
+func (k Key) PagePath() string { return "/" + hex.EncodeToString(k.Derive("page")[:16]) + "/" }
 
 var errStranger = errors.New("the peer does not hold this job's key")
 

@@ -32,6 +32,8 @@ type Server struct {
 	// Host and Port are where it can be reached.
 	Host string
 	Port int
+	// Page, if it is set before Serve, answers plain HTTP on the same port.
+	Page *http.Server
 
 	listener net.Listener
 	routes   *http.ServeMux
@@ -76,7 +78,13 @@ func (s *Server) Address() string { return net.JoinHostPort(s.Host, strconv.Itoa
 
 // Serve answers calls until Close.
 func (s *Server) Serve() error {
-	if err := s.http.ServeTLS(s.listener, "", ""); !errors.Is(err, http.ErrServerClosed) {
+	calls := s.listener
+	if s.Page != nil {
+		var plain net.Listener
+		calls, plain = splitPort(s.listener)
+		go s.Page.Serve(plain) //nolint:errcheck // it ends with the port
+	}
+	if err := s.http.ServeTLS(calls, "", ""); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
 	return nil
@@ -86,6 +94,9 @@ func (s *Server) Serve() error {
 func (s *Server) Close() {
 	_ = s.http.Close()     // there is nothing to lose
 	_ = s.listener.Close() // in case Serve never ran
+	if s.Page != nil {
+		_ = s.Page.Close()
+	}
 }
 
 // smallFrames writes a moderate answer in pieces, since a connection keeps a buffer for its largest frame.

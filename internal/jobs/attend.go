@@ -53,7 +53,10 @@ func (j *Job) Attend(interrupted context.Context, terminal *Terminal, vigil Vigi
 	})
 
 	f, submitted, hasRun := j.newFollower(terminal), time.Now(), false
+	var latest standing
+	f.findPage = func() string { return j.page(ctx, latest) }
 	final, err := f.watch(ctx, func(current standing) bool {
+		latest = current
 		if hasRun = hasRun || current.running; !hasRun && vigil.Startup > 0 && time.Since(submitted) > vigil.Startup {
 			doom(fmt.Errorf("its application master did not start within %s (%s): %s", vigil.Startup, vigil.StartupKey, current.diagnostics))
 		}
@@ -68,6 +71,7 @@ func (j *Job) Attend(interrupted context.Context, terminal *Terminal, vigil Vigi
 	if final.result == "" {
 		return "", nil
 	}
+	f.findPage = nil
 	end := f.conclude(context.WithoutCancel(ctx), final)
 	terminal.Sayf("history is in %s", j.history)
 	terminal.summarise(summary(j.id, end, time.Since(j.manifest.Submitted)))

@@ -30,6 +30,8 @@ type follower struct {
 	shownOutput, shownEvents history.Position
 	echoes                   history.Echoes
 	end                      *history.Event
+	// findPage, if it is set, gives the URL that is shown when a master starts.
+	findPage func() string
 }
 
 func (j *Job) newFollower(terminal *Terminal) *follower {
@@ -143,12 +145,17 @@ func (f *follower) show(events []history.Event, fate string) {
 			fresh = append(fresh, history.Event{Kind: gap, Text: fmt.Sprintf("%s of output %s", jobspec.Count(int(event.Sequence-last.Sequence-1), "line"), fate)})
 		}
 		shown := &f.shownEvents
-		if event.Kind == history.Output {
+		if event.Kind == history.Output || event.Surplus {
 			shown = &f.shownOutput
 		}
 		if shown.Before(event.Position) {
 			if *shown = event.Position; !f.echoes.IsEcho(&event) {
 				fresh = append(fresh, event)
+			}
+			if event.Kind == history.JobStarted && f.findPage != nil {
+				if url := f.findPage(); url != "" {
+					fresh, f.findPage = append(fresh, history.Event{Kind: remark, Text: "the job's page is at " + url}), nil
+				}
 			}
 		}
 		if event.Kind == history.JobEnded {

@@ -42,6 +42,9 @@ type standing struct {
 	// diagnostics say why the job waits, or why it ended.
 	diagnostics string
 
+	// page leads through YARN's proxy.
+	page string
+
 	name, user, queue   string
 	submitted, finished time.Time
 }
@@ -144,6 +147,18 @@ func (j *Job) masterHost(ctx context.Context) string {
 	address, _ := j.manifest.PublishedAddress(ctx, j.store) // without one, no task was started
 	host, _, _ := net.SplitHostPort(address)
 	return host
+}
+
+// page is the URL of a running job's, or empty.
+func (j *Job) page(ctx context.Context, current standing) string {
+	if j.manifest == nil || !j.manifest.Local {
+		return current.page
+	}
+	address, err := j.manifest.PublishedAddress(ctx, j.store)
+	if err != nil {
+		return ""
+	}
+	return "http://" + address + j.manifest.Key.PagePath()
 }
 
 // planned is nil once the staged files have gone.

@@ -49,7 +49,9 @@ type Status struct {
 	// Stopping says that the job has been asked to stop, and has not ended.
 	Stopping bool `json:"stopping,omitempty"`
 	// Notice is the latest news of a job that has not ended, such as what it waits for.
-	Notice      string       `json:"notice,omitempty"`
+	Notice string `json:"notice,omitempty"`
+	// Page is the URL of a running job's.
+	Page        string       `json:"page,omitempty"`
 	TensorBoard string       `json:"tensorboard,omitempty"`
 	Failure     *Failure     `json:"failure,omitempty"`
 	Tasks       []TaskStatus `json:"tasks"`
@@ -122,7 +124,7 @@ func (j *Job) status(ctx context.Context, read func(context.Context, *storage.St
 		end, _ := j.settle(ctx, current, status.end, last) // the history may be another user's
 		status.finish(end)
 	case current.running || live:
-		status.State = running
+		status.State, status.Page = running, j.page(ctx, current)
 	case unanswered == nil && status.Attempt > 0 && j.manifest != nil && j.manifest.IsAdoptable():
 		status.State, status.Notice, status.Host = waiting, describeWait(current), ""
 	case unanswered == nil:

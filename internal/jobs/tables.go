@@ -30,7 +30,7 @@ func (s *Status) String() string {
 	rows := [][]string{{"Job", s.ID}, {"Name", s.Name}, {"State", state}}
 	for _, row := range [][]string{
 		{"User", s.User}, {"Queue", s.Queue}, {"Submitted", describeTime(s.Submitted)}, {"Time", describeElapsed(s.Overview)},
-		{"Master", s.describeMaster()}, {"TensorBoard", s.TensorBoard}, {"History", s.History},
+		{"Master", s.describeMaster()}, {"Page", s.Page}, {"TensorBoard", s.TensorBoard}, {"History", s.History},
 	} {
 		if row[1] != "" {
 			rows = append(rows, row)

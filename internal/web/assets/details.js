@@ -1,0 +1,63 @@
+// The foot of a job's page: what has happened to it, and how it was set up.
+
+import { html, show } from "./dom.js";
+import { clock, count, date, resources } from "./format.js";
+
+const mostEvents = 500;
+
+export function drawEvents({ job, runs }) {
+  const events = [
+    ...job.masters.map(({ attempt, host, started }) => ({
+      time: started,
+      kind: attempt > 1 ? "warning" : "notice",
+      text:
+        attempt > 1 ? `application master ${attempt} takes over, on ${host}` : `the application master runs on ${host}`,
+    })),
+    ...runs
+      .filter((run) => run.result === "failed")
+      .map(({ ended, task, cause }) => ({ time: ended, kind: "failed", task, text: cause })),
+    ...job.messages,
+    ...(job.end
+      ? [{ time: job.end.time, kind: job.state, text: `the job ${job.state === "killed" ? "was killed" : job.state}` }]
+      : []),
+  ].sort((a, b) => Date.parse(a.time) - Date.parse(b.time));
+  const colours = { warning: "warning", restarted: "warning", stacks: "warning", killed: "warning", failed: "failure" };
+  const row = ({ time, kind, task, text }) =>
+    html(
+      "tr",
+      { class: colours[kind] },
+      html("td", {}, html("time", { title: date(time) }, clock(time))),
+      html(
+        "td",
+        { class: "text" },
+        task && kind !== "restarted" && html("b", {}, task, " "),
+        kind === "stacks" ? html("pre", {}, text) : text,
+      ),
+    );
+  show(
+    "messages",
+    events.length > mostEvents &&
+      html("p", { class: "empty" }, `${count(events.length - mostEvents, "earlier event")} in the JSON`),
+    html("table", {}, html("tbody", {}, events.slice(-mostEvents).map(row))),
+  );
+}
+
+export function drawSettings({ job }) {
+  const row = ([name, value]) =>
+    html("tr", {}, html("th", { scope: "row" }, name), html("td", { class: "text" }, value));
+  const types = (job.types ?? []).map((type) => [
+    `${job.instances[type.name]} × ${type.name}`,
+    resources(type.resources),
+  ]);
+  if (job.master) types.push(["application master", resources(job.master)]);
+  show(
+    "settings",
+    html(
+      "table",
+      {},
+      html("tbody", {}, types.map(row)),
+      html("tbody", { class: "code" }, Object.entries(job.settings ?? {}).map(row)),
+    ),
+    !types.length && html("p", { class: "empty" }, "This history has no configuration."),
+  );
+}

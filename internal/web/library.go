@@ -1,0 +1,67 @@
+package web
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+)
+
+const usualJobs, mostJobs = 100, 1_000_000
+
+// A Library has the jobs that a list shows. It is called concurrently.
+type Library interface {
+	// List gives the newest jobs.
+	List(ctx context.Context, limit int) (Listing, error)
+	Find(ctx context.Context, key string) (_ Job, found bool)
+}
+
+// A Listing is a library's newest jobs.
+type Listing struct {
+	Jobs []Entry `json:"jobs"`
+	// Older is how many were past the limit.
+	Older int `json:"older"`
+	// Problems are why jobs may be missing.
+	Problems []string `json:"problems"`
+}
+
+// An Entry is a job in a list.
+type Entry struct {
+	// Key is its ID, unless two have the same. Its page is at jobs/<key>/.
+	Key       string    `json:"key"`
+	ID        string    `json:"id"`
+	Name      string    `json:"name"`
+	User      string    `json:"user"`
+	Queue     string    `json:"queue"`
+	State     string    `json:"state"`
+	Submitted time.Time `json:"submitted,omitzero"`
+	Finished  time.Time `json:"finished,omitzero"`
+}
+
+// Jobs is the site of a library: the list, jobs.json, and each job's own beneath jobs/.
+func Jobs(library Library) http.Handler {
+	return http.HandlerFunc(func(reply http.ResponseWriter, call *http.Request) {
+		switch below, isJob := strings.CutPrefix(call.URL.Path, "jobs/"); {
+		case isJob:
+			key, rest, _ := strings.Cut(below, "/")
+			if job, found := library.Find(call.Context(), key); found {
+				serveBelow(job, reply, call, rest)
+			} else {
+				http.Error(reply, fmt.Sprintf("There is no job %q here.", key), http.StatusNotFound)
+			}
+		case call.URL.Path == "jobs.json":
+			var listing Listing
+			limit, err := parseCount(call.URL.Query(), "limit", usualJobs, mostJobs)
+			if err == nil {
+				listing, err = library.List(call.Context(), limit)
+			}
+			serveJSON(reply, struct {
+				Version int `json:"version"`
+				Listing
+			}{apiVersion, listing}, err)
+		default:
+			serveFile(reply, call, "list.html")
+		}
+	})
+}
