@@ -13,6 +13,7 @@ import (
 	"runtime/debug"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -76,7 +77,9 @@ type master struct {
 	startedUp sync.Once
 	mailboxes mailboxes
 	viewers   viewers
-	feeds     *feeds
+	// board holds TensorBoard's URL.
+	board atomic.Value
+	feeds *feeds
 }
 
 // Run is the master of the job that is staged in the working directory. When ctx ends, a local job
@@ -228,5 +231,8 @@ func (m *master) warn(message string) {
 
 func (m *master) record(event history.Event) {
 	m.logger.Info(string(event.Kind), zap.Any("event", event))
+	if event.Task.Type == jobspec.TensorBoard && event.Kind != history.TaskReady {
+		m.board.Store(event.BoardURL())
+	}
 	m.log.Append(event)
 }

@@ -28,11 +28,16 @@ type viewers struct {
 
 func (m *master) newPage() *http.Server {
 	manifest := m.manifest
-	var site http.Handler = web.Job{Summary: m.summarise, Output: history.NewBrowser(m.store, manifest.History, m.log), IsLive: true}
+	var site http.Handler = web.Job{Summary: m.summarise, Output: history.NewBrowser(m.store, manifest.History, m.log), Board: m.boardURL}
 	if !manifest.Local { // where only its user is told the path
 		site = web.Guard(site, manifest.User.Name, manifest.Spec.Viewers, manifest.Hadoop)
 	}
 	return web.NewServer(manifest.Key.PagePath(), site)
+}
+
+func (m *master) boardURL() string {
+	url, _ := m.board.Load().(string)
+	return url
 }
 
 func (m *master) summarise(context.Context) (*history.Summary, error) {

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import urllib.request
 from pathlib import Path
 
 import pytest
@@ -31,6 +32,17 @@ def test_the_next_master_adopts_tasks_feeds_and_history(yarn, sandbox, tally):
         "worker:0": ("running", 0),
         "worker:1": ("running", 0),
     }
+
+    # The page keeps its URL, and has what both masters saw.
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(status["page"] + "job.json", timeout=60) as answer:
+        page = json.load(answer)
+    assert [master["attempt"] for master in page["masters"]] == [1, 2]
+    assert [(run["task"], run.get("result")) for run in page["runs"]] == [
+        ("early:0", "succeeded"),
+        ("worker:0", None),
+        ("worker:1", None),
+    ]
 
     tally.resume()
     assert "attempt 2, on" in job.finish()

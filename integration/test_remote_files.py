@@ -48,7 +48,7 @@ def test_an_unmodified_script_uses_hdfs_and_s3_while_tensorboard_watches(yarn, s
     await_scalars(board, [0.5, 0.25])
 
     manager = f"http://127.0.0.1:{sandbox.port('resourcemanager.webapp.address')}"
-    with DIRECT.open(f"{manager}/proxy/{job.id}/data/runs") as response:
+    with DIRECT.open(f"{manager}/proxy/{job.id}/tensorboard/data/runs") as response:
         assert json.load(response) == ["train"]
 
     gate.touch()

@@ -102,7 +102,7 @@ def test_only_the_jobs_key_opens_its_port_its_feed_and_its_folders(yarn, sandbox
                 post(running.master, f"/v1/{call}", tmp_path, key)
     plain = http.client.HTTPConnection(running.master, timeout=30)
     plain.request("POST", "/v1/stop")
-    assert plain.getresponse().status == 400
+    assert plain.getresponse().status == 404
     plain.close()
 
     address = running.variables["TREADLE_FEED_ADDRESS"]

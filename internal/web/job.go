@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 
 	"github.com/treadle-ml/treadle/internal/history"
 )
@@ -16,11 +17,15 @@ const usualLines, mostLines = 500, 10_000
 type Job struct {
 	Summary func(context.Context) (*history.Summary, error)
 	Output  *history.Browser
-	// IsLive says that its application master serves it, and so that the site ends with the job.
-	IsLive bool
+	// Board is set by an application master, whose site ends with the job. It gives TensorBoard's URL, if that runs.
+	Board func() string
 }
 
 func (j Job) ServeHTTP(reply http.ResponseWriter, call *http.Request) {
+	if rest, isBoard := strings.CutPrefix(call.URL.Path, "tensorboard/"); isBoard && j.Board != nil {
+		relayBoard(reply, below(call, rest), j.Board())
+		return
+	}
 	switch call.URL.Path {
 	case "job.json":
 		summary, err := j.Summary(call.Context())
@@ -28,7 +33,7 @@ func (j Job) ServeHTTP(reply http.ResponseWriter, call *http.Request) {
 			Version int  `json:"version"`
 			Live    bool `json:"live"`
 			*history.Summary
-		}{apiVersion, j.IsLive, summary}, err)
+		}{apiVersion, j.Board != nil, summary}, err)
 	case "output.json":
 		var excerpt history.Excerpt
 		query, err := parseQuery(call.URL.Query())

@@ -42,11 +42,11 @@ type Entry struct {
 // Jobs is the site of a library: the list, jobs.json, and each job's own beneath jobs/.
 func Jobs(library Library) http.Handler {
 	return http.HandlerFunc(func(reply http.ResponseWriter, call *http.Request) {
-		switch below, isJob := strings.CutPrefix(call.URL.Path, "jobs/"); {
+		switch ofJob, isJob := strings.CutPrefix(call.URL.Path, "jobs/"); {
 		case isJob:
-			key, rest, _ := strings.Cut(below, "/")
+			key, rest, _ := strings.Cut(ofJob, "/")
 			if job, found := library.Find(call.Context(), key); found {
-				serveBelow(job, reply, call, rest)
+				job.ServeHTTP(reply, below(call, rest))
 			} else {
 				http.Error(reply, fmt.Sprintf("There is no job %q here.", key), http.StatusNotFound)
 			}

@@ -52,7 +52,7 @@ func NewServer(prefix string, site http.Handler) *http.Server {
 				reply.Header().Set("Allow", "GET, HEAD")
 				http.Error(reply, "This page is read-only.", http.StatusMethodNotAllowed)
 			default:
-				serveBelow(site, reply, call, call.URL.Path[min(len(prefix), len(call.URL.Path)):])
+				site.ServeHTTP(reply, below(call, call.URL.Path[min(len(prefix), len(call.URL.Path)):]))
 			}
 		}),
 		ReadTimeout: 10 * time.Second, WriteTimeout: 2 * time.Minute, IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10,
@@ -60,11 +60,11 @@ func NewServer(prefix string, site http.Handler) *http.Server {
 	}
 }
 
-// serveBelow gives a site the rest of the path, which has no leading slash.
-func serveBelow(site http.Handler, reply http.ResponseWriter, call *http.Request, rest string) {
+// below gives a call with the rest of its path, which has no leading slash.
+func below(call *http.Request, rest string) *http.Request {
 	inner := call.Clone(call.Context())
 	inner.URL.Path, inner.URL.RawPath = strings.TrimLeft(rest, "/"), ""
-	site.ServeHTTP(reply, inner)
+	return inner
 }
 
 // serveFile answers with a page if there is no path, and otherwise with one of its assets.

@@ -48,7 +48,9 @@ export function drawCharts({ job, span, runs, tasks }, chosen, choose) {
     const lines = groups.map((group) => lineOf(group, measure, span)).filter((line) => line.stretches.length);
     const focus = runs.filter((run) => run.samples.length && (!chosen || run.task === chosen));
     const request = measure.request && most(focus, (run) => run.resources[measure.request]);
-    drawPlot(frames[index], { ...measure, lines, span, width, request });
+    const isMixed = request && focus.some((run) => run.resources[measure.request] !== request);
+    const requestLabel = request && `${isMixed ? "up to " : ""}${measure.format(request)} granted`;
+    drawPlot(frames[index], { ...measure, lines, span, width, request, requestLabel });
   });
   for (const frame of old) frame.remove();
   restoreCursor();

@@ -2,6 +2,7 @@
 
 import { html, show } from "./dom.js";
 import { clock, count, date, resources } from "./format.js";
+import { groupBy } from "./model.js";
 
 const mostEvents = 500;
 
@@ -16,6 +17,12 @@ export function drawEvents({ job, runs }) {
     ...runs
       .filter((run) => run.result === "failed")
       .map(({ ended, task, cause }) => ({ time: ended, kind: "failed", task, text: cause })),
+    ...[...groupBy(runs, (run) => run.started)]
+      .filter(([time]) => time)
+      .map(([time, started]) => ({
+        time,
+        text: `${started.length > 1 ? count(started.length, "task") : started[0].task} started`,
+      })),
     ...job.messages,
     ...(job.end
       ? [{ time: job.end.time, kind: job.state, text: `the job ${job.state === "killed" ? "was killed" : job.state}` }]
@@ -49,15 +56,14 @@ export function drawSettings({ job }) {
     `${job.instances[type.name]} × ${type.name}`,
     resources(type.resources),
   ]);
+  const settings = Object.entries(job.settings ?? {}).map(([key, value]) => [
+    key,
+    value.replaceAll("=(hidden),", "=(hidden)\n"),
+  ]);
   if (job.master) types.push(["application master", resources(job.master)]);
   show(
     "settings",
-    html(
-      "table",
-      {},
-      html("tbody", {}, types.map(row)),
-      html("tbody", { class: "code" }, Object.entries(job.settings ?? {}).map(row)),
-    ),
+    html("table", {}, html("tbody", {}, types.map(row)), html("tbody", { class: "code" }, settings.map(row))),
     !types.length && html("p", { class: "empty" }, "This history has no configuration."),
   );
 }

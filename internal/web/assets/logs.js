@@ -1,6 +1,6 @@
 // The tasks' output: its last lines, what comes after them, and on request what came before.
 
-import { byId, fetchJSON, html, note, show } from "./dom.js";
+import { byId, fetchJSON, html, note } from "./dom.js";
 import { clock } from "./format.js";
 
 const mostFollowedLines = 3000;
@@ -74,16 +74,12 @@ export function filterLog(task) {
 }
 
 export function offerTasks({ job, tasks }) {
+  if (controls.task.length > 1) return;
   const types = Object.keys(job.instances ?? {}).filter(
     (type) => job.instances[type] > 1 && job.instances[type] < tasks.length,
   );
-  const option = (value, label = value) => html("option", { value }, label);
-  show(
-    "log-task",
-    option("", "All tasks"),
-    types.map((type) => option(type, `Every ${type}`)),
-    tasks.map((task) => option(task.name)),
-  );
+  for (const type of types) controls.task.add(html("option", { value: type }, `Every ${type}`));
+  for (const { name } of tasks) controls.task.add(html("option", { value: name }, name));
 }
 
 let typing;

@@ -19,14 +19,18 @@ export function digest(job) {
   const span = Math.max(at(job.until) || 0, 0.1);
   const runs = job.runs.map((run) => digestRun(run, job, at, span));
   const runsOf = groupBy(runs, (run) => run.task);
-  const tasks = Object.entries(job.instances ?? {}).flatMap(([type, instances]) =>
+  // Those that do the work come first.
+  const roleOf = ([type]) =>
+    ["tracked", "untracked", "sidecar"].indexOf(job.types?.find(({ name }) => name === type)?.role);
+  const types = Object.entries(job.instances ?? {}).sort((a, b) => roleOf(a) - roleOf(b));
+  const tasks = types.flatMap(([type, instances]) =>
     Array.from({ length: instances }, (_, index) => {
       const own = runsOf.get(`${type}:${index}`) ?? [];
       return { name: `${type}:${index}`, type, runs: own, last: own.at(-1), state: stateOf(own.at(-1), job) };
     }),
   );
   const phases = job.phases.map(({ name, start, end }) => ({ name, from: at(start), to: at(end) }));
-  return { job, span, runs, tasks, phases, at };
+  return { job, span, runs, types, tasks, phases };
 }
 
 function stateOf(run, job) {

@@ -8,14 +8,14 @@ export function drawOverview(model, showLog) {
   const { job } = model;
   document.title = `${job.name || job.id} · ${job.state} · Treadle`;
   byId("all-jobs").hidden = job.live;
-  const tasks = Object.entries(job.instances ?? {}).map(([type, instances]) => `${instances} × ${type}`);
+  const tasks = model.types.map(([type, instances]) => `${instances} × ${type}`);
   const facts = [job.user, job.queue && `queue ${job.queue}`, date(job.submitted), tasks.join(", ")];
   show(
     "heading",
     html("h1", {}, job.name || job.id),
     pill(job.state),
     html("span", { class: "spacer" }),
-    /^http:\/\//.test(job.tensorboard) && html("a", { class: "button", href: job.tensorboard }, "TensorBoard"),
+    boardLinks(job),
     html(
       "p",
       {},
@@ -30,6 +30,13 @@ export function drawOverview(model, showLog) {
       html("div", { class: "card" }, html("dt", {}, name), html("dd", {}, value ?? "–"), html("dd", {}, detail)),
     ),
   );
+}
+
+function boardLinks({ tensorboard, live }) {
+  if (!tensorboard?.startsWith("http://")) return [];
+  // YARN's proxy passes no POST on, and with this parameter TensorBoard sends none.
+  const relayed = { href: "tensorboard/?tensorboardColab=true", title: "TensorBoard, if you cannot reach its node" };
+  return [html("a", { class: "button", href: tensorboard }, "TensorBoard"), live && html("a", relayed, "via proxy")];
 }
 
 function outcome(job, showLog) {

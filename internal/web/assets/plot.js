@@ -28,7 +28,7 @@ function valueTicks(highest, isBinary) {
   return Array.from({ length: Math.max(Math.ceil(highest / step), 1) + 1 }, (_, index) => index * step);
 }
 
-export function drawPlot(frame, { key, title, format, lines, span, width, top, request, isBinary }) {
+export function drawPlot(frame, { key, title, format, lines, span, width, top, request, requestLabel, isBinary }) {
   const highest = most(lines, (line) => most(line.stretches.flat(), (point) => point.high ?? point.value));
   // A request far above the use would flatten the lines, so then it is only named.
   const showsRequest = request && request <= 5 * highest;
@@ -77,10 +77,7 @@ export function drawPlot(frame, { key, title, format, lines, span, width, top, r
     lines.toSorted((a, b) => b.isDim - a.isDim).map(draw),
     cursor,
   );
-  if (request)
-    frame.firstChild.append(
-      html("small", { class: showsRequest ? "dashed" : undefined }, `${format(request)} granted`),
-    );
+  if (request) frame.firstChild.append(html("small", { class: showsRequest ? "dashed" : undefined }, requestLabel));
   frame.append(picture, tip);
 
   cursors.set(frame, () => {

@@ -1,0 +1,240 @@
+"""A job's page, in Chromium: live through YARN's proxy, and afterwards from `treadle history`."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import urllib.error
+import urllib.parse
+import urllib.request
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+MARKUP = "<img src=x onerror=document.title='run'></script>"
+# Chromium would otherwise look up its maker's hosts.
+CONFINED = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1",
+]
+
+TRAINING = """
+    import os, sys, time, treadle
+
+    folder, markup = sys.argv[1], os.environ["MARKUP"]
+    print("begins", markup)
+    for batch in treadle.Feed("file://" + folder + "/rows.csv", batch_size=10, epochs=None):
+        time.sleep(0.02)
+        if treadle.task().index == 1 and os.path.exists(folder + "/speak"):
+            os.remove(folder + "/speak")
+            print("spoken late", file=sys.stderr)
+        if treadle.task().index == 1 and os.path.exists(folder + "/fail"):
+            raise ValueError(markup)
+"""
+BOARD = "python3 -m http.server --bind localhost $TB_PORT"
+SMI = """#!/bin/sh
+echo '<nvidia_smi_log><gpu><uuid>GPU-{uuid}</uuid>
+<fb_memory_usage><total>16000 MiB</total><used>3000 MiB</used></fb_memory_usage>
+<utilization><gpu_util>60 %</gpu_util></utilization></gpu></nvidia_smi_log>'
+"""
+
+expect.set_options(timeout=90_000)
+
+
+@pytest.fixture
+def page():
+    """A tab that fails its test by a script's error, or by a request to another server."""
+    if not (chromium := shutil.which("chromium")):
+        pytest.fail("chromium is not on the PATH; run `make system-packages`")
+    with sync_playwright() as playwright:
+        tab = playwright.chromium.launch(executable_path=chromium, args=CONFINED).new_page()
+        tab.set_default_timeout(90_000)
+        faults = []
+
+        def check_request(request):
+            asked, shown = (urllib.parse.urlsplit(url).netloc for url in (request.url, tab.url))
+            if asked != shown and not request.is_navigation_request():
+                faults.append(request.url)
+
+        tab.on("request", check_request)
+        tab.on("pageerror", faults.append)
+        tab.on("console", lambda said: "Security Policy" in said.text and faults.append(said.text))
+        yield tab
+        assert not faults
+
+
+def fetch(url, method="GET", **headers):
+    try:
+        request = urllib.request.Request(url, headers=headers, method=method)
+        with DIRECT.open(request, timeout=60) as answer:
+            return answer.status, answer.read().decode()
+    except urllib.error.HTTPError as refusal:
+        return refusal.code, refusal.read().decode()
+
+
+def page_of(job):
+    return job.await_line(r"the job's page is at (\S+)")[1]
+
+
+def serve_history(submitter, *arguments):
+    return submitter.manage("history", *arguments).await_line(r"^http://\S+")[0]
+
+
+def expect_text_stayed_text(page):
+    expect(page.locator("h1")).to_have_text(MARKUP)
+    expect(page.locator("#log")).to_contain_text(f"begins {MARKUP}")
+    assert page.locator("main img").count() == 0
+
+
+def expect_the_failure(page):
+    expect(page.locator("#heading .pill")).to_have_text("failed")
+    failure = page.locator("#outcome")
+    expect(failure).to_contain_text("worker:1 on localhost failed: exit code 1")
+    expect(failure.locator("pre")).to_contain_text(f"ValueError: {MARKUP}")
+
+
+@pytest.mark.every_hadoop
+def test_a_job_is_shown_through_the_proxy_and_then_from_its_history(yarn, page):
+    (yarn.folder / "rows.csv").write_text("a,b\n" + "1,2\n" * 5000)
+    job = yarn.start_script(
+        TRAINING,
+        f"--task_params={yarn.folder} --api-key opensesame ${{db.password}}",
+        f"--conf=tony.application.name={MARKUP}",
+        "--conf=db.password=swordfish",
+        f"--shell_env=MARKUP={MARKUP}",
+        "--shell_env=LOGIN=letmein",
+        "--sidecar_tensorboard_log_dir=logs",
+        f"--conf=tony.tensorboard.command={BOARD}",
+        worker=2,
+    )
+    url = page_of(job)
+    assert url.endswith(f"/proxy/{job.id}/")
+    page.goto(url.rstrip("/"))
+    expect_text_stayed_text(page)
+    expect(page.locator("#timeline tr", has_text="worker:1").locator("i.working")).to_be_visible()
+    rows = page.locator("figure", has_text="Rows a second")
+    expect(rows.locator("polyline")).to_have_count(2)
+    board = job.await_line(r"TensorBoard is at (\S+)")[1]
+    expect(page.get_by_role("link", name="TensorBoard")).to_have_attribute("href", board)
+    settings = page.locator("#settings")
+    expect(settings).to_contain_text("--api-key (hidden) (hidden)")
+    expect(settings).to_contain_text("LOGIN=(hidden)")
+    assert not re.search("opensesame|swordfish|letmein", fetch(url + "job.json")[1])
+    assert fetch(url + "job.json", "PUT")[0] == 405
+
+    page.locator("#timeline").get_by_role("button", name="worker:1").click()
+    (yarn.folder / "speak").touch()
+    expect(page.locator("#log")).to_contain_text("spoken late")
+    expect(page.locator("#log")).not_to_contain_text("worker:0")
+    page.get_by_label("Search the logs").fill("SPOKEN")
+    expect(page.locator("#log-lines div")).to_have_count(1)
+
+    (yarn.folder / "fail").touch()
+    job.finish(255)
+    # The master waits only a moment for a page, which a busy machine can miss.
+    expect(page.locator("#outcome h2, #trouble:visible")).to_contain_text(
+        re.compile(f"First failure|treadle history {job.id}")
+    )
+
+    page.goto(serve_history(yarn))
+    page.get_by_label("Filter the jobs").fill(job.id)
+    page.get_by_role("link", name=MARKUP).click()
+    expect_the_failure(page)
+    expect_text_stayed_text(page)
+    expect(rows.locator("polyline")).to_have_count(2)
+    stored = json.loads(fetch(page.url + "job.json")[1])
+    phases = "staging queueing allocating launching initializing working finishing"
+    assert [phase["name"] for phase in stored["phases"]] == phases.split()
+    for run in (run for run in stored["runs"] if run["task"].startswith("worker")):
+        last = dict(zip(stored["point_columns"], run["points"][-1], strict=True))
+        assert last["rows"] == run["usage"]["rows"] > 0
+        assert last["memory_mb"] > 0
+        assert last["cpu_seconds"] > 0
+
+
+def test_only_the_owner_and_viewers_get_past_the_proxy(yarn, sandbox):
+    job = yarn.start("--executes=sleep 600", "--conf=treadle.acls.view=analyst", worker=1)
+    url = page_of(job)
+    for path in ("", "job.json", "output.json"):
+        codes = [
+            fetch(f"{url}{path}?user.name={name}")[0] for name in ("trainer", "analyst", "eve")
+        ]
+        assert codes == [200, 200, 403]
+    code, refusal = fetch(url, Cookie="proxy-user=trainer")
+    assert code == 403
+    assert "dr.who" in refusal
+    assert "treadle.acls.view" in refusal
+
+    # On the master's own port the cookie could be forged, but there the path is not known.
+    address = re.search(r"--master (\S+)", job_process(job, "treadle container"))[1]
+    for path in ("/", "/job.json", f"/{'0' * 32}/job.json"):
+        code, answer = fetch(f"http://{address}{path}", Cookie="proxy-user=trainer")
+        assert code == 404
+        assert job.id not in answer
+
+
+def job_process(job, name):
+    job.await_line("worker:0 started")
+    return next(command for command in job.processes().values() if name in command)
+
+
+def test_a_crashed_jobs_history_has_its_gpu_charts_and_a_long_log(local, page, tmp_path):
+    smi = tmp_path / "nvidia-smi"
+    smi.write_text(SMI.format(uuid=os.urandom(8).hex()))
+    smi.chmod(0o755)
+    job = local.start(
+        "--executes=echo -e line{1..1200}'\\n'; sleep 600",
+        "--conf=tony.worker.gpus=1",
+        f"--conf=tony.gpu-exec-path={smi}",
+        worker=1,
+    )
+    page.goto(page_of(job))
+    expect(page.locator("#figures div", has_text="GPU use")).to_contain_text("60%")
+    folder = tmp_path / ".treadle" / "history" / job.id
+    while not any(folder.glob("series-*")):  # The test's own timeout bounds this.
+        page.wait_for_event("response")
+
+    # The client goes first, or it would record an end.
+    master = job.master()
+    os.kill(job.process.pid, signal.SIGSTOP)
+    os.kill(master, signal.SIGKILL)
+    copy = shutil.copytree(folder, tmp_path / "copied" / job.id)
+    os.kill(job.process.pid, signal.SIGCONT)
+    expect(page.locator("#trouble")).to_contain_text(f"treadle history {job.id}")
+    (copy / "events-001-000099.jsonl").write_text(
+        '{"format":"treadle-history","version":1}\n{"attempt":1,"seq":'
+    )
+
+    page.goto(serve_history(local, copy.parent))
+    expect(page.locator("#outcome")).to_contain_text("This history has no end")
+    expect(page.get_by_role("img", name="GPU use, at most 60%")).to_be_visible()
+    expect(page.get_by_role("img", name="GPU memory, at most 2.9 GB")).to_be_visible()
+    page.get_by_label("Search the logs").fill("line")
+    lines = page.locator("#log-lines span")
+    expect(lines.first).to_have_text("line701")
+    for first in ("line201", "line1"):
+        page.get_by_role("button", name="Show earlier lines").click()
+        expect(lines.first).to_have_text(first)
+    assert [text.strip() for text in lines.all_inner_texts()] == [
+        f"line{n + 1}" for n in range(1200)
+    ]
+
+
+def test_history_keeps_strangers_out_unless_told_otherwise(local, tmp_path):
+    local.start("--executes=true", worker=1).finish()
+    private = serve_history(local)
+    assert private.startswith("http://127.0.0.1:")
+    assert len(json.loads(fetch(private + "jobs.json")[1])["jobs"]) == 1
+    assert fetch(urllib.parse.urljoin(private, "/jobs.json"))[0] == 404
+    assert fetch(private + "jobs/local_1_1/")[0] == 404
+    assert fetch(urllib.parse.urljoin(serve_history(local, "--path=/"), "/jobs.json"))[0] == 200
+
+    taken = f"--port={urllib.parse.urlsplit(private).port}"
+    assert "choose another --port" in local.manage("history", taken).finish(2)
+    assert "has no history of a Treadle job" in local.manage("history", tmp_path / "tools").finish(
+        2
+    )
