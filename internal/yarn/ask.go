@@ -24,6 +24,9 @@ type Ask struct {
 	// Label is the node partition. Left empty, it is the application's, or else the queue's default.
 	Label     string
 	Placement *Placement
+	// Node is the only one that will do. Label must then be its partition, even if that is "", and there
+	// can be no Placement or Tags. Where the scheduler knows nodes by host, another of that host may answer.
+	Node *Node
 	// Tags mark the container, for placements to refer to.
 	Tags []string
 	// Cancel withdraws the earlier ask with this ID, and needs no other field. A grant may already be

@@ -24,7 +24,8 @@ type Client struct {
 	rpc      *ipc.Client
 	patience time.Duration
 	// principal is the ResourceManager's, as configured.
-	principal, firstAddress string
+	principal string
+	addresses []string
 }
 
 // Submission describes a new application.
@@ -57,8 +58,11 @@ func NewClient(conf hadoopconf.Conf, user identity.User) (*Client, error) {
 	service.Login = func() ipc.Login { return loginAs(conf, user, service.Addresses) }
 	// Several ResourceManagers may all refuse for a moment, while one takes over from another.
 	service.FailFast = len(service.Addresses) == 1
-	return &Client{rpc: ipc.NewClient(service), patience: service.Patience, principal: conf.Get(principalKey), firstAddress: service.Addresses[0]}, nil
+	return &Client{rpc: ipc.NewClient(service), patience: service.Patience, principal: conf.Get(principalKey), addresses: service.Addresses}, nil
 }
+
+// Addresses are those of the ResourceManagers.
+func (c *Client) Addresses() []string { return c.addresses }
 
 // Close ends the calls in progress and drops the connection.
 func (c *Client) Close() {

@@ -67,6 +67,8 @@ func (h *heartbeat) add(ask Ask) {
 	case !ask.Cancel && ask.isPlaced():
 		h.placed[ask.ID] = ask
 		h.unanswered.PlacedAsks = append(h.unanswered.PlacedAsks, ask.toPlacedWire())
+	case !ask.Cancel && ask.Node != nil:
+		h.unanswered.Asks = append(h.unanswered.Asks, ask.toNodeWire()...)
 	default:
 		h.unanswered.Asks = append(h.unanswered.Asks, ask.toWire())
 	}

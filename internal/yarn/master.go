@@ -43,6 +43,7 @@ type Master struct {
 
 	avoided     avoidedNodes
 	trackingURL atomic.Pointer[string]
+	countsCores atomic.Bool
 
 	nodeTokensMu sync.Mutex
 	nodeTokens   map[string]*wire.Token // by Container.NodeAddress
@@ -93,6 +94,9 @@ func (m *Master) register(ctx context.Context) error {
 	// "Already registered" is the answer to a retry when the first reply was lost.
 	if err != nil && !isInvalidRequest(err, "already registered") {
 		return fmt.Errorf("register with the ResourceManager: %w", err)
+	}
+	if err == nil {
+		m.countsCores.Store(countsCores(&response))
 	}
 	m.keepNodeTokens(response.GetNodeTokens())
 	m.survivors = append(m.survivors, m.unknown(response.GetSurvivors())...)

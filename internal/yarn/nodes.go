@@ -12,6 +12,7 @@ import (
 // Node is what the ResourceManager knows of a NodeManager.
 type Node struct {
 	Address string // as in Container.NodeAddress
+	Rack    string
 	// Usable says that the node takes new containers.
 	Usable bool
 	// State is YARN's word, such as RUNNING, UNHEALTHY or LOST. Health says what is wrong, if anything.
@@ -32,6 +33,7 @@ func (c *Client) Nodes(ctx context.Context) ([]Node, error) {
 			"UNKNOWN", "NEW", "RUNNING", "UNHEALTHY", "DECOMMISSIONED", "LOST", "REBOOTED", "DECOMMISSIONING", "SHUTDOWN")
 		nodes = append(nodes, Node{
 			Address: nodeAddress(node.GetId()),
+			Rack:    rackOf(node),
 			Usable:  state == "RUNNING",
 			State:   state,
 			Health:  strings.TrimSpace(node.GetHealth()),

@@ -36,7 +36,7 @@ func (c *Client) Renewer(ctx context.Context) (string, error) {
 		return c.principal, nil
 	}
 	// The NameNode keeps only the short name, which all of a cluster's ResourceManagers share.
-	host, _, _ := net.SplitHostPort(c.firstAddress)
+	host, _, _ := net.SplitHostPort(c.addresses[0])
 	if net.ParseIP(host) != nil {
 		if names, _ := net.DefaultResolver.LookupAddr(ctx, host); len(names) > 0 { // else Hadoop, too, takes the address
 			host = strings.TrimSuffix(names[0], ".")
