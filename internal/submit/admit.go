@@ -146,12 +146,17 @@ func (s survey) checkQueue(spec *jobspec.Spec) *obstacle {
 		return obstaclef("queue %s is stopped, and takes no jobs; set tony.yarn.queue to another", spec.Queue)
 	}
 	for _, label := range labelsOf(spec) {
-		// Only the scheduler that tells a queue's share tells its labels.
-		tells := queue.Share > 0 || len(queue.Labels) > 0
-		if label != "" && tells && !slices.Contains(queue.Labels, label) && !slices.Contains(queue.Labels, "*") {
+		if label != "" && tellsLabels(queue) && !mayUse(queue, label) {
 			return obstaclef("queue %s may not use the node label %s (its labels: %s); change the node-label, or set tony.yarn.queue to a queue that may",
 				spec.Queue, label, cmp.Or(strings.Join(queue.Labels, ", "), "none"))
 		}
 	}
 	return nil
+}
+
+// tellsLabels is true of the scheduler that tells a queue's share.
+func tellsLabels(queue yarn.Queue) bool { return queue.Share > 0 || len(queue.Labels) > 0 }
+
+func mayUse(queue yarn.Queue, label string) bool {
+	return slices.Contains(queue.Labels, label) || slices.Contains(queue.Labels, "*")
 }

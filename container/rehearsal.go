@@ -1,0 +1,35 @@
+package container
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/treadle-ml/treadle/internal/control"
+	"github.com/treadle-ml/treadle/internal/jobspec"
+	"github.com/treadle-ml/treadle/internal/staging"
+)
+
+// Rehearse prepares the working directory as for the job's first task, and returns the host by which
+// that task's peers would know it and its environment, less what leads to a runner. If the task could
+// not have started, the error says why, and the results are the nearest to be had.
+func Rehearse(manifest *staging.Manifest, workDir string) (host string, environ []string, _ error) {
+	r := &runner{manifest: manifest, workDir: workDir, kind: manifest.Spec.Types[0]}
+	r.Task = jobspec.TaskID{Type: r.kind.Name}
+	copyErr := copySource(staging.SourceName, workDir, func(string) {})
+	if copyErr != nil {
+		copyErr = fmt.Errorf("cannot copy src_dir: %w", copyErr)
+	}
+	var networkErr error
+	host = os.Getenv("NM_HOST")
+	if r.endpoint, networkErr = r.findEndpoint(); r.endpoint.address.IsValid() {
+		host = r.endpoint.address.String()
+	}
+	environ = slices.DeleteFunc(r.environment(os.Environ(), control.Orders{}), func(pair string) bool {
+		name, _, _ := strings.Cut(pair, "=")
+		return name == taskFileVariable || name == "TREADLE_STACKS_FILE"
+	})
+	return host, environ, cmp.Or(copyErr, networkErr, checkLengths(environ))
+}
