@@ -1,0 +1,135 @@
+package probe
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+//go:embed steps.py
+var stepsScript string
+
+const maxLogBytes = 16 << 10
+
+var pythonVersion = regexp.MustCompile(`(?m)^Python (\d\S*)`)
+
+// A step is a line of the script's report.
+type step struct {
+	Name  string            `json:"step"`
+	Facts map[string]string `json:"facts"`
+	Error string            `json:"error"`
+}
+
+// checkPython asks for the version first, since an old interpreter could not even parse the script.
+func (e *examination) checkPython(ctx context.Context, held cards) {
+	environ := slices.Clone(e.environ)
+	for name, value := range held.variables {
+		environ = append(environ, name+"="+value) // the last of a name counts
+	}
+	spec := e.manifest.Spec
+	var log tail
+	err := runShell(ctx, spec.Interpreter+" -V", environ, &log, nil)
+	version := pythonVersion.FindSubmatch(log.kept)
+	if e.findings.Log = string(log.kept); err != nil || version == nil {
+		e.add(judgeMissingPython(spec, cmp.Or(err, errors.New("it is not Python")), log.lastLine()))
+		return
+	}
+	if e.note(PythonVersion, string(version[1])); isOlder(string(version[1]), oldestPython) {
+		e.add(pythonCheck.Failf("%s is Python %s", spec.Interpreter, version[1]).WithFix("Treadle's package needs " + oldestPython + ". " + environmentFix))
+		return
+	}
+
+	pending, command := []string{"python", "tensorflow", "feed"}, spec.Interpreter+" -"
+	if held.held != nil {
+		pending, command = append(pending, "cuda"), command+" gpu"
+	}
+	err = runShell(ctx, command, environ, &log, func(done step) {
+		if len(pending) == 0 || done.Name != pending[0] {
+			return
+		}
+		if pending = pending[1:]; done.Name == "tensorflow" && done.Error != "" {
+			pending = pending[:1] // CUDA is tried through TensorFlow
+		}
+		for name, value := range done.Facts {
+			e.note(done.Name+"."+name, value)
+		}
+		e.add(e.judgeStep(done))
+	})
+	if e.findings.Log = string(log.kept); len(pending) > 0 {
+		cause := fmt.Sprintf("Python got no further: %v", cmp.Or(err, errors.New("it exited")))
+		if last := log.lastLine(); last != "" {
+			cause += "; its last line was: " + last
+		}
+		e.add(e.judgeStep(step{Name: pending[0], Error: cause}))
+	}
+}
+
+// runShell runs a command as a runner does. With report, it gets the script as its input.
+func runShell(ctx context.Context, command string, environ []string, log io.Writer, report func(step)) error {
+	steps, reporter, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer steps.Close() //nolint:errcheck // it was only read
+	shell := exec.CommandContext(ctx, "bash", "-c", command)
+	shell.Env, shell.Stdout, shell.Stderr, shell.WaitDelay = environ, log, log, time.Second
+	if report != nil {
+		shell.Stdin, shell.ExtraFiles = strings.NewReader(stepsScript), []*os.File{reporter}
+	}
+	shell.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	shell.Cancel = func() error { return syscall.Kill(-shell.Process.Pid, syscall.SIGKILL) }
+	ended := make(chan error, 1)
+	go func() {
+		runtime.LockOSThread() // Pdeathsig is sent when the thread that started it ends
+		defer runtime.UnlockOSThread()
+		err := shell.Run()
+		_ = reporter.Close() // only the child wrote to it
+		// A wrapper's own children may hold the pipe open.
+		_ = steps.SetReadDeadline(time.Now().Add(time.Second))
+		ended <- err
+	}()
+	for lines := json.NewDecoder(steps); report != nil; {
+		var done step
+		if lines.Decode(&done) != nil {
+			break
+		}
+		report(done)
+	}
+	switch err := <-ended; {
+	case errors.Is(err, exec.ErrWaitDelay):
+		return nil
+	case err != nil && ctx.Err() != nil:
+		return context.Cause(ctx)
+	default:
+		return err
+	}
+}
+
+// A tail keeps the last whole lines of what is written to it.
+type tail struct{ kept []byte }
+
+func (t *tail) Write(more []byte) (int, error) {
+	if t.kept = append(t.kept, more...); len(t.kept) > maxLogBytes {
+		// Half a line may be a secret without its name.
+		_, t.kept, _ = bytes.Cut(t.kept[len(t.kept)-maxLogBytes:], []byte("\n"))
+	}
+	return len(more), nil
+}
+
+func (t *tail) lastLine() string {
+	text := strings.TrimSpace(string(t.kept))
+	return text[strings.LastIndexByte(text, '\n')+1:]
+}

@@ -1,0 +1,84 @@
+package diagnose
+
+import (
+	"encoding/json"
+	"strings"
+
+	"github.com/treadle-ml/treadle/internal/hadoopconf"
+	"github.com/treadle-ml/treadle/internal/jobs"
+	"github.com/treadle-ml/treadle/internal/redact"
+)
+
+// secrets masks what is shaped like a secret, and the values of those that it has been told of.
+type secrets struct{ known []*strings.Replacer }
+
+// learn goes by Hadoop's names for secrets too, and by the site's own list of sensitive keys.
+func (s *secrets) learn(settings hadoopconf.Conf, variables map[string]string) {
+	public := settings.WithoutSecrets()
+	var values []string
+	for key, value := range settings {
+		if _, isPublic := public[key]; !isPublic {
+			values = append(values, value)
+		}
+	}
+	s.known = append(s.known, redact.Values(values...), redact.Secrets(settings, variables))
+}
+
+func (s *secrets) mask(text string) string {
+	for _, known := range s.known {
+		text = known.Replace(text)
+	}
+	return redact.Text(text)
+}
+
+// clean also spells out what would act on a terminal, but for tabs and line ends.
+func (s *secrets) clean(text string) string {
+	var plain strings.Builder
+	for text = s.mask(text); text != ""; {
+		end := strings.IndexAny(text, "\t\n")
+		if end < 0 {
+			return plain.String() + jobs.Plain(text)
+		}
+		plain.WriteString(jobs.Plain(text[:end]))
+		plain.WriteByte(text[end])
+		text = text[end+1:]
+	}
+	return plain.String()
+}
+
+// cleanReport cleans every text that a node, a job or a user has had a hand in.
+func (s *secrets) cleanReport(report *Report) {
+	report.Client, report.Nodes, report.Job = cleanAll(s, report.Client), cleanAll(s, report.Nodes), cleanAll(s, report.Job)
+	for i, node := range report.Nodes {
+		facts := map[string]string{}
+		for name, value := range node.Facts {
+			facts[s.clean(name)] = value // some have a path in them
+		}
+		report.Nodes[i].Facts = facts
+	}
+}
+
+// cleanAll returns a copy in which each string has been cleaned, whichever fields a type comes to have.
+func cleanAll[T any](s *secrets, value T) (cleaned T) {
+	var walk func(any) any
+	walk = func(part any) any {
+		switch part := part.(type) {
+		case string:
+			return s.clean(part)
+		case []any:
+			for i := range part {
+				part[i] = walk(part[i])
+			}
+		case map[string]any:
+			for key := range part {
+				part[key] = walk(part[key])
+			}
+		}
+		return part
+	}
+	// What cannot be copied is left out, which gives nothing away.
+	var tree any
+	_ = json.Unmarshal([]byte(asJSON(value)), &tree)
+	_ = json.Unmarshal([]byte(asJSON(walk(tree))), &cleaned)
+	return cleaned
+}
