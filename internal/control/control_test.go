@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -29,6 +30,7 @@ func serve(t *testing.T, key Key, ports jobspec.PortRange) (*Server, *atomic.Int
 		}
 		return text, nil
 	})
+	server.Page = &http.Server{Handler: http.HandlerFunc(func(reply http.ResponseWriter, _ *http.Request) { reply.WriteHeader(http.StatusTeapot) })}
 	go func() { _ = server.Serve() }()
 	t.Cleanup(server.Close)
 	return server, calls
@@ -42,6 +44,24 @@ func connect(t *testing.T, key Key, first string, current *Server, patience time
 	}
 	t.Cleanup(client.Close)
 	return client
+}
+
+func TestPlainHTTPReachesThePageAndNoCall(t *testing.T) {
+	key := NewKey()
+	server, calls := serve(t, key, jobspec.PortRange{})
+	silent, err := new(net.Dialer).DialContext(t.Context(), "tcp", server.Address())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer silent.Close() //nolint:errcheck // it is there to hold nobody up
+	request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+server.Address()+string(echo), strings.NewReader(`"hello"`))
+	answer, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _ = answer.Body.Close(); answer.StatusCode != http.StatusTeapot || calls.Load() != 0 {
+		t.Errorf("got %s after %d calls", answer.Status, calls.Load())
+	}
 }
 
 func TestARefusalIsNotRepeated(t *testing.T) {

@@ -47,7 +47,11 @@ func TestVersion1OpensWhole(t *testing.T) {
 	if diff := cmp.Diff([]Kind{JobStarted, TaskAllocated, TaskReady, TaskStarted, Warning, Output, TaskEnded, JobEnded}, kinds); diff != "" {
 		t.Fatal(diff)
 	}
-	rewritten := string(must(encodeLines(eventFormat, events)))
+	checkNothingIsLost(t, folder, string(must(encodeLines(eventFormat, events))))
+}
+
+func checkNothingIsLost(t *testing.T, folder, rewritten string) {
+	t.Helper()
 	for _, name := range must(filepath.Glob(folder + "/*")) {
 		for stored := range strings.Lines(string(must(os.ReadFile(name)))) {
 			if !strings.Contains(rewritten, stored) {

@@ -74,7 +74,7 @@ function groupsOf(tasks, chosen) {
   return groups.map((group, index) => ({
     ...group,
     colour: index % colours,
-    isDim: Boolean(picked) && group.name !== chosen,
+    isDim: Boolean(picked) && group.name !== chosen && !group.isCrowd,
   }));
 }
 

@@ -17,13 +17,13 @@ export function drawEvents({ job, runs }) {
     ...runs
       .filter((run) => run.result === "failed")
       .map(({ ended, task, cause }) => ({ time: ended, kind: "failed", task, text: cause })),
+    ...job.messages,
     ...[...groupBy(runs, (run) => run.started)]
       .filter(([time]) => time)
       .map(([time, started]) => ({
         time,
         text: `${started.length > 1 ? count(started.length, "task") : started[0].task} started`,
       })),
-    ...job.messages,
     ...(job.end
       ? [{ time: job.end.time, kind: job.state, text: `the job ${job.state === "killed" ? "was killed" : job.state}` }]
       : []),

@@ -29,7 +29,8 @@ export function digest(job) {
       return { name: `${type}:${index}`, type, runs: own, last: own.at(-1), state: stateOf(own.at(-1), job) };
     }),
   );
-  const phases = job.phases.map(({ name, start, end }) => ({ name, from: at(start), to: at(end) }));
+  const lasts = ({ name, start, end }) => name !== "finishing" || end !== start;
+  const phases = job.phases.filter(lasts).map(({ name, start, end }) => ({ name, from: at(start), to: at(end) }));
   return { job, span, runs, types, tasks, phases };
 }
 

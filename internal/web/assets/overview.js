@@ -85,7 +85,7 @@ function figures({ job, span, runs, phases }) {
       : ["Rows", undefined, noFeed],
     ["Input wait", known(wait, percent), hasFeed ? (limit ? `limited by ${limit}` : "after the first batch") : noFeed],
     runs.some((run) => run.resources.gpus)
-      ? ["GPU use", known(gpu, percent), gpu === undefined ? "no GPU was sampled" : "mean over time and cards"]
+      ? ["GPU use", known(gpu, percent), gpu === undefined ? "no GPU was sampled" : "mean of all cards"]
       : ["CPU use", known(cpu, () => percent(sum(runs, (run) => run.cpuSeconds) / held)), "of the vcores asked for"],
     [
       "Peak memory",

@@ -24,7 +24,7 @@ function valueTicks(highest, isBinary) {
   const decade = 10 ** Math.floor(Math.log10(least));
   const step = isBinary
     ? 2 ** Math.ceil(Math.log2(Math.max(least, 1)))
-    : decade * [1, 2, 2.5, 5, 10].find((factor) => factor * decade >= least);
+    : decade * [1, 2, decade < 0.1 ? 2 : 2.5, 5, 10].find((factor) => factor * decade >= least);
   return Array.from({ length: Math.max(Math.ceil(highest / step), 1) + 1 }, (_, index) => index * step);
 }
 

@@ -14,7 +14,7 @@ const phaseNames = {
   finishing: "finishing",
 };
 
-const usualRows = 24;
+const usualRows = 16;
 let rowLimit = usualRows;
 
 export function showMoreTasks() {

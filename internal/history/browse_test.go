@@ -1,0 +1,82 @@
+package history
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+func textsOf(lines []Event) (texts []string) {
+	for _, line := range lines {
+		texts = append(texts, line.Text)
+	}
+	return texts
+}
+
+func pageBackwards(t *testing.T, browser *Browser, query Query) (lines []Event) {
+	t.Helper()
+	for {
+		excerpt := must(browser.Read(t.Context(), query))
+		if lines = append(excerpt.Lines, lines...); !excerpt.HasEarlier {
+			return lines
+		}
+		query.Before = lines[0].Position
+	}
+}
+
+func TestPagesOfOutputAddUpAcrossAttemptsAndMemory(t *testing.T) {
+	folder := t.TempDir()
+	var log *Log
+	var all []Event
+	for attempt := 1; attempt <= 2; attempt++ {
+		log = NewLog(attempt)
+		archiver := NewArchiver(log, new(Series), store, folder, 1<<20)
+		for i := range 95 {
+			next := Event{Kind: Output, Task: worker(i % 3), Stream: []string{Stdout, Stderr}[i%2], Text: fmt.Sprintf("Line %d.%d", attempt, i)}
+			if all = append(all, next); i%10 == 0 {
+				log.Append(Event{Kind: Notice})
+			}
+			if log.Append(next); i%20 == 14 && (attempt == 1 || i < 60) {
+				if err := archiver.Flush(t.Context()); err != nil {
+					t.Fatal(err)
+				}
+			}
+		}
+	}
+	browser := NewBrowser(store, folder, log)
+	for _, query := range []Query{{Lines: 7}, {Lines: 1000}, {Lines: 3, Task: "worker:1", Stream: Stderr}, {Lines: 2, Task: "worker", Text: "lINE 1.4"}} {
+		want := slices.DeleteFunc(slices.Clone(all), func(e Event) bool {
+			return query.Stream != "" && (e.Stream != Stderr || e.Task != worker(1)) || query.Text != "" && !strings.HasPrefix(e.Text, "Line 1.4")
+		})
+		if diff := cmp.Diff(textsOf(want), textsOf(pageBackwards(t, browser, query))); diff != "" {
+			t.Errorf("%+v: %s", query, diff)
+		}
+	}
+
+	end := must(browser.Read(t.Context(), Query{Lines: 1, Task: "ps"})).End
+	log.Append(line("new"))
+	if got := textsOf(must(browser.Read(t.Context(), Query{Lines: 9, After: end})).Lines); !slices.Equal(got, []string{"new"}) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestDeletedOutputIsCounted(t *testing.T) {
+	folder, log := t.TempDir(), NewLog(1)
+	archiver := NewArchiver(log, new(Series), store, folder, 20<<10)
+	for i := range 1000 {
+		if log.Append(line("text")); i%20 == 19 {
+			log.Append(Event{Kind: Notice})
+			if err := archiver.Flush(t.Context()); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	lines := pageBackwards(t, NewBrowser(store, folder, nil), Query{Lines: 20})
+	notes := textsOf(slices.DeleteFunc(slices.Clone(lines), func(e Event) bool { return e.Kind == Output }))
+	if len(notes) != 1 || !strings.HasPrefix(notes[0], fmt.Sprintf("%d lines of output did not fit", 1000-len(lines)+1)) {
+		t.Errorf("%d lines have %q", len(lines), notes)
+	}
+}
