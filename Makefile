@@ -65,7 +65,7 @@ test-sandbox: test-setup
 test-go: build-tools
 	go test -race -short -vet=off $$(go list ./... | grep -Ev '/internal/(kernel|codec|job$$)')
 	CGO_ENABLED=0 go test -trimpath -tags=grpcnotrace -vet=off ./internal/kernel/... ./internal/codec/... ./am/internal/job
-	CGO_ENABLED=0 go test -trimpath -tags=grpcnotrace -vet=off ./feed -run TestTuningNeverChangesTheRows
+	CGO_ENABLED=0 go test -trimpath -tags=grpcnotrace -vet=off ./feed ./internal/history -run 'TestTuningNever|TestAWeekOf'
 
 test-local: test-setup
 	$(VENV)/pytest -m 'not sandbox' integration

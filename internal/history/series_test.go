@@ -65,6 +65,9 @@ func TestManyTasksShareOneBudget(t *testing.T) {
 }
 
 func TestAWeekOfChatterIsBounded(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a week of timers is slow under the race detector")
+	}
 	synctest.Test(t, func(t *testing.T) {
 		const outputBudget = 1 << 20
 		folder, log, series := t.TempDir(), NewLog(1), new(Series)
