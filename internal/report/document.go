@@ -62,7 +62,7 @@ type List []string
 // Figures are a few key numbers.
 type Figures []Figure
 
-// A Figure's Detail is optional.
+// A Figure is one key number. Its Detail is optional.
 type Figure struct {
 	Label  string
 	Value  Cell
@@ -73,9 +73,11 @@ type Figure struct {
 type Table struct {
 	Columns []Column
 	Rows    [][]Cell
+	// TerminalRows, unless it is zero, is how many rows the terminal shows.
+	TerminalRows int
 }
 
-// A Column's title is wrapped to the width of its cells.
+// A Column has a title, which is wrapped to the width of its cells.
 type Column struct {
 	Title string
 	// Help appears when the title is pointed at.

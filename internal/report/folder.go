@@ -11,7 +11,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-// A File's name may have folders in it, with slashes.
+// A File has a name that may have folders in it, with slashes.
 type File struct {
 	Name    string
 	Content []byte

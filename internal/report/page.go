@@ -9,6 +9,7 @@ import (
 	"html"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/treadle-ml/treadle/internal/jobs"
 )
@@ -97,8 +98,23 @@ func (c Cell) draw(p *page) {
 	}
 }
 
-func (h Heading) draw(p *page)      { p.putText("<h3>%s</h3>\n", string(h)) }
-func (text Paragraph) draw(p *page) { p.putText("<p>%s</p>\n", string(text)) }
+func (h Heading) draw(p *page) { p.putText("<h3>%s</h3>\n", string(h)) }
+
+// draw keeps a browser from breaking a flag after its dashes.
+func (text Paragraph) draw(p *page) {
+	if text == "" {
+		return
+	}
+	p.put("<p>")
+	for word := range strings.SplitAfterSeq(string(text), " ") {
+		if flag := strings.TrimRight(word, " .,;"); strings.HasPrefix(flag, "--") {
+			p.put("<code>%s</code>", flag)
+			word = word[len(flag):]
+		}
+		p.put("%s", word)
+	}
+	p.put("</p>\n")
+}
 
 func (n Note) draw(p *page) {
 	if n.Title == "" && n.Text == "" {
@@ -106,7 +122,7 @@ func (n Note) draw(p *page) {
 	}
 	p.put(`<div class="note %s">`, n.Tone)
 	p.putText("<strong>%s</strong>", n.Title)
-	p.putText("<p>%s</p>", n.Text)
+	Paragraph(n.Text).draw(p)
 	p.put("</div>\n")
 }
 

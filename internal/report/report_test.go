@@ -59,7 +59,7 @@ func everywhere(text string) Document {
 	cell := Badge(text, tone).Marked(Mark{text, text, tone}).Linked(text)
 	return Document{text, text, []Section{{Title: text, Subtitle: text, Badge: cell, Anchor: text, Blocks: []Block{
 		Heading(text), Paragraph(text), Note{tone, text, text}, List{text}, Lines{text}, Figures{{text, cell, text}},
-		Table{[]Column{{Title: text, Help: text}}, [][]Cell{{cell}, {Text(text)}, {Code(text)}}},
+		Table{Columns: []Column{{Title: text, Help: text}}, Rows: [][]Cell{{cell}, {Text(text)}, {Code(text)}}},
 		Bars{Series: []Series{{text, tone}}, Rows: []Bar{{text, []float64{1}, text, tone}}},
 	}}}}
 }
@@ -91,7 +91,9 @@ func TestTerminalLayout(t *testing.T) {
 		Rows: [][]Cell{
 			{Text("訓練 a"), Text("no"), Number(1200, 0).Marked(Mark{Sign: "m"})},
 			{Text("b"), Text("no"), {}},
+			{Text("beyond the limit"), Text("no"), {}},
 		},
+		TerminalRows: 2,
 	}
 	bars := Bars{Series: []Series{{Name: "work"}, {Name: "wait"}}, Full: 50, Rows: []Bar{
 		{Label: "a", Values: []float64{3, 2}, Text: "5s"}, {Label: "b", Values: []float64{math.NaN(), -1}},
@@ -108,8 +110,9 @@ Jobs [ok]
 
 Name    Peak use
 ------  --------
-訓練 a   1,200 m
-b            -
+訓練 a  1,200[m]
+b           -
+... and 1 more in the report's files
 
 a    ███░░  5s
 b
@@ -126,7 +129,7 @@ func TestLongTextIsWrappedAndNotLost(t *testing.T) {
 	long := strings.Repeat("z", 300) + strings.Repeat(" zz", 100)
 	text := Document{Sections: []Section{{Blocks: []Block{
 		Paragraph(long), List{long}, Note{Text: long},
-		Table{[]Column{{Title: "Id"}, {Title: "Name", Wraps: true}}, [][]Cell{{Text("a"), Text(long)}}},
+		Table{Columns: []Column{{Title: "Id"}, {Title: "Name", Wraps: true}}, Rows: [][]Cell{{Text("a"), Text(long)}}},
 	}}}}.Text()
 	if got := widest(strings.Split(text, "\n")); got != terminalWidth || strings.Count(text, "z") != 4*500 {
 		t.Errorf("%d columns:\n%s", got, text)

@@ -2,7 +2,6 @@ package report
 
 import (
 	"math"
-	"slices"
 	"strings"
 	"unicode"
 
@@ -15,8 +14,6 @@ const (
 	terminalWidth = 120
 	barWidth      = 50
 	gutter        = "  "
-	// narrowestWrap keeps a wrapped column readable, even if its table is then too wide.
-	narrowestWrap = 14
 )
 
 // fills tell series apart without colour.
@@ -119,96 +116,6 @@ func (b Bars) print(t *terminal) {
 		lines = append(lines, strings.Join(legend, "   "))
 	}
 	t.block(lines)
-}
-
-func (t Table) print(out *terminal) { out.block(t.lines()) }
-
-// A strip is a column as it is printed.
-type strip struct {
-	Column
-	cells     []string
-	width     int
-	isNumeric bool
-}
-
-func (t Table) lines() (lines []string) {
-	if len(t.Rows) == 0 {
-		return nil
-	}
-	strips := t.strips()
-	if slices.ContainsFunc(strips, func(s strip) bool { return s.Title != "" }) {
-		lines = sideBySide(strips, true, func(s strip) []string { return wrap(s.Title, s.width) })
-		lines = append(lines, sideBySide(strips, true, func(s strip) []string { return []string{strings.Repeat("-", s.width)} })...)
-	}
-	for row := range t.Rows {
-		lines = append(lines, sideBySide(strips, false, func(s strip) []string {
-			if columnsOf(s.cells[row]) > s.width {
-				return wrap(s.cells[row], s.width)
-			}
-			return s.cells[row : row+1]
-		})...)
-	}
-	return lines
-}
-
-func (t Table) strips() (strips []strip) {
-	excess := -terminalWidth - len(gutter)
-	for i, column := range t.Columns {
-		if column.PageOnly {
-			continue
-		}
-		s, signWidth := strip{Column: column, isNumeric: t.isNumeric(i)}, 0
-		for _, row := range t.Rows {
-			signWidth = max(signWidth, columnsOf(row[i].mark.Sign))
-		}
-		for _, row := range t.Rows {
-			text := row[i].String()
-			if sign := row[i].mark.Sign; sign != "" || s.isNumeric && signWidth > 0 {
-				text += " " + pad(sign, signWidth, false)
-			}
-			s.cells = append(s.cells, jobs.Plain(text))
-		}
-		s.width = max(widest(s.cells), widest(strings.Fields(jobs.Plain(column.Title))))
-		strips, excess = append(strips, s), excess+s.width+len(gutter)
-	}
-	for ; excess > 0; excess-- {
-		var loosest *strip
-		for i, s := range strips {
-			if s.Wraps && s.width > narrowestWrap && (loosest == nil || s.width > loosest.width) {
-				loosest = &strips[i]
-			}
-		}
-		if loosest == nil {
-			break
-		}
-		loosest.width--
-	}
-	for i, s := range strips { // what room is left keeps titles on one line
-		if more := columnsOf(jobs.Plain(s.Title)) - s.width; more > 0 && more <= -excess {
-			strips[i].width, excess = s.width+more, excess+more
-		}
-	}
-	return strips
-}
-
-func sideBySide(strips []strip, atBottom bool, linesOf func(strip) []string) []string {
-	cells, height := make([][]string, len(strips)), 0
-	for i, s := range strips {
-		cells[i] = linesOf(s)
-		height = max(height, len(cells[i]))
-	}
-	lines := make([]string, height)
-	for i, s := range strips {
-		blanks := make([]string, height-len(cells[i]))
-		cell := slices.Concat(cells[i], blanks)
-		if atBottom {
-			cell = slices.Concat(blanks, cells[i])
-		}
-		for row, text := range cell {
-			lines[row] += pad(text, s.width, s.isNumeric) + gutter
-		}
-	}
-	return lines
 }
 
 // wrap makes text plain, and breaks it between words where it can.
