@@ -1,0 +1,150 @@
+package qualify
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/treadle-ml/treadle/internal/jobspec"
+)
+
+const (
+	// defaultName is shared by everybody, so it says nothing of which runs belong together.
+	defaultName = "TensorFlowApplication"
+	// Padding and bad rows make two runs over the same data differ a little.
+	rowTolerance = 0.01
+	// An afternoon of experiments is no schedule.
+	fewestScheduledRuns, shortestSchedule = 3, 6 * 24 * time.Hour
+	month                                 = 30 * 24 * time.Hour
+)
+
+// A seriesKey is the same for the runs of one job.
+type seriesKey struct{ user, name, script, id string }
+
+func (j *Job) series() seriesKey {
+	if j.name == defaultName || j.name == "" {
+		return seriesKey{id: j.id}
+	}
+	return seriesKey{user: j.user, name: j.name, script: j.script}
+}
+
+func (j *Job) isCandidate() bool { return j.flaw == "" && !j.gpus.isGranted }
+
+func (j *Job) hasRowsOf(other *Job) bool {
+	return math.Abs(float64(j.rows)-float64(other.rows)) <= rowTolerance*float64(j.rows)
+}
+
+// A catalogue is all the runs that were read, with what the user has said of them.
+type catalogue struct {
+	// The runs are newest first, and so are those of each series.
+	runs     []*Job
+	byID     map[string]*Job
+	bySeries map[seriesKey][]*Job
+	speedups map[string]float64
+	pairs    map[string]string
+}
+
+func newCatalogue(jobs []Job, options Options) (c catalogue, err error) {
+	c.byID, c.bySeries = map[string]*Job{}, map[seriesKey][]*Job{}
+	for i, job := range jobs {
+		if copied := c.byID[job.id]; copied == nil || job.until.After(copied.until) {
+			c.byID[job.id] = &jobs[i]
+		}
+	}
+	c.runs = slices.SortedFunc(maps.Values(c.byID), func(a, b *Job) int {
+		return cmp.Or(b.submitted.Compare(a.submitted), cmp.Compare(b.id, a.id))
+	})
+	for _, run := range c.runs {
+		c.bySeries[run.series()] = append(c.bySeries[run.series()], run)
+	}
+	if c.speedups, err = options.statedSpeedups(); err != nil {
+		return c, err
+	}
+	if c.pairs, err = options.statedPairs(); err != nil {
+		return c, err
+	}
+	return c, c.checkStatements()
+}
+
+func (c catalogue) checkStatements() error {
+	for _, key := range slices.Sorted(maps.Keys(c.speedups)) {
+		if key != "" && !slices.ContainsFunc(c.runs, func(run *Job) bool { return run.id == key || run.name == key }) {
+			return jobspec.Usagef("--speedup names %q, which is neither the id nor the name of a job that was read", key)
+		}
+	}
+	for _, cpu := range slices.Sorted(maps.Keys(c.pairs)) {
+		for side, id := range []string{cpu, c.pairs[cpu]} {
+			switch run := c.byID[id]; {
+			case run == nil:
+				return jobspec.Usagef("--pair names %q, which is not among the jobs that were read; give its id or its history as a source too", id)
+			case run.flaw != "":
+				return jobspec.Usagef("--pair cannot use %q. %s Pair runs that succeeded at the first try", id, run.flaw)
+			case side == 0 && run.gpus.isGranted:
+				return jobspec.Usagef("--pair takes CPU_ID=GPU_ID, but %q had GPUs", id)
+			case side == 1 && !run.gpus.isGranted:
+				return jobspec.Usagef("--pair takes CPU_ID=GPU_ID, but %q had no GPUs", id)
+			}
+		}
+	}
+	return nil
+}
+
+// evidence is a run on GPUs, or else a stated speed-up, or neither. What is said of one job goes
+// before what is found, and that before what is said of all.
+func (c catalogue) evidence(job *Job) (onGPUs *Job, speedup float64) {
+	if id, isPaired := c.pairs[job.id]; isPaired {
+		return c.byID[id], 0
+	}
+	if stated := c.speedups[job.id]; stated > 0 {
+		return nil, stated
+	}
+	if stated := c.speedups[job.name]; stated > 0 && job.name != "" {
+		return nil, stated
+	}
+	for _, run := range c.bySeries[job.series()] {
+		// Only rows can tell how far a run had got when it was stopped.
+		hasRows := run.rows > 0 && job.rows > 0
+		if run.flaw != "" || !run.gpus.isGranted || !hasRows && (run.wasStopped || job.wasStopped) {
+			continue
+		}
+		if job.hasRowsOf(run) {
+			return run, 0
+		}
+		onGPUs = cmp.Or(onGPUs, run)
+	}
+	if onGPUs != nil {
+		return onGPUs, 0
+	}
+	return nil, c.speedups[""]
+}
+
+// standIn is the run that speaks for a series: the latest that the user has singled out, or else the latest.
+func (c catalogue) standIn(job *Job) (latest *Job) {
+	for _, run := range c.bySeries[job.series()] {
+		if !run.isCandidate() {
+			continue
+		}
+		if c.pairs[run.id] != "" || c.speedups[run.id] > 0 {
+			return run
+		}
+		latest = cmp.Or(latest, run)
+	}
+	return latest
+}
+
+// frequency counts the runs that succeeded on CPUs.
+func (c catalogue) frequency(job *Job) *figure {
+	var first, last time.Time
+	runs := 0
+	for _, run := range c.bySeries[job.series()] {
+		if run.state == job.state && !run.gpus.isGranted && !run.submitted.IsZero() {
+			first, last, runs = run.submitted, cmp.Or(last, run.submitted), runs+1
+		}
+	}
+	if runs < fewestScheduledRuns || last.Sub(first) < shortestSchedule {
+		return nil
+	}
+	return measured.of(float64(runs-1) * float64(month) / float64(last.Sub(first)))
+}
