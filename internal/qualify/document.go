@@ -18,23 +18,20 @@ const mostBars, mostCards = 25, 200
 // A layout turns a ranking into sections.
 type layout struct {
 	*Ranking
-	// carded are the runs that have a card, and anchors lead to those.
-	carded  []*app
+	// anchors lead to the runs that have a card.
 	anchors map[*app]string
 }
 
 // Document is the report for people. Any more sections go before the runs' cards.
 func (r *Ranking) Document(more ...report.Section) report.Document {
-	l := layout{Ranking: r, anchors: map[*app]string{}}
-	l.carded = slices.Concat(r.where(func(a *app) bool { return a.StandIn == "" }), r.where(func(a *app) bool { return a.StandIn != "" }))
-	l.carded = l.carded[:min(len(l.carded), mostCards)]
-	for i, a := range l.carded {
+	l, carded := layout{r, map[*app]string{}}, r.Apps[:min(len(r.Apps), mostCards)]
+	for i, a := range carded {
 		l.anchors[a] = "run-" + strconv.Itoa(i+1)
 	}
 	sections := append([]report.Section{l.overview(), l.ranking(), l.limits(), l.times(), l.idleGPUs(), l.unjudged(), l.caveats()}, more...)
 	sections = append(sections, report.Section{Title: "How to read this", Blocks: []report.Block{r.Options.premises()}})
 	sections = slices.DeleteFunc(sections, func(s report.Section) bool { return len(s.Blocks) == 0 })
-	for _, a := range l.carded {
+	for _, a := range carded {
 		sections = append(sections, l.card(a))
 	}
 	return report.Document{Title: "Would GPUs pay?", Subtitle: l.scope() + ". Figures are measured [m], bounded [b] or assumed [a].", Sections: sections}

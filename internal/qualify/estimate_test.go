@@ -225,6 +225,9 @@ func TestARecurringJobCountsOnce(t *testing.T) {
 	if _, shown := ranking.filtered(); len(ranking.Apps) != 4 || !slices.Equal(shown, []*app{apps["last"]}) || apps["first"].StandIn != "last" {
 		t.Errorf("%d of %d runs are shown", len(shown), len(ranking.Apps))
 	}
+	if second := ranking.Apps[1].ID; second != "g" {
+		t.Errorf("the earlier run %s comes before other jobs", second)
+	}
 
 	for i := range scenes {
 		scenes[i].day /= 3

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// A Ranking has every run that was read, the most promising first.
+// A Ranking has every run that was read, the most promising first, and last those that another run stands for.
 type Ranking struct {
 	Options Options `json:"options"`
 	Totals  totals  `json:"totals"`
@@ -36,6 +36,7 @@ func Rank(jobs []Job, options Options) (*Ranking, error) {
 		gpus.add(job.gpus)
 	}
 	slices.SortStableFunc(r.Apps, r.compare)
+	r.Apps = slices.Concat(r.where(func(a *app) bool { return a.StandIn == "" }), r.where(func(a *app) bool { return a.StandIn != "" }))
 
 	r.Totals.idleness = gpus.report(options.Prices)
 	for _, a := range r.standing() {
