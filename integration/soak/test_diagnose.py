@@ -4,10 +4,18 @@ import contextlib
 import re
 import sys
 import tarfile
+import uuid
 
 import pytest
 
-from diagnosis import NO_PYTHON, Diagnosis, by_name, stand_in_tensorflow, with_status
+from diagnosis import (
+    NO_PYTHON,
+    Diagnosis,
+    by_name,
+    stand_in_cards,
+    stand_in_tensorflow,
+    with_status,
+)
 
 # As test_kerberos.py spells it, so that it starts once.
 SECURE = "--kerberos --ha"
@@ -78,11 +86,12 @@ def test_a_full_node_does_not_hold_up_the_other(yarn):
     assert "[worker:0] holds" in found.files["job/output.log"]
 
 
-def test_a_node_whose_gpus_are_taken_is_probed_without(yarn):
+def test_a_node_whose_gpus_are_taken_is_probed_without(yarn, tmp_path):
     with holding(yarn, "--conf=tony.worker.gpus=2", worker=1):
-        found = Diagnosis(yarn, NO_PYTHON)
-    for checks in found.nodes.values():
-        assert checks["network"].startswith("pass")
+        found = Diagnosis(yarn, NO_PYTHON, *stand_in_cards(tmp_path, 2))
+    free, taken = sorted(checks["gpu"] for checks in found.nodes.values())
+    assert free.startswith("pass: 2 ")
+    assert re.match(r"warn: .*had none free for the probe", taken)
 
 
 def test_a_queue_with_room_for_one_probe_takes_the_nodes_in_turn(yarn):
@@ -100,6 +109,30 @@ def test_a_master_that_cannot_start_is_withdrawn(yarn, sandbox):
         application = re.search(r"probing 2 nodes as (\S+)", found.output)[1]
         assert sandbox.application(application)["state"] == "KILLED"
     assert re.match(r"fail: .*not started in 2s: .*masters.*Raise --wait", found.client["master"])
+
+
+def test_a_master_that_dies_is_quoted(yarn, sandbox):
+    taken = sandbox.port("resourcemanager.address")
+    found = Diagnosis(yarn, NO_PYTHON, f"--conf=treadle.control.ports={taken}")
+    assert re.match(r"fail: .*no control port is free", found.client["master"])
+
+
+def test_data_is_listed_once_and_read_everywhere(yarn, sandbox, tmp_path):
+    for name in ("a[1].csv", "b.csv"):
+        (tmp_path / "rows").mkdir(exist_ok=True)
+        (tmp_path / "rows" / name).write_text("1\n")
+    folder = f"rows-{uuid.uuid4().hex}"
+    sandbox.run("hdfs", "dfs", "-put", tmp_path / "rows", folder)
+    flags = [
+        f"--read={folder}",
+        "--read=/nothing",
+        f"--remote_folder=hdfs:///user/trainer/{folder}/out",
+    ]
+    found = Diagnosis(yarn, NO_PYTHON, *flags)
+    assert re.search(r"pass +data .* has 2 files\n +FAIL +data .*/nothing", found.output)
+    for checks in found.nodes.values():
+        assert re.fullmatch(r"pass: hdfs://.*/a\[1\].csv can be read", checks["read"])
+    sandbox.run("hdfs", "dfs", "-test", "-s", f"{folder}/out/{found.archive.name}")
 
 
 def test_an_unknown_queue_and_an_unknown_node_are_named(yarn):

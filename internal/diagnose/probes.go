@@ -17,6 +17,7 @@ import (
 
 const (
 	stagingCheck check.Name = "staging"
+	dataCheck    check.Name = "data"
 	masterCheck  check.Name = "master"
 
 	answerTimeout = 10 * time.Second
@@ -27,6 +28,7 @@ const (
 // checkNodes returns nil unless a master has visited them.
 func (d *diagnosis) checkNodes(ctx context.Context, cluster *submit.Cluster, home string) *sweep.Result {
 	plan := d.planVisits(cluster)
+	plan.Paths.Read = d.findSamples(ctx)
 	d.manifest.ID = cluster.ID.String()
 	defer d.unstage(ctx)
 	if !d.stage(ctx, home, plan) || len(plan.Targets) == 0 {
@@ -44,6 +46,24 @@ func (d *diagnosis) checkNodes(ctx context.Context, cluster *submit.Cluster, hom
 	since, _ := cluster.Client.Nodes(asking) // the earlier list does almost as well
 	d.addVisits(plan, result.Visits, since)
 	return &result
+}
+
+// findSamples picks a file of each path to read, so that a large folder is not listed by every node.
+// Only a node can look at its own disks.
+func (d *diagnosis) findSamples(ctx context.Context) (samples []string) {
+	ctx, cancel := context.WithTimeout(ctx, d.Limit)
+	defer cancel()
+	for _, path := range d.Paths.Read {
+		if path = storage.Resolve(d.manifest.Base, path); storage.IsLocal(path) {
+			samples = append(samples, storage.URL(path))
+		} else if files, err := d.store.FindFiles(ctx, []string{path}); err != nil {
+			d.add(dataCheck.Failf("%v", err).WithFix("Check the path. One without a scheme is on the default file system."))
+		} else {
+			d.add(dataCheck.Passf("%s has %s", path, jobspec.Count(files.Len(), "file")))
+			samples = append(samples, files.At(0).Path)
+		}
+	}
+	return samples
 }
 
 // stage does what `treadle submit` does with a job's files, and adds the plan, if there is a master to read it.

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/internal/diagnose/check"
-	"github.com/treadle-ml/treadle/internal/jobspec"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
@@ -125,5 +124,5 @@ func readFirst(ctx context.Context, store *storage.Store, path string) (string, 
 	}
 	defer file.Close() //nolint:errcheck // it was only read
 	_, err = io.Copy(io.Discard, io.LimitReader(file, sampleBytes))
-	return fmt.Sprintf("%s has %s, and %s can be read", path, jobspec.Count(files.Len(), "file"), first.Name()), err
+	return first.Path + " can be read", err
 }
