@@ -14,7 +14,7 @@ for number in (signal.SIGHUP, signal.SIGINT):
     if signal.getsignal(number) == signal.SIG_IGN:
         signal.signal(number, lambda *_: None)
 
-pytest.register_assert_rewrite("cloud")
+pytest.register_assert_rewrite("browsing", "cloud")
 
 
 def pytest_configure(config):

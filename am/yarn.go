@@ -62,7 +62,7 @@ func newYARNBackend(manifest *staging.Manifest, store *storage.Store, post func(
 	master, err := yarn.NewMaster(manifest.Hadoop, tokens)
 	cluster := &yarnBackend{
 		manifest: manifest, store: store, post: post, resign: resign, master: master,
-		template: yarn.Launch{Stdout: "stdout", Stderr: "stderr", Credentials: tokens.ForWorkers()},
+		template: yarn.Launch{Stdout: "stdout", Stderr: "stderr", Credentials: tokens.ForWorkers(), Viewers: manifest.Spec.Viewers},
 		launches: make(chan struct{}, concurrentLaunches), wake: make(chan struct{}, 1), containers: map[string]yarn.Container{},
 	}
 	if manifest.Spec.Hosted().InMaster {

@@ -5,22 +5,14 @@ import os
 import re
 import shutil
 import signal
-import urllib.error
 import urllib.parse
-import urllib.request
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+from browsing import fetch, open_tab, page_of, serve_history
+
 MARKUP = "<img src=x onerror=document.title='run'></script>"
-# Chromium would otherwise look up its maker's hosts.
-CONFINED = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1",
-]
 
 TRAINING = """
     import os, sys, time, treadle
@@ -42,46 +34,11 @@ echo '<nvidia_smi_log><gpu><uuid>GPU-{uuid}</uuid>
 <utilization><gpu_util>60 %</gpu_util></utilization></gpu></nvidia_smi_log>'
 """
 
-expect.set_options(timeout=90_000)
-
 
 @pytest.fixture
 def page():
-    """A tab that fails its test by a script's error, or by a request to another server."""
-    if not (chromium := shutil.which("chromium")):
-        pytest.fail("chromium is not on the PATH; run `make system-packages`")
-    with sync_playwright() as playwright:
-        tab = playwright.chromium.launch(executable_path=chromium, args=CONFINED).new_page()
-        tab.set_default_timeout(90_000)
-        faults = []
-
-        def check_request(request):
-            asked, shown = (urllib.parse.urlsplit(url).netloc for url in (request.url, tab.url))
-            if asked != shown and not request.is_navigation_request():
-                faults.append(request.url)
-
-        tab.on("request", check_request)
-        tab.on("pageerror", faults.append)
-        tab.on("console", lambda said: "Security Policy" in said.text and faults.append(said.text))
+    with open_tab() as tab:
         yield tab
-        assert not faults
-
-
-def fetch(url, method="GET", **headers):
-    try:
-        request = urllib.request.Request(url, headers=headers, method=method)
-        with DIRECT.open(request, timeout=60) as answer:
-            return answer.status, answer.read().decode()
-    except urllib.error.HTTPError as refusal:
-        return refusal.code, refusal.read().decode()
-
-
-def page_of(job):
-    return job.await_line(r"the job's page is at (\S+)")[1]
-
-
-def serve_history(submitter, *arguments):
-    return submitter.manage("history", *arguments).await_line(r"^http://\S+")[0]
 
 
 def expect_text_stayed_text(page):

@@ -47,10 +47,11 @@ func run() int {
 	}
 	root.AddCommand(
 		newSubmitCommand(), newListCommand(), newStatusCommand(), newLogsCommand(), newStopCommand(), newKillCommand(),
-		newHistoryCommand(),
+		newHistoryCommand(), newQualifyCommand(),
 		newCatCommand(), newSchemaCommand(), newConvertCommand(), newBenchCommand(), newVersionCommand(),
 		newKeeperCommand(), newMasterCommand(), newContainerCommand(), newFeedServiceCommand(),
 	)
+	root.AddCommand(newDiagnoseCommands()...)
 	addCompletionCommand(root)
 	command, err := root.ExecuteContextC(ctx)
 	switch {

@@ -121,7 +121,7 @@ func (t *yarnTarget) start(ctx context.Context, manifest *staging.Manifest, stor
 		Label: spec.Label, MasterLabel: spec.AMLabel,
 		MaxAttempts: spec.MaxAttempts, FailureWindow: spec.FailureWindow, KeepContainers: !spec.Hosted().InMaster,
 		Launch: yarn.Launch{
-			Files: files, Env: spec.LaunchEnv(spec.AMImage), Args: []string{staging.Executable, "am"}, Stdout: "stdout", Stderr: "stderr",
+			Files: files, Env: spec.LaunchEnv(spec.AMImage), Args: []string{staging.Executable, "am"}, Stdout: "stdout", Stderr: "stderr", Viewers: spec.Viewers,
 		},
 	}
 	if err := t.addTokens(ctx, manifest, &submission); err != nil {

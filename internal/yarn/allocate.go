@@ -90,7 +90,6 @@ func (m *Master) beat(ctx context.Context, withAsks bool) (*wire.AllocateRespons
 	var response wire.AllocateResponse
 	err := poll(ctx, m.patience, func() (bool, error) {
 		request := m.heartbeat.request(m.avoided.names(), withAsks)
-		request.TrackingUrl = m.trackingURL.Load()
 		if err := m.call(ctx, "allocate", request, &response); !isForgotten(err) {
 			return true, err
 		}

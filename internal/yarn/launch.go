@@ -29,6 +29,8 @@ type Launch struct {
 	// Stdout and Stderr name files in the log folder. Left empty, they are YARN's prelaunch logs.
 	Stdout, Stderr string
 	Credentials    *Credentials
+	// Viewers is an ACL of those who may see the application and its logs, besides its user.
+	Viewers string
 }
 
 var (
@@ -66,6 +68,10 @@ func (l Launch) toWire() (*wire.LaunchContext, error) {
 		return nil, err
 	}
 	launch := &wire.LaunchContext{Command: []string{command}, Environment: environment, Files: files}
+	if l.Viewers != "" {
+		const viewAccess int32 = 1
+		launch.Acls = []*wire.LaunchContext_Acl{{Access: new(viewAccess), Acl: &l.Viewers}}
+	}
 	if l.Credentials != nil {
 		launch.TokenFile = l.Credentials.Marshal()
 	}

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"testing"
 
-	"google.golang.org/protobuf/encoding/protowire"
-
 	"github.com/treadle-ml/treadle/internal/hadooprpc/wire"
 )
 
@@ -21,10 +19,9 @@ func TestAnAskForANodeDoesNotSpread(t *testing.T) {
 	}
 	var got []string
 	for _, ask := range request.GetAsks() {
-		relaxes := undeclared(ask, askRelaxesField, protowire.VarintType)
-		got = append(got, fmt.Sprint(ask.GetId(), ask.GetCount(), " ", ask.GetLocation(), " ", ask.Label != nil, relaxes))
+		got = append(got, fmt.Sprint(ask.GetId(), ask.GetCount(), " ", ask.GetLocation(), " ", ask.Label != nil, ask.GetMaySpread()))
 	}
-	want := []string{"7 1 a:1 false []", "7 1 a false []", "7 1 /r false [[0]]", "7 1 * true [[0]]", "8 0 * false []"}
+	want := []string{"7 1 a:1 false true", "7 1 a false true", "7 1 /r false false", "7 1 * true false", "8 0 * false true"}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}

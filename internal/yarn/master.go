@@ -42,7 +42,6 @@ type Master struct {
 	survivors        []Container // not yet reported
 
 	avoided     avoidedNodes
-	trackingURL atomic.Pointer[string]
 	countsCores atomic.Bool
 
 	nodeTokensMu sync.Mutex
@@ -86,9 +85,6 @@ func (m *Master) Register(ctx context.Context, host string, port int, trackingUR
 }
 
 func (m *Master) register(ctx context.Context) error {
-	if url := m.trackingURL.Load(); url != nil {
-		m.registration.TrackingUrl = url
-	}
 	var response wire.RegisterResponse
 	err := m.call(ctx, "registerApplicationMaster", m.registration, &response)
 	// "Already registered" is the answer to a retry when the first reply was lost.

@@ -33,7 +33,7 @@ func (c *Client) Nodes(ctx context.Context) ([]Node, error) {
 			"UNKNOWN", "NEW", "RUNNING", "UNHEALTHY", "DECOMMISSIONED", "LOST", "REBOOTED", "DECOMMISSIONING", "SHUTDOWN")
 		nodes = append(nodes, Node{
 			Address: nodeAddress(node.GetId()),
-			Rack:    rackOf(node),
+			Rack:    node.GetRack(),
 			Usable:  state == "RUNNING",
 			State:   state,
 			Health:  strings.TrimSpace(node.GetHealth()),

@@ -105,14 +105,19 @@ class Startup:
 
     def _await_yarn(self) -> str:
         active = self.await_active(RESOURCE_MANAGER)
-        goal = f"register with {settings.GPUS_PER_NODE} GPUs"
+        goal = f"register with {self._gpus_per_node} GPUs"
         for name in self._expected(NODE_MANAGER):
             self._await(name, goal, partial(self._has_registered, name, active))
         return active
 
+    @property
+    def _gpus_per_node(self) -> int:
+        knows_gpus = self._state.mode.settings.get("yarn.resource-types") != ""
+        return settings.GPUS_PER_NODE if knows_gpus else 0
+
     def _has_registered(self, name: str, manager: str) -> bool:
         gpus = web.gpus_by_node(self._state, manager, self._began if name in self._children else 0)
-        return gpus.get(self._state.ports[f"{name}.address"]) == settings.GPUS_PER_NODE
+        return gpus.get(self._state.ports[f"{name}.address"]) == self._gpus_per_node
 
     def _spawn(self, name: str, *arguments: str) -> subprocess.Popen[bytes]:
         return self._record(name, self._runtime.start(name, self._folder, *arguments))

@@ -933,6 +933,7 @@ type LaunchContext struct {
 	TokenFile     []byte                    `protobuf:"bytes,2,opt,name=token_file,json=tokenFile" json:"token_file,omitempty"`
 	Environment   []*LaunchContext_Variable `protobuf:"bytes,4,rep,name=environment" json:"environment,omitempty"`
 	Command       []string                  `protobuf:"bytes,5,rep,name=command" json:"command,omitempty"`
+	Acls          []*LaunchContext_Acl      `protobuf:"bytes,6,rep,name=acls" json:"acls,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -991,6 +992,13 @@ func (x *LaunchContext) GetEnvironment() []*LaunchContext_Variable {
 func (x *LaunchContext) GetCommand() []string {
 	if x != nil {
 		return x.Command
+	}
+	return nil
+}
+
+func (x *LaunchContext) GetAcls() []*LaunchContext_Acl {
+	if x != nil {
+		return x.Acls
 	}
 	return nil
 }
@@ -1155,6 +1163,7 @@ type Ask struct {
 	Location      *string                `protobuf:"bytes,2,opt,name=location" json:"location,omitempty"`
 	Resource      *Resource              `protobuf:"bytes,3,opt,name=resource" json:"resource,omitempty"`
 	Count         *int32                 `protobuf:"varint,4,opt,name=count" json:"count,omitempty"`
+	MaySpread     *bool                  `protobuf:"varint,5,opt,name=may_spread,json=maySpread,def=1" json:"may_spread,omitempty"`
 	Label         *string                `protobuf:"bytes,6,opt,name=label" json:"label,omitempty"`
 	Id            *int64                 `protobuf:"varint,8,opt,name=id,def=-1" json:"id,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1163,7 +1172,8 @@ type Ask struct {
 
 // Default values for Ask fields.
 const (
-	Default_Ask_Id = int64(-1)
+	Default_Ask_MaySpread = bool(true)
+	Default_Ask_Id        = int64(-1)
 )
 
 func (x *Ask) Reset() {
@@ -1222,6 +1232,13 @@ func (x *Ask) GetCount() int32 {
 		return *x.Count
 	}
 	return 0
+}
+
+func (x *Ask) GetMaySpread() bool {
+	if x != nil && x.MaySpread != nil {
+		return *x.MaySpread
+	}
+	return Default_Ask_MaySpread
 }
 
 func (x *Ask) GetLabel() string {
@@ -2024,11 +2041,12 @@ func (x *RegisterRequest) GetTrackingUrl() string {
 }
 
 type RegisterResponse struct {
-	state         protoimpl.MessageState        `protogen:"open.v1"`
-	Survivors     []*Container                  `protobuf:"bytes,4,rep,name=survivors" json:"survivors,omitempty"`
-	NodeTokens    []*AllocateResponse_NodeToken `protobuf:"bytes,6,rep,name=node_tokens,json=nodeTokens" json:"node_tokens,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state              protoimpl.MessageState        `protogen:"open.v1"`
+	Survivors          []*Container                  `protobuf:"bytes,4,rep,name=survivors" json:"survivors,omitempty"`
+	NodeTokens         []*AllocateResponse_NodeToken `protobuf:"bytes,6,rep,name=node_tokens,json=nodeTokens" json:"node_tokens,omitempty"`
+	ScheduledResources []int32                       `protobuf:"varint,7,rep,name=scheduled_resources,json=scheduledResources" json:"scheduled_resources,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *RegisterResponse) Reset() {
@@ -2075,6 +2093,13 @@ func (x *RegisterResponse) GetNodeTokens() []*AllocateResponse_NodeToken {
 	return nil
 }
 
+func (x *RegisterResponse) GetScheduledResources() []int32 {
+	if x != nil {
+		return x.ScheduledResources
+	}
+	return nil
+}
+
 type AllocateRequest struct {
 	state         protoimpl.MessageState     `protogen:"open.v1"`
 	Asks          []*Ask                     `protobuf:"bytes,1,rep,name=asks" json:"asks,omitempty"`
@@ -2082,7 +2107,6 @@ type AllocateRequest struct {
 	Blacklist     *AllocateRequest_Blacklist `protobuf:"bytes,3,opt,name=blacklist" json:"blacklist,omitempty"`
 	ResponseId    *int32                     `protobuf:"varint,4,opt,name=response_id,json=responseId" json:"response_id,omitempty"`
 	PlacedAsks    []*PlacedAsk               `protobuf:"bytes,10,rep,name=placed_asks,json=placedAsks" json:"placed_asks,omitempty"`
-	TrackingUrl   *string                    `protobuf:"bytes,11,opt,name=tracking_url,json=trackingUrl" json:"tracking_url,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2150,13 +2174,6 @@ func (x *AllocateRequest) GetPlacedAsks() []*PlacedAsk {
 		return x.PlacedAsks
 	}
 	return nil
-}
-
-func (x *AllocateRequest) GetTrackingUrl() string {
-	if x != nil && x.TrackingUrl != nil {
-		return *x.TrackingUrl
-	}
-	return ""
 }
 
 type AllocateResponse struct {
@@ -2776,6 +2793,58 @@ func (x *LaunchContext_Variable) GetValue() string {
 	return ""
 }
 
+type LaunchContext_Acl struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Access        *int32                 `protobuf:"varint,1,opt,name=access" json:"access,omitempty"`
+	Acl           *string                `protobuf:"bytes,2,opt,name=acl" json:"acl,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LaunchContext_Acl) Reset() {
+	*x = LaunchContext_Acl{}
+	mi := &file_treadle_yarn_proto_msgTypes[44]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LaunchContext_Acl) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LaunchContext_Acl) ProtoMessage() {}
+
+func (x *LaunchContext_Acl) ProtoReflect() protoreflect.Message {
+	mi := &file_treadle_yarn_proto_msgTypes[44]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LaunchContext_Acl.ProtoReflect.Descriptor instead.
+func (*LaunchContext_Acl) Descriptor() ([]byte, []int) {
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{10, 2}
+}
+
+func (x *LaunchContext_Acl) GetAccess() int32 {
+	if x != nil && x.Access != nil {
+		return *x.Access
+	}
+	return 0
+}
+
+func (x *LaunchContext_Acl) GetAcl() string {
+	if x != nil && x.Acl != nil {
+		return *x.Acl
+	}
+	return ""
+}
+
 type PlacedAsk_Execution struct {
 	state         protoimpl.MessageState    `protogen:"open.v1"`
 	Type          *PlacedAsk_Execution_Type `protobuf:"varint,1,opt,name=type,enum=treadle.wire.PlacedAsk_Execution_Type" json:"type,omitempty"`
@@ -2785,7 +2854,7 @@ type PlacedAsk_Execution struct {
 
 func (x *PlacedAsk_Execution) Reset() {
 	*x = PlacedAsk_Execution{}
-	mi := &file_treadle_yarn_proto_msgTypes[44]
+	mi := &file_treadle_yarn_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2797,7 +2866,7 @@ func (x *PlacedAsk_Execution) String() string {
 func (*PlacedAsk_Execution) ProtoMessage() {}
 
 func (x *PlacedAsk_Execution) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[44]
+	mi := &file_treadle_yarn_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2830,7 +2899,7 @@ type PlacedAsk_Sizing struct {
 
 func (x *PlacedAsk_Sizing) Reset() {
 	*x = PlacedAsk_Sizing{}
-	mi := &file_treadle_yarn_proto_msgTypes[45]
+	mi := &file_treadle_yarn_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2842,7 +2911,7 @@ func (x *PlacedAsk_Sizing) String() string {
 func (*PlacedAsk_Sizing) ProtoMessage() {}
 
 func (x *PlacedAsk_Sizing) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[45]
+	mi := &file_treadle_yarn_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2884,7 +2953,7 @@ type Constraint_Target struct {
 
 func (x *Constraint_Target) Reset() {
 	*x = Constraint_Target{}
-	mi := &file_treadle_yarn_proto_msgTypes[46]
+	mi := &file_treadle_yarn_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2896,7 +2965,7 @@ func (x *Constraint_Target) String() string {
 func (*Constraint_Target) ProtoMessage() {}
 
 func (x *Constraint_Target) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[46]
+	mi := &file_treadle_yarn_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2947,7 +3016,7 @@ type Constraint_Simple struct {
 
 func (x *Constraint_Simple) Reset() {
 	*x = Constraint_Simple{}
-	mi := &file_treadle_yarn_proto_msgTypes[47]
+	mi := &file_treadle_yarn_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2959,7 +3028,7 @@ func (x *Constraint_Simple) String() string {
 func (*Constraint_Simple) ProtoMessage() {}
 
 func (x *Constraint_Simple) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[47]
+	mi := &file_treadle_yarn_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3020,7 +3089,7 @@ type Constraint_Composite struct {
 
 func (x *Constraint_Composite) Reset() {
 	*x = Constraint_Composite{}
-	mi := &file_treadle_yarn_proto_msgTypes[48]
+	mi := &file_treadle_yarn_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3032,7 +3101,7 @@ func (x *Constraint_Composite) String() string {
 func (*Constraint_Composite) ProtoMessage() {}
 
 func (x *Constraint_Composite) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[48]
+	mi := &file_treadle_yarn_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3071,7 +3140,7 @@ type ResourceTypesResponse_Type struct {
 
 func (x *ResourceTypesResponse_Type) Reset() {
 	*x = ResourceTypesResponse_Type{}
-	mi := &file_treadle_yarn_proto_msgTypes[49]
+	mi := &file_treadle_yarn_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3083,7 +3152,7 @@ func (x *ResourceTypesResponse_Type) String() string {
 func (*ResourceTypesResponse_Type) ProtoMessage() {}
 
 func (x *ResourceTypesResponse_Type) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[49]
+	mi := &file_treadle_yarn_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3132,7 +3201,7 @@ const (
 
 func (x *SubmitRequest_Submission) Reset() {
 	*x = SubmitRequest_Submission{}
-	mi := &file_treadle_yarn_proto_msgTypes[50]
+	mi := &file_treadle_yarn_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3144,7 +3213,7 @@ func (x *SubmitRequest_Submission) String() string {
 func (*SubmitRequest_Submission) ProtoMessage() {}
 
 func (x *SubmitRequest_Submission) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[50]
+	mi := &file_treadle_yarn_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3272,7 +3341,7 @@ type ReportResponse_Report struct {
 
 func (x *ReportResponse_Report) Reset() {
 	*x = ReportResponse_Report{}
-	mi := &file_treadle_yarn_proto_msgTypes[51]
+	mi := &file_treadle_yarn_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3284,7 +3353,7 @@ func (x *ReportResponse_Report) String() string {
 func (*ReportResponse_Report) ProtoMessage() {}
 
 func (x *ReportResponse_Report) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[51]
+	mi := &file_treadle_yarn_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3394,6 +3463,7 @@ func (x *ReportResponse_Report) GetTags() []string {
 type NodesResponse_Node struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Id            *NodeId                `protobuf:"bytes,1,opt,name=id" json:"id,omitempty"`
+	Rack          *string                `protobuf:"bytes,3,opt,name=rack" json:"rack,omitempty"`
 	Used          *Resource              `protobuf:"bytes,4,opt,name=used" json:"used,omitempty"`
 	Total         *Resource              `protobuf:"bytes,5,opt,name=total" json:"total,omitempty"`
 	State         *int32                 `protobuf:"varint,7,opt,name=state" json:"state,omitempty"`
@@ -3405,7 +3475,7 @@ type NodesResponse_Node struct {
 
 func (x *NodesResponse_Node) Reset() {
 	*x = NodesResponse_Node{}
-	mi := &file_treadle_yarn_proto_msgTypes[52]
+	mi := &file_treadle_yarn_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3417,7 +3487,7 @@ func (x *NodesResponse_Node) String() string {
 func (*NodesResponse_Node) ProtoMessage() {}
 
 func (x *NodesResponse_Node) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[52]
+	mi := &file_treadle_yarn_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3438,6 +3508,13 @@ func (x *NodesResponse_Node) GetId() *NodeId {
 		return x.Id
 	}
 	return nil
+}
+
+func (x *NodesResponse_Node) GetRack() string {
+	if x != nil && x.Rack != nil {
+		return *x.Rack
+	}
+	return ""
 }
 
 func (x *NodesResponse_Node) GetUsed() *Resource {
@@ -3489,7 +3566,7 @@ const (
 
 func (x *LabelsResponse_Label) Reset() {
 	*x = LabelsResponse_Label{}
-	mi := &file_treadle_yarn_proto_msgTypes[53]
+	mi := &file_treadle_yarn_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3501,7 +3578,7 @@ func (x *LabelsResponse_Label) String() string {
 func (*LabelsResponse_Label) ProtoMessage() {}
 
 func (x *LabelsResponse_Label) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[53]
+	mi := &file_treadle_yarn_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3534,7 +3611,7 @@ type QueueResponse_Capacities struct {
 
 func (x *QueueResponse_Capacities) Reset() {
 	*x = QueueResponse_Capacities{}
-	mi := &file_treadle_yarn_proto_msgTypes[54]
+	mi := &file_treadle_yarn_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3546,7 +3623,7 @@ func (x *QueueResponse_Capacities) String() string {
 func (*QueueResponse_Capacities) ProtoMessage() {}
 
 func (x *QueueResponse_Capacities) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[54]
+	mi := &file_treadle_yarn_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3586,7 +3663,7 @@ type QueueResponse_Partition struct {
 
 func (x *QueueResponse_Partition) Reset() {
 	*x = QueueResponse_Partition{}
-	mi := &file_treadle_yarn_proto_msgTypes[55]
+	mi := &file_treadle_yarn_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3598,7 +3675,7 @@ func (x *QueueResponse_Partition) String() string {
 func (*QueueResponse_Partition) ProtoMessage() {}
 
 func (x *QueueResponse_Partition) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[55]
+	mi := &file_treadle_yarn_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3640,7 +3717,7 @@ type QueueResponse_Queue struct {
 
 func (x *QueueResponse_Queue) Reset() {
 	*x = QueueResponse_Queue{}
-	mi := &file_treadle_yarn_proto_msgTypes[56]
+	mi := &file_treadle_yarn_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3652,7 +3729,7 @@ func (x *QueueResponse_Queue) String() string {
 func (*QueueResponse_Queue) ProtoMessage() {}
 
 func (x *QueueResponse_Queue) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[56]
+	mi := &file_treadle_yarn_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3706,7 +3783,7 @@ type AllocateRequest_Blacklist struct {
 
 func (x *AllocateRequest_Blacklist) Reset() {
 	*x = AllocateRequest_Blacklist{}
-	mi := &file_treadle_yarn_proto_msgTypes[57]
+	mi := &file_treadle_yarn_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3718,7 +3795,7 @@ func (x *AllocateRequest_Blacklist) String() string {
 func (*AllocateRequest_Blacklist) ProtoMessage() {}
 
 func (x *AllocateRequest_Blacklist) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[57]
+	mi := &file_treadle_yarn_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3758,7 +3835,7 @@ type AllocateResponse_NodeToken struct {
 
 func (x *AllocateResponse_NodeToken) Reset() {
 	*x = AllocateResponse_NodeToken{}
-	mi := &file_treadle_yarn_proto_msgTypes[58]
+	mi := &file_treadle_yarn_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3770,7 +3847,7 @@ func (x *AllocateResponse_NodeToken) String() string {
 func (*AllocateResponse_NodeToken) ProtoMessage() {}
 
 func (x *AllocateResponse_NodeToken) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[58]
+	mi := &file_treadle_yarn_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3809,7 +3886,7 @@ type AllocateResponse_Rejection struct {
 
 func (x *AllocateResponse_Rejection) Reset() {
 	*x = AllocateResponse_Rejection{}
-	mi := &file_treadle_yarn_proto_msgTypes[59]
+	mi := &file_treadle_yarn_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3821,7 +3898,7 @@ func (x *AllocateResponse_Rejection) String() string {
 func (*AllocateResponse_Rejection) ProtoMessage() {}
 
 func (x *AllocateResponse_Rejection) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[59]
+	mi := &file_treadle_yarn_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3854,7 +3931,7 @@ type ContainerFailure_Exception struct {
 
 func (x *ContainerFailure_Exception) Reset() {
 	*x = ContainerFailure_Exception{}
-	mi := &file_treadle_yarn_proto_msgTypes[60]
+	mi := &file_treadle_yarn_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3866,7 +3943,7 @@ func (x *ContainerFailure_Exception) String() string {
 func (*ContainerFailure_Exception) ProtoMessage() {}
 
 func (x *ContainerFailure_Exception) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[60]
+	mi := &file_treadle_yarn_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3906,7 +3983,7 @@ type StartRequest_Start struct {
 
 func (x *StartRequest_Start) Reset() {
 	*x = StartRequest_Start{}
-	mi := &file_treadle_yarn_proto_msgTypes[61]
+	mi := &file_treadle_yarn_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3918,7 +3995,7 @@ func (x *StartRequest_Start) String() string {
 func (*StartRequest_Start) ProtoMessage() {}
 
 func (x *StartRequest_Start) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[61]
+	mi := &file_treadle_yarn_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4003,19 +4080,23 @@ const file_treadle_yarn_proto_rawDesc = "" +
 	"\n" +
 	"Visibility\x12\v\n" +
 	"\aPRIVATE\x10\x02\x12\x0f\n" +
-	"\vAPPLICATION\x10\x03\"\xd3\x02\n" +
+	"\vAPPLICATION\x10\x03\"\xb9\x03\n" +
 	"\rLaunchContext\x126\n" +
 	"\x05files\x18\x01 \x03(\v2 .treadle.wire.LaunchContext.FileR\x05files\x12\x1d\n" +
 	"\n" +
 	"token_file\x18\x02 \x01(\fR\ttokenFile\x12F\n" +
 	"\venvironment\x18\x04 \x03(\v2$.treadle.wire.LaunchContext.VariableR\venvironment\x12\x18\n" +
-	"\acommand\x18\x05 \x03(\tR\acommand\x1aS\n" +
+	"\acommand\x18\x05 \x03(\tR\acommand\x123\n" +
+	"\x04acls\x18\x06 \x03(\v2\x1f.treadle.wire.LaunchContext.AclR\x04acls\x1aS\n" +
 	"\x04File\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x127\n" +
 	"\bresource\x18\x02 \x01(\v2\x1b.treadle.wire.LocalResourceR\bresource\x1a4\n" +
 	"\bVariable\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value\"\x86\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value\x1a/\n" +
+	"\x03Acl\x12\x16\n" +
+	"\x06access\x18\x01 \x01(\x05R\x06access\x12\x10\n" +
+	"\x03acl\x18\x02 \x01(\tR\x03acl\"\x86\x02\n" +
 	"\tContainer\x12)\n" +
 	"\x02id\x18\x01 \x01(\v2\x19.treadle.wire.ContainerIdR\x02id\x12(\n" +
 	"\x04node\x18\x02 \x01(\v2\x14.treadle.wire.NodeIdR\x04node\x12*\n" +
@@ -4027,12 +4108,14 @@ const file_treadle_yarn_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\v2\x19.treadle.wire.ContainerIdR\x02id\x12 \n" +
 	"\vdiagnostics\x18\x03 \x01(\tR\vdiagnostics\x12&\n" +
 	"\vexit_status\x18\x04 \x01(\x05:\x05-1000R\n" +
-	"exitStatus\"\xc9\x01\n" +
+	"exitStatus\"\xee\x01\n" +
 	"\x03Ask\x122\n" +
 	"\bpriority\x18\x01 \x01(\v2\x16.treadle.wire.PriorityR\bpriority\x12\x1a\n" +
 	"\blocation\x18\x02 \x01(\tR\blocation\x122\n" +
 	"\bresource\x18\x03 \x01(\v2\x16.treadle.wire.ResourceR\bresource\x12\x14\n" +
-	"\x05count\x18\x04 \x01(\x05R\x05count\x12\x14\n" +
+	"\x05count\x18\x04 \x01(\x05R\x05count\x12#\n" +
+	"\n" +
+	"may_spread\x18\x05 \x01(\b:\x04trueR\tmaySpread\x12\x14\n" +
 	"\x05label\x18\x06 \x01(\tR\x05label\x12\x12\n" +
 	"\x02id\x18\b \x01(\x03:\x02-1R\x02id\"\xcb\x03\n" +
 	"\tPlacedAsk\x12\x0e\n" +
@@ -4136,11 +4219,12 @@ const file_treadle_yarn_proto_rawDesc = "" +
 	"\x04tags\x18\n" +
 	" \x03(\tR\x04tags\"U\n" +
 	"\x14ApplicationsResponse\x12=\n" +
-	"\areports\x18\x01 \x03(\v2#.treadle.wire.ReportResponse.ReportR\areports\"\x96\x02\n" +
+	"\areports\x18\x01 \x03(\v2#.treadle.wire.ReportResponse.ReportR\areports\"\xaa\x02\n" +
 	"\rNodesResponse\x126\n" +
-	"\x05nodes\x18\x01 \x03(\v2 .treadle.wire.NodesResponse.NodeR\x05nodes\x1a\xcc\x01\n" +
+	"\x05nodes\x18\x01 \x03(\v2 .treadle.wire.NodesResponse.NodeR\x05nodes\x1a\xe0\x01\n" +
 	"\x04Node\x12$\n" +
-	"\x02id\x18\x01 \x01(\v2\x14.treadle.wire.NodeIdR\x02id\x12*\n" +
+	"\x02id\x18\x01 \x01(\v2\x14.treadle.wire.NodeIdR\x02id\x12\x12\n" +
+	"\x04rack\x18\x03 \x01(\tR\x04rack\x12*\n" +
 	"\x04used\x18\x04 \x01(\v2\x16.treadle.wire.ResourceR\x04used\x12,\n" +
 	"\x05total\x18\x05 \x01(\v2\x16.treadle.wire.ResourceR\x05total\x12\x14\n" +
 	"\x05state\x18\a \x01(\x05R\x05state\x12\x16\n" +
@@ -4178,11 +4262,12 @@ const file_treadle_yarn_proto_rawDesc = "" +
 	"\x0fRegisterRequest\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12\x12\n" +
 	"\x04port\x18\x02 \x01(\x05R\x04port\x12!\n" +
-	"\ftracking_url\x18\x03 \x01(\tR\vtrackingUrl\"\x94\x01\n" +
+	"\ftracking_url\x18\x03 \x01(\tR\vtrackingUrl\"\xc5\x01\n" +
 	"\x10RegisterResponse\x125\n" +
 	"\tsurvivors\x18\x04 \x03(\v2\x17.treadle.wire.ContainerR\tsurvivors\x12I\n" +
 	"\vnode_tokens\x18\x06 \x03(\v2(.treadle.wire.AllocateResponse.NodeTokenR\n" +
-	"nodeTokens\"\xfb\x02\n" +
+	"nodeTokens\x12/\n" +
+	"\x13scheduled_resources\x18\a \x03(\x05R\x12scheduledResources\"\xd8\x02\n" +
 	"\x0fAllocateRequest\x12%\n" +
 	"\x04asks\x18\x01 \x03(\v2\x11.treadle.wire.AskR\x04asks\x125\n" +
 	"\breleases\x18\x02 \x03(\v2\x19.treadle.wire.ContainerIdR\breleases\x12E\n" +
@@ -4191,8 +4276,7 @@ const file_treadle_yarn_proto_rawDesc = "" +
 	"responseId\x128\n" +
 	"\vplaced_asks\x18\n" +
 	" \x03(\v2\x17.treadle.wire.PlacedAskR\n" +
-	"placedAsks\x12!\n" +
-	"\ftracking_url\x18\v \x01(\tR\vtrackingUrl\x1aE\n" +
+	"placedAsks\x1aE\n" +
 	"\tBlacklist\x12\x1c\n" +
 	"\tadditions\x18\x01 \x03(\tR\tadditions\x12\x1a\n" +
 	"\bremovals\x18\x02 \x03(\tR\bremovals\"\xf1\x04\n" +
@@ -4249,7 +4333,7 @@ func file_treadle_yarn_proto_rawDescGZIP() []byte {
 }
 
 var file_treadle_yarn_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_treadle_yarn_proto_msgTypes = make([]protoimpl.MessageInfo, 62)
+var file_treadle_yarn_proto_msgTypes = make([]protoimpl.MessageInfo, 63)
 var file_treadle_yarn_proto_goTypes = []any{
 	(LocalResource_Type)(0),            // 0: treadle.wire.LocalResource.Type
 	(LocalResource_Visibility)(0),      // 1: treadle.wire.LocalResource.Visibility
@@ -4301,24 +4385,25 @@ var file_treadle_yarn_proto_goTypes = []any{
 	(*Resource_Amount)(nil),            // 47: treadle.wire.Resource.Amount
 	(*LaunchContext_File)(nil),         // 48: treadle.wire.LaunchContext.File
 	(*LaunchContext_Variable)(nil),     // 49: treadle.wire.LaunchContext.Variable
-	(*PlacedAsk_Execution)(nil),        // 50: treadle.wire.PlacedAsk.Execution
-	(*PlacedAsk_Sizing)(nil),           // 51: treadle.wire.PlacedAsk.Sizing
-	(*Constraint_Target)(nil),          // 52: treadle.wire.Constraint.Target
-	(*Constraint_Simple)(nil),          // 53: treadle.wire.Constraint.Simple
-	(*Constraint_Composite)(nil),       // 54: treadle.wire.Constraint.Composite
-	(*ResourceTypesResponse_Type)(nil), // 55: treadle.wire.ResourceTypesResponse.Type
-	(*SubmitRequest_Submission)(nil),   // 56: treadle.wire.SubmitRequest.Submission
-	(*ReportResponse_Report)(nil),      // 57: treadle.wire.ReportResponse.Report
-	(*NodesResponse_Node)(nil),         // 58: treadle.wire.NodesResponse.Node
-	(*LabelsResponse_Label)(nil),       // 59: treadle.wire.LabelsResponse.Label
-	(*QueueResponse_Capacities)(nil),   // 60: treadle.wire.QueueResponse.Capacities
-	(*QueueResponse_Partition)(nil),    // 61: treadle.wire.QueueResponse.Partition
-	(*QueueResponse_Queue)(nil),        // 62: treadle.wire.QueueResponse.Queue
-	(*AllocateRequest_Blacklist)(nil),  // 63: treadle.wire.AllocateRequest.Blacklist
-	(*AllocateResponse_NodeToken)(nil), // 64: treadle.wire.AllocateResponse.NodeToken
-	(*AllocateResponse_Rejection)(nil), // 65: treadle.wire.AllocateResponse.Rejection
-	(*ContainerFailure_Exception)(nil), // 66: treadle.wire.ContainerFailure.Exception
-	(*StartRequest_Start)(nil),         // 67: treadle.wire.StartRequest.Start
+	(*LaunchContext_Acl)(nil),          // 50: treadle.wire.LaunchContext.Acl
+	(*PlacedAsk_Execution)(nil),        // 51: treadle.wire.PlacedAsk.Execution
+	(*PlacedAsk_Sizing)(nil),           // 52: treadle.wire.PlacedAsk.Sizing
+	(*Constraint_Target)(nil),          // 53: treadle.wire.Constraint.Target
+	(*Constraint_Simple)(nil),          // 54: treadle.wire.Constraint.Simple
+	(*Constraint_Composite)(nil),       // 55: treadle.wire.Constraint.Composite
+	(*ResourceTypesResponse_Type)(nil), // 56: treadle.wire.ResourceTypesResponse.Type
+	(*SubmitRequest_Submission)(nil),   // 57: treadle.wire.SubmitRequest.Submission
+	(*ReportResponse_Report)(nil),      // 58: treadle.wire.ReportResponse.Report
+	(*NodesResponse_Node)(nil),         // 59: treadle.wire.NodesResponse.Node
+	(*LabelsResponse_Label)(nil),       // 60: treadle.wire.LabelsResponse.Label
+	(*QueueResponse_Capacities)(nil),   // 61: treadle.wire.QueueResponse.Capacities
+	(*QueueResponse_Partition)(nil),    // 62: treadle.wire.QueueResponse.Partition
+	(*QueueResponse_Queue)(nil),        // 63: treadle.wire.QueueResponse.Queue
+	(*AllocateRequest_Blacklist)(nil),  // 64: treadle.wire.AllocateRequest.Blacklist
+	(*AllocateResponse_NodeToken)(nil), // 65: treadle.wire.AllocateResponse.NodeToken
+	(*AllocateResponse_Rejection)(nil), // 66: treadle.wire.AllocateResponse.Rejection
+	(*ContainerFailure_Exception)(nil), // 67: treadle.wire.ContainerFailure.Exception
+	(*StartRequest_Start)(nil),         // 68: treadle.wire.StartRequest.Start
 }
 var file_treadle_yarn_proto_depIdxs = []int32{
 	7,  // 0: treadle.wire.AttemptId.application:type_name -> treadle.wire.ApplicationId
@@ -4329,79 +4414,80 @@ var file_treadle_yarn_proto_depIdxs = []int32{
 	1,  // 5: treadle.wire.LocalResource.visibility:type_name -> treadle.wire.LocalResource.Visibility
 	48, // 6: treadle.wire.LaunchContext.files:type_name -> treadle.wire.LaunchContext.File
 	49, // 7: treadle.wire.LaunchContext.environment:type_name -> treadle.wire.LaunchContext.Variable
-	9,  // 8: treadle.wire.Container.id:type_name -> treadle.wire.ContainerId
-	10, // 9: treadle.wire.Container.node:type_name -> treadle.wire.NodeId
-	13, // 10: treadle.wire.Container.resource:type_name -> treadle.wire.Resource
-	11, // 11: treadle.wire.Container.token:type_name -> treadle.wire.Token
-	9,  // 12: treadle.wire.ContainerStatus.id:type_name -> treadle.wire.ContainerId
-	12, // 13: treadle.wire.Ask.priority:type_name -> treadle.wire.Priority
-	13, // 14: treadle.wire.Ask.resource:type_name -> treadle.wire.Resource
-	12, // 15: treadle.wire.PlacedAsk.priority:type_name -> treadle.wire.Priority
-	50, // 16: treadle.wire.PlacedAsk.execution:type_name -> treadle.wire.PlacedAsk.Execution
-	51, // 17: treadle.wire.PlacedAsk.sizing:type_name -> treadle.wire.PlacedAsk.Sizing
-	21, // 18: treadle.wire.PlacedAsk.constraint:type_name -> treadle.wire.Constraint
-	53, // 19: treadle.wire.Constraint.simple:type_name -> treadle.wire.Constraint.Simple
-	54, // 20: treadle.wire.Constraint.composite:type_name -> treadle.wire.Constraint.Composite
-	7,  // 21: treadle.wire.NewApplicationResponse.id:type_name -> treadle.wire.ApplicationId
-	13, // 22: treadle.wire.NewApplicationResponse.maximum:type_name -> treadle.wire.Resource
-	55, // 23: treadle.wire.ResourceTypesResponse.types:type_name -> treadle.wire.ResourceTypesResponse.Type
-	56, // 24: treadle.wire.SubmitRequest.submission:type_name -> treadle.wire.SubmitRequest.Submission
-	7,  // 25: treadle.wire.ReportRequest.id:type_name -> treadle.wire.ApplicationId
-	57, // 26: treadle.wire.ReportResponse.report:type_name -> treadle.wire.ReportResponse.Report
-	57, // 27: treadle.wire.ApplicationsResponse.reports:type_name -> treadle.wire.ReportResponse.Report
-	58, // 28: treadle.wire.NodesResponse.nodes:type_name -> treadle.wire.NodesResponse.Node
-	59, // 29: treadle.wire.LabelsResponse.labels:type_name -> treadle.wire.LabelsResponse.Label
-	62, // 30: treadle.wire.QueueResponse.queue:type_name -> treadle.wire.QueueResponse.Queue
-	7,  // 31: treadle.wire.KillRequest.id:type_name -> treadle.wire.ApplicationId
-	17, // 32: treadle.wire.RegisterResponse.survivors:type_name -> treadle.wire.Container
-	64, // 33: treadle.wire.RegisterResponse.node_tokens:type_name -> treadle.wire.AllocateResponse.NodeToken
-	19, // 34: treadle.wire.AllocateRequest.asks:type_name -> treadle.wire.Ask
-	9,  // 35: treadle.wire.AllocateRequest.releases:type_name -> treadle.wire.ContainerId
-	63, // 36: treadle.wire.AllocateRequest.blacklist:type_name -> treadle.wire.AllocateRequest.Blacklist
-	20, // 37: treadle.wire.AllocateRequest.placed_asks:type_name -> treadle.wire.PlacedAsk
-	17, // 38: treadle.wire.AllocateResponse.granted:type_name -> treadle.wire.Container
-	18, // 39: treadle.wire.AllocateResponse.completed:type_name -> treadle.wire.ContainerStatus
-	13, // 40: treadle.wire.AllocateResponse.headroom:type_name -> treadle.wire.Resource
-	64, // 41: treadle.wire.AllocateResponse.node_tokens:type_name -> treadle.wire.AllocateResponse.NodeToken
-	11, // 42: treadle.wire.AllocateResponse.master_token:type_name -> treadle.wire.Token
-	17, // 43: treadle.wire.AllocateResponse.survivors:type_name -> treadle.wire.Container
-	65, // 44: treadle.wire.AllocateResponse.rejected:type_name -> treadle.wire.AllocateResponse.Rejection
-	66, // 45: treadle.wire.ContainerFailure.exception:type_name -> treadle.wire.ContainerFailure.Exception
-	67, // 46: treadle.wire.StartRequest.starts:type_name -> treadle.wire.StartRequest.Start
-	41, // 47: treadle.wire.StartResponse.failures:type_name -> treadle.wire.ContainerFailure
-	9,  // 48: treadle.wire.ContainersRequest.ids:type_name -> treadle.wire.ContainerId
-	41, // 49: treadle.wire.StopResponse.failures:type_name -> treadle.wire.ContainerFailure
-	18, // 50: treadle.wire.StatusesResponse.statuses:type_name -> treadle.wire.ContainerStatus
-	15, // 51: treadle.wire.LaunchContext.File.resource:type_name -> treadle.wire.LocalResource
-	2,  // 52: treadle.wire.PlacedAsk.Execution.type:type_name -> treadle.wire.PlacedAsk.Execution.Type
-	13, // 53: treadle.wire.PlacedAsk.Sizing.resource:type_name -> treadle.wire.Resource
-	3,  // 54: treadle.wire.Constraint.Target.type:type_name -> treadle.wire.Constraint.Target.Type
-	52, // 55: treadle.wire.Constraint.Simple.targets:type_name -> treadle.wire.Constraint.Target
-	4,  // 56: treadle.wire.Constraint.Simple.comparison:type_name -> treadle.wire.Constraint.Simple.Comparison
-	5,  // 57: treadle.wire.Constraint.Composite.type:type_name -> treadle.wire.Constraint.Composite.Type
-	21, // 58: treadle.wire.Constraint.Composite.children:type_name -> treadle.wire.Constraint
-	7,  // 59: treadle.wire.SubmitRequest.Submission.id:type_name -> treadle.wire.ApplicationId
-	16, // 60: treadle.wire.SubmitRequest.Submission.master:type_name -> treadle.wire.LaunchContext
-	13, // 61: treadle.wire.SubmitRequest.Submission.master_resource:type_name -> treadle.wire.Resource
-	19, // 62: treadle.wire.SubmitRequest.Submission.master_asks:type_name -> treadle.wire.Ask
-	7,  // 63: treadle.wire.ReportResponse.Report.id:type_name -> treadle.wire.ApplicationId
-	8,  // 64: treadle.wire.ReportResponse.Report.attempt:type_name -> treadle.wire.AttemptId
-	10, // 65: treadle.wire.NodesResponse.Node.id:type_name -> treadle.wire.NodeId
-	13, // 66: treadle.wire.NodesResponse.Node.used:type_name -> treadle.wire.Resource
-	13, // 67: treadle.wire.NodesResponse.Node.total:type_name -> treadle.wire.Resource
-	13, // 68: treadle.wire.QueueResponse.Capacities.effective_max:type_name -> treadle.wire.Resource
-	60, // 69: treadle.wire.QueueResponse.Partition.capacities:type_name -> treadle.wire.QueueResponse.Capacities
-	61, // 70: treadle.wire.QueueResponse.Queue.partitions:type_name -> treadle.wire.QueueResponse.Partition
-	10, // 71: treadle.wire.AllocateResponse.NodeToken.node:type_name -> treadle.wire.NodeId
-	11, // 72: treadle.wire.AllocateResponse.NodeToken.token:type_name -> treadle.wire.Token
-	20, // 73: treadle.wire.AllocateResponse.Rejection.ask:type_name -> treadle.wire.PlacedAsk
-	16, // 74: treadle.wire.StartRequest.Start.launch:type_name -> treadle.wire.LaunchContext
-	11, // 75: treadle.wire.StartRequest.Start.container_token:type_name -> treadle.wire.Token
-	76, // [76:76] is the sub-list for method output_type
-	76, // [76:76] is the sub-list for method input_type
-	76, // [76:76] is the sub-list for extension type_name
-	76, // [76:76] is the sub-list for extension extendee
-	0,  // [0:76] is the sub-list for field type_name
+	50, // 8: treadle.wire.LaunchContext.acls:type_name -> treadle.wire.LaunchContext.Acl
+	9,  // 9: treadle.wire.Container.id:type_name -> treadle.wire.ContainerId
+	10, // 10: treadle.wire.Container.node:type_name -> treadle.wire.NodeId
+	13, // 11: treadle.wire.Container.resource:type_name -> treadle.wire.Resource
+	11, // 12: treadle.wire.Container.token:type_name -> treadle.wire.Token
+	9,  // 13: treadle.wire.ContainerStatus.id:type_name -> treadle.wire.ContainerId
+	12, // 14: treadle.wire.Ask.priority:type_name -> treadle.wire.Priority
+	13, // 15: treadle.wire.Ask.resource:type_name -> treadle.wire.Resource
+	12, // 16: treadle.wire.PlacedAsk.priority:type_name -> treadle.wire.Priority
+	51, // 17: treadle.wire.PlacedAsk.execution:type_name -> treadle.wire.PlacedAsk.Execution
+	52, // 18: treadle.wire.PlacedAsk.sizing:type_name -> treadle.wire.PlacedAsk.Sizing
+	21, // 19: treadle.wire.PlacedAsk.constraint:type_name -> treadle.wire.Constraint
+	54, // 20: treadle.wire.Constraint.simple:type_name -> treadle.wire.Constraint.Simple
+	55, // 21: treadle.wire.Constraint.composite:type_name -> treadle.wire.Constraint.Composite
+	7,  // 22: treadle.wire.NewApplicationResponse.id:type_name -> treadle.wire.ApplicationId
+	13, // 23: treadle.wire.NewApplicationResponse.maximum:type_name -> treadle.wire.Resource
+	56, // 24: treadle.wire.ResourceTypesResponse.types:type_name -> treadle.wire.ResourceTypesResponse.Type
+	57, // 25: treadle.wire.SubmitRequest.submission:type_name -> treadle.wire.SubmitRequest.Submission
+	7,  // 26: treadle.wire.ReportRequest.id:type_name -> treadle.wire.ApplicationId
+	58, // 27: treadle.wire.ReportResponse.report:type_name -> treadle.wire.ReportResponse.Report
+	58, // 28: treadle.wire.ApplicationsResponse.reports:type_name -> treadle.wire.ReportResponse.Report
+	59, // 29: treadle.wire.NodesResponse.nodes:type_name -> treadle.wire.NodesResponse.Node
+	60, // 30: treadle.wire.LabelsResponse.labels:type_name -> treadle.wire.LabelsResponse.Label
+	63, // 31: treadle.wire.QueueResponse.queue:type_name -> treadle.wire.QueueResponse.Queue
+	7,  // 32: treadle.wire.KillRequest.id:type_name -> treadle.wire.ApplicationId
+	17, // 33: treadle.wire.RegisterResponse.survivors:type_name -> treadle.wire.Container
+	65, // 34: treadle.wire.RegisterResponse.node_tokens:type_name -> treadle.wire.AllocateResponse.NodeToken
+	19, // 35: treadle.wire.AllocateRequest.asks:type_name -> treadle.wire.Ask
+	9,  // 36: treadle.wire.AllocateRequest.releases:type_name -> treadle.wire.ContainerId
+	64, // 37: treadle.wire.AllocateRequest.blacklist:type_name -> treadle.wire.AllocateRequest.Blacklist
+	20, // 38: treadle.wire.AllocateRequest.placed_asks:type_name -> treadle.wire.PlacedAsk
+	17, // 39: treadle.wire.AllocateResponse.granted:type_name -> treadle.wire.Container
+	18, // 40: treadle.wire.AllocateResponse.completed:type_name -> treadle.wire.ContainerStatus
+	13, // 41: treadle.wire.AllocateResponse.headroom:type_name -> treadle.wire.Resource
+	65, // 42: treadle.wire.AllocateResponse.node_tokens:type_name -> treadle.wire.AllocateResponse.NodeToken
+	11, // 43: treadle.wire.AllocateResponse.master_token:type_name -> treadle.wire.Token
+	17, // 44: treadle.wire.AllocateResponse.survivors:type_name -> treadle.wire.Container
+	66, // 45: treadle.wire.AllocateResponse.rejected:type_name -> treadle.wire.AllocateResponse.Rejection
+	67, // 46: treadle.wire.ContainerFailure.exception:type_name -> treadle.wire.ContainerFailure.Exception
+	68, // 47: treadle.wire.StartRequest.starts:type_name -> treadle.wire.StartRequest.Start
+	41, // 48: treadle.wire.StartResponse.failures:type_name -> treadle.wire.ContainerFailure
+	9,  // 49: treadle.wire.ContainersRequest.ids:type_name -> treadle.wire.ContainerId
+	41, // 50: treadle.wire.StopResponse.failures:type_name -> treadle.wire.ContainerFailure
+	18, // 51: treadle.wire.StatusesResponse.statuses:type_name -> treadle.wire.ContainerStatus
+	15, // 52: treadle.wire.LaunchContext.File.resource:type_name -> treadle.wire.LocalResource
+	2,  // 53: treadle.wire.PlacedAsk.Execution.type:type_name -> treadle.wire.PlacedAsk.Execution.Type
+	13, // 54: treadle.wire.PlacedAsk.Sizing.resource:type_name -> treadle.wire.Resource
+	3,  // 55: treadle.wire.Constraint.Target.type:type_name -> treadle.wire.Constraint.Target.Type
+	53, // 56: treadle.wire.Constraint.Simple.targets:type_name -> treadle.wire.Constraint.Target
+	4,  // 57: treadle.wire.Constraint.Simple.comparison:type_name -> treadle.wire.Constraint.Simple.Comparison
+	5,  // 58: treadle.wire.Constraint.Composite.type:type_name -> treadle.wire.Constraint.Composite.Type
+	21, // 59: treadle.wire.Constraint.Composite.children:type_name -> treadle.wire.Constraint
+	7,  // 60: treadle.wire.SubmitRequest.Submission.id:type_name -> treadle.wire.ApplicationId
+	16, // 61: treadle.wire.SubmitRequest.Submission.master:type_name -> treadle.wire.LaunchContext
+	13, // 62: treadle.wire.SubmitRequest.Submission.master_resource:type_name -> treadle.wire.Resource
+	19, // 63: treadle.wire.SubmitRequest.Submission.master_asks:type_name -> treadle.wire.Ask
+	7,  // 64: treadle.wire.ReportResponse.Report.id:type_name -> treadle.wire.ApplicationId
+	8,  // 65: treadle.wire.ReportResponse.Report.attempt:type_name -> treadle.wire.AttemptId
+	10, // 66: treadle.wire.NodesResponse.Node.id:type_name -> treadle.wire.NodeId
+	13, // 67: treadle.wire.NodesResponse.Node.used:type_name -> treadle.wire.Resource
+	13, // 68: treadle.wire.NodesResponse.Node.total:type_name -> treadle.wire.Resource
+	13, // 69: treadle.wire.QueueResponse.Capacities.effective_max:type_name -> treadle.wire.Resource
+	61, // 70: treadle.wire.QueueResponse.Partition.capacities:type_name -> treadle.wire.QueueResponse.Capacities
+	62, // 71: treadle.wire.QueueResponse.Queue.partitions:type_name -> treadle.wire.QueueResponse.Partition
+	10, // 72: treadle.wire.AllocateResponse.NodeToken.node:type_name -> treadle.wire.NodeId
+	11, // 73: treadle.wire.AllocateResponse.NodeToken.token:type_name -> treadle.wire.Token
+	20, // 74: treadle.wire.AllocateResponse.Rejection.ask:type_name -> treadle.wire.PlacedAsk
+	16, // 75: treadle.wire.StartRequest.Start.launch:type_name -> treadle.wire.LaunchContext
+	11, // 76: treadle.wire.StartRequest.Start.container_token:type_name -> treadle.wire.Token
+	77, // [77:77] is the sub-list for method output_type
+	77, // [77:77] is the sub-list for method input_type
+	77, // [77:77] is the sub-list for extension type_name
+	77, // [77:77] is the sub-list for extension extendee
+	0,  // [0:77] is the sub-list for field type_name
 }
 
 func init() { file_treadle_yarn_proto_init() }
@@ -4415,7 +4501,7 @@ func file_treadle_yarn_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_treadle_yarn_proto_rawDesc), len(file_treadle_yarn_proto_rawDesc)),
 			NumEnums:      6,
-			NumMessages:   62,
+			NumMessages:   63,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
