@@ -11,6 +11,7 @@ import (
 
 	"github.com/treadle-ml/treadle/feed"
 	"github.com/treadle-ml/treadle/internal/control"
+	"github.com/treadle-ml/treadle/internal/jobspec"
 	"github.com/treadle-ml/treadle/internal/remotefs"
 )
 
@@ -27,10 +28,15 @@ type hostedFeed struct {
 
 func (r *runner) startFeed(ctx context.Context) (hostedFeed, error) {
 	files := remotefs.NewServer(r.store, r.warn)
+	vcores := r.kind.Resources.VCores
+	if r.manifest.Local {
+		vcores = runtime.NumCPU()
+	}
 	// The task gets a key of its own, so that printing its environment gives nothing else away.
 	config := feed.Config{
 		Key:   hex.EncodeToString(r.manifest.Key.Derive("feed " + r.Container)),
-		Store: r.store, Seed: r.manifest.Seed, Threads: r.threads(), Warn: r.warn,
+		Store: r.store, Seed: r.manifest.Seed, Threads: feedThreads(runtime.GOMAXPROCS(0), runtime.NumCPU(), vcores), Warn: r.warn,
+		OpenFiles: r.manifest.Spec.FeedOpenFiles, OpenFilesSetting: jobspec.OpenFilesKey,
 		Job:   r.manifest.ID + "/" + r.Task.String(),
 		Files: func(ctx context.Context, conn *net.UnixConn) { files.Serve(ctx, conn) },
 	}
@@ -89,11 +95,10 @@ func (r *runner) awaitFeed(ctx context.Context, stopped <-chan struct{}) {
 	}
 }
 
-// threads is the cgroup's quota, which the Go runtime has read, or else the container's vcores.
-func (r *runner) threads() int {
-	allowed := runtime.GOMAXPROCS(0)
-	if allowed == runtime.NumCPU() && !r.manifest.Local {
-		allowed = min(allowed, r.kind.Resources.VCores)
+// feedThreads is what a cgroup's quota allows, which the Go runtime has read, or else the container's vcores.
+func feedThreads(allowed, machineCores, vcores int) int {
+	if allowed == machineCores {
+		allowed = min(allowed, vcores)
 	}
 	return max(allowed, 2)
 }

@@ -16,8 +16,8 @@ const clockTick = 10 * time.Millisecond
 type process struct {
 	pid int
 	// cpu includes that of the children that it has reaped.
-	cpu      time.Duration
-	resident int64
+	cpu               time.Duration
+	resident, virtual int64
 }
 
 func (p process) path(name string) string { return "/proc/" + strconv.Itoa(p.pid) + "/" + name }
@@ -40,7 +40,7 @@ func descendants() []process {
 		}
 		if len(fields) > 24-3 {
 			cpu := time.Duration(field(14)+field(15)+field(16)+field(17)) * clockTick
-			children[int(field(4))] = append(children[int(field(4))], process{pid, cpu, field(24) * int64(os.Getpagesize())})
+			children[int(field(4))] = append(children[int(field(4))], process{pid, cpu, field(24) * int64(os.Getpagesize()), field(23)})
 		}
 	}
 	found := []process{{pid: os.Getpid()}}
@@ -99,8 +99,8 @@ func (p process) hasOpen(file os.FileInfo) bool {
 
 // ownUse is what the runner itself has used. Sizes are in bytes.
 type ownUse struct {
-	cpu            time.Duration
-	resident, peak int64
+	cpu                     time.Duration
+	resident, peak, virtual int64
 }
 
 func readOwnUse() (use ownUse) {
@@ -110,7 +110,7 @@ func readOwnUse() (use ownUse) {
 	}
 	// The peak in counted is inherited, and may be a NodeManager's.
 	status, _ := os.ReadFile("/proc/self/status") // without /proc there are no sizes at all
-	sizes := map[string]*int64{"VmRSS:": &use.resident, "VmHWM:": &use.peak}
+	sizes := map[string]*int64{"VmRSS:": &use.resident, "VmHWM:": &use.peak, "VmSize:": &use.virtual}
 	for line := range strings.Lines(string(status)) {
 		if fields := strings.Fields(line); len(fields) > 1 && sizes[fields[0]] != nil {
 			kilobytes, _ := strconv.ParseInt(fields[1], 10, 64)

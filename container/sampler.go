@@ -25,13 +25,13 @@ const (
 
 // A reading is a task's counters at one time.
 type reading struct {
-	at                    time.Time
-	cpu                   time.Duration
-	resident, transferred int64
-	printed               uint64
-	feeds                 feed.Activity
-	gpus                  []gpu.Sample
-	runner                ownUse
+	at                             time.Time
+	cpu                            time.Duration
+	resident, virtual, transferred int64
+	printed                        uint64
+	feeds                          feed.Activity
+	gpus                           []gpu.Sample
+	runner                         ownUse
 }
 
 // A sampler turns readings into what the master needs to know.
@@ -55,6 +55,7 @@ func (s *sampler) add(now reading) control.Activity {
 		float64(max(now.transferred-s.last.transferred, s.last.transferred-now.transferred)) > busyBytesPerSecond*seconds
 	usage.CPUSeconds += max(now.cpu-s.last.cpu, 0).Seconds()
 	usage.PeakMemoryMB = max(usage.PeakMemoryMB, now.resident>>20)
+	usage.PeakVirtualMB = max(usage.PeakVirtualMB, (now.virtual+now.runner.virtual)>>20)
 	s.activity.Latest.MemoryMB = float64((now.resident + now.runner.resident) >> 20)
 	busy = s.countGPUs(now.gpus, seconds) || busy
 	// The time spent waiting for files must not count against the task once one has come.
@@ -93,18 +94,28 @@ func (s *sampler) advance(now reading) {
 	activity, usage, feeds := &s.activity, &s.activity.Usage, now.feeds
 	activity.Batches, activity.OpenFeeds, activity.EndedFeeds, activity.Watching = feeds.SharedBatches, feeds.Open, feeds.Ended, feeds.Watching
 	usage.RunnerPeakMemoryMB, usage.RunnerCPUSeconds = now.runner.peak>>20, (now.runner.cpu - s.first.runner.cpu).Seconds()
-	usage.Rows, usage.Watches, usage.FeedLimit, usage.FeedRemedy = feeds.Rows, feeds.HasWatched, feeds.Limit, feeds.Remedy
+	usage.Rows, usage.Watches = feeds.Rows, feeds.HasWatched
+	usage.FeedLimit, usage.FeedRemedy = feeds.Verdict.Limit, feeds.Verdict.Remedy
+	usage.FeedCure, usage.FeedWidth = string(feeds.Verdict.Cure), feeds.Verdict.Width
 	if !feeds.FirstBatch.IsZero() {
-		usage.FirstBatchSeconds = feeds.FirstBatch.Sub(s.first.at).Seconds()
-		// Several feeds may wait at once, and a wait is counted when it ends.
-		if !feeds.Watching && !s.last.feeds.Watching {
-			waited := max(feeds.Waited-s.last.feeds.Waited, 0).Seconds()
-			usage.InputWaitSeconds = min(usage.InputWaitSeconds+waited, max(now.at.Sub(feeds.FirstBatch), 0).Seconds())
-		}
+		// The command starts just before the sampler does, and 0 would mean that there was no batch.
+		usage.FirstBatchSeconds = max(feeds.FirstBatch.Sub(s.first.at), time.Millisecond).Seconds()
+		usage.FirstWaitSeconds = min(feeds.FirstWait.Seconds(), usage.FirstBatchSeconds)
+		usage.InputWaitSeconds += inputWait(s.last, now).Seconds()
 	}
 	point := &activity.Latest
 	point.Seconds, point.CPUSeconds = now.at.Sub(s.first.at).Seconds(), usage.CPUSeconds+usage.RunnerCPUSeconds
 	point.Rows, point.InputWaitSeconds, s.last = float64(usage.Rows), usage.InputWaitSeconds, now
+}
+
+// inputWait is what the task has waited between two readings, of which the later has seen a batch.
+func inputWait(last, now reading) time.Duration {
+	if now.feeds.Watching { // how long for is known only when it ends
+		return 0
+	}
+	waited := now.feeds.Waited - last.feeds.Waited - (now.feeds.Watched - last.feeds.Watched)
+	// Several feeds may wait at once.
+	return max(min(waited, now.at.Sub(last.at), now.at.Sub(now.feeds.FirstBatch)), 0)
 }
 
 // finish adds what the kernel has counted, which covers the time after the last sample.
@@ -140,6 +151,7 @@ func (r *runner) startSampling(ctx context.Context, output *capture, hosted host
 			now := reading{at: time.Now(), printed: output.printed.Load(), feeds: hosted.activity(), runner: readOwnUse()}
 			for _, each := range descendants() {
 				now.cpu, now.resident, now.transferred = now.cpu+each.cpu, now.resident+each.resident, now.transferred+each.transferred()
+				now.virtual += each.virtual
 			}
 			if spec.SampleGPUs {
 				var err error

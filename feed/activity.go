@@ -20,20 +20,23 @@ type Activity struct {
 	// HasWatched says that one has waited for a file at some time.
 	HasWatched bool
 
-	// FirstBatch is when the first was ready. Rows have been taken since.
+	// FirstBatch is when the first was ready, FirstWait after it was asked for. Rows have been taken since.
 	FirstBatch time.Time
+	FirstWait  time.Duration
 	Rows       uint64
 	// Waited is the consumers' wait for the batches after that one, added up over feeds.
 	Waited time.Duration
-	// Limit is the stage to blame for the wait, if any is, and Remedy what would speed it up.
-	Limit, Remedy string
+	// Watched is the waits for a file that have ended.
+	Watched time.Duration
+	// Verdict is that of the feed with the longest wait, among those that have one.
+	Verdict Verdict
 }
 
 // Activity may be called at any time.
 func (s *Service) Activity() (total Activity) {
 	s.mu.Lock()
 	states := slices.Collect(maps.Values(s.feeds))
-	total.FirstBatch, total.Waited = s.firstBatch, -s.firstWait
+	total.FirstBatch, total.FirstWait, total.Waited = s.firstBatch, s.firstWait, -s.firstWait
 	s.mu.Unlock()
 	var longestWait float64
 	for _, state := range states {
@@ -41,8 +44,9 @@ func (s *Service) Activity() (total Activity) {
 		batches := counts.Batches
 		total.Batches, total.Rows = total.Batches+batches, total.Rows+counts.Rows
 		total.Waited += time.Duration(counts.WaitSeconds * float64(time.Second))
-		if stage, remedy := state.pace.verdict(); stage != "" && counts.WaitSeconds > longestWait {
-			total.Limit, total.Remedy, longestWait = stage, remedy, counts.WaitSeconds
+		total.Watched += time.Duration(state.gauge.watched.Load())
+		if verdict := state.pace.verdict(state.activity()); verdict.Limit != "" && counts.WaitSeconds > longestWait {
+			total.Verdict, longestWait = verdict, counts.WaitSeconds
 		}
 		total.HasWatched = total.HasWatched || state.hasWatched.Load()
 		total.Watching = total.Watching || state.watching.Load() > 0

@@ -34,7 +34,7 @@ func (b *batcher) run(ctx context.Context) (err error) {
 	if b.plan, err = b.source.Join(ctx, b.id, b.terms); err != nil {
 		return err
 	}
-	b.it.isRationed = b.plan.Rationed
+	b.it.isRationed, b.ahead = b.plan.Rationed, planReadAhead(b.ahead.wanted, b.plan)
 	if b.spec.Shuffle && b.spec.ShuffleBytes < 1<<20 {
 		b.notices.tell("shuffle_buffer", 1, fmt.Sprintf("shuffle_buffer=%d is in bytes and not in rows, so it mixes very little; the default is %d", b.spec.ShuffleBytes, defaultShuffleBytes))
 	}
@@ -149,7 +149,7 @@ func (r reader) earliest(rows []row, later error) error {
 func (b *batcher) openRows(ctx context.Context, splits splitSource, epoch int, use purpose) *rowStream {
 	from, window := b.reader, b.terms.Window
 	if use == forFiller {
-		window = min(window, fillerWindow)
+		window, from.ahead = min(window, fillerWindow), readAhead{}
 	} else {
 		from.onBad = b.skipping(epoch)
 	}

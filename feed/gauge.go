@@ -15,11 +15,15 @@ type gauge struct {
 	// lanes covers all that is done to a file before its rows are batched, the next two included.
 	lanes, reading, decompressing stopwatch
 	decoding                      stopwatch
-	// peers is spent waiting for the coordinator, and so for other tasks.
-	peers             stopwatch
+	// opening is the part of lanes before each split's first block, which reading ahead can hide.
+	opening stopwatch
+	// peers is spent waiting for the coordinator, and so for other tasks. Of that, watched is for new files.
+	peers, watched    stopwatch
 	storedBytes, rows atomic.Int64
 	// turnLanes adds up, over the turns, how many files were being read side by side.
 	turns, turnLanes atomic.Int64
+	// turnFiles includes those that were read ahead in. In roomyTurns there could have been more.
+	turnFiles, roomyTurns atomic.Int64
 }
 
 type stopwatch struct{ atomic.Int64 }
@@ -28,9 +32,13 @@ func (s *stopwatch) addSince(started time.Time) { s.Add(int64(time.Since(started
 
 func (s *stopwatch) seconds() float64 { return time.Duration(s.Load()).Seconds() }
 
-func (g *gauge) countTurn(lanes int) {
+func (g *gauge) countTurn(lanes, files int, hasRoom bool) {
 	g.turns.Add(1)
 	g.turnLanes.Add(int64(lanes))
+	g.turnFiles.Add(int64(files))
+	if hasRoom {
+		g.roomyTurns.Add(1)
+	}
 }
 
 // processStart makes a point in time a number that can be subtracted like the others.
@@ -44,15 +52,19 @@ func (f *feedState) activity() activity {
 		lanes: g.lanes.seconds(), reading: g.reading.seconds(), decompressing: g.decompressing.seconds(), decoding: g.decoding.seconds(),
 		storedBytes: float64(g.storedBytes.Load()), rows: float64(g.rows.Load()),
 		turns: float64(g.turns.Load()), turnLanes: float64(g.turnLanes.Load()),
+		opening: g.opening.seconds(), turnFiles: float64(g.turnFiles.Load()), roomyTurns: float64(g.roomyTurns.Load()),
 	}
 }
 
 // timedRead is read, with the clock stopped while a block waits to be taken.
 func (r reader) timedRead(ctx context.Context, from split.Split, deliver func(*block) error) error {
-	resumed := time.Now()
+	resumed, isOpen := time.Now(), false
 	defer func() { r.gauge.lanes.addSince(resumed) }()
 	return r.read(ctx, from, func(next *block) error {
-		r.gauge.lanes.addSince(resumed)
+		if r.gauge.lanes.addSince(resumed); !isOpen {
+			isOpen = true
+			r.gauge.opening.addSince(resumed)
+		}
 		err := deliver(next)
 		resumed = time.Now()
 		return err

@@ -52,6 +52,8 @@ type blockStream struct {
 	mixing  mixing
 	lanes   []*lane
 	opened  int
+	// held is the lanes' footprints.
+	held int64
 	// now is the due time of the lane that had the last turn.
 	now float64
 }
@@ -63,6 +65,8 @@ type lane struct {
 	err    error // set before blocks is closed
 	bytes  float64
 	due    float64
+	// footprint is about the most memory that it takes.
+	footprint int64
 }
 
 func openBlocks(ctx context.Context, reader reader, splits splitSource, mixing mixing) *blockStream {
@@ -77,13 +81,13 @@ func (s *blockStream) next() (*block, error) {
 			return nil, err
 		}
 		current := slices.MinFunc(s.lanes[:min(len(s.lanes), s.mixing.turns)], func(a, b *lane) int { return cmp.Compare(a.due, b.due) })
-		s.reader.gauge.countTurn(min(len(s.lanes), s.mixing.turns))
+		s.reader.gauge.countTurn(min(len(s.lanes), s.mixing.turns), len(s.lanes), s.hasRoomAhead())
 		next, open := <-current.blocks
 		if s.now = current.due; !open {
 			if current.err != nil {
 				return nil, current.err
 			}
-			s.lanes = slices.DeleteFunc(s.lanes, func(other *lane) bool { return other == current })
+			s.retire(current)
 			continue
 		}
 		if s.mixing.bySize {
@@ -103,15 +107,28 @@ func (s *blockStream) next() (*block, error) {
 	}
 }
 
+// retire gives an ended lane's turns to the next, as if that had only now been opened. So reading
+// ahead changes no order.
+func (s *blockStream) retire(ended *lane) {
+	s.lanes, s.held = slices.DeleteFunc(s.lanes, func(other *lane) bool { return other == ended }), s.held-ended.footprint
+	if len(s.lanes) >= s.mixing.turns {
+		s.lanes[s.mixing.turns-1].due = s.now
+	}
+}
+
+func (s *blockStream) hasRoomAhead() bool {
+	return s.splits != nil && len(s.lanes) < s.reader.ahead.most && s.held < readAheadBytes
+}
+
 func (s *blockStream) openLanes() error {
-	for s.splits != nil && len(s.lanes) < s.mixing.open {
+	for s.splits != nil && len(s.lanes) < s.mixing.open || len(s.lanes) < s.reader.ahead.wanted && s.hasRoomAhead() {
 		next, more, err := s.splits(s.ctx)
 		if err != nil || !more {
 			s.splits = nil
 			return err
 		}
-		opened := &lane{number: s.opened, blocks: make(chan *block, 1), bytes: max(next.Bytes(), 1), due: s.now}
-		s.lanes, s.opened = append(s.lanes, opened), s.opened+1
+		opened := &lane{number: s.opened, blocks: make(chan *block, 1), bytes: max(next.Bytes(), 1), due: s.now, footprint: laneFootprint(next)}
+		s.lanes, s.opened, s.held = append(s.lanes, opened), s.opened+1, s.held+opened.footprint
 		s.readers.Go(func() {
 			defer close(opened.blocks)
 			opened.err = s.reader.timedRead(s.ctx, next, func(read *block) error { return send(s.ctx, opened.blocks, read) })

@@ -121,7 +121,7 @@ func (s *Service) iterate(ctx context.Context, conn *net.UnixConn, wanted *spec,
 func (s *Service) producerOf(it *iteration) producer {
 	wanted, state := it.spec, it.state
 	from := newReader(s.config.Store, wanted, state.notices)
-	from.gauge = &state.gauge
+	from.gauge, from.ahead.wanted = &state.gauge, s.config.OpenFiles
 	if out := state.currentOutput(); out != nil || wanted.isStream() {
 		return &streamer{reader: from, service: s, state: state, it: it, output: out}
 	}

@@ -2,7 +2,6 @@ package feed
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 )
 
@@ -11,6 +10,7 @@ type activity struct {
 	elapsed, consumerWait, peerWait         float64
 	lanes, reading, decompressing, decoding float64
 	storedBytes, rows, turns, turnLanes     float64
+	opening, turnFiles, roomyTurns          float64
 }
 
 // plus adds b so many times.
@@ -19,6 +19,7 @@ func (a activity) plus(times float64, b activity) activity {
 		a.elapsed + times*b.elapsed, a.consumerWait + times*b.consumerWait, a.peerWait + times*b.peerWait,
 		a.lanes + times*b.lanes, a.reading + times*b.reading, a.decompressing + times*b.decompressing, a.decoding + times*b.decoding,
 		a.storedBytes + times*b.storedBytes, a.rows + times*b.rows, a.turns + times*b.turns, a.turnLanes + times*b.turnLanes,
+		a.opening + times*b.opening, a.turnFiles + times*b.turnFiles, a.roomyTurns + times*b.roomyTurns,
 	}
 }
 
@@ -42,19 +43,22 @@ type Stage struct {
 
 // A setup is what the user has chosen, and could choose otherwise.
 type setup struct {
-	// threads were asked for, and cores is how many of them can run at once.
-	threads, cores int
-	inFileOrder    bool
+	// threads were asked for, and cores is how many of them can run at once. The machine has machineCores.
+	threads, cores, machineCores int
+	hasOwnThreads, inFileOrder   bool
 	// byPieces says that one file is read at a time, whatever is asked for.
-	byPieces     bool
-	coresSetting string
+	byPieces                       bool
+	coresSetting, openFilesSetting string
 }
+
+// perTurn gives the mean of a count that has been added up over turns.
+func (a activity) perTurn(sum float64) float64 { return sum / max(a.turns, 1) }
 
 func (s setup) parallelism() float64 { return float64(min(s.threads, s.cores)) }
 
 // stages ends with decoding.
 func (a activity) stages(s setup) []Stage {
-	files := min(max(a.turnLanes/max(a.turns, 1), 1), s.parallelism())
+	files := min(max(a.perTurn(a.turnLanes), 1), s.parallelism())
 	return []Stage{
 		{readingStage, a.reading / a.elapsed, files},
 		{decompressingStage, a.decompressing / a.elapsed, files},
@@ -90,32 +94,4 @@ const (
 func (a activity) holdUp(s setup) (_ Stage, found bool) {
 	stage, load := a.limit(s)
 	return stage, a.consumerWait-a.peerWait >= notableWait*a.elapsed && load >= notableLoad
-}
-
-// remedy names what would speed up a stage.
-func (s setup) remedy(limit Stage) string {
-	moreCores := "give the feed more cores"
-	if s.coresSetting != "" {
-		moreCores = "raise " + s.coresSetting
-	}
-	moreThreads := fmt.Sprintf("%s, and raise threads= (now %d) if you set it", moreCores, s.threads)
-	if s.threads < s.cores {
-		moreThreads = fmt.Sprintf("raise threads= (now %d), and %s to match", s.threads, moreCores)
-	}
-	switch {
-	case limit.Name == decodingStage || s.threads == 1:
-		return moreThreads
-	case s.byPieces:
-		return "with results, a ledger or a watch, a task reads one file at a time; use more workers, or fewer and larger files"
-	case s.inFileOrder:
-		return "ordered=False lets several files be read at once, if there are several"
-	case limit.Available <= s.parallelism()-0.5:
-		return "each file gets one thread for that, so write the data as more files"
-	case limit.Name == readingStage:
-		return fmt.Sprintf("use faster or nearer storage, or compress the files; more threads= (now %d) read more files at once", s.threads)
-	case limit.Name == decompressingStage:
-		return moreThreads + "; or use a faster codec, such as zstd or LZ4"
-	default:
-		return moreThreads
-	}
 }

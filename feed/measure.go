@@ -94,7 +94,7 @@ func (i Inspector) Examine(ctx context.Context) (Subject, error) {
 func (i Inspector) Measure(ctx context.Context, features []batch.Feature, trial Trial) (_ Speed, err error) {
 	wanted := &spec{
 		Object: "trial", Inputs: [][]string{i.Paths}, Features: features, Inferred: true, Options: i.Options,
-		BatchSize: trial.BatchSize, Replicas: 1, Shuffle: trial.Shuffle, Ordered: trial.Ordered, Tail: split.Keep,
+		BatchSize: trial.BatchSize, Replicas: 1, Shuffle: trial.Shuffle, Ordered: trial.Ordered, Tail: split.Keep, hasOwnThreads: trial.Threads > 0,
 		Threads: cmp.Or(trial.Threads, max(runtime.GOMAXPROCS(0), 2)),
 	}
 	service, err := Listen(Config{Key: rand.Text(), Store: i.Store, Warn: i.Warn})
@@ -126,7 +126,7 @@ func (i Inspector) Measure(ctx context.Context, features []batch.Feature, trial 
 	return Speed{
 		Threads: wanted.Threads, Seconds: done.elapsed, CoresBusy: (cpuSeconds() - cpuAtFirst) / done.elapsed,
 		RowsPerSecond: done.rows / done.elapsed, MegabytesPerSecond: done.storedBytes / done.elapsed / 1e6,
-		Stages: done.stages(chosen), Limit: limit.Name, Remedy: chosen.remedy(limit),
+		Stages: done.stages(chosen), Limit: limit.Name, Remedy: done.verdict(chosen, limit).Remedy,
 	}, nil
 }
 

@@ -1,6 +1,7 @@
 package feed
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
 	"sync"
@@ -12,6 +13,8 @@ const (
 	// A warning takes several stretches in a row, which neither start-up nor one stall can fill.
 	stretchSeconds     = 3
 	sustainedStretches = 3
+	// A shorter wait for the first batch is no fault of any stage.
+	slowStartSeconds = 5
 )
 
 // pace decides when to say that a feed holds its consumer back. It carries on from one iteration to
@@ -22,30 +25,50 @@ type pace struct {
 	// heldBy is the stage that was to blame in the last so many stretches.
 	heldBy string
 	streak int
-	// overall is all that has been observed, under the latest setup.
-	overall activity
-	setup   setup
+	// began is the totals when the first iteration did, which had its first batch after firstWait.
+	began     activity
+	firstWait float64
+	// setup is the latest iteration's.
+	setup setup
 }
 
-// verdict names the stage that has held the consumer up, all in all, and its remedy.
-func (p *pace) verdict() (stage, remedy string) {
+func (p *pace) beginIteration(now activity, s setup) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.overall.elapsed == 0 {
-		return "", ""
+	p.began, p.setup = cmp.Or(p.began, now), s
+}
+
+func (p *pace) noteBatch(now activity) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.firstWait = cmp.Or(p.firstWait, now.elapsed-p.began.elapsed)
+}
+
+// verdict says what has held the consumer up, all in all. Unlike a warning it takes in the start of
+// each iteration, which is where a shuffled feed of little data does all its reading.
+func (p *pace) verdict(now activity) Verdict {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.firstWait == 0 {
+		return Verdict{}
 	}
-	limit, found := p.overall.holdUp(p.setup)
-	if !found {
-		return "", ""
+	all := now.since(p.began)
+	waited := all.consumerWait - all.peerWait
+	if p.firstWait < slowStartSeconds {
+		waited -= p.firstWait
 	}
-	return limit.Name, p.setup.remedy(limit)
+	// Half the warning's share, so that whoever finds a wait notable is also told its cause.
+	share := waited / all.elapsed
+	if limit, load := all.limit(p.setup); share >= notableWait/2 && load >= notableLoad*share {
+		return all.verdict(p.setup, limit)
+	}
+	return Verdict{}
 }
 
 // observe takes what has happened since the last call, and returns a warning or nothing.
 func (p *pace) observe(recent activity, s setup) string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.overall, p.setup = p.overall.plus(1, recent), s
 	if p.stretch = p.stretch.plus(1, recent); p.stretch.elapsed < stretchSeconds {
 		return ""
 	}
@@ -62,13 +85,14 @@ func (p *pace) observe(recent activity, s setup) string {
 		return ""
 	}
 	return fmt.Sprintf("training waits for the feed %.0f%% of the time, and %s is the limit: %s",
-		100*min(ended.consumerWait/ended.elapsed, 1), stage.Name, s.remedy(stage))
+		100*min(ended.consumerWait/ended.elapsed, 1), stage.Name, ended.verdict(s, stage).Remedy)
 }
 
 func (s *Service) setupOf(wanted *spec) setup {
 	return setup{
-		threads: wanted.Threads, cores: runtime.GOMAXPROCS(0),
-		inFileOrder: wanted.Ordered && !wanted.Shuffle, coresSetting: s.config.CoresSetting,
+		threads: wanted.Threads, cores: runtime.GOMAXPROCS(0), machineCores: runtime.NumCPU(),
+		hasOwnThreads: wanted.hasOwnThreads, inFileOrder: wanted.Ordered && !wanted.Shuffle,
+		coresSetting: s.config.CoresSetting, openFilesSetting: s.config.OpenFilesSetting,
 	}
 }
 
@@ -79,6 +103,7 @@ func (s *Service) watchPace(wanted *spec, state *feedState) func() {
 	var last activity
 	began, chosen := time.Now(), s.setupOf(wanted)
 	chosen.byPieces = wanted.isStream() || state.currentOutput() != nil
+	state.pace.beginIteration(state.activity(), chosen)
 	return func() {
 		if time.Since(looked) < lookInterval {
 			return
@@ -86,6 +111,7 @@ func (s *Service) watchPace(wanted *spec, state *feedState) func() {
 		now := state.activity()
 		if looked.IsZero() {
 			s.noteFirstBatch(began)
+			state.pace.noteBatch(now)
 		} else if warning := state.pace.observe(now.since(last), chosen); warning != "" {
 			state.notices.tell("pace", 1, wanted.Inputs[0][0]+": "+warning)
 		}

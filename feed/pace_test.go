@@ -7,22 +7,25 @@ import (
 )
 
 // A second is one second of a feed's work. Its stages are in busy threads.
-type second struct{ wait, peers, reading, decompressing, framing, decoding, files float64 }
+type second struct{ wait, peers, reading, decompressing, framing, decoding, files, ahead, opening, room float64 }
 
 func (s second) times(seconds float64) activity {
 	return activity{}.plus(seconds, activity{
 		elapsed: 1, consumerWait: s.wait, peerWait: s.peers, lanes: s.reading + s.decompressing + s.framing,
-		reading: s.reading, decompressing: s.decompressing, decoding: s.decoding, turns: 1, turnLanes: s.files,
+		reading: s.reading, decompressing: s.decompressing, decoding: s.decoding, turns: 1, turnLanes: s.files, turnFiles: s.files + s.ahead,
+		opening: s.opening, roomyTurns: s.room,
 	})
 }
 
 func (s second) repeated(count int) []activity { return slices.Repeat([]activity{s.times(1)}, count) }
 
 func TestAFeedSaysWhatHoldsTrainingBack(t *testing.T) {
-	inJob := setup{threads: 2, cores: 2, inFileOrder: true, coresSetting: "tony.worker.vcores"}
+	inJob := setup{threads: 2, cores: 2, machineCores: 8, inFileOrder: true, coresSetting: "tony.worker.vcores"}
 	wide, wideInOrder := setup{threads: 8, cores: 8}, setup{threads: 8, cores: 8, inFileOrder: true}
 	decoding := second{wait: 0.5, reading: 0.1, framing: 0.1, decoding: 1.8, files: 1}
 	unzipping := second{wait: 0.7, reading: 0.02, decompressing: 0.9, framing: 0.05, decoding: 2, files: 1}
+	unzippingMany := unzipping
+	unzippingMany.ahead = 1
 	keepingUp := second{wait: 0.05, reading: 0.1, decoding: 1.8, files: 1}
 	stall := second{wait: 1, reading: 1, files: 1}.times(60)
 
@@ -31,15 +34,15 @@ func TestAFeedSaysWhatHoldsTrainingBack(t *testing.T) {
 		history []activity
 		want    []string // nothing for no warning
 	}{
-		"decoding in a job": {inJob, decoding.repeated(60), []string{"50%", "decoding is", "threads= (now 2)", "tony.worker.vcores"}},
+		"decoding in a job": {inJob, decoding.repeated(60), []string{"50%", "decoding is", "tony.worker.vcores above the 2 threads"}},
 		"decoding on too few threads": {
-			setup{threads: 1, cores: 8}, second{wait: 0.5, framing: 0.1, decoding: 1, files: 1}.repeated(9), []string{"decoding is", "raise threads= (now 1), and"},
+			setup{threads: 1, cores: 8, machineCores: 8, hasOwnThreads: true}, second{wait: 0.5, framing: 0.1, decoding: 1, files: 1}.repeated(9), []string{"decoding is", "raise threads= (now 1), and"},
 		},
-		"more threads than cores": {setup{threads: 16, cores: 2}, decoding.repeated(9), []string{"decoding is", "limit: give the feed more cores"}},
+		"more threads than cores": {setup{threads: 16, cores: 2, machineCores: 8, hasOwnThreads: true}, decoding.repeated(9), []string{"decoding is", "limit: give the feed more cores"}},
 		"decoding that shares its cores with the other stages": {
 			setup{threads: 2, cores: 2}, second{wait: 0.9, reading: 0.5, framing: 0.6, decoding: 0.9, files: 2}.repeated(9), []string{"decoding is"},
 		},
-		"gzip in file order, though decoding costs more": {wideInOrder, unzipping.repeated(9), []string{"decompressing is", "ordered=False"}},
+		"gzip in file order, though decoding costs more": {wideInOrder, unzippingMany.repeated(9), []string{"decompressing is", "ordered=False"}},
 		"one gzip file": {wide, unzipping.repeated(9), []string{"decompressing is", "more files"}},
 		"slow storage":  {wide, second{wait: 0.9, reading: 7.5, decoding: 0.5, files: 8}.repeated(9), []string{"reading is", "storage"}},
 

@@ -138,7 +138,11 @@ func TestTuningNeverChangesTheRows(t *testing.T) {
 				Shuffle: random.IntN(2) == 0, ShuffleBytes: pick(random, 0, 1, 1, 1<<19), SplitFiles: data.hasSeams && random.IntN(2) == 0,
 			}
 			tuning := sizes{block: pick(random, 1, 1<<13, 1<<19), ring: pick(random, 1, 1<<17, 1<<26)}
-			checkSharing(t, startTunedServices(t, 1+random.IntN(4), tuning), wanted, values, bad)
+			services, openFiles := startTunedServices(t, 1+random.IntN(4), tuning), pick(random, 0, 0, 3, 64)
+			for _, service := range services {
+				service.config.OpenFiles = openFiles
+			}
+			checkSharing(t, services, wanted, values, bad)
 		})
 	}
 }

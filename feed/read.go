@@ -17,6 +17,7 @@ type reader struct {
 	inputs  []*input
 	notices *notices
 	gauge   *gauge
+	ahead   readAhead
 	// seed decides the order of chunks, under shuffling.
 	seed uint64
 	// onBad, if it is set, hears of bad rows in the order in which blocks are taken.

@@ -48,8 +48,10 @@ type Config struct {
 	// Seed and Threads are for feeds that set none.
 	Seed    uint64
 	Threads int
-	// CoresSetting, in a job, is the key that gives this task more cores.
-	CoresSetting string
+	// OpenFiles is how many files a feed reads ahead in, if that is more than it would anyway.
+	OpenFiles int
+	// In a job, these are the keys that give this task more cores, and that set OpenFiles.
+	CoresSetting, OpenFilesSetting string
 	// Warn tells the user something.
 	Warn func(message string)
 	// Files, if it is set, takes over the connections of TensorFlow's file system plugin once they

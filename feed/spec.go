@@ -86,6 +86,8 @@ type spec struct {
 
 	layout *batch.Layout
 	sizes  sizes
+	// hasOwnThreads says that the script has set Threads.
+	hasOwnThreads bool
 }
 
 func parseSpec(payload []byte, defaultThreads int, limits sizes) (*spec, error) {
@@ -98,7 +100,7 @@ func parseSpec(payload []byte, defaultThreads int, limits sizes) (*spec, error) 
 	if !parsed.isInRange() {
 		return nil, errors.New("the feed's arguments are out of range")
 	}
-	parsed.Threads = cmp.Or(parsed.Threads, defaultThreads)
+	parsed.Threads, parsed.hasOwnThreads = cmp.Or(parsed.Threads, defaultThreads), parsed.Threads > 0
 	if parsed.ShuffleBytes = cmp.Or(parsed.ShuffleBytes, defaultShuffleBytes); parsed.Shuffle {
 		// A window must have room for many blocks.
 		parsed.sizes.block = min(limits.block, parsed.window()/32)

@@ -141,6 +141,7 @@ func (s *streamer) await(ctx context.Context, progress backlog.Progress) (backlo
 		s.state.hasWatched.Store(true)
 		s.state.watching.Add(1)
 		defer s.state.watching.Add(-1)
+		defer s.gauge.watched.addSince(time.Now())
 	}
 	return s.visit.source.Await(ctx, s.visit.id, progress)
 }

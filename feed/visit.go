@@ -198,7 +198,7 @@ func (v *visit) readPiece(ctx context.Context, cursor *pieceCursor, piece split.
 			own.end = v.rows
 		})
 		cursor.gauge.lanes.addSince(resumed)
-		cursor.gauge.countTurn(1)
+		cursor.gauge.countTurn(1, 1, false)
 		defer func() { resumed = time.Now() }()
 		return send(ctx, v.blocks, next)
 	})

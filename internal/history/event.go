@@ -123,10 +123,14 @@ type Usage struct {
 	// The runner hosts the feed, and YARN charges it to the same container.
 	RunnerPeakMemoryMB int64   `json:"runner_peak_memory_mb,omitempty"`
 	RunnerCPUSeconds   float64 `json:"runner_cpu_seconds,omitempty"`
+	// PeakVirtualMB is the address space of the task and the runner together.
+	PeakVirtualMB int64 `json:"peak_virtual_mb,omitempty"`
 
 	// FirstBatchSeconds is the time from the start until a feed had a batch, and 0 if none has.
 	FirstBatchSeconds float64 `json:"first_batch_seconds,omitempty"`
-	Rows              uint64  `json:"rows,omitempty"`
+	// FirstWaitSeconds is the last part of that, from when the script asked for the batch.
+	FirstWaitSeconds float64 `json:"first_wait_seconds,omitempty"`
+	Rows             uint64  `json:"rows,omitempty"`
 	// InputWaitSeconds were spent waiting for later batches, but not for a watched folder's next file.
 	InputWaitSeconds float64 `json:"input_wait_seconds,omitempty"`
 	// Watches says that a feed has waited for such a file.
@@ -134,6 +138,10 @@ type Usage struct {
 	// FeedLimit is the stage of the feed that caused the wait, if one did, and FeedRemedy what speeds it up.
 	FeedLimit  string `json:"feed_limit,omitempty"`
 	FeedRemedy string `json:"feed_remedy,omitempty"`
+	// FeedCure is the remedy for programs: "open_files", "cores", "script" or "elsewhere". FeedWidth is
+	// how many files were open, for the first, and otherwise how many threads could run.
+	FeedCure  string `json:"feed_cure,omitempty"`
+	FeedWidth int    `json:"feed_width,omitempty"`
 }
 
 // BoardURL is empty unless the event says that TensorBoard runs.

@@ -58,6 +58,9 @@ type groupDraft struct {
 	types []string
 }
 
+// IsTypeName says whether a name can stand for TYPE in a key.
+func IsTypeName(name string) bool { return typeName.MatchString(name) }
+
 var (
 	typeName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]*$`)
 	// notTypes follow "tony." in other keys.

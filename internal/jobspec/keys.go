@@ -25,6 +25,9 @@ const (
 	noPortal = "it is for TonY's portal, which `treadle history` replaces"
 )
 
+// OpenFilesKey takes up to MaxOpenFiles.
+const OpenFilesKey, MaxOpenFiles = "treadle.feed.open-files", 64
+
 // table is every key. It drives parsing, validation, suggestions and docs/configuration.md.
 // T and g take the values of the keys with TYPE and GROUP.
 func (d *draft) table(t *typeDraft, g *groupDraft) []section {
@@ -54,6 +57,7 @@ func (d *draft) table(t *typeDraft, g *groupDraft) []section {
 			{"tony.docker.containers.mount", "", "Mounts, as YARN takes them.", text(&d.Mounts)},
 			{"treadle.network.interface", "", "[The network](jobs.md#choosing-a-network) on which tasks reach each other, such as `ib0`, `ib*,eth0` or `10.1.0.0/16`.", interfaces(&d.Interfaces)},
 			{"treadle.port.hold", "true", "Keep a task's ports reserved while it runs. A server then needs `SO_REUSEADDR`.", boolean(&d.HoldPort)},
+			{OpenFilesKey, "0", "How many files a feed [reads ahead in](feed.md#many-small-files), up to 64. 0 leaves that to the feed.", between(0, MaxOpenFiles, &d.FeedOpenFiles)},
 		}},
 		{"The application", []setting{
 			{"tony.application.name", "TensorFlowApplication", "The name in YARN.", text(&d.Name)},

@@ -153,6 +153,8 @@ type Spec struct {
 	HoldPort bool   `json:"hold_port"`
 	// RemoteFiles says whether TensorFlow gets the file system plugin without asking.
 	RemoteFiles bool `json:"remote_files"`
+	// FeedOpenFiles is 0 unless feeds are to read ahead in more files than they would anyway.
+	FeedOpenFiles int `json:"feed_open_files,omitempty"`
 
 	// Interfaces are names, patterns or networks, in order of preference.
 	Interfaces []string `json:"interfaces,omitempty"`

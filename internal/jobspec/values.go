@@ -65,6 +65,15 @@ func atLeast(least int, target *int) func(string) error {
 	}
 }
 
+func between(least, most int, target *int) func(string) error {
+	return func(value string) error {
+		if atLeast(least, target)(value) != nil || *target > most {
+			return fmt.Errorf("a whole number from %d to %d", least, most)
+		}
+		return nil
+	}
+}
+
 var memoryPattern = regexp.MustCompile(`(?i)^([1-9][0-9]{0,8})(?:(m|g)b?)?$`)
 
 func megabytes(target *int64) func(string) error {
