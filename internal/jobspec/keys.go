@@ -26,7 +26,10 @@ const (
 )
 
 // OpenFilesKey takes up to MaxOpenFiles.
-const OpenFilesKey, MaxOpenFiles = "treadle.feed.open-files", 64
+const (
+	OpenFilesKey = "treadle.feed.open-files"
+	MaxOpenFiles = 64
+)
 
 // table is every key. It drives parsing, validation, suggestions and docs/configuration.md.
 // T and g take the values of the keys with TYPE and GROUP.

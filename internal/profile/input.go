@@ -1,0 +1,85 @@
+package profile
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"math/bits"
+	"slices"
+	"strconv"
+
+	"github.com/treadle-ml/treadle/feed"
+	"github.com/treadle-ml/treadle/internal/jobspec"
+)
+
+const (
+	// starvedShare is also where a feed begins to warn.
+	starvedShare = 0.2
+	// A shorter wait for the first batch is part of any start.
+	longFirstWaitSeconds = 5
+	// mostCoresGrowth bounds a guess from a task that did nearly nothing but wait.
+	mostCoresGrowth = 4
+)
+
+// longFirstWait is where a shuffled feed of little data does all its reading. A watch waits for files instead.
+func (t task) longFirstWait() float64 {
+	if t.usage.Watches || t.usage.FirstWaitSeconds < longFirstWaitSeconds {
+		return 0
+	}
+	return t.usage.FirstWaitSeconds
+}
+
+func (t task) allWait() float64 { return t.waited + t.longFirstWait() }
+
+func (a *analysis) checkInput(g *group) {
+	var waited, fed, first float64
+	for _, t := range g.Tasks {
+		waited, fed, first = waited+t.allWait(), fed+t.fed+t.longFirstWait(), first+t.longFirstWait()
+	}
+	worst := slices.MaxFunc(g.Tasks, func(a, b task) int { return cmp.Compare(a.allWait(), b.allWait()) })
+	if worst.fed+worst.longFirstWait() < shortestSeconds || waited < starvedShare*fed {
+		return
+	}
+	g.isStarved = true
+	measurement := fmt.Sprintf("%s tasks waited for input %.0f%% of the time, %s of %s", g.Name, 100*waited/fed, duration(waited), duration(fed))
+	if first > 0 {
+		measurement += fmt.Sprintf(", with %s for first batches", duration(first))
+	}
+	usage := worst.usage
+	if usage.FeedLimit == "" {
+		a.find(inputWait, g.Name, measurement, "No stage of the feed was busy meanwhile, so it was listing files, or waiting for other workers or the master.")
+		return
+	}
+	// A feed must get faster by this much for the wait to go.
+	speedUp := 1 / max(1-worst.allWait()/(worst.fed+worst.longFirstWait()), 0.01)
+	advice := fmt.Sprintf("The feed's limit was %s: %s.", usage.FeedLimit, usage.FeedRemedy)
+	switch width := max(usage.FeedWidth, 1); feed.Cure(usage.FeedCure) {
+	case feed.MoreOpenFiles:
+		a.openMoreFiles(width, speedUp, fmt.Sprintf("%s, with %s open", measurement, jobspec.Count(width, "file")))
+	case feed.MoreCores:
+		// A feed has two threads even with one vcore, so only more vcores than threads give it more.
+		threads := int(math.Ceil(float64(width) * min(speedUp*headroom, mostCoresGrowth)))
+		g.Advised.VCores = g.Granted.VCores + threads - min(width, g.Granted.VCores)
+		g.coresReason = fmt.Sprintf("%s, with %s busy", measurement, jobspec.Count(width, "thread"))
+	case feed.InScript:
+		advice += " That is an argument of the Feed, which no setting overrides."
+	case feed.Elsewhere:
+		advice += " No setting of the feed would help."
+	}
+	a.find(inputWait, g.Name, measurement, advice)
+}
+
+// openMoreFiles doubles what would just do, because the slowest file holds up those behind it.
+func (a *analysis) openMoreFiles(open int, speedUp float64, reason string) {
+	files := min(1<<bits.Len(uint(math.Ceil(2*float64(open)*speedUp))-1), jobspec.MaxOpenFiles)
+	given, _ := strconv.Atoi(a.job.Settings[jobspec.OpenFilesKey]) // 0 is its default
+	if files <= given {
+		return
+	}
+	advised := setting{jobspec.OpenFilesKey, strconv.Itoa(files), strconv.Itoa(given), reason}
+	if at := slices.IndexFunc(a.Settings, func(s setting) bool { return s.Key == advised.Key }); at < 0 {
+		a.Settings = append(a.Settings, advised)
+	} else if other, _ := strconv.Atoi(a.Settings[at].Value); files > other { // the key is for all types
+		a.Settings[at] = advised
+	}
+}
