@@ -24,7 +24,7 @@ func planReadAhead(wanted int, plan split.Plan) readAhead {
 	if plan.Rationed { // what is opened is claimed, and a slow worker must leave something to the others
 		return readAhead{wanted, min(plan.Due/2, maxOpenFiles)}
 	}
-	return readAhead{wanted, maxOpenFiles}
+	return readAhead{wanted, min(plan.Due, maxOpenFiles)}
 }
 
 func laneFootprint(of split.Split) int64 {

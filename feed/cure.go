@@ -39,35 +39,41 @@ func (a activity) verdict(s setup, limit Stage) Verdict {
 	return Verdict{limit.Name, remedy, cure, int(s.parallelism())}
 }
 
-// wantsOpenFiles is false for large files, since only a file's first blocks are read ahead.
+// hasSmallFiles says that most of the work on files is for their first blocks, which are all that is read ahead.
+func (a activity) hasSmallFiles() bool { return a.opening >= a.lanes/2 }
+
 func (a activity) wantsOpenFiles(s setup, limit Stage) bool {
 	hasCoreToSpare := limit.Name != decodingStage && a.perTurn(a.turnFiles) <= s.parallelism()-0.5
-	return s.openFilesSetting != "" && (limit.Name == readingStage || hasCoreToSpare) &&
-		a.opening >= a.lanes/2 && a.perTurn(a.roomyTurns) >= 0.5
+	return s.openFilesSetting != "" && (limit.Name == readingStage || hasCoreToSpare) && a.hasSmallFiles() && a.perTurn(a.roomyTurns) >= 0.5
 }
 
 func (a activity) remedy(s setup, limit Stage) (Cure, string) {
+	const fasterStorage = "use faster or nearer storage, or compress the files"
 	cure, moreThreads := s.moreThreads()
-	// The files' threads are bound only by a quota, if there are more of them than were asked for.
-	if limit.Name != decodingStage && a.perTurn(a.turnLanes) > float64(s.threads) && s.cores >= s.machineCores {
-		cure, moreThreads = Elsewhere, "use more workers"
-	}
 	switch {
-	case limit.Name == decodingStage || s.threads == 1:
+	case limit.Name == decodingStage:
 		return cure, moreThreads
 	case s.byPieces:
 		return Elsewhere, "with results, a ledger or a watch, a task reads one file at a time; use more workers, or fewer and larger files"
-	case s.inFileOrder && a.perTurn(a.turnFiles) > 1:
-		return InScript, "ordered=False lets several files be read at once"
-	case limit.Available <= s.parallelism()-0.5:
-		return Elsewhere, "each file gets one thread for that, so write the data as more files" + s.andUnordered()
-	case limit.Name == readingStage:
-		return Elsewhere, fmt.Sprintf("use faster or nearer storage, or fewer and compressed files; more threads= (now %d) may read more files at once", s.threads)
-	case limit.Name == decompressingStage:
-		return cure, moreThreads + "; or use a faster codec, such as zstd or LZ4"
-	default:
+	case limit.Name == readingStage && a.hasSmallFiles() && s.openFilesSetting != "":
+		return Elsewhere, "each file is slow to start and no more can be open, so write fewer and larger files, or use nearer storage"
+	case s.threads == 1 && s.hasFileForThread:
 		return cure, moreThreads
+	case s.inFileOrder && a.perTurn(a.turnFiles) > 1:
+		return InScript, "ordered=False lets as many files be read at once as there are threads"
+	case a.perTurn(a.turnLanes) <= max(s.parallelism()-0.5, 1):
+		return Elsewhere, "each file gets one thread for that, so write the data as more files" + s.andUnordered()
+	case limit.Name == readingStage && s.hasFileForThread && cure != Elsewhere:
+		return cure, moreThreads + ", to read more files at once; or " + fasterStorage
+	case limit.Name == readingStage:
+		return Elsewhere, fasterStorage
+	case !s.hasFileForThread && s.cores >= s.machineCores: // no quota holds the files' threads back
+		cure, moreThreads = Elsewhere, "use more workers"
 	}
+	if limit.Name == decompressingStage {
+		moreThreads += "; or use a faster codec, such as zstd or LZ4"
+	}
+	return cure, moreThreads
 }
 
 func (s setup) andUnordered() string {

@@ -54,6 +54,8 @@ type blockStream struct {
 	opened  int
 	// held is the lanes' footprints.
 	held int64
+	// couldHaveMore says that it would have been given more splits, if more were to be open.
+	couldHaveMore bool
 	// now is the due time of the lane that had the last turn.
 	now float64
 }
@@ -81,7 +83,7 @@ func (s *blockStream) next() (*block, error) {
 			return nil, err
 		}
 		current := slices.MinFunc(s.lanes[:min(len(s.lanes), s.mixing.turns)], func(a, b *lane) int { return cmp.Compare(a.due, b.due) })
-		s.reader.gauge.countTurn(min(len(s.lanes), s.mixing.turns), len(s.lanes), s.hasRoomAhead())
+		s.reader.gauge.countTurn(min(len(s.lanes), s.mixing.turns), len(s.lanes), s.couldHaveMore || s.hasRoomAhead())
 		next, open := <-current.blocks
 		if s.now = current.due; !open {
 			if current.err != nil {

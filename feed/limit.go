@@ -46,6 +46,8 @@ type setup struct {
 	// threads were asked for, and cores is how many of them can run at once. The machine has machineCores.
 	threads, cores, machineCores int
 	hasOwnThreads, inFileOrder   bool
+	// hasFileForThread says that as many files are read side by side as there are threads.
+	hasFileForThread bool
 	// byPieces says that one file is read at a time, whatever is asked for.
 	byPieces                       bool
 	coresSetting, openFilesSetting string

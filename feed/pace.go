@@ -6,6 +6,8 @@ import (
 	"runtime"
 	"sync"
 	"time"
+
+	"github.com/treadle-ml/treadle/internal/split"
 )
 
 const (
@@ -92,7 +94,8 @@ func (s *Service) setupOf(wanted *spec) setup {
 	return setup{
 		threads: wanted.Threads, cores: runtime.GOMAXPROCS(0), machineCores: runtime.NumCPU(),
 		hasOwnThreads: wanted.hasOwnThreads, inFileOrder: wanted.Ordered && !wanted.Shuffle,
-		coresSetting: s.config.CoresSetting, openFilesSetting: s.config.OpenFilesSetting,
+		hasFileForThread: !wanted.Ordered && !wanted.Shuffle && wanted.Tail == split.Keep,
+		coresSetting:     s.config.CoresSetting, openFilesSetting: s.config.OpenFilesSetting,
 	}
 }
 

@@ -65,7 +65,10 @@ func (r *rounds) next(ctx context.Context) (_ *blockStream, err error) {
 		pass[i] = pass[i].Parts(r.at, r.at+width, slicesOfAGroup)
 	}
 	r.at, r.left = (r.at+width)%slicesOfAGroup, r.left-width
-	return r.open(ctx, fromList(split.Slice(pass)), len(pass)), nil
+	round := r.open(ctx, fromList(split.Slice(pass)), len(pass))
+	round.reader.ahead.most = min(r.reader.ahead.most, len(pass))
+	round.couldHaveMore = r.splits != nil && r.groupSize(maxOpenFiles) > len(pass) && split.Bytes(pass) < readAheadBytes/2
+	return round, nil
 }
 
 func (r *rounds) open(ctx context.Context, splits splitSource, count int) *blockStream {
@@ -74,14 +77,22 @@ func (r *rounds) open(ctx context.Context, splits splitSource, count int) *block
 	return openBlocks(ctx, r.reader, splits, mixing)
 }
 
-func (r *rounds) claimGroup(ctx context.Context) error {
+// groupSize depends on how many files are to be open only where timing decides who gets which anyway.
+func (r *rounds) groupSize(openFiles int) int {
 	size := max(min(r.plan.Due, split.MaxOpen), r.plan.Due/8, 1)
 	switch {
 	case r.plan.Sample > 0:
-		size = r.plan.Sample
+		return r.plan.Sample
 	case r.files == 1: // any stripe is a sample of all the rows
-		size = max(r.plan.Due/8, 1)
+		return max(r.plan.Due/8, 1)
+	case r.plan.Rationed:
+		return max(size, min(openFiles, r.reader.ahead.most))
 	}
+	return size
+}
+
+func (r *rounds) claimGroup(ctx context.Context) error {
+	size := r.groupSize(r.reader.ahead.wanted)
 	for r.group = nil; r.splits != nil && len(r.group) < size; {
 		next, more, err := r.splits(ctx)
 		if err != nil || !more {
