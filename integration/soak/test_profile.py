@@ -16,6 +16,21 @@ FIT = """
     model.compile("sgd", "mae")
     model.fit(feed.dataset().map(lambda batch: (batch["x"], batch["y"])), verbose=0)
 """
+ALL_REDUCE = """
+    import sys, time, tensorflow as tf, treadle
+    strategy = tf.distribute.MultiWorkerMirroredStrategy()
+    feed = treadle.Feed(sys.argv[1], {"x": treadle.Feature("float32", columns=0)}, batch_size=100)
+
+    @tf.function
+    def step(batch):
+        return strategy.reduce("SUM", strategy.run(tf.reduce_sum, (batch["x"],)), None)
+
+    for batch in feed.distribute(strategy):
+        until = time.thread_time() + 0.06 * treadle.task().index
+        while time.thread_time() < until:
+            pass
+        step(batch)
+"""
 HOLD = "import time; held = b'x' * (700 << 20); time.sleep(4)"
 
 
@@ -42,6 +57,18 @@ def test_keras_starved_of_input_is_mended(local, bucket, record_property):
     record_property("after", describe(after))
     # A machine with many cores lends the task more than it has asked for.
     assert after.found <= {("too_few_cores", "worker")}, after.text
+
+
+def test_the_worker_that_all_reduce_waits_for_is_found(local, tmp_path, record_property):
+    (tmp_path / "rows.csv").write_text("1\n" * 30_000)
+    flags = [f"--task_params={tmp_path}/rows.csv", "--conf=tony.worker.memory=1g", PYTHON]
+    profile = Profile(local, local.start_script(ALL_REDUCE, *flags, worker=2))
+    assert [task["rows"] for task in profile.workers["tasks"]] == pytest.approx(
+        [15_000] * 2, abs=100
+    )
+    (found,) = (each for each in profile.job["findings"] if each["kind"] == "straggler")
+    assert found["subject"] == "worker:1", profile.text
+    record_property("found", found["measurement"])
 
 
 @pytest.fixture

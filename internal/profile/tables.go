@@ -119,10 +119,14 @@ func (p *Profile) fitTable(evenIfUnchanged bool) report.Table {
 	}}
 	for _, f := range p.Fits {
 		add := func(when string, as packing) {
+			var spareGPUs report.Cell
+			if as.Size.GPUs > 0 {
+				spareGPUs = whole(as.Stranded.GPUs)
+			}
 			table.Rows = append(table.Rows, []report.Cell{
 				report.Text(f.Type), report.Text(when), memory(new(float64(as.Size.MemoryMB))), whole(as.Size.VCores), whole(as.Size.GPUs),
 				whole(as.PerNode), whole(as.InCluster), report.Text(as.Limit),
-				memory(new(float64(as.Stranded.MemoryMB))), whole(as.Stranded.VCores), whole(as.Stranded.GPUs),
+				memory(new(float64(as.Stranded.MemoryMB))), whole(as.Stranded.VCores), spareGPUs,
 			})
 		}
 		if add("now", f.Now); evenIfUnchanged || f.Advised != f.Now {
