@@ -160,6 +160,9 @@ func (r *runner) startSampling(ctx context.Context, output *capture, hosted host
 					r.warn("cannot sample its GPUs: " + err.Error())
 				}
 			}
+			if ctx.Err() != nil {
+				return // the GPUs' sample may have been cut short
+			}
 			activity := samples.add(now)
 			r.link.note(func(report *control.Report) { report.Activity = activity })
 		}

@@ -47,7 +47,7 @@ func run() int {
 	}
 	root.AddCommand(
 		newSubmitCommand(), newListCommand(), newStatusCommand(), newLogsCommand(), newStopCommand(), newKillCommand(),
-		newHistoryCommand(), newQualifyCommand(),
+		newHistoryCommand(), newProfileCommand(), newQualifyCommand(),
 		newCatCommand(), newSchemaCommand(), newConvertCommand(), newBenchCommand(), newVersionCommand(),
 		newKeeperCommand(), newMasterCommand(), newContainerCommand(), newFeedServiceCommand(),
 	)

@@ -97,6 +97,8 @@ type Event struct {
 	// Restarts is how often the task had been started before.
 	Restarts int    `json:"restarts,omitempty"`
 	Usage    *Usage `json:"usage,omitempty"`
+	// Blames is the task whose failure has all tasks restarted, if one is to blame.
+	Blames jobspec.TaskID `json:"blames,omitzero"`
 	// Advice is the fix for a failure whose cause is known.
 	Advice string `json:"advice,omitempty"`
 }

@@ -133,20 +133,24 @@ func (s *Summary) take(event Event) {
 	}
 }
 
-// firstFailure goes by the job's end where it can, since the master knows a cause from its symptoms.
+// firstFailure goes by the master's blame where it can, since that knows a cause from its symptoms.
 func (s *Summary) firstFailure() *Event {
-	hasRestarted := slices.ContainsFunc(s.Messages, func(e Event) bool { return e.Kind == Restarted })
+	var restart *Event
+	if at := slices.IndexFunc(s.Messages, func(e Event) bool { return e.Kind == Restarted }); at >= 0 {
+		restart = &s.Messages[at]
+	}
 	var first *Run
 	for i, run := range s.Runs {
-		if run.Result == Failed && (first == nil || run.Ended.Before(first.Ended)) {
+		isSuspect := restart == nil || run.Task == cmp.Or(restart.Blames, restart.Task)
+		if run.Result == Failed && isSuspect && (first == nil || run.Ended.Before(first.Ended)) {
 			first = &s.Runs[i]
 		}
 	}
 	switch {
-	case s.End != nil && s.End.Result == Failed && (first == nil || !hasRestarted):
+	case restart == nil && s.End != nil && s.End.Result == Failed:
 		return s.End
 	case first == nil:
-		return nil
+		return restart // of a stall, if there is one
 	}
 	return &Event{
 		Time: first.Ended, Kind: TaskEnded, Task: first.Task, Host: first.Host, Result: Failed, Exit: first.Exit, Restarts: first.Restarts,

@@ -93,4 +93,8 @@ func TestTheFirstFailureIsTheCauseAndNotItsSymptom(t *testing.T) {
 	if first := Summarise(events, nil).FirstFailure; first.Task != worker(1) {
 		t.Errorf("got %+v", first)
 	}
+	events[2] = Event{Time: second(3), Kind: Restarted, Blames: worker(1)}
+	if first := Summarise(events, nil).FirstFailure; first.Task != worker(1) {
+		t.Errorf("after a restart, got %+v", first)
+	}
 }
