@@ -66,7 +66,6 @@ func (c boundlessCluster) request(request job.Request) {
 func (boundlessCluster) start(context.Context, *control.Server) error { return nil }
 func (boundlessCluster) withdraw(job.Withdraw)                        {}
 func (boundlessCluster) avoid(job.Avoid)                              {}
-func (boundlessCluster) link(string)                                  {}
 func (boundlessCluster) launch(string, jobspec.TaskID, []string)      {}
 func (boundlessCluster) release(string)                               {}
 func (boundlessCluster) forget(string)                                {}

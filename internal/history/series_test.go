@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -149,7 +150,7 @@ func TestAHistoryThatIsCutAnywhereOpens(t *testing.T) {
 	for _, name := range must(filepath.Glob(folder + "/*")) {
 		whole := must(os.ReadFile(name))
 		for length := 0; length < len(whole); length += 29 {
-			cut := append(whole[:length:length], make([]byte, length%2*100)...) // some file systems leave zeros
+			cut := slices.Concat(whole[:length], make([]byte, length%2*100)) // some file systems leave zeros
 			if err := os.WriteFile(name, cut, 0o600); err != nil {
 				t.Fatal(err)
 			}
