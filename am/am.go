@@ -23,6 +23,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/control"
 	"github.com/treadle-ml/treadle/internal/history"
 	"github.com/treadle-ml/treadle/internal/jobspec"
+	"github.com/treadle-ml/treadle/internal/redact"
 	"github.com/treadle-ml/treadle/internal/staging"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
@@ -123,6 +124,9 @@ func (m *master) run(ctx context.Context) (err error) {
 		debug.SetGCPercent(thriftyGCPercent)
 	}
 	m.log = history.NewLog(m.attempt)
+	if secrets := manifest.Spec.Secrets; len(secrets) > 0 {
+		m.log.Hide(redact.Values(secrets...))
+	}
 	m.archiver = history.NewArchiver(m.log, &m.series, m.store, manifest.History, manifest.Spec.HistoryLogMB<<20)
 	if m.attempt > 1 {
 		m.inheritHistory(ctx)

@@ -11,24 +11,21 @@ import (
 	"github.com/treadle-ml/treadle/internal/web"
 )
 
-const (
-	// An open page asks for news every two seconds. The job's end waits for that, and only for that.
-	viewerPatience = 3 * time.Second
-	// lastAnswerTime lets the answer with the job's end leave, and the page fetch the last output.
-	lastAnswerTime = 300 * time.Millisecond
-)
+// An open page asks for news every two seconds, and then for output. A job's end waits so long for that.
+const viewerPatience = 4 * time.Second
 
 // viewers tells whether anybody has the page open.
 type viewers struct {
 	mu       sync.Mutex
 	lastLook time.Time
-	// sawEnd is made by a master that waits for it.
-	sawEnd chan struct{}
+	sawEnd   bool
+	// sawAll has a value once a page has fetched the output that goes with the end.
+	sawAll chan struct{}
 }
 
 func (m *master) newPage() *http.Server {
 	manifest := m.manifest
-	var site http.Handler = web.Job{Summary: m.summarise, Output: history.NewBrowser(m.store, manifest.History, m.log), Board: m.boardURL}
+	site := m.viewers.observe(web.Job{Summary: m.summarise, Output: history.NewBrowser(m.store, manifest.History, m.log), Board: m.boardURL})
 	if !manifest.Local { // where only its user is told the path
 		site = web.Guard(site, manifest.User.Name, manifest.Spec.Viewers, manifest.Hadoop)
 	}
@@ -44,32 +41,39 @@ func (m *master) summarise(context.Context) (*history.Summary, error) {
 	// One at a time, so that many viewers cannot take a big job's memory.
 	m.viewers.mu.Lock()
 	defer m.viewers.mu.Unlock()
-	summary := history.Summarise(slices.Concat(m.earlier, m.log.Events()), m.series.Tracks())
+	summary := history.Summarise(slices.Concat(m.earlier, m.log.PublicEvents()), m.series.Tracks())
 	if summary.ID == "" {
 		summary.Job = *m.manifest.Describe()
 	}
-	switch summary.RunsAt(time.Now()); {
-	case summary.End == nil:
-		m.viewers.lastLook = time.Now()
-	case m.viewers.sawEnd != nil:
-		close(m.viewers.sawEnd)
-		m.viewers.sawEnd = nil
-	default:
-		m.viewers.lastLook = time.Time{}
-	}
+	summary.RunsAt(time.Now())
+	m.viewers.lastLook, m.viewers.sawEnd = time.Now(), summary.End != nil
 	return summary, nil
+}
+
+func (v *viewers) observe(site http.Handler) http.Handler {
+	v.sawAll = make(chan struct{}, 1)
+	return http.HandlerFunc(func(reply http.ResponseWriter, call *http.Request) {
+		v.mu.Lock()
+		isLast := v.sawEnd && call.URL.Path == web.OutputPath
+		v.mu.Unlock()
+		if site.ServeHTTP(reply, call); isLast && http.NewResponseController(reply).Flush() == nil {
+			select {
+			case v.sawAll <- struct{}{}:
+			default:
+			}
+		}
+	})
 }
 
 // showEnd gives an open page the time to learn how the job has ended.
 func (v *viewers) showEnd() {
-	sawEnd := make(chan struct{})
 	v.mu.Lock()
-	patience := viewerPatience - time.Since(v.lastLook)
-	v.sawEnd = sawEnd
+	isWatched := time.Since(v.lastLook) < viewerPatience
 	v.mu.Unlock()
-	select {
-	case <-sawEnd:
-		time.Sleep(lastAnswerTime)
-	case <-time.After(patience):
+	if isWatched {
+		select {
+		case <-v.sawAll:
+		case <-time.After(viewerPatience):
+		}
 	}
 }

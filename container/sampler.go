@@ -93,7 +93,11 @@ func (s *sampler) countGPUs(cards []gpu.Sample, seconds float64) (busy bool) {
 func (s *sampler) advance(now reading) {
 	activity, usage, feeds := &s.activity, &s.activity.Usage, now.feeds
 	activity.Batches, activity.OpenFeeds, activity.EndedFeeds, activity.Watching = feeds.SharedBatches, feeds.Open, feeds.Ended, feeds.Watching
-	usage.RunnerPeakMemoryMB, usage.RunnerCPUSeconds = now.runner.peak>>20, (now.runner.cpu - s.first.runner.cpu).Seconds()
+	usage.RunnerCPUSeconds = (now.runner.cpu - s.first.runner.cpu).Seconds()
+	// The kernel's peak may be of the runner's start, or of an earlier run.
+	if usage.RunnerPeakMemoryMB = max(usage.RunnerPeakMemoryMB, now.runner.resident>>20); now.runner.peak > s.first.runner.peak {
+		usage.RunnerPeakMemoryMB = now.runner.peak >> 20
+	}
 	usage.Rows, usage.Watches = feeds.Rows, feeds.HasWatched
 	usage.FeedLimit, usage.FeedRemedy = feeds.Verdict.Limit, feeds.Verdict.Remedy
 	usage.FeedCure, usage.FeedWidth = string(feeds.Verdict.Cure), feeds.Verdict.Width
@@ -101,27 +105,30 @@ func (s *sampler) advance(now reading) {
 		// The command starts just before the sampler does, and 0 would mean that there was no batch.
 		usage.FirstBatchSeconds = max(feeds.FirstBatch.Sub(s.first.at), time.Millisecond).Seconds()
 		usage.FirstWaitSeconds = min(feeds.FirstWait.Seconds(), usage.FirstBatchSeconds)
-		usage.InputWaitSeconds += inputWait(s.last, now).Seconds()
+		forInput, forPeers := waits(s.last, now)
+		usage.InputWaitSeconds, usage.PeerWaitSeconds = usage.InputWaitSeconds+forInput.Seconds(), usage.PeerWaitSeconds+forPeers.Seconds()
 	}
 	point := &activity.Latest
 	point.Seconds, point.CPUSeconds = now.at.Sub(s.first.at).Seconds(), usage.CPUSeconds+usage.RunnerCPUSeconds
 	point.Rows, point.InputWaitSeconds, s.last = float64(usage.Rows), usage.InputWaitSeconds, now
 }
 
-// inputWait is what the task has waited between two readings, of which the later has seen a batch.
-func inputWait(last, now reading) time.Duration {
-	if now.feeds.Watching { // how long for is known only when it ends
-		return 0
-	}
-	waited := now.feeds.Waited - last.feeds.Waited - (now.feeds.Watched - last.feeds.Watched)
+// waits divides what the task has waited between two readings, of which the later has seen a batch. A
+// faster feed would save only the first part.
+func waits(last, now reading) (forInput, forPeers time.Duration) {
 	// Several feeds may wait at once.
-	return max(min(waited, now.at.Sub(last.at), now.at.Sub(now.feeds.FirstBatch)), 0)
+	waited := max(min(now.feeds.Waited-last.feeds.Waited, now.at.Sub(last.at), now.at.Sub(now.feeds.FirstBatch)), 0)
+	forPeers = min(waited, now.feeds.HeldUp-last.feeds.HeldUp)
+	return waited - forPeers, forPeers
 }
 
 // finish adds what the kernel has counted, which covers the time after the last sample.
 func (s *sampler) finish(now reading, exit *unix.Rusage) control.Activity {
 	usage, wasSampled := &s.activity.Usage, s.activity.Latest.Seconds > 0
-	usage.PeakMemoryMB = max(usage.PeakMemoryMB, exit.Maxrss>>10)
+	// A child inherits the runner's peak, so a lower one tells nothing but a bound.
+	if exit.Maxrss<<10 > s.first.runner.peak || !wasSampled {
+		usage.PeakMemoryMB = max(usage.PeakMemoryMB, exit.Maxrss>>10)
+	}
 	usage.CPUSeconds = max(usage.CPUSeconds, time.Duration(exit.Utime.Nano()+exit.Stime.Nano()).Seconds())
 	s.countGPUs(s.last.gpus, now.at.Sub(s.last.at).Seconds())
 	if s.advance(now); !wasSampled {

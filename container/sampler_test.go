@@ -20,12 +20,12 @@ func TestInputWaitIsOnlyWhatAFasterFeedWouldSave(t *testing.T) {
 		feeds []feed.Activity
 		want  float64
 	}{
-		"it adds up":                  {[]feed.Activity{{Waited: 2 * s}, {Waited: 5 * s}}, 5},
-		"two feeds wait at once":      {[]feed.Activity{{Waited: 12 * s}}, 6},
-		"and make up for no calm":     {[]feed.Activity{{}, {Waited: 19 * s}}, 10},
-		"a watch that goes on":        {[]feed.Activity{{Waited: s}, {Waited: 9 * s, Watching: true}}, 1},
-		"a watch that has ended":      {[]feed.Activity{{Waited: 5 * s, Watching: true}, {Waited: 8 * s, Watched: 8 * s}, {Waited: 10 * s, Watched: 8 * s}}, 2},
-		"watches between the samples": {[]feed.Activity{{}, {Waited: 9 * s, Watched: 8 * s}}, 1},
+		"it adds up":              {[]feed.Activity{{Waited: 2 * s}, {Waited: 5 * s}}, 5},
+		"two feeds wait at once":  {[]feed.Activity{{Waited: 12 * s}}, 6},
+		"and make up for no calm": {[]feed.Activity{{}, {Waited: 19 * s}}, 10},
+		"peers, or a watch":       {[]feed.Activity{{Waited: s}, {Waited: 9 * s, HeldUp: 8 * s}}, 1},
+		"that has ended":          {[]feed.Activity{{Waited: 5 * s, HeldUp: 5 * s}, {Waited: 8 * s, HeldUp: 8 * s}, {Waited: 10 * s, HeldUp: 8 * s}}, 2},
+		"while it was busy":       {[]feed.Activity{{HeldUp: 9 * s}, {Waited: 4 * s, HeldUp: 9 * s}}, 4},
 	} {
 		samples := newSampler(atSecond(0), ownUse{})
 		for i, feeds := range test.feeds {
@@ -95,5 +95,14 @@ func TestVcoresGiveTheFeedThreadsUnlessAQuotaDoes(t *testing.T) {
 		if got := feedThreads(test.allowed, test.machine, test.vcores); got != test.want {
 			t.Errorf("%+v gave %d", test, got)
 		}
+	}
+}
+
+func TestARunIsNotChargedTheRunnersEarlierPeak(t *testing.T) {
+	runner := ownUse{resident: 20 << 20, peak: 150 << 20}
+	samples := newSampler(atSecond(0), runner)
+	samples.add(reading{at: atSecond(1), resident: 9 << 20, runner: runner})
+	if got := samples.finish(reading{at: atSecond(2), runner: runner}, &unix.Rusage{Maxrss: 150 << 10}).Usage; got.PeakMemoryMB != 9 || got.RunnerPeakMemoryMB != 20 {
+		t.Errorf("%+v", got)
 	}
 }

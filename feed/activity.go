@@ -26,8 +26,8 @@ type Activity struct {
 	Rows       uint64
 	// Waited is the consumers' wait for the batches after that one, added up over feeds.
 	Waited time.Duration
-	// Watched is the waits for a file that have ended.
-	Watched time.Duration
+	// HeldUp is how long the feeds themselves have waited, for other tasks or for new files.
+	HeldUp time.Duration
 	// Verdict is that of the feed with the longest wait, among those that have one.
 	Verdict Verdict
 }
@@ -44,7 +44,7 @@ func (s *Service) Activity() (total Activity) {
 		batches := counts.Batches
 		total.Batches, total.Rows = total.Batches+batches, total.Rows+counts.Rows
 		total.Waited += time.Duration(counts.WaitSeconds * float64(time.Second))
-		total.Watched += time.Duration(state.gauge.watched.Load())
+		total.HeldUp += state.gauge.peers.elapsed()
 		if verdict := state.pace.verdict(state.activity()); verdict.Limit != "" && counts.WaitSeconds > longestWait {
 			total.Verdict, longestWait = verdict, counts.WaitSeconds
 		}

@@ -3,6 +3,7 @@ package feed
 import (
 	"context"
 	"io"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -17,8 +18,8 @@ type gauge struct {
 	decoding                      stopwatch
 	// opening is the part of lanes before each split's first block, which reading ahead can hide.
 	opening stopwatch
-	// peers is spent waiting for the coordinator, and so for other tasks. Of that, watched is for new files.
-	peers, watched    stopwatch
+	// peers is spent waiting for the coordinator, and so for other tasks or for new files.
+	peers             waitClock
 	storedBytes, rows atomic.Int64
 	// turnLanes adds up, over the turns, how many files were being read side by side.
 	turns, turnLanes atomic.Int64
@@ -31,6 +32,32 @@ type stopwatch struct{ atomic.Int64 }
 func (s *stopwatch) addSince(started time.Time) { s.Add(int64(time.Since(started))) }
 
 func (s *stopwatch) seconds() float64 { return time.Duration(s.Load()).Seconds() }
+
+// A waitClock runs while anybody waits. A wait may be long, and so counts before it has ended.
+type waitClock struct {
+	mu      sync.Mutex
+	waiters int
+	since   time.Time
+	total   time.Duration
+}
+
+func (c *waitClock) start() (stop func()) {
+	c.count(1)
+	return func() { c.count(-1) }
+}
+
+func (c *waitClock) elapsed() time.Duration { return c.count(0) }
+
+func (c *waitClock) count(newWaiters int) time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := time.Now()
+	if c.waiters > 0 {
+		c.total += now.Sub(c.since)
+	}
+	c.waiters, c.since = c.waiters+newWaiters, now
+	return c.total
+}
 
 func (g *gauge) countTurn(lanes, files int, hasRoom bool) {
 	g.turns.Add(1)
@@ -48,7 +75,7 @@ var processStart = time.Now()
 func (f *feedState) activity() activity {
 	g := &f.gauge
 	return activity{
-		elapsed: time.Since(processStart).Seconds(), consumerWait: f.statistics().WaitSeconds, peerWait: g.peers.seconds(),
+		elapsed: time.Since(processStart).Seconds(), consumerWait: f.statistics().WaitSeconds, peerWait: g.peers.elapsed().Seconds(),
 		lanes: g.lanes.seconds(), reading: g.reading.seconds(), decompressing: g.decompressing.seconds(), decoding: g.decoding.seconds(),
 		storedBytes: float64(g.storedBytes.Load()), rows: float64(g.rows.Load()),
 		turns: float64(g.turns.Load()), turnLanes: float64(g.turnLanes.Load()),
@@ -116,11 +143,11 @@ type timedSource struct {
 }
 
 func (s timedSource) Claim(ctx context.Context, id split.ID, n int) (split.Claim, error) {
-	defer s.gauge.peers.addSince(time.Now())
+	defer s.gauge.peers.start()()
 	return s.Source.Claim(ctx, id, n)
 }
 
 func (s timedSource) Advance(ctx context.Context, id split.ID, progress split.Progress) (split.Grant, error) {
-	defer s.gauge.peers.addSince(time.Now())
+	defer s.gauge.peers.start()()
 	return s.Source.Advance(ctx, id, progress)
 }

@@ -136,12 +136,11 @@ func (s *streamer) closeWindow(rows []row) []row {
 }
 
 func (s *streamer) await(ctx context.Context, progress backlog.Progress) (backlog.Verdict, error) {
-	defer s.gauge.peers.addSince(time.Now())
+	defer s.gauge.peers.start()()
 	if s.spec.Watch && progress.RowsOf == nil {
 		s.state.hasWatched.Store(true)
 		s.state.watching.Add(1)
 		defer s.state.watching.Add(-1)
-		defer s.gauge.watched.addSince(time.Now())
 	}
 	return s.visit.source.Await(ctx, s.visit.id, progress)
 }

@@ -14,11 +14,13 @@ from browsing import fetch, open_tab, page_of, serve_history
 
 MARKUP = "<img src=x onerror=document.title='run'></script>"
 
+SECRETS = "opensesame|swordfish|letmein|hunter22"
 TRAINING = """
     import os, sys, time, treadle
 
     folder, markup = sys.argv[1], os.environ["MARKUP"]
     print("begins", markup)
+    print(sys.argv, os.environ["DB_TOKEN"])
     for batch in treadle.Feed("file://" + folder + "/rows.csv", batch_size=10, epochs=None):
         time.sleep(0.02)
         if treadle.task().index == 1 and os.path.exists(folder + "/speak"):
@@ -64,6 +66,7 @@ def test_a_job_is_shown_through_the_proxy_and_then_from_its_history(yarn, page):
         "--conf=db.password=swordfish",
         f"--shell_env=MARKUP={MARKUP}",
         "--shell_env=LOGIN=letmein",
+        "--shell_env=DB_TOKEN=hunter22",
         "--sidecar_tensorboard_log_dir=logs",
         f"--conf=tony.tensorboard.command={BOARD}",
         worker=2,
@@ -80,7 +83,8 @@ def test_a_job_is_shown_through_the_proxy_and_then_from_its_history(yarn, page):
     settings = page.locator("#settings")
     expect(settings).to_contain_text("--api-key (hidden) (hidden)")
     expect(settings).to_contain_text("LOGIN=(hidden)")
-    assert not re.search("opensesame|swordfish|letmein", fetch(url + "job.json")[1])
+    expect(page.locator("#log")).to_contain_text("'--api-key', '(hidden)', '(hidden)'] (hidden)")
+    assert not re.search(SECRETS, fetch(url + "job.json")[1])
     assert fetch(url + "job.json", "PUT")[0] == 405
 
     page.locator("#timeline").get_by_role("button", name="worker:1").click()
@@ -91,7 +95,7 @@ def test_a_job_is_shown_through_the_proxy_and_then_from_its_history(yarn, page):
     expect(page.locator("#log-lines div")).to_have_count(1)
 
     (yarn.folder / "fail").touch()
-    job.finish(255)
+    assert "hunter22" in job.finish(255)
     # The master waits only a moment for a page, which a busy machine can miss.
     expect(page.locator("#outcome h2, #trouble:visible")).to_contain_text(
         re.compile(f"First failure|treadle history {job.id}")
@@ -103,6 +107,9 @@ def test_a_job_is_shown_through_the_proxy_and_then_from_its_history(yarn, page):
     expect_the_failure(page)
     expect_text_stayed_text(page)
     expect(rows.locator("polyline")).to_have_count(2)
+    assert not re.search(
+        SECRETS, fetch(page.url + "job.json")[1] + fetch(page.url + "output.json")[1]
+    )
     stored = json.loads(fetch(page.url + "job.json")[1])
     phases = "staging queueing allocating launching initializing working finishing"
     assert [phase["name"] for phase in stored["phases"]] == phases.split()

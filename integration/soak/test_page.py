@@ -43,6 +43,26 @@ def test_a_secure_cluster_admits_only_the_owner(yarn):
         expect(page.locator("#heading .pill")).to_have_text("running")
 
 
+def test_an_open_page_has_each_line_once_through_a_new_master_and_to_the_end(yarn):
+    gate = yarn.folder / "gate"
+    counting = (
+        f"until [ -e {gate} ]; do echo $((++n)); sleep 0.1; done; seq $((n + 1)) $((n + 800))"
+    )
+    job = yarn.start(f"--executes={counting}; echo last; exit 3", worker=1)
+    with open_tab() as page:
+        page.goto(page_of(job))
+        lines = page.locator("#log-lines span")
+        expect(lines.nth(60)).to_be_attached()
+        job.kill_master()
+        expect(page.locator("#messages")).to_contain_text("application master 2 takes over")
+        page.locator("#log").evaluate("log => log.scrollTop = 0")
+        gate.touch()
+        expect(page.locator("#outcome")).to_contain_text("exit code 3")
+        expect(lines.last).to_have_text("last")
+        job.finish(255)
+        assert lines.all_inner_texts() == job.said("worker:0")
+
+
 def write_lines(path, name, lines):
     header = {"format": name, "version": 1}
     path.write_text("".join(json.dumps(line) + "\n" for line in (header, *lines)))

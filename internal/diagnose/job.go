@@ -10,6 +10,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/history"
 	"github.com/treadle-ml/treadle/internal/jobs"
 	"github.com/treadle-ml/treadle/internal/jobspec"
+	"github.com/treadle-ml/treadle/internal/redact"
 )
 
 const (
@@ -42,6 +43,7 @@ func (d *diagnosis) readJob(ctx context.Context, entry *Job) error {
 	defer job.Close()
 	if spec := job.StagedSpec(); spec != nil {
 		d.secrets.learn(spec.Settings, spec.Env)
+		d.secrets.known = append(d.secrets.known, redact.Values(spec.Secrets...))
 	}
 	if settings := job.PublicSettings(ctx); settings != nil {
 		d.settings["job/settings.json"] = settings

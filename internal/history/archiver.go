@@ -121,7 +121,7 @@ func (a *Archiver) flushEvents(ctx context.Context) error {
 			break
 		}
 		var events, output []Event
-		for _, event := range pending {
+		for _, event := range a.log.maskAll(pending) {
 			if event.isKeptAsOutput() {
 				output = append(output, event)
 			} else {

@@ -81,9 +81,10 @@ func (s *search) matches(line *Event) bool {
 		(s.Text == "" || strings.Contains(strings.ToLower(line.Text), s.Text))
 }
 
-func (s *search) scan(lines []Event) (isDone bool) {
+// scan masks a line before it is matched, or a search could spell a secret out.
+func (s *search) scan(lines []Event, mask func(*Event)) (isDone bool) {
 	for i := len(lines) - 1; i >= 0; i-- {
-		line := &lines[i]
+		line := lines[i]
 		if !s.After.Before(line.Position) {
 			return true
 		}
@@ -93,11 +94,11 @@ func (s *search) scan(lines []Event) (isDone bool) {
 		if s.Before = line.Position; s.End.Before(line.Position) {
 			s.End = line.Position
 		}
-		if line.Kind == Notice && !line.Surplus || s.matches(line) {
+		if mask(&line); line.Kind == Notice && !line.Surplus || s.matches(&line) {
 			if s.HasEarlier = len(s.Excerpt.Lines) >= s.Query.Lines || s.bytes > mostExcerptBytes; s.HasEarlier {
 				return true
 			}
-			s.Excerpt.Lines, s.bytes = append(s.Excerpt.Lines, *line), s.bytes+line.Footprint()
+			s.Excerpt.Lines, s.bytes = append(s.Excerpt.Lines, line), s.bytes+line.Footprint()
 		}
 	}
 	return false
@@ -111,7 +112,7 @@ func (l *Log) search(s *search) (isDone bool) {
 	if s.wants(l.last) && s.End.Before(l.last) {
 		s.End = l.last
 	}
-	return s.scan(l.output) || isWhole && max(s.After.Attempt, 1) >= l.last.Attempt
+	return s.scan(l.output, l.mask) || isWhole && max(s.After.Attempt, 1) >= l.last.Attempt
 }
 
 func (b *Browser) searchStorage(ctx context.Context, s *search) error {
@@ -142,8 +143,8 @@ func (b *Browser) searchStorage(ctx context.Context, s *search) error {
 				return err
 			}
 		}
-		if s.scan(lines) {
-			return nil
+		if s.scan(lines, func(*Event) {}) || ctx.Err() != nil {
+			return ctx.Err()
 		}
 	}
 	return nil

@@ -80,3 +80,23 @@ func TestDeletedOutputIsCounted(t *testing.T) {
 		t.Errorf("%d lines have %q", len(lines), notes)
 	}
 }
+
+func TestAKnownSecretReachesOnlyFollowers(t *testing.T) {
+	folder, log := t.TempDir(), NewLog(1)
+	log.Hide(strings.NewReplacer("sesame", "***"))
+	log.Append(line("open sesame"), Event{Kind: JobEnded, Text: "sesame", Advice: "sesame", Exit: &Exit{Stderr: []string{"sesame"}}})
+	if err := NewArchiver(log, new(Series), store, folder, 1<<20).Flush(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	count := func(events []Event) int {
+		return strings.Count(string(must(encodeLines(eventFormat, events))), "sesame")
+	}
+	browser := NewBrowser(store, folder, log)
+	shown := slices.Concat(readNew(t, NewReader(store, folder)), log.PublicEvents(), pageBackwards(t, browser, Query{Lines: 9}))
+	if len(shown) != 4 || count(shown) > 0 || len(pageBackwards(t, browser, Query{Lines: 9, Text: "sesa"})) > 0 {
+		t.Errorf("got %+v", shown)
+	}
+	if followed := must(log.After(t.Context(), Position{}, 1<<20)); count(followed) != 4 {
+		t.Errorf("a follower got %+v", followed)
+	}
+}

@@ -133,8 +133,10 @@ type Usage struct {
 	// FirstWaitSeconds is the last part of that, from when the script asked for the batch.
 	FirstWaitSeconds float64 `json:"first_wait_seconds,omitempty"`
 	Rows             uint64  `json:"rows,omitempty"`
-	// InputWaitSeconds were spent waiting for later batches, but not for a watched folder's next file.
+	// InputWaitSeconds were spent waiting for later batches, but not for other tasks or a watched folder's next file.
 	InputWaitSeconds float64 `json:"input_wait_seconds,omitempty"`
+	// PeerWaitSeconds were spent waiting too, but for other tasks or for such a file.
+	PeerWaitSeconds float64 `json:"peer_wait_seconds,omitempty"`
 	// Watches says that a feed has waited for such a file.
 	Watches bool `json:"watches,omitempty"`
 	// FeedLimit is the stage of the feed that caused the wait, if one did, and FeedRemedy what speeds it up.

@@ -55,6 +55,9 @@ func decodeLines[Line any](kind format, content []byte) (lines []Line, _ error) 
 	return lines, nil
 }
 
+// A formatError is in a file's content, and so will not pass.
+type formatError struct{ error }
+
 func readLines[Line any](ctx context.Context, store *storage.Store, path string, kind format) ([]Line, error) {
 	content, err := store.ReadFile(ctx, path)
 	if err != nil {
@@ -62,7 +65,7 @@ func readLines[Line any](ctx context.Context, store *storage.Store, path string,
 	}
 	lines, err := decodeLines[Line](kind, content)
 	if err != nil {
-		return nil, fmt.Errorf("cannot read %s: %w", path, err)
+		return nil, formatError{fmt.Errorf("cannot read %s: %w", path, err)}
 	}
 	return lines, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sort"
+	"strings"
 	"sync"
 )
 
@@ -20,6 +21,8 @@ const (
 type Log struct {
 	mu   sync.Mutex
 	last Position
+	// secrets is nil if none is known.
+	secrets *strings.Replacer
 	// events is everything but output. Those that are no messages are bounded by the job's restarts.
 	events      []Event
 	messages    int

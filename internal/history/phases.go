@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/treadle-ml/treadle/internal/jobspec"
@@ -22,7 +23,7 @@ const (
 	// Allocating lasts until the first tasks to start all have containers, and Launching until they start.
 	Allocating = "allocating"
 	Launching  = "launching"
-	// Initializing lasts until the slowest tracked task has its first batch. A job without a feed has none.
+	// Initializing lasts until those are fed. A job without a feed has none.
 	Initializing = "initializing"
 	Working      = "working"
 	// Finishing follows the last tracked task's end.
@@ -31,7 +32,7 @@ const (
 
 // phases ends with the one that the job had reached.
 func (s *Summary) phases() []Phase {
-	var master, allocated, started, fed, worked time.Time
+	var master, allocated, started, worked time.Time
 	if len(s.Masters) > 0 {
 		master = s.Masters[0].Started
 	}
@@ -47,9 +48,6 @@ func (s *Summary) phases() []Phase {
 		if s.IsTracked(run.Task.Type) && s.End != nil {
 			worked = latest(worked, run.Ended)
 		}
-		if s.IsTracked(run.Task.Type) && run.Task.Type != jobspec.Evaluator && run.Restarts == 0 && run.Usage.FirstBatchSeconds > 0 {
-			fed = latest(fed, after(run.Started, run.Usage.FirstBatchSeconds))
-		}
 	}
 
 	phases, from := []Phase{}, s.Submitted
@@ -59,7 +57,7 @@ func (s *Summary) phases() []Phase {
 		isOptional bool
 	}{
 		{Staging, s.Accepted, true}, {Queueing, master, false}, {Allocating, allocated, false}, {Launching, started, false},
-		{Initializing, fed, true}, {Working, worked, false}, {Finishing, time.Time{}, false},
+		{Initializing, s.fed(started), true}, {Working, worked, false}, {Finishing, time.Time{}, false},
 	} {
 		if from.IsZero() || next.end.IsZero() && next.isOptional {
 			from = latest(from, next.end)
@@ -75,4 +73,23 @@ func (s *Summary) phases() []Phase {
 		}
 	}
 	return phases
+}
+
+// fed is when the type that is the first to take a batch has one in all its tasks. Another may read only
+// at the end, as a chief that validates, and a later stage's start-up comes amid the job's work.
+func (s *Summary) fed(started time.Time) time.Time {
+	var leader string
+	var earliest time.Time
+	slowest := map[string]time.Time{}
+	for _, run := range s.Runs {
+		kind := run.Task.Type
+		if !s.IsTracked(kind) || kind == jobspec.Evaluator || run.Allocated.After(started) || run.Restarts > 0 || run.Usage.FirstBatchSeconds == 0 {
+			continue
+		}
+		batch := after(run.Started, run.Usage.FirstBatchSeconds)
+		if slowest[kind] = latest(slowest[kind], batch); !batch.After(cmp.Or(earliest, batch)) {
+			leader, earliest = kind, batch
+		}
+	}
+	return slowest[leader]
 }

@@ -2,6 +2,7 @@ package history
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -165,5 +166,17 @@ func TestAHistoryThatIsCutAnywhereOpens(t *testing.T) {
 		if err := os.WriteFile(name, whole, 0o600); err != nil {
 			t.Fatal(err)
 		}
+	}
+}
+
+func TestDamagedSamplesHideNothingElse(t *testing.T) {
+	folder := t.TempDir()
+	err := errors.Join(os.CopyFS(folder, os.DirFS("testdata/v1")), os.WriteFile(folder+"/series-001-000001.jsonl", []byte("damaged\n"), 0o600))
+	if err != nil {
+		t.Fatal(err)
+	}
+	summary := must(Load(t.Context(), store, folder))
+	if last := summary.Messages[len(summary.Messages)-1]; summary.FirstFailure == nil || !strings.Contains(last.Text, "series-001-000001.jsonl") {
+		t.Errorf("got %+v", summary)
 	}
 }

@@ -3,6 +3,7 @@ package history
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -71,10 +72,13 @@ func Load(ctx context.Context, store *storage.Store, folder string) (*Summary, e
 		return nil, err
 	}
 	var series Series
-	if _, err := series.load(ctx, store, folder); err != nil {
-		return nil, fmt.Errorf("its samples: %w", err)
-	}
+	_, err = series.load(ctx, store, folder)
 	summary := Summarise(events, series.Tracks())
+	if _, isUnreadable := errors.AsType[formatError](err); isUnreadable {
+		summary.Messages = append(summary.Messages, Event{Time: summary.Until, Kind: Warning, Text: "the job's samples are left out: " + err.Error()})
+	} else if err != nil {
+		return nil, err
+	}
 	summary.ID = cmp.Or(summary.ID, path.Base(folder))
 	return summary, nil
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/treadle-ml/treadle/internal/jobspec"
 )
 
 func second(n int) time.Time { return time.Unix(int64(1000+n), 0) }
@@ -96,5 +98,16 @@ func TestTheFirstFailureIsTheCauseAndNotItsSymptom(t *testing.T) {
 	events[2] = Event{Time: second(3), Kind: Restarted, Blames: worker(1)}
 	if first := Summarise(events, nil).FirstFailure; first.Task != worker(1) {
 		t.Errorf("after a restart, got %+v", first)
+	}
+}
+
+func TestStartUpEndsWithTheFirstTypeThatIsFed(t *testing.T) {
+	events := []Event{{Time: second(0), Kind: JobStarted, Job: &Job{ID: "job", Submitted: second(0)}}}
+	for task, firstBatch := range map[jobspec.TaskID]float64{worker(0): 4, worker(1): 6, {Type: jobspec.Chief}: 90} {
+		events = append(events, Event{Time: second(1), Kind: TaskStarted, Task: task},
+			Event{Time: second(100), Kind: TaskEnded, Task: task, Result: Succeeded, Usage: &Usage{FirstBatchSeconds: firstBatch}})
+	}
+	if got := outline(Summarise(events, nil)); got[3] != "initializing 1-7" {
+		t.Errorf("got %q", got)
 	}
 }

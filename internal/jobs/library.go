@@ -85,6 +85,9 @@ func (l *Library) List(ctx context.Context, limit int) (web.Listing, error) {
 			job, err := each.describe(ctx)
 			mu.Lock()
 			defer mu.Unlock()
+			if job.State == unknown {
+				job.State = history.Unfinished // as on its page
+			}
 			if err == nil {
 				listing.Jobs = append(listing.Jobs, web.Entry{
 					Key: each.key, ID: job.ID, Name: job.Name, User: job.User, Queue: job.Queue,

@@ -55,6 +55,7 @@ func Build(flags *Flags) (_ *Spec, warnings []string, _ error) {
 	}
 	d.addFiles(FileList{Origin: "tony.application.hadoop.location", Items: d.hadoopArchive})
 	d.addFiles(FileList{Origin: "--hdfs_classpath", Items: classpath, Optional: true})
+	d.Secrets = d.secrets()
 	d.PublicSettings, d.Settings = d.publicSettings(), d.Settings.WithoutSecrets()
 	return &d.Spec, d.warnings, nil
 }

@@ -29,3 +29,19 @@ func (d *draft) publicSettings() hadoopconf.Conf {
 	}
 	return redact.Settings(settings, d.Env)
 }
+
+// secrets has no value that would otherwise stay on the submitter's machine.
+func (d *draft) secrets() []string {
+	var commands []string
+	for _, kind := range d.Types {
+		commands = append(commands, kind.Command)
+	}
+	secrets, shipped := redact.Find(d.Env, commands...), d.Settings.WithoutSecrets()
+	texts := strings.Join(slices.AppendSeq(commands, maps.Values(d.Env)), "\x00")
+	for key := range d.Settings {
+		if _, isShipped := shipped[key]; !isShipped && d.Settings.Get(key) != "" && strings.Contains(texts, d.Settings.Get(key)) {
+			secrets = append(secrets, d.Settings.Get(key))
+		}
+	}
+	return secrets
+}

@@ -209,6 +209,8 @@ type Spec struct {
 
 	// Settings are the keys as given, merged, for tony-final.xml.
 	Settings hadoopconf.Conf `json:"settings"`
+	// Secrets are the values in its variables and commands that are to stay out of its history.
+	Secrets []string `json:"secrets,omitempty"`
 	// PublicSettings are those that may be shown, with secrets and the values of variables masked.
 	PublicSettings hadoopconf.Conf `json:"public_settings"`
 }

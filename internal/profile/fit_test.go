@@ -55,8 +55,8 @@ softwareProperties:
 	if want := (pool{Count: 5, Size: jobspec.Resources{MemoryMB: 212992, VCores: 32, GPUs: 4}, GPU: "T4"}); err != nil || h.Pools[0] != want || h.Caveat == "" {
 		t.Errorf("%+v, %v", h, err)
 	}
-	h, err = ParseWorkerInfo("file", []byte(file+"  yarn:yarn.nodemanager.resource.memory-mb: '170000'\n  yarn.nodemanager.vmem-check-enabled: true\n"))
-	if err != nil || h.Pools[0].Size.MemoryMB != 170000 || !h.virtual.isOn || h.Caveat != "" {
+	h, err = ParseWorkerInfo("file", []byte(file+"  yarn:yarn.nodemanager.resource.memory-mb: '170000'\n  yarn.nodemanager.vmem-check-enabled: false\n"))
+	if err != nil || h.Pools[0].Size.MemoryMB != 170000 || !h.virtual.isOff || h.Caveat != "" {
 		t.Errorf("%+v, %v", h, err)
 	}
 	for text, want := range map[string]int64{"208g": 212992, "7.5 GiB": 7680, "1TB": 1 << 20, "2048k": 2, "16": 0, "0g": 0, "999999999999t": 0} {

@@ -37,10 +37,10 @@ type pool struct {
 	GPU   string            `json:"gpu,omitempty"`
 }
 
-// A virtualCheck is the nodes' limit on address space. It is neither on nor off if that is not known.
+// A virtualCheck is the nodes' limit on address space.
 type virtualCheck struct {
-	isOn, isOff bool
-	ratio       float64
+	isOff bool
+	ratio float64
 }
 
 // configure takes what YARN's settings say. A client's files often leave out those of the daemons.
@@ -51,7 +51,7 @@ func (h *Hardware) configure(conf hadoopconf.Conf) {
 	}
 	h.largest.MemoryMB, h.largest.VCores = positive(conf, "yarn.scheduler.maximum-allocation-mb"), int(positive(conf, "yarn.scheduler.maximum-allocation-vcores"))
 	check := strings.ToLower(conf.Get("yarn.nodemanager.vmem-check-enabled"))
-	h.virtual = virtualCheck{check == "true", check == "false", defaultVirtualRatio}
+	h.virtual = virtualCheck{check == "false", defaultVirtualRatio}
 	if given, err := strconv.ParseFloat(conf.Get("yarn.nodemanager.vmem-pmem-ratio"), 64); err == nil && given >= 1 {
 		h.virtual.ratio = given
 	}

@@ -84,8 +84,9 @@ func (a *analysis) shrinkMemory(g *group, wanted float64, measurement string) {
 	// A lower request also lowers the limit on address space. A task that outlived this one has none.
 	forVirtual := virtual / nearLimit / check.ratio
 	isAtRisk := !check.isOff && virtual <= check.ratio*granted && a.roundUp(forVirtual) > a.roundUp(wanted)
-	if isAtRisk && check.isOn {
-		wanted, measurement = forVirtual, fmt.Sprintf("%s, and at %s of address space, which the nodes limit", measurement, size(virtual))
+	unchecked := a.roundUp(wanted)
+	if isAtRisk { // the check is on unless a site has turned it off
+		wanted, measurement = forVirtual, fmt.Sprintf("%s, and at %s of address space, which YARN limits too", measurement, size(virtual))
 	}
 	smaller := g.Granted
 	smaller.MemoryMB = a.roundUp(wanted)
@@ -95,8 +96,8 @@ func (a *analysis) shrinkMemory(g *group, wanted float64, measurement string) {
 	}
 	g.Advised.MemoryMB, g.memoryReason = smaller.MemoryMB, measurement
 	advice := fmt.Sprintf("%s leaves at least a quarter above the peak, and frees %s in all.", size(float64(smaller.MemoryMB)), size(saved*float64(g.Instances)))
-	if isAtRisk && !check.isOn {
-		advice += fmt.Sprintf(" Nodes that check virtual memory need %s, for %s of address space.", size(float64(a.roundUp(forVirtual))), size(virtual))
+	if isAtRisk {
+		advice += fmt.Sprintf(" Where yarn.nodemanager.vmem-check-enabled is false, %s would do.", size(float64(unchecked)))
 	}
 	a.find(tooMuchMemory, g.Name, measurement, advice)
 }

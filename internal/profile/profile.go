@@ -139,6 +139,8 @@ func (a *analysis) noteGaps() {
 	}
 	if !slices.ContainsFunc(a.Types, func(g *group) bool { return g.InputWaitPercent != nil }) {
 		a.caveat("Input wait is not measured: no task took a batch from a treadle.Feed.")
+	} else if !slices.ContainsFunc(a.Types, func(g *group) bool { return g.isStarved }) {
+		a.caveat("Input wait is the feed's alone. A slow stage that the script adds after it, such as a map, counts as work.")
 	}
 }
 

@@ -34,7 +34,7 @@ func starved(wait float64, cure string, width int) worker {
 
 func TestMemory(t *testing.T) {
 	checking, fine := nodesOf(4, sized(64, 8, 0)), nodesOf(4, sized(64, 8, 0))
-	checking.virtual.isOn, fine.stepMB = true, 256
+	fine.virtual.isOff, fine.stepMB = true, 256
 	sprawling := func(virtualMB int64) worker {
 		return changed(func(r *history.Run) { r.Usage.PeakVirtualMB = virtualMB })
 	}
@@ -59,7 +59,8 @@ func TestMemory(t *testing.T) {
 		"still running":             {job: running, says: "state is running"},
 		"no samples":                {job: jobOf(sized(16, 1, 0), changed(func(r *history.Run) { r.Points = nil })), says: "No task has a sample"},
 		"address space is checked":  {jobOf(sized(16, 1, 0), sprawling(9000)), checking, "too_much_memory tony.worker.memory=5g", "address space"},
-		"or may be":                 {jobOf(sized(16, 1, 0), sprawling(9000)), nil, "too_much_memory tony.worker.memory=2g", "virtual memory need 5 GB"},
+		"or may be":                 {jobOf(sized(16, 1, 0), sprawling(9000)), nil, "too_much_memory tony.worker.memory=5g", "2 GB would do"},
+		"or is turned off":          {jobOf(sized(16, 1, 0), sprawling(9000)), fine, "too_much_memory tony.worker.memory=1792m", ""},
 		"or evidently is not":       {jobOf(sized(16, 1, 0), sprawling(90000)), checking, "too_much_memory tony.worker.memory=2g", ""},
 		"a fed feed will take more": {
 			job:  jobOf(sized(16, 1, 0), starved(0.5, "script", 1).but(func(w *worker) { w.peakMB = 800 })),
@@ -99,20 +100,23 @@ func TestStragglers(t *testing.T) {
 	unfed := func(seconds float64) worker { return worker{seconds: seconds, peakMB: 1400} }
 	onGPU := func(use float64) worker { return healthy.but(func(w *worker) { w.gpu = use }) }
 	waiting := healthy.but(func(w *worker) { w.cores = 0.3 })
+	heldUp := changed(func(r *history.Run) { r.Usage.PeerWaitSeconds = 0.7 * healthy.seconds })
 	hiccup := changed(func(r *history.Run) {
 		for i := range r.Points {
 			r.Points[i].Rows = max(r.Points[i].Rows-40_000, min(r.Points[i].Rows, 1))
 		}
 	})
 	play(t, map[string]scene{
-		"fewer rows":        {job: jobOf(usual, healthy, healthy, atRate(400)), want: "straggler", says: "worker:2 on node2 took 400 rows/s, and its typical peer 1,000"},
-		"one of two":        {job: jobOf(usual, healthy, atRate(400)), want: "straggler"},
-		"half of them":      {job: jobOf(usual, healthy, healthy, atRate(400), atRate(400)), want: "straggler straggler"},
-		"a late end":        {job: jobOf(usual, unfed(50), unfed(120), unfed(52)), want: "straggler", says: "worker:1 on node1 ran for 2m 00s"},
-		"in step, by CPU":   {job: jobOf(usual, waiting, waiting, healthy), want: "straggler", says: "worker:2 on node2 kept 1.0 cores busy"},
-		"in step, by input": {job: jobOf(usual, healthy, starved(0.5, "elsewhere", 2), healthy), want: "straggler", says: "that host's disks"},
-		"in step, by GPU":   {job: jobOf(sized(2, 1, 1), onGPU(0.4), onGPU(0.95), onGPU(0.4)), want: "straggler", says: "GPUs 95% busy"},
-		"a very slow chief": {job: jobOf(usual, atRate(250), healthy, healthy), want: "straggler"},
+		"fewer rows":           {job: jobOf(usual, healthy, healthy, atRate(400)), want: "straggler", says: "worker:2 on node2 took 400 rows/s, and its typical peer 1,000"},
+		"a slowish chief":      {job: jobOf(usual, atRate(500), healthy, healthy), says: "worker:0 took 500 rows/s"},
+		"awaited by the feeds": {job: jobOf(usual, heldUp, healthy, heldUp), want: "straggler", says: "worker:1 on node1 kept the others waiting"},
+		"one of two":           {job: jobOf(usual, healthy, atRate(400)), want: "straggler"},
+		"half of them":         {job: jobOf(usual, healthy, healthy, atRate(400), atRate(400)), want: "straggler straggler"},
+		"a late end":           {job: jobOf(usual, unfed(50), unfed(120), unfed(52)), want: "straggler", says: "worker:1 on node1 ran for 2m 00s"},
+		"in step, by CPU":      {job: jobOf(usual, waiting, waiting, healthy), want: "straggler", says: "worker:2 on node2 kept 1.0 cores busy"},
+		"in step, by input":    {job: jobOf(usual, healthy, starved(0.5, "elsewhere", 2), healthy), want: "straggler", says: "that host's disks"},
+		"in step, by GPU":      {job: jobOf(sized(2, 1, 1), onGPU(0.4), onGPU(0.95), onGPU(0.4)), want: "straggler", says: "GPUs 95% busy"},
+		"a very slow chief":    {job: jobOf(usual, atRate(250), healthy, healthy), want: "straggler"},
 
 		"a chief that saves":   {job: jobOf(usual, atRate(600), healthy, healthy)},
 		"a chief that exports": {job: jobOf(usual, healthy.but(func(w *worker) { w.idleTail = 300 }), healthy), says: "not called a straggler"},

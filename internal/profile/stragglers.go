@@ -48,8 +48,18 @@ var (
 	// In lock-step all take rows alike, and the one that the others wait for is the one that is occupied.
 	longWait = symptom{inEachHalf(func(s stretch) float64 { return s.wait }), starvedShare, versus("waited for input %.0f%% of the time, and its typical peer %.0f%%", 100)}
 	busyCPU  = symptom{inEachHalf(func(s stretch) float64 { return s.cores }), 0.25, versus("kept %.1f cores busy for the same rows, and its typical peer %.1f", 1)}
-	busyGPU  = symptom{inEachHalf(func(s stretch) float64 { return s.gpu }), 0.25, versus("kept its GPUs %.0f%% busy for the same rows, and its typical peer %.0f%%", 100)}
+	awaited  = symptom{timeWithoutPeers, 0.25, func(own, typical float64) string {
+		return fmt.Sprintf("kept the others waiting: it waited for them %.0f%% of the time, and its typical peer %.0f%%", 100*(1-own), 100*(1-typical))
+	}}
+	busyGPU = symptom{inEachHalf(func(s stretch) float64 { return s.gpu }), 0.25, versus("kept its GPUs %.0f%% busy for the same rows, and its typical peer %.0f%%", 100)}
 )
+
+func timeWithoutPeers(t task) []float64 {
+	if t.halves == nil || t.Runs > 1 || t.usage.Watches || t.fed == 0 {
+		return nil
+	}
+	return []float64{max(1-t.usage.PeerWaitSeconds/t.fed, 0)}
+}
 
 // lateEnd needs no feed.
 func (a *analysis) lateEnd() symptom {
@@ -65,7 +75,7 @@ func (a *analysis) lateEnd() symptom {
 }
 
 func (a *analysis) checkStragglers(g *group) {
-	symptoms := []symptom{slowRows}
+	symptoms := []symptom{slowRows, awaited}
 	if g.isInStep() {
 		symptoms = append(symptoms, longWait, busyCPU, busyGPU)
 	}
@@ -89,6 +99,11 @@ func (a *analysis) checkStragglers(g *group) {
 			blame(t, measurement)
 		} else if measurement != "" && !t.IsStraggler {
 			a.caveat("%s %s. It is not called a straggler, since a chief often has more to do.", t.Task, measurement)
+		}
+	}
+	for at, measurement := range slowRows.outliers(g.Tasks, func(task) float64 { return stragglerFactor }) {
+		if t := g.Tasks[at]; measurement != "" && !t.IsStraggler {
+			a.caveat("%s %s. It is not called a straggler, since a chief also saves and logs.", t.Task, measurement)
 		}
 	}
 	if found > mostStragglersTold {

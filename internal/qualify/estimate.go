@@ -66,7 +66,7 @@ func assess(job *Job, runs catalogue, options Options) *app {
 	}
 	onGPUs, stated := runs.evidence(job)
 	if onGPUs != nil {
-		a.compareWith(onGPUs, options.Prices)
+		a.compareWith(onGPUs, runs.pairs[job.id] != "", options.Prices)
 	} else {
 		a.project(stated, options)
 	}
@@ -105,7 +105,7 @@ func (a *app) recordTimes() {
 
 func (a *app) recordCeiling() {
 	// A script that takes this long to reach its feed is hardly just importing TensorFlow.
-	const longInitializing, starvedShare = 300, 0.25
+	const longInitializing, starvedShare, shortWork = 300, 0.25, 3
 	job := a.job
 	a.Ceiling = atMost.of(job.duration / (job.duration - job.computing()))
 	if a.StartUp = atLeast.of(job.duration - job.work); job.hasFeed {
@@ -113,7 +113,7 @@ func (a *app) recordCeiling() {
 	}
 	a.caveatIf(!job.hasFeed, "It used no Treadle feed, so its input wait and its script's own start-up are not measured. "+
 		"They count as computing, which makes the ceiling loose and any stated speed-up generous.")
-	a.caveatIf(job.inputWait > starvedShare*job.work, "It waits for input over a quarter of its working time, and would starve a GPU all the more. "+
+	a.caveatIf(job.inputWait > starvedShare*job.work && job.work >= shortWork, "It waits for input over a quarter of its working time, and would starve a GPU all the more. "+
 		"Mend that first: treadle profile says how.")
 	a.caveatIf(job.initializing > max(longInitializing, job.work), "Most of its time passed before its first batch, and counts as start-up. "+
 		"If the script computes there without a feed, the ceiling is too low.")
@@ -136,6 +136,7 @@ func (a *app) project(modelSpeedup float64, options Options) {
 	if modelSpeedup > 0 {
 		duration, cost := withComputing(job.computing() / modelSpeedup)
 		a.GPUDuration, a.Speedup = assumed.of(duration), assumed.of(job.duration/duration)
+		a.caveatIf(job.hasFeed, "The stated speed-up is applied to all but the feed's wait. Stages that the script adds after the feed, such as a map, would not gain it.")
 		if options.knowsBoth() {
 			a.GPUCost = assumed.of(cost)
 		}
@@ -160,11 +161,15 @@ func (a *app) project(modelSpeedup float64, options Options) {
 }
 
 // compareWith takes a real run on GPUs as it was, or with its work scaled to the same rows.
-func (a *app) compareWith(onGPUs *Job, prices Prices) {
+func (a *app) compareWith(onGPUs *Job, isVouchedFor bool, prices Prices) {
 	job, trust, factor := a.job, measured, 1.0
 	hasRows := job.rows > 0 && onGPUs.rows > 0
 	if hasRows && !job.hasRowsOf(onGPUs) {
 		trust, factor = assumed, float64(job.rows)/float64(onGPUs.rows)
+	}
+	isDoubtful := !hasRows && !isVouchedFor && job.command != onGPUs.command
+	if isDoubtful {
+		trust = assumed
 	}
 	duration, held := onGPUs.stretched(factor)
 	a.GPURun, a.GPUDuration, a.Speedup = onGPUs.id, trust.of(duration), trust.of(job.duration/duration)
@@ -172,9 +177,10 @@ func (a *app) compareWith(onGPUs *Job, prices Prices) {
 		cost := prices.onGPUs(held)
 		a.GPUCost, a.BreakEven = trust.of(cost), trust.of((cost/duration)/(a.Cost.Value/job.duration))
 	}
-	a.caveatIf(trust == assumed, fmt.Sprintf("It read %s rows and its run on GPUs %s, so that run's working time is scaled to match.",
+	a.caveatIf(factor != 1, fmt.Sprintf("It read %s rows and its run on GPUs %s, so that run's working time is scaled to match.",
 		count(float64(job.rows)), count(float64(onGPUs.rows))))
 	a.caveatIf(!hasRows, "No count of rows shows that its run on GPUs did the same work.")
+	a.caveatIf(isDoubtful, "Their commands differ. If they do the same work, say so with --pair.")
 	a.caveatIf(job.workers != onGPUs.workers, fmt.Sprintf("It had %s and its run on GPUs %d, so the speed-up is that of the whole change.",
 		jobspec.Count(job.workers, "worker"), onGPUs.workers))
 	gpus := onGPUs.gpus

@@ -179,6 +179,16 @@ func TestAJobThatHasRunBothWays(t *testing.T) {
 	expectCaveat(t, apps["a"], "beat the ceiling")
 }
 
+func TestRunsWithOtherCommandsAndNoRowsNeedVouchingFor(t *testing.T) {
+	cpu, gpu := anHour("a").summary(), onGPUs("g", "a").summary()
+	gpu.Runs[0].Usage.Rows, gpu.Runs[1].Usage.Rows = 0, 0
+	gpu.Settings = map[string]string{"tony.containers.command": "train.py --epochs 1"}
+	_, doubted := rankSummaries(t, Options{}, cpu, gpu)
+	_, vouched := rankSummaries(t, Options{Pairs: []string{"a=g"}}, cpu, gpu)
+	expect(t, doubted["a"].Speedup, vouched["a"].Speedup.Value, assumed)
+	expect(t, vouched["a"].Speedup, doubted["a"].Speedup.Value, measured)
+}
+
 func TestWhichRunsArePaired(t *testing.T) {
 	stop := func(s *history.Summary) { s.Messages = []history.Event{{Kind: history.Stopping}} }
 	forgetRows := func(s *history.Summary) { s.Runs[0].Usage.Rows, s.Runs[1].Usage.Rows = 0, 0 }

@@ -17,7 +17,9 @@ import (
 // A Job is the little that is kept of one history.
 type Job struct {
 	id, name, user, script, state string
-	submitted, until              time.Time
+	// command is that of its workers.
+	command          string
+	submitted, until time.Time
 	// flaw says why its times cannot be judged, if they cannot.
 	flaw                 string
 	hasEnded, wasStopped bool
@@ -45,6 +47,7 @@ func Measure(s *history.Summary) Job {
 	job := Job{
 		id: s.ID, name: s.Name, user: s.User, script: s.Script, state: s.State, submitted: s.Submitted, until: s.Until,
 		wasStopped: slices.ContainsFunc(s.Messages, func(e history.Event) bool { return e.Kind == history.Stopping }),
+		command:    cmp.Or(s.Settings["tony.worker.command"], s.Settings["tony.containers.command"]),
 		hasEnded:   s.End != nil, gpus: measureGPUs(s),
 	}
 	isWorker := workerTest(s)

@@ -15,24 +15,30 @@ import (
 // Mask stands in a secret's place.
 const Mask = "(hidden)"
 
+// shortest is the length below which a value would be found everywhere.
+const shortest = 6
+
 // A secret word must end its name, or tokenizer=bert and max_tokens=8 would be lost.
 const secretName = `(?:[\w.-]*(?:passw(?:or)?d|passphrase|secrets?|token|credentials?|signature|authorization|cookie|` +
 	`(?:api|access|secret|private|session|encryption|account|auth|licen[cs]e|signing)[._-]?key(?:[._-]?id)?)|` +
-	`(?:[\w.-]*[._-])?(?:pass|sig|auth)|[\w.-]+[._-]pwd)`
+	`(?:[\w.-]*[._-])?(?:pass|sig|auth)|[\w.-]*\w[._-](?:pwd|key))`
 
 const value = `(?:\(hidden\)|"(?:[^"\\\n]|\\.)+"|'[^'\n]+'|(?:(?:Bearer|Basic|Negotiate) +)?[^\s"'&]+)`
 
 var (
-	secretKey    = regexp.MustCompile(`(?i)^` + secretName + `$|[._-]key$`)
+	secretKey    = regexp.MustCompile(`(?i)^` + secretName + `$`)
 	variablesKey = regexp.MustCompile(`(?i)[._-]envs?$`) // mistyped keys too, whose values are as secret
+	vagueName    = regexp.MustCompile(`(?i)[._-]key$|auth$`)
+	tellingKey   = regexp.MustCompile(`(?i)(?:api|access|secret|private)[._-]?key$`)
+	looksRandom  = regexp.MustCompile(`\d.*\d|.{16}`)
 
 	// Each shape's first and last groups stay.
 	shapes = []*regexp.Regexp{
 		regexp.MustCompile(`(-----BEGIN [A-Z ]*PRIVATE KEY-----)(?s:.*?)(-----END [A-Z ]*PRIVATE KEY-----|$)`),
-		regexp.MustCompile(`(://[^\s/:@]*:)[^\s/]+(@)`),
-		regexp.MustCompile(`(s3[an]?://\w+:)[^\s@]+(@)`),
+		regexp.MustCompile(`(://[^\s/:@]*:)(?:\d*[^\s\d/]\S*|\d+)(@)`), // a port and a path are none
 		regexp.MustCompile(`(?i)(\b` + secretName + `["']?(?:=| = |: ?))` + value + `()`),
-		regexp.MustCompile(`(?i)((?:^|\s)--?` + secretName + ` +)(?:"[^"\n]+"|'[^'\n]+'|[^\s-]\S*)()`),
+		regexp.MustCompile(`(?i)((?:^|\s)--?` + secretName + ` +)(?:"[^"\n]+"|'[^'\n]+'|-?[^\s-]\S*)()`),
+		regexp.MustCompile(`(?i)(["']--?` + secretName + `["'], ?["'])[^"'\n]+(["'])`), // as Python prints its arguments
 		regexp.MustCompile(`(?i)(<name>` + secretName + `</name>\s*<value>)[^<]+(</value>)`),
 		regexp.MustCompile(`(\bBearer )[\w.~+/=-]{8,}()`),
 		regexp.MustCompile(`()\b(?:(?:AKIA|ASIA)[A-Z0-9]{16}|hf_[A-Za-z0-9]{30,}|gh[pousr]_\w{30,}|AIza[\w-]{35}|ya29\.[\w.-]{20,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+)()`),
@@ -45,6 +51,32 @@ func Text(text string) string {
 		text = shape.ReplaceAllString(text, "${1}"+Mask+"${2}")
 	}
 	return text
+}
+
+// Find returns the values that are surely secrets, among variables and in commands. To mask those wherever
+// they occur does no harm, which cannot be said of a path, or of the word in sort_key=time.
+func Find(variables map[string]string, commands ...string) (secrets []string) {
+	take := func(name, value string) {
+		isVague := vagueName.MatchString(name) && !tellingKey.MatchString(name) && !looksRandom.MatchString(value)
+		if len(value) >= shortest && !isVague && !strings.ContainsAny(value[:1], "/$") {
+			secrets = append(secrets, value)
+		}
+	}
+	texts := slices.Clone(commands)
+	for name, value := range variables {
+		if texts = append(texts, value); secretKey.MatchString(name) {
+			take(name, value)
+		}
+	}
+	for _, text := range texts {
+		for _, shape := range shapes {
+			for _, at := range shape.FindAllStringSubmatchIndex(text, -1) {
+				take(strings.TrimRight(text[at[2]:at[3]], `=: "'`), strings.Trim(text[at[3]:at[4]], `"'`))
+			}
+		}
+	}
+	slices.Sort(secrets)
+	return slices.Compact(secrets)
 }
 
 // Settings returns a copy of a configuration that has the names of variables but not their values,
@@ -87,9 +119,8 @@ func Secrets(named ...map[string]string) *strings.Replacer {
 	return Values(slices.Collect(maps.Keys(found))...)
 }
 
-// Values masks the given texts, but for those so short that they would be found everywhere.
+// Values masks the given texts, unless they are short.
 func Values(secrets ...string) *strings.Replacer {
-	const shortest = 6
 	var pairs []string
 	// The longest goes first, in case another is its beginning.
 	for _, secret := range slices.SortedFunc(slices.Values(secrets), func(a, b string) int { return len(b) - len(a) }) {

@@ -12,6 +12,9 @@ func TestSecretsInTextAreMasked(t *testing.T) {
 		"train.py --db_password='a b' --lr=1":                  "train.py --db_password=(hidden) --lr=1",
 		"HF_TOKEN=abc python x.py":                             "HF_TOKEN=(hidden) python x.py",
 		`{"clientSecret": "a\"b", "user": "c"}`:                `{"clientSecret": (hidden), "user": "c"}`,
+		"WANDB_KEY=a x --wandb_key b --api-key -c":             "WANDB_KEY=(hidden) x --wandb_key (hidden) --api-key (hidden)",
+		"['x.py', '--hf_token', 'abc', '--lr', '1']":           "['x.py', '--hf_token', '(hidden)', '--lr', '1']",
+		"postgres://u:a/b@h/db":                                "postgres://u:(hidden)@h/db",
 		"Authorization: Basic YTpi":                            "Authorization: (hidden)",
 		"postgres://me:p@ss@db:5432/x":                         "postgres://me:(hidden)@db:5432/x",
 		"s3n://ID:se/cret@bucket/x":                            "s3n://ID:(hidden)@bucket/x",
@@ -53,5 +56,15 @@ func TestKnownValuesAreMaskedWhole(t *testing.T) {
 	known := Secrets(map[string]string{"A_TOKEN": "abcdef", "WANDB_KEY": "abcdefgh", "PASS": "1", "DATA": "/data/set"})
 	if got := known.Replace("1 abcdefgh abcdef /data/set"); got != "1 (hidden) (hidden) /data/set" {
 		t.Error(got)
+	}
+}
+
+func TestOnlySureSecretsAreFound(t *testing.T) {
+	variables := map[string]string{
+		"MY_TOKEN": "abcdef", "WANDB_KEY": "a1b2c3d4", "SORT_KEY": "timestamp", "GOOGLE_APPLICATION_CREDENTIALS": "/etc/key.json", "DB": "mysql://u:hunter2@h", "A": "plain-value",
+	}
+	got := Find(variables, "x.py --api-key 'opensesame' --label_key species --token $MY_TOKEN")
+	if diff := cmp.Diff([]string{"a1b2c3d4", "abcdef", "hunter2", "opensesame"}, got); diff != "" {
+		t.Error(diff)
 	}
 }

@@ -13,6 +13,9 @@ import (
 
 const usualLines, mostLines = 500, 10_000
 
+// OutputPath is the last thing that a page fetches after it has learnt of the job's end.
+const OutputPath = "output.json"
+
 // A Job is the site of one: its page, job.json and output.json.
 type Job struct {
 	Summary func(context.Context) (*history.Summary, error)
@@ -34,7 +37,7 @@ func (j Job) ServeHTTP(reply http.ResponseWriter, call *http.Request) {
 			Live    bool `json:"live"`
 			*history.Summary
 		}{apiVersion, j.Board != nil, summary}, err)
-	case "output.json":
+	case OutputPath:
 		var excerpt history.Excerpt
 		query, err := parseQuery(call.URL.Query())
 		if err == nil {

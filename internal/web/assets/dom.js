@@ -43,10 +43,11 @@ const states = ["running", "succeeded", "failed", "killed"];
 
 export const pill = (state) => html("span", { class: `pill ${states.includes(state) ? state : "other"}` }, state);
 
-export async function fetchJSON(path, parameters = {}) {
+export async function fetchJSON(path, parameters = {}, outdated = new AbortController().signal) {
   const query = new URLSearchParams(Object.entries(parameters).filter(([, value]) => value));
+  const signal = AbortSignal.any([outdated, AbortSignal.timeout(100_000)]);
   // Once a job has ended, YARN's proxy redirects to a page of its own.
-  const answer = await fetch(`${path}?${query}`, { redirect: "error", signal: AbortSignal.timeout(100_000) });
+  const answer = await fetch(`${path}?${query}`, { redirect: "error", signal });
   if (answer.headers.get("Content-Type")?.startsWith("application/json")) return answer.json();
   const isOurs = answer.headers.get("Content-Type")?.startsWith("text/plain");
   throw new Error(isOurs ? (await answer.text()).trim() : `the answer was not Treadle's (HTTP ${answer.status})`);

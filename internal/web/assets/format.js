@@ -28,7 +28,20 @@ export function duration(seconds) {
 const clockFormat = new Intl.DateTimeFormat("en-GB", { timeStyle: "medium" });
 const dateFormat = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "medium" });
 
-export const clock = (time) => clockFormat.format(new Date(time));
+const dayFormat = new Intl.DateTimeFormat("en-GB", { day: "numeric", month: "short" });
+
+/** Has the day too, unless that is today. */
+export function clock(time) {
+  if (!time) return "";
+  const then = new Date(time);
+  const day = then.toDateString() === new Date().toDateString() ? "" : `${dayFormat.format(then)} `;
+  return day + clockFormat.format(then);
+}
+
+const escapes = new RegExp(`${String.fromCharCode(27)}\\[[0-9;?]*[A-Za-z]`, "g");
+
+/** Drops a terminal's colours and cursor moves, which would show as noise. */
+export const plain = (text = "") => text.replace(escapes, "");
 
 export const date = (time) => (time && !time.startsWith("0001") ? dateFormat.format(new Date(time)) : "");
 

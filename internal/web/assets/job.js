@@ -35,24 +35,27 @@ function explain(error) {
 
 async function refresh() {
   const began = performance.now();
-  let pause = 5000;
+  let period = 5000;
   try {
-    model = digest(await fetchJSON("job.json"));
+    const job = await fetchJSON("job.json");
+    const drawing = performance.now();
+    model = digest(job);
     document.querySelector("main").hidden = false;
+    const following = followLog();
     offerTasks(model);
-    followLog();
     drawOverview(model, showLog);
     drawGraphics();
     drawEvents(model);
     drawSettings(model);
     note("trouble", "");
-    if (model.job.end) return;
-    // A big job takes long to send and to draw, and is asked less often.
-    pause = Math.max(model.job.live ? 2000 : 10_000, 8 * (performance.now() - began)) - (performance.now() - began);
+    if (job.end) return;
+    // A big job takes long to draw, and is asked less often.
+    period = Math.max(job.live ? 2000 : 10_000, 8 * (performance.now() - drawing));
+    await following;
   } catch (error) {
     note("trouble", explain(error));
   }
-  setTimeout(refresh, pause);
+  setTimeout(refresh, Math.max(period - (performance.now() - began), 500));
 }
 
 addEventListener("resize", drawGraphics);

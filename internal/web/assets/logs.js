@@ -1,70 +1,92 @@
 // The tasks' output: its last lines, what comes after them, and on request what came before.
 
 import { byId, fetchJSON, html, note } from "./dom.js";
-import { clock } from "./format.js";
+import { clock, plain } from "./format.js";
 
 const mostFollowedLines = 3000;
 const [log, lines, earlier] = ["log", "log-lines", "earlier"].map(byId);
 const controls = { task: byId("log-task"), stream: byId("log-stream"), text: byId("log-text") };
 
-/** The filter that is shown, and its `end` once it has an answer. A new filter outdates the calls for the last. */
-let view = {};
+/** What is shown: a filter, its calls in turn, and once it has an answer the positions `start` and `end`. */
+const newView = (filter) => ({ filter, calls: Promise.resolve(), outdated: new AbortController() });
+let view = newView({});
 
 const positionOf = ({ attempt, seq }) => `${attempt}-${seq}`;
 
-// A terminal's colours and cursor moves would show as noise.
-const escapes = new RegExp(`${String.fromCharCode(27)}\\[[0-9;?]*[A-Za-z]`, "g");
-
 const kindOf = ({ stream }) => (stream === "stdout" || stream === "stderr" ? stream : "remark");
 
-const draw = (line) =>
-  html(
-    "div",
-    { class: kindOf(line), "data-position": positionOf(line) },
-    html("time", {}, clock(line.time)),
-    html("b", {}, line.task),
-    html("span", {}, (line.text ?? "").replace(escapes, "")),
-  );
+/** Leaves out what is shown already. A new master logs some lines again, and no two of a task have the same time. */
+function draw(answer) {
+  const shown = new Set([...lines.children].map((line) => line.dataset.said));
+  const said = ({ task, time }) => `${task} ${time}`;
+  return answer.lines
+    .filter((line) => !shown.has(said(line)))
+    .map((line) =>
+      html(
+        "div",
+        { class: kindOf(line), "data-position": positionOf(line), "data-said": said(line) },
+        html("time", {}, clock(line.time)),
+        html("b", {}, line.task),
+        html("span", {}, plain(line.text)),
+      ),
+    );
+}
 
-async function ask(range, take) {
+function ask(rangeOf, take) {
   const asked = view;
-  if (asked.isAsking) return;
-  asked.isAsking = true;
-  try {
-    const answer = await fetchJSON("output.json", { ...asked.filter, ...range });
-    if (asked !== view) return;
-    take(answer);
-    const isFiltered = Object.values(asked.filter ?? {}).some(Boolean);
-    note("log-note", !lines.firstChild && (isFiltered ? "No line matches." : "Nothing has been printed."));
-  } catch (error) {
-    if (asked === view && !(range.after && lines.firstChild))
-      note("log-note", `Cannot read the logs: ${error.message}`);
-  } finally {
-    asked.isAsking = false;
-  }
+  asked.calls = asked.calls.then(async () => {
+    const range = rangeOf();
+    try {
+      const answer = await fetchJSON("output.json", { ...asked.filter, ...range }, asked.outdated.signal);
+      if (asked !== view) return;
+      take(answer);
+      const isFiltered = Object.values(asked.filter).some(Boolean);
+      note("log-note", !lines.firstChild && (isFiltered ? "No line matches." : "Nothing has been printed."));
+    } catch (error) {
+      if (asked === view && !range.after) note("log-note", `Cannot read the logs: ${error.message}`);
+    }
+  });
+  return asked.calls;
+}
+
+function beginAt(answer) {
+  earlier.hidden = !answer.has_earlier;
+  if (answer.lines.length) view.start = positionOf(answer.lines[0]);
 }
 
 export function followLog() {
-  return ask({ after: view.end }, (answer) => {
-    const isAtEnd = !view.end || log.scrollHeight - log.scrollTop - log.clientHeight < 40;
-    if (!view.end || answer.has_earlier) {
-      if (!isAtEnd) return; // lines would be pulled from under their reader
-      lines.replaceChildren();
-      earlier.hidden = !answer.has_earlier;
-    }
-    view.end = positionOf(answer.end);
-    lines.append(...answer.lines.map(draw));
-    if (!isAtEnd) return;
-    while (answer.lines.length && lines.childElementCount > mostFollowedLines) {
-      lines.firstChild.remove();
-      earlier.hidden = false;
-    }
-    log.scrollTop = log.scrollHeight;
-  });
+  return ask(
+    () => (view.end ? { after: view.end, lines: mostFollowedLines } : {}),
+    (answer) => {
+      const startsAnew = !view.end || answer.has_earlier;
+      const isAtEnd = startsAnew || log.scrollHeight - log.scrollTop - log.clientHeight < 40;
+      if (startsAnew) {
+        lines.replaceChildren();
+        beginAt(answer);
+      }
+      view.end = positionOf(answer.end);
+      lines.append(...draw(answer));
+      // Lines are not pulled from under somebody who has scrolled up, unless there are far too many.
+      while (answer.lines.length && lines.childElementCount > mostFollowedLines * (isAtEnd ? 1 : 10)) {
+        lines.firstChild.remove();
+        view.start = lines.firstChild.dataset.position;
+        earlier.hidden = false;
+      }
+      if (isAtEnd) log.scrollTop = log.scrollHeight;
+    },
+  );
+}
+
+function showEarlier(answer) {
+  const fromEnd = log.scrollHeight - log.scrollTop;
+  lines.prepend(...draw(answer));
+  beginAt(answer);
+  log.scrollTop = log.scrollHeight - fromEnd;
 }
 
 function refilter() {
-  view = { filter: Object.fromEntries(Object.entries(controls).map(([name, control]) => [name, control.value])) };
+  view.outdated.abort();
+  view = newView(Object.fromEntries(Object.entries(controls).map(([name, control]) => [name, control.value])));
   followLog();
 }
 
@@ -73,12 +95,11 @@ export function filterLog(task) {
   refilter();
 }
 
-export function offerTasks({ job, tasks }) {
+export function offerTasks({ types, tasks }) {
   if (controls.task.length > 1) return;
-  const types = Object.keys(job.instances ?? {}).filter(
-    (type) => job.instances[type] > 1 && job.instances[type] < tasks.length,
-  );
-  for (const type of types) controls.task.add(html("option", { value: type }, `Every ${type}`));
+  for (const [type, instances] of types) {
+    if (instances > 1 && types.length > 1) controls.task.add(html("option", { value: type }, `Every ${type}`));
+  }
   for (const { name } of tasks) controls.task.add(html("option", { value: name }, name));
 }
 
@@ -89,11 +110,4 @@ controls.text.addEventListener("input", () => {
 });
 controls.task.addEventListener("change", refilter);
 controls.stream.addEventListener("change", refilter);
-earlier.addEventListener("click", () =>
-  ask({ before: lines.firstChild.dataset.position }, (answer) => {
-    const fromEnd = log.scrollHeight - log.scrollTop;
-    lines.prepend(...answer.lines.map(draw));
-    earlier.hidden = !answer.has_earlier;
-    log.scrollTop = log.scrollHeight - fromEnd;
-  }),
-);
+earlier.addEventListener("click", () => ask(() => ({ before: view.start }), showEarlier));

@@ -1,7 +1,7 @@
 // The top of a job's page: its name, how it has ended, and its main figures.
 
 import { byId, html, pill, show } from "./dom.js";
-import { amount, clock, count, date, duration, memory, percent } from "./format.js";
+import { amount, clock, count, date, duration, memory, percent, plain } from "./format.js";
 import { most, sum, totals } from "./model.js";
 
 export function drawOverview(model, showLog) {
@@ -46,9 +46,9 @@ function outcome(job, showLog) {
       "section",
       { class: `banner ${kind}` },
       html("h2", {}, title, html("time", {}, clock(event.time))),
-      html("p", {}, event.text),
-      event.exit?.stderr && html("pre", {}, event.exit.stderr.join("\n")),
-      event.advice && html("p", {}, html("strong", {}, "Advice: "), event.advice),
+      html("p", {}, plain(event.text)),
+      event.exit?.stderr && html("pre", {}, plain(event.exit.stderr.join("\n"))),
+      event.advice && html("p", {}, html("strong", {}, "Advice: "), plain(event.advice)),
       event.task && html("button", { type: "button", onclick: () => showLog(event.task) }, `Log of ${event.task}`),
     );
   const isFatal = first?.kind === "job_ended";
@@ -69,7 +69,8 @@ function figures({ job, span, runs, phases }) {
   const startUp = working?.from ?? span;
   const { rows, wait, cpu, gpu } = totals(runs);
   const hasFeed = runs.some((run) => run.usage.first_batch_seconds);
-  const noFeed = job.end ? "no feed was read" : "no batch yet";
+  const firstBatch = span - most(runs, (run) => span - (run.times.started + run.usage.first_batch_seconds) || 0);
+  const noFeed = job.end ? "no feed was read" : "no feed so far";
   const limit = runs.find((run) => run.usage.feed_limit)?.usage.feed_limit;
   const fullness = (run) => run.peak / (run.resources.memory_mb || Infinity);
   const highest = most(runs, fullness);
@@ -81,7 +82,7 @@ function figures({ job, span, runs, phases }) {
     ["Elapsed", duration(span), restarts ? count(restarts, "restart") : "since submission"],
     ["Start-up", duration(startUp), `${percent(startUp / span)} of the time`],
     hasFeed
-      ? ["Rows", amount(rows), working && `${amount(rows / Math.max(working.to - working.from, 0.001))} a second`]
+      ? ["Rows", amount(rows), `${amount(rows / Math.max((working?.to ?? span) - firstBatch, 0.001))} a second`]
       : ["Rows", undefined, noFeed],
     ["Input wait", known(wait, percent), hasFeed ? (limit ? `limited by ${limit}` : "after the first batch") : noFeed],
     runs.some((run) => run.resources.gpus)

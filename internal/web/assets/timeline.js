@@ -10,7 +10,7 @@ const phaseNames = {
   allocating: "getting containers",
   launching: "launching",
   initializing: "until the first batch",
-  working: "working",
+  working: "running",
   finishing: "finishing",
 };
 

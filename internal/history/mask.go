@@ -1,0 +1,34 @@
+package history
+
+import (
+	"slices"
+	"strings"
+)
+
+// Hide keeps the secrets that are known by their values out of all that is stored of the log, or shown on
+// a page. Only its followers, who hold the job's key, see them. It comes before the first event.
+func (l *Log) Hide(secrets *strings.Replacer) { l.secrets = secrets }
+
+// PublicEvents is Events as they are stored.
+func (l *Log) PublicEvents() []Event { return l.maskAll(l.Events()) }
+
+func (l *Log) maskAll(events []Event) []Event {
+	for i := range events {
+		l.mask(&events[i])
+	}
+	return events
+}
+
+func (l *Log) mask(event *Event) {
+	if l.secrets == nil {
+		return
+	}
+	event.Text, event.Advice = l.secrets.Replace(event.Text), l.secrets.Replace(event.Advice)
+	if event.Exit != nil {
+		exit := *event.Exit
+		exit.Stderr, event.Exit = slices.Clone(exit.Stderr), &exit
+		for i, line := range exit.Stderr {
+			exit.Stderr[i] = l.secrets.Replace(line)
+		}
+	}
+}
