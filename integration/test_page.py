@@ -25,7 +25,7 @@ TRAINING = """
         time.sleep(0.02)
         if treadle.task().index == 1 and os.path.exists(folder + "/speak"):
             os.remove(folder + "/speak")
-            print("spoken late", file=sys.stderr)
+            print('spoken {"late": 1}', file=sys.stderr)
         if treadle.task().index == 1 and os.path.exists(folder + "/fail"):
             raise ValueError(markup)
 """
@@ -89,9 +89,9 @@ def test_a_job_is_shown_through_the_proxy_and_then_from_its_history(yarn, page):
 
     page.locator("#timeline").get_by_role("button", name="worker:1").click()
     (yarn.folder / "speak").touch()
-    expect(page.locator("#log")).to_contain_text("spoken late")
+    expect(page.locator("#log")).to_contain_text("spoken")
     expect(page.locator("#log")).not_to_contain_text("worker:0")
-    page.get_by_label("Search the logs").fill("SPOKEN")
+    page.get_by_label("Search the logs").fill('SPOKEN {"late": 1}')
     expect(page.locator("#log-lines div")).to_have_count(1)
 
     (yarn.folder / "fail").touch()

@@ -13,10 +13,11 @@ import (
 	"github.com/treadle-ml/treadle/internal/hadoopconf"
 )
 
-const groupsTimeout = 10 * time.Second
+const lookUpTimeout = 10 * time.Second
 
 // Guard admits the job's owner, its viewers and the cluster's administrators, as YARN's proxy names them.
 // The name comes in a cookie that anybody could forge, so site must be beneath a path that only the proxy knows.
+// Its error pages can give that path away, so the caller must have the proxy's address too.
 // A cluster that restricts nobody gets site as it is, unless the job names viewers.
 func Guard(site http.Handler, owner, viewers string, hadoop hadoopconf.Conf) http.Handler {
 	// Hadoop's default makes everybody an administrator, which must not open a secure cluster's jobs.
@@ -29,7 +30,13 @@ func Guard(site http.Handler, owner, viewers string, hadoop hadoopconf.Conf) htt
 	if viewers == "" && !hasACLs && !hadoop.UsesKerberos() {
 		return site
 	}
+	proxies := proxyHosts(hadoop)
 	return http.HandlerFunc(func(reply http.ResponseWriter, call *http.Request) {
+		if !isFrom(call, proxies) {
+			http.Error(reply, "This page is served only through YARN's proxy. If that runs apart from the ResourceManager, "+
+				"the submitter's yarn-site.xml must have yarn.web-proxy.address.", http.StatusForbidden)
+			return
+		}
 		var user string
 		if cookie, err := call.Cookie("proxy-user"); err == nil {
 			user, _ = url.QueryUnescape(cookie.Value) // a damaged name is nobody's
@@ -55,7 +62,7 @@ func admits(ctx context.Context, acl, user string) bool {
 		return false
 	}
 	// Unlike os/user in a static binary, id knows of LDAP and its like.
-	ctx, cancel := context.WithTimeout(ctx, groupsTimeout)
+	ctx, cancel := context.WithTimeout(ctx, lookUpTimeout)
 	defer cancel()
 	own, _ := exec.CommandContext(ctx, "id", "-Gn", "--", user).Output() // an unknown user is in no group
 	return slices.ContainsFunc(strings.Fields(string(own)), func(group string) bool { return slices.Contains(groups, group) })

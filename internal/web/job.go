@@ -2,6 +2,7 @@ package web
 
 import (
 	"context"
+	"encoding/hex"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -54,6 +55,12 @@ func (j Job) ServeHTTP(reply http.ResponseWriter, call *http.Request) {
 
 func parseQuery(values url.Values) (query history.Query, err error) {
 	query = history.Query{Task: values.Get("task"), Stream: values.Get("stream"), Text: values.Get("text")}
+	if values.Has("hex") {
+		text, err := hex.DecodeString(values.Get("hex"))
+		if query.Text = string(text); err != nil {
+			return query, mistake{fmt.Errorf("hex must be the text's UTF-8 in hexadecimal: %w", err)}
+		}
+	}
 	if query.Stream != "" && query.Stream != history.Stdout && query.Stream != history.Stderr {
 		return query, mistake{fmt.Errorf("stream is %q, but must be stdout or stderr", query.Stream)}
 	}

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os/user"
@@ -17,8 +18,11 @@ import (
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
+const caller = "127.0.0.9"
+
 func ask(t *testing.T, site http.Handler, method, path, cookie string) *httptest.ResponseRecorder {
 	call, reply := httptest.NewRequestWithContext(t.Context(), method, path, nil), httptest.NewRecorder()
+	call.RemoteAddr = caller + ":1234"
 	call.Header.Set("Cookie", cookie)
 	NewServer("/secret/", site).Handler.ServeHTTP(reply, call)
 	return reply
@@ -36,7 +40,7 @@ func TestRoutes(t *testing.T) {
 		"GET /secret": 200, "GET /secret/": 200, "GET /secret//job.json": 200, "GET /secret/assets/job.js": 200, "HEAD /secret/output.json?after=1-2": 200,
 		"GET /": 404, "GET /job.json": 404, "GET /secrets/": 404, "GET /secre": 404, "GET /secret/assets": 404, "GET /secret/assets/../web.go": 404,
 		"GET /secret/tensorboard/": 404, "PUT /secret/job.json": 405, "POST /secret/tensorboard/": 405,
-		"GET /secret/output.json?lines=0": 400, "GET /secret/output.json?before=1-2x": 400, "GET /secret/output.json?stream=out": 400,
+		"GET /secret/output.json?lines=0": 400, "GET /secret/output.json?hex=7": 400, "GET /secret/output.json?before=1-2x": 400, "GET /secret/output.json?stream=out": 400,
 	} {
 		method, path, _ := strings.Cut(call, " ")
 		if reply := ask(t, emptyJob(t, ""), method, path, ""); reply.Code != want {
@@ -85,8 +89,21 @@ func TestWhoMayView(t *testing.T) {
 		{withACLs, "", "admin", 200}, {withACLs, "", "other", 403},
 		{nil, ", " + group.Name, me.Username, 200}, {nil, ", no-such-group", me.Username, 403}, {nil, ", " + group.Name, "--help", 403},
 	} {
-		if reply := ask(t, Guard(emptyJob(t, ""), "owner", test.viewers, test.hadoop), "GET", "/secret/job.json", "proxy-user="+test.user); reply.Code != test.want {
+		hadoop := hadoopconf.Conf{"yarn.resourcemanager.hostname": caller}
+		maps.Copy(hadoop, test.hadoop)
+		if reply := ask(t, Guard(emptyJob(t, ""), "owner", test.viewers, hadoop), "GET", "/secret/job.json", "proxy-user="+test.user); reply.Code != test.want {
 			t.Errorf("%+v: got %d", test, reply.Code)
+		}
+	}
+}
+
+func TestOnlyTheProxyIsBelieved(t *testing.T) {
+	for key, want := range map[string]int{
+		"yarn.web-proxy.address": 200, "yarn.resourcemanager.webapp.address.rm2": 200, "yarn.nodemanager.address": 403,
+	} {
+		hadoop := hadoopconf.Conf{"yarn.resourcemanager.hostname": "127.0.0.1", key: caller + ":8088"}
+		if reply := ask(t, Guard(emptyJob(t, ""), "owner", "a", hadoop), "GET", "/secret/job.json", "proxy-user=owner"); reply.Code != want {
+			t.Errorf("with %s: %d", key, reply.Code)
 		}
 	}
 }

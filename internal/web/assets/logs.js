@@ -86,7 +86,11 @@ function showEarlier(answer) {
 
 function refilter() {
   view.outdated.abort();
-  view = newView(Object.fromEntries(Object.entries(controls).map(([name, control]) => [name, control.value])));
+  // YARN's proxy fails on some characters in a query, however they are escaped.
+  const hex = [...new TextEncoder().encode(controls.text.value)]
+    .map((byte) => byte.toString(16).padStart(2, "0"))
+    .join("");
+  view = newView({ task: controls.task.value, stream: controls.stream.value, hex });
   followLog();
 }
 

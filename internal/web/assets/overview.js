@@ -35,7 +35,11 @@ export function drawOverview(model, showLog) {
 function boardLinks({ tensorboard, live }) {
   if (!tensorboard?.startsWith("http://")) return [];
   // YARN's proxy passes no POST on, and with this parameter TensorBoard sends none.
-  const relayed = { href: "tensorboard/?tensorboardColab=true", title: "TensorBoard, if you cannot reach its node" };
+  // The queries of its first tab are more than that proxy can parse.
+  const relayed = {
+    href: "tensorboard/?tensorboardColab=true#scalars",
+    title: "TensorBoard, if you cannot reach its node",
+  };
   return [html("a", { class: "button", href: tensorboard }, "TensorBoard"), live && html("a", relayed, "via proxy")];
 }
 
