@@ -58,7 +58,7 @@ test: test-setup
 		--assume-old=test-setup --assume-old=build-tools test-sandbox test-go test-local test-python
 
 test-sandbox: test-setup
-	$(VENV)/pytest -m sandbox
+	$(VENV)/pytest -m 'sandbox and not slow'
 
 # Vetting is left to `make lint`. The race detector slows exhaustive tests tenfold. So it is spared the
 # packages that have no goroutines, and most of the feed's seeds.
@@ -68,7 +68,7 @@ test-go: build-tools
 	CGO_ENABLED=0 go test -trimpath -tags=grpcnotrace -vet=off ./feed ./internal/history -run 'TestTuningNever|TestAWeekOf'
 
 test-local: test-setup
-	$(VENV)/pytest -m 'not sandbox' integration
+	$(VENV)/pytest -m 'not sandbox and not slow' integration
 
 test-python: test-setup
 	$(VENV)/pytest -m 'not sandbox' --deselect integration/
@@ -85,7 +85,7 @@ build/release/SHA256SUMS: dist/treadle.jar $(INSTALLERS) scripts/emr/gpu-configu
 	$(VENV)/python scripts/build_release.py $(@D) --architecture=$$(go env GOHOSTARCH) >/dev/null
 
 soak: soak-setup
-	$(VENV)/pytest integration/soak $(SOAK_FLAGS)
+	$(VENV)/pytest -m slow integration/soak integration/test_*.py $(SOAK_FLAGS)
 
 soak-setup: test-setup .tools/jdk-8/bin/java $(OTHER_TENSORFLOWS:%=.tools/tensorflow-%/installed)
 	@scripts/require-packages qemu-aarch64-static=qemu-user-static

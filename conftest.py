@@ -21,6 +21,7 @@ def pytest_configure(config):
     for mark in (
         "sandbox: may use Hadoop; set from a test's fixtures",
         "mode(*flags): runs once on the sandbox that each string of flags for `up` starts",
+        "slow: left to `make soak`, as a costly variant of a test that `make test` runs",
         "every_hadoop: `make soak` runs it on the other versions of Hadoop too",
     ):
         config.addinivalue_line("markers", mark)

@@ -26,6 +26,7 @@ def ready_made(cloud):
     return {"treadle_environment": cloud.upload_environment("gs://bucket/env.tar.gz", tensorflow)}
 
 
+@pytest.mark.slow
 def test_tonys_test_command_trains_the_sample(cloud, master, sandbox, confinement):
     cloud.run_jobs_on(sandbox, confinement)
     master.dataproc(treadle_environment=cloud.upload_environment("gs://bucket/env.tar.gz"))

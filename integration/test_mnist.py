@@ -66,6 +66,7 @@ def test_allreduce_on_csv_through_the_jar(jar):
         assert (f"warning: {worker}: it asked for 1 GPU, but" in output) != has_gpu
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("digits_in_hdfs")
 def test_allreduce_on_tfrecord(yarn):
     assert_workers_shared_every_row(train(yarn, "allreduce.py", "--format tfrecord", worker=2))
@@ -73,7 +74,11 @@ def test_allreduce_on_tfrecord(yarn):
 
 @pytest.mark.usefixtures("digits_in_hdfs")
 @pytest.mark.parametrize(
-    ("parameters", "workers"), [("--input feed", 2), ("--input tensorflow --format tfrecord", 1)]
+    ("parameters", "workers"),
+    [
+        ("--input feed", 2),
+        pytest.param("--input tensorflow --format tfrecord", 1, marks=pytest.mark.slow),
+    ],
 )
 def test_a_parameter_server_costs_no_container(yarn, sandbox, parameters, workers):
     flags = ["--conf=treadle.ps.in-am=true", "--conf=treadle.network.interface=lo"]
@@ -112,6 +117,7 @@ def test_a_retried_job_resumes_from_its_checkpoint_in_hdfs(yarn):
     assert "YARN will delete" not in output
 
 
+@pytest.mark.slow
 def test_data_and_model_are_both_on_s3(yarn, bucket, digits):
     for part in digits.glob("tfrecord/*/part-*"):
         bucket.put(str(part.relative_to(digits)), part.read_bytes())
@@ -151,6 +157,7 @@ def test_a_model_is_trained_on_a_stream_and_then_predicts(yarn, sandbox, digits,
     assert sum(label == guess for label, guess in pairs) >= 850
 
 
+@pytest.mark.slow
 def test_allreduce_without_hadoop(local, digits):
     assert_workers_shared_every_row(train(local, "allreduce.py", f"--data {digits}", worker=2))
 

@@ -102,7 +102,9 @@ def a_git_repository(folder):
     return f"git+file://{folder}"
 
 
-@pytest.mark.parametrize("source", [the_wheel, a_git_repository])
+@pytest.mark.parametrize(
+    "source", [the_wheel, pytest.param(a_git_repository, marks=pytest.mark.slow)]
+)
 def test_pip_gives_a_command_and_a_package_that_train(local, tmp_path, source):
     folder = make_environment(tmp_path / "env")
     python = folder / "bin" / "python"

@@ -3,10 +3,12 @@
 import json
 import os
 import signal
-import urllib.request
+import time
 from pathlib import Path
 
 import pytest
+
+from browsing import fetch, serve_history
 
 
 @pytest.mark.every_hadoop
@@ -18,6 +20,10 @@ def test_the_next_master_adopts_tasks_feeds_and_history(yarn, sandbox, tally):
     # A task on its node could read the master's own token there.
     assert all(Path(f"/proc/{pid}/cwd/container_tokens").exists() for pid in tasks)
     assert not Path(f"/proc/{job.master()}/cwd/container_tokens").exists()
+
+    stored = serve_history(yarn, job.id) + "job.json"
+    while fetch(stored)[1].count('"started"') < 4:  # The master and its three tasks.
+        time.sleep(0.1)
 
     job.kill_master()
     tally.resume(linger=True)
@@ -34,9 +40,7 @@ def test_the_next_master_adopts_tasks_feeds_and_history(yarn, sandbox, tally):
     }
 
     # The page keeps its URL, and has what both masters saw.
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with direct.open(status["page"] + "job.json", timeout=60) as answer:
-        page = json.load(answer)
+    page = json.loads(fetch(status["page"] + "job.json")[1])
     assert [master["attempt"] for master in page["masters"]] == [1, 2]
     assert [(run["task"], run.get("result")) for run in page["runs"]] == [
         ("early:0", "succeeded"),

@@ -32,7 +32,11 @@ def write_layouts(root):
 
 @pytest.mark.parametrize(
     ("way", "loop", "replicas"),
-    [("yarn", "custom", 1), ("local", "custom", 2), ("local", "fit", 1)],
+    [
+        ("yarn", "custom", 1),
+        pytest.param("local", "custom", 2, marks=pytest.mark.slow),
+        ("local", "fit", 1),
+    ],
 )
 def test_allreduce_workers_finish_every_epoch_with_no_step_count(request, way, loop, replicas):
     submitter = request.getfixturevalue(way)

@@ -9,13 +9,14 @@ _rows = {}
 
 
 def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.parent == _SOAK:
+            item.add_marker("slow")
     # These measure, or start sandboxes of their own, so they go before any is up.
     items.sort(key=lambda item: item.get_closest_marker("sandbox") is not None)
 
 
 def pytest_runtest_logreport(report):
-    if f"{_SOAK.name}/" not in report.nodeid:
-        return
     row = _rows.setdefault(report.nodeid, {"outcome": "passed", "seconds": 0})
     row["seconds"] += report.duration
     row["figures"] = report.user_properties
@@ -28,7 +29,7 @@ def pytest_terminal_summary(terminalreporter):
     yield
     terminalreporter.section("results of the soak")
     for test, row in sorted(_rows.items()):
-        name = test.partition(f"{_SOAK.name}/")[2]
+        name = test.removeprefix("integration/").removeprefix(f"{_SOAK.name}/")
         outcome = row["outcome"] if row["outcome"] == "passed" else row["outcome"].upper()
         terminalreporter.line(f"{outcome:<8}{row['seconds']:>5.0f} s  {name}")
         for what, figure in row["figures"]:
