@@ -17,6 +17,8 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_runtest_logreport(report):
+    if f"{_SOAK.name}/" not in report.nodeid:
+        return
     row = _rows.setdefault(report.nodeid, {"outcome": "passed", "seconds": 0})
     row["seconds"] += report.duration
     row["figures"] = report.user_properties
@@ -29,7 +31,7 @@ def pytest_terminal_summary(terminalreporter):
     yield
     terminalreporter.section("results of the soak")
     for test, row in sorted(_rows.items()):
-        name = test.removeprefix("integration/").removeprefix(f"{_SOAK.name}/")
+        name = test.partition(f"{_SOAK.name}/")[2]
         outcome = row["outcome"] if row["outcome"] == "passed" else row["outcome"].upper()
         terminalreporter.line(f"{outcome:<8}{row['seconds']:>5.0f} s  {name}")
         for what, figure in row["figures"]:

@@ -8,7 +8,11 @@ from playwright.sync_api import expect
 
 from browsing import fetch, open_tab, page_of, serve_history
 
-WITH_ACLS = "--set yarn.acl.enable=true --set yarn.admin.acl=yarn"
+# A queue's administrators, by default everybody, may view its applications too.
+WITH_ACLS = (
+    "--set yarn.acl.enable=true --set yarn.admin.acl=yarn"
+    " --set yarn.scheduler.capacity.root.acl_administer_queue=yarn"
+)
 
 
 def codes_of(job, *users):
@@ -33,11 +37,8 @@ def test_yarn_tells_the_path_only_to_those_who_may_view(yarn, sandbox):
 @pytest.mark.mode("--kerberos")
 def test_a_secure_cluster_admits_only_the_owner(yarn):
     job = yarn.start("--executes=sleep 600", worker=1)
-    # Its proxy first warns anybody else that the page is another user's.
-    with open_tab() as page:
-        page.goto(f"{page_of(job)}?user.name=analyst")
-        page.get_by_role("link", name="here").click()
-        expect(page.locator("body")).to_contain_text("may not view this job")
+    assert codes_of(job, "analyst") == [403]
+    assert "does not know who you are" in fetch(page_of(job))[1]
     with open_tab() as page:
         page.goto(f"{page_of(job)}?user.name=trainer")
         expect(page.locator("#heading .pill")).to_have_text("running")

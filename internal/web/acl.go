@@ -45,8 +45,11 @@ func Guard(site http.Handler, owner, viewers string, hadoop hadoopconf.Conf) htt
 			site.ServeHTTP(reply, call)
 			return
 		}
-		http.Error(reply, fmt.Sprintf("YARN's proxy knows you as %q, who may not view this job. Its owner can name viewers "+
-			"with treadle.acls.view when submitting, or see it with `treadle history`.", user), http.StatusForbidden)
+		refusal := fmt.Sprintf("YARN's proxy knows you as %q, who may not view this job.", user)
+		if user == "" {
+			refusal = "YARN's proxy does not know who you are, and not everybody may view this job."
+		}
+		http.Error(reply, refusal+" Its owner can name viewers with treadle.acls.view when submitting, or see it with `treadle history`.", http.StatusForbidden)
 	})
 }
 
