@@ -173,7 +173,7 @@ def test_idle_runners_make_no_name_node_calls(yarn, sandbox, tmp_path, record_pr
     before = calls_after(sandbox, calls_to_the_name_node(sandbox), heartbeats=15)
     audited, began = len(sandbox.log("namenode")), time.monotonic()
     after = calls_after(sandbox, before, heartbeats=30)
-    asked = re.findall(r"cmd=(\w+)\s+src=(\S+)", sandbox.log("namenode")[audited:])
+    asked = re.findall(r"cmd=(\w+).*?\ssrc=(\S+)", sandbox.log("namenode")[audited:])
     seconds = time.monotonic() - began
     assert is_in_mid_read(sandbox, "datanode")
     gate.touch()
@@ -182,10 +182,16 @@ def test_idle_runners_make_no_name_node_calls(yarn, sandbox, tmp_path, record_pr
     idle = after - before
     record_property("calls in the idle time, the DataNode's included", dict(idle))
     data_nodes = {"SendHeartbeat", "BlockReport", "BlockReceivedAndDeleted", "CacheReport"}
-    assert set(idle) - data_nodes == {"GetFileInfo"}
-    # Those are the master's, which looks for the marker of a stop every 10 s.
-    assert set(asked) == {("getfileinfo", f"/user/trainer/.treadle/jobs/{job.id}/stop")}
-    assert len(asked) <= seconds / 10 + 1
+    writing = {"Create", "AddBlock", "Complete", "Rename2", "Delete"}
+    assert set(idle) - data_nodes == {"GetFileInfo", *writing}
+    # Those are the master's. Every 10 s it looks for the marker of a stop, and stores its samples.
+    root = "/user/trainer/.treadle"
+    counts = Counter((command, re.sub(r"\.?series-.*", "series", path)) for command, path in asked)
+    assert set(counts) == {
+        ("getfileinfo", f"{root}/jobs/{job.id}/stop"),
+        *((step, f"{root}/history/{job.id}/series") for step in ["create", "rename", "delete"]),
+    }
+    assert max(counts.values()) <= seconds / 10 + 1
     assert before["GetBlockLocations"] > 0
 
 
