@@ -155,7 +155,11 @@ func (c *crowd) arrive(from, to int) {
 func (c *crowd) beat(index int, session *control.Session) {
 	defer c.left.Done()
 	report := control.Report{Address: addressOf(index)}
+	var began time.Time
 	for ctx := c.ending; c.lifetime.Err() == nil; {
+		if report.Run > 0 {
+			report.Activity = busyFor(time.Since(began).Seconds())
+		}
 		tidings, err := control.Ask(ctx, session, control.Sync, report)
 		switch orders := tidings.Orders; {
 		case err != nil:
@@ -169,10 +173,17 @@ func (c *crowd) beat(index int, session *control.Session) {
 			if !bytes.Equal(orders.Cluster, c.cluster(orders.Cluster)) || orders.Run > 1 {
 				c.Errorf("runner %d has run %d, or a cluster of its own", index, orders.Run)
 			}
-			report.Run = orders.Run
+			report.Run, began = orders.Run, time.Now()
 			c.started.Done()
 		}
 		report.Obeying = max(report.Obeying, tidings.Orders.Version)
+	}
+}
+
+func busyFor(seconds float64) control.Activity {
+	return control.Activity{
+		Usage:  history.Usage{PeakMemoryMB: 900, CPUSeconds: seconds, RunnerPeakMemoryMB: 20, PeakVirtualMB: 4000},
+		Latest: history.Point{Seconds: seconds, CPUSeconds: seconds, MemoryMB: 920},
 	}
 }
 
@@ -222,6 +233,11 @@ func (c *crowd) live(steady time.Duration) (f figures) {
 	events := must(history.ReadEvents(c.Context(), c.manifest.OpenStore(), c.manifest.History))
 	if last := events[len(events)-1]; last.Result != history.Succeeded || last.Attempt != 2 {
 		c.Fatalf("the job has ended with %+v", last)
+	}
+	for _, run := range must(history.Load(c.Context(), c.manifest.OpenStore(), c.manifest.History)).Runs {
+		if len(run.Points) == 0 {
+			c.Fatalf("%v has no samples", run.Task)
+		}
 	}
 	return f
 }
