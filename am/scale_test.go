@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strconv"
 	"sync"
 	"syscall"
@@ -234,10 +235,9 @@ func (c *crowd) live(steady time.Duration) (f figures) {
 	if last := events[len(events)-1]; last.Result != history.Succeeded || last.Attempt != 2 {
 		c.Fatalf("the job has ended with %+v", last)
 	}
-	for _, run := range must(history.Load(c.Context(), c.manifest.OpenStore(), c.manifest.History)).Runs {
-		if len(run.Points) == 0 {
-			c.Fatalf("%v has no samples", run.Task)
-		}
+	runs := must(history.Load(c.Context(), c.manifest.OpenStore(), c.manifest.History)).Runs
+	if sampled := slices.DeleteFunc(runs, func(run history.Run) bool { return len(run.Points) == 0 }); len(sampled) != c.size {
+		c.Fatalf("%d runs have samples, in a job of %d tasks", len(sampled), c.size)
 	}
 	return f
 }
