@@ -57,6 +57,9 @@ type file struct {
 	inputs []*file
 }
 
+// countingBytes gives the same file for a reader that starts in the middle, and so knows no lines.
+func (f *file) countingBytes() *file { return &file{path: f.path, form: f.form} }
+
 // A dataError is a fault in a file's content, as opposed to a failure to read it.
 type dataError struct {
 	where string

@@ -65,6 +65,8 @@ func (t DType) Range() (least, greatest int64) {
 type Source struct {
 	Name  string `json:"name,omitempty"`
 	Index int    `json:"index,omitempty"`
+	// IsPartition says that a key=value folder has the value, which the decoder's caller fills in.
+	IsPartition bool `json:"-"`
 }
 
 // Place says where in an Example or a SequenceExample a feature is looked for.
@@ -103,6 +105,8 @@ type Feature struct {
 	Strict bool `json:"strict,omitempty"`
 	// Required makes a missing feature list an error, rather than a list of no steps.
 	Required bool `json:"required,omitempty"`
+	// Partition says that the feature was inferred from key=value folders.
+	Partition bool `json:"partition,omitempty"`
 }
 
 // ExampleKey is the name under which an Example holds the feature.
