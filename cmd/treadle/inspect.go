@@ -59,6 +59,8 @@ func newReadingCommand(formatFlag string, run func(*cobra.Command, feed.Inspecto
 	})
 	flags.StringVar(&options.Format, formatFlag, "", "csv, tfrecord or tfrecord-raw")
 	completeFlag(command, formatFlag, "csv", "tfrecord", "tfrecord-raw")
+	flags.StringVar(&options.Dialect, "dialect", "", "rfc4180, spark or hive")
+	completeFlag(command, "dialect", "rfc4180", "spark", "hive")
 	header := flags.Bool("header", false, "the first row has the column names; --header=false if it is data")
 	flags.StringArrayVar(&options.Delimiters, "delimiter", nil, "the `text` between cells, such as ';' or '\\t'; repeat it to accept several")
 	flags.StringVar(&options.Encoding, "encoding", "", "such as utf-8, utf-16, windows-1252, shift_jis or bytes")
@@ -86,7 +88,9 @@ func newReadingCommand(formatFlag string, run func(*cobra.Command, feed.Inspecto
 		if flags.Changed("skip-rows") {
 			options.SkipRows = skipRows
 		}
-		options.Quote = quote
+		if flags.Changed("quote") {
+			options.Quote = quote
+		}
 		for i, delimiter := range options.Delimiters {
 			options.Delimiters[i] = shellEscapes.Replace(delimiter)
 		}

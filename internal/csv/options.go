@@ -1,8 +1,11 @@
 package csv
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -10,6 +13,8 @@ import (
 
 // Options are the user's word on a file's form. What they leave open is found from its content.
 type Options struct {
+	// Dialect is empty where the file's name and its delimiter are to tell.
+	Dialect string `json:"dialect,omitempty"`
 	Header *bool `json:"header,omitempty"`
 	// Delimiters has more than one entry where any of them separates cells.
 	Delimiters []string `json:"delimiter,omitempty"`
@@ -24,6 +29,35 @@ type Options struct {
 	Escape    string  `json:"escape,omitempty"`
 	Comment   string  `json:"comment,omitempty"`
 	BlankRows string  `json:"blank_rows,omitempty"`
+
+	file fileFacts
+}
+
+// fileFacts are what ForFile adds to the user's word.
+type fileFacts struct {
+	hasSparkName, hasUTF16Mark bool
+	// hasInferredFeatures says that the user has not chosen the dtypes, so none may change a value.
+	hasInferredFeatures bool
+}
+
+// The values of Dialect.
+const (
+	RFC4180 = "rfc4180"
+	Spark   = "spark"
+	Hive    = "hive"
+)
+
+// sparkName has the job's UUID, which only Spark's DataFrame writer puts in the name of a CSV file.
+var sparkName = regexp.MustCompile(`^part-(r-)?\d+-(tid-\d+-)?[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}.*\.csv(\.\w+)?$`)
+
+// ForFile returns the options for one file. Head is its start, before any Transcoder.
+func (o Options) ForFile(name string, head []byte, hasInferredFeatures bool) Options {
+	o.file = fileFacts{
+		hasSparkName:        sparkName.MatchString(path.Base(name)),
+		hasUTF16Mark:        bytes.HasPrefix(head, []byte("\xff\xfe")) || bytes.HasPrefix(head, []byte("\xfe\xff")),
+		hasInferredFeatures: hasInferredFeatures,
+	}
+	return o
 }
 
 // The values of BlankRows.
@@ -50,6 +84,8 @@ func (o Options) Validate() error {
 		}
 	}
 	switch {
+	case !slices.Contains([]string{"", RFC4180, Spark, Hive}, o.Dialect):
+		return fmt.Errorf("dialect must be %q, %q or %q, not %q", RFC4180, Spark, Hive, o.Dialect)
 	case o.SkipRows != nil && *o.SkipRows < 0:
 		return errors.New("skip_rows cannot be negative")
 	case !slices.Contains([]string{"", ".", ","}, o.Decimal):
