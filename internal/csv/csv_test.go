@@ -189,6 +189,7 @@ func TestBadInputNamesItsCause(t *testing.T) {
 		{"1,2\n3,\"a\"b\n", at(batch.Int32, 0), "text follows a closing quote"},
 		{"1,2\n", at(batch.Int32, 2), "there is no column 2"},
 		{"a,b\n1,2\n", named(batch.Int32, "c"), `names no column "c"`},
+		{"id,price\n1,2\n", named(batch.Int32, "prize"), `did you mean "price"?`},
 		{"a,a\n1,2\n", named(batch.Int32, "a"), "columns 0 and 1 are both named"},
 		{"a,b\nc,d\n", at(batch.String, 0), "header=True or header=False"},
 		{"a,2\n1,2\n", at(batch.Int32, 0, 1), "header=True or header=False"},

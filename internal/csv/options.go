@@ -15,7 +15,7 @@ import (
 type Options struct {
 	// Dialect is empty where the file's name and its delimiter are to tell.
 	Dialect string `json:"dialect,omitempty"`
-	Header *bool `json:"header,omitempty"`
+	Header  *bool  `json:"header,omitempty"`
 	// Delimiters has more than one entry where any of them separates cells.
 	Delimiters []string `json:"delimiter,omitempty"`
 	Encoding   string   `json:"encoding,omitempty"`

@@ -11,6 +11,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/batch"
 	"github.com/treadle-ml/treadle/internal/kernel"
+	"github.com/treadle-ml/treadle/internal/spelling"
 )
 
 // A target is the element of a feature that a column fills.
@@ -54,6 +55,9 @@ func findTargets(features []batch.Feature, header []string, columns int) ([]targ
 	for i := range features {
 		feature := &features[i]
 		sources := sourcesOf(feature)
+		if len(sources) == 1 && sources[0].IsPartition {
+			continue
+		}
 		if feature.Ragged {
 			return nil, fmt.Errorf("feature %q has a variable length, but CSV rows have a fixed one; give it a shape", feature.Name)
 		}
@@ -62,6 +66,9 @@ func findTargets(features []batch.Feature, header []string, columns int) ([]targ
 				feature.Name, feature.Shape, feature.Width(), len(sources))
 		}
 		for element, source := range sources {
+			if source.IsPartition {
+				continue
+			}
 			column, err := source.Index, error(nil)
 			if source.Name != "" {
 				column, err = names.find(source.Name)
@@ -93,7 +100,7 @@ func countNames(features []batch.Feature, header []string) (found, wanted int) {
 	names := indexNames(header)
 	for i := range features {
 		for _, source := range sourcesOf(&features[i]) {
-			if source.Name == "" {
+			if source.Name == "" || source.IsPartition {
 				continue
 			}
 			if wanted++; len(names.loose[loosen(source.Name)]) > 0 {
@@ -136,9 +143,22 @@ func (n nameIndex) find(name string) (int, error) {
 	case n.header == nil:
 		return 0, fmt.Errorf("column %q is asked for by name, but header=False; give columns=INDEX", name)
 	default:
-		return 0, fmt.Errorf("the first row names no column %q (it starts %.40q); give columns= a name from the header or an index, or check delimiter= and skip_rows=",
-			name, n.header[:min(len(n.header), 8)])
+		return 0, &MissingColumnError{Name: name, header: n.header}
 	}
+}
+
+// A MissingColumnError is a name that the header lacks.
+type MissingColumnError struct {
+	Name   string
+	header []string
+}
+
+func (e *MissingColumnError) Error() string {
+	if meant := spelling.Nearest(e.Name, e.header); meant != "" {
+		return fmt.Sprintf("the first row names no column %q; did you mean %q?", e.Name, meant)
+	}
+	return fmt.Sprintf("the first row names no column %q (it starts %.40q); give columns= a name from the header or an index, or check delimiter= and skip_rows=",
+		e.Name, e.header[:min(len(e.header), 8)])
 }
 
 // minSmallColumns keeps narrow tables from trying for rows of small integers, which gains them little.
