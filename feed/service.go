@@ -73,7 +73,9 @@ type Service struct {
 	// feeds has an entry for each of the consumers' Feed objects, and namesakes counts them by name.
 	feeds     map[string]*feedState
 	namesakes map[string]int
-	rounds    map[roundCounter]int
+	// unshared counts the feeds that are not shared apart, since only some tasks may make them.
+	unshared map[string]int
+	rounds   map[roundCounter]int
 	// firstWait led up to firstBatch.
 	firstBatch time.Time
 	firstWait  time.Duration
@@ -101,7 +103,7 @@ func Listen(config Config) (*Service, error) {
 	})
 	return &Service{
 		config: config, listener: listener, sizes: defaultSizes, own: own, solo: own.Member(0), desk: desk,
-		feeds: map[string]*feedState{}, namesakes: map[string]int{}, rounds: map[roundCounter]int{},
+		feeds: map[string]*feedState{}, namesakes: map[string]int{}, unshared: map[string]int{}, rounds: map[roundCounter]int{},
 	}, nil
 }
 

@@ -69,17 +69,22 @@ func (s *Service) nextIteration(wanted *spec, state *feedState) (split.Source, s
 	state.mu.Lock()
 	defer state.mu.Unlock()
 	if state.source == nil && wanted.Shard && s.config.Peers != nil {
-		s.mu.Lock()
-		name := wanted.sharedName()
-		state.name, state.source = fmt.Sprintf("%s/%d", name, s.namesakes[name]), s.config.Peers
-		s.namesakes[name]++
-		s.mu.Unlock()
+		state.name, state.source = s.numbered(wanted.sharedName(), s.namesakes), s.config.Peers
 	} else if state.source == nil {
-		state.name, state.source = wanted.sharedName()+"/"+wanted.Object, s.solo
+		state.name, state.source = s.numbered(wanted.sharedName(), s.unshared), s.solo
 	}
 	state.isShared = state.source != s.solo
 	state.iterations++
 	return state.source, split.ID{Feed: state.name, Iteration: state.iterations - 1}
+}
+
+// numbered tells a feed from the earlier ones of its name, alike on all tasks that make the same feeds.
+func (s *Service) numbered(name string, counts map[string]int) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	number := counts[name]
+	counts[name]++
+	return fmt.Sprintf("%s/%d", name, number)
 }
 
 func (f *feedState) currentOutput() *output {

@@ -78,6 +78,11 @@ class Results:
                 self._exchange(_frame(_Kind.CLOSE, []))
                 self._end(Error("the results have been closed"))
 
+    @property
+    def closed(self) -> bool:
+        """Whether the results have been closed, or have failed."""
+        return self._ending is not None
+
     def __enter__(self) -> Results:
         return self
 
