@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/treadle-ml/treadle/internal/control"
@@ -30,6 +31,8 @@ func (r *runner) describeTask(orders control.Orders) error {
 		"training_done": orders.TrainingDone,
 		"stopping":      orders.Drain,
 		"base":          r.manifest.Base,
+		"framework":     r.manifest.Spec.Framework,
+		"shares_rows":   slices.Contains(r.manifest.Spec.Sharers(), r.Task),
 	})
 	err := os.WriteFile(r.taskFile()+".new", []byte(content), 0o600)
 	if err == nil {
