@@ -120,7 +120,7 @@ func looksBinary(head []byte) bool {
 	head = head[:min(len(head), 4096)]
 	controls := 0
 	for _, c := range head {
-		if c < ' ' && !strings.ContainsRune("\t\n\r\x01\x1a\x1b\x1f", rune(c)) {
+		if c < ' ' && !strings.ContainsRune("\t\n\r\x01\x02\x03\x1a\x1b\x1f", rune(c)) {
 			controls++
 		}
 	}
@@ -130,7 +130,8 @@ func looksBinary(head []byte) bool {
 func refuseNonTable(head []byte) error {
 	switch {
 	case looksBinary(head):
-		return errors.New(`this is neither text nor a TFRecord with a valid checksum at byte 0; if you know better, give format="csv" or format="tfrecord"`)
+		return errors.New(`this is neither text nor a TFRecord with a valid checksum at byte 0; ` +
+			`for UTF-16 text give encoding="utf-16-le" or "utf-16-be", or if you know better, format="csv" or format="tfrecord"`)
 	case bytes.HasPrefix(head, []byte(`{"`)), bytes.HasPrefix(head, []byte(`[{"`)), bytes.HasPrefix(head, []byte("<?xml")):
 		return errors.New(`this looks like JSON or XML; Treadle reads CSV and TFRecord, so convert it, or give format="csv"`)
 	default:

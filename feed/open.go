@@ -138,7 +138,8 @@ func (r reader) recognise(f *openFile, from *input) error {
 	if notRecord == nil {
 		return &dataError{f.path, errors.New(`this is a TFRecord file, but format="csv"`)}
 	}
-	if transcoder := csv.Transcoder(f.head, r.spec.Options.Options); transcoder != nil {
+	options := r.spec.ForFile(f.path, f.head, r.spec.Inferred)
+	if transcoder := csv.Transcoder(f.head, options); transcoder != nil {
 		f.rest, f.head, f.end, f.isAsStored = transform.NewReader(f.content(0), transcoder), nil, nil, false
 		f.readHead(headBytes)
 	}
@@ -146,11 +147,11 @@ func (r reader) recognise(f *openFile, from *input) error {
 		return &dataError{f.path, err}
 	}
 	f.countsLines = true
-	return r.sniff(f, from)
+	return r.sniff(f, from, options)
 }
 
 // sniff reads as much of a CSV file as it takes to know its form.
-func (r reader) sniff(f *openFile, from *input) (err error) {
+func (r reader) sniff(f *openFile, from *input, options csv.Options) (err error) {
 	for {
 		if err := f.failure(); err != nil {
 			return err
@@ -160,9 +161,9 @@ func (r reader) sniff(f *openFile, from *input) (err error) {
 			head = head[:bytes.LastIndexAny(head, "\r\n")+1]
 		}
 		if from.isJoined {
-			f.form, err = sniffInput(head, f.end != nil, r.spec.Options.Options, from.features)
+			f.form, err = sniffInput(head, f.end != nil, options, from.features)
 		} else {
-			f.form, err = csv.Sniff(head, f.end != nil, r.spec.Options.Options, from.features)
+			f.form, err = csv.Sniff(head, f.end != nil, options, from.features)
 		}
 		atLine, hasLine := errors.AsType[*csv.LineError](err)
 		switch {

@@ -105,6 +105,8 @@ type Feature struct {
 	Strict bool `json:"strict,omitempty"`
 	// Required makes a missing feature list an error, rather than a list of no steps.
 	Required bool `json:"required,omitempty"`
+	// HoldsBools says that a float feature has 1 and 0 for true and false, so that NaN can mark a gap. It is for printing.
+	HoldsBools bool `json:"-"`
 	// Partition says that the feature was inferred from key=value folders.
 	Partition bool `json:"partition,omitempty"`
 }

@@ -65,6 +65,8 @@ func (v *Values) appendElement(line, element []byte) []byte {
 		switch value := floatOf(v.DType, element); {
 		case math.IsNaN(value):
 			return append(line, "null"...)
+		case v.HoldsBools:
+			return strconv.AppendBool(line, value != 0)
 		case math.IsInf(value, 1):
 			return append(line, `"Infinity"`...)
 		case math.IsInf(value, -1):

@@ -46,6 +46,9 @@ func NewDecoder(features []batch.Feature) (batch.Decoder, error) {
 		if len(feature.Columns) > 0 {
 			return nil, fmt.Errorf("feature %q has columns=, but this file holds TFRecords, whose features go by name", feature.Name)
 		}
+		if feature.Ragged && len(feature.Default) > 0 {
+			return nil, fmt.Errorf("feature %q has a variable length, so a record that lacks it gives an empty row; leave its default out", feature.Name)
+		}
 		name := feature.ExampleKey()
 		if earlier, isKnown := keys[name]; isKnown {
 			d.aliases = append(d.aliases, alias{i, earlier})

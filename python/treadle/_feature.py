@@ -68,8 +68,12 @@ class Feature:
         self.columns = None if columns is None else _checked_columns(columns)
         self.default = default
         width = math.prod(size or 1 for size in self.shape)
-        if None in self.shape and (columns is not None or default is not None):
-            raise ArgumentError("a variable-length feature takes neither columns nor a default")
+        is_varied = None in self.shape and self.shape != (None,)
+        if is_varied and (columns is not None or default is not None):
+            raise ArgumentError(
+                "a variable-length feature takes neither columns nor a default, "
+                "unless its shape is [None], as for a list in a cell of Hive's text"
+            )
         if self.columns is not None and len(self.columns) != width:
             raise ArgumentError(
                 f"columns names {len(self.columns)} columns, but shape {list(self.shape)} holds "
