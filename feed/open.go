@@ -28,6 +28,17 @@ type input struct {
 	yardstick atomic.Pointer[file]
 }
 
+func newInputs(wanted *spec) (inputs []*input) {
+	for i := range wanted.Inputs {
+		features, isJoined := wanted.Features, len(wanted.Joined) > 0
+		if isJoined && len(features) > 0 {
+			features = features[i : i+1]
+		}
+		inputs = append(inputs, &input{features: features, isJoined: isJoined})
+	}
+	return inputs
+}
+
 // An openFile is a file whose form is known, and whose content has been read only as far as that took.
 type openFile struct {
 	*file
