@@ -1,7 +1,6 @@
 package container
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"net"
@@ -16,6 +15,10 @@ import (
 	"github.com/treadle-ml/treadle/internal/jobspec"
 	"github.com/treadle-ml/treadle/internal/staging"
 )
+
+// taskPathKey is in Hadoop's configuration, like yarn.application.classpath, since it describes the
+// nodes. In tony-site.xml, a PATH would replace the variables of the user's own file.
+const taskPathKey = "treadle.task.path"
 
 // nodeReference is $NAME, ${NAME} or YARN's {{NAME}}.
 var nodeReference = regexp.MustCompile(`\$(\w+)|\$\{(\w+)\}|\{\{(\w+)\}\}`)
@@ -47,13 +50,16 @@ func (r *runner) userVariables(inherited []string) map[string]string {
 	maps.Copy(variables, r.endpoint.variables(spec.Framework))
 	if !r.manifest.Local {
 		variables["HADOOP_USER_NAME"] = r.manifest.User.Name
+		if folders := r.manifest.Hadoop.Get(taskPathKey); folders != "" {
+			variables["PATH"] = folders + ":" + variables["PATH"]
+		}
 	}
 	if spec.Venv != "" { // for "#!/usr/bin/env python"
 		bin := filepath.Join(jobspec.VenvDir, "bin")
 		if strings.HasPrefix(spec.Interpreter, jobspec.VenvDir+"/") {
 			bin = filepath.Dir(strings.Fields(spec.Interpreter)[0])
 		}
-		variables["PATH"] = filepath.Join(r.workDir, bin) + ":" + cmp.Or(variables["PATH"], "/usr/local/bin:/usr/bin:/bin")
+		variables["PATH"] = filepath.Join(r.workDir, bin) + ":" + variables["PATH"]
 		// A conda environment's Python looks for these where it was built.
 		for name, inside := range map[string]string{"SSL_CERT_FILE": "ssl/cacert.pem", "PYTHONTZPATH": "share/zoneinfo"} {
 			path := filepath.Join(r.workDir, filepath.Dir(bin), inside)

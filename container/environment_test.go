@@ -30,6 +30,7 @@ func TestAWorkersEnvironment(t *testing.T) {
 		Conf:         []string{"tony.worker.instances=2", "tony.ps.instances=1", "tony.evaluator.instances=1", "tony.am.retry-count=3"},
 		LogDir:       "/logs", PythonVenv: "env.zip", PythonBinaryPath: "tf/bin/python",
 	})
+	r.manifest.Hadoop = hadoopconf.Conf{taskPathKey: "/site"}
 	cluster := map[string][]string{"worker": {"a:1", "b:2"}, "ps": {"c:3"}, "evaluator": {"d:4"}, "tensorboard": {"e:5"}}
 	got := r.environment([]string{"A=node", "B=node", "D=old", "E=old", "PATH=/node", "MALLOC_ARENA_MAX=4", "IS_CHIEF=true", "HADOOP_USER_NAME=yarn"},
 		control.Orders{Cluster: control.PackCluster(cluster), GangRestarts: 1}, map[string]string{"CUDA_VISIBLE_DEVICES": "GPU-1"})
@@ -37,7 +38,7 @@ func TestAWorkersEnvironment(t *testing.T) {
 		"A": "$B", "D": "node/java/lib:old", "E": "node/java", "B": "node", "C": `node:node:node:$UNSET:{"a":{}}`, "CUDA_VISIBLE_DEVICES": "GPU-1", "HADOOP_USER_NAME": "submitter",
 		"JOB_ID": "app", "appid": "app", "JOB_NAME": "worker", "TASK_INDEX": "1", "TASK_NUM": "3", "DISTRIBUTED_MODE": "GANG",
 		"SESSION_ID": "1", "NUM_AM_RETRIES": "1", "ATTEMPT_NUMBER": "0", "AM_HOST": "m", "AM_PORT": "7", "METRICS_RPC_PORT": "7",
-		"CLASSPATH": "/container", "PATH": "/container/venv/tf/bin:/node", "TB_LOG_DIR": "/logs",
+		"CLASSPATH": "/container", "PATH": "/container/venv/tf/bin:/site:/node", "TB_LOG_DIR": "/logs",
 		"PYTHONPATH": "/container/__treadle__/python:mine", "PYTHONUNBUFFERED": "1",
 		"TREADLE_TASK_FILE": "/container/__treadle_task__", "TREADLE_STACKS_FILE": "/container/__treadle_stacks__",
 		"CLUSTER_SPEC": `{"evaluator":["d:4"],"ps":["c:3"],"tensorboard":["e:5"],"worker":["a:1","b:2"]}`,

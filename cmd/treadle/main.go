@@ -25,9 +25,16 @@ const (
 	exitTerminated = 143
 )
 
+// defaultPath is the one that Docker and systemd give a process.
+const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
 func main() { os.Exit(run()) }
 
 func run() int {
+	// A NodeManager passes only the variables in its whitelist, and many leave PATH out.
+	if os.Getenv("PATH") == "" {
+		_ = os.Setenv("PATH", defaultPath) // it fails only for a malformed name
+	}
 	endings := []os.Signal{syscall.SIGINT, syscall.SIGTERM}
 	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
 		endings = append(endings, syscall.SIGHUP)

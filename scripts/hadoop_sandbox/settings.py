@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import random
 import socket
 from collections.abc import Mapping
@@ -78,7 +77,7 @@ def for_clients(state: State, classpath: str) -> Settings:
     """Return what clients and daemons share."""
     mode = state.mode
     settings: Settings = {
-        "dfs.permissions.enabled": "true",
+        "treadle.task.path": REPOSITORY / ".venv" / "bin",
         "yarn.resourcemanager.hostname": "127.0.0.1",
         "yarn.application.classpath": classpath,
         "yarn.log-aggregation-enable": "true",
@@ -244,8 +243,11 @@ def _node_manager(name: str, data: Path, state: State) -> Settings:
         "disk-health-checker.max-disk-utilization-per-disk-percentage": 100,
         "resourcemanager.connect.retry-interval.ms": 200,
         "admin-env": f"MALLOC_ARENA_MAX=4,{state.marker},{state.node_marker(name)}",
-        # Containers do not inherit the NodeManager's PATH: bash's built-in one takes precedence.
-        "admin-env.PATH": f"{REPOSITORY / '.venv' / 'bin'}:{os.environ.get('PATH', os.defpath)}",
+        # Bigtop's list. Like most sites', it has neither PATH nor LANG.
+        "env-whitelist": (
+            "JAVA_HOME,HADOOP_COMMON_HOME,HADOOP_HDFS_HOME,HADOOP_CONF_DIR,"
+            "CLASSPATH_PREPEND_DISTCACHE,HADOOP_YARN_HOME,HADOOP_MAPRED_HOME"
+        ),
     }
     return {f"yarn.nodemanager.{key}": value for key, value in settings.items()}
 

@@ -89,6 +89,8 @@ def gpus_by_node(state: State, manager: str, since: float = 0) -> dict[int, int]
 
 def create_label(state: State, manager: str) -> None:
     """Create the node label, and put it on no node."""
+    if state.mode.settings.get("yarn.node-labels.enabled") == "false":
+        return
     address = address_of(state, manager)
     labels = {"nodeLabelInfo": [{"name": settings.LABEL, "exclusivity": True}]}
     query = {"user.name": YARN_USER}
