@@ -37,7 +37,10 @@ func (p *Plan) checkCommands() error {
 		view := containerView(selectFor(taskType.Name, p.items))
 		// The shell looks for a bare word on the node's PATH.
 		if strings.Contains(words[0], "/") {
-			if err := p.checkProgram(view, words[0]); err != nil {
+			err := p.checkProgram(view, words[0])
+			if err != nil && taskType.Name == jobspec.TensorBoard && words[0] != p.manifest.Spec.Interpreter {
+				return fmt.Errorf("TensorBoard's sidecar cannot start (tony.python-exec-path names its interpreter): %w", err)
+			} else if err != nil {
 				return err
 			}
 		}
