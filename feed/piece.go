@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"io/fs"
 	"math"
+	"strings"
 	"time"
 
 	"github.com/treadle-ml/treadle/internal/batch"
 	"github.com/treadle-ml/treadle/internal/split"
+	"github.com/treadle-ml/treadle/internal/storage"
 )
 
 var errInputChanged = errors.New("it has been changed or removed since it was listed")
@@ -27,6 +29,18 @@ type pieceCursor struct {
 
 // read passes on each block of a piece.
 func (c *pieceCursor) read(ctx context.Context, piece split.Piece, deliver func(*block) error) error {
+	err := c.readBlocks(ctx, piece, deliver)
+	if _, wasRefused := errors.AsType[*storage.ChangeError](err); wasRefused {
+		// The file has changed between the look at it and its opening, which is as if it had changed before.
+		c.close()
+		if _, changed := c.verify(ctx, piece.Cut); changed != nil {
+			return changed
+		}
+	}
+	return err
+}
+
+func (c *pieceCursor) readBlocks(ctx context.Context, piece split.Piece, deliver func(*block) error) error {
 	from, to := piece.Bounds()
 	if c.source == nil || c.last.First != piece.First || c.last.Index >= piece.Index {
 		isChunk, err := c.open(ctx, piece)
@@ -77,11 +91,11 @@ func (c *pieceCursor) advance(to int64) (passed []batch.Span) {
 // open also says whether it has opened the piece alone, by its byte range.
 func (c *pieceCursor) open(ctx context.Context, piece split.Piece) (isChunk bool, err error) {
 	c.close()
-	if err := c.verify(ctx, piece.Cut); err != nil {
+	whole, err := c.verify(ctx, piece.Cut)
+	if err != nil {
 		return false, err
 	}
-	whole := split.Whole(piece.Path, piece.Size)
-	whole.Joined = piece.Joined
+	c.listed = &whole
 	if piece.Seams && len(piece.Joined) == 0 {
 		opened, err := c.reader.open(ctx, c.inputs[0], piece.Path, piece.Size, 2*headBytes)
 		if err != nil {
@@ -99,24 +113,37 @@ func (c *pieceCursor) open(ctx context.Context, piece split.Piece) (isChunk bool
 	return false, err
 }
 
-// verify makes sure that a file is the one that was cut.
-func (c *pieceCursor) verify(ctx context.Context, listed split.Cut) error {
-	var size, changed, slack int64
-	for _, path := range append([]string{listed.Path}, listed.Joined...) {
+// verify makes sure that a file is the one that was cut, and returns the split that holds reading to that version.
+func (c *pieceCursor) verify(ctx context.Context, listed split.Cut) (whole split.Split, _ error) {
+	var slack int64
+	for i, path := range append([]string{listed.Path}, listed.Joined...) {
 		found, err := c.store.Stat(ctx, path)
 		if errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("%s: %w", path, errInputChanged)
+			return whole, fmt.Errorf("%s: %w", path, errInputChanged)
 		} else if err != nil {
-			return err
+			return whole, err
 		}
-		if size, changed = size+found.Size, changed+found.ModTime.UnixMilli(); found.ModTime.Nanosecond() == 0 {
+		if found.ModTime.Nanosecond() == 0 {
 			slack += time.Second.Milliseconds() // a bucket may list milliseconds, and describe an object without
 		}
+		if c.spec.isStream() { // those who deliver files often set their owners afterwards
+			found.Fingerprint.StatusTime = 0
+		}
+		if i == 0 {
+			whole = split.Listed(found)
+		} else {
+			whole = whole.Beside(found)
+		}
 	}
-	if size != listed.Size || max(changed-listed.Time, listed.Time-changed) > slack {
-		return fmt.Errorf("%s: %w", listed.Path, errInputChanged)
+	now, names := split.Uncut(whole), strings.Join(append([]string{listed.Path}, listed.Joined...), " or ")
+	if now.Size != listed.Size || max(now.Time-listed.Time, listed.Time-now.Time) > slack {
+		return whole, fmt.Errorf("%s: %w", names, errInputChanged)
 	}
-	return nil
+	// A stream would never take this for a new file, so it must not pass over it. One piece cannot mix versions.
+	if now.Fingerprint.Contradicts(listed.Fingerprint) && (listed.Pieces > 1 || !c.spec.isStream()) {
+		return whole, fmt.Errorf("%s: it has been replaced or changed since it was listed, though its size and time are the same; %s", names, changeAdvice)
+	}
+	return whole, nil
 }
 
 func (c *pieceCursor) close() {

@@ -1,7 +1,11 @@
 package feed
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"io"
 	"slices"
 
 	"github.com/treadle-ml/treadle/internal/batch"
@@ -18,6 +22,8 @@ type reader struct {
 	notices *notices
 	gauge   *gauge
 	ahead   readAhead
+	// listed is the split that is being read, whose files must still have their versions.
+	listed *split.Split
 	// seed decides the order of chunks, under shuffling.
 	seed uint64
 	// onBad, if it is set, hears of bad rows in the order in which blocks are taken.
@@ -103,6 +109,7 @@ func (r reader) read(ctx context.Context, from split.Split, deliver func(*block)
 
 // openSplit also says whether the source gives records that belong to other stripes.
 func (r reader) openSplit(ctx context.Context, from split.Split) (_ blockSource, isStriped bool, _ error) {
+	r.listed = &from
 	if len(from.Joined) > 0 {
 		source, err := r.openJoin(ctx, from)
 		return source, !from.IsWhole(), err
@@ -124,6 +131,21 @@ func (r reader) openSplit(ctx context.Context, from split.Split) (_ blockSource,
 	whole.skipsDamage = r.spec.MaxBadRows > 0
 	return fileSource{whole, opened}, !from.IsWhole(), nil
 }
+
+// openListed opens the version of a file that the split names, so that all who read parts of it read the same one.
+func (r reader) openListed(ctx context.Context, path string, offset, expected int64) (io.ReadCloser, error) {
+	var pin storage.Pin
+	if r.listed != nil {
+		pin = r.listed.Pin(path)
+	}
+	file, err := r.store.OpenPinned(ctx, path, pin, offset, expected)
+	if change, hasChanged := errors.AsType[*storage.ChangeError](err); hasChanged {
+		return nil, fmt.Errorf("%w; %s", err, cmp.Or(change.Advice, changeAdvice))
+	}
+	return file, err
+}
+
+const changeAdvice = "a feed reads one version of each file, so write new data under a new name, or make a new Feed to read the new version"
 
 // A fileSource reads a file from its start.
 type fileSource struct {

@@ -2,29 +2,17 @@ package hdfsfile
 
 import (
 	"context"
-	"errors"
 	"io"
 	"net/http"
 
 	"github.com/treadle-ml/treadle/internal/namenode"
 )
 
-// Open reads the file that status describes, from an offset. It also says where the read will end, which
+// Open reads the file that has been located, from an offset. It also says where the read will end, which
 // for a file that is being written is not its listed size. The reader cannot be cancelled. It tries each
-// replica once, and bytes that come with its error have not been checked. Opening the file again brings
+// replica once, and bytes that come with its error have not been checked. Locating the file again brings
 // fresh locations and tokens.
-func (c *Cluster) Open(ctx context.Context, name string, status namenode.Status, offset int64) (_ io.ReadCloser, end int64, _ error) {
-	layout, err := c.NameNode.Locate(ctx, name, status, offset)
-	if err != nil {
-		return nil, 0, err
-	}
-	current, err := c.NameNode.Stat(ctx, name)
-	if err != nil {
-		return nil, 0, err
-	}
-	if current.ID() != status.ID() || current.Size() != status.Size() || !current.ModTime().Equal(status.ModTime()) {
-		return nil, 0, errors.New("the file keeps changing as it is opened")
-	}
+func (c *Cluster) Open(ctx context.Context, status namenode.Status, layout namenode.Layout, offset int64) (_ io.ReadCloser, end int64, _ error) {
 	keystream, err := c.keystream(ctx, status, offset)
 	if err != nil {
 		return nil, 0, err

@@ -126,7 +126,7 @@ func TestVersion1StillOpens(t *testing.T) {
 	if got, want := describe(l), "3 files, next 9, output hdfs://cluster/out, [/in/b#1=4 /in/b#2=5 /in/c#0=8]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
-	if cut, _ := l.Lookup("/in/b"); fmt.Sprint(cut) != "{/in/b [] 300000 1790000001500 3 3 100000 true}" {
+	if cut, _ := l.Lookup("/in/b"); fmt.Sprint(cut) != "{/in/b [] 300000 1790000001500 3 3 100000 true {0 0 0}}" {
 		t.Errorf("got %v", cut)
 	}
 }

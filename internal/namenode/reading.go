@@ -18,16 +18,23 @@ type Layout struct {
 	locations *wire.LocationsResponse_Locations
 }
 
-// Locate finds the blocks from an offset on. It asks by name, so the caller must check afterwards that
-// status still describes the file.
-func (c *Client) Locate(ctx context.Context, file string, status Status, offset int64) (Layout, error) {
+// Locate finds the blocks from an offset on, and then describes the file. It asks by name, so the caller
+// must check that the name led to the same file before.
+func (c *Client) Locate(ctx context.Context, file string, offset int64) (Status, Layout, error) {
 	var response wire.LocationsResponse
 	request := &wire.LocationsRequest{File: &file, Offset: new(uint64(offset)), Length: new(uint64(math.MaxInt64 - offset))}
 	err := c.call(ctx, "getBlockLocations", request, &response)
 	if err == nil && response.GetLocations() == nil {
 		err = fs.ErrNotExist
 	}
-	return Layout{asPlain(status.wire), response.GetLocations()}, err
+	if err != nil {
+		return Status{}, Layout{}, err
+	}
+	status, err := c.Stat(ctx, file)
+	if err != nil {
+		return Status{}, Layout{}, err
+	}
+	return status, Layout{asPlain(status.wire), response.GetLocations()}, nil
 }
 
 // Size is that of the whole file.

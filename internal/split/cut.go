@@ -2,16 +2,18 @@ package split
 
 import (
 	"context"
+	"encoding/json"
 	"io"
 	"math"
 	"path"
+	"time"
 
 	"github.com/treadle-ml/treadle/internal/codec"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
 // A Cut is a file as it was when it was listed, divided into runs of consecutive rows. Ledgers and
-// the manifests of results store it, so neither its fields nor the rows of its pieces may change.
+// the manifests of results store it, so neither its stored fields nor the rows of its pieces may change.
 type Cut struct {
 	Path   string   `json:"path"`
 	Joined []string `json:"joined,omitempty"`
@@ -25,6 +27,22 @@ type Cut struct {
 	// With Seams, if the file can be cut by byte range, it is the kth chunk of that size.
 	Step  int64 `json:"step,omitempty"`
 	Seams bool  `json:"seams,omitempty"`
+	// Fingerprint covers all the joined files. It is not stored, so that a later job can go on with a faithful copy.
+	Fingerprint storage.Fingerprint `json:"-"`
+}
+
+// Uncut describes a listed split as a cut does, without any pieces.
+func Uncut(file Split) Cut {
+	cut := Cut{Path: file.Path, Joined: file.Joined, Size: file.Size}
+	for i, version := range file.Versions {
+		cut.Time += time.Unix(0, version.Time).UnixMilli()
+		if i == 0 {
+			cut.Fingerprint = version.Fingerprint
+		} else {
+			cut.Fingerprint = cut.Fingerprint.With(version.Fingerprint)
+		}
+	}
+	return cut
 }
 
 // A Piece is one run of a file's rows.
@@ -33,6 +51,28 @@ type Piece struct {
 	Index int `json:"index"`
 	// Skip is how many of its rows have been consumed already.
 	Skip int `json:"skip,omitempty"`
+}
+
+// A sentPiece is a piece on its way to a member, or in a checkpoint. Unlike a stored cut, it has the fingerprint.
+type sentPiece struct {
+	pieceFields
+	Sent storage.Fingerprint `json:"fingerprint,omitzero"`
+}
+
+type pieceFields Piece
+
+// MarshalJSON includes the fingerprint.
+func (p Piece) MarshalJSON() ([]byte, error) {
+	return json.Marshal(sentPiece{pieceFields(p), p.Fingerprint})
+}
+
+// UnmarshalJSON undoes that.
+func (p *Piece) UnmarshalJSON(text []byte) error {
+	var received sentPiece
+	err := json.Unmarshal(text, &received)
+	*p = Piece(received.pieceFields)
+	p.Fingerprint = received.Sent
+	return err
 }
 
 // Number orders pieces as their rows are ordered.
@@ -62,7 +102,8 @@ func (c Cutter) Cut(ctx context.Context, files []Split, first int) []Cut {
 	for i, file := range files {
 		// The allowance keeps files of about one share in one piece.
 		pieces := max(1, int(math.Ceil(max(float64(file.Size)/share, cost(file)/cheapBytes)-0.25)))
-		cuts[i] = Cut{Path: file.Path, Joined: file.Joined, Size: file.Size, Time: file.Time, First: first, Pieces: pieces}
+		cuts[i] = Uncut(file)
+		cuts[i].First, cuts[i].Pieces = first, pieces
 		if first += pieces; pieces > 1 {
 			kind := path.Ext(file.Path)
 			if inflations[kind] == 0 {

@@ -61,8 +61,7 @@ func (l *Listing) Len() int { return l.inputs[0].Len() }
 func (l *Listing) At(index int) Split {
 	file := Listed(l.inputs[0].At(index))
 	for _, input := range l.inputs[1:] {
-		beside := Listed(input.At(index))
-		file.Joined, file.Size, file.Time = append(file.Joined, beside.Path), file.Size+beside.Size, file.Time+beside.Time
+		file = file.Beside(input.At(index))
 	}
 	return file
 }
@@ -89,7 +88,13 @@ var ErrUnequalParts = errors.New("joined inputs need the same number of files, w
 
 // Listed is the split of all of a file that a store has described.
 func Listed(file storage.Info) Split {
-	return Split{Path: file.Path, Size: file.Size, Time: file.ModTime.UnixMilli(), To: whole}
+	return Split{Path: file.Path, Size: file.Size, Versions: []storage.Version{file.Version()}, To: whole}
+}
+
+// Beside joins one more file to a listed split.
+func (s Split) Beside(file storage.Info) Split {
+	s.Joined, s.Size, s.Versions = append(s.Joined, file.Path), s.Size+file.Size, append(s.Versions, file.Version())
+	return s
 }
 
 // ListFrom returns the lister of a store.

@@ -14,16 +14,14 @@ import (
 
 // A packed listing is varints: the version, the number of inputs and the number of files. Input after
 // input, each file then has its size, how much of the start and of the end of the path before it its
-// own has, and the length of the middle. The middle follows. Times are left out.
+// own has, and the length of the middle. The middle follows, and then the bits in which its time and
+// the three parts of its fingerprint differ from those before.
 const (
-	packVersion  = 1
+	packVersion  = 2
 	maxPathBytes = 1 << 16
 )
 
-var (
-	errDamaged  = errors.New("the list of files is damaged")
-	unknownTime = time.UnixMilli(0)
-)
+var errDamaged = errors.New("the list of files is damaged")
 
 // Pack writes the listing for [Unpack].
 func (l *Listing) Pack(to io.Writer) error {
@@ -41,13 +39,15 @@ func (l *Listing) packSome(to io.Writer, count int, pick func(int) int) error {
 	}
 	put(packVersion, len(l.inputs), count)
 	for _, input := range l.inputs {
-		before := ""
+		before, earlier := "", storage.Version{}
 		for i := range count {
 			file := input.At(pick(i))
 			start, end := storage.SharedEnds(before, file.Path)
 			put(int(file.Size), start, end, len(file.Path)-start-end)
 			_, _ = buffered.WriteString(file.Path[start : len(file.Path)-end]) // as above
-			before = file.Path
+			version := file.Version()
+			put(int(version.Time^earlier.Time), int(version.ID^earlier.ID), int(version.StatusTime^earlier.StatusTime), int(version.Host^earlier.Host))
+			before, earlier = file.Path, version
 		}
 	}
 	return buffered.Flush()
@@ -68,7 +68,7 @@ func Unpack(from io.Reader) (_ *Listing, err error) {
 	var inputs []*storage.Files
 	var middle []byte
 	for wanted, count := get(), get(); uint64(len(inputs)) < wanted && err == nil; {
-		files, path := &storage.Files{}, ""
+		files, path, version := &storage.Files{}, "", storage.Version{}
 		for uint64(files.Len()) < count && err == nil {
 			size, start, end, length := get(), get(), get(), get()
 			if max(start, end) > uint64(len(path)) || length > maxPathBytes {
@@ -78,7 +78,11 @@ func Unpack(from io.Reader) (_ *Listing, err error) {
 				_, err = io.ReadFull(buffered, middle)
 			}
 			path = path[:start] + string(middle) + path[len(path)-int(end):]
-			files.Add(storage.Info{Path: path, Size: int64(size), ModTime: unknownTime})
+			version.Time ^= int64(get())
+			version.ID ^= get()
+			version.StatusTime ^= uint32(get())
+			version.Host ^= uint32(get())
+			files.Add(storage.Info{Path: path, Size: int64(size), ModTime: time.Unix(0, version.Time), Fingerprint: version.Fingerprint})
 		}
 		inputs = append(inputs, files)
 	}

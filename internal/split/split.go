@@ -4,7 +4,11 @@
 // the feed's own process. Each member sees it as a [Source].
 package split
 
-import "math/rand/v2"
+import (
+	"math/rand/v2"
+
+	"github.com/treadle-ml/treadle/internal/storage"
+)
 
 // A Split is a file, or a stripe of one. A stripe keeps an even sample of the file's records, which
 // are framed from its start because no other place is sure to be a record's. Where the reader does
@@ -14,8 +18,8 @@ type Split struct {
 	// Joined are the files whose rows go beside this one's. Size includes them.
 	Joined []string `json:"joined,omitempty"`
 	Size   int64    `json:"size"`
-	// Time is when the file was last changed, in milliseconds. It too is a sum.
-	Time int64 `json:"-"`
+	// Versions are what the listing found at Path, and then at each of Joined. Without them, any version is read.
+	Versions []storage.Version `json:"versions,omitempty"`
 	// From and To bound the stripe, in units of 1/2^32.
 	From uint64 `json:"from"`
 	To   uint64 `json:"to"`
@@ -32,6 +36,16 @@ func Whole(path string, size int64) Split { return Split{Path: path, Size: size,
 
 // IsWhole says that the split keeps every record.
 func (s Split) IsWhole() bool { return s.From == 0 && s.To == whole }
+
+// Pin holds a read of one of the split's files to its listed version.
+func (s Split) Pin(path string) storage.Pin {
+	for i, version := range s.Versions {
+		if i == 0 && path == s.Path || i > 0 && path == s.Joined[i-1] {
+			return storage.Pin{Version: version, MayGrow: s.IsWhole()}
+		}
+	}
+	return storage.Pin{}
+}
 
 // Bytes is about how much of the file the split keeps.
 func (s Split) Bytes() float64 { return float64(s.Size) * float64(s.To-s.From) / whole }

@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
 	"pgregory.net/rapid"
 
 	"github.com/treadle-ml/treadle/internal/storage"
@@ -30,8 +29,9 @@ func filesOf(sizes ...int64) (files []Split) {
 
 func listingOf(files []Split) *Listing {
 	packed := &storage.Files{}
-	for _, file := range files {
-		packed.Add(storage.Info{Path: file.Path, Size: file.Size})
+	for i, file := range files {
+		fingerprint := storage.Fingerprint{ID: ^uint64(i), StatusTime: uint32(file.Size), Host: uint32(i % 2)}
+		packed.Add(storage.Info{Path: file.Path, Size: file.Size, ModTime: time.Unix(int64(i-1), 7), Fingerprint: fingerprint})
 	}
 	return NewListing(packed)
 }
@@ -55,7 +55,7 @@ func sharesOf(t rapid.TB, files []Split, members int, terms Terms) (shares [][]S
 			t.Fatal(err)
 		}
 		shares = append(shares, Collect(&received))
-		if diff := cmp.Diff(Collect(share), Collect(&received), cmpopts.IgnoreFields(Split{}, "Time")); diff != "" {
+		if diff := cmp.Diff(Collect(share), Collect(&received)); diff != "" {
 			t.Fatal(diff)
 		}
 	}
@@ -72,7 +72,7 @@ func TestADamagedListingIsRefused(t *testing.T) {
 			t.Errorf("%d bytes: %v", length, err)
 		}
 	}
-	if _, err := Unpack(strings.NewReader("\x02")); err == nil || !strings.Contains(err.Error(), "version 2") {
+	if _, err := Unpack(strings.NewReader("\x03")); err == nil || !strings.Contains(err.Error(), "version 3") {
 		t.Errorf("got %v", err)
 	}
 }

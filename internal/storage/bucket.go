@@ -213,7 +213,7 @@ func (b bucketBackend) walk(ctx context.Context, folder, prefix string, visit fu
 	return visitAll(heldBack, visit)
 }
 
-func (b bucketBackend) open(ctx context.Context, name string, offset, length int64) (section, error) {
+func (b bucketBackend) open(ctx context.Context, name string, offset, length int64, _ Pin) (section, error) {
 	if name == "/" {
 		return section{}, ErrIsFolder
 	}

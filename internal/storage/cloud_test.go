@@ -212,7 +212,7 @@ func TestABodyThatIsNotTheRangeIsAnError(t *testing.T) {
 		"bytes 2-5/*":  "malformed range",
 		"":             "does not say how long",
 	} {
-		opened, err := openRange(t.Context(), cannedBucket{answer: download{io.NopCloser(strings.NewReader("2345")), contentRange, -1, ""}}, "x", 2, 0)
+		opened, err := openRange(t.Context(), cannedBucket{answer: download{io.NopCloser(strings.NewReader("2345")), contentRange, -1, Version{}}}, "x", 2, 0)
 		if err == nil {
 			_, err = io.ReadAll(opened)
 			must(t, opened.Close())

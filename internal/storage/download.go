@@ -15,9 +15,9 @@ const drainPatience = 50 * time.Millisecond
 // A download is a server's answer to a request for a range.
 type download struct {
 	body         io.ReadCloser
-	contentRange string // "" if the body is the whole object
-	length       int64  // negative if it is not known
-	version      string
+	contentRange string  // "" if the body is the whole object
+	length       int64   // negative if it is not known
+	version      Version // without its size
 }
 
 // openRange trusts only what the answer says about itself, not that it is what was asked for.
@@ -47,7 +47,8 @@ func openRange(ctx context.Context, from bucket, key string, offset, length int6
 		_ = body.Close() // the first error is the one to report
 		return section{}, err
 	}
-	return section{ReadCloser: body, version: Version{answer.version, size}, partial: end < size}, nil
+	answer.version.Size = size
+	return section{ReadCloser: body, version: answer.version, partial: end < size}, nil
 }
 
 // extent says which bytes the body holds, of an object of what size.

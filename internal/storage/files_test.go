@@ -17,6 +17,7 @@ func TestPackedFilesComeBackAsTheyWereInNameOrder(t *testing.T) {
 			// Long names fill pages, and the longest outgrow one.
 			name = strings.Repeat(name, rapid.SampledFrom([]int{1, 9, pageBytes / 8, pageBytes}).Draw(t, "repeats"))
 			file := Info{Path: name, Size: int64(len(name)) << 30, ModTime: time.Unix(int64(len(name))-9, int64(len(name)))}
+			file.Fingerprint = Fingerprint{uint64(len(name)) << 40, uint32(len(name)) << 9, uint32(len(name) % 3)}
 			files.Add(file)
 			want = append(want, file)
 		}

@@ -61,12 +61,12 @@ func (b *gcsBucket) blameBucket(err error) error {
 
 func describeObject(object *gcs.Object) Info {
 	updated, _ := time.Parse(time.RFC3339, object.Updated) // if it is missing, so is ModTime
-	return Info{Path: object.Name, Size: int64(object.Size), ModTime: updated}
+	return Info{Path: object.Name, Size: int64(object.Size), ModTime: updated, Fingerprint: Fingerprint{ID: uint64(object.Generation)}}
 }
 
 func (b *gcsBucket) head(ctx context.Context, key string) (info Info, _ error) {
 	err := b.call(ctx, func() error {
-		object, err := b.objects.Get(b.name, key).Fields("size", "updated").Context(ctx).Do()
+		object, err := b.objects.Get(b.name, key).Fields("size", "updated", "generation").Context(ctx).Do()
 		if err == nil {
 			info = describeObject(object)
 		}
@@ -88,7 +88,7 @@ func (b *gcsBucket) version(ctx context.Context, key string) (generation string,
 
 func (b *gcsBucket) listPage(ctx context.Context, query listQuery) (page, error) {
 	request := b.objects.List(b.name).Prefix(query.prefix).MaxResults(int64(query.limit)).
-		Fields("nextPageToken", "prefixes", "items(name,size,updated)").Context(ctx)
+		Fields("nextPageToken", "prefixes", "items(name,size,updated,generation)").Context(ctx)
 	if query.delimiter != "" {
 		request.Delimiter(query.delimiter)
 	}
@@ -128,9 +128,12 @@ func (b *gcsBucket) get(ctx context.Context, key, byteRange string) (download, e
 		_ = response.Body.Close() // nothing was read
 		return download{}, newRefusal(b.server, response.StatusCode, fmt.Sprintf("with the encoding %s instead of the stored %s; is a proxy rewriting its answers?", sent, stored))
 	}
+	// A header that is missing leaves its part of the version unknown.
+	generation, _ := strconv.ParseUint(header.Get("X-Goog-Generation"), 10, 64)
+	modified, _ := http.ParseTime(header.Get("Last-Modified"))
 	return download{
 		body: response.Body, contentRange: header.Get("Content-Range"), length: response.ContentLength,
-		version: cmp.Or(header.Get("X-Goog-Generation"), header.Get("ETag"), header.Get("Last-Modified")),
+		version: objectVersion(generation, modified),
 	}, nil
 }
 

@@ -136,26 +136,67 @@ func (hdfsCluster) isTransient(err error) bool {
 	return !isRefused && !namenode.HasThrown(err) && !slices.ContainsFunc(lasting, func(target error) bool { return errors.Is(err, target) })
 }
 
-func (h hdfsCluster) open(ctx context.Context, name string, offset, _ int64) (section, error) {
-	status, err := h.NameNode.Stat(ctx, name)
+func (hdfsCluster) fingerprint(_ string, info fs.FileInfo) Fingerprint {
+	return Fingerprint{ID: info.(namenode.Status).ID()}
+}
+
+func hdfsVersion(status namenode.Status) Version {
+	return Version{status.Size(), status.ModTime().UnixNano(), Fingerprint{ID: status.ID()}}
+}
+
+func (h hdfsCluster) open(ctx context.Context, name string, offset, _ int64, pin Pin) (section, error) {
+	status, layout, err := h.locate(ctx, name, offset, pin)
 	if err != nil {
 		return section{}, err
 	}
-	if status.IsDir() {
-		return section{}, ErrIsFolder
-	}
 	opened, err := interruptibly(ctx, func() (opened section, err error) {
-		opened.ReadCloser, opened.fileEnd, err = h.Open(ctx, name, status, offset)
+		opened.ReadCloser, opened.fileEnd, err = h.Open(ctx, status, layout, offset)
 		return opened, err
 	}, func(late section) { _ = late.Close() })
 	if err != nil {
 		return section{}, err
 	}
-	return section{
-		ReadCloser: &hdfsReader{ctx: ctx, file: opened.ReadCloser, buffer: make([]byte, min(opened.fileEnd+512, hdfsReadBytes))},
-		version:    Version{fmt.Sprint(status.ID(), status.ModTime().UnixMilli()), status.Size()},
-		fileEnd:    opened.fileEnd,
-	}, nil
+	opened.ReadCloser = &hdfsReader{ctx: ctx, file: opened.ReadCloser, buffer: make([]byte, min(opened.fileEnd+512, hdfsReadBytes))}
+	opened.version, opened.isBeingWritten = hdfsVersion(status), layout.IsOpen()
+	// A shorter read is fetched at once, and the writer of an open file changes its time by closing it.
+	if pin.isSet() && opened.fileEnd-offset > hdfsReadBytes && !layout.IsOpen() {
+		opened.confirm = func() error { return h.checkNotRewritten(ctx, name, status) }
+	}
+	return opened, nil
+}
+
+// locate finds a file's blocks. They are asked for by name, so the name must lead to the same version before and
+// after. For a pinned file, the listing has been the look before.
+func (h hdfsCluster) locate(ctx context.Context, name string, offset int64, pin Pin) (namenode.Status, namenode.Layout, error) {
+	before := pin.Version
+	if !pin.isSet() {
+		status, err := h.NameNode.Stat(ctx, name)
+		if err == nil && status.IsDir() {
+			err = ErrIsFolder
+		}
+		if err != nil {
+			return status, namenode.Layout{}, err
+		}
+		before = hdfsVersion(status)
+	}
+	status, layout, err := h.NameNode.Locate(ctx, name, offset)
+	switch {
+	case err != nil || hdfsVersion(status) == before:
+		return status, layout, err
+	case pin.isSet(): // it may only have grown, which the caller decides
+		return h.locate(ctx, name, offset, Pin{})
+	}
+	return status, layout, errors.New("the file keeps changing as it is opened")
+}
+
+// checkNotRewritten finds a file that was truncated and appended to under its reader. Its last block keeps
+// its id through that, and DataNodes serve the new bytes to those who ask for the old.
+func (h hdfsCluster) checkNotRewritten(ctx context.Context, name string, opened namenode.Status) error {
+	now, err := h.NameNode.Stat(ctx, name)
+	if err == nil && now.ID() == opened.ID() && !now.ModTime().Equal(opened.ModTime()) {
+		return ErrChanged
+	}
+	return unlessMissing(err)
 }
 
 // An hdfsReader can be cancelled, which the library cannot. It reads into a buffer of its own,

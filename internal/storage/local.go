@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -49,7 +48,7 @@ func (localDisk) readDir(_ context.Context, name string, visit func(fs.FileInfo)
 	}
 }
 
-func (localDisk) open(ctx context.Context, name string, offset, _ int64) (section, error) {
+func (d localDisk) open(ctx context.Context, name string, offset, _ int64, pin Pin) (section, error) {
 	// Without O_NONBLOCK, opening a FIFO would wait for a writer, and nothing could cancel that.
 	file, err := os.OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK, 0)
 	if err != nil {
@@ -68,27 +67,12 @@ func (localDisk) open(ctx context.Context, name string, offset, _ int64) (sectio
 		return section{}, err
 	}
 	if info.Mode().IsRegular() {
-		return section{ReadCloser: steadyFile{file, info}, version: Version{fmt.Sprint(info.ModTime().UnixNano()), info.Size()}}, nil
+		version := Version{info.Size(), info.ModTime().UnixNano(), d.fingerprint(filepath.Dir(name), info)}
+		return section{ReadCloser: steadyFile{file, info, pin.StatusTime != 0}, version: version}, nil
 	}
 	stop := context.AfterFunc(ctx, func() { _ = file.SetReadDeadline(time.Now()) }) // what has no deadlines never waits
 	return section{ReadCloser: &stream{file: file, stop: stop, awaitsWriter: info.Mode()&fs.ModeNamedPipe != 0}}, nil
 }
-
-// A steadyFile fails once it has been written in place. Renaming another over it does no harm.
-type steadyFile struct {
-	file   *os.File
-	opened fs.FileInfo
-}
-
-func (f steadyFile) Read(buffer []byte) (int, error) {
-	n, err := f.file.Read(buffer)
-	if now, unknown := f.file.Stat(); unknown == nil && (now.Size() != f.opened.Size() || !now.ModTime().Equal(f.opened.ModTime())) {
-		return 0, ErrChanged
-	}
-	return n, err
-}
-
-func (f steadyFile) Close() error { return f.file.Close() }
 
 // A stream is a pipe or a device.
 type stream struct {

@@ -195,7 +195,7 @@ func (m mountedTree) describe(ctx context.Context, name string) (_ Info, exists 
 	return entry, true
 }
 
-func (m mountedTree) open(ctx context.Context, name string, _, _ int64) (section, error) {
+func (m mountedTree) open(ctx context.Context, name string, _, _ int64, _ Pin) (section, error) {
 	_, err := m.stat(ctx, name)
 	return section{}, cmp.Or(err, ErrIsFolder)
 }

@@ -17,27 +17,11 @@ const (
 )
 
 var (
-	// ErrChanged ends a read that would otherwise mix two versions of a file.
-	ErrChanged = errors.New("the file changed while it was being read; write new data under a new name")
 	// ErrIsFolder is for a folder where a file is needed.
 	ErrIsFolder = errors.New("it is a folder")
 
 	errCutShort = errors.New("it now ends earlier than when it was opened; see hdfs fsck")
 )
-
-// A Version tells one content of a file from another. It is zero if it is not known.
-type Version struct {
-	tag  string
-	Size int64
-}
-
-// VersionOf describes what a reader from Open or OpenAt reads.
-func VersionOf(file io.Reader) Version {
-	if opened, ok := file.(*resumingReader); ok {
-		return opened.version
-	}
-	return Version{}
-}
 
 // A section is a run of bytes from one version of a file. It gives io.EOF only after all of them.
 type section struct {
@@ -47,6 +31,10 @@ type section struct {
 	partial bool
 	// fileEnd is how much there is to read of a file, if that can differ within a version.
 	fileEnd int64
+	// isBeingWritten says that an HDFS file is open, and so grows though its time stays the same.
+	isBeingWritten bool
+	// confirm, if it is set, is asked after the last byte whether all of them were of the version.
+	confirm func() error
 }
 
 // Open reads a file from its start. After a passing fault it carries on where it was, and it fails
@@ -58,7 +46,12 @@ func (s *Store) Open(ctx context.Context, name string) (io.ReadCloser, error) {
 // OpenAt reads a file from offset to its end, which is nothing if offset is at or past the end.
 // Expected is how many bytes the caller will probably take, or 0 for all; it may read on past them.
 func (s *Store) OpenAt(ctx context.Context, name string, offset, expected int64) (io.ReadCloser, error) {
-	file := &resumingReader{ctx: ctx, store: s, name: name, offset: offset, extra: firstExtraRange}
+	return s.OpenPinned(ctx, name, Pin{}, offset, expected)
+}
+
+// OpenPinned is OpenAt for a file that has been listed. It fails with a [ChangeError] if that version is no longer there.
+func (s *Store) OpenPinned(ctx context.Context, name string, pin Pin, offset, expected int64) (io.ReadCloser, error) {
+	file := &resumingReader{ctx: ctx, store: s, name: name, pin: pin, offset: offset, extra: firstExtraRange}
 	if expected > 0 && expected <= math.MaxInt64-offset {
 		file.rangeEnd = offset + expected
 	}
@@ -71,10 +64,14 @@ func (s *Store) OpenAt(ctx context.Context, name string, offset, expected int64)
 			file.source, err = file.open()
 			return err
 		})
+		if err != nil {
+			return withoutEOF(err)
+		}
 		file.version, file.fileEnd = file.source.version, file.source.fileEnd
-		return withoutEOF(err)
+		return pin.check(file.source, offset)
 	})
 	if err != nil {
+		_ = file.closeSource() // nothing was read
 		return nil, err
 	}
 	return file, nil
@@ -85,6 +82,7 @@ type resumingReader struct {
 	store       *Store
 	system      backend
 	name, inner string
+	pin         Pin
 	version     Version
 	fileEnd     int64 // the furthest that any source has given
 
@@ -97,12 +95,12 @@ type resumingReader struct {
 
 func (r *resumingReader) open() (section, error) {
 	if r.rangeEnd == 0 {
-		return r.system.open(r.ctx, r.inner, r.offset, 0)
+		return r.system.open(r.ctx, r.inner, r.offset, 0, r.pin)
 	}
 	if r.offset >= r.rangeEnd {
 		r.rangeEnd, r.extra = r.offset+r.extra, min(4*r.extra, lastExtraRange)
 	}
-	return r.system.open(r.ctx, r.inner, r.offset, r.rangeEnd-r.offset)
+	return r.system.open(r.ctx, r.inner, r.offset, r.rangeEnd-r.offset, r.pin)
 }
 
 func (r *resumingReader) Read(buffer []byte) (n int, _ error) {
@@ -137,8 +135,11 @@ func (r *resumingReader) readOnce(buffer []byte) (int, error) {
 		if r.source, err = r.open(); err != nil {
 			return 0, err
 		}
-		if r.source.version != r.version {
+		if !r.resumesVersion() {
 			return 0, ErrChanged
+		}
+		if err := r.pin.check(r.source, r.offset); err != nil {
+			return 0, err
 		}
 		r.fileEnd = max(r.fileEnd, r.source.fileEnd)
 	}
@@ -152,10 +153,24 @@ func (r *resumingReader) readOnce(buffer []byte) (int, error) {
 	case r.offset+int64(n) < r.fileEnd: // a restarted NameNode has yet to hear of an open file's last block
 		return 0, errCutShort
 	default:
+		if r.source.confirm != nil {
+			if err := r.source.confirm(); err != nil {
+				return 0, err
+			}
+		}
 		r.ended = io.EOF
 	}
 	r.offset += int64(n)
 	return n, nil
+}
+
+// resumesVersion says that a new source has the version that the first had, or has only grown while it is open.
+func (r *resumingReader) resumesVersion() bool {
+	found := r.source.version
+	if r.source.isBeingWritten {
+		found.Size = min(found.Size, r.version.Size)
+	}
+	return found == r.version
 }
 
 func (r *resumingReader) closeSource() error {

@@ -13,7 +13,7 @@ type forgetfulFile struct {
 	contents []string
 }
 
-func (f *forgetfulFile) open(_ context.Context, _ string, offset, _ int64) (section, error) {
+func (f *forgetfulFile) open(_ context.Context, _ string, offset, _ int64, _ Pin) (section, error) {
 	content := f.contents[0]
 	f.contents = f.contents[1:]
 	return section{ReadCloser: io.NopCloser(strings.NewReader(content[min(int(offset), len(content)):])), fileEnd: int64(len(content))}, nil

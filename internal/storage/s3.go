@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
@@ -84,11 +85,15 @@ func (b *s3Bucket) refuse(status int, code, detail string) error {
 	return refused
 }
 
+func describeS3Object(key *string, size *int64, modified *time.Time, tag *string) Info {
+	return Info{Path: aws.ToString(key), Size: aws.ToInt64(size), ModTime: aws.ToTime(modified), Fingerprint: Fingerprint{ID: hashETag(aws.ToString(tag))}}
+}
+
 func (b *s3Bucket) head(ctx context.Context, key string) (info Info, _ error) {
 	err := b.call(ctx, func(inRegion func(*s3.Options)) error {
 		object, err := b.client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &b.name, Key: &key}, inRegion)
 		if err == nil {
-			info = Info{Size: aws.ToInt64(object.ContentLength), ModTime: aws.ToTime(object.LastModified)}
+			info = describeS3Object(nil, object.ContentLength, object.LastModified, object.ETag)
 		}
 		return err
 	})
@@ -125,7 +130,7 @@ func (b *s3Bucket) listPage(ctx context.Context, query listQuery) (page, error) 
 		return page{}, fmt.Errorf("%s sent an incomplete listing; is it an S3 server that has ListObjectsV2?", b.server)
 	}
 	for _, object := range output.Contents {
-		listed.entries = append(listed.entries, Info{Path: aws.ToString(object.Key), Size: aws.ToInt64(object.Size), ModTime: aws.ToTime(object.LastModified)})
+		listed.entries = append(listed.entries, describeS3Object(object.Key, object.Size, object.LastModified, object.ETag))
 	}
 	for _, folder := range output.CommonPrefixes {
 		listed.entries = append(listed.entries, Info{Path: aws.ToString(folder.Prefix), IsDir: true})
@@ -154,7 +159,7 @@ func (b *s3Bucket) get(ctx context.Context, key, byteRange string) (answer downl
 		if err == nil {
 			answer = download{
 				body: object.Body, contentRange: aws.ToString(object.ContentRange), length: *cmp.Or(object.ContentLength, new(int64(-1))),
-				version: cmp.Or(aws.ToString(object.ETag), aws.ToTime(object.LastModified).String()),
+				version: objectVersion(hashETag(aws.ToString(object.ETag)), aws.ToTime(object.LastModified)),
 			}
 		}
 		return err

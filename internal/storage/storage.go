@@ -21,10 +21,11 @@ import (
 
 // Info describes a file or a folder.
 type Info struct {
-	Path    string
-	Size    int64
-	ModTime time.Time
-	IsDir   bool
+	Path        string
+	Size        int64
+	ModTime     time.Time
+	IsDir       bool
+	Fingerprint Fingerprint
 }
 
 // Name is the last element of the path.
@@ -36,8 +37,8 @@ type backend interface {
 	stat(ctx context.Context, name string) (Info, error)
 	// scan visits the entries whose names start with prefix, in any order, with those names as Path.
 	scan(ctx context.Context, folder, prefix string, visit func(Info) error) error
-	// open may stop after length bytes, unless that is 0. It is tried once.
-	open(ctx context.Context, name string, offset, length int64) (section, error)
+	// open may stop after length bytes, unless that is 0. It is tried once. The caller checks the pin.
+	open(ctx context.Context, name string, offset, length int64, pin Pin) (section, error)
 	write(ctx context.Context, name string, content func(io.Writer) error) error
 	// writeNew fails if the file exists by the time that it is complete.
 	writeNew(ctx context.Context, name string, content func(io.Writer) error) error

@@ -132,7 +132,7 @@ type flakyBackend struct {
 
 func (flakyBackend) isTransient(error) bool { return true }
 
-func (b flakyBackend) open(_ context.Context, _ string, offset, _ int64) (section, error) {
+func (b flakyBackend) open(_ context.Context, _ string, offset, _ int64, _ Pin) (section, error) {
 	if rest := b.content[offset:]; int64(len(rest)) > b.goodBytes {
 		return section{ReadCloser: io.NopCloser(io.MultiReader(strings.NewReader(rest[:b.goodBytes]), rubbish{}))}, nil
 	}

@@ -17,7 +17,9 @@ import (
 type fileSystem interface {
 	stat(ctx context.Context, name string) (fs.FileInfo, error)
 	readDir(ctx context.Context, name string, visit func(fs.FileInfo) error) error
-	open(ctx context.Context, name string, offset, length int64) (section, error)
+	open(ctx context.Context, name string, offset, length int64, pin Pin) (section, error)
+	// fingerprint takes what stat or readDir has said of an entry of the folder.
+	fingerprint(folder string, info fs.FileInfo) Fingerprint
 	// create fails if the file exists.
 	create(ctx context.Context, name string) (io.WriteCloser, error)
 	// extend opens a file at its end.
@@ -48,7 +50,9 @@ func (t treeBackend) stat(ctx context.Context, name string) (Info, error) {
 	if err != nil {
 		return Info{}, err
 	}
-	return describe("", info), nil
+	described := describe("", info)
+	described.Fingerprint = t.fingerprint(path.Dir(name), info)
+	return described, nil
 }
 
 func (t treeBackend) scan(ctx context.Context, folder, prefix string, visit func(Info) error) error {
@@ -56,7 +60,9 @@ func (t treeBackend) scan(ctx context.Context, folder, prefix string, visit func
 		if !strings.HasPrefix(info.Name(), prefix) {
 			return nil
 		}
-		return visit(describe(info.Name(), info))
+		described := describe(info.Name(), info)
+		described.Fingerprint = t.fingerprint(folder, info)
+		return visit(described)
 	})
 }
 

@@ -113,8 +113,9 @@ func (a *arrival) check(ctx context.Context, system backend, inner string, now t
 		return false, err
 	}
 	if current.Path = a.Path; stampOf(current) != stampOf(a.Info) {
-		a.Info, a.seen = current, now
+		a.seen = now
 	}
+	a.Info = current
 	return isClosed && a.Size > 0 && !a.IsDir && (rest == 0 || max(now.Sub(a.seen), now.Sub(a.ModTime)) >= rest), nil
 }
 
