@@ -1,10 +1,10 @@
 package split
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"hash/fnv"
 	"maps"
 	"reflect"
 	"slices"
@@ -31,7 +31,7 @@ type Coordinator struct {
 	restarts *restarts
 }
 
-// NewCoordinator returns a coordinator for the named members. Feeds without a seed get seed.
+// NewCoordinator returns a coordinator for the named members. Feeds without a seed derive theirs from seed.
 func NewCoordinator(members []string, seed uint64, list Lister, warn func(message string)) *Coordinator {
 	return &Coordinator{members: members, seed: seed, list: list, warn: warn, stop: newStop(), iterations: map[ID]*iteration{}}
 }
@@ -173,8 +173,18 @@ func (m member) join(id ID, terms Terms, listing *Listing) (_ *iteration, isBack
 }
 
 func (c *Coordinator) install(id ID, it *iteration, listing *Listing) {
-	it.layout, it.seed = listing.layOut(len(c.members), it.Terms), *cmp.Or(it.Terms.Seed, &c.seed)
+	it.layout, it.seed = listing.layOut(len(c.members), it.Terms), c.seedOf(id, it.Terms)
 	c.iterations[id] = it
+}
+
+// seedOf gives each feed without a seed its own, so that one which is made anew for each epoch has a new order.
+func (c *Coordinator) seedOf(id ID, terms Terms) uint64 {
+	if terms.Seed != nil {
+		return *terms.Seed
+	}
+	name := fnv.New64a()
+	_, _ = name.Write([]byte(id.Feed)) // a hash never fails
+	return c.seed ^ name.Sum64()
 }
 
 // These bound the memory of a program that makes ever new feeds. The one that was used longest ago is
