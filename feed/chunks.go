@@ -50,7 +50,7 @@ type chunkSource struct {
 
 func (r reader) openChunks(ctx context.Context, opened *file, from split.Split) *chunkSource {
 	c := &chunkSource{
-		reader: r, ctx: ctx, file: &file{path: opened.path, form: opened.form}, from: from, findSeam: example.FindSeam, stride: 1,
+		reader: r, ctx: ctx, file: opened.countingBytes(), from: from, findSeam: example.FindSeam, stride: 1,
 	}
 	if text, isText := opened.form.(csv.Form); isText {
 		c.findSeam, c.body = csv.FindSeam, int64(text.Body())

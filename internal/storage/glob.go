@@ -14,9 +14,10 @@ const (
 	maxAlternatives = 10_000
 )
 
-// isData leaves out markers, checksums and files that are still being copied.
+// isData leaves out markers, checksums and files that are still being copied. As in Spark, _bucket=3 is a partition.
 func isData(name string) bool {
-	return !strings.HasPrefix(name, "_") && !strings.HasPrefix(name, ".") && !strings.HasSuffix(name, "._COPYING_")
+	isMarker := strings.HasPrefix(name, "_") && !strings.Contains(name, "=")
+	return !isMarker && !strings.HasPrefix(name, ".") && !strings.HasSuffix(name, "._COPYING_")
 }
 
 func isPattern(text string) bool { return strings.ContainsAny(text, globCharacters) }
