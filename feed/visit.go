@@ -60,6 +60,8 @@ func (s *Service) join(ctx context.Context, wanted *spec, state *feedState) (*vi
 		// A job that has met bad rows is resumed with a higher budget.
 		options := wanted.Options
 		options.MaxBadRows = 0
+		// Stored digests were made when the usual quote was always spelt out.
+		options.Quote = cmp.Or(options.Quote, new(`"`))
 		terms.Reading = digest(options, wanted.sortedFeatures())
 	}
 	v := &visit{state: state, stop: func() {}, batchEnds: []int{0}, blocks: make(chan *block), resume: make(chan struct{}, 1)}
