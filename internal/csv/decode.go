@@ -2,6 +2,7 @@ package csv
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -100,7 +101,7 @@ func (d *decoder) decodeCell(cell []byte, into *batch.Builder, out *batch.Column
 			return nil
 		}
 		if !d.isASCII {
-			if text, err = d.charset.toUTF8(text, &into.Scratch); err != nil {
+			if err := d.charset.check(text); err != nil {
 				return fmt.Errorf("%.40q %w", cell, err)
 			}
 		}
@@ -119,8 +120,9 @@ func (d *decoder) decodeCell(cell []byte, into *batch.Builder, out *batch.Column
 	if err == nil {
 		err = setNumber(number, out, index)
 	}
-	if into.Scratch = into.Scratch[:kept]; err != nil {
-		return fmt.Errorf("%.40q %w", text, err)
+	into.Scratch = into.Scratch[:kept]
+	if err != nil {
+		return fmt.Errorf("%.40q %w", text, cmp.Or(d.charset.check(text), err))
 	}
 	return nil
 }

@@ -1,7 +1,6 @@
 package csv
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"path"
@@ -54,7 +53,7 @@ var sparkName = regexp.MustCompile(`^part-(r-)?\d+-(tid-\d+-)?[0-9a-f]{8}(-[0-9a
 func (o Options) ForFile(name string, head []byte, hasInferredFeatures bool) Options {
 	o.file = fileFacts{
 		hasSparkName:        sparkName.MatchString(path.Base(name)),
-		hasUTF16Mark:        bytes.HasPrefix(head, []byte("\xff\xfe")) || bytes.HasPrefix(head, []byte("\xfe\xff")),
+		hasUTF16Mark:        hasUTF16Mark(head),
 		hasInferredFeatures: hasInferredFeatures,
 	}
 	return o

@@ -11,8 +11,6 @@ import (
 	"testing"
 	"unicode/utf16"
 
-	"golang.org/x/text/transform"
-
 	"github.com/treadle-ml/treadle/internal/batch"
 )
 
@@ -70,7 +68,12 @@ func TestDoubtsNameTheOptionThatSettlesThem(t *testing.T) {
 		{"word\rcaf\x8e\r", word, "encoding=", `"encoding":"mac_roman"`, "[café]"},
 		{"x y\n1 2\n", x, "delimiter=", `"delimiter":[" "]`, "[1]"},
 		{"y::x\n1::2\n\"3::\"::4\n", x, "delimiter=", `"delimiter":["::"]`, "[2 4]"},
-		{"y\xfex\n1\xfe2\n", x, "delimiter=", `"delimiter":["þ"]`, "[2]"},
+		{"y\xfex\n1\xfe2\n", x, "encoding=", `"delimiter":["þ"],"encoding":"latin-1"`, "[2]"},
+		{"word\nPlze\xf2\n", word, "encoding=", `"encoding":"cp1250"`, "[Plzeň]"},
+		{late("word\n", "a\n", "I\xf0d\xfdr\n"), word, "encoding=", `"encoding":"cp1254"`, "a Iğdır]"},
+		{"x,m\xecsto\n1,a\n", x, "encoding=", `"encoding":"cp1250"`, "[1]"},
+		{inUTF16(binary.LittleEndian, "word\nZoë\n"), word, "encoding=", `"encoding":"utf-16-le"`, "[Zoë]"},
+		{inUTF16(binary.LittleEndian, "\ufeffword\na\ufffd\n"), word, "encoding=", `"encoding":"utf-16"`, "[a\ufffd]"},
 		{"word\nhello, you\n", word, "delimiter=", `"delimiter":["\t"]`, "[hello, you]"},
 		{"word\n\xcf\xf0\xe8\xe2\xe5\xf2\n", word, "encoding=", `"encoding":"cp1251"`, "[Привет]"},
 		{"word\n\x83\x65\x83\x58\x83\x67\n", word, "encoding=", `"encoding":"shift_jis"`, "[テスト]"},
@@ -124,7 +127,7 @@ func TestOptions(t *testing.T) {
 		{"a,b\n", `"escape":"ab"`, x, "cannot be used"},
 		{"a,b\n", `"encoding":"klingon"`, x, `"klingon" is unknown`},
 		{"word\n\x83\xff\n", `"encoding":"shift_jis"`, word, "is not valid in the file's encoding"},
-		{inUTF16(binary.LittleEndian, "\ufeffword\nab")[:15], ``, word, "is not valid in the file's encoding"},
+		{inUTF16(binary.LittleEndian, "\ufeffword\nab")[:15], ``, word, "not valid UTF-16"},
 	} {
 		if got, err := parse(test.text, 2, optionsOf(t, test.option), test.feature); !strings.Contains(fmt.Sprint(got, err), test.want) {
 			t.Errorf("%q with %s: got %v, %v; want %s", test.text, test.option, got, err, test.want)
@@ -132,43 +135,22 @@ func TestOptions(t *testing.T) {
 	}
 }
 
-func TestEncodingsGiveUTF8(t *testing.T) {
-	const text, western = "n,Größe\n1,CAFÉ’S\n2,“5 €”\n", "n,Gr\xf6\xdfe\n1,CAF\xc9\x92S\n2,\x935 \x80\x94\n3,\xe9\n"
-	for name, encoded := range map[string]string{
-		"UTF-8":               text,
-		"UTF-16":              inUTF16(binary.LittleEndian, "\ufeff"+text),
-		"big-endian UTF-16":   inUTF16(binary.BigEndian, "\ufeff"+text),
-		"UTF-16 with no mark": inUTF16(binary.LittleEndian, text),
-		"Windows-1252":        western,
-		"separate accents":    strings.Replace(text, "ö", "o\u0308", 1),
+func TestAMarkOrTheOptionGivesTheEncoding(t *testing.T) {
+	const text = "n,Größe\n1,CAFÉ’S\n2,“5 €”\n"
+	for _, test := range []struct{ encoded, encoding string }{
+		{text, ""},
+		{strings.Replace(text, "ö", "o\u0308", 1), ""},
+		{inUTF16(binary.LittleEndian, "\ufeff"+text), ""},
+		{inUTF16(binary.BigEndian, "\ufeff"+text), ""},
+		{inUTF16(binary.BigEndian, "\ufeff"+text), "utf-16"},
+		{inUTF16(binary.BigEndian, text), "utf-16-be"},
+		{"\ufeff" + text, "cp1252"},
+		{"n,Gr\xf6\xdfe\n1,CAF\xc9\x92S\n2,\x935 \x80\x94\n", "cp1252"},
 	} {
-		if got, err := parse(encoded, 5, Options{}, named(batch.String, "größe")); !strings.HasPrefix(fmt.Sprint(got), "[[CAFÉ’S “5 €”") {
-			t.Errorf("%s: got %v, %v", name, got, err)
+		if got, err := parse(test.encoded, 5, Options{Encoding: test.encoding}, named(batch.String, "größe")); fmt.Sprint(got) != "[[CAFÉ’S “5 €”]]" {
+			t.Errorf("%q as %q: got %v, %v", test.encoded, test.encoding, got, err)
 		}
 	}
-	late := "word\n" + strings.Repeat("a\n", SampleBytes) + "Zo\xeb\nZoë\n"
-	if got, err := parse(late, len(late), Options{}, named(batch.String, "word")); err != nil || !slices.Equal(got[0][SampleBytes:], []any{"Zoë", "Zoë"}) {
-		t.Errorf("after the sample: %v", err)
-	}
-}
-
-func FuzzUTF16AgreesWithTheStandardLibrary(f *testing.F) {
-	f.Add([]byte(inUTF16(binary.LittleEndian, "a\ufffd😀")))
-	f.Add([]byte("\x00\xd8a\x00\x00\xdc\x00"))
-	f.Fuzz(func(t *testing.T, encoded []byte) {
-		var units []uint16
-		for pair := range slices.Chunk(encoded, 2) {
-			if units = append(units, 0xdc00); len(pair) == 2 {
-				units[len(units)-1] = binary.LittleEndian.Uint16(pair)
-			} else {
-				units[len(units)-1] = 0xd800
-			}
-		}
-		got, _, err := transform.Bytes(fromUTF16{order: binary.LittleEndian}, encoded)
-		if want := utf16.Decode(units); !slices.Equal([]rune(string(got)), want) && len(want) > 0 || err != nil {
-			t.Errorf("got %q, %v; want %q", got, err, string(want))
-		}
-	})
 }
 
 func TestASniffDoesNotDependOnHowMuchItIsGiven(t *testing.T) {

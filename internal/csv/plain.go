@@ -2,7 +2,6 @@ package csv
 
 import (
 	"math"
-	"unicode/utf8"
 
 	"github.com/treadle-ml/treadle/internal/batch"
 	"github.com/treadle-ml/treadle/internal/kernel"
@@ -88,8 +87,8 @@ func decodeFloats[T float32 | float64](d *decoder, group *group, scratch []T, re
 }
 
 func (d *decoder) decodeStrings(group *group, record []byte, into *batch.Builder, row int) error {
-	// A row of valid UTF-8 has no cell that needs a look of its own.
-	d.isASCII = d.isASCII || d.charset == rawCharset || d.charset <= utf8Charset && utf8.Valid(record)
+	// A row of valid text has no cell that needs a look of its own.
+	d.isASCII = d.isASCII || d.charset.check(record) == nil
 	if !d.index.isVerbatim || !d.isASCII {
 		return d.decodeEach(group.steps, record, into, row)
 	}

@@ -29,7 +29,6 @@ type sniffer struct {
 	Options
 	notation
 	features []batch.Feature
-	charset  charset
 	// keepsEmptyCells lets rows of nothing but delimiters show the form, where there are no others.
 	keepsEmptyCells bool
 }
@@ -53,8 +52,8 @@ func Sniff(head []byte, final bool, options Options, features []batch.Feature) (
 }
 
 func (s *sniffer) sniff(from sample) (Form, error) {
-	if s.charset, _, _ = findEncoding(s.Encoding); s.Encoding == "" {
-		s.charset = guessCharset(from.text)
+	if first := from.text[:min(len(from.text), 256)]; s.Encoding == "" && 3*bytes.Count(first, []byte{0}) > len(first) {
+		return Form{}, errors.New(`the text is full of zero bytes, as UTF-16 without a byte-order mark is; give encoding="utf-16-le", "utf-16-be" or "utf-8"`)
 	}
 	s.skipLines(&from)
 	chosen, err := s.chooseDelimiter(from)
@@ -65,11 +64,19 @@ func (s *sniffer) sniff(from sample) (Form, error) {
 		return Form{}, err
 	}
 	form := Form{
-		dialect: chosen.dialect, notation: s.notation, charset: s.charset, skip: blanks{true, true, true},
+		dialect: chosen.dialect, notation: s.notation, charset: s.charset(), skip: blanks{true, true, true},
 		columns: chosen.width, hasHeader: chosen.hasHeader, body: from.start, line: from.line,
 	}
 	if chosen.width == 0 {
 		return form, chosen.firstError()
+	}
+	// A header in another encoding is the cause of whatever else seems wrong with it.
+	if first := chosen.rows[0]; chosen.hasHeader || chosen.doubt != nil {
+		for _, name := range first.cells {
+			if err := form.charset.check([]byte(name)); err != nil {
+				return Form{}, &LineError{first.line, fmt.Errorf("%.40q %w", name, err)}
+			}
+		}
 	}
 	if chosen.doubt != nil {
 		return Form{}, chosen.doubt
@@ -115,13 +122,9 @@ func (s *sniffer) skipLines(from *sample) {
 	}
 }
 
-// namesIn leaves a name that cannot be decoded as it is, since it may never be asked for.
 func (s *sniffer) namesIn(header sampleRow) []string {
 	names := make([]string, len(header.cells))
 	for i, cell := range header.cells {
-		if text, err := s.charset.toUTF8([]byte(cell), new([]byte)); err == nil {
-			cell = string(text)
-		}
 		names[i] = strings.ReplaceAll(cell, separator, "")
 	}
 	return names

@@ -5,7 +5,6 @@ import (
 	"math"
 	"math/bits"
 	"slices"
-	"unicode/utf8"
 
 	"github.com/treadle-ml/treadle/internal/batch"
 	"github.com/treadle-ml/treadle/internal/kernel"
@@ -103,7 +102,7 @@ func (t *tableDecoder) join(records *batch.Run) bool {
 			return false
 		}
 	}
-	t.isASCII = found&kernel.FoundNonASCII == 0 || t.charset == rawCharset || t.charset <= utf8Charset && utf8.Valid(t.text)
+	t.isASCII = found&kernel.FoundNonASCII == 0 || t.charset.check(t.text) == nil
 	return t.isASCII
 }
 

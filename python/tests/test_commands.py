@@ -42,9 +42,8 @@ def saved(*, title="", decimal=".", null="", order=1, encoding="utf-8", footer="
 
 
 FORMS = {
-    "Excel": saved(encoding="cp1252"),
     "Excel in UTF-8": saved(encoding="utf-8-sig", footer=",,,\r\n,,,\r\n"),
-    "Excel in German": saved(encoding="cp1252", delimiter=";", decimal=","),
+    "Excel in German": saved(encoding="utf-8-sig", delimiter=";", decimal=","),
     "Excel's Unicode text": saved(encoding="utf-16", delimiter="\t"),
     "Excel for an old Mac": saved(lineterminator="\r", quoting=csv.QUOTE_ALL),
     "a report": saved(title="Scores for May,,,\r\n,,,\r\n"),
@@ -60,6 +59,14 @@ FORMS = {
 def test_a_table_reads_alike_however_it_was_saved(tmp_path, form):
     (tmp_path / "table").write_bytes(FORMS[form])
     assert cat(tmp_path) == [dict(zip(HEADER, row, strict=True)) for row in ROWS]
+
+
+def test_a_legacy_encoding_is_never_guessed(tmp_path):
+    (tmp_path / "table").write_text("id,town\n1,Brno\n2,Děčín\n", encoding="cp1250")
+    assert "--encoding=" in run("cat", tmp_path, code=1).stderr
+    assert cat(tmp_path, "--encoding=cp1250")[1] == {"id": 2, "town": "Děčín"}
+    with pytest.raises(treadle.DataError, match="line 3: .*encoding="):
+        list(treadle.Feed(tmp_path, batch_size=9))
 
 
 def test_parts_in_every_form_make_one_feed(tmp_path):
@@ -191,7 +198,7 @@ DIALECTS = {
         {"delimiter": "|", "quotechar": "'"},
     ),
     "cars.tsv": ({}, {"delimiter": "\t"}),
-    "cars_iso-8859-1.csv": ({"delimiter": "þ"}, {"delimiter": "þ"}),
+    "cars_iso-8859-1.csv": ({"delimiter": "þ", "encoding": "latin-1"}, {"delimiter": "þ"}),
     "comments.csv": ({"comment": "~"}, {}),
     "escape.csv": ({"escape": "|"}, {"escapechar": "|"}),
 }
