@@ -31,15 +31,7 @@ type reader struct {
 }
 
 func newReader(store *storage.Store, wanted *spec, notices *notices) reader {
-	r := reader{store: store, spec: wanted, notices: notices, gauge: &gauge{}}
-	for i := range wanted.Inputs {
-		from := &input{features: wanted.Features, isJoined: len(wanted.Joined) > 0}
-		if from.isJoined && len(from.features) > 0 {
-			from.features = from.features[i : i+1]
-		}
-		r.inputs = append(r.inputs, from)
-	}
-	return r
+	return reader{store: store, spec: wanted, inputs: newInputs(wanted), notices: notices, gauge: &gauge{}}
 }
 
 // calibrate gives all workers the same yardstick, whichever files they go on to read. It also says
