@@ -32,6 +32,7 @@ type reading struct {
 	feeds                          feed.Activity
 	gpus                           []gpu.Sample
 	runner                         ownUse
+	failing                        bool
 }
 
 // A sampler turns readings into what the master needs to know.
@@ -62,7 +63,8 @@ func (s *sampler) add(now reading) control.Activity {
 	if now.printed != s.last.printed || now.feeds.Batches != s.last.feeds.Batches || now.feeds.Watching {
 		s.lastHeard, busy = now.at, true
 	}
-	if busy {
+	// Stopping a failing task as idle would hide its failure.
+	if busy || now.failing {
 		s.lastBusy = now.at
 	}
 	s.activity.Quiet, s.activity.Idle = now.at.Sub(s.lastHeard), now.at.Sub(s.lastBusy)
@@ -155,7 +157,7 @@ func (r *runner) startSampling(ctx context.Context, output *capture, hosted host
 			case <-ctx.Done():
 				return
 			}
-			now := reading{at: time.Now(), printed: output.printed.Load(), feeds: hosted.activity(), runner: readOwnUse()}
+			now := reading{at: time.Now(), printed: output.printed.Load(), feeds: hosted.activity(), runner: readOwnUse(), failing: r.isFailing()}
 			for _, each := range descendants() {
 				now.cpu, now.resident, now.transferred = now.cpu+each.cpu, now.resident+each.resident, now.transferred+each.transferred()
 				now.virtual += each.virtual

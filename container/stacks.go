@@ -27,6 +27,18 @@ func (r *runner) stacksFile() string { return filepath.Join(r.workDir, stacksFil
 
 func (r *runner) clearStacks() error { return os.WriteFile(r.stacksFile(), nil, 0o600) }
 
+// isFailing says that the main thread of one of the task's Pythons has failed, and that the process
+// is on its way out. Such a Python locks the stacks file.
+func (r *runner) isFailing() bool {
+	file, err := os.Open(r.stacksFile())
+	if err != nil {
+		return false
+	}
+	defer file.Close() //nolint:errcheck // it was only read
+	lock := unix.Flock_t{Type: unix.F_WRLCK}
+	return unix.FcntlFlock(file.Fd(), unix.F_GETLK, &lock) == nil && lock.Type != unix.F_UNLCK
+}
+
 // dumpStacks passes on where the task's Python processes are. That works even while one holds the
 // interpreter's lock, since the signal's handler itself writes the dump.
 func (r *runner) dumpStacks() {

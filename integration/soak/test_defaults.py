@@ -15,7 +15,9 @@ DEFAULTS = {
     "yarn.log-aggregation-enable": "false",
     "yarn.nm.liveness-monitor.expiry-interval-ms": 600000,
     "yarn.node-labels.enabled": "false",
+    "yarn.nodemanager.resource-type.yarn.io/gpu": "",
     "yarn.nodemanager.vmem-check-enabled": "true",
+    "yarn.resource-types": "",
     "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms": 1000,
     "yarn.resourcemanager.placement-constraints.handler": "disabled",
     "yarn.resourcemanager.recovery.enabled": "false",
@@ -49,7 +51,7 @@ def test_every_row_is_read_through_a_namenodes_safe_mode(sandbox, tally):
 @pytest.mark.parametrize(
     ("setting", "code", "cause"),
     [
-        ("gpus=1", 255, "DominantResourceCalculator"),
+        ("gpus=1", 2, "does not schedule GPUs"),
         ("placement-spec=NOTIN,NODE,worker", 255, "placement-constraints.handler"),
         ("node-label=fast", 2, "label"),
         ("vcores=5", 2, "tony.worker.vcores"),

@@ -1,4 +1,4 @@
-"""Lets the runner ask a task's Pythons for their stacks, and gives TensorFlow remote files.
+"""Ends a task's Pythons when they fail, lets the runner ask for their stacks, and adds remote files.
 
 Inside a job this is `sitecustomize`, so it runs in any interpreter, whatever the script imports.
 """
@@ -44,19 +44,27 @@ class TensorFlowWatcher:
         return spec
 
 
+def _load(name):
+    # type: (str) -> Any
+    """Loads a file of the package without the rest, which needs NumPy and a newer Python."""
+    from importlib.util import module_from_spec, spec_from_file_location
+
+    file = os.path.join(os.path.dirname(__file__), "treadle", name + ".py")
+    spec = spec_from_file_location("_treadle" + name, file)  # type: Any
+    loaded = module_from_spec(spec)
+    spec.loader.exec_module(loaded)
+    return loaded
+
+
 def _add_remote_files():
     # type: () -> None
-    from importlib.util import find_spec, module_from_spec, spec_from_file_location
+    from importlib.util import find_spec
 
     try:
         # Importing tensorflow-io fails if one of its schemes is taken.
         if "tensorflow_io" in sys.modules or find_spec("tensorflow_io"):
             return
-        file = os.path.join(os.path.dirname(__file__), "treadle", "_filesystem.py")
-        spec = spec_from_file_location("_treadle_filesystem", file)  # type: Any
-        loaded = module_from_spec(spec)
-        spec.loader.exec_module(loaded)
-        loaded.register()
+        _load("_filesystem").register()
     except Exception as error:
         sys.stderr.write(
             "treadle: warning: TensorFlow cannot open hdfs:// and s3:// paths here ("
@@ -73,6 +81,92 @@ def _dump_stacks_on_request():
     file = os.open(os.environ["TREADLE_STACKS_FILE"], os.O_WRONLY | os.O_APPEND)
     # SIGURG is ignored by default, so it cannot hurt a process that has dropped the handler.
     faulthandler.register(signal.SIGURG, file=file, all_threads=True)
+
+
+class _Exit:
+    """Is sys.exit, but always makes its SystemExit, which before 3.12 Python may skip."""
+
+    __module__ = "sys"
+    __name__ = "exit"
+
+    def __call__(self, status=None):
+        # type: (Any) -> None
+        if isinstance(status, SystemExit):
+            raise status
+        raise SystemExit() if status is None else SystemExit(status)
+
+    def __reduce__(self):
+        # type: () -> str
+        return self.__name__
+
+
+def _record_exit_codes(codes):
+    # type: (list[Any]) -> None
+    """Adds the code of a SystemExit that ends the main thread.
+
+    Python has no hook for that, and shows the code to nobody before it waits for the other threads.
+    But it reads the attribute, and nothing else does so with no Python frame on the stack.
+    """
+    import gc
+
+    (attributes,) = gc.get_referents(SystemExit.__dict__)
+    member, current_frame = attributes["code"], sys._getframe
+
+    def read(error):
+        # type: (SystemExit) -> Any
+        code = member.__get__(error)
+        if current_frame().f_back is None:
+            codes.append(code)
+        return code
+
+    attributes["code"] = property(read, member.__set__, member.__delete__)
+    if sys.version_info < (3, 12):
+        sys.exit = _Exit()  # type: ignore[assignment]
+
+
+def _has_main_thread_failed(codes):
+    # type: (list[Any]) -> bool
+    if sys.flags.inspect or hasattr(sys, "ps1"):
+        return False  # a prompt outlives its exceptions
+    if codes:
+        code = codes[-1]
+        return code % 256 != 0 if isinstance(code, int) else code is not None
+    # Python sets this whatever sys.excepthook is. So does pytest, for exceptions that it has caught.
+    last = getattr(sys, "last_traceback", None)
+    return (
+        last is not None
+        and last.tb_frame.f_back is None
+        and last.tb_frame.f_code.co_name in ("<module>", "_run_module_as_main")
+    )
+
+
+def _exit_when_main_thread_fails():
+    # type: () -> None
+    import atexit
+    import threading
+
+    codes = []  # type: list[Any]
+    deadlines = []  # type: list[Any]
+    join_threads = threading._shutdown  # type: ignore[attr-defined]
+
+    def shut_down():
+        # type: () -> None
+        if _has_main_thread_failed(codes):
+            deadlines.append(_load("_failure").Deadline())
+            deadlines[-1].join_threads(join_threads)
+        else:
+            join_threads()
+
+    # As the first to be registered, this runs last.
+    @atexit.register
+    def stop_interrupting():
+        # type: () -> None
+        for deadline in deadlines:
+            deadline.stop_interrupting()
+
+    _record_exit_codes(codes)
+    # Python calls this first when it exits, before any of atexit's functions.
+    threading._shutdown = shut_down  # type: ignore[attr-defined]
 
 
 def _run_the_one_that_this_hides():
@@ -93,6 +187,8 @@ if __name__ == "sitecustomize" and sys.version_info[0] >= 3:
         _dump_stacks_on_request()
     except (KeyError, OSError):
         pass
+    if sys.implementation.name == "cpython" and sys.version_info >= (3, 6):
+        _exit_when_main_thread_fails()
     if os.environ.get("TREADLE_REMOTE_FILES") == "true":
         sys.meta_path.insert(0, TensorFlowWatcher(_add_remote_files))
     _run_the_one_that_this_hides()

@@ -49,14 +49,27 @@ func (m *Machine) checkStragglers() {
 	m.dumpStacks(idle)
 	m.each(idle, func(t *task) {
 		verdict := history.Event{Result: history.Stopped, Text: "it was idle"}
-		if t.activity.OpenFeeds > 0 {
+		leavesRows := m.leavesRowsUnread(t)
+		if leavesRows || t.activity.OpenFeeds > 0 {
 			verdict.Text += ", with rows of its feed unread"
 		}
-		if m.spec.StallFails {
+		if leavesRows || m.spec.StallFails {
 			verdict.Result = history.Failed
 		}
 		m.stop(t, &verdict)
 	})
+}
+
+// leavesRowsUnread is true of a worker that has not read its shared feeds to their end, or not as
+// often as the chief has. Under a chief that only coordinates, that chief decides how much is read.
+func (m *Machine) leavesRowsUnread(t *task) bool {
+	isCoordinated := m.spec.Type(jobspec.Chief).Instances > 0 && m.spec.Type(jobspec.ParameterServer).Instances > 0
+	if t.id.Type != jobspec.Worker || isCoordinated {
+		return false
+	}
+	own := t.activity
+	return own.OpenFeeds > 0 || own.Batches > 0 && own.EndedFeeds == 0 ||
+		m.any(func(other *task) bool { return m.spec.IsChief(other.id) && other.activity.EndedFeeds > own.EndedFeeds })
 }
 
 func (m *Machine) checkStall() {
