@@ -1,7 +1,6 @@
 """Jobs under Hadoop's own defaults, where the sandbox has others for speed or for more features."""
 
 import os
-import re
 import sys
 
 import pytest
@@ -82,4 +81,4 @@ def test_a_job_fails_when_the_resourcemanager_forgets_it(yarn, sandbox):
     job = yarn.start("--executes=echo runs; sleep 1000", worker=1)
     job.await_line(r"\] runs")
     sandbox.control("restart", "resourcemanager")
-    assert re.search("ResourceManager|YARN", job.finish(255))
+    assert "the ResourceManager does not know this application" in job.finish(1)
