@@ -87,7 +87,7 @@ func (s *sieve) sift(rows *block) (err error) {
 		if err = s.thread.builder.Start(&s.memory); err != nil {
 			return false
 		}
-		cause := decoder.Decode(rows.record(span), s.thread.builder, 0)
+		cause := decoder.decode(rows.file, rows.record(span), s.thread.builder, 0)
 		if cause == nil || errors.Is(cause, batch.ErrTooLarge) { // that is not the row's fault
 			good++
 			return false

@@ -1,11 +1,13 @@
 package feed
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/treadle-ml/treadle/internal/batch"
 	"github.com/treadle-ml/treadle/internal/kernel"
+	"github.com/treadle-ml/treadle/internal/partition"
 )
 
 // maxCachedDecoders bounds what files with ever new headers can make a thread remember.
@@ -18,16 +20,44 @@ const prefetchedRows, prefetchedBytes = 2, 1024
 type decodeThread struct {
 	spec     *spec
 	builder  *batch.Builder
-	decoders map[form]batch.Decoder
+	decoders map[decoderKey]batch.Decoder
 	// byFile spares hashing a long header for each of a shuffled batch's rows.
-	byFile      map[*file]batch.Decoder
+	byFile      map[*file]fileDecoder
 	lastFile    *file
-	lastDecoder batch.Decoder
+	lastDecoder fileDecoder
 	run         batch.Run
 }
 
+// Files share a decoder if they have one form, and their folders replace the same columns.
+type decoderKey struct {
+	form    form
+	binding string
+}
+
+// A fileDecoder decodes a file's own columns, and then fills in those of its folders, if it has any.
+type fileDecoder struct {
+	own     batch.Decoder
+	folders *partition.Binding
+	holder  batch.Holder
+}
+
+func (d *fileDecoder) decode(from *file, record []byte, into *batch.Builder, row int) error {
+	err := d.own.Decode(record, into, row)
+	if err != nil {
+		return from.withNearestKey(err)
+	}
+	if d.folders == nil {
+		return nil
+	}
+	err = d.folders.Fill(into, row, d.holder)
+	if fault, isFault := errors.AsType[*partition.Error](err); isFault && from.inputs != nil {
+		return inputErrorAt(record, fault.Feature, err)
+	}
+	return err
+}
+
 func newDecodeThread(wanted *spec, layout *batch.Layout) *decodeThread {
-	return &decodeThread{spec: wanted, builder: layout.NewBuilder(), decoders: map[form]batch.Decoder{}, byFile: map[*file]batch.Decoder{}}
+	return &decodeThread{spec: wanted, builder: layout.NewBuilder(), decoders: map[decoderKey]batch.Decoder{}, byFile: map[*file]fileDecoder{}}
 }
 
 func decodeJobs(wanted *spec, jobs <-chan *job, gauge *gauge) {
@@ -75,10 +105,10 @@ func (t *decodeThread) decodeRow(each row, index int) error {
 	if err != nil {
 		return &dataError{each.block.file.path, err}
 	}
-	if err = decoder.Decode(each.record(), t.builder, index); err == nil {
+	if err = decoder.decode(each.block.file, each.record(), t.builder, index); err == nil {
 		return nil
 	}
-	if t.spec.Inferred {
+	if t.spec.Inferred && t.spec.Format != rawFormat {
 		err = fmt.Errorf("%w (the features were inferred from the first rows; `treadle schema` prints them for you to edit)", err)
 	}
 	return each.errorAt(err)
@@ -86,7 +116,8 @@ func (t *decodeThread) decodeRow(each row, index int) error {
 
 // decodeRun leaves any fault for decodeRow to report.
 func (t *decodeThread) decodeRun(rows []row, first int) bool {
-	shared, _ := t.decoderOf(rows[0].block.file)
+	start, _ := t.decoderOf(rows[0].block.file)
+	shared, hasFolders := start.own, start.folders != nil
 	decoder, takesRuns := shared.(batch.RunDecoder)
 	if !takesRuns {
 		return false
@@ -94,38 +125,62 @@ func (t *decodeThread) decodeRun(rows []row, first int) bool {
 	defer clear(t.run[:]) // or it would keep blocks alive
 	for i, each := range rows {
 		if each.block.file != t.lastFile {
-			if own, _ := t.decoderOf(each.block.file); own != shared {
+			next, _ := t.decoderOf(each.block.file)
+			if next.own != shared {
 				return false
 			}
+			hasFolders = hasFolders || next.folders != nil
 		}
 		t.prefetch(each)
 		t.run[i] = each.record()
 	}
-	return decoder.DecodeRun(&t.run, t.builder, first)
+	return decoder.DecodeRun(&t.run, t.builder, first) && (!hasFolders || t.fillRun(rows, first))
 }
 
-func (t *decodeThread) decoderOf(source *file) (decoder batch.Decoder, err error) {
-	if source == t.lastFile {
-		return t.lastDecoder, nil
+func (t *decodeThread) fillRun(rows []row, first int) bool {
+	for i, each := range rows {
+		decoder, _ := t.decoderOf(each.block.file) // decodeRun has found it
+		if decoder.folders != nil && decoder.folders.Fill(t.builder, first+i, nil) != nil {
+			return false
+		}
 	}
-	if decoder, err = t.lookUp(source); err == nil {
-		t.lastFile, t.lastDecoder = source, decoder
-	}
-	return decoder, err
+	return true
 }
 
-func (t *decodeThread) lookUp(source *file) (decoder batch.Decoder, err error) {
-	if decoder = t.byFile[source]; decoder != nil {
+// decoderOf gives what lasts until its next call. After an error that has no decoder.
+func (t *decodeThread) decoderOf(source *file) (_ *fileDecoder, err error) {
+	if source != t.lastFile {
+		t.lastFile = source
+		if t.lastDecoder, err = t.lookUp(source); err != nil {
+			t.lastFile = nil
+		}
+	}
+	return &t.lastDecoder, err
+}
+
+func (t *decodeThread) lookUp(source *file) (decoder fileDecoder, err error) {
+	if decoder = t.byFile[source]; decoder.own != nil {
 		return decoder, nil
 	}
-	if decoder = t.decoders[source.form]; decoder == nil {
-		if decoder, err = source.form.NewDecoder(t.spec.Features); err != nil {
-			return nil, err
+	key := decoderKey{form: source.form}
+	if decoder.folders = source.binding(t.spec.Features); decoder.folders != nil {
+		key.binding = decoder.folders.Key()
+	}
+	if decoder.own = t.decoders[key]; decoder.own == nil {
+		features := t.spec.Features
+		if decoder.folders != nil {
+			features = decoder.folders.Mark(features)
+		}
+		if decoder.own, err = source.form.NewDecoder(features); err != nil {
+			return fileDecoder{}, err
 		}
 		if len(t.decoders) == maxCachedDecoders {
 			clear(t.decoders)
 		}
-		t.decoders[source.form] = decoder
+		t.decoders[key] = decoder.own
+	}
+	if decoder.folders != nil {
+		decoder.holder, _ = decoder.own.(batch.Holder)
 	}
 	t.byFile[source] = decoder
 	return decoder, nil

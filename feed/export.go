@@ -14,6 +14,7 @@ import (
 // records, since neither their form nor which of them are bad depends on any features.
 type Records struct {
 	reader reader
+	from   *input
 	files  []storage.Info
 	// named are the first CSV file's columns, whose names may settle what another leaves in doubt.
 	named []batch.Feature
@@ -29,9 +30,10 @@ type Stretch struct {
 	spans []batch.Span
 }
 
-// Records starts to read files. It ignores the inspector's paths.
-func (i Inspector) Records(files []storage.Info) *Records {
-	return &Records{reader: i.reader(nil, newNotices(i.Warn)).excusingAlone(), files: files}
+// Records starts to read some of the files of the inspector's paths. Partitions are the features
+// that their key=value folders are to give.
+func (i Inspector) Records(files []storage.Info, partitions []batch.Feature) *Records {
+	return &Records{reader: i.reader(nil, newNotices(i.Warn)).excusingAlone(), from: newInput(i.Paths, partitions, false), files: files}
 }
 
 // Next returns an empty stretch only at the end.
@@ -63,13 +65,13 @@ func (r *Records) Next(ctx context.Context) (Stretch, error) {
 
 func (r *Records) openNext(ctx context.Context) error {
 	stored := r.files[0]
-	opened, err := r.reader.open(ctx, &input{}, stored.Path, stored.Size, 0)
+	opened, err := r.reader.open(ctx, r.from.reading(nil), stored.Path, stored.Size, 0)
 	_, isData := errors.AsType[*dataError](err)
 	if isData && r.first == nil {
 		r.named = r.namesAhead(ctx)
 	}
 	if len(r.named) > 0 && (isData || err == nil && lacksHeader(opened.file)) {
-		if byName, failure := r.reader.open(ctx, &input{features: r.named}, stored.Path, stored.Size, 0); failure == nil {
+		if byName, failure := r.reader.open(ctx, r.from.reading(r.named), stored.Path, stored.Size, 0); failure == nil {
 			if err == nil {
 				opened.close()
 			}
@@ -102,7 +104,7 @@ func (r *Records) openNext(ctx context.Context) error {
 // namesAhead helps with a first file that has a header and no rows, as Spark often writes.
 func (r *Records) namesAhead(ctx context.Context) []batch.Feature {
 	for _, stored := range r.files[1:min(len(r.files), sampledFiles)] {
-		if opened, err := r.reader.open(ctx, &input{}, stored.Path, stored.Size, 2*headBytes); err == nil {
+		if opened, err := r.reader.open(ctx, r.from.reading(nil), stored.Path, stored.Size, 2*headBytes); err == nil {
 			opened.close()
 			if text, _ := textOf(opened.form); !text.Empty() {
 				return text.ByName()
@@ -129,7 +131,7 @@ func newFormSieve(from *file) (*sieve, error) {
 	}
 	made, err := newSieve(&spec{Features: []batch.Feature{whole}})
 	if err == nil && !isText {
-		made.thread.byFile[from], err = recordForm{raw: true}.NewDecoder([]batch.Feature{whole})
+		made.thread.decoders[decoderKey{form: from.form}], err = recordForm{raw: true}.NewDecoder([]batch.Feature{whole})
 	}
 	return made, err
 }

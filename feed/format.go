@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 
 	"github.com/treadle-ml/treadle/internal/batch"
 	"github.com/treadle-ml/treadle/internal/csv"
 	"github.com/treadle-ml/treadle/internal/example"
+	"github.com/treadle-ml/treadle/internal/partition"
 )
 
 const (
@@ -55,10 +57,13 @@ type file struct {
 	countsLines bool
 	// inputs are the files that a joined one is made of.
 	inputs []*file
+	// folders are the key=value ones above it, and bound what they give the features that last read it.
+	folders []partition.Folder
+	bound   atomic.Pointer[boundFile]
 }
 
 // countingBytes gives the same file for a reader that starts in the middle, and so knows no lines.
-func (f *file) countingBytes() *file { return &file{path: f.path, form: f.form} }
+func (f *file) countingBytes() *file { return &file{path: f.path, form: f.form, folders: f.folders} }
 
 // A dataError is a fault in a file's content, as opposed to a failure to read it.
 type dataError struct {

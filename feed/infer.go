@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/treadle-ml/treadle/internal/backlog"
 	"github.com/treadle-ml/treadle/internal/batch"
 	"github.com/treadle-ml/treadle/internal/csv"
 	"github.com/treadle-ml/treadle/internal/example"
+	"github.com/treadle-ml/treadle/internal/partition"
 	"github.com/treadle-ml/treadle/internal/split"
 )
 
@@ -30,6 +32,8 @@ type inference struct {
 	rows, bytes int
 	// fault is the first in the sample. It matters here only if there is nothing else to go by.
 	fault error
+	// partitions come from the paths of all files, and not only from the sample.
+	partitions []partition.Column
 }
 
 type inferred struct {
@@ -40,33 +44,52 @@ type inferred struct {
 // infer waits for the first files of a watch. It gives no features if the job stops before they come.
 func (s *Service) infer(ctx context.Context, wanted *spec, state *feedState) ([]batch.Feature, error) {
 	from := newReader(s.config.Store, wanted, state.notices)
-	if !wanted.Watch {
-		found, err := from.infer(ctx)
-		return found.features, err
+	isRaw, list := wanted.Format == rawFormat && len(wanted.Joined) == 0, from.list
+	if wanted.Watch {
+		state.watching.Add(1)
+		files, err := backlog.FirstFiles(ctx, s.config.Store, wanted.Inputs[0], s.own.Stop())
+		state.watching.Add(-1)
+		if len(files) == 0 && (err != nil || !isRaw) {
+			return nil, err
+		}
+		list = func(context.Context, *input) (split.Sequence, error) { return split.Slice(files), nil }
 	}
-	state.watching.Add(1)
-	files, err := backlog.FirstFiles(ctx, s.config.Store, wanted.Inputs[0], s.own.Stop())
-	if state.watching.Add(-1); len(files) == 0 {
-		return nil, err
+	if isRaw {
+		return from.inferRaw(ctx, list)
 	}
-	found, err := from.inferFrom(ctx, func(context.Context, [][]string) (split.Sequence, error) { return split.Slice(files), nil })
+	found, err := from.inferFrom(ctx, list)
 	return found.features, err
 }
 
-func (r reader) infer(ctx context.Context) (inferred, error) {
-	return r.inferFrom(ctx, func(ctx context.Context, inputs [][]string) (split.Sequence, error) {
-		return split.ListFrom(r.store)(ctx, inputs)
-	})
+type lister func(context.Context, *input) (split.Sequence, error)
+
+func (r reader) list(ctx context.Context, from *input) (split.Sequence, error) {
+	return split.ListFrom(r.store)(ctx, [][]string{from.paths})
 }
 
-func (r reader) inferFrom(ctx context.Context, list func(context.Context, [][]string) (split.Sequence, error)) (found inferred, _ error) {
-	for i, paths := range r.spec.Inputs {
-		files, err := list(ctx, [][]string{paths})
+// inferRaw opens no file, so it also serves for a pipe and for files that are empty.
+func (r reader) inferRaw(ctx context.Context, list lister) ([]batch.Feature, error) {
+	files, err := list(ctx, r.inputs[0])
+	if err != nil {
+		return nil, err
+	}
+	columns, err := r.inputs[0].table.Columns(pathsOf(files))
+	return withPartitions([]batch.Feature{{Name: rawFeature, DType: batch.String}}, columns, false), err
+}
+
+func (r reader) infer(ctx context.Context) (inferred, error) { return r.inferFrom(ctx, r.list) }
+
+func (r reader) inferFrom(ctx context.Context, list lister) (found inferred, _ error) {
+	for i, from := range r.inputs {
+		files, err := list(ctx, from)
 		if err != nil {
 			return inferred{}, err
 		}
 		found.inference = &inference{}
-		if err := r.sample(ctx, files, found.inference); err != nil {
+		if found.partitions, err = from.table.Columns(pathsOf(files)); err != nil {
+			return inferred{}, err
+		}
+		if err := r.sample(ctx, from, files, found.inference); err != nil {
 			return inferred{}, err
 		}
 		var features []batch.Feature
@@ -84,14 +107,14 @@ func (r reader) inferFrom(ctx context.Context, list func(context.Context, [][]st
 }
 
 // sample spreads over the files, and goes on to those between them while they are small.
-func (r reader) sample(ctx context.Context, files split.Sequence, into *inference) error {
+func (r reader) sample(ctx context.Context, from *input, files split.Sequence, into *inference) error {
 	stride, opened := (files.Len()+sampledFiles-1)/sampledFiles, 0
 	for first := range stride {
 		for i := first; i < files.Len(); i += stride {
 			if opened++; (into.rows > 0 || into.fault != nil) && first > 0 && (opened > maxSampledFiles || into.bytes >= sampledBytes) {
 				return nil
 			}
-			err := r.sampleFile(ctx, files.At(i), sampledBytes/min(files.Len(), sampledFiles), into)
+			err := r.sampleFile(ctx, from, files.At(i), sampledBytes/min(files.Len(), sampledFiles), into)
 			if _, isData := errors.AsType[*dataError](err); err != nil && !isData {
 				return err
 			}
@@ -103,12 +126,12 @@ func (r reader) sample(ctx context.Context, files split.Sequence, into *inferenc
 	return nil
 }
 
-func (r reader) sampleFile(ctx context.Context, from split.Split, budget int, into *inference) error {
-	opened, err := r.open(ctx, &input{}, from.Path, from.Size, int64(2*budget))
+func (r reader) sampleFile(ctx context.Context, of *input, from split.Split, budget int, into *inference) error {
+	opened, err := r.open(ctx, of.reading(nil), from.Path, from.Size, int64(2*budget))
 	if _, isData := errors.AsType[*dataError](err); isData && into.first != nil {
 		// The first file's names may settle what this one alone leaves in doubt.
 		if text, _ := textOf(into.first.form); len(text.ByName()) > 0 {
-			opened, err = r.open(ctx, &input{features: text.ByName()}, from.Path, from.Size, int64(2*budget))
+			opened, err = r.open(ctx, of.reading(text.ByName()), from.Path, from.Size, int64(2*budget))
 		}
 	}
 	if err != nil {
@@ -210,6 +233,13 @@ func (in *inference) features(notices *notices) (features []batch.Feature, err e
 	for _, remark := range remarks {
 		notices.tell("inference", 10, in.first.path+": "+remark)
 	}
+	_, isText := textOf(in.first.form)
+	features = withPartitions(features, in.partitions, isText)
+	for _, column := range in.partitions {
+		if column.Lacking != "" && slices.Contains(partitionKeys(features), column.Key) {
+			notices.tell("partitions", 10, fmt.Sprintf("%s is in no %s=… folder, as other files are, so its rows have no value for %q", column.Lacking, column.Key, column.Key))
+		}
+	}
 	return features, nil
 }
 
@@ -220,8 +250,10 @@ func (in *inference) joinedFeature(name string) ([]batch.Feature, error) {
 		return nil, err
 	}
 	_, isText := textOf(in.first.form)
+	isRaw := in.first.form == (recordForm{raw: true})
+	isKey := slices.Contains(partitionKeys(features), name)
 	for _, feature := range features {
-		if feature.Name == name || isText && strings.EqualFold(feature.Name, name) || in.first.form == (recordForm{raw: true}) {
+		if feature.Name == name || isText && strings.EqualFold(feature.Name, name) || isRaw && !isKey {
 			feature.Name = name
 			return []batch.Feature{feature}, nil
 		}

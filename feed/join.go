@@ -150,6 +150,19 @@ func (d joinedDecoder) Decode(record []byte, into *batch.Builder, row int) (err 
 	return err
 }
 
+// Holds implements batch.Holder.
+func (d joinedDecoder) Holds(feature int) bool {
+	holder, isHolder := d[feature].(batch.Holder)
+	return isHolder && holder.Holds(0)
+}
+
+func inputErrorAt(record []byte, index int, cause error) error {
+	for range index {
+		record = record[partHeaderSize+binary.LittleEndian.Uint32(record):]
+	}
+	return &inputError{cause, index, int64(binary.LittleEndian.Uint64(record[4:]))}
+}
+
 // An inputError is a fault in one part of a joined record.
 type inputError struct {
 	error

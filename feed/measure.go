@@ -69,7 +69,7 @@ func (i Inspector) Examine(ctx context.Context) (Subject, error) {
 		each := files.At(index)
 		subject.Paths, subject.Bytes = append(subject.Paths, each.Path), subject.Bytes+each.Size
 	}
-	first, err := sampler.open(ctx, &input{}, found.first.path, headBytes, 2*headBytes)
+	first, err := sampler.open(ctx, sampler.inputs[0].reading(nil), found.first.path, headBytes, 2*headBytes)
 	if err != nil {
 		return Subject{}, err
 	}

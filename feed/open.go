@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/text/transform"
@@ -14,6 +15,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/codec"
 	"github.com/treadle-ml/treadle/internal/csv"
 	"github.com/treadle-ml/treadle/internal/example"
+	"github.com/treadle-ml/treadle/internal/partition"
 	"github.com/treadle-ml/treadle/tfrecord"
 )
 
@@ -22,21 +24,43 @@ const headBytes = csv.SampleBytes + 1
 
 // An input is one of a feed's lists of paths, with the features that come from it.
 type input struct {
+	*origin
 	features []batch.Feature
 	isJoined bool
+	// keys are the partition columns that have been inferred.
+	keys []string
 	// yardstick is the first CSV file that was opened. Where columns go by index, the rest must be like it.
 	yardstick atomic.Pointer[file]
 }
 
 func newInputs(wanted *spec) (inputs []*input) {
-	for i := range wanted.Inputs {
+	for i, paths := range wanted.Inputs {
 		features, isJoined := wanted.Features, len(wanted.Joined) > 0
 		if isJoined && len(features) > 0 {
 			features = features[i : i+1]
 		}
-		inputs = append(inputs, &input{features: features, isJoined: isJoined})
+		inputs = append(inputs, newInput(paths, features, isJoined))
 	}
 	return inputs
+}
+
+// An origin is an input's paths, with what is known of their files whatever the features are.
+type origin struct {
+	paths []string
+	table *partition.Table
+
+	mu sync.Mutex
+	// listedKeys are those of all the files' folders, once a file has been found to lack a column.
+	listedKeys []string
+}
+
+func newInput(paths []string, features []batch.Feature, isJoined bool) *input {
+	return &input{origin: &origin{paths: paths, table: partition.NewTable(paths)}, features: features, isJoined: isJoined, keys: partitionKeys(features)}
+}
+
+// reading gives the same paths with other features, and no yardstick.
+func (in *input) reading(features []batch.Feature) *input {
+	return &input{origin: in.origin, features: features, keys: in.keys}
 }
 
 // An openFile is a file whose form is known, and whose content has been read only as far as that took.
@@ -69,7 +93,10 @@ func (r reader) open(ctx context.Context, from *input, path string, size, expect
 		opened.readHead(int(min(size+1, headBytes))) // a small file needs no large buffer
 		opened.readHead(headBytes)
 	}
-	if err = r.recognise(opened, from); err == nil {
+	if err = from.findFolders(opened.file); err == nil {
+		err = r.recognise(ctx, opened, from)
+	}
+	if err == nil {
 		err = from.check(opened.file)
 	}
 	if err != nil {
@@ -123,7 +150,7 @@ func (f *openFile) failure() error {
 	return f.end
 }
 
-func (r reader) recognise(f *openFile, from *input) error {
+func (r reader) recognise(ctx context.Context, f *openFile, from *input) error {
 	if err := f.failure(); err != nil {
 		return err
 	}
@@ -158,11 +185,11 @@ func (r reader) recognise(f *openFile, from *input) error {
 		return &dataError{f.path, err}
 	}
 	f.countsLines = true
-	return r.sniff(f, from, options)
+	return r.sniff(ctx, f, from, options)
 }
 
 // sniff reads as much of a CSV file as it takes to know its form.
-func (r reader) sniff(f *openFile, from *input, options csv.Options) (err error) {
+func (r reader) sniff(ctx context.Context, f *openFile, from *input, options csv.Options) (err error) {
 	for {
 		if err := f.failure(); err != nil {
 			return err
@@ -171,10 +198,14 @@ func (r reader) sniff(f *openFile, from *input, options csv.Options) (err error)
 		if isTruncation(f.end) {
 			head = head[:bytes.LastIndexAny(head, "\r\n")+1]
 		}
-		if from.isJoined {
-			f.form, err = sniffInput(head, f.end != nil, options, from.features)
-		} else {
-			f.form, err = csv.Sniff(head, f.end != nil, options, from.features)
+		f.form, err = sniffPartition(f.file, from.features, func(features []batch.Feature) (form, error) {
+			if from.isJoined {
+				return sniffInput(head, f.end != nil, options, features)
+			}
+			return csv.Sniff(head, f.end != nil, options, features)
+		})
+		if r.adoptMissingKey(ctx, f.file, from, err) {
+			continue
 		}
 		atLine, hasLine := errors.AsType[*csv.LineError](err)
 		switch {
@@ -190,7 +221,7 @@ func (r reader) sniff(f *openFile, from *input, options csv.Options) (err error)
 		case hasLine:
 			return f.errorAt(atLine.Line, atLine.Cause)
 		default:
-			return &dataError{f.path, err}
+			return &dataError{f.path, f.withNearestKey(err)}
 		}
 	}
 }

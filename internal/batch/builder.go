@@ -140,6 +140,11 @@ func (c *Column) Extend(row, items int) (first int, err error) {
 	return int(before) * c.width, nil
 }
 
+// Items gives the items of a row in a ragged column that is not nested.
+func (c *Column) Items(row int) (first, count int) {
+	return int(c.rowSplits[row]), int(c.rowSplits[row+1] - c.rowSplits[row])
+}
+
 // Builder builds one batch after another: Start, a Decode for each row in order, Finish.
 type Builder struct {
 	// Columns are in the order of the layout's features.
@@ -230,11 +235,41 @@ func (b *Builder) SetDefault(column *Column, index int) {
 	if len(column.Default) > 1 {
 		value = column.Default[index%len(column.Default)]
 	}
+	b.SetElement(column, index, value)
+}
+
+// SetElement stores a value that is packed like a default.
+func (b *Builder) SetElement(column *Column, index int, value []byte) {
 	if column.DType == String {
 		b.SetString(column, index, value)
 	} else {
 		copy(column.Data[index*column.elementSize:], value)
 	}
+}
+
+// HasElement says whether an element that has been stored is this value, which is packed like a default.
+func (b *Builder) HasElement(column *Column, index int, value []byte) bool {
+	stored := column.Data[index*column.elementSize:][:column.elementSize]
+	if column.DType == String {
+		stored = b.stringIn(stored)
+	}
+	return string(stored) == string(value)
+}
+
+func (b *Builder) stringIn(cell []byte) []byte {
+	if cell[0]&1 == 0 {
+		return cell[1:][:cell[0]>>2]
+	}
+	offset := intAt(cell, 8) - b.layout.fixedBytes
+	if offset < b.copiedBytes {
+		return b.spare[offset:][:intAt(cell, 0)>>2]
+	}
+	at, start := len(b.longStrings), b.longBytes
+	for start > offset {
+		at--
+		start -= len(b.longStrings[at])
+	}
+	return b.longStrings[at]
 }
 
 // Finish completes a batch of rows rows, of which the last fillerRows are filler.

@@ -187,6 +187,13 @@ type Decoder interface {
 	Decode(record []byte, into *Builder, row int) error
 }
 
+// A Holder is a decoder whose records each have their own keys. Where a feature's only source is a
+// partition, it decodes the key of that name if the record has it, and otherwise leaves the column alone.
+type Holder interface {
+	// Holds says whether the last record had the key.
+	Holds(feature int) bool
+}
+
 // RunRows is the number of records in a Run.
 const RunRows = kernel.ColumnCells
 

@@ -115,8 +115,9 @@ func counted(number int, noun string) string {
 
 type conversion struct {
 	Options
-	store *storage.Store
-	meter *meter
+	store      *storage.Store
+	meter      *meter
+	partitions partitions
 	// said has the warnings that are not to be repeated.
 	said sync.Map
 }

@@ -29,6 +29,9 @@ type set struct {
 	bytes int64
 	// inputs are one, or images and then labels, whose rows pair up.
 	inputs []input
+	// files are those of each input, if they are CSV or TFRecords, and rowsByFile has those of the first.
+	files      [][]storage.Info
+	rowsByFile map[string]int
 }
 
 // An input can be read any number of times.

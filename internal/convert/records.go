@@ -19,7 +19,10 @@ const rawFormat = "tfrecord-raw"
 var setNames = []string{"train", "training", "test", "testing", "validation", "valid", "val", "eval", "dev"}
 
 // planRecords takes CSV or TFRecords.
-func (c *conversion) planRecords(ctx context.Context, files []storage.Info) (*plan, error) {
+func (c *conversion) planRecords(ctx context.Context, files []storage.Info) (_ *plan, err error) {
+	if c.partitions, err = findPartitions(c.Sources, files); err != nil {
+		return nil, err
+	}
 	sets := map[string][]storage.Info{"": files}
 	if found := bySubfolder(files); len(c.Sources) == 1 && len(found) > 1 && slices.ContainsFunc(setNames, func(name string) bool { return found[name] != nil }) {
 		if loose := found[""]; loose != nil {
@@ -51,12 +54,16 @@ func (c *conversion) planRecords(ctx context.Context, files []storage.Info) (*pl
 	}
 	switch {
 	case len(surveys) == 2:
-		return work, c.planJoinedText(ctx, work, surveys[0], surveys[1])
+		err = c.planJoinedText(ctx, work, surveys[0], surveys[1])
 	case surveys[0].text != nil:
-		return work, c.planText(ctx, work, surveys[0].text)
+		err = c.planText(ctx, work, surveys[0].text)
 	default:
-		return work, c.planExamples(ctx, work, &surveys[0].examples)
+		err = c.planExamples(ctx, work, surveys[0])
 	}
+	if err == nil && len(c.partitions.columns) > 0 {
+		c.keepFolders(work, surveys)
+	}
+	return work, err
 }
 
 // bySubfolder parts files by the folders where their paths first differ. Those in no such folder are under "".
@@ -87,7 +94,7 @@ func (c *conversion) countSet(ctx context.Context, name string, inputs [][]stora
 	if len(inputs) == 2 && c.Reading.MaxBadRows > 0 {
 		return set{}, errors.New("skipping a row would pair later images with the wrong labels; leave --max-bad-rows out")
 	}
-	found := set{name: name}
+	found := set{name: name, files: inputs}
 	var rowsByFile []map[string]int
 	for i, files := range inputs {
 		size, err := c.survey(ctx, files, surveys[i])
@@ -97,6 +104,7 @@ func (c *conversion) countSet(ctx context.Context, name string, inputs [][]stora
 		found.rows, found.bytes, rowsByFile = size.rows, found.bytes+size.bytes, append(rowsByFile, size.rowsByFile)
 		found.inputs = append(found.inputs, c.recordsOf(files, surveys[i]))
 	}
+	found.rowsByFile = rowsByFile[0]
 	if len(inputs) == 1 {
 		return found, nil
 	}
@@ -118,11 +126,11 @@ func folderOf(name string) string { return strings.TrimSuffix(name, "/"+path.Bas
 // recordsOf reads surveyed files again, without repeating any warning.
 func (c *conversion) recordsOf(files []storage.Info, seen *survey) input {
 	return func(context.Context) (stream, error) {
-		inspector := feed.Inspector{Store: c.store, Options: c.Reading, Warn: func(string) {}}
+		inspector := feed.Inspector{Store: c.store, Paths: c.Sources, Options: c.Reading, Warn: func(string) {}}
 		if seen.text == nil && c.copiesRecords() {
 			inspector.Options.Format = rawFormat
 		}
-		return &recordStream{records: inspector.Records(files)}, nil
+		return &recordStream{records: inspector.Records(files, c.partitions.keys)}, nil
 	}
 }
 

@@ -17,6 +17,8 @@ type survey struct {
 	text       *csv.Survey
 	examples   example.Inference
 	hasRecords bool
+	// isOpaque says that payloads which are copied are not all Examples of one schema.
+	isOpaque bool
 	// rows are those that a survey of one stretch has looked at.
 	rows feed.Stretch
 }
@@ -32,7 +34,7 @@ func (c *conversion) copiesRecords() bool { return c.Format == TFRecord && c.One
 
 func (c *conversion) survey(ctx context.Context, files []storage.Info, all *survey) (extent, error) {
 	stretches := startPipeline(ctx, func(ctx context.Context, submit submitter[survey]) error {
-		records := feed.Inspector{Store: c.store, Options: c.Reading, Warn: c.warn}.Records(files)
+		records := feed.Inspector{Store: c.store, Paths: c.Sources, Options: c.Reading, Warn: c.warn}.Records(files, c.partitions.keys)
 		defer records.Close()
 		for {
 			next, err := records.Next(ctx)
@@ -72,6 +74,10 @@ func (c *conversion) look(rows feed.Stretch, into *survey) error {
 		for i := range rows.Len() {
 			into.text.Add(rows.Record(i))
 		}
+	case c.copiesRecords() && len(c.partitions.columns) > 0:
+		for i := 0; i < rows.Len() && !into.isOpaque; i++ {
+			into.isOpaque = into.examples.Add(rows.Record(i)) != nil
+		}
 	case c.copiesRecords():
 		_ = into.examples.Add(rows.Record(0)) // it only tells whether they are images, and any payload can be copied
 	case c.Reading.Format != rawFormat:
@@ -88,12 +94,15 @@ func (c *conversion) merge(all, next *survey) error {
 	isFirst := all.text == nil && !all.hasRecords
 	switch {
 	case isFirst:
-		all.text, all.examples, all.hasRecords = next.text, next.examples, next.hasRecords
+		all.text, all.examples, all.hasRecords, all.isOpaque = next.text, next.examples, next.hasRecords, next.isOpaque
 		return nil
 	case all.hasRecords != next.hasRecords:
 		return errors.New("of this file and the first, one is text and the other holds TFRecords; convert them apart")
 	case all.text != nil:
 		return all.text.Merge(next.text)
+	case c.copiesRecords() && len(c.partitions.columns) > 0:
+		all.isOpaque = all.isOpaque || next.isOpaque || all.examples.Merge(&next.examples) != nil
+		return nil
 	case c.copiesRecords():
 		return nil
 	default:

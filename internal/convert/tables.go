@@ -12,16 +12,17 @@ import (
 	"github.com/treadle-ml/treadle/internal/batch"
 	"github.com/treadle-ml/treadle/internal/csv"
 	"github.com/treadle-ml/treadle/internal/encode"
-	"github.com/treadle-ml/treadle/internal/example"
 	"github.com/treadle-ml/treadle/tfrecord"
 )
 
 func (c *conversion) planText(ctx context.Context, work *plan, seen *csv.Survey) error {
 	mayBeImages := c.needsImages() || !seen.HasHeader() && len(c.Strings) == 0
-	columns, remarks, err := seen.Columns(func(name string) bool { return slices.Contains(c.Strings, name) })
-	if err == nil && mayBeImages && (c.needsImages() || len(columns) == 1+mnistPixels || seen.IsLabelledList()) {
-		if work.features, err = imageColumns(columns, seen); err == nil {
-			if seen.SeemsLabelledLast() && !seen.HasHeader() && work.rows() > mnistClasses {
+	isText := func(name string) bool { return slices.Contains(c.Strings, name) }
+	columns, remarks, err := seen.Columns(isText)
+	labelled := withLabel(columns, c.partitions.besideText(columns, isText), func(column csv.Column) string { return column.Name })
+	if err == nil && mayBeImages && (c.needsImages() || len(labelled) == 1+mnistPixels || seen.IsLabelledList()) {
+		if work.features, err = imageColumns(labelled, seen); err == nil {
+			if seen.SeemsLabelledLast() && !seen.HasHeader() && len(labelled) == len(columns) && work.rows() > mnistClasses {
 				c.warn("the first column is taken for the label, but it is always 0; if the label is the last, move it to the front")
 			}
 			return c.planImages(ctx, work)
@@ -32,11 +33,15 @@ func (c *conversion) planText(ctx context.Context, work *plan, seen *csv.Survey)
 	}
 	if c.Format == CSV && !c.needsImages() {
 		// Cells keep their spelling.
-		columns, remarks, err = seen.Columns(func(string) bool { return true })
+		isText = func(string) bool { return true }
+		columns, remarks, err = seen.Columns(isText)
 	}
 	if err != nil {
 		return err
 	}
+	// Without a header, the partition columns would lose their names.
+	partitions := c.partitions.besideText(columns, isText)
+	columns = append(columns, partitions...)
 	for _, name := range c.Strings {
 		if !slices.ContainsFunc(columns, func(column csv.Column) bool { return column.Name == name }) {
 			return fmt.Errorf("--strings names %q, but there is no such column; `treadle schema` prints their names", name)
@@ -45,7 +50,7 @@ func (c *conversion) planText(ctx context.Context, work *plan, seen *csv.Survey)
 	for _, remark := range remarks {
 		c.warn(remark)
 	}
-	return c.planColumns(work, columns, seen.HasHeader())
+	return c.planColumns(work, columns, seen.HasHeader() || len(partitions) > 0)
 }
 
 // planColumns decodes a column with gaps twice, with two defaults. A cell is missing where the two differ.
@@ -103,10 +108,15 @@ func fillAroundGaps(into *batch.Builder, from []batch.Values, row int) (err erro
 
 var payloads = []batch.Feature{{Name: "record", DType: batch.String}}
 
-func (c *conversion) planExamples(ctx context.Context, work *plan, seen *example.Inference) (err error) {
+func (c *conversion) planExamples(ctx context.Context, work *plan, surveyed *survey) (err error) {
+	seen := &surveyed.examples
 	features, err := seen.Features()
+	partitions := c.partitions.besideRecords(features, c.Strings)
 	if c.copiesRecords() {
 		work.features, work.isImages = [][]batch.Feature{payloads}, isMNIST(features)
+		if len(partitions) > 0 && err == nil && !surveyed.isOpaque && c.Reading.Format != rawFormat {
+			return c.planAppending(work, partitions)
+		}
 		work.outputs = []output{{path: c.partPath(""), header: noHeader, encode: appendPayloads}}
 		return nil
 	}
@@ -115,8 +125,9 @@ func (c *conversion) planExamples(ctx context.Context, work *plan, seen *example
 	} else if err != nil {
 		return err
 	}
-	if c.Format != CSV || c.needsImages() || isMNIST(features) {
-		if work.features, err = imageFeatures(features); err == nil {
+	labelled := withLabel(features, partitions, func(feature batch.Feature) string { return feature.Name })
+	if c.Format != CSV || c.needsImages() || isMNIST(labelled) {
+		if work.features, err = imageFeatures(labelled); err == nil {
 			err = c.planImages(ctx, work)
 		}
 		// Labels that are not one-hot are just more columns.
@@ -130,7 +141,8 @@ func (c *conversion) planExamples(ctx context.Context, work *plan, seen *example
 		}
 	}
 	features, hasHeader := inColumnOrder(features)
-	to, err := c.newOutput("", features, hasHeader)
+	features = slices.Concat(features, partitions)
+	to, err := c.newOutput("", features, hasHeader || len(partitions) > 0)
 	to.check = c.textCheck(features)
 	work.features, work.outputs, work.isImages = [][]batch.Feature{features}, []output{to}, false
 	return err

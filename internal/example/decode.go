@@ -1,12 +1,15 @@
 package example
 
 import (
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"unsafe"
 
 	"github.com/treadle-ml/treadle/internal/batch"
 	"github.com/treadle-ml/treadle/internal/kernel"
+	"github.com/treadle-ml/treadle/internal/spelling"
 	"github.com/treadle-ml/treadle/tfrecord"
 )
 
@@ -33,7 +36,10 @@ type decoder struct {
 	listsMalformed bool
 	aliases        []alias
 	widths         []int
-	list           list
+	// names has each feature's key, unless it has none. Those of partitions may be missing from a record.
+	names       []string
+	isPartition []bool
+	list        list
 }
 
 // NewDecoder returns a decoder of whole TFRecords, framing included, that hold Examples or
@@ -43,24 +49,31 @@ func NewDecoder(features []batch.Feature) (batch.Decoder, error) {
 	keys := map[string]int{}
 	for i := range features {
 		feature := &features[i]
-		if len(feature.Columns) > 0 {
-			return nil, fmt.Errorf("feature %q has columns=, but this file holds TFRecords, whose features go by name", feature.Name)
+		if slices.ContainsFunc(feature.Columns, func(column batch.Source) bool { return !column.IsPartition }) {
+			return nil, fmt.Errorf("feature %q has columns=, but this file holds TFRecords, whose features go by name; columns= can name only its key=value folders", feature.Name)
 		}
 		if feature.Ragged && len(feature.Default) > 0 {
 			return nil, fmt.Errorf("feature %q has a variable length, so a record that lacks it gives an empty row; leave its default out", feature.Name)
 		}
 		name := feature.ExampleKey()
-		if earlier, isKnown := keys[name]; isKnown {
+		if len(feature.Columns) > 0 {
+			name = feature.Columns[0].Name
+		}
+		earlier, isKnown := keys[name]
+		switch {
+		case len(feature.Columns) > 1:
+			name = ""
+		case isKnown:
 			d.aliases = append(d.aliases, alias{i, earlier})
-		} else {
+		default:
 			keys[name] = i
 		}
-		d.widths = append(d.widths, feature.Width())
+		d.widths, d.names, d.isPartition = append(d.widths, feature.Width()), append(d.names, name), append(d.isPartition, len(feature.Columns) > 0)
 	}
 	d.keys = newKeyTable(keys)
 	for _, key := range d.keys.keys {
 		isAliased := slices.ContainsFunc(d.aliases, func(each alias) bool { return each.earlier == key.Index })
-		if feature := &features[key.Index]; !feature.Ragged && feature.Width() == 1 && !isAliased {
+		if feature := &features[key.Index]; !feature.Ragged && feature.Width() == 1 && !isAliased && !d.isPartition[key.Index] {
 			key.Kind, key.Stamp = scalarKinds[feature.DType], &d.storedIn[key.Index]
 		}
 	}
@@ -91,6 +104,7 @@ func (d *decoder) Decode(record []byte, into *batch.Builder, row int) error {
 			continue
 		}
 		switch {
+		case d.isPartition[i] && !d.Holds(i):
 		case !column.Ragged:
 			err = d.setFixed(i, into, row)
 		case !d.hasLists && !column.Nested && column.Place != batch.InLists: // as in any plain Example
@@ -100,11 +114,38 @@ func (d *decoder) Decode(record []byte, into *batch.Builder, row int) error {
 			err = d.setRagged(i, into, row)
 		}
 		if err != nil {
-			return fmt.Errorf("feature %q: %w", column.Name, err)
+			return fmt.Errorf("feature %q: %w", column.Name, d.explainMissing(err, example, i))
 		}
 	}
 	return nil
 }
+
+// Holds implements batch.Holder.
+func (d *decoder) Holds(feature int) bool {
+	return d.isPartition[feature] && (len(d.values[feature]) > 0 || d.hasLists && d.lists[feature] != nil)
+}
+
+// A MissingKeyError is a key that a record lacks.
+type MissingKeyError struct {
+	error
+	Key string
+}
+
+// explainMissing suggests the nearest of the record's keys that no other feature reads.
+func (d *decoder) explainMissing(cause error, example []byte, feature int) error {
+	if !errors.Is(cause, errMissing) && !errors.Is(cause, errMissingList) {
+		return cause
+	}
+	values, lists, _ := entriesOf(example) // without them there is only no hint
+	unread := slices.Concat(slices.Sorted(maps.Keys(values)), slices.Sorted(maps.Keys(lists)))
+	unread = slices.DeleteFunc(unread, func(key string) bool { _, isRead := d.keys.long[key]; return isRead })
+	if meant := spelling.Nearest(d.names[feature], unread); meant != "" {
+		cause = fmt.Errorf("%w (did you mean %q?)", cause, meant)
+	}
+	return &MissingKeyError{cause, d.names[feature]}
+}
+
+func (e *MissingKeyError) Unwrap() error { return e.error }
 
 // find fills d.values and d.lists.
 func (d *decoder) find(example []byte, into *batch.Builder, row int) (wellFormed bool) {

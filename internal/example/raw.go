@@ -2,25 +2,41 @@ package example
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/treadle-ml/treadle/internal/batch"
 	"github.com/treadle-ml/treadle/tfrecord"
 )
 
-type rawDecoder struct{}
+var errNotRaw = errors.New(`format="tfrecord-raw" gives one string for each record; ` +
+	`leave features out, or give {"record": treadle.Feature("string")} and any keys of its key=value folders`)
 
-// NewRawDecoder returns a decoder of whole TFRecords that puts each payload in the only feature.
+// A rawDecoder has the index of the payload's feature, or -1 if all features are partitions.
+type rawDecoder struct{ payload int }
+
+// NewRawDecoder returns a decoder of whole TFRecords that puts each payload in the only feature
+// that is not a partition.
 func NewRawDecoder(features []batch.Feature) (batch.Decoder, error) {
-	if len(features) != 1 || features[0].DType != batch.String || features[0].Ragged || len(features[0].Shape)+len(features[0].Columns) > 0 {
-		return nil, errors.New(`format="tfrecord-raw" gives one string for each record; leave features out, or give {"record": treadle.Feature("string")}`)
+	if len(features) == 0 {
+		return nil, errNotRaw
 	}
-	return rawDecoder{}, nil
+	decoder := rawDecoder{payload: -1}
+	for i, feature := range features {
+		if len(feature.Columns) > 0 && !slices.ContainsFunc(feature.Columns, func(column batch.Source) bool { return !column.IsPartition }) {
+			continue
+		}
+		if decoder.payload >= 0 || feature.DType != batch.String || feature.Ragged || len(feature.Shape)+len(feature.Columns) > 0 {
+			return nil, errNotRaw
+		}
+		decoder.payload = i
+	}
+	return decoder, nil
 }
 
-func (rawDecoder) Decode(record []byte, into *batch.Builder, row int) error {
+func (d rawDecoder) Decode(record []byte, into *batch.Builder, row int) error {
 	payload, err := tfrecord.Payload(record)
-	if err == nil {
-		into.SetString(&into.Columns[0], row, payload)
+	if err == nil && d.payload >= 0 {
+		into.SetString(&into.Columns[d.payload], row, payload)
 	}
 	return err
 }

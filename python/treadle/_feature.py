@@ -51,7 +51,8 @@ class Feature:
             NumPy's dtype. A value that does not fit is an error. Strings come out as bytes.
         shape: The shape in one row. [None] is a list of any length, and [None, 3] one of triples.
             [None, None] is a SequenceExample's feature list whose steps vary in length.
-        columns: A CSV index or header name, or a sequence of them. Left out, the feature's name.
+        columns: A CSV index or header name, the key of key=value folders, or a sequence of them.
+            Left out, the feature's name.
         default: Fills an empty cell or a missing key: one value, or one for each element.
     """
 
@@ -90,6 +91,10 @@ class Feature:
             f", {key}={value!r}" for key, value in optional.items() if value is not None
         )
         return f"Feature({self.dtype!r}, shape={list(self.shape)}{given})"
+
+
+class _Partition(Feature):
+    """A feature that was inferred from key=value folders."""
 
 
 @dataclass(frozen=True)
@@ -135,6 +140,7 @@ def describe(name: str, feature: Feature) -> dict[str, Any]:
             for column in feature.columns or ()
         ],
         "default": [base64.b64encode(value).decode() for value in feature._packed_default],
+        "partition": isinstance(feature, _Partition),
     }
 
 
@@ -146,7 +152,8 @@ def from_description(described: Mapping[str, Any]) -> tuple[str, Feature | Conte
     default = [
         _unpack(base64.b64decode(each or ""), dtype) for each in described.get("default", ())
     ]
-    feature = Feature(
+    kind = _Partition if described.get("partition") else Feature
+    feature = kind(
         dtype,
         [*variable, *described.get("shape", ())],
         columns=columns or None,

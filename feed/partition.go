@@ -1,0 +1,206 @@
+package feed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/treadle-ml/treadle/internal/batch"
+	"github.com/treadle-ml/treadle/internal/csv"
+	"github.com/treadle-ml/treadle/internal/example"
+	"github.com/treadle-ml/treadle/internal/partition"
+	"github.com/treadle-ml/treadle/internal/spelling"
+	"github.com/treadle-ml/treadle/internal/split"
+)
+
+// A boundFile is what a file's key=value folders give to one list of features.
+type boundFile struct {
+	partition.Binding
+	features []batch.Feature
+}
+
+// findFolders also notes the inferred keys that this file lacks, since their values are then missing.
+func (in *input) findFolders(f *file) (err error) {
+	if f.folders, err = in.table.Folders(f.path); err != nil {
+		return &dataError{f.path, err}
+	}
+	f.folders = partition.WithKeys(f.folders, in.keys)
+	return nil
+}
+
+func partitionKeys(features []batch.Feature) (keys []string) {
+	for i := range features {
+		if features[i].Partition {
+			keys = append(keys, features[i].Name)
+		}
+	}
+	return keys
+}
+
+// described tells a binding which columns the file has itself.
+func (f *file) described() partition.File {
+	described := partition.File{Folders: f.folders}
+	if text, isText := textOf(f.form); isText {
+		described.IgnoresCase = true
+		for _, named := range text.ByName() {
+			described.Columns = append(described.Columns, named.Name)
+		}
+	} else if f.form == (recordForm{raw: true}) {
+		described.Folders = slices.DeleteFunc(slices.Clone(f.folders), func(folder partition.Folder) bool { return folder.Key == rawFeature })
+	}
+	return described
+}
+
+func bind(features []batch.Feature, described partition.File) (binding partition.Binding) {
+	for i := range features {
+		binding.Add(i, &features[i], described)
+	}
+	return binding
+}
+
+// binding is nil for a file whose folders give these features nothing. It is kept, since a shuffled
+// batch has rows of many files.
+func (f *file) binding(features []batch.Feature) *partition.Binding {
+	if len(f.folders) == 0 && f.inputs == nil {
+		return nil
+	}
+	bound := f.bound.Load()
+	if bound == nil || &bound.features[0] != &features[0] {
+		bound = &boundFile{features: features}
+		if f.inputs == nil {
+			bound.Binding = bind(features, f.described())
+		}
+		for i, part := range f.inputs {
+			if len(part.folders) > 0 {
+				bound.Add(i, &features[i], part.described())
+			}
+		}
+		f.bound.Store(bound)
+	}
+	if bound.IsEmpty() {
+		return nil
+	}
+	return &bound.Binding
+}
+
+// ownFeatures leaves out of some features what the file's folders give.
+func (f *file) ownFeatures(features []batch.Feature) []batch.Feature {
+	if len(f.folders) == 0 {
+		return features
+	}
+	return withoutFolders(features, f.described())
+}
+
+// withoutFolders drops what it can, so that a partition column has no say in which rows are blank.
+func withoutFolders(features []batch.Feature, described partition.File) []batch.Feature {
+	binding := bind(features, described)
+	return slices.DeleteFunc(slices.Clone(binding.Mark(features)), func(feature batch.Feature) bool {
+		return len(feature.Columns) > 0 && !slices.ContainsFunc(feature.Columns, func(column batch.Source) bool { return !column.IsPartition })
+	})
+}
+
+// sniffPartition finds the form of a CSV file that may lack the columns which its folders give.
+func sniffPartition(f *file, features []batch.Feature, sniff func([]batch.Feature) (form, error)) (form, error) {
+	described := partition.File{Folders: f.folders, IgnoresCase: true}
+	if len(f.folders) == 0 {
+		return sniff(features)
+	}
+	if binding := bind(features, described); binding.IsEmpty() {
+		return sniff(features)
+	}
+	found, err := sniff(withoutFolders(features, described))
+	if errors.Is(err, csv.ErrShortSample) {
+		return found, err
+	}
+	if text, _ := textOf(found); err == nil && len(text.ByName()) > 0 {
+		return found, nil
+	}
+	// The first row may name the keys too, and be known for a header by that alone.
+	withKeys, failure := sniff(features)
+	if _, isWhole := withKeys.(wholeRowForm); failure == nil && !isWhole || errors.Is(failure, csv.ErrShortSample) {
+		return withKeys, failure
+	}
+	return found, err
+}
+
+// adoptMissingKey says whether a column that a file lacks is a key of other files' folders. It takes
+// a listing, which only the first file that would otherwise fail pays for.
+func (r reader) adoptMissingKey(ctx context.Context, f *file, from *input, cause error) bool {
+	missing, isMissing := errors.AsType[*csv.MissingColumnError](cause)
+	if !isMissing {
+		return false
+	}
+	from.mu.Lock()
+	defer from.mu.Unlock()
+	isWanted := func(key string) bool { return strings.EqualFold(key, missing.Name) }
+	if !slices.ContainsFunc(from.listedKeys, isWanted) {
+		from.listedKeys = r.listKeys(ctx, from)
+	}
+	before := len(f.folders)
+	if at := slices.IndexFunc(from.listedKeys, isWanted); at >= 0 {
+		f.folders = partition.WithKeys(f.folders, from.listedKeys[at:at+1])
+	}
+	return len(f.folders) > before
+}
+
+// listKeys gives none if it fails, since its caller has a fault of its own to report.
+func (r reader) listKeys(ctx context.Context, from *input) (keys []string) {
+	files, err := split.ListFrom(r.store)(ctx, [][]string{from.paths})
+	if err != nil {
+		return nil
+	}
+	columns, _ := from.table.Columns(pathsOf(files))
+	for _, column := range columns {
+		keys = append(keys, column.Key)
+	}
+	return keys
+}
+
+func pathsOf(files split.Sequence) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for i := 0; i < files.Len() && yield(files.At(i).Path); i++ {
+			continue
+		}
+	}
+}
+
+// withNearestKey adds to the error for a name that the file lacks.
+func (f *file) withNearestKey(cause error) error {
+	var name string
+	if column, isColumn := errors.AsType[*csv.MissingColumnError](cause); isColumn {
+		name = column.Name
+	} else if key, isKey := errors.AsType[*example.MissingKeyError](cause); isKey {
+		name = key.Key
+	}
+	var keys []string
+	for _, folder := range f.folders {
+		keys = append(keys, folder.Key)
+	}
+	if meant := spelling.Nearest(name, keys); meant != "" && meant != name {
+		return fmt.Errorf("%w (did you mean %q, of the %s=… folders?)", cause, meant, meant)
+	}
+	return cause
+}
+
+// withPartitions appends the columns that the file does not have itself.
+func withPartitions(features []batch.Feature, columns []partition.Column, ignoresCase bool) []batch.Feature {
+	own := len(features)
+	for _, column := range columns {
+		isTaken := slices.ContainsFunc(features[:own], func(feature batch.Feature) bool {
+			return feature.Name == column.Key || ignoresCase && strings.EqualFold(feature.Name, column.Key)
+		})
+		if !isTaken {
+			features = append(features, column.Feature())
+		}
+	}
+	return features
+}
+
+// storedFeatures are those that go into the digest in a results folder. Inferred partition columns are
+// left out: the manifest's paths fix them already, and they decide no row.
+func (s *spec) storedFeatures() []batch.Feature {
+	return slices.DeleteFunc(s.sortedFeatures(), func(feature batch.Feature) bool { return feature.Partition })
+}
