@@ -13,6 +13,10 @@ MOTO_VERSION := 5.2.7
 MOTO_DEPENDENCIES := boto3==1.45.8 botocore==1.45.8 flask==3.1.3 flask-cors==6.0.5 werkzeug==3.1.9
 FAKE_GCS_VERSION := v1.56.1
 
+# PyTorch and Spark also have environments of their own, whose packages would clash with TensorFlow's.
+PYTORCH_VERSION := 2.10.0
+PYSPARK_VERSION := 4.1.4
+
 # What `make soak` tries besides. TensorFlow 2.13 needs a PYTHON of 3.11 or older, and Hadoop 3.1 Java 8.
 OTHER_TENSORFLOWS := 2.13.1 2.16.2 2.19.1
 OLDEST_HADOOP := 3.1.0
@@ -73,7 +77,8 @@ test-local: test-setup
 test-python: test-setup
 	$(VENV)/pytest -m 'not sandbox' --deselect integration/
 
-test-setup: setup system-packages test-servers .venv/bench-installed build/release/SHA256SUMS
+test-setup: setup system-packages test-servers .venv/bench-installed .tools/pytorch/version-$(PYTORCH_VERSION) \
+	build/release/SHA256SUMS
 
 system-packages:
 	@scripts/require-packages krb5kdc=krb5-kdc kadmin.local=krb5-admin-server kinit=krb5-user \
@@ -87,7 +92,8 @@ build/release/SHA256SUMS: dist/treadle.jar $(INSTALLERS) scripts/emr/gpu-configu
 soak: soak-setup
 	$(VENV)/pytest -m slow integration/soak integration/test_*.py $(SOAK_FLAGS)
 
-soak-setup: test-setup .tools/jdk-8/bin/java $(OTHER_TENSORFLOWS:%=.tools/tensorflow-%/installed)
+soak-setup: test-setup .tools/jdk-8/bin/java .tools/pyspark/version-$(PYSPARK_VERSION) \
+		$(OTHER_TENSORFLOWS:%=.tools/tensorflow-%/installed)
 	@scripts/require-packages qemu-aarch64-static=qemu-user-static
 	$(VENV)/python scripts/sandbox fetch --hadoop-version $(OLDEST_HADOOP)
 	$(VENV)/python scripts/sandbox fetch --hadoop-version $(NEWEST_HADOOP)
@@ -159,6 +165,20 @@ dist/treadle.jar: bin/treadle $(LIBRARIES) $(PYTHON_SOURCES) $(shell find java -
 	$(@D)/bin/pip install --quiet --no-compile tensorflow-cpu==$* pytest==8.3.5 pytest-timeout==2.4.0 \
 		$(if $(filter 2.13.%,$*),,keras==3.10.0)
 	echo "$(abspath python)" >"$$(echo $(@D)/lib/python*/site-packages)/treadle.pth"
+	touch $@
+
+# PyPI's build brings gigabytes of CUDA, so conda-forge's for the CPU comes first.
+.tools/pytorch/version-$(PYTORCH_VERSION): | build-tools
+	rm -rf $(@D)
+	{ command -v micromamba >/dev/null && \
+		micromamba create --quiet --yes --prefix "$(abspath $(@D))" --override-channels \
+			--channel conda-forge 'pytorch=$(PYTORCH_VERSION)=cpu_generic*' numpy; } || \
+	{ $(PYTHON) -m venv --clear $(@D) && $(@D)/bin/pip install --quiet torch==$(PYTORCH_VERSION) numpy; }
+	touch $@
+
+.tools/pyspark/version-$(PYSPARK_VERSION): | build-tools
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --no-compile pyspark==$(PYSPARK_VERSION)
 	touch $@
 
 # Compiling it takes minutes, so conda-forge's build comes first.

@@ -284,7 +284,7 @@ func TestShufflingMixesSortedDataThatOutgrowsTheBuffer(t *testing.T) {
 		"unequal files": {kinds[0], "", []int{rows / 2, rows / 4, rows / 8, rows / 8}},
 	} {
 		wanted, values := writeRows(t, test.data, []string{test.codec}, test.rowCounts...)
-		wanted.Shuffle, wanted.ShuffleBytes = true, 1<<20
+		wanted.Shuffle, wanted.Seed, wanted.ShuffleBytes = true, new(uint64(1)), 1<<20
 		labels := map[any]int{}
 		for i, value := range values {
 			labels[value] = 10 * i / rows
@@ -308,7 +308,7 @@ func TestShufflingMixesSortedDataThatOutgrowsTheBuffer(t *testing.T) {
 
 func TestIndependentWorkersEachSeeEverySortedFile(t *testing.T) {
 	wanted, values := writeRows(t, kinds[1], uncompressed, slices.Repeat([]int{500}, 8)...)
-	wanted.Shuffle, wanted.BatchSize = true, 200
+	wanted.Shuffle, wanted.Seed, wanted.BatchSize = true, new(uint64(1)), 200
 	for _, wanted.Epochs = range []int{0, 1} {
 		for _, service := range startServices(t, 2) {
 			worker := connect(service, testKey, wire.Iterate, wanted)

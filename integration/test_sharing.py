@@ -64,6 +64,7 @@ def test_allreduce_workers_finish_every_epoch_with_no_step_count(request, way, l
             else:
                 assert rows % step_rows == 0 <= total - rows <= 0.02 * total + step_rows, name
             if loop == "fit":  # Keras divides the batches, and shows neither them nor the ids
+                assert tail == "drop" or steps >= total / (replicas * BATCH_SIZE)
                 continue
             assert abs(steps * step_rows - total) <= 0.02 * total + step_rows
             for number in range(EPOCHS):
@@ -128,3 +129,43 @@ def test_a_peer_of_an_abandoned_iteration_gets_an_error_and_the_next_one_works(l
     assert "[worker:1] worker:0 left the feed before step" in output
     counts = re.findall(r"(?:validated|trained) on (\d+)", output)
     assert counts in (["449"] * 4, ["450"] * 4)
+
+
+def test_adapt_refuses_a_share_of_the_rows_and_takes_all_of_an_unshared_feed(local):
+    (local.folder / "rows").mkdir()
+    for part in range(4):
+        lines = [f"{i},word{i // 2}\n" for i in range(part * 25, part * 25 + 25)]
+        (local.folder / "rows" / f"part-{part}").write_text("id,word\n" + "".join(lines))
+    output = local.start(f"--src_dir={TASKS}", "--executes=adapt.py", worker=2).finish()
+    first, second = map(json.loads, re.findall(r"\] report (.*)", output))
+    for package in ("keras", "tf_keras"):
+        assert first[package]["vocabulary"] == second[package]["vocabulary"]
+        assert set(first[package]["vocabulary"]) == {"[UNK]", *(f"word{i}" for i in range(50))}
+        assert first[package]["mean"] == second[package]["mean"] == pytest.approx(49.5)
+        for refusal in first[package]["refusals"] + second[package]["refusals"]:
+            assert "adapt to a feed that has shard=False" in refusal
+
+
+def test_a_feed_that_is_made_anew_is_shuffled_anew_unless_it_has_a_seed(local):
+    (local.folder / "rows.csv").write_text("id\n" + "".join(f"{i}\n" for i in range(200)))
+    output = local.start_script(
+        """
+        import json, treadle
+        def order(**arguments):
+            feed = treadle.Feed("rows.csv", batch_size=10, shuffle=True, weight="w", **arguments)
+            return [i for batch in feed for i in batch["id"][batch["w"] == 1].tolist()]
+        print("orders", json.dumps({
+            "shared": [order(tail="pad") for _ in range(3)],
+            "named": [order(tail="pad", name=f"epoch {epoch}") for epoch in range(3)],
+            "own": [order(shard=False) for _ in range(3)],
+            "seeded": [order(tail="pad", seed=5) for _ in range(3)],
+        }))
+        """,
+        worker=2,
+    ).finish()
+    first, second = map(json.loads, re.findall(r"\] orders (.*)", output))
+    for kind, different in {"shared": 3, "named": 3, "own": 3, "seeded": 1}.items():
+        assert len({tuple(order) for order in first[kind]}) == different, kind
+    assert first["own"] == second["own"]
+    for one, other in zip(first["shared"], second["shared"], strict=True):
+        assert sorted(one + other) == list(range(200))

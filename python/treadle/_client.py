@@ -15,7 +15,7 @@ import socket
 import struct
 import subprocess
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from treadle import _bundle
@@ -178,8 +178,10 @@ class Loan:
 class _Stream:
     """One request. Unlike a generator, it never looks finished after an error or Ctrl-C."""
 
-    def __init__(self, request: Request, spec: bytes) -> None:
-        self._request, self._spec = request, spec
+    def __init__(
+        self, request: Request, spec: bytes, check: Callable[[], None] | None = None
+    ) -> None:
+        self._request, self._spec, self._check = request, spec, check
         self._stream: int | None = None
         self._failure: tuple[type[Error], str] | None = None
         self._lock = threading.Lock()
@@ -198,6 +200,8 @@ class _Stream:
     def _receive(self) -> Loan | None:
         client = library()
         if self._stream is None:
+            if self._check is not None:
+                self._check()
             ensure_service()
             self._close = client.treadle_close
             self._stream = client.treadle_open(self._request, self._spec, len(self._spec))
@@ -226,8 +230,9 @@ class _Stream:
     __del__ = close
 
 
-def borrow_batches(spec: bytes) -> Iterator[Loan]:
-    return iter(_Stream(Request.ITERATE, spec).take, None)
+def borrow_batches(spec: bytes, check: Callable[[], None] | None = None) -> Iterator[Loan]:
+    """`check` is called when the first batch is asked for, and may raise."""
+    return iter(_Stream(Request.ITERATE, spec, check).take, None)
 
 
 def ask(request: Request, spec: bytes) -> Any:

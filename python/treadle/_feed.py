@@ -2,12 +2,12 @@ from __future__ import annotations
 
 import json
 import os
-import sys
 import uuid
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypedDict
 
-from treadle import _client, _task
+from treadle import _client, _sharing, _task
 from treadle._arguments import Paths, at_least, inputs_of, one_of, text, texts
 from treadle._errors import ArgumentError, Error
 from treadle._feature import Feature, from_description
@@ -41,17 +41,22 @@ class Feed:
             to paths joins those inputs row by row.
         features: A `Feature` or a `tf.io.parse_example` specification for each name in a batch.
             By default they are inferred from the first rows, as `treadle schema` prints them.
-        batch_size: Rows in a batch, per replica.
+        batch_size: Rows in a batch. `distribute` gives each replica one. Keras's `fit` takes a
+            batch of `dataset()` as the global one, and divides it among all replicas.
         format: "csv", "tfrecord", or "tfrecord-raw" for each payload as `record`. By default the
-            content tells, as it does the compression and the next five arguments.
-        header: Whether a CSV file starts with column names.
+            content tells, as it does the compression.
+        dialect: Who wrote the CSV files: "rfc4180", "spark" or "hive". By default Spark's file
+            names and Hive's Ctrl-A tell, and otherwise it is the first.
+        header: Whether a CSV file starts with column names. By default the content tells, as it
+            does `delimiter`, `skip_rows` and `decimal`.
         delimiter: What separates CSV cells, or a list of which any does.
-        encoding: That of CSV files, whose strings come out as UTF-8. "bytes" leaves them be.
+        encoding: That of CSV files, whose strings come out as UTF-8. By default they are UTF-8, or
+            what a byte-order mark says. "bytes" leaves strings as they are.
         skip_rows: Lines to skip at the top of each CSV file, blank ones included.
         decimal: "." or ",". Once it is given, the other may stand between thousands.
         null_values: The spellings of a missing value, in any column. By default NA, NULL, \\N
             and the like, in number columns only.
-        quote: What encloses CSV cells; "" for nothing.
+        quote: What encloses CSV cells; "" for nothing. By default the dialect's.
         escape: What makes the quote, delimiter or line end after it ordinary, such as a backslash.
         comment: Lines that start with this are skipped.
         blank_rows: "skip" or "keep" rows of nothing but delimiters. By default they are kept if
@@ -59,14 +64,15 @@ class Feed:
         epochs: Epochs in one iteration; None has no end. Iterating again goes on to the next ones.
         start_epoch: The number of the first epoch, which decides how it is shuffled.
         shuffle: Mixes files and rows, differently in each epoch.
-        seed: Makes shuffling repeatable. By default each job draws one.
+        seed: Makes shuffling repeatable. By default each feed has its own, new in each job.
         shuffle_buffer: Bytes of memory for shuffling; 128 MiB by default.
         ordered: Without shuffling, keeps file order. False lets files interleave.
         shard: Shares the rows among the job's workers. False gives this task all of them.
         name: Says which tasks' feeds are the same one. By default the arguments tell.
         tail: "keep" gives every row once, with a short last batch. "pad" gives every worker the
             same number of full batches, filled up with repeated rows; "drop" leaves rows out
-            instead. By default "pad" under MultiWorkerMirroredStrategy, and otherwise "keep".
+            instead. By default "pad" where workers share rows under MultiWorkerMirroredStrategy
+            or PyTorch, and otherwise "keep".
         weight: Names an extra float32 feature: 1 for a real row, 0 for filler.
         max_bad_rows: Bad rows that may be skipped in an epoch, by all workers together.
         split_files: Lets big files be cut by byte range, which is safe if no cell holds a line
@@ -85,13 +91,14 @@ class Feed:
         *,
         batch_size: int,
         format: str | None = None,
+        dialect: str | None = None,
         header: bool | None = None,
         delimiter: str | Iterable[str] | None = None,
         encoding: str | None = None,
         skip_rows: int | None = None,
         decimal: str | None = None,
         null_values: str | Iterable[str] | None = None,
-        quote: str = '"',
+        quote: str | None = None,
         escape: str | None = None,
         comment: str | None = None,
         blank_rows: str | None = None,
@@ -113,22 +120,24 @@ class Feed:
     ) -> None:
         self._schema: Schema | None = None
         self._weight = weight
-        self._tail = one_of("tail", tail, "keep", "pad", "drop")
+        self._results: weakref.ref[Results] | None = None
+        self._tail: str | None = one_of("tail", tail, "keep", "pad", "drop")
         self._arguments: dict[str, Any] = {
             "object": uuid.uuid4().hex,
             "name": None if name is None else str(name),
             "inputs": inputs_of(paths),
             "joined": list(paths) if isinstance(paths, Mapping) else [],
-            "inferred": features is None and format != "tfrecord-raw",
+            "inferred": features is None,
             "batch_size": at_least(1, "batch_size", batch_size),
             "format": one_of("format", format, "csv", "tfrecord", "tfrecord-raw"),
+            "dialect": one_of("dialect", dialect, "rfc4180", "spark", "hive"),
             "header": one_of("header", header, True, False),
             "delimiter": texts("delimiter", delimiter),
             "encoding": text("encoding", encoding),
             "skip_rows": None if skip_rows is None else at_least(0, "skip_rows", skip_rows),
             "decimal": one_of("decimal", decimal, ".", ","),
             "null_values": texts("null_values", null_values),
-            "quote": text("quote", quote) or "",
+            "quote": text("quote", quote),
             "escape": text("escape", escape),
             "comment": text("comment", comment),
             "blank_rows": one_of("blank_rows", blank_rows, "skip", "keep"),
@@ -150,8 +159,8 @@ class Feed:
         }
         if watch or ledger is not None:
             self._check_stream("watch" if watch else "ledger", epochs)
-        if features is None and format == "tfrecord-raw":
-            features = {key: Feature("string") for key in self._arguments["joined"] or ["record"]}
+        if features is None and format == "tfrecord-raw" and self._arguments["joined"]:
+            features = {key: Feature("string") for key in self._arguments["joined"]}
         if features is not None:
             self._adopt(features)
 
@@ -163,18 +172,23 @@ class Feed:
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         """Gives dicts of read-only NumPy arrays, which stay valid while they are referenced."""
+        self._check_consumer()
         if not self._has_features():
             return iter(())
         view = self._resolved_schema().numpy_view()
-        return map(view, _client.borrow_batches(self._spec(self._tail_under(None))))
+        spec = self._spec(self._tail_under(None))
+        return map(view, _client.borrow_batches(spec, self._check_at_first_batch()))
 
     def dataset(self) -> Any:
         """Returns a tf.data.Dataset of dicts of tensors, with auto-sharding and autotuning off.
 
         The feed works ahead by itself. If you add costly stages, end them with `prefetch`.
         """
+        self._check_consumer()
         tail = self._tail_under(None)
-        return self._dataset(tail, replicas=1, is_distributed=tail == "pad")
+        return self._dataset(
+            tail, replicas=1, is_distributed=tail == "pad", check=self._check_at_first_batch()
+        )
 
     def distribute(self, strategy: Any, transform: Callable[[Any], Any] | None = None) -> Any:
         """Returns a distributed dataset for a custom loop. `transform` maps each batch.
@@ -212,7 +226,8 @@ class Feed:
             "format": one_of("format", format or "", "csv", "jsonl", "tfrecord"),
             "mode": one_of("mode", mode or "", "error", "resume", "overwrite"),
         }
-        arguments, tail = self._arguments, self._tail_under(None)
+        self._check_consumer()
+        arguments, tail = self._arguments, self._tail_under(None, for_results=True)
         for is_refused, what, instead in (
             (arguments["shuffle"], "is shuffled", "shuffle=False"),
             (tail != "keep", f"has tail={tail!r}", "tail='keep'"),
@@ -225,7 +240,9 @@ class Feed:
                 )
         if not arguments["watch"]:
             self._resolved_schema()
-        return Results(self._spec(tail, output=output), format)
+        results = Results(self._spec(tail, output=output), format)
+        self._results = weakref.ref(results)
+        return results
 
     def count(self) -> int:
         """Returns the exact number of rows in the files, whoever shares them. It reads them all."""
@@ -237,11 +254,27 @@ class Feed:
         stats: Stats = _client.ask(_client.Request.STATS, self._spec("keep"))
         return stats
 
-    def _dataset(self, tail: str, replicas: int, *, is_distributed: bool) -> Any:
+    def _dataset(
+        self,
+        tail: str,
+        replicas: int,
+        *,
+        is_distributed: bool,
+        check: Callable[[], None] | None = None,
+    ) -> Any:
         rows = None if tail == "keep" else self._arguments["batch_size"]
         schema = self._resolved_schema()
         look_ahead = _STEPS_FETCHED_BY_A_STRATEGY * replicas if is_distributed else 0
-        return schema.dataset(self._spec(tail, replicas, look_ahead=look_ahead), rows)
+        return schema.dataset(self._spec(tail, replicas, look_ahead=look_ahead), rows, check)
+
+    def _check_consumer(self) -> None:
+        _sharing.refuse_data_loader_worker()
+        if self._arguments["shard"]:
+            _sharing.refuse_several_ranks()
+
+    def _check_at_first_batch(self) -> Callable[[], None] | None:
+        """Who consumes an iterator or a dataset is known only once a batch is asked for."""
+        return _sharing.refuse_adapt if self._arguments["shard"] and _task.has_peers() else None
 
     def _check_stream(self, argument: str, epochs: int | None) -> None:
         for is_refused, complaint in (
@@ -286,12 +319,17 @@ class Feed:
             schema,
         )
 
-    def _tail_under(self, strategy: Any) -> str:
-        if self._tail is not None or "tensorflow" not in sys.modules:
-            return self._tail or "keep"
-        from treadle import _tensorflow
-
-        return "pad" if _tensorflow.is_synchronous_multi_worker(strategy) else "keep"
+    def _tail_under(self, strategy: Any, *, for_results: bool = False) -> str:
+        if self._tail is not None:
+            return self._tail
+        if strategy is None and not self._arguments["shard"]:
+            return "keep"  # workers that each read every row take the same steps anyway
+        if _sharing.is_tensorflow_in_step(strategy):
+            return "pad"
+        # Ranks that only predict do not wait for each other, and filler would get results.
+        results = None if self._results is None else self._results()
+        predicts = for_results or (results is not None and not results.closed)
+        return "pad" if _sharing.is_pytorch_in_step() and not predicts else "keep"
 
     def _spec(self, tail: str, replicas: int = 1, **more: Any) -> bytes:
         return json.dumps({**self._arguments, "tail": tail, "replicas": replicas, **more}).encode()

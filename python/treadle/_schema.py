@@ -48,11 +48,11 @@ class Schema:
                 )
         return functools.partial(_numpy.view, self._outputs)
 
-    def dataset(self, spec: bytes, rows: int | None) -> Any:
+    def dataset(self, spec: bytes, rows: int | None, check: Callable[[], None] | None) -> Any:
         """Returns the feed that `spec` asks for. `rows` is given if every batch has as many."""
         from treadle import _tensorflow
 
-        return _tensorflow.dataset(spec, self._outputs, rows)
+        return _tensorflow.dataset(spec, self._outputs, rows, check)
 
 
 def _output(name: str, given: Any) -> Output:

@@ -54,6 +54,17 @@ def _description() -> dict[str, Any]:
         return dict(json.load(file))
 
 
+def has_peers() -> bool:
+    """Whether this task shares the rows of its feeds with others."""
+    known = _description()
+    return bool(known.get("shares_rows")) and known["num_workers"] > 1
+
+
+def framework() -> str | None:
+    """Gives the job's tony.application.framework."""
+    return _description().get("framework")
+
+
 def task() -> Task:
     """Describes the task that this process belongs to."""
     known = _description()

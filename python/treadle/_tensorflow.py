@@ -12,15 +12,22 @@ from treadle._feature import Feature, item_shape, ragged_rank
 from treadle._output import Output
 
 
-def dataset(spec: bytes, outputs: Mapping[str, Output], rows: int | None) -> Any:
-    """Each iteration of the result is a new iteration of the feed, in the process that runs it."""
+def dataset(
+    spec: bytes, outputs: Mapping[str, Output], rows: int | None, check: Callable[[], None] | None
+) -> Any:
+    """Each iteration of the result is a new iteration of the feed, in the process that runs it.
+
+    `check` is called before each, and may raise. It ties the dataset to this process.
+    """
     _client.ensure_service()
     ops = _ops.load()
     plain = tf.autograph.experimental.do_not_convert
     structure = {name: _structure_of(output, rows) for name, output in outputs.items()}
 
     def keep_waiting(spec: Any) -> Any:
-        token = ops.treadle_open(spec)
+        checked = [] if check is None else [tf.numpy_function(check, [], [])]
+        with tf.control_dependencies(checked):
+            token = ops.treadle_open(spec)
         # Dataset.repeat would make a new iterator for each element.
         turns = tf.data.Dataset.range(tf.int64.max)
         structure = tf.TensorSpec([], tf.bool), tf.TensorSpec([], tf.int64)

@@ -1,0 +1,72 @@
+"""Fits the sharing of a feed's rows to what TensorFlow, Keras and PyTorch do with them.
+
+No framework is imported here. One that the script has not imported cannot be in use.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+import traceback
+from typing import Any
+
+from treadle import _task
+from treadle._errors import Error
+
+_KERAS_MODULES = ("keras.", "tf_keras.", "tensorflow.python.keras.")
+
+
+def is_tensorflow_in_step(strategy: Any) -> bool:
+    """Looks at the strategy in scope if none is given."""
+    if "tensorflow" not in sys.modules:
+        return False
+    from treadle import _tensorflow
+
+    return _tensorflow.is_synchronous_multi_worker(strategy)
+
+
+def is_pytorch_in_step() -> bool:
+    """Whether this task shares rows with others that DDP would have it wait for at each step."""
+    return _task.has_peers() and (_task.framework() == "pytorch" or _process_group_size() > 1)
+
+
+def _process_group_size() -> int:
+    distributed = sys.modules.get("torch.distributed")
+    if distributed is None or not (distributed.is_available() and distributed.is_initialized()):
+        return 1
+    return int(distributed.get_world_size())
+
+
+def refuse_data_loader_worker() -> None:
+    """Whether each worker should get all rows or a part depends on what the script does next."""
+    data = sys.modules.get("torch.utils.data")
+    if data is not None and data.get_worker_info() is not None:
+        raise Error(
+            "a feed cannot be iterated in a DataLoader's worker processes, where rows would be "
+            "repeated or lost; give the DataLoader num_workers=0, since the feed already reads "
+            "ahead and decodes on every core"
+        )
+
+
+def refuse_several_ranks() -> None:
+    """Rows are shared among tasks, so two ranks of one task would each read a whole share."""
+    started_by_torchrun = int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+    if started_by_torchrun > 1 or _process_group_size() > _task.task().num_workers:
+        raise Error(
+            "several PyTorch ranks run in this task, and a feed shares its rows among a job's "
+            "workers, so these ranks would repeat each other's rows; submit a job with a worker "
+            "for each rank and tony.application.framework=pytorch, or give the feed shard=False "
+            "and each rank its own files"
+        )
+
+
+def refuse_adapt() -> None:
+    """Looks at every thread, since tf.data may open a feed in one of its own."""
+    for innermost in sys._current_frames().values():
+        for frame, _ in traceback.walk_stack(innermost):
+            module = frame.f_globals.get("__name__", "")
+            if frame.f_code.co_name == "adapt" and module.startswith(_KERAS_MODULES):
+                raise Error(
+                    "Keras's adapt() would see only this worker's share of the feed's rows, so "
+                    "the workers' layers would differ; adapt to a feed that has shard=False"
+                )
