@@ -6,6 +6,7 @@ import (
 	"math"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -37,10 +38,22 @@ func newSchemaCommand() *cobra.Command {
 }
 
 // namedArgument finds the advice in an error, which speaks of a Feed's arguments.
-var namedArgument = regexp.MustCompile(`(?:give|with|or) (format|header|delimiter|encoding|skip_rows|decimal|quote|escape|comment)=`)
+var namedArgument = regexp.MustCompile(`(?:give|with|or|and|,) (format|dialect|header|delimiter|encoding|skip_rows|decimal|quote|escape|comment|blank_rows)=`)
 
-// shellEscapes lets a tab or Hive's delimiter be typed.
-var shellEscapes = strings.NewReplacer(`\t`, "\t", `\x01`, "\x01", `\001`, "\x01")
+// withFlags adds the flags that stand for the arguments which an error names.
+func withFlags(err error, formatFlag string) error {
+	var flags []string
+	for _, argument := range namedArgument.FindAllStringSubmatch(fmt.Sprint(err), -1) {
+		flag := "--" + strings.NewReplacer("_", "-", "format", formatFlag).Replace(argument[1]) + "=VALUE"
+		if !slices.Contains(flags, flag) {
+			flags = append(flags, flag)
+		}
+	}
+	if len(flags) == 0 {
+		return err
+	}
+	return fmt.Errorf("%w (here that is %s)", err, strings.Join(flags, ", "))
+}
 
 func newInspectCommand(run func(*cobra.Command, feed.Inspector) error) *cobra.Command {
 	return newReadingCommand("format", run)
@@ -62,7 +75,7 @@ func newReadingCommand(formatFlag string, run func(*cobra.Command, feed.Inspecto
 	flags.StringVar(&options.Dialect, "dialect", "", "rfc4180, spark or hive")
 	completeFlag(command, "dialect", "rfc4180", "spark", "hive")
 	header := flags.Bool("header", false, "the first row has the column names; --header=false if it is data")
-	flags.StringArrayVar(&options.Delimiters, "delimiter", nil, "the `text` between cells, such as ';' or '\\t'; repeat it to accept several")
+	flags.StringArrayVar(&options.Delimiters, "delimiter", nil, "the `text` between cells, such as ';', '\\t', '\\x02' or '\\s+'; repeat it to accept several")
 	flags.StringVar(&options.Encoding, "encoding", "", "such as utf-8, utf-16, windows-1252, shift_jis or bytes")
 	skipRows := flags.Int("skip-rows", 0, "skip `N` lines at the top of each file")
 	flags.StringVar(&options.Decimal, "decimal", "", "the decimal `mark`: . or ,")
@@ -91,9 +104,6 @@ func newReadingCommand(formatFlag string, run func(*cobra.Command, feed.Inspecto
 		if flags.Changed("quote") {
 			options.Quote = quote
 		}
-		for i, delimiter := range options.Delimiters {
-			options.Delimiters[i] = shellEscapes.Replace(delimiter)
-		}
 		return options.Validate()
 	}
 	command.RunE = func(_ *cobra.Command, paths []string) error {
@@ -107,11 +117,7 @@ func newReadingCommand(formatFlag string, run func(*cobra.Command, feed.Inspecto
 		store := storage.New(accessFromEnvironment)
 		defer store.Close() //nolint:errcheck // it was only read
 		warn := func(message string) { command.PrintErrln("treadle: warning:", message) }
-		err = run(command, feed.Inspector{Store: store, Paths: paths, Options: options, Warn: warn})
-		if argument := namedArgument.FindStringSubmatch(fmt.Sprint(err)); argument != nil {
-			return fmt.Errorf("%w (here that is --%s=VALUE)", err, strings.NewReplacer("_", "-", "format", formatFlag).Replace(argument[1]))
-		}
-		return err
+		return withFlags(run(command, feed.Inspector{Store: store, Paths: paths, Options: options, Warn: warn}), formatFlag)
 	}
 	return command
 }

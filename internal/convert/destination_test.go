@@ -74,7 +74,7 @@ func TestRemoteSpellingsOfAFolderAreAlike(t *testing.T) {
 // The warning of rounding comes while the parts are being written, which lets a test act just then.
 func TestTheOldOutputOutlivesAFailure(t *testing.T) {
 	const rounded = "a\n0.123456789\n"
-	s := newScene(t, tree{"in": rounded, "huge": "a\n1\n1e99\n", "out/part-00000": "old", "out/_SUCCESS": ""})
+	s := newScene(t, tree{"in": rounded, "huge": "a\n1\n1e+99\n", "out/part-00000": "old", "out/_SUCCESS": ""})
 	s.refuse("huge out", Options{Format: TFRecord, Shards: 2, Overwrite: true}, "nothing in "+s.path("out")+" was changed")
 
 	for _, paths := range []string{"in out", "in new"} {

@@ -23,7 +23,7 @@ func TestATableComesBackWithItsValues(t *testing.T) {
 	const table = "count,id,name,score,zip\n" +
 		"0,9223372036854775807,\"Zoë, \"\"Z\"\"\nline\",0.1,00123\n" +
 		",-2,NA,,99999\n" +
-		"1,3,,-inf,1\n"
+		"1,3,,-Infinity,1\n"
 	s := newScene(t, tree{"in.csv": table})
 	s.same([]tfrecord.Example{
 		{"count": ints{0}, "id": ints{math.MaxInt64}, "name": words("Zoë, \"Z\"\nline"), "score": floats{0.1}, "zip": words("00123")},

@@ -43,8 +43,10 @@ func (d *decoder) Decode(record []byte, into *batch.Builder, row int) (err error
 	if into.RequireRow(row); d.batch != into.Batch {
 		d.route(into)
 	}
+	mayHoldCode := d.isInferred && kernel.MayHoldCode(record)
 	for i := range d.groups {
-		switch group := &d.groups[i]; group.dtype {
+		group := &d.groups[i]
+		switch group.dtype {
 		case batch.Int32, batch.Int64, batch.Uint8, batch.Bool:
 			err = d.decodeIntegers(group, record, into, row)
 		case batch.Float32:
@@ -55,6 +57,9 @@ func (d *decoder) Decode(record []byte, into *batch.Builder, row int) (err error
 			err = d.decodeStrings(group, record, into, row)
 		default:
 			err = d.decodeEach(group.steps, record, into, row)
+		}
+		if err == nil && group.isDoubtful != nil && (mayHoldCode || group.holdsBools) {
+			err = d.decodeAgain(group, record, into, row, group.isDoubtful)
 		}
 		if err != nil {
 			return err
@@ -81,7 +86,13 @@ func (d *decoder) decodeAt(from *step, offset int, record []byte, into *batch.Bu
 	if start > 0 && record[start-1] == d.quote {
 		start, end = start-1, end+1
 	}
-	if err := d.decodeCell(record[start:end], into, out, row*from.width+from.element+offset); err != nil {
+	var err error
+	if out.Ragged {
+		err = d.decodeList(record[start:end], into, out, row)
+	} else {
+		err = d.decodeCell(record[start:end], into, out, row*from.width+from.element+offset)
+	}
+	if err != nil {
 		return fmt.Errorf("feature %q, %s: %w", out.Name, columnName(d.header, column), err)
 	}
 	return nil
@@ -93,12 +104,12 @@ func (d *decoder) decodeCell(cell []byte, into *batch.Builder, out *batch.Column
 		text = d.unquote(cell, &into.Scratch)
 	}
 	if out.DType == batch.String {
-		if d.hasNulls && d.isStatedNull(cell) { // in quotes it is a word
+		if d.isMissingString(cell, text) {
+			if len(out.Default) > 0 {
+				into.SetDefault(out, index)
+				return nil
+			}
 			text = nil
-		}
-		if len(text) == 0 && len(out.Default) > 0 {
-			into.SetDefault(out, index)
-			return nil
 		}
 		if !d.isASCII {
 			if err := d.charset.check(text); err != nil {
@@ -108,26 +119,56 @@ func (d *decoder) decodeCell(cell []byte, into *batch.Builder, out *batch.Column
 		into.SetString(out, index, text)
 		return nil
 	}
-	if text = trimSpace(text); d.isNull(text) {
+	text = trimSpace(text)
+	kept := len(into.Scratch)
+	err = d.decodeNumber(text, into, out, index)
+	if d.isInferred {
+		err = d.checkInferred(text, out.Feature, err, &into.Scratch)
+	}
+	into.Scratch = into.Scratch[:kept]
+	if err != nil && !errors.Is(err, errMissing) {
+		return fmt.Errorf("%.40q %w", text, cmp.Or(d.charset.check(text), err))
+	}
+	return err
+}
+
+var errMissing = errors.New("the value is missing; give the feature a default")
+
+func (d *decoder) decodeNumber(text []byte, into *batch.Builder, out *batch.Column, index int) error {
+	if d.isNull(text) {
 		if len(out.Default) == 0 {
-			return errors.New("the value is missing; give the feature a default")
+			return errMissing
 		}
 		into.SetDefault(out, index)
 		return nil
 	}
-	kept := len(into.Scratch)
 	number, err := d.standardise(text, &into.Scratch)
-	if err == nil {
-		err = setNumber(number, out, index)
-	}
-	into.Scratch = into.Scratch[:kept]
 	if err != nil {
-		return fmt.Errorf("%.40q %w", text, cmp.Or(d.charset.check(text), err))
+		return err
 	}
-	return nil
+	return setNumber(number, out, index)
+}
+
+// isMissingString takes a cell as it is written, and its text. In quotes a null's spelling is a word.
+func (d *decoder) isMissingString(cell, text []byte) bool {
+	switch {
+	case d.hasNulls && d.isStatedNull(cell):
+		return true
+	case d.family == sparkFamily:
+		return len(cell) == 0
+	case d.family == hiveFamily && !d.hasNulls:
+		return string(cell) == hiveNull
+	default:
+		return len(text) == 0
+	}
 }
 
 func setNumber(cell []byte, out *batch.Column, index int) error {
+	// A float takes bools so that NaN can mark the gaps among them.
+	if value, isBool := parseBool(cell); isBool && (out.DType == batch.Bool || out.DType.IsFloat()) {
+		out.SetInt(index, value)
+		return nil
+	}
 	if out.DType.IsFloat() {
 		bits := 64
 		if out.DType == batch.Float32 {
@@ -136,12 +177,6 @@ func setNumber(cell []byte, out *batch.Column, index int) error {
 		value, err := parseFloat(cell, bits)
 		out.SetFloat(index, value)
 		return err
-	}
-	if out.DType == batch.Bool {
-		if value, isBool := parseBool(cell); isBool {
-			out.SetInt(index, value)
-			return nil
-		}
 	}
 	value, err := parseInt(cell)
 	if out.DType == batch.Bool && err != nil {
@@ -163,17 +198,24 @@ func columnName(header []string, column int) string {
 
 func (d *decoder) shapeError(record []byte) error {
 	cells, _, err := d.cells(record)
-	if err != nil {
+	if err = cmp.Or(err, d.checkSparkQuoting(record)); err != nil {
 		return err
 	}
 	advice := ""
 	switch {
 	case bytes.HasPrefix(record, []byte("#")):
 		advice = `; if it is a comment, give comment="#"`
-	case d.escape == none && bytes.Contains(record, []byte(`\`)):
+	case d.escape == none && d.family != sparkFamily && bytes.Contains(record, []byte(`\`)):
 		advice = `; if backslashes escape, give escape="\\"`
+		if d.family == rfcFamily && bytes.Contains(record, []byte(`\"`)) {
+			advice = `; give dialect="spark" if Spark wrote the file, or escape="\\" if backslashes escape outside quotes too`
+		}
 	case len(cells) == 2 && d.columns == 1 && d.kindOf(string(record)) == numberCell:
 		advice = `; if the comma is a decimal mark, give decimal=","`
+	case d.family == hiveFamily && d.quote == none && bytes.Contains(record, []byte(`"`)):
+		advice = `; Hive's text has no quoting, so give dialect="rfc4180" if cells are quoted`
+	case len(cells) == d.columns+1 && d.hasHeader:
+		advice = "; quote the cells that hold the delimiter, give another delimiter=, or if the header lacks a name, give skip_rows=1 and header=False"
 	case len(cells) > d.columns:
 		advice = "; quote the cells that hold the delimiter, or give another delimiter="
 	case !d.hasHeader:

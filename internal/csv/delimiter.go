@@ -11,19 +11,30 @@ import (
 )
 
 // usualDelimiters ends with Hive's.
-const usualDelimiters = ",\t;|\x01"
+const usualDelimiters = ",\t;|" + hiveDelimiter
+
+func (s *sniffer) try(from sample, delimiters ...string) table {
+	return s.findTable(read(from, newDialect(s.Options, delimiters...), !s.keepsEmptyCells, sampleRows, sampleCells))
+}
+
+func (s *sniffer) occurs(delimiter string, in sample) bool {
+	return bytes.Contains(in.text[in.start:], []byte(delimiter)) && !strings.ContainsAny(delimiter, s.quote()+s.Escape)
+}
 
 func (s *sniffer) chooseDelimiter(from sample) (table, error) {
+	// The first is for the dialect's own delimiter, which also stands for a file of one column.
 	var tables []table
-	try := func(delimiters ...string) table {
-		return s.findTable(read(from, newDialect(s.Options, delimiters...), !s.keepsEmptyCells, sampleRows, sampleCells))
-	}
 	if len(s.Delimiters) > 0 {
-		tables = append(tables, try(s.Delimiters...))
+		tables = append(tables, s.try(from, s.Delimiters...))
 	} else {
-		for _, delimiter := range usualDelimiters {
-			if delimiter == ',' || bytes.ContainsRune(from.text[from.start:], delimiter) && !strings.ContainsRune(s.quote()+s.Escape, delimiter) {
-				tables = append(tables, try(string(delimiter)))
+		own := ","
+		if s.Dialect == Hive {
+			own = hiveDelimiter
+		}
+		tables = append(tables, s.try(from, own))
+		for delimiter := range strings.SplitSeq(usualDelimiters, "") {
+			if delimiter != own && s.occurs(delimiter, from) {
+				tables = append(tables, s.try(from, delimiter))
 			}
 		}
 	}
@@ -38,61 +49,121 @@ func (s *sniffer) chooseDelimiter(from sample) (table, error) {
 	if len(s.Delimiters) > 0 {
 		return tables[0], nil
 	}
+	chosen, err := s.chooseAmong(from, tables)
+	if err == nil && chosen.width < 2 {
+		return s.chooseUnusual(from, chosen)
+	}
+	if err == nil && chosen.family == rfcFamily && s.isBracketed(chosen) {
+		return table{}, errBracketedRows
+	}
+	return chosen, err
+}
+
+func (s *sniffer) chooseAmong(from sample, tables []table) (table, error) {
+	if s.family() != rfcFamily {
+		return s.preferOwn(tables)
+	}
+	switch last := tables[len(tables)-1]; {
+	case last.delimiter != hiveDelimiter[0]:
+	case tables[0].quotesCtrlA(from):
+		tables = tables[:len(tables)-1]
+	case last.showsHive():
+		return last, nil
+	}
 	for _, candidate := range tables {
 		if candidate.delimiter == '|' {
 			if isList, err := s.isLabelledList(candidate); isList || err != nil {
-				return try("|", ","), err
+				return s.try(from, "|", ","), err
 			}
 		}
 	}
 	// One column with decimal commas has no delimiter to show for it.
 	if s.decimal == ',' || tables[0].width == 1 && s.goesByName() && s.features[0].DType.IsFloat() {
-		if single := try(";"); single.width == 1 && s.ownsEveryComma(single) {
+		if single := s.try(from, ";"); single.width == 1 && s.ownsEveryComma(single) {
 			return single, nil
 		}
 	}
 	chosen, err := s.narrow(tables)
-	if err == nil && chosen.hasSpacedDelimiters() {
-		return try(string(chosen.delimiter)+" ", string(chosen.delimiter)), nil
+	if err == nil && s.hasSpacedDelimiters(chosen) {
+		return s.try(from, string(chosen.delimiter)+" ", string(chosen.delimiter)), nil
 	}
 	return chosen, err
 }
 
-// hasSpacedDelimiters spots text typed as "a, b, c" throughout, whose spaces are no part of the cells.
-func (t table) hasSpacedDelimiters() bool {
-	if t.width < 2 || len(t.rows) < 2 || t.delimiter == '\t' {
+// preferOwn is for Spark's and Hive's files. A program wrote them, so the right reading has no flaw, and
+// it takes more than some other delimiter in each row to set the writer's default aside.
+func (s *sniffer) preferOwn(tables []table) (table, error) {
+	own := tables[0]
+	if own.family == hiveFamily && own.width > 1 {
+		return own, nil
+	}
+	left := slices.DeleteFunc(slices.Clone(tables), func(t table) bool { return !t.isFlawless() || t.width < 2 && t.delimiter != own.delimiter })
+	if len(left) == 0 {
+		if chosen, err := s.narrow(tables); err != nil || chosen.width != 1 || !slices.ContainsFunc(chosen.rows, sampleRow.isFlawed) {
+			return chosen, err
+		}
+		return table{}, errors.New("the quotes do not enclose whole cells, so the file was written with another separator; say which with delimiter=")
+	}
+	hasNumbers := func(t table) bool { return len(s.numbersBelow(cellsOf(t.body(), t.width), 1)) > 0 }
+	left = keepAny(left, s.hasWantedColumns, s.hasWantedNumbers, func(t table) bool { return t.hasHeader && t.doubt == nil && hasNumbers(t) })
+	if own.width > 1 && hasNumbers(own) || len(left) == 2 && own.width == 1 && left[1].delimiter < ' ' {
+		left = keepAny(left, hasNumbers)
+	}
+	if len(left) > 1 {
+		return table{}, delimiterInDoubt(left[0], left[1])
+	}
+	return left[0], nil
+}
+
+func (t table) isFlawless() bool {
+	return t.err == nil && t.isRectangular() && !slices.ContainsFunc(t.rows, sampleRow.isFlawed)
+}
+
+// hasSpacedDelimiters spots rows typed as "a, b, c" throughout, whose spaces are no part of the cells.
+// A header may be typed in either way.
+func (s *sniffer) hasSpacedDelimiters(t table) bool {
+	if t.width < 2 || t.delimiter < ' ' {
 		return false
 	}
-	spaced := 0
-	for i, row := range t.rows {
+	spaced := false
+	for _, row := range t.body() {
 		for _, cell := range row.cells[min(1, len(row.cells)):] {
-			mayBeQuoted := i > 0 && (cell == "" || strings.ContainsAny(cell, "\"\r\n"+string(t.delimiter)))
+			mayBeQuoted := cell == "" || strings.ContainsAny(cell, "\"\r\n"+string(t.delimiter))
 			if !strings.HasPrefix(cell, " ") && !mayBeQuoted {
 				return false
 			}
-			if i > 0 && strings.HasPrefix(cell, " ") {
-				spaced++
-			}
+			// In a lone row of words, the spaces may be chance.
+			spaced = spaced || strings.HasPrefix(cell, " ") && (len(t.rows) > 1 || s.kindOf(cell) == numberCell)
 		}
 	}
-	return spaced > 0
+	return spaced
+}
+
+// keepAny narrows the field by each test, unless none would be left.
+func keepAny(tables []table, tests ...func(table) bool) []table {
+	for _, fits := range tests {
+		if slices.ContainsFunc(tables, fits) {
+			tables = slices.DeleteFunc(tables, func(t table) bool { return !fits(t) })
+		}
+	}
+	return tables
+}
+
+func delimiterInDoubt(one, other table) error {
+	return fmt.Errorf("the cells could be separated by %q or by %q; say which with delimiter=", string(one.delimiter), string(other.delimiter))
 }
 
 func (s *sniffer) narrow(tables []table) (table, error) {
 	left := slices.DeleteFunc(slices.Clone(tables), func(t table) bool { return t.width < 2 })
-	// Each test narrows the field, unless none would be left: bad rows are reported where they are.
-	for _, fits := range []func(table) bool{
+	// A test that all fail is passed over: bad rows are reported where they are.
+	left = keepAny(left,
 		s.hasWantedColumns,
-		func(t table) bool { return !t.rows[0].hasStrayQuote && t.rows[0].err == nil },
+		func(t table) bool { return !t.rows[0].isFlawed() },
 		table.isMostlyRectangular,
 		s.hasWantedNumbers,
 		s.ownsEveryComma,
 		func(t table) bool { return t.hasHeader && t.doubt == nil && t.isRectangular() },
-	} {
-		if slices.ContainsFunc(left, fits) {
-			left = slices.DeleteFunc(left, func(t table) bool { return !fits(t) })
-		}
-	}
+	)
 	// One column, which the header names, needs no delimiter.
 	if len(left) == 0 || tables[0].width == 1 && s.goesByName() && s.hasWantedColumns(tables[0]) && !s.hasWantedColumns(left[0]) {
 		return tables[0], nil
@@ -103,8 +174,7 @@ func (s *sniffer) narrow(tables []table) (table, error) {
 		left = append(left, tables[broken])
 	}
 	if len(left) > 1 {
-		return table{}, fmt.Errorf("the cells could be separated by %q or by %q; say which with delimiter=",
-			string(left[0].delimiter), string(left[1].delimiter))
+		return table{}, delimiterInDoubt(left[0], left[1])
 	}
 	return left[0], nil
 }
@@ -115,6 +185,9 @@ func (s *sniffer) hasWantedColumns(t table) bool {
 }
 
 func (s *sniffer) targetsIn(t table) ([]target, error) {
+	if len(t.rows) == 0 {
+		return nil, nil
+	}
 	return findTargets(s.features, s.namesIn(t.rows[0]), t.width)
 }
 

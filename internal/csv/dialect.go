@@ -1,7 +1,7 @@
 // Package csv finds the rows of delimited text and decodes them into batches.
 //
 // It follows RFC 4180. A quote is special only at the start of a cell. A row ends at LF, CRLF or
-// CR, and blank lines are skipped.
+// CR, and blank lines are skipped. Spark's and Hive's dialects depart from that as their writers do.
 //
 // [Sniff] finds a file's [Form] from its first rows. It guesses only where the evidence points one
 // way, and otherwise names the option that would settle the matter.
@@ -31,6 +31,17 @@ const (
 	none = '\n'
 	// separator joins a list into a string, which can be compared.
 	separator = "\x00"
+	// anySpaces is the delimiter of aligned columns, as pandas spells it: a run of spaces and tabs.
+	anySpaces = `\s+`
+)
+
+// A family is a value of Options.Dialect.
+type family uint8
+
+const (
+	rfcFamily family = iota
+	sparkFamily
+	hiveFamily
 )
 
 // A dialect is what it takes to tell where cells and rows end.
@@ -40,13 +51,27 @@ type dialect struct {
 	all           string
 	quote, escape byte
 	comment       string
+
+	family family
+	// sparkEscape is an escape that counts only inside quotes, or 0.
+	sparkEscape byte
+	// doubtsQuotes says that the writer may not have quoted at all, as many do not in files of tabs.
+	doubtsQuotes bool
 }
 
 func newDialect(options Options, delimiters ...string) dialect {
-	d := dialect{delimiter: none, quote: cmp.Or(options.quote(), string(none))[0], escape: none, comment: options.Comment}
-	if options.Escape != "" && options.Escape[0] != d.quote { // a doubled quote needs no escape
-		d.escape = options.Escape[0]
+	d := dialect{delimiter: none, quote: none, escape: none, comment: options.Comment, family: options.family(delimiters...)}
+	if quote := options.quote(); quote != "" && (d.family != hiveFamily || options.Quote != nil) {
+		d.quote = quote[0]
 	}
+	switch escape := cmp.Or(options.Escape, `\`)[0]; {
+	case escape == d.quote: // a doubled quote needs no escape
+	case d.family == sparkFamily && d.quote != none:
+		d.sparkEscape = escape
+	case d.family != sparkFamily && options.Escape != "":
+		d.escape = escape
+	}
+	d.doubtsQuotes = d.family == rfcFamily && options.Dialect == "" && options.Quote == nil && !slices.Contains(delimiters, ",")
 	for _, single := range delimiters {
 		startsAnother := slices.ContainsFunc(delimiters, func(other string) bool { return len(other) > 1 && other[0] == single[0] })
 		if len(single) == 1 && !startsAnother && d.delimiter != ',' {
@@ -72,6 +97,9 @@ func (d *dialect) delimiterAt(text []byte) int {
 	if text[0] == d.delimiter && d.delimiter != none {
 		return 1
 	}
+	if d.all == anySpaces {
+		return leadingSpaces(text)
+	}
 	for rest := d.all; rest != ""; {
 		var delimiter string
 		if delimiter, rest, _ = strings.Cut(rest, separator); bytes.HasPrefix(text, []byte(delimiter)) {
@@ -81,21 +109,30 @@ func (d *dialect) delimiterAt(text []byte) int {
 	return 0
 }
 
+func leadingSpaces(text []byte) (count int) {
+	for count < len(text) && (text[count] == ' ' || text[count] == '\t') {
+		count++
+	}
+	return count
+}
+
 func isLineEnd(c byte) bool { return c == '\n' || c == '\r' }
 
 // startsEscape says that text's first byte makes its second an ordinary one. Before anything that
 // is ordinary already, as in \N or C:\dir, the escape stands for itself.
 func (d *dialect) startsEscape(text []byte) bool {
 	return text[0] == d.escape && d.escape != none && len(text) > 1 &&
-		(text[1] == d.escape || text[1] == d.quote || isLineEnd(text[1]) || d.delimiterAt(text[1:]) > 0)
+		(text[1] == d.escape || text[1] == d.quote || isLineEnd(text[1]) || d.delimiterAt(text[1:]) > 0 ||
+			d.family == hiveFamily && (text[1] == itemDelimiter || text[1] == partDelimiter))
 }
 
 // closingQuote finds the quote that matches the one at open, or returns len(data).
 func (d *dialect) closingQuote(data []byte, open int) int {
+	escape := cmp.Or(d.sparkEscape, d.escape)
 	for from := open + 1; ; {
 		at := indexFrom(data, from, d.quote)
 		escapes := 0
-		for d.escape != none && at-escapes > from && data[at-escapes-1] == d.escape {
+		for escape != none && at-escapes > from && data[at-escapes-1] == escape {
 			escapes++
 		}
 		switch {
@@ -148,8 +185,22 @@ func (d *dialect) walk(data []byte, at int) (end, size int) {
 	return at, size
 }
 
-var errAfterQuote = errors.New(`text follows a closing quote; write a quote inside a quoted cell as "", ` +
-	`or give escape="\\" if backslashes mark them, quote="" if quotes are ordinary text, or another delimiter=`)
+var (
+	errAfterQuote = errors.New("text follows a closing quote")
+	errOpenQuote  = errors.New("a quote opens here and never closes")
+)
+
+// quoteError adds the advice that fits the text, which starts with the row.
+func (d *dialect) quoteError(fault error, text []byte) error {
+	switch hasBackslash := bytes.Contains(text, []byte{'\\', d.quote}); {
+	case d.sparkEscape != 0:
+		return fmt.Errorf(`%w; give dialect="rfc4180" if quotes are doubled, as Spark's escape='"' has them, or delimiter= the writer's own`, fault)
+	case hasBackslash && d.escape == none:
+		return fmt.Errorf(`%w; give dialect="spark" if Spark wrote the file, escape="\\" if backslashes escape outside quotes too, or quote="" if quotes are ordinary text`, fault)
+	default:
+		return fmt.Errorf(`%w; give quote="" if quotes are ordinary text, or write a quote inside a quoted cell as ""`, fault)
+	}
+}
 
 // cut returns the cell that starts at the given index of a row, and the start of the next cell,
 // which is past len(row) after the last. The row has the decoders' padding.
@@ -160,7 +211,7 @@ func (d *dialect) cut(row []byte, start int) (cell []byte, next int, err error) 
 			return row[start:end], end + 1, nil
 		}
 		end, size := d.walk(row, start)
-		return row[start:end], end + max(size, 1), nil
+		return row[start:end], d.nextCell(row, end, size), nil
 	}
 	end := d.closingQuote(row, start) + 1
 	if end == len(row) {
@@ -168,10 +219,18 @@ func (d *dialect) cut(row []byte, start int) (cell []byte, next int, err error) 
 	}
 	if end < len(row) {
 		if size := d.delimiterAt(row[end:]); size > 0 {
-			return row[start:end], end + size, nil
+			return row[start:end], d.nextCell(row, end, size), nil
 		}
 	}
-	return nil, len(row) + 1, errAfterQuote
+	return nil, len(row) + 1, d.quoteError(errAfterQuote, row)
+}
+
+// nextCell takes a cell's end and the size of any delimiter there. Aligned rows may end in spaces.
+func (d *dialect) nextCell(row []byte, end, size int) int {
+	if size == 0 || end+size == len(row) && d.all == anySpaces {
+		return end + size + 1
+	}
+	return end + size
 }
 
 func (d *dialect) isQuoted(cell []byte) bool { return len(cell) > 0 && cell[0] == d.quote }
@@ -182,12 +241,14 @@ func (d *dialect) unquote(cell []byte, scratch *[]byte) []byte {
 	if quoted {
 		cell = cell[1 : len(cell)-1]
 	}
-	if (!quoted || bytes.IndexByte(cell, d.quote) < 0) && (d.escape == none || bytes.IndexByte(cell, d.escape) < 0) {
+	if (!quoted || bytes.IndexByte(cell, d.quote) < 0) && (d.escape == none || bytes.IndexByte(cell, d.escape) < 0) &&
+		(!quoted || !d.hasSparkEscape(cell)) {
 		return cell
 	}
 	start := len(*scratch)
 	for at := 0; at < len(cell); at++ {
-		if quoted && cell[at] == d.quote || d.startsEscape(cell[at:]) {
+		isMark := quoted && (cell[at] == d.quote || cell[at] == d.sparkEscape && d.sparkEscape != 0)
+		if isMark && at+1 < len(cell) || d.startsEscape(cell[at:]) {
 			at++
 		}
 		*scratch = append(*scratch, cell[at])

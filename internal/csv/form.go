@@ -14,8 +14,10 @@ type Form struct {
 	dialect
 	notation
 	charset charset
-	skip    blanks
-	columns int
+	// isInferred says that the features are, so a cell that its dtype would change is bad data.
+	isInferred bool
+	skip       blanks
+	columns    int
 	// header holds the column names, joined so that forms can be compared, and shared among files.
 	header    unique.Handle[string]
 	hasHeader bool
@@ -30,11 +32,13 @@ type Form struct {
 func (f Form) Body() int { return f.body }
 
 // NewFramer returns a framer for the text from Body on, whose positions are lines.
-func (f Form) NewFramer() *Framer { return &Framer{dialect: f.dialect, skip: f.skip, position: f.line} }
+func (f Form) NewFramer() *Framer {
+	return &Framer{dialect: f.dialect, skip: f.skip, columns: f.columns, position: f.line}
+}
 
 // NewFramerAt returns a framer for the text from a seam on, whose positions are offsets.
 func (f Form) NewFramerAt(offset int64) *Framer {
-	return &Framer{dialect: f.dialect, skip: f.skip, position: offset, countsBytes: true}
+	return &Framer{dialect: f.dialect, skip: f.skip, columns: f.columns, position: offset, countsBytes: true}
 }
 
 // Empty says that the file has not even a header.
@@ -73,11 +77,19 @@ func (f Form) Describe() string {
 		for one := range strings.SplitSeq(f.all, separator) {
 			each = append(each, batch.PythonString(one))
 		}
-		delimiter = "[" + strings.Join(each, ", ") + "]"
+		if delimiter = strings.Join(each, ", "); len(each) > 1 {
+			delimiter = "[" + delimiter + "]"
+		}
 	}
 	described := "delimiter=" + delimiter + ", header=False"
 	if f.hasHeader {
 		described = "delimiter=" + delimiter + ", header=True"
+	}
+	switch f.family {
+	case sparkFamily:
+		described = `dialect="spark", ` + described
+	case hiveFamily:
+		described = `dialect="hive", ` + described
 	}
 	if f.decimal == ',' {
 		described += `, decimal=","`

@@ -12,8 +12,8 @@ import (
 var (
 	byteOrderMark = []byte("\xef\xbb\xbf")
 
-	errOpenQuote = errors.New(`a quote opens here and never closes; give quote="" if quotes are ordinary text, or escape="\\" if backslashes mark them`)
-	errLongRow   = fmt.Errorf("the row is longer than %d MiB; is a quote left open?", MaxRowBytes>>20)
+	errSwallowedRows = errors.New(`a quoted cell takes in lines that are each a whole row; give quote="" if quotes are ordinary text, or quote='"' if the cell is meant so`)
+	errLongRow       = fmt.Errorf("the row is longer than %d MiB; is a quote left open?", MaxRowBytes>>20)
 )
 
 // blanks says which rows without content are left out.
@@ -26,6 +26,8 @@ type blanks struct {
 type Framer struct {
 	dialect
 	skip blanks
+	// columns is 0 while it is not known.
+	columns int
 	// position counts lines or, if countsBytes, bytes.
 	position    int64
 	countsBytes bool
@@ -43,6 +45,9 @@ func (f *Framer) Frame(data []byte, final bool, spans []batch.Span) (_ []batch.S
 	for consumed < len(data) {
 		spans, consumed = f.framePlain(data, consumed, spans)
 		start, end, lines, closed := consumed, ahead.lineEnd(consumed), 1, true
+		if f.all == anySpaces {
+			start += leadingSpaces(data[start:end])
+		}
 		isComment := f.comment != "" && bytes.HasPrefix(data[start:end], []byte(f.comment))
 		if !isComment && (ahead.next(&ahead.quote, start, f.quote) < end || f.escape != none && ahead.next(&ahead.escape, start, f.escape) < end) {
 			firstEnd := end
@@ -56,25 +61,44 @@ func (f *Framer) Frame(data []byte, final bool, spans []batch.Span) (_ []batch.S
 		case !final && (end == len(data) || end == len(data)-1 && data[end] == '\r'): // an LF may yet follow a CR
 			return spans, consumed, nil
 		case !closed:
-			return spans, consumed, errOpenQuote
-		case bytes.HasPrefix(data[start:end], byteOrderMark):
+			return spans, consumed, f.quoteError(errOpenQuote, data[start:])
+		case lines > 1 && f.swallowsRows(data[start:end]):
+			return spans, consumed, errSwallowedRows
+		case f.family == rfcFamily && bytes.HasPrefix(data[start:end], byteOrderMark):
 			return spans, consumed, errors.New("a byte order mark shows that another file starts here; keep the files apart")
 		}
 		if !isComment && !f.skips(data[start:end]) {
 			spans = append(spans, batch.Span{Start: uint32(start), End: uint32(end), Position: f.position})
 		}
-		if consumed = afterLineEnd(data, end); f.countsBytes {
-			f.position += int64(consumed - start)
+		next := afterLineEnd(data, end)
+		if f.countsBytes {
+			f.position += int64(next - consumed)
 		} else {
 			f.position += int64(lines)
 		}
+		consumed = next
 	}
 	return spans, consumed, nil
 }
 
+// swallowsRows says that each line of a row would be a row itself, if quotes were ordinary text.
+func (f *Framer) swallowsRows(row []byte) bool {
+	if !f.doubtsQuotes || f.columns == 0 {
+		return false
+	}
+	unquoted := f.dialect
+	unquoted.quote = none
+	for line := range bytes.FieldsFuncSeq(row, func(c rune) bool { return c == '\n' || c == '\r' }) {
+		if cells, _, _ := unquoted.cells(line); len(cells) != f.columns {
+			return false
+		}
+	}
+	return true
+}
+
 // framePlain takes the rows that need no closer look, from an index on. It always leaves some data.
 func (f *Framer) framePlain(data []byte, start int, spans []batch.Span) (_ []batch.Span, next int) {
-	if f.escape != none || len(data) <= kernel.Padding {
+	if f.escape != none || f.all == anySpaces || len(data) <= kernel.Padding {
 		return spans, start
 	}
 	marks := kernel.Marks{Delimiter: '\n', OtherDelimiter: '\r', Quote: f.quote}
@@ -82,6 +106,9 @@ func (f *Framer) framePlain(data []byte, start int, spans []batch.Span) (_ []bat
 		end := start + kernel.FirstMark(padded[start:], marks)
 		if !isLineEnd(data[end]) && f.all == "" {
 			end = start + kernel.QuotedLineEnd(padded[start:], f.delimiter, f.quote)
+			if f.hasSparkEscape(data[start:end]) {
+				break
+			}
 		}
 		first := data[start]
 		if end == len(padded) || !isLineEnd(data[end]) || end-start >= MaxRowBytes || first == byteOrderMark[0] || f.comment != "" && first == f.comment[0] {
@@ -141,7 +168,9 @@ func (f *Framer) skips(row []byte) bool {
 	if !hasCells {
 		return f.skip.spaces
 	}
-	f.EmptyRows++
+	if f.family == rfcFamily {
+		f.EmptyRows++
+	}
 	return f.skip.cells
 }
 

@@ -36,6 +36,8 @@ func (s *sniffer) startsWithHeader(rows []sampleRow) (bool, error) {
 		switch {
 		case allWords && (namesNumbers || s.namesDates(first, below)):
 			return true, nil
+		case allWords && len(below) == 0 && len(rows) > 1: // either answer fails, so the next row's fault is the one to report
+			return true, nil
 		case allWords && !s.lacksNumber(first, numbers), namesNumbers && (len(below) > 1 || len(s.features) > 0):
 			return false, errHeaderInDoubt
 		}
@@ -121,11 +123,47 @@ func (s *sniffer) numbersColumns(first []string, below [][]string) bool {
 	if len(first) > 1 && first[0] == "" && first[1] == "0" && below[0][0] != "" && length == len(first)-1 {
 		return true
 	}
-	if length < 2 || slices.ContainsFunc(below, func(row []string) bool { return s.countingLength(row) == length }) {
+	isFraction := func(cell string) bool { return s.kindOf(cell) == numberCell && strings.Contains(cell, ".") }
+	if length == 1 { // pandas' name for a Series
+		isInteger := func(row []string) bool { return s.kindOf(row[0]) == numberCell && !isFraction(row[0]) }
+		return len(first) == 1 && first[0] == "0" && !slices.ContainsFunc(below, isInteger)
+	}
+	alike := 0
+	for _, row := range below {
+		if s.countingLength(row) == length {
+			alike++
+		}
+	}
+	has := func(column int, value string) bool {
+		return slices.ContainsFunc(below, func(row []string) bool { return row[column] == value })
+	}
+	// pandas counts from 0. Three numbers rarely do so by chance, but "0,1" may be an id or a flag, and a label.
+	switch {
+	case length > 2 && slices.Contains(first, "0") && !slices.Contains(first, "-1"):
+		return 2*alike < len(below)
+	case first[0] == "0" && first[1] == "1" && 2*alike < len(below) && (!has(1, "1") || !has(0, "0") && below[0][0] != "1"):
+		return true
+	default:
+		return alike == 0 && (length > 4 || slices.ContainsFunc(below[0], isFraction))
+	}
+}
+
+// hasRowNames spots the header of R's write.table, which has no name for the first column. With commas,
+// only R's quotes tell that from a comma too many in each row.
+func (s *sniffer) hasRowNames(rows reading) bool {
+	header, below := rows.rows[0], rows.rows[1:]
+	if rows.family != rfcFamily || len(below) == 0 || !s.hasWord(header.cells) || header.filled() < len(header.cells) || below[0].afterBlank {
 		return false
 	}
-	isFraction := func(cell string) bool { return s.kindOf(cell) == numberCell && strings.Contains(cell, ".") }
-	return length > 4 || slices.ContainsFunc(below[0], isFraction) || first[0] == "0" && s.isAllWords(below[0]) && s.hasWord(below[0])
+	needsQuotes := rows.splitsAtCommas() || len(header.cells) == 1
+	names, endsEmpty := map[string]bool{}, true
+	for _, row := range below {
+		if len(row.cells) != len(header.cells)+1 || names[row.cells[0]] || row.cells[0] == "" || needsQuotes && !row.startsQuoted {
+			return false
+		}
+		names[row.cells[0]], endsEmpty = true, endsEmpty && row.cells[len(header.cells)] == ""
+	}
+	return !endsEmpty && (header.startsQuoted || !needsQuotes && s.isAllWords(header.cells))
 }
 
 func (s *sniffer) hasOnlyYears(row []string) bool {

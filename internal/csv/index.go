@@ -46,7 +46,7 @@ func (x *cellIndex) find(style *dialect, row []byte) bool {
 	x.places[count+1] = uint32(len(row))
 	x.Before, x.Ends = x.places[:columns], x.places[1:columns+1]
 	x.isASCII, x.isVerbatim = found&kernel.FoundNonASCII == 0, true
-	return count == columns-1 && (found&kernel.FoundQuote == 0 || x.unquote(style, row) || x.cut(style, row))
+	return count == columns-1 && (found&kernel.FoundQuote == 0 || !style.hasSparkEscape(row) && x.unquote(style, row) || x.cut(style, row))
 }
 
 // unquote takes a row in which quotes only enclose whole cells.
@@ -79,7 +79,12 @@ func (x *cellIndex) cut(style *dialect, row []byte) bool {
 		before, end := start-1, start+len(cell)
 		if style.isQuoted(cell) {
 			before, end = start, end-1
-			x.isVerbatim = x.isVerbatim && bytes.IndexByte(row[start+1:end], style.quote) < 0
+			if inside := row[start+1 : end]; bytes.IndexByte(inside, style.quote) >= 0 || style.hasSparkEscape(inside) {
+				if style.breaksSparkQuoting(inside) {
+					return false
+				}
+				x.isVerbatim = false
+			}
 		}
 		x.Before[i], x.Ends[i], start = uint32(before), uint32(end), next
 	}

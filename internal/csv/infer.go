@@ -1,12 +1,9 @@
 package csv
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"math"
 	"strings"
 
 	"github.com/treadle-ml/treadle/internal/batch"
@@ -25,17 +22,6 @@ type Inference struct {
 	scratch []byte
 	// extra is a column that only later files have.
 	extra string
-}
-
-// evidence is what the cells of one column have been.
-type evidence struct {
-	empties, nulls, bools, integers, fractions, words int
-	// wide counts the integers that a float64 would round.
-	wide int
-	// word is the first of them, and doubt the first number whose notation is unclear.
-	word   string
-	doubts int
-	doubt  error
 }
 
 // Start says that rows of this form follow.
@@ -72,83 +58,8 @@ func (in *Inference) Add(record []byte) {
 	for column, cell := range cells {
 		if place := in.order[column]; place >= 0 {
 			in.scratch = in.scratch[:0]
-			in.columns[place].add(trimSpace([]byte(cell)), &in.current.notation, &in.scratch)
+			in.columns[place].addCell([]byte(cell), &in.current, &in.scratch)
 		}
-	}
-}
-
-func (e *evidence) add(cell []byte, style *notation, scratch *[]byte) {
-	if len(cell) == 0 {
-		e.empties++
-		return
-	}
-	if style.isNull(cell) {
-		e.nulls++
-		return
-	}
-	if _, isBool := parseBool(cell); isBool {
-		e.bools++
-		return
-	}
-	number, err := style.standardise(cell, scratch)
-	if errors.Is(err, errMarkInDoubt) {
-		if e.doubts++; e.doubt == nil {
-			e.doubt = fmt.Errorf("%q %w", string(cell), err)
-		}
-		return
-	}
-	if err != nil || !e.addNumber(number) {
-		if e.words++; e.word == "" {
-			e.word = string(cell[:min(len(cell), 40)])
-		}
-	}
-}
-
-// addNumber declines codes such as 007, and integers that no dtype holds.
-func (e *evidence) addNumber(number []byte) bool {
-	unsigned := bytes.TrimLeft(number, "+-")
-	digits := leadingDigits(unsigned)
-	if digits > 1 && unsigned[0] == '0' {
-		return false
-	}
-	if digits < len(unsigned) {
-		if _, err := parseFloat(number, 64); err != nil {
-			return false
-		}
-		e.fractions++
-		return true
-	}
-	value, err := parseInt(number)
-	if err != nil {
-		return false
-	}
-	if e.integers++; value > 1<<53 || value < -1<<53 {
-		e.wide++
-	}
-	return true
-}
-
-func (e *evidence) numbers() int { return e.integers + e.fractions + e.doubts }
-
-// feature gives integers with gaps as floats, since only NaN cannot be mistaken for a value.
-func (e *evidence) feature() (batch.Feature, error) {
-	hasGaps := e.empties+e.nulls > 0
-	switch {
-	case e.bools > 0 && e.numbers()+e.words == 0 && !hasGaps:
-		return batch.Feature{DType: batch.Bool}, nil
-	case e.numbers() == 0 || e.words+e.bools > 0:
-		return batch.Feature{DType: batch.String}, nil
-	case e.doubt != nil:
-		return batch.Feature{}, e.doubt
-	case e.fractions == 0 && !hasGaps:
-		return batch.Feature{DType: batch.Int64}, nil
-	case e.wide > 0:
-		return batch.Feature{DType: batch.String}, nil
-	case !hasGaps:
-		return batch.Feature{DType: batch.Float64}, nil
-	default:
-		nan := binary.LittleEndian.AppendUint64(nil, math.Float64bits(math.NaN()))
-		return batch.Feature{DType: batch.Float64, Default: [][]byte{nan}}, nil
 	}
 }
 
@@ -175,7 +86,7 @@ func (in *Inference) Features() (features []batch.Feature, remarks []string, _ e
 			}
 		}
 		feature.Name, taken[name] = name, true
-		if seen.words > 0 && seen.numbers() >= seen.words {
+		if feature.DType == batch.String && seen.word != "" && seen.numbers() >= seen.words {
 			remarks = append(remarks, fmt.Sprintf("%q holds numbers, but is read as strings because of %q", name, seen.word))
 		}
 		features = append(features, feature)
@@ -190,13 +101,12 @@ func (in *Inference) Features() (features []batch.Feature, remarks []string, _ e
 func (in *Inference) Whole() (batch.Feature, error) {
 	var all evidence
 	for _, seen := range in.columns {
-		all = evidence{
-			empties: all.empties + seen.empties, nulls: all.nulls + seen.nulls, bools: all.bools + seen.bools,
-			integers: all.integers + seen.integers, fractions: all.fractions + seen.fractions, words: all.words + seen.words,
-			wide: all.wide + seen.wide, doubts: all.doubts + seen.doubts, doubt: cmp.Or(all.doubt, seen.doubt),
-		}
+		all.merge(&seen)
 	}
 	feature, err := all.feature()
+	if feature.Ragged && len(in.columns) > 1 {
+		return batch.Feature{}, errors.New("a row with lists cannot be one feature; give features")
+	}
 	if len(in.columns) > 1 {
 		feature.Shape = []int{len(in.columns)}
 	}

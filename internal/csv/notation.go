@@ -15,6 +15,10 @@ type notation struct {
 	// nulls, if hasNulls, are the user's spellings of a missing value, each between separators.
 	nulls    string
 	hasNulls bool
+	// isJava says that numbers are as Spark and Hive print them: with a point, and nothing between thousands.
+	isJava bool
+	// hasPlusSigns says that the first rows show a plus to be a sign, as in the labels +1 and -1.
+	hasPlusSigns bool
 }
 
 func newNotation(options Options) notation {
@@ -67,6 +71,7 @@ const (
 
 // kindOf takes a number in any notation for one.
 func (n *notation) kindOf(cell string) cellKind {
+	cell, _, _ = strings.Cut(cell, string(itemDelimiter)) // a list is like its first item
 	text := trimSpace([]byte(cell))
 	if n.isNull(text) {
 		return missingCell
@@ -131,12 +136,17 @@ func leadingDigits(text []byte) (count int) {
 	return count
 }
 
+var errCommaInNumber = errors.New(`has a comma, which Spark's and Hive's numbers never do; if it is a number, give decimal="," or decimal="."`)
+
 var errMarkInDoubt = errors.New(`has a mark that could be decimal or stand between thousands; say which with decimal="," or decimal="."`)
 
 // standardise returns a number as strconv reads it. If that differs, it is appended to scratch.
 func (n *notation) standardise(cell []byte, scratch *[]byte) ([]byte, error) {
 	if bytes.IndexByte(cell, ',') < 0 && (n.decimal != ',' || bytes.IndexByte(cell, '.') < 0) {
 		return cell, nil
+	}
+	if n.isJava {
+		return nil, errCommaInNumber
 	}
 	decimal := n.decimal
 	if decimal == 0 {

@@ -6,6 +6,7 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 )
@@ -46,9 +47,6 @@ const (
 	Hive    = "hive"
 )
 
-// sparkName has the job's UUID, which only Spark's DataFrame writer puts in the name of a CSV file.
-var sparkName = regexp.MustCompile(`^part-(r-)?\d+-(tid-\d+-)?[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}.*\.csv(\.\w+)?$`)
-
 // ForFile returns the options for one file. Head is its start, before any Transcoder.
 func (o Options) ForFile(name string, head []byte, hasInferredFeatures bool) Options {
 	o.file = fileFacts{
@@ -70,6 +68,7 @@ const reserved = "\x00\r\n0123456789+-.eE"
 
 // Validate refuses options that no file could have.
 func (o Options) Validate() error {
+	o = o.unescaped()
 	quote := o.quote()
 	for _, mark := range [][2]string{{"quote", quote}, {"escape", o.Escape}} {
 		if len(mark[1]) > 1 || strings.ContainsAny(mark[1], reserved+", ") {
@@ -77,9 +76,12 @@ func (o Options) Validate() error {
 		}
 	}
 	for _, delimiter := range o.Delimiters {
+		if delimiter == anySpaces && len(o.Delimiters) == 1 {
+			continue
+		}
 		if delimiter == "" || !utf8.ValidString(delimiter) || strings.ContainsAny(delimiter[:1], reserved) ||
 			strings.ContainsAny(delimiter, "\x00\r\n"+quote+o.Escape) {
-			return fmt.Errorf(`delimiter %q cannot be used; give text, such as ";" or a real tab, without quotes, escapes, line ends or a part of a number at its start`, delimiter)
+			return fmt.Errorf(`delimiter %q cannot be used; give text, such as ";" or "\t", without quotes, escapes, line ends or a part of a number at its start`, delimiter)
 		}
 	}
 	switch {
@@ -98,6 +100,42 @@ func (o Options) Validate() error {
 	}
 	_, _, err := findEncoding(o.Encoding)
 	return err
+}
+
+// escapeSequence is how Python, Go and the shells spell a character that is hard to type.
+var escapeSequence = regexp.MustCompile(`\\(x[[:xdigit:]]{2}|u[[:xdigit:]]{4}|[0-7]{1,3}|[abfnrtv\\])`)
+
+// unescaped decodes the options that are marks, so that each can be typed as messages print it.
+func (o Options) unescaped() Options {
+	decode := func(mark string) string {
+		return escapeSequence.ReplaceAllStringFunc(mark, func(sequence string) string {
+			if code, err := strconv.ParseUint(sequence[1:], 8, 16); err == nil {
+				return string(rune(code))
+			}
+			char, _, _, _ := strconv.UnquoteChar(sequence, 0)
+			return string(char)
+		})
+	}
+	o.Delimiters, o.Escape, o.Comment = slices.Clone(o.Delimiters), decode(o.Escape), decode(o.Comment)
+	for i, delimiter := range o.Delimiters {
+		o.Delimiters[i] = decode(delimiter)
+	}
+	if o.Quote != nil {
+		o.Quote = new(decode(*o.Quote))
+	}
+	return o
+}
+
+// family gives the dialect of the file, if it has these delimiters.
+func (o Options) family(delimiters ...string) family {
+	switch {
+	case o.Dialect == Spark, o.Dialect == "" && o.file.hasSparkName:
+		return sparkFamily
+	case o.Dialect == Hive, o.Dialect == "" && slices.Equal(delimiters, []string{hiveDelimiter}):
+		return hiveFamily
+	default:
+		return rfcFamily
+	}
 }
 
 func (o Options) quote() string {

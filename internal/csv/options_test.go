@@ -66,7 +66,7 @@ func TestDoubtsNameTheOptionThatSettlesThem(t *testing.T) {
 		{"x;y\n1.234;a\n", x, "decimal=", `"decimal":"."`, "[1.234]"},
 		{"x\n1,5\n2,5\n", named(batch.String, "x"), "decimal=", `"decimal":","`, "[1,5 2,5]"},
 		{"word\rcaf\x8e\r", word, "encoding=", `"encoding":"mac_roman"`, "[café]"},
-		{"x y\n1 2\n", x, "delimiter=", `"delimiter":[" "]`, "[1]"},
+		{"1 2\n3 4\n", at(batch.Int32, 0), "delimiter=", `"delimiter":[" "]`, "[1 3]"},
 		{"y::x\n1::2\n\"3::\"::4\n", x, "delimiter=", `"delimiter":["::"]`, "[2 4]"},
 		{"y\xfex\n1\xfe2\n", x, "encoding=", `"delimiter":["þ"],"encoding":"latin-1"`, "[2]"},
 		{"word\nPlze\xf2\n", word, "encoding=", `"encoding":"cp1250"`, "[Plzeň]"},
@@ -195,7 +195,7 @@ func TestInference(t *testing.T) {
 	for text, want := range map[string]string{
 		"a,b,c,d\n1,1.5,x,true\n-2,3,,False\n":                   "a:int64 b:float64 c:string d:bool",
 		"a,b,c\n007,9223372036854775808,0\n010,x,0.5\n":          "a:string b:string c:float64",
-		"a,b,c,d\n1,9007199254740993,,true\nNA,,,\n2,1,,false\n": "a:float64? b:string c:string d:string",
+		"a,b,c,d\n1,9007199254740993,,true\nNA,,,\n2,1,,false\n": "a:float64? b:string c:string d:float32?",
 		"1,x\n2,y\n":                               "column_0:int64@0 column_1:string@1",
 		",a,a, b ,\n0,1,2,3,\n":                    "column_0:int64@0 a:int64@1 a_2:int64@2 b:int64",
 		"a,b\n1,1\n2,2\n3,oops\n":                  `a:int64 b:string "b" holds numbers, but is read as strings because of "oops"`,

@@ -1,6 +1,7 @@
 package csv
 
 import (
+	"bytes"
 	"math"
 
 	"github.com/treadle-ml/treadle/internal/batch"
@@ -13,7 +14,7 @@ func (d *decoder) decodeSmall(record []byte, into *batch.Builder, row int) bool 
 		d.smallPause--
 		return false
 	}
-	if kernel.SmallIntegers(record, d.index.marks, d.small) != d.columns {
+	if kernel.SmallIntegers(record, d.index.marks, d.small) != d.columns || d.isInferred && kernel.MayHoldCode(record) {
 		const pause = 15
 		d.smallPause = pause
 		return false
@@ -62,6 +63,7 @@ func decodeFloats[T float32 | float64](d *decoder, group *group, scratch []T, re
 	for _, run := range group.runs {
 		cells := kernel.Cells{Before: d.index.Before[run.first:], Ends: d.index.Ends[run.first:]}
 		hasDeclined = kernel.Floats(record, cells, d.point, scratch[run.first:run.end]) || hasDeclined
+		hasDeclined = d.isInferred && declineWide(scratch[run.first:run.end]) || hasDeclined
 	}
 	for i := range group.steps {
 		step := &group.steps[i]
@@ -98,6 +100,26 @@ func (d *decoder) decodeStrings(group *group, record []byte, into *batch.Builder
 		}
 		if err := d.decodeAt(&group.steps[group.cells[at].step], group.cells[at].offset, record, into, row); err != nil {
 			return err
+		}
+	}
+	if d.family == hiveFamily && bytes.IndexByte(record, hiveNull[0]) >= 0 {
+		return d.decodeAgain(group, record, into, row, isHiveNull)
+	}
+	return nil
+}
+
+func isHiveNull(cell []byte) bool { return string(cell) == hiveNull }
+
+// decodeAgain gives the general code those cells that a kernel may have been wrong to take.
+func (d *decoder) decodeAgain(group *group, record []byte, into *batch.Builder, row int, picks func(cell []byte) bool) error {
+	for i := range group.steps {
+		step := &group.steps[i]
+		for offset := range step.count {
+			if picks(record[d.index.Before[step.column+offset]+1 : d.index.Ends[step.column+offset]]) {
+				if err := d.decodeAt(step, offset, record, into, row); err != nil {
+					return err
+				}
+			}
 		}
 	}
 	return nil

@@ -35,6 +35,10 @@ type group struct {
 	cells  []stepCell
 	// runs are the neighbouring columns of floats, whichever features read them.
 	runs []run
+	// With inferred features, isDoubtful picks the cells that a kernel may have changed. Unless the group
+	// holds bools, they are only in text for which kernel.MayHoldCode is true.
+	isDoubtful func(cell []byte) bool
+	holdsBools bool
 }
 
 type stepCell struct{ step, offset int }
@@ -58,7 +62,7 @@ func findTargets(features []batch.Feature, header []string, columns int) ([]targ
 		if len(sources) == 1 && sources[0].IsPartition {
 			continue
 		}
-		if feature.Ragged {
+		if feature.Nested || feature.Ragged && len(feature.Shape) > 0 {
 			return nil, fmt.Errorf("feature %q has a variable length, but CSV rows have a fixed one; give it a shape", feature.Name)
 		}
 		if len(sources) != feature.Width() {
@@ -168,20 +172,25 @@ const minSmallColumns = 8
 func (f Form) NewDecoder(features []batch.Feature) (batch.Decoder, error) {
 	d := &decoder{Form: f, header: f.names(), index: newCellIndex(&f.dialect, f.columns), point: cmp.Or(f.decimal, '.')}
 	targets, err := findTargets(features, d.header, f.columns)
-	if err != nil {
+	if err = cmp.Or(err, f.checkLists(targets, features)); err != nil {
 		return nil, err
 	}
 	distrustsNumbers, isAllPlainNumbers := f.hasNumberForNull(), true
 	for _, wanted := range targets {
 		feature := &features[wanted.feature]
 		dtype := feature.DType
-		if dtype == batch.String && f.hasNulls || distrustsNumbers {
+		if dtype == batch.String && f.hasNulls || distrustsNumbers || feature.Ragged {
 			dtype = 0
 		}
 		d.add(wanted, feature, dtype)
 		isAllPlainNumbers = isAllPlainNumbers && dtype != 0 && dtype != batch.String
 	}
-	for _, each := range d.groups {
+	for i := range d.groups {
+		each := &d.groups[i]
+		if f.isInferred {
+			each.doubtCells()
+			isAllPlainNumbers = isAllPlainNumbers && !each.holdsBools
+		}
 		switch each.dtype {
 		case batch.Float32:
 			d.floats = make([]float32, f.columns+kernel.Slack)

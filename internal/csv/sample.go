@@ -1,6 +1,7 @@
 package csv
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -18,14 +19,17 @@ const (
 // A sampleRow is a row that is not blank.
 type sampleRow struct {
 	// cells is nil if the row's quotes are broken, and err then says how.
-	cells         []string
-	err           error
-	hasStrayQuote bool
-	// start and end are offsets in the sample. End is past the line end.
-	start, end int
-	line       int64
-	afterBlank bool
+	cells                       []string
+	err                         error
+	hasStrayQuote, startsQuoted bool
+	// start, textEnd and end are offsets in the sample. End is past the line end.
+	start, textEnd, end int
+	line                int64
+	afterBlank          bool
 }
+
+// isFlawed says that the row breaks or bends the rules of quoting.
+func (r sampleRow) isFlawed() bool { return r.err != nil || r.hasStrayQuote }
 
 // filled counts the cells that are not empty.
 func (r sampleRow) filled() (count int) {
@@ -56,7 +60,7 @@ func (e *LineError) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e
 // read takes rows from the sample until it has limit of them, or minSampleRows and cellLimit cells.
 func read(from sample, style dialect, skipsEmptyCells bool, limit, cellLimit int) reading {
 	result := reading{dialect: style}
-	framer := Framer{dialect: style, skip: blanks{true, true, skipsEmptyCells}, position: from.line}
+	framer := Framer{dialect: style, skip: blanks{true, true, skipsEmptyCells && style.family == rfcFamily}, position: from.line}
 	at, cells, previousEnd := from.start, 0, from.start
 	// Framing a little at a time keeps the cost apart from the size of the sample.
 	for size := 4096; ; size *= 2 {
@@ -64,9 +68,10 @@ func read(from sample, style dialect, skipsEmptyCells bool, limit, cellLimit int
 		isLast := at+len(part) == len(from.text)
 		spans, consumed, err := framer.Frame(part, from.final && isLast, nil)
 		for _, span := range spans {
-			row := sampleRow{start: at + int(span.Start), end: at + afterLineEnd(part, int(span.End)), line: span.Position}
-			row.afterBlank, previousEnd = row.start > previousEnd, row.end
+			row := sampleRow{start: at + int(span.Start), textEnd: at + int(span.End), end: at + afterLineEnd(part, int(span.End)), line: span.Position}
+			row.afterBlank, previousEnd = bytes.ContainsAny(from.text[previousEnd:row.start], "\r\n"), row.end
 			row.cells, row.hasStrayQuote, row.err = style.cells(part[span.Start:span.End])
+			row.startsQuoted = style.isQuoted(part[span.Start:span.End])
 			if errors.Is(row.err, errTooManyCells) {
 				result.err = &LineError{row.line, row.err}
 				return result

@@ -2,6 +2,7 @@ package csv
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -36,6 +37,7 @@ type sniffer struct {
 // Sniff finds the form of the file that starts with head. Final says that it ends there too. The
 // result does not depend on how much more than it needs it is given.
 func Sniff(head []byte, final bool, options Options, features []batch.Feature) (Form, error) {
+	options = options.unescaped()
 	for size := SampleBytes; ; size *= 2 {
 		if len(head) <= size && !final {
 			return Form{}, ErrShortSample
@@ -57,7 +59,7 @@ func (s *sniffer) sniff(from sample) (Form, error) {
 	}
 	s.skipLines(&from)
 	chosen, err := s.chooseDelimiter(from)
-	if s.keepsEmptyCells = err == nil && len(chosen.rows) == 0 && !s.blanksOf(2).cells && !s.goesByName(); s.keepsEmptyCells {
+	if s.keepsEmptyCells = err == nil && len(chosen.rows) == 0 && !s.blanksOf(2, rfcFamily).cells && !s.goesByName(); s.keepsEmptyCells {
 		chosen, err = s.chooseDelimiter(from)
 	}
 	if err != nil {
@@ -78,6 +80,11 @@ func (s *sniffer) sniff(from sample) (Form, error) {
 			}
 		}
 	}
+	for _, row := range chosen.rows {
+		if err := form.checkSparkQuoting(from.text[row.start:row.textEnd]); err != nil {
+			return Form{}, &LineError{row.line, err}
+		}
+	}
 	if chosen.doubt != nil {
 		return Form{}, chosen.doubt
 	}
@@ -90,11 +97,14 @@ func (s *sniffer) sniff(from sample) (Form, error) {
 	}
 	// Checked now, or a file of one line would pass for a header without rows.
 	targets, err := findTargets(s.features, form.names(), form.columns)
-	if err != nil {
+	if err = cmp.Or(err, form.checkLists(targets, s.features)); err != nil {
 		return Form{}, err
 	}
-	form.skip = s.blanksOf(form.columns)
-	if from.start, from.line = form.body, form.line; !form.stated {
+	form.skip, form.isJava = s.blanksOf(form.columns, form.family), form.family != rfcFamily && !form.stated
+	form.isInferred = s.file.hasInferredFeatures
+	form.hasPlusSigns = slices.ContainsFunc(chosen.body(), func(row sampleRow) bool { return slices.ContainsFunc(row.cells, isShortPositive) })
+	if !form.stated && !form.isJava {
+		from.start, from.line = form.body, form.line
 		form.decimal = s.decimalOf(from, form, numberColumns(targets, s.features))
 	}
 	return form, nil
@@ -108,7 +118,7 @@ func (s *sniffer) skipLines(from *sample) {
 		from.start = len(byteOrderMark)
 	}
 	lines := 0
-	if hint := excelHint.FindSubmatch(from.text[from.start:min(from.start+8, len(from.text))]); hint != nil {
+	if hint := excelHint.FindSubmatch(from.text[from.start:min(from.start+8, len(from.text))]); hint != nil && s.family() == rfcFamily {
 		if lines = 1; len(s.Delimiters) == 0 {
 			s.Delimiters = []string{string(hint[1])}
 		}
@@ -131,15 +141,17 @@ func (s *sniffer) namesIn(header sampleRow) []string {
 }
 
 // blanksOf keeps a row of empty cells where it is a valid row of missing values.
-func (s *sniffer) blanksOf(columns int) blanks {
+func (s *sniffer) blanksOf(columns int, of family) blanks {
 	needsValue := len(s.features) == 0 || slices.ContainsFunc(s.features, func(feature batch.Feature) bool {
 		return feature.DType != batch.String && len(feature.Default) == 0
 	})
-	switch s.BlankRows {
-	case SkipBlankRows:
+	switch {
+	case s.BlankRows == SkipBlankRows:
 		return blanks{true, true, true}
-	case KeepBlankRows:
+	case s.BlankRows == KeepBlankRows, of == hiveFamily:
 		return blanks{emptiness: columns > 1, spaces: columns > 1}
+	case of == sparkFamily: // it writes no empty line, not even for a lone null
+		return blanks{emptiness: true, spaces: columns > 1}
 	default:
 		return blanks{emptiness: true, spaces: columns > 1 || needsValue, cells: needsValue}
 	}

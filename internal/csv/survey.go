@@ -107,14 +107,6 @@ func (s *Survey) Merge(later *Survey) error {
 	return nil
 }
 
-func (e *evidence) merge(later *evidence) {
-	*e = evidence{
-		empties: e.empties + later.empties, nulls: e.nulls + later.nulls, bools: e.bools + later.bools,
-		integers: e.integers + later.integers, fractions: e.fractions + later.fractions, words: e.words + later.words,
-		wide: e.wide + later.wide, word: cmp.Or(e.word, later.word), doubts: e.doubts + later.doubts, doubt: cmp.Or(e.doubt, later.doubt),
-	}
-}
-
 // A Column is a feature that holds every cell of one column. It has no default.
 type Column struct {
 	batch.Feature

@@ -48,6 +48,8 @@ func (t *tableDecoder) DecodeRun(records *batch.Run, into *batch.Builder, first 
 		t.pause = pausedRuns
 		return false
 	}
+	mayHoldNulls := t.family == hiveFamily && bytes.IndexByte(t.text, hiveNull[0]) >= 0
+	mayHoldCode := t.isInferred && kernel.MayHoldCode(t.text[kernel.Lead:])
 	for g := range t.groups {
 		group, route := &t.groups[g], 0
 		for i := range group.steps {
@@ -59,12 +61,18 @@ func (t *tableDecoder) DecodeRun(records *batch.Run, into *batch.Builder, first 
 				switch group.dtype {
 				case batch.String:
 					declined = kernel.StringColumn(t.text, cells, group.routes[route].Size, out.RunOfStrings(index))
+					if mayHoldNulls {
+						declined |= t.pick(cells, isHiveNull)
+					}
 				case batch.Float32:
 					declined = floatColumn(t, cells, t.singles[:batch.RunRows], out, index, step.width)
 				case batch.Float64:
 					declined = floatColumn(t, cells, t.wides[:batch.RunRows], out, index, step.width)
 				default:
 					declined = t.integerColumn(cells, group.routes[route].ShortGap(), out, index, step.width)
+				}
+				if group.isDoubtful != nil && (mayHoldCode || group.holdsBools) {
+					declined |= t.pick(cells, group.isDoubtful)
 				}
 				if route++; declined != 0 && !t.decodeDeclined(declined, records, cells, into, out, index, step.width) {
 					return false
@@ -73,6 +81,16 @@ func (t *tableDecoder) DecodeRun(records *batch.Run, into *batch.Builder, first 
 		}
 	}
 	return true
+}
+
+// pick sets a bit for each row whose cell a kernel may have been wrong to take.
+func (t *tableDecoder) pick(cells kernel.Column, picks func(cell []byte) bool) (rows uint32) {
+	for row := range batch.RunRows {
+		if start, end := cells.Cell(row); picks(t.text[start:end]) {
+			rows |= 1 << row
+		}
+	}
+	return rows
 }
 
 // join says whether each row has its number of cells, and none needs unquoting.
@@ -166,6 +184,7 @@ func floatColumn[T float32 | float64](t *tableDecoder, cells kernel.Column, scra
 		values[row*width] = batch.DefaultOf[T](out)
 	}
 	hasDeclined := kernel.Floats(t.text, kernel.Cells{Before: t.before[:], Ends: t.ends[:]}, t.point, scratch[:count])
+	hasDeclined = t.isInferred && declineWide(scratch[:count]) || hasDeclined
 	for i, value := range scratch[:count] {
 		if values[int(rows[i])*width] = value; hasDeclined && math.IsNaN(float64(value)) {
 			declined |= 1 << rows[i]

@@ -34,6 +34,8 @@ func (t table) firstError() error {
 
 var errTitleInDoubt = errors.New("this looks like the header, but the lines above could be a title or data; give skip_rows= the number of lines to skip, which may be 0")
 
+var errPaddedTitle = errors.New("this could be a title, which a spreadsheet has padded with empty cells; give skip_rows= the number of lines to skip, which may be 0")
+
 func (s *sniffer) findTable(rows reading) table {
 	found := table{reading: rows}
 	if found.width, _ = usualWidth(rows.rows); found.width == 0 {
@@ -42,8 +44,13 @@ func (s *sniffer) findTable(rows reading) table {
 	if wide, _ := usualWidth(slices.DeleteFunc(slices.Clone(rows.rows), s.isTooShort)); wide > 0 {
 		found.width = wide
 	}
-	top := 0
-	if s.SkipRows == nil && !s.saysHeader(false) {
+	if !s.saysHeader(false) && s.hasRowNames(rows) {
+		found.rows[0].cells = slices.Insert(found.rows[0].cells, 0, "")
+		found.width, found.hasHeader = len(found.rows[0].cells), true
+		return found
+	}
+	top, mayHaveTitle := 0, s.SkipRows == nil && !s.saysHeader(false) && rows.family == rfcFamily
+	if mayHaveTitle {
 		if top, found.doubt = s.findHeaderBelowTitle(rows.rows); found.doubt != nil {
 			found.doubt = &LineError{rows.rows[top].line, found.doubt}
 		}
@@ -54,13 +61,28 @@ func (s *sniffer) findTable(rows reading) table {
 		found.hasHeader = *s.Header
 	case top > 0 || s.goesByName():
 		found.hasHeader = true
+	case rows.family == sparkFamily && slices.Contains(found.rows[0].cells, ""): // each of its columns has a name
 	case len(found.rows[0].cells) == found.width || len(found.rows[0].cells) > 1 && s.isAllWords(found.rows[0].cells):
 		found.hasHeader, found.doubt = s.startsWithHeader(found.rows)
+	}
+	if mayHaveTitle && top == 0 && s.isPaddedTitle(found) {
+		found.doubt = &LineError{found.rows[0].line, errPaddedTitle}
 	}
 	if found.hasHeader {
 		found.width = len(found.rows[0].cells)
 	}
 	return found
+}
+
+// isPaddedTitle spots a first row with one cell of text, above rows that fill more columns.
+func (s *sniffer) isPaddedTitle(t table) bool {
+	first := t.rows[0]
+	if len(t.rows) < 2 || len(first.cells) < 2 || first.filled() != 1 || s.kindOf(first.cells[0]) != wordCell || s.goesByName() {
+		return false
+	}
+	below := cellsOf(t.rows[1:], len(first.cells))
+	fillsMore := slices.ContainsFunc(t.rows[1:], func(row sampleRow) bool { return len(row.cells) == len(first.cells) && row.filled() > 1 })
+	return fillsMore && (t.hasHeader || t.rows[1].afterBlank || s.numbersBelow(below, 1)[0])
 }
 
 // isTooShort says that a row lacks a column that is wanted by index.

@@ -117,15 +117,15 @@ func appendInt64Cells(dst, values []byte) []byte {
 	return dst
 }
 
-// appendFloat spells what is not finite as Python does.
+// appendFloat spells what is not finite as Java does. Python reads that too, but Spark takes Python's for nulls.
 func appendFloat(dst []byte, value float64, bits int) []byte {
 	switch {
 	case math.IsNaN(value):
-		return append(dst, "nan"...)
+		return append(dst, "NaN"...)
 	case math.IsInf(value, 1):
-		return append(dst, "inf"...)
+		return append(dst, "Infinity"...)
 	case math.IsInf(value, -1):
-		return append(dst, "-inf"...)
+		return append(dst, "-Infinity"...)
 	default:
 		return batch.AppendFloat(dst, value, bits)
 	}

@@ -79,6 +79,13 @@ func (v variant) smallVarints(packed []byte, out []uint16) int {
 	}
 }
 
+func (v variant) codeAfter(text []byte) int {
+	if v == portable {
+		return codeAfterPortable(text)
+	}
+	return codeAfterAVX2(text)
+}
+
 func (v variant) firstMark(text []byte, marks Marks) int {
 	if v == portable {
 		return firstMarkPortable(text, marks)
@@ -144,6 +151,9 @@ func delimitersAVX2(text []byte, marks Marks, places []uint32) (count int, found
 
 //go:noescape
 func delimitersAVX512(text []byte, marks Marks, places []uint32) (count int, found Findings)
+
+//go:noescape
+func codeAfterAVX2(text []byte) int
 
 //go:noescape
 func firstMarkAVX2(text []byte, marks Marks) int

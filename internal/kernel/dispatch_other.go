@@ -21,6 +21,8 @@ func (variant) smallIntegers(text []byte, marks Marks, out []uint16) int {
 	return smallIntegersPortable(text, marks, out)
 }
 
+func (variant) codeAfter(text []byte) int { return codeAfterPortable(text) }
+
 func (variant) smallVarints(packed []byte, out []uint16) int {
 	return smallVarintsPortable(packed, out)
 }

@@ -78,6 +78,13 @@ func SmallIntegers(text []byte, marks Marks, out []uint16) (count int) {
 	return best.smallIntegers(text, marks, out[:len(out)-Slack])
 }
 
+// MayHoldCode says whether text has digits after a leading zero, as 007 does, or around a lone E, as
+// 12E5 does. The other kernels take those for numbers. A zero after a point does not lead.
+func MayHoldCode(text []byte) bool {
+	RequirePadding(text)
+	return len(text) > 1 && text[0] == '0' && isDigit(text[1]) || best.codeAfter(text) < len(text)-2
+}
+
 // SmallVarints reads whole varints of one or two bytes, or returns -1. Out has room for one a byte.
 func SmallVarints(packed []byte, out []uint16) (count int) {
 	RequirePadding(packed)

@@ -99,6 +99,28 @@ func checkQuotedLineEnd(t *testing.T, text string) {
 
 var quotedLine = regexp.MustCompile(`^(("[^"\r\n]*")*[^"\r\n,]*,)*("[^"\r\n]*")*[^"\r\n,]*[\r\n]`)
 
+func TestCodesAreFoundAtEveryPlace(t *testing.T) {
+	code, random := regexp.MustCompile(`([^0-9.]0|[0-9][eE])[0-9]`), rand.New(rand.NewPCG(7, 7))
+	usual, odd := []string{"0,", "10,", "-1.05,", "1e+5,", "é0,", "/:"}, []string{"", "0", "07", "-00", "1e", "12E5", "\xb007"}
+	for range 3000 {
+		text := ""
+		for range random.IntN(30) {
+			text += usual[random.IntN(len(usual))]
+		}
+		text += odd[random.IntN(len(odd))] + usual[0][:random.IntN(3)]
+		if got := MayHoldCode(atEdges(text, "07")[0]); got != code.MatchString(","+text) {
+			t.Fatalf("%q: got %t", text, got)
+		}
+		for _, placed := range atEdges(text, "07,") {
+			for v := range best + 1 {
+				if got := v.codeAfter(placed) < len(text)-2; got != code.MatchString(text) {
+					t.Fatalf("variant %d, %q: got %t", v, text, got)
+				}
+			}
+		}
+	}
+}
+
 func TestQuotedLinesOfEveryLength(t *testing.T) {
 	random := rand.New(rand.NewPCG(6, 6))
 	for range 10000 {

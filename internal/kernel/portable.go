@@ -93,6 +93,27 @@ func smallIntegersPortable(text []byte, marks Marks, out []uint16) (count int) {
 	return count
 }
 
+func isDigit(c byte) bool { return c-'0' < 10 }
+
+// digitBytes sets the high bit of each byte of word that is a digit.
+func digitBytes(word uint64) uint64 {
+	word ^= '0' * everyByte
+	return ^(word&^highBits + (0x80-10)*everyByte | word) & highBits
+}
+
+// codeAfterPortable gives the index before the first such zero or E. Any from len(text)-2 on means none.
+func codeAfterPortable(text []byte) int {
+	for at := 0; at < len(text); at += 8 {
+		before, word := Word(text, at), Word(text, at+1)
+		leadingZeros := matches(word, '0') &^ (digitBytes(before) | matches(before, '.'))
+		exponents := matches(word|0x20*everyByte, 'e') & digitBytes(before)
+		if hits := (leadingZeros | exponents) & digitBytes(Word(text, at+2)); hits != 0 {
+			return at + bits.TrailingZeros64(hits)/8
+		}
+	}
+	return len(text)
+}
+
 func smallVarintsPortable(packed []byte, out []uint16) (count int) {
 	for at := 0; at < len(packed); count++ {
 		word := Word(packed, at)

@@ -1,0 +1,49 @@
+#include "textflag.h"
+#include "vector_amd64.h"
+
+// DIGITS marks the digits in a vector, by moving them to the ten least signed bytes.
+#define DIGITS(bytes, digits) \
+	VPADDB   Y10, bytes, digits; \
+	VPCMPGTB digits, Y11, digits
+
+// Y1 has each byte, Y0 the one before it and Y2 the one after.
+TEXT ·codeAfterAVX2(SB), NOSPLIT, $0-32
+	MOVQ text_base+0(FP), SI
+	MOVQ text_len+8(FP), CX
+	SPLAT(0x2e2e2e2e, X9, Y9)
+	SPLAT(0x50505050, X10, Y10)
+	SPLAT(0x8a8a8a8a, X11, Y11)
+	SPLAT(0x30303030, X12, Y12)
+	SPLAT(0x20202020, X13, Y13)
+	SPLAT(0x65656565, X14, Y14)
+	XORL AX, AX
+
+next:
+	VMOVDQU   (SI)(AX*1), Y0
+	VMOVDQU   1(SI)(AX*1), Y1
+	VMOVDQU   2(SI)(AX*1), Y2
+	DIGITS(Y0, Y3)
+	DIGITS(Y2, Y2)
+	VPCMPEQB  Y9, Y0, Y0
+	VPOR      Y3, Y0, Y0
+	VPCMPEQB  Y12, Y1, Y4
+	VPANDN    Y4, Y0, Y4
+	VPOR      Y13, Y1, Y1
+	VPCMPEQB  Y14, Y1, Y1
+	VPAND     Y3, Y1, Y1
+	VPOR      Y4, Y1, Y1
+	VPAND     Y2, Y1, Y1
+	VPMOVMSKB Y1, DX
+	TZCNTL    DX, BX
+	TESTL     DX, DX
+	JNE       found
+	ADDQ      $32, AX
+	CMPQ      AX, CX
+	JLT       next
+	XORL      BX, BX
+
+found:
+	ADDQ BX, AX
+	MOVQ AX, ret+24(FP)
+	VZEROUPPER
+	RET
