@@ -17,8 +17,9 @@ type filler struct {
 	epoch  int
 	splits split.Sequence
 	stream *rowStream
-	// fruitful says that splits have yielded rows, and spare that they are not the task's own.
-	fruitful, spare bool
+	// fruitful says that splits have yielded rows, and borrowed counts the times that they have been replaced by others'.
+	fruitful bool
+	borrowed int
 }
 
 func (f *filler) take(ctx context.Context, rows []row, want int) (_ []row, err error) {
@@ -38,16 +39,26 @@ func (f *filler) take(ctx context.Context, rows []row, want int) (_ []row, err e
 		}
 		f.close()
 		if !f.fruitful {
-			if f.spare {
-				return nil, errors.New("this task has no rows, and the feed's files no longer hold any to fill its batches with")
-			}
-			if f.splits, err = split.ListFrom(f.store)(ctx, f.spec.Inputs); err != nil {
+			if err := f.borrow(ctx); err != nil {
 				return nil, err
 			}
-			f.spare = true
 		}
 	}
 	return rows, nil
+}
+
+// borrow begins with the largest file, because the survey has the version of it that the peers read.
+func (f *filler) borrow(ctx context.Context) (err error) {
+	f.borrowed++
+	switch f.borrowed {
+	case 1:
+		f.splits = split.Slice{f.survey.Largest}
+	case 2:
+		f.splits, err = split.ListFrom(f.store)(ctx, f.spec.Inputs)
+	default:
+		err = errors.New("this task has no rows, and the feed's files no longer hold any to fill its batches with")
+	}
+	return err
 }
 
 func (f *filler) close() {

@@ -106,7 +106,7 @@ type timedFile struct {
 
 func (r reader) openStored(ctx context.Context, path string, offset, expected int64) (*timedFile, error) {
 	defer r.gauge.reading.addSince(time.Now())
-	file, err := r.store.OpenAt(ctx, path, offset, expected)
+	file, err := r.openListed(ctx, path, offset, expected)
 	if err != nil {
 		return nil, err
 	}

@@ -26,6 +26,7 @@ func checkConformance(t *testing.T, access func() (Access, error), root string) 
 	store := loopbackStore(t, access)
 	checkFiles(t, store, root)
 	checkFolders(t, store, root)
+	checkPins(t, store, Join(root, "pinned"))
 	checkRenames(t, store, Join(root, "renames"))
 	checkWatching(t, store, Join(root, "watched"))
 	if !IsLocal(root) {
