@@ -51,14 +51,14 @@ type pipeline struct {
 }
 
 // Create begins a replicated file, even in an erasure-coded folder. The name must be free.
-func (c *Cluster) Create(ctx context.Context, name string, mode fs.FileMode) (io.WriteCloser, error) {
+func (c *Cluster) Create(ctx context.Context, name string, umask fs.FileMode) (io.WriteCloser, error) {
 	defaults, err := c.NameNode.Defaults(ctx)
 	if err != nil {
 		return nil, err
 	}
 	replication, _ := strconv.Atoi(c.Hadoop.Get("dfs.replication"))
 	opened, err := c.openPipeline(ctx, name, false, func(client *hdfs.Client) (*hdfs.FileWriter, error) {
-		return client.CreateFile(name, cmp.Or(replication, defaults.Replication), cmp.Or(c.Hadoop.Bytes("dfs.blocksize"), defaults.BlockBytes), mode)
+		return client.CreateFile(name, cmp.Or(replication, defaults.Replication), cmp.Or(c.Hadoop.Bytes("dfs.blocksize"), defaults.BlockBytes), namenode.FileMode&^umask)
 	})
 	if err != nil {
 		return nil, err

@@ -35,8 +35,17 @@ func (s Status) Mode() fs.FileMode {
 	if s.IsDir() {
 		mode |= fs.ModeDir
 	}
+	if s.wire.GetPermission().GetBits()&stickyBit != 0 {
+		mode |= fs.ModeSticky
+	}
 	return mode
 }
+
+// Owner is a user's short name.
+func (s Status) Owner() string { return s.wire.GetOwner() }
+
+// Group is the name of the file's own group.
+func (s Status) Group() string { return s.wire.GetGroup() }
 
 // Sys is nil.
 func (Status) Sys() any { return nil }
@@ -132,15 +141,15 @@ func (c *Client) IsClosed(ctx context.Context, file string) (bool, error) {
 	return response.GetIsSo(), err
 }
 
-// MakeFolder creates a folder and its parents, if they are missing.
-func (c *Client) MakeFolder(ctx context.Context, folder string, mode fs.FileMode) error {
-	permission := &wire.Permission{Bits: new(uint32(mode))}
-	return c.call(ctx, "mkdirs", &wire.PermissionRequest{Path: &folder, Permission: permission, WithParents: new(true)}, &emptypb.Empty{})
+// MakeFolder creates a folder and its parents, if they are missing. A default ACL takes the place of the umask.
+func (c *Client) MakeFolder(ctx context.Context, folder string, mode, umask fs.FileMode) error {
+	request := &wire.PermissionRequest{Path: &folder, Permission: permission(mode &^ umask), Unmasked: permission(mode), WithParents: new(true)}
+	return c.call(ctx, "mkdirs", request, &emptypb.Empty{})
 }
 
 // SetMode changes the permissions of a file or a folder.
 func (c *Client) SetMode(ctx context.Context, name string, mode fs.FileMode) error {
-	return c.call(ctx, "setPermission", &wire.PermissionRequest{Path: &name, Permission: &wire.Permission{Bits: new(uint32(mode))}}, &emptypb.Empty{})
+	return c.call(ctx, "setPermission", &wire.PermissionRequest{Path: &name, Permission: permission(mode)}, &emptypb.Empty{})
 }
 
 // Rename can replace a file or an empty folder.

@@ -84,6 +84,8 @@ func (l *Lease) create(frame ipc.Frame) (proto.Message, error) {
 	}
 	// In an erasure-coded folder, the NameNode would take the library's blocks for stripes.
 	request.Flags, l.holder = new(request.GetFlags()|flagReplicated), request.GetHolder()
+	// The library sends only what the umask leaves, but a default ACL takes the place of the umask.
+	request.Unmasked = permission(FileMode)
 	if err := l.client.call(l.ctx, "create", request, response); err != nil {
 		return nil, err
 	}

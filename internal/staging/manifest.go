@@ -172,6 +172,10 @@ func Fetch(ctx context.Context, store *storage.Store, folder string) (*Manifest,
 	if err != nil {
 		return nil, err
 	}
+	// A manifest says where to connect, and which folders to write and remove.
+	if err := store.CheckOwners(ctx, storage.Join(folder, manifestFile)); err != nil {
+		return nil, err
+	}
 	return decode(content, key)
 }
 
@@ -192,7 +196,11 @@ func (m *Manifest) OpenStore() *storage.Store {
 		if m.HadoopProblem != "" {
 			return storage.Access{}, errors.New(m.HadoopProblem)
 		}
-		return storage.AccessAs(m.Hadoop, m.User), nil
+		access := storage.AccessAs(m.Hadoop, m.User)
+		if !m.Local {
+			access.Base = m.Base
+		}
+		return access, nil
 	})
 }
 

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
@@ -14,7 +13,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/treadle-ml/treadle/internal/control"
-	"github.com/treadle-ml/treadle/internal/jobspec"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
@@ -32,7 +30,7 @@ func (p *Plan) Stage(ctx context.Context, progress io.Writer) error {
 			each.placeInJob(m.Folder, index)
 		}
 	}
-	if err := p.makeFolders(ctx); err != nil {
+	if err := p.makeFolders(ctx, progress); err != nil {
 		return err
 	}
 	if err := p.writeSmallFiles(ctx); err != nil {
@@ -80,31 +78,6 @@ func (p *Plan) Places() []string {
 	return places
 }
 
-func (p *Plan) makeFolders(ctx context.Context) error {
-	// HDFS would give a folder that is only implied its parent's mode.
-	err := p.store.MakePrivateFolder(ctx, p.root)
-	if err == nil {
-		var group errgroup.Group
-		for _, folder := range []string{p.cache, p.manifest.Folder, p.manifest.History} {
-			group.Go(func() error { return p.claimFolder(ctx, folder) })
-		}
-		err = group.Wait()
-	}
-	if _, refused := errors.AsType[*fs.PathError](err); refused {
-		return jobspec.Usagef("%w; set treadle.staging.dir and treadle.history.dir to folders that you can write, and that are not another user's", err)
-	}
-	return err
-}
-
-// claimFolder fails for an open folder of another user's. A job's id can be foreseen, and whoever had made
-// its folder first could read its key, or fill its cache.
-func (p *Plan) claimFolder(ctx context.Context, folder string) error {
-	if err := p.store.MakePrivateFolder(ctx, folder); err != nil {
-		return err
-	}
-	return p.store.CloseFolder(ctx, folder)
-}
-
 func (p *Plan) writeSmallFiles(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelCalls)
@@ -148,6 +121,9 @@ func (p *Plan) upload(ctx context.Context, each *item, progress io.Writer) error
 }
 
 func (p *Plan) cacheOnce(ctx context.Context, each *item, progress io.Writer) error {
+	if err := p.checkEntry(ctx, each); err != nil {
+		return err
+	}
 	if each.Ready {
 		return p.unpackOnce(ctx, each, progress)
 	}

@@ -48,8 +48,7 @@ func (p *Plan) surveyFile(each *item) string {
 func (p *Plan) survey(ctx context.Context, each *item, progress io.Writer) error {
 	now := p.manifest.Submitted
 	if name := p.surveyFile(each); name != "" {
-		var saved survey
-		if content, err := p.store.ReadFile(ctx, name); err == nil && gob.NewDecoder(bytes.NewReader(content)).Decode(&saved) == nil {
+		if saved, err := p.loadSurvey(ctx, name); err == nil {
 			// Saving it again keeps it from expiring.
 			each.survey, each.savesSurvey = saved, now.Sub(saved.Taken) > minIdleTime/2
 			return nil
@@ -65,6 +64,18 @@ func (p *Plan) survey(ctx context.Context, each *item, progress io.Writer) error
 		each.savesSurvey = false
 	}
 	return nil
+}
+
+// loadSurvey refuses one that another user could have written, since its digest picks the cached entry.
+func (p *Plan) loadSurvey(ctx context.Context, name string) (saved survey, _ error) {
+	content, err := p.store.ReadFile(ctx, name)
+	if err == nil {
+		err = p.store.CheckOwners(ctx, name)
+	}
+	if err == nil {
+		err = gob.NewDecoder(bytes.NewReader(content)).Decode(&saved)
+	}
+	return saved, err
 }
 
 // read hashes and lists in one pass where it can.

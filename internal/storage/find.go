@@ -39,15 +39,37 @@ func (s *Store) FindFiles(ctx context.Context, paths []string) (*Files, error) {
 			return nil, err
 		}
 		finder, earlier := search{store: s, system: system, found: files}, files.Len()
-		if err := finder.run(ctx, name); err != nil {
+		if err := finder.run(ctx, name); errors.Is(err, fs.ErrNotExist) {
+			return nil, fmt.Errorf("%w%s", err, s.SuggestLocal(name))
+		} else if err != nil {
 			return nil, err
 		}
 		if files.Len() == earlier {
-			return nil, fmt.Errorf("%s matches no data files (names that start with _ or . are left out)", name)
+			return nil, fmt.Errorf("%s matches no data files (names that start with _ or . are left out)%s", name, s.SuggestLocal(name))
 		}
 		files.tidyFrom(earlier)
 	}
 	return files, nil
+}
+
+// SuggestLocal ends the message about a missing path that a job's script may have meant to be local. For any other it is empty.
+func (s *Store) SuggestLocal(name string) string {
+	missing := parse(name)
+	if missing.isLocal() {
+		return ""
+	}
+	access, _ := s.access() // without it there is no base
+	base := parse(access.Base)
+	if base.scheme != missing.scheme || base.authority != missing.authority {
+		return ""
+	}
+	const rule = "; in a job on YARN a path with no scheme is on the default file system"
+	if relative, isInBase := strings.CutPrefix(missing.path, base.path+"/"); isInBase {
+		// Each container has its own copy, under its own path, so the master cannot share it out.
+		return fmt.Sprintf(`%s, so upload it there, or for a file that came with the job give "file://" + os.path.abspath(%q) and shard=False, `+
+			"with which each task reads all of it", rule, relative)
+	}
+	return fmt.Sprintf("%s, so upload it there, or if every node has it locally, give file://%s", rule, missing.path)
 }
 
 // A search gathers the files of one path.

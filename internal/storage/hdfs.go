@@ -24,6 +24,7 @@ var errRawPath = fmt.Errorf("below /.reserved/raw, an encrypted file is its ciph
 type hdfsCluster struct {
 	*hdfsfile.Cluster
 	umask fs.FileMode
+	user  string
 }
 
 func isRawPath(name string) bool { return strings.HasPrefix(name+"/", "/.reserved/raw/") }
@@ -122,11 +123,11 @@ func (h hdfsCluster) mkdirAll(ctx context.Context, name string, mode fs.FileMode
 	} else if errors.Is(err, namenode.ErrUnreachable) {
 		return err
 	}
-	return h.NameNode.MakeFolder(ctx, name, mode&^h.umask)
+	return h.NameNode.MakeFolder(ctx, name, mode, h.umask)
 }
 
 func (h hdfsCluster) create(ctx context.Context, name string) (io.WriteCloser, error) {
-	return h.Create(ctx, name, 0o666&^h.umask)
+	return h.Create(ctx, name, h.umask)
 }
 
 // isTransient is for DataNodes' faults. A call to a NameNode has had all its tries.

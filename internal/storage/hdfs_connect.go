@@ -55,7 +55,7 @@ func connectHDFS(ctx context.Context, access Access, authority string, link netw
 		},
 	}
 	cluster := &hdfsfile.Cluster{NameNode: nameNode, DataNodes: dataNodes, Guard: guard, Keys: kms.NewClient(user), Hadoop: conf}
-	return treeBackend{hdfsCluster{cluster, parseUmask(conf.Get("fs.permissions.umask-mode"))}}, nil
+	return treeBackend{hdfsCluster{cluster, parseUmask(conf.Get("fs.permissions.umask-mode")), user}}, nil
 }
 
 // A dataNodeConn bounds each wait, and buffers the client's small reads of packet headers.

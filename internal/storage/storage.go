@@ -72,6 +72,8 @@ type Access struct {
 	// Proof is nil unless the cluster is secure, and RealUser is empty unless User is a proxy user there.
 	Proof    *identity.Proof
 	RealUser string
+	// Base is the folder on the default file system that a job on YARN takes relative paths from, and otherwise empty.
+	Base string
 }
 
 // New returns a store. It calls access when it first needs HDFS or S3, and only HDFS minds its
@@ -205,7 +207,7 @@ func (s *Store) WriteOnce(ctx context.Context, name string, content func(io.Writ
 }
 
 // MakeFolder creates a folder and its parents, if they are missing, with the permissions that the
-// umask leaves. On HDFS that is fs.permissions.umask-mode.
+// umask leaves, or that a default ACL gives. On HDFS the umask is fs.permissions.umask-mode.
 func (s *Store) MakeFolder(ctx context.Context, folder string) error {
 	return s.do(ctx, "create", folder, func(system backend, inner string) error { return system.makeFolder(ctx, inner, false) })
 }
@@ -214,21 +216,6 @@ func (s *Store) MakeFolder(ctx context.Context, folder string) error {
 // the bucket's own policy says who can.
 func (s *Store) MakePrivateFolder(ctx context.Context, folder string) error {
 	return s.do(ctx, "create", folder, func(system backend, inner string) error { return system.makeFolder(ctx, inner, true) })
-}
-
-// CloseFolder takes away any access that others have to a folder. In a bucket, it does nothing.
-func (s *Store) CloseFolder(ctx context.Context, folder string) error {
-	return s.do(ctx, "make private", folder, func(system backend, inner string) error {
-		tree, isTree := system.(treeBackend)
-		if !isTree {
-			return nil
-		}
-		info, err := tree.fileSystem.stat(ctx, inner)
-		if err != nil || info.Mode().Perm()&0o077 == 0 {
-			return err
-		}
-		return tree.chmod(ctx, inner, 0o700)
-	})
 }
 
 // Remove removes a file, or an empty folder.

@@ -34,6 +34,10 @@ type fileSystem interface {
 	remove(ctx context.Context, name string) error
 	removeAll(ctx context.Context, name string) error
 	chmod(ctx context.Context, name string, mode fs.FileMode) error
+	// control describes a file, a folder or a link itself.
+	control(ctx context.Context, name string) (control, error)
+	// trust says whose control of a folder is no risk.
+	trust(ctx context.Context) (trust, error)
 	isTransient(err error) bool
 	close() error
 }

@@ -34,6 +34,8 @@ func TestWarehouse(t *testing.T) {
 	t.Run("mount tables", w.checkMountTables)
 	t.Run("reads outlast faults", w.checkReadFaults)
 	t.Run("writes outlast faults", w.checkWriteFaults)
+	t.Run("pinned reads", w.checkPinnedReads)
+	t.Run("default ACLs", w.checkDefaultACLs)
 	t.Run("lost replies", w.checkLostReplies)
 	t.Run("encryption", w.checkEncryption) // it ends the KMS
 }

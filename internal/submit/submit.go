@@ -83,6 +83,9 @@ func Run(ctx context.Context, flags *jobspec.Flags, stdout, stderr io.Writer) er
 		return s.explainFailure(ctx, err)
 	}
 	if flags.DryRun {
+		if err := plan.CheckFolders(ctx); err != nil {
+			return s.explainFailure(ctx, err)
+		}
 		return s.printPlan(plan, admitted, home)
 	}
 

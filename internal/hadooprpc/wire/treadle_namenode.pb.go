@@ -82,6 +82,68 @@ func (FileStatus_Kind) EnumDescriptor() ([]byte, []int) {
 	return file_treadle_namenode_proto_rawDescGZIP(), []int{2, 0}
 }
 
+type AclResponse_Entry_Kind int32
+
+const (
+	AclResponse_Entry_USER  AclResponse_Entry_Kind = 0
+	AclResponse_Entry_GROUP AclResponse_Entry_Kind = 1
+	AclResponse_Entry_MASK  AclResponse_Entry_Kind = 2
+	AclResponse_Entry_OTHER AclResponse_Entry_Kind = 3
+)
+
+// Enum value maps for AclResponse_Entry_Kind.
+var (
+	AclResponse_Entry_Kind_name = map[int32]string{
+		0: "USER",
+		1: "GROUP",
+		2: "MASK",
+		3: "OTHER",
+	}
+	AclResponse_Entry_Kind_value = map[string]int32{
+		"USER":  0,
+		"GROUP": 1,
+		"MASK":  2,
+		"OTHER": 3,
+	}
+)
+
+func (x AclResponse_Entry_Kind) Enum() *AclResponse_Entry_Kind {
+	p := new(AclResponse_Entry_Kind)
+	*p = x
+	return p
+}
+
+func (x AclResponse_Entry_Kind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (AclResponse_Entry_Kind) Descriptor() protoreflect.EnumDescriptor {
+	return file_treadle_namenode_proto_enumTypes[1].Descriptor()
+}
+
+func (AclResponse_Entry_Kind) Type() protoreflect.EnumType {
+	return &file_treadle_namenode_proto_enumTypes[1]
+}
+
+func (x AclResponse_Entry_Kind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Do not use.
+func (x *AclResponse_Entry_Kind) UnmarshalJSON(b []byte) error {
+	num, err := protoimpl.X.UnmarshalJSONEnum(x.Descriptor(), b)
+	if err != nil {
+		return err
+	}
+	*x = AclResponse_Entry_Kind(num)
+	return nil
+}
+
+// Deprecated: Use AclResponse_Entry_Kind.Descriptor instead.
+func (AclResponse_Entry_Kind) EnumDescriptor() ([]byte, []int) {
+	return file_treadle_namenode_proto_rawDescGZIP(), []int{12, 0, 0}
+}
+
 type ListingRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Folder        *string                `protobuf:"bytes,1,opt,name=folder" json:"folder,omitempty"`
@@ -193,6 +255,8 @@ type FileStatus struct {
 	Name          []byte                 `protobuf:"bytes,2,opt,name=name" json:"name,omitempty"`
 	Size          *uint64                `protobuf:"varint,3,opt,name=size" json:"size,omitempty"`
 	Permission    *Permission            `protobuf:"bytes,4,opt,name=permission" json:"permission,omitempty"`
+	Owner         *string                `protobuf:"bytes,5,opt,name=owner" json:"owner,omitempty"`
+	Group         *string                `protobuf:"bytes,6,opt,name=group" json:"group,omitempty"`
 	ModifiedMs    *uint64                `protobuf:"varint,7,opt,name=modified_ms,json=modifiedMs" json:"modified_ms,omitempty"`
 	Id            *uint64                `protobuf:"varint,13,opt,name=id" json:"id,omitempty"`
 	Children      *int32                 `protobuf:"varint,14,opt,name=children" json:"children,omitempty"`
@@ -258,6 +322,20 @@ func (x *FileStatus) GetPermission() *Permission {
 		return x.Permission
 	}
 	return nil
+}
+
+func (x *FileStatus) GetOwner() string {
+	if x != nil && x.Owner != nil {
+		return *x.Owner
+	}
+	return ""
+}
+
+func (x *FileStatus) GetGroup() string {
+	if x != nil && x.Group != nil {
+		return *x.Group
+	}
+	return ""
 }
 
 func (x *FileStatus) GetModifiedMs() uint64 {
@@ -448,7 +526,7 @@ func (x *CodingPolicy) GetId() uint32 {
 	return 0
 }
 
-// For getFileInfo and isFileClosed.
+// For getFileInfo, getAclStatus and isFileClosed.
 type PathRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Path          *string                `protobuf:"bytes,1,opt,name=path" json:"path,omitempty"`
@@ -746,6 +824,7 @@ type PermissionRequest struct {
 	Path          *string                `protobuf:"bytes,1,opt,name=path" json:"path,omitempty"`
 	Permission    *Permission            `protobuf:"bytes,2,opt,name=permission" json:"permission,omitempty"`
 	WithParents   *bool                  `protobuf:"varint,3,opt,name=with_parents,json=withParents" json:"with_parents,omitempty"`
+	Unmasked      *Permission            `protobuf:"bytes,4,opt,name=unmasked" json:"unmasked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -801,6 +880,57 @@ func (x *PermissionRequest) GetWithParents() bool {
 	return false
 }
 
+func (x *PermissionRequest) GetUnmasked() *Permission {
+	if x != nil {
+		return x.Unmasked
+	}
+	return nil
+}
+
+type AclResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Acl           *AclResponse_Acl       `protobuf:"bytes,1,opt,name=acl" json:"acl,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AclResponse) Reset() {
+	*x = AclResponse{}
+	mi := &file_treadle_namenode_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AclResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AclResponse) ProtoMessage() {}
+
+func (x *AclResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_treadle_namenode_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AclResponse.ProtoReflect.Descriptor instead.
+func (*AclResponse) Descriptor() ([]byte, []int) {
+	return file_treadle_namenode_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *AclResponse) GetAcl() *AclResponse_Acl {
+	if x != nil {
+		return x.Acl
+	}
+	return nil
+}
+
 type ServerDefaultsResponse struct {
 	state         protoimpl.MessageState           `protogen:"open.v1"`
 	Defaults      *ServerDefaultsResponse_Defaults `protobuf:"bytes,1,opt,name=defaults" json:"defaults,omitempty"`
@@ -810,7 +940,7 @@ type ServerDefaultsResponse struct {
 
 func (x *ServerDefaultsResponse) Reset() {
 	*x = ServerDefaultsResponse{}
-	mi := &file_treadle_namenode_proto_msgTypes[12]
+	mi := &file_treadle_namenode_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -822,7 +952,7 @@ func (x *ServerDefaultsResponse) String() string {
 func (*ServerDefaultsResponse) ProtoMessage() {}
 
 func (x *ServerDefaultsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_namenode_proto_msgTypes[12]
+	mi := &file_treadle_namenode_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -835,7 +965,7 @@ func (x *ServerDefaultsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServerDefaultsResponse.ProtoReflect.Descriptor instead.
 func (*ServerDefaultsResponse) Descriptor() ([]byte, []int) {
-	return file_treadle_namenode_proto_rawDescGZIP(), []int{12}
+	return file_treadle_namenode_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ServerDefaultsResponse) GetDefaults() *ServerDefaultsResponse_Defaults {
@@ -856,7 +986,7 @@ type Block struct {
 
 func (x *Block) Reset() {
 	*x = Block{}
-	mi := &file_treadle_namenode_proto_msgTypes[13]
+	mi := &file_treadle_namenode_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -868,7 +998,7 @@ func (x *Block) String() string {
 func (*Block) ProtoMessage() {}
 
 func (x *Block) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_namenode_proto_msgTypes[13]
+	mi := &file_treadle_namenode_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -881,7 +1011,7 @@ func (x *Block) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Block.ProtoReflect.Descriptor instead.
 func (*Block) Descriptor() ([]byte, []int) {
-	return file_treadle_namenode_proto_rawDescGZIP(), []int{13}
+	return file_treadle_namenode_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Block) GetId() uint64 {
@@ -914,7 +1044,7 @@ type DataNode struct {
 
 func (x *DataNode) Reset() {
 	*x = DataNode{}
-	mi := &file_treadle_namenode_proto_msgTypes[14]
+	mi := &file_treadle_namenode_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -926,7 +1056,7 @@ func (x *DataNode) String() string {
 func (*DataNode) ProtoMessage() {}
 
 func (x *DataNode) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_namenode_proto_msgTypes[14]
+	mi := &file_treadle_namenode_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -939,7 +1069,7 @@ func (x *DataNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DataNode.ProtoReflect.Descriptor instead.
 func (*DataNode) Descriptor() ([]byte, []int) {
-	return file_treadle_namenode_proto_rawDescGZIP(), []int{14}
+	return file_treadle_namenode_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *DataNode) GetAddress() *DataNode_Address {
@@ -967,7 +1097,7 @@ type LocatedBlock struct {
 
 func (x *LocatedBlock) Reset() {
 	*x = LocatedBlock{}
-	mi := &file_treadle_namenode_proto_msgTypes[15]
+	mi := &file_treadle_namenode_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -979,7 +1109,7 @@ func (x *LocatedBlock) String() string {
 func (*LocatedBlock) ProtoMessage() {}
 
 func (x *LocatedBlock) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_namenode_proto_msgTypes[15]
+	mi := &file_treadle_namenode_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -992,7 +1122,7 @@ func (x *LocatedBlock) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocatedBlock.ProtoReflect.Descriptor instead.
 func (*LocatedBlock) Descriptor() ([]byte, []int) {
-	return file_treadle_namenode_proto_rawDescGZIP(), []int{15}
+	return file_treadle_namenode_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *LocatedBlock) GetBlock() *Block {
@@ -1062,7 +1192,7 @@ type LocationsRequest struct {
 
 func (x *LocationsRequest) Reset() {
 	*x = LocationsRequest{}
-	mi := &file_treadle_namenode_proto_msgTypes[16]
+	mi := &file_treadle_namenode_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1074,7 +1204,7 @@ func (x *LocationsRequest) String() string {
 func (*LocationsRequest) ProtoMessage() {}
 
 func (x *LocationsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_namenode_proto_msgTypes[16]
+	mi := &file_treadle_namenode_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1087,7 +1217,7 @@ func (x *LocationsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocationsRequest.ProtoReflect.Descriptor instead.
 func (*LocationsRequest) Descriptor() ([]byte, []int) {
-	return file_treadle_namenode_proto_rawDescGZIP(), []int{16}
+	return file_treadle_namenode_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *LocationsRequest) GetFile() string {
@@ -1120,7 +1250,7 @@ type LocationsResponse struct {
 
 func (x *LocationsResponse) Reset() {
 	*x = LocationsResponse{}
-	mi := &file_treadle_namenode_proto_msgTypes[17]
+	mi := &file_treadle_namenode_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1132,7 +1262,7 @@ func (x *LocationsResponse) String() string {
 func (*LocationsResponse) ProtoMessage() {}
 
 func (x *LocationsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_namenode_proto_msgTypes[17]
+	mi := &file_treadle_namenode_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1145,7 +1275,7 @@ func (x *LocationsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocationsResponse.ProtoReflect.Descriptor instead.
 func (*LocationsResponse) Descriptor() ([]byte, []int) {
-	return file_treadle_namenode_proto_rawDescGZIP(), []int{17}
+	return file_treadle_namenode_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *LocationsResponse) GetLocations() *LocationsResponse_Locations {
@@ -1159,13 +1289,14 @@ type CreateRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Holder        *string                `protobuf:"bytes,3,opt,name=holder" json:"holder,omitempty"`
 	Flags         *uint32                `protobuf:"varint,4,opt,name=flags" json:"flags,omitempty"`
+	Unmasked      *Permission            `protobuf:"bytes,9,opt,name=unmasked" json:"unmasked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CreateRequest) Reset() {
 	*x = CreateRequest{}
-	mi := &file_treadle_namenode_proto_msgTypes[18]
+	mi := &file_treadle_namenode_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1177,7 +1308,7 @@ func (x *CreateRequest) String() string {
 func (*CreateRequest) ProtoMessage() {}
 
 func (x *CreateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_namenode_proto_msgTypes[18]
+	mi := &file_treadle_namenode_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1190,7 +1321,7 @@ func (x *CreateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateRequest.ProtoReflect.Descriptor instead.
 func (*CreateRequest) Descriptor() ([]byte, []int) {
-	return file_treadle_namenode_proto_rawDescGZIP(), []int{18}
+	return file_treadle_namenode_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *CreateRequest) GetHolder() string {
@@ -1207,6 +1338,13 @@ func (x *CreateRequest) GetFlags() uint32 {
 	return 0
 }
 
+func (x *CreateRequest) GetUnmasked() *Permission {
+	if x != nil {
+		return x.Unmasked
+	}
+	return nil
+}
+
 type AppendRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Holder        *string                `protobuf:"bytes,2,opt,name=holder" json:"holder,omitempty"`
@@ -1217,7 +1355,7 @@ type AppendRequest struct {
 
 func (x *AppendRequest) Reset() {
 	*x = AppendRequest{}
-	mi := &file_treadle_namenode_proto_msgTypes[19]
+	mi := &file_treadle_namenode_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1229,7 +1367,7 @@ func (x *AppendRequest) String() string {
 func (*AppendRequest) ProtoMessage() {}
 
 func (x *AppendRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_namenode_proto_msgTypes[19]
+	mi := &file_treadle_namenode_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1242,7 +1380,7 @@ func (x *AppendRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendRequest.ProtoReflect.Descriptor instead.
 func (*AppendRequest) Descriptor() ([]byte, []int) {
-	return file_treadle_namenode_proto_rawDescGZIP(), []int{19}
+	return file_treadle_namenode_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *AppendRequest) GetHolder() string {
@@ -1270,7 +1408,7 @@ type AppendResponse struct {
 
 func (x *AppendResponse) Reset() {
 	*x = AppendResponse{}
-	mi := &file_treadle_namenode_proto_msgTypes[20]
+	mi := &file_treadle_namenode_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1282,7 +1420,7 @@ func (x *AppendResponse) String() string {
 func (*AppendResponse) ProtoMessage() {}
 
 func (x *AppendResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_namenode_proto_msgTypes[20]
+	mi := &file_treadle_namenode_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1295,7 +1433,7 @@ func (x *AppendResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendResponse.ProtoReflect.Descriptor instead.
 func (*AppendResponse) Descriptor() ([]byte, []int) {
-	return file_treadle_namenode_proto_rawDescGZIP(), []int{20}
+	return file_treadle_namenode_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *AppendResponse) GetLast() *LocatedBlock {
@@ -1322,7 +1460,7 @@ type AddBlockRequest struct {
 
 func (x *AddBlockRequest) Reset() {
 	*x = AddBlockRequest{}
-	mi := &file_treadle_namenode_proto_msgTypes[21]
+	mi := &file_treadle_namenode_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1334,7 +1472,7 @@ func (x *AddBlockRequest) String() string {
 func (*AddBlockRequest) ProtoMessage() {}
 
 func (x *AddBlockRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_namenode_proto_msgTypes[21]
+	mi := &file_treadle_namenode_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1347,7 +1485,7 @@ func (x *AddBlockRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddBlockRequest.ProtoReflect.Descriptor instead.
 func (*AddBlockRequest) Descriptor() ([]byte, []int) {
-	return file_treadle_namenode_proto_rawDescGZIP(), []int{21}
+	return file_treadle_namenode_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *AddBlockRequest) GetPrevious() *Block {
@@ -1374,7 +1512,7 @@ type BlockResponse struct {
 
 func (x *BlockResponse) Reset() {
 	*x = BlockResponse{}
-	mi := &file_treadle_namenode_proto_msgTypes[22]
+	mi := &file_treadle_namenode_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1386,7 +1524,7 @@ func (x *BlockResponse) String() string {
 func (*BlockResponse) ProtoMessage() {}
 
 func (x *BlockResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_namenode_proto_msgTypes[22]
+	mi := &file_treadle_namenode_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1399,7 +1537,7 @@ func (x *BlockResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlockResponse.ProtoReflect.Descriptor instead.
 func (*BlockResponse) Descriptor() ([]byte, []int) {
-	return file_treadle_namenode_proto_rawDescGZIP(), []int{22}
+	return file_treadle_namenode_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *BlockResponse) GetLocated() *LocatedBlock {
@@ -1418,7 +1556,7 @@ type CompleteRequest struct {
 
 func (x *CompleteRequest) Reset() {
 	*x = CompleteRequest{}
-	mi := &file_treadle_namenode_proto_msgTypes[23]
+	mi := &file_treadle_namenode_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1430,7 +1568,7 @@ func (x *CompleteRequest) String() string {
 func (*CompleteRequest) ProtoMessage() {}
 
 func (x *CompleteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_namenode_proto_msgTypes[23]
+	mi := &file_treadle_namenode_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1443,7 +1581,7 @@ func (x *CompleteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CompleteRequest.ProtoReflect.Descriptor instead.
 func (*CompleteRequest) Descriptor() ([]byte, []int) {
-	return file_treadle_namenode_proto_rawDescGZIP(), []int{23}
+	return file_treadle_namenode_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *CompleteRequest) GetLast() *Block {
@@ -1464,7 +1602,7 @@ type StampRequest struct {
 
 func (x *StampRequest) Reset() {
 	*x = StampRequest{}
-	mi := &file_treadle_namenode_proto_msgTypes[24]
+	mi := &file_treadle_namenode_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1476,7 +1614,7 @@ func (x *StampRequest) String() string {
 func (*StampRequest) ProtoMessage() {}
 
 func (x *StampRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_namenode_proto_msgTypes[24]
+	mi := &file_treadle_namenode_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1489,7 +1627,7 @@ func (x *StampRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StampRequest.ProtoReflect.Descriptor instead.
 func (*StampRequest) Descriptor() ([]byte, []int) {
-	return file_treadle_namenode_proto_rawDescGZIP(), []int{24}
+	return file_treadle_namenode_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *StampRequest) GetBlock() *Block {
@@ -1519,7 +1657,7 @@ type UpdatePipelineRequest struct {
 
 func (x *UpdatePipelineRequest) Reset() {
 	*x = UpdatePipelineRequest{}
-	mi := &file_treadle_namenode_proto_msgTypes[25]
+	mi := &file_treadle_namenode_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1531,7 +1669,7 @@ func (x *UpdatePipelineRequest) String() string {
 func (*UpdatePipelineRequest) ProtoMessage() {}
 
 func (x *UpdatePipelineRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_namenode_proto_msgTypes[25]
+	mi := &file_treadle_namenode_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1544,7 +1682,7 @@ func (x *UpdatePipelineRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdatePipelineRequest.ProtoReflect.Descriptor instead.
 func (*UpdatePipelineRequest) Descriptor() ([]byte, []int) {
-	return file_treadle_namenode_proto_rawDescGZIP(), []int{25}
+	return file_treadle_namenode_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *UpdatePipelineRequest) GetHolder() string {
@@ -1594,7 +1732,7 @@ type AbandonBlockRequest struct {
 
 func (x *AbandonBlockRequest) Reset() {
 	*x = AbandonBlockRequest{}
-	mi := &file_treadle_namenode_proto_msgTypes[26]
+	mi := &file_treadle_namenode_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1606,7 +1744,7 @@ func (x *AbandonBlockRequest) String() string {
 func (*AbandonBlockRequest) ProtoMessage() {}
 
 func (x *AbandonBlockRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_namenode_proto_msgTypes[26]
+	mi := &file_treadle_namenode_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1619,7 +1757,7 @@ func (x *AbandonBlockRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AbandonBlockRequest.ProtoReflect.Descriptor instead.
 func (*AbandonBlockRequest) Descriptor() ([]byte, []int) {
-	return file_treadle_namenode_proto_rawDescGZIP(), []int{26}
+	return file_treadle_namenode_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *AbandonBlockRequest) GetBlock() *Block {
@@ -1661,7 +1799,7 @@ type LeaseRequest struct {
 
 func (x *LeaseRequest) Reset() {
 	*x = LeaseRequest{}
-	mi := &file_treadle_namenode_proto_msgTypes[27]
+	mi := &file_treadle_namenode_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1673,7 +1811,7 @@ func (x *LeaseRequest) String() string {
 func (*LeaseRequest) ProtoMessage() {}
 
 func (x *LeaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_namenode_proto_msgTypes[27]
+	mi := &file_treadle_namenode_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1686,7 +1824,7 @@ func (x *LeaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaseRequest.ProtoReflect.Descriptor instead.
 func (*LeaseRequest) Descriptor() ([]byte, []int) {
-	return file_treadle_namenode_proto_rawDescGZIP(), []int{27}
+	return file_treadle_namenode_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *LeaseRequest) GetFile() string {
@@ -1713,7 +1851,7 @@ type ListingResponse_Page struct {
 
 func (x *ListingResponse_Page) Reset() {
 	*x = ListingResponse_Page{}
-	mi := &file_treadle_namenode_proto_msgTypes[28]
+	mi := &file_treadle_namenode_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1725,7 +1863,7 @@ func (x *ListingResponse_Page) String() string {
 func (*ListingResponse_Page) ProtoMessage() {}
 
 func (x *ListingResponse_Page) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_namenode_proto_msgTypes[28]
+	mi := &file_treadle_namenode_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1766,7 +1904,7 @@ type CodingPolicy_Schema struct {
 
 func (x *CodingPolicy_Schema) Reset() {
 	*x = CodingPolicy_Schema{}
-	mi := &file_treadle_namenode_proto_msgTypes[29]
+	mi := &file_treadle_namenode_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1778,7 +1916,7 @@ func (x *CodingPolicy_Schema) String() string {
 func (*CodingPolicy_Schema) ProtoMessage() {}
 
 func (x *CodingPolicy_Schema) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_namenode_proto_msgTypes[29]
+	mi := &file_treadle_namenode_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1815,6 +1953,119 @@ func (x *CodingPolicy_Schema) GetParityUnits() uint32 {
 	return 0
 }
 
+type AclResponse_Entry struct {
+	state     protoimpl.MessageState  `protogen:"open.v1"`
+	Kind      *AclResponse_Entry_Kind `protobuf:"varint,1,opt,name=kind,enum=treadle.wire.AclResponse_Entry_Kind" json:"kind,omitempty"`
+	IsDefault *bool                   `protobuf:"varint,2,opt,name=is_default,json=isDefault" json:"is_default,omitempty"`
+	Bits      *uint32                 `protobuf:"varint,3,opt,name=bits" json:"bits,omitempty"`
+	// Absent for the file's own group.
+	Name          *string `protobuf:"bytes,4,opt,name=name" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AclResponse_Entry) Reset() {
+	*x = AclResponse_Entry{}
+	mi := &file_treadle_namenode_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AclResponse_Entry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AclResponse_Entry) ProtoMessage() {}
+
+func (x *AclResponse_Entry) ProtoReflect() protoreflect.Message {
+	mi := &file_treadle_namenode_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AclResponse_Entry.ProtoReflect.Descriptor instead.
+func (*AclResponse_Entry) Descriptor() ([]byte, []int) {
+	return file_treadle_namenode_proto_rawDescGZIP(), []int{12, 0}
+}
+
+func (x *AclResponse_Entry) GetKind() AclResponse_Entry_Kind {
+	if x != nil && x.Kind != nil {
+		return *x.Kind
+	}
+	return AclResponse_Entry_USER
+}
+
+func (x *AclResponse_Entry) GetIsDefault() bool {
+	if x != nil && x.IsDefault != nil {
+		return *x.IsDefault
+	}
+	return false
+}
+
+func (x *AclResponse_Entry) GetBits() uint32 {
+	if x != nil && x.Bits != nil {
+		return *x.Bits
+	}
+	return 0
+}
+
+func (x *AclResponse_Entry) GetName() string {
+	if x != nil && x.Name != nil {
+		return *x.Name
+	}
+	return ""
+}
+
+type AclResponse_Acl struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Entries       []*AclResponse_Entry   `protobuf:"bytes,4,rep,name=entries" json:"entries,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AclResponse_Acl) Reset() {
+	*x = AclResponse_Acl{}
+	mi := &file_treadle_namenode_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AclResponse_Acl) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AclResponse_Acl) ProtoMessage() {}
+
+func (x *AclResponse_Acl) ProtoReflect() protoreflect.Message {
+	mi := &file_treadle_namenode_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AclResponse_Acl.ProtoReflect.Descriptor instead.
+func (*AclResponse_Acl) Descriptor() ([]byte, []int) {
+	return file_treadle_namenode_proto_rawDescGZIP(), []int{12, 1}
+}
+
+func (x *AclResponse_Acl) GetEntries() []*AclResponse_Entry {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
 type ServerDefaultsResponse_Defaults struct {
 	state            protoimpl.MessageState `protogen:"open.v1"`
 	BlockBytes       *uint64                `protobuf:"varint,1,opt,name=block_bytes,json=blockBytes" json:"block_bytes,omitempty"`
@@ -1827,7 +2078,7 @@ type ServerDefaultsResponse_Defaults struct {
 
 func (x *ServerDefaultsResponse_Defaults) Reset() {
 	*x = ServerDefaultsResponse_Defaults{}
-	mi := &file_treadle_namenode_proto_msgTypes[30]
+	mi := &file_treadle_namenode_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1839,7 +2090,7 @@ func (x *ServerDefaultsResponse_Defaults) String() string {
 func (*ServerDefaultsResponse_Defaults) ProtoMessage() {}
 
 func (x *ServerDefaultsResponse_Defaults) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_namenode_proto_msgTypes[30]
+	mi := &file_treadle_namenode_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1852,7 +2103,7 @@ func (x *ServerDefaultsResponse_Defaults) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServerDefaultsResponse_Defaults.ProtoReflect.Descriptor instead.
 func (*ServerDefaultsResponse_Defaults) Descriptor() ([]byte, []int) {
-	return file_treadle_namenode_proto_rawDescGZIP(), []int{12, 0}
+	return file_treadle_namenode_proto_rawDescGZIP(), []int{13, 0}
 }
 
 func (x *ServerDefaultsResponse_Defaults) GetBlockBytes() uint64 {
@@ -1895,7 +2146,7 @@ type DataNode_Address struct {
 
 func (x *DataNode_Address) Reset() {
 	*x = DataNode_Address{}
-	mi := &file_treadle_namenode_proto_msgTypes[31]
+	mi := &file_treadle_namenode_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1907,7 +2158,7 @@ func (x *DataNode_Address) String() string {
 func (*DataNode_Address) ProtoMessage() {}
 
 func (x *DataNode_Address) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_namenode_proto_msgTypes[31]
+	mi := &file_treadle_namenode_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1920,7 +2171,7 @@ func (x *DataNode_Address) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DataNode_Address.ProtoReflect.Descriptor instead.
 func (*DataNode_Address) Descriptor() ([]byte, []int) {
-	return file_treadle_namenode_proto_rawDescGZIP(), []int{14, 0}
+	return file_treadle_namenode_proto_rawDescGZIP(), []int{15, 0}
 }
 
 func (x *DataNode_Address) GetIp() string {
@@ -1965,7 +2216,7 @@ type LocationsResponse_Locations struct {
 
 func (x *LocationsResponse_Locations) Reset() {
 	*x = LocationsResponse_Locations{}
-	mi := &file_treadle_namenode_proto_msgTypes[32]
+	mi := &file_treadle_namenode_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1977,7 +2228,7 @@ func (x *LocationsResponse_Locations) String() string {
 func (*LocationsResponse_Locations) ProtoMessage() {}
 
 func (x *LocationsResponse_Locations) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_namenode_proto_msgTypes[32]
+	mi := &file_treadle_namenode_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1990,7 +2241,7 @@ func (x *LocationsResponse_Locations) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocationsResponse_Locations.ProtoReflect.Descriptor instead.
 func (*LocationsResponse_Locations) Descriptor() ([]byte, []int) {
-	return file_treadle_namenode_proto_rawDescGZIP(), []int{17, 0}
+	return file_treadle_namenode_proto_rawDescGZIP(), []int{18, 0}
 }
 
 func (x *LocationsResponse_Locations) GetSize() uint64 {
@@ -2042,7 +2293,7 @@ const file_treadle_namenode_proto_rawDesc = "" +
 	"\x04page\x18\x01 \x01(\v2\".treadle.wire.ListingResponse.PageR\x04page\x1aX\n" +
 	"\x04Page\x122\n" +
 	"\aentries\x18\x01 \x03(\v2\x18.treadle.wire.FileStatusR\aentries\x12\x1c\n" +
-	"\tremaining\x18\x02 \x01(\rR\tremaining\"\x88\x03\n" +
+	"\tremaining\x18\x02 \x01(\rR\tremaining\"\xb4\x03\n" +
 	"\n" +
 	"FileStatus\x121\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1d.treadle.wire.FileStatus.KindR\x04kind\x12\x12\n" +
@@ -2050,7 +2301,9 @@ const file_treadle_namenode_proto_rawDesc = "" +
 	"\x04size\x18\x03 \x01(\x04R\x04size\x128\n" +
 	"\n" +
 	"permission\x18\x04 \x01(\v2\x18.treadle.wire.PermissionR\n" +
-	"permission\x12\x1f\n" +
+	"permission\x12\x14\n" +
+	"\x05owner\x18\x05 \x01(\tR\x05owner\x12\x14\n" +
+	"\x05group\x18\x06 \x01(\tR\x05group\x12\x1f\n" +
 	"\vmodified_ms\x18\a \x01(\x04R\n" +
 	"modifiedMs\x12\x0e\n" +
 	"\x02id\x18\r \x01(\x04R\x02id\x12\x1a\n" +
@@ -2097,13 +2350,29 @@ const file_treadle_namenode_proto_rawDesc = "" +
 	"\trecursive\x18\x02 \x01(\bR\trecursive\" \n" +
 	"\n" +
 	"Permission\x12\x12\n" +
-	"\x04bits\x18\x01 \x01(\rR\x04bits\"\x84\x01\n" +
+	"\x04bits\x18\x01 \x01(\rR\x04bits\"\xba\x01\n" +
 	"\x11PermissionRequest\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x128\n" +
 	"\n" +
 	"permission\x18\x02 \x01(\v2\x18.treadle.wire.PermissionR\n" +
 	"permission\x12!\n" +
-	"\fwith_parents\x18\x03 \x01(\bR\vwithParents\"\x83\x02\n" +
+	"\fwith_parents\x18\x03 \x01(\bR\vwithParents\x124\n" +
+	"\bunmasked\x18\x04 \x01(\v2\x18.treadle.wire.PermissionR\bunmasked\"\xbd\x02\n" +
+	"\vAclResponse\x12/\n" +
+	"\x03acl\x18\x01 \x01(\v2\x1d.treadle.wire.AclResponse.AclR\x03acl\x1a\xba\x01\n" +
+	"\x05Entry\x128\n" +
+	"\x04kind\x18\x01 \x01(\x0e2$.treadle.wire.AclResponse.Entry.KindR\x04kind\x12\x1d\n" +
+	"\n" +
+	"is_default\x18\x02 \x01(\bR\tisDefault\x12\x12\n" +
+	"\x04bits\x18\x03 \x01(\rR\x04bits\x12\x12\n" +
+	"\x04name\x18\x04 \x01(\tR\x04name\"0\n" +
+	"\x04Kind\x12\b\n" +
+	"\x04USER\x10\x00\x12\t\n" +
+	"\x05GROUP\x10\x01\x12\b\n" +
+	"\x04MASK\x10\x02\x12\t\n" +
+	"\x05OTHER\x10\x03\x1a@\n" +
+	"\x03Acl\x129\n" +
+	"\aentries\x18\x04 \x03(\v2\x1f.treadle.wire.AclResponse.EntryR\aentries\"\x83\x02\n" +
 	"\x16ServerDefaultsResponse\x12I\n" +
 	"\bdefaults\x18\x01 \x01(\v2-.treadle.wire.ServerDefaultsResponse.DefaultsR\bdefaults\x1a\x9d\x01\n" +
 	"\bDefaults\x12\x1f\n" +
@@ -2145,10 +2414,11 @@ const file_treadle_namenode_proto_rawDesc = "" +
 	"\x06blocks\x18\x02 \x03(\v2\x1a.treadle.wire.LocatedBlockR\x06blocks\x12\x17\n" +
 	"\ais_open\x18\x03 \x01(\bR\x06isOpen\x12.\n" +
 	"\x04last\x18\x04 \x01(\v2\x1a.treadle.wire.LocatedBlockR\x04last\x12(\n" +
-	"\x10is_last_complete\x18\x05 \x01(\bR\x0eisLastComplete\"=\n" +
+	"\x10is_last_complete\x18\x05 \x01(\bR\x0eisLastComplete\"s\n" +
 	"\rCreateRequest\x12\x16\n" +
 	"\x06holder\x18\x03 \x01(\tR\x06holder\x12\x14\n" +
-	"\x05flags\x18\x04 \x01(\rR\x05flags\"=\n" +
+	"\x05flags\x18\x04 \x01(\rR\x05flags\x124\n" +
+	"\bunmasked\x18\t \x01(\v2\x18.treadle.wire.PermissionR\bunmasked\"=\n" +
 	"\rAppendRequest\x12\x16\n" +
 	"\x06holder\x18\x02 \x01(\tR\x06holder\x12\x14\n" +
 	"\x05flags\x18\x03 \x01(\rR\x05flags\"r\n" +
@@ -2192,77 +2462,86 @@ func file_treadle_namenode_proto_rawDescGZIP() []byte {
 	return file_treadle_namenode_proto_rawDescData
 }
 
-var file_treadle_namenode_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_treadle_namenode_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
+var file_treadle_namenode_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_treadle_namenode_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
 var file_treadle_namenode_proto_goTypes = []any{
 	(FileStatus_Kind)(0),                    // 0: treadle.wire.FileStatus.Kind
-	(*ListingRequest)(nil),                  // 1: treadle.wire.ListingRequest
-	(*ListingResponse)(nil),                 // 2: treadle.wire.ListingResponse
-	(*FileStatus)(nil),                      // 3: treadle.wire.FileStatus
-	(*FileEncryption)(nil),                  // 4: treadle.wire.FileEncryption
-	(*CodingPolicy)(nil),                    // 5: treadle.wire.CodingPolicy
-	(*PathRequest)(nil),                     // 6: treadle.wire.PathRequest
-	(*StatusResponse)(nil),                  // 7: treadle.wire.StatusResponse
-	(*VerdictResponse)(nil),                 // 8: treadle.wire.VerdictResponse
-	(*RenameRequest)(nil),                   // 9: treadle.wire.RenameRequest
-	(*DeleteRequest)(nil),                   // 10: treadle.wire.DeleteRequest
-	(*Permission)(nil),                      // 11: treadle.wire.Permission
-	(*PermissionRequest)(nil),               // 12: treadle.wire.PermissionRequest
-	(*ServerDefaultsResponse)(nil),          // 13: treadle.wire.ServerDefaultsResponse
-	(*Block)(nil),                           // 14: treadle.wire.Block
-	(*DataNode)(nil),                        // 15: treadle.wire.DataNode
-	(*LocatedBlock)(nil),                    // 16: treadle.wire.LocatedBlock
-	(*LocationsRequest)(nil),                // 17: treadle.wire.LocationsRequest
-	(*LocationsResponse)(nil),               // 18: treadle.wire.LocationsResponse
-	(*CreateRequest)(nil),                   // 19: treadle.wire.CreateRequest
-	(*AppendRequest)(nil),                   // 20: treadle.wire.AppendRequest
-	(*AppendResponse)(nil),                  // 21: treadle.wire.AppendResponse
-	(*AddBlockRequest)(nil),                 // 22: treadle.wire.AddBlockRequest
-	(*BlockResponse)(nil),                   // 23: treadle.wire.BlockResponse
-	(*CompleteRequest)(nil),                 // 24: treadle.wire.CompleteRequest
-	(*StampRequest)(nil),                    // 25: treadle.wire.StampRequest
-	(*UpdatePipelineRequest)(nil),           // 26: treadle.wire.UpdatePipelineRequest
-	(*AbandonBlockRequest)(nil),             // 27: treadle.wire.AbandonBlockRequest
-	(*LeaseRequest)(nil),                    // 28: treadle.wire.LeaseRequest
-	(*ListingResponse_Page)(nil),            // 29: treadle.wire.ListingResponse.Page
-	(*CodingPolicy_Schema)(nil),             // 30: treadle.wire.CodingPolicy.Schema
-	(*ServerDefaultsResponse_Defaults)(nil), // 31: treadle.wire.ServerDefaultsResponse.Defaults
-	(*DataNode_Address)(nil),                // 32: treadle.wire.DataNode.Address
-	(*LocationsResponse_Locations)(nil),     // 33: treadle.wire.LocationsResponse.Locations
+	(AclResponse_Entry_Kind)(0),             // 1: treadle.wire.AclResponse.Entry.Kind
+	(*ListingRequest)(nil),                  // 2: treadle.wire.ListingRequest
+	(*ListingResponse)(nil),                 // 3: treadle.wire.ListingResponse
+	(*FileStatus)(nil),                      // 4: treadle.wire.FileStatus
+	(*FileEncryption)(nil),                  // 5: treadle.wire.FileEncryption
+	(*CodingPolicy)(nil),                    // 6: treadle.wire.CodingPolicy
+	(*PathRequest)(nil),                     // 7: treadle.wire.PathRequest
+	(*StatusResponse)(nil),                  // 8: treadle.wire.StatusResponse
+	(*VerdictResponse)(nil),                 // 9: treadle.wire.VerdictResponse
+	(*RenameRequest)(nil),                   // 10: treadle.wire.RenameRequest
+	(*DeleteRequest)(nil),                   // 11: treadle.wire.DeleteRequest
+	(*Permission)(nil),                      // 12: treadle.wire.Permission
+	(*PermissionRequest)(nil),               // 13: treadle.wire.PermissionRequest
+	(*AclResponse)(nil),                     // 14: treadle.wire.AclResponse
+	(*ServerDefaultsResponse)(nil),          // 15: treadle.wire.ServerDefaultsResponse
+	(*Block)(nil),                           // 16: treadle.wire.Block
+	(*DataNode)(nil),                        // 17: treadle.wire.DataNode
+	(*LocatedBlock)(nil),                    // 18: treadle.wire.LocatedBlock
+	(*LocationsRequest)(nil),                // 19: treadle.wire.LocationsRequest
+	(*LocationsResponse)(nil),               // 20: treadle.wire.LocationsResponse
+	(*CreateRequest)(nil),                   // 21: treadle.wire.CreateRequest
+	(*AppendRequest)(nil),                   // 22: treadle.wire.AppendRequest
+	(*AppendResponse)(nil),                  // 23: treadle.wire.AppendResponse
+	(*AddBlockRequest)(nil),                 // 24: treadle.wire.AddBlockRequest
+	(*BlockResponse)(nil),                   // 25: treadle.wire.BlockResponse
+	(*CompleteRequest)(nil),                 // 26: treadle.wire.CompleteRequest
+	(*StampRequest)(nil),                    // 27: treadle.wire.StampRequest
+	(*UpdatePipelineRequest)(nil),           // 28: treadle.wire.UpdatePipelineRequest
+	(*AbandonBlockRequest)(nil),             // 29: treadle.wire.AbandonBlockRequest
+	(*LeaseRequest)(nil),                    // 30: treadle.wire.LeaseRequest
+	(*ListingResponse_Page)(nil),            // 31: treadle.wire.ListingResponse.Page
+	(*CodingPolicy_Schema)(nil),             // 32: treadle.wire.CodingPolicy.Schema
+	(*AclResponse_Entry)(nil),               // 33: treadle.wire.AclResponse.Entry
+	(*AclResponse_Acl)(nil),                 // 34: treadle.wire.AclResponse.Acl
+	(*ServerDefaultsResponse_Defaults)(nil), // 35: treadle.wire.ServerDefaultsResponse.Defaults
+	(*DataNode_Address)(nil),                // 36: treadle.wire.DataNode.Address
+	(*LocationsResponse_Locations)(nil),     // 37: treadle.wire.LocationsResponse.Locations
 }
 var file_treadle_namenode_proto_depIdxs = []int32{
-	29, // 0: treadle.wire.ListingResponse.page:type_name -> treadle.wire.ListingResponse.Page
+	31, // 0: treadle.wire.ListingResponse.page:type_name -> treadle.wire.ListingResponse.Page
 	0,  // 1: treadle.wire.FileStatus.kind:type_name -> treadle.wire.FileStatus.Kind
-	11, // 2: treadle.wire.FileStatus.permission:type_name -> treadle.wire.Permission
-	4,  // 3: treadle.wire.FileStatus.encryption:type_name -> treadle.wire.FileEncryption
-	5,  // 4: treadle.wire.FileStatus.coding:type_name -> treadle.wire.CodingPolicy
-	30, // 5: treadle.wire.CodingPolicy.schema:type_name -> treadle.wire.CodingPolicy.Schema
-	3,  // 6: treadle.wire.StatusResponse.status:type_name -> treadle.wire.FileStatus
-	11, // 7: treadle.wire.PermissionRequest.permission:type_name -> treadle.wire.Permission
-	31, // 8: treadle.wire.ServerDefaultsResponse.defaults:type_name -> treadle.wire.ServerDefaultsResponse.Defaults
-	32, // 9: treadle.wire.DataNode.address:type_name -> treadle.wire.DataNode.Address
-	14, // 10: treadle.wire.LocatedBlock.block:type_name -> treadle.wire.Block
-	15, // 11: treadle.wire.LocatedBlock.nodes:type_name -> treadle.wire.DataNode
-	33, // 12: treadle.wire.LocationsResponse.locations:type_name -> treadle.wire.LocationsResponse.Locations
-	16, // 13: treadle.wire.AppendResponse.last:type_name -> treadle.wire.LocatedBlock
-	3,  // 14: treadle.wire.AppendResponse.status:type_name -> treadle.wire.FileStatus
-	14, // 15: treadle.wire.AddBlockRequest.previous:type_name -> treadle.wire.Block
-	15, // 16: treadle.wire.AddBlockRequest.excluded:type_name -> treadle.wire.DataNode
-	16, // 17: treadle.wire.BlockResponse.located:type_name -> treadle.wire.LocatedBlock
-	14, // 18: treadle.wire.CompleteRequest.last:type_name -> treadle.wire.Block
-	14, // 19: treadle.wire.StampRequest.block:type_name -> treadle.wire.Block
-	14, // 20: treadle.wire.UpdatePipelineRequest.old:type_name -> treadle.wire.Block
-	14, // 21: treadle.wire.UpdatePipelineRequest.new:type_name -> treadle.wire.Block
-	32, // 22: treadle.wire.UpdatePipelineRequest.nodes:type_name -> treadle.wire.DataNode.Address
-	14, // 23: treadle.wire.AbandonBlockRequest.block:type_name -> treadle.wire.Block
-	3,  // 24: treadle.wire.ListingResponse.Page.entries:type_name -> treadle.wire.FileStatus
-	16, // 25: treadle.wire.LocationsResponse.Locations.blocks:type_name -> treadle.wire.LocatedBlock
-	16, // 26: treadle.wire.LocationsResponse.Locations.last:type_name -> treadle.wire.LocatedBlock
-	27, // [27:27] is the sub-list for method output_type
-	27, // [27:27] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	12, // 2: treadle.wire.FileStatus.permission:type_name -> treadle.wire.Permission
+	5,  // 3: treadle.wire.FileStatus.encryption:type_name -> treadle.wire.FileEncryption
+	6,  // 4: treadle.wire.FileStatus.coding:type_name -> treadle.wire.CodingPolicy
+	32, // 5: treadle.wire.CodingPolicy.schema:type_name -> treadle.wire.CodingPolicy.Schema
+	4,  // 6: treadle.wire.StatusResponse.status:type_name -> treadle.wire.FileStatus
+	12, // 7: treadle.wire.PermissionRequest.permission:type_name -> treadle.wire.Permission
+	12, // 8: treadle.wire.PermissionRequest.unmasked:type_name -> treadle.wire.Permission
+	34, // 9: treadle.wire.AclResponse.acl:type_name -> treadle.wire.AclResponse.Acl
+	35, // 10: treadle.wire.ServerDefaultsResponse.defaults:type_name -> treadle.wire.ServerDefaultsResponse.Defaults
+	36, // 11: treadle.wire.DataNode.address:type_name -> treadle.wire.DataNode.Address
+	16, // 12: treadle.wire.LocatedBlock.block:type_name -> treadle.wire.Block
+	17, // 13: treadle.wire.LocatedBlock.nodes:type_name -> treadle.wire.DataNode
+	37, // 14: treadle.wire.LocationsResponse.locations:type_name -> treadle.wire.LocationsResponse.Locations
+	12, // 15: treadle.wire.CreateRequest.unmasked:type_name -> treadle.wire.Permission
+	18, // 16: treadle.wire.AppendResponse.last:type_name -> treadle.wire.LocatedBlock
+	4,  // 17: treadle.wire.AppendResponse.status:type_name -> treadle.wire.FileStatus
+	16, // 18: treadle.wire.AddBlockRequest.previous:type_name -> treadle.wire.Block
+	17, // 19: treadle.wire.AddBlockRequest.excluded:type_name -> treadle.wire.DataNode
+	18, // 20: treadle.wire.BlockResponse.located:type_name -> treadle.wire.LocatedBlock
+	16, // 21: treadle.wire.CompleteRequest.last:type_name -> treadle.wire.Block
+	16, // 22: treadle.wire.StampRequest.block:type_name -> treadle.wire.Block
+	16, // 23: treadle.wire.UpdatePipelineRequest.old:type_name -> treadle.wire.Block
+	16, // 24: treadle.wire.UpdatePipelineRequest.new:type_name -> treadle.wire.Block
+	36, // 25: treadle.wire.UpdatePipelineRequest.nodes:type_name -> treadle.wire.DataNode.Address
+	16, // 26: treadle.wire.AbandonBlockRequest.block:type_name -> treadle.wire.Block
+	4,  // 27: treadle.wire.ListingResponse.Page.entries:type_name -> treadle.wire.FileStatus
+	1,  // 28: treadle.wire.AclResponse.Entry.kind:type_name -> treadle.wire.AclResponse.Entry.Kind
+	33, // 29: treadle.wire.AclResponse.Acl.entries:type_name -> treadle.wire.AclResponse.Entry
+	18, // 30: treadle.wire.LocationsResponse.Locations.blocks:type_name -> treadle.wire.LocatedBlock
+	18, // 31: treadle.wire.LocationsResponse.Locations.last:type_name -> treadle.wire.LocatedBlock
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_treadle_namenode_proto_init() }
@@ -2275,8 +2554,8 @@ func file_treadle_namenode_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_treadle_namenode_proto_rawDesc), len(file_treadle_namenode_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   33,
+			NumEnums:      2,
+			NumMessages:   36,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,4 +1,5 @@
 import java.io.BufferedReader;
+import java.io.ByteArrayOutputStream;
 import java.io.InputStream;
 import java.io.InputStreamReader;
 import java.io.OutputStream;
@@ -8,6 +9,7 @@ import java.net.URI;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Paths;
+import java.util.Arrays;
 import java.util.LinkedHashMap;
 import java.util.Map;
 import java.util.StringJoiner;
@@ -17,6 +19,7 @@ import org.apache.hadoop.crypto.key.kms.server.KMSConfiguration;
 import org.apache.hadoop.crypto.key.kms.server.KMSWebServer;
 import org.apache.hadoop.fs.FSDataOutputStream;
 import org.apache.hadoop.fs.FileSystem;
+import org.apache.hadoop.fs.FsShell;
 import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.fs.permission.FsPermission;
 import org.apache.hadoop.hdfs.DistributedFileSystem;
@@ -46,6 +49,7 @@ public final class Warehouse {
   private final Configuration conf = new Configuration();
   private final Map<String, Configuration> dataNodeSettings = new LinkedHashMap<>();
   private final Map<String, DataNode> dataNodes = new LinkedHashMap<>();
+  private final Map<String, FSDataOutputStream> openFiles = new LinkedHashMap<>();
   private final DistributedFileSystem files;
   private KMSWebServer kms;
   private NameNode nameNode;
@@ -95,6 +99,7 @@ public final class Warehouse {
         "dfs.client.retry.policy.spec=100,300",
         "dfs.datanode.scan.period.hours=-1",
         "dfs.heartbeat.interval=1",
+        "dfs.namenode.acls.enabled=true",
         "dfs.namenode.datanode.registration.ip-hostname-check=false",
         "dfs.namenode.edits.noeditlogchannelflush=true",
         "dfs.namenode.fs-limits.min-block-size=512",
@@ -151,7 +156,17 @@ public final class Warehouse {
             files.create(new Path(words[2]), true, 1 << 16, (short) 2, number(words[3]));
         Files.copy(Paths.get(words[1]), open);
         open.hflush();
+        openFiles.put(words[2], open);
         return "";
+      case "flush-more": // LOCAL-FILE FILE
+        Files.copy(Paths.get(words[1]), openFiles.get(words[2]));
+        openFiles.get(words[2]).hflush();
+        return "";
+      case "close": // FILE
+        openFiles.remove(words[1]).close();
+        return "";
+      case "dfs": // the arguments of `hdfs dfs`
+        return shell(Arrays.copyOfRange(words, 1, words.length));
       case "get": // FILE LOCAL-FILE
         try (InputStream in = files.open(new Path(words[1]))) {
           Files.copy(in, Paths.get(words[2]));
@@ -194,6 +209,19 @@ public final class Warehouse {
       default:
         throw new IllegalArgumentException(words[0]);
     }
+  }
+
+  private String shell(String[] arguments) throws Exception {
+    ByteArrayOutputStream output = new ByteArrayOutputStream();
+    System.setOut(new PrintStream(output, true));
+    try {
+      if (new FsShell(conf).run(arguments) != 0) {
+        throw new IllegalStateException(String.join(" ", arguments));
+      }
+    } finally {
+      System.setOut(System.err);
+    }
+    return output.toString().replace('\n', ' ');
   }
 
   private void code(Path path, ErasureCodingPolicy policy) throws Exception {
