@@ -22,7 +22,7 @@ func (r reader) canChunk(f *openFile) bool {
 	if len(r.spec.Joined) > 0 || !f.hasSeams() {
 		return false
 	}
-	return r.spec.SplitFiles || isText && r.spec.MaxBadRows == 0 && text.ReadsOnlyNumbers(r.spec.Features)
+	return r.spec.SplitFiles || isText && r.spec.MaxBadRows == 0 && text.ReadsOnlyNumbers(f.ownFeatures(r.spec.Features))
 }
 
 // hasSeams says that a place in the middle of the file can look like a record's start.

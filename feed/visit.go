@@ -62,7 +62,7 @@ func (s *Service) join(ctx context.Context, wanted *spec, state *feedState) (*vi
 		options.MaxBadRows = 0
 		// Stored digests were made when the usual quote was always spelt out.
 		options.Quote = cmp.Or(options.Quote, new(`"`))
-		terms.Reading = digest(options, wanted.sortedFeatures())
+		terms.Reading = digest(options, wanted.storedFeatures())
 	}
 	v := &visit{state: state, stop: func() {}, batchEnds: []int{0}, blocks: make(chan *block), resume: make(chan struct{}, 1)}
 	v.changed = sync.NewCond(&v.mu)

@@ -242,7 +242,7 @@ func (m member) Survey(ctx context.Context, id ID, inputs [][]string) (Survey, e
 	if err != nil {
 		return Survey{}, err
 	}
-	return Survey{listing.Len(), listing.At(listing.largest)}, nil
+	return listing.survey(), nil
 }
 
 func (m member) Skip(_ context.Context, id ID, skipped Skipped) (total int, _ error) {

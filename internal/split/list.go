@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
+	"github.com/treadle-ml/treadle/internal/sidefile"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
@@ -37,6 +39,8 @@ type Listing struct {
 	inputs  []*storage.Files
 	bytes   float64
 	largest int
+	// survey is worked out once, when it is first needed.
+	survey func() Survey
 	// planned is its last layout, which belongs to the coordinator that has listed it.
 	planned *layout
 }
@@ -51,7 +55,26 @@ func NewListing(inputs ...*storage.Files) *Listing {
 			l.largest, most = i, size
 		}
 	}
+	l.survey = sync.OnceValue(func() Survey {
+		typical, unusual := PickUnusual(l)
+		return Survey{Files: l.Len(), Largest: l.At(l.largest), Typical: typical, Unusual: unusual}
+	})
 	return l
+}
+
+// PickUnusual goes by names and sizes, and opens no file.
+func PickUnusual(files Sequence) (typical Split, unusual []Split) {
+	usual, others := sidefile.Pick(files.Len(), func(index int) (string, int64) {
+		file := files.At(index)
+		return file.Path, file.Size
+	})
+	if usual >= 0 && len(others) > 0 {
+		typical = files.At(usual)
+	}
+	for _, index := range others {
+		unusual = append(unusual, files.At(index))
+	}
+	return typical, unusual
 }
 
 // Len implements [Sequence].

@@ -45,6 +45,9 @@ type Terms struct {
 type Survey struct {
 	Files   int   `json:"files"`
 	Largest Split `json:"largest"`
+	// Unusual are files that may not be data, and Typical is one to compare them with. Its path is empty if there is none.
+	Typical Split   `json:"typical,omitzero"`
+	Unusual []Split `json:"unusual,omitempty"`
 }
 
 func (t Terms) isRationed(members int) bool { return t.Tail == Keep && members > 1 && t.Epochs > 0 }
