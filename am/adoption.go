@@ -77,6 +77,7 @@ func (m *master) inherit(ctx context.Context) (saved *checkpoint.Checkpoint, err
 		return nil, nil
 	}
 	if saved, err = m.shelf.Load(ctx); saved != nil {
+		m.feeds.addTallies(saved.Results...) // they hold even if the tasks cannot be adopted
 		m.machine, err = job.Restore(m.manifest.Spec, m.manifest.Seed, saved.Job)
 	}
 	return saved, err

@@ -206,7 +206,7 @@ func (m *master) runJob(ctx context.Context) error {
 	if err := m.store.RemoveAll(ending, m.manifest.Folder); err != nil {
 		m.logger.Warn("cannot remove the job's staging folder", zap.Error(err))
 	}
-	if m.manifest.Local && finish.Result != history.Succeeded {
+	if m.manifest.Local && finish.Result.IsFailure() {
 		return errors.New(finish.Reason) // the exit code is all that a local cluster has for a result
 	}
 	return nil

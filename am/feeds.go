@@ -12,6 +12,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/backlog"
 	"github.com/treadle-ml/treadle/internal/control"
 	"github.com/treadle-ml/treadle/internal/jobspec"
+	"github.com/treadle-ml/treadle/internal/results"
 	"github.com/treadle-ml/treadle/internal/split"
 	"github.com/treadle-ml/treadle/internal/staging"
 	"github.com/treadle-ml/treadle/internal/storage"
@@ -24,6 +25,8 @@ type feeds struct {
 	warn     func(string)
 	sharers  map[jobspec.TaskID]int
 	current  atomic.Pointer[shares]
+	// tallies cover the results of all tasks, shared or not, and outlast a restart of the gang.
+	tallies results.Tallies
 	// isDraining belongs to the loop.
 	isDraining bool
 }
@@ -66,12 +69,19 @@ func (f *feeds) reset() *shares {
 		fresh.splits.Drain()
 	}
 	fresh.pieces = backlog.NewDesk(backlog.Config{
-		Store: f.store, Members: names, Job: f.manifest.ID, Seed: f.manifest.Seed, Stop: fresh.splits.Stop(), Warn: f.warn,
+		Store: f.store, Members: names, Job: f.manifest.ID, Seed: f.manifest.Seed, Stop: fresh.splits.Stop(),
+		Warn: f.warn, Tally: func(tally results.Tally) { f.tallies.Add(tally) },
 	})
 	if before := f.current.Swap(fresh); before != nil {
 		go before.pieces.Close() // the loop must not wait for storage
 	}
 	return fresh
+}
+
+func (f *feeds) addTallies(tallies ...results.Tally) {
+	for _, tally := range tallies {
+		f.tallies.Add(tally)
+	}
 }
 
 func (f *feeds) depart(task jobspec.TaskID) {
@@ -107,6 +117,7 @@ func (f *feeds) snapshot() (state checkpoint.Checkpoint, err error) {
 	if state.Splits, state.Listings, err = current.splits.Snapshot(); err == nil {
 		state.Pieces, err = current.pieces.Snapshot()
 	}
+	state.Results = f.tallies.All()
 	return state, err
 }
 

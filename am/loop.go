@@ -51,9 +51,9 @@ func (m *master) handle(events ...job.Event) *job.Finish {
 	defer m.turn.Unlock()
 	for _, event := range events {
 		for _, action := range m.machine.Handle(time.Now(), event) {
-			if finish, isLast := action.(job.Finish); isLast {
+			if end, isRecord := action.(job.Record); isRecord && end.Kind == history.JobEnded {
 				m.keeper.Landmark()
-				return &finish
+				return new(m.recordEnd(history.Event(end)))
 			}
 			m.perform(action)
 		}

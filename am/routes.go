@@ -40,6 +40,7 @@ func (m *master) sync(ctx context.Context, caller control.Runner, report control
 	if report.Runner = caller; report.Activity.Latest.Seconds > 0 {
 		m.series.Add(history.RunID{Task: caller.Task, Restarts: report.Run - 1}, report.Activity.Usage, report.Activity.Latest)
 	}
+	m.feeds.addTallies(report.Results...)
 	m.post(job.Reported(report))
 	ctx, cancel := context.WithTimeout(ctx, m.heartbeatHold())
 	defer cancel()

@@ -207,7 +207,7 @@ func (b *yarnBackend) finish(ctx context.Context, finish job.Finish) error {
 	b.calls.Wait()
 	defer b.master.Close()
 	status := map[history.Result]yarn.FinalStatus{
-		history.Succeeded: yarn.FinalSucceeded, history.Failed: yarn.FinalFailed, history.Killed: yarn.FinalKilled,
+		history.Succeeded: yarn.FinalSucceeded, history.Stopped: yarn.FinalEnded, history.Failed: yarn.FinalFailed, history.Killed: yarn.FinalKilled,
 	}[finish.Result]
 	return b.master.Finish(ctx, status, finish.Reason)
 }

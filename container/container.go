@@ -24,6 +24,7 @@ import (
 	"github.com/treadle-ml/treadle/gpu"
 	"github.com/treadle-ml/treadle/internal/control"
 	"github.com/treadle-ml/treadle/internal/jobspec"
+	"github.com/treadle-ml/treadle/internal/results"
 	"github.com/treadle-ml/treadle/internal/staging"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
@@ -50,6 +51,7 @@ type runner struct {
 	logger    *zap.Logger
 	outbox    *outbox
 	link      *link
+	tallies   results.Tallies
 
 	// These are set by prepare, and serve every run. boardPort is 0 unless the task may serve TensorBoard.
 	endpoint  endpoint
@@ -232,6 +234,16 @@ func (r *runner) release() {
 	if r.gpus != nil {
 		r.gpus.Release()
 	}
+}
+
+// noteTally passes on what the task's own results lack. The master hears of a new folder at once,
+// in case this container is lost.
+func (r *runner) noteTally(tally results.Tally) {
+	send := r.link.note
+	if r.tallies.Add(tally) {
+		send = r.link.tell
+	}
+	send(func(report *control.Report) { report.Results = r.tallies.All() })
 }
 
 func (r *runner) warn(message string) {

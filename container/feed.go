@@ -38,6 +38,7 @@ func (r *runner) startFeed(ctx context.Context) (hostedFeed, error) {
 		Store: r.store, Seed: r.manifest.Seed, Threads: feedThreads(runtime.GOMAXPROCS(0), runtime.NumCPU(), vcores), Warn: r.warn,
 		OpenFiles: r.manifest.Spec.FeedOpenFiles, OpenFilesSetting: jobspec.OpenFilesKey,
 		Job:   r.manifest.ID + "/" + r.Task.String(),
+		Tally: r.noteTally,
 		Files: func(ctx context.Context, conn *net.UnixConn) { files.Serve(ctx, conn) },
 	}
 	if !r.manifest.Local {

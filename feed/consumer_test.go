@@ -20,6 +20,7 @@ import (
 	"github.com/treadle-ml/treadle/feed/internal/wire"
 	"github.com/treadle-ml/treadle/internal/backlog"
 	"github.com/treadle-ml/treadle/internal/batch/batchtest"
+	"github.com/treadle-ml/treadle/internal/results"
 	"github.com/treadle-ml/treadle/internal/split"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
@@ -43,6 +44,7 @@ type testJob struct {
 	coordinator *split.Coordinator
 	desk        *backlog.Desk
 	warnings    chan string
+	tallies     *results.Tallies
 }
 
 func (j testJob) stop() {
@@ -62,7 +64,10 @@ func startJob(t *testing.T, tasks int, tuning sizes) testJob {
 		names[i] = fmt.Sprint("worker:", i)
 	}
 	coordinator := split.NewCoordinator(names, 1, split.ListFrom(store), func(string) {})
-	desk := backlog.NewDesk(backlog.Config{Store: store, Members: names, Job: rand.Text(), Stop: coordinator.Stop(), Warn: warn})
+	tallies := new(results.Tallies)
+	desk := backlog.NewDesk(backlog.Config{
+		Store: store, Members: names, Job: rand.Text(), Stop: coordinator.Stop(), Warn: warn, Tally: func(tally results.Tally) { tallies.Add(tally) },
+	})
 	t.Cleanup(desk.Close)
 	services := make([]*Service, tasks)
 	for i := range services {
@@ -82,7 +87,7 @@ func startJob(t *testing.T, tasks int, tuning sizes) testJob {
 		})
 		services[i] = service
 	}
-	return testJob{services, coordinator, desk, warnings}
+	return testJob{services, coordinator, desk, warnings, tallies}
 }
 
 // A consumer does what python/native/client.c does, so that the race detector sees the service.

@@ -259,7 +259,7 @@ func TestAStopLeavesResultsToBeResumed(t *testing.T) {
 	}
 	job.stop()
 	rows, err := task.run(toTheEnd())
-	if task.die(); err != nil || rows == 20000 || exists(output, "_SUCCESS") || !strings.Contains(<-job.warnings, `mode="resume"`) {
+	if task.die(); err != nil || rows == 20000 || exists(output, "_SUCCESS") || job.tallies.All()[0].MissingParts != 40-rows/500 {
 		t.Fatalf("%d rows, %v", rows, err)
 	}
 	if more := echoTogether(t, startJob(t, 2, defaultSizes), wanted, output, results.Resume, toTheEnd); rows+more != 20000 || !exists(output, "_SUCCESS") {

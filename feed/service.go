@@ -27,6 +27,7 @@ import (
 
 	"github.com/treadle-ml/treadle/feed/internal/wire"
 	"github.com/treadle-ml/treadle/internal/backlog"
+	"github.com/treadle-ml/treadle/internal/results"
 	"github.com/treadle-ml/treadle/internal/split"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
@@ -54,6 +55,8 @@ type Config struct {
 	CoresSetting, OpenFilesSetting string
 	// Warn tells the user something.
 	Warn func(message string)
+	// Tally, if it is set, hears what the results of the feeds that are not shared lack.
+	Tally func(results.Tally)
 	// Files, if it is set, takes over the connections of TensorFlow's file system plugin once they
 	// have presented the key. It returns when ctx ends.
 	Files func(ctx context.Context, conn *net.UnixConn)
@@ -99,7 +102,8 @@ func Listen(config Config) (*Service, error) {
 		own.Stop().Begin("", false)
 	}
 	desk := backlog.NewDesk(backlog.Config{
-		Store: config.Store, Members: []string{"this task"}, Job: cmp.Or(config.Job, rand.Text()), Seed: config.Seed, Stop: own.Stop(), Warn: config.Warn,
+		Store: config.Store, Members: []string{"this task"}, Job: cmp.Or(config.Job, rand.Text()), Seed: config.Seed, Stop: own.Stop(),
+		Warn: config.Warn, Tally: config.Tally,
 	})
 	return &Service{
 		config: config, listener: listener, sizes: defaultSizes, own: own, solo: own.Member(0), desk: desk,

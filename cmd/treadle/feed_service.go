@@ -18,6 +18,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/hadoopconf"
 	"github.com/treadle-ml/treadle/internal/identity"
 	"github.com/treadle-ml/treadle/internal/remotefs"
+	"github.com/treadle-ml/treadle/internal/results"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
@@ -38,12 +39,14 @@ func newFeedServiceCommand() *cobra.Command {
 			defer store.Close() //nolint:errcheck // its writes have ended
 			warn := func(message string) { command.PrintErrln("treadle: warning:", message) }
 			files := remotefs.NewServer(store, warn)
+			var tallies results.Tallies
 			service, err := feed.Listen(feed.Config{
 				Key:     strings.TrimSpace(key),
 				Store:   store,
 				Seed:    rand.Uint64(),
 				Threads: max(runtime.GOMAXPROCS(0), 2),
 				Warn:    warn,
+				Tally:   func(tally results.Tally) { tallies.Add(tally) },
 				Files:   func(ctx context.Context, conn *net.UnixConn) { files.Serve(ctx, conn) },
 			})
 			if err != nil {
@@ -59,7 +62,13 @@ func newFeedServiceCommand() *cobra.Command {
 			if _, err := fmt.Fprintln(command.OutOrStdout(), service.Address()); err != nil {
 				return err
 			}
-			return service.Serve(ctx)
+			err = service.Serve(ctx)
+			for _, tally := range tallies.All() {
+				if !tally.IsComplete {
+					warn(tally.String())
+				}
+			}
+			return err
 		},
 	}
 }

@@ -12,7 +12,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/treadle-ml/treadle/internal/history"
 	"github.com/treadle-ml/treadle/internal/jobs"
 	"github.com/treadle-ml/treadle/internal/jobspec"
 	"github.com/treadle-ml/treadle/internal/submit"
@@ -77,7 +76,7 @@ func newStopCommand() *cobra.Command {
 	var timeout time.Duration
 	command := newJobCommand(func(command *cobra.Command, job *jobs.Job) error {
 		result, err := job.Stop(command.Context(), jobs.NewTerminal(command.OutOrStdout(), command.ErrOrStderr()), !noWait, timeout)
-		if result == history.Failed || result == history.Killed {
+		if result.IsFailure() {
 			return submit.ErrJobFailed
 		}
 		return err

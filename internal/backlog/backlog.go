@@ -3,12 +3,12 @@ package backlog
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"reflect"
 	"slices"
 	"time"
 
 	"github.com/treadle-ml/treadle/internal/bitset"
+	"github.com/treadle-ml/treadle/internal/results"
 	"github.com/treadle-ml/treadle/internal/split"
 )
 
@@ -30,10 +30,10 @@ type backlog struct {
 	// isHalted says that the queue stays as it is, and isRetired that another backlog has taken over.
 	isHalted, isRetired bool
 	isStoppable         bool
-	// isMarked says that the output has been marked complete, and isMourned that the user knows it is not.
-	isMarked, isMourned bool
-	storing             int
-	failure             error
+	// isMarked says that the output has been marked complete.
+	isMarked bool
+	storing  int
+	failure  error
 
 	// detached is why a backlog that is restored has not got its supply back.
 	detached error
@@ -65,6 +65,7 @@ func (d *Desk) stock(ctx context.Context, b *backlog) {
 	d.update(func() {
 		b.isOpen, b.queue = true, pieces
 		b.isHalted = b.isHalted || b.isStoppable && d.config.Stop.IsRequested() && !b.terms.Watch
+		b.tally()
 	})
 	d.keepStocked(ctx, b)
 }
@@ -74,6 +75,9 @@ func (d *Desk) keepStocked(ctx context.Context, b *backlog) {
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		b.queue = append(b.queue, more...)
+		if len(b.seats) > 0 { // files that arrive after the last reader has left are a later job's
+			b.tally()
+		}
 		d.wake()
 	})
 	d.update(func() { b.endStocking(err) })
@@ -165,9 +169,19 @@ func (b *backlog) isExhausted() bool { return b.isHalted || b.isStocked && len(b
 
 func (b *backlog) isComplete() bool { return b.isStocked && len(b.queue) == 0 && b.failure == nil }
 
-func (b *backlog) warnIfIncomplete(warn func(string)) {
-	if b.isOpen && b.output != nil && len(b.queue) > 0 && !b.isMourned {
-		b.isMourned = true
-		warn(fmt.Sprintf(`the results in %s lack %d of their parts, and so have no _SUCCESS; run again with mode="resume" to finish them`, b.output.Folder, len(b.queue)))
+// tally tells the desk's host how many parts the results lack.
+func (b *backlog) tally() {
+	if !b.isOpen || b.output == nil || b.isRetired || b.detached != nil || b.config.Tally == nil {
+		return
 	}
+	missing := len(b.queue)
+	for each := range b.seats {
+		missing += len(each.held)
+	}
+	b.config.Tally(results.Tally{
+		Shortfall: results.Shortfall{Folder: b.output.Folder, MissingParts: missing},
+		// A watch has no end to reach, so it owes only the parts of the files that it has seen.
+		IsComplete: missing == 0 && (b.terms.Watch || b.isMarked && b.failure == nil),
+		Time:       time.Now(),
+	})
 }

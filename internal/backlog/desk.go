@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/treadle-ml/treadle/internal/results"
 	"github.com/treadle-ml/treadle/internal/split"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
@@ -31,6 +32,8 @@ type Config struct {
 	Seed uint64
 	Stop *split.Stop
 	Warn func(message string)
+	// Tally, if it is set, hears of each change in what a folder of results lacks. It must not wait.
+	Tally func(results.Tally)
 }
 
 // Desk is safe for concurrent use.
@@ -88,11 +91,6 @@ func (d *Desk) Depart(index int) {
 	d.departed[index] = true
 	for id := range d.rounds {
 		d.vacate(id, index, Farewell{})
-	}
-	if !slices.Contains(d.departed, false) {
-		for _, each := range d.latest {
-			each.warnIfIncomplete(d.config.Warn)
-		}
 	}
 }
 
@@ -225,7 +223,6 @@ func (d *Desk) retireOldest() {
 	idle := slices.DeleteFunc(slices.Collect(maps.Keys(d.latest)), func(key string) bool { return !d.latest[key].isIdle() })
 	if len(idle) >= idleBacklogs {
 		oldest := slices.MinFunc(idle, func(a, b string) int { return d.latest[a].lastJoin - d.latest[b].lastJoin })
-		d.latest[oldest].warnIfIncomplete(d.config.Warn)
 		d.latest[oldest].retire()
 		delete(d.latest, oldest)
 	}

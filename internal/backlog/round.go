@@ -63,6 +63,7 @@ func (r *round) unseat(index int, farewell Farewell) {
 	delete(r.backlog.seats, leaving)
 	maps.DeleteFunc(leaving.held, func(number int, _ split.Piece) bool { return r.done.Has(number) })
 	r.putBack(slices.Collect(maps.Values(leaving.held)))
+	r.tally()
 }
 
 var errNotJoined = errors.New("the application master does not know this iteration of the feed")
@@ -171,6 +172,7 @@ func (m member) Finish(_ context.Context, id ID, numbers []int) error {
 		return err
 	}
 	current.noteFinished(own, numbers)
+	current.tally()
 	return m.store(current.backlog, func(ctx context.Context) error { return current.finish(ctx, numbers) })
 }
 
@@ -206,11 +208,11 @@ func (m member) Leave(_ context.Context, id ID, farewell Farewell) (err error) {
 	}
 	if current.isComplete() && farewell.Cause == "" && !current.isMarked {
 		current.isMarked = true
-		return errors.Join(err, m.store(current.backlog, current.output.MarkComplete))
+		err = errors.Join(err, m.store(current.backlog, current.output.MarkComplete))
+		current.tally()
 	}
-	if current.isHalted {
-		current.warnIfIncomplete(m.config.Warn)
-	}
+	// The next master could not count again, since the script may now move the folder.
+	m.landmarks.Add(1)
 	return err
 }
 

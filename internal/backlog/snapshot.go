@@ -40,7 +40,7 @@ type savedBacklog struct {
 	BadRows int
 	Failure string
 
-	IsOpen, IsStocked, IsHalted, IsRetired, IsStoppable, IsMarked, IsMarking, IsMourned bool
+	IsOpen, IsStocked, IsHalted, IsRetired, IsStoppable, IsMarked, IsMarking bool
 }
 
 type savedRound struct {
@@ -95,7 +95,7 @@ func (b *backlog) save() savedBacklog {
 	saved := savedBacklog{
 		Terms: b.terms, Job: b.job, LastJoin: b.lastJoin, Done: b.done, Skipped: b.skipped, BadRows: b.badRows,
 		IsOpen: b.isOpen, IsStocked: b.isStocked, IsHalted: b.isHalted, IsRetired: b.isRetired, IsStoppable: b.isStoppable,
-		IsMarked: b.isMarked, IsMarking: b.isMarked && b.storing > 0, IsMourned: b.isMourned,
+		IsMarked: b.isMarked, IsMarking: b.isMarked && b.storing > 0,
 	}
 	if b.isOpen { // until then the supply is being changed
 		if saved.Names = b.names(); b.ledgerPath() == "" {
@@ -148,12 +148,15 @@ func (d *Desk) Restore(ctx context.Context, state []byte, deeds []MembersDeed) e
 	return nil
 }
 
+// errDetached stays with a restored backlog that needs its supply no more.
+var errDetached = errors.New("the feed has ended")
+
 func (s savedBacklog) restore(config Config) *backlog {
 	b := &backlog{
 		supply: supply{config: config, terms: s.Terms, job: s.Job, ledger: s.Ledger}, seats: seats{},
 		queue: s.Begun, lastJoin: s.LastJoin, done: s.Done, skipped: s.Skipped, badRows: s.BadRows,
 		isOpen: s.IsOpen, isStocked: s.IsStocked, isHalted: s.IsHalted, isRetired: s.IsRetired, isStoppable: s.IsStoppable,
-		isMarked: s.IsMarked, isMourned: s.IsMourned,
+		isMarked: s.IsMarked, detached: errDetached,
 	}
 	if s.Names.Folder != "" {
 		b.output = &results.Folder{Names: s.Names}
@@ -170,14 +173,17 @@ func (d *Desk) resume(ctx context.Context, b *backlog, isMarking bool) {
 	stocking, b.cancel = context.WithCancel(d.lifetime)
 	switch {
 	case b.isRetired || !b.isOpen && b.failure != nil || b.isMarked && !isMarking: // its folder may have been moved since
-		b.detached = errors.New("the feed has ended")
 		return
 	case !b.isOpen:
+		b.detached = nil
 		d.supplies.Go(func() { d.stock(stocking, b) })
 	default:
 		b.detached = b.refill(ctx) // even after a failure, since members may have parts to retract
 		if b.failure = cmp.Or(b.failure, b.detached); b.failure == nil && isMarking {
 			b.failure = b.output.MarkComplete(ctx)
+		}
+		if len(b.seats) > 0 || isMarking {
+			b.tally()
 		}
 		if b.failure == nil && !b.isStocked {
 			d.supplies.Go(func() { d.keepStocked(stocking, b) })

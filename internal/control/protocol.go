@@ -11,6 +11,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/backlog"
 	"github.com/treadle-ml/treadle/internal/history"
 	"github.com/treadle-ml/treadle/internal/jobspec"
+	"github.com/treadle-ml/treadle/internal/results"
 	"github.com/treadle-ml/treadle/internal/split"
 )
 
@@ -71,6 +72,8 @@ type Report struct {
 	Problem string `json:"problem,omitempty"`
 	// Obeying is the version of the last orders that it got.
 	Obeying int `json:"obeying"`
+	// Results are those of the feeds that its task does not share, over all its runs.
+	Results []results.Tally `json:"results,omitempty"`
 	// Run is the last that it was ordered to make, which the fields below describe.
 	Run      int      `json:"run"`
 	Activity Activity `json:"activity,omitzero"`

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/internal/jobspec"
+	"github.com/treadle-ml/treadle/internal/results"
 )
 
 // Kind tells events apart.
@@ -47,13 +48,17 @@ const (
 // Result is how a task or a job ended.
 type Result string
 
-// A task is Stopped when the job no longer needs it, and a job is Killed by its user.
+// A task is Stopped when the job no longer needs it, and a job when a requested stop has left its
+// results incomplete. A job is Killed by its user.
 const (
 	Succeeded Result = "succeeded"
 	Failed    Result = "failed"
 	Stopped   Result = "stopped"
 	Killed    Result = "killed"
 )
+
+// IsFailure says whether a command that has waited for such a job must fail.
+func (r Result) IsFailure() bool { return r == Failed || r == Killed }
 
 // The streams that output comes from.
 const (
@@ -101,6 +106,8 @@ type Event struct {
 	Blames jobspec.TaskID `json:"blames,omitzero"`
 	// Advice is the fix for a failure whose cause is known.
 	Advice string `json:"advice,omitempty"`
+	// Shortfalls are the folders of results that are incomplete at the job's end.
+	Shortfalls []results.Shortfall `json:"incomplete_results,omitempty"`
 }
 
 // Exit is how a task's process ended.
@@ -154,6 +161,18 @@ func (e *Event) BoardURL() string {
 		return ""
 	}
 	return "http://" + e.Address + "/"
+}
+
+// DescribeShortfalls gives a line for each of the first few.
+func (e *Event) DescribeShortfalls() (lines []string) {
+	const mostFolders = 5
+	for i, shortfall := range e.Shortfalls {
+		if i == mostFolders {
+			return append(lines, "and so on, for "+jobspec.Count(len(e.Shortfalls)-i, "more folder"))
+		}
+		lines = append(lines, shortfall.String())
+	}
+	return lines
 }
 
 func (e *Event) isKeptAsOutput() bool { return e.Kind == Output || e.Surplus }

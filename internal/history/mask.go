@@ -24,6 +24,10 @@ func (l *Log) mask(event *Event) {
 		return
 	}
 	event.Text, event.Advice = l.secrets.Replace(event.Text), l.secrets.Replace(event.Advice)
+	event.Shortfalls = slices.Clone(event.Shortfalls)
+	for i, shortfall := range event.Shortfalls {
+		event.Shortfalls[i].Folder = l.secrets.Replace(shortfall.Folder)
+	}
 	if event.Exit != nil {
 		exit := *event.Exit
 		exit.Stderr, event.Exit = slices.Clone(exit.Stderr), &exit

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/internal/jobspec"
+	"github.com/treadle-ml/treadle/internal/results"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
@@ -27,6 +28,8 @@ type Summary struct {
 	// Until is the job's end, or else its last sign of life.
 	Until time.Time `json:"until,omitzero"`
 	End   *Event    `json:"end,omitempty"`
+	// MissingParts is how many its results lacked at its End, which names their folders.
+	MissingParts int `json:"missing_parts,omitempty"`
 	// FirstFailure may be one that the job has survived.
 	FirstFailure *Event   `json:"first_failure,omitempty"`
 	Masters      []Master `json:"masters"`
@@ -97,6 +100,7 @@ func Summarise(events []Event, tracks []Track) *Summary {
 	runs.attach(tracks)
 	if s.End != nil {
 		s.State, s.Until, s.TensorBoard = string(s.End.Result), s.End.Time, ""
+		s.MissingParts = results.MissingParts(s.End.Shortfalls)
 		for i := range s.Runs {
 			s.Runs[i].conclude(s.Until, Stopped)
 		}
@@ -150,8 +154,10 @@ func (s *Summary) firstFailure() *Event {
 			first = &s.Runs[i]
 		}
 	}
+	// Results are often incomplete because of a failure that the job has gone on from.
+	isAftermath := first != nil && s.End != nil && len(s.End.Shortfalls) > 0 && s.End.Task.Type == ""
 	switch {
-	case restart == nil && s.End != nil && s.End.Result == Failed:
+	case restart == nil && s.End != nil && s.End.Result == Failed && !isAftermath:
 		return s.End
 	case first == nil:
 		return restart // of a stall, if there is one

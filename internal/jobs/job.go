@@ -97,7 +97,7 @@ func (j *Job) storedEvents(ctx context.Context, read func(context.Context, *stor
 // accepts says whether a recorded end is the true one. The cluster may have started another attempt
 // since, or failed a job whose master could not report its success.
 func (s standing) accepts(end *history.Event) bool {
-	return end != nil && end.Attempt >= s.attempt && (s.presumed || (end.Result == history.Succeeded) == (s.result == history.Succeeded))
+	return end != nil && end.Attempt >= s.attempt && (s.presumed || end.Result.IsFailure() == s.result.IsFailure())
 }
 
 // settle returns the end of a job that its cluster is done with, and does what a master that was

@@ -19,7 +19,7 @@ const (
 func (j *Job) Kill(ctx context.Context, terminal *Terminal, reason string) error {
 	before, err := j.Status(ctx)
 	if err == nil && before.hasEnded() {
-		terminal.Sayf("%s has already ended: it %s", j.id, verb(before.end.Result))
+		terminal.Sayf("%s", describeEarlierEnd(j.id, *before.end))
 		return nil
 	}
 	if err := j.kill(ctx, reason); err != nil {

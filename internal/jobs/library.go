@@ -91,7 +91,7 @@ func (l *Library) List(ctx context.Context, limit int) (web.Listing, error) {
 			if err == nil {
 				listing.Jobs = append(listing.Jobs, web.Entry{
 					Key: each.key, ID: job.ID, Name: job.Name, User: job.User, Queue: job.Queue,
-					State: string(job.State), Submitted: job.Submitted, Finished: job.Finished,
+					State: string(job.State), Submitted: job.Submitted, Finished: job.Finished, MissingParts: job.MissingParts,
 				})
 			} else if !errors.Is(err, fs.ErrPermission) && !errors.Is(err, fs.ErrNotExist) { // another user's, or deleted
 				listing.Problems = append(listing.Problems, fmt.Sprintf("%s: %v", each.ID, err))

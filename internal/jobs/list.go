@@ -42,7 +42,7 @@ type candidate struct {
 }
 
 // List returns the jobs that have not ended, and the newest of the others, up to limit. It reads
-// the history only of those, and only if their cluster does not remember them.
+// the history only of those, and not if their cluster says that they run or have succeeded.
 func (f *Finder) List(ctx context.Context, limit int) (Listing, error) {
 	candidates, problems := f.candidates(ctx)
 	listing, chosen := Listing{Jobs: []Overview{}, Problems: problems}, newestFirst(candidates)
@@ -175,7 +175,13 @@ func (c *candidate) describe(ctx context.Context) (Overview, error) {
 		if current.running {
 			state = running
 		}
-		return Overview{c.id, current.name, current.user, current.queue, state, current.submitted, current.finished}, nil
+		overview := Overview{
+			ID: c.id, Name: current.name, User: current.user, Queue: current.queue, State: state, Submitted: current.submitted, Finished: current.finished,
+		}
+		if overview.hasEnded() && current.result != history.Succeeded {
+			overview.MissingParts = c.missingParts(ctx)
+		}
+		return overview, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, 3*answerTimeout)
 	defer cancel()
@@ -195,6 +201,14 @@ func (c *candidate) describe(ctx context.Context) (Overview, error) {
 		return Overview{}, err
 	}
 	return status.Overview, nil
+}
+
+// missingParts is 0 if the history cannot be read. The job's state shows even then that it has not succeeded.
+func (c *candidate) missingParts(ctx context.Context) int {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	events, _ := history.ReadEnds(ctx, c.store, c.history)
+	return history.Summarise(events, nil).MissingParts
 }
 
 // A silentCluster has failed to answer once, and is not waited for again.

@@ -136,7 +136,7 @@ func (r Record) Overview(ctx context.Context) (Overview, error) {
 	summary := history.Summarise(events, nil)
 	overview := Overview{ID: r.ID, Name: summary.Name, User: summary.User, Queue: summary.Queue, State: unknown, Submitted: summary.Submitted}
 	if summary.End != nil {
-		overview.State, overview.Finished = State(summary.State), summary.Until
+		overview.State, overview.Finished, overview.MissingParts = State(summary.State), summary.Until, summary.MissingParts
 	}
 	return overview, err
 }

@@ -3,6 +3,7 @@ package jobs
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/control"
 	"github.com/treadle-ml/treadle/internal/history"
 	"github.com/treadle-ml/treadle/internal/jobspec"
+	"github.com/treadle-ml/treadle/internal/results"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
@@ -37,6 +39,8 @@ type Overview struct {
 	State     State     `json:"state"`
 	Submitted time.Time `json:"submitted,omitzero"`
 	Finished  time.Time `json:"finished,omitzero"`
+	// MissingParts is how many the results of a job that has ended lack.
+	MissingParts int `json:"missing_parts,omitempty"`
 }
 
 // Status is a job in full.
@@ -51,10 +55,11 @@ type Status struct {
 	// Notice is the latest news of a job that has not ended, such as what it waits for.
 	Notice string `json:"notice,omitempty"`
 	// Page is the URL of a running job's.
-	Page        string       `json:"page,omitempty"`
-	TensorBoard string       `json:"tensorboard,omitempty"`
-	Failure     *Failure     `json:"failure,omitempty"`
-	Tasks       []TaskStatus `json:"tasks"`
+	Page        string              `json:"page,omitempty"`
+	TensorBoard string              `json:"tensorboard,omitempty"`
+	Failure     *Failure            `json:"failure,omitempty"`
+	Shortfalls  []results.Shortfall `json:"incomplete_results,omitempty"`
+	Tasks       []TaskStatus        `json:"tasks"`
 
 	end *history.Event
 }
@@ -207,7 +212,8 @@ func (t *TaskStatus) apply(event history.Event) {
 
 func (s *Status) finish(end history.Event) {
 	s.end, s.State, s.Finished, s.Notice, s.TensorBoard, s.Stopping = &end, State(end.Result), end.Time, "", "", false
-	if end.Result != history.Succeeded {
+	s.Shortfalls, s.MissingParts = end.Shortfalls, results.MissingParts(end.Shortfalls)
+	if end.Result.IsFailure() {
 		s.Failure = &Failure{Reason: end.Text, Task: end.Task, Exit: end.Exit, Advice: end.Advice}
 	}
 	for i, task := range s.Tasks {
@@ -224,6 +230,13 @@ func (s *Status) finish(end history.Event) {
 
 func (o Overview) hasEnded() bool {
 	return o.State != waiting && o.State != running && o.State != unknown
+}
+
+func (o Overview) describeState() string {
+	if o.MissingParts > 0 {
+		return fmt.Sprintf("%s, %s missing", o.State, jobspec.Count(o.MissingParts, "part"))
+	}
+	return string(o.State)
 }
 
 // elapsed is zero if it is not known.

@@ -23,7 +23,7 @@ func (j *Job) Stop(ctx context.Context, terminal *Terminal, wait bool, limit tim
 		return "", err
 	}
 	if status.hasEnded() {
-		terminal.Sayf("%s has already ended: it %s", j.id, verb(status.end.Result))
+		terminal.Sayf("%s", describeEarlierEnd(j.id, *status.end))
 		return status.end.Result, nil
 	}
 	if err := j.requestStop(ctx, terminal, status); err != nil || !wait {

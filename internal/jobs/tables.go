@@ -16,14 +16,14 @@ import (
 func Table(jobs []Overview) string {
 	rows := [][]string{{"ID", "STATE", "SUBMITTED", "TIME", "QUEUE", "NAME"}}
 	for _, job := range jobs {
-		rows = append(rows, []string{job.ID, string(job.State), describeTime(job.Submitted), describeElapsed(job), job.Queue, job.Name})
+		rows = append(rows, []string{job.ID, job.describeState(), describeTime(job.Submitted), describeElapsed(job), job.Queue, job.Name})
 	}
 	return align(rows)
 }
 
 // String is the status for people. A summary comes last.
 func (s *Status) String() string {
-	state := string(s.State)
+	state := s.describeState()
 	if s.Stopping {
 		state += ", stopping"
 	}
@@ -45,7 +45,7 @@ func (s *Status) String() string {
 		text += "\n" + align(rows)
 	}
 	closing := s.Notice
-	if s.Failure != nil {
+	if s.Failure != nil || len(s.Shortfalls) > 0 {
 		closing = s.summary()
 	}
 	if closing != "" {

@@ -117,10 +117,16 @@ func describe(event history.Event) string {
 func indent(text string) string { return strings.ReplaceAll(strings.TrimSpace(text), "\n", "\n  ") }
 
 func verb(result history.Result) string {
-	if result == history.Killed {
-		return "was killed"
+	if result == history.Killed || result == history.Stopped {
+		return "was " + string(result)
 	}
 	return string(result)
+}
+
+// describeEarlierEnd is for a command that has come too late.
+func describeEarlierEnd(id string, end history.Event) string {
+	text := fmt.Sprintf("%s has already ended: it %s", id, verb(end.Result))
+	return strings.Join(append([]string{text}, end.DescribeShortfalls()...), "\n  ")
 }
 
 // summary leads with the first failure. Elapsed is zero if it is not known.
@@ -131,6 +137,9 @@ func summary(id string, end history.Event, elapsed time.Duration) string {
 	}
 	if end.Result != history.Succeeded && end.Text != "" {
 		text += ": " + indent(end.Text)
+	}
+	for _, line := range end.DescribeShortfalls() {
+		text += "\n  " + line
 	}
 	if end.Exit != nil && len(end.Exit.Stderr) > 0 {
 		text += fmt.Sprintf("\nThe last %s of its stderr:\n  %s", jobspec.Count(len(end.Exit.Stderr), "line"), strings.Join(end.Exit.Stderr, "\n  "))

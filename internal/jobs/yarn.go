@@ -43,6 +43,8 @@ func standingOf(report yarn.Report) standing {
 		current.diagnostics = explainWait(report.Diagnostics, report.Queue)
 	case report.FinalStatus == yarn.FinalSucceeded:
 		current.result = history.Succeeded
+	case report.FinalStatus == yarn.FinalEnded:
+		current.result = history.Stopped
 	case report.FinalStatus == yarn.FinalKilled:
 		current.result = history.Killed
 	default:

@@ -12,7 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/history"
 	"github.com/treadle-ml/treadle/internal/jobs"
 	"github.com/treadle-ml/treadle/internal/jobspec"
 	"github.com/treadle-ml/treadle/internal/staging"
@@ -161,7 +160,7 @@ func (s *submission) attend(ctx context.Context, store *storage.Store, cluster j
 	}
 	defer job.Close()
 	result, err := job.Attend(ctx, s.terminal, vigil)
-	if err == nil && result != "" && result != history.Succeeded {
+	if err == nil && result.IsFailure() {
 		return ErrJobFailed
 	}
 	return err

@@ -37,6 +37,8 @@ type Entry struct {
 	State     string    `json:"state"`
 	Submitted time.Time `json:"submitted,omitzero"`
 	Finished  time.Time `json:"finished,omitzero"`
+	// MissingParts is how many its results lack.
+	MissingParts int `json:"missing_parts,omitempty"`
 }
 
 // Jobs is the site of a library: the list, jobs.json, and each job's own beneath jobs/.

@@ -35,6 +35,7 @@ const (
 	FinalSucceeded
 	FinalFailed
 	FinalKilled
+	FinalEnded // It is neither a success nor a failure, as for a service that was stopped.
 )
 
 func (s FinalStatus) String() string {

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/treadle-ml/treadle/internal/control"
+	"github.com/treadle-ml/treadle/internal/results"
 	"github.com/treadle-ml/treadle/internal/split"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
@@ -21,6 +22,7 @@ type Checkpoint struct {
 	Stamp               control.Stamp
 	Job, Splits, Pieces json.RawMessage
 	Listings            []*split.Listing `json:"-"`
+	Results             []results.Tally
 }
 
 type stored struct {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/history"
 	"github.com/treadle-ml/treadle/internal/jobspec"
+	"github.com/treadle-ml/treadle/internal/results"
 )
 
 const freeOfCharge = "this uses up no retry"
@@ -90,9 +91,31 @@ func (m *Machine) finish() {
 	end := m.halt.Event
 	end.Advice = m.adviseAtEnd(end)
 	m.record(history.JobEnded, end)
-	lines := []string{end.Text}
+	m.do(FinishOf(end))
+}
+
+// FinishOf gives what the cluster is told of a job's end.
+func FinishOf(end history.Event) Finish {
+	lines := append([]string{end.Text}, end.DescribeShortfalls()...)
 	if end.Exit != nil {
 		lines = append(lines, end.Exit.Stderr...)
 	}
-	m.do(Finish{end.Result, strings.TrimSpace(strings.Join(append(lines, end.Advice), "\n"))})
+	return Finish{end.Result, strings.TrimSpace(strings.Join(append(lines, end.Advice), "\n"))}
+}
+
+// WithShortfalls adds to a job's end what its results lack. Such a job has not succeeded, though all
+// its tasks may have: it has failed, unless it was asked to stop.
+func WithShortfalls(end history.Event, shortfalls []results.Shortfall, wasAskedToStop bool) history.Event {
+	end.Shortfalls = shortfalls
+	if len(shortfalls) == 0 || end.Result != history.Succeeded {
+		return end
+	}
+	end.Result, end.Text = history.Failed, "its results are incomplete"
+	if wasAskedToStop {
+		end.Result = history.Stopped
+	}
+	if missing := results.MissingParts(shortfalls); missing > 0 {
+		end.Text += ", with " + jobspec.Count(missing, "part") + " missing"
+	}
+	return end
 }

@@ -4,6 +4,8 @@ import { html, show } from "./dom.js";
 import { clock, count, date, resources } from "./format.js";
 import { groupBy } from "./model.js";
 
+const endings = { killed: "was killed", stopped: "was stopped" };
+
 const mostEvents = 500;
 
 export function drawEvents({ job, runs }) {
@@ -24,9 +26,7 @@ export function drawEvents({ job, runs }) {
         time,
         text: `${started.length > 1 ? count(started.length, "task") : started[0].task} started`,
       })),
-    ...(job.end
-      ? [{ time: job.end.time, kind: job.state, text: `the job ${job.state === "killed" ? "was killed" : job.state}` }]
-      : []),
+    ...(job.end ? [{ time: job.end.time, kind: job.state, text: `the job ${endings[job.state] ?? job.state}` }] : []),
   ].sort((a, b) => Date.parse(a.time) - Date.parse(b.time));
   const colours = { warning: "warning", restarted: "warning", stacks: "warning", killed: "warning", failed: "failure" };
   const row = ({ time, kind, task, text }) =>

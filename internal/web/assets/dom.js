@@ -1,5 +1,7 @@
 // Every element is made here, and a string among its children is always text.
 
+import { count } from "./format.js";
+
 function fill(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name === "style") {
@@ -42,6 +44,9 @@ export function note(id, text) {
 const states = ["running", "succeeded", "failed", "killed"];
 
 export const pill = (state) => html("span", { class: `pill ${states.includes(state) ? state : "other"}` }, state);
+
+export const missingParts = (job) =>
+  job.missing_parts && html("span", { class: "pill warning" }, `${count(job.missing_parts, "part")} missing`);
 
 export async function fetchJSON(path, parameters = {}, outdated = new AbortController().signal) {
   const query = new URLSearchParams(Object.entries(parameters).filter(([, value]) => value));

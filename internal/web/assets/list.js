@@ -1,4 +1,4 @@
-import { byId, fetchJSON, html, note, pill, show } from "./dom.js";
+import { byId, fetchJSON, html, missingParts, note, pill, show } from "./dom.js";
 import { count, date, duration } from "./format.js";
 
 let limit = 100;
@@ -16,7 +16,7 @@ function row(job) {
       { scope: "row", class: "text" },
       html("a", { href: `jobs/${encodeURIComponent(job.key)}/`, "data-key": job.key }, job.name || job.id),
     ),
-    html("td", {}, pill(job.state)),
+    html("td", {}, pill(job.state), " ", missingParts(job)),
     html("td", {}, html("code", {}, job.id)),
     [job.user, job.queue, date(job.submitted)].map((text) => html("td", {}, text)),
     html("td", { class: "number" }, seconds ? duration(seconds) : "–"),

@@ -1,6 +1,6 @@
 // The top of a job's page: its name, how it has ended, and its main figures.
 
-import { byId, html, pill, show } from "./dom.js";
+import { byId, html, missingParts, pill, show } from "./dom.js";
 import { amount, clock, count, date, duration, memory, percent, plain } from "./format.js";
 import { most, sum, totals } from "./model.js";
 
@@ -14,6 +14,7 @@ export function drawOverview(model, showLog) {
     "heading",
     html("h1", {}, job.name || job.id),
     pill(job.state),
+    missingParts(job),
     html("span", { class: "spacer" }),
     boardLinks(job),
     html(
@@ -43,6 +44,11 @@ function boardLinks({ tensorboard, live }) {
   return [html("a", { class: "button", href: tensorboard }, "TensorBoard"), live && html("a", relayed, "via proxy")];
 }
 
+const describeShortfall = ({ folder, missing_parts: missing }) =>
+  missing
+    ? `${folder} has ${count(missing, "part")} missing, and no _SUCCESS.`
+    : `${folder} has no part missing, but no _SUCCESS, since a task did not close it.`;
+
 function outcome(job, showLog) {
   const { first_failure: first, end } = job;
   const banner = (kind, title, event) =>
@@ -60,6 +66,12 @@ function outcome(job, showLog) {
     first && banner(isFatal || job.state === "failed" ? "failure" : "warning", "First failure", first),
     job.state === "failed" && !isFatal && banner("failure", "What ended the job", end),
     job.state === "killed" && banner("warning", "Killed", end),
+    end?.incomplete_results &&
+      banner("warning", "Incomplete results", {
+        time: end.time,
+        text: end.incomplete_results.map(describeShortfall).join("\n"),
+        advice: 'Run the job again with mode="resume" to finish them.',
+      }),
     job.state === "unfinished" &&
       banner("warning", "This history has no end", {
         time: job.until,

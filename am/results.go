@@ -1,0 +1,21 @@
+package am
+
+import (
+	"context"
+	"time"
+
+	"github.com/treadle-ml/treadle/am/internal/job"
+	"github.com/treadle-ml/treadle/internal/history"
+)
+
+// shortfallTimeout bounds the look at storage. Without an answer from there, the tallies stand.
+const shortfallTimeout = 30 * time.Second
+
+// recordEnd settles the job's result by what its results lack, which the state machine cannot see.
+func (m *master) recordEnd(end history.Event) job.Finish {
+	ctx, cancel := context.WithTimeout(context.Background(), shortfallTimeout)
+	defer cancel()
+	end = job.WithShortfalls(end, m.feeds.tallies.Shortfalls(ctx, m.store), m.feeds.isDraining)
+	m.record(end)
+	return job.FinishOf(end)
+}
