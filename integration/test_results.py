@@ -6,6 +6,8 @@ import re
 
 import pytest
 
+from browsing import fetch
+
 DOUBLER = """
     import os, sys, time, treadle
     source, output, mode, fatal, watch = sys.argv[1:]
@@ -109,8 +111,115 @@ def test_a_job_that_may_lose_workers_says_what_it_has_left_undone(local, source,
         lenient,
         worker=2,
     )
-    assert re.search(r'lack \d+ of their parts.*mode="resume"', job.finish())
-    assert not (tmp_path / "out" / "_SUCCESS").exists()
+    job.finish(255)
+    expect_shortfall(local, job, tmp_path / "out", "failed")
+
+
+def expect_shortfall(submitter, job, output, state):
+    """Checks that each command gives the number of parts that the folder lacks."""
+    files = json.loads((output / "_manifest.json").read_text())["files"]
+    missing = sum(file["pieces"] for file in files) - len(list(output.glob("part-*")))
+    assert missing > 0
+    assert not (output / "_SUCCESS").exists()
+    sentence = f"{output} lack {missing} of their parts"
+    assert sentence in job.summary
+    assert sentence in submitter.manage("stop", job.id).finish(0 if state == "stopped" else 255)
+    assert sentence in submitter.manage("status", job.id).finish()
+    status = json.loads(submitter.manage("status", "--json", job.id).finish())
+    assert (status["state"], status["missing_parts"]) == (state, missing)
+    assert [each["missing_parts"] for each in status["incomplete_results"]] == [missing]
+    listed = submitter.manage("list").finish()
+    assert re.search(rf"{job.id} +{state}, {missing} parts? missing", listed)
+
+
+QUITTER = """
+    import os, sys, time, treadle
+    source, output, how = sys.argv[1:]
+    task = treadle.task()
+    if task.attempt > 0 and how == "forget":
+        sys.exit()
+    features = {"id": treadle.Feature("int64", columns=0)}
+    is_shared = how not in ("alone", "move")
+    feed = treadle.Feed("file://" + source, features, batch_size=64, shard=is_shared)
+    with feed.results("file://" + output, "jsonl") as out:
+        for batch in [] if how == "never" else feed:
+            if 9050 in batch["id"] and task.attempt == 0:
+                print("pausing")
+                while how == "wait" and not os.path.exists(output + ".go"):
+                    time.sleep(0.01)
+                os._exit(1 if how in ("forget", "move") else 0)
+            out.write({"id": batch["id"], "twice": 2 * batch["id"]})
+        if how == "never":
+            os._exit(0)
+    if how == "move":
+        os.rename(output, output + ".moved")
+"""
+
+
+def start_quitter(submitter, source, how, *flags):
+    output = submitter.folder / "out"
+    parameters = f"--task_params={source} {output} {how}"
+    return submitter.start_script(QUITTER, parameters, *flags, worker=1), output
+
+
+@pytest.mark.parametrize("how", ["early", "never", "alone", "forget"])
+def test_a_job_whose_tasks_succeed_fails_without_its_results(local, source, how):
+    job, output = start_quitter(local, source, how, "--conf=tony.am.retry-count=1")
+    assert "worker:0 succeeded" in job.finish(255)
+    expect_shortfall(local, job, output, "failed")
+    start(local, f"file://{source}", f"file://{output}", mode="resume").finish()
+    assert ids_under(output) == list(range(9999))
+
+
+def test_results_that_a_retry_has_finished_may_be_moved(local, source):
+    job, output = start_quitter(local, source, "move", "--conf=tony.am.retry-count=1")
+    job.finish()
+    assert ids_under(output.with_suffix(".moved")) == list(range(9999))
+
+
+def test_a_stream_that_is_left_without_a_stop_fails_for_the_files_it_had_seen(local, source):
+    job = local.start_script(
+        f"""
+        import treadle
+        features = dict(id=treadle.Feature("int64", columns=0))
+        feed = treadle.Feed("{source}", features, batch_size=64, watch=True)
+        with feed.results("{local.folder}/out") as out:
+            out.write(next(iter(feed)))
+        """,
+        worker=1,
+    )
+    assert "its results are incomplete, with 4 parts missing" in job.finish(255)
+
+
+def yarn_report(sandbox, job):
+    manager = f"http://127.0.0.1:{sandbox.port('resourcemanager.webapp.address')}"
+    return json.loads(fetch(f"{manager}/ws/v1/cluster/apps/{job.id}")[1])["app"]
+
+
+def test_yarn_hears_of_missing_parts_from_the_master_that_adopted_the_job(yarn, sandbox, source):
+    job, output = start_quitter(yarn, source, "wait")
+    job.await_line(r"\] pausing")
+    job.kill_master()
+    job.await_line("carrying on with")
+    output.with_suffix(".go").touch()
+    job.finish(255)
+    expect_shortfall(yarn, job, output, "failed")
+    assert yarn_report(sandbox, job)["finalStatus"] == "FAILED"
+
+
+@pytest.mark.every_hadoop
+def test_a_stop_that_leaves_parts_missing_exits_with_0_but_is_no_success(yarn, sandbox, source):
+    job, output = start_quitter(yarn, source, "wait")
+    job.await_line(r"\] pausing")
+    stop = yarn.manage("stop", job.id)
+    job.await_line("stopping, as")
+    output.with_suffix(".go").touch()
+    assert re.search("was stopped after .* with 2 parts missing", stop.finish())
+    job.finish()
+    expect_shortfall(yarn, job, output, "stopped")
+    report = yarn_report(sandbox, job)
+    assert report["finalStatus"] == "ENDED"
+    assert "2 parts missing" in report["diagnostics"]
 
 
 def test_a_stream_on_hdfs_survives_a_kill_and_a_stop(yarn, sandbox, tmp_path):

@@ -39,15 +39,18 @@ func newFeedServiceCommand() *cobra.Command {
 			defer store.Close() //nolint:errcheck // its writes have ended
 			warn := func(message string) { command.PrintErrln("treadle: warning:", message) }
 			files := remotefs.NewServer(store, warn)
-			var tallies results.Tallies
 			service, err := feed.Listen(feed.Config{
 				Key:     strings.TrimSpace(key),
 				Store:   store,
 				Seed:    rand.Uint64(),
 				Threads: max(runtime.GOMAXPROCS(0), 2),
 				Warn:    warn,
-				Tally:   func(tally results.Tally) { tallies.Add(tally) },
-				Files:   func(ctx context.Context, conn *net.UnixConn) { files.Serve(ctx, conn) },
+				Tally: func(tally results.Tally) {
+					if tally.IsLeft && tally.MissingParts > 0 {
+						warn(tally.String())
+					}
+				},
+				Files: func(ctx context.Context, conn *net.UnixConn) { files.Serve(ctx, conn) },
 			})
 			if err != nil {
 				return err
@@ -62,13 +65,7 @@ func newFeedServiceCommand() *cobra.Command {
 			if _, err := fmt.Fprintln(command.OutOrStdout(), service.Address()); err != nil {
 				return err
 			}
-			err = service.Serve(ctx)
-			for _, tally := range tallies.All() {
-				if !tally.IsComplete {
-					warn(tally.String())
-				}
-			}
-			return err
+			return service.Serve(ctx)
 		},
 	}
 }

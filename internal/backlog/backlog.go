@@ -182,6 +182,7 @@ func (b *backlog) tally() {
 		Shortfall: results.Shortfall{Folder: b.output.Folder, MissingParts: missing},
 		// A watch has no end to reach, so it owes only the parts of the files that it has seen.
 		IsComplete: missing == 0 && (b.terms.Watch || b.isMarked && b.failure == nil),
+		IsLeft:     len(b.seats) == 0,
 		Time:       time.Now(),
 	})
 }

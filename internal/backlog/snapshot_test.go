@@ -126,7 +126,11 @@ func TestEveryPieceIsFinishedOnceThoughDesksAreReplaced(t *testing.T) {
 func readThroughSuccession(t *testing.T, kind string, seed uint64) {
 	inbox, coordinator := t.TempDir(), split.NewCoordinator(nil, 0, nil, nil)
 	s := &succession{T: t, random: rand.New(rand.NewPCG(seed, 0))}
-	s.Desk = NewDesk(Config{Store: storage.New(nil), Members: []string{"a", "b", "c"}, Job: "job", Stop: coordinator.Stop(), Warn: func(string) {}})
+	var tallies results.Tallies
+	s.Desk = NewDesk(Config{
+		Store: storage.New(nil), Members: []string{"a", "b", "c"}, Job: "job", Stop: coordinator.Stop(),
+		Warn: func(string) {}, Tally: func(tally results.Tally) { tallies.Add(tally) },
+	})
 	defer func() { s.Close() }()
 	s.save()
 	terms := Terms{Inputs: [][]string{{inbox}}, Watch: kind == "watch" || kind == "watch with results"}
@@ -175,6 +179,9 @@ func readThroughSuccession(t *testing.T, kind string, seed uint64) {
 	}
 	if _, err := os.Stat(filepath.Join(terms.Output.Path, "_SUCCESS")); terms.Output.Path != "" && err != nil {
 		t.Error(err)
+	}
+	if last := tallies.All(); terms.Output.Path != "" && (len(last) != 1 || !last[0].IsComplete) {
+		t.Errorf("the last tallies are %+v", last)
 	}
 }
 

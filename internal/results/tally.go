@@ -39,8 +39,10 @@ func MissingParts(shortfalls []Shortfall) (sum int) {
 // A Tally says how far a folder had got at some time.
 type Tally struct {
 	Shortfall
-	IsComplete bool      `json:"complete,omitempty"`
-	Time       time.Time `json:"time"`
+	IsComplete bool `json:"complete,omitempty"`
+	// IsLeft says that the last of its writers has left it.
+	IsLeft bool      `json:"left,omitempty"`
+	Time   time.Time `json:"time"`
 }
 
 // Tallies keeps the latest tally of each folder. Its zero value is empty, and it is safe for concurrent use.

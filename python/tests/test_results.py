@@ -163,6 +163,23 @@ def test_an_output_is_resumed_or_replaced_only_on_request(source, output):
     assert names(output) == ["_SUCCESS", "_manifest.json", "part-00000.jsonl"]
 
 
+def test_a_script_that_never_closes_its_results_fails(source, output):
+    script = f"""if True:
+        import treadle
+        notes = open("{output}.txt", "w")
+        notes.write("buffered")
+        feed = treadle.Feed("{source}", dict(id=treadle.Feature("int64", columns=0)), batch_size=25)
+        out = feed.results("{output}")
+        out.write(next(iter(feed)))
+    """
+    ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)
+    assert ran.returncode == 1
+    assert "lack 3 of their parts" in ran.stderr
+    assert "never closed" in ran.stderr
+    assert output.with_suffix(".txt").read_text() == "buffered"
+    assert echo(feed_of(source), output, mode="resume") == list(range(25, 100))
+
+
 def test_a_killed_script_leaves_whole_parts(source, output):
     script = f"""if True:
         import os, treadle

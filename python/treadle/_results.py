@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
+import ctypes
 import enum
 import json
+import os
 import socket
 import struct
+import sys
 import threading
+import weakref
 from collections.abc import Mapping, Sequence
 from types import TracebackType
 from typing import Any
 
 from treadle import _client
 from treadle._errors import ArgumentError, DataError, Error
+from treadle._task import in_job
 
 _FRAME = struct.Struct("<IIQ")
 _PROTOCOL_VERSION = 1
@@ -37,6 +43,7 @@ class Results:
 
     def __init__(self, spec: bytes, format: str) -> None:
         self._format = format
+        self._path: str = json.loads(spec)["output"]["path"]
         self._lock = threading.Lock()
         self._kinds: dict[str, str | None] = {}
         self._described = b""
@@ -46,6 +53,7 @@ class Results:
         self._exchange(
             _frame(_Kind.HELLO, [key], _PROTOCOL_VERSION) + _frame(_Kind.RESULTS, [spec])
         )
+        _unclosed[self._path] = weakref.ref(self)
 
     def write(self, columns: Mapping[str, Any]) -> None:
         """Takes the results of the next rows, however many.
@@ -91,7 +99,10 @@ class Results:
     ) -> None:
         if kind is None:
             self.close()
-            return
+        else:
+            self._abandon()
+
+    def _abandon(self) -> None:
         with self._lock, contextlib.suppress(Error):
             if self._ending is None:
                 self._socket.settimeout(_ABANDON_SECONDS)
@@ -149,9 +160,36 @@ class Results:
 
     def _end(self, error: Error) -> None:
         self._ending = error
+        if _unclosed.get(self._path) == weakref.ref(self):
+            del _unclosed[self._path]
         with contextlib.suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)  # a forked child may hold it too
         self._socket.close()
+
+
+# These are the results that this process has opened and not ended, by their paths.
+_unclosed: dict[str, weakref.ref[Results]] = {}
+os.register_at_fork(after_in_child=_unclosed.clear)
+
+
+@atexit.register
+def _fail_if_unclosed() -> None:
+    """Does for a script outside a job what the application master does for a job."""
+    if in_job() or not _unclosed:
+        return
+    for path, reference in list(_unclosed.items()):
+        results = reference()
+        if results is not None and not results._lock.locked():
+            results._abandon()  # the service then says how many parts are missing
+        print(
+            f"treadle: the results in {path} were never closed, so they are incomplete and have "
+            'no _SUCCESS; use `with feed.results(path, mode="resume") as out:` to finish them',
+            file=sys.stderr,
+        )
+    # Python ignores what an exit handler raises, and os._exit would lose what other files have
+    # buffered. The C library's handlers run once Python has finished.
+    libc = ctypes.CDLL(None)
+    libc["__cxa_atexit"](libc["_exit"], ctypes.c_void_p(1), None)
 
 
 def _frame(
