@@ -78,7 +78,7 @@ type master struct {
 	startedUp sync.Once
 	mailboxes mailboxes
 	viewers   viewers
-	// board holds TensorBoard's URL.
+	// board holds TensorBoard's address.
 	board atomic.Value
 	feeds *feeds
 }
@@ -236,7 +236,7 @@ func (m *master) warn(message string) {
 func (m *master) record(event history.Event) {
 	m.logger.Info(string(event.Kind), zap.Any("event", event))
 	if event.Task.Type == jobspec.TensorBoard && event.Kind != history.TaskReady {
-		m.board.Store(event.BoardURL())
+		m.board.Store(event.BoardAddress())
 	}
 	m.log.Append(event)
 }

@@ -33,8 +33,8 @@ func (m *master) newPage() *http.Server {
 }
 
 func (m *master) boardURL() string {
-	url, _ := m.board.Load().(string)
-	return url
+	address, _ := m.board.Load().(string)
+	return m.manifest.Key.BoardURL(address)
 }
 
 func (m *master) summarise(context.Context) (*history.Summary, error) {
@@ -45,6 +45,7 @@ func (m *master) summarise(context.Context) (*history.Summary, error) {
 	if summary.ID == "" {
 		summary.Job = *m.manifest.Describe()
 	}
+	summary.TensorBoard = m.manifest.Key.BoardURL(summary.BoardAddress)
 	summary.RunsAt(time.Now())
 	m.viewers.lastLook, m.viewers.sawEnd = time.Now(), summary.End != nil
 	return summary, nil

@@ -14,6 +14,7 @@ package container
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"os"
 	"strings"
 	"sync"
@@ -57,9 +58,12 @@ type runner struct {
 	endpoint  endpoint
 	ports     []reservedPort
 	boardPort int
-	gpus      *gpu.Assignment
+	// boardServer is nil except in TensorBoard's sidecar.
+	boardServer *http.Server
+	gpus        *gpu.Assignment
 
 	warnedOfLeftovers bool
+	warnedOfOpenBoard sync.Once
 }
 
 // Run runs one task of the job that is staged in the working directory, and reports to the
@@ -207,14 +211,19 @@ func (r *runner) prepare(ctx context.Context) (address string, err error) {
 	if r.endpoint.address.IsValid() {
 		host = r.endpoint.address.String()
 	}
-	own, err := r.reservePort()
+	var own int
+	if r.Task.Type == jobspec.TensorBoard {
+		own, err = r.serveBoard(ctx, host)
+	} else {
+		own, err = r.reservePort()
+	}
 	if err != nil {
 		return "", err
 	}
 	switch hasSidecar := spec.LogDir != ""; {
-	case r.Task.Type == jobspec.TensorBoard || r.Task.Type == jobspec.Solo && !hasSidecar:
+	case r.Task.Type == jobspec.Solo && !hasSidecar:
 		r.boardPort = own // it has no other use for it
-	case spec.IsChief(r.Task) && !hasSidecar:
+	case spec.IsChief(r.Task) && !hasSidecar && r.boardPort == 0:
 		if r.boardPort, err = r.reservePort(); err != nil {
 			return "", err
 		}
@@ -231,6 +240,9 @@ func (r *runner) prepare(ctx context.Context) (address string, err error) {
 
 func (r *runner) release() {
 	r.releasePorts()
+	if r.boardServer != nil {
+		_ = r.boardServer.Close() // it only passes requests on
+	}
 	if r.gpus != nil {
 		r.gpus.Release()
 	}

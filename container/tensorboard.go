@@ -1,14 +1,25 @@
 package container
 
 import (
+	"context"
+	"fmt"
+	"net"
 	"os"
 	"path"
+	"path/filepath"
 	"strings"
 
+	"github.com/treadle-ml/treadle/internal/control"
 	"github.com/treadle-ml/treadle/internal/history"
 	"github.com/treadle-ml/treadle/internal/jobspec"
+	"github.com/treadle-ml/treadle/internal/staging"
 	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/web"
 )
+
+// boardSocket is where python/treadle/_tensorboard.py has TensorBoard listen. It is relative to the
+// working directory, whose path is too long for a socket's name.
+const boardSocket = "__treadle_board__/socket"
 
 // boardFolder is where the tasks are told to write. A relative one would be another in each container,
 // so it becomes what treadle.path makes of it, if TensorFlow can write there.
@@ -35,15 +46,62 @@ func (r *runner) boardSources() []string {
 	return []string{folder}
 }
 
-// announceBoard tells the user what the sidecar's default command will read, and returns its variables.
+// announceBoard returns the sidecar's variables, and tells the user what its default command will read.
 func (r *runner) announceBoard() map[string]string {
-	if !strings.Contains(r.kind.Command, jobspec.BoardSourceVariable) {
+	if r.Task.Type != jobspec.TensorBoard {
 		return nil
 	}
-	sources, flag := r.boardSources(), "--logdir="
-	if len(sources) > 1 {
-		flag = "--logdir_spec="
+	variables := map[string]string{"TREADLE_TB_SOCKET": filepath.Join(r.workDir, boardSocket)}
+	if r.runsDefaultBoard() {
+		sources, flag := r.boardSources(), "--logdir="
+		if len(sources) > 1 {
+			flag = "--logdir_spec="
+		}
+		r.outbox.print(history.Stderr, "TensorBoard reads "+strings.Join(sources, " on its node, and "))
+		variables[jobspec.BoardMainVariable] = filepath.Join(r.workDir, staging.PythonDir, "treadle", "_tensorboard.py")
+		variables[jobspec.BoardSourceVariable] = flag + strings.Join(sources, ",")
 	}
-	r.outbox.print(history.Stderr, "TensorBoard reads "+strings.Join(sources, " on its node, and "))
-	return map[string]string{jobspec.BoardSourceVariable: flag + strings.Join(sources, ",")}
+	return variables
+}
+
+func (r *runner) runsDefaultBoard() bool {
+	return strings.Contains(r.kind.Command, jobspec.BoardMainVariable)
+}
+
+// serveBoard opens the sidecar's public port, on which only a secret path leads to TensorBoard.
+func (r *runner) serveBoard(ctx context.Context, host string) (port int, err error) {
+	if err := os.Mkdir(filepath.Dir(boardSocket), 0o700); err != nil {
+		return 0, fmt.Errorf("cannot make a folder for TensorBoard's socket: %w", err)
+	}
+	if r.boardPort, err = r.reservePort(); err != nil {
+		return 0, err
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", addressOf(control.LocalAddress(ctx, host), 0))
+	if err != nil {
+		return 0, fmt.Errorf("cannot open a port for TensorBoard: %w", err)
+	}
+	r.boardServer = web.NewBoardServer(r.manifest.Key.BoardPath(), func(ctx context.Context) (net.Conn, error) { return r.dialBoard(ctx, host) })
+	go r.boardServer.Serve(listener) //nolint:errcheck // it ends when it is closed
+	return listener.Addr().(*net.TCPAddr).Port, nil
+}
+
+// dialBoard reaches TensorBoard on its socket. The user's own command may start another kind of server,
+// which listens on TB_PORT at whichever address it likes.
+func (r *runner) dialBoard(ctx context.Context, host string) (net.Conn, error) {
+	var dialer net.Dialer
+	conn, err := dialer.DialContext(ctx, "unix", boardSocket)
+	if err == nil || r.runsDefaultBoard() {
+		return conn, err
+	}
+	for _, name := range []string{"localhost", host} {
+		conn, err = dialer.DialContext(ctx, "tcp", addressOf(name, r.boardPort))
+		if err == nil {
+			r.warnedOfOpenBoard.Do(func() {
+				r.warn("the server of tony.tensorboard.command listens on TB_PORT itself, where Treadle cannot keep other users out; " +
+					"give it a login of its own, or run TensorBoard without -I, -E, -S or a new PYTHONPATH")
+			})
+			break
+		}
+	}
+	return conn, err
 }

@@ -249,12 +249,12 @@ def test_warnings_come_with_an_error(laptop):
 def test_tensorboard_gets_a_url(laptop):
     flags = [
         "--sidecar_tensorboard_log_dir=logs",
-        "--conf=tony.tensorboard.command=echo $TB_PORT; sleep 1000",
+        "--conf=tony.tensorboard.command=sleep 1000",
     ]
     job = laptop.detach("sleep 1000", *flags)
-    port = eventually(lambda: laptop.run("logs", job).stdout).split()[-1]
-    assert f"TensorBoard is at http://127.0.0.1:{port}/" in laptop.run("logs", job).stderr
-    assert laptop.status(job)["tensorboard"] == f"http://127.0.0.1:{port}/"
+    board = eventually(lambda: laptop.status(job).get("tensorboard"))
+    assert re.fullmatch(r"http://127\.0\.0\.1:\d+/[0-9a-f]{32}/", board)
+    assert f"TensorBoard is at {board}" in laptop.run("logs", job).stderr
 
 
 @pytest.mark.parametrize(

@@ -80,6 +80,10 @@ def test_a_job_is_shown_through_the_proxy_and_then_from_its_history(yarn, page):
     expect(rows.locator("polyline")).to_have_count(2)
     board = job.await_line(r"TensorBoard is at (\S+)")[1]
     expect(page.get_by_role("link", name="TensorBoard")).to_have_attribute("href", board)
+    while fetch(board)[0] == 502:  # The test's own timeout bounds this.
+        page.wait_for_event("response")
+    assert "task.py" in fetch(board)[1]
+    job.await_line("listens on TB_PORT itself")
     settings = page.locator("#settings")
     expect(settings).to_contain_text("--api-key (hidden) (hidden)")
     expect(settings).to_contain_text("LOGIN=(hidden)")
@@ -186,6 +190,42 @@ def test_a_crashed_jobs_history_has_its_gpu_charts_and_a_long_log(local, page, t
     assert [text.strip() for text in lines.all_inner_texts()] == [
         f"line{n + 1}" for n in range(1200)
     ]
+
+
+def test_missing_parts_are_shown_live_and_from_history(local, page, tmp_path):
+    (tmp_path / "in").mkdir()
+    for name in "abc":
+        (tmp_path / "in" / name).write_text("id\n1\n")
+    output = tmp_path / "<img src=x>"
+    job = local.start_script(
+        f"""
+        import time, treadle
+        out = treadle.Feed("{tmp_path}/in", batch_size=1).results("{output}")
+        print("open")
+        while not treadle.task().stopping:
+            time.sleep(0.01)
+        """,
+        worker=1,
+    )
+
+    def expect_missing_parts():
+        expect(page.locator("#heading .pill")).to_have_text(["stopped", "3 parts missing"])
+        expect(page.locator("#outcome")).to_contain_text(f"{output} has 3 parts missing")
+
+    job.await_line(r"\] open")
+    page.goto(page_of(job))
+    expect(page.locator("#heading .pill")).to_have_text("running")
+    local.manage("stop", "--no-wait", job.id).finish()
+    # The master waits only a moment for a page, which a busy machine can miss.
+    expect(page.locator("#outcome h2, #trouble:visible").first).to_be_visible()
+    if page.locator("#outcome h2").count():
+        expect_missing_parts()
+    job.finish()
+
+    page.goto(serve_history(local))
+    expect(page.locator("#jobs .pill")).to_have_text(["stopped", "3 parts missing"])
+    page.locator("#jobs a").click()
+    expect_missing_parts()
 
 
 def test_history_keeps_strangers_out_unless_told_otherwise(local, tmp_path):

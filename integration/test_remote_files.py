@@ -39,7 +39,7 @@ def test_an_unmodified_script_uses_hdfs_and_s3_while_tensorboard_watches(yarn, s
         *bucket.flags,
         worker=1,
     )
-    board = job.await_line(r"TensorBoard is at (http://localhost:\d+/)")[1]
+    board = job.await_line(r"TensorBoard is at (http://localhost:\d+/\w+/)")[1]
     job.await_line(r"TensorBoard reads hdfs://\S*/user/trainer/remote-\w+/logs")
     job.await_line(r"\[tensorboard:0\] TensorBoard \S+ at")
     job.await_line(r"\[worker:0\] checked")

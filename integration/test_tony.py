@@ -344,10 +344,10 @@ def test_the_tensorboard_sidecar_serves_the_jobs_scalars(local):  # 27
         f"--sidecar_tensorboard_log_dir={logs}",
         worker=1,
     )
-    address = job.await_line(r"tensorboard:0 .*(127\.0\.0\.1:\d+)")[1]
+    board = job.await_line(r"TensorBoard is at (\S+)")[1]
     job.await_line(r"\[tensorboard:0\] TensorBoard \S+ at")
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    while b"loss" not in direct.open(f"http://{address}/data/plugin/scalars/tags").read():
+    while b"loss" not in direct.open(f"{board}data/plugin/scalars/tags").read():
         time.sleep(0.1)
     gate.touch()
     assert "tensorboard:0 stopped" in job.finish()

@@ -34,6 +34,17 @@ func (k Key) Derive(purpose string) []byte {
 // PagePath is where the job's web page is on its master's port.
 func (k Key) PagePath() string { return "/" + hex.EncodeToString(k.Derive("page")[:16]) + "/" }
 
+// BoardPath is where TensorBoard is on its sidecar's port. Whoever may see the page is told it.
+func (k Key) BoardPath() string { return "/" + hex.EncodeToString(k.Derive("tensorboard")[:16]) + "/" }
+
+// BoardURL is TensorBoard's at a sidecar's address, or empty without one. It must not be logged or stored.
+func (k Key) BoardURL(address string) string {
+	if address == "" {
+		return ""
+	}
+	return "http://" + address + k.BoardPath()
+}
+
 var errStranger = errors.New("the peer does not hold this job's key")
 
 // tlsConfig serves both ends. They derive the same key pair, and each accepts that one alone, so

@@ -46,7 +46,7 @@ func Listen(ctx context.Context, key Key, host string, ports jobspec.PortRange) 
 	if err != nil {
 		return nil, err
 	}
-	local := localAddress(ctx, host)
+	local := LocalAddress(ctx, host)
 	var listener net.Listener
 	for port := ports.First; port <= ports.Last && listener == nil; port++ {
 		listener, err = new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(local, strconv.Itoa(port)))
@@ -64,8 +64,8 @@ func Listen(ctx context.Context, key Key, host string, ports jobspec.PortRange) 
 	}, nil
 }
 
-// localAddress is every interface, unless the host is known by loopback addresses only.
-func localAddress(ctx context.Context, host string) string {
+// LocalAddress is what to listen on: every interface, unless the host is known by loopback addresses only.
+func LocalAddress(ctx context.Context, host string) string {
 	addresses, err := net.DefaultResolver.LookupIP(ctx, "ip", host)
 	if err != nil || slices.ContainsFunc(addresses, func(ip net.IP) bool { return !ip.IsLoopback() }) {
 		return ""

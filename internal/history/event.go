@@ -155,12 +155,12 @@ type Usage struct {
 	FeedWidth int    `json:"feed_width,omitempty"`
 }
 
-// BoardURL is empty unless the event says that TensorBoard runs.
-func (e *Event) BoardURL() string {
-	if e.Task.Type != jobspec.TensorBoard || e.Address == "" || e.Result != "" {
+// BoardAddress is empty unless the event says that TensorBoard runs. Its URL also takes the job's key.
+func (e *Event) BoardAddress() string {
+	if e.Task.Type != jobspec.TensorBoard || e.Result != "" {
 		return ""
 	}
-	return "http://" + e.Address + "/"
+	return e.Address
 }
 
 // DescribeShortfalls gives a line for each of the first few.

@@ -37,8 +37,9 @@ type Summary struct {
 	Runs         []Run    `json:"runs"`
 	PointColumns []string `json:"point_columns"`
 	Messages     []Event  `json:"messages"`
-	// TensorBoard is its URL, while it runs.
-	TensorBoard string `json:"tensorboard,omitempty"`
+	// BoardAddress is TensorBoard's, while it runs. Whoever has the job's key makes its URL of that.
+	BoardAddress string `json:"-"`
+	TensorBoard  string `json:"tensorboard,omitempty"`
 }
 
 // A Master is one attempt of the application master.
@@ -99,7 +100,7 @@ func Summarise(events []Event, tracks []Track) *Summary {
 	}
 	runs.attach(tracks)
 	if s.End != nil {
-		s.State, s.Until, s.TensorBoard = string(s.End.Result), s.End.Time, ""
+		s.State, s.Until, s.BoardAddress = string(s.End.Result), s.End.Time, ""
 		s.MissingParts = results.MissingParts(s.End.Shortfalls)
 		for i := range s.Runs {
 			s.Runs[i].conclude(s.Until, Stopped)
@@ -133,7 +134,7 @@ func (s *Summary) take(event Event) {
 		s.Messages = append(s.Messages, event)
 	case TaskStarted, TaskAdopted, TaskEnded:
 		if event.Task.Type == jobspec.TensorBoard {
-			s.TensorBoard = event.BoardURL()
+			s.BoardAddress = event.BoardAddress()
 		}
 	}
 	if event.Kind != Warning && event.Kind != Stacks { // those go by a runner's clock

@@ -152,6 +152,11 @@ func (f *follower) show(events []history.Event, fate string) {
 			if *shown = event.Position; !f.echoes.IsEcho(&event) {
 				fresh = append(fresh, event)
 			}
+			if event.Kind == history.TaskStarted {
+				if url := f.boardURL(event.BoardAddress()); url != "" {
+					fresh = append(fresh, history.Event{Kind: history.Notice, Task: event.Task, Text: "TensorBoard is at " + url})
+				}
+			}
 			if event.Kind == history.JobStarted && f.findPage != nil {
 				if url := f.findPage(); url != "" {
 					fresh, f.findPage = append(fresh, history.Event{Kind: remark, Text: "the job's page is at " + url}), nil

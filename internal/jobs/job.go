@@ -161,6 +161,14 @@ func (j *Job) page(ctx context.Context, current standing) string {
 	return "http://" + address + j.manifest.Key.PagePath()
 }
 
+// boardURL is empty without an address, or once the staged files have gone.
+func (j *Job) boardURL(address string) string {
+	if j.manifest == nil {
+		return ""
+	}
+	return j.manifest.Key.BoardURL(address)
+}
+
 // planned is nil once the staged files have gone.
 func (j *Job) planned() *history.Job {
 	if j.manifest == nil {

@@ -123,8 +123,22 @@ func (r Record) Summary(ctx context.Context) (*history.Summary, error) {
 		summary.Name, summary.User, summary.Queue = overview.Name, overview.User, overview.Queue
 		summary.Submitted = cmp.Or(summary.Submitted, overview.Submitted)
 		summary.RunsAt(time.Now())
+		summary.TensorBoard = r.boardURL(ctx, summary.BoardAddress)
 	}
 	return summary, nil
+}
+
+// boardURL is empty if the job's key cannot be read.
+func (r Record) boardURL(ctx context.Context, address string) string {
+	if address == "" {
+		return ""
+	}
+	job, err := r.place.open(ctx)
+	if err != nil {
+		return ""
+	}
+	defer job.Close()
+	return job.boardURL(address)
 }
 
 // Overview reads only the start and the end of the history.

@@ -181,7 +181,7 @@ func (j *Job) digest(events []history.Event) *Status {
 		case history.Notice, history.Warning, history.Restarted:
 			s.Notice = describe(event)
 		case history.TaskStarted, history.TaskAdopted:
-			s.Notice, s.TensorBoard = "", cmp.Or(event.BoardURL(), s.TensorBoard)
+			s.Notice, s.TensorBoard = "", cmp.Or(j.boardURL(event.BoardAddress()), s.TensorBoard)
 		case history.TaskEnded:
 			if event.Task.Type == jobspec.TensorBoard {
 				s.TensorBoard = ""

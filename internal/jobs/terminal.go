@@ -90,9 +90,6 @@ func describe(event history.Event) string {
 		if event.Restarts > 0 {
 			message += fmt.Sprintf(" (restart %d)", event.Restarts)
 		}
-		if url := event.BoardURL(); url != "" {
-			message += "; TensorBoard is at " + url
-		}
 		return message
 	case history.TaskEnded:
 		message := fmt.Sprintf("%s %s", event.Task, event.Result)

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agnivade/levenshtein"
+	"github.com/treadle-ml/treadle/internal/spelling"
 )
 
 // draft is a Spec with the settings that only serve to build it.
@@ -183,9 +183,9 @@ func suggestKey(table []setting, key string) string {
 				pattern[at] = words[at]
 			}
 		}
-		spelling := strings.Join(pattern, ".")
-		if _, _, matches := match(known.key, spelling); matches && !strings.HasSuffix(spelling, "*") {
-			keys = append(keys, spelling)
+		filled := strings.Join(pattern, ".")
+		if _, _, matches := match(known.key, filled); matches && !strings.HasSuffix(filled, "*") {
+			keys = append(keys, filled)
 		}
 	}
 	// Each of our keys looks like one of TonY's, so the prefix is easily confused.
@@ -193,16 +193,5 @@ func suggestKey(table []setting, key string) string {
 	if at := slices.IndexFunc(keys, func(known string) bool { return known == "tony."+rest || known == "treadle."+rest }); at >= 0 {
 		return keys[at]
 	}
-	return nearest(key, keys)
-}
-
-// nearest returns the candidate that word is a slip of the pen for, if any.
-func nearest(word string, candidates []string) (found string) {
-	best := min(len(word)/3, 5) + 1
-	for _, candidate := range candidates {
-		if distance := levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(candidate)); distance < best {
-			found, best = candidate, distance
-		}
-	}
-	return found
+	return spelling.Nearest(key, keys)
 }

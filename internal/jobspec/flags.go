@@ -2,8 +2,11 @@ package jobspec
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/treadle-ml/treadle/internal/spelling"
 )
 
 // Flags are the arguments of `treadle submit`.
@@ -80,10 +83,12 @@ func ParseFlags(args []string) (*Flags, error) {
 		}
 		return found, value, hasValue
 	}
+	var strays []string
 	for ; len(args) > 0; args = args[1:] {
 		known, value, hasValue := find(args[0])
 		if known == nil {
-			return nil, unknownFlag(args[0], table)
+			strays = append(strays, args[0])
+			continue
 		}
 		if known.argument == "" && hasValue {
 			return nil, Usagef("--%s takes no value", known.name)
@@ -111,25 +116,50 @@ func ParseFlags(args []string) (*Flags, error) {
 			}
 		}
 	}
+	if len(strays) > 0 {
+		return nil, unknownFlag(strays, flags.TaskParams, table)
+	}
 	return flags, nil
 }
 
-func unknownFlag(arg string, table []flag) error {
+var plainWord = regexp.MustCompile(`^[\w./:=,+@%-]+$`)
+
+// shellQuote makes text one word of a shell's.
+func shellQuote(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
+// suggestTaskParams gives the one flag that passes the strays on, after what the script gets already.
+func suggestTaskParams(strays []string, taskParams string) string {
+	if len(strays) > 1 && strays[0] == "--" {
+		strays = strays[1:]
+	}
+	for _, stray := range strays {
+		taskParams += " " + shellQuote(stray) // the task's shell will split them again
+	}
+	return "--task_params=" + shellQuote(strings.TrimSpace(taskParams))
+}
+
+// unknownFlag names the first of the arguments that submit does not know.
+func unknownFlag(strays []string, taskParams string, table []flag) error {
+	arg := strays[0]
 	name, _, _ := strings.Cut(strings.TrimLeft(arg, "-"), "=")
 	var names []string
 	for _, known := range table {
 		names = append(names, known.name)
 	}
-	meant := nearest(name, names)
+	meant := spelling.Nearest(name, names)
 	if at := slices.IndexFunc(names, func(known string) bool { return strings.HasPrefix(known, name) }); meant == "" && name != "" && at >= 0 {
 		meant = names[at]
 	}
-	switch {
-	case !strings.HasPrefix(arg, "-"):
-		return Usagef("%q is not a flag of submit; a value with spaces needs quotes, and --conf takes one setting at a time", arg)
-	case meant != "":
-		return Usagef("%q is not a flag of submit; did you mean --%s?", arg, meant)
-	default:
-		return Usagef("%q is not a flag of submit; `treadle submit --help` lists them", arg)
+	advice := "`treadle submit --help` lists them."
+	if !strings.HasPrefix(arg, "-") {
+		advice = "a value with spaces needs quotes, and --conf takes one setting at a time."
+	} else if meant != "" {
+		advice = "did you mean --" + meant + "?"
 	}
+	return Usagef("%q is not a flag of submit; %s If it is for your script, write %s", arg, advice, suggestTaskParams(strays, taskParams))
 }

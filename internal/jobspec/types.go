@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/treadle-ml/treadle/internal/spelling"
 )
 
 const (
@@ -13,8 +15,13 @@ const (
 	maxTasks = 100_000
 )
 
-// BoardSourceVariable holds the flag that names TensorBoard's folders, which only its node can choose.
-const BoardSourceVariable = "TREADLE_TB_SOURCE"
+// The sidecar's runner fills these into its default command.
+const (
+	// BoardMainVariable holds the script that starts TensorBoard on a private socket.
+	BoardMainVariable = "TREADLE_TB_MAIN"
+	// BoardSourceVariable holds the flag that names TensorBoard's folders, which only its node can choose.
+	BoardSourceVariable = "TREADLE_TB_SOURCE"
+)
 
 func (d *draft) given(key string) bool { return d.Settings[key] != "" }
 
@@ -24,7 +31,7 @@ func (d *draft) addSidecar(interpreter string) {
 	}
 	board := d.typeNamed(TensorBoard)
 	board.Instances = 1
-	board.Command = cmp.Or(board.Command, interpreter+` -m tensorboard.main "$`+BoardSourceVariable+`" --port "$TB_PORT" --bind_all`)
+	board.Command = cmp.Or(board.Command, interpreter+` "$`+BoardMainVariable+`" "$`+BoardSourceVariable+`" --port "$TB_PORT"`)
 	if !d.given("tony.tensorboard.vcores") {
 		board.Resources.VCores = 2
 	}
@@ -159,13 +166,13 @@ func (d *draft) warnOfIdleKeys() {
 	usual := []string{Chief, Worker, Evaluator, TensorBoard}
 	present := slices.DeleteFunc(slices.Sorted(maps.Keys(d.types)), func(name string) bool { return !d.has(name) })
 	hint := func(name string) string {
-		if meant := nearest(name, present); meant != "" {
+		if meant := spelling.Nearest(name, present); meant != "" {
 			return "; did you mean " + meant + "?"
 		}
 		return ""
 	}
 	for _, name := range slices.Sorted(maps.Keys(d.types)) {
-		if meant := nearest(name, usual); d.has(name) && meant != "" && meant != name && !d.has(meant) {
+		if meant := spelling.Nearest(name, usual); d.has(name) && meant != "" && meant != name && !d.has(meant) {
 			d.warnf("tony.%s.instances makes a task type of your own; did you mean tony.%s.instances?", name, meant)
 		}
 		if d.has(name) || d.given("tony."+name+".instances") {

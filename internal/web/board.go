@@ -1,14 +1,38 @@
 package web
 
 import (
+	"context"
+	"net"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"strings"
 	"time"
 )
 
+// boardPatience is long, since TensorBoard may read a large file before it answers.
+const boardPatience = 10 * time.Minute
+
 // boardTransport ignores proxy variables, as all traffic within a job does.
 var boardTransport = &http.Transport{ResponseHeaderTimeout: time.Minute, IdleConnTimeout: time.Minute}
+
+// NewBoardServer serves the whole of a TensorBoard beneath prefix, and nothing elsewhere. Unlike YARN's
+// proxy it passes on every method and query. Dial connects to that TensorBoard.
+func NewBoardServer(prefix string, dial func(context.Context) (net.Conn, error)) *http.Server {
+	transport := &http.Transport{
+		DialContext:     func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
+		IdleConnTimeout: time.Minute,
+	}
+	server := serverBeneath(prefix, func(reply http.ResponseWriter, call *http.Request, rest string) {
+		if call.URL.Path == strings.TrimSuffix(prefix, "/") { // TensorBoard's relative URLs need the slash
+			http.Redirect(reply, call, prefix, http.StatusFound)
+			return
+		}
+		relay(reply, below(call, rest), &url.URL{Scheme: "http", Host: "localhost"}, transport)
+	})
+	server.WriteTimeout = boardPatience
+	return server
+}
 
 // relayBoard passes a request on to the job's TensorBoard, for those who can reach only YARN's proxy.
 func relayBoard(reply http.ResponseWriter, call *http.Request, board string) {
@@ -17,13 +41,20 @@ func relayBoard(reply http.ResponseWriter, call *http.Request, board string) {
 		http.Error(reply, "This job's TensorBoard is not running.", http.StatusNotFound)
 		return
 	}
-	reply.Header().Del("Content-Security-Policy") // it sends its own
-	relay := httputil.ReverseProxy{
-		Transport: boardTransport,
+	relay(reply, call, target, boardTransport)
+}
+
+func relay(reply http.ResponseWriter, call *http.Request, target *url.URL, transport http.RoundTripper) {
+	// TensorBoard sends its own.
+	reply.Header().Del("Content-Security-Policy")
+	reply.Header().Del("Cache-Control")
+	proxy := httputil.ReverseProxy{
+		Transport: transport,
 		Rewrite:   func(request *httputil.ProxyRequest) { request.SetURL(target) },
+		ErrorLog:  silence,
 		ErrorHandler: func(reply http.ResponseWriter, _ *http.Request, _ error) {
 			http.Error(reply, "TensorBoard does not answer. It may still be starting.", http.StatusBadGateway)
 		},
 	}
-	relay.ServeHTTP(reply, call)
+	proxy.ServeHTTP(reply, call)
 }

@@ -34,8 +34,23 @@ var contentTypes = map[string]string{
 	".html": "text/html; charset=utf-8", ".css": "text/css; charset=utf-8", ".js": "text/javascript; charset=utf-8", ".svg": "image/svg+xml",
 }
 
+// silence is for a server's errors, with which port scanners would fill the log.
+var silence = log.New(io.Discard, "", 0)
+
 // NewServer serves site beneath prefix, which starts and ends with a slash, and nothing elsewhere.
 func NewServer(prefix string, site http.Handler) *http.Server {
+	return serverBeneath(prefix, func(reply http.ResponseWriter, call *http.Request, rest string) {
+		if call.Method != http.MethodGet && call.Method != http.MethodHead {
+			reply.Header().Set("Allow", "GET, HEAD")
+			http.Error(reply, "This page is read-only.", http.StatusMethodNotAllowed)
+			return
+		}
+		site.ServeHTTP(reply, below(call, rest))
+	})
+}
+
+// serverBeneath passes on the calls whose paths start with a secret prefix, and the rest of each path.
+func serverBeneath(prefix string, serve func(reply http.ResponseWriter, call *http.Request, rest string)) *http.Server {
 	return &http.Server{
 		Handler: http.HandlerFunc(func(reply http.ResponseWriter, call *http.Request) {
 			for name, value := range map[string]string{
@@ -45,18 +60,13 @@ func NewServer(prefix string, site http.Handler) *http.Server {
 				reply.Header().Set(name, value)
 			}
 			asked := call.URL.Path + "/"
-			switch {
-			case subtle.ConstantTimeCompare([]byte(asked[:min(len(asked), len(prefix))]), []byte(prefix)) != 1:
+			if subtle.ConstantTimeCompare([]byte(asked[:min(len(asked), len(prefix))]), []byte(prefix)) != 1 {
 				http.Error(reply, "There is no page here. Use the whole URL that Treadle has printed.", http.StatusNotFound)
-			case call.Method != http.MethodGet && call.Method != http.MethodHead:
-				reply.Header().Set("Allow", "GET, HEAD")
-				http.Error(reply, "This page is read-only.", http.StatusMethodNotAllowed)
-			default:
-				site.ServeHTTP(reply, below(call, call.URL.Path[min(len(prefix), len(call.URL.Path)):]))
+				return
 			}
+			serve(reply, call, call.URL.Path[min(len(prefix), len(call.URL.Path)):])
 		}),
-		ReadTimeout: 10 * time.Second, WriteTimeout: 2 * time.Minute, IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10,
-		ErrorLog: log.New(io.Discard, "", 0), // port scanners would fill the log
+		ReadTimeout: 10 * time.Second, WriteTimeout: 2 * time.Minute, IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10, ErrorLog: silence,
 	}
 }
 

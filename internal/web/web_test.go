@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"io"
 	"maps"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os/user"
@@ -64,6 +65,25 @@ func TestTensorBoardGetsThePathWithoutTheSecret(t *testing.T) {
 	defer board.Close()
 	if reply := ask(t, emptyJob(t, board.URL+"/"), "GET", "/secret/tensorboard/data/runs?a=b", ""); reply.Body.String() != "/data/runs?a=b" {
 		t.Errorf("got %d %s", reply.Code, reply.Body)
+	}
+}
+
+func TestTheSidecarPassesOnEveryMethodButOnlyBeneathItsSecret(t *testing.T) {
+	board := httptest.NewServer(http.HandlerFunc(func(reply http.ResponseWriter, call *http.Request) {
+		_, _ = io.WriteString(reply, call.Method+" "+call.RequestURI)
+	}))
+	defer board.Close()
+	server := NewBoardServer("/secret/", func(ctx context.Context) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "tcp", board.Listener.Addr().String())
+	})
+	for path, want := range map[string]string{
+		"/secret/data/runs?a=b": "POST /data/runs?a=b", "/secret/": "POST /", "/data/runs": "There is no page", "/secrets/": "There is no page",
+	} {
+		reply := httptest.NewRecorder()
+		server.Handler.ServeHTTP(reply, httptest.NewRequestWithContext(t.Context(), "POST", path, nil))
+		if !strings.HasPrefix(reply.Body.String(), want) {
+			t.Errorf("%s: got %d %s", path, reply.Code, reply.Body)
+		}
 	}
 }
 

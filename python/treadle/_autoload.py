@@ -7,7 +7,7 @@ a server, and the ops must be registered before that.
 import importlib
 import sys
 
-from treadle._sitecustomize import TensorFlowWatcher
+from treadle._sitecustomize import ImportWatcher
 from treadle._task import in_job
 
 
@@ -17,7 +17,7 @@ def install() -> None:
     if "tensorflow" in sys.modules:
         _load_ops()
     else:
-        sys.meta_path.insert(0, TensorFlowWatcher(_load_ops))
+        sys.meta_path.insert(0, ImportWatcher("tensorflow", _load_ops))
 
 
 def _load_ops() -> None:

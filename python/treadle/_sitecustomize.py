@@ -11,17 +11,18 @@ if TYPE_CHECKING:
     from typing import Any, Callable  # noqa: F401
 
 
-class TensorFlowWatcher:
-    """Has the usual finders find TensorFlow, and adds a step to its loading."""
+class ImportWatcher:
+    """Has the usual finders find a module, and adds a step to its loading."""
 
-    def __init__(self, step):
-        # type: (Callable[[], None]) -> None
+    def __init__(self, module, step):
+        # type: (str, Callable[[], None]) -> None
+        self._module = module
         self._step = step
         self._searching = False
 
     def find_spec(self, name, path=None, target=None):
         # type: (str, Any, Any) -> Any
-        if name != "tensorflow" or self._searching:
+        if name != self._module or self._searching:
             return None
         from importlib.util import find_spec
 
@@ -71,6 +72,11 @@ def _add_remote_files():
             + str(error)
             + "); if it need not, set treadle.filesystem.enabled=false\n"
         )
+
+
+def _confine_tensorboard():
+    # type: () -> None
+    _load("_tensorboard").confine()
 
 
 def _dump_stacks_on_request():
@@ -190,5 +196,7 @@ if __name__ == "sitecustomize" and sys.version_info[0] >= 3:
     if sys.implementation.name == "cpython" and sys.version_info >= (3, 6):
         _exit_when_main_thread_fails()
     if os.environ.get("TREADLE_REMOTE_FILES") == "true":
-        sys.meta_path.insert(0, TensorFlowWatcher(_add_remote_files))
+        sys.meta_path.insert(0, ImportWatcher("tensorflow", _add_remote_files))
+    if "TREADLE_TB_SOCKET" in os.environ:
+        sys.meta_path.insert(0, ImportWatcher("tensorboard.program", _confine_tensorboard))
     _run_the_one_that_this_hides()

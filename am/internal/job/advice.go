@@ -43,6 +43,13 @@ func (m *Machine) advise(t *task, how history.Event, loss Loss) string {
 		module = nil // Python has not died of it
 	}
 	switch {
+	case t.id.Type == jobspec.TensorBoard && exit.Code == 127 && strings.Contains(t.kind.Command, jobspec.BoardMainVariable):
+		interpreter, _, _ := strings.Cut(t.kind.Command, " ")
+		return fmt.Sprintf("The shell did not find TensorBoard's interpreter, %s. Set tony.python-exec-path to a Python that has TensorBoard.", interpreter)
+	case t.id.Type == jobspec.TensorBoard && exit.Code == 127:
+		return "The shell did not find TensorBoard's command. Check tony.tensorboard.command."
+	case t.id.Type == jobspec.TensorBoard && module != nil:
+		return fmt.Sprintf("TensorBoard's interpreter lacks the module %s. Install it there, or set tony.python-exec-path to a Python that has it.", module[1])
 	case module != nil && m.spec.Venv != "":
 		return fmt.Sprintf("Install the module %s in the environment and pack %s again. If it is your own, put it in --src_dir.", module[1], m.spec.Venv)
 	case module != nil:
@@ -62,6 +69,13 @@ func (m *Machine) advise(t *task, how history.Event, loss Loss) string {
 		return "The GPU's memory is full. Use a smaller batch, or a smaller model."
 	}
 	return ""
+}
+
+// adviseOnSidecar gives the advice on a failure that will not be in the job's summary.
+func (m *Machine) adviseOnSidecar(t *task, f failure) {
+	if f.Advice != "" && !f.Loss.isInterruption() {
+		m.sayf(history.Warning, "the job goes on without %s. %s", t.id, f.Advice)
+	}
 }
 
 // adviseAtEnd adds what is known only when all tasks have ended.

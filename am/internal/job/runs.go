@@ -189,6 +189,7 @@ func (m *Machine) absorb(t *task, f failure, hadStarted bool) {
 		t.restarts++
 		paidBy = fmt.Sprintf("restart %d of %d", t.restarts, t.kind.MaxRestarts)
 	case t.isSidecar() && !m.isVital(t):
+		m.adviseOnSidecar(t, f)
 		m.retire(t)
 		return
 	case hadStarted && !m.isVital(t):
