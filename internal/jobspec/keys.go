@@ -37,7 +37,7 @@ func (d *draft) table(t *typeDraft, g *groupDraft) []section {
 	return []section{
 		{"Task types", []setting{
 			{"tony.TYPE.instances", "0", "How many tasks.", atLeast(0, &t.Instances)},
-			{"tony.TYPE.memory", "2g", "Each container's memory.", megabytes(&t.Resources.MemoryMB)},
+			{"tony.TYPE.memory", "2g", "Each container's memory.", memory(&t.Resources.MemoryMB)},
 			{"tony.TYPE.vcores", "1", "Each container's cores. The TensorBoard sidecar's default is 2.", atLeast(1, &t.Resources.VCores)},
 			{"tony.TYPE.gpus", "0", "Each container's `yarn.io/gpu`.", atLeast(0, &t.Resources.GPUs)},
 			{"tony.TYPE.command", "", "The type's whole command, in place of `--executes`.", text(&t.Command)},
@@ -79,7 +79,7 @@ func (d *draft) table(t *typeDraft, g *groupDraft) []section {
 			{"tony.application.hadoop.classpath", "", "The tasks' `CLASSPATH`, if not YARN's.", text(&d.Classpath)},
 		}},
 		{"The application master", []setting{
-			{"tony.am.memory", "1g", "Its memory, or that of a single-node or preprocessing task, whose default is 2g.", megabytes(&d.AM.MemoryMB)},
+			{"tony.am.memory", "1g", "Its memory, or that of a single-node or preprocessing task, whose default is 2g.", memory(&d.AM.MemoryMB)},
 			{"tony.am.vcores", "1", "Its cores, or that task's.", atLeast(1, &d.AM.VCores)},
 			{"tony.am.gpus", "0", "That task's GPUs.", atLeast(0, &d.AM.GPUs)},
 			{"tony.am.command", "", "That task's command, in place of `--executes`.", text(&d.soloCommand)},

@@ -90,6 +90,20 @@ func megabytes(target *int64) func(string) error {
 	}
 }
 
+// leastPlainMB is the smallest number without a unit that is believed to be megabytes, as TonY takes it.
+// Python and a runner hardly fit in less, and whoever writes 4 or 64 means gigabytes.
+const leastPlainMB = 256
+
+// memory is megabytes for containers.
+func memory(target *int64) func(string) error {
+	return func(value string) error {
+		if number, err := strconv.Atoi(value); err == nil && number > 0 && number < leastPlainMB {
+			return fmt.Errorf("given a unit, since a plain number is megabytes; write %dg for gigabytes, or %[1]dm if you do mean %[1]d MB", number)
+		}
+		return megabytes(target)(value)
+	}
+}
+
 func duration(target *time.Duration) func(string) error {
 	return func(value string) (err error) {
 		if *target, err = time.ParseDuration(value); err != nil || *target < 0 {
@@ -203,8 +217,8 @@ func paths(target *[]string) func(string) error {
 // memoryCap is in megabytes, and negative for none.
 func memoryCap(target *int64) func(string) error {
 	return func(value string) (err error) {
-		if *target, err = strconv.ParseInt(value, 10, 64); err != nil {
-			return megabytes(target)(value)
+		if *target, err = strconv.ParseInt(value, 10, 64); err != nil || *target > 0 && *target < leastPlainMB {
+			return memory(target)(value)
 		}
 		return nil
 	}
