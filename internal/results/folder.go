@@ -111,6 +111,10 @@ func Open(ctx context.Context, store *storage.Store, output Output, wanted Manif
 		if difference := earlier.difference(wanted); difference != "" {
 			return nil, fmt.Errorf(`%s cannot be resumed, since %s; give another path, or mode="overwrite"`, output.Path, difference)
 		}
+		// Fingerprints are not stored, so this job's listing supplies them.
+		for i, file := range wanted.Files {
+			earlier.Files[i].Fingerprint = file.Fingerprint
+		}
 		return newFolder(store, output.Path, *earlier, numbersIn(entries, earlier.Digits)), nil
 	}
 	if err = store.MakeFolder(ctx, output.Path); err == nil {
