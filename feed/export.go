@@ -66,6 +66,9 @@ func (r *Records) Next(ctx context.Context) (Stretch, error) {
 func (r *Records) openNext(ctx context.Context) error {
 	stored := r.files[0]
 	opened, err := r.reader.open(ctx, r.from.reading(nil), stored.Path, stored.Size, 0)
+	if isSideFile(err) {
+		return err
+	}
 	_, isData := errors.AsType[*dataError](err)
 	if isData && r.first == nil {
 		r.named = r.namesAhead(ctx)

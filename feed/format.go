@@ -111,7 +111,32 @@ var foreignFormats = []struct{ magic, suffix, name string }{
 	{"\xff\xfe\x00\x00", "", "UTF-32 text"},
 }
 
+// A noTableError says that a file cannot be read whatever the features are.
+type noTableError struct{ error }
+
+func (e noTableError) Unwrap() error { return e.error }
+
+func isNoTable(err error) bool {
+	_, is := errors.AsType[noTableError](causeOf(err))
+	return is
+}
+
+func isPointer(err error) bool { return errors.Is(causeOf(err), errPointer) }
+
+// causeOf looks into a dataError.
+func causeOf(err error) error {
+	if fault, isData := errors.AsType[*dataError](err); isData {
+		return fault.cause
+	}
+	return err
+}
+
+var errPointer = errors.New("this is a Git LFS pointer, and not the file that it stands for; run `git lfs pull` in its repository to fetch that")
+
 func refuseForeign(path string, head []byte) error {
+	if bytes.HasPrefix(head, []byte("version https://git-lfs.github.com/spec/")) {
+		return errPointer
+	}
 	for _, foreign := range foreignFormats {
 		if bytes.HasPrefix(head, []byte(foreign.magic)) && (strings.HasSuffix(path, foreign.suffix) || looksBinary(head)) {
 			return fmt.Errorf("this is %s; Treadle reads CSV and TFRecord, so convert it or leave it out of the paths", foreign.name)

@@ -89,6 +89,10 @@ func (r reader) inferFrom(ctx context.Context, list lister) (found inferred, _ e
 		if found.partitions, err = from.table.Columns(pathsOf(files)); err != nil {
 			return inferred{}, err
 		}
+		typical, unusual := split.PickUnusual(files)
+		if err := r.vet(ctx, from.reading(nil), typical, unusual); err != nil {
+			return inferred{}, err
+		}
 		if err := r.sample(ctx, from, files, found.inference); err != nil {
 			return inferred{}, err
 		}
@@ -100,6 +104,12 @@ func (r reader) inferFrom(ctx context.Context, list lister) (found inferred, _ e
 		}
 		if err != nil {
 			return inferred{}, err
+		}
+		// Only with features can a file that fails to open be told from one that is merely in doubt.
+		if len(r.spec.Joined) == 0 && found.fault != nil {
+			if err := r.vet(ctx, from.reading(features), typical, unusual); err != nil {
+				return inferred{}, err
+			}
 		}
 		found.features = append(found.features, features...)
 	}
@@ -115,7 +125,7 @@ func (r reader) sample(ctx context.Context, from *input, files split.Sequence, i
 				return nil
 			}
 			err := r.sampleFile(ctx, from, files.At(i), sampledBytes/min(files.Len(), sampledFiles), into)
-			if _, isData := errors.AsType[*dataError](err); err != nil && !isData {
+			if _, isData := errors.AsType[*dataError](err); err != nil && !isData || isSideFile(err) {
 				return err
 			}
 			if into.fault == nil {
@@ -128,7 +138,7 @@ func (r reader) sample(ctx context.Context, from *input, files split.Sequence, i
 
 func (r reader) sampleFile(ctx context.Context, of *input, from split.Split, budget int, into *inference) error {
 	opened, err := r.open(ctx, of.reading(nil), from.Path, from.Size, int64(2*budget))
-	if _, isData := errors.AsType[*dataError](err); isData && into.first != nil {
+	if _, isData := errors.AsType[*dataError](err); isData && !isSideFile(err) && into.first != nil {
 		// The first file's names may settle what this one alone leaves in doubt.
 		if text, _ := textOf(into.first.form); len(text.ByName()) > 0 {
 			opened, err = r.open(ctx, of.reading(text.ByName()), from.Path, from.Size, int64(2*budget))

@@ -16,6 +16,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/csv"
 	"github.com/treadle-ml/treadle/internal/example"
 	"github.com/treadle-ml/treadle/internal/partition"
+	"github.com/treadle-ml/treadle/internal/sidefile"
 	"github.com/treadle-ml/treadle/tfrecord"
 )
 
@@ -48,14 +49,19 @@ func newInputs(wanted *spec) (inputs []*input) {
 type origin struct {
 	paths []string
 	table *partition.Table
+	// first is the first file of data that was opened. One with another kind of name is compared with it.
+	first atomic.Pointer[glimpse]
 
 	mu sync.Mutex
 	// listedKeys are those of all the files' folders, once a file has been found to lack a column.
 	listedKeys []string
+	// accepted are the kinds of names that have turned out to be no side files.
+	accepted map[sidefile.Kind]bool
 }
 
 func newInput(paths []string, features []batch.Feature, isJoined bool) *input {
-	return &input{origin: &origin{paths: paths, table: partition.NewTable(paths)}, features: features, isJoined: isJoined, keys: partitionKeys(features)}
+	shared := &origin{paths: paths, table: partition.NewTable(paths), accepted: map[sidefile.Kind]bool{}}
+	return &input{origin: shared, features: features, isJoined: isJoined, keys: partitionKeys(features)}
 }
 
 // reading gives the same paths with other features, and no yardstick.
@@ -76,7 +82,20 @@ type openFile struct {
 }
 
 // open takes the file's listed size, and how much of it is likely to be read, or 0 for all.
-func (r reader) open(ctx context.Context, from *input, path string, size, expected int64) (_ *openFile, err error) {
+func (r reader) open(ctx context.Context, from *input, path string, size, expected int64) (*openFile, error) {
+	opened, err := r.openHead(ctx, from, path, size, expected)
+	if opened == nil {
+		return nil, err
+	}
+	if err = r.screen(ctx, opened, size, from, err); err != nil {
+		opened.close()
+		return nil, err
+	}
+	return opened, nil
+}
+
+// openHead also returns a file whose form is at fault, which has to be closed all the same.
+func (r reader) openHead(ctx context.Context, from *input, path string, size, expected int64) (*openFile, error) {
 	stored, err := r.openStored(ctx, path, 0, expected)
 	if err != nil {
 		return nil, err
@@ -99,11 +118,7 @@ func (r reader) open(ctx context.Context, from *input, path string, size, expect
 	if err == nil {
 		err = from.check(opened.file)
 	}
-	if err != nil {
-		opened.close()
-		return nil, err
-	}
-	return opened, nil
+	return opened, err
 }
 
 func (f *openFile) readHead(size int) {
@@ -158,7 +173,7 @@ func (r reader) recognise(ctx context.Context, f *openFile, from *input) error {
 	_, notRecord := tfrecord.RecordSize(f.head)
 	if notRecord != nil {
 		if err := refuseForeign(f.path, f.head); err != nil {
-			return &dataError{f.path, err}
+			return &dataError{f.path, noTableError{err}}
 		}
 	}
 	// Whatever is left of a stream that is cut short so early is damage in either format.
@@ -174,7 +189,7 @@ func (r reader) recognise(ctx context.Context, f *openFile, from *input) error {
 		return nil
 	}
 	if notRecord == nil {
-		return &dataError{f.path, errors.New(`this is a TFRecord file, but format="csv"`)}
+		return &dataError{f.path, noTableError{errors.New(`this is a TFRecord file, but format="csv"`)}}
 	}
 	options := r.spec.ForFile(f.path, f.head, r.spec.Inferred)
 	if transcoder := csv.Transcoder(f.head, options); transcoder != nil {
@@ -182,7 +197,7 @@ func (r reader) recognise(ctx context.Context, f *openFile, from *input) error {
 		f.readHead(headBytes)
 	}
 	if err := refuseNonTable(f.head); err != nil && format == "" {
-		return &dataError{f.path, err}
+		return &dataError{f.path, noTableError{err}}
 	}
 	f.countsLines = true
 	return r.sniff(ctx, f, from, options)

@@ -16,6 +16,9 @@ import (
 // MaxRecordBytes limits one record.
 const MaxRecordBytes = 1 << 30
 
+// checksumSize follows each payload.
+const checksumSize = 4
+
 // Framer cuts one file into records. Their payloads are checked when they are decoded.
 type Framer struct{ offset int64 }
 
@@ -64,7 +67,7 @@ func (f *Framer) Skip(rest []byte, final bool) (size, records int) {
 // findEnd gives the size of a record whose header is damaged, or 0. The checksum keeps it from
 // stopping at a record inside the payload.
 func findEnd(record []byte, final bool) int {
-	const checksumSize, mask = 4, 0xa282ead8
+	const mask = 0xa282ead8
 	table, sum, summed := crc32.MakeTable(crc32.Castagnoli), uint32(0), tfrecord.HeaderSize
 	for end := tfrecord.HeaderSize + checksumSize; end <= len(record); end++ {
 		if !startsRecord(record[end:]) && (!final || end < len(record)) {

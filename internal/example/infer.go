@@ -196,3 +196,38 @@ func (e *evidence) feature(name string) (_ batch.Feature, regular bool) {
 	}
 	return feature, regular
 }
+
+// IsOtherMessage says that a whole TFRecord has content, but no key. Protobuf passes over unknown
+// fields, so a message of another type can parse as an Example without features.
+func IsOtherMessage(record []byte) bool {
+	example, hasContent := record[tfrecord.HeaderSize:len(record)-checksumSize], false
+	for len(example) > 0 {
+		var tag uint64
+		var entries []byte
+		if tag, entries, example = nextField(example); tag == 0 {
+			return false
+		}
+		if tag != firstField && tag != secondField {
+			hasContent = true
+			continue
+		}
+		for len(entries) > 0 {
+			name, _, rest, wellFormed := nextEntry(entries)
+			if len(name) > 0 || !wellFormed {
+				return false
+			}
+			entries, hasContent = rest, true
+		}
+	}
+	return hasContent
+}
+
+// IsMalformed says that a whole TFRecord is undamaged, but no Example.
+func IsMalformed(record []byte) bool {
+	example, err := tfrecord.Payload(record)
+	if err != nil {
+		return false
+	}
+	_, _, err = entriesOf(example)
+	return err != nil
+}

@@ -20,6 +20,12 @@ type Kind struct {
 	Stem, Suffix string
 	// Role is what such a name stands for, if that is not data.
 	Role string
+	// IsDoubtful says that a name such as stats.csv is data only if its columns are those of the data.
+	IsDoubtful bool
+}
+
+var doubtfulStems = []string{
+	"stats", "statistics", "summary", "describe", "index", "manifest", "metadata", "schema", "readme", "checksum", "checksums",
 }
 
 var rolesBySuffix = map[string]string{
@@ -28,7 +34,7 @@ var rolesBySuffix = map[string]string{
 	".pb": "statistics or a schema", ".pbtxt": "statistics or a schema",
 	".idx": "an index", ".index": "an index", ".tfindex": "an index", ".manifest": "a manifest",
 	".crc": "a checksum", ".md5": "a checksum", ".sha1": "a checksum", ".sha256": "a checksum", ".sha512": "a checksum",
-	".py": "a script", ".sh": "a script", ".sql": "a script", ".ipynb": "a script",
+	".dvc": "a DVC pointer", ".py": "a script", ".sh": "a script", ".sql": "a script", ".ipynb": "a script",
 }
 
 // rolesByName are for names that end in .txt or in nothing. A license.csv may well be data.
@@ -50,6 +56,7 @@ func KindOf(file string) Kind {
 	}
 	suffix := path.Ext(name)
 	kind := Kind{Stem: leadingLetters(name), Role: rolesBySuffix[suffix]}
+	kind.IsDoubtful = slices.Contains(doubtfulStems, kind.Stem)
 	if suffix != "" {
 		kind.Suffix = leadingLetters(suffix[1:])
 	}
@@ -109,7 +116,7 @@ func Pick(count int, at func(index int) (path string, size int64)) (typical int,
 	}
 	// The most usual come first.
 	sorted := slices.SortedFunc(maps.Values(groups), func(a, b *group) int {
-		return cmp.Or(cmp.Compare(a.Role, b.Role), cmp.Compare(b.files, a.files), cmp.Compare(b.bytes, a.bytes), cmp.Compare(a.largest, b.largest))
+		return cmp.Or(cmp.Compare(a.doubt(), b.doubt()), cmp.Compare(b.files, a.files), cmp.Compare(b.bytes, a.bytes), cmp.Compare(a.largest, b.largest))
 	})
 	typical, usual := -1, group{}
 	if len(sorted) > 0 && sorted[0].Role == "" {
@@ -117,7 +124,7 @@ func Pick(count int, at func(index int) (path string, size int64)) (typical int,
 	}
 	for _, other := range slices.Backward(sorted) {
 		// Where most names differ anyway, as hashes do, only a suffix stands out.
-		if other.Role != "" || other.Suffix != usual.Suffix || 2*usual.files >= files || files <= maxUnusual {
+		if other.doubt() > 0 || other.Suffix != usual.Suffix || 2*usual.files >= files || files <= maxUnusual {
 			unusual = append(unusual, other.smallest)
 		}
 	}
@@ -126,6 +133,17 @@ func Pick(count int, at func(index int) (path string, size int64)) (typical int,
 		unusual = append(unusual, pointer)
 	}
 	return typical, unusual
+}
+
+func (k Kind) doubt() int {
+	switch {
+	case k.Role != "":
+		return 2
+	case k.IsDoubtful:
+		return 1
+	default:
+		return 0
+	}
 }
 
 func (g *group) add(index int, size int64) {
