@@ -58,7 +58,7 @@ func (c *conversion) planColumns(work *plan, columns []csv.Column, hasHeader boo
 	var read, twins, written []batch.Feature
 	for _, column := range columns {
 		feature := column.Feature
-		written = append(written, batch.Feature{Name: feature.Name, DType: feature.DType, Ragged: column.HasGaps})
+		written = append(written, batch.Feature{Name: feature.Name, DType: feature.DType, Ragged: column.HasGaps || feature.Ragged})
 		if feature.DType == batch.Bool {
 			c.warnOnce("bools", fmt.Sprintf("an Example has no bools, so columns such as %q become 1 and 0; --strings keeps a column's text", feature.Name))
 		}
@@ -86,6 +86,12 @@ func fillAroundGaps(into *batch.Builder, from []batch.Values, row int) (err erro
 	twins := from[len(into.Columns):]
 	for i := range into.Columns {
 		column, index := &into.Columns[i], row
+		if from[i].Ragged {
+			if err := copyList(into, column, &from[i], row); err != nil {
+				return err
+			}
+			continue
+		}
 		if column.DType == batch.String {
 			into.SetString(column, row, from[i].Bytes(row))
 			continue
@@ -104,6 +110,22 @@ func fillAroundGaps(into *batch.Builder, from []batch.Values, row int) (err erro
 		copy(column.Data[index*len(value):], value)
 	}
 	return nil
+}
+
+func copyList(into *batch.Builder, column *batch.Column, from *batch.Values, row int) error {
+	first, end := from.Row(row)
+	column.StartRow(row)
+	index, err := column.Extend(row, end-first)
+	switch {
+	case err != nil:
+	case column.DType == batch.String:
+		for item := range end - first {
+			into.SetString(column, index+item, from.Bytes(first+item))
+		}
+	default:
+		copy(column.Data[index*column.DType.Size():], from.Raw(first, end))
+	}
+	return err
 }
 
 var payloads = []batch.Feature{{Name: "record", DType: batch.String}}

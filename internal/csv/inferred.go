@@ -53,12 +53,12 @@ func (g *group) doubtCells() {
 	switch g.dtype {
 	case batch.Bool, batch.Float32:
 		g.isDoubtful, g.holdsBools = startsLikeNumber, true
-	case batch.Float64:
-		g.isDoubtful = func(cell []byte) bool { return hasLeadingZero(cell) || isPower(cell) }
-	case batch.Int64:
-		g.isDoubtful = hasLeadingZero
+	case batch.Int64, batch.Float64:
+		g.isDoubtful = isCode
 	}
 }
+
+func isCode(cell []byte) bool { return hasLeadingZero(cell) || isPower(cell) }
 
 func startsLikeNumber(cell []byte) bool { return len(cell) > 0 && cell[0] <= '9' }
 

@@ -37,6 +37,8 @@ func TestAnInferredDTypeChangesNoLaterValue(t *testing.T) {
 		{batch.Float64, false, "0.5", "+49301234", text},
 		{batch.Float64, false, "0.5", "true", text},
 		{batch.Float64, true, "1", "12E5", text},
+		{batch.Float64, true, "1", "1234567890e12", text},
+		{batch.Float64, true, "1", "-01", text},
 		{batch.Float64, false, "0.5", "1e3", "1000"},
 		{batch.Float64, false, "0.5", "+1.05e-05", "1.05e-05"},
 		{batch.Float64, false, "0.5", "1.5e+30", "1.5e+30"},

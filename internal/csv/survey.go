@@ -52,7 +52,7 @@ func (s *Survey) Add(record []byte) {
 	s.rows++
 	for column, cell := range s.cells {
 		s.in.scratch = s.in.scratch[:0]
-		s.in.columns[column].add(trimSpace(form.unquote(cell, &s.in.scratch)), &form.notation, &s.in.scratch)
+		s.in.columns[column].addCell(form.unquote(cell, &s.in.scratch), form, &s.in.scratch)
 	}
 }
 
@@ -107,7 +107,7 @@ func (s *Survey) Merge(later *Survey) error {
 	return nil
 }
 
-// A Column is a feature that holds every cell of one column. It has no default.
+// A Column is a feature that holds every cell of one column. It has a default only for the gaps in lists.
 type Column struct {
 	batch.Feature
 	// HasGaps says that some of its numbers or bools are missing.
@@ -132,15 +132,20 @@ func (s *Survey) Columns(isText func(name string) bool) (columns []Column, remar
 			index, _ = names.find(feature.Name) // or it would go by index
 		}
 		seen, hasGaps := &typed.columns[index], false
-		if seen.integers += s.byteRows; isText(feature.Name) || seen.numbers()+seen.bools == 0 {
+		seen.integers += s.byteRows
+		switch {
+		case isText(feature.Name):
 			*seen = evidence{words: 1}
+		case seen.numbers()+seen.bools == 0:
+			*seen = evidence{words: 1, lists: seen.lists}
 		}
-		hasGaps, seen.empties, seen.nulls = seen.empties+seen.nulls > 0, 0, 0
+		hasGaps, seen.empties, seen.nulls = seen.lists == 0 && seen.hasGaps(), 0, 0
 		columns = append(columns, Column{feature, hasGaps})
 	}
 	features, remarks, err := typed.Features()
 	for i, feature := range features {
 		columns[i].DType, columns[i].HasGaps = feature.DType, columns[i].HasGaps && feature.DType != batch.String
+		columns[i].Ragged, columns[i].Default = feature.Ragged, feature.Default
 	}
 	return columns, remarks, err
 }

@@ -71,7 +71,7 @@ func (t *tableDecoder) DecodeRun(records *batch.Run, into *batch.Builder, first 
 				default:
 					declined = t.integerColumn(cells, group.routes[route].ShortGap(), out, index, step.width)
 				}
-				if group.isDoubtful != nil && (mayHoldCode || group.holdsBools) {
+				if group.isDoubtful != nil && (group.holdsBools || mayHoldCode && kernel.ColumnMayHoldCode(t.text, cells)) {
 					declined |= t.pick(cells, group.isDoubtful)
 				}
 				if route++; declined != 0 && !t.decodeDeclined(declined, records, cells, into, out, index, step.width) {

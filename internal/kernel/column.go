@@ -44,6 +44,23 @@ func StringColumn(text []byte, cells Column, least uint32, out *[24*ColumnCells 
 	return best.stringColumn(text, cells, least, out)
 }
 
+// ColumnMayHoldCode is like MayHoldCode for a column of numbers. It also says yes to other letters, and
+// to a cell that starts with eight digits and goes on.
+func ColumnMayHoldCode(text []byte, cells Column) bool {
+	cells.require(text)
+	const letterBits = 0x40 * everyByte
+	var letters uint64
+	for at, end := 0, ColumnCells*cells.Stride; at < end; at += cells.Stride {
+		start := cells.Places[at] + 1
+		word, size := Word(text, int(start)), cells.Places[at+1]-start
+		letters |= word & firstBytes(int(size))
+		if word&0xf0ff == 0x3030 || word&0xf0ffff == 0x303000|'-' || size > 8 && nonDigits(word) == 0 {
+			return true
+		}
+	}
+	return letters&letterBits != 0
+}
+
 func integerColumnPortable(text []byte, cells Column, gap int32, out *[ColumnCells]int32) (hasDeclined bool) {
 	for i := range out {
 		start, end := cells.Cell(i)

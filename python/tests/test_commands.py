@@ -78,7 +78,7 @@ def test_parts_in_every_form_make_one_feed(tmp_path):
     assert batch["score"][::3].tolist() == [1234.5] * len(FORMS)
 
 
-def test_sparks_dialect_needs_its_arguments(tmp_path):
+def test_escapes_and_comments_need_their_arguments(tmp_path):
     (tmp_path / "part").write_bytes(saved(doublequote=False, escapechar="\\", footer="# end\n"))
     failure = run("cat", tmp_path, "--header", code=1)
     assert "part, line 3: " in failure.stderr
@@ -253,3 +253,26 @@ def test_compressed_text_gives_its_lines():
         features = {"line": treadle.Feature("string", columns=0)}
         feed = treadle.Feed(file, features, batch_size=999, encoding="bytes", **as_lines)
         assert [line for batch in feed for line in batch["line"]] == content.splitlines(), file.name
+
+
+def test_a_code_past_the_sample_is_never_changed(tmp_path):
+    padding = "x" * 1000
+    (tmp_path / "part").write_text("n,text\n" + f"1,{padding}\n" * 9000 + "007,y\n")
+    assert cat(tmp_path)[-1]["n"] == "007"
+    with pytest.raises(treadle.DataError, match=r'line 9002: .*"007".*Feature\("string"\)'):
+        list(treadle.Feed(tmp_path, batch_size=500))
+    for dtype, last in {"string": b"007", "int64": 7}.items():
+        (batch,) = treadle.Feed(tmp_path, {"n": treadle.Feature(dtype)}, batch_size=9999)
+        assert batch["n"][-1] == last
+
+
+def test_hives_lists_and_nulls(tmp_path):
+    (tmp_path / "000000_0").write_text('1\x022\x01"a\x01true\n\\N\x01\\N\x01\\N\n3\x01b\x01false\n')
+    rows = [[[1, 2], '"a', True], [[], "", None], [[3], "b", False]]
+    assert repr([list(row.values()) for row in cat(tmp_path, "--header=false")]) == repr(rows)
+    pasted = {"treadle": treadle}
+    exec(run("schema", tmp_path, "--header=false").stdout, pasted)
+    for features in (None, pasted["features"]):
+        (batch,) = treadle.Feed(tmp_path, features, batch_size=9, header=False).dataset()
+        assert batch["column_0"].to_list() == [[1, 2], [], [3]]
+        assert repr(batch["column_2"].numpy().tolist()) == "[1.0, nan, 0.0]"
