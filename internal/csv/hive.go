@@ -22,13 +22,14 @@ func (t table) showsHive() bool {
 	return t.width > 1 && len(t.rows[0].cells) > 1 && t.isMostlyRectangular()
 }
 
-// quotesCtrlA says that the first row is well quoted, with a Ctrl-A as the text of a quoted cell.
+// quotesCtrlA says that the first Ctrl-A is the text of a quoted cell, in a row that is well quoted.
 func (t table) quotesCtrlA(from sample) bool {
-	if len(t.rows) == 0 || t.rows[0].isFlawed() {
-		return false
+	for _, row := range t.rows {
+		if before, _, found := bytes.Cut(from.text[row.start:row.textEnd], []byte(hiveDelimiter)); found {
+			return !row.isFlawed() && bytes.Count(before, []byte{t.quote})%2 == 1
+		}
 	}
-	before, _, found := bytes.Cut(from.text[t.rows[0].start:t.rows[0].textEnd], []byte(hiveDelimiter))
-	return found && bytes.Count(before, []byte{t.quote})%2 == 1
+	return false
 }
 
 // items gives those of a cell as they are written. An empty cell and a null have none.
