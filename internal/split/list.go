@@ -68,7 +68,7 @@ func PickUnusual(files Sequence) (typical Split, unusual []Split) {
 		file := files.At(index)
 		return file.Path, file.Size
 	})
-	if usual >= 0 && len(others) > 0 {
+	if usual >= 0 {
 		typical = files.At(usual)
 	}
 	for _, index := range others {
