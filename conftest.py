@@ -14,7 +14,7 @@ for number in (signal.SIGHUP, signal.SIGINT):
     if signal.getsignal(number) == signal.SIG_IGN:
         signal.signal(number, lambda *_: None)
 
-pytest.register_assert_rewrite("browsing", "cloud")
+pytest.register_assert_rewrite("browsing", "cloud", "spark_rows")
 
 
 def pytest_configure(config):
