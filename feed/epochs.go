@@ -27,7 +27,8 @@ type batcher struct {
 }
 
 func (b *batcher) run(ctx context.Context) (err error) {
-	if b.survey, err = b.source.Survey(ctx, b.id, b.spec.Inputs); err != nil {
+	b.survey, err = b.source.Survey(ctx, b.id, b.spec.Inputs)
+	if err = b.vetSurvey(ctx, b.survey, err); err != nil {
 		return err
 	}
 	b.terms.Chunkable = b.calibrate(ctx, b.survey, b.spec.Shuffle || b.isShared && b.terms.Tail == split.Keep)

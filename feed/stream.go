@@ -66,6 +66,11 @@ func (s *streamer) run(ctx context.Context) (err error) {
 }
 
 func (s *streamer) batch(ctx context.Context) error {
+	if s.visit.seat.Member == 0 { // one listing is enough to fail the job
+		if err := s.vetPaths(ctx); err != nil {
+			return err
+		}
+	}
 	s.it.isRationed = s.visit.seat.HasPeers
 	s.random = rand.New(rand.NewPCG(s.visit.seat.Seed, uint64(s.visit.seat.Member)<<40|uint64(s.visit.id.Round)))
 	if s.spec.Seed != nil {
