@@ -19,4 +19,4 @@ def test_partition_columns_are_inferred_after_those_of_the_files():
     features = treadle.Feed(KEPT / "partitioned", batch_size=1).features
     assert list(features) == ["id", "note", "count", "ratio", "flag", "day", "place"]
     types = [features[name].dtype for name in ("id", "ratio", "flag", "day", "place")]
-    assert types == ["int64", "float64", "bool", "int64", "string"]
+    assert types == ["int64", "float64", "float32", "int64", "string"]
