@@ -1,0 +1,395 @@
+"""Folders of files: columns from key=value folders, and files that are not data."""
+
+import gzip
+import json
+import math
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+import tensorflow as tf
+
+import treadle
+from treadle import Feature
+
+BINARY = Path(__file__).resolve().parents[2] / "bin" / "treadle"
+NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+def run(*arguments, code=0):
+    result = subprocess.run([BINARY, *arguments], capture_output=True, text=True, timeout=120)
+    assert result.returncode == code, result.stderr
+    return result
+
+
+def cat(*arguments):
+    return [json.loads(line) for line in run("cat", *arguments).stdout.splitlines()]
+
+
+def example(**values):
+    record = tf.train.Example()
+    for key, value in values.items():
+        feature = record.features.feature[key]
+        if isinstance(value, str):
+            feature.bytes_list.value.append(value.encode())
+        else:
+            feature.int64_list.value.append(value)
+    return record.SerializeToString()
+
+
+def write(folder, files):
+    """Takes text, bytes, or a list of TFRecords' payloads."""
+    for name, content in files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, list):
+            with tf.io.TFRecordWriter(str(path)) as writer:
+                for payload in content:
+                    writer.write(payload)
+        else:
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return folder
+
+
+def part(kind, ids):
+    if kind == "tfrecord":
+        return [example(id=i) for i in ids]
+    return "id\n" + "".join(f"{i}\n" for i in ids)
+
+
+def read(paths, features=None, **options):
+    return rows_of(treadle.Feed(paths, features, **{"batch_size": 64, **options}))
+
+
+def rows_of(batches):
+    def plain(value):
+        if isinstance(value, float) and math.isnan(value):
+            return None
+        return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+    return [
+        dict(zip(batch, map(plain, values)))
+        for batch in batches
+        for values in zip(*(column.tolist() for column in batch.values()))
+    ]
+
+
+both_formats = pytest.mark.parametrize("kind", ["csv", "tfrecord"])
+
+FOLDERS = {
+    "n=1/city=a%2Fb%3Dc%25": {"n": 1, "city": "a/b=c%"},
+    "n=2/city=Plzeň 10%3A30, a city with a long name": {
+        "n": 2,
+        "city": "Plzeň 10:30, a city with a long name",
+    },
+    f"n=3/city={NULL}": {"n": 3, "city": ""},
+    f"n={NULL}/city=[x]{{y}}*": {"n": None, "city": "[x]{y}*"},
+}
+ROWS = [{"id": i, **list(FOLDERS.values())[i // 50]} for i in range(200)]
+
+
+def nested(folder, kind):
+    parts = [part(kind, range(start, start + 50)) for start in range(0, 200, 50)]
+    return write(folder, {f"{name}/part-0": each for name, each in zip(FOLDERS, parts)})
+
+
+@both_formats
+def test_folders_give_columns(tmp_path, kind):
+    table = nested(tmp_path / "lr=0.1" / "table", kind)
+    assert cat(table, "-n", "1000") == ROWS
+    assert read(table) == read(table / "n=*") == read(sorted(table.iterdir())) == ROWS
+    assert sorted(read(table, shuffle=True), key=lambda row: row["id"]) == ROWS
+    padded = read(table, tail="pad", weight="real")
+    assert [row for row in padded if row.pop("real")] == ROWS
+    assert len(padded) == 256 and all(row in ROWS for row in padded)
+    printed = {"treadle": treadle}
+    exec(run("schema", table).stdout, printed)
+    assert read(table, printed["features"]) == ROWS
+
+
+@both_formats
+def test_given_features_name_the_folders(tmp_path, kind):
+    table = nested(tmp_path, kind)
+    features = {
+        "id": tf.io.FixedLenFeature([], tf.int64),
+        "n": tf.io.FixedLenFeature([], tf.int64, default_value=-1),
+        "town": Feature("string", columns="city", default="none"),
+        "twice": Feature("float32", [2], columns=["n", "n"], default=[8, 9]),
+    }
+    assert read(table, features) == [
+        {
+            "id": row["id"],
+            "n": row["n"] or -1,
+            "town": row["city"] or "none",
+            "twice": [row["n"] or 8, row["n"] or 9],
+        }
+        for row in ROWS
+    ]
+    (batch,) = treadle.Feed(table, {"n": tf.io.VarLenFeature(tf.int64)}, batch_size=200)
+    assert batch["n"].values.tolist() == [row["n"] for row in ROWS[:150]]
+    assert batch["n"].row_splits.tolist() == [*range(151), *[150] * 50]
+
+    # One partition gives its own key only by name.
+    assert list(read(table / "n=1")[0]) == ["id", "city"]
+    assert read(table / "n=1", {"n": Feature("uint8")}) == [{"n": 1}] * 50
+
+    with pytest.raises(treadle.DataError, match=f"n={NULL} stands for a missing value"):
+        read(table, {"n": Feature("int32")})
+    assert len(read(table, {"n": Feature("int32")}, max_bad_rows=50)) == 150
+    with pytest.raises(treadle.DataError, match="did you mean \"city\""):
+        read(table, {"citty": Feature("string")})
+
+
+def test_a_misspelt_key_of_an_example_gets_the_nearest(tmp_path):
+    write(tmp_path, {"part-0": [example(label=1, id=2)]})
+    with pytest.raises(treadle.DataError, match='did you mean "label"'):
+        read(tmp_path, {"lable": Feature("int64")})
+
+
+def test_columns_by_index_are_the_files_own(tmp_path):
+    write(tmp_path, {"k=7/000000_0": "1,2\n3,4\n", "k=8/000000_0": "5,6\n"})
+    assert read(tmp_path, {"v": Feature("int32", [2], columns=[0, 1])})[2] == {"v": [5, 6]}
+    mixed = {"v": Feature("int32", [3], columns=[1, "K", 0])}
+    assert [row["v"] for row in read(tmp_path, mixed)] == [[2, 7, 1], [4, 7, 3], [6, 8, 5]]
+    assert read(tmp_path)[2] == {"column_0": 5, "column_1": 6, "k": 8}
+    with pytest.raises(treadle.DataError, match="no column 2"):
+        read(tmp_path, {"k": Feature("int32", columns=2)})
+
+
+def test_big_files_that_are_read_by_chunks_keep_their_folders(tmp_path):
+    write(tmp_path, {f"k={k}/part-0": "a,b\n" + f"{k},123456\n" * 300_000 for k in (1, 2)})
+    rows = 0
+    for batch in treadle.Feed(tmp_path, batch_size=4096, shuffle=True, shuffle_buffer=1 << 20):
+        assert (batch["a"] == batch["k"]).all()
+        rows += len(batch["k"])
+    assert rows == 600_000
+
+
+def test_raw_records_get_columns(tmp_path):
+    write(tmp_path, {"k=1/part-0": [b"one"], "k=2/part-0": [b"two"]})
+    rows = [{"record": "one", "k": 1}, {"record": "two", "k": 2}]
+    assert read(tmp_path, format="tfrecord-raw") == cat(tmp_path, "--format=tfrecord-raw") == rows
+    given = {"k": Feature("int32"), "record": Feature("string")}
+    assert read(tmp_path, given, format="tfrecord-raw") == rows
+
+
+def test_the_type_comes_from_every_folder(tmp_path):
+    files = {f"k={k}/part-0": part("csv", [k]) for k in range(100, 400)}
+    rows = read(write(tmp_path, {**files, "k=9/_x=007/part-0": part("csv", [9])}))
+    assert rows[0] == {"id": 100, "k": 100, "_x": ""}
+    assert rows[-1] == {"id": 9, "k": 9, "_x": "007"}
+
+
+@both_formats
+def test_a_key_that_the_files_have_too_must_agree(tmp_path, kind):
+    def rows(name):
+        return [example(id=1, k=name)] if kind == "tfrecord" else f"id,k\n1,{name}\n"
+
+    long = "a name that does not fit in its cell"
+    write(tmp_path, {"k=a/part-0": rows("a"), f"k={long}/part-0": rows(long)})
+    assert read(tmp_path) == [{"id": 1, "k": "a"}, {"id": 1, "k": long}]
+    write(tmp_path, {"k=b/part-0": rows("c")})
+    with pytest.raises(treadle.DataError, match="differs from that of its folder, k=b; .* list"):
+        read(tmp_path)
+    assert [row["k"] for row in read(sorted(tmp_path.iterdir()))] == ["a", long, "c"]
+
+
+@both_formats
+def test_a_file_without_the_key_has_no_value(tmp_path, kind):
+    write(tmp_path, {"k=1/part-0": part(kind, [1]), "part-0": part(kind, [2])})
+    assert read(tmp_path) == [{"id": 1, "k": 1}, {"id": 2, "k": None}]
+    assert read(tmp_path, {"k": Feature("int32", default=-1)}) == [{"k": 1}, {"k": -1}]
+    with pytest.raises(treadle.DataError, match="give (it|the feature) a default"):
+        read(tmp_path, {"k": Feature("int32")})
+
+
+@both_formats
+def test_a_join_takes_a_column_from_folders(tmp_path, kind):
+    table = nested(tmp_path, kind)
+    assert read({"id": table, "city": table}) == [{"id": r["id"], "city": r["city"]} for r in ROWS]
+    with pytest.raises(treadle.DataError, match=r"part-0, (line 2|byte 0): feature \"n\""):
+        read({"id": table, "n": table}, {"id": Feature("int64"), "n": Feature("int64")})
+
+
+def test_a_watch_refuses_a_folder_that_its_type_would_change(tmp_path):
+    write(tmp_path, {"in/hour=10/part-0": part("csv", [1])})
+    batches = iter(treadle.Feed(tmp_path / "in", batch_size=1, watch=True))
+    assert rows_of([next(batches)]) == [{"id": 1, "hour": 10}]
+    for hour in ("11", "09"):
+        write(tmp_path, {f"hour={hour}/part-0": part("csv", [2])})
+    (tmp_path / "hour=11").rename(tmp_path / "in" / "hour=11")
+    assert rows_of([next(batches)]) == [{"id": 2, "hour": 11}]
+    (tmp_path / "hour=09").rename(tmp_path / "in" / "hour=09")
+    with pytest.raises(treadle.DataError, match=r'hour=09 .* treadle.Feature\("string"\)'):
+        next(batches)
+
+
+def test_results_resume_when_a_feed_gains_partition_columns(tmp_path):
+    """So do those of a release that inferred none."""
+    table, output = nested(tmp_path / "table", "csv"), tmp_path / "results"
+
+    def predict(features):
+        feed = treadle.Feed(table, features, batch_size=16)
+        with feed.results(output, format="jsonl", mode="resume") as results:
+            for batch in feed:
+                results.write({"id": batch["id"]})
+
+    predict({"id": Feature("int64")})
+    parts = {path: path.read_text() for path in output.glob("part-*")}
+    (output / "_SUCCESS").unlink()
+    max(parts).unlink()
+    predict(None)
+    assert {path: path.read_text() for path in output.glob("part-*")} == parts
+
+
+@both_formats
+@pytest.mark.parametrize("to", ["csv", "tfrecord"])
+def test_convert_makes_columns_of_folders(tmp_path, kind, to):
+    output = tmp_path / "output"
+    run("convert", nested(tmp_path / "table", kind), output, f"--format={to}")
+    features = {
+        "id": Feature("int64"),
+        "n": Feature("int64", default=-1),
+        "city": Feature("string", default=""),
+    }
+    assert read(output / "part-*", features) == [{**row, "n": row["n"] or -1} for row in ROWS]
+    if to == "tfrecord":
+        record = next(iter(tf.data.TFRecordDataset(str(output / "part-r-00000"))))
+        wanted = {name: tf.io.FixedLenFeature([], tf.int64) for name in ("id", "n")}
+        assert tf.io.parse_single_example(record, wanted) == {"id": 0, "n": 1}
+
+
+def test_convert_keeps_the_folders_that_a_layout_has_no_room_for(tmp_path):
+    files = {f"set={s}/label={n}/part-0": "7,8\n" for s, n in (("a", 1), ("a", 2), ("b", 3))}
+    run("convert", write(tmp_path / "pixels", files), tmp_path / "csv2", "--format=csv2", "--shards=1")
+    parts = {path.parent.name: path.read_text() for path in tmp_path.glob("csv2/*/part-*")}
+    assert parts == {"set=a": "1|7,8\n2|7,8\n", "set=b": "3|7,8\n"}
+
+    opaque = write(tmp_path / "opaque", {"k=1/part-0": [b"\xff"], "k=2/part-0": [b"two"]})
+    run("convert", opaque, tmp_path / "copy", "--format=tfrecord")
+    assert read(tmp_path / "copy", format="tfrecord-raw") == read(opaque, format="tfrecord-raw")
+
+
+POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'5e' * 32}\nsize 20480\n"
+# TensorFlow Data Validation's message for a data set of 6 examples. It parses as an empty Example.
+STATISTICS = [b"\x0a\x02\x10\x06"]
+
+SIDE_FILES = {
+    "README.md": "# Data\n\nid\n7\n",
+    "README": "7\n8\n",
+    "dataset_info.json": '{\n  "name": "toy"\n}\n',
+    "0000_manifest": '{"entries": [{"url": "part-0"}]}\n',
+    "SHA256SUMS": f"{'5e' * 32}  part-0\n",
+    "files.list": "part-0.data\npart-1.data\n",
+    "part-0.data.idx": "0 49\n49 49\n",
+    "part-1.index": "0 4\n",
+    "a-stats.pb": STATISTICS,
+    "z.tfrecord": STATISTICS,
+    "part-2.data": STATISTICS,
+    "stats.csv": "summary,id\ncount,6\nmean,2\n",
+    "image.png": b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\1\0\0\0\1",
+    "part-00.data": POINTER,
+    "nested/notes.txt": "made on Monday\nby me\n",
+}
+SIX = [{"id": i} for i in range(6)]
+
+
+def with_side_files(folder, kind, side_files):
+    data = {f"part-{n}.data": part(kind, range(3 * n, 3 * n + 3)) for n in range(2)}
+    return write(folder, {**data, **side_files})
+
+
+def advised_glob(message, name):
+    assert re.match(rf"(treadle: )?(error: )?[^ ]*/{re.escape(name)}: ", message), message
+    return json.loads(re.search(r'to leave it out, give (".*") as the', message)[1])
+
+
+@both_formats
+@pytest.mark.parametrize("name", SIDE_FILES)
+def test_a_side_file_is_refused_with_a_glob_that_works(tmp_path, kind, name):
+    table = with_side_files(tmp_path / "table[1]", kind, {name: SIDE_FILES[name]})
+    lenient = {"features": {"id": Feature("int64", default=-1)}, "max_bad_rows": 100}
+    for options in ({}, lenient, {**lenient, "format": kind}):
+        with pytest.raises(treadle.DataError) as refusal:
+            batches = iter(treadle.Feed(table, batch_size=1, **options))
+            next(batches)
+            # No name or size gives this one away, so it may come to light only when it is opened.
+            assert name == "part-2.data"
+            list(batches)
+        assert read(advised_glob(str(refusal.value), name), **options) == SIX
+
+
+@both_formats
+def test_one_glob_leaves_out_all_side_files_and_keeps_the_partitions(tmp_path, kind):
+    names = ["README.md", "part-0.data.idx", "a-stats.pb", "image.png"]
+    for k in (1, 2):
+        with_side_files(tmp_path / "in" / f"k={k}", kind, {n: SIDE_FILES[n] for n in names})
+    rows = [{**row, "k": k} for k in (1, 2) for row in SIX]
+    for path in ("in", "in/k=*", "in/*/*"):
+        for command in (["cat"], ["schema"], ["convert", "--format=csv"]):
+            output = [tmp_path / "out"] * (command[0] == "convert")
+            refused = run(*command, tmp_path / path, *output, code=1)
+            assert refused.stdout == ""
+            glob = json.loads(re.search(r'give (".*") as the path', refused.stderr)[1])
+            assert cat(glob) == rows
+
+
+@both_formats
+@pytest.mark.parametrize("name", ["README", "z.tfrecord", "stats.csv", "part-00.data"])
+def test_a_side_file_that_arrives_in_a_watch_is_refused(tmp_path, kind, name):
+    table = with_side_files(tmp_path / "in", kind, {})
+    features = {"id": Feature("int64", default=-1)}
+    batches = iter(treadle.Feed(table, features, batch_size=1, watch=True, max_bad_rows=100))
+    assert rows_of(next(batches) for _ in SIX) == SIX
+    (write(tmp_path, {name: SIDE_FILES[name]}) / name).rename(table / name)
+    with pytest.raises(treadle.DataError) as refusal:
+        next(batches)
+    assert read(advised_glob(str(refusal.value), name)) == SIX
+
+
+def test_side_files_without_data(tmp_path):
+    pointers = write(tmp_path / "pointers", {"a.csv": POINTER, "b.csv.gz": POINTER})
+    for features in (None, {"line": Feature("string", columns=0)}):
+        with pytest.raises(treadle.DataError, match="(csv|gz): this is a Git LFS .*git lfs pull"):
+            read(pointers, features, max_bad_rows=9)
+    notes = write(tmp_path / "notes", {"README.md": "7\n8\n"})
+    for watch in (False, True):
+        with pytest.raises(treadle.DataError, match=r'README.md: .* ends in "\*.md"'):
+            read(notes, {"line": Feature("string", columns=0)}, watch=watch)
+    assert read(notes / "*.md") == [{"column_0": 7}, {"column_0": 8}]
+
+
+def test_a_side_file_among_results_inputs_or_joined_ones_comes_before_the_first_batch(tmp_path):
+    table = with_side_files(tmp_path / "in", "csv", {"readme.txt": "id\n7\n"})
+    other = with_side_files(tmp_path / "other", "csv", {})
+    features = {"id": Feature("int64"), "again": Feature("int64", columns="id")}
+    feed = treadle.Feed(table, features, batch_size=1)
+    with pytest.raises(treadle.DataError, match="readme.txt: "), feed.results(tmp_path / "out"):
+        next(iter(feed))
+    with pytest.raises(treadle.DataError, match="readme.txt: "):
+        read({"id": other, "again": table}, features)
+
+
+def test_parts_that_only_look_different_are_read(tmp_path):
+    text = {
+        "000000_0": part("csv", [0]),
+        "empty.json": "",
+        "header-only.txt": "id\n",
+        "license.csv": part("csv", [1]),
+        "part-0.csv": part("csv", [2]),
+        "part-1.csv.gz": gzip.compress(part("csv", [3]).encode()),
+        "stats.csv": part("csv", [4]),
+        "z": part("csv", [5]),
+    }
+    records = {
+        "a.pb": [example(id=0)],
+        "b.tfrecord": [],
+        "part-r-00000": [example(id=1), example(id=2)],
+        "train.tfrecord-00000-of-00001": [example(id=i) for i in (3, 4, 5)],
+    }
+    for folder in (write(tmp_path / "text", text), write(tmp_path / "records", records)):
+        assert read(folder) == read(folder, {"id": Feature("int64")}) == cat(folder) == SIX
+    sparse = write(tmp_path / "sparse", {"a.tfr": [example(a=1)], "b": [example(), example(b=2)]})
+    features = {name: Feature("int64", default=0) for name in "ab"}
+    assert read(sparse, features) == [{"a": 1, "b": 0}, {"a": 0, "b": 0}, {"a": 0, "b": 2}]
