@@ -16,7 +16,6 @@ import (
 	"github.com/treadle-ml/treadle/internal/csv"
 	"github.com/treadle-ml/treadle/internal/example"
 	"github.com/treadle-ml/treadle/internal/partition"
-	"github.com/treadle-ml/treadle/internal/sidefile"
 	"github.com/treadle-ml/treadle/tfrecord"
 )
 
@@ -51,16 +50,17 @@ type origin struct {
 	table *partition.Table
 	// first is the first file of data that was opened. One with another kind of name is compared with it.
 	first atomic.Pointer[glimpse]
+	// alike are the kinds that have passed that comparison, and cleared those that a listing has shown to be no side files.
+	alike, cleared kindSet
 
 	mu sync.Mutex
 	// listedKeys are those of all the files' folders, once a file has been found to lack a column.
 	listedKeys []string
-	// accepted are the kinds of names that have turned out to be no side files.
-	accepted map[sidefile.Kind]bool
+	isListed   bool
 }
 
 func newInput(paths []string, features []batch.Feature, isJoined bool) *input {
-	shared := &origin{paths: paths, table: partition.NewTable(paths), accepted: map[sidefile.Kind]bool{}}
+	shared := &origin{paths: paths, table: partition.NewTable(paths)}
 	return &input{origin: shared, features: features, isJoined: isJoined, keys: partitionKeys(features)}
 }
 

@@ -136,8 +136,8 @@ func (r reader) adoptMissingKey(ctx context.Context, f *file, from *input, cause
 	from.mu.Lock()
 	defer from.mu.Unlock()
 	isWanted := func(key string) bool { return strings.EqualFold(key, missing.Name) }
-	if !slices.ContainsFunc(from.listedKeys, isWanted) {
-		from.listedKeys = r.listKeys(ctx, from)
+	if !from.isListed || r.spec.Watch && !slices.ContainsFunc(from.listedKeys, isWanted) {
+		from.listedKeys, from.isListed = r.listKeys(ctx, from), true
 	}
 	before := len(f.folders)
 	if at := slices.IndexFunc(from.listedKeys, isWanted); at >= 0 {
@@ -148,11 +148,7 @@ func (r reader) adoptMissingKey(ctx context.Context, f *file, from *input, cause
 
 // listKeys gives none if it fails, since its caller has a fault of its own to report.
 func (r reader) listKeys(ctx context.Context, from *input) (keys []string) {
-	files, err := split.ListFrom(r.store)(ctx, [][]string{from.paths})
-	if err != nil {
-		return nil
-	}
-	columns, _ := from.table.Columns(pathsOf(files))
+	columns, _ := from.table.Columns(pathsOf(r.listPresent(ctx, from)))
 	for _, column := range columns {
 		keys = append(keys, column.Key)
 	}
@@ -161,8 +157,10 @@ func (r reader) listKeys(ctx context.Context, from *input) (keys []string) {
 
 func pathsOf(files split.Sequence) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		for i := 0; i < files.Len() && yield(files.At(i).Path); i++ {
-			continue
+		for i := range files.Len() {
+			if !yield(files.At(i).Path) {
+				return
+			}
 		}
 	}
 }

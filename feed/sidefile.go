@@ -7,6 +7,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/treadle-ml/treadle/internal/batch"
 	"github.com/treadle-ml/treadle/internal/sidefile"
@@ -19,8 +20,8 @@ import (
 // batch, and again for any file that looks odd when it is opened, as one that arrives in a watch may.
 
 const (
-	// maxAcceptedKinds bounds the comparisons where every name is different. Past it, only a new suffix gets one.
-	maxAcceptedKinds = 64
+	// maxStems bounds the comparisons and the listings where every name is different.
+	maxStems = 16
 	// maxPointers bounds the files that are opened to find all the pointers that a glob has to leave out.
 	maxPointers = 64
 )
@@ -84,41 +85,68 @@ func (r reader) screen(ctx context.Context, opened *openFile, size int64, from *
 		return failure
 	}
 	own := newGlimpse(opened, size)
-	isSuspect := own.kind.Role != "" || failure == nil && own.startsWithoutKeys() || failure != nil && (len(from.features) > 0 || isNoTable(failure))
-	if !isSuspect && failure == nil && !own.isEmpty() {
+	if failure == nil && own.kind.Role == "" && !own.startsWithoutKeys() && !own.isEmpty() {
 		from.first.CompareAndSwap(nil, own)
 	}
 	first := from.first.Load()
-	isLikeFirst := first == nil || failure != nil || own.kind == first.kind
-	if !isSuspect && isLikeFirst || from.accepts(own.kind, isSuspect) && !isPointer(failure) {
+	var isSuspect bool
+	switch {
+	case failure != nil:
+		// Without features, a file may only be in doubt.
+		isSuspect = isPointer(failure) || (own.kind.Role != "" || len(from.features) > 0 || isNoTable(failure)) && !from.cleared.has(own.kind)
+	case own.startsWithoutKeys():
+		isSuspect = !from.cleared.has(own.kind)
+	case own.kind.Role == "" && (first == nil || own.kind == first.kind), from.alike.has(own.kind):
+		return nil
+	case own.kind.Role != "" && len(own.keys()) == 0:
+		isSuspect = !from.cleared.has(own.kind)
+	default:
+		isUnlike := first != nil && (own.differenceFrom(first, from.features) != nil || first.differenceFrom(own, from.features) != nil)
+		if !isUnlike {
+			from.alike.add(own.kind)
+		}
+		isSuspect = isUnlike && !from.cleared.has(own.kind)
+	}
+	if !isSuspect {
 		return failure
 	}
-	if isSuspect || own.kind.IsDoubtful || first.kind.IsDoubtful || own.differenceFrom(first, from.features) != nil {
-		suspects := []split.Split{split.Whole(opened.path, size)}
-		if first != nil {
-			suspects = append(suspects, split.Whole(first.path, first.size))
-		}
-		if err := r.refuse(ctx, from, suspects...); err != nil {
-			return err
-		}
+	suspects := []split.Split{split.Whole(opened.path, size)}
+	if first != nil {
+		suspects = append(suspects, split.Whole(first.path, first.size))
 	}
-	from.accept(own.kind)
+	if err := r.refuse(ctx, from, suspects...); err != nil {
+		return err
+	}
+	from.cleared.add(own.kind)
 	return failure
 }
 
-func (o *origin) accepts(kind sidefile.Kind, isSuspect bool) bool {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.accepted[kind] || len(o.accepted) >= maxAcceptedKinds && !kind.IsDoubtful && o.accepted[sidefile.Kind{Suffix: kind.Suffix, Role: kind.Role}] && (!isSuspect || kind.Role != "")
+// A kindSet holds kinds of names. Where every name is different, it comes to go by their suffixes.
+type kindSet struct {
+	mu    sync.Mutex
+	kinds map[sidefile.Kind]bool
 }
 
-func (o *origin) accept(kind sidefile.Kind) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if len(o.accepted) >= maxAcceptedKinds {
+func (s *kindSet) has(kind sidefile.Kind) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.kinds[s.coarsened(kind)]
+}
+
+func (s *kindSet) add(kind sidefile.Kind) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.kinds == nil {
+		s.kinds = map[sidefile.Kind]bool{}
+	}
+	s.kinds[s.coarsened(kind)] = true
+}
+
+func (s *kindSet) coarsened(kind sidefile.Kind) sidefile.Kind {
+	if len(s.kinds) >= maxStems && !kind.IsDoubtful && !s.kinds[kind] {
 		kind.Stem = ""
 	}
-	o.accepted[kind] = true
+	return kind
 }
 
 // findOdd compares files with a typical one, whose path is empty if there is none.

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/feed"
+	"github.com/treadle-ml/treadle/internal/batch"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
@@ -40,6 +41,8 @@ func measureBaseline(ctx context.Context, subject feed.Subject, trial feed.Trial
 			return baseline{Unavailable: "there is no Python on the PATH"}
 		}
 	}
+	// tf.data knows no key=value folders, so it reads only the files' own columns.
+	subject.Features = slices.DeleteFunc(slices.Clone(subject.Features), func(feature batch.Feature) bool { return feature.Partition })
 	request, _ := json.Marshal(struct { // it holds nothing that JSON refuses
 		feed.Subject
 		BatchSize int     `json:"batch_size"`

@@ -48,6 +48,9 @@ var rolesByName = []struct {
 	{regexp.MustCompile(`^(index|metadata|schema|stats|statistics)$`), "metadata"},
 }
 
+// hashDigits at the start of a name make it a hash or a UUID, whose first letters are chance.
+const hashDigits = 8
+
 // KindOf takes a file's path.
 func KindOf(file string) Kind {
 	name := strings.ToLower(path.Base(file))
@@ -56,6 +59,9 @@ func KindOf(file string) Kind {
 	}
 	suffix := path.Ext(name)
 	kind := Kind{Stem: leadingLetters(name), Role: rolesBySuffix[suffix]}
+	if start := name[:min(len(name), hashDigits)]; len(start) == hashDigits && strings.Trim(start, "0123456789abcdef") == "" {
+		kind.Stem = ""
+	}
 	kind.IsDoubtful = slices.Contains(doubtfulStems, kind.Stem)
 	if suffix != "" {
 		kind.Suffix = leadingLetters(suffix[1:])
@@ -122,11 +128,17 @@ func Pick(count int, at func(index int) (path string, size int64)) (typical int,
 	if len(sorted) > 0 && sorted[0].Role == "" {
 		typical, usual, sorted = sorted[0].largest, *sorted[0], sorted[1:]
 	}
+	var otherStems []int
 	for _, other := range slices.Backward(sorted) {
-		// Where most names differ anyway, as hashes do, only a suffix stands out.
-		if other.doubt() > 0 || other.Suffix != usual.Suffix || 2*usual.files >= files || files <= maxUnusual {
+		if other.doubt() > 0 || other.Suffix != usual.Suffix {
 			unusual = append(unusual, other.smallest)
+		} else {
+			otherStems = append(otherStems, other.smallest)
 		}
+	}
+	// Where most of many names differ anyway, a stem does not stand out.
+	if 2*usual.files >= files || files <= maxUnusual {
+		unusual = append(unusual, otherStems...)
 	}
 	unusual = unusual[:min(len(unusual), maxUnusual)]
 	if pointer >= 0 && !slices.Contains(unusual, pointer) {

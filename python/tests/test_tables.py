@@ -225,6 +225,13 @@ def test_a_watch_refuses_a_folder_that_its_type_would_change(tmp_path):
         next(batches)
 
 
+def test_a_ledger_goes_on_with_a_new_partition(tmp_path):
+    table = write(tmp_path / "in", {"k=1/part-0": part("csv", [1])})
+    assert read(table, ledger=tmp_path / "ledger") == [{"id": 1, "k": 1}]
+    write(table, {"k=2/part-0": part("csv", [2])})
+    assert read(table, ledger=tmp_path / "ledger") == [{"id": 2, "k": 2}]
+
+
 def test_results_resume_when_a_feed_gains_partition_columns(tmp_path):
     """So do those of a release that inferred none."""
     table, output = nested(tmp_path / "table", "csv"), tmp_path / "results"
@@ -346,6 +353,18 @@ def test_a_side_file_that_arrives_in_a_watch_is_refused(tmp_path, kind, name):
     with pytest.raises(treadle.DataError) as refusal:
         next(batches)
     assert read(advised_glob(str(refusal.value), name)) == SIX
+
+
+def test_a_side_file_that_a_shell_has_named_is_refused(tmp_path):
+    table = with_side_files(tmp_path, "csv", {"README": SIDE_FILES["README"]})
+    assert cat(advised_glob(run("cat", *table.iterdir(), code=1).stderr, "README")) == SIX
+
+
+def test_data_with_the_names_of_side_files_is_read_if_it_is_all_there_is(tmp_path):
+    write(tmp_path, {f"examples/{name}.pb": [example(id=i)] for i, name in enumerate("abcdef")})
+    assert read(tmp_path / "examples") == SIX
+    write(tmp_path, {f"raw/{name}.pb": [name.encode()] for name in "ab"})
+    assert read(tmp_path / "raw", format="tfrecord-raw") == [{"record": "a"}, {"record": "b"}]
 
 
 def test_side_files_without_data(tmp_path):
