@@ -21,19 +21,7 @@ func orMark(feature batch.Feature) batch.Feature {
 
 // readInferred gives the values of each feature, as a feed without features would read the text.
 func readInferred(name, text string, options Options) string {
-	options = options.ForFile(name, []byte(text), false)
-	form, records, err := frame(text, 7, options, nil)
-	var inference Inference
-	if err == nil {
-		err = inference.Start(form)
-	}
-	if err != nil {
-		return err.Error()
-	}
-	for _, record := range records {
-		inference.Add(record)
-	}
-	features, _, err := inference.Features()
+	features, _, err := inferFeatures(text, options.ForFile(name, []byte(text), false))
 	if err != nil {
 		return err.Error()
 	}
@@ -194,18 +182,10 @@ func decodeBothWays(t *testing.T, options Options, usual, odd string, features .
 
 func TestHivesListsAreRagged(t *testing.T) {
 	const text = "2\x023\x01k\x03v\x02l\x03w\x011\x02\\N\n\\N\x01\x01\\N\n4\x01m\x03x\x012\n"
-	form, records, err := frame(text, 5, Options{}, nil)
-	var inference Inference
-	if err == nil {
-		err = inference.Start(form)
-	}
+	features, _, err := inferFeatures(text, Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, record := range records {
-		inference.Add(record)
-	}
-	features, _, _ := inference.Features()
 	// Each feature has its values, and then its rows' splits.
 	const want = "[[2 3 4] [0 2 2 3] [k\x03v l\x03w m\x03x] [0 2 2 3] [1 NaN 2] [0 2 2 3]]"
 	if got, err := parse(text, 5, Options{}, features...); fmt.Sprint(got) != want {

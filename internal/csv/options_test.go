@@ -164,20 +164,24 @@ func TestASniffDoesNotDependOnHowMuchItIsGiven(t *testing.T) {
 	}
 }
 
-// infer gives each feature as name:dtype, with ? for a default and @ for an index.
-func infer(text string, options Options) string {
+func inferFeatures(text string, options Options) (features []batch.Feature, remarks []string, _ error) {
 	form, records, err := frame(text, len(text)+1, options, nil)
 	var inference Inference
 	if err == nil {
 		err = inference.Start(form)
 	}
 	if err != nil {
-		return err.Error()
+		return nil, nil, err
 	}
 	for _, record := range records {
 		inference.Add(record)
 	}
-	features, words, err := inference.Features()
+	return inference.Features()
+}
+
+// infer gives each feature as name:dtype, with ? for a default and @ for an index.
+func infer(text string, options Options) string {
+	features, words, err := inferFeatures(text, options)
 	for _, feature := range slices.Backward(features) {
 		word := fmt.Sprint(feature.Name, ":", feature.DType, strings.Repeat("?", len(feature.Default)))
 		if len(feature.Columns) > 0 {

@@ -65,7 +65,7 @@ def test_a_legacy_encoding_is_never_guessed(tmp_path):
     (tmp_path / "table").write_text("id,town\n1,Brno\n2,Děčín\n", encoding="cp1250")
     assert "--encoding=" in run("cat", tmp_path, code=1).stderr
     assert cat(tmp_path, "--encoding=cp1250")[1] == {"id": 2, "town": "Děčín"}
-    with pytest.raises(treadle.DataError, match="line 3: .*encoding="):
+    with pytest.raises(treadle.DataError, match=r"line 3: .*encoding="):
         list(treadle.Feed(tmp_path, batch_size=9))
 
 
