@@ -144,8 +144,6 @@ func (n nameIndex) find(name string) (int, error) {
 		return columns[0], nil
 	case len(columns) > 1:
 		return 0, fmt.Errorf("columns %d and %d are both named %q; pick one with columns=INDEX", columns[0], columns[1], name)
-	case n.header == nil:
-		return 0, fmt.Errorf("column %q is asked for by name, but header=False; give columns=INDEX", name)
 	default:
 		return 0, &MissingColumnError{Name: name, header: n.header}
 	}
@@ -158,6 +156,9 @@ type MissingColumnError struct {
 }
 
 func (e *MissingColumnError) Error() string {
+	if e.header == nil {
+		return fmt.Sprintf("column %q is asked for by name, but header=False; give columns=INDEX", e.Name)
+	}
 	if meant := spelling.Nearest(e.Name, e.header); meant != "" {
 		return fmt.Sprintf("the first row names no column %q; did you mean %q?", e.Name, meant)
 	}
