@@ -94,6 +94,9 @@ def test_only_the_pages_viewers_get_to_tensorboard_and_they_get_all_of_it(yarn):
 
     with open_tab() as tab:
         tab.goto(f"{page}?user.name=analyst")
+        tab.get_by_role("link", name="via proxy").click()
+        expect(tab.locator("tf-scalar-card")).to_contain_text("loss")
+        tab.goto(page)
         tab.get_by_role("link", name="TensorBoard").click()
         # Time Series and HParams send the POST requests that YARN's proxy cannot pass on.
         expect(tab.locator("scalar-card", has_text="loss")).to_contain_text("0.5")

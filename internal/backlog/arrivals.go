@@ -39,9 +39,9 @@ func (s *supply) bring(ctx context.Context, stop <-chan struct{}, deliver func([
 			complaint = failure.Error()
 			s.config.Warn("new files may be late: " + complaint)
 		case looks == 0 && len(missing) > 0 && !s.terms.Watch:
-			return fmt.Errorf("%s does not exist", missing[0])
+			return fmt.Errorf("%s does not exist%s", missing[0], s.config.Store.SuggestLocal(missing[0]))
 		case looks == 0 && len(missing) > 0:
-			s.config.Warn(missing[0] + " does not exist; it will be watched once it does")
+			s.config.Warn(missing[0] + " does not exist; it will be watched once it does" + s.config.Store.SuggestLocal(missing[0]))
 		case failure == nil && len(missing) == 0 && time.Since(forgotten) > forgetInterval:
 			forgotten = time.Now()
 			s.ledger.Forget(forgotten, watcher.Present())

@@ -139,7 +139,7 @@ func (d *draft) table(t *typeDraft, g *groupDraft) []section {
 			{"treadle.filesystem.enabled", "true", "Whether TensorFlow can open `hdfs://` and `s3://` paths through Treadle.", boolean(&d.RemoteFiles)},
 			{"treadle.staging.dir", "", "Where a job's files are put. By default `.treadle` in your home: on the default file system, or on this machine with `--local`.", text(&d.StagingDir)},
 			{"treadle.cache.retention", "168h", "How long an unused environment stays in the cache there.", duration(&d.CacheRetention)},
-			{"treadle.history.dir", "", "Where jobs' events, samples and output are kept. By default `history` in the staging folder. To share one among users, create it first, with mode 1777.", text(&d.HistoryDir)},
+			{"treadle.history.dir", "", "Where jobs' events, samples and output are kept. By default `history` in the staging folder. To share one among users, have the superuser create it, with mode 1777.", text(&d.HistoryDir)},
 			{"treadle.history.max-log-size", "64m", "How much of a job's output is kept there: its start and its end.", megabytes(&d.HistoryLogMB)},
 		}},
 		{"Secure clusters", []setting{

@@ -91,6 +91,8 @@ func flawOf(s *history.Summary, workers []history.Run) string {
 		return "Its history has no end."
 	case s.State == string(history.Killed):
 		return "It was killed."
+	case s.State == string(history.Stopped):
+		return "It was stopped before its results were complete."
 	case s.State != string(history.Succeeded):
 		return "It failed."
 	case slices.ContainsFunc(s.Runs, func(run history.Run) bool {
