@@ -76,7 +76,7 @@ def test_a_default_acl_gives_what_hadoops_client_gets_and_staging_stays_private(
     sandbox.run("hdfs", "dfs", "-setfacl", "-m", "default:user:analyst:rwx", out)
     sandbox.run("hdfs", "dfs", "-mkdir", f"{out}/theirs")
     sandbox.run("hdfs", "dfs", "-put", rows, f"{out}/theirs")
-    sandbox.run(TREADLE, "convert", rows, f"hdfs://{out}/ours/converted")
+    sandbox.run(TREADLE, "convert", "--format=tfrecord", rows, f"hdfs://{out}/ours/converted")
     gate = yarn.folder / "gate"
     flags = [f"--conf=treadle.staging.dir={out}/staging", f"--task_params=hdfs://{out} {gate}"]
     job = yarn.start_script(WRITER, *flags, worker=1)

@@ -85,7 +85,7 @@ func (s *supply) admit(ctx context.Context, arrived []storage.Info, deliver func
 		}
 	}
 	cutter := split.Cutter{Store: s.config.Store, Shares: len(s.config.Members), Smallest: smallestStreamPiece, Seams: s.terms.Seams}
-	cuts := cutter.Cut(ctx, files, s.ledger.Next())
+	cuts := cutter.Cut(ctx, split.Slice(files), s.ledger.Next())
 	if err := s.ledger.Admit(ctx, cuts); err != nil {
 		return err
 	}

@@ -79,8 +79,8 @@ func (s *supply) openFixed(ctx context.Context) (pieces []split.Piece, _ error) 
 	if err != nil {
 		return nil, err
 	}
-	files := split.Collect(listing)
-	for _, file := range files {
+	for index := range listing.Len() {
+		file := listing.At(index)
 		for _, input := range append([]string{file.Path}, file.Joined...) {
 			if err := checkName(input); err != nil {
 				return nil, err
@@ -94,7 +94,7 @@ func (s *supply) openFixed(ctx context.Context) (pieces []split.Piece, _ error) 
 	if members := len(s.config.Members); members > 1 {
 		cutter.Shares = turns * members
 	}
-	cuts := cutter.Cut(ctx, files, 0)
+	cuts := cutter.Cut(ctx, listing, 0)
 	last := cuts[len(cuts)-1]
 	wanted := results.Manifest{Job: s.job, Digits: max(len(strconv.Itoa(last.First+last.Pieces-1)), 5), Reading: s.terms.Reading, Files: cuts}
 	if s.output, err = results.Open(ctx, s.config.Store, s.terms.Output, wanted); err != nil {

@@ -96,10 +96,15 @@ type Cutter struct {
 }
 
 // Cut numbers the pieces from first on.
-func (c Cutter) Cut(ctx context.Context, files []Split, first int) []Cut {
-	cuts, inflations := make([]Cut, len(files)), map[string]float64{}
-	share := max(Bytes(files)/float64(c.Shares), float64(c.Smallest))
-	for i, file := range files {
+func (c Cutter) Cut(ctx context.Context, files Sequence, first int) []Cut {
+	cuts, inflations := make([]Cut, files.Len()), map[string]float64{}
+	var bytes float64
+	for i := range cuts {
+		bytes += files.At(i).Bytes()
+	}
+	share := max(bytes/float64(c.Shares), float64(c.Smallest))
+	for i := range cuts {
+		file := files.At(i)
 		// The allowance keeps files of about one share in one piece.
 		pieces := max(1, int(math.Ceil(max(float64(file.Size)/share, cost(file)/cheapBytes)-0.25)))
 		cuts[i] = Uncut(file)
