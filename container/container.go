@@ -1,7 +1,7 @@
 // Package container is the runner: the process that YARN, or a local job, starts in each of a
 // job's containers.
 //
-//	prepare    copy src_dir, reserve the task's ports and GPUs
+//	prepare    copy the job's files, reserve the task's ports and GPUs
 //	wait       for the application master's order to run, or to leave     ◄─┐
 //	run        start the feed and the user's command, and watch it          │
 //	stop       on orders, on a signal, or after the command:                │
@@ -198,8 +198,8 @@ func (r *runner) reportAfterOutput(ctx context.Context, failed bool, change func
 
 func (r *runner) prepare(ctx context.Context) (address string, err error) {
 	spec := r.manifest.Spec
-	if err := copySource(staging.SourceName, r.workDir, r.warn); err != nil {
-		return "", fmt.Errorf("cannot copy src_dir: %w", err)
+	if err := r.takeFiles(ctx, r.warn); err != nil {
+		return "", err
 	}
 	if err := r.writeSettings(); err != nil {
 		return "", err

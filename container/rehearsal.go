@@ -2,7 +2,7 @@ package container
 
 import (
 	"cmp"
-	"fmt"
+	"context"
 	"os"
 	"slices"
 	"strings"
@@ -15,13 +15,11 @@ import (
 // Rehearse prepares the working directory as for the job's first task, and returns the host by which
 // that task's peers would know it and its environment, less what leads to a runner. If the task could
 // not have started, the error says why, and the results are the nearest to be had.
-func Rehearse(manifest *staging.Manifest, workDir string) (host string, environ []string, _ error) {
-	r := &runner{manifest: manifest, workDir: workDir, kind: manifest.Spec.Types[0]}
+func Rehearse(ctx context.Context, manifest *staging.Manifest, workDir string) (host string, environ []string, _ error) {
+	r := &runner{manifest: manifest, store: manifest.OpenStore(), workDir: workDir, kind: manifest.Spec.Types[0]}
 	r.Task = jobspec.TaskID{Type: r.kind.Name}
-	copyErr := copySource(staging.SourceName, workDir, func(string) {})
-	if copyErr != nil {
-		copyErr = fmt.Errorf("cannot copy src_dir: %w", copyErr)
-	}
+	defer r.store.Close() //nolint:errcheck // it was only read
+	copyErr := r.takeFiles(ctx, func(string) {})
 	var networkErr error
 	host = os.Getenv("NM_HOST")
 	if r.endpoint, networkErr = r.findEndpoint(); r.endpoint.address.IsValid() {

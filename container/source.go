@@ -1,15 +1,29 @@
 package container
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/treadle-ml/treadle/internal/staging"
 )
 
-// copySource copies what YARN has localised, which is read-only and shared with other containers.
+// takeFiles leaves the task no link to what other containers get too.
+func (r *runner) takeFiles(ctx context.Context, warn func(string)) error {
+	if err := r.manifest.Unshare(ctx, r.store, r.Task.Type, r.workDir, warn); err != nil {
+		return err
+	}
+	if err := copySource(staging.SourceName, r.workDir, warn); err != nil {
+		return fmt.Errorf("cannot copy src_dir: %w", err)
+	}
+	return nil
+}
+
+// copySource puts src_dir's files, writable, at the top of the working directory.
 // It neither replaces nor writes through what is in the working directory already.
 func copySource(from, to string, warn func(string)) error {
 	entries, err := os.ReadDir(from)

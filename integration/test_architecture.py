@@ -8,10 +8,11 @@ FOREIGN = b"\x7fELF\2\1\1" + bytes(9) + b"\2\0\xfe\xfe" + bytes(200)
 MAKE_THE_NODES_COPY_FOREIGN = f"""
     import os
     if os.environ["JOB_NAME"] == "first":
-        os.remove("__treadle__/bin/treadle")
-        with open("__treadle__/bin/treadle", "wb") as file:
+        cached = os.readlink(f"/proc/{{os.getppid()}}/exe")  # The task's own is a copy.
+        os.remove(cached)
+        with open(cached, "wb") as file:
             file.write({FOREIGN!r})
-        os.chmod("__treadle__/bin/treadle", 0o555)
+        os.chmod(cached, 0o555)
 """
 
 

@@ -131,22 +131,27 @@ def test_a_virtual_environment_runs_away_from_where_it_was_made(anywhere, name):
     assert said(output, "worker:0") == ["prefix venv"] * 2
 
 
+# With this file an archive is too large to be copied into each container.
+BULK = {"bulk": "0" * (65 << 20)}
+
+
 def test_an_environment_is_unpacked_once_per_node(anywhere):
     code = """
         import os
-        status = os.stat("venv/file")
-        print(os.environ.get("NM_PORT"), os.path.realpath("venv"), status.st_ino, status.st_mtime)
+        print(os.environ.get("NM_PORT"), os.stat("venv/file").st_ino)
+        os.rename("venv/file", "venv/moved")
     """
     copies = {}
     # With two nodes, the third job at the latest comes to one that has had another.
     for turn in range(3):
         name = anywhere.folder / f"env-{turn}.tar.gz"
         if turn == 0:
-            first = pack(name, {"file": str(anywhere.folder)})
+            first = pack(name, {"file": str(anywhere.folder), **BULK})
         else:
             shutil.copy(first, name)
         flags = [f"--python_venv={name}", f"--python_binary_path={sys.executable}"]
         output = anywhere.start_script(code, *flags, worker=1).finish()
+        assert "warning" not in output
         node, copy = said(output, "worker:0")[0].split(" ", 1)
         if node in copies:
             assert copy == copies[node]
@@ -155,22 +160,43 @@ def test_an_environment_is_unpacked_once_per_node(anywhere):
     pytest.fail(f"no node was used twice: {copies}")
 
 
-def test_a_task_can_damage_a_shared_environment_and_deleting_its_entry_mends_it(anywhere, request):
-    pack(anywhere.folder / "env.tar.gz", {"file": str(anywhere.folder)})
+SHOW_THEN_DAMAGE = """
+    import glob, json, os, treadle
+    names = [*glob.glob("venv/**", recursive=True), *glob.glob("small/*"), "large"]
+    names += [treadle.__file__, "__treadle__/bin/treadle"]
+    files = [name for name in names if os.path.isfile(name)]
+    print(json.dumps({os.path.relpath(name): open(name, errors="replace").read(4) for name in files}))
+    for name in files:
+        os.chmod(name, 0o700)
+        with open(name, "r+") as file:
+            file.write("junk")
+    os.remove("venv/lib/a")
+    os.rename("venv/lib", "venv/moved")
+    open("venv/new", "w").close()
+    os.remove("small/c")
+"""
 
-    def run(command, *flags):
-        # No node has room for two of these, so the job comes to both.
-        flags = ["--python_venv=env.tar.gz", "--conf=tony.worker.memory=5g", *flags]
-        return anywhere.start(f"--executes={command}", *flags, worker=2).finish()
 
-    run("/bin/rm -f venv/file")
-    run("test ! -e venv/file")
-    entry = re.search(r"\./venv/ from .* already cached in (.+)", run("true", "--dry-run"))[1]
-    if entry.startswith("hdfs:"):
-        request.getfixturevalue("sandbox").run("hdfs", "dfs", "-rm", "-r", entry)
-    else:
-        shutil.rmtree(entry)
-    run("test -e venv/file")
+def test_a_later_job_gets_what_was_shipped_whatever_a_task_did_to_its_files(anywhere):
+    unique = str(anywhere.folder)
+    pack(anywhere.folder / "env.tar.gz", {"lib/a": "a", "lib/b": unique, **BULK})
+    pack(anywhere.folder / "small.zip", {"c": "c", "d": "d" + "".join(map(str, range(600_000)))})
+    write(anywhere.folder / "large", unique + BULK["bulk"])
+    flags = [
+        "--python_venv=env.tar.gz",
+        f"--python_binary_path={sys.executable}",
+        "--conf=tony.containers.resources=small.zip#small,large",
+        # No node has room for two of these, so a job on YARN comes to both.
+        "--conf=tony.worker.memory=5g",
+    ]
+    workers = 1 if "--local" in anywhere.command else 2
+    outputs = [
+        anywhere.start_script(SHOW_THEN_DAMAGE, *flags, worker=workers).finish() for _ in range(2)
+    ]
+    first, *later = (json.loads(*said(out, f"worker:{i}")) for out in outputs for i in range(workers))
+    assert first.keys() >= {"venv/lib/a", "small/c", "large", "__treadle__/bin/treadle"}
+    assert "junk" not in first.values()
+    assert later == [first] * len(later)
 
 
 def test_what_a_killed_job_left_expires_and_a_running_job_keeps_its_files(yarn, sandbox):

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/treadle-ml/treadle/internal/archive"
+	"github.com/treadle-ml/treadle/internal/nodecache"
 	"github.com/treadle-ml/treadle/internal/storage"
 	"github.com/treadle-ml/treadle/internal/yarn"
 )
@@ -41,6 +42,10 @@ func Localize(ctx context.Context, store *storage.Store, file File, workDir stri
 	if file.Ready {
 		return os.Symlink(file.Path, target)
 	}
+	return fetch(ctx, store, file, target)
+}
+
+func fetch(ctx context.Context, store *storage.Store, file File, target string) error {
 	staged, err := store.Open(ctx, file.Path)
 	if err != nil {
 		return err
@@ -54,6 +59,36 @@ func Localize(ctx context.Context, store *storage.Store, file File, workDir stri
 	}
 	if err := archive.OfTar(staged, archive.FormatOfName(file.Path)).Unpack(target); err != nil {
 		return fmt.Errorf("%s: %w", file.Name, err)
+	}
+	return nil
+}
+
+// unpackOnce is for a local job, whose containers link to the entry. Its runners lack the source, so
+// an entry that a task has changed is restored here.
+func (p *Plan) unpackOnce(ctx context.Context, each *item, progress io.Writer) error {
+	unpack := func(target string) error {
+		return each.transfer(ctx, progress, "caching", func(meter *meter) error {
+			if each.Archive {
+				return each.content(ctx, meter).Unpack(target)
+			}
+			return createReadOnly(target, func(to io.Writer) error { return each.source.copyTo(ctx, meter, to) })
+		})
+	}
+	entry := filepath.Dir(each.Path)
+	if exists(entry) {
+		return nodecache.Restore(ctx, each.Path, unpack)
+	}
+	draft := newDraft(p.cache, each.key())
+	if err := os.Mkdir(draft, 0o700); err != nil {
+		return err
+	}
+	defer os.RemoveAll(draft) //nolint:errcheck // what is left expires
+	if err := unpack(filepath.Join(draft, filepath.Base(each.Path))); err != nil {
+		return err
+	}
+	// This fails rather than replace a rival's entry.
+	if err := os.Rename(draft, entry); err != nil && !exists(each.Path) {
+		return err
 	}
 	return nil
 }

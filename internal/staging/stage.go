@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -134,33 +132,6 @@ func (i *item) uploader(ctx context.Context, progress io.Writer) func(io.Writer)
 	return func(to io.Writer) error {
 		return i.transfer(ctx, progress, "uploading", func(meter *meter) error { return i.write(ctx, meter, to) })
 	}
-}
-
-// unpackOnce is for a local job, whose containers link to the entry.
-func (p *Plan) unpackOnce(ctx context.Context, each *item, progress io.Writer) error {
-	if exists(each.Path) {
-		return nil
-	}
-	draft := newDraft(p.cache, each.key())
-	if err := os.Mkdir(draft, 0o700); err != nil {
-		return err
-	}
-	defer os.RemoveAll(draft) //nolint:errcheck // what is left expires
-	target := filepath.Join(draft, filepath.Base(each.Path))
-	err := each.transfer(ctx, progress, "caching", func(meter *meter) error {
-		if each.Archive {
-			return each.content(ctx, meter).Unpack(target)
-		}
-		return createReadOnly(target, func(to io.Writer) error { return each.source.copyTo(ctx, meter, to) })
-	})
-	if err != nil {
-		return err
-	}
-	// This fails rather than replace a rival's entry.
-	if err := os.Rename(draft, filepath.Dir(each.Path)); err != nil && !exists(each.Path) {
-		return err
-	}
-	return nil
 }
 
 // transfer shows the progress of work that reads the item's source.

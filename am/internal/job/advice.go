@@ -55,8 +55,7 @@ func (m *Machine) advise(t *task, how history.Event, loss Loss) string {
 	case module != nil:
 		return fmt.Sprintf("This Python lacks the module %s. Ship an environment that has it with --python_venv. If it is your own, put it in --src_dir.", module[1])
 	case exit.Code == 127 && m.spec.Venv != "" && m.spec.Interpreter != "" && strings.Contains(stderr, m.spec.Interpreter+": "):
-		return "The archive has that interpreter. Either it links to a Python that this node lacks, so pack the environment with conda-pack; " +
-			"or an earlier job has changed the node's shared copy, so delete the environment from the staging folder's cache."
+		return "The archive has that interpreter, but it may link to a Python that this node lacks. Pack the environment with conda-pack, which includes Python."
 	case exit.Code == 127:
 		return "The shell did not find the command. Check --executes and --python_binary_path; src_dir's content is in ./, and the environment in ./venv."
 	case exit.Code == 126:

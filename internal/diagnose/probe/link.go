@@ -52,7 +52,7 @@ func (l *link) take() State {
 // Run checks the node of a YARN container, and tries the peers that its master names. It goes on
 // answering theirs until ctx ends or the master has gone.
 func Run(ctx context.Context, rehearse Rehearsal, masterAddress string) error {
-	e, err := newExamination(rehearse)
+	e, err := newExamination(ctx, rehearse)
 	if err != nil {
 		return err
 	}

@@ -21,7 +21,7 @@ const taskCheck check.Name = "task"
 
 // A Rehearsal sets a working directory up as a runner would. It returns the host by which the task's
 // peers would know it, and the task's environment, even with an error.
-type Rehearsal func(manifest *staging.Manifest, workDir string) (host string, environ []string, _ error)
+type Rehearsal func(ctx context.Context, manifest *staging.Manifest, workDir string) (host string, environ []string, _ error)
 
 // An examination is one run of the checks.
 type examination struct {
@@ -36,7 +36,7 @@ type examination struct {
 	publish func(Findings)
 }
 
-func newExamination(rehearse Rehearsal) (_ *examination, err error) {
+func newExamination(ctx context.Context, rehearse Rehearsal) (_ *examination, err error) {
 	e := &examination{root: "/", findings: Findings{Facts: map[string]string{}}}
 	if e.workDir, err = os.Getwd(); err != nil {
 		return nil, err
@@ -44,16 +44,19 @@ func newExamination(rehearse Rehearsal) (_ *examination, err error) {
 	if e.manifest, err = staging.Load(e.workDir); err != nil {
 		return nil, err
 	}
-	if e.host, e.environ, err = rehearse(e.manifest, e.workDir); err != nil {
+	if err := storage.AdoptCloudSettings(e.manifest.Spec.Env); err != nil {
+		return nil, err
+	}
+	if e.host, e.environ, err = rehearse(ctx, e.manifest, e.workDir); err != nil {
 		e.findings.Checks = append(e.findings.Checks, taskCheck.Failf("%v", err))
 	}
-	return e, storage.AdoptCloudSettings(e.manifest.Spec.Env)
+	return e, nil
 }
 
 // RunAlone checks this machine, with the job that is staged in the working directory. It reads a
 // Brief, and writes the Findings again whenever they have grown.
 func RunAlone(ctx context.Context, rehearse Rehearsal, brief io.Reader, findings io.Writer) error {
-	e, err := newExamination(rehearse)
+	e, err := newExamination(ctx, rehearse)
 	if err != nil {
 		return err
 	}

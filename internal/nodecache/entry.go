@@ -1,0 +1,176 @@
+// Package nodecache keeps tasks from changing the files that a node caches for later jobs.
+//
+// A NodeManager puts each file or unpacked archive into a folder of its own, as a local job's client
+// does. Tasks often run as the owner of that folder, so no mode protects it. They get copies instead.
+//
+//	<entry>/<name>                    the original, to which no task gets a path
+//	<entry>/__treadle__/index         what the original held when it arrived
+//	<entry>/__treadle__/<n>/<name>    a mirror: folders of its own, with hard links to the original's files
+//	<entry>/__treadle__/<n>.lock      held by the runner whose task has that mirror
+//
+// What is small is copied into the container. For the rest, a task gets a mirror that has been reset
+// to the index. A write in place does reach the original through a hard link. The next runner finds
+// that out from the index, and fetches the original again.
+package nodecache
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	stateFolder  = "__treadle__"
+	lockInterval = 10 * time.Millisecond
+)
+
+// Fetch creates target anew from an original's source.
+type Fetch func(target string) error
+
+// An entry is the folder of one original.
+type entry struct {
+	folder, name string
+	index        index
+	// isSaved says that the index is as its file has it.
+	isSaved bool
+}
+
+func entryOf(original string) *entry {
+	return &entry{folder: filepath.Dir(original), name: filepath.Base(original)}
+}
+
+func (e *entry) original() string { return filepath.Join(e.folder, e.name) }
+
+func (e *entry) state(name string) string { return filepath.Join(e.folder, stateFolder, name) }
+
+// Restore fetches an original again if it has been changed.
+func Restore(ctx context.Context, original string, fetch Fetch) error {
+	return entryOf(original).use(ctx, fetch, func() error { return nil })
+}
+
+// use calls work while the entry is locked, and its original is as the index says.
+func (e *entry) use(ctx context.Context, fetch Fetch, work func() error) error {
+	folder, err := os.Open(e.folder)
+	if err != nil {
+		return err
+	}
+	defer folder.Close() //nolint:errcheck // it holds only the lock
+	if err := awaitLock(ctx, folder); err != nil {
+		return err
+	}
+	// This comes first, since it may go by the time of the entry's last change.
+	isIntact := e.isIntact()
+	if err := os.MkdirAll(e.state(""), 0o700); err != nil {
+		return err
+	}
+	if !isIntact {
+		if err := e.replace(fetch); err != nil {
+			return err
+		}
+	}
+	if e.index == nil {
+		if e.index, err = indexOf(e.folder, e.name); err != nil {
+			return err
+		}
+	}
+	if err := work(); err != nil || e.isSaved {
+		return err
+	}
+	return e.index.save(e.state(indexFile))
+}
+
+func awaitLock(ctx context.Context, file *os.File) error {
+	for {
+		err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+		if !errors.Is(err, unix.EWOULDBLOCK) {
+			return os.NewSyscallError("flock", err)
+		}
+		select {
+		case <-time.After(lockInterval):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// isIntact loads the index, if there is one, and compares the original with it.
+func (e *entry) isIntact() bool {
+	if _, err := os.Lstat(e.state("")); errors.Is(err, fs.ErrNotExist) {
+		return e.isAsItArrived()
+	}
+	var err error
+	if e.index, err = loadIndex(e.state(indexFile)); err != nil {
+		return false
+	}
+	e.isSaved = true
+	var files statter
+	defer files.close()
+	for i := range e.index {
+		file := &e.index[i]
+		if !file.Type.IsRegular() {
+			continue // folders and links are made from the index alone
+		}
+		before := file.Stamp
+		if !file.verify(e.folder+"/"+file.Name, &files) {
+			return false
+		}
+		e.isSaved = e.isSaved && file.Stamp == before
+	}
+	return true
+}
+
+// isAsItArrived is for an entry without an index, which another program's tasks may have used. An
+// entry is filled under another name and then renamed, so nothing in it has changed later than itself.
+func (e *entry) isAsItArrived() bool {
+	var files statter
+	defer files.close()
+	_, arrival, err := files.stat(e.folder)
+	if err != nil {
+		return false
+	}
+	return filepath.WalkDir(e.original(), func(path string, _ fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		_, found, err := files.stat(path)
+		if found.Changed > arrival.Changed {
+			return errors.New("it has changed")
+		}
+		return err
+	}) == nil
+}
+
+// replace leaves running tasks the files that they have, since those stay linked in their mirrors.
+func (e *entry) replace(fetch Fetch) error {
+	e.index, e.isSaved = nil, false
+	fetched, damaged := e.state("fetched"), e.state("damaged")
+	if err := errors.Join(removeAll(fetched), removeAll(damaged)); err != nil {
+		return err
+	}
+	if err := fetch(fetched); err != nil {
+		return errors.Join(err, removeAll(fetched))
+	}
+	if err := os.Rename(e.original(), damaged); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := os.Rename(fetched, e.original()); err != nil {
+		return err
+	}
+	return removeAll(damaged)
+}
+
+// removeAll also removes folders that a task has made read-only.
+func removeAll(name string) error {
+	_ = filepath.WalkDir(name, func(path string, found fs.DirEntry, err error) error {
+		if err == nil && found.IsDir() {
+			_ = os.Chmod(path, folderMode) // RemoveAll reports what this leaves in the way
+		}
+		return nil
+	})
+	return os.RemoveAll(name)
+}
