@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/treadle-ml/treadle/internal/batch"
@@ -173,7 +172,7 @@ func (r reader) findOdd(ctx context.Context, from *input, typical split.Split, u
 		case failure == nil:
 			reason = own.differenceFrom(usual, from.features)
 		case isNoTable(failure) || len(from.features) > 0 && own.kind != usual.kind:
-			reason = fmt.Errorf("this file cannot be read like %s: %s", usual.path, strings.TrimPrefix(failure.Error(), own.path+": "))
+			reason = fmt.Errorf("this file cannot be read like %s: %w", usual.path, causeOf(failure))
 		}
 		if reason != nil {
 			odd = append(odd, oddFile{each, reason, !isPointer(failure) && (usual == nil || own.kind != usual.kind)})

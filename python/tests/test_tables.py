@@ -69,9 +69,9 @@ def rows_of(batches):
         return value.decode(errors="replace") if isinstance(value, bytes) else value
 
     return [
-        dict(zip(batch, map(plain, values)))
+        dict(zip(batch, map(plain, values), strict=True))
         for batch in batches
-        for values in zip(*(column.tolist() for column in batch.values()))
+        for values in zip(*(column.tolist() for column in batch.values()), strict=True)
     ]
 
 
@@ -91,7 +91,9 @@ ROWS = [{"id": i, **list(FOLDERS.values())[i // 50]} for i in range(200)]
 
 def nested(folder, kind):
     parts = [part(kind, range(start, start + 50)) for start in range(0, 200, 50)]
-    return write(folder, {f"{name}/part-0": each for name, each in zip(FOLDERS, parts)})
+    return write(
+        folder, {f"{name}/part-0": each for name, each in zip(FOLDERS, parts, strict=True)}
+    )
 
 
 @both_formats
@@ -102,7 +104,8 @@ def test_folders_give_columns(tmp_path, kind):
     assert sorted(read(table, shuffle=True), key=lambda row: row["id"]) == ROWS
     padded = read(table, tail="pad", weight="real")
     assert [row for row in padded if row.pop("real")] == ROWS
-    assert len(padded) == 256 and all(row in ROWS for row in padded)
+    assert len(padded) == 256
+    assert all(row in ROWS for row in padded)
     printed = {"treadle": treadle}
     exec(run("schema", table).stdout, printed)
     assert read(table, printed["features"]) == ROWS
@@ -137,7 +140,7 @@ def test_given_features_name_the_folders(tmp_path, kind):
     with pytest.raises(treadle.DataError, match=f"n={NULL} stands for a missing value"):
         read(table, {"n": Feature("int32")})
     assert len(read(table, {"n": Feature("int32")}, max_bad_rows=50)) == 150
-    with pytest.raises(treadle.DataError, match="did you mean \"city\""):
+    with pytest.raises(treadle.DataError, match='did you mean "city"'):
         read(table, {"citty": Feature("string")})
 
 
@@ -153,6 +156,8 @@ def test_columns_by_index_are_the_files_own(tmp_path):
     mixed = {"v": Feature("int32", [3], columns=[1, "K", 0])}
     assert [row["v"] for row in read(tmp_path, mixed)] == [[2, 7, 1], [4, 7, 3], [6, 8, 5]]
     assert read(tmp_path)[2] == {"column_0": 5, "column_1": 6, "k": 8}
+    with pytest.raises(treadle.DataError, match='did you mean "k"'):
+        read(tmp_path, {"kk": Feature("int32")}, header=False)
     with pytest.raises(treadle.DataError, match="no column 2"):
         read(tmp_path, {"k": Feature("int32", columns=2)})
 
@@ -190,7 +195,7 @@ def test_a_key_that_the_files_have_too_must_agree(tmp_path, kind):
     write(tmp_path, {"k=a/part-0": rows("a"), f"k={long}/part-0": rows(long)})
     assert read(tmp_path) == [{"id": 1, "k": "a"}, {"id": 1, "k": long}]
     write(tmp_path, {"k=b/part-0": rows("c")})
-    with pytest.raises(treadle.DataError, match="differs from that of its folder, k=b; .* list"):
+    with pytest.raises(treadle.DataError, match=r"differs from that of its folder, k=b; .* list"):
         read(tmp_path)
     assert [row["k"] for row in read(sorted(tmp_path.iterdir()))] == ["a", long, "c"]
 
@@ -200,8 +205,15 @@ def test_a_file_without_the_key_has_no_value(tmp_path, kind):
     write(tmp_path, {"k=1/part-0": part(kind, [1]), "part-0": part(kind, [2])})
     assert read(tmp_path) == [{"id": 1, "k": 1}, {"id": 2, "k": None}]
     assert read(tmp_path, {"k": Feature("int32", default=-1)}) == [{"k": 1}, {"k": -1}]
-    with pytest.raises(treadle.DataError, match="give (it|the feature) a default"):
+    with pytest.raises(treadle.DataError, match=r"give (it|the feature) a default"):
         read(tmp_path, {"k": Feature("int32")})
+
+
+def test_a_file_under_two_values_of_a_key_is_refused(tmp_path):
+    write(tmp_path, {"k=1/k=2/part-0": part("csv", [1])})
+    with pytest.raises(treadle.Error, match="k=1 and k=2 give one column two values"):
+        read(tmp_path)
+    assert read(tmp_path / "k=1") == [{"id": 1, "k": 2}]
 
 
 @both_formats
@@ -269,7 +281,13 @@ def test_convert_makes_columns_of_folders(tmp_path, kind, to):
 
 def test_convert_keeps_the_folders_that_a_layout_has_no_room_for(tmp_path):
     files = {f"set={s}/label={n}/part-0": "7,8\n" for s, n in (("a", 1), ("a", 2), ("b", 3))}
-    run("convert", write(tmp_path / "pixels", files), tmp_path / "csv2", "--format=csv2", "--shards=1")
+    run(
+        "convert",
+        write(tmp_path / "pixels", files),
+        tmp_path / "csv2",
+        "--format=csv2",
+        "--shards=1",
+    )
     parts = {path.parent.name: path.read_text() for path in tmp_path.glob("csv2/*/part-*")}
     assert parts == {"set=a": "1|7,8\n2|7,8\n", "set=b": "3|7,8\n"}
 
@@ -318,12 +336,10 @@ def test_a_side_file_is_refused_with_a_glob_that_works(tmp_path, kind, name):
     table = with_side_files(tmp_path / "table[1]", kind, {name: SIDE_FILES[name]})
     lenient = {"features": {"id": Feature("int64", default=-1)}, "max_bad_rows": 100}
     for options in ({}, lenient, {**lenient, "format": kind}):
+        # No name or size gives that one away, so it may come to light only when it is opened.
+        take = list if name == "part-2.data" else next
         with pytest.raises(treadle.DataError) as refusal:
-            batches = iter(treadle.Feed(table, batch_size=1, **options))
-            next(batches)
-            # No name or size gives this one away, so it may come to light only when it is opened.
-            assert name == "part-2.data"
-            list(batches)
+            take(iter(treadle.Feed(table, batch_size=1, **options)))
         assert read(advised_glob(str(refusal.value), name), **options) == SIX
 
 
@@ -370,7 +386,7 @@ def test_data_with_the_names_of_side_files_is_read_if_it_is_all_there_is(tmp_pat
 def test_side_files_without_data(tmp_path):
     pointers = write(tmp_path / "pointers", {"a.csv": POINTER, "b.csv.gz": POINTER})
     for features in (None, {"line": Feature("string", columns=0)}):
-        with pytest.raises(treadle.DataError, match="(csv|gz): this is a Git LFS .*git lfs pull"):
+        with pytest.raises(treadle.DataError, match=r"(csv|gz): this is a Git LFS .*git lfs pull"):
             read(pointers, features, max_bad_rows=9)
     notes = write(tmp_path / "notes", {"README.md": "7\n8\n"})
     for watch in (False, True):
@@ -384,9 +400,9 @@ def test_a_side_file_among_results_inputs_or_joined_ones_comes_before_the_first_
     other = with_side_files(tmp_path / "other", "csv", {})
     features = {"id": Feature("int64"), "again": Feature("int64", columns="id")}
     feed = treadle.Feed(table, features, batch_size=1)
-    with pytest.raises(treadle.DataError, match="readme.txt: "), feed.results(tmp_path / "out"):
+    with pytest.raises(treadle.DataError, match=r"readme\.txt: "), feed.results(tmp_path / "out"):
         next(iter(feed))
-    with pytest.raises(treadle.DataError, match="readme.txt: "):
+    with pytest.raises(treadle.DataError, match=r"readme\.txt: "):
         read({"id": other, "again": table}, features)
 
 
