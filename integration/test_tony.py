@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import signal
 import socket
 import sys
@@ -427,3 +428,9 @@ def test_the_environments_own_sitecustomize_still_runs(local):
     (local.folder / "site" / "sitecustomize.py").write_text("mine = True\n")
     code = "import sitecustomize; assert sitecustomize.mine"
     local.start_script(code, f"--shell_env=PYTHONPATH={local.folder / 'site'}", worker=1).finish()
+
+
+def test_a_scripts_own_flag_is_sent_to_task_params(jar):
+    refusal = jar.start("--executes=echo", "--epochs", "3", worker=1).finish(2)
+    fix = shlex.split(refusal.partition("If it is for your script, write ")[2])
+    assert "[worker:0] --epochs 3" in jar.start("--executes=echo", *fix, worker=1).finish()
