@@ -165,7 +165,7 @@ SHOW_THEN_DAMAGE = """
     names = [*glob.glob("venv/**", recursive=True), *glob.glob("small/*"), "large"]
     names += [treadle.__file__, "__treadle__/bin/treadle"]
     files = [name for name in names if os.path.isfile(name)]
-    print(json.dumps({os.path.relpath(name): open(name, errors="replace").read(4) for name in files}))
+    print(json.dumps({os.path.relpath(x): open(x, errors="replace").read(4) for x in files}))
     for name in files:
         os.chmod(name, 0o700)
         with open(name, "r+") as file:
@@ -193,7 +193,9 @@ def test_a_later_job_gets_what_was_shipped_whatever_a_task_did_to_its_files(anyw
     outputs = [
         anywhere.start_script(SHOW_THEN_DAMAGE, *flags, worker=workers).finish() for _ in range(2)
     ]
-    first, *later = (json.loads(*said(out, f"worker:{i}")) for out in outputs for i in range(workers))
+    first, *later = (
+        json.loads(*said(out, f"worker:{i}")) for out in outputs for i in range(workers)
+    )
     assert first.keys() >= {"venv/lib/a", "small/c", "large", "__treadle__/bin/treadle"}
     assert "junk" not in first.values()
     assert later == [first] * len(later)

@@ -68,6 +68,14 @@ def test_a_failure_ends_python_after_its_clean_up(run, code, exit_code, said):
     assert "_Abandoned" not in result.stderr
 
 
+def test_a_failed_child_ends_and_its_parent_may_go_on(run):
+    result = run(
+        "child = multiprocessing.get_context('fork').Process(target=lambda: forever.start() + 1)\n"
+        "child.start(); child.join(); print(child.exitcode)"
+    )
+    assert (result.returncode, result.stdout[-13:]) == (0, "1\ncleaned up\n"), result.stderr
+
+
 def test_a_failed_module_ends_too_and_its_files_are_closed(run, tmp_path):
     assert run("forever.start(); 1 / 0", "-m", "task").returncode == 1
     assert (tmp_path / "log").read_text() == "buffered"

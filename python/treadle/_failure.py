@@ -53,8 +53,9 @@ class Deadline:
                 self._joining_threads = False
 
     def stop_interrupting(self) -> None:
-        """Must precede Python's last steps, in which SIGALRM would kill it."""
-        signal.setitimer(signal.ITIMER_REAL, 0)
+        """Leaves the limit to the kernel, since libraries may hang after Python has ended."""
+        signal.setitimer(signal.ITIMER_REAL, _CLEANUP_LIMIT)
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
 
     def _interrupt(self, _signal: int, frame: Optional[FrameType]) -> None:
         modules = [each.f_globals.get("__name__") for each, _ in traceback.walk_stack(frame)]

@@ -1,4 +1,4 @@
-"""Ends a task's Pythons when they fail, lets the runner ask for their stacks, and adds remote files.
+"""Ends a task's failed Pythons, lets the runner ask for their stacks, and adds remote files.
 
 Inside a job this is `sitecustomize`, so it runs in any interpreter, whatever the script imports.
 """
@@ -130,14 +130,16 @@ def _record_exit_codes(codes):
         sys.exit = _Exit()  # type: ignore[assignment]
 
 
-def _has_main_thread_failed(codes):
-    # type: (list[Any]) -> bool
+def _has_main_thread_failed(codes, caller):
+    # type: (list[Any], Any) -> bool
+    if caller is not None and caller.f_globals.get("__name__") == "multiprocessing.process":
+        return bool(caller.f_locals.get("exitcode"))  # its children catch their own exceptions
     if sys.flags.inspect or hasattr(sys, "ps1"):
         return False  # a prompt outlives its exceptions
     if codes:
         code = codes[-1]
         return code % 256 != 0 if isinstance(code, int) else code is not None
-    # Python sets this whatever sys.excepthook is. So does pytest, for exceptions that it has caught.
+    # Python sets this whatever sys.excepthook is. So does pytest, for what it has caught.
     last = getattr(sys, "last_traceback", None)
     return (
         last is not None
@@ -157,7 +159,7 @@ def _exit_when_main_thread_fails():
 
     def shut_down():
         # type: () -> None
-        if _has_main_thread_failed(codes):
+        if _has_main_thread_failed(codes, sys._getframe().f_back):
             deadlines.append(_load("_failure").Deadline())
             deadlines[-1].join_threads(join_threads)
         else:
