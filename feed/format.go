@@ -108,7 +108,6 @@ var foreignFormats = []struct{ magic, suffix, name string }{
 	{"\xd0\xcf\x11\xe0", "", "a spreadsheet"},
 	{"\xfd7zXZ", "", "compressed with xz"},
 	{"\x89LZO", "", "compressed with LZO"},
-	{"\xff\xfe\x00\x00", "", "UTF-32 text"},
 }
 
 // A noTableError says that a file cannot be read whatever the features are.

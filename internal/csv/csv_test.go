@@ -63,7 +63,7 @@ func frame(text string, piece int, options Options, features []batch.Feature) (f
 	if err := options.Validate(); err != nil {
 		return form, nil, err
 	}
-	options.file.hasUTF16Mark = hasUTF16Mark([]byte(text))
+	options.file.hasWideMark = hasWideMark([]byte(text))
 	if transcoder := Transcoder([]byte(text), options); transcoder != nil {
 		if text, _, err = transform.String(transcoder, text); err != nil {
 			return form, nil, err

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -106,13 +107,25 @@ func (s *sniffer) preferOwn(tables []table) (table, error) {
 	}
 	hasNumbers := func(t table) bool { return len(s.numbersBelow(cellsOf(t.body(), t.width), 1)) > 0 }
 	left = keepAny(left, s.hasWantedColumns, s.hasWantedNumbers, func(t table) bool { return t.hasHeader && t.doubt == nil && hasNumbers(t) })
-	if own.width > 1 && hasNumbers(own) || len(left) == 2 && own.width == 1 && left[1].delimiter < ' ' {
+	// Text rarely has a control character in each row, and the numbers between commas may be one cell's list.
+	mayBeMeant := func(t table) bool { return hasNumbers(t) || t.delimiter < ' ' || t.hasListOfNumbers() }
+	switch {
+	case own.width > 1 && hasNumbers(own):
+		left = keepAny(left, mayBeMeant)
+	case own.width == 1 && len(left) == 2 && left[1].delimiter < ' ':
 		left = keepAny(left, hasNumbers)
 	}
 	if len(left) > 1 {
 		return table{}, delimiterInDoubt(left[0], left[1])
 	}
 	return left[0], nil
+}
+
+// listOfNumbers is a cell such as "0.5,2" or "[0.5, 2]".
+var listOfNumbers = regexp.MustCompile(`^\[?[-+.\deE]+(, ?[-+.\deE]+)+\]?$`)
+
+func (t table) hasListOfNumbers() bool {
+	return slices.ContainsFunc(t.rows, func(row sampleRow) bool { return slices.ContainsFunc(row.cells, listOfNumbers.MatchString) })
 }
 
 func (t table) isFlawless() bool {

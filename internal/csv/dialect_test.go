@@ -80,6 +80,11 @@ func TestWritersFormsAreRead(t *testing.T) {
 		{"", "0,1\n1,1\n2,0\n", "0=[0 1 2] 1=[1 1 0]"},
 		{"", "n\tt\n1\t\"a\nb\"\n", "n=[1] t=[a\nb]"},
 		{"", "n,t\n1,\"a\n2,b\"\n", "n=[1] t=[a\n2,b]"},
+		{"", "\"a\x011\x01b\nc\x012\x01d\"\ne\x013\x01f\n", `0=["a c e] 1=[1 2 3] 2=[b d" f]`},
+		{"", "y\n" + strings.Repeat("-1\n", sampleRows) + "+1\n", "y=[" + strings.Repeat("-1 ", sampleRows) + "1]"},
+		{"", "a,,\nb,1,2\nc,,\n", "0=[a b c] 1=[NaN 1 NaN] 2=[NaN 2 NaN]"},
+		{"", "\\N\x01a\nb\x01c\n", "0=[ b] 1=[a c]"},
+		{"", "n\tt\n1\t\"a\nb\tc\nd\ne\"\n", "n=[1] t=[a\nb\tc\nd\ne]"},
 		{"", "y,phone,id\n+1,+4930123456,12E5\n-1,+4940123456,1300\n", "y=[1 -1] phone=[+4930123456 +4940123456] id=[12E5 1300]"},
 	} {
 		if got := readInferred(test.name, test.text, Options{}); got != test.want {
@@ -97,6 +102,11 @@ func TestWritersFormsInDoubt(t *testing.T) {
 		{sparkFile, "1\t\"a\"\"b\"\n", `dialect="rfc4180"`, `"dialect":"rfc4180"`, `0=[1] 1=[a"b]`},
 		{sparkFile, "1;2\n3;4\n", "delimiter=", `"delimiter":[","],"header":false`, "0=[1;2 3;4]"},
 		{sparkFile, "1;a, b\n2;c, d\n", "delimiter=", `"delimiter":[";"]`, "0=[1 2] 1=[a, b c, d]"},
+		{sparkFile, "a\tb,2,c\nd\te,3,f\n", `"\t"`, `"delimiter":["\t"],"header":false`, "0=[a d] 1=[b,2,c e,3,f]"},
+		{sparkFile, "a|0.5,2,3\nb|1.5,4,5\n", `"|"`, `"delimiter":["|"],"header":false`, "0=[a b] 1=[0.5,2,3 1.5,4,5]"},
+		{"", "n,t\n1,\xc7\xd1\n", "encoding=", `"encoding":"cp949"`, "n=[1] t=[한]"},
+		{"", "0,1\n7,1\n0,4\n5,3\n2,8\n9,6\n", "header=", `"header":true`, "0=[7 0 5 2 9] 1=[1 4 3 8 6]"},
+		{"", "Sales,,\na,2,3\nb,4,5\n", "skip_rows=", `"skip_rows":1`, "0=[a b] 1=[2 4] 2=[3 5]"},
 		{sparkFile, "1~a\n2~b\n", `delimiter="~"`, `"delimiter":["~"]`, "0=[1 2] 1=[a b]"},
 		{"", `1,"a\"b"` + "\n" + `2,c\` + "\n", `dialect="spark"`, `"dialect":"spark"`, `0=[1 2] 1=[a"b c\]`},
 		{"", "1\x01a\n2\x01\"b\x01c\"\n", `dialect="rfc4180"`, `"dialect":"rfc4180"`, "0=[1 2] 1=[a b\x01c]"},
@@ -124,6 +134,12 @@ func TestWritersFormsInDoubt(t *testing.T) {
 		if got := readInferred(test.name, test.text, optionsOf(t, test.option)); got != test.want {
 			t.Errorf("%q with %s: got %q, want %q", test.text, test.option, got, test.want)
 		}
+	}
+}
+
+func TestABadRowDoesNotHideSwallowedRows(t *testing.T) {
+	if got := readInferred("", "n\tt\n1\t\"a\n2\n3\tb\n4\tc\"\n", Options{}); !strings.Contains(got, errSwallowedRows.Error()) {
+		t.Errorf("got %q", got)
 	}
 }
 

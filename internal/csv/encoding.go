@@ -12,6 +12,7 @@ import (
 	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/encoding/ianaindex"
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/encoding/unicode/utf32"
 	"golang.org/x/text/transform"
 )
 
@@ -22,7 +23,7 @@ const (
 	utf8Charset charset = iota
 	// transcodedCharset has been through a decoder that writes U+FFFD for what it does not know.
 	transcodedCharset
-	// markedCharset is the same for UTF-16 that only its mark has shown. There U+FFFD may be the file's own.
+	// markedCharset is the same for UTF-16 or UTF-32 that only its mark has shown. There U+FFFD may be the file's own.
 	markedCharset
 	rawCharset
 )
@@ -41,8 +42,12 @@ func findEncoding(name string) (charset, encoding.Encoding, error) {
 		return utf8Charset, unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), nil
 	case "utf16be":
 		return utf8Charset, unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM), nil
+	case "utf32", "utf32le":
+		return utf8Charset, utf32.UTF32(utf32.LittleEndian, utf32.IgnoreBOM), nil
+	case "utf32be":
+		return utf8Charset, utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM), nil
 	}
-	for _, spelling := range []string{name, strings.ReplaceAll(name, "_", "-"), bare, strings.Replace(bare, "cp", "ms", 1)} {
+	for _, spelling := range []string{name, strings.ReplaceAll(name, "_", "-"), bare, strings.Replace(bare, "cp", "ms", 1), strings.Replace(bare, "cp", "windows-", 1)} {
 		found, _ := ianaindex.IANA.Encoding(spelling)
 		if found == nil {
 			found, _ = htmlindex.Get(spelling)
@@ -54,17 +59,24 @@ func findEncoding(name string) (charset, encoding.Encoding, error) {
 	return 0, nil, fmt.Errorf(`encoding %q is unknown; give one such as "utf-8", "utf-16", "windows-1252" or "shift_jis", or "bytes" to leave strings as they are`, name)
 }
 
-func hasUTF16Mark(head []byte) bool {
-	return bytes.HasPrefix(head, []byte("\xff\xfe")) || bytes.HasPrefix(head, []byte("\xfe\xff"))
+// hasWideMark spots the byte-order mark of UTF-16 or UTF-32.
+func hasWideMark(head []byte) bool {
+	return bytes.HasPrefix(head, []byte("\xff\xfe")) || bytes.HasPrefix(head, []byte("\xfe\xff")) || hasUTF32Mark(head)
+}
+
+func hasUTF32Mark(head []byte) bool {
+	return bytes.HasPrefix(head, []byte("\xff\xfe\x00\x00")) || bytes.HasPrefix(head, []byte("\x00\x00\xfe\xff"))
 }
 
 // Transcoder returns what the file that starts with head must pass through before it is sniffed and
 // framed, or nil. A byte-order mark counts for more than the options, which are valid.
 func Transcoder(head []byte, options Options) transform.Transformer {
 	switch kind, named, _ := findEncoding(options.Encoding); {
+	case kind != rawCharset && hasUTF32Mark(head): // BOMOverride would take it for UTF-16
+		return utf32.UTF32(utf32.LittleEndian, utf32.ExpectBOM).NewDecoder()
 	case named != nil:
 		return unicode.BOMOverride(named.NewDecoder())
-	case kind != rawCharset && hasUTF16Mark(head):
+	case kind != rawCharset && hasWideMark(head):
 		return unicode.BOMOverride(transform.Nop)
 	default:
 		return nil
@@ -73,7 +85,7 @@ func Transcoder(head []byte, options Options) transform.Transformer {
 
 func (o Options) charset() charset {
 	kind, named, _ := findEncoding(o.Encoding)
-	if kind == utf8Charset && named == nil && o.file.hasUTF16Mark {
+	if kind == utf8Charset && named == nil && o.file.hasWideMark {
 		return markedCharset
 	}
 	return kind
@@ -97,7 +109,7 @@ func isASCII(text []byte) bool {
 var (
 	errNotUTF8    = errors.New(`is not UTF-8; give encoding= the file's own, such as "windows-1252", "cp1250" or "shift_jis", or "bytes" to leave strings as they are`)
 	errNotEncoded = errors.New(`is not valid in the file's encoding; give encoding= the right one, or "bytes" to leave strings as they are`)
-	errNotUTF16   = errors.New(`has U+FFFD, which stands for what is not valid UTF-16; give encoding="utf-16" to keep it`)
+	errNotWide    = errors.New(`has U+FFFD, which stands for what is not valid in its encoding; give encoding="utf-16" or "utf-32" to keep it`)
 )
 
 func (c charset) check(text []byte) error {
@@ -109,7 +121,7 @@ func (c charset) check(text []byte) error {
 	case c == utf8Charset || !bytes.Contains(text, []byte("\ufffd")):
 		return nil
 	case c == markedCharset:
-		return errNotUTF16
+		return errNotWide
 	default:
 		return errNotEncoded
 	}

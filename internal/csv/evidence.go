@@ -23,8 +23,9 @@ type evidence struct {
 	powers int
 	// lists counts Hive's, and listGaps the items that they lack. The other counts are then of items.
 	lists, listGaps int
-	// word is the first of the words or powers, and doubt the first number whose notation is unclear.
-	word   string
+	// word is the first of the words, and code the first of the powers and wide integers.
+	word, code string
+	// doubt is the first number whose notation is unclear.
 	doubts int
 	doubt  error
 }
@@ -66,8 +67,11 @@ func (e *evidence) add(cell []byte, style *notation, scratch *[]byte) {
 	if err != nil || !e.addNumber(number, style) {
 		e.words++
 	}
-	if e.words+e.powers > 0 && e.word == "" {
+	if e.words > 0 && e.word == "" {
 		e.word = string(cell[:min(len(cell), 40)])
+	}
+	if e.powers+e.wide > 0 && e.code == "" {
+		e.code = string(cell[:min(len(cell), 40)])
 	}
 }
 
@@ -90,7 +94,7 @@ func (e *evidence) addNumber(number []byte, style *notation) bool {
 		return true
 	}
 	value, err := parseInt(number)
-	if err != nil || number[0] == '+' && (!style.hasPlusSigns || !isShortPositive(borrow(number))) {
+	if err != nil || number[0] == '+' && (!style.hasPlusSigns || !isShortSigned(borrow(number))) {
 		return false
 	}
 	if e.integers++; value > maxExactInteger || value < -maxExactInteger {
@@ -105,10 +109,10 @@ func isPower(cell []byte) bool {
 	return digits > 0 && digits+1 < len(cell) && cell[digits]|0x20 == 'e' && leadingDigits(cell[digits+1:]) == len(cell)-digits-1
 }
 
-// isShortPositive spots a plus before fewer digits than a telephone number has.
-func isShortPositive(cell string) bool {
+// isShortSigned spots a sign before fewer digits than a telephone number has.
+func isShortSigned(cell string) bool {
 	text := trimSpace([]byte(cell))
-	return len(text) > 1 && len(text) < len("+1234567") && text[0] == '+' && leadingDigits(text[1:]) == len(text)-1
+	return len(text) > 1 && len(text) < len("+1234567") && (text[0] == '+' || text[0] == '-') && leadingDigits(text[1:]) == len(text)-1
 }
 
 func (e *evidence) merge(later *evidence) {
@@ -116,7 +120,7 @@ func (e *evidence) merge(later *evidence) {
 		empties: e.empties + later.empties, nulls: e.nulls + later.nulls, bools: e.bools + later.bools,
 		integers: e.integers + later.integers, fractions: e.fractions + later.fractions, words: e.words + later.words,
 		wide: e.wide + later.wide, powers: e.powers + later.powers, lists: e.lists + later.lists, listGaps: e.listGaps + later.listGaps,
-		word: cmp.Or(e.word, later.word), doubts: e.doubts + later.doubts, doubt: cmp.Or(e.doubt, later.doubt),
+		word: cmp.Or(e.word, later.word), code: cmp.Or(e.code, later.code), doubts: e.doubts + later.doubts, doubt: cmp.Or(e.doubt, later.doubt),
 	}
 }
 

@@ -12,8 +12,8 @@ import (
 var (
 	byteOrderMark = []byte("\xef\xbb\xbf")
 
-	errSwallowedRows = errors.New(`a quoted cell takes in lines that are each a whole row; give quote="" if quotes are ordinary text, or quote='"' if the cell is meant so`)
-	errLongRow       = fmt.Errorf("the row is longer than %d MiB; is a quote left open?", MaxRowBytes>>20)
+	errSwallowedRows = errors.New(`a quoted cell takes in lines that are whole rows; give quote="" if quotes are ordinary text, or quote='"' if the cell is meant so`)
+	errLongRow       = fmt.Errorf(`the row is longer than %d MiB, as if a quote were left open; give quote="" if quotes are ordinary text`, MaxRowBytes>>20)
 )
 
 // blanks says which rows without content are left out.
@@ -81,19 +81,23 @@ func (f *Framer) Frame(data []byte, final bool, spans []batch.Span) (_ []batch.S
 	return spans, consumed, nil
 }
 
-// swallowsRows says that each line of a row would be a row itself, if quotes were ordinary text.
+// swallowsRows says that most lines of a row would be rows themselves, if quotes were ordinary text.
+// Were it to ask for all, one bad row among them would hide the loss of the others.
 func (f *Framer) swallowsRows(row []byte) bool {
 	if !f.doubtsQuotes || f.columns == 0 {
 		return false
 	}
 	unquoted := f.dialect
 	unquoted.quote = none
+	lines, whole := 0, 0
 	for line := range bytes.FieldsFuncSeq(row, func(c rune) bool { return c == '\n' || c == '\r' }) {
-		if cells, _, _ := unquoted.cells(line); len(cells) != f.columns {
-			return false
+		lines++
+		cells, _, _ := unquoted.cells(line)
+		if len(cells) == f.columns {
+			whole++
 		}
 	}
-	return true
+	return 2*whole > lines
 }
 
 // framePlain takes the rows that need no closer look, from an index on. It always leaves some data.

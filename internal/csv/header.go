@@ -134,18 +134,33 @@ func (s *sniffer) numbersColumns(first []string, below [][]string) bool {
 			alike++
 		}
 	}
-	has := func(column int, value string) bool {
-		return slices.ContainsFunc(below, func(row []string) bool { return row[column] == value })
-	}
 	// pandas counts from 0. Three numbers rarely do so by chance, but "0,1" may be an id or a flag, and a label.
 	switch {
 	case length > 2 && slices.Contains(first, "0") && !slices.Contains(first, "-1"):
 		return 2*alike < len(below)
-	case first[0] == "0" && first[1] == "1" && 2*alike < len(below) && (!has(1, "1") || !has(0, "0") && below[0][0] != "1"):
+	case first[0] == "0" && first[1] == "1" && 2*alike < len(below) && chanceOfZeroOne(below) < 0.05:
 		return true
 	default:
 		return alike == 0 && (length > 4 || slices.ContainsFunc(below[0], isFraction))
 	}
+}
+
+// chanceOfZeroOne is how likely data like these rows is to start with "0,1". Ids that go on from 1 start at 0.
+func chanceOfZeroOne(below [][]string) float64 {
+	var zeros, ones float64
+	for _, row := range below {
+		if row[0] == "0" {
+			zeros++
+		}
+		if row[1] == "1" {
+			ones++
+		}
+	}
+	rows := float64(len(below))
+	if zeros == 0 && below[0][0] == "1" {
+		return ones / rows
+	}
+	return zeros / rows * ones / rows
 }
 
 // hasRowNames spots the header of R's write.table, which has no name for the first column. With commas,

@@ -22,14 +22,16 @@ func (t table) showsHive() bool {
 	return t.width > 1 && len(t.rows[0].cells) > 1 && t.isMostlyRectangular()
 }
 
-// quotesCtrlA says that the first Ctrl-A is the text of a quoted cell, in a row that is well quoted.
-func (t table) quotesCtrlA(from sample) bool {
+// quotesCtrlA says that some rows have Ctrl-A, and that each of those is well quoted and has its first in quotes.
+func (t table) quotesCtrlA(from sample) (found bool) {
 	for _, row := range t.rows {
-		if before, _, found := bytes.Cut(from.text[row.start:row.textEnd], []byte(hiveDelimiter)); found {
-			return !row.isFlawed() && bytes.Count(before, []byte{t.quote})%2 == 1
+		before, _, hasCtrlA := bytes.Cut(from.text[row.start:row.textEnd], []byte(hiveDelimiter))
+		if hasCtrlA && (row.isFlawed() || bytes.Count(before, []byte{t.quote})%2 == 0) {
+			return false
 		}
+		found = found || hasCtrlA
 	}
-	return false
+	return found
 }
 
 // items gives those of a cell as they are written. An empty cell and a null have none.

@@ -86,8 +86,9 @@ func (in *Inference) Features() (features []batch.Feature, remarks []string, _ e
 			}
 		}
 		feature.Name, taken[name] = name, true
-		if feature.DType == batch.String && seen.word != "" && seen.numbers() >= seen.words {
-			remarks = append(remarks, fmt.Sprintf("%q holds numbers, but is read as strings because of %q", name, seen.word))
+		cause := cmp.Or(seen.word, seen.code)
+		if feature.DType == batch.String && cause != "" && seen.numbers() >= seen.words {
+			remarks = append(remarks, fmt.Sprintf("%q holds numbers, but is read as strings because of %q", name, cause))
 		}
 		features = append(features, feature)
 	}

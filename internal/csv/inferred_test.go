@@ -70,6 +70,14 @@ func TestAGivenDTypeTakesCodesForNumbers(t *testing.T) {
 	}
 }
 
+func TestARemarkNamesTheCellThatMadeStrings(t *testing.T) {
+	for text, want := range map[string]string{"0.5\n9007199254740993\n": "9007199254740993", "0.5\n1e5\n007\n": "007", "1\n12E5\n": "12E5"} {
+		if _, remarks, err := inferFeatures(text, noHeader); !strings.Contains(fmt.Sprint(remarks), fmt.Sprintf("because of %q", want)) {
+			t.Errorf("%q: got %q, %v", text, remarks, err)
+		}
+	}
+}
+
 // BenchmarkInferredFeatures shows what the checks of inferred dtypes cost beside given ones.
 func BenchmarkInferredFeatures(b *testing.B) {
 	random := rand.New(rand.NewPCG(1, 1))

@@ -17,7 +17,7 @@ type notation struct {
 	hasNulls bool
 	// isJava says that numbers are as Spark and Hive print them: with a point, and nothing between thousands.
 	isJava bool
-	// hasPlusSigns says that the first rows show a plus to be a sign, as in the labels +1 and -1.
+	// hasPlusSigns says that the first rows show a plus to be a sign, as either of the labels +1 and -1 does.
 	hasPlusSigns bool
 }
 

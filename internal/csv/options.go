@@ -35,7 +35,7 @@ type Options struct {
 
 // fileFacts are what ForFile adds to the user's word.
 type fileFacts struct {
-	hasSparkName, hasUTF16Mark bool
+	hasSparkName, hasWideMark bool
 	// hasInferredFeatures says that the user has not chosen the dtypes, so none may change a value.
 	hasInferredFeatures bool
 }
@@ -51,7 +51,7 @@ const (
 func (o Options) ForFile(name string, head []byte, hasInferredFeatures bool) Options {
 	o.file = fileFacts{
 		hasSparkName:        sparkName.MatchString(path.Base(name)),
-		hasUTF16Mark:        hasUTF16Mark(head),
+		hasWideMark:         hasWideMark(head),
 		hasInferredFeatures: hasInferredFeatures,
 	}
 	return o

@@ -127,12 +127,17 @@ func TestOptions(t *testing.T) {
 		{"a,b\n", `"escape":"ab"`, x, "cannot be used"},
 		{"a,b\n", `"encoding":"klingon"`, x, `"klingon" is unknown`},
 		{"word\n\x83\xff\n", `"encoding":"shift_jis"`, word, "is not valid in the file's encoding"},
-		{inUTF16(binary.LittleEndian, "\ufeffword\nab")[:15], ``, word, "not valid UTF-16"},
+		{inUTF16(binary.LittleEndian, "\ufeffword\nab")[:15], ``, word, "has U+FFFD"},
 	} {
 		if got, err := parse(test.text, 2, optionsOf(t, test.option), test.feature); !strings.Contains(fmt.Sprint(got, err), test.want) {
 			t.Errorf("%q with %s: got %v, %v; want %s", test.text, test.option, got, err, test.want)
 		}
 	}
+}
+
+func inUTF32(order binary.ByteOrder, text string) string {
+	encoded, _ := binary.Append(nil, order, []rune(text))
+	return string(encoded)
 }
 
 func TestAMarkOrTheOptionGivesTheEncoding(t *testing.T) {
@@ -144,6 +149,9 @@ func TestAMarkOrTheOptionGivesTheEncoding(t *testing.T) {
 		{inUTF16(binary.BigEndian, "\ufeff"+text), ""},
 		{inUTF16(binary.BigEndian, "\ufeff"+text), "utf-16"},
 		{inUTF16(binary.BigEndian, text), "utf-16-be"},
+		{inUTF32(binary.LittleEndian, "\ufeff"+text), ""},
+		{inUTF32(binary.BigEndian, "\ufeff"+text), "utf-32"},
+		{inUTF32(binary.BigEndian, text), "utf-32-be"},
 		{"\ufeff" + text, "cp1252"},
 		{"n,Gr\xf6\xdfe\n1,CAF\xc9\x92S\n2,\x935 \x80\x94\n", "cp1252"},
 	} {
@@ -199,7 +207,7 @@ func TestInference(t *testing.T) {
 	for text, want := range map[string]string{
 		"a,b,c,d\n1,1.5,x,true\n-2,3,,False\n":                   "a:int64 b:float64 c:string d:bool",
 		"a,b,c\n007,9223372036854775808,0\n010,x,0.5\n":          "a:string b:string c:float64",
-		"a,b,c,d\n1,9007199254740993,,true\nNA,,,\n2,1,,false\n": "a:float64? b:string c:string d:float32?",
+		"a,b,c,d\n1,9007199254740993,,true\nNA,,,\n2,1,,false\n": `a:float64? b:string c:string d:float32? "b" holds numbers, but is read as strings because of "9007199254740993"`,
 		"1,x\n2,y\n":                               "column_0:int64@0 column_1:string@1",
 		",a,a, b ,\n0,1,2,3,\n":                    "column_0:int64@0 a:int64@1 a_2:int64@2 b:int64",
 		"a,b\n1,1\n2,2\n3,oops\n":                  `a:int64 b:string "b" holds numbers, but is read as strings because of "oops"`,

@@ -102,7 +102,7 @@ func (s *sniffer) sniff(from sample) (Form, error) {
 	}
 	form.skip, form.isJava = s.blanksOf(form.columns, form.family), form.family != rfcFamily && !form.stated
 	form.isInferred = s.file.hasInferredFeatures
-	form.hasPlusSigns = slices.ContainsFunc(chosen.body(), func(row sampleRow) bool { return slices.ContainsFunc(row.cells, isShortPositive) })
+	form.hasPlusSigns = slices.ContainsFunc(chosen.body(), func(row sampleRow) bool { return slices.ContainsFunc(row.cells, isShortSigned) })
 	if !form.stated && !form.isJava {
 		from.start, from.line = form.body, form.line
 		form.decimal = s.decimalOf(from, form, numberColumns(targets, s.features))

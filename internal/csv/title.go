@@ -62,6 +62,7 @@ func (s *sniffer) findTable(rows reading) table {
 	case top > 0 || s.goesByName():
 		found.hasHeader = true
 	case rows.family == sparkFamily && slices.Contains(found.rows[0].cells, ""): // each of its columns has a name
+	case rows.family == hiveFamily && slices.Contains(found.rows[0].cells, hiveNull):
 	case len(found.rows[0].cells) == found.width || len(found.rows[0].cells) > 1 && s.isAllWords(found.rows[0].cells):
 		found.hasHeader, found.doubt = s.startsWithHeader(found.rows)
 	}
@@ -82,7 +83,8 @@ func (s *sniffer) isPaddedTitle(t table) bool {
 	}
 	below := cellsOf(t.rows[1:], len(first.cells))
 	fillsMore := slices.ContainsFunc(t.rows[1:], func(row sampleRow) bool { return len(row.cells) == len(first.cells) && row.filled() > 1 })
-	return fillsMore && (t.hasHeader || t.rows[1].afterBlank || s.numbersBelow(below, 1)[0])
+	recurs := slices.ContainsFunc(t.rows[1:], func(row sampleRow) bool { return row.filled() == 1 })
+	return fillsMore && (t.hasHeader || t.rows[1].afterBlank || s.numbersBelow(below, 1)[0] || len(first.cells) > 2 && !recurs)
 }
 
 // isTooShort says that a row lacks a column that is wanted by index.
