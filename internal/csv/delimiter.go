@@ -57,6 +57,9 @@ func (s *sniffer) chooseDelimiter(from sample) (table, error) {
 	if err == nil && chosen.family == rfcFamily && s.isBracketed(chosen) {
 		return table{}, errBracketedRows
 	}
+	if err == nil && s.mayHaveDoubleColons(from, chosen) {
+		return table{}, fmt.Errorf(`the cells could be separated by %q or by "::"; say which with delimiter=`, string(chosen.delimiter))
+	}
 	return chosen, err
 }
 

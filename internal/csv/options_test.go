@@ -67,6 +67,7 @@ func TestDoubtsNameTheOptionThatSettlesThem(t *testing.T) {
 		{"x\n1,5\n2,5\n", named(batch.String, "x"), "decimal=", `"decimal":","`, "[1,5 2,5]"},
 		{"word\rcaf\x8e\r", word, "encoding=", `"encoding":"mac_roman"`, "[café]"},
 		{"1 2\n3 4\n", at(batch.Int32, 0), "delimiter=", `"delimiter":[" "]`, "[1 3]"},
+		{"1::Heat::a|b\n2::Up::c|d\n", at(batch.String, 1), "delimiter=", `"delimiter":["::"]`, "[Heat Up]"},
 		{"y::x\n1::2\n\"3::\"::4\n", x, "delimiter=", `"delimiter":["::"]`, "[2 4]"},
 		{"y\xfex\n1\xfe2\n", x, "encoding=", `"delimiter":["þ"],"encoding":"latin-1"`, "[2]"},
 		{"word\nPlze\xf2\n", word, "encoding=", `"encoding":"cp1250"`, "[Plzeň]"},

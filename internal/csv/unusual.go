@@ -49,6 +49,15 @@ func (s *sniffer) chooseUnusual(from sample, single table) (table, error) {
 	return single, nil
 }
 
+// mayHaveDoubleColons spots rows such as "1::Heat::Action|Crime", which a usual delimiter splits into mere text.
+func (s *sniffer) mayHaveDoubleColons(from sample, usual table) bool {
+	if !s.occurs("::", from) || len(s.numbersBelow(cellsOf(usual.body(), usual.width), 1)) > 0 {
+		return false
+	}
+	found := s.try(from, "::")
+	return found.isFlawless() && s.isBeyondDoubt(found, len(s.numbersBelow(cellsOf(found.body(), found.width), 1)))
+}
+
 // isDateAndTime also takes "20260131 12:30", which is written like a sparse row.
 func isDateAndTime(row []string) bool {
 	return dateOrTime.MatchString(row[0]) || compactDate.MatchString(row[0])
