@@ -2,6 +2,7 @@ package namenode
 
 import (
 	"context"
+	"errors"
 	"io/fs"
 	"path"
 	"time"
@@ -143,7 +144,15 @@ func (c *Client) IsClosed(ctx context.Context, file string) (bool, error) {
 
 // MakeFolder creates a folder and its parents, if they are missing. A default ACL takes the place of the umask.
 func (c *Client) MakeFolder(ctx context.Context, folder string, mode, umask fs.FileMode) error {
-	request := &wire.PermissionRequest{Path: &folder, Permission: permission(mode &^ umask), Unmasked: permission(mode), WithParents: new(true)}
+	request := &wire.PermissionRequest{Path: &folder, Permission: permission(mode &^ umask), Unmasked: permission(mode), WithParents: new(false)}
+	err := c.call(ctx, "mkdirs", request, &emptypb.Empty{})
+	if !errors.Is(err, fs.ErrNotExist) || folder == "/" {
+		return err
+	}
+	// Older NameNodes apply the umask to the parents that they create themselves, even under a default ACL.
+	if err := c.MakeFolder(ctx, path.Dir(folder), mode, umask); err != nil {
+		return err
+	}
 	return c.call(ctx, "mkdirs", request, &emptypb.Empty{})
 }
 

@@ -203,7 +203,7 @@ func (w *warehouse) checkEncryption(t *testing.T) {
 		w.order(t, "stop-kms")
 		system, inner, err := store.locateTarget(ctx, "hdfs:///key128/ours")
 		must(t, err)
-		_, err = system.open(ctx, inner, 0, 0)
+		_, err = system.open(ctx, inner, 0, 0, Pin{})
 		if checkNames(t, err, "no KMS answers"); !system.isTransient(err) {
 			t.Errorf("a read would not try again after: %v", err)
 		}

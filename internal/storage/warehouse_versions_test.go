@@ -70,6 +70,13 @@ func (w *warehouse) checkDefaultACLs(t *testing.T) {
 		for range 2 {
 			must(t, store.Append(ctx, "hdfs://"+folder+"/appended", adding([]byte("rows"))))
 		}
+		w.order(t, "dfs -mkdir", folder+"/their-folder")
+		must(t, store.MakeFolder(ctx, "hdfs://"+folder+"/implied/twice/made"))
+		for _, name := range []string{"/implied", "/implied/twice/made"} {
+			if got, want := entriesOf(folder+name), entriesOf(folder+"/their-folder"); got != want {
+				t.Errorf("%s has %s, not %s", folder+name, got, want)
+			}
+		}
 		for _, name := range []string{"/written", "/appended"} {
 			if got, want := entriesOf(folder+name), entriesOf(folder+"/theirs"); got != want || !strings.Contains(got, "mask::rw-") {
 				t.Errorf("%s has %s, not %s", folder+name, got, want)
