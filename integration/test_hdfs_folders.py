@@ -31,7 +31,8 @@ features = {"id": treadle.Feature("int64")}
 
 def read(path, **options):
     try:
-        return sum(len(batch["id"]) for batch in treadle.Feed(path, features, batch_size=8, **options))
+        feed = treadle.Feed(path, features, batch_size=8, **options)
+        return sum(len(batch["id"]) for batch in feed)
     except treadle.Error as error:
         return error
 
@@ -55,7 +56,8 @@ try:
             write(2_000_000)
 except treadle.Error as error:
     print("replaced:", newest < 2_000_000, error)
-print("new feed:", min(batch["id"].min() for batch in treadle.Feed(remote, features, batch_size=9999)))
+feed = treadle.Feed(remote, features, batch_size=9999)
+print("new feed:", min(batch["id"].min() for batch in feed))
 """
 
 

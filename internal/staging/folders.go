@@ -61,8 +61,12 @@ func (p *Plan) isOwnAndOpen(folder string, err error) bool {
 }
 
 func explainFolder(err error) error {
+	const advice = "set treadle.staging.dir and treadle.history.dir to folders that you can write, and that are not another user's"
+	if _, hasFix := errors.AsType[*storage.ExposedError](err); hasFix {
+		return jobspec.Usagef("%w, or %s", err, advice)
+	}
 	if _, refused := errors.AsType[*fs.PathError](err); refused {
-		return jobspec.Usagef("%w; or set treadle.staging.dir and treadle.history.dir to folders that you can write, and that are not another user's", err)
+		return jobspec.Usagef("%w; %s", err, advice)
 	}
 	return err
 }
