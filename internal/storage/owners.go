@@ -162,6 +162,9 @@ func (s *Store) MakeSticky(ctx context.Context, folder string) error {
 
 // walkTrusted goes down from the root, so that each step lies in a folder which is known to be safe, and stays as it was found.
 func (t treeBackend) walkTrusted(ctx context.Context, name string, claims bool) error {
+	if !path.IsAbs(name) {
+		return fmt.Errorf("the path is not absolute: %w", fs.ErrInvalid)
+	}
 	trusted, err := t.trust(ctx)
 	if err != nil {
 		return err

@@ -89,6 +89,14 @@ func TestALocalFolderIsClaimedOnlyIfNobodyElseCouldReplaceIt(t *testing.T) {
 	}
 }
 
+func TestAPathThatIsNotAbsoluteIsNotTakenFromTheRoot(t *testing.T) {
+	for _, name := range []string{"", "tmp"} {
+		if err := New(nil).CheckOwners(t.Context(), name); err == nil {
+			t.Errorf("%q has passed", name)
+		}
+	}
+}
+
 func TestALoopOfLinksIsNotClaimed(t *testing.T) {
 	loop := filepath.Join(t.TempDir(), "loop")
 	must(t, os.Symlink("loop", loop))

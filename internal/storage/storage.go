@@ -107,7 +107,8 @@ func (s *Store) explain(verb, name string, err error) error {
 	if at.scheme == "hdfs" {
 		err = explainBadPath(at.path, err)
 	}
-	if errors.Is(err, fs.ErrPermission) && at.scheme == "hdfs" {
+	_, isExposed := errors.AsType[*ExposedError](err)
+	if errors.Is(err, fs.ErrPermission) && !isExposed && at.scheme == "hdfs" {
 		access, _ := s.access() // it has served to connect
 		err = fmt.Errorf("%w for user %s", err, access.User)
 	}
