@@ -39,13 +39,15 @@ type decoder struct {
 	// names has each feature's key, unless it has none. Those of partitions may be missing from a record.
 	names       []string
 	isPartition []bool
-	list        list
+	// listed has the feature of each key that is one of several in columns=.
+	listed map[string]int
+	list   list
 }
 
 // NewDecoder returns a decoder of whole TFRecords, framing included, that hold Examples or
 // SequenceExamples.
 func NewDecoder(features []batch.Feature) (batch.Decoder, error) {
-	d := &decoder{storedIn: make([]uint64, len(features)), values: make([][]byte, len(features)), lists: make([][]byte, len(features))}
+	d := &decoder{storedIn: make([]uint64, len(features)), values: make([][]byte, len(features)), lists: make([][]byte, len(features)), listed: map[string]int{}}
 	keys := map[string]int{}
 	for i := range features {
 		feature := &features[i]
@@ -63,6 +65,9 @@ func NewDecoder(features []batch.Feature) (batch.Decoder, error) {
 		switch {
 		case len(feature.Columns) > 1:
 			name = ""
+			for _, column := range feature.Columns {
+				d.listed[column.Name] = i
+			}
 		case isKnown:
 			d.aliases = append(d.aliases, alias{i, earlier})
 		default:
@@ -95,6 +100,11 @@ func (d *decoder) Decode(record []byte, into *batch.Builder, row int) error {
 	if d.records++; !d.find(example, into, row) {
 		return errMalformed
 	}
+	if len(d.listed) > 0 {
+		if err := d.refuseListed(example, into); err != nil {
+			return err
+		}
+	}
 	for i, stored := range d.storedIn {
 		if stored == d.records {
 			continue
@@ -115,6 +125,22 @@ func (d *decoder) Decode(record []byte, into *batch.Builder, row int) error {
 		}
 		if err != nil {
 			return fmt.Errorf("feature %q: %w", column.Name, d.explainMissing(err, example, i))
+		}
+	}
+	return nil
+}
+
+// refuseListed keeps a folder's value from hiding the record's own, with which it could not be compared.
+func (d *decoder) refuseListed(example []byte, into *batch.Builder) error {
+	for len(example) > 0 {
+		var tag uint64
+		var entries, name []byte
+		tag, entries, example = nextField(example)
+		for wellFormed := tag == firstField; wellFormed && len(entries) > 0; {
+			name, _, entries, wellFormed = nextEntry(entries)
+			if feature, isListed := d.listed[string(name)]; isListed {
+				return fmt.Errorf("feature %q: %q is both a key of the record and of its folder, but a list in columns= reads only folders; give %[2]q a feature of its own", into.Columns[feature].Name, name)
+			}
 		}
 	}
 	return nil
