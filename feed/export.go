@@ -1,12 +1,14 @@
 package feed
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
 	"github.com/treadle-ml/treadle/internal/batch"
 	"github.com/treadle-ml/treadle/internal/csv"
+	"github.com/treadle-ml/treadle/internal/split"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
@@ -81,8 +83,8 @@ func (r *Records) openNext(ctx context.Context) error {
 			opened, err = byName, nil
 		}
 	}
-	if err != nil {
-		return err
+	if err != nil { // a side file may be why, and that error has a glob
+		return cmp.Or(r.reader.refuse(ctx, r.from.reading(r.named), split.Whole(stored.Path, stored.Size)), err)
 	}
 	rows := opened.scan(r.reader, stored.Size)
 	rows.skipsDamage = r.reader.spec.MaxBadRows > 0

@@ -3,6 +3,7 @@ package feed
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -26,16 +27,23 @@ type glimpse struct {
 	kind    sidefile.Kind
 	head    []byte
 	isWhole bool
+	// failure is why the file's form could not be found.
+	failure error
 }
 
-// glimpse gives one even for a file whose form cannot be found, as long as it can be read.
-func (r reader) glimpse(ctx context.Context, from *input, listed split.Split) (*glimpse, error) {
+// glimpse returns nil for a file that cannot be read at all.
+func (r reader) glimpse(ctx context.Context, from *input, listed split.Split) *glimpse {
 	opened, err := r.openHead(ctx, from, listed.Path, listed.Size, 2*headBytes)
 	if opened == nil {
-		return nil, err
+		return nil
 	}
 	opened.close()
-	return newGlimpse(opened, listed.Size), err
+	if _, isData := errors.AsType[*dataError](err); err != nil && !isData {
+		return nil
+	}
+	found := newGlimpse(opened, listed.Size)
+	found.failure = err
+	return found
 }
 
 func newGlimpse(opened *openFile, size int64) *glimpse {
@@ -103,6 +111,12 @@ func (g *glimpse) names() []string {
 	return slices.Sorted(slices.Values(names))
 }
 
+// hasHeaderOf shows that a file is data whatever its name is. One column could match by chance.
+func (g *glimpse) hasHeaderOf(usual *glimpse) bool {
+	text, _ := textOf(g.form)
+	return len(text.ByName()) > 1 && slices.Equal(g.names(), usual.names())
+}
+
 // differenceFrom says how a file that could be opened for the features is unlike the usual one, if it is.
 func (g *glimpse) differenceFrom(usual *glimpse, features []batch.Feature) error {
 	if g.isEmpty() || usual.isEmpty() || usual.form == nil {
@@ -136,7 +150,9 @@ func (g *glimpse) recordDifference(usual *glimpse, features []batch.Feature) str
 		return "its records are not tf.train.Examples"
 	case len(keys) == 0 || len(usualNames) == 0 || g.kind == usual.kind:
 		return ""
-	case g.kind.IsDoubtful && !slices.Equal(keys, usualNames), g.form == (recordForm{}) && !isWanted && !overlap(keys, usualNames):
+	case g.kind.IsDoubtful && g.kind.Role != "" && !usual.kind.IsDoubtful:
+		return "by its name it is " + g.kind.Role
+	case g.kind.IsDoubtful && !slices.Equal(keys, usualNames), g.form == (recordForm{}) && !isWanted && shared(keys, usualNames) == 0:
 		return fmt.Sprintf("its keys are %.40q, and not %.40q", few(keys), few(usualNames))
 	default:
 		return ""
@@ -152,21 +168,28 @@ func (g *glimpse) textDifference(text csv.Form, usual *glimpse, features []batch
 	switch {
 	case !usualIsText && isInferring:
 		return mixedFormats
-	case g.kind == usual.kind:
+	case g.kind == usual.kind || g.hasHeaderOf(usual):
 		return ""
 	case looksBinary(g.head) && !looksBinary(usual.head):
 		return "it is not text"
 	case (hasOtherSuffix || g.kind.IsDoubtful) && mentions(g.head, usual.path) && !mentions(usual.head, usual.path):
 		return "it lists that file, as a manifest or a checksum list does"
-	case hasOtherColumns && len(names) > 0 && len(usualNames) > 0 && (g.kind.IsDoubtful || isInferring && !overlap(names, usualNames)):
+	case hasOtherColumns && len(names) > 0 && len(usualNames) > 0 && (g.kind.IsDoubtful || isInferring && 2*shared(names, usualNames) < len(usualNames)):
 		return fmt.Sprintf("its %d columns are %.40q, and not %.40q", text.Columns(), few(names), few(usualNames))
-	case hasOtherWidth && isInferring && !overlap(names, usualNames):
+	case hasOtherWidth && isInferring && shared(names, usualNames) == 0:
 		return fmt.Sprintf("it has %d columns, and not %d", text.Columns(), usualText.Columns())
 	case usualIsText && (hasOtherSuffix || g.kind.IsDoubtful) && len(names) == 0 && len(g.rows()) > 0 && !g.hasNumbers() && usual.hasNumberColumn():
 		return "it has words where that one has numbers"
+	case g.kind.IsDoubtful && !usual.kind.IsDoubtful && len(names) == 0 && len(g.rows()) > 0 && (hasOtherWidth || g.isListOrSummary(text, usual)):
+		return "its name suggests that it describes the data, and it has no header to show otherwise"
 	default:
 		return ""
 	}
+}
+
+// isListOrSummary says that a file has one column, as a vocabulary does, or only a few rows, as statistics do.
+func (g *glimpse) isListOrSummary(text csv.Form, usual *glimpse) bool {
+	return text.Columns() == 1 || g.isWhole && len(g.rows()) < len(usual.rows())
 }
 
 // mentions passes over a name that is too short to be more than chance.
@@ -195,8 +218,13 @@ func (g *glimpse) findsNumbers(rows [][]byte) bool {
 	return err != nil || slices.ContainsFunc(features, func(feature batch.Feature) bool { return feature.DType != batch.String })
 }
 
-func overlap(some, others []string) bool {
-	return slices.ContainsFunc(some, func(name string) bool { return slices.Contains(others, name) })
+func shared(some, others []string) (count int) {
+	for _, name := range some {
+		if slices.Contains(others, name) {
+			count++
+		}
+	}
+	return count
 }
 
 func few(names []string) []string { return names[:min(len(names), 8)] }

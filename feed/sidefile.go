@@ -1,11 +1,13 @@
 package feed
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/treadle-ml/treadle/internal/batch"
@@ -39,6 +41,8 @@ type oddFile struct {
 	reason error
 	// hasOddName says that all files with its kind of name are taken for side files.
 	hasOddName bool
+	// mayBeData says that only its name speaks against it, so it is read if the user singles it out.
+	mayBeData bool
 }
 
 // vetSurvey refuses a side file among a listing's unusual ones. It takes what Survey has returned.
@@ -153,69 +157,89 @@ func (r reader) findOdd(ctx context.Context, from *input, typical split.Split, u
 	r.notices = newNotices(func(string) {})
 	apart := from.reading(from.features)
 	apart.isJoined = from.isJoined
-	usual, usualFailure := r.findUsual(ctx, apart, slices.Concat([]split.Split{typical}, unusual))
+	usual := r.findUsual(ctx, apart, slices.Concat([]split.Split{typical}, unusual))
 	if usual != nil && typical.Path != "" && usual.path != typical.Path {
 		unusual = append(slices.Clip(unusual), typical)
 	}
 	for _, each := range unusual {
-		own, failure := r.glimpse(ctx, apart, each)
-		if _, isData := errors.AsType[*dataError](failure); failure != nil && !isData || own == nil || len(own.head) == 0 {
+		own := r.glimpse(ctx, apart, each)
+		if own == nil || len(own.head) == 0 {
 			continue // its reader will meet the same
 		}
-		var reason error
-		switch {
-		case isPointer(failure):
-			reason = errPointer
-		case own.kind.Role != "":
-			reason = r.judgeRole(from, own, failure, usual)
-		case usual == nil || usualFailure != nil || own.path == usual.path:
-		case failure == nil:
-			reason = own.differenceFrom(usual, from.features)
-		case isNoTable(failure) || len(from.features) > 0 && own.kind != usual.kind:
-			reason = fmt.Errorf("this file cannot be read like %s: %w", usual.path, causeOf(failure))
+		reason := r.judge(from, own, usual)
+		if reason == nil {
+			continue
 		}
-		if reason != nil {
-			odd = append(odd, oddFile{each, reason, !isPointer(failure) && (usual == nil || own.kind != usual.kind)})
+		renamed := *own
+		renamed.kind.Role, renamed.kind.IsDoubtful = "", false
+		mayBeData := usual != nil && own.failure == nil && r.judge(from, &renamed, usual) == nil
+		// A shell names every file, so only one that is named beside a glob has been singled out.
+		if mayBeData && from.names(own.path) && !from.names(usual.path) {
+			continue
 		}
+		odd = append(odd, oddFile{each, reason, !isPointer(own.failure) && (usual == nil || own.kind != usual.kind), mayBeData})
 	}
 	return odd
 }
 
+// names says that one of the paths ends in the file's own name.
+func (in *input) names(file string) bool {
+	return slices.ContainsFunc(in.paths, func(given string) bool { return path.Base(given) == path.Base(file) })
+}
+
 // findUsual prefers a file that is not plainly a side file itself. That becomes the yardstick.
-func (r reader) findUsual(ctx context.Context, from *input, candidates []split.Split) (first *glimpse, firstFailure error) {
+func (r reader) findUsual(ctx context.Context, from *input, candidates []split.Split) (first *glimpse) {
 	for _, candidate := range candidates {
 		if candidate.Path == "" || sidefile.KindOf(candidate.Path).Role != "" {
 			continue
 		}
-		usual, failure := r.glimpse(ctx, from, candidate)
-		if usual == nil || !isNoTable(failure) && !usual.startsWithoutKeys() {
-			return usual, failure
+		usual := r.glimpse(ctx, from, candidate)
+		if usual == nil || !isNoTable(usual.failure) && !usual.startsWithoutKeys() {
+			return usual
 		}
-		if first == nil {
-			first, firstFailure = usual, failure
-		}
+		first = cmp.Or(first, usual)
 	}
-	return first, firstFailure
+	return first
 }
 
-// judgeRole believes a name such as README.md or stats.pb, unless the file holds Examples, or the user
-// has asked for nothing but such files.
-func (r reader) judgeRole(from *input, own *glimpse, failure error, usual *glimpse) error {
-	if failure == nil && len(own.keys()) > 0 && (usual == nil || own.differenceFrom(usual, from.features) == nil) {
+// judge gives the reason why a file is a side file, if it is. The usual one may be nil.
+func (r reader) judge(from *input, own, usual *glimpse) error {
+	switch {
+	case isPointer(own.failure):
+		return errPointer
+	case own.kind.Role != "":
+		return r.judgeRole(from, own, usual)
+	case usual == nil || usual.failure != nil || own.path == usual.path:
+		return nil
+	case own.failure == nil:
+		return own.differenceFrom(usual, from.features)
+	// Without features, one text file among others may only be in doubt about its header.
+	case isNoTable(own.failure) || own.kind != usual.kind && (len(from.features) > 0 || len(usual.keys()) > 0):
+		return fmt.Errorf("this file cannot be read like %s: %w", usual.path, causeOf(own.failure))
+	default:
+		return nil
+	}
+}
+
+// judgeRole believes a name such as README.md or stats.pb, unless the file has the data's header or
+// Examples like it, or the user has asked for nothing but such files.
+func (r reader) judgeRole(from *input, own, usual *glimpse) error {
+	if own.failure == nil && len(own.keys()) > 0 && (usual == nil || own.differenceFrom(usual, from.features) == nil) {
+		return nil
+	}
+	if usual != nil && own.failure == nil && own.hasHeaderOf(usual) {
 		return nil
 	}
 	if usual != nil {
 		return fmt.Errorf("by its name this is %s, and not data like %s", own.kind.Role, usual.path)
 	}
-	name := path.Base(own.path)
-	isSpeltOut := slices.ContainsFunc(from.paths, func(given string) bool {
-		return path.Base(given) == name || path.Ext(name) != "" && path.Ext(given) == path.Ext(name)
-	})
+	suffix := path.Ext(own.path)
+	isSpeltOut := from.names(own.path) || suffix != "" && slices.ContainsFunc(from.paths, func(given string) bool { return path.Ext(given) == suffix })
 	// A watch may have seen no data yet, so there a format says nothing of this file.
-	if isSpeltOut || !r.spec.Watch && (r.spec.Format != "" || failure != nil) {
+	if isSpeltOut || !r.spec.Watch && (r.spec.Format != "" || own.failure != nil) {
 		return nil
 	}
-	return fmt.Errorf("by its name this is %s, and no data lies beside it; if it is data, give a glob that ends in %s", own.kind.Role, batch.PythonString("*"+path.Ext(name)))
+	return fmt.Errorf("by its name this is %s, and no data lies beside it; if it is data, give a glob that ends in %s", own.kind.Role, batch.PythonString("*"+suffix))
 }
 
 // refuse lists the paths, and returns an error if one of the suspects is a side file among them. Its
@@ -276,20 +300,41 @@ func (r reader) adviseLeavingOut(ctx context.Context, from *input, files split.S
 	leftOut := []string{odd[0].Path}
 	for i := range files.Len() {
 		switch file := files.At(i); {
-		case file.Size == 0:
+		case file.Size == 0 || file.Path == odd[0].Path:
 		case oddPaths[file.Path] || oddKinds[sidefile.KindOf(file.Path)] || isPlainlyNoData(file.Path):
 			leftOut = append(leftOut, file.Path)
 		default:
 			kept = append(kept, file.Path)
 		}
 	}
-	if glob := sidefile.Glob(ctx, r.store, replaced, kept, leftOut); glob != "" {
-		return fmt.Sprintf("; to leave it out, give %s as %s", batch.PythonString(glob), what)
-	}
 	if len(kept) == 0 && len(from.paths) == 1 {
 		return ""
 	}
-	return "; give paths that leave it out"
+	glob := sidefile.Glob(ctx, r.store, replaced, kept, leftOut)
+	if glob == "" {
+		return "; give paths that leave it out, or start its name with _"
+	}
+	advice := fmt.Sprintf("; to leave it out, give %s as %s%s", batch.PythonString(glob), what, alsoLeftOut(leftOut[1:]))
+	if odd[0].mayBeData {
+		advice += "; if it is data, give a list of that glob and the file"
+	}
+	if r.spec.isStream() {
+		advice += "; files that arrive later may not match the glob, so it is safer to start this one's name with _"
+	}
+	return advice
+}
+
+// alsoLeftOut names the others, so that the user can see whether any of them is data.
+func alsoLeftOut(files []string) string {
+	const mostNamed = 3
+	if len(files) == 0 {
+		return ""
+	}
+	clause := ", which also leaves out " + strings.Join(files[:min(len(files), mostNamed)], ", ")
+	if len(files) > mostNamed {
+		clause += fmt.Sprintf(" and %d more", len(files)-mostNamed)
+	}
+	return clause
 }
 
 // isPlainlyNoData covers the side files that were too many to open. Only a .pb may hold Examples.

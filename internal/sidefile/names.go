@@ -26,6 +26,7 @@ type Kind struct {
 
 var doubtfulStems = []string{
 	"stats", "statistics", "summary", "describe", "index", "manifest", "metadata", "schema", "readme", "checksum", "checksums",
+	"labels", "classes", "vocab", "vocabulary", "counts", "nrows", "rowcount", "totals", "mean", "means", "std",
 }
 
 var rolesBySuffix = map[string]string{
@@ -62,10 +63,10 @@ func KindOf(file string) Kind {
 	if start := name[:min(len(name), hashDigits)]; len(start) == hashDigits && strings.Trim(start, "0123456789abcdef") == "" {
 		kind.Stem = ""
 	}
-	kind.IsDoubtful = slices.Contains(doubtfulStems, kind.Stem)
 	if suffix != "" {
 		kind.Suffix = leadingLetters(suffix[1:])
 	}
+	kind.IsDoubtful = slices.Contains(doubtfulStems, kind.Stem) || slices.Contains(doubtfulStems, kind.Suffix)
 	if stem := strings.TrimSuffix(name, ".txt"); !strings.Contains(stem, ".") && kind.Stem != "part" {
 		for _, known := range rolesByName {
 			if known.pattern.MatchString(stem) {
@@ -126,7 +127,9 @@ func Pick(count int, at func(index int) (path string, size int64)) (typical int,
 	})
 	typical, usual := -1, group{}
 	if len(sorted) > 0 && sorted[0].Role == "" {
-		typical, usual, sorted = sorted[0].largest, *sorted[0], sorted[1:]
+		at := max(slices.IndexFunc(sorted, sorted[0].isOutweighedBy), 0)
+		typical, usual = sorted[at].largest, *sorted[at]
+		sorted = slices.Delete(sorted, at, at+1)
 	}
 	var otherStems []int
 	for _, other := range slices.Backward(sorted) {
@@ -145,6 +148,13 @@ func Pick(count int, at func(index int) (path string, size int64)) (typical int,
 		unusual = append(unusual, pointer)
 	}
 	return typical, unusual
+}
+
+// isOutweighedBy keeps a few small notes from being taken for the data, beside one big file or beside
+// stats_2025.csv and stats_2026.csv.
+func (g *group) isOutweighedBy(other *group) bool {
+	const manyTimes = 100
+	return other.Role == "" && (other.files > g.files && other.bytes > g.bytes || other.bytes/manyTimes > g.bytes)
 }
 
 func (k Kind) doubt() int {

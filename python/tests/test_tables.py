@@ -200,6 +200,13 @@ def test_a_key_that_the_files_have_too_must_agree(tmp_path, kind):
     assert [row["k"] for row in read(sorted(tmp_path.iterdir()))] == ["a", long, "c"]
 
 
+def test_a_list_of_keys_does_not_hide_a_records_own_value(tmp_path):
+    write(tmp_path, {"a=1/b=2/part-0": [example(id=0, b=3)]})
+    with pytest.raises(treadle.DataError, match='give "b" a feature of its own'):
+        read(tmp_path, {"both": Feature("int64", [2], columns=["a", "b"])})
+    assert read(tmp_path / "a=1" / "b=2", {"b": Feature("int64")}) == [{"b": 3}]
+
+
 @both_formats
 def test_a_file_without_the_key_has_no_value(tmp_path, kind):
     write(tmp_path, {"k=1/part-0": part(kind, [1]), "part-0": part(kind, [2])})
@@ -341,6 +348,8 @@ def test_a_side_file_is_refused_with_a_glob_that_works(tmp_path, kind, name):
         with pytest.raises(treadle.DataError) as refusal:
             take(iter(treadle.Feed(table, batch_size=1, **options)))
         assert read(advised_glob(str(refusal.value), name), **options) == SIX
+    refused = run("convert", table, tmp_path / "out", "--format=csv", code=1)
+    assert read(advised_glob(refused.stderr, name)) == SIX
 
 
 @both_formats
@@ -355,6 +364,7 @@ def test_one_glob_leaves_out_all_side_files_and_keeps_the_partitions(tmp_path, k
             refused = run(*command, tmp_path / path, *output, code=1)
             assert refused.stdout == ""
             glob = json.loads(re.search(r'give (".*") as the path', refused.stderr)[1])
+            assert re.search(r"also leaves out \S+, \S+, \S+ and 4 more", refused.stderr)
             assert cat(glob) == rows
 
 
@@ -428,3 +438,83 @@ def test_parts_that_only_look_different_are_read(tmp_path):
     sparse = write(tmp_path / "sparse", {"a.tfr": [example(a=1)], "b": [example(), example(b=2)]})
     features = {name: Feature("int64", default=0) for name in "ab"}
     assert read(sparse, features) == [{"a": 1, "b": 0}, {"a": 0, "b": 0}, {"a": 0, "b": 2}]
+
+
+def numbered(pattern, content):
+    return {pattern.format(n): content for n in range(2)}
+
+
+FIRST_COLUMN = {"v": Feature("string", columns=0)}
+ID = {"id": Feature("int64", default=-1)}
+PAIRS = "1,2\n3,4\n5,6\n"
+
+
+@pytest.mark.parametrize(
+    ("data", "name", "content", "features"),
+    [
+        (numbered("part-{}", "1\n2\n3\n"), "nrows", "6\n", FIRST_COLUMN),
+        ({"train.txt": "1\n2\n", "test.txt": "3\n"}, "vocab.txt", "1\n2\n3\n", FIRST_COLUMN),
+        (numbered("day{}.csv", PAIRS), "mean.csv", "3,4\n", FIRST_COLUMN),
+        ({"data.csv": "id,x\n1,2\n"}, "labels.csv", "id,name\n1,cat\n", ID),
+        (numbered("part-{}", [example(id=1, x=2)]), "stats.pb", [example(id=1, x=2)], ID),
+        (numbered("part-{}", [example(id=1, x=2)]), "totals", [example(id=1, rows=2)], ID),
+        (numbered("stats_202{}.csv", "id\n1\n2\n"), "notes.txt", "by me\n", None),
+        ({"train.csv": "id,a,b,c,y\n1,2,3,4,5\n"}, "submission.csv", "id,y\n1,0\n", None),
+    ],
+)
+def test_a_side_file_in_the_form_of_the_data(tmp_path, data, name, content, features):
+    table = write(tmp_path / "in", data)
+    rows = read(table, features)
+    write(table, {name: content})
+    for given in (None, features):
+        with pytest.raises(treadle.DataError) as refusal:
+            next(iter(treadle.Feed(table, given, batch_size=1)))
+        glob = advised_glob(str(refusal.value), name)
+    assert read(glob, features) == rows
+    refused = run("convert", table, tmp_path / "out", "--format=tfrecord", code=1)
+    assert advised_glob(refused.stderr, name) == glob
+    if features:
+        assert "if it is data, give a list of that glob and the file" in str(refusal.value)
+        assert read([glob, table / name], features) == rows + read(table / name, features)
+
+
+def test_a_count_that_arrives_in_a_watch_is_refused(tmp_path):
+    table = write(tmp_path / "in", numbered("part-{}", "1\n"))
+    batches = iter(treadle.Feed(table, FIRST_COLUMN, batch_size=2, watch=True))
+    assert rows_of([next(batches)]) == [{"v": "1"}] * 2
+    (write(tmp_path, {"nrows": "2\n"}) / "nrows").rename(table / "nrows")
+    with pytest.raises(treadle.DataError, match=r"nrows: .* start this one's name with _"):
+        next(batches)
+    (table / "nrows").rename(table / "_nrows")
+    assert read(table, FIRST_COLUMN) == [{"v": "1"}] * 2
+
+
+def test_a_few_small_notes_are_not_taken_for_the_data(tmp_path):
+    write(tmp_path, {"train.csv": part("csv", range(900)), **numbered("run{}.log", "by me\n")})
+    with pytest.raises(treadle.DataError, match=r"which also leaves out \S+run1.log$") as refusal:
+        read(tmp_path)
+    assert len(read(advised_glob(str(refusal.value), "run0.log"))) == 900
+
+
+def test_a_file_with_the_header_of_the_data_is_read_whatever_its_name(tmp_path):
+    names = ["600000.SH", "INDEX.csv", "sales.de", "sales.md", "sales.py", "sales.csv"]
+    write(tmp_path, {name: f"id,source\n{i},sales.csv\n" for i, name in enumerate(sorted(names))})
+    assert read(tmp_path, ID) == SIX
+    assert [row["id"] for row in cat(tmp_path)] == list(range(6))
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"train.csv": PAIRS * 9, "test.csv": PAIRS, "valid.csv": "7,8\n"},
+        {**numbered("part-{}.csv", PAIRS * 9), "part-2.csv": "7,8\n", "000000_0": "7,8\n"},
+        {**numbered("part-{}", "1\n2\n"), "late": "3\n"},
+        {f"{month}.csv": PAIRS * n for n, month in enumerate(["jan", "feb", "mar", "apr"], 1)},
+        {f"{ticker}.txt": PAIRS * 9 for ticker in ("AAPL", "INDEX_US", "META", "STD")},
+        numbered("labels-{}.txt", "1\n2\n"),
+    ],
+)
+def test_ordinary_folders_without_headers_are_read(tmp_path, files):
+    wanted = sorted(line[0] for text in files.values() for line in text.splitlines())
+    assert sorted(row["v"] for row in read(write(tmp_path, files), FIRST_COLUMN)) == wanted
+    assert len(cat(tmp_path, "-n", "1000")) == len(wanted)
