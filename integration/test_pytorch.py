@@ -68,7 +68,7 @@ def test_a_pytorch_job_pads_before_it_has_a_process_group_but_not_its_evaluator(
 
 def test_ranks_that_would_repeat_each_others_rows_are_refused(tmp_path, rows):
     code = """
-import sys, torch, treadle
+import json, sys, torch, treadle
 rank = int(sys.argv[1])
 store = f"file://{sys.argv[2]}/store"
 torch.distributed.init_process_group("gloo", init_method=store, rank=rank, world_size=2)
@@ -76,8 +76,9 @@ try:
     iter(treadle.Feed("rows", batch_size=32))
 except treadle.Error as error:
     print(error)
-own = treadle.Feed(f"rows/part-{rank}", batch_size=32, shard=False)
-print(sum(len(batch["id"]) for batch in own))
+advised = {"shard": False, "tail": "pad", "seed": 1}
+feed = treadle.Feed("rows", batch_size=32, shuffle=True, weight="real", **advised)
+print(json.dumps([batch["id"][rank::2][batch["real"][rank::2] == 1].tolist() for batch in feed]))
 torch.distributed.barrier()
 torch.distributed.destroy_process_group()
 """
@@ -89,10 +90,12 @@ torch.distributed.destroy_process_group()
         for rank in range(2)
     ]
     try:
-        for rank, count in zip(ranks, SKEWED, strict=False):
-            refusal, own = rank.communicate(timeout=120)[0].decode().splitlines()[-2:]
-            assert "shard=False and each rank its own files" in refusal
-            assert int(own) == count
+        said = [rank.communicate(timeout=120)[0].decode().splitlines()[-2:] for rank in ranks]
     finally:
         for rank in ranks:
             rank.kill()
+    for refusal, _ in said:
+        assert 'shard=False, tail="pad" and a seed, and take [rank::world_size]' in refusal
+    first, second = (json.loads(steps) for _, steps in said)
+    assert len(first) == len(second)
+    assert sorted(i for step in first + second for i in step) == rows

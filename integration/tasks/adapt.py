@@ -10,6 +10,8 @@ import treadle
 
 strategy = tf.distribute.MultiWorkerMirroredStrategy()
 
+no_strategy = tf.distribute.get_strategy()
+
 
 def column(name, **arguments):
     batches = treadle.Feed("rows", batch_size=16, **arguments).dataset()
@@ -28,6 +30,8 @@ report = {}
 for package in (keras, tf_keras):
     lookup, normalization = package.layers.StringLookup(), package.layers.Normalization(axis=None)
     refusals = [refusal(lookup, column("word")), refusal(normalization, column("id").cache())]
+    shared = treadle.Feed("rows", batch_size=16)
+    refusals.append(refusal(lookup, shared.distribute(no_strategy, lambda batch: batch["word"])))
     with strategy.scope():
         words, ids = column("word", shard=False), column("id", shard=False)
     lookup.adapt(words)

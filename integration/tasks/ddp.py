@@ -1,6 +1,7 @@
 """Trains with DistributedDataParallel through a DataLoader, and then predicts each row."""
 
 import json
+import pickle
 import sys
 from pathlib import Path
 
@@ -44,6 +45,7 @@ def main(root):
     feed = treadle.Feed(root / "rows", batch_size=32, shuffle=True, weight="real")
     refusals = [
         refusal(feed, num_workers=2, multiprocessing_context="fork"),
+        refusal(iter(feed), num_workers=1, multiprocessing_context="fork"),
         refusal(feed, num_workers=1, multiprocessing_context="spawn"),
     ]
     rank, store = treadle.task().index, f"file://{root / 'store'}"
@@ -60,6 +62,7 @@ def main(root):
     with scored.results(root / "scores") as out:
         for batch in scored:
             out.write({"id": batch["id"]})
+    assert list(pickle.loads(pickle.dumps(scored)).features) == ["id", "x"]
     torch.distributed.destroy_process_group()
 
 

@@ -17,6 +17,9 @@ from treadle._schema import Schema
 # Up to three wait in its buffers and in that of `transform`, and one more is being fetched.
 _STEPS_FETCHED_BY_A_STRATEGY = 4
 
+# Each feed's are kept outside it, so that it can be pickled.
+_latest_results: weakref.WeakValueDictionary[str, Results] = weakref.WeakValueDictionary()
+
 
 class Stats(TypedDict):
     """What this task has taken from a feed, over all its iterations."""
@@ -120,7 +123,6 @@ class Feed:
     ) -> None:
         self._schema: Schema | None = None
         self._weight = weight
-        self._results: weakref.ref[Results] | None = None
         self._tail: str | None = one_of("tail", tail, "keep", "pad", "drop")
         self._arguments: dict[str, Any] = {
             "object": uuid.uuid4().hex,
@@ -177,7 +179,7 @@ class Feed:
             return iter(())
         view = self._resolved_schema().numpy_view()
         spec = self._spec(self._tail_under(None))
-        return map(view, _client.borrow_batches(spec, self._check_at_first_batch()))
+        return map(view, _client.borrow_batches(spec, self._check_consumer))
 
     def dataset(self) -> Any:
         """Returns a tf.data.Dataset of dicts of tensors, with auto-sharding and autotuning off.
@@ -186,9 +188,7 @@ class Feed:
         """
         self._check_consumer()
         tail = self._tail_under(None)
-        return self._dataset(
-            tail, replicas=1, is_distributed=tail == "pad", check=self._check_at_first_batch()
-        )
+        return self._dataset(tail, replicas=1, is_distributed=tail == "pad")
 
     def distribute(self, strategy: Any, transform: Callable[[Any], Any] | None = None) -> Any:
         """Returns a distributed dataset for a custom loop. `transform` maps each batch.
@@ -241,7 +241,7 @@ class Feed:
         if not arguments["watch"]:
             self._resolved_schema()
         results = Results(self._spec(tail, output=output), format)
-        self._results = weakref.ref(results)
+        _latest_results[arguments["object"]] = results
         return results
 
     def count(self) -> int:
@@ -254,27 +254,24 @@ class Feed:
         stats: Stats = _client.ask(_client.Request.STATS, self._spec("keep"))
         return stats
 
-    def _dataset(
-        self,
-        tail: str,
-        replicas: int,
-        *,
-        is_distributed: bool,
-        check: Callable[[], None] | None = None,
-    ) -> Any:
+    def _dataset(self, tail: str, replicas: int, *, is_distributed: bool) -> Any:
         rows = None if tail == "keep" else self._arguments["batch_size"]
         schema = self._resolved_schema()
         look_ahead = _STEPS_FETCHED_BY_A_STRATEGY * replicas if is_distributed else 0
+        # A coordinator shares no rows, so the datasets that it sends to its workers call no Python.
+        check = _sharing.refuse_adapt if self._is_shared() else None
         return schema.dataset(self._spec(tail, replicas, look_ahead=look_ahead), rows, check)
 
+    def _is_shared(self) -> bool:
+        return bool(self._arguments["shard"]) and _task.has_peers()
+
     def _check_consumer(self) -> None:
+        """An iterator calls this again for its first batch, since it may have been handed on."""
         _sharing.refuse_data_loader_worker()
         if self._arguments["shard"]:
             _sharing.refuse_several_ranks()
-
-    def _check_at_first_batch(self) -> Callable[[], None] | None:
-        """Who consumes an iterator or a dataset is known only once a batch is asked for."""
-        return _sharing.refuse_adapt if self._arguments["shard"] and _task.has_peers() else None
+        if self._is_shared():
+            _sharing.refuse_adapt()
 
     def _check_stream(self, argument: str, epochs: int | None) -> None:
         for is_refused, complaint in (
@@ -327,7 +324,7 @@ class Feed:
         if _sharing.is_tensorflow_in_step(strategy):
             return "pad"
         # Ranks that only predict do not wait for each other, and filler would get results.
-        results = None if self._results is None else self._results()
+        results = _latest_results.get(self._arguments["object"])
         predicts = for_results or (results is not None and not results.closed)
         return "pad" if _sharing.is_pytorch_in_step() and not predicts else "keep"
 

@@ -55,8 +55,8 @@ def refuse_several_ranks() -> None:
         raise Error(
             "several PyTorch ranks run in this task, and a feed shares its rows among a job's "
             "workers, so these ranks would repeat each other's rows; submit a job with a worker "
-            "for each rank and tony.application.framework=pytorch, or give the feed shard=False "
-            "and each rank its own files"
+            "for each rank and tony.application.framework=pytorch, or give the feed shard=False, "
+            'tail="pad" and a seed, and take [rank::world_size] of each column of every batch'
         )
 
 
