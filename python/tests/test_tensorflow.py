@@ -23,6 +23,20 @@ def test_making_a_dataset_logs_no_warning(table, caplog):
     assert [record.getMessage() for record in caplog.records] == []
 
 
+def test_inferring_features_in_a_traced_function_logs_no_warning(tmp_path, caplog):
+    """ParameterServerStrategy traces what `create_per_worker_dataset` is given."""
+    path = tmp_path / "rows.csv"
+    path.write_text("id\n7\n")
+
+    @tf.function
+    def first_id():
+        batches = Feed(path, batch_size=1).distribute(tf.distribute.get_strategy())
+        return next(iter(batches))["id"][0]
+
+    assert first_id() == 7
+    assert [record.getMessage() for record in caplog.records] == []
+
+
 def test_a_tensors_data_lies_inside_the_ring(table, ring_ranges):
     feed = table.feed()
     seen = 0

@@ -190,12 +190,11 @@ class _Stream:
     def take(self) -> Loan | None:
         """Gives the next batch, or None once there is an answer."""
         with self._lock:
-            if self.answer is None and self._failure is None and (loan := self._receive()):
-                return loan
+            loan = self._receive() if self.answer is None and self._failure is None else None
             if self._failure is not None:
                 kind, message = self._failure
                 raise kind(message)
-            return None
+            return loan
 
     def _receive(self) -> Loan | None:
         client = library()
