@@ -9,7 +9,6 @@ import tf_keras
 import treadle
 
 strategy = tf.distribute.MultiWorkerMirroredStrategy()
-
 no_strategy = tf.distribute.get_strategy()
 
 
@@ -31,7 +30,11 @@ for package in (keras, tf_keras):
     lookup, normalization = package.layers.StringLookup(), package.layers.Normalization(axis=None)
     refusals = [refusal(lookup, column("word")), refusal(normalization, column("id").cache())]
     shared = treadle.Feed("rows", batch_size=16)
-    refusals.append(refusal(lookup, shared.distribute(no_strategy, lambda batch: batch["word"])))
+    refusals += [
+        refusal(lookup, shared.distribute(no_strategy, lambda batch: batch["word"])),
+        refusal(package.layers.TextVectorization(), column("word")),
+        refusal(package.utils.FeatureSpace({"word": "string_categorical"}), shared.dataset()),
+    ]
     with strategy.scope():
         words, ids = column("word", shard=False), column("id", shard=False)
     lookup.adapt(words)
