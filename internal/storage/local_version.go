@@ -21,6 +21,10 @@ func (localDisk) fingerprint(folder string, info fs.FileInfo) Fingerprint {
 	if !keepsInodes(status.Dev, folder, info.Name()) {
 		return Fingerprint{Host: thisHost()}
 	}
+	// Each link that comes or goes changes the ctime, and a node's cache links a job's files for every new task.
+	if status.Nlink > 1 {
+		return Fingerprint{ID: status.Ino, Host: thisHost()}
+	}
 	return Fingerprint{ID: status.Ino, StatusTime: hashStatusTime(status), Host: thisHost()}
 }
 

@@ -50,9 +50,12 @@ func VersionOf(file io.Reader) Version {
 // With gives one fingerprint for two files, which changes if either of theirs does.
 func (f Fingerprint) With(other Fingerprint) Fingerprint {
 	const multiplier = 0x01000193 // FNV's prime, so that two files cannot trade places
-	both := Fingerprint{StatusTime: f.StatusTime*multiplier + other.StatusTime, Host: max(f.Host, other.Host)}
+	both := Fingerprint{Host: max(f.Host, other.Host)}
 	if f.ID != 0 && other.ID != 0 {
 		both.ID = f.ID*multiplier + other.ID
+	}
+	if f.StatusTime != 0 && other.StatusTime != 0 {
+		both.StatusTime = f.StatusTime*multiplier + other.StatusTime
 	}
 	return both
 }
@@ -109,7 +112,7 @@ func (p Pin) check(opened section, offset int64) error {
 	case !isSameTime(found.Time, p.Time):
 		return &ChangeError{cause: "it has been written or touched since it was listed"}
 	case found.Contradicts(p.Fingerprint):
-		return &ChangeError{cause: "it has been rewritten since it was listed, or its owner, permissions or links have changed"}
+		return &ChangeError{cause: "it has been rewritten since it was listed, or its owner or permissions have changed"}
 	case opened.fileEnd > p.Size && !p.MayGrow:
 		return &ChangeError{
 			cause:  "it is still being written, so the readers of its parts would each find another end",

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 func readPinned(ctx context.Context, store *Store, name string, pin Pin, offset int64) ([]byte, error) {
@@ -70,4 +72,27 @@ func TestACopyOnAnotherNodeNeedsTheListedSizeAndTime(t *testing.T) {
 			t.Errorf("got %q, %v", got, err)
 		}
 	}
+}
+
+func TestAHardLinkMakesNoNewVersion(t *testing.T) {
+	store, folder := New(nil), t.TempDir()
+	name := filepath.Join(folder, "rows")
+	must(t, os.WriteFile(name, []byte("rows"), 0o600))
+	for _, link := range []string{"first", "second"} {
+		pin := pinOf(t, store, name)
+		// A ctime moves in ticks of some milliseconds.
+		for before := statusTimeOf(t, name); statusTimeOf(t, name) == before; {
+			must(t, errors.Join(os.RemoveAll(name+link), os.Link(name, name+link)))
+		}
+		if got, err := readPinned(t.Context(), store, name, pin, 0); string(got) != "rows" || err != nil {
+			t.Errorf("after the %s link: got %q, %v", link, got, err)
+		}
+	}
+}
+
+func statusTimeOf(t *testing.T, name string) unix.Timespec {
+	t.Helper()
+	var status unix.Stat_t
+	must(t, unix.Stat(name, &status))
+	return status.Ctim
 }
