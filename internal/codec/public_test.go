@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path"
 	"slices"
 	"testing"
 )
@@ -38,7 +39,12 @@ func TestOtherPeoplesFiles(t *testing.T) {
 		if !compressed {
 			want = content(name)
 		}
-		for _, as := range []string{name, "part-0", "wrong.snappy"} {
+		names := []string{name, "part-0"}
+		// Hadoop's Snappy has no magic number, and the first bytes of these could be its lengths.
+		if suffix := path.Ext(name); suffix != ".crc" && suffix != ".encrypted" {
+			names = append(names, "wrong.snappy")
+		}
+		for _, as := range names {
 			if got := read(content(name), as); !got.is(want, compressed) {
 				t.Errorf("%s named %s: got %v", name, as, got)
 			}
