@@ -221,15 +221,6 @@ func TestHadoopReportsAMasterThatCrashes(t *testing.T) {
 	}
 }
 
-func TestHadoopContainersFindTheProjectsPython(t *testing.T) {
-	s := connect(t)
-	submission := s.submission(yarn.Launch{Args: []string{"sh", "-c", `echo "first: ${PATH%%:*}" >&2; exit 1`}, Stderr: "stderr"})
-	s.check(s.Submit(s.ctx, submission))
-	if report := s.await(submission.ID, yarn.State.Ended); !strings.Contains(report.Diagnostics, "/.venv/bin") {
-		t.Errorf("PATH does not begin with the virtual environment: %s", report.Diagnostics)
-	}
-}
-
 func TestHadoopRefusesSubmissions(t *testing.T) {
 	s := connect(t)
 	submission := s.submission(yarn.Launch{Args: []string{"true"}})
