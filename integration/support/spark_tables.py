@@ -67,7 +67,9 @@ def write(folder, seed, count):
         keys = ["day", "place"] if name == "partitioned" else []
         table.write.options(**options).partitionBy(*keys).csv(str(path))
         reading = {key: value for key, value in options.items() if key not in UNTRIMMED}
-        read = spark.read.options(**reading, multiLine=True).csv(str(path), schema=schema)
+        # Spark would take a file's first CR for its line end, even in a quoted cell.
+        reading.update(multiLine=True, lineSep="\n")
+        read = spark.read.options(**reading).csv(str(path), schema=schema)
         described = {
             "arguments": arguments,
             "columns": table.columns if "header" in options else None,
