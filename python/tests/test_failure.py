@@ -52,6 +52,7 @@ def run(site, tmp_path):
     ("code", "exit_code", "said"),
     [
         ("forever.start(); 1 / 0", 1, "ZeroDivisionError"),
+        ("forever.start(); sys.ps1 = 'as IPython sets it'; 1 / 0", 1, "has failed"),
         ("forever.start(); sys.exit(3)", 3, "its other threads: Thread-1"),
         ("forever.start(); raise SystemExit('no data')", 1, "no data"),
         ("forever.start(); sys.excepthook = lambda *_: None; 1 / 0", 1, "has failed"),
@@ -70,6 +71,7 @@ def test_a_failure_ends_python_after_its_clean_up(run, code, exit_code, said):
 
 def test_a_failed_child_ends_and_its_parent_may_go_on(run):
     result = run(
+        "import faulthandler; faulthandler.dump_traceback_later(1000)\n"
         "child = multiprocessing.get_context('fork').Process(target=lambda: forever.start() + 1)\n"
         "child.start(); child.join(); print(child.exitcode)"
     )
@@ -85,6 +87,7 @@ def test_a_failed_module_ends_too_and_its_files_are_closed(run, tmp_path):
     ("code", "flags"),
     [
         ("sys.exit(0)", []),
+        ("assert sys.exit.__qualname__ == 'exit'", []),
         ("pickle.loads(pickle.dumps(sys.exit))()", []),
         ("try: sys.exit(1)\nexcept SystemExit as error: assert error.code == 1", []),
         ("import code; code.InteractiveInterpreter().runsource('1 / 0')", []),

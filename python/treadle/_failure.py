@@ -39,10 +39,13 @@ class Deadline:
         # This lock tells the runner that the task is failing, and so must not be stopped as idle.
         with suppress(KeyError, OSError):
             fcntl.lockf(os.open(os.environ["TREADLE_STACKS_FILE"], os.O_RDONLY), fcntl.LOCK_SH)
-        # Both timers work at a stage in which Python starts no more threads.
-        faulthandler.dump_traceback_later(_CLEANUP_LIMIT, exit=True, file=2)
+        # This timer and faulthandler's work at a stage in which Python starts no more threads.
         signal.signal(signal.SIGALRM, self._interrupt)
         signal.setitimer(signal.ITIMER_REAL, _THREAD_LIMIT, 1)
+
+    def limit_cleanup(self) -> None:
+        """Would hang in a forked child whose parent has a timer of faulthandler's running."""
+        faulthandler.dump_traceback_later(_CLEANUP_LIMIT, exit=True, file=2)
 
     def join_threads(self, join: Callable[[], None]) -> None:
         with suppress(_Abandoned):

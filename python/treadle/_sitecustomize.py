@@ -93,7 +93,10 @@ class _Exit:
     """Is sys.exit, but always makes its SystemExit, which before 3.12 Python may skip."""
 
     __module__ = "sys"
-    __name__ = "exit"
+
+    def __init__(self):
+        # type: () -> None
+        self.__name__ = self.__qualname__ = "exit"
 
     def __call__(self, status=None):
         # type: (Any) -> None
@@ -130,11 +133,9 @@ def _record_exit_codes(codes):
         sys.exit = _Exit()  # type: ignore[assignment]
 
 
-def _has_main_thread_failed(codes, caller):
-    # type: (list[Any], Any) -> bool
-    if caller is not None and caller.f_globals.get("__name__") == "multiprocessing.process":
-        return bool(caller.f_locals.get("exitcode"))  # its children catch their own exceptions
-    if sys.flags.inspect or hasattr(sys, "ps1"):
+def _has_main_thread_failed(codes):
+    # type: (list[Any]) -> bool
+    if sys.flags.inspect:
         return False  # a prompt outlives its exceptions
     if codes:
         code = codes[-1]
@@ -159,11 +160,19 @@ def _exit_when_main_thread_fails():
 
     def shut_down():
         # type: () -> None
-        if _has_main_thread_failed(codes, sys._getframe().f_back):
-            deadlines.append(_load("_failure").Deadline())
-            deadlines[-1].join_threads(join_threads)
-        else:
-            join_threads()
+        caller = sys._getframe().f_back
+        # A child of multiprocessing catches its own exception, and calls this itself.
+        if caller is not None and caller.f_globals.get("__name__") == "multiprocessing.process":
+            if caller.f_locals.get("exitcode"):
+                _load("_failure").Deadline().join_threads(join_threads)
+                return
+        elif _has_main_thread_failed(codes):
+            deadline = _load("_failure").Deadline()
+            deadlines.append(deadline)
+            deadline.limit_cleanup()
+            deadline.join_threads(join_threads)
+            return
+        join_threads()
 
     # As the first to be registered, this runs last.
     @atexit.register

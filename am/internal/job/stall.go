@@ -60,16 +60,21 @@ func (m *Machine) checkStragglers() {
 	})
 }
 
-// leavesRowsUnread is true of a worker that has not read its shared feeds to their end, or not as
-// often as the chief has. Under a chief that only coordinates, that chief decides how much is read.
+// leavesRowsUnread is true of a worker that has read its shared feeds to their end less often than
+// the chief. A chief that counts steps, or stops early, leaves rows on purpose, and so may its peers.
 func (m *Machine) leavesRowsUnread(t *task) bool {
-	isCoordinated := m.spec.Type(jobspec.Chief).Instances > 0 && m.spec.Type(jobspec.ParameterServer).Instances > 0
-	if t.id.Type != jobspec.Worker || isCoordinated {
+	if t.id.Type != jobspec.Worker {
 		return false
 	}
+	var chief control.Activity
+	m.each(func(other *task) bool { return m.spec.IsChief(other.id) }, func(other *task) { chief = other.activity })
 	own := t.activity
-	return own.OpenFeeds > 0 || own.Batches > 0 && own.EndedFeeds == 0 ||
-		m.any(func(other *task) bool { return m.spec.IsChief(other.id) && other.activity.EndedFeeds > own.EndedFeeds })
+	if chief.Batches > 0 || chief.EndedFeeds > 0 {
+		return own.EndedFeeds < chief.EndedFeeds
+	}
+	// A chief that takes no share either schedules the workers' steps, or leaves all rows to them.
+	isCoordinated := m.spec.Type(jobspec.ParameterServer).Instances > 0
+	return !isCoordinated && (own.OpenFeeds > 0 || own.Batches > 0 && own.EndedFeeds == 0)
 }
 
 func (m *Machine) checkStall() {
