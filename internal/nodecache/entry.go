@@ -29,6 +29,8 @@ const (
 	lockInterval = 10 * time.Millisecond
 )
 
+var errChanged = errors.New("the original has changed")
+
 // Fetch creates target anew from an original's source.
 type Fetch func(target string) error
 
@@ -67,6 +69,9 @@ func (e *entry) use(ctx context.Context, fetch Fetch, work func() error) error {
 	isIntact := e.isIntact()
 	if err := os.MkdirAll(e.state(""), 0o700); err != nil {
 		return err
+	}
+	if !isIntact && e.index != nil {
+		isIntact = e.restoreAttributes() == nil
 	}
 	if !isIntact {
 		if err := e.replace(fetch); err != nil {
@@ -139,10 +144,39 @@ func (e *entry) isAsItArrived() bool {
 		}
 		_, found, err := files.stat(path)
 		if found.Changed > arrival.Changed {
-			return errors.New("it has changed")
+			return errChanged
 		}
 		return err
 	}) == nil
+}
+
+// restoreAttributes undoes a chmod or a touch, which would otherwise cost each job a fetch. It fails if
+// a file's content has changed. The files become new ones, so running tasks keep the modes that they set.
+func (e *entry) restoreAttributes() error {
+	e.isSaved = false
+	draft := e.state("restored")
+	var files statter
+	defer files.close()
+	for i := range e.index {
+		file := &e.index[i]
+		path := filepath.Join(e.folder, file.Name)
+		if !file.Type.IsRegular() || file.verify(path, &files) {
+			continue
+		}
+		if err := os.RemoveAll(draft); err != nil {
+			return err
+		}
+		if err := copyFile(file, path, draft); err != nil {
+			return err
+		}
+		if err := os.Rename(draft, path); err != nil {
+			return err
+		}
+		if !file.verify(path, &files) {
+			return errChanged
+		}
+	}
+	return nil
 }
 
 // replace leaves running tasks the files that they have, since those stay linked in their mirrors.

@@ -74,9 +74,12 @@ func (m *member) verify(path string, files *statter) bool {
 	if stamp == m.Stamp {
 		return true
 	}
-	m.Stamp = stamp
 	checksum, err := checksumOf(path, make([]byte, min(found.Size+1, bufferBytes)))
-	return err == nil && checksum == m.Checksum
+	if err != nil || checksum != m.Checksum {
+		return false
+	}
+	m.Stamp = stamp
+	return true
 }
 
 func loadIndex(path string) (index, error) {

@@ -1,6 +1,7 @@
 package nodecache
 
 import (
+	"encoding/binary"
 	"errors"
 	"io/fs"
 	"os"
@@ -110,9 +111,10 @@ func (x index) prune(mirror string) (kept map[string]bool, err error) {
 		return nil, err
 	}
 	for _, name := range bytecode {
-		if kept[bytecodeName.ReplaceAllString(name, "${1}${2}.py")] {
+		path := filepath.Join(mirror, name)
+		if kept[bytecodeName.ReplaceAllString(name, "${1}${2}.py")] && isCheckedOnImport(path) {
 			kept[name] = true
-		} else if err := os.Remove(filepath.Join(mirror, name)); err != nil {
+		} else if err := os.Remove(path); err != nil {
 			return nil, err
 		}
 	}
@@ -120,6 +122,18 @@ func (x index) prune(mirror string) (kept map[string]bool, err error) {
 		_ = os.Remove(folder) // it stays if it has bytecode left
 	}
 	return kept, nil
+}
+
+// isCheckedOnImport is false of bytecode that Python would run whatever its source holds (PEP 552).
+func isCheckedOnImport(path string) bool {
+	const uncheckedHash = 1
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close() //nolint:errcheck // it was only read
+	var header struct{ Magic, Flags uint32 }
+	return binary.Read(file, binary.LittleEndian, &header) == nil && header.Flags != uncheckedHash
 }
 
 // isAt says that what a mirror has at path, which is of the member's type, is the member.

@@ -107,17 +107,18 @@ func (n *node) awaitTick() {
 
 func TestALaterTaskGetsWhatTheArchiveHolds(t *testing.T) {
 	for script, isInPlace := range map[string]bool{
-		"rm -f lib/a.py; rmdir empty":                                false,
-		"mv lib/a.py lib/c.py; mv lib moved; ln -s moved lib":        false,
-		"mkdir -p new/deep; touch new/deep/x; chmod 0 new/deep new":  false,
-		"rm -f link lib/a.py; mkdir lib/a.py; ln -s lib/b.py link":   false,
-		"sed -i s/a/x/ lib/a.py; touch lib/__pycache__/a.pypy39.pyc": false,
-		"mkdir empty/__pycache__; touch empty/__pycache__/x.y.pyc":   false,
-		`chmod 0 lib; chmod 500 . ..`:                                false,
-		`chmod 700 lib; rm -rf "$PWD"`:                               false,
-		"chmod 0 lib/a.py":                                           true,
-		"chmod 700 lib/a.py; echo more >>lib/a.py":                   true,
-		"chmod 700 lib/a.py; cp -p lib/b.py lib/a.py":                true, // with the same size, time and mode
+		"rm -f lib/a.py; rmdir empty":                                 false,
+		"mv lib/a.py lib/c.py; mv lib moved; ln -s moved lib":         false,
+		"mkdir -p new/deep; touch new/deep/x; chmod 0 new/deep new":   false,
+		"rm -f link lib/a.py; mkdir lib/a.py; ln -s lib/b.py link":    false,
+		"sed -i s/a/x/ lib/a.py; seq 9 >lib/__pycache__/a.pypy39.pyc": false,
+		"mkdir empty/__pycache__; seq 9 >empty/__pycache__/x.y.pyc":   false,
+		`chmod 0 lib; chmod 500 . ..`:                                 false,
+		`chmod 700 lib; rm -rf "$PWD"`:                                false,
+		"chmod +x lib/*.py; touch lib/b.py":                           false,
+		`printf 'mark\1\0\0\0' >lib/__pycache__/a.cpython-39.pyc`:     false, // Python would not check it
+		"chmod 700 lib/a.py; echo more >>lib/a.py":                    true,
+		"chmod 700 lib/a.py; cp -p lib/b.py lib/a.py":                 true, // with the same size, time and mode
 	} {
 		t.Run(script, func(t *testing.T) {
 			for _, budget := range []int64{0, copyBudget} {
@@ -156,7 +157,7 @@ func TestRunningTasksDoNotSeeEachOthersChanges(t *testing.T) {
 func TestTheBytecodeOfUnchangedModulesIsKept(t *testing.T) {
 	n := newNode(t)
 	link, end := n.start(0)
-	n.run(link, "cd lib/__pycache__; echo a >a.cpython-39.pyc; echo b >b.tmp; mv -f b.tmp b.cpython-39.pyc")
+	n.run(link, `cd lib/__pycache__; printf 'mark\0\0\0\0' | tee a.cpython-39.pyc >b.tmp; mv -f b.tmp b.cpython-39.pyc`)
 	want := n.contentOf(link)
 	end()
 	link, end = n.start(0)
