@@ -83,6 +83,7 @@ func BenchmarkInferredFeatures(b *testing.B) {
 	random := rand.New(rand.NewPCG(1, 1))
 	integer := func() string { return fmt.Sprint(random.IntN(1 << random.IntN(20))) }
 	float := func() string { return fmt.Sprintf("%.6f", random.NormFloat64()) }
+	exponential := func() string { return fmt.Sprintf("%.18e", random.NormFloat64()) }
 	hash := func() string { return fmt.Sprintf("%08x", random.Uint32()) }
 	pixel := func() string { return fmt.Sprint(max(0, random.IntN(1024)-768)) }
 	type part struct {
@@ -93,6 +94,7 @@ func BenchmarkInferredFeatures(b *testing.B) {
 	for name, parts := range map[string][]part{
 		"integers": {{batch.Int64, 20, integer}},
 		"floats":   {{batch.Float64, 20, float}},
+		"numpy":    {{batch.Float64, 12, exponential}},
 		"clicks":   {{batch.Int64, 1, integer}, {batch.Float64, 13, integer}, {batch.String, 26, hash}},
 		"pixels":   {{batch.Int64, 785, pixel}},
 	} {

@@ -79,7 +79,7 @@ func SmallIntegers(text []byte, marks Marks, out []uint16) (count int) {
 }
 
 // MayHoldCode says whether text has digits after a leading zero, as 007 does, or around a lone E, as
-// 12E5 does. The other kernels take those for numbers. A zero after a point does not lead.
+// 12E5 does. The other kernels take those for numbers. A zero after a point or an exponent's sign does not lead.
 func MayHoldCode(text []byte) bool {
 	RequirePadding(text)
 	return len(text) > 1 && text[0] == '0' && isDigit(text[1]) || best.codeAfter(text) < len(text)-2

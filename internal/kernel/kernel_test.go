@@ -100,8 +100,8 @@ func checkQuotedLineEnd(t *testing.T, text string) {
 var quotedLine = regexp.MustCompile(`^(("[^"\r\n]*")*[^"\r\n,]*,)*("[^"\r\n]*")*[^"\r\n,]*[\r\n]`)
 
 func TestCodesAreFoundAtEveryPlace(t *testing.T) {
-	code, random := regexp.MustCompile(`([^0-9.]0|[0-9][eE])[0-9]`), rand.New(rand.NewPCG(7, 7))
-	usual, odd := []string{"0,", "10,", "-1.05,", "1e+5,", "é0,", "/:"}, []string{"", "0", "07", "-00", "1e", "12E5", "\xb007"}
+	code, random := regexp.MustCompile(`([^0-9.+-]0|(^|[^eE])[+-]0|[0-9][eE])[0-9]`), rand.New(rand.NewPCG(7, 7))
+	usual, odd := []string{"0,", "10,", "-1.05,", "1e+5,", "1e-05,", "1E+00,", "é0,", "/:"}, []string{"", "0", "07", "-00", "+01", "e,07", "1e", "12E5", "\xb007"}
 	for range 3000 {
 		text := ""
 		for range random.IntN(30) {

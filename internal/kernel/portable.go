@@ -103,9 +103,13 @@ func digitBytes(word uint64) uint64 {
 
 // codeAfterPortable gives the index before the first such zero or E. Any from len(text)-2 on means none.
 func codeAfterPortable(text []byte) int {
+	var before uint64
 	for at := 0; at < len(text); at += 8 {
-		before, word := Word(text, at), Word(text, at+1)
-		leadingZeros := matches(word, '0') &^ (digitBytes(before) | matches(before, '.'))
+		twoBefore := Word(text, at)<<8 | before>>56
+		before = Word(text, at)
+		word := Word(text, at+1)
+		exponentSigns := matches(twoBefore|0x20*everyByte, 'e') & (matches(before, '+') | matches(before, '-'))
+		leadingZeros := matches(word, '0') &^ (digitBytes(before) | matches(before, '.') | exponentSigns)
 		exponents := matches(word|0x20*everyByte, 'e') & digitBytes(before)
 		if hits := (leadingZeros | exponents) & digitBytes(Word(text, at+2)); hits != 0 {
 			return at + bits.TrailingZeros64(hits)/8
