@@ -37,14 +37,14 @@ linters:
           deny:
             - pkg: github.com/treadle-ml/treadle/internal/hadooprpc
         decoders-know-no-files:
-          files: ["**/internal/batch/**", "**/internal/csv/**", "**/internal/example/**"]
+          files: ["**/internal/data/batch/**", "**/internal/data/format/csv/**", "**/internal/data/format/example/**"]
           deny:
             - pkg: os
             - pkg: golang.org/x/sys
             - pkg: github.com/treadle-ml/treadle/feed
             - pkg: github.com/treadle-ml/treadle/internal/storage
         hot-loops-stand-alone:
-          files: ["**/internal/kernel/**", "**/internal/codec/inflate/**"]
+          files: ["**/internal/data/kernel/**", "**/internal/data/codec/inflate/**"]
           deny:
             - pkg: github.com/treadle-ml/treadle
         the-state-machine-does-no-io:
@@ -60,4 +60,4 @@ linters:
     rules:
       # It reads no assembly, which is what uses the tables.
       - linters: [unused]
-        path: internal/kernel/.*_amd64\.go
+        path: internal/data/kernel/.*_amd64\.go

@@ -67,8 +67,8 @@ test-sandbox: test-setup
 # Vetting is left to `make lint`. The race detector slows exhaustive tests tenfold. So it is spared the
 # packages that have no goroutines, and most of the feed's seeds.
 test-go: build-tools
-	go test -race -short -vet=off $$(go list ./... | grep -Ev '/internal/(kernel|codec|job$$)')
-	CGO_ENABLED=0 go test -trimpath -tags=grpcnotrace -vet=off ./internal/kernel/... ./internal/codec/... ./am/internal/job
+	go test -race -short -vet=off $$(go list ./... | grep -Ev '/internal/(data/kernel|data/codec|job$$)')
+	CGO_ENABLED=0 go test -trimpath -tags=grpcnotrace -vet=off ./internal/data/kernel/... ./internal/data/codec/... ./am/internal/job
 	CGO_ENABLED=0 go test -trimpath -tags=grpcnotrace -vet=off ./feed ./internal/history -run 'TestTuningNever|TestAWeekOf'
 
 test-local: test-setup
@@ -103,7 +103,7 @@ test-servers: build-tools $(SERVERS)/moto-$(MOTO_VERSION) $(SERVERS)/fake-gcs-se
 # golangci-lint has every package compiled. With -race, it shares that work with the tests.
 lint: .venv/installed $(GOLANGCI_LINT) $(BIOME)
 	GOFLAGS="$$(go env GOFLAGS) -race" $(GOLANGCI_LINT) run
-	GOARCH=arm64 go vet ./internal/kernel ./internal/codec/inflate
+	GOARCH=arm64 go vet ./internal/data/kernel ./internal/data/codec/inflate
 	$(VENV)/ruff check
 	$(VENV)/ruff format --check
 	$(VENV)/mypy

@@ -1,7 +1,7 @@
 package feed
 
 import (
-	"github.com/treadle-ml/treadle/internal/codec"
+	"github.com/treadle-ml/treadle/internal/data/codec"
 	"github.com/treadle-ml/treadle/internal/split"
 )
 

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/treadle-ml/treadle/internal/batch"
+	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/results"
 )
 

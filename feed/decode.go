@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/batch"
-	"github.com/treadle-ml/treadle/internal/kernel"
-	"github.com/treadle-ml/treadle/internal/partition"
+	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/kernel"
+	"github.com/treadle-ml/treadle/internal/data/partition"
 )
 
 // maxCachedDecoders bounds what files with ever new headers can make a thread remember.

@@ -9,10 +9,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/treadle-ml/treadle/internal/batch"
-	"github.com/treadle-ml/treadle/internal/csv"
-	"github.com/treadle-ml/treadle/internal/example"
-	"github.com/treadle-ml/treadle/internal/sidefile"
+	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/format/csv"
+	"github.com/treadle-ml/treadle/internal/data/format/example"
+	"github.com/treadle-ml/treadle/internal/data/sidefile"
 	"github.com/treadle-ml/treadle/internal/split"
 	"github.com/treadle-ml/treadle/tfrecord"
 )

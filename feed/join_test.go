@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/treadle-ml/treadle/internal/batch"
+	"github.com/treadle-ml/treadle/internal/data/batch"
 )
 
 func TestJoinedInputs(t *testing.T) {

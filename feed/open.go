@@ -11,11 +11,11 @@ import (
 
 	"golang.org/x/text/transform"
 
-	"github.com/treadle-ml/treadle/internal/batch"
-	"github.com/treadle-ml/treadle/internal/codec"
-	"github.com/treadle-ml/treadle/internal/csv"
-	"github.com/treadle-ml/treadle/internal/example"
-	"github.com/treadle-ml/treadle/internal/partition"
+	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/codec"
+	"github.com/treadle-ml/treadle/internal/data/format/csv"
+	"github.com/treadle-ml/treadle/internal/data/format/example"
+	"github.com/treadle-ml/treadle/internal/data/partition"
 	"github.com/treadle-ml/treadle/tfrecord"
 )
 

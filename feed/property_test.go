@@ -15,7 +15,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/treadle-ml/treadle/feed/internal/wire"
-	"github.com/treadle-ml/treadle/internal/batch"
+	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/split"
 	"github.com/treadle-ml/treadle/tfrecord"
 )

@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/treadle-ml/treadle/internal/codec"
+	"github.com/treadle-ml/treadle/internal/data/codec"
 	"github.com/treadle-ml/treadle/internal/split"
 )
 

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/treadle-ml/treadle/internal/codec"
-	"github.com/treadle-ml/treadle/internal/csv"
+	"github.com/treadle-ml/treadle/internal/data/codec"
+	"github.com/treadle-ml/treadle/internal/data/format/csv"
 )
 
 // maxSalvageBytes bounds the search for the end of a damaged record.

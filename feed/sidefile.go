@@ -10,8 +10,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/treadle-ml/treadle/internal/batch"
-	"github.com/treadle-ml/treadle/internal/sidefile"
+	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/sidefile"
 	"github.com/treadle-ml/treadle/internal/split"
 	"github.com/treadle-ml/treadle/internal/storage"
 )

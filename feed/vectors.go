@@ -3,7 +3,7 @@ package feed
 import (
 	"fmt"
 
-	"github.com/treadle-ml/treadle/internal/batch"
+	"github.com/treadle-ml/treadle/internal/data/batch"
 )
 
 // minVectorColumns is the shortest run that a user would not spell out column by column.

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/treadle-ml/treadle/feed"
-	"github.com/treadle-ml/treadle/internal/codec"
 	"github.com/treadle-ml/treadle/internal/convert"
+	"github.com/treadle-ml/treadle/internal/data/codec"
 )
 
 func newConvertCommand() *cobra.Command {

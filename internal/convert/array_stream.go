@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/treadle-ml/treadle/internal/batch"
-	"github.com/treadle-ml/treadle/internal/codec"
-	"github.com/treadle-ml/treadle/internal/idx"
+	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/codec"
+	"github.com/treadle-ml/treadle/internal/data/format/idx"
 )
 
 type arrayStream struct {

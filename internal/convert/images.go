@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/treadle-ml/treadle/internal/batch"
-	"github.com/treadle-ml/treadle/internal/csv"
-	"github.com/treadle-ml/treadle/internal/idx"
+	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/format/csv"
+	"github.com/treadle-ml/treadle/internal/data/format/idx"
 )
 
 const (

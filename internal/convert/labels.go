@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/treadle-ml/treadle/internal/batch"
+	"github.com/treadle-ml/treadle/internal/data/batch"
 )
 
 // countClasses reads every label, which also proves those that are one-hot.

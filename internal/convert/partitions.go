@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/treadle-ml/treadle/internal/batch"
-	"github.com/treadle-ml/treadle/internal/csv"
-	"github.com/treadle-ml/treadle/internal/encode"
-	"github.com/treadle-ml/treadle/internal/partition"
+	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/encode"
+	"github.com/treadle-ml/treadle/internal/data/format/csv"
+	"github.com/treadle-ml/treadle/internal/data/partition"
 	"github.com/treadle-ml/treadle/internal/storage"
 	"github.com/treadle-ml/treadle/tfrecord"
 )

@@ -7,7 +7,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/treadle-ml/treadle/internal/batch"
+	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 

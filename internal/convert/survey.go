@@ -6,8 +6,8 @@ import (
 	"fmt"
 
 	"github.com/treadle-ml/treadle/feed"
-	"github.com/treadle-ml/treadle/internal/csv"
-	"github.com/treadle-ml/treadle/internal/example"
+	"github.com/treadle-ml/treadle/internal/data/format/csv"
+	"github.com/treadle-ml/treadle/internal/data/format/example"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 

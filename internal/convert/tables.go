@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/treadle-ml/treadle/internal/batch"
-	"github.com/treadle-ml/treadle/internal/csv"
-	"github.com/treadle-ml/treadle/internal/encode"
+	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/encode"
+	"github.com/treadle-ml/treadle/internal/data/format/csv"
 	"github.com/treadle-ml/treadle/tfrecord"
 )
 

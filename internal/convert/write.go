@@ -6,7 +6,7 @@ import (
 	"io"
 
 	"github.com/treadle-ml/treadle/feed"
-	"github.com/treadle-ml/treadle/internal/batch"
+	"github.com/treadle-ml/treadle/internal/data/batch"
 )
 
 var errChanged = errors.New("the source has changed since its rows were counted; convert it once nothing is writing to it")

@@ -9,7 +9,7 @@ import (
 	"path"
 	"strings"
 
-	"github.com/treadle-ml/treadle/internal/codec"
+	"github.com/treadle-ml/treadle/internal/data/codec"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 

@@ -8,7 +8,7 @@ import (
 	"path"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/codec"
+	"github.com/treadle-ml/treadle/internal/data/codec"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 

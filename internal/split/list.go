@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/treadle-ml/treadle/internal/sidefile"
+	"github.com/treadle-ml/treadle/internal/data/sidefile"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 

@@ -6,7 +6,7 @@ import (
 	"path"
 	"slices"
 
-	"github.com/treadle-ml/treadle/internal/codec"
+	"github.com/treadle-ml/treadle/internal/data/codec"
 )
 
 const (

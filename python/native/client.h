@@ -2,7 +2,7 @@
 // The NumPy path calls it through ctypes, and the TensorFlow ops link against it.
 //
 // The structures and constants here are wire format. feed/internal/wire, feed/internal/shm and
-// internal/batch hold the Go side.
+// internal/data/batch hold the Go side.
 #ifndef TREADLE_CLIENT_H
 #define TREADLE_CLIENT_H
 

@@ -10,7 +10,7 @@ from treadle._feature import Feature, describe, ragged_rank
 
 
 class Place(enum.Enum):
-    """Where in a record a feature is looked for. See Place in internal/batch."""
+    """Where in a record a feature is looked for. See Place in internal/data/batch."""
 
     ANYWHERE = ""
     EXAMPLE = "example"
@@ -20,7 +20,7 @@ class Place(enum.Enum):
 
 @dataclass(frozen=True)
 class Read:
-    """One feature as the service decodes it. See Feature in internal/batch."""
+    """One feature as the service decodes it. See Feature in internal/data/batch."""
 
     key: str
     feature: Feature

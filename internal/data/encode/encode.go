@@ -1,0 +1,81 @@
+// Package encode writes the rows of a finished batch as CSV, JSON Lines or TFRecords.
+package encode
+
+import (
+	"fmt"
+
+	"github.com/treadle-ml/treadle/internal/data/batch"
+)
+
+// The formats.
+const (
+	CSV      = "csv"
+	JSONL    = "jsonl"
+	TFRecord = "tfrecord"
+)
+
+// An Encoder writes rows that have certain features. It is safe for concurrent use.
+type Encoder struct {
+	features  []batch.Feature
+	header    []byte
+	appendRow func(dst []byte, columns []batch.Values, row int) ([]byte, error)
+}
+
+// New returns an encoder for one of the formats.
+//
+// A TFRecord is an Example with its keys in sorted order and each shape flattened. Bools and integers
+// become int64, and floats float32. A nested feature becomes a feature list, as in a SequenceExample.
+func New(format string, features []batch.Feature) (*Encoder, error) {
+	return Options{}.New(format, features)
+}
+
+// Options depart from the usual form of a format.
+type Options struct {
+	// HasGaps says that each ragged feature is one value, which a row may lack. Then its cell is empty
+	// in CSV, and its key is left out of an Example.
+	HasGaps bool
+	// IsLabelled puts a bar instead of a comma after the first cell in CSV, which is a number.
+	IsLabelled bool
+}
+
+// New returns an encoder with these options.
+func (o Options) New(format string, features []batch.Feature) (*Encoder, error) {
+	if err := batch.Validate(features); err != nil {
+		return nil, err
+	}
+	names := map[string]bool{}
+	for _, feature := range features {
+		if names[feature.Name] {
+			return nil, fmt.Errorf("two features are named %q; rename one", feature.Name)
+		}
+		names[feature.Name] = true
+	}
+	switch format {
+	case CSV:
+		return newCSV(features, o)
+	case TFRecord:
+		return newExamples(features, o)
+	case JSONL:
+		return &Encoder{features: features, appendRow: func(dst []byte, columns []batch.Values, row int) ([]byte, error) {
+			return batch.AppendJSONRow(dst, columns, row), nil
+		}}, nil
+	default:
+		return nil, fmt.Errorf("format must be %q, %q or %q, not %q", CSV, JSONL, TFRecord, format)
+	}
+}
+
+// Header is the line that starts a CSV file, with its line end. It is nil for the other formats.
+func (e *Encoder) Header() []byte { return e.header }
+
+// Append appends the rows from from up to to. The batch is one that a batch.Builder has finished or
+// batch.Check has accepted.
+func (e *Encoder) Append(dst, finished []byte, from, to int) (_ []byte, err error) {
+	if rows := batch.Rows(finished); from < 0 || from > to || to > rows {
+		return dst, fmt.Errorf("a batch of %d rows has no rows %d to %d", rows, from, to)
+	}
+	columns := batch.ValuesOf(e.features, finished)
+	for row := from; row < to && err == nil; row++ {
+		dst, err = e.appendRow(dst, columns, row)
+	}
+	return dst, err
+}

@@ -1,0 +1,228 @@
+package csv
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/kernel"
+)
+
+type decoder struct {
+	Form
+	header []string
+	plan
+	index cellIndex
+	// point is the decimal mark in a cell that is not quoted.
+	point byte
+	// isASCII says that the current record's strings need no check.
+	isASCII bool
+	// small, floats and doubles hold a row's values on their way, by column.
+	small   []uint16
+	floats  []float32
+	doubles []float64
+	// smallPause counts down the rows until small integers are tried again.
+	smallPause int
+	// batch is the one at which the routes point.
+	batch uint64
+}
+
+// Decode finds all cells first, so that no cell waits for the one before. The loops for each type
+// take those that are plainly written, and leave the rest to decodeCell, which is the specification.
+func (d *decoder) Decode(record []byte, into *batch.Builder, row int) (err error) {
+	kernel.RequirePadding(record)
+	if d.small != nil && d.decodeSmall(record, into, row) {
+		return nil
+	}
+	if !d.index.find(&d.dialect, record) {
+		return d.shapeError(record)
+	}
+	d.isASCII = d.index.isASCII
+	if into.RequireRow(row); d.batch != into.Batch {
+		d.route(into)
+	}
+	mayHoldCode := d.isInferred && kernel.MayHoldCode(record)
+	for i := range d.groups {
+		group := &d.groups[i]
+		switch group.dtype {
+		case batch.Int32, batch.Int64, batch.Uint8, batch.Bool:
+			err = d.decodeIntegers(group, record, into, row)
+		case batch.Float32:
+			err = decodeFloats(d, group, d.floats, record, into, row)
+		case batch.Float64:
+			err = decodeFloats(d, group, d.doubles, record, into, row)
+		case batch.String:
+			err = d.decodeStrings(group, record, into, row)
+		default:
+			err = d.decodeEach(group.steps, record, into, row)
+		}
+		if err == nil && group.isDoubtful != nil && (mayHoldCode || group.holdsBools) {
+			err = d.decodeAgain(group, record, into, row, group.isDoubtful)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *decoder) decodeEach(steps []step, record []byte, into *batch.Builder, row int) error {
+	for i := range steps {
+		for offset := range steps[i].count {
+			if err := d.decodeAt(&steps[i], offset, record, into, row); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// decodeAt takes one of a step's cells, however it is written.
+func (d *decoder) decodeAt(from *step, offset int, record []byte, into *batch.Builder, row int) error {
+	column, out := from.column+offset, &into.Columns[from.feature]
+	start, end := d.index.Before[column]+1, d.index.Ends[column]
+	if start > 0 && record[start-1] == d.quote {
+		start, end = start-1, end+1
+	}
+	var err error
+	if out.Ragged {
+		err = d.decodeList(record[start:end], into, out, row)
+	} else {
+		err = d.decodeCell(record[start:end], into, out, row*from.width+from.element+offset)
+	}
+	if err != nil {
+		return fmt.Errorf("feature %q, %s: %w", out.Name, columnName(d.header, column), err)
+	}
+	return nil
+}
+
+func (d *decoder) decodeCell(cell []byte, into *batch.Builder, out *batch.Column, index int) (err error) {
+	text := cell
+	if d.escape != none || d.isQuoted(cell) {
+		text = d.unquote(cell, &into.Scratch)
+	}
+	if out.DType == batch.String {
+		if d.isMissingString(cell, text) {
+			if len(out.Default) > 0 {
+				into.SetDefault(out, index)
+				return nil
+			}
+			text = nil
+		}
+		if !d.isASCII {
+			if err := d.charset.check(text); err != nil {
+				return fmt.Errorf("%.40q %w", cell, err)
+			}
+		}
+		into.SetString(out, index, text)
+		return nil
+	}
+	text = trimSpace(text)
+	kept := len(into.Scratch)
+	err = d.decodeNumber(text, into, out, index)
+	if d.isInferred {
+		err = d.checkInferred(text, out.Feature, err, &into.Scratch)
+	}
+	into.Scratch = into.Scratch[:kept]
+	if err != nil && !errors.Is(err, errMissing) {
+		return fmt.Errorf("%.40q %w", text, cmp.Or(d.charset.check(text), err))
+	}
+	return err
+}
+
+var errMissing = errors.New("the value is missing; give the feature a default")
+
+func (d *decoder) decodeNumber(text []byte, into *batch.Builder, out *batch.Column, index int) error {
+	if d.isNull(text) {
+		if len(out.Default) == 0 {
+			return errMissing
+		}
+		into.SetDefault(out, index)
+		return nil
+	}
+	number, err := d.standardise(text, &into.Scratch)
+	if err != nil {
+		return err
+	}
+	return setNumber(number, out, index)
+}
+
+// isMissingString takes a cell as it is written, and its text. In quotes a null's spelling is a word.
+func (d *decoder) isMissingString(cell, text []byte) bool {
+	switch {
+	case d.hasNulls && d.isStatedNull(cell):
+		return true
+	case d.family == sparkFamily:
+		return len(cell) == 0
+	case d.family == hiveFamily && !d.hasNulls:
+		return string(cell) == hiveNull
+	default:
+		return len(text) == 0
+	}
+}
+
+func setNumber(cell []byte, out *batch.Column, index int) error {
+	// A float takes bools so that NaN can mark the gaps among them.
+	if value, isBool := parseBool(cell); isBool && (out.DType == batch.Bool || out.DType.IsFloat()) {
+		out.SetInt(index, value)
+		return nil
+	}
+	if out.DType.IsFloat() {
+		bits := 64
+		if out.DType == batch.Float32 {
+			bits = 32
+		}
+		value, err := parseFloat(cell, bits)
+		out.SetFloat(index, value)
+		return err
+	}
+	value, err := parseInt(cell)
+	if out.DType == batch.Bool && err != nil {
+		return errors.New("is not true, false, 1 or 0")
+	}
+	if least, greatest := out.DType.Range(); errors.Is(err, errRange) || value < least || value > greatest {
+		return fmt.Errorf("does not fit in %s", out.DType)
+	}
+	out.SetInt(index, value)
+	return err
+}
+
+func columnName(header []string, column int) string {
+	if column < len(header) {
+		return fmt.Sprintf("column %d (%.40q)", column, header[column])
+	}
+	return fmt.Sprintf("column %d", column)
+}
+
+func (d *decoder) shapeError(record []byte) error {
+	cells, _, err := d.cells(record)
+	if err = cmp.Or(err, d.checkSparkQuoting(record)); err != nil {
+		return err
+	}
+	advice := ""
+	switch {
+	case bytes.HasPrefix(record, []byte("#")):
+		advice = `; if it is a comment, give comment="#"`
+	case d.escape == none && d.family != sparkFamily && bytes.Contains(record, []byte(`\`)):
+		advice = `; if backslashes escape, give escape="\\"`
+		if d.family == rfcFamily && bytes.Contains(record, []byte(`\"`)) {
+			advice = `; give dialect="spark" if Spark wrote the file, or escape="\\" if backslashes escape outside quotes too`
+		}
+	case len(cells) == 2 && d.columns == 1 && d.kindOf(string(record)) == numberCell:
+		advice = `; if the comma is a decimal mark, give decimal=","`
+	case d.family == hiveFamily && d.quote == none && bytes.Contains(record, []byte(`"`)):
+		advice = `; Hive's text has no quoting, so give dialect="rfc4180" if cells are quoted`
+	case len(cells) == d.columns+1 && d.hasHeader:
+		advice = "; quote the cells that hold the delimiter, give another delimiter=, or if the header lacks a name, give skip_rows=1 and header=False"
+	case len(cells) > d.columns:
+		advice = "; quote the cells that hold the delimiter, or give another delimiter="
+	case !d.hasHeader:
+		advice = "; if it is a title, give skip_rows="
+	}
+	if d.hasHeader {
+		return fmt.Errorf("the row has %d cells, but the header has %d%s", len(cells), d.columns, advice)
+	}
+	return fmt.Errorf("the row has %d cells, but the file's rows have %d%s", len(cells), d.columns, advice)
+}

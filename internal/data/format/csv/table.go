@@ -1,0 +1,194 @@
+package csv
+
+import (
+	"bytes"
+	"math"
+	"math/bits"
+	"slices"
+
+	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/kernel"
+)
+
+const (
+	// maxTableBytes keeps a run of rows, and the places of its cells, in the cache.
+	maxTableBytes, maxTableColumns = 64 << 10, 1 << 10
+	// pausedRuns are left to Decode after one that did not suit.
+	pausedRuns = 15
+)
+
+// A tableDecoder serves features of a column or a few. It joins a run of rows into one text, and goes
+// down each column in turn, so that cells are read side by side and stored next to each other.
+type tableDecoder struct {
+	*decoder
+	text   []byte
+	places []uint32
+	pause  int
+
+	integers     [batch.RunRows]int32
+	before, ends [batch.RunRows]uint32
+	singles      [batch.RunRows + kernel.Slack]float32
+	wides        [batch.RunRows + kernel.Slack]float64
+}
+
+func (d *decoder) isTable() bool {
+	return d.index.marks.Delimiter != 0 && d.columns <= maxTableColumns && !slices.ContainsFunc(d.groups, func(g group) bool {
+		return g.dtype == 0 || slices.ContainsFunc(g.steps, func(s step) bool {
+			return s.count >= minSmallColumns || g.dtype == batch.String && s.width > 1
+		})
+	})
+}
+
+func (t *tableDecoder) DecodeRun(records *batch.Run, into *batch.Builder, first int) bool {
+	if t.pause > 0 {
+		t.pause--
+		return false
+	}
+	if !t.join(records) {
+		t.pause = pausedRuns
+		return false
+	}
+	mayHoldNulls := t.family == hiveFamily && bytes.IndexByte(t.text, hiveNull[0]) >= 0
+	mayHoldCode := t.isInferred && kernel.MayHoldCode(t.text[kernel.Lead:])
+	for g := range t.groups {
+		group, route := &t.groups[g], 0
+		for i := range group.steps {
+			step := &group.steps[i]
+			for offset := range step.count {
+				cells := kernel.Column{Places: t.places[step.column+offset:], Stride: t.columns}
+				out, index := &into.Columns[step.feature], first*step.width+step.element+offset
+				var declined uint32
+				switch group.dtype {
+				case batch.String:
+					declined = kernel.StringColumn(t.text, cells, group.routes[route].Size, out.RunOfStrings(index))
+					if mayHoldNulls {
+						declined |= t.pick(cells, isHiveNull)
+					}
+				case batch.Float32:
+					declined = floatColumn(t, cells, t.singles[:batch.RunRows], out, index, step.width)
+				case batch.Float64:
+					declined = floatColumn(t, cells, t.wides[:batch.RunRows], out, index, step.width)
+				default:
+					declined = t.integerColumn(cells, group.routes[route].ShortGap(), out, index, step.width)
+				}
+				if group.isDoubtful != nil && (group.holdsBools || mayHoldCode && kernel.ColumnMayHoldCode(t.text, cells)) {
+					declined |= t.pick(cells, group.isDoubtful)
+				}
+				if route++; declined != 0 && !t.decodeDeclined(declined, records, cells, into, out, index, step.width) {
+					return false
+				}
+			}
+		}
+	}
+	return true
+}
+
+// pick sets a bit for each row whose cell a kernel may have been wrong to take.
+func (t *tableDecoder) pick(cells kernel.Column, picks func(cell []byte) bool) (rows uint32) {
+	for row := range batch.RunRows {
+		if start, end := cells.Cell(row); picks(t.text[start:end]) {
+			rows |= 1 << row
+		}
+	}
+	return rows
+}
+
+// join says whether each row has its number of cells, and none needs unquoting.
+func (t *tableDecoder) join(records *batch.Run) bool {
+	size := kernel.Lead
+	for _, record := range records {
+		size += len(record) + 1
+	}
+	if size > maxTableBytes {
+		return false
+	}
+	t.text = append(slices.Grow(t.text[:0], size+kernel.Padding), "0000000"[:kernel.Lead-1]...)
+	t.text = append(t.text, t.index.marks.Delimiter)
+	for _, record := range records {
+		t.text = append(append(t.text, record...), t.index.marks.Delimiter)
+	}
+	cells := batch.RunRows * t.columns
+	if t.places == nil {
+		t.places = make([]uint32, cells+1+kernel.Slack)
+	}
+	count, found := kernel.Delimiters(t.text, t.index.marks, t.places)
+	if count != cells+1 || found&kernel.FoundQuote != 0 || t.escape != none && bytes.IndexByte(t.text, t.escape) >= 0 {
+		return false
+	}
+	for row, record := range records {
+		if t.places[(row+1)*t.columns]-t.places[row*t.columns] != uint32(len(record)+1) {
+			return false
+		}
+	}
+	t.isASCII = found&kernel.FoundNonASCII == 0 || t.charset.check(t.text) == nil
+	return t.isASCII
+}
+
+// decodeDeclined reads from the records, since a long string has to outlast the joined text.
+func (t *tableDecoder) decodeDeclined(declined uint32, records *batch.Run, cells kernel.Column, into *batch.Builder, out *batch.Column, index, width int) bool {
+	for ; declined != 0; declined &= declined - 1 {
+		row := bits.TrailingZeros32(declined)
+		start, end := cells.Cell(row)
+		rowStart := t.places[row*t.columns] + 1
+		if t.decodeCell(records[row][start-rowStart:end-rowStart], into, out, index+row*width) != nil {
+			return false
+		}
+	}
+	return true
+}
+
+// integerColumn and floatColumn set a bit for each row that they decline.
+func (t *tableDecoder) integerColumn(cells kernel.Column, gap int32, out *batch.Column, index, width int) (declined uint32) {
+	values, isInPlace := &t.integers, out.DType == batch.Int32 && width == 1
+	if isInPlace {
+		values = (*[batch.RunRows]int32)(batch.Elements[int32](out)[index:])
+	}
+	switch hasDeclined := kernel.IntegerColumn(t.text, cells, gap, values); {
+	case !hasDeclined && isInPlace:
+		return 0
+	case !hasDeclined && out.DType == batch.Int64:
+		wide := batch.Elements[int64](out)[index:]
+		for row, value := range values {
+			wide[row*width] = int64(value)
+		}
+		return 0
+	}
+	least, greatest := out.DType.Range()
+	for row, short := range values {
+		value, ok := int64(short), true
+		if short == kernel.Declined {
+			start, end := cells.Cell(row)
+			value, ok = kernel.Integer(t.text[start:end])
+		}
+		if ok && least <= value && value <= greatest {
+			out.SetInt(index+row*width, value)
+		} else {
+			declined |= 1 << row
+		}
+	}
+	return declined
+}
+
+func floatColumn[T float32 | float64](t *tableDecoder, cells kernel.Column, scratch []T, out *batch.Column, index, width int) (declined uint32) {
+	// Gaps are left out first, so that they cost the kernel nothing.
+	var rows [batch.RunRows]uint8
+	count, values := 0, batch.Elements[T](out)[index:]
+	for row := range batch.RunRows {
+		start, end := cells.Cell(row)
+		t.before[count], t.ends[count], rows[count] = start-1, end, uint8(row)
+		if start != end || len(out.Default) != 1 {
+			count++
+		}
+	}
+	for row := 0; row < batch.RunRows && count < batch.RunRows; row++ {
+		values[row*width] = batch.DefaultOf[T](out)
+	}
+	hasDeclined := kernel.Floats(t.text, kernel.Cells{Before: t.before[:], Ends: t.ends[:]}, t.point, scratch[:count])
+	hasDeclined = t.isInferred && declineWide(scratch[:count]) || hasDeclined
+	for i, value := range scratch[:count] {
+		if values[int(rows[i])*width] = value; hasDeclined && math.IsNaN(float64(value)) {
+			declined |= 1 << rows[i]
+		}
+	}
+	return declined
+}

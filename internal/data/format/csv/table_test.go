@@ -1,0 +1,99 @@
+package csv
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/batch/batchtest"
+)
+
+func TestRunsOfRowsAgreeWithSingleRows(t *testing.T) {
+	usual := map[batch.DType][]string{
+		batch.Int32:   {"0", "-1", "007", "12345678", "-1234567", "-12345678", "2147483647", "-2147483648", " 7", "7.0"},
+		batch.Int64:   {"0", "-0", "99999999", "123456789012345678", "-9223372036854775808"},
+		batch.Uint8:   {"0", "255"},
+		batch.Bool:    {"0", "1", "true"},
+		batch.Float32: {"0", "-1.5", "1e3", "2.5E-3", "inf", "16777217"},
+		batch.Float64: {"0", "-1.5", "0.1", "1e-300", "9007199254740993"},
+		batch.String:  {"", "a", "-", "é", strings.Repeat("s", 22), strings.Repeat("l", 23)},
+	}
+	odd := []string{"", "", "-", "x", "256", "-2", "1,2", `"1"`, "\xff", "NA", "1-1", "2147483648"}
+	dtypes := []batch.DType{batch.Int32, batch.Int64, batch.Uint8, batch.Bool, batch.Float32, batch.Float64, batch.String}
+	random, taken := rand.New(rand.NewPCG(1, 1)), 0
+	const rounds = 3000
+	for range rounds {
+		var features []batch.Feature
+		var cells [][]string
+		for i := range 1 + random.IntN(5) {
+			dtype := dtypes[random.IntN(len(dtypes))]
+			feature, choices := at(dtype, len(cells)), usual[dtype][:1+random.IntN(len(usual[dtype]))]
+			if dtype != batch.String && random.IntN(3) == 0 {
+				feature = at(dtype, len(cells)+1, len(cells))
+			}
+			if feature.Name = fmt.Sprint(i); random.IntN(2) == 0 {
+				value := []byte("\x01\x00\x00\x00\x00\x00\x00\x00")[:min(dtype.Size(), 8)]
+				value[len(value)-1] |= byte(random.IntN(2) * (len(value) - 1))
+				feature.Default, choices = [][]byte{value}, append([]string{""}, choices...)
+			}
+			for features = append(features, feature); len(cells) <= feature.Columns[0].Index; {
+				cells = append(cells, choices)
+			}
+		}
+		var records batch.Run
+		for row := range records {
+			var text []string
+			for _, choices := range cells {
+				if random.IntN(100*len(cells)) == 0 {
+					choices = odd
+				}
+				text = append(text, choices[random.IntN(len(choices))])
+			}
+			records[row] = padded([]byte(strings.Join(text, ",")))
+		}
+		form := Form{dialect: newDialect(Options{}, ","), columns: len(cells)}
+		decoder, err := form.NewDecoder(features)
+		if err != nil {
+			t.Fatal(err)
+		}
+		want, wantErr := batchtest.Decode(decoder, features, records[:]...)
+		got, err := batchtest.Decode(wholeRun{decoder.(batch.RunDecoder), &records}, features, records[:]...)
+		if err == nil {
+			taken++
+		}
+		if err == nil && (wantErr != nil || fmt.Sprint(got) != fmt.Sprint(want)) {
+			t.Fatalf("%q as %+v:\ngot  %v\nwant %v, %v", records, features, got, want, wantErr)
+		}
+	}
+	if taken < rounds*2/3 {
+		t.Errorf("only %d runs of %d were taken", taken, rounds)
+	}
+}
+
+func TestARunTakesNoAllocation(t *testing.T) {
+	features := []batch.Feature{orZero(at(batch.Int64, 0, 1)), at(batch.Float32, 2), at(batch.Float64, 3), at(batch.String, 4)}
+	record, records := padded([]byte("-1,,1e3,0.25,"+strings.Repeat("x", 30))), batch.Run{}
+	for row := range records {
+		records[row] = record
+	}
+	decoder, _ := Form{dialect: newDialect(Options{}, ","), columns: 5}.NewDecoder(features)
+	if count := batchtest.Allocations(t, wholeRun{decoder.(batch.RunDecoder), &records}, features, record); count > 0 {
+		t.Errorf("%v allocations", count)
+	}
+}
+
+// A wholeRun decodes all of its rows along with the first.
+type wholeRun struct {
+	decoder batch.RunDecoder
+	records *batch.Run
+}
+
+func (w wholeRun) Decode(_ []byte, into *batch.Builder, row int) error {
+	if row == 0 && !w.decoder.DecodeRun(w.records, into, 0) {
+		return errors.New("declined")
+	}
+	return nil
+}

@@ -1,0 +1,188 @@
+package csv
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/treadle-ml/treadle/internal/data/batch"
+)
+
+// A table is a reading from its header or first row on, without any title.
+type table struct {
+	reading
+	width               int
+	hasHeader, hasTitle bool
+	// doubt is why it cannot be told where the rows start.
+	doubt error
+}
+
+func (t table) body() []sampleRow {
+	if t.hasHeader {
+		return t.rows[1:]
+	}
+	return t.rows
+}
+
+// firstError says why a table has no width. It is nil for an empty file.
+func (t table) firstError() error {
+	if len(t.rows) > 0 {
+		return &LineError{t.rows[0].line, t.rows[0].err}
+	}
+	return t.err
+}
+
+var errTitleInDoubt = errors.New("this looks like the header, but the lines above could be a title or data; give skip_rows= the number of lines to skip, which may be 0")
+
+var errPaddedTitle = errors.New("this could be a title, which a spreadsheet has padded with empty cells; give skip_rows= the number of lines to skip, which may be 0")
+
+func (s *sniffer) findTable(rows reading) table {
+	found := table{reading: rows}
+	if found.width, _ = usualWidth(rows.rows); found.width == 0 {
+		return found
+	}
+	if wide, _ := usualWidth(slices.DeleteFunc(slices.Clone(rows.rows), s.isTooShort)); wide > 0 {
+		found.width = wide
+	}
+	if !s.saysHeader(false) && s.hasRowNames(rows) {
+		found.rows[0].cells = slices.Insert(found.rows[0].cells, 0, "")
+		found.width, found.hasHeader = len(found.rows[0].cells), true
+		return found
+	}
+	top, mayHaveTitle := 0, s.SkipRows == nil && !s.saysHeader(false) && rows.family == rfcFamily
+	if mayHaveTitle {
+		if top, found.doubt = s.findHeaderBelowTitle(rows.rows); found.doubt != nil {
+			found.doubt = &LineError{rows.rows[top].line, found.doubt}
+		}
+		found.rows, found.hasTitle = rows.rows[top:], top > 0
+	}
+	switch {
+	case s.Header != nil:
+		found.hasHeader = *s.Header
+	case top > 0 || s.goesByName():
+		found.hasHeader = true
+	case rows.family == sparkFamily && slices.Contains(found.rows[0].cells, ""): // each of its columns has a name
+	case rows.family == hiveFamily && slices.Contains(found.rows[0].cells, hiveNull):
+	case len(found.rows[0].cells) == found.width || len(found.rows[0].cells) > 1 && s.isAllWords(found.rows[0].cells):
+		found.hasHeader, found.doubt = s.startsWithHeader(found.rows)
+	}
+	if mayHaveTitle && top == 0 && s.isPaddedTitle(found) {
+		found.doubt = &LineError{found.rows[0].line, errPaddedTitle}
+	}
+	if found.hasHeader {
+		found.width = len(found.rows[0].cells)
+	}
+	return found
+}
+
+// isPaddedTitle spots a first row with one cell of text, above rows that fill more columns.
+func (s *sniffer) isPaddedTitle(t table) bool {
+	first := t.rows[0]
+	if len(t.rows) < 2 || len(first.cells) < 2 || first.filled() != 1 || s.kindOf(first.cells[0]) != wordCell || s.goesByName() {
+		return false
+	}
+	below := cellsOf(t.rows[1:], len(first.cells))
+	fillsMore := slices.ContainsFunc(t.rows[1:], func(row sampleRow) bool { return len(row.cells) == len(first.cells) && row.filled() > 1 })
+	recurs := slices.ContainsFunc(t.rows[1:], func(row sampleRow) bool { return row.filled() == 1 })
+	return fillsMore && (t.hasHeader || t.rows[1].afterBlank || s.numbersBelow(below, 1)[0] || len(first.cells) > 2 && !recurs)
+}
+
+// isTooShort says that a row lacks a column that is wanted by index.
+func (s *sniffer) isTooShort(row sampleRow) bool {
+	return slices.ContainsFunc(s.features, func(feature batch.Feature) bool {
+		return slices.ContainsFunc(feature.Columns, func(source batch.Source) bool { return source.Index >= len(row.cells) })
+	})
+}
+
+// findHeaderBelowTitle returns 0 if there is no title. A title counts as one only above a header
+// that the rows below confirm: above data it could as well be a bad row.
+func (s *sniffer) findHeaderBelowTitle(rows []sampleRow) (int, error) {
+	if s.goesByName() {
+		return s.findNamedHeader(rows)
+	}
+	for top := 1; top < len(rows)-1 && !s.holdsData(rows[:top]); top++ {
+		header := rows[top]
+		if len(header.cells) < 2 || slices.ContainsFunc(rows[:top], func(row sampleRow) bool { return !isLesser(row, header) }) || !s.isAllWords(header.cells) {
+			continue
+		}
+		below := cellsOf(rows[top+1:], len(header.cells))
+		if 2*len(below) < len(rows)-top {
+			continue
+		}
+		if numbers := s.numbersBelow(below, 1); s.namesNumbers(header.cells, numbers) {
+			if slices.ContainsFunc(rows[:top], func(row sampleRow) bool { return s.couldBeData(row, header, numbers) }) {
+				break
+			}
+			return top, nil
+		}
+		if s.saysHeader(true) && rows[0].filled() == 1 {
+			return top, errTitleInDoubt
+		}
+	}
+	return 0, nil
+}
+
+// isLesser says that a row is not the header itself, with a name or two left out.
+func isLesser(row, header sampleRow) bool {
+	filled := row.filled()
+	switch {
+	case row.cells == nil:
+		return true
+	case header.afterBlank:
+		return filled <= header.filled()
+	case len(row.cells) != len(header.cells):
+		return filled < header.filled()-1 || filled == 1 || strings.HasPrefix(row.cells[0], "#")
+	default:
+		return 2*filled <= header.filled() && (filled > 1 || row.cells[0] != "")
+	}
+}
+
+// holdsData allows a title a date or a count, but not a row of numbers or many rows with one.
+func (s *sniffer) holdsData(title []sampleRow) bool {
+	withNumbers := 0
+	for _, row := range title {
+		if !s.isAllWords(row.cells) {
+			if withNumbers++; !s.hasWord(row.cells) || withNumbers > 3 {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// findNamedHeader picks the first row that has the most of the wanted names.
+func (s *sniffer) findNamedHeader(rows []sampleRow) (top int, _ error) {
+	most := 0
+	for i, row := range rows {
+		found, wanted := countNames(s.features, s.namesIn(row))
+		if found > most {
+			top, most = i, found
+		}
+		if found == wanted {
+			break
+		}
+	}
+	if top == 0 {
+		return 0, nil
+	}
+	header := rows[top]
+	numbers := s.numberColumnsOf(s.namesIn(header), cellsOf(rows[top+1:], len(header.cells)))
+	if s.holdsData(rows[:top]) || slices.ContainsFunc(rows[:top], func(row sampleRow) bool { return s.couldBeData(row, header, numbers) }) {
+		return top, errTitleInDoubt
+	}
+	return top, nil
+}
+
+func (s *sniffer) couldBeData(row, header sampleRow, numbers map[int]bool) bool {
+	if len(row.cells) != len(header.cells) {
+		return false
+	}
+	hasNumber := false
+	for column := range numbers {
+		kind := s.kindOf(row.cells[column])
+		if hasNumber = hasNumber || kind == numberCell; kind == wordCell {
+			return false
+		}
+	}
+	return hasNumber || row.filled() >= header.filled()
+}
