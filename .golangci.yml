@@ -26,7 +26,7 @@ linters:
           deny:
             - pkg: github.com/treadle-ml/treadle/am
         the-feed-knows-no-cluster:
-          files: ["**/feed/**", "**/tfrecord/**", "**/internal/split/**", "**/internal/storage/**"]
+          files: ["**/feed/**", "**/tfrecord/**", "**/internal/shard/split/**", "**/internal/storage/**"]
           deny:
             - pkg: github.com/treadle-ml/treadle/internal/control
             - pkg: github.com/treadle-ml/treadle/internal/jobspec

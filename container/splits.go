@@ -3,9 +3,9 @@ package container
 import (
 	"context"
 
-	"github.com/treadle-ml/treadle/internal/backlog"
 	"github.com/treadle-ml/treadle/internal/control"
-	"github.com/treadle-ml/treadle/internal/split"
+	"github.com/treadle-ml/treadle/internal/shard/backlog"
+	"github.com/treadle-ml/treadle/internal/shard/split"
 )
 
 // masterSource gets splits from the application master.

@@ -2,7 +2,7 @@ package feed
 
 import (
 	"github.com/treadle-ml/treadle/internal/data/codec"
-	"github.com/treadle-ml/treadle/internal/split"
+	"github.com/treadle-ml/treadle/internal/shard/split"
 )
 
 const (

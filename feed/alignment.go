@@ -3,7 +3,7 @@ package feed
 import (
 	"fmt"
 
-	"github.com/treadle-ml/treadle/internal/split"
+	"github.com/treadle-ml/treadle/internal/shard/split"
 )
 
 // usualPrefetch is how many batches a script may have fetched and not yet seen.

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
-	"github.com/treadle-ml/treadle/internal/results"
+	"github.com/treadle-ml/treadle/internal/shard/results"
 )
 
 // loggedBadRows is how many of a feed's bad rows the user is told of.

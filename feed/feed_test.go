@@ -12,7 +12,7 @@ import (
 
 	"github.com/treadle-ml/treadle/feed/internal/wire"
 	"github.com/treadle-ml/treadle/internal/data/batch"
-	"github.com/treadle-ml/treadle/internal/split"
+	"github.com/treadle-ml/treadle/internal/shard/split"
 )
 
 func wordsOf(id int64) string { return fmt.Sprintf("row\n%d,%s", id, strings.Repeat("x", int(id%200))) }

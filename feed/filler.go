@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/treadle-ml/treadle/internal/split"
+	"github.com/treadle-ml/treadle/internal/shard/split"
 )
 
 // fillerWindow is small because filler is mostly a part of one batch.

@@ -13,7 +13,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/format/csv"
 	"github.com/treadle-ml/treadle/internal/data/format/example"
 	"github.com/treadle-ml/treadle/internal/data/sidefile"
-	"github.com/treadle-ml/treadle/internal/split"
+	"github.com/treadle-ml/treadle/internal/shard/split"
 	"github.com/treadle-ml/treadle/tfrecord"
 )
 

@@ -7,12 +7,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/treadle-ml/treadle/internal/backlog"
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/format/csv"
 	"github.com/treadle-ml/treadle/internal/data/format/example"
 	"github.com/treadle-ml/treadle/internal/data/partition"
-	"github.com/treadle-ml/treadle/internal/split"
+	"github.com/treadle-ml/treadle/internal/shard/backlog"
+	"github.com/treadle-ml/treadle/internal/shard/split"
 )
 
 const (

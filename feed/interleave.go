@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/treadle-ml/treadle/internal/split"
+	"github.com/treadle-ml/treadle/internal/shard/split"
 )
 
 // A splitSource gives the next split to read, or false after the last.

@@ -15,7 +15,7 @@ import (
 
 	"github.com/treadle-ml/treadle/feed/internal/wire"
 	"github.com/treadle-ml/treadle/internal/data/batch"
-	"github.com/treadle-ml/treadle/internal/split"
+	"github.com/treadle-ml/treadle/internal/shard/split"
 )
 
 // A Trial says how to run a feed whose speed is measured. Threads may be 0, for one on each core.

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/treadle-ml/treadle/internal/data/codec"
-	"github.com/treadle-ml/treadle/internal/split"
+	"github.com/treadle-ml/treadle/internal/shard/split"
 )
 
 const (

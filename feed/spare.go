@@ -7,7 +7,7 @@ import (
 	"math"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
-	"github.com/treadle-ml/treadle/internal/split"
+	"github.com/treadle-ml/treadle/internal/shard/split"
 )
 
 // refreshSteps is how often a stream's full steps renew its filler, which takes a copy of them.

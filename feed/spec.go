@@ -11,8 +11,8 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/format/csv"
-	"github.com/treadle-ml/treadle/internal/results"
-	"github.com/treadle-ml/treadle/internal/split"
+	"github.com/treadle-ml/treadle/internal/shard/results"
+	"github.com/treadle-ml/treadle/internal/shard/split"
 )
 
 // sizes change how fast rows come, and never which.

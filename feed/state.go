@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/feed/internal/shm"
-	"github.com/treadle-ml/treadle/internal/split"
+	"github.com/treadle-ml/treadle/internal/shard/split"
 )
 
 // feedState is what lasts from one iteration of a Feed object to the next.

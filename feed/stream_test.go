@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/feed/internal/wire"
-	"github.com/treadle-ml/treadle/internal/results"
-	"github.com/treadle-ml/treadle/internal/split"
+	"github.com/treadle-ml/treadle/internal/shard/results"
+	"github.com/treadle-ml/treadle/internal/shard/split"
 )
 
 // watchEmptyFolder points a spec at a new folder, and returns what moves in so many of its files.

@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/backlog"
-	"github.com/treadle-ml/treadle/internal/results"
-	"github.com/treadle-ml/treadle/internal/split"
+	"github.com/treadle-ml/treadle/internal/shard/backlog"
+	"github.com/treadle-ml/treadle/internal/shard/results"
+	"github.com/treadle-ml/treadle/internal/shard/split"
 )
 
 // A visit is this task's part in one round over a backlog. It takes pieces and reads them, a block

@@ -18,7 +18,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/hadoopconf"
 	"github.com/treadle-ml/treadle/internal/identity"
 	"github.com/treadle-ml/treadle/internal/remotefs"
-	"github.com/treadle-ml/treadle/internal/results"
+	"github.com/treadle-ml/treadle/internal/shard/results"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/internal/jobspec"
-	"github.com/treadle-ml/treadle/internal/results"
+	"github.com/treadle-ml/treadle/internal/shard/results"
 )
 
 // Kind tells events apart.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/history"
 	"github.com/treadle-ml/treadle/internal/jobspec"
-	"github.com/treadle-ml/treadle/internal/results"
+	"github.com/treadle-ml/treadle/internal/shard/results"
 )
 
 const freeOfCharge = "this uses up no retry"

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/treadle-ml/treadle/internal/split"
+	"github.com/treadle-ml/treadle/internal/shard/split"
 )
 
 // A Deed is a call that was answered, with as much of the answer as depended on other members.

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/bitset"
+	"github.com/treadle-ml/treadle/internal/shard/internal/bitset"
 )
 
 // A member that waits looks round at each interval. After some it says whom it waits for.

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/treadle-ml/treadle/internal/bitset"
+	"github.com/treadle-ml/treadle/internal/shard/internal/bitset"
 )
 
 // Coordinator shares feeds among a fixed set of members. It is safe for concurrent use.

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/treadle-ml/treadle/internal/bitset"
+	"github.com/treadle-ml/treadle/internal/shard/internal/bitset"
 )
 
 // A snapshot refers to listings by their places in a list that goes with it.

@@ -7,7 +7,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/treadle-ml/treadle/internal/split"
+	"github.com/treadle-ml/treadle/internal/shard/split"
 )
 
 // A round is one iteration over a backlog.

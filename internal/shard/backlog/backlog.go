@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/bitset"
-	"github.com/treadle-ml/treadle/internal/results"
-	"github.com/treadle-ml/treadle/internal/split"
+	"github.com/treadle-ml/treadle/internal/shard/internal/bitset"
+	"github.com/treadle-ml/treadle/internal/shard/results"
+	"github.com/treadle-ml/treadle/internal/shard/split"
 )
 
 // drainTime is how long pieces are handed out after a stop, if a ledger keeps the rest for a later job.

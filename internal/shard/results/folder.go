@@ -22,7 +22,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/treadle-ml/treadle/internal/split"
+	"github.com/treadle-ml/treadle/internal/shard/split"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 

@@ -11,8 +11,8 @@ package backlog
 import (
 	"context"
 
-	"github.com/treadle-ml/treadle/internal/results"
-	"github.com/treadle-ml/treadle/internal/split"
+	"github.com/treadle-ml/treadle/internal/shard/results"
+	"github.com/treadle-ml/treadle/internal/shard/split"
 )
 
 // ID names one iteration, alike on all members.

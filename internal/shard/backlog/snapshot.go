@@ -8,10 +8,10 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/treadle-ml/treadle/internal/bitset"
-	"github.com/treadle-ml/treadle/internal/ledger"
-	"github.com/treadle-ml/treadle/internal/results"
-	"github.com/treadle-ml/treadle/internal/split"
+	"github.com/treadle-ml/treadle/internal/shard/internal/bitset"
+	"github.com/treadle-ml/treadle/internal/shard/ledger"
+	"github.com/treadle-ml/treadle/internal/shard/results"
+	"github.com/treadle-ml/treadle/internal/shard/split"
 )
 
 // A snapshot leaves out the queues: they are what storage has as unfinished, and no member holds.
