@@ -31,11 +31,11 @@ linters:
             - pkg: github.com/treadle-ml/treadle/internal/control
             - pkg: github.com/treadle-ml/treadle/internal/jobspec
             - pkg: github.com/treadle-ml/treadle/internal/staging
-            - pkg: github.com/treadle-ml/treadle/internal/yarn
+            - pkg: github.com/treadle-ml/treadle/internal/hadoop/yarn
         wire-types-stay-with-their-clients:
-          files: ["!**/internal/hadooprpc/**", "!**/internal/datanode/**", "!**/internal/namenode/**", "!**/internal/yarn/**", "!$test"]
+          files: ["!**/internal/hadoop/rpc/**", "!**/internal/hadoop/hdfs/datanode/**", "!**/internal/hadoop/hdfs/namenode/**", "!**/internal/hadoop/yarn/**", "!$test"]
           deny:
-            - pkg: github.com/treadle-ml/treadle/internal/hadooprpc
+            - pkg: github.com/treadle-ml/treadle/internal/hadoop/rpc
         decoders-know-no-files:
           files: ["**/internal/data/batch/**", "**/internal/data/format/csv/**", "**/internal/data/format/example/**"]
           deny:

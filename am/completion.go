@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/treadle-ml/treadle/am/internal/job"
-	"github.com/treadle-ml/treadle/internal/yarn"
+	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
 )
 
 // exitLost is the exit code that a restarted NodeManager gives a container that it cannot find.

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/treadle-ml/treadle/am/internal/job"
-	"github.com/treadle-ml/treadle/internal/yarn"
+	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
 )
 
 func TestANodeManagersDiagnosticsAreCutToTheirPoint(t *testing.T) {

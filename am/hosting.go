@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/treadle-ml/treadle/am/internal/job"
-	"github.com/treadle-ml/treadle/internal/credentials"
+	"github.com/treadle-ml/treadle/internal/hadoop/auth/credentials"
 	"github.com/treadle-ml/treadle/internal/jobspec"
 	"github.com/treadle-ml/treadle/internal/localnode"
 	"github.com/treadle-ml/treadle/internal/staging"

@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/internal/control"
-	"github.com/treadle-ml/treadle/internal/credentials"
-	"github.com/treadle-ml/treadle/internal/delegation"
+	"github.com/treadle-ml/treadle/internal/hadoop/auth/credentials"
+	"github.com/treadle-ml/treadle/internal/hadoop/auth/delegation"
+	"github.com/treadle-ml/treadle/internal/hadoop/auth/identity"
 	"github.com/treadle-ml/treadle/internal/history"
-	"github.com/treadle-ml/treadle/internal/identity"
 )
 
 // A tokenDesk hands runners the job's newest tokens.

@@ -10,12 +10,12 @@ import (
 
 	"github.com/treadle-ml/treadle/am/internal/job"
 	"github.com/treadle-ml/treadle/internal/control"
-	"github.com/treadle-ml/treadle/internal/credentials"
+	"github.com/treadle-ml/treadle/internal/hadoop/auth/credentials"
+	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
 	"github.com/treadle-ml/treadle/internal/history"
 	"github.com/treadle-ml/treadle/internal/jobspec"
 	"github.com/treadle-ml/treadle/internal/staging"
 	"github.com/treadle-ml/treadle/internal/storage"
-	"github.com/treadle-ml/treadle/internal/yarn"
 )
 
 const (

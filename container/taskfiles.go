@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/treadle-ml/treadle/internal/control"
-	"github.com/treadle-ml/treadle/internal/hadoopconf"
+	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
 	"github.com/treadle-ml/treadle/internal/jobspec"
 )
 

@@ -10,7 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/treadle-ml/treadle/internal/control"
-	"github.com/treadle-ml/treadle/internal/credentials"
+	"github.com/treadle-ml/treadle/internal/hadoop/auth/credentials"
 )
 
 const tokenRetryPause = 5 * time.Second

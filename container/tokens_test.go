@@ -5,8 +5,8 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/treadle-ml/treadle/internal/credentials"
-	"github.com/treadle-ml/treadle/internal/identity"
+	"github.com/treadle-ml/treadle/internal/hadoop/auth/credentials"
+	"github.com/treadle-ml/treadle/internal/hadoop/auth/identity"
 	"github.com/treadle-ml/treadle/internal/staging"
 )
 

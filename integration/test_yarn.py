@@ -20,7 +20,7 @@ def listing(sandbox, folder):
 
 
 def test_the_go_packages_against_real_daemons(sandbox):
-    packages = ["./internal/yarn", "./internal/storage"]
+    packages = ["./internal/hadoop/yarn", "./internal/storage"]
     sandbox.run("go", "test", "-C", REPOSITORY, "-race", "-count=1", "-tags=hadoop", *packages)
 
 

@@ -15,8 +15,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/treadle-ml/treadle/feed"
-	"github.com/treadle-ml/treadle/internal/hadoopconf"
-	"github.com/treadle-ml/treadle/internal/identity"
+	"github.com/treadle-ml/treadle/internal/hadoop/auth/identity"
+	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
 	"github.com/treadle-ml/treadle/internal/remotefs"
 	"github.com/treadle-ml/treadle/internal/shard/results"
 	"github.com/treadle-ml/treadle/internal/storage"

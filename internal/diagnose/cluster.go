@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"github.com/treadle-ml/treadle/internal/diagnose/check"
+	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
 	"github.com/treadle-ml/treadle/internal/jobspec"
 	"github.com/treadle-ml/treadle/internal/submit"
-	"github.com/treadle-ml/treadle/internal/yarn"
 )
 
 const (

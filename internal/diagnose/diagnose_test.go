@@ -10,12 +10,12 @@ import (
 	"github.com/treadle-ml/treadle/internal/diagnose/check"
 	"github.com/treadle-ml/treadle/internal/diagnose/probe"
 	"github.com/treadle-ml/treadle/internal/diagnose/sweep"
-	"github.com/treadle-ml/treadle/internal/hadoopconf"
+	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
+	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
 	"github.com/treadle-ml/treadle/internal/history"
 	"github.com/treadle-ml/treadle/internal/jobs"
 	"github.com/treadle-ml/treadle/internal/jobspec"
 	"github.com/treadle-ml/treadle/internal/submit"
-	"github.com/treadle-ml/treadle/internal/yarn"
 )
 
 func want(t *testing.T, got check.Check, status check.Status, text string) {

@@ -11,9 +11,9 @@ import (
 	"github.com/treadle-ml/treadle/internal/diagnose/check"
 	"github.com/treadle-ml/treadle/internal/diagnose/probe"
 	"github.com/treadle-ml/treadle/internal/diagnose/sweep"
+	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
 	"github.com/treadle-ml/treadle/internal/jobspec"
 	"github.com/treadle-ml/treadle/internal/submit"
-	"github.com/treadle-ml/treadle/internal/yarn"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"strings"
 
-	"github.com/treadle-ml/treadle/internal/hadoopconf"
+	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
 	"github.com/treadle-ml/treadle/internal/jobs"
 	"github.com/treadle-ml/treadle/internal/redact"
 )

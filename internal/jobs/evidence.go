@@ -3,9 +3,9 @@ package jobs
 import (
 	"context"
 
+	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
 	"github.com/treadle-ml/treadle/internal/history"
 	"github.com/treadle-ml/treadle/internal/jobspec"
-	"github.com/treadle-ml/treadle/internal/yarn"
 )
 
 // StagedSpec is nil once the job's staged files have gone.

@@ -3,8 +3,8 @@ package jobs
 import (
 	"errors"
 
-	"github.com/treadle-ml/treadle/internal/hadoopconf"
-	"github.com/treadle-ml/treadle/internal/yarn"
+	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
+	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
 )
 
 // ResourceManager gives the user's cluster and its settings, until the finder is closed. The client is

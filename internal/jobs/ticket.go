@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/kerberos"
+	"github.com/treadle-ml/treadle/internal/hadoop/auth/kerberos"
 )
 
 // nextMasterWait is how long a job may have no master, when the cluster cannot be asked whether another will come.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"sync/atomic"
 
+	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
 	"github.com/treadle-ml/treadle/internal/history"
-	"github.com/treadle-ml/treadle/internal/yarn"
 )
 
 type yarnCluster struct {

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/treadle-ml/treadle/internal/hadoopconf"
+	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
 )
 
 const defaultSiteDir = "/export/apps/tony/conf"

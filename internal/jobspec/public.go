@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/treadle-ml/treadle/internal/hadoopconf"
+	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
 	"github.com/treadle-ml/treadle/internal/redact"
 )
 

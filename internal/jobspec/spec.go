@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/hadoopconf"
+	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
 )
 
 // The task types that have a meaning of their own.

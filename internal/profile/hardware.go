@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/hadoopconf"
+	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
+	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
 	"github.com/treadle-ml/treadle/internal/jobspec"
-	"github.com/treadle-ml/treadle/internal/yarn"
 )
 
 // Hardware is the nodes that tasks are fitted to, as if no other job ran on them.

@@ -9,9 +9,9 @@ import (
 	"path/filepath"
 
 	"github.com/treadle-ml/treadle/internal/archive"
+	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
 	"github.com/treadle-ml/treadle/internal/nodecache"
 	"github.com/treadle-ml/treadle/internal/storage"
-	"github.com/treadle-ml/treadle/internal/yarn"
 )
 
 // LocalResources describes files as a NodeManager wants them.

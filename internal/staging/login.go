@@ -3,10 +3,10 @@ package staging
 import (
 	"os"
 
-	"github.com/treadle-ml/treadle/internal/credentials"
-	"github.com/treadle-ml/treadle/internal/delegation"
-	"github.com/treadle-ml/treadle/internal/hadoopconf"
-	"github.com/treadle-ml/treadle/internal/identity"
+	"github.com/treadle-ml/treadle/internal/hadoop/auth/credentials"
+	"github.com/treadle-ml/treadle/internal/hadoop/auth/delegation"
+	"github.com/treadle-ml/treadle/internal/hadoop/auth/identity"
+	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
 )
 
 // LogIn finds who this process is on a cluster: the job's principal if it has a keytab, and otherwise

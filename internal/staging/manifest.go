@@ -25,8 +25,8 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/internal/control"
-	"github.com/treadle-ml/treadle/internal/hadoopconf"
-	"github.com/treadle-ml/treadle/internal/identity"
+	"github.com/treadle-ml/treadle/internal/hadoop/auth/identity"
+	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
 	"github.com/treadle-ml/treadle/internal/jobspec"
 	"github.com/treadle-ml/treadle/internal/storage"
 )

@@ -13,9 +13,9 @@ import (
 	"strings"
 
 	"github.com/treadle-ml/treadle/internal/archive"
+	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
 	"github.com/treadle-ml/treadle/internal/jobspec"
 	"github.com/treadle-ml/treadle/internal/storage"
-	"github.com/treadle-ml/treadle/internal/yarn"
 )
 
 // A resource is one way to read an item of a list of files.

@@ -11,7 +11,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/namenode"
+	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/namenode"
 )
 
 // leasePatience outlasts the minute for which HDFS keeps a file for a writer that has died.

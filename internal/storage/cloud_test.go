@@ -17,7 +17,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/hadoopconf"
+	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
 )
 
 // isolateFromClouds replaces the user's cloud settings with dummy keys, and switches metadata look-ups off.

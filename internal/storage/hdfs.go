@@ -12,8 +12,8 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/treadle-ml/treadle/internal/hdfsfile"
-	"github.com/treadle-ml/treadle/internal/namenode"
+	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/hdfsfile"
+	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/namenode"
 )
 
 // hdfsReadBytes is how much one hand-over from the reading goroutine carries.

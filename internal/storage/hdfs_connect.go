@@ -11,12 +11,12 @@ import (
 
 	"github.com/colinmarc/hdfs/v2"
 
-	"github.com/treadle-ml/treadle/internal/datanode"
-	"github.com/treadle-ml/treadle/internal/hadoopconf"
-	"github.com/treadle-ml/treadle/internal/hdfsfile"
-	"github.com/treadle-ml/treadle/internal/identity"
-	"github.com/treadle-ml/treadle/internal/kms"
-	"github.com/treadle-ml/treadle/internal/namenode"
+	"github.com/treadle-ml/treadle/internal/hadoop/auth/identity"
+	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
+	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/datanode"
+	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/hdfsfile"
+	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/kms"
+	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/namenode"
 )
 
 // AccessAs is a user's access. A cluster that takes names on trust is not told who acts for whom.

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/treadle-ml/treadle/internal/hadoopconf"
-	"github.com/treadle-ml/treadle/internal/namenode"
+	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
+	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/namenode"
 )
 
 var errNoNameNode = errors.New("cannot reach the NameNode")

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/treadle-ml/treadle/internal/hadoopconf"
+	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
 )
 
 func TestHDFSConformance(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/treadle-ml/treadle/internal/hadoopconf"
+	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
 )
 
 var errMountTable = fmt.Errorf("the mount table fixes what is there; use a path below a mount point: %w", fs.ErrPermission)

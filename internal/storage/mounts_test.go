@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/treadle-ml/treadle/internal/hadoopconf"
+	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
 )
 
 // viewOf has the table "all" as its default file system. In a setting, @ stands for a new local

@@ -15,8 +15,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/hadoopconf"
-	"github.com/treadle-ml/treadle/internal/identity"
+	"github.com/treadle-ml/treadle/internal/hadoop/auth/identity"
+	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
 )
 
 // Info describes a file or a folder.

@@ -10,7 +10,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/treadle-ml/treadle/internal/namenode"
+	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/namenode"
 )
 
 // A fileSystem has real folders, and renames atomically.

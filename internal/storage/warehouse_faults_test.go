@@ -18,8 +18,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/hadooprpc/ipc"
-	"github.com/treadle-ml/treadle/internal/hadooprpc/wire"
+	"github.com/treadle-ml/treadle/internal/hadoop/rpc"
+	"github.com/treadle-ml/treadle/internal/hadoop/rpc/wire"
 )
 
 // readAround lets a fault strike in the first block, once the reader has every block's locations and token.
@@ -269,7 +269,7 @@ func (p *forgetfulProxy) serve(ctx context.Context, client net.Conn) {
 	for {
 		var reply bytes.Buffer
 		var header wire.ResponseHeader
-		frame, err := ipc.ReadFrame(io.TeeReader(server, &reply))
+		frame, err := rpc.ReadFrame(io.TeeReader(server, &reply))
 		if err != nil || frame.Next(&header) != nil {
 			return
 		}

@@ -17,7 +17,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/treadle-ml/treadle/internal/hadoopconf"
+	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
 )
 
 // A warehouse is testdata/Warehouse.java: real daemons of HDFS and a KMS, with Hadoop's own client.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/namenode"
+	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/namenode"
 )
 
 const (

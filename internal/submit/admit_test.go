@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
 	"github.com/treadle-ml/treadle/internal/jobspec"
-	"github.com/treadle-ml/treadle/internal/yarn"
 )
 
 // twoNodes is a cluster whose queue may use all of it.

@@ -5,11 +5,11 @@ import (
 	"io"
 	"strings"
 
+	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
 	"github.com/treadle-ml/treadle/internal/jobs"
 	"github.com/treadle-ml/treadle/internal/jobspec"
 	"github.com/treadle-ml/treadle/internal/staging"
 	"github.com/treadle-ml/treadle/internal/storage"
-	"github.com/treadle-ml/treadle/internal/yarn"
 )
 
 // A Cluster is what a submitter learns of YARN, for an application that is no job.

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
 	"github.com/treadle-ml/treadle/internal/jobspec"
-	"github.com/treadle-ml/treadle/internal/yarn"
 )
 
 const maxNodesNamed = 3

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
 	"github.com/treadle-ml/treadle/internal/jobspec"
 	"github.com/treadle-ml/treadle/internal/staging"
 	"github.com/treadle-ml/treadle/internal/storage"
-	"github.com/treadle-ml/treadle/internal/yarn"
 )
 
 // planTokens notes the file systems that a job on a secure cluster needs tokens for.

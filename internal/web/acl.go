@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/hadoopconf"
+	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
 )
 
 const lookUpTimeout = 10 * time.Second

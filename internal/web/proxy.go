@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/treadle-ml/treadle/internal/hadoopconf"
+	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
 )
 
 // The proxy runs by itself, or in whichever ResourceManager is active.

@@ -12,9 +12,9 @@ import (
 	"github.com/treadle-ml/treadle/gpu"
 	"github.com/treadle-ml/treadle/internal/control"
 	"github.com/treadle-ml/treadle/internal/diagnose/check"
+	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
 	"github.com/treadle-ml/treadle/internal/jobspec"
 	"github.com/treadle-ml/treadle/internal/staging"
-	"github.com/treadle-ml/treadle/internal/yarn"
 )
 
 // machineWith examines a system that has only these files.

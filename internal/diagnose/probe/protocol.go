@@ -5,7 +5,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/control"
 	"github.com/treadle-ml/treadle/internal/diagnose/check"
-	"github.com/treadle-ml/treadle/internal/yarn"
+	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
 )
 
 // Command is the hidden one that runs a probe.

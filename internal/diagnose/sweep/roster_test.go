@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/internal/diagnose/probe"
-	"github.com/treadle-ml/treadle/internal/yarn"
+	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
 )
 
 const wait, limit = time.Minute, 5 * time.Minute

@@ -1,0 +1,118 @@
+// Package delegation gets the HDFS tokens with which a job's containers act as its submitter, and
+// replaces them before they end.
+package delegation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/treadle-ml/treadle/internal/hadoop/auth/credentials"
+	"github.com/treadle-ml/treadle/internal/hadoop/auth/identity"
+	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
+	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/namenode"
+)
+
+const patience = 20 * time.Second
+
+// Job is a user of a secure cluster, and the file systems that the user's job needs.
+type Job struct {
+	Hadoop hadoopconf.Conf
+	User   identity.User
+	// Systems are authorities of hdfs:// URLs.
+	Systems []string
+}
+
+// Gather returns the credentials of the job's application master: a new token for each file system,
+// which renewer will keep alive, and the keytab if there is one. Tokens from the user's token file
+// are passed on too. Those are borrowed, and must not be cancelled when the job ends.
+func (j Job) Gather(ctx context.Context, renewer string) (_ *credentials.Credentials, borrowed bool, _ error) {
+	gathered := credentials.Credentials{Tokens: j.User.Proof.Credentials().Tokens}.ForWorkers()
+	borrowed = len(gathered.Tokens) > 0
+	login := j.User.Proof.Kerberos
+	if login == nil {
+		return gathered, borrowed, nil
+	}
+	if secret := login.Export(); secret != nil {
+		gathered.Secrets[credentials.KeytabSecret] = secret
+	}
+	tokens := make([]credentials.Token, len(j.Systems))
+	group, ctx := errgroup.WithContext(ctx)
+	for i, system := range j.Systems {
+		group.Go(func() (err error) {
+			if j.isExemptFromRenewal(system) {
+				tokens[i], err = j.fetch(ctx, system, "")
+			} else {
+				tokens[i], err = j.fetch(ctx, system, renewer)
+			}
+			if errors.Is(err, namenode.ErrNoTokens) {
+				return nil
+			}
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, false, err
+	}
+	for _, token := range tokens {
+		if token.Service != "" {
+			gathered.Tokens[token.Service] = token
+		}
+	}
+	return gathered, borrowed, nil
+}
+
+// Lacking lists the file systems for which the user has no token.
+func (j Job) Lacking() []string {
+	return slices.DeleteFunc(slices.Clone(j.Systems), func(system string) bool {
+		_, found := j.held(system)
+		return found
+	})
+}
+
+func (j Job) held(system string) (credentials.Token, bool) {
+	return j.User.Proof.Credentials().Find(credentials.KindHDFS, namenode.TokenServices(j.Hadoop, system))
+}
+
+// isExemptFromRenewal follows the key by which MapReduce names the clusters that the ResourceManager
+// cannot reach. It would fail a job that had a renewable token of theirs.
+func (j Job) isExemptFromRenewal(system string) bool {
+	host, _, err := net.SplitHostPort(system)
+	if err != nil {
+		host = system
+	}
+	return slices.ContainsFunc(j.Hadoop.List("mapreduce.job.hdfs-servers.token-renewal.exclude"), func(exempt string) bool { return strings.EqualFold(exempt, host) })
+}
+
+// connect never falls back on a token, with which a NameNode neither issues nor renews one.
+func (j Job) connect(system string) *namenode.Client {
+	user := j.User
+	user.Proof = &identity.Proof{Kerberos: j.User.Proof.Kerberos}
+	return namenode.NewClient(namenode.ServiceOf(j.Hadoop, system, user), patience)
+}
+
+func (j Job) fetch(ctx context.Context, system, renewer string) (credentials.Token, error) {
+	client := j.connect(system)
+	defer client.Close()
+	token, err := client.Delegate(ctx, renewer, namenode.TokenServices(j.Hadoop, system)[0])
+	if err != nil {
+		return token, fmt.Errorf("cannot get a delegation token for hdfs://%s: %w", system, err)
+	}
+	return token, nil
+}
+
+func (j Job) renew(ctx context.Context, system string, token credentials.Token) (time.Time, error) {
+	client := j.connect(system)
+	defer client.Close()
+	expiry, err := client.Renew(ctx, token)
+	if err != nil {
+		return expiry, fmt.Errorf("cannot renew the delegation token for hdfs://%s: %w", system, err)
+	}
+	return expiry, nil
+}

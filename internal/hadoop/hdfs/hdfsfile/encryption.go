@@ -1,0 +1,64 @@
+package hdfsfile
+
+import (
+	"cmp"
+	"context"
+	"crypto/aes"
+	"crypto/cipher"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"math/bits"
+
+	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/kms"
+	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/namenode"
+)
+
+// keystream is nil for a plain file.
+func (c *Cluster) keystream(ctx context.Context, status namenode.Status, offset int64) (cipher.Stream, error) {
+	sealed := status.Encryption()
+	if sealed == nil {
+		return nil, nil
+	}
+	if !sealed.IsAESCTR || len(sealed.IV) != aes.BlockSize {
+		return nil, Refusal{errors.New("it is in an encryption zone whose cipher is not AES/CTR; use a folder outside the zone")}
+	}
+	defaults, err := c.NameNode.Defaults(ctx)
+	if err != nil {
+		return nil, err
+	}
+	provider := cmp.Or(defaults.KeyProvider, c.Hadoop.Get("hadoop.security.key.provider.path"))
+	key, err := c.Keys.Decrypt(ctx, provider, kms.EncryptedKey{Name: sealed.ZoneKey, Version: sealed.ZoneKeyVersion, IV: sealed.IV, Material: sealed.EncryptedKey})
+	if err != nil {
+		if err = fmt.Errorf("it is in an encryption zone, with the key %s: %w", sealed.ZoneKey, err); errors.Is(err, kms.ErrUnreachable) {
+			return nil, err
+		}
+		return nil, Refusal{err}
+	}
+	return keystreamAt(key, sealed.IV, offset)
+}
+
+// keystreamAt counts blocks on from the IV, as one number of 128 bits.
+func keystreamAt(key, iv []byte, offset int64) (cipher.Stream, error) {
+	block, err := aes.NewCipher(key)
+	if err != nil {
+		return nil, Refusal{fmt.Errorf("its encryption key cannot be used: %w", err)}
+	}
+	low, carry := bits.Add64(binary.BigEndian.Uint64(iv[8:]), uint64(offset/aes.BlockSize), 0)
+	counter := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, binary.BigEndian.Uint64(iv)+carry), low)
+	stream, skipped := cipher.NewCTR(block, counter), make([]byte, offset%aes.BlockSize)
+	stream.XORKeyStream(skipped, skipped)
+	return stream, nil
+}
+
+type decrypter struct {
+	io.ReadCloser
+	keystream cipher.Stream
+}
+
+func (d decrypter) Read(into []byte) (int, error) {
+	n, err := d.ReadCloser.Read(into)
+	d.keystream.XORKeyStream(into[:n], into[:n])
+	return n, err
+}

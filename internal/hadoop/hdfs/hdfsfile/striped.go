@@ -1,0 +1,139 @@
+package hdfsfile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/namenode"
+)
+
+// A stripedReader reads an erasure-coded file. Within a group of blocks, the file's cells are dealt to
+// the data units in turn. Each round is a stripe, and has one cell in each parity unit.
+type stripedReader struct {
+	coding       namenode.Coding
+	layout       namenode.Layout
+	open         func(namenode.Layout) (*blockReader, error)
+	size, offset int64
+
+	group namenode.Group
+	units []unit
+	// rebuilt is what is left to deliver of a lost cell.
+	rebuilt []byte
+}
+
+type unit struct {
+	reader  *blockReader // nil until it is needed
+	failure error
+}
+
+func (c *Cluster) openStriped(ctx context.Context, coding namenode.Coding, layout namenode.Layout, size, offset int64) (io.ReadCloser, error) {
+	if coding.DataUnits == 0 || coding.CellBytes == 0 {
+		return nil, Refusal{errors.New("it is erasure-coded with a policy that Treadle does not know; copy it to a replicated folder")}
+	}
+	if layout.IsOpen() {
+		return nil, Refusal{errors.New("it is erasure-coded and still being written; read it once it is closed")}
+	}
+	open := func(unit namenode.Layout) (*blockReader, error) { return c.openBlocks(ctx, unit) }
+	return &stripedReader{coding: coding, layout: layout, open: open, size: size, offset: offset}, nil
+}
+
+func (r *stripedReader) Read(into []byte) (n int, err error) {
+	if r.offset >= r.size {
+		return 0, io.EOF
+	}
+	if len(r.rebuilt) == 0 {
+		if n, err = r.readCell(into); err != nil {
+			return 0, err
+		}
+	}
+	if len(r.rebuilt) > 0 {
+		n = copy(into, r.rebuilt)
+		r.rebuilt = r.rebuilt[n:]
+	}
+	r.offset += int64(n)
+	return n, nil
+}
+
+// readCell reads within the current cell, or else rebuilds the rest of it.
+func (r *stripedReader) readCell(into []byte) (int, error) {
+	if r.units == nil || r.offset >= r.group.Offset+r.group.Size {
+		_ = r.Close() // they were only read
+		var isFound bool
+		if r.group, isFound = r.layout.GroupAt(r.offset); !isFound {
+			return 0, fmt.Errorf("the NameNode knows of no block for byte %d", r.offset)
+		}
+		r.units = make([]unit, r.coding.DataUnits+r.coding.ParityUnits)
+	}
+	within, cellBytes, width := r.offset-r.group.Offset, r.coding.CellBytes, int64(r.coding.DataUnits)
+	cell := within / cellBytes
+	index, at := int(cell%width), cell/width*cellBytes+within%cellBytes
+	left := min(cellBytes-within%cellBytes, r.group.Size-within)
+	into = into[:min(int64(len(into)), left)]
+	if r.readUnit(index, at, into) {
+		return len(into), nil
+	}
+	return 0, r.rebuild(index, at, left)
+}
+
+// unitSize is the length of one of a group's blocks. A parity block is as long as the first.
+func unitSize(coding namenode.Coding, groupSize int64, index int) int64 {
+	if index >= coding.DataUnits {
+		index = 0
+	}
+	stripe := coding.CellBytes * int64(coding.DataUnits)
+	return groupSize/stripe*coding.CellBytes + min(max(groupSize%stripe-int64(index)*coding.CellBytes, 0), coding.CellBytes)
+}
+
+// readUnit fills a buffer from one block, with zeros past its end, as the code takes them.
+func (r *stripedReader) readUnit(index int, at int64, into []byte) (isRead bool) {
+	from, size := &r.units[index], unitSize(r.coding, r.group.Size, index)
+	stored := min(max(size-at, 0), int64(len(into)))
+	if clear(into[stored:]); stored == 0 {
+		return true
+	}
+	if from.failure == nil && from.reader == nil {
+		from.reader, from.failure = r.open(r.group.Unit(index, size))
+	}
+	if from.failure == nil {
+		_, from.failure = from.reader.Seek(at, io.SeekStart)
+	}
+	// io.ReadFull would drop an error that comes with the last bytes.
+	for unfilled := into[:stored]; len(unfilled) > 0 && from.failure == nil; {
+		var n int
+		n, from.failure = from.reader.Read(unfilled)
+		unfilled = unfilled[n:]
+	}
+	return from.failure == nil
+}
+
+func (r *stripedReader) rebuild(lost int, at, length int64) error {
+	var sources []int
+	var cells [][]byte
+	for index := 0; index < len(r.units) && len(sources) < r.coding.DataUnits; index++ {
+		if cell := make([]byte, length); r.readUnit(index, at, cell) {
+			sources, cells = append(sources, index), append(cells, cell)
+		}
+	}
+	cause := r.units[lost].failure
+	if len(sources) < r.coding.DataUnits {
+		return fmt.Errorf("it is erasure-coded, and more than %d blocks of a group cannot be read; see hdfs fsck: %w", r.coding.ParityUnits, cause)
+	}
+	if !slices.Contains([]string{codecXOR, codecReedSolomon}, r.coding.Codec) {
+		return fmt.Errorf("it is erasure-coded with %s, whose lost blocks Treadle cannot rebuild; wait until HDFS has: %w", r.coding.Codec, cause)
+	}
+	r.rebuilt = combine(weights(r.coding, sources, lost), cells)
+	return nil
+}
+
+func (r *stripedReader) Close() (err error) {
+	for _, opened := range r.units {
+		if opened.reader != nil {
+			err = errors.Join(err, opened.reader.Close())
+		}
+	}
+	r.units = nil
+	return err
+}

@@ -1,0 +1,225 @@
+package hdfsfile
+
+import (
+	"cmp"
+	"context"
+	"crypto/cipher"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"strconv"
+	"time"
+
+	"github.com/colinmarc/hdfs/v2"
+
+	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/namenode"
+)
+
+const (
+	// The library has at most eight packets of 64 KiB that the DataNodes have not acknowledged. So
+	// all but the last keptBytes are safe, if it is given no more than pieceBytes at a time.
+	pieceBytes, keptBytes = 256 << 10, 1 << 20
+
+	// maxFailures bounds the pipelines that may fail in a row.
+	maxFailures = 6
+	probeTime   = 5 * time.Second
+)
+
+// A writer outlasts a DataNode. It has the file closed with what the others hold, and appends the rest
+// in a new block. The library's own recovery never tells the NameNode of the new pipeline.
+type writer struct {
+	ctx       context.Context
+	cluster   *Cluster
+	name      string
+	keystream cipher.Stream // nil for a plain file
+
+	pipeline *pipeline
+	// kept has the stored bytes from keptFrom on.
+	kept     []byte
+	keptFrom int64
+	failure  error // answers every further call
+}
+
+// A pipeline is one client of the library, with its file open.
+type pipeline struct {
+	file   *hdfs.FileWriter
+	client *hdfs.Client
+	lease  *namenode.Lease
+	cancel func()
+}
+
+// Create begins a replicated file, even in an erasure-coded folder. The name must be free.
+func (c *Cluster) Create(ctx context.Context, name string, umask fs.FileMode) (io.WriteCloser, error) {
+	defaults, err := c.NameNode.Defaults(ctx)
+	if err != nil {
+		return nil, err
+	}
+	replication, _ := strconv.Atoi(c.Hadoop.Get("dfs.replication"))
+	opened, err := c.openPipeline(ctx, name, false, func(client *hdfs.Client) (*hdfs.FileWriter, error) {
+		return client.CreateFile(name, cmp.Or(replication, defaults.Replication), cmp.Or(c.Hadoop.Bytes("dfs.blocksize"), defaults.BlockBytes), namenode.FileMode&^umask)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return c.newWriter(ctx, name, opened)
+}
+
+// Append opens a replicated file at its end.
+func (c *Cluster) Append(ctx context.Context, name string) (io.WriteCloser, error) {
+	if status, err := c.NameNode.Stat(ctx, name); err != nil {
+		return nil, err
+	} else if status.Coding() != nil {
+		return nil, namenode.ErrCodedAppend
+	}
+	opened, err := c.openPipeline(ctx, name, false, func(client *hdfs.Client) (*hdfs.FileWriter, error) { return client.Append(name) })
+	if err != nil {
+		return nil, err
+	}
+	return c.newWriter(ctx, name, opened)
+}
+
+func (c *Cluster) openPipeline(ctx context.Context, name string, startsBlock bool, open func(*hdfs.Client) (*hdfs.FileWriter, error)) (*pipeline, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	lease, relay := c.NameNode.Writing(ctx, name, startsBlock)
+	client, err := newClient(amending(c.DataNodes, lease), relay)
+	if err != nil {
+		cancel()
+		return nil, err
+	}
+	opened := &pipeline{client: client, lease: lease, cancel: cancel}
+	if opened.file, err = open(client); err != nil {
+		opened.hangUp()
+		return nil, err
+	}
+	return opened, nil
+}
+
+// hangUp ends the connections to DataNodes, and the renewals of the lease.
+func (p *pipeline) hangUp() {
+	p.cancel()
+	if p.file != nil {
+		_ = p.file.Abandon() // it fails if no block is open
+	}
+	if p.client != nil {
+		_ = p.client.Close() // a relay cannot fail to close
+	}
+	p.file, p.client = nil, nil
+}
+
+func (c *Cluster) newWriter(ctx context.Context, name string, opened *pipeline) (io.WriteCloser, error) {
+	status := opened.lease.Status()
+	keystream, err := c.keystream(ctx, status, status.Size())
+	if err != nil {
+		_ = opened.file.Close() // this frees the file, and the first error is the one to report
+		opened.hangUp()
+		return nil, err
+	}
+	return &writer{ctx: ctx, cluster: c, name: name, keystream: keystream, pipeline: opened, keptFrom: status.Size()}, nil
+}
+
+func (w *writer) Write(data []byte) (written int, _ error) {
+	for written < len(data) && w.failure == nil {
+		if spare := len(w.kept) - keptBytes; spare >= keptBytes {
+			w.kept, w.keptFrom = append(w.kept[:0], w.kept[spare:]...), w.keptFrom+int64(spare)
+		}
+		start := len(w.kept)
+		w.kept = append(w.kept, data[written:min(written+pieceBytes, len(data))]...)
+		piece := w.kept[start:]
+		if w.keystream != nil {
+			w.keystream.XORKeyStream(piece, piece)
+		}
+		_, err := w.pipeline.file.Write(piece)
+		if w.failure = w.mend(err, func() error { return nil }); w.failure == nil {
+			written += len(piece)
+		}
+	}
+	return written, w.failure
+}
+
+func (w *writer) Close() error {
+	finish := func() error { return w.pipeline.file.Close() }
+	err := w.failure
+	if err == nil {
+		err = w.mend(finish(), finish)
+	}
+	w.pipeline.hangUp()
+	w.failure = fs.ErrClosed
+	return err
+}
+
+// mend takes the outcome of a step. While that is a failed pipeline, it replaces that and goes on with then.
+func (w *writer) mend(err error, then func() error) error {
+	for failures := 0; hdfs.IsErrWritePipelineFailed(err); failures++ {
+		if failures == maxFailures {
+			return fmt.Errorf("no DataNode takes its block: %w", err)
+		}
+		w.pipeline.hangUp()
+		w.shunCulprits(failures)
+		missing, lost := w.reopen(failures)
+		if lost != nil {
+			return fmt.Errorf("a DataNode failed (%v), and the file could not be taken up again: %w", err, lost) //nolint:errorlint // only the second says what to do
+		}
+		if err = nil; len(missing) > 0 { // for nothing, the library would start a block that never completes
+			_, err = w.pipeline.file.Write(missing)
+		}
+		if err == nil {
+			err = then()
+		}
+	}
+	return err
+}
+
+// shunCulprits blames the DataNodes that do not answer. If all do, and it happens again, each takes a turn.
+func (w *writer) shunCulprits(earlierFailures int) {
+	nodes, options, isExplained := w.pipeline.lease.Pipeline(), w.cluster.DataNodes, false
+	for _, node := range nodes {
+		host := node.IP
+		if options.UseDatanodeHostname {
+			host = node.Host
+		}
+		ctx, cancel := context.WithTimeout(w.ctx, probeTime)
+		if conn, err := options.DatanodeDialFunc(ctx, "tcp", net.JoinHostPort(host, strconv.Itoa(node.Port))); err == nil {
+			_ = conn.Close() // nothing was sent
+		} else if w.ctx.Err() == nil {
+			w.cluster.NameNode.Shun(node)
+			isExplained = true
+		}
+		cancel()
+	}
+	if !isExplained && earlierFailures > 0 && len(nodes) > 0 {
+		w.cluster.NameNode.Shun(nodes[earlierFailures%len(nodes)])
+	}
+}
+
+// reopen returns the bytes that the file lacks.
+func (w *writer) reopen(earlierFailures int) (missing []byte, _ error) {
+	select { // a lone DataNode may be restarting
+	case <-time.After(time.Duration(earlierFailures) * 2 * time.Second):
+	case <-w.ctx.Done():
+		return nil, w.ctx.Err()
+	}
+	seconds, _ := strconv.Atoi(w.cluster.Hadoop.Get("dfs.heartbeat.interval"))
+	earlier := w.pipeline.lease
+	if err := earlier.Release(w.ctx, w.keptFrom, time.Duration(cmp.Or(seconds, 3))*time.Second); err != nil {
+		return nil, err
+	}
+	closed, err := w.cluster.NameNode.Stat(w.ctx, w.name)
+	if err != nil {
+		return nil, err
+	}
+	held := closed.Size() - w.keptFrom
+	if closed.ID() != earlier.Status().ID() || held < 0 || held > int64(len(w.kept)) {
+		return nil, fmt.Errorf("it has %d bytes, of %d that were written", closed.Size(), w.keptFrom+int64(len(w.kept)))
+	}
+	opened, err := w.cluster.openPipeline(w.ctx, w.name, true, func(client *hdfs.Client) (*hdfs.FileWriter, error) { return client.Append(w.name) })
+	if err != nil {
+		return nil, err
+	}
+	w.pipeline = opened
+	if now := opened.lease.Status(); now.ID() != closed.ID() || now.Size() != closed.Size() {
+		return nil, errors.New("another writer has changed it meanwhile")
+	}
+	return w.kept[held:], nil
+}

@@ -1,0 +1,41 @@
+package namenode
+
+import (
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/treadle-ml/treadle/internal/hadoop/rpc/wire"
+)
+
+// ReopensBlock says that the block being written is one that the file already had.
+func (l *Lease) ReopensBlock() bool { return l.last != nil && !l.isNew }
+
+// NewStamp gets a generation stamp for the block that an append reopens. Once its DataNodes have taken
+// that, confirm tells the NameNode, which from then on knows any other replica for stale. Confirm may
+// overlap the library's calls.
+func (l *Lease) NewStamp() (stamp uint64, confirm func() error, _ error) {
+	var response wire.BlockResponse
+	old := l.last.GetBlock()
+	if err := l.client.call(l.ctx, "updateBlockForPipeline", &wire.StampRequest{Block: old, Holder: &l.holder}, &response); err != nil {
+		return 0, nil, err
+	}
+	request := &wire.UpdatePipelineRequest{Holder: &l.holder, Old: old, New: proto.CloneOf(old), Storages: l.last.GetStorages()}
+	request.New.Stamp = new(response.GetLocated().GetBlock().GetStamp())
+	for _, node := range l.last.GetNodes() {
+		request.Nodes = append(request.Nodes, node.GetAddress())
+	}
+	return request.GetNew().GetStamp(), func() error {
+		err := l.client.call(l.ctx, "updatePipeline", request, &emptypb.Empty{})
+		if err == nil {
+			l.restamped.Store(request.GetNew())
+		}
+		return err
+	}, nil
+}
+
+// correctStamp is for a block that the library names, since it never hears of a new stamp.
+func (l *Lease) correctStamp(block *wire.Block) {
+	if restamped := l.restamped.Load(); restamped != nil && restamped.GetId() == block.GetId() {
+		block.Stamp = restamped.Stamp
+	}
+}
