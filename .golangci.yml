@@ -28,8 +28,8 @@ linters:
         the-feed-knows-no-cluster:
           files: ["**/feed/**", "**/tfrecord/**", "**/internal/shard/split/**", "**/internal/storage/**"]
           deny:
-            - pkg: github.com/treadle-ml/treadle/internal/control
-            - pkg: github.com/treadle-ml/treadle/internal/jobspec
+            - pkg: github.com/treadle-ml/treadle/internal/job/control
+            - pkg: github.com/treadle-ml/treadle/internal/job/spec
             - pkg: github.com/treadle-ml/treadle/internal/staging
             - pkg: github.com/treadle-ml/treadle/internal/hadoop/yarn
         wire-types-stay-with-their-clients:

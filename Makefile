@@ -24,7 +24,7 @@ NEWEST_HADOOP := 3.5.0
 JDK_8_VERSION := 8.0.472
 
 GO_SOURCES := go.mod go.sum $(shell find am cmd container feed gpu internal tfrecord \( -name '*.go' -o -name '*.[sh]' \) ! -name '*_test.go') \
-	$(wildcard internal/web/assets/* internal/report/*.css internal/diagnose/probe/*.py)
+	$(wildcard internal/job/web/assets/* internal/report/*.css internal/diagnose/probe/*.py)
 PYTHON_SOURCES := $(wildcard python/treadle/*.py)
 LIBRARIES := python/treadle/lib/libtreadle_ops.so
 INSTALLERS := scripts/install.sh scripts/dataproc/treadle.sh scripts/emr/bootstrap.sh
@@ -69,7 +69,7 @@ test-sandbox: test-setup
 test-go: build-tools
 	go test -race -short -vet=off $$(go list ./... | grep -Ev '/internal/(data/kernel|data/codec|job$$)')
 	CGO_ENABLED=0 go test -trimpath -tags=grpcnotrace -vet=off ./internal/data/kernel/... ./internal/data/codec/... ./am/internal/job
-	CGO_ENABLED=0 go test -trimpath -tags=grpcnotrace -vet=off ./feed ./internal/history -run 'TestTuningNever|TestAWeekOf'
+	CGO_ENABLED=0 go test -trimpath -tags=grpcnotrace -vet=off ./feed ./internal/job/history -run 'TestTuningNever|TestAWeekOf'
 
 test-local: test-setup
 	$(VENV)/pytest -m 'not sandbox and not slow' integration

@@ -12,9 +12,9 @@ import (
 
 	"github.com/treadle-ml/treadle/am/internal/checkpoint"
 	"github.com/treadle-ml/treadle/am/internal/job"
-	"github.com/treadle-ml/treadle/internal/control"
-	"github.com/treadle-ml/treadle/internal/history"
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	"github.com/treadle-ml/treadle/internal/job/control"
+	"github.com/treadle-ml/treadle/internal/job/history"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
 const (

@@ -20,10 +20,10 @@ import (
 
 	"github.com/treadle-ml/treadle/am/internal/checkpoint"
 	"github.com/treadle-ml/treadle/am/internal/job"
-	"github.com/treadle-ml/treadle/internal/control"
-	"github.com/treadle-ml/treadle/internal/history"
-	"github.com/treadle-ml/treadle/internal/jobspec"
-	"github.com/treadle-ml/treadle/internal/redact"
+	"github.com/treadle-ml/treadle/internal/job/control"
+	"github.com/treadle-ml/treadle/internal/job/history"
+	"github.com/treadle-ml/treadle/internal/job/redact"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/staging"
 	"github.com/treadle-ml/treadle/internal/storage"
 )

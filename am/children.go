@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/am/internal/job"
-	"github.com/treadle-ml/treadle/internal/localnode"
+	"github.com/treadle-ml/treadle/internal/job/localnode"
 )
 
 // exitAllowance is how long a runner that has reported its task's end gets to exit by itself.

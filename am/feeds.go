@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 
 	"github.com/treadle-ml/treadle/am/internal/checkpoint"
-	"github.com/treadle-ml/treadle/internal/control"
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	"github.com/treadle-ml/treadle/internal/job/control"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/shard/backlog"
 	"github.com/treadle-ml/treadle/internal/shard/results"
 	"github.com/treadle-ml/treadle/internal/shard/split"

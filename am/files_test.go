@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/treadle-ml/treadle/am/internal/checkpoint"
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/shard/backlog"
 	"github.com/treadle-ml/treadle/internal/shard/results"
 	"github.com/treadle-ml/treadle/internal/shard/split"

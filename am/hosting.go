@@ -10,8 +10,8 @@ import (
 
 	"github.com/treadle-ml/treadle/am/internal/job"
 	"github.com/treadle-ml/treadle/internal/hadoop/auth/credentials"
-	"github.com/treadle-ml/treadle/internal/jobspec"
-	"github.com/treadle-ml/treadle/internal/localnode"
+	"github.com/treadle-ml/treadle/internal/job/localnode"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/staging"
 )
 

@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/am/internal/job"
-	"github.com/treadle-ml/treadle/internal/history"
-	"github.com/treadle-ml/treadle/internal/jobspec"
-	"github.com/treadle-ml/treadle/internal/resident"
+	"github.com/treadle-ml/treadle/internal/job/history"
+	"github.com/treadle-ml/treadle/internal/job/resident"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/staging"
 )
 

@@ -5,7 +5,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/treadle-ml/treadle/internal/control"
+	"github.com/treadle-ml/treadle/internal/job/control"
 )
 
 // mailboxes has a mailbox for each container that has been launched and not released.

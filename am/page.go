@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/history"
-	"github.com/treadle-ml/treadle/internal/web"
+	"github.com/treadle-ml/treadle/internal/job/history"
+	"github.com/treadle-ml/treadle/internal/job/web"
 )
 
 // An open page asks for news every two seconds, and then for output. A job's end waits so long for that.

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/am/internal/job"
-	"github.com/treadle-ml/treadle/internal/history"
+	"github.com/treadle-ml/treadle/internal/job/history"
 )
 
 // shortfallTimeout bounds the look at storage. Without an answer from there, the tallies stand.

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/am/internal/job"
-	"github.com/treadle-ml/treadle/internal/control"
-	"github.com/treadle-ml/treadle/internal/history"
+	"github.com/treadle-ml/treadle/internal/job/control"
+	"github.com/treadle-ml/treadle/internal/job/history"
 )
 
 const followBytes = 4 << 20

@@ -6,11 +6,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/control"
 	"github.com/treadle-ml/treadle/internal/hadoop/auth/credentials"
 	"github.com/treadle-ml/treadle/internal/hadoop/auth/delegation"
 	"github.com/treadle-ml/treadle/internal/hadoop/auth/identity"
-	"github.com/treadle-ml/treadle/internal/history"
+	"github.com/treadle-ml/treadle/internal/job/control"
+	"github.com/treadle-ml/treadle/internal/job/history"
 )
 
 // A tokenDesk hands runners the job's newest tokens.

@@ -17,8 +17,8 @@ import (
 
 	"github.com/treadle-ml/treadle/feed"
 	"github.com/treadle-ml/treadle/gpu"
-	"github.com/treadle-ml/treadle/internal/control"
-	"github.com/treadle-ml/treadle/internal/history"
+	"github.com/treadle-ml/treadle/internal/job/control"
+	"github.com/treadle-ml/treadle/internal/job/history"
 )
 
 func must[T any](value T, err error) T {

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/control"
-	"github.com/treadle-ml/treadle/internal/history"
+	"github.com/treadle-ml/treadle/internal/job/control"
+	"github.com/treadle-ml/treadle/internal/job/history"
 )
 
 // maxKeptBytes is twice what makes the master write its history at once.

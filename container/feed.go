@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/feed"
-	"github.com/treadle-ml/treadle/internal/control"
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	"github.com/treadle-ml/treadle/internal/job/control"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/remotefs"
 )
 

@@ -6,7 +6,7 @@ import (
 	"net"
 	"strconv"
 
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
 // visibleCluster is the cluster as a task's TF_CONFIG has it. Training hangs if other tasks see the

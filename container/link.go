@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/control"
-	"github.com/treadle-ml/treadle/internal/history"
+	"github.com/treadle-ml/treadle/internal/job/control"
+	"github.com/treadle-ml/treadle/internal/job/history"
 )
 
 // A link keeps the master told of the runner's state, and the runner of the master's latest orders.

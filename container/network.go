@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
 // An adapter is one of the node's network interfaces.

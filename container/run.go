@@ -9,9 +9,9 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sys/unix"
 
-	"github.com/treadle-ml/treadle/internal/control"
-	"github.com/treadle-ml/treadle/internal/jobspec"
-	"github.com/treadle-ml/treadle/internal/resident"
+	"github.com/treadle-ml/treadle/internal/job/control"
+	"github.com/treadle-ml/treadle/internal/job/resident"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
 // runCommand makes one run, and returns when none of its processes is left.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/treadle-ml/treadle/feed"
 	"github.com/treadle-ml/treadle/gpu"
-	"github.com/treadle-ml/treadle/internal/control"
-	"github.com/treadle-ml/treadle/internal/history"
+	"github.com/treadle-ml/treadle/internal/job/control"
+	"github.com/treadle-ml/treadle/internal/job/history"
 )
 
 // A task that waits still polls and keeps its connections alive. Below these rates it counts as idle.

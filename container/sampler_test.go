@@ -8,7 +8,7 @@ import (
 
 	"github.com/treadle-ml/treadle/feed"
 	"github.com/treadle-ml/treadle/gpu"
-	"github.com/treadle-ml/treadle/internal/history"
+	"github.com/treadle-ml/treadle/internal/job/history"
 )
 
 func atSecond(second int64) time.Time { return time.Unix(1000+second, 0) }

@@ -3,7 +3,7 @@ package container
 import (
 	"context"
 
-	"github.com/treadle-ml/treadle/internal/control"
+	"github.com/treadle-ml/treadle/internal/job/control"
 	"github.com/treadle-ml/treadle/internal/shard/backlog"
 	"github.com/treadle-ml/treadle/internal/shard/split"
 )

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/treadle-ml/treadle/internal/history"
+	"github.com/treadle-ml/treadle/internal/job/history"
 )
 
 const (

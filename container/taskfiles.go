@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/treadle-ml/treadle/internal/control"
 	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	"github.com/treadle-ml/treadle/internal/job/control"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
 const taskFileVariable = "TREADLE_TASK_FILE"

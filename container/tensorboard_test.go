@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
 func TestTensorBoardReadsWhereTheTasksMayWrite(t *testing.T) {

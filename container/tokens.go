@@ -9,8 +9,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/treadle-ml/treadle/internal/control"
 	"github.com/treadle-ml/treadle/internal/hadoop/auth/credentials"
+	"github.com/treadle-ml/treadle/internal/job/control"
 )
 
 const tokenRetryPause = 5 * time.Second

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/jobs"
-	"github.com/treadle-ml/treadle/internal/jobspec"
 )
 
 const (

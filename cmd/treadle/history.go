@@ -15,9 +15,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/job/web"
 	"github.com/treadle-ml/treadle/internal/jobs"
-	"github.com/treadle-ml/treadle/internal/jobspec"
-	"github.com/treadle-ml/treadle/internal/web"
 )
 
 func newHistoryCommand() *cobra.Command {

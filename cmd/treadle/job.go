@@ -13,7 +13,7 @@ import (
 
 	"github.com/treadle-ml/treadle/am"
 	"github.com/treadle-ml/treadle/container"
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/submit"
 )
 

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/treadle-ml/treadle/internal/history"
+	"github.com/treadle-ml/treadle/internal/job/history"
 	"github.com/treadle-ml/treadle/internal/jobs"
 	"github.com/treadle-ml/treadle/internal/qualify"
 	"github.com/treadle-ml/treadle/internal/report"

@@ -10,7 +10,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/diagnose/check"
 	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/submit"
 )
 

@@ -13,8 +13,8 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/diagnose/check"
 	"github.com/treadle-ml/treadle/internal/diagnose/probe"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/jobs"
-	"github.com/treadle-ml/treadle/internal/jobspec"
 	"github.com/treadle-ml/treadle/internal/staging"
 	"github.com/treadle-ml/treadle/internal/storage"
 )

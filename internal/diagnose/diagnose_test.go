@@ -12,9 +12,9 @@ import (
 	"github.com/treadle-ml/treadle/internal/diagnose/sweep"
 	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
 	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
-	"github.com/treadle-ml/treadle/internal/history"
+	"github.com/treadle-ml/treadle/internal/job/history"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/jobs"
-	"github.com/treadle-ml/treadle/internal/jobspec"
 	"github.com/treadle-ml/treadle/internal/submit"
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/diagnose/probe"
 	"github.com/treadle-ml/treadle/internal/diagnose/sweep"
 	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
 // judgeMishap only warns of a node that may be sound, and was merely not to be had.

@@ -12,7 +12,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/diagnose/probe"
 	"github.com/treadle-ml/treadle/internal/diagnose/sweep"
 	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/submit"
 )
 

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/internal/diagnose/check"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/jobs"
-	"github.com/treadle-ml/treadle/internal/jobspec"
 )
 
 // The version is the whole archive's. Fields, facts, checks and files may be added without raising it.

@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
+	"github.com/treadle-ml/treadle/internal/job/redact"
 	"github.com/treadle-ml/treadle/internal/jobs"
-	"github.com/treadle-ml/treadle/internal/redact"
 )
 
 // secrets masks what is shaped like a secret, and the values of those that it has been told of.

@@ -10,9 +10,9 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/diagnose/check"
 	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
+	"github.com/treadle-ml/treadle/internal/job/redact"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/jobs"
-	"github.com/treadle-ml/treadle/internal/jobspec"
-	"github.com/treadle-ml/treadle/internal/redact"
 	"github.com/treadle-ml/treadle/internal/staging"
 	"github.com/treadle-ml/treadle/internal/storage"
 )

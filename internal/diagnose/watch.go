@@ -7,12 +7,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/control"
 	"github.com/treadle-ml/treadle/internal/diagnose/check"
 	"github.com/treadle-ml/treadle/internal/diagnose/sweep"
 	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
+	"github.com/treadle-ml/treadle/internal/job/control"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/jobs"
-	"github.com/treadle-ml/treadle/internal/jobspec"
 	"github.com/treadle-ml/treadle/internal/submit"
 )
 

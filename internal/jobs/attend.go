@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/history"
+	"github.com/treadle-ml/treadle/internal/job/history"
 )
 
 // Vigil says how a submitter stays with its job.

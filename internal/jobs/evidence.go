@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
-	"github.com/treadle-ml/treadle/internal/history"
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	"github.com/treadle-ml/treadle/internal/job/history"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
 // StagedSpec is nil once the job's staged files have gone.

@@ -7,9 +7,9 @@ import (
 	"io/fs"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/control"
-	"github.com/treadle-ml/treadle/internal/history"
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	"github.com/treadle-ml/treadle/internal/job/control"
+	"github.com/treadle-ml/treadle/internal/job/history"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
 const (

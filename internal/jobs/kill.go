@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/control"
+	"github.com/treadle-ml/treadle/internal/job/control"
 )
 
 const (

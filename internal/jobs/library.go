@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/treadle-ml/treadle/internal/history"
-	"github.com/treadle-ml/treadle/internal/web"
+	"github.com/treadle-ml/treadle/internal/job/history"
+	"github.com/treadle-ml/treadle/internal/job/web"
 )
 
 // A Library is the histories that `treadle history` serves. Each list looks for them anew.

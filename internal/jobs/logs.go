@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/treadle-ml/treadle/internal/history"
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	"github.com/treadle-ml/treadle/internal/job/history"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
 // A master's answers are a few megabytes when it has more, and it holds fewer than maxAnswers.

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/control"
-	"github.com/treadle-ml/treadle/internal/history"
+	"github.com/treadle-ml/treadle/internal/job/control"
+	"github.com/treadle-ml/treadle/internal/job/history"
 )
 
 // explainStopAfter is how long a stopping job is waited for in silence. It doubles each time.

@@ -6,7 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/history"
+	"github.com/treadle-ml/treadle/internal/job/history"
 )
 
 func TestAStopWithoutAMasterIsLeftForOneAndSaysWhatItWaitsFor(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"os"
 
 	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/staging"
 	"github.com/treadle-ml/treadle/internal/storage"
 )

@@ -9,7 +9,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/treadle-ml/treadle/internal/history"
+	"github.com/treadle-ml/treadle/internal/job/history"
 )
 
 // Table has a row for each job.

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/history"
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	"github.com/treadle-ml/treadle/internal/job/history"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
 // These kinds are the client's own, and are shown whichever tasks are wanted.

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
-	"github.com/treadle-ml/treadle/internal/history"
+	"github.com/treadle-ml/treadle/internal/job/history"
 )
 
 type yarnCluster struct {

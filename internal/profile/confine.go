@@ -3,7 +3,7 @@ package profile
 import (
 	"sort"
 
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
 func granted(g *group) jobspec.Resources { return g.Granted }

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/treadle-ml/treadle/internal/history"
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	"github.com/treadle-ml/treadle/internal/job/history"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/report"
 )
 

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
 // A fit is how one type's containers go into the nodes, if they have them to themselves.

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
 func TestTasksAreFittedToNodes(t *testing.T) {

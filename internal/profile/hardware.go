@@ -11,7 +11,7 @@ import (
 
 	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
 	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
 // Hardware is the nodes that tasks are fitted to, as if no other job ran on them.

@@ -9,7 +9,7 @@ import (
 	"strconv"
 
 	"github.com/treadle-ml/treadle/feed"
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
 const (

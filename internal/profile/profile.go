@@ -10,8 +10,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/treadle-ml/treadle/internal/history"
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	"github.com/treadle-ml/treadle/internal/job/history"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
 // A Profile is what one job's history shows.

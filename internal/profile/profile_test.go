@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/history"
+	"github.com/treadle-ml/treadle/internal/job/history"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
@@ -179,7 +179,7 @@ func TestTheLinesPasteIntoAShellWhateverAHistoryHolds(t *testing.T) {
 
 func TestAnyPartOfAHistoryMayBeMissing(t *testing.T) {
 	store := storage.New(nil)
-	here, _ := filepath.Abs("../history/testdata/v1")
+	here, _ := filepath.Abs("../job/history/testdata/v1")
 	old, err := history.Load(t.Context(), store, here)
 	if err != nil {
 		t.Fatal(err)

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/treadle-ml/treadle/internal/history"
+	"github.com/treadle-ml/treadle/internal/job/history"
 )
 
 const slowStartSeconds, slowStartShare = 30, 0.3

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/treadle-ml/treadle/internal/history"
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	"github.com/treadle-ml/treadle/internal/job/history"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
 // A task is measured over all its runs, and with its runner. A measurement that is nil was not made.

@@ -11,7 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
 // workerInfo is the file of the RAPIDS user tools. Its numbers are read as text, so that an error can name their key.

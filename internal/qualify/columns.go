@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/report"
 )
 

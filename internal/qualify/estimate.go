@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
 // An app is all that is said of one run. Times are in seconds, and costs are those of one run.

@@ -3,7 +3,7 @@ package qualify
 import (
 	"cmp"
 
-	"github.com/treadle-ml/treadle/internal/history"
+	"github.com/treadle-ml/treadle/internal/job/history"
 )
 
 // gpuUse is in GPU-hours. What is neither idle nor unknown was busy.

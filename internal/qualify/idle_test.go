@@ -3,7 +3,7 @@ package qualify
 import (
 	"testing"
 
-	"github.com/treadle-ml/treadle/internal/history"
+	"github.com/treadle-ml/treadle/internal/job/history"
 )
 
 func TestIdleHours(t *testing.T) {

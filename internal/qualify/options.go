@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
 // The filters of the ranking, as the RAPIDS tools name them.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 	"github.com/agnivade/levenshtein"
 
 	"github.com/treadle-ml/treadle/internal/archive"
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
 const maxSuggestions = 8

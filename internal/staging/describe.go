@@ -1,8 +1,8 @@
 package staging
 
 import (
-	"github.com/treadle-ml/treadle/internal/history"
-	"github.com/treadle-ml/treadle/internal/redact"
+	"github.com/treadle-ml/treadle/internal/job/history"
+	"github.com/treadle-ml/treadle/internal/job/redact"
 )
 
 // Describe gives the job as its history knows it.

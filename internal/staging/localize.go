@@ -10,7 +10,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/archive"
 	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
-	"github.com/treadle-ml/treadle/internal/nodecache"
+	"github.com/treadle-ml/treadle/internal/job/nodecache"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 

@@ -24,10 +24,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/control"
 	"github.com/treadle-ml/treadle/internal/hadoop/auth/identity"
 	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	"github.com/treadle-ml/treadle/internal/job/control"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
 const ownPrefix = "__treadle"

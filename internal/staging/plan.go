@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/internal/archive"
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 

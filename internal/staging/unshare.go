@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 
-	"github.com/treadle-ml/treadle/internal/nodecache"
+	"github.com/treadle-ml/treadle/internal/job/nodecache"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
 // twoNodes is a cluster whose queue may use all of it.

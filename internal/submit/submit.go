@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/jobs"
-	"github.com/treadle-ml/treadle/internal/jobspec"
 	"github.com/treadle-ml/treadle/internal/staging"
 	"github.com/treadle-ml/treadle/internal/storage"
 )

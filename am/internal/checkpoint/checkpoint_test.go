@@ -9,7 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/control"
+	"github.com/treadle-ml/treadle/internal/job/control"
 	"github.com/treadle-ml/treadle/internal/shard/split"
 	"github.com/treadle-ml/treadle/internal/storage"
 )

@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/control"
+	"github.com/treadle-ml/treadle/internal/job/control"
 )
 
 const (

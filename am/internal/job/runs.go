@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/control"
-	"github.com/treadle-ml/treadle/internal/history"
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	"github.com/treadle-ml/treadle/internal/job/control"
+	"github.com/treadle-ml/treadle/internal/job/history"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
 // A failure is why a task or the gang cannot go on.

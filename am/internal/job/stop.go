@@ -1,8 +1,8 @@
 package job
 
 import (
-	"github.com/treadle-ml/treadle/internal/control"
-	"github.com/treadle-ml/treadle/internal/history"
+	"github.com/treadle-ml/treadle/internal/job/control"
+	"github.com/treadle-ml/treadle/internal/job/history"
 )
 
 // drain signals no process. The tasks end by themselves, and the usual rules give the job's result.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/treadle-ml/treadle/gpu"
 	"github.com/treadle-ml/treadle/internal/diagnose/check"
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/staging"
 )
 

@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/control"
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	"github.com/treadle-ml/treadle/internal/job/control"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
 const (

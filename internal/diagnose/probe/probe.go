@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/treadle-ml/treadle/internal/diagnose/check"
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/staging"
 	"github.com/treadle-ml/treadle/internal/storage"
 )

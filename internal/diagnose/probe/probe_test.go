@@ -10,10 +10,10 @@ import (
 	"testing"
 
 	"github.com/treadle-ml/treadle/gpu"
-	"github.com/treadle-ml/treadle/internal/control"
 	"github.com/treadle-ml/treadle/internal/diagnose/check"
 	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	"github.com/treadle-ml/treadle/internal/job/control"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/staging"
 )
 

@@ -3,9 +3,9 @@ package probe
 import (
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/control"
 	"github.com/treadle-ml/treadle/internal/diagnose/check"
 	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
+	"github.com/treadle-ml/treadle/internal/job/control"
 )
 
 // Command is the hidden one that runs a probe.

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/treadle-ml/treadle/internal/diagnose/check"
-	"github.com/treadle-ml/treadle/internal/jobspec"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
 const (

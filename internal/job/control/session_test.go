@@ -1,0 +1,85 @@
+package control
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+)
+
+// reflectReceipt is answered with the receipt that it brings.
+const reflectReceipt RunnerEndpoint[Receipt, int] = "/reflect"
+
+func serveAttempt(t *testing.T, key Key, attempt int) (*Server, <-chan Testimony) {
+	server, _ := serve(t, key, jobspec.PortRange{})
+	testimonies := make(chan Testimony, 9)
+	Handle(server, Enrol, func(_ context.Context, testimony Testimony) (int, error) {
+		testimonies <- testimony
+		return attempt, nil
+	})
+	HandleRunners(server, attempt, reflectReceipt, func(_ context.Context, _ Runner, receipt Receipt) (int, Receipt, error) { return attempt, receipt, nil })
+	return server, testimonies
+}
+
+func TestTheNextMasterIsToldWhatNoCheckpointHas(t *testing.T) {
+	key := NewKey()
+	first, _ := serveAttempt(t, key, 1)
+	next, testimonies := serveAttempt(t, key, 2)
+	runner := Runner{Task: jobspec.TaskID{Type: "worker"}, Container: "c"}
+	session := NewSession(connect(t, key, first.Address(), next, time.Minute), runner)
+	deed := func(stamp Stamp, slot string) *Deed { return &Deed{stamp, slot, []byte("1")} }
+	for _, receipt := range []Receipt{{Deed: deed(1, "")}, {Deed: deed(3, "step"), Needs: 7}, {Deed: deed(4, ""), Saved: 2}, {Deed: deed(5, "step")}} {
+		if attempt, err := Ask(t.Context(), session, reflectReceipt, receipt); attempt != 1 {
+			t.Fatal(attempt, err)
+		}
+	}
+	first.Close()
+	if attempt, err := Ask(t.Context(), session, reflectReceipt, Receipt{}); attempt != 2 {
+		t.Fatal(attempt, err)
+	}
+	if diff := cmp.Diff(Testimony{runner, 7, []Deed{*deed(4, ""), *deed(5, "step")}, 0}, <-testimonies); diff != "" {
+		t.Error(diff)
+	}
+	if session.accept(1, 1, Receipt{Deed: deed(6, "")}) {
+		t.Error("a late answer of the first master is taken")
+	}
+}
+
+func TestARunnerDoesNotGoBackToAMasterThatWasReplaced(t *testing.T) {
+	key := NewKey()
+	replaced, _ := serveAttempt(t, key, 1)
+	second, _ := serveAttempt(t, key, 2)
+	third, _ := serveAttempt(t, key, 3)
+	var lookUps atomic.Int32
+	client, _ := NewClient(ClientConfig{Key: key, Patience: time.Minute, Locate: func(context.Context) (string, error) {
+		return []*Server{second, replaced, third}[min(lookUps.Add(1)-1, 2)].Address(), nil
+	}})
+	defer client.Close()
+	session := NewSession(client, Runner{Task: jobspec.TaskID{Type: "worker"}})
+	for want := 2; want <= 3; want++ {
+		if attempt, err := Ask(t.Context(), session, reflectReceipt, Receipt{}); attempt != want {
+			t.Fatal(attempt, err)
+		}
+		second.Close()
+	}
+}
+
+func TestAClusterOfAnySizeUnpacksAsItWas(t *testing.T) {
+	for _, size := range []int{1, 5000} {
+		addresses := map[string][]string{}
+		for i := range size {
+			addresses["worker"] = append(addresses["worker"], fmt.Sprint("node", i, ":1"))
+		}
+		if diff := cmp.Diff(addresses, PackCluster(addresses).Addresses()); diff != "" {
+			t.Error(diff)
+		}
+	}
+	if got := Cluster(nil).Addresses(); got != nil {
+		t.Errorf("got %v", got)
+	}
+}

@@ -1,0 +1,176 @@
+package history
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"maps"
+	"math"
+	"slices"
+	"sync"
+
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/storage"
+)
+
+const (
+	// A job has the fewer of these, but never less than fewestPoints for each track.
+	mostPointsOfTrack, mostPointsOfJob = 720, 50_000
+	fewestPoints                       = 4
+)
+
+var seriesFormat = format{"treadle-series", 1}
+
+// A Point is a container's counters at one time of a run. All but the memories are totals since the
+// run's start, so rates stay exact between whichever points are kept.
+type Point struct {
+	// Seconds have passed since the command was started.
+	Seconds float64
+	// CPUSeconds and MemoryMB include the runner, and so the feed. A memory is the most that was
+	// sampled since the point before.
+	CPUSeconds, MemoryMB float64
+	// GPUSeconds is how long a kernel ran, as the mean of the cards. GPUMemoryMB is the fullest one's.
+	GPUSeconds, GPUMemoryMB float64
+	Rows, InputWaitSeconds  float64
+}
+
+// PointColumns names the numbers of a point in JSON, where it is an array. More may be added at the end.
+var PointColumns = []string{"seconds", "cpu_seconds", "memory_mb", "gpu_seconds", "gpu_memory_mb", "rows", "input_wait_seconds"}
+
+func (p *Point) columns() []*float64 {
+	return []*float64{&p.Seconds, &p.CPUSeconds, &p.MemoryMB, &p.GPUSeconds, &p.GPUMemoryMB, &p.Rows, &p.InputWaitSeconds}
+}
+
+// MarshalJSON implements json.Marshaler.
+func (p Point) MarshalJSON() ([]byte, error) {
+	columns := p.columns()
+	for _, value := range columns {
+		*value = math.Round(*value*1000) / 1000
+	}
+	return json.Marshal(columns)
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (p *Point) UnmarshalJSON(text []byte) error {
+	var values []float64
+	err := json.Unmarshal(text, &values)
+	for i, column := range p.columns() {
+		if i < len(values) {
+			*column = values[i]
+		}
+	}
+	return err
+}
+
+// A RunID names one start of a task's command.
+type RunID struct {
+	Task jobspec.TaskID `json:"task"`
+	// Restarts is how often the task had been started before.
+	Restarts int `json:"restarts"`
+}
+
+// A Track is the samples of one run.
+type Track struct {
+	RunID
+	// Usage is as of the last point.
+	Usage  Usage   `json:"usage"`
+	Points []Point `json:"points"`
+}
+
+// add keeps the points a step apart, but for the last, which is always the latest.
+func (t *Track) add(point Point, step float64) {
+	if last := len(t.Points) - 1; last > 0 && t.Points[last].Seconds-t.Points[last-1].Seconds < step {
+		point.MemoryMB, point.GPUMemoryMB = max(point.MemoryMB, t.Points[last].MemoryMB), max(point.GPUMemoryMB, t.Points[last].GPUMemoryMB)
+		t.Points = t.Points[:last]
+	}
+	t.Points = append(t.Points, point)
+}
+
+// Series is a job's tracks, in bounded memory: whenever they are full, every other point goes.
+// The zero value is ready, and safe for concurrent use.
+type Series struct {
+	mu     sync.Mutex
+	tracks map[RunID]*Track
+	step   float64
+	points int
+	// changes counts the points that have been taken in.
+	changes int
+}
+
+// Add ignores a point that is no later than the run's last.
+func (s *Series) Add(run RunID, usage Usage, points ...Point) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, point := range points {
+		track := s.tracks[run]
+		if track == nil {
+			if track = (&Track{RunID: run}); s.tracks == nil {
+				s.tracks = map[RunID]*Track{}
+			}
+			s.tracks[run] = track
+		} else if point.Seconds <= track.Points[len(track.Points)-1].Seconds {
+			continue
+		}
+		had := len(track.Points)
+		track.add(point, s.step)
+		track.Usage, s.points, s.changes = usage, s.points+len(track.Points)-had, s.changes+1
+		for len(track.Points) > mostPointsOfTrack || s.points > max(mostPointsOfJob, fewestPoints*len(s.tracks)) {
+			s.thin()
+		}
+	}
+}
+
+func (s *Series) thin() {
+	s.step, s.points = max(2*s.step, 1), 0
+	for _, track := range s.tracks {
+		all := track.Points
+		track.Points = all[:0]
+		for _, point := range all {
+			track.add(point, s.step)
+		}
+		s.points += len(track.Points)
+	}
+}
+
+// Tracks returns a copy, in order of task and start.
+func (s *Series) Tracks() []Track {
+	tracks, _ := s.snapshot()
+	return tracks
+}
+
+func (s *Series) snapshot() (tracks []Track, changes int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, run := range slices.SortedFunc(maps.Keys(s.tracks), compareRuns) {
+		track := *s.tracks[run]
+		track.Points = slices.Clone(track.Points)
+		tracks = append(tracks, track)
+	}
+	return tracks, s.changes
+}
+
+func compareRuns(a, b RunID) int {
+	return cmp.Or(cmp.Compare(a.Task.Type, b.Task.Type), cmp.Compare(a.Task.Index, b.Task.Index), cmp.Compare(a.Restarts, b.Restarts))
+}
+
+// load takes in the stored tracks, and returns the files that had them.
+func (s *Series) load(ctx context.Context, store *storage.Store, folder string) (files []string, _ error) {
+	const tries = 3 // a running job replaces its file
+	for try := 1; ; try++ {
+		segments, err := listSegments(ctx, store, folder, seriesStream)
+		for i := 0; i < len(segments) && err == nil; i++ {
+			var tracks []Track
+			if tracks, err = readLines[Track](ctx, store, segments[i].path, seriesFormat); err == nil {
+				files = append(files, segments[i].path)
+			}
+			for _, track := range tracks {
+				s.Add(track.RunID, track.Usage, track.Points...)
+			}
+		}
+		if !errors.Is(err, fs.ErrNotExist) || try == tries {
+			return files, err
+		}
+	}
+}

@@ -1,0 +1,181 @@
+package history
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"time"
+
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/shard/results"
+	"github.com/treadle-ml/treadle/internal/storage"
+)
+
+// The states of a job without an end. A history alone cannot tell whether its job is Running.
+const (
+	Running    = "running"
+	Unfinished = "unfinished"
+)
+
+// A Summary is a job's history, but for its output, as the web page and the advice need it.
+type Summary struct {
+	Job
+	// State is a Result, Running or Unfinished.
+	State string `json:"state"`
+	// Until is the job's end, or else its last sign of life.
+	Until time.Time `json:"until,omitzero"`
+	End   *Event    `json:"end,omitempty"`
+	// MissingParts is how many its results lacked at its End, which names their folders.
+	MissingParts int `json:"missing_parts,omitempty"`
+	// FirstFailure may be one that the job has survived.
+	FirstFailure *Event   `json:"first_failure,omitempty"`
+	Masters      []Master `json:"masters"`
+	Phases       []Phase  `json:"phases"`
+	Runs         []Run    `json:"runs"`
+	PointColumns []string `json:"point_columns"`
+	Messages     []Event  `json:"messages"`
+	// BoardAddress is TensorBoard's, while it runs. Whoever has the job's key makes its URL of that.
+	BoardAddress string `json:"-"`
+	TensorBoard  string `json:"tensorboard,omitempty"`
+}
+
+// A Master is one attempt of the application master.
+type Master struct {
+	Attempt int       `json:"attempt"`
+	Host    string    `json:"host"`
+	Started time.Time `json:"started"`
+}
+
+// A Run is a task from getting a container, or from its last run there, until its command ends.
+// The times that it has not reached are zero.
+type Run struct {
+	RunID
+	Host      string `json:"host"`
+	Container string `json:"container"`
+	// Resources are what was granted, which YARN may have rounded up.
+	Resources jobspec.Resources `json:"resources"`
+	Allocated time.Time         `json:"allocated"`
+	Ready     time.Time         `json:"ready,omitzero"`
+	Started   time.Time         `json:"started,omitzero"`
+	Ended     time.Time         `json:"ended,omitzero"`
+	// Result is empty until it has ended. Cause says why, if it did not succeed.
+	Result Result  `json:"result,omitempty"`
+	Cause  string  `json:"cause,omitempty"`
+	Exit   *Exit   `json:"exit,omitempty"`
+	Usage  Usage   `json:"usage"`
+	Points []Point `json:"points"`
+}
+
+// Load reads the job whose segments are in folder.
+func Load(ctx context.Context, store *storage.Store, folder string) (*Summary, error) {
+	events, err := ReadEvents(ctx, store, folder)
+	if err != nil {
+		return nil, err
+	}
+	var series Series
+	_, err = series.load(ctx, store, folder)
+	summary := Summarise(events, series.Tracks())
+	if _, isUnreadable := errors.AsType[formatError](err); isUnreadable {
+		summary.Messages = append(summary.Messages, Event{Time: summary.Until, Kind: Warning, Text: "the job's samples are left out: " + err.Error()})
+	} else if err != nil {
+		return nil, err
+	}
+	summary.ID = cmp.Or(summary.ID, path.Base(folder))
+	return summary, nil
+}
+
+// Summarise takes everything but output, in order. Any part of it may be missing.
+func Summarise(events []Event, tracks []Track) *Summary {
+	s := &Summary{State: Unfinished, Masters: []Master{}, Runs: []Run{}, Messages: []Event{}, PointColumns: PointColumns}
+	runs := runBook{summary: s, latest: map[jobspec.TaskID]int{}}
+	var echoes Echoes
+	for _, event := range events {
+		if !echoes.IsEcho(&event) {
+			s.take(event)
+			runs.take(event)
+		}
+	}
+	runs.attach(tracks)
+	if s.End != nil {
+		s.State, s.Until, s.BoardAddress = string(s.End.Result), s.End.Time, ""
+		s.MissingParts = results.MissingParts(s.End.Shortfalls)
+		for i := range s.Runs {
+			s.Runs[i].conclude(s.Until, Stopped)
+		}
+	}
+	slices.SortStableFunc(s.Runs, func(a, b Run) int {
+		return cmp.Or(compareRuns(RunID{Task: a.Task}, RunID{Task: b.Task}), a.Allocated.Compare(b.Allocated))
+	})
+	s.FirstFailure, s.Phases = s.firstFailure(), s.phases()
+	return s
+}
+
+// RunsAt says that a job without an end is known to be running now.
+func (s *Summary) RunsAt(now time.Time) {
+	if s.End == nil {
+		s.State, s.Until = Running, latest(s.Until, now)
+		s.Phases = s.phases()
+	}
+}
+
+func (s *Summary) take(event Event) {
+	if event.Job != nil && (s.ID == "" || event.Kind == JobStarted && len(s.Masters) == 0) {
+		s.Job = *event.Job
+	}
+	switch event.Kind {
+	case JobStarted:
+		s.Masters, s.End = append(s.Masters, Master{event.Attempt, event.Host, event.Time}), nil
+	case JobEnded:
+		event.Job, s.End = nil, &event
+	case Notice, Warning, Restarted, Stopping, Stacks:
+		s.Messages = append(s.Messages, event)
+	case TaskStarted, TaskAdopted, TaskEnded:
+		if event.Task.Type == jobspec.TensorBoard {
+			s.BoardAddress = event.BoardAddress()
+		}
+	}
+	if event.Kind != Warning && event.Kind != Stacks { // those go by a runner's clock
+		s.Until = latest(s.Until, event.Time)
+	}
+}
+
+// firstFailure goes by the master's blame where it can, since that knows a cause from its symptoms.
+func (s *Summary) firstFailure() *Event {
+	var restart *Event
+	if at := slices.IndexFunc(s.Messages, func(e Event) bool { return e.Kind == Restarted }); at >= 0 {
+		restart = &s.Messages[at]
+	}
+	var first *Run
+	for i, run := range s.Runs {
+		isSuspect := restart == nil || run.Task == cmp.Or(restart.Blames, restart.Task)
+		if run.Result == Failed && isSuspect && (first == nil || run.Ended.Before(first.Ended)) {
+			first = &s.Runs[i]
+		}
+	}
+	// Results are often incomplete because of a failure that the job has gone on from.
+	isAftermath := first != nil && s.End != nil && len(s.End.Shortfalls) > 0 && s.End.Task.Type == ""
+	switch {
+	case restart == nil && s.End != nil && s.End.Result == Failed && !isAftermath:
+		return s.End
+	case first == nil:
+		return restart // of a stall, if there is one
+	}
+	return &Event{
+		Time: first.Ended, Kind: TaskEnded, Task: first.Task, Host: first.Host, Result: Failed, Exit: first.Exit, Restarts: first.Restarts,
+		Text: fmt.Sprintf("%s on %s failed: %s", first.Task, first.Host, first.Cause),
+	}
+}
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+func after(start time.Time, seconds float64) time.Time {
+	return start.Add(time.Duration(seconds * float64(time.Second)))
+}
