@@ -30,7 +30,7 @@ linters:
           deny:
             - pkg: github.com/treadle-ml/treadle/internal/job/control
             - pkg: github.com/treadle-ml/treadle/internal/job/spec
-            - pkg: github.com/treadle-ml/treadle/internal/staging
+            - pkg: github.com/treadle-ml/treadle/internal/client/staging
             - pkg: github.com/treadle-ml/treadle/internal/hadoop/yarn
         wire-types-stay-with-their-clients:
           files: ["!**/internal/hadoop/rpc/**", "!**/internal/hadoop/hdfs/datanode/**", "!**/internal/hadoop/hdfs/namenode/**", "!**/internal/hadoop/yarn/**", "!$test"]

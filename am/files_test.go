@@ -9,11 +9,11 @@ import (
 	"testing"
 
 	"github.com/treadle-ml/treadle/am/internal/checkpoint"
+	"github.com/treadle-ml/treadle/internal/client/staging"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/shard/backlog"
 	"github.com/treadle-ml/treadle/internal/shard/results"
 	"github.com/treadle-ml/treadle/internal/shard/split"
-	"github.com/treadle-ml/treadle/internal/staging"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 

@@ -9,10 +9,10 @@ import (
 	"strings"
 
 	"github.com/treadle-ml/treadle/am/internal/job"
+	"github.com/treadle-ml/treadle/internal/client/staging"
 	"github.com/treadle-ml/treadle/internal/hadoop/auth/credentials"
 	"github.com/treadle-ml/treadle/internal/job/localnode"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
-	"github.com/treadle-ml/treadle/internal/staging"
 )
 
 // hostedFolder holds the working directories of hosted tasks. No file of the user's can have its name.

@@ -18,10 +18,10 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/treadle-ml/treadle/am/internal/job"
+	"github.com/treadle-ml/treadle/internal/client/staging"
 	"github.com/treadle-ml/treadle/internal/job/control"
 	"github.com/treadle-ml/treadle/internal/job/history"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
-	"github.com/treadle-ml/treadle/internal/staging"
 )
 
 // simulationVariable makes the test program a master, whose cost can then be told from its runners'.

@@ -11,9 +11,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/treadle-ml/treadle/internal/client/staging"
 	"github.com/treadle-ml/treadle/internal/job/control"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
-	"github.com/treadle-ml/treadle/internal/staging"
 )
 
 // taskPathKey is in Hadoop's configuration, like yarn.application.classpath, since it describes the

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/treadle-ml/treadle/internal/client/staging"
 	"github.com/treadle-ml/treadle/internal/job/control"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
-	"github.com/treadle-ml/treadle/internal/staging"
 )
 
 // Rehearse prepares the working directory as for the job's first task, and returns the host by which

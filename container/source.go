@@ -9,7 +9,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/treadle-ml/treadle/internal/staging"
+	"github.com/treadle-ml/treadle/internal/client/staging"
 )
 
 // takeFiles leaves the task no link to what other containers get too.

@@ -5,9 +5,9 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/treadle-ml/treadle/internal/client/staging"
 	"github.com/treadle-ml/treadle/internal/hadoop/auth/credentials"
 	"github.com/treadle-ml/treadle/internal/hadoop/auth/identity"
-	"github.com/treadle-ml/treadle/internal/staging"
 )
 
 func TestNewTokensReachTheTasksTokenFile(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/treadle-ml/treadle/internal/client/manage"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
-	"github.com/treadle-ml/treadle/internal/jobs"
 )
 
 const (
@@ -54,7 +54,7 @@ func completeJobID(command *cobra.Command, ids []string, word string) (completio
 	var settings jobspec.Flags
 	settings.Conf, _ = command.Flags().GetStringArray("conf") // every such command has both
 	settings.ConfFile, _ = command.Flags().GetString("conf_file")
-	finder, err := jobs.NewFinder(ctx, settings)
+	finder, err := manage.NewFinder(ctx, settings)
 	if err != nil {
 		return nil, directive
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/treadle-ml/treadle/feed"
-	"github.com/treadle-ml/treadle/internal/convert"
+	"github.com/treadle-ml/treadle/internal/client/convert"
 	"github.com/treadle-ml/treadle/internal/data/codec"
 )
 

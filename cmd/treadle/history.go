@@ -15,17 +15,17 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/treadle-ml/treadle/internal/client/manage"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/job/web"
-	"github.com/treadle-ml/treadle/internal/jobs"
 )
 
 func newHistoryCommand() *cobra.Command {
 	var host, prefix string
 	var port uint16
-	command := newFinderCommand(func(command *cobra.Command, finder *jobs.Finder, sources []string) error {
+	command := newFinderCommand(func(command *cobra.Command, finder *manage.Finder, sources []string) error {
 		ctx := command.Context()
-		library, keys, err := jobs.NewLibrary(ctx, finder, sources)
+		library, keys, err := manage.NewLibrary(ctx, finder, sources)
 		if err != nil {
 			return err
 		}

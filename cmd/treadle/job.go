@@ -13,8 +13,8 @@ import (
 
 	"github.com/treadle-ml/treadle/am"
 	"github.com/treadle-ml/treadle/container"
+	"github.com/treadle-ml/treadle/internal/client/submit"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
-	"github.com/treadle-ml/treadle/internal/submit"
 )
 
 const submitHelp = `Runs a job and shows its tasks' output as it happens.

@@ -12,15 +12,15 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/treadle-ml/treadle/internal/client/manage"
+	"github.com/treadle-ml/treadle/internal/client/submit"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
-	"github.com/treadle-ml/treadle/internal/jobs"
-	"github.com/treadle-ml/treadle/internal/submit"
 )
 
 func newListCommand() *cobra.Command {
 	var asJSON bool
 	var limit uint
-	command := newFinderCommand(func(command *cobra.Command, finder *jobs.Finder, _ []string) error {
+	command := newFinderCommand(func(command *cobra.Command, finder *manage.Finder, _ []string) error {
 		if limit == 0 {
 			limit = math.MaxInt
 		}
@@ -31,7 +31,7 @@ func newListCommand() *cobra.Command {
 		for _, problem := range listing.Problems {
 			command.PrintErrln("treadle: warning: the list may be incomplete:", problem)
 		}
-		if err := printAs(command, asJSON, listing.Jobs, jobs.Table(listing.Jobs)); err != nil {
+		if err := printAs(command, asJSON, listing.Jobs, manage.Table(listing.Jobs)); err != nil {
 			return err
 		}
 		if listing.Older > 0 {
@@ -47,7 +47,7 @@ func newListCommand() *cobra.Command {
 
 func newStatusCommand() *cobra.Command {
 	var asJSON bool
-	command := newJobCommand(func(command *cobra.Command, job *jobs.Job) error {
+	command := newJobCommand(func(command *cobra.Command, job *manage.Job) error {
 		status, err := job.Status(command.Context())
 		if err != nil {
 			return err
@@ -62,7 +62,7 @@ func newStatusCommand() *cobra.Command {
 func newLogsCommand() *cobra.Command {
 	var task string
 	var follow bool
-	command := newJobCommand(func(command *cobra.Command, job *jobs.Job) error {
+	command := newJobCommand(func(command *cobra.Command, job *manage.Job) error {
 		return job.Logs(command.Context(), command.OutOrStdout(), command.ErrOrStderr(), task, follow)
 	})
 	command.Use, command.Short = "logs ID", "Print what a job's tasks have printed"
@@ -74,8 +74,8 @@ func newLogsCommand() *cobra.Command {
 func newStopCommand() *cobra.Command {
 	var noWait bool
 	var timeout time.Duration
-	command := newJobCommand(func(command *cobra.Command, job *jobs.Job) error {
-		result, err := job.Stop(command.Context(), jobs.NewTerminal(command.OutOrStdout(), command.ErrOrStderr()), !noWait, timeout)
+	command := newJobCommand(func(command *cobra.Command, job *manage.Job) error {
+		result, err := job.Stop(command.Context(), manage.NewTerminal(command.OutOrStdout(), command.ErrOrStderr()), !noWait, timeout)
 		if result.IsFailure() {
 			return submit.ErrJobFailed
 		}
@@ -94,15 +94,15 @@ func newStopCommand() *cobra.Command {
 }
 
 func newKillCommand() *cobra.Command {
-	command := newJobCommand(func(command *cobra.Command, job *jobs.Job) error {
-		return job.Kill(command.Context(), jobs.NewTerminal(command.OutOrStdout(), command.ErrOrStderr()), "`treadle kill` was run")
+	command := newJobCommand(func(command *cobra.Command, job *manage.Job) error {
+		return job.Kill(command.Context(), manage.NewTerminal(command.OutOrStdout(), command.ErrOrStderr()), "`treadle kill` was run")
 	})
 	command.Use, command.Short = "kill ID", "End a job now; its tasks get SIGTERM and treadle.stop.grace"
 	return command
 }
 
-func newJobCommand(run func(*cobra.Command, *jobs.Job) error) *cobra.Command {
-	command := newFinderCommand(func(command *cobra.Command, finder *jobs.Finder, ids []string) error {
+func newJobCommand(run func(*cobra.Command, *manage.Job) error) *cobra.Command {
+	command := newFinderCommand(func(command *cobra.Command, finder *manage.Finder, ids []string) error {
 		job, err := finder.Find(command.Context(), ids[0])
 		if err != nil {
 			return err
@@ -120,12 +120,12 @@ func newJobCommand(run func(*cobra.Command, *jobs.Job) error) *cobra.Command {
 	return command
 }
 
-func newFinderCommand(run func(*cobra.Command, *jobs.Finder, []string) error) *cobra.Command {
+func newFinderCommand(run func(*cobra.Command, *manage.Finder, []string) error) *cobra.Command {
 	var settings jobspec.Flags
 	command := &cobra.Command{RunE: func(command *cobra.Command, args []string) error {
 		// A write to a full pipe cannot be cancelled, so a second signal ends the process.
 		context.AfterFunc(command.Context(), func() { signal.Reset() })
-		finder, err := jobs.NewFinder(command.Context(), settings)
+		finder, err := manage.NewFinder(command.Context(), settings)
 		if err == nil {
 			defer finder.Close()
 			err = run(command, finder, args)

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/treadle-ml/treadle/internal/client/manage"
 	"github.com/treadle-ml/treadle/internal/job/history"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
-	"github.com/treadle-ml/treadle/internal/jobs"
 	"github.com/treadle-ml/treadle/internal/profile"
 	"github.com/treadle-ml/treadle/internal/report"
 	"github.com/treadle-ml/treadle/internal/storage"
@@ -44,7 +44,7 @@ func findHardware(r *reporter, workerInfo string) (hardware *profile.Hardware, _
 	if r.command.Flags().Changed("worker_info") {
 		hardware, err := readWorkerInfo(r, workerInfo)
 		if err != nil {
-			return nil, jobspec.Usagef("--worker_info %s: %s", workerInfo, jobs.Plain(err.Error()))
+			return nil, jobspec.Usagef("--worker_info %s: %s", workerInfo, manage.Plain(err.Error()))
 		}
 		return hardware, nil
 	}
@@ -75,7 +75,7 @@ func readWorkerInfo(r *reporter, path string) (*profile.Hardware, error) {
 }
 
 func writeProfiles(r *reporter, hardware *profile.Hardware) error {
-	profiles, unread, err := digestHistories(r, func(_ jobs.Record, job *history.Summary) *profile.Profile { return profile.Of(job, hardware) })
+	profiles, unread, err := digestHistories(r, func(_ manage.Record, job *history.Summary) *profile.Profile { return profile.Of(job, hardware) })
 	if err != nil {
 		return err
 	}

@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/treadle-ml/treadle/internal/client/manage"
 	"github.com/treadle-ml/treadle/internal/job/history"
-	"github.com/treadle-ml/treadle/internal/jobs"
 	"github.com/treadle-ml/treadle/internal/qualify"
 	"github.com/treadle-ml/treadle/internal/report"
 )
@@ -40,7 +40,7 @@ An estimate needs a run of the same name and script on GPUs, or --speedup. No fa
 }
 
 func runQualify(r *reporter, options qualify.Options) error {
-	measured, unread, err := digestHistories(r, func(_ jobs.Record, summary *history.Summary) qualify.Job { return qualify.Measure(summary) })
+	measured, unread, err := digestHistories(r, func(_ manage.Record, summary *history.Summary) qualify.Job { return qualify.Measure(summary) })
 	if err != nil {
 		return err
 	}

@@ -14,9 +14,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/treadle-ml/treadle/internal/client/manage"
 	"github.com/treadle-ml/treadle/internal/job/history"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
-	"github.com/treadle-ml/treadle/internal/jobs"
 	"github.com/treadle-ml/treadle/internal/report"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
@@ -30,7 +30,7 @@ const (
 // A reporter is one run of a command that reads jobs' histories and writes a report.
 type reporter struct {
 	command *cobra.Command
-	finder  *jobs.Finder
+	finder  *manage.Finder
 	// sources are ids and paths. With none, all the user's jobs are read.
 	sources                   []string
 	localFolder, remoteFolder string
@@ -46,7 +46,7 @@ type unreadHistory struct {
 func newReportCommand(run func(*reporter) error) *cobra.Command {
 	var r reporter
 	var eventlogs []string
-	command := newFinderCommand(func(command *cobra.Command, finder *jobs.Finder, args []string) error {
+	command := newFinderCommand(func(command *cobra.Command, finder *manage.Finder, args []string) error {
 		r.command, r.finder, r.sources = command, finder, args
 		for _, list := range eventlogs {
 			r.sources = append(r.sources, splitSources(list)...)
@@ -108,12 +108,12 @@ func (r *reporter) resolveFolders() error {
 }
 
 func (r *reporter) warn(problem error) {
-	r.command.PrintErrln("treadle: warning:", jobs.Plain(problem.Error()))
+	r.command.PrintErrln("treadle: warning:", manage.Plain(problem.Error()))
 }
 
 // digestHistories gives what digest, which runs concurrently, makes of each job, in the sources' order.
 // It warns of a history that it cannot read, and fails only if that leaves none.
-func digestHistories[T any](r *reporter, digest func(jobs.Record, *history.Summary) T) ([]T, []unreadHistory, error) {
+func digestHistories[T any](r *reporter, digest func(manage.Record, *history.Summary) T) ([]T, []unreadHistory, error) {
 	ctx := r.command.Context()
 	records, err := r.finder.Records(ctx, r.sources, func(problem error) { r.warn(fmt.Errorf("some jobs may be missing: %w", problem)) })
 	if err != nil {
@@ -181,7 +181,7 @@ func (r *reporter) publish(prefix, page string, document report.Document, files 
 	if err != nil {
 		return err
 	}
-	r.command.PrintErrf("\ntreadle: the report is %s\n", jobs.Plain(storage.Join(local, page)))
+	r.command.PrintErrf("\ntreadle: the report is %s\n", manage.Plain(storage.Join(local, page)))
 	return errors.Join(printErr, r.mirror(ctx, store, folder, local))
 }
 
@@ -193,6 +193,6 @@ func (r *reporter) mirror(ctx context.Context, store *storage.Store, folder repo
 	if err != nil {
 		return fmt.Errorf("the report was not copied to --remote_folder, and is kept in %s: %w", local, err)
 	}
-	r.command.PrintErrf("treadle: its folder is copied to %s\n", jobs.Plain(remote))
+	r.command.PrintErrf("treadle: its folder is copied to %s\n", manage.Plain(remote))
 	return nil
 }

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/treadle-ml/treadle/internal/client/submit"
 	"github.com/treadle-ml/treadle/internal/diagnose/check"
 	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
-	"github.com/treadle-ml/treadle/internal/submit"
 )
 
 const (

@@ -11,11 +11,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/treadle-ml/treadle/internal/client/manage"
+	"github.com/treadle-ml/treadle/internal/client/staging"
 	"github.com/treadle-ml/treadle/internal/diagnose/check"
 	"github.com/treadle-ml/treadle/internal/diagnose/probe"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
-	"github.com/treadle-ml/treadle/internal/jobs"
-	"github.com/treadle-ml/treadle/internal/staging"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
@@ -148,5 +148,5 @@ func (d *diagnosis) resolve(path string) string {
 func (d *diagnosis) add(checks ...check.Check) { d.report.Client = append(d.report.Client, checks...) }
 
 func (d *diagnosis) sayf(format string, args ...any) {
-	_, _ = fmt.Fprintln(d.stderr, "treadle:", jobs.Plain(d.secrets.mask(fmt.Sprintf(format, args...)))) // there is nowhere to report to
+	_, _ = fmt.Fprintln(d.stderr, "treadle:", manage.Plain(d.secrets.mask(fmt.Sprintf(format, args...)))) // there is nowhere to report to
 }

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/treadle-ml/treadle/internal/client/manage"
+	"github.com/treadle-ml/treadle/internal/client/submit"
 	"github.com/treadle-ml/treadle/internal/diagnose/check"
 	"github.com/treadle-ml/treadle/internal/diagnose/probe"
 	"github.com/treadle-ml/treadle/internal/diagnose/sweep"
@@ -14,8 +16,6 @@ import (
 	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
 	"github.com/treadle-ml/treadle/internal/job/history"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
-	"github.com/treadle-ml/treadle/internal/jobs"
-	"github.com/treadle-ml/treadle/internal/submit"
 )
 
 func want(t *testing.T, got check.Check, status check.Status, text string) {
@@ -130,7 +130,7 @@ func TestWhatNodesAndJobsSayIsMadeHarmless(t *testing.T) {
 	})
 	d.report.Nodes[0].Address, d.report.Nodes[0].Labels = said, []string{said}
 	d.attachPythonLog(1, "../../"+said[:12]+"/x", said)
-	d.report.Job = &Job{Status: &jobs.Status{Failure: &jobs.Failure{Exit: &history.Exit{Stderr: []string{said}}}}}
+	d.report.Job = &Job{Status: &manage.Status{Failure: &manage.Failure{Exit: &history.Exit{Stderr: []string{said}}}}}
 	d.settings = map[string]map[string]string{"settings.json": {"note": said}}
 	d.secrets.learn(hadoopconf.Conf{"hadoop.security.sensitive-config-keys": "^odd$", "odd": "site-secret"}, map[string]string{"API_TOKEN": "plain-secret"})
 	d.secrets.cleanReport(d.report)
@@ -140,7 +140,7 @@ func TestWhatNodesAndJobsSayIsMadeHarmless(t *testing.T) {
 		t.Errorf("there are %d files", len(files))
 	}
 	for name, content := range files {
-		if name != path.Clean(name) || strings.Count(name, "/") > 1 || name != jobs.Plain(name) {
+		if name != path.Clean(name) || strings.Count(name, "/") > 1 || name != manage.Plain(name) {
 			t.Errorf("a file is named %q", name)
 		}
 		if strings.ContainsAny(content, "\x1b\a\u009b\u202e\r") || strings.Contains(content, "hunter22") || strings.Contains(content, "-secret") ||

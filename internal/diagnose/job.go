@@ -6,11 +6,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/treadle-ml/treadle/internal/client/manage"
 	"github.com/treadle-ml/treadle/internal/diagnose/check"
 	"github.com/treadle-ml/treadle/internal/job/history"
 	"github.com/treadle-ml/treadle/internal/job/redact"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
-	"github.com/treadle-ml/treadle/internal/jobs"
 )
 
 const (
@@ -31,7 +31,7 @@ func (d *diagnosis) collectJob(ctx context.Context) {
 }
 
 func (d *diagnosis) readJob(ctx context.Context, entry *Job) error {
-	finder, err := jobs.NewFinder(ctx, d.Flags)
+	finder, err := manage.NewFinder(ctx, d.Flags)
 	if err != nil {
 		return err
 	}
@@ -62,10 +62,10 @@ func (d *diagnosis) readJob(ctx context.Context, entry *Job) error {
 }
 
 // judgeJob does not take a user's own kill for a fault.
-func judgeJob(status *jobs.Status) check.Check {
+func judgeJob(status *manage.Status) check.Check {
 	failure := status.Failure
 	if failure == nil {
-		if found := strings.TrimSuffix("it is "+string(status.State)+": "+status.Notice, ": "); status.State != jobs.State(history.Succeeded) {
+		if found := strings.TrimSuffix("it is "+string(status.State)+": "+status.Notice, ": "); status.State != manage.State(history.Succeeded) {
 			return resultCheck.Skipf("%s", found)
 		}
 		return resultCheck.Passf("it succeeded")
@@ -74,7 +74,7 @@ func judgeJob(status *jobs.Status) check.Check {
 	if failure.Exit != nil && len(failure.Exit.Stderr) > 0 {
 		found += "\nIts stderr ended with:\n  " + strings.Join(failure.Exit.Stderr, "\n  ")
 	}
-	if status.State == jobs.State(history.Killed) {
+	if status.State == manage.State(history.Killed) {
 		return resultCheck.Warnf("it was killed: %s", found).WithFix(failure.Advice)
 	}
 	return resultCheck.Failf("its first failure: %s", found).WithFix(cmp.Or(failure.Advice, "The archive's job/output.log has what every task printed."))

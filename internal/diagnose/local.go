@@ -12,9 +12,9 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/treadle-ml/treadle/internal/client/staging"
 	"github.com/treadle-ml/treadle/internal/diagnose/probe"
 	"github.com/treadle-ml/treadle/internal/diagnose/sweep"
-	"github.com/treadle-ml/treadle/internal/staging"
 )
 
 // checkThisMachine runs one probe, where and as `treadle submit --local` would run a task.

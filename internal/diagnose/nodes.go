@@ -8,12 +8,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/treadle-ml/treadle/internal/client/submit"
 	"github.com/treadle-ml/treadle/internal/diagnose/check"
 	"github.com/treadle-ml/treadle/internal/diagnose/probe"
 	"github.com/treadle-ml/treadle/internal/diagnose/sweep"
 	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
-	"github.com/treadle-ml/treadle/internal/submit"
 )
 
 const (

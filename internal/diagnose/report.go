@@ -5,9 +5,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/treadle-ml/treadle/internal/client/manage"
 	"github.com/treadle-ml/treadle/internal/diagnose/check"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
-	"github.com/treadle-ml/treadle/internal/jobs"
 )
 
 // The version is the whole archive's. Fields, facts, checks and files may be added without raising it.
@@ -38,9 +38,9 @@ type Node struct {
 
 // A Job is the one whose id was given. Its Status is nil if it was not found.
 type Job struct {
-	ID     string        `json:"id"`
-	Checks []check.Check `json:"checks"`
-	Status *jobs.Status  `json:"status,omitempty"`
+	ID     string         `json:"id"`
+	Checks []check.Check  `json:"checks"`
+	Status *manage.Status `json:"status,omitempty"`
 }
 
 func (r *Report) tally() map[check.Status]int {

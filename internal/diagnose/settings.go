@@ -8,12 +8,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/treadle-ml/treadle/internal/client/manage"
+	"github.com/treadle-ml/treadle/internal/client/staging"
 	"github.com/treadle-ml/treadle/internal/diagnose/check"
 	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
 	"github.com/treadle-ml/treadle/internal/job/redact"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
-	"github.com/treadle-ml/treadle/internal/jobs"
-	"github.com/treadle-ml/treadle/internal/staging"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
@@ -29,7 +29,7 @@ const (
 
 // buildSpecs reads the settings as `treadle submit` does, for a job that only starts its interpreter.
 func (d *diagnosis) buildSpecs(ctx context.Context) error {
-	flags, discard, err := jobs.FetchConfFile(ctx, d.Flags)
+	flags, discard, err := manage.FetchConfFile(ctx, d.Flags)
 	if err != nil {
 		return err
 	}
@@ -100,7 +100,7 @@ func (d *diagnosis) checkIdentity() (home string, resolved bool) {
 	hadoop, unreadable := hadoopconf.Load(paths...)
 	d.secrets.learn(hadoop, nil)
 	d.settings["hadoop.json"] = redact.Settings(hadoop.WithoutSecrets())
-	home, err := jobs.ResolveSubmitter(m)
+	home, err := manage.ResolveSubmitter(m)
 	switch {
 	case m.Local && m.HadoopProblem != "":
 		d.add(hadoopCheck.Warnf("a local job could not use HDFS: %s", m.HadoopProblem))

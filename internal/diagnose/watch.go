@@ -7,13 +7,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/treadle-ml/treadle/internal/client/manage"
+	"github.com/treadle-ml/treadle/internal/client/submit"
 	"github.com/treadle-ml/treadle/internal/diagnose/check"
 	"github.com/treadle-ml/treadle/internal/diagnose/sweep"
 	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
 	"github.com/treadle-ml/treadle/internal/job/control"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
-	"github.com/treadle-ml/treadle/internal/jobs"
-	"github.com/treadle-ml/treadle/internal/submit"
 )
 
 const (
@@ -77,7 +77,7 @@ func (d *diagnosis) awaitMaster(ctx context.Context, cluster *submit.Cluster, no
 		case report.State == yarn.StateRunning:
 			news, waitingSince = w.askProgress(ctx, master, nodes), time.Now()
 		default:
-			patience, reason := d.Wait, jobs.ExplainWait(report)
+			patience, reason := d.Wait, manage.ExplainWait(report)
 			if strings.Contains(report.Diagnostics, "waiting for AM container") {
 				patience += d.Limit // it has its container
 			}

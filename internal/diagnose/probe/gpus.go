@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/gpu"
+	"github.com/treadle-ml/treadle/internal/client/staging"
 	"github.com/treadle-ml/treadle/internal/diagnose/check"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
-	"github.com/treadle-ml/treadle/internal/staging"
 )
 
 const (

@@ -10,11 +10,11 @@ import (
 	"testing"
 
 	"github.com/treadle-ml/treadle/gpu"
+	"github.com/treadle-ml/treadle/internal/client/staging"
 	"github.com/treadle-ml/treadle/internal/diagnose/check"
 	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
 	"github.com/treadle-ml/treadle/internal/job/control"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
-	"github.com/treadle-ml/treadle/internal/staging"
 )
 
 // machineWith examines a system that has only these files.

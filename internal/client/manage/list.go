@@ -1,0 +1,218 @@
+package manage
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/treadle-ml/treadle/internal/client/staging"
+	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
+	"github.com/treadle-ml/treadle/internal/job/history"
+)
+
+const parallelReads = 16
+
+// A Listing is a user's jobs, newest first.
+type Listing struct {
+	Jobs []Overview
+	// Older is how many jobs were past the limit.
+	Older int
+	// Problems are why jobs may be missing.
+	Problems []error
+}
+
+// A candidate is a job of which nothing has been read yet.
+type candidate struct {
+	place
+	// time is as near to its submission as is known.
+	time time.Time
+	// active says that it may not have ended.
+	active bool
+	// report is nil unless a ResourceManager remembers the job.
+	report *yarn.Report
+}
+
+// List returns the jobs that have not ended, and the newest of the others, up to limit. It reads
+// the history only of those, and not if their cluster says that they run or have succeeded.
+func (f *Finder) List(ctx context.Context, limit int) (Listing, error) {
+	candidates, problems := f.candidates(ctx)
+	listing, chosen := Listing{Jobs: []Overview{}, Problems: problems}, newestFirst(candidates)
+	chosen = slices.DeleteFunc(chosen, func(c *candidate) bool {
+		if !c.active {
+			limit--
+		}
+		return !c.active && limit < 0
+	})
+	listing.Older = len(candidates) - len(chosen)
+	overviews, failures := make([]Overview, len(chosen)), make([]error, len(chosen))
+	var readers errgroup.Group
+	readers.SetLimit(parallelReads)
+	for i, each := range chosen {
+		readers.Go(func() error {
+			overviews[i], failures[i] = each.describe(ctx)
+			return nil
+		})
+	}
+	_ = readers.Wait() // each failure is one job's
+	for i, err := range failures {
+		if err == nil {
+			listing.Jobs = append(listing.Jobs, overviews[i])
+		} else if !errors.Is(err, fs.ErrPermission) && !errors.Is(err, fs.ErrNotExist) { // another user's, or deleted
+			listing.Problems = append(listing.Problems, fmt.Errorf("%s: %w", chosen[i].id, err))
+		}
+	}
+	return listing, ctx.Err()
+}
+
+func (f *Finder) candidates(ctx context.Context) (_ map[string]*candidate, problems []error) {
+	candidates := map[string]*candidate{}
+	for _, local := range []bool{true, false} {
+		s, err := f.site(local, f.settings.HadoopFiles)
+		if err == nil {
+			err = s.gather(ctx, candidates)
+		}
+		if err != nil && !errors.Is(err, errNoCluster) {
+			problems = append(problems, err)
+		}
+	}
+	for _, id := range livePointers() {
+		if p, found := readPointer(id); found {
+			if where, reachable := f.pointedTo(id, p); reachable {
+				candidates[id] = where.candidate(ctx, p.written)
+			}
+		}
+	}
+	for _, s := range f.sites {
+		if err := s.addReports(ctx, candidates); err != nil {
+			problems = append(problems, err)
+		}
+	}
+	return candidates, problems
+}
+
+func newestFirst(candidates map[string]*candidate) []*candidate {
+	return slices.SortedFunc(maps.Values(candidates), func(a, b *candidate) int { return cmp.Or(b.time.Compare(a.time), cmp.Compare(b.id, a.id)) })
+}
+
+// ListLocal is List for the jobs of `submit --local` alone. It asks no cluster.
+func (f *Finder) ListLocal(ctx context.Context, limit int) (Listing, error) {
+	local := Finder{settings: f.settings, sites: map[siteKey]*site{}, onlyLocal: true}
+	defer local.Close()
+	return local.List(ctx, limit)
+}
+
+// gather adds the jobs that have a history or staged files at the site.
+func (s *site) gather(ctx context.Context, candidates map[string]*candidate) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*answerTimeout)
+	defer cancel()
+	for _, parent := range []string{s.histories, s.jobs} {
+		folders, err := s.store.List(ctx, parent)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		for _, folder := range folders {
+			if id := folder.Name(); staging.IsJobID(id) && isLocal(id) == (s.client == nil) {
+				candidates[id] = &candidate{place: s.place(id), time: submissionTime(id, folder.ModTime), active: parent == s.jobs}
+			}
+		}
+	}
+	return nil
+}
+
+func (p place) candidate(ctx context.Context, written time.Time) *candidate {
+	c := &candidate{place: p, time: submissionTime(p.id, written)}
+	if p.client == nil { // of the others, their ResourceManager will tell
+		_, err := p.store.Stat(ctx, p.folder)
+		c.active = err == nil
+	}
+	return c
+}
+
+// submissionTime is in a local job's id. For another, the time of a file of its own must do, and in
+// a bucket, where folders have none, its ResourceManager's start and its number there.
+func submissionTime(id string, written time.Time) time.Time {
+	if !isLocal(id) && !written.IsZero() {
+		return written
+	}
+	parts := strings.Split(id, "_")
+	milliseconds, _ := strconv.ParseInt(parts[1], 10, 64) // too many digits give the largest number
+	number, _ := strconv.ParseInt(parts[2], 10, 32)
+	return time.UnixMilli(milliseconds).Add(time.Duration(number))
+}
+
+// addReports asks once for all the site's jobs.
+func (s *site) addReports(ctx context.Context, candidates map[string]*candidate) error {
+	if s.client == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*answerTimeout)
+	defer cancel()
+	reports, err := s.client.Applications(ctx, s.submitter.User.Name, "")
+	for _, report := range reports {
+		if c := candidates[report.ID.String()]; c != nil {
+			c.report, c.time, c.active = &report, report.Started, !report.State.Ended()
+		}
+	}
+	if err != nil {
+		s.unreachable = err
+	}
+	return err
+}
+
+func (c *candidate) describe(ctx context.Context) (Overview, error) {
+	if c.report != nil {
+		current := standingOf(*c.report)
+		state := cmp.Or(State(current.result), waiting)
+		if current.running {
+			state = running
+		}
+		overview := Overview{
+			ID: c.id, Name: current.name, User: current.user, Queue: current.queue, State: state, Submitted: current.submitted, Finished: current.finished,
+		}
+		if overview.hasEnded() && current.result != history.Succeeded {
+			overview.MissingParts = c.missingParts(ctx)
+		}
+		return overview, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 3*answerTimeout)
+	defer cancel()
+	job, err := c.open(ctx)
+	if err != nil {
+		return Overview{}, err
+	}
+	defer job.Close()
+	if err := job.exists(ctx); err != nil {
+		return Overview{}, err
+	}
+	if c.unreachable != nil {
+		job.cluster = silentCluster{c.unreachable}
+	}
+	status, err := job.status(ctx, history.ReadEnds)
+	if err != nil {
+		return Overview{}, err
+	}
+	return status.Overview, nil
+}
+
+// missingParts is 0 if the history cannot be read. The job's state shows even then that it has not succeeded.
+func (c *candidate) missingParts(ctx context.Context) int {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	events, _ := history.ReadEnds(ctx, c.store, c.history)
+	return history.Summarise(events, nil).MissingParts
+}
+
+// A silentCluster has failed to answer once, and is not waited for again.
+type silentCluster struct{ cause error }
+
+func (c silentCluster) standing(context.Context) (standing, error) { return standing{}, c.cause }
+func (c silentCluster) kill(context.Context, string) error         { return c.cause }

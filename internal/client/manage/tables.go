@@ -1,0 +1,123 @@
+package manage
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+
+	"github.com/treadle-ml/treadle/internal/job/history"
+)
+
+// Table has a row for each job.
+func Table(jobs []Overview) string {
+	rows := [][]string{{"ID", "STATE", "SUBMITTED", "TIME", "QUEUE", "NAME"}}
+	for _, job := range jobs {
+		rows = append(rows, []string{job.ID, job.describeState(), describeTime(job.Submitted), describeElapsed(job), job.Queue, job.Name})
+	}
+	return align(rows)
+}
+
+// String is the status for people. A summary comes last.
+func (s *Status) String() string {
+	state := s.describeState()
+	if s.Stopping {
+		state += ", stopping"
+	}
+	rows := [][]string{{"Job", s.ID}, {"Name", s.Name}, {"State", state}}
+	for _, row := range [][]string{
+		{"User", s.User}, {"Queue", s.Queue}, {"Submitted", describeTime(s.Submitted)}, {"Time", describeElapsed(s.Overview)},
+		{"Master", s.describeMaster()}, {"Page", s.Page}, {"TensorBoard", s.TensorBoard}, {"History", s.History},
+	} {
+		if row[1] != "" {
+			rows = append(rows, row)
+		}
+	}
+	text := align(rows)
+	if len(s.Tasks) > 0 {
+		rows = [][]string{{"TASK", "STATE", "HOST", "CONTAINER", "RESTARTS", "EXIT", "USAGE"}}
+		for _, t := range s.Tasks {
+			rows = append(rows, []string{t.Task.String(), string(t.State), t.Host, t.Container, strconv.Itoa(t.Restarts), describeExit(t.Exit), describeUsage(t.Usage)})
+		}
+		text += "\n" + align(rows)
+	}
+	closing := s.Notice
+	if s.Failure != nil || len(s.Shortfalls) > 0 {
+		closing = s.summary()
+	}
+	if closing != "" {
+		text += "\n"
+		for line := range strings.SplitSeq(closing, "\n") {
+			text += Plain(line) + "\n"
+		}
+	}
+	return text
+}
+
+func (s *Status) describeMaster() string {
+	if s.Attempt > 1 && s.Host != "" {
+		return fmt.Sprintf("%s, attempt %d", s.Host, s.Attempt)
+	}
+	return s.Host
+}
+
+func describeTime(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.Local().Format(time.DateTime)
+}
+
+func describeElapsed(job Overview) string {
+	if elapsed := job.elapsed(); elapsed > 0 {
+		return elapsed.Round(time.Second).String()
+	}
+	return ""
+}
+
+func describeExit(exit *history.Exit) string {
+	if exit == nil {
+		return ""
+	}
+	return cmp.Or(exit.Signal, strconv.Itoa(exit.Code))
+}
+
+func describeUsage(usage *history.Usage) string {
+	if usage == nil {
+		return ""
+	}
+	text := fmt.Sprintf("peak %d MB, CPU %.1fs", usage.PeakMemoryMB, usage.CPUSeconds)
+	if usage.GPUPercent > 0 || usage.PeakGPUMemoryMB > 0 {
+		text += fmt.Sprintf(", GPU %.0f%% and %d MB", usage.GPUPercent, usage.PeakGPUMemoryMB)
+	}
+	return text
+}
+
+func align(rows [][]string) string {
+	var text strings.Builder
+	columns := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for i, cell := range row {
+			row[i] = cmp.Or(Plain(cell), "-")
+		}
+		_, _ = fmt.Fprintln(columns, strings.Join(row, "\t")) // a Builder never fails
+	}
+	_ = columns.Flush()
+	return text.String()
+}
+
+// Plain spells out the characters that would act on a terminal, or break a line.
+func Plain(text string) string {
+	var plain strings.Builder
+	for _, r := range text {
+		if unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp) {
+			plain.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		} else {
+			plain.WriteRune(r)
+		}
+	}
+	return plain.String()
+}

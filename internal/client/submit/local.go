@@ -1,0 +1,67 @@
+package submit
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/treadle-ml/treadle/internal/client/manage"
+	"github.com/treadle-ml/treadle/internal/client/staging"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/storage"
+)
+
+// A localTarget runs the application master on this machine, in a temporary folder.
+type localTarget struct {
+	detach  bool
+	workDir string
+}
+
+func (*localTarget) admit(_ context.Context, manifest *staging.Manifest) (admission, error) {
+	spec := manifest.Spec
+	spec.MaxNodeFailures = 0 // there is no other node
+	some := func(has func(jobspec.TaskType) bool) bool { return slices.ContainsFunc(spec.Types, has) }
+	var idle []string
+	if spec.Label != "" || spec.AMLabel != "" || some(func(t jobspec.TaskType) bool { return t.Label != "" }) {
+		idle = append(idle, "node labels")
+	}
+	if some(func(t jobspec.TaskType) bool { return t.Placement != "" }) {
+		idle = append(idle, "placement constraints")
+	}
+	if spec.AMImage != "" || spec.LaunchEnv("")["YARN_CONTAINER_RUNTIME_TYPE"] == "docker" {
+		idle = append(idle, "Docker settings")
+	}
+	admitted := admission{id: fmt.Sprintf("local_%d_%d", time.Now().UnixMilli(), os.Getpid())}
+	if len(idle) > 0 {
+		admitted.warnings = []string{"these have no effect with --local: " + strings.Join(idle, ", ")}
+	}
+	return admitted, nil
+}
+
+func (t *localTarget) start(ctx context.Context, manifest *staging.Manifest, store *storage.Store) (_ manage.Cluster, err error) {
+	if t.workDir, err = os.MkdirTemp("", "treadle-"+manifest.ID+"-"); err != nil {
+		return nil, err
+	}
+	for _, file := range manifest.FilesFor("") {
+		if err := staging.Localize(ctx, store, file, t.workDir); err != nil {
+			return nil, err
+		}
+	}
+	if !t.detach {
+		return manage.StartLocal(ctx, manifest, store, t.workDir)
+	}
+	if err := startKeeper(ctx, t.workDir); err != nil {
+		return nil, err
+	}
+	t.workDir = ""
+	return nil, nil
+}
+
+func (t *localTarget) close() {
+	if t.workDir != "" {
+		_ = os.RemoveAll(t.workDir) // what a task has made undeletable is its user's to remove
+	}
+}

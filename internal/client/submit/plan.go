@@ -1,0 +1,82 @@
+package submit
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/treadle-ml/treadle/internal/client/manage"
+	"github.com/treadle-ml/treadle/internal/client/staging"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+)
+
+var stageNames = map[jobspec.Stage]string{jobspec.Preprocessing: "preprocessing", jobspec.Preparing: "prepare", jobspec.Training: "training"}
+
+// printPlan is the end of a dry run. Variables are only named, since they may hold secrets.
+func (s *submission) printPlan(files *staging.Plan, admitted admission, home string) error {
+	if admitted.doubt != "" {
+		s.warn("unless a placement rule chooses another queue, the job will be refused: " + admitted.doubt)
+	}
+	manifest, spec := s.manifest, s.manifest.Spec
+	var plan strings.Builder
+	line := func(title, text string) {
+		if text != "" {
+			fmt.Fprintf(&plan, "%-13s%s\n", title, manage.Plain(text))
+		}
+	}
+	onYARN := func(title, text string) {
+		if !manifest.Local {
+			line(title, text)
+		}
+	}
+	line("Name", spec.Name)
+	line("User", manifest.User.Name)
+	line("Framework", spec.Framework)
+	if onYARN("Queue", spec.Queue); manifest.Local {
+		line("Runs on", "this machine")
+	}
+	if !spec.Gang {
+		line("Mode", "FCFS: each task starts as soon as it has a container")
+	}
+	onYARN("Master", spec.MasterContainer().String())
+	if hosted := spec.Hosted(); hosted.InMaster {
+		line("  holds", fmt.Sprintf("%d × %s, and %s for itself", hosted.Instances, hosted.Name, spec.AM))
+	}
+	onYARN("  label", cmp.Or(spec.AMLabel, spec.Label))
+	onYARN("  image", spec.AMImage)
+	for _, t := range slices.SortedStableFunc(slices.Values(spec.Types), func(a, b jobspec.TaskType) int { return cmp.Compare(a.Stage, b.Stage) }) {
+		line("Tasks", fmt.Sprintf("%d × %s, each of %s; %s, in the %s stage", t.Instances, t.Name, t.Resources, t.Role, stageNames[t.Stage]))
+		line("  command", t.Command)
+		if t.InMaster {
+			line("  runs in", "the master's container")
+		}
+		if t.MaxRestarts > 0 {
+			line("  restarts", fmt.Sprint("up to ", t.MaxRestarts))
+		}
+		onYARN("  label", t.Label)
+		onYARN("  placement", t.Placement)
+		onYARN("  image", t.Image)
+	}
+	onYARN("Network", strings.Join(spec.Interfaces, ", or else "))
+	line("Variables", strings.Join(slices.Sorted(maps.Keys(spec.Env)), ", "))
+	title := "Files"
+	for _, file := range files.Describe() {
+		line(title, file)
+		title = ""
+	}
+	staged, histories := staging.Folders(spec, manifest.Base, home)
+	line("Staging", staged)
+	line("History", histories)
+	if len(manifest.TokenSystems) > 0 {
+		line("Tokens", "for hdfs://"+strings.Join(manifest.TokenSystems, ", hdfs://"))
+	}
+	if s.flags.Debug {
+		plan.WriteString("\n")
+		plan.Write(spec.PublicSettings.XML())
+	}
+	_, err := io.WriteString(s.stdout, plan.String())
+	return err
+}
