@@ -24,7 +24,7 @@ NEWEST_HADOOP := 3.5.0
 JDK_8_VERSION := 8.0.472
 
 GO_SOURCES := go.mod go.sum $(shell find am cmd container feed gpu internal tfrecord \( -name '*.go' -o -name '*.[sh]' \) ! -name '*_test.go') \
-	$(wildcard internal/job/web/assets/* internal/report/*.css internal/diagnose/probe/*.py)
+	$(wildcard internal/job/web/assets/* internal/advice/report/*.css internal/advice/diagnose/probe/*.py)
 PYTHON_SOURCES := $(wildcard python/treadle/*.py)
 LIBRARIES := python/treadle/lib/libtreadle_ops.so
 INSTALLERS := scripts/install.sh scripts/dataproc/treadle.sh scripts/emr/bootstrap.sh

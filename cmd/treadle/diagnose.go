@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/treadle-ml/treadle/container"
-	"github.com/treadle-ml/treadle/internal/diagnose"
-	"github.com/treadle-ml/treadle/internal/diagnose/probe"
-	"github.com/treadle-ml/treadle/internal/diagnose/sweep"
+	"github.com/treadle-ml/treadle/internal/advice/diagnose"
+	"github.com/treadle-ml/treadle/internal/advice/diagnose/probe"
+	"github.com/treadle-ml/treadle/internal/advice/diagnose/sweep"
 )
 
 const diagnoseHelp = `Checks this client and its cluster, and then runs a probe container on every node. It prints

@@ -6,11 +6,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/treadle-ml/treadle/internal/advice/profile"
+	"github.com/treadle-ml/treadle/internal/advice/report"
 	"github.com/treadle-ml/treadle/internal/client/manage"
 	"github.com/treadle-ml/treadle/internal/job/history"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
-	"github.com/treadle-ml/treadle/internal/profile"
-	"github.com/treadle-ml/treadle/internal/report"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 

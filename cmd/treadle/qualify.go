@@ -3,10 +3,10 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/treadle-ml/treadle/internal/advice/qualify"
+	"github.com/treadle-ml/treadle/internal/advice/report"
 	"github.com/treadle-ml/treadle/internal/client/manage"
 	"github.com/treadle-ml/treadle/internal/job/history"
-	"github.com/treadle-ml/treadle/internal/qualify"
-	"github.com/treadle-ml/treadle/internal/report"
 )
 
 func newQualifyCommand() *cobra.Command {

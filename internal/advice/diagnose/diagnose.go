@@ -1,0 +1,152 @@
+// Package diagnose checks a client, its cluster and each of the nodes, and keeps the findings in an
+// archive that can be passed on.
+package diagnose
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/treadle-ml/treadle/internal/advice/diagnose/check"
+	"github.com/treadle-ml/treadle/internal/advice/diagnose/probe"
+	"github.com/treadle-ml/treadle/internal/client/manage"
+	"github.com/treadle-ml/treadle/internal/client/staging"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/storage"
+)
+
+const cleanupTimeout = 30 * time.Second
+
+// Options say what to check, and where the findings go.
+type Options struct {
+	// Flags are those of `treadle submit` that shape a task's container.
+	Flags jobspec.Flags
+	// JobID may be empty.
+	JobID string
+	// Nodes are hosts, or NodeManagers' addresses. None stands for all.
+	Nodes []string
+	Paths probe.Paths
+	// Wait bounds the wait for a container, and Limit a probe's start and then its checks.
+	Wait, Limit time.Duration
+
+	LocalFolder, RemoteFolder string
+	JSON, Verbose             bool
+	// Version is Treadle's.
+	Version string
+}
+
+// A diagnosis is one use of the command.
+type diagnosis struct {
+	Options
+	stderr io.Writer
+	// job is what the settings describe, and manifest the probes that stand in for its tasks.
+	job      *jobspec.Spec
+	manifest *staging.Manifest
+	store    *storage.Store
+	secrets  secrets
+	report   *Report
+	// These are further files for the archive, by name. They are cleaned last, when all secrets are known.
+	settings map[string]map[string]string
+	logs     map[string]string
+}
+
+// Run prints the findings on stdout, and its progress on stderr. It returns an error if a check has
+// failed. When ctx ends, it stops the probes and removes their files.
+func Run(ctx context.Context, options Options, stdout, stderr io.Writer) error {
+	d := &diagnosis{Options: options, stderr: stderr, settings: map[string]map[string]string{}, logs: map[string]string{}}
+	d.report = &Report{Format: formatName, Version: formatVersion, Time: time.Now().UTC(), Treadle: options.Version, Nodes: []Node{}}
+	err := d.run(ctx, stdout)
+	if ctx.Err() != nil {
+		return errors.New("interrupted")
+	}
+	return err
+}
+
+func (d *diagnosis) run(ctx context.Context, stdout io.Writer) error {
+	if err := d.checkOptions(); err != nil {
+		return err
+	}
+	if err := d.buildSpecs(ctx); err != nil {
+		return err
+	}
+	archive, err := planArchive(d.LocalFolder, d.report.Time)
+	if err != nil {
+		return err
+	}
+
+	home, resolved := d.checkIdentity()
+	d.store = d.manifest.OpenStore()
+	defer d.store.Close() //nolint:errcheck // every file has been closed
+	switch {
+	case !resolved:
+	case d.manifest.Local:
+		d.checkThisMachine(ctx, home)
+	default:
+		d.checkCluster(ctx, home)
+	}
+	if d.JobID != "" {
+		d.collectJob(ctx)
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return d.deliver(ctx, archive, stdout)
+}
+
+func (d *diagnosis) checkOptions() error {
+	d.Flags.Local = d.Flags.Local || strings.HasPrefix(d.JobID, "local_")
+	switch {
+	case d.JobID != "" && !staging.IsJobID(d.JobID):
+		return jobspec.Usagef("%q is not a job's id, such as application_1700000000000_0001; `treadle list` shows them", d.JobID)
+	case d.Wait <= 0 || d.Limit <= 0:
+		return jobspec.Usagef("--wait and --timeout take a time above zero, such as 2m")
+	case d.Flags.Local && len(d.Nodes) > 0:
+		return jobspec.Usagef("--node chooses among a cluster's nodes, and does not go with --local or a local job")
+	}
+	return nil
+}
+
+// deliver prints the findings even if they cannot be stored.
+func (d *diagnosis) deliver(ctx context.Context, archive archive, stdout io.Writer) error {
+	d.secrets.cleanReport(d.report)
+	files := d.files()
+	shown := d.report.text(d.Verbose)
+	if d.JSON {
+		shown = files[reportFile]
+	}
+	stored := archive.write(files)
+	if _, err := io.WriteString(stdout, shown); err != nil || stored != nil {
+		return errors.Join(err, stored)
+	}
+	d.sayf("the archive is %s", archive.path)
+	if d.RemoteFolder != "" {
+		copied, err := archive.mirror(ctx, d.store, d.resolve(d.RemoteFolder))
+		if err != nil {
+			return fmt.Errorf("--remote_folder: %w", err)
+		}
+		d.sayf("a copy is at %s", copied)
+	}
+	if failed := d.report.tally()[check.Fail]; failed > 0 {
+		return fmt.Errorf("%s failed", jobspec.Count(failed, "check"))
+	}
+	return nil
+}
+
+// resolve completes a URL such as hdfs:///reports. A path without a scheme is on this machine.
+func (d *diagnosis) resolve(path string) string {
+	if storage.IsLocal(path) {
+		here, _ := os.Getwd() // without it, writing fails and says so
+		return storage.Resolve(here, path)
+	}
+	return storage.Resolve(d.manifest.Hadoop.DefaultFS(), path)
+}
+
+func (d *diagnosis) add(checks ...check.Check) { d.report.Client = append(d.report.Client, checks...) }
+
+func (d *diagnosis) sayf(format string, args ...any) {
+	_, _ = fmt.Fprintln(d.stderr, "treadle:", manage.Plain(d.secrets.mask(fmt.Sprintf(format, args...)))) // there is nowhere to report to
+}

@@ -1,0 +1,73 @@
+package diagnose
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/treadle-ml/treadle/internal/advice/diagnose/check"
+	"github.com/treadle-ml/treadle/internal/advice/diagnose/sweep"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+)
+
+const (
+	networkCheck check.Name = "network"
+
+	networkFix = "Tasks listen on any free port, so allow all TCP between the nodes, and have each resolve the others' names. " +
+		"If they share another network, name it in treadle.network.interface."
+)
+
+// A call is one probe's attempt to reach another. Peer is the node at its other end.
+type call struct {
+	peer    int
+	problem string
+}
+
+// A callGraph has the calls between probes that lived to the end. A failed call to another says nothing of the network.
+type callGraph struct {
+	targets    []sweep.Target
+	made, took [][]call
+}
+
+func newCallGraph(targets []sweep.Target, visits []sweep.Visit) callGraph {
+	g := callGraph{targets, make([][]call, len(visits)), make([][]call, len(visits))}
+	for from, visit := range visits {
+		for _, to := range slices.Sorted(maps.Keys(visit.Reached)) {
+			if problem := visit.Reached[to]; problem == "" || visit.Mishap == "" && visits[to].Mishap == "" {
+				g.made[from], g.took[to] = append(g.made[from], call{to, problem}), append(g.took[to], call{from, problem})
+			}
+		}
+	}
+	return g
+}
+
+func (g callGraph) isUnreachable(node int) bool {
+	return len(g.took[node]) > 0 && !slices.ContainsFunc(g.took[node], func(c call) bool { return c.problem == "" })
+}
+
+// judge blames a node that none can reach, and not each of those that have tried.
+func (g callGraph) judge(node int) check.Check {
+	peers := func(calls []call) string {
+		var names []string
+		for _, each := range calls {
+			names = append(names, g.targets[each.peer].Node.Address)
+		}
+		return enumerate(names)
+	}
+	if g.isUnreachable(node) {
+		return networkCheck.Failf("it cannot be reached from %s: %s", peers(g.took[node]), g.took[node][0].problem).WithFix(networkFix)
+	}
+	failed := slices.DeleteFunc(slices.Clone(g.made[node]), func(c call) bool { return c.problem == "" || g.isUnreachable(c.peer) })
+	succeeded := func(calls []call) int {
+		return len(slices.DeleteFunc(slices.Clone(calls), func(c call) bool { return c.problem != "" }))
+	}
+	switch {
+	case len(failed) > 0:
+		return networkCheck.Failf("it cannot reach %s: %s", peers(failed), failed[0].problem).WithFix(networkFix)
+	case len(g.targets) == 1:
+		return networkCheck.Skipf("it reaches the application master, and there is no other node to try")
+	case len(g.took[node]) == 0:
+		return networkCheck.Warnf("it reaches the application master, but no other probe ran at the same time").
+			WithFix("Use a queue with room for two probes, or lower tony.worker.memory.")
+	}
+	return networkCheck.Passf("it reaches %s, and is reached by %d", jobspec.Count(succeeded(g.made[node]), "other node"), succeeded(g.took[node]))
+}

@@ -1,0 +1,215 @@
+package probe
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/treadle-ml/treadle/internal/advice/diagnose/check"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+)
+
+const (
+	systemCheck    check.Name = "os"
+	processorCheck check.Name = "cpu"
+	memoryCheck    check.Name = "memory"
+	diskCheck      check.Name = "disk"
+
+	toolTimeout = 10 * time.Second
+	oldestLibc  = "2.17"
+	// dockerSharedMemory is Docker's default for /dev/shm.
+	dockerSharedMemory = 64 << 20
+	// A NodeManager gives up on a disk that is 90% full, by default.
+	fullDiskPercent, leastDiskBytes = 85, 1 << 30
+)
+
+// read returns a file of the system, or "" if there is none to read.
+func (e *examination) read(path ...string) string {
+	content, _ := os.ReadFile(filepath.Join(e.root, filepath.Join(path...)))
+	return strings.TrimSpace(string(content))
+}
+
+// field finds the first line with this name in a file such as /proc/meminfo.
+func field(content, name, separator string) string {
+	for line := range strings.Lines(content) {
+		if key, value, _ := strings.Cut(line, separator); strings.TrimSpace(key) == name {
+			return strings.Trim(value, " \t\n\"")
+		}
+	}
+	return ""
+}
+
+// isOlder compares the numbers with which two versions start.
+func isOlder(version, than string) bool {
+	numbers := func(version string) (parsed []int) {
+		for part := range strings.SplitSeq(version, ".") {
+			var number int
+			_, _ = fmt.Sscanf(part, "%d", &number) // a part without one counts as 0
+			parsed = append(parsed, number)
+		}
+		return parsed
+	}
+	return slices.Compare(numbers(version), numbers(than)) < 0
+}
+
+func describeBytes(bytes int64) string {
+	if bytes < 1<<30 {
+		return fmt.Sprintf("%d MiB", bytes>>20)
+	}
+	return fmt.Sprintf("%.1f GiB", float64(bytes)/(1<<30))
+}
+
+func (e *examination) checkSystem(ctx context.Context) check.Check {
+	ctx, cancel := context.WithTimeout(ctx, toolTimeout)
+	defer cancel()
+	answer, _ := exec.CommandContext(ctx, "getconf", "GNU_LIBC_VERSION").Output() // not every system has it
+	libc := strings.TrimSpace(strings.TrimPrefix(string(answer), "glibc"))
+	name := cmp.Or(field(e.read("etc/os-release"), "PRETTY_NAME", "="), e.read("etc/system-release"), "an unknown distribution")
+	kernel := e.read("proc/sys/kernel/osrelease")
+	e.note("os.name", name)
+	e.note("os.kernel", kernel)
+	e.note("os.glibc", libc)
+	e.note("os.uid", strconv.Itoa(os.Getuid()))
+	e.note("os.limits", e.read("proc/self/limits"))
+	e.note("os.cgroups", e.read("proc/self/cgroup"))
+	e.note("os.load", e.read("proc/loadavg"))
+	e.noteInterfaces()
+
+	found := fmt.Sprintf("%s, Linux %s, %s, glibc %s", name, kernel, runtime.GOARCH, cmp.Or(libc, "unknown"))
+	if _, err := exec.LookPath("bash"); err != nil {
+		return systemCheck.Failf("%s; there is no bash on the PATH", found).WithFix("Install bash, under which every task's command runs.")
+	}
+	if libc != "" && isOlder(libc, oldestLibc) {
+		return systemCheck.Failf("%s", found).WithFix("Treadle's libraries need glibc " + oldestLibc + ". Upgrade the node, or run tasks in Docker.")
+	}
+	return systemCheck.Passf("%s", found)
+}
+
+func (e *examination) noteInterfaces() {
+	interfaces, _ := net.Interfaces() // they are only for the archive
+	for _, each := range interfaces {
+		addresses, _ := each.Addrs()
+		description := fmt.Sprintf("%v, MTU %d, %s", addresses, each.MTU, each.Flags)
+		if speed, err := strconv.Atoi(e.read("sys/class/net", each.Name, "speed")); err == nil && speed > 0 {
+			description += fmt.Sprintf(", %d Mb/s", speed)
+		}
+		e.note("network."+each.Name, description)
+	}
+}
+
+func (e *examination) checkProcessors() check.Check {
+	info := e.read("proc/cpuinfo")
+	model, flags := cmp.Or(field(info, "model name", ":"), runtime.GOARCH), strings.Fields(field(info, "flags", ":"))
+	e.note("cpu.model", model)
+	e.note("cpu.flags", cmp.Or(strings.Join(flags, " "), field(info, "Features", ":")))
+	found := fmt.Sprintf("%s of %s", jobspec.Count(runtime.NumCPU(), "core"), model)
+	for _, extension := range []string{"avx512f", "avx2", "avx"} {
+		if slices.Contains(flags, extension) {
+			found += ", with " + strings.ToUpper(extension)
+			break
+		}
+	}
+	if offered := e.brief.Offered.VCores; offered > 0 {
+		found += "; YARN offers " + jobspec.Count(offered, "vcore")
+	}
+	if len(flags) > 0 && !slices.Contains(flags, "avx") { // only x86 has that line
+		return e.ofTensorFlow(processorCheck.Failf("%s; it lacks AVX", found)).
+			WithFix("TensorFlow's own builds need AVX. In a virtual machine, pass the host's CPU through.")
+	}
+	return processorCheck.Passf("%s", found)
+}
+
+func (e *examination) checkMemory() check.Check {
+	info := e.read("proc/meminfo")
+	e.note("memory.info", info)
+	amount := func(name string) int64 {
+		kilobytes, _ := strconv.ParseInt(strings.TrimSuffix(field(info, name, ":"), " kB"), 10, 64) // 0 stands for unknown
+		return kilobytes << 10
+	}
+	total, offered := amount("MemTotal"), e.brief.Offered.MemoryMB<<20
+	found := fmt.Sprintf("%s, of which %s is available", describeBytes(total), describeBytes(amount("MemAvailable")))
+	if offered > 0 {
+		found += "; YARN offers " + describeBytes(offered)
+	}
+	ring, err := unix.MemfdCreate("treadle-probe", unix.MFD_CLOEXEC)
+	if err != nil {
+		return memoryCheck.Failf("%s; memfd_create: %v", found, err).
+			WithFix("The feed's shared memory needs that call, which is in Linux 3.17. Upgrade the kernel, or allow it in the seccomp profile.")
+	}
+	_ = unix.Close(ring) // it holds no data
+	shared, _, err := space(filepath.Join(e.root, "dev/shm"))
+	if err == nil {
+		e.note("memory.shm", describeBytes(shared))
+	}
+	switch {
+	case total > 0 && offered > total:
+		return memoryCheck.Warnf("%s", found).
+			WithFix("When the node fills up, the kernel will kill tasks. Lower yarn.nodemanager.resource.memory-mb.")
+	case err == nil && shared <= dockerSharedMemory && e.brief.Offered.GPUs > 0:
+		return memoryCheck.Warnf("%s; /dev/shm has only %s", found, describeBytes(shared)).
+			WithFix("NCCL needs more between a node's GPUs. Enlarge /dev/shm, or set NCCL_SHM_DISABLE=1.")
+	}
+	return memoryCheck.Passf("%s", found)
+}
+
+func space(folder string) (total, free int64, _ error) {
+	var system unix.Statfs_t
+	err := unix.Statfs(folder, &system)
+	return int64(system.Blocks) * system.Bsize, int64(system.Bavail) * system.Bsize, err
+}
+
+// checkDisks looks at each that YARN may give a task, and reports the fullest.
+func (e *examination) checkDisks() check.Check {
+	const fix = "Free some space, or mend the disk. It holds tasks' environments and files (yarn.nodemanager.local-dirs, or TMPDIR with --local)."
+	folders := []string{e.workDir}
+	if listed := e.variable("LOCAL_DIRS"); listed != "" && !e.manifest.Local {
+		folders = strings.Split(listed, ",")
+	}
+	var fullest check.Check
+	mostPercent := int64(-1)
+	for _, folder := range folders {
+		total, free, err := space(folder)
+		if err == nil {
+			err = tryWriting(folder)
+		}
+		if err != nil {
+			return diskCheck.Failf("cannot write in %s: %v", folder, err).WithFix(fix)
+		}
+		percent := 100 - free*100/max(total, 1)
+		found := fmt.Sprintf("%s free of %s", describeBytes(free), describeBytes(total))
+		e.note("disk."+folder, found)
+		if len(folders) > 1 {
+			found += fmt.Sprintf(" on the fullest of %d disks", len(folders))
+		}
+		if free < leastDiskBytes {
+			return diskCheck.Warnf("only %s, at %s", found, folder).WithFix(fix)
+		}
+		if percent <= mostPercent {
+			continue
+		}
+		if mostPercent, fullest = percent, diskCheck.Passf("%s", found); percent >= fullDiskPercent && !e.manifest.Local {
+			fullest = diskCheck.Warnf("%s; by default YARN stops using a disk that is 90%% full", found).WithFix(fix)
+		}
+	}
+	return fullest
+}
+
+func tryWriting(folder string) error {
+	file, err := os.CreateTemp(folder, "treadle-probe-")
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(make([]byte, 64<<10))
+	return cmp.Or(err, file.Sync(), file.Close(), os.Remove(file.Name()))
+}

@@ -1,0 +1,189 @@
+package sweep
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/treadle-ml/treadle/internal/advice/diagnose/probe"
+	"github.com/treadle-ml/treadle/internal/client/staging"
+	"github.com/treadle-ml/treadle/internal/hadoop/auth/credentials"
+	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
+	"github.com/treadle-ml/treadle/internal/job/control"
+	"github.com/treadle-ml/treadle/internal/storage"
+)
+
+const (
+	heartbeatInterval = 200 * time.Millisecond
+	storageTimeout    = time.Minute
+)
+
+type master struct {
+	manifest *staging.Manifest
+	store    *storage.Store
+	yarn     *yarn.Master
+	launch   yarn.Launch
+	launches sync.WaitGroup
+
+	mu     sync.Mutex
+	roster *roster
+}
+
+// Run is the master of the probes that are staged in the working directory. Its client removes those files.
+func Run(ctx context.Context) error {
+	manifest, err := staging.Load(".")
+	if err != nil {
+		return err
+	}
+	if err := storage.AdoptCloudSettings(manifest.Spec.Env); err != nil {
+		return err
+	}
+	tokens, err := credentials.ReadFile(os.Getenv(credentials.FileVariable))
+	if err != nil {
+		return err
+	}
+	// It has the master's own token and any keytab, and a probe on this node runs the user's Python.
+	_ = os.Remove(os.Getenv(credentials.FileVariable))
+	m := &master{manifest: manifest, store: manifest.OpenStore()}
+	defer m.store.Close() //nolint:errcheck // every file has been closed
+	if m.yarn, err = yarn.NewMaster(manifest.Hadoop, tokens); err != nil {
+		return err
+	}
+	defer m.yarn.Close()
+	server, err := control.Listen(ctx, manifest.Key, os.Getenv("NM_HOST"), manifest.Spec.ControlPorts)
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	m.launch = yarn.Launch{
+		Args: []string{staging.Executable, probe.Command, server.Address()}, Env: manifest.Spec.LaunchEnv(manifest.Spec.Types[0].Image),
+		Stdout: "stdout", Stderr: "stderr", Credentials: tokens.ForWorkers(),
+	}
+	// After an error here YARN tries another node.
+	if err := m.prepare(ctx, server); err != nil {
+		return fmt.Errorf("the application master on %s cannot use the staging folder: %w", server.Host, err)
+	}
+	if _, err := m.yarn.Register(ctx, server.Host, server.Port, ""); err != nil {
+		return err
+	}
+	if err := m.visitAll(ctx); err != nil {
+		return err
+	}
+	saving, cancel := context.WithTimeout(ctx, storageTimeout)
+	defer cancel()
+	if err := save(saving, m.store, manifest, resultFile, Result{server.Host, m.yarn.CountsCores(), m.roster.results()}); err != nil {
+		return err
+	}
+	return m.yarn.Finish(ctx, yarn.FinalSucceeded, "")
+}
+
+func (m *master) prepare(ctx context.Context, server *control.Server) error {
+	ctx, cancel := context.WithTimeout(ctx, storageTimeout)
+	defer cancel()
+	plan, err := load[Plan](ctx, m.store, m.manifest, planFile)
+	if err != nil {
+		return err
+	}
+	if m.launch.Files, err = staging.LocalResources(ctx, m.store, m.manifest.FilesFor(m.manifest.Spec.Types[0].Name)); err != nil {
+		return err
+	}
+	m.roster = newRoster(plan, time.Now())
+	route(m, server, probe.Greet, (*roster).greet)
+	route(m, server, probe.Sync, (*roster).sync)
+	route(m, server, Progress, func(r *roster, _ control.Nothing, _ time.Time) (int, error) { return r.count(resting, over), nil })
+	go server.Serve() //nolint:errcheck // the probes then say that they cannot reach it
+	return m.manifest.PublishAddress(ctx, m.store, server.Address())
+}
+
+func route[Request, Response any](m *master, server *control.Server, endpoint control.Endpoint[Request, Response], answer func(*roster, Request, time.Time) (Response, error)) {
+	control.Handle(server, endpoint, func(_ context.Context, request Request) (response Response, err error) {
+		m.decide(func(r *roster) { response, err = answer(r, request, time.Now()) })
+		return response, err
+	})
+}
+
+func (m *master) decide(decision func(*roster)) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	decision(m.roster)
+}
+
+func (m *master) visitAll(ctx context.Context) error {
+	defer m.launches.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	for {
+		var asks []yarn.Ask
+		var releases []yarn.ContainerID
+		var done bool
+		m.decide(func(r *roster) {
+			r.tick(time.Now())
+			asks, releases, r.asks, r.releases = r.asks, r.releases, nil, nil
+			done = r.count(over) == len(r.visits)
+		})
+		if done {
+			return nil // YARN ends what is left
+		}
+		if err := m.heartbeat(ctx, asks, releases); err != nil {
+			return err
+		}
+		select {
+		case <-time.After(heartbeatInterval):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// heartbeat sends like asks together, since the ResourceManager refuses a whole call for one of them.
+func (m *master) heartbeat(ctx context.Context, asks []yarn.Ask, releases []yarn.ContainerID) error {
+	type kind struct {
+		label string
+		size  yarn.Resources
+	}
+	var cancelled []yarn.Ask
+	alike := map[kind][]yarn.Ask{}
+	for _, ask := range asks {
+		if key := (kind{ask.Label, ask.Resources}); ask.Cancel {
+			cancelled = append(cancelled, ask)
+		} else {
+			alike[key] = append(alike[key], ask)
+		}
+	}
+	for _, group := range alike {
+		err := m.allocate(ctx, group, nil)
+		if ctx.Err() != nil || errors.Is(err, yarn.ErrAttemptOver) || errors.Is(err, yarn.ErrUnreachable) {
+			return err
+		}
+		for _, ask := range group {
+			if err != nil {
+				m.decide(func(r *roster) { r.refused(ask.ID, err.Error()) })
+			}
+		}
+	}
+	return m.allocate(ctx, cancelled, releases)
+}
+
+func (m *master) allocate(ctx context.Context, asks []yarn.Ask, releases []yarn.ContainerID) error {
+	news, err := m.yarn.Allocate(ctx, asks, releases)
+	m.decide(func(r *roster) {
+		for _, container := range news.Granted {
+			if r.granted(container, time.Now()) {
+				m.launches.Go(func() { m.start(ctx, container) })
+			}
+		}
+		for _, completed := range news.Completed {
+			r.ended(completed.ID, Died, completed.ExitStatus, completed.Diagnostics)
+		}
+	})
+	return err
+}
+
+func (m *master) start(ctx context.Context, container yarn.Container) {
+	if err := m.yarn.StartContainer(ctx, container, m.launch); err != nil {
+		m.decide(func(r *roster) { r.ended(container.ID, NotStarted, 0, err.Error()) })
+	}
+}

@@ -1,0 +1,164 @@
+package profile
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/treadle-ml/treadle/internal/advice/report"
+	"github.com/treadle-ml/treadle/internal/job/history"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+)
+
+const (
+	// Beyond these, the rest is left to the files.
+	mostTasksShown, mostJobsPrinted = 20, 10
+	mostJobsUnfolded                = 3
+)
+
+// Document ends each job with its settings. Hardware may be nil.
+func Document(profiles []*Profile, hardware *Hardware) report.Document {
+	document := report.Document{Title: "Profile", Subtitle: hardware.describe()}
+	if len(profiles) > 1 {
+		overview := report.Section{Title: jobspec.Count(len(profiles), "job"), Blocks: []report.Block{jobsTable(profiles)}}
+		if len(profiles) > mostJobsPrinted {
+			overview.Add(report.Paragraph("Each job's details and settings are in the report's page, and in profiling_summary.log."))
+		}
+		document.Sections = append(document.Sections, overview)
+	}
+	for i, p := range profiles {
+		section := p.section()
+		section.Anchor, section.Folded, section.PageOnly = anchor(i), len(profiles) > mostJobsUnfolded, len(profiles) > mostJobsPrinted
+		document.Sections = append(document.Sections, section)
+	}
+	return document
+}
+
+// Log is the document as text, with every job's details.
+func Log(document report.Document) []byte {
+	document.Sections = slices.Clone(document.Sections)
+	for i := range document.Sections {
+		document.Sections[i].PageOnly = false
+	}
+	return []byte(document.Text())
+}
+
+func (h *Hardware) describe() string {
+	if h == nil {
+		return "The nodes are not known, so tasks are not fitted to them. --worker_info describes them."
+	}
+	var pools []string
+	for _, nodes := range h.Pools {
+		text := fmt.Sprintf("%s of %s", jobspec.Count(nodes.Count, "node"), nodes.Size)
+		if detail := strings.TrimSpace(nodes.GPU + " " + nodes.Label); detail != "" {
+			text += " (" + detail + ")"
+		}
+		pools = append(pools, text)
+	}
+	return strings.TrimSpace(fmt.Sprintf("Fitted to %s: %s. %s", h.Source, strings.Join(pools, "; "), h.Caveat))
+}
+
+func (p *Profile) section() report.Section {
+	section := report.Section{Title: p.ID, Subtitle: strings.Join(slices.DeleteFunc([]string{p.Name, p.User, p.State}, func(s string) bool { return s == "" }), " · ")}
+	if section.Badge = report.Badge("nothing found", report.Good); len(p.Findings) > 0 {
+		section.Badge = report.Badge(jobspec.Count(len(p.Findings), "finding"), report.Caution)
+	}
+	section.Add(p.figures())
+	under := func(heading string, count int, blocks ...report.Block) {
+		if count > 0 {
+			section.Add(report.Heading(heading))
+			section.Add(blocks...)
+		}
+	}
+	memoryBars, tasks := p.memoryBars(), p.tasks()
+	under("Where the time went", len(p.Phases), p.timeBars())
+	under("Peak memory against the container", len(memoryBars.Rows), memoryBars)
+	under("Tasks", len(tasks), shownTasks(tasks)...)
+	under("Tasks on nodes", len(p.Fits), p.fitTable(false))
+	under("Findings", len(p.Findings), p.notes()...)
+	under("Limits of this profile", len(p.Caveats), report.List(p.Caveats))
+	under("Settings to paste at the end of the submit command", len(p.Settings), confLines(p.Settings))
+	if len(p.Settings) == 0 {
+		section.Add(report.Paragraph("No change of settings is advised."))
+	}
+	return section
+}
+
+func (p *Profile) figures() report.Figures {
+	figures := report.Figures{
+		{Label: "Duration", Value: report.Seconds(p.Seconds)},
+		{Label: "Start-up", Value: report.Seconds(p.StartUpSeconds), Detail: percent(ratio(100*p.StartUpSeconds, p.Seconds)).Between("", " of the job").String()},
+		{Label: "Input wait", Value: percent(p.inputWait()), Detail: "after the first batch"},
+		{Label: "Peak memory", Value: percent(p.memoryUse()), Detail: "of the fullest container"},
+	}
+	if slices.ContainsFunc(p.Types, func(g *group) bool { return g.Granted.GPUs > 0 || g.IdleGPUHours != nil }) {
+		idle := report.Figure{Label: "Idle GPU-hours", Detail: "while tasks ran"}
+		if hours := p.idleGPUHours(); hours != nil {
+			idle.Value = report.Number(*hours, 4).Shown(amount(*hours))
+		}
+		figures = append(figures, idle)
+	}
+	for i := range figures {
+		if figures[i].Value == (report.Cell{}) {
+			figures[i].Detail = "not measured"
+		}
+	}
+	return figures
+}
+
+// timeBars divides the work by the wait of the type that waited most.
+func (p *Profile) timeBars() report.Bars {
+	bars := report.Bars{Full: p.Seconds}
+	add := func(label string, seconds float64, tone report.Tone) {
+		text := fmt.Sprintf("%s, %s", duration(seconds), percent(ratio(100*seconds, p.Seconds)))
+		bars.Rows = append(bars.Rows, report.Bar{Label: label, Values: []float64{seconds}, Text: text, Tone: tone})
+	}
+	for _, each := range p.Phases {
+		switch wait := p.inputWait(); {
+		case each.Name != history.Working:
+			add(each.Name, each.Seconds, report.Muted)
+		case wait == nil:
+			add(each.Name, each.Seconds, report.Good)
+		default:
+			add(each.Name, each.Seconds*(1-*wait/100), report.Good)
+			add("waiting for input", each.Seconds**wait/100, report.Caution)
+		}
+	}
+	return bars
+}
+
+func (p *Profile) memoryBars() report.Bars {
+	bars := report.Bars{Series: []report.Series{{Name: "peak", Tone: report.Info}, {Name: "never used", Tone: report.Muted}}}
+	for _, g := range p.Types {
+		if g.PeakMemoryMB != nil {
+			peak, limit := *g.PeakMemoryMB, float64(g.Granted.MemoryMB)
+			text := fmt.Sprintf("%s of %s", size(peak), size(limit))
+			if g.Asked.MemoryMB != g.Granted.MemoryMB {
+				text += fmt.Sprintf(", rounded up from %s", size(float64(g.Asked.MemoryMB)))
+			}
+			bars.Rows = append(bars.Rows, report.Bar{Label: fmt.Sprintf("%d × %s", g.Instances, g.Name), Values: []float64{peak, max(limit-peak, 0)}, Text: text})
+		}
+	}
+	return bars
+}
+
+// shownTasks makes sure of the stragglers.
+func shownTasks(tasks []task) []report.Block {
+	if len(tasks) <= mostTasksShown {
+		return []report.Block{tasksTable(tasks)}
+	}
+	others := slices.DeleteFunc(slices.Clone(tasks), func(t task) bool { return t.IsStraggler })
+	shown := append(slices.DeleteFunc(slices.Clone(tasks), func(t task) bool { return !t.IsStraggler }), others...)[:mostTasksShown]
+	return []report.Block{tasksTable(shown), report.Paragraph(fmt.Sprintf("profiling_tasks.csv has all %d tasks.", len(tasks)))}
+}
+
+func (p *Profile) notes() (notes []report.Block) {
+	for _, each := range p.Findings {
+		tone := report.Caution
+		if each.Kind == tooLittleMemory || each.Kind == noRoom {
+			tone = report.Bad
+		}
+		notes = append(notes, report.Note{Tone: tone, Title: kindTitles[each.Kind] + ": " + each.Measurement + ".", Text: each.Advice})
+	}
+	return notes
+}
