@@ -12,7 +12,7 @@ import (
 	"github.com/treadle-ml/treadle/feed"
 	"github.com/treadle-ml/treadle/internal/job/control"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
-	"github.com/treadle-ml/treadle/internal/remotefs"
+	"github.com/treadle-ml/treadle/internal/storage/tfplugin"
 )
 
 // These keep a read from an unresponsive DataNode from delaying the task's report for long.
@@ -27,7 +27,7 @@ type hostedFeed struct {
 }
 
 func (r *runner) startFeed(ctx context.Context) (hostedFeed, error) {
-	files := remotefs.NewServer(r.store, r.warn)
+	files := tfplugin.NewServer(r.store, r.warn)
 	vcores := r.kind.Resources.VCores
 	if r.manifest.Local {
 		vcores = runtime.NumCPU()

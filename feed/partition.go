@@ -13,7 +13,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/format/example"
 	"github.com/treadle-ml/treadle/internal/data/partition"
 	"github.com/treadle-ml/treadle/internal/shard/split"
-	"github.com/treadle-ml/treadle/internal/spelling"
+	"github.com/treadle-ml/treadle/internal/text/spelling"
 )
 
 // A boundFile is what a file's key=value folders give to one list of features.

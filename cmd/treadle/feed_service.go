@@ -17,9 +17,9 @@ import (
 	"github.com/treadle-ml/treadle/feed"
 	"github.com/treadle-ml/treadle/internal/hadoop/auth/identity"
 	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
-	"github.com/treadle-ml/treadle/internal/remotefs"
 	"github.com/treadle-ml/treadle/internal/shard/results"
 	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/tfplugin"
 )
 
 // newFeedServiceCommand serves a Python script that runs outside a job. It reads a key from its
@@ -38,7 +38,7 @@ func newFeedServiceCommand() *cobra.Command {
 			store := storage.New(accessFromEnvironment)
 			defer store.Close() //nolint:errcheck // its writes have ended
 			warn := func(message string) { command.PrintErrln("treadle: warning:", message) }
-			files := remotefs.NewServer(store, warn)
+			files := tfplugin.NewServer(store, warn)
 			service, err := feed.Listen(feed.Config{
 				Key:     strings.TrimSpace(key),
 				Store:   store,

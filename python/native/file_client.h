@@ -1,4 +1,4 @@
-// The plugin's half of the protocol that internal/remotefs serves.
+// The plugin's half of the protocol that internal/storage/tfplugin serves.
 #ifndef TREADLE_FILE_CLIENT_H
 #define TREADLE_FILE_CLIENT_H
 

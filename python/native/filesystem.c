@@ -1,4 +1,4 @@
-// A TensorFlow file system plugin that passes every call to internal/remotefs.
+// A TensorFlow file system plugin that passes every call to internal/storage/tfplugin.
 #define _GNU_SOURCE
 #include <stdio.h>
 #include <stdlib.h>

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/spelling"
+	"github.com/treadle-ml/treadle/internal/text/spelling"
 )
 
 // draft is a Spec with the settings that only serve to build it.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/treadle-ml/treadle/internal/spelling"
+	"github.com/treadle-ml/treadle/internal/text/spelling"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/kernel"
-	"github.com/treadle-ml/treadle/internal/spelling"
+	"github.com/treadle-ml/treadle/internal/text/spelling"
 )
 
 // A target is the element of a feature that a column fills.

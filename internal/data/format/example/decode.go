@@ -9,7 +9,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/kernel"
-	"github.com/treadle-ml/treadle/internal/spelling"
+	"github.com/treadle-ml/treadle/internal/text/spelling"
 	"github.com/treadle-ml/treadle/tfrecord"
 )
 

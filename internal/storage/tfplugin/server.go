@@ -1,9 +1,9 @@
-// Package remotefs serves the storage layer to TensorFlow's file system plugin, python/native/filesystem.c.
+// Package tfplugin serves the storage layer to TensorFlow's file system plugin, python/native/filesystem.c.
 //
 // A connection carries one operation on paths, or one open file. Every request is answered before
 // the next is sent. The server outlives the process that it serves, and so can decide what becomes
 // of the files that a killed one had open.
-package remotefs
+package tfplugin
 
 import (
 	"context"

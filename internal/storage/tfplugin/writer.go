@@ -1,4 +1,4 @@
-package remotefs
+package tfplugin
 
 import (
 	"context"
