@@ -14,7 +14,7 @@ import (
 	"github.com/treadle-ml/treadle/am/internal/job"
 	"github.com/treadle-ml/treadle/internal/job/control"
 	"github.com/treadle-ml/treadle/internal/job/history"
-	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
 const (
@@ -123,7 +123,7 @@ func (m *master) callRoll(ctx context.Context) (testimonies []control.Testimony,
 			}
 		case <-notice:
 			m.record(history.Event{Time: time.Now(), Kind: history.Notice, Text: fmt.Sprintf(
-				"waiting up to %s for %s to find this master", rollCallTimeout-absenceNotice, jobspec.Count(len(absent), "runner"))})
+				"waiting up to %s for %s to find this master", rollCallTimeout-absenceNotice, plural.Count(len(absent), "runner"))})
 		case <-ctx.Done():
 		}
 	}

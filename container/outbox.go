@@ -8,7 +8,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/job/control"
 	"github.com/treadle-ml/treadle/internal/job/history"
-	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
 const (
@@ -123,7 +123,7 @@ func (o *outbox) next() (_ history.Event, found bool, flushes []chan struct{}) {
 		o.dropped = 0
 		return history.Event{
 			Time: time.Now(), Kind: history.Output, Task: o.runner.Task, Stream: history.Stderr,
-			Text: fmt.Sprintf("(%s came too fast to be passed on)", jobspec.Count(dropped, "line")),
+			Text: fmt.Sprintf("(%s came too fast to be passed on)", plural.Count(dropped, "line")),
 		}, true, nil
 	}
 	if len(o.pending) == 0 {

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/treadle-ml/treadle/feed"
+	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
 // A benchReport is what `treadle bench --json` prints.
@@ -87,7 +88,7 @@ func newBenchCommand() *cobra.Command {
 
 func (r benchReport) describeFeed() string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "Data     %s of %s, %.1f MB, as %s\n", counted(r.Files, "file"), r.Format, float64(r.Bytes)/1e6, counted(r.Features, "inferred feature"))
+	fmt.Fprintf(&text, "Data     %s of %s, %.1f MB, as %s\n", plural.Count(r.Files, "file"), r.Format, float64(r.Bytes)/1e6, plural.Count(r.Features, "inferred feature"))
 	if r.VectorColumns > 0 {
 		fmt.Fprintf(&text, "         %d unnamed columns in runs of one number type are read as vectors\n", r.VectorColumns)
 	}
@@ -112,13 +113,6 @@ func (r benchReport) describeBaseline() string {
 	}
 	return fmt.Sprintf("tf.data  %s rows/s, %.1f cores busy (%s)\nRatio    Treadle is %.1f times as fast, counting up to its batches in shared memory\n",
 		abbreviated(r.Baseline.RowsPerSecond), r.Baseline.CoresBusy, r.Baseline.Pipeline, r.RowsPerSecond/r.Baseline.RowsPerSecond)
-}
-
-func counted(count int, noun string) string {
-	if count != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(count, " ", noun)
 }
 
 func abbreviated(rate float64) string {

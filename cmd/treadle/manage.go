@@ -15,6 +15,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/client/manage"
 	"github.com/treadle-ml/treadle/internal/client/submit"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
 func newListCommand() *cobra.Command {
@@ -35,7 +36,7 @@ func newListCommand() *cobra.Command {
 			return err
 		}
 		if listing.Older > 0 {
-			command.PrintErrf("treadle: %s left out; --limit=0 shows all\n", jobspec.Count(listing.Older, "older job"))
+			command.PrintErrf("treadle: %s left out; --limit=0 shows all\n", plural.Count(listing.Older, "older job"))
 		}
 		return nil
 	})

@@ -12,6 +12,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/job/history"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/text/escape"
 )
 
 func newProfileCommand() *cobra.Command {
@@ -44,7 +45,7 @@ func findHardware(r *reporter, workerInfo string) (hardware *profile.Hardware, _
 	if r.command.Flags().Changed("worker_info") {
 		hardware, err := readWorkerInfo(r, workerInfo)
 		if err != nil {
-			return nil, jobspec.Usagef("--worker_info %s: %s", workerInfo, manage.Plain(err.Error()))
+			return nil, jobspec.Usagef("--worker_info %s: %s", workerInfo, escape.Controls(err.Error()))
 		}
 		return hardware, nil
 	}

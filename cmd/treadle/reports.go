@@ -19,6 +19,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/job/history"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/text/escape"
 )
 
 const (
@@ -108,7 +109,7 @@ func (r *reporter) resolveFolders() error {
 }
 
 func (r *reporter) warn(problem error) {
-	r.command.PrintErrln("treadle: warning:", manage.Plain(problem.Error()))
+	r.command.PrintErrln("treadle: warning:", escape.Controls(problem.Error()))
 }
 
 // digestHistories gives what digest, which runs concurrently, makes of each job, in the sources' order.
@@ -181,7 +182,7 @@ func (r *reporter) publish(prefix, page string, document report.Document, files 
 	if err != nil {
 		return err
 	}
-	r.command.PrintErrf("\ntreadle: the report is %s\n", manage.Plain(storage.Join(local, page)))
+	r.command.PrintErrf("\ntreadle: the report is %s\n", escape.Controls(storage.Join(local, page)))
 	return errors.Join(printErr, r.mirror(ctx, store, folder, local))
 }
 
@@ -193,6 +194,6 @@ func (r *reporter) mirror(ctx context.Context, store *storage.Store, folder repo
 	if err != nil {
 		return fmt.Errorf("the report was not copied to --remote_folder, and is kept in %s: %w", local, err)
 	}
-	r.command.PrintErrf("treadle: its folder is copied to %s\n", manage.Plain(remote))
+	r.command.PrintErrf("treadle: its folder is copied to %s\n", escape.Controls(remote))
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/job/control"
 	"github.com/treadle-ml/treadle/internal/job/history"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
 // A fields list points at what a snapshot keeps, in order. All masters of a job are one program, so
@@ -79,7 +80,7 @@ func (m *Machine) adopt(event Adopt) {
 	if m.draining {
 		m.announceDrain()
 	}
-	m.sayf(history.Notice, "carrying on with %s", jobspec.Count(max(len(m.byContainer)-len(event.Lost), 0), "container"))
+	m.sayf(history.Notice, "carrying on with %s", plural.Count(max(len(m.byContainer)-len(event.Lost), 0), "container"))
 	wasHalted := m.halt != nil
 	for _, lost := range event.Lost {
 		m.containerEnded(lost)

@@ -7,7 +7,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/job/control"
 	"github.com/treadle-ml/treadle/internal/job/history"
-	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
 type departure struct {
@@ -46,7 +46,7 @@ func (m *Machine) launch(grant Granted) {
 	if grant.Resources.GPUs < t.kind.Resources.GPUs {
 		// YARN drops a resource type that it does not know, and grants the rest.
 		m.abort(history.Failed, "%s asked for %s and was granted %d; is yarn.io/gpu among the cluster's resource types?",
-			t.id, jobspec.Count(t.kind.Resources.GPUs, "GPU"), grant.Resources.GPUs)
+			t.id, plural.Count(t.kind.Resources.GPUs, "GPU"), grant.Resources.GPUs)
 		return
 	}
 	m.do(Launch{t.id, t.container})
@@ -108,7 +108,7 @@ func (m *Machine) countAgainst(f failure) {
 		if m.failures[f.Node] < limit {
 			return
 		}
-		reason = fmt.Sprintf("tasks have failed there %s (treadle.node.max-failures)", jobspec.Count(limit, "time"))
+		reason = fmt.Sprintf("tasks have failed there %s (treadle.node.max-failures)", plural.Count(limit, "time"))
 	}
 	m.avoided = append(m.avoided, f.Node)
 	m.do(Avoid{f.Node, true})

@@ -7,6 +7,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/job/history"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
 const (
@@ -114,11 +115,11 @@ func (m *Machine) describeShortage(t *task) string {
 		short = append(short, fmt.Sprintf("%d MB", max(free.MemoryMB, 0)))
 	}
 	if free.GPUs < need.GPUs {
-		short = append(short, jobspec.Count(max(free.GPUs, 0), "GPU"))
+		short = append(short, plural.Count(max(free.GPUs, 0), "GPU"))
 	}
 	// A scheduler that counts only memory reports one vcore, or none.
 	if free.VCores < need.VCores && len(short) == 0 {
-		short = append(short, jobspec.Count(max(free.VCores, 0), "vcore"))
+		short = append(short, plural.Count(max(free.VCores, 0), "vcore"))
 	}
 	switch needs := fmt.Sprintf("; each %s needs %s", t.id.Type, need); {
 	case len(short) > 0:

@@ -8,6 +8,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/job/history"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/shard/results"
+	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
 const freeOfCharge = "this uses up no retry"
@@ -115,7 +116,7 @@ func WithShortfalls(end history.Event, shortfalls []results.Shortfall, wasAskedT
 		end.Result = history.Stopped
 	}
 	if missing := results.MissingParts(shortfalls); missing > 0 {
-		end.Text += ", with " + jobspec.Count(missing, "part") + " missing"
+		end.Text += ", with " + plural.Count(missing, "part") + " missing"
 	}
 	return end
 }

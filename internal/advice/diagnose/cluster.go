@@ -12,6 +12,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/client/submit"
 	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
 const (
@@ -63,7 +64,7 @@ func judgeManager(cluster *submit.Cluster, addresses []string) check.Check {
 		return managerCheck.Failf("%s has no running node", where).WithFix("Start the NodeManagers, and look in their logs.")
 	}
 	return managerCheck.Passf("%s has %s, with %s; the largest container is %s",
-		where, jobspec.Count(usable, "running node"), jobspec.Resources(total), jobspec.Resources(cluster.Largest))
+		where, plural.Count(usable, "running node"), jobspec.Resources(total), jobspec.Resources(cluster.Largest))
 }
 
 // judgeGPUType only warns, since a job may need none. For one that does, the check of room fails.

@@ -13,10 +13,11 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/advice/diagnose/check"
 	"github.com/treadle-ml/treadle/internal/advice/diagnose/probe"
-	"github.com/treadle-ml/treadle/internal/client/manage"
 	"github.com/treadle-ml/treadle/internal/client/staging"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/text/escape"
+	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
 const cleanupTimeout = 30 * time.Second
@@ -131,7 +132,7 @@ func (d *diagnosis) deliver(ctx context.Context, archive archive, stdout io.Writ
 		d.sayf("a copy is at %s", copied)
 	}
 	if failed := d.report.tally()[check.Fail]; failed > 0 {
-		return fmt.Errorf("%s failed", jobspec.Count(failed, "check"))
+		return fmt.Errorf("%s failed", plural.Count(failed, "check"))
 	}
 	return nil
 }
@@ -148,5 +149,5 @@ func (d *diagnosis) resolve(path string) string {
 func (d *diagnosis) add(checks ...check.Check) { d.report.Client = append(d.report.Client, checks...) }
 
 func (d *diagnosis) sayf(format string, args ...any) {
-	_, _ = fmt.Fprintln(d.stderr, "treadle:", manage.Plain(d.secrets.mask(fmt.Sprintf(format, args...)))) // there is nowhere to report to
+	_, _ = fmt.Fprintln(d.stderr, "treadle:", escape.Controls(d.secrets.mask(fmt.Sprintf(format, args...)))) // there is nowhere to report to
 }

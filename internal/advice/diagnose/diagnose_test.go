@@ -16,6 +16,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
 	"github.com/treadle-ml/treadle/internal/job/history"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/text/escape"
 )
 
 func want(t *testing.T, got check.Check, status check.Status, text string) {
@@ -140,7 +141,7 @@ func TestWhatNodesAndJobsSayIsMadeHarmless(t *testing.T) {
 		t.Errorf("there are %d files", len(files))
 	}
 	for name, content := range files {
-		if name != path.Clean(name) || strings.Count(name, "/") > 1 || name != manage.Plain(name) {
+		if name != path.Clean(name) || strings.Count(name, "/") > 1 || name != escape.Controls(name) {
 			t.Errorf("a file is named %q", name)
 		}
 		if strings.ContainsAny(content, "\x1b\a\u009b\u202e\r") || strings.Contains(content, "hunter22") || strings.Contains(content, "-secret") ||

@@ -10,7 +10,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/client/manage"
 	"github.com/treadle-ml/treadle/internal/job/history"
 	"github.com/treadle-ml/treadle/internal/job/redact"
-	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
 const (
@@ -56,7 +56,7 @@ func (d *diagnosis) readJob(ctx context.Context, entry *Job) error {
 	err = job.Logs(ctx, &output, &events, "", false)
 	d.logs["job/output.log"], d.logs["job/events.log"] = output.String(), events.String()
 	if err == nil {
-		entry.Checks = append(entry.Checks, logsCheck.Passf("the archive has its events, and %s of output", jobspec.Count(strings.Count(output.String(), "\n"), "line")))
+		entry.Checks = append(entry.Checks, logsCheck.Passf("the archive has its events, and %s of output", plural.Count(strings.Count(output.String(), "\n"), "line")))
 	}
 	return err
 }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/advice/diagnose/check"
 	"github.com/treadle-ml/treadle/internal/advice/diagnose/sweep"
-	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
 const (
@@ -69,5 +69,5 @@ func (g callGraph) judge(node int) check.Check {
 		return networkCheck.Warnf("it reaches the application master, but no other probe ran at the same time").
 			WithFix("Use a queue with room for two probes, or lower tony.worker.memory.")
 	}
-	return networkCheck.Passf("it reaches %s, and is reached by %d", jobspec.Count(succeeded(g.made[node]), "other node"), succeeded(g.took[node]))
+	return networkCheck.Passf("it reaches %s, and is reached by %d", plural.Count(succeeded(g.made[node]), "other node"), succeeded(g.took[node]))
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/treadle-ml/treadle/internal/client/staging"
 	"github.com/treadle-ml/treadle/internal/client/submit"
 	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
-	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
 const (
@@ -59,7 +59,7 @@ func (d *diagnosis) findSamples(ctx context.Context) (samples []string) {
 		} else if files, err := d.store.FindFiles(ctx, []string{path}); err != nil {
 			d.add(dataCheck.Failf("%v", err).WithFix("Check the path. One without a scheme is on the default file system."))
 		} else {
-			d.add(dataCheck.Passf("%s has %s", path, jobspec.Count(files.Len(), "file")))
+			d.add(dataCheck.Passf("%s has %s", path, plural.Count(files.Len(), "file")))
 			samples = append(samples, files.At(0).Path)
 		}
 	}
@@ -104,7 +104,7 @@ func (d *diagnosis) runMaster(ctx context.Context, cluster *submit.Cluster, node
 		return sweep.Result{}, fmt.Errorf("%w: %w", errRefused, err)
 	}
 	if err == nil {
-		d.sayf("probing %s as %s", jobspec.Count(nodes, "node"), cluster.ID)
+		d.sayf("probing %s as %s", plural.Count(nodes, "node"), cluster.ID)
 		err = d.awaitMaster(ctx, cluster, nodes, w)
 	}
 	if err == nil {

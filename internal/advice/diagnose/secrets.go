@@ -4,9 +4,9 @@ import (
 	"encoding/json"
 	"strings"
 
-	"github.com/treadle-ml/treadle/internal/client/manage"
 	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
 	"github.com/treadle-ml/treadle/internal/job/redact"
+	"github.com/treadle-ml/treadle/internal/text/escape"
 )
 
 // secrets masks what is shaped like a secret, and the values of those that it has been told of.
@@ -37,9 +37,9 @@ func (s *secrets) clean(text string) string {
 	for text = s.mask(text); text != ""; {
 		end := strings.IndexAny(text, "\t\n")
 		if end < 0 {
-			return plain.String() + manage.Plain(text)
+			return plain.String() + escape.Controls(text)
 		}
-		plain.WriteString(manage.Plain(text[:end]))
+		plain.WriteString(escape.Controls(text[:end]))
 		plain.WriteByte(text[end])
 		text = text[end+1:]
 	}

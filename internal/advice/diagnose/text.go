@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/treadle-ml/treadle/internal/advice/diagnose/check"
-	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
 const (
@@ -19,7 +19,7 @@ const (
 
 func enumerate(names []string) string {
 	if len(names) > mostNamed+1 {
-		return strings.Join(names[:mostNamed], ", ") + " and " + jobspec.Count(len(names)-mostNamed, "other")
+		return strings.Join(names[:mostNamed], ", ") + " and " + plural.Count(len(names)-mostNamed, "other")
 	}
 	return strings.Join(names, ", ")
 }
@@ -55,13 +55,13 @@ func (r *Report) text(verbose bool) string {
 			p.section("Node "+node.Address, node.Checks)
 		}
 	} else if len(r.Nodes) > 0 {
-		p.section(jobspec.Count(len(r.Nodes), "node"), condense(r.Nodes))
+		p.section(plural.Count(len(r.Nodes), "node"), condense(r.Nodes))
 	}
 	if r.Job != nil {
 		p.section("Job "+r.Job.ID, r.Job.Checks)
 	}
 	counts := r.tally()
-	fmt.Fprintf(&p.Builder, "%d passed, %d failed, %s, %d skipped\n", counts[check.Pass], counts[check.Fail], jobspec.Count(counts[check.Warn], "warning"), counts[check.Skip])
+	fmt.Fprintf(&p.Builder, "%d passed, %d failed, %s, %d skipped\n", counts[check.Pass], counts[check.Fail], plural.Count(counts[check.Warn], "warning"), counts[check.Skip])
 	return p.String()
 }
 
@@ -123,7 +123,7 @@ func (g *group) summary(all int) check.Check {
 		}
 	}
 	if len(others) > 0 {
-		lines = append(lines, fmt.Sprintf("and likewise on %s; --verbose shows each", jobspec.Count(len(others), "more node")))
+		lines = append(lines, fmt.Sprintf("and likewise on %s; --verbose shows each", plural.Count(len(others), "more node")))
 	}
 	condensed := g.Check
 	condensed.Detail = strings.Join(lines, "\n")

@@ -13,7 +13,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/client/submit"
 	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
 	"github.com/treadle-ml/treadle/internal/job/control"
-	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
 const (
@@ -43,7 +43,7 @@ func (w *watch) askProgress(ctx context.Context, master *control.Client, nodes i
 		return ""
 	}
 	w.answered = true
-	return fmt.Sprintf("%d of %s done", done, jobspec.Count(nodes, "node"))
+	return fmt.Sprintf("%d of %s done", done, plural.Count(nodes, "node"))
 }
 
 func (w *watch) judgeControlPort() check.Check {

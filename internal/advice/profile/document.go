@@ -7,7 +7,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/advice/report"
 	"github.com/treadle-ml/treadle/internal/job/history"
-	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
 const (
@@ -20,7 +20,7 @@ const (
 func Document(profiles []*Profile, hardware *Hardware) report.Document {
 	document := report.Document{Title: "Profile", Subtitle: hardware.describe()}
 	if len(profiles) > 1 {
-		overview := report.Section{Title: jobspec.Count(len(profiles), "job"), Blocks: []report.Block{jobsTable(profiles)}}
+		overview := report.Section{Title: plural.Count(len(profiles), "job"), Blocks: []report.Block{jobsTable(profiles)}}
 		if len(profiles) > mostJobsPrinted {
 			overview.Add(report.Paragraph("Each job's details and settings are in the report's page, and in profiling_summary.log."))
 		}
@@ -49,7 +49,7 @@ func (h *Hardware) describe() string {
 	}
 	var pools []string
 	for _, nodes := range h.Pools {
-		text := fmt.Sprintf("%s of %s", jobspec.Count(nodes.Count, "node"), nodes.Size)
+		text := fmt.Sprintf("%s of %s", plural.Count(nodes.Count, "node"), nodes.Size)
 		if detail := strings.TrimSpace(nodes.GPU + " " + nodes.Label); detail != "" {
 			text += " (" + detail + ")"
 		}
@@ -61,7 +61,7 @@ func (h *Hardware) describe() string {
 func (p *Profile) section() report.Section {
 	section := report.Section{Title: p.ID, Subtitle: strings.Join(slices.DeleteFunc([]string{p.Name, p.User, p.State}, func(s string) bool { return s == "" }), " · ")}
 	if section.Badge = report.Badge("nothing found", report.Good); len(p.Findings) > 0 {
-		section.Badge = report.Badge(jobspec.Count(len(p.Findings), "finding"), report.Caution)
+		section.Badge = report.Badge(plural.Count(len(p.Findings), "finding"), report.Caution)
 	}
 	section.Add(p.figures())
 	under := func(heading string, count int, blocks ...report.Block) {

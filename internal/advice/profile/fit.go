@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
 // A fit is how one type's containers go into the nodes, if they have them to themselves.
@@ -134,7 +135,7 @@ func (a *analysis) fitToNodes() {
 				advice = fmt.Sprintf("With the settings below it holds %d, which leaves %d.", then.PerNode, then.Stranded.GPUs)
 			}
 			a.find(strandedGPUs, g.Name, fmt.Sprintf("a node runs out of %s at %s, which leaves %s of the cluster unusable",
-				now.Limit, jobspec.Count(now.PerNode, g.Name+" task"), jobspec.Count(now.Stranded.GPUs, "GPU")), advice)
+				now.Limit, plural.Count(now.PerNode, g.Name+" task"), plural.Count(now.Stranded.GPUs, "GPU")), advice)
 		}
 	}
 	if !slices.ContainsFunc(a.Fits, func(f fit) bool { return f.Now.InCluster < a.job.Instances[f.Type] }) && !a.holdsJob(advised) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/treadle-ml/treadle/feed"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
 const (
@@ -55,12 +56,12 @@ func (a *analysis) checkInput(g *group) {
 	advice := fmt.Sprintf("The feed's limit was %s: %s.", usage.FeedLimit, usage.FeedRemedy)
 	switch width := max(usage.FeedWidth, 1); feed.Cure(usage.FeedCure) {
 	case feed.MoreOpenFiles:
-		a.openMoreFiles(width, speedUp, fmt.Sprintf("%s, with %s open", measurement, jobspec.Count(width, "file")))
+		a.openMoreFiles(width, speedUp, fmt.Sprintf("%s, with %s open", measurement, plural.Count(width, "file")))
 	case feed.MoreCores:
 		// A feed has two threads even with one vcore, so only more vcores than threads give it more.
 		threads := int(math.Ceil(float64(width) * min(speedUp*headroom, mostCoresGrowth)))
 		g.Advised.VCores = g.Granted.VCores + threads - min(width, g.Granted.VCores)
-		g.coresReason = fmt.Sprintf("%s, with %s busy", measurement, jobspec.Count(width, "thread"))
+		g.coresReason = fmt.Sprintf("%s, with %s busy", measurement, plural.Count(width, "thread"))
 	case feed.InScript:
 		advice += " That is an argument of the Feed, which no setting overrides."
 	case feed.Elsewhere:

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/internal/advice/report"
-	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
 // A column is one figure, as the tables, the cards and the CSV file all name it.
@@ -137,7 +137,7 @@ func amount(value float64) report.Cell  { return threeDigits(value, 5) }
 func times(value float64) report.Cell   { return threeDigits(value, 2).Between("", "×") }
 func percent(value float64) report.Cell { return threeDigits(value, 1).Between("", "%") }
 func count(value float64) report.Cell   { return report.Number(value, 0) }
-func jobCount(n int) string             { return jobspec.Count(n, "job") }
+func jobCount(n int) string             { return plural.Count(n, "job") }
 
 func describeTime(t time.Time, layout string) string {
 	if t.IsZero() {

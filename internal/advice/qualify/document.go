@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/internal/advice/report"
-	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
 // The page's tables have every row, but it draws only so many bars and cards.
@@ -42,7 +42,7 @@ func (l layout) scope() string {
 	for _, a := range l.where(func(a *app) bool { return !a.Submitted.IsZero() }) {
 		days = append(days, describeTime(a.Submitted, time.DateOnly))
 	}
-	scope := jobspec.Count(len(l.Apps), "run")
+	scope := plural.Count(len(l.Apps), "run")
 	if days == nil {
 		return scope
 	}

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
 // An app is all that is said of one run. Times are in seconds, and costs are those of one run.
@@ -182,7 +182,7 @@ func (a *app) compareWith(onGPUs *Job, isVouchedFor bool, prices Prices) {
 	a.caveatIf(!hasRows, "No count of rows shows that its run on GPUs did the same work.")
 	a.caveatIf(isDoubtful, "Their commands differ. If they do the same work, say so with --pair.")
 	a.caveatIf(job.workers != onGPUs.workers, fmt.Sprintf("It had %s and its run on GPUs %d, so the speed-up is that of the whole change.",
-		jobspec.Count(job.workers, "worker"), onGPUs.workers))
+		plural.Count(job.workers, "worker"), onGPUs.workers))
 	gpus := onGPUs.gpus
 	a.caveatIf(gpus.held-gpus.idle-gpus.unknown <= 1e-9*gpus.held, "No sample shows that its run on GPUs used them.")
 	a.caveatIf(a.Ceiling != nil && a.Speedup.or(0) > a.Ceiling.Value,

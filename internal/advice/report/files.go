@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"regexp"
 
-	"github.com/treadle-ml/treadle/internal/client/manage"
+	"github.com/treadle-ml/treadle/internal/text/escape"
 )
 
 // formulaStart also looks after a semicolon, where spreadsheets of many countries begin a new cell,
@@ -35,7 +35,7 @@ func (t Table) CSV() []byte {
 	return text.Bytes()
 }
 
-func inert(text string) string { return formulaStart.ReplaceAllString(manage.Plain(text), "$1'$2") }
+func inert(text string) string { return formulaStart.ReplaceAllString(escape.Controls(text), "$1'$2") }
 
 // JSON is the fields of data, which must be an object, after "format" and "version".
 func JSON(format string, version int, data any) ([]byte, error) {

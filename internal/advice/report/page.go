@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/treadle-ml/treadle/internal/client/manage"
+	"github.com/treadle-ml/treadle/internal/text/escape"
 )
 
 //go:embed page.css
@@ -25,7 +25,7 @@ type page struct{ markup bytes.Buffer }
 // put escapes every argument, so only the format is markup.
 func (p *page) put(format string, args ...any) {
 	for i, arg := range args {
-		args[i] = html.EscapeString(manage.Plain(fmt.Sprint(arg)))
+		args[i] = html.EscapeString(escape.Controls(fmt.Sprint(arg)))
 	}
 	fmt.Fprintf(&p.markup, format, args...)
 }

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/text/width"
 
-	"github.com/treadle-ml/treadle/internal/client/manage"
+	"github.com/treadle-ml/treadle/internal/text/escape"
 )
 
 const (
@@ -79,7 +79,7 @@ func (l List) print(t *terminal) {
 func (l Lines) print(t *terminal) {
 	lines := make([]string, len(l))
 	for i, line := range l {
-		lines[i] = gutter + manage.Plain(line)
+		lines[i] = gutter + escape.Controls(line)
 	}
 	t.block(lines)
 }
@@ -109,7 +109,7 @@ func (b Bars) print(t *terminal) {
 	}
 	var legend []string
 	for i, series := range b.Series {
-		legend = append(legend, fills[i%len(fills)]+" "+manage.Plain(series.Name))
+		legend = append(legend, fills[i%len(fills)]+" "+escape.Controls(series.Name))
 	}
 	lines := table.lines()
 	if legend != nil {
@@ -121,7 +121,7 @@ func (b Bars) print(t *terminal) {
 // wrap makes text plain, and breaks it between words where it can.
 func wrap(text string, limit int) (lines []string) {
 	room := 0
-	for word := range strings.FieldsSeq(manage.Plain(text)) {
+	for word := range strings.FieldsSeq(escape.Controls(text)) {
 		if need := 1 + columnsOf(word); need <= room {
 			lines[len(lines)-1], room = lines[len(lines)-1]+" "+word, room-need
 			continue

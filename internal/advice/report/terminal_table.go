@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/treadle-ml/treadle/internal/client/manage"
+	"github.com/treadle-ml/treadle/internal/text/escape"
 )
 
 const (
@@ -72,17 +72,17 @@ func (t Table) strips(gap string) (strips []strip, fits bool) {
 			if sign := row[i].mark.bracketed(); sign != "" || s.isNumeric && signWidth > 0 {
 				text += pad(sign, signWidth, false)
 			}
-			s.cells = append(s.cells, manage.Plain(text))
+			s.cells = append(s.cells, escape.Controls(text))
 			s.wordWidth = min(max(s.wordWidth, widest(strings.Fields(text))), longestWord)
 		}
-		s.width = max(widest(s.cells), widest(strings.Fields(manage.Plain(column.Title))))
+		s.width = max(widest(s.cells), widest(strings.Fields(escape.Controls(column.Title))))
 		strips, excess = append(strips, s), excess+s.width+len(gap)
 	}
 	excess = narrow(strips, excess, func(s strip) int { return max(s.wordWidth, narrowestWrap) })
 	fits = excess <= 0
 	excess = narrow(strips, excess, func(strip) int { return narrowestWrap })
 	for i, s := range strips { // what room is left keeps titles on one line
-		if more := columnsOf(manage.Plain(s.Title)) - s.width; more > 0 && more <= -excess {
+		if more := columnsOf(escape.Controls(s.Title)) - s.width; more > 0 && more <= -excess {
 			strips[i].width, excess = s.width+more, excess+more
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/codec"
 	"github.com/treadle-ml/treadle/internal/data/format/idx"
 	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/text/plural"
 	"github.com/treadle-ml/treadle/tfrecord"
 )
 
@@ -73,7 +74,7 @@ func (c *conversion) findArrays(ctx context.Context, files []storage.Info) (arra
 	if at := slices.IndexFunc(others, func(file storage.Info) bool { return slices.Contains(c.Sources, file.Path) }); at >= 0 {
 		return nil, fmt.Errorf("%s is an IDX file, but %s is not, or is damaged at its start; convert them apart", arrays[0].path, others[at].Path)
 	}
-	c.warn(fmt.Sprintf("only the IDX files are converted, which leaves out %s, such as %s", counted(len(others), "file"), others[0].Path))
+	c.warn(fmt.Sprintf("only the IDX files are converted, which leaves out %s, such as %s", plural.Count(len(others), "file"), others[0].Path))
 	return arrays, nil
 }
 

@@ -13,9 +13,12 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/treadle-ml/treadle/feed"
 	"github.com/treadle-ml/treadle/internal/data/codec"
 	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
 // The formats that can be written.
@@ -95,22 +98,11 @@ func (s Summary) String() string {
 	for _, each := range s.Sets {
 		rows, counts = rows+each.Rows, append(counts, fmt.Sprint(each.Name, " ", each.Rows))
 	}
-	text := counted(rows, "row")
+	text := plural.Count(rows, "row")
 	if len(counts) > 1 {
 		text += " (" + strings.Join(counts, ", ") + ")"
 	}
-	size, units := float64(s.Bytes), []string{"B", "kB", "MB", "GB", "TB"}
-	for size >= 999.5 && len(units) > 1 {
-		size, units = size/1000, units[1:]
-	}
-	return fmt.Sprintf("%s in %s, %.3g %s", text, counted(s.Files, "file"), size, units[0])
-}
-
-func counted(number int, noun string) string {
-	if number != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(number, " ", noun)
+	return fmt.Sprintf("%s in %s, %s", text, plural.Count(s.Files, "file"), humanize.Bytes(uint64(s.Bytes)))
 }
 
 type conversion struct {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/treadle-ml/treadle/feed"
 	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
 const rawFormat = "tfrecord-raw"
@@ -110,7 +111,7 @@ func (c *conversion) countSet(ctx context.Context, name string, inputs [][]stora
 	}
 	images, labels := inputs[0], inputs[1]
 	if len(images) != len(labels) {
-		return set{}, fmt.Errorf("%s has %s and %s has %d, but they pair up one by one", folderOf(images[0].Path), counted(len(images), "file"), folderOf(labels[0].Path), len(labels))
+		return set{}, fmt.Errorf("%s has %s and %s has %d, but they pair up one by one", folderOf(images[0].Path), plural.Count(len(images), "file"), folderOf(labels[0].Path), len(labels))
 	}
 	for i := range images {
 		if some, others := rowsByFile[0][images[i].Path], rowsByFile[1][labels[i].Path]; some != others {

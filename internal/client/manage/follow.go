@@ -9,7 +9,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/job/control"
 	"github.com/treadle-ml/treadle/internal/job/history"
-	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
 const (
@@ -142,7 +142,7 @@ func (f *follower) show(events []history.Event, fate string) {
 	var fresh []history.Event
 	for _, event := range events {
 		if last := later(f.shownEvents, f.shownOutput); event.Attempt == last.Attempt && event.Sequence > last.Sequence+1 {
-			fresh = append(fresh, history.Event{Kind: gap, Text: fmt.Sprintf("%s of output %s", jobspec.Count(int(event.Sequence-last.Sequence-1), "line"), fate)})
+			fresh = append(fresh, history.Event{Kind: gap, Text: fmt.Sprintf("%s of output %s", plural.Count(int(event.Sequence-last.Sequence-1), "line"), fate)})
 		}
 		shown := &f.shownEvents
 		if event.Kind == history.Output || event.Surplus {

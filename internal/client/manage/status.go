@@ -13,6 +13,7 @@ import (
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/shard/results"
 	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
 // A State is one of these, or the history.Result of a job or a task that has ended.
@@ -234,7 +235,7 @@ func (o Overview) hasEnded() bool {
 
 func (o Overview) describeState() string {
 	if o.MissingParts > 0 {
-		return fmt.Sprintf("%s, %s missing", o.State, jobspec.Count(o.MissingParts, "part"))
+		return fmt.Sprintf("%s, %s missing", o.State, plural.Count(o.MissingParts, "part"))
 	}
 	return string(o.State)
 }

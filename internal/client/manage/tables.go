@@ -7,9 +7,9 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"github.com/treadle-ml/treadle/internal/job/history"
+	"github.com/treadle-ml/treadle/internal/text/escape"
 )
 
 // Table has a row for each job.
@@ -51,7 +51,7 @@ func (s *Status) String() string {
 	if closing != "" {
 		text += "\n"
 		for line := range strings.SplitSeq(closing, "\n") {
-			text += Plain(line) + "\n"
+			text += escape.Controls(line) + "\n"
 		}
 	}
 	return text
@@ -101,23 +101,10 @@ func align(rows [][]string) string {
 	columns := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		for i, cell := range row {
-			row[i] = cmp.Or(Plain(cell), "-")
+			row[i] = cmp.Or(escape.Controls(cell), "-")
 		}
 		_, _ = fmt.Fprintln(columns, strings.Join(row, "\t")) // a Builder never fails
 	}
 	_ = columns.Flush()
 	return text.String()
-}
-
-// Plain spells out the characters that would act on a terminal, or break a line.
-func Plain(text string) string {
-	var plain strings.Builder
-	for _, r := range text {
-		if unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp) {
-			plain.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		} else {
-			plain.WriteRune(r)
-		}
-	}
-	return plain.String()
 }

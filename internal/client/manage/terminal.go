@@ -10,6 +10,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/job/history"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
 // These kinds are the client's own, and are shown whichever tasks are wanted.
@@ -139,7 +140,7 @@ func summary(id string, end history.Event, elapsed time.Duration) string {
 		text += "\n  " + line
 	}
 	if end.Exit != nil && len(end.Exit.Stderr) > 0 {
-		text += fmt.Sprintf("\nThe last %s of its stderr:\n  %s", jobspec.Count(len(end.Exit.Stderr), "line"), strings.Join(end.Exit.Stderr, "\n  "))
+		text += fmt.Sprintf("\nThe last %s of its stderr:\n  %s", plural.Count(len(end.Exit.Stderr), "line"), strings.Join(end.Exit.Stderr, "\n  "))
 	}
 	if end.Advice != "" {
 		text += "\nAdvice: " + indent(end.Advice)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/client/archive"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
 const maxSuggestions = 8
@@ -119,7 +120,7 @@ func (p *Plan) missingScript(view containerView, taskType, script string) error 
 
 func enumerate(names []string) string {
 	if extra := len(names) - maxSuggestions; extra > 0 {
-		return strings.Join(names[:maxSuggestions], ", ") + " and " + jobspec.Count(extra, "other")
+		return strings.Join(names[:maxSuggestions], ", ") + " and " + plural.Count(extra, "other")
 	}
 	return strings.Join(names, ", ")
 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
-	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
 const ownPrefix = "__treadle"
@@ -74,7 +74,7 @@ func (p *Plan) warnOfReplacements() {
 		whose = " for " + first.winner.Type + " tasks"
 	}
 	if len(names) > 1 {
-		others = ", and likewise for " + jobspec.Count(len(names)-1, "other name")
+		others = ", and likewise for " + plural.Count(len(names)-1, "other name")
 	}
 	p.warnf("%s replaces %s as %q%s%s", first.winner.source.Path, first.loser.source.Path, first.winner.Name, whose, others)
 }

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/treadle-ml/treadle/internal/client/archive"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/storage"
@@ -222,7 +224,7 @@ func (p *Plan) Describe() []string {
 		if each.Type != "" {
 			name += " (" + each.Type + " only)"
 		}
-		lines[index] = fmt.Sprintf("%s from %s, %s, %s", name, each.source.Path, describeSize(each.source.Size), p.describeState(ctx, each))
+		lines[index] = fmt.Sprintf("%s from %s, %s, %s", name, each.source.Path, humanize.Bytes(uint64(each.source.Size)), p.describeState(ctx, each))
 	}
 	return lines
 }

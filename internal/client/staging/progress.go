@@ -2,7 +2,6 @@ package staging
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"os"
 	"time"
@@ -70,12 +69,4 @@ func (r meteredReader) Read(into []byte) (int, error) {
 	n, err := r.from.Read(into)
 	r.meter.add(n)
 	return n, err
-}
-
-func describeSize(bytes int64) string {
-	size, units := float64(bytes), []string{"B", "kB", "MB", "GB", "TB"}
-	for size >= 999.5 && len(units) > 1 {
-		size, units = size/1000, units[1:]
-	}
-	return fmt.Sprintf("%.3g %s", size, units[0])
 }

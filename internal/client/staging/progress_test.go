@@ -40,7 +40,7 @@ func TestElsewhereOnlyABigUploadGetsALine(t *testing.T) {
 	for range 2 {
 		check(t, u.plan(shipping("small", "big")).Stage(t.Context(), &log))
 	}
-	if log.String() != "treadle: uploading big (67.1 MB)\n" {
+	if log.String() != "treadle: uploading big (67 MB)\n" {
 		t.Errorf("%q", log.String())
 	}
 }

@@ -10,6 +10,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/treadle-ml/treadle/internal/job/control"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
@@ -140,7 +142,7 @@ func (i *item) transfer(ctx context.Context, progress io.Writer, verb string, wo
 	meter := newMeter(progress, title, i.source.Size)
 	defer meter.finish()
 	if meter == nil && progress != nil && i.source.Size >= announcedBytes {
-		_, _ = fmt.Fprintf(progress, "treadle: %s (%s)\n", title, describeSize(i.source.Size)) // a broken terminal is no reason to fail
+		_, _ = fmt.Fprintf(progress, "treadle: %s (%s)\n", title, humanize.Bytes(uint64(i.source.Size))) // a broken terminal is no reason to fail
 	}
 	if err := work(meter); err != nil {
 		return fmt.Errorf("%s: %w", i.origin, err)

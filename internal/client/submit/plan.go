@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/treadle-ml/treadle/internal/client/manage"
 	"github.com/treadle-ml/treadle/internal/client/staging"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/text/escape"
 )
 
 var stageNames = map[jobspec.Stage]string{jobspec.Preprocessing: "preprocessing", jobspec.Preparing: "prepare", jobspec.Training: "training"}
@@ -24,7 +24,7 @@ func (s *submission) printPlan(files *staging.Plan, admitted admission, home str
 	var plan strings.Builder
 	line := func(title, text string) {
 		if text != "" {
-			fmt.Fprintf(&plan, "%-13s%s\n", title, manage.Plain(text))
+			fmt.Fprintf(&plan, "%-13s%s\n", title, escape.Controls(text))
 		}
 	}
 	onYARN := func(title, text string) {

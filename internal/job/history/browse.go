@@ -7,8 +7,8 @@ import (
 	"strings"
 	"sync"
 
-	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
 const mostExcerptBytes = 2 << 20
@@ -167,7 +167,7 @@ func (b *Browser) noteGap(ctx context.Context, lines []Event, from, to segment) 
 	if missing := int(next.Sequence-last.Sequence-1) - len(events); missing > 0 {
 		lines = append(lines, Event{
 			Position: Position{last.Attempt, last.Sequence + 1}, Time: last.Time, Kind: Notice,
-			Text: fmt.Sprintf("%s of output did not fit in the history (treadle.history.max-log-size)", jobspec.Count(missing, "line")),
+			Text: fmt.Sprintf("%s of output did not fit in the history (treadle.history.max-log-size)", plural.Count(missing, "line")),
 		})
 	}
 	return lines, err

@@ -18,6 +18,7 @@ import (
 
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/shard/results"
+	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
 // Kind tells events apart.
@@ -168,7 +169,7 @@ func (e *Event) DescribeShortfalls() (lines []string) {
 	const mostFolders = 5
 	for i, shortfall := range e.Shortfalls {
 		if i == mostFolders {
-			return append(lines, "and so on, for "+jobspec.Count(len(e.Shortfalls)-i, "more folder"))
+			return append(lines, "and so on, for "+plural.Count(len(e.Shortfalls)-i, "more folder"))
 		}
 		lines = append(lines, shortfall.String())
 	}

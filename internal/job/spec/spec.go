@@ -8,6 +8,7 @@ import (
 	"time"
 
 	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
+	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
 // The task types that have a meaning of their own.
@@ -59,19 +60,11 @@ type Resources struct {
 }
 
 func (r Resources) String() string {
-	text := fmt.Sprintf("%d MB, %s", r.MemoryMB, Count(r.VCores, "vcore"))
+	text := fmt.Sprintf("%d MB, %s", r.MemoryMB, plural.Count(r.VCores, "vcore"))
 	if r.GPUs > 0 {
-		text += ", " + Count(r.GPUs, "GPU")
+		text += ", " + plural.Count(r.GPUs, "GPU")
 	}
 	return text
-}
-
-// Count writes a number with its noun.
-func Count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return strconv.Itoa(n) + " " + noun
 }
 
 // TaskType is a group of like tasks.

@@ -10,10 +10,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/treadle-ml/treadle/gpu"
 	"github.com/treadle-ml/treadle/internal/advice/diagnose/check"
 	"github.com/treadle-ml/treadle/internal/client/staging"
-	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
 const (
@@ -78,16 +80,16 @@ func judgeGPUs(found gpu.Inventory, unlisted error, brief Brief, local bool) (_ 
 	if unlisted == nil {
 		unlisted = errors.New("the driver lists none")
 	}
-	busy := gpuCheck.Warnf("YARN offers %s, but had none free for the probe", jobspec.Count(offered, "GPU")).WithFix("Try again when one is free.")
+	busy := gpuCheck.Warnf("YARN offers %s, but had none free for the probe", plural.Count(offered, "GPU")).WithFix("Try again when one is free.")
 	switch {
 	case count == 0 && offered > 0 && !granted && found.Fenced:
 		return busy, false
 	case count == 0 && offered > 0 && found.Cards == 0 && found.Driver == "":
-		return gpuCheck.Failf("YARN offers %s, but the node has no NVIDIA card, so tasks would run on the CPU", jobspec.Count(offered, "GPU")).WithFix(countFix), false
+		return gpuCheck.Failf("YARN offers %s, but the node has no NVIDIA card, so tasks would run on the CPU", plural.Count(offered, "GPU")).WithFix(countFix), false
 	case count == 0 && offered > 0:
-		return gpuCheck.Failf("YARN offers %s, but a task can use none: %v", jobspec.Count(offered, "GPU"), unlisted).WithFix(driverFix), false
+		return gpuCheck.Failf("YARN offers %s, but a task can use none: %v", plural.Count(offered, "GPU"), unlisted).WithFix(driverFix), false
 	case count == 0 && found.Cards > 0:
-		return gpuCheck.Warnf("there is no use of its %s: %v", jobspec.Count(found.Cards, "NVIDIA card"), unlisted).WithFix(driverFix), false
+		return gpuCheck.Warnf("there is no use of its %s: %v", plural.Count(found.Cards, "NVIDIA card"), unlisted).WithFix(driverFix), false
 	case count == 0:
 		return gpuCheck.Skipf("there is no NVIDIA card"), false
 	}
@@ -113,7 +115,7 @@ func describeGPUs(found gpu.Inventory) string {
 	for _, device := range found.Devices {
 		model := cmp.Or(device.Name, "GPU")
 		if device.MemoryTotal > 0 {
-			model += " of " + describeBytes(device.MemoryTotal)
+			model += " of " + humanize.IBytes(uint64(device.MemoryTotal))
 		}
 		counts[model]++
 	}

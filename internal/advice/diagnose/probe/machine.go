@@ -16,8 +16,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/treadle-ml/treadle/internal/advice/diagnose/check"
-	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
 const (
@@ -63,13 +65,6 @@ func isOlder(version, than string) bool {
 	return slices.Compare(numbers(version), numbers(than)) < 0
 }
 
-func describeBytes(bytes int64) string {
-	if bytes < 1<<30 {
-		return fmt.Sprintf("%d MiB", bytes>>20)
-	}
-	return fmt.Sprintf("%.1f GiB", float64(bytes)/(1<<30))
-}
-
 func (e *examination) checkSystem(ctx context.Context) check.Check {
 	ctx, cancel := context.WithTimeout(ctx, toolTimeout)
 	defer cancel()
@@ -113,7 +108,7 @@ func (e *examination) checkProcessors() check.Check {
 	model, flags := cmp.Or(field(info, "model name", ":"), runtime.GOARCH), strings.Fields(field(info, "flags", ":"))
 	e.note("cpu.model", model)
 	e.note("cpu.flags", cmp.Or(strings.Join(flags, " "), field(info, "Features", ":")))
-	found := fmt.Sprintf("%s of %s", jobspec.Count(runtime.NumCPU(), "core"), model)
+	found := fmt.Sprintf("%s of %s", plural.Count(runtime.NumCPU(), "core"), model)
 	for _, extension := range []string{"avx512f", "avx2", "avx"} {
 		if slices.Contains(flags, extension) {
 			found += ", with " + strings.ToUpper(extension)
@@ -121,7 +116,7 @@ func (e *examination) checkProcessors() check.Check {
 		}
 	}
 	if offered := e.brief.Offered.VCores; offered > 0 {
-		found += "; YARN offers " + jobspec.Count(offered, "vcore")
+		found += "; YARN offers " + plural.Count(offered, "vcore")
 	}
 	if len(flags) > 0 && !slices.Contains(flags, "avx") { // only x86 has that line
 		return e.ofTensorFlow(processorCheck.Failf("%s; it lacks AVX", found)).
@@ -138,9 +133,9 @@ func (e *examination) checkMemory() check.Check {
 		return kilobytes << 10
 	}
 	total, offered := amount("MemTotal"), e.brief.Offered.MemoryMB<<20
-	found := fmt.Sprintf("%s, of which %s is available", describeBytes(total), describeBytes(amount("MemAvailable")))
+	found := fmt.Sprintf("%s, of which %s is available", humanize.IBytes(uint64(total)), humanize.IBytes(uint64(amount("MemAvailable"))))
 	if offered > 0 {
-		found += "; YARN offers " + describeBytes(offered)
+		found += "; YARN offers " + humanize.IBytes(uint64(offered))
 	}
 	ring, err := unix.MemfdCreate("treadle-probe", unix.MFD_CLOEXEC)
 	if err != nil {
@@ -150,14 +145,14 @@ func (e *examination) checkMemory() check.Check {
 	_ = unix.Close(ring) // it holds no data
 	shared, _, err := space(filepath.Join(e.root, "dev/shm"))
 	if err == nil {
-		e.note("memory.shm", describeBytes(shared))
+		e.note("memory.shm", humanize.IBytes(uint64(shared)))
 	}
 	switch {
 	case total > 0 && offered > total:
 		return memoryCheck.Warnf("%s", found).
 			WithFix("When the node fills up, the kernel will kill tasks. Lower yarn.nodemanager.resource.memory-mb.")
 	case err == nil && shared <= dockerSharedMemory && e.brief.Offered.GPUs > 0:
-		return memoryCheck.Warnf("%s; /dev/shm has only %s", found, describeBytes(shared)).
+		return memoryCheck.Warnf("%s; /dev/shm has only %s", found, humanize.IBytes(uint64(shared))).
 			WithFix("NCCL needs more between a node's GPUs. Enlarge /dev/shm, or set NCCL_SHM_DISABLE=1.")
 	}
 	return memoryCheck.Passf("%s", found)
@@ -187,7 +182,7 @@ func (e *examination) checkDisks() check.Check {
 			return diskCheck.Failf("cannot write in %s: %v", folder, err).WithFix(fix)
 		}
 		percent := 100 - free*100/max(total, 1)
-		found := fmt.Sprintf("%s free of %s", describeBytes(free), describeBytes(total))
+		found := fmt.Sprintf("%s free of %s", humanize.IBytes(uint64(free)), humanize.IBytes(uint64(total)))
 		e.note("disk."+folder, found)
 		if len(folders) > 1 {
 			found += fmt.Sprintf(" on the fullest of %d disks", len(folders))

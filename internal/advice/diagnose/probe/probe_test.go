@@ -93,7 +93,7 @@ func TestGPUsAreComparedWithWhatYARNOffers(t *testing.T) {
 		{gpu.Inventory{Devices: one}, 1, 0, check.Warn, "none free", false},
 		{gpu.Inventory{Devices: one}, 2, 1, check.Fail, "cards that do not exist", true},
 		{gpu.Inventory{Devices: one, Fenced: true}, 2, 1, check.Pass, "isolates", true},
-		{gpu.Inventory{Devices: one, Driver: "550.1"}, 1, 1, check.Pass, "1 × T4 of 16.0 GiB, driver 550.1", true},
+		{gpu.Inventory{Devices: one, Driver: "550.1"}, 1, 1, check.Pass, "1 × T4 of 16 GiB, driver 550.1", true},
 	} {
 		brief := Brief{Offered: yarn.Resources{GPUs: c.offered}, Granted: yarn.Resources{GPUs: c.granted}}
 		got, usable := judgeGPUs(c.found, errors.New("no driver"), brief, false)

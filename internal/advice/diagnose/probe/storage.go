@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/treadle-ml/treadle/internal/advice/diagnose/check"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
@@ -44,7 +46,7 @@ func (e *examination) checkStorage(ctx context.Context) {
 		e.add(name.Passf("%s", found))
 	}
 	try(storageCheck, e.manifest.Folder, func(ctx context.Context, store *storage.Store, folder string) (string, error) {
-		return fmt.Sprintf("wrote %s to the staging folder as %s, and read it back", describeBytes(sampleBytes), e.manifest.User.Name), roundTrip(ctx, store, folder)
+		return fmt.Sprintf("wrote %s to the staging folder as %s, and read it back", humanize.IBytes(uint64(sampleBytes)), e.manifest.User.Name), roundTrip(ctx, store, folder)
 	})
 	for _, path := range e.brief.Paths.Read {
 		try(readCheck, path, readFirst)
