@@ -52,7 +52,8 @@ func (m *master) begin(ctx context.Context) []job.Event {
 		var testimonies []control.Testimony
 		var lost []job.ContainerEnded
 		testimonies, lost, meanwhile = m.callRoll(ctx)
-		if err = m.adopt(ctx, saved, testimonies); err == nil {
+		err = m.adopt(ctx, saved, testimonies)
+		if err == nil {
 			return slices.Insert(meanwhile, 0, job.Event(job.Adopt{Lost: lost}))
 		}
 		earlierStarts = max(earlierStarts, m.machine.Starts())
@@ -76,7 +77,8 @@ func (m *master) inherit(ctx context.Context) (saved *checkpoint.Checkpoint, err
 	if m.keeper == nil {
 		return nil, nil
 	}
-	if saved, err = m.shelf.Load(ctx); saved != nil {
+	saved, err = m.shelf.Load(ctx)
+	if saved != nil {
 		m.feeds.addTallies(saved.Results...) // they hold even if the tasks cannot be adopted
 		m.machine, err = job.Restore(m.manifest.Spec, m.manifest.Seed, saved.Job)
 	}
@@ -162,7 +164,8 @@ func (m *master) saveCheckpoint(ctx context.Context) (_ control.Stamp, err error
 	var state checkpoint.Checkpoint
 	m.turn.Lock()
 	m.keeper.Freeze(func(stamp control.Stamp) {
-		if state, err = m.feeds.snapshot(); err == nil {
+		state, err = m.feeds.snapshot()
+		if err == nil {
 			state.Stamp = stamp
 			state.Job, err = m.machine.Snapshot()
 		}

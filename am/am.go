@@ -134,7 +134,8 @@ func (m *master) run(ctx context.Context) (err error) {
 	if manifest.IsAdoptable() {
 		m.keeper, m.shelf = checkpoint.NewKeeper(m.attempt), checkpoint.NewShelf(m.store, manifest.Folder, m.attempt)
 	}
-	if m.server, err = control.Listen(ctx, manifest.Key, os.Getenv("NM_HOST"), manifest.Spec.ControlPorts); err != nil {
+	m.server, err = control.Listen(ctx, manifest.Key, os.Getenv("NM_HOST"), manifest.Spec.ControlPorts)
+	if err != nil {
 		return err
 	}
 	defer m.server.Close()
@@ -178,7 +179,8 @@ func (m *master) runJob(ctx context.Context) error {
 		defer close(archived)
 		warned := false
 		m.archiver.Run(archiving, func(err error) {
-			if m.logger.Warn("cannot write history", zap.Error(err)); !warned {
+			m.logger.Warn("cannot write history", zap.Error(err))
+			if !warned {
 				warned = true
 				m.warn("the job's history is behind: " + err.Error())
 			}
@@ -216,7 +218,8 @@ func (m *master) inheritHistory(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, inheritTimeout)
 	defer cancel()
 	var err error
-	if m.earlier, err = m.archiver.Inherit(ctx); err != nil {
+	m.earlier, err = m.archiver.Inherit(ctx)
+	if err != nil {
 		m.logger.Warn("cannot read the history of earlier attempts", zap.Error(err))
 	}
 }

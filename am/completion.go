@@ -41,7 +41,8 @@ func endOf(completed yarn.Completion) job.ContainerEnded {
 // essenceOf gives each line that says something once, after a line break.
 func essenceOf(diagnostics string) (essence string) {
 	for line := range strings.SplitSeq(timestamp.ReplaceAllString(diagnostics, "\n"), "\n") {
-		if line = strings.TrimSpace(line); !boilerplate.MatchString(line) && !strings.Contains(essence, line) {
+		line = strings.TrimSpace(line)
+		if !boilerplate.MatchString(line) && !strings.Contains(essence, line) {
 			essence += "\n" + line
 		}
 	}

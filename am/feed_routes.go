@@ -65,7 +65,8 @@ func routeSharers[Call, Result any](
 		}
 		var done deed
 		current := m.feeds.current.Load()
-		if result, err = handler(ctx, current, index, call, &done); err == nil && m.keeper != nil {
+		result, err = handler(ctx, current, index, call, &done)
+		if err == nil && m.keeper != nil {
 			receipt, err = m.secure(ctx, current, done)
 		}
 		return result, receipt, err

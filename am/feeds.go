@@ -114,7 +114,8 @@ func (s *shares) reportLandmarks(to *checkpoint.Keeper) {
 
 func (f *feeds) snapshot() (state checkpoint.Checkpoint, err error) {
 	current := f.current.Load()
-	if state.Splits, state.Listings, err = current.splits.Snapshot(); err == nil {
+	state.Splits, state.Listings, err = current.splits.Snapshot()
+	if err == nil {
 		state.Pieces, err = current.pieces.Snapshot()
 	}
 	state.Results = f.tallies.All()
@@ -141,7 +142,8 @@ func (f *feeds) restore(ctx context.Context, saved *checkpoint.Checkpoint, testi
 	var pieces []backlog.MembersDeed
 	for i := 0; i < len(entries) && err == nil; i++ {
 		var done deed
-		if err = json.Unmarshal(entries[i].Content, &done); done.Split != (split.Deed{}) {
+		err = json.Unmarshal(entries[i].Content, &done)
+		if done.Split != (split.Deed{}) {
 			err = restored.splits.Redo(ctx, entries[i].member, done.Split)
 		} else {
 			pieces = append(pieces, backlog.MembersDeed{Member: entries[i].member, Deed: done.Piece})

@@ -42,7 +42,8 @@ func BenchmarkAMillionFiles(b *testing.B) {
 		}
 		for n := 0; ; n++ {
 			claim := must(current.splits.Member(n%readers).Claim(b.Context(), id, n/readers))
-			if files += len(claim.Splits); claim.Exhausted {
+			files += len(claim.Splits)
+			if claim.Exhausted {
 				return files
 			}
 		}

@@ -48,7 +48,8 @@ func (b *hostingBackend) withdraw(request job.Withdraw) {
 }
 
 func (b *hostingBackend) release(container string) {
-	if b.runners.kill(container); !strings.HasPrefix(container, b.prefix) {
+	b.runners.kill(container)
+	if !strings.HasPrefix(container, b.prefix) {
 		b.yarnBackend.release(container)
 	}
 }

@@ -54,7 +54,8 @@ func (b *localBackend) launch(container string, task jobspec.TaskID, args []stri
 }
 
 func (b *localBackend) finish(ctx context.Context, _ job.Finish) error {
-	if b.runners.await(ctx); os.Getppid() != b.submitter {
+	b.runners.await(ctx)
+	if os.Getppid() != b.submitter {
 		// The submitter made this folder, and has not lived to remove it.
 		if folder, err := os.Getwd(); err == nil {
 			_ = os.RemoveAll(folder) // nobody is left to tell

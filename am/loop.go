@@ -95,7 +95,8 @@ func (m *master) perform(action job.Action) {
 	case job.Drain:
 		m.feeds.drain()
 	case job.Record:
-		if m.record(history.Event(action)); action.Kind == history.TaskStarted || action.Kind == history.TaskAdopted && action.Result == "" {
+		m.record(history.Event(action))
+		if action.Kind == history.TaskStarted || action.Kind == history.TaskAdopted && action.Result == "" {
 			m.startedUp.Do(resident.Shed)
 		}
 	default:

@@ -37,7 +37,8 @@ type mailbox struct {
 func (b *mailbox) put(orders control.Orders) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if close(b.replaced); !bytes.Equal(orders.Cluster, b.orders.Cluster) {
+	close(b.replaced)
+	if !bytes.Equal(orders.Cluster, b.orders.Cluster) {
 		b.clusterSince = orders.Version
 	}
 	b.orders, b.replaced = orders, make(chan struct{})

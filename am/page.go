@@ -57,7 +57,8 @@ func (v *viewers) observe(site http.Handler) http.Handler {
 		v.mu.Lock()
 		isLast := v.sawEnd && call.URL.Path == web.OutputPath
 		v.mu.Unlock()
-		if site.ServeHTTP(reply, call); isLast && http.NewResponseController(reply).Flush() == nil {
+		site.ServeHTTP(reply, call)
+		if isLast && http.NewResponseController(reply).Flush() == nil {
 			select {
 			case v.sawAll <- struct{}{}:
 			default:

@@ -37,7 +37,8 @@ func (m *master) sync(ctx context.Context, caller control.Runner, report control
 		// It has been given up on, or has not been adopted.
 		return control.Tidings{Orders: control.Orders{Version: math.MaxInt32, Stop: true, Leave: true}}, control.Receipt{}, nil
 	}
-	if report.Runner = caller; report.Activity.Latest.Seconds > 0 {
+	report.Runner = caller
+	if report.Activity.Latest.Seconds > 0 {
 		m.series.Add(history.RunID{Task: caller.Task, Restarts: report.Run - 1}, report.Activity.Usage, report.Activity.Latest)
 	}
 	m.feeds.addTallies(report.Results...)

@@ -126,7 +126,8 @@ func (c *crowd) awaitAll(kind history.Kind) {
 	defer client.Close()
 	for seen, after := 0, (history.Position{}); seen < c.size; {
 		for _, event := range must(control.Call(c.Context(), client, control.Follow, after)) {
-			if after = event.Position; event.Kind == kind {
+			after = event.Position
+			if event.Kind == kind {
 				seen++
 			}
 		}
@@ -145,7 +146,8 @@ func (c *crowd) arrive(from, to int) {
 			session := control.NewSession(client, control.Runner{Task: jobspec.TaskID{Type: jobspec.Worker, Index: index}, Container: containerOf(int64(index))})
 			_, err := control.Ask(c.Context(), session, control.Print, control.Lines{Attempt: 1, Number: 1, Events: []history.Event{{Kind: history.Output, Text: "here"}}})
 			<-turns
-			if c.arrived.Done(); err == nil {
+			c.arrived.Done()
+			if err == nil {
 				c.beat(index, session)
 			}
 		}()

@@ -74,7 +74,8 @@ func newYARNBackend(manifest *staging.Manifest, store *storage.Store, post func(
 func (b *yarnBackend) start(ctx context.Context, server *control.Server) (err error) {
 	b.files = map[string][]yarn.LocalResource{}
 	for _, taskType := range b.manifest.Spec.Types {
-		if b.files[taskType.Name], err = staging.LocalResources(ctx, b.store, b.manifest.FilesFor(taskType.Name)); err != nil {
+		b.files[taskType.Name], err = staging.LocalResources(ctx, b.store, b.manifest.FilesFor(taskType.Name))
+		if err != nil {
 			return err
 		}
 	}
@@ -152,7 +153,8 @@ func (b *yarnBackend) request(request job.Request) {
 	ask := yarn.Ask{ID: request.Ask, Resources: yarn.Resources(kind.Resources), Label: kind.Label, Tags: kind.Tags}
 	if kind.Placement != "" {
 		var err error
-		if ask.Placement, err = yarn.ParsePlacement(kind.Placement); err != nil {
+		ask.Placement, err = yarn.ParsePlacement(kind.Placement)
+		if err != nil {
 			go b.post(job.Abort{Result: history.Failed, Reason: err.Error()})
 			return
 		}

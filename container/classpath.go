@@ -20,10 +20,12 @@ func (r *runner) classpath(node map[string]string) string {
 	listed := cmp.Or(r.manifest.Spec.Classpath, r.manifest.Hadoop.Get("yarn.application.classpath"), yarnClasspath)
 	var patterns, files []string
 	for _, entry := range append(strings.FieldsFunc(listed, func(c rune) bool { return c == ',' || c == ':' }), r.workDir, r.workDir+"/*") {
-		if entry = expand(strings.TrimSpace(entry), node); entry == "" || nodeReference.MatchString(entry) {
+		entry = expand(strings.TrimSpace(entry), node)
+		if entry == "" || nodeReference.MatchString(entry) {
 			continue
 		}
-		if patterns = append(patterns, entry); strings.HasSuffix(entry, "*") {
+		patterns = append(patterns, entry)
+		if strings.HasSuffix(entry, "*") {
 			jars, _ := filepath.Glob(entry + ".jar") // a malformed pattern matches nothing
 			files = append(files, jars...)
 		} else {

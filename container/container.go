@@ -89,7 +89,8 @@ func Run(ctx context.Context, task, master string, logger *zap.Logger) error {
 	background.Go(func() { r.followTokens(ctx) })
 	background.Go(func() { lose(r.link.heartbeat(ctx, r.session, r.patience(), r.outbox.noteArchived)) })
 
-	if r.serve(ctx); ctx.Err() == nil {
+	r.serve(ctx)
+	if ctx.Err() == nil {
 		return nil
 	}
 	// Whoever stopped the container knows why. A report would put the symptom in its place.
@@ -104,10 +105,12 @@ func newRunner(task, master string, logger *zap.Logger) (_ *runner, err error) {
 	r := &runner{master: master, logger: logger}
 	r.Container = os.Getenv("CONTAINER_ID")
 	r.logDir, _, _ = strings.Cut(os.Getenv("LOG_DIRS"), ",")
-	if r.workDir, err = os.Getwd(); err != nil {
+	r.workDir, err = os.Getwd()
+	if err != nil {
 		return nil, err
 	}
-	if r.manifest, err = staging.Load(r.workDir); err != nil {
+	r.manifest, err = staging.Load(r.workDir)
+	if err != nil {
 		return nil, err
 	}
 	if err := r.Task.UnmarshalText([]byte(task)); err != nil {
@@ -204,7 +207,8 @@ func (r *runner) prepare(ctx context.Context) (address string, err error) {
 	if err := r.writeSettings(); err != nil {
 		return "", err
 	}
-	if r.endpoint, err = r.findEndpoint(); err != nil {
+	r.endpoint, err = r.findEndpoint()
+	if err != nil {
 		return "", err
 	}
 	host := os.Getenv("NM_HOST")
@@ -224,7 +228,8 @@ func (r *runner) prepare(ctx context.Context) (address string, err error) {
 	case r.Task.Type == jobspec.Solo && !hasSidecar:
 		r.boardPort = own // it has no other use for it
 	case spec.IsChief(r.Task) && !hasSidecar && r.boardPort == 0:
-		if r.boardPort, err = r.reservePort(); err != nil {
+		r.boardPort, err = r.reservePort()
+		if err != nil {
 			return "", err
 		}
 	}

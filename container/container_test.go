@@ -65,7 +65,8 @@ func TestOutputIsLoggedWholeAndPassedOnByLines(t *testing.T) {
 	written := "one\r\n10%\r100%\n\n" + strings.Repeat("x", maxLineBytes+1) + "\nno end"
 	must(output.stdout.WriteString(written))
 	must(output.stderr.WriteString("banner\nTraceback\nValueError\n"))
-	if output.finish(); !slices.Equal(output.stderrTail.lines(), []string{"Traceback", "ValueError"}) {
+	output.finish()
+	if !slices.Equal(output.stderrTail.lines(), []string{"Traceback", "ValueError"}) {
 		t.Errorf("stderr ends with %q", output.stderrTail.lines())
 	}
 	var lines []string

@@ -63,7 +63,8 @@ func (o *outbox) send(ctx context.Context, session *control.Session, mayBeAdopte
 func (d *delivery) add(events []history.Event) {
 	added := parcel{events: events}
 	for i := range events {
-		if d.latest = d.latest.Add(time.Nanosecond); events[i].Time.Round(0).After(d.latest) {
+		d.latest = d.latest.Add(time.Nanosecond)
+		if events[i].Time.Round(0).After(d.latest) {
 			d.latest = events[i].Time.Round(0)
 		}
 		events[i].Time, added.bytes = d.latest, added.bytes+events[i].Footprint()
@@ -89,7 +90,8 @@ func (d *delivery) deliver(ctx context.Context) (err error) {
 	for d.delivered < len(d.kept) {
 		next := &d.kept[d.delivered]
 		d.calls++
-		if next.logged, err = control.Ask(ctx, d.session, control.Print, control.Lines{Attempt: d.attempt, Number: d.calls, Events: next.events}); err != nil {
+		next.logged, err = control.Ask(ctx, d.session, control.Print, control.Lines{Attempt: d.attempt, Number: d.calls, Events: next.events})
+		if err != nil {
 			return err
 		}
 		d.delivered++

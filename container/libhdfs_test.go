@@ -40,7 +40,8 @@ func TestHadoopsLibrariesAreFoundOnTheNode(t *testing.T) {
 	} {
 		want := maps.Clone(test.given)
 		maps.Copy(want, test.added)
-		if addHadoopLibraries(test.given); !maps.Equal(test.given, want) {
+		addHadoopLibraries(test.given)
+		if !maps.Equal(test.given, want) {
 			t.Error(cmp.Diff(want, test.given))
 		}
 	}

@@ -57,7 +57,8 @@ func (l *link) heartbeat(ctx context.Context, session *control.Session, patience
 		l.mu.Unlock()
 		tidings, err := control.Ask(call, session, control.Sync, report)
 		ended := call.Err()
-		switch interrupt(); {
+		interrupt()
+		switch {
 		case err != nil && errors.Is(ended, context.DeadlineExceeded):
 			return fmt.Errorf("the application master has been silent for %s, and no other has come", patience)
 		case err != nil && ended == nil:
@@ -67,7 +68,8 @@ func (l *link) heartbeat(ctx context.Context, session *control.Session, patience
 		}
 		l.mu.Lock()
 		if orders := tidings.Orders; orders.Version > l.orders.Version {
-			if close(l.replaced); orders.Cluster == nil {
+			close(l.replaced)
+			if orders.Cluster == nil {
 				orders.Cluster = l.orders.Cluster
 			}
 			l.orders, l.report.Obeying, l.replaced = orders, orders.Version, make(chan struct{})

@@ -118,7 +118,8 @@ func copyLines(pipe *os.File, log io.Writer, emit func(lines string)) {
 		if ended {
 			return
 		}
-		if partial = copy(buffer, rest); partial == 0 {
+		partial = copy(buffer, rest)
+		if partial == 0 {
 			_ = pipe.SetReadDeadline(time.Time{}) // it fails only on a closed pipe, as the next read will
 		} else if started {
 			_ = pipe.SetReadDeadline(time.Now().Add(partialLineDelay))

@@ -22,7 +22,8 @@ func Rehearse(ctx context.Context, manifest *staging.Manifest, workDir string) (
 	copyErr := r.takeFiles(ctx, func(string) {})
 	var networkErr error
 	host = os.Getenv("NM_HOST")
-	if r.endpoint, networkErr = r.findEndpoint(); r.endpoint.address.IsValid() {
+	r.endpoint, networkErr = r.findEndpoint()
+	if r.endpoint.address.IsValid() {
 		host = r.endpoint.address.String()
 	}
 	environ = slices.DeleteFunc(r.environment(os.Environ(), control.Orders{}), func(pair string) bool {

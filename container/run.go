@@ -63,13 +63,16 @@ func (r *runner) runCommand(ctx context.Context, orders control.Orders) (*contro
 	if !end.Stopped && ctx.Err() == nil {
 		grace = min(grace, leftoverGrace)
 	}
-	if end.Exit, err = tree.stop(grace); err != nil {
+	end.Exit, err = tree.stop(grace)
+	if err != nil {
 		r.warn(err.Error())
 	}
-	if output.finish(); end.Exit == nil {
+	output.finish()
+	if end.Exit == nil {
 		return nil, errors.New("its process cannot be killed")
 	}
-	if end.ModelParameters = output.modelParameters; !end.Stopped && end.Exit.Code != 0 {
+	end.ModelParameters = output.modelParameters
+	if !end.Stopped && end.Exit.Code != 0 {
 		if end.Exit.Code == 128+int(unix.SIGKILL) {
 			output.stderrTail.traceback = nil // it was of something that the task had lived through
 		}

@@ -97,7 +97,8 @@ func (s *sampler) advance(now reading) {
 	activity.Batches, activity.OpenFeeds, activity.EndedFeeds, activity.Watching = feeds.SharedBatches, feeds.Open, feeds.Ended, feeds.Watching
 	usage.RunnerCPUSeconds = (now.runner.cpu - s.first.runner.cpu).Seconds()
 	// The kernel's peak may be of the runner's start, or of an earlier run.
-	if usage.RunnerPeakMemoryMB = max(usage.RunnerPeakMemoryMB, now.runner.resident>>20); now.runner.peak > s.first.runner.peak {
+	usage.RunnerPeakMemoryMB = max(usage.RunnerPeakMemoryMB, now.runner.resident>>20)
+	if now.runner.peak > s.first.runner.peak {
 		usage.RunnerPeakMemoryMB = now.runner.peak >> 20
 	}
 	usage.Rows, usage.Watches = feeds.Rows, feeds.HasWatched
@@ -133,7 +134,8 @@ func (s *sampler) finish(now reading, exit *unix.Rusage) control.Activity {
 	}
 	usage.CPUSeconds = max(usage.CPUSeconds, time.Duration(exit.Utime.Nano()+exit.Stime.Nano()).Seconds())
 	s.countGPUs(s.last.gpus, now.at.Sub(s.last.at).Seconds())
-	if s.advance(now); !wasSampled {
+	s.advance(now)
+	if !wasSampled {
 		s.activity.Latest = history.Point{} // one point makes no chart, and would cost a file
 	}
 	return s.activity
@@ -164,7 +166,8 @@ func (r *runner) startSampling(ctx context.Context, output *capture, hosted host
 			}
 			if spec.SampleGPUs {
 				var err error
-				if now.gpus, err = r.gpus.Sample(ctx); err != nil && ctx.Err() == nil && !warned {
+				now.gpus, err = r.gpus.Sample(ctx)
+				if err != nil && ctx.Err() == nil && !warned {
 					warned = true
 					r.warn("cannot sample its GPUs: " + err.Error())
 				}

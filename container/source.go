@@ -39,12 +39,14 @@ func copySource(from, to string, warn func(string)) error {
 		case absent == nil && (!present.IsDir() || !entry.IsDir()):
 			warn(fmt.Sprintf("%s in src_dir is left out, because the container has its own", entry.Name()))
 		case entry.IsDir():
-			if err = os.MkdirAll(target, 0o755); err == nil {
+			err = os.MkdirAll(target, 0o755)
+			if err == nil {
 				err = copySource(source, target, warn)
 			}
 		case entry.Type() == fs.ModeSymlink:
 			var destination string
-			if destination, err = os.Readlink(source); err == nil {
+			destination, err = os.Readlink(source)
+			if err == nil {
 				err = os.Symlink(destination, target)
 			}
 		default:

@@ -65,7 +65,8 @@ func (r *runner) dumpOf(python process) string {
 	for deadline := time.Now().Add(dumpTimeout); time.Now().Before(deadline); {
 		time.Sleep(dumpSettling)
 		before := len(dump)
-		if dump, _ = os.ReadFile(r.stacksFile()); before > 0 && len(dump) == before {
+		dump, _ = os.ReadFile(r.stacksFile())
+		if before > 0 && len(dump) == before {
 			break
 		}
 	}

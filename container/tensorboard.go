@@ -73,7 +73,8 @@ func (r *runner) serveBoard(ctx context.Context, host string) (port int, err err
 	if err := os.Mkdir(filepath.Dir(boardSocket), 0o700); err != nil {
 		return 0, fmt.Errorf("cannot make a folder for TensorBoard's socket: %w", err)
 	}
-	if r.boardPort, err = r.reservePort(); err != nil {
+	r.boardPort, err = r.reservePort()
+	if err != nil {
 		return 0, err
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", addressOf(control.LocalAddress(ctx, host), 0))

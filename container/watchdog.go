@@ -48,7 +48,8 @@ func startWatchdog(marker string) (*watchdog, error) {
 	shell := exec.Command("bash", "-c", watchdogScript, marker) //nolint:noctx // it returns at once
 	shell.Env, shell.ExtraFiles = []string{}, []*os.File{readEnd}
 	shell.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if err = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0); err == nil {
+	err = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
+	if err == nil {
 		err = shell.Run()
 	}
 	if err == nil {

@@ -24,7 +24,8 @@ func (a *alignment) note(taken takings, batches int, isExact bool) {
 	if a.written == taken.rows {
 		a.published = nil
 	}
-	if a.writesAgo++; isExact {
+	a.writesAgo++
+	if isExact {
 		a.writesAgo, a.batches, a.stored = 0, batches, len(a.published)
 	}
 }

@@ -45,7 +45,8 @@ func (b *badRows) listed(path string, earlier int) (list []results.Skipped) {
 		entry := results.Skipped{File: path, Rows: rows, After: earlier + cause.after, Cause: cause.Error()}
 		if bad, isData := errors.AsType[*dataError](cause.error); isData {
 			if at, hasPlace := errors.AsType[*rowError](bad.cause); hasPlace {
-				if entry.File, entry.Cause, entry.Byte = at.file.path, at.Error(), &at.position; at.file.countsLines {
+				entry.File, entry.Cause, entry.Byte = at.file.path, at.Error(), &at.position
+				if at.file.countsLines {
 					entry.Line, entry.Byte = &at.position, nil
 				}
 			}
@@ -84,7 +85,8 @@ func (s *sieve) sift(rows *block) (err error) {
 	rows.bad = badRows{}
 	good := 0
 	rows.spans = slices.DeleteFunc(rows.spans, func(span batch.Span) bool {
-		if err = s.thread.builder.Start(&s.memory); err != nil {
+		err = s.thread.builder.Start(&s.memory)
+		if err != nil {
 			return false
 		}
 		cause := decoder.decode(rows.file, rows.record(span), s.thread.builder, 0)

@@ -52,7 +52,8 @@ func newBlock(from *file, size int) *block {
 func (b *block) recycle() {
 	// A pool would keep alive each of the ever larger blocks that a long record goes through.
 	const largestPooled = 8 << 20
-	if b.file = nil; len(b.data) <= largestPooled {
+	b.file = nil
+	if len(b.data) <= largestPooled {
 		blockPools[bits.Len(uint(len(b.data)-1))].Put(b)
 	}
 }
@@ -104,7 +105,8 @@ func (b *block) copyOf(spans []batch.Span) *block {
 
 func release(rows []row) {
 	for _, delivered := range rows {
-		if delivered.block.undelivered--; delivered.block.undelivered == 0 {
+		delivered.block.undelivered--
+		if delivered.block.undelivered == 0 {
 			delivered.block.recycle()
 		}
 	}

@@ -56,7 +56,8 @@ func (r reader) openChunks(ctx context.Context, opened *file, from split.Split) 
 		c.findSeam, c.body = csv.FindSeam, int64(text.Body())
 	}
 	c.count = max((from.Size-c.body)/from.Chunk, 1)
-	if c.left = c.count; r.spec.Shuffle {
+	c.left = c.count
+	if r.spec.Shuffle {
 		c.at, c.stride = rand.New(rand.NewPCG(r.seed, from.From<<32|uint64(from.Phase))).Int64N(c.count), evenStride(c.count)
 	}
 	return c

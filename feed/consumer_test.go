@@ -143,7 +143,8 @@ func (c *consumer) next() (tensors [][]any, answer string, _ error) {
 	case wire.Ring:
 		c.ring = int(binary.LittleEndian.Uint32(rights[unix.CmsgLen(0):]))
 		var err error
-		if c.counters, err = unix.Mmap(c.ring, 0, int(unsafe.Sizeof(shm.Counters{})), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED); err != nil {
+		c.counters, err = unix.Mmap(c.ring, 0, int(unsafe.Sizeof(shm.Counters{})), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+		if err != nil {
 			return nil, "", err
 		}
 		return c.next()

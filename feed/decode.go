@@ -105,7 +105,8 @@ func (t *decodeThread) decodeRow(each row, index int) error {
 	if err != nil {
 		return &dataError{each.block.file.path, err}
 	}
-	if err = decoder.decode(each.block.file, each.record(), t.builder, index); err == nil {
+	err = decoder.decode(each.block.file, each.record(), t.builder, index)
+	if err == nil {
 		return nil
 	}
 	if t.spec.Inferred && t.spec.Format != rawFormat {
@@ -151,7 +152,8 @@ func (t *decodeThread) fillRun(rows []row, first int) bool {
 func (t *decodeThread) decoderOf(source *file) (_ *fileDecoder, err error) {
 	if source != t.lastFile {
 		t.lastFile = source
-		if t.lastDecoder, err = t.lookUp(source); err != nil {
+		t.lastDecoder, err = t.lookUp(source)
+		if err != nil {
 			t.lastFile = nil
 		}
 	}
@@ -159,19 +161,23 @@ func (t *decodeThread) decoderOf(source *file) (_ *fileDecoder, err error) {
 }
 
 func (t *decodeThread) lookUp(source *file) (decoder fileDecoder, err error) {
-	if decoder = t.byFile[source]; decoder.own != nil {
+	decoder = t.byFile[source]
+	if decoder.own != nil {
 		return decoder, nil
 	}
 	key := decoderKey{form: source.form}
-	if decoder.folders = source.binding(t.spec.Features); decoder.folders != nil {
+	decoder.folders = source.binding(t.spec.Features)
+	if decoder.folders != nil {
 		key.binding = decoder.folders.Key()
 	}
-	if decoder.own = t.decoders[key]; decoder.own == nil {
+	decoder.own = t.decoders[key]
+	if decoder.own == nil {
 		features := t.spec.Features
 		if decoder.folders != nil {
 			features = decoder.folders.Mark(features)
 		}
-		if decoder.own, err = source.form.NewDecoder(features); err != nil {
+		decoder.own, err = source.form.NewDecoder(features)
+		if err != nil {
 			return fileDecoder{}, err
 		}
 		if len(t.decoders) == maxCachedDecoders {

@@ -28,11 +28,13 @@ type batcher struct {
 
 func (b *batcher) run(ctx context.Context) (err error) {
 	b.survey, err = b.source.Survey(ctx, b.id, b.spec.Inputs)
-	if err = b.vetSurvey(ctx, b.survey, err); err != nil {
+	err = b.vetSurvey(ctx, b.survey, err)
+	if err != nil {
 		return err
 	}
 	b.terms.Chunkable = b.calibrate(ctx, b.survey, b.spec.Shuffle || b.isShared && b.terms.Tail == split.Keep)
-	if b.plan, err = b.source.Join(ctx, b.id, b.terms); err != nil {
+	b.plan, err = b.source.Join(ctx, b.id, b.terms)
+	if err != nil {
 		return err
 	}
 	b.it.isRationed, b.ahead = b.plan.Rationed, planReadAhead(b.ahead.wanted, b.plan)
@@ -73,7 +75,8 @@ func (b *batcher) runIndependently(ctx context.Context) error {
 				claims++
 				pending, err = b.source.Claim(ctx, b.id, claims)
 			}
-			if more = len(pending.Splits) > 0 && pending.Epoch == epoch; more {
+			more = len(pending.Splits) > 0 && pending.Epoch == epoch
+			if more {
 				next, pending.Splits = pending.Splits[0], pending.Splits[1:]
 				if b.plan.Resumable {
 					b.progress.claimOf = append(b.progress.claimOf, claims)
@@ -89,7 +92,8 @@ func (b *batcher) runIndependently(ctx context.Context) error {
 		if err == nil && b.plan.Resumable {
 			b.progress.endEpoch(claims)
 		}
-		if sawRows = sawRows || rows > 0; err == nil && !sawRows && b.terms.Epochs == 0 {
+		sawRows = sawRows || rows > 0
+		if err == nil && !sawRows && b.terms.Epochs == 0 {
 			err = b.requireRows(ctx)
 		}
 	}
@@ -119,7 +123,8 @@ func (b *batcher) emitAll(ctx context.Context, stream *rowStream) (total int, er
 		if b.stop != nil && b.stop.IsRequested() {
 			return total, errStopped
 		}
-		if rows, err = stream.take(rows[:0], b.spec.BatchSize); err != nil || len(rows) == 0 {
+		rows, err = stream.take(rows[:0], b.spec.BatchSize)
+		if err != nil || len(rows) == 0 {
 			return total, b.earliest(rows, err)
 		}
 		total += len(rows)
@@ -211,13 +216,15 @@ func (b *batcher) runLockStepEpoch(ctx context.Context, epoch int) (granted spli
 	batchSize, stepSize := b.spec.BatchSize, b.spec.BatchSize*b.spec.Replicas
 	var rows []row
 	for step := 0; ; step++ {
-		if rows, err = own.take(rows[:0], stepSize); err != nil {
+		rows, err = own.take(rows[:0], stepSize)
+		if err != nil {
 			return granted, b.earliest(rows, err)
 		}
 		ownRows := len(rows)
 		if step >= granted.Steps {
 			hasRows := ownRows == stepSize || ownRows > 0 && b.terms.Tail == split.Pad
-			if granted, err = b.source.Advance(ctx, b.id, split.Progress{Epoch: epoch, Step: step, HasRows: hasRows}); err != nil {
+			granted, err = b.source.Advance(ctx, b.id, split.Progress{Epoch: epoch, Step: step, HasRows: hasRows})
+			if err != nil {
 				return granted, err
 			}
 		}
@@ -226,7 +233,8 @@ func (b *batcher) runLockStepEpoch(ctx context.Context, epoch int) (granted spli
 		} else if step >= granted.Steps {
 			return granted, b.dropRest(own, rows)
 		}
-		if rows, err = padding.take(ctx, rows, stepSize); err != nil {
+		rows, err = padding.take(ctx, rows, stepSize)
+		if err != nil {
 			return granted, err
 		}
 		for start := 0; start < stepSize; start += batchSize {

@@ -105,7 +105,8 @@ func TestShufflingFollowsTheSeedAndTheEpoch(t *testing.T) {
 	if spread := slices.Max(first[:100]) - slices.Min(first[:100]); spread < 6000 {
 		t.Errorf("the first batch spans only %d rows", spread)
 	}
-	if slices.Sort(first); !isCounting(first, 18000, 1) {
+	slices.Sort(first)
+	if !isCounting(first, 18000, 1) {
 		t.Error("rows were lost or repeated")
 	}
 }

@@ -31,10 +31,12 @@ func (f *filler) take(ctx context.Context, rows []row, want int) (_ []row, err e
 			f.stream = f.openShare(ctx, f.splits, f.epoch, forFiller)
 		}
 		before := len(rows)
-		if rows, err = f.stream.take(rows, want); err != nil {
+		rows, err = f.stream.take(rows, want)
+		if err != nil {
 			return nil, err
 		}
-		if f.fruitful = f.fruitful || len(rows) > before; len(rows) == want {
+		f.fruitful = f.fruitful || len(rows) > before
+		if len(rows) == want {
 			break
 		}
 		f.close()

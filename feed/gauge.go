@@ -88,7 +88,8 @@ func (r reader) timedRead(ctx context.Context, from split.Split, deliver func(*b
 	resumed, isOpen := time.Now(), false
 	defer func() { r.gauge.lanes.addSince(resumed) }()
 	return r.read(ctx, from, func(next *block) error {
-		if r.gauge.lanes.addSince(resumed); !isOpen {
+		r.gauge.lanes.addSince(resumed)
+		if !isOpen {
 			isOpen = true
 			r.gauge.opening.addSince(resumed)
 		}

@@ -86,7 +86,8 @@ func (r reader) inferFrom(ctx context.Context, list lister) (found inferred, _ e
 			return inferred{}, err
 		}
 		found.inference = &inference{}
-		if found.partitions, err = from.table.Columns(pathsOf(files)); err != nil {
+		found.partitions, err = from.table.Columns(pathsOf(files))
+		if err != nil {
 			return inferred{}, err
 		}
 		typical, unusual := split.PickUnusual(files)
@@ -121,7 +122,8 @@ func (r reader) sample(ctx context.Context, from *input, files split.Sequence, i
 	stride, opened := (files.Len()+sampledFiles-1)/sampledFiles, 0
 	for first := range stride {
 		for i := first; i < files.Len(); i += stride {
-			if opened++; (into.rows > 0 || into.fault != nil) && first > 0 && (opened > maxSampledFiles || into.bytes >= sampledBytes) {
+			opened++
+			if (into.rows > 0 || into.fault != nil) && first > 0 && (opened > maxSampledFiles || into.bytes >= sampledBytes) {
 				return nil
 			}
 			err := r.sampleFile(ctx, from, files.At(i), sampledBytes/min(files.Len(), sampledFiles), into)
@@ -204,7 +206,8 @@ func (in *inference) add(from *block, span batch.Span) {
 	default:
 		in.text.Add(from.record(span))
 	}
-	if in.bytes += len(from.record(span)); err == nil {
+	in.bytes += len(from.record(span))
+	if err == nil {
 		in.rows++
 	} else if in.fault == nil {
 		in.fault = from.file.errorAt(span.Position, err)
@@ -272,7 +275,8 @@ func (in *inference) joinedFeature(name string) ([]batch.Feature, error) {
 		return nil, &dataError{in.first.path, fmt.Errorf("its records have no feature %q", name)}
 	}
 	whole, err := in.text.Whole()
-	if whole.Name = name; err != nil {
+	whole.Name = name
+	if err != nil {
 		return nil, &dataError{in.first.path, err}
 	}
 	return []batch.Feature{whole}, nil

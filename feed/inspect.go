@@ -132,7 +132,8 @@ func (p *rowPrinter) printBlock(ctx context.Context, from reader, rows *block) e
 	}
 	p.lines = p.lines[:0]
 	for i := 0; i < len(rows.spans) && p.left > 0 && err == nil; i++ {
-		if err = single.thread.decode([]row{{rows, rows.spans[i].Start, rows.spans[i].End}}, 0, &p.memory); err == nil {
+		err = single.thread.decode([]row{{rows, rows.spans[i].Start, rows.spans[i].End}}, 0, &p.memory)
+		if err == nil {
 			finished, _ := p.memory.Reserve(0) // a heap never fails
 			p.lines, p.left = batch.AppendJSON(p.lines, p.spec.Features, finished), p.left-1
 		}

@@ -15,7 +15,8 @@ type splitSource func(context.Context) (split.Split, bool, error)
 func fromList(splits split.Sequence) splitSource {
 	taken := 0
 	return func(context.Context) (next split.Split, more bool, _ error) {
-		if more = taken < splits.Len(); more {
+		more = taken < splits.Len()
+		if more {
 			next = splits.At(taken)
 			taken++
 		}
@@ -85,7 +86,8 @@ func (s *blockStream) next() (*block, error) {
 		current := slices.MinFunc(s.lanes[:min(len(s.lanes), s.mixing.turns)], func(a, b *lane) int { return cmp.Compare(a.due, b.due) })
 		s.reader.gauge.countTurn(min(len(s.lanes), s.mixing.turns), len(s.lanes), s.couldHaveMore || s.hasRoomAhead())
 		next, open := <-current.blocks
-		if s.now = current.due; !open {
+		s.now = current.due
+		if !open {
 			if current.err != nil {
 				return nil, current.err
 			}

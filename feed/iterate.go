@@ -100,7 +100,8 @@ func (s *Service) iterate(ctx context.Context, conn *net.UnixConn, wanted *spec,
 			state.markDelivered(it.ring.Load(), it.lent)
 		}
 		// The consumer may catch a failure and keep its iterator, so the peers are told now.
-		if conclude(conn, nil, err); err != nil {
+		conclude(conn, nil, err)
+		if err != nil {
 			<-produced
 			leave(err.Error())
 		}

@@ -54,7 +54,8 @@ func (c *joinCursor) hasRow() (_ bool, err error) {
 		if c.block != nil {
 			c.block.recycle()
 		}
-		if c.block, err = c.blocks.next(); c.block == nil {
+		c.block, err = c.blocks.next()
+		if c.block == nil {
 			return false, err
 		}
 		c.spans = c.block.spans
@@ -141,7 +142,8 @@ func (d joinedDecoder) Decode(record []byte, into *batch.Builder, row int) (err 
 	for i := 0; i < len(d) && err == nil; i++ {
 		end := partHeaderSize + binary.LittleEndian.Uint32(record)
 		into.Columns = columns[i : i+1]
-		if err = d[i].Decode(record[partHeaderSize:end], into, row); err != nil {
+		err = d[i].Decode(record[partHeaderSize:end], into, row)
+		if err != nil {
 			err = &inputError{err, i, int64(binary.LittleEndian.Uint64(record[4:]))}
 		}
 		record = record[end:]

@@ -38,12 +38,14 @@ func TestJoinedInputs(t *testing.T) {
 	var ids []int64
 	for _, tensors := range batches {
 		for row, label := range tensors[0] {
-			if ids = append(ids, label.(int64)); tensors[1][3*row] != label || tensors[1][3*row+1] != -label.(int64) {
+			ids = append(ids, label.(int64))
+			if tensors[1][3*row] != label || tensors[1][3*row+1] != -label.(int64) {
 				t.Fatalf("label %d is beside image %v", label, tensors[1][3*row:3*row+3])
 			}
 		}
 	}
-	if slices.Sort(ids); !isCounting(ids, 3005, 1) {
+	slices.Sort(ids)
+	if !isCounting(ids, 3005, 1) {
 		t.Errorf("got %d rows, or the wrong ones", len(ids))
 	}
 

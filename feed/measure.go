@@ -147,7 +147,8 @@ func (s *Service) drain(ctx context.Context, wanted *spec, goesOn func() bool) e
 	)
 	for replies := bufio.NewReader(conn); err == nil; {
 		var reply wire.Frame
-		switch reply, err = wire.ReadReply(replies); {
+		reply, err = wire.ReadReply(replies)
+		switch {
 		case err != nil, reply.Kind == wire.Ring:
 		case reply.Kind != wire.Batch:
 			return errors.New(string(reply.Payload))

@@ -87,7 +87,8 @@ func (r reader) open(ctx context.Context, from *input, path string, size, expect
 	if opened == nil {
 		return nil, err
 	}
-	if err = r.screen(ctx, opened, size, from, err); err != nil {
+	err = r.screen(ctx, opened, size, from, err)
+	if err != nil {
 		opened.close()
 		return nil, err
 	}
@@ -112,7 +113,8 @@ func (r reader) openHead(ctx context.Context, from *input, path string, size, ex
 		opened.readHead(int(min(size+1, headBytes))) // a small file needs no large buffer
 		opened.readHead(headBytes)
 	}
-	if err = from.findFolders(opened.file); err == nil {
+	err = from.findFolders(opened.file)
+	if err == nil {
 		err = r.recognise(ctx, opened, from)
 	}
 	if err == nil {

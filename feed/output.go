@@ -171,7 +171,8 @@ func (o *output) append(ctx context.Context, finished []byte, from, to int) (err
 		o.part = o.visit.seat.Parts.NewPart(o.store, o.visit.front().Number())
 		o.part.Held = append(o.part.Held, o.encoder.Header()...)
 	}
-	if o.part.Held, err = o.encoder.Append(o.part.Held, finished, from, to); err != nil {
+	o.part.Held, err = o.encoder.Append(o.part.Held, finished, from, to)
+	if err != nil {
 		return err
 	}
 	o.written += to - from

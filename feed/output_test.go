@@ -190,7 +190,8 @@ func TestARestartedTaskTakesWhatItLeft(t *testing.T) {
 	if peerErr == nil {
 		_, peerErr = peer.run(toTheEnd())
 	}
-	if peer.die(); errors.Join(err, peerErr) != nil || exists(output, "_SUCCESS") {
+	peer.die()
+	if errors.Join(err, peerErr) != nil || exists(output, "_SUCCESS") {
 		t.Fatalf("%v, %v, or _SUCCESS came early", err, peerErr)
 	}
 	first.die()
@@ -214,7 +215,8 @@ func TestAMiscountTakesBackThePartsThatAreInDoubt(t *testing.T) {
 			t.Fatal(err, lost)
 		}
 		_, err = task.run(toTheEnd())
-		if task.die(); !strings.Contains(fmt.Sprint(err), "too few results: 250 for the 300 rows") || len(linesOf(t, output+"/part-*")) != 100 {
+		task.die()
+		if !strings.Contains(fmt.Sprint(err), "too few results: 250 for the 300 rows") || len(linesOf(t, output+"/part-*")) != 100 {
 			t.Errorf("got %v and %d rows", err, len(linesOf(t, output+"/part-*")))
 		}
 		if aside := len(linesOf(t, output+"/_doubtful-*")); (aside == 150) != (wanted.Ledger != "") {
@@ -259,7 +261,8 @@ func TestAStopLeavesResultsToBeResumed(t *testing.T) {
 	}
 	job.stop()
 	rows, err := task.run(toTheEnd())
-	if task.die(); err != nil || rows == 20000 || exists(output, "_SUCCESS") || job.tallies.All()[0].MissingParts != 40-rows/500 {
+	task.die()
+	if err != nil || rows == 20000 || exists(output, "_SUCCESS") || job.tallies.All()[0].MissingParts != 40-rows/500 {
 		t.Fatalf("%d rows, %v", rows, err)
 	}
 	if more := echoTogether(t, startJob(t, 2, defaultSizes), wanted, output, results.Resume, toTheEnd); rows+more != 20000 || !exists(output, "_SUCCESS") {

@@ -71,7 +71,8 @@ func (p *pace) verdict(now activity) Verdict {
 func (p *pace) observe(recent activity, s setup) string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.stretch = p.stretch.plus(1, recent); p.stretch.elapsed < stretchSeconds {
+	p.stretch = p.stretch.plus(1, recent)
+	if p.stretch.elapsed < stretchSeconds {
 		return ""
 	}
 	ended := p.stretch

@@ -24,7 +24,8 @@ type boundFile struct {
 
 // findFolders also notes the inferred keys that this file lacks, since their values are then missing.
 func (in *input) findFolders(f *file) (err error) {
-	if f.folders, err = in.table.Folders(f.path); err != nil {
+	f.folders, err = in.table.Folders(f.path)
+	if err != nil {
 		return &dataError{f.path, err}
 	}
 	f.folders = partition.WithKeys(f.folders, in.keys)

@@ -54,7 +54,8 @@ func (c *pieceCursor) readBlocks(ctx context.Context, piece split.Piece, deliver
 	for c.last = piece; c.place < to; {
 		if c.rest == nil {
 			var err error
-			if c.rest, err = c.source.next(); c.rest == nil {
+			c.rest, err = c.source.next()
+			if c.rest == nil {
 				c.close()
 				return err
 			}
@@ -101,7 +102,8 @@ func (c *pieceCursor) open(ctx context.Context, piece split.Piece) (isChunk bool
 		if err != nil {
 			return false, err
 		}
-		if opened.close(); opened.hasSeams() {
+		opened.close()
+		if opened.hasSeams() {
 			whole.Chunk = piece.Step
 			chunk := c.openChunks(ctx, opened.file, whole)
 			chunk.count, chunk.at, chunk.left = int64(piece.Pieces), int64(piece.Index), 1

@@ -21,7 +21,8 @@ type mark struct {
 }
 
 func (p *progress) addBatch(from *rowStream) {
-	if p.emitted++; from.finishedSplits == nil {
+	p.emitted++
+	if from.finishedSplits == nil {
 		return
 	}
 	p.mark(p.claimOf[min(from.finishedSplits(), len(p.claimOf)-1)])

@@ -108,11 +108,13 @@ func writeKind(t *testing.T, folder string, data kind, random *rand.Rand) (value
 		content, lastWasBad := []byte(data.header), true
 		for range random.IntN(pick(random, 4, 100, 4000)) + max(1-part, 0) {
 			write := data.good
-			if lastWasBad = hasBad && !lastWasBad && random.IntN(50) == 0; lastWasBad {
+			lastWasBad = hasBad && !lastWasBad && random.IntN(50) == 0
+			if lastWasBad {
 				write, bad = data.bad, bad+1
 			}
 			record, value := write(id, random)
-			if content, id = append(content, record...), id+1; value != nil {
+			content, id = append(content, record...), id+1
+			if value != nil {
 				values = append(values, value)
 			}
 		}
@@ -153,7 +155,8 @@ func iterateTogether(t *testing.T, services []*Service, wanted spec) [][][][]any
 	for i, service := range services {
 		workers.Go(func() {
 			var err error
-			if results[i], err = iterate(service, wanted); err != nil {
+			results[i], err = iterate(service, wanted)
+			if err != nil {
 				t.Error(err)
 			}
 		})
@@ -193,7 +196,8 @@ func checkSharing(t *testing.T, services []*Service, wanted spec, values []any, 
 		due[value]++
 	}
 	for _, value := range got {
-		if due[value]--; due[value] < 0 {
+		due[value]--
+		if due[value] < 0 {
 			t.Fatalf("%q is not in the files, or came too often", value)
 		}
 	}
@@ -313,7 +317,8 @@ func TestIndependentWorkersEachSeeEverySortedFile(t *testing.T) {
 		for _, service := range startServices(t, 2) {
 			worker := connect(service, testKey, wire.Iterate, wanted)
 			first, _, err := worker.next()
-			if worker.close(); err != nil {
+			worker.close()
+			if err != nil {
 				t.Fatal(err)
 			}
 			files := map[int]bool{}

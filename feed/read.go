@@ -62,7 +62,8 @@ func (r reader) read(ctx context.Context, from split.Split, deliver func(*block)
 	defer source.close()
 	var bad *sieve
 	if r.spec.MaxBadRows > 0 {
-		if bad, err = newSieve(r.spec); err != nil {
+		bad, err = newSieve(r.spec)
+		if err != nil {
 			return err
 		}
 	}

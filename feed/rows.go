@@ -19,7 +19,8 @@ func (s *rowStream) take(rows []row, want int) ([]row, error) {
 			var err error
 			clear(s.window)
 			s.window, err = s.nextWindow(s.window[:0])
-			if s.dealt, s.ended = 0, len(s.window) == 0; err != nil {
+			s.dealt, s.ended = 0, len(s.window) == 0
+			if err != nil {
 				return rows, err
 			}
 		}

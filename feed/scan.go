@@ -112,7 +112,8 @@ func (s *scanner) finish() {
 		s.pending.bad.add(1, 0, s.file.errorAt(s.framer.Position(), s.end))
 	case isCorrupt:
 		// The block may hold what the damage has garbled.
-		if s.err = s.file.errorAt(s.framer.Position(), s.end); !isTruncation(s.end) {
+		s.err = s.file.errorAt(s.framer.Position(), s.end)
+		if !isTruncation(s.end) {
 			s.pending.spans = s.pending.spans[:0]
 		}
 	default:

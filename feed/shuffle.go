@@ -22,7 +22,8 @@ func (w *windowFiller) fill(ctx context.Context, rows []row) (_ []row, err error
 	}
 	for used <= w.rounds.window {
 		if w.round == nil {
-			if w.round, err = w.rounds.next(ctx); w.round == nil {
+			w.round, err = w.rounds.next(ctx)
+			if w.round == nil {
 				return nil, err
 			}
 		}
@@ -88,7 +89,8 @@ func shuffled(ctx context.Context, from *rounds) *rowStream {
 				return part, nil
 			}
 			window := <-filled
-			if spare, current = current, window.rows; len(current) == 0 {
+			spare, current = current, window.rows
+			if len(current) == 0 {
 				return nil, window.err
 			}
 			// To read the next window is to claim its splits, which a slow worker should put off.

@@ -27,7 +27,8 @@ func (s *spareRows) offer(rows []row) {
 	if len(rows) == 0 {
 		return
 	}
-	if s.offers++; s.offers%refreshSteps != 1 && len(rows) == s.limit {
+	s.offers++
+	if s.offers%refreshSteps != 1 && len(rows) == s.limit {
 		return
 	}
 	for len(rows) > 0 {

@@ -101,13 +101,15 @@ func parseSpec(payload []byte, defaultThreads int, limits sizes) (*spec, error) 
 		return nil, errors.New("the feed's arguments are out of range")
 	}
 	parsed.Threads, parsed.hasOwnThreads = cmp.Or(parsed.Threads, defaultThreads), parsed.Threads > 0
-	if parsed.ShuffleBytes = cmp.Or(parsed.ShuffleBytes, defaultShuffleBytes); parsed.Shuffle {
+	parsed.ShuffleBytes = cmp.Or(parsed.ShuffleBytes, defaultShuffleBytes)
+	if parsed.Shuffle {
 		// A window must have room for many blocks.
 		parsed.sizes.block = min(limits.block, parsed.window()/32)
 	}
 	if len(parsed.Features) > 0 {
 		var err error
-		if parsed.layout, err = batch.NewLayout(parsed.Features, parsed.BatchSize, parsed.Weighted); err != nil {
+		parsed.layout, err = batch.NewLayout(parsed.Features, parsed.BatchSize, parsed.Weighted)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -48,7 +48,8 @@ func (s *streamer) run(ctx context.Context) (err error) {
 		s.visit.update(func() { s.visit.isExhausted = err == nil })
 		return err
 	}
-	if s.visit, err = s.service.join(ctx, s.spec, s.state); err != nil {
+	s.visit, err = s.service.join(ctx, s.spec, s.state)
+	if err != nil {
 		return err
 	}
 	s.visit.start(ctx, s.reader)
@@ -83,7 +84,8 @@ func (s *streamer) batch(ctx context.Context) error {
 	var rows []row
 	for {
 		var err error
-		if rows, err = s.take(own, rows[:0], s.spec.BatchSize); err != nil {
+		rows, err = s.take(own, rows[:0], s.spec.BatchSize)
+		if err != nil {
 			return err
 		}
 		if len(rows) > 0 {
@@ -119,7 +121,8 @@ func (s *streamer) nextWindow(ctx context.Context, rows []row) ([]row, error) {
 			if !isOpen {
 				return nil, s.visit.failure
 			}
-			if s.isPaused = next == nil; s.isPaused {
+			s.isPaused = next == nil
+			if s.isPaused {
 				return s.closeWindow(rows), nil
 			}
 			rows, used = next.appendRows(rows), used+next.footprint()
@@ -131,7 +134,8 @@ func (s *streamer) nextWindow(ctx context.Context, rows []row) ([]row, error) {
 }
 
 func (s *streamer) closeWindow(rows []row) []row {
-	if s.dealt += len(rows); s.spec.Shuffle && len(rows) > 0 {
+	s.dealt += len(rows)
+	if s.spec.Shuffle && len(rows) > 0 {
 		s.random.Shuffle(len(rows), func(i, j int) { rows[i], rows[j] = rows[j], rows[i] })
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -157,7 +161,8 @@ func (s *streamer) runInStep(ctx context.Context, own *rowStream) (err error) {
 	var rows []row
 	var verdict backlog.Verdict
 	for step, delivered := 0, 0; ; {
-		if rows, err = s.take(own, rows[:0], stepSize); err != nil {
+		rows, err = s.take(own, rows[:0], stepSize)
+		if err != nil {
 			return err
 		}
 		ownRows := len(rows)
@@ -166,7 +171,8 @@ func (s *streamer) runInStep(ctx context.Context, own *rowStream) (err error) {
 			if ownRows > 0 {
 				progress.RowsOf = s.visit.cutAt(delivered)
 			}
-			if verdict, err = s.await(ctx, progress); err != nil || step >= verdict.Steps && verdict.Ended {
+			verdict, err = s.await(ctx, progress)
+			if err != nil || step >= verdict.Steps && verdict.Ended {
 				return err
 			}
 			if ownRows == 0 {
@@ -174,7 +180,8 @@ func (s *streamer) runInStep(ctx context.Context, own *rowStream) (err error) {
 			}
 		}
 		padding.offer(rows)
-		if rows, err = padding.fill(ctx, rows, stepSize, verdict.Sample); err != nil {
+		rows, err = padding.fill(ctx, rows, stepSize, verdict.Sample)
+		if err != nil {
 			return err
 		}
 		for start := 0; start < stepSize; start += batchSize {

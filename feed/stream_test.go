@@ -151,7 +151,8 @@ func TestAStopEndsAnOrdinaryFeedOnTheSameBatch(t *testing.T) {
 				}
 			})
 		}
-		if workers.Wait(); slices.Max(counts) < 24 || wanted.Tail != split.Keep && slices.Min(counts) != slices.Max(counts) {
+		workers.Wait()
+		if slices.Max(counts) < 24 || wanted.Tail != split.Keep && slices.Min(counts) != slices.Max(counts) {
 			t.Errorf("%s: the workers took %v batches", wanted.Tail, counts)
 		}
 	}

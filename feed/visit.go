@@ -68,7 +68,8 @@ func (s *Service) join(ctx context.Context, wanted *spec, state *feedState) (*vi
 	v.changed = sync.NewCond(&v.mu)
 	v.source, v.id = s.nextRound(wanted, state)
 	var err error
-	if v.seat, err = v.source.Join(ctx, v.id, terms); err != nil {
+	v.seat, err = v.source.Join(ctx, v.id, terms)
+	if err != nil {
 		return nil, err
 	}
 	v.id.Round = v.seat.Round
@@ -169,7 +170,8 @@ func (v *visit) pause(ctx context.Context) error {
 func (v *visit) readPiece(ctx context.Context, cursor *pieceCursor, piece split.Piece) (err error) {
 	var bad *sieve
 	if cursor.spec.MaxBadRows > 0 {
-		if bad, err = newSieve(cursor.spec); err != nil {
+		bad, err = newSieve(cursor.spec)
+		if err != nil {
 			return err
 		}
 	}
@@ -181,13 +183,15 @@ func (v *visit) readPiece(ctx context.Context, cursor *pieceCursor, piece split.
 				return err
 			}
 		}
-		if badRows += next.bad.count; next.bad.count > 0 {
+		badRows += next.bad.count
+		if next.bad.count > 0 {
 			if err := v.skip(ctx, cursor.reader, own, next.bad, badRows); err != nil {
 				return err
 			}
 		}
 		again := min(consumed, len(next.spans))
-		if consumed, next.spans = consumed-again, next.spans[again:]; len(next.spans) == 0 {
+		consumed, next.spans = consumed-again, next.spans[again:]
+		if len(next.spans) == 0 {
 			next.recycle()
 			return nil
 		}
@@ -211,7 +215,8 @@ func (v *visit) readPiece(ctx context.Context, cursor *pieceCursor, piece split.
 	if err != nil {
 		return err
 	}
-	if v.update(func() { own.isWhole = true }); own.end > own.start {
+	v.update(func() { own.isWhole = true })
+	if own.end > own.start {
 		return nil
 	}
 	if err := v.listSkipped(ctx, cursor.reader, own); err != nil {
@@ -291,7 +296,8 @@ func (v *visit) front() (first ticket) {
 	defer v.mu.Unlock()
 	if len(v.tickets) > 0 {
 		own := v.tickets[0]
-		if first = (ticket{Piece: own.Piece, end: own.end, isWhole: own.isWhole}); own.isWhole {
+		first = (ticket{Piece: own.Piece, end: own.end, isWhole: own.isWhole})
+		if own.isWhole {
 			first.skipped = own.skipped
 		}
 	}

@@ -28,7 +28,8 @@ func tryLock(uuid string) (*lock, error) {
 		return nil, err
 	}
 	held := &lock{release: sync.OnceFunc(func() { _ = unix.Close(socket) })} // nothing was written
-	if err = unix.Bind(socket, lockAddress(uuid)); err == nil {
+	err = unix.Bind(socket, lockAddress(uuid))
+	if err == nil {
 		err = unix.Listen(socket, unix.SOMAXCONN) // only for holderOf: nothing is ever accepted
 	}
 	if err == nil {

@@ -74,7 +74,8 @@ func TestALockHoldsAcrossProcessesUntilItsHolderIsKilled(t *testing.T) {
 
 			// That child is still alive, and must not have inherited the lock.
 			held.release()
-			if held, err = tryLock(uuid); err != nil {
+			held, err = tryLock(uuid)
+			if err != nil {
 				t.Fatal(err)
 			}
 			held.release()

@@ -89,7 +89,8 @@ func askSMI(ctx context.Context, smi *tool) ([]reading, error) {
 	var listing []byte
 	if slices.ContainsFunc(report.Cards, func(card smiCard) bool { return len(card.Instances) > 0 }) {
 		// The XML does not have the instances' UUIDs.
-		if listing, err = smi.run(ctx, "-L"); err != nil {
+		listing, err = smi.run(ctx, "-L")
+		if err != nil {
 			return nil, err
 		}
 	}

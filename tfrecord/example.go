@@ -49,7 +49,8 @@ func (e Example) Marshal() ([]byte, error) {
 		if !utf8.ValidString(name) {
 			return nil, nameError(name)
 		}
-		if feature = feature[:0]; e[name] != nil {
+		feature = feature[:0]
+		if e[name] != nil {
 			feature = e[name].appendTo(feature)
 		}
 		entry = appendField(appendField(entry[:0], keyField, []byte(name)), featureField, feature)

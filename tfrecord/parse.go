@@ -38,7 +38,8 @@ func (e Example) addEntry(entry []byte) error {
 	err := eachMessage(entry, func(number protowire.Number, content []byte) error {
 		switch number {
 		case keyField:
-			if name = string(content); !utf8.ValidString(name) {
+			name = string(content)
+			if !utf8.ValidString(name) {
 				return nameError(name)
 			}
 		case featureField:

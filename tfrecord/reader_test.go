@@ -49,7 +49,8 @@ func FuzzReaderAndWriter(f *testing.F) {
 		for _, payload := range payloads {
 			must(0, writer.WriteRecord(payload))
 		}
-		if must(0, writer.Flush()); !bytes.HasPrefix(file, written.Bytes()) {
+		must(0, writer.Flush())
+		if !bytes.HasPrefix(file, written.Bytes()) {
 			t.Fatal("what was read is written differently")
 		}
 		want := io.EOF
@@ -74,7 +75,8 @@ func TestAClaimedSizeTakesNoMemory(t *testing.T) {
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	_, err := reader.Next()
-	if runtime.ReadMemStats(&after); !errors.Is(err, tfrecord.ErrTruncated) || after.TotalAlloc-before.TotalAlloc > 1<<20 {
+	runtime.ReadMemStats(&after)
+	if !errors.Is(err, tfrecord.ErrTruncated) || after.TotalAlloc-before.TotalAlloc > 1<<20 {
 		t.Errorf("got %v after taking %d bytes", err, after.TotalAlloc-before.TotalAlloc)
 	}
 	if _, again := reader.Next(); !errors.Is(again, err) {

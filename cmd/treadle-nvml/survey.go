@@ -64,7 +64,8 @@ func surveyCard(index, position int) ([]device, error) {
 	}
 	devices := make([]device, len(handles))
 	for i, handle := range handles {
-		if devices[i], err = describe(handle); err != nil {
+		devices[i], err = describe(handle)
+		if err != nil {
 			return nil, err
 		}
 		devices[i].Card, devices[i].Index = uuid, position

@@ -37,7 +37,8 @@ func measureBaseline(ctx context.Context, subject feed.Subject, trial feed.Trial
 	}
 	python, err := exec.LookPath("python3")
 	if err != nil {
-		if python, err = exec.LookPath("python"); err != nil {
+		python, err = exec.LookPath("python")
+		if err != nil {
 			return baseline{Unavailable: "there is no Python on the PATH"}
 		}
 	}

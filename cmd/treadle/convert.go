@@ -53,10 +53,12 @@ func newConvertCommand() *cobra.Command {
 		case flags.Changed("one-hot"):
 			options.OneHot = oneHot
 		}
-		if options.Format = strings.ToLower(options.Format); options.Format == "tfr" || options.Format == "tfrecords" {
+		options.Format = strings.ToLower(options.Format)
+		if options.Format == "tfr" || options.Format == "tfrecords" {
 			options.Format = convert.TFRecord
 		}
-		if options.Compression, err = codec.FindCompression(*compression); err != nil {
+		options.Compression, err = codec.FindCompression(*compression)
+		if err != nil {
 			return err
 		}
 		if err := options.Validate(); err != nil {

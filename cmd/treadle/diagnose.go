@@ -56,7 +56,8 @@ func newDiagnoseCommand() *cobra.Command {
 			// Dying of `| head` would leave the probes' files behind. A second Ctrl-C does so on purpose.
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 			context.AfterFunc(command.Context(), func() { signal.Reset(syscall.SIGINT) })
-			if options.Version = thisBuild().String(); len(ids) > 0 {
+			options.Version = thisBuild().String()
+			if len(ids) > 0 {
 				options.JobID = ids[0]
 			}
 			options.LocalFolder = cmp.Or(options.LocalFolder, os.Getenv(outputVariable), ".")

@@ -129,7 +129,8 @@ func digestHistories[T any](r *reporter, digest func(manage.Record, *history.Sum
 	for i, record := range records {
 		readers.Go(func() error {
 			var summary *history.Summary
-			if summary, failures[i] = record.Summary(ctx); failures[i] == nil {
+			summary, failures[i] = record.Summary(ctx)
+			if failures[i] == nil {
 				digests[i] = digest(record, summary)
 			}
 			return ctx.Err()

@@ -177,7 +177,8 @@ func (b bucketBackend) scan(ctx context.Context, folder, prefix string, visit fu
 	})
 	if err == nil && isEmpty && prefix == "" {
 		var info Info
-		if info, err = b.stat(ctx, folder); err == nil && !info.IsDir {
+		info, err = b.stat(ctx, folder)
+		if err == nil && !info.IsDir {
 			err = ErrNotFolder
 		}
 	}

@@ -200,7 +200,8 @@ func TestFindListsLittleOfABucket(t *testing.T) {
 			listings := 0
 			for _, request := range requests {
 				if query := request.URL.Query(); query.Get("max-keys")+query.Get("maxResults") == fmt.Sprint(pageSize) {
-					if listings++; !strings.HasPrefix(query.Get("prefix"), want.prefix) {
+					listings++
+					if !strings.HasPrefix(query.Get("prefix"), want.prefix) {
 						t.Errorf("%s listed %s", pattern, query.Get("prefix"))
 					}
 				}

@@ -23,7 +23,8 @@ func TestPackedFilesComeBackAsTheyWereInNameOrder(t *testing.T) {
 		}
 		files.tidyFrom(0)
 		slices.SortFunc(want, func(a, b Info) int { return slices.Compare(strings.Split(a.Path, "/"), strings.Split(b.Path, "/")) })
-		if want = slices.Compact(want); files.Len() != len(want) {
+		want = slices.Compact(want)
+		if files.Len() != len(want) {
 			t.Fatalf("there are %d files, not %d", files.Len(), len(want))
 		}
 		for i, file := range want {

@@ -111,7 +111,8 @@ func (s *search) run(ctx context.Context, name string) error {
 // "data[1]" is not read as a pattern.
 func (s *search) literalPart(ctx context.Context, name string) (base Info, pattern string, err error) {
 	for at := parse(name); ; name = at.String() {
-		if base, err = s.store.Stat(ctx, name); err == nil {
+		base, err = s.store.Stat(ctx, name)
+		if err == nil {
 			// In a bucket, a file's name can be a folder's too.
 			base.IsDir = base.IsDir || pattern != "" && s.isFlat()
 			return base, pattern, nil
@@ -168,7 +169,8 @@ func (s *search) follow(ctx context.Context, folder string, rest glob) error {
 	entry := Info{Path: Join(folder, rest[0].text), IsDir: true}
 	if len(rest) == 1 || !s.isFlat() {
 		var err error
-		if entry, err = s.store.Stat(ctx, entry.Path); err != nil {
+		entry, err = s.store.Stat(ctx, entry.Path)
+		if err != nil {
 			return unlessMissing(err)
 		}
 	}
@@ -191,7 +193,8 @@ func (s *search) matchEntries(ctx context.Context, folder string, rest glob) err
 			matchesAll = matchesAll && (!entry.IsDir || !isData(entry.Path))
 			return nil
 		}
-		if entry.Path, err = address(folder, entry.Path); err == nil && entry.IsDir {
+		entry.Path, err = address(folder, entry.Path)
+		if err == nil && entry.IsDir {
 			folders = append(folders, entry)
 		} else if err == nil {
 			s.note(entry, rest[1:])
@@ -215,7 +218,8 @@ func (s *search) matchEntries(ctx context.Context, folder string, rest glob) err
 func (s *search) walk(ctx context.Context, folder, prefix string, rest glob) error {
 	visit := func(file Info) (err error) {
 		if rest.selects(file.Path) {
-			if file.Path, err = address(folder, file.Path); err == nil {
+			file.Path, err = address(folder, file.Path)
+			if err == nil {
 				s.note(file, nil)
 			}
 		}

@@ -97,7 +97,8 @@ func expandBraces(expanded []string, pattern string) ([]string, error) {
 			cuts = append(cuts, i)
 		}
 		if character == '}' && depth > 0 {
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				break
 			}
 		}
@@ -113,7 +114,8 @@ func expandBraces(expanded []string, pattern string) ([]string, error) {
 	before, after := pattern[:cuts[0]], pattern[cuts[len(cuts)-1]+1:]
 	for i, end := range cuts[1:] {
 		var err error
-		if expanded, err = expandBraces(expanded, before+pattern[cuts[i]+1:end]+after); err != nil {
+		expanded, err = expandBraces(expanded, before+pattern[cuts[i]+1:end]+after)
+		if err != nil {
 			return nil, err
 		}
 	}

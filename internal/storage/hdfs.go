@@ -39,7 +39,8 @@ func parseUmask(setting string) fs.FileMode {
 		classes, allowed, _ := strings.Cut(strings.TrimSpace(clause), "=")
 		for i := range 9 {
 			if bit := fs.FileMode(0o400) >> i; strings.ContainsAny(classes, "a"+"ugo"[i/3:i/3+1]) {
-				if mask |= bit; strings.Contains(allowed, "rwx"[i%3:i%3+1]) {
+				mask |= bit
+				if strings.Contains(allowed, "rwx"[i%3:i%3+1]) {
 					mask &^= bit
 				}
 			}
@@ -231,7 +232,8 @@ func (r *hdfsReader) fill() {
 		for read.filled < len(buffer) && read.err == nil {
 			var n int
 			// Bytes that come with a fault are dropped: the library has not checked them.
-			if n, read.err = file.Read(buffer[read.filled:]); read.err == nil {
+			n, read.err = file.Read(buffer[read.filled:])
+			if read.err == nil {
 				read.filled += n
 			}
 		}

@@ -29,7 +29,8 @@ func reachNameNode(ctx context.Context, client *namenode.Client, conf hadoopconf
 			return fmt.Errorf("%w at %s: %w", errNoNameNode, strings.Join(addresses, " or "), err)
 		}
 	}
-	if _, err = client.Defaults(ctx); errors.Is(err, namenode.ErrUnreachable) {
+	_, err = client.Defaults(ctx)
+	if errors.Is(err, namenode.ErrUnreachable) {
 		return fmt.Errorf("%w: %v", errNoNameNode, err) //nolint:errorlint // the deadline is not the caller's
 	}
 	return err
@@ -55,7 +56,8 @@ func dialAny(ctx context.Context, addresses []string, link network) (err error) 
 		}()
 	}
 	for range addresses {
-		if err = <-outcomes; err == nil {
+		err = <-outcomes
+		if err == nil {
 			break
 		}
 	}

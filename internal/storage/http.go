@@ -102,7 +102,8 @@ func (r *refusal) Unwrap() error { return r.kind }
 
 func newRefusal(server string, status int, detail string) *refusal {
 	text := fmt.Sprintf("%s answered %d %s", server, status, http.StatusText(status))
-	if detail = strings.Join(strings.Fields(detail), " "); detail != "" && detail != http.StatusText(status) {
+	detail = strings.Join(strings.Fields(detail), " ")
+	if detail != "" && detail != http.StatusText(status) {
 		text += fmt.Sprintf(" (%.300s)", detail)
 	}
 	return &refusal{

@@ -89,7 +89,8 @@ func (s *Store) PortableURL(name string) string {
 // locateTarget is locate, but follows a mount if that alone decides what is at name.
 func (s *Store) locateTarget(ctx context.Context, name string) (backend, string, error) {
 	found, err := s.lookUp(name)
-	if err = cmp.Or(err, found.mount.Refusal); err != nil {
+	err = cmp.Or(err, found.mount.Refusal)
+	if err != nil {
 		return nil, "", fmt.Errorf("%s: %w", name, err)
 	}
 	if !found.hasTarget || found.holdsMounts() {

@@ -176,7 +176,8 @@ func (t treeBackend) walkTrusted(ctx context.Context, name string, claims bool) 
 		found, err := t.control(ctx, current)
 		if claims && errors.Is(err, fs.ErrNotExist) {
 			// Another user may be quicker, so the folder is looked at again.
-			if err = t.mkdirAll(ctx, current, 0o700); err == nil {
+			err = t.mkdirAll(ctx, current, 0o700)
+			if err == nil {
 				found, err = t.control(ctx, current)
 			}
 		}
@@ -187,7 +188,8 @@ func (t treeBackend) walkTrusted(ctx context.Context, name string, claims bool) 
 		case err != nil:
 			return err
 		case found.target != "":
-			if links++; links > maxLinks {
+			links++
+			if links > maxLinks {
 				return syscall.ELOOP
 			}
 			if path.IsAbs(found.target) {

@@ -106,7 +106,8 @@ func (r *resumingReader) open() (section, error) {
 func (r *resumingReader) Read(buffer []byte) (n int, _ error) {
 	for n == 0 && len(buffer) > 0 && r.ended == nil {
 		err := retry(r.ctx, r.isTransient, func() (err error) {
-			if n, err = r.readOnce(buffer); err != nil {
+			n, err = r.readOnce(buffer)
+			if err != nil {
 				_ = r.closeSource() // the first error is the one to report
 			}
 			return err
@@ -132,7 +133,8 @@ func (r *resumingReader) readOnce(buffer []byte) (int, error) {
 	}
 	if r.source.ReadCloser == nil {
 		var err error
-		if r.source, err = r.open(); err != nil {
+		r.source, err = r.open()
+		if err != nil {
 			return 0, err
 		}
 		if !r.resumesVersion() {

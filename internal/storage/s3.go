@@ -61,7 +61,8 @@ func (b *s3Bucket) translate(err error) error {
 	var code, detail string
 	if described, ok := errors.AsType[smithy.APIError](err); ok {
 		// The SDK makes both up from the status when the answer has no body.
-		if code = described.ErrorCode(); described.ErrorMessage() != http.StatusText(status) {
+		code = described.ErrorCode()
+		if described.ErrorMessage() != http.StatusText(status) {
 			detail = code + ": " + described.ErrorMessage()
 		}
 	}
@@ -138,7 +139,8 @@ func (b *s3Bucket) listPage(ctx context.Context, query listQuery) (page, error) 
 	if output.EncodingType == types.EncodingTypeUrl {
 		for i, entry := range listed.entries {
 			var err error
-			if listed.entries[i].Path, err = url.QueryUnescape(entry.Path); err != nil {
+			listed.entries[i].Path, err = url.QueryUnescape(entry.Path)
+			if err != nil {
 				return page{}, fmt.Errorf("%s listed the malformed key %q", b.server, entry.Path)
 			}
 		}

@@ -130,7 +130,8 @@ func (b *s3Bucket) sendParts(ctx context.Context, upload s3.UploadPartInput, fir
 		if err == nil {
 			err = sending.Err()
 		}
-		if last = isLast || err != nil; err != nil {
+		last = isLast || err != nil
+		if err != nil {
 			group.Go(func() error { return err })
 		} else if len(data) > 0 {
 			send(data)

@@ -118,7 +118,8 @@ func (s *Store) explain(verb, name string, err error) error {
 // Stat describes a file or folder.
 func (s *Store) Stat(ctx context.Context, name string) (described Info, _ error) {
 	err := s.do(ctx, "find", name, func(system backend, inner string) (err error) {
-		if described, err = system.stat(ctx, inner); err == nil {
+		described, err = system.stat(ctx, inner)
+		if err == nil {
 			described.Path = name
 		}
 		return err

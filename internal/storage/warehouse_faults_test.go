@@ -143,7 +143,8 @@ func (w *warehouse) checkGarbledRead(t *testing.T, name string, content []byte) 
 		}
 		return conn, err
 	}
-	if checkReads(t, store, name, content); !hasStruck.Load() {
+	checkReads(t, store, name, content)
+	if !hasStruck.Load() {
 		t.Error("no connection was garbled")
 	}
 }

@@ -48,7 +48,8 @@ func (w *warehouse) checkErasureCoding(t *testing.T) {
 		for _, size := range edges {
 			name, content := fmt.Sprint(folder, "/", size), noise(2, size)
 			w.put(t, name, content, 2*small)
-			if checkReads(t, store, name, content, edges...); size > 0 {
+			checkReads(t, store, name, content, edges...)
+			if size > 0 {
 				checkReads(t, w.storeWithout(t, w.holders(t, name)[:2]...), name, content, edges...)
 			}
 		}
@@ -204,7 +205,8 @@ func (w *warehouse) checkEncryption(t *testing.T) {
 		system, inner, err := store.locateTarget(ctx, "hdfs:///key128/ours")
 		must(t, err)
 		_, err = system.open(ctx, inner, 0, 0, Pin{})
-		if checkNames(t, err, "no KMS answers"); !system.isTransient(err) {
+		checkNames(t, err, "no KMS answers")
+		if !system.isTransient(err) {
 			t.Errorf("a read would not try again after: %v", err)
 		}
 	})

@@ -61,7 +61,8 @@ func startWarehouse(t *testing.T) *warehouse {
 	must(t, java.Start())
 	must(t, log.Close())
 	t.Cleanup(func() {
-		if _ = java.Wait(); t.Failed() { // the end of the test has killed it
+		_ = java.Wait()
+		if t.Failed() { // the end of the test has killed it
 			logged := w.logged(t)
 			t.Logf("the daemons' log ends:\n%s", logged[max(len(logged)-4000, 0):])
 		}

@@ -47,7 +47,8 @@ func (w *warehouse) checkPinnedReads(t *testing.T) {
 		w.order(t, "dfs -truncate -w", block+1000, name)
 		w.order(t, "dfs -appendToFile", localFile(t, noise(32, 4000)), name)
 		rest, err := io.ReadAll(file)
-		if t.Log("the new bytes were served:", !bytes.HasPrefix(content[1:], rest)); !errors.Is(err, ErrChanged) {
+		t.Log("the new bytes were served:", !bytes.HasPrefix(content[1:], rest))
+		if !errors.Is(err, ErrChanged) {
 			t.Errorf("got %d bytes, %v", len(rest), err)
 		}
 		must(t, file.Close())

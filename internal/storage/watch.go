@@ -120,7 +120,8 @@ func (w *Watcher) rootOf(ctx context.Context, name string) (*watchedFolder, erro
 	if !base.IsDir {
 		selected.base, selected.globs = Join(base.Path, ".."), []glob{{{text: base.Name()}}}
 	} else if pattern != "" {
-		if selected.globs, err = parseGlobs(pattern); err != nil {
+		selected.globs, err = parseGlobs(pattern)
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
 	}
@@ -172,7 +173,8 @@ func (w *Watcher) consider(in *watchedFolder, entry Info) (err error) {
 	if !wanted {
 		return nil
 	}
-	if entry.Path, err = address(in.path, name); err == nil && !w.isOld(entry) {
+	entry.Path, err = address(in.path, name)
+	if err == nil && !w.isOld(entry) {
 		w.await(entry)
 	}
 	return err

@@ -75,13 +75,15 @@ func (w *Watcher) takeComplete(ctx context.Context) (complete []Info, failure er
 		if unlessMissing(err) != nil {
 			failure = err
 		} else if isComplete || err != nil {
-			if delete(w.byPath, file.Path); isComplete && !w.isOld(file.Info) {
+			delete(w.byPath, file.Path)
+			if isComplete && !w.isOld(file.Info) {
 				complete = append(complete, file.Info)
 			}
 			return true
 		}
 		// A file that is being written must not be late. One that stays empty must not be costly.
-		if file.nextCheck = now; file.Size == 0 && len(w.byPath) > fewFolders {
+		file.nextCheck = now
+		if file.Size == 0 && len(w.byPath) > fewFolders {
 			file.nextCheck = now.Add(min(now.Sub(file.seen)+RestTime, longestRecheck))
 		}
 		return false
@@ -112,7 +114,8 @@ func (a *arrival) check(ctx context.Context, system backend, inner string, now t
 	if err != nil {
 		return false, err
 	}
-	if current.Path = a.Path; stampOf(current) != stampOf(a.Info) {
+	current.Path = a.Path
+	if stampOf(current) != stampOf(a.Info) {
 		a.seen = now
 	}
 	a.Info = current

@@ -111,7 +111,8 @@ func (f *watchedFolder) refresh(ctx context.Context, system backend, inner strin
 		return listing{}, nil
 	}
 	found, explains, err := f.glance(ctx, tree, inner, status)
-	if f.isGlanced = isSure && err == nil; err == nil && !explains {
+	f.isGlanced = isSure && err == nil
+	if err == nil && !explains {
 		f.nextListing = f.soonest
 		if !started.Before(f.soonest) {
 			return f.refresh(ctx, system, inner, now)
@@ -121,7 +122,8 @@ func (f *watchedFolder) refresh(ctx context.Context, system backend, inner strin
 }
 
 func (f *watchedFolder) putOffListing(entries int, costOfEach time.Duration, started, ended time.Time) {
-	if f.nextListing, f.soonest = ended, ended; entries > f.page {
+	f.nextListing, f.soonest = ended, ended
+	if entries > f.page {
 		f.nextListing, f.soonest = ended.Add(time.Duration(entries)*costOfEach), ended.Add(ended.Sub(started))
 	}
 }

@@ -46,7 +46,8 @@ func (v *vigil) expect(want string) {
 
 func checkWatching(t *testing.T, store *Store, root string) {
 	all, some := keepVigil(t, store, root, "in"), keepVigil(t, store, root, "in/day*/*.csv", "in/b", "in/*.tmp")
-	if all.expect("[]"); len(all.Missing()) != 1 {
+	all.expect("[]")
+	if len(all.Missing()) != 1 {
 		t.Errorf("missing: %v", all.Missing())
 	}
 	populate(t, store, root, "in/b", "in/a", "in/old", "in/_hidden/c", "in/.d", "in/e._COPYING_", "in/f.tmp", "in/day1/g.csv", "in/day1/h", "in/x/i.csv")
@@ -82,7 +83,8 @@ func checkGlances(t *testing.T, store *Store, root string) {
 	populate(t, store, root, "m3._COPYING_")
 	large.expect("[]")
 	must(t, store.Rename(t.Context(), Join(root, "m3._COPYING_"), Join(root, "m3")))
-	if large.expect("[m3]"); !folder.nextListing.Equal(due) {
+	large.expect("[m3]")
+	if !folder.nextListing.Equal(due) {
 		t.Error("a file with a later name took a full listing")
 	}
 

@@ -38,7 +38,8 @@ func TestAnAnswerWaitsForTheCheckpointThatHasItsLandmark(t *testing.T) {
 		receipts := make(chan control.Receipt, 1)
 		go func() { receipt, _ := keeper.Await(t.Context()); receipts <- receipt }()
 		outcomes <- nil
-		if synctest.Wait(); len(receipts) > 0 {
+		synctest.Wait()
+		if len(receipts) > 0 {
 			t.Fatal("the answer has not waited")
 		}
 		outcomes <- nil
@@ -76,7 +77,8 @@ func TestDeedsAreSavedInTimeAndAnIdleJobWritesNothing(t *testing.T) {
 		outcomes <- nil
 		stamp := keeper.Stamp()
 		outcomes <- nil
-		if synctest.Wait(); keeper.Receipt().Saved != stamp {
+		synctest.Wait()
+		if keeper.Receipt().Saved != stamp {
 			t.Errorf("got %+v", keeper.Receipt())
 		}
 		select {

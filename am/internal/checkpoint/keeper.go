@@ -126,7 +126,8 @@ func (k *Keeper) Run(ctx context.Context, save func(context.Context) (control.St
 		stamp, err := save(saving)
 		cancel()
 		k.settle(stamp, err)
-		if wanted, pause = k.wanted, max(deedInterval, 100*time.Since(began)); err != nil && ctx.Err() == nil {
+		wanted, pause = k.wanted, max(deedInterval, 100*time.Since(began))
+		if err != nil && ctx.Err() == nil {
 			wanted, pause = nil, retryPause
 			report(err)
 		}
@@ -136,7 +137,8 @@ func (k *Keeper) Run(ctx context.Context, save func(context.Context) (control.St
 func (k *Keeper) settle(stamp control.Stamp, err error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.holdUntil = (time.Time{}); err == nil {
+	k.holdUntil = (time.Time{})
+	if err == nil {
 		k.saved, k.holdUntil = stamp, time.Now().Add(maxHold)
 	}
 	close(k.settled)

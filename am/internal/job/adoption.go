@@ -94,7 +94,8 @@ func (m *Machine) adopt(event Adopt) {
 // adoptTask starts its deadlines anew, since it is not to blame for the time without a master.
 func (m *Machine) adoptTask(t *task) {
 	news := t.lastEnd
-	switch t.wanted = m.now; {
+	t.wanted = m.now
+	switch {
 	case t.hasRunner():
 		m.byContainer[t.container], m.given[t.container], t.heard = t, true, m.now
 		if !t.stopped.IsZero() {

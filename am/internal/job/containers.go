@@ -104,7 +104,8 @@ func (m *Machine) countAgainst(f failure) {
 		return
 	}
 	reason := "it was lost"
-	if m.failures[f.Node]++; f.Loss != NodeLost {
+	m.failures[f.Node]++
+	if f.Loss != NodeLost {
 		if m.failures[f.Node] < limit {
 			return
 		}

@@ -80,7 +80,8 @@ func (m *Machine) restartGang(paidBy string) {
 			m.do(Depart(t.id))
 			return
 		}
-		if m.prepareRestart(t); m.spec.IsChief(t.id) {
+		m.prepareRestart(t)
+		if m.spec.IsChief(t.id) {
 			m.chiefSucceeded = time.Time{}
 		}
 	})

@@ -165,7 +165,8 @@ func (m *Machine) Handle(now time.Time, event Event) []Action {
 	}
 	// Most events are heartbeats, which must not cost a look at every task.
 	for m.moved && !m.finished {
-		if m.moved = false; m.halt != nil {
+		m.moved = false
+		if m.halt != nil {
 			m.advanceHalt()
 		} else {
 			m.advance()
@@ -186,7 +187,8 @@ func (m *Machine) advance() {
 	if m.gang.assembling && m.any((*task).isComing) {
 		return
 	}
-	if m.gang.assembling = false; m.any(inPhase(ready)) {
+	m.gang.assembling = false
+	if m.any(inPhase(ready)) {
 		m.startReady()
 	}
 }

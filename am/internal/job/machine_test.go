@@ -135,7 +135,8 @@ func (s *script) events(t *testing.T, words []string) (events []Event) {
 		return nil
 	case "grant", "up": // ASK CONTAINER [NODE]
 		grant := Granted{Ask: int64(number(1)), Container: words[2], Host: "node", Node: words[len(words)-1] + "-node", Resources: jobspec.Resources{MemoryMB: 2048}}
-		if events = []Event{grant}; words[0] == "up" {
+		events = []Event{grant}
+		if words[0] == "up" {
 			grant.Resources.GPUs = 1
 			events[0] = grant
 			events = append(events, s.report(words[2], nil))

@@ -141,7 +141,8 @@ func (m *Machine) endRun(t *task, how history.Event) {
 	case how.Result == history.Failed:
 		m.absorb(t, m.blame(t, how, Unexplained), true)
 	default:
-		if m.retire(t); m.spec.IsChief(t.id) && how.Result == history.Succeeded && !m.any(inPhase(later)) {
+		m.retire(t)
+		if m.spec.IsChief(t.id) && how.Result == history.Succeeded && !m.any(inPhase(later)) {
 			m.chiefSucceeded = m.now
 			if m.any((*task).isAwaited) {
 				m.each((*task).isRunning, func(t *task) { m.order(t, func(o *control.Orders) { o.TrainingDone = true }) })

@@ -79,7 +79,8 @@ func (w *world) chance(p float64) bool { return w.random.Float64() < p }
 
 func (w *world) run() {
 	for slices.ContainsFunc(w.jobs, func(j *simulatedJob) bool { return j.finish == nil }) {
-		if w.now = w.now.Add(step); w.now.Unix() > 4*3600 {
+		w.now = w.now.Add(step)
+		if w.now.Unix() > 4*3600 {
 			w.fatalf("a job does not end")
 		}
 		// Jobs take turns at single containers, which is the worst order for gangs.
@@ -125,7 +126,8 @@ func (j *simulatedJob) advance() {
 	if j.streams() && j.now.After(j.stopAt) && j.chance(0.2) {
 		j.send(Stop{}, true)
 	}
-	if j.deliver(Tick{}); j.finish == nil && j.chance(j.crashes) {
+	j.deliver(Tick{})
+	if j.finish == nil && j.chance(j.crashes) {
 		j.replaceMaster()
 	}
 }
@@ -158,14 +160,16 @@ func (j *simulatedJob) advanceRunner(r *simulatedRunner) {
 		j.send(ContainerEnded{r.report.Container, Loss(j.random.IntN(5)), "ended"}, true)
 		return
 	}
-	if r.frozen = r.frozen || j.chance(j.trouble/2); !r.launched || r.frozen {
+	r.frozen = r.frozen || j.chance(j.trouble/2)
+	if !r.launched || r.frozen {
 		return
 	}
 	if !j.chance(0.2) {
 		r.orders, r.report.Obeying = r.mailbox, r.mailbox.Version
 	}
 	report := &r.report
-	switch report.Address = report.Container + ":1"; {
+	report.Address = report.Container + ":1"
+	switch {
 	case r.orders.Leave:
 		j.remove(r)
 		j.send(ContainerEnded{report.Container, Unexplained, "exited"}, true)
@@ -303,7 +307,8 @@ func TestEveryJobEndsAndLeaksNoContainer(t *testing.T) {
 			w.jobs[0].stopAt = w.now.Add(time.Duration(random.IntN(90)) * time.Second)
 		}
 		w.run()
-		if results[w.jobs[0].finish.Result]++; w.trouble == 0 && w.jobs[0].finish.Result != history.Succeeded && spec.CommandTimeout == 0 {
+		results[w.jobs[0].finish.Result]++
+		if w.trouble == 0 && w.jobs[0].finish.Result != history.Succeeded && spec.CommandTimeout == 0 {
 			w.fatalf("an untroubled job has ended with %+v", w.jobs[0].finish)
 		}
 	}

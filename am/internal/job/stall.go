@@ -107,12 +107,14 @@ func (m *Machine) checkStall() {
 		symptom = "print or take a batch"
 	}
 	wasStalled := m.stalled
-	if m.stalled = symptom != ""; wasStalled || !m.stalled {
+	m.stalled = symptom != ""
+	if wasStalled || !m.stalled {
 		return
 	}
 	text := fmt.Sprintf("the job seems stalled: %s did not %s for %s (treadle.stall.timeout)%s", m.names(watched), symptom, m.spec.StallTimeout, m.describeUnevenFeeds())
 	m.sayf(history.Warning, "%s", text)
-	if m.dumpStacks(watched); m.spec.StallFails {
+	m.dumpStacks(watched)
+	if m.spec.StallFails {
 		m.haltFor(failure{Event: history.Event{Result: history.Failed, Text: text}})
 	}
 }

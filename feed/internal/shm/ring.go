@@ -63,7 +63,8 @@ func New(slots, heldBack int) (*Ring, error) {
 		return nil, fmt.Errorf("cannot create the ring: %w", err)
 	}
 	ring := &Ring{descriptor: descriptor, slots: make([]Slot, slots), available: make(chan struct{}, slots), heldBack: heldBack}
-	if err = unix.Ftruncate(descriptor, int64(slots+1)*slotStride); errors.Is(err, unix.EFBIG) {
+	err = unix.Ftruncate(descriptor, int64(slots+1)*slotStride)
+	if errors.Is(err, unix.EFBIG) {
 		err = errors.New("it is a large sparse file, which the limit on file size forbids; lift `ulimit -f`")
 	}
 	if err == nil {
@@ -175,7 +176,8 @@ func (s *Slot) Reserve(size int) ([]byte, error) {
 
 func (s *Slot) unmap() error {
 	memory := s.memory
-	if s.memory = nil; memory == nil {
+	s.memory = nil
+	if memory == nil {
 		return nil
 	}
 	return unix.Munmap(memory)

@@ -58,7 +58,8 @@ func planArchive(folder string, now time.Time) (_ archive, err error) {
 	if !storage.IsLocal(folder) {
 		return a, jobspec.Usagef("--local_folder must be on this machine; give %s as --remote_folder", folder)
 	}
-	if a.path, err = filepath.Abs(storage.Join(folder, a.name+".tar.gz")); err == nil {
+	a.path, err = filepath.Abs(storage.Join(folder, a.name+".tar.gz"))
+	if err == nil {
 		err = os.MkdirAll(filepath.Dir(a.path), 0o777)
 	}
 	if err == nil {
@@ -85,7 +86,8 @@ func (a archive) write(files map[string]string) error {
 			_, err = io.WriteString(packed, files[name])
 		}
 	}
-	if err = cmp.Or(err, packed.Close(), compressed.Close(), file.Close()); err != nil {
+	err = cmp.Or(err, packed.Close(), compressed.Close(), file.Close())
+	if err != nil {
 		return errors.Join(fmt.Errorf("cannot write the archive: %w", err), os.Remove(a.path))
 	}
 	return nil

@@ -48,7 +48,8 @@ func (d *diagnosis) readJob(ctx context.Context, entry *Job) error {
 	if settings := job.PublicSettings(ctx); settings != nil {
 		d.settings["job/settings.json"] = settings
 	}
-	if entry.Status, err = job.Status(ctx); err != nil {
+	entry.Status, err = job.Status(ctx)
+	if err != nil {
 		return err
 	}
 	entry.Checks = append(entry.Checks, judgeJob(entry.Status))

@@ -54,7 +54,8 @@ func (d *diagnosis) findSamples(ctx context.Context) (samples []string) {
 	ctx, cancel := context.WithTimeout(ctx, d.Limit)
 	defer cancel()
 	for _, path := range d.Paths.Read {
-		if path = storage.Resolve(d.manifest.Base, path); storage.IsLocal(path) {
+		path = storage.Resolve(d.manifest.Base, path)
+		if storage.IsLocal(path) {
 			samples = append(samples, storage.URL(path))
 		} else if files, err := d.store.FindFiles(ctx, []string{path}); err != nil {
 			d.add(dataCheck.Failf("%v", err).WithFix("Check the path. One without a scheme is on the default file system."))

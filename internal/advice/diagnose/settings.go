@@ -38,7 +38,8 @@ func (d *diagnosis) buildSpecs(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if flags.Executes = "-V"; flags.PythonVenv != "" {
+	flags.Executes = "-V"
+	if flags.PythonVenv != "" {
 		flags.PythonBinaryPath = cmp.Or(flags.PythonBinaryPath, "bin/python")
 	}
 	flags.PythonBinaryPath = cmp.Or(flags.PythonBinaryPath, "python3")

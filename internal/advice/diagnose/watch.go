@@ -39,7 +39,8 @@ func (w *watch) askProgress(ctx context.Context, master *control.Client, nodes i
 	defer cancel()
 	w.unanswered = w.latest
 	done, err := control.Call(ctx, master, sweep.Progress, control.Nothing{})
-	if w.latest = err; err != nil {
+	w.latest = err
+	if err != nil {
 		return ""
 	}
 	w.answered = true
@@ -81,7 +82,8 @@ func (d *diagnosis) awaitMaster(ctx context.Context, cluster *submit.Cluster, no
 			if strings.Contains(report.Diagnostics, "waiting for AM container") {
 				patience += d.Limit // it has its container
 			}
-			if news = "waiting for the application master: " + reason; time.Since(waitingSince) > patience {
+			news = "waiting for the application master: " + reason
+			if time.Since(waitingSince) > patience {
 				return fmt.Errorf("%w in %s: %s", errNoMaster, patience, reason)
 			}
 		}

@@ -60,7 +60,8 @@ func (h *Hardware) describe() string {
 
 func (p *Profile) section() report.Section {
 	section := report.Section{Title: p.ID, Subtitle: strings.Join(slices.DeleteFunc([]string{p.Name, p.User, p.State}, func(s string) bool { return s == "" }), " · ")}
-	if section.Badge = report.Badge("nothing found", report.Good); len(p.Findings) > 0 {
+	section.Badge = report.Badge("nothing found", report.Good)
+	if len(p.Findings) > 0 {
 		section.Badge = report.Badge(plural.Count(len(p.Findings), "finding"), report.Caution)
 	}
 	section.Add(p.figures())

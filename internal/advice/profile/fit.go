@@ -57,7 +57,8 @@ func (a *analysis) pack(g *group, size jobspec.Resources) packing {
 	p := packing{Size: size}
 	for _, nodes := range a.hardware.partition(g.label) {
 		count, limit := a.hardware.places(size, nodes.Size)
-		if p.InCluster += count * nodes.Count; count > p.PerNode || p.Limit == "" {
+		p.InCluster += count * nodes.Count
+		if count > p.PerNode || p.Limit == "" {
 			p.PerNode, p.Limit = count, limit
 		}
 		left := a.hardware.leftOf(nodes.Size, size, count)
@@ -102,7 +103,8 @@ func (a *analysis) place(free []pool, label string, size jobspec.Resources, coun
 	anywhere := !slices.ContainsFunc(h.Pools, func(p pool) bool { return p.Label == label })
 	for i := 0; i < len(free) && count > 0; i++ {
 		each, _ := h.places(size, free[i].Size)
-		if each = min(each, count); each > 0 && free[i].Count > 0 && (anywhere || free[i].Label == label) {
+		each = min(each, count)
+		if each > 0 && free[i].Count > 0 && (anywhere || free[i].Label == label) {
 			used := pool{Count: min(free[i].Count, count/each), Size: h.leftOf(free[i].Size, size, each), Label: free[i].Label}
 			free[i].Count, count = free[i].Count-used.Count, count-used.Count*each
 			free = append(free, used)

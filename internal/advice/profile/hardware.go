@@ -89,7 +89,8 @@ func Survey(ctx context.Context, client *yarn.Client, conf hadoopconf.Conf) (*Ha
 	}
 	// By default the scheduler counts memory alone, but then it will not start with a third type of resource.
 	types, _ := client.ResourceTypes(ctx) // Hadoop 2 has none to tell
-	if h.CountsCores = len(types) > 2; !h.CountsCores {
+	h.CountsCores = len(types) > 2
+	if !h.CountsCores {
 		h.Caveat = "The scheduler may count memory alone, so vcores are not taken as a limit."
 	}
 	if _, largest, err := client.NewApplication(ctx); err == nil { // nothing else tells it, and the id can go unused

@@ -64,7 +64,8 @@ func jobOf(size jobspec.Resources, workers ...worker) *history.Summary {
 		Types: []history.TaskType{{Name: jobspec.Worker, Resources: size, Role: jobspec.Tracked}},
 	}}
 	for index, each := range workers {
-		if job.Runs = append(job.Runs, each.run(index, size)); job.Runs[index].Result == history.Failed {
+		job.Runs = append(job.Runs, each.run(index, size))
+		if job.Runs[index].Result == history.Failed {
 			job.State = string(history.Failed)
 		}
 	}

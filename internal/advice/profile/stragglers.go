@@ -84,7 +84,8 @@ func (a *analysis) checkStragglers(g *group) {
 		if measurement == "" || t.IsStraggler {
 			return
 		}
-		if t.IsStraggler, found = true, found+1; found <= mostStragglersTold {
+		t.IsStraggler, found = true, found+1
+		if found <= mostStragglersTold {
 			a.find(straggler, t.Task.String(), fmt.Sprintf("%s on %s %s", t.Task, t.Host, measurement), g.adviseOnStraggler(*t))
 		}
 	}

@@ -129,7 +129,8 @@ func (p *Profile) fitTable(evenIfUnchanged bool) report.Table {
 				memory(new(float64(as.Stranded.MemoryMB))), whole(as.Stranded.VCores), spareGPUs,
 			})
 		}
-		if add("now", f.Now); evenIfUnchanged || f.Advised != f.Now {
+		add("now", f.Now)
+		if evenIfUnchanged || f.Advised != f.Now {
 			add("advised", f.Advised)
 		}
 	}

@@ -182,7 +182,8 @@ func (l layout) caveats() report.Section {
 	about := map[string][]*app{}
 	for _, a := range l.where(func(a *app) bool { return a.StandIn == "" }) {
 		for _, caveat := range a.Caveats {
-			if about[caveat] = append(about[caveat], a); len(about[caveat]) == 1 {
+			about[caveat] = append(about[caveat], a)
+			if len(about[caveat]) == 1 {
 				order = append(order, caveat)
 			}
 		}

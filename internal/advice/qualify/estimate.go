@@ -54,7 +54,8 @@ func assess(job *Job, runs catalogue, options Options) *app {
 	a.recordTimes()
 	a.caveatIf(job.gpus.unknown > 0, "Its GPUs' use was not sampled, or not all the time. Those hours are unknown, and count as neither idle nor busy.")
 	if !job.isCandidate() {
-		if a.Finding = job.flaw; job.flaw == "" {
+		a.Finding = job.flaw
+		if job.flaw == "" {
 			a.Finding = "It runs on GPUs already."
 		}
 		return a
@@ -70,7 +71,8 @@ func assess(job *Job, runs catalogue, options Options) *app {
 	} else {
 		a.project(stated, options)
 	}
-	if a.Frequency = runs.frequency(job); options.Frequency > 0 {
+	a.Frequency = runs.frequency(job)
+	if options.Frequency > 0 {
 		a.Frequency = assumed.of(options.Frequency)
 	}
 	if a.Cost != nil && a.GPUCost != nil {
@@ -98,7 +100,8 @@ func (a *app) recordTimes() {
 	if a.job.duration == 0 {
 		return
 	}
-	if a.Queued, a.Duration = measured.of(a.job.queued), measured.of(a.job.duration); !a.job.hasEnded {
+	a.Queued, a.Duration = measured.of(a.job.queued), measured.of(a.job.duration)
+	if !a.job.hasEnded {
 		a.Duration.basis = atLeast
 	}
 }
@@ -108,7 +111,8 @@ func (a *app) recordCeiling() {
 	const longInitializing, starvedShare, shortWork = 300, 0.25, 3
 	job := a.job
 	a.Ceiling = atMost.of(job.duration / (job.duration - job.computing()))
-	if a.StartUp = atLeast.of(job.duration - job.work); job.hasFeed {
+	a.StartUp = atLeast.of(job.duration - job.work)
+	if job.hasFeed {
 		a.StartUp.basis, a.InputWait = measured, measured.of(job.inputWait)
 	}
 	a.caveatIf(!job.hasFeed, "It used no Treadle feed, so its input wait and its script's own start-up are not measured. "+

@@ -49,7 +49,8 @@ func (r *Ranking) lacks() (notes []report.Block) {
 	for _, a := range r.standing() {
 		candidates++
 		if a.Speedup == nil && r.verdictOf(a) == insufficientData {
-			if undecided++; a.Name == defaultName {
+			undecided++
+			if a.Name == defaultName {
 				unnamed++
 			}
 		}

@@ -30,7 +30,8 @@ func TestIdleHours(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := scene{id: "g", gpus: 2, runs: hour, usage: each.usage, result: history.Failed}.summary()
 			for i := range s.Runs {
-				if s.Runs[i].Points = each.points; each.isLost {
+				s.Runs[i].Points = each.points
+				if each.isLost {
 					s.Runs[i].Exit = nil
 				}
 			}

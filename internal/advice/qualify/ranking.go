@@ -42,7 +42,8 @@ func Rank(jobs []Job, options Options) (*Ranking, error) {
 	for _, a := range r.standing() {
 		switch v := r.verdictOf(a); {
 		case v.isFavourable():
-			if r.Totals.Recommended++; a.AnnualSavings != nil {
+			r.Totals.Recommended++
+			if a.AnnualSavings != nil {
 				r.Totals.AnnualSavings = assumed.of(r.Totals.AnnualSavings.or(0) + a.AnnualSavings.Value)
 			}
 		case v == insufficientData:

@@ -59,10 +59,12 @@ func newCatalogue(jobs []Job, options Options) (c catalogue, err error) {
 	for _, run := range c.runs {
 		c.bySeries[run.series()] = append(c.bySeries[run.series()], run)
 	}
-	if c.speedups, err = options.statedSpeedups(); err != nil {
+	c.speedups, err = options.statedSpeedups()
+	if err != nil {
 		return c, err
 	}
-	if c.pairs, err = options.statedPairs(); err != nil {
+	c.pairs, err = options.statedPairs()
+	if err != nil {
 		return c, err
 	}
 	return c, c.checkStatements()

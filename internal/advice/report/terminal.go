@@ -100,7 +100,8 @@ func (b Bars) print(t *terminal) {
 	for _, bar := range b.Rows {
 		drawn, cells, sum := " ", 0, 0.0
 		for i, value := range bar.Values {
-			if sum += extent(value); scale > 0 {
+			sum += extent(value)
+			if scale > 0 {
 				end := int(math.Round(sum / scale * barWidth))
 				drawn, cells = drawn+strings.Repeat(fills[i%len(fills)], end-cells), end
 			}

@@ -57,7 +57,8 @@ func OfTar(from io.Reader, format Format) Content {
 	return func(visit func(*tar.Header, io.Reader) error) (err error) {
 		var stream io.Reader = bufio.NewReaderSize(from, bufferBytes)
 		if format == TarGz {
-			if stream, err = gzip.NewReader(stream); err != nil {
+			stream, err = gzip.NewReader(stream)
+			if err != nil {
 				return unreadable(format, err)
 			}
 		}

@@ -28,7 +28,8 @@ func (c Content) vetted(listing *Listing) Content {
 				return nil
 			}
 			clean := *header
-			if clean.Name = path.Clean(header.Name); header.Typeflag == tar.TypeGNUSparse {
+			clean.Name = path.Clean(header.Name)
+			if header.Typeflag == tar.TypeGNUSparse {
 				clean.Typeflag = tar.TypeReg
 			}
 			if err := listing.admit(header.Name, &clean); err != nil {
@@ -60,7 +61,8 @@ func (l *Listing) admit(rawName string, header *tar.Header) error {
 		entry = Entry{Kind: Link, Target: header.Linkname}
 	case tar.TypeLink:
 		// No entry lies below a link, so neither does a target that is listed.
-		if entry = l.Entries[path.Clean(header.Linkname)]; leavesFolder(header.Linkname) || entry.Kind == Missing || entry.Kind == Folder {
+		entry = l.Entries[path.Clean(header.Linkname)]
+		if leavesFolder(header.Linkname) || entry.Kind == Missing || entry.Kind == Folder {
 			return fmt.Errorf("is a hard link to %q, a file outside its folder", header.Linkname)
 		}
 	default:

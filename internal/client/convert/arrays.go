@@ -42,7 +42,8 @@ func (c *conversion) findArrays(ctx context.Context, files []storage.Info) (arra
 		found := otherContent
 		if name := file.Name(); len(files) <= fewFiles || arrayName.MatchString(name) || path.Ext(name) == ".zip" {
 			var err error
-			if found, err = candidate.sniff(ctx); err != nil {
+			found, err = candidate.sniff(ctx)
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -49,7 +49,8 @@ func (c *conversion) openDestination(ctx context.Context, sources []storage.Info
 		return nil, err
 	}
 	found, err := c.store.Stat(ctx, c.Destination)
-	if d.isNew = errors.Is(err, fs.ErrNotExist); d.isNew {
+	d.isNew = errors.Is(err, fs.ErrNotExist)
+	if d.isNew {
 		return d, nil
 	} else if err != nil {
 		return nil, err

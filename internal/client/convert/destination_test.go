@@ -86,7 +86,8 @@ func TestTheOldOutputOutlivesAFailure(t *testing.T) {
 
 	s.ctx = t.Context()
 	err := s.try("in raced", Options{Format: TFRecord, Warn: func(string) { s.put(tree{"raced/part-r-00000": "another's"}) }})
-	if s.same(tree{"part-r-00000": "another's"}, s.read("raced")); err == nil {
+	s.same(tree{"part-r-00000": "another's"}, s.read("raced"))
+	if err == nil {
 		t.Error("an output that came meanwhile was no obstacle")
 	}
 }
@@ -96,7 +97,8 @@ func TestASourceThatChangesIsNoticed(t *testing.T) {
 	for _, later := range []string{"a,b\n1,007\n", "a,b\n1,007\n2,1\n3,1\n"} {
 		s := newScene(t, tree{"in": "a,b\n1,007\n2,1\n"})
 		err := s.try("in out", Options{Format: TFRecord, Warn: func(string) { s.put(tree{"in": later}) }})
-		if s.same(tree{"in": later}, s.read(".")); err == nil || !strings.Contains(err.Error(), "has changed") {
+		s.same(tree{"in": later}, s.read("."))
+		if err == nil || !strings.Contains(err.Error(), "has changed") {
 			t.Errorf("got %v", err)
 		}
 	}

@@ -76,7 +76,8 @@ func (p place) holds(other place) bool {
 // findOld returns the destination's entries and, at any depth, its markers of success, if they may be removed.
 func (d *destination) findOld(ctx context.Context) (entries, markers []storage.Info, _ error) {
 	entries, err := d.store.List(ctx, d.Destination)
-	if entries = slices.DeleteFunc(entries, func(entry storage.Info) bool { return entry.Name() == path.Base(d.draft) }); err != nil || len(entries) == 0 {
+	entries = slices.DeleteFunc(entries, func(entry storage.Info) bool { return entry.Name() == path.Base(d.draft) })
+	if err != nil || len(entries) == 0 {
 		return nil, nil, err
 	}
 	if !d.Overwrite {
@@ -116,7 +117,8 @@ func (d *destination) listOutput(ctx context.Context, entries []storage.Info, de
 	for _, entry := range entries {
 		name := entry.Name()
 		if !entry.IsDir {
-			if files = append(files, entry); !isInDraft && !outputFile.MatchString(name) && (!isMarked || !arrayFile.MatchString(name)) {
+			files = append(files, entry)
+			if !isInDraft && !outputFile.MatchString(name) && (!isMarked || !arrayFile.MatchString(name)) {
 				strays = append(strays, entry.Path)
 			} else {
 				own++

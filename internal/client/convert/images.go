@@ -55,7 +55,8 @@ func imageColumns(columns []csv.Column, seen *csv.Survey) ([][]batch.Feature, er
 func joinColumns(name string, columns []csv.Column, seen *csv.Survey) (batch.Feature, error) {
 	joined := batch.Feature{Name: name, DType: batch.Int64, Shape: []int{len(columns)}}
 	for _, column := range columns {
-		switch joined.Columns = append(joined.Columns, column.Columns...); {
+		joined.Columns = append(joined.Columns, column.Columns...)
+		switch {
 		case column.HasGaps || column.DType == batch.String || column.DType == batch.Bool:
 			return joined, fmt.Errorf("%w, but some cells of %q are missing or not numbers", errNotImages, column.Name)
 		case column.DType == batch.Float64:
@@ -94,7 +95,8 @@ func (c *conversion) planImages(ctx context.Context, work *plan) (err error) {
 	label := batch.Feature{Name: "label", DType: batch.Int64}
 	classes := 0
 	if c.wantsOneHot() || read[labelAt].Width() > 1 {
-		if classes, err = c.countClasses(ctx, work); err != nil {
+		classes, err = c.countClasses(ctx, work)
+		if err != nil {
 			return err
 		}
 	}
@@ -110,7 +112,8 @@ func (c *conversion) planImages(ctx context.Context, work *plan) (err error) {
 		images.fill, labels.fill = fillImage, fillLabel
 	case c.Format == CSV && c.wantsOneHot():
 		label.DType = batch.Float32
-		if *images, err = c.newOutput("images", []batch.Feature{image}, false); err == nil {
+		*images, err = c.newOutput("images", []batch.Feature{image}, false)
+		if err == nil {
 			*labels, err = c.newOutput("labels", []batch.Feature{label}, false)
 		}
 		images.fill, labels.fill = fillImage, fillLabel

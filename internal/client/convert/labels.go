@@ -12,7 +12,8 @@ import (
 func (c *conversion) countClasses(ctx context.Context, work *plan) (classes int, _ error) {
 	last := work.features[len(work.features)-1]
 	label := last[len(last)-1:]
-	if classes = label[0].Width(); classes == 1 {
+	classes = label[0].Width()
+	if classes == 1 {
 		classes = mnistClasses
 	}
 	// Each piece is encoded as its greatest label.
@@ -42,7 +43,8 @@ func (c *conversion) countClasses(ctx context.Context, work *plan) (classes int,
 			classes = max(classes, 1+int(next.encoded[0][0])+int(next.encoded[0][1])<<8)
 			c.meter.add(next.rows)
 		}
-		if pieces.close(); err != nil {
+		pieces.close()
+		if err != nil {
 			return 0, err
 		}
 	}

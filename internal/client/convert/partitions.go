@@ -76,7 +76,8 @@ func (c *conversion) planAppending(work *plan, added []batch.Feature) error {
 		var record, payload []byte
 		own := batch.ValuesOf(features, finished)[len(added)]
 		for row := from; row < to; row++ {
-			if record, err = encoder.Append(record[:0], finished, row, row+1); err != nil {
+			record, err = encoder.Append(record[:0], finished, row, row+1)
+			if err != nil {
 				return nil, err
 			}
 			more, _ := tfrecord.Payload(record) // the encoder has just framed it

@@ -58,7 +58,8 @@ func (p *pipeline[Station]) next() (*Station, error) {
 		p.free <- p.lent
 	}
 	oldest, isStarted := <-p.started
-	if p.lent = oldest.station; !isStarted {
+	p.lent = oldest.station
+	if !isStarted {
 		return nil, p.end
 	}
 	if err := <-oldest.done; err != nil {

@@ -21,7 +21,8 @@ var setNames = []string{"train", "training", "test", "testing", "validation", "v
 
 // planRecords takes CSV or TFRecords.
 func (c *conversion) planRecords(ctx context.Context, files []storage.Info) (_ *plan, err error) {
-	if c.partitions, err = findPartitions(c.Sources, files); err != nil {
+	c.partitions, err = findPartitions(c.Sources, files)
+	if err != nil {
 		return nil, err
 	}
 	sets := map[string][]storage.Info{"": files}
@@ -159,7 +160,8 @@ type recordPiece struct{ feed.Stretch }
 
 func (p recordPiece) decode(with *decoder) (_ []byte, err error) {
 	if with.records == nil {
-		if with.records, err = feed.NewStretchDecoder(with.features, with.rows); err != nil {
+		with.records, err = feed.NewStretchDecoder(with.features, with.rows)
+		if err != nil {
 			return nil, err
 		}
 	}

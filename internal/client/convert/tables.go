@@ -21,7 +21,8 @@ func (c *conversion) planText(ctx context.Context, work *plan, seen *csv.Survey)
 	columns, remarks, err := seen.Columns(isText)
 	labelled := withLabel(columns, c.partitions.besideText(columns, isText), func(column csv.Column) string { return column.Name })
 	if err == nil && mayBeImages && (c.needsImages() || len(labelled) == 1+mnistPixels || seen.IsLabelledList()) {
-		if work.features, err = imageColumns(labelled, seen); err == nil {
+		work.features, err = imageColumns(labelled, seen)
+		if err == nil {
 			if seen.SeemsLabelledLast() && !seen.HasHeader() && len(labelled) == len(columns) && work.rows() > mnistClasses {
 				c.warn("the first column is taken for the label, but it is always 0; if the label is the last, move it to the front")
 			}
@@ -100,10 +101,12 @@ func fillAroundGaps(into *batch.Builder, from []batch.Values, row int) (err erro
 		if column.Ragged {
 			isMissing := value[0] != twins[0].Raw(row, row+1)[0]
 			twins = twins[1:]
-			if column.StartRow(row); isMissing {
+			column.StartRow(row)
+			if isMissing {
 				continue
 			}
-			if index, err = column.Extend(row, 1); err != nil {
+			index, err = column.Extend(row, 1)
+			if err != nil {
 				return err
 			}
 		}
@@ -149,7 +152,8 @@ func (c *conversion) planExamples(ctx context.Context, work *plan, surveyed *sur
 	}
 	labelled := withLabel(features, partitions, func(feature batch.Feature) string { return feature.Name })
 	if c.Format != CSV || c.needsImages() || isMNIST(labelled) {
-		if work.features, err = imageFeatures(labelled); err == nil {
+		work.features, err = imageFeatures(labelled)
+		if err == nil {
 			err = c.planImages(ctx, work)
 		}
 		// Labels that are not one-hot are just more columns.

@@ -58,13 +58,15 @@ func (b *bench) prepare(work *plan) {
 }
 
 func (b *bench) convert(work *plan, pieces []piece, rows int) (err error) {
-	if b.rows = rows; b.inputs == nil {
+	b.rows = rows
+	if b.inputs == nil {
 		b.prepare(work)
 	}
 	var values []batch.Values
 	var decoded []byte
 	for i, each := range pieces {
-		if decoded, err = each.decode(&b.inputs[i]); err != nil {
+		decoded, err = each.decode(&b.inputs[i])
+		if err != nil {
 			return err
 		}
 		values = append(values, batch.ValuesOf(work.features[i], decoded)...)
@@ -122,7 +124,8 @@ func convertSet(ctx context.Context, work *plan, from set, shards int) *pipeline
 				if err == nil {
 					err = submit(func(at *bench) error { return at.convert(work, pieces, rows) })
 				}
-				if left -= rows; err != nil {
+				left -= rows
+				if err != nil {
 					return err
 				}
 			}
@@ -145,7 +148,8 @@ func takePieces(ctx context.Context, streams []stream, limit int) (pieces []piec
 		if err != nil {
 			return nil, 0, err
 		}
-		if rows = min(rows, ready); rows == 0 {
+		rows = min(rows, ready)
+		if rows == 0 {
 			return nil, 0, errChanged
 		}
 	}

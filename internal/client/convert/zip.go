@@ -82,7 +82,8 @@ type seekingReader struct {
 func (r *seekingReader) ReadAt(into []byte, offset int64) (filled int, err error) {
 	if r.stream == nil || offset != r.offset {
 		_ = r.Close() // it was only read
-		if r.stream, err = r.open(offset); err != nil {
+		r.stream, err = r.open(offset)
+		if err != nil {
 			return 0, err
 		}
 	}
@@ -93,7 +94,8 @@ func (r *seekingReader) ReadAt(into []byte, offset int64) (filled int, err error
 
 func (r *seekingReader) Close() error {
 	stream := r.stream
-	if r.stream = nil; stream == nil {
+	r.stream = nil
+	if stream == nil {
 		return nil
 	}
 	return stream.Close()

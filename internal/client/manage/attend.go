@@ -57,7 +57,8 @@ func (j *Job) Attend(interrupted context.Context, terminal *Terminal, vigil Vigi
 	f.findPage = func() string { return j.page(ctx, latest) }
 	final, err := f.watch(ctx, func(current standing) bool {
 		latest = current
-		if hasRun = hasRun || current.running; !hasRun && vigil.Startup > 0 && time.Since(submitted) > vigil.Startup {
+		hasRun = hasRun || current.running
+		if !hasRun && vigil.Startup > 0 && time.Since(submitted) > vigil.Startup {
 			doom(fmt.Errorf("its application master did not start within %s (%s): %s", vigil.Startup, vigil.StartupKey, current.diagnostics))
 		}
 		return !vigil.UntilRunning || !hasRun || doomed.Err() != nil

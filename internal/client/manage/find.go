@@ -80,7 +80,8 @@ func (f *Finder) site(local bool, hadoopFiles []string) (*site, error) {
 		return nil, err
 	}
 	if !local {
-		if s.client, err = yarn.NewClient(s.submitter.Hadoop, s.submitter.User); err != nil {
+		s.client, err = yarn.NewClient(s.submitter.Hadoop, s.submitter.User)
+		if err != nil {
 			return nil, jobspec.Usagef("%w: %w", errNoCluster, err)
 		}
 	}

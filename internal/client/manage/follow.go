@@ -50,7 +50,8 @@ func (f *follower) watch(ctx context.Context, observe func(standing) bool) (stan
 		if current.running != previous.running || !current.running && current.diagnostics != previous.diagnostics {
 			unchanged, explained = newPace(), false
 		}
-		switch previous = current; {
+		previous = current
+		switch {
 		case !current.running:
 			if !explained && time.Since(unchanged.since) > explainAfter {
 				explained = true
@@ -101,7 +102,8 @@ func (f *follower) listen(ctx context.Context) (heard bool, _ error) {
 		if err != nil {
 			return heard, err
 		}
-		if heard = true; len(events) > 0 && f.end != nil && f.end.Attempt == events[0].Attempt {
+		heard = true
+		if len(events) > 0 && f.end != nil && f.end.Attempt == events[0].Attempt {
 			return heard, nil
 		}
 	}
@@ -149,7 +151,8 @@ func (f *follower) show(events []history.Event, fate string) {
 			shown = &f.shownOutput
 		}
 		if shown.Before(event.Position) {
-			if *shown = event.Position; !f.echoes.IsEcho(&event) {
+			*shown = event.Position
+			if !f.echoes.IsEcho(&event) {
 				fresh = append(fresh, event)
 			}
 			if event.Kind == history.TaskStarted {

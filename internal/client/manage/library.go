@@ -62,12 +62,14 @@ func (l *Library) survey(ctx context.Context) (volumes []*volume, problems []str
 		for namesake := 2; byKey[key] != nil; namesake++ {
 			key = fmt.Sprintf("%s~%d", record.ID, namesake)
 		}
-		if byKey[key] = l.byKey[key]; byKey[key] == nil || byKey[key].Folder != record.Folder {
+		byKey[key] = l.byKey[key]
+		if byKey[key] == nil || byKey[key].Folder != record.Folder {
 			byKey[key] = &volume{Record: record, key: key, output: history.NewBrowser(record.Store, record.Folder, nil)}
 		}
 		volumes = append(volumes, byKey[key])
 	}
-	if l.byKey = byKey; len(l.sources) > 0 {
+	l.byKey = byKey
+	if len(l.sources) > 0 {
 		slices.Reverse(volumes)
 	}
 	return volumes, problems, nil
@@ -118,7 +120,8 @@ func (l *Library) Find(ctx context.Context, key string) (_ web.Job, found bool) 
 	known := l.lookUp(key)
 	if known == nil {
 		_, _, _ = l.survey(ctx) // the list tells what is wrong
-		if known = l.lookUp(key); known == nil {
+		known = l.lookUp(key)
+		if known == nil {
 			return web.Job{}, false
 		}
 	}

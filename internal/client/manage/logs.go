@@ -47,7 +47,8 @@ func (j *Job) Logs(ctx context.Context, stdout, stderr io.Writer, only string, f
 	default:
 		if err := f.hearRecent(ctx); err != nil && ctx.Err() == nil {
 			// The job may have ended meanwhile.
-			if f.catchUp(ctx); f.end == nil {
+			f.catchUp(ctx)
+			if f.end == nil {
 				terminal.Sayf("warning: %v; this is the job's history, which lags", err)
 			}
 		}

@@ -81,7 +81,8 @@ func (f *Finder) recordsAt(ctx context.Context, path string) ([]Record, error) {
 		return nil, err
 	}
 	if !strings.Contains(path, ":/") {
-		if path, err = filepath.Abs(path); err != nil {
+		path, err = filepath.Abs(path)
+		if err != nil {
 			return nil, err
 		}
 	}

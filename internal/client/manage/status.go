@@ -114,7 +114,8 @@ func (j *Job) status(ctx context.Context, read func(context.Context, *storage.St
 	}
 	live := len(events) > 0
 	if !live {
-		if events, err = j.storedEvents(ctx, read); err != nil {
+		events, err = j.storedEvents(ctx, read)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -169,7 +170,8 @@ func (j *Job) digest(events []history.Event) *Status {
 	for _, event := range events {
 		switch event.Kind {
 		case history.JobStarted:
-			if s.Attempt, s.Host = event.Attempt, event.Host; event.Job != nil {
+			s.Attempt, s.Host = event.Attempt, event.Host
+			if event.Job != nil {
 				begin(event.Job)
 			}
 		case history.JobEnded:
@@ -220,7 +222,8 @@ func (s *Status) finish(end history.Event) {
 	for i, task := range s.Tasks {
 		switch task.State {
 		case waiting:
-			if s.Tasks[i].State = unstarted; end.Job != nil && (s.Attempt > 0 || end.Host != "") {
+			s.Tasks[i].State = unstarted
+			if end.Job != nil && (s.Attempt > 0 || end.Host != "") {
 				s.Tasks[i].State = unknown // a master that did not record its end may not have recorded this
 			}
 		case allocated, ready, running:

@@ -78,7 +78,8 @@ func TestTheClusterHasTheLastWord(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			job, record := scriptedJob(t, func() (standing, error) { return c.cluster, c.silence })
-			if record(history.Event{Kind: history.TaskStarted, Task: worker}); c.recorded != "" {
+			record(history.Event{Kind: history.TaskStarted, Task: worker})
+			if c.recorded != "" {
 				record(history.Event{Kind: history.JobEnded, Result: c.recorded})
 			}
 			if status := must(job.Status(t.Context())); status.State != c.want || status.hasEnded() == (status.Tasks[0].State == running) {

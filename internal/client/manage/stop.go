@@ -45,7 +45,8 @@ func (j *Job) awaitStop(ctx context.Context, terminal *Terminal) (history.Result
 		if waiting.Err() != nil {
 			err = nil
 		}
-		if cancel(); err == nil {
+		cancel()
+		if err == nil {
 			status, err = j.Status(ctx)
 		}
 		switch {

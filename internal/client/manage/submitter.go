@@ -29,12 +29,14 @@ func ResolveSubmitter(manifest *staging.Manifest) (home string, _ error) {
 		manifest.HadoopProblem, manifest.User.Name = err.Error(), cmp.Or(os.Getenv("USER"), "unknown")
 	}
 	manifest.Hadoop = hadoop.WithoutSecrets()
-	if home, err = os.UserHomeDir(); !manifest.Local && !storage.IsLocal(hadoop.DefaultFS()) {
+	home, err = os.UserHomeDir()
+	if !manifest.Local && !storage.IsLocal(hadoop.DefaultFS()) {
 		home = storage.Join(hadoop.DefaultFS(), hadoop.HomesFolder(), manifest.User.Name)
 	} else if err != nil && manifest.Spec.StagingDir == "" {
 		return "", jobspec.Usagef("%w; set treadle.staging.dir", err)
 	}
-	if manifest.Base = cmp.Or(home, "/"); manifest.Local {
+	manifest.Base = cmp.Or(home, "/")
+	if manifest.Local {
 		// A task's own directory is deleted with its container.
 		manifest.Base, err = os.Getwd()
 		return home, err

@@ -71,7 +71,8 @@ func (p *Plan) tidy(ctx context.Context, cache *cacheListing) {
 	expiry{store: p.store, cache: cache, retention: retention, jobs: p.jobs, state: p.askYARN}.sweep(ctx)
 	if usedUserCache {
 		var err error
-		if shared.cache, err = listCache(ctx, p.store, p.userCache, ""); err == nil {
+		shared.cache, err = listCache(ctx, p.store, p.userCache, "")
+		if err == nil {
 			shared.sweep(ctx)
 		}
 	}

@@ -32,7 +32,8 @@ func (p *Plan) makeFolders(ctx context.Context, progress io.Writer) error {
 	err := p.claimFolders(ctx)
 	if p.isOpenHome(err) {
 		home := p.manifest.Base
-		if err = p.store.MakeSticky(ctx, home); err == nil {
+		err = p.store.MakeSticky(ctx, home)
+		if err == nil {
 			// A broken terminal is no reason to fail.
 			_, _ = fmt.Fprintf(progress, "treadle: others can write to %s, so it now has the sticky bit, which keeps them from replacing your files\n", home)
 			err = p.claimFolders(ctx)

@@ -27,7 +27,8 @@ func (m *Manifest) restoreProof() (err error) {
 		m.User.Proof, err = identity.ProofIn(os.Getenv(credentials.FileVariable))
 	default:
 		user, problem := m.LogIn(m.Hadoop)
-		if m.User.Proof = user.Proof; problem != nil {
+		m.User.Proof = user.Proof
+		if problem != nil {
 			m.HadoopProblem = problem.Error()
 		}
 	}

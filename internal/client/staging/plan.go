@@ -60,7 +60,8 @@ func newPlan(store *storage.Store, manifest *Manifest, home string) *Plan {
 	if folder, err := os.UserCacheDir(); err == nil {
 		p.userCache = filepath.Join(folder, "treadle", "staging")
 	}
-	if p.cache = storage.Join(p.root, "cache"); manifest.Local && !storage.IsLocal(p.root) {
+	p.cache = storage.Join(p.root, "cache")
+	if manifest.Local && !storage.IsLocal(p.root) {
 		p.cache = p.userCache
 	}
 	return p
@@ -72,7 +73,8 @@ func (p *Plan) inspect(ctx context.Context, bundle []archive.Tree, progress io.W
 		return nil, err
 	}
 	p.items = []*item{{File: File{Name: BundleName, Archive: true, Cached: true, Master: true}, origin: "Treadle's own files", source: own}}
-	if err = p.gather(ctx); err == nil {
+	err = p.gather(ctx)
+	if err == nil {
 		err = p.place(ctx, progress)
 	}
 	if err == nil {
@@ -106,7 +108,8 @@ func (p *Plan) gather(ctx context.Context) error {
 			continue
 		}
 		for _, text := range list.Items {
-			if text = strings.TrimSpace(text); text != "" {
+			text = strings.TrimSpace(text)
+			if text != "" {
 				if err := p.addResource(ctx, list, text); err != nil {
 					return fmt.Errorf("%s: %w", list.Origin, err)
 				}

@@ -215,15 +215,18 @@ func TestASettledArchiveIsNotReadAgain(t *testing.T) {
 	wasRead := func() bool { return u.plan(spec).items[1].Taken.IsZero() }
 	settled := u.clock
 	u.clock = time.Now().Add(-time.Minute)
-	if u.stage(spec); !wasRead() {
+	u.stage(spec)
+	if !wasRead() {
 		t.Error("a file that could change within its time's grain was trusted")
 	}
 	u.clock = settled
-	if u.stage(spec); wasRead() {
+	u.stage(spec)
+	if wasRead() {
 		t.Error("it was read again")
 	}
 	surveys, _ := filepath.Glob(".cache/treadle/*/*" + surveySuffix)
-	if u.write(surveys[0], "damaged"); !wasRead() {
+	u.write(surveys[0], "damaged")
+	if !wasRead() {
 		t.Error("a damaged survey was trusted")
 	}
 }

@@ -69,7 +69,8 @@ func (p *Plan) findResource(ctx context.Context, text string, onCluster bool) (f
 		readings = append(readings, reading)
 	}
 	for _, found = range readings {
-		if info, err = p.find(ctx, found.source); !errors.Is(err, fs.ErrNotExist) {
+		info, err = p.find(ctx, found.source)
+		if !errors.Is(err, fs.ErrNotExist) {
 			break
 		}
 	}
@@ -96,7 +97,8 @@ func (p *Plan) addResource(ctx context.Context, list jobspec.FileList, text stri
 	if err != nil {
 		return err
 	}
-	if children = slices.DeleteFunc(children, func(child storage.Info) bool { return child.IsDir }); len(children) == 0 {
+	children = slices.DeleteFunc(children, func(child storage.Info) bool { return child.IsDir })
+	if len(children) == 0 {
 		p.warnf("%s: %s adds nothing, since only the files directly in it are shipped", list.Origin, text)
 	}
 	for _, child := range children {

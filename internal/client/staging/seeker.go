@@ -33,11 +33,13 @@ func (s *seeker) ReadAt(into []byte, offset int64) (int, error) {
 	}
 	from := meteredReader{s.ctx, s.stream, s.meter}
 	skipped, err := io.CopyN(io.Discard, from, offset-s.offset)
-	if s.offset += skipped; err != nil {
+	s.offset += skipped
+	if err != nil {
 		return 0, err
 	}
 	n, err := io.ReadFull(from, into)
-	if s.offset += int64(n); errors.Is(err, io.ErrUnexpectedEOF) {
+	s.offset += int64(n)
+	if errors.Is(err, io.ErrUnexpectedEOF) {
 		err = io.EOF
 	}
 	return n, err

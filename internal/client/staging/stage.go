@@ -113,7 +113,8 @@ func (p *Plan) upload(ctx context.Context, each *item, progress io.Writer) error
 	if each.source.IsDir {
 		// Files may have come and gone since Inspect. Packing vets what it packs.
 		var err error
-		if sent.source, err = each.source.current(ctx); err != nil {
+		sent.source, err = each.source.current(ctx)
+		if err != nil {
 			return err
 		}
 	}

@@ -15,7 +15,8 @@ func TestFoldersThatWereThereAlreadyAreMadePrivate(t *testing.T) {
 	u.stage(running("true"))
 	for _, folder := range folders {
 		info, err := os.Stat(filepath.Join(".treadle", folder))
-		if check(t, err); info.Mode().Perm() != 0o700 {
+		check(t, err)
+		if info.Mode().Perm() != 0o700 {
 			t.Errorf("%s has the mode %v", folder, info.Mode())
 		}
 	}

@@ -82,7 +82,8 @@ func (p *Plan) loadSurvey(ctx context.Context, name string) (saved survey, _ err
 func (i *item) read(ctx context.Context, meter *meter) (err error) {
 	from, digest := i.source, sha256.New()
 	if i.Archive && !from.IsDir {
-		if i.Format, err = from.detect(ctx); err != nil {
+		i.Format, err = from.detect(ctx)
+		if err != nil {
 			return err
 		}
 	}
@@ -94,7 +95,8 @@ func (i *item) read(ctx context.Context, meter *meter) (err error) {
 			return err
 		})
 	case from.IsDir:
-		if i.Listing, err = from.content(ctx, "", nil).List(); err == nil && hashed {
+		i.Listing, err = from.content(ctx, "", nil).List()
+		if err == nil && hashed {
 			err = from.content(ctx, "", meter).WriteTar(digest)
 		}
 	default:
@@ -105,7 +107,8 @@ func (i *item) read(ctx context.Context, meter *meter) (err error) {
 			err = from.copyTo(ctx, meter, digest)
 		}
 	}
-	if i.Digest = from.version; hashed {
+	i.Digest = from.version
+	if hashed {
 		i.Digest = hex.EncodeToString(digest.Sum(nil))
 	}
 	return err

@@ -83,7 +83,8 @@ func (s survey) admit(spec *jobspec.Spec, user string) (admitted admission, _ er
 	}
 	for _, found := range []*obstacle{inAnyQueue, inThisQueue} {
 		if found != nil && waives(found) {
-			if admitted.masterWaits = admitted.masterWaits || found.ofMaster; found == inAnyQueue || inAnyQueue == nil {
+			admitted.masterWaits = admitted.masterWaits || found.ofMaster
+			if found == inAnyQueue || inAnyQueue == nil {
 				admitted.warnings = append(admitted.warnings, fmt.Sprintf("%s. The job waits up to %s for more nodes (%s)", found.text, spec.AllocationTimeout, allocationTimeoutKey))
 			}
 		}
@@ -95,7 +96,8 @@ func (s survey) admit(spec *jobspec.Spec, user string) (admitted admission, _ er
 func (s survey) clip(spec *jobspec.Spec) (warnings []string) {
 	clip := func(whose string, size *jobspec.Resources) {
 		asked := *size
-		if size.MemoryMB, size.VCores = min(asked.MemoryMB, s.largest.MemoryMB), min(asked.VCores, s.largest.VCores); *size != asked {
+		size.MemoryMB, size.VCores = min(asked.MemoryMB, s.largest.MemoryMB), min(asked.VCores, s.largest.VCores)
+		if *size != asked {
 			warnings = append(warnings, fmt.Sprintf("tony.am asks for %s, which is above the largest container, so %s gets %s", asked, whose, *size))
 		}
 	}

@@ -30,7 +30,8 @@ type Cluster struct {
 // Survey asks what would be asked before the manifest's job is submitted.
 func Survey(ctx context.Context, client *yarn.Client, manifest *staging.Manifest) (*Cluster, error) {
 	t := &yarnTarget{client: client, surveyed: make(chan struct{})}
-	if t.survey(ctx, manifest.Spec); t.err != nil {
+	t.survey(ctx, manifest.Spec)
+	if t.err != nil {
 		return nil, t.err
 	}
 	found := t.cluster
@@ -59,7 +60,8 @@ func (c *Cluster) LabelFor(node yarn.Node) (label string, reachable bool) {
 		return "", true
 	}
 	// An unknown queue is left to the ResourceManager.
-	if label = node.Labels[0]; c.Queue == nil || mayUse(*c.Queue, label) {
+	label = node.Labels[0]
+	if c.Queue == nil || mayUse(*c.Queue, label) {
 		return label, true
 	}
 	return "", c.target.cluster.mayHost(node, "")

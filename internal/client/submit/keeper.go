@@ -59,7 +59,8 @@ func Keep(ctx context.Context, submitter io.Writer) error {
 		return err
 	}
 	target := &localTarget{}
-	if target.workDir, err = os.Getwd(); err != nil {
+	target.workDir, err = os.Getwd()
+	if err != nil {
 		return err
 	}
 	if !manifest.Local || !strings.Contains(filepath.Base(target.workDir), manifest.ID) {

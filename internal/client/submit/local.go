@@ -42,7 +42,8 @@ func (*localTarget) admit(_ context.Context, manifest *staging.Manifest) (admiss
 }
 
 func (t *localTarget) start(ctx context.Context, manifest *staging.Manifest, store *storage.Store) (_ manage.Cluster, err error) {
-	if t.workDir, err = os.MkdirTemp("", "treadle-"+manifest.ID+"-"); err != nil {
+	t.workDir, err = os.MkdirTemp("", "treadle-"+manifest.ID+"-")
+	if err != nil {
 		return nil, err
 	}
 	for _, file := range manifest.FilesFor("") {

@@ -35,7 +35,8 @@ func (s *submission) printPlan(files *staging.Plan, admitted admission, home str
 	line("Name", spec.Name)
 	line("User", manifest.User.Name)
 	line("Framework", spec.Framework)
-	if onYARN("Queue", spec.Queue); manifest.Local {
+	onYARN("Queue", spec.Queue)
+	if manifest.Local {
 		line("Runs on", "this machine")
 	}
 	if !spec.Gang {

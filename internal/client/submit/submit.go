@@ -66,7 +66,8 @@ func Run(ctx context.Context, flags *jobspec.Flags, stdout, stderr io.Writer) er
 	var target target = &localTarget{detach: flags.Detach}
 	if !flags.Local {
 		// The ResourceManager is asked while the files are looked at.
-		if target, err = newYARNTarget(ctx, s.manifest); err != nil {
+		target, err = newYARNTarget(ctx, s.manifest)
+		if err != nil {
 			return err
 		}
 	}
@@ -78,7 +79,8 @@ func Run(ctx context.Context, flags *jobspec.Flags, stdout, stderr io.Writer) er
 	s.warn(plan.Warnings...)
 	s.planTokens(plan)
 	admitted, err := target.admit(ctx, s.manifest)
-	if s.warn(admitted.warnings...); err != nil {
+	s.warn(admitted.warnings...)
+	if err != nil {
 		return s.explainFailure(ctx, err)
 	}
 	if flags.DryRun {
@@ -90,7 +92,8 @@ func Run(ctx context.Context, flags *jobspec.Flags, stdout, stderr io.Writer) er
 
 	s.manifest.ID = admitted.id
 	var cluster manage.Cluster
-	if err = plan.Stage(ctx, stderr); err == nil {
+	err = plan.Stage(ctx, stderr)
+	if err == nil {
 		cluster, err = target.start(ctx, s.manifest, store)
 	}
 	if err != nil {
@@ -114,10 +117,12 @@ func (s *submission) buildSpec(ctx context.Context) error {
 	}
 	defer discardConfFile()
 	spec, warnings, err := jobspec.Build(flags)
-	if s.warn(warnings...); err != nil { // a mistyped key is often the error's cause
+	s.warn(warnings...)
+	if err != nil { // a mistyped key is often the error's cause
 		return err
 	}
-	if s.manifest.Spec = spec; !flags.Debug || flags.DryRun {
+	s.manifest.Spec = spec
+	if !flags.Debug || flags.DryRun {
 		return nil
 	}
 	folder, err := os.MkdirTemp("", "treadle-debug-")

@@ -54,7 +54,8 @@ func (t *yarnTarget) addTokens(ctx context.Context, manifest *staging.Manifest, 
 	if err != nil && proof.Kerberos != nil {
 		return jobspec.UsageError{Cause: err}
 	}
-	if submission.Launch.Credentials, submission.KeepTokens, err = manifest.Delegation().Gather(ctx, renewer); err != nil {
+	submission.Launch.Credentials, submission.KeepTokens, err = manifest.Delegation().Gather(ctx, renewer)
+	if err != nil {
 		return err
 	}
 	// With these the submitter can go on reading the job's history when its ticket has expired.

@@ -94,7 +94,8 @@ func (t *yarnTarget) survey(ctx context.Context, spec *jobspec.Spec) {
 			}
 		})
 	}
-	if t.id, found.largest, t.err = t.client.NewApplication(ctx); t.err != nil {
+	t.id, found.largest, t.err = t.client.NewApplication(ctx)
+	if t.err != nil {
 		cancel()
 	}
 	defer time.AfterFunc(extrasTimeout, cancel).Stop()
@@ -102,7 +103,8 @@ func (t *yarnTarget) survey(ctx context.Context, spec *jobspec.Spec) {
 }
 
 func (t *yarnTarget) admit(_ context.Context, manifest *staging.Manifest) (admission, error) {
-	if <-t.surveyed; t.err != nil {
+	<-t.surveyed
+	if t.err != nil {
 		return admission{}, t.err
 	}
 	admitted, err := t.cluster.admit(manifest.Spec, manifest.User.Name)
@@ -127,7 +129,8 @@ func (t *yarnTarget) start(ctx context.Context, manifest *staging.Manifest, stor
 	if err := t.addTokens(ctx, manifest, &submission); err != nil {
 		return nil, err
 	}
-	switch err = t.client.Submit(ctx, submission); {
+	err = t.client.Submit(ctx, submission)
+	switch {
 	case err == nil && (t.doubt == "" || t.wasMoved(ctx, spec.Queue)):
 		return manage.OnYARN(t.client, t.id), nil
 	case err == nil:

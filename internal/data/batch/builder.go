@@ -216,7 +216,8 @@ func (b *Builder) SetString(column *Column, index int, value []byte) {
 	if len(value) > kernel.MaxShortString {
 		binary.LittleEndian.PutUint64(cell[:], uint64(len(value))<<2|1)
 		binary.LittleEndian.PutUint64(cell[8:], uint64(b.layout.fixedBytes+b.longBytes))
-		if b.longBytes += len(value); b.longBytes <= len(b.spare) {
+		b.longBytes += len(value)
+		if b.longBytes <= len(b.spare) {
 			b.copiedBytes += copy(b.spare[b.copiedBytes:], value) // while it is still in the cache
 		} else {
 			b.longStrings = append(b.longStrings, value)

@@ -58,7 +58,8 @@ func checkFeature(feature *Feature, finished []byte, tensor, items int) (err err
 		if err := checkTensor(finished, tensor+level, Int64, items+1, nil); err != nil {
 			return fmt.Errorf("its splits: %w", err)
 		}
-		if items, err = checkSplits(tensorBytes(finished, tensor+level)); err != nil {
+		items, err = checkSplits(tensorBytes(finished, tensor+level))
+		if err != nil {
 			return err
 		}
 	}

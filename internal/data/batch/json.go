@@ -92,7 +92,8 @@ func AppendFloat(text []byte, value float64, bits int) []byte {
 		return strconv.AppendFloat(text, value, 'e', -1, bits)
 	}
 	start := len(text)
-	if text = strconv.AppendFloat(text, value, 'f', -1, bits); bytes.IndexByte(text[start:], '.') < 0 {
+	text = strconv.AppendFloat(text, value, 'f', -1, bits)
+	if bytes.IndexByte(text[start:], '.') < 0 {
 		text = append(text, ".0"...)
 	}
 	return text

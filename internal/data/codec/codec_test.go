@@ -52,7 +52,8 @@ var readBuffer = make([]byte, 70_000)
 
 func readFrom(file io.Reader, name string, readSize int) (got outcome) {
 	var plain io.ReadCloser
-	if plain, got.compressed, got.err = Decompress(file, name); got.err != nil {
+	plain, got.compressed, got.err = Decompress(file, name)
+	if got.err != nil {
 		return got
 	}
 	defer plain.Close() //nolint:errcheck // it cannot fail
@@ -177,7 +178,8 @@ func TestACutBzip2BlockInventsNothing(t *testing.T) {
 	sizes := map[int]bool{}
 	for size := 3; size < len(file); size += 7 {
 		got := read(file[:size], "a.bz2")
-		if sizes[len(got.plain)] = true; !got.isTruncated() || !bytes.HasPrefix(plain, got.plain) {
+		sizes[len(got.plain)] = true
+		if !got.isTruncated() || !bytes.HasPrefix(plain, got.plain) {
 			t.Fatalf("%d of %d bytes: got %v", size, len(file), got)
 		}
 	}

@@ -92,7 +92,8 @@ func openZstdFrame(input stream) (*frameReader, error) {
 	measure := func(blockHeader []byte) (size int, last bool) {
 		const runOfOneByte = 1
 		fields := uint24(blockHeader)
-		if size, last = fields>>3, fields&1 != 0; fields>>1&3 == runOfOneByte {
+		size, last = fields>>3, fields&1 != 0
+		if fields>>1&3 == runOfOneByte {
 			size = 1
 		}
 		if last && header.HasCheckSum {
@@ -151,7 +152,8 @@ func (f *frameReader) Read(buffer []byte) (int, error) {
 		f.left += f.blockHeaderBytes
 	}
 	n, err := f.input.Read(buffer[:min(len(buffer), f.left)])
-	if f.left -= n; err != nil {
+	f.left -= n
+	if err != nil {
 		return n, io.ErrUnexpectedEOF
 	}
 	return n, nil

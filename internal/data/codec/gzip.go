@@ -55,7 +55,8 @@ func skipGzipHeader(input stream) error {
 	}
 	for _, field := range gzipFields {
 		if flags&field.flag != 0 {
-			if header, err = field.extend(input, len(header)); err != nil {
+			header, err = field.extend(input, len(header))
+			if err != nil {
 				return err
 			}
 		}

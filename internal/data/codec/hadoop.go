@@ -41,7 +41,8 @@ func (decode hadoopCodec) blocks(input stream) nextPart {
 	var leftInBlock int
 	return func() (_ io.Reader, err error) {
 		if leftInBlock == 0 {
-			if leftInBlock, err = nextHadoopBlock(input); err != nil {
+			leftInBlock, err = nextHadoopBlock(input)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -150,12 +151,14 @@ func firstHadoopChunk(input *source) (blockSize int, chunk []byte) {
 		if len(head) < body {
 			break
 		}
-		if blockSize = int(int32(binary.BigEndian.Uint32(head[start:]))); blockSize == 0 {
+		blockSize = int(int32(binary.BigEndian.Uint32(head[start:])))
+		if blockSize == 0 {
 			continue
 		}
 		size := int(binary.BigEndian.Uint32(head[start+hadoopSizeBytes:]))
 		if blockSize > 0 && checkHadoopChunk(size, blockSize) == nil {
-			if head = input.peek(body + size); len(head) == body+size {
+			head = input.peek(body + size)
+			if len(head) == body+size {
 				return blockSize, head[body:]
 			}
 		}

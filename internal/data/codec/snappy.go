@@ -42,7 +42,8 @@ func snappyChunks(input stream) nextPart {
 		}
 		plain := body[checksumBytes:]
 		if kind == snappyCompressed {
-			if decoded, err = decodeSnappy(decoded, plain, maxSnappyPlainBytes); err != nil {
+			decoded, err = decodeSnappy(decoded, plain, maxSnappyPlainBytes)
+			if err != nil {
 				return nil, err
 			}
 			plain = decoded

@@ -34,7 +34,8 @@ func (s *source) peek(size int) []byte {
 func (s *source) Read(buffer []byte) (n int, err error) {
 	if len(s.peeked) > 0 {
 		n = copy(buffer, s.peeked)
-		if s.peeked = s.peeked[n:]; len(s.peeked) == 0 {
+		s.peeked = s.peeked[n:]
+		if len(s.peeked) == 0 {
 			s.peeked = nil
 		}
 	}

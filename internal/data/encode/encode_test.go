@@ -51,7 +51,8 @@ func build(features []batch.Feature, rows int, count func() int, value func(batc
 				fill(column, row*column.Width(), 1)
 				continue
 			}
-			if column.StartRow(row); column.Nested {
+			column.StartRow(row)
+			if column.Nested {
 				steps = count()
 			}
 			for range steps {

@@ -42,7 +42,8 @@ func (v variant) doubles(text []byte, before, ends []uint32, point byte, out []f
 		return doublesPortable(text, before, ends, point, out)
 	}
 	for at := 0; at < len(out); at++ {
-		if at += doublesAVX2(text, before[at:], ends[at:], point, out[at:]); at < len(out) {
+		at += doublesAVX2(text, before[at:], ends[at:], point, out[at:])
+		if at < len(out) {
 			hasDeclined = doublesPortable(text, before[at:], ends[at:], point, out[at:at+1]) || hasDeclined
 		}
 	}

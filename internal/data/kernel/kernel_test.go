@@ -139,7 +139,8 @@ func checkSmallIntegers(t *testing.T, text string, room int) {
 	var want []uint16
 	for cell := range strings.SplitSeq(strings.ReplaceAll(text, "|", ","), ",") {
 		value, err := strconv.ParseUint(cell, 10, 16)
-		if want = append(want, uint16(value)); err != nil || len(cell) > 4 || len(want) > room {
+		want = append(want, uint16(value))
+		if err != nil || len(cell) > 4 || len(want) > room {
 			want = nil
 			break
 		}
@@ -277,7 +278,8 @@ func checkColumns(t *testing.T, cell string) {
 			got := fmt.Sprint(v.integerColumn(placed, cells, gap, integers), integers)
 			texts := (*[24*ColumnCells + 8]byte)(roomFor[byte](24*ColumnCells+8, 0))
 			declined := v.stringColumn(placed, cells, uint32(gap&1), texts)
-			if got += fmt.Sprint(declined); declined == 0 {
+			got += fmt.Sprint(declined)
+			if declined == 0 {
 				got += string(texts[24*row:][:len(cell)+2]) + string(texts[24*(row^1):][:4])
 			}
 			if v == portable {
@@ -343,7 +345,8 @@ func TestEveryVariantOnRowsOfEveryLength(t *testing.T) {
 				value := random.IntN(1 + random.IntN(greatest))
 				text, packed = fmt.Appendf(text, "%d%c", value, ",,,|"[random.IntN(4)]), binary.AppendUvarint(packed, uint64(value))
 			}
-			if text, packed = text[:size], packed[:size]; size > 0 && random.IntN(2) == 0 {
+			text, packed = text[:size], packed[:size]
+			if size > 0 && random.IntN(2) == 0 {
 				text[random.IntN(size)], packed[random.IntN(size)] = ",7\"-/:\x00\xb0"[random.IntN(8)], 0x80
 			}
 			room := max(bytes.Count(text, []byte(","))+bytes.Count(text, []byte("|"))+[]int{1, 1, 0, -1, -50}[random.IntN(5)], 0)
@@ -436,7 +439,8 @@ func checkConvert[T uint8 | int32 | int64 | float32 | float64](t *testing.T) {
 	for size := range 70 {
 		values, want, union := make([]uint16, size), make([]T, size), uint16(0)
 		for i := range values {
-			if values[i] = uint16(i % 2); i == size*2/3 {
+			values[i] = uint16(i % 2)
+			if i == size*2/3 {
 				values[i] = 1 << (size % 14)
 			}
 			want[i], union = T(values[i]), union|values[i]

@@ -129,7 +129,8 @@ func smallVarintsPortable(packed []byte, out []uint16) (count int) {
 			continue
 		}
 		continues := word >> 7 & 1
-		if at += 1 + int(continues); at > len(packed) || continues&(word>>15) != 0 {
+		at += 1 + int(continues)
+		if at > len(packed) || continues&(word>>15) != 0 {
 			return -1
 		}
 		out[count] = uint16(word&0x7f | word>>1&0x3f80&-continues)
@@ -211,7 +212,8 @@ func scanDecimal(cell []byte, point byte) (number decimal, ok bool) {
 			first, direction = first+1, ','-int(c) // ',' lies between '+' and '-'
 		}
 		var written uint64
-		if end, written = scanDigits(cell, first, 0); end == first || end > first+3 {
+		end, written = scanDigits(cell, first, 0)
+		if end == first || end > first+3 {
 			return decimal{}, false
 		}
 		exponent += direction * int(written)

@@ -23,7 +23,8 @@ const reach, noGap = 1 << 60, 1 << 62
 // Accept sets the integers that the route takes, and the one for an empty cell, if there is one.
 func (r *Route) Accept(least, greatest int64, gap *int64) {
 	r.gap, r.least = noGap, max(least, -reach)
-	if r.span = min(greatest, reach) - r.least; gap != nil && -reach <= *gap && *gap <= reach {
+	r.span = min(greatest, reach) - r.least
+	if gap != nil && -reach <= *gap && *gap <= reach {
 		r.gap = *gap
 	}
 }

@@ -141,7 +141,8 @@ func (e *element) store(into *batch.Builder, column *batch.Column, row int) (err
 		if e.value == nil {
 			return nil
 		}
-		if index, err = column.Extend(row, 1); err != nil {
+		index, err = column.Extend(row, 1)
+		if err != nil {
 			return err
 		}
 	}

@@ -66,7 +66,8 @@ func findsExactly(ctx context.Context, store *storage.Store, glob string, kept [
 		if files.Size(i) == 0 {
 			continue
 		}
-		if found++; !wanted[storage.Join(files.At(i).Path)] {
+		found++
+		if !wanted[storage.Join(files.At(i).Path)] {
 			return false
 		}
 	}

@@ -107,7 +107,8 @@ func Pick(count int, at func(index int) (path string, size int64)) (typical int,
 		if size == 0 {
 			continue
 		}
-		if files++; pointer < 0 && MayBePointer(size) {
+		files++
+		if pointer < 0 && MayBePointer(size) {
 			pointer = i
 		}
 		kind := KindOf(file)

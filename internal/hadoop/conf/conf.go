@@ -27,7 +27,8 @@ func (c Conf) Get(key string) string {
 func (c Conf) List(key string) []string {
 	var items []string
 	for item := range strings.SplitSeq(c[key], ",") {
-		if item = strings.TrimSpace(item); item != "" {
+		item = strings.TrimSpace(item)
+		if item != "" {
 			items = append(items, item)
 		}
 	}

@@ -48,7 +48,8 @@ func LoadWith(overrides map[string]string, files ...string) (Conf, error) {
 	}
 	scope, conf := newScope(all), make(Conf, len(all))
 	for _, name := range slices.Sorted(maps.Keys(all)) {
-		if conf[name], err = scope.expandEach(all[name]); err != nil {
+		conf[name], err = scope.expandEach(all[name])
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -74,7 +74,8 @@ func TestSitesAreReadAsHadoopReadsThem(t *testing.T) {
 			if want == fails && strings.Contains(got, "${") {
 				continue
 			}
-			if compared++; got != want {
+			compared++
+			if got != want {
 				t.Errorf("%s: got %q (%v), but Hadoop %q, from\n%v", question, got, err, want, each.files)
 			}
 		}

@@ -64,7 +64,8 @@ func replaceEntities(file string, documentType, text []byte) ([]byte, error) {
 				source = filepath.Join(filepath.Dir(file), source)
 			}
 			var err error
-			if value, err = readText(source); err != nil {
+			value, err = readText(source)
+			if err != nil {
 				return nil, fmt.Errorf("%s: the entity %s: %w", file, reference, err)
 			}
 		}

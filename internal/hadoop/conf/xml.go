@@ -44,7 +44,8 @@ func parseFile(file, outermost string, includeDepth int) ([]property, error) {
 		switch token := token.(type) {
 		case xml.Directive:
 			line, _ := p.decoder.InputPos()
-			if content, err = replaceEntities(file, token, content[p.decoder.InputOffset():]); err != nil {
+			content, err = replaceEntities(file, token, content[p.decoder.InputOffset():])
+			if err != nil {
 				return nil, err
 			}
 			content = append(bytes.Repeat([]byte("\n"), line-1), content...)
@@ -112,7 +113,8 @@ func (p *parser) text() (string, error) {
 		case xml.EndElement:
 			depth--
 		case xml.StartElement:
-			if depth++; token.Name.Local == "include" {
+			depth++
+			if token.Name.Local == "include" {
 				return "", p.errorf("XInclude inside a <value> is not supported; include the whole <property>")
 			}
 		}
@@ -143,7 +145,8 @@ func (p *parser) property(start xml.StartElement) ([]property, error) {
 		return nil, err
 	})
 	// Hadoop accepts a property without a name, so working clusters have them.
-	if own.name, own.final = strings.TrimSpace(own.name), final == "true"; own.name != "" {
+	own.name, own.final = strings.TrimSpace(own.name), final == "true"
+	if own.name != "" {
 		found = append(found, own)
 	}
 	return found, err

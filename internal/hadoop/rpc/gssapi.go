@@ -66,7 +66,8 @@ func (c *conn) proveTicket(login *ticketLogin, policy Policy) error {
 	if _, err := c.exchangeSASL(&wire.Sasl{State: wire.Sasl_RESPONSE.Enum(), Token: choice}); err != nil {
 		return err
 	}
-	if login.session.Sealed = protection == digest.Privacy; protection != digest.Authentication {
+	login.session.Sealed = protection == digest.Privacy
+	if protection != digest.Authentication {
 		c.protect(login.session)
 	}
 	return nil

@@ -78,7 +78,8 @@ func (c *conn) logIn(ctx context.Context, address string, login Login, policy Po
 	}
 	switch {
 	case ticket != nil:
-		if err = c.proveTicket(ticket, policy); login.RealUser != "" {
+		err = c.proveTicket(ticket, policy)
+		if login.RealUser != "" {
 			introduction.User = &wire.ConnectionContext_User{Effective: &login.User}
 		}
 	case hasToken:

@@ -69,7 +69,8 @@ func TestHadoopListsARunningAndAWaitingApplication(t *testing.T) {
 	s.await(s.submit(first), func(state yarn.State) bool { return state == yarn.StateRunning })
 	s.submit(second)
 	for report := (yarn.Report{}); !strings.Contains(report.Diagnostics, "AM resource limit exceeded"); {
-		if report = s.await(second.ID, func(yarn.State) bool { return true }); report.State != yarn.StateAccepted {
+		report = s.await(second.ID, func(yarn.State) bool { return true })
+		if report.State != yarn.StateAccepted {
 			t.Fatalf("the second application is %+v", report)
 		}
 	}

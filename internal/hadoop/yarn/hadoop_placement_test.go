@@ -79,7 +79,8 @@ func TestHadoopHonoursLabels(t *testing.T) {
 	t.Cleanup(func() { s.label(context.Background(), fast, "") })
 	s.label(s.ctx, fast, "fast")
 
-	if nodes = s.nodes(); len(nodes[0].Labels) != 0 || !slices.Equal(nodes[1].Labels, []string{"fast"}) {
+	nodes = s.nodes()
+	if len(nodes[0].Labels) != 0 || !slices.Equal(nodes[1].Labels, []string{"fast"}) {
 		t.Errorf("the nodes are %+v", nodes)
 	}
 	s.wantQueue("default", "fast", yarn.Resources{MemoryMB: 8192, VCores: 8, GPUs: 2}, 1)

@@ -123,7 +123,8 @@ func (h *heartbeat) forgotten() {
 
 func apply(open map[int64]Ask, changes []Ask) {
 	for _, ask := range changes {
-		if open[ask.ID] = ask; ask.Cancel {
+		open[ask.ID] = ask
+		if ask.Cancel {
 			delete(open, ask.ID)
 		}
 	}

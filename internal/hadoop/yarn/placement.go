@@ -102,7 +102,8 @@ func parseConstraint(text string) (*wire.Constraint, error) {
 func fields(text string) []string {
 	var words []string
 	for word := range strings.SplitSeq(text, ",") {
-		if word = strings.TrimSpace(word); word != "" {
+		word = strings.TrimSpace(word)
+		if word != "" {
 			words = append(words, word)
 		}
 	}

@@ -116,7 +116,8 @@ func (c *Client) post(ctx context.Context, path string, body []byte) (status int
 		return 0, nil, err
 	}
 	defer reply.Body.Close() //nolint:errcheck // it was only read
-	if answer, err = io.ReadAll(reply.Body); err == nil {
+	answer, err = io.ReadAll(reply.Body)
+	if err == nil {
 		c.noteAnswer()
 	}
 	return reply.StatusCode, answer, err
@@ -140,7 +141,8 @@ func (c *Client) findAddress(ctx context.Context) (string, error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.isInDoubt = false; err == nil { // storage may be down while the master is not
+	c.isInDoubt = false
+	if err == nil { // storage may be down while the master is not
 		c.address = found
 	}
 	return c.address, nil
@@ -150,7 +152,8 @@ func (c *Client) findAddress(ctx context.Context) (string, error) {
 func (c *Client) doubtAddress() <-chan struct{} {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.isInDoubt = true; c.answered == nil {
+	c.isInDoubt = true
+	if c.answered == nil {
 		c.answered = make(chan struct{})
 	}
 	return c.answered

@@ -25,7 +25,8 @@ func serve(t *testing.T, key Key, ports jobspec.PortRange) (*Server, *atomic.Int
 	}
 	calls := new(atomic.Int32)
 	Handle(server, echo, func(_ context.Context, text string) (string, error) {
-		if calls.Add(1); text == "" {
+		calls.Add(1)
+		if text == "" {
 			return "", errors.New("nothing to echo")
 		}
 		return text, nil
@@ -59,7 +60,8 @@ func TestPlainHTTPReachesThePageAndNoCall(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _ = answer.Body.Close(); answer.StatusCode != http.StatusTeapot || calls.Load() != 0 {
+	_ = answer.Body.Close()
+	if answer.StatusCode != http.StatusTeapot || calls.Load() != 0 {
 		t.Errorf("got %s after %d calls", answer.Status, calls.Load())
 	}
 }

@@ -105,7 +105,8 @@ type smallFrames struct{ io.Writer }
 func (s smallFrames) Write(answer []byte) (written int, err error) {
 	for piece := range slices.Chunk(answer, max(4<<10, len(answer)/64)) {
 		n, err := s.Writer.Write(piece)
-		if written += n; err != nil {
+		written += n
+		if err != nil {
 			return written, err
 		}
 	}

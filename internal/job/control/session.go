@@ -65,7 +65,8 @@ func HandleRunners[Argument, Result any](
 	server *Server, attempt int, endpoint RunnerEndpoint[Argument, Result], handler func(context.Context, Runner, Argument) (Result, Receipt, error),
 ) {
 	Handle(server, Endpoint[question[Argument], answer[Result]](endpoint), func(ctx context.Context, asked question[Argument]) (reply answer[Result], err error) {
-		if reply.Attempt = attempt; asked.Attempt == attempt {
+		reply.Attempt = attempt
+		if asked.Attempt == attempt {
 			reply.Result, reply.Receipt, err = handler(ctx, asked.Runner, asked.Argument)
 		}
 		return reply, err
@@ -124,7 +125,8 @@ func (s *Session) enrol(ctx context.Context) (attempt int, err error) {
 	attempt, newest, testimony := s.attempt, s.newest, s.testimony
 	s.mu.Unlock()
 	for attempt == 0 {
-		if attempt, err = Call(ctx, s.client, Enrol, testimony); err != nil {
+		attempt, err = Call(ctx, s.client, Enrol, testimony)
+		if err != nil {
 			return 0, err
 		}
 		if attempt >= newest {

@@ -137,7 +137,8 @@ func (a *Archiver) flushEvents(ctx context.Context) error {
 			return err
 		}
 		a.written, a.segments = pending[len(pending)-1].Position, a.segments+1
-		if a.archived.Store(a.written.Sequence); len(output) > 0 {
+		a.archived.Store(a.written.Sequence)
+		if len(output) > 0 {
 			a.output = append(a.output, segment)
 		}
 		if err := a.prune(ctx); err != nil {
@@ -165,7 +166,8 @@ func (a *Archiver) prune(ctx context.Context) error {
 		var total int64
 		victim := -1
 		for i, segment := range a.output {
-			if total += segment.Size; victim < 0 && i > 0 && (total > a.maxOutputBytes/4 || i >= maxOutputSegments/4) {
+			total += segment.Size
+			if victim < 0 && i > 0 && (total > a.maxOutputBytes/4 || i >= maxOutputSegments/4) {
 				victim = i
 			}
 		}

@@ -91,11 +91,14 @@ func (s *search) scan(lines []Event, mask func(*Event)) (isDone bool) {
 		if !s.wants(line.Position) {
 			continue
 		}
-		if s.Before = line.Position; s.End.Before(line.Position) {
+		s.Before = line.Position
+		if s.End.Before(line.Position) {
 			s.End = line.Position
 		}
-		if mask(&line); line.Kind == Notice && !line.Surplus || s.matches(&line) {
-			if s.HasEarlier = len(s.Excerpt.Lines) >= s.Query.Lines || s.bytes > mostExcerptBytes; s.HasEarlier {
+		mask(&line)
+		if line.Kind == Notice && !line.Surplus || s.matches(&line) {
+			s.HasEarlier = len(s.Excerpt.Lines) >= s.Query.Lines || s.bytes > mostExcerptBytes
+			if s.HasEarlier {
 				return true
 			}
 			s.Excerpt.Lines, s.bytes = append(s.Excerpt.Lines, line), s.bytes+line.Footprint()
@@ -139,7 +142,8 @@ func (b *Browser) searchStorage(ctx context.Context, s *search) error {
 		}
 		b.spans[each.path] = span{lines[0].Position, lines[len(lines)-1].Position}
 		if i+1 < len(segments) && segments[i+1].number > each.number+1 {
-			if lines, err = b.noteGap(ctx, lines, each, segments[i+1]); err != nil {
+			lines, err = b.noteGap(ctx, lines, each, segments[i+1])
+			if err != nil {
 				return err
 			}
 		}

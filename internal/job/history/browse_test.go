@@ -20,7 +20,8 @@ func pageBackwards(t *testing.T, browser *Browser, query Query) (lines []Event) 
 	t.Helper()
 	for {
 		excerpt := must(browser.Read(t.Context(), query))
-		if lines = append(excerpt.Lines, lines...); !excerpt.HasEarlier {
+		lines = append(excerpt.Lines, lines...)
+		if !excerpt.HasEarlier {
 			return lines
 		}
 		query.Before = lines[0].Position
@@ -36,10 +37,12 @@ func TestPagesOfOutputAddUpAcrossAttemptsAndMemory(t *testing.T) {
 		archiver := NewArchiver(log, new(Series), store, folder, 1<<20)
 		for i := range 95 {
 			next := Event{Kind: Output, Task: worker(i % 3), Stream: []string{Stdout, Stderr}[i%2], Text: fmt.Sprintf("Line %d.%d", attempt, i)}
-			if all = append(all, next); i%10 == 0 {
+			all = append(all, next)
+			if i%10 == 0 {
 				log.Append(Event{Kind: Notice})
 			}
-			if log.Append(next); i%20 == 14 && (attempt == 1 || i < 60) {
+			log.Append(next)
+			if i%20 == 14 && (attempt == 1 || i < 60) {
 				if err := archiver.Flush(t.Context()); err != nil {
 					t.Fatal(err)
 				}
@@ -67,7 +70,8 @@ func TestDeletedOutputIsCounted(t *testing.T) {
 	folder, log := t.TempDir(), NewLog(1)
 	archiver := NewArchiver(log, new(Series), store, folder, 20<<10)
 	for i := range 1000 {
-		if log.Append(line("text")); i%20 == 19 {
+		log.Append(line("text"))
+		if i%20 == 19 {
 			log.Append(Event{Kind: Notice})
 			if err := archiver.Flush(t.Context()); err != nil {
 				t.Fatal(err)

@@ -36,7 +36,8 @@ func decodeLines[Line any](kind format, content []byte) (lines []Line, _ error) 
 		if !bytes.HasSuffix(text, []byte("\n")) && !json.Valid(text) && (text[0] == '{' || text[0] == 0) {
 			break
 		}
-		if number++; number > 1 {
+		number++
+		if number > 1 {
 			var line Line
 			if err := json.Unmarshal(text, &line); err != nil {
 				return nil, fmt.Errorf("line %d is damaged; without this file, the rest of the history opens: %w", number, err)

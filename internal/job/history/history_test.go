@@ -97,7 +97,8 @@ func TestStoredOutputIsBoundedAndKeepsBothEnds(t *testing.T) {
 	folder, log := t.TempDir(), NewLog(1)
 	archiver := NewArchiver(log, new(Series), store, folder, budget)
 	for i := range 2000 {
-		if log.Append(line(fmt.Sprintf("%04d%0500d", i, 0))); i%100 == 99 {
+		log.Append(line(fmt.Sprintf("%04d%0500d", i, 0)))
+		if i%100 == 99 {
 			log.Append(Event{Kind: Notice})
 			if err := archiver.Flush(t.Context()); err != nil {
 				t.Fatal(err)

@@ -51,7 +51,8 @@ func (l *Log) Append(events ...Event) {
 			l.messages += event.Footprint()
 			event.Surplus = l.messages > messageBytes
 		}
-		if event.Position = l.last; !event.isKeptAsOutput() {
+		event.Position = l.last
+		if !event.isKeptAsOutput() {
 			l.events = append(l.events, event)
 			continue
 		}

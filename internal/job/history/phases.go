@@ -68,7 +68,8 @@ func (s *Summary) phases() []Phase {
 		if !next.end.IsZero() && next.end.Before(end) {
 			end = latest(from, next.end)
 		}
-		if phases, from = append(phases, Phase{next.name, from, end}), end; next.end.IsZero() {
+		phases, from = append(phases, Phase{next.name, from, end}), end
+		if next.end.IsZero() {
 			break
 		}
 	}
@@ -87,7 +88,8 @@ func (s *Summary) fed(started time.Time) time.Time {
 			continue
 		}
 		batch := after(run.Started, run.Usage.FirstBatchSeconds)
-		if slowest[kind] = latest(slowest[kind], batch); !batch.After(cmp.Or(earliest, batch)) {
+		slowest[kind] = latest(slowest[kind], batch)
+		if !batch.After(cmp.Or(earliest, batch)) {
 			leader, earliest = kind, batch
 		}
 	}

@@ -67,7 +67,8 @@ func (b runBook) begin(event Event) *Run {
 	run := Run{RunID: RunID{Task: event.Task}, Host: event.Host, Container: event.Container, Allocated: event.Time, Points: []Point{}}
 	if before := b.last(event.Task); before != nil {
 		before.conclude(event.Time, Stopped)
-		if run.Restarts, run.Resources = before.Restarts, before.Resources; !before.Started.IsZero() {
+		run.Restarts, run.Resources = before.Restarts, before.Resources
+		if !before.Started.IsZero() {
 			run.Restarts++
 		}
 		if run.Container == "" {
@@ -82,7 +83,8 @@ func (b runBook) begin(event Event) *Run {
 }
 
 func (r *Run) end(event Event) {
-	if r.Ended, r.Result, r.Cause, r.Exit = event.Time, event.Result, event.Text, event.Exit; event.Usage != nil {
+	r.Ended, r.Result, r.Cause, r.Exit = event.Time, event.Result, event.Text, event.Exit
+	if event.Usage != nil {
 		r.Usage = *event.Usage
 	}
 }

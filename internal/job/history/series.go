@@ -106,7 +106,8 @@ func (s *Series) Add(run RunID, usage Usage, points ...Point) {
 	for _, point := range points {
 		track := s.tracks[run]
 		if track == nil {
-			if track = (&Track{RunID: run}); s.tracks == nil {
+			track = (&Track{RunID: run})
+			if s.tracks == nil {
 				s.tracks = map[RunID]*Track{}
 			}
 			s.tracks[run] = track
@@ -162,7 +163,8 @@ func (s *Series) load(ctx context.Context, store *storage.Store, folder string) 
 		segments, err := listSegments(ctx, store, folder, seriesStream)
 		for i := 0; i < len(segments) && err == nil; i++ {
 			var tracks []Track
-			if tracks, err = readLines[Track](ctx, store, segments[i].path, seriesFormat); err == nil {
+			tracks, err = readLines[Track](ctx, store, segments[i].path, seriesFormat)
+			if err == nil {
 				files = append(files, segments[i].path)
 			}
 			for _, track := range tracks {

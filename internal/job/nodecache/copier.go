@@ -77,7 +77,8 @@ func (c *Copier) relink(ctx context.Context, link string, fetch Fetch, provide f
 	case e.isIntact():
 		return nil
 	default:
-		if folder, err = c.newFolder(); err == nil {
+		folder, err = c.newFolder()
+		if err == nil {
 			err = fetch(filepath.Join(folder, e.name))
 		}
 	}

@@ -79,7 +79,8 @@ func (e *entry) use(ctx context.Context, fetch Fetch, work func() error) error {
 		}
 	}
 	if e.index == nil {
-		if e.index, err = indexOf(e.folder, e.name); err != nil {
+		e.index, err = indexOf(e.folder, e.name)
+		if err != nil {
 			return err
 		}
 	}
@@ -109,7 +110,8 @@ func (e *entry) isIntact() bool {
 		return e.isAsItArrived()
 	}
 	var err error
-	if e.index, err = loadIndex(e.state(indexFile)); err != nil {
+	e.index, err = loadIndex(e.state(indexFile))
+	if err != nil {
 		return false
 	}
 	e.isSaved = true

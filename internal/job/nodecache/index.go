@@ -39,7 +39,8 @@ func indexOf(folder, name string) (index, error) {
 		}
 		each := member{Name: strings.TrimPrefix(path, folder+"/"), Type: found.Type()}
 		if each.Type.IsRegular() {
-			if each.Attributes, each.Stamp, err = files.stat(path); err == nil {
+			each.Attributes, each.Stamp, err = files.stat(path)
+			if err == nil {
 				each.Checksum, err = checksumOf(path, buffer)
 			}
 		} else if !found.IsDir() {

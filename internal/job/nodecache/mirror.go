@@ -23,10 +23,12 @@ func (e *entry) lockMirror() (mirror string, lock int, err error) {
 	for number := 0; ; number++ {
 		mirror = e.state(strconv.Itoa(number))
 		// An os.File would give the lock up when it is garbage collected.
-		if lock, err = unix.Open(mirror+".lock", unix.O_RDWR|unix.O_CREAT|unix.O_CLOEXEC, 0o600); err != nil {
+		lock, err = unix.Open(mirror+".lock", unix.O_RDWR|unix.O_CREAT|unix.O_CLOEXEC, 0o600)
+		if err != nil {
 			return "", 0, &fs.PathError{Op: "open", Path: mirror + ".lock", Err: err}
 		}
-		if err = unix.Flock(lock, unix.LOCK_EX|unix.LOCK_NB); err == nil {
+		err = unix.Flock(lock, unix.LOCK_EX|unix.LOCK_NB)
+		if err == nil {
 			return mirror, lock, nil
 		}
 		_ = unix.Close(lock) // it holds no data

@@ -64,7 +64,8 @@ func Find(variables map[string]string, commands ...string) (secrets []string) {
 	}
 	texts := slices.Clone(commands)
 	for name, value := range variables {
-		if texts = append(texts, value); secretKey.MatchString(name) {
+		texts = append(texts, value)
+		if secretKey.MatchString(name) {
 			take(name, value)
 		}
 	}

@@ -94,7 +94,8 @@ func ParseFlags(args []string) (*Flags, error) {
 			return nil, Usagef("--%s takes no value", known.name)
 		}
 		if known.argument != "" && !hasValue {
-			if args = args[1:]; len(args) == 0 {
+			args = args[1:]
+			if len(args) == 0 {
 				return nil, Usagef("--%s needs a value: %s", known.name, known.argument)
 			}
 			if next, _, _ := find(args[0]); next != nil {

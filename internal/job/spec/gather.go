@@ -43,7 +43,8 @@ func gather(flags *Flags, fromFlags map[string]string) (hadoopconf.Conf, error) 
 	overrides := map[string]string{}
 	for _, pair := range flags.Conf {
 		key, value, _ := strings.Cut(pair, "=")
-		if key = strings.TrimSpace(key); (key == containerEnvKey || key == executionEnvKey || key == resourcesKey) && fromFiles[key] != "" {
+		key = strings.TrimSpace(key)
+		if (key == containerEnvKey || key == executionEnvKey || key == resourcesKey) && fromFiles[key] != "" {
 			value = fromFiles.Get(key) + "," + value
 		}
 		overrides[key] = value

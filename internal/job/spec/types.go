@@ -43,7 +43,8 @@ func (d *draft) has(taskType string) bool {
 }
 
 func (d *draft) addTypes() error {
-	if d.AMImage = cmp.Or(d.AMImage, d.image); !d.docker {
+	d.AMImage = cmp.Or(d.AMImage, d.image)
+	if !d.docker {
 		d.AMImage = ""
 	}
 	d.warnOfIdleKeys()
@@ -80,7 +81,8 @@ func (d *draft) addSolo() {
 	}
 	solo := d.typeNamed(Solo)
 	solo.Instances, solo.Resources, solo.Command, solo.Label, solo.files = 1, d.AM, d.soloCommand, d.AMLabel, d.soloFiles
-	if solo.Image = d.AMImage; !d.given("tony.am.memory") {
+	solo.Image = d.AMImage
+	if !d.given("tony.am.memory") {
 		solo.Resources.MemoryMB = soloMemoryMB
 	}
 	d.preprocess, d.AM = !single, Resources{MemoryMB: min(d.AM.MemoryMB, masterMemoryMB), VCores: 1}
@@ -91,7 +93,8 @@ func (d *draft) addType(draft *typeDraft) error {
 	if t.Name == Chief && t.Instances > 1 && d.Framework == TensorFlow {
 		return Usagef("TensorFlow takes one chief at most; lower tony.chief.instances")
 	}
-	if t.Command = cmp.Or(t.Command, d.command); t.Command == "" {
+	t.Command = cmp.Or(t.Command, d.command)
+	if t.Command == "" {
 		return Usagef("there is nothing to run; give --executes or tony.%s.command", t.Name)
 	}
 	switch {
@@ -125,7 +128,8 @@ func (d *draft) addType(draft *typeDraft) error {
 	} else if len(t.Tags) == 0 {
 		t.Placement = cmp.Or(t.Placement, d.applicationPlacement)
 	}
-	if t.Image = cmp.Or(t.Image, d.image); !d.docker {
+	t.Image = cmp.Or(t.Image, d.image)
+	if !d.docker {
 		t.Image = ""
 	} else if t.Image == "" {
 		d.warnf("%s tasks run outside Docker, as neither tony.docker.%[1]s.image nor tony.docker.containers.image is set", t.Name)
@@ -152,7 +156,8 @@ func (d *draft) addDeadline(t *TaskType, byGroup map[string]*Deadline) error {
 		case len(d.groups[group].types) == 0:
 			return Usagef("%s: there is no such group; list its types in tony.application.group.%s", key, group)
 		}
-		if deadline.Types = slices.DeleteFunc(slices.Clone(d.groups[group].types), func(name string) bool { return !d.has(name) }); len(deadline.Types) > 0 {
+		deadline.Types = slices.DeleteFunc(slices.Clone(d.groups[group].types), func(name string) bool { return !d.has(name) })
+		if len(deadline.Types) > 0 {
 			t.Deadline = deadline
 		} else {
 			d.warnf("%s has no effect here: the job has no task of that group", key)
@@ -230,7 +235,8 @@ func (d *draft) checkCaps() error {
 			return Usagef("tony.%s.instances is %d, above the cap of %d in tony.%[1]s.max-instances", t.Name, t.Instances, limit)
 		}
 		count := int64(t.Instances)
-		if tasks += count; tasks > maxTasks {
+		tasks += count
+		if tasks > maxTasks {
 			return Usagef("the job has more than %d tasks; lower tony.%s.instances", maxTasks, t.Name)
 		}
 		memory, vcores, gpus = memory+count*t.Resources.MemoryMB, vcores+count*int64(t.Resources.VCores), gpus+count*int64(t.Resources.GPUs)

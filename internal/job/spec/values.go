@@ -58,7 +58,8 @@ func variables(target *[]string) func(string) error {
 func atLeast(least int, target *int) func(string) error {
 	return func(value string) error {
 		number, err := strconv.ParseInt(value, 10, 32)
-		if *target = int(number); err != nil || *target < least {
+		*target = int(number)
+		if err != nil || *target < least {
 			return fmt.Errorf("a whole number of at least %d", least)
 		}
 		return nil
@@ -106,7 +107,8 @@ func memory(target *int64) func(string) error {
 
 func duration(target *time.Duration) func(string) error {
 	return func(value string) (err error) {
-		if *target, err = time.ParseDuration(value); err != nil || *target < 0 {
+		*target, err = time.ParseDuration(value)
+		if err != nil || *target < 0 {
 			return errors.New("a duration with its unit, such as 30s")
 		}
 		return nil
@@ -170,7 +172,8 @@ func interfaces(target *[]string) func(string) error {
 
 func boolean(target *bool) func(string) error {
 	return func(value string) error {
-		if *target = strings.EqualFold(value, "true"); !*target && !strings.EqualFold(value, "false") {
+		*target = strings.EqualFold(value, "true")
+		if !*target && !strings.EqualFold(value, "false") {
 			return errors.New("true or false")
 		}
 		return nil
@@ -206,7 +209,8 @@ func seconds(target *time.Duration) func(string) error {
 func paths(target *[]string) func(string) error {
 	return func(value string) error {
 		for item := range strings.SplitSeq(value, ",") {
-			if item = strings.TrimSpace(item); item != "" {
+			item = strings.TrimSpace(item)
+			if item != "" {
 				*target = append(*target, item)
 			}
 		}
@@ -217,7 +221,8 @@ func paths(target *[]string) func(string) error {
 // memoryCap is in megabytes, and negative for none.
 func memoryCap(target *int64) func(string) error {
 	return func(value string) (err error) {
-		if *target, err = strconv.ParseInt(value, 10, 64); err != nil || *target > 0 && *target < leastPlainMB {
+		*target, err = strconv.ParseInt(value, 10, 64)
+		if err != nil || *target > 0 && *target < leastPlainMB {
 			return memory(target)(value)
 		}
 		return nil
@@ -227,7 +232,8 @@ func memoryCap(target *int64) func(string) error {
 // acl takes Hadoop's form. Settings are trimmed, so groups alone are written as ", group".
 func acl(to *string) func(string) error {
 	return func(value string) error {
-		if *to = value; len(strings.Fields(value)) > 2 {
+		*to = value
+		if len(strings.Fields(value)) > 2 {
 			return errors.New("users and then groups, each separated by commas, with one space between the two lists")
 		}
 		return nil

@@ -57,7 +57,8 @@ func parseQuery(values url.Values) (query history.Query, err error) {
 	query = history.Query{Task: values.Get("task"), Stream: values.Get("stream"), Text: values.Get("text")}
 	if values.Has("hex") {
 		text, err := hex.DecodeString(values.Get("hex"))
-		if query.Text = string(text); err != nil {
+		query.Text = string(text)
+		if err != nil {
 			return query, mistake{fmt.Errorf("hex must be the text's UTF-8 in hexadecimal: %w", err)}
 		}
 	}

@@ -79,7 +79,8 @@ func (s *supply) admit(ctx context.Context, arrived []storage.Info, deliver func
 	for i, file := range arrived {
 		files[i] = split.Listed(file)
 		if _, isKnown := s.ledger.Lookup(file.Path); isKnown {
-			if replaced++; replaced == 1 {
+			replaced++
+			if replaced == 1 {
 				s.config.Warn(file.Path + " has been replaced or changed since it was taken on, so it is read again as a new file")
 			}
 		}

@@ -106,7 +106,8 @@ func (b *backlog) stop() <-chan struct{} {
 }
 
 func (b *backlog) endStocking(err error) {
-	if b.isStocked = true; !b.isRetired {
+	b.isStocked = true
+	if !b.isRetired {
 		b.failure = cmp.Or(b.failure, err)
 	}
 }
@@ -115,7 +116,8 @@ func (b *backlog) endStocking(err error) {
 func (b *backlog) awaitHalt(ctx context.Context, stop <-chan struct{}) bool {
 	var grace time.Duration
 	if b.terms.Watch {
-		if grace = drainTime; b.ledgerPath() == "" {
+		grace = drainTime
+		if b.ledgerPath() == "" {
 			return false
 		}
 	}

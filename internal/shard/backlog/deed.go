@@ -92,7 +92,8 @@ func (m member) redo(ctx context.Context, deed Deed) error {
 			}
 		}
 	case deed.Await != nil:
-		if current.ended = current.ended || deed.Await.Ended && current.terms.InStep; deed.Await.Steps > current.steps {
+		current.ended = current.ended || deed.Await.Ended && current.terms.InStep
+		if deed.Await.Steps > current.steps {
 			current.steps, current.sample = deed.Await.Steps, deed.Await.Sample
 		}
 	case deed.Skip != nil:

@@ -167,7 +167,8 @@ func (m member) Join(ctx context.Context, id ID, terms Terms) (Seat, error) {
 	for !current.isOpen && current.failure == nil && err == nil {
 		err = m.wait(ctx)
 	}
-	if err = errors.Join(err, current.failure); err != nil {
+	err = errors.Join(err, current.failure)
+	if err != nil {
 		m.vacate(id, m.index, Farewell{Cause: err.Error()})
 		return Seat{}, err
 	}

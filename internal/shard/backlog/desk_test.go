@@ -180,7 +180,8 @@ func TestOnlyAFewAbandonedWatchesAreKept(t *testing.T) {
 				b.t.Fatal(err)
 			}
 		}
-		if b.take(0, 0)("took x"); len(b.latest) != idleBacklogs+1 {
+		b.take(0, 0)("took x")
+		if len(b.latest) != idleBacklogs+1 {
 			t.Errorf("%d are kept", len(b.latest))
 		}
 	})

@@ -51,7 +51,8 @@ func (r *round) seat(index int) {
 
 func (r *round) unseat(index int, farewell Farewell) {
 	leaving := r.seats[index]
-	if r.seats[index], r.left[index] = nil, true; leaving == nil {
+	r.seats[index], r.left[index] = nil, true
+	if leaving == nil {
 		return
 	}
 	r.causes[index] = farewell.Cause
@@ -84,7 +85,8 @@ func (m member) Take(_ context.Context, id ID, n int) (*split.Piece, error) {
 		return nil, err
 	}
 	if n >= own.takes {
-		if own.takes, own.taken = n+1, nil; current.hasPieceFor(own) {
+		own.takes, own.taken = n+1, nil
+		if current.hasPieceFor(own) {
 			own.taken, own.isHungry, current.queue = new(current.queue[0]), false, current.queue[1:]
 			own.held[own.taken.Number()] = *own.taken
 			if len(current.queue) == 0 {
@@ -126,7 +128,8 @@ func (m member) Await(ctx context.Context, id ID, progress Progress) (Verdict, e
 
 // hear says whether a step has been granted.
 func (r *round) hear(from *seat, progress Progress) bool {
-	if from.isHungry, from.dryAt = progress.RowsOf == nil, progress.Step; from.isHungry || progress.Step < r.steps {
+	from.isHungry, from.dryAt = progress.RowsOf == nil, progress.Step
+	if from.isHungry || progress.Step < r.steps {
 		return false
 	}
 	r.steps, r.sample = progress.Step+1, progress.RowsOf
@@ -228,7 +231,8 @@ func (d *Desk) store(of *backlog, write func(context.Context) error) error {
 		defer d.mu.Lock()
 		return write(d.lifetime)
 	}()
-	if of.storing--; err != nil && of.failure == nil {
+	of.storing--
+	if err != nil && of.failure == nil {
 		of.failure = err
 	}
 	d.wake()

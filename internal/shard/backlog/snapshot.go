@@ -98,7 +98,8 @@ func (b *backlog) save() savedBacklog {
 		IsMarked: b.isMarked, IsMarking: b.isMarked && b.storing > 0,
 	}
 	if b.isOpen { // until then the supply is being changed
-		if saved.Names = b.names(); b.ledgerPath() == "" {
+		saved.Names = b.names()
+		if b.ledgerPath() == "" {
 			saved.Ledger = b.ledger
 		}
 	}
@@ -179,7 +180,8 @@ func (d *Desk) resume(ctx context.Context, b *backlog, isMarking bool) {
 		d.supplies.Go(func() { d.stock(stocking, b) })
 	default:
 		b.detached = b.refill(ctx) // even after a failure, since members may have parts to retract
-		if b.failure = cmp.Or(b.failure, b.detached); b.failure == nil && isMarking {
+		b.failure = cmp.Or(b.failure, b.detached)
+		if b.failure == nil && isMarking {
 			b.failure = b.output.MarkComplete(ctx)
 		}
 		if len(b.seats) > 0 || isMarking {

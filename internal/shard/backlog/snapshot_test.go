@@ -31,7 +31,8 @@ type succession struct {
 }
 
 func (s *succession) check(err error) {
-	if s.Helper(); err != nil {
+	s.Helper()
+	if err != nil {
 		s.Fatal(err)
 	}
 }
@@ -60,7 +61,8 @@ func (s *succession) call(member int, do func(context.Context, Source) error) bo
 		return false
 	}
 	s.check(err)
-	if synctest.Wait(); s.random.IntN(20) == 0 || s.Landmarks() > s.saved {
+	synctest.Wait()
+	if s.random.IntN(20) == 0 || s.Landmarks() > s.saved {
 		s.save() // with the deed's effect, and yet before the deed
 	}
 	isAnswered := s.random.IntN(8) > 0
@@ -200,7 +202,8 @@ func TestAMemberThatDiesWithItsDeskComesBackToItsRoundAndRepeatsNothingFinished(
 		b.terms.Ledger = b.t.TempDir()
 		b.join(0, 1)("round 1")
 		landmarks := b.Landmarks()
-		if b.join(1, 1)("round 1"); b.Landmarks() == landmarks {
+		b.join(1, 1)("round 1")
+		if b.Landmarks() == landmarks {
 			b.t.Error("a join is no landmark")
 		}
 		b.take(1, 1)("took x")

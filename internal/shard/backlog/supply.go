@@ -97,7 +97,8 @@ func (s *supply) openFixed(ctx context.Context) (pieces []split.Piece, _ error) 
 	cuts := cutter.Cut(ctx, listing, 0)
 	last := cuts[len(cuts)-1]
 	wanted := results.Manifest{Job: s.job, Digits: max(len(strconv.Itoa(last.First+last.Pieces-1)), 5), Reading: s.terms.Reading, Files: cuts}
-	if s.output, err = results.Open(ctx, s.config.Store, s.terms.Output, wanted); err != nil {
+	s.output, err = results.Open(ctx, s.config.Store, s.terms.Output, wanted)
+	if err != nil {
 		return nil, err
 	}
 	return s.lackingParts(), nil
@@ -110,12 +111,14 @@ func (s *supply) lackingParts() []split.Piece {
 // reopen is open for a supply that an earlier master had. The done pieces were on their way to the ledger.
 func (s *supply) reopen(ctx context.Context, done *bitset.Set) (_ []split.Piece, err error) {
 	if s.terms.Output.Path != "" {
-		if s.output, err = results.Reopen(ctx, s.config.Store, s.terms.Output.Path); err != nil {
+		s.output, err = results.Reopen(ctx, s.config.Store, s.terms.Output.Path)
+		if err != nil {
 			return nil, err
 		}
 	}
 	if path := s.ledgerPath(); path != "" {
-		if s.ledger, err = ledger.Open(ctx, s.config.Store, path, s.job); err != nil {
+		s.ledger, err = ledger.Open(ctx, s.config.Store, path, s.job)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -161,11 +164,13 @@ func (s *supply) openStream(ctx context.Context) (_ []split.Piece, err error) {
 		return nil, nil
 	}
 	if output.Path != "" {
-		if s.output, err = results.Open(ctx, store, output, results.Manifest{Job: s.job, Digits: results.StreamDigits, Ledger: path}); err != nil {
+		s.output, err = results.Open(ctx, store, output, results.Manifest{Job: s.job, Digits: results.StreamDigits, Ledger: path})
+		if err != nil {
 			return nil, err
 		}
 	}
-	if s.ledger, err = ledger.Open(ctx, store, path, s.job); err != nil {
+	s.ledger, err = ledger.Open(ctx, store, path, s.job)
+	if err != nil {
 		return nil, err
 	}
 	if s.output != nil && slices.ContainsFunc(slices.Collect(maps.Keys(s.output.Found)), func(number int) bool { return number >= s.ledger.Next() }) {

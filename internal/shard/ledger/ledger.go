@@ -231,7 +231,8 @@ func (l *Ledger) write(ctx context.Context, whole bool) error {
 	defer l.writing.Unlock()
 	l.mu.Lock()
 	changes, count, top := l.unwritten, len(l.unwritten), header{Output: l.output, Next: l.next}
-	if whole = whole || count > 0 && l.segments.areMany(len(l.files)); whole {
+	whole = whole || count > 0 && l.segments.areMany(len(l.files))
+	if whole {
 		changes = l.snapshot()
 	}
 	l.mu.Unlock()

@@ -61,7 +61,8 @@ func TestWhatIsStoredIsWhatWasInMemory(t *testing.T) {
 				must(r, errors.Join(stored.Reopen(t.Context(), last), model.Reopen(t.Context(), last)))
 			},
 			"restart": func(r *rapid.T) {
-				if stored = begin(t, folder); describe(stored) != describe(model) {
+				stored = begin(t, folder)
+				if describe(stored) != describe(model) {
 					r.Fatalf("got %s, want %s", describe(stored), describe(model))
 				}
 			},
@@ -74,7 +75,8 @@ func TestALongJobKeepsFewSegmentsAndForgetsWhatHasLongGone(t *testing.T) {
 	l := begin(t, folder)
 	must(t, l.Admit(t.Context(), []split.Cut{{Path: "present", Pieces: 1}, {Path: "unfinished", First: 1, Pieces: 1}, {Path: "gone", First: 2, Pieces: 1}}))
 	must(t, l.Finish(t.Context(), []int{0, 2}))
-	if l.Forget(time.Now().Add(memory/2), nil); len(l.files) != 3 {
+	l.Forget(time.Now().Add(memory/2), nil)
+	if len(l.files) != 3 {
 		t.Errorf("it has forgotten too soon: %s", describe(l))
 	}
 	l.Forget(time.Now().Add(2*memory), map[string]bool{"present": true})
@@ -140,7 +142,8 @@ func TestALedgerThatCannotBeReadWholeIsRefused(t *testing.T) {
 		folder := copyOfVersion1(t)
 		whole, _ := filepath.Glob(folder + "/*" + wholeKind)
 		content, err := os.ReadFile(whole[0])
-		if must(t, errors.Join(err, os.Remove(whole[0]))); spoil != nil {
+		must(t, errors.Join(err, os.Remove(whole[0])))
+		if spoil != nil {
 			must(t, os.WriteFile(whole[0], []byte(spoil(string(content))), 0o644))
 		}
 		if _, err := Open(t.Context(), store, folder, "job"); !strings.Contains(fmt.Sprint(err), want) {

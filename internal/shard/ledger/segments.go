@@ -103,7 +103,8 @@ func (s *segments) list(ctx context.Context) (names []string, _ error) {
 func (s *segments) load(ctx context.Context) (l *Ledger, err error) {
 	// The earlier writer may be removing what its last whole segment outdates.
 	for range 3 {
-		if l, err = s.loadOnce(ctx); !errors.Is(err, fs.ErrNotExist) {
+		l, err = s.loadOnce(ctx)
+		if !errors.Is(err, fs.ErrNotExist) {
 			break
 		}
 	}
@@ -140,13 +141,15 @@ func (s *segments) read(ctx context.Context, path string, into *Ledger) error {
 	}
 	lines := json.NewDecoder(strings.NewReader(string(content)))
 	var top header
-	if err = lines.Decode(&top); err == nil && top.Format == formatName && top.Version > formatVersion {
+	err = lines.Decode(&top)
+	if err == nil && top.Format == formatName && top.Version > formatVersion {
 		return fmt.Errorf("%s is of version %d, from a later release of Treadle; use that one", path, top.Version)
 	}
 	into.output, into.next = top.Output, max(into.next, top.Next)
 	for err == nil && top.Format == formatName {
 		var change entry
-		if err = lines.Decode(&change); errors.Is(err, io.EOF) {
+		err = lines.Decode(&change)
+		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		into.apply(change)
@@ -166,7 +169,8 @@ func (s *segments) write(ctx context.Context, top header, changes []entry, whole
 	}
 	var names []string
 	for pause := firstPause; ; pause *= 2 {
-		if err = s.store.Write(ctx, storage.Join(s.folder, name), func(to io.Writer) error { return encode(to, top, changes) }); err == nil {
+		err = s.store.Write(ctx, storage.Join(s.folder, name), func(to io.Writer) error { return encode(to, top, changes) })
+		if err == nil {
 			names, err = s.list(ctx)
 		}
 		if err == nil {
@@ -184,7 +188,8 @@ func (s *segments) write(ctx context.Context, top header, changes []entry, whole
 	if len(names) == 0 || names[len(names)-1] != name {
 		return fmt.Errorf("%s: %w", s.folder, ErrTakenOver)
 	}
-	if s.fresh++; whole {
+	s.fresh++
+	if whole {
 		s.fresh = 0
 		s.removeOutdated(ctx, names[:len(names)-1])
 	}

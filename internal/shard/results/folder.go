@@ -117,7 +117,8 @@ func Open(ctx context.Context, store *storage.Store, output Output, wanted Manif
 		}
 		return newFolder(store, output.Path, *earlier, numbersIn(entries, earlier.Digits)), nil
 	}
-	if err = store.MakeFolder(ctx, output.Path); err == nil {
+	err = store.MakeFolder(ctx, output.Path)
+	if err == nil {
 		err = store.Write(ctx, storage.Join(output.Path, manifestName), wanted.encode)
 	}
 	return newFolder(store, output.Path, wanted, nil), err

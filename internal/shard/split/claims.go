@@ -108,7 +108,8 @@ func (m member) Finish(_ context.Context, id ID, claims int) error {
 	defer m.mu.Unlock()
 	if current := m.iterations[m.place(id)]; current != nil && current.isResumable() {
 		left := slices.DeleteFunc(current.Unfinished[m.index], func(each ticket) bool { return each.n() < claims })
-		if current.Unfinished[m.index] = left; len(left) == 0 {
+		current.Unfinished[m.index] = left
+		if len(left) == 0 {
 			delete(current.Unfinished, m.index)
 		}
 	}

@@ -103,7 +103,8 @@ func (c *Coordinator) leave(id ID, index int) {
 	current.Left.Put(index, true)
 	current.wake()
 	if current.Left.Len() == len(c.members) && !current.awaitsRestart() {
-		if delete(c.iterations, id); current.isResumable() {
+		delete(c.iterations, id)
+		if current.isResumable() {
 			c.restarts.spend(id)
 		}
 	}
@@ -146,7 +147,8 @@ func (m member) Join(ctx context.Context, id ID, terms Terms) (Plan, error) {
 
 func (m member) join(id ID, terms Terms, listing *Listing) (_ *iteration, isBack bool, err error) {
 	if m.restarts != nil {
-		if terms, err = m.resume(id, terms); err != nil {
+		terms, err = m.resume(id, terms)
+		if err != nil {
 			return nil, false, err
 		}
 		id = m.place(id)
@@ -158,11 +160,13 @@ func (m member) join(id ID, terms Terms, listing *Listing) (_ *iteration, isBack
 			Terms: terms, Founder: m.index, Left: m.departed.Clone(), IsStoppable: m.stop.Begin(id.Name(), terms.Epochs == 0),
 			Causes: map[int]string{}, Skipped: map[int]*badRows{}, claims: claims{Last: map[int]ticket{}},
 		}
-		if m.install(id, current, listing); terms.Tail == Keep && m.restarts != nil {
+		m.install(id, current, listing)
+		if terms.Tail == Keep && m.restarts != nil {
 			m.prepareForRestarts(id, current)
 		}
 	}
-	if terms.Chunkable = current.Terms.Chunkable; !reflect.DeepEqual(terms, current.Terms) {
+	terms.Chunkable = current.Terms.Chunkable
+	if !reflect.DeepEqual(terms, current.Terms) {
 		return nil, false, fmt.Errorf("%s and %s share a feed but differ in its paths, tail, shuffling, seed, epochs or the way its files are read; "+
 			"make them alike, or give each its own name= or shard=False", m.members[current.Founder], m.members[m.index])
 	}

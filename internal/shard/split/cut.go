@@ -80,7 +80,8 @@ func (p Piece) Number() int { return p.First + p.Index }
 
 // Bounds gives the places between which the piece's records start.
 func (p Piece) Bounds() (from, to int64) {
-	if from, to = int64(p.Index)*p.Step, int64(p.Index+1)*p.Step; p.Index == p.Pieces-1 {
+	from, to = int64(p.Index)*p.Step, int64(p.Index+1)*p.Step
+	if p.Index == p.Pieces-1 {
 		to = math.MaxInt64
 	}
 	return from, to
@@ -109,7 +110,8 @@ func (c Cutter) Cut(ctx context.Context, files Sequence, first int) []Cut {
 		pieces := max(1, int(math.Ceil(max(float64(file.Size)/share, cost(file)/cheapBytes)-0.25)))
 		cuts[i] = Uncut(file)
 		cuts[i].First, cuts[i].Pieces = first, pieces
-		if first += pieces; pieces > 1 {
+		first += pieces
+		if pieces > 1 {
 			kind := path.Ext(file.Path)
 			if inflations[kind] == 0 {
 				inflations[kind] = c.measureInflation(ctx, file.Path)

@@ -51,7 +51,8 @@ func NewListing(inputs ...*storage.Files) *Listing {
 	var most int64
 	for i := range l.Len() {
 		size := l.size(i)
-		if l.bytes += float64(size); size > most {
+		l.bytes += float64(size)
+		if size > most {
 			l.largest, most = i, size
 		}
 	}
@@ -126,7 +127,8 @@ func ListFrom(store *storage.Store) Lister {
 		found := make([]*storage.Files, len(inputs))
 		for input, paths := range inputs {
 			var err error
-			if found[input], err = store.FindFiles(ctx, paths); err != nil {
+			found[input], err = store.FindFiles(ctx, paths)
+			if err != nil {
 				return nil, err
 			}
 			if found[input].Len() != found[0].Len() {

@@ -81,11 +81,13 @@ func (m member) Advance(ctx context.Context, id ID, progress Progress) (Grant, e
 			isLook = true
 		case <-ctx.Done():
 		}
-		if m.mu.Lock(); isLook {
+		m.mu.Lock()
+		if isLook {
 			if _, isOvertaken := epoch.awaitsAny(m.overtakers(id)); isOvertaken {
 				overtaken++
 			}
-			if looks++; looks == looksBeforeWarning {
+			looks++
+			if looks == looksBeforeWarning {
 				m.warnOfAbsence(current)
 			}
 		}
@@ -166,7 +168,8 @@ func (t *tally) record(index, members int, progress Progress, tail Tail) bool {
 		t.Ended.Put(index, true)
 		t.Final = t.Final || tail == Drop || t.Ended.Len() == members
 	case progress.Step >= t.Steps:
-		if t.Ready.Put(index, true); tail == Pad || t.Ready.Len() == members {
+		t.Ready.Put(index, true)
+		if tail == Pad || t.Ready.Len() == members {
 			t.grant(progress.Step + 1)
 		}
 	}

@@ -74,7 +74,8 @@ func Unpack(from io.Reader) (_ *Listing, err error) {
 			if max(start, end) > uint64(len(path)) || length > maxPathBytes {
 				return nil, errDamaged
 			}
-			if middle = slices.Grow(middle[:0], int(length))[:length]; err == nil {
+			middle = slices.Grow(middle[:0], int(length))[:length]
+			if err == nil {
 				_, err = io.ReadFull(buffered, middle)
 			}
 			path = path[:start] + string(middle) + path[len(path)-int(end):]

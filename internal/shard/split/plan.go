@@ -33,7 +33,8 @@ func isCompressed(file Split) bool { return codec.HasSuffix(file.Path) }
 // cost is the number of bytes that framing files takes.
 func cost(files ...Split) (bytes float64) {
 	for _, file := range files {
-		if bytes += float64(file.Size); isCompressed(file) {
+		bytes += float64(file.Size)
+		if isCompressed(file) {
 			bytes += (Inflation - 1) * float64(file.Size)
 		}
 	}

@@ -133,7 +133,8 @@ func (m member) moveOn(id ID, terms Terms) {
 		if path.Last == id || path.Restarted && !path.Resumed || before != nil && !before.Left.Has(m.index) {
 			continue
 		}
-		if path.IsBehind = true; before != nil {
+		path.IsBehind = true
+		if before != nil {
 			delete(before.Unfinished, m.index)
 			m.leave(path.Last, m.index)
 		}
@@ -160,7 +161,8 @@ func (m member) prepareForRestarts(id ID, fresh *iteration) {
 // spend forgets all but the latest, and those that a member would go back to.
 func (r *restarts) spend(id ID) {
 	const remembered = 1024
-	if r.Spent = append(r.Spent, id); len(r.Spent) < 2*remembered+r.pinned {
+	r.Spent = append(r.Spent, id)
+	if len(r.Spent) < 2*remembered+r.pinned {
 		return
 	}
 	needed := map[ID]bool{}

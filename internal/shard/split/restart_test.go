@@ -70,7 +70,8 @@ func TestARestartedMemberCarriesOnWhereItDied(t *testing.T) {
 				t.Errorf("the next passes have %d and %d claims in all, not %d", validated, trained, whole)
 			}
 			r.Depart(0)
-			if r.Depart(1); len(r.iterations) > 0 {
+			r.Depart(1)
+			if len(r.iterations) > 0 {
 				t.Errorf("%d iterations are kept", len(r.iterations))
 			}
 		})

@@ -67,7 +67,8 @@ func (s *Share) UnmarshalJSON(text []byte) (err error) {
 		return err
 	}
 	s.listing, err = Unpack(bytes.NewReader(s.Files))
-	if s.Files, s.hasOwnListing = nil, true; err == nil && s.listing.Len() != s.Len() {
+	s.Files, s.hasOwnListing = nil, true
+	if err == nil && s.listing.Len() != s.Len() {
 		return errDamaged
 	}
 	return err

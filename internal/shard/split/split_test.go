@@ -211,7 +211,8 @@ func TestMembersMustAgree(t *testing.T) {
 func TestAFailedListingIsTriedAgainAndAGoodOneStands(t *testing.T) {
 	calls := 0
 	source := NewCoordinator([]string{"a"}, 1, func(context.Context, [][]string) (*Listing, error) {
-		if calls++; calls == 1 {
+		calls++
+		if calls == 1 {
 			return nil, errors.New("no such folder")
 		}
 		return listingOf(filesOf(1)), nil
@@ -333,7 +334,8 @@ func TestNobodyWaitsForAMemberThatHasGone(t *testing.T) {
 			expect(t, waiter, "waiting")
 			coordinator.Depart(1)
 			expect(t, waiter, "0 b left the feed before step 0")
-			if _ = sources[0].Leave(t.Context(), id, ""); len(coordinator.iterations) != 0 {
+			_ = sources[0].Leave(t.Context(), id, "")
+			if len(coordinator.iterations) != 0 {
 				t.Error("the iteration is still remembered")
 			}
 		})
@@ -344,7 +346,8 @@ func TestAPeersFailureIsPassedOn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		_, sources := joined(t, Terms{Tail: Drop}, "a", "b")
 		waiter := ask(t, sources[0], 0, true)
-		if _ = sources[1].Leave(t.Context(), id, "a bad cell"); !strings.HasSuffix(waiter(), "a bad cell") {
+		_ = sources[1].Leave(t.Context(), id, "a bad cell")
+		if !strings.HasSuffix(waiter(), "a bad cell") {
 			t.Errorf("got %s", waiter())
 		}
 	})

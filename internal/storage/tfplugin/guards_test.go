@@ -98,7 +98,8 @@ func TestAnOpenFileNeverComesBackUnderItsOldName(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			b := newBench(t, "other")
 			file := b.open(kindOpenToWrite, "d/a")
-			if file.do(kindWrite, "1"); test.flushed {
+			file.do(kindWrite, "1")
+			if test.flushed {
 				file.do(kindFlushNow, "")
 			}
 			file.do(kindWrite, "2")
@@ -127,11 +128,13 @@ func TestALongWaitGetsOneWarning(t *testing.T) {
 			_ = b.server.attend(t.Context(), kindStat, "/slow", func() error { time.Sleep(length); return nil })
 		}
 		wait(slowRequest - time.Second)
-		if time.Sleep(time.Hour); len(b.warnings) != 0 {
+		time.Sleep(time.Hour)
+		if len(b.warnings) != 0 {
 			t.Error(<-b.warnings)
 		}
 		go wait(2 * slowRequest)
-		if wait(3 * slowRequest); len(b.warnings) != 1 || !strings.Contains(<-b.warnings, "/slow") {
+		wait(3 * slowRequest)
+		if len(b.warnings) != 1 || !strings.Contains(<-b.warnings, "/slow") {
 			t.Errorf("%d warnings are left", len(b.warnings))
 		}
 	})

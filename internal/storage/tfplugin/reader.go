@@ -41,7 +41,8 @@ func (s *Server) serveReader(ctx context.Context, conn io.ReadWriter, name strin
 	file := &reader{ctx: ctx, store: s.store, name: name}
 	defer file.closeStream()
 	err := s.attend(ctx, kindOpenToRead, name, func() error { return file.open(0, chunkBytes) })
-	if reply(conn, nil, err); err != nil {
+	reply(conn, nil, err)
+	if err != nil {
 		return
 	}
 	for {
@@ -97,13 +98,15 @@ func (r *reader) next(buffer []byte) (_ []byte, err error) {
 		n, err = r.stream.Read(buffer[filled:])
 		filled += n
 	}
-	if r.offset += int64(filled); filled > 0 {
+	r.offset += int64(filled)
+	if filled > 0 {
 		r.sample, r.sampleEnd = append(r.sample[:0], buffer[max(filled-sampleBytes, 0):filled]...), r.offset
 	}
 	if err != nil {
 		r.closeStream()
 	}
-	if r.atEnd = errors.Is(err, io.EOF); r.atEnd {
+	r.atEnd = errors.Is(err, io.EOF)
+	if r.atEnd {
 		err = nil
 	}
 	return buffer[:filled], err

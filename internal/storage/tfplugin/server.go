@@ -116,13 +116,15 @@ func (s *Server) warnIfSlow(name string) *time.Timer {
 func (s *Server) beginChange() (end func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.changes++; s.changes == 1 {
+	s.changes++
+	if s.changes == 1 {
 		s.idle = make(chan struct{})
 	}
 	return func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if s.changes--; s.changes == 0 {
+		s.changes--
+		if s.changes == 0 {
 			close(s.idle)
 		}
 	}

@@ -128,12 +128,14 @@ func TestAKilledWriterLeavesOnlyWhatCannotHarm(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			b := newBench(t, "good")
 			file := b.open(test.open, test.file)
-			if file.do(kindWrite, "a"); test.flushes {
+			file.do(kindWrite, "a")
+			if test.flushes {
 				file.do(kindFlush, "")
 			}
 			file.do(kindWrite, "b")
 			b.kill(file)
-			if b.want(test.want); len(b.warnings) != test.warns {
+			b.want(test.want)
+			if len(b.warnings) != test.warns {
 				t.Errorf("got %d warnings", len(b.warnings))
 			}
 		})
@@ -178,11 +180,13 @@ func TestCostlyFlushesArePutOffButNeverMissed(t *testing.T) {
 		}
 		flushSlowly("a")
 		<-time.After(maxFlushDelay)
-		if synctest.Wait(); file.owed.Load() {
+		synctest.Wait()
+		if file.owed.Load() {
 			t.Error("time does not make the flush")
 		}
 		flushSlowly("b")
-		if b.open(kindList, ""); file.owed.Load() {
+		b.open(kindList, "")
+		if file.owed.Load() {
 			t.Error("a listing does not make the flush")
 		}
 		b.want("log=oldab")

@@ -36,7 +36,8 @@ func (s *Server) setUnread(state string, unread bool) (was bool) {
 	state = storage.Join(state)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if was = s.unread[state]; unread {
+	was = s.unread[state]
+	if unread {
 		s.unread[state] = true
 	} else {
 		delete(s.unread, state)

@@ -56,7 +56,8 @@ func (s *Server) serveWriter(ctx context.Context, conn io.ReadWriter, name strin
 		file, size, err = s.openWriter(ctx, name, appends)
 		return err
 	})
-	if reply(conn, numbers(size), err); err != nil {
+	reply(conn, numbers(size), err)
+	if err != nil {
 		return
 	}
 	defer func() {
@@ -147,7 +148,8 @@ func (w *writer) write(data []byte) {
 	}
 	if w.stretch == nil {
 		defer w.charge(time.Now()) // HDFS reopens the last block only for the first bytes
-		if w.failure = w.begin(); w.failure != nil {
+		w.failure = w.begin()
+		if w.failure != nil {
 			return
 		}
 	}
@@ -228,7 +230,8 @@ func (w *writer) abandon() {
 	defer w.mu.Unlock()
 	switch {
 	case w.grows:
-		if w.end(nil); w.failure != nil {
+		w.end(nil)
+		if w.failure != nil {
 			w.server.warn(w.failure.Error())
 		}
 	case w.stretch != nil:

@@ -71,7 +71,8 @@ func Run(ctx context.Context, rehearse Rehearsal, masterAddress string) error {
 		return err
 	}
 	defer master.Close()
-	if e.brief, err = control.Call(ctx, master, Greet, Greeting{own, time.Now()}); err != nil {
+	e.brief, err = control.Call(ctx, master, Greet, Greeting{own, time.Now()})
+	if err != nil {
 		return fmt.Errorf("%s at %s: %w", Unheard, masterAddress, rootCause(err))
 	}
 

@@ -193,7 +193,8 @@ func (e *examination) checkDisks() check.Check {
 		if percent <= mostPercent {
 			continue
 		}
-		if mostPercent, fullest = percent, diskCheck.Passf("%s", found); percent >= fullDiskPercent && !e.manifest.Local {
+		mostPercent, fullest = percent, diskCheck.Passf("%s", found)
+		if percent >= fullDiskPercent && !e.manifest.Local {
 			fullest = diskCheck.Warnf("%s; by default YARN stops using a disk that is 90%% full", found).WithFix(fix)
 		}
 	}

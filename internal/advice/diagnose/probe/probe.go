@@ -38,16 +38,19 @@ type examination struct {
 
 func newExamination(ctx context.Context, rehearse Rehearsal) (_ *examination, err error) {
 	e := &examination{root: "/", findings: Findings{Facts: map[string]string{}}}
-	if e.workDir, err = os.Getwd(); err != nil {
+	e.workDir, err = os.Getwd()
+	if err != nil {
 		return nil, err
 	}
-	if e.manifest, err = staging.Load(e.workDir); err != nil {
+	e.manifest, err = staging.Load(e.workDir)
+	if err != nil {
 		return nil, err
 	}
 	if err := storage.AdoptCloudSettings(e.manifest.Spec.Env); err != nil {
 		return nil, err
 	}
-	if e.host, e.environ, err = rehearse(ctx, e.manifest, e.workDir); err != nil {
+	e.host, e.environ, err = rehearse(ctx, e.manifest, e.workDir)
+	if err != nil {
 		e.findings.Checks = append(e.findings.Checks, taskCheck.Failf("%v", err))
 	}
 	return e, nil
@@ -106,7 +109,8 @@ func (e *examination) noteVariables() {
 	var names []string
 	for _, pair := range e.environ {
 		name, value, _ := strings.Cut(pair, "=")
-		if names = append(names, name); slices.Contains(shownVariables, name) {
+		names = append(names, name)
+		if slices.Contains(shownVariables, name) {
 			e.note("env."+name, value)
 		}
 	}

@@ -97,7 +97,8 @@ func TestGPUsAreComparedWithWhatYARNOffers(t *testing.T) {
 	} {
 		brief := Brief{Offered: yarn.Resources{GPUs: c.offered}, Granted: yarn.Resources{GPUs: c.granted}}
 		got, usable := judgeGPUs(c.found, errors.New("no driver"), brief, false)
-		if want(t, got, c.status, c.text); usable != c.usable {
+		want(t, got, c.status, c.text)
+		if usable != c.usable {
 			t.Errorf("%+v: usable is %t", c, usable)
 		}
 	}
@@ -122,7 +123,8 @@ func TestAnInterpreterThatCannotTakeTheStepsIsExplained(t *testing.T) {
 	} {
 		e := machineWith(t, nil)
 		e.manifest.Spec.Interpreter = interpreter
-		if e.checkPython(t.Context(), cards{}); len(e.findings.Checks) != 1 {
+		e.checkPython(t.Context(), cards{})
+		if len(e.findings.Checks) != 1 {
 			t.Fatalf("%s: got %+v", interpreter, e.findings.Checks)
 		}
 		want(t, e.findings.Checks[0], check.Fail, text)

@@ -43,11 +43,13 @@ func (e *examination) checkPython(ctx context.Context, held cards) {
 	var log tail
 	err := runShell(ctx, spec.Interpreter+" -V", environ, &log, nil)
 	version := pythonVersion.FindSubmatch(log.kept)
-	if e.findings.Log = string(log.kept); err != nil || version == nil {
+	e.findings.Log = string(log.kept)
+	if err != nil || version == nil {
 		e.add(judgeMissingPython(spec, cmp.Or(err, errors.New("it is not Python")), log.lastLine()))
 		return
 	}
-	if e.note(PythonVersion, string(version[1])); isOlder(string(version[1]), oldestPython) {
+	e.note(PythonVersion, string(version[1]))
+	if isOlder(string(version[1]), oldestPython) {
 		e.add(pythonCheck.Failf("%s is Python %s", spec.Interpreter, version[1]).WithFix("Treadle's package needs " + oldestPython + ". " + environmentFix))
 		return
 	}
@@ -60,7 +62,8 @@ func (e *examination) checkPython(ctx context.Context, held cards) {
 		if len(pending) == 0 || done.Name != pending[0] {
 			return
 		}
-		if pending = pending[1:]; done.Name == "tensorflow" && done.Error != "" {
+		pending = pending[1:]
+		if done.Name == "tensorflow" && done.Error != "" {
 			pending = pending[:1] // CUDA is tried through TensorFlow
 		}
 		for name, value := range done.Facts {
@@ -68,7 +71,8 @@ func (e *examination) checkPython(ctx context.Context, held cards) {
 		}
 		e.add(e.judgeStep(done))
 	})
-	if e.findings.Log = string(log.kept); len(pending) > 0 {
+	e.findings.Log = string(log.kept)
+	if len(pending) > 0 {
 		cause := fmt.Sprintf("Python got no further: %v", cmp.Or(err, errors.New("it exited")))
 		if last := log.lastLine(); last != "" {
 			cause += "; its last line was: " + last
@@ -122,7 +126,8 @@ func runShell(ctx context.Context, command string, environ []string, log io.Writ
 type tail struct{ kept []byte }
 
 func (t *tail) Write(more []byte) (int, error) {
-	if t.kept = append(t.kept, more...); len(t.kept) > maxLogBytes {
+	t.kept = append(t.kept, more...)
+	if len(t.kept) > maxLogBytes {
 		// Half a line may be a secret without its name.
 		_, t.kept, _ = bytes.Cut(t.kept[len(t.kept)-maxLogBytes:], []byte("\n"))
 	}

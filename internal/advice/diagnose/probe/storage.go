@@ -57,7 +57,8 @@ func (e *examination) checkStorage(ctx context.Context) {
 }
 
 func (e *examination) adviseOnStorage(path string, err error) string {
-	switch path = storage.Resolve(e.manifest.Base, path); {
+	path = storage.Resolve(e.manifest.Base, path)
+	switch {
 	case errors.Is(err, fs.ErrPermission) && storage.IsLocal(path):
 		return "Let the account under which tasks run use that path."
 	case errors.Is(err, fs.ErrPermission):

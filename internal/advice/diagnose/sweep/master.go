@@ -49,7 +49,8 @@ func Run(ctx context.Context) error {
 	_ = os.Remove(os.Getenv(credentials.FileVariable))
 	m := &master{manifest: manifest, store: manifest.OpenStore()}
 	defer m.store.Close() //nolint:errcheck // every file has been closed
-	if m.yarn, err = yarn.NewMaster(manifest.Hadoop, tokens); err != nil {
+	m.yarn, err = yarn.NewMaster(manifest.Hadoop, tokens)
+	if err != nil {
 		return err
 	}
 	defer m.yarn.Close()
@@ -87,7 +88,8 @@ func (m *master) prepare(ctx context.Context, server *control.Server) error {
 	if err != nil {
 		return err
 	}
-	if m.launch.Files, err = staging.LocalResources(ctx, m.store, m.manifest.FilesFor(m.manifest.Spec.Types[0].Name)); err != nil {
+	m.launch.Files, err = staging.LocalResources(ctx, m.store, m.manifest.FilesFor(m.manifest.Spec.Types[0].Name))
+	if err != nil {
 		return err
 	}
 	m.roster = newRoster(plan, time.Now())

@@ -84,7 +84,8 @@ func (r *roster) granted(container yarn.Container, now time.Time) bool {
 	v := r.byAsk[container.AskID]
 	delete(r.byAsk, container.AskID)
 	if v == nil || container.NodeAddress != v.Node.Address {
-		if r.releases = append(r.releases, container.ID); v != nil {
+		r.releases = append(r.releases, container.ID)
+		if v != nil {
 			r.ask(v) // another NodeManager of that host has answered
 		}
 		return false
@@ -97,7 +98,8 @@ func (r *roster) granted(container yarn.Container, now time.Time) bool {
 // refused takes the ResourceManager's reason. It may be the GPU that the queue does not allow.
 func (r *roster) refused(ask int64, reason string) {
 	v := r.byAsk[ask]
-	switch delete(r.byAsk, ask); {
+	delete(r.byAsk, ask)
+	switch {
 	case v == nil:
 	case v.Size.GPUs > 0:
 		v.Size.GPUs = 0
@@ -145,7 +147,8 @@ func (r *roster) sync(state probe.State, now time.Time) (peers []probe.Peer, _ e
 		return nil, errDismissed
 	}
 	if state.Findings != nil && v.stage == checking {
-		if v.Findings = *state.Findings; v.Findings.Complete {
+		v.Findings = *state.Findings
+		if v.Findings.Complete {
 			v.stage, v.since, r.progressed = resting, now, now
 		}
 	}

@@ -57,7 +57,8 @@ func (w *world) run(t *testing.T) (*roster, []Visit) {
 		}
 		r.asks, r.releases = nil, nil
 		for _, ask := range asks {
-			if delete(open, ask.ID); !ask.Cancel && is(w.refused, indexes[ask.Node.Address]) {
+			delete(open, ask.ID)
+			if !ask.Cancel && is(w.refused, indexes[ask.Node.Address]) {
 				r.refused(ask.ID, "no such label")
 			} else if !ask.Cancel {
 				open[ask.ID] = ask
@@ -93,7 +94,8 @@ func (w *world) grant(r *roster, open map[int64]yarn.Ask, running map[int64]*pro
 
 func (w *world) step(r *roster, p *process, now time.Time) {
 	const startsAt, endsAt = 2, 8
-	switch p.age++; {
+	p.age++
+	switch {
 	case p.age < startsAt || is(w.neverStarts, p.node):
 	case p.age == startsAt:
 		_, _ = r.greet(probe.Greeting{Peer: probe.Peer{Container: p.state.Container}, Clock: now}, now)
@@ -159,7 +161,8 @@ func TestAQueueWithRoomForOneStillVisitsAll(t *testing.T) {
 
 func TestAQueueWithoutGPUsGetsProbesWithout(t *testing.T) {
 	r, visits := (&world{nodes: 3, room: 3}).run(t)
-	if wantMishaps(t, visits, nil); r.visits[0].grant.Resources.GPUs != 0 {
+	wantMishaps(t, visits, nil)
+	if r.visits[0].grant.Resources.GPUs != 0 {
 		t.Errorf("got %+v", r.visits[0].grant)
 	}
 }
@@ -179,7 +182,8 @@ func TestNoNodeHoldsUpTheOthersForGood(t *testing.T) {
 func TestAFullNodeIsAwaitedForTheWholeWait(t *testing.T) {
 	w := world{nodes: 2, room: 100, gpus: 100, full: only(1)}
 	_, visits := w.run(t)
-	if wantMishaps(t, visits, map[int]Mishap{1: NoRoom}); w.elapsed < wait || w.elapsed > wait+15*time.Second {
+	wantMishaps(t, visits, map[int]Mishap{1: NoRoom})
+	if w.elapsed < wait || w.elapsed > wait+15*time.Second {
 		t.Errorf("it took %s", w.elapsed)
 	}
 }

@@ -65,7 +65,8 @@ func (b *bitReader) take(count int) (int, error) {
 func (b *bitReader) decode(code *table, rootBits int) (symbol entry, value int, err error) {
 	bits := b.peek()
 	symbol = code.lookUp(bits, rootBits)
-	if err = b.skip(symbol.totalBits()); err == nil && symbol.isInvalid() {
+	err = b.skip(symbol.totalBits())
+	if err == nil && symbol.isInvalid() {
 		err = errSymbol
 	}
 	return symbol, symbol.value(bits), err

@@ -65,11 +65,13 @@ func frame(text string, piece int, options Options, features []batch.Feature) (f
 	}
 	options.file.hasWideMark = hasWideMark([]byte(text))
 	if transcoder := Transcoder([]byte(text), options); transcoder != nil {
-		if text, _, err = transform.String(transcoder, text); err != nil {
+		text, _, err = transform.String(transcoder, text)
+		if err != nil {
 			return form, nil, err
 		}
 	}
-	if form, err = Sniff([]byte(text), true, options, features); err != nil {
+	form, err = Sniff([]byte(text), true, options, features)
+	if err != nil {
 		return form, nil, err
 	}
 	framer := form.NewFramer()

@@ -40,7 +40,8 @@ func (d *decoder) Decode(record []byte, into *batch.Builder, row int) (err error
 		return d.shapeError(record)
 	}
 	d.isASCII = d.index.isASCII
-	if into.RequireRow(row); d.batch != into.Batch {
+	into.RequireRow(row)
+	if d.batch != into.Batch {
 		d.route(into)
 	}
 	mayHoldCode := d.isInferred && kernel.MayHoldCode(record)
@@ -198,7 +199,8 @@ func columnName(header []string, column int) string {
 
 func (d *decoder) shapeError(record []byte) error {
 	cells, _, err := d.cells(record)
-	if err = cmp.Or(err, d.checkSparkQuoting(record)); err != nil {
+	err = cmp.Or(err, d.checkSparkQuoting(record))
+	if err != nil {
 		return err
 	}
 	advice := ""

@@ -226,7 +226,8 @@ func (s *sniffer) ownsEveryComma(t table) (found bool) {
 	for _, row := range t.body() {
 		for _, cell := range row.cells {
 			if strings.Contains(cell, ",") {
-				if found = s.kindOf(cell) == numberCell; !found {
+				found = s.kindOf(cell) == numberCell
+				if !found {
 					return false
 				}
 			}
@@ -241,7 +242,8 @@ func (s *sniffer) isLabelledList(t table) (bool, error) {
 	for _, row := range cellsOf(t.rows, 2) {
 		list := strings.Split(row[1], ",")
 		if len(list) > 2 && !slices.ContainsFunc(append(list, row[0]), func(cell string) bool { return s.kindOf(cell) != numberCell }) {
-			if lists++; len(list) < 7 && s.kindOf(row[1]) == numberCell {
+			lists++
+			if len(list) < 7 && s.kindOf(row[1]) == numberCell {
 				thousands++
 			}
 		}

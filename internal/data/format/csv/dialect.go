@@ -102,7 +102,8 @@ func (d *dialect) delimiterAt(text []byte) int {
 	}
 	for rest := d.all; rest != ""; {
 		var delimiter string
-		if delimiter, rest, _ = strings.Cut(rest, separator); bytes.HasPrefix(text, []byte(delimiter)) {
+		delimiter, rest, _ = strings.Cut(rest, separator)
+		if bytes.HasPrefix(text, []byte(delimiter)) {
 			return len(delimiter)
 		}
 	}
@@ -175,7 +176,8 @@ func cellEnd(record []byte, at int, delimiter byte) int {
 // walk finds the next delimiter or line end that is not escaped, and the delimiter's size.
 func (d *dialect) walk(data []byte, at int) (end, size int) {
 	for ; at < len(data) && !isLineEnd(data[at]); at++ {
-		if size = d.delimiterAt(data[at:]); size > 0 {
+		size = d.delimiterAt(data[at:])
+		if size > 0 {
 			break
 		}
 		if d.startsEscape(data[at:]) {

@@ -37,7 +37,8 @@ func (e *evidence) addCell(cell []byte, form *Form, scratch *[]byte) {
 	}
 	e.lists++
 	for item := range form.items(cell) {
-		if item = trimSpace(item); form.isNull(item) {
+		item = trimSpace(item)
+		if form.isNull(item) {
 			e.listGaps++
 		}
 		e.add(item, &form.notation, scratch)
@@ -59,7 +60,8 @@ func (e *evidence) add(cell []byte, style *notation, scratch *[]byte) {
 	}
 	number, err := style.standardise(cell, scratch)
 	if errors.Is(err, errMarkInDoubt) {
-		if e.doubts++; e.doubt == nil {
+		e.doubts++
+		if e.doubt == nil {
 			e.doubt = fmt.Errorf("%q %w", string(cell), err)
 		}
 		return
@@ -97,7 +99,8 @@ func (e *evidence) addNumber(number []byte, style *notation) bool {
 	if err != nil || number[0] == '+' && (!style.hasPlusSigns || !isShortSigned(borrow(number))) {
 		return false
 	}
-	if e.integers++; value > maxExactInteger || value < -maxExactInteger {
+	e.integers++
+	if value > maxExactInteger || value < -maxExactInteger {
 		e.wide++
 	}
 	return true

@@ -77,7 +77,8 @@ func (f Form) Describe() string {
 		for one := range strings.SplitSeq(f.all, separator) {
 			each = append(each, batch.PythonString(one))
 		}
-		if delimiter = strings.Join(each, ", "); len(each) > 1 {
+		delimiter = strings.Join(each, ", ")
+		if len(each) > 1 {
 			delimiter = "[" + delimiter + "]"
 		}
 	}

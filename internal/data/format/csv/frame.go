@@ -51,7 +51,8 @@ func (f *Framer) Frame(data []byte, final bool, spans []batch.Span) (_ []batch.S
 		isComment := f.comment != "" && bytes.HasPrefix(data[start:end], []byte(f.comment))
 		if !isComment && (ahead.next(&ahead.quote, start, f.quote) < end || f.escape != none && ahead.next(&ahead.escape, start, f.escape) < end) {
 			firstEnd := end
-			if end, closed = f.rowEnd(&ahead, start, end); end != firstEnd {
+			end, closed = f.rowEnd(&ahead, start, end)
+			if end != firstEnd {
 				lines += countLineEnds(data[start:end])
 			}
 		}
@@ -121,7 +122,8 @@ func (f *Framer) framePlain(data []byte, start int, spans []batch.Span) (_ []bat
 		if f.startsWithContent(first) || !f.skips(data[start:end]) {
 			spans = append(spans, batch.Span{Start: uint32(start), End: uint32(end), Position: f.position})
 		}
-		if next = end + 1; data[end] == '\r' && data[next] == '\n' {
+		next = end + 1
+		if data[end] == '\r' && data[next] == '\n' {
 			next++
 		}
 		if f.countsBytes {
@@ -217,7 +219,8 @@ func (d *dialect) rowEnd(ahead *lookahead, start, end int) (_ int, closed bool) 
 	}
 	for quote := ahead.next(&ahead.quote, start, d.quote); quote < end; quote = ahead.next(&ahead.quote, quote+1, d.quote) {
 		if quote == start || data[quote-1] == d.delimiter {
-			if quote = d.closingQuote(data, quote); quote == len(data) {
+			quote = d.closingQuote(data, quote)
+			if quote == len(data) {
 				return len(data), false
 			}
 			end = ahead.lineEnd(quote)
@@ -229,7 +232,8 @@ func (d *dialect) rowEnd(ahead *lookahead, start, end int) (_ int, closed bool) 
 func (d *dialect) walkRow(data []byte, at int) (end int, closed bool) {
 	for {
 		if d.quote != none && d.isQuoted(data[at:]) {
-			if at = d.closingQuote(data, at) + 1; at > len(data) {
+			at = d.closingQuote(data, at) + 1
+			if at > len(data) {
 				return len(data), false
 			}
 		}

@@ -40,7 +40,8 @@ func (in *Inference) Start(form Form) error {
 	for column := range form.columns {
 		place, err := column, error(nil)
 		if form.header != in.first.header {
-			if place, err = names.find(own[column]); err != nil {
+			place, err = names.find(own[column])
+			if err != nil {
 				place, in.extra = -1, cmp.Or(in.extra, strings.TrimSpace(own[column]))
 			}
 		}

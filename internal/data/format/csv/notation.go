@@ -36,7 +36,8 @@ func newNotation(options Options) notation {
 func (n *notation) isStatedNull(cell []byte) bool {
 	for rest := n.nulls; rest != ""; {
 		var null string
-		if null, rest, _ = strings.Cut(rest, separator); null == string(cell) {
+		null, rest, _ = strings.Cut(rest, separator)
+		if null == string(cell) {
 			return true
 		}
 	}
@@ -101,7 +102,8 @@ func readings(cell []byte) (withPoint, withComma bool) {
 		_, err := parseFloat(plain, 64)
 		return ok && !errors.Is(err, errNotNumber)
 	}
-	if withPoint = reads('.'); !bytes.ContainsAny(cell, ".,") {
+	withPoint = reads('.')
+	if !bytes.ContainsAny(cell, ".,") {
 		return withPoint, withPoint
 	}
 	return withPoint, reads(',')

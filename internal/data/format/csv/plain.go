@@ -43,7 +43,8 @@ func (d *decoder) route(into *batch.Builder) {
 
 func (d *decoder) decodeIntegers(group *group, record []byte, into *batch.Builder, row int) error {
 	for at := 0; at < len(group.routes); at++ {
-		if at += kernel.Integers(record, d.index.Cells, group.routes[at:], row); at == len(group.routes) {
+		at += kernel.Integers(record, d.index.Cells, group.routes[at:], row)
+		if at == len(group.routes) {
 			break
 		}
 		step, offset := &group.steps[group.cells[at].step], group.cells[at].offset
@@ -95,7 +96,8 @@ func (d *decoder) decodeStrings(group *group, record []byte, into *batch.Builder
 		return d.decodeEach(group.steps, record, into, row)
 	}
 	for at := 0; at < len(group.routes); at++ {
-		if at += kernel.Strings(record, d.index.Cells, group.routes[at:], row); at == len(group.routes) {
+		at += kernel.Strings(record, d.index.Cells, group.routes[at:], row)
+		if at == len(group.routes) {
 			break
 		}
 		if err := d.decodeAt(&group.steps[group.cells[at].step], group.cells[at].offset, record, into, row); err != nil {

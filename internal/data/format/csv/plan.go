@@ -107,7 +107,8 @@ func countNames(features []batch.Feature, header []string) (found, wanted int) {
 			if source.Name == "" || source.IsPartition {
 				continue
 			}
-			if wanted++; len(names.loose[loosen(source.Name)]) > 0 {
+			wanted++
+			if len(names.loose[loosen(source.Name)]) > 0 {
 				found++
 			}
 		}
@@ -173,7 +174,8 @@ const minSmallColumns = 8
 func (f Form) NewDecoder(features []batch.Feature) (batch.Decoder, error) {
 	d := &decoder{Form: f, header: f.names(), index: newCellIndex(&f.dialect, f.columns), point: cmp.Or(f.decimal, '.')}
 	targets, err := findTargets(features, d.header, f.columns)
-	if err = cmp.Or(err, f.checkLists(targets, features)); err != nil {
+	err = cmp.Or(err, f.checkLists(targets, features))
+	if err != nil {
 		return nil, err
 	}
 	distrustsNumbers, isAllPlainNumbers := f.hasNumberForNull(), true

@@ -77,14 +77,16 @@ func read(from sample, style dialect, skipsEmptyCells bool, limit, cellLimit int
 				return result
 			}
 			result.rows = append(result.rows, row)
-			if cells += len(row.cells); len(result.rows) == limit || len(result.rows) >= minSampleRows && cells >= cellLimit {
+			cells += len(row.cells)
+			if len(result.rows) == limit || len(result.rows) >= minSampleRows && cells >= cellLimit {
 				return result
 			}
 		}
 		if err != nil {
 			result.err = &LineError{framer.Position(), err}
 		}
-		if at += consumed; err != nil || isLast {
+		at += consumed
+		if err != nil || isLast {
 			return result
 		}
 	}

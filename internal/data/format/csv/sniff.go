@@ -59,7 +59,8 @@ func (s *sniffer) sniff(from sample) (Form, error) {
 	}
 	s.skipLines(&from)
 	chosen, err := s.chooseDelimiter(from)
-	if s.keepsEmptyCells = err == nil && len(chosen.rows) == 0 && !s.blanksOf(2, rfcFamily).cells && !s.goesByName(); s.keepsEmptyCells {
+	s.keepsEmptyCells = err == nil && len(chosen.rows) == 0 && !s.blanksOf(2, rfcFamily).cells && !s.goesByName()
+	if s.keepsEmptyCells {
 		chosen, err = s.chooseDelimiter(from)
 	}
 	if err != nil {
@@ -97,7 +98,8 @@ func (s *sniffer) sniff(from sample) (Form, error) {
 	}
 	// Checked now, or a file of one line would pass for a header without rows.
 	targets, err := findTargets(s.features, form.names(), form.columns)
-	if err = cmp.Or(err, form.checkLists(targets, s.features)); err != nil {
+	err = cmp.Or(err, form.checkLists(targets, s.features))
+	if err != nil {
 		return Form{}, err
 	}
 	form.skip, form.isJava = s.blanksOf(form.columns, form.family), form.family != rfcFamily && !form.stated
@@ -119,7 +121,8 @@ func (s *sniffer) skipLines(from *sample) {
 	}
 	lines := 0
 	if hint := excelHint.FindSubmatch(from.text[from.start:min(from.start+8, len(from.text))]); hint != nil && s.family() == rfcFamily {
-		if lines = 1; len(s.Delimiters) == 0 {
+		lines = 1
+		if len(s.Delimiters) == 0 {
 			s.Delimiters = []string{string(hint[1])}
 		}
 	}

@@ -65,7 +65,8 @@ func (s *Survey) addBytes(record []byte) bool {
 			if value == 0 && at > start {
 				return false // a code such as 007
 			}
-			if value = 10*value + uint(c-'0'); value > 255 {
+			value = 10*value + uint(c-'0')
+			if value > 255 {
 				return false
 			}
 			continue

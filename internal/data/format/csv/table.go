@@ -74,7 +74,8 @@ func (t *tableDecoder) DecodeRun(records *batch.Run, into *batch.Builder, first 
 				if group.isDoubtful != nil && (group.holdsBools || mayHoldCode && kernel.ColumnMayHoldCode(t.text, cells)) {
 					declined |= t.pick(cells, group.isDoubtful)
 				}
-				if route++; declined != 0 && !t.decodeDeclined(declined, records, cells, into, out, index, step.width) {
+				route++
+				if declined != 0 && !t.decodeDeclined(declined, records, cells, into, out, index, step.width) {
 					return false
 				}
 			}
@@ -186,7 +187,8 @@ func floatColumn[T float32 | float64](t *tableDecoder, cells kernel.Column, scra
 	hasDeclined := kernel.Floats(t.text, kernel.Cells{Before: t.before[:], Ends: t.ends[:]}, t.point, scratch[:count])
 	hasDeclined = t.isInferred && declineWide(scratch[:count]) || hasDeclined
 	for i, value := range scratch[:count] {
-		if values[int(rows[i])*width] = value; hasDeclined && math.IsNaN(float64(value)) {
+		values[int(rows[i])*width] = value
+		if hasDeclined && math.IsNaN(float64(value)) {
 			declined |= 1 << rows[i]
 		}
 	}

@@ -34,7 +34,8 @@ func TestRunsOfRowsAgreeWithSingleRows(t *testing.T) {
 			if dtype != batch.String && random.IntN(3) == 0 {
 				feature = at(dtype, len(cells)+1, len(cells))
 			}
-			if feature.Name = fmt.Sprint(i); random.IntN(2) == 0 {
+			feature.Name = fmt.Sprint(i)
+			if random.IntN(2) == 0 {
 				value := []byte("\x01\x00\x00\x00\x00\x00\x00\x00")[:min(dtype.Size(), 8)]
 				value[len(value)-1] |= byte(random.IntN(2) * (len(value) - 1))
 				feature.Default, choices = [][]byte{value}, append([]string{""}, choices...)

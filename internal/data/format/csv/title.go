@@ -38,7 +38,8 @@ var errPaddedTitle = errors.New("this could be a title, which a spreadsheet has 
 
 func (s *sniffer) findTable(rows reading) table {
 	found := table{reading: rows}
-	if found.width, _ = usualWidth(rows.rows); found.width == 0 {
+	found.width, _ = usualWidth(rows.rows)
+	if found.width == 0 {
 		return found
 	}
 	if wide, _ := usualWidth(slices.DeleteFunc(slices.Clone(rows.rows), s.isTooShort)); wide > 0 {
@@ -51,7 +52,8 @@ func (s *sniffer) findTable(rows reading) table {
 	}
 	top, mayHaveTitle := 0, s.SkipRows == nil && !s.saysHeader(false) && rows.family == rfcFamily
 	if mayHaveTitle {
-		if top, found.doubt = s.findHeaderBelowTitle(rows.rows); found.doubt != nil {
+		top, found.doubt = s.findHeaderBelowTitle(rows.rows)
+		if found.doubt != nil {
 			found.doubt = &LineError{rows.rows[top].line, found.doubt}
 		}
 		found.rows, found.hasTitle = rows.rows[top:], top > 0
@@ -142,7 +144,8 @@ func (s *sniffer) holdsData(title []sampleRow) bool {
 	withNumbers := 0
 	for _, row := range title {
 		if !s.isAllWords(row.cells) {
-			if withNumbers++; !s.hasWord(row.cells) || withNumbers > 3 {
+			withNumbers++
+			if !s.hasWord(row.cells) || withNumbers > 3 {
 				return true
 			}
 		}
@@ -180,7 +183,8 @@ func (s *sniffer) couldBeData(row, header sampleRow, numbers map[int]bool) bool 
 	hasNumber := false
 	for column := range numbers {
 		kind := s.kindOf(row.cells[column])
-		if hasNumber = hasNumber || kind == numberCell; kind == wordCell {
+		hasNumber = hasNumber || kind == numberCell
+		if kind == wordCell {
 			return false
 		}
 	}

@@ -91,13 +91,15 @@ func (d *decoder) Decode(record []byte, into *batch.Builder, row int) error {
 		return err
 	}
 	kernel.RequirePadding(record)
-	if into.RequireRow(row); d.batch != into.Batch {
+	into.RequireRow(row)
+	if d.batch != into.Batch {
 		d.batch = into.Batch
 		for _, key := range d.keys.keys {
 			key.Out = unsafe.Pointer(unsafe.SliceData(into.Columns[key.Index].Data))
 		}
 	}
-	if d.records++; !d.find(example, into, row) {
+	d.records++
+	if !d.find(example, into, row) {
 		return errMalformed
 	}
 	if len(d.listed) > 0 {
@@ -186,7 +188,8 @@ func (d *decoder) find(example []byte, into *batch.Builder, row int) (wellFormed
 	for len(example) > 0 {
 		var tag uint64
 		var entries []byte
-		if tag, entries, example = nextField(example); tag == 0 || tag == firstField && !d.collect(entries, d.values, into, row) {
+		tag, entries, example = nextField(example)
+		if tag == 0 || tag == firstField && !d.collect(entries, d.values, into, row) {
 			return false
 		}
 		if tag == secondField {
@@ -211,11 +214,13 @@ func (d *decoder) collect(entries []byte, values [][]byte, into *batch.Builder, 
 			return true
 		}
 		var name, value []byte
-		if name, value, entries, wellFormed = nextEntry(entries); !wellFormed {
+		name, value, entries, wellFormed = nextEntry(entries)
+		if !wellFormed {
 			return false
 		}
 		if feature, isWanted := d.keys.find(name); isWanted {
-			if values[feature], d.hasValues = value, true; into != nil {
+			values[feature], d.hasValues = value, true
+			if into != nil {
 				d.storedIn[feature] = 0
 			}
 		}

@@ -18,7 +18,8 @@ func FuzzSkippingLosesOneRecord(f *testing.F) {
 		}
 		file := tfrecord.Append(nil, payload)
 		size := len(file)
-		if file[at%tfrecord.HeaderSize] ^= max(flip, 1); !isLast {
+		file[at%tfrecord.HeaderSize] ^= max(flip, 1)
+		if !isLast {
 			file = tfrecord.Append(file, []byte("next"))
 		}
 		var framer Framer

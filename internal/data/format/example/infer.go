@@ -52,7 +52,8 @@ func (in *Inference) Add(record []byte) error {
 	if err != nil {
 		return err
 	}
-	if in.records++; in.context == nil {
+	in.records++
+	if in.context == nil {
 		in.context, in.lists = map[string]*evidence{}, map[string]*evidence{}
 	}
 	maps.Copy(in.context, inContext)
@@ -69,7 +70,8 @@ func entriesOf(example []byte) (values, lists map[string][]byte, err error) {
 	for len(example) > 0 {
 		var tag uint64
 		var entries []byte
-		switch tag, entries, example = nextField(example); tag {
+		tag, entries, example = nextField(example)
+		switch tag {
 		case 0:
 			err = errMalformed
 		case firstField:
@@ -90,7 +92,8 @@ func entriesOf(example []byte) (values, lists map[string][]byte, err error) {
 func addEntries(found map[string][]byte, entries []byte) error {
 	for len(entries) > 0 {
 		name, value, rest, wellFormed := nextEntry(entries)
-		switch entries = rest; {
+		entries = rest
+		switch {
 		case !wellFormed:
 			return errMalformed
 		case name == nil:
@@ -98,7 +101,8 @@ func addEntries(found map[string][]byte, entries []byte) error {
 		case len(name) == 0 || len(name) > maxKeyBytes || !utf8.Valid(name):
 			return fmt.Errorf(`key %.40q is empty, over %d bytes or not UTF-8; give features=, or format="tfrecord-raw" if these are not Examples`, name, maxKeyBytes)
 		}
-		if found[string(name)] = value; len(found) > maxKeys {
+		found[string(name)] = value
+		if len(found) > maxKeys {
 			return errTooManyKeys
 		}
 	}
@@ -134,7 +138,8 @@ func (in *Inference) addFeature(seen *evidence, feature []byte) error {
 	case count > 0 && kind != seen.kind:
 		return fmt.Errorf("it holds %s here but %s earlier, so its dtype cannot be inferred; give features=", kindNames[kind], kindNames[seen.kind])
 	}
-	if seen.messages++; seen.messages == 1 {
+	seen.messages++
+	if seen.messages == 1 {
 		seen.least = count
 	}
 	seen.least, seen.most = min(seen.least, count), max(seen.most, count)
@@ -145,7 +150,8 @@ func (in *Inference) addSteps(seen *evidence, steps []byte) (err error) {
 	for len(steps) > 0 && err == nil {
 		var tag uint64
 		var step []byte
-		switch tag, step, steps = nextField(steps); tag {
+		tag, step, steps = nextField(steps)
+		switch tag {
 		case 0:
 			err = errMalformed
 		case firstField:
@@ -204,7 +210,8 @@ func IsOtherMessage(record []byte) bool {
 	for len(example) > 0 {
 		var tag uint64
 		var entries []byte
-		if tag, entries, example = nextField(example); tag == 0 {
+		tag, entries, example = nextField(example)
+		if tag == 0 {
 			return false
 		}
 		if tag != firstField && tag != secondField {

@@ -44,7 +44,8 @@ const minSmallBytes, maxSmallBytes = 16, 1 << 20
 
 // countPart counts the values of the next part. Small integers are read as cheaply as counted.
 func (l *list) countPart(part []byte) int {
-	if l.isSmall = false; l.kind == int64List && len(l.parts) == 0 && minSmallBytes <= len(part) && len(part) <= maxSmallBytes {
+	l.isSmall = false
+	if l.kind == int64List && len(l.parts) == 0 && minSmallBytes <= len(part) && len(part) <= maxSmallBytes {
 		l.small = slices.Grow(l.small[:0], len(part)+kernel.Slack)
 		if count := kernel.SmallVarints(part, l.small[:cap(l.small)]); count >= 0 {
 			l.small, l.isSmall = l.small[:count], true
@@ -60,7 +61,8 @@ func (l *list) read(feature []byte) error {
 		kind := uint64(binary.LittleEndian.Uint32(feature)) ^ (uint64(size+2)<<8 | firstField<<16 | uint64(size)<<24)
 		if isKind(kind) {
 			l.kind, l.parts = kind, l.parts[:0]
-			if l.count, l.parts = l.countPart(feature[4:]), append(l.parts, feature[4:]); l.count < 0 {
+			l.count, l.parts = l.countPart(feature[4:]), append(l.parts, feature[4:])
+			if l.count < 0 {
 				return errMalformed
 			}
 			return nil
@@ -79,7 +81,8 @@ func (l *list) read(feature []byte) error {
 		}
 		for len(values) > 0 {
 			var part []byte
-			if tag, part, values = nextField(values); tag == 0 {
+			tag, part, values = nextField(values)
+			if tag == 0 {
 				return errMalformed
 			} else if !isPart(l.kind, tag) {
 				continue
@@ -123,7 +126,8 @@ func (l *list) storePartByPart(into *batch.Builder, column *batch.Column, first 
 		var kind, tag uint64
 		var values []byte
 		for kind, values, fields = nextField(fields); kind == l.kind && len(values) > 0; {
-			if tag, l.parts[0], values = nextField(values); !isPart(kind, tag) {
+			tag, l.parts[0], values = nextField(values)
+			if !isPart(kind, tag) {
 				continue
 			}
 			count := countValues(kind, l.parts[0])

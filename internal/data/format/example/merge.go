@@ -22,7 +22,8 @@ func merge(known, later map[string]*evidence) error {
 		seen, more := known[name], later[name]
 		switch {
 		case seen == nil || seen.messages == 0:
-			if known[name] = more; len(known) > maxKeys {
+			known[name] = more
+			if len(known) > maxKeys {
 				return errTooManyKeys
 			}
 			continue

@@ -80,7 +80,8 @@ func (d *decoder) setSteps(i int, into *batch.Builder, row int) (err error) {
 	for index := 0; len(steps) > 0; {
 		var tag uint64
 		var step []byte
-		switch tag, step, steps = nextField(steps); {
+		tag, step, steps = nextField(steps)
+		switch {
 		case tag == 0:
 			return errMalformed
 		case tag != firstField:
@@ -108,7 +109,8 @@ func (d *decoder) addItems(feature []byte, into *batch.Builder, column *batch.Co
 	}
 	items := d.list.count
 	if width > 1 {
-		if items /= width; items*width != d.list.count {
+		items /= width
+		if items*width != d.list.count {
 			return fmt.Errorf("the record has %d values, but items of shape %v need a multiple of %d", d.list.count, column.Shape, width)
 		}
 	}

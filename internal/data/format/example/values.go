@@ -124,7 +124,8 @@ func setVarints[T batch.Number](parts [][]byte, dtype batch.DType, out []T) erro
 			size := kernel.VarintSize(word)
 			raw := kernel.JoinVarint(word, size)
 			if size > 8 {
-				if raw, size = protowire.ConsumeVarint(part[at:]); size < 0 {
+				raw, size = protowire.ConsumeVarint(part[at:])
+				if size < 0 {
 					return errMalformed
 				}
 			}

@@ -81,7 +81,8 @@ func nextEntry(entries []byte) (name, value, rest []byte, wellFormed bool) {
 	values := 0
 	for fields := entry; len(fields) > 0; {
 		var field []byte
-		switch tag, field, fields = nextField(fields); tag {
+		tag, field, fields = nextField(fields)
+		switch tag {
 		case 0:
 			return nil, nil, nil, false
 		case firstField:
@@ -103,12 +104,14 @@ func mergeValues(entry []byte) []byte {
 	for len(entry) > 0 {
 		var tag uint64
 		var value []byte
-		if tag, value, entry = nextField(entry); tag != secondField {
+		tag, value, entry = nextField(entry)
+		if tag != secondField {
 			continue
 		}
 		merged = append(merged, value...)
 		for len(value) > 0 {
-			if tag, _, value = nextField(value); tag == 0 {
+			tag, _, value = nextField(value)
+			if tag == 0 {
 				return nil
 			}
 		}

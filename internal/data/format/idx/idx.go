@@ -69,7 +69,8 @@ func ReadHeader(file io.Reader) (header Header, _ error) {
 	if err == nil && !Starts(head) {
 		return header, fmt.Errorf("it starts with % x, which is not the magic number of an IDX file", head[:MagicBytes])
 	}
-	if head = head[:MagicBytes+4*int(head[3]&maxRank)]; err == nil {
+	head = head[:MagicBytes+4*int(head[3]&maxRank)]
+	if err == nil {
 		err = fill(file, head[MagicBytes:])
 	}
 	if errors.Is(err, errCutShort) {
@@ -151,14 +152,16 @@ func (r *Reader) Next(limit int) ([]byte, error) {
 	count, size := min(limit, r.Items-r.read), r.ItemBytes()
 	items := make([]byte, count*size)
 	if filled, err := codec.Fill(r.file, items); filled < len(items) {
-		if err = cutShort(err); errors.Is(err, errCutShort) {
+		err = cutShort(err)
+		if errors.Is(err, errCutShort) {
 			err = fmt.Errorf("%w after %d of the %d items that its header promises; %s", err, r.read+filled/size, r.Items, fetchAgain)
 		}
 		return nil, err
 	} else if err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a fault
 		return nil, err
 	}
-	if r.read += count; r.read < r.Items {
+	r.read += count
+	if r.read < r.Items {
 		return items, nil
 	}
 	if extra, err := codec.Fill(r.file, make([]byte, 1)); extra > 0 {

@@ -28,7 +28,8 @@ func TestEveryTypeKeepsItsValues(t *testing.T) {
 		if err != nil || builder.Start(memory) != nil {
 			t.Fatal(err)
 		}
-		if reader.Store(&builder.Columns[0], items); builder.Finish(1, 0) != nil {
+		reader.Store(&builder.Columns[0], items)
+		if builder.Finish(1, 0) != nil {
 			t.Fatal("the batch cannot be finished")
 		}
 		finished, _ := memory.Reserve(0)

@@ -152,7 +152,8 @@ func TestWithoutAKeytabTheEndIsForetold(t *testing.T) {
 			}})
 			Job{User: identity.User{Proof: proof}}.Keep(t.Context(), d.news())
 			time.Sleep(10 * day)
-			if synctest.Wait(); len(d.entries) != 1 || !strings.HasPrefix(d.entries[0], c.when+" the job's HDFS tokens end at "+c.end) {
+			synctest.Wait()
+			if len(d.entries) != 1 || !strings.HasPrefix(d.entries[0], c.when+" the job's HDFS tokens end at "+c.end) {
 				t.Errorf("%+v: got %q", c, d.entries)
 			}
 		})
@@ -165,7 +166,8 @@ func TestTheFirstReplacementCautionsUnlessYARNGetsTokensToo(t *testing.T) {
 		job := Job{Hadoop: hadoopconf.Conf{"yarn.resourcemanager.proxy-user-privileges.enabled": privileges}}
 		news := job.withCaution(News{Replaced: func(string) { replaced++ }, Warn: func(string) { warned++ }})
 		news.Replaced("first")
-		if news.Replaced("second"); replaced != 2 || warned != want {
+		news.Replaced("second")
+		if replaced != 2 || warned != want {
 			t.Errorf("with %q: %d replacements and %d warnings", privileges, replaced, warned)
 		}
 	}

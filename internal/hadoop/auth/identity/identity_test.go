@@ -98,7 +98,8 @@ func TestPrecedence(t *testing.T) {
 		if (got.Proof != nil) != c.conf.UsesKerberos() {
 			t.Errorf("%s: the proof is %v", name, got.Proof)
 		}
-		if got.Proof = nil; got != c.want || err != nil {
+		got.Proof = nil
+		if got != c.want || err != nil {
 			t.Errorf("%s: got %+v, %v; want %+v", name, got, err, c.want)
 		}
 	}

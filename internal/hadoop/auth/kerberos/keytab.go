@@ -30,7 +30,8 @@ type export struct {
 // FromKeytab is a login that gets its own tickets. It does not ask the KDC yet.
 func FromKeytab(config Config, principal, file string) (*Login, error) {
 	holder := ParsePrincipal(principal)
-	if holder.Realm = cmp.Or(holder.Realm, config.DefaultRealm()); holder.Realm == "" {
+	holder.Realm = cmp.Or(holder.Realm, config.DefaultRealm())
+	if holder.Realm == "" {
 		return nil, fmt.Errorf("krb5.conf has no default_realm; write the principal as %s@REALM", principal)
 	}
 	content, err := os.ReadFile(file)
@@ -81,7 +82,8 @@ func (e export) login() (*Login, error) {
 	}
 	login := newLogin(e.Config, e.Principal, func() (ticket, error) { return e.authenticate(own, usable) })
 	var err error
-	if e.Keytab, err = own.Marshal(); err == nil {
+	e.Keytab, err = own.Marshal()
+	if err == nil {
 		login.exported, err = json.Marshal(e)
 	}
 	return login, err

@@ -25,7 +25,8 @@ func signedByServer(t *testing.T, number uint64, message string) []byte {
 	token := gssapi.WrapToken{Flags: flagFromAcceptor, EC: 12, SndSeqNum: number, Payload: []byte(message)}
 	signErr := token.SetCheckSum(someKey, keyusage.GSSAPI_ACCEPTOR_SEAL)
 	encoded, err := token.Marshal()
-	if err = errors.Join(signErr, err); err != nil {
+	err = errors.Join(signErr, err)
+	if err != nil {
 		t.Fatal(err)
 	}
 	return encoded

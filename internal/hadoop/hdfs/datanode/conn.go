@@ -41,7 +41,8 @@ type doubtfulConn struct {
 
 func (c *doubtfulConn) Read(into []byte) (int, error) {
 	n, err := c.Conn.Read(into)
-	if c.hasAnswered = c.hasAnswered || n > 0; err != nil && !c.hasAnswered {
+	c.hasAnswered = c.hasAnswered || n > 0
+	if err != nil && !c.hasAnswered {
 		err = fmt.Errorf("%w; if the cluster sets %s, so must this configuration", err, protectionKey)
 	}
 	return n, err

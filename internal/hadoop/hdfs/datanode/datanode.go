@@ -89,7 +89,8 @@ func (g *Guard) currentKey(ctx context.Context) (_ *wire.TransferKeyResponse_Key
 	if time.Now().Before(g.keyIsStale) {
 		return g.key, nil
 	}
-	if g.key, err = g.nameNode.TransferKey(ctx); err != nil {
+	g.key, err = g.nameNode.TransferKey(ctx)
+	if err != nil {
 		return nil, err
 	}
 	age := keyAge

@@ -37,7 +37,8 @@ func (c *Cluster) openBlocks(ctx context.Context, layout namenode.Layout) (*bloc
 	file, err := client.Open("/")
 	if err == nil {
 		// This makes it learn how much there is of a file that is being written.
-		if _, err = file.Read(nil); err == io.EOF { //nolint:errorlint // a wrapped EOF is a broken connection
+		_, err = file.Read(nil)
+		if err == io.EOF { //nolint:errorlint // a wrapped EOF is a broken connection
 			err = nil
 		}
 	}
@@ -80,7 +81,8 @@ type watchedConn struct {
 }
 
 func (c watchedConn) Read(into []byte) (n int, _ error) {
-	if n, *c.fault = c.Conn.Read(into); *c.fault != nil {
+	n, *c.fault = c.Conn.Read(into)
+	if *c.fault != nil {
 		_ = c.Close() // the library goes on to another replica, and would leave it open
 	}
 	return n, *c.fault

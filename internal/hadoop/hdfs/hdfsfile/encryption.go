@@ -31,7 +31,8 @@ func (c *Cluster) keystream(ctx context.Context, status namenode.Status, offset 
 	provider := cmp.Or(defaults.KeyProvider, c.Hadoop.Get("hadoop.security.key.provider.path"))
 	key, err := c.Keys.Decrypt(ctx, provider, kms.EncryptedKey{Name: sealed.ZoneKey, Version: sealed.ZoneKeyVersion, IV: sealed.IV, Material: sealed.EncryptedKey})
 	if err != nil {
-		if err = fmt.Errorf("it is in an encryption zone, with the key %s: %w", sealed.ZoneKey, err); errors.Is(err, kms.ErrUnreachable) {
+		err = fmt.Errorf("it is in an encryption zone, with the key %s: %w", sealed.ZoneKey, err)
+		if errors.Is(err, kms.ErrUnreachable) {
 			return nil, err
 		}
 		return nil, Refusal{err}

@@ -18,7 +18,8 @@ func (c *Cluster) Open(ctx context.Context, status namenode.Status, layout namen
 		return nil, 0, err
 	}
 	if status.Coding() == nil {
-		if layout, err = c.Guard.Measure(ctx, layout); err != nil {
+		layout, err = c.Guard.Measure(ctx, layout)
+		if err != nil {
 			return nil, 0, err
 		}
 	}

@@ -31,12 +31,14 @@ func amending(options hdfs.ClientOptions, lease *namenode.Lease) hdfs.ClientOpti
 		amended := &amendedConn{fields: storageFields(lease.Storages())}
 		if lease.ReopensBlock() {
 			var stamp uint64
-			if stamp, amended.confirm, err = lease.NewStamp(); err != nil {
+			stamp, amended.confirm, err = lease.NewStamp()
+			if err != nil {
 				return nil, err
 			}
 			amended.fields = appendNumber(amended.fields, latestStampField, stamp)
 		}
-		if amended.Conn, err = dial(ctx, network, address); err != nil {
+		amended.Conn, err = dial(ctx, network, address)
+		if err != nil {
 			return nil, err
 		}
 		return amended, nil

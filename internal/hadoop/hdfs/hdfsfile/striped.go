@@ -45,7 +45,8 @@ func (r *stripedReader) Read(into []byte) (n int, err error) {
 		return 0, io.EOF
 	}
 	if len(r.rebuilt) == 0 {
-		if n, err = r.readCell(into); err != nil {
+		n, err = r.readCell(into)
+		if err != nil {
 			return 0, err
 		}
 	}
@@ -62,7 +63,8 @@ func (r *stripedReader) readCell(into []byte) (int, error) {
 	if r.units == nil || r.offset >= r.group.Offset+r.group.Size {
 		_ = r.Close() // they were only read
 		var isFound bool
-		if r.group, isFound = r.layout.GroupAt(r.offset); !isFound {
+		r.group, isFound = r.layout.GroupAt(r.offset)
+		if !isFound {
 			return 0, fmt.Errorf("the NameNode knows of no block for byte %d", r.offset)
 		}
 		r.units = make([]unit, r.coding.DataUnits+r.coding.ParityUnits)
@@ -91,7 +93,8 @@ func unitSize(coding namenode.Coding, groupSize int64, index int) int64 {
 func (r *stripedReader) readUnit(index int, at int64, into []byte) (isRead bool) {
 	from, size := &r.units[index], unitSize(r.coding, r.group.Size, index)
 	stored := min(max(size-at, 0), int64(len(into)))
-	if clear(into[stored:]); stored == 0 {
+	clear(into[stored:])
+	if stored == 0 {
 		return true
 	}
 	if from.failure == nil && from.reader == nil {

@@ -89,7 +89,8 @@ func (c *Cluster) openPipeline(ctx context.Context, name string, startsBlock boo
 		return nil, err
 	}
 	opened := &pipeline{client: client, lease: lease, cancel: cancel}
-	if opened.file, err = open(client); err != nil {
+	opened.file, err = open(client)
+	if err != nil {
 		opened.hangUp()
 		return nil, err
 	}
@@ -131,7 +132,8 @@ func (w *writer) Write(data []byte) (written int, _ error) {
 			w.keystream.XORKeyStream(piece, piece)
 		}
 		_, err := w.pipeline.file.Write(piece)
-		if w.failure = w.mend(err, func() error { return nil }); w.failure == nil {
+		w.failure = w.mend(err, func() error { return nil })
+		if w.failure == nil {
 			written += len(piece)
 		}
 	}
@@ -161,7 +163,8 @@ func (w *writer) mend(err error, then func() error) error {
 		if lost != nil {
 			return fmt.Errorf("a DataNode failed (%v), and the file could not be taken up again: %w", err, lost) //nolint:errorlint // only the second says what to do
 		}
-		if err = nil; len(missing) > 0 { // for nothing, the library would start a block that never completes
+		err = nil
+		if len(missing) > 0 { // for nothing, the library would start a block that never completes
 			_, err = w.pipeline.file.Write(missing)
 		}
 		if err == nil {

@@ -75,7 +75,8 @@ func (c *Client) Decrypt(ctx context.Context, provider string, key EncryptedKey)
 		for _, server := range servers {
 			var material []byte
 			var mayPass bool
-			if material, mayPass, err = c.ask(ctx, server, key); !mayPass {
+			material, mayPass, err = c.ask(ctx, server, key)
+			if !mayPass {
 				return material, err
 			}
 		}

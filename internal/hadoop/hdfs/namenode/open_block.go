@@ -26,7 +26,8 @@ func (l Layout) Measured(measure func(*wire.LocatedBlock) (uint64, error)) (Layo
 			return Layout{}, errUnlocated
 		}
 		var err error
-		if size, err = measure(last); err != nil {
+		size, err = measure(last)
+		if err != nil {
 			return Layout{}, err
 		}
 	}

@@ -89,7 +89,8 @@ func (l *Lease) create(frame rpc.Frame) (proto.Message, error) {
 	if err := l.client.call(l.ctx, "create", request, response); err != nil {
 		return nil, err
 	}
-	if l.status = response.GetStatus(); l.status == nil || l.status.GetCoding() != nil {
+	l.status = response.GetStatus()
+	if l.status == nil || l.status.GetCoding() != nil {
 		return nil, errors.New("the NameNode has not created a replicated file; choose a folder that is not erasure-coded")
 	}
 	return &wire.StatusResponse{Status: asPlain(l.status)}, nil
@@ -101,13 +102,15 @@ func (l *Lease) append(frame rpc.Frame) (proto.Message, error) {
 	if err := frame.Next(request); err != nil {
 		return nil, err
 	}
-	if l.holder = request.GetHolder(); l.startsBlock {
+	l.holder = request.GetHolder()
+	if l.startsBlock {
 		request.Flags = new(uint32(flagAppend | flagNewBlock))
 	}
 	if err := l.client.call(l.ctx, "append", request, response); err != nil {
 		return nil, err
 	}
-	if l.status, l.last = response.GetStatus(), response.GetLast(); l.status == nil {
+	l.status, l.last = response.GetStatus(), response.GetLast()
+	if l.status == nil {
 		return nil, errors.New("the NameNode has not described the file, so it may be encrypted; write a new file")
 	} else if l.status.GetCoding() != nil {
 		return nil, ErrCodedAppend

@@ -86,7 +86,8 @@ func (l Login) Answer(challenge []byte) (Answer, error) {
 	}
 	var cipher string
 	if protection == Privacy {
-		if cipher, err = chooseCipher(items(offer["cipher"])); err != nil {
+		cipher, err = chooseCipher(items(offer["cipher"]))
+		if err != nil {
 			return Answer{}, err
 		}
 		response += ",cipher=" + quote(cipher)

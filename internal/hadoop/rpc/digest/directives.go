@@ -16,7 +16,8 @@ var (
 func parseDirectives(list string) (map[string]string, error) {
 	directives := map[string]string{}
 	for {
-		if list = strings.TrimLeft(list, ", \t\r\n"); list == "" {
+		list = strings.TrimLeft(list, ", \t\r\n")
+		if list == "" {
 			return directives, nil
 		}
 		match := directive.FindStringSubmatch(list)

@@ -40,7 +40,8 @@ func (r recording) logIn(t *testing.T) *Layer {
 	t.Helper()
 	login := Login{Username: "user", Password: "secret", URI: "hdfs/0", ClientNonce: r.clientNonce, Choose: Choice{}.Choose}
 	answer, err := login.Answer(fmt.Appendf(nil, `realm="0",nonce=%q,qop=%q,cipher=%q,algorithm=md5-sess`, r.nonce, r.qop, r.cipher))
-	if err = errors.Join(err, answer.Verify([]byte(r.proof))); err != nil {
+	err = errors.Join(err, answer.Verify([]byte(r.proof)))
+	if err != nil {
 		t.Fatal(err)
 	}
 	return answer.Layer
@@ -89,7 +90,8 @@ func TestAStreamCutsWhatJavaCouldNotReceive(t *testing.T) {
 	stream := &Stream{
 		Wrapper: &Layer{out: direction().out, in: direction().out},
 		Send: func(wrapped []byte) error {
-			if sent = append(sent, wrapped); len(wrapped) > javasBuffer {
+			sent = append(sent, wrapped)
+			if len(wrapped) > javasBuffer {
 				t.Errorf("a message has %d bytes", len(wrapped))
 			}
 			return nil

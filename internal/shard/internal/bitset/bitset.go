@@ -24,7 +24,8 @@ func (s *Set) Put(number int, isIn bool) {
 		return
 	}
 	s.bits = append(s.bits, make([]byte, max(number/8+1-len(s.bits), 0))...)
-	if s.bits[number/8] ^= 1 << (number % 8); isIn {
+	s.bits[number/8] ^= 1 << (number % 8)
+	if isIn {
 		s.size++
 	} else {
 		s.size--

@@ -15,7 +15,8 @@ func TestASetAgreesWithAMapAlsoAfterBeingStored(t *testing.T) {
 		want := map[int]bool{}
 		for _, number := range rapid.SliceOf(rapid.IntRange(0, 40)).Draw(t, "numbers") {
 			isIn := rapid.Bool().Draw(t, "in")
-			if set.Put(number, isIn); isIn {
+			set.Put(number, isIn)
+			if isIn {
 				want[number] = true
 			} else {
 				delete(want, number)
