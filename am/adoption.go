@@ -100,7 +100,9 @@ func (m *master) adopt(ctx context.Context, saved *checkpoint.Checkpoint, testim
 }
 
 // callRoll waits for each inherited runner to testify, or for its container to end.
-func (m *master) callRoll(ctx context.Context) (testimonies []control.Testimony, lost []job.ContainerEnded, meanwhile []job.Event) {
+func (m *master) callRoll(
+	ctx context.Context,
+) (testimonies []control.Testimony, lost []job.ContainerEnded, meanwhile []job.Event) {
 	runners, absent := m.machine.Runners(), map[string]bool{}
 	for _, runner := range runners {
 		absent[runner.Container] = true
@@ -125,13 +127,16 @@ func (m *master) callRoll(ctx context.Context) (testimonies []control.Testimony,
 			}
 		case <-notice:
 			m.record(history.Event{Time: time.Now(), Kind: history.Notice, Text: fmt.Sprintf(
-				"waiting up to %s for %s to find this master", rollCallTimeout-absenceNotice, plural.Count(len(absent), "runner"))})
+				"waiting up to %s for %s to find this master",
+				rollCallTimeout-absenceNotice, plural.Count(len(absent), "runner"))})
 		case <-ctx.Done():
 		}
 	}
 	for _, runner := range runners {
 		if absent[runner.Container] {
-			lost = append(lost, job.ContainerEnded{Container: runner.Container, Loss: job.NodeLost, Cause: "did not report to the new application master"})
+			lost = append(lost, job.ContainerEnded{
+				Container: runner.Container, Loss: job.NodeLost, Cause: "did not report to the new application master",
+			})
 		}
 	}
 	return testimonies, lost, meanwhile

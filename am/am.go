@@ -225,7 +225,9 @@ func (m *master) inheritHistory(ctx context.Context) {
 }
 
 func (m *master) recordStart() {
-	started := history.Event{Time: time.Now(), Kind: history.JobStarted, Host: m.server.Host, Job: m.manifest.Describe()}
+	started := history.Event{
+		Time: time.Now(), Kind: history.JobStarted, Host: m.server.Host, Job: m.manifest.Describe(),
+	}
 	if accepted, err := strconv.ParseInt(os.Getenv("APP_SUBMIT_TIME_ENV"), 10, 64); err == nil && !m.manifest.Local {
 		started.Job.Accepted = time.UnixMilli(accepted)
 	}

@@ -15,7 +15,8 @@ var (
 	losses = map[int]job.Loss{
 		yarn.ExitPreempted: job.Preempted, yarn.ExitEvicted: job.Preempted,
 		// The state machine has forgotten the containers that it has released itself.
-		yarn.ExitAborted: job.NodeLost, yarn.ExitKilledByManager: job.NodeLost, yarn.ExitDisksFailed: job.NodeLost, exitLost: job.NodeLost,
+		yarn.ExitAborted: job.NodeLost, yarn.ExitKilledByManager: job.NodeLost, yarn.ExitDisksFailed: job.NodeLost,
+		exitLost:                job.NodeLost,
 		yarn.ExitPhysicalMemory: job.PhysicalMemory, yarn.ExitVirtualMemory: job.VirtualMemory,
 	}
 	memoryKill = regexp.MustCompile(`beyond (?:the )?(?i:'?(physical|virtual)'?) memory limits?\. Current usage: (.+?) physical memory used; (.+?) virtual memory used`)
@@ -35,7 +36,9 @@ func endOf(completed yarn.Completion) job.ContainerEnded {
 	} else {
 		status, detail = yarn.ExitVirtualMemory, ", using "+figures[3]
 	}
-	return job.ContainerEnded{Container: completed.ID.String(), Loss: losses[status], Cause: yarn.DescribeExit(status) + detail}
+	return job.ContainerEnded{
+		Container: completed.ID.String(), Loss: losses[status], Cause: yarn.DescribeExit(status) + detail,
+	}
 }
 
 // essenceOf gives each line that says something once, after a line break.

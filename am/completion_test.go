@@ -16,12 +16,23 @@ func TestANodeManagersDiagnosticsAreCutToTheirPoint(t *testing.T) {
 		loss        job.Loss
 		cause       string
 	}{
-		{1, "is running 9B beyond the 'VIRTUAL' memory limit. " + usage, job.VirtualMemory, "was killed for exceeding its virtual memory limit, using 21.2 GB of 2.1 GB"},
-		{-104, "is running beyond physical memory limits. " + usage, job.PhysicalMemory, "was killed for exceeding its physical memory limit, using 1.1 GB of 1 GB"},
+		{
+			1, "is running 9B beyond the 'VIRTUAL' memory limit. " + usage, job.VirtualMemory,
+			"was killed for exceeding its virtual memory limit, using 21.2 GB of 2.1 GB",
+		},
+		{
+			-104, "is running beyond physical memory limits. " + usage, job.PhysicalMemory,
+			"was killed for exceeding its physical memory limit, using 1.1 GB of 1 GB",
+		},
 		{-102, "Container preempted by scheduler", job.Preempted, "was preempted to make room for another application"},
-		{2, "Exception from container-launch.\nContainer id: c\nExit code: 2\n" + exited + exited, job.Unexplained, "exited with code 2\nit broke"},
+		{
+			2, "Exception from container-launch.\nContainer id: c\nExit code: 2\n" + exited + exited, job.Unexplained,
+			"exited with code 2\nit broke",
+		},
 	} {
-		if got := endOf(yarn.Completion{ExitStatus: test.status, Diagnostics: test.diagnostics}); got.Loss != test.loss || got.Cause != test.cause {
+		if got := endOf(yarn.Completion{
+			ExitStatus: test.status, Diagnostics: test.diagnostics,
+		}); got.Loss != test.loss || got.Cause != test.cause {
 			t.Errorf("got %d, %q; want %d, %q", got.Loss, got.Cause, test.loss, test.cause)
 		}
 	}

@@ -40,9 +40,12 @@ func routeFeed[Argument, Result any](
 	endpoint control.RunnerEndpoint[control.FeedCall[Argument], Result],
 	method func(split.Source, context.Context, split.ID, Argument) (Result, error),
 ) {
-	routeSharers(m, endpoint, func(ctx context.Context, current *shares, index int, call control.FeedCall[Argument], done *deed) (Result, error) {
-		return method(split.Witness(current.splits.Member(index), &done.Split), ctx, call.ID, call.Argument)
-	})
+	routeSharers(m,
+		endpoint, func(
+			ctx context.Context, current *shares, index int, call control.FeedCall[Argument], done *deed,
+		) (Result, error) {
+			return method(split.Witness(current.splits.Member(index), &done.Split), ctx, call.ID, call.Argument)
+		})
 }
 
 func routeBacklog[Argument, Result any](
@@ -50,27 +53,34 @@ func routeBacklog[Argument, Result any](
 	endpoint control.RunnerEndpoint[control.BacklogCall[Argument], Result],
 	method func(backlog.Source, context.Context, backlog.ID, Argument) (Result, error),
 ) {
-	routeSharers(m, endpoint, func(ctx context.Context, current *shares, index int, call control.BacklogCall[Argument], done *deed) (Result, error) {
-		return method(backlog.Witness(current.pieces.Member(index), &done.Piece), ctx, call.ID, call.Argument)
-	})
+	routeSharers(m,
+		endpoint, func(
+			ctx context.Context, current *shares, index int, call control.BacklogCall[Argument], done *deed,
+		) (Result, error) {
+			return method(backlog.Witness(current.pieces.Member(index), &done.Piece), ctx, call.ID, call.Argument)
+		})
 }
 
 func routeSharers[Call, Result any](
-	m *master, endpoint control.RunnerEndpoint[Call, Result], handler func(context.Context, *shares, int, Call, *deed) (Result, error),
+	m *master, endpoint control.RunnerEndpoint[Call, Result],
+	handler func(context.Context, *shares, int, Call, *deed) (Result, error),
 ) {
-	control.HandleRunners(m.server, m.attempt, endpoint, func(ctx context.Context, caller control.Runner, call Call) (result Result, receipt control.Receipt, err error) {
-		index, shares := m.feeds.sharers[caller.Task]
-		if !shares || m.mailboxes.find(caller.Container) == nil {
-			return result, receipt, fmt.Errorf("%s has no part in the job's feeds", caller.Task)
-		}
-		var done deed
-		current := m.feeds.current.Load()
-		result, err = handler(ctx, current, index, call, &done)
-		if err == nil && m.keeper != nil {
-			receipt, err = m.secure(ctx, current, done)
-		}
-		return result, receipt, err
-	})
+	control.HandleRunners(m.server, m.attempt,
+		endpoint, func(
+			ctx context.Context, caller control.Runner, call Call,
+		) (result Result, receipt control.Receipt, err error) {
+			index, shares := m.feeds.sharers[caller.Task]
+			if !shares || m.mailboxes.find(caller.Container) == nil {
+				return result, receipt, fmt.Errorf("%s has no part in the job's feeds", caller.Task)
+			}
+			var done deed
+			current := m.feeds.current.Load()
+			result, err = handler(ctx, current, index, call, &done)
+			if err == nil && m.keeper != nil {
+				receipt, err = m.secure(ctx, current, done)
+			}
+			return result, receipt, err
+		})
 }
 
 // secure makes sure that the next master can learn of what has been done.

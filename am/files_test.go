@@ -26,7 +26,8 @@ func BenchmarkAMillionFiles(b *testing.B) {
 		folder := filepath.Join(root, fmt.Sprintf("day=%04d", day))
 		must(0, os.Mkdir(folder, 0o700))
 		name := func(part int) string {
-			return filepath.Join(folder, fmt.Sprintf("part-%05d-%032x-c000.csv", part, uint64(day+1)*0x9e3779b97f4a7c15))
+			return filepath.Join(folder, fmt.Sprintf("part-%05d-%032x-c000.csv",
+				part, uint64(day+1)*0x9e3779b97f4a7c15))
 		}
 		// The files of a folder are links to one that takes no room.
 		must(0, os.WriteFile(name(0), nil, 0o600))
@@ -38,7 +39,8 @@ func BenchmarkAMillionFiles(b *testing.B) {
 	inputs, id := [][]string{{root}}, split.ID{Feed: "train/0"}
 	claimAll := func(b *testing.B, current *shares) (files int) {
 		for member := range readers {
-			must(current.splits.Member(member).Join(b.Context(), id, split.Terms{Inputs: inputs, Tail: split.Keep, Epochs: 1, Window: 64 << 20}))
+			must(current.splits.Member(member).Join(b.Context(), id,
+				split.Terms{Inputs: inputs, Tail: split.Keep, Epochs: 1, Window: 64 << 20}))
 		}
 		for n := 0; ; n++ {
 			claim := must(current.splits.Member(n%readers).Claim(b.Context(), id, n/readers))
@@ -50,7 +52,8 @@ func BenchmarkAMillionFiles(b *testing.B) {
 	}
 	dealShares := func(b *testing.B, current *shares) (files int) {
 		for member := range readers {
-			plan := must(current.splits.Member(member).Join(b.Context(), id, split.Terms{Inputs: inputs, Tail: split.Pad, Epochs: 1}))
+			plan := must(current.splits.Member(member).Join(b.Context(), id,
+				split.Terms{Inputs: inputs, Tail: split.Pad, Epochs: 1}))
 			must(json.Marshal(plan))
 			files += plan.Share.Len()
 		}
@@ -58,14 +61,18 @@ func BenchmarkAMillionFiles(b *testing.B) {
 	}
 	takeAll := func(b *testing.B, current *shares) (files int) {
 		desk, id := current.pieces.Member(0), backlog.ID{Key: "out"}
-		must(desk.Join(b.Context(), id, backlog.Terms{Inputs: inputs, Output: results.Output{Path: b.TempDir(), Format: "csv"}}))
-		for piece := must(desk.Take(b.Context(), id, 0)); piece != nil; piece = must(desk.Take(b.Context(), id, files)) {
+		must(desk.Join(b.Context(), id,
+			backlog.Terms{Inputs: inputs, Output: results.Output{Path: b.TempDir(), Format: "csv"}}))
+		for piece := must(desk.Take(b.Context(), id, 0)); piece != nil; piece = must(desk.Take(b.Context(), id,
+			files)) {
 			must(0, desk.Finish(b.Context(), id, []int{piece.Number()}))
 			files++
 		}
 		return files
 	}
-	spec, _, err := jobspec.Build(&jobspec.Flags{Executes: "run", Conf: []string{fmt.Sprint("tony.worker.instances=", readers)}})
+	spec, _, err := jobspec.Build(&jobspec.Flags{
+		Executes: "run", Conf: []string{fmt.Sprint("tony.worker.instances=", readers)},
+	})
 	manifest, store := &staging.Manifest{Spec: must(spec, err)}, storage.New(nil)
 	measure := func(name string, handOut func(*testing.B, *shares) int) {
 		b.Run(name, func(b *testing.B) {

@@ -29,7 +29,9 @@ type hostingBackend struct {
 }
 
 func newHostingBackend(cluster *yarnBackend) backend {
-	return &hostingBackend{cluster, cluster.manifest.Spec.Hosted(), newChildren(cluster.post), os.Getenv("CONTAINER_ID") + "."}
+	return &hostingBackend{
+		cluster, cluster.manifest.Spec.Hosted(), newChildren(cluster.post), os.Getenv("CONTAINER_ID") + ".",
+	}
 }
 
 func (b *hostingBackend) request(request job.Request) {
@@ -38,7 +40,12 @@ func (b *hostingBackend) request(request job.Request) {
 		return
 	}
 	// It names no node, since there is none to avoid in favour of another.
-	go b.post(job.Granted{Ask: request.Ask, Container: fmt.Sprint(b.prefix, request.Ask), Host: os.Getenv("NM_HOST"), Resources: b.hosted.Resources})
+	go b.post(job.Granted{
+		Ask:       request.Ask,
+		Container: fmt.Sprint(b.prefix, request.Ask),
+		Host:      os.Getenv("NM_HOST"),
+		Resources: b.hosted.Resources,
+	})
 }
 
 func (b *hostingBackend) withdraw(request job.Withdraw) {
@@ -64,7 +71,9 @@ func (b *hostingBackend) launch(container string, task jobspec.TaskID, args []st
 		b.yarnBackend.launch(container, task, args)
 		return
 	}
-	b.runners.launch(container, func(context.Context) (*localnode.Process, error) { return b.startRunner(container, task, args) })
+	b.runners.launch(container, func(context.Context) (*localnode.Process, error) {
+		return b.startRunner(container, task, args)
+	})
 }
 
 func (b *hostingBackend) startRunner(container string, task jobspec.TaskID, args []string) (*localnode.Process, error) {

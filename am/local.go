@@ -24,7 +24,9 @@ type localBackend struct {
 }
 
 func newLocalBackend(manifest *staging.Manifest, store *storage.Store, post func(job.Event)) backend {
-	return &localBackend{manifest: manifest, store: store, post: post, submitter: os.Getppid(), runners: newChildren(post)}
+	return &localBackend{
+		manifest: manifest, store: store, post: post, submitter: os.Getppid(), runners: newChildren(post),
+	}
 }
 
 func (*localBackend) start(context.Context, *control.Server) error { return nil }
@@ -35,7 +37,8 @@ func (b *localBackend) forget(container string)                    { b.runners.k
 
 func (b *localBackend) request(request job.Request) {
 	go b.post(job.Granted{
-		Ask: request.Ask, Container: fmt.Sprintf("container_%06d", request.Ask), Host: localnode.Host, Resources: b.manifest.Spec.Type(request.Type).Resources,
+		Ask: request.Ask, Container: fmt.Sprintf("container_%06d", request.Ask), Host: localnode.Host,
+		Resources: b.manifest.Spec.Type(request.Type).Resources,
 	})
 }
 

@@ -75,7 +75,8 @@ func (m *master) perform(action job.Action) {
 		m.backend.avoid(action)
 	case job.Launch:
 		m.mailboxes.open(action.Container)
-		m.backend.launch(action.Container, action.Task, []string{staging.Executable, "container", "--task", action.Task.String(), "--master", m.server.Address()})
+		m.backend.launch(action.Container, action.Task,
+			[]string{staging.Executable, "container", "--task", action.Task.String(), "--master", m.server.Address()})
 	case job.Order:
 		m.mailboxes.find(action.Container).put(action.Orders)
 	case job.Release:

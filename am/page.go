@@ -25,7 +25,9 @@ type viewers struct {
 
 func (m *master) newPage() *http.Server {
 	manifest := m.manifest
-	site := m.viewers.observe(web.Job{Summary: m.summarise, Output: history.NewBrowser(m.store, manifest.History, m.log), Board: m.boardURL})
+	site := m.viewers.observe(web.Job{
+		Summary: m.summarise, Output: history.NewBrowser(m.store, manifest.History, m.log), Board: m.boardURL,
+	})
 	if !manifest.Local { // where only its user is told the path
 		site = web.Guard(site, manifest.User.Name, manifest.Spec.Viewers, manifest.Hadoop)
 	}

@@ -16,10 +16,13 @@ func (m *master) route() {
 	control.Handle(m.server, control.Enrol, m.enrol)
 	control.HandleRunners(m.server, m.attempt, control.Sync, m.sync)
 	control.HandleRunners(m.server, m.attempt, control.Print, m.print)
-	control.Handle(m.server, control.Follow, func(ctx context.Context, after history.Position) ([]history.Event, error) {
+	control.Handle(m.server, control.Follow, func(ctx context.Context,
+		after history.Position) ([]history.Event, error) {
 		return m.log.After(ctx, after, followBytes)
 	})
-	control.Handle(m.server, control.Events, func(context.Context, control.Nothing) ([]history.Event, error) { return m.log.Events(), nil })
+	control.Handle(m.server, control.Events, func(context.Context, control.Nothing) ([]history.Event, error) {
+		return m.log.Events(), nil
+	})
 	control.Handle(m.server, control.Kill, func(_ context.Context, reason string) (control.Nothing, error) {
 		m.post(job.Abort{Result: history.Killed, Reason: reason})
 		return control.Nothing{}, nil
@@ -31,15 +34,20 @@ func (m *master) route() {
 	m.routeFeeds()
 }
 
-func (m *master) sync(ctx context.Context, caller control.Runner, report control.Report) (control.Tidings, control.Receipt, error) {
+func (m *master) sync(
+	ctx context.Context, caller control.Runner, report control.Report,
+) (control.Tidings, control.Receipt, error) {
 	box := m.mailboxes.find(caller.Container)
 	if box == nil {
 		// It has been given up on, or has not been adopted.
-		return control.Tidings{Orders: control.Orders{Version: math.MaxInt32, Stop: true, Leave: true}}, control.Receipt{}, nil
+		return control.Tidings{
+			Orders: control.Orders{Version: math.MaxInt32, Stop: true, Leave: true},
+		}, control.Receipt{}, nil
 	}
 	report.Runner = caller
 	if report.Activity.Latest.Seconds > 0 {
-		m.series.Add(history.RunID{Task: caller.Task, Restarts: report.Run - 1}, report.Activity.Usage, report.Activity.Latest)
+		m.series.Add(history.RunID{Task: caller.Task, Restarts: report.Run - 1}, report.Activity.Usage,
+			report.Activity.Latest)
 	}
 	m.feeds.addTallies(report.Results...)
 	m.post(job.Reported(report))
@@ -59,7 +67,9 @@ func (m *master) heartbeatHold() time.Duration {
 	return max(spec.HeartbeatInterval, min(time.Duration(spec.Size())*time.Millisecond, spec.MaxSilence()/5))
 }
 
-func (m *master) print(_ context.Context, caller control.Runner, lines control.Lines) (history.Position, control.Receipt, error) {
+func (m *master) print(
+	_ context.Context, caller control.Runner, lines control.Lines,
+) (history.Position, control.Receipt, error) {
 	if box := m.mailboxes.find(caller.Container); box != nil && lines.Attempt == m.attempt {
 		box.once(lines.Number, func() { m.log.Append(lines.Events...) })
 	}

@@ -88,8 +88,16 @@ type crowd struct {
 }
 
 func newCrowd(tb testing.TB, size int) *crowd {
-	spec, _, err := jobspec.Build(&jobspec.Flags{Executes: "run", Conf: []string{fmt.Sprint("tony.worker.instances=", size)}})
-	c := &crowd{TB: tb, size: size, manifest: &staging.Manifest{Spec: must(spec, err), Key: control.NewKey(), Folder: tb.TempDir(), History: tb.TempDir()}}
+	spec, _, err := jobspec.Build(&jobspec.Flags{
+		Executes: "run", Conf: []string{fmt.Sprint("tony.worker.instances=", size)},
+	})
+	c := &crowd{
+		TB:   tb,
+		size: size,
+		manifest: &staging.Manifest{
+			Spec: must(spec, err), Key: control.NewKey(), Folder: tb.TempDir(), History: tb.TempDir(),
+		},
+	}
 	c.lifetime, c.disband = context.WithCancel(tb.Context())
 	c.ending, c.end = context.WithCancel(c.lifetime)
 	for _, group := range []*sync.WaitGroup{&c.started, &c.left} {
@@ -111,7 +119,8 @@ func addressOf(index int) string {
 func (c *crowd) startMaster() {
 	c.attempt++
 	master := exec.CommandContext(c.Context(), must(os.Executable()))
-	master.Env = append(os.Environ(), "NM_HOST=localhost", simulationVariable+"="+string(must(json.Marshal(simulation{c.manifest, c.manifest.Key, c.attempt}))))
+	master.Env = append(os.Environ(), "NM_HOST=localhost",
+		simulationVariable+"="+string(must(json.Marshal(simulation{c.manifest, c.manifest.Key, c.attempt}))))
 	master.Stderr, master.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	must(0, master.Start())
 	c.master = master
@@ -120,9 +129,10 @@ func (c *crowd) startMaster() {
 // awaitAll follows the job as its submitter does, until every task has had an event of a kind.
 func (c *crowd) awaitAll(kind history.Kind) {
 	store := c.manifest.OpenStore()
-	client := must(control.NewClient(control.ClientConfig{Key: c.manifest.Key, Patience: time.Minute, Locate: func(ctx context.Context) (string, error) {
-		return c.manifest.PublishedAddress(ctx, store)
-	}}))
+	client := must(control.NewClient(control.ClientConfig{Key: c.manifest.Key, Patience: time.Minute,
+		Locate: func(ctx context.Context) (string, error) {
+			return c.manifest.PublishedAddress(ctx, store)
+		}}))
 	defer client.Close()
 	for seen, after := 0, (history.Position{}); seen < c.size; {
 		for _, event := range must(control.Call(c.Context(), client, control.Follow, after)) {
@@ -143,8 +153,11 @@ func (c *crowd) arrive(from, to int) {
 		go func() {
 			client := must(c.manifest.NewClient(store, "", time.Hour))
 			defer client.Close()
-			session := control.NewSession(client, control.Runner{Task: jobspec.TaskID{Type: jobspec.Worker, Index: index}, Container: containerOf(int64(index))})
-			_, err := control.Ask(c.Context(), session, control.Print, control.Lines{Attempt: 1, Number: 1, Events: []history.Event{{Kind: history.Output, Text: "here"}}})
+			session := control.NewSession(client, control.Runner{
+				Task: jobspec.TaskID{Type: jobspec.Worker, Index: index}, Container: containerOf(int64(index)),
+			})
+			_, err := control.Ask(c.Context(), session, control.Print,
+				control.Lines{Attempt: 1, Number: 1, Events: []history.Event{{Kind: history.Output, Text: "here"}}})
 			<-turns
 			c.arrived.Done()
 			if err == nil {
@@ -238,7 +251,9 @@ func (c *crowd) live(steady time.Duration) (f figures) {
 		c.Fatalf("the job has ended with %+v", last)
 	}
 	runs := must(history.Load(c.Context(), c.manifest.OpenStore(), c.manifest.History)).Runs
-	if sampled := slices.DeleteFunc(runs, func(run history.Run) bool { return len(run.Points) == 0 }); len(sampled) != c.size {
+	if sampled := slices.DeleteFunc(runs, func(run history.Run) bool {
+		return len(run.Points) == 0
+	}); len(sampled) != c.size {
 		c.Fatalf("%d runs have samples, in a job of %d tasks", len(sampled), c.size)
 	}
 	return f

@@ -48,7 +48,9 @@ type yarnBackend struct {
 	containers map[string]yarn.Container
 }
 
-func newYARNBackend(manifest *staging.Manifest, store *storage.Store, post func(job.Event), resign func(error)) (_ backend, attempt int, _ error) {
+func newYARNBackend(
+	manifest *staging.Manifest, store *storage.Store, post func(job.Event), resign func(error),
+) (_ backend, attempt int, _ error) {
 	own, err := yarn.ParseContainerID(os.Getenv("CONTAINER_ID"))
 	if err != nil {
 		return nil, 0, err
@@ -62,8 +64,11 @@ func newYARNBackend(manifest *staging.Manifest, store *storage.Store, post func(
 	master, err := yarn.NewMaster(manifest.Hadoop, tokens)
 	cluster := &yarnBackend{
 		manifest: manifest, store: store, post: post, resign: resign, master: master,
-		template: yarn.Launch{Stdout: "stdout", Stderr: "stderr", Credentials: tokens.ForWorkers(), Viewers: manifest.Spec.Viewers},
-		launches: make(chan struct{}, concurrentLaunches), wake: make(chan struct{}, 1), containers: map[string]yarn.Container{},
+		template: yarn.Launch{
+			Stdout: "stdout", Stderr: "stderr", Credentials: tokens.ForWorkers(), Viewers: manifest.Spec.Viewers,
+		},
+		launches: make(chan struct{}, concurrentLaunches), wake: make(chan struct{}, 1),
+		containers: map[string]yarn.Container{},
 	}
 	if manifest.Spec.Hosted().InMaster {
 		return newHostingBackend(cluster), own.Attempt, err
@@ -79,7 +84,8 @@ func (b *yarnBackend) start(ctx context.Context, server *control.Server) (err er
 			return err
 		}
 	}
-	survivors, err := b.master.Register(ctx, server.Host, server.Port, "http://"+server.Address()+b.manifest.Key.PagePath())
+	survivors, err := b.master.Register(ctx, server.Host, server.Port,
+		"http://"+server.Address()+b.manifest.Key.PagePath())
 	if err != nil {
 		return err
 	}
@@ -124,7 +130,13 @@ func (b *yarnBackend) pass(news yarn.Allocation) {
 		b.mu.Lock()
 		b.containers[granted.ID.String()] = granted
 		b.mu.Unlock()
-		b.post(job.Granted{Ask: granted.AskID, Container: granted.ID.String(), Host: granted.Host, Node: granted.NodeAddress, Resources: jobspec.Resources(granted.Resources)})
+		b.post(job.Granted{
+			Ask:       granted.AskID,
+			Container: granted.ID.String(),
+			Host:      granted.Host,
+			Node:      granted.NodeAddress,
+			Resources: jobspec.Resources(granted.Resources),
+		})
 	}
 	for _, ask := range news.Rejected {
 		b.post(job.Rejected{Ask: ask})
@@ -209,7 +221,8 @@ func (b *yarnBackend) finish(ctx context.Context, finish job.Finish) error {
 	b.calls.Wait()
 	defer b.master.Close()
 	status := map[history.Result]yarn.FinalStatus{
-		history.Succeeded: yarn.FinalSucceeded, history.Stopped: yarn.FinalEnded, history.Failed: yarn.FinalFailed, history.Killed: yarn.FinalKilled,
+		history.Succeeded: yarn.FinalSucceeded, history.Stopped: yarn.FinalEnded, history.Failed: yarn.FinalFailed,
+		history.Killed: yarn.FinalKilled,
 	}[finish.Result]
 	return b.master.Finish(ctx, status, finish.Reason)
 }

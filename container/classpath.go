@@ -19,7 +19,9 @@ const maxVariableBytes = 120 << 10
 func (r *runner) classpath(node map[string]string) string {
 	listed := cmp.Or(r.manifest.Spec.Classpath, r.manifest.Hadoop.Get("yarn.application.classpath"), yarnClasspath)
 	var patterns, files []string
-	for _, entry := range append(strings.FieldsFunc(listed, func(c rune) bool { return c == ',' || c == ':' }), r.workDir, r.workDir+"/*") {
+	for _, entry := range append(strings.FieldsFunc(listed, func(c rune) bool {
+		return c == ',' || c == ':'
+	}), r.workDir, r.workDir+"/*") {
 		entry = expand(strings.TrimSpace(entry), node)
 		if entry == "" || nodeReference.MatchString(entry) {
 			continue

@@ -168,7 +168,9 @@ func (r *runner) serve(ctx context.Context) {
 				end = &control.End{Problem: err.Error()}
 			}
 			r.logger.Info("the task has ended", zap.Any("end", end))
-			r.reportAfterOutput(ctx, end.Exit == nil || end.Exit.Code != 0, func(report *control.Report) { report.End = end })
+			r.reportAfterOutput(ctx, end.Exit == nil || end.Exit.Code != 0, func(report *control.Report) {
+				report.End = end
+			})
 		}
 		select {
 		case <-replaced:

@@ -113,7 +113,9 @@ func TestTheTailKeepsTheEndOfATracebackThatNoiseHasFollowed(t *testing.T) {
 		t.Error(diff)
 	}
 	last.add("Exception ignored in: <function>\n" + traceback + "TypeError: at exit")
-	if diff := cmp.Diff([]string{"    f()", "  File b", "    g()", "ValueError: real", "…", "  File b", "    g()", "TypeError: at exit"}, last.lines()); diff != "" {
+	if diff := cmp.Diff([]string{
+		"    f()", "  File b", "    g()", "ValueError: real", "…", "  File b", "    g()", "TypeError: at exit",
+	}, last.lines()); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -124,7 +126,10 @@ func TestWhatCountsAsActivity(t *testing.T) {
 		reading
 		idle, quiet bool
 	}{
-		"polling":   {reading{cpu: 200 * time.Millisecond, transferred: 9000, gpus: []gpu.Sample{{Utilization: gpu.Unknown}}}, true, true},
+		"polling": {
+			reading{cpu: 200 * time.Millisecond, transferred: 9000, gpus: []gpu.Sample{{Utilization: gpu.Unknown}}},
+			true, true,
+		},
 		"computing": {reading{cpu: time.Second}, false, true},
 		"uploading": {reading{transferred: 10 << 20}, false, true},
 		"a kernel":  {reading{gpus: []gpu.Sample{{Utilization: 40}}}, false, true},
@@ -133,7 +138,8 @@ func TestWhatCountsAsActivity(t *testing.T) {
 		"a batch":   {reading{feeds: feed.Activity{Batches: 1}}, false, false},
 	} {
 		test.at = start.Add(10 * time.Second)
-		if got := newSampler(start, ownUse{}).add(test.reading); got.Idle > 0 != test.idle || got.Quiet > 0 != test.quiet {
+		if got := newSampler(start, ownUse{}).add(test.reading); got.Idle > 0 != test.idle ||
+			got.Quiet > 0 != test.quiet {
 			t.Errorf("%s: idle for %s and quiet for %s", name, got.Idle, got.Quiet)
 		}
 	}
@@ -141,9 +147,21 @@ func TestWhatCountsAsActivity(t *testing.T) {
 
 func TestUsageIsSummedOverSamples(t *testing.T) {
 	samples := newSampler(time.Unix(0, 0), ownUse{})
-	samples.add(reading{at: time.Unix(1, 0), cpu: time.Second, resident: 9 << 20, gpus: []gpu.Sample{{Utilization: 100, MemoryUsed: 5 << 20}}})
-	got := samples.add(reading{at: time.Unix(2, 0), cpu: 3 * time.Second, resident: 1 << 20, gpus: []gpu.Sample{{Utilization: 50, MemoryUsed: gpu.Unknown}}})
-	if want := (history.Usage{PeakMemoryMB: 9, CPUSeconds: 3, GPUPercent: 75, PeakGPUMemoryMB: 5, SampledGPUs: 1}); got.Usage != want {
+	samples.add(reading{
+		at:       time.Unix(1, 0),
+		cpu:      time.Second,
+		resident: 9 << 20,
+		gpus:     []gpu.Sample{{Utilization: 100, MemoryUsed: 5 << 20}},
+	})
+	got := samples.add(reading{
+		at:       time.Unix(2, 0),
+		cpu:      3 * time.Second,
+		resident: 1 << 20,
+		gpus:     []gpu.Sample{{Utilization: 50, MemoryUsed: gpu.Unknown}},
+	})
+	if want := (history.Usage{
+		PeakMemoryMB: 9, CPUSeconds: 3, GPUPercent: 75, PeakGPUMemoryMB: 5, SampledGPUs: 1,
+	}); got.Usage != want {
 		t.Errorf("got %+v", got.Usage)
 	}
 }

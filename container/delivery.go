@@ -90,7 +90,8 @@ func (d *delivery) deliver(ctx context.Context) (err error) {
 	for d.delivered < len(d.kept) {
 		next := &d.kept[d.delivered]
 		d.calls++
-		next.logged, err = control.Ask(ctx, d.session, control.Print, control.Lines{Attempt: d.attempt, Number: d.calls, Events: next.events})
+		next.logged, err = control.Ask(ctx, d.session, control.Print,
+			control.Lines{Attempt: d.attempt, Number: d.calls, Events: next.events})
 		if err != nil {
 			return err
 		}

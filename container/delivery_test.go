@@ -14,12 +14,13 @@ import (
 func serveLog(t *testing.T, key control.Key, attempt int) (*control.Server, *history.Log) {
 	server, log := must(control.Listen(t.Context(), key, "localhost", jobspec.PortRange{})), history.NewLog(attempt)
 	control.Handle(server, control.Enrol, func(context.Context, control.Testimony) (int, error) { return attempt, nil })
-	control.HandleRunners(server, attempt, control.Print, func(_ context.Context, _ control.Runner, lines control.Lines) (history.Position, control.Receipt, error) {
-		if lines.Attempt == attempt {
-			log.Append(lines.Events...)
-		}
-		return log.End(), control.Receipt{}, nil
-	})
+	control.HandleRunners(server, attempt, control.Print,
+		func(_ context.Context, _ control.Runner, lines control.Lines) (history.Position, control.Receipt, error) {
+			if lines.Attempt == attempt {
+				log.Append(lines.Events...)
+			}
+			return log.End(), control.Receipt{}, nil
+		})
 	go func() { _ = server.Serve() }()
 	t.Cleanup(server.Close)
 	return server, log
@@ -30,7 +31,9 @@ func TestTheNextMasterGetsTheLinesThatAreNotInTheHistory(t *testing.T) {
 	first, firstLog := serveLog(t, key, 1)
 	next, nextLog := serveLog(t, key, 2)
 	client := must(control.NewClient(control.ClientConfig{
-		Key: key, Address: first.Address(), Patience: time.Minute, Locate: func(context.Context) (string, error) { return next.Address(), nil },
+		Key: key, Address: first.Address(), Patience: time.Minute, Locate: func(context.Context) (string, error) {
+			return next.Address(), nil
+		},
 	}))
 	defer client.Close()
 	box := newOutbox(runner)
@@ -57,7 +60,8 @@ func TestTheNextMasterGetsTheLinesThatAreNotInTheHistory(t *testing.T) {
 	if got := read(nextLog, true); !slices.Equal(got, []string{"seen", "seen", "unseen"}) {
 		t.Errorf("the next master has %q", got)
 	}
-	if got := append(read(firstLog, false), read(nextLog, false)...); !slices.Equal(got, []string{"stored", "seen", "seen", "unseen"}) {
+	if got := append(read(firstLog, false), read(nextLog, false)...); !slices.Equal(got,
+		[]string{"stored", "seen", "seen", "unseen"}) {
 		t.Errorf("a follower of both sees %q", got)
 	}
 }

@@ -61,7 +61,9 @@ func (r *runner) userVariables(inherited []string) map[string]string {
 		}
 		variables["PATH"] = filepath.Join(r.workDir, bin) + ":" + variables["PATH"]
 		// A conda environment's Python looks for these where it was built.
-		for name, inside := range map[string]string{"SSL_CERT_FILE": "ssl/cacert.pem", "PYTHONTZPATH": "share/zoneinfo"} {
+		for name, inside := range map[string]string{
+			"SSL_CERT_FILE": "ssl/cacert.pem", "PYTHONTZPATH": "share/zoneinfo",
+		} {
 			path := filepath.Join(r.workDir, filepath.Dir(bin), inside)
 			if _, err := os.Stat(path); err == nil && variables[name] == "" {
 				variables[name] = path

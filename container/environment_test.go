@@ -20,25 +20,42 @@ func runnerOf(task jobspec.TaskID, flags jobspec.Flags) *runner {
 	flags.Executes = "run"
 	spec, _, err := jobspec.Build(&flags)
 	manifest := &staging.Manifest{ID: "app", Spec: must(spec, err), User: identity.User{Name: "submitter"}}
-	return &runner{Runner: control.Runner{Task: task}, manifest: manifest, kind: spec.Type(task.Type), workDir: "/container", master: "m:7"}
+	return &runner{
+		Runner:   control.Runner{Task: task},
+		manifest: manifest,
+		kind:     spec.Type(task.Type),
+		workDir:  "/container",
+		master:   "m:7",
+	}
 }
 
 func TestAWorkersEnvironment(t *testing.T) {
 	r := runnerOf(jobspec.TaskID{Type: "worker", Index: 1}, jobspec.Flags{
 		ShellEnv:     []string{"PYTHONPATH=mine", "TF_CONFIG=mine", "A=$B", "CUDA_VISIBLE_DEVICES=0,1"},
 		ContainerEnv: []string{"A=weaker", "D=$E/lib:$D", "E=$B/java", "C=$B:${B}:{{B}}:$UNSET:{\"a\":{}}"},
-		Conf:         []string{"tony.worker.instances=2", "tony.ps.instances=1", "tony.evaluator.instances=1", "tony.am.retry-count=3"},
-		LogDir:       "/logs", PythonVenv: "env.zip", PythonBinaryPath: "tf/bin/python",
+		Conf: []string{
+			"tony.worker.instances=2", "tony.ps.instances=1", "tony.evaluator.instances=1", "tony.am.retry-count=3",
+		},
+		LogDir: "/logs", PythonVenv: "env.zip", PythonBinaryPath: "tf/bin/python",
 	})
 	r.manifest.Hadoop = hadoopconf.Conf{taskPathKey: "/site"}
-	cluster := map[string][]string{"worker": {"a:1", "b:2"}, "ps": {"c:3"}, "evaluator": {"d:4"}, "tensorboard": {"e:5"}}
-	got := r.environment([]string{"A=node", "B=node", "D=old", "E=old", "PATH=/node", "MALLOC_ARENA_MAX=4", "IS_CHIEF=true", "HADOOP_USER_NAME=yarn"},
-		control.Orders{Cluster: control.PackCluster(cluster), GangRestarts: 1}, map[string]string{"CUDA_VISIBLE_DEVICES": "GPU-1"})
+	cluster := map[string][]string{
+		"worker": {"a:1", "b:2"}, "ps": {"c:3"}, "evaluator": {"d:4"}, "tensorboard": {"e:5"},
+	}
+	got := r.environment([]string{
+		"A=node", "B=node", "D=old", "E=old", "PATH=/node", "MALLOC_ARENA_MAX=4", "IS_CHIEF=true",
+		"HADOOP_USER_NAME=yarn",
+	},
+		control.Orders{Cluster: control.PackCluster(cluster), GangRestarts: 1},
+		map[string]string{"CUDA_VISIBLE_DEVICES": "GPU-1"})
 	want := pairsOf(map[string]string{
-		"A": "$B", "D": "node/java/lib:old", "E": "node/java", "B": "node", "C": `node:node:node:$UNSET:{"a":{}}`, "CUDA_VISIBLE_DEVICES": "GPU-1", "HADOOP_USER_NAME": "submitter",
-		"JOB_ID": "app", "appid": "app", "JOB_NAME": "worker", "TASK_INDEX": "1", "TASK_NUM": "3", "DISTRIBUTED_MODE": "GANG",
-		"SESSION_ID": "1", "NUM_AM_RETRIES": "1", "ATTEMPT_NUMBER": "0", "AM_HOST": "m", "AM_PORT": "7", "METRICS_RPC_PORT": "7",
-		"CLASSPATH": "/container", "PATH": "/container/venv/tf/bin:/site:/node", "TB_LOG_DIR": "/logs",
+		"A": "$B", "D": "node/java/lib:old", "E": "node/java", "B": "node", "C": `node:node:node:$UNSET:{"a":{}}`,
+		"CUDA_VISIBLE_DEVICES": "GPU-1", "HADOOP_USER_NAME": "submitter",
+		"JOB_ID": "app", "appid": "app", "JOB_NAME": "worker", "TASK_INDEX": "1", "TASK_NUM": "3",
+		"DISTRIBUTED_MODE": "GANG",
+		"SESSION_ID":       "1", "NUM_AM_RETRIES": "1", "ATTEMPT_NUMBER": "0", "AM_HOST": "m", "AM_PORT": "7",
+		"METRICS_RPC_PORT": "7",
+		"CLASSPATH":        "/container", "PATH": "/container/venv/tf/bin:/site:/node", "TB_LOG_DIR": "/logs",
 		"PYTHONPATH": "/container/__treadle__/python:mine", "PYTHONUNBUFFERED": "1",
 		"TREADLE_TASK_FILE": "/container/__treadle_task__", "TREADLE_STACKS_FILE": "/container/__treadle_stacks__",
 		"CLUSTER_SPEC": `{"evaluator":["d:4"],"ps":["c:3"],"tensorboard":["e:5"],"worker":["a:1","b:2"]}`,
@@ -53,13 +70,26 @@ func TestEachFrameworksVariables(t *testing.T) {
 	cluster := map[string][]string{"worker": {"w:1", "w:2"}, "evaluator": {"e:3"}, "scheduler": {"127.0.0.1:4"}}
 	conf := []string{"tony.worker.instances=2", "tony.evaluator.instances=1", "tony.scheduler.instances=1"}
 	for framework, want := range map[string]map[string]string{
-		"tensorflow": {"CLUSTER_SPEC": asJSON(cluster), "TF_CONFIG": `{"cluster":` + asJSON(cluster) + `,"task":{"index":0,"type":"evaluator"}}`},
-		"pytorch":    {"INIT_METHOD": "tcp://w:1", "RANK": "0", "WORLD": "4", "MASTER_ADDR": "w", "MASTER_PORT": "1", "WORLD_SIZE": "2", "LOCAL_RANK": "0"},
+		"tensorflow": {
+			"CLUSTER_SPEC": asJSON(cluster),
+			"TF_CONFIG":    `{"cluster":` + asJSON(cluster) + `,"task":{"index":0,"type":"evaluator"}}`,
+		},
+		"pytorch": {
+			"INIT_METHOD": "tcp://w:1",
+			"RANK":        "0",
+			"WORLD":       "4",
+			"MASTER_ADDR": "w",
+			"MASTER_PORT": "1",
+			"WORLD_SIZE":  "2",
+			"LOCAL_RANK":  "0",
+		},
 		"mxnet": {
-			"DMLC_ROLE": "evaluator", "DMLC_PS_ROOT_URI": "127.0.0.1", "DMLC_PS_ROOT_PORT": "4", "DMLC_LOCAL": "0", "DMLC_NUM_SERVER": "0", "DMLC_NUM_WORKER": "2",
+			"DMLC_ROLE": "evaluator", "DMLC_PS_ROOT_URI": "127.0.0.1", "DMLC_PS_ROOT_PORT": "4", "DMLC_LOCAL": "0",
+			"DMLC_NUM_SERVER": "0", "DMLC_NUM_WORKER": "2",
 		},
 	} {
-		r := runnerOf(jobspec.TaskID{Type: "evaluator"}, jobspec.Flags{Conf: append(conf, "tony.application.framework="+framework)})
+		r := runnerOf(jobspec.TaskID{Type: "evaluator"},
+			jobspec.Flags{Conf: append(conf, "tony.application.framework="+framework)})
 		if got := frameworkVariables(r.manifest.Spec, r.Task, cluster); !maps.Equal(got, want) {
 			t.Errorf("%s: %s", framework, cmp.Diff(want, got))
 		}
@@ -77,7 +107,8 @@ func TestTheClasspathIsExpandedOnTheNode(t *testing.T) {
 	} {
 		r := runnerOf(jobspec.TaskID{Type: jobspec.Solo}, jobspec.Flags{ContainerEnv: variables})
 		r.manifest.Hadoop = hadoopconf.Conf{"yarn.application.classpath": "$CONF,\n  {{HADOOP}}/*, $UNSET/*"}
-		if got := strings.ReplaceAll(r.classpath(map[string]string{"CONF": "/conf", "HADOOP": home}), home, "HOME"); got != want {
+		if got := strings.ReplaceAll(r.classpath(map[string]string{"CONF": "/conf", "HADOOP": home}), home,
+			"HOME"); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
@@ -90,7 +121,8 @@ func TestAVariableThatLinuxWouldRefuseIsNamed(t *testing.T) {
 		if refusal == nil {
 			_, _ = process.Wait()
 		}
-		if err := checkLengths([]string{pair}); (err == nil) != (refusal == nil) || err != nil && !strings.Contains(err.Error(), "TF_CONFIG has") {
+		if err := checkLengths([]string{pair}); (err == nil) != (refusal == nil) ||
+			err != nil && !strings.Contains(err.Error(), "TF_CONFIG has") {
 			t.Errorf("Linux says %v, and the check %v", refusal, err)
 		}
 	}

@@ -35,7 +35,8 @@ func (r *runner) startFeed(ctx context.Context) (hostedFeed, error) {
 	// The task gets a key of its own, so that printing its environment gives nothing else away.
 	config := feed.Config{
 		Key:   hex.EncodeToString(r.manifest.Key.Derive("feed " + r.Container)),
-		Store: r.store, Seed: r.manifest.Seed, Threads: feedThreads(runtime.GOMAXPROCS(0), runtime.NumCPU(), vcores), Warn: r.warn,
+		Store: r.store, Seed: r.manifest.Seed, Threads: feedThreads(runtime.GOMAXPROCS(0), runtime.NumCPU(), vcores),
+		Warn:      r.warn,
 		OpenFiles: r.manifest.Spec.FeedOpenFiles, OpenFilesSetting: jobspec.OpenFilesKey,
 		Job:   r.manifest.ID + "/" + r.Task.String(),
 		Tally: r.noteTally,

@@ -44,14 +44,19 @@ func frameworkVariables(spec *jobspec.Spec, task jobspec.TaskID, cluster map[str
 	case spec.Framework == jobspec.TensorFlow:
 		return map[string]string{
 			"CLUSTER_SPEC": asJSON(cluster),
-			"TF_CONFIG":    asJSON(map[string]any{"cluster": visibleCluster(cluster, task), "task": map[string]any{"type": task.Type, "index": task.Index}}),
+			"TF_CONFIG": asJSON(map[string]any{
+				"cluster": visibleCluster(cluster, task),
+				"task":    map[string]any{"type": task.Type, "index": task.Index},
+			}),
 		}
 	case spec.Framework == jobspec.PyTorch && cluster[jobspec.Worker] != nil:
 		host, port, _ := net.SplitHostPort(cluster[jobspec.Worker][0]) // a runner has made it
 		return map[string]string{
-			"INIT_METHOD": "tcp://" + cluster[jobspec.Worker][0], "RANK": strconv.Itoa(task.Index), "WORLD": strconv.Itoa(trackedTasks(spec)),
+			"INIT_METHOD": "tcp://" + cluster[jobspec.Worker][0], "RANK": strconv.Itoa(task.Index),
+			"WORLD": strconv.Itoa(trackedTasks(spec)),
 			// Only workers have distinct ranks, and each has its own container's cards.
-			"MASTER_ADDR": host, "MASTER_PORT": port, "WORLD_SIZE": strconv.Itoa(len(cluster[jobspec.Worker])), "LOCAL_RANK": "0",
+			"MASTER_ADDR": host, "MASTER_PORT": port, "WORLD_SIZE": strconv.Itoa(len(cluster[jobspec.Worker])),
+			"LOCAL_RANK": "0",
 		}
 	case spec.Framework == jobspec.MXNet && cluster["scheduler"] != nil:
 		host, port, _ := net.SplitHostPort(cluster["scheduler"][0])
@@ -61,7 +66,8 @@ func frameworkVariables(spec *jobspec.Spec, task jobspec.TaskID, cluster map[str
 		}
 		return map[string]string{
 			"DMLC_ROLE": task.Type, "DMLC_PS_ROOT_URI": host, "DMLC_PS_ROOT_PORT": port, "DMLC_LOCAL": "0",
-			"DMLC_NUM_SERVER": strconv.Itoa(spec.Type("server").Instances), "DMLC_NUM_WORKER": strconv.Itoa(spec.Type(jobspec.Worker).Instances),
+			"DMLC_NUM_SERVER": strconv.Itoa(spec.Type("server").Instances),
+			"DMLC_NUM_WORKER": strconv.Itoa(spec.Type(jobspec.Worker).Instances),
 		}
 	}
 	return nil

@@ -43,7 +43,8 @@ func findJVM(variables map[string]string) (home, folder string) {
 	for _, home := range homes {
 		// Java 8 has a folder for the processor, in its JRE.
 		for _, place := range []string{"lib/server", "jre/lib/*/server", "lib/*/server"} {
-			if libraries, _ := filepath.Glob(filepath.Join(home, place, "libjvm.so")); len(libraries) > 0 && home != "" {
+			if libraries, _ := filepath.Glob(filepath.Join(home, place, "libjvm.so")); len(libraries) > 0 &&
+				home != "" {
 				return home, filepath.Dir(libraries[0])
 			}
 		}

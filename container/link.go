@@ -48,7 +48,9 @@ func (l *link) current() (control.Orders, <-chan struct{}) {
 }
 
 // heartbeat returns when the master has been out of reach for too long, or ctx ends.
-func (l *link) heartbeat(ctx context.Context, session *control.Session, patience time.Duration, noteArchived func(history.Position)) error {
+func (l *link) heartbeat(
+	ctx context.Context, session *control.Session, patience time.Duration, noteArchived func(history.Position),
+) error {
 	for ctx.Err() == nil {
 		call, interrupt := context.WithTimeout(ctx, patience)
 		l.mu.Lock()

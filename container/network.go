@@ -62,7 +62,9 @@ func listAdapters() (adapters []adapter, _ error) {
 // chooseEndpoint takes the first of wanted that matches. It goes on by family and name, and not by
 // the kernel's order, so that like nodes choose alike.
 func chooseEndpoint(wanted []string, adapters []adapter) (endpoint, error) {
-	adapters = slices.SortedFunc(slices.Values(adapters), func(a, b adapter) int { return strings.Compare(a.name, b.name) })
+	adapters = slices.SortedFunc(slices.Values(adapters), func(a, b adapter) int {
+		return strings.Compare(a.name, b.name)
+	})
 	for _, choice := range wanted {
 		for _, family := range []func(netip.Addr) bool{netip.Addr.Is4, netip.Addr.Is6} {
 			for _, each := range adapters {
@@ -78,8 +80,10 @@ func chooseEndpoint(wanted []string, adapters []adapter) (endpoint, error) {
 	for _, each := range adapters {
 		present = append(present, each.String())
 	}
-	return endpoint{}, fmt.Errorf("treadle.network.interface is %s, which matches no interface of this node that is up and has a usable address; it has %s. "+
-		"List a choice for each kind of node, or keep the job off this one with a node label", strings.Join(wanted, ","), strings.Join(present, ", "))
+	return endpoint{},
+		fmt.Errorf("treadle.network.interface is %s, which matches no interface of this node that is up and has a usable address; it has %s. "+
+			"List a choice for each kind of node, or keep the job off this one with a node label",
+			strings.Join(wanted, ","), strings.Join(present, ", "))
 }
 
 func (a adapter) offers(choice string, address netip.Addr) bool {
@@ -114,7 +118,9 @@ func (e endpoint) variables(framework string) map[string]string {
 		return nil
 	}
 	// Without the sign, NCCL takes a name for a prefix.
-	variables := map[string]string{"NCCL_SOCKET_IFNAME": "=" + e.adapter, "GLOO_SOCKET_IFNAME": e.adapter, "TP_SOCKET_IFNAME": e.adapter}
+	variables := map[string]string{
+		"NCCL_SOCKET_IFNAME": "=" + e.adapter, "GLOO_SOCKET_IFNAME": e.adapter, "TP_SOCKET_IFNAME": e.adapter,
+	}
 	if framework == jobspec.MXNet {
 		variables["DMLC_INTERFACE"] = e.adapter
 	}

@@ -40,7 +40,8 @@ func descendants() []process {
 		}
 		if len(fields) > 24-3 {
 			cpu := time.Duration(field(14)+field(15)+field(16)+field(17)) * clockTick
-			children[int(field(4))] = append(children[int(field(4))], process{pid, cpu, field(24) * int64(os.Getpagesize()), field(23)})
+			children[int(field(4))] = append(children[int(field(4))],
+				process{pid, cpu, field(24) * int64(os.Getpagesize()), field(23)})
 		}
 	}
 	found := []process{{pid: os.Getpid()}}
@@ -55,7 +56,8 @@ func descendants() []process {
 func (p process) transferred() (total int64) {
 	counters, _ := os.ReadFile(p.path("io")) // it may have exited
 	for line := range bytes.Lines(counters) {
-		if name, count, _ := bytes.Cut(bytes.TrimSpace(line), []byte(": ")); string(name) == "rchar" || string(name) == "wchar" {
+		if name, count, _ := bytes.Cut(bytes.TrimSpace(line), []byte(": ")); string(name) == "rchar" ||
+			string(name) == "wchar" {
 			value, _ := strconv.ParseInt(string(count), 10, 64)
 			total += value
 		}

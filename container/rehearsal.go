@@ -15,7 +15,9 @@ import (
 // Rehearse prepares the working directory as for the job's first task, and returns the host by which
 // that task's peers would know it and its environment, less what leads to a runner. If the task could
 // not have started, the error says why, and the results are the nearest to be had.
-func Rehearse(ctx context.Context, manifest *staging.Manifest, workDir string) (host string, environ []string, _ error) {
+func Rehearse(
+	ctx context.Context, manifest *staging.Manifest, workDir string,
+) (host string, environ []string, _ error) {
 	r := &runner{manifest: manifest, store: manifest.OpenStore(), workDir: workDir, kind: manifest.Spec.Types[0]}
 	r.Task = jobspec.TaskID{Type: r.kind.Name}
 	defer r.store.Close() //nolint:errcheck // it was only read

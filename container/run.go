@@ -41,7 +41,8 @@ func (r *runner) runCommand(ctx context.Context, orders control.Orders) (*contro
 	if err := checkLengths(environment); err != nil {
 		return nil, err
 	}
-	output, err := captureOutput(r.logDir, r.logPrefix, r.outbox, spec.StderrLines, r.kind.Stage == jobspec.Preprocessing)
+	output, err := captureOutput(r.logDir, r.logPrefix, r.outbox, spec.StderrLines,
+		r.kind.Stage == jobspec.Preprocessing)
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +85,9 @@ func (r *runner) runCommand(ctx context.Context, orders control.Orders) (*contro
 }
 
 // supervise waits until the command has exited or is to be stopped, and says if that is on orders.
-func (r *runner) supervise(ctx context.Context, tree *processTree, feed hostedFeed, obeyed control.Orders) (ordered bool) {
+func (r *runner) supervise(
+	ctx context.Context, tree *processTree, feed hostedFeed, obeyed control.Orders,
+) (ordered bool) {
 	for {
 		orders, replaced := r.link.current()
 		if orders.Dumps > obeyed.Dumps {

@@ -53,7 +53,8 @@ func (s *sampler) add(now reading) control.Activity {
 	usage, seconds := &s.activity.Usage, now.at.Sub(s.last.at).Seconds()
 	// A sum falls when a process has ended, which is a sign of life too.
 	busy := (now.cpu-s.last.cpu).Abs().Seconds() > busyCoreShare*seconds ||
-		float64(max(now.transferred-s.last.transferred, s.last.transferred-now.transferred)) > busyBytesPerSecond*seconds
+		float64(max(now.transferred-s.last.transferred,
+			s.last.transferred-now.transferred)) > busyBytesPerSecond*seconds
 	usage.CPUSeconds += max(now.cpu-s.last.cpu, 0).Seconds()
 	usage.PeakMemoryMB = max(usage.PeakMemoryMB, now.resident>>20)
 	usage.PeakVirtualMB = max(usage.PeakVirtualMB, (now.virtual+now.runner.virtual)>>20)
@@ -94,7 +95,8 @@ func (s *sampler) countGPUs(cards []gpu.Sample, seconds float64) (busy bool) {
 // advance takes what the runner knows of itself and its feeds.
 func (s *sampler) advance(now reading) {
 	activity, usage, feeds := &s.activity, &s.activity.Usage, now.feeds
-	activity.Batches, activity.OpenFeeds, activity.EndedFeeds, activity.Watching = feeds.SharedBatches, feeds.Open, feeds.Ended, feeds.Watching
+	activity.Batches, activity.OpenFeeds, activity.EndedFeeds, activity.Watching = feeds.SharedBatches, feeds.Open,
+		feeds.Ended, feeds.Watching
 	usage.RunnerCPUSeconds = (now.runner.cpu - s.first.runner.cpu).Seconds()
 	// The kernel's peak may be of the runner's start, or of an earlier run.
 	usage.RunnerPeakMemoryMB = max(usage.RunnerPeakMemoryMB, now.runner.resident>>20)
@@ -109,7 +111,8 @@ func (s *sampler) advance(now reading) {
 		usage.FirstBatchSeconds = max(feeds.FirstBatch.Sub(s.first.at), time.Millisecond).Seconds()
 		usage.FirstWaitSeconds = min(feeds.FirstWait.Seconds(), usage.FirstBatchSeconds)
 		forInput, forPeers := waits(s.last, now)
-		usage.InputWaitSeconds, usage.PeerWaitSeconds = usage.InputWaitSeconds+forInput.Seconds(), usage.PeerWaitSeconds+forPeers.Seconds()
+		usage.InputWaitSeconds, usage.PeerWaitSeconds = usage.InputWaitSeconds+forInput.Seconds(),
+			usage.PeerWaitSeconds+forPeers.Seconds()
 	}
 	point := &activity.Latest
 	point.Seconds, point.CPUSeconds = now.at.Sub(s.first.at).Seconds(), usage.CPUSeconds+usage.RunnerCPUSeconds
@@ -159,9 +162,16 @@ func (r *runner) startSampling(ctx context.Context, output *capture, hosted host
 			case <-ctx.Done():
 				return
 			}
-			now := reading{at: time.Now(), printed: output.printed.Load(), feeds: hosted.activity(), runner: readOwnUse(), failing: r.isFailing()}
+			now := reading{
+				at:      time.Now(),
+				printed: output.printed.Load(),
+				feeds:   hosted.activity(),
+				runner:  readOwnUse(),
+				failing: r.isFailing(),
+			}
 			for _, each := range descendants() {
-				now.cpu, now.resident, now.transferred = now.cpu+each.cpu, now.resident+each.resident, now.transferred+each.transferred()
+				now.cpu, now.resident, now.transferred = now.cpu+each.cpu, now.resident+each.resident,
+					now.transferred+each.transferred()
 				now.virtual += each.virtual
 			}
 			if spec.SampleGPUs {

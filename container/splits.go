@@ -17,7 +17,8 @@ type masterSource struct {
 }
 
 func callFeed[Argument, Result any](
-	ctx context.Context, source masterSource, endpoint control.RunnerEndpoint[control.FeedCall[Argument], Result], id split.ID, argument Argument,
+	ctx context.Context, source masterSource, endpoint control.RunnerEndpoint[control.FeedCall[Argument], Result],
+	id split.ID, argument Argument,
 ) (Result, error) {
 	return control.Ask(ctx, source.session, endpoint, control.FeedCall[Argument]{ID: id, Argument: argument})
 }
@@ -56,7 +57,8 @@ func (s masterSource) Leave(_ context.Context, id split.ID, cause string) error 
 type masterDesk masterSource
 
 func callDesk[Argument, Result any](
-	ctx context.Context, desk masterDesk, endpoint control.RunnerEndpoint[control.BacklogCall[Argument], Result], id backlog.ID, argument Argument,
+	ctx context.Context, desk masterDesk, endpoint control.RunnerEndpoint[control.BacklogCall[Argument], Result],
+	id backlog.ID, argument Argument,
 ) (Result, error) {
 	return control.Ask(ctx, desk.session, endpoint, control.BacklogCall[Argument]{ID: id, Argument: argument})
 }

@@ -26,7 +26,8 @@ const boardSocket = "__treadle_board__/socket"
 func (r *runner) boardFolder() string {
 	spec := r.manifest.Spec
 	resolved := storage.Resolve(r.manifest.Base, spec.LogDir)
-	if strings.Contains(spec.LogDir, ":/") || path.IsAbs(spec.LogDir) || !storage.IsLocal(resolved) && !spec.RemoteFiles {
+	if strings.Contains(spec.LogDir, ":/") || path.IsAbs(spec.LogDir) ||
+		!storage.IsLocal(resolved) && !spec.RemoteFiles {
 		return spec.LogDir
 	}
 	return resolved
@@ -38,7 +39,8 @@ func (r *runner) boardSources() []string {
 	spec, folder := r.manifest.Spec, r.boardFolder()
 	remote := storage.Resolve(r.manifest.Base, folder)
 	// TensorBoard cannot take a comma in a list, nor open a remote folder without TensorFlow.
-	if path.IsAbs(folder) && !storage.IsLocal(remote) && spec.RemoteFiles && spec.Framework == jobspec.TensorFlow && !strings.Contains(folder, ",") {
+	if path.IsAbs(folder) && !storage.IsLocal(remote) && spec.RemoteFiles && spec.Framework == jobspec.TensorFlow &&
+		!strings.Contains(folder, ",") {
 		if _, err := os.Stat(folder); err != nil {
 			return []string{folder, remote}
 		}
@@ -81,7 +83,9 @@ func (r *runner) serveBoard(ctx context.Context, host string) (port int, err err
 	if err != nil {
 		return 0, fmt.Errorf("cannot open a port for TensorBoard: %w", err)
 	}
-	r.boardServer = web.NewBoardServer(r.manifest.Key.BoardPath(), func(ctx context.Context) (net.Conn, error) { return r.dialBoard(ctx, host) })
+	r.boardServer = web.NewBoardServer(r.manifest.Key.BoardPath(), func(ctx context.Context) (net.Conn, error) {
+		return r.dialBoard(ctx, host)
+	})
 	go r.boardServer.Serve(listener) //nolint:errcheck // it ends when it is closed
 	return listener.Addr().(*net.TCPAddr).Port, nil
 }

@@ -12,7 +12,9 @@ import (
 
 func TestNewTokensReachTheTasksTokenFile(t *testing.T) {
 	holding := func(password string) []byte {
-		return credentials.Credentials{Tokens: map[string]credentials.Token{"hdfs": {Kind: credentials.KindHDFS, Password: []byte(password)}}}.Marshal()
+		return credentials.Credentials{
+			Tokens: map[string]credentials.Token{"hdfs": {Kind: credentials.KindHDFS, Password: []byte(password)}},
+		}.Marshal()
 	}
 	folder := t.TempDir()
 	file := filepath.Join(folder, "container_tokens")

@@ -32,7 +32,8 @@ func TestReadingAheadChangesNoBatch(t *testing.T) {
 		}
 		plain, fewOpen := read(0)
 		if ahead, manyOpen := read(40); !slices.Equal(plain, ahead) || manyOpen < fewOpen+10 {
-			t.Errorf("%s: the same rows is %v, with %.1f files open and then %.1f", name, slices.Equal(plain, ahead), fewOpen, manyOpen)
+			t.Errorf("%s: the same rows is %v, with %.1f files open and then %.1f",
+				name, slices.Equal(plain, ahead), fewOpen, manyOpen)
 		}
 	}
 }
@@ -51,7 +52,8 @@ func TestReadingAheadIsBounded(t *testing.T) {
 		test.file.Path = t.TempDir() + "/" + test.file.Path
 		from := newReader(storage.New(nil), &spec{Inputs: [][]string{{""}}}, nil)
 		from.ahead = planReadAhead(1000, test.plan)
-		blocks := openBlocks(t.Context(), from, fromList(split.Slice(slices.Repeat([]split.Split{test.file}, 100))), inOrder)
+		blocks := openBlocks(t.Context(), from, fromList(split.Slice(slices.Repeat([]split.Split{test.file}, 100))),
+			inOrder)
 		if err := blocks.openLanes(); err != nil || len(blocks.lanes) != test.want {
 			t.Errorf("%s: %d are open (%v), not %d", name, len(blocks.lanes), err, test.want)
 		}

@@ -48,5 +48,7 @@ func (m miscount) Error() string {
 	if m.results > m.rows {
 		return fmt.Sprintf("there are too many results: %d for the %d rows that this task has taken from the feed since results() was called; write one for each row", m.results, m.rows)
 	}
-	return fmt.Sprintf("there are too few results: %d for the %d rows that this task has taken from the feed; write one for each row", m.results, m.rows)
+	return fmt.Sprintf(
+		"there are too few results: %d for the %d rows that this task has taken from the feed; write one for each row",
+		m.results, m.rows)
 }

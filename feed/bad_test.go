@@ -45,12 +45,14 @@ func TestDamageIsAnErrorOrSkippedAndCounted(t *testing.T) {
 		}
 		writeFile(t, wanted.Inputs[0][0], "part", []byte(test.content))
 		services := startServices(t, 1)
-		if _, err := iterate(services[0], wanted); !strings.HasPrefix(fmt.Sprint(err), "data error") || !strings.Contains(err.Error(), test.cause) {
+		if _, err := iterate(services[0], wanted); !strings.HasPrefix(fmt.Sprint(err), "data error") ||
+			!strings.Contains(err.Error(), test.cause) {
 			t.Errorf("%q: got %v, want %s", test.content, err, test.cause)
 		}
 		wanted.MaxBadRows, wanted.Object, wanted.Shard = 5, "tolerant", false
 		batches, err := iterate(services[0], wanted)
-		if rows, bad := len(realValues(batches)), totalsOf(services, wanted).BadRows; (err != nil) != (test.rows < 0) || err == nil && (rows != test.rows || int(bad) != test.bad) {
+		if rows, bad := len(realValues(batches)), totalsOf(services, wanted).BadRows; (err != nil) != (test.rows < 0) ||
+			err == nil && (rows != test.rows || int(bad) != test.bad) {
 			t.Errorf("%q: got %d rows, %d bad ones and %v", test.content, rows, bad, err)
 		}
 	}
@@ -58,7 +60,8 @@ func TestDamageIsAnErrorOrSkippedAndCounted(t *testing.T) {
 
 func TestWorkersShareOneBudgetOfBadRows(t *testing.T) {
 	wanted, services := writeParts(t), startServices(t, 2)
-	writeFile(t, wanted.Inputs[0][0], "part", []byte("id,text\n"+strings.Repeat("1,a\n", 99)+strings.Repeat("x,a\n", 10)))
+	writeFile(t, wanted.Inputs[0][0], "part",
+		[]byte("id,text\n"+strings.Repeat("1,a\n", 99)+strings.Repeat("x,a\n", 10)))
 	wanted.Tail, wanted.MaxBadRows = split.Pad, 9
 	failures := make(chan error)
 	for _, service := range services {

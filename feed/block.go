@@ -31,7 +31,9 @@ type row struct {
 func (r row) record() []byte { return r.block.data[r.start:r.end] }
 
 func (r row) span() batch.Span {
-	index, _ := slices.BinarySearchFunc(r.block.spans, r.start, func(span batch.Span, start uint32) int { return int(span.Start) - int(start) })
+	index, _ := slices.BinarySearchFunc(r.block.spans, r.start, func(span batch.Span, start uint32) int {
+		return int(span.Start) - int(start)
+	})
 	return r.block.spans[index]
 }
 

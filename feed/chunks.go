@@ -22,7 +22,8 @@ func (r reader) canChunk(f *openFile) bool {
 	if len(r.spec.Joined) > 0 || !f.hasSeams() {
 		return false
 	}
-	return r.spec.SplitFiles || isText && r.spec.MaxBadRows == 0 && text.ReadsOnlyNumbers(f.ownFeatures(r.spec.Features))
+	return r.spec.SplitFiles || isText && r.spec.MaxBadRows == 0 &&
+		text.ReadsOnlyNumbers(f.ownFeatures(r.spec.Features))
 }
 
 // hasSeams says that a place in the middle of the file can look like a record's start.
@@ -58,7 +59,8 @@ func (r reader) openChunks(ctx context.Context, opened *file, from split.Split) 
 	c.count = max((from.Size-c.body)/from.Chunk, 1)
 	c.left = c.count
 	if r.spec.Shuffle {
-		c.at, c.stride = rand.New(rand.NewPCG(r.seed, from.From<<32|uint64(from.Phase))).Int64N(c.count), evenStride(c.count)
+		c.at, c.stride = rand.New(rand.NewPCG(r.seed, from.From<<32|uint64(from.Phase))).
+			Int64N(c.count), evenStride(c.count)
 	}
 	return c
 }
@@ -121,7 +123,13 @@ func (c *chunkSource) enter(chunk int64) error {
 		}
 		start, text.beforeSearch = start+skipped, length-skipped
 	}
-	c.current = &scanner{reader: c.reader, file: c.file, source: text, framer: example.NewFramerAt(start), blockBytes: c.spec.sizes.block}
+	c.current = &scanner{
+		reader:     c.reader,
+		file:       c.file,
+		source:     text,
+		framer:     example.NewFramerAt(start),
+		blockBytes: c.spec.sizes.block,
+	}
 	if form, isText := c.file.form.(csv.Form); isText {
 		c.current.framer = form.NewFramerAt(start)
 	}
@@ -129,7 +137,8 @@ func (c *chunkSource) enter(chunk int64) error {
 	c.current.skipsDamage = isLast && c.spec.MaxBadRows > 0
 	if c.spec.SplitFiles {
 		c.current.explain = func(damage error) error {
-			return fmt.Errorf("%w; or else the file was cut by byte range inside a row, and needs split_files=False", damage)
+			return fmt.Errorf("%w; or else the file was cut by byte range inside a row, and needs split_files=False",
+				damage)
 		}
 	}
 	return nil

@@ -66,12 +66,15 @@ func startJob(t *testing.T, tasks int, tuning sizes) testJob {
 	coordinator := split.NewCoordinator(names, 1, split.ListFrom(store), func(string) {})
 	tallies := new(results.Tallies)
 	desk := backlog.NewDesk(backlog.Config{
-		Store: store, Members: names, Job: rand.Text(), Stop: coordinator.Stop(), Warn: warn, Tally: func(tally results.Tally) { tallies.Add(tally) },
+		Store: store, Members: names, Job: rand.Text(), Stop: coordinator.Stop(), Warn: warn,
+		Tally: func(tally results.Tally) { tallies.Add(tally) },
 	})
 	t.Cleanup(desk.Close)
 	services := make([]*Service, tasks)
 	for i := range services {
-		service, err := Listen(Config{Key: testKey, Store: store, Peers: coordinator.Member(i), Desk: desk.Member(i), Threads: 2, Warn: warn})
+		service, err := Listen(Config{
+			Key: testKey, Store: store, Peers: coordinator.Member(i), Desk: desk.Member(i), Threads: 2, Warn: warn,
+		})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -143,7 +146,8 @@ func (c *consumer) next() (tensors [][]any, answer string, _ error) {
 	case wire.Ring:
 		c.ring = int(binary.LittleEndian.Uint32(rights[unix.CmsgLen(0):]))
 		var err error
-		c.counters, err = unix.Mmap(c.ring, 0, int(unsafe.Sizeof(shm.Counters{})), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+		c.counters, err = unix.Mmap(c.ring, 0, int(unsafe.Sizeof(shm.Counters{})), unix.PROT_READ|unix.PROT_WRITE,
+			unix.MAP_SHARED)
 		if err != nil {
 			return nil, "", err
 		}
@@ -156,12 +160,14 @@ func (c *consumer) next() (tensors [][]any, answer string, _ error) {
 		tensors, c.last = batchtest.Read(slot), append(c.last[:0], slot[:binary.LittleEndian.Uint64(slot)]...)
 		c.count().Batches.Add(1)
 		c.count().Rows.Add(uint64(binary.LittleEndian.Uint32(slot[8:]) - binary.LittleEndian.Uint32(slot[12:])))
-		return tensors, "", errors.Join(unix.Munmap(slot), wire.Write(c.conn, wire.Frame{Kind: wire.Release, Number: number}))
+		return tensors, "", errors.Join(unix.Munmap(slot),
+			wire.Write(c.conn, wire.Frame{Kind: wire.Release, Number: number}))
 	default:
 		payload := make([]byte, size)
 		_, err := io.ReadFull(c.conn, payload)
 		if kind != wire.End {
-			err = fmt.Errorf("%s: %s", map[wire.Kind]string{wire.Error: "error", wire.DataError: "data error"}[kind], payload)
+			err = fmt.Errorf("%s: %s", map[wire.Kind]string{wire.Error: "error", wire.DataError: "data error"}[kind],
+				payload)
 		}
 		return nil, string(payload), err
 	}

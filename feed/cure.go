@@ -32,7 +32,8 @@ type Verdict struct {
 func (a activity) verdict(s setup, limit Stage) Verdict {
 	if open := a.perTurn(a.turnFiles); a.wantsOpenFiles(s, limit) {
 		width := int(math.Round(open))
-		remedy := fmt.Sprintf("each file is slow to start, so raise %s above the %d now open", s.openFilesSetting, width)
+		remedy := fmt.Sprintf("each file is slow to start, so raise %s above the %d now open",
+			s.openFilesSetting, width)
 		return Verdict{limit.Name, remedy, MoreOpenFiles, width}
 	}
 	cure, remedy := a.remedy(s, limit)
@@ -44,7 +45,8 @@ func (a activity) hasSmallFiles() bool { return a.opening >= a.lanes/2 }
 
 func (a activity) wantsOpenFiles(s setup, limit Stage) bool {
 	hasCoreToSpare := limit.Name != decodingStage && a.perTurn(a.turnFiles) <= s.parallelism()-0.5
-	return s.openFilesSetting != "" && (limit.Name == readingStage || hasCoreToSpare) && a.hasSmallFiles() && a.perTurn(a.roomyTurns) >= 0.5
+	return s.openFilesSetting != "" && (limit.Name == readingStage || hasCoreToSpare) && a.hasSmallFiles() &&
+		a.perTurn(a.roomyTurns) >= 0.5
 }
 
 func (a activity) remedy(s setup, limit Stage) (Cure, string) {
@@ -54,9 +56,11 @@ func (a activity) remedy(s setup, limit Stage) (Cure, string) {
 	case limit.Name == decodingStage:
 		return cure, moreThreads
 	case s.byPieces:
-		return Elsewhere, "with results, a ledger or a watch, a task reads one file at a time; use more workers, or fewer and larger files"
+		return Elsewhere,
+			"with results, a ledger or a watch, a task reads one file at a time; use more workers, or fewer and larger files"
 	case limit.Name == readingStage && a.hasSmallFiles() && s.openFilesSetting != "":
-		return Elsewhere, "each file is slow to start and no more can be open, so write fewer and larger files, or use nearer storage"
+		return Elsewhere,
+			"each file is slow to start and no more can be open, so write fewer and larger files, or use nearer storage"
 	case s.threads == 1 && s.hasFileForThread:
 		return cure, moreThreads
 	case s.inFileOrder && a.perTurn(a.turnFiles) > 1:
@@ -90,7 +94,8 @@ func (s setup) moreThreads() (Cure, string) {
 	}
 	switch {
 	case int(s.parallelism()) >= s.machineCores:
-		return Elsewhere, fmt.Sprintf("the feed has all %d cores of this machine, so use more workers or a larger machine", s.machineCores)
+		return Elsewhere, fmt.Sprintf(
+			"the feed has all %d cores of this machine, so use more workers or a larger machine", s.machineCores)
 	case s.hasOwnThreads && s.threads <= s.cores:
 		return InScript, fmt.Sprintf("raise threads= (now %d), and %s to match", s.threads, moreCores)
 	case s.coresSetting == "":

@@ -57,7 +57,12 @@ func (d *fileDecoder) decode(from *file, record []byte, into *batch.Builder, row
 }
 
 func newDecodeThread(wanted *spec, layout *batch.Layout) *decodeThread {
-	return &decodeThread{spec: wanted, builder: layout.NewBuilder(), decoders: map[decoderKey]batch.Decoder{}, byFile: map[*file]fileDecoder{}}
+	return &decodeThread{
+		spec:     wanted,
+		builder:  layout.NewBuilder(),
+		decoders: map[decoderKey]batch.Decoder{},
+		byFile:   map[*file]fileDecoder{},
+	}
 }
 
 func decodeJobs(wanted *spec, jobs <-chan *job, gauge *gauge) {
@@ -110,7 +115,8 @@ func (t *decodeThread) decodeRow(each row, index int) error {
 		return nil
 	}
 	if t.spec.Inferred && t.spec.Format != rawFormat {
-		err = fmt.Errorf("%w (the features were inferred from the first rows; `treadle schema` prints them for you to edit)", err)
+		err = fmt.Errorf(
+			"%w (the features were inferred from the first rows; `treadle schema` prints them for you to edit)", err)
 	}
 	return each.errorAt(err)
 }

@@ -39,7 +39,9 @@ func (b *batcher) run(ctx context.Context) (err error) {
 	}
 	b.it.isRationed, b.ahead = b.plan.Rationed, planReadAhead(b.ahead.wanted, b.plan)
 	if b.spec.Shuffle && b.spec.ShuffleBytes < 1<<20 {
-		b.notices.tell("shuffle_buffer", 1, fmt.Sprintf("shuffle_buffer=%d is in bytes and not in rows, so it mixes very little; the default is %d", b.spec.ShuffleBytes, defaultShuffleBytes))
+		b.notices.tell("shuffle_buffer", 1,
+			fmt.Sprintf("shuffle_buffer=%d is in bytes and not in rows, so it mixes very little; the default is %d",
+				b.spec.ShuffleBytes, defaultShuffleBytes))
 	}
 	if b.terms.Tail == split.Keep {
 		return b.runIndependently(ctx)
@@ -164,7 +166,9 @@ func (b *batcher) openRows(ctx context.Context, splits splitSource, epoch int, u
 		from.seed = rand.New(rand.NewPCG(b.plan.Seed, uint64(b.plan.Member+1)<<40|uint64(epoch))).Uint64()
 		const fewFiles = 4
 		isHardToMix := use == forDelivery && b.survey.Files < fewFiles && !b.terms.Chunkable
-		return shuffled(ctx, &rounds{reader: from, plan: b.plan, splits: splits, window: window, files: b.survey.Files, isHardToMix: isHardToMix})
+		return shuffled(ctx, &rounds{
+			reader: from, plan: b.plan, splits: splits, window: window, files: b.survey.Files, isHardToMix: isHardToMix,
+		})
 	case b.plan.Rationed && b.plan.Due < split.MaxOpen: // to open one early would take much from the others
 		return unshuffled(openBlocks(ctx, from, splits, interleaved(1)))
 	case b.spec.Ordered:

@@ -35,7 +35,11 @@ type Stretch struct {
 // Records starts to read some of the files of the inspector's paths. Partitions are the features
 // that their key=value folders are to give.
 func (i Inspector) Records(files []storage.Info, partitions []batch.Feature) *Records {
-	return &Records{reader: i.reader(nil, newNotices(i.Warn)).excusingAlone(), from: newInput(i.Paths, partitions, false), files: files}
+	return &Records{
+		reader: i.reader(nil, newNotices(i.Warn)).excusingAlone(),
+		from:   newInput(i.Paths, partitions, false),
+		files:  files,
+	}
 }
 
 // Next returns an empty stretch only at the end.
@@ -98,7 +102,8 @@ func (r *Records) openNext(ctx context.Context) error {
 		r.first, r.named = opened.file, text.ByName()
 	}
 	if _, firstIsText := textOf(r.first.form); isText != firstIsText && len(opened.head) > 0 {
-		return fmt.Errorf("of %s and %s, one is text and the other holds TFRecords; give paths that match one kind", r.first.path, stored.Path)
+		return fmt.Errorf("of %s and %s, one is text and the other holds TFRecords; give paths that match one kind",
+			r.first.path, stored.Path)
 	}
 	if rows.skipsDamage {
 		r.sieve, err = newFormSieve(opened.file)
@@ -136,7 +141,8 @@ func newFormSieve(from *file) (*sieve, error) {
 	}
 	made, err := newSieve(&spec{Features: []batch.Feature{whole}})
 	if err == nil && !isText {
-		made.thread.decoders[decoderKey{form: from.form}], err = recordForm{raw: true}.NewDecoder([]batch.Feature{whole})
+		made.thread.decoders[decoderKey{form: from.form}], err = recordForm{raw: true}.NewDecoder(
+			[]batch.Feature{whole})
 	}
 	return made, err
 }

@@ -36,7 +36,8 @@ func writeParts(t *testing.T, rowCounts ...int) spec {
 		writeFile(t, folder, fmt.Sprintf("part-%02d", part), content)
 	}
 	return spec{
-		Inputs: [][]string{{folder}}, Features: []batch.Feature{{Name: "id", DType: batch.Int64}, {Name: "text", DType: batch.String}},
+		Inputs:    [][]string{{folder}},
+		Features:  []batch.Feature{{Name: "id", DType: batch.Int64}, {Name: "text", DType: batch.String}},
 		BatchSize: 100, Replicas: 1, Epochs: 1, Ordered: true, Shard: true, Tail: split.Keep, Weighted: true,
 	}
 }
@@ -150,7 +151,8 @@ func TestFailuresComeAfterTheGoodBatchesAndSayWhere(t *testing.T) {
 		wanted := writeParts(t)
 		writeFile(t, wanted.Inputs[0][0], "part", []byte(test.content))
 		batches, err := iterate(startServices(t, 1)[0], wanted)
-		if want := strings.Replace(test.want, "FILE", wanted.Inputs[0][0]+"/part", 1); err == nil || !strings.HasPrefix(err.Error(), want) || len(batches) != test.batches {
+		if want := strings.Replace(test.want, "FILE", wanted.Inputs[0][0]+"/part", 1); err == nil ||
+			!strings.HasPrefix(err.Error(), want) || len(batches) != test.batches {
 			t.Errorf("after %d batches got %v, want %s", len(batches), err, want)
 		}
 	}
@@ -187,14 +189,16 @@ func TestAnEndlessFeedWithoutRowsIsAnError(t *testing.T) {
 	wanted := writeParts(t, 0, 0)
 	wanted.Epochs = 0
 	for _, wanted.Tail = range []split.Tail{split.Keep, split.Pad, split.Drop} {
-		if _, err := iterate(startServices(t, 1)[0], wanted); err == nil || !strings.Contains(err.Error(), "wait for ever") {
+		if _, err := iterate(startServices(t, 1)[0], wanted); err == nil ||
+			!strings.Contains(err.Error(), "wait for ever") {
 			t.Errorf("%s: got %v", wanted.Tail, err)
 		}
 	}
 }
 
 func TestAWrongKeyGetsNoData(t *testing.T) {
-	if answer, err := ask(startServices(t, 1)[0], "another key", wire.Count, writeParts(t, 5)); err == nil || !strings.Contains(answer, "refused") {
+	if answer, err := ask(startServices(t, 1)[0], "another key", wire.Count, writeParts(t, 5)); err == nil ||
+		!strings.Contains(answer, "refused") {
 		t.Errorf("got %q, %v", answer, err)
 	}
 }

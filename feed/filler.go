@@ -24,7 +24,9 @@ type filler struct {
 
 func (f *filler) take(ctx context.Context, rows []row, want int) (_ []row, err error) {
 	if len(rows) < want && !f.spec.Weighted {
-		f.notices.tell("filler", 1, fmt.Sprintf("the feed of %s fills up its last batches with repeated rows; weight= marks them", f.spec.Inputs[0][0]))
+		f.notices.tell("filler", 1,
+			fmt.Sprintf("the feed of %s fills up its last batches with repeated rows; weight= marks them",
+				f.spec.Inputs[0][0]))
 	}
 	for len(rows) < want {
 		if f.stream == nil {

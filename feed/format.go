@@ -137,8 +137,10 @@ func refuseForeign(path string, head []byte) error {
 		return errPointer
 	}
 	for _, foreign := range foreignFormats {
-		if bytes.HasPrefix(head, []byte(foreign.magic)) && (strings.HasSuffix(path, foreign.suffix) || looksBinary(head)) {
-			return fmt.Errorf("this is %s; Treadle reads CSV and TFRecord, so convert it or leave it out of the paths", foreign.name)
+		if bytes.HasPrefix(head, []byte(foreign.magic)) &&
+			(strings.HasSuffix(path, foreign.suffix) || looksBinary(head)) {
+			return fmt.Errorf("this is %s; Treadle reads CSV and TFRecord, so convert it or leave it out of the paths",
+				foreign.name)
 		}
 	}
 	return nil
@@ -161,8 +163,10 @@ func refuseNonTable(head []byte) error {
 	case looksBinary(head):
 		return errors.New(`this is neither text nor a TFRecord with a valid checksum at byte 0; ` +
 			`for UTF-16 text give encoding="utf-16-le" or "utf-16-be", or if you know better, format="csv" or format="tfrecord"`)
-	case bytes.HasPrefix(head, []byte(`{"`)), bytes.HasPrefix(head, []byte(`[{"`)), bytes.HasPrefix(head, []byte("<?xml")):
-		return errors.New(`this looks like JSON or XML; Treadle reads CSV and TFRecord, so convert it, or give format="csv"`)
+	case bytes.HasPrefix(head, []byte(`{"`)), bytes.HasPrefix(head, []byte(`[{"`)),
+		bytes.HasPrefix(head, []byte("<?xml")):
+		return errors.New(
+			`this looks like JSON or XML; Treadle reads CSV and TFRecord, so convert it, or give format="csv"`)
 	default:
 		return nil
 	}

@@ -75,8 +75,10 @@ var processStart = time.Now()
 func (f *feedState) activity() activity {
 	g := &f.gauge
 	return activity{
-		elapsed: time.Since(processStart).Seconds(), consumerWait: f.statistics().WaitSeconds, peerWait: g.peers.elapsed().Seconds(),
-		lanes: g.lanes.seconds(), reading: g.reading.seconds(), decompressing: g.decompressing.seconds(), decoding: g.decoding.seconds(),
+		elapsed: time.Since(processStart).Seconds(), consumerWait: f.statistics().WaitSeconds,
+		peerWait: g.peers.elapsed().Seconds(),
+		lanes:    g.lanes.seconds(), reading: g.reading.seconds(), decompressing: g.decompressing.seconds(),
+		decoding:    g.decoding.seconds(),
 		storedBytes: float64(g.storedBytes.Load()), rows: float64(g.rows.Load()),
 		turns: float64(g.turns.Load()), turnLanes: float64(g.turnLanes.Load()),
 		opening: g.opening.seconds(), turnFiles: float64(g.turnFiles.Load()), roomyTurns: float64(g.roomyTurns.Load()),

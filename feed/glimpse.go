@@ -47,7 +47,13 @@ func (r reader) glimpse(ctx context.Context, from *input, listed split.Split) *g
 }
 
 func newGlimpse(opened *openFile, size int64) *glimpse {
-	return &glimpse{file: opened.file, size: size, kind: sidefile.KindOf(opened.path), head: opened.head, isWhole: opened.end != nil}
+	return &glimpse{
+		file:    opened.file,
+		size:    size,
+		kind:    sidefile.KindOf(opened.path),
+		head:    opened.head,
+		isWhole: opened.end != nil,
+	}
 }
 
 func (g *glimpse) isEmpty() bool {
@@ -139,8 +145,11 @@ const mixedFormats = "one is text and the other holds TFRecords"
 func (g *glimpse) recordDifference(usual *glimpse, features []batch.Feature) string {
 	_, usualIsText := textOf(usual.form)
 	keys, usualNames := g.keys(), usual.names()
-	isWanted := slices.ContainsFunc(features, func(feature batch.Feature) bool { return slices.Contains(keys, feature.ExampleKey()) })
-	hasOtherMessages := slices.ContainsFunc(g.rows(), example.IsOtherMessage) || g.kind != usual.kind && slices.ContainsFunc(g.rows(), example.IsMalformed)
+	isWanted := slices.ContainsFunc(features, func(feature batch.Feature) bool {
+		return slices.Contains(keys, feature.ExampleKey())
+	})
+	hasOtherMessages := slices.ContainsFunc(g.rows(), example.IsOtherMessage) ||
+		g.kind != usual.kind && slices.ContainsFunc(g.rows(), example.IsMalformed)
 	switch {
 	case usualIsText && len(features) == 0:
 		return mixedFormats
@@ -152,7 +161,8 @@ func (g *glimpse) recordDifference(usual *glimpse, features []batch.Feature) str
 		return ""
 	case g.kind.IsDoubtful && g.kind.Role != "" && !usual.kind.IsDoubtful:
 		return "by its name it is " + g.kind.Role
-	case g.kind.IsDoubtful && !slices.Equal(keys, usualNames), g.form == (recordForm{}) && !isWanted && shared(keys, usualNames) == 0:
+	case g.kind.IsDoubtful && !slices.Equal(keys, usualNames),
+		g.form == (recordForm{}) && !isWanted && shared(keys, usualNames) == 0:
 		return fmt.Sprintf("its keys are %.40q, and not %.40q", few(keys), few(usualNames))
 	default:
 		return ""
@@ -174,13 +184,16 @@ func (g *glimpse) textDifference(text csv.Form, usual *glimpse, features []batch
 		return "it is not text"
 	case (hasOtherSuffix || g.kind.IsDoubtful) && mentions(g.head, usual.path) && !mentions(usual.head, usual.path):
 		return "it lists that file, as a manifest or a checksum list does"
-	case hasOtherColumns && len(names) > 0 && len(usualNames) > 0 && (g.kind.IsDoubtful || isInferring && 2*shared(names, usualNames) < len(usualNames)):
+	case hasOtherColumns && len(names) > 0 && len(usualNames) > 0 &&
+		(g.kind.IsDoubtful || isInferring && 2*shared(names, usualNames) < len(usualNames)):
 		return fmt.Sprintf("its %d columns are %.40q, and not %.40q", text.Columns(), few(names), few(usualNames))
 	case hasOtherWidth && isInferring && shared(names, usualNames) == 0:
 		return fmt.Sprintf("it has %d columns, and not %d", text.Columns(), usualText.Columns())
-	case usualIsText && (hasOtherSuffix || g.kind.IsDoubtful) && len(names) == 0 && len(g.rows()) > 0 && !g.hasNumbers() && usual.hasNumberColumn():
+	case usualIsText && (hasOtherSuffix || g.kind.IsDoubtful) && len(names) == 0 && len(g.rows()) > 0 &&
+		!g.hasNumbers() && usual.hasNumberColumn():
 		return "it has words where that one has numbers"
-	case g.kind.IsDoubtful && !usual.kind.IsDoubtful && len(names) == 0 && len(g.rows()) > 0 && (hasOtherWidth || g.isListOrSummary(text, usual)):
+	case g.kind.IsDoubtful && !usual.kind.IsDoubtful && len(names) == 0 && len(g.rows()) > 0 &&
+		(hasOtherWidth || g.isListOrSummary(text, usual)):
 		return "its name suggests that it describes the data, and it has no header to show otherwise"
 	default:
 		return ""
@@ -215,7 +228,9 @@ func (g *glimpse) findsNumbers(rows [][]byte) bool {
 		seen.Add(row)
 	}
 	features, _, err := seen.Features()
-	return err != nil || slices.ContainsFunc(features, func(feature batch.Feature) bool { return feature.DType != batch.String })
+	return err != nil || slices.ContainsFunc(features, func(feature batch.Feature) bool {
+		return feature.DType != batch.String
+	})
 }
 
 func shared(some, others []string) (count int) {

@@ -123,7 +123,8 @@ func (r reader) sample(ctx context.Context, from *input, files split.Sequence, i
 	for first := range stride {
 		for i := first; i < files.Len(); i += stride {
 			opened++
-			if (into.rows > 0 || into.fault != nil) && first > 0 && (opened > maxSampledFiles || into.bytes >= sampledBytes) {
+			if (into.rows > 0 || into.fault != nil) && first > 0 &&
+				(opened > maxSampledFiles || into.bytes >= sampledBytes) {
 				return nil
 			}
 			err := r.sampleFile(ctx, from, files.At(i), sampledBytes/min(files.Len(), sampledFiles), into)
@@ -187,7 +188,8 @@ func (in *inference) start(from *file) error {
 		in.first = from
 	}
 	if _, firstIsText := textOf(in.first.form); isText != firstIsText {
-		return fmt.Errorf("of %s and %s, one is text and the other holds TFRecords; give paths that match one kind", in.first.path, from.path)
+		return fmt.Errorf("of %s and %s, one is text and the other holds TFRecords; give paths that match one kind",
+			in.first.path, from.path)
 	}
 	if isText {
 		if err := in.text.Start(text); err != nil {
@@ -250,7 +252,9 @@ func (in *inference) features(notices *notices) (features []batch.Feature, err e
 	features = withPartitions(features, in.partitions, isText)
 	for _, column := range in.partitions {
 		if column.Lacking != "" && slices.Contains(partitionKeys(features), column.Key) {
-			notices.tell("partitions", 10, fmt.Sprintf("%s is in no %s=… folder, as other files are, so its rows have no value for %q", column.Lacking, column.Key, column.Key))
+			notices.tell("partitions", 10,
+				fmt.Sprintf("%s is in no %s=… folder, as other files are, so its rows have no value for %q",
+					column.Lacking, column.Key, column.Key))
 		}
 	}
 	return features, nil

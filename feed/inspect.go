@@ -23,7 +23,9 @@ type Inspector struct {
 }
 
 func (i Inspector) reader(features []batch.Feature, notices *notices) reader {
-	return newReader(i.Store, &spec{Inputs: [][]string{i.Paths}, Options: i.Options, Features: features, sizes: defaultSizes}, notices)
+	return newReader(i.Store, &spec{
+		Inputs: [][]string{i.Paths}, Options: i.Options, Features: features, sizes: defaultSizes,
+	}, notices)
 }
 
 // WriteSchema writes the files' format and features as Python.

@@ -83,7 +83,9 @@ func (s *blockStream) next() (*block, error) {
 		if err := s.openLanes(); err != nil || len(s.lanes) == 0 {
 			return nil, err
 		}
-		current := slices.MinFunc(s.lanes[:min(len(s.lanes), s.mixing.turns)], func(a, b *lane) int { return cmp.Compare(a.due, b.due) })
+		current := slices.MinFunc(s.lanes[:min(len(s.lanes), s.mixing.turns)], func(a, b *lane) int {
+			return cmp.Compare(a.due, b.due)
+		})
 		s.reader.gauge.countTurn(min(len(s.lanes), s.mixing.turns), len(s.lanes), s.couldHaveMore || s.hasRoomAhead())
 		next, open := <-current.blocks
 		s.now = current.due
@@ -114,7 +116,9 @@ func (s *blockStream) next() (*block, error) {
 // retire gives an ended lane's turns to the next, as if that had only now been opened. So reading
 // ahead changes no order.
 func (s *blockStream) retire(ended *lane) {
-	s.lanes, s.held = slices.DeleteFunc(s.lanes, func(other *lane) bool { return other == ended }), s.held-ended.footprint
+	s.lanes, s.held = slices.DeleteFunc(s.lanes, func(other *lane) bool {
+		return other == ended
+	}), s.held-ended.footprint
 	if len(s.lanes) >= s.mixing.turns {
 		s.lanes[s.mixing.turns-1].due = s.now
 	}
@@ -131,11 +135,19 @@ func (s *blockStream) openLanes() error {
 			s.splits = nil
 			return err
 		}
-		opened := &lane{number: s.opened, blocks: make(chan *block, 1), bytes: max(next.Bytes(), 1), due: s.now, footprint: laneFootprint(next)}
+		opened := &lane{
+			number:    s.opened,
+			blocks:    make(chan *block, 1),
+			bytes:     max(next.Bytes(), 1),
+			due:       s.now,
+			footprint: laneFootprint(next),
+		}
 		s.lanes, s.opened, s.held = append(s.lanes, opened), s.opened+1, s.held+opened.footprint
 		s.readers.Go(func() {
 			defer close(opened.blocks)
-			opened.err = s.reader.timedRead(s.ctx, next, func(read *block) error { return send(s.ctx, opened.blocks, read) })
+			opened.err = s.reader.timedRead(s.ctx, next, func(read *block) error {
+				return send(s.ctx, opened.blocks, read)
+			})
 		})
 	}
 	return nil

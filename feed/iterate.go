@@ -129,7 +129,8 @@ func (s *Service) producerOf(it *iteration) producer {
 	source, id := s.nextIteration(wanted, state)
 	rows := &batcher{
 		reader: from, state: state, it: it,
-		source: timedSource{source, &state.gauge}, id: id, terms: wanted.terms(id.Iteration), isShared: source != s.solo,
+		source: timedSource{source, &state.gauge}, id: id, terms: wanted.terms(id.Iteration),
+		isShared: source != s.solo,
 	}
 	if stop := s.own.Stop(); stop.Begin(id.Name(), wanted.Epochs == 0) {
 		rows.stop = stop

@@ -103,7 +103,8 @@ func (j *joinSource) nextSize() (size int, _ error) {
 	switch {
 	case ended >= 0 && going >= 0:
 		return 0, j.file.inputs[going].errorAt(j.inputs[going].spans[0].Position, fmt.Errorf(
-			"this row has no partner, since %s ends after %d rows; joined files must have the same number of rows", j.file.inputs[ended].path, j.rows))
+			"this row has no partner, since %s ends after %d rows; joined files must have the same number of rows",
+			j.file.inputs[ended].path, j.rows))
 	case size > maxJoinedBytes:
 		return 0, &dataError{j.file.path, fmt.Errorf("joined row %d has more than %d bytes", j.rows+1, maxJoinedBytes)}
 	default:
@@ -202,7 +203,8 @@ func sniffInput(head []byte, final bool, options csv.Options, features []batch.F
 	feature := features[0]
 	whole, err := sniff(withEveryColumn(feature))
 	if err == nil && whole.Columns() != feature.Width() {
-		err = fmt.Errorf("feature %q has shape %v, but the rows have %d cells; give it another shape, or columns=", feature.Name, feature.Shape, whole.Columns())
+		err = fmt.Errorf("feature %q has shape %v, but the rows have %d cells; give it another shape, or columns=",
+			feature.Name, feature.Shape, whole.Columns())
 	}
 	return wholeRowForm{whole}, err
 }

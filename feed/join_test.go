@@ -25,9 +25,12 @@ func TestJoinedInputs(t *testing.T) {
 	join := func(parts ...string) spec {
 		wanted := writeParts(t)
 		wanted.Inputs, wanted.Joined = [][]string{{t.TempDir()}, {t.TempDir()}}, []string{"label", "image"}
-		wanted.Features = []batch.Feature{{Name: "label", DType: batch.Int32}, {Name: "image", DType: batch.Int32, Shape: []int{3}}}
+		wanted.Features = []batch.Feature{
+			{Name: "label", DType: batch.Int32}, {Name: "image", DType: batch.Int32, Shape: []int{3}},
+		}
 		for i, part := range parts {
-			writeFile(t, wanted.Inputs[i%2][0], fmt.Sprint("part-", i/2), compress([]string{"", "gzip", "zstd"}[i%3], []byte(part)))
+			writeFile(t, wanted.Inputs[i%2][0], fmt.Sprint("part-", i/2),
+				compress([]string{"", "gzip", "zstd"}[i%3], []byte(part)))
 		}
 		return wanted
 	}
@@ -59,7 +62,8 @@ func TestJoinedInputs(t *testing.T) {
 		"has shape [3], but the rows have 4 cells":   join(labels(0, 1), "1,2,3,4\n"),
 		`"label" has shape [], but the rows have 10`: join(strings.Repeat("0.0,", 9)+"1.0\n", images(0, 1)),
 	} {
-		if _, err := iterate(startServices(t, 1)[0], wanted); !strings.HasPrefix(fmt.Sprint(err), "data error") || !strings.Contains(err.Error(), want) {
+		if _, err := iterate(startServices(t, 1)[0], wanted); !strings.HasPrefix(fmt.Sprint(err), "data error") ||
+			!strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}

@@ -17,8 +17,10 @@ type activity struct {
 func (a activity) plus(times float64, b activity) activity {
 	return activity{
 		a.elapsed + times*b.elapsed, a.consumerWait + times*b.consumerWait, a.peerWait + times*b.peerWait,
-		a.lanes + times*b.lanes, a.reading + times*b.reading, a.decompressing + times*b.decompressing, a.decoding + times*b.decoding,
-		a.storedBytes + times*b.storedBytes, a.rows + times*b.rows, a.turns + times*b.turns, a.turnLanes + times*b.turnLanes,
+		a.lanes + times*b.lanes, a.reading + times*b.reading, a.decompressing + times*b.decompressing,
+		a.decoding + times*b.decoding,
+		a.storedBytes + times*b.storedBytes, a.rows + times*b.rows, a.turns + times*b.turns,
+		a.turnLanes + times*b.turnLanes,
 		a.opening + times*b.opening, a.turnFiles + times*b.turnFiles, a.roomyTurns + times*b.roomyTurns,
 	}
 }

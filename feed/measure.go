@@ -94,8 +94,9 @@ func (i Inspector) Examine(ctx context.Context) (Subject, error) {
 func (i Inspector) Measure(ctx context.Context, features []batch.Feature, trial Trial) (_ Speed, err error) {
 	wanted := &spec{
 		Object: "trial", Inputs: [][]string{i.Paths}, Features: features, Inferred: true, Options: i.Options,
-		BatchSize: trial.BatchSize, Replicas: 1, Shuffle: trial.Shuffle, Ordered: trial.Ordered, Tail: split.Keep, hasOwnThreads: trial.Threads > 0,
-		Threads: cmp.Or(trial.Threads, max(runtime.GOMAXPROCS(0), 2)),
+		BatchSize: trial.BatchSize, Replicas: 1, Shuffle: trial.Shuffle, Ordered: trial.Ordered, Tail: split.Keep,
+		hasOwnThreads: trial.Threads > 0,
+		Threads:       cmp.Or(trial.Threads, max(runtime.GOMAXPROCS(0), 2)),
 	}
 	service, err := Listen(Config{Key: rand.Text(), Store: i.Store, Warn: i.Warn})
 	if err != nil {

@@ -228,7 +228,9 @@ func (r reader) sniff(ctx context.Context, f *openFile, from *input, options csv
 		switch {
 		case err == nil:
 			if text, _ := textOf(f.form); text.TitleLines() > 0 {
-				r.notices.tell("title", 1, fmt.Sprintf("%s: what is above line %d is taken for a title, as with skip_rows=%d", f.path, text.TitleLines()+1, text.TitleLines()))
+				r.notices.tell("title", 1,
+					fmt.Sprintf("%s: what is above line %d is taken for a title, as with skip_rows=%d",
+						f.path, text.TitleLines()+1, text.TitleLines()))
 			}
 			return nil
 		case errors.Is(err, csv.ErrShortSample):
@@ -245,7 +247,9 @@ func (r reader) sniff(ctx context.Context, f *openFile, from *input, options csv
 
 // scan frames the file from its start.
 func (f *openFile) scan(r reader, size int64) *scanner {
-	s := &scanner{reader: r, file: f.file, source: f.content(0), framer: example.NewFramerAt(0), blockBytes: r.spec.sizes.block}
+	s := &scanner{
+		reader: r, file: f.file, source: f.content(0), framer: example.NewFramerAt(0), blockBytes: r.spec.sizes.block,
+	}
 	if text, isText := textOf(f.form); isText {
 		s.source, s.framer = f.content(text.Body()), text.NewFramer()
 	}
@@ -270,7 +274,10 @@ func (in *input) check(opened *file) error {
 		features = withEveryColumn(features[0])
 	}
 	if err := own.Mismatch(other, features); err != nil {
-		return &dataError{opened.path + " and " + first.path, fmt.Errorf("%w, so an index cannot pick the same column in both; pick columns by name, or read the files apart", err)}
+		return &dataError{
+			opened.path + " and " + first.path,
+			fmt.Errorf("%w, so an index cannot pick the same column in both; pick columns by name, or read the files apart", err),
+		}
 	}
 	return nil
 }

@@ -73,7 +73,8 @@ func (o *output) attach(ctx context.Context, it *iteration, from reader) error {
 	defer o.state.mu.Unlock()
 	switch {
 	case it.spec.Tail != split.Keep:
-		return errors.New(`results need every row exactly once, and under this strategy the feed pads; give it tail="keep"`)
+		return errors.New(
+			`results need every row exactly once, and under this strategy the feed pads; give it tail="keep"`)
 	case o.iteration != nil || o.state.output != o:
 		return errors.New("a feed with open results can be iterated only once, since each row gets one result; peek with another Feed that has shard=False")
 	}
@@ -111,9 +112,11 @@ func (o *output) serve(ctx context.Context, frames <-chan wire.Frame, acknowledg
 				err = errAbandoned
 			}
 		case <-time.After(lagTime):
-			if now, _ := o.taken(); o.state.watching.Load() > 0 && before.rows > o.written && now.waited-before.waited > lagTime/2 {
-				o.notices.tell("lag", 1, fmt.Sprintf("%s waits for %d results while the feed is idle; write one for each row, and hold none back for a fuller batch",
-					o.spec.Output.Path, now.rows-o.written))
+			if now, _ := o.taken(); o.state.watching.Load() > 0 && before.rows > o.written &&
+				now.waited-before.waited > lagTime/2 {
+				o.notices.tell("lag", 1,
+					fmt.Sprintf("%s waits for %d results while the feed is idle; write one for each row, and hold none back for a fuller batch",
+						o.spec.Output.Path, now.rows-o.written))
 			}
 		case <-ctx.Done():
 			err = errAbandoned
@@ -209,7 +212,9 @@ func (o *output) check(ctx context.Context) error {
 	if isComplete, err := o.visit.endsAt(ctx, o.written); err != nil || isComplete {
 		return err
 	}
-	return fmt.Errorf(`there are too few results: the feed was left after %d rows, before its end; mode="resume" finishes %s`, o.written, o.spec.Output.Path)
+	return fmt.Errorf(
+		`there are too few results: the feed was left after %d rows, before its end; mode="resume" finishes %s`,
+		o.written, o.spec.Output.Path)
 }
 
 // close takes back the parts that may not line up.

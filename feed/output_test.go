@@ -138,8 +138,10 @@ func eachSeed(t *testing.T, seeds uint64, test func(*testing.T, *rand.Rand, spec
 			random, folder := rand.New(rand.NewPCG(seed, 1)), t.TempDir()
 			values, bad := writeKind(t, folder, data, random)
 			test(t, random, spec{
-				Object: "shared", Inputs: [][]string{{folder}}, Features: data.features, Options: Options{Format: data.format, MaxBadRows: bad},
-				Shard: true, BatchSize: 10 + random.IntN(300), Replicas: 1, Epochs: 1, Threads: 1 + random.IntN(4), Tail: split.Keep,
+				Object: "shared", Inputs: [][]string{{folder}}, Features: data.features,
+				Options: Options{Format: data.format, MaxBadRows: bad},
+				Shard:   true, BatchSize: 10 + random.IntN(300), Replicas: 1, Epochs: 1, Threads: 1 + random.IntN(4),
+				Tail:    split.Keep,
 				Ordered: true, SplitFiles: data.hasSeams && random.IntN(2) == 0,
 			}, values, bad)
 		})
@@ -160,15 +162,18 @@ func TestResultsLineUpWithTheInputWhoeverDies(t *testing.T) {
 		if exists(output, "_SUCCESS") && stored < len(want) {
 			t.Errorf("_SUCCESS is there with %d of %d rows", stored, len(want))
 		}
-		if rows := echoTogether(t, randomJob(t, random), wanted, output, results.Resume, toTheEnd); rows != len(want)-stored {
+		if rows := echoTogether(t, randomJob(t, random), wanted, output, results.Resume,
+			toTheEnd); rows != len(want)-stored {
 			t.Errorf("%d rows were read, with %d of %d stored", rows, stored, len(want))
 		}
 		if got := linesOf(t, output+"/part-*"); !slices.Equal(got, want) || !exists(output, "_SUCCESS") {
-			t.Errorf("the parts have %d rows and the input %d, or another order; _SUCCESS: %v", len(got), len(want), exists(output, "_SUCCESS"))
+			t.Errorf("the parts have %d rows and the input %d, or another order; _SUCCESS: %v",
+				len(got), len(want), exists(output, "_SUCCESS"))
 		}
 		for _, line := range linesOf(t, output+"/_skipped-*") {
 			var skipped results.Skipped
-			if err := json.Unmarshal([]byte(line), &skipped); err != nil || (skipped.Line == nil) == (skipped.Byte == nil) {
+			if err := json.Unmarshal([]byte(line), &skipped); err != nil ||
+				(skipped.Line == nil) == (skipped.Byte == nil) {
 				t.Errorf("%s: %v", line, err)
 			}
 			bad -= skipped.Rows
@@ -198,7 +203,8 @@ func TestARestartedTaskTakesWhatItLeft(t *testing.T) {
 	job.desk.Restart(0)
 	job.services = job.services[:1]
 	rows := echoTogether(t, job, wanted, output, results.Refuse, toTheEnd)
-	if rows == 0 || rows > 3000/2 || !slices.Equal(linesOf(t, output+"/part-*"), plainLines(t, wanted)) || !exists(output, "_SUCCESS") {
+	if rows == 0 || rows > 3000/2 || !slices.Equal(linesOf(t, output+"/part-*"), plainLines(t, wanted)) ||
+		!exists(output, "_SUCCESS") {
 		t.Errorf("after the restart it read %d rows, and the output has %d", rows, len(linesOf(t, output+"/part-*")))
 	}
 }
@@ -216,7 +222,8 @@ func TestAMiscountTakesBackThePartsThatAreInDoubt(t *testing.T) {
 		}
 		_, err = task.run(toTheEnd())
 		task.die()
-		if !strings.Contains(fmt.Sprint(err), "too few results: 250 for the 300 rows") || len(linesOf(t, output+"/part-*")) != 100 {
+		if !strings.Contains(fmt.Sprint(err), "too few results: 250 for the 300 rows") ||
+			len(linesOf(t, output+"/part-*")) != 100 {
 			t.Errorf("got %v and %d rows", err, len(linesOf(t, output+"/part-*")))
 		}
 		if aside := len(linesOf(t, output+"/_doubtful-*")); (aside == 150) != (wanted.Ledger != "") {
@@ -233,7 +240,8 @@ func TestALargePartAppearsWholeOrNotAtAll(t *testing.T) {
 	folder, output := t.TempDir(), filepath.Join(t.TempDir(), "out")
 	writeFile(t, folder, "a", bytes.Repeat([]byte(strings.Repeat("x", 9999)+",1\n"), 1000))
 	wanted := spec{
-		Object: "o", Inputs: [][]string{{folder}}, Features: []batch.Feature{{Name: "x", DType: batch.String, Columns: []batch.Source{{}}}},
+		Object: "o", Inputs: [][]string{{folder}},
+		Features:  []batch.Feature{{Name: "x", DType: batch.String, Columns: []batch.Source{{}}}},
 		BatchSize: 100, Replicas: 1, Epochs: 1, Tail: split.Keep,
 	}
 	wanted.Header = new(false)
@@ -265,7 +273,8 @@ func TestAStopLeavesResultsToBeResumed(t *testing.T) {
 	if err != nil || rows == 20000 || exists(output, "_SUCCESS") || job.tallies.All()[0].MissingParts != 40-rows/500 {
 		t.Fatalf("%d rows, %v", rows, err)
 	}
-	if more := echoTogether(t, startJob(t, 2, defaultSizes), wanted, output, results.Resume, toTheEnd); rows+more != 20000 || !exists(output, "_SUCCESS") {
+	if more := echoTogether(t, startJob(t, 2, defaultSizes), wanted, output, results.Resume,
+		toTheEnd); rows+more != 20000 || !exists(output, "_SUCCESS") {
 		t.Errorf("%d and %d rows", rows, more)
 	}
 }

@@ -12,8 +12,9 @@ type second struct{ wait, peers, reading, decompressing, framing, decoding, file
 func (s second) times(seconds float64) activity {
 	return activity{}.plus(seconds, activity{
 		elapsed: 1, consumerWait: s.wait, peerWait: s.peers, lanes: s.reading + s.decompressing + s.framing,
-		reading: s.reading, decompressing: s.decompressing, decoding: s.decoding, turns: 1, turnLanes: s.files, turnFiles: s.files + s.ahead,
-		opening: s.opening, roomyTurns: s.room,
+		reading: s.reading, decompressing: s.decompressing, decoding: s.decoding, turns: 1, turnLanes: s.files,
+		turnFiles: s.files + s.ahead,
+		opening:   s.opening, roomyTurns: s.room,
 	})
 }
 
@@ -34,24 +35,45 @@ func TestAFeedSaysWhatHoldsTrainingBack(t *testing.T) {
 		history []activity
 		want    []string // nothing for no warning
 	}{
-		"decoding in a job": {inJob, decoding.repeated(60), []string{"50%", "decoding is", "tony.worker.vcores above the 2 threads"}},
+		"decoding in a job": {
+			inJob, decoding.repeated(60), []string{"50%", "decoding is", "tony.worker.vcores above the 2 threads"},
+		},
 		"decoding on too few threads": {
-			setup{threads: 1, cores: 8, machineCores: 8, hasOwnThreads: true}, second{wait: 0.5, framing: 0.1, decoding: 1, files: 1}.repeated(9), []string{"decoding is", "raise threads= (now 1), and"},
+			setup{
+				threads: 1, cores: 8, machineCores: 8, hasOwnThreads: true,
+			}, second{wait: 0.5, framing: 0.1, decoding: 1, files: 1}.repeated(9),
+			[]string{"decoding is", "raise threads= (now 1), and"},
 		},
-		"more threads than cores": {setup{threads: 16, cores: 2, machineCores: 8, hasOwnThreads: true}, decoding.repeated(9), []string{"decoding is", "limit: give the feed more cores"}},
+		"more threads than cores": {
+			setup{threads: 16, cores: 2, machineCores: 8, hasOwnThreads: true}, decoding.repeated(9),
+			[]string{"decoding is", "limit: give the feed more cores"},
+		},
 		"decoding that shares its cores with the other stages": {
-			setup{threads: 2, cores: 2}, second{wait: 0.9, reading: 0.5, framing: 0.6, decoding: 0.9, files: 2}.repeated(9), []string{"decoding is"},
+			setup{threads: 2, cores: 2}, second{
+				wait: 0.9, reading: 0.5, framing: 0.6, decoding: 0.9, files: 2,
+			}.repeated(9), []string{"decoding is"},
 		},
-		"gzip in file order, though decoding costs more": {wideInOrder, unzippingMany.repeated(9), []string{"decompressing is", "ordered=False"}},
+		"gzip in file order, though decoding costs more": {
+			wideInOrder, unzippingMany.repeated(9), []string{"decompressing is", "ordered=False"},
+		},
 		"one gzip file": {wide, unzipping.repeated(9), []string{"decompressing is", "more files"}},
-		"slow storage":  {wide, second{wait: 0.9, reading: 7.5, decoding: 0.5, files: 8}.repeated(9), []string{"reading is", "storage"}},
+		"slow storage": {
+			wide, second{wait: 0.9, reading: 7.5, decoding: 0.5, files: 8}.repeated(9),
+			[]string{"reading is", "storage"},
+		},
 
-		"a feed that keeps up":         {inJob, keepingUp.repeated(60), nil},
-		"a slow start":                 {inJob, slices.Concat(decoding.repeated(6), keepingUp.repeated(60)), nil},
-		"hiccups":                      {inJob, slices.Repeat(slices.Concat(decoding.repeated(6), keepingUp.repeated(3)), 10), nil},
-		"a slower peer":                {inJob, second{wait: 0.45, peers: 0.45, decoding: 1, files: 1}.repeated(60), nil},
+		"a feed that keeps up": {inJob, keepingUp.repeated(60), nil},
+		"a slow start":         {inJob, slices.Concat(decoding.repeated(6), keepingUp.repeated(60)), nil},
+		"hiccups": {
+			inJob, slices.Repeat(slices.Concat(decoding.repeated(6), keepingUp.repeated(3)), 10), nil,
+		},
+		"a slower peer": {
+			inJob, second{wait: 0.45, peers: 0.45, decoding: 1, files: 1}.repeated(60), nil,
+		},
 		"a wait with every stage idle": {inJob, second{wait: 0.9, decoding: 0.1, files: 1}.repeated(60), nil},
-		"one stall":                    {inJob, slices.Concat(decoding.repeated(6), []activity{stall}, decoding.repeated(6)), nil},
+		"one stall": {
+			inJob, slices.Concat(decoding.repeated(6), []activity{stall}, decoding.repeated(6)), nil,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var judge pace

@@ -50,7 +50,9 @@ func (f *file) described() partition.File {
 			described.Columns = append(described.Columns, named.Name)
 		}
 	} else if f.form == (recordForm{raw: true}) {
-		described.Folders = slices.DeleteFunc(slices.Clone(f.folders), func(folder partition.Folder) bool { return folder.Key == rawFeature })
+		described.Folders = slices.DeleteFunc(slices.Clone(f.folders), func(folder partition.Folder) bool {
+			return folder.Key == rawFeature
+		})
 	}
 	return described
 }
@@ -99,7 +101,9 @@ func (f *file) ownFeatures(features []batch.Feature) []batch.Feature {
 func withoutFolders(features []batch.Feature, described partition.File) []batch.Feature {
 	binding := bind(features, described)
 	return slices.DeleteFunc(slices.Clone(binding.Mark(features)), func(feature batch.Feature) bool {
-		return len(feature.Columns) > 0 && !slices.ContainsFunc(feature.Columns, func(column batch.Source) bool { return !column.IsPartition })
+		return len(feature.Columns) > 0 && !slices.ContainsFunc(feature.Columns, func(column batch.Source) bool {
+			return !column.IsPartition
+		})
 	})
 }
 

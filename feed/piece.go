@@ -143,7 +143,8 @@ func (c *pieceCursor) verify(ctx context.Context, listed split.Cut) (whole split
 	}
 	// A stream would never take this for a new file, so it must not pass over it. One piece cannot mix versions.
 	if now.Fingerprint.Contradicts(listed.Fingerprint) && (listed.Pieces > 1 || !c.spec.isStream()) {
-		return whole, fmt.Errorf("%s: it has been replaced or changed since it was listed, though its size and time are the same; %s", names, changeAdvice)
+		return whole,
+			fmt.Errorf("%s: it has been replaced or changed since it was listed, though its size and time are the same; %s", names, changeAdvice)
 	}
 	return whole, nil
 }

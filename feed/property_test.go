@@ -33,7 +33,8 @@ func compress(codec string, content []byte) []byte {
 		case "zlib":
 			writer = zlib.NewWriter(&file)
 		case "zstd":
-			writer, _ = zstd.NewWriter(&file, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<16), zstd.WithEncoderLevel(zstd.SpeedFastest))
+			writer, _ = zstd.NewWriter(&file, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<16),
+				zstd.WithEncoderLevel(zstd.SpeedFastest))
 		default:
 			return content
 		}
@@ -82,7 +83,8 @@ var kinds = []kind{
 		name: "quoted newlines", header: "Title\r\ntext,id\r\n",
 		features: []batch.Feature{{Name: "text", DType: batch.String}, {Name: "id", DType: batch.Int64}},
 		good: func(id int, random *rand.Rand) (string, any) {
-			text := fmt.Sprint(id, strings.Repeat(pick(random, "\nrow,7\n", "\r\n\"é\",8\r", ","), random.IntN(pick(random, 3, 30))))
+			text := fmt.Sprint(id,
+				strings.Repeat(pick(random, "\nrow,7\n", "\r\n\"é\",8\r", ","), random.IntN(pick(random, 3, 30))))
 			return fmt.Sprintf("\"%s\",%d\r\n", strings.ReplaceAll(text, `"`, `""`), id), text
 		},
 		bad: func(_ int, random *rand.Rand) (string, any) {
@@ -93,12 +95,26 @@ var kinds = []kind{
 		name: "numbers", header: "id,x\n", hasSeams: true,
 		features: []batch.Feature{{Name: "id", DType: batch.Int64}, {Name: "x", DType: batch.Float32}},
 		good: func(id int, random *rand.Rand) (string, any) {
-			return fmt.Sprintf("%d,%.*f%s", id, random.IntN(150), random.Float64(), pick(random, "\n", "\r\n", "\r", "\n\n")), int64(id)
+			return fmt.Sprintf("%d,%.*f%s",
+				id, random.IntN(150), random.Float64(), pick(random, "\n", "\r\n", "\r", "\n\n")), int64(id)
 		},
 		bad: func(_ int, random *rand.Rand) (string, any) { return pick(random, "1,x\n", "1\n"), nil },
 	},
-	{name: "nested records", features: rawFeatures, format: rawFormat, good: nestedRecords, bad: flipped(nestedRecords, 0, 7, 9, 12)},
-	{name: "flat records", features: rawFeatures, format: rawFormat, hasSeams: true, good: flatRecord, bad: flipped(flatRecord, 12)},
+	{
+		name:     "nested records",
+		features: rawFeatures,
+		format:   rawFormat,
+		good:     nestedRecords,
+		bad:      flipped(nestedRecords, 0, 7, 9, 12),
+	},
+	{
+		name:     "flat records",
+		features: rawFeatures,
+		format:   rawFormat,
+		hasSeams: true,
+		good:     flatRecord,
+		bad:      flipped(flatRecord, 12),
+	},
 }
 
 // writeKind returns the values of the good rows in file order, and the number of bad ones.
@@ -118,7 +134,8 @@ func writeKind(t *testing.T, folder string, data kind, random *rand.Rand) (value
 				values = append(values, value)
 			}
 		}
-		writeFile(t, folder, fmt.Sprint("part-", part), compress(pick(random, "", "", "", "gzip", "zlib", "zstd"), content))
+		writeFile(t, folder, fmt.Sprint("part-", part),
+			compress(pick(random, "", "", "", "gzip", "zlib", "zstd"), content))
 	}
 	return values, bad
 }
@@ -134,10 +151,14 @@ func TestTuningNeverChangesTheRows(t *testing.T) {
 			random, folder := rand.New(rand.NewPCG(seed, 0)), t.TempDir()
 			values, bad := writeKind(t, folder, data, random)
 			wanted := spec{
-				Object: "shared", Inputs: [][]string{{folder}}, Features: data.features, Options: Options{Format: data.format, MaxBadRows: bad},
-				Shard: true, Weighted: true, BatchSize: 1 + random.IntN(300), Replicas: 1 + random.IntN(2), Epochs: 1 + random.IntN(2),
-				Threads: 1 + random.IntN(6), Tail: pick(random, split.Keep, split.Pad, split.Drop), Ordered: random.IntN(3) > 0,
-				Shuffle: random.IntN(2) == 0, ShuffleBytes: pick(random, 0, 1, 1, 1<<19), SplitFiles: data.hasSeams && random.IntN(2) == 0,
+				Object: "shared", Inputs: [][]string{{folder}}, Features: data.features,
+				Options: Options{Format: data.format, MaxBadRows: bad},
+				Shard:   true, Weighted: true, BatchSize: 1 + random.IntN(300), Replicas: 1 + random.IntN(2),
+				Epochs:  1 + random.IntN(2),
+				Threads: 1 + random.IntN(6), Tail: pick(random, split.Keep, split.Pad, split.Drop),
+				Ordered: random.IntN(3) > 0,
+				Shuffle: random.IntN(2) == 0, ShuffleBytes: pick(random, 0, 1, 1, 1<<19),
+				SplitFiles: data.hasSeams && random.IntN(2) == 0,
 			}
 			tuning := sizes{block: pick(random, 1, 1<<13, 1<<19), ring: pick(random, 1, 1<<17, 1<<26)}
 			services, openFiles := startTunedServices(t, 1+random.IntN(4), tuning), pick(random, 0, 0, 3, 64)
@@ -187,8 +208,10 @@ func totalsOf(services []*Service, wanted spec) (totals statistics) {
 
 func checkSharing(t *testing.T, services []*Service, wanted spec, values []any, bad int) {
 	results := iterateTogether(t, services, wanted)
-	got, want, totals := realValues(slices.Concat(results...)), slices.Repeat(values, wanted.Epochs), totalsOf(services, wanted)
-	if len(got)+int(totals.DroppedRows) != len(want) || int(totals.BadRows) != bad*wanted.Epochs || wanted.Tail != split.Drop && totals.DroppedRows > 0 {
+	got, want, totals := realValues(slices.Concat(results...)), slices.Repeat(values, wanted.Epochs),
+		totalsOf(services, wanted)
+	if len(got)+int(totals.DroppedRows) != len(want) || int(totals.BadRows) != bad*wanted.Epochs ||
+		wanted.Tail != split.Drop && totals.DroppedRows > 0 {
 		t.Errorf("got %d rows and %+v; want %d, and %d bad ones in each epoch", len(got), totals, len(want), bad)
 	}
 	due := map[any]int{}
@@ -201,13 +224,16 @@ func checkSharing(t *testing.T, services []*Service, wanted spec, values []any, 
 			t.Fatalf("%q is not in the files, or came too often", value)
 		}
 	}
-	if len(services) == 1 && wanted.Ordered && !wanted.Shuffle && wanted.Tail != split.Drop && !slices.Equal(got, want) {
+	if len(services) == 1 && wanted.Ordered && !wanted.Shuffle && wanted.Tail != split.Drop &&
+		!slices.Equal(got, want) {
 		t.Error("the rows are not in file order")
 	}
 	for i, batches := range results {
 		short := slices.ContainsFunc(batches, func(tensors [][]any) bool { return len(tensors[0]) != wanted.BatchSize })
-		if wanted.Tail != split.Keep && (short || len(batches) != len(results[0]) || len(batches)%wanted.Replicas != 0) {
-			t.Errorf("worker %d has %d batches (short: %v) for %d replicas, and worker 0 has %d", i, len(batches), short, wanted.Replicas, len(results[0]))
+		if wanted.Tail != split.Keep &&
+			(short || len(batches) != len(results[0]) || len(batches)%wanted.Replicas != 0) {
+			t.Errorf("worker %d has %d batches (short: %v) for %d replicas, and worker 0 has %d",
+				i, len(batches), short, wanted.Replicas, len(results[0]))
 		}
 	}
 }
@@ -247,7 +273,8 @@ func TestLockStepWastesLittleAndRepeatsItself(t *testing.T) {
 			if waste := max(delivered-len(values), len(values)-delivered); waste > len(values)/50+3*wanted.BatchSize {
 				t.Errorf("%s, %s: %d rows for %d", name, wanted.Tail, delivered, len(values))
 			}
-			if again := iterateTogether(t, startTunedServices(t, 3, sizes{defaultSizes.block, 1}), wanted); fmt.Sprint(again) != fmt.Sprint(results) {
+			if again := iterateTogether(t, startTunedServices(t, 3, sizes{defaultSizes.block, 1}),
+				wanted); fmt.Sprint(again) != fmt.Sprint(results) {
 				t.Errorf("%s, %s: the same seed gave other batches", name, wanted.Tail)
 			}
 		}
@@ -267,8 +294,10 @@ func TestASlowWorkerLeavesItsRowsToTheOthers(t *testing.T) {
 			}
 			fast, err := iterate(services[1], wanted)
 			rest, slowErr := slow.rest()
-			if own := len(realValues(append(rest, first))); err != nil || slowErr != nil || own > len(values)/4 || own+len(realValues(fast)) != len(values) {
-				t.Errorf("%d files, shuffle %v: the slow worker got %d of %d rows; %v, %v", len(rowCounts), shuffle, own, len(values), err, slowErr)
+			if own := len(realValues(append(rest, first))); err != nil || slowErr != nil || own > len(values)/4 ||
+				own+len(realValues(fast)) != len(values) {
+				t.Errorf("%d files, shuffle %v: the slow worker got %d of %d rows; %v, %v",
+					len(rowCounts), shuffle, own, len(values), err, slowErr)
 			}
 		}
 	}
@@ -336,7 +365,8 @@ func TestASeamInsideARowIsADataError(t *testing.T) {
 	for _, data := range []kind{kinds[0], kinds[2]} {
 		wanted, _ := writeRows(t, data, uncompressed, 5000)
 		wanted.Shuffle, wanted.ShuffleBytes, wanted.SplitFiles, wanted.MaxBadRows = true, 1, true, 1<<30
-		if _, err := iterate(startServices(t, 1)[0], wanted); !strings.HasPrefix(fmt.Sprint(err), "data error") || !strings.Contains(err.Error(), "split_files=False") {
+		if _, err := iterate(startServices(t, 1)[0], wanted); !strings.HasPrefix(fmt.Sprint(err), "data error") ||
+			!strings.Contains(err.Error(), "split_files=False") {
 			t.Errorf("%s: got %v", data.name, err)
 		}
 	}

@@ -67,7 +67,8 @@ func (r *rounds) next(ctx context.Context) (_ *blockStream, err error) {
 	r.at, r.left = (r.at+width)%slicesOfAGroup, r.left-width
 	round := r.open(ctx, fromList(split.Slice(pass)), len(pass))
 	round.reader.ahead.most = min(r.reader.ahead.most, len(pass))
-	round.couldHaveMore = r.splits != nil && r.groupSize(maxOpenFiles) > len(pass) && split.Bytes(pass) < readAheadBytes/2
+	round.couldHaveMore = r.splits != nil && r.groupSize(maxOpenFiles) > len(pass) &&
+		split.Bytes(pass) < readAheadBytes/2
 	return round, nil
 }
 
@@ -126,8 +127,10 @@ func (r *rounds) countPasses(ctx context.Context) int {
 
 func (r *rounds) warnIfUnmixed(bytes float64) {
 	if r.isHardToMix && bytes > 2*float64(r.window) {
-		r.reader.notices.tell("mixing", 1, r.reader.spec.Inputs[0][0]+" is much larger than shuffle_buffer and is read from front to back, so only nearby rows are mixed; "+
-			"if it is sorted, give a larger shuffle_buffer, or split_files=True if it is not compressed, or write it as more parts")
+		r.reader.notices.tell("mixing", 1,
+			r.reader.spec.Inputs[0][0]+
+				" is much larger than shuffle_buffer and is read from front to back, so only nearby rows are mixed; "+
+				"if it is sorted, give a larger shuffle_buffer, or split_files=True if it is not compressed, or write it as more parts")
 	}
 }
 

@@ -32,11 +32,12 @@ func (s *rowStream) take(rows []row, want int) ([]row, error) {
 }
 
 func unshuffled(blocks *blockStream) *rowStream {
-	return &rowStream{close: blocks.close, finishedSplits: blocks.finishedSplits, nextWindow: func(spent []row) ([]row, error) {
-		next, err := blocks.next()
-		if next == nil {
-			return nil, err
-		}
-		return next.appendRows(spent), nil
-	}}
+	return &rowStream{close: blocks.close, finishedSplits: blocks.finishedSplits,
+		nextWindow: func(spent []row) ([]row, error) {
+			next, err := blocks.next()
+			if next == nil {
+				return nil, err
+			}
+			return next.appendRows(spent), nil
+		}}
 }

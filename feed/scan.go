@@ -72,7 +72,8 @@ func (s *scanner) next() (*block, error) {
 		if form, _ := textOf(s.file.form); form.SkipsEmptyRows() {
 			fate = "skipped"
 		}
-		s.notices.tell("empty rows", 1, s.file.path+" has rows of nothing but delimiters, which are "+fate+`; blank_rows="skip" or "keep" settles that`)
+		s.notices.tell("empty rows", 1, s.file.path+" has rows of nothing but delimiters, which are "+fate+
+			`; blank_rows="skip" or "keep" settles that`)
 	}
 	if s.done {
 		return framed.compacted(), nil

@@ -102,12 +102,14 @@ func Listen(config Config) (*Service, error) {
 		own.Stop().Begin("", false)
 	}
 	desk := backlog.NewDesk(backlog.Config{
-		Store: config.Store, Members: []string{"this task"}, Job: cmp.Or(config.Job, rand.Text()), Seed: config.Seed, Stop: own.Stop(),
+		Store: config.Store, Members: []string{"this task"}, Job: cmp.Or(config.Job, rand.Text()), Seed: config.Seed,
+		Stop: own.Stop(),
 		Warn: config.Warn, Tally: config.Tally,
 	})
 	return &Service{
 		config: config, listener: listener, sizes: defaultSizes, own: own, solo: own.Member(0), desk: desk,
-		feeds: map[string]*feedState{}, namesakes: map[string]int{}, unshared: map[string]int{}, rounds: map[roundCounter]int{},
+		feeds: map[string]*feedState{}, namesakes: map[string]int{}, unshared: map[string]int{},
+		rounds: map[roundCounter]int{},
 	}, nil
 }
 

@@ -63,7 +63,9 @@ func (r reader) vetPaths(ctx context.Context) error {
 	for _, from := range r.inputs {
 		typical, unusual := split.PickUnusual(r.listPresent(ctx, from))
 		if r.spec.Watch { // a file may be half written, so only its name can tell yet
-			unusual = slices.DeleteFunc(unusual, func(file split.Split) bool { return sidefile.KindOf(file.Path).Role == "" })
+			unusual = slices.DeleteFunc(unusual, func(file split.Split) bool {
+				return sidefile.KindOf(file.Path).Role == ""
+			})
 		}
 		if err := r.vet(ctx, from, typical, unusual); err != nil {
 			return err
@@ -84,7 +86,8 @@ func (r reader) vet(ctx context.Context, from *input, typical split.Split, unusu
 
 // screen takes the outcome of opening a file. It returns that, unless the file is a side file.
 func (r reader) screen(ctx context.Context, opened *openFile, size int64, from *input, failure error) error {
-	if _, isData := errors.AsType[*dataError](failure); failure != nil && !isData || len(opened.head) == 0 || size == 0 {
+	if _, isData := errors.AsType[*dataError](failure); failure != nil && !isData || len(opened.head) == 0 ||
+		size == 0 {
 		return failure
 	}
 	own := newGlimpse(opened, size)
@@ -96,7 +99,8 @@ func (r reader) screen(ctx context.Context, opened *openFile, size int64, from *
 	switch {
 	case failure != nil:
 		// Without features, a file may only be in doubt.
-		isSuspect = isPointer(failure) || (own.kind.Role != "" || len(from.features) > 0 || isNoTable(failure)) && !from.cleared.has(own.kind)
+		isSuspect = isPointer(failure) ||
+			(own.kind.Role != "" || len(from.features) > 0 || isNoTable(failure)) && !from.cleared.has(own.kind)
 	case own.startsWithoutKeys():
 		isSuspect = !from.cleared.has(own.kind)
 	case own.kind.Role == "" && (first == nil || own.kind == first.kind), from.alike.has(own.kind):
@@ -104,7 +108,8 @@ func (r reader) screen(ctx context.Context, opened *openFile, size int64, from *
 	case own.kind.Role != "" && len(own.keys()) == 0:
 		isSuspect = !from.cleared.has(own.kind)
 	default:
-		isUnlike := first != nil && (own.differenceFrom(first, from.features) != nil || first.differenceFrom(own, from.features) != nil)
+		isUnlike := first != nil && (own.differenceFrom(first, from.features) != nil ||
+			first.differenceFrom(own, from.features) != nil)
 		if !isUnlike {
 			from.alike.add(own.kind)
 		}
@@ -177,7 +182,9 @@ func (r reader) findOdd(ctx context.Context, from *input, typical split.Split, u
 		if mayBeData && from.names(own.path) && !from.names(usual.path) {
 			continue
 		}
-		odd = append(odd, oddFile{each, reason, !isPointer(own.failure) && (usual == nil || own.kind != usual.kind), mayBeData})
+		odd = append(odd, oddFile{
+			each, reason, !isPointer(own.failure) && (usual == nil || own.kind != usual.kind), mayBeData,
+		})
 	}
 	return odd
 }
@@ -234,12 +241,15 @@ func (r reader) judgeRole(from *input, own, usual *glimpse) error {
 		return fmt.Errorf("by its name this is %s, and not data like %s", own.kind.Role, usual.path)
 	}
 	suffix := path.Ext(own.path)
-	isSpeltOut := from.names(own.path) || suffix != "" && slices.ContainsFunc(from.paths, func(given string) bool { return path.Ext(given) == suffix })
+	isSpeltOut := from.names(own.path) || suffix != "" && slices.ContainsFunc(from.paths, func(given string) bool {
+		return path.Ext(given) == suffix
+	})
 	// A watch may have seen no data yet, so there a format says nothing of this file.
 	if isSpeltOut || !r.spec.Watch && (r.spec.Format != "" || own.failure != nil) {
 		return nil
 	}
-	return fmt.Errorf("by its name this is %s, and no data lies beside it; if it is data, give a glob that ends in %s", own.kind.Role, batch.PythonString("*"+suffix))
+	return fmt.Errorf("by its name this is %s, and no data lies beside it; if it is data, give a glob that ends in %s",
+		own.kind.Role, batch.PythonString("*"+suffix))
 }
 
 // refuse lists the paths, and returns an error if one of the suspects is a side file among them. Its
@@ -248,13 +258,17 @@ func (r reader) refuse(ctx context.Context, from *input, suspects ...split.Split
 	files := r.listPresent(ctx, from)
 	typical, unusual := split.PickUnusual(files)
 	odd := r.findOdd(ctx, from, typical, slices.Concat(suspects, unusual))
-	if len(odd) == 0 || !slices.ContainsFunc(suspects, func(suspect split.Split) bool { return suspect.Path == odd[0].Path }) {
+	if len(odd) == 0 || !slices.ContainsFunc(suspects, func(suspect split.Split) bool {
+		return suspect.Path == odd[0].Path
+	}) {
 		return nil
 	}
 	if errors.Is(odd[0].reason, errPointer) {
 		odd = append(odd, r.findOdd(ctx, from, split.Split{}, pointerSized(files))...)
 	}
-	return &dataError{odd[0].Path, sideFileError{fmt.Errorf("%w%s", odd[0].reason, r.adviseLeavingOut(ctx, from, files, odd))}}
+	return &dataError{
+		odd[0].Path, sideFileError{fmt.Errorf("%w%s", odd[0].reason, r.adviseLeavingOut(ctx, from, files, odd))},
+	}
 }
 
 func pointerSized(files split.Sequence) (found []split.Split) {
@@ -314,7 +328,8 @@ func (r reader) adviseLeavingOut(ctx context.Context, from *input, files split.S
 	if glob == "" {
 		return "; give paths that leave it out, or start its name with _"
 	}
-	advice := fmt.Sprintf("; to leave it out, give %s as %s%s", batch.PythonString(glob), what, alsoLeftOut(leftOut[1:]))
+	advice := fmt.Sprintf("; to leave it out, give %s as %s%s",
+		batch.PythonString(glob), what, alsoLeftOut(leftOut[1:]))
 	if odd[0].mayBeData {
 		advice += "; if it is data, give a list of that glob and the file"
 	}

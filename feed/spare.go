@@ -51,7 +51,10 @@ func (s *spareRows) keep(from *block, spans []batch.Span) {
 // fill repeats rows. A task that has never had any borrows from the start of a peer's file.
 func (s *spareRows) fill(ctx context.Context, rows []row, want int, sample *split.Cut) ([]row, error) {
 	if len(rows) < want && !s.spec.Weighted {
-		s.notices.tell("filler", 1, fmt.Sprintf("the feed of %s fills up its batches with repeated rows when it has too few; weight= marks them", s.spec.Inputs[0][0]))
+		s.notices.tell("filler", 1,
+			fmt.Sprintf(
+				"the feed of %s fills up its batches with repeated rows when it has too few; weight= marks them",
+				s.spec.Inputs[0][0]))
 	}
 	if len(s.rows) == 0 {
 		if err := s.borrow(ctx, sample); err != nil {

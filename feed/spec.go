@@ -117,7 +117,9 @@ func parseSpec(payload []byte, defaultThreads int, limits sizes) (*spec, error) 
 }
 
 func (s *spec) isInRange() bool {
-	return len(s.Inputs) == max(len(s.Joined), 1) && !slices.ContainsFunc(s.Inputs, func(paths []string) bool { return len(paths) == 0 }) &&
+	return len(s.Inputs) == max(len(s.Joined), 1) && !slices.ContainsFunc(s.Inputs, func(paths []string) bool {
+		return len(paths) == 0
+	}) &&
 		(len(s.Joined) == 0 || len(s.Features) == 0 || len(s.Features) == len(s.Joined)) &&
 		s.Replicas > 0 && min(s.Epochs, s.StartEpoch, s.ShuffleBytes, s.Threads, s.LookAhead) >= 0 &&
 		slices.Contains([]split.Tail{split.Keep, split.Pad, split.Drop}, s.Tail) &&
@@ -142,7 +144,9 @@ func digest(values ...any) string {
 
 // sortedFeatures undoes a dict's order, which can differ from one process to the next.
 func (s *spec) sortedFeatures() []batch.Feature {
-	return slices.SortedFunc(slices.Values(s.Features), func(a, b batch.Feature) int { return cmp.Compare(a.Name, b.Name) })
+	return slices.SortedFunc(slices.Values(s.Features), func(a, b batch.Feature) int {
+		return cmp.Compare(a.Name, b.Name)
+	})
 }
 
 // sharedName says which tasks' feeds are the same one. It leaves out what may differ among them,

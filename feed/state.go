@@ -59,7 +59,9 @@ func (s *Service) stateOf(wanted *spec) *feedState {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.feeds[wanted.Object] == nil {
-		s.feeds[wanted.Object] = &feedState{rings: map[*shm.Ring]bool{}, lengths: map[*shm.Ring]uint64{}, notices: newNotices(s.config.Warn)}
+		s.feeds[wanted.Object] = &feedState{
+			rings: map[*shm.Ring]bool{}, lengths: map[*shm.Ring]uint64{}, notices: newNotices(s.config.Warn),
+		}
 	}
 	return s.feeds[wanted.Object]
 }

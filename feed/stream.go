@@ -185,7 +185,8 @@ func (s *streamer) runInStep(ctx context.Context, own *rowStream) (err error) {
 			return err
 		}
 		for start := 0; start < stepSize; start += batchSize {
-			if err := s.submit(ctx, rows[start:start+batchSize], min(max(start+batchSize-ownRows, 0), batchSize)); err != nil {
+			if err := s.submit(ctx, rows[start:start+batchSize],
+				min(max(start+batchSize-ownRows, 0), batchSize)); err != nil {
 				return err
 			}
 		}

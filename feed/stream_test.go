@@ -56,8 +56,11 @@ func TestAStreamDeliversEachRowOnceAcrossStopsAndJobs(t *testing.T) {
 			job.stop()
 			each := <-ended
 			for _, batches := range each {
-				short := slices.ContainsFunc(batches, func(tensors [][]any) bool { return len(tensors[0]) != wanted.BatchSize })
-				if wanted.Tail == split.Pad && (short || len(batches) != len(each[0]) || len(batches)%wanted.Replicas != 0) {
+				short := slices.ContainsFunc(batches, func(tensors [][]any) bool {
+					return len(tensors[0]) != wanted.BatchSize
+				})
+				if wanted.Tail == split.Pad &&
+					(short || len(batches) != len(each[0]) || len(batches)%wanted.Replicas != 0) {
 					t.Errorf("one worker has %d batches (short: %v), and another %d", len(batches), short, len(each[0]))
 				}
 				got = append(got, realValues(batches)...)
@@ -75,7 +78,9 @@ func TestAStreamsResultsComeOnceWhoeverDies(t *testing.T) {
 		want, output := plainLines(t, wanted), filepath.Join(t.TempDir(), "out")
 		wanted.Ledger = pick(random, "", t.TempDir())
 		arrive := watchEmptyFolder(t, &wanted)
-		for _, batches := range []func() int{func() int { return random.IntN(5) }, func() int { return random.IntN(9) }, toTheEnd} {
+		for _, batches := range []func() int{func() int {
+			return random.IntN(5)
+		}, func() int { return random.IntN(9) }, toTheEnd} {
 			arrive(2)
 			job := randomJob(t, random)
 			job.stop()
@@ -83,7 +88,8 @@ func TestAStreamsResultsComeOnceWhoeverDies(t *testing.T) {
 			job.desk.Close()
 		}
 		if got := linesOf(t, output+"/part-*"); !slices.Equal(got, want) || !exists(output, "_SUCCESS") {
-			t.Errorf("the parts have %d rows and the input %d, or another order; _SUCCESS: %v", len(got), len(want), exists(output, "_SUCCESS"))
+			t.Errorf("the parts have %d rows and the input %d, or another order; _SUCCESS: %v",
+				len(got), len(want), exists(output, "_SUCCESS"))
 		}
 	})
 }
@@ -92,7 +98,10 @@ func TestAnIdleStreamFlushesAndPadsItsWorkers(t *testing.T) {
 	wanted, values := writeRows(t, kinds[1], uncompressed, 3, 4000)
 	wanted.Tail = split.Pad
 	arrive, job := watchEmptyFolder(t, &wanted), startJob(t, 2, defaultSizes)
-	workers := []*consumer{connect(job.services[0], testKey, wire.Iterate, wanted), connect(job.services[1], testKey, wire.Iterate, wanted)}
+	workers := []*consumer{
+		connect(job.services[0], testKey, wire.Iterate, wanted),
+		connect(job.services[1], testKey, wire.Iterate, wanted),
+	}
 	step := func() (rows [2]int) {
 		var stepping sync.WaitGroup
 		for i, worker := range workers {
@@ -170,7 +179,8 @@ func TestAStreamPassesOverAFileThatHasGone(t *testing.T) {
 	}
 	job := startJob(t, 1, defaultSizes)
 	batches, err := iterate(job.services[0], wanted)
-	if got := len(realValues(batches)); err != nil || got != 400 || !strings.Contains(<-job.warnings, "part-01: it has been changed or removed") {
+	if got := len(realValues(batches)); err != nil || got != 400 ||
+		!strings.Contains(<-job.warnings, "part-01: it has been changed or removed") {
 		t.Errorf("got %d rows, %v", got, err)
 	}
 }

@@ -21,7 +21,9 @@ func asVectors(features []batch.Feature) (joined []batch.Feature) {
 			continue
 		}
 		start := first.Columns[0].Index
-		vector := batch.Feature{Name: fmt.Sprintf("columns_%d_to_%d", start, start+run-1), DType: first.DType, Shape: []int{run}}
+		vector := batch.Feature{
+			Name: fmt.Sprintf("columns_%d_to_%d", start, start+run-1), DType: first.DType, Shape: []int{run},
+		}
 		for _, each := range features[:run] {
 			vector.Columns = append(vector.Columns, each.Columns[0])
 			if each.Default != nil {

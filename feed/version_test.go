@@ -31,12 +31,16 @@ func idsFrom(first, rows int) []byte {
 // replacements give a file the ids that follow its own.
 var replacements = map[string]func(name string) error{
 	"by a rename": func(name string) error {
-		return errors.Join(os.WriteFile(name+".new", idsFrom(versionRows, versionRows), 0o600), os.Rename(name+".new", name))
+		return errors.Join(os.WriteFile(name+".new", idsFrom(versionRows, versionRows), 0o600),
+			os.Rename(name+".new", name))
 	},
 	"by a rename, with the same time": func(name string) error {
-		return errors.Join(os.WriteFile(name+".new", idsFrom(versionRows, versionRows), 0o600), setOldTime(name+".new"), os.Rename(name+".new", name))
+		return errors.Join(os.WriteFile(name+".new", idsFrom(versionRows, versionRows), 0o600), setOldTime(name+".new"),
+			os.Rename(name+".new", name))
 	},
-	"in place, longer": func(name string) error { return os.WriteFile(name, idsFrom(versionRows, versionRows+9), 0o600) },
+	"in place, longer": func(name string) error {
+		return os.WriteFile(name, idsFrom(versionRows, versionRows+9), 0o600)
+	},
 	"in place, with the same time": func(name string) error {
 		// A ctime moves in ticks of some milliseconds.
 		for before := statusTime(name); statusTime(name) == before; {
@@ -74,9 +78,11 @@ func TestAnEpochReadsOneVersionOfAFileOrFails(t *testing.T) {
 		workers int
 		change  func(*testing.T, *spec)
 	}{
-		"in order":          {1, func(*testing.T, *spec) {}},
-		"in chunks":         {1, func(_ *testing.T, s *spec) { s.Shuffle, s.ShuffleBytes = true, 32<<10 }},
-		"in passes":         {1, func(_ *testing.T, s *spec) { s.Shuffle, s.ShuffleBytes, s.MaxBadRows = true, 128<<10, 9 }},
+		"in order":  {1, func(*testing.T, *spec) {}},
+		"in chunks": {1, func(_ *testing.T, s *spec) { s.Shuffle, s.ShuffleBytes = true, 32<<10 }},
+		"in passes": {1, func(_ *testing.T, s *spec) {
+			s.Shuffle, s.ShuffleBytes, s.MaxBadRows = true, 128<<10, 9
+		}},
 		"in claims":         {2, func(*testing.T, *spec) {}},
 		"in shares":         {2, func(_ *testing.T, s *spec) { s.Tail = split.Pad }},
 		"in pieces":         {2, func(t *testing.T, s *spec) { s.Ledger = t.TempDir() }},
@@ -149,7 +155,8 @@ func TestAFeedKeepsItsVersionsAndANewFeedReadsTheNewOnes(t *testing.T) {
 		if err := errors.Join(err, replace(name)); err != nil {
 			t.Fatal(err)
 		}
-		if batches, err := iterate(service, wanted); len(batches) > 0 || !strings.Contains(fmt.Sprint(err), name+": it has") || !strings.Contains(fmt.Sprint(err), "make a new Feed") {
+		if batches, err := iterate(service, wanted); len(batches) > 0 || !strings.Contains(fmt.Sprint(err),
+			name+": it has") || !strings.Contains(fmt.Sprint(err), "make a new Feed") {
 			t.Errorf("%s: got %d batches, %v", replaced, len(batches), err)
 		}
 		wanted.Object = "a new feed"

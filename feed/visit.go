@@ -64,7 +64,9 @@ func (s *Service) join(ctx context.Context, wanted *spec, state *feedState) (*vi
 		options.Quote = cmp.Or(options.Quote, new(`"`))
 		terms.Reading = digest(options, wanted.storedFeatures())
 	}
-	v := &visit{state: state, stop: func() {}, batchEnds: []int{0}, blocks: make(chan *block), resume: make(chan struct{}, 1)}
+	v := &visit{
+		state: state, stop: func() {}, batchEnds: []int{0}, blocks: make(chan *block), resume: make(chan struct{}, 1),
+	}
 	v.changed = sync.NewCond(&v.mu)
 	v.source, v.id = s.nextRound(wanted, state)
 	var err error
@@ -86,7 +88,8 @@ func (s *Service) nextRound(wanted *spec, state *feedState) (backlog.Source, bac
 	key := cmp.Or(wanted.Ledger, wanted.Output.Path, state.watchKey)
 	if key == "" {
 		// Not by features, which tasks may have inferred from different files.
-		name := fmt.Sprint("the feed of ", wanted.Inputs[0][0], " (", digest(wanted.Name, wanted.Inputs, wanted.BatchSize, state.isShared), ")")
+		name := fmt.Sprint("the feed of ", wanted.Inputs[0][0], " (",
+			digest(wanted.Name, wanted.Inputs, wanted.BatchSize, state.isShared), ")")
 		state.watchKey = fmt.Sprint(name, "/", s.namesakes[name])
 		key = state.watchKey
 		s.namesakes[name]++

@@ -94,9 +94,11 @@ func assign(ctx context.Context, request Request, surveyor *surveyor, files devi
 		return &Assignment{}, nil
 	case err != nil:
 		// To go on would be to use every card, whoever holds it.
-		return nil, fmt.Errorf("%s, but this node's cannot be listed (%w); mend the driver, or set tony.gpu-exec-path to nvidia-smi's path", asked, err)
+		return nil,
+			fmt.Errorf("%s, but this node's cannot be listed (%w); mend the driver, or set tony.gpu-exec-path to nvidia-smi's path", asked, err)
 	case len(found) == 0:
-		return nil, fmt.Errorf("%s, but this node's driver offers none; is a card in MIG mode without instances?", asked)
+		return nil, fmt.Errorf("%s, but this node's driver offers none; is a card in MIG mode without instances?",
+			asked)
 	}
 
 	pool, limit := found, "this node has"
@@ -112,7 +114,8 @@ func assign(ctx context.Context, request Request, surveyor *surveyor, files devi
 	}
 	a := &Assignment{devices: chosen, surveyor: surveyor, locks: locks}
 	if len(chosen) > 1 && slices.ContainsFunc(chosen, Device.MIG) {
-		warn("it has MIG instances among its %s, and a CUDA process may be able to use only one; ask for 1 GPU a task", gpus(len(chosen)))
+		warn("it has MIG instances among its %s, and a CUDA process may be able to use only one; ask for 1 GPU a task",
+			gpus(len(chosen)))
 	}
 	if !isolated {
 		uuids := make([]string, len(chosen))

@@ -179,7 +179,8 @@ func TestIsolatedDevicesAreLeftAlone(t *testing.T) {
 func TestDeviceFilesAreCountedByWhatDeniesThem(t *testing.T) {
 	folder := t.TempDir()
 	answers := map[string]error{
-		"nvidia0": nil, "nvidia1": unix.EPERM, "nvidia12": unix.EPERM, "nvidia2": unix.EACCES, "nvidiactl": nil, "nvidia-uvm": nil,
+		"nvidia0": nil, "nvidia1": unix.EPERM, "nvidia12": unix.EPERM, "nvidia2": unix.EACCES, "nvidiactl": nil,
+		"nvidia-uvm": nil,
 	}
 	for name := range answers {
 		if err := os.WriteFile(filepath.Join(folder, name), nil, 0o666); err != nil {
@@ -266,7 +267,8 @@ func TestRivalsNeverShareACardAndAllGetTheirTurn(t *testing.T) {
 	for task := range 8 {
 		tasks.Go(func() {
 			// Each prefers the cards in another order, which is how deadlocks come about.
-			a, err := n.assign(t.Context(), 2, nil, fmt.Sprintf("CUDA_VISIBLE_DEVICES=%d,%d,%d", task%3, (task+1)%3, (task+2)%3))
+			a, err := n.assign(t.Context(), 2, nil,
+				fmt.Sprintf("CUDA_VISIBLE_DEVICES=%d,%d,%d", task%3, (task+1)%3, (task+2)%3))
 			if err != nil {
 				t.Error(err)
 				return

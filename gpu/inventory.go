@@ -29,7 +29,9 @@ func takeInventory(ctx context.Context, surveyor *surveyor, files deviceFiles, s
 		content, _ := os.ReadFile(filepath.Join(path...)) // what is not there has no attributes
 		return strings.TrimSpace(string(content))
 	}
-	inventory := Inventory{Driver: attribute(sysfs, "module/nvidia/version"), Fenced: isolates(files, surveyor.environ, 0, 0)}
+	inventory := Inventory{
+		Driver: attribute(sysfs, "module/nvidia/version"), Fenced: isolates(files, surveyor.environ, 0, 0),
+	}
 	const nvidia, displayClass = "0x10de", "0x03"
 	slots, _ := filepath.Glob(filepath.Join(sysfs, "bus/pci/devices/*")) // the pattern is well formed
 	for _, slot := range slots {

@@ -29,7 +29,8 @@ func TestAnInventoryShowsCardsThatNoToolCanList(t *testing.T) {
 		t.Errorf("got %+v", found)
 	}
 
-	found, err = takeInventory(t.Context(), newSurveyor(Tools{SMI: script(t, smiName, oneCardXML)}, []string{}), deviceFiles{usable: 1}, sysfs)
+	found, err = takeInventory(t.Context(), newSurveyor(Tools{SMI: script(t, smiName, oneCardXML)}, []string{}),
+		deviceFiles{usable: 1}, sysfs)
 	if err != nil || found.Fenced || len(found.Devices) != 1 {
 		t.Errorf("got %+v, %v", found, err)
 	}

@@ -44,7 +44,8 @@ func reserve(ctx context.Context, pool []reading, count int, warn func(string, .
 		}
 		select {
 		case <-ctx.Done():
-			return nil, nil, fmt.Errorf("waiting for %s (%s): %w", gpus(count), describeHolders(held), context.Cause(ctx))
+			return nil, nil, fmt.Errorf("waiting for %s (%s): %w",
+				gpus(count), describeHolders(held), context.Cause(ctx))
 		case <-time.After(retryPause + rand.N(retryPause)): // at random, so that rivals fall out of step
 		}
 	}

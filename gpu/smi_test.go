@@ -66,13 +66,19 @@ func TestSMIReportsOfRealCards(t *testing.T) {
 			"MIG-00000002 NVIDIA A100-SXM4-80GB MIG 1g.20gb: -1%, 12 of 19968 MiB, 0 computing",
 			"MIG-00000003 NVIDIA A100-SXM4-80GB MIG 1g.20gb: -1%, 12 of 19968 MiB, 0 computing",
 		},
-		"telegraf/a10g.xml":                 {"GPU-9a9a6c50 NVIDIA A10G: 0%, 22 of 23028 MiB, 0 computing"},
-		"telegraf/gtx-1070-ti.xml":          {"GPU-f9ba66fc GeForce GTX 1070 Ti: 0%, 42 of 4096 MiB, 0 computing"},
-		"telegraf/quadro-p2000-v12.xml":     {"GPU-396caaed Quadro P2000: 0%, 1 of 5120 MiB, 0 computing"},
-		"telegraf/rtx-3060-v12.xml":         {"GPU-d6889ff6 NVIDIA GeForce RTX 3060: 0%, 116 of 12288 MiB, 0 computing"},
-		"telegraf/rtx-3080-v13.xml":         {"GPU-19d6d965 NVIDIA GeForce RTX 3080: 65%, 9184 of 10240 MiB, 0 computing"},
-		"telegraf/rtx-4000-sff-ada-v13.xml": {"GPU-37037c3f NVIDIA RTX 4000 SFF Ada Generation: 0%, 3534 of 20475 MiB, 2 computing"},
-		"telegraf/tesla-t4.xml":             {"GPU-d37e67a5 Tesla T4: 0%, 1032 of 15360 MiB, 1 computing"},
+		"telegraf/a10g.xml":             {"GPU-9a9a6c50 NVIDIA A10G: 0%, 22 of 23028 MiB, 0 computing"},
+		"telegraf/gtx-1070-ti.xml":      {"GPU-f9ba66fc GeForce GTX 1070 Ti: 0%, 42 of 4096 MiB, 0 computing"},
+		"telegraf/quadro-p2000-v12.xml": {"GPU-396caaed Quadro P2000: 0%, 1 of 5120 MiB, 0 computing"},
+		"telegraf/rtx-3060-v12.xml": {
+			"GPU-d6889ff6 NVIDIA GeForce RTX 3060: 0%, 116 of 12288 MiB, 0 computing",
+		},
+		"telegraf/rtx-3080-v13.xml": {
+			"GPU-19d6d965 NVIDIA GeForce RTX 3080: 65%, 9184 of 10240 MiB, 0 computing",
+		},
+		"telegraf/rtx-4000-sff-ada-v13.xml": {
+			"GPU-37037c3f NVIDIA RTX 4000 SFF Ada Generation: 0%, 3534 of 20475 MiB, 2 computing",
+		},
+		"telegraf/tesla-t4.xml": {"GPU-d37e67a5 Tesla T4: 0%, 1032 of 15360 MiB, 1 computing"},
 	} {
 		found, err := surveyBySMI(t, filepath.Join(data, file), listing)
 		var got []string

@@ -28,7 +28,8 @@ func TestAFailingToolIsExplainedAndReplaced(t *testing.T) {
 		expectError(t, err, "treadle-nvml: "+complaint, "nvidia-smi: reading its XML")
 
 		tools.SMI = script(t, smiName, oneCardXML)
-		if found, err := newSurveyor(tools, nil).survey(t.Context()); err != nil || len(found) != 1 || found[0].UUID != "GPU-smi" {
+		if found, err := newSurveyor(tools, nil).survey(t.Context()); err != nil || len(found) != 1 ||
+			found[0].UUID != "GPU-smi" {
 			t.Errorf("after %q: %v, %v", code, found, err)
 		}
 	}

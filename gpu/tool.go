@@ -65,7 +65,8 @@ func (t *tool) run(ctx context.Context, arguments ...string) ([]byte, error) {
 		// nvidia-smi complains on its standard output.
 		for _, output := range [][]byte{stderr.data, stdout.data} {
 			if line, _, _ := bytes.Cut(bytes.TrimSpace(output), []byte("\n")); len(line) > 0 {
-				return nil, fmt.Errorf("%w: %s", err, strings.ToValidUTF8(string(line[:min(len(line), complaintLimit)]), ""))
+				return nil, fmt.Errorf("%w: %s",
+					err, strings.ToValidUTF8(string(line[:min(len(line), complaintLimit)]), ""))
 			}
 		}
 		return nil, err

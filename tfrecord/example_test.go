@@ -79,17 +79,21 @@ func (o oracle) parse(t *testing.T, payload []byte) (tfrecord.Example, error) {
 func (o oracle) check(t *testing.T, payload []byte) {
 	want, refusal := o.parse(t, payload)
 	got, err := tfrecord.ParseExample(payload)
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.EquateNaNs()); diff != "" || errors.Is(err, tfrecord.ErrExample) != (refusal != nil) {
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.EquateNaNs()); diff != "" ||
+		errors.Is(err, tfrecord.ErrExample) != (refusal != nil) {
 		t.Fatalf("got %v, want %v\n%s", err, refusal, diff)
 	}
-	if diff := cmp.Diff(want, must(o.parse(t, must(got.Marshal()))), cmpopts.EquateEmpty(), cmpopts.EquateNaNs()); diff != "" {
+	if diff := cmp.Diff(want, must(o.parse(t, must(got.Marshal()))), cmpopts.EquateEmpty(),
+		cmpopts.EquateNaNs()); diff != "" {
 		t.Fatal("written again:", diff)
 	}
 }
 
 var everyKind = tfrecord.Example{
-	"words": tfrecord.BytesList{{}, []byte("\xff\x00"), bytes.Repeat([]byte("long"), 40)}, "é": tfrecord.FloatList{0.1, float32(math.Inf(-1))},
-	"counts": tfrecord.Int64List{0, -1, math.MaxInt64}, "no floats": tfrecord.FloatList{}, "no kind": nil, "": tfrecord.BytesList{},
+	"words":  tfrecord.BytesList{{}, []byte("\xff\x00"), bytes.Repeat([]byte("long"), 40)},
+	"é":      tfrecord.FloatList{0.1, float32(math.Inf(-1))},
+	"counts": tfrecord.Int64List{0, -1, math.MaxInt64}, "no floats": tfrecord.FloatList{}, "no kind": nil,
+	"": tfrecord.BytesList{},
 }
 
 func FuzzExamplesAgreeWithProtobuf(f *testing.F) {

@@ -36,8 +36,12 @@ func readAll(reader *tfrecord.Reader) (payloads [][]byte, _ error) {
 }
 
 func FuzzReaderAndWriter(f *testing.F) {
-	several := tfrecord.Append(tfrecord.Append(tfrecord.Append(nil, nil), bytes.Repeat([]byte("long"), 50_000)), []byte("short"))
-	for _, seed := range [][]byte{nil, several, several[:5], several[:28], several[:len(several)-1], append(bytes.Clone(several), make([]byte, 20)...)} {
+	several := tfrecord.Append(tfrecord.Append(tfrecord.Append(nil, nil), bytes.Repeat([]byte("long"), 50_000)),
+		[]byte("short"))
+	for _, seed := range [][]byte{
+		nil, several, several[:5], several[:28], several[:len(several)-1],
+		append(bytes.Clone(several), make([]byte, 20)...),
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, file []byte) {
@@ -66,7 +70,8 @@ func FuzzReaderAndWriter(f *testing.F) {
 
 func TestAClaimedSizeTakesNoMemory(t *testing.T) {
 	header := binary.LittleEndian.AppendUint64(nil, 1<<30)
-	header = binary.LittleEndian.AppendUint32(header, bits.RotateLeft32(crc32.Checksum(header, crc32.MakeTable(crc32.Castagnoli)), -15)+0xa282ead8)
+	header = binary.LittleEndian.AppendUint32(header,
+		bits.RotateLeft32(crc32.Checksum(header, crc32.MakeTable(crc32.Castagnoli)), -15)+0xa282ead8)
 	if _, err := tfrecord.NewReader(bytes.NewReader(header)).Next(); !errors.Is(err, tfrecord.ErrTooLarge) {
 		t.Errorf("got %v", err)
 	}
@@ -92,7 +97,8 @@ func TestTheFilesOwnErrorsComeThrough(t *testing.T) {
 	reader, closed := io.Pipe()
 	must(0, reader.Close())
 	writer := tfrecord.NewWriter(closed)
-	if first, last := writer.WriteRecord(make([]byte, 1<<20)), writer.Flush(); !errors.Is(first, io.ErrClosedPipe) || !errors.Is(last, io.ErrClosedPipe) {
+	if first, last := writer.WriteRecord(make([]byte, 1<<20)), writer.Flush(); !errors.Is(first, io.ErrClosedPipe) ||
+		!errors.Is(last, io.ErrClosedPipe) {
 		t.Errorf("got %v and %v", first, last)
 	}
 }
@@ -103,7 +109,8 @@ func TestACompressedFileIsRecognised(t *testing.T) {
 		file.Reset()
 		must(compressor.Write(tfrecord.Append(nil, []byte("treadle"))))
 		must(0, compressor.Close())
-		if _, err := tfrecord.NewReader(&file).Next(); !errors.Is(err, tfrecord.ErrLength) || !strings.Contains(err.Error(), "compressed") {
+		if _, err := tfrecord.NewReader(&file).Next(); !errors.Is(err, tfrecord.ErrLength) ||
+			!strings.Contains(err.Error(), "compressed") {
 			t.Errorf("got %v", err)
 		}
 	}

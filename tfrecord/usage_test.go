@@ -17,7 +17,9 @@ func Example() {
 	compressed := gzip.NewWriter(&file)
 	writer := tfrecord.NewWriter(compressed)
 	for label := range int64(2) {
-		payload, err := tfrecord.Example{"label": tfrecord.Int64List{label}, "pixels": tfrecord.FloatList{0, 0.5}}.Marshal()
+		payload, err := tfrecord.Example{
+			"label": tfrecord.Int64List{label}, "pixels": tfrecord.FloatList{0, 0.5},
+		}.Marshal()
 		if err == nil {
 			err = writer.WriteRecord(payload)
 		}

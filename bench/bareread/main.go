@@ -46,7 +46,9 @@ func main() {
 	}
 	close(paths)
 	readers.Wait()
-	if err := json.NewEncoder(os.Stdout).Encode(map[string]any{"bytes": total.Load(), "start": start, "end": now()}); err != nil {
+	if err := json.NewEncoder(os.Stdout).Encode(map[string]any{
+		"bytes": total.Load(), "start": start, "end": now(),
+	}); err != nil {
 		log.Fatal(err)
 	}
 }

@@ -41,8 +41,12 @@ type node struct {
 func newNode(t *testing.T, cards string, compilerFlags ...string) *node {
 	t.Helper()
 	n := &node{name: rand.Text(), folder: t.TempDir()}
-	flags := []string{"-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", "-o", filepath.Join(n.folder, "libnvidia-ml.so.1"), "testdata/nvml.c"}
-	if output, err := exec.CommandContext(t.Context(), "cc", append(flags, compilerFlags...)...).CombinedOutput(); err != nil {
+	flags := []string{
+		"-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", "-o", filepath.Join(n.folder, "libnvidia-ml.so.1"),
+		"testdata/nvml.c",
+	}
+	if output, err := exec.CommandContext(t.Context(), "cc", append(flags, compilerFlags...)...).
+		CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
 	self, err := os.Executable()
@@ -50,7 +54,10 @@ func newNode(t *testing.T, cards string, compilerFlags ...string) *node {
 		t.Fatal(err)
 	}
 	n.Tools = gpu.Tools{NVML: self, SMI: n.folder}
-	n.Environ = []string{"LD_LIBRARY_PATH=" + n.folder, "FAKE_NVML_NODE=" + n.name, "FAKE_NVML_CARDS=" + cards, "GORACE=atexit_sleep_ms=0"}
+	n.Environ = []string{
+		"LD_LIBRARY_PATH=" + n.folder, "FAKE_NVML_NODE=" + n.name, "FAKE_NVML_CARDS=" + cards,
+		"GORACE=atexit_sleep_ms=0",
+	}
 	return n
 }
 
@@ -60,7 +67,9 @@ func (n *node) card(index int) gpu.Device {
 }
 
 func (n *node) instance(index, slot int) gpu.Device {
-	return gpu.Device{UUID: fmt.Sprintf("MIG-%s-%d-%d", n.name, index, slot), Name: "Fake A100 MIG 1g.5gb", Card: n.card(index).UUID}
+	return gpu.Device{
+		UUID: fmt.Sprintf("MIG-%s-%d-%d", n.name, index, slot), Name: "Fake A100 MIG 1g.5gb", Card: n.card(index).UUID,
+	}
 }
 
 func (n *node) expectSamples(t *testing.T, want ...gpu.Sample) {
@@ -122,7 +131,9 @@ func TestNvidiaSMIStandsInForABrokenLibrary(t *testing.T) {
 			if err := os.WriteFile(filepath.Join(n.folder, "nvidia-smi"), []byte(script), 0o755); err != nil {
 				t.Fatal(err)
 			}
-			n.expectSamples(t, gpu.Sample{Device: card, Utilization: gpu.Unknown, MemoryUsed: gpu.Unknown, MemoryTotal: gpu.Unknown})
+			n.expectSamples(t, gpu.Sample{
+				Device: card, Utilization: gpu.Unknown, MemoryUsed: gpu.Unknown, MemoryTotal: gpu.Unknown,
+			})
 		})
 	}
 }

@@ -43,7 +43,9 @@ func measureBaseline(ctx context.Context, subject feed.Subject, trial feed.Trial
 		}
 	}
 	// tf.data knows no key=value folders, so it reads only the files' own columns.
-	subject.Features = slices.DeleteFunc(slices.Clone(subject.Features), func(feature batch.Feature) bool { return feature.Partition })
+	subject.Features = slices.DeleteFunc(slices.Clone(subject.Features), func(feature batch.Feature) bool {
+		return feature.Partition
+	})
 	request, _ := json.Marshal(struct { // it holds nothing that JSON refuses
 		feed.Subject
 		BatchSize int     `json:"batch_size"`
@@ -68,7 +70,10 @@ func measureBaseline(ctx context.Context, subject feed.Subject, trial feed.Trial
 		err = json.Unmarshal([]byte(lastLine(string(answer))), &measured)
 	}
 	if err != nil {
-		return baseline{Unavailable: fmt.Sprintf("%s failed (%v): %s", python, cmp.Or(ctx.Err(), err), lastLine(complaints.String()))}
+		return baseline{
+			Unavailable: fmt.Sprintf("%s failed (%v): %s",
+				python, cmp.Or(ctx.Err(), err), lastLine(complaints.String())),
+		}
 	}
 	if measured.Pipeline != "" {
 		measured.Pipeline += ", " + allocator

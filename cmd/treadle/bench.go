@@ -88,9 +88,11 @@ func newBenchCommand() *cobra.Command {
 
 func (r benchReport) describeFeed() string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "Data     %s of %s, %.1f MB, as %s\n", plural.Count(r.Files, "file"), r.Format, float64(r.Bytes)/1e6, plural.Count(r.Features, "inferred feature"))
+	fmt.Fprintf(&text, "Data     %s of %s, %.1f MB, as %s\n",
+		plural.Count(r.Files, "file"), r.Format, float64(r.Bytes)/1e6, plural.Count(r.Features, "inferred feature"))
 	if r.VectorColumns > 0 {
-		fmt.Fprintf(&text, "         %d unnamed columns in runs of one number type are read as vectors\n", r.VectorColumns)
+		fmt.Fprintf(&text, "         %d unnamed columns in runs of one number type are read as vectors\n",
+			r.VectorColumns)
 	}
 	order := "ordered=False"
 	if r.Shuffle {
@@ -99,7 +101,8 @@ func (r benchReport) describeFeed() string {
 		order = "ordered=True"
 	}
 	fmt.Fprintf(&text, "Feed     batch_size=%d, threads=%d, %s\n\n", r.BatchSize, r.Threads, order)
-	fmt.Fprintf(&text, "Treadle  %s rows/s, %.0f MB/s read, %.1f cores busy\n", abbreviated(r.RowsPerSecond), r.MegabytesPerSecond, r.CoresBusy)
+	fmt.Fprintf(&text, "Treadle  %s rows/s, %.0f MB/s read, %.1f cores busy\n",
+		abbreviated(r.RowsPerSecond), r.MegabytesPerSecond, r.CoresBusy)
 	for _, stage := range r.Stages {
 		fmt.Fprintf(&text, "         %-14s %.2f of %.1f threads busy\n", stage.Name, stage.Busy, stage.Available)
 	}
@@ -112,7 +115,8 @@ func (r benchReport) describeBaseline() string {
 		return "tf.data  not measured: " + r.Baseline.Unavailable + "\n"
 	}
 	return fmt.Sprintf("tf.data  %s rows/s, %.1f cores busy (%s)\nRatio    Treadle is %.1f times as fast, counting up to its batches in shared memory\n",
-		abbreviated(r.Baseline.RowsPerSecond), r.Baseline.CoresBusy, r.Baseline.Pipeline, r.RowsPerSecond/r.Baseline.RowsPerSecond)
+		abbreviated(r.Baseline.RowsPerSecond), r.Baseline.CoresBusy, r.Baseline.Pipeline,
+		r.RowsPerSecond/r.Baseline.RowsPerSecond)
 }
 
 func abbreviated(rate float64) string {

@@ -44,7 +44,9 @@ func describe(suggestions []jobspec.Suggestion) (completions []string) {
 	return completions
 }
 
-func completeJobID(command *cobra.Command, ids []string, word string) (completions []string, _ cobra.ShellCompDirective) {
+func completeJobID(
+	command *cobra.Command, ids []string, word string,
+) (completions []string, _ cobra.ShellCompDirective) {
 	const directive = cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
 	if len(ids) > 0 {
 		return nil, directive
@@ -86,12 +88,14 @@ func addCompletionCommand(root *cobra.Command) {
 		if err := root.GenFishCompletion(&script, !bare); err != nil {
 			return err
 		}
-		_, err := io.WriteString(fish.OutOrStdout(), strings.Replace(script.String(), `split --max 1 \t`, `split --max 1 -- \t`, 1))
+		_, err := io.WriteString(fish.OutOrStdout(),
+			strings.Replace(script.String(), `split --max 1 \t`, `split --max 1 -- \t`, 1))
 		return err
 	}
 }
 
 // completeFlag offers a fixed set of values for one of the command's flags.
 func completeFlag(command *cobra.Command, flag string, values ...string) {
-	cobra.CheckErr(command.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)))
+	cobra.CheckErr(command.RegisterFlagCompletionFunc(flag,
+		cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)))
 }

@@ -22,22 +22,28 @@ func newConvertCommand() *cobra.Command {
 		started := time.Now()
 		summary, err := convert.Run(command.Context(), files.Store, options)
 		if err == nil {
-			_, err = fmt.Fprintf(command.OutOrStdout(), "treadle: wrote %s to %s in %.1f s\n", summary, options.Destination, time.Since(started).Seconds())
+			_, err = fmt.Fprintf(command.OutOrStdout(), "treadle: wrote %s to %s in %.1f s\n",
+				summary, options.Destination, time.Since(started).Seconds())
 		}
 		return err
 	})
-	command.Use, command.Short = "convert SRC… DST --format csv|csv2|tfrecord|idx", "Convert IDX, CSV and TFRecord files to a folder of parts"
+	command.Use, command.Short = "convert SRC… DST --format csv|csv2|tfrecord|idx",
+		"Convert IDX, CSV and TFRecord files to a folder of parts"
 	command.Long = "A SRC is a file, a folder or a glob of CSV, TFRecords or MNIST's IDX files, which may be in a zip.\n" +
 		"DST is a folder. Each is local or on hdfs://, viewfs://, s3:// or gs://.\n" +
 		"The flags of `treadle cat` say how to read the sources, except that its --format is --from here."
 
 	flags := command.Flags()
 	flags.StringVar(&options.Format, "format", "", "what to write: csv, csv2 (label|pixels), tfrecord or idx")
-	flags.IntVar(&options.Shards, "shards", 0, "write `N` parts in each folder (default 10 for MNIST, else one for each 128 MiB read)")
-	compression := flags.String("compression", "none", "none, gzip, zlib, zstd, lz4 or snappy; TensorFlow itself reads the first three")
+	flags.IntVar(&options.Shards, "shards", 0,
+		"write `N` parts in each folder (default 10 for MNIST, else one for each 128 MiB read)")
+	compression := flags.String("compression", "none",
+		"none, gzip, zlib, zstd, lz4 or snappy; TensorFlow itself reads the first three")
 	flags.BoolVar(&options.Overwrite, "overwrite", false, "replace an earlier output, once the new one is whole")
-	oneHot := flags.Bool("one-hot", false, "write labels as TensorFlowOnSpark 1 does; --one-hot=false undoes that in TFRecords")
-	flags.StringArrayVar(&options.Strings, "strings", nil, "keep a CSV `column` as text in Examples; repeat it for several")
+	oneHot := flags.Bool("one-hot", false,
+		"write labels as TensorFlowOnSpark 1 does; --one-hot=false undoes that in TFRecords")
+	flags.StringArrayVar(&options.Strings, "strings", nil,
+		"keep a CSV `column` as text in Examples; repeat it for several")
 	completeFlag(command, "format", "csv", "csv2", "tfrecord", "idx")
 	completeFlag(command, "compression", "none", "gzip", "zlib", "zstd", "lz4", "snappy")
 

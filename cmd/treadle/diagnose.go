@@ -68,11 +68,15 @@ func newDiagnoseCommand() *cobra.Command {
 	flags.SortFlags = false
 	flags.BoolVar(&job.Local, "local", false, "check this machine alone, without Hadoop")
 	flags.StringArrayVar(&options.Nodes, "node", nil, "probe only this `HOST`, or HOST:PORT; may be repeated")
-	flags.StringArrayVar(&options.Paths.Read, "read", nil, "also read this `PATH` of data from each node; may be repeated")
-	flags.StringArrayVar(&options.Paths.Write, "write", nil, "also write in this `FOLDER` from each node; may be repeated")
+	flags.StringArrayVar(&options.Paths.Read, "read", nil,
+		"also read this `PATH` of data from each node; may be repeated")
+	flags.StringArrayVar(&options.Paths.Write, "write", nil,
+		"also write in this `FOLDER` from each node; may be repeated")
 	flags.DurationVar(&options.Wait, "wait", time.Minute, "the `TIME` to wait for a container")
-	flags.DurationVar(&options.Limit, "timeout", 5*time.Minute, "the `TIME` that a probe has to start, and then to check")
-	flags.StringVar(&options.LocalFolder, "local_folder", "", "the `FOLDER` for the archive (default $"+outputVariable+", or else here)")
+	flags.DurationVar(&options.Limit, "timeout", 5*time.Minute,
+		"the `TIME` that a probe has to start, and then to check")
+	flags.StringVar(&options.LocalFolder, "local_folder", "",
+		"the `FOLDER` for the archive (default $"+outputVariable+", or else here)")
 	flags.StringVar(&options.RemoteFolder, "remote_folder", "", "a `FOLDER` on any storage that gets a copy")
 	flags.BoolVar(&options.JSON, "json", false, "print the report as one JSON object")
 	flags.BoolVarP(&options.Verbose, "verbose", "v", false, "print each node by itself")

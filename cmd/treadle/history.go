@@ -36,7 +36,11 @@ func newHistoryCommand() *cobra.Command {
 		if !command.Flags().Changed("path") {
 			prefix = strings.ToLower(rand.Text())
 		}
-		page := url.URL{Scheme: "http", Host: reachableAddress(listener), Path: strings.TrimSuffix(path.Join("/", prefix), "/") + "/"}
+		page := url.URL{
+			Scheme: "http",
+			Host:   reachableAddress(listener),
+			Path:   strings.TrimSuffix(path.Join("/", prefix), "/") + "/",
+		}
 		server := web.NewServer(page.Path, web.Jobs(library))
 		defer server.Close() //nolint:errcheck // it has written nothing
 		defer context.AfterFunc(ctx, func() { _ = server.Close() })()
@@ -56,7 +60,8 @@ func newHistoryCommand() *cobra.Command {
 	command.ValidArgsFunction = nil
 	command.Flags().StringVar(&host, "host", "127.0.0.1", "the `address` to listen on; 0.0.0.0 lets other machines in")
 	command.Flags().Uint16Var(&port, "port", 0, "the `port` to listen on; by default any free one")
-	command.Flags().StringVar(&prefix, "path", "", "the URL's `path`, such as /; by default a random one, which keeps others out")
+	command.Flags().StringVar(&prefix, "path", "",
+		"the URL's `path`, such as /; by default a random one, which keeps others out")
 	return command
 }
 

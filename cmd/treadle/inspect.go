@@ -75,11 +75,13 @@ func newReadingCommand(formatFlag string, run func(*cobra.Command, feed.Inspecto
 	flags.StringVar(&options.Dialect, "dialect", "", "rfc4180, spark or hive")
 	completeFlag(command, "dialect", "rfc4180", "spark", "hive")
 	header := flags.Bool("header", false, "the first row has the column names; --header=false if it is data")
-	flags.StringArrayVar(&options.Delimiters, "delimiter", nil, "the `text` between cells, such as ';', '\\t', '\\x02' or '\\s+'; repeat it to accept several")
+	flags.StringArrayVar(&options.Delimiters, "delimiter", nil,
+		"the `text` between cells, such as ';', '\\t', '\\x02' or '\\s+'; repeat it to accept several")
 	flags.StringVar(&options.Encoding, "encoding", "", "such as utf-8, utf-16, windows-1252, shift_jis or bytes")
 	skipRows := flags.Int("skip-rows", 0, "skip `N` lines at the top of each file")
 	flags.StringVar(&options.Decimal, "decimal", "", "the decimal `mark`: . or ,")
-	flags.StringArrayVar(&options.NullValues, "null-values", nil, "a `spelling` of a missing value; repeat it for several")
+	flags.StringArrayVar(&options.NullValues, "null-values", nil,
+		"a `spelling` of a missing value; repeat it for several")
 	quote := flags.String("quote", `"`, "the `character` around cells, or '' for none")
 	flags.StringVar(&options.Escape, "escape", "", "the `character` that escapes quotes and delimiters")
 	flags.StringVar(&options.Comment, "comment", "", "skip lines that start with this `text`")
@@ -117,7 +119,8 @@ func newReadingCommand(formatFlag string, run func(*cobra.Command, feed.Inspecto
 		store := storage.New(accessFromEnvironment)
 		defer store.Close() //nolint:errcheck // it was only read
 		warn := func(message string) { command.PrintErrln("treadle: warning:", message) }
-		return withFlags(run(command, feed.Inspector{Store: store, Paths: paths, Options: options, Warn: warn}), formatFlag)
+		return withFlags(run(command, feed.Inspector{Store: store, Paths: paths, Options: options, Warn: warn}),
+			formatFlag)
 	}
 	return command
 }

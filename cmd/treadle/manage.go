@@ -76,7 +76,8 @@ func newStopCommand() *cobra.Command {
 	var noWait bool
 	var timeout time.Duration
 	command := newJobCommand(func(command *cobra.Command, job *manage.Job) error {
-		result, err := job.Stop(command.Context(), manage.NewTerminal(command.OutOrStdout(), command.ErrOrStderr()), !noWait, timeout)
+		result, err := job.Stop(command.Context(), manage.NewTerminal(command.OutOrStdout(), command.ErrOrStderr()),
+			!noWait, timeout)
 		if result.IsFailure() {
 			return submit.ErrJobFailed
 		}
@@ -90,13 +91,15 @@ func newStopCommand() *cobra.Command {
 		return nil
 	}
 	command.Flags().BoolVar(&noWait, "no-wait", false, "return at once, and leave the job stopping")
-	command.Flags().DurationVar(&timeout, "timeout", 0, "fail after this `time`, such as 5m, and leave the job stopping")
+	command.Flags().DurationVar(&timeout, "timeout", 0,
+		"fail after this `time`, such as 5m, and leave the job stopping")
 	return command
 }
 
 func newKillCommand() *cobra.Command {
 	command := newJobCommand(func(command *cobra.Command, job *manage.Job) error {
-		return job.Kill(command.Context(), manage.NewTerminal(command.OutOrStdout(), command.ErrOrStderr()), "`treadle kill` was run")
+		return job.Kill(command.Context(), manage.NewTerminal(command.OutOrStdout(), command.ErrOrStderr()),
+			"`treadle kill` was run")
 	})
 	command.Use, command.Short = "kill ID", "End a job now; its tasks get SIGTERM and treadle.stop.grace"
 	return command
@@ -136,7 +139,8 @@ func newFinderCommand(run func(*cobra.Command, *manage.Finder, []string) error) 
 		}
 		return err
 	}}
-	command.Flags().StringArrayVar(&settings.Conf, "conf", nil, "a `KEY=VALUE` that says where jobs are, such as treadle.history.dir")
+	command.Flags().StringArrayVar(&settings.Conf, "conf", nil,
+		"a `KEY=VALUE` that says where jobs are, such as treadle.history.dir")
 	command.Flags().StringVar(&settings.ConfFile, "conf_file", "", "a `FILE` of such settings")
 	command.ValidArgsFunction = cobra.NoFileCompletions
 	cobra.CheckErr(command.RegisterFlagCompletionFunc("conf", completeSetting))

@@ -36,7 +36,8 @@ Tasks are fitted to the nodes of --worker_info, or else to those of the live clu
 one. The same goes to a new prof_ folder as CSV, JSON and one web page.`
 	command.Example = `  treadle profile application_1700000000000_0001
   treadle profile --eventlogs s3://bucket/history --worker_info worker_info.yaml`
-	command.Flags().StringVar(&workerInfo, "worker_info", "", "fit tasks to the nodes in this YAML `FILE` of the RAPIDS tools")
+	command.Flags().StringVar(&workerInfo, "worker_info", "",
+		"fit tasks to the nodes in this YAML `FILE` of the RAPIDS tools")
 	return command
 }
 
@@ -76,7 +77,9 @@ func readWorkerInfo(r *reporter, path string) (*profile.Hardware, error) {
 }
 
 func writeProfiles(r *reporter, hardware *profile.Hardware) error {
-	profiles, unread, err := digestHistories(r, func(_ manage.Record, job *history.Summary) *profile.Profile { return profile.Of(job, hardware) })
+	profiles, unread, err := digestHistories(r, func(_ manage.Record, job *history.Summary) *profile.Profile {
+		return profile.Of(job, hardware)
+	})
 	if err != nil {
 		return err
 	}
@@ -90,7 +93,8 @@ func writeProfiles(r *reporter, hardware *profile.Hardware) error {
 	}
 	document := profile.Document(profiles, hardware)
 	files := append(profile.Tables(profiles),
-		report.File{Name: "profiling_summary.json", Content: data}, report.File{Name: "profiling_summary.log", Content: profile.Log(document)})
+		report.File{Name: "profiling_summary.json", Content: data},
+		report.File{Name: "profiling_summary.log", Content: profile.Log(document)})
 	document.Sections = append(document.Sections, unreadSections(unread)...)
 	return r.publish("prof", "profiling_summary.html", document, files...)
 }

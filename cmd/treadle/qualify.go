@@ -23,24 +23,32 @@ An estimate needs a run of the same name and script on GPUs, or --speedup. No fa
 
 	flags := command.Flags()
 	flags.Float64Var(&options.VCore, "cpu_price", 0, "the `PRICE` of one vcore for an hour, in any currency")
-	flags.Float64Var(&options.Gigabyte, "memory_price", 0, "the `PRICE` of one GB for an hour, if --cpu_price does not cover it")
-	flags.Float64Var(&options.GPU, "gpu_price", 0, "the `PRICE` of one GPU for an hour, on top of its task's vcores and memory")
+	flags.Float64Var(&options.Gigabyte, "memory_price", 0,
+		"the `PRICE` of one GB for an hour, if --cpu_price does not cover it")
+	flags.Float64Var(&options.GPU, "gpu_price", 0,
+		"the `PRICE` of one GPU for an hour, on top of its task's vcores and memory")
 	flags.Float64Var(&options.CPUDiscount, "cpu_discount", 0, "the `PERCENT` off a run without GPUs")
 	flags.Float64Var(&options.GPUDiscount, "gpu_discount", 0, "the `PERCENT` off a run with GPUs")
 	flags.Float64Var(&options.GlobalDiscount, "global_discount", 0, "the `PERCENT` off both")
 	flags.Float64Var(&options.GPUsPerWorker, "gpus_per_worker", 1, "the `NUMBER` of GPUs that each worker would get")
-	flags.StringArrayVar(&options.Speedups, "speedup", nil, "how many times as fast a model computes on GPUs, as `[NAME=|ID=]FACTOR`")
+	flags.StringArrayVar(&options.Speedups, "speedup", nil,
+		"how many times as fast a model computes on GPUs, as `[NAME=|ID=]FACTOR`")
 	flags.StringSliceVar(&options.Pairs, "pair", nil, "two runs of the same work, as `CPU_ID=GPU_ID`")
-	flags.Float64Var(&options.Frequency, "monthly_frequency", 0, "the `RUNS` of each job in a month (default from the histories)")
-	flags.Float64Var(&options.StrongSavings, "strong_savings", qualify.DefaultStrongSavings, "the `PERCENT` of savings from which a job is Strongly Recommended")
-	flags.StringVar(&options.Filter, "filter_apps", "", "the ranking's `FILTER`: SAVINGS, SPEEDUPS or ALL (default the first that leaves a job)")
+	flags.Float64Var(&options.Frequency, "monthly_frequency", 0,
+		"the `RUNS` of each job in a month (default from the histories)")
+	flags.Float64Var(&options.StrongSavings, "strong_savings", qualify.DefaultStrongSavings,
+		"the `PERCENT` of savings from which a job is Strongly Recommended")
+	flags.StringVar(&options.Filter, "filter_apps", "",
+		"the ranking's `FILTER`: SAVINGS, SPEEDUPS or ALL (default the first that leaves a job)")
 	flags.IntVarP(&options.Limit, "limit", "n", 20, "print `N` rows of each table, or for 0 all")
 	completeFlag(command, "filter_apps", qualify.Filters...)
 	return command
 }
 
 func runQualify(r *reporter, options qualify.Options) error {
-	measured, unread, err := digestHistories(r, func(_ manage.Record, summary *history.Summary) qualify.Job { return qualify.Measure(summary) })
+	measured, unread, err := digestHistories(r, func(_ manage.Record, summary *history.Summary) qualify.Job {
+		return qualify.Measure(summary)
+	})
 	if err != nil {
 		return err
 	}

@@ -63,9 +63,13 @@ func newReportCommand(run func(*reporter) error) *cobra.Command {
 	})
 	flags := command.Flags()
 	flags.StringArrayVar(&eventlogs, "eventlogs", nil, "more jobs' ids or histories' `PATHS`, with commas between them")
-	flags.StringVar(&r.localFolder, "local_folder", "", "make the report's folder in this `FOLDER` (default $"+outputVariable+", or else here)")
-	flags.StringVar(&r.remoteFolder, "remote_folder", "", "copy the report's folder into this `FOLDER`, such as s3://bucket/reports")
-	command.ValidArgsFunction = func(command *cobra.Command, _ []string, word string) ([]string, cobra.ShellCompDirective) {
+	flags.StringVar(&r.localFolder, "local_folder", "",
+		"make the report's folder in this `FOLDER` (default $"+outputVariable+", or else here)")
+	flags.StringVar(&r.remoteFolder, "remote_folder", "",
+		"copy the report's folder into this `FOLDER`, such as s3://bucket/reports")
+	command.ValidArgsFunction = func(
+		command *cobra.Command, _ []string, word string,
+	) ([]string, cobra.ShellCompDirective) {
 		if !strings.ContainsAny(word, "/.") {
 			if ids, directive := completeJobID(command, nil, word); len(ids) > 0 {
 				return ids, directive
@@ -100,7 +104,8 @@ func (r *reporter) resolveFolders() error {
 	}
 	r.localFolder = storage.Resolve(here, cmp.Or(r.localFolder, os.Getenv(outputVariable), here))
 	if !storage.IsLocal(r.localFolder) {
-		return jobspec.Usagef("--local_folder and %s take a folder on this machine; give %s as --remote_folder", outputVariable, r.localFolder)
+		return jobspec.Usagef("--local_folder and %s take a folder on this machine; give %s as --remote_folder",
+			outputVariable, r.localFolder)
 	}
 	if r.remoteFolder != "" {
 		r.remoteFolder = storage.Resolve(here, r.remoteFolder)
@@ -116,12 +121,15 @@ func (r *reporter) warn(problem error) {
 // It warns of a history that it cannot read, and fails only if that leaves none.
 func digestHistories[T any](r *reporter, digest func(manage.Record, *history.Summary) T) ([]T, []unreadHistory, error) {
 	ctx := r.command.Context()
-	records, err := r.finder.Records(ctx, r.sources, func(problem error) { r.warn(fmt.Errorf("some jobs may be missing: %w", problem)) })
+	records, err := r.finder.Records(ctx, r.sources, func(problem error) {
+		r.warn(fmt.Errorf("some jobs may be missing: %w", problem))
+	})
 	if err != nil {
 		return nil, nil, err
 	}
 	if len(records) == 0 {
-		return nil, nil, errors.New("you have no jobs here; give the folder of their histories, or --conf treadle.history.dir=FOLDER")
+		return nil, nil, errors.New(
+			"you have no jobs here; give the folder of their histories, or --conf treadle.history.dir=FOLDER")
 	}
 	digests, failures := make([]T, len(records)), make([]error, len(records))
 	var readers errgroup.Group

@@ -33,7 +33,7 @@ def address(sandbox, daemon):
 
 
 def assert_probed(checks):
-    assert "wrote 1 MiB" in checks["storage"], checks
+    assert "wrote 1.0 MiB" in checks["storage"], checks
 
 
 @contextlib.contextmanager

@@ -74,7 +74,9 @@ func (s *Store) Extend(ctx context.Context, name string, content func(io.Writer)
 	})
 }
 
-func (s *Store) rewrite(ctx context.Context, objects bucketBackend, name, inner string, addition func(io.Writer) error) error {
+func (s *Store) rewrite(
+	ctx context.Context, objects bucketBackend, name, inner string, addition func(io.Writer) error,
+) error {
 	version, err := objects.version(ctx, keyOf(inner))
 	if err != nil {
 		return err
@@ -116,7 +118,8 @@ func (h hdfsCluster) extend(ctx context.Context, name string) (file io.WriteClos
 		file, err = h.Append(ctx, name)
 		return !namenode.HasThrown(err, "AlreadyBeingCreatedException", "RecoveryInProgressException")
 	}); gaveUp != nil {
-		return nil, cmp.Or(ctx.Err(), fmt.Errorf("another writer has had it open for %v; give each task a file of its own", leasePatience))
+		return nil, cmp.Or(ctx.Err(),
+			fmt.Errorf("another writer has had it open for %v; give each task a file of its own", leasePatience))
 	}
 	return file, err
 }

@@ -36,7 +36,8 @@ func checkFirstAppendsRace(t *testing.T, store *Store, folder string, rounds int
 			winner = 1
 		}
 		got, err := store.ReadFile(t.Context(), name)
-		if string(got) != fmt.Sprint(winner) || err != nil || outcomes[winner] != nil || !errors.Is(outcomes[1-winner], ErrRivalWriter) {
+		if string(got) != fmt.Sprint(winner) || err != nil || outcomes[winner] != nil ||
+			!errors.Is(outcomes[1-winner], ErrRivalWriter) {
 			t.Fatalf("the appends ended with %v, and the file has %q, %v", outcomes, got, err)
 		}
 	}

@@ -93,10 +93,11 @@ func (b bucketBackend) eachPage(ctx context.Context, query listQuery, visit func
 }
 
 func (b bucketBackend) listAll(ctx context.Context, prefix, delimiter string) (entries []Info, _ error) {
-	err := b.eachPage(ctx, listQuery{prefix: prefix, delimiter: delimiter, limit: pageSize}, func(listed []Info) (bool, error) {
-		entries = append(entries, listed...)
-		return true, nil
-	})
+	err := b.eachPage(ctx, listQuery{prefix: prefix, delimiter: delimiter, limit: pageSize},
+		func(listed []Info) (bool, error) {
+			entries = append(entries, listed...)
+			return true, nil
+		})
 	return entries, err
 }
 
@@ -139,14 +140,15 @@ func (b bucketBackend) stat(ctx context.Context, name string) (Info, error) {
 
 // eachObject visits what has a prefix, a page at a time.
 func (b bucketBackend) eachObject(ctx context.Context, prefix, delimiter string, visit func(Info) error) error {
-	return b.eachPage(ctx, listQuery{prefix: prefix, delimiter: delimiter, limit: pageSize}, func(listed []Info) (bool, error) {
-		for _, object := range listed {
-			if err := visit(object); err != nil {
-				return false, err
+	return b.eachPage(ctx, listQuery{prefix: prefix, delimiter: delimiter, limit: pageSize},
+		func(listed []Info) (bool, error) {
+			for _, object := range listed {
+				if err := visit(object); err != nil {
+					return false, err
+				}
 			}
-		}
-		return true, nil
-	})
+			return true, nil
+		})
 }
 
 func visitAll(entries map[string]Info, visit func(Info) error) error {

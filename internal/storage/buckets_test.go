@@ -104,7 +104,8 @@ func newTestBucket(t *testing.T, scheme, serverVariable, endpointVariable string
 		must(t, err)
 		return created
 	}
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, front.URL+"/storage/v1/b", strings.NewReader(`{"name": "`+name+`"}`))
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, front.URL+"/storage/v1/b",
+		strings.NewReader(`{"name": "`+name+`"}`))
 	must(t, err)
 	response, err := front.Client().Do(request)
 	must(t, err)
@@ -140,13 +141,15 @@ func TestBucketFolders(t *testing.T) {
 		}
 		b.putKeys(t, "", "slash/", "emr_$folder$", "hollow_$folder$", "bare", "zero")
 		b.putKeys(t, "rows", "slash/1", "emr/1", "bare/1", "bare.csv", "both", "both/1", "implied/deep/1")
-		if got := list("/") + list("/hollow"); got != "[bare/ bare.csv both both/ emr/ hollow/ implied/ slash/ zero][]" {
+		if got := list("/") +
+			list("/hollow"); got != "[bare/ bare.csv both both/ emr/ hollow/ implied/ slash/ zero][]" {
 			t.Errorf("got %s", got)
 		}
 		all := "[bare/1 bare.csv both both/1 emr/1 implied/deep/1 slash/1 zero]"
 		checkPatterns(t, b.store, b.root, map[string]string{
-			".": all, "*": all, "bare": "[bare/1]", "both": "[both]", "both/*": "[both/1]", "e*": "[emr/1]", "zero": "[zero]",
-			"*/1": "[bare/1 both/1 emr/1 slash/1]", "hollow": "matches no data files", "impl": "does not exist",
+			".": all, "*": all, "bare": "[bare/1]", "both": "[both]", "both/*": "[both/1]", "e*": "[emr/1]",
+			"zero": "[zero]",
+			"*/1":  "[bare/1 both/1 emr/1 slash/1]", "hollow": "matches no data files", "impl": "does not exist",
 		})
 		for _, name := range []string{"slash", "emr", "hollow", "bare", "both"} {
 			must(t, b.store.RemoveAll(ctx, Join(b.root, name)))
@@ -157,7 +160,8 @@ func TestBucketFolders(t *testing.T) {
 		}
 
 		b.putKeys(t, "rows", "doubled//1", "doubled/1")
-		checkPatterns(t, b.store, b.root, map[string]string{"doubled": "two slashes", "doubled/*": "two slashes", "doubled/1*": "[doubled/1]"})
+		checkPatterns(t, b.store, b.root,
+			map[string]string{"doubled": "two slashes", "doubled/*": "two slashes", "doubled/1*": "[doubled/1]"})
 	})
 }
 
@@ -174,7 +178,9 @@ func TestAMissingBucketIsNamed(t *testing.T) {
 		name := b.scheme + "://absent/x"
 		_, findErr := b.store.Find(t.Context(), []string{name + "*"})
 		_, openErr := b.store.Open(t.Context(), name)
-		for _, err := range []error{findErr, openErr, b.store.WriteFile(t.Context(), name, nil), b.store.RemoveAll(t.Context(), name)} {
+		for _, err := range []error{
+			findErr, openErr, b.store.WriteFile(t.Context(), name, nil), b.store.RemoveAll(t.Context(), name),
+		} {
 			wantError(t, err, `has no bucket "absent"`)
 			if errors.Is(err, fs.ErrNotExist) {
 				t.Errorf("%v passes for a missing file", err)
@@ -191,7 +197,12 @@ func TestFindListsLittleOfABucket(t *testing.T) {
 		for pattern, want := range map[string]struct {
 			files  int
 			prefix string
-		}{"data": {40, "data/"}, "data/day=[0-3]*": {40, "data/day="}, "data/**/part": {40, "data/"}, "data/day=07*/*/p*": {1, "data/day=07"}} {
+		}{
+			"data":              {40, "data/"},
+			"data/day=[0-3]*":   {40, "data/day="},
+			"data/**/part":      {40, "data/"},
+			"data/day=07*/*/p*": {1, "data/day=07"},
+		} {
 			requests := b.during(false, func() {
 				if files, err := b.store.Find(t.Context(), []string{Join(b.root, pattern)}); len(files) != want.files {
 					t.Errorf("%s: got %d files, %v", pattern, len(files), err)
@@ -234,7 +245,8 @@ func TestARangedReadAsksForLittleAndKeepsItsConnection(t *testing.T) {
 		}) {
 			ranges = append(ranges, request.Header.Get("Range"))
 		}
-		if !slices.Equal(ranges, []string{"bytes=500-1499", "bytes=500-1499", "bytes=1500-263643"}) || dials.Load() != 1 {
+		if !slices.Equal(ranges, []string{"bytes=500-1499", "bytes=500-1499", "bytes=1500-263643"}) ||
+			dials.Load() != 1 {
 			t.Errorf("asked for %q on %d connections", ranges, dials.Load())
 		}
 	})
@@ -249,9 +261,12 @@ func TestAnObjectMarkedAsGzipIsReadAsItIsStored(t *testing.T) {
 		content := bytes.NewReader(packed.Bytes())
 		switch objects := b.objects.(type) {
 		case *s3Bucket:
-			_, err = objects.client.PutObject(t.Context(), &s3.PutObjectInput{Bucket: &objects.name, Key: new("file"), Body: content, ContentEncoding: new("gzip")})
+			_, err = objects.client.PutObject(t.Context(), &s3.PutObjectInput{
+				Bucket: &objects.name, Key: new("file"), Body: content, ContentEncoding: new("gzip"),
+			})
 		case *gcsBucket:
-			_, err = objects.objects.Insert(objects.name, &gcs.Object{Name: "file", ContentEncoding: "gzip"}).Media(content).Do()
+			_, err = objects.objects.Insert(objects.name, &gcs.Object{Name: "file", ContentEncoding: "gzip"}).
+				Media(content).Do()
 		}
 		must(t, err)
 		file, err := b.store.OpenAt(t.Context(), Join(b.root, "file"), 1, 10)
@@ -303,7 +318,8 @@ func TestAnAppendNeverReplacesARivalsObject(t *testing.T) {
 				_, err := io.WriteString(w, "mine")
 				return err
 			})
-			if got, _ := b.store.ReadFile(t.Context(), Join(b.root, key)); string(got) != "rival" || !errors.Is(err, ErrRivalWriter) {
+			if got, _ := b.store.ReadFile(t.Context(), Join(b.root, key)); string(got) != "rival" ||
+				!errors.Is(err, ErrRivalWriter) {
 				t.Errorf("%s: got %q, %v", key, got, err)
 			}
 		}
@@ -333,7 +349,8 @@ func TestACancelledUploadLeavesNoPartsInS3(t *testing.T) {
 	b := newTestBucket(t, "s3", "TREADLE_TEST_S3", "AWS_ENDPOINT_URL")
 	objects := b.objects.(*s3Bucket)
 	uploads := func() int {
-		output, err := objects.client.ListMultipartUploads(t.Context(), &s3.ListMultipartUploadsInput{Bucket: &objects.name})
+		output, err := objects.client.ListMultipartUploads(t.Context(),
+			&s3.ListMultipartUploadsInput{Bucket: &objects.name})
 		must(t, err)
 		return len(output.Uploads)
 	}

@@ -30,8 +30,10 @@ func isolateFromClouds(t *testing.T) {
 	}
 	home := t.TempDir()
 	for name, value := range map[string]string{
-		"HOME": home, "AWS_CONFIG_FILE": filepath.Join(home, "config"), "AWS_SHARED_CREDENTIALS_FILE": filepath.Join(home, "credentials"),
-		"AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": "dummy", "AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true",
+		"HOME": home, "AWS_CONFIG_FILE": filepath.Join(home, "config"),
+		"AWS_SHARED_CREDENTIALS_FILE": filepath.Join(home, "credentials"),
+		"AWS_ACCESS_KEY_ID":           "dummy", "AWS_SECRET_ACCESS_KEY": "dummy", "AWS_EC2_METADATA_DISABLED": "true",
+		"NO_GCE_CHECK": "true",
 	} {
 		t.Setenv(name, value)
 	}
@@ -44,7 +46,9 @@ func mockClouds(t *testing.T, handler http.HandlerFunc) (*Store, string) {
 	t.Cleanup(server.Close)
 	t.Setenv("AWS_ENDPOINT_URL", server.URL)
 	t.Setenv("STORAGE_EMULATOR_HOST", server.Listener.Addr().String())
-	return loopbackStore(t, func() (Access, error) { return Access{}, errors.New("core-site.xml is broken") }), server.URL
+	return loopbackStore(t, func() (Access, error) {
+		return Access{}, errors.New("core-site.xml is broken")
+	}), server.URL
 }
 
 func serve(w http.ResponseWriter, r *http.Request, content string) {
@@ -64,9 +68,12 @@ func TestDenialNamesTheFixAndIsNotRetried(t *testing.T) {
 	var requests atomic.Int32
 	store, _ := mockClouds(t, func(w http.ResponseWriter, _ *http.Request) {
 		requests.Add(1)
-		http.Error(w, "<Error><Code>InvalidAccessKeyId</Code><Message>No such key id</Message></Error>", http.StatusForbidden)
+		http.Error(w, "<Error><Code>InvalidAccessKeyId</Code><Message>No such key id</Message></Error>",
+			http.StatusForbidden)
 	})
-	for name, fix := range map[string]string{"s3://bucket/x": "s3:GetObject", "gs://bucket/x": "roles/storage.objectViewer"} {
+	for name, fix := range map[string]string{
+		"s3://bucket/x": "s3:GetObject", "gs://bucket/x": "roles/storage.objectViewer",
+	} {
 		requests.Store(0)
 		_, err := store.Open(t.Context(), name)
 		wantError(t, err, name, "No such key id", fix)
@@ -79,7 +86,9 @@ func TestDenialNamesTheFixAndIsNotRetried(t *testing.T) {
 }
 
 func TestMissingCredentialsNameTheFixAndAskNoMetadataServer(t *testing.T) {
-	store, address := mockClouds(t, func(_ http.ResponseWriter, r *http.Request) { t.Errorf("%s was requested", r.URL) })
+	store, address := mockClouds(t, func(_ http.ResponseWriter, r *http.Request) {
+		t.Errorf("%s was requested", r.URL)
+	})
 	t.Setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", address)
 	t.Setenv("GCE_METADATA_HOST", strings.TrimPrefix(address, "http://"))
 	for _, name := range []string{"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "STORAGE_EMULATOR_HOST"} {
@@ -102,7 +111,9 @@ func TestAGoogleKeyFileAuthorisesRequests(t *testing.T) {
 		_, _ = io.WriteString(w, `{"access_token": "granted", "expires_in": 3600}`)
 	})
 	authorise := func(refreshToken string) (header string, _ error) {
-		key, err := json.Marshal(map[string]string{"type": "authorized_user", "refresh_token": refreshToken, "token_uri": address})
+		key, err := json.Marshal(map[string]string{
+			"type": "authorized_user", "refresh_token": refreshToken, "token_uri": address,
+		})
 		must(t, err)
 		t.Setenv("GOOGLE_APPLICATION_CREDENTIALS", filepath.Join(t.TempDir(), "key.json"))
 		must(t, os.WriteFile(os.Getenv("GOOGLE_APPLICATION_CREDENTIALS"), key, 0o600))
@@ -139,7 +150,8 @@ func TestS3FollowsABucketToItsRegionOnce(t *testing.T) {
 		redirects.Store(0)
 		_, err := store.Stat(t.Context(), "s3://bucket/x")
 		must(t, err)
-		if got, err := store.ReadFile(t.Context(), "s3://bucket/x"); string(got) != "rows" || err != nil || redirects.Load() != 1 {
+		if got, err := store.ReadFile(t.Context(), "s3://bucket/x"); string(got) != "rows" || err != nil ||
+			redirects.Load() != 1 {
 			t.Errorf("from %q: got %q, %v after %d redirects", region, got, err, redirects.Load())
 		}
 	}
@@ -154,8 +166,17 @@ func TestS3EndpointsComeFromTheEnvironmentAndThenFromHadoop(t *testing.T) {
 		{"", nil, "S3 false"},
 		{"", hadoopconf.Conf{"fs.s3a.endpoint": "s3.eu-west-1.amazonaws.com"}, "S3 false"},
 		{"", hadoopconf.Conf{"fs.s3a.endpoint": "localhost:9"}, "https://localhost:9 true"},
-		{"", hadoopconf.Conf{"fs.s3a.endpoint": "localhost:9", "fs.s3a.connection.ssl.enabled": "false", "fs.s3a.path.style.access": "false"}, "http://localhost:9 false"},
-		{"", hadoopconf.Conf{"fs.s3a.endpoint": "localhost:9", "fs.s3a.bucket.data.endpoint": "http://localhost:8"}, "http://localhost:8 true"},
+		{
+			"", hadoopconf.Conf{
+				"fs.s3a.endpoint":               "localhost:9",
+				"fs.s3a.connection.ssl.enabled": "false",
+				"fs.s3a.path.style.access":      "false",
+			}, "http://localhost:9 false",
+		},
+		{
+			"", hadoopconf.Conf{"fs.s3a.endpoint": "localhost:9", "fs.s3a.bucket.data.endpoint": "http://localhost:8"},
+			"http://localhost:8 true",
+		},
 		{"http://localhost:7", hadoopconf.Conf{"fs.s3a.endpoint": "localhost:9"}, "http://localhost:7 true"},
 		{"localhost:7", nil, "correct AWS_ENDPOINT_URL_S3"},
 	} {
@@ -175,7 +196,9 @@ func TestS3EndpointsComeFromTheEnvironmentAndThenFromHadoop(t *testing.T) {
 }
 
 func TestAnAnswerThatIsNotAListingIsAnError(t *testing.T) {
-	for _, body := range []string{"<html>Welcome</html>", "<ListBucketResult><IsTruncated>true</IsTruncated></ListBucketResult>"} {
+	for _, body := range []string{
+		"<html>Welcome</html>", "<ListBucketResult><IsTruncated>true</IsTruncated></ListBucketResult>",
+	} {
 		store, _ := mockClouds(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, body) })
 		_, err := store.List(t.Context(), "s3://bucket")
 		wantError(t, err, "incomplete listing")
@@ -212,7 +235,9 @@ func TestABodyThatIsNotTheRangeIsAnError(t *testing.T) {
 		"bytes 2-5/*":  "malformed range",
 		"":             "does not say how long",
 	} {
-		opened, err := openRange(t.Context(), cannedBucket{answer: download{io.NopCloser(strings.NewReader("2345")), contentRange, -1, Version{}}}, "x", 2, 0)
+		opened, err := openRange(t.Context(), cannedBucket{
+			answer: download{io.NopCloser(strings.NewReader("2345")), contentRange, -1, Version{}},
+		}, "x", 2, 0)
 		if err == nil {
 			_, err = io.ReadAll(opened)
 			must(t, opened.Close())
@@ -233,7 +258,8 @@ func TestTheWatchdogMindsOnlyTheServersSilence(t *testing.T) {
 			go func() { _, _ = io.WriteString(server, "ab") }()
 			return &http.Response{Body: body}, nil
 		}}
-		response, err := client.Do(httptest.NewRequestWithContext(t.Context(), http.MethodPut, "http://localhost/", strings.NewReader("slow")))
+		response, err := client.Do(httptest.NewRequestWithContext(t.Context(), http.MethodPut, "http://localhost/",
+			strings.NewReader("slow")))
 		must(t, err)
 		for range 2 {
 			<-time.After(time.Hour)

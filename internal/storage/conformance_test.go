@@ -83,13 +83,17 @@ func checkFiles(t *testing.T, store *Store, root string) {
 		must(t, store.WriteFile(ctx, name, []byte("old")))
 		must(t, store.WriteFile(ctx, name, content))
 		broken := errors.New("broken")
-		if err := store.Write(ctx, name, func(w io.Writer) error { _, _ = w.Write([]byte("x")); return broken }); !errors.Is(err, broken) {
+		if err := store.Write(ctx, name, func(w io.Writer) error {
+			_, _ = w.Write([]byte("x"))
+			return broken
+		}); !errors.Is(err, broken) {
 			t.Errorf("got %v", err)
 		}
 		if got, err := store.ReadFile(ctx, name); !bytes.Equal(got, content) || err != nil {
 			t.Errorf("got %d bytes, %v", len(got), err)
 		}
-		if entries, err := store.List(ctx, root); len(entries) != 1 || entries[0].Path != name || entries[0].Size != int64(len(content)) {
+		if entries, err := store.List(ctx, root); len(entries) != 1 || entries[0].Path != name ||
+			entries[0].Size != int64(len(content)) {
 			t.Errorf("got %v, %v", entries, err)
 		}
 	})
@@ -120,7 +124,8 @@ func checkFiles(t *testing.T, store *Store, root string) {
 					file, err := store.OpenAt(ctx, name, offset, expected)
 					must(t, err)
 					if got, err := io.ReadAll(file); !bytes.Equal(got, content[min(offset, size):]) || err != nil {
-						t.Errorf("of %d bytes, from %d, expecting %d: got %d, %v", size, offset, expected, len(got), err)
+						t.Errorf("of %d bytes, from %d, expecting %d: got %d, %v",
+							size, offset, expected, len(got), err)
 					}
 					must(t, file.Close())
 				}
@@ -160,7 +165,8 @@ func checkFiles(t *testing.T, store *Store, root string) {
 			content, err := store.ReadFile(ctx, file.Path)
 			must(t, err)
 			info, err := store.Stat(ctx, file.Path)
-			if string(content) != names[i] || err != nil || info.Size != file.Size || time.Since(info.ModTime).Abs() > time.Hour {
+			if string(content) != names[i] || err != nil || info.Size != file.Size ||
+				time.Since(info.ModTime).Abs() > time.Hour {
 				t.Errorf("got %q, %v, %v", content, info, err)
 			}
 		}
@@ -173,12 +179,16 @@ func checkFiles(t *testing.T, store *Store, root string) {
 		versions, size := map[Version]bool{}, 0
 		// HDFS has a checksum for every 512 bytes.
 		for _, grown := range []int{0, 1, 511, 512, 513, 700, 70_000, len(content)} {
-			must(t, store.Append(ctx, name, func(w io.Writer) error { _, err := w.Write(content[size:grown]); return err }))
+			must(t, store.Append(ctx, name, func(w io.Writer) error {
+				_, err := w.Write(content[size:grown])
+				return err
+			}))
 			size = grown
 			file, err := store.Open(ctx, name)
 			must(t, err)
 			version := VersionOf(file)
-			if got, err := io.ReadAll(file); !bytes.Equal(got, content[:size]) || err != nil || versions[version] || version.Size != int64(size) {
+			if got, err := io.ReadAll(file); !bytes.Equal(got, content[:size]) || err != nil || versions[version] ||
+				version.Size != int64(size) {
 				t.Errorf("got %d of %d bytes, %v, in version %v", len(got), size, err, version)
 			}
 			versions[version] = true
@@ -256,7 +266,8 @@ func checkFolders(t *testing.T, store *Store, root string) {
 		if _, err := store.Open(ctx, Join(top, "a")); !errors.Is(err, ErrIsFolder) {
 			t.Errorf("got %v", err)
 		}
-		if _, err := store.List(ctx, Join(top, "a.csv")); err == nil || store.MakePrivateFolder(ctx, Join(top, "a.csv")) == nil {
+		if _, err := store.List(ctx, Join(top, "a.csv")); err == nil ||
+			store.MakePrivateFolder(ctx, Join(top, "a.csv")) == nil {
 			t.Error("a file passed for a folder")
 		}
 		must(t, store.RemoveAll(ctx, Join(top, "a")))
@@ -282,7 +293,8 @@ func checkFolders(t *testing.T, store *Store, root string) {
 		if relative(folder, entries, err) != fmt.Sprint(slices.Concat(names, []string{"z/"})) {
 			t.Errorf("listed %d entries, %v", len(entries), err)
 		}
-		checkPatterns(t, store, folder, map[string]string{".": fmt.Sprint(slices.Concat(names, []string{"z/last"})), "part-*": fmt.Sprint(names)})
+		checkPatterns(t, store, folder,
+			map[string]string{".": fmt.Sprint(slices.Concat(names, []string{"z/last"})), "part-*": fmt.Sprint(names)})
 		must(t, store.RemoveAll(ctx, folder))
 		if _, err := store.Stat(ctx, folder); !errors.Is(err, fs.ErrNotExist) {
 			t.Errorf("got %v", err)
@@ -291,7 +303,8 @@ func checkFolders(t *testing.T, store *Store, root string) {
 
 	t.Run("data files are found", func(t *testing.T) {
 		data := Join(root, "data[1]")
-		populate(t, store, data, "b/part-1", "b/part-0", "b/_SUCCESS", "b/.part-0.crc", "b/part-2._COPYING_", "b/_temporary/part-0",
+		populate(t, store, data, "b/part-1", "b/part-0", "b/_SUCCESS", "b/.part-0.crc", "b/part-2._COPYING_",
+			"b/_temporary/part-0",
 			"a/day=1/part-0", "a.csv", "empty/_SUCCESS")
 		checkPatterns(t, store, data, map[string]string{
 			".":                    "[a/day=1/part-0 a.csv b/part-0 b/part-1]",
@@ -341,14 +354,16 @@ func checkFaults(t *testing.T, direct *Store, access func() (Access, error), roo
 
 	t.Run("a read resumes after every cut", func(t *testing.T) {
 		proxy := startFaultyProxy(t, cut, math.MaxInt)
-		if got, err := io.ReadAll(open(t.Context(), t, proxy, time.Minute)); !bytes.Equal(got, content[5:]) || err != nil || len(proxy.struck) <= retries {
+		if got, err := io.ReadAll(open(t.Context(), t, proxy, time.Minute)); !bytes.Equal(got, content[5:]) ||
+			err != nil || len(proxy.struck) <= retries {
 			t.Errorf("got %d bytes after %d faults, %v", len(got), len(proxy.struck), err)
 		}
 	})
 
 	t.Run("a read resumes after a stall", func(t *testing.T) {
 		proxy := startFaultyProxy(t, stall, 1)
-		if got, err := io.ReadAll(open(t.Context(), t, proxy, time.Second)); !bytes.Equal(got, content[5:]) || err != nil || len(proxy.struck) != 1 {
+		if got, err := io.ReadAll(open(t.Context(), t, proxy, time.Second)); !bytes.Equal(got, content[5:]) ||
+			err != nil || len(proxy.struck) != 1 {
 			t.Errorf("got %d bytes after %d faults, %v", len(got), len(proxy.struck), err)
 		}
 	})

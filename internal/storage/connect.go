@@ -66,7 +66,8 @@ func (s *Store) reach(ctx context.Context, name string, at location) (backend, s
 	case at.scheme == "hdfs" && isRawPath(at.path):
 		return nil, "", fmt.Errorf("%s: %w", name, errRawPath)
 	case at.scheme == "file":
-		return nil, "", fmt.Errorf("%s: a local path has three slashes, as in file:///%s%s", name, at.authority, at.path)
+		return nil, "", fmt.Errorf("%s: a local path has three slashes, as in file:///%s%s",
+			name, at.authority, at.path)
 	}
 	system, err := s.connectOnce(ctx, location{scheme: at.scheme, authority: at.authority})
 	if err != nil {
@@ -95,7 +96,9 @@ func (s *Store) connectOnce(ctx context.Context, root location) (backend, error)
 	if system != nil {
 		return system, nil
 	}
-	system, err := interruptibly(ctx, func() (backend, error) { return s.connect(ctx, root) }, func(late backend) { _ = late.close() })
+	system, err := interruptibly(ctx, func() (backend, error) {
+		return s.connect(ctx, root)
+	}, func(late backend) { _ = late.close() })
 	if err != nil {
 		return nil, err
 	}
@@ -125,12 +128,15 @@ func (s *Store) connect(ctx context.Context, root location) (backend, error) {
 		}
 		return connectGCS(ctx, root.authority, s.network)
 	}
-	return nil, fmt.Errorf("%s:// is not a file system that Treadle can reach; use a local, hdfs://, viewfs://, s3:// or gs:// path", root.scheme)
+	return nil,
+		fmt.Errorf("%s:// is not a file system that Treadle can reach; use a local, hdfs://, viewfs://, s3:// or gs:// path", root.scheme)
 }
 
 func checkBucketName(root location) error {
 	if root.authority == "" || strings.ContainsAny(root.authority, globCharacters+":@ ") {
-		return fmt.Errorf("the path must start with one bucket's name, as in %s://BUCKET/PATH, with no pattern, host or key in it", root.scheme)
+		return fmt.Errorf(
+			"the path must start with one bucket's name, as in %s://BUCKET/PATH, with no pattern, host or key in it",
+			root.scheme)
 	}
 	return nil
 }

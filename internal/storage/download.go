@@ -30,7 +30,8 @@ func openRange(ctx context.Context, from bucket, key string, offset, length int6
 	answer, err := from.get(ctx, key, byteRange)
 	if err != nil {
 		cancel()
-		if refused, ok := errors.AsType[*refusal](err); ok && refused.status == http.StatusRequestedRangeNotSatisfiable {
+		if refused, ok := errors.AsType[*refusal](err); ok &&
+			refused.status == http.StatusRequestedRangeNotSatisfiable {
 			return section{ReadCloser: http.NoBody}, nil
 		}
 		return section{}, err
@@ -55,12 +56,14 @@ func openRange(ctx context.Context, from bucket, key string, offset, length int6
 func (d download) extent() (start, end, size int64, _ error) {
 	if d.contentRange == "" {
 		if d.length < 0 {
-			return 0, 0, 0, errors.New("the server does not say how long the object is; is a proxy rewriting its answers?")
+			return 0, 0, 0,
+				errors.New("the server does not say how long the object is; is a proxy rewriting its answers?")
 		}
 		return 0, d.length, d.length, nil
 	}
 	var last int64
-	if _, err := fmt.Sscanf(d.contentRange, "bytes %d-%d/%d", &start, &last, &size); err != nil || start < 0 || last < start || last >= size {
+	if _, err := fmt.Sscanf(d.contentRange, "bytes %d-%d/%d", &start, &last, &size); err != nil || start < 0 ||
+		last < start || last >= size {
 		return 0, 0, 0, fmt.Errorf("the server sent the malformed range %q", d.contentRange)
 	}
 	return start, last + 1, size, nil

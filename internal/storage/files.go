@@ -41,7 +41,9 @@ func (f *Files) Add(file Info) {
 	if len(f.pages) == 0 {
 		f.pages = append(f.pages, filePage{model: file.Path, first: file.Fingerprint})
 	} else if len(f.pages[len(f.pages)-1].entries)+mostVarintBytes+len(file.Path) > pageBytes {
-		f.pages = append(f.pages, filePage{model: file.Path, first: file.Fingerprint, entries: make([]byte, 0, pageBytes)})
+		f.pages = append(f.pages, filePage{
+			model: file.Path, first: file.Fingerprint, entries: make([]byte, 0, pageBytes),
+		})
 	}
 	page, name := &f.pages[len(f.pages)-1], file.Path
 	start, end := SharedEnds(page.model, name)
@@ -52,7 +54,8 @@ func (f *Files) Add(file Info) {
 	page.entries = append(page.entries, name[start:len(name)-end]...)
 	own, first := file.Fingerprint, page.first
 	for _, number := range [...]uint64{
-		uint64(file.ModTime.Unix()), uint64(file.ModTime.Nanosecond()), own.ID ^ first.ID, uint64(own.StatusTime ^ first.StatusTime), uint64(own.Host ^ first.Host),
+		uint64(file.ModTime.Unix()), uint64(file.ModTime.Nanosecond()), own.ID ^ first.ID,
+		uint64(own.StatusTime ^ first.StatusTime), uint64(own.Host ^ first.Host),
 	} {
 		page.entries = binary.AppendUvarint(page.entries, number)
 	}
@@ -97,7 +100,9 @@ func (f *Files) At(index int) Info {
 	first := f.pages[f.places[index]>>offsetBits].first
 	return Info{
 		Path: string(name), Size: size, ModTime: time.Unix(int64(numbers[0]), int64(numbers[1])),
-		Fingerprint: Fingerprint{numbers[2] ^ first.ID, uint32(numbers[3]) ^ first.StatusTime, uint32(numbers[4]) ^ first.Host},
+		Fingerprint: Fingerprint{
+			numbers[2] ^ first.ID, uint32(numbers[3]) ^ first.StatusTime, uint32(numbers[4]) ^ first.Host,
+		},
 	}
 }
 

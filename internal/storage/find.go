@@ -45,7 +45,8 @@ func (s *Store) FindFiles(ctx context.Context, paths []string) (*Files, error) {
 			return nil, err
 		}
 		if files.Len() == earlier {
-			return nil, fmt.Errorf("%s matches no data files (names that start with _ or . are left out)%s", name, s.SuggestLocal(name))
+			return nil, fmt.Errorf("%s matches no data files (names that start with _ or . are left out)%s",
+				name, s.SuggestLocal(name))
 		}
 		files.tidyFrom(earlier)
 	}
@@ -226,7 +227,9 @@ func (s *search) walk(ctx context.Context, folder, prefix string, rest glob) err
 		return err
 	}
 	if bucket, flat := s.system.(bucketBackend); flat {
-		return s.store.do(ctx, "list", folder, func(_ backend, inner string) error { return bucket.walk(ctx, inner, prefix, visit) })
+		return s.store.do(ctx, "list", folder, func(_ backend, inner string) error {
+			return bucket.walk(ctx, inner, prefix, visit)
+		})
 	}
 	return s.descend(ctx, folder, "", rest, visit)
 }
@@ -257,7 +260,8 @@ func (s *search) descend(ctx context.Context, folder, subfolder string, rest glo
 // address refuses a key with two slashes in a row: its path would be tidied into another file's.
 func address(folder, relative string) (string, error) {
 	if strings.Contains("/"+relative+"/", "//") {
-		return "", fmt.Errorf("%s has two slashes in a row, which no path can name; rename what is there", child(folder, cmp.Or(relative, "/")))
+		return "", fmt.Errorf("%s has two slashes in a row, which no path can name; rename what is there",
+			child(folder, cmp.Or(relative, "/")))
 	}
 	return child(folder, relative), nil
 }

@@ -61,7 +61,12 @@ func (b *gcsBucket) blameBucket(err error) error {
 
 func describeObject(object *gcs.Object) Info {
 	updated, _ := time.Parse(time.RFC3339, object.Updated) // if it is missing, so is ModTime
-	return Info{Path: object.Name, Size: int64(object.Size), ModTime: updated, Fingerprint: Fingerprint{ID: uint64(object.Generation)}}
+	return Info{
+		Path:        object.Name,
+		Size:        int64(object.Size),
+		ModTime:     updated,
+		Fingerprint: Fingerprint{ID: uint64(object.Generation)},
+	}
 }
 
 func (b *gcsBucket) head(ctx context.Context, key string) (info Info, _ error) {
@@ -126,7 +131,9 @@ func (b *gcsBucket) get(ctx context.Context, key, byteRange string) (download, e
 	sent := cmp.Or(header.Get("Content-Encoding"), "identity")
 	if stored := header.Get("X-Goog-Stored-Content-Encoding"); stored != "" && stored != sent {
 		_ = response.Body.Close() // nothing was read
-		return download{}, newRefusal(b.server, response.StatusCode, fmt.Sprintf("with the encoding %s instead of the stored %s; is a proxy rewriting its answers?", sent, stored))
+		return download{}, newRefusal(b.server, response.StatusCode,
+			fmt.Sprintf("with the encoding %s instead of the stored %s; is a proxy rewriting its answers?",
+				sent, stored))
 	}
 	// A header that is missing leaves its part of the version unknown.
 	generation, _ := strconv.ParseUint(header.Get("X-Goog-Generation"), 10, 64)

@@ -74,7 +74,8 @@ func findGoogleCredentials(client *http.Client) (oauth2.TokenSource, error) {
 		}
 	}
 	// The context serves every later refresh, so it cannot be one operation's.
-	found, err := google.FindDefaultCredentials(context.WithValue(context.Background(), oauth2.HTTPClient, client), gcs.DevstorageReadWriteScope)
+	found, err := google.FindDefaultCredentials(context.WithValue(context.Background(), oauth2.HTTPClient, client),
+		gcs.DevstorageReadWriteScope)
 	if err != nil {
 		return nil, err
 	}

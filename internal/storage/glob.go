@@ -62,7 +62,8 @@ func parseStep(text string) (step, error) {
 		}
 	}
 	if _, err := path.Match(string(pattern), ""); err != nil {
-		return step{}, fmt.Errorf(`%s is not a valid pattern; close each [ with ], or write \[ for the character itself`, text)
+		return step{},
+			fmt.Errorf(`%s is not a valid pattern; close each [ with ], or write \[ for the character itself`, text)
 	}
 	return step{text, string(pattern)}, nil
 }

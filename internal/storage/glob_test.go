@@ -50,7 +50,9 @@ func TestFindAgreesWithNaiveMatching(t *testing.T) {
 			must(t, os.WriteFile(filepath.Join(root, folder, name), nil, 0o600))
 		}
 	}
-	slices.SortFunc(files, func(a, b string) int { return slices.Compare(strings.Split(a, "/"), strings.Split(b, "/")) })
+	slices.SortFunc(files, func(a, b string) int {
+		return slices.Compare(strings.Split(a, "/"), strings.Split(b, "/"))
+	})
 	steps := rapid.SliceOfN(rapid.SampledFrom([]string{"**", "*", "a*", "?", "*b", "a", "b", "_t", "_s", "_*"}), 1, 4)
 	rapid.Check(t, func(t *rapid.T) {
 		first, second := steps.Draw(t, "first"), steps.Draw(t, "second")
@@ -58,8 +60,10 @@ func TestFindAgreesWithNaiveMatching(t *testing.T) {
 			names := strings.Split(file, "/")
 			return !naiveSelects(first, names) && !naiveSelects(second, names)
 		})
-		found, err := New(nil).Find(t.Context(), []string{fmt.Sprintf("%s/{%s,%s}", root, path.Join(first...), path.Join(second...))})
-		if got := relative(root, found, err); got != fmt.Sprint(want) && (len(want) > 0 || !strings.Contains(got, "matches no data files")) {
+		found, err := New(nil).Find(t.Context(),
+			[]string{fmt.Sprintf("%s/{%s,%s}", root, path.Join(first...), path.Join(second...))})
+		if got := relative(root, found, err); got != fmt.Sprint(want) &&
+			(len(want) > 0 || !strings.Contains(got, "matches no data files")) {
 			t.Fatalf("got %s, want %s", got, want)
 		}
 	})

@@ -19,7 +19,8 @@ import (
 // hdfsReadBytes is how much one hand-over from the reading goroutine carries.
 const hdfsReadBytes = 1 << 20
 
-var errRawPath = fmt.Errorf("below /.reserved/raw, an encrypted file is its cipher text; leave that prefix out: %w", fs.ErrInvalid)
+var errRawPath = fmt.Errorf("below /.reserved/raw, an encrypted file is its cipher text; leave that prefix out: %w",
+	fs.ErrInvalid)
 
 type hdfsCluster struct {
 	*hdfsfile.Cluster
@@ -52,7 +53,8 @@ func parseUmask(setting string) fs.FileMode {
 // IsFull says whether an error is that of a full disk, or of a quota.
 func IsFull(err error) bool {
 	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) ||
-		namenode.HasThrown(err, "QuotaExceededException", "DSQuotaExceededException", "NSQuotaExceededException", "QuotaByStorageTypeExceededException")
+		namenode.HasThrown(err, "QuotaExceededException", "DSQuotaExceededException", "NSQuotaExceededException",
+			"QuotaByStorageTypeExceededException")
 }
 
 // explainBadPath puts the NameNode's complaints about a path into words.
@@ -72,7 +74,8 @@ func (h hdfsCluster) stat(ctx context.Context, name string) (fs.FileInfo, error)
 	info, err := h.NameNode.Stat(ctx, name)
 	// The NameNode denies access to what would be below a file.
 	if errors.Is(err, fs.ErrPermission) && name != "/" {
-		if parent, above := h.stat(ctx, path.Dir(name)); above == nil && !parent.IsDir() || errors.Is(above, fs.ErrNotExist) {
+		if parent, above := h.stat(ctx, path.Dir(name)); above == nil && !parent.IsDir() ||
+			errors.Is(above, fs.ErrNotExist) {
 			err = fs.ErrNotExist
 		}
 	}
@@ -135,7 +138,9 @@ func (h hdfsCluster) create(ctx context.Context, name string) (io.WriteCloser, e
 func (hdfsCluster) isTransient(err error) bool {
 	lasting := []error{fs.ErrNotExist, fs.ErrPermission, ErrIsFolder, namenode.ErrUnreachable}
 	_, isRefused := errors.AsType[hdfsfile.Refusal](err)
-	return !isRefused && !namenode.HasThrown(err) && !slices.ContainsFunc(lasting, func(target error) bool { return errors.Is(err, target) })
+	return !isRefused && !namenode.HasThrown(err) && !slices.ContainsFunc(lasting, func(target error) bool {
+		return errors.Is(err, target)
+	})
 }
 
 func (hdfsCluster) fingerprint(_ string, info fs.FileInfo) Fingerprint {
@@ -158,7 +163,9 @@ func (h hdfsCluster) open(ctx context.Context, name string, offset, _ int64, pin
 	if err != nil {
 		return section{}, err
 	}
-	opened.ReadCloser = &hdfsReader{ctx: ctx, file: opened.ReadCloser, buffer: make([]byte, min(opened.fileEnd+512, hdfsReadBytes))}
+	opened.ReadCloser = &hdfsReader{
+		ctx: ctx, file: opened.ReadCloser, buffer: make([]byte, min(opened.fileEnd+512, hdfsReadBytes)),
+	}
 	opened.version, opened.isBeingWritten = hdfsVersion(status), layout.IsOpen()
 	// A shorter read is fetched at once, and the writer of an open file changes its time by closing it.
 	if pin.isSet() && opened.fileEnd-offset > hdfsReadBytes && !layout.IsOpen() {
@@ -169,7 +176,9 @@ func (h hdfsCluster) open(ctx context.Context, name string, offset, _ int64, pin
 
 // locate finds a file's blocks. They are asked for by name, so the name must lead to the same version before and
 // after. For a pinned file, the listing has been the look before.
-func (h hdfsCluster) locate(ctx context.Context, name string, offset int64, pin Pin) (namenode.Status, namenode.Layout, error) {
+func (h hdfsCluster) locate(
+	ctx context.Context, name string, offset int64, pin Pin,
+) (namenode.Status, namenode.Layout, error) {
 	before := pin.Version
 	if !pin.isSet() {
 		status, err := h.NameNode.Stat(ctx, name)

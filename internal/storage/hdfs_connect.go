@@ -35,7 +35,8 @@ func (a Access) user() identity.User {
 func connectHDFS(ctx context.Context, access Access, authority string, link network) (backend, error) {
 	conf, user := access.Hadoop, access.User
 	if len(conf.NameNodes(authority)) == 0 {
-		return nil, errors.New("no NameNode is configured; set HADOOP_CONF_DIR, or write the path as hdfs://HOST:PORT/PATH")
+		return nil,
+			errors.New("no NameNode is configured; set HADOOP_CONF_DIR, or write the path as hdfs://HOST:PORT/PATH")
 	}
 	nameNode := namenode.NewClient(namenode.ServiceOf(conf, authority, access.user()), namenode.Patience)
 	if err := reachNameNode(ctx, nameNode, conf, authority, link); err != nil {
@@ -54,7 +55,9 @@ func connectHDFS(ctx context.Context, access Access, authority string, link netw
 			return guard.Secure(ctx, dataNodeConn{conn, bufio.NewReaderSize(conn, 8<<10), link.silence})
 		},
 	}
-	cluster := &hdfsfile.Cluster{NameNode: nameNode, DataNodes: dataNodes, Guard: guard, Keys: kms.NewClient(user), Hadoop: conf}
+	cluster := &hdfsfile.Cluster{
+		NameNode: nameNode, DataNodes: dataNodes, Guard: guard, Keys: kms.NewClient(user), Hadoop: conf,
+	}
 	return treeBackend{hdfsCluster{cluster, parseUmask(conf.Get("fs.permissions.umask-mode")), user}}, nil
 }
 

@@ -35,7 +35,8 @@ func (h hdfsCluster) trust(ctx context.Context) (trust, error) {
 	return trust{
 		user: h.user, superusers: superusers, commandPrefix: "hdfs dfs -",
 		// By custom, a group with a user's name is that user's alone.
-		groups: append([]string{cmp.Or(h.Hadoop.Get("dfs.permissions.superusergroup"), "supergroup"), h.user}, superusers...),
+		groups: append([]string{cmp.Or(h.Hadoop.Get("dfs.permissions.superusergroup"), "supergroup"), h.user},
+			superusers...),
 		isMoot: strings.EqualFold(h.Hadoop.Get("dfs.permissions.enabled"), "false"),
 	}, err
 }

@@ -19,7 +19,9 @@ var errNoNameNode = errors.New("cannot reach the NameNode")
 func (s *Store) AwaitNameNodes() { s.network.awaitsNameNodes = true }
 
 // reachNameNode makes the first call. Until one has been answered, a wrong address is likelier than an outage.
-func reachNameNode(ctx context.Context, client *namenode.Client, conf hadoopconf.Conf, authority string, link network) (err error) {
+func reachNameNode(
+	ctx context.Context, client *namenode.Client, conf hadoopconf.Conf, authority string, link network,
+) (err error) {
 	addresses := conf.NameNodes(authority)
 	if !link.awaitsNameNodes || !isConfigured(conf, authority) {
 		var cancel func()
@@ -38,9 +40,10 @@ func reachNameNode(ctx context.Context, client *namenode.Client, conf hadoopconf
 
 func isConfigured(conf hadoopconf.Conf, authority string) bool {
 	addresses := conf.NameNodes(authority)
-	return slices.ContainsFunc(append(conf.HDFSBehind(conf.DefaultFS()), conf.List("dfs.nameservices")...), func(known string) bool {
-		return slices.Equal(conf.NameNodes(known), addresses)
-	})
+	return slices.ContainsFunc(append(conf.HDFSBehind(conf.DefaultFS()), conf.List("dfs.nameservices")...),
+		func(known string) bool {
+			return slices.Equal(conf.NameNodes(known), addresses)
+		})
 }
 
 // dialAny succeeds as soon as something listens at one of the addresses.

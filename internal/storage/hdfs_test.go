@@ -30,12 +30,15 @@ func TestHDFSConformance(t *testing.T) {
 	if _, err := store.Stat(t.Context(), Join(root, "ordinary/folder/file/below/it")); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("got %v", err)
 	}
-	for _, err := range []error{store.WriteFile(t.Context(), Join(root, "a:b"), nil), store.MakeFolder(t.Context(), Join(root, "a:b"))} {
+	for _, err := range []error{
+		store.WriteFile(t.Context(), Join(root, "a:b"), nil), store.MakeFolder(t.Context(), Join(root, "a:b")),
+	} {
 		if !errors.Is(err, fs.ErrInvalid) || !strings.Contains(err.Error(), "no colon") {
 			t.Errorf("got %v", err)
 		}
 	}
-	if err := store.WriteFile(t.Context(), Join(root, "ordinary/folder/file/below"), nil); !errors.Is(err, ErrNotFolder) {
+	if err := store.WriteFile(t.Context(), Join(root, "ordinary/folder/file/below"), nil); !errors.Is(err,
+		ErrNotFolder) {
 		t.Errorf("got %v", err)
 	}
 	must(t, store.RemoveAll(t.Context(), root))

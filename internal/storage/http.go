@@ -108,7 +108,8 @@ func newRefusal(server string, status int, detail string) *refusal {
 	}
 	return &refusal{
 		status: status, text: text,
-		transient: status == http.StatusRequestTimeout || status == http.StatusTooManyRequests || status >= 500 && status != http.StatusNotImplemented,
+		transient: status == http.StatusRequestTimeout || status == http.StatusTooManyRequests ||
+			status >= 500 && status != http.StatusNotImplemented,
 	}
 }
 
@@ -142,7 +143,8 @@ func isTransientHTTP(err error) bool {
 }
 
 func checkEndpoint(endpoint, settings string) error {
-	if parsed, err := url.Parse(endpoint); err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
+	if parsed, err := url.Parse(endpoint); err != nil || parsed.Host == "" ||
+		parsed.Scheme != "http" && parsed.Scheme != "https" {
 		return fmt.Errorf("the endpoint %q is not a URL such as http://HOST:PORT; correct %s", endpoint, settings)
 	}
 	return nil

@@ -42,7 +42,8 @@ func localWritersOf(folder string, ownGroup uint32) (writers []principal, _ erro
 		return nil, err
 	}
 	for entry := range slices.Chunk(acl[versionBytes:size], entryBytes) {
-		tag, bits, id := binary.LittleEndian.Uint16(entry), binary.LittleEndian.Uint16(entry[2:]), binary.LittleEndian.Uint32(entry[4:])
+		tag, bits, id := binary.LittleEndian.Uint16(entry), binary.LittleEndian.Uint16(entry[2:]),
+			binary.LittleEndian.Uint32(entry[4:])
 		switch {
 		case bits&0o2 == 0:
 		case tag == userTag:

@@ -46,7 +46,8 @@ func keepsInodes(device uint64, folder, name string) bool {
 	if err := unix.Statfs(filepath.Join(folder, name), &system); err != nil {
 		return false
 	}
-	keeps := system.Type != unix.FUSE_SUPER_MAGIC && system.Type != unix.CIFS_SUPER_MAGIC && system.Type != unix.SMB2_SUPER_MAGIC
+	keeps := system.Type != unix.FUSE_SUPER_MAGIC && system.Type != unix.CIFS_SUPER_MAGIC &&
+		system.Type != unix.SMB2_SUPER_MAGIC
 	inodeKeepers.Store(device, keeps)
 	return keeps
 }

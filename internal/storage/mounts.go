@@ -15,7 +15,8 @@ import (
 	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
 )
 
-var errMountTable = fmt.Errorf("the mount table fixes what is there; use a path below a mount point: %w", fs.ErrPermission)
+var errMountTable = fmt.Errorf("the mount table fixes what is there; use a path below a mount point: %w",
+	fs.ErrPermission)
 
 type foundTable struct {
 	table *hadoopconf.MountTable
@@ -223,5 +224,6 @@ func (mountedTree) removeAll(context.Context, string) error { return nil }
 
 // isTransient is asked about the errors of any mount.
 func (mountedTree) isTransient(err error) bool {
-	return unlessMissing(err) != nil && !errors.Is(err, fs.ErrPermission) && !errors.Is(err, fs.ErrInvalid) && !errors.Is(err, syscall.ENOTDIR)
+	return unlessMissing(err) != nil && !errors.Is(err, fs.ErrPermission) && !errors.Is(err, fs.ErrInvalid) &&
+		!errors.Is(err, syscall.ENOTDIR)
 }

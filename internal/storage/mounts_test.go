@@ -30,7 +30,8 @@ func viewOf(t *testing.T, settings ...string) (func() (Access, error), string) {
 }
 
 func TestAFolderSpansItsMounts(t *testing.T) {
-	access, _ := viewOf(t, "link./data/a=@/one", "link./data/deep/b=@/two", "link./data/gone=@/missing", "linkFallback=@/rest")
+	access, _ := viewOf(t, "link./data/a=@/one", "link./data/deep/b=@/two", "link./data/gone=@/missing",
+		"linkFallback=@/rest")
 	store := loopbackStore(t, access)
 	for pattern, want := range map[string]string{
 		"viewfs://all/":           "[data/a/one data/deep/b/two rest]",
@@ -76,7 +77,8 @@ func TestARenameLeavesItsMountOnlyIfTheClusterAllowsIt(t *testing.T) {
 		"SAME_FILESYSTEM_ACROSS_MOUNTPOINT": {true, true},
 	} {
 		for i, point := range []string{"twin", "b"} {
-			access, _ := viewOf(t, "link./a=@/one", "link./twin=@/one", "link./b=@/two", "fs.viewfs.rename.strategy="+strategy)
+			access, _ := viewOf(t, "link./a=@/one", "link./twin=@/one", "link./b=@/two",
+				"fs.viewfs.rename.strategy="+strategy)
 			err := loopbackStore(t, access).Rename(t.Context(), "viewfs:///a/one", "viewfs:///"+point+"/moved")
 			if want[i] && err != nil || !want[i] && !errors.Is(err, errors.ErrUnsupported) {
 				t.Errorf("%q, to %s: got %v", strategy, point, err)
@@ -86,15 +88,20 @@ func TestARenameLeavesItsMountOnlyIfTheClusterAllowsIt(t *testing.T) {
 }
 
 func TestALinkThatIsNotFollowedNeverGivesTheFallback(t *testing.T) {
-	for _, link := range []string{"linkMerge./rest=@/one,@/two", "linkNfly../rest=@/one,@/two", "linkRegex.^/re(?<x>.*)=@/$x", "link./rest=viewfs://other/"} {
+	for _, link := range []string{
+		"linkMerge./rest=@/one,@/two", "linkNfly../rest=@/one,@/two", "linkRegex.^/re(?<x>.*)=@/$x",
+		"link./rest=viewfs://other/",
+	} {
 		access, _ := viewOf(t, link, "link./a=@/one", "linkFallback=@/rest")
 		store := loopbackStore(t, access)
 		key, _, _ := strings.Cut(link, "=")
-		if _, err := store.ReadFile(t.Context(), "viewfs:///rest"); !errors.Is(err, errors.ErrUnsupported) || !strings.Contains(err.Error(), key) {
+		if _, err := store.ReadFile(t.Context(), "viewfs:///rest"); !errors.Is(err, errors.ErrUnsupported) ||
+			!strings.Contains(err.Error(), key) {
 			t.Errorf("%s: got %v", link, err)
 		}
 		// Hadoop does not list a pattern's links either.
-		if _, err := store.Find(t.Context(), []string{"viewfs:///"}); !errors.Is(err, errors.ErrUnsupported) && !strings.HasPrefix(link, "linkRegex") {
+		if _, err := store.Find(t.Context(), []string{"viewfs:///"}); !errors.Is(err, errors.ErrUnsupported) &&
+			!strings.HasPrefix(link, "linkRegex") {
 			t.Errorf("%s: a search passed over it, with %v", link, err)
 		}
 		_, err := store.ReadFile(t.Context(), "viewfs:///a/one")
@@ -105,10 +112,12 @@ func TestALinkThatIsNotFollowedNeverGivesTheFallback(t *testing.T) {
 func TestAPathOutsideTheTableNamesIt(t *testing.T) {
 	access, _ := viewOf(t, "link./a=@/one")
 	store := loopbackStore(t, access)
-	if _, err := store.Stat(t.Context(), "viewfs:///b"); !errors.Is(err, fs.ErrNotExist) || !strings.Contains(err.Error(), `mount table "all"`) {
+	if _, err := store.Stat(t.Context(), "viewfs:///b"); !errors.Is(err, fs.ErrNotExist) ||
+		!strings.Contains(err.Error(), `mount table "all"`) {
 		t.Errorf("got %v", err)
 	}
-	if _, err := store.Stat(t.Context(), "viewfs://other/a"); err == nil || !strings.Contains(err.Error(), `"other" is not configured`) {
+	if _, err := store.Stat(t.Context(), "viewfs://other/a"); err == nil ||
+		!strings.Contains(err.Error(), `"other" is not configured`) {
 		t.Errorf("got %v", err)
 	}
 }

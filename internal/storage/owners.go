@@ -84,8 +84,10 @@ func (t trust) checkOwner(name string, found control) error {
 		command = "chown -h"
 	}
 	return &ExposedError{
-		Path: name, Cause: fmt.Sprintf("%s belongs to another user, %s, who could replace what it holds", name, found.owner),
-		Fix: fmt.Sprintf("if it is meant for you, have the superuser run `%s%s %s %s`", t.commandPrefix, command, shellWord(heir), shellWord(name)),
+		Path:  name,
+		Cause: fmt.Sprintf("%s belongs to another user, %s, who could replace what it holds", name, found.owner),
+		Fix: fmt.Sprintf("if it is meant for you, have the superuser run `%s%s %s %s`",
+			t.commandPrefix, command, shellWord(heir), shellWord(name)),
 	}
 }
 
@@ -108,7 +110,8 @@ func (t trust) checkWriters(name string, found control) error {
 	}
 	return &ExposedError{
 		Path: name, IsOwn: found.owner == t.user, Fix: fix,
-		Cause: fmt.Sprintf("%s can write to %s, which has no sticky bit, and so could replace what it holds", who, name),
+		Cause: fmt.Sprintf("%s can write to %s, which has no sticky bit, and so could replace what it holds",
+			who, name),
 	}
 }
 

@@ -47,9 +47,15 @@ func TestALocalFolderIsClaimedOnlyIfNobodyElseCouldReplaceIt(t *testing.T) {
 		"sticky":              {func(t *testing.T, above string) { must(t, os.Chmod(above, 0o777|fs.ModeSticky)) }, ""},
 		"a reader in its ACL": {func(t *testing.T, above string) { grant(t, above, stranger, 5) }, ""},
 		"the user in its ACL": {func(t *testing.T, above string) { grant(t, above, uint32(os.Geteuid()), 7) }, ""},
-		"a writer in its ACL": {func(t *testing.T, above string) { grant(t, above, stranger, 7) }, "the user 54321 can write to ABOVE,"},
-		"open":                {func(t *testing.T, above string) { must(t, os.Chmod(above, 0o777)) }, "every user can write to ABOVE,"},
-		"another's":           {func(t *testing.T, above string) { giveAway(t, above, stranger, -1) }, "ABOVE belongs to another user, 54321,"},
+		"a writer in its ACL": {func(t *testing.T, above string) {
+			grant(t, above, stranger, 7)
+		}, "the user 54321 can write to ABOVE,"},
+		"open": {func(t *testing.T, above string) {
+			must(t, os.Chmod(above, 0o777))
+		}, "every user can write to ABOVE,"},
+		"another's": {func(t *testing.T, above string) {
+			giveAway(t, above, stranger, -1)
+		}, "ABOVE belongs to another user, 54321,"},
 		"a team's": {func(t *testing.T, above string) {
 			giveAway(t, above, -1, stranger)
 			must(t, os.Chmod(above, 0o770))
@@ -64,7 +70,8 @@ func TestALocalFolderIsClaimedOnlyIfNobodyElseCouldReplaceIt(t *testing.T) {
 			giveAway(t, above+"/new", stranger, -1)
 		}, "ABOVE/new belongs to another user"},
 		"a link through an open folder": {func(t *testing.T, above string) {
-			must(t, errors.Join(os.MkdirAll(above+"/open/inner", 0o700), os.Chmod(above+"/open", 0o777), os.Symlink("../it's/open/inner", above+"/new")))
+			must(t, errors.Join(os.MkdirAll(above+"/open/inner", 0o700), os.Chmod(above+"/open", 0o777),
+				os.Symlink("../it's/open/inner", above+"/new")))
 		}, "every user can write to ABOVE/open,"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -65,7 +65,10 @@ func (p *faultyProxy) relay(client, server net.Conn) {
 	var answered atomic.Int64 // since the client last spoke
 	p.relays.Go(func() {
 		defer hangUp()
-		_, _ = io.Copy(writerFunc(func(data []byte) (int, error) { answered.Store(0); return server.Write(data) }), client)
+		_, _ = io.Copy(writerFunc(func(data []byte) (int, error) {
+			answered.Store(0)
+			return server.Write(data)
+		}), client)
 	})
 	p.relays.Go(func() {
 		defer hangUp()

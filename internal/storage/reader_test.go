@@ -16,7 +16,10 @@ type forgetfulFile struct {
 func (f *forgetfulFile) open(_ context.Context, _ string, offset, _ int64, _ Pin) (section, error) {
 	content := f.contents[0]
 	f.contents = f.contents[1:]
-	return section{ReadCloser: io.NopCloser(strings.NewReader(content[min(int(offset), len(content)):])), fileEnd: int64(len(content))}, nil
+	return section{
+		ReadCloser: io.NopCloser(strings.NewReader(content[min(int(offset), len(content)):])),
+		fileEnd:    int64(len(content)),
+	}, nil
 }
 
 func (*forgetfulFile) isTransient(error) bool { return true }
@@ -25,7 +28,9 @@ func TestAResumedReadDoesNotEndBeforeTheEndThatItHasKnown(t *testing.T) {
 	const whole, offset = "0123456789", 4
 	for _, known := range []int{0, offset, offset + 1} {
 		system := &forgetfulFile{contents: []string{whole[:known], whole}}
-		resumed := &resumingReader{ctx: t.Context(), store: New(nil), system: system, offset: offset, fileEnd: int64(len(whole))}
+		resumed := &resumingReader{
+			ctx: t.Context(), store: New(nil), system: system, offset: offset, fileEnd: int64(len(whole)),
+		}
 		if got, err := io.ReadAll(resumed); string(got) != whole[offset:] || err != nil {
 			t.Errorf("with %d bytes known: got %q, %v", known, got, err)
 		}

@@ -20,7 +20,8 @@ func checkRenames(t *testing.T, store *Store, root string) {
 		populate(t, store, root, "files/new +%41é", "files/old")
 		must(t, rename("files/new +%41é", "files/old"))
 		must(t, rename("files/old", "files/old"))
-		if got, err := store.ReadFile(ctx, Join(root, "files/old")); string(got) != "files/new +%41é" || list("files") != "[files/old]" {
+		if got, err := store.ReadFile(ctx, Join(root, "files/old")); string(got) != "files/new +%41é" ||
+			list("files") != "[files/old]" {
 			t.Errorf("got %q, %v in %s", got, err, list("files"))
 		}
 	})
@@ -77,7 +78,9 @@ func TestLocalPermissionsFollowTheUmask(t *testing.T) {
 }
 
 func TestHadoopsUmaskIsOctalOrSymbolic(t *testing.T) {
-	for setting, want := range map[string]fs.FileMode{"": 0o022, "077": 0o077, "2": 0o002, "u=rwx,g=rwx,o=": 0o007, "a=rx,u=rwx": 0o022} {
+	for setting, want := range map[string]fs.FileMode{
+		"": 0o022, "077": 0o077, "2": 0o002, "u=rwx,g=rwx,o=": 0o007, "a=rx,u=rwx": 0o022,
+	} {
 		if got := parseUmask(setting); got != want {
 			t.Errorf("%q: got %o", setting, got)
 		}

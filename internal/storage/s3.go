@@ -78,16 +78,24 @@ func (b *s3Bucket) refuse(status int, code, detail string) error {
 		refused.text += "; restore the object from its archive first"
 	case status == http.StatusNotFound && code != "NoSuchUpload":
 		return refused.asMissing()
-	case status == http.StatusForbidden || slices.Contains([]string{"AccessDenied", "ExpiredToken", "InvalidToken"}, code):
+	case status == http.StatusForbidden ||
+		slices.Contains([]string{"AccessDenied", "ExpiredToken", "InvalidToken"}, code):
 		return refused.asDenied(s3DeniedAdvice)
-	case slices.Contains([]string{"RequestTimeout", "ConditionalRequestConflict", "InternalError", "SlowDown", "BadDigest"}, code):
+	case slices.Contains([]string{
+		"RequestTimeout", "ConditionalRequestConflict", "InternalError", "SlowDown", "BadDigest",
+	}, code):
 		refused.transient = true
 	}
 	return refused
 }
 
 func describeS3Object(key *string, size *int64, modified *time.Time, tag *string) Info {
-	return Info{Path: aws.ToString(key), Size: aws.ToInt64(size), ModTime: aws.ToTime(modified), Fingerprint: Fingerprint{ID: hashETag(aws.ToString(tag))}}
+	return Info{
+		Path:        aws.ToString(key),
+		Size:        aws.ToInt64(size),
+		ModTime:     aws.ToTime(modified),
+		Fingerprint: Fingerprint{ID: hashETag(aws.ToString(tag))},
+	}
 }
 
 func (b *s3Bucket) head(ctx context.Context, key string) (info Info, _ error) {
@@ -116,7 +124,8 @@ func (b *s3Bucket) listPage(ctx context.Context, query listQuery) (page, error) 
 	// XML cannot carry every character that a key can.
 	input := &s3.ListObjectsV2Input{
 		Bucket: &b.name, Prefix: &query.prefix, MaxKeys: new(int32(query.limit)), EncodingType: types.EncodingTypeUrl,
-		Delimiter: nilIfEmpty(query.delimiter), ContinuationToken: nilIfEmpty(query.token), StartAfter: nilIfEmpty(query.after),
+		Delimiter: nilIfEmpty(query.delimiter), ContinuationToken: nilIfEmpty(query.token),
+		StartAfter: nilIfEmpty(query.after),
 	}
 	var output *s3.ListObjectsV2Output
 	if err := b.call(ctx, func(inRegion func(*s3.Options)) (err error) {
@@ -131,7 +140,8 @@ func (b *s3Bucket) listPage(ctx context.Context, query listQuery) (page, error) 
 		return page{}, fmt.Errorf("%s sent an incomplete listing; is it an S3 server that has ListObjectsV2?", b.server)
 	}
 	for _, object := range output.Contents {
-		listed.entries = append(listed.entries, describeS3Object(object.Key, object.Size, object.LastModified, object.ETag))
+		listed.entries = append(listed.entries,
+			describeS3Object(object.Key, object.Size, object.LastModified, object.ETag))
 	}
 	for _, folder := range output.CommonPrefixes {
 		listed.entries = append(listed.entries, Info{Path: aws.ToString(folder.Prefix), IsDir: true})
@@ -157,10 +167,12 @@ func nilIfEmpty(text string) *string {
 
 func (b *s3Bucket) get(ctx context.Context, key, byteRange string) (answer download, _ error) {
 	err := b.callOnce(func(inRegion func(*s3.Options)) error {
-		object, err := b.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &b.name, Key: &key, Range: &byteRange}, inRegion)
+		object, err := b.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &b.name, Key: &key, Range: &byteRange},
+			inRegion)
 		if err == nil {
 			answer = download{
-				body: object.Body, contentRange: aws.ToString(object.ContentRange), length: *cmp.Or(object.ContentLength, new(int64(-1))),
+				body: object.Body, contentRange: aws.ToString(object.ContentRange),
+				length:  *cmp.Or(object.ContentLength, new(int64(-1))),
 				version: objectVersion(hashETag(aws.ToString(object.ETag)), aws.ToTime(object.LastModified)),
 			}
 		}
@@ -187,7 +199,8 @@ func (b *s3Bucket) delete(ctx context.Context, keys []string) error {
 		}
 		first := output.Errors[0]
 		code := aws.ToString(first.Code)
-		return b.refuse(http.StatusOK, code, fmt.Sprintf("but kept %s: %s: %s", aws.ToString(first.Key), code, aws.ToString(first.Message)))
+		return b.refuse(http.StatusOK, code,
+			fmt.Sprintf("but kept %s: %s: %s", aws.ToString(first.Key), code, aws.ToString(first.Message)))
 	})
 }
 

@@ -20,7 +20,8 @@ func (b *s3Bucket) copy(ctx context.Context, from, to string, size int64) error 
 		return b.copyInParts(ctx, from, to, copyPartBytes)
 	}
 	return b.call(ctx, func(inRegion func(*s3.Options)) error {
-		_, err := b.client.CopyObject(ctx, &s3.CopyObjectInput{Bucket: &b.name, Key: &to, CopySource: b.copySource(from)}, inRegion)
+		_, err := b.client.CopyObject(ctx,
+			&s3.CopyObjectInput{Bucket: &b.name, Key: &to, CopySource: b.copySource(from)}, inRegion)
 		return err
 	})
 }

@@ -47,14 +47,17 @@ func (b *s3Bucket) put(ctx context.Context, key string, content io.Reader, only 
 	}
 	return b.callIf(ctx, only, func(ifMatch, ifNoneMatch *string, inRegion func(*s3.Options)) error {
 		_, err := b.client.PutObject(ctx, &s3.PutObjectInput{
-			Bucket: &b.name, Key: &key, Body: bytes.NewReader(first), ContentMD5: contentMD5(first), IfMatch: ifMatch, IfNoneMatch: ifNoneMatch,
+			Bucket: &b.name, Key: &key, Body: bytes.NewReader(first), ContentMD5: contentMD5(first), IfMatch: ifMatch,
+			IfNoneMatch: ifNoneMatch,
 		}, inRegion)
 		return err
 	})
 }
 
 // callIf gives a request the headers for a condition. It goes without If-Match on a server that lacks it.
-func (b *s3Bucket) callIf(ctx context.Context, only condition, request func(ifMatch, ifNoneMatch *string, inRegion func(*s3.Options)) error) error {
+func (b *s3Bucket) callIf(
+	ctx context.Context, only condition, request func(ifMatch, ifNoneMatch *string, inRegion func(*s3.Options)) error,
+) error {
 	var ifNoneMatch *string
 	if only.absent {
 		ifNoneMatch = new("*")
@@ -75,10 +78,13 @@ func (b *s3Bucket) putInParts(ctx context.Context, key string, first []byte, res
 }
 
 // assemble makes an object of the parts that supply adds to an upload.
-func (b *s3Bucket) assemble(ctx context.Context, key string, only condition, supply func(upload *string) ([]types.CompletedPart, error)) error {
+func (b *s3Bucket) assemble(
+	ctx context.Context, key string, only condition, supply func(upload *string) ([]types.CompletedPart, error),
+) error {
 	var upload *s3.CreateMultipartUploadOutput
 	if err := b.call(ctx, func(inRegion func(*s3.Options)) (err error) {
-		upload, err = b.client.CreateMultipartUpload(ctx, &s3.CreateMultipartUploadInput{Bucket: &b.name, Key: &key}, inRegion)
+		upload, err = b.client.CreateMultipartUpload(ctx, &s3.CreateMultipartUploadInput{Bucket: &b.name, Key: &key},
+			inRegion)
 		return err
 	}); err != nil {
 		return err
@@ -98,14 +104,17 @@ func (b *s3Bucket) assemble(ctx context.Context, key string, only condition, sup
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), abortPatience)
 		defer cancel()
 		_ = b.call(ctx, func(inRegion func(*s3.Options)) error { // the first error is the one to report
-			_, err := b.client.AbortMultipartUpload(ctx, &s3.AbortMultipartUploadInput{Bucket: &b.name, Key: &key, UploadId: upload.UploadId}, inRegion)
+			_, err := b.client.AbortMultipartUpload(ctx,
+				&s3.AbortMultipartUploadInput{Bucket: &b.name, Key: &key, UploadId: upload.UploadId}, inRegion)
 			return err
 		})
 	}
 	return err
 }
 
-func (b *s3Bucket) sendParts(ctx context.Context, upload s3.UploadPartInput, first []byte, rest io.Reader) ([]types.CompletedPart, error) {
+func (b *s3Bucket) sendParts(
+	ctx context.Context, upload s3.UploadPartInput, first []byte, rest io.Reader,
+) ([]types.CompletedPart, error) {
 	group, sending := errgroup.WithContext(ctx)
 	group.SetLimit(parallelParts)
 	var sent []*types.CompletedPart
@@ -115,7 +124,8 @@ func (b *s3Bucket) sendParts(ctx context.Context, upload s3.UploadPartInput, fir
 		group.Go(func() error {
 			return b.call(sending, func(inRegion func(*s3.Options)) error {
 				input := upload
-				input.PartNumber, input.Body, input.ContentMD5 = part.PartNumber, bytes.NewReader(data), contentMD5(data)
+				input.PartNumber, input.Body, input.ContentMD5 = part.PartNumber, bytes.NewReader(data),
+					contentMD5(data)
 				output, err := b.client.UploadPart(sending, &input, inRegion)
 				if err == nil {
 					part.ETag = output.ETag

@@ -101,7 +101,8 @@ func (s *Store) do(ctx context.Context, verb, name string, operation func(backen
 func (s *Store) explain(verb, name string, err error) error {
 	at := parse(s.Target(name))
 	// An error about another file, such as the source of a copy, keeps that file's name.
-	if pathError, ok := errors.AsType[*fs.PathError](err); ok && (at.isLocal() || at.scheme == "hdfs") && strings.HasPrefix(pathError.Path, path.Dir(at.path)) {
+	if pathError, ok := errors.AsType[*fs.PathError](err); ok && (at.isLocal() || at.scheme == "hdfs") &&
+		strings.HasPrefix(pathError.Path, path.Dir(at.path)) {
 		err = pathError.Err
 	}
 	if at.scheme == "hdfs" {
@@ -180,7 +181,9 @@ func (s *Store) ReadFile(ctx context.Context, name string) ([]byte, error) {
 // Write creates or replaces a file in an existing folder. Readers see all of it or none.
 // Until then it has no name, or one that starts with a dot.
 func (s *Store) Write(ctx context.Context, name string, content func(io.Writer) error) error {
-	return s.do(ctx, "write", name, func(system backend, inner string) error { return system.write(ctx, inner, content) })
+	return s.do(ctx, "write", name, func(system backend, inner string) error {
+		return system.write(ctx, inner, content)
+	})
 }
 
 // WriteFile is Write for content that is at hand.
@@ -211,13 +214,17 @@ func (s *Store) WriteOnce(ctx context.Context, name string, content func(io.Writ
 // MakeFolder creates a folder and its parents, if they are missing, with the permissions that the
 // umask leaves, or that a default ACL gives. On HDFS the umask is fs.permissions.umask-mode.
 func (s *Store) MakeFolder(ctx context.Context, folder string) error {
-	return s.do(ctx, "create", folder, func(system backend, inner string) error { return system.makeFolder(ctx, inner, false) })
+	return s.do(ctx, "create", folder, func(system backend, inner string) error {
+		return system.makeFolder(ctx, inner, false)
+	})
 }
 
 // MakePrivateFolder creates a folder, if it is missing, that only its owner can enter. In a bucket,
 // the bucket's own policy says who can.
 func (s *Store) MakePrivateFolder(ctx context.Context, folder string) error {
-	return s.do(ctx, "create", folder, func(system backend, inner string) error { return system.makeFolder(ctx, inner, true) })
+	return s.do(ctx, "create", folder, func(system backend, inner string) error {
+		return system.makeFolder(ctx, inner, true)
+	})
 }
 
 // Remove removes a file, or an empty folder.

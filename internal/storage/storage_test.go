@@ -152,7 +152,8 @@ func TestAReadResumesAfterAFaultAndNeverTakesOneForTheEnd(t *testing.T) {
 			store.remotes[location{scheme: "hdfs", authority: authority}] = &remote{make(chan struct{}, 1), system}
 		}
 		mount("flaky", flakyBackend{content: strings.Repeat("0123456789", 5), goodBytes: 3})
-		if got, err := store.ReadFile(t.Context(), "hdfs://flaky/file"); string(got) != strings.Repeat("0123456789", 5) || err != nil {
+		if got, err := store.ReadFile(t.Context(), "hdfs://flaky/file"); string(got) != strings.Repeat("0123456789",
+			5) || err != nil {
 			t.Errorf("got %q, %v", got, err)
 		}
 		mount("dead", flakyBackend{content: "0123456789"})

@@ -108,11 +108,15 @@ func (p Pin) check(opened section, offset int64) error {
 	case found.Host == p.Host && differ(found.ID, p.ID):
 		return &ChangeError{cause: "it has been replaced since it was listed"}
 	case found.Size < p.Size || found.Size > p.Size && !opened.isBeingWritten:
-		return &ChangeError{cause: fmt.Sprintf("it has changed since it was listed, from %d to %d bytes", p.Size, found.Size)}
+		return &ChangeError{
+			cause: fmt.Sprintf("it has changed since it was listed, from %d to %d bytes", p.Size, found.Size),
+		}
 	case !isSameTime(found.Time, p.Time):
 		return &ChangeError{cause: "it has been written or touched since it was listed"}
 	case found.Contradicts(p.Fingerprint):
-		return &ChangeError{cause: "it has been rewritten since it was listed, or its owner or permissions have changed"}
+		return &ChangeError{
+			cause: "it has been rewritten since it was listed, or its owner or permissions have changed",
+		}
 	case opened.fileEnd > p.Size && !p.MayGrow:
 		return &ChangeError{
 			cause:  "it is still being written, so the readers of its parts would each find another end",

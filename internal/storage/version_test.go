@@ -38,7 +38,8 @@ func checkPins(t *testing.T, store *Store, folder string) {
 			// A folder, a glob and a file are each listed in their own way.
 			pins := []Pin{pinOf(t, store, folder), pinOf(t, store, Join(folder, "f*")), pinOf(t, store, name)}
 			for _, pin := range pins {
-				if got, err := readPinned(ctx, store, name, pin, 500); !bytes.Equal(got, old[500:]) || err != nil || pin.ID == 0 {
+				if got, err := readPinned(ctx, store, name, pin, 500); !bytes.Equal(got, old[500:]) || err != nil ||
+					pin.ID == 0 {
 					t.Errorf("with %v: got %d bytes, %v", pin, len(got), err)
 				}
 			}
@@ -61,7 +62,8 @@ func TestACopyOnAnotherNodeNeedsTheListedSizeAndTime(t *testing.T) {
 	store, folder := New(nil), t.TempDir()
 	original, copied := filepath.Join(folder, "original"), filepath.Join(folder, "copy")
 	written := time.Unix(1e9, 123)
-	must(t, errors.Join(os.WriteFile(original, []byte("rows"), 0o600), os.Chtimes(original, written, written), os.WriteFile(copied, []byte("rows"), 0o600)))
+	must(t, errors.Join(os.WriteFile(original, []byte("rows"), 0o600), os.Chtimes(original, written, written),
+		os.WriteFile(copied, []byte("rows"), 0o600)))
 	pin := pinOf(t, store, original)
 	pin.Host++
 	_, err := readPinned(t.Context(), store, copied, pin, 0)

@@ -163,7 +163,9 @@ func (w *warehouse) draftIn(t *testing.T, store *Store, folder string) string {
 }
 
 // writeAround lets a fault strike after some bytes, and has Hadoop read the file.
-func (w *warehouse) writeAround(t *testing.T, store *Store, folder string, before, after int, fault func(draft string)) {
+func (w *warehouse) writeAround(
+	t *testing.T, store *Store, folder string, before, after int, fault func(draft string),
+) {
 	t.Helper()
 	content := noise(12, before+after)
 	must(t, store.MakeFolder(t.Context(), "hdfs://"+folder))
@@ -187,12 +189,18 @@ func (w *warehouse) checkWriteOutlastsDataNode(t *testing.T, folder string, bloc
 
 func (w *warehouse) checkWriteFaults(t *testing.T) {
 	const block = 8 << 20
-	for where, before := range map[string]int{"at the start": 10, "deep in a block": 5<<20 + 1, "early in a later block": block + 100} {
-		t.Run("a DataNode stops "+where, func(t *testing.T) { w.checkWriteOutlastsDataNode(t, "/written", block, before) })
+	for where, before := range map[string]int{
+		"at the start": 10, "deep in a block": 5<<20 + 1, "early in a later block": block + 100,
+	} {
+		t.Run("a DataNode stops "+where, func(t *testing.T) {
+			w.checkWriteOutlastsDataNode(t, "/written", block, before)
+		})
 	}
 
 	t.Run("a DataNode stops just before the close", func(t *testing.T) {
-		w.writeAround(t, w.storeWithout(t), "/written", 5<<20, 0, func(draft string) { w.order(t, "stop", w.holders(t, draft)[0]) })
+		w.writeAround(t, w.storeWithout(t), "/written", 5<<20, 0, func(draft string) {
+			w.order(t, "stop", w.holders(t, draft)[0])
+		})
 	})
 
 	t.Run("a holder of the last block is down for an append", func(t *testing.T) {

@@ -30,7 +30,10 @@ func (w *warehouse) checkErasureCoding(t *testing.T) {
 	const small, usual = 4 << 10, 1 << 20
 	store := w.storeWithout(t)
 	t.Run("each of Hadoop's policies is read", func(t *testing.T) {
-		for _, c := range []code{{"rs", 6, 3, usual}, {"rs", 3, 2, usual}, {"rs", 10, 4, usual}, {"xor", 2, 1, usual}, {"rs-legacy", 6, 3, usual}} {
+		for _, c := range []code{
+			{"rs", 6, 3, usual}, {"rs", 3, 2, usual}, {"rs", 10, 4, usual}, {"xor", 2, 1, usual},
+			{"rs-legacy", 6, 3, usual},
+		} {
 			name, content := w.codedFolder(t, "", c)+"/file", noise(1, (c.data+1)*c.cell+77)
 			w.put(t, name, content, 2*c.cell)
 			checkReads(t, store, name, content, c.cell-1)
@@ -44,7 +47,10 @@ func (w *warehouse) checkErasureCoding(t *testing.T) {
 
 	t.Run("sizes and offsets at every edge", func(t *testing.T) {
 		folder, stripe := w.codedFolder(t, "", code{"rs", 3, 2, small}), 3*small
-		edges := []int{0, 1, small - 1, small, small + 1, stripe - 1, stripe, stripe + 1, 2 * stripe, 2*stripe + 1, 5*stripe + small + 9}
+		edges := []int{
+			0, 1, small - 1, small, small + 1, stripe - 1, stripe, stripe + 1, 2 * stripe, 2*stripe + 1,
+			5*stripe + small + 9,
+		}
 		for _, size := range edges {
 			name, content := fmt.Sprint(folder, "/", size), noise(2, size)
 			w.put(t, name, content, 2*small)
@@ -76,7 +82,8 @@ func (w *warehouse) checkErasureCoding(t *testing.T) {
 				checkReads(t, w.storeWithout(t, lost...), name, content)
 			}
 			if c.codec == "rs" {
-				checkRefuses(t, w.storeWithout(t, holders[:4]...), name, content, "erasure-coded, and more than 3 blocks")
+				checkRefuses(t, w.storeWithout(t, holders[:4]...), name, content,
+					"erasure-coded, and more than 3 blocks")
 			}
 		}
 	})
@@ -193,7 +200,8 @@ func (w *warehouse) checkEncryption(t *testing.T) {
 
 	t.Run("a KMS that wants Kerberos", func(t *testing.T) {
 		keys := keytab.New()
-		must(t, keys.AddEntry("HTTP/localhost", "SANDBOX.TEST", "password", time.Now(), 1, etypeID.AES128_CTS_HMAC_SHA1_96))
+		must(t, keys.AddEntry("HTTP/localhost", "SANDBOX.TEST", "password", time.Now(), 1,
+			etypeID.AES128_CTS_HMAC_SHA1_96))
 		stored, err := keys.Marshal()
 		must(t, err)
 		w.order(t, "secure-kms", localFile(t, stored))

@@ -49,8 +49,10 @@ func startWarehouse(t *testing.T) *warehouse {
 	logging := "log4j.rootLogger=WARN,out\nlog4j.appender.out=org.apache.log4j.ConsoleAppender\nlog4j.appender.out.target=System.err\n" +
 		"log4j.appender.out.layout=org.apache.log4j.SimpleLayout\n"
 	must(t, os.WriteFile(filepath.Join(w.folder, "log4j.properties"), []byte(logging), 0o600))
-	java := exec.CommandContext(t.Context(), "java", "--add-opens=java.base/java.lang=ALL-UNNAMED", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC",
-		"-Xmx1g", "-Djava.net.preferIPv4Stack=true", "-Djava.io.tmpdir="+w.folder, "-cp", w.folder+":"+jars+"/*", "testdata/Warehouse.java", w.folder)
+	java := exec.CommandContext(t.Context(), "java", "--add-opens=java.base/java.lang=ALL-UNNAMED",
+		"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC",
+		"-Xmx1g", "-Djava.net.preferIPv4Stack=true", "-Djava.io.tmpdir="+w.folder, "-cp", w.folder+":"+jars+"/*",
+		"testdata/Warehouse.java", w.folder)
 	log, err := os.Create(filepath.Join(w.folder, "log"))
 	must(t, err)
 	java.Env, java.Stderr = []string{"HADOOP_USER_NAME=hdfs"}, log
@@ -96,7 +98,9 @@ func (w *warehouse) answer(t *testing.T) string {
 }
 
 func (w *warehouse) access(settings ...string) func() (Access, error) {
-	conf := hadoopconf.Conf{"fs.defaultFS": "hdfs://" + w.nameNode, "dfs.replication": "2", "dfs.heartbeat.interval": "1"}
+	conf := hadoopconf.Conf{
+		"fs.defaultFS": "hdfs://" + w.nameNode, "dfs.replication": "2", "dfs.heartbeat.interval": "1",
+	}
 	for _, setting := range settings {
 		key, value, _ := strings.Cut(setting, "=")
 		conf[key] = value
@@ -154,7 +158,8 @@ func readFrom(ctx context.Context, store *Store, name string, offset int) ([]byt
 func checkReads(t *testing.T, store *Store, name string, want []byte, offsets ...int) {
 	t.Helper()
 	for _, offset := range append(offsets, 0) {
-		if got, err := readFrom(t.Context(), store, name, offset); !bytes.Equal(got, want[min(offset, len(want)):]) || err != nil {
+		if got, err := readFrom(t.Context(), store, name, offset); !bytes.Equal(got, want[min(offset, len(want)):]) ||
+			err != nil {
 			t.Errorf("%s, of %d bytes, from %d: got %d bytes that differ, %v", name, len(want), offset, len(got), err)
 		}
 	}
@@ -202,7 +207,8 @@ func (w *warehouse) corrupt(t *testing.T, start []byte, replicas int) {
 }
 
 func (w *warehouse) checkMountTables(t *testing.T) {
-	access := w.access("dfs.replication=1", "fs.defaultFS=viewfs://all", "fs.viewfs.mounttable.all.link./deep/point=hdfs://"+w.nameNode+"/mounted")
+	access := w.access("dfs.replication=1", "fs.defaultFS=viewfs://all",
+		"fs.viewfs.mounttable.all.link./deep/point=hdfs://"+w.nameNode+"/mounted")
 	must(t, loopbackStore(t, w.access()).MakeFolder(t.Context(), "hdfs:///mounted/root"))
 	checkConformance(t, access, "viewfs://all/deep/point/root")
 }

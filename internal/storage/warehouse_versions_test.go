@@ -21,7 +21,8 @@ func (w *warehouse) checkPinnedReads(t *testing.T) {
 		for _, grown := range []int{2000, len(content)} {
 			w.order(t, "flush-more", localFile(t, content[size:grown]), name)
 			size = grown
-			if got, err := readPinned(ctx, store, "hdfs://"+name, alone, 0); !bytes.Equal(got, content[:size]) || err != nil {
+			if got, err := readPinned(ctx, store, "hdfs://"+name, alone, 0); !bytes.Equal(got, content[:size]) ||
+				err != nil {
 				t.Errorf("got %d of %d bytes, %v", len(got), size, err)
 			}
 			_, err := readPinned(ctx, store, "hdfs://"+name, shared, 0)
@@ -30,7 +31,8 @@ func (w *warehouse) checkPinnedReads(t *testing.T) {
 		w.order(t, "close", name)
 		_, err := readPinned(ctx, store, "hdfs://"+name, alone, 0)
 		checkNames(t, err, "has changed since it was listed")
-		if got, err := readPinned(ctx, store, "hdfs://"+name, pinOf(t, store, "hdfs://"+name), 0); !bytes.Equal(got, content) || err != nil {
+		if got, err := readPinned(ctx, store, "hdfs://"+name, pinOf(t, store, "hdfs://"+name), 0); !bytes.Equal(got,
+			content) || err != nil {
 			t.Errorf("once closed: got %d bytes, %v", len(got), err)
 		}
 	})
@@ -64,7 +66,9 @@ func (w *warehouse) checkDefaultACLs(t *testing.T) {
 		return entries
 	}
 	w.order(t, "zone", "/acl-zone", "acl-key", 128)
-	for _, folder := range []string{"/acl-zone", w.codedFolder(t, "/acl-coded", code{codec: "xor", data: 2, parity: 1, cell: 1 << 20})} {
+	for _, folder := range []string{
+		"/acl-zone", w.codedFolder(t, "/acl-coded", code{codec: "xor", data: 2, parity: 1, cell: 1 << 20}),
+	} {
 		w.order(t, "dfs -setfacl -m default:user:bob:rwx,default:other::r-x", folder)
 		w.order(t, "dfs -put", localFile(t, []byte("rows")), folder+"/theirs")
 		must(t, store.WriteFile(ctx, "hdfs://"+folder+"/written", []byte("rows")))
@@ -79,7 +83,8 @@ func (w *warehouse) checkDefaultACLs(t *testing.T) {
 			}
 		}
 		for _, name := range []string{"/written", "/appended"} {
-			if got, want := entriesOf(folder+name), entriesOf(folder+"/theirs"); got != want || !strings.Contains(got, "mask::rw-") {
+			if got, want := entriesOf(folder+name), entriesOf(folder+"/theirs"); got != want ||
+				!strings.Contains(got, "mask::rw-") {
 				t.Errorf("%s has %s, not %s", folder+name, got, want)
 			}
 		}

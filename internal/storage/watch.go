@@ -159,7 +159,8 @@ func (w *Watcher) consider(in *watchedFolder, entry Info) (err error) {
 			return nil
 		}
 		if strings.Count(relative, "/") == maxDepth {
-			return fmt.Errorf("%s is more than %d folders deep; does a link form a loop?", child(in.path, name), maxDepth)
+			return fmt.Errorf("%s is more than %d folders deep; does a link form a loop?",
+				child(in.path, name), maxDepth)
 		}
 		below := &watchedFolder{selection: in.selection, path: child(in.path, name), relative: relative}
 		in.below[name], w.folders = below, append(w.folders, below)

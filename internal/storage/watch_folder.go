@@ -69,7 +69,9 @@ func listingAfter(after string, entries []Info) listing {
 	return listing{entries, func(name string) bool { return name > after && !listed[name] }}
 }
 
-func (f *watchedFolder) refresh(ctx context.Context, system backend, inner string, now func() time.Time) (listing, error) {
+func (f *watchedFolder) refresh(
+	ctx context.Context, system backend, inner string, now func() time.Time,
+) (listing, error) {
 	if bucket, isFlat := system.(bucketBackend); isFlat {
 		return f.refreshKeys(ctx, bucket, inner, now)
 	}
@@ -129,7 +131,9 @@ func (f *watchedFolder) putOffListing(entries int, costOfEach time.Duration, sta
 }
 
 // glance also says whether what it has found accounts for the folder's change.
-func (f *watchedFolder) glance(ctx context.Context, tree treeBackend, inner string, status fs.FileInfo) (_ listing, explains bool, _ error) {
+func (f *watchedFolder) glance(
+	ctx context.Context, tree treeBackend, inner string, status fs.FileInfo,
+) (_ listing, explains bool, _ error) {
 	cluster, isHDFS := tree.fileSystem.(hdfsCluster)
 	if !isHDFS {
 		return f.glanceAtNames(inner)
@@ -176,7 +180,9 @@ func (f *watchedFolder) glanceAtNames(folder string) (_ listing, explains bool, 
 	return found, len(found.entries)+missing > 0, err
 }
 
-func (f *watchedFolder) refreshKeys(ctx context.Context, bucket bucketBackend, inner string, now func() time.Time) (listing, error) {
+func (f *watchedFolder) refreshKeys(
+	ctx context.Context, bucket bucketBackend, inner string, now func() time.Time,
+) (listing, error) {
 	started, below := now(), keysBelow(inner)
 	f.nextLook = started.Add(bucketInterval)
 	query, after := listQuery{prefix: below, limit: pageSize}, ""
@@ -190,7 +196,8 @@ func (f *watchedFolder) refreshKeys(ctx context.Context, bucket bucketBackend, i
 	err := bucket.eachPage(ctx, query, func(objects []Info) (bool, error) {
 		for _, object := range objects {
 			object.Path = strings.TrimPrefix(object.Path, below)
-			if object.Path > after && !strings.HasSuffix(object.Path, "/") && !strings.HasSuffix(object.Path, folderSuffix) {
+			if object.Path > after && !strings.HasSuffix(object.Path, "/") &&
+				!strings.HasSuffix(object.Path, folderSuffix) {
 				entries = append(entries, object)
 			}
 		}

@@ -50,7 +50,8 @@ func checkWatching(t *testing.T, store *Store, root string) {
 	if len(all.Missing()) != 1 {
 		t.Errorf("missing: %v", all.Missing())
 	}
-	populate(t, store, root, "in/b", "in/a", "in/old", "in/_hidden/c", "in/.d", "in/e._COPYING_", "in/f.tmp", "in/day1/g.csv", "in/day1/h", "in/x/i.csv")
+	populate(t, store, root, "in/b", "in/a", "in/old", "in/_hidden/c", "in/.d", "in/e._COPYING_", "in/f.tmp",
+		"in/day1/g.csv", "in/day1/h", "in/x/i.csv")
 	all.expect("[in/a in/b in/day1/g.csv in/day1/h in/x/i.csv]")
 	some.expect("[in/b in/day1/g.csv in/f.tmp]")
 	all.expect("[]")
@@ -196,7 +197,8 @@ func TestCoversAndIsWithin(t *testing.T) {
 		{"s3a://one/in", "s3://one/in/part", true, true},
 		{"s3://one/in", "s3://two/in/part", false, false},
 	} {
-		if covers, within := Covers(each.pattern, each.file), IsWithin(each.file, each.pattern); covers != each.covers || within != each.within {
+		if covers, within := Covers(each.pattern, each.file),
+			IsWithin(each.file, each.pattern); covers != each.covers || within != each.within {
 			t.Errorf("%+v: got %v, %v", each, covers, within)
 		}
 	}

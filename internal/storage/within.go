@@ -8,7 +8,8 @@ import (
 // sameSystem takes a path without a host to be on any.
 func sameSystem(a, b location) bool {
 	kind := func(of location) string { return strings.TrimRight(of.scheme, "an") } // s3a and s3n are s3
-	return a.isLocal() && b.isLocal() || kind(a) == kind(b) && (a.authority == b.authority || a.authority == "" || b.authority == "")
+	return a.isLocal() && b.isLocal() ||
+		kind(a) == kind(b) && (a.authority == b.authority || a.authority == "" || b.authority == "")
 }
 
 // IsWithin says whether a path is a folder's own, or lies below it. It does not follow links.

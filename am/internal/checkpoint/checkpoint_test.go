@@ -97,13 +97,15 @@ func TestTheNextAttemptGetsTheLastCheckpointWithItsListings(t *testing.T) {
 		return []*split.Listing{split.NewListing(files)}
 	}
 	first := NewShelf(store, folder, 1)
-	if err := errors.Join(first.Save(t.Context(), Checkpoint{Stamp: 1, Listings: listing("old")}), first.Save(t.Context(), Checkpoint{Stamp: 2, Listings: listing("new")})); err != nil {
+	if err := errors.Join(first.Save(t.Context(), Checkpoint{Stamp: 1, Listings: listing("old")}),
+		first.Save(t.Context(), Checkpoint{Stamp: 2, Listings: listing("new")})); err != nil {
 		t.Fatal(err)
 	}
 	if kept, _ := filepath.Glob(filepath.Join(folder, "listing-*")); len(kept) != 1 {
 		t.Errorf("it keeps %v", kept)
 	}
-	if got, err := NewShelf(store, folder, 3).Load(t.Context()); err != nil || got.Stamp != 2 || got.Listings[0].At(0).Path != "new" {
+	if got, err := NewShelf(store, folder, 3).Load(t.Context()); err != nil || got.Stamp != 2 ||
+		got.Listings[0].At(0).Path != "new" {
 		t.Errorf("got %+v, %v", got, err)
 	}
 	_ = os.WriteFile(filepath.Join(folder, "checkpoint-2"), []byte("{"), 0o600)

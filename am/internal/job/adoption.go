@@ -35,7 +35,8 @@ func (m *Machine) fields() *fields {
 		})
 	}
 	return &fields{
-		&tasks, &m.failures, &m.avoided, &m.started, &m.cluster, &m.stage, &m.gang.assembling, &m.gangRestarts, &m.retries, &m.interruptions,
+		&tasks, &m.failures, &m.avoided, &m.started, &m.cluster, &m.stage, &m.gang.assembling, &m.gangRestarts,
+		&m.retries, &m.interruptions,
 		&m.modelParameters, &m.chiefSucceeded, &m.firstRestart, &m.firstTolerated, &m.draining, &m.halt,
 	}
 }
@@ -52,7 +53,9 @@ func Restore(spec *jobspec.Spec, seed uint64, snapshot []byte) (*Machine, error)
 
 // Runners lists those that are ready or running.
 func (m *Machine) Runners() (runners []control.Runner) {
-	m.each((*task).hasRunner, func(t *task) { runners = append(runners, control.Runner{Task: t.id, Container: t.container}) })
+	m.each((*task).hasRunner, func(t *task) {
+		runners = append(runners, control.Runner{Task: t.id, Container: t.container})
+	})
 	return runners
 }
 

@@ -24,14 +24,17 @@ func (m *Machine) advise(t *task, how history.Event, loss Loss) string {
 	}
 	switch loss {
 	case PhysicalMemory:
-		return fmt.Sprintf("%s. Raise %s, or keep less in memory: smaller batches and shuffle buffers, no cache().", memory, memoryKey)
+		return fmt.Sprintf("%s. Raise %s, or keep less in memory: smaller batches and shuffle buffers, no cache().",
+			memory, memoryKey)
 	case VirtualMemory:
 		return fmt.Sprintf("That is address space, of which TensorFlow and CUDA reserve far more than they use. Have yarn.nodemanager.vmem-check-enabled "+
-			"set to false on the nodes, or yarn.nodemanager.vmem-pmem-ratio raised. Raising %s also raises this limit.", memoryKey)
+			"set to false on the nodes, or yarn.nodemanager.vmem-pmem-ratio raised. Raising %s also raises this limit.",
+			memoryKey)
 	case Preempted:
 		return m.adviseOnInterruption() + " A queue with guaranteed capacity (tony.yarn.queue) is not preempted."
 	case NodeLost:
-		return "The node is down, frozen or cut off; `yarn node -list -all` shows its state. " + m.adviseOnInterruption()
+		return "The node is down, frozen or cut off; `yarn node -list -all` shows its state. " +
+			m.adviseOnInterruption()
 	}
 	exit := how.Exit
 	if exit == nil {
@@ -43,7 +46,8 @@ func (m *Machine) advise(t *task, how history.Event, loss Loss) string {
 		module = nil // Python has not died of it
 	}
 	switch {
-	case t.id.Type == jobspec.TensorBoard && exit.Code == 127 && strings.Contains(t.kind.Command, jobspec.BoardMainVariable):
+	case t.id.Type == jobspec.TensorBoard && exit.Code == 127 &&
+		strings.Contains(t.kind.Command, jobspec.BoardMainVariable):
 		interpreter, _, _ := strings.Cut(t.kind.Command, " ")
 		return fmt.Sprintf("The shell did not find TensorBoard's interpreter, %s. Set tony.python-exec-path to a Python that has TensorBoard.", interpreter)
 	case t.id.Type == jobspec.TensorBoard && exit.Code == 127:
@@ -51,17 +55,21 @@ func (m *Machine) advise(t *task, how history.Event, loss Loss) string {
 	case t.id.Type == jobspec.TensorBoard && module != nil:
 		return fmt.Sprintf("TensorBoard's interpreter lacks the module %s. Install it there, or set tony.python-exec-path to a Python that has it.", module[1])
 	case module != nil && m.spec.Venv != "":
-		return fmt.Sprintf("Install the module %s in the environment and pack %s again. If it is your own, put it in --src_dir.", module[1], m.spec.Venv)
+		return fmt.Sprintf(
+			"Install the module %s in the environment and pack %s again. If it is your own, put it in --src_dir.",
+			module[1], m.spec.Venv)
 	case module != nil:
 		return fmt.Sprintf("This Python lacks the module %s. Ship an environment that has it with --python_venv. If it is your own, put it in --src_dir.", module[1])
-	case exit.Code == 127 && m.spec.Venv != "" && m.spec.Interpreter != "" && strings.Contains(stderr, m.spec.Interpreter+": "):
+	case exit.Code == 127 && m.spec.Venv != "" && m.spec.Interpreter != "" &&
+		strings.Contains(stderr, m.spec.Interpreter+": "):
 		return "The archive has that interpreter, but it may link to a Python that this node lacks. Pack the environment with conda-pack, which includes Python."
 	case exit.Code == 127:
 		return "The shell did not find the command. Check --executes and --python_binary_path; src_dir's content is in ./, and the environment in ./venv."
 	case exit.Code == 126:
 		return jobspec.AdviseOnArchitecture(stderr)
 	case exit.Code == 137:
-		return fmt.Sprintf("SIGKILL most often comes from the kernel, when memory runs out. %s; raise %s.", memory, memoryKey)
+		return fmt.Sprintf("SIGKILL most often comes from the kernel, when memory runs out. %s; raise %s.",
+			memory, memoryKey)
 	case strings.Contains(stderr, "Address already in use") && m.spec.HoldPort:
 		return "Treadle keeps the task's ports reserved. A server must set SO_REUSEADDR to take one; or set treadle.port.hold=false."
 	case strings.Contains(stderr, "OOM when allocating") || strings.Contains(stderr, "CUDA out of memory"):

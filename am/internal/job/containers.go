@@ -42,10 +42,12 @@ func (m *Machine) launch(grant Granted) {
 	t.placement = placement{container: grant.Container, host: grant.Host, node: grant.Node, size: grant.Resources}
 	m.byContainer[t.container], m.gang.progressed = t, m.now
 	m.move(t, launching)
-	m.record(history.TaskAllocated, history.Event{Task: t.id, Container: t.container, Host: t.host, Resources: &grant.Resources})
+	m.record(history.TaskAllocated,
+		history.Event{Task: t.id, Container: t.container, Host: t.host, Resources: &grant.Resources})
 	if grant.Resources.GPUs < t.kind.Resources.GPUs {
 		// YARN drops a resource type that it does not know, and grants the rest.
-		m.abort(history.Failed, "%s asked for %s and was granted %d; is yarn.io/gpu among the cluster's resource types?",
+		m.abort(history.Failed,
+			"%s asked for %s and was granted %d; is yarn.io/gpu among the cluster's resource types?",
 			t.id, plural.Count(t.kind.Resources.GPUs, "GPU"), grant.Resources.GPUs)
 		return
 	}
@@ -84,7 +86,9 @@ func (m *Machine) retire(t *task) {
 func (m *Machine) containerEnded(event ContainerEnded) {
 	if t := m.byContainer[event.Container]; t != nil {
 		m.lose(t, event.Loss, "its container "+event.Cause)
-	} else if at := slices.IndexFunc(m.leaving, func(d departure) bool { return d.container == event.Container }); at >= 0 {
+	} else if at := slices.IndexFunc(m.leaving, func(d departure) bool {
+		return d.container == event.Container
+	}); at >= 0 {
 		m.leaving = slices.Delete(m.leaving, at, at+1)
 		m.do(Forget{event.Container})
 	}

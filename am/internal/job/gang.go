@@ -56,15 +56,22 @@ func (m *Machine) checkWait() {
 	waited := m.now.Sub(longest.wanted)
 	switch {
 	case m.expired(longest.wanted, m.spec.AllocationTimeout):
-		m.abort(history.Failed, "after %s (tony.container.allocation.timeout) the job was still %s", m.spec.AllocationTimeout, m.describeWait())
-	case m.gang.assembling && m.any(func(t *task) bool { return t.phase == ready && m.expired(t.since, m.spec.BarrierTimeout) }):
-		m.abort(history.Failed, "after %s (tony.task.executor.registry-timeout-sec) the job was still %s", m.spec.BarrierTimeout, m.describeWait())
-	case len(m.avoided) > 0 && m.any(func(t *task) bool { return t.phase == requested && m.expired(t.since, explainAfter) }):
+		m.abort(history.Failed, "after %s (tony.container.allocation.timeout) the job was still %s",
+			m.spec.AllocationTimeout, m.describeWait())
+	case m.gang.assembling && m.any(func(t *task) bool {
+		return t.phase == ready && m.expired(t.since, m.spec.BarrierTimeout)
+	}):
+		m.abort(history.Failed, "after %s (tony.task.executor.registry-timeout-sec) the job was still %s",
+			m.spec.BarrierTimeout, m.describeWait())
+	case len(m.avoided) > 0 && m.any(func(t *task) bool {
+		return t.phase == requested && m.expired(t.since, explainAfter)
+	}):
 		m.allowAllNodes()
 	case m.gang.assembling && m.expired(m.gang.progressed, m.patience()) &&
 		m.any((*task).lacksRoom) && m.any((*task).holdsRoom) && !m.any(inPhase(launching)):
 		m.giveWay()
-	case waited >= explainAfter && m.expired(m.gang.progressed, explainAfter/2) && m.now.Sub(m.gang.explained) >= waited/2:
+	case waited >= explainAfter && m.expired(m.gang.progressed, explainAfter/2) &&
+		m.now.Sub(m.gang.explained) >= waited/2:
 		m.gang.explained = m.now
 		m.sayf(history.Notice, "%s", m.describeWait())
 	}
@@ -75,7 +82,8 @@ func (t *task) holdsRoom() bool { return t.phase == ready && !t.kind.InMaster }
 
 func (m *Machine) giveWay() {
 	pause := min(m.patience()/2, maxPause).Round(100 * time.Millisecond)
-	m.sayf(history.Notice, "%s; giving back the other containers for %s, in case another job needs them to start (treadle.gang.patience)",
+	m.sayf(history.Notice,
+		"%s; giving back the other containers for %s, in case another job needs them to start (treadle.gang.patience)",
 		m.describeWait(), pause)
 	m.each(func(t *task) bool { return t.phase == requested || t.holdsRoom() }, func(t *task) {
 		if t.phase == ready {
@@ -97,7 +105,8 @@ func (m *Machine) describeWait() string {
 		}
 	})
 	if first != nil {
-		return fmt.Sprintf("waiting for room in queue %s for %s%s", m.spec.Queue, m.names((*task).lacksRoom), m.describeShortage(first))
+		return fmt.Sprintf("waiting for room in queue %s for %s%s",
+			m.spec.Queue, m.names((*task).lacksRoom), m.describeShortage(first))
 	}
 	if unheard := m.names(func(t *task) bool { return t.phase == launching && t.heard.IsZero() }); unheard != "" {
 		return "waiting for files to reach the containers of " + unheard

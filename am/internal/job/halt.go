@@ -69,7 +69,9 @@ func (m *Machine) advanceHalt() {
 func (m *Machine) restartGang(paidBy string) {
 	f := m.halt.failure
 	cause, _, _ := strings.Cut(f.Text, "\n")
-	m.record(history.Restarted, history.Event{Text: fmt.Sprintf("starting all tasks again (%s), because %s", paidBy, cause), Exit: f.Exit, Blames: f.Task})
+	m.record(history.Restarted, history.Event{
+		Text: fmt.Sprintf("starting all tasks again (%s), because %s", paidBy, cause), Exit: f.Exit, Blames: f.Task,
+	})
 	m.halt, m.firstTolerated, m.stalled, m.explainedChief = nil, nil, false, false
 	m.gangRestarts++
 	m.do(Reset{})

@@ -103,7 +103,12 @@ var lossNames = map[string]Loss{"preempted": Preempted, "lost": NodeLost, "pmem"
 
 func (s *script) report(container string, change func(*Reported)) Event {
 	orders := s.orders[container]
-	report := Reported{Runner: control.Runner{Container: container}, Address: container + ":1", Obeying: orders.Version, Run: orders.Run}
+	report := Reported{
+		Runner:  control.Runner{Container: container},
+		Address: container + ":1",
+		Obeying: orders.Version,
+		Run:     orders.Run,
+	}
 	if change != nil {
 		change(&report)
 	}
@@ -134,7 +139,13 @@ func (s *script) events(t *testing.T, words []string) (events []Event) {
 		s.deaf[words[1]] = true
 		return nil
 	case "grant", "up": // ASK CONTAINER [NODE]
-		grant := Granted{Ask: int64(number(1)), Container: words[2], Host: "node", Node: words[len(words)-1] + "-node", Resources: jobspec.Resources{MemoryMB: 2048}}
+		grant := Granted{
+			Ask:       int64(number(1)),
+			Container: words[2],
+			Host:      "node",
+			Node:      words[len(words)-1] + "-node",
+			Resources: jobspec.Resources{MemoryMB: 2048},
+		}
 		events = []Event{grant}
 		if words[0] == "up" {
 			grant.Resources.GPUs = 1
@@ -152,7 +163,9 @@ func (s *script) events(t *testing.T, words []string) (events []Event) {
 		return one(func(r *Reported) { r.Address, r.Problem = "", strings.Join(words[2:], " ") })
 	case "exit":
 		return one(func(r *Reported) {
-			r.Activity, r.End = s.machine.byContainer[words[1]].activityOrNone(), &control.End{Exit: &history.Exit{Code: number(2)}}
+			r.Activity, r.End = s.machine.byContainer[words[1]].activityOrNone(), &control.End{
+				Exit: &history.Exit{Code: number(2)},
+			}
 			if text := strings.Join(words[3:], " "); number(2) == 0 {
 				r.End.ModelParameters = text
 			} else if text != "" {
@@ -169,14 +182,21 @@ func (s *script) events(t *testing.T, words []string) (events []Event) {
 		})
 	case "activity": // CONTAINER IDLE QUIET BATCHES OPEN ENDED
 		return one(func(r *Reported) {
-			r.Activity = control.Activity{Batches: uint64(number(4)), OpenFeeds: number(5), EndedFeeds: number(6), Usage: history.Usage{PeakMemoryMB: 1999}}
+			r.Activity = control.Activity{
+				Batches:    uint64(number(4)),
+				OpenFeeds:  number(5),
+				EndedFeeds: number(6),
+				Usage:      history.Usage{PeakMemoryMB: 1999},
+			}
 			r.Activity.Idle, _ = time.ParseDuration(words[2])
 			r.Activity.Quiet, _ = time.ParseDuration(words[3])
 		})
 	case "ended":
 		return []Event{ContainerEnded{words[1], lossNames[words[2]], strings.Join(words[2:], " ")}}
 	case "watching": // and idle for an hour
-		return one(func(r *Reported) { r.Activity = control.Activity{Idle: time.Hour, Quiet: time.Hour, Watching: true} })
+		return one(func(r *Reported) {
+			r.Activity = control.Activity{Idle: time.Hour, Quiet: time.Hour, Watching: true}
+		})
 	case "stop":
 		return []Event{Stop{}}
 	case "kill":
@@ -227,7 +247,8 @@ func (s *script) describe(action Action) string {
 		case action.Stop:
 			what = "stop"
 		case action.Run > before.Run:
-			what = strings.TrimSpace(fmt.Sprint("run ", action.Run, " with ", action.Cluster.Addresses(), " ", action.ModelParameters))
+			what = strings.TrimSpace(fmt.Sprint("run ", action.Run, " with ", action.Cluster.Addresses(), " ",
+				action.ModelParameters))
 			if action.Drain {
 				what += ", and drain"
 			}

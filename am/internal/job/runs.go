@@ -40,7 +40,8 @@ func (m *Machine) startReady() {
 		t.runs, t.activity, t.stopped, t.verdict, t.failing = t.runs+1, control.Activity{}, time.Time{}, nil, false
 		m.order(t, func(o *control.Orders) {
 			o.Run, o.Cluster, o.Stop, o.Drain = t.runs, m.cluster, false, m.draining
-			o.GangRestarts, o.ModelParameters, o.TrainingDone = m.gangRestarts, m.modelParameters, !m.chiefSucceeded.IsZero()
+			o.GangRestarts, o.ModelParameters, o.TrainingDone = m.gangRestarts, m.modelParameters,
+				!m.chiefSucceeded.IsZero()
 		})
 	})
 }
@@ -78,7 +79,8 @@ func (m *Machine) hear(report control.Report) {
 		if t.isWatching() && t.isAwaited() {
 			m.lastWatch = m.now
 		}
-		if report.Failure != nil && m.halt == nil && t.stopped.IsZero() && m.isVital(t) && t.restarts >= t.kind.MaxRestarts {
+		if report.Failure != nil && m.halt == nil && t.stopped.IsZero() && m.isVital(t) &&
+			t.restarts >= t.kind.MaxRestarts {
 			m.haltFor(m.blame(t, failureOf(report.Failure), Unexplained))
 		}
 	}
@@ -145,7 +147,9 @@ func (m *Machine) endRun(t *task, how history.Event) {
 		if m.spec.IsChief(t.id) && how.Result == history.Succeeded && !m.any(inPhase(later)) {
 			m.chiefSucceeded = m.now
 			if m.any((*task).isAwaited) {
-				m.each((*task).isRunning, func(t *task) { m.order(t, func(o *control.Orders) { o.TrainingDone = true }) })
+				m.each((*task).isRunning, func(t *task) {
+					m.order(t, func(o *control.Orders) { o.TrainingDone = true })
+				})
 			}
 		}
 	}
@@ -183,7 +187,8 @@ func (m *Machine) lose(t *task, loss Loss, cause string) {
 func (m *Machine) absorb(t *task, f failure, hadStarted bool) {
 	var paidBy string
 	switch {
-	case f.Loss.isInterruption() && (!hadStarted || t.kind.MaxRestarts > 0) && m.interruptions < m.spec.MaxInterruptions:
+	case f.Loss.isInterruption() && (!hadStarted || t.kind.MaxRestarts > 0) &&
+		m.interruptions < m.spec.MaxInterruptions:
 		m.interruptions++
 		paidBy = freeOfCharge
 	case !f.Loss.isInterruption() && t.restarts < t.kind.MaxRestarts:
@@ -197,7 +202,8 @@ func (m *Machine) absorb(t *task, f failure, hadStarted bool) {
 		if m.firstTolerated == nil {
 			m.firstTolerated = &f
 		}
-		m.sayf(history.Warning, "the job goes on without %s, as tony.application.fail-on-worker-failure-enabled is false", t.id)
+		m.sayf(history.Warning,
+			"the job goes on without %s, as tony.application.fail-on-worker-failure-enabled is false", t.id)
 		m.retire(t)
 		return
 	default:

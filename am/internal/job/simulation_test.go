@@ -61,9 +61,16 @@ type simulatedRunner struct {
 }
 
 func newWorld(t *testing.T, seed uint64, slots int, trouble float64, specs ...*jobspec.Spec) *world {
-	w := &world{t: t, seed: seed, random: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1, 0), free: slots, trouble: trouble}
+	w := &world{
+		t: t, seed: seed, random: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1, 0), free: slots, trouble: trouble,
+	}
 	for _, spec := range specs {
-		j := &simulatedJob{world: w, spec: spec, machine: New(spec, 0, w.random.Uint64()), results: map[jobspec.TaskID]history.Result{}}
+		j := &simulatedJob{
+			world:   w,
+			spec:    spec,
+			machine: New(spec, 0, w.random.Uint64()),
+			results: map[jobspec.TaskID]history.Result{},
+		}
 		w.jobs = append(w.jobs, j)
 		j.deliver(Start{})
 	}
@@ -108,7 +115,8 @@ func (j *simulatedJob) advance() {
 		r := &simulatedRunner{}
 		r.report.Container, j.runners = fmt.Sprint("c", j.serial), append(j.runners, r)
 		// YARN's own protocol sees to it that no grant is lost.
-		j.send(Granted{Ask: j.asks[0].Ask, Container: r.report.Container, Node: fmt.Sprint("n", j.random.IntN(3))}, false)
+		j.send(Granted{Ask: j.asks[0].Ask, Container: r.report.Container, Node: fmt.Sprint("n", j.random.IntN(3))},
+			false)
 		j.asks = j.asks[1:]
 	}
 	for _, r := range slices.Clone(j.runners) {
@@ -208,7 +216,9 @@ func (j *simulatedJob) remove(r *simulatedRunner) {
 
 // runner returns a spare one for a container that has gone.
 func (j *simulatedJob) runner(container string) *simulatedRunner {
-	if at := slices.IndexFunc(j.runners, func(r *simulatedRunner) bool { return r.report.Container == container }); at >= 0 {
+	if at := slices.IndexFunc(j.runners, func(r *simulatedRunner) bool {
+		return r.report.Container == container
+	}); at >= 0 {
 		return j.runners[at]
 	}
 	return &simulatedRunner{}
@@ -233,7 +243,9 @@ func (j *simulatedJob) perform(action Action) {
 	case Withdraw:
 		j.asks = slices.DeleteFunc(j.asks, func(r Request) bool { return r.Ask == action.Ask })
 	case Launch:
-		if slices.ContainsFunc(j.runners, func(r *simulatedRunner) bool { return r.report.Task == action.Task && !r.mailbox.Leave }) {
+		if slices.ContainsFunc(j.runners, func(r *simulatedRunner) bool {
+			return r.report.Task == action.Task && !r.mailbox.Leave
+		}) {
 			j.fatalf("%s has two containers", action.Task)
 		}
 		j.runner(action.Container).report.Task, j.runner(action.Container).launched = action.Task, true
@@ -279,7 +291,8 @@ func (j *simulatedJob) checkEnd() {
 		j.remove(r)
 	}
 	for _, task := range j.spec.Tasks(func(t jobspec.TaskType) bool { return t.Role == jobspec.Tracked && t.Vital }) {
-		if result := j.results[task]; j.finish.Result == history.Succeeded && result != history.Succeeded && (result != history.Stopped || j.spec.IsChief(task)) {
+		if result := j.results[task]; j.finish.Result == history.Succeeded && result != history.Succeeded &&
+			(result != history.Stopped || j.spec.IsChief(task)) {
 			j.fatalf("the job has succeeded, though the result of %s is %q", task, result)
 		}
 	}
@@ -289,16 +302,19 @@ func (j *simulatedJob) checkEnd() {
 func TestEveryJobEndsAndLeaksNoContainer(t *testing.T) {
 	options := []string{
 		"tony.ps.instances=1", "tony.chief.instances=1", "tony.evaluator.instances=1", "tony.tensorboard.instances=1",
-		"tony.am.retry-count=2", "treadle.worker.max-restarts=2", "treadle.tensorboard.max-restarts=1", "treadle.max-interruptions=2",
+		"tony.am.retry-count=2", "treadle.worker.max-restarts=2", "treadle.tensorboard.max-restarts=1",
+		"treadle.max-interruptions=2",
 		"tony.application.fail-on-worker-failure-enabled=false", "tony.application.distributed-mode=FCFS",
-		"tony.application.enable-preprocess=true", "tony.application.prepare-stage=evaluator,ps", "tony.worker.timeout=15s",
+		"tony.application.enable-preprocess=true", "tony.application.prepare-stage=evaluator,ps",
+		"tony.worker.timeout=15s",
 		"treadle.ps.in-am=true",
 	}
 	results := map[history.Result]int{}
 	for seed := range uint64(1500) {
 		random := rand.New(rand.NewPCG(seed, 1))
 		keys := slices.DeleteFunc(slices.Clone(options), func(string) bool { return random.IntN(2) == 0 })
-		spec := specOf(t, append(keys, "tony.worker.instances=3", "treadle.stall.timeout=20s", "treadle.stall.fail=true", "tony.container.registration.timeout=30s")...)
+		spec := specOf(t, append(keys, "tony.worker.instances=3", "treadle.stall.timeout=20s",
+			"treadle.stall.fail=true", "tony.container.registration.timeout=30s")...)
 		w := newWorld(t, seed, 8, []float64{0, 0.002, 0.01}[seed%3], spec)
 		if seed%5 < 2 {
 			w.crashes = 0.03

@@ -26,7 +26,8 @@ func (m *Machine) checkStragglers() {
 	if m.any(watches) {
 		if !m.explainedChief && m.expired(m.chiefSucceeded, explainAfter) {
 			m.explainedChief = true
-			m.sayf(history.Notice, "the chief has finished, and the job goes on with the feeds of %s, which wait for new files; `treadle stop` ends them", m.names(watches))
+			m.sayf(history.Notice,
+				"the chief has finished, and the job goes on with the feeds of %s, which wait for new files; `treadle stop` ends them", m.names(watches))
 		}
 		return
 	}
@@ -36,16 +37,19 @@ func (m *Machine) checkStragglers() {
 		if m.spec.StallTimeout > 0 {
 			limit = fmt.Sprintf(" to end, or to be idle for %s (treadle.stall.timeout)", m.spec.StallTimeout)
 		}
-		m.sayf(history.Notice, "the chief has finished, and the job is waiting for %s%s; list types that only serve the chief in tony.application.untracked.jobtypes",
+		m.sayf(history.Notice,
+			"the chief has finished, and the job is waiting for %s%s; list types that only serve the chief in tony.application.untracked.jobtypes",
 			m.names(straggles), limit)
 	}
 	// Idleness from before does not count, since the chief's last checkpoint, or a feed's last file, may
 	// bring them work.
 	idle := func(t *task) bool { return straggles(t) && m.isIdle(t) }
-	if !m.expired(m.chiefSucceeded, m.spec.StallTimeout) || !m.expired(m.lastWatch, m.spec.StallTimeout) || !m.any(idle) {
+	if !m.expired(m.chiefSucceeded, m.spec.StallTimeout) || !m.expired(m.lastWatch, m.spec.StallTimeout) ||
+		!m.any(idle) {
 		return
 	}
-	m.sayf(history.Warning, "stopping %s: idle for %s since the chief finished (treadle.stall.timeout)%s", m.names(idle), m.spec.StallTimeout, m.describeUnevenFeeds())
+	m.sayf(history.Warning, "stopping %s: idle for %s since the chief finished (treadle.stall.timeout)%s",
+		m.names(idle), m.spec.StallTimeout, m.describeUnevenFeeds())
 	m.dumpStacks(idle)
 	m.each(idle, func(t *task) {
 		verdict := history.Event{Result: history.Stopped, Text: "it was idle"}
@@ -90,7 +94,9 @@ func (m *Machine) checkStall() {
 	}
 	// Tasks may have been waiting for a master.
 	all := func(match func(*task) bool) bool {
-		return m.expired(m.adopted, m.spec.StallTimeout) && m.any(watched) && !m.any(func(t *task) bool { return watched(t) && !match(t) })
+		return m.expired(m.adopted, m.spec.StallTimeout) && m.any(watched) && !m.any(func(t *task) bool {
+			return watched(t) && !match(t)
+		})
 	}
 	var symptom string
 	switch {
@@ -111,7 +117,8 @@ func (m *Machine) checkStall() {
 	if wasStalled || !m.stalled {
 		return
 	}
-	text := fmt.Sprintf("the job seems stalled: %s did not %s for %s (treadle.stall.timeout)%s", m.names(watched), symptom, m.spec.StallTimeout, m.describeUnevenFeeds())
+	text := fmt.Sprintf("the job seems stalled: %s did not %s for %s (treadle.stall.timeout)%s",
+		m.names(watched), symptom, m.spec.StallTimeout, m.describeUnevenFeeds())
 	m.sayf(history.Warning, "%s", text)
 	m.dumpStacks(watched)
 	if m.spec.StallFails {
@@ -133,7 +140,8 @@ func (m *Machine) dumpStacks(match func(*task) bool) {
 func (m *Machine) describeUnevenFeeds() string {
 	var shortest *task
 	m.each(func(t *task) bool {
-		return t.activity.EndedFeeds > 0 && t.activity.OpenFeeds == 0 && (t.isRunning() || t.result == history.Succeeded)
+		return t.activity.EndedFeeds > 0 && t.activity.OpenFeeds == 0 &&
+			(t.isRunning() || t.result == history.Succeeded)
 	}, func(t *task) {
 		if shortest == nil || t.activity.Batches < shortest.activity.Batches {
 			shortest = t
@@ -143,11 +151,13 @@ func (m *Machine) describeUnevenFeeds() string {
 		return ""
 	}
 	goesOn := m.names(func(t *task) bool {
-		return t.result != history.Succeeded && (t.activity.Batches > shortest.activity.Batches || t.activity.OpenFeeds > 0 && t.activity.EndedFeeds < shortest.activity.EndedFeeds)
+		return t.result != history.Succeeded && (t.activity.Batches > shortest.activity.Batches ||
+			t.activity.OpenFeeds > 0 && t.activity.EndedFeeds < shortest.activity.EndedFeeds)
 	})
 	if goesOn == "" {
 		return ""
 	}
 	return fmt.Sprintf(". The feed of %s ended after %d batches, before that of %s. "+
-		`If the workers train in step, give the feed tail="pad" or tail="drop"`, shortest.id, shortest.activity.Batches, goesOn)
+		`If the workers train in step, give the feed tail="pad" or tail="drop"`, shortest.id, shortest.activity.Batches,
+		goesOn)
 }

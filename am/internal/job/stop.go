@@ -16,6 +16,7 @@ func (m *Machine) drain() {
 }
 
 func (m *Machine) announceDrain() {
-	m.sayf(history.Stopping, "stopping, as `treadle stop` was run: the feeds end once what they have begun is delivered")
+	m.sayf(history.Stopping,
+		"stopping, as `treadle stop` was run: the feeds end once what they have begun is delivered")
 	m.do(Drain{})
 }

@@ -45,11 +45,14 @@ func (m *Machine) checkRunner(t *task) {
 	switch {
 	case t.heard.IsZero():
 		if m.expired(t.since, m.spec.RegistrationTimeout) {
-			m.lose(t, Unexplained, fmt.Sprintf("its runner did not start within %s (tony.container.registration.timeout)", m.spec.RegistrationTimeout))
+			m.lose(t, Unexplained,
+				fmt.Sprintf("its runner did not start within %s (tony.container.registration.timeout)",
+					m.spec.RegistrationTimeout))
 		}
 	// The ResourceManager takes ten minutes to miss a node, so silence is how its loss shows.
 	case m.expired(t.heard, m.spec.MaxSilence()):
-		m.lose(t, NodeLost, fmt.Sprintf("its runner has been silent for %s (tony.task.max-missed-heartbeats)", m.spec.MaxSilence()))
+		m.lose(t, NodeLost, fmt.Sprintf("its runner has been silent for %s (tony.task.max-missed-heartbeats)",
+			m.spec.MaxSilence()))
 	case overdue && t.obeying < t.stopVersion:
 		m.lose(t, NodeLost, "its runner has fallen silent")
 	case overdue:
@@ -67,7 +70,8 @@ func (m *Machine) checkDeadlines() {
 			continue
 		}
 		text := fmt.Sprintf("%s outlived %s by %s (tony.application.dependency.%s.timeout.after.%s)",
-			m.names(outliving), strings.Join(kind.Deadline.Types, ", "), kind.Deadline.Limit, kind.Name, kind.Deadline.Group)
+			m.names(outliving), strings.Join(kind.Deadline.Types, ", "), kind.Deadline.Limit, kind.Name,
+			kind.Deadline.Group)
 		if !kind.Deadline.Lenient {
 			m.haltFor(failure{Event: history.Event{Result: history.Failed, Text: text}})
 			continue

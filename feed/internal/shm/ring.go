@@ -62,14 +62,17 @@ func New(slots, heldBack int) (*Ring, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot create the ring: %w", err)
 	}
-	ring := &Ring{descriptor: descriptor, slots: make([]Slot, slots), available: make(chan struct{}, slots), heldBack: heldBack}
+	ring := &Ring{
+		descriptor: descriptor, slots: make([]Slot, slots), available: make(chan struct{}, slots), heldBack: heldBack,
+	}
 	err = unix.Ftruncate(descriptor, int64(slots+1)*slotStride)
 	if errors.Is(err, unix.EFBIG) {
 		err = errors.New("it is a large sparse file, which the limit on file size forbids; lift `ulimit -f`")
 	}
 	if err == nil {
 		// A file that shrank would kill its producer with SIGBUS.
-		_, err = unix.FcntlInt(uintptr(descriptor), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK|unix.F_SEAL_GROW|unix.F_SEAL_SEAL)
+		_, err = unix.FcntlInt(uintptr(descriptor), unix.F_ADD_SEALS,
+			unix.F_SEAL_SHRINK|unix.F_SEAL_GROW|unix.F_SEAL_SEAL)
 	}
 	if err == nil {
 		ring.header, err = unix.Mmap(descriptor, 0, int(unsafe.Sizeof(Counters{})), unix.PROT_READ, unix.MAP_SHARED)

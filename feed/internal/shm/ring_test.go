@@ -47,7 +47,8 @@ func TestContentSurvivesGrowthAndTheProducer(t *testing.T) {
 	if unix.Ftruncate(ring.Descriptor(), 0) == nil {
 		t.Error("a consumer could shrink the ring")
 	}
-	seen := must(unix.Mmap(ring.Descriptor(), int64(slot.Index+1)*slotStride, ring.Lend(slot), unix.PROT_READ, unix.MAP_SHARED))
+	seen := must(unix.Mmap(ring.Descriptor(), int64(slot.Index+1)*slotStride, ring.Lend(slot), unix.PROT_READ,
+		unix.MAP_SHARED))
 	if err := ring.Close(); err != nil {
 		t.Fatal(err)
 	}

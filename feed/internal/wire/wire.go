@@ -81,7 +81,9 @@ func Read(from io.Reader, limit uint64) (Frame, error) {
 	if size > limit {
 		return Frame{}, fmt.Errorf("the request has %d bytes; the limit is %d", size, limit)
 	}
-	frame := Frame{Kind(binary.LittleEndian.Uint32(bytes[:])), binary.LittleEndian.Uint32(bytes[4:]), make([]byte, size)}
+	frame := Frame{
+		Kind(binary.LittleEndian.Uint32(bytes[:])), binary.LittleEndian.Uint32(bytes[4:]), make([]byte, size),
+	}
 	_, err := io.ReadFull(from, frame.Payload)
 	return frame, err
 }

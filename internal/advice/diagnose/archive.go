@@ -66,7 +66,8 @@ func planArchive(folder string, now time.Time) (_ archive, err error) {
 		err = cmp.Or(os.WriteFile(a.path, nil, 0o600), os.Remove(a.path))
 	}
 	if err != nil {
-		return a, jobspec.Usagef("cannot write the archive; give a folder that you can write as --local_folder: %w", err)
+		return a, jobspec.Usagef("cannot write the archive; give a folder that you can write as --local_folder: %w",
+			err)
 	}
 	return a, nil
 }
@@ -80,7 +81,9 @@ func (a archive) write(files map[string]string) error {
 	packed := tar.NewWriter(compressed)
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		if err == nil {
-			err = packed.WriteHeader(&tar.Header{Name: a.name + "/" + name, Mode: 0o600, Size: int64(len(files[name])), ModTime: a.time})
+			err = packed.WriteHeader(&tar.Header{
+				Name: a.name + "/" + name, Mode: 0o600, Size: int64(len(files[name])), ModTime: a.time,
+			})
 		}
 		if err == nil {
 			_, err = io.WriteString(packed, files[name])

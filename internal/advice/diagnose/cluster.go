@@ -54,14 +54,20 @@ func judgeManager(cluster *submit.Cluster, addresses []string) check.Check {
 	for _, node := range cluster.Nodes {
 		if node.Usable {
 			usable++
-			total = yarn.Resources{MemoryMB: total.MemoryMB + node.Total.MemoryMB, VCores: total.VCores + node.Total.VCores, GPUs: total.GPUs + node.Total.GPUs}
+			total = yarn.Resources{
+				MemoryMB: total.MemoryMB + node.Total.MemoryMB,
+				VCores:   total.VCores + node.Total.VCores,
+				GPUs:     total.GPUs + node.Total.GPUs,
+			}
 		}
 	}
 	switch {
 	case !cluster.KnowsNodes:
-		return managerCheck.Failf("%s answers, but has not listed its nodes", where).WithFix("Try again, and see whether `yarn node -list` works for you.")
+		return managerCheck.Failf("%s answers, but has not listed its nodes", where).
+			WithFix("Try again, and see whether `yarn node -list` works for you.")
 	case usable == 0:
-		return managerCheck.Failf("%s has no running node", where).WithFix("Start the NodeManagers, and look in their logs.")
+		return managerCheck.Failf("%s has no running node", where).
+			WithFix("Start the NodeManagers, and look in their logs.")
 	}
 	return managerCheck.Passf("%s has %s, with %s; the largest container is %s",
 		where, plural.Count(usable, "running node"), jobspec.Resources(total), jobspec.Resources(cluster.Largest))
@@ -83,7 +89,8 @@ func judgeGPUType(cluster *submit.Cluster) check.Check {
 		}
 		return gpuTypeCheck.Passf("%s is a resource type, and nodes offer it", yarn.GPUResourceType)
 	case slices.ContainsFunc(cluster.Nodes, hasGPUs):
-		return gpuTypeCheck.Failf("every node that offers %s is out of service", yarn.GPUResourceType).WithFix("See what is said of those nodes below.")
+		return gpuTypeCheck.Failf("every node that offers %s is out of service", yarn.GPUResourceType).
+			WithFix("See what is said of those nodes below.")
 	}
 	return gpuTypeCheck.Warnf("%s is a resource type, but no node offers any", yarn.GPUResourceType).
 		WithFix("On nodes with GPUs, set yarn.nodemanager.resource-plugins to yarn.io/gpu.")
@@ -103,15 +110,19 @@ func judgeCalculator(countsCores bool, types []string) check.Check {
 	case countsCores:
 		return calculatorCheck.Passf("the scheduler counts more than memory")
 	case slices.Contains(types, yarn.GPUResourceType):
-		return calculatorCheck.Failf("the scheduler counts memory alone, so it does not share out GPUs").WithFix("Use the CapacityScheduler. " + calculatorFix)
+		return calculatorCheck.Failf("the scheduler counts memory alone, so it does not share out GPUs").
+			WithFix("Use the CapacityScheduler. " + calculatorFix)
 	}
-	return calculatorCheck.Warnf("the scheduler counts memory alone, so vcores limit nothing, and GPUs cannot be added").WithFix(calculatorFix)
+	return calculatorCheck.Warnf(
+		"the scheduler counts memory alone, so vcores limit nothing, and GPUs cannot be added").
+		WithFix(calculatorFix)
 }
 
 func judgeQueue(queue *yarn.Queue, name string) check.Check {
 	switch {
 	case queue == nil:
-		return queueCheck.Warnf("the ResourceManager knows no queue %s, so only a placement rule can admit a job", name).
+		return queueCheck.Warnf("the ResourceManager knows no queue %s, so only a placement rule can admit a job",
+			name).
 			WithFix("Set tony.yarn.queue; `mapred queue -list` shows the queues.")
 	case !queue.Running:
 		return queueCheck.Failf("%s is stopped, and takes no jobs", name).WithFix("Set tony.yarn.queue to another.")

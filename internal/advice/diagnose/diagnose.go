@@ -58,8 +58,12 @@ type diagnosis struct {
 // Run prints the findings on stdout, and its progress on stderr. It returns an error if a check has
 // failed. When ctx ends, it stops the probes and removes their files.
 func Run(ctx context.Context, options Options, stdout, stderr io.Writer) error {
-	d := &diagnosis{Options: options, stderr: stderr, settings: map[string]map[string]string{}, logs: map[string]string{}}
-	d.report = &Report{Format: formatName, Version: formatVersion, Time: time.Now().UTC(), Treadle: options.Version, Nodes: []Node{}}
+	d := &diagnosis{
+		Options: options, stderr: stderr, settings: map[string]map[string]string{}, logs: map[string]string{},
+	}
+	d.report = &Report{
+		Format: formatName, Version: formatVersion, Time: time.Now().UTC(), Treadle: options.Version, Nodes: []Node{},
+	}
 	err := d.run(ctx, stdout)
 	if ctx.Err() != nil {
 		return errors.New("interrupted")
@@ -102,7 +106,8 @@ func (d *diagnosis) checkOptions() error {
 	d.Flags.Local = d.Flags.Local || strings.HasPrefix(d.JobID, "local_")
 	switch {
 	case d.JobID != "" && !staging.IsJobID(d.JobID):
-		return jobspec.Usagef("%q is not a job's id, such as application_1700000000000_0001; `treadle list` shows them", d.JobID)
+		return jobspec.Usagef("%q is not a job's id, such as application_1700000000000_0001; `treadle list` shows them",
+			d.JobID)
 	case d.Wait <= 0 || d.Limit <= 0:
 		return jobspec.Usagef("--wait and --timeout take a time above zero, such as 2m")
 	case d.Flags.Local && len(d.Nodes) > 0:

@@ -33,8 +33,11 @@ func visited(nodes int, problem func(from, to int) string, change func([]sweep.V
 	var since []yarn.Node
 	visits := make([]sweep.Visit, nodes)
 	for from := range visits {
-		node := yarn.Node{Address: fmt.Sprintf("n%d:1", from), Usable: true, Total: yarn.Resources{MemoryMB: 4096, VCores: 4}}
-		plan.Targets, since = append(plan.Targets, sweep.Target{Node: node, Size: yarn.Resources{MemoryMB: 2048}}), append(since, node)
+		node := yarn.Node{
+			Address: fmt.Sprintf("n%d:1", from), Usable: true, Total: yarn.Resources{MemoryMB: 4096, VCores: 4},
+		}
+		plan.Targets, since = append(plan.Targets, sweep.Target{Node: node, Size: yarn.Resources{MemoryMB: 2048}}),
+			append(since, node)
 		d.report.Nodes = append(d.report.Nodes, Node{Address: node.Address})
 		visits[from] = sweep.Visit{Container: "c", Reached: map[int]string{}}
 		for to := range visits {
@@ -57,13 +60,17 @@ func TestAFailedCallIsBlamedOnTheNodeAtFault(t *testing.T) {
 		change func([]sweep.Visit, []yarn.Node)
 		want   string
 	}{
-		"none":        {func(int, int) bool { return false }, asIs, "pass pass pass pass"},
-		"inbound":     {func(_, to int) bool { return to == 1 }, asIs, "pass fail pass pass"},
-		"outbound":    {func(from, _ int) bool { return from == 2 }, asIs, "pass pass fail pass"},
-		"two halves":  {func(from, to int) bool { return from/2 != to/2 }, asIs, "fail fail fail fail"},
-		"a dead peer": {func(from, to int) bool { return from == 0 && to == 3 }, func(v []sweep.Visit, _ []yarn.Node) { v[3].Mishap = sweep.Died }, "pass pass pass fail"},
+		"none":       {func(int, int) bool { return false }, asIs, "pass pass pass pass"},
+		"inbound":    {func(_, to int) bool { return to == 1 }, asIs, "pass fail pass pass"},
+		"outbound":   {func(from, _ int) bool { return from == 2 }, asIs, "pass pass fail pass"},
+		"two halves": {func(from, to int) bool { return from/2 != to/2 }, asIs, "fail fail fail fail"},
+		"a dead peer": {func(from, to int) bool {
+			return from == 0 && to == 3
+		}, func(v []sweep.Visit, _ []yarn.Node) { v[3].Mishap = sweep.Died }, "pass pass pass fail"},
 	} {
-		d := visited(4, func(from, to int) string { return map[bool]string{true: "refused"}[c.fails(from, to)] }, c.change)
+		d := visited(4, func(from, to int) string {
+			return map[bool]string{true: "refused"}[c.fails(from, to)]
+		}, c.change)
 		var got []string
 		for _, node := range d.report.Nodes {
 			got = append(got, string(node.Checks[0].Status))
@@ -82,7 +89,8 @@ func TestANodeThatWasNotProbedSaysWhy(t *testing.T) {
 		visits[3].Mishap, visits[3].ExitStatus = sweep.Died, yarn.ExitVirtualMemory
 		visits[4].Mishap, visits[4].ExitStatus = sweep.Died, 1
 		visits[4].Cause = "[2026-01-01 00:00:00.000]Exception from container-launch.\nContainer id: c\nLast 4096 bytes of stderr :\ntreadle: " + probe.Unheard + " at a:1\n"
-		visits[5].ClockAhead, visits[5].Findings.Facts = -3*time.Minute, map[string]string{probe.TensorFlowVersion: "2.15.0"}
+		visits[5].ClockAhead, visits[5].Findings.Facts = -3*time.Minute,
+			map[string]string{probe.TensorFlowVersion: "2.15.0"}
 		visits[6].Findings.Facts = map[string]string{probe.TensorFlowVersion: "2.19.1"}
 	})
 	nodes := d.report.Nodes
@@ -90,7 +98,8 @@ func TestANodeThatWasNotProbedSaysWhy(t *testing.T) {
 	want(t, nodes[1].Checks[0], check.Warn, "queue q gave no container")
 	want(t, nodes[2].Checks[0], check.Fail, "it is lost")
 	want(t, nodes[3].Checks[0], check.Fail, "vmem-check-enabled")
-	want(t, nodes[4].Checks[0], check.Fail, "it exited with code 1: treadle: "+probe.Unheard+" at a:1 No task could run here")
+	want(t, nodes[4].Checks[0], check.Fail,
+		"it exited with code 1: treadle: "+probe.Unheard+" at a:1 No task could run here")
 	want(t, nodes[5].Checks[1], check.Warn, "3m0s off")
 	want(t, d.report.Client[0], check.Warn, "TensorFlow differs: 2.15.0 on n5:1; 2.19.1 on n6:1")
 }
@@ -109,13 +118,16 @@ func TestTheGPUTypeAndTheCalculatorAreJudgedTogether(t *testing.T) {
 func TestTheSummaryOfALargeClusterIsShortAndNamesTheFault(t *testing.T) {
 	d := visited(300, noProblem, func(visits []sweep.Visit, _ []yarn.Node) {
 		for i := range visits {
-			visits[i].Findings.Checks = []check.Check{check.Name("disk").Passf("%d GiB free", i), check.Name("python").Passf("Python 3.11")}
+			visits[i].Findings.Checks = []check.Check{
+				check.Name("disk").Passf("%d GiB free", i), check.Name("python").Passf("Python 3.11"),
+			}
 		}
 		visits[217].Findings.Checks[1] = check.Name("python").Failf("there is none").WithFix("Install it.")
 	})
 	text := d.report.text(false)
 	for _, line := range []string{
-		"  FAIL  python           n217:1: there is none\n" + margin + "Fix: Install it.\n", "n0:1, n1:1, n2:1 and 296 others: Python 3.11",
+		"  FAIL  python           n217:1: there is none\n" + margin + "Fix: Install it.\n",
+		"n0:1, n1:1, n2:1 and 296 others: Python 3.11",
 		"likewise on 299 more nodes", "all 300: it reaches 299 other nodes", "899 passed, 1 failed",
 	} {
 		if !strings.Contains(text, line) || strings.Count(text, "\n") > 15 {
@@ -127,13 +139,18 @@ func TestTheSummaryOfALargeClusterIsShortAndNamesTheFault(t *testing.T) {
 func TestWhatNodesAndJobsSayIsMadeHarmless(t *testing.T) {
 	const said = "\x1b]0;title\a\u009b2J\u202e\r password=hunter22 and plain-secret and site-secret"
 	d := visited(1, noProblem, func(visits []sweep.Visit, _ []yarn.Node) {
-		visits[0].Findings = probe.Findings{Checks: []check.Check{{Name: said, Detail: said, Fix: said}}, Facts: map[string]string{said: said}, Log: said}
+		visits[0].Findings = probe.Findings{
+			Checks: []check.Check{{Name: said, Detail: said, Fix: said}},
+			Facts:  map[string]string{said: said},
+			Log:    said,
+		}
 	})
 	d.report.Nodes[0].Address, d.report.Nodes[0].Labels = said, []string{said}
 	d.attachPythonLog(1, "../../"+said[:12]+"/x", said)
 	d.report.Job = &Job{Status: &manage.Status{Failure: &manage.Failure{Exit: &history.Exit{Stderr: []string{said}}}}}
 	d.settings = map[string]map[string]string{"settings.json": {"note": said}}
-	d.secrets.learn(hadoopconf.Conf{"hadoop.security.sensitive-config-keys": "^odd$", "odd": "site-secret"}, map[string]string{"API_TOKEN": "plain-secret"})
+	d.secrets.learn(hadoopconf.Conf{"hadoop.security.sensitive-config-keys": "^odd$", "odd": "site-secret"},
+		map[string]string{"API_TOKEN": "plain-secret"})
 	d.secrets.cleanReport(d.report)
 
 	files := d.files()
@@ -144,7 +161,8 @@ func TestWhatNodesAndJobsSayIsMadeHarmless(t *testing.T) {
 		if name != path.Clean(name) || strings.Count(name, "/") > 1 || name != escape.Controls(name) {
 			t.Errorf("a file is named %q", name)
 		}
-		if strings.ContainsAny(content, "\x1b\a\u009b\u202e\r") || strings.Contains(content, "hunter22") || strings.Contains(content, "-secret") ||
+		if strings.ContainsAny(content, "\x1b\a\u009b\u202e\r") || strings.Contains(content, "hunter22") ||
+			strings.Contains(content, "-secret") ||
 			!strings.Contains(content, "(hidden) and (hidden) and (hidden)") {
 			t.Errorf("%s has %q", name, content)
 		}

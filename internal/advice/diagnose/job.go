@@ -57,7 +57,8 @@ func (d *diagnosis) readJob(ctx context.Context, entry *Job) error {
 	err = job.Logs(ctx, &output, &events, "", false)
 	d.logs["job/output.log"], d.logs["job/events.log"] = output.String(), events.String()
 	if err == nil {
-		entry.Checks = append(entry.Checks, logsCheck.Passf("the archive has its events, and %s of output", plural.Count(strings.Count(output.String(), "\n"), "line")))
+		entry.Checks = append(entry.Checks, logsCheck.Passf("the archive has its events, and %s of output",
+			plural.Count(strings.Count(output.String(), "\n"), "line")))
 	}
 	return err
 }
@@ -66,7 +67,8 @@ func (d *diagnosis) readJob(ctx context.Context, entry *Job) error {
 func judgeJob(status *manage.Status) check.Check {
 	failure := status.Failure
 	if failure == nil {
-		if found := strings.TrimSuffix("it is "+string(status.State)+": "+status.Notice, ": "); status.State != manage.State(history.Succeeded) {
+		if found := strings.TrimSuffix("it is "+string(status.State)+": "+status.Notice,
+			": "); status.State != manage.State(history.Succeeded) {
 			return resultCheck.Skipf("%s", found)
 		}
 		return resultCheck.Passf("it succeeded")
@@ -78,5 +80,6 @@ func judgeJob(status *manage.Status) check.Check {
 	if status.State == manage.State(history.Killed) {
 		return resultCheck.Warnf("it was killed: %s", found).WithFix(failure.Advice)
 	}
-	return resultCheck.Failf("its first failure: %s", found).WithFix(cmp.Or(failure.Advice, "The archive's job/output.log has what every task printed."))
+	return resultCheck.Failf("its first failure: %s", found).
+		WithFix(cmp.Or(failure.Advice, "The archive's job/output.log has what every task printed."))
 }

@@ -18,22 +18,27 @@ func (d *diagnosis) judgeMishap(visit sweep.Visit, target sweep.Target) check.Ch
 	total, used := target.Node.Total, target.Node.Used
 	switch visit.Mishap {
 	case sweep.Refused:
-		return probeCheck.Warnf("not probed: %s", excerpt(visit.Cause)).WithFix("Set tony.yarn.queue to a queue that may use this node.")
+		return probeCheck.Warnf("not probed: %s", excerpt(visit.Cause)).
+			WithFix("Set tony.yarn.queue to a queue that may use this node.")
 	case sweep.NoRoom:
 		if total.MemoryMB-used.MemoryMB < target.Size.MemoryMB || used.VCores >= total.VCores {
 			return probeCheck.Warnf("not probed: it was full for %s, with %d of %d MB and %d of %d vcores in use",
 				d.Wait, used.MemoryMB, total.MemoryMB, used.VCores, total.VCores).WithFix(retry)
 		}
-		return probeCheck.Warnf("not probed: it has room, but queue %s gave no container on it in %s", d.job.Queue, d.Wait).
-			WithFix("The queue, or your share of it, may be full, or have no capacity in this node's partition. " + retry)
+		return probeCheck.Warnf("not probed: it has room, but queue %s gave no container on it in %s",
+			d.job.Queue, d.Wait).
+			WithFix("The queue, or your share of it, may be full, or have no capacity in this node's partition. " +
+				retry)
 	case sweep.NotStarted:
 		if visit.Cause != "" {
-			return probeCheck.Failf("%s", excerpt(visit.Cause)).WithFix("Check that the NodeManager runs, and that other nodes reach its port.")
+			return probeCheck.Failf("%s", excerpt(visit.Cause)).
+				WithFix("Check that the NodeManager runs, and that other nodes reach its port.")
 		}
 		return probeCheck.Failf("it had not started %s after it got its container", d.Limit).
 			WithFix("The node is slow to fetch a job's files, or stuck. Look in its NodeManager's log, or raise --timeout.")
 	case sweep.TooSlow:
-		return probeCheck.Failf("it stopped answering").WithFix("The node is frozen or cut off, or a disk hangs. The archive has the checks that it finished.")
+		return probeCheck.Failf("it stopped answering").
+			WithFix("The node is frozen or cut off, or a disk hangs. The archive has the checks that it finished.")
 	}
 	found := "it " + yarn.DescribeExit(visit.ExitStatus)
 	if visit.ExitStatus == yarn.ExitPreempted {
@@ -42,7 +47,8 @@ func (d *diagnosis) judgeMishap(visit sweep.Visit, target sweep.Target) check.Ch
 	if visit.Cause != "" {
 		found += ": " + excerpt(visit.Cause)
 	}
-	return probeCheck.Failf("%s", found).WithFix(adviseOnDeath(yarn.DescribeExit(visit.ExitStatus) + "\n" + visit.Cause))
+	return probeCheck.Failf("%s",
+		found).WithFix(adviseOnDeath(yarn.DescribeExit(visit.ExitStatus) + "\n" + visit.Cause))
 }
 
 // adviseOnDeath goes by what YARN has said of a container.
@@ -58,12 +64,14 @@ func adviseOnDeath(diagnostics string) string {
 	case strings.Contains(diagnostics, "/bin/treadle: Permission denied"):
 		return "Mount yarn.nodemanager.local-dirs without noexec."
 	}
-	return cmp.Or(jobspec.AdviseOnArchitecture(diagnostics), "Look in the logs of the NodeManager, and in `yarn logs -applicationId` for this application.")
+	return cmp.Or(jobspec.AdviseOnArchitecture(diagnostics),
+		"Look in the logs of the NodeManager, and in `yarn logs -applicationId` for this application.")
 }
 
 // boilerplate starts the lines that YARN wraps around every failure.
 var boilerplate = []string{
-	"Container id:", "Exit code:", "Last 4096 bytes of", "Exception from container-launch", "Container exited with a non-zero",
+	"Container id:", "Exit code:", "Last 4096 bytes of", "Exception from container-launch",
+	"Container exited with a non-zero",
 	"For more detailed output", "Failing this attempt", "Container killed on request", ". Failing the application",
 }
 
@@ -77,7 +85,9 @@ func excerpt(diagnostics string) string {
 			line = rest
 		}
 		line = strings.TrimSpace(line)
-		if line != "" && !slices.Contains(kept, line) && !slices.ContainsFunc(boilerplate, func(start string) bool { return strings.HasPrefix(line, start) }) {
+		if line != "" && !slices.Contains(kept, line) && !slices.ContainsFunc(boilerplate, func(start string) bool {
+			return strings.HasPrefix(line, start)
+		}) {
 			kept = append(kept, line)
 		}
 	}

@@ -33,7 +33,8 @@ func newCallGraph(targets []sweep.Target, visits []sweep.Visit) callGraph {
 	for from, visit := range visits {
 		for _, to := range slices.Sorted(maps.Keys(visit.Reached)) {
 			if problem := visit.Reached[to]; problem == "" || visit.Mishap == "" && visits[to].Mishap == "" {
-				g.made[from], g.took[to] = append(g.made[from], call{to, problem}), append(g.took[to], call{from, problem})
+				g.made[from], g.took[to] = append(g.made[from], call{to, problem}),
+					append(g.took[to], call{from, problem})
 			}
 		}
 	}
@@ -54,9 +55,12 @@ func (g callGraph) judge(node int) check.Check {
 		return enumerate(names)
 	}
 	if g.isUnreachable(node) {
-		return networkCheck.Failf("it cannot be reached from %s: %s", peers(g.took[node]), g.took[node][0].problem).WithFix(networkFix)
+		return networkCheck.Failf("it cannot be reached from %s: %s", peers(g.took[node]), g.took[node][0].problem).
+			WithFix(networkFix)
 	}
-	failed := slices.DeleteFunc(slices.Clone(g.made[node]), func(c call) bool { return c.problem == "" || g.isUnreachable(c.peer) })
+	failed := slices.DeleteFunc(slices.Clone(g.made[node]), func(c call) bool {
+		return c.problem == "" || g.isUnreachable(c.peer)
+	})
 	succeeded := func(calls []call) int {
 		return len(slices.DeleteFunc(slices.Clone(calls), func(c call) bool { return c.problem != "" }))
 	}
@@ -69,5 +73,6 @@ func (g callGraph) judge(node int) check.Check {
 		return networkCheck.Warnf("it reaches the application master, but no other probe ran at the same time").
 			WithFix("Use a queue with room for two probes, or lower tony.worker.memory.")
 	}
-	return networkCheck.Passf("it reaches %s, and is reached by %d", plural.Count(succeeded(g.made[node]), "other node"), succeeded(g.took[node]))
+	return networkCheck.Passf("it reaches %s, and is reached by %d",
+		plural.Count(succeeded(g.made[node]), "other node"), succeeded(g.took[node]))
 }

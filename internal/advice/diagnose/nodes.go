@@ -41,7 +41,8 @@ func (d *diagnosis) planVisits(cluster *submit.Cluster) sweep.Plan {
 	plan, worker := sweep.Plan{Paths: d.Paths, Wait: d.Wait, Limit: d.Limit}, d.manifest.Spec.Types[0]
 	for _, name := range d.Nodes {
 		if !slices.ContainsFunc(cluster.Nodes, func(node yarn.Node) bool { return isNamed(node, name) }) {
-			d.add(choiceCheck.Failf("the cluster has no node %s", name).WithFix("Name it as `yarn node -list -all` does."))
+			d.add(choiceCheck.Failf("the cluster has no node %s", name).
+				WithFix("Name it as `yarn node -list -all` does."))
 		}
 	}
 	for _, node := range cluster.Nodes {
@@ -52,15 +53,24 @@ func (d *diagnosis) planVisits(cluster *submit.Cluster) sweep.Plan {
 		if !chosen {
 			continue
 		}
-		entry := Node{Address: node.Address, Rack: node.Rack, Labels: node.Labels, State: node.State, Offered: new(jobspec.Resources(node.Total))}
+		entry := Node{
+			Address: node.Address,
+			Rack:    node.Rack,
+			Labels:  node.Labels,
+			State:   node.State,
+			Offered: new(jobspec.Resources(node.Total)),
+		}
 		switch label, reachable := cluster.LabelFor(node); {
 		case !node.Usable:
 			entry.Checks = []check.Check{judgeUnusable(node, cluster.Nodes)}
 		case !reachable:
-			entry.Checks = []check.Check{probeCheck.Warnf("not probed: queue %s may not use its label %s", d.job.Queue, node.Labels[0]).
+			entry.Checks = []check.Check{probeCheck.Warnf("not probed: queue %s may not use its label %s",
+				d.job.Queue, node.Labels[0]).
 				WithFix("Set tony.yarn.queue to a queue that may.")}
 		default:
-			size := yarn.Resources{MemoryMB: min(worker.Resources.MemoryMB, node.Total.MemoryMB, cluster.Largest.MemoryMB), VCores: 1}
+			size := yarn.Resources{
+				MemoryMB: min(worker.Resources.MemoryMB, node.Total.MemoryMB, cluster.Largest.MemoryMB), VCores: 1,
+			}
 			if node.Total.GPUs > node.Used.GPUs {
 				size.GPUs = 1
 			}
@@ -70,7 +80,8 @@ func (d *diagnosis) planVisits(cluster *submit.Cluster) sweep.Plan {
 		d.report.Nodes = append(d.report.Nodes, entry)
 	}
 	if len(plan.Targets) == 0 {
-		d.add(choiceCheck.Failf("there is no node that a probe could run on").WithFix("Check the queue, the node label and --node."))
+		d.add(choiceCheck.Failf("there is no node that a probe could run on").
+			WithFix("Check the queue, the node label and --node."))
 	}
 	return plan
 }
@@ -82,10 +93,13 @@ func judgeUnusable(node yarn.Node, all []yarn.Node) check.Check {
 	}
 	switch node.State {
 	case "UNHEALTHY":
-		return stateCheck.Failf("%s", found).WithFix("Mend what its health report names, most often a full disk. It then comes back by itself.")
+		return stateCheck.Failf("%s",
+			found).WithFix("Mend what its health report names, most often a full disk. It then comes back by itself.")
 	case "LOST", "REBOOTED":
 		// A NodeManager takes another port each time that it starts, unless one is set.
-		if slices.ContainsFunc(all, func(other yarn.Node) bool { return other.Usable && hostOf(other) == hostOf(node) }) {
+		if slices.ContainsFunc(all, func(other yarn.Node) bool {
+			return other.Usable && hostOf(other) == hostOf(node)
+		}) {
 			return stateCheck.Warnf("%s, though its host has a NodeManager that runs", found).
 				WithFix("If that is its successor, there is nothing to do. Otherwise start it again, and look in its log.")
 		}
@@ -110,7 +124,8 @@ func (d *diagnosis) addVisits(plan sweep.Plan, visits []sweep.Visit, since []yar
 			target.Node = node
 		}
 		entry := entries[target.Node.Address]
-		entry.State, entry.Container, entry.Checks, entry.Facts = target.Node.State, visit.Container, visit.Findings.Checks, visit.Findings.Facts
+		entry.State, entry.Container, entry.Checks, entry.Facts = target.Node.State, visit.Container,
+			visit.Findings.Checks, visit.Findings.Facts
 		d.attachPythonLog(i, entry.Address, visit.Findings.Log)
 		switch {
 		case visit.Mishap == "":
@@ -121,7 +136,8 @@ func (d *diagnosis) addVisits(plan sweep.Plan, visits []sweep.Visit, since []yar
 			entry.Checks = append(entry.Checks, judgeUnusable(target.Node, since))
 		}
 		if visit.ClockAhead.Abs() > mostClockSkew {
-			entry.Checks = append(entry.Checks, clockCheck.Warnf("it is %s off that of the application master's node", visit.ClockAhead.Abs().Round(time.Second)).
+			entry.Checks = append(entry.Checks, clockCheck.Warnf("it is %s off that of the application master's node",
+				visit.ClockAhead.Abs().Round(time.Second)).
 				WithFix("Run NTP on both. Kerberos and YARN's tokens fail when clocks differ by minutes."))
 		}
 	}
@@ -134,7 +150,8 @@ func (d *diagnosis) addVisits(plan sweep.Plan, visits []sweep.Visit, since []yar
 // compareNodes warns of what should be the same on all nodes that have it.
 func compareNodes(nodes []Node) (differences []check.Check) {
 	for _, fact := range []struct{ key, title string }{
-		{probe.PythonVersion, "Python"}, {probe.TensorFlowVersion, "TensorFlow"}, {probe.DriverVersion, "NVIDIA's driver"},
+		{probe.PythonVersion, "Python"}, {probe.TensorFlowVersion, "TensorFlow"},
+		{probe.DriverVersion, "NVIDIA's driver"},
 	} {
 		holders := map[string][]string{}
 		for _, node := range nodes {
@@ -146,9 +163,10 @@ func compareNodes(nodes []Node) (differences []check.Check) {
 			continue
 		}
 		var parts []string
-		for _, version := range slices.SortedStableFunc(slices.Values(slices.Sorted(maps.Keys(holders))), func(a, b string) int {
-			return cmp.Compare(len(holders[b]), len(holders[a]))
-		}) {
+		for _, version := range slices.SortedStableFunc(slices.Values(slices.Sorted(maps.Keys(holders))),
+			func(a, b string) int {
+				return cmp.Compare(len(holders[b]), len(holders[a]))
+			}) {
 			parts = append(parts, version+" on "+enumerate(holders[version]))
 		}
 		differences = append(differences, alikeCheck.Warnf("%s differs: %s", fact.title, strings.Join(parts, "; ")).

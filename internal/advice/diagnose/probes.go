@@ -58,7 +58,8 @@ func (d *diagnosis) findSamples(ctx context.Context) (samples []string) {
 		if storage.IsLocal(path) {
 			samples = append(samples, storage.URL(path))
 		} else if files, err := d.store.FindFiles(ctx, []string{path}); err != nil {
-			d.add(dataCheck.Failf("%v", err).WithFix("Check the path. One without a scheme is on the default file system."))
+			d.add(dataCheck.Failf("%v",
+				err).WithFix("Check the path. One without a scheme is on the default file system."))
 		} else {
 			d.add(dataCheck.Passf("%s has %s", path, plural.Count(files.Len(), "file")))
 			samples = append(samples, files.At(0).Path)
@@ -83,7 +84,8 @@ func (d *diagnosis) stage(ctx context.Context, home string, plan sweep.Plan) (su
 		d.add(stagingCheck.Failf("%v", err))
 		return false
 	}
-	d.add(stagingCheck.Passf("a job's files can be put in %s, and its history in %s", storage.Join(d.manifest.Folder, ".."), storage.Join(d.manifest.History, "..")))
+	d.add(stagingCheck.Passf("a job's files can be put in %s, and its history in %s",
+		storage.Join(d.manifest.Folder, ".."), storage.Join(d.manifest.History, "..")))
 	return true
 }
 
@@ -133,7 +135,8 @@ func judgeLostMaster(err error) check.Check {
 	found := masterCheck.Failf("%s", excerpt(err.Error()))
 	switch {
 	case errors.Is(err, errRefused):
-		return found.WithFix("It would refuse a job too. Check tony.yarn.queue, the node label, and who may submit to that queue.")
+		return found.WithFix(
+			"It would refuse a job too. Check tony.yarn.queue, the node label, and who may submit to that queue.")
 	case errors.Is(err, errNoMaster):
 		return found.WithFix("Raise --wait, or set tony.yarn.queue to a queue with room.")
 	}

@@ -48,7 +48,8 @@ func (s *secrets) clean(text string) string {
 
 // cleanReport cleans every text that a node, a job or a user has had a hand in.
 func (s *secrets) cleanReport(report *Report) {
-	report.Client, report.Nodes, report.Job = cleanAll(s, report.Client), cleanAll(s, report.Nodes), cleanAll(s, report.Job)
+	report.Client, report.Nodes, report.Job = cleanAll(s, report.Client), cleanAll(s, report.Nodes),
+		cleanAll(s, report.Job)
 	for i, node := range report.Nodes {
 		facts := map[string]string{}
 		for name, value := range node.Facts {

@@ -64,7 +64,9 @@ func (d *diagnosis) buildSpecs(ctx context.Context) error {
 	}
 	d.secrets.learn(given.Settings, job.Env)
 	d.settings["settings.json"] = redact.Settings(given.Settings.WithoutSecrets(), job.Env)
-	d.job, d.manifest = job, &staging.Manifest{Submitted: time.Now(), Local: flags.Local, Spec: d.forProbes(probes, job.Framework)}
+	d.job, d.manifest = job, &staging.Manifest{
+		Submitted: time.Now(), Local: flags.Local, Spec: d.forProbes(probes, job.Framework),
+	}
 	if len(warnings) == 0 {
 		d.add(settingsCheck.Passf("every key is known; the interpreter is %s", probes.Interpreter))
 	}

@@ -43,7 +43,8 @@ func (p *page) line(found check.Check) {
 	if found.Fix != "" {
 		text += "\nFix: " + found.Fix
 	}
-	fmt.Fprintf(&p.Builder, "  %-6s%-*s  %s\n", status, nameWidth, found.Name, strings.ReplaceAll(text, "\n", "\n"+margin))
+	fmt.Fprintf(&p.Builder, "  %-6s%-*s  %s\n",
+		status, nameWidth, found.Name, strings.ReplaceAll(text, "\n", "\n"+margin))
 }
 
 // text is for a report that has been cleaned. Unless it is verbose, its length does not grow with the cluster.
@@ -61,7 +62,8 @@ func (r *Report) text(verbose bool) string {
 		p.section("Job "+r.Job.ID, r.Job.Checks)
 	}
 	counts := r.tally()
-	fmt.Fprintf(&p.Builder, "%d passed, %d failed, %s, %d skipped\n", counts[check.Pass], counts[check.Fail], plural.Count(counts[check.Warn], "warning"), counts[check.Skip])
+	fmt.Fprintf(&p.Builder, "%d passed, %d failed, %s, %d skipped\n",
+		counts[check.Pass], counts[check.Fail], plural.Count(counts[check.Warn], "warning"), counts[check.Skip])
 	return p.String()
 }
 
@@ -81,7 +83,9 @@ func condense(nodes []Node) (lines []check.Check) {
 			if !slices.Contains(names, found.Name) {
 				names = append(names, found.Name)
 			}
-			at := slices.IndexFunc(groups, func(g *group) bool { return g.Name == found.Name && g.Status == found.Status && g.Fix == found.Fix })
+			at := slices.IndexFunc(groups, func(g *group) bool {
+				return g.Name == found.Name && g.Status == found.Status && g.Fix == found.Fix
+			})
 			if at < 0 {
 				at, groups = len(groups), append(groups, &group{Check: found, nodes: map[string][]string{}})
 			}
@@ -94,7 +98,8 @@ func condense(nodes []Node) (lines []check.Check) {
 	}
 	gravity := []check.Status{check.Fail, check.Warn, check.Pass, check.Skip}
 	slices.SortStableFunc(groups, func(a, b *group) int {
-		return cmp.Or(cmp.Compare(slices.Index(names, a.Name), slices.Index(names, b.Name)), cmp.Compare(slices.Index(gravity, a.Status), slices.Index(gravity, b.Status)))
+		return cmp.Or(cmp.Compare(slices.Index(names, a.Name), slices.Index(names, b.Name)),
+			cmp.Compare(slices.Index(gravity, a.Status), slices.Index(gravity, b.Status)))
 	})
 	for _, g := range groups {
 		lines = append(lines, g.summary(len(nodes)))
@@ -123,7 +128,8 @@ func (g *group) summary(all int) check.Check {
 		}
 	}
 	if len(others) > 0 {
-		lines = append(lines, fmt.Sprintf("and likewise on %s; --verbose shows each", plural.Count(len(others), "more node")))
+		lines = append(lines, fmt.Sprintf("and likewise on %s; --verbose shows each",
+			plural.Count(len(others), "more node")))
 	}
 	condensed := g.Check
 	condensed.Detail = strings.Join(lines, "\n")

@@ -52,7 +52,8 @@ func (w *watch) judgeControlPort() check.Check {
 	case w.answered:
 		return controlCheck.Passf("this machine reaches the application master")
 	case w.unanswered != nil:
-		return controlCheck.Warnf("from this machine: %v", w.unanswered).WithFix("Jobs still run, but their output comes late, from their history. " + portFix)
+		return controlCheck.Warnf("from this machine: %v", w.unanswered).
+			WithFix("Jobs still run, but their output comes late, from their history. " + portFix)
 	}
 	return controlCheck.Skipf("the application master ended before it had answered this machine")
 }

@@ -29,7 +29,8 @@ func (a *analysis) confineToNodes() {
 			grow(&g.Advised.VCores, more, 1, func() bool { return fits(g) })
 		}
 		if g.Advised != wanted[g] {
-			a.caveat("The measurements call for %s containers of %s, for which the nodes have no room.", g.Name, wanted[g])
+			a.caveat("The measurements call for %s containers of %s, for which the nodes have no room.",
+				g.Name, wanted[g])
 		}
 	}
 }

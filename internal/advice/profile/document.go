@@ -20,15 +20,19 @@ const (
 func Document(profiles []*Profile, hardware *Hardware) report.Document {
 	document := report.Document{Title: "Profile", Subtitle: hardware.describe()}
 	if len(profiles) > 1 {
-		overview := report.Section{Title: plural.Count(len(profiles), "job"), Blocks: []report.Block{jobsTable(profiles)}}
+		overview := report.Section{
+			Title: plural.Count(len(profiles), "job"), Blocks: []report.Block{jobsTable(profiles)},
+		}
 		if len(profiles) > mostJobsPrinted {
-			overview.Add(report.Paragraph("Each job's details and settings are in the report's page, and in profiling_summary.log."))
+			overview.Add(report.Paragraph(
+				"Each job's details and settings are in the report's page, and in profiling_summary.log."))
 		}
 		document.Sections = append(document.Sections, overview)
 	}
 	for i, p := range profiles {
 		section := p.section()
-		section.Anchor, section.Folded, section.PageOnly = anchor(i), len(profiles) > mostJobsUnfolded, len(profiles) > mostJobsPrinted
+		section.Anchor, section.Folded, section.PageOnly = anchor(i), len(profiles) > mostJobsUnfolded,
+			len(profiles) > mostJobsPrinted
 		document.Sections = append(document.Sections, section)
 	}
 	return document
@@ -59,7 +63,12 @@ func (h *Hardware) describe() string {
 }
 
 func (p *Profile) section() report.Section {
-	section := report.Section{Title: p.ID, Subtitle: strings.Join(slices.DeleteFunc([]string{p.Name, p.User, p.State}, func(s string) bool { return s == "" }), " · ")}
+	section := report.Section{
+		Title: p.ID,
+		Subtitle: strings.Join(slices.DeleteFunc([]string{p.Name, p.User, p.State}, func(s string) bool {
+			return s == ""
+		}), " · "),
+	}
 	section.Badge = report.Badge("nothing found", report.Good)
 	if len(p.Findings) > 0 {
 		section.Badge = report.Badge(plural.Count(len(p.Findings), "finding"), report.Caution)
@@ -88,7 +97,11 @@ func (p *Profile) section() report.Section {
 func (p *Profile) figures() report.Figures {
 	figures := report.Figures{
 		{Label: "Duration", Value: report.Seconds(p.Seconds)},
-		{Label: "Start-up", Value: report.Seconds(p.StartUpSeconds), Detail: percent(ratio(100*p.StartUpSeconds, p.Seconds)).Between("", " of the job").String()},
+		{
+			Label:  "Start-up",
+			Value:  report.Seconds(p.StartUpSeconds),
+			Detail: percent(ratio(100*p.StartUpSeconds, p.Seconds)).Between("", " of the job").String(),
+		},
 		{Label: "Input wait", Value: percent(p.inputWait()), Detail: "after the first batch"},
 		{Label: "Peak memory", Value: percent(p.memoryUse()), Detail: "of the fullest container"},
 	}
@@ -129,7 +142,9 @@ func (p *Profile) timeBars() report.Bars {
 }
 
 func (p *Profile) memoryBars() report.Bars {
-	bars := report.Bars{Series: []report.Series{{Name: "peak", Tone: report.Info}, {Name: "never used", Tone: report.Muted}}}
+	bars := report.Bars{
+		Series: []report.Series{{Name: "peak", Tone: report.Info}, {Name: "never used", Tone: report.Muted}},
+	}
 	for _, g := range p.Types {
 		if g.PeakMemoryMB != nil {
 			peak, limit := *g.PeakMemoryMB, float64(g.Granted.MemoryMB)
@@ -137,7 +152,11 @@ func (p *Profile) memoryBars() report.Bars {
 			if g.Asked.MemoryMB != g.Granted.MemoryMB {
 				text += fmt.Sprintf(", rounded up from %s", size(float64(g.Asked.MemoryMB)))
 			}
-			bars.Rows = append(bars.Rows, report.Bar{Label: fmt.Sprintf("%d × %s", g.Instances, g.Name), Values: []float64{peak, max(limit-peak, 0)}, Text: text})
+			bars.Rows = append(bars.Rows, report.Bar{
+				Label:  fmt.Sprintf("%d × %s", g.Instances, g.Name),
+				Values: []float64{peak, max(limit-peak, 0)},
+				Text:   text,
+			})
 		}
 	}
 	return bars
@@ -149,8 +168,12 @@ func shownTasks(tasks []task) []report.Block {
 		return []report.Block{tasksTable(tasks)}
 	}
 	others := slices.DeleteFunc(slices.Clone(tasks), func(t task) bool { return t.IsStraggler })
-	shown := append(slices.DeleteFunc(slices.Clone(tasks), func(t task) bool { return !t.IsStraggler }), others...)[:mostTasksShown]
-	return []report.Block{tasksTable(shown), report.Paragraph(fmt.Sprintf("profiling_tasks.csv has all %d tasks.", len(tasks)))}
+	shown := append(slices.DeleteFunc(slices.Clone(tasks), func(t task) bool {
+		return !t.IsStraggler
+	}), others...)[:mostTasksShown]
+	return []report.Block{
+		tasksTable(shown), report.Paragraph(fmt.Sprintf("profiling_tasks.csv has all %d tasks.", len(tasks))),
+	}
 }
 
 func (p *Profile) notes() (notes []report.Block) {
@@ -159,7 +182,9 @@ func (p *Profile) notes() (notes []report.Block) {
 		if each.Kind == tooLittleMemory || each.Kind == noRoom {
 			tone = report.Bad
 		}
-		notes = append(notes, report.Note{Tone: tone, Title: kindTitles[each.Kind] + ": " + each.Measurement + ".", Text: each.Advice})
+		notes = append(notes, report.Note{
+			Tone: tone, Title: kindTitles[each.Kind] + ": " + each.Measurement + ".", Text: each.Advice,
+		})
 	}
 	return notes
 }

@@ -62,7 +62,8 @@ func (a *analysis) pack(g *group, size jobspec.Resources) packing {
 			p.PerNode, p.Limit = count, limit
 		}
 		left := a.hardware.leftOf(nodes.Size, size, count)
-		p.Stranded.MemoryMB, p.Stranded.GPUs = p.Stranded.MemoryMB+int64(nodes.Count)*left.MemoryMB, p.Stranded.GPUs+nodes.Count*left.GPUs
+		p.Stranded.MemoryMB, p.Stranded.GPUs = p.Stranded.MemoryMB+int64(nodes.Count)*left.MemoryMB,
+			p.Stranded.GPUs+nodes.Count*left.GPUs
 		p.Stranded.VCores += nodes.Count * max(nodes.Size.VCores-count*size.VCores, 0)
 	}
 	return p
@@ -93,7 +94,8 @@ func (a *analysis) holdsJob(sizeOf func(*group) jobspec.Resources) bool {
 			return false
 		}
 	}
-	return master.MemoryMB <= 0 || a.place(free, cmp.Or(a.job.Settings["tony.am.node-label"], a.job.Settings["tony.application.node-label"]), master, 1) != nil
+	return master.MemoryMB <= 0 || a.place(free,
+		cmp.Or(a.job.Settings["tony.am.node-label"], a.job.Settings["tony.application.node-label"]), master, 1) != nil
 }
 
 // place returns the room that is left, or nil if there was too little.
@@ -105,7 +107,9 @@ func (a *analysis) place(free []pool, label string, size jobspec.Resources, coun
 		each, _ := h.places(size, free[i].Size)
 		each = min(each, count)
 		if each > 0 && free[i].Count > 0 && (anywhere || free[i].Label == label) {
-			used := pool{Count: min(free[i].Count, count/each), Size: h.leftOf(free[i].Size, size, each), Label: free[i].Label}
+			used := pool{
+				Count: min(free[i].Count, count/each), Size: h.leftOf(free[i].Size, size, each), Label: free[i].Label,
+			}
 			free[i].Count, count = free[i].Count-used.Count, count-used.Count*each
 			free = append(free, used)
 			i-- // fewer tasks than fill a node may be left for it
@@ -130,17 +134,24 @@ func (a *analysis) fitToNodes() {
 			if then.InCluster >= g.Instances {
 				advice = fmt.Sprintf("With the settings below they hold %d.", then.InCluster)
 			}
-			a.find(noRoom, g.Name, fmt.Sprintf("the nodes hold %d of the %d %s tasks, for lack of %s", now.InCluster, g.Instances, g.Name, now.Limit), advice)
+			a.find(noRoom, g.Name, fmt.Sprintf("the nodes hold %d of the %d %s tasks, for lack of %s",
+				now.InCluster, g.Instances, g.Name, now.Limit), advice)
 		case now.strandsGPUs():
-			advice := fmt.Sprintf("Another tony.%s.%s, or nodes of another shape, would let them be used.", g.Name, now.Limit)
+			advice := fmt.Sprintf("Another tony.%s.%s, or nodes of another shape, would let them be used.",
+				g.Name, now.Limit)
 			if then.Size.GPUs > 0 && then.Stranded.GPUs < now.Stranded.GPUs {
-				advice = fmt.Sprintf("With the settings below it holds %d, which leaves %d.", then.PerNode, then.Stranded.GPUs)
+				advice = fmt.Sprintf("With the settings below it holds %d, which leaves %d.",
+					then.PerNode, then.Stranded.GPUs)
 			}
-			a.find(strandedGPUs, g.Name, fmt.Sprintf("a node runs out of %s at %s, which leaves %s of the cluster unusable",
-				now.Limit, plural.Count(now.PerNode, g.Name+" task"), plural.Count(now.Stranded.GPUs, "GPU")), advice)
+			a.find(strandedGPUs, g.Name,
+				fmt.Sprintf("a node runs out of %s at %s, which leaves %s of the cluster unusable",
+					now.Limit, plural.Count(now.PerNode, g.Name+" task"), plural.Count(now.Stranded.GPUs, "GPU")),
+				advice)
 		}
 	}
-	if !slices.ContainsFunc(a.Fits, func(f fit) bool { return f.Now.InCluster < a.job.Instances[f.Type] }) && !a.holdsJob(advised) {
+	if !slices.ContainsFunc(a.Fits, func(f fit) bool {
+		return f.Now.InCluster < a.job.Instances[f.Type]
+	}) && !a.holdsJob(advised) {
 		a.caveat("Each type fits the nodes, but no way was found to place all tasks and the application master at once.")
 	}
 }

@@ -47,9 +47,11 @@ type virtualCheck struct {
 func (h *Hardware) configure(conf hadoopconf.Conf) {
 	h.stepMB = positive(conf, "yarn.scheduler.minimum-allocation-mb")
 	if strings.Contains(conf.Get("yarn.resourcemanager.scheduler.class"), "FairScheduler") {
-		h.stepMB = cmp.Or(positive(conf, "yarn.resource-types.memory-mb.increment-allocation"), positive(conf, "yarn.scheduler.increment-allocation-mb"))
+		h.stepMB = cmp.Or(positive(conf, "yarn.resource-types.memory-mb.increment-allocation"),
+			positive(conf, "yarn.scheduler.increment-allocation-mb"))
 	}
-	h.largest.MemoryMB, h.largest.VCores = positive(conf, "yarn.scheduler.maximum-allocation-mb"), int(positive(conf, "yarn.scheduler.maximum-allocation-vcores"))
+	h.largest.MemoryMB, h.largest.VCores = positive(conf, "yarn.scheduler.maximum-allocation-mb"),
+		int(positive(conf, "yarn.scheduler.maximum-allocation-vcores"))
 	check := strings.ToLower(conf.Get("yarn.nodemanager.vmem-check-enabled"))
 	h.virtual = virtualCheck{check == "false", defaultVirtualRatio}
 	if given, err := strconv.ParseFloat(conf.Get("yarn.nodemanager.vmem-pmem-ratio"), 64); err == nil && given >= 1 {

@@ -42,13 +42,15 @@ func (a *analysis) checkInput(g *group) {
 		return
 	}
 	g.isStarved = true
-	measurement := fmt.Sprintf("%s tasks waited for input %.0f%% of the time, %s of %s", g.Name, 100*waited/fed, duration(waited), duration(fed))
+	measurement := fmt.Sprintf("%s tasks waited for input %.0f%% of the time, %s of %s",
+		g.Name, 100*waited/fed, duration(waited), duration(fed))
 	if first > 0 {
 		measurement += fmt.Sprintf(", with %s for first batches", duration(first))
 	}
 	usage := worst.usage
 	if usage.FeedLimit == "" {
-		a.find(inputWait, g.Name, measurement, "No stage of the feed was busy meanwhile, so it was listing files, or waiting for other workers or the master.")
+		a.find(inputWait, g.Name, measurement,
+			"No stage of the feed was busy meanwhile, so it was listing files, or waiting for other workers or the master.")
 		return
 	}
 	// A feed must get faster by this much for the wait to go.

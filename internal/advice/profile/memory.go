@@ -63,11 +63,13 @@ func (a *analysis) checkMemory(g *group) {
 		measurement = fmt.Sprintf("%s was killed for exceeding its %s", killed.Task, size(granted))
 		raise(max(2*granted, headroom*needed), unknownNeed)
 	case killed.kill == forVirtualMemory:
-		a.find(tooLittleMemory, g.Name, fmt.Sprintf("%s was killed for exceeding the virtual memory that goes with %s", killed.Task, size(granted)),
+		a.find(tooLittleMemory, g.Name,
+			fmt.Sprintf("%s was killed for exceeding the virtual memory that goes with %s", killed.Task, size(granted)),
 			"That is address space, of which TensorFlow reserves far more than it uses. Have yarn.nodemanager.vmem-check-enabled set to false on the nodes.")
 	case killed.kill == bySignal && peak > granted/2:
 		measurement += fmt.Sprintf(", and %s died of SIGKILL", killed.Task)
-		raise(max(2*granted, headroom*needed), "That most often comes from the kernel, when memory runs out. "+unknownNeed)
+		raise(max(2*granted, headroom*needed),
+			"That most often comes from the kernel, when memory runs out. "+unknownNeed)
 	case peak > nearLimit*granted:
 		raise(headroom*needed, "A node that checks memory kills a task at its limit. Leave a quarter above the peak.")
 	case killed.kill == 0 && a.isComplete(g):
@@ -76,7 +78,9 @@ func (a *analysis) checkMemory(g *group) {
 }
 
 func (a *analysis) shrinkMemory(g *group, wanted float64, measurement string) {
-	virtual := float64(slices.MaxFunc(g.Tasks, func(a, b task) int { return cmp.Compare(a.peakVirtualMB, b.peakVirtualMB) }).peakVirtualMB)
+	virtual := float64(slices.MaxFunc(g.Tasks, func(a, b task) int {
+		return cmp.Compare(a.peakVirtualMB, b.peakVirtualMB)
+	}).peakVirtualMB)
 	check, granted := virtualCheck{ratio: defaultVirtualRatio}, float64(g.Granted.MemoryMB)
 	if a.hardware != nil {
 		check = a.hardware.virtual
@@ -86,18 +90,22 @@ func (a *analysis) shrinkMemory(g *group, wanted float64, measurement string) {
 	isAtRisk := !check.isOff && virtual <= check.ratio*granted && a.roundUp(forVirtual) > a.roundUp(wanted)
 	unchecked := a.roundUp(wanted)
 	if isAtRisk { // the check is on unless a site has turned it off
-		wanted, measurement = forVirtual, fmt.Sprintf("%s, and at %s of address space, which YARN limits too", measurement, size(virtual))
+		wanted, measurement = forVirtual, fmt.Sprintf("%s, and at %s of address space, which YARN limits too",
+			measurement, size(virtual))
 	}
 	smaller := g.Granted
 	smaller.MemoryMB = a.roundUp(wanted)
 	saved := granted - float64(smaller.MemoryMB)
-	if smaller.MemoryMB >= g.Asked.MemoryMB || saved < max(worthwhileShare*granted, worthwhileMB) && !a.makesRoom(g, smaller) {
+	if smaller.MemoryMB >= g.Asked.MemoryMB ||
+		saved < max(worthwhileShare*granted, worthwhileMB) && !a.makesRoom(g, smaller) {
 		return
 	}
 	g.Advised.MemoryMB, g.memoryReason = smaller.MemoryMB, measurement
-	advice := fmt.Sprintf("%s leaves at least a quarter above the peak, and frees %s in all.", size(float64(smaller.MemoryMB)), size(saved*float64(g.Instances)))
+	advice := fmt.Sprintf("%s leaves at least a quarter above the peak, and frees %s in all.",
+		size(float64(smaller.MemoryMB)), size(saved*float64(g.Instances)))
 	if isAtRisk {
-		advice += fmt.Sprintf(" Where yarn.nodemanager.vmem-check-enabled is false, %s would do.", size(float64(unchecked)))
+		advice += fmt.Sprintf(" Where yarn.nodemanager.vmem-check-enabled is false, %s would do.",
+			size(float64(unchecked)))
 	}
 	a.find(tooMuchMemory, g.Name, measurement, advice)
 }

@@ -24,8 +24,11 @@ func (a *analysis) checkGPUs(g *group) {
 	if g.GPUPercent == nil || *g.GPUPercent >= idleGPUPercent || !g.isLongEnough() {
 		return
 	}
-	measurement := fmt.Sprintf("the GPUs of %s tasks were busy %.0f%% of the time, and idle for %s GPU-hours", g.Name, *g.GPUPercent, amount(*g.IdleGPUHours))
-	isUnused := !slices.ContainsFunc(g.Tasks, func(t task) bool { return t.GPUPercent == nil || *t.GPUPercent >= unusedGPUPercent })
+	measurement := fmt.Sprintf("the GPUs of %s tasks were busy %.0f%% of the time, and idle for %s GPU-hours",
+		g.Name, *g.GPUPercent, amount(*g.IdleGPUHours))
+	isUnused := !slices.ContainsFunc(g.Tasks, func(t task) bool {
+		return t.GPUPercent == nil || *t.GPUPercent >= unusedGPUPercent
+	})
 	advice := "Larger batches, or less work on the CPU in each step, would keep them busier."
 	switch {
 	case g.isStarved:
@@ -55,11 +58,15 @@ func (a *analysis) checkCores(g *group) {
 	switch spare := g.Granted.VCores - smaller.VCores; {
 	case *g.Cores >= headroom*float64(g.Granted.VCores)+1:
 		g.Advised.VCores = int(math.Round(*g.Cores))
-		g.coresReason = fmt.Sprintf("%s tasks kept up to %.1f cores busy on average, and were granted %d", g.Name, *g.Cores, g.Granted.VCores)
-		a.find(tooFewCores, g.Name, g.coresReason, "They lived on cores that other containers left free, and would be slower on a full node.")
-	case a.isComplete(g) && smaller.VCores < g.Asked.VCores && (spare >= max(fewestSpareCores, smaller.VCores) || a.makesRoom(g, smaller)):
+		g.coresReason = fmt.Sprintf("%s tasks kept up to %.1f cores busy on average, and were granted %d",
+			g.Name, *g.Cores, g.Granted.VCores)
+		a.find(tooFewCores, g.Name, g.coresReason,
+			"They lived on cores that other containers left free, and would be slower on a full node.")
+	case a.isComplete(g) && smaller.VCores < g.Asked.VCores &&
+		(spare >= max(fewestSpareCores, smaller.VCores) || a.makesRoom(g, smaller)):
 		g.Advised.VCores = smaller.VCores
 		g.coresReason = fmt.Sprintf("%s tasks peaked at %.1f cores of %d", g.Name, peak, g.Granted.VCores)
-		a.find(tooManyCores, g.Name, g.coresReason, fmt.Sprintf("%d would do, and leave the rest to other containers.", smaller.VCores))
+		a.find(tooManyCores, g.Name, g.coresReason,
+			fmt.Sprintf("%d would do, and leave the rest to other containers.", smaller.VCores))
 	}
 }

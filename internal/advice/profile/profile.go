@@ -55,7 +55,8 @@ const (
 
 var kindTitles = map[kind]string{
 	slowStart: "Slow start", inputWait: "Starved of input", straggler: "Straggler", idleGPUs: "Idle GPUs",
-	tooMuchMemory: "Too much memory", tooLittleMemory: "Too little memory", tooManyCores: "Too many vcores", tooFewCores: "Too few vcores",
+	tooMuchMemory: "Too much memory", tooLittleMemory: "Too little memory", tooManyCores: "Too many vcores",
+	tooFewCores:  "Too few vcores",
 	strandedGPUs: "Stranded GPUs", noRoom: "Does not fit",
 }
 
@@ -127,13 +128,15 @@ func (a *analysis) noteGaps() {
 		a.caveat("No task has started, so there is nothing to measure but start-up.")
 		return
 	case a.job.State != string(history.Succeeded):
-		a.caveat("The job's state is %s, so it may not have reached its peaks. Nothing is advised to shrink.", a.job.State)
+		a.caveat("The job's state is %s, so it may not have reached its peaks. Nothing is advised to shrink.",
+			a.job.State)
 	case !slices.ContainsFunc(all, func(t task) bool { return t.isSampled }):
 		a.caveat("No task has a sample, as in a run of under a second. Nothing is advised to shrink.")
 	default:
 		for _, g := range a.Types {
 			if !a.isComplete(g) {
-				a.caveat("Some %s tasks failed or have no samples, so their containers are not advised to shrink.", g.Name)
+				a.caveat("Some %s tasks failed or have no samples, so their containers are not advised to shrink.",
+					g.Name)
 			}
 		}
 	}
@@ -205,12 +208,14 @@ func groupsOf(job *history.Summary) []*group {
 }
 
 func (g *group) sum() {
-	g.Asked, g.Granted, g.Instances = cmp.Or(g.Asked, g.Granted), cmp.Or(g.Granted, g.Asked), max(g.Instances, len(g.Tasks))
+	g.Asked, g.Granted, g.Instances = cmp.Or(g.Asked, g.Granted), cmp.Or(g.Granted, g.Asked),
+		max(g.Instances, len(g.Tasks))
 	g.Advised = g.Granted
 	var waited, fed, gpuSeconds, busyGPUSeconds float64
 	for _, t := range g.Tasks {
 		g.PeakMemoryMB, g.Cores = higher(g.PeakMemoryMB, t.PeakMemoryMB), higher(g.Cores, t.Cores)
-		waited, fed, gpuSeconds, busyGPUSeconds = waited+t.waited, fed+t.fed, gpuSeconds+t.gpuSeconds, busyGPUSeconds+t.busyGPUSeconds
+		waited, fed, gpuSeconds, busyGPUSeconds = waited+t.waited, fed+t.fed, gpuSeconds+t.gpuSeconds,
+			busyGPUSeconds+t.busyGPUSeconds
 	}
 	g.InputWaitPercent, g.GPUPercent = ratio(100*waited, fed), ratio(100*busyGPUSeconds, gpuSeconds)
 	if gpuSeconds > 0 {

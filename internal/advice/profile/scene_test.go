@@ -30,18 +30,28 @@ func (w worker) but(change func(*worker)) worker {
 
 func (w worker) run(index int, size jobspec.Resources) history.Run {
 	run := history.Run{
-		RunID: history.RunID{Task: jobspec.TaskID{Type: jobspec.Worker, Index: index}}, Host: fmt.Sprint("node", index), Resources: size,
-		Started: epoch, Ended: epoch.Add(time.Duration(w.seconds+w.idleTail) * time.Second), Result: history.Succeeded, Exit: &history.Exit{},
+		RunID: history.RunID{Task: jobspec.TaskID{Type: jobspec.Worker, Index: index}}, Host: fmt.Sprint("node", index),
+		Resources: size,
+		Started:   epoch, Ended: epoch.Add(time.Duration(w.seconds+w.idleTail) * time.Second),
+		Result: history.Succeeded,
+		Exit:   &history.Exit{},
 	}
 	var last history.Point
 	for second := 1.0; second <= w.seconds+w.idleTail; second++ {
 		fed := max(min(second, w.seconds)-2, 0)
-		last = history.Point{Seconds: second, CPUSeconds: second * w.cores, GPUSeconds: second * w.gpu, Rows: fed * w.rows, InputWaitSeconds: fed * w.wait}
+		last = history.Point{
+			Seconds:          second,
+			CPUSeconds:       second * w.cores,
+			GPUSeconds:       second * w.gpu,
+			Rows:             fed * w.rows,
+			InputWaitSeconds: fed * w.wait,
+		}
 		run.Points = append(run.Points, last)
 	}
 	run.Usage = history.Usage{
-		PeakMemoryMB: w.peakMB - 100, RunnerPeakMemoryMB: 100, CPUSeconds: last.CPUSeconds, Rows: uint64(last.Rows), InputWaitSeconds: last.InputWaitSeconds,
-		SampledGPUs: size.GPUs, GPUPercent: 100 * w.gpu,
+		PeakMemoryMB: w.peakMB - 100, RunnerPeakMemoryMB: 100, CPUSeconds: last.CPUSeconds, Rows: uint64(last.Rows),
+		InputWaitSeconds: last.InputWaitSeconds,
+		SampledGPUs:      size.GPUs, GPUPercent: 100 * w.gpu,
 	}
 	if w.rows > 0 {
 		run.Usage.FirstBatchSeconds = 2

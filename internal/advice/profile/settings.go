@@ -31,9 +31,12 @@ func (a *analysis) settleSizes() {
 				a.Settings = append(a.Settings, setting{"tony." + g.Name + "." + key, value, was, reason})
 			}
 		}
-		advise(g.Advised.MemoryMB != g.Granted.MemoryMB, "memory", memoryValue(g.Advised.MemoryMB), memoryValue(g.Asked.MemoryMB), g.memoryReason)
-		advise(g.Advised.VCores != g.Granted.VCores, "vcores", strconv.Itoa(g.Advised.VCores), strconv.Itoa(g.Asked.VCores), g.coresReason)
-		advise(g.Advised.GPUs != g.Granted.GPUs, "gpus", strconv.Itoa(g.Advised.GPUs), strconv.Itoa(g.Asked.GPUs), g.gpusReason)
+		advise(g.Advised.MemoryMB != g.Granted.MemoryMB, "memory", memoryValue(g.Advised.MemoryMB),
+			memoryValue(g.Asked.MemoryMB), g.memoryReason)
+		advise(g.Advised.VCores != g.Granted.VCores, "vcores", strconv.Itoa(g.Advised.VCores),
+			strconv.Itoa(g.Asked.VCores), g.coresReason)
+		advise(g.Advised.GPUs != g.Granted.GPUs, "gpus", strconv.Itoa(g.Advised.GPUs), strconv.Itoa(g.Asked.GPUs),
+			g.gpusReason)
 	}
 }
 
@@ -53,7 +56,8 @@ func confLines(settings []setting) (lines report.Lines) {
 		width = max(width, len(each.Key)+1+len(each.Value))
 	}
 	for i, each := range settings {
-		line := fmt.Sprintf("--conf %-*s `# %s`", width, each.Key+"="+each.Value, unsafeInComment.ReplaceAllString(each.Measurement, "_"))
+		line := fmt.Sprintf("--conf %-*s `# %s`",
+			width, each.Key+"="+each.Value, unsafeInComment.ReplaceAllString(each.Measurement, "_"))
 		if i < len(settings)-1 {
 			line += ` \`
 		}

@@ -33,5 +33,6 @@ func (a *analysis) checkStartUp() {
 	}
 	longest := slices.MaxFunc(startUp, func(a, b phase) int { return cmp.Compare(a.Seconds, b.Seconds) })
 	a.find(slowStart, "", fmt.Sprintf("start-up took %s, %.0f%% of the job, and %s of that was %s",
-		duration(a.StartUpSeconds), 100*a.StartUpSeconds/a.Seconds, duration(longest.Seconds), longest.Name), startUpAdvice[longest.Name])
+		duration(a.StartUpSeconds), 100*a.StartUpSeconds/a.Seconds, duration(longest.Seconds), longest.Name),
+		startUpAdvice[longest.Name])
 }

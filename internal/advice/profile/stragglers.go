@@ -42,16 +42,28 @@ func versus(format string, scale float64) func(own, typical float64) string {
 }
 
 var (
-	slowRows = symptom{inEachHalf(func(s stretch) float64 { return 1 / max(s.rows, 1e-9) }), 0, func(own, typical float64) string {
-		return fmt.Sprintf("took %s rows/s, and its typical peer %s", amount(1/own), amount(1/typical))
-	}}
+	slowRows = symptom{inEachHalf(func(s stretch) float64 { return 1 / max(s.rows, 1e-9) }), 0,
+		func(own, typical float64) string {
+			return fmt.Sprintf("took %s rows/s, and its typical peer %s", amount(1/own), amount(1/typical))
+		}}
 	// In lock-step all take rows alike, and the one that the others wait for is the one that is occupied.
-	longWait = symptom{inEachHalf(func(s stretch) float64 { return s.wait }), starvedShare, versus("waited for input %.0f%% of the time, and its typical peer %.0f%%", 100)}
-	busyCPU  = symptom{inEachHalf(func(s stretch) float64 { return s.cores }), 0.25, versus("kept %.1f cores busy for the same rows, and its typical peer %.1f", 1)}
-	awaited  = symptom{timeWithoutPeers, 0.25, func(own, typical float64) string {
-		return fmt.Sprintf("kept the others waiting: it waited for them %.0f%% of the time, and its typical peer %.0f%%", 100*(1-own), 100*(1-typical))
+	longWait = symptom{
+		inEachHalf(func(s stretch) float64 { return s.wait }), starvedShare,
+		versus("waited for input %.0f%% of the time, and its typical peer %.0f%%", 100),
+	}
+	busyCPU = symptom{
+		inEachHalf(func(s stretch) float64 { return s.cores }), 0.25,
+		versus("kept %.1f cores busy for the same rows, and its typical peer %.1f", 1),
+	}
+	awaited = symptom{timeWithoutPeers, 0.25, func(own, typical float64) string {
+		return fmt.Sprintf(
+			"kept the others waiting: it waited for them %.0f%% of the time, and its typical peer %.0f%%",
+			100*(1-own), 100*(1-typical))
 	}}
-	busyGPU = symptom{inEachHalf(func(s stretch) float64 { return s.gpu }), 0.25, versus("kept its GPUs %.0f%% busy for the same rows, and its typical peer %.0f%%", 100)}
+	busyGPU = symptom{
+		inEachHalf(func(s stretch) float64 { return s.gpu }), 0.25,
+		versus("kept its GPUs %.0f%% busy for the same rows, and its typical peer %.0f%%", 100),
+	}
 )
 
 func timeWithoutPeers(t task) []float64 {
@@ -86,7 +98,8 @@ func (a *analysis) checkStragglers(g *group) {
 		}
 		t.IsStraggler, found = true, found+1
 		if found <= mostStragglersTold {
-			a.find(straggler, t.Task.String(), fmt.Sprintf("%s on %s %s", t.Task, t.Host, measurement), g.adviseOnStraggler(*t))
+			a.find(straggler, t.Task.String(), fmt.Sprintf("%s on %s %s", t.Task, t.Host, measurement),
+				g.adviseOnStraggler(*t))
 		}
 	}
 	for _, each := range symptoms {
@@ -163,7 +176,8 @@ func (s symptom) outliers(tasks []task, factorFor func(task) float64) []string {
 			// The lower median is a healthy task's even if half of them straggle.
 			sorted := columns[i]
 			typical, better := sorted[(len(sorted)-1)/2], sorted[(len(sorted)-1)/4]
-			standsOut = standsOut && cost > factorFor(t)*typical && cost-typical > max(s.margin, noiseFactor*(typical-better))
+			standsOut = standsOut && cost > factorFor(t)*typical &&
+				cost-typical > max(s.margin, noiseFactor*(typical-better))
 			own, peer = own+cost, peer+typical
 		}
 		if count := float64(len(costs)); standsOut && count > 0 {
@@ -176,7 +190,9 @@ func (s symptom) outliers(tasks []task, factorFor func(task) float64) []string {
 func (g *group) adviseOnStraggler(t task) string {
 	switch {
 	case t.waited >= starvedShare*t.fed && t.usage.FeedLimit != "":
-		return fmt.Sprintf("Its feed's limit was %s. Look at that host's disks and network, and at the files that it read.", t.usage.FeedLimit)
+		return fmt.Sprintf(
+			"Its feed's limit was %s. Look at that host's disks and network, and at the files that it read.",
+			t.usage.FeedLimit)
 	case slices.ContainsFunc(g.Tasks, func(peer task) bool { return peer.Host != t.Host }):
 		return "Look at what else ran on that host and at its hardware, or at whether this task is given more work."
 	default:

@@ -76,13 +76,16 @@ func (p *Profile) verdict() string {
 
 func jobsTable(profiles []*Profile) report.Table {
 	table := report.Table{Columns: []report.Column{
-		{Title: "App ID"}, {Title: "App Name", Wraps: true}, {Title: "State"}, {Title: "App Duration"}, {Title: "Start-up"},
-		{Title: "Input Wait(%)", Help: "Of the type that waited most"}, {Title: "Peak Memory(%)", Help: "Of the fullest container"},
+		{Title: "App ID"}, {Title: "App Name", Wraps: true}, {Title: "State"}, {Title: "App Duration"},
+		{Title: "Start-up"},
+		{Title: "Input Wait(%)", Help: "Of the type that waited most"},
+		{Title: "Peak Memory(%)", Help: "Of the fullest container"},
 		{Title: "Idle GPU-hours", PageOnly: true}, {Title: "Findings", Wraps: true},
 	}}
 	for i, p := range profiles {
 		table.Rows = append(table.Rows, []report.Cell{
-			report.Code(p.ID).Linked(anchor(i)), report.Text(p.Name), report.Text(p.State), report.Seconds(p.Seconds), report.Seconds(p.StartUpSeconds),
+			report.Code(p.ID).Linked(anchor(i)), report.Text(p.Name), report.Text(p.State), report.Seconds(p.Seconds),
+			report.Seconds(p.StartUpSeconds),
 			percent(p.inputWait()), percent(p.memoryUse()), number(p.idleGPUHours(), 3), report.Text(p.verdict()),
 		})
 	}
@@ -93,10 +96,14 @@ func anchor(job int) string { return "job-" + strconv.Itoa(job) }
 
 func tasksTable(tasks []task) report.Table {
 	table := report.Table{Columns: []report.Column{
-		{Title: "Task"}, {Title: "Host", Wraps: true}, {Title: "Result", PageOnly: true}, {Title: "Runs", PageOnly: true}, {Title: "Duration"},
-		{Title: "First Batch", Help: "From the start of its command"}, {Title: "Rows"}, {Title: "Rows/s", Help: "After its first batch"},
-		{Title: "Input Wait(%)", Help: "After its first batch"}, {Title: "Cores", Help: "Busy on average, with the feed"},
-		{Title: "Peak Memory", Help: "The task's peak and the runner's"}, {Title: "GPU Use(%)"}, {Title: "Peak GPU Memory", PageOnly: true}, {Title: "Straggler"},
+		{Title: "Task"}, {Title: "Host", Wraps: true}, {Title: "Result", PageOnly: true},
+		{Title: "Runs", PageOnly: true}, {Title: "Duration"},
+		{Title: "First Batch", Help: "From the start of its command"}, {Title: "Rows"},
+		{Title: "Rows/s", Help: "After its first batch"},
+		{Title: "Input Wait(%)", Help: "After its first batch"},
+		{Title: "Cores", Help: "Busy on average, with the feed"},
+		{Title: "Peak Memory", Help: "The task's peak and the runner's"}, {Title: "GPU Use(%)"},
+		{Title: "Peak GPU Memory", PageOnly: true}, {Title: "Straggler"},
 	}}
 	for _, t := range tasks {
 		var straggles report.Cell
@@ -104,8 +111,10 @@ func tasksTable(tasks []task) report.Table {
 			straggles = report.Badge("yes", report.Caution)
 		}
 		table.Rows = append(table.Rows, []report.Cell{
-			report.Code(t.Task.String()), report.Text(t.Host), report.Text(string(t.Result)), whole(t.Runs), report.Seconds(t.Seconds),
-			seconds(t.FirstBatchSeconds), number(t.Rows, 0), number(t.RowsPerSecond, 0), percent(t.InputWaitPercent), number(t.Cores, 1),
+			report.Code(t.Task.String()), report.Text(t.Host), report.Text(string(t.Result)), whole(t.Runs),
+			report.Seconds(t.Seconds),
+			seconds(t.FirstBatchSeconds), number(t.Rows, 0), number(t.RowsPerSecond, 0), percent(t.InputWaitPercent),
+			number(t.Cores, 1),
 			memory(t.PeakMemoryMB), percent(t.GPUPercent), memory(t.PeakGPUMemoryMB), straggles,
 		})
 	}
@@ -114,8 +123,10 @@ func tasksTable(tasks []task) report.Table {
 
 func (p *Profile) fitTable(evenIfUnchanged bool) report.Table {
 	table := report.Table{Columns: []report.Column{
-		{Title: "Type"}, {Title: "Size"}, {Title: "Memory"}, {Title: "Vcores"}, {Title: "GPUs"}, {Title: "Per Node"}, {Title: "In Cluster"}, {Title: "Limited By"},
-		{Title: "Stranded Memory", Help: "Left over on full nodes"}, {Title: "Stranded Vcores"}, {Title: "Stranded GPUs"},
+		{Title: "Type"}, {Title: "Size"}, {Title: "Memory"}, {Title: "Vcores"}, {Title: "GPUs"}, {Title: "Per Node"},
+		{Title: "In Cluster"}, {Title: "Limited By"},
+		{Title: "Stranded Memory", Help: "Left over on full nodes"}, {Title: "Stranded Vcores"},
+		{Title: "Stranded GPUs"},
 	}}
 	for _, f := range p.Fits {
 		add := func(when string, as packing) {
@@ -124,7 +135,8 @@ func (p *Profile) fitTable(evenIfUnchanged bool) report.Table {
 				spareGPUs = whole(as.Stranded.GPUs)
 			}
 			table.Rows = append(table.Rows, []report.Cell{
-				report.Text(f.Type), report.Text(when), memory(new(float64(as.Size.MemoryMB))), whole(as.Size.VCores), whole(as.Size.GPUs),
+				report.Text(f.Type), report.Text(when), memory(new(float64(as.Size.MemoryMB))), whole(as.Size.VCores),
+				whole(as.Size.GPUs),
 				whole(as.PerNode), whole(as.InCluster), report.Text(as.Limit),
 				memory(new(float64(as.Stranded.MemoryMB))), whole(as.Stranded.VCores), spareGPUs,
 			})
@@ -140,7 +152,10 @@ func (p *Profile) fitTable(evenIfUnchanged bool) report.Table {
 func (p *Profile) findingsTable() report.Table {
 	table := report.Table{Columns: report.Columns("Finding", "Subject", "Measurement", "Advice")}
 	for _, each := range p.Findings {
-		table.Rows = append(table.Rows, []report.Cell{report.Text(string(each.Kind)), report.Text(each.Subject), report.Text(each.Measurement), report.Text(each.Advice)})
+		table.Rows = append(table.Rows, []report.Cell{
+			report.Text(string(each.Kind)), report.Text(each.Subject), report.Text(each.Measurement),
+			report.Text(each.Advice),
+		})
 	}
 	return table
 }
@@ -148,7 +163,9 @@ func (p *Profile) findingsTable() report.Table {
 func (p *Profile) settingsTable() report.Table {
 	table := report.Table{Columns: report.Columns("Key", "Value", "Was", "Measurement")}
 	for _, each := range p.Settings {
-		table.Rows = append(table.Rows, []report.Cell{report.Text(each.Key), report.Text(each.Value), report.Text(each.Was), report.Text(each.Measurement)})
+		table.Rows = append(table.Rows, []report.Cell{
+			report.Text(each.Key), report.Text(each.Value), report.Text(each.Was), report.Text(each.Measurement),
+		})
 	}
 	return table
 }

@@ -69,7 +69,8 @@ func measure(job *history.Summary, runs []history.Run) (t task, hasStarted bool)
 			continue
 		}
 		seconds, usage := max(cmp.Or(run.Ended, job.Until).Sub(run.Started).Seconds(), 0), run.Usage
-		t.Task, t.Result, t.Runs, t.Seconds, t.kill = run.Task, run.Result, t.Runs+1, t.Seconds+seconds, max(t.kill, killOf(run))
+		t.Task, t.Result, t.Runs, t.Seconds, t.kill = run.Task, run.Result, t.Runs+1, t.Seconds+seconds,
+			max(t.kill, killOf(run))
 		if seconds >= longest {
 			longest, t.Host, t.usage, t.halves = seconds, run.Host, usage, halvesOf(run.Points)
 		}
@@ -79,9 +80,11 @@ func measure(job *history.Summary, runs []history.Run) (t task, hasStarted bool)
 		if len(run.Points) > 0 && run.Exit == nil { // what it used after its last sample is not known
 			seconds = run.Points[len(run.Points)-1].Seconds
 		}
-		counted, cpu, t.isSampled = counted+seconds, cpu+usage.CPUSeconds+usage.RunnerCPUSeconds, t.isSampled || len(run.Points) > 0
+		counted, cpu, t.isSampled = counted+seconds, cpu+usage.CPUSeconds+usage.RunnerCPUSeconds, t.isSampled ||
+			len(run.Points) > 0
 		t.PeakMemoryMB = higher(t.PeakMemoryMB, new(float64(usage.PeakMemoryMB+usage.RunnerPeakMemoryMB)))
-		t.peakCores, t.peakVirtualMB = max(t.peakCores, peakCores(run.Points)), max(t.peakVirtualMB, usage.PeakVirtualMB)
+		t.peakCores, t.peakVirtualMB = max(t.peakCores, peakCores(run.Points)),
+			max(t.peakVirtualMB, usage.PeakVirtualMB)
 		if usage.FirstBatchSeconds > 0 {
 			fed := max(seconds-usage.FirstBatchSeconds, 0)
 			rows, t.fed, t.waited = rows+float64(usage.Rows), t.fed+fed, t.waited+min(usage.InputWaitSeconds, fed)

@@ -35,7 +35,8 @@ func ParseWorkerInfo(source string, content []byte) (*Hardware, error) {
 	var info workerInfo
 	if err := yaml.Unmarshal(content, &info); err != nil {
 		if _, isMisshapen := errors.AsType[*yaml.TypeError](err); isMisshapen {
-			return nil, errors.New("it must have the sections system, gpu and softwareProperties, each with lines such as `numCores: 32`")
+			return nil, errors.New(
+				"it must have the sections system, gpu and softwareProperties, each with lines such as `numCores: 32`")
 		}
 		return nil, err
 	}
@@ -60,7 +61,8 @@ func ParseWorkerInfo(source string, content []byte) (*Hardware, error) {
 	h := &Hardware{Source: source, Pools: []pool{{Count: workers, Size: node, GPU: info.GPU.Name}}, CountsCores: true}
 	h.configure(conf)
 	if positive(conf, nodeMemoryKey) == 0 {
-		h.Caveat = "All of a node's memory is taken to be YARN's; " + nodeMemoryKey + " under softwareProperties would say how much is."
+		h.Caveat = "All of a node's memory is taken to be YARN's; " + nodeMemoryKey +
+			" under softwareProperties would say how much is."
 	}
 	if info.System.Workers == "" {
 		h.Caveat = strings.TrimSpace(h.Caveat + " Without system.numWorkers, one node is assumed.")
@@ -83,7 +85,8 @@ var memoryPattern = regexp.MustCompile(`(?i)^(\d{1,12}(?:\.\d+)?) ?([kmgt])(?:i?
 func parseMemory(text string) (int64, error) {
 	if match := memoryPattern.FindStringSubmatch(text); match != nil {
 		number, _ := strconv.ParseFloat(match[1], 64) // the pattern allows only numbers
-		if megabytes := number * float64(int(1)<<(10*strings.Index("kmgt", strings.ToLower(match[2])))) / 1024; megabytes >= 1 && megabytes < 1<<31 {
+		if megabytes := number * float64(
+			int(1)<<(10*strings.Index("kmgt", strings.ToLower(match[2])))) / 1024; megabytes >= 1 && megabytes < 1<<31 {
 			return int64(megabytes), nil
 		}
 	}

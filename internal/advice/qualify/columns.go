@@ -33,27 +33,79 @@ var (
 )
 
 var (
-	duration       = column{"App Duration", "From when its tasks had containers to its end", inTime, func(a *app) *figure { return a.Duration }}
-	gpuDuration    = column{"Estimated GPU Duration", "From a run on GPUs, or a stated speed-up", inTime, func(a *app) *figure { return a.GPUDuration }}
-	speedup        = column{"Estimated GPU Speedup", "Of the whole job", inTimes, func(a *app) *figure { return a.Speedup }}
-	savings        = column{"Estimated GPU Savings(%)", "Of the cost on CPUs, after discounts", inPercent, func(a *app) *figure { return a.Savings }}
-	cost           = column{"Estimated App Cost", "Of one run on CPUs", inAmount, func(a *app) *figure { return a.Cost }}
-	gpuCost        = column{"Estimated GPU Cost", "Of one run on GPUs", inAmount, func(a *app) *figure { return a.GPUCost }}
-	frequency      = column{"Estimated Job Frequency (monthly)", "Runs in 30 days", inRuns, func(a *app) *figure { return a.Frequency }}
-	annualSavings  = column{"Annual Cost Savings", "If it goes on at that frequency", inAmount, func(a *app) *figure { return a.AnnualSavings }}
-	queued         = column{"Queue Time", "Before its duration, and not paid for", inTime, func(a *app) *figure { return a.Queued }}
-	startUp        = column{"Start-up", "Until the first batch, and after the last worker's end", inTime, func(a *app) *figure { return a.StartUp }}
-	inputWait      = column{"Input Wait", "The mean of its workers", inTime, func(a *app) *figure { return a.InputWait }}
-	ceiling        = column{"Speedup Ceiling", "If computing took no time", inTimes, func(a *app) *figure { return a.Ceiling }}
-	breakEven      = column{"Break-even Speedup", "At which the whole job costs the same on GPUs", inTimes, func(a *app) *figure { return a.BreakEven }}
-	modelBreakEven = column{"Break-even Model Speedup", "What its model must gain for that", inTimes, func(a *app) *figure { return a.ModelBreakEven }}
-	savingsCeiling = column{"Savings Ceiling(%)", "If computing took no time", inPercent, func(a *app) *figure { return a.SavingsCeiling }}
-	gpuHours       = column{"GPU Hours", "From grant to end", inAmount, func(a *app) *figure { return a.GPUHours }}
-	idleHours      = column{"Idle GPU Hours", "With no kernel running", inAmount, func(a *app) *figure { return a.IdleHours }}
-	idleShare      = column{"Idle GPU(%)", "Of its GPU hours", inPercent, func(a *app) *figure { return a.IdlePercent }}
-	idleBefore     = column{"Idle Hours Before Start", "Granted, with the command not yet running", inAmount, func(a *app) *figure { return a.BeforeStartHours }}
-	unknownHours   = column{"Unsampled GPU Hours", "Neither idle nor busy, for all that is known", inAmount, func(a *app) *figure { return a.UnknownHours }}
-	idleCost       = column{"Idle GPU Cost", "Of the GPUs alone", inAmount, func(a *app) *figure { return a.IdleCost }}
+	duration = column{
+		"App Duration", "From when its tasks had containers to its end", inTime, func(a *app) *figure {
+			return a.Duration
+		},
+	}
+	gpuDuration = column{
+		"Estimated GPU Duration", "From a run on GPUs, or a stated speed-up", inTime, func(a *app) *figure {
+			return a.GPUDuration
+		},
+	}
+	speedup = column{"Estimated GPU Speedup", "Of the whole job", inTimes, func(a *app) *figure {
+		return a.Speedup
+	}}
+	savings = column{
+		"Estimated GPU Savings(%)", "Of the cost on CPUs, after discounts", inPercent, func(a *app) *figure {
+			return a.Savings
+		},
+	}
+	cost = column{"Estimated App Cost", "Of one run on CPUs", inAmount, func(a *app) *figure {
+		return a.Cost
+	}}
+	gpuCost = column{"Estimated GPU Cost", "Of one run on GPUs", inAmount, func(a *app) *figure {
+		return a.GPUCost
+	}}
+	frequency = column{"Estimated Job Frequency (monthly)", "Runs in 30 days", inRuns, func(a *app) *figure {
+		return a.Frequency
+	}}
+	annualSavings = column{"Annual Cost Savings", "If it goes on at that frequency", inAmount, func(a *app) *figure {
+		return a.AnnualSavings
+	}}
+	queued = column{"Queue Time", "Before its duration, and not paid for", inTime, func(a *app) *figure {
+		return a.Queued
+	}}
+	startUp = column{
+		"Start-up", "Until the first batch, and after the last worker's end", inTime, func(a *app) *figure {
+			return a.StartUp
+		},
+	}
+	inputWait = column{"Input Wait", "The mean of its workers", inTime, func(a *app) *figure {
+		return a.InputWait
+	}}
+	ceiling = column{"Speedup Ceiling", "If computing took no time", inTimes, func(a *app) *figure {
+		return a.Ceiling
+	}}
+	breakEven = column{
+		"Break-even Speedup", "At which the whole job costs the same on GPUs", inTimes, func(a *app) *figure {
+			return a.BreakEven
+		},
+	}
+	modelBreakEven = column{
+		"Break-even Model Speedup", "What its model must gain for that", inTimes, func(a *app) *figure {
+			return a.ModelBreakEven
+		},
+	}
+	savingsCeiling = column{"Savings Ceiling(%)", "If computing took no time", inPercent, func(a *app) *figure {
+		return a.SavingsCeiling
+	}}
+	gpuHours  = column{"GPU Hours", "From grant to end", inAmount, func(a *app) *figure { return a.GPUHours }}
+	idleHours = column{"Idle GPU Hours", "With no kernel running", inAmount, func(a *app) *figure {
+		return a.IdleHours
+	}}
+	idleShare  = column{"Idle GPU(%)", "Of its GPU hours", inPercent, func(a *app) *figure { return a.IdlePercent }}
+	idleBefore = column{
+		"Idle Hours Before Start", "Granted, with the command not yet running", inAmount, func(a *app) *figure {
+			return a.BeforeStartHours
+		},
+	}
+	unknownHours = column{
+		"Unsampled GPU Hours", "Neither idle nor busy, for all that is known", inAmount, func(a *app) *figure {
+			return a.UnknownHours
+		},
+	}
+	idleCost = column{"Idle GPU Cost", "Of the GPUs alone", inAmount, func(a *app) *figure { return a.IdleCost }}
 
 	estimateColumns = []column{duration, gpuDuration, speedup, savings}
 	costColumns     = []column{cost, gpuCost, frequency, annualSavings}
@@ -88,7 +140,8 @@ func (r *Ranking) CSV() []byte {
 		}
 		table.Rows = append(table.Rows, slices.Concat(
 			texts(a.ID, a.Name, string(a.BySpeedup), string(a.BySavings)), values,
-			texts(a.User, a.Script, a.State, describeTime(a.Submitted, time.RFC3339), a.GPURun, a.StandIn, a.Finding, strings.Join(a.Caveats, " ")), bases))
+			texts(a.User, a.Script, a.State, describeTime(a.Submitted, time.RFC3339), a.GPURun, a.StandIn, a.Finding,
+				strings.Join(a.Caveats, " ")), bases))
 	}
 	return table.CSV()
 }
@@ -108,7 +161,12 @@ func (u unit) cell(f *figure) report.Cell {
 }
 
 func (v verdict) badge() report.Cell {
-	tones := map[verdict]report.Tone{stronglyRecommended: report.Good, recommended: report.Info, insufficientData: report.Caution, notRecommended: report.Bad}
+	tones := map[verdict]report.Tone{
+		stronglyRecommended: report.Good,
+		recommended:         report.Info,
+		insufficientData:    report.Caution,
+		notRecommended:      report.Bad,
+	}
 	return report.Badge(string(v), cmp.Or(tones[v], report.Muted))
 }
 

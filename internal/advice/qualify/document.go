@@ -28,13 +28,19 @@ func (r *Ranking) Document(more ...report.Section) report.Document {
 	for i, a := range carded {
 		l.anchors[a] = "run-" + strconv.Itoa(i+1)
 	}
-	sections := append([]report.Section{l.overview(), l.ranking(), l.limits(), l.times(), l.idleGPUs(), l.unjudged(), l.caveats()}, more...)
+	sections := append([]report.Section{
+		l.overview(), l.ranking(), l.limits(), l.times(), l.idleGPUs(), l.unjudged(), l.caveats(),
+	}, more...)
 	sections = append(sections, report.Section{Title: "How to read this", Blocks: []report.Block{r.Options.premises()}})
 	sections = slices.DeleteFunc(sections, func(s report.Section) bool { return len(s.Blocks) == 0 })
 	for _, a := range carded {
 		sections = append(sections, l.card(a))
 	}
-	return report.Document{Title: "Would GPUs pay?", Subtitle: l.scope() + ". Figures are measured [m], bounded [b] or assumed [a].", Sections: sections}
+	return report.Document{
+		Title:    "Would GPUs pay?",
+		Subtitle: l.scope() + ". Figures are measured [m], bounded [b] or assumed [a].",
+		Sections: sections,
+	}
 }
 
 func (l layout) scope() string {
@@ -55,29 +61,45 @@ func (l layout) overview() report.Section {
 		by = "by savings"
 	}
 	figures := report.Figures{
-		{Label: "Recommended", Value: count(float64(t.Recommended)), Detail: "of " + jobCount(len(l.standing())) + " on CPUs, " + by},
+		{
+			Label:  "Recommended",
+			Value:  count(float64(t.Recommended)),
+			Detail: "of " + jobCount(len(l.standing())) + " on CPUs, " + by,
+		},
 		{Label: "Worth a trial", Value: count(float64(t.Undecided)), Detail: "not ruled out by their ceiling"},
 		{Label: "Not recommended", Value: count(float64(t.RuledOut)), Detail: "by their ceiling or their estimate"},
 	}
 	if t.AnnualSavings != nil {
-		figures = append(figures, report.Figure{Label: "Annual savings", Value: inAmount.cell(t.AnnualSavings), Detail: "of recommended jobs with a frequency"})
+		figures = append(figures, report.Figure{
+			Label:  "Annual savings",
+			Value:  inAmount.cell(t.AnnualSavings),
+			Detail: "of recommended jobs with a frequency",
+		})
 	}
 	if t.IdleHours != nil {
 		detail := fmt.Sprintf("of %s held", amount(t.GPUHours.Value))
 		if t.UnknownHours.Value > 0 {
 			detail += fmt.Sprintf("; %s not sampled", amount(t.UnknownHours.Value))
 		}
-		figures = append(figures, report.Figure{Label: "Idle GPU-hours", Value: inAmount.cell(t.IdleHours), Detail: detail})
+		figures = append(figures, report.Figure{
+			Label: "Idle GPU-hours", Value: inAmount.cell(t.IdleHours), Detail: detail,
+		})
 	}
 	if t.IdleCost != nil {
-		figures = append(figures, report.Figure{Label: "Cost of idle GPUs", Value: inAmount.cell(t.IdleCost), Detail: "over all runs"})
+		figures = append(figures, report.Figure{
+			Label: "Cost of idle GPUs", Value: inAmount.cell(t.IdleCost), Detail: "over all runs",
+		})
 	}
 	return report.Section{Blocks: append([]report.Block{figures}, l.lacks()...)}
 }
 
 // table has the runs' ids and names, what describe says of each under those headings, and the figures.
-func (l layout) table(apps []*app, figures []column, describe func(*app) []report.Cell, headings ...string) report.Table {
-	table := report.Table{Columns: []report.Column{{Title: "App ID"}, {Title: "App Name", Wraps: true}}, TerminalRows: l.Options.Limit}
+func (l layout) table(
+	apps []*app, figures []column, describe func(*app) []report.Cell, headings ...string,
+) report.Table {
+	table := report.Table{
+		Columns: []report.Column{{Title: "App ID"}, {Title: "App Name", Wraps: true}}, TerminalRows: l.Options.Limit,
+	}
 	for _, heading := range headings {
 		table.Columns = append(table.Columns, report.Column{Title: heading, Wraps: true})
 	}
@@ -101,7 +123,8 @@ func (l layout) ranking() report.Section {
 	filter, apps := l.filtered()
 	section := report.Section{Title: "Ranking", Subtitle: "All runs"}
 	if filter != unfiltered {
-		section.Subtitle = fmt.Sprintf("Jobs that are recommended for their %s; --filter_apps ALL shows every run", strings.ToLower(filter))
+		section.Subtitle = fmt.Sprintf("Jobs that are recommended for their %s; --filter_apps ALL shows every run",
+			strings.ToLower(filter))
 	}
 	why := "No job is known to save money on GPUs"
 	if !l.Options.knowsBoth() {
@@ -109,11 +132,13 @@ func (l layout) ranking() report.Section {
 	}
 	switch {
 	case len(apps) == 0 && filter == bySpeedups:
-		section.Add(report.Paragraph("No job is known to gain enough speed on GPUs, so the filter SPEEDUPS leaves none."))
+		section.Add(
+			report.Paragraph("No job is known to gain enough speed on GPUs, so the filter SPEEDUPS leaves none."))
 	case len(apps) == 0:
 		section.Add(report.Paragraph(why + ", so the filter SAVINGS leaves no job."))
 	case filter != bySavings && l.Options.Filter == "":
-		section.Add(report.Paragraph(why + ", so the default filter SAVINGS would leave no job, and " + filter + " is used instead."))
+		section.Add(report.Paragraph(why + ", so the default filter SAVINGS would leave no job, and " + filter +
+			" is used instead."))
 	}
 	verdicts := func(a *app) []report.Cell { return []report.Cell{a.BySpeedup.badge(), a.BySavings.badge()} }
 	section.Add(l.table(apps, estimateColumns, verdicts, bySpeedupTitle, bySavingsTitle))
@@ -125,7 +150,10 @@ func (l layout) limits() report.Section {
 	if len(apps) == 0 {
 		return report.Section{}
 	}
-	section := report.Section{Title: "Ceiling and break-even", Subtitle: "One run of each job on CPUs. GPUs cannot pay where the ceiling is below the break-even."}
+	section := report.Section{
+		Title:    "Ceiling and break-even",
+		Subtitle: "One run of each job on CPUs. GPUs cannot pay where the ceiling is below the break-even.",
+	}
 	table := l.table(apps, filled(limitColumns, apps), nil)
 	table.Columns = append(table.Columns, report.Column{Title: "Verdict", PageOnly: true})
 	for i, a := range apps {
@@ -146,16 +174,24 @@ func (l layout) times() report.Section {
 	}}
 	for _, a := range apps[:min(len(apps), mostBars)] {
 		job, label := a.job, a.Name
-		shares := []float64{(job.duration - job.work) / job.duration, job.inputWait / job.duration, job.computing() / job.duration, 0}
+		shares := []float64{
+			(job.duration - job.work) / job.duration, job.inputWait / job.duration, job.computing() / job.duration, 0,
+		}
 		if !job.hasFeed {
 			shares[2], shares[3] = 0, shares[2]
 		}
 		if job.series().id != "" {
 			label = a.ID
 		}
-		bars.Rows = append(bars.Rows, report.Bar{Label: label, Values: shares, Text: report.Seconds(job.duration).String()})
+		bars.Rows = append(bars.Rows,
+			report.Bar{Label: label, Values: shares, Text: report.Seconds(job.duration).String()})
 	}
-	return report.Section{Title: "Where the time goes", Subtitle: "A GPU shortens only the computing", PageOnly: true, Blocks: []report.Block{bars}}
+	return report.Section{
+		Title:    "Where the time goes",
+		Subtitle: "A GPU shortens only the computing",
+		PageOnly: true,
+		Blocks:   []report.Block{bars},
+	}
 }
 
 func (l layout) idleGPUs() report.Section {
@@ -164,7 +200,11 @@ func (l layout) idleGPUs() report.Section {
 		return report.Section{}
 	}
 	slices.SortStableFunc(apps, func(a, b *app) int { return cmp.Compare(b.job.gpus.idle, a.job.gpus.idle) })
-	return report.Section{Title: "Idle GPUs", Subtitle: "Every run that was granted GPUs, however it ended", Blocks: []report.Block{l.table(apps, filled(idleColumns, apps), nil)}}
+	return report.Section{
+		Title:    "Idle GPUs",
+		Subtitle: "Every run that was granted GPUs, however it ended",
+		Blocks:   []report.Block{l.table(apps, filled(idleColumns, apps), nil)},
+	}
 }
 
 func (l layout) unjudged() report.Section {
@@ -173,7 +213,9 @@ func (l layout) unjudged() report.Section {
 		return report.Section{}
 	}
 	why := func(a *app) []report.Cell { return texts(a.Finding) }
-	return report.Section{Title: "Runs that cannot be judged", Blocks: []report.Block{l.table(apps, nil, why, "Reason")}}
+	return report.Section{
+		Title: "Runs that cannot be judged", Blocks: []report.Block{l.table(apps, nil, why, "Reason")},
+	}
 }
 
 // caveats says each once, with the first of the runs that it is about.
@@ -191,7 +233,9 @@ func (l layout) caveats() report.Section {
 	if order == nil {
 		return report.Section{}
 	}
-	table := report.Table{Columns: []report.Column{{Title: "Runs"}, {Title: "Caveat", Wraps: true}}, TerminalRows: l.Options.Limit}
+	table := report.Table{
+		Columns: []report.Column{{Title: "Runs"}, {Title: "Caveat", Wraps: true}}, TerminalRows: l.Options.Limit,
+	}
 	for _, caveat := range order {
 		first := about[caveat][0]
 		runs := report.Code(first.ID).Linked(l.anchors[first])
@@ -204,7 +248,14 @@ func (l layout) caveats() report.Section {
 }
 
 func (l layout) card(a *app) report.Section {
-	card := report.Section{Title: cmp.Or(a.Name, a.ID), Subtitle: a.ID, Badge: l.verdictOf(a).badge(), Anchor: l.anchors[a], PageOnly: true, Folded: true}
+	card := report.Section{
+		Title:    cmp.Or(a.Name, a.ID),
+		Subtitle: a.ID,
+		Badge:    l.verdictOf(a).badge(),
+		Anchor:   l.anchors[a],
+		PageOnly: true,
+		Folded:   true,
+	}
 	var figures report.Figures
 	for _, c := range filled(allColumns, []*app{a}) {
 		figures = append(figures, report.Figure{Label: c.title, Value: c.unit.cell(c.of(a)), Detail: c.help})

@@ -49,10 +49,12 @@ type app struct {
 func assess(job *Job, runs catalogue, options Options) *app {
 	a := &app{
 		ID: job.id, Name: job.name, User: job.user, Script: job.script, State: job.state, Submitted: job.submitted,
-		BySpeedup: notApplicable, BySavings: notApplicable, Caveats: []string{}, idleness: job.gpus.report(options.Prices), job: job,
+		BySpeedup: notApplicable, BySavings: notApplicable, Caveats: []string{},
+		idleness: job.gpus.report(options.Prices), job: job,
 	}
 	a.recordTimes()
-	a.caveatIf(job.gpus.unknown > 0, "Its GPUs' use was not sampled, or not all the time. Those hours are unknown, and count as neither idle nor busy.")
+	a.caveatIf(job.gpus.unknown > 0,
+		"Its GPUs' use was not sampled, or not all the time. Those hours are unknown, and count as neither idle nor busy.")
 	if !job.isCandidate() {
 		a.Finding = job.flaw
 		if job.flaw == "" {
@@ -115,12 +117,15 @@ func (a *app) recordCeiling() {
 	if job.hasFeed {
 		a.StartUp.basis, a.InputWait = measured, measured.of(job.inputWait)
 	}
-	a.caveatIf(!job.hasFeed, "It used no Treadle feed, so its input wait and its script's own start-up are not measured. "+
-		"They count as computing, which makes the ceiling loose and any stated speed-up generous.")
-	a.caveatIf(job.inputWait > starvedShare*job.work && job.work >= shortWork, "It waits for input over a quarter of its working time, and would starve a GPU all the more. "+
-		"Mend that first: treadle profile says how.")
-	a.caveatIf(job.initializing > max(longInitializing, job.work), "Most of its time passed before its first batch, and counts as start-up. "+
-		"If the script computes there without a feed, the ceiling is too low.")
+	a.caveatIf(!job.hasFeed,
+		"It used no Treadle feed, so its input wait and its script's own start-up are not measured. "+
+			"They count as computing, which makes the ceiling loose and any stated speed-up generous.")
+	a.caveatIf(job.inputWait > starvedShare*job.work && job.work >= shortWork,
+		"It waits for input over a quarter of its working time, and would starve a GPU all the more. "+
+			"Mend that first: treadle profile says how.")
+	a.caveatIf(job.initializing > max(longInitializing, job.work),
+		"Most of its time passed before its first batch, and counts as start-up. "+
+			"If the script computes there without a feed, the ceiling is too low.")
 }
 
 // project gives GPUs to the same workers. Only their computing gets shorter, so no speed-up of the
@@ -140,7 +145,8 @@ func (a *app) project(modelSpeedup float64, options Options) {
 	if modelSpeedup > 0 {
 		duration, cost := withComputing(job.computing() / modelSpeedup)
 		a.GPUDuration, a.Speedup = assumed.of(duration), assumed.of(job.duration/duration)
-		a.caveatIf(job.hasFeed, "The stated speed-up is applied to all but the feed's wait. Stages that the script adds after the feed, such as a map, would not gain it.")
+		a.caveatIf(job.hasFeed,
+			"The stated speed-up is applied to all but the feed's wait. Stages that the script adds after the feed, such as a map, would not gain it.")
 		if options.knowsBoth() {
 			a.GPUCost = assumed.of(cost)
 		}
@@ -181,12 +187,14 @@ func (a *app) compareWith(onGPUs *Job, isVouchedFor bool, prices Prices) {
 		cost := prices.onGPUs(held)
 		a.GPUCost, a.BreakEven = trust.of(cost), trust.of((cost/duration)/(a.Cost.Value/job.duration))
 	}
-	a.caveatIf(factor != 1, fmt.Sprintf("It read %s rows and its run on GPUs %s, so that run's working time is scaled to match.",
-		count(float64(job.rows)), count(float64(onGPUs.rows))))
+	a.caveatIf(factor != 1,
+		fmt.Sprintf("It read %s rows and its run on GPUs %s, so that run's working time is scaled to match.",
+			count(float64(job.rows)), count(float64(onGPUs.rows))))
 	a.caveatIf(!hasRows, "No count of rows shows that its run on GPUs did the same work.")
 	a.caveatIf(isDoubtful, "Their commands differ. If they do the same work, say so with --pair.")
-	a.caveatIf(job.workers != onGPUs.workers, fmt.Sprintf("It had %s and its run on GPUs %d, so the speed-up is that of the whole change.",
-		plural.Count(job.workers, "worker"), onGPUs.workers))
+	a.caveatIf(job.workers != onGPUs.workers,
+		fmt.Sprintf("It had %s and its run on GPUs %d, so the speed-up is that of the whole change.",
+			plural.Count(job.workers, "worker"), onGPUs.workers))
 	gpus := onGPUs.gpus
 	a.caveatIf(gpus.held-gpus.idle-gpus.unknown <= 1e-9*gpus.held, "No sample shows that its run on GPUs used them.")
 	a.caveatIf(a.Ceiling != nil && a.Speedup.or(0) > a.Ceiling.Value,

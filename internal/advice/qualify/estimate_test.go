@@ -168,7 +168,9 @@ func TestAJobThatHasRunBothWays(t *testing.T) {
 	_, apps = rank(t, priced, anHour("a"), trial)
 	expect(t, apps["a"].GPUDuration, 1080, assumed)
 	expect(t, apps["a"].Savings, 55, assumed)
-	for _, caveat := range []string{"10,000 rows and its run on GPUs 5,000", "2 workers and its run on GPUs 1", "No sample shows"} {
+	for _, caveat := range []string{
+		"10,000 rows and its run on GPUs 5,000", "2 workers and its run on GPUs 1", "No sample shows",
+	} {
 		expectCaveat(t, apps["a"], caveat)
 	}
 
@@ -197,15 +199,19 @@ func TestWhichRunsArePaired(t *testing.T) {
 		options Options
 		want    string
 	}{
-		"another name":          {change: func(_, gpu *history.Summary) { gpu.Name = "b" }},
-		"another script":        {change: func(_, gpu *history.Summary) { gpu.Script = "score.py" }},
-		"another user":          {change: func(_, gpu *history.Summary) { gpu.User = "bo" }},
-		"the default name":      {change: func(cpu, gpu *history.Summary) { cpu.Name, gpu.Name = defaultName, defaultName }},
-		"a failure":             {change: func(_, gpu *history.Summary) { gpu.State = string(history.Failed) }},
-		"stopped without rows":  {change: func(_, gpu *history.Summary) { stop(gpu); forgetRows(gpu) }},
-		"stopped with rows":     {change: func(_, gpu *history.Summary) { stop(gpu) }, want: "g"},
-		"no rows":               {change: func(_, gpu *history.Summary) { forgetRows(gpu) }, want: "g"},
-		"a stated pair":         {func(_, gpu *history.Summary) { gpu.Name = "b" }, Options{Pairs: []string{"a=g"}}, "g"},
+		"another name":   {change: func(_, gpu *history.Summary) { gpu.Name = "b" }},
+		"another script": {change: func(_, gpu *history.Summary) { gpu.Script = "score.py" }},
+		"another user":   {change: func(_, gpu *history.Summary) { gpu.User = "bo" }},
+		"the default name": {change: func(cpu, gpu *history.Summary) {
+			cpu.Name, gpu.Name = defaultName, defaultName
+		}},
+		"a failure":            {change: func(_, gpu *history.Summary) { gpu.State = string(history.Failed) }},
+		"stopped without rows": {change: func(_, gpu *history.Summary) { stop(gpu); forgetRows(gpu) }},
+		"stopped with rows":    {change: func(_, gpu *history.Summary) { stop(gpu) }, want: "g"},
+		"no rows":              {change: func(_, gpu *history.Summary) { forgetRows(gpu) }, want: "g"},
+		"a stated pair": {func(_, gpu *history.Summary) {
+			gpu.Name = "b"
+		}, Options{Pairs: []string{"a=g"}}, "g"},
 		"a speed-up of its own": {func(_, _ *history.Summary) {}, Options{Speedups: []string{"a=3"}}, ""},
 	} {
 		cpu, gpu := anHour("a").summary(), onGPUs("g", "a").summary()
@@ -232,7 +238,8 @@ func TestARecurringJobCountsOnce(t *testing.T) {
 	ranking, apps := rank(t, priced, scenes...)
 	expect(t, apps["last"].Frequency, 10, measured)
 	expect(t, ranking.Totals.AnnualSavings, 120*0.4, assumed)
-	if _, shown := ranking.filtered(); len(ranking.Apps) != 4 || !slices.Equal(shown, []*app{apps["last"]}) || apps["first"].StandIn != "last" {
+	if _, shown := ranking.filtered(); len(ranking.Apps) != 4 || !slices.Equal(shown, []*app{apps["last"]}) ||
+		apps["first"].StandIn != "last" {
 		t.Errorf("%d of %d runs are shown", len(shown), len(ranking.Apps))
 	}
 	if second := ranking.Apps[1].ID; second != "g" {

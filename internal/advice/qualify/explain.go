@@ -14,7 +14,8 @@ func (a *app) explain(statedSpeedup float64) string {
 	case a.GPURun != "":
 		return fmt.Sprintf("On GPUs, as %s, it is %s as fast%s.", a.GPURun, times(a.Speedup.or(0)), a.describeSavings())
 	case statedSpeedup > 0:
-		return fmt.Sprintf("If its model is %s× as fast on GPUs, the job is %s as fast%s.", exact(statedSpeedup), times(a.Speedup.or(0)), a.describeSavings())
+		return fmt.Sprintf("If its model is %s× as fast on GPUs, the job is %s as fast%s.",
+			exact(statedSpeedup), times(a.Speedup.or(0)), a.describeSavings())
 	}
 	limit := "Nothing measured limits its speed-up"
 	if a.Ceiling != nil {
@@ -22,11 +23,13 @@ func (a *app) explain(statedSpeedup float64) string {
 	}
 	switch {
 	case a.BySavings == notRecommended && a.BreakEven != nil:
-		return fmt.Sprintf("%s, and it needs %s to break even. No GPU at this price can pay.", limit, times(a.BreakEven.Value))
+		return fmt.Sprintf("%s, and it needs %s to break even. No GPU at this price can pay.",
+			limit, times(a.BreakEven.Value))
 	case a.BySavings == notRecommended:
 		return limit + ". No GPU at this price can pay."
 	case a.ModelBreakEven != nil:
-		return fmt.Sprintf("%s. GPUs pay if they make its model over %s as fast; a run on GPUs would tell.", limit, times(a.ModelBreakEven.Value))
+		return fmt.Sprintf("%s. GPUs pay if they make its model over %s as fast; a run on GPUs would tell.",
+			limit, times(a.ModelBreakEven.Value))
 	case a.BySpeedup == notRecommended:
 		return limit + ", however fast the GPU."
 	}
@@ -74,7 +77,8 @@ func (r *Ranking) lacks() (notes []report.Block) {
 		note("The speed-up of "+jobCount(undecided)+" is not known", text)
 	}
 	if unscheduled > 0 {
-		note("Annual savings are lacking for "+jobCount(unscheduled), "They need three runs over six days or more, or --monthly_frequency.")
+		note("Annual savings are lacking for "+jobCount(unscheduled),
+			"They need three runs over six days or more, or --monthly_frequency.")
 	}
 	return notes
 }
@@ -87,7 +91,8 @@ func (o Options) premises() report.List {
 		unit  string
 	}{
 		{o.VCore, " a vcore-hour"}, {o.Gigabyte, " a GB-hour"}, {o.GPU, " a GPU-hour"},
-		{o.CPUDiscount, "% off runs on CPUs"}, {o.GPUDiscount, "% off runs on GPUs"}, {o.GlobalDiscount, "% off all runs"},
+		{o.CPUDiscount, "% off runs on CPUs"}, {o.GPUDiscount, "% off runs on GPUs"},
+		{o.GlobalDiscount, "% off all runs"},
 	} {
 		if each.value > 0 {
 			prices = append(prices, exact(each.value)+each.unit)
@@ -99,8 +104,11 @@ func (o Options) premises() report.List {
 		"[a] is assumed: it rests on a stated speed-up, on scaling, or on a set-up or a year that has not been run.",
 		"A dash means that the data is lacking, or that there is no such figure.",
 		"A duration starts when the tasks have their containers. Time in the queue is neither counted nor paid for.",
-		fmt.Sprintf("Without a run on GPUs, a job is taken to keep its containers, with GPUs added: %s for each worker.", exact(o.GPUsPerWorker)),
-		fmt.Sprintf("Recommended means a speed-up from %v× or savings from %v%%, and Strongly Recommended from %v× or %s%%.",
+		fmt.Sprintf(
+			"Without a run on GPUs, a job is taken to keep its containers, with GPUs added: %s for each worker.",
+			exact(o.GPUsPerWorker)),
+		fmt.Sprintf(
+			"Recommended means a speed-up from %v× or savings from %v%%, and Strongly Recommended from %v× or %s%%.",
 			recommendedSpeedup, recommendedSavings, strongSpeedup, exact(o.StrongSavings)),
 	}
 	if prices != nil {

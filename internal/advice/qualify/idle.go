@@ -21,7 +21,8 @@ func measureGPUs(s *history.Summary) (use gpuUse) {
 		}
 		cards, end := float64(run.Resources.GPUs), cmp.Or(run.Ended, s.Until)
 		waiting, running := span{run.Allocated, cmp.Or(run.Started, end)}, span{cmp.Or(run.Started, end), end}
-		sampled := float64(min(run.Usage.SampledGPUs, run.Resources.GPUs)) * (sampledSeconds(run, running.seconds()) / 3600)
+		sampled := float64(min(run.Usage.SampledGPUs, run.Resources.GPUs)) * (sampledSeconds(run,
+			running.seconds()) / 3600)
 		use.isGranted = true
 		use.held += cards * (waiting.hours() + running.hours())
 		use.beforeStart += cards * waiting.hours()
@@ -54,7 +55,8 @@ func sampledSeconds(run history.Run, ran float64) float64 {
 
 func (u *gpuUse) add(other gpuUse) {
 	u.isGranted = u.isGranted || other.isGranted
-	u.held, u.idle, u.unknown, u.beforeStart = u.held+other.held, u.idle+other.idle, u.unknown+other.unknown, u.beforeStart+other.beforeStart
+	u.held, u.idle, u.unknown, u.beforeStart = u.held+other.held, u.idle+other.idle, u.unknown+other.unknown,
+		u.beforeStart+other.beforeStart
 }
 
 // idleness is what is reported of GPUs that were granted.
@@ -75,7 +77,8 @@ func (u gpuUse) report(prices Prices) (i idleness) {
 	if u.unknown > 0 {
 		idle = atLeast
 	}
-	i.GPUHours, i.BeforeStartHours, i.UnknownHours = measured.of(u.held), measured.of(u.beforeStart), measured.of(u.unknown)
+	i.GPUHours, i.BeforeStartHours, i.UnknownHours = measured.of(u.held), measured.of(u.beforeStart),
+		measured.of(u.unknown)
 	i.IdleHours, i.IdlePercent = idle.of(u.idle), idle.of(100*u.idle/u.held)
 	if prices.GPU > 0 {
 		i.IdleCost = idle.of(prices.onGPUs(holding{gpus: u.idle}))

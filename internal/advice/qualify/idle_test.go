@@ -20,12 +20,20 @@ func TestIdleHours(t *testing.T) {
 		"never sampled":   {idle: before, unknown: 4},
 		"one card of two": {usage: history.Usage{SampledGPUs: 1, GPUPercent: 25}, idle: before + 1.5, unknown: 2},
 		"a last point that lags": {
-			usage: history.Usage{SampledGPUs: 2, GPUPercent: 25}, points: []history.Point{{Seconds: 3592, GPUSeconds: 898}}, idle: before + 3,
+			usage:  history.Usage{SampledGPUs: 2, GPUPercent: 25},
+			points: []history.Point{{Seconds: 3592, GPUSeconds: 898}}, idle: before + 3,
 		},
 		"a driver that stops answering": {
-			usage: history.Usage{SampledGPUs: 2, GPUPercent: 50}, points: []history.Point{{Seconds: hour, GPUSeconds: 450}}, idle: before + 0.5, unknown: 3,
+			usage:  history.Usage{SampledGPUs: 2, GPUPercent: 50},
+			points: []history.Point{{Seconds: hour, GPUSeconds: 450}}, idle: before + 0.5, unknown: 3,
 		},
-		"a lost runner": {usage: history.Usage{SampledGPUs: 2}, points: []history.Point{{Seconds: 1800}}, isLost: true, idle: before + 2, unknown: 2},
+		"a lost runner": {
+			usage:   history.Usage{SampledGPUs: 2},
+			points:  []history.Point{{Seconds: 1800}},
+			isLost:  true,
+			idle:    before + 2,
+			unknown: 2,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := scene{id: "g", gpus: 2, runs: hour, usage: each.usage, result: history.Failed}.summary()
@@ -35,7 +43,8 @@ func TestIdleHours(t *testing.T) {
 					s.Runs[i].Exit = nil
 				}
 			}
-			ranking, apps := rankSummaries(t, Options{Prices: Prices{GPU: 4, GPUDiscount: 50}}, s, anHour("cpu").summary())
+			ranking, apps := rankSummaries(t, Options{Prices: Prices{GPU: 4, GPUDiscount: 50}}, s,
+				anHour("cpu").summary())
 			trust := measured
 			if each.unknown > 0 {
 				trust = atLeast

@@ -51,7 +51,9 @@ func Measure(s *history.Summary) Job {
 		hasEnded:   s.End != nil, gpus: measureGPUs(s),
 	}
 	isWorker := workerTest(s)
-	workers := slices.DeleteFunc(slices.Clone(s.Runs), func(run history.Run) bool { return !isWorker(run) || run.Started.IsZero() })
+	workers := slices.DeleteFunc(slices.Clone(s.Runs), func(run history.Run) bool {
+		return !isWorker(run) || run.Started.IsZero()
+	})
 	job.flaw, job.workers = flawOf(s, workers), len(workers)
 
 	launch := slices.IndexFunc(s.Phases, func(p history.Phase) bool { return p.Name == history.Launching })
@@ -118,7 +120,8 @@ func (j *Job) measureWork(whole span, workers []history.Run) span {
 		if j.hasFeed && run.Usage.FirstBatchSeconds == 0 {
 			continue
 		}
-		counted, started, waited = counted+1, started+span{whole.start, run.Started}.seconds(), waited+run.Usage.InputWaitSeconds
+		counted, started, waited = counted+1, started+span{whole.start, run.Started}.seconds(),
+			waited+run.Usage.InputWaitSeconds
 		j.initializing, j.rows = j.initializing+run.Usage.FirstBatchSeconds, j.rows+run.Usage.Rows
 	}
 	j.initializing /= counted
@@ -137,7 +140,9 @@ func holdingIn(period span, s *history.Summary, isWorker func(history.Run) bool)
 	add(s.Master, period.hours())
 	for _, run := range s.Runs {
 		hours := span{run.Allocated, cmp.Or(run.Ended, s.Until)}.within(period).hours()
-		if !slices.ContainsFunc(s.Types, func(t history.TaskType) bool { return t.Name == run.Task.Type && t.InMaster }) {
+		if !slices.ContainsFunc(s.Types, func(t history.TaskType) bool {
+			return t.Name == run.Task.Type && t.InMaster
+		}) {
 			add(run.Resources, hours)
 		}
 		if isWorker(run) {

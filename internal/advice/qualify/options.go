@@ -69,7 +69,8 @@ func (o Options) Check() error {
 		value, least, below float64
 		wanted              string
 	}{
-		{"cpu_price", o.VCore, 0, huge, price}, {"memory_price", o.Gigabyte, 0, huge, price}, {"gpu_price", o.GPU, 0, huge, price},
+		{"cpu_price", o.VCore, 0, huge, price}, {"memory_price", o.Gigabyte, 0, huge, price},
+		{"gpu_price", o.GPU, 0, huge, price},
 		{"cpu_discount", o.CPUDiscount, 0, 100, discount}, {"gpu_discount", o.GPUDiscount, 0, 100, discount},
 		{"global_discount", o.GlobalDiscount, 0, 100, discount},
 		{"gpus_per_worker", o.GPUsPerWorker, math.SmallestNonzeroFloat64, huge, "a number above 0"},
@@ -83,7 +84,8 @@ func (o Options) Check() error {
 	}
 	switch {
 	case o.GlobalDiscount > 0 && o.CPUDiscount+o.GPUDiscount > 0:
-		return jobspec.Usagef("--global_discount does not go with --cpu_discount or --gpu_discount; give it alone, or those two")
+		return jobspec.Usagef(
+			"--global_discount does not go with --cpu_discount or --gpu_discount; give it alone, or those two")
 	case o.GlobalDiscount+o.CPUDiscount+o.GPUDiscount > 0 && !o.knowsCPUs() && o.GPU == 0:
 		return jobspec.Usagef("a discount needs prices, and none are built in; give --cpu_price and --gpu_price")
 	case o.Filter != "" && !slices.Contains(Filters, strings.ToUpper(o.Filter)):
@@ -103,11 +105,13 @@ func (o Options) statedSpeedups() (map[string]float64, error) {
 		at := strings.LastIndex(stated, "=")
 		factor, err := strconv.ParseFloat(strings.TrimRight(stated[at+1:], "x×"), 64)
 		if isSane := factor >= 1e-3 && factor <= 1e6; err != nil || !isSane || at == 0 {
-			return nil, jobspec.Usagef("--speedup takes how many times as fast a model is on GPUs, as in 4, NAME=4 or ID=4, not %q", stated)
+			return nil, jobspec.Usagef(
+				"--speedup takes how many times as fast a model is on GPUs, as in 4, NAME=4 or ID=4, not %q", stated)
 		}
 		job := stated[:max(at, 0)]
 		if before, isGiven := speedups[job]; isGiven && before != factor {
-			return nil, jobspec.Usagef("--speedup %q contradicts an earlier one; give one for each job, and one for all others", stated)
+			return nil, jobspec.Usagef(
+				"--speedup %q contradicts an earlier one; give one for each job, and one for all others", stated)
 		}
 		speedups[job] = factor
 	}

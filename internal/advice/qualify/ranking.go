@@ -36,7 +36,9 @@ func Rank(jobs []Job, options Options) (*Ranking, error) {
 		gpus.add(job.gpus)
 	}
 	slices.SortStableFunc(r.Apps, r.compare)
-	r.Apps = slices.Concat(r.where(func(a *app) bool { return a.StandIn == "" }), r.where(func(a *app) bool { return a.StandIn != "" }))
+	r.Apps = slices.Concat(r.where(func(a *app) bool {
+		return a.StandIn == ""
+	}), r.where(func(a *app) bool { return a.StandIn != "" }))
 
 	r.Totals.idleness = gpus.report(options.Prices)
 	for _, a := range r.standing() {
@@ -103,7 +105,8 @@ func (r *Ranking) filtered() (filter string, apps []*app) {
 	for _, filter = range filters {
 		apps = r.where(func(a *app) bool {
 			return filter == unfiltered || a.StandIn == "" &&
-				(filter == bySavings && a.BySavings.isFavourable() || filter == bySpeedups && a.BySpeedup.isFavourable())
+				(filter == bySavings && a.BySavings.isFavourable() ||
+					filter == bySpeedups && a.BySpeedup.isFavourable())
 		})
 		if len(apps) > 0 {
 			break

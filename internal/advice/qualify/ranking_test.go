@@ -25,7 +25,10 @@ func TestOrderAndFilters(t *testing.T) {
 		options      Options
 		filter, want string
 	}{
-		{Options{Prices: priced.Prices, Speedups: stated, Filter: "all"}, unfiltered, "best good unknown small dear starved failed"},
+		{
+			Options{Prices: priced.Prices, Speedups: stated, Filter: "all"}, unfiltered,
+			"best good unknown small dear starved failed",
+		},
 		{Options{Prices: priced.Prices, Speedups: stated, Filter: bySpeedups}, bySpeedups, "best good dear"},
 		{Options{Prices: priced.Prices, Speedups: stated}, bySavings, "best good"},
 		{Options{Speedups: stated}, bySpeedups, "best good dear"},
@@ -41,14 +44,16 @@ func TestOrderAndFilters(t *testing.T) {
 		if got := strings.Join(ids, " "); filter != each.filter || got != each.want {
 			t.Errorf("%+v: %s leaves %q", each.options, filter, got)
 		}
-		if isExplained := strings.Contains(ranking.Document().Text(), "Savings need prices"); isExplained == each.options.knowsBoth() {
+		if isExplained := strings.Contains(ranking.Document().Text(),
+			"Savings need prices"); isExplained == each.options.knowsBoth() {
 			t.Errorf("%+v: the lack of prices is explained: %v", each.options, isExplained)
 		}
 	}
 }
 
 func TestCSVHasEveryRunAndEachFiguresBasis(t *testing.T) {
-	ranking, _ := rank(t, Options{Prices: priced.Prices, Speedups: []string{"dear=2"}, Filter: bySavings}, mixedJobs()...)
+	ranking, _ := rank(t, Options{Prices: priced.Prices, Speedups: []string{"dear=2"}, Filter: bySavings},
+		mixedJobs()...)
 	rows, err := csv.NewReader(bytes.NewReader(ranking.CSV())).ReadAll()
 	if err != nil || len(rows) != 1+len(mixedJobs()) {
 		t.Fatal(len(rows), err)
@@ -59,10 +64,13 @@ func TestCSVHasEveryRunAndEachFiguresBasis(t *testing.T) {
 	if got := strings.Join(rows[0][:12], ","); got != rapids {
 		t.Error(got)
 	}
-	if got := strings.Join(dear[:12], ","); got != "dear,dear,Recommended,Not Recommended,3600000,1980000,1.82,-65.00,0.800000,1.320000,," {
+	if got := strings.Join(dear[:12],
+		","); got != "dear,dear,Recommended,Not Recommended,3600000,1980000,1.82,-65.00,0.800000,1.320000,," {
 		t.Error(got)
 	}
-	for title, want := range map[string]string{"App Duration": "measured", "Speedup Ceiling": "bounded", "Estimated GPU Speedup": "assumed", "GPU Hours": ""} {
+	for title, want := range map[string]string{
+		"App Duration": "measured", "Speedup Ceiling": "bounded", "Estimated GPU Speedup": "assumed", "GPU Hours": "",
+	} {
 		if got := dear[slices.Index(rows[0], title+" Basis")]; got != want {
 			t.Errorf("%s is %q", title, got)
 		}

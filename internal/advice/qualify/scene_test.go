@@ -28,33 +28,58 @@ func at(seconds float64) time.Time {
 
 func (s scene) summary() *history.Summary {
 	zero, result := float64(s.day)*24*hour, cmp.Or(s.result, history.Succeeded)
-	job := &history.Job{ID: s.id, Name: cmp.Or(s.name, s.id), User: "ana", Script: cmp.Or(s.script, "train.py"), Submitted: at(zero)}
+	job := &history.Job{
+		ID: s.id, Name: cmp.Or(s.name, s.id), User: "ana", Script: cmp.Or(s.script, "train.py"), Submitted: at(zero),
+	}
 	events := []history.Event{{Time: at(zero + 400), Kind: history.JobStarted, Job: job}}
 	for index := range cmp.Or(s.workers, 2) {
 		task := jobspec.TaskID{Type: jobspec.Worker, Index: index}
 		events = append(events,
-			history.Event{Time: at(zero + 1000), Kind: history.TaskAllocated, Task: task, Container: "c", Resources: &jobspec.Resources{MemoryMB: 2048, VCores: 4, GPUs: s.gpus}},
+			history.Event{
+				Time:      at(zero + 1000),
+				Kind:      history.TaskAllocated,
+				Task:      task,
+				Container: "c",
+				Resources: &jobspec.Resources{MemoryMB: 2048, VCores: 4, GPUs: s.gpus},
+			},
 			history.Event{Time: at(zero + 1060), Kind: history.TaskStarted, Task: task},
-			history.Event{Time: at(zero + 1060 + s.runs), Kind: history.TaskEnded, Task: task, Result: result, Exit: &history.Exit{}, Usage: &s.usage})
+			history.Event{
+				Time:   at(zero + 1060 + s.runs),
+				Kind:   history.TaskEnded,
+				Task:   task,
+				Result: result,
+				Exit:   &history.Exit{},
+				Usage:  &s.usage,
+			})
 	}
-	return history.Summarise(append(events, history.Event{Time: at(zero + 1060 + s.runs), Kind: history.JobEnded, Result: result}), nil)
+	return history.Summarise(append(events,
+		history.Event{Time: at(zero + 1060 + s.runs), Kind: history.JobEnded, Result: result}), nil)
 }
 
 // anHour takes 120 s to start up, waits 240 s for input, and computes for 3240 s.
 func anHour(id string) scene {
-	return scene{id: id, runs: hour - 60, usage: history.Usage{FirstBatchSeconds: 60, InputWaitSeconds: 240, Rows: 5000}}
+	return scene{
+		id: id, runs: hour - 60, usage: history.Usage{FirstBatchSeconds: 60, InputWaitSeconds: 240, Rows: 5000},
+	}
 }
 
 // onGPUs does the same work in 600 s, of which 480 s follow its first batch.
 func onGPUs(id, name string) scene {
-	return scene{id: id, name: name, gpus: 1, runs: 540, usage: history.Usage{FirstBatchSeconds: 60, Rows: 5000, SampledGPUs: 1, GPUPercent: 50}}
+	return scene{
+		id:    id,
+		name:  name,
+		gpus:  1,
+		runs:  540,
+		usage: history.Usage{FirstBatchSeconds: 60, Rows: 5000, SampledGPUs: 1, GPUPercent: 50},
+	}
 }
 
 // priced makes two workers cost 0.8 an hour, and 2.4 with a GPU each.
 var priced = Options{Prices: Prices{VCore: 0.1, GPU: 0.8}}
 
 func tryRanking(options Options, summaries ...*history.Summary) (*Ranking, error) {
-	options.GPUsPerWorker, options.StrongSavings = cmp.Or(options.GPUsPerWorker, 1), cmp.Or(options.StrongSavings, DefaultStrongSavings)
+	options.GPUsPerWorker, options.StrongSavings = cmp.Or(options.GPUsPerWorker, 1),
+		cmp.Or(options.StrongSavings, DefaultStrongSavings)
 	if err := options.Check(); err != nil {
 		return nil, err
 	}

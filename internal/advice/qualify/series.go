@@ -73,7 +73,8 @@ func newCatalogue(jobs []Job, options Options) (c catalogue, err error) {
 func (c catalogue) checkStatements() error {
 	for _, key := range slices.Sorted(maps.Keys(c.speedups)) {
 		if key != "" && !slices.ContainsFunc(c.runs, func(run *Job) bool { return run.id == key || run.name == key }) {
-			return jobspec.Usagef("--speedup names %q, which is neither the id nor the name of a job that was read", key)
+			return jobspec.Usagef("--speedup names %q, which is neither the id nor the name of a job that was read",
+				key)
 		}
 	}
 	for _, cpu := range slices.Sorted(maps.Keys(c.pairs)) {
@@ -82,7 +83,8 @@ func (c catalogue) checkStatements() error {
 			case run == nil:
 				return jobspec.Usagef("--pair names %q, which is not among the jobs that were read; give its id or its history as a source too", id)
 			case run.flaw != "":
-				return jobspec.Usagef("--pair cannot use %q. %s Pair runs that succeeded at the first try", id, run.flaw)
+				return jobspec.Usagef("--pair cannot use %q. %s Pair runs that succeeded at the first try",
+					id, run.flaw)
 			case side == 0 && run.gpus.isGranted:
 				return jobspec.Usagef("--pair takes CPU_ID=GPU_ID, but %q had GPUs", id)
 			case side == 1 && !run.gpus.isGranted:

@@ -71,7 +71,8 @@ func TestTextStaysText(t *testing.T) {
 		t.Errorf("text has changed the page's markup: %s", diff)
 	}
 	for _, shown := range []string{hostile.Text(), string(hostile.HTML())} {
-		if strings.ContainsAny(shown, "\x1b\u202e\r") || !strings.Contains(shown, `%s\x1b[2J\u202e\r\n`) || strings.Contains(shown, "%!") {
+		if strings.ContainsAny(shown, "\x1b\u202e\r") || !strings.Contains(shown, `%s\x1b[2J\u202e\r\n`) ||
+			strings.Contains(shown, "%!") {
 			t.Errorf("control characters are not spelled out in:\n%s", shown)
 		}
 	}
@@ -80,7 +81,8 @@ func TestTextStaysText(t *testing.T) {
 func TestThePolicyAllowsThePagesStyleSheet(t *testing.T) {
 	page := everywhere("x").HTML()
 	hash := sha256.Sum256(regexp.MustCompile(`(?s)<style>(.*)</style>`).FindSubmatch(page)[1])
-	if want := "default-src 'none'; style-src 'sha256-" + base64.StdEncoding.EncodeToString(hash[:]) + "'"; !bytes.Contains(page, []byte(want)) {
+	if want := "default-src 'none'; style-src 'sha256-" + base64.StdEncoding.EncodeToString(hash[:]) +
+		"'"; !bytes.Contains(page, []byte(want)) {
 		t.Errorf("the page lacks %s", want)
 	}
 }
@@ -152,7 +154,8 @@ func TestFolder(t *testing.T) {
 	store, parent := storage.New(nil), filepath.Join(t.TempDir(), "new")
 	at := time.Date(2024, 3, 1, 1, 2, 3, 0, time.FixedZone("", 7200))
 	folder := NewFolder("qual", at, []File{{"a.csv", []byte("a")}, {"more/b.json", []byte("b")}})
-	if !regexp.MustCompile(`^qual_20240229230203_[0-9a-f]{8}$`).MatchString(folder.Name) || folder.Name == NewFolder("qual", at, nil).Name {
+	if !regexp.MustCompile(`^qual_20240229230203_[0-9a-f]{8}$`).MatchString(folder.Name) ||
+		folder.Name == NewFolder("qual", at, nil).Name {
 		t.Errorf("its name is %s", folder.Name)
 	}
 	written, err := folder.Write(t.Context(), store, parent)

@@ -87,7 +87,9 @@ func (l Lines) print(t *terminal) {
 func (f Figures) print(t *terminal) {
 	table := Table{Columns: []Column{{}, {}, {Wraps: true}}}
 	for _, figure := range f {
-		table.Rows = append(table.Rows, []Cell{Text(figure.Label), Text(figure.Value.String()).Marked(figure.Value.mark), Text(figure.Detail + " ")})
+		table.Rows = append(table.Rows, []Cell{
+			Text(figure.Label), Text(figure.Value.String()).Marked(figure.Value.mark), Text(figure.Detail + " "),
+		})
 	}
 	table.print(t)
 }

@@ -43,7 +43,9 @@ func (t Table) lines() (lines []string) {
 	}
 	if slices.ContainsFunc(strips, func(s strip) bool { return s.Title != "" }) {
 		lines = sideBySide(strips, gap, true, func(s strip) []string { return wrap(s.Title, s.width) })
-		lines = append(lines, sideBySide(strips, gap, true, func(s strip) []string { return []string{strings.Repeat("-", s.width)} })...)
+		lines = append(lines, sideBySide(strips, gap, true, func(s strip) []string {
+			return []string{strings.Repeat("-", s.width)}
+		})...)
 	}
 	for row := range t.Rows {
 		lines = append(lines, sideBySide(strips, gap, false, func(s strip) []string {

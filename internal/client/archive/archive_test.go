@@ -122,10 +122,13 @@ func TestATreeTravelsWithWhatItLinksTo(t *testing.T) {
 }
 
 func TestArchivesKeepTheirLinks(t *testing.T) {
-	expectFiles(t, zipOf(t, [2]string{"bin/python3", "-> /usr/bin/python3"}, [2]string{"lib/a.py", "a"}, [2]string{"lib64", "-> lib"}),
+	expectFiles(t, zipOf(t, [2]string{"bin/python3", "-> /usr/bin/python3"}, [2]string{"lib/a.py", "a"},
+		[2]string{"lib64", "-> lib"}),
 		map[string]string{"bin/python3": "-> /usr/bin/python3", "lib/a.py": "a", "lib64": "-> lib"})
-	packed := tarOf(t, file("./a"), hardLink("b", "./a"), hardLink("a", "a"), link("d/c", "../a"), file("./twice"), file("twice"))
-	expectFiles(t, OfTar(bytes.NewReader(packed), Tar), map[string]string{"a": "./a", "b": "./a", "d/c": "-> ../a", "twice": "twice"})
+	packed := tarOf(t, file("./a"), hardLink("b", "./a"), hardLink("a", "a"), link("d/c", "../a"), file("./twice"),
+		file("twice"))
+	expectFiles(t, OfTar(bytes.NewReader(packed), Tar),
+		map[string]string{"a": "./a", "b": "./a", "d/c": "-> ../a", "twice": "twice"})
 }
 
 func TestAnEntryForTheTopFolderIsSkipped(t *testing.T) {
@@ -156,15 +159,20 @@ func TestNothingLandsOutsideTheFolder(t *testing.T) {
 	}
 	contents := map[string]func() Content{
 		"a zip's parent": func() Content { return zipOf(t, [2]string{"../escaped", "x"}) },
-		"a zip's link":   func() Content { return zipOf(t, [2]string{"a", "-> " + outside}, [2]string{"a/escaped", "x"}) },
+		"a zip's link": func() Content {
+			return zipOf(t, [2]string{"a", "-> " + outside}, [2]string{"a/escaped", "x"})
+		},
 	}
 	for name, headers := range tars {
 		contents[name] = func() Content { return OfTar(bytes.NewReader(tarOf(t, headers...)), Tar) }
 	}
 	for name, content := range contents {
 		_, listed := content().List()
-		for _, err := range []error{listed, content().WriteTar(io.Discard), content().Unpack(filepath.Join(t.TempDir(), "a"))} {
-			if err == nil || !strings.Contains(err.Error(), "outside its folder") && !strings.Contains(err.Error(), "is a device") {
+		for _, err := range []error{
+			listed, content().WriteTar(io.Discard), content().Unpack(filepath.Join(t.TempDir(), "a")),
+		} {
+			if err == nil || !strings.Contains(err.Error(), "outside its folder") &&
+				!strings.Contains(err.Error(), "is a device") {
 				t.Errorf("%s: %v", name, err)
 			}
 		}
@@ -221,7 +229,8 @@ func TestADamagedArchiveIsRefused(t *testing.T) {
 
 func TestAPathIsResolvedAsTheKernelWould(t *testing.T) {
 	listing, err := OfTar(bytes.NewReader(tarOf(t,
-		file("lib/real"), link("lib64", "lib"), link("bin/python", "../lib64/real"), link("bin/system", "/usr/bin/python3"),
+		file("lib/real"), link("lib64", "lib"), link("bin/python", "../lib64/real"),
+		link("bin/system", "/usr/bin/python3"),
 		link("bin/dangling", "gone"), link("bin/up", "../../lib/real"), link("loop", "loop"),
 	)), Tar).List()
 	check(t, err)
@@ -255,14 +264,16 @@ func TestAnEnvironmentsScriptsStartTheInterpreterBesideThem(t *testing.T) {
 	check(t, content.Relocated(listing).WriteTar(io.Discard))
 	check(t, content.Relocated(listing).Unpack(folder))
 	for _, script := range []string{"short", "long"} {
-		output, err := exec.CommandContext(t.Context(), filepath.Join(folder, "env/bin", script), "x y").CombinedOutput()
+		output, err := exec.CommandContext(t.Context(), filepath.Join(folder, "env/bin", script), "x y").
+			CombinedOutput()
 		if string(output) != "ran "+script+" x y\n" {
 			t.Errorf("%s: %q, %v", script, output, err)
 		}
 	}
 	files := describe(t, folder)
 	if !listing.HasPinnedScripts() || !strings.HasSuffix(files["env/bin/long"], "\nbody") ||
-		files["env/bin/system"] != "#!/usr/bin/python3\nbody" || files["env/bin/foreign"] != "#!/opt/bin/python2\nbody" {
+		files["env/bin/system"] != "#!/usr/bin/python3\nbody" ||
+		files["env/bin/foreign"] != "#!/opt/bin/python2\nbody" {
 		t.Error(files)
 	}
 }

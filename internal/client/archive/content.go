@@ -19,7 +19,9 @@ type Content func(visit func(header *tar.Header, body io.Reader) error) error
 func (c Content) WriteTar(to io.Writer) error {
 	entries := tar.NewWriter(to)
 	err := c.vetted(&Listing{})(func(header *tar.Header, body io.Reader) error {
-		plain := tar.Header{Typeflag: header.Typeflag, Name: header.Name, Mode: header.Mode&0o777 | 0o400, ModTime: header.ModTime}
+		plain := tar.Header{
+			Typeflag: header.Typeflag, Name: header.Name, Mode: header.Mode&0o777 | 0o400, ModTime: header.ModTime,
+		}
 		switch header.Typeflag {
 		case tar.TypeDir:
 			plain.Mode = 0o755

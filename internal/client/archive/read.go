@@ -30,7 +30,9 @@ const HeadBytes = 512
 
 // FormatOfName is what YARN takes a file for, and "" if not for an archive.
 func FormatOfName(name string) Format {
-	for suffix, format := range map[string]Format{".zip": Zip, ".jar": Zip, ".tar": Tar, ".tar.gz": TarGz, ".tgz": TarGz} {
+	for suffix, format := range map[string]Format{
+		".zip": Zip, ".jar": Zip, ".tar": Tar, ".tar.gz": TarGz, ".tgz": TarGz,
+	} {
 		if strings.HasSuffix(strings.ToLower(name), suffix) {
 			return format
 		}

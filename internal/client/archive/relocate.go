@@ -12,7 +12,8 @@ import (
 const maxShebangBytes = 1024
 
 // pip starts a script in the first way, or if the path is long or has spaces, in the second.
-var shebang = regexp.MustCompile(`\A#!(?:(/\S*)/bin/(python[\d.]*)|/bin/sh\n'''exec' ["']?(/.*)/bin/(python[\d.]*)["']? "\$0" "\$@"\n' ''')\n`)
+var shebang = regexp.MustCompile(
+	`\A#!(?:(/\S*)/bin/(python[\d.]*)|/bin/sh\n'''exec' ["']?(/.*)/bin/(python[\d.]*)["']? "\$0" "\$@"\n' ''')\n`)
 
 // relativeShebang is both a shell script and a Python string.
 const relativeShebang = "#!/bin/sh\n'''exec' \"${0%%/*}/%s\" \"$0\" \"$@\"\n' '''\n"

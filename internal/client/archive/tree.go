@@ -64,7 +64,9 @@ func (w *walker) walk(name, source string, depth int) error {
 		return err
 	case !info.IsDir() && !info.Mode().IsRegular():
 		return nil // a socket or a device
-	case depth > 0 && slices.ContainsFunc(w.except, func(excluded fs.FileInfo) bool { return os.SameFile(info, excluded) }):
+	case depth > 0 && slices.ContainsFunc(w.except, func(excluded fs.FileInfo) bool {
+		return os.SameFile(info, excluded)
+	}):
 		return nil
 	case depth == maxDepth:
 		return fmt.Errorf("%s is more than %d folders deep; does a link form a loop?", source, maxDepth)
@@ -91,7 +93,13 @@ func (w *walker) walk(name, source string, depth int) error {
 func OfMembers(members []Member) Content {
 	return func(visit func(*tar.Header, io.Reader) error) error {
 		for _, member := range members {
-			header := &tar.Header{Typeflag: tar.TypeReg, Name: member.Name, Mode: int64(member.Info.Mode().Perm()), Size: member.Info.Size(), ModTime: fixedTime}
+			header := &tar.Header{
+				Typeflag: tar.TypeReg,
+				Name:     member.Name,
+				Mode:     int64(member.Info.Mode().Perm()),
+				Size:     member.Info.Size(),
+				ModTime:  fixedTime,
+			}
 			if member.Info.IsDir() {
 				header.Typeflag, header.Size = tar.TypeDir, 0
 			}

@@ -38,7 +38,9 @@ func (c *conversion) findArrays(ctx context.Context, files []storage.Info) (arra
 	}
 	var zips, others []storage.Info
 	for _, file := range files {
-		candidate := array{path: file.Path, open: func(ctx context.Context) (io.ReadCloser, error) { return c.store.Open(ctx, file.Path) }}
+		candidate := array{path: file.Path, open: func(ctx context.Context) (io.ReadCloser, error) {
+			return c.store.Open(ctx, file.Path)
+		}}
 		found := otherContent
 		if name := file.Name(); len(files) <= fewFiles || arrayName.MatchString(name) || path.Ext(name) == ".zip" {
 			var err error
@@ -72,10 +74,14 @@ func (c *conversion) findArrays(ctx context.Context, files []storage.Info) (arra
 	if len(arrays) == 0 || len(others) == 0 {
 		return arrays, nil
 	}
-	if at := slices.IndexFunc(others, func(file storage.Info) bool { return slices.Contains(c.Sources, file.Path) }); at >= 0 {
-		return nil, fmt.Errorf("%s is an IDX file, but %s is not, or is damaged at its start; convert them apart", arrays[0].path, others[at].Path)
+	if at := slices.IndexFunc(others, func(file storage.Info) bool {
+		return slices.Contains(c.Sources, file.Path)
+	}); at >= 0 {
+		return nil, fmt.Errorf("%s is an IDX file, but %s is not, or is damaged at its start; convert them apart",
+			arrays[0].path, others[at].Path)
 	}
-	c.warn(fmt.Sprintf("only the IDX files are converted, which leaves out %s, such as %s", plural.Count(len(others), "file"), others[0].Path))
+	c.warn(fmt.Sprintf("only the IDX files are converted, which leaves out %s, such as %s",
+		plural.Count(len(others), "file"), others[0].Path))
 	return arrays, nil
 }
 
@@ -141,10 +147,12 @@ func (c *conversion) planArrays(ctx context.Context, arrays []array) (*plan, err
 	for i, each := range pairs {
 		for role, file := range each {
 			if !file.isLike(first[role].Header) {
-				return nil, fmt.Errorf("the items of %s and %s differ in their shape or type; convert them apart", first[role].path, file.path)
+				return nil, fmt.Errorf("the items of %s and %s differ in their shape or type; convert them apart",
+					first[role].path, file.path)
 			}
 		}
-		work.sets = append(work.sets, set{name: names[i], rows: each[imageAt].Items, inputs: []input{each[imageAt].stream, each[labelAt].stream}})
+		work.sets = append(work.sets,
+			set{name: names[i], rows: each[imageAt].Items, inputs: []input{each[imageAt].stream, each[labelAt].stream}})
 	}
 	slices.SortFunc(work.sets, func(a, b set) int { return compareSets(a.name, b.name) })
 	return work, c.planImages(ctx, work)

@@ -120,7 +120,8 @@ func Run(ctx context.Context, store *storage.Store, options Options) (Summary, e
 	defer c.meter.finish()
 	summary, err := c.run(ctx)
 	if err != nil && ctx.Err() != nil && !errors.Is(err, errIncomplete) {
-		return Summary{}, fmt.Errorf("interrupted; %s is as it was, so run the same command to start again", c.Destination)
+		return Summary{}, fmt.Errorf("interrupted; %s is as it was, so run the same command to start again",
+			c.Destination)
 	}
 	return summary, err
 }

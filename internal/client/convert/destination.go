@@ -55,7 +55,8 @@ func (c *conversion) openDestination(ctx context.Context, sources []storage.Info
 	} else if err != nil {
 		return nil, err
 	} else if !found.IsDir {
-		return nil, fmt.Errorf("%s exists and is a file, which not even --overwrite replaces; the last argument is a folder for the output", c.Destination)
+		return nil,
+			fmt.Errorf("%s exists and is a file, which not even --overwrite replaces; the last argument is a folder for the output", c.Destination)
 	}
 	_, _, err = d.findOld(ctx)
 	return d, err
@@ -72,7 +73,9 @@ func (d *destination) write(ctx context.Context, name string, content func(io.Wr
 		}
 	}
 	d.files++
-	return d.store.Write(ctx, storage.Join(d.draft, name), func(file io.Writer) error { return content(countingWriter{file, &d.bytes}) })
+	return d.store.Write(ctx, storage.Join(d.draft, name), func(file io.Writer) error {
+		return content(countingWriter{file, &d.bytes})
+	})
 }
 
 type countingWriter struct {

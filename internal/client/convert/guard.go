@@ -28,7 +28,9 @@ func (c *conversion) refuseOverlap(files []storage.Info) error {
 	target := placeOf(c.store.Target(c.Destination))
 	for _, source := range c.Sources {
 		if from := placeOf(c.store.Target(source)); from.holds(target) && !target.holds(from) {
-			return fmt.Errorf("%s is inside the source %s, and would be read as a part of it; choose a folder outside it", c.Destination, source)
+			return fmt.Errorf(
+				"%s is inside the source %s, and would be read as a part of it; choose a folder outside it",
+				c.Destination, source)
 		}
 	}
 	for _, file := range files {
@@ -40,7 +42,9 @@ func (c *conversion) refuseOverlap(files []storage.Info) error {
 }
 
 func (c *conversion) overlapError(source string) error {
-	return fmt.Errorf("the source %s is within %s, and not even --overwrite replaces a source; choose another folder for the output", source, c.Destination)
+	return fmt.Errorf(
+		"the source %s is within %s, and not even --overwrite replaces a source; choose another folder for the output",
+		source, c.Destination)
 }
 
 // A place is a path without the differences that spelling and links make.
@@ -85,7 +89,8 @@ func (d *destination) findOld(ctx context.Context) (entries, markers []storage.I
 		if slices.ContainsFunc(entries, isDraft) {
 			state = "already exists, and holds a conversion that is still running or was killed"
 		}
-		return nil, nil, fmt.Errorf("%s %s; give --overwrite to replace it, or choose another folder", d.Destination, state)
+		return nil, nil, fmt.Errorf("%s %s; give --overwrite to replace it, or choose another folder",
+			d.Destination, state)
 	}
 	old, err := d.listOutput(ctx, entries, 0, false)
 	if err != nil {
@@ -96,7 +101,9 @@ func (d *destination) findOld(ctx context.Context) (entries, markers []storage.I
 		bySize[source.Size] = append(bySize[source.Size], source)
 	}
 	for _, file := range old {
-		if at := slices.IndexFunc(bySize[file.Size], func(source storage.Info) bool { return isSameFile(source, file) }); at >= 0 {
+		if at := slices.IndexFunc(bySize[file.Size], func(source storage.Info) bool {
+			return isSameFile(source, file)
+		}); at >= 0 {
 			return nil, nil, d.overlapError(bySize[file.Size][at].Path)
 		}
 		if file.Name() == successName {
@@ -110,8 +117,12 @@ func isDraft(entry storage.Info) bool { return strings.HasPrefix(entry.Name(), d
 
 // listOutput gives the files below a folder's entries, unless they are plainly not an output. A few
 // strays pass among more parts, and so does a folder of any name beside a marker or a draft.
-func (d *destination) listOutput(ctx context.Context, entries []storage.Info, depth int, isInDraft bool) (files []storage.Info, _ error) {
-	isMarked := slices.ContainsFunc(entries, func(entry storage.Info) bool { return entry.Name() == successName || isDraft(entry) })
+func (d *destination) listOutput(
+	ctx context.Context, entries []storage.Info, depth int, isInDraft bool,
+) (files []storage.Info, _ error) {
+	isMarked := slices.ContainsFunc(entries, func(entry storage.Info) bool {
+		return entry.Name() == successName || isDraft(entry)
+	})
 	var strays []string
 	own := 0
 	for _, entry := range entries {

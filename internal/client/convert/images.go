@@ -33,20 +33,25 @@ func isMNIST(features []batch.Feature) bool {
 func imageFeatures(features []batch.Feature) ([][]batch.Feature, error) {
 	at := slices.IndexFunc(features, func(feature batch.Feature) bool { return feature.Name == "label" })
 	if len(features) != 2 || at < 0 {
-		return nil, fmt.Errorf(`%w, so the records must have "label" and one other feature; use --format csv or tfrecord without --one-hot`, errNotImages)
+		return nil,
+			fmt.Errorf(`%w, so the records must have "label" and one other feature; use --format csv or tfrecord without --one-hot`, errNotImages)
 	}
 	image, label := features[1-at], features[at]
 	if image.Ragged || label.Ragged || image.DType == batch.String || label.DType != batch.Int64 {
-		return nil, fmt.Errorf(`%w, but "label" is %s and %q is %s`, errNotImages, label.Python(), image.Name, image.Python())
+		return nil, fmt.Errorf(`%w, but "label" is %s and %q is %s`,
+			errNotImages, label.Python(), image.Name, image.Python())
 	}
 	return [][]batch.Feature{{image, label}}, nil
 }
 
 // imageColumns takes the label from the column of that name, or else from the first.
 func imageColumns(columns []csv.Column, seen *csv.Survey) ([][]batch.Feature, error) {
-	at := max(0, slices.IndexFunc(columns, func(column csv.Column) bool { return strings.EqualFold(column.Name, "label") }))
+	at := max(0, slices.IndexFunc(columns, func(column csv.Column) bool {
+		return strings.EqualFold(column.Name, "label")
+	}))
 	if label := columns[at]; label.DType != batch.Int64 || label.HasGaps || len(columns) == 1 {
-		return nil, fmt.Errorf("%w, but %q is no such label; name the right column \"label\", or put it first", errNotImages, label.Name)
+		return nil, fmt.Errorf("%w, but %q is no such label; name the right column \"label\", or put it first",
+			errNotImages, label.Name)
 	}
 	image, err := joinColumns("image", slices.Delete(slices.Clone(columns), at, at+1), seen)
 	return [][]batch.Feature{{image, columns[at].Feature}}, err
@@ -81,7 +86,8 @@ func (c *conversion) planJoinedText(ctx context.Context, work *plan, images, lab
 		}
 		feature, err := joinColumns(name, columns, seen.text)
 		if err != nil {
-			return fmt.Errorf("some cells in the folder %ss are missing or not numbers; convert each folder by itself", name)
+			return fmt.Errorf("some cells in the folder %ss are missing or not numbers; convert each folder by itself",
+				name)
 		}
 		work.features = append(work.features, []batch.Feature{feature})
 	}
@@ -140,7 +146,8 @@ func fillImage(into *batch.Builder, from []batch.Values, row int) error {
 	for index := first; index < end; index++ {
 		value, isWhole := numberAt(pixels, index)
 		if !isWhole || value < 0 || value > math.MaxUint8 {
-			return fmt.Errorf("pixel %d is not an integer from 0 to 255, so it does not fit the bytes of an IDX file", index-first)
+			return fmt.Errorf("pixel %d is not an integer from 0 to 255, so it does not fit the bytes of an IDX file",
+				index-first)
 		}
 		column.Data[index] = uint8(value)
 	}

@@ -50,9 +50,11 @@ func layoutOf(name string) tree {
 			oneHot[label], oneHotText[label] = 1, "1.0"
 			text := strings.ReplaceAll(strings.Trim(fmt.Sprint(image), "[]"), " ", ",") + "\n"
 			for part, content := range map[string]tree{
-				"csv":         {"part-": fmt.Sprint(label, ",", text)},
-				"csv2":        {"part-": fmt.Sprint(label, "|", text)},
-				"tfr":         {"part-r-": recordsOf(tfrecord.Example{"image": image, "label": tfrecord.Int64List{int64(label)}})},
+				"csv":  {"part-": fmt.Sprint(label, ",", text)},
+				"csv2": {"part-": fmt.Sprint(label, "|", text)},
+				"tfr": {
+					"part-r-": recordsOf(tfrecord.Example{"image": image, "label": tfrecord.Int64List{int64(label)}}),
+				},
 				"one-hot-csv": {"images/part-": text, "labels/part-": strings.Join(oneHotText, ",") + "\n"},
 				"one-hot-tfr": {"part-r-": recordsOf(tfrecord.Example{"image": image, "label": oneHot})},
 			}[name] {
@@ -68,7 +70,8 @@ func layoutOf(name string) tree {
 func TestEveryLayoutBecomesEveryOther(t *testing.T) {
 	layouts := map[string]Options{
 		"csv": {Format: CSV}, "csv2": {Format: CSV2}, "tfr": {Format: TFRecord, OneHot: new(false)},
-		"one-hot-csv": {Format: CSV, OneHot: new(true)}, "one-hot-tfr": {Format: TFRecord, OneHot: new(true)}, "idx": {Format: IDX},
+		"one-hot-csv": {Format: CSV, OneHot: new(true)}, "one-hot-tfr": {Format: TFRecord, OneHot: new(true)},
+		"idx": {Format: IDX},
 	}
 	s, wanted := newScene(t, nil), map[string]tree{"idx": mnistFiles("", "", plain)}
 	wanted["idx"]["_SUCCESS"] = ""
@@ -96,7 +99,9 @@ func TestEveryLayoutBecomesEveryOther(t *testing.T) {
 func TestIDXFilesAreFoundWhereverTheyLie(t *testing.T) {
 	compressed, inZip := mnistFiles("", ".gz", gzipped), mnistFiles("mnist/", ".gz", gzipped)
 	maps.Copy(inZip, tree{"README": "digits", "__MACOSX/._train-images-idx3-ubyte.gz": "a fork"})
-	s := newScene(t, tree{"mnist.zip": zipped(compressed), "nested/data": zipped(inZip), "guide/mnist.zip": zipped(compressed)})
+	s := newScene(t, tree{
+		"mnist.zip": zipped(compressed), "nested/data": zipped(inZip), "guide/mnist.zip": zipped(compressed),
+	})
 	for _, files := range []tree{
 		mnistFiles("guide/", ".gz", gzipped), mnistFiles("raw/", ".gz", gzipped), mnistFiles("raw/", "", plain),
 		mnistFiles("emnist/emnist-digits-", ".gz", gzipped), mnistFiles("emnist/emnist-letters-", ".gz", gzipped),
@@ -111,7 +116,8 @@ func TestIDXFilesAreFoundWhereverTheyLie(t *testing.T) {
 	s.same(want["test/part-00001"], s.convert("emnist out", options)["emnist-letters-t10k/part-00001"])
 
 	s.put(tree{"y": compressed["t10k-labels-idx1-ubyte.gz"], "x": compressed["t10k-images-idx3-ubyte.gz"]})
-	s.same(tree{"_SUCCESS": "", "part-00000": want["test/part-00000"], "part-00001": want["test/part-00001"]}, s.convert("y x out", options))
+	s.same(tree{"_SUCCESS": "", "part-00000": want["test/part-00000"], "part-00001": want["test/part-00001"]},
+		s.convert("y x out", options))
 }
 
 func TestOneHotLabelsHaveRoomForEveryClass(t *testing.T) {
@@ -142,27 +148,41 @@ func TestDamagedImagesAreRefused(t *testing.T) {
 	images, labels := arrayOf("abcdefgh", 2, 2, 2), arrayOf("\x01\x02", 2)
 	whole := zipped(tree{"images": images, "labels": labels})
 	for want, files := range map[string]tree{
-		"has 2 images but":                       {"images": images, "labels": arrayOf("\x01", 1)},
-		"cut short after 1 of the 2":             {"images": images[:len(images)-1], "labels": labels},
-		"images.gz: the compressed data is cut":  {"images.gz": gzipped(images)[:25], "labels": labels},
-		"compressed data is damaged":             {"images.gz": strings.Replace(gzipped(images), "abc", "abd", 1), "labels": labels},
-		"goes on after":                          {"images": images, "labels": labels + "\x03"},
-		"after 2 of the 4000000000 items":        {"images": arrayOf("abcdefgh", 4e9, 2, 2), "labels": arrayOf("\x01\x02", 4e9)},
-		"above 16 MiB":                           {"bomb.zip": zipped(tree{"images": arrayOf("", 2, 1e9, 1e9), "labels": labels})},
-		"not the magic number":                   {"images-idx3-ubyte.gz": "<html>Forbidden</html>", "labels": labels},
-		"no file of labels":                      {"images": images},
-		"no file of images":                      {"a-labels": labels, "b-labels": labels, "b-images": images},
-		"both hold images":                       {"images": images, "labels": images},
-		"no rows":                                {"images": arrayOf("", 0, 2, 2), "labels": arrayOf("", 0)},
-		"differ in their shape":                  {"a-images": images, "a-labels": labels, "b-images": arrayOf("ab", 2, 1), "b-labels": labels},
-		"no name that tells":                     {"x/a-images": images, "x/a-labels": labels, "y/a-images": images, "y/a-labels": labels},
-		"cut short or damaged":                   {"mnist.zip": whole[:len(whole)-30]},
-		"checksum error":                         {"mnist.zip": strings.Replace(whole, "abc", "abd", 1)},
-		"without IDX files":                      {"rows.zip": zipped(tree{"rows.csv": "1,2\n"})},
-		"has 1 labels":                           {"images/part-0": "1,2\n3,4\n", "labels/part-0": "1\n"},
-		"pair up one by one":                     {"images/part-0": "1,2\n", "images/part-1": "3,4\n", "labels/part-0": "1\n2\n"},
-		"labels/part-0, line 2: the label has 2": {"images/part-0": "1,2\n3,4\n", "labels/part-0": "1.0,0.0\n1.0,1.0\n"},
-		"is no such label":                       {"rows": "a,b\nx,1\n"},
+		"has 2 images but":                      {"images": images, "labels": arrayOf("\x01", 1)},
+		"cut short after 1 of the 2":            {"images": images[:len(images)-1], "labels": labels},
+		"images.gz: the compressed data is cut": {"images.gz": gzipped(images)[:25], "labels": labels},
+		"compressed data is damaged": {
+			"images.gz": strings.Replace(gzipped(images), "abc", "abd", 1), "labels": labels,
+		},
+		"goes on after": {"images": images, "labels": labels + "\x03"},
+		"after 2 of the 4000000000 items": {
+			"images": arrayOf("abcdefgh", 4e9, 2, 2), "labels": arrayOf("\x01\x02", 4e9),
+		},
+		"above 16 MiB": {
+			"bomb.zip": zipped(tree{"images": arrayOf("", 2, 1e9, 1e9), "labels": labels}),
+		},
+		"not the magic number": {"images-idx3-ubyte.gz": "<html>Forbidden</html>", "labels": labels},
+		"no file of labels":    {"images": images},
+		"no file of images":    {"a-labels": labels, "b-labels": labels, "b-images": images},
+		"both hold images":     {"images": images, "labels": images},
+		"no rows":              {"images": arrayOf("", 0, 2, 2), "labels": arrayOf("", 0)},
+		"differ in their shape": {
+			"a-images": images, "a-labels": labels, "b-images": arrayOf("ab", 2, 1), "b-labels": labels,
+		},
+		"no name that tells": {
+			"x/a-images": images, "x/a-labels": labels, "y/a-images": images, "y/a-labels": labels,
+		},
+		"cut short or damaged": {"mnist.zip": whole[:len(whole)-30]},
+		"checksum error":       {"mnist.zip": strings.Replace(whole, "abc", "abd", 1)},
+		"without IDX files":    {"rows.zip": zipped(tree{"rows.csv": "1,2\n"})},
+		"has 1 labels":         {"images/part-0": "1,2\n3,4\n", "labels/part-0": "1\n"},
+		"pair up one by one": {
+			"images/part-0": "1,2\n", "images/part-1": "3,4\n", "labels/part-0": "1\n2\n",
+		},
+		"labels/part-0, line 2: the label has 2": {
+			"images/part-0": "1,2\n3,4\n", "labels/part-0": "1.0,0.0\n1.0,1.0\n",
+		},
+		"is no such label": {"rows": "a,b\nx,1\n"},
 	} {
 		s := newScene(t, nil)
 		for name, content := range files {

@@ -21,7 +21,9 @@ func (c *conversion) countClasses(ctx context.Context, work *plan) (classes int,
 		check: func(from []batch.Values, row int) error {
 			class, err := labelOf(&from[0], row)
 			if err == nil && (class < 0 || class >= maxClasses) {
-				err = labelError{fmt.Errorf("the label %d cannot be one-hot, which takes labels from 0 to %d", class, maxClasses-1)}
+				err = labelError{
+					fmt.Errorf("the label %d cannot be one-hot, which takes labels from 0 to %d", class, maxClasses-1),
+				}
 			}
 			return err
 		},
@@ -81,7 +83,9 @@ func labelOf(labels *batch.Values, row int) (label int64, _ error) {
 		}
 	}
 	if ones != 1 || others > 0 {
-		return 0, labelError{fmt.Errorf("the label has %d values, but is not one-hot: a single 1 among zeros", end-first)}
+		return 0, labelError{
+			fmt.Errorf("the label has %d values, but is not one-hot: a single 1 among zeros", end-first),
+		}
 	}
 	return label, nil
 }

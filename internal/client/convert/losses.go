@@ -13,7 +13,8 @@ import (
 type rowCheck = func(from []batch.Values, row int) error
 
 // checkEach visits the elements of a dtype. It returns nil if no feature has any.
-func checkEach(features []batch.Feature, dtype batch.DType, visit func(column *batch.Values, index int) error) rowCheck {
+func checkEach(features []batch.Feature, dtype batch.DType, visit func(column *batch.Values,
+	index int) error) rowCheck {
 	if !slices.ContainsFunc(features, func(feature batch.Feature) bool { return feature.DType == dtype }) {
 		return nil
 	}
@@ -37,10 +38,12 @@ func (c *conversion) floatCheck(features []batch.Feature, advice string) rowChec
 		switch narrow := float64(float32(value)); {
 		case narrow == value || math.IsNaN(value):
 		case math.IsInf(narrow, 0):
-			return fmt.Errorf("%q holds %g, which is too large for the float32 of an Example%s", column.Name, value, advice)
+			return fmt.Errorf("%q holds %g, which is too large for the float32 of an Example%s",
+				column.Name, value, advice)
 		case !c.hasSaid(topic) && !keepsDigits(value):
-			c.warnOnce(topic, fmt.Sprintf("an Example holds floats as float32, so some are rounded, such as %s in %q to %s%s",
-				batch.AppendFloat(nil, value, 64), column.Name, batch.AppendFloat(nil, narrow, 32), advice))
+			c.warnOnce(topic,
+				fmt.Sprintf("an Example holds floats as float32, so some are rounded, such as %s in %q to %s%s",
+					batch.AppendFloat(nil, value, 64), column.Name, batch.AppendFloat(nil, narrow, 32), advice))
 		}
 		return nil
 	})
@@ -58,7 +61,8 @@ func (c *conversion) textCheck(features []batch.Feature) rowCheck {
 	const topic = "bytes"
 	return checkEach(features, batch.String, func(column *batch.Values, index int) error {
 		if !utf8.Valid(column.Bytes(index)) && !c.hasSaid(topic) {
-			c.warnOnce(topic, fmt.Sprintf("%q holds bytes that are not UTF-8, which are written as they are; read them back with --from csv --encoding bytes", column.Name))
+			c.warnOnce(topic,
+				fmt.Sprintf("%q holds bytes that are not UTF-8, which are written as they are; read them back with --from csv --encoding bytes", column.Name))
 		}
 		return nil
 	})

@@ -37,7 +37,9 @@ func pairUp(arrays []array) ([]pair, error) {
 		if rival := found[role]; rival == nil {
 			found[role] = each
 		} else if each.name() != rival.name() || folderOf(each.path) != folderOf(rival.path) { // else it is a compressed copy
-			return nil, fmt.Errorf("%s and %s both hold %s, by their headers; name one file of images and one of labels", rival.path, each.path, []string{"images", "labels"}[role])
+			return nil,
+				fmt.Errorf("%s and %s both hold %s, by their headers; name one file of images and one of labels",
+					rival.path, each.path, []string{"images", "labels"}[role])
 		}
 		pairs[key] = found
 	}
@@ -49,7 +51,8 @@ func pairUp(arrays []array) ([]pair, error) {
 		case images == nil:
 			return nil, fmt.Errorf("%s holds labels, but no file of images goes with it; name both", labels.path)
 		case images.Items != labels.Items:
-			return nil, fmt.Errorf("%s has %d images but %s has %d labels; they are no pair, or one is damaged", images.path, images.Items, labels.path, labels.Items)
+			return nil, fmt.Errorf("%s has %d images but %s has %d labels; they are no pair, or one is damaged",
+				images.path, images.Items, labels.path, labels.Items)
 		case images.Items == 0:
 			return nil, fmt.Errorf("there are no rows in %s", images.path)
 		}
@@ -67,7 +70,8 @@ func nameSets(pairs []pair) ([]string, error) {
 	for _, each := range pairs {
 		stem := each[imageAt].stem()
 		if at := slices.Index(stems, stem); at >= 0 || stem == "" {
-			return nil, fmt.Errorf("%s has no name that tells it from the other sets, such as %s; convert them apart", each[imageAt].path, pairs[max(at, 0)][imageAt].path)
+			return nil, fmt.Errorf("%s has no name that tells it from the other sets, such as %s; convert them apart",
+				each[imageAt].path, pairs[max(at, 0)][imageAt].path)
 		}
 		words, kind := strings.Split(stem, "-"), stem
 		if slices.Contains(words, "train") {

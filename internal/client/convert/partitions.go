@@ -55,7 +55,9 @@ func (p *partitions) besideText(own []csv.Column, isText func(name string) bool)
 // besideRecords gives the columns that Examples do not have themselves. A null is an empty list.
 func (p *partitions) besideRecords(own []batch.Feature, texts []string) (features []batch.Feature) {
 	for _, column := range p.columns {
-		if column.Key == payloads[0].Name || slices.ContainsFunc(own, func(other batch.Feature) bool { return other.Name == column.Key }) {
+		if column.Key == payloads[0].Name || slices.ContainsFunc(own, func(other batch.Feature) bool {
+			return other.Name == column.Key
+		}) {
 			continue
 		}
 		added := batch.Feature{Name: column.Key, DType: column.DType(), Ragged: column.HasGaps()}
@@ -71,7 +73,9 @@ func (p *partitions) besideRecords(own []batch.Feature, texts []string) (feature
 func (c *conversion) planAppending(work *plan, added []batch.Feature) error {
 	encoder, err := encode.Options{HasGaps: true}.New(encode.TFRecord, added)
 	features := slices.Concat(added, payloads)
-	to := output{path: c.partPath(""), header: noHeader, check: c.floatCheck(added, "; --strings keeps a column's text")}
+	to := output{
+		path: c.partPath(""), header: noHeader, check: c.floatCheck(added, "; --strings keeps a column's text"),
+	}
 	to.encode = func(dst, finished []byte, from, to int) (_ []byte, err error) {
 		var record, payload []byte
 		own := batch.ValuesOf(features, finished)[len(added)]
@@ -102,9 +106,12 @@ func withLabel[T any](own, partitions []T, nameOf func(T) string) []T {
 func (c *conversion) keepFolders(work *plan, surveys []*survey) {
 	read := slices.Concat(work.features...)
 	isKept := func(folder partition.Folder) bool {
-		isColumn := slices.ContainsFunc(c.partitions.columns, func(column partition.Column) bool { return column.Key == folder.Key })
+		isColumn := slices.ContainsFunc(c.partitions.columns, func(column partition.Column) bool {
+			return column.Key == folder.Key
+		})
 		return isColumn && !slices.ContainsFunc(read, func(feature batch.Feature) bool {
-			return feature.Name == folder.Key || surveys[0].text != nil && !work.isImages && strings.EqualFold(feature.Name, folder.Key)
+			return feature.Name == folder.Key ||
+				surveys[0].text != nil && !work.isImages && strings.EqualFold(feature.Name, folder.Key)
 		})
 	}
 	var sets []set

@@ -29,10 +29,13 @@ type task[Station any] struct {
 type submitter[Station any] func(work func(*Station) error) error
 
 // startPipeline runs produce on a goroutine of its own. The pipeline must be closed.
-func startPipeline[Station any](ctx context.Context, produce func(context.Context, submitter[Station]) error) *pipeline[Station] {
+func startPipeline[Station any](ctx context.Context, produce func(context.Context,
+	submitter[Station]) error) *pipeline[Station] {
 	ctx, cancel := context.WithCancel(ctx)
 	stations := min(runtime.GOMAXPROCS(0), maxWorkers) + 2
-	p := &pipeline[Station]{cancel: cancel, free: make(chan *Station, stations), started: make(chan task[Station], stations)}
+	p := &pipeline[Station]{
+		cancel: cancel, free: make(chan *Station, stations), started: make(chan task[Station], stations),
+	}
 	for range stations {
 		p.free <- new(Station)
 	}

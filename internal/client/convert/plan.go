@@ -73,7 +73,8 @@ func (c *conversion) findFiles(ctx context.Context) ([]storage.Info, error) {
 			continue
 		}
 		if info, err := os.Stat(file.Path); err == nil && !info.Mode().IsRegular() {
-			return nil, fmt.Errorf("%s is a pipe or a device, which can be read only once, and counting rows takes a reading of its own; save it to a file", file.Path)
+			return nil,
+				fmt.Errorf("%s is a pipe or a device, which can be read only once, and counting rows takes a reading of its own; save it to a file", file.Path)
 		}
 	}
 	return files, err

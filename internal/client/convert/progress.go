@@ -34,8 +34,10 @@ func (m *meter) start(title string, rows int) {
 	defer m.mu.Unlock()
 	if m.terminal != nil {
 		m.bar = progressbar.NewOptions(rows,
-			progressbar.OptionSetWriter(m.terminal), progressbar.OptionSetDescription("treadle: "+title), progressbar.OptionSetWidth(20),
-			progressbar.OptionShowCount(), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish(),
+			progressbar.OptionSetWriter(m.terminal), progressbar.OptionSetDescription("treadle: "+title),
+			progressbar.OptionSetWidth(20),
+			progressbar.OptionShowCount(), progressbar.OptionThrottle(100*time.Millisecond),
+			progressbar.OptionClearOnFinish(),
 			progressbar.OptionSetRenderBlankState(true), progressbar.OptionSetSpinnerChangeInterval(0))
 	}
 }

@@ -26,9 +26,11 @@ func (c *conversion) planRecords(ctx context.Context, files []storage.Info) (_ *
 		return nil, err
 	}
 	sets := map[string][]storage.Info{"": files}
-	if found := bySubfolder(files); len(c.Sources) == 1 && len(found) > 1 && slices.ContainsFunc(setNames, func(name string) bool { return found[name] != nil }) {
+	if found := bySubfolder(files); len(c.Sources) == 1 && len(found) > 1 &&
+		slices.ContainsFunc(setNames, func(name string) bool { return found[name] != nil }) {
 		if loose := found[""]; loose != nil {
-			return nil, fmt.Errorf("%s belongs to none of the sets in the folders beside it; move it into one, or convert them one by one", loose[0].Path)
+			return nil,
+				fmt.Errorf("%s belongs to none of the sets in the folders beside it; move it into one, or convert them one by one", loose[0].Path)
 		}
 		sets = found
 	}
@@ -92,9 +94,12 @@ func compareSets(a, b string) int {
 	return strings.Compare(rank(a), rank(b))
 }
 
-func (c *conversion) countSet(ctx context.Context, name string, inputs [][]storage.Info, surveys []*survey) (set, error) {
+func (c *conversion) countSet(
+	ctx context.Context, name string, inputs [][]storage.Info, surveys []*survey,
+) (set, error) {
 	if len(inputs) == 2 && c.Reading.MaxBadRows > 0 {
-		return set{}, errors.New("skipping a row would pair later images with the wrong labels; leave --max-bad-rows out")
+		return set{},
+			errors.New("skipping a row would pair later images with the wrong labels; leave --max-bad-rows out")
 	}
 	found := set{name: name, files: inputs}
 	var rowsByFile []map[string]int
@@ -112,11 +117,13 @@ func (c *conversion) countSet(ctx context.Context, name string, inputs [][]stora
 	}
 	images, labels := inputs[0], inputs[1]
 	if len(images) != len(labels) {
-		return set{}, fmt.Errorf("%s has %s and %s has %d, but they pair up one by one", folderOf(images[0].Path), plural.Count(len(images), "file"), folderOf(labels[0].Path), len(labels))
+		return set{}, fmt.Errorf("%s has %s and %s has %d, but they pair up one by one",
+			folderOf(images[0].Path), plural.Count(len(images), "file"), folderOf(labels[0].Path), len(labels))
 	}
 	for i := range images {
 		if some, others := rowsByFile[0][images[i].Path], rowsByFile[1][labels[i].Path]; some != others {
-			return set{}, fmt.Errorf("%s has %d images but %s has %d labels", images[i].Path, some, labels[i].Path, others)
+			return set{}, fmt.Errorf("%s has %d images but %s has %d labels",
+				images[i].Path, some, labels[i].Path, others)
 		}
 	}
 	return found, nil

@@ -34,7 +34,9 @@ func (c *conversion) copiesRecords() bool { return c.Format == TFRecord && c.One
 
 func (c *conversion) survey(ctx context.Context, files []storage.Info, all *survey) (extent, error) {
 	stretches := startPipeline(ctx, func(ctx context.Context, submit submitter[survey]) error {
-		records := feed.Inspector{Store: c.store, Paths: c.Sources, Options: c.Reading, Warn: c.warn}.Records(files, c.partitions.keys)
+		records := feed.Inspector{
+			Store: c.store, Paths: c.Sources, Options: c.Reading, Warn: c.warn,
+		}.Records(files, c.partitions.keys)
 		defer records.Close()
 		for {
 			next, err := records.Next(ctx)

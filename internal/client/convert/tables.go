@@ -19,11 +19,14 @@ func (c *conversion) planText(ctx context.Context, work *plan, seen *csv.Survey)
 	mayBeImages := c.needsImages() || !seen.HasHeader() && len(c.Strings) == 0
 	isText := func(name string) bool { return slices.Contains(c.Strings, name) }
 	columns, remarks, err := seen.Columns(isText)
-	labelled := withLabel(columns, c.partitions.besideText(columns, isText), func(column csv.Column) string { return column.Name })
+	labelled := withLabel(columns, c.partitions.besideText(columns, isText), func(column csv.Column) string {
+		return column.Name
+	})
 	if err == nil && mayBeImages && (c.needsImages() || len(labelled) == 1+mnistPixels || seen.IsLabelledList()) {
 		work.features, err = imageColumns(labelled, seen)
 		if err == nil {
-			if seen.SeemsLabelledLast() && !seen.HasHeader() && len(labelled) == len(columns) && work.rows() > mnistClasses {
+			if seen.SeemsLabelledLast() && !seen.HasHeader() && len(labelled) == len(columns) &&
+				work.rows() > mnistClasses {
 				c.warn("the first column is taken for the label, but it is always 0; if the label is the last, move it to the front")
 			}
 			return c.planImages(ctx, work)
@@ -45,7 +48,8 @@ func (c *conversion) planText(ctx context.Context, work *plan, seen *csv.Survey)
 	columns = append(columns, partitions...)
 	for _, name := range c.Strings {
 		if !slices.ContainsFunc(columns, func(column csv.Column) bool { return column.Name == name }) {
-			return fmt.Errorf("--strings names %q, but there is no such column; `treadle schema` prints their names", name)
+			return fmt.Errorf("--strings names %q, but there is no such column; `treadle schema` prints their names",
+				name)
 		}
 	}
 	for _, remark := range remarks {
@@ -59,13 +63,19 @@ func (c *conversion) planColumns(work *plan, columns []csv.Column, hasHeader boo
 	var read, twins, written []batch.Feature
 	for _, column := range columns {
 		feature := column.Feature
-		written = append(written, batch.Feature{Name: feature.Name, DType: feature.DType, Ragged: column.HasGaps || feature.Ragged})
+		written = append(written, batch.Feature{
+			Name: feature.Name, DType: feature.DType, Ragged: column.HasGaps || feature.Ragged,
+		})
 		if feature.DType == batch.Bool {
-			c.warnOnce("bools", fmt.Sprintf("an Example has no bools, so columns such as %q become 1 and 0; --strings keeps a column's text", feature.Name))
+			c.warnOnce("bools",
+				fmt.Sprintf(
+					"an Example has no bools, so columns such as %q become 1 and 0; --strings keeps a column's text",
+					feature.Name))
 		}
 		if column.HasGaps {
 			twin := feature
-			feature.Default, twin.Default = [][]byte{make([]byte, feature.DType.Size())}, [][]byte{make([]byte, feature.DType.Size())}
+			feature.Default, twin.Default = [][]byte{make([]byte, feature.DType.Size())},
+				[][]byte{make([]byte, feature.DType.Size())}
 			twin.Default[0][0] = 1
 			twins = append(twins, twin)
 		}

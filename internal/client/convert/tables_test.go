@@ -26,7 +26,13 @@ func TestATableComesBackWithItsValues(t *testing.T) {
 		"1,3,,-Infinity,1\n"
 	s := newScene(t, tree{"in.csv": table})
 	s.same([]tfrecord.Example{
-		{"count": ints{0}, "id": ints{math.MaxInt64}, "name": words("Zoë, \"Z\"\nline"), "score": floats{0.1}, "zip": words("00123")},
+		{
+			"count": ints{0},
+			"id":    ints{math.MaxInt64},
+			"name":  words("Zoë, \"Z\"\nline"),
+			"score": floats{0.1},
+			"zip":   words("00123"),
+		},
 		{"id": ints{-2}, "name": words("NA"), "zip": words("99999")},
 		{"count": ints{1}, "id": ints{3}, "name": words(""), "score": floats{float32(math.Inf(-1))}, "zip": words("1")},
 	}, examplesIn(joined(s.convert("in.csv records", Options{Format: TFRecord}))))
@@ -43,19 +49,30 @@ func TestColumnsWithoutNamesKeepTheirOrder(t *testing.T) {
 }
 
 func TestCellsKeepTheirSpellingFromCSVToCSV(t *testing.T) {
-	s := newScene(t, tree{"in/a": "n;x;flag\n1.50;1e400;TRUE\nNA;+7;a,b\n", "in/b.gz": gzipped("flag;n;x\nno;2;3\n"), "in/c": "", "in/d": "n;x;flag\n"})
+	s := newScene(t, tree{
+		"in/a":    "n;x;flag\n1.50;1e400;TRUE\nNA;+7;a,b\n",
+		"in/b.gz": gzipped("flag;n;x\nno;2;3\n"),
+		"in/c":    "",
+		"in/d":    "n;x;flag\n",
+	})
 	s.same("n,x,flag\n1.50,1e400,TRUE\nNA,+7,\"a,b\"\n2,3,no\n", joined(s.convert("in out", Options{Format: CSV})))
 }
 
 func TestTheLastRowCountsForEveryDType(t *testing.T) {
 	filler := strings.Repeat("1,2,3,4,"+strings.Repeat("x", 500)+"\n", 1500)
-	s := newScene(t, tree{"in/test/part": "a,b,c,d,e\n" + filler + "0.5,007,,5,y\n", "in/train/part": "a,b,c,d,e\n1,2,3,4,z\n"})
+	s := newScene(t, tree{
+		"in/test/part": "a,b,c,d,e\n" + filler + "0.5,007,,5,y\n", "in/train/part": "a,b,c,d,e\n1,2,3,4,z\n",
+	})
 	s.same([]tfrecord.Example{{"a": floats{1}, "b": words("2"), "c": ints{3}, "d": ints{4}, "e": words("z")}},
 		examplesIn(s.convert("in out", Options{Format: TFRecord})["train/part-r-00000"]))
 
 	many := strings.Repeat(recordsOf(tfrecord.Example{"a": words(strings.Repeat("x", 500))}), 1500)
-	s.put(tree{"records": many + recordsOf(tfrecord.Example{"b": ints{7}}), "clash": many + recordsOf(tfrecord.Example{"a": ints{7}})})
-	if text := joined(s.convert("records text", Options{Format: CSV})); !strings.HasPrefix(text, "a,b\nxx") || !strings.HasSuffix(text, "xx,\n,7\n") {
+	s.put(tree{
+		"records": many + recordsOf(tfrecord.Example{"b": ints{7}}),
+		"clash":   many + recordsOf(tfrecord.Example{"a": ints{7}}),
+	})
+	if text := joined(s.convert("records text", Options{Format: CSV})); !strings.HasPrefix(text, "a,b\nxx") ||
+		!strings.HasSuffix(text, "xx,\n,7\n") {
 		t.Errorf("got %.20q…%q", text, text[len(text)-20:])
 	}
 	s.refuse("clash text2", Options{Format: CSV}, `feature "a"`)
@@ -66,12 +83,16 @@ func TestWhatChangesIsSaidOnce(t *testing.T) {
 	s.convert("in out", Options{Format: TFRecord})
 	s.warned("no bools", `0.123456789 in "x" to 0.12345679`)
 	kept := s.convert("in kept", Options{Format: TFRecord, Strings: []string{"x", "y", "flag"}})
-	s.same(tfrecord.Example{"x": words("16777217"), "y": words("0.5"), "flag": words("false")}, examplesIn(joined(kept))[1])
+	s.same(tfrecord.Example{"x": words("16777217"), "y": words("0.5"), "flag": words("false")},
+		examplesIn(joined(kept))[1])
 	s.warned()
 	s.refuse("huge out2", Options{Format: TFRecord}, `line 2: "x" holds 1e+300`)
 	s.refuse("in out2", Options{Format: TFRecord, Strings: []string{"z"}}, "no such column")
 
-	s.put(tree{"binary": recordsOf(tfrecord.Example{"b": words("\xff"), "v": floats{1, 2}}, tfrecord.Example{"b": words("\xfe"), "v": floats{3, 4}})})
+	s.put(tree{
+		"binary": recordsOf(tfrecord.Example{"b": words("\xff"), "v": floats{1, 2}},
+			tfrecord.Example{"b": words("\xfe"), "v": floats{3, 4}}),
+	})
 	s.same("b,v_0,v_1\n\xff,1.0,2.0\n\xfe,3.0,4.0\n", joined(s.convert("binary text", Options{Format: CSV})))
 	s.warned("not UTF-8")
 }
@@ -85,7 +106,10 @@ func TestPartsAreBalancedAndInOrder(t *testing.T) {
 		for row := range each.rows {
 			lines = append(lines, fmt.Sprintf("%d,%s\n", row, strings.Repeat("x", 1+row%250)))
 		}
-		s := newScene(t, tree{"in/a": "n,text\n" + strings.Join(lines[:each.rows/3], ""), "in/b": "n,text\n" + strings.Join(lines[each.rows/3:], "")})
+		s := newScene(t, tree{
+			"in/a": "n,text\n" + strings.Join(lines[:each.rows/3], ""),
+			"in/b": "n,text\n" + strings.Join(lines[each.rows/3:], ""),
+		})
 		options := Options{Format: CSV, Shards: each.shards, Compression: must(codec.FindCompression(each.compression))}
 		files := s.convert("in out", options)
 		s.same(each.shards+1, len(files))
@@ -95,7 +119,8 @@ func TestPartsAreBalancedAndInOrder(t *testing.T) {
 				rows++
 			}
 			content, isCompressed, err := codec.Decompress(strings.NewReader(files[name]), name)
-			if got := must(io.ReadAll(must(content, err))); !isCompressed || string(got) != "n,text\n"+strings.Join(lines[:rows], "") {
+			if got := must(io.ReadAll(must(content, err))); !isCompressed ||
+				string(got) != "n,text\n"+strings.Join(lines[:rows], "") {
 				t.Errorf("%v: %s is wrong", each, name)
 			}
 			lines = lines[rows:]
@@ -107,13 +132,17 @@ func TestPartsAreBalancedAndInOrder(t *testing.T) {
 func TestAnyPayloadIsCopied(t *testing.T) {
 	first, second := string(tfrecord.Append(nil, []byte("\xff no Example"))), string(tfrecord.Append(nil, nil))
 	s := newScene(t, tree{"in/a.gz": gzipped(first + second), "in/b": ""})
-	s.same(tree{"_SUCCESS": "", "part-r-00000": first, "part-r-00001": second}, s.convert("in out", Options{Format: TFRecord, Shards: 2}))
-	s.same("record\n\xff no Example\n\"\"\n", joined(s.convert("in text", Options{Format: CSV, Reading: feed.Options{Format: rawFormat}})))
+	s.same(tree{"_SUCCESS": "", "part-r-00000": first, "part-r-00001": second},
+		s.convert("in out", Options{Format: TFRecord, Shards: 2}))
+	s.same("record\n\xff no Example\n\"\"\n",
+		joined(s.convert("in text", Options{Format: CSV, Reading: feed.Options{Format: rawFormat}})))
 }
 
 func TestBadRowsAreSkippedOnlyOnRequest(t *testing.T) {
 	good := recordsOf(tfrecord.Example{"a": words("good")})
-	s := newScene(t, tree{"text": "a,b\n1,2\n3\n5,6\n", "records": good + strings.Replace(good, "good", "evil", 1) + good})
+	s := newScene(t, tree{
+		"text": "a,b\n1,2\n3\n5,6\n", "records": good + strings.Replace(good, "good", "evil", 1) + good,
+	})
 	s.refuse("text out", Options{Format: TFRecord}, "text, line 3: the row has 1 cells")
 	s.refuse("records out", Options{Format: TFRecord}, "records, byte 33: the record's checksum")
 	lenient := feed.Options{MaxBadRows: 1}
@@ -129,8 +158,9 @@ func TestTablesThatDoNotFitAreRefused(t *testing.T) {
 		"ragged": recordsOf(tfrecord.Example{"a": ints{1}}, tfrecord.Example{"a": ints{1, 2}}),
 	})
 	for sources, want := range map[string]string{
-		"ab ac": `column 1 ("c")`, "ab abc": "3 columns and the first 2", "ab ragged": "one is text", "ab images": "is an IDX file, but",
-		"ragged": "variable length", "empty": "no rows", "missing": "no such file",
+		"ab ac": `column 1 ("c")`, "ab abc": "3 columns and the first 2", "ab ragged": "one is text",
+		"ab images": "is an IDX file, but",
+		"ragged":    "variable length", "empty": "no rows", "missing": "no such file",
 	} {
 		s.refuse(sources+" out", Options{Format: CSV}, want)
 	}

@@ -9,7 +9,8 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/batch"
 )
 
-var errChanged = errors.New("the source has changed since its rows were counted; convert it once nothing is writing to it")
+var errChanged = errors.New(
+	"the source has changed since its rows were counted; convert it once nothing is writing to it")
 
 // A decoder makes batches of certain features, in buffers that it creates when it first needs them.
 type decoder struct {

@@ -21,10 +21,13 @@ func (c *conversion) arraysInZip(ctx context.Context, file storage.Info) (arrays
 	}
 	defer stored.Close() //nolint:errcheck // it was only read
 	for index, member := range members {
-		if strings.HasSuffix(member.Name, "/") || strings.HasPrefix(path.Base(member.Name), ".") || len(members) > fewFiles && !arrayName.MatchString(member.Name) {
+		if strings.HasSuffix(member.Name, "/") || strings.HasPrefix(path.Base(member.Name), ".") ||
+			len(members) > fewFiles && !arrayName.MatchString(member.Name) {
 			continue
 		}
-		candidate := array{path: file.Path + "/" + member.Name, open: func(ctx context.Context) (io.ReadCloser, error) { return c.openMember(ctx, file, index) }}
+		candidate := array{path: file.Path + "/" + member.Name, open: func(ctx context.Context) (io.ReadCloser, error) {
+			return c.openMember(ctx, file, index)
+		}}
 		if found, err := candidate.sniff(ctx); err != nil {
 			return nil, err
 		} else if found == arrayContent {
@@ -38,7 +41,9 @@ func (c *conversion) arraysInZip(ctx context.Context, file storage.Info) (arrays
 }
 
 func (c *conversion) openZip(ctx context.Context, file storage.Info) ([]*zip.File, io.Closer, error) {
-	stored := &seekingReader{open: func(offset int64) (io.ReadCloser, error) { return c.store.OpenAt(ctx, file.Path, offset, 0) }}
+	stored := &seekingReader{open: func(offset int64) (io.ReadCloser, error) {
+		return c.store.OpenAt(ctx, file.Path, offset, 0)
+	}}
 	archive, err := zip.NewReader(stored, file.Size)
 	if errors.Is(err, zip.ErrFormat) {
 		err = fmt.Errorf("%s is a zip file that is cut short or damaged; fetch or copy it again", file.Path)
@@ -64,7 +69,8 @@ func (c *conversion) openMember(ctx context.Context, file storage.Info, index in
 		err = errors.New("it is encrypted")
 	}
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("%s/%s: %w; unpack the zip file, and name its files", file.Path, members[index].Name, err), stored.Close())
+		return nil, errors.Join(fmt.Errorf("%s/%s: %w; unpack the zip file, and name its files",
+			file.Path, members[index].Name, err), stored.Close())
 	}
 	return struct {
 		io.Reader

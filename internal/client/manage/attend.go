@@ -30,7 +30,9 @@ func (j *Job) Attend(interrupted context.Context, terminal *Terminal, vigil Vigi
 	defer context.AfterFunc(interrupted, func() { doom(errInterrupted) })()
 	if limit := j.manifest.Spec.Timeout; limit > 0 {
 		// The master has this limit too, but does not know how long the job was queued.
-		defer time.AfterFunc(limit, func() { doom(fmt.Errorf("the job ran for more than %s (tony.application.timeout)", limit)) }).Stop()
+		defer time.AfterFunc(limit, func() {
+			doom(fmt.Errorf("the job ran for more than %s (tony.application.timeout)", limit))
+		}).Stop()
 	}
 
 	var killer sync.WaitGroup
@@ -59,7 +61,8 @@ func (j *Job) Attend(interrupted context.Context, terminal *Terminal, vigil Vigi
 		latest = current
 		hasRun = hasRun || current.running
 		if !hasRun && vigil.Startup > 0 && time.Since(submitted) > vigil.Startup {
-			doom(fmt.Errorf("its application master did not start within %s (%s): %s", vigil.Startup, vigil.StartupKey, current.diagnostics))
+			doom(fmt.Errorf("its application master did not start within %s (%s): %s",
+				vigil.Startup, vigil.StartupKey, current.diagnostics))
 		}
 		return !vigil.UntilRunning || !hasRun || doomed.Err() != nil
 	})

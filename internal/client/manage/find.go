@@ -103,13 +103,15 @@ func (s *site) place(id string) place {
 // pointedTo is false unless the pointer is to the cluster that is configured now.
 func (f *Finder) pointedTo(id string, p pointer) (place, bool) {
 	s, err := f.site(isLocal(id), p.HadoopFiles)
-	return place{s, id, p.Folder, p.History}, err == nil && (isLocal(id) || s.submitter.Hadoop.DefaultFS() == p.FileSystem)
+	return place{s, id, p.Folder, p.History}, err == nil &&
+		(isLocal(id) || s.submitter.Hadoop.DefaultFS() == p.FileSystem)
 }
 
 // Find returns a job that its cluster knows, or that has a history.
 func (f *Finder) Find(ctx context.Context, id string) (*Job, error) {
 	if !staging.IsJobID(id) {
-		return nil, jobspec.Usagef("%q is not a job's id, such as application_1700000000000_0001; `treadle list` shows them", id)
+		return nil, jobspec.Usagef(
+			"%q is not a job's id, such as application_1700000000000_0001; `treadle list` shows them", id)
 	}
 	if p, found := readPointer(id); found {
 		if where, reachable := f.pointedTo(id, p); reachable {

@@ -143,8 +143,12 @@ func (f *follower) replay(ctx context.Context) error {
 func (f *follower) show(events []history.Event, fate string) {
 	var fresh []history.Event
 	for _, event := range events {
-		if last := later(f.shownEvents, f.shownOutput); event.Attempt == last.Attempt && event.Sequence > last.Sequence+1 {
-			fresh = append(fresh, history.Event{Kind: gap, Text: fmt.Sprintf("%s of output %s", plural.Count(int(event.Sequence-last.Sequence-1), "line"), fate)})
+		if last := later(f.shownEvents, f.shownOutput); event.Attempt == last.Attempt &&
+			event.Sequence > last.Sequence+1 {
+			fresh = append(fresh, history.Event{
+				Kind: gap,
+				Text: fmt.Sprintf("%s of output %s", plural.Count(int(event.Sequence-last.Sequence-1), "line"), fate),
+			})
 		}
 		shown := &f.shownEvents
 		if event.Kind == history.Output || event.Surplus {
@@ -157,12 +161,15 @@ func (f *follower) show(events []history.Event, fate string) {
 			}
 			if event.Kind == history.TaskStarted {
 				if url := f.boardURL(event.BoardAddress()); url != "" {
-					fresh = append(fresh, history.Event{Kind: history.Notice, Task: event.Task, Text: "TensorBoard is at " + url})
+					fresh = append(fresh, history.Event{
+						Kind: history.Notice, Task: event.Task, Text: "TensorBoard is at " + url,
+					})
 				}
 			}
 			if event.Kind == history.JobStarted && f.findPage != nil {
 				if url := f.findPage(); url != "" {
-					fresh, f.findPage = append(fresh, history.Event{Kind: remark, Text: "the job's page is at " + url}), nil
+					fresh, f.findPage = append(fresh, history.Event{Kind: remark, Text: "the job's page is at " + url}),
+						nil
 				}
 			}
 		}

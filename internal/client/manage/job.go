@@ -66,7 +66,15 @@ type Job struct {
 // New returns the job that a cluster has been given.
 func New(manifest *staging.Manifest, store *storage.Store, cluster Cluster) (*Job, error) {
 	master, err := manifest.NewClient(store, "", 0)
-	return &Job{id: manifest.ID, folder: manifest.Folder, history: manifest.History, store: store, cluster: cluster, manifest: manifest, master: master}, err
+	return &Job{
+		id:       manifest.ID,
+		folder:   manifest.Folder,
+		history:  manifest.History,
+		store:    store,
+		cluster:  cluster,
+		manifest: manifest,
+		master:   master,
+	}, err
 }
 
 // Close leaves the job as it is.
@@ -78,7 +86,9 @@ func (j *Job) Close() {
 
 var errNoMaster = errors.New("cannot reach the application master without the job's staging folder")
 
-func call[Request, Response any](ctx context.Context, j *Job, endpoint control.Endpoint[Request, Response], request Request) (none Response, _ error) {
+func call[Request, Response any](
+	ctx context.Context, j *Job, endpoint control.Endpoint[Request, Response], request Request,
+) (none Response, _ error) {
 	if j.master == nil {
 		return none, errNoMaster
 	}
@@ -86,7 +96,9 @@ func call[Request, Response any](ctx context.Context, j *Job, endpoint control.E
 }
 
 // storedEvents takes a missing history for an empty one.
-func (j *Job) storedEvents(ctx context.Context, read func(context.Context, *storage.Store, string) ([]history.Event, error)) ([]history.Event, error) {
+func (j *Job) storedEvents(
+	ctx context.Context, read func(context.Context, *storage.Store, string) ([]history.Event, error),
+) ([]history.Event, error) {
 	events, err := read(ctx, j.store, j.history)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -102,7 +114,9 @@ func (s standing) accepts(end *history.Event) bool {
 
 // settle returns the end of a job that its cluster is done with, and does what a master that was
 // killed has left undone. Recorded is the history's end, if any, and last its latest event.
-func (j *Job) settle(ctx context.Context, final standing, recorded *history.Event, last history.Position) (_ history.Event, err error) {
+func (j *Job) settle(
+	ctx context.Context, final standing, recorded *history.Event, last history.Position,
+) (_ history.Event, err error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 	defer cancel()
 	end := history.Event{Time: final.finished, Kind: history.JobEnded, Result: final.result, Text: final.diagnostics}

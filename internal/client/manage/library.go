@@ -52,7 +52,9 @@ func NewLibrary(ctx context.Context, finder *Finder, sources []string) (_ *Libra
 func (l *Library) survey(ctx context.Context) (volumes []*volume, problems []string, _ error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	records, err := l.finder.Records(ctx, l.sources, func(problem error) { problems = append(problems, problem.Error()) })
+	records, err := l.finder.Records(ctx, l.sources, func(problem error) {
+		problems = append(problems, problem.Error())
+	})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -78,7 +80,9 @@ func (l *Library) survey(ctx context.Context) (volumes []*volume, problems []str
 // List implements web.Library.
 func (l *Library) List(ctx context.Context, limit int) (web.Listing, error) {
 	volumes, problems, err := l.survey(ctx)
-	listing := web.Listing{Jobs: []web.Entry{}, Older: max(len(volumes)-limit, 0), Problems: append([]string{}, problems...)}
+	listing := web.Listing{
+		Jobs: []web.Entry{}, Older: max(len(volumes)-limit, 0), Problems: append([]string{}, problems...),
+	}
 	var mu sync.Mutex
 	var readers errgroup.Group
 	readers.SetLimit(parallelReads)
@@ -93,7 +97,8 @@ func (l *Library) List(ctx context.Context, limit int) (web.Listing, error) {
 			if err == nil {
 				listing.Jobs = append(listing.Jobs, web.Entry{
 					Key: each.key, ID: job.ID, Name: job.Name, User: job.User, Queue: job.Queue,
-					State: string(job.State), Submitted: job.Submitted, Finished: job.Finished, MissingParts: job.MissingParts,
+					State: string(job.State), Submitted: job.Submitted, Finished: job.Finished,
+					MissingParts: job.MissingParts,
 				})
 			} else if !errors.Is(err, fs.ErrPermission) && !errors.Is(err, fs.ErrNotExist) { // another user's, or deleted
 				listing.Problems = append(listing.Problems, fmt.Sprintf("%s: %v", each.ID, err))
@@ -102,7 +107,9 @@ func (l *Library) List(ctx context.Context, limit int) (web.Listing, error) {
 		})
 	}
 	_ = readers.Wait() // each failure is one job's
-	slices.SortFunc(listing.Jobs, func(a, b web.Entry) int { return cmp.Or(b.Submitted.Compare(a.Submitted), cmp.Compare(b.Key, a.Key)) })
+	slices.SortFunc(listing.Jobs, func(a, b web.Entry) int {
+		return cmp.Or(b.Submitted.Compare(a.Submitted), cmp.Compare(b.Key, a.Key))
+	})
 	return listing, err
 }
 

@@ -100,7 +100,9 @@ func (f *Finder) candidates(ctx context.Context) (_ map[string]*candidate, probl
 }
 
 func newestFirst(candidates map[string]*candidate) []*candidate {
-	return slices.SortedFunc(maps.Values(candidates), func(a, b *candidate) int { return cmp.Or(b.time.Compare(a.time), cmp.Compare(b.id, a.id)) })
+	return slices.SortedFunc(maps.Values(candidates), func(a, b *candidate) int {
+		return cmp.Or(b.time.Compare(a.time), cmp.Compare(b.id, a.id))
+	})
 }
 
 // ListLocal is List for the jobs of `submit --local` alone. It asks no cluster.
@@ -121,7 +123,9 @@ func (s *site) gather(ctx context.Context, candidates map[string]*candidate) err
 		}
 		for _, folder := range folders {
 			if id := folder.Name(); staging.IsJobID(id) && isLocal(id) == (s.client == nil) {
-				candidates[id] = &candidate{place: s.place(id), time: submissionTime(id, folder.ModTime), active: parent == s.jobs}
+				candidates[id] = &candidate{
+					place: s.place(id), time: submissionTime(id, folder.ModTime), active: parent == s.jobs,
+				}
 			}
 		}
 	}
@@ -176,7 +180,8 @@ func (c *candidate) describe(ctx context.Context) (Overview, error) {
 			state = running
 		}
 		overview := Overview{
-			ID: c.id, Name: current.name, User: current.user, Queue: current.queue, State: state, Submitted: current.submitted, Finished: current.finished,
+			ID: c.id, Name: current.name, User: current.user, Queue: current.queue, State: state,
+			Submitted: current.submitted, Finished: current.finished,
 		}
 		if overview.hasEnded() && current.result != history.Succeeded {
 			overview.MissingParts = c.missingParts(ctx)

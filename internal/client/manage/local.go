@@ -30,7 +30,9 @@ type localCluster struct {
 
 // StartLocal starts a job's application master in a folder that has its files. The job is killed
 // if this process dies.
-func StartLocal(ctx context.Context, manifest *staging.Manifest, store *storage.Store, workDir string) (Cluster, error) {
+func StartLocal(
+	ctx context.Context, manifest *staging.Manifest, store *storage.Store, workDir string,
+) (Cluster, error) {
 	child, err := localnode.Start(workDir, []string{staging.Executable, "am"})
 	if err != nil {
 		return nil, fmt.Errorf("cannot start the application master; does TMPDIR allow programs to run? %w", err)

@@ -24,7 +24,9 @@ func (j *Job) Logs(ctx context.Context, stdout, stderr io.Writer, only string, f
 	terminal := &Terminal{stdout: stdout, taskStderr: stdout, stderr: stderr}
 	if only != "" {
 		terminal.wants = func(task jobspec.TaskID) bool { return task.Type == only || task.String() == only }
-		if len(status.Tasks) > 0 && !slices.ContainsFunc(status.Tasks, func(t TaskStatus) bool { return terminal.wants(t.Task) }) {
+		if len(status.Tasks) > 0 && !slices.ContainsFunc(status.Tasks, func(t TaskStatus) bool {
+			return terminal.wants(t.Task)
+		}) {
 			return jobspec.Usagef("%s has no task %q; it has %s", j.id, only, status.describeTasks())
 		}
 	}

@@ -42,7 +42,12 @@ func Remember(manifest *staging.Manifest) {
 	if folder == "" || spec.StagingDir == "" && spec.HistoryDir == "" && len(spec.HadoopFiles) == 0 {
 		return
 	}
-	p := pointer{Version: pointerVersion, Folder: manifest.Folder, History: manifest.History, FileSystem: manifest.Hadoop.DefaultFS()}
+	p := pointer{
+		Version:    pointerVersion,
+		Folder:     manifest.Folder,
+		History:    manifest.History,
+		FileSystem: manifest.Hadoop.DefaultFS(),
+	}
 	for _, file := range spec.HadoopFiles {
 		if absolute, err := filepath.Abs(localPath(file)); err == nil {
 			p.HadoopFiles = append(p.HadoopFiles, absolute)

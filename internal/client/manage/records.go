@@ -97,7 +97,8 @@ func (f *Finder) recordsAt(ctx context.Context, path string) ([]Record, error) {
 		}
 	}
 	if len(folders) == 0 {
-		return nil, jobspec.Usagef("%s has no history of a Treadle job, such as events-001-000001.jsonl; `treadle status ID` shows where a job's is", path)
+		return nil,
+			jobspec.Usagef("%s has no history of a Treadle job, such as events-001-000001.jsonl; `treadle status ID` shows where a job's is", path)
 	}
 	var records []Record
 	for _, folder := range slices.Sorted(maps.Keys(folders)) {
@@ -149,9 +150,17 @@ func (r Record) Overview(ctx context.Context) (Overview, error) {
 	}
 	events, err := history.ReadEnds(ctx, r.Store, r.Folder)
 	summary := history.Summarise(events, nil)
-	overview := Overview{ID: r.ID, Name: summary.Name, User: summary.User, Queue: summary.Queue, State: unknown, Submitted: summary.Submitted}
+	overview := Overview{
+		ID:        r.ID,
+		Name:      summary.Name,
+		User:      summary.User,
+		Queue:     summary.Queue,
+		State:     unknown,
+		Submitted: summary.Submitted,
+	}
 	if summary.End != nil {
-		overview.State, overview.Finished, overview.MissingParts = State(summary.State), summary.Until, summary.MissingParts
+		overview.State, overview.Finished, overview.MissingParts = State(summary.State), summary.Until,
+			summary.MissingParts
 	}
 	return overview, err
 }

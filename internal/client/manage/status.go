@@ -90,7 +90,8 @@ func (j *Job) Status(ctx context.Context) (*Status, error) {
 	return j.status(ctx, history.ReadEvents)
 }
 
-func (j *Job) status(ctx context.Context, read func(context.Context, *storage.Store, string) ([]history.Event, error)) (*Status, error) {
+func (j *Job) status(ctx context.Context, read func(context.Context, *storage.Store,
+	string) ([]history.Event, error)) (*Status, error) {
 	if j.manifest == nil {
 		// Staged files outlast a job, so an end without them is final, even if the cluster is down.
 		events, err := j.storedEvents(ctx, read)
@@ -120,7 +121,8 @@ func (j *Job) status(ctx context.Context, read func(context.Context, *storage.St
 		}
 	}
 	status := j.digest(events)
-	status.Name, status.User, status.Queue = cmp.Or(status.Name, current.name), cmp.Or(status.User, current.user), cmp.Or(current.queue, status.Queue)
+	status.Name, status.User, status.Queue = cmp.Or(status.Name, current.name), cmp.Or(status.User, current.user),
+		cmp.Or(current.queue, status.Queue)
 	status.Submitted = cmp.Or(status.Submitted, current.submitted)
 	switch {
 	case current.result != "":
@@ -141,7 +143,8 @@ func (j *Job) status(ctx context.Context, read func(context.Context, *storage.St
 	case status.end != nil:
 		status.finish(*status.end)
 	default:
-		status.State, status.Notice = unknown, "its history has no end, and its cluster cannot tell: "+unanswered.Error()
+		status.State, status.Notice = unknown,
+			"its history has no end, and its cluster cannot tell: "+unanswered.Error()
 	}
 	if !status.hasEnded() && !status.Stopping && j.manifest != nil {
 		status.Stopping = j.manifest.IsStopRequested(ctx, j.store) // no master may have heard yet
@@ -200,9 +203,17 @@ func (j *Job) digest(events []history.Event) *Status {
 func (t *TaskStatus) apply(event history.Event) {
 	switch event.Kind {
 	case history.TaskAllocated:
-		*t = TaskStatus{Task: t.Task, State: allocated, Restarts: t.Restarts, Host: event.Host, Container: event.Container}
+		*t = TaskStatus{
+			Task: t.Task, State: allocated, Restarts: t.Restarts, Host: event.Host, Container: event.Container,
+		}
 	case history.TaskAdopted:
-		*t = TaskStatus{Task: t.Task, State: cmp.Or(State(event.Result), running), Host: event.Host, Container: event.Container, Exit: event.Exit}
+		*t = TaskStatus{
+			Task:      t.Task,
+			State:     cmp.Or(State(event.Result), running),
+			Host:      event.Host,
+			Container: event.Container,
+			Exit:      event.Exit,
+		}
 	case history.TaskReady:
 		t.State, t.Exit, t.Usage = ready, nil, nil
 	case history.TaskStarted:
@@ -210,7 +221,8 @@ func (t *TaskStatus) apply(event history.Event) {
 	case history.TaskEnded:
 		t.State, t.Exit = State(event.Result), event.Exit
 	}
-	t.Address, t.Usage, t.Restarts = cmp.Or(event.Address, t.Address), cmp.Or(event.Usage, t.Usage), max(t.Restarts, event.Restarts)
+	t.Address, t.Usage, t.Restarts = cmp.Or(event.Address, t.Address), cmp.Or(event.Usage, t.Usage),
+		max(t.Restarts, event.Restarts)
 }
 
 func (s *Status) finish(end history.Event) {

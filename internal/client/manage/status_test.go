@@ -31,12 +31,19 @@ func TestATaskIsShownSinceItsLastStart(t *testing.T) {
 		history.Event{Kind: history.Notice, Text: "waiting for room"},
 		history.Event{Kind: history.TaskAllocated, Task: worker, Host: "a", Container: "c1"},
 	)
-	if status := must(job.Status(t.Context())); status.Notice != "waiting for room" || status.Tasks[0].State != allocated {
+	if status := must(job.Status(t.Context())); status.Notice != "waiting for room" ||
+		status.Tasks[0].State != allocated {
 		t.Errorf("got %+v", status)
 	}
 	record(
 		history.Event{Kind: history.TaskStarted, Task: worker, Address: "a:1"},
-		history.Event{Kind: history.TaskEnded, Task: worker, Result: history.Failed, Exit: &history.Exit{Code: 3}, Usage: &history.Usage{PeakMemoryMB: 9}},
+		history.Event{
+			Kind:   history.TaskEnded,
+			Task:   worker,
+			Result: history.Failed,
+			Exit:   &history.Exit{Code: 3},
+			Usage:  &history.Usage{PeakMemoryMB: 9},
+		},
 		history.Event{Kind: history.Restarted, Task: worker, Text: "starting worker:0 again"},
 		history.Event{Kind: history.TaskAllocated, Task: worker, Host: "b", Container: "c2"},
 		history.Event{Kind: history.TaskStarted, Task: worker, Address: "b:2", Restarts: 1},
@@ -54,10 +61,13 @@ func TestATaskIsShownSinceItsLastStart(t *testing.T) {
 func TestAMasterThatIsKilledForItsServersMemoryNamesTheirKey(t *testing.T) {
 	const verdict = "Container is running 9B beyond the 'PHYSICAL' memory limit. Killing container."
 	job, _ := scriptedJob(t, func() (standing, error) {
-		return standing{result: history.Failed, attempt: 1, diagnostics: verdict + "\nDump of the process-tree for c :\n|- PID"}, nil
+		return standing{
+			result: history.Failed, attempt: 1, diagnostics: verdict + "\nDump of the process-tree for c :\n|- PID",
+		}, nil
 	})
 	job.manifest.Spec.Types[0] = jobspec.TaskType{Name: jobspec.ParameterServer, Instances: 1, InMaster: true}
-	if failure := must(job.Status(t.Context())).Failure; failure.Reason != verdict || !strings.Contains(failure.Advice, "tony.ps.memory") {
+	if failure := must(job.Status(t.Context())).Failure; failure.Reason != verdict ||
+		!strings.Contains(failure.Advice, "tony.ps.memory") {
 		t.Errorf("got %+v", failure)
 	}
 }
@@ -72,9 +82,11 @@ func TestTheClusterHasTheLastWord(t *testing.T) {
 		"no recorded end":          {"", standing{result: history.Killed, attempt: 1}, nil, "killed"},
 		"a success never reported": {history.Succeeded, standing{result: history.Failed, attempt: 1}, nil, "failed"},
 		"a later attempt":          {history.Killed, standing{result: history.Failed, attempt: 2}, nil, "failed"},
-		"a mere presumption":       {history.Succeeded, standing{result: history.Failed, presumed: true}, nil, "succeeded"},
-		"a forgotten job":          {history.Succeeded, standing{}, errors.New("forgotten"), "succeeded"},
-		"nobody knows":             {"", standing{}, errors.New("forgotten"), unknown},
+		"a mere presumption": {
+			history.Succeeded, standing{result: history.Failed, presumed: true}, nil, "succeeded",
+		},
+		"a forgotten job": {history.Succeeded, standing{}, errors.New("forgotten"), "succeeded"},
+		"nobody knows":    {"", standing{}, errors.New("forgotten"), unknown},
 	} {
 		t.Run(name, func(t *testing.T) {
 			job, record := scriptedJob(t, func() (standing, error) { return c.cluster, c.silence })
@@ -82,7 +94,8 @@ func TestTheClusterHasTheLastWord(t *testing.T) {
 			if c.recorded != "" {
 				record(history.Event{Kind: history.JobEnded, Result: c.recorded})
 			}
-			if status := must(job.Status(t.Context())); status.State != c.want || status.hasEnded() == (status.Tasks[0].State == running) {
+			if status := must(job.Status(t.Context())); status.State != c.want ||
+				status.hasEnded() == (status.Tasks[0].State == running) {
 				t.Errorf("got %+v", status)
 			}
 			if _, err := os.Stat(job.folder); (err == nil) != (c.silence != nil) {
@@ -90,7 +103,8 @@ func TestTheClusterHasTheLastWord(t *testing.T) {
 			}
 			// The result must outlast the cluster's memory.
 			job.manifest, job.cluster = nil, silentCluster{errors.New("forgotten")}
-			if status := must(job.Status(t.Context())); status.State != c.want || c.recorded == "" && c.silence == nil && len(status.Tasks) != 2 {
+			if status := must(job.Status(t.Context())); status.State != c.want ||
+				c.recorded == "" && c.silence == nil && len(status.Tasks) != 2 {
 				t.Errorf("later it is %+v", status)
 			}
 		})
@@ -99,7 +113,9 @@ func TestTheClusterHasTheLastWord(t *testing.T) {
 
 func TestTasksAreUnstartedUnlessAMasterMayHaveStartedThem(t *testing.T) {
 	for master, want := range map[string]State{"none": unstarted, "recorded": unknown, "short-lived": unknown} {
-		job, record := scriptedJob(t, func() (standing, error) { return standing{result: history.Killed, attempt: 1}, nil })
+		job, record := scriptedJob(t, func() (standing, error) {
+			return standing{result: history.Killed, attempt: 1}, nil
+		})
 		switch master {
 		case "recorded":
 			record(history.Event{Kind: history.JobStarted})
@@ -118,7 +134,9 @@ func TestTasksAreUnstartedUnlessAMasterMayHaveStartedThem(t *testing.T) {
 }
 
 func TestALocalFileMayBeAURLInAnySpelling(t *testing.T) {
-	for name, want := range map[string]string{"": "", "a.xml": "a.xml", "file:/a": "/a", "file:///a": "/a", "file://localhost/a": "/a"} {
+	for name, want := range map[string]string{
+		"": "", "a.xml": "a.xml", "file:/a": "/a", "file:///a": "/a", "file://localhost/a": "/a",
+	} {
 		if got := localPath(name); got != want {
 			t.Errorf("%q gives %q", name, got)
 		}
@@ -149,7 +167,8 @@ func writeEndedJob(t *testing.T, folder string) {
 	if err := os.MkdirAll(folder, 0o700); err != nil {
 		t.Fatal(err)
 	}
-	if err := history.Conclude(t.Context(), storage.New(nil), folder, history.Position{}, history.Event{Result: history.Succeeded}); err != nil {
+	if err := history.Conclude(t.Context(), storage.New(nil), folder, history.Position{},
+		history.Event{Result: history.Succeeded}); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -169,10 +188,12 @@ func TestAListReadsOnlyTheNewestJobs(t *testing.T) {
 	for i := 8; i <= 11; i++ {
 		writeEndedJob(t, filepath.Join(histories, fmt.Sprintf("local_%d_1", i)))
 	}
-	if err := os.WriteFile(filepath.Join(histories, "local_8_1", "events-001-000001.jsonl"), []byte("damaged"), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(histories, "local_8_1", "events-001-000001.jsonl"), []byte("damaged"),
+		0o600); err != nil {
 		t.Fatal(err)
 	}
-	if ids, listing := list(t, 2); strings.Join(ids, " ") != "local_11_1 local_10_1" || listing.Older != 2 || listing.Problems != nil {
+	if ids, listing := list(t, 2); strings.Join(ids, " ") != "local_11_1 local_10_1" || listing.Older != 2 ||
+		listing.Problems != nil {
 		t.Errorf("got %+v", listing)
 	}
 	if ids, listing := list(t, 9); len(ids) != 3 || len(listing.Problems) != 1 {
@@ -185,7 +206,9 @@ func TestPointersExpireAndNewerOnesAreIgnored(t *testing.T) {
 	remember := func(id string) string {
 		folder := filepath.Join(t.TempDir(), id)
 		writeEndedJob(t, folder)
-		Remember(&staging.Manifest{ID: id, Spec: &jobspec.Spec{HistoryDir: "elsewhere"}, Folder: folder + "-staged", History: folder})
+		Remember(&staging.Manifest{
+			ID: id, Spec: &jobspec.Spec{HistoryDir: "elsewhere"}, Folder: folder + "-staged", History: folder,
+		})
 		return filepath.Join(pointerFolder(), id)
 	}
 	old, long := remember("local_1_1"), time.Now().Add(-pointerLife-time.Hour)

@@ -106,5 +106,6 @@ func (s *Status) describeStop() string {
 	case len(names) > mostNames:
 		names = append(names[:mostNames], fmt.Sprintf("and %d more", len(names)-mostNames))
 	}
-	return "still running: " + strings.Join(names, ", ") + "; a watch first reads what has arrived, and a loop that has no feed must look at treadle.task().stopping"
+	return "still running: " + strings.Join(names, ", ") +
+		"; a watch first reads what has arrived, and a loop that has no feed must look at treadle.task().stopping"
 }

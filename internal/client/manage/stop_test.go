@@ -29,10 +29,14 @@ func TestAStopWithoutAMasterIsLeftForOneAndSaysWhatItWaitsFor(t *testing.T) {
 		if status := must(job.Status(t.Context())); status.State != waiting || !status.Stopping {
 			t.Errorf("got %+v", status)
 		}
-		if result, err := job.Stop(t.Context(), NewTerminal(&said, &said), true, 0); result != history.Succeeded || err != nil {
+		if result, err := job.Stop(t.Context(), NewTerminal(&said, &said), true, 0); result != history.Succeeded ||
+			err != nil {
 			t.Errorf("got %q, %v", result, err)
 		}
-		for _, want := range []string{"no application master answers", "already stopping", "the queue is full", "still running: worker:0;", "`treadle kill job`", "job succeeded"} {
+		for _, want := range []string{
+			"no application master answers", "already stopping", "the queue is full", "still running: worker:0;",
+			"`treadle kill job`", "job succeeded",
+		} {
 			if !strings.Contains(said.String(), want) {
 				t.Errorf("%q is not in:\n%s", want, &said)
 			}

@@ -54,7 +54,9 @@ func FetchConfFile(ctx context.Context, flags jobspec.Flags) (_ *jobspec.Flags, 
 		return &flags, func() {}, nil
 	}
 	// The file cannot say which Hadoop it is on.
-	site := &staging.Manifest{Local: true, Spec: &jobspec.Spec{StagingDir: ".", Principal: flags.Principal, Keytab: flags.Keytab}}
+	site := &staging.Manifest{
+		Local: true, Spec: &jobspec.Spec{StagingDir: ".", Principal: flags.Principal, Keytab: flags.Keytab},
+	}
 	if _, err := ResolveSubmitter(site); err != nil {
 		return nil, nil, err
 	}

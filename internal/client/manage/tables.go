@@ -16,7 +16,9 @@ import (
 func Table(jobs []Overview) string {
 	rows := [][]string{{"ID", "STATE", "SUBMITTED", "TIME", "QUEUE", "NAME"}}
 	for _, job := range jobs {
-		rows = append(rows, []string{job.ID, job.describeState(), describeTime(job.Submitted), describeElapsed(job), job.Queue, job.Name})
+		rows = append(rows, []string{
+			job.ID, job.describeState(), describeTime(job.Submitted), describeElapsed(job), job.Queue, job.Name,
+		})
 	}
 	return align(rows)
 }
@@ -29,7 +31,8 @@ func (s *Status) String() string {
 	}
 	rows := [][]string{{"Job", s.ID}, {"Name", s.Name}, {"State", state}}
 	for _, row := range [][]string{
-		{"User", s.User}, {"Queue", s.Queue}, {"Submitted", describeTime(s.Submitted)}, {"Time", describeElapsed(s.Overview)},
+		{"User", s.User}, {"Queue", s.Queue}, {"Submitted", describeTime(s.Submitted)},
+		{"Time", describeElapsed(s.Overview)},
 		{"Master", s.describeMaster()}, {"Page", s.Page}, {"TensorBoard", s.TensorBoard}, {"History", s.History},
 	} {
 		if row[1] != "" {
@@ -40,7 +43,10 @@ func (s *Status) String() string {
 	if len(s.Tasks) > 0 {
 		rows = [][]string{{"TASK", "STATE", "HOST", "CONTAINER", "RESTARTS", "EXIT", "USAGE"}}
 		for _, t := range s.Tasks {
-			rows = append(rows, []string{t.Task.String(), string(t.State), t.Host, t.Container, strconv.Itoa(t.Restarts), describeExit(t.Exit), describeUsage(t.Usage)})
+			rows = append(rows, []string{
+				t.Task.String(), string(t.State), t.Host, t.Container, strconv.Itoa(t.Restarts), describeExit(t.Exit),
+				describeUsage(t.Usage),
+			})
 		}
 		text += "\n" + align(rows)
 	}

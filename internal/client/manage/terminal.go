@@ -81,7 +81,8 @@ func describe(event history.Event) string {
 	switch event.Kind {
 	case history.JobStarted:
 		if event.Attempt > 1 {
-			return fmt.Sprintf("warning: the application master was lost; attempt %d, on %s, takes over", event.Attempt, event.Host)
+			return fmt.Sprintf("warning: the application master was lost; attempt %d, on %s, takes over",
+				event.Attempt, event.Host)
 		}
 		return "the application master is running on " + event.Host
 	case history.TaskAllocated:
@@ -140,7 +141,8 @@ func summary(id string, end history.Event, elapsed time.Duration) string {
 		text += "\n  " + line
 	}
 	if end.Exit != nil && len(end.Exit.Stderr) > 0 {
-		text += fmt.Sprintf("\nThe last %s of its stderr:\n  %s", plural.Count(len(end.Exit.Stderr), "line"), strings.Join(end.Exit.Stderr, "\n  "))
+		text += fmt.Sprintf("\nThe last %s of its stderr:\n  %s",
+			plural.Count(len(end.Exit.Stderr), "line"), strings.Join(end.Exit.Stderr, "\n  "))
 	}
 	if end.Advice != "" {
 		text += "\nAdvice: " + indent(end.Advice)

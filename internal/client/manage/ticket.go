@@ -19,7 +19,13 @@ func (f *follower) standing(ctx context.Context) (standing, error) {
 			return current, err
 		}
 		if f.end != nil {
-			return standing{result: f.end.Result, attempt: f.end.Attempt, diagnostics: f.end.Text, finished: f.end.Time, presumed: true}, nil
+			return standing{
+				result:      f.end.Result,
+				attempt:     f.end.Attempt,
+				diagnostics: f.end.Text,
+				finished:    f.end.Time,
+				presumed:    true,
+			}, nil
 		}
 		if heard, _ := f.listen(ctx); heard { // the missing ticket is the error to report
 			silent = newPace()

@@ -7,9 +7,18 @@ import (
 
 // waitReasons put the schedulers' diagnostics into plain words. The first that matches counts.
 var waitReasons = []struct{ phrase, meaning string }{
-	{"User's AM resource limit exceeded", "your other jobs' masters use all that queue QUEUE allows one user; it starts when one of them ends"},
-	{"Queue's AM resource limit exceeded", "other jobs' masters use all that queue QUEUE allows masters (maximum-am-resource-percent); it starts when one of them ends"},
-	{"exceeds maximum AM resource allowed", "other jobs' masters use all that queue QUEUE allows masters (maxAMShare); it starts when one of them ends"},
+	{
+		"User's AM resource limit exceeded",
+		"your other jobs' masters use all that queue QUEUE allows one user; it starts when one of them ends",
+	},
+	{
+		"Queue's AM resource limit exceeded",
+		"other jobs' masters use all that queue QUEUE allows masters (maximum-am-resource-percent); it starts when one of them ends",
+	},
+	{
+		"exceeds maximum AM resource allowed",
+		"other jobs' masters use all that queue QUEUE allows masters (maxAMShare); it starts when one of them ends",
+	},
 	{"cluster resource is empty", "the cluster has no usable node"},
 	{"maximum resource allowed", "queue QUEUE is at its maximum"},
 	{"waiting for resources to be assigned for AM", "queue QUEUE has no room for it on any node"},

@@ -34,7 +34,8 @@ func (c *yarnCluster) standing(ctx context.Context) (standing, error) {
 
 func standingOf(report yarn.Report) standing {
 	current := standing{
-		running: report.State == yarn.StateRunning, attempt: report.Attempt, diagnostics: report.Diagnostics, page: report.TrackingURL,
+		running: report.State == yarn.StateRunning, attempt: report.Attempt, diagnostics: report.Diagnostics,
+		page: report.TrackingURL,
 		name: report.Name, user: report.User, queue: report.Queue, submitted: report.Started, finished: report.Finished,
 	}
 	switch {

@@ -18,7 +18,10 @@ func findBundle(binary string) ([]archive.Tree, error) {
 			continue
 		}
 		// A wheel has the binaries inside the package, and they need not travel twice.
-		trees := []archive.Tree{{Name: "bin/treadle", Path: binary}, {Name: "python/treadle", Path: folder, Except: []string{filepath.Dir(binary)}}}
+		trees := []archive.Tree{
+			{Name: "bin/treadle", Path: binary},
+			{Name: "python/treadle", Path: folder, Except: []string{filepath.Dir(binary)}},
+		}
 		for _, optional := range []archive.Tree{
 			{Name: "bin/treadle-nvml", Path: filepath.Join(filepath.Dir(binary), "treadle-nvml")},
 			{Name: "python/sitecustomize.py", Path: filepath.Join(folder, "_sitecustomize.py")},
@@ -29,7 +32,8 @@ func findBundle(binary string) ([]archive.Tree, error) {
 		}
 		return trees, nil
 	}
-	return nil, fmt.Errorf("the Python package is not built in %s; run `make setup`, and link to the treadle command rather than copying it", beside)
+	return nil,
+		fmt.Errorf("the Python package is not built in %s; run `make setup`, and link to the treadle command rather than copying it", beside)
 }
 
 func exists(name string) bool {

@@ -28,7 +28,8 @@ const keyPattern = keyPrefix + `[0-9a-f]{32}`
 var (
 	keyedName = regexp.MustCompile(`^(` + keyPattern + `)(.*)$`)
 	// A draft is named after what it is to become, here as in storage.
-	draftName = regexp.MustCompile(`^\.(` + keyPattern + `|` + sweptFile + `)\..+` + regexp.QuoteMeta(draftSuffix) + `$`)
+	draftName = regexp.MustCompile(`^\.(` + keyPattern + `|` + sweptFile + `)\..+` + regexp.QuoteMeta(draftSuffix) +
+		`$`)
 )
 
 func keyOf(parts ...any) string { return keyPrefix + hashOf(packing, parts) }

@@ -40,7 +40,8 @@ func (p *Plan) checkCommands() error {
 		if strings.Contains(words[0], "/") {
 			err := p.checkProgram(view, words[0])
 			if err != nil && taskType.Name == jobspec.TensorBoard && words[0] != p.manifest.Spec.Interpreter {
-				return fmt.Errorf("TensorBoard's sidecar cannot start (tony.python-exec-path names its interpreter): %w", err)
+				return fmt.Errorf(
+					"TensorBoard's sidecar cannot start (tony.python-exec-path names its interpreter): %w", err)
 			} else if err != nil {
 				return err
 			}
@@ -65,7 +66,9 @@ func (p *Plan) checkProgram(view containerView, program string) error {
 		if p.manifest.Local && !exists(end.Path) {
 			return fmt.Errorf("%s in %s is a link to %s, which this machine lacks; pack the environment with conda-pack, which includes Python", program, holder.title(), end.Path)
 		}
-		warning := fmt.Sprintf("%s is a link to %s, which every node must have; conda-pack makes archives that include Python", program, end.Path)
+		warning := fmt.Sprintf(
+			"%s is a link to %s, which every node must have; conda-pack makes archives that include Python",
+			program, end.Path)
 		if !p.manifest.Local && !systemPath.MatchString(end.Path) && !slices.Contains(p.Warnings, warning) {
 			p.Warnings = append(p.Warnings, warning)
 		}
@@ -84,17 +87,21 @@ func (p *Plan) missingInterpreter(holder *item, program string, end archive.Dest
 	if end.Kind == archive.Folder {
 		problem = fmt.Sprintf("the interpreter %s in %s is a folder", inside, holder.source.Path)
 	} else if holder.Listing.Entries[inside].Kind == archive.Link {
-		problem = fmt.Sprintf("the interpreter %s in %s is a link to %s, which the archive lacks", inside, holder.source.Path, end.Path)
+		problem = fmt.Sprintf("the interpreter %s in %s is a link to %s, which the archive lacks",
+			inside, holder.source.Path, end.Path)
 	}
 	candidates := holder.interpreters()
 	if len(candidates) == 0 {
-		return errors.New(problem + "; it has no bin/python that could run; pack an environment with `zip -ry`, venv-pack or conda-pack")
+		return errors.New(problem +
+			"; it has no bin/python that could run; pack an environment with `zip -ry`, venv-pack or conda-pack")
 	}
 	if holder.origin != venvFlag || program != p.manifest.Spec.Interpreter {
 		return fmt.Errorf("%s; use one of: %s", problem, enumerate(below(holder.Name, candidates)))
 	}
 	folder := path.Dir(candidates[0])
-	if folder != "bin" && !slices.ContainsFunc(candidates, func(other string) bool { return path.Dir(other) != folder }) {
+	if folder != "bin" && !slices.ContainsFunc(candidates, func(other string) bool {
+		return path.Dir(other) != folder
+	}) {
 		problem += fmt.Sprintf(", whose one environment is in %s/", path.Dir(folder))
 	}
 	return fmt.Errorf("%s; set --python_binary_path to one of: %s", problem, enumerate(candidates))
@@ -136,7 +143,8 @@ func below(folder string, names []string) []string {
 // interpreters lists those in an archive that could run, the least nested first.
 func (i *item) interpreters() (found []string) {
 	for name := range i.Listing.Entries {
-		if folder := path.Base(path.Dir(name)); (folder == "bin" || folder == ".") && pythonName.MatchString(path.Base(name)) {
+		if folder := path.Base(path.Dir(name)); (folder == "bin" || folder == ".") &&
+			pythonName.MatchString(path.Base(name)) {
 			if kind := i.Listing.Resolve(name).Kind; kind == archive.File || kind == archive.Link {
 				found = append(found, name)
 			}

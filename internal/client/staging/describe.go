@@ -9,12 +9,14 @@ import (
 func (m *Manifest) Describe() *history.Job {
 	spec := m.Spec
 	job := &history.Job{
-		ID: m.ID, Name: spec.Name, User: m.User.Name, Queue: spec.Queue, Submitted: m.Submitted, Instances: map[string]int{},
-		Master: spec.MasterContainer(), Script: redact.Text(spec.Script), Settings: spec.PublicSettings,
+		ID: m.ID, Name: spec.Name, User: m.User.Name, Queue: spec.Queue, Submitted: m.Submitted,
+		Instances: map[string]int{},
+		Master:    spec.MasterContainer(), Script: redact.Text(spec.Script), Settings: spec.PublicSettings,
 	}
 	for _, kind := range spec.Types {
 		job.Instances[kind.Name] = kind.Instances
-		job.Types = append(job.Types, history.TaskType{Name: kind.Name, Resources: kind.Resources, Role: kind.Role, InMaster: kind.InMaster})
+		job.Types = append(job.Types,
+			history.TaskType{Name: kind.Name, Resources: kind.Resources, Role: kind.Role, InMaster: kind.InMaster})
 	}
 	return job
 }

@@ -99,7 +99,9 @@ type claim struct {
 
 // owns tells Treadle's folders from those that others have named after a job.
 func (c claim) owns(folder storage.Info) bool {
-	return c.ID == folder.Name() && slices.ContainsFunc(c.Files, func(file File) bool { return file.Name == manifestName })
+	return c.ID == folder.Name() && slices.ContainsFunc(c.Files, func(file File) bool {
+		return file.Name == manifestName
+	})
 }
 
 // askYARN asks the ResourceManager of that job, which may not be this one's.
@@ -137,7 +139,8 @@ type expiry struct {
 func (e expiry) age(t time.Time) time.Duration { return e.cache.now.Sub(t) }
 
 func (e expiry) sweep(ctx context.Context) {
-	if e.age(e.cache.swept) < min(e.retention, sweepInterval) || e.store.WriteFile(ctx, storage.Join(e.cache.folder, sweptFile), nil) != nil {
+	if e.age(e.cache.swept) < min(e.retention, sweepInterval) ||
+		e.store.WriteFile(ctx, storage.Join(e.cache.folder, sweptFile), nil) != nil {
 		return
 	}
 	// A cluster that does not answer must leave time for the rest.
@@ -253,7 +256,8 @@ func (e expiry) sweepEntries(ctx context.Context) {
 	removed := 0
 	for _, key := range noticed {
 		stored := storage.Join(e.cache.folder, key)
-		if marker, err := e.store.Stat(ctx, stored+usedSuffix); claimed[key] || err != nil || e.age(marker.ModTime) <= e.retention {
+		if marker, err := e.store.Stat(ctx, stored+usedSuffix); claimed[key] || err != nil ||
+			e.age(marker.ModTime) <= e.retention {
 			continue
 		}
 		if e.removeEntry(ctx, key) == nil {

@@ -39,7 +39,8 @@ func (u *user) expectPresent(want map[string]bool) {
 func TestWhatIsUnusedForTheRetentionExpires(t *testing.T) {
 	inBothModes(t, func(u *user) {
 		old, reused := u.finished("old"), u.finished("reused")
-		draft, foreign := u.write(newDraft(".treadle/cache", keyOf("crashed"))+"/file", ""), u.write(".treadle/cache/notes", "")
+		draft, foreign := u.write(newDraft(".treadle/cache", keyOf("crashed"))+"/file", ""),
+			u.write(".treadle/cache/notes", "")
 		surveys, _ := filepath.Glob(".cache/treadle/*/*" + surveySuffix)
 		u.age(week/2+time.Hour, ".treadle", ".cache")
 		recent, recentDraft := u.finished("recent"), u.write(newDraft(".treadle/cache", keyOf("busy"))+"/file", "")
@@ -66,7 +67,8 @@ func TestWhatOthersKeepInTheStagingFolderIsLeftAlone(t *testing.T) {
 		hash, ours := strings.Repeat("a", 32), u.finished("data")
 		foreign := map[string]string{"jobs/application_1_0002/job.json": `{"id": "application_1_0002"}`}
 		for _, name := range []string{
-			"cache/" + hash + "/model", "cache/" + hash + usedSuffix, "cache/" + hash + surveySuffix, "cache/.x.tmp", "cache/swept",
+			"cache/" + hash + "/model", "cache/" + hash + usedSuffix, "cache/" + hash + surveySuffix, "cache/.x.tmp",
+			"cache/swept",
 			"jobs/application_1_0001/checkpoint",
 		} {
 			foreign[name] = "theirs"

@@ -97,7 +97,8 @@ func (u *user) pack(name string, entries ...string) string {
 func running(command string) *jobspec.Spec {
 	interpreter, _, _ := strings.Cut(command, " ")
 	return &jobspec.Spec{Interpreter: interpreter, CacheRetention: week, Types: []jobspec.TaskType{
-		{Name: jobspec.ParameterServer, Instances: 1, Command: "true"}, {Name: jobspec.Worker, Instances: 1, Command: command},
+		{Name: jobspec.ParameterServer, Instances: 1, Command: "true"},
+		{Name: jobspec.Worker, Instances: 1, Command: command},
 	}}
 }
 
@@ -111,7 +112,9 @@ func (u *user) inspect(spec *jobspec.Spec) (*Plan, error) {
 	bundle, err := findBundle(filepath.Join(u.home, "install/bin/treadle"))
 	check(u.T, err)
 	u.jobs++
-	manifest := &Manifest{ID: fmt.Sprintf("local_1_%d", u.jobs), Submitted: u.clock, Local: u.local, Spec: spec, Base: u.home}
+	manifest := &Manifest{
+		ID: fmt.Sprintf("local_1_%d", u.jobs), Submitted: u.clock, Local: u.local, Spec: spec, Base: u.home,
+	}
 	return newPlan(u.store, manifest, u.home).inspect(u.Context(), bundle, io.Discard)
 }
 
@@ -132,7 +135,8 @@ func (u *user) stage(spec *jobspec.Spec) *Manifest {
 func (u *user) expectRefusal(spec *jobspec.Spec, want string) {
 	u.Helper()
 	_, err := u.inspect(spec)
-	if _, isUsage := errors.AsType[jobspec.UsageError](err); !isUsage || !strings.Contains(strings.ReplaceAll(err.Error(), u.home+"/", ""), want) {
+	if _, isUsage := errors.AsType[jobspec.UsageError](err); !isUsage ||
+		!strings.Contains(strings.ReplaceAll(err.Error(), u.home+"/", ""), want) {
 		u.Errorf("got %v, want %q", err, want)
 	}
 }

@@ -35,7 +35,8 @@ func (p *Plan) makeFolders(ctx context.Context, progress io.Writer) error {
 		err = p.store.MakeSticky(ctx, home)
 		if err == nil {
 			// A broken terminal is no reason to fail.
-			_, _ = fmt.Fprintf(progress, "treadle: others can write to %s, so it now has the sticky bit, which keeps them from replacing your files\n", home)
+			_, _ = fmt.Fprintf(progress,
+				"treadle: others can write to %s, so it now has the sticky bit, which keeps them from replacing your files\n", home)
 			err = p.claimFolders(ctx)
 		}
 	}
@@ -52,7 +53,8 @@ func (p *Plan) claimFolders(ctx context.Context) error {
 
 // isOpenHome says that the fault is a home on HDFS which others can write to, as EMR makes them.
 func (p *Plan) isOpenHome(err error) bool {
-	return strings.HasPrefix(p.store.Target(p.manifest.Base), "hdfs://") && !p.manifest.Local && p.isOwnAndOpen(p.manifest.Base, err)
+	return strings.HasPrefix(p.store.Target(p.manifest.Base), "hdfs://") && !p.manifest.Local &&
+		p.isOwnAndOpen(p.manifest.Base, err)
 }
 
 func (p *Plan) isOwnAndOpen(folder string, err error) bool {
@@ -77,7 +79,8 @@ func (p *Plan) checkEntry(ctx context.Context, each *item) error {
 	err := p.store.CheckOwners(ctx, each.Path)
 	if exposed, isExposed := errors.AsType[*storage.ExposedError](err); isExposed {
 		entry := storage.Join(p.cache, path.Base(path.Dir(each.Path)))
-		return jobspec.Usagef("cannot use the cached copy of %s: %s; remove %s, and the next job will cache it again", each.origin, exposed.Cause, entry)
+		return jobspec.Usagef("cannot use the cached copy of %s: %s; remove %s, and the next job will cache it again",
+			each.origin, exposed.Cause, entry)
 	}
 	return err
 }

@@ -21,7 +21,8 @@ func TestWhatAnotherUserHasLeftIsNotUsed(t *testing.T) {
 		entry := filepath.Dir(fileNamed(manifest, BundleName).Path)
 		check(u.T, os.Chown(entry, stranger, -1))
 		err := u.plan(running("true")).Stage(u.Context(), io.Discard)
-		if !strings.Contains(fmt.Sprint(err), entry+" belongs to another user") || !strings.Contains(fmt.Sprint(err), "remove "+entry+",") {
+		if !strings.Contains(fmt.Sprint(err), entry+" belongs to another user") ||
+			!strings.Contains(fmt.Sprint(err), "remove "+entry+",") {
 			u.Errorf("got %v", err)
 		}
 		check(u.T, os.RemoveAll(entry))
@@ -35,12 +36,15 @@ func TestWhatAnotherUserHasLeftIsNotUsed(t *testing.T) {
 }
 
 func TestADryRunRefusesTheFoldersThatStagingDoes(t *testing.T) {
-	for folder, isRefused := range map[string]bool{".treadle": true, ".treadle/jobs": true, ".treadle/history": true, ".treadle/cache": false} {
+	for folder, isRefused := range map[string]bool{
+		".treadle": true, ".treadle/jobs": true, ".treadle/history": true, ".treadle/cache": false,
+	} {
 		u := newUser(t)
 		check(t, errors.Join(os.MkdirAll(folder, 0o700), os.Chmod(folder, 0o777)))
 		plan := u.plan(running("true"))
 		for _, err := range []error{plan.CheckFolders(t.Context()), plan.Stage(t.Context(), io.Discard)} {
-			if (err != nil) != isRefused || isRefused && !strings.Contains(err.Error(), "chmod +t "+filepath.Join(u.home, folder)+"`") {
+			if (err != nil) != isRefused ||
+				isRefused && !strings.Contains(err.Error(), "chmod +t "+filepath.Join(u.home, folder)+"`") {
 				t.Errorf("%s: got %v", folder, err)
 			}
 		}

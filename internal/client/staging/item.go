@@ -40,7 +40,8 @@ func (i *item) hasContentOf(other *item) bool {
 
 // needsRepacking is true of a folder or an archive that YARN cannot be given as it is.
 func (i *item) needsRepacking() bool {
-	return i.Archive && (i.source.IsDir || i.Format == archive.Zip || i.Listing.Irregular || i.Listing.HasPinnedScripts())
+	return i.Archive && (i.source.IsDir || i.Format == archive.Zip || i.Listing.Irregular ||
+		i.Listing.HasPinnedScripts())
 }
 
 var plainExtension = regexp.MustCompile(`\.\w{1,16}$`)

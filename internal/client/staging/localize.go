@@ -26,7 +26,8 @@ func LocalResources(ctx context.Context, store *storage.Store, files []File) ([]
 			file.Size, file.ModTime = info.Size, info.ModTime
 		}
 		resources[i] = yarn.LocalResource{
-			Name: file.Name, URL: store.PortableURL(file.Path), Size: file.Size, ModTime: file.ModTime, Archive: file.Archive, Cached: file.Cached,
+			Name: file.Name, URL: store.PortableURL(file.Path), Size: file.Size, ModTime: file.ModTime,
+			Archive: file.Archive, Cached: file.Cached,
 		}
 	}
 	return resources, nil

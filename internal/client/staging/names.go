@@ -76,5 +76,6 @@ func (p *Plan) warnOfReplacements() {
 	if len(names) > 1 {
 		others = ", and likewise for " + plural.Count(len(names)-1, "other name")
 	}
-	p.warnf("%s replaces %s as %q%s%s", first.winner.source.Path, first.loser.source.Path, first.winner.Name, whose, others)
+	p.warnf("%s replaces %s as %q%s%s",
+		first.winner.source.Path, first.loser.source.Path, first.winner.Name, whose, others)
 }

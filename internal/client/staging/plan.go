@@ -42,7 +42,9 @@ type Plan struct {
 // Inspect finds and vets a job's files, and refuses with a jobspec.UsageError what cannot work. It
 // writes nothing. Home is the submitter's, where the staging folder is by default. Progress gets a
 // bar while a large file is read, if it is a terminal.
-func Inspect(ctx context.Context, store *storage.Store, manifest *Manifest, home string, progress io.Writer) (*Plan, error) {
+func Inspect(
+	ctx context.Context, store *storage.Store, manifest *Manifest, home string, progress io.Writer,
+) (*Plan, error) {
 	binary, err := os.Executable()
 	if err != nil {
 		return nil, err
@@ -72,7 +74,13 @@ func (p *Plan) inspect(ctx context.Context, bundle []archive.Tree, progress io.W
 	if err != nil {
 		return nil, err
 	}
-	p.items = []*item{{File: File{Name: BundleName, Archive: true, Cached: true, Master: true}, origin: "Treadle's own files", source: own}}
+	p.items = []*item{
+		{
+			File:   File{Name: BundleName, Archive: true, Cached: true, Master: true},
+			origin: "Treadle's own files",
+			source: own,
+		},
+	}
 	err = p.gather(ctx)
 	if err == nil {
 		err = p.place(ctx, progress)
@@ -162,7 +170,8 @@ func (p *Plan) addSource(ctx context.Context) error {
 			venv = zipped.Path
 		}
 	}
-	return p.add(sourceFlag, File{Name: SourceName, Archive: true}, info, !storage.IsLocal(info.Path), storage.Join(venv))
+	return p.add(sourceFlag, File{Name: SourceName, Archive: true}, info, !storage.IsLocal(info.Path),
+		storage.Join(venv))
 }
 
 // add leaves a file that is to be fetched where it is, if nodes can fetch it.
@@ -195,14 +204,16 @@ func (p *Plan) place(ctx context.Context, progress io.Writer) error {
 			}
 		}
 		if each.Name == SourceName && p.manifest.Spec.Venv == "" && each.Listing.Entries[venvZip].Kind == archive.File {
-			p.warnf("%s in %s stays packed, where TonY would unzip it; give it as %s", venvZip, each.source.Path, venvFlag)
+			p.warnf("%s in %s stays packed, where TonY would unzip it; give it as %s",
+				venvZip, each.source.Path, venvFlag)
 		}
 		// YARN tells an archive's format by its name.
 		if each.Archive && (each.needsRepacking() || archive.FormatOfName(each.source.Path) != each.Format) {
 			each.inPlace = false
 		}
 		if each.inPlace {
-			each.Path, each.Size, each.ModTime, each.Cached = each.source.Path, each.source.Size, each.source.ModTime, true
+			each.Path, each.Size, each.ModTime, each.Cached = each.source.Path, each.source.Size, each.source.ModTime,
+				true
 		} else if each.Cached {
 			each.placeInCache(p.cache, p.manifest.Local)
 		}
@@ -227,7 +238,8 @@ func (p *Plan) Describe() []string {
 		if each.Type != "" {
 			name += " (" + each.Type + " only)"
 		}
-		lines[index] = fmt.Sprintf("%s from %s, %s, %s", name, each.source.Path, humanize.Bytes(uint64(each.source.Size)), p.describeState(ctx, each))
+		lines[index] = fmt.Sprintf("%s from %s, %s, %s",
+			name, each.source.Path, humanize.Bytes(uint64(each.source.Size)), p.describeState(ctx, each))
 	}
 	return lines
 }

@@ -25,14 +25,16 @@ func TestResourcesLandWhereTonYPutsThem(t *testing.T) {
 		u.pack("d.tgz", "d.txt", "d", "same.txt", "-> d.txt")
 		flat := filepath.Dir(u.write("flat/e.txt", "e"))
 		u.write("flat/nested/left-out.txt", "")
-		spec := shipping("a.txt", "", " a.txt::sub/renamed ", "a.txt#alias", "take#2.txt", "conf/", "c.zip#ARCHIVE", "c.zip::both#archive", "d.tgz#spark", "file://"+flat, "a.txt")
+		spec := shipping("a.txt", "", " a.txt::sub/renamed ", "a.txt#alias", "take#2.txt", "conf/", "c.zip#ARCHIVE",
+			"c.zip::both#archive", "d.tgz#spark", "file://"+flat, "a.txt")
 		spec.Files = append(spec.Files,
 			jobspec.FileList{Type: jobspec.Worker, Items: []string{"a.txt::mine", "a.txt"}},
 			jobspec.FileList{Type: jobspec.ParameterServer, Items: []string{"take#2.txt::mine"}},
 			jobspec.FileList{Type: jobspec.Evaluator, Items: []string{"for a type that the job lacks"}})
 		manifest := u.stage(spec)
 		want := map[string]string{
-			"a.txt": "a", "sub/renamed": "a", "alias": "a", "take#2.txt": "2", "conf/deep/b.txt": "b", "c.zip/in/c.txt": "c", "both/in/c.txt": "c",
+			"a.txt": "a", "sub/renamed": "a", "alias": "a", "take#2.txt": "2", "conf/deep/b.txt": "b",
+			"c.zip/in/c.txt": "c", "both/in/c.txt": "c",
 			"spark/d.txt": "d", "spark/same.txt": "d", "e.txt": "e",
 		}
 		for taskType, mine := range map[string]string{jobspec.Worker: "a", jobspec.ParameterServer: "2"} {
@@ -41,7 +43,8 @@ func TestResourcesLandWhereTonYPutsThem(t *testing.T) {
 				u.Error(taskType, diff)
 			}
 		}
-		if fetched := fileNamed(manifest, "e.txt"); !u.local && (fetched.Path != flat+"/e.txt" || fetched.ModTime.IsZero()) {
+		if fetched := fileNamed(manifest, "e.txt"); !u.local &&
+			(fetched.Path != flat+"/e.txt" || fetched.ModTime.IsZero()) {
 			u.Errorf("a file with a scheme was uploaded: %+v", fetched)
 		}
 		if files := manifest.FilesFor(""); len(files) != 3 {
@@ -59,17 +62,30 @@ func TestOfTwoFilesWithOneNameTheLastWinsAndATypesOwnAboveAll(t *testing.T) {
 			own, shared         []string
 			worker, ps, warning string
 		}{
-			{nil, []string{"file://" + u.home + "/a", "file://" + u.home + "/b"}, "b/x.jar", "b/x.jar", `b/_SUCCESS replaces a/_SUCCESS as "_SUCCESS", and likewise for 1 other name`},
-			{[]string{"b/x.jar"}, []string{"a/x.jar"}, "b/x.jar", "a/x.jar", `b/x.jar replaces a/x.jar as "x.jar" for worker tasks`},
-			{[]string{"a/x.jar"}, []string{"a/x.jar", "b/x.jar"}, "a/x.jar", "b/x.jar", `b/x.jar replaces a/x.jar as "x.jar"`},
-			{[]string{"c/x.jar", "a/x.jar"}, []string{"a/x.jar"}, "a/x.jar", "a/x.jar", `c/x.jar replaces a/x.jar as "x.jar" for worker tasks`},
+			{
+				nil, []string{"file://" + u.home + "/a", "file://" + u.home + "/b"}, "b/x.jar", "b/x.jar",
+				`b/_SUCCESS replaces a/_SUCCESS as "_SUCCESS", and likewise for 1 other name`,
+			},
+			{
+				[]string{"b/x.jar"}, []string{"a/x.jar"}, "b/x.jar", "a/x.jar",
+				`b/x.jar replaces a/x.jar as "x.jar" for worker tasks`,
+			},
+			{
+				[]string{"a/x.jar"}, []string{"a/x.jar", "b/x.jar"}, "a/x.jar", "b/x.jar",
+				`b/x.jar replaces a/x.jar as "x.jar"`,
+			},
+			{
+				[]string{"c/x.jar", "a/x.jar"}, []string{"a/x.jar"}, "a/x.jar", "a/x.jar",
+				`c/x.jar replaces a/x.jar as "x.jar" for worker tasks`,
+			},
 			{[]string{"a/x.jar"}, []string{"a/x.jar", "a/x.jar"}, "a/x.jar", "a/x.jar", ""},
 		} {
 			spec := running("true")
 			spec.Files = []jobspec.FileList{{Type: jobspec.Worker, Items: test.own}, {Items: test.shared}}
 			plan := u.plan(spec)
 			check(u.T, plan.Stage(u.Context(), io.Discard))
-			worker, ps := u.container(plan.manifest, jobspec.Worker)["x.jar"], u.container(plan.manifest, jobspec.ParameterServer)["x.jar"]
+			worker, ps := u.container(plan.manifest, jobspec.Worker)["x.jar"],
+				u.container(plan.manifest, jobspec.ParameterServer)["x.jar"]
 			warning := strings.ReplaceAll(strings.Join(plan.Warnings, "\n"), u.home+"/", "")
 			if worker != test.worker || ps != test.ps || warning != test.warning {
 				u.Errorf("%v: got %s, %s and %q", test, worker, ps, warning)
@@ -87,7 +103,10 @@ func TestAFileNamedVenvZipIsTheEnvironmentUnlessThereIsOne(t *testing.T) {
 		}
 		among := running("true")
 		among.Source = "src"
-		for _, spec := range []*jobspec.Spec{shipping(zipped), shipping(u.pack("env.zip", "bin/python", "implied") + "::venv.zip"), shipping("file://" + u.home + "/src"), among} {
+		for _, spec := range []*jobspec.Spec{
+			shipping(zipped), shipping(u.pack("env.zip", "bin/python", "implied") + "::venv.zip"),
+			shipping("file://" + u.home + "/src"), among,
+		} {
 			if diff := cmp.Diff(map[string]string{"venv/bin/python": "implied"}, shipped(spec)); diff != "" {
 				u.Error(spec.Files, diff)
 			}
@@ -106,7 +125,9 @@ func TestAFileNamedVenvZipIsTheEnvironmentUnlessThereIsOne(t *testing.T) {
 }
 
 func TestAResourcesSourceMayHaveAnIPv6Address(t *testing.T) {
-	for text, want := range map[string]resource{"hdfs://[::1]/a": {source: "hdfs://[::1]/a"}, "hdfs://[::1]/a::b": {source: "hdfs://[::1]/a", name: "b"}} {
+	for text, want := range map[string]resource{
+		"hdfs://[::1]/a": {source: "hdfs://[::1]/a"}, "hdfs://[::1]/a::b": {source: "hdfs://[::1]/a", name: "b"},
+	} {
 		if got := parseResource(text); !slices.Equal(got, []resource{want}) {
 			t.Errorf("%s: %v", text, got)
 		}
@@ -159,7 +180,8 @@ func TestAnEnvironmentIsStoredOncePerContent(t *testing.T) {
 		for _, name := range []string{"env.zip", "env.tar.gz", "env.tgz", "env.tar"} {
 			spec := running("venv/bin/python")
 			spec.Venv = u.pack(name, "bin/python3", name, "bin/python", "-> python3")
-			if line := u.plan(spec).Describe()[1]; !strings.HasPrefix(line, "./venv/ from "+spec.Venv) || !strings.HasSuffix(line, "not cached yet") {
+			if line := u.plan(spec).Describe()[1]; !strings.HasPrefix(line, "./venv/ from "+spec.Venv) ||
+				!strings.HasSuffix(line, "not cached yet") {
 				u.Error(line)
 			}
 			first := fileNamed(u.stage(spec), "venv")
@@ -168,7 +190,8 @@ func TestAnEnvironmentIsStoredOncePerContent(t *testing.T) {
 
 			check(u.T, os.Rename(name, "moved"))
 			spec.Venv = "file://" + u.home + "/moved"
-			if line := u.plan(spec).Describe()[1]; !strings.HasSuffix(line, "already cached in "+filepath.Dir(first.Path)) {
+			if line := u.plan(spec).Describe()[1]; !strings.HasSuffix(line,
+				"already cached in "+filepath.Dir(first.Path)) {
 				u.Error(line)
 			}
 			manifest := u.stage(spec)
@@ -202,7 +225,8 @@ func TestLargeFilesAndFoldersAreCachedUntilTheyChange(t *testing.T) {
 				u.Errorf("%v, %v, %v", before, fileNamed(second, name), fileNamed(third, name))
 			}
 		}
-		if files := u.container(third, jobspec.Worker); files["data.bin"][0] != 'y' || files[SourceName+"/data.bin"][0] != 'y' {
+		if files := u.container(third, jobspec.Worker); files["data.bin"][0] != 'y' ||
+			files[SourceName+"/data.bin"][0] != 'y' {
 			u.Error("a task got the old content")
 		}
 	})
@@ -236,7 +260,8 @@ func TestAFileThatChangesAfterItWasHashedIsNotCached(t *testing.T) {
 		u.write("data.bin", large)
 		plan := u.plan(shipping("data.bin"))
 		u.write("data.bin", large+"more")
-		if err := plan.Stage(u.Context(), io.Discard); err == nil || !strings.Contains(err.Error(), "changed while it was being read") || exists(plan.items[1].Path) {
+		if err := plan.Stage(u.Context(), io.Discard); err == nil ||
+			!strings.Contains(err.Error(), "changed while it was being read") || exists(plan.items[1].Path) {
 			u.Error(err)
 		}
 	})
@@ -252,7 +277,8 @@ func TestAFolderThatChangesIsSentAsItIsByThen(t *testing.T) {
 			u.write("src/log", "one two")
 			check(u.T, os.Remove("src/swap"))
 			check(u.T, plan.Stage(u.Context(), io.Discard))
-			if files := u.container(plan.manifest, jobspec.Worker); len(files) != 2 || files["src/log"] != "one two" || fileNamed(plan.manifest, "src").Cached {
+			if files := u.container(plan.manifest, jobspec.Worker); len(files) != 2 || files["src/log"] != "one two" ||
+				fileNamed(plan.manifest, "src").Cached {
 				u.Errorf("%d files, and a log of %q", len(files), files["src/log"])
 			}
 		}
@@ -276,10 +302,16 @@ func TestTheBundleHasItsOptionalPartsOnce(t *testing.T) {
 	}
 	bundle, err := findBundle(filepath.Join(u.home, "wheel/treadle/bin/treadle"))
 	check(t, err)
-	plan, err := newPlan(u.store, &Manifest{Spec: running("true"), Base: u.home}, u.home).inspect(t.Context(), bundle, nil)
+	plan, err := newPlan(u.store, &Manifest{Spec: running("true"), Base: u.home}, u.home).
+		inspect(t.Context(), bundle, nil)
 	check(t, err)
 	entries := plan.items[0].Listing.Entries
-	for name, wanted := range map[string]bool{"bin/treadle": true, strings.TrimPrefix(NVML, "./"+BundleName+"/"): true, "python/sitecustomize.py": true, "python/treadle/bin": false} {
+	for name, wanted := range map[string]bool{
+		"bin/treadle": true,
+		strings.TrimPrefix(NVML, "./"+BundleName+"/"): true,
+		"python/sitecustomize.py":                     true,
+		"python/treadle/bin":                          false,
+	} {
 		if _, present := entries[name]; present != wanted {
 			t.Errorf("%s: %v", name, entries)
 		}

@@ -43,8 +43,10 @@ func (m *meter) add(n int) {
 	}
 	if m.bar == nil {
 		m.bar = progressbar.NewOptions64(m.total,
-			progressbar.OptionSetWriter(m.to), progressbar.OptionSetDescription(m.title), progressbar.OptionSetWidth(20),
-			progressbar.OptionShowBytes(true), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
+			progressbar.OptionSetWriter(m.to), progressbar.OptionSetDescription(m.title),
+			progressbar.OptionSetWidth(20),
+			progressbar.OptionShowBytes(true), progressbar.OptionThrottle(100*time.Millisecond),
+			progressbar.OptionClearOnFinish())
 	}
 	_ = m.bar.Set64(min(m.done, m.total-1)) // a broken terminal is no reason to fail
 }

@@ -26,7 +26,8 @@ func TestSlowWorkGetsABarOnATerminal(t *testing.T) {
 	meter.add(500)
 	meter.finish()
 	check(t, terminal.Close())
-	if shown, _ := io.ReadAll(screen); !bytes.Contains(shown, []byte("uploading env.zip  50%")) || bytes.Contains(shown, []byte("\n")) {
+	if shown, _ := io.ReadAll(screen); !bytes.Contains(shown, []byte("uploading env.zip  50%")) ||
+		bytes.Contains(shown, []byte("\n")) {
 		t.Errorf("%q", shown)
 	}
 }

@@ -60,11 +60,15 @@ func (p *Plan) find(ctx context.Context, name string) (_ storage.Info, err error
 }
 
 // findResource takes the first reading whose source exists.
-func (p *Plan) findResource(ctx context.Context, text string, onCluster bool) (found resource, info storage.Info, err error) {
+func (p *Plan) findResource(
+	ctx context.Context, text string, onCluster bool,
+) (found resource, info storage.Info, err error) {
 	var readings []resource
 	for _, reading := range parseResource(text) {
 		if onCluster && !hasScheme(reading.source) && reading.source != "" && !storage.IsLocal(p.manifest.Base) {
-			readings = append(readings, resource{storage.Resolve(p.manifest.Base, reading.source), reading.name, reading.unpack})
+			readings = append(readings, resource{
+				storage.Resolve(p.manifest.Base, reading.source), reading.name, reading.unpack,
+			})
 		}
 		readings = append(readings, reading)
 	}
@@ -87,11 +91,15 @@ func (p *Plan) addResource(ctx context.Context, list jobspec.FileList, text stri
 	}
 	fetched := hasScheme(found.source)
 	if !info.IsDir || !fetched {
-		file := File{Name: path.Clean(cmp.Or(found.name, info.Name())), Type: list.Type, Archive: found.unpack || info.IsDir}
+		file := File{
+			Name: path.Clean(cmp.Or(found.name, info.Name())), Type: list.Type, Archive: found.unpack || info.IsDir,
+		}
 		return p.add(list.Origin, file, info, fetched)
 	}
 	if found.name != "" || found.unpack {
-		return fmt.Errorf("the files in %s are placed one by one, so it can be neither renamed nor unpacked; name a file in it", info.Path)
+		return fmt.Errorf(
+			"the files in %s are placed one by one, so it can be neither renamed nor unpacked; name a file in it",
+			info.Path)
 	}
 	children, err := p.store.List(ctx, info.Path)
 	if err != nil {
@@ -114,5 +122,6 @@ func (p *Plan) addResource(ctx context.Context, list jobspec.FileList, text stri
 func (p *Plan) nodesCanFetch(name string) bool {
 	name = p.store.Target(name)
 	return !p.manifest.Local && yarn.CheckFileName(path.Base(name)) == nil &&
-		(storage.IsLocal(name) || strings.HasPrefix(name, "hdfs://") || fileSystem.FindString(name) == fileSystem.FindString(p.store.Target(p.root)))
+		(storage.IsLocal(name) || strings.HasPrefix(name, "hdfs://") ||
+			fileSystem.FindString(name) == fileSystem.FindString(p.store.Target(p.root)))
 }

@@ -100,7 +100,10 @@ func (p *Plan) writeSmallFiles(ctx context.Context) error {
 func (p *Plan) writeManifest(ctx context.Context) error {
 	m := p.manifest
 	stored := storage.Join(m.Folder, manifestFile)
-	m.Files = []File{{Name: manifestName, Path: stored, Master: true}, {Name: keyName, Path: storage.Join(m.Folder, keyFile), Master: true}}
+	m.Files = []File{
+		{Name: manifestName, Path: stored, Master: true},
+		{Name: keyName, Path: storage.Join(m.Folder, keyFile), Master: true},
+	}
 	for _, each := range p.items {
 		m.Files = append(m.Files, each.File)
 	}

@@ -15,7 +15,9 @@ const copiesFolder = "." + ownPrefix + "_copies__"
 
 // Unshare points the links in a task's working directory at copies that are its own, and that hold
 // what was staged, whatever earlier tasks on the node have done. They last as long as this process.
-func (m *Manifest) Unshare(ctx context.Context, store *storage.Store, taskType, workDir string, warn func(string)) error {
+func (m *Manifest) Unshare(
+	ctx context.Context, store *storage.Store, taskType, workDir string, warn func(string),
+) error {
 	copier := nodecache.NewCopier(filepath.Join(workDir, copiesFolder))
 	for _, file := range m.FilesFor(taskType) {
 		link := filepath.Join(workDir, file.Name)

@@ -63,10 +63,12 @@ func (s survey) admit(spec *jobspec.Spec, user string) (admitted admission, _ er
 	if s.unknownQueue && spec.Queue != defaultQueue {
 		// Placement rules make queues that are named by their whole path, or after their user.
 		if s.declaresQueues && !strings.Contains(spec.Queue, ".") && spec.Queue != user {
-			return admitted, jobspec.Usagef("tony.yarn.queue names an unknown queue, %s; `mapred queue -list` shows the queues. "+
-				"If several have that name, or a placement rule creates it, give its whole path, as in root.parent.%[1]s", spec.Queue)
+			return admitted,
+				jobspec.Usagef("tony.yarn.queue names an unknown queue, %s; `mapred queue -list` shows the queues. "+
+					"If several have that name, or a placement rule creates it, give its whole path, as in root.parent.%[1]s", spec.Queue)
 		}
-		admitted.warnings = append(admitted.warnings, "tony.yarn.queue names an unknown queue, "+spec.Queue+", which only a placement rule can create")
+		admitted.warnings = append(admitted.warnings,
+			"tony.yarn.queue names an unknown queue, "+spec.Queue+", which only a placement rule can create")
 	}
 	anyQueue := s
 	anyQueue.queues = nil
@@ -85,7 +87,9 @@ func (s survey) admit(spec *jobspec.Spec, user string) (admitted admission, _ er
 		if found != nil && waives(found) {
 			admitted.masterWaits = admitted.masterWaits || found.ofMaster
 			if found == inAnyQueue || inAnyQueue == nil {
-				admitted.warnings = append(admitted.warnings, fmt.Sprintf("%s. The job waits up to %s for more nodes (%s)", found.text, spec.AllocationTimeout, allocationTimeoutKey))
+				admitted.warnings = append(admitted.warnings,
+					fmt.Sprintf("%s. The job waits up to %s for more nodes (%s)",
+						found.text, spec.AllocationTimeout, allocationTimeoutKey))
 			}
 		}
 	}
@@ -98,7 +102,9 @@ func (s survey) clip(spec *jobspec.Spec) (warnings []string) {
 		asked := *size
 		size.MemoryMB, size.VCores = min(asked.MemoryMB, s.largest.MemoryMB), min(asked.VCores, s.largest.VCores)
 		if *size != asked {
-			warnings = append(warnings, fmt.Sprintf("tony.am asks for %s, which is above the largest container, so %s gets %s", asked, whose, *size))
+			warnings = append(warnings,
+				fmt.Sprintf("tony.am asks for %s, which is above the largest container, so %s gets %s",
+					asked, whose, *size))
 		}
 	}
 	if !spec.Hosted().InMaster {
@@ -123,7 +129,8 @@ func (o *obstacle) refusal() string {
 func (s survey) checkRequests(spec *jobspec.Spec) *obstacle {
 	master := masterOf(spec)
 	if key := excess(master.size, jobspec.Resources(s.largest), true); key != "" {
-		return obstaclef("%s needs one container of %s, but the largest is %s; %s", master, master.size, jobspec.Resources(s.largest), s.remedy(master, key))
+		return obstaclef("%s needs one container of %s, but the largest is %s; %s",
+			master, master.size, jobspec.Resources(s.largest), s.remedy(master, key))
 	}
 	for _, t := range spec.Types {
 		if t.Resources.GPUs > 0 && s.types != nil && !slices.Contains(s.types, yarn.GPUResourceType) {

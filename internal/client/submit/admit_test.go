@@ -48,7 +48,10 @@ func TestOnlyWhatCannotWorkIsRefused(t *testing.T) {
 		want     string
 	}{
 		{"worker.instances=7", asIs, "admitted"},
-		{"worker.instances=8", asIs, "refused: the job needs 17408 MB, 9 vcores at once (8 × worker, the application master), but the cluster has 16384 MB"},
+		{
+			"worker.instances=8", asIs,
+			"refused: the job needs 17408 MB, 9 vcores at once (8 × worker, the application master), but the cluster has 16384 MB",
+		},
 		{"worker.instances=8", asIs, "set tony.container.allocation.timeout to wait"},
 		{"worker.instances=8" + wait, asIs, "warned: the job needs 17408 MB"},
 		{"worker.instances=80 application.distributed-mode=FCFS", asIs, "admitted"},
@@ -58,27 +61,50 @@ func TestOnlyWhatCannotWorkIsRefused(t *testing.T) {
 		{"worker.instances=2 worker.memory=7g", asIs, "admitted"},
 		{"worker.instances=4 worker.vcores=4", asIs, "lower the instances or their vcores"},
 		{"worker.instances=4 worker.vcores=4", memoryOnly, "admitted"},
-		{"worker.vcores=9" + wait, memoryOnly, "refused: each worker asks for 2048 MB, 9 vcores, but the largest container is"},
+		{
+			"worker.vcores=9" + wait, memoryOnly,
+			"refused: each worker asks for 2048 MB, 9 vcores, but the largest container is",
+		},
 		{"worker.instances=7 db.instances=7 application.prepare-stage=db", asIs, "admitted"},
-		{"worker.instances=7 db.instances=1 ps.instances=1 application.prepare-stage=db,ps", asIs, "(1 × ps, 7 × worker, the application master)"},
+		{
+			"worker.instances=7 db.instances=1 ps.instances=1 application.prepare-stage=db,ps", asIs,
+			"(1 × ps, 7 × worker, the application master)",
+		},
 
-		{"worker.instances=0 am.memory=64g am.vcores=99", asIs, "warned: tony.am asks for 65536 MB, 99 vcores, which is above the largest container, so the task gets 8192 MB, 8 vcores"},
+		{
+			"worker.instances=0 am.memory=64g am.vcores=99", asIs,
+			"warned: tony.am asks for 65536 MB, 99 vcores, which is above the largest container, so the task gets 8192 MB, 8 vcores",
+		},
 		{"worker.instances=0 am.memory=8g", asIs, "admitted"},
 		{"worker.instances=0 am.gpus=3", asIs, "refused: each am asks for"},
 		{"am.memory=64g", asIs, "so the application master gets 8192 MB"},
 
 		{hosted + "3 worker.instances=4", asIs, "admitted"},
-		{hosted + "3 worker.instances=5", asIs, "needs 17408 MB, 9 vcores at once (5 × worker, the application master with 3 × ps)"},
+		{
+			hosted + "3 worker.instances=5", asIs,
+			"needs 17408 MB, 9 vcores at once (5 × worker, the application master with 3 × ps)",
+		},
 		{hosted + "3 worker.instances=2 worker.memory=4500m", asIs, "have room for 1"},
-		{hosted + "4" + wait, asIs, "refused: the application master with 4 × ps needs one container of 9216 MB, 5 vcores, but the largest is 8192 MB"},
+		{
+			hosted + "4" + wait, asIs,
+			"refused: the application master with 4 × ps needs one container of 9216 MB, 5 vcores, but the largest is 8192 MB",
+		},
 		{hosted + "2 ps.vcores=4", memoryOnly, "lower tony.ps.vcores or tony.am.vcores, or set treadle.ps.in-am=false"},
-		{hosted + "1 am.memory=64g", asIs, "refused: the application master with 1 × ps needs one container of 67584 MB"},
-		{hosted + "4", func(s *survey) { s.largest.MemoryMB *= 2 }, "9216 MB, 5 vcores, but no usable node of the cluster is that large"},
+		{
+			hosted + "1 am.memory=64g", asIs,
+			"refused: the application master with 1 × ps needs one container of 67584 MB",
+		},
+		{hosted + "4", func(s *survey) {
+			s.largest.MemoryMB *= 2
+		}, "9216 MB, 5 vcores, but no usable node of the cluster is that large"},
 		{hosted + "3 am.node-label=fast worker.instances=4", labelled, "admitted"},
 
 		{"worker.gpus=1", memoryOnly, "refused: tony.worker.gpus is 1, but this cluster does not schedule GPUs"},
 		{"worker.gpus=1", func(s *survey) { s.types = nil }, "admitted"},
-		{"worker.gpus=1", sickGPUs, "out of service: b:1 is unhealthy (no cgroups); have them repaired, or lower tony.worker.gpus"},
+		{
+			"worker.gpus=1", sickGPUs,
+			"out of service: b:1 is unhealthy (no cgroups); have them repaired, or lower tony.worker.gpus",
+		},
 		{"worker.gpus=1", func(s *survey) { sickGPUs(s); s.largest.GPUs = 0 }, "b:1 is unhealthy"},
 		{"", func(s *survey) { s.nodes = nil }, "refused: the cluster has no usable node"},
 		{wait, func(s *survey) { s.nodes = nil }, "the master waits"},
@@ -89,9 +115,15 @@ func TestOnlyWhatCannotWorkIsRefused(t *testing.T) {
 		{"worker.instances=4 yarn.queue=q", labelled, "but the cluster's unlabelled part has 8192 MB"},
 		{"worker.instances=4 yarn.queue=q", lent, "admitted"},
 		{"yarn.queue=q", queue(func(q *yarn.Queue) { q.DefaultLabel = "fast" }), "no usable node has the label fast"},
-		{"am.node-label=slow yarn.queue=q" + wait, asIs, "refused: queue q may not use the node label slow (its labels: fast)"},
+		{
+			"am.node-label=slow yarn.queue=q" + wait, asIs,
+			"refused: queue q may not use the node label slow (its labels: fast)",
+		},
 
-		{"worker.instances=2 yarn.queue=q", small, "refused: the job needs 5120 MB, 3 vcores at once (2 × worker, the application master), but the maximum of queue q is 4096 MB;"},
+		{
+			"worker.instances=2 yarn.queue=q", small,
+			"refused: the job needs 5120 MB, 3 vcores at once (2 × worker, the application master), but the maximum of queue q is 4096 MB;",
+		},
 		{"worker.vcores=8 yarn.queue=q", small, "admitted"},
 		{"worker.instances=2", small, "doubted: the job needs 5120 MB"},
 		{"yarn.queue=q", stopped, "refused: queue q is stopped"},

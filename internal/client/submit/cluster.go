@@ -35,7 +35,15 @@ func Survey(ctx context.Context, client *yarn.Client, manifest *staging.Manifest
 		return nil, t.err
 	}
 	found := t.cluster
-	c := &Cluster{Client: client, ID: t.id, Largest: found.largest, Types: found.types, Nodes: found.nodes, KnowsNodes: found.knowsNodes, target: t}
+	c := &Cluster{
+		Client:     client,
+		ID:         t.id,
+		Largest:    found.largest,
+		Types:      found.types,
+		Nodes:      found.nodes,
+		KnowsNodes: found.knowsNodes,
+		target:     t,
+	}
 	if queue, known := found.queues[""]; known {
 		c.Queue = &queue
 	}
@@ -86,10 +94,12 @@ func (c *Cluster) Start(ctx context.Context, manifest *staging.Manifest, store *
 	}
 	spec := manifest.Spec
 	submission := yarn.Submission{
-		ID: c.ID, Name: spec.Name, Queue: spec.Queue, Type: spec.Kind, Tags: spec.Tags, Resources: yarn.Resources(spec.AM),
-		Label: spec.Label, MasterLabel: spec.AMLabel, MaxAttempts: spec.MaxAttempts,
+		ID: c.ID, Name: spec.Name, Queue: spec.Queue, Type: spec.Kind, Tags: spec.Tags,
+		Resources: yarn.Resources(spec.AM),
+		Label:     spec.Label, MasterLabel: spec.AMLabel, MaxAttempts: spec.MaxAttempts,
 		Launch: yarn.Launch{
-			Files: files, Env: spec.LaunchEnv(spec.AMImage), Args: []string{staging.Executable, command}, Stdout: "stdout", Stderr: "stderr",
+			Files: files, Env: spec.LaunchEnv(spec.AMImage), Args: []string{staging.Executable, command},
+			Stdout: "stdout", Stderr: "stderr",
 		},
 	}
 	if err := c.target.addTokens(ctx, manifest, &submission); err != nil {

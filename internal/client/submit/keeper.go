@@ -48,7 +48,8 @@ func startKeeper(ctx context.Context, workDir string) error {
 	}
 	cancel()
 	ending := keeper.Wait()
-	return fmt.Errorf("cannot start the job: %s", cmp.Or(strings.TrimSpace(strings.TrimPrefix(answer, "treadle: ")), fmt.Sprint(ending)))
+	return fmt.Errorf("cannot start the job: %s",
+		cmp.Or(strings.TrimSpace(strings.TrimPrefix(answer, "treadle: ")), fmt.Sprint(ending)))
 }
 
 // Keep runs the local job that is staged in the working directory, and then removes that. It tells

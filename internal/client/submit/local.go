@@ -41,7 +41,9 @@ func (*localTarget) admit(_ context.Context, manifest *staging.Manifest) (admiss
 	return admitted, nil
 }
 
-func (t *localTarget) start(ctx context.Context, manifest *staging.Manifest, store *storage.Store) (_ manage.Cluster, err error) {
+func (t *localTarget) start(
+	ctx context.Context, manifest *staging.Manifest, store *storage.Store,
+) (_ manage.Cluster, err error) {
 	t.workDir, err = os.MkdirTemp("", "treadle-"+manifest.ID+"-")
 	if err != nil {
 		return nil, err

@@ -13,7 +13,9 @@ import (
 	"github.com/treadle-ml/treadle/internal/text/escape"
 )
 
-var stageNames = map[jobspec.Stage]string{jobspec.Preprocessing: "preprocessing", jobspec.Preparing: "prepare", jobspec.Training: "training"}
+var stageNames = map[jobspec.Stage]string{
+	jobspec.Preprocessing: "preprocessing", jobspec.Preparing: "prepare", jobspec.Training: "training",
+}
 
 // printPlan is the end of a dry run. Variables are only named, since they may hold secrets.
 func (s *submission) printPlan(files *staging.Plan, admitted admission, home string) error {
@@ -48,8 +50,11 @@ func (s *submission) printPlan(files *staging.Plan, admitted admission, home str
 	}
 	onYARN("  label", cmp.Or(spec.AMLabel, spec.Label))
 	onYARN("  image", spec.AMImage)
-	for _, t := range slices.SortedStableFunc(slices.Values(spec.Types), func(a, b jobspec.TaskType) int { return cmp.Compare(a.Stage, b.Stage) }) {
-		line("Tasks", fmt.Sprintf("%d × %s, each of %s; %s, in the %s stage", t.Instances, t.Name, t.Resources, t.Role, stageNames[t.Stage]))
+	for _, t := range slices.SortedStableFunc(slices.Values(spec.Types), func(a, b jobspec.TaskType) int {
+		return cmp.Compare(a.Stage, b.Stage)
+	}) {
+		line("Tasks", fmt.Sprintf("%d × %s, each of %s; %s, in the %s stage",
+			t.Instances, t.Name, t.Resources, t.Role, stageNames[t.Stage]))
 		line("  command", t.Command)
 		if t.InMaster {
 			line("  runs in", "the master's container")

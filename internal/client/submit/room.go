@@ -30,7 +30,14 @@ func demandOf(t jobspec.TaskType) demand {
 }
 
 func masterOf(spec *jobspec.Spec) demand {
-	return demand{key: jobspec.Solo, isMaster: true, hosted: spec.Hosted().Instances, count: 1, size: spec.MasterContainer(), label: cmp.Or(spec.AMLabel, spec.Label)}
+	return demand{
+		key:      jobspec.Solo,
+		isMaster: true,
+		hosted:   spec.Hosted().Instances,
+		count:    1,
+		size:     spec.MasterContainer(),
+		label:    cmp.Or(spec.AMLabel, spec.Label),
+	}
 }
 
 func (d demand) String() string {
@@ -74,7 +81,9 @@ func (s survey) checkRoom(spec *jobspec.Spec) *obstacle {
 			gang[j].label = cmp.Or(gang[j].label, s.queues[""].DefaultLabel)
 		}
 		for _, each := range gang {
-			beside := slices.DeleteFunc(slices.Clone(gang), func(other demand) bool { return other.label != each.label })
+			beside := slices.DeleteFunc(slices.Clone(gang), func(other demand) bool {
+				return other.label != each.label
+			})
 			if found := cmp.Or(s.checkNodes(each, beside), s.checkLimit(spec.Queue, beside)); found != nil {
 				found.ofMaster = i == 0
 				return found
@@ -118,7 +127,11 @@ func (s survey) checkNodes(wanted demand, together []demand) *obstacle {
 		}
 		size := jobspec.Resources(node.Total)
 		usable, places, total = usable+1, places+s.places(wanted.size, size), plus(total, size, 1)
-		most = jobspec.Resources{MemoryMB: max(most.MemoryMB, size.MemoryMB), VCores: max(most.VCores, size.VCores), GPUs: max(most.GPUs, size.GPUs)}
+		most = jobspec.Resources{
+			MemoryMB: max(most.MemoryMB, size.MemoryMB),
+			VCores:   max(most.VCores, size.VCores),
+			GPUs:     max(most.GPUs, size.GPUs),
+		}
 		if excess(master, size, s.countsCores()) == "" {
 			lostToMaster = min(lostToMaster, s.places(wanted.size, size)-s.places(wanted.size, plus(size, master, -1)))
 		}
@@ -133,7 +146,8 @@ func (s survey) checkNodes(wanted demand, together []demand) *obstacle {
 		return curablef("%s needs one container of %s, but no usable node of %s is that large (the most is %s); %s",
 			wanted, wanted.size, where, most, s.remedy(wanted, excess(wanted.size, most, s.countsCores())))
 	case places == 0:
-		return curablef("tony.%s asks for containers of %s, but no usable node of %s is that large (the most is %s); %s",
+		return curablef(
+			"tony.%s asks for containers of %s, but no usable node of %s is that large (the most is %s); %s",
 			wanted.key, wanted.size, where, most, s.remedy(wanted, excess(wanted.size, most, s.countsCores())))
 	case key != "":
 		return curablef("the job needs %s at once (%s), but %s has %s; %slower the instances or their %s",
@@ -169,7 +183,8 @@ func (s survey) checkLimit(name string, together []demand) *obstacle {
 // remedy names the setting to lower. Key is empty if no one of them is to blame.
 func (s survey) remedy(wanted demand, key string) string {
 	if wanted.hosted > 0 {
-		return fmt.Sprintf("%slower tony.ps.%s or tony.am.%[2]s, or set treadle.ps.in-am=false", s.blameNodes(wanted), cmp.Or(key, "memory"))
+		return fmt.Sprintf("%slower tony.ps.%s or tony.am.%[2]s, or set treadle.ps.in-am=false",
+			s.blameNodes(wanted), cmp.Or(key, "memory"))
 	}
 	return fmt.Sprintf("%slower tony.%s.%s", s.blameNodes(wanted), wanted.key, cmp.Or(key, "memory, .vcores or .gpus"))
 }
@@ -221,7 +236,9 @@ func excess(wanted, room jobspec.Resources, countCores bool) string {
 }
 
 func plus(a, b jobspec.Resources, times int) jobspec.Resources {
-	return jobspec.Resources{MemoryMB: a.MemoryMB + int64(times)*b.MemoryMB, VCores: a.VCores + times*b.VCores, GPUs: a.GPUs + times*b.GPUs}
+	return jobspec.Resources{
+		MemoryMB: a.MemoryMB + int64(times)*b.MemoryMB, VCores: a.VCores + times*b.VCores, GPUs: a.GPUs + times*b.GPUs,
+	}
 }
 
 func sum(gang []demand) (total jobspec.Resources) {

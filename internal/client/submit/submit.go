@@ -137,9 +137,13 @@ func (s *submission) buildSpec(ctx context.Context) error {
 	return nil
 }
 
-func (s *submission) attend(ctx context.Context, store *storage.Store, cluster manage.Cluster, admitted admission) error {
+func (s *submission) attend(
+	ctx context.Context, store *storage.Store, cluster manage.Cluster, admitted admission,
+) error {
 	manifest, spec := s.manifest, s.manifest.Spec
-	vigil := manage.Vigil{Startup: spec.StartupTimeout, StartupKey: "tony.am.startup-timeout", UntilRunning: s.flags.Detach}
+	vigil := manage.Vigil{
+		Startup: spec.StartupTimeout, StartupKey: "tony.am.startup-timeout", UntilRunning: s.flags.Detach,
+	}
 	if vigil.Startup == 0 && admitted.masterWaits {
 		vigil.Startup, vigil.StartupKey = spec.AllocationTimeout, allocationTimeoutKey
 	}

@@ -22,30 +22,37 @@ func (s *submission) planTokens(plan *staging.Plan) {
 	}
 	for _, other := range m.Spec.OtherFileSystems {
 		if len(m.Hadoop.HDFSBehind(other)) == 0 {
-			s.warn("tony.other.namenodes: " + other + " gets no token; write an HDFS as hdfs://HOST:PORT or hdfs://NAMESERVICE")
+			s.warn("tony.other.namenodes: " + other +
+				" gets no token; write an HDFS as hdfs://HOST:PORT or hdfs://NAMESERVICE")
 		}
 	}
-	for _, path := range slices.Concat([]string{m.Base, m.Hadoop.DefaultFS(), storage.Resolve(m.Base, m.Spec.LogDir)}, plan.Places(), m.Spec.OtherFileSystems) {
+	for _, path := range slices.Concat([]string{m.Base, m.Hadoop.DefaultFS(), storage.Resolve(m.Base, m.Spec.LogDir)},
+		plan.Places(), m.Spec.OtherFileSystems) {
 		m.TokenSystems = append(m.TokenSystems, m.Hadoop.HDFSBehind(path)...)
 	}
 	slices.Sort(m.TokenSystems)
 	m.TokenSystems = slices.Compact(m.TokenSystems)
 	if strings.EqualFold(m.Hadoop.Get("yarn.log-aggregation-enable"), "true") {
-		for _, system := range m.Hadoop.HDFSBehind(storage.Resolve(m.Hadoop.DefaultFS(), m.Hadoop.Get("yarn.nodemanager.remote-app-log-dir"))) {
+		for _, system := range m.Hadoop.HDFSBehind(storage.Resolve(m.Hadoop.DefaultFS(),
+			m.Hadoop.Get("yarn.nodemanager.remote-app-log-dir"))) {
 			if !slices.Contains(m.TokenSystems, system) {
-				s.warn("YARN cannot keep the containers' logs without a token; add hdfs://" + system + " to tony.other.namenodes")
+				s.warn("YARN cannot keep the containers' logs without a token; add hdfs://" + system +
+					" to tony.other.namenodes")
 			}
 		}
 	}
 	if m.User.Proof.Kerberos == nil {
 		if lacking := m.Delegation().Lacking(); len(lacking) > 0 {
-			s.warn("the token file has no token for hdfs://" + strings.Join(lacking, " or hdfs://") + ", and without kinit none can be fetched")
+			s.warn("the token file has no token for hdfs://" + strings.Join(lacking,
+				" or hdfs://") + ", and without kinit none can be fetched")
 		}
 	}
 }
 
 // addTokens gives a submission to a secure cluster its credentials.
-func (t *yarnTarget) addTokens(ctx context.Context, manifest *staging.Manifest, submission *yarn.Submission) (err error) {
+func (t *yarnTarget) addTokens(
+	ctx context.Context, manifest *staging.Manifest, submission *yarn.Submission,
+) (err error) {
 	proof := manifest.User.Proof
 	if proof == nil {
 		return nil

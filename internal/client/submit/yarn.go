@@ -112,18 +112,22 @@ func (t *yarnTarget) admit(_ context.Context, manifest *staging.Manifest) (admis
 	return admitted, err
 }
 
-func (t *yarnTarget) start(ctx context.Context, manifest *staging.Manifest, store *storage.Store) (manage.Cluster, error) {
+func (t *yarnTarget) start(
+	ctx context.Context, manifest *staging.Manifest, store *storage.Store,
+) (manage.Cluster, error) {
 	files, err := staging.LocalResources(ctx, store, manifest.FilesFor(manifest.Spec.Hosted().Name))
 	if err != nil {
 		return nil, err
 	}
 	spec := manifest.Spec
 	submission := yarn.Submission{
-		ID: t.id, Name: spec.Name, Queue: spec.Queue, Type: spec.Kind, Tags: spec.Tags, Resources: yarn.Resources(spec.MasterContainer()),
-		Label: spec.Label, MasterLabel: spec.AMLabel,
+		ID: t.id, Name: spec.Name, Queue: spec.Queue, Type: spec.Kind, Tags: spec.Tags,
+		Resources: yarn.Resources(spec.MasterContainer()),
+		Label:     spec.Label, MasterLabel: spec.AMLabel,
 		MaxAttempts: spec.MaxAttempts, FailureWindow: spec.FailureWindow, KeepContainers: !spec.Hosted().InMaster,
 		Launch: yarn.Launch{
-			Files: files, Env: spec.LaunchEnv(spec.AMImage), Args: []string{staging.Executable, "am"}, Stdout: "stdout", Stderr: "stderr", Viewers: spec.Viewers,
+			Files: files, Env: spec.LaunchEnv(spec.AMImage), Args: []string{staging.Executable, "am"}, Stdout: "stdout",
+			Stderr: "stderr", Viewers: spec.Viewers,
 		},
 	}
 	if err := t.addTokens(ctx, manifest, &submission); err != nil {

@@ -178,7 +178,9 @@ func (b *Builder) RequireRow(row int) {
 func (l *Layout) NewBuilder() *Builder {
 	builder := &Builder{layout: l, Columns: make([]Column, len(l.features))}
 	for i := range l.features {
-		builder.Columns[i] = Column{Feature: &l.features[i], elementSize: dtypes[l.features[i].DType].size, width: l.features[i].Width()}
+		builder.Columns[i] = Column{
+			Feature: &l.features[i], elementSize: dtypes[l.features[i].DType].size, width: l.features[i].Width(),
+		}
 	}
 	return builder
 }
@@ -302,7 +304,8 @@ func (b *Builder) Finish(rows, fillerRows int) error {
 			tensors.add(column.DType, column.hasLongStrings, offset, rows, column.Shape)
 			continue
 		}
-		tensors.add(column.DType, column.hasLongStrings, raggedOffset, len(column.Data)/column.elementSize/column.width, column.Shape)
+		tensors.add(column.DType, column.hasLongStrings, raggedOffset, len(column.Data)/column.elementSize/column.width,
+			column.Shape)
 		tensors.add(Int64, false, offset, rows+1, nil)
 		raggedOffset += align(copy(bytes[raggedOffset:], column.Data))
 		if column.Nested {

@@ -63,7 +63,8 @@ func checkFeature(feature *Feature, finished []byte, tensor, items int) (err err
 			return err
 		}
 	}
-	if err := checkTensor(finished, tensor, feature.DType, items, feature.Shape); err != nil || feature.DType != String {
+	if err := checkTensor(finished, tensor, feature.DType, items, feature.Shape); err != nil ||
+		feature.DType != String {
 		return err
 	}
 	for cells := tensorBytes(finished, tensor); len(cells) > 0; cells = cells[stringCellSize:] {

@@ -32,15 +32,18 @@ func TestCheckTakesAnUnalignedBatch(t *testing.T) {
 	if rows, err := batch.Check(words, foreignBatch()); rows != 2 || err != nil {
 		t.Fatal(rows, err)
 	}
-	if got, want := string(batch.AppendJSON(nil, words, foreignBatch())), "{\"words\": [\"hi\"]}\n{\"words\": []}\n"; got != want {
+	if got, want := string(batch.AppendJSON(nil, words, foreignBatch())),
+		"{\"words\": [\"hi\"]}\n{\"words\": []}\n"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
 
 func TestCheckNamesEachFault(t *testing.T) {
 	for at, want := range map[int]string{
-		0: "says that it has", 8: "its splits: its length", 16: "tensors", 24: "dtype", 28: "dimensions", 39: "outside the batch", 40: "bytes",
-		48: "its length", 203: "string", 210: "string", 212: "string", 227: "rise from 0", 235: "rise from 0", 243: "its length", 250: "rise from 0",
+		0: "says that it has", 8: "its splits: its length", 16: "tensors", 24: "dtype", 28: "dimensions",
+		39: "outside the batch", 40: "bytes",
+		48: "its length", 203: "string", 210: "string", 212: "string", 227: "rise from 0", 235: "rise from 0",
+		243: "its length", 250: "rise from 0",
 	} {
 		damaged := foreignBatch()
 		damaged[at] = 0xff

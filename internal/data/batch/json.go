@@ -118,7 +118,8 @@ func appendJSONString(line, text []byte) []byte {
 		case escape != "":
 			line = append(line, escape...)
 		// The others break a line, or reorder how the rest of it is shown.
-		case unicode.IsControl(character), character > unicode.MaxLatin1 && unicode.In(character, unicode.Zl, unicode.Zp, unicode.Bidi_Control):
+		case unicode.IsControl(character),
+			character > unicode.MaxLatin1 && unicode.In(character, unicode.Zl, unicode.Zp, unicode.Bidi_Control):
 			line = fmt.Appendf(line, `\u%04x`, character)
 		default:
 			line = utf8.AppendRune(line, character)

@@ -114,12 +114,14 @@ func TestJSONReadsBack(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		text, back := rapid.String().Draw(t, "text"), ""
 		printed := jsonOf(t, batch.String, text)
-		if err := json.Unmarshal([]byte(printed), &back); err != nil || back != text || strings.ContainsFunc(printed, unicode.IsControl) {
+		if err := json.Unmarshal([]byte(printed), &back); err != nil || back != text ||
+			strings.ContainsFunc(printed, unicode.IsControl) {
 			t.Fatalf("got %q, %v", printed, err)
 		}
 		number := float64(rapid.Float32().Draw(t, "number"))
 		printed = jsonOf(t, batch.Float32, number)
-		if back, err := strconv.ParseFloat(printed, 32); err != nil || back != number || !json.Valid([]byte(printed)) || !strings.ContainsAny(printed, ".e") {
+		if back, err := strconv.ParseFloat(printed, 32); err != nil || back != number || !json.Valid([]byte(printed)) ||
+			!strings.ContainsAny(printed, ".e") {
 			t.Fatalf("got %q, %v", printed, err)
 		}
 	})
@@ -144,7 +146,9 @@ func TestPythonHasOnlyTheArgumentsNeeded(t *testing.T) {
 		`"float64", shape=[3], columns=range(1, 4), default=float("nan")`: {
 			DType: batch.Float64, Shape: []int{3}, Columns: indexes(1, 2, 3), Default: [][]byte{double(math.NaN())},
 		},
-		`"float64", shape=[2], default=[2.0, float("-inf")]`: {DType: batch.Float64, Shape: []int{2}, Default: [][]byte{double(2), double(math.Inf(-1))}},
+		`"float64", shape=[2], default=[2.0, float("-inf")]`: {
+			DType: batch.Float64, Shape: []int{2}, Default: [][]byte{double(2), double(math.Inf(-1))},
+		},
 		`"uint8", shape=[2, 3], columns=[7, 8, *range(0, 3), "x"]`: {
 			DType: batch.Uint8, Shape: []int{2, 3}, Columns: append(indexes(7, 8, 0, 1, 2), batch.Source{Name: "x"}),
 		},

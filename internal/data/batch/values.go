@@ -22,7 +22,13 @@ func ValuesOf(features []Feature, finished []byte) []Values {
 	columns, tensor := make([]Values, len(features)), 0
 	for i := range features {
 		feature := &features[i]
-		columns[i] = Values{Feature: feature, batch: finished, elements: tensorBytes(finished, tensor), elementSize: feature.DType.Size(), width: feature.Width()}
+		columns[i] = Values{
+			Feature:     feature,
+			batch:       finished,
+			elements:    tensorBytes(finished, tensor),
+			elementSize: feature.DType.Size(),
+			width:       feature.Width(),
+		}
 		for level := 1; level < feature.tensors(); level++ {
 			columns[i].splits[level-1] = tensorBytes(finished, tensor+level)
 		}

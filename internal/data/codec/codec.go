@@ -35,7 +35,9 @@ func Decompress(file io.Reader, name string) (plain io.ReadCloser, compressed bo
 	} else if found == nil {
 		return io.NopCloser(input), false, nil
 	}
-	return &decompressor{input: input, next: found(stream{bufio.NewReaderSize(input, readAheadBytes), input})}, true, nil
+	return &decompressor{
+		input: input, next: found(stream{bufio.NewReaderSize(input, readAheadBytes), input}),
+	}, true, nil
 }
 
 // Fill reads until buffer is full. Unlike io.ReadFull it returns io.EOF whenever the data has

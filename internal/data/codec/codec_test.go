@@ -80,7 +80,8 @@ func readEveryWay(t *testing.T, file []byte, name string) outcome {
 		readFrom(iotest.OneByteReader(bytes.NewReader(file)), name, 7),
 		readFrom(iotest.DataErrReader(bytes.NewReader(file)), name, 1000),
 	} {
-		if len(want.plain) < maxOutput && (!bytes.Equal(got.plain, want.plain) || fmt.Sprint(got.err) != fmt.Sprint(want.err)) {
+		if len(want.plain) < maxOutput &&
+			(!bytes.Equal(got.plain, want.plain) || fmt.Sprint(got.err) != fmt.Sprint(want.err)) {
 			t.Errorf("%d bytes named %q: small reads give %v; large ones give %v", len(file), name, got, want)
 		}
 	}
@@ -124,9 +125,10 @@ func TestOptionalPartsOfFrames(t *testing.T) {
 	zstdFrame, lz4Frame := zstdWith()(plain, 200), lz4With(lz4.SizeOption(uint64(len(plain))))(plain, 200)
 	singleSegment := must(zstd.NewWriter(nil, zstd.WithSingleSegment(true))).EncodeAll(plain, nil)
 	for name, file := range map[string][]byte{
-		"zstd":   slices.Concat(skippable("index"), zstdFrame, skippable(""), singleSegment, skippable("table")),
-		"LZ4":    slices.Concat(skippable("index"), lz4Frame, skippable(""), lz4Frame, skippable("table")),
-		"snappy": slices.Concat(snappyStream(plain, 200), []byte("\xfe\x03\x00\x00pad\x80\x00\x00\x00"), snappyStream(plain, 200), []byte("\xfe\x01\x00\x00\x00")),
+		"zstd": slices.Concat(skippable("index"), zstdFrame, skippable(""), singleSegment, skippable("table")),
+		"LZ4":  slices.Concat(skippable("index"), lz4Frame, skippable(""), lz4Frame, skippable("table")),
+		"snappy": slices.Concat(snappyStream(plain, 200), []byte("\xfe\x03\x00\x00pad\x80\x00\x00\x00"),
+			snappyStream(plain, 200), []byte("\xfe\x01\x00\x00\x00")),
 	} {
 		if got := readEveryWay(t, file, "part-0"); !got.is(slices.Concat(plain, plain), true) {
 			t.Errorf("%s: got %v", name, got)
@@ -198,7 +200,8 @@ func TestADamagedFileIsNeverTakenForText(t *testing.T) {
 				damaged[at] ^= flip
 				got := read(damaged, "a"+e.suffix)
 				// A snappy chunk's kind has no checksum, and half of its values say to skip the chunk.
-				isSkipped := e.name == "snappy stream" && file[at] <= snappyStored && damaged[at] >= snappyFirstSkippable
+				isSkipped := e.name == "snappy stream" && file[at] <= snappyStored &&
+					damaged[at] >= snappyFirstSkippable
 				if !got.compressed || e.hasChecksum && !isSkipped && got.err == nil && !bytes.Equal(got.plain, plain) {
 					t.Fatalf("byte %d ^ %#x: got %v", at, flip, got)
 				}

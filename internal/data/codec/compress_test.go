@@ -55,7 +55,9 @@ func TestAFailedWriteIsReported(t *testing.T) {
 }
 
 func TestCompressionsGoByNameOrSuffix(t *testing.T) {
-	for name, want := range map[string]string{"": "none", "GZIP": "gzip", "gz": "gzip", "deflate": "zlib", "bzip2": ""} {
+	for name, want := range map[string]string{
+		"": "none", "GZIP": "gzip", "gz": "gzip", "deflate": "zlib", "bzip2": "",
+	} {
 		if found, err := FindCompression(name); found.Name != want || (err != nil) != (want == "") {
 			t.Errorf("%q: got %q and %v", name, found.Name, err)
 		}

@@ -46,9 +46,10 @@ var deflatePieces = sync.Pool{New: func() any {
 }}
 
 func newGzipWriter(file io.Writer) io.WriteCloser {
-	return &deflateWriter{file: file, sum: crc32.NewIEEE(), header: "\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff", trailer: func(sum, size uint32) []byte {
-		return binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint32(nil, sum), size)
-	}}
+	return &deflateWriter{file: file, sum: crc32.NewIEEE(), header: "\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff",
+		trailer: func(sum, size uint32) []byte {
+			return binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint32(nil, sum), size)
+		}}
 }
 
 func newZlibWriter(file io.Writer) io.WriteCloser {

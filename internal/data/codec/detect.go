@@ -92,7 +92,9 @@ func detect(input *source, name string) (format, error) {
 	if agreesWithZlib(head) && isZlib(input.peek(sampleBytes), named == zlibFamily) {
 		return zlibMembers, nil
 	}
-	isForeign := slices.ContainsFunc(foreignMagics, func(magic string) bool { return bytes.HasPrefix(head, []byte(magic)) })
+	isForeign := slices.ContainsFunc(foreignMagics, func(magic string) bool {
+		return bytes.HasPrefix(head, []byte(magic))
+	})
 	if named == "" || isForeign || isText(input.peek(sampleBytes)) {
 		return nil, nil
 	}

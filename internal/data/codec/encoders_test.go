@@ -107,7 +107,10 @@ var (
 		{"zstd", ".zst", zstdWith(), true, true},
 		{"zstd without a checksum", ".zst", zstdWith(zstd.WithEncoderCRC(false)), false, true},
 		{"LZ4 frame", ".lz4", lz4With(lz4.ChecksumOption(true)), true, true},
-		{"LZ4 frame with block checksums", ".lz4", lz4With(lz4.ChecksumOption(false), lz4.BlockChecksumOption(true)), true, true},
+		{
+			"LZ4 frame with block checksums", ".lz4", lz4With(lz4.ChecksumOption(false), lz4.BlockChecksumOption(true)),
+			true, true,
+		},
 		{"snappy stream", ".snappy", snappyStream, true, false},
 		{"Hadoop's snappy", ".snappy", hadoopWith(rawSnappy), false, false},
 		{"Hadoop's LZ4", ".lz4", hadoopWith(rawLZ4), false, false},

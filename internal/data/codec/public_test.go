@@ -23,7 +23,8 @@ func TestOtherPeoplesFiles(t *testing.T) {
 	wanted := map[string][]byte{
 		"hadoop/test_file.txt.zst":               content("hadoop/test_file.txt"),
 		"snzip/hadoop-snappy/alice29.txt.snappy": content("snzip/plain/alice29.txt"),
-		misnamed:                                 must(io.ReadAll(must(zlib.NewReader(bytes.NewReader(content(misnamed)))))),
+		misnamed: must(
+			io.ReadAll(must(zlib.NewReader(bytes.NewReader(content(misnamed)))))),
 	}
 	for _, name := range must(fs.Glob(data, "hadoop/*.bz2")) {
 		wanted[name] = must(io.ReadAll(bzip2.NewReader(bytes.NewReader(content(name)))))

@@ -61,7 +61,8 @@ func nextSnappyData(input stream) (kind byte, body []byte, err error) {
 	for !input.atEnd() {
 		start, _ := input.Peek(1)
 		kind = start[0]
-		if kind > snappyStored && kind < snappyFirstSkippable || kind == snappyIdentifier[0] && !input.mayStartWith(snappyIdentifier) {
+		if kind > snappyStored && kind < snappyFirstSkippable ||
+			kind == snappyIdentifier[0] && !input.mayStartWith(snappyIdentifier) {
 			return 0, nil, errors.New("a chunk is of no known kind")
 		}
 		header, err := input.take(4)

@@ -16,7 +16,9 @@ func newCSV(features []batch.Feature, options Options) (*Encoder, error) {
 	owners := map[string]string{}
 	for _, feature := range features {
 		if feature.Ragged && (!options.HasGaps || feature.Nested || len(feature.Shape) > 0) {
-			return nil, fmt.Errorf("feature %q has a variable length, but CSV rows have a fixed one; use the format %q or %q", feature.Name, JSONL, TFRecord)
+			return nil,
+				fmt.Errorf("feature %q has a variable length, but CSV rows have a fixed one; use the format %q or %q",
+					feature.Name, JSONL, TFRecord)
 		}
 		for element := range feature.Width() {
 			name := feature.Name
@@ -24,30 +26,32 @@ func newCSV(features []batch.Feature, options Options) (*Encoder, error) {
 				name += "_" + strconv.Itoa(element)
 			}
 			if owner, isTaken := owners[name]; isTaken {
-				return nil, fmt.Errorf("features %q and %q would both have a column %q; rename one", owner, feature.Name, name)
+				return nil, fmt.Errorf("features %q and %q would both have a column %q; rename one",
+					owner, feature.Name, name)
 			}
 			owners[name] = feature.Name
 			header = append(appendText(header, []byte(name)), ',')
 		}
 	}
-	return &Encoder{features: features, header: endLine(header, 0, len(owners)), appendRow: func(dst []byte, columns []batch.Values, row int) ([]byte, error) {
-		start := len(dst)
-		for i := range columns {
-			first, end := columns[i].Row(row)
-			switch {
-			case first == end:
-				dst = append(dst, ',')
-			case columns[i].Ragged && end-first > 1:
-				return dst[:start], fmt.Errorf("feature %q has %d values for one cell", columns[i].Name, end-first)
-			default:
-				dst = appendCells(dst, &columns[i], first, end)
+	return &Encoder{features: features, header: endLine(header, 0, len(owners)),
+		appendRow: func(dst []byte, columns []batch.Values, row int) ([]byte, error) {
+			start := len(dst)
+			for i := range columns {
+				first, end := columns[i].Row(row)
+				switch {
+				case first == end:
+					dst = append(dst, ',')
+				case columns[i].Ragged && end-first > 1:
+					return dst[:start], fmt.Errorf("feature %q has %d values for one cell", columns[i].Name, end-first)
+				default:
+					dst = appendCells(dst, &columns[i], first, end)
+				}
 			}
-		}
-		if options.IsLabelled {
-			dst[start+bytes.IndexByte(dst[start:], ',')] = '|'
-		}
-		return endLine(dst, start, len(owners)), nil
-	}}, nil
+			if options.IsLabelled {
+				dst[start+bytes.IndexByte(dst[start:], ',')] = '|'
+			}
+			return endLine(dst, start, len(owners)), nil
+		}}, nil
 }
 
 // endLine takes cells that each have a comma after them. If all are empty it quotes one, since readers
@@ -132,7 +136,9 @@ func appendFloat(dst []byte, value float64, bits int) []byte {
 }
 
 // needsQuotes also has the delimiters that a reader might guess, and the mark of a DOS file's end.
-var needsQuotes = [256]bool{',': true, '"': true, '\r': true, '\n': true, '\t': true, ';': true, '|': true, 0: true, 1: true, 0x1a: true}
+var needsQuotes = [256]bool{
+	',': true, '"': true, '\r': true, '\n': true, '\t': true, ';': true, '|': true, 0: true, 1: true, 0x1a: true,
+}
 
 func appendText(dst, text []byte) []byte {
 	isPadded := len(text) > 0 && (text[0] == ' ' || text[len(text)-1] == ' ' || bytes.HasPrefix(text, []byte("\ufeff")))

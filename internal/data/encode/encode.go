@@ -56,9 +56,10 @@ func (o Options) New(format string, features []batch.Feature) (*Encoder, error) 
 	case TFRecord:
 		return newExamples(features, o)
 	case JSONL:
-		return &Encoder{features: features, appendRow: func(dst []byte, columns []batch.Values, row int) ([]byte, error) {
-			return batch.AppendJSONRow(dst, columns, row), nil
-		}}, nil
+		return &Encoder{features: features,
+			appendRow: func(dst []byte, columns []batch.Values, row int) ([]byte, error) {
+				return batch.AppendJSONRow(dst, columns, row), nil
+			}}, nil
 	default:
 		return nil, fmt.Errorf("format must be %q, %q or %q, not %q", CSV, JSONL, TFRecord, format)
 	}

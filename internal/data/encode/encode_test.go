@@ -74,8 +74,13 @@ func listed(features []batch.Feature, rows int, values ...any) []byte {
 }
 
 var (
-	dtypes  = []batch.DType{batch.Bool, batch.Uint8, batch.Int32, batch.Int64, batch.Float32, batch.Float64, batch.String}
-	awkward = []string{"", " ", "\t", "\r", "\n", "\r\n", `"`, ",", ";", "|", "\x00", "\x1a", "\xff", "\ufeff", "é", "a", "NA", strings.Repeat("long", 40)}
+	dtypes = []batch.DType{
+		batch.Bool, batch.Uint8, batch.Int32, batch.Int64, batch.Float32, batch.Float64, batch.String,
+	}
+	awkward = []string{
+		"", " ", "\t", "\r", "\n", "\r\n", `"`, ",", ";", "|", "\x00", "\x1a", "\xff", "\ufeff", "é", "a", "NA",
+		strings.Repeat("long", 40),
+	}
 )
 
 func draw(t *rapid.T, allowsRagged bool) (features []batch.Feature, rows int, finished []byte) {
@@ -87,7 +92,9 @@ func draw(t *rapid.T, allowsRagged bool) (features []batch.Feature, rows int, fi
 		features = append(features, feature)
 	}
 	rows = rapid.IntRange(1, 3).Draw(t, "rows")
-	return features, rows, build(features, rows, func() int { return rapid.IntRange(0, 2).Draw(t, "count") }, func(dtype batch.DType) any {
+	return features, rows, build(features, rows, func() int {
+		return rapid.IntRange(0, 2).Draw(t, "count")
+	}, func(dtype batch.DType) any {
 		switch least, greatest := dtype.Range(); {
 		case dtype == batch.String:
 			return strings.Join(rapid.SliceOfN(rapid.SampledFrom(awkward), 0, 2).Draw(t, "text"), "")
@@ -123,7 +130,8 @@ func TestCSVComesBackThroughOurReader(t *testing.T) {
 		}
 		for i, feature := range features {
 			for element := 0; element < feature.Width() && len(feature.Shape) > 0; element++ {
-				features[i].Columns = append(features[i].Columns, batch.Source{Name: fmt.Sprint(feature.Name, "_", element)})
+				features[i].Columns = append(features[i].Columns,
+					batch.Source{Name: fmt.Sprint(feature.Name, "_", element)})
 			}
 		}
 		form := must(csv.Sniff(text, true, csv.Options{Encoding: "bytes"}, features))
@@ -152,14 +160,18 @@ func TestExamplesComeBackThroughOurReader(t *testing.T) {
 }
 
 func TestEachFormatWritesTheRowsAskedFor(t *testing.T) {
-	features := []batch.Feature{{Name: "p", DType: batch.Float32, Shape: []int{2}}, {Name: "a,b", DType: batch.String}, {Name: "n", DType: batch.Bool}}
+	features := []batch.Feature{
+		{Name: "p", DType: batch.Float32, Shape: []int{2}}, {Name: "a,b", DType: batch.String},
+		{Name: "n", DType: batch.Bool},
+	}
 	finished := listed(features, 3, 9.0, 9.0, "x", int64(0), 0.1, 2.0, `"hi"`, int64(1))
 	for format, want := range map[string]string{
 		"csv":   "p_0,p_1,\"a,b\",n\n" + `0.1,2.0,"""hi""",true` + "\n",
 		"jsonl": `{"p": [0.1, 2.0], "a,b": "\"hi\"", "n": true}` + "\n",
 		// What TensorFlow serializes, when it is asked to be deterministic.
-		"tfrecord": string(tfrecord.Append(nil, []byte("\n0\n\x0f\n\x03a,b\x12\x08\n\x06\n\x04\"hi\"\n\n\n\x01n\x12\x05\x1a\x03\n\x01\x01"+
-			"\n\x11\n\x01p\x12\x0c\x12\n\n\x08\xcd\xcc\xcc=\x00\x00\x00@"))),
+		"tfrecord": string(tfrecord.Append(nil,
+			[]byte("\n0\n\x0f\n\x03a,b\x12\x08\n\x06\n\x04\"hi\"\n\n\n\x01n\x12\x05\x1a\x03\n\x01\x01"+
+				"\n\x11\n\x01p\x12\x0c\x12\n\n\x08\xcd\xcc\xcc=\x00\x00\x00@"))),
 	} {
 		encoder := must(encode.New(format, features))
 		if got := must(encoder.Append(slices.Clone(encoder.Header()), finished, 1, 2)); string(got) != want {
@@ -178,8 +190,14 @@ func TestWhatCannotBeWrittenIsRefused(t *testing.T) {
 		want     string
 	}{
 		{"csv", []batch.Feature{{Name: "a", DType: batch.Int64, Ragged: true}}, `"jsonl" or "tfrecord"`},
-		{"csv", []batch.Feature{{Name: "a", DType: batch.Int64, Shape: []int{2}}, {Name: "a_1", DType: batch.Int64}}, `both have a column "a_1"`},
-		{"jsonl", []batch.Feature{{Name: "a", DType: batch.Int64}, {Name: "a", DType: batch.Bool}}, `two features are named "a"`},
+		{
+			"csv", []batch.Feature{{Name: "a", DType: batch.Int64, Shape: []int{2}}, {Name: "a_1", DType: batch.Int64}},
+			`both have a column "a_1"`,
+		},
+		{
+			"jsonl", []batch.Feature{{Name: "a", DType: batch.Int64}, {Name: "a", DType: batch.Bool}},
+			`two features are named "a"`,
+		},
 		{"tfrecord", []batch.Feature{{Name: "\xff", DType: batch.Int64}}, "UTF-8"},
 		{"tfrecord", []batch.Feature{{Name: "a", DType: 99}}, "dtype 99"},
 		{"csv", nil, "at least one"},
@@ -192,7 +210,10 @@ func TestWhatCannotBeWrittenIsRefused(t *testing.T) {
 }
 
 func TestRowsCostNoAllocations(t *testing.T) {
-	features := []batch.Feature{{Name: strings.Repeat("name", 20), DType: batch.String}, {Name: "b", DType: batch.Float64}, {Name: "c", DType: batch.Uint8}}
+	features := []batch.Feature{
+		{Name: strings.Repeat("name", 20), DType: batch.String}, {Name: "b", DType: batch.Float64},
+		{Name: "c", DType: batch.Uint8},
+	}
 	finished, room := listed(features, 100, strings.Repeat("text, ", 40), 0.25, int64(200)), make([]byte, 0, 1<<20)
 	for _, format := range []string{"csv", "jsonl", "tfrecord"} {
 		encoder := must(encode.New(format, features))

@@ -52,7 +52,8 @@ func (e examples) appendRow(dst []byte, columns []batch.Values, row int) ([]byte
 	}
 	payload := dst[start+len(header):]
 	if len(payload) > math.MaxInt32 {
-		return dst[:start], fmt.Errorf("a row takes %d bytes as an Example, and TensorFlow reads none above 2 GiB", len(payload))
+		return dst[:start], fmt.Errorf("a row takes %d bytes as an Example, and TensorFlow reads none above 2 GiB",
+			len(payload))
 	}
 	return tfrecord.Append(dst[:start], payload), nil // which is in its place already
 }

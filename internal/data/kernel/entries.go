@@ -41,7 +41,9 @@ type KeyTable struct {
 func NewKeyTable(names []string) (table KeyTable, keys []*Key) {
 	slotBits, fewest := bits.Len(uint(4*len(names)+1)), -1
 	for try := uint64(1); try <= 32 && fewest != 0; try++ {
-		tried := KeyTable{make([]Key, 1<<slotBits+len(names)), (2*try*try*try + 1) * 0x9e3779b97f4a7c15, uint64(64 - slotBits)}
+		tried := KeyTable{
+			make([]Key, 1<<slotBits+len(names)), (2*try*try*try + 1) * 0x9e3779b97f4a7c15, uint64(64 - slotBits),
+		}
 		probes, placed := 0, make([]*Key, len(names))
 		for i, name := range names {
 			key := keyOf(append(make([]byte, 0, MaxShortKey+Padding), name...))
@@ -100,7 +102,8 @@ func scalarsPortable(entries []byte, keys *KeyTable, row int, stamp uint64) (at 
 		if head&0xff00ff != 0x0a000a || nameSize > MaxShortKey || uint(valueSize-1) >= 8 || end > len(entries) {
 			break
 		}
-		kind := bits.RotateLeft64(Word(entries, at+4+nameSize)&firstBytes(6)^(entryTags+entrySizes*uint64(valueSize)), -16)
+		kind := bits.RotateLeft64(Word(entries, at+4+nameSize)&firstBytes(6)^(entryTags+entrySizes*uint64(valueSize)),
+			-16)
 		value := Word(entries, end-valueSize)
 		switch key := keys.Find(entries[at+4 : at+4+nameSize]); {
 		case key == nil && kind <= 0xff:

@@ -76,7 +76,8 @@ func checkDelimiters(t *testing.T, text string, room int) {
 			}
 			places := roomFor[uint32](room, Slack)
 			count, found := v.delimiters(placed, marks, places)
-			if (count > room) != (len(want) > room) || count <= room && (!slices.Equal(places[:count], want) || found != findings) {
+			if (count > room) != (len(want) > room) ||
+				count <= room && (!slices.Equal(places[:count], want) || found != findings) {
 				t.Fatalf("variant %d, %q, room for %d: got %d, %d", v, text, room, count, found)
 			}
 		}
@@ -101,7 +102,9 @@ var quotedLine = regexp.MustCompile(`^(("[^"\r\n]*")*[^"\r\n,]*,)*("[^"\r\n]*")*
 
 func TestCodesAreFoundAtEveryPlace(t *testing.T) {
 	code, random := regexp.MustCompile(`([^0-9.+-]0|(^|[^eE])[+-]0|[0-9][eE])[0-9]`), rand.New(rand.NewPCG(7, 7))
-	usual, odd := []string{"0,", "10,", "-1.05,", "1e+5,", "1e-05,", "1E+00,", "é0,", "/:"}, []string{"", "0", "07", "-00", "+01", "e,07", "1e", "12E5", "\xb007"}
+	usual, odd := []string{
+		"0,", "10,", "-1.05,", "1e+5,", "1e-05,", "1E+00,", "é0,", "/:",
+	}, []string{"", "0", "07", "-00", "+01", "e,07", "1e", "12E5", "\xb007"}
 	for range 3000 {
 		text := ""
 		for range random.IntN(30) {
@@ -148,7 +151,8 @@ func checkSmallIntegers(t *testing.T, text string, room int) {
 	for _, placed := range atEdges(text, []string{"0,", ",0", "7"}[len(text)%3]) {
 		for v := range best + 1 {
 			out := roomFor[uint16](room, Slack)
-			if count := v.smallIntegers(placed, marks, out); (count < 0) != (want == nil) || count >= 0 && !slices.Equal(out[:count], want) {
+			if count := v.smallIntegers(placed, marks, out); (count < 0) != (want == nil) ||
+				count >= 0 && !slices.Equal(out[:count], want) {
 				t.Fatalf("variant %d, %q, room for %d: got %v, want %v", v, text, room, out[:max(count, 0)], want)
 			}
 		}
@@ -164,7 +168,8 @@ func checkSmallVarints(t *testing.T, packed string) {
 	for _, placed := range atEdges(packed, []string{"\x01", "\xff"}[len(packed)%2]) {
 		for v := range best + 1 {
 			out := roomFor[uint16](len(packed), Slack)
-			if count := v.smallVarints(placed, out); (count >= 0) != isSmall || isSmall && !slices.Equal(out[:count], want) {
+			if count := v.smallVarints(placed, out); (count >= 0) != isSmall ||
+				isSmall && !slices.Equal(out[:count], want) {
 				t.Fatalf("variant %d, %q: got %v, want %v", v, packed, out[:max(count, 0)], want)
 			}
 		}
@@ -184,7 +189,8 @@ func checkFloats(t *testing.T, cells ...string) (declined int) {
 			for i, got := range out {
 				if math.IsNaN(float64(got)) {
 					declined++
-				} else if want, err := strconv.ParseFloat(cells[i], 32); err != nil || math.Float32bits(got) != math.Float32bits(float32(want)) {
+				} else if want, err := strconv.ParseFloat(cells[i], 32); err != nil ||
+					math.Float32bits(got) != math.Float32bits(float32(want)) {
 					t.Fatalf("variant %d, %q in %q: got %v, want %v, %v", v, cells[i], text, got, want, err)
 				}
 			}
@@ -201,7 +207,8 @@ func checkDouble(t *testing.T, cell string) (declined int) {
 	for _, placed := range atEdges(cell, []string{"5", ".5", "e5", "-5"}[len(cell)%4]) {
 		for v := range best + 1 {
 			out := roomFor[float64](1, 0)
-			if v.doubles(placed, []uint32{math.MaxUint32}, []uint32{uint32(len(cell))}, '.', out) && math.IsNaN(out[0]) {
+			if v.doubles(placed, []uint32{math.MaxUint32}, []uint32{uint32(len(cell))}, '.', out) &&
+				math.IsNaN(out[0]) {
 				declined++
 			} else if err != nil || math.Float64bits(out[0]) != math.Float64bits(want) {
 				t.Fatalf("variant %d, %q: got %v, want %v, %v", v, cell, out[0], want, err)
@@ -234,7 +241,10 @@ func checkRoutes(t *testing.T, cell []byte) {
 		size            uint32
 		least, greatest int64
 		gap             *int64
-	}{{1, 0, 255, nil}, {4, math.MinInt32, math.MaxInt32, &gap}, {8, math.MinInt64, math.MaxInt64, &vast}, {24, 0, 0, nil}} {
+	}{
+		{1, 0, 255, nil}, {4, math.MinInt32, math.MaxInt32, &gap}, {8, math.MinInt64, math.MaxInt64, &vast},
+		{24, 0, 0, nil},
+	} {
 		var want string
 		for v := range best + 1 {
 			out := roomFor[byte](2*int(kind.size), 0)
@@ -245,7 +255,8 @@ func checkRoutes(t *testing.T, cell []byte) {
 			if kind.size == 24 {
 				route[0].Size = uint32(len(cell) % 2)
 				count, out = v.strings(cell, cells, route, 1), out[24:][:min(len(cell)+2, 24)]
-				if isShort := len(cell) <= MaxShortString; (count == 1) != isShort || isShort && string(out) != string([]byte{byte(4 * len(cell))})+string(cell)+"\x00" {
+				if isShort := len(cell) <= MaxShortString; (count == 1) != isShort ||
+					isShort && string(out) != string([]byte{byte(4 * len(cell))})+string(cell)+"\x00" {
 					t.Fatalf("variant %d, %q: got %d, %q", v, cell, count, out)
 				}
 				continue
@@ -293,7 +304,8 @@ func checkColumns(t *testing.T, cell string) {
 
 func entryOf(name string, kind byte, value []byte) string {
 	size := byte(len(value))
-	return string(slices.Concat([]byte{0x0a, byte(len(name)) + 8 + size, 0x0a, byte(len(name))}, []byte(name), []byte{0x12, size + 4, kind, size + 2, 0x0a, size}, value))
+	return string(slices.Concat([]byte{0x0a, byte(len(name)) + 8 + size, 0x0a, byte(len(name))}, []byte(name),
+		[]byte{0x12, size + 4, kind, size + 2, 0x0a, size}, value))
 }
 
 var keyNames = []string{"a", "b", "12345678", "123456789", "1234567823456789", "declined", "", "a\x00"}
@@ -306,12 +318,14 @@ func checkScalars(t *testing.T, entries string) (size int, values [8]uint64) {
 		for v := range best + 1 {
 			var got, stamps [8]uint64
 			for i, key := range keys {
-				key.Out, key.Stamp, key.Kind = unsafe.Pointer(&got[i]), &stamps[i], []uint64{Int64List, FloatList, Int64List, Int64List, Int64List, 0}[i%6]
+				key.Out, key.Stamp, key.Kind = unsafe.Pointer(&got[i]), &stamps[i],
+					[]uint64{Int64List, FloatList, Int64List, Int64List, Int64List, 0}[i%6]
 			}
 			if taken := v.scalars(placed, &table, 0, 9); v == portable {
 				size, values, wantStamps = taken, got, stamps
 			} else if taken != size || got != values || stamps != wantStamps {
-				t.Fatalf("variant %d, %q: got %d, %v, %v; want %d, %v, %v", v, entries, taken, got, stamps, size, values, wantStamps)
+				t.Fatalf("variant %d, %q: got %d, %v, %v; want %d, %v, %v",
+					v, entries, taken, got, stamps, size, values, wantStamps)
 			}
 		}
 	}
@@ -324,8 +338,10 @@ func TestScalars(t *testing.T) {
 		number := random.Uint64() >> (8 + random.IntN(56))
 		packed := binary.AppendUvarint(nil, number)
 		index := []int{0, 2, 3, 4, 6}[random.IntN(5)]
-		entries := []byte(entryOf("unwanted", 0x0a, []byte("x")) + entryOf("b", FloatList, []byte{1, 0, 0, 0}) + entryOf(keyNames[index], Int64List, packed))
-		if size, values := checkScalars(t, string(entries)); size != len(entries) || values[index] != number || values[1] != 1 {
+		entries := []byte(entryOf("unwanted", 0x0a, []byte("x")) + entryOf("b", FloatList,
+			[]byte{1, 0, 0, 0}) + entryOf(keyNames[index], Int64List, packed))
+		if size, values := checkScalars(t, string(entries)); size != len(entries) || values[index] != number ||
+			values[1] != 1 {
 			t.Fatalf("%q: took %d bytes, and stored %v", entries, size, values)
 		}
 		checkScalars(t, string(entries[:random.IntN(len(entries))]))
@@ -343,13 +359,15 @@ func TestEveryVariantOnRowsOfEveryLength(t *testing.T) {
 			greatest := []int{1, 10, 300, 10000}[random.IntN(4)]
 			for len(text) < size || len(packed) < size {
 				value := random.IntN(1 + random.IntN(greatest))
-				text, packed = fmt.Appendf(text, "%d%c", value, ",,,|"[random.IntN(4)]), binary.AppendUvarint(packed, uint64(value))
+				text, packed = fmt.Appendf(text, "%d%c",
+					value, ",,,|"[random.IntN(4)]), binary.AppendUvarint(packed, uint64(value))
 			}
 			text, packed = text[:size], packed[:size]
 			if size > 0 && random.IntN(2) == 0 {
 				text[random.IntN(size)], packed[random.IntN(size)] = ",7\"-/:\x00\xb0"[random.IntN(8)], 0x80
 			}
-			room := max(bytes.Count(text, []byte(","))+bytes.Count(text, []byte("|"))+[]int{1, 1, 0, -1, -50}[random.IntN(5)], 0)
+			room := max(bytes.Count(text, []byte(","))+bytes.Count(text,
+				[]byte("|"))+[]int{1, 1, 0, -1, -50}[random.IntN(5)], 0)
 			checkDelimiters(t, string(text), room)
 			checkSmallIntegers(t, string(text), room)
 			checkSmallVarints(t, string(packed))
@@ -390,13 +408,15 @@ func TestDoublesAreCorrectlyRounded(t *testing.T) {
 		value := random.NormFloat64() * math.Pow10(random.IntN(300)-150)
 		between := new(big.Float).SetPrec(54).Add(big.NewFloat(value), big.NewFloat(math.Nextafter(value, 0)))
 		for _, cell := range []string{
-			fmt.Sprint(value), fmt.Sprintf("%.18e", value), between.SetMantExp(between, -1).Text('e', 15+random.IntN(4)),
+			fmt.Sprint(value), fmt.Sprintf("%.18e", value),
+			between.SetMantExp(between, -1).Text('e', 15+random.IntN(4)),
 			fmt.Sprint(1<<53 + random.Uint64N(1<<56)), fmt.Sprint(1<<52+random.Uint64N(1<<52), ".5"),
 			fmt.Sprintf("0.%0*d%d", random.IntN(24), random.Uint64()>>random.IntN(16), random.IntN(10)),
 		} {
 			checkDouble(t, cell)
 		}
-		declined += checkDouble(t, fmt.Sprint(random.NormFloat64())) + checkDouble(t, fmt.Sprintf("%.18e", random.NormFloat64()*1e20))
+		declined += checkDouble(t, fmt.Sprint(random.NormFloat64())) + checkDouble(t,
+			fmt.Sprintf("%.18e", random.NormFloat64()*1e20))
 	}
 	if declined > 0 {
 		t.Errorf("%d plain cells were declined", declined)
@@ -405,7 +425,10 @@ func TestDoublesAreCorrectlyRounded(t *testing.T) {
 
 func TestFloatsInRowsOfEveryWidth(t *testing.T) {
 	random := rand.New(rand.NewPCG(4, 4))
-	plain := []string{"0", "-0.0", "7", ".5", "-.25", "3.", "1.5e3", "1.25E-07", "-1.5e+30", "0.000000000000000000e+00", "1234567890123456.5"}
+	plain := []string{
+		"0", "-0.0", "7", ".5", "-.25", "3.", "1.5e3", "1.25E-07", "-1.5e+30", "0.000000000000000000e+00",
+		"1234567890123456.5",
+	}
 	for width := range 3 * 32 {
 		row := make([]string, width+1)
 		for i := range row {
@@ -427,7 +450,8 @@ func TestFloatsTakeADecimalComma(t *testing.T) {
 	for v := range best + 1 {
 		for count := 3; count <= 4; count++ {
 			out := roomFor[float32](count, Slack)
-			v.floats(atEdges("1,5;-2;1.5;4", "0")[1], []uint32{math.MaxUint32, 3, 6, 10}[:count], []uint32{3, 6, 10, 12}[:count], ',', out)
+			v.floats(atEdges("1,5;-2;1.5;4", "0")[1], []uint32{math.MaxUint32, 3, 6, 10}[:count],
+				[]uint32{3, 6, 10, 12}[:count], ',', out)
 			if got := fmt.Sprint(out[:3]); got != "[1.5 -2 NaN]" {
 				t.Errorf("variant %d: got %s", v, got)
 			}
@@ -462,8 +486,10 @@ func TestConvert(t *testing.T) {
 
 func FuzzKernelsAgreeWithTheStandardLibrary(f *testing.F) {
 	for _, seed := range []string{
-		entryOf("declined", 0, []byte{1}), entryOf("a", Int64List, []byte{1, 2}), "", "0", "-", "12345678", "123456789", "-999999999999999999", "9999999999999999999", "1.5e-7", "-.5", "1e", "1e+", "0e999", ".", "1.e3",
-		"1\xb1", "16777217", "1e-45", "1.17549435e-38", "3.4028236e38", "1e5.", "1..", "0,00|1234,7", "\x80\x01\x7f", "0." + strings.Repeat("0", 28) + "1",
+		entryOf("declined", 0, []byte{1}), entryOf("a", Int64List, []byte{1, 2}), "", "0", "-", "12345678", "123456789",
+		"-999999999999999999", "9999999999999999999", "1.5e-7", "-.5", "1e", "1e+", "0e999", ".", "1.e3",
+		"1\xb1", "16777217", "1e-45", "1.17549435e-38", "3.4028236e38", "1e5.", "1..", "0,00|1234,7", "\x80\x01\x7f",
+		"0." + strings.Repeat("0", 28) + "1",
 	} {
 		f.Add(seed, uint8(4))
 	}

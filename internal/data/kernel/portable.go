@@ -85,7 +85,8 @@ func smallIntegersPortable(text []byte, marks Marks, out []uint16) (count int) {
 		}
 		digits := min(countDigits(word), len(text)-at)
 		at += digits
-		if digits == 0 || digits > 4 || count == len(out) || at < len(text) && text[at] != marks.Delimiter && text[at] != marks.OtherDelimiter {
+		if digits == 0 || digits > 4 || count == len(out) ||
+			at < len(text) && text[at] != marks.Delimiter && text[at] != marks.OtherDelimiter {
 			return -1
 		}
 		out[count], at = uint16(digitsValue(word, digits)), at+1
@@ -233,7 +234,8 @@ func floatsPortable(text []byte, before, ends []uint32, point byte, out []float3
 		value := float64(number.mantissa) * math.Pow10(number.exponent)
 		dropped := math.Float64bits(value) & (1<<29 - 1)
 		isNormal := 0x1p-126 <= value && value <= math.MaxFloat32
-		if !ok || number.digits > 19 || dropped-(midpoint-margin) <= 2*margin || !isNormal && (value != 0 || number.mantissa != 0) {
+		if !ok || number.digits > 19 || dropped-(midpoint-margin) <= 2*margin ||
+			!isNormal && (value != 0 || number.mantissa != 0) {
 			out[i], hasDeclined = declinedFloat, true
 		} else {
 			out[i] = float32(math.Float64frombits(math.Float64bits(value) | number.sign))

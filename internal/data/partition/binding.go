@@ -46,7 +46,9 @@ func (b *Binding) Add(index int, feature *batch.Feature, from File) {
 			continue
 		}
 		bound := element{feature: index, offset: offset, width: feature.Width(), folder: folder}
-		bound.isInFile = slices.ContainsFunc(from.Columns, func(column string) bool { return from.matches(column, source.Name) })
+		bound.isInFile = slices.ContainsFunc(from.Columns, func(column string) bool {
+			return from.matches(column, source.Name)
+		})
 		bound.value, bound.fault = valueOf(folder, feature, offset)
 		if !bound.isInFile {
 			b.key += fmt.Sprint(index, ".", offset, " ")
@@ -159,7 +161,8 @@ func (e *element) check(into *batch.Builder, column *batch.Column, row int) erro
 	if column.Ragged {
 		index, items = column.Items(row)
 	}
-	if e.fault == nil && (items == 0 && e.value == nil || items == 1 && e.value != nil && into.HasElement(column, index, e.value)) {
+	if e.fault == nil &&
+		(items == 0 && e.value == nil || items == 1 && e.value != nil && into.HasElement(column, index, e.value)) {
 		return nil
 	}
 	return fmt.Errorf("the row's own value differs from that of its folder, %s; to read the rows' values, list the %s=… folders themselves as the paths, "+
@@ -179,7 +182,8 @@ func valueOf(folder Folder, feature *batch.Feature, offset int) ([]byte, error) 
 	case len(feature.Default) > 0:
 		return append([]byte{}, feature.Default[offset%len(feature.Default)]...), nil
 	case folder.Name == "":
-		return nil, fmt.Errorf("other files get it from their %s=… folders, but this one is in none; give the feature a default", folder.Key)
+		return nil,
+			fmt.Errorf("other files get it from their %s=… folders, but this one is in none; give the feature a default", folder.Key)
 	case feature.DType == batch.String:
 		return []byte{}, nil
 	default:
@@ -194,7 +198,8 @@ func pack(value string, feature *batch.Feature) ([]byte, error) {
 	case dtype == batch.String:
 		return []byte(value), nil
 	case feature.Partition && !kindOf(value).fits(dtype):
-		return nil, fmt.Errorf(`cannot be read unchanged as %s, which was inferred from other folders; give it treadle.Feature("string")`, dtype)
+		return nil,
+			fmt.Errorf(`cannot be read unchanged as %s, which was inferred from other folders; give it treadle.Feature("string")`, dtype)
 	case dtype.IsFloat():
 		number, err := strconv.ParseFloat(value, 8*dtype.Size())
 		if err != nil || strings.ContainsAny(value, "xX_") { // those are Go's syntax

@@ -58,7 +58,8 @@ func (t *Table) Folders(file string) ([]Folder, error) {
 		case inner < 0:
 			folders = append(folders, folder)
 		case folders[inner].Value != folder.Value && !folder.IsNamed:
-			return nil, fmt.Errorf("its folders %s and %s give one column two values; rename one, or give the outer folder as the path", folder.Name, folders[inner].Name)
+			return nil,
+				fmt.Errorf("its folders %s and %s give one column two values; rename one, or give the outer folder as the path", folder.Name, folders[inner].Name)
 		}
 	}
 	slices.Reverse(folders)
@@ -89,7 +90,8 @@ func parseFolder(name string) (_ Folder, isPartition bool) {
 	if value == hiveNull {
 		value = ""
 	}
-	return Folder{Name: name, Key: strings.ToValidUTF8(unescape(key), "?"), Value: unescape(value)}, hasSign && key != ""
+	return Folder{Name: name, Key: strings.ToValidUTF8(unescape(key), "?"), Value: unescape(value)}, hasSign &&
+		key != ""
 }
 
 // unescape differs from a URL's in that Hive and Spark keep a % that starts no escape.

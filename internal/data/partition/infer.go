@@ -52,7 +52,8 @@ func kindOf(value string) kind {
 	digits, exponent, _ := strings.Cut(scientific, "e")
 	power, _ := strconv.Atoi(exponent) // FormatFloat has written it
 	java := withPoint(digits) + "E" + strconv.Itoa(power)
-	if value == withPoint(strconv.FormatFloat(number, 'f', -1, 64)) || value == java || value == scientific && (power < -4 || power >= 16) {
+	if value == withPoint(strconv.FormatFloat(number, 'f', -1, 64)) || value == java ||
+		value == scientific && (power < -4 || power >= 16) {
 		return fraction
 	}
 	return text
@@ -98,7 +99,9 @@ func (t *Table) Columns(files iter.Seq[string]) ([]Column, error) {
 			columns[at].add(folder)
 		}
 		for i := range columns {
-			if columns[i].Lacking == "" && !slices.ContainsFunc(folders, func(folder Folder) bool { return folder.Key == columns[i].Key }) {
+			if columns[i].Lacking == "" && !slices.ContainsFunc(folders, func(folder Folder) bool {
+				return folder.Key == columns[i].Key
+			}) {
 				columns[i].Lacking = file
 			}
 		}
@@ -107,7 +110,9 @@ func (t *Table) Columns(files iter.Seq[string]) ([]Column, error) {
 		}
 		previous = parent(file)
 	}
-	return slices.DeleteFunc(columns, func(column Column) bool { return !column.isListed && (column.isCommon || column.Lacking != "") }), nil
+	return slices.DeleteFunc(columns, func(column Column) bool {
+		return !column.isListed && (column.isCommon || column.Lacking != "")
+	}), nil
 }
 
 func (c *Column) add(folder Folder) {
@@ -140,7 +145,9 @@ func (c *Column) Feature() batch.Feature {
 	switch {
 	case !c.HasGaps():
 	case feature.DType != batch.String && c.kinds.fits(batch.Float64):
-		feature.DType, feature.Default = batch.Float64, [][]byte{binary.LittleEndian.AppendUint64(nil, math.Float64bits(math.NaN()))}
+		feature.DType, feature.Default = batch.Float64, [][]byte{
+			binary.LittleEndian.AppendUint64(nil, math.Float64bits(math.NaN())),
+		}
 	case c.Lacking != "":
 		feature.DType, feature.Default = batch.String, [][]byte{{}}
 	default:

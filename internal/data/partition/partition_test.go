@@ -60,7 +60,8 @@ func TestInferredTypesChangeNoValue(t *testing.T) {
 	const integers, floats, gaps, texts = `("int64")`, `("float64")`, `("float64", default=float("nan"))`, `("string")`
 	for values, want := range map[string]string{
 		"0 -3 9007199254740993": integers, "1 0.5 2.0 1.0E-4 1.25E10 1e-05": floats, "1 " + hiveNull: gaps,
-		"1 007": texts, "1 +49": texts, "1 -0": texts, "1 12E5": texts, "1.1 1.10": texts, "1 NaN": texts, "1 0x10": texts,
+		"1 007": texts, "1 +49": texts, "1 -0": texts, "1 12E5": texts, "1.1 1.10": texts, "1 NaN": texts,
+		"1 0x10":               texts,
 		"0.5 9007199254740993": texts, "9007199254740993 " + hiveNull: texts, "99999999999999999999": texts,
 		"2026-12-01": texts, "true false": texts, hiveNull: texts,
 	} {

@@ -25,13 +25,15 @@ type Kind struct {
 }
 
 var doubtfulStems = []string{
-	"stats", "statistics", "summary", "describe", "index", "manifest", "metadata", "schema", "readme", "checksum", "checksums",
+	"stats", "statistics", "summary", "describe", "index", "manifest", "metadata", "schema", "readme", "checksum",
+	"checksums",
 	"labels", "classes", "vocab", "vocabulary", "counts", "nrows", "rowcount", "totals", "mean", "means", "std",
 }
 
 var rolesBySuffix = map[string]string{
-	".md": "documentation", ".rst": "documentation", ".html": "documentation", ".pdf": "documentation", ".names": "documentation",
-	".json": "metadata", ".yaml": "metadata", ".yml": "metadata", ".toml": "metadata", ".xml": "metadata",
+	".md": "documentation", ".rst": "documentation", ".html": "documentation", ".pdf": "documentation",
+	".names": "documentation",
+	".json":  "metadata", ".yaml": "metadata", ".yml": "metadata", ".toml": "metadata", ".xml": "metadata",
 	".pb": "statistics or a schema", ".pbtxt": "statistics or a schema",
 	".idx": "an index", ".index": "an index", ".tfindex": "an index", ".manifest": "a manifest",
 	".crc": "a checksum", ".md5": "a checksum", ".sha1": "a checksum", ".sha256": "a checksum", ".sha512": "a checksum",
@@ -60,7 +62,8 @@ func KindOf(file string) Kind {
 	}
 	suffix := path.Ext(name)
 	kind := Kind{Stem: leadingLetters(name), Role: rolesBySuffix[suffix]}
-	if start := name[:min(len(name), hashDigits)]; len(start) == hashDigits && strings.Trim(start, "0123456789abcdef") == "" {
+	if start := name[:min(len(name), hashDigits)]; len(start) == hashDigits &&
+		strings.Trim(start, "0123456789abcdef") == "" {
 		kind.Stem = ""
 	}
 	if suffix != "" {
@@ -124,7 +127,8 @@ func Pick(count int, at func(index int) (path string, size int64)) (typical int,
 	}
 	// The most usual come first.
 	sorted := slices.SortedFunc(maps.Values(groups), func(a, b *group) int {
-		return cmp.Or(cmp.Compare(a.doubt(), b.doubt()), cmp.Compare(b.files, a.files), cmp.Compare(b.bytes, a.bytes), cmp.Compare(a.largest, b.largest))
+		return cmp.Or(cmp.Compare(a.doubt(), b.doubt()), cmp.Compare(b.files, a.files), cmp.Compare(b.bytes, a.bytes),
+			cmp.Compare(a.largest, b.largest))
 	})
 	typical, usual := -1, group{}
 	if len(sorted) > 0 && sorted[0].Role == "" {

@@ -62,8 +62,10 @@ func TestGlobs(t *testing.T) {
 		if each.replaced != "" {
 			create("test-0.csv")
 		}
-		if got := Glob(t.Context(), storage.New(nil), filepath.Join(folder, each.replaced), kept, leftOut); got != folder+"/"+each.want {
-			t.Errorf("%s without %s: got %q, want %q", each.kept, each.leftOut, strings.TrimPrefix(got, folder+"/"), each.want)
+		if got := Glob(t.Context(), storage.New(nil), filepath.Join(folder, each.replaced), kept,
+			leftOut); got != folder+"/"+each.want {
+			t.Errorf("%s without %s: got %q, want %q",
+				each.kept, each.leftOut, strings.TrimPrefix(got, folder+"/"), each.want)
 		}
 	}
 }

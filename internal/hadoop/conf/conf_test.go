@@ -22,7 +22,9 @@ func TestDefaultFS(t *testing.T) {
 }
 
 func TestBytes(t *testing.T) {
-	for text, want := range map[string]int64{"": 0, "512": 512, "\t128M\n": 128 << 20, "1g": 1 << 30, "m": 0, "-1": 0, "9999999999t": 0} {
+	for text, want := range map[string]int64{
+		"": 0, "512": 512, "\t128M\n": 128 << 20, "1g": 1 << 30, "m": 0, "-1": 0, "9999999999t": 0,
+	} {
 		if got := (Conf{"size": text}).Bytes("size"); got != want {
 			t.Errorf("%q is %d bytes, want %d", text, got, want)
 		}
@@ -90,7 +92,11 @@ func TestSiteFiles(t *testing.T) {
 		want []string
 	}{
 		"classpath first": {
-			map[string]string{"TREADLE_CLASSPATH_FILES": jarTony + ":" + jarYARN, "HADOOP_CONF_DIR": filepath.Dir(core), "YARN_CONF_DIR": filepath.Dir(yarn)},
+			map[string]string{
+				"TREADLE_CLASSPATH_FILES": jarTony + ":" + jarYARN,
+				"HADOOP_CONF_DIR":         filepath.Dir(core),
+				"YARN_CONF_DIR":           filepath.Dir(yarn),
+			},
 			[]string{core, hdfs, jarYARN},
 		},
 		"two folders": {

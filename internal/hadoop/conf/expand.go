@@ -68,7 +68,8 @@ func (s scope) expandEach(p property) (string, error) {
 			return found
 		})
 		if budget < 0 {
-			return "", fmt.Errorf("%s: %s expands to more than %d bytes; look for ${…} references that repeat one another",
+			return "", fmt.Errorf(
+				"%s: %s expands to more than %d bytes; look for ${…} references that repeat one another",
 				p.position, p.name, maxExpandedBytes)
 		}
 		if next == value {
@@ -76,7 +77,8 @@ func (s scope) expandEach(p property) (string, error) {
 		}
 		value = next
 	}
-	return "", fmt.Errorf("%s: the ${…} references in %s nest more than %d deep; look for keys that refer to each other",
+	return "", fmt.Errorf(
+		"%s: the ${…} references in %s nest more than %d deep; look for keys that refer to each other",
 		p.position, p.name, maxExpansionDepth)
 }
 

@@ -86,13 +86,15 @@ func TestExpansion(t *testing.T) {
 func TestInclude(t *testing.T) {
 	dir := t.TempDir()
 	writeFile(t, dir, "sub/one.xml", prop("single", "included"))
-	writeFile(t, dir, "sub/mounts.xml", document(prop("a", "included"), prop("b", "included"), `<xi:include href="sub/one.xml"/>`))
-	checkLoad(t, Conf{"a": "included", "b": "after", "c": "fallback", "single": "included"}, writeFile(t, dir, "site.xml", document(
-		prop("a", "before"),
-		`<xi:include href="sub/mounts.xml"><xi:fallback>`+prop("unused", "1")+`</xi:fallback></xi:include>`,
-		prop("b", "after"),
-		`<xi:include href="absent.xml"><xi:fallback>`+prop("c", "fallback")+`</xi:fallback></xi:include>`,
-	)))
+	writeFile(t, dir, "sub/mounts.xml",
+		document(prop("a", "included"), prop("b", "included"), `<xi:include href="sub/one.xml"/>`))
+	checkLoad(t, Conf{"a": "included", "b": "after", "c": "fallback", "single": "included"},
+		writeFile(t, dir, "site.xml", document(
+			prop("a", "before"),
+			`<xi:include href="sub/mounts.xml"><xi:fallback>`+prop("unused", "1")+`</xi:fallback></xi:include>`,
+			prop("b", "after"),
+			`<xi:include href="absent.xml"><xi:fallback>`+prop("c", "fallback")+`</xi:fallback></xi:include>`,
+		)))
 }
 
 func TestLatin1(t *testing.T) {
@@ -102,16 +104,22 @@ func TestLatin1(t *testing.T) {
 
 func TestErrorsNameFileAndLine(t *testing.T) {
 	for name, c := range map[string]struct{ content, want string }{
-		"unclosed tag":    {document(prop("a", "1"), "<property><name>b</property>"), "site.xml:3: malformed XML"},
-		"truncated":       {"<configuration>\n" + prop("a", "1"), "site.xml:2: malformed XML"},
-		"empty":           {"", "site.xml:1: there is no <configuration>"},
-		"other document":  {"<project/>", "site.xml:1: the top element is <project>"},
-		"cycle":           {document(prop("b", "${a}"), prop("a", "${b}")), "site.xml:3: the ${…} references in a nest"},
-		"explosion":       {document(prop("a", "${b}${b}${b}"), prop("b", "${a}${a}${a}")), "site.xml:2: a expands to more than"},
+		"unclosed tag":   {document(prop("a", "1"), "<property><name>b</property>"), "site.xml:3: malformed XML"},
+		"truncated":      {"<configuration>\n" + prop("a", "1"), "site.xml:2: malformed XML"},
+		"empty":          {"", "site.xml:1: there is no <configuration>"},
+		"other document": {"<project/>", "site.xml:1: the top element is <project>"},
+		"cycle": {
+			document(prop("b", "${a}"), prop("a", "${b}")), "site.xml:3: the ${…} references in a nest",
+		},
+		"explosion": {
+			document(prop("a", "${b}${b}${b}"), prop("b", "${a}${a}${a}")), "site.xml:2: a expands to more than",
+		},
 		"missing include": {document(`<xi:include href="absent.xml"/>`), "site.xml:2: the included file"},
 		"remote include":  {document(`<xi:include href="http://127.0.0.1/a.xml"/>`), "site.xml:2: cannot include"},
 		"include cycle":   {document(`<xi:include href="site.xml"/>`), "site.xml:2: includes nest"},
-		"include as text": {document(prop("a", `<xi:include href="a.txt" parse="text"/>`)), "site.xml:2: XInclude inside"},
+		"include as text": {
+			document(prop("a", `<xi:include href="a.txt" parse="text"/>`)), "site.xml:2: XInclude inside",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := LoadWith(nil, writeFile(t, t.TempDir(), "site.xml", c.content))

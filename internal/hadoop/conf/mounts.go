@@ -37,12 +37,14 @@ type Mount struct {
 // Besides viewfs://, it serves a scheme that ViewFileSystemOverloadScheme has taken over.
 func (c Conf) MountTable(scheme, authority string) (*MountTable, error) {
 	class := c.Get("fs." + scheme + ".impl")
-	isOverloaded := strings.HasSuffix(class, ".ViewFileSystemOverloadScheme") || strings.HasSuffix(class, ".ViewDistributedFileSystem")
+	isOverloaded := strings.HasSuffix(class, ".ViewFileSystemOverloadScheme") ||
+		strings.HasSuffix(class, ".ViewDistributedFileSystem")
 	if scheme != "viewfs" && !isOverloaded {
 		return nil, nil
 	}
 	if isOverloaded && c.Get(mountTablePrefix+"path") != "" {
-		return nil, errors.New("a mount table that is loaded from " + mountTablePrefix + "path is not supported; include it in core-site.xml instead")
+		return nil, errors.New("a mount table that is loaded from " + mountTablePrefix +
+			"path is not supported; include it in core-site.xml instead")
 	}
 	if defaultScheme, defaultAuthority := splitRoot(c.DefaultFS()); authority == "" && scheme == defaultScheme {
 		authority = defaultAuthority
@@ -64,8 +66,9 @@ func (c Conf) MountTable(scheme, authority string) (*MountTable, error) {
 	case len(table.mounts)+len(table.patterns) > 0:
 		return table, nil
 	case scheme == "viewfs":
-		return nil, fmt.Errorf("the mount table %q is not configured; set HADOOP_CONF_DIR to a folder whose core-site.xml has %s%s.link.* keys",
-			table.Name, mountTablePrefix, table.Name)
+		return nil,
+			fmt.Errorf("the mount table %q is not configured; set HADOOP_CONF_DIR to a folder whose core-site.xml has %s%s.link.* keys",
+				table.Name, mountTablePrefix, table.Name)
 	}
 	return nil, nil
 }
@@ -102,7 +105,8 @@ func (c Conf) mountOf(key string) Mount {
 		return Mount{Refusal: fmt.Errorf("%s is %q, which is not a URL; correct it", key, c.Get(key))}
 	}
 	mount := Mount{Scheme: target.Scheme, Authority: target.Host, Path: path.Clean("/" + target.Path)}
-	if scheme, authority := splitRoot(c.DefaultFS()); mount.Scheme == "" || mount.Scheme == scheme && mount.Authority == "" {
+	if scheme, authority := splitRoot(c.DefaultFS()); mount.Scheme == "" ||
+		mount.Scheme == scheme && mount.Authority == "" {
 		mount.Scheme, mount.Authority = scheme, authority
 	}
 	if mount.Scheme == "viewfs" {
@@ -112,7 +116,9 @@ func (c Conf) mountOf(key string) Mount {
 }
 
 func unsupportedLink(key string) error {
-	return fmt.Errorf("it is mounted by %s, a kind of link that Treadle does not follow; give the path that it leads to: %w", key, errors.ErrUnsupported)
+	return fmt.Errorf(
+		"it is mounted by %s, a kind of link that Treadle does not follow; give the path that it leads to: %w",
+		key, errors.ErrUnsupported)
 }
 
 func splitRoot(address string) (scheme, authority string) {
@@ -155,7 +161,8 @@ func (c Conf) HDFSBehind(address string) (authorities []string) {
 	scheme, authority := splitRoot(address)
 	table, _ := c.MountTable(scheme, authority) // whoever opens the path reports it
 	if table == nil {
-		if defaultScheme, defaultAuthority := splitRoot(c.DefaultFS()); scheme == defaultScheme && (authority == "" || authority == "default") {
+		if defaultScheme, defaultAuthority := splitRoot(c.DefaultFS()); scheme == defaultScheme &&
+			(authority == "" || authority == "default") {
 			authority = defaultAuthority
 		}
 		table = &MountTable{mounts: map[string]Mount{"/": {Scheme: scheme, Authority: authority}}}

@@ -51,7 +51,8 @@ func TestSitesAreReadAsHadoopReadsThem(t *testing.T) {
 	t.Setenv("FILLED", "from the environment")
 	t.Setenv("EMPTY", "")
 	t.Setenv("HADOOP_OPTS", "-Dshadowed=from-the-jvm")
-	java := exec.CommandContext(t.Context(), "java", "-XX:TieredStopAtLevel=1", os.Getenv("HADOOP_OPTS"), "-cp", jars+"/*", "testdata/Oracle.java", root)
+	java := exec.CommandContext(t.Context(), "java", "-XX:TieredStopAtLevel=1", os.Getenv("HADOOP_OPTS"), "-cp",
+		jars+"/*", "testdata/Oracle.java", root)
 	if output, err := java.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
@@ -125,20 +126,26 @@ func (c chooser) value() string {
 		if c.IntN(3) == 0 {
 			return "${" + c.oneOf(randomKeys...) + "}"
 		}
-		return c.oneOf("x", "x", "y", " ", "\n", "é", "&amp;", "&#65;", "$", "{", "}", "${", "${}", "${ a}", "${missing}", "${a.${b}}", "${fs.default.name}",
-			"${user.name}", "${env.FILLED}", "${env.EMPTY}", "${env.UNSET}", "${env.EMPTY:-d}", "${env.EMPTY-d}", "${env.UNSET-d}", "${env.UNSET:-${c}}")
+		return c.oneOf("x", "x", "y", " ", "\n", "é", "&amp;", "&#65;", "$", "{", "}", "${", "${}", "${ a}",
+			"${missing}", "${a.${b}}", "${fs.default.name}",
+			"${user.name}", "${env.FILLED}", "${env.EMPTY}", "${env.UNSET}", "${env.EMPTY:-d}", "${env.EMPTY-d}",
+			"${env.UNSET-d}", "${env.UNSET:-${c}}")
 	}), "")
 }
 
 func (c chooser) property() string {
-	name, final := c.oneOf(append([]string{"fs.default.name"}, randomKeys...)...), c.oneOf("", "", "", "", "true", "false", "TRUE")
+	name, final := c.oneOf(append([]string{"fs.default.name"}, randomKeys...)...),
+		c.oneOf("", "", "", "", "true", "false", "TRUE")
 	switch c.IntN(8) {
 	case 0:
-		return `<property name="` + name + `" value="` + strings.ReplaceAll(c.value(), "\n", "") + `" final="` + final + `"/>`
+		return `<property name="` + name + `" value="` + strings.ReplaceAll(c.value(), "\n",
+			"") + `" final="` + final + `"/>`
 	case 1:
-		return "<property><final>" + final + "</final><value><![CDATA[<" + c.value() + "]]><!-- -->z</value><name> " + name + "\n</name></property>"
+		return "<property><final>" + final + "</final><value><![CDATA[<" + c.value() + "]]><!-- -->z</value><name> " +
+			name + "\n</name></property>"
 	case 2:
-		return "<property><name>" + name + "</name><description>none</description><final>" + final + "</final></property>"
+		return "<property><name>" + name + "</name><description>none</description><final>" + final +
+			"</final></property>"
 	}
 	return "<property><name>" + name + "</name><value>" + c.value() + "</value><final>" + final + "</final></property>"
 }
@@ -158,7 +165,11 @@ func (c chooser) document(includes ...string) string {
 }
 
 func (c chooser) site() site {
-	made := site{files: map[string]string{"more/outer.xml": c.document("inner.xml"), "inner.xml": c.document(), "more/inner.xml": c.document()}}
+	made := site{
+		files: map[string]string{
+			"more/outer.xml": c.document("inner.xml"), "inner.xml": c.document(), "more/inner.xml": c.document(),
+		},
+	}
 	for _, name := range siteNames {
 		made.files[name] = c.document("more/outer.xml", "inner.xml")
 	}
@@ -188,20 +199,30 @@ func (c chooser) mountedSite(points []string, targets string) site {
 	if c.IntN(2) == 0 {
 		properties = append(properties, prop(prefix+"homedir", "/user/homes"))
 	}
-	made := site{map[string]string{"core-site.xml": document(`<xi:include href="table.xml"/>`), "table.xml": document(properties...)}, []string{"homes -"}}
+	made := site{
+		map[string]string{
+			"core-site.xml": document(`<xi:include href="table.xml"/>`), "table.xml": document(properties...),
+		}, []string{"homes -"},
+	}
 	for _, folder := range []string{"user", "a", "a/b", "ab", "abc", "b", "b/c", "b/c/d/e", "b/c.d"} {
 		made.questions = append(made.questions, "target "+root+folder+"/leaf")
 	}
-	made.questions = append(made.questions, "target viewfs:///user/leaf", "target viewfs://other/b/leaf", "target viewfs://unknown/b/leaf")
+	made.questions = append(made.questions, "target viewfs:///user/leaf", "target viewfs://other/b/leaf",
+		"target viewfs://unknown/b/leaf")
 	return made
 }
 
 // overloadedSite has a mount table behind hdfs://. Its links are local, so no NameNode is asked.
 func overloadedSite(targets string) site {
 	table := mountTablePrefix + "localhost."
-	core := document(prop("fs.defaultFS", "hdfs://localhost"), prop("fs.hdfs.impl", "org.apache.hadoop.fs.viewfs.ViewFileSystemOverloadScheme"),
-		prop(table+"link./a", targets+"/overloaded"), prop(table+"link./user", targets+"/homes"), prop(table+"homedir", "/user/homes"))
-	questions := []string{"homes -", "target hdfs://localhost/a/leaf", "target hdfs://localhost:8020/a/leaf", "target hdfs:///a/leaf", "target hdfs:///b/leaf"}
+	core := document(prop("fs.defaultFS", "hdfs://localhost"),
+		prop("fs.hdfs.impl", "org.apache.hadoop.fs.viewfs.ViewFileSystemOverloadScheme"),
+		prop(table+"link./a", targets+"/overloaded"), prop(table+"link./user", targets+"/homes"),
+		prop(table+"homedir", "/user/homes"))
+	questions := []string{
+		"homes -", "target hdfs://localhost/a/leaf", "target hdfs://localhost:8020/a/leaf", "target hdfs:///a/leaf",
+		"target hdfs:///b/leaf",
+	}
 	return site{map[string]string{"core-site.xml": core}, questions}
 }
 
@@ -219,11 +240,16 @@ func oddSites() (sites []site) {
 		sites = append(sites, site{map[string]string{"core-site.xml": content}, []string{"value a"}})
 	}
 	for old, current := range currentNames {
-		files := map[string]string{"core-site.xml": document(prop(current, "1")), "hdfs-site.xml": document(prop(old, "2"))}
+		files := map[string]string{
+			"core-site.xml": document(prop(current, "1")), "hdfs-site.xml": document(prop(old, "2")),
+		}
 		sites = append(sites, site{files, []string{"value " + current}})
 	}
-	services := document(prop("dfs.nameservices", "pair, lone"), prop("dfs.ha.namenodes.pair", " b ,a,"), prop("host", "127.0.0.1"),
+	services := document(prop("dfs.nameservices", "pair, lone"), prop("dfs.ha.namenodes.pair", " b ,a,"),
+		prop("host", "127.0.0.1"),
 		prop("dfs.namenode.rpc-address.pair.a", "${host}:1"), prop("dfs.namenode.rpc-address.pair.b", " localhost:2\n"),
 		prop("dfs.namenode.rpc-address.lone", "hdfs://localhost:3"))
-	return append(sites, site{map[string]string{"hdfs-site.xml": services}, []string{"namenodes pair", "namenodes lone"}})
+	return append(sites, site{
+		map[string]string{"hdfs-site.xml": services}, []string{"namenodes pair", "namenodes lone"},
+	})
 }

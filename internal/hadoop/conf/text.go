@@ -22,7 +22,8 @@ var (
 
 var charsets = map[string]encoding.Encoding{
 	"utf8": encoding.Nop, "utf16": encoding.Nop, "utf16le": encoding.Nop, "utf16be": encoding.Nop, // a byte order mark has served
-	"usascii": charmap.ISO8859_1, "ascii": charmap.ISO8859_1, "iso88591": charmap.ISO8859_1, "latin1": charmap.ISO8859_1,
+	"usascii": charmap.ISO8859_1, "ascii": charmap.ISO8859_1, "iso88591": charmap.ISO8859_1,
+	"latin1":    charmap.ISO8859_1,
 	"iso885915": charmap.ISO8859_15, "windows1252": charmap.Windows1252, "cp1252": charmap.Windows1252,
 }
 
@@ -70,7 +71,8 @@ func replaceEntities(file string, documentType, text []byte) ([]byte, error) {
 			}
 		}
 		if uses*len(value) > 64*maxExpandedBytes {
-			return nil, fmt.Errorf("%s: the entity %s expands too far; look for entities that repeat one another", file, reference)
+			return nil, fmt.Errorf("%s: the entity %s expands too far; look for entities that repeat one another",
+				file, reference)
 		}
 		text = bytes.ReplaceAll(text, reference, value)
 	}

@@ -184,7 +184,8 @@ func (p *parser) include(start xml.StartElement) ([]property, error) {
 		return p.children(p.element)
 	})
 	if err == nil && !hasFallback {
-		err = fmt.Errorf("%s: the included file %s does not exist; create it or add <xi:fallback/>", position, places[len(places)-1])
+		err = fmt.Errorf("%s: the included file %s does not exist; create it or add <xi:fallback/>",
+			position, places[len(places)-1])
 	}
 	return fallback, err
 }

@@ -164,7 +164,8 @@ func (c *Client) unreachable(cause error) error {
 
 func isTransient(err error) bool {
 	_, network := errors.AsType[net.Error](err)
-	return network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, context.Canceled) ||
+	return network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
+		errors.Is(err, context.Canceled) ||
 		IsRemote(err, "StandbyException", "RetriableException", "NMNotYetReadyException") ||
 		// A standby cannot check a token.
 		IsRemote(err, "InvalidToken", "SaslException") && strings.Contains(err.Error(), "StandbyException")

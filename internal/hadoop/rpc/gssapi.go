@@ -19,7 +19,9 @@ type ticketLogin struct {
 	discard func()
 }
 
-func newTicketLogin(ctx context.Context, login *kerberos.Login, address string, offer *wire.Sasl_Offer, policy Policy) (*ticketLogin, error) {
+func newTicketLogin(
+	ctx context.Context, login *kerberos.Login, address string, offer *wire.Sasl_Offer, policy Policy,
+) (*ticketLogin, error) {
 	server, err := policy.vet(ctx, login, address, offer.GetProtocol(), offer.GetServerId())
 	if err != nil {
 		return nil, err

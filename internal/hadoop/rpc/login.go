@@ -48,7 +48,9 @@ func LoginAs(user identity.User, kind string, services func() []string) Login {
 
 // TokenToWire converts a token of a token file.
 func TokenToWire(token credentials.Token) *wire.Token {
-	return &wire.Token{Identifier: token.Identifier, Password: token.Password, Kind: &token.Kind, Service: &token.Service}
+	return &wire.Token{
+		Identifier: token.Identifier, Password: token.Password, Kind: &token.Kind, Service: &token.Service,
+	}
 }
 
 // logIn negotiates even when it has only a name to give, since a secure server then lists what it
@@ -84,8 +86,10 @@ func (c *conn) logIn(ctx context.Context, address string, login Login, policy Po
 		}
 	case hasToken:
 		err = c.proveToken(tokenOffer, login.Token, policy)
-		if IsRemote(err, "InvalidToken") && strings.HasSuffix(login.Token.GetKind(), "_DELEGATION_TOKEN") && !isTransient(err) {
-			err = cmp.Or(noTicket, fmt.Errorf("the delegation token has ended; fetch another, or give a job that must outlive its tokens --principal and --keytab: %w", err))
+		if IsRemote(err, "InvalidToken") && strings.HasSuffix(login.Token.GetKind(), "_DELEGATION_TOKEN") &&
+			!isTransient(err) {
+			err = cmp.Or(noTicket,
+				fmt.Errorf("the delegation token has ended; fetch another, or give a job that must outlive its tokens --principal and --keytab: %w", err))
 		}
 	case noTicket != nil:
 		err = noTicket
@@ -178,6 +182,8 @@ func findOffer(menu *wire.Sasl, method string) *wire.Sasl_Offer {
 
 // initiate accepts an offer, which the server wants back exactly as it was but for the challenge.
 func initiate(offer *wire.Sasl_Offer, token []byte) *wire.Sasl {
-	echo := &wire.Sasl_Offer{Method: offer.Method, Mechanism: offer.Mechanism, Protocol: offer.Protocol, ServerId: offer.ServerId}
+	echo := &wire.Sasl_Offer{
+		Method: offer.Method, Mechanism: offer.Mechanism, Protocol: offer.Protocol, ServerId: offer.ServerId,
+	}
 	return &wire.Sasl{State: wire.Sasl_INITIATE.Enum(), Token: token, Offers: []*wire.Sasl_Offer{echo}}
 }

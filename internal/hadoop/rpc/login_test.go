@@ -59,19 +59,25 @@ func (k *fakeKDC) logIn(t *testing.T) *kerberos.Login {
 			_, _ = socket.WriteTo(k.answer(request[:size]), peer)
 		}
 	}()
-	settings := map[string][]string{"libdefaults/dns_lookup_kdc": {"false"}, "realms/REALM/kdc": {socket.LocalAddr().String()}}
+	settings := map[string][]string{
+		"libdefaults/dns_lookup_kdc": {"false"}, "realms/REALM/kdc": {socket.LocalAddr().String()},
+	}
 	return must(kerberos.FromKeytab(kerberos.Config{Settings: settings}, "user@REALM", file))
 }
 
 func (k *fakeKDC) answer(request []byte) []byte {
 	var first messages.ASReq
 	if first.Unmarshal(request) == nil {
-		return must((&messages.ASRep{KDCRepFields: k.grant(first.ReqBody, msgtype.KRB_AS_REP, keyusage.AS_REP_ENCPART)}).Marshal())
+		return must((&messages.ASRep{
+			KDCRepFields: k.grant(first.ReqBody, msgtype.KRB_AS_REP, keyusage.AS_REP_ENCPART),
+		}).Marshal())
 	}
 	var second messages.TGSReq
 	must(0, second.Unmarshal(request))
 	k.tickets.Add(1)
-	return must((&messages.TGSRep{KDCRepFields: k.grant(second.ReqBody, msgtype.KRB_TGS_REP, keyusage.TGS_REP_ENCPART_SESSION_KEY)}).Marshal())
+	return must((&messages.TGSRep{
+		KDCRepFields: k.grant(second.ReqBody, msgtype.KRB_TGS_REP, keyusage.TGS_REP_ENCPART_SESSION_KEY),
+	}).Marshal())
 }
 
 func (k *fakeKDC) grant(asked messages.KDCReqBody, kind int, usage uint32) messages.KDCRepFields {
@@ -83,7 +89,9 @@ func (k *fakeKDC) grant(asked messages.KDCReqBody, kind int, usage uint32) messa
 	}
 	sealed := must(crypto.GetEncryptedData(must(secret.Marshal()), k.key, usage, keyVersion))
 	ticket := messages.Ticket{TktVNO: 5, Realm: asked.Realm, SName: asked.SName, EncPart: sealed}
-	return messages.KDCRepFields{PVNO: 5, MsgType: kind, CRealm: asked.Realm, CName: asked.CName, Ticket: ticket, EncPart: sealed}
+	return messages.KDCRepFields{
+		PVNO: 5, MsgType: kind, CRealm: asked.Realm, CName: asked.CName, Ticket: ticket, EncPart: sealed,
+	}
 }
 
 // methodsTried dials a server that refuses every login.
@@ -95,8 +103,11 @@ func methodsTried(t *testing.T, login Login) (methods []string) {
 			tried <- refuse(peer)
 		}
 	}()
-	service := Service{Login: func() Login { return login }, Policy: PolicyOf(hadoopconf.Conf{"key": "nn/host@REALM"}, "key")}
-	if _, err := dial(t.Context(), listener.Addr().String(), service, make([]byte, 16)); !IsRemote(err, "SaslException") {
+	service := Service{Login: func() Login {
+		return login
+	}, Policy: PolicyOf(hadoopconf.Conf{"key": "nn/host@REALM"}, "key")}
+	if _, err := dial(t.Context(), listener.Addr().String(), service, make([]byte, 16)); !IsRemote(err,
+		"SaslException") {
 		t.Errorf("got %v", err)
 	}
 	_ = listener.Close()
@@ -113,7 +124,11 @@ func refuse(peer net.Conn) (method string) {
 	id := int32(callIDSASL)
 	header := &wire.ResponseHeader{CallId: new(uint32(id)), Status: wire.ResponseHeader_SUCCESS.Enum()}
 	must(peer.Write(must(EncodeFrame(header, &wire.Sasl{State: wire.Sasl_NEGOTIATE.Enum(), Offers: []*wire.Sasl_Offer{
-		{Method: new("TOKEN"), Mechanism: new("DIGEST-MD5"), Challenge: []byte(`realm="default",nonce="n",qop="auth",algorithm=md5-sess`)},
+		{
+			Method:    new("TOKEN"),
+			Mechanism: new("DIGEST-MD5"),
+			Challenge: []byte(`realm="default",nonce="n",qop="auth",algorithm=md5-sess`),
+		},
 		{Method: new("KERBEROS"), Mechanism: new("GSSAPI"), Protocol: new("nn"), ServerId: new("host")},
 	}}))))
 	var choice wire.Sasl

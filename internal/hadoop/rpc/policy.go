@@ -44,7 +44,9 @@ func PolicyOf(conf hadoopconf.Conf, principalKey string) Policy {
 
 // vet returns the principal of the server at an address, if the one that it offers is the right one.
 // Any holder of a service's key could otherwise stand in for it.
-func (p Policy) vet(ctx context.Context, login *kerberos.Login, address, service, host string) (kerberos.Principal, error) {
+func (p Policy) vet(
+	ctx context.Context, login *kerberos.Login, address, service, host string,
+) (kerberos.Principal, error) {
 	expected := kerberos.ParsePrincipal(p.principal)
 	offered := kerberos.Principal{Name: service + "/" + host, Realm: cmp.Or(expected.Realm, login.RealmOf(host))}
 	dialled, _, _ := net.SplitHostPort(address)
@@ -52,12 +54,15 @@ func (p Policy) vet(ctx context.Context, login *kerberos.Login, address, service
 	case p.pattern != "":
 		offered.Realm = cmp.Or(literalRealm(p.pattern), login.MappedRealm(host), offered.Realm)
 		if !matchesGlob(p.pattern, offered.String()) {
-			return offered, fmt.Errorf("%s says that it is %s, which %s.pattern (%s) does not allow", address, offered, p.principalKey, p.pattern)
+			return offered, fmt.Errorf("%s says that it is %s, which %s.pattern (%s) does not allow",
+				address, offered, p.principalKey, p.pattern)
 		}
 	case p.principal == "":
-		return offered, fmt.Errorf("%s is not set, so Treadle cannot tell whether %s is rightly %s; copy it from the cluster's configuration", p.principalKey, address, offered)
+		return offered,
+			fmt.Errorf("%s is not set, so Treadle cannot tell whether %s is rightly %s; copy it from the cluster's configuration", p.principalKey, address, offered)
 	case offered.Name != expected.Name && (expected.Name != service+"/"+hostWildcard || !isNameOf(ctx, host, dialled)):
-		return offered, fmt.Errorf("%s says that it is %s, but %s is %s; mend that key, or allow it with %[3]s.pattern", address, offered, p.principalKey, p.principal)
+		return offered, fmt.Errorf("%s says that it is %s, but %s is %s; mend that key, or allow it with %[3]s.pattern",
+			address, offered, p.principalKey, p.principal)
 	}
 	return offered, nil
 }
@@ -72,7 +77,8 @@ func literalRealm(pattern string) string {
 
 // matchesGlob follows Hadoop's GlobPattern, in which * also matches a slash.
 func matchesGlob(pattern, text string) bool {
-	expression := strings.NewReplacer(`\*`, ".*", `\?`, ".", `\{`, "(?:", `\}`, ")", ",", "|", `\[!`, "[^", `\[`, "[", `\]`, "]").Replace(regexp.QuoteMeta(pattern))
+	expression := strings.NewReplacer(`\*`, ".*", `\?`, ".", `\{`, "(?:", `\}`, ")", ",", "|", `\[!`, "[^", `\[`, "[",
+		`\]`, "]").Replace(regexp.QuoteMeta(pattern))
 	matches, _ := regexp.MatchString("^(?:"+expression+")$", text) // a malformed pattern allows nobody
 	return matches
 }
@@ -85,6 +91,8 @@ func isNameOf(ctx context.Context, name, host string) bool {
 	addresses, _ := net.DefaultResolver.LookupHost(ctx, host) // a host that is unknown has no other names
 	return slices.ContainsFunc(addresses, func(address string) bool {
 		names, _ := net.DefaultResolver.LookupAddr(ctx, address) // likewise
-		return slices.ContainsFunc(names, func(known string) bool { return strings.EqualFold(strings.TrimSuffix(known, "."), name) })
+		return slices.ContainsFunc(names, func(known string) bool {
+			return strings.EqualFold(strings.TrimSuffix(known, "."), name)
+		})
 	})
 }

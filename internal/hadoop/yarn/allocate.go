@@ -99,9 +99,11 @@ func (m *Master) beat(ctx context.Context, withAsks bool) (*wire.AllocateRespons
 }
 
 func explainRefusal(err error) error {
-	if _, refused := errors.AsType[*rpc.RemoteError](err); refused && strings.Contains(err.Error(), "cannot handle placement constraints") {
+	if _, refused := errors.AsType[*rpc.RemoteError](err); refused &&
+		strings.Contains(err.Error(), "cannot handle placement constraints") {
 		return errors.New("this cluster takes no placement constraints or allocation tags; leave them out, or have " +
-			keyPrefix + "placement-constraints.handler set to placement-processor, or to scheduler with the CapacityScheduler")
+			keyPrefix +
+			"placement-constraints.handler set to placement-processor, or to scheduler with the CapacityScheduler")
 	}
 	return err
 }

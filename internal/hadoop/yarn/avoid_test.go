@@ -9,7 +9,8 @@ import (
 )
 
 func TestTheBlacklistSurvivesARefusalAndSharesHosts(t *testing.T) {
-	resourceManager := startDaemon(t, exception{"YarnException", "no"}, numbered(1), numbered(2), numbered(3), numbered(4))
+	resourceManager := startDaemon(t, exception{"YarnException", "no"}, numbered(1), numbered(2), numbered(3),
+		numbered(4))
 	master := newTestMaster(t, resourceManager)
 	master.Avoid("a:1", true)
 	master.Avoid("a:2", true)
@@ -28,7 +29,8 @@ func TestTheBlacklistSurvivesARefusalAndSharesHosts(t *testing.T) {
 		if err := call.body.Next(&request); err != nil {
 			t.Fatal(err)
 		}
-		got = append(got, fmt.Sprintf("+%v -%v", request.GetBlacklist().GetAdditions(), request.GetBlacklist().GetRemovals()))
+		got = append(got, fmt.Sprintf("+%v -%v",
+			request.GetBlacklist().GetAdditions(), request.GetBlacklist().GetRemovals()))
 	}
 	want := []string{"+[a a:1 a:2] -[]", "+[a a:1 a:2] -[]", "+[] -[]", "+[a a:2] -[a:1]", "+[] -[a a:2]"}
 	if !slices.Equal(got, want) {

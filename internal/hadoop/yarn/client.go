@@ -58,7 +58,12 @@ func NewClient(conf hadoopconf.Conf, user identity.User) (*Client, error) {
 	service.Login = func() rpc.Login { return loginAs(conf, user, service.Addresses) }
 	// Several ResourceManagers may all refuse for a moment, while one takes over from another.
 	service.FailFast = len(service.Addresses) == 1
-	return &Client{rpc: rpc.NewClient(service), patience: service.Patience, principal: conf.Get(principalKey), addresses: service.Addresses}, nil
+	return &Client{
+		rpc:       rpc.NewClient(service),
+		patience:  service.Patience,
+		principal: conf.Get(principalKey),
+		addresses: service.Addresses,
+	}, nil
 }
 
 // Addresses are those of the ResourceManagers.

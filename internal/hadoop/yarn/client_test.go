@@ -80,8 +80,10 @@ func TestResourceManagerAddresses(t *testing.T) {
 	}
 	for want, conf := range map[string]hadoopconf.Conf{
 		"no ResourceManager is configured: set HADOOP_CONF_DIR": {},
-		"ha.rm-ids is not set":            {"yarn.resourcemanager.ha.enabled": "true"},
-		"yarn.resourcemanager.hostname.a": {"yarn.resourcemanager.ha.enabled": "true", "yarn.resourcemanager.ha.rm-ids": "a"},
+		"ha.rm-ids is not set": {"yarn.resourcemanager.ha.enabled": "true"},
+		"yarn.resourcemanager.hostname.a": {
+			"yarn.resourcemanager.ha.enabled": "true", "yarn.resourcemanager.ha.rm-ids": "a",
+		},
 	} {
 		_, err := NewClient(conf, identity.User{})
 		wantError(t, err, want)
@@ -95,7 +97,8 @@ func TestFirstContactIsNotRetried(t *testing.T) {
 	wantError(t, err, "connection refused; check that the ResourceManager is running")
 
 	daemon := startDaemon(t, hangUp{}, &wire.Empty{})
-	if _, _, err := newTestClient(t, confFor(daemon.address)).NewApplication(t.Context()); !errors.Is(err, ErrUnreachable) {
+	if _, _, err := newTestClient(t, confFor(daemon.address)).
+		NewApplication(t.Context()); !errors.Is(err, ErrUnreachable) {
 		t.Errorf("got %v, want ErrUnreachable", err)
 	}
 }
@@ -137,7 +140,9 @@ func TestKerberosIsNamed(t *testing.T) {
 
 func TestMalformedReplies(t *testing.T) {
 	frame := func(callID uint32, rest string) rawBytes {
-		encoded, err := rpc.EncodeFrame(&wire.ResponseHeader{CallId: &callID, Status: wire.ResponseHeader_SUCCESS.Enum()})
+		encoded, err := rpc.EncodeFrame(&wire.ResponseHeader{
+			CallId: &callID, Status: wire.ResponseHeader_SUCCESS.Enum(),
+		})
 		if err != nil {
 			t.Fatal(err)
 		}

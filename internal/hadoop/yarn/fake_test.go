@@ -55,7 +55,9 @@ func tokenOffer(qop string) *wire.Sasl_Offer {
 
 // fakeToken returns a token that a fakeDaemon accepts.
 func fakeToken(name string) *wire.Token {
-	return &wire.Token{Identifier: []byte(name), Password: []byte("password of " + name), Kind: new(""), Service: new("")}
+	return &wire.Token{
+		Identifier: []byte(name), Password: []byte("password of " + name), Kind: new(""), Service: new(""),
+	}
 }
 
 func startDaemon(t *testing.T, replies ...any) *fakeDaemon {
@@ -125,7 +127,8 @@ func (d *fakeDaemon) serve(socket net.Conn) error {
 			err = writeReply(socket, id, reply)
 		case exception:
 			err = writeFrame(socket, &wire.ResponseHeader{
-				CallId: &id, Status: wire.ResponseHeader_ERROR.Enum(), ExceptionClass: &reply.class, ErrorMessage: &reply.message,
+				CallId: &id, Status: wire.ResponseHeader_ERROR.Enum(), ExceptionClass: &reply.class,
+				ErrorMessage: &reply.message,
 			})
 		case stall:
 			reply()

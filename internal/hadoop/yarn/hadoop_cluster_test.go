@@ -42,7 +42,8 @@ func (s sandbox) wantQueue(name, label string, limit yarn.Resources, share float
 
 func TestHadoopDescribesItsNodes(t *testing.T) {
 	for _, node := range connect(t).nodes() {
-		if !node.Usable || node.State != "RUNNING" || node.Total != (yarn.Resources{MemoryMB: 8192, VCores: 8, GPUs: 2}) {
+		if !node.Usable || node.State != "RUNNING" ||
+			node.Total != (yarn.Resources{MemoryMB: 8192, VCores: 8, GPUs: 2}) {
 			t.Errorf("got %+v", node)
 		}
 	}
@@ -82,7 +83,8 @@ func TestHadoopListsARunningAndAWaitingApplication(t *testing.T) {
 		t.Fatalf("got %+v", reports)
 	}
 	running, killed := reports[0], reports[1]
-	if running.Name != t.Name() || running.User != "trainer" || running.Type != "TEST" || !strings.HasSuffix(running.Queue, "small") ||
+	if running.Name != t.Name() || running.User != "trainer" || running.Type != "TEST" ||
+		!strings.HasSuffix(running.Queue, "small") ||
 		!slices.Equal(running.Tags, []string{strings.ToLower(tag)}) || running.State != yarn.StateRunning ||
 		running.Started.Before(began) || !running.Finished.IsZero() || killed.Finished.Before(killed.Started) {
 		t.Errorf("got %+v", reports)
@@ -115,7 +117,8 @@ func (p *player) borrowGPUs() {
 }
 
 func (p *player) reclaimGPUs() {
-	if headroom := must(p.Allocate(p.ctx, nil, nil)).Headroom; headroom == nil || headroom.GPUs != 0 || headroom.MemoryMB == 0 {
+	if headroom := must(p.Allocate(p.ctx, nil, nil)).Headroom; headroom == nil || headroom.GPUs != 0 ||
+		headroom.MemoryMB == 0 {
 		log.Panicf("the headroom is %v, want memory and no GPUs", headroom)
 	}
 	p.obtain(0, wholeNode)

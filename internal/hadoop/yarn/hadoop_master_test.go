@@ -191,7 +191,8 @@ func (p *player) cancelAsk() {
 
 func (p *player) askTooMuch() {
 	_, err := p.Allocate(p.ctx, []yarn.Ask{{ID: 0, Resources: yarn.Resources{MemoryMB: 256, VCores: 1, GPUs: 3}}}, nil)
-	if err == nil || errors.Is(err, yarn.ErrUnreachable) || !strings.Contains(err.Error(), yarn.GPUResourceType) || strings.Contains(err.Error(), "\n") {
+	if err == nil || errors.Is(err, yarn.ErrUnreachable) || !strings.Contains(err.Error(), yarn.GPUResourceType) ||
+		strings.Contains(err.Error(), "\n") {
 		log.Panicf("asking for three GPUs gave %v; want a one-line refusal", err)
 	}
 	p.obtain(1, smallContainer)

@@ -67,7 +67,8 @@ func (p *player) avoidNodes() {
 
 func (s sandbox) label(ctx context.Context, address, label string) {
 	s.t.Helper()
-	if output, err := exec.CommandContext(ctx, "yarn", "rmadmin", "-replaceLabelsOnNode", address+"="+label).CombinedOutput(); err != nil {
+	if output, err := exec.CommandContext(ctx, "yarn", "rmadmin", "-replaceLabelsOnNode", address+"="+label).
+		CombinedOutput(); err != nil {
 		s.t.Fatalf("yarn rmadmin: %v\n%s", err, output)
 	}
 }

@@ -42,7 +42,8 @@ func connect(t *testing.T) sandbox {
 	// These tests must never find their way to a cluster that the machine happens to be set up for.
 	conf, err := loadConf(os.Getenv("HADOOP_CONF_DIR"))
 	if err != nil || conf.Get("yarn.resourcemanager.hostname") != "127.0.0.1" {
-		t.Fatalf(`HADOOP_CONF_DIR is not a sandbox's (%v); run scripts/sandbox up && eval "$(scripts/sandbox env)"`, err)
+		t.Fatalf(`HADOOP_CONF_DIR is not a sandbox's (%v); run scripts/sandbox up && eval "$(scripts/sandbox env)"`,
+			err)
 	}
 	client, err := yarn.NewClient(conf, identity.User{Name: "trainer"})
 	if err != nil {
@@ -121,7 +122,8 @@ func (s sandbox) playRole(role string, args ...string) yarn.ApplicationID {
 func (s sandbox) awaitSuccess(id yarn.ApplicationID, role string) {
 	s.t.Helper()
 	report := s.await(id, yarn.State.Ended)
-	if report.State != yarn.StateFinished || report.FinalStatus != yarn.FinalSucceeded || report.Diagnostics != "played "+role {
+	if report.State != yarn.StateFinished || report.FinalStatus != yarn.FinalSucceeded ||
+		report.Diagnostics != "played "+role {
 		s.t.Fatalf("%s ended as %+v", id, report)
 	}
 }
@@ -151,7 +153,8 @@ func TestHadoopDescribesItself(t *testing.T) {
 func TestHadoopRunsAGPUContainer(t *testing.T) {
 	s, dir := connect(t), t.TempDir()
 	s.check(os.WriteFile(filepath.Join(dir, "member"), []byte("unpacked"), 0o644))
-	s.check(exec.CommandContext(t.Context(), "tar", "-C", dir, "-czf", filepath.Join(dir, "files.tar.gz"), "member").Run())
+	s.check(exec.CommandContext(t.Context(), "tar", "-C", dir, "-czf", filepath.Join(dir, "files.tar.gz"), "member").
+		Run())
 	id := s.playRole("run", dir)
 
 	for name, want := range map[string]string{
@@ -173,7 +176,9 @@ func TestHadoopRunsAGPUContainer(t *testing.T) {
 
 	// The NodeManager uploads logs some time after the application ends.
 	for {
-		logs, err := exec.CommandContext(s.ctx, "yarn", "logs", "-applicationId", id.String(), "-log_files", "task.out").CombinedOutput()
+		logs, err := exec.CommandContext(s.ctx, "yarn", "logs", "-applicationId", id.String(), "-log_files",
+			"task.out").
+			CombinedOutput()
 		if strings.Contains(string(logs), "\nsaid on stdout\n") && strings.Contains(string(logs), "AGGREGATED") {
 			break
 		}
@@ -205,7 +210,8 @@ func TestHadoopKills(t *testing.T) {
 	s.check(s.Kill(s.ctx, id))
 	report, err := s.Report(s.ctx, id)
 	s.check(err)
-	if report.State != yarn.StateKilled || report.FinalStatus != yarn.FinalKilled || !strings.Contains(report.Diagnostics, "trainer") {
+	if report.State != yarn.StateKilled || report.FinalStatus != yarn.FinalKilled ||
+		!strings.Contains(report.Diagnostics, "trainer") {
 		t.Errorf("after the kill: %+v", report)
 	}
 }
@@ -234,7 +240,8 @@ func TestHadoopRefusesSubmissions(t *testing.T) {
 
 func TestHadoopDoesNotKnowAnApplication(t *testing.T) {
 	s := connect(t)
-	if _, err := s.Report(s.ctx, yarn.ApplicationID{ClusterTimestamp: 1, Sequence: 1}); !errors.Is(err, yarn.ErrUnknownApplication) {
+	if _, err := s.Report(s.ctx, yarn.ApplicationID{ClusterTimestamp: 1, Sequence: 1}); !errors.Is(err,
+		yarn.ErrUnknownApplication) {
 		t.Errorf("got %v, want ErrUnknownApplication", err)
 	}
 }

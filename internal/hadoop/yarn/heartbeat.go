@@ -52,7 +52,9 @@ func (h *heartbeat) request(blacklist []string, withAsks bool) *wire.AllocateReq
 		h.add(ask)
 	}
 	if !slices.Equal(blacklist, h.blacklist) {
-		h.unanswered.Blacklist = &wire.AllocateRequest_Blacklist{Additions: blacklist, Removals: without(h.blacklist, blacklist)}
+		h.unanswered.Blacklist = &wire.AllocateRequest_Blacklist{
+			Additions: blacklist, Removals: without(h.blacklist, blacklist),
+		}
 	}
 	h.releases = nil
 	return h.unanswered

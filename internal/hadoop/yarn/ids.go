@@ -86,7 +86,8 @@ func (id ContainerID) String() string {
 		prefix = fmt.Sprintf("container_e%02d", epoch)
 	}
 	sequence := id.Serial & (1<<containerSequenceBits - 1)
-	return fmt.Sprintf("%s_%d_%04d_%02d_%06d", prefix, id.Application.ClusterTimestamp, id.Application.Sequence, id.Attempt, sequence)
+	return fmt.Sprintf("%s_%d_%04d_%02d_%06d",
+		prefix, id.Application.ClusterTimestamp, id.Application.Sequence, id.Attempt, sequence)
 }
 
 // MarshalText implements [encoding.TextMarshaler].

@@ -20,11 +20,15 @@ func TestContainerIDs(t *testing.T) {
 }
 
 func TestMalformedIDs(t *testing.T) {
-	for _, text := range []string{"", "application_1", "application_1_2_3", "application_1_-2", "application_1_4294967297", "job_1_2"} {
+	for _, text := range []string{
+		"", "application_1", "application_1_2_3", "application_1_-2", "application_1_4294967297", "job_1_2",
+	} {
 		_, err := ParseApplicationID(text)
 		wantError(t, err, "is not an application id")
 	}
-	for _, text := range []string{"", "container_1_2_3", "container_e_1_2_3_4", "container_1_2_3_1099511627776", "container_e16777216_1_2_3_4"} {
+	for _, text := range []string{
+		"", "container_1_2_3", "container_e_1_2_3_4", "container_1_2_3_1099511627776", "container_e16777216_1_2_3_4",
+	} {
 		_, err := ParseContainerID(text)
 		wantError(t, err, "is not a container id")
 	}
@@ -33,7 +37,8 @@ func TestMalformedIDs(t *testing.T) {
 func TestIDsAreStringsInJSON(t *testing.T) {
 	const text = `{"container_1700000000000_0001_02_000003":"application_1700000000000_0001"}`
 	var decoded map[ContainerID]ApplicationID
-	if err := json.Unmarshal([]byte(text), &decoded); err != nil || decoded[ContainerID{someApplication, 2, 3}] != someApplication {
+	if err := json.Unmarshal([]byte(text), &decoded); err != nil ||
+		decoded[ContainerID{someApplication, 2, 3}] != someApplication {
 		t.Fatalf("got %v, %v", decoded, err)
 	}
 	if encoded, err := json.Marshal(decoded); string(encoded) != text || err != nil {

@@ -37,7 +37,8 @@ var (
 	variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 
 	variablesSetByYARN = []string{
-		"CONTAINER_ID", credentials.FileVariable, "HOME", "JVM_PID", "LOCAL_DIRS", "LOCAL_USER_DIRS", "LOCALIZATION_COUNTERS",
+		"CONTAINER_ID", credentials.FileVariable, "HOME", "JVM_PID", "LOCAL_DIRS", "LOCAL_USER_DIRS",
+		"LOCALIZATION_COUNTERS",
 		"LOG_DIRS", "LOGNAME", "NM_HOST", "NM_HTTP_PORT", "NM_PORT", "PWD", "USER",
 	}
 
@@ -119,7 +120,8 @@ func (l Launch) environment() ([]*wire.LaunchContext_Variable, error) {
 		if err := checkText(l.Env[name]); err != nil {
 			return nil, fmt.Errorf("the variable %s %w", name, err)
 		}
-		variables = append(variables, &wire.LaunchContext_Variable{Name: &name, Value: new(scriptEscaper.Replace(l.Env[name]))})
+		variables = append(variables,
+			&wire.LaunchContext_Variable{Name: &name, Value: new(scriptEscaper.Replace(l.Env[name]))})
 	}
 	return variables, nil
 }

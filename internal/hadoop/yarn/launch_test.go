@@ -17,7 +17,8 @@ import (
 // AwkwardWords are exported for the tests on real daemons.
 var AwkwardWords = []string{
 	"", " two  spaces ", `it's "quoted"`, "$HOME ${HOME} $(false) `false`", `back\slash\`, "line\\\nbreak\r\n",
-	`{"cluster":{"worker":["a:1"]}}`, "{{HOME}} {{{x}}}", "<LOG_DIR><CPS><ADD_OPENS>", "* ? ~ ! # & ; | > %s", "naïve 数据 🧵", "-n",
+	`{"cluster":{"worker":["a:1"]}}`, "{{HOME}} {{{x}}}", "<LOG_DIR><CPS><ADD_OPENS>", "* ? ~ ! # & ; | > %s",
+	"naïve 数据 🧵", "-n",
 }
 
 // runAsNodeManager writes and runs a launch script the way a NodeManager does.
@@ -27,7 +28,9 @@ func runAsNodeManager(ctx context.Context, launch Launch, logDir string) error {
 		return err
 	}
 	expand := func(text string) string {
-		for _, rule := range [][2]string{{"<LOG_DIR>", logDir}, {"<CPS>", ":"}, {"<ADD_OPENS>", ""}, {"{{", "$"}, {"}}", ""}} {
+		for _, rule := range [][2]string{
+			{"<LOG_DIR>", logDir}, {"<CPS>", ":"}, {"<ADD_OPENS>", ""}, {"{{", "$"}, {"}}", ""},
+		} {
 			text = strings.ReplaceAll(text, rule[0], rule[1])
 		}
 		return text
@@ -84,7 +87,8 @@ func TestLaunchRefusesWhatYARNWouldCorrupt(t *testing.T) {
 		"must have the form":     ship(LocalResource{Name: "a", URL: "hdfs://host:port/a"}),
 		"scheme://authority":     ship(LocalResource{Name: "a", URL: "/a"}),
 		"unpacks only":           ship(LocalResource{Name: "a", URL: "file:///a.tar.zst", Archive: true}),
-		"two files":              ship(LocalResource{Name: "a", URL: "file:///a"}, LocalResource{Name: "./a", URL: "file:///b"}),
+		"two files": ship(LocalResource{Name: "a", URL: "file:///a"},
+			LocalResource{Name: "./a", URL: "file:///b"}),
 	} {
 		_, err := launch.toWire()
 		wantError(t, err, want)
@@ -106,8 +110,11 @@ func TestURLsAreTakenLiterally(t *testing.T) {
 }
 
 func TestOnlyCachedFilesOutliveTheApplication(t *testing.T) {
-	for cached, want := range map[bool]wire.LocalResource_Visibility{true: wire.LocalResource_PRIVATE, false: wire.LocalResource_APPLICATION} {
-		if got, err := (LocalResource{URL: "file:///a", Cached: cached}).toWire(); err != nil || got.GetVisibility() != want {
+	for cached, want := range map[bool]wire.LocalResource_Visibility{
+		true: wire.LocalResource_PRIVATE, false: wire.LocalResource_APPLICATION,
+	} {
+		if got, err := (LocalResource{URL: "file:///a", Cached: cached}).toWire(); err != nil ||
+			got.GetVisibility() != want {
 			t.Errorf("Cached=%t: got %v, %v; want %v", cached, got, err, want)
 		}
 	}

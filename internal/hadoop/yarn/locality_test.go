@@ -19,9 +19,12 @@ func TestAnAskForANodeDoesNotSpread(t *testing.T) {
 	}
 	var got []string
 	for _, ask := range request.GetAsks() {
-		got = append(got, fmt.Sprint(ask.GetId(), ask.GetCount(), " ", ask.GetLocation(), " ", ask.Label != nil, ask.GetMaySpread()))
+		got = append(got,
+			fmt.Sprint(ask.GetId(), ask.GetCount(), " ", ask.GetLocation(), " ", ask.Label != nil, ask.GetMaySpread()))
 	}
-	want := []string{"7 1 a:1 false true", "7 1 a false true", "7 1 /r false false", "7 1 * true false", "8 0 * false true"}
+	want := []string{
+		"7 1 a:1 false true", "7 1 a false true", "7 1 /r false false", "7 1 * true false", "8 0 * false true",
+	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}

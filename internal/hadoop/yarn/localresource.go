@@ -31,7 +31,8 @@ type LocalResource struct {
 }
 
 var (
-	hadoopURL = regexp.MustCompile(`(?s)^([A-Za-z][\w+.-]*):(?://(?:([^/@]*)@)?(\[[^\]/]*\]|[^/:]*)(?::(\d{1,5}))?)?(/.*)$`)
+	hadoopURL = regexp.MustCompile(
+		`(?s)^([A-Za-z][\w+.-]*):(?://(?:([^/@]*)@)?(\[[^\]/]*\]|[^/:]*)(?::(\d{1,5}))?)?(/.*)$`)
 
 	// The NodeManager puts a link's name and its file's base name in the script between bare double
 	// quotes, and the link's folder with no quotes at all. Hadoop reads a colon as ending a scheme.
@@ -39,7 +40,8 @@ var (
 	safeAsFolders = regexp.MustCompile(`^[\w./+@=,-]+$`)
 
 	namesUsedByYARN = []string{
-		"container_tokens", "default_container_executor.sh", "default_container_executor_session.sh", "launch_container.sh", "tmp",
+		"container_tokens", "default_container_executor.sh", "default_container_executor_session.sh",
+		"launch_container.sh", "tmp",
 	}
 	archiveSuffix = regexp.MustCompile(`(?i)\.(jar|zip|tar|tar\.gz|tgz)$`)
 )
@@ -110,7 +112,9 @@ func (r LocalResource) toWire() (*wire.LocalResource, error) {
 	if r.Cached {
 		visibility = wire.LocalResource_PRIVATE
 	}
-	return &wire.LocalResource{Url: url, Size: &r.Size, ModifiedMs: new(r.ModTime.UnixMilli()), Type: &kind, Visibility: &visibility}, nil
+	return &wire.LocalResource{
+		Url: url, Size: &r.Size, ModifiedMs: new(r.ModTime.UnixMilli()), Type: &kind, Visibility: &visibility,
+	}, nil
 }
 
 func urlToWire(text string) (*wire.Url, error) {

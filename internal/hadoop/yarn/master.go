@@ -53,7 +53,8 @@ type Master struct {
 func NewMaster(conf hadoopconf.Conf, creds *Credentials) (*Master, error) {
 	token, ok := creds.OfKind(credentials.KindAMRM)
 	if !ok {
-		return nil, fmt.Errorf("the token file has no %s; only YARN can start an application master", credentials.KindAMRM)
+		return nil, fmt.Errorf("the token file has no %s; only YARN can start an application master",
+			credentials.KindAMRM)
 	}
 	m := &Master{
 		heartbeat: newHeartbeat(), known: map[ContainerID]bool{}, completed: map[ContainerID]bool{},
@@ -75,7 +76,9 @@ func (m *Master) Close() {
 
 // Register announces the master and where it listens. The tracking URL may be empty. It returns the
 // containers that earlier attempts have left running, of which Allocate may find more.
-func (m *Master) Register(ctx context.Context, host string, port int, trackingURL string) (survivors []Container, _ error) {
+func (m *Master) Register(
+	ctx context.Context, host string, port int, trackingURL string,
+) (survivors []Container, _ error) {
 	m.heartbeatMu.Lock()
 	defer m.heartbeatMu.Unlock()
 	m.registration = &wire.RegisterRequest{Host: &host, Port: new(int32(port)), TrackingUrl: optional(trackingURL)}
@@ -142,7 +145,8 @@ func (m *Master) Finish(ctx context.Context, status FinalStatus, diagnostics str
 func (m *Master) call(ctx context.Context, method string, request, response proto.Message) error {
 	err := m.rpc.Call(ctx, method, request, response)
 	// An attempt's token stops working when the attempt ends.
-	if rpc.IsRemote(err, "ApplicationAttemptNotFoundException", "InvalidToken") || isInvalidRequest(err, "doesn't exist in cache") {
+	if rpc.IsRemote(err, "ApplicationAttemptNotFoundException", "InvalidToken") ||
+		isInvalidRequest(err, "doesn't exist in cache") {
 		return fmt.Errorf("%w: %w", ErrAttemptOver, err)
 	}
 	return err

@@ -89,11 +89,13 @@ func TestAnUnansweredHeartbeatIsRepeatedUnchanged(t *testing.T) {
 	allocate(t, master, Ask{ID: 12})
 	allocate(t, master, Ask{ID: 13})
 	allocate(t, master)
-	wantHeartbeats(t, resourceManager, "0: [10], 0", "0: [10], 0", "1: [11], 1", "1: [11], 1", "2: [12 13], 0", "3: [], 0")
+	wantHeartbeats(t, resourceManager, "0: [10], 0", "0: [10], 0", "1: [11], 1", "1: [11], 1", "2: [12 13], 0",
+		"3: [], 0")
 }
 
 func TestARefusedHeartbeatIsDropped(t *testing.T) {
-	resourceManager := startDaemon(t, numbered(1), exception{"InvalidResourceRequestException", "too large"}, numbered(2))
+	resourceManager := startDaemon(t, numbered(1), exception{"InvalidResourceRequestException", "too large"},
+		numbered(2))
 	master := newTestMaster(t, resourceManager)
 	allocate(t, master)
 	_, err := master.Allocate(t.Context(), []Ask{{ID: 10}}, nil)
@@ -112,7 +114,8 @@ func TestARolledTokenIsUsedToRedial(t *testing.T) {
 
 func TestNodeTokensAreKeptUntilReplaced(t *testing.T) {
 	nodeManager := startDaemon(t, &wire.Empty{}, &wire.Empty{}, &wire.Empty{})
-	master := newTestMaster(t, startDaemon(t, grantOn(nodeManager, "old"), grantOn(nodeManager, ""), grantOn(nodeManager, "new")))
+	master := newTestMaster(t,
+		startDaemon(t, grantOn(nodeManager, "old"), grantOn(nodeManager, ""), grantOn(nodeManager, "new")))
 	for range 3 {
 		if err := master.StartContainer(t.Context(), allocate(t, master).Granted[0], runTrue); err != nil {
 			t.Fatal(err)
@@ -151,9 +154,11 @@ func TestContainersStartWhileAHeartbeatWaits(t *testing.T) {
 
 func TestANodeManagersRefusalIsReported(t *testing.T) {
 	failures := []*wire.ContainerFailure{{Exception: &wire.ContainerFailure_Exception{
-		Class: new("org.apache.hadoop.yarn.exceptions.YarnException"), Message: new("Unauthorized. \nThis token is expired."),
+		Class:   new("org.apache.hadoop.yarn.exceptions.YarnException"),
+		Message: new("Unauthorized. \nThis token is expired."),
 	}}}
-	nodeManager := startDaemon(t, &wire.StartResponse{Failures: failures}, &wire.StatusesResponse{}, &wire.StopResponse{Failures: failures})
+	nodeManager := startDaemon(t, &wire.StartResponse{Failures: failures}, &wire.StatusesResponse{},
+		&wire.StopResponse{Failures: failures})
 	master := newTestMaster(t, startDaemon(t, grantOn(nodeManager, "node")))
 	container := allocate(t, master).Granted[0]
 	const want = "on 127.0.0.1: Unauthorized. This token is expired. (YarnException)"
@@ -172,7 +177,8 @@ func TestTheEndOfAnAttemptIsRecognised(t *testing.T) {
 
 func TestFinishWaitsUntilTheOutcomeIsRecorded(t *testing.T) {
 	resourceManager := startDaemon(t, &wire.FinishResponse{}, &wire.FinishResponse{Unregistered: new(true)})
-	if err := newTestMaster(t, resourceManager).Finish(t.Context(), FinalFailed, "cause"+strings.Repeat("é", 1<<16)); err != nil {
+	if err := newTestMaster(t, resourceManager).
+		Finish(t.Context(), FinalFailed, "cause"+strings.Repeat("é", 1<<16)); err != nil {
 		t.Fatal(err)
 	}
 	wantCalls(t, resourceManager, "finishApplicationMaster as first", "finishApplicationMaster as first")
@@ -198,7 +204,8 @@ func TestLoginsThatCannotWork(t *testing.T) {
 	}
 
 	impostor := startDaemon(t, &wire.Empty{})
-	master := masterWithToken(t, impostor, &wire.Token{Identifier: []byte("first"), Password: []byte("unknown to the server")})
+	master := masterWithToken(t, impostor,
+		&wire.Token{Identifier: []byte("first"), Password: []byte("unknown to the server")})
 	_, err := master.Register(t.Context(), "host", 1, "")
 	wantError(t, err, "did not prove")
 

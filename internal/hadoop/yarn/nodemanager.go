@@ -40,7 +40,9 @@ func (m *Master) start(ctx context.Context, container Container, launch Launch) 
 	if err != nil {
 		return err
 	}
-	request := &wire.StartRequest{Starts: []*wire.StartRequest_Start{{Launch: encoded, ContainerToken: container.token}}}
+	request := &wire.StartRequest{
+		Starts: []*wire.StartRequest_Start{{Launch: encoded, ContainerToken: container.token}},
+	}
 	var response wire.StartResponse
 	if err := m.callNode(ctx, container, "startContainers", request, &response); err != nil {
 		return err
@@ -75,7 +77,9 @@ func (m *Master) StopContainer(ctx context.Context, container Container) error {
 
 // callNode connects afresh. Calls are few for each node, and so none waits behind another or uses
 // a token that has been replaced.
-func (m *Master) callNode(ctx context.Context, container Container, method string, request, response proto.Message) error {
+func (m *Master) callNode(
+	ctx context.Context, container Container, method string, request, response proto.Message,
+) error {
 	m.nodeTokensMu.Lock()
 	token := m.nodeTokens[container.NodeAddress]
 	m.nodeTokensMu.Unlock()

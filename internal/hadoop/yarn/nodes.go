@@ -30,7 +30,8 @@ func (c *Client) Nodes(ctx context.Context) ([]Node, error) {
 	var nodes []Node
 	for _, node := range response.GetNodes() {
 		state := nameOf(int(node.GetState()),
-			"UNKNOWN", "NEW", "RUNNING", "UNHEALTHY", "DECOMMISSIONED", "LOST", "REBOOTED", "DECOMMISSIONING", "SHUTDOWN")
+			"UNKNOWN", "NEW", "RUNNING", "UNHEALTHY", "DECOMMISSIONED", "LOST", "REBOOTED", "DECOMMISSIONING",
+			"SHUTDOWN")
 		nodes = append(nodes, Node{
 			Address: nodeAddress(node.GetId()),
 			Rack:    node.GetRack(),

@@ -95,7 +95,8 @@ func parseConstraint(text string) (*wire.Constraint, error) {
 			return parseCardinality(words[1:])
 		}
 	}
-	return nil, fmt.Errorf("expected IN, NOTIN, CARDINALITY, AND(A:B), OR(A:B), NAME=VALUE or NAME!=VALUE, but found %q", text)
+	return nil,
+		fmt.Errorf("expected IN, NOTIN, CARDINALITY, AND(A:B), OR(A:B), NAME=VALUE or NAME!=VALUE, but found %q", text)
 }
 
 // fields splits at commas and, like Hadoop, skips what is empty.
@@ -163,13 +164,15 @@ func parseAttribute(name, operator string, values []string) (*wire.Constraint, e
 
 func parseCardinality(words []string) (*wire.Constraint, error) {
 	if len(words) < 4 {
-		return nil, errors.New("CARDINALITY needs a scope, a tag, a minimum and a maximum, as in CARDINALITY,NODE,worker,0,1")
+		return nil,
+			errors.New("CARDINALITY needs a scope, a tag, a minimum and a maximum, as in CARDINALITY,NODE,worker,0,1")
 	}
 	bounds := words[len(words)-2:]
 	least, leastErr := strconv.ParseInt(bounds[0], 10, 32)
 	most, mostErr := strconv.ParseInt(bounds[1], 10, 32)
 	if leastErr != nil || mostErr != nil || most < max(least, 0) {
-		return nil, fmt.Errorf("CARDINALITY must end with a minimum and a maximum, such as 0,1, not %s,%s", bounds[0], bounds[1])
+		return nil, fmt.Errorf("CARDINALITY must end with a minimum and a maximum, such as 0,1, not %s,%s",
+			bounds[0], bounds[1])
 	}
 	return parseTags(words[:len(words)-2], int32(least), int32(most))
 }
@@ -197,15 +200,21 @@ func parseTags(words []string, least, most int32) (*wire.Constraint, error) {
 		case strings.Contains(tag, ":"):
 			return nil, fmt.Errorf("%q has a colon; join expressions with AND(A:B) or OR(A:B)", word)
 		}
-		targets = append(targets, &wire.Constraint_Target{Type: wire.Constraint_Target_TAG.Enum(), Key: &namespace, Values: []string{tag}})
+		targets = append(targets, &wire.Constraint_Target{
+			Type: wire.Constraint_Target_TAG.Enum(), Key: &namespace, Values: []string{tag},
+		})
 	}
 	return counted(scope, least, most, targets), nil
 }
 
 func counted(scope string, least, most int32, targets []*wire.Constraint_Target) *wire.Constraint {
-	return &wire.Constraint{Simple: &wire.Constraint_Simple{Scope: &scope, MinCount: &least, MaxCount: &most, Targets: targets}}
+	return &wire.Constraint{
+		Simple: &wire.Constraint_Simple{Scope: &scope, MinCount: &least, MaxCount: &most, Targets: targets},
+	}
 }
 
 func attributeTarget(name, value string) *wire.Constraint_Target {
-	return &wire.Constraint_Target{Type: wire.Constraint_Target_NODE_ATTRIBUTE.Enum(), Key: &name, Values: []string{value}}
+	return &wire.Constraint_Target{
+		Type: wire.Constraint_Target_NODE_ATTRIBUTE.Enum(), Key: &name, Values: []string{value},
+	}
 }

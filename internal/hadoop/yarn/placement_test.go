@@ -111,7 +111,9 @@ func TestALabelWithACompositePlacementIsRefused(t *testing.T) {
 }
 
 func TestARefusedPlacementNamesTheSettingAndCanBeCancelled(t *testing.T) {
-	refusal := exception{"YarnException", "however the configured scheduler=FairScheduler cannot handle placement constraints"}
+	refusal := exception{
+		"YarnException", "however the configured scheduler=FairScheduler cannot handle placement constraints",
+	}
 	resourceManager := startDaemon(t, refusal, numbered(1))
 	master := newTestMaster(t, resourceManager)
 	_, err := master.Allocate(t.Context(), []Ask{{ID: 10, Tags: []string{"a"}}}, nil)
@@ -123,7 +125,8 @@ func TestARefusedPlacementNamesTheSettingAndCanBeCancelled(t *testing.T) {
 
 func TestARejectedAskIsReported(t *testing.T) {
 	rejection := &wire.AllocateResponse_Rejection{Ask: &wire.PlacedAsk{Id: new(int64(7))}}
-	news := allocate(t, newTestMaster(t, startDaemon(t, &wire.AllocateResponse{Rejected: []*wire.AllocateResponse_Rejection{rejection}})))
+	news := allocate(t, newTestMaster(t,
+		startDaemon(t, &wire.AllocateResponse{Rejected: []*wire.AllocateResponse_Rejection{rejection}})))
 	if len(news.Rejected) != 1 || news.Rejected[0] != 7 || news.Headroom != nil {
 		t.Errorf("got %+v", news)
 	}

@@ -61,7 +61,9 @@ func (c *Client) queue(ctx context.Context, name, label string) (Queue, error) {
 	}
 	label = cmp.Or(label, queue.DefaultLabel)
 	// Only the CapacityScheduler lists partitions. Its figures allow for the queue's parents.
-	i := slices.IndexFunc(info.GetPartitions(), func(p *wire.QueueResponse_Partition) bool { return p.GetLabel() == label })
+	i := slices.IndexFunc(info.GetPartitions(), func(p *wire.QueueResponse_Partition) bool {
+		return p.GetLabel() == label
+	})
 	if i < 0 {
 		return queue, nil
 	}
@@ -80,7 +82,9 @@ func (c *Client) queue(ctx context.Context, name, label string) (Queue, error) {
 func (c *Client) lendsLabelledNodes(ctx context.Context) (bool, error) {
 	var response wire.LabelsResponse
 	err := c.call(ctx, "getClusterNodeLabels", &wire.Empty{}, &response)
-	return slices.ContainsFunc(response.GetLabels(), func(l *wire.LabelsResponse_Label) bool { return !l.GetExclusive() }), err
+	return slices.ContainsFunc(response.GetLabels(), func(l *wire.LabelsResponse_Label) bool {
+		return !l.GetExclusive()
+	}), err
 }
 
 func limitFromWire(maximum *wire.Resource) *Resources {
@@ -90,7 +94,9 @@ func limitFromWire(maximum *wire.Resource) *Resources {
 	}
 	// Clients are not told whether the scheduler counts vcores. By default it does not, but then it
 	// refuses to start with a third type of resource.
-	if !slices.ContainsFunc(maximum.GetAmounts(), func(a *wire.Resource_Amount) bool { return a.GetType() != "memory-mb" && a.GetType() != "vcores" }) {
+	if !slices.ContainsFunc(maximum.GetAmounts(), func(a *wire.Resource_Amount) bool {
+		return a.GetType() != "memory-mb" && a.GetType() != "vcores"
+	}) {
 		limit.VCores = math.MaxInt32
 	}
 	return &limit

@@ -10,7 +10,9 @@ import (
 
 func TestAQueuesLimitIsNeverTooLow(t *testing.T) {
 	partition := func(label string, maximum Resources) *wire.QueueResponse_Partition {
-		return &wire.QueueResponse_Partition{Label: &label, Capacities: &wire.QueueResponse_Capacities{EffectiveMax: maximum.toWire()}}
+		return &wire.QueueResponse_Partition{
+			Label: &label, Capacities: &wire.QueueResponse_Capacities{EffectiveMax: maximum.toWire()},
+		}
 	}
 	plain, fast := Resources{1024, 2, 1}, Resources{2048, 4, 2}
 	both := []*wire.QueueResponse_Partition{partition("", plain), partition("fast", fast)}
@@ -20,18 +22,23 @@ func TestAQueuesLimitIsNeverTooLow(t *testing.T) {
 		lent                bool
 		want                *Resources
 	}{
-		"no label":               {partitions: both, want: &plain},
-		"the queue's label":      {partitions: both, defaultLabel: "fast", want: &fast},
-		"an unlisted label":      {partitions: both, label: "slow"},
-		"borrowing nodes":        {partitions: both, lent: true},
-		"lending nodes":          {partitions: both, lent: true, label: "fast", want: &fast},
-		"the FairScheduler":      {},
-		"no nodes yet":           {partitions: []*wire.QueueResponse_Partition{partition("", Resources{})}},
-		"only memory is counted": {partitions: []*wire.QueueResponse_Partition{partition("", Resources{1024, 2, 0})}, want: &Resources{1024, math.MaxInt32, 0}},
+		"no label":          {partitions: both, want: &plain},
+		"the queue's label": {partitions: both, defaultLabel: "fast", want: &fast},
+		"an unlisted label": {partitions: both, label: "slow"},
+		"borrowing nodes":   {partitions: both, lent: true},
+		"lending nodes":     {partitions: both, lent: true, label: "fast", want: &fast},
+		"the FairScheduler": {},
+		"no nodes yet":      {partitions: []*wire.QueueResponse_Partition{partition("", Resources{})}},
+		"only memory is counted": {
+			partitions: []*wire.QueueResponse_Partition{partition("", Resources{1024, 2, 0})},
+			want:       &Resources{1024, math.MaxInt32, 0},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			resourceManager := startDaemon(t,
-				&wire.QueueResponse{Queue: &wire.QueueResponse_Queue{DefaultLabel: &test.defaultLabel, Partitions: test.partitions}},
+				&wire.QueueResponse{
+					Queue: &wire.QueueResponse_Queue{DefaultLabel: &test.defaultLabel, Partitions: test.partitions},
+				},
 				&wire.LabelsResponse{Labels: []*wire.LabelsResponse_Label{{Exclusive: new(!test.lent)}}})
 			queue, err := newTestClient(t, confFor(resourceManager.address)).Queue(t.Context(), "q", test.label)
 			if err != nil || !reflect.DeepEqual(queue.Limit, test.want) {

@@ -67,7 +67,8 @@ func (c *Client) Applications(ctx context.Context, user, tag string) ([]Report, 
 		reports = append(reports, reportFromWire(report))
 	}
 	slices.SortFunc(reports, func(a, b Report) int {
-		return cmp.Or(cmp.Compare(a.ID.ClusterTimestamp, b.ID.ClusterTimestamp), cmp.Compare(a.ID.Sequence, b.ID.Sequence))
+		return cmp.Or(cmp.Compare(a.ID.ClusterTimestamp, b.ID.ClusterTimestamp),
+			cmp.Compare(a.ID.Sequence, b.ID.Sequence))
 	})
 	return reports, nil
 }

@@ -32,11 +32,15 @@ type endpoint struct {
 var (
 	clientEndpoint = endpoint{"org.apache.hadoop.yarn.api.ApplicationClientProtocolPB", "address", "8032", time.Minute}
 	// A job should outlast a restart of the ResourceManager, whereas a person wants an answer.
-	masterEndpoint = endpoint{"org.apache.hadoop.yarn.api.ApplicationMasterProtocolPB", "scheduler.address", "8030", 15 * time.Minute}
+	masterEndpoint = endpoint{
+		"org.apache.hadoop.yarn.api.ApplicationMasterProtocolPB", "scheduler.address", "8030", 15 * time.Minute,
+	}
 )
 
 func (e endpoint) service(conf hadoopconf.Conf, login func() rpc.Login) (rpc.Service, error) {
-	service := rpc.Service{Protocol: e.protocol, Login: login, Policy: rpc.PolicyOf(conf, principalKey), Patience: e.defaultPatience}
+	service := rpc.Service{
+		Protocol: e.protocol, Login: login, Policy: rpc.PolicyOf(conf, principalKey), Patience: e.defaultPatience,
+	}
 	if ms, err := strconv.ParseInt(conf.Get(keyPrefix+"connect.max-wait.ms"), 10, 32); err == nil && ms > 0 {
 		service.Patience = time.Duration(ms) * time.Millisecond
 	}
@@ -53,7 +57,8 @@ func (e endpoint) service(conf hadoopconf.Conf, login func() rpc.Login) (rpc.Ser
 		service.Addresses = append(service.Addresses, address)
 	}
 	if len(service.Addresses) == 0 {
-		return service, errors.New(keyPrefix + "ha.enabled is true, but " + keyPrefix + "ha.rm-ids is not set in yarn-site.xml")
+		return service,
+			errors.New(keyPrefix + "ha.enabled is true, but " + keyPrefix + "ha.rm-ids is not set in yarn-site.xml")
 	}
 	return service, nil
 }
@@ -65,7 +70,8 @@ func (e endpoint) address(conf hadoopconf.Conf, idSuffix string) (string, error)
 		address = conf.Get(hostKey)
 	}
 	if address == "" {
-		return "", fmt.Errorf("no ResourceManager is configured: set HADOOP_CONF_DIR to a folder whose yarn-site.xml has %s or %s",
+		return "", fmt.Errorf(
+			"no ResourceManager is configured: set HADOOP_CONF_DIR to a folder whose yarn-site.xml has %s or %s",
 			hostKey, addressKey)
 	}
 	if _, _, err := net.SplitHostPort(address); err != nil {

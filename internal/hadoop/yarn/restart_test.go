@@ -55,7 +55,8 @@ func wantLastRequests(t *testing.T, resourceManager *fakeDaemon, want ...string)
 			releases = append(releases, id.GetSerial())
 		}
 		slices.Sort(releases)
-		got = append(got, fmt.Sprintf("%d: ask %v release %v avoid %v", request.GetResponseId(), asks, releases, request.GetBlacklist().GetAdditions()))
+		got = append(got, fmt.Sprintf("%d: ask %v release %v avoid %v",
+			request.GetResponseId(), asks, releases, request.GetBlacklist().GetAdditions()))
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("the last requests were\n%q, want\n%q", got, want)
@@ -67,25 +68,29 @@ func TestARestartedResourceManagerIsToldWhatStillStands(t *testing.T) {
 		ResponseId: new(int32(1)), Granted: []*wire.Container{containerOf(7, 1)}, Completed: completionOf(4),
 		Rejected: []*wire.AllocateResponse_Rejection{{Ask: &wire.PlacedAsk{Id: new(int64(6))}}},
 	}
-	master, resourceManager := registeredMaster(t, first, hangUp{}, notRegistered, &wire.RegisterResponse{}, numbered(1), numbered(2))
+	master, resourceManager := registeredMaster(t, first, hangUp{}, notRegistered, &wire.RegisterResponse{},
+		numbered(1), numbered(2))
 	master.Avoid("a:1", true)
 	tags := []string{"worker"}
 	asks := []Ask{{ID: 1}, {ID: 2}, {ID: 3}, {ID: 4, Tags: tags}, {ID: 6, Tags: tags}}
 	if _, err := master.Allocate(t.Context(), asks, []ContainerID{{Serial: 4}, {Serial: 5}}); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := master.Allocate(t.Context(), []Ask{{ID: 3, Cancel: true}, {ID: 5}}, []ContainerID{{Serial: 7}}); err != nil {
+	if _, err := master.Allocate(t.Context(), []Ask{{ID: 3, Cancel: true}, {ID: 5}},
+		[]ContainerID{{Serial: 7}}); err != nil {
 		t.Fatal(err)
 	}
 	allocate(t, master, Ask{ID: 4, Cancel: true})
 	wantLastRequests(t, resourceManager,
-		"1: ask [-3 5] release [7] avoid []", "registerApplicationMaster", "0: ask [2 5 4] release [5 7] avoid [a a:1]", "1: ask [-4] release [] avoid []")
+		"1: ask [-3 5] release [7] avoid []", "registerApplicationMaster", "0: ask [2 5 4] release [5 7] avoid [a a:1]",
+		"1: ask [-4] release [] avoid []")
 }
 
 func TestAnInterruptedRegistrationLosesNothing(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	master, resourceManager := registeredMaster(t, numbered(1), notRegistered, stall(cancel), notRegistered, &wire.RegisterResponse{}, numbered(1))
+	master, resourceManager := registeredMaster(t, numbered(1), notRegistered, stall(cancel), notRegistered,
+		&wire.RegisterResponse{}, numbered(1))
 	allocate(t, master, Ask{ID: 1})
 	if _, err := master.Allocate(ctx, []Ask{{ID: 2}}, nil); !errors.Is(err, context.Canceled) {
 		t.Fatalf("got %v, want context.Canceled", err)
@@ -97,11 +102,13 @@ func TestAnInterruptedRegistrationLosesNothing(t *testing.T) {
 
 func TestAnAskWaitsForALargeNodeToComeBack(t *testing.T) {
 	tooLarge := exception{"a.InvalidResourceRequestException", "too large"}
-	master, resourceManager := registeredMaster(t, numbered(1), notRegistered, &wire.RegisterResponse{}, tooLarge, numbered(1), numbered(2))
+	master, resourceManager := registeredMaster(t, numbered(1), notRegistered, &wire.RegisterResponse{}, tooLarge,
+		numbered(1), numbered(2))
 	allocate(t, master, Ask{ID: 1})
 	allocate(t, master)
 	allocate(t, master)
-	wantLastRequests(t, resourceManager, "0: ask [1] release [] avoid []", "0: ask [] release [] avoid []", "1: ask [1] release [] avoid []")
+	wantLastRequests(t, resourceManager, "0: ask [1] release [] avoid []", "0: ask [] release [] avoid []",
+		"1: ask [1] release [] avoid []")
 }
 
 func TestNoContainerIsToldOfTwice(t *testing.T) {
@@ -123,7 +130,8 @@ func TestNoContainerIsToldOfTwice(t *testing.T) {
 		serials = append(serials, container.ID.Serial)
 	}
 	if !slices.Equal(serials, []int64{1, 3, 4}) || len(before.Completed) != 1 || len(after.Completed) != 0 {
-		t.Errorf("the survivors were %v, and the completions %v and then %v", serials, before.Completed, after.Completed)
+		t.Errorf("the survivors were %v, and the completions %v and then %v",
+			serials, before.Completed, after.Completed)
 	}
 }
 
@@ -139,9 +147,11 @@ func TestNodeTokensThatComeWithARegistrationAreKept(t *testing.T) {
 }
 
 func TestFinishRegistersAgain(t *testing.T) {
-	master, resourceManager := registeredMaster(t, notRegistered, &wire.RegisterResponse{}, &wire.FinishResponse{Unregistered: new(true)})
+	master, resourceManager := registeredMaster(t, notRegistered, &wire.RegisterResponse{},
+		&wire.FinishResponse{Unregistered: new(true)})
 	if err := master.Finish(t.Context(), FinalSucceeded, ""); err != nil {
 		t.Fatal(err)
 	}
-	wantLastRequests(t, resourceManager, "finishApplicationMaster", "registerApplicationMaster", "finishApplicationMaster")
+	wantLastRequests(t, resourceManager, "finishApplicationMaster", "registerApplicationMaster",
+		"finishApplicationMaster")
 }

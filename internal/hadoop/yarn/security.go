@@ -22,7 +22,8 @@ func loginAs(conf hadoopconf.Conf, user identity.User, addresses []string) rpc.L
 		return services
 	})
 	if user.Proof != nil {
-		login.Unproven = errors.New("the token file has no " + credentials.KindRM + " for this cluster; add one, or run kinit as its owner")
+		login.Unproven = errors.New("the token file has no " + credentials.KindRM +
+			" for this cluster; add one, or run kinit as its owner")
 	}
 	return login
 }
@@ -30,7 +31,8 @@ func loginAs(conf hadoopconf.Conf, user identity.User, addresses []string) rpc.L
 // Renewer returns the ResourceManager's principal, which a token must name for it to renew it.
 func (c *Client) Renewer(ctx context.Context) (string, error) {
 	if c.principal == "" {
-		return "", errors.New(principalKey + " is not set, and a job's tokens must name it as their renewer; copy it from the cluster's yarn-site.xml")
+		return "", errors.New(principalKey +
+			" is not set, and a job's tokens must name it as their renewer; copy it from the cluster's yarn-site.xml")
 	}
 	if !strings.Contains(c.principal, "/_HOST") {
 		return c.principal, nil

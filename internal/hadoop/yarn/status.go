@@ -23,7 +23,8 @@ func (s State) Ended() bool {
 }
 
 func (s State) String() string {
-	return nameOf(int(s), "UNKNOWN", "NEW", "NEW_SAVING", "SUBMITTED", "ACCEPTED", "RUNNING", "FINISHED", "FAILED", "KILLED")
+	return nameOf(int(s), "UNKNOWN", "NEW", "NEW_SAVING", "SUBMITTED", "ACCEPTED", "RUNNING", "FINISHED", "FAILED",
+		"KILLED")
 }
 
 // FinalStatus is an application's outcome.

@@ -69,7 +69,9 @@ func NewClient(config ClientConfig) (*Client, error) {
 func (c *Client) Close() { c.transport.CloseIdleConnections() }
 
 // Call makes a call, and repeats it while it gets no answer.
-func Call[Request, Response any](ctx context.Context, client *Client, endpoint Endpoint[Request, Response], request Request) (response Response, _ error) {
+func Call[Request, Response any](
+	ctx context.Context, client *Client, endpoint Endpoint[Request, Response], request Request,
+) (response Response, _ error) {
 	body, err := json.Marshal(request)
 	if err != nil {
 		return response, err

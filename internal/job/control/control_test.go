@@ -31,7 +31,11 @@ func serve(t *testing.T, key Key, ports jobspec.PortRange) (*Server, *atomic.Int
 		}
 		return text, nil
 	})
-	server.Page = &http.Server{Handler: http.HandlerFunc(func(reply http.ResponseWriter, _ *http.Request) { reply.WriteHeader(http.StatusTeapot) })}
+	server.Page = &http.Server{
+		Handler: http.HandlerFunc(func(reply http.ResponseWriter, _ *http.Request) {
+			reply.WriteHeader(http.StatusTeapot)
+		}),
+	}
 	go func() { _ = server.Serve() }()
 	t.Cleanup(server.Close)
 	return server, calls
@@ -39,7 +43,9 @@ func serve(t *testing.T, key Key, ports jobspec.PortRange) (*Server, *atomic.Int
 
 func connect(t *testing.T, key Key, first string, current *Server, patience time.Duration) *Client {
 	t.Helper()
-	client, err := NewClient(ClientConfig{key, first, func(context.Context) (string, error) { return current.Address(), nil }, patience, 0})
+	client, err := NewClient(ClientConfig{key, first, func(context.Context) (string, error) {
+		return current.Address(), nil
+	}, patience, 0})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -55,7 +61,8 @@ func TestPlainHTTPReachesThePageAndNoCall(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer silent.Close() //nolint:errcheck // it is there to hold nobody up
-	request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+server.Address()+string(echo), strings.NewReader(`"hello"`))
+	request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+server.Address()+string(echo),
+		strings.NewReader(`"hello"`))
 	answer, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
 	if err != nil {
 		t.Fatal(err)
@@ -69,7 +76,8 @@ func TestPlainHTTPReachesThePageAndNoCall(t *testing.T) {
 func TestARefusalIsNotRepeated(t *testing.T) {
 	key := NewKey()
 	server, calls := serve(t, key, jobspec.PortRange{})
-	if _, err := Call(t.Context(), connect(t, key, "", server, time.Minute), echo, ""); fmt.Sprint(err) != "nothing to echo" || calls.Load() != 1 {
+	if _, err := Call(t.Context(), connect(t, key, "", server, time.Minute), echo,
+		""); fmt.Sprint(err) != "nothing to echo" || calls.Load() != 1 {
 		t.Errorf("got %v after %d calls", err, calls.Load())
 	}
 }
@@ -79,21 +87,24 @@ func TestAClientFindsTheNextAttempt(t *testing.T) {
 	lost, _ := serve(t, key, jobspec.PortRange{})
 	next, calls := serve(t, key, jobspec.PortRange{})
 	lost.Close()
-	if got, err := Call(t.Context(), connect(t, key, lost.Address(), next, time.Minute), echo, "hello"); got != "hello" || calls.Load() != 1 {
+	if got, err := Call(t.Context(), connect(t, key, lost.Address(), next, time.Minute), echo,
+		"hello"); got != "hello" || calls.Load() != 1 {
 		t.Errorf("got %q, %v", got, err)
 	}
 }
 
 func TestBothEndsMustHoldTheKey(t *testing.T) {
 	server, calls := serve(t, NewKey(), jobspec.PortRange{})
-	if _, err := Call(t.Context(), connect(t, NewKey(), "", server, 0), echo, "hello"); !errors.Is(err, ErrUnreachable) || !errors.Is(err, errStranger) {
+	if _, err := Call(t.Context(), connect(t, NewKey(), "", server, 0), echo, "hello"); !errors.Is(err,
+		ErrUnreachable) || !errors.Is(err, errStranger) {
 		t.Errorf("a client trusted another job's server: %v", err)
 	}
 	// These callers do not care whom they reach.
 	otherKey, _ := NewKey().tlsConfig()
 	otherKey.VerifyConnection = nil
 	for _, config := range []*tls.Config{otherKey, {InsecureSkipVerify: true}} {
-		request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, "https://"+server.Address()+string(echo), strings.NewReader(`"hello"`))
+		request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, "https://"+server.Address()+string(echo),
+			strings.NewReader(`"hello"`))
 		if reply, err := (&http.Transport{TLSClientConfig: config}).RoundTrip(request); err == nil {
 			_ = reply.Body.Close()
 			t.Errorf("a stranger got %s", reply.Status)
@@ -109,7 +120,9 @@ func TestListeningKeepsToTheRangeAndToLoopback(t *testing.T) {
 	if address := taken.listener.Addr().String(); !strings.HasPrefix(address, "127.") {
 		t.Errorf("localhost is served on %s", address)
 	}
-	if _, err := Listen(t.Context(), NewKey(), "localhost", jobspec.PortRange{First: taken.Port, Last: taken.Port}); err == nil || !strings.Contains(err.Error(), "treadle.control.ports") {
+	if _, err := Listen(t.Context(), NewKey(), "localhost",
+		jobspec.PortRange{First: taken.Port, Last: taken.Port}); err == nil ||
+		!strings.Contains(err.Error(), "treadle.control.ports") {
 		t.Errorf("got %v", err)
 	}
 	if next, _ := serve(t, NewKey(), jobspec.PortRange{First: taken.Port, Last: 65535}); next.Port <= taken.Port {
@@ -120,12 +133,13 @@ func TestListeningKeepsToTheRangeAndToLoopback(t *testing.T) {
 func TestStorageThatHangsDoesNotKeepAClientFromItsMaster(t *testing.T) {
 	key := NewKey()
 	server, _ := serve(t, key, jobspec.PortRange{})
-	client, _ := NewClient(ClientConfig{Key: key, Address: server.Address(), Locate: func(ctx context.Context) (string, error) {
-		if _, isBounded := ctx.Deadline(); !isBounded {
-			t.Error("the look-up may take for ever")
-		}
-		return "", context.DeadlineExceeded
-	}})
+	client, _ := NewClient(ClientConfig{Key: key, Address: server.Address(),
+		Locate: func(ctx context.Context) (string, error) {
+			if _, isBounded := ctx.Deadline(); !isBounded {
+				t.Error("the look-up may take for ever")
+			}
+			return "", context.DeadlineExceeded
+		}})
 	defer client.Close()
 	client.doubtAddress()
 	if got, err := Call(t.Context(), client, echo, "hello"); got != "hello" {

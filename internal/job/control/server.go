@@ -24,7 +24,8 @@ const (
 // Pings find a dead peer under a call that waits without a deadline. Tables of headers would cost
 // each of a master's connections 5 KB.
 var http2 = http.HTTP2Config{
-	SendPingTimeout: 10 * time.Second, PingTimeout: 15 * time.Second, MaxDecoderHeaderTableSize: 1, MaxEncoderHeaderTableSize: 1,
+	SendPingTimeout: 10 * time.Second, PingTimeout: 15 * time.Second, MaxDecoderHeaderTableSize: 1,
+	MaxEncoderHeaderTableSize: 1,
 }
 
 // Server answers those who hold the job's key.
@@ -114,7 +115,9 @@ func (s smallFrames) Write(answer []byte) (written int, err error) {
 }
 
 // Handle routes an endpoint. The text of the handler's error reaches the caller.
-func Handle[Request, Response any](server *Server, endpoint Endpoint[Request, Response], handler func(context.Context, Request) (Response, error)) {
+func Handle[Request, Response any](
+	server *Server, endpoint Endpoint[Request, Response], handler func(context.Context, Request) (Response, error),
+) {
 	server.routes.HandleFunc("POST "+string(endpoint), func(reply http.ResponseWriter, call *http.Request) {
 		var request Request
 		if err := json.NewDecoder(http.MaxBytesReader(reply, call.Body, maxRequestBytes)).Decode(&request); err != nil {

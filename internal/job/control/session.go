@@ -62,15 +62,17 @@ type answer[Result any] struct {
 
 // HandleRunners routes an endpoint for the runners that have enrolled with an attempt.
 func HandleRunners[Argument, Result any](
-	server *Server, attempt int, endpoint RunnerEndpoint[Argument, Result], handler func(context.Context, Runner, Argument) (Result, Receipt, error),
+	server *Server, attempt int, endpoint RunnerEndpoint[Argument, Result],
+	handler func(context.Context, Runner, Argument) (Result, Receipt, error),
 ) {
-	Handle(server, Endpoint[question[Argument], answer[Result]](endpoint), func(ctx context.Context, asked question[Argument]) (reply answer[Result], err error) {
-		reply.Attempt = attempt
-		if asked.Attempt == attempt {
-			reply.Result, reply.Receipt, err = handler(ctx, asked.Runner, asked.Argument)
-		}
-		return reply, err
-	})
+	Handle(server, Endpoint[question[Argument], answer[Result]](endpoint),
+		func(ctx context.Context, asked question[Argument]) (reply answer[Result], err error) {
+			reply.Attempt = attempt
+			if asked.Attempt == attempt {
+				reply.Result, reply.Receipt, err = handler(ctx, asked.Runner, asked.Argument)
+			}
+			return reply, err
+		})
 }
 
 // A Session carries a runner's calls from one master to the next. It is safe for concurrent use.
@@ -98,13 +100,16 @@ func (s *Session) NoteRun(run int) {
 }
 
 // Ask is [Call] for a runner.
-func Ask[Argument, Result any](ctx context.Context, s *Session, endpoint RunnerEndpoint[Argument, Result], argument Argument) (none Result, _ error) {
+func Ask[Argument, Result any](
+	ctx context.Context, s *Session, endpoint RunnerEndpoint[Argument, Result], argument Argument,
+) (none Result, _ error) {
 	for {
 		attempt, err := s.enrol(ctx)
 		if err != nil {
 			return none, err
 		}
-		reply, err := Call(ctx, s.client, Endpoint[question[Argument], answer[Result]](endpoint), question[Argument]{s.testimony.Runner, attempt, argument})
+		reply, err := Call(ctx, s.client, Endpoint[question[Argument], answer[Result]](endpoint),
+			question[Argument]{s.testimony.Runner, attempt, argument})
 		if err != nil {
 			return none, err
 		}

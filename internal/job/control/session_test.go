@@ -22,7 +22,8 @@ func serveAttempt(t *testing.T, key Key, attempt int) (*Server, <-chan Testimony
 		testimonies <- testimony
 		return attempt, nil
 	})
-	HandleRunners(server, attempt, reflectReceipt, func(_ context.Context, _ Runner, receipt Receipt) (int, Receipt, error) { return attempt, receipt, nil })
+	HandleRunners(server, attempt, reflectReceipt,
+		func(_ context.Context, _ Runner, receipt Receipt) (int, Receipt, error) { return attempt, receipt, nil })
 	return server, testimonies
 }
 
@@ -33,7 +34,9 @@ func TestTheNextMasterIsToldWhatNoCheckpointHas(t *testing.T) {
 	runner := Runner{Task: jobspec.TaskID{Type: "worker"}, Container: "c"}
 	session := NewSession(connect(t, key, first.Address(), next, time.Minute), runner)
 	deed := func(stamp Stamp, slot string) *Deed { return &Deed{stamp, slot, []byte("1")} }
-	for _, receipt := range []Receipt{{Deed: deed(1, "")}, {Deed: deed(3, "step"), Needs: 7}, {Deed: deed(4, ""), Saved: 2}, {Deed: deed(5, "step")}} {
+	for _, receipt := range []Receipt{
+		{Deed: deed(1, "")}, {Deed: deed(3, "step"), Needs: 7}, {Deed: deed(4, ""), Saved: 2}, {Deed: deed(5, "step")},
+	} {
 		if attempt, err := Ask(t.Context(), session, reflectReceipt, receipt); attempt != 1 {
 			t.Fatal(attempt, err)
 		}

@@ -78,9 +78,10 @@ func peek(conn net.Conn) (byte, error) {
 		return 0, err
 	}
 	var first [1]byte
-	err = errors.Join(conn.SetReadDeadline(time.Now().Add(handshakeTimeout)), socket.Read(func(descriptor uintptr) bool {
-		_, _, err := unix.Recvfrom(int(descriptor), first[:], unix.MSG_PEEK) // a server will meet any other fault
-		return !errors.Is(err, unix.EAGAIN)
-	}))
+	err = errors.Join(conn.SetReadDeadline(time.Now().Add(handshakeTimeout)),
+		socket.Read(func(descriptor uintptr) bool {
+			_, _, err := unix.Recvfrom(int(descriptor), first[:], unix.MSG_PEEK) // a server will meet any other fault
+			return !errors.Is(err, unix.EAGAIN)
+		}))
 	return first[0], errors.Join(err, conn.SetReadDeadline(time.Time{}))
 }

@@ -77,7 +77,8 @@ func (s *search) wants(position Position) bool {
 }
 
 func (s *search) matches(line *Event) bool {
-	return (s.Task == "" || s.Task == line.Task.Type || s.Task == line.Task.String()) && (s.Stream == "" || s.Stream == line.Stream) &&
+	return (s.Task == "" || s.Task == line.Task.Type || s.Task == line.Task.String()) &&
+		(s.Stream == "" || s.Stream == line.Stream) &&
 		(s.Text == "" || strings.Contains(strings.ToLower(line.Text), s.Text))
 }
 
@@ -171,7 +172,8 @@ func (b *Browser) noteGap(ctx context.Context, lines []Event, from, to segment) 
 	if missing := int(next.Sequence-last.Sequence-1) - len(events); missing > 0 {
 		lines = append(lines, Event{
 			Position: Position{last.Attempt, last.Sequence + 1}, Time: last.Time, Kind: Notice,
-			Text: fmt.Sprintf("%s of output did not fit in the history (treadle.history.max-log-size)", plural.Count(missing, "line")),
+			Text: fmt.Sprintf("%s of output did not fit in the history (treadle.history.max-log-size)",
+				plural.Count(missing, "line")),
 		})
 	}
 	return lines, err

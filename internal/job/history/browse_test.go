@@ -36,7 +36,12 @@ func TestPagesOfOutputAddUpAcrossAttemptsAndMemory(t *testing.T) {
 		log = NewLog(attempt)
 		archiver := NewArchiver(log, new(Series), store, folder, 1<<20)
 		for i := range 95 {
-			next := Event{Kind: Output, Task: worker(i % 3), Stream: []string{Stdout, Stderr}[i%2], Text: fmt.Sprintf("Line %d.%d", attempt, i)}
+			next := Event{
+				Kind:   Output,
+				Task:   worker(i % 3),
+				Stream: []string{Stdout, Stderr}[i%2],
+				Text:   fmt.Sprintf("Line %d.%d", attempt, i),
+			}
 			all = append(all, next)
 			if i%10 == 0 {
 				log.Append(Event{Kind: Notice})
@@ -50,9 +55,13 @@ func TestPagesOfOutputAddUpAcrossAttemptsAndMemory(t *testing.T) {
 		}
 	}
 	browser := NewBrowser(store, folder, log)
-	for _, query := range []Query{{Lines: 7}, {Lines: 1000}, {Lines: 3, Task: "worker:1", Stream: Stderr}, {Lines: 2, Task: "worker", Text: "lINE 1.4"}} {
+	for _, query := range []Query{
+		{Lines: 7}, {Lines: 1000}, {Lines: 3, Task: "worker:1", Stream: Stderr},
+		{Lines: 2, Task: "worker", Text: "lINE 1.4"},
+	} {
 		want := slices.DeleteFunc(slices.Clone(all), func(e Event) bool {
-			return query.Stream != "" && (e.Stream != Stderr || e.Task != worker(1)) || query.Text != "" && !strings.HasPrefix(e.Text, "Line 1.4")
+			return query.Stream != "" && (e.Stream != Stderr || e.Task != worker(1)) ||
+				query.Text != "" && !strings.HasPrefix(e.Text, "Line 1.4")
 		})
 		if diff := cmp.Diff(textsOf(want), textsOf(pageBackwards(t, browser, query))); diff != "" {
 			t.Errorf("%+v: %s", query, diff)
@@ -61,7 +70,8 @@ func TestPagesOfOutputAddUpAcrossAttemptsAndMemory(t *testing.T) {
 
 	end := must(browser.Read(t.Context(), Query{Lines: 1, Task: "ps"})).End
 	log.Append(line("new"))
-	if got := textsOf(must(browser.Read(t.Context(), Query{Lines: 9, After: end})).Lines); !slices.Equal(got, []string{"new"}) {
+	if got := textsOf(must(browser.Read(t.Context(), Query{Lines: 9, After: end})).Lines); !slices.Equal(got,
+		[]string{"new"}) {
 		t.Errorf("got %q", got)
 	}
 }
@@ -80,7 +90,8 @@ func TestDeletedOutputIsCounted(t *testing.T) {
 	}
 	lines := pageBackwards(t, NewBrowser(store, folder, nil), Query{Lines: 20})
 	notes := textsOf(slices.DeleteFunc(slices.Clone(lines), func(e Event) bool { return e.Kind == Output }))
-	if len(notes) != 1 || !strings.HasPrefix(notes[0], fmt.Sprintf("%d lines of output did not fit", 1000-len(lines)+1)) {
+	if len(notes) != 1 ||
+		!strings.HasPrefix(notes[0], fmt.Sprintf("%d lines of output did not fit", 1000-len(lines)+1)) {
 		t.Errorf("%d lines have %q", len(lines), notes)
 	}
 }
@@ -88,7 +99,8 @@ func TestDeletedOutputIsCounted(t *testing.T) {
 func TestAKnownSecretReachesOnlyFollowers(t *testing.T) {
 	folder, log := t.TempDir(), NewLog(1)
 	log.Hide(strings.NewReplacer("sesame", "***"))
-	log.Append(line("open sesame"), Event{Kind: JobEnded, Text: "sesame", Advice: "sesame", Exit: &Exit{Stderr: []string{"sesame"}}})
+	log.Append(line("open sesame"),
+		Event{Kind: JobEnded, Text: "sesame", Advice: "sesame", Exit: &Exit{Stderr: []string{"sesame"}}})
 	if err := NewArchiver(log, new(Series), store, folder, 1<<20).Flush(t.Context()); err != nil {
 		t.Fatal(err)
 	}
@@ -96,7 +108,8 @@ func TestAKnownSecretReachesOnlyFollowers(t *testing.T) {
 		return strings.Count(string(must(encodeLines(eventFormat, events))), "sesame")
 	}
 	browser := NewBrowser(store, folder, log)
-	shown := slices.Concat(readNew(t, NewReader(store, folder)), log.PublicEvents(), pageBackwards(t, browser, Query{Lines: 9}))
+	shown := slices.Concat(readNew(t, NewReader(store, folder)), log.PublicEvents(),
+		pageBackwards(t, browser, Query{Lines: 9}))
 	if len(shown) != 4 || count(shown) > 0 || len(pageBackwards(t, browser, Query{Lines: 9, Text: "sesa"})) > 0 {
 		t.Errorf("got %+v", shown)
 	}

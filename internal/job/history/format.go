@@ -40,7 +40,8 @@ func decodeLines[Line any](kind format, content []byte) (lines []Line, _ error) 
 		if number > 1 {
 			var line Line
 			if err := json.Unmarshal(text, &line); err != nil {
-				return nil, fmt.Errorf("line %d is damaged; without this file, the rest of the history opens: %w", number, err)
+				return nil, fmt.Errorf("line %d is damaged; without this file, the rest of the history opens: %w",
+					number, err)
 			}
 			lines = append(lines, line)
 			continue

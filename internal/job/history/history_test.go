@@ -33,7 +33,9 @@ func readNew(t *testing.T, reader *Reader) (events []Event) {
 }
 
 func line(text string) Event {
-	return Event{Time: time.Unix(1, 0).UTC(), Kind: Output, Task: jobspec.TaskID{Type: "worker"}, Stream: Stdout, Text: text}
+	return Event{
+		Time: time.Unix(1, 0).UTC(), Kind: Output, Task: jobspec.TaskID{Type: "worker"}, Stream: Stdout, Text: text,
+	}
 }
 
 // testdata/v1 was written by a real job. It must open whole in every release.
@@ -44,7 +46,8 @@ func TestVersion1OpensWhole(t *testing.T) {
 	for _, event := range events {
 		kinds = append(kinds, event.Kind)
 	}
-	if diff := cmp.Diff([]Kind{JobStarted, TaskAllocated, TaskReady, TaskStarted, Warning, Output, TaskEnded, JobEnded}, kinds); diff != "" {
+	if diff := cmp.Diff([]Kind{JobStarted, TaskAllocated, TaskReady, TaskStarted, Warning, Output, TaskEnded, JobEnded},
+		kinds); diff != "" {
 		t.Fatal(diff)
 	}
 	checkNothingIsLost(t, folder, string(must(encodeLines(eventFormat, events))))
@@ -62,7 +65,8 @@ func checkNothingIsLost(t *testing.T, folder, rewritten string) {
 }
 
 func TestANewerVersionIsRefused(t *testing.T) {
-	if _, err := decodeLines[Event](eventFormat, []byte(`{"format":"treadle-history","version":2}`)); err == nil || !strings.Contains(err.Error(), "newer Treadle") {
+	if _, err := decodeLines[Event](eventFormat, []byte(`{"format":"treadle-history","version":2}`)); err == nil ||
+		!strings.Contains(err.Error(), "newer Treadle") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -112,8 +116,10 @@ func TestStoredOutputIsBoundedAndKeepsBothEnds(t *testing.T) {
 			lines = append(lines, event.Text)
 		}
 	}
-	if len(lines)*504 > budget || lines[0][:4] != "0000" || lines[len(lines)-1][:4] != "1999" || len(events)-len(lines) != 20 {
-		t.Errorf("%d lines, from %.4s to %.4s, and %d other events are left", len(lines), lines[0], lines[len(lines)-1], len(events)-len(lines))
+	if len(lines)*504 > budget || lines[0][:4] != "0000" || lines[len(lines)-1][:4] != "1999" ||
+		len(events)-len(lines) != 20 {
+		t.Errorf("%d lines, from %.4s to %.4s, and %d other events are left",
+			len(lines), lines[0], lines[len(lines)-1], len(events)-len(lines))
 	}
 }
 
@@ -124,7 +130,8 @@ func TestOutputInMemoryIsBoundedAndEventsAreKept(t *testing.T) {
 		log.Append(big)
 	}
 	events := must(log.After(t.Context(), Position{}, 1))
-	if len(events) != 2 || events[0].Kind != JobStarted || events[1].Sequence < 30 || log.outputBytes > recentOutputBytes {
+	if len(events) != 2 || events[0].Kind != JobStarted || events[1].Sequence < 30 ||
+		log.outputBytes > recentOutputBytes {
 		t.Errorf("got %d events, with %d bytes held", len(events), log.outputBytes)
 	}
 }
@@ -159,10 +166,12 @@ func TestALongHistoryIsReadInPartsOrWithoutItsOutput(t *testing.T) {
 	}
 	var parts []string
 	err := NewReader(store, folder).ReadNew(t.Context(), func(events []Event) { parts = append(parts, texts(events)) })
-	if diff := cmp.Diff([]string{"before 0 after ", "before 1 after ", "before 2 after ", "before 3 after "}, parts); diff != "" || err != nil {
+	if diff := cmp.Diff([]string{"before 0 after ", "before 1 after ", "before 2 after ", "before 3 after "},
+		parts); diff != "" || err != nil {
 		t.Error(err, diff)
 	}
-	if all, ends := texts(must(ReadEvents(t.Context(), store, folder))), texts(must(ReadEnds(t.Context(), store, folder))); all != "0 1 2 3 " || ends != "0 3 " {
+	if all, ends := texts(must(ReadEvents(t.Context(), store, folder))),
+		texts(must(ReadEnds(t.Context(), store, folder))); all != "0 1 2 3 " || ends != "0 3 " {
 		t.Errorf("got %q and %q", all, ends)
 	}
 }

@@ -101,7 +101,9 @@ func (l *Log) after(position Position, maxBytes int) (_ []Event, grown <-chan st
 	size := 0
 	if end := slices.IndexFunc(output, func(e Event) bool { size += e.Footprint(); return size > maxBytes }); end >= 0 {
 		output = output[:end+1]
-		events = events[:sort.Search(len(events), func(i int) bool { return events[i].Sequence > output[end].Sequence })]
+		events = events[:sort.Search(len(events), func(i int) bool {
+			return events[i].Sequence > output[end].Sequence
+		})]
 	}
 	found := slices.Concat(events, output)
 	sortEvents(found)

@@ -56,7 +56,8 @@ func (s *Summary) phases() []Phase {
 		end        time.Time
 		isOptional bool
 	}{
-		{Staging, s.Accepted, true}, {Queueing, master, false}, {Allocating, allocated, false}, {Launching, started, false},
+		{Staging, s.Accepted, true}, {Queueing, master, false}, {Allocating, allocated, false},
+		{Launching, started, false},
 		{Initializing, s.fed(started), true}, {Working, worked, false}, {Finishing, time.Time{}, false},
 	} {
 		if from.IsZero() || next.end.IsZero() && next.isOptional {
@@ -84,7 +85,8 @@ func (s *Summary) fed(started time.Time) time.Time {
 	slowest := map[string]time.Time{}
 	for _, run := range s.Runs {
 		kind := run.Task.Type
-		if !s.IsTracked(kind) || kind == jobspec.Evaluator || run.Allocated.After(started) || run.Restarts > 0 || run.Usage.FirstBatchSeconds == 0 {
+		if !s.IsTracked(kind) || kind == jobspec.Evaluator || run.Allocated.After(started) || run.Restarts > 0 ||
+			run.Usage.FirstBatchSeconds == 0 {
 			continue
 		}
 		batch := after(run.Started, run.Usage.FirstBatchSeconds)

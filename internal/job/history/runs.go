@@ -64,7 +64,13 @@ func (b runBook) open(event Event) *Run {
 
 // begin stays in the last run's container unless the event names one.
 func (b runBook) begin(event Event) *Run {
-	run := Run{RunID: RunID{Task: event.Task}, Host: event.Host, Container: event.Container, Allocated: event.Time, Points: []Point{}}
+	run := Run{
+		RunID:     RunID{Task: event.Task},
+		Host:      event.Host,
+		Container: event.Container,
+		Allocated: event.Time,
+		Points:    []Point{},
+	}
 	if before := b.last(event.Task); before != nil {
 		before.conclude(event.Time, Stopped)
 		run.Restarts, run.Resources = before.Restarts, before.Resources
@@ -72,7 +78,8 @@ func (b runBook) begin(event Event) *Run {
 			run.Restarts++
 		}
 		if run.Container == "" {
-			run.Host, run.Container, run.Allocated, run.Ready = before.Host, before.Container, before.Ended, before.Ended
+			run.Host, run.Container, run.Allocated, run.Ready = before.Host, before.Container, before.Ended,
+				before.Ended
 		}
 	}
 	if event.Resources != nil {

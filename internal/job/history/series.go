@@ -37,10 +37,14 @@ type Point struct {
 }
 
 // PointColumns names the numbers of a point in JSON, where it is an array. More may be added at the end.
-var PointColumns = []string{"seconds", "cpu_seconds", "memory_mb", "gpu_seconds", "gpu_memory_mb", "rows", "input_wait_seconds"}
+var PointColumns = []string{
+	"seconds", "cpu_seconds", "memory_mb", "gpu_seconds", "gpu_memory_mb", "rows", "input_wait_seconds",
+}
 
 func (p *Point) columns() []*float64 {
-	return []*float64{&p.Seconds, &p.CPUSeconds, &p.MemoryMB, &p.GPUSeconds, &p.GPUMemoryMB, &p.Rows, &p.InputWaitSeconds}
+	return []*float64{
+		&p.Seconds, &p.CPUSeconds, &p.MemoryMB, &p.GPUSeconds, &p.GPUMemoryMB, &p.Rows, &p.InputWaitSeconds,
+	}
 }
 
 // MarshalJSON implements json.Marshaler.
@@ -82,7 +86,8 @@ type Track struct {
 // add keeps the points a step apart, but for the last, which is always the latest.
 func (t *Track) add(point Point, step float64) {
 	if last := len(t.Points) - 1; last > 0 && t.Points[last].Seconds-t.Points[last-1].Seconds < step {
-		point.MemoryMB, point.GPUMemoryMB = max(point.MemoryMB, t.Points[last].MemoryMB), max(point.GPUMemoryMB, t.Points[last].GPUMemoryMB)
+		point.MemoryMB, point.GPUMemoryMB = max(point.MemoryMB, t.Points[last].MemoryMB),
+			max(point.GPUMemoryMB, t.Points[last].GPUMemoryMB)
 		t.Points = t.Points[:last]
 	}
 	t.Points = append(t.Points, point)
@@ -153,7 +158,8 @@ func (s *Series) snapshot() (tracks []Track, changes int) {
 }
 
 func compareRuns(a, b RunID) int {
-	return cmp.Or(cmp.Compare(a.Task.Type, b.Task.Type), cmp.Compare(a.Task.Index, b.Task.Index), cmp.Compare(a.Restarts, b.Restarts))
+	return cmp.Or(cmp.Compare(a.Task.Type, b.Task.Type), cmp.Compare(a.Task.Index, b.Task.Index),
+		cmp.Compare(a.Restarts, b.Restarts))
 }
 
 // load takes in the stored tracks, and returns the files that had them.

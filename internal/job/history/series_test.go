@@ -21,7 +21,15 @@ const week = 7 * 24 * time.Hour
 func worker(index int) jobspec.TaskID { return jobspec.TaskID{Type: jobspec.Worker, Index: index} }
 
 func steadyPoint(seconds float64) Point {
-	return Point{Seconds: seconds, CPUSeconds: 1.731 * seconds, MemoryMB: 9000, GPUSeconds: 0.817 * seconds, GPUMemoryMB: 15000, Rows: 123456 * seconds, InputWaitSeconds: 0.013 * seconds}
+	return Point{
+		Seconds:          seconds,
+		CPUSeconds:       1.731 * seconds,
+		MemoryMB:         9000,
+		GPUSeconds:       0.817 * seconds,
+		GPUMemoryMB:      15000,
+		Rows:             123456 * seconds,
+		InputWaitSeconds: 0.013 * seconds,
+	}
 }
 
 func TestThinningKeepsTotalsPeaksAndAnEvenPace(t *testing.T) {
@@ -34,7 +42,8 @@ func TestThinningKeepsTotalsPeaksAndAnEvenPace(t *testing.T) {
 		series.Add(RunID{Task: worker(0)}, Usage{}, point, point) // heartbeats repeat a sample
 	}
 	points := series.Tracks()[0].Points
-	if len(points) > mostPointsOfTrack || len(points) < mostPointsOfTrack/3 || points[len(points)-1] != steadyPoint(week.Seconds()) {
+	if len(points) > mostPointsOfTrack || len(points) < mostPointsOfTrack/3 ||
+		points[len(points)-1] != steadyPoint(week.Seconds()) {
 		t.Fatalf("%d points end with %+v", len(points), points[len(points)-1])
 	}
 	for i := 1; i < len(points); i++ {
@@ -117,7 +126,8 @@ func TestTheNextMasterCarriesTheSeriesOnInOneFile(t *testing.T) {
 		}
 	}
 	got := must(Load(t.Context(), store, folder)).Runs[0]
-	if diff := cmp.Diff([]Point{{Seconds: 1}, {Seconds: 2}, {Seconds: 3}}, got.Points); diff != "" || got.Usage.Rows != 3 {
+	if diff := cmp.Diff([]Point{{Seconds: 1}, {Seconds: 2}, {Seconds: 3}}, got.Points); diff != "" ||
+		got.Usage.Rows != 3 {
 		t.Error(got.Usage, diff)
 	}
 	if files := must(filepath.Glob(folder + "/series-*")); len(files) != 1 {
@@ -130,14 +140,16 @@ func TestSeriesVersion1OpensWhole(t *testing.T) {
 	folder := must(filepath.Abs("testdata/series-v1"))
 	var series Series
 	must(series.load(t.Context(), store, folder))
-	checkNothingIsLost(t, folder, string(must(encodeLines(seriesFormat, series.Tracks())))+string(must(encodeLines(eventFormat, readNew(t, NewReader(store, folder))))))
+	checkNothingIsLost(t, folder, string(must(encodeLines(seriesFormat, series.Tracks())))+
+		string(must(encodeLines(eventFormat, readNew(t, NewReader(store, folder))))))
 
 	summary := must(Load(t.Context(), store, folder))
 	if summary.State != "succeeded" || len(summary.Runs) != 4 || summary.FirstFailure.Task != worker(1) {
 		t.Fatalf("got %+v", summary)
 	}
 	for _, run := range summary.Runs {
-		if last := run.Points[len(run.Points)-1]; last.Rows == 0 || last.Rows != float64(run.Usage.Rows) || last.GPUSeconds == 0 {
+		if last := run.Points[len(run.Points)-1]; last.Rows == 0 || last.Rows != float64(run.Usage.Rows) ||
+			last.GPUSeconds == 0 {
 			t.Errorf("%v ends with %+v", run.RunID, last)
 		}
 	}
@@ -158,7 +170,9 @@ func TestAHistoryThatIsCutAnywhereOpens(t *testing.T) {
 			if _, err := Load(t.Context(), store, folder); err != nil {
 				t.Fatalf("with %d bytes: %v", length, err)
 			}
-			kind := map[bool]format{true: seriesFormat, false: eventFormat}[strings.HasPrefix(filepath.Base(name), seriesStream)]
+			kind := map[bool]format{
+				true: seriesFormat, false: eventFormat,
+			}[strings.HasPrefix(filepath.Base(name), seriesStream)]
 			if lines, want := must(decodeLines[any](kind, cut)), strings.Count(string(cut), "\n")-1; len(lines) < want {
 				t.Fatalf("%d bytes of %s give %d lines of %d", length, name, len(lines), want)
 			}
@@ -171,12 +185,14 @@ func TestAHistoryThatIsCutAnywhereOpens(t *testing.T) {
 
 func TestDamagedSamplesHideNothingElse(t *testing.T) {
 	folder := t.TempDir()
-	err := errors.Join(os.CopyFS(folder, os.DirFS("testdata/v1")), os.WriteFile(folder+"/series-001-000001.jsonl", []byte("damaged\n"), 0o600))
+	err := errors.Join(os.CopyFS(folder, os.DirFS("testdata/v1")),
+		os.WriteFile(folder+"/series-001-000001.jsonl", []byte("damaged\n"), 0o600))
 	if err != nil {
 		t.Fatal(err)
 	}
 	summary := must(Load(t.Context(), store, folder))
-	if last := summary.Messages[len(summary.Messages)-1]; summary.FirstFailure == nil || !strings.Contains(last.Text, "series-001-000001.jsonl") {
+	if last := summary.Messages[len(summary.Messages)-1]; summary.FirstFailure == nil ||
+		!strings.Contains(last.Text, "series-001-000001.jsonl") {
 		t.Errorf("got %+v", summary)
 	}
 }

@@ -79,7 +79,8 @@ func Load(ctx context.Context, store *storage.Store, folder string) (*Summary, e
 	_, err = series.load(ctx, store, folder)
 	summary := Summarise(events, series.Tracks())
 	if _, isUnreadable := errors.AsType[formatError](err); isUnreadable {
-		summary.Messages = append(summary.Messages, Event{Time: summary.Until, Kind: Warning, Text: "the job's samples are left out: " + err.Error()})
+		summary.Messages = append(summary.Messages,
+			Event{Time: summary.Until, Kind: Warning, Text: "the job's samples are left out: " + err.Error()})
 	} else if err != nil {
 		return nil, err
 	}
@@ -89,7 +90,9 @@ func Load(ctx context.Context, store *storage.Store, folder string) (*Summary, e
 
 // Summarise takes everything but output, in order. Any part of it may be missing.
 func Summarise(events []Event, tracks []Track) *Summary {
-	s := &Summary{State: Unfinished, Masters: []Master{}, Runs: []Run{}, Messages: []Event{}, PointColumns: PointColumns}
+	s := &Summary{
+		State: Unfinished, Masters: []Master{}, Runs: []Run{}, Messages: []Event{}, PointColumns: PointColumns,
+	}
 	runs := runBook{summary: s, latest: map[jobspec.TaskID]int{}}
 	var echoes Echoes
 	for _, event := range events {
@@ -164,8 +167,9 @@ func (s *Summary) firstFailure() *Event {
 		return restart // of a stall, if there is one
 	}
 	return &Event{
-		Time: first.Ended, Kind: TaskEnded, Task: first.Task, Host: first.Host, Result: Failed, Exit: first.Exit, Restarts: first.Restarts,
-		Text: fmt.Sprintf("%s on %s failed: %s", first.Task, first.Host, first.Cause),
+		Time: first.Ended, Kind: TaskEnded, Task: first.Task, Host: first.Host, Result: Failed, Exit: first.Exit,
+		Restarts: first.Restarts,
+		Text:     fmt.Sprintf("%s on %s failed: %s", first.Task, first.Host, first.Cause),
 	}
 }
 

@@ -25,7 +25,8 @@ func outline(s *Summary) (lines []string) {
 	}
 	for _, run := range s.Runs {
 		lines = append(lines, fmt.Sprint(run.Task, " #", run.Restarts, " ", run.Container, " ",
-			clock(run.Allocated), " ", clock(run.Ready), " ", clock(run.Started), " ", clock(run.Ended), " ", run.Result))
+			clock(run.Allocated), " ", clock(run.Ready), " ", clock(run.Started), " ", clock(run.Ended), " ",
+			run.Result))
 	}
 	return lines
 }
@@ -44,15 +45,27 @@ func TestSummaries(t *testing.T) {
 	}{
 		"a restart in the same container": {
 			[]Event{
-				{Time: second(20), Kind: TaskEnded, Task: worker(0), Result: Failed, Usage: &Usage{FirstBatchSeconds: 3}},
+				{
+					Time:   second(20),
+					Kind:   TaskEnded,
+					Task:   worker(0),
+					Result: Failed,
+					Usage:  &Usage{FirstBatchSeconds: 3},
+				},
 				{Time: second(21), Kind: TaskStarted, Task: worker(0), Restarts: 1},
 				{Time: second(30), Kind: TaskEnded, Task: worker(0), Result: Succeeded},
 				{Time: second(32), Kind: JobEnded, Result: Succeeded},
 			},
-			[]string{"initializing 7-10", "working 10-30", "finishing 30-32", "worker:0 #0 a 4 6 7 20 failed", "worker:0 #1 a 20 20 21 30 succeeded"},
+			[]string{
+				"initializing 7-10", "working 10-30", "finishing 30-32", "worker:0 #0 a 4 6 7 20 failed",
+				"worker:0 #1 a 20 20 21 30 succeeded",
+			},
 		},
 		"an adopted task is one run": {
-			[]Event{{Time: second(15), Kind: JobStarted}, {Time: second(16), Kind: TaskAdopted, Task: worker(0), Container: "a"}},
+			[]Event{
+				{Time: second(15), Kind: JobStarted},
+				{Time: second(16), Kind: TaskAdopted, Task: worker(0), Container: "a"},
+			},
 			[]string{"working 7-16", "worker:0 #0 a 4 6 7 - "},
 		},
 		"an end that only the next master tells": {
@@ -77,7 +90,9 @@ func TestSummaries(t *testing.T) {
 
 func TestPhasesEndWhereTheJobDidAndNeverRunBackwards(t *testing.T) {
 	job := &Job{ID: "job", Submitted: second(5), Accepted: second(1)} // the client's clock is ahead
-	got := outline(Summarise([]Event{{Time: second(3), Kind: JobStarted, Job: job}, {Time: second(60), Kind: JobEnded, Result: Failed}}, nil))
+	got := outline(Summarise([]Event{
+		{Time: second(3), Kind: JobStarted, Job: job}, {Time: second(60), Kind: JobEnded, Result: Failed},
+	}, nil))
 	if diff := cmp.Diff([]string{"staging 5-5", "queueing 5-5", "allocating 5-60"}, got); diff != "" {
 		t.Error(diff)
 	}
@@ -105,7 +120,13 @@ func TestStartUpEndsWithTheFirstTypeThatIsFed(t *testing.T) {
 	events := []Event{{Time: second(0), Kind: JobStarted, Job: &Job{ID: "job", Submitted: second(0)}}}
 	for task, firstBatch := range map[jobspec.TaskID]float64{worker(0): 4, worker(1): 6, {Type: jobspec.Chief}: 90} {
 		events = append(events, Event{Time: second(1), Kind: TaskStarted, Task: task},
-			Event{Time: second(100), Kind: TaskEnded, Task: task, Result: Succeeded, Usage: &Usage{FirstBatchSeconds: firstBatch}})
+			Event{
+				Time:   second(100),
+				Kind:   TaskEnded,
+				Task:   task,
+				Result: Succeeded,
+				Usage:  &Usage{FirstBatchSeconds: firstBatch},
+			})
 	}
 	if got := outline(Summarise(events, nil)); got[3] != "initializing 1-7" {
 		t.Errorf("got %q", got)

@@ -65,7 +65,9 @@ func start(folder, logFile string, args, variables []string, whenOrphaned syscal
 	if err := command.Start(); err != nil {
 		return nil, err
 	}
-	process := &Process{command: command, log: log.Name(), trace: traceOf(command.Process.Pid), done: make(chan struct{})}
+	process := &Process{
+		command: command, log: log.Name(), trace: traceOf(command.Process.Pid), done: make(chan struct{}),
+	}
 	go process.wait()
 	return process, nil
 }
@@ -73,7 +75,8 @@ func start(folder, logFile string, args, variables []string, whenOrphaned syscal
 func (p *Process) wait() {
 	defer close(p.done)
 	// Until the leader is reaped, no other group can have its id.
-	for unix.Waitid(unix.P_PID, p.command.Process.Pid, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil) == unix.EINTR { //nolint:revive // the call is the loop's work
+	for unix.Waitid(unix.P_PID, p.command.Process.Pid, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT,
+		nil) == unix.EINTR { //nolint:revive // the call is the loop's work
 	}
 	p.Kill()
 	p.mu.Lock()

@@ -32,7 +32,8 @@ func traceOf(pid int) Trace {
 	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	trace := Trace{Host: host, Namespace: namespace, PID: pid}
 	const state, startTime = 0, 19 // the fields after the command's name
-	if fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:])); len(fields) > startTime && fields[state] != "Z" {
+	if fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:])); len(fields) > startTime &&
+		fields[state] != "Z" {
 		trace.Birth = strings.TrimSpace(string(boot)) + "/" + fields[startTime]
 	}
 	return trace

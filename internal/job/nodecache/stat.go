@@ -42,7 +42,9 @@ func (s *statter) stat(path string) (attributes, stamp, error) {
 	if err := unix.Fstatat(s.descriptor, name, &status, unix.AT_SYMLINK_NOFOLLOW); err != nil {
 		return attributes{}, stamp{}, &fs.PathError{Op: "stat", Path: path, Err: err}
 	}
-	return attributes{fs.FileMode(status.Mode).Perm(), status.Size, status.Mtim.Nano()}, stamp{status.Ino, status.Ctim.Nano()}, nil
+	return attributes{
+		fs.FileMode(status.Mode).Perm(), status.Size, status.Mtim.Nano(),
+	}, stamp{status.Ino, status.Ctim.Nano()}, nil
 }
 
 func (s *statter) close() {

@@ -95,7 +95,10 @@ func Settings(settings map[string]string, variables ...map[string]string) map[st
 			var named []string
 			for item := range strings.SplitSeq(value, ",") {
 				name, rest, _ := strings.Cut(strings.TrimSpace(item), "=")
-				if rest == Mask || slices.ContainsFunc(variables, func(known map[string]string) bool { _, has := known[name]; return has }) {
+				if rest == Mask || slices.ContainsFunc(variables, func(known map[string]string) bool {
+					_, has := known[name]
+					return has
+				}) {
 					named = append(named, name+"="+Mask)
 				}
 			}

@@ -42,10 +42,12 @@ func TestOrdinaryTextIsKept(t *testing.T) {
 
 func TestSettings(t *testing.T) {
 	got := Settings(map[string]string{
-		"db.password": "swordfish", "command": "x.py -p swordfish", "tony.execution.envs": "A=1,B=x,y,QUJD==", "tony.worker.memory": "2g", "fs.token": "",
+		"db.password": "swordfish", "command": "x.py -p swordfish", "tony.execution.envs": "A=1,B=x,y,QUJD==",
+		"tony.worker.memory": "2g", "fs.token": "",
 	}, map[string]string{"A": "1", "B": "x,y,QUJD=="})
 	want := map[string]string{
-		"db.password": Mask, "command": "x.py -p " + Mask, "tony.execution.envs": "A=" + Mask + ",B=" + Mask, "tony.worker.memory": "2g", "fs.token": "",
+		"db.password": Mask, "command": "x.py -p " + Mask, "tony.execution.envs": "A=" + Mask + ",B=" + Mask,
+		"tony.worker.memory": "2g", "fs.token": "",
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
@@ -61,7 +63,8 @@ func TestKnownValuesAreMaskedWhole(t *testing.T) {
 
 func TestOnlySureSecretsAreFound(t *testing.T) {
 	variables := map[string]string{
-		"MY_TOKEN": "abcdef", "WANDB_KEY": "a1b2c3d4", "SORT_KEY": "timestamp", "GOOGLE_APPLICATION_CREDENTIALS": "/etc/key.json", "DB": "mysql://u:hunter2@h", "A": "plain-value",
+		"MY_TOKEN": "abcdef", "WANDB_KEY": "a1b2c3d4", "SORT_KEY": "timestamp",
+		"GOOGLE_APPLICATION_CREDENTIALS": "/etc/key.json", "DB": "mysql://u:hunter2@h", "A": "plain-value",
 	}
 	got := Find(variables, "x.py --api-key 'opensesame' --label_key species --token $MY_TOKEN")
 	if diff := cmp.Diff([]string{"a1b2c3d4", "abcdef", "hunter2", "opensesame"}, got); diff != "" {

@@ -22,7 +22,9 @@ func Build(flags *Flags) (_ *Spec, warnings []string, _ error) {
 		// As in TonY nothing is quoted: the parts are shell text.
 		command = strings.TrimSpace(interpreter + " " + flags.Executes + " " + flags.TaskParams)
 	}
-	values, err := gather(flags, map[string]string{commandKey: command, logDirKey: flags.LogDir, principalKey: flags.Principal, keytabKey: flags.Keytab})
+	values, err := gather(flags, map[string]string{
+		commandKey: command, logDirKey: flags.LogDir, principalKey: flags.Principal, keytabKey: flags.Keytab,
+	})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -36,7 +38,11 @@ func Build(flags *Flags) (_ *Spec, warnings []string, _ error) {
 	d.Gang, d.CommandTimeout = d.mode == "GANG", cmp.Or(d.CommandTimeout, d.oldCommandTimeout)
 	d.serversInMaster = d.serversInMaster && !flags.Local // where every task is the master's child
 	d.addSidecar(cmp.Or(d.sidecarInterpreter, interpreter, defaultInterpreter(flags)))
-	for _, step := range []func() error{d.addTypes, d.hostServers, d.checkFramework, d.checkCaps, d.checkKeytab, func() error { return d.addVariables(flags) }} {
+	for _, step := range []func() error{
+		d.addTypes, d.hostServers, d.checkFramework, d.checkCaps, d.checkKeytab, func() error {
+			return d.addVariables(flags)
+		},
+	} {
 		if err := step(); err != nil {
 			return nil, d.warnings, err
 		}

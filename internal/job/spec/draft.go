@@ -64,7 +64,9 @@ func IsTypeName(name string) bool { return typeName.MatchString(name) }
 var (
 	typeName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]*$`)
 	// notTypes follow "tony." in other keys.
-	notTypes = []string{Solo, "application", "container", "containers", "docker", "execution", "history", "task", "yarn"}
+	notTypes = []string{
+		Solo, "application", "container", "containers", "docker", "execution", "history", "task", "yarn",
+	}
 )
 
 func (d *draft) settings(t *typeDraft, g *groupDraft) (all []setting) {
@@ -190,7 +192,9 @@ func suggestKey(table []setting, key string) string {
 	}
 	// Each of our keys looks like one of TonY's, so the prefix is easily confused.
 	_, rest, _ := strings.Cut(key, ".")
-	if at := slices.IndexFunc(keys, func(known string) bool { return known == "tony."+rest || known == "treadle."+rest }); at >= 0 {
+	if at := slices.IndexFunc(keys, func(known string) bool {
+		return known == "tony."+rest || known == "treadle."+rest
+	}); at >= 0 {
 		return keys[at]
 	}
 	return spelling.Nearest(key, keys)

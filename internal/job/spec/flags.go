@@ -153,7 +153,9 @@ func unknownFlag(strays []string, taskParams string, table []flag) error {
 		names = append(names, known.name)
 	}
 	meant := spelling.Nearest(name, names)
-	if at := slices.IndexFunc(names, func(known string) bool { return strings.HasPrefix(known, name) }); meant == "" && name != "" && at >= 0 {
+	if at := slices.IndexFunc(names, func(known string) bool {
+		return strings.HasPrefix(known, name)
+	}); meant == "" && name != "" && at >= 0 {
 		meant = names[at]
 	}
 	advice := "`treadle submit --help` lists them."
@@ -162,5 +164,6 @@ func unknownFlag(strays []string, taskParams string, table []flag) error {
 	} else if meant != "" {
 		advice = "did you mean --" + meant + "?"
 	}
-	return Usagef("%q is not a flag of submit; %s If it is for your script, write %s", arg, advice, suggestTaskParams(strays, taskParams))
+	return Usagef("%q is not a flag of submit; %s If it is for your script, write %s",
+		arg, advice, suggestTaskParams(strays, taskParams))
 }

@@ -26,9 +26,11 @@ func (d *draft) hostServers() error {
 	case d.given("tony.ps.node-label") && servers.Label != cmp.Or(d.AMLabel, d.Label):
 		return Usagef(refusal + "so tony.ps.node-label cannot be met; set tony.am.node-label instead")
 	case d.given("tony.ps.placement-spec") || d.given("tony.ps.allocation-tags"):
-		return Usagef(refusal + "which has neither constraints nor tags; remove tony.ps.placement-spec and tony.ps.allocation-tags")
+		return Usagef(refusal +
+			"which has neither constraints nor tags; remove tony.ps.placement-spec and tony.ps.allocation-tags")
 	case servers.Image != d.AMImage:
-		return Usagef(refusal+"whose Docker image is %s and not their %s; set tony.docker.am.image and tony.docker.ps.image alike",
+		return Usagef(refusal+
+			"whose Docker image is %s and not their %s; set tony.docker.am.image and tony.docker.ps.image alike",
 			cmp.Or(d.AMImage, "none"), cmp.Or(servers.Image, "none"))
 	}
 	// Servers that outgrow the container would otherwise have the gang start again without end.

@@ -18,7 +18,8 @@ func sentence(help string) string { return strings.ToUpper(help[:1]) + help[1:] 
 func flagTable() string {
 	table := "| Flag | Meaning |\n|---|---|\n"
 	for _, each := range new(Flags).table() {
-		table += fmt.Sprintf("| `%s` | %s |\n", strings.TrimSpace("--"+each.name+" "+each.argument), sentence(each.help))
+		table += fmt.Sprintf("| `%s` | %s |\n",
+			strings.TrimSpace("--"+each.name+" "+each.argument), sentence(each.help))
 	}
 	return table
 }
@@ -33,7 +34,8 @@ func settingTables() string {
 		for _, each := range section.settings {
 			switch {
 			case each.set == nil:
-				table += fmt.Sprintf("| `%s` | %s |\n", each.key, strings.Replace(sentence(each.help), "Yarn.", "yarn.", 1))
+				table += fmt.Sprintf("| `%s` | %s |\n",
+					each.key, strings.Replace(sentence(each.help), "Yarn.", "yarn.", 1))
 			case each.fallback == "":
 				table += fmt.Sprintf("| `%s` | | %s |\n", each.key, each.help)
 			default:

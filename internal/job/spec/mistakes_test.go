@@ -8,8 +8,11 @@ import (
 )
 
 func TestASmallPlainNumberIsNotTakenForMegabytes(t *testing.T) {
-	for _, key := range []string{"tony.worker.memory", "tony.ps.memory", "tony.am.memory", "tony.task.max-total-memory"} {
-		if _, err := Settings(&Flags{Conf: []string{key + "=4"}}); err == nil || !strings.Contains(err.Error(), "write 4g for gigabytes, or 4m") {
+	for _, key := range []string{
+		"tony.worker.memory", "tony.ps.memory", "tony.am.memory", "tony.task.max-total-memory",
+	} {
+		if _, err := Settings(&Flags{Conf: []string{key + "=4"}}); err == nil ||
+			!strings.Contains(err.Error(), "write 4g for gigabytes, or 4m") {
 			t.Errorf("%s: got %v", key, err)
 		}
 	}

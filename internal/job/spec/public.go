@@ -18,7 +18,9 @@ func (d *draft) publicSettings() hadoopconf.Conf {
 		_, isShipped := shipped[key]
 		value, isOurs := d.Settings.Get(key), strings.HasPrefix(key, "tony.") || strings.HasPrefix(key, "treadle.")
 		// A key of the user's own is as secret as the variable that ${…} has put it in.
-		isInVariable := !isOurs && slices.ContainsFunc(variables, func(variable string) bool { return strings.Contains(variable, value) })
+		isInVariable := !isOurs && slices.ContainsFunc(variables, func(variable string) bool {
+			return strings.Contains(variable, value)
+		})
 		if value != "" && (!isShipped || isInVariable) {
 			settings[key], secrets = redact.Mask, append(secrets, value)
 		}
@@ -39,7 +41,8 @@ func (d *draft) secrets() []string {
 	secrets, shipped := redact.Find(d.Env, commands...), d.Settings.WithoutSecrets()
 	texts := strings.Join(slices.AppendSeq(commands, maps.Values(d.Env)), "\x00")
 	for key := range d.Settings {
-		if _, isShipped := shipped[key]; !isShipped && d.Settings.Get(key) != "" && strings.Contains(texts, d.Settings.Get(key)) {
+		if _, isShipped := shipped[key]; !isShipped && d.Settings.Get(key) != "" &&
+			strings.Contains(texts, d.Settings.Get(key)) {
 			secrets = append(secrets, d.Settings.Get(key))
 		}
 	}

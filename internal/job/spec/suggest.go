@@ -14,7 +14,9 @@ func OpenFlag(args []string, word string) (name, value string, isValue bool) {
 	if len(args) > 0 {
 		last := args[len(args)-1]
 		name = strings.TrimLeft(last, "-")
-		if name != last && slices.ContainsFunc(new(Flags).table(), func(f flag) bool { return f.name == name && f.argument != "" }) {
+		if name != last && slices.ContainsFunc(new(Flags).table(), func(f flag) bool {
+			return f.name == name && f.argument != ""
+		}) {
 			return name, word, true
 		}
 	}

@@ -31,7 +31,8 @@ func (d *draft) addSidecar(interpreter string) {
 	}
 	board := d.typeNamed(TensorBoard)
 	board.Instances = 1
-	board.Command = cmp.Or(board.Command, interpreter+` "$`+BoardMainVariable+`" "$`+BoardSourceVariable+`" --port "$TB_PORT"`)
+	board.Command = cmp.Or(board.Command,
+		interpreter+` "$`+BoardMainVariable+`" "$`+BoardSourceVariable+`" --port "$TB_PORT"`)
 	if !d.given("tony.tensorboard.vcores") {
 		board.Resources.VCores = 2
 	}
@@ -57,10 +58,13 @@ func (d *draft) addTypes() error {
 		}
 	}
 	if !slices.ContainsFunc(d.Types, func(t TaskType) bool { return t.Role == Tracked && t.Stage != Preprocessing }) {
-		return Usagef("the job has no task to wait for, so it would never end; add one, as in --conf tony.worker.instances=1")
+		return Usagef(
+			"the job has no task to wait for, so it would never end; add one, as in --conf tony.worker.instances=1")
 	}
 	for _, t := range d.Types {
-		if t.Role != Tracked && t.Stage == Training && !slices.ContainsFunc(d.Types, func(t TaskType) bool { return t.Role == Tracked && t.Stage == Training }) {
+		if t.Role != Tracked && t.Stage == Training && !slices.ContainsFunc(d.Types, func(t TaskType) bool {
+			return t.Role == Tracked && t.Stage == Training
+		}) {
 			return Usagef("%s tasks would never start, as the job ends with its prepare stage; check tony.application.prepare-stage", t.Name)
 		}
 	}
@@ -69,7 +73,9 @@ func (d *draft) addTypes() error {
 
 // addSolo gives the tony.am keys to a task, if the job has no other or preprocesses.
 func (d *draft) addSolo() {
-	single := !slices.ContainsFunc(slices.Collect(maps.Keys(d.types)), func(name string) bool { return d.has(name) && name != TensorBoard })
+	single := !slices.ContainsFunc(slices.Collect(maps.Keys(d.types)), func(name string) bool {
+		return d.has(name) && name != TensorBoard
+	})
 	if !single && !d.preprocess {
 		for _, key := range []string{"tony.am.gpus", "tony.am.command", "tony.am.resources"} {
 			if d.given(key) && d.Settings[key] != "0" {
@@ -80,7 +86,8 @@ func (d *draft) addSolo() {
 		return
 	}
 	solo := d.typeNamed(Solo)
-	solo.Instances, solo.Resources, solo.Command, solo.Label, solo.files = 1, d.AM, d.soloCommand, d.AMLabel, d.soloFiles
+	solo.Instances, solo.Resources, solo.Command, solo.Label, solo.files = 1, d.AM, d.soloCommand, d.AMLabel,
+		d.soloFiles
 	solo.Image = d.AMImage
 	if !d.given("tony.am.memory") {
 		solo.Resources.MemoryMB = soloMemoryMB
@@ -152,11 +159,14 @@ func (d *draft) addDeadline(t *TaskType, byGroup map[string]*Deadline) error {
 			}
 			continue
 		case t.Deadline != nil:
-			return Usagef("%s: a type can depend on one group, and this one depends on %s too; join the groups", key, t.Deadline.Group)
+			return Usagef("%s: a type can depend on one group, and this one depends on %s too; join the groups",
+				key, t.Deadline.Group)
 		case len(d.groups[group].types) == 0:
 			return Usagef("%s: there is no such group; list its types in tony.application.group.%s", key, group)
 		}
-		deadline.Types = slices.DeleteFunc(slices.Clone(d.groups[group].types), func(name string) bool { return !d.has(name) })
+		deadline.Types = slices.DeleteFunc(slices.Clone(d.groups[group].types), func(name string) bool {
+			return !d.has(name)
+		})
 		if len(deadline.Types) > 0 {
 			t.Deadline = deadline
 		} else {
@@ -199,7 +209,8 @@ func (d *draft) warnOfIdleKeys() {
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(d.Settings)) {
-		if !d.docker && strings.HasPrefix(key, "tony.docker.") && (strings.HasSuffix(key, ".image") || key == "tony.docker.containers.mount") {
+		if !d.docker && strings.HasPrefix(key, "tony.docker.") &&
+			(strings.HasSuffix(key, ".image") || key == "tony.docker.containers.mount") {
 			d.warnf("%s has no effect without tony.docker.enabled=true", key)
 		}
 	}
@@ -217,7 +228,9 @@ func (d *draft) checkFramework() error {
 		return Usagef("Horovod is not supported yet; use tony.application.framework=tensorflow with MultiWorkerMirroredStrategy, or pytorch")
 	case tasks == 0:
 	case d.Framework == Standalone && tasks > 1:
-		return Usagef("a standalone job has one task, and this has %d; lower the instances, or change tony.application.framework", tasks)
+		return Usagef(
+			"a standalone job has one task, and this has %d; lower the instances, or change tony.application.framework",
+			tasks)
 	case d.Framework == PyTorch && !d.has(Worker):
 		return Usagef("a pytorch job meets at worker 0; set tony.worker.instances")
 	case d.Framework == MXNet && !d.has("scheduler"):
@@ -232,14 +245,16 @@ func (d *draft) checkCaps() error {
 	var tasks, memory, vcores, gpus int64
 	for _, t := range d.Types {
 		if limit := d.types[t.Name].maxInstances; limit >= 0 && t.Instances > limit {
-			return Usagef("tony.%s.instances is %d, above the cap of %d in tony.%[1]s.max-instances", t.Name, t.Instances, limit)
+			return Usagef("tony.%s.instances is %d, above the cap of %d in tony.%[1]s.max-instances",
+				t.Name, t.Instances, limit)
 		}
 		count := int64(t.Instances)
 		tasks += count
 		if tasks > maxTasks {
 			return Usagef("the job has more than %d tasks; lower tony.%s.instances", maxTasks, t.Name)
 		}
-		memory, vcores, gpus = memory+count*t.Resources.MemoryMB, vcores+count*int64(t.Resources.VCores), gpus+count*int64(t.Resources.GPUs)
+		memory, vcores, gpus = memory+count*t.Resources.MemoryMB, vcores+count*int64(t.Resources.VCores),
+			gpus+count*int64(t.Resources.GPUs)
 	}
 	for _, total := range []struct {
 		name, unit string
@@ -249,7 +264,8 @@ func (d *draft) checkCaps() error {
 		{"vcores", "vcores", vcores, int64(d.maxTotal.VCores)}, {"gpus", "GPUs", gpus, int64(d.maxTotal.GPUs)},
 	} {
 		if total.limit >= 0 && total.sum > total.limit {
-			return Usagef("the job asks for %d %s, above the cap of %d in tony.task.max-total-%s", total.sum, total.unit, total.limit, total.name)
+			return Usagef("the job asks for %d %s, above the cap of %d in tony.task.max-total-%s",
+				total.sum, total.unit, total.limit, total.name)
 		}
 	}
 	return nil

@@ -146,7 +146,8 @@ func ports(target *PortRange) func(string) error {
 		if !isRange {
 			last = first
 		}
-		if atLeast(1, &target.First)(first) != nil || atLeast(target.First, &target.Last)(last) != nil || target.Last > 65535 {
+		if atLeast(1, &target.First)(first) != nil || atLeast(target.First, &target.Last)(last) != nil ||
+			target.Last > 65535 {
 			return errors.New("a port, or a range such as 41000-41099")
 		}
 		return nil

@@ -33,15 +33,17 @@ func Guard(site http.Handler, owner, viewers string, hadoop hadoopconf.Conf) htt
 	proxies := proxyHosts(hadoop)
 	return http.HandlerFunc(func(reply http.ResponseWriter, call *http.Request) {
 		if !isFrom(call, proxies) {
-			http.Error(reply, "This page is served only through YARN's proxy. If that runs apart from the ResourceManager, "+
-				"the submitter's yarn-site.xml must have yarn.web-proxy.address.", http.StatusForbidden)
+			http.Error(reply,
+				"This page is served only through YARN's proxy. If that runs apart from the ResourceManager, "+
+					"the submitter's yarn-site.xml must have yarn.web-proxy.address.", http.StatusForbidden)
 			return
 		}
 		var user string
 		if cookie, err := call.Cookie("proxy-user"); err == nil {
 			user, _ = url.QueryUnescape(cookie.Value) // a damaged name is nobody's
 		}
-		if user == owner || admits(call.Context(), viewers, user) || admits(call.Context(), hadoop.Expand(administrators), user) {
+		if user == owner || admits(call.Context(), viewers, user) ||
+			admits(call.Context(), hadoop.Expand(administrators), user) {
 			site.ServeHTTP(reply, call)
 			return
 		}
@@ -49,7 +51,8 @@ func Guard(site http.Handler, owner, viewers string, hadoop hadoopconf.Conf) htt
 		if user == "" {
 			refusal = "YARN's proxy does not know who you are, and not everybody may view this job."
 		}
-		http.Error(reply, refusal+" Its owner can name viewers with treadle.acls.view when submitting, or see it with `treadle history`.", http.StatusForbidden)
+		http.Error(reply,
+			refusal+" Its owner can name viewers with treadle.acls.view when submitting, or see it with `treadle history`.", http.StatusForbidden)
 	})
 }
 
@@ -68,5 +71,7 @@ func admits(ctx context.Context, acl, user string) bool {
 	ctx, cancel := context.WithTimeout(ctx, lookUpTimeout)
 	defer cancel()
 	own, _ := exec.CommandContext(ctx, "id", "-Gn", "--", user).Output() // an unknown user is in no group
-	return slices.ContainsFunc(strings.Fields(string(own)), func(group string) bool { return slices.Contains(groups, group) })
+	return slices.ContainsFunc(strings.Fields(string(own)), func(group string) bool {
+		return slices.Contains(groups, group)
+	})
 }

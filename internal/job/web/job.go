@@ -68,7 +68,9 @@ func parseQuery(values url.Values) (query history.Query, err error) {
 	for name, position := range map[string]*history.Position{"after": &query.After, "before": &query.Before} {
 		if text := values.Get(name); text != "" {
 			if _, err := fmt.Sscanf(text+"\n", "%d-%d\n", &position.Attempt, &position.Sequence); err != nil {
-				return query, mistake{fmt.Errorf("%s is %q, but must be a line's attempt and seq, such as 1-250", name, text)}
+				return query, mistake{
+					fmt.Errorf("%s is %q, but must be a line's attempt and seq, such as 1-250", name, text),
+				}
 			}
 		}
 	}

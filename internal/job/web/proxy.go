@@ -13,7 +13,8 @@ import (
 )
 
 // The proxy runs by itself, or in whichever ResourceManager is active.
-var proxyKey = regexp.MustCompile(`^yarn\.(web-proxy\.address|resourcemanager\.(hostname|address|webapp\.address|webapp\.https\.address))(\.|$)`)
+var proxyKey = regexp.MustCompile(
+	`^yarn\.(web-proxy\.address|resourcemanager\.(hostname|address|webapp\.address|webapp\.https\.address))(\.|$)`)
 
 func proxyHosts(hadoop hadoopconf.Conf) (hosts []string) {
 	for key := range hadoop {
@@ -41,7 +42,8 @@ func isFrom(call *http.Request, hosts []string) bool {
 	return slices.ContainsFunc(hosts, func(host string) bool {
 		addresses, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", host) // a host that is not known admits nobody
 		return slices.ContainsFunc(addresses, func(address netip.Addr) bool {
-			return address.Unmap() == caller.Addr().Unmap() || address.Unmap().IsUnspecified() && caller.Addr().IsLoopback()
+			return address.Unmap() == caller.Addr().Unmap() ||
+				address.Unmap().IsUnspecified() && caller.Addr().IsLoopback()
 		})
 	})
 }

@@ -31,7 +31,8 @@ const policy = "default-src 'none'; script-src 'self' 'sha256-aCfE0zRTUz2iMEig/q
 	"base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
 
 var contentTypes = map[string]string{
-	".html": "text/html; charset=utf-8", ".css": "text/css; charset=utf-8", ".js": "text/javascript; charset=utf-8", ".svg": "image/svg+xml",
+	".html": "text/html; charset=utf-8", ".css": "text/css; charset=utf-8", ".js": "text/javascript; charset=utf-8",
+	".svg": "image/svg+xml",
 }
 
 // silence is for a server's errors, with which port scanners would fill the log.
@@ -61,12 +62,14 @@ func serverBeneath(prefix string, serve func(reply http.ResponseWriter, call *ht
 			}
 			asked := call.URL.Path + "/"
 			if subtle.ConstantTimeCompare([]byte(asked[:min(len(asked), len(prefix))]), []byte(prefix)) != 1 {
-				http.Error(reply, "There is no page here. Use the whole URL that Treadle has printed.", http.StatusNotFound)
+				http.Error(reply, "There is no page here. Use the whole URL that Treadle has printed.",
+					http.StatusNotFound)
 				return
 			}
 			serve(reply, call, call.URL.Path[min(len(prefix), len(call.URL.Path)):])
 		}),
-		ReadTimeout: 10 * time.Second, WriteTimeout: 2 * time.Minute, IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10, ErrorLog: silence,
+		ReadTimeout: 10 * time.Second, WriteTimeout: 2 * time.Minute, IdleTimeout: time.Minute,
+		MaxHeaderBytes: 64 << 10, ErrorLog: silence,
 	}
 }
 

@@ -38,10 +38,14 @@ func emptyJob(t *testing.T, board string) Job {
 
 func TestRoutes(t *testing.T) {
 	for call, want := range map[string]int{
-		"GET /secret": 200, "GET /secret/": 200, "GET /secret//job.json": 200, "GET /secret/assets/job.js": 200, "HEAD /secret/output.json?after=1-2": 200,
-		"GET /": 404, "GET /job.json": 404, "GET /secrets/": 404, "GET /secre": 404, "GET /secret/assets": 404, "GET /secret/assets/../web.go": 404,
-		"GET /secret/tensorboard/": 404, "PUT /secret/job.json": 405, "POST /secret/tensorboard/": 405,
-		"GET /secret/output.json?lines=0": 400, "GET /secret/output.json?hex=7": 400, "GET /secret/output.json?before=1-2x": 400, "GET /secret/output.json?stream=out": 400,
+		"GET /secret": 200, "GET /secret/": 200, "GET /secret//job.json": 200, "GET /secret/assets/job.js": 200,
+		"HEAD /secret/output.json?after=1-2": 200,
+		"GET /":                              404, "GET /job.json": 404, "GET /secrets/": 404, "GET /secre": 404,
+		"GET /secret/assets":           404,
+		"GET /secret/assets/../web.go": 404,
+		"GET /secret/tensorboard/":     404, "PUT /secret/job.json": 405, "POST /secret/tensorboard/": 405,
+		"GET /secret/output.json?lines=0": 400, "GET /secret/output.json?hex=7": 400,
+		"GET /secret/output.json?before=1-2x": 400, "GET /secret/output.json?stream=out": 400,
 	} {
 		method, path, _ := strings.Cut(call, " ")
 		if reply := ask(t, emptyJob(t, ""), method, path, ""); reply.Code != want {
@@ -53,17 +57,22 @@ func TestRoutes(t *testing.T) {
 func TestThePolicyAllowsEachPagesOwnScript(t *testing.T) {
 	for _, site := range []http.Handler{emptyJob(t, ""), Jobs(nil)} {
 		reply := ask(t, site, "GET", "/secret/", "")
-		hash := sha256.Sum256([]byte(regexp.MustCompile(`<script>(.*)</script>`).FindStringSubmatch(reply.Body.String())[1]))
-		if want := base64.StdEncoding.EncodeToString(hash[:]); !strings.Contains(reply.Header().Get("Content-Security-Policy"), want) {
+		hash := sha256.Sum256([]byte(regexp.MustCompile(`<script>(.*)</script>`).
+			FindStringSubmatch(reply.Body.String())[1]))
+		if want := base64.StdEncoding.EncodeToString(hash[:]); !strings.Contains(
+			reply.Header().Get("Content-Security-Policy"), want) {
 			t.Errorf("the policy lacks %s", want)
 		}
 	}
 }
 
 func TestTensorBoardGetsThePathWithoutTheSecret(t *testing.T) {
-	board := httptest.NewServer(http.HandlerFunc(func(reply http.ResponseWriter, call *http.Request) { _, _ = io.WriteString(reply, call.RequestURI) }))
+	board := httptest.NewServer(http.HandlerFunc(func(reply http.ResponseWriter, call *http.Request) {
+		_, _ = io.WriteString(reply, call.RequestURI)
+	}))
 	defer board.Close()
-	if reply := ask(t, emptyJob(t, board.URL+"/"), "GET", "/secret/tensorboard/data/runs?a=b", ""); reply.Body.String() != "/data/runs?a=b" {
+	if reply := ask(t, emptyJob(t, board.URL+"/"), "GET", "/secret/tensorboard/data/runs?a=b",
+		""); reply.Body.String() != "/data/runs?a=b" {
 		t.Errorf("got %d %s", reply.Code, reply.Body)
 	}
 }
@@ -77,7 +86,8 @@ func TestTheSidecarPassesOnEveryMethodButOnlyBeneathItsSecret(t *testing.T) {
 		return new(net.Dialer).DialContext(ctx, "tcp", board.Listener.Addr().String())
 	})
 	for path, want := range map[string]string{
-		"/secret/data/runs?a=b": "POST /data/runs?a=b", "/secret/": "POST /", "/data/runs": "There is no page", "/secrets/": "There is no page",
+		"/secret/data/runs?a=b": "POST /data/runs?a=b", "/secret/": "POST /", "/data/runs": "There is no page",
+		"/secrets/": "There is no page",
 	} {
 		reply := httptest.NewRecorder()
 		server.Handler.ServeHTTP(reply, httptest.NewRequestWithContext(t.Context(), "POST", path, nil))
@@ -104,14 +114,17 @@ func TestWhoMayView(t *testing.T) {
 		want          int
 	}{
 		{nil, "", "dr.who", 200}, {hadoopconf.Conf{"yarn.acl.enable": "true"}, "", "dr.who", 200},
-		{nil, "a,b", "b", 200}, {nil, "a,b", "owner", 200}, {nil, "a,b", "c", 403}, {nil, "a,", "", 403}, {nil, "a@x", "a%40x", 200},
+		{nil, "a,b", "b", 200}, {nil, "a,b", "owner", 200}, {nil, "a,b", "c", 403}, {nil, "a,", "", 403},
+		{nil, "a@x", "a%40x", 200},
 		{kerberos, "", "owner", 200}, {kerberos, "", "other", 403}, {kerberos, "", "", 403}, {kerberos, "*", "", 200},
 		{withACLs, "", "admin", 200}, {withACLs, "", "other", 403},
-		{nil, ", " + group.Name, me.Username, 200}, {nil, ", no-such-group", me.Username, 403}, {nil, ", " + group.Name, "--help", 403},
+		{nil, ", " + group.Name, me.Username, 200}, {nil, ", no-such-group", me.Username, 403},
+		{nil, ", " + group.Name, "--help", 403},
 	} {
 		hadoop := hadoopconf.Conf{"yarn.resourcemanager.hostname": caller}
 		maps.Copy(hadoop, test.hadoop)
-		if reply := ask(t, Guard(emptyJob(t, ""), "owner", test.viewers, hadoop), "GET", "/secret/job.json", "proxy-user="+test.user); reply.Code != test.want {
+		if reply := ask(t, Guard(emptyJob(t, ""), "owner", test.viewers, hadoop), "GET", "/secret/job.json",
+			"proxy-user="+test.user); reply.Code != test.want {
 			t.Errorf("%+v: got %d", test, reply.Code)
 		}
 	}
@@ -122,7 +135,8 @@ func TestOnlyTheProxyIsBelieved(t *testing.T) {
 		"yarn.web-proxy.address": 200, "yarn.resourcemanager.webapp.address.rm2": 200, "yarn.nodemanager.address": 403,
 	} {
 		hadoop := hadoopconf.Conf{"yarn.resourcemanager.hostname": "127.0.0.1", key: caller + ":8088"}
-		if reply := ask(t, Guard(emptyJob(t, ""), "owner", "a", hadoop), "GET", "/secret/job.json", "proxy-user=owner"); reply.Code != want {
+		if reply := ask(t, Guard(emptyJob(t, ""), "owner", "a", hadoop), "GET", "/secret/job.json",
+			"proxy-user=owner"); reply.Code != want {
 			t.Errorf("with %s: %d", key, reply.Code)
 		}
 	}

@@ -41,7 +41,8 @@ func (s *supply) bring(ctx context.Context, stop <-chan struct{}, deliver func([
 		case looks == 0 && len(missing) > 0 && !s.terms.Watch:
 			return fmt.Errorf("%s does not exist%s", missing[0], s.config.Store.SuggestLocal(missing[0]))
 		case looks == 0 && len(missing) > 0:
-			s.config.Warn(missing[0] + " does not exist; it will be watched once it does" + s.config.Store.SuggestLocal(missing[0]))
+			s.config.Warn(missing[0] + " does not exist; it will be watched once it does" +
+				s.config.Store.SuggestLocal(missing[0]))
 		case failure == nil && len(missing) == 0 && time.Since(forgotten) > forgetInterval:
 			forgotten = time.Now()
 			s.ledger.Forget(forgotten, watcher.Present())
@@ -81,11 +82,14 @@ func (s *supply) admit(ctx context.Context, arrived []storage.Info, deliver func
 		if _, isKnown := s.ledger.Lookup(file.Path); isKnown {
 			replaced++
 			if replaced == 1 {
-				s.config.Warn(file.Path + " has been replaced or changed since it was taken on, so it is read again as a new file")
+				s.config.Warn(file.Path +
+					" has been replaced or changed since it was taken on, so it is read again as a new file")
 			}
 		}
 	}
-	cutter := split.Cutter{Store: s.config.Store, Shares: len(s.config.Members), Smallest: smallestStreamPiece, Seams: s.terms.Seams}
+	cutter := split.Cutter{
+		Store: s.config.Store, Shares: len(s.config.Members), Smallest: smallestStreamPiece, Seams: s.terms.Seams,
+	}
 	cuts := cutter.Cut(ctx, split.Slice(files), s.ledger.Next())
 	if err := s.ledger.Admit(ctx, cuts); err != nil {
 		return err
@@ -95,7 +99,9 @@ func (s *supply) admit(ctx context.Context, arrived []storage.Info, deliver func
 }
 
 // FirstFiles waits until some files of a watch are complete. After a stop there may be none.
-func FirstFiles(ctx context.Context, store *storage.Store, paths []string, stop *split.Stop) (files []split.Split, _ error) {
+func FirstFiles(
+	ctx context.Context, store *storage.Store, paths []string, stop *split.Stop,
+) (files []split.Split, _ error) {
 	watcher := store.Watch(paths, func(storage.Info) bool { return false })
 	var stopped time.Time
 	for {
@@ -106,7 +112,8 @@ func FirstFiles(ctx context.Context, store *storage.Store, paths []string, stop 
 		for _, file := range found {
 			files = append(files, split.Listed(file))
 		}
-		if len(files) > 0 || err != nil || !stopped.IsZero() && (!watcher.IsWaiting() || time.Since(stopped) > storage.RestTime+lookInterval) {
+		if len(files) > 0 || err != nil ||
+			!stopped.IsZero() && (!watcher.IsWaiting() || time.Since(stopped) > storage.RestTime+lookInterval) {
 			return files, err
 		}
 		select {

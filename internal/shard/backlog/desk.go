@@ -65,7 +65,12 @@ type trail struct {
 
 // NewDesk returns a desk that must be closed.
 func NewDesk(config Config) *Desk {
-	d := &Desk{config: config, rounds: map[ID]*round{}, latest: map[string]*backlog{}, departed: make([]bool, len(config.Members))}
+	d := &Desk{
+		config:   config,
+		rounds:   map[ID]*round{},
+		latest:   map[string]*backlog{},
+		departed: make([]bool, len(config.Members)),
+	}
 	d.lifetime, d.end = context.WithCancel(context.Background())
 	for range config.Members {
 		d.trails = append(d.trails, map[string]*trail{})
@@ -151,12 +156,14 @@ func (m member) Join(ctx context.Context, id ID, terms Terms) (Seat, error) {
 		return Seat{}, err
 	}
 	if !reflect.DeepEqual(terms, current.terms) {
-		return Seat{}, fmt.Errorf("%s and %s share a feed but differ in its paths, tail, watch, ledger, results or the way its files are read; "+
-			"make them alike, or give each its own name=, ledger and output", current.founder, m.name())
+		return Seat{},
+			fmt.Errorf("%s and %s share a feed but differ in its paths, tail, watch, ledger, results or the way its files are read; "+
+				"make them alike, or give each its own name=, ledger and output", current.founder, m.name())
 	}
 	if current.left[m.index] && terms.InStep && len(current.left) > 1 {
-		return Seat{}, fmt.Errorf(`%s cannot start again by itself, since with tail="pad" all workers take the same steps; `+
-			"set tony.am.retry-count in place of max-restarts", m.name())
+		return Seat{},
+			fmt.Errorf(`%s cannot start again by itself, since with tail="pad" all workers take the same steps; `+
+				"set tony.am.retry-count in place of max-restarts", m.name())
 	}
 	if current.seats[m.index] == nil {
 		m.joins++
@@ -172,7 +179,9 @@ func (m member) Join(ctx context.Context, id ID, terms Terms) (Seat, error) {
 		m.vacate(id, m.index, Farewell{Cause: err.Error()})
 		return Seat{}, err
 	}
-	return Seat{Round: id.Round, Member: m.index, Seed: m.config.Seed, Parts: current.names(), HasPeers: len(current.left) > 1}, nil
+	return Seat{
+		Round: id.Round, Member: m.index, Seed: m.config.Seed, Parts: current.names(), HasPeers: len(current.left) > 1,
+	}, nil
 }
 
 // place sends a restarted member's first round of each key to the one that it died in.
@@ -213,7 +222,8 @@ func (m member) roundOf(ctx context.Context, id ID, terms Terms) (*round, error)
 				return nil, err
 			}
 		case m.wait(patient) != nil:
-			return nil, fmt.Errorf("%s is still in use by an earlier iteration in this task; end that one first", id.Key)
+			return nil, fmt.Errorf("%s is still in use by an earlier iteration in this task; end that one first",
+				id.Key)
 		}
 	}
 	return m.rounds[id], nil
@@ -221,7 +231,9 @@ func (m member) roundOf(ctx context.Context, id ID, terms Terms) (*round, error)
 
 // retireOldest bounds the cost of a program that makes ever new feeds.
 func (d *Desk) retireOldest() {
-	idle := slices.DeleteFunc(slices.Collect(maps.Keys(d.latest)), func(key string) bool { return !d.latest[key].isIdle() })
+	idle := slices.DeleteFunc(slices.Collect(maps.Keys(d.latest)), func(key string) bool {
+		return !d.latest[key].isIdle()
+	})
 	if len(idle) >= idleBacklogs {
 		oldest := slices.MinFunc(idle, func(a, b string) int { return d.latest[a].lastJoin - d.latest[b].lastJoin })
 		d.latest[oldest].retire()

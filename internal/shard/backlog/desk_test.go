@@ -30,11 +30,18 @@ func onBench(t *testing.T, test func(*bench)) {
 		folder, coordinator := t.TempDir(), split.NewCoordinator(nil, 0, nil, nil)
 		for _, name := range []string{"x", "y", "z"} {
 			file := filepath.Join(folder, name)
-			if err := errors.Join(os.WriteFile(file, []byte("1\n"), 0o644), os.Chtimes(file, time.Time{}, time.Now().Add(-time.Hour))); err != nil {
+			if err := errors.Join(os.WriteFile(file, []byte("1\n"), 0o644),
+				os.Chtimes(file, time.Time{}, time.Now().Add(-time.Hour))); err != nil {
 				t.Fatal(err)
 			}
 		}
-		desk := NewDesk(Config{Store: storage.New(nil), Members: []string{"a", "b"}, Job: "job", Stop: coordinator.Stop(), Warn: func(string) {}})
+		desk := NewDesk(Config{
+			Store:   storage.New(nil),
+			Members: []string{"a", "b"},
+			Job:     "job",
+			Stop:    coordinator.Stop(),
+			Warn:    func(string) {},
+		})
 		defer desk.Close()
 		test(&bench{Desk: desk, t: t, terms: Terms{Inputs: [][]string{{folder}}}, drain: coordinator.Drain})
 	})

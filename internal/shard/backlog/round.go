@@ -117,7 +117,8 @@ func (m member) Await(ctx context.Context, id ID, progress Progress) (Verdict, e
 			current.ended = current.terms.InStep
 			m.wake()
 		}
-		if verdict := (Verdict{current.steps, current.isOver(), current.sample}); verdict.Ended || progress.Step < verdict.Steps || current.hasPieceFor(own) {
+		if verdict := (Verdict{current.steps, current.isOver(), current.sample}); verdict.Ended ||
+			progress.Step < verdict.Steps || current.hasPieceFor(own) {
 			return verdict, nil
 		}
 		if err := m.wait(ctx); err != nil {
@@ -151,7 +152,8 @@ func (m member) missPeer(current *round, at Progress) error {
 	if cause != "" {
 		cause = "; it failed of this: " + cause
 	}
-	return fmt.Errorf(`%s left the feed before step %d, and with tail="pad" all workers must take the same steps%s`, m.config.Members[peer], at.Step, cause)
+	return fmt.Errorf(`%s left the feed before step %d, and with tail="pad" all workers must take the same steps%s`,
+		m.config.Members[peer], at.Step, cause)
 }
 
 func (m member) Skip(_ context.Context, id ID, skipped Skipped) (int, error) {
@@ -202,7 +204,9 @@ func (m member) Leave(_ context.Context, id ID, farewell Farewell) (err error) {
 		return nil
 	}
 	if len(farewell.Retracted) > 0 {
-		err = m.store(current.backlog, func(ctx context.Context) error { return current.retract(ctx, farewell.Retracted) })
+		err = m.store(current.backlog, func(ctx context.Context) error {
+			return current.retract(ctx, farewell.Retracted)
+		})
 		current.noteRetracted(own, farewell.Retracted)
 	}
 	m.vacate(id, m.index, farewell)

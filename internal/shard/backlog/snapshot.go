@@ -80,7 +80,10 @@ func (d *Desk) Snapshot() ([]byte, error) {
 		saved.Latest[key] = placeOf(each)
 	}
 	for id, each := range d.rounds {
-		round := savedRound{id, placeOf(each.backlog), each.terms, each.founder, nil, each.left, each.causes, Verdict{each.steps, each.ended, each.sample}}
+		round := savedRound{
+			id, placeOf(each.backlog), each.terms, each.founder, nil, each.left, each.causes,
+			Verdict{each.steps, each.ended, each.sample},
+		}
 		for _, own := range each.seats {
 			if own != nil {
 				round.Seats = append(round.Seats, savedSeat{own.member, own.takes, own.held, own.taken})
@@ -94,8 +97,9 @@ func (d *Desk) Snapshot() ([]byte, error) {
 func (b *backlog) save() savedBacklog {
 	saved := savedBacklog{
 		Terms: b.terms, Job: b.job, LastJoin: b.lastJoin, Done: b.done, Skipped: b.skipped, BadRows: b.badRows,
-		IsOpen: b.isOpen, IsStocked: b.isStocked, IsHalted: b.isHalted, IsRetired: b.isRetired, IsStoppable: b.isStoppable,
-		IsMarked: b.isMarked, IsMarking: b.isMarked && b.storing > 0,
+		IsOpen: b.isOpen, IsStocked: b.isStocked, IsHalted: b.isHalted, IsRetired: b.isRetired,
+		IsStoppable: b.isStoppable,
+		IsMarked:    b.isMarked, IsMarking: b.isMarked && b.storing > 0,
 	}
 	if b.isOpen { // until then the supply is being changed
 		saved.Names = b.names()
@@ -131,7 +135,8 @@ func (d *Desk) Restore(ctx context.Context, state []byte, deeds []MembersDeed) e
 	}
 	for _, each := range saved.Rounds {
 		restored := newRound(backlogs[each.Backlog], each.Terms, each.Founder, each.Left)
-		restored.causes, restored.steps, restored.ended, restored.sample = each.Causes, each.Verdict.Steps, each.Verdict.Ended, each.Verdict.Sample
+		restored.causes, restored.steps, restored.ended, restored.sample = each.Causes, each.Verdict.Steps,
+			each.Verdict.Ended, each.Verdict.Sample
 		for _, own := range each.Seats {
 			restored.seat(own.Member)
 			*restored.seats[own.Member] = seat{member: own.Member, held: own.Held, takes: own.Takes, taken: own.Taken}
@@ -156,8 +161,9 @@ func (s savedBacklog) restore(config Config) *backlog {
 	b := &backlog{
 		supply: supply{config: config, terms: s.Terms, job: s.Job, ledger: s.Ledger}, seats: seats{},
 		queue: s.Begun, lastJoin: s.LastJoin, done: s.Done, skipped: s.Skipped, badRows: s.BadRows,
-		isOpen: s.IsOpen, isStocked: s.IsStocked, isHalted: s.IsHalted, isRetired: s.IsRetired, isStoppable: s.IsStoppable,
-		isMarked: s.IsMarked, detached: errDetached,
+		isOpen: s.IsOpen, isStocked: s.IsStocked, isHalted: s.IsHalted, isRetired: s.IsRetired,
+		isStoppable: s.IsStoppable,
+		isMarked:    s.IsMarked, detached: errDetached,
 	}
 	if s.Names.Folder != "" {
 		b.output = &results.Folder{Names: s.Names}

@@ -95,7 +95,9 @@ func (r *reader) turn(s *succession, member int, terms Terms, finished map[strin
 		}
 		return s.call(member, func(ctx context.Context, source Source) error { return source.Leave(ctx, id, farewell) })
 	case r.held != nil:
-		if s.call(member, func(ctx context.Context, source Source) error { return source.Finish(ctx, id, []int{r.held.Number()}) }) {
+		if s.call(member, func(ctx context.Context, source Source) error {
+			return source.Finish(ctx, id, []int{r.held.Number()})
+		}) {
 			finished[r.held.Path], r.held = append(finished[r.held.Path], r.held.Skip), nil
 		}
 	case r.mustWait:
@@ -120,7 +122,9 @@ func (r *reader) turn(s *succession, member int, terms Terms, finished map[strin
 func TestEveryPieceIsFinishedOnceThoughDesksAreReplaced(t *testing.T) {
 	for _, kind := range []string{"results", "ledger", "watch", "watch with results"} {
 		for seed := range uint64(25) {
-			t.Run(fmt.Sprint(kind, " ", seed), func(t *testing.T) { synctest.Test(t, func(t *testing.T) { readThroughSuccession(t, kind, seed) }) })
+			t.Run(fmt.Sprint(kind, " ", seed), func(t *testing.T) {
+				synctest.Test(t, func(t *testing.T) { readThroughSuccession(t, kind, seed) })
+			})
 		}
 	}
 }
@@ -144,7 +148,8 @@ func readThroughSuccession(t *testing.T, kind string, seed uint64) {
 	arrived := 0
 	arrive := func() {
 		file := filepath.Join(inbox, fmt.Sprint(arrived))
-		s.check(errors.Join(os.WriteFile(file, []byte("1\n2\n"), 0o644), os.Chtimes(file, time.Time{}, time.Now().Add(-time.Hour))))
+		s.check(errors.Join(os.WriteFile(file, []byte("1\n2\n"), 0o644),
+			os.Chtimes(file, time.Time{}, time.Now().Add(-time.Hour))))
 		s.check(os.Chtimes(inbox, time.Time{}, time.Now()))
 		arrived++
 	}
@@ -242,13 +247,15 @@ func TestStepsAndBadRowsAreRedone(t *testing.T) {
 		b.join(1, 0)("round 0")
 		state, _ := b.Snapshot()
 		id, deeds := ID{Key: "key"}, make([]MembersDeed, 2)
-		_, _ = Witness(b.Member(0), &deeds[0].Deed).Await(b.t.Context(), id, Progress{Step: 4, RowsOf: &split.Cut{Path: "x"}})
+		_, _ = Witness(b.Member(0), &deeds[0].Deed).
+			Await(b.t.Context(), id, Progress{Step: 4, RowsOf: &split.Cut{Path: "x"}})
 		_, _ = Witness(b.Member(0), &deeds[1].Deed).Skip(b.t.Context(), id, Skipped{Piece: 0, Rows: 3})
 		next := NewDesk(b.config)
 		defer next.Close()
 		_ = next.Restore(b.t.Context(), state, deeds)
 		verdict, _ := next.Member(1).Await(b.t.Context(), id, Progress{Step: 4})
-		if total, err := next.Member(1).Skip(b.t.Context(), id, Skipped{Piece: 1, Rows: 1}); total != 4 || verdict.Steps != 5 || verdict.Sample.Path != "x" {
+		if total, err := next.Member(1).Skip(b.t.Context(), id, Skipped{Piece: 1, Rows: 1}); total != 4 ||
+			verdict.Steps != 5 || verdict.Sample.Path != "x" {
 			b.t.Errorf("got %+v and %d bad rows: %v", verdict, total, err)
 		}
 	})

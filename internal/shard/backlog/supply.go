@@ -67,8 +67,11 @@ func (s *supply) open(ctx context.Context) (pieces []split.Piece, err error) {
 func (s *supply) keepApart() error {
 	output := s.terms.Output
 	for _, input := range slices.Concat(s.terms.Inputs...) {
-		if output.Path != "" && (storage.Covers(input, storage.Join(output.Path, "part-00000."+output.Format)) || storage.IsWithin(input, output.Path)) {
-			return fmt.Errorf("the results in %s would be mixed up with the input %s; give a folder that is apart from it", output.Path, input)
+		if output.Path != "" && (storage.Covers(input, storage.Join(output.Path, "part-00000."+output.Format)) ||
+			storage.IsWithin(input, output.Path)) {
+			return fmt.Errorf(
+				"the results in %s would be mixed up with the input %s; give a folder that is apart from it",
+				output.Path, input)
 		}
 	}
 	return nil
@@ -86,7 +89,8 @@ func (s *supply) openFixed(ctx context.Context) (pieces []split.Piece, _ error) 
 				return nil, err
 			}
 			if storage.IsWithin(input, s.terms.Output.Path) {
-				return nil, fmt.Errorf("the results in %s would be mixed up with the input %s; give a folder that is apart from it", s.terms.Output.Path, input)
+				return nil,
+					fmt.Errorf("the results in %s would be mixed up with the input %s; give a folder that is apart from it", s.terms.Output.Path, input)
 			}
 		}
 	}
@@ -96,7 +100,9 @@ func (s *supply) openFixed(ctx context.Context) (pieces []split.Piece, _ error) 
 	}
 	cuts := cutter.Cut(ctx, listing, 0)
 	last := cuts[len(cuts)-1]
-	wanted := results.Manifest{Job: s.job, Digits: max(len(strconv.Itoa(last.First+last.Pieces-1)), 5), Reading: s.terms.Reading, Files: cuts}
+	wanted := results.Manifest{
+		Job: s.job, Digits: max(len(strconv.Itoa(last.First+last.Pieces-1)), 5), Reading: s.terms.Reading, Files: cuts,
+	}
 	s.output, err = results.Open(ctx, s.config.Store, s.terms.Output, wanted)
 	if err != nil {
 		return nil, err
@@ -105,7 +111,9 @@ func (s *supply) openFixed(ctx context.Context) (pieces []split.Piece, _ error) 
 }
 
 func (s *supply) lackingParts() []split.Piece {
-	return slices.DeleteFunc(piecesOf(s.output.Manifest.Files), func(piece split.Piece) bool { return s.output.Found[piece.Number()] })
+	return slices.DeleteFunc(piecesOf(s.output.Manifest.Files), func(piece split.Piece) bool {
+		return s.output.Found[piece.Number()]
+	})
 }
 
 // reopen is open for a supply that an earlier master had. The done pieces were on their way to the ledger.
@@ -123,7 +131,9 @@ func (s *supply) reopen(ctx context.Context, done *bitset.Set) (_ []split.Piece,
 		}
 	}
 	if s.ledger == nil {
-		return slices.DeleteFunc(s.lackingParts(), func(piece split.Piece) bool { return done.Has(piece.Number()) }), nil
+		return slices.DeleteFunc(s.lackingParts(), func(piece split.Piece) bool {
+			return done.Has(piece.Number())
+		}), nil
 	}
 	var finished []int
 	for _, piece := range s.ledger.Unfinished() {
@@ -164,7 +174,8 @@ func (s *supply) openStream(ctx context.Context) (_ []split.Piece, err error) {
 		return nil, nil
 	}
 	if output.Path != "" {
-		s.output, err = results.Open(ctx, store, output, results.Manifest{Job: s.job, Digits: results.StreamDigits, Ledger: path})
+		s.output, err = results.Open(ctx, store, output,
+			results.Manifest{Job: s.job, Digits: results.StreamDigits, Ledger: path})
 		if err != nil {
 			return nil, err
 		}
@@ -173,8 +184,11 @@ func (s *supply) openStream(ctx context.Context) (_ []split.Piece, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.output != nil && slices.ContainsFunc(slices.Collect(maps.Keys(s.output.Found)), func(number int) bool { return number >= s.ledger.Next() }) {
-		return nil, fmt.Errorf("%s has parts that the ledger %s does not know, and new ones would replace them; restore the ledger, or give another path", output.Path, path)
+	if s.output != nil && slices.ContainsFunc(slices.Collect(maps.Keys(s.output.Found)), func(number int) bool {
+		return number >= s.ledger.Next()
+	}) {
+		return nil,
+			fmt.Errorf("%s has parts that the ledger %s does not know, and new ones would replace them; restore the ledger, or give another path", output.Path, path)
 	}
 	if err := s.checkUse(); err != nil {
 		return nil, err
@@ -216,7 +230,9 @@ func (s *supply) checkUse() error {
 		})
 	}
 	if other := s.ledger.UnlessAny(isOwn); other != "" {
-		s.config.Warn(fmt.Sprintf("the ledger %s has only files of other paths, such as %s, so all in %s are read as new", s.ledgerPath(), other, s.paths()[0]))
+		s.config.Warn(fmt.Sprintf(
+			"the ledger %s has only files of other paths, such as %s, so all in %s are read as new",
+			s.ledgerPath(), other, s.paths()[0]))
 	}
 	return nil
 }

@@ -48,9 +48,14 @@ func TestWhatIsStoredIsWhatWasInMemory(t *testing.T) {
 		var pieces []split.Piece
 		r.Repeat(map[string]func(*rapid.T){
 			"admit": func(r *rapid.T) {
-				cut := split.Cut{Path: rapid.StringMatching(`[a-d"\n]`).Draw(r, "path"), First: stored.Next(), Pieces: rapid.IntRange(1, 3).Draw(r, "pieces")}
+				cut := split.Cut{
+					Path:   rapid.StringMatching(`[a-d"\n]`).Draw(r, "path"),
+					First:  stored.Next(),
+					Pieces: rapid.IntRange(1, 3).Draw(r, "pieces"),
+				}
 				pieces = append(pieces, split.Piece{Cut: cut, Index: cut.Pieces - 1})
-				must(r, errors.Join(stored.Admit(t.Context(), []split.Cut{cut}), model.Admit(t.Context(), []split.Cut{cut})))
+				must(r, errors.Join(stored.Admit(t.Context(), []split.Cut{cut}),
+					model.Admit(t.Context(), []split.Cut{cut})))
 			},
 			"finish": func(r *rapid.T) {
 				numbers := []int{rapid.IntRange(0, stored.Next()).Draw(r, "number")}
@@ -73,7 +78,9 @@ func TestWhatIsStoredIsWhatWasInMemory(t *testing.T) {
 func TestALongJobKeepsFewSegmentsAndForgetsWhatHasLongGone(t *testing.T) {
 	folder := t.TempDir()
 	l := begin(t, folder)
-	must(t, l.Admit(t.Context(), []split.Cut{{Path: "present", Pieces: 1}, {Path: "unfinished", First: 1, Pieces: 1}, {Path: "gone", First: 2, Pieces: 1}}))
+	must(t, l.Admit(t.Context(), []split.Cut{
+		{Path: "present", Pieces: 1}, {Path: "unfinished", First: 1, Pieces: 1}, {Path: "gone", First: 2, Pieces: 1},
+	}))
 	must(t, l.Finish(t.Context(), []int{0, 2}))
 	l.Forget(time.Now().Add(memory/2), nil)
 	if len(l.files) != 3 {
@@ -125,7 +132,8 @@ func copyOfVersion1(t *testing.T) string {
 
 func TestVersion1StillOpens(t *testing.T) {
 	l := begin(t, copyOfVersion1(t))
-	if got, want := describe(l), "3 files, next 9, output hdfs://cluster/out, [/in/b#1=4 /in/b#2=5 /in/c#0=8]"; got != want {
+	if got, want := describe(l),
+		"3 files, next 9, output hdfs://cluster/out, [/in/b#1=4 /in/b#2=5 /in/c#0=8]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 	if cut, _ := l.Lookup("/in/b"); fmt.Sprint(cut) != "{/in/b [] 300000 1790000001500 3 3 100000 true {0 0 0}}" {
@@ -135,9 +143,11 @@ func TestVersion1StillOpens(t *testing.T) {
 
 func TestALedgerThatCannotBeReadWholeIsRefused(t *testing.T) {
 	for want, spoil := range map[string]func(string) string{
-		"is damaged":    func(content string) string { return content[:len(content)-9] },
-		"later release": func(content string) string { return strings.Replace(content, `"version":1`, `"version":2`, 1) },
-		"has lost its":  nil,
+		"is damaged": func(content string) string { return content[:len(content)-9] },
+		"later release": func(content string) string {
+			return strings.Replace(content, `"version":1`, `"version":2`, 1)
+		},
+		"has lost its": nil,
 	} {
 		folder := copyOfVersion1(t)
 		whole, _ := filepath.Glob(folder + "/*" + wholeKind)

@@ -73,7 +73,9 @@ func claim(ctx context.Context, store *storage.Store, folder, job string) (*segm
 	}
 	generation, own := 0, fmt.Sprintf("%x", sha256.Sum256([]byte(job)))[:jobDigits]
 	if len(names) > 0 {
-		if jobOf(names[len(names)-1]) != own && slices.ContainsFunc(names, func(name string) bool { return jobOf(name) == own }) {
+		if jobOf(names[len(names)-1]) != own && slices.ContainsFunc(names, func(name string) bool {
+			return jobOf(name) == own
+		}) {
 			return nil, fmt.Errorf("%s: %w", folder, ErrTakenOver)
 		}
 		generation, _ = strconv.Atoi(segmentName.FindStringSubmatch(names[len(names)-1])[1]) // it is eight digits
@@ -124,7 +126,8 @@ func (s *segments) loadOnce(ctx context.Context) (*Ledger, error) {
 		}
 	}
 	if len(names) > 0 && start < 0 {
-		return nil, fmt.Errorf("the ledger %s has lost its %s file; restore that, or remove the folder to read every file again", s.folder, wholeKind)
+		return nil,
+			fmt.Errorf("the ledger %s has lost its %s file; restore that, or remove the folder to read every file again", s.folder, wholeKind)
 	}
 	for _, name := range names[max(start, 0):] {
 		if err := s.read(ctx, storage.Join(s.folder, name), l); err != nil {
@@ -169,7 +172,9 @@ func (s *segments) write(ctx context.Context, top header, changes []entry, whole
 	}
 	var names []string
 	for pause := firstPause; ; pause *= 2 {
-		err = s.store.Write(ctx, storage.Join(s.folder, name), func(to io.Writer) error { return encode(to, top, changes) })
+		err = s.store.Write(ctx, storage.Join(s.folder, name), func(to io.Writer) error {
+			return encode(to, top, changes)
+		})
 		if err == nil {
 			names, err = s.list(ctx)
 		}

@@ -92,7 +92,8 @@ func Open(ctx context.Context, store *storage.Store, output Output, wanted Manif
 		return nil, err
 	}
 	earlier, unreadable := readManifest(ctx, store, output.Path, entries)
-	sharesLedger := earlier != nil && earlier.Ledger == wanted.Ledger && wanted.Ledger != "" && wanted.Ledger != output.OwnLedger()
+	sharesLedger := earlier != nil && earlier.Ledger == wanted.Ledger && wanted.Ledger != "" &&
+		wanted.Ledger != output.OwnLedger()
 	isRetry := earlier != nil && earlier.Job == wanted.Job
 	switch {
 	case !slices.ContainsFunc(entries, isContent):
@@ -104,12 +105,15 @@ func Open(ctx context.Context, store *storage.Store, output Output, wanted Manif
 			return nil, err
 		}
 	case output.Mode == Refuse && !isRetry && !sharesLedger:
-		return nil, fmt.Errorf(`%s exists already; give another path, mode="resume" to finish it, or mode="overwrite" to replace it`, output.Path)
+		return nil,
+			fmt.Errorf(`%s exists already; give another path, mode="resume" to finish it, or mode="overwrite" to replace it`, output.Path)
 	case earlier == nil:
-		return nil, fmt.Errorf(`%s cannot be resumed: %w; give another path, or mode="overwrite"`, output.Path, unreadable)
+		return nil, fmt.Errorf(`%s cannot be resumed: %w; give another path, or mode="overwrite"`,
+			output.Path, unreadable)
 	default:
 		if difference := earlier.difference(wanted); difference != "" {
-			return nil, fmt.Errorf(`%s cannot be resumed, since %s; give another path, or mode="overwrite"`, output.Path, difference)
+			return nil, fmt.Errorf(`%s cannot be resumed, since %s; give another path, or mode="overwrite"`,
+				output.Path, difference)
 		}
 		// Fingerprints are not stored, so this job's listing supplies them.
 		for i, file := range wanted.Files {
@@ -212,7 +216,9 @@ func (m *Manifest) difference(now Manifest) string {
 			if m.Files[i].Size != now.Files[i].Size || m.Files[i].Time != now.Files[i].Time {
 				return "the input " + strings.Join(paths(m.Files[i]), " or ") + " has changed"
 			}
-		case i < len(m.Files) && !slices.ContainsFunc(now.Files[i:], func(file split.Cut) bool { return file.Path == m.Files[i].Path }):
+		case i < len(m.Files) && !slices.ContainsFunc(now.Files[i:], func(file split.Cut) bool {
+			return file.Path == m.Files[i].Path
+		}):
 			return m.Files[i].Path + " is no longer among the inputs"
 		default:
 			return "the inputs have changed at " + now.Files[i].Path

@@ -70,7 +70,9 @@ func (t *Tallies) Add(tally Tally) (isNew bool) {
 }
 
 func (t *Tallies) forgetOldestComplete() {
-	complete := slices.DeleteFunc(slices.Collect(maps.Values(t.latest)), func(each Tally) bool { return !each.IsComplete })
+	complete := slices.DeleteFunc(slices.Collect(maps.Values(t.latest)), func(each Tally) bool {
+		return !each.IsComplete
+	})
 	if len(complete) > keptComplete {
 		delete(t.latest, slices.MinFunc(complete, func(a, b Tally) int { return a.Time.Compare(b.Time) }).Folder)
 	}

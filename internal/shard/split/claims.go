@@ -56,7 +56,8 @@ func (c *claims) isNew(index, n int) bool {
 }
 
 func (it *iteration) isExhausted() bool {
-	return it.Terms.Epochs > 0 && it.layout.claims > 0 && it.Claimed == it.Terms.Epochs*it.layout.claims && len(it.Returned) == 0
+	return it.Terms.Epochs > 0 && it.layout.claims > 0 && it.Claimed == it.Terms.Epochs*it.layout.claims &&
+		len(it.Returned) == 0
 }
 
 func (c *claims) nextNumber() int {

@@ -33,7 +33,9 @@ type Coordinator struct {
 
 // NewCoordinator returns a coordinator for the named members. Feeds without a seed derive theirs from seed.
 func NewCoordinator(members []string, seed uint64, list Lister, warn func(message string)) *Coordinator {
-	return &Coordinator{members: members, seed: seed, list: list, warn: warn, stop: newStop(), iterations: map[ID]*iteration{}}
+	return &Coordinator{
+		members: members, seed: seed, list: list, warn: warn, stop: newStop(), iterations: map[ID]*iteration{},
+	}
 }
 
 // feedFiles are fixed for all iterations of a feed.
@@ -136,8 +138,10 @@ func (m member) Join(ctx context.Context, id ID, terms Terms) (Plan, error) {
 	}
 	members, laid := len(m.members), current.layout
 	plan := Plan{
-		Member: m.index, Seed: current.seed, Rationed: laid.isRationed, Resumable: current.isResumable(), Chunkable: laid.chunkable,
-		Sample: laid.sample(), Due: (laid.claims*max(laid.sample(), 1) + members - 1) / members, DueBytes: laid.listing.bytes / float64(members),
+		Member: m.index, Seed: current.seed, Rationed: laid.isRationed, Resumable: current.isResumable(),
+		Chunkable: laid.chunkable,
+		Sample:    laid.sample(), Due: (laid.claims*max(laid.sample(), 1) + members - 1) / members,
+		DueBytes: laid.listing.bytes / float64(members),
 	}
 	if laid.isInStep {
 		plan.Share, plan.Due = laid.shares[m.index], laid.shares[m.index].Len()
@@ -157,8 +161,9 @@ func (m member) join(id ID, terms Terms, listing *Listing) (_ *iteration, isBack
 	current := m.iterations[id]
 	if current == nil {
 		current = &iteration{
-			Terms: terms, Founder: m.index, Left: m.departed.Clone(), IsStoppable: m.stop.Begin(id.Name(), terms.Epochs == 0),
-			Causes: map[int]string{}, Skipped: map[int]*badRows{}, claims: claims{Last: map[int]ticket{}},
+			Terms: terms, Founder: m.index, Left: m.departed.Clone(),
+			IsStoppable: m.stop.Begin(id.Name(), terms.Epochs == 0),
+			Causes:      map[int]string{}, Skipped: map[int]*badRows{}, claims: claims{Last: map[int]ticket{}},
 		}
 		m.install(id, current, listing)
 		if terms.Tail == Keep && m.restarts != nil {
@@ -167,8 +172,10 @@ func (m member) join(id ID, terms Terms, listing *Listing) (_ *iteration, isBack
 	}
 	terms.Chunkable = current.Terms.Chunkable
 	if !reflect.DeepEqual(terms, current.Terms) {
-		return nil, false, fmt.Errorf("%s and %s share a feed but differ in its paths, tail, shuffling, seed, epochs or the way its files are read; "+
-			"make them alike, or give each its own name= or shard=False", m.members[current.Founder], m.members[m.index])
+		return nil, false,
+			fmt.Errorf("%s and %s share a feed but differ in its paths, tail, shuffling, seed, epochs or the way its files are read; "+
+				"make them alike, or give each its own name= or shard=False", m.members[current.Founder],
+				m.members[m.index])
 	}
 	isBack = current.Joined.Has(m.index) && m.restarts != nil && m.restarts.Trails[m.index][id.Name()].Restarted
 	current.Joined.Put(m.index, true)

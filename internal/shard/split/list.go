@@ -132,7 +132,8 @@ func ListFrom(store *storage.Store) Lister {
 				return nil, err
 			}
 			if found[input].Len() != found[0].Len() {
-				return nil, fmt.Errorf("%s has %d files and %s has %d: %w", inputs[0][0], found[0].Len(), paths[0], found[input].Len(), ErrUnequalParts)
+				return nil, fmt.Errorf("%s has %d files and %s has %d: %w",
+					inputs[0][0], found[0].Len(), paths[0], found[input].Len(), ErrUnequalParts)
 			}
 		}
 		return NewListing(found...), nil

@@ -131,7 +131,8 @@ func (it *iteration) desertion(peer, cause string, at Progress) error {
 	if cause != "" {
 		cause = "; it failed of this: " + cause
 	}
-	return fmt.Errorf("%s left the feed before step %d of epoch %d, and with tail=%q all workers must take the same steps%s",
+	return fmt.Errorf(
+		"%s left the feed before step %d of epoch %d, and with tail=%q all workers must take the same steps%s",
 		peer, at.Step, at.Epoch, it.Terms.Tail, cause)
 }
 

@@ -46,7 +46,8 @@ func (l *Listing) packSome(to io.Writer, count int, pick func(int) int) error {
 			put(int(file.Size), start, end, len(file.Path)-start-end)
 			_, _ = buffered.WriteString(file.Path[start : len(file.Path)-end]) // as above
 			version := file.Version()
-			put(int(version.Time^earlier.Time), int(version.ID^earlier.ID), int(version.StatusTime^earlier.StatusTime), int(version.Host^earlier.Host))
+			put(int(version.Time^earlier.Time), int(version.ID^earlier.ID), int(version.StatusTime^earlier.StatusTime),
+				int(version.Host^earlier.Host))
 			before, earlier = file.Path, version
 		}
 	}
@@ -83,7 +84,9 @@ func Unpack(from io.Reader) (_ *Listing, err error) {
 			version.ID ^= get()
 			version.StatusTime ^= uint32(get())
 			version.Host ^= uint32(get())
-			files.Add(storage.Info{Path: path, Size: int64(size), ModTime: time.Unix(0, version.Time), Fingerprint: version.Fingerprint})
+			files.Add(storage.Info{
+				Path: path, Size: int64(size), ModTime: time.Unix(0, version.Time), Fingerprint: version.Fingerprint,
+			})
 		}
 		inputs = append(inputs, files)
 	}

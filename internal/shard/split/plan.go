@@ -88,7 +88,12 @@ type aims struct {
 func (l *Listing) layOut(members int, terms Terms) *layout {
 	wanted := aims{terms.Tail != Keep, terms.isRationed(members), terms.Chunkable, terms.Window, terms.Epochs}
 	if l.planned == nil || l.planned.aims != wanted || l.planned.members != members {
-		l.planned = &layout{aims: wanted, listing: l, members: members, chunking: chooseChunking(l.bytes/float64(members), terms.Window)}
+		l.planned = &layout{
+			aims:     wanted,
+			listing:  l,
+			members:  members,
+			chunking: chooseChunking(l.bytes/float64(members), terms.Window),
+		}
 		if wanted.isInStep {
 			l.planned.planShares()
 		} else {

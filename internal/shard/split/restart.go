@@ -97,8 +97,9 @@ func (m member) resume(id ID, terms Terms) (Terms, error) {
 	case path == nil || !path.Restarted:
 		return terms, nil
 	case path.Tail != Keep && len(m.members) > 1:
-		return terms, fmt.Errorf("%s cannot start again by itself, since with tail=%q all workers take the same steps; "+
-			"set tony.am.retry-count in place of max-restarts", m.members[m.index], path.Tail)
+		return terms,
+			fmt.Errorf("%s cannot start again by itself, since with tail=%q all workers take the same steps; "+
+				"set tony.am.retry-count in place of max-restarts", m.members[m.index], path.Tail)
 	case path.Tail != Keep:
 		return terms, nil
 	}
@@ -106,7 +107,9 @@ func (m member) resume(id ID, terms Terms) (Terms, error) {
 	chooses := len(m.members) == 1 && terms.FirstEpoch != path.Origin+id.Iteration*max(terms.Epochs, 1)
 	if !path.Resumed {
 		path.Resumed, path.From = true, path.Last
-		loops := slices.ContainsFunc(slices.Collect(maps.Values(trails)), func(t *trail) bool { return !t.Last.isFirst() })
+		loops := slices.ContainsFunc(slices.Collect(maps.Values(trails)), func(t *trail) bool {
+			return !t.Last.isFirst()
+		})
 		if _, namesake := splitName(path.Last.Feed); path.IsBehind && namesake > 0 && path.Last.Iteration == 0 {
 			path.From = ID{name + strconv.Itoa(namesake+1), 0}
 		} else if path.IsBehind && loops || chooses {

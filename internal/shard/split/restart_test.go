@@ -18,7 +18,9 @@ type restartable struct {
 
 func newRestartable(t *testing.T, members ...string) restartable {
 	files := filesOf(1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1)
-	c := NewCoordinator(members, 1, func(context.Context, [][]string) (*Listing, error) { return listingOf(files), nil }, func(string) {})
+	c := NewCoordinator(members, 1, func(context.Context, [][]string) (*Listing, error) {
+		return listingOf(files), nil
+	}, func(string) {})
 	c.AllowRestarts()
 	return restartable{t, c}
 }
@@ -27,7 +29,8 @@ func newRestartable(t *testing.T, members ...string) restartable {
 func (r restartable) read(member int, id ID, startEpoch, most int) (claimed []Claim) {
 	r.Helper()
 	source := r.Member(member)
-	if _, err := source.Join(r.Context(), id, Terms{Tail: Keep, Epochs: 1, FirstEpoch: startEpoch + id.Iteration}); err != nil {
+	if _, err := source.Join(r.Context(), id,
+		Terms{Tail: Keep, Epochs: 1, FirstEpoch: startEpoch + id.Iteration}); err != nil {
 		r.Fatal(err)
 	}
 	for len(claimed) < most {
@@ -113,7 +116,8 @@ func TestAMemberInLockStepCannotRestartAlone(t *testing.T) {
 	r := newRestartable(t, "a", "b")
 	_, _ = r.Member(0).Join(t.Context(), ID{"train/0", 0}, Terms{Tail: Pad})
 	r.Restart(0)
-	if _, err := r.Member(0).Join(t.Context(), ID{"train/0", 0}, Terms{Tail: Pad}); err == nil || !strings.Contains(err.Error(), "tony.am.retry-count") {
+	if _, err := r.Member(0).Join(t.Context(), ID{"train/0", 0}, Terms{Tail: Pad}); err == nil ||
+		!strings.Contains(err.Error(), "tony.am.retry-count") {
 		t.Errorf("got %v", err)
 	}
 }

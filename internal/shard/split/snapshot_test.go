@@ -28,7 +28,9 @@ type ownedDeed struct {
 
 func newSuccession(t *rapid.T, members int, files []Split, mayRestart bool) *succession {
 	s := &succession{T: t, make: func() *Coordinator {
-		c := NewCoordinator(make([]string, members), 7, func(context.Context, [][]string) (*Listing, error) { return listingOf(files), nil }, func(string) {})
+		c := NewCoordinator(make([]string, members), 7, func(context.Context, [][]string) (*Listing, error) {
+			return listingOf(files), nil
+		}, func(string) {})
 		if mayRestart {
 			c.AllowRestarts()
 		}
@@ -83,7 +85,9 @@ func (s *succession) call(member int, do func(context.Context, Source) error, ma
 	}
 	sent, err := json.Marshal(done)
 	s.check(errors.Join(err, json.Unmarshal(sent, &received)))
-	s.deeds = slices.DeleteFunc(s.deeds, func(d ownedDeed) bool { return d.member == member && d.Slot() != "" && d.Slot() == done.Slot() })
+	s.deeds = slices.DeleteFunc(s.deeds, func(d ownedDeed) bool {
+		return d.member == member && d.Slot() != "" && d.Slot() == done.Slot()
+	})
 	s.deeds = append(s.deeds, ownedDeed{member, received})
 	return true
 }
@@ -109,8 +113,11 @@ func (s *succession) run(members int, turn func(member int) (isDone bool)) {
 
 func TestEveryRecordIsClaimedOnceInEachEpochThoughCoordinatorsAreReplaced(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		files, members := filesOf(rapid.SliceOfN(rapid.Int64Range(1, 1<<32), 1, 9).Draw(t, "sizes")...), rapid.IntRange(1, 4).Draw(t, "members")
-		s, terms := newSuccession(t, members, files, members%2 == 0), Terms{Tail: Keep, Epochs: 2, Window: rapid.SampledFrom([]int{0, 1 << 20}).Draw(t, "window")}
+		files, members := filesOf(rapid.SliceOfN(rapid.Int64Range(1, 1<<32), 1, 9).Draw(t, "sizes")...),
+			rapid.IntRange(1, 4).Draw(t, "members")
+		s, terms := newSuccession(t, members, files, members%2 == 0), Terms{
+			Tail: Keep, Epochs: 2, Window: rapid.SampledFrom([]int{0, 1 << 20}).Draw(t, "window"),
+		}
 		claims, epochs := slices.Repeat([]int{-1}, members), map[int][]Split{}
 		exhausted := make([]bool, members)
 		s.run(members, func(member int) bool {
@@ -142,8 +149,10 @@ func TestEveryRecordIsClaimedOnceInEachEpochThoughCoordinatorsAreReplaced(t *tes
 
 func TestMembersKeepInStepThoughCoordinatorsAreReplaced(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		own, tail := rapid.SliceOfN(rapid.IntRange(0, 9), 1, 4).Draw(t, "own steps"), rapid.SampledFrom([]Tail{Pad, Drop}).Draw(t, "tail")
-		s, want := newSuccession(t, len(own), filesOf(5, 5), false), map[Tail]int{Pad: slices.Max(own), Drop: slices.Min(own)}[tail]
+		own, tail := rapid.SliceOfN(rapid.IntRange(0, 9), 1, 4).
+			Draw(t, "own steps"), rapid.SampledFrom([]Tail{Pad, Drop}).Draw(t, "tail")
+		s, want := newSuccession(t, len(own), filesOf(5, 5), false),
+			map[Tail]int{Pad: slices.Max(own), Drop: slices.Min(own)}[tail]
 		at, hasJoined := make([]Progress, len(own)), make([]bool, len(own))
 		const epochs = 3
 		s.run(len(own), func(member int) bool {
@@ -157,7 +166,9 @@ func TestMembersKeepInStepThoughCoordinatorsAreReplaced(t *testing.T) {
 					return err
 				}, false)
 			case progress.Epoch == epochs:
-				return s.call(member, func(ctx context.Context, source Source) error { return source.Leave(ctx, id, "") }, false)
+				return s.call(member, func(ctx context.Context, source Source) error {
+					return source.Leave(ctx, id, "")
+				}, false)
 			case !s.call(member, func(ctx context.Context, source Source) (err error) {
 				grant, err = source.Advance(ctx, id, *progress)
 				return err

@@ -85,6 +85,8 @@ func shuffledOrder(count int, seed uint64, epoch int) []uint32 {
 	for i := range order {
 		order[i] = uint32(i)
 	}
-	rand.New(rand.NewPCG(seed, uint64(epoch))).Shuffle(count, func(i, j int) { order[i], order[j] = order[j], order[i] })
+	rand.New(rand.NewPCG(seed, uint64(epoch))).Shuffle(count, func(i, j int) {
+		order[i], order[j] = order[j], order[i]
+	})
 	return order
 }

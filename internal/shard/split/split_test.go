@@ -31,7 +31,9 @@ func listingOf(files []Split) *Listing {
 	packed := &storage.Files{}
 	for i, file := range files {
 		fingerprint := storage.Fingerprint{ID: ^uint64(i), StatusTime: uint32(file.Size), Host: uint32(i % 2)}
-		packed.Add(storage.Info{Path: file.Path, Size: file.Size, ModTime: time.Unix(int64(i-1), 7), Fingerprint: fingerprint})
+		packed.Add(storage.Info{
+			Path: file.Path, Size: file.Size, ModTime: time.Unix(int64(i-1), 7), Fingerprint: fingerprint,
+		})
 	}
 	return NewListing(packed)
 }
@@ -97,7 +99,11 @@ func TestPlansGiveEveryRecordToOneMemberAndBalanceBytes(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		files := filesOf(rapid.SliceOfN(rapid.Int64Range(0, 1<<40), 1, 20).Draw(t, "sizes")...)
 		members := rapid.IntRange(1, 12).Draw(t, "members")
-		terms := Terms{Tail: Keep, Epochs: rapid.IntRange(0, 2).Draw(t, "epochs"), Window: rapid.IntRange(0, 1<<26).Draw(t, "window")}
+		terms := Terms{
+			Tail:   Keep,
+			Epochs: rapid.IntRange(0, 2).Draw(t, "epochs"),
+			Window: rapid.IntRange(0, 1<<26).Draw(t, "window"),
+		}
 		checkPartition(t, files, queueOf(files, members, terms))
 		shares := sharesOf(t, files, members, terms)
 		checkPartition(t, files, slices.Concat(shares...))
@@ -203,7 +209,8 @@ func TestARepeatedClaimTakesNothingMore(t *testing.T) {
 
 func TestMembersMustAgree(t *testing.T) {
 	_, sources := joined(t, Terms{Tail: Pad}, "worker:0", "worker:1")
-	if _, err := sources[1].Join(t.Context(), id, Terms{Tail: Keep}); err == nil || !strings.Contains(err.Error(), "worker:0 and worker:1") {
+	if _, err := sources[1].Join(t.Context(), id, Terms{Tail: Keep}); err == nil ||
+		!strings.Contains(err.Error(), "worker:0 and worker:1") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -380,7 +387,9 @@ func TestOldListingsAreForgotten(t *testing.T) {
 func TestWaitingForAMemberThatNeverJoinsIsExplained(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		warnings := make(chan string, 1)
-		source := NewCoordinator([]string{"a", "b"}, 1, listFour, func(message string) { warnings <- message }).Member(0)
+		source := NewCoordinator([]string{"a", "b"}, 1, listFour, func(message string) {
+			warnings <- message
+		}).Member(0)
 		if _, err := source.Join(t.Context(), id, Terms{Inputs: [][]string{{"data"}}, Tail: Drop}); err != nil {
 			t.Fatal(err)
 		}

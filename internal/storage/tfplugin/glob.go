@@ -40,7 +40,8 @@ func (s *Server) glob(ctx context.Context, pattern string) ([]string, error) {
 		for j, folder := range matches {
 			group.Go(func() (err error) {
 				found[j], err = s.match(ctx, folder+"/", step, isLast)
-				if errors.Is(err, fs.ErrNotExist) || errors.Is(err, storage.ErrNotFolder) || errors.Is(err, syscall.ENOTDIR) {
+				if errors.Is(err, fs.ErrNotExist) || errors.Is(err, storage.ErrNotFolder) ||
+					errors.Is(err, syscall.ENOTDIR) {
 					found[j], err = nil, nil
 				}
 				return err
@@ -62,9 +63,12 @@ func (s *Server) match(ctx context.Context, folder, step string, isLast bool) (m
 		}
 		return []string{folder + step}, err
 	}
-	pattern := classPattern.ReplaceAllStringFunc(step, func(part string) string { return strings.Replace(part, "[!", "[^", 1) })
+	pattern := classPattern.ReplaceAllStringFunc(step, func(part string) string {
+		return strings.Replace(part, "[!", "[^", 1)
+	})
 	if _, err := path.Match(pattern, ""); err != nil {
-		return nil, fmt.Errorf(`the pattern %s is malformed; close each [, or write it as \[: %w`, folder+step, fs.ErrInvalid)
+		return nil, fmt.Errorf(`the pattern %s is malformed; close each [, or write it as \[: %w`,
+			folder+step, fs.ErrInvalid)
 	}
 	entries, err := s.list(ctx, folder)
 	for _, entry := range entries {

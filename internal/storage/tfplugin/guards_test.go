@@ -41,9 +41,11 @@ func TestAnUnreadCheckpointIsNotBuried(t *testing.T) {
 			t.Errorf("got %d warnings", len(b.warnings))
 		}
 		b.open(kindExists, "run/checkpoint") // which tells the script nothing of its content
-		b.connect().wantRefusal(kindOpenToWrite, b.root+"run//ckpt-1.index", codeFailedPrecondition, "run the job again")
+		b.connect().wantRefusal(kindOpenToWrite, b.root+"run//ckpt-1.index", codeFailedPrecondition,
+			"run the job again")
 		for _, change := range []kind{kindRename, kindCopy} {
-			b.connect().wantRefusal(change, b.root+"other\x00"+b.root+"run/checkpoint", codeFailedPrecondition, "could not be read")
+			b.connect().wantRefusal(change, b.root+"other\x00"+b.root+"run/checkpoint", codeFailedPrecondition,
+				"could not be read")
 		}
 		b.put("other", "new")
 		b.open(kindOpenToRead, "run/checkpoint").do(kindRead, span(0, 10))
@@ -63,11 +65,14 @@ func TestAnUnreadCheckpointThatIsMissingStopsNothing(t *testing.T) {
 func TestUnfinishedWeightsReplaceNothing(t *testing.T) {
 	// As h5py leaves the start of a file of 10,048 bytes, before and after closing it.
 	file := func(flags, end string, size int) string {
-		head, _ := hex.DecodeString("894844460d0a1a0a000000000008080004001000" + flags + "0000000000000000ffffffffffffffff" + end)
+		head, _ := hex.DecodeString("894844460d0a1a0a000000000008080004001000" + flags +
+			"0000000000000000ffffffffffffffff" + end)
 		return (string(head) + strings.Repeat("\x00", size))[:size]
 	}
 	b := newBench(t, "m.weights.h5")
-	for _, content := range []string{file("01000000", "0008", 10_048), file("00000000", "4027", 10_047), file("00000000", "4027", 20), ""} {
+	for _, content := range []string{
+		file("01000000", "0008", 10_048), file("00000000", "4027", 10_047), file("00000000", "4027", 20), "",
+	} {
 		weights := b.open(kindOpenToWrite, "m.weights.h5")
 		weights.do(kindWrite, content)
 		weights.wantRefusal(kindClose, "", codeFailedPrecondition, "incomplete")
@@ -88,9 +93,11 @@ func TestAnOpenFileNeverComesBackUnderItsOldName(t *testing.T) {
 		outcome code
 		want    string
 	}{
-		"renamed":                       {kindRename, []string{"d/a", "b"}, true, codeOK, "b=123 other=old"},
-		"its folder renamed":            {kindRename, []string{"d/", "e"}, true, codeOK, "other=old e/a=123"},
-		"replaced":                      {kindRename, []string{"other", "d/a"}, true, codeFailedPrecondition, "d/a=old"},
+		"renamed":            {kindRename, []string{"d/a", "b"}, true, codeOK, "b=123 other=old"},
+		"its folder renamed": {kindRename, []string{"d/", "e"}, true, codeOK, "other=old e/a=123"},
+		"replaced": {
+			kindRename, []string{"other", "d/a"}, true, codeFailedPrecondition, "d/a=old",
+		},
 		"removed":                       {kindRemoveFile, []string{"d/a"}, true, codeFailedPrecondition, "other=old"},
 		"its folder removed":            {kindRemoveAll, []string{"d"}, true, codeFailedPrecondition, "other=old"},
 		"its folder removed, unflushed": {kindRemoveAll, []string{"d"}, false, codeFailedPrecondition, "other=old"},
@@ -155,13 +162,15 @@ func readOnlyBucket(t *testing.T) {
 			}
 			_, _ = io.WriteString(w, "<ListBucketResult><IsTruncated>false</IsTruncated>"+entries+"</ListBucketResult>")
 		default:
-			http.Error(w, "<Error><Code>AccessDenied</Code><Message>Access Denied</Message></Error>", http.StatusForbidden)
+			http.Error(w, "<Error><Code>AccessDenied</Code><Message>Access Denied</Message></Error>",
+				http.StatusForbidden)
 		}
 	}))
 	t.Cleanup(server.Close)
 	for name, value := range map[string]string{
-		"AWS_ENDPOINT_URL_S3": server.URL, "AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": "dummy", "AWS_EC2_METADATA_DISABLED": "true",
-		"AWS_PROFILE": "", "AWS_CONFIG_FILE": os.DevNull, "AWS_SHARED_CREDENTIALS_FILE": os.DevNull,
+		"AWS_ENDPOINT_URL_S3": server.URL, "AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": "dummy",
+		"AWS_EC2_METADATA_DISABLED": "true",
+		"AWS_PROFILE":               "", "AWS_CONFIG_FILE": os.DevNull, "AWS_SHARED_CREDENTIALS_FILE": os.DevNull,
 	} {
 		t.Setenv(name, value)
 	}
@@ -183,7 +192,8 @@ func TestInABucketAFileIsNoFolder(t *testing.T) {
 	for _, request := range []kind{kindOpenToWrite, kindMakeFolders} {
 		b.connect().wantRefusal(request, "s3://bucket/a/b/c", codeFailedPrecondition, "s3://bucket/a: it is a file")
 	}
-	if got := b.connect().do(kindList, "s3://bucket") + b.connect().do(kindGlob, "s3://bucket/*"); got != "a\x00s3://bucket/a\x00" {
+	if got := b.connect().do(kindList, "s3://bucket") + b.connect().do(kindGlob,
+		"s3://bucket/*"); got != "a\x00s3://bucket/a\x00" {
 		t.Errorf("got %q", got)
 	}
 }

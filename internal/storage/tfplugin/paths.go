@@ -83,7 +83,8 @@ func (s *Server) checkTarget(ctx context.Context, name string) error {
 // checkParents refuses a path below a file, which a bucket would take and HDFS would call forbidden.
 // It leaves any other fault for the operation to meet.
 func (s *Server) checkParents(ctx context.Context, verb, name string) error {
-	for parent := storage.Join(name, ".."); len(storage.Join(parent, "..")) < len(parent); parent = storage.Join(parent, "..") {
+	for parent := storage.Join(name, ".."); len(storage.Join(parent, "..")) < len(parent); parent = storage.Join(parent,
+		"..") {
 		info, err := s.store.Stat(ctx, parent)
 		if err == nil && !info.IsDir {
 			return refusal(verb, name, fmt.Errorf("%s: %w", parent, storage.ErrNotFolder))

@@ -46,7 +46,9 @@ type Server struct {
 
 // NewServer returns a server that tells the user, through warn, of files that were lost.
 func NewServer(store *storage.Store, warn func(message string)) *Server {
-	return &Server{store: store, warn: warn, writers: map[*writer]bool{}, held: map[string][]move{}, unread: map[string]bool{}}
+	return &Server{
+		store: store, warn: warn, writers: map[*writer]bool{}, held: map[string][]move{}, unread: map[string]bool{},
+	}
 }
 
 // Serve serves a connection until it ends. The caller closes it, at the latest when ctx ends.
@@ -142,7 +144,8 @@ func (s *Server) Finish() {
 	select {
 	case <-idle:
 	case <-time.After(finishPatience):
-		s.warn(fmt.Sprintf("remote files were still being written %v after the script's end, and are given up", finishPatience))
+		s.warn(fmt.Sprintf("remote files were still being written %v after the script's end, and are given up",
+			finishPatience))
 	}
 }
 
@@ -158,7 +161,10 @@ func (s *Server) writersWithin(names ...string) (concerned []*writer) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for file := range s.writers {
-		if slices.ContainsFunc(names, func(name string) bool { _, within := pathWithin(name, file.name); return within }) {
+		if slices.ContainsFunc(names, func(name string) bool {
+			_, within := pathWithin(name, file.name)
+			return within
+		}) {
 			concerned = append(concerned, file)
 		}
 	}

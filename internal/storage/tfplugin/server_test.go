@@ -200,7 +200,8 @@ func TestReadsInAnyOrderGiveTheFilesBytes(t *testing.T) {
 	file, size, random := b.open(kindOpenToRead, "file"), int64(len(content)), rand.New(rand.NewPCG(1, 1))
 	for range 100 {
 		offset, length := random.Int64N(size+chunkBytes), random.Int64N(3*chunkBytes)
-		if got := file.do(kindRead, span(offset, length)); got != string(content[min(offset, size):min(offset+length, size)]) {
+		if got := file.do(kindRead,
+			span(offset, length)); got != string(content[min(offset, size):min(offset+length, size)]) {
 			t.Fatalf("got %d of %d bytes at %d", len(got), length, offset)
 		}
 	}
@@ -215,7 +216,8 @@ func TestAReaderFollowsGrowthButNotAReplacement(t *testing.T) {
 	for _, replacement := range []string{"other", "something else"} {
 		b.put("file", replacement)
 		got += file.do(kindRead, span(5, 10))
-		if outcome, text := file.ask(kindRead, span(1, 2)); outcome != codeFailedPrecondition || !strings.Contains(text, "changed") {
+		if outcome, text := file.ask(kindRead, span(1, 2)); outcome != codeFailedPrecondition ||
+			!strings.Contains(text, "changed") {
 			t.Errorf("got %d, %q", outcome, text)
 		}
 	}
@@ -257,7 +259,8 @@ func TestErrorsHaveTensorFlowsCodesAndNameThePath(t *testing.T) {
 		{kindMakeFolders, "folder/file/far/below", codeFailedPrecondition},
 		{kindGlob, "folder/[", codeInvalidArgument},
 	} {
-		if got, text := b.connect().ask(test.request, b.root+test.name); got != test.want || !strings.Contains(text, test.name) {
+		if got, text := b.connect().ask(test.request, b.root+test.name); got != test.want ||
+			!strings.Contains(text, test.name) {
 			t.Errorf("%v: got %d, %s", test, got, text)
 		}
 	}

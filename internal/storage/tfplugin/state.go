@@ -14,7 +14,8 @@ import (
 // is none", starts from scratch, and with its next save buries the good one. So that save must fail.
 const stateName = "checkpoint"
 
-var errUnreadState = errors.New("TensorFlow may have started from scratch, and saving would bury the latest checkpoint; run the job again")
+var errUnreadState = errors.New(
+	"TensorFlow may have started from scratch, and saving would bury the latest checkpoint; run the job again")
 
 // noteOutcome keeps track of the state files that the script has tried to read in vain.
 func (s *Server) noteOutcome(request kind, name string, outcome error) {
@@ -23,7 +24,8 @@ func (s *Server) noteOutcome(request kind, name string, outcome error) {
 		return
 	}
 	switch {
-	case errors.Is(outcome, fs.ErrNotExist), errors.Is(outcome, storage.ErrIsFolder), outcome == nil && request == kindRead:
+	case errors.Is(outcome, fs.ErrNotExist), errors.Is(outcome, storage.ErrIsFolder),
+		outcome == nil && request == kindRead:
 		s.setUnread(name, false)
 	case outcome != nil:
 		if was := s.setUnread(name, true); !was {

@@ -13,11 +13,13 @@ const (
 	superblockBytes = 56
 )
 
-var errUnfinishedWeights = errors.New("these weights are incomplete, as after an interrupted save, so the path is left as it was")
+var errUnfinishedWeights = errors.New(
+	"these weights are incomplete, as after an interrupted save, so the path is left as it was")
 
 // checkWeights looks at Keras 3's files alone, since old HDF5 libraries leave a closed file marked as open.
 func (w *writer) checkWeights() error {
-	if !w.grows && strings.HasSuffix(w.name, ".weights.h5") && (w.written > 0 || w.replaces) && isUnfinishedHDF5(w.head, w.written) {
+	if !w.grows && strings.HasSuffix(w.name, ".weights.h5") && (w.written > 0 || w.replaces) &&
+		isUnfinishedHDF5(w.head, w.written) {
 		return errUnfinishedWeights
 	}
 	// A .keras file is written in one call, which an interrupt can only come before.
@@ -44,5 +46,6 @@ func isUnfinishedHDF5(head []byte, size int64) bool {
 		return false
 	}
 	const openForWriting = 1
-	return head[flagsAt]&openForWriting != 0 || head[widthAt] == 8 && binary.LittleEndian.Uint64(head[endAt:]) > uint64(size)
+	return head[flagsAt]&openForWriting != 0 ||
+		head[widthAt] == 8 && binary.LittleEndian.Uint64(head[endAt:]) > uint64(size)
 }

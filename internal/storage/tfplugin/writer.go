@@ -96,7 +96,15 @@ func (s *Server) openWriter(ctx context.Context, name string, appends bool) (_ *
 	case !exists && !errors.Is(err, fs.ErrNotExist):
 		return nil, 0, err
 	}
-	file := &writer{ctx: ctx, server: s, name: name, appends: appends, replaces: exists && !appends, grows: exists && appends, shards: s.takeShards(name)}
+	file := &writer{
+		ctx:      ctx,
+		server:   s,
+		name:     name,
+		appends:  appends,
+		replaces: exists && !appends,
+		grows:    exists && appends,
+		shards:   s.takeShards(name),
+	}
 	if file.grows {
 		size = present.Size
 	} else if err := file.begin(); err != nil {

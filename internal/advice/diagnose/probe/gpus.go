@@ -45,7 +45,8 @@ func (e *examination) checkGPUs(ctx context.Context) cards {
 	inventory, err := gpu.TakeInventory(ctx, tools, e.environ)
 	e.note(DriverVersion, inventory.Driver)
 	for _, device := range inventory.Devices {
-		e.note("gpu."+device.UUID, fmt.Sprintf("%s, %d%% busy, %d of %d bytes used", device.Name, device.Utilization, device.MemoryUsed, device.MemoryTotal))
+		e.note("gpu."+device.UUID, fmt.Sprintf("%s, %d%% busy, %d of %d bytes used",
+			device.Name, device.Utilization, device.MemoryUsed, device.MemoryTotal))
 	}
 	verdict, usable := judgeGPUs(inventory, err, e.brief, e.manifest.Local)
 	none := cards{variables: map[string]string{"CUDA_VISIBLE_DEVICES": ""}}
@@ -56,15 +57,18 @@ func (e *examination) checkGPUs(ctx context.Context) cards {
 	waiting, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	// The limit runs from the first warning, since the tools may take longer than it.
-	held, err := gpu.Assign(waiting, gpu.Request{Count: 1, Tools: tools, Environ: e.environ, Warn: func(warning string) {
-		e.note("gpu.warning", warning)
-		time.AfterFunc(lockTimeout, func() { cancel(errors.New("none came free")) })
-	}})
+	held, err := gpu.Assign(waiting, gpu.Request{Count: 1, Tools: tools, Environ: e.environ,
+		Warn: func(warning string) {
+			e.note("gpu.warning", warning)
+			time.AfterFunc(lockTimeout, func() { cancel(errors.New("none came free")) })
+		}})
 	switch {
 	case err != nil:
-		verdict = gpuCheck.Warnf("%s; the probe got none: %v", verdict.Detail, err).WithFix("Try again when one is free.")
+		verdict = gpuCheck.Warnf("%s; the probe got none: %v", verdict.Detail, err).
+			WithFix("Try again when one is free.")
 	case len(held.Devices()) == 0:
-		verdict = gpuCheck.Warnf("%s; the probe got none: %s", verdict.Detail, e.findings.Facts["gpu.warning"]).WithFix("Check CUDA_VISIBLE_DEVICES.")
+		verdict = gpuCheck.Warnf("%s; the probe got none: %s", verdict.Detail, e.findings.Facts["gpu.warning"]).
+			WithFix("Check CUDA_VISIBLE_DEVICES.")
 	default:
 		e.add(verdict)
 		return cards{held.Variables(), held}
@@ -80,16 +84,20 @@ func judgeGPUs(found gpu.Inventory, unlisted error, brief Brief, local bool) (_ 
 	if unlisted == nil {
 		unlisted = errors.New("the driver lists none")
 	}
-	busy := gpuCheck.Warnf("YARN offers %s, but had none free for the probe", plural.Count(offered, "GPU")).WithFix("Try again when one is free.")
+	busy := gpuCheck.Warnf("YARN offers %s, but had none free for the probe", plural.Count(offered, "GPU")).
+		WithFix("Try again when one is free.")
 	switch {
 	case count == 0 && offered > 0 && !granted && found.Fenced:
 		return busy, false
 	case count == 0 && offered > 0 && found.Cards == 0 && found.Driver == "":
-		return gpuCheck.Failf("YARN offers %s, but the node has no NVIDIA card, so tasks would run on the CPU", plural.Count(offered, "GPU")).WithFix(countFix), false
+		return gpuCheck.Failf("YARN offers %s, but the node has no NVIDIA card, so tasks would run on the CPU",
+			plural.Count(offered, "GPU")).WithFix(countFix), false
 	case count == 0 && offered > 0:
-		return gpuCheck.Failf("YARN offers %s, but a task can use none: %v", plural.Count(offered, "GPU"), unlisted).WithFix(driverFix), false
+		return gpuCheck.Failf("YARN offers %s, but a task can use none: %v", plural.Count(offered, "GPU"), unlisted).
+			WithFix(driverFix), false
 	case count == 0 && found.Cards > 0:
-		return gpuCheck.Warnf("there is no use of its %s: %v", plural.Count(found.Cards, "NVIDIA card"), unlisted).WithFix(driverFix), false
+		return gpuCheck.Warnf("there is no use of its %s: %v", plural.Count(found.Cards, "NVIDIA card"), unlisted).
+			WithFix(driverFix), false
 	case count == 0:
 		return gpuCheck.Skipf("there is no NVIDIA card"), false
 	}
@@ -100,7 +108,8 @@ func judgeGPUs(found gpu.Inventory, unlisted error, brief Brief, local bool) (_ 
 	case offered == 0:
 		return gpuCheck.Warnf("%s, but YARN offers none", has).WithFix(countFix), false
 	case !found.Fenced && count < offered:
-		return gpuCheck.Failf("%s, but YARN offers %d, so tasks would wait for cards that do not exist", has, offered).WithFix(countFix), granted
+		return gpuCheck.Failf("%s, but YARN offers %d, so tasks would wait for cards that do not exist", has, offered).
+			WithFix(countFix), granted
 	case !granted:
 		busy.Detail = has + "; " + busy.Detail
 		return busy, false

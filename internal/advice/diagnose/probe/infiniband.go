@@ -23,7 +23,8 @@ func (e *examination) checkInfiniBand() check.Check {
 	for _, port := range ports {
 		port = strings.TrimPrefix(port, e.root)
 		_, state, _ := strings.Cut(e.read(port, "state"), ": ") // as in "4: ACTIVE"
-		description := fmt.Sprintf("%s port %s is %s", filepath.Base(filepath.Dir(filepath.Dir(port))), filepath.Base(port), strings.ToLower(state))
+		description := fmt.Sprintf("%s port %s is %s",
+			filepath.Base(filepath.Dir(filepath.Dir(port))), filepath.Base(port), strings.ToLower(state))
 		if state == "ACTIVE" {
 			active++
 			description += fmt.Sprintf(" (%s, %s)", e.read(port, "link_layer"), e.read(port, "rate"))
@@ -32,14 +33,16 @@ func (e *examination) checkInfiniBand() check.Check {
 	}
 	found := strings.Join(descriptions, ", ")
 	if active == 0 {
-		return infiniBandCheck.Warnf("%s", found).WithFix("NCCL will fall back to TCP. Check the cable and the subnet manager; `ibstat` shows the port.")
+		return infiniBandCheck.Warnf("%s", found).
+			WithFix("NCCL will fall back to TCP. Check the cable and the subnet manager; `ibstat` shows the port.")
 	}
 	if !e.mayUseVerbs() {
 		return infiniBandCheck.Warnf("%s; a task may open no /dev/infiniband/uverbs*", found).
 			WithFix("NCCL will fall back to TCP. Load ib_uverbs, and let YARN's containers read and write those devices.")
 	}
 	for line := range strings.Lines(e.read("proc/self/limits")) {
-		if rest, isLimit := strings.CutPrefix(line, "Max locked memory"); isLimit && !strings.HasPrefix(strings.TrimSpace(rest), "unlimited") {
+		if rest, isLimit := strings.CutPrefix(line, "Max locked memory"); isLimit &&
+			!strings.HasPrefix(strings.TrimSpace(rest), "unlimited") {
 			limit, _, _ := strings.Cut(strings.TrimSpace(rest), " ")
 			return infiniBandCheck.Warnf("%s; a task may lock only %s bytes", found, limit).
 				WithFix("RDMA locks its buffers. Start the NodeManager with `ulimit -l unlimited`, or LimitMEMLOCK=infinity under systemd.")

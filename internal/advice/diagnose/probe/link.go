@@ -63,7 +63,9 @@ func Run(ctx context.Context, rehearse Rehearsal, masterAddress string) error {
 	}
 	defer server.Close()
 	own := Peer{Container: os.Getenv("CONTAINER_ID"), Address: server.Address()}
-	control.Handle(server, identify, func(context.Context, control.Nothing) (string, error) { return own.Container, nil })
+	control.Handle(server, identify, func(context.Context, control.Nothing) (string, error) {
+		return own.Container, nil
+	})
 	go server.Serve() //nolint:errcheck // its peers report that it does not answer
 
 	master, err := dial(e.manifest.Key, masterAddress, masterPatience)
@@ -112,7 +114,9 @@ func Run(ctx context.Context, rehearse Rehearsal, masterAddress string) error {
 
 func dial(key control.Key, address string, patience time.Duration) (*control.Client, error) {
 	return control.NewClient(control.ClientConfig{
-		Key: key, Address: address, Patience: patience, Locate: func(context.Context) (string, error) { return address, nil },
+		Key: key, Address: address, Patience: patience, Locate: func(context.Context) (string, error) {
+			return address, nil
+		},
 	})
 }
 

@@ -70,7 +70,8 @@ func (e *examination) checkSystem(ctx context.Context) check.Check {
 	defer cancel()
 	answer, _ := exec.CommandContext(ctx, "getconf", "GNU_LIBC_VERSION").Output() // not every system has it
 	libc := strings.TrimSpace(strings.TrimPrefix(string(answer), "glibc"))
-	name := cmp.Or(field(e.read("etc/os-release"), "PRETTY_NAME", "="), e.read("etc/system-release"), "an unknown distribution")
+	name := cmp.Or(field(e.read("etc/os-release"), "PRETTY_NAME", "="), e.read("etc/system-release"),
+		"an unknown distribution")
 	kernel := e.read("proc/sys/kernel/osrelease")
 	e.note("os.name", name)
 	e.note("os.kernel", kernel)
@@ -83,10 +84,13 @@ func (e *examination) checkSystem(ctx context.Context) check.Check {
 
 	found := fmt.Sprintf("%s, Linux %s, %s, glibc %s", name, kernel, runtime.GOARCH, cmp.Or(libc, "unknown"))
 	if _, err := exec.LookPath("bash"); err != nil {
-		return systemCheck.Failf("%s; there is no bash on the PATH", found).WithFix("Install bash, under which every task's command runs.")
+		return systemCheck.Failf("%s; there is no bash on the PATH", found).
+			WithFix("Install bash, under which every task's command runs.")
 	}
 	if libc != "" && isOlder(libc, oldestLibc) {
-		return systemCheck.Failf("%s", found).WithFix("Treadle's libraries need glibc " + oldestLibc + ". Upgrade the node, or run tasks in Docker.")
+		return systemCheck.Failf("%s",
+			found).WithFix("Treadle's libraries need glibc " + oldestLibc +
+			". Upgrade the node, or run tasks in Docker.")
 	}
 	return systemCheck.Passf("%s", found)
 }
@@ -133,7 +137,8 @@ func (e *examination) checkMemory() check.Check {
 		return kilobytes << 10
 	}
 	total, offered := amount("MemTotal"), e.brief.Offered.MemoryMB<<20
-	found := fmt.Sprintf("%s, of which %s is available", humanize.IBytes(uint64(total)), humanize.IBytes(uint64(amount("MemAvailable"))))
+	found := fmt.Sprintf("%s, of which %s is available",
+		humanize.IBytes(uint64(total)), humanize.IBytes(uint64(amount("MemAvailable"))))
 	if offered > 0 {
 		found += "; YARN offers " + humanize.IBytes(uint64(offered))
 	}

@@ -21,7 +21,9 @@ const taskCheck check.Name = "task"
 
 // A Rehearsal sets a working directory up as a runner would. It returns the host by which the task's
 // peers would know it, and the task's environment, even with an error.
-type Rehearsal func(ctx context.Context, manifest *staging.Manifest, workDir string) (host string, environ []string, _ error)
+type Rehearsal func(
+	ctx context.Context, manifest *staging.Manifest, workDir string,
+) (host string, environ []string, _ error)
 
 // An examination is one run of the checks.
 type examination struct {
@@ -74,7 +76,8 @@ func RunAlone(ctx context.Context, rehearse Rehearsal, brief io.Reader, findings
 func (e *examination) run(ctx context.Context) {
 	e.noteVariables()
 	e.add(e.checkSystem(ctx), e.checkProcessors(), e.checkMemory(), e.checkDisks(), e.checkInfiniBand())
-	limited, cancel := context.WithTimeoutCause(ctx, e.brief.Limit, errors.New("it was not done in "+e.brief.Limit.String()+" (--timeout)"))
+	limited, cancel := context.WithTimeoutCause(ctx, e.brief.Limit,
+		errors.New("it was not done in "+e.brief.Limit.String()+" (--timeout)"))
 	defer cancel()
 	e.checkStorage(limited)
 	cards := e.checkGPUs(limited)
@@ -101,8 +104,10 @@ func (e *examination) note(fact, value string) {
 
 // shownVariables say where programs and libraries are found. Any other's value may be a secret.
 var shownVariables = []string{
-	"PATH", "LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH", "PYTHONHOME", "JAVA_HOME", "HADOOP_HOME", "HADOOP_HDFS_HOME", "HADOOP_CONF_DIR",
-	"ARROW_LIBHDFS_DIR", "CUDA_HOME", "CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES", "NCCL_SOCKET_IFNAME", "LANG", "LOCAL_DIRS",
+	"PATH", "LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH", "PYTHONHOME", "JAVA_HOME", "HADOOP_HOME", "HADOOP_HDFS_HOME",
+	"HADOOP_CONF_DIR",
+	"ARROW_LIBHDFS_DIR", "CUDA_HOME", "CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES", "NCCL_SOCKET_IFNAME", "LANG",
+	"LOCAL_DIRS",
 }
 
 func (e *examination) noteVariables() {

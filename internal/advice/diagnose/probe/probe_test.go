@@ -23,12 +23,19 @@ func machineWith(t *testing.T, files map[string]string) *examination {
 	root := t.TempDir()
 	for name, content := range files {
 		path := filepath.Join(root, name)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(content), 0o600)); err != nil {
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700),
+			os.WriteFile(path, []byte(content), 0o600)); err != nil {
 			t.Fatal(err)
 		}
 	}
 	manifest := &staging.Manifest{Spec: &jobspec.Spec{Framework: jobspec.TensorFlow}}
-	return &examination{root: root, workDir: root, manifest: manifest, findings: Findings{Facts: map[string]string{}}, publish: func(Findings) {}}
+	return &examination{
+		root:     root,
+		workDir:  root,
+		manifest: manifest,
+		findings: Findings{Facts: map[string]string{}},
+		publish:  func(Findings) {},
+	}
 }
 
 func want(t *testing.T, got check.Check, status check.Status, text string) {
@@ -40,14 +47,16 @@ func want(t *testing.T, got check.Check, status check.Status, text string) {
 
 func TestAMachineIsJudgedByItsFiles(t *testing.T) {
 	old := machineWith(t, map[string]string{
-		"proc/cpuinfo": "model name\t: QEMU Virtual CPU\nflags\t\t: fpu sse2\n", "proc/meminfo": "MemTotal:  4194304 kB\nMemAvailable: 524288 kB\n",
+		"proc/cpuinfo": "model name\t: QEMU Virtual CPU\nflags\t\t: fpu sse2\n",
+		"proc/meminfo": "MemTotal:  4194304 kB\nMemAvailable: 524288 kB\n",
 	})
 	want(t, old.checkProcessors(), check.Fail, "of QEMU Virtual CPU; it lacks AVX")
 	want(t, old.checkMemory(), check.Pass, "4.0 GiB, of which 512 MiB is available")
 	old.brief.Offered.MemoryMB, old.manifest.Spec.Framework = 8192, jobspec.PyTorch
 	want(t, old.checkMemory(), check.Warn, "Lower yarn.nodemanager.resource.memory-mb")
 	want(t, old.checkProcessors(), check.Warn, "lacks AVX")
-	want(t, machineWith(t, map[string]string{"proc/cpuinfo": "Features\t: fp asimd\n"}).checkProcessors(), check.Pass, "core")
+	want(t, machineWith(t, map[string]string{"proc/cpuinfo": "Features\t: fp asimd\n"}).checkProcessors(), check.Pass,
+		"core")
 
 	old.environ = []string{"LOCAL_DIRS=" + filepath.Join(old.root, "unmounted")}
 	want(t, old.checkDisks(), check.Fail, "unmounted")
@@ -65,9 +74,22 @@ func TestInfiniBandNeedsAPortADeviceAndLockedMemory(t *testing.T) {
 	}{
 		{nil, check.Skip, "no adapter"},
 		{map[string]string{port + "state": "1: DOWN\n"}, check.Warn, "mlx5_0 port 1 is down"},
-		{map[string]string{port + "state": "4: ACTIVE\n", port + "rate": "100 Gb/sec (4X EDR)\n", port + "link_layer": "InfiniBand\n"}, check.Warn, "uverbs"},
-		{map[string]string{"dev/infiniband/uverbs0": "", "proc/self/limits": "Max locked memory   65536   65536   bytes\n"}, check.Warn, "only 65536 bytes"},
-		{map[string]string{"proc/self/limits": "Max locked memory   unlimited   unlimited   bytes\n"}, check.Pass, "active (InfiniBand, 100 Gb/sec (4X EDR))"},
+		{
+			map[string]string{
+				port + "state":      "4: ACTIVE\n",
+				port + "rate":       "100 Gb/sec (4X EDR)\n",
+				port + "link_layer": "InfiniBand\n",
+			}, check.Warn, "uverbs",
+		},
+		{
+			map[string]string{
+				"dev/infiniband/uverbs0": "", "proc/self/limits": "Max locked memory   65536   65536   bytes\n",
+			}, check.Warn, "only 65536 bytes",
+		},
+		{
+			map[string]string{"proc/self/limits": "Max locked memory   unlimited   unlimited   bytes\n"}, check.Pass,
+			"active (InfiniBand, 100 Gb/sec (4X EDR))",
+		},
 	} {
 		maps.Copy(files, step.added)
 		want(t, machineWith(t, files).checkInfiniBand(), step.status, step.text)
@@ -107,8 +129,10 @@ func TestGPUsAreComparedWithWhatYARNOffers(t *testing.T) {
 func TestPythonsStepsAreJudged(t *testing.T) {
 	e := machineWith(t, nil)
 	want(t, e.judgeStep(step{Name: "python"}), check.Warn, "no ssl")
-	want(t, e.judgeStep(step{Name: "tensorflow", Facts: map[string]string{"version": "2.9.3"}}), check.Fail, "2.13 or newer")
-	want(t, e.judgeStep(step{Name: "tensorflow", Facts: map[string]string{"version": "2.16.0-rc0"}}), check.Pass, "tf-keras")
+	want(t, e.judgeStep(step{Name: "tensorflow", Facts: map[string]string{"version": "2.9.3"}}), check.Fail,
+		"2.13 or newer")
+	want(t, e.judgeStep(step{Name: "tensorflow", Facts: map[string]string{"version": "2.16.0-rc0"}}), check.Pass,
+		"tf-keras")
 	want(t, e.judgeStep(step{Name: "cuda", Error: "no GPU"}), check.Fail, "built without CUDA")
 	e.note("tensorflow.cuda", "12.5")
 	want(t, e.judgeStep(step{Name: "cuda", Error: "no GPU"}), check.Fail, "brings CUDA 12.5")
@@ -151,10 +175,12 @@ func TestOnlyThePeerItselfCountsAsReached(t *testing.T) {
 	if problem := reach(t.Context(), key, Peer{"a", server.Address()}); problem != "" {
 		t.Error(problem)
 	}
-	if problem := reach(t.Context(), key, Peer{"b", server.Address()}); !strings.Contains(problem, "another node's probe") {
+	if problem := reach(t.Context(), key, Peer{"b", server.Address()}); !strings.Contains(problem,
+		"another node's probe") {
 		t.Errorf("got %q", problem)
 	}
-	if problem := reach(t.Context(), control.NewKey(), Peer{"a", server.Address()}); !strings.HasPrefix(problem, "the peer does not hold") {
+	if problem := reach(t.Context(), control.NewKey(), Peer{"a", server.Address()}); !strings.HasPrefix(problem,
+		"the peer does not hold") {
 		t.Errorf("got %q", problem)
 	}
 }

@@ -50,7 +50,8 @@ func (e *examination) checkPython(ctx context.Context, held cards) {
 	}
 	e.note(PythonVersion, string(version[1]))
 	if isOlder(string(version[1]), oldestPython) {
-		e.add(pythonCheck.Failf("%s is Python %s", spec.Interpreter, version[1]).WithFix("Treadle's package needs " + oldestPython + ". " + environmentFix))
+		e.add(pythonCheck.Failf("%s is Python %s", spec.Interpreter, version[1]).
+			WithFix("Treadle's package needs " + oldestPython + ". " + environmentFix))
 		return
 	}
 

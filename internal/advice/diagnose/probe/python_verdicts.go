@@ -30,7 +30,8 @@ func judgeMissingPython(spec *jobspec.Spec, err error, lastLine string) check.Ch
 	if lastLine != "" {
 		lastLine = ": " + lastLine
 	}
-	return pythonCheck.Failf("cannot run %s: %v%s", spec.Interpreter, err, lastLine).WithFix(cmp.Or(jobspec.AdviseOnArchitecture(lastLine), fix))
+	return pythonCheck.Failf("cannot run %s: %v%s", spec.Interpreter, err, lastLine).
+		WithFix(cmp.Or(jobspec.AdviseOnArchitecture(lastLine), fix))
 }
 
 func (e *examination) judgeStep(done step) check.Check {
@@ -62,13 +63,16 @@ func judgeTensorFlow(done step) check.Check {
 	case strings.Contains(done.Error, "No module named"):
 		return tensorFlowCheck.Failf("%s", done.Error).WithFix("Install TensorFlow for this Python. " + environmentFix)
 	case strings.Contains(done.Error, "GLIBC"):
-		return tensorFlowCheck.Failf("%s", done.Error).WithFix("The environment needs newer libraries than the node has. Pack it on a system like the node's.")
+		return tensorFlowCheck.Failf("%s", done.Error).
+			WithFix("The environment needs newer libraries than the node has. Pack it on a system like the node's.")
 	case done.Error != "":
 		return tensorFlowCheck.Failf("%s", done.Error).WithFix(logFix)
 	case isOlder(version, oldestTensorFlow):
-		return tensorFlowCheck.Failf("TensorFlow %s", version).WithFix("The feed needs " + oldestTensorFlow + " or newer. " + environmentFix)
+		return tensorFlowCheck.Failf("TensorFlow %s", version).
+			WithFix("The feed needs " + oldestTensorFlow + " or newer. " + environmentFix)
 	case !isOlder(version, firstWithKeras3) && done.Facts["tf_keras"] == "":
-		return tensorFlowCheck.Passf("TensorFlow %s computes on the CPU; multi-worker model.fit would also need tf-keras", version)
+		return tensorFlowCheck.Passf(
+			"TensorFlow %s computes on the CPU; multi-worker model.fit would also need tf-keras", version)
 	}
 	return tensorFlowCheck.Passf("TensorFlow %s computes on the CPU", version)
 }
@@ -76,7 +80,8 @@ func judgeTensorFlow(done step) check.Check {
 func judgeFeed(done step) check.Check {
 	switch {
 	case strings.Contains(done.Error, "No module named 'numpy'"):
-		return feedCheck.Failf("%s", done.Error).WithFix("Install NumPy for this Python, as installing TensorFlow does.")
+		return feedCheck.Failf("%s", done.Error).
+			WithFix("Install NumPy for this Python, as installing TensorFlow does.")
 	case done.Error != "":
 		return feedCheck.Failf("%s", done.Error).WithFix(logFix)
 	}
@@ -89,8 +94,10 @@ func judgeCUDA(done step, builtFor string) check.Check {
 	case done.Error == "":
 		return cudaCheck.Passf("TensorFlow multiplies and convolves on the GPU, with CUDA %s", builtFor)
 	case builtFor == "":
-		return cudaCheck.Failf("%s; it was built without CUDA", done.Error).WithFix("Install tensorflow[and-cuda] in place of this TensorFlow.")
+		return cudaCheck.Failf("%s; it was built without CUDA", done.Error).
+			WithFix("Install tensorflow[and-cuda] in place of this TensorFlow.")
 	}
 	return cudaCheck.Failf("%s", done.Error).
-		WithFix("Install tensorflow[and-cuda], which brings CUDA " + builtFor + " and cuDNN, and a driver that supports it. " + logFix)
+		WithFix("Install tensorflow[and-cuda], which brings CUDA " + builtFor +
+			" and cuDNN, and a driver that supports it. " + logFix)
 }

@@ -45,8 +45,10 @@ func (e *examination) checkStorage(ctx context.Context) {
 		e.note(string(name)+".time."+path, time.Since(started).Round(time.Millisecond).String())
 		e.add(name.Passf("%s", found))
 	}
-	try(storageCheck, e.manifest.Folder, func(ctx context.Context, store *storage.Store, folder string) (string, error) {
-		return fmt.Sprintf("wrote %s to the staging folder as %s, and read it back", humanize.IBytes(uint64(sampleBytes)), e.manifest.User.Name), roundTrip(ctx, store, folder)
+	try(storageCheck, e.manifest.Folder, func(ctx context.Context, store *storage.Store,
+		folder string) (string, error) {
+		return fmt.Sprintf("wrote %s to the staging folder as %s, and read it back",
+			humanize.IBytes(uint64(sampleBytes)), e.manifest.User.Name), roundTrip(ctx, store, folder)
 	})
 	for _, path := range e.brief.Paths.Read {
 		try(readCheck, path, readFirst)
@@ -107,7 +109,8 @@ func writeNear(ctx context.Context, store *storage.Store, wanted string) (string
 		case !info.IsDir:
 			return "", fmt.Errorf("%s is a file, and --write takes a folder", folder)
 		case folder != wanted:
-			return fmt.Sprintf("%s does not exist yet, and %s can be written", wanted, folder), roundTrip(ctx, store, folder)
+			return fmt.Sprintf("%s does not exist yet, and %s can be written",
+				wanted, folder), roundTrip(ctx, store, folder)
 		default:
 			return wanted + " can be written", roundTrip(ctx, store, folder)
 		}

@@ -60,7 +60,8 @@ func Run(ctx context.Context) error {
 	}
 	defer server.Close()
 	m.launch = yarn.Launch{
-		Args: []string{staging.Executable, probe.Command, server.Address()}, Env: manifest.Spec.LaunchEnv(manifest.Spec.Types[0].Image),
+		Args:   []string{staging.Executable, probe.Command, server.Address()},
+		Env:    manifest.Spec.LaunchEnv(manifest.Spec.Types[0].Image),
 		Stdout: "stdout", Stderr: "stderr", Credentials: tokens.ForWorkers(),
 	}
 	// After an error here YARN tries another node.
@@ -75,7 +76,8 @@ func Run(ctx context.Context) error {
 	}
 	saving, cancel := context.WithTimeout(ctx, storageTimeout)
 	defer cancel()
-	if err := save(saving, m.store, manifest, resultFile, Result{server.Host, m.yarn.CountsCores(), m.roster.results()}); err != nil {
+	if err := save(saving, m.store, manifest, resultFile,
+		Result{server.Host, m.yarn.CountsCores(), m.roster.results()}); err != nil {
 		return err
 	}
 	return m.yarn.Finish(ctx, yarn.FinalSucceeded, "")
@@ -95,12 +97,17 @@ func (m *master) prepare(ctx context.Context, server *control.Server) error {
 	m.roster = newRoster(plan, time.Now())
 	route(m, server, probe.Greet, (*roster).greet)
 	route(m, server, probe.Sync, (*roster).sync)
-	route(m, server, Progress, func(r *roster, _ control.Nothing, _ time.Time) (int, error) { return r.count(resting, over), nil })
+	route(m, server, Progress, func(r *roster, _ control.Nothing, _ time.Time) (int, error) {
+		return r.count(resting, over), nil
+	})
 	go server.Serve() //nolint:errcheck // the probes then say that they cannot reach it
 	return m.manifest.PublishAddress(ctx, m.store, server.Address())
 }
 
-func route[Request, Response any](m *master, server *control.Server, endpoint control.Endpoint[Request, Response], answer func(*roster, Request, time.Time) (Response, error)) {
+func route[Request, Response any](
+	m *master, server *control.Server, endpoint control.Endpoint[Request, Response],
+	answer func(*roster, Request, time.Time) (Response, error),
+) {
 	control.Handle(server, endpoint, func(_ context.Context, request Request) (response Response, err error) {
 		m.decide(func(r *roster) { response, err = answer(r, request, time.Now()) })
 		return response, err

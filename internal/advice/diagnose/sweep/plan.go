@@ -94,7 +94,9 @@ func save(ctx context.Context, store *storage.Store, manifest *staging.Manifest,
 	return store.WriteFile(ctx, storage.Join(manifest.Folder, name), content)
 }
 
-func load[T any](ctx context.Context, store *storage.Store, manifest *staging.Manifest, name string) (value T, _ error) {
+func load[T any](
+	ctx context.Context, store *storage.Store, manifest *staging.Manifest, name string,
+) (value T, _ error) {
 	content, err := store.ReadFile(ctx, storage.Join(manifest.Folder, name))
 	if err == nil {
 		err = json.Unmarshal(content, &value)

@@ -59,7 +59,9 @@ type roster struct {
 }
 
 func newRoster(plan Plan, now time.Time) *roster {
-	r := &roster{plan: plan, byAsk: map[int64]*visit{}, byContainer: map[string]*visit{}, window: fanOut, progressed: now}
+	r := &roster{
+		plan: plan, byAsk: map[int64]*visit{}, byContainer: map[string]*visit{}, window: fanOut, progressed: now,
+	}
 	for index, target := range plan.Targets {
 		v := &visit{Target: target, index: index}
 		r.visits = append(r.visits, v)
@@ -129,7 +131,8 @@ func (r *roster) greet(greeting probe.Greeting, now time.Time) (probe.Brief, err
 		return probe.Brief{}, errDismissed
 	}
 	if v.stage == starting {
-		v.stage, v.since, v.Address, v.ClockAhead, v.Reached = checking, now, greeting.Address, greeting.Clock.Sub(now), map[int]string{}
+		v.stage, v.since, v.Address, v.ClockAhead, v.Reached = checking, now, greeting.Address, greeting.Clock.Sub(now),
+			map[int]string{}
 		for _, peer := range r.listening[max(0, len(r.listening)-fanOut):] {
 			v.peers, peer.peers = append(v.peers, peer), append(peer.peers, v)
 			if peer.stage == resting {

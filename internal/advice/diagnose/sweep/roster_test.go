@@ -74,7 +74,9 @@ func (w *world) run(t *testing.T) (*roster, []Visit) {
 	return r, r.results()
 }
 
-func (w *world) grant(r *roster, open map[int64]yarn.Ask, running map[int64]*process, ask yarn.Ask, node int, now time.Time) {
+func (w *world) grant(
+	r *roster, open map[int64]yarn.Ask, running map[int64]*process, ask yarn.Ask, node int, now time.Time,
+) {
 	gpus := ask.Resources.GPUs
 	for _, each := range running {
 		gpus += each.grant.Resources.GPUs
@@ -83,12 +85,16 @@ func (w *world) grant(r *roster, open map[int64]yarn.Ask, running map[int64]*pro
 		return
 	}
 	delete(open, ask.ID)
-	grant := yarn.Container{ID: yarn.ContainerID{Serial: ask.ID}, AskID: ask.ID, NodeAddress: ask.Node.Address, Resources: ask.Resources}
+	grant := yarn.Container{
+		ID: yarn.ContainerID{Serial: ask.ID}, AskID: ask.ID, NodeAddress: ask.Node.Address, Resources: ask.Resources,
+	}
 	if is(w.twin, node) && ask.ID <= int64(w.nodes) {
 		grant.NodeAddress += "0"
 	}
 	if r.granted(grant, now) {
-		running[ask.ID] = &process{node: node, grant: grant, state: probe.State{Container: grant.ID.String(), Reached: map[string]string{}}}
+		running[ask.ID] = &process{
+			node: node, grant: grant, state: probe.State{Container: grant.ID.String(), Reached: map[string]string{}},
+		}
 	}
 }
 
@@ -168,7 +174,17 @@ func TestAQueueWithoutGPUsGetsProbesWithout(t *testing.T) {
 }
 
 func TestNoNodeHoldsUpTheOthersForGood(t *testing.T) {
-	w := world{nodes: 12, room: 100, gpus: 100, full: only(1), refused: only(2), neverStarts: only(3), freezes: only(4), dies: only(5), twin: only(6)}
+	w := world{
+		nodes:       12,
+		room:        100,
+		gpus:        100,
+		full:        only(1),
+		refused:     only(2),
+		neverStarts: only(3),
+		freezes:     only(4),
+		dies:        only(5),
+		twin:        only(6),
+	}
 	r, visits := w.run(t)
 	wantMishaps(t, visits, map[int]Mishap{1: NoRoom, 2: Refused, 3: NotStarted, 4: TooSlow, 5: Died})
 	if r.visits[6].grant.NodeAddress != "node6:1" {

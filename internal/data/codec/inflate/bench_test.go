@@ -24,7 +24,8 @@ func noise(size int) []byte {
 
 func decimalRows(size int) []byte {
 	return generated(size, func(plain []byte, random *rand.Rand) []byte {
-		return fmt.Appendf(plain, "%d,%.6f,%.3e,name-%d\n", random.IntN(10), random.Float64(), random.NormFloat64(), random.IntN(1000))
+		return fmt.Appendf(plain, "%d,%.6f,%.3e,name-%d\n",
+			random.IntN(10), random.Float64(), random.NormFloat64(), random.IntN(1000))
 	})
 }
 
@@ -40,7 +41,8 @@ func sparseImages(size int) []byte {
 func keyedRecords(size int) []byte {
 	return generated(size, func(plain []byte, random *rand.Rand) []byte {
 		for key := range 26 {
-			plain = fmt.Appendf(plain, "\n\x13\n\x03C%02d\x12\x0c\n\n\n\x08%08x", key, random.Uint32N(1<<(key+1))*0x9e3779b1)
+			plain = fmt.Appendf(plain, "\n\x13\n\x03C%02d\x12\x0c\n\n\n\x08%08x",
+				key, random.Uint32N(1<<(key+1))*0x9e3779b1)
 		}
 		return plain
 	})

@@ -12,7 +12,9 @@ import (
 )
 
 // bulkLoops has the fastest twice where that is the portable one.
-var bulkLoops = map[string]bulkLoop{"careful only": noBulkLoop, "portable": portableBulkLoop, "fastest": fastestBulkLoop}
+var bulkLoops = map[string]bulkLoop{
+	"careful only": noBulkLoop, "portable": portableBulkLoop, "fastest": fastestBulkLoop,
+}
 
 func noBulkLoop(_ *codes, _ *history, _ []byte, position int, _ []byte, n int) (int, int) {
 	return position, n

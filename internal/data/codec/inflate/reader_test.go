@@ -65,7 +65,8 @@ func TestTheWidestMatchesAtAnyReadSize(t *testing.T) {
 			if size == 1 && name != "fastest" {
 				continue // it is slow, and no loop has room to start
 			}
-			if got := inflated(bytes.NewReader(stream), loop, sharedBuffer[:size]); !got.isWhole() || !got.equals(want) {
+			if got := inflated(bytes.NewReader(stream), loop, sharedBuffer[:size]); !got.isWhole() ||
+				!got.equals(want) {
 				t.Errorf("%s, reading %d at a time: got %v", name, size, got)
 			}
 		}
@@ -146,7 +147,8 @@ func (o oddity) padded() []byte {
 func TestOddAndFaultyStreams(t *testing.T) {
 	for name, each := range oddities() {
 		t.Run(name, func(t *testing.T) {
-			if got := checked(t, each.padded()); !errors.Is(got.err, each.want) && (each.want != nil || !got.isWhole()) {
+			if got := checked(t, each.padded()); !errors.Is(got.err, each.want) &&
+				(each.want != nil || !got.isWhole()) {
 				t.Errorf("got %v, want %v", got, each.want)
 			}
 		})

@@ -44,7 +44,9 @@ func upTo(n int) (columns []int) {
 var noHeader = Options{Header: new(false), Delimiters: []string{","}}
 
 // verbatim leaves nothing to be found from the content.
-var verbatim = Options{Header: new(false), Delimiters: []string{","}, SkipRows: new(0), Encoding: "bytes", BlankRows: KeepBlankRows}
+var verbatim = Options{
+	Header: new(false), Delimiters: []string{","}, SkipRows: new(0), Encoding: "bytes", BlankRows: KeepBlankRows,
+}
 
 // parse frames text as if it came in pieces of the given size.
 func parse(text string, piece int, options Options, features ...batch.Feature) ([][]any, error) {
@@ -121,13 +123,15 @@ func TestFormsOfTheSameTable(t *testing.T) {
 		"spaces and capitals": "ID, Word ,score\n 1 ,a, 0.5\n-20,\"b,c\",1E+3\n",
 	} {
 		for _, piece := range []int{1, 7, len(text)} {
-			got, err := parse(text, piece, Options{}, named(batch.Int32, "id"), named(batch.String, "word"), named(batch.Float32, "score"))
+			got, err := parse(text, piece, Options{}, named(batch.Int32, "id"), named(batch.String, "word"),
+				named(batch.Float32, "score"))
 			if fmt.Sprint(got) != want || err != nil {
 				t.Errorf("%s in pieces of %d: got %v, %v", name, piece, got, err)
 			}
 		}
 		// In a file that commas separate, only a float feature shows that "0,5" is a number.
-		if got := infer(text, Options{}); !strings.Contains(strings.ToLower(got), "score:float64") && name != "quoted commas" {
+		if got := infer(text, Options{}); !strings.Contains(strings.ToLower(got), "score:float64") &&
+			name != "quoted commas" {
 			t.Errorf("%s: inferred %s", name, got)
 		}
 	}
@@ -151,11 +155,20 @@ func TestCells(t *testing.T) {
 		{"1,\"a;b\"\n2,\"c;d\"\n", "[[1 2]]", []batch.Feature{at(batch.String, 0)}},
 		{"0,1,2,3,4\n5,6,7,8,9\n", "[[0 5]]", []batch.Feature{at(batch.Int32, 0)}},
 		{"1,2,3\n", "[[3 1 2]]", []batch.Feature{at(batch.Int64, 2, 0, 1)}},
-		{"1,007,3\n", "[[1 7 3] [007] [7 7]]", []batch.Feature{at(batch.Int64, 0, 1, 2), at(batch.String, 1), at(batch.Uint8, 1, 1)}},
+		{
+			"1,007,3\n", "[[1 7 3] [007] [7 7]]",
+			[]batch.Feature{at(batch.Int64, 0, 1, 2), at(batch.String, 1), at(batch.Uint8, 1, 1)},
+		},
 		{"true,0,FALSE,1\n", "[[1 0 0 1]]", []batch.Feature{at(batch.Bool, 0, 1, 2, 3)}},
-		{"1,,NA\n\\N,2,\n", "[[1 8 9 7 2 9]]", []batch.Feature{withDefault(at(batch.Uint8, 0, 1, 2), "\x07", "\x08", "\x09")}},
+		{
+			"1,,NA\n\\N,2,\n", "[[1 8 9 7 2 9]]",
+			[]batch.Feature{withDefault(at(batch.Uint8, 0, 1, 2), "\x07", "\x08", "\x09")},
+		},
 		{"1,,NA\n", "[[? NA]]", []batch.Feature{withDefault(at(batch.String, 1, 2), "?")}},
-		{"9223372036854775807,-9223372036854775808\n", "[[9223372036854775807 -9223372036854775808]]", []batch.Feature{at(batch.Int64, 0, 1)}},
+		{
+			"9223372036854775807,-9223372036854775808\n", "[[9223372036854775807 -9223372036854775808]]",
+			[]batch.Feature{at(batch.Int64, 0, 1)},
+		},
 		{"-0.0,inf,NaN\n", "[[-0 +Inf NaN]]", []batch.Feature{at(batch.Float32, 0, 1, 2)}},
 		{"1,5;2\n3,5;4\n", "[[1.5 3.5]]", []batch.Feature{at(batch.Float32, 0)}},
 		{"x;y\n1,5;2\n3,;4\n +3,e1;4\n", "[[1.5 3 30]]", []batch.Feature{at(batch.Float32, 0)}},
@@ -207,7 +220,8 @@ func TestBadInputNamesItsCause(t *testing.T) {
 		{"1, J\t\"big\" one\n2, K\tsmall\n", at(batch.String, 0), "say which with delimiter="},
 		{"1,a;b\n2,c;d\n", at(batch.String, 0), "say which with delimiter="},
 	} {
-		if got, err := parse(test.text, 99, Options{}, test.feature); err == nil || !strings.Contains(err.Error(), test.want) {
+		if got, err := parse(test.text, 99, Options{}, test.feature); err == nil ||
+			!strings.Contains(err.Error(), test.want) {
 			t.Errorf("%q: got %v, %v; want %q", test.text, got, err, test.want)
 		}
 	}
@@ -244,7 +258,8 @@ func TestStringsAgreeWithEncodingCSV(t *testing.T) {
 				want = append(want, cell)
 			}
 		}
-		got, err := parse(text.String(), rapid.IntRange(1, 100).Draw(t, "piece"), verbatim, at(batch.String, upTo(width)...))
+		got, err := parse(text.String(), rapid.IntRange(1, 100).Draw(t, "piece"), verbatim,
+			at(batch.String, upTo(width)...))
 		if diff := cmp.Diff([][]any{want}, got); diff != "" || err != nil {
 			t.Fatal(err, diff)
 		}
@@ -253,7 +268,8 @@ func TestStringsAgreeWithEncodingCSV(t *testing.T) {
 
 func TestIntegersAgreeWithStrconv(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		values := rapid.SliceOfN(rapid.OneOf(rapid.Just(int64(0)), rapid.Just(int64(0)), rapid.Int64Range(0, 1e9), rapid.Int64()), 1, 40).Draw(t, "values")
+		values := rapid.SliceOfN(rapid.OneOf(rapid.Just(int64(0)), rapid.Just(int64(0)), rapid.Int64Range(0, 1e9),
+			rapid.Int64()), 1, 40).Draw(t, "values")
 		var cells []string
 		var want []any
 		for _, value := range values {
@@ -274,7 +290,8 @@ func checkFloats(t *testing.T, cells []string) {
 			t.Fatal(err)
 		}
 		for i, cell := range cells {
-			if want, _ := strconv.ParseFloat(cell, bits); math.Float64bits(got[0][i].(float64)) != math.Float64bits(want) {
+			if want, _ := strconv.ParseFloat(cell,
+				bits); math.Float64bits(got[0][i].(float64)) != math.Float64bits(want) {
 				t.Fatalf("%s as %s: got %v, want %v", cell, dtype, got[0][i], want)
 			}
 		}
@@ -298,13 +315,24 @@ func TestFloatsAreCorrectlyRounded(t *testing.T) {
 
 // The loops for plain cells must give what the general code does, in every dtype.
 func FuzzPlainCellsAgreeWithTheGeneralCode(f *testing.F) {
-	for _, seed := range []string{"0", "", "-", "-0", "255", "256", "12345678", "-123456789", "2147483648", "1.5e-7", "1e", `"7"`, `""`, `"a""b"`, `"1,5"`, `a"`, "é", "\xe9", strings.Repeat("x", 22), strings.Repeat("x", 23)} {
+	for _, seed := range []string{
+		"0", "", "-", "-0", "255", "256", "12345678", "-123456789", "2147483648", "1.5e-7", "1e", `"7"`, `""`, `"a""b"`,
+		`"1,5"`, `a"`, "é", "\xe9", strings.Repeat("x", 22), strings.Repeat("x", 23),
+	} {
 		f.Add(seed, "3", true)
 		f.Add("0", seed, false)
 	}
 	f.Fuzz(func(t *testing.T, first, second string, hasDefault bool) {
 		record := []byte(first + ",1,22,333,0,0,0," + second)
-		for dtype, size := range map[batch.DType]int{batch.Bool: 1, batch.Uint8: 1, batch.Int32: 4, batch.Int64: 8, batch.Float32: 4, batch.Float64: 8, batch.String: 3} {
+		for dtype, size := range map[batch.DType]int{
+			batch.Bool:    1,
+			batch.Uint8:   1,
+			batch.Int32:   4,
+			batch.Int64:   8,
+			batch.Float32: 4,
+			batch.Float64: 8,
+			batch.String:  3,
+		} {
 			features := []batch.Feature{at(dtype, 0), at(dtype, 6, 7)}
 			if hasDefault {
 				features[0].Default = [][]byte{[]byte("\x01\x00\x00\x90\x00\x00\x00\x00")[:size]}
@@ -317,7 +345,8 @@ func FuzzPlainCellsAgreeWithTheGeneralCode(f *testing.F) {
 			}
 			slow := general.(*decoder)
 			slow.small, slow.index.marks, slow.groups[0].dtype = nil, kernel.Marks{}, 0
-			if got, want := fmt.Sprint(batchtest.Decode(fast, features, record)), fmt.Sprint(batchtest.Decode(slow, features, record)); got != want {
+			if got, want := fmt.Sprint(batchtest.Decode(fast, features, record)),
+				fmt.Sprint(batchtest.Decode(slow, features, record)); got != want {
 				t.Errorf("%s: got %s, want %s", dtype, got, want)
 			}
 		}
@@ -325,8 +354,13 @@ func FuzzPlainCellsAgreeWithTheGeneralCode(f *testing.F) {
 }
 
 func TestARecordTakesNoAllocation(t *testing.T) {
-	for _, row := range []string{"1,2,3,4,5,6,7,8", "-1,,1e3,0.1234567890123456789,NA,\"a,\"\"b\",é" + strings.Repeat("x", 30) + ",\"12345678901\""} {
-		features := []batch.Feature{orZero(at(batch.Int64, 0, 1, 4, 7)), at(batch.Float32, 2), at(batch.Float64, 3), at(batch.String, 5, 6)}
+	for _, row := range []string{
+		"1,2,3,4,5,6,7,8",
+		"-1,,1e3,0.1234567890123456789,NA,\"a,\"\"b\",é" + strings.Repeat("x", 30) + ",\"12345678901\"",
+	} {
+		features := []batch.Feature{
+			orZero(at(batch.Int64, 0, 1, 4, 7)), at(batch.Float32, 2), at(batch.Float64, 3), at(batch.String, 5, 6),
+		}
 		if row[0] == '1' {
 			features = features[:3]
 		}
@@ -359,7 +393,8 @@ func FuzzRowsAgreeWithEncodingCSV(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string, piece uint8) {
 		rows, err := stdcsv.NewReader(strings.NewReader(text)).ReadAll()
-		if errors.Is(err, stdcsv.ErrBareQuote) || strings.ContainsAny(text, "\r\ufeff") || err == nil && (len(rows) == 0 || len(rows[0]) < 2) {
+		if errors.Is(err, stdcsv.ErrBareQuote) || strings.ContainsAny(text, "\r\ufeff") ||
+			err == nil && (len(rows) == 0 || len(rows[0]) < 2) {
 			return
 		}
 		width := 2
@@ -386,7 +421,9 @@ func FuzzEscapedCellsSurvive(f *testing.F) {
 	f.Fuzz(func(t *testing.T, first, second string, quoted bool) {
 		escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, ",", `\,`, "|", `\|`, "\n", "\\\n", "\r", "\\\r").Replace
 		if quoted {
-			escape = func(cell string) string { return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(cell) + `"` }
+			escape = func(cell string) string {
+				return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(cell) + `"`
+			}
 		}
 		options := verbatim
 		options.Escape, options.Delimiters = `\`, []string{",", "|"}

@@ -44,7 +44,8 @@ func (s *sniffer) chooseDelimiter(from sample) (table, error) {
 		return len(t.rows) >= minSampleRows || len(t.rows) > 2 && len(from.text) > 16*SampleBytes
 	}
 	mayGrow := func(t table) bool { return t.err == nil }
-	if !from.final && len(from.text) <= MaxRowBytes && !slices.ContainsFunc(tables, enough) && slices.ContainsFunc(tables, mayGrow) {
+	if !from.final && len(from.text) <= MaxRowBytes && !slices.ContainsFunc(tables, enough) &&
+		slices.ContainsFunc(tables, mayGrow) {
 		return table{}, ErrShortSample
 	}
 	if len(s.Delimiters) > 0 {
@@ -58,7 +59,8 @@ func (s *sniffer) chooseDelimiter(from sample) (table, error) {
 		return table{}, errBracketedRows
 	}
 	if err == nil && s.mayHaveDoubleColons(from, chosen) {
-		return table{}, fmt.Errorf(`the cells could be separated by %q or by "::"; say which with delimiter=`, string(chosen.delimiter))
+		return table{}, fmt.Errorf(`the cells could be separated by %q or by "::"; say which with delimiter=`,
+			string(chosen.delimiter))
 	}
 	return chosen, err
 }
@@ -101,15 +103,21 @@ func (s *sniffer) preferOwn(tables []table) (table, error) {
 	if own.family == hiveFamily && own.width > 1 {
 		return own, nil
 	}
-	left := slices.DeleteFunc(slices.Clone(tables), func(t table) bool { return !t.isFlawless() || t.width < 2 && t.delimiter != own.delimiter })
+	left := slices.DeleteFunc(slices.Clone(tables), func(t table) bool {
+		return !t.isFlawless() || t.width < 2 && t.delimiter != own.delimiter
+	})
 	if len(left) == 0 {
-		if chosen, err := s.narrow(tables); err != nil || chosen.width != 1 || !slices.ContainsFunc(chosen.rows, sampleRow.isFlawed) {
+		if chosen, err := s.narrow(tables); err != nil || chosen.width != 1 ||
+			!slices.ContainsFunc(chosen.rows, sampleRow.isFlawed) {
 			return chosen, err
 		}
-		return table{}, errors.New("the quotes do not enclose whole cells, so the file was written with another separator; say which with delimiter=")
+		return table{},
+			errors.New("the quotes do not enclose whole cells, so the file was written with another separator; say which with delimiter=")
 	}
 	hasNumbers := func(t table) bool { return len(s.numbersBelow(cellsOf(t.body(), t.width), 1)) > 0 }
-	left = keepAny(left, s.hasWantedColumns, s.hasWantedNumbers, func(t table) bool { return t.hasHeader && t.doubt == nil && hasNumbers(t) })
+	left = keepAny(left, s.hasWantedColumns, s.hasWantedNumbers, func(t table) bool {
+		return t.hasHeader && t.doubt == nil && hasNumbers(t)
+	})
 	// Text rarely has a control character in each row, and the numbers between commas may be one cell's list.
 	mayBeMeant := func(t table) bool { return hasNumbers(t) || t.delimiter < ' ' || t.hasListOfNumbers() }
 	switch {
@@ -128,7 +136,9 @@ func (s *sniffer) preferOwn(tables []table) (table, error) {
 var listOfNumbers = regexp.MustCompile(`^\[?[-+.\deE]+(, ?[-+.\deE]+)+\]?$`)
 
 func (t table) hasListOfNumbers() bool {
-	return slices.ContainsFunc(t.rows, func(row sampleRow) bool { return slices.ContainsFunc(row.cells, listOfNumbers.MatchString) })
+	return slices.ContainsFunc(t.rows, func(row sampleRow) bool {
+		return slices.ContainsFunc(row.cells, listOfNumbers.MatchString)
+	})
 }
 
 func (t table) isFlawless() bool {
@@ -166,7 +176,8 @@ func keepAny(tables []table, tests ...func(table) bool) []table {
 }
 
 func delimiterInDoubt(one, other table) error {
-	return fmt.Errorf("the cells could be separated by %q or by %q; say which with delimiter=", string(one.delimiter), string(other.delimiter))
+	return fmt.Errorf("the cells could be separated by %q or by %q; say which with delimiter=",
+		string(one.delimiter), string(other.delimiter))
 }
 
 func (s *sniffer) narrow(tables []table) (table, error) {
@@ -181,7 +192,8 @@ func (s *sniffer) narrow(tables []table) (table, error) {
 		func(t table) bool { return t.hasHeader && t.doubt == nil && t.isRectangular() },
 	)
 	// One column, which the header names, needs no delimiter.
-	if len(left) == 0 || tables[0].width == 1 && s.goesByName() && s.hasWantedColumns(tables[0]) && !s.hasWantedColumns(left[0]) {
+	if len(left) == 0 || tables[0].width == 1 && s.goesByName() && s.hasWantedColumns(tables[0]) &&
+		!s.hasWantedColumns(left[0]) {
 		return tables[0], nil
 	}
 	// A reading that bends the rules of quoting is no likelier than one that breaks them.
@@ -241,7 +253,9 @@ func (s *sniffer) isLabelledList(t table) (bool, error) {
 	lists, thousands := 0, 0
 	for _, row := range cellsOf(t.rows, 2) {
 		list := strings.Split(row[1], ",")
-		if len(list) > 2 && !slices.ContainsFunc(append(list, row[0]), func(cell string) bool { return s.kindOf(cell) != numberCell }) {
+		if len(list) > 2 && !slices.ContainsFunc(append(list, row[0]), func(cell string) bool {
+			return s.kindOf(cell) != numberCell
+		}) {
 			lists++
 			if len(list) < 7 && s.kindOf(row[1]) == numberCell {
 				thousands++
@@ -252,7 +266,8 @@ func (s *sniffer) isLabelledList(t table) (bool, error) {
 	case t.hasHeader || 2*lists <= len(t.rows):
 		return false, nil
 	case len(s.features) == 0 && thousands == lists:
-		return false, errors.New(`the commas could separate cells or thousands; say which with delimiter=["|", ","] or delimiter="|"`)
+		return false, errors.New(
+			`the commas could separate cells or thousands; say which with delimiter=["|", ","] or delimiter="|"`)
 	default: // features that fit two columns mean the list as a whole
 		return len(s.features) == 0 || !s.hasWantedColumns(t) || !s.hasWantedNumbers(t), nil
 	}

@@ -60,7 +60,9 @@ type dialect struct {
 }
 
 func newDialect(options Options, delimiters ...string) dialect {
-	d := dialect{delimiter: none, quote: none, escape: none, comment: options.Comment, family: options.family(delimiters...)}
+	d := dialect{
+		delimiter: none, quote: none, escape: none, comment: options.Comment, family: options.family(delimiters...),
+	}
 	if quote := options.quote(); quote != "" && (d.family != hiveFamily || options.Quote != nil) {
 		d.quote = quote[0]
 	}
@@ -71,15 +73,20 @@ func newDialect(options Options, delimiters ...string) dialect {
 	case d.family != sparkFamily && options.Escape != "":
 		d.escape = escape
 	}
-	d.doubtsQuotes = d.family == rfcFamily && options.Dialect == "" && options.Quote == nil && !slices.Contains(delimiters, ",")
+	d.doubtsQuotes = d.family == rfcFamily && options.Dialect == "" && options.Quote == nil &&
+		!slices.Contains(delimiters, ",")
 	for _, single := range delimiters {
-		startsAnother := slices.ContainsFunc(delimiters, func(other string) bool { return len(other) > 1 && other[0] == single[0] })
+		startsAnother := slices.ContainsFunc(delimiters, func(other string) bool {
+			return len(other) > 1 && other[0] == single[0]
+		})
 		if len(single) == 1 && !startsAnother && d.delimiter != ',' {
 			d.delimiter = single[0]
 		}
 	}
 	if len(delimiters) > 1 || d.delimiter == none {
-		longestFirst := slices.SortedStableFunc(slices.Values(delimiters), func(a, b string) int { return len(b) - len(a) })
+		longestFirst := slices.SortedStableFunc(slices.Values(delimiters), func(a, b string) int {
+			return len(b) - len(a)
+		})
 		d.all = strings.Join(longestFirst, separator)
 	}
 	return d
@@ -200,7 +207,8 @@ func (d *dialect) quoteError(fault error, text []byte) error {
 	case hasBackslash && d.escape == none:
 		return fmt.Errorf(`%w; give dialect="spark" if Spark wrote the file, escape="\\" if backslashes escape outside quotes too, or quote="" if quotes are ordinary text`, fault)
 	default:
-		return fmt.Errorf(`%w; give quote="" if quotes are ordinary text, or write a quote inside a quoted cell as ""`, fault)
+		return fmt.Errorf(`%w; give quote="" if quotes are ordinary text, or write a quote inside a quoted cell as ""`,
+			fault)
 	}
 }
 

@@ -85,7 +85,10 @@ func TestWritersFormsAreRead(t *testing.T) {
 		{"", "a,,\nb,1,2\nc,,\n", "0=[a b c] 1=[NaN 1 NaN] 2=[NaN 2 NaN]"},
 		{"", "\\N\x01a\nb\x01c\n", "0=[ b] 1=[a c]"},
 		{"", "n\tt\n1\t\"a\nb\tc\nd\ne\"\n", "n=[1] t=[a\nb\tc\nd\ne]"},
-		{"", "y,phone,id\n+1,+4930123456,12E5\n-1,+4940123456,1300\n", "y=[1 -1] phone=[+4930123456 +4940123456] id=[12E5 1300]"},
+		{
+			"", "y,phone,id\n+1,+4930123456,12E5\n-1,+4940123456,1300\n",
+			"y=[1 -1] phone=[+4930123456 +4940123456] id=[12E5 1300]",
+		},
 	} {
 		if got := readInferred(test.name, test.text, Options{}); got != test.want {
 			t.Errorf("%q: got %q, want %q", test.text, got, test.want)
@@ -96,7 +99,10 @@ func TestWritersFormsAreRead(t *testing.T) {
 // Each is refused with some advice, and read rightly with the option that the advice names.
 func TestWritersFormsInDoubt(t *testing.T) {
 	for _, test := range []struct{ name, text, advice, option, want string }{
-		{sparkFile, `1,"a""b"` + "\n" + `2,"c\\,"` + "\n", `dialect="rfc4180"`, `"dialect":"rfc4180"`, `0=[1 2] 1=[a"b c\\,]`},
+		{
+			sparkFile, `1,"a""b"` + "\n" + `2,"c\\,"` + "\n", `dialect="rfc4180"`, `"dialect":"rfc4180"`,
+			`0=[1 2] 1=[a"b c\\,]`,
+		},
 		{sparkFile, `1,"a\b,"` + "\n", "escape=", `"escape":"\""`, `0=[1] 1=[a\b,]`},
 		{sparkFile, `1,"a,\"` + "\n", `dialect="rfc4180"`, `"dialect":"rfc4180"`, `0=[1] 1=[a,\]`},
 		{sparkFile, "1\t\"a\"\"b\"\n", `dialect="rfc4180"`, `"dialect":"rfc4180"`, `0=[1] 1=[a"b]`},
@@ -124,7 +130,10 @@ func TestWritersFormsInDoubt(t *testing.T) {
 		{"", " 4  7\n13  9\n", `delimiter="\\s+"`, `"delimiter":["\\\\s+"]`, "0=[4 13] 1=[7 9]"},
 		{"", "12 345\n3 400\n", `delimiter=" "`, `"delimiter":[","],"header":false`, "0=[12 345 3 400]"},
 		{"", "0 3:1 8:0.5\n1 2:4\n", "LIBSVM", `"delimiter":["\t"],"header":false`, "0=[0 3:1 8:0.5 1 2:4]"},
-		{"", "a,b\nr,2,3\ns,4,5\n", "skip_rows=1 and header=False", `"skip_rows":1,"header":false`, "0=[r s] 1=[2 4] 2=[3 5]"},
+		{
+			"", "a,b\nr,2,3\ns,4,5\n", "skip_rows=1 and header=False", `"skip_rows":1,"header":false`,
+			"0=[r s] 1=[2 4] 2=[3 5]",
+		},
 		{"", "Sales,,\n7,2,3\n9,4,5\n", "skip_rows=", `"skip_rows":1`, "0=[7 9] 1=[2 4] 2=[3 5]"},
 		{"", "Sales,\n,\na,2\nb,4\n", "skip_rows=", `"skip_rows":2`, "0=[a b] 1=[2 4]"},
 	} {
@@ -138,7 +147,8 @@ func TestWritersFormsInDoubt(t *testing.T) {
 }
 
 func TestABadRowDoesNotHideSwallowedRows(t *testing.T) {
-	if got := readInferred("", "n\tt\n1\t\"a\n2\n3\tb\n4\tc\"\n", Options{}); !strings.Contains(got, errSwallowedRows.Error()) {
+	if got := readInferred("", "n\tt\n1\t\"a\n2\n3\tb\n4\tc\"\n", Options{}); !strings.Contains(got,
+		errSwallowedRows.Error()) {
 		t.Errorf("got %q", got)
 	}
 }
@@ -156,7 +166,8 @@ func TestSparksCellsSurvive(t *testing.T) {
 				case value == nil:
 					cells, want = append(cells, ""), append(want, "?")
 				case *value == "" || strings.ContainsAny(*value, "\",\r\n"):
-					cells, want = append(cells, `"`+strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(*value)+`"`), append(want, *value)
+					cells, want = append(cells, `"`+strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(*value)+`"`),
+						append(want, *value)
 				default:
 					cells, want = append(cells, *value), append(want, *value)
 				}
@@ -164,7 +175,8 @@ func TestSparksCellsSurvive(t *testing.T) {
 			text.WriteString(strings.Join(cells, ",") + "\n")
 		}
 		options := noHeader.ForFile(sparkFile, nil, false)
-		got, err := parse(text.String(), rapid.IntRange(1, 999).Draw(t, "piece"), options, orMark(at(batch.String, upTo(width)...)))
+		got, err := parse(text.String(), rapid.IntRange(1, 999).Draw(t, "piece"), options,
+			orMark(at(batch.String, upTo(width)...)))
 		if diff := cmp.Diff([][]any{want}, got); diff != "" || err != nil {
 			t.Fatal(err, diff)
 		}
@@ -186,7 +198,8 @@ func decodeBothWays(t *testing.T, options Options, usual, odd string, features .
 	decoder, _ := form.NewDecoder(features)
 	single, err := batchtest.Decode(decoder, features, records[:]...)
 	if runs, takesRuns := decoder.(batch.RunDecoder); takesRuns {
-		if whole, runErr := batchtest.Decode(wholeRun{runs, &records}, features, records[:]...); runErr == nil && (err != nil || fmt.Sprint(whole) != fmt.Sprint(single)) {
+		if whole, runErr := batchtest.Decode(wholeRun{runs, &records}, features, records[:]...); runErr == nil &&
+			(err != nil || fmt.Sprint(whole) != fmt.Sprint(single)) {
 			t.Errorf("%q: a run gives %v, and single rows %v, %v", odd, whole, single, err)
 		}
 	}
@@ -207,7 +220,8 @@ func TestHivesListsAreRagged(t *testing.T) {
 	if got, err := parse(text, 5, Options{}, features...); fmt.Sprint(got) != want {
 		t.Errorf("got %q, %v", fmt.Sprint(got), err)
 	}
-	if _, err := parse("1,2,3\n", 5, Options{}, features...); !strings.Contains(fmt.Sprint(err), "has a variable length") {
+	if _, err := parse("1,2,3\n", 5, Options{}, features...); !strings.Contains(fmt.Sprint(err),
+		"has a variable length") {
 		t.Errorf("in a file of commas: %v", err)
 	}
 }

@@ -47,7 +47,10 @@ func findEncoding(name string) (charset, encoding.Encoding, error) {
 	case "utf32be":
 		return utf8Charset, utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM), nil
 	}
-	for _, spelling := range []string{name, strings.ReplaceAll(name, "_", "-"), bare, strings.Replace(bare, "cp", "ms", 1), strings.Replace(bare, "cp", "windows-", 1)} {
+	for _, spelling := range []string{
+		name, strings.ReplaceAll(name, "_", "-"), bare, strings.Replace(bare, "cp", "ms", 1),
+		strings.Replace(bare, "cp", "windows-", 1),
+	} {
 		found, _ := ianaindex.IANA.Encoding(spelling)
 		if found == nil {
 			found, _ = htmlindex.Get(spelling)
@@ -56,7 +59,8 @@ func findEncoding(name string) (charset, encoding.Encoding, error) {
 			return transcodedCharset, found, nil
 		}
 	}
-	return 0, nil, fmt.Errorf(`encoding %q is unknown; give one such as "utf-8", "utf-16", "windows-1252" or "shift_jis", or "bytes" to leave strings as they are`, name)
+	return 0, nil,
+		fmt.Errorf(`encoding %q is unknown; give one such as "utf-8", "utf-16", "windows-1252" or "shift_jis", or "bytes" to leave strings as they are`, name)
 }
 
 // hasWideMark spots the byte-order mark of UTF-16 or UTF-32.
@@ -108,8 +112,10 @@ func isASCII(text []byte) bool {
 // These complete a sentence that starts with the text.
 var (
 	errNotUTF8    = errors.New(`is not UTF-8; give encoding= the file's own, such as "windows-1252", "cp1250" or "shift_jis", or "bytes" to leave strings as they are`)
-	errNotEncoded = errors.New(`is not valid in the file's encoding; give encoding= the right one, or "bytes" to leave strings as they are`)
-	errNotWide    = errors.New(`has U+FFFD, which stands for what is not valid in its encoding; give encoding="utf-16" or "utf-32" to keep it`)
+	errNotEncoded = errors.New(
+		`is not valid in the file's encoding; give encoding= the right one, or "bytes" to leave strings as they are`)
+	errNotWide = errors.New(
+		`has U+FFFD, which stands for what is not valid in its encoding; give encoding="utf-16" or "utf-32" to keep it`)
 )
 
 func (c charset) check(text []byte) error {

@@ -109,21 +109,25 @@ func (e *evidence) addNumber(number []byte, style *notation) bool {
 // isPower spots digits around an E. Programs that print a float also write a point or a sign.
 func isPower(cell []byte) bool {
 	digits := leadingDigits(cell)
-	return digits > 0 && digits+1 < len(cell) && cell[digits]|0x20 == 'e' && leadingDigits(cell[digits+1:]) == len(cell)-digits-1
+	return digits > 0 && digits+1 < len(cell) && cell[digits]|0x20 == 'e' &&
+		leadingDigits(cell[digits+1:]) == len(cell)-digits-1
 }
 
 // isShortSigned spots a sign before fewer digits than a telephone number has.
 func isShortSigned(cell string) bool {
 	text := trimSpace([]byte(cell))
-	return len(text) > 1 && len(text) < len("+1234567") && (text[0] == '+' || text[0] == '-') && leadingDigits(text[1:]) == len(text)-1
+	return len(text) > 1 && len(text) < len("+1234567") && (text[0] == '+' || text[0] == '-') &&
+		leadingDigits(text[1:]) == len(text)-1
 }
 
 func (e *evidence) merge(later *evidence) {
 	*e = evidence{
 		empties: e.empties + later.empties, nulls: e.nulls + later.nulls, bools: e.bools + later.bools,
 		integers: e.integers + later.integers, fractions: e.fractions + later.fractions, words: e.words + later.words,
-		wide: e.wide + later.wide, powers: e.powers + later.powers, lists: e.lists + later.lists, listGaps: e.listGaps + later.listGaps,
-		word: cmp.Or(e.word, later.word), code: cmp.Or(e.code, later.code), doubts: e.doubts + later.doubts, doubt: cmp.Or(e.doubt, later.doubt),
+		wide: e.wide + later.wide, powers: e.powers + later.powers, lists: e.lists + later.lists,
+		listGaps: e.listGaps + later.listGaps,
+		word:     cmp.Or(e.word, later.word), code: cmp.Or(e.code, later.code), doubts: e.doubts + later.doubts,
+		doubt: cmp.Or(e.doubt, later.doubt),
 	}
 }
 
@@ -163,7 +167,9 @@ func (e *evidence) feature() (batch.Feature, error) {
 	case e.doubt != nil && e.words+e.bools == 0:
 		return batch.Feature{}, e.doubt
 	case feature.DType == batch.Float32:
-		feature.Default, feature.HoldsBools = [][]byte{binary.LittleEndian.AppendUint32(nil, math.Float32bits(float32(math.NaN())))}, true
+		feature.Default, feature.HoldsBools = [][]byte{
+			binary.LittleEndian.AppendUint32(nil, math.Float32bits(float32(math.NaN()))),
+		}, true
 	case feature.DType == batch.Float64 && e.hasGaps():
 		feature.Default = [][]byte{binary.LittleEndian.AppendUint64(nil, math.Float64bits(math.NaN()))}
 	}

@@ -137,7 +137,8 @@ func (f Form) Mismatch(other Form, features []batch.Feature) error {
 			case f.hasHeader != other.hasHeader:
 				return errors.New("one seems to start with a header and the other does not")
 			case f.hasHeader && loosen(names[source.Index]) != loosen(otherNames[source.Index]):
-				return fmt.Errorf("column %d is %.40q in one and %.40q in the other", source.Index, names[source.Index], otherNames[source.Index])
+				return fmt.Errorf("column %d is %.40q in one and %.40q in the other",
+					source.Index, names[source.Index], otherNames[source.Index])
 			}
 		}
 	}

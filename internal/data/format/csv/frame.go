@@ -13,7 +13,9 @@ var (
 	byteOrderMark = []byte("\xef\xbb\xbf")
 
 	errSwallowedRows = errors.New(`a quoted cell takes in lines that are whole rows; give quote="" if quotes are ordinary text, or quote='"' if the cell is meant so`)
-	errLongRow       = fmt.Errorf(`the row is longer than %d MiB, as if a quote were left open; give quote="" if quotes are ordinary text`, MaxRowBytes>>20)
+	errLongRow       = fmt.Errorf(
+		`the row is longer than %d MiB, as if a quote were left open; give quote="" if quotes are ordinary text`,
+		MaxRowBytes>>20)
 )
 
 // blanks says which rows without content are left out.
@@ -49,7 +51,8 @@ func (f *Framer) Frame(data []byte, final bool, spans []batch.Span) (_ []batch.S
 			start += leadingSpaces(data[start:end])
 		}
 		isComment := f.comment != "" && bytes.HasPrefix(data[start:end], []byte(f.comment))
-		if !isComment && (ahead.next(&ahead.quote, start, f.quote) < end || f.escape != none && ahead.next(&ahead.escape, start, f.escape) < end) {
+		if !isComment && (ahead.next(&ahead.quote, start, f.quote) < end ||
+			f.escape != none && ahead.next(&ahead.escape, start, f.escape) < end) {
 			firstEnd := end
 			end, closed = f.rowEnd(&ahead, start, end)
 			if end != firstEnd {
@@ -66,7 +69,8 @@ func (f *Framer) Frame(data []byte, final bool, spans []batch.Span) (_ []batch.S
 		case lines > 1 && f.swallowsRows(data[start:end]):
 			return spans, consumed, errSwallowedRows
 		case f.family == rfcFamily && bytes.HasPrefix(data[start:end], byteOrderMark):
-			return spans, consumed, errors.New("a byte order mark shows that another file starts here; keep the files apart")
+			return spans, consumed,
+				errors.New("a byte order mark shows that another file starts here; keep the files apart")
 		}
 		if !isComment && !f.skips(data[start:end]) {
 			spans = append(spans, batch.Span{Start: uint32(start), End: uint32(end), Position: f.position})
@@ -116,7 +120,8 @@ func (f *Framer) framePlain(data []byte, start int, spans []batch.Span) (_ []bat
 			}
 		}
 		first := data[start]
-		if end == len(padded) || !isLineEnd(data[end]) || end-start >= MaxRowBytes || first == byteOrderMark[0] || f.comment != "" && first == f.comment[0] {
+		if end == len(padded) || !isLineEnd(data[end]) || end-start >= MaxRowBytes || first == byteOrderMark[0] ||
+			f.comment != "" && first == f.comment[0] {
 			break
 		}
 		if f.startsWithContent(first) || !f.skips(data[start:end]) {
@@ -217,7 +222,8 @@ func (d *dialect) rowEnd(ahead *lookahead, start, end int) (_ int, closed bool) 
 	if !d.isPlain() {
 		return d.walkRow(data, start)
 	}
-	for quote := ahead.next(&ahead.quote, start, d.quote); quote < end; quote = ahead.next(&ahead.quote, quote+1, d.quote) {
+	for quote := ahead.next(&ahead.quote, start, d.quote); quote < end; quote = ahead.next(&ahead.quote, quote+1,
+		d.quote) {
 		if quote == start || data[quote-1] == d.delimiter {
 			quote = d.closingQuote(data, quote)
 			if quote == len(data) {

@@ -11,7 +11,8 @@ import (
 func TestPlainRowsAreFramedAsAnyOthers(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	pieces := []string{
-		"1,2", ",", ",", "\n", "\n", "\r\n", "\r", " ", "#", `,"a,b",`, `,"a""b"`, `,""`, ",\"two\nlines\"", `"`, "é", strings.Repeat("x", 70),
+		"1,2", ",", ",", "\n", "\n", "\r\n", "\r", " ", "#", `,"a,b",`, `,"a""b"`, `,""`, ",\"two\nlines\"", `"`, "é",
+		strings.Repeat("x", 70),
 	}
 	for round := range 20000 {
 		var text strings.Builder
@@ -22,7 +23,12 @@ func TestPlainRowsAreFramedAsAnyOthers(t *testing.T) {
 			text.WriteString("\n" + string(byteOrderMark) + strings.Repeat("x\n", 50))
 		}
 		fast := Framer{
-			dialect:     dialect{delimiter: ',', quote: []byte{'"', '"', none}[random.IntN(3)], escape: none, comment: []string{"", "#"}[random.IntN(2)]},
+			dialect: dialect{
+				delimiter: ',',
+				quote:     []byte{'"', '"', none}[random.IntN(3)],
+				escape:    none,
+				comment:   []string{"", "#"}[random.IntN(2)],
+			},
 			skip:        blanks{random.IntN(2) == 0, random.IntN(2) == 0, random.IntN(2) == 0},
 			countsBytes: random.IntN(2) == 0,
 		}

@@ -167,13 +167,15 @@ func chanceOfZeroOne(below [][]string) float64 {
 // only R's quotes tell that from a comma too many in each row.
 func (s *sniffer) hasRowNames(rows reading) bool {
 	header, below := rows.rows[0], rows.rows[1:]
-	if rows.family != rfcFamily || len(below) == 0 || !s.hasWord(header.cells) || header.filled() < len(header.cells) || below[0].afterBlank {
+	if rows.family != rfcFamily || len(below) == 0 || !s.hasWord(header.cells) || header.filled() < len(header.cells) ||
+		below[0].afterBlank {
 		return false
 	}
 	needsQuotes := rows.splitsAtCommas() || len(header.cells) == 1
 	names, endsEmpty := map[string]bool{}, true
 	for _, row := range below {
-		if len(row.cells) != len(header.cells)+1 || names[row.cells[0]] || row.cells[0] == "" || needsQuotes && !row.startsQuoted {
+		if len(row.cells) != len(header.cells)+1 || names[row.cells[0]] || row.cells[0] == "" ||
+			needsQuotes && !row.startsQuoted {
 			return false
 		}
 		names[row.cells[0]], endsEmpty = true, endsEmpty && row.cells[len(header.cells)] == ""

@@ -22,13 +22,18 @@ type cellIndex struct {
 }
 
 func newCellIndex(style *dialect, columns int) cellIndex {
-	index := cellIndex{places: make([]uint32, columns+1+kernel.Slack), apart: kernel.Cells{Before: make([]uint32, columns), Ends: make([]uint32, columns)}}
+	index := cellIndex{
+		places: make([]uint32, columns+1+kernel.Slack),
+		apart:  kernel.Cells{Before: make([]uint32, columns), Ends: make([]uint32, columns)},
+	}
 	index.places[0] = math.MaxUint32
 	switch all := style.all; {
 	case all == "":
 		index.marks = kernel.Marks{Delimiter: style.delimiter, OtherDelimiter: style.delimiter, Quote: style.quote}
 	case len(all) == 3 && all[1:2] == separator:
-		index.marks = kernel.Marks{Delimiter: style.delimiter, OtherDelimiter: all[0] ^ all[2] ^ style.delimiter, Quote: style.quote}
+		index.marks = kernel.Marks{
+			Delimiter: style.delimiter, OtherDelimiter: all[0] ^ all[2] ^ style.delimiter, Quote: style.quote,
+		}
 	}
 	return index
 }
@@ -46,7 +51,8 @@ func (x *cellIndex) find(style *dialect, row []byte) bool {
 	x.places[count+1] = uint32(len(row))
 	x.Before, x.Ends = x.places[:columns], x.places[1:columns+1]
 	x.isASCII, x.isVerbatim = found&kernel.FoundNonASCII == 0, true
-	return count == columns-1 && (found&kernel.FoundQuote == 0 || !style.hasSparkEscape(row) && x.unquote(style, row) || x.cut(style, row))
+	return count == columns-1 && (found&kernel.FoundQuote == 0 || !style.hasSparkEscape(row) && x.unquote(style, row) ||
+		x.cut(style, row))
 }
 
 // unquote takes a row in which quotes only enclose whole cells.

@@ -31,7 +31,8 @@ func (in *Inference) Start(form Form) error {
 	}
 	switch {
 	case form.hasHeader != in.first.hasHeader:
-		return errors.New("of this file and the first, only one seems to start with a header; give header=, or features")
+		return errors.New(
+			"of this file and the first, only one seems to start with a header; give header=, or features")
 	case !form.hasHeader && form.columns != in.first.columns:
 		return fmt.Errorf("this file has %d columns and the first %d", form.columns, in.first.columns)
 	}
@@ -89,7 +90,8 @@ func (in *Inference) Features() (features []batch.Feature, remarks []string, _ e
 		feature.Name, taken[name] = name, true
 		cause := cmp.Or(seen.word, seen.code)
 		if feature.DType == batch.String && cause != "" && seen.numbers() >= seen.words {
-			remarks = append(remarks, fmt.Sprintf("%q holds numbers, but is read as strings because of %q", name, cause))
+			remarks = append(remarks, fmt.Sprintf("%q holds numbers, but is read as strings because of %q",
+				name, cause))
 		}
 		features = append(features, feature)
 	}

@@ -41,11 +41,13 @@ func (d *decoder) checkInferred(text []byte, inferred *batch.Feature, fault erro
 		seen.addCell(text, &d.Form, scratch)
 	}
 	wider, _ := seen.feature()
-	wider.Name, wider.Shape, wider.Columns, wider.Ragged = inferred.Name, inferred.Shape, inferred.Columns, wider.Ragged || inferred.Ragged
+	wider.Name, wider.Shape, wider.Columns, wider.Ragged = inferred.Name, inferred.Shape, inferred.Columns,
+		wider.Ragged || inferred.Ragged
 	if errors.Is(fault, errMissing) {
 		return fmt.Errorf("%w, as in %s", fault, wider.Python())
 	}
-	return fmt.Errorf("%w; give the feature as %s", cmp.Or(fault, fmt.Errorf("would be changed by %s", inferred.DType)), wider.Python())
+	return fmt.Errorf("%w; give the feature as %s",
+		cmp.Or(fault, fmt.Errorf("would be changed by %s", inferred.DType)), wider.Python())
 }
 
 // doubtCells says which cells of the group need checkInferred although a kernel has taken them.

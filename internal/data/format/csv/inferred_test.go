@@ -55,7 +55,8 @@ func TestAnInferredDTypeChangesNoLaterValue(t *testing.T) {
 			}
 			start := strings.Repeat(test.usual+",", width-1)
 			got := decodeBothWays(t, noHeader.ForFile("", nil, true), start+test.usual, start+test.odd, feature)
-			if isAdvice := strings.Contains(test.want, "Feature"); got != test.want && (!isAdvice || !strings.Contains(got, test.want)) {
+			if isAdvice := strings.Contains(test.want, "Feature"); got != test.want &&
+				(!isAdvice || !strings.Contains(got, test.want)) {
 				t.Errorf("%s among %d of %s: got %s, want %s", test.odd, width, test.usual, got, test.want)
 			}
 		}
@@ -71,8 +72,11 @@ func TestAGivenDTypeTakesCodesForNumbers(t *testing.T) {
 }
 
 func TestARemarkNamesTheCellThatMadeStrings(t *testing.T) {
-	for text, want := range map[string]string{"0.5\n9007199254740993\n": "9007199254740993", "0.5\n1e5\n007\n": "007", "1\n12E5\n": "12E5"} {
-		if _, remarks, err := inferFeatures(text, noHeader); !strings.Contains(fmt.Sprint(remarks), fmt.Sprintf("because of %q", want)) {
+	for text, want := range map[string]string{
+		"0.5\n9007199254740993\n": "9007199254740993", "0.5\n1e5\n007\n": "007", "1\n12E5\n": "12E5",
+	} {
+		if _, remarks, err := inferFeatures(text, noHeader); !strings.Contains(fmt.Sprint(remarks),
+			fmt.Sprintf("because of %q", want)) {
 			t.Errorf("%q: got %q, %v", text, remarks, err)
 		}
 	}

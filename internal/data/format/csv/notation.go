@@ -91,7 +91,8 @@ func (n *notation) kindOf(cell string) cellKind {
 
 // hasLetter is a quick look for one that no number has, not even 1e5, inf or NaN.
 func hasLetter(cell []byte) bool {
-	mayBeNamed := len(cell) > 0 && leadingDigits(cell[len(cell)-1:]) == 0 && leadingDigits(cell) == 0 && len(cell) <= len("+infinity")
+	mayBeNamed := len(cell) > 0 && leadingDigits(cell[len(cell)-1:]) == 0 && leadingDigits(cell) == 0 &&
+		len(cell) <= len("+infinity")
 	return !mayBeNamed && slices.ContainsFunc(cell, func(c byte) bool { return c|0x20 != 'e' && (c|0x20)-'a' < 26 })
 }
 
@@ -138,9 +139,11 @@ func leadingDigits(text []byte) (count int) {
 	return count
 }
 
-var errCommaInNumber = errors.New(`has a comma, which Spark's and Hive's numbers never do; if it is a number, give decimal="," or decimal="."`)
+var errCommaInNumber = errors.New(
+	`has a comma, which Spark's and Hive's numbers never do; if it is a number, give decimal="," or decimal="."`)
 
-var errMarkInDoubt = errors.New(`has a mark that could be decimal or stand between thousands; say which with decimal="," or decimal="."`)
+var errMarkInDoubt = errors.New(
+	`has a mark that could be decimal or stand between thousands; say which with decimal="," or decimal="."`)
 
 // standardise returns a number as strconv reads it. If that differs, it is appended to scratch.
 func (n *notation) standardise(cell []byte, scratch *[]byte) ([]byte, error) {
@@ -174,7 +177,8 @@ func (n *notation) standardise(cell []byte, scratch *[]byte) ([]byte, error) {
 type otherMarkError byte
 
 func (e otherMarkError) Error() string {
-	return `does not have "` + string(e) + `" for its decimal mark, as the file is taken to; if that is wrong, give decimal=`
+	return `does not have "` + string(e) +
+		`" for its decimal mark, as the file is taken to; if that is wrong, give decimal=`
 }
 
 // findDecimal looks for numbers that can be read in one way only. Either says that some can be read in both.

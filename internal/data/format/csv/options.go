@@ -72,7 +72,9 @@ func (o Options) Validate() error {
 	quote := o.quote()
 	for _, mark := range [][2]string{{"quote", quote}, {"escape", o.Escape}} {
 		if len(mark[1]) > 1 || strings.ContainsAny(mark[1], reserved+", ") {
-			return fmt.Errorf("%s %q cannot be used; give one ASCII character that is not a comma, a space or part of a number", mark[0], mark[1])
+			return fmt.Errorf(
+				"%s %q cannot be used; give one ASCII character that is not a comma, a space or part of a number",
+				mark[0], mark[1])
 		}
 	}
 	for _, delimiter := range o.Delimiters {

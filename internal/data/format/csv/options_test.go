@@ -56,7 +56,10 @@ func TestDoubtsNameTheOptionThatSettlesThem(t *testing.T) {
 		{"Report\n1,2\n3,4\n", at(batch.Int32, 0), "skip_rows=", `"skip_rows":1`, "[1 3]"},
 		{"7,8\nx,y\n1,2\n", x, "skip_rows=", `"skip_rows":1`, "[1]"},
 		{"Words\nword\na\n", word, "skip_rows=", `"skip_rows":1`, "[a]"},
-		{"Report\nname,city\nAl,Oslo\nBo,Rome\n", at(batch.String, 0), "skip_rows=", `"header":true,"skip_rows":1`, "[Al Bo]"},
+		{
+			"Report\nname,city\nAl,Oslo\nBo,Rome\n", at(batch.String, 0), "skip_rows=", `"header":true,"skip_rows":1`,
+			"[Al Bo]",
+		},
 		{"x,y\n1,2\n3,4\nx,y,z\n5,6,7\n", named(batch.Int32, "z"), "skip_rows=", `"skip_rows":3`, "[7]"},
 		{"land,2010,2015\nUS,5,6\nDE,7,8\n", at(batch.Int32, 1), "header=", `"header":true`, "[5 7]"},
 		{",0,1\n0,5,6\n1,8,9\n", at(batch.Int32, 1), "header=", `"header":true`, "[5 8]"},
@@ -80,10 +83,12 @@ func TestDoubtsNameTheOptionThatSettlesThem(t *testing.T) {
 		{"word\n\x83\x65\x83\x58\x83\x67\n", word, "encoding=", `"encoding":"shift_jis"`, "[テスト]"},
 		{"word\nZoë\nZo\xeb\n", word, "encoding=", `"encoding":"bytes"`, "[Zoë Zo\xeb]"},
 	} {
-		if got, err := parse(test.text, 1<<20, Options{}, test.feature); err == nil || !strings.Contains(err.Error(), test.advice) {
+		if got, err := parse(test.text, 1<<20, Options{}, test.feature); err == nil ||
+			!strings.Contains(err.Error(), test.advice) {
 			t.Errorf("%.50q: got %.50v, %v; want advice on %s", test.text, fmt.Sprint(got), err, test.advice)
 		}
-		if got, err := parse(test.text, 1<<20, optionsOf(t, test.option), test.feature); !strings.HasSuffix(fmt.Sprint(got), test.end+"]") || err != nil {
+		if got, err := parse(test.text, 1<<20, optionsOf(t, test.option),
+			test.feature); !strings.HasSuffix(fmt.Sprint(got), test.end+"]") || err != nil {
 			t.Errorf("%.50q with %s: got %.50v, %v; want %s", test.text, test.option, fmt.Sprint(got), err, test.end)
 		}
 	}
@@ -107,7 +112,10 @@ func TestOptions(t *testing.T) {
 		{"word,y\n\"a\n#b\",1\n#c,2\n", `"comment":"#"`, word, "[[a\n#b]]"},
 		{"x\n1,5\n2\n", ``, named(batch.Float32, "x"), "[[1.5 2]]"},
 		{"x;y\n1.5;1\n", `"decimal":","`, named(batch.Float32, "x"), `does not have "," for its decimal mark`},
-		{"x,y\n\"0,5\",1\n1.5,2\n", `"decimal":","`, named(batch.Float32, "x"), `does not have "," for its decimal mark`},
+		{
+			"x,y\n\"0,5\",1\n1.5,2\n", `"decimal":","`, named(batch.Float32, "x"),
+			`does not have "," for its decimal mark`,
+		},
 		{"7|0,1,2\n8|3,4,5\n", ``, at(batch.Uint8, 0, 1, 3), "[[7 0 2 8 3 5]]"},
 		{"7|0,1\n8|3,4\n", `"delimiter":["|",","]`, at(batch.Uint8, 0, 1, 2), "[[7 0 1 8 3 4]]"},
 		{"7|0,1,2\n8|3,4,5\n", `"delimiter":["|"]`, at(batch.String, 1), "[[0,1,2 3,4,5]]"},
@@ -130,7 +138,8 @@ func TestOptions(t *testing.T) {
 		{"word\n\x83\xff\n", `"encoding":"shift_jis"`, word, "is not valid in the file's encoding"},
 		{inUTF16(binary.LittleEndian, "\ufeffword\nab")[:15], ``, word, "has U+FFFD"},
 	} {
-		if got, err := parse(test.text, 2, optionsOf(t, test.option), test.feature); !strings.Contains(fmt.Sprint(got, err), test.want) {
+		if got, err := parse(test.text, 2, optionsOf(t, test.option),
+			test.feature); !strings.Contains(fmt.Sprint(got, err), test.want) {
 			t.Errorf("%q with %s: got %v, %v; want %s", test.text, test.option, got, err, test.want)
 		}
 	}
@@ -156,7 +165,8 @@ func TestAMarkOrTheOptionGivesTheEncoding(t *testing.T) {
 		{"\ufeff" + text, "cp1252"},
 		{"n,Gr\xf6\xdfe\n1,CAF\xc9\x92S\n2,\x935 \x80\x94\n", "cp1252"},
 	} {
-		if got, err := parse(test.encoded, 5, Options{Encoding: test.encoding}, named(batch.String, "größe")); fmt.Sprint(got) != "[[CAFÉ’S “5 €”]]" {
+		if got, err := parse(test.encoded, 5, Options{Encoding: test.encoding},
+			named(batch.String, "größe")); fmt.Sprint(got) != "[[CAFÉ’S “5 €”]]" {
 			t.Errorf("%q as %q: got %v, %v", test.encoded, test.encoding, got, err)
 		}
 	}

@@ -59,7 +59,9 @@ func (d *decoder) decodeIntegers(group *group, record []byte, into *batch.Builde
 }
 
 // decodeFloats takes a scratch row, which is indexed by column.
-func decodeFloats[T float32 | float64](d *decoder, group *group, scratch []T, record []byte, into *batch.Builder, row int) error {
+func decodeFloats[T float32 | float64](
+	d *decoder, group *group, scratch []T, record []byte, into *batch.Builder, row int,
+) error {
 	hasDeclined := false
 	for _, run := range group.runs {
 		cells := kernel.Cells{Before: d.index.Before[run.first:], Ends: d.index.Ends[run.first:]}
@@ -100,7 +102,8 @@ func (d *decoder) decodeStrings(group *group, record []byte, into *batch.Builder
 		if at == len(group.routes) {
 			break
 		}
-		if err := d.decodeAt(&group.steps[group.cells[at].step], group.cells[at].offset, record, into, row); err != nil {
+		if err := d.decodeAt(&group.steps[group.cells[at].step], group.cells[at].offset, record, into,
+			row); err != nil {
 			return err
 		}
 	}
@@ -113,7 +116,9 @@ func (d *decoder) decodeStrings(group *group, record []byte, into *batch.Builder
 func isHiveNull(cell []byte) bool { return string(cell) == hiveNull }
 
 // decodeAgain gives the general code those cells that a kernel may have been wrong to take.
-func (d *decoder) decodeAgain(group *group, record []byte, into *batch.Builder, row int, picks func(cell []byte) bool) error {
+func (d *decoder) decodeAgain(
+	group *group, record []byte, into *batch.Builder, row int, picks func(cell []byte) bool,
+) error {
 	for i := range group.steps {
 		step := &group.steps[i]
 		for offset := range step.count {

@@ -63,7 +63,8 @@ func findTargets(features []batch.Feature, header []string, columns int) ([]targ
 			continue
 		}
 		if feature.Nested || feature.Ragged && len(feature.Shape) > 0 {
-			return nil, fmt.Errorf("feature %q has a variable length, but CSV rows have a fixed one; give it a shape", feature.Name)
+			return nil, fmt.Errorf("feature %q has a variable length, but CSV rows have a fixed one; give it a shape",
+				feature.Name)
 		}
 		if len(sources) != feature.Width() {
 			return nil, fmt.Errorf("feature %q has shape %v, so it needs %d columns, but columns= names %d",
@@ -77,7 +78,9 @@ func findTargets(features []batch.Feature, header []string, columns int) ([]targ
 			if source.Name != "" {
 				column, err = names.find(source.Name)
 			} else if column < 0 || column >= columns {
-				err = fmt.Errorf("there is no column %d: the rows have %d, counted from 0; if that is wrong, give delimiter=", column, columns)
+				err = fmt.Errorf(
+					"there is no column %d: the rows have %d, counted from 0; if that is wrong, give delimiter=",
+					column, columns)
 			}
 			if err != nil {
 				return nil, fmt.Errorf("feature %q: %w", feature.Name, err)
@@ -144,7 +147,8 @@ func (n nameIndex) find(name string) (int, error) {
 	case len(columns) == 1:
 		return columns[0], nil
 	case len(columns) > 1:
-		return 0, fmt.Errorf("columns %d and %d are both named %q; pick one with columns=INDEX", columns[0], columns[1], name)
+		return 0, fmt.Errorf("columns %d and %d are both named %q; pick one with columns=INDEX",
+			columns[0], columns[1], name)
 	default:
 		return 0, &MissingColumnError{Name: name, header: n.header}
 	}
@@ -221,7 +225,9 @@ func (p *plan) add(wanted target, feature *batch.Feature, dtype batch.DType) {
 
 func (g *group) add(wanted target, feature *batch.Feature) {
 	last := len(g.steps) - 1
-	if last < 0 || wanted != (target{g.steps[last].column + g.steps[last].count, g.steps[last].feature, g.steps[last].element + g.steps[last].count}) {
+	if last < 0 || wanted != (target{
+		g.steps[last].column + g.steps[last].count, g.steps[last].feature, g.steps[last].element + g.steps[last].count,
+	}) {
 		g.steps, last = append(g.steps, step{target: wanted, width: feature.Width()}), last+1
 	}
 	switch end := len(g.runs) - 1; {
@@ -230,7 +236,8 @@ func (g *group) add(wanted target, feature *batch.Feature) {
 	case g.dtype.IsFloat():
 		g.runs = append(g.runs, run{wanted.column, wanted.column + 1})
 	case g.dtype != 0:
-		g.routes, g.cells = append(g.routes, newRoute(wanted, feature)), append(g.cells, stepCell{last, g.steps[last].count})
+		g.routes, g.cells = append(g.routes, newRoute(wanted, feature)),
+			append(g.cells, stepCell{last, g.steps[last].count})
 	}
 	g.steps[last].count++
 }

@@ -60,7 +60,9 @@ func (e *LineError) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e
 // read takes rows from the sample until it has limit of them, or minSampleRows and cellLimit cells.
 func read(from sample, style dialect, skipsEmptyCells bool, limit, cellLimit int) reading {
 	result := reading{dialect: style}
-	framer := Framer{dialect: style, skip: blanks{true, true, skipsEmptyCells && style.family == rfcFamily}, position: from.line}
+	framer := Framer{
+		dialect: style, skip: blanks{true, true, skipsEmptyCells && style.family == rfcFamily}, position: from.line,
+	}
 	at, cells, previousEnd := from.start, 0, from.start
 	// Framing a little at a time keeps the cost apart from the size of the sample.
 	for size := 4096; ; size *= 2 {
@@ -68,7 +70,12 @@ func read(from sample, style dialect, skipsEmptyCells bool, limit, cellLimit int
 		isLast := at+len(part) == len(from.text)
 		spans, consumed, err := framer.Frame(part, from.final && isLast, nil)
 		for _, span := range spans {
-			row := sampleRow{start: at + int(span.Start), textEnd: at + int(span.End), end: at + afterLineEnd(part, int(span.End)), line: span.Position}
+			row := sampleRow{
+				start:   at + int(span.Start),
+				textEnd: at + int(span.End),
+				end:     at + afterLineEnd(part, int(span.End)),
+				line:    span.Position,
+			}
 			row.afterBlank, previousEnd = bytes.ContainsAny(from.text[previousEnd:row.start], "\r\n"), row.end
 			row.cells, row.hasStrayQuote, row.err = style.cells(part[span.Start:span.End])
 			row.startsQuoted = style.isQuoted(part[span.Start:span.End])

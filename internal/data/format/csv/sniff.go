@@ -55,7 +55,8 @@ func Sniff(head []byte, final bool, options Options, features []batch.Feature) (
 
 func (s *sniffer) sniff(from sample) (Form, error) {
 	if first := from.text[:min(len(from.text), 256)]; s.Encoding == "" && 3*bytes.Count(first, []byte{0}) > len(first) {
-		return Form{}, errors.New(`the text is full of zero bytes, as UTF-16 without a byte-order mark is; give encoding="utf-16-le", "utf-16-be" or "utf-8"`)
+		return Form{},
+			errors.New(`the text is full of zero bytes, as UTF-16 without a byte-order mark is; give encoding="utf-16-le", "utf-16-be" or "utf-8"`)
 	}
 	s.skipLines(&from)
 	chosen, err := s.chooseDelimiter(from)
@@ -104,7 +105,9 @@ func (s *sniffer) sniff(from sample) (Form, error) {
 	}
 	form.skip, form.isJava = s.blanksOf(form.columns, form.family), form.family != rfcFamily && !form.stated
 	form.isInferred = s.file.hasInferredFeatures
-	form.hasPlusSigns = slices.ContainsFunc(chosen.body(), func(row sampleRow) bool { return slices.ContainsFunc(row.cells, isShortSigned) })
+	form.hasPlusSigns = slices.ContainsFunc(chosen.body(), func(row sampleRow) bool {
+		return slices.ContainsFunc(row.cells, isShortSigned)
+	})
 	if !form.stated && !form.isJava {
 		from.start, from.line = form.body, form.line
 		form.decimal = s.decimalOf(from, form, numberColumns(targets, s.features))
@@ -120,7 +123,8 @@ func (s *sniffer) skipLines(from *sample) {
 		from.start = len(byteOrderMark)
 	}
 	lines := 0
-	if hint := excelHint.FindSubmatch(from.text[from.start:min(from.start+8, len(from.text))]); hint != nil && s.family() == rfcFamily {
+	if hint := excelHint.FindSubmatch(from.text[from.start:min(from.start+8, len(from.text))]); hint != nil &&
+		s.family() == rfcFamily {
 		lines = 1
 		if len(s.Delimiters) == 0 {
 			s.Delimiters = []string{string(hint[1])}
@@ -163,7 +167,8 @@ func (s *sniffer) blanksOf(columns int, of family) blanks {
 func (s *sniffer) decimalOf(body sample, form Form, wantsNumber map[int]bool) byte {
 	// Semicolons are the sign of a country in which points stand between thousands.
 	text, suspectsPoints := body.text[body.start:], form.delimiter == ';'
-	cellsMayHoldCommas := bytes.IndexByte(text, ',') >= 0 && (!form.splitsAtCommas() || form.quote != none && bytes.IndexByte(text, form.quote) >= 0)
+	cellsMayHoldCommas := bytes.IndexByte(text, ',') >= 0 &&
+		(!form.splitsAtCommas() || form.quote != none && bytes.IndexByte(text, form.quote) >= 0)
 	if !cellsMayHoldCommas && !suspectsPoints {
 		return 0
 	}
@@ -171,13 +176,16 @@ func (s *sniffer) decimalOf(body sample, form Form, wantsNumber map[int]bool) by
 	inferring := len(s.features) == 0
 	// Where commas separate cells, "1,5" may well be a list, unless it is asked for as a number.
 	for column := 0; column < form.columns && (inferring || !form.splitsAtCommas()); column++ {
-		wantsNumber[column] = wantsNumber[column] || !slices.ContainsFunc(rows, func(row []string) bool { return s.kindOf(row[column]) == wordCell })
+		wantsNumber[column] = wantsNumber[column] || !slices.ContainsFunc(rows, func(row []string) bool {
+			return s.kindOf(row[column]) == wordCell
+		})
 	}
 	point, comma, either := s.findDecimal(rows, wantsNumber)
 	switch {
 	case point && (!comma || form.splitsAtCommas()):
 		return '.'
-	case comma && !point && (!inferring || !form.splitsAtCommas()), suspectsPoints && either && !point && !cellsMayHoldCommas:
+	case comma && !point && (!inferring || !form.splitsAtCommas()),
+		suspectsPoints && either && !point && !cellsMayHoldCommas:
 		return ','
 	default:
 		return 0

@@ -11,7 +11,8 @@ import (
 // empty string is "".
 
 // sparkName has the job's UUID, which only Spark's DataFrame writer puts in the name of a CSV file.
-var sparkName = regexp.MustCompile(`^part-(r-)?\d+-(tid-\d+-)?[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}.*\.csv(\.\w+)?$`)
+var sparkName = regexp.MustCompile(
+	`^part-(r-)?\d+-(tid-\d+-)?[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}.*\.csv(\.\w+)?$`)
 
 var errNotSparkQuoting = errors.New(`a quoted cell is not escaped as Spark does by default; ` +
 	`give dialect="rfc4180" if quotes are doubled, as Spark's escape='"' has them, or escape= the writer's own`)

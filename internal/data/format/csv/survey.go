@@ -90,7 +90,8 @@ func (s *Survey) addBytes(record []byte) bool {
 func (s *Survey) Merge(later *Survey) error {
 	form := later.in.first
 	if form.columns != s.in.first.columns {
-		return fmt.Errorf("this file has %d columns and the first %d; convert them apart", form.columns, s.in.first.columns)
+		return fmt.Errorf("this file has %d columns and the first %d; convert them apart",
+			form.columns, s.in.first.columns)
 	}
 	if form != s.in.current {
 		if err := s.in.Start(form); err != nil {
@@ -99,7 +100,8 @@ func (s *Survey) Merge(later *Survey) error {
 	}
 	for column, place := range s.in.order {
 		if place < 0 || place != column && strings.TrimSpace(later.in.names[column]) == "" {
-			return fmt.Errorf("the first file's header lacks this one's %s; convert them apart", columnName(later.in.names, column))
+			return fmt.Errorf("the first file's header lacks this one's %s; convert them apart",
+				columnName(later.in.names, column))
 		}
 		s.in.columns[place].merge(&later.in.columns[column])
 	}

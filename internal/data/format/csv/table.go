@@ -32,11 +32,12 @@ type tableDecoder struct {
 }
 
 func (d *decoder) isTable() bool {
-	return d.index.marks.Delimiter != 0 && d.columns <= maxTableColumns && !slices.ContainsFunc(d.groups, func(g group) bool {
-		return g.dtype == 0 || slices.ContainsFunc(g.steps, func(s step) bool {
-			return s.count >= minSmallColumns || g.dtype == batch.String && s.width > 1
+	return d.index.marks.Delimiter != 0 && d.columns <= maxTableColumns &&
+		!slices.ContainsFunc(d.groups, func(g group) bool {
+			return g.dtype == 0 || slices.ContainsFunc(g.steps, func(s step) bool {
+				return s.count >= minSmallColumns || g.dtype == batch.String && s.width > 1
+			})
 		})
-	})
 }
 
 func (t *tableDecoder) DecodeRun(records *batch.Run, into *batch.Builder, first int) bool {
@@ -71,7 +72,8 @@ func (t *tableDecoder) DecodeRun(records *batch.Run, into *batch.Builder, first 
 				default:
 					declined = t.integerColumn(cells, group.routes[route].ShortGap(), out, index, step.width)
 				}
-				if group.isDoubtful != nil && (group.holdsBools || mayHoldCode && kernel.ColumnMayHoldCode(t.text, cells)) {
+				if group.isDoubtful != nil &&
+					(group.holdsBools || mayHoldCode && kernel.ColumnMayHoldCode(t.text, cells)) {
 					declined |= t.pick(cells, group.isDoubtful)
 				}
 				route++
@@ -126,7 +128,9 @@ func (t *tableDecoder) join(records *batch.Run) bool {
 }
 
 // decodeDeclined reads from the records, since a long string has to outlast the joined text.
-func (t *tableDecoder) decodeDeclined(declined uint32, records *batch.Run, cells kernel.Column, into *batch.Builder, out *batch.Column, index, width int) bool {
+func (t *tableDecoder) decodeDeclined(
+	declined uint32, records *batch.Run, cells kernel.Column, into *batch.Builder, out *batch.Column, index, width int,
+) bool {
 	for ; declined != 0; declined &= declined - 1 {
 		row := bits.TrailingZeros32(declined)
 		start, end := cells.Cell(row)
@@ -139,7 +143,9 @@ func (t *tableDecoder) decodeDeclined(declined uint32, records *batch.Run, cells
 }
 
 // integerColumn and floatColumn set a bit for each row that they decline.
-func (t *tableDecoder) integerColumn(cells kernel.Column, gap int32, out *batch.Column, index, width int) (declined uint32) {
+func (t *tableDecoder) integerColumn(
+	cells kernel.Column, gap int32, out *batch.Column, index, width int,
+) (declined uint32) {
 	values, isInPlace := &t.integers, out.DType == batch.Int32 && width == 1
 	if isInPlace {
 		values = (*[batch.RunRows]int32)(batch.Elements[int32](out)[index:])
@@ -170,7 +176,9 @@ func (t *tableDecoder) integerColumn(cells kernel.Column, gap int32, out *batch.
 	return declined
 }
 
-func floatColumn[T float32 | float64](t *tableDecoder, cells kernel.Column, scratch []T, out *batch.Column, index, width int) (declined uint32) {
+func floatColumn[T float32 | float64](
+	t *tableDecoder, cells kernel.Column, scratch []T, out *batch.Column, index, width int,
+) (declined uint32) {
 	// Gaps are left out first, so that they cost the kernel nothing.
 	var rows [batch.RunRows]uint8
 	count, values := 0, batch.Elements[T](out)[index:]

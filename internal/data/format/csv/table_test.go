@@ -13,7 +13,9 @@ import (
 
 func TestRunsOfRowsAgreeWithSingleRows(t *testing.T) {
 	usual := map[batch.DType][]string{
-		batch.Int32:   {"0", "-1", "007", "12345678", "-1234567", "-12345678", "2147483647", "-2147483648", " 7", "7.0"},
+		batch.Int32: {
+			"0", "-1", "007", "12345678", "-1234567", "-12345678", "2147483647", "-2147483648", " 7", "7.0",
+		},
 		batch.Int64:   {"0", "-0", "99999999", "123456789012345678", "-9223372036854775808"},
 		batch.Uint8:   {"0", "255"},
 		batch.Bool:    {"0", "1", "true"},
@@ -22,7 +24,9 @@ func TestRunsOfRowsAgreeWithSingleRows(t *testing.T) {
 		batch.String:  {"", "a", "-", "é", strings.Repeat("s", 22), strings.Repeat("l", 23)},
 	}
 	odd := []string{"", "", "-", "x", "256", "-2", "1,2", `"1"`, "\xff", "NA", "1-1", "2147483648"}
-	dtypes := []batch.DType{batch.Int32, batch.Int64, batch.Uint8, batch.Bool, batch.Float32, batch.Float64, batch.String}
+	dtypes := []batch.DType{
+		batch.Int32, batch.Int64, batch.Uint8, batch.Bool, batch.Float32, batch.Float64, batch.String,
+	}
 	random, taken := rand.New(rand.NewPCG(1, 1)), 0
 	const rounds = 3000
 	for range rounds {
@@ -75,7 +79,9 @@ func TestRunsOfRowsAgreeWithSingleRows(t *testing.T) {
 }
 
 func TestARunTakesNoAllocation(t *testing.T) {
-	features := []batch.Feature{orZero(at(batch.Int64, 0, 1)), at(batch.Float32, 2), at(batch.Float64, 3), at(batch.String, 4)}
+	features := []batch.Feature{
+		orZero(at(batch.Int64, 0, 1)), at(batch.Float32, 2), at(batch.Float64, 3), at(batch.String, 4),
+	}
 	record, records := padded([]byte("-1,,1e3,0.25,"+strings.Repeat("x", 30))), batch.Run{}
 	for row := range records {
 		records[row] = record

@@ -80,19 +80,25 @@ func (s *sniffer) findTable(rows reading) table {
 // isPaddedTitle spots a first row with one cell of text, above rows that fill more columns.
 func (s *sniffer) isPaddedTitle(t table) bool {
 	first := t.rows[0]
-	if len(t.rows) < 2 || len(first.cells) < 2 || first.filled() != 1 || s.kindOf(first.cells[0]) != wordCell || s.goesByName() {
+	if len(t.rows) < 2 || len(first.cells) < 2 || first.filled() != 1 || s.kindOf(first.cells[0]) != wordCell ||
+		s.goesByName() {
 		return false
 	}
 	below := cellsOf(t.rows[1:], len(first.cells))
-	fillsMore := slices.ContainsFunc(t.rows[1:], func(row sampleRow) bool { return len(row.cells) == len(first.cells) && row.filled() > 1 })
+	fillsMore := slices.ContainsFunc(t.rows[1:], func(row sampleRow) bool {
+		return len(row.cells) == len(first.cells) && row.filled() > 1
+	})
 	recurs := slices.ContainsFunc(t.rows[1:], func(row sampleRow) bool { return row.filled() == 1 })
-	return fillsMore && (t.hasHeader || t.rows[1].afterBlank || s.numbersBelow(below, 1)[0] || len(first.cells) > 2 && !recurs)
+	return fillsMore && (t.hasHeader || t.rows[1].afterBlank || s.numbersBelow(below, 1)[0] ||
+		len(first.cells) > 2 && !recurs)
 }
 
 // isTooShort says that a row lacks a column that is wanted by index.
 func (s *sniffer) isTooShort(row sampleRow) bool {
 	return slices.ContainsFunc(s.features, func(feature batch.Feature) bool {
-		return slices.ContainsFunc(feature.Columns, func(source batch.Source) bool { return source.Index >= len(row.cells) })
+		return slices.ContainsFunc(feature.Columns, func(source batch.Source) bool {
+			return source.Index >= len(row.cells)
+		})
 	})
 }
 
@@ -104,7 +110,9 @@ func (s *sniffer) findHeaderBelowTitle(rows []sampleRow) (int, error) {
 	}
 	for top := 1; top < len(rows)-1 && !s.holdsData(rows[:top]); top++ {
 		header := rows[top]
-		if len(header.cells) < 2 || slices.ContainsFunc(rows[:top], func(row sampleRow) bool { return !isLesser(row, header) }) || !s.isAllWords(header.cells) {
+		if len(header.cells) < 2 || slices.ContainsFunc(rows[:top], func(row sampleRow) bool {
+			return !isLesser(row, header)
+		}) || !s.isAllWords(header.cells) {
 			continue
 		}
 		below := cellsOf(rows[top+1:], len(header.cells))
@@ -112,7 +120,9 @@ func (s *sniffer) findHeaderBelowTitle(rows []sampleRow) (int, error) {
 			continue
 		}
 		if numbers := s.numbersBelow(below, 1); s.namesNumbers(header.cells, numbers) {
-			if slices.ContainsFunc(rows[:top], func(row sampleRow) bool { return s.couldBeData(row, header, numbers) }) {
+			if slices.ContainsFunc(rows[:top], func(row sampleRow) bool {
+				return s.couldBeData(row, header, numbers)
+			}) {
 				break
 			}
 			return top, nil
@@ -170,7 +180,9 @@ func (s *sniffer) findNamedHeader(rows []sampleRow) (top int, _ error) {
 	}
 	header := rows[top]
 	numbers := s.numberColumnsOf(s.namesIn(header), cellsOf(rows[top+1:], len(header.cells)))
-	if s.holdsData(rows[:top]) || slices.ContainsFunc(rows[:top], func(row sampleRow) bool { return s.couldBeData(row, header, numbers) }) {
+	if s.holdsData(rows[:top]) || slices.ContainsFunc(rows[:top], func(row sampleRow) bool {
+		return s.couldBeData(row, header, numbers)
+	}) {
 		return top, errTitleInDoubt
 	}
 	return top, nil

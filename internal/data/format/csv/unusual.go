@@ -33,8 +33,11 @@ func (s *sniffer) chooseUnusual(from sample, single table) (table, error) {
 		}
 		found := s.try(from, delimiter)
 		rows := cellsOf(found.body(), found.width)
-		isPadded := delimiter == " " && slices.ContainsFunc(rows, func(row []string) bool { return slices.Contains(row, "") })
-		if found.width < 2 || !found.isFlawless() || isPadded || !s.hasWantedColumns(found) || delimiter == ":" && slices.ContainsFunc(lines, isDateAndTime) {
+		isPadded := delimiter == " " && slices.ContainsFunc(rows, func(row []string) bool {
+			return slices.Contains(row, "")
+		})
+		if found.width < 2 || !found.isFlawless() || isPadded || !s.hasWantedColumns(found) ||
+			delimiter == ":" && slices.ContainsFunc(lines, isDateAndTime) {
 			continue
 		}
 		numbers := len(s.numbersBelow(rows, 1))
@@ -42,8 +45,9 @@ func (s *sniffer) chooseUnusual(from sample, single table) (table, error) {
 		case s.isBeyondDoubt(found, numbers):
 			return found, nil
 		case numbers > 0 || delimiter[0] < ' ' || len(s.features) > 0 || single.width == 0:
-			return table{}, fmt.Errorf(`the rows could be one column or %d; say which with delimiter=%s for one, or delimiter=%s`,
-				found.width, batch.PythonString(string(single.delimiter)), batch.PythonString(delimiter))
+			return table{},
+				fmt.Errorf(`the rows could be one column or %d; say which with delimiter=%s for one, or delimiter=%s`,
+					found.width, batch.PythonString(string(single.delimiter)), batch.PythonString(delimiter))
 		}
 	}
 	return single, nil
@@ -69,7 +73,9 @@ var compactDate = regexp.MustCompile(`^\d{8} \d\d:\d\d`)
 // many of the table's columns hold numbers.
 func (s *sniffer) isBeyondDoubt(t table, numbers int) bool {
 	// Spaces between thousands come before any point, so only the last cell could have one.
-	hasPoint := slices.ContainsFunc(t.body(), func(row sampleRow) bool { return strings.Contains(strings.Join(row.cells[:t.width-1], ""), ".") })
+	hasPoint := slices.ContainsFunc(t.body(), func(row sampleRow) bool {
+		return strings.Contains(strings.Join(row.cells[:t.width-1], ""), ".")
+	})
 	switch {
 	case t.family != rfcFamily:
 		return false

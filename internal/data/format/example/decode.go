@@ -47,15 +47,22 @@ type decoder struct {
 // NewDecoder returns a decoder of whole TFRecords, framing included, that hold Examples or
 // SequenceExamples.
 func NewDecoder(features []batch.Feature) (batch.Decoder, error) {
-	d := &decoder{storedIn: make([]uint64, len(features)), values: make([][]byte, len(features)), lists: make([][]byte, len(features)), listed: map[string]int{}}
+	d := &decoder{
+		storedIn: make([]uint64, len(features)),
+		values:   make([][]byte, len(features)),
+		lists:    make([][]byte, len(features)),
+		listed:   map[string]int{},
+	}
 	keys := map[string]int{}
 	for i := range features {
 		feature := &features[i]
 		if slices.ContainsFunc(feature.Columns, func(column batch.Source) bool { return !column.IsPartition }) {
-			return nil, fmt.Errorf("feature %q has columns=, but this file holds TFRecords, whose features go by name; columns= can name only its key=value folders", feature.Name)
+			return nil,
+				fmt.Errorf("feature %q has columns=, but this file holds TFRecords, whose features go by name; columns= can name only its key=value folders", feature.Name)
 		}
 		if feature.Ragged && len(feature.Default) > 0 {
-			return nil, fmt.Errorf("feature %q has a variable length, so a record that lacks it gives an empty row; leave its default out", feature.Name)
+			return nil,
+				fmt.Errorf("feature %q has a variable length, so a record that lacks it gives an empty row; leave its default out", feature.Name)
 		}
 		name := feature.ExampleKey()
 		if len(feature.Columns) > 0 {
@@ -73,12 +80,14 @@ func NewDecoder(features []batch.Feature) (batch.Decoder, error) {
 		default:
 			keys[name] = i
 		}
-		d.widths, d.names, d.isPartition = append(d.widths, feature.Width()), append(d.names, name), append(d.isPartition, len(feature.Columns) > 0)
+		d.widths, d.names, d.isPartition = append(d.widths, feature.Width()), append(d.names, name),
+			append(d.isPartition, len(feature.Columns) > 0)
 	}
 	d.keys = newKeyTable(keys)
 	for _, key := range d.keys.keys {
 		isAliased := slices.ContainsFunc(d.aliases, func(each alias) bool { return each.earlier == key.Index })
-		if feature := &features[key.Index]; !feature.Ragged && feature.Width() == 1 && !isAliased && !d.isPartition[key.Index] {
+		if feature := &features[key.Index]; !feature.Ragged && feature.Width() == 1 && !isAliased &&
+			!d.isPartition[key.Index] {
 			key.Kind, key.Stamp = scalarKinds[feature.DType], &d.storedIn[key.Index]
 		}
 	}

@@ -77,20 +77,23 @@ func TestEveryEncodingOfAnExample(t *testing.T) {
 	a, b, unknown := entry("a", ints(1, -300)), entry("b", floats(0.5)), []byte{9 << 3, 1}
 	unpacked := func(value int64) []byte { return append([]byte{1 << 3}, varints(value)...) }
 	for name, encoded := range map[string][]byte{
-		"usual":             record(a, b),
-		"other order":       record(b, entry("other", ints(5)), a),
-		"unpacked":          record(entry("a", field(3, unpacked(1), unpacked(-300))), entry("b", field(2, []byte{1<<3 | 5, 0, 0, 0, 0x3f}))),
-		"packed in two":     record(entry("a", field(3, field(1, varints(1)), field(1, varints(-300)))), b),
-		"list twice":        record(entry("a", ints(1), ints(-300)), b),
-		"kind replaced":     record(entry("a", floats(9), ints(1, -300)), b),
-		"key repeated":      record(entry("a", floats(9)), b, a),
-		"value before key":  record(field(1, field(2, ints(1, -300)), field(1, []byte("a"))), b),
-		"value twice":       record(field(1, field(1, []byte("a")), field(2, ints(1)), field(2, ints(-300))), b),
-		"features in two":   tfrecord.Append(nil, slices.Concat(field(1, a), field(1, b))),
-		"unknown all round": tfrecord.Append(nil, slices.Concat(unknown, field(1, unknown, entry("a", unknown, ints(1, -300)), b))),
+		"usual":       record(a, b),
+		"other order": record(b, entry("other", ints(5)), a),
+		"unpacked": record(entry("a", field(3, unpacked(1), unpacked(-300))),
+			entry("b", field(2, []byte{1<<3 | 5, 0, 0, 0, 0x3f}))),
+		"packed in two":    record(entry("a", field(3, field(1, varints(1)), field(1, varints(-300)))), b),
+		"list twice":       record(entry("a", ints(1), ints(-300)), b),
+		"kind replaced":    record(entry("a", floats(9), ints(1, -300)), b),
+		"key repeated":     record(entry("a", floats(9)), b, a),
+		"value before key": record(field(1, field(2, ints(1, -300)), field(1, []byte("a"))), b),
+		"value twice":      record(field(1, field(1, []byte("a")), field(2, ints(1)), field(2, ints(-300))), b),
+		"features in two":  tfrecord.Append(nil, slices.Concat(field(1, a), field(1, b))),
+		"unknown all round": tfrecord.Append(nil,
+			slices.Concat(unknown, field(1, unknown, entry("a", unknown, ints(1, -300)), b))),
 	} {
 		// The usual record before it leaves a wrong guess at the keys' order.
-		if got, err := decode(features, record(a, b), encoded); fmt.Sprint(got) != "[[1 -300 1 -300] [0.5 0.5]]" || err != nil {
+		if got, err := decode(features, record(a, b), encoded); fmt.Sprint(got) != "[[1 -300 1 -300] [0.5 0.5]]" ||
+			err != nil {
 			t.Errorf("%s: got %v, %v", name, got, err)
 		}
 	}
@@ -109,15 +112,19 @@ func TestDefaultsAndConversions(t *testing.T) {
 		record(common, entry("flag", ints(0)), entry("words", field(1, field(1, []byte("a")), field(1, []byte(long))))),
 		record(common),
 		record(common, entry("flag"), entry("words", field(1, field(1)))))
-	if want := "[[0 255 0 255 0 255] [0.25 0.25 0.25] [0 1 1] [a " + long + " ] [0 2 2 3]]"; fmt.Sprint(got) != want || err != nil {
+	if want := "[[0 255 0 255 0 255] [0.25 0.25 0.25] [0 1 1] [a " + long + " ] [0 2 2 3]]"; fmt.Sprint(got) != want ||
+		err != nil {
 		t.Errorf("got %v, %v", got, err)
 	}
 }
 
 func TestIntegersSurvive(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		values := rapid.SliceOfN(rapid.OneOf(rapid.Int64Range(0, 127), rapid.Int64Range(0, 127), rapid.Int64()), 1, 60).Draw(t, "values")
-		features := []batch.Feature{{Name: "all", DType: batch.Int64, Shape: []int{len(values)}}, {Name: "one", DType: batch.Int64}}
+		values := rapid.SliceOfN(rapid.OneOf(rapid.Int64Range(0, 127), rapid.Int64Range(0, 127), rapid.Int64()), 1, 60).
+			Draw(t, "values")
+		features := []batch.Feature{
+			{Name: "all", DType: batch.Int64, Shape: []int{len(values)}}, {Name: "one", DType: batch.Int64},
+		}
 		got, err := decode(features, record(entry("all", ints(values...)), entry("one", ints(values[0]))))
 		want := [][]any{{}, {values[0]}}
 		for _, value := range values {
@@ -144,11 +151,15 @@ func TestBadRecordsNameTheirCause(t *testing.T) {
 		{batch.Int64, record(entry("x", ints(1, 2))), "the record has 2 values, but shape [] needs 1"},
 		{batch.Int64, record(entry("x", floats(1))), "holds floats, which cannot be read as int64"},
 		{batch.String, record(entry("x", ints(1))), "holds integers, which cannot be read as string"},
-		{batch.Int64, tfrecord.Append(nil, field(2, entry("x", field(1, ints(1))))), "is a feature list of a SequenceExample"},
+		{
+			batch.Int64, tfrecord.Append(nil, field(2, entry("x", field(1, ints(1))))),
+			"is a feature list of a SequenceExample",
+		},
 		{batch.Uint8, record(entry("x", ints(256))), "256 does not fit in uint8"},
 		{batch.Int32, record(entry("x", ints(1<<31))), "2147483648 does not fit in int32"},
 	} {
-		if got, err := decode([]batch.Feature{{Name: "x", DType: test.dtype}}, test.record); err == nil || !strings.Contains(err.Error(), test.want) {
+		if got, err := decode([]batch.Feature{{Name: "x", DType: test.dtype}}, test.record); err == nil ||
+			!strings.Contains(err.Error(), test.want) {
 			t.Errorf("got %v, %v; want %q", got, err, test.want)
 		}
 	}
@@ -166,7 +177,8 @@ func TestFeatureLists(t *testing.T) {
 		sequence(id, entry("one", steps(ints(1), ints(2))), entry("pairs", steps(floats(1, 2), floats(3, 4)))),
 		record(id, entry("one", ints(3, 4))),
 		sequence(id, entry("pairs", steps(floats(5, 6))), entry("id", steps(ints(8)))))
-	if want := "[[7 7 7] [1 2 3 4] [0 2 4 4] [1 2 3 4 5 6] [0 2 2 3] [1 2 3 4 5 6] [0 2 2 3] [0 2 4 6]]"; fmt.Sprint(got) != want || err != nil {
+	if want := "[[7 7 7] [1 2 3 4] [0 2 4 4] [1 2 3 4 5 6] [0 2 2 3] [1 2 3 4 5 6] [0 2 2 3] [0 2 4 6]]"; fmt.Sprint(
+		got) != want || err != nil {
 		t.Errorf("got %v, %v", got, err)
 	}
 }
@@ -188,7 +200,8 @@ func TestAShapeThatTheRecordLacksIsRefused(t *testing.T) {
 		{batch.Feature{Strict: true}, record(entry("x", floats())), "holds floats"},
 	} {
 		test.feature.Name, test.feature.DType, test.feature.Ragged = "x", batch.Int64, true
-		if got, err := decode([]batch.Feature{test.feature}, test.record); err == nil || !strings.Contains(err.Error(), test.want) {
+		if got, err := decode([]batch.Feature{test.feature}, test.record); err == nil ||
+			!strings.Contains(err.Error(), test.want) {
 			t.Errorf("got %v, %v; want %q", got, err, test.want)
 		}
 	}
@@ -196,7 +209,8 @@ func TestAShapeThatTheRecordLacksIsRefused(t *testing.T) {
 
 func TestAnExampleMayUseTheFeatureListsFieldForSomethingElse(t *testing.T) {
 	features := []batch.Feature{{Name: "x", DType: batch.Int64, Ragged: true}}
-	if got, err := decode(features, sequence(entry("x", ints(1)), []byte("\xff"))); fmt.Sprint(got) != "[[1] [0 1]]" || err != nil {
+	if got, err := decode(features, sequence(entry("x", ints(1)), []byte("\xff"))); fmt.Sprint(got) != "[[1] [0 1]]" ||
+		err != nil {
 		t.Errorf("got %v, %v", got, err)
 	}
 }
@@ -217,7 +231,9 @@ func TestRawRecords(t *testing.T) {
 	if _, err := batchtest.Decode(decoder, features, flipped); !errors.Is(err, tfrecord.ErrPayload) {
 		t.Errorf("got %v", err)
 	}
-	for _, wrong := range [][]batch.Feature{nil, {{DType: batch.Int64}}, {{DType: batch.String, Ragged: true}}, {features[0], features[0]}} {
+	for _, wrong := range [][]batch.Feature{
+		nil, {{DType: batch.Int64}}, {{DType: batch.String, Ragged: true}}, {features[0], features[0]},
+	} {
 		if _, err := NewRawDecoder(wrong); err == nil {
 			t.Errorf("%v was accepted", wrong)
 		}
@@ -233,7 +249,8 @@ func TestFramerIsNotFooledByRecordsInAPayload(t *testing.T) {
 	if len(spans) != 2 || spans[1].Position != int64(len(outer)) || err != nil {
 		t.Fatalf("got %v, %v", spans, err)
 	}
-	if _, _, err := framer.Frame(file[consumed:], true, nil); !errors.Is(err, tfrecord.ErrTruncated) || framer.Position() != int64(consumed) {
+	if _, _, err := framer.Frame(file[consumed:], true, nil); !errors.Is(err, tfrecord.ErrTruncated) ||
+		framer.Position() != int64(consumed) {
 		t.Errorf("got %v at byte %d", err, framer.Position())
 	}
 }

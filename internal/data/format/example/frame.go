@@ -55,7 +55,8 @@ func (f *Framer) Frame(data []byte, final bool, spans []batch.Span) (_ []batch.S
 // Skip passes over the record at which Frame has stopped, if it can be proved where that ends:
 // at the end of a file that is cut short, or at the checksum of its payload.
 func (f *Framer) Skip(rest []byte, final bool) (size, records int) {
-	if claimed, err := tfrecord.RecordSize(rest); errors.Is(err, tfrecord.ErrTruncated) || err == nil && claimed <= MaxRecordBytes {
+	if claimed, err := tfrecord.RecordSize(rest); errors.Is(err, tfrecord.ErrTruncated) ||
+		err == nil && claimed <= MaxRecordBytes {
 		size = len(rest)
 	} else {
 		size = findEnd(rest, final)

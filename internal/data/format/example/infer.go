@@ -61,7 +61,8 @@ func (in *Inference) Add(record []byte) error {
 	return nil
 }
 
-var errTooManyKeys = fmt.Errorf("the records have more than %d keys, too many to infer; name those that you need in features=", maxKeys)
+var errTooManyKeys = fmt.Errorf(
+	"the records have more than %d keys, too many to infer; name those that you need in features=", maxKeys)
 
 // entriesOf returns the last Feature and FeatureList message under each key.
 func entriesOf(example []byte) (values, lists map[string][]byte, err error) {
@@ -110,7 +111,8 @@ func addEntries(found map[string][]byte, entries []byte) error {
 }
 
 // weigh returns the evidence for each of a record's keys, that record included.
-func weigh(known map[string]*evidence, messages map[string][]byte, add func(*evidence, []byte) error) (map[string]*evidence, error) {
+func weigh(known map[string]*evidence, messages map[string][]byte, add func(*evidence,
+	[]byte) error) (map[string]*evidence, error) {
 	updated, keys := make(map[string]*evidence, len(messages)), len(known)
 	for _, name := range slices.Sorted(maps.Keys(messages)) {
 		seen := &evidence{}
@@ -136,7 +138,8 @@ func (in *Inference) addFeature(seen *evidence, feature []byte) error {
 	case seen.most == 0:
 		seen.kind = cmp.Or(kind, seen.kind)
 	case count > 0 && kind != seen.kind:
-		return fmt.Errorf("it holds %s here but %s earlier, so its dtype cannot be inferred; give features=", kindNames[kind], kindNames[seen.kind])
+		return fmt.Errorf("it holds %s here but %s earlier, so its dtype cannot be inferred; give features=",
+			kindNames[kind], kindNames[seen.kind])
 	}
 	seen.messages++
 	if seen.messages == 1 {
@@ -187,9 +190,12 @@ func (in *Inference) Features() ([]batch.Feature, error) {
 		features[feature.Name] = feature
 	}
 	if len(features) == 0 {
-		return nil, errors.New(`the records have no features; if they are not tf.train.Examples, format="tfrecord-raw" reads any payload`)
+		return nil, errors.New(
+			`the records have no features; if they are not tf.train.Examples, format="tfrecord-raw" reads any payload`)
 	}
-	return slices.SortedFunc(maps.Values(features), func(a, b batch.Feature) int { return cmp.Compare(a.Name, b.Name) }), nil
+	return slices.SortedFunc(maps.Values(features), func(a, b batch.Feature) int {
+		return cmp.Compare(a.Name, b.Name)
+	}), nil
 }
 
 // feature has a Shape only if it is regular, which is when every message had as many values. A key

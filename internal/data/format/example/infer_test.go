@@ -23,11 +23,15 @@ func infer(records ...[]byte) ([]batch.Feature, error) {
 }
 
 func TestInferredFeaturesReadTheirSample(t *testing.T) {
-	context := slices.Concat(entry("scalar", words("replaced")), entry("scalar", ints(1)), entry("pair", floats(1, 2)), entry("both", ints(1)), entry("void"))
-	lists := slices.Concat(entry("both", steps(words("a"))), entry("both_list"), entry("points", steps(ints(1, 2), ints(3, 4))))
+	context := slices.Concat(entry("scalar", words("replaced")), entry("scalar", ints(1)), entry("pair", floats(1, 2)),
+		entry("both", ints(1)), entry("void"))
+	lists := slices.Concat(entry("both", steps(words("a"))), entry("both_list"),
+		entry("points", steps(ints(1, 2), ints(3, 4))))
 	records := [][]byte{
-		sequence(slices.Concat(context, entry("varying", words("a")), entry("late", ints())), lists, entry("uneven", steps(floats(1)))),
-		sequence(slices.Concat(context, entry("varying", words("a", "b")), entry("late", floats(1)), entry("rare", ints(1))), entry("uneven", steps(nil))),
+		sequence(slices.Concat(context, entry("varying", words("a")), entry("late", ints())), lists,
+			entry("uneven", steps(floats(1)))),
+		sequence(slices.Concat(context, entry("varying", words("a", "b")), entry("late", floats(1)),
+			entry("rare", ints(1))), entry("uneven", steps(nil))),
 	}
 	features, err := infer(records...)
 	if err != nil {
@@ -67,12 +71,21 @@ func TestWhatCannotBeInferred(t *testing.T) {
 	}{
 		{nil, "there is no record"},
 		{[][]byte{flipped}, "checksum does not match"},
-		{[][]byte{record(entry("x", ints(1))), record(entry("x", floats(1)))}, `feature "x": it holds floats here but integers earlier`},
-		{[][]byte{sequence(nil, entry("x", steps(words("a"), ints(1))))}, `feature "x": it holds integers here but strings earlier`},
+		{
+			[][]byte{record(entry("x", ints(1))), record(entry("x", floats(1)))},
+			`feature "x": it holds floats here but integers earlier`,
+		},
+		{
+			[][]byte{sequence(nil, entry("x", steps(words("a"), ints(1))))},
+			`feature "x": it holds integers here but strings earlier`,
+		},
 		{[][]byte{record(entry("\xff", ints(1)))}, "not UTF-8"},
 		{[][]byte{record()}, `format="tfrecord-raw"`},
 		{[][]byte{tfrecord.Append(nil, []byte("\x89PNG\r\n"))}, `format="tfrecord-raw"`},
-		{[][]byte{record(entry("x", ints(1))), tfrecord.Append(nil, field(7, []byte("another message")))}, `format="tfrecord-raw"`},
+		{
+			[][]byte{record(entry("x", ints(1))), tfrecord.Append(nil, field(7, []byte("another message")))},
+			`format="tfrecord-raw"`,
+		},
 	} {
 		if got, err := infer(test.records...); err == nil || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("got %v, %v; want %q", got, err, test.want)

@@ -17,7 +17,9 @@ type keyTable struct {
 
 func newKeyTable(features map[string]int) keyTable {
 	table := keyTable{long: features}
-	names := slices.DeleteFunc(slices.Sorted(maps.Keys(features)), func(name string) bool { return len(name) > kernel.MaxShortKey })
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(features)), func(name string) bool {
+		return len(name) > kernel.MaxShortKey
+	})
 	table.short, table.keys = kernel.NewKeyTable(names)
 	for i, key := range table.keys {
 		key.Index = features[names[i]]

@@ -107,7 +107,8 @@ func (l *list) fits(column *batch.Column) bool {
 }
 
 func (l *list) kindError(column *batch.Column) error {
-	return fmt.Errorf("the record holds %s, which cannot be read as %s; ask for %s", kindNames[l.kind], column.DType, kindDTypes[l.kind])
+	return fmt.Errorf("the record holds %s, which cannot be read as %s; ask for %s",
+		kindNames[l.kind], column.DType, kindDTypes[l.kind])
 }
 
 // store puts the values in the column, from its element first on.

@@ -32,9 +32,11 @@ func merge(known, later map[string]*evidence) error {
 		case seen.most == 0:
 			seen.kind = cmp.Or(more.kind, seen.kind)
 		case more.most > 0 && more.kind != seen.kind:
-			return fmt.Errorf("feature %q: it holds %s here but %s earlier, so it has no one dtype", name, kindNames[more.kind], kindNames[seen.kind])
+			return fmt.Errorf("feature %q: it holds %s here but %s earlier, so it has no one dtype",
+				name, kindNames[more.kind], kindNames[seen.kind])
 		}
-		seen.messages, seen.least, seen.most = seen.messages+more.messages, min(seen.least, more.least), max(seen.most, more.most)
+		seen.messages, seen.least, seen.most = seen.messages+more.messages, min(seen.least, more.least),
+			max(seen.most, more.most)
 	}
 	return nil
 }

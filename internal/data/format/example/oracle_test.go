@@ -149,13 +149,18 @@ func fuzzAgainst(f *testing.F, message protoreflect.Name, forms ...batch.Feature
 }
 
 var (
-	unknownFields = slices.Concat([]byte{9 << 3, 1, 9<<3 | 3, 1 << 3, 1, 9<<3 | 4, 9<<3 | 5, 1, 2, 3, 4}, field(99, ints(1)))
-	featureSeeds  = [][]byte{
-		nil, field(3), ints(), ints(5), ints(-1, 1<<55), ints(1, 2, 3, 4, 5, 6, 7, 8, 9, math.MinInt64), ints(make([]int64, 126)...),
-		floats(0.5), floats(float32(math.NaN()), float32(math.Inf(-1))), words(""), words("a", string(make([]byte, 130))),
-		field(3, []byte{1 << 3, 0x81, 0}, field(1, varints(2))), field(2, []byte{1<<3 | 5, 0, 0, 0, 0x3f}, unknownFields),
+	unknownFields = slices.Concat([]byte{9 << 3, 1, 9<<3 | 3, 1 << 3, 1, 9<<3 | 4, 9<<3 | 5, 1, 2, 3, 4},
+		field(99, ints(1)))
+	featureSeeds = [][]byte{
+		nil, field(3), ints(), ints(5), ints(-1, 1<<55), ints(1, 2, 3, 4, 5, 6, 7, 8, 9, math.MinInt64),
+		ints(make([]int64, 126)...),
+		floats(0.5), floats(float32(math.NaN()), float32(math.Inf(-1))), words(""),
+		words("a", string(make([]byte, 130))),
+		field(3, []byte{1 << 3, 0x81, 0}, field(1, varints(2))),
+		field(2, []byte{1<<3 | 5, 0, 0, 0, 0x3f}, unknownFields),
 		slices.Concat(ints(1), unknownFields, ints(2)), slices.Concat(ints(1), floats(2), ints(3)),
-		field(3, field(1, []byte{0x80})), field(2, field(1, []byte{0})), field(3, field(1, append(slices.Repeat([]byte{0xff}, 9), 2))),
+		field(3, field(1, []byte{0x80})), field(2, field(1, []byte{0})),
+		field(3, field(1, append(slices.Repeat([]byte{0xff}, 9), 2))),
 	}
 )
 
@@ -178,19 +183,23 @@ func FuzzExample(f *testing.F) {
 	}
 	fuzzAgainst(f, "Example",
 		batch.Feature{}, batch.Feature{Shape: []int{2}},
-		batch.Feature{Place: batch.InContext, Ragged: true}, batch.Feature{Place: batch.InContext, Ragged: true, Shape: []int{2}})
+		batch.Feature{Place: batch.InContext, Ragged: true},
+		batch.Feature{Place: batch.InContext, Ragged: true, Shape: []int{2}})
 }
 
 func FuzzSequenceExample(f *testing.F) {
 	for _, feature := range featureSeeds {
-		for _, entries := range entrySeeds(slices.Concat(steps(feature), unknownFields, steps(feature)), steps(ints(9))) {
+		for _, entries := range entrySeeds(slices.Concat(steps(feature), unknownFields, steps(feature)),
+			steps(ints(9))) {
 			f.Add(slices.Concat(field(2, entry("i", steps(ints(8)))), field(1, entry("f", feature)), field(2, entries)))
 		}
 	}
 	fuzzAgainst(f, "SequenceExample",
 		batch.Feature{Place: batch.InContext, Ragged: true},
-		batch.Feature{Place: batch.InLists, Ragged: true}, batch.Feature{Place: batch.InLists, Ragged: true, Shape: []int{2}},
-		batch.Feature{Place: batch.InLists, Ragged: true, Nested: true}, batch.Feature{Place: batch.InLists, Ragged: true, Nested: true, Shape: []int{2}})
+		batch.Feature{Place: batch.InLists, Ragged: true},
+		batch.Feature{Place: batch.InLists, Ragged: true, Shape: []int{2}},
+		batch.Feature{Place: batch.InLists, Ragged: true, Nested: true},
+		batch.Feature{Place: batch.InLists, Ragged: true, Nested: true, Shape: []int{2}})
 }
 
 func FuzzAMalformedFeatureIsRefused(f *testing.F) {
@@ -208,7 +217,8 @@ func FuzzAMalformedFeatureIsRefused(f *testing.F) {
 			return
 		}
 		for _, dtype := range kindDTypes {
-			if got, err := decode([]batch.Feature{{Name: "x", DType: dtype, Ragged: true}}, record(entry("x", feature))); err == nil {
+			if got, err := decode([]batch.Feature{{Name: "x", DType: dtype, Ragged: true}},
+				record(entry("x", feature))); err == nil {
 				t.Fatalf("got %q", got)
 			}
 		}

@@ -9,9 +9,11 @@ import (
 
 var (
 	errMissing     = errors.New("the record has no value for it; check its name, or give it a default")
-	errMissingList = errors.New("the record has no feature list of that name; check the name, or say allow_missing=True")
-	errEmpty       = errors.New("its list is empty, and a FixedLenFeature's default fills only a missing one; treadle.Feature's fills both")
-	errIsList      = errors.New("it is a feature list of a SequenceExample; read it with shape=[None, None] or a FixedLenSequenceFeature, " +
+	errMissingList = errors.New(
+		"the record has no feature list of that name; check the name, or say allow_missing=True")
+	errEmpty = errors.New(
+		"its list is empty, and a FixedLenFeature's default fills only a missing one; treadle.Feature's fills both")
+	errIsList = errors.New("it is a feature list of a SequenceExample; read it with shape=[None, None] or a FixedLenSequenceFeature, " +
 		"or wrap a VarLenFeature or RaggedFeature in treadle.FeatureList")
 	errIsFlat = errors.New("it is a flat list, not a feature list of a SequenceExample; give it one None in its shape")
 	errInBoth = errors.New("the record has both a context feature and a feature list of that name; pick one with treadle.Context or treadle.FeatureList")
@@ -111,7 +113,8 @@ func (d *decoder) addItems(feature []byte, into *batch.Builder, column *batch.Co
 	if width > 1 {
 		items /= width
 		if items*width != d.list.count {
-			return fmt.Errorf("the record has %d values, but items of shape %v need a multiple of %d", d.list.count, column.Shape, width)
+			return fmt.Errorf("the record has %d values, but items of shape %v need a multiple of %d",
+				d.list.count, column.Shape, width)
 		}
 	}
 	first, err := column.Extend(row, items)
@@ -134,7 +137,9 @@ func (d *decoder) addItem(step []byte, into *batch.Builder, column *batch.Column
 		return d.list.kindError(column)
 	}
 	if d.list.count != width {
-		return fmt.Errorf("it has %d values, but a step of shape %v needs %d; steps that vary in length need shape=[None, None]", d.list.count, column.Shape, width)
+		return fmt.Errorf(
+			"it has %d values, but a step of shape %v needs %d; steps that vary in length need shape=[None, None]",
+			d.list.count, column.Shape, width)
 	}
 	return d.list.store(into, column, first)
 }

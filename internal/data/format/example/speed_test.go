@@ -32,10 +32,16 @@ func workloads() map[string]workload {
 		"missing": table(batch.Feature{DType: batch.Float32, Default: [][]byte{make([]byte, 4)}}, nil),
 		"ragged":  table(batch.Feature{DType: batch.Int64, Ragged: true}, ints(1, 200, 30000)),
 		"steps": {
-			[]batch.Feature{{Name: "x", DType: batch.Int64, Ragged: true}, {Name: "y", Key: "x", DType: batch.Int64, Ragged: true, Nested: true}},
+			[]batch.Feature{
+				{Name: "x", DType: batch.Int64, Ragged: true},
+				{Name: "y", Key: "x", DType: batch.Int64, Ragged: true, Nested: true},
+			},
 			sequence(nil, entry("x", steps(slices.Repeat([][]byte{ints(300)}, 50)...))),
 		},
-		"image": {[]batch.Feature{{Name: "x", DType: batch.Uint8, Shape: []int{784}}}, record(entry("x", ints(make([]int64, 784)...)))},
+		"image": {
+			[]batch.Feature{{Name: "x", DType: batch.Uint8, Shape: []int{784}}},
+			record(entry("x", ints(make([]int64, 784)...))),
+		},
 	}
 }
 

@@ -31,7 +31,8 @@ const (
 	unpackedInt64 = 1<<3 | uint64(protowire.VarintType)
 )
 
-var errMalformed = errors.New(`the record is not a valid tf.train.Example or SequenceExample; format="tfrecord-raw" reads any payload`)
+var errMalformed = errors.New(
+	`the record is not a valid tf.train.Example or SequenceExample; format="tfrecord-raw" reads any payload`)
 
 // nextField splits the first field off a message that is not empty. The value comes without its
 // length. Tag 0, which no field has, means that the message is malformed.
@@ -69,7 +70,8 @@ func nextEntry(entries []byte) (name, value, rest []byte, wellFormed bool) {
 	// The usual form of a short entry: its key and its value, in that order and nothing else.
 	if len(entries) > 4 && uint64(entries[0]) == firstField && entries[1] < 0x80 && uint64(entries[2]) == firstField {
 		end, nameEnd := 2+int(entries[1]), 4+int(entries[3])
-		if end <= len(entries) && nameEnd+2 <= end && uint64(entries[nameEnd]) == secondField && nameEnd+2+int(entries[nameEnd+1]) == end {
+		if end <= len(entries) && nameEnd+2 <= end && uint64(entries[nameEnd]) == secondField &&
+			nameEnd+2+int(entries[nameEnd+1]) == end {
 			return entries[4:nameEnd], entries[nameEnd+2 : end], entries[end:], true
 		}
 	}

@@ -51,7 +51,8 @@ const (
 
 // Starts says whether head could be the start of an IDX file.
 func Starts(head []byte) bool {
-	return len(head) >= MagicBytes && head[0] == 0 && head[1] == 0 && types[Type(head[2])].size > 0 && head[3] >= 1 && head[3] <= maxRank
+	return len(head) >= MagicBytes && head[0] == 0 && head[1] == 0 && types[Type(head[2])].size > 0 && head[3] >= 1 &&
+		head[3] <= maxRank
 }
 
 // A Header describes a file.
@@ -85,7 +86,9 @@ func ReadHeader(file io.Reader) (header Header, _ error) {
 		header.Shape, bytes = append(header.Shape, size), bytes*float64(size)
 	}
 	if bytes == 0 || bytes > maxItemBytes {
-		return header, fmt.Errorf("its header gives each item the shape %v, which is empty or above %d MiB; the file is damaged", header.Shape, maxItemBytes>>20)
+		return header,
+			fmt.Errorf("its header gives each item the shape %v, which is empty or above %d MiB; the file is damaged",
+				header.Shape, maxItemBytes>>20)
 	}
 	return header, nil
 }
@@ -154,7 +157,8 @@ func (r *Reader) Next(limit int) ([]byte, error) {
 	if filled, err := codec.Fill(r.file, items); filled < len(items) {
 		err = cutShort(err)
 		if errors.Is(err, errCutShort) {
-			err = fmt.Errorf("%w after %d of the %d items that its header promises; %s", err, r.read+filled/size, r.Items, fetchAgain)
+			err = fmt.Errorf("%w after %d of the %d items that its header promises; %s",
+				err, r.read+filled/size, r.Items, fetchAgain)
 		}
 		return nil, err
 	} else if err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a fault

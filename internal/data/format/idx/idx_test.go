@@ -17,7 +17,8 @@ func TestEveryTypeKeepsItsValues(t *testing.T) {
 		idx.Float32: {"\x3f\x80\x00\x00\xbf\x00\x00\x00", "[1.0, -0.5]"},
 		idx.Float64: {"\x3f\xf0\x00\x00\x00\x00\x00\x00\x3f\xb9\x99\x99\x99\x99\x99\x9a", "[1.0, 0.1]"},
 	} {
-		reader, err := idx.NewReader(strings.NewReader(string(idx.Header{Type: kind, Items: 1, Shape: []int{2}}.Append(nil)) + each.item))
+		reader, err := idx.NewReader(
+			strings.NewReader(string(idx.Header{Type: kind, Items: 1, Shape: []int{2}}.Append(nil)) + each.item))
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -77,7 +77,9 @@ func (c Credentials) OfKind(kind string) (Token, bool) {
 func (c Credentials) Find(kind string, services []string) (newest Token, found bool) {
 	for _, token := range c.Tokens {
 		// The ResourceManagers of a cluster share a token, which lists them all.
-		serves := slices.ContainsFunc(strings.Split(token.Service, ","), func(service string) bool { return slices.Contains(services, service) })
+		serves := slices.ContainsFunc(strings.Split(token.Service, ","), func(service string) bool {
+			return slices.Contains(services, service)
+		})
 		if token.Kind == kind && serves && (!found || token.isNewerThan(newest)) {
 			newest, found = token, true
 		}

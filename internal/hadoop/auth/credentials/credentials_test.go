@@ -21,7 +21,8 @@ var (
 		"\x02rm\x17" + rmIdentifier + "\x03pw2\x13RM_DELEGATION_TOKEN\x0e127.0.0.1:8032" +
 		"\x01\x03key\x8e\x01," + longSecret
 	version1 = "HDTS\x01\xce\x03" +
-		"\x0aJ\x0a\x04hdfs\x12B\x0a\x16" + hdfsIdentifier + "\x12\x03pw1\x1a\x15HDFS_DELEGATION_TOKEN\x22\x0cha-hdfs:prod" +
+		"\x0aJ\x0a\x04hdfs\x12B\x0a\x16" + hdfsIdentifier +
+		"\x12\x03pw1\x1a\x15HDFS_DELEGATION_TOKEN\x22\x0cha-hdfs:prod" +
 		"\x0aI\x0a\x02rm\x12C\x0a\x17" + rmIdentifier + "\x12\x03pw2\x1a\x13RM_DELEGATION_TOKEN\x22\x0e127.0.0.1:8032" +
 		"\x12\xb4\x02\x0a\x03key\x1a\xac\x02" + longSecret
 )
@@ -64,7 +65,10 @@ func TestLengthsAtEachEncodingBoundary(t *testing.T) {
 }
 
 func TestParseRefusesDamage(t *testing.T) {
-	damaged := []string{"PK\x03\x04\x00", "HDTS\x02\x00\x00", "HDTS\x00\xff\x00", "HDTS\x00\x8c\x7f\xff\xff\xff", "HDTS\x01\x03\x0a\x01\xff"}
+	damaged := []string{
+		"PK\x03\x04\x00", "HDTS\x02\x00\x00", "HDTS\x00\xff\x00", "HDTS\x00\x8c\x7f\xff\xff\xff",
+		"HDTS\x01\x03\x0a\x01\xff",
+	}
 	for _, file := range []string{version0, version1} {
 		for end := range len(file) {
 			damaged = append(damaged, file[:end])
@@ -79,7 +83,9 @@ func TestParseRefusesDamage(t *testing.T) {
 
 func TestOwner(t *testing.T) {
 	c := sample()
-	for _, want := range []struct{ owner, realUser, thenDrop string }{{"alice", "oozie", "hdfs"}, {"bob", "hue", "rm"}, {}} {
+	for _, want := range []struct{ owner, realUser, thenDrop string }{
+		{"alice", "oozie", "hdfs"}, {"bob", "hue", "rm"}, {},
+	} {
 		owner, realUser, err := c.Owner()
 		if owner != want.owner || realUser != want.realUser || err != nil {
 			t.Errorf("Owner() = %q, %q, %v; want %q, %q", owner, realUser, err, want.owner, want.realUser)
@@ -109,7 +115,8 @@ func TestForWorkers(t *testing.T) {
 
 func TestTheNewestTokenWins(t *testing.T) {
 	token := func(service string, issued int) Token {
-		identifier := appendLength(appendLength(appendFields([]byte{0}, []byte("alice"), nil, nil), issued), issued+1000)
+		identifier := appendLength(appendLength(appendFields([]byte{0}, []byte("alice"), nil, nil), issued),
+			issued+1000)
 		return Token{Identifier: identifier, Kind: KindHDFS, Service: service}
 	}
 	older, newer := token("host:1", 1_700_000_000_000), token("host:1", 1_700_000_000_001)

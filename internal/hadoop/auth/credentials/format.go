@@ -50,7 +50,8 @@ func (c Credentials) Marshal() []byte {
 	out := appendLength(append([]byte(magic), versionWritable), len(c.Tokens))
 	for _, alias := range slices.Sorted(maps.Keys(c.Tokens)) {
 		token := c.Tokens[alias]
-		out = appendFields(out, []byte(alias), token.Identifier, token.Password, []byte(token.Kind), []byte(token.Service))
+		out = appendFields(out, []byte(alias), token.Identifier, token.Password, []byte(token.Kind),
+			[]byte(token.Service))
 	}
 	out = appendLength(out, len(c.Secrets))
 	for _, alias := range slices.Sorted(maps.Keys(c.Secrets)) {
@@ -63,7 +64,9 @@ func (c *Credentials) parseWritable(body []byte) bool {
 	in := writableReader{rest: body}
 	for range in.length() {
 		alias := string(in.field())
-		c.Tokens[alias] = Token{Identifier: in.field(), Password: in.field(), Kind: string(in.field()), Service: string(in.field())}
+		c.Tokens[alias] = Token{
+			Identifier: in.field(), Password: in.field(), Kind: string(in.field()), Service: string(in.field()),
+		}
 	}
 	for range in.length() {
 		alias := string(in.field())
@@ -85,7 +88,8 @@ func (c *Credentials) parseProtobuf(body []byte) bool {
 			return false
 		}
 		c.Tokens[string(entry.last(1))] = Token{
-			Identifier: token.last(1), Password: token.last(2), Kind: string(token.last(3)), Service: string(token.last(4)),
+			Identifier: token.last(1), Password: token.last(2), Kind: string(token.last(3)),
+			Service: string(token.last(4)),
 		}
 	}
 	for _, encoded := range file[2] {

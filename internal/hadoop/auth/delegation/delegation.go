@@ -87,7 +87,8 @@ func (j Job) isExemptFromRenewal(system string) bool {
 	if err != nil {
 		host = system
 	}
-	return slices.ContainsFunc(j.Hadoop.List("mapreduce.job.hdfs-servers.token-renewal.exclude"), func(exempt string) bool { return strings.EqualFold(exempt, host) })
+	return slices.ContainsFunc(j.Hadoop.List("mapreduce.job.hdfs-servers.token-renewal.exclude"),
+		func(exempt string) bool { return strings.EqualFold(exempt, host) })
 }
 
 // connect never falls back on a token, with which a NameNode neither issues nor renews one.

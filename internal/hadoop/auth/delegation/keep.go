@@ -140,7 +140,8 @@ func (k *keeper) step() (time.Time, error) {
 		k.token, k.isOwn, k.mustReplace = token, true, false
 		k.store(credentials.Credentials{Tokens: map[string]credentials.Token{token.Service: token}})
 		_, end := token.Life()
-		k.news.Replaced(fmt.Sprintf("the job has a new token for hdfs://%s, which lasts until %s", k.system, stamp(end)))
+		k.news.Replaced(fmt.Sprintf("the job has a new token for hdfs://%s, which lasts until %s",
+			k.system, stamp(end)))
 	}
 	wait := time.Until(k.replacementTime())
 	if k.isOwn {

@@ -72,7 +72,8 @@ func Resolve(conf hadoopconf.Conf, getenv func(string) string) (User, error) {
 // FromKeytab returns a principal who logs in with a keytab, whatever the tickets and tokens at hand.
 func FromKeytab(conf hadoopconf.Conf, getenv func(string) string, principal, keytab string) (User, error) {
 	if getenv(proxyVariable) != "" {
-		return User{}, errors.New("a job of a proxy user would get the real user's keytab; unset " + proxyVariable + ", or use kinit")
+		return User{}, errors.New("a job of a proxy user would get the real user's keytab; unset " + proxyVariable +
+			", or use kinit")
 	}
 	realms, err := kerberos.LoadConfig(getenv)
 	if err != nil {

@@ -76,17 +76,30 @@ func TestPrecedence(t *testing.T) {
 		env  environment
 		want User
 	}{
-		"operating system":   {nil, environment{"USER": "not-consulted"}, User{account, "", "operating system", nil}},
-		"user name":          {nil, environment{"HADOOP_USER_NAME": "bob", "KRB5CCNAME": ticket}, User{"bob", "", "HADOOP_USER_NAME", nil}},
-		"proxy":              {nil, environment{"HADOOP_USER_NAME": "bob", "HADOOP_PROXY_USER": "dan"}, User{"dan", "bob", "HADOOP_PROXY_USER", nil}},
-		"Kerberos":           {secure, environment{"HADOOP_USER_NAME": "bob", "KRB5CCNAME": "FILE:" + ticket}, User{"carol", "", "Kerberos ticket", nil}},
-		"proxy and Kerberos": {secure, environment{"HADOOP_PROXY_USER": "dan", "KRB5CCNAME": ticket}, User{"dan", "carol", "HADOOP_PROXY_USER", nil}},
+		"operating system": {nil, environment{"USER": "not-consulted"}, User{account, "", "operating system", nil}},
+		"user name": {
+			nil, environment{"HADOOP_USER_NAME": "bob", "KRB5CCNAME": ticket}, User{"bob", "", "HADOOP_USER_NAME", nil},
+		},
+		"proxy": {
+			nil, environment{"HADOOP_USER_NAME": "bob", "HADOOP_PROXY_USER": "dan"},
+			User{"dan", "bob", "HADOOP_PROXY_USER", nil},
+		},
+		"Kerberos": {
+			secure, environment{"HADOOP_USER_NAME": "bob", "KRB5CCNAME": "FILE:" + ticket},
+			User{"carol", "", "Kerberos ticket", nil},
+		},
+		"proxy and Kerberos": {
+			secure, environment{"HADOOP_PROXY_USER": "dan", "KRB5CCNAME": ticket},
+			User{"dan", "carol", "HADOOP_PROXY_USER", nil},
+		},
 		"token": {
 			secure, environment{credentials.FileVariable: delegation, "HADOOP_PROXY_USER": "dan", "KRB5CCNAME": ticket},
 			User{"alice", "oozie", "token file", nil},
 		},
 		"no delegation token": {
-			nil, environment{credentials.FileVariable: tokenFile(t, credentials.KindAMRM, "x"), "HADOOP_USER_NAME": "bob"},
+			nil, environment{
+				credentials.FileVariable: tokenFile(t, credentials.KindAMRM, "x"), "HADOOP_USER_NAME": "bob",
+			},
 			User{"bob", "", "HADOOP_USER_NAME", nil},
 		},
 		"absent token file": {

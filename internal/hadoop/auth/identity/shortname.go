@@ -13,7 +13,8 @@ const rulesKey = "hadoop.security.auth_to_local"
 
 var (
 	// A rule is DEFAULT, or RULE:[components:format](filter)s/from/to/g/L with the last three parts optional.
-	rule        = regexp.MustCompile(`^\s*(?:DEFAULT|RULE:\[(\d+):([^\]]*)\](?:\(([^)]*)\))?(?:s/([^/]*)/([^/]*)/(g)?)?)/?(L)?`)
+	rule = regexp.MustCompile(
+		`^\s*(?:DEFAULT|RULE:\[(\d+):([^\]]*)\](?:\(([^)]*)\))?(?:s/([^/]*)/([^/]*)/(g)?)?)/?(L)?`)
 	groupNumber = regexp.MustCompile(`\$(\d)`)
 )
 
@@ -36,7 +37,9 @@ func shortName(rules, defaultRealm, text string) (string, error) {
 		}
 		name, err := applyRule(parts, append([]string{principal.Realm}, components...))
 		if err != nil {
-			return "", fmt.Errorf("%s: Treadle cannot follow the rule %s; write it without look-around or back-references: %w", rulesKey, strings.TrimSpace(parts[0]), err)
+			return "", fmt.Errorf(
+				"%s: Treadle cannot follow the rule %s; write it without look-around or back-references: %w",
+				rulesKey, strings.TrimSpace(parts[0]), err)
 		}
 		if name != "" {
 			return name, nil
@@ -47,7 +50,8 @@ func shortName(rules, defaultRealm, text string) (string, error) {
 
 // applyRule returns "" if the rule's filter does not match. $0 in its format is the realm.
 func applyRule(parts, fields []string) (string, error) {
-	format, filter, from, to, everywhere, lower := parts[2], parts[3], parts[4], parts[5], parts[6] != "", parts[7] != ""
+	format, filter, from, to, everywhere, lower := parts[2], parts[3], parts[4], parts[5], parts[6] != "",
+		parts[7] != ""
 	name := groupNumber.ReplaceAllStringFunc(format, func(reference string) string {
 		if index := int(reference[1] - '0'); index < len(fields) {
 			return fields[index]

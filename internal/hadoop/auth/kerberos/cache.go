@@ -41,7 +41,8 @@ func FromCache(config Config, getenv func(string) string) (*Login, error) {
 func cacheFile(config Config, chosen string) (string, error) {
 	uid := strconv.Itoa(os.Getuid())
 	usual := "/tmp/krb5cc_" + uid
-	configured := strings.NewReplacer("%{uid}", uid, "%{euid}", uid, "%{USERID}", uid, "%{TEMP}", "/tmp", "%{username}", os.Getenv("USER")).
+	configured := strings.NewReplacer("%{uid}", uid, "%{euid}", uid, "%{USERID}", uid, "%{TEMP}", "/tmp", "%{username}",
+		os.Getenv("USER")).
 		Replace(config.get("libdefaults/default_ccache_name"))
 	name := cmp.Or(chosen, configured, usual)
 	kind, rest, hasKind := strings.Cut(name, ":")
@@ -60,7 +61,8 @@ func cacheFile(config Config, chosen string) (string, error) {
 	if _, err := os.Stat(usual); chosen == "" && err == nil {
 		return usual, nil
 	}
-	return "", fmt.Errorf("a ticket cache of type %s cannot be read; export KRB5CCNAME=FILE:%s and run kinit", kind, usual)
+	return "", fmt.Errorf("a ticket cache of type %s cannot be read; export KRB5CCNAME=FILE:%s and run kinit",
+		kind, usual)
 }
 
 // readCache returns a cache's owner, and the ticket that gets others.
@@ -78,7 +80,8 @@ func readCache(file string) (holder Principal, granting ticket, _ error) {
 	}
 	holder = Principal{cache.GetClientPrincipalName().PrincipalNameString(), cache.GetClientRealm()}
 	for _, entry := range cache.GetEntries() {
-		if slices.Equal(entry.Server.PrincipalName.NameString, []string{"krbtgt", holder.Realm}) && entry.EndTime.After(time.Now()) {
+		if slices.Equal(entry.Server.PrincipalName.NameString, []string{"krbtgt", holder.Realm}) &&
+			entry.EndTime.After(time.Now()) {
 			return holder, ticket{entry.Ticket, entry.Key, entry.EndTime}, nil
 		}
 	}

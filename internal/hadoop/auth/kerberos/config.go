@@ -71,7 +71,8 @@ func (c Config) read(file string, depth int) error {
 			scope = scope[:len(scope)-1]
 		case isSetting && value == "{":
 			scope = append(scope, name)
-		case isSetting && value != "" && len(scope) > 0 && slices.Contains([]string{"libdefaults", "realms", "domain_realm"}, scope[0]):
+		case isSetting && value != "" && len(scope) > 0 &&
+			slices.Contains([]string{"libdefaults", "realms", "domain_realm"}, scope[0]):
 			key := strings.Join(scope, "/") + "/" + name
 			c.Settings[key] = append(c.Settings[key], strings.Trim(value, `"`))
 		}
@@ -117,7 +118,8 @@ func (c Config) realmOf(host string) string {
 
 // keyTypes are those that gokrb5 has, the strongest first.
 var keyTypes = []int32{
-	etypeID.AES256_CTS_HMAC_SHA1_96, etypeID.AES128_CTS_HMAC_SHA1_96, etypeID.AES256_CTS_HMAC_SHA384_192, etypeID.AES128_CTS_HMAC_SHA256_128,
+	etypeID.AES256_CTS_HMAC_SHA1_96, etypeID.AES128_CTS_HMAC_SHA1_96, etypeID.AES256_CTS_HMAC_SHA384_192,
+	etypeID.AES128_CTS_HMAC_SHA256_128,
 	etypeID.DES3_CBC_SHA1_KD, etypeID.RC4_HMAC,
 }
 
@@ -128,7 +130,8 @@ func (c Config) overAnyTransport(exchange func(*config.Config) error) error {
 	library := c.forLibrary()
 	library.LibDefaults.UDPPreferenceLimit = onlyTCP
 	err := exchange(library)
-	if err != nil && strings.Contains(err.Error(), "with KDC via TCP") && c.get("libdefaults/udp_preference_limit") != "1" {
+	if err != nil && strings.Contains(err.Error(), "with KDC via TCP") &&
+		c.get("libdefaults/udp_preference_limit") != "1" {
 		library.LibDefaults.UDPPreferenceLimit = firstUDP
 		return exchange(library)
 	}
@@ -139,7 +142,8 @@ func (c Config) forLibrary() *config.Config {
 	library := config.New()
 	defaults := &library.LibDefaults
 	defaults.DefaultRealm, defaults.DefaultTGSEnctypeIDs = c.DefaultRealm(), keyTypes
-	defaults.DNSLookupKDC = !slices.Contains([]string{"false", "no", "n", "off", "nil", "0"}, strings.ToLower(c.get("libdefaults/dns_lookup_kdc")))
+	defaults.DNSLookupKDC = !slices.Contains([]string{"false", "no", "n", "off", "nil", "0"},
+		strings.ToLower(c.get("libdefaults/dns_lookup_kdc")))
 	for key, addresses := range c.Settings {
 		parts := strings.Split(key, "/")
 		if len(parts) != 3 || parts[0] != "realms" || parts[2] != "kdc" {

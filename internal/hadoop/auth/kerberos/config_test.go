@@ -63,11 +63,14 @@ include @/domains
 	if defaults := library.LibDefaults; defaults.DefaultRealm != "A.TEST" || defaults.DNSLookupKDC {
 		t.Errorf("the defaults are %+v", defaults)
 	}
-	if len(library.Realms) != 1 || !cmp.Equal(library.Realms[0].KDC, []string{"one.a.test:88", "two.a.test:750", "[::1]:88"}) {
+	if len(library.Realms) != 1 ||
+		!cmp.Equal(library.Realms[0].KDC, []string{"one.a.test:88", "two.a.test:750", "[::1]:88"}) {
 		t.Errorf("the realms are %+v", library.Realms)
 	}
 	login := newLogin(config, Principal{"alice", "HOME.TEST"}, nil)
-	for host, want := range map[string]string{"X.y.b.test": "B.TEST", "lone.b.test": "C.TEST", "ab.test": "A.TEST", "": "A.TEST"} {
+	for host, want := range map[string]string{
+		"X.y.b.test": "B.TEST", "lone.b.test": "C.TEST", "ab.test": "A.TEST", "": "A.TEST",
+	} {
 		if got := login.RealmOf(host); got != want {
 			t.Errorf("%q is in %s, want %s", host, got, want)
 		}
@@ -96,7 +99,10 @@ func TestTheNameOfACache(t *testing.T) {
 		{"DIR::/a/tkt1", "", "/a/tkt1"},
 		{"DIR:" + collection, "", collection + "/tktABC"},
 		{"DIR:" + collection + "/new", "", collection + "/new/tkt"},
-		{"KCM:", "", "a ticket cache of type KCM cannot be read; export KRB5CCNAME=FILE:/tmp/krb5cc_" + uid + " and run kinit"},
+		{
+			"KCM:", "", "a ticket cache of type KCM cannot be read; export KRB5CCNAME=FILE:/tmp/krb5cc_" + uid +
+				" and run kinit",
+		},
 	} {
 		got, err := cacheFile(Config{map[string][]string{"libdefaults/default_ccache_name": {c.configured}}}, c.chosen)
 		if err != nil {

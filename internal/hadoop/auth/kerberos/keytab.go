@@ -67,18 +67,24 @@ func (e export) login() (*Login, error) {
 	var others []string
 	var ownTypes []int32
 	for _, entry := range all.Entries {
-		if holder := (Principal{strings.Join(entry.Principal.Components, "/"), entry.Principal.Realm}); holder == e.Principal {
+		if holder := (Principal{
+			strings.Join(entry.Principal.Components, "/"), entry.Principal.Realm,
+		}); holder == e.Principal {
 			own.Entries, ownTypes = append(own.Entries, entry), append(ownTypes, entry.Key.KeyType)
 		} else if !slices.Contains(others, holder.String()) {
 			others = append(others, holder.String())
 		}
 	}
 	if len(own.Entries) == 0 {
-		return nil, fmt.Errorf("the keytab has no key of %s; it has those of: %s", e.Principal, cmp.Or(strings.Join(others, ", "), "nobody"))
+		return nil, fmt.Errorf("the keytab has no key of %s; it has those of: %s",
+			e.Principal, cmp.Or(strings.Join(others, ", "), "nobody"))
 	}
-	usable := slices.DeleteFunc(slices.Clone(keyTypes), func(keyType int32) bool { return !slices.Contains(ownTypes, keyType) })
+	usable := slices.DeleteFunc(slices.Clone(keyTypes), func(keyType int32) bool {
+		return !slices.Contains(ownTypes, keyType)
+	})
 	if len(usable) == 0 {
-		return nil, fmt.Errorf("the keys of %s are of types that Treadle lacks; add an AES key to the keytab", e.Principal)
+		return nil, fmt.Errorf("the keys of %s are of types that Treadle lacks; add an AES key to the keytab",
+			e.Principal)
 	}
 	login := newLogin(e.Config, e.Principal, func() (ticket, error) { return e.authenticate(own, usable) })
 	var err error
@@ -105,7 +111,8 @@ func (e export) authenticate(keys *keytab.Keytab, usable []int32) (ticket, error
 		reply, err = e.ask(renumbered, usable)
 	}
 	if err != nil {
-		return ticket{}, fmt.Errorf("cannot log in as %s; check that the KDC in krb5.conf is up, and that the keytab has the current key: %w", e.Principal, err)
+		return ticket{},
+			fmt.Errorf("cannot log in as %s; check that the KDC in krb5.conf is up, and that the keytab has the current key: %w", e.Principal, err)
 	}
 	return ticketOf(reply.KDCRepFields)
 }

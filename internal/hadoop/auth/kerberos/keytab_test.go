@@ -13,13 +13,16 @@ import (
 	"github.com/jcmturner/gokrb5/v8/keytab"
 )
 
-var someConfig = Config{map[string][]string{"libdefaults/default_realm": {"A.TEST"}, "libdefaults/dns_lookup_kdc": {"false"}}}
+var someConfig = Config{
+	map[string][]string{"libdefaults/default_realm": {"A.TEST"}, "libdefaults/dns_lookup_kdc": {"false"}},
+}
 
 func sharedKeytab(t *testing.T) (content []byte, keys map[string][]byte) {
 	t.Helper()
 	table, keys := keytab.New(), map[string][]byte{}
 	for i, name := range []string{"alice", "etl/host"} {
-		if err := table.AddEntry(name, "A.TEST", "password of "+name, time.Unix(1, 0), 1, etypeID.AES256_CTS_HMAC_SHA1_96); err != nil {
+		if err := table.AddEntry(name, "A.TEST", "password of "+name, time.Unix(1, 0), 1,
+			etypeID.AES256_CTS_HMAC_SHA1_96); err != nil {
 			t.Fatal(err)
 		}
 		keys[name] = table.Entries[i].Key.KeyValue
@@ -77,7 +80,8 @@ func TestAWrongKeytabIsNamedAndNotQuoted(t *testing.T) {
 		{someConfig, "alice", content[:30], "this is not a keytab; make one with ktutil or kadmin's ktadd"},
 		{someConfig, "alice", nil, "this is not a keytab; make one with ktutil or kadmin's ktadd"},
 	} {
-		if _, err := fromKeytab(t, c.config, c.principal, c.content); err == nil || !strings.HasSuffix(err.Error(), c.want) {
+		if _, err := fromKeytab(t, c.config, c.principal, c.content); err == nil ||
+			!strings.HasSuffix(err.Error(), c.want) {
 			t.Errorf("got %v, want %q", err, c.want)
 		}
 	}

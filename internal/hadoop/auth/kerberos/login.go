@@ -132,7 +132,9 @@ func (l *Login) trade(granting ticket, service Principal) (ticket, error) {
 		return err
 	})
 	if err != nil {
-		return ticket{}, fmt.Errorf("%s got no ticket for %s; check that the KDC in krb5.conf is up and knows that principal: %w", l.Principal, service, err)
+		return ticket{},
+			fmt.Errorf("%s got no ticket for %s; check that the KDC in krb5.conf is up and knows that principal: %w",
+				l.Principal, service, err)
 	}
 	return ticketOf(reply.KDCRepFields)
 }

@@ -119,7 +119,8 @@ func (s *Session) Unwrap(token []byte) ([]byte, error) {
 	} else if size := len(body) - extra; !s.Sealed && size >= 0 {
 		clear(header[4:6])
 		message = body[:size]
-		intact = s.cipher.VerifyChecksum(s.key, slices.Concat(message, header), body[size:], keyusage.GSSAPI_ACCEPTOR_SEAL)
+		intact = s.cipher.VerifyChecksum(s.key, slices.Concat(message, header), body[size:],
+			keyusage.GSSAPI_ACCEPTOR_SEAL)
 	}
 	// Servers differ in where they start to count.
 	number := binary.BigEndian.Uint64(header[8:])

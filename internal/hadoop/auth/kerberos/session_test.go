@@ -37,7 +37,8 @@ func sealedByServer(t *testing.T, number uint64, message string) []byte {
 	t.Helper()
 	const rotation = 28
 	header := binary.BigEndian.AppendUint64([]byte{5, 4, flagFromAcceptor | flagSealed, 0xff, 0, 3, 0, 0}, number)
-	_, body, err := crypto.Aes128CtsHmacSha96{}.EncryptMessage(someKey.KeyValue, append([]byte(message+"..."), header...), keyusage.GSSAPI_ACCEPTOR_SEAL)
+	_, body, err := crypto.Aes128CtsHmacSha96{}.EncryptMessage(someKey.KeyValue,
+		append([]byte(message+"..."), header...), keyusage.GSSAPI_ACCEPTOR_SEAL)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -51,7 +52,8 @@ func TestWrappedMessagesAreNumberedAndProtected(t *testing.T) {
 		var token gssapi.WrapToken
 		wrapped, err := session.Wrap([]byte("call"))
 		err = errors.Join(err, token.Unmarshal(wrapped, false))
-		if intact, _ := token.Verify(someKey, keyusage.GSSAPI_INITIATOR_SEAL); err != nil || !intact || token.SndSeqNum != number || string(token.Payload) != "call" {
+		if intact, _ := token.Verify(someKey, keyusage.GSSAPI_INITIATOR_SEAL); err != nil || !intact ||
+			token.SndSeqNum != number || string(token.Payload) != "call" {
 			t.Errorf("got %+v, %v", token, err)
 		}
 	}
@@ -66,7 +68,9 @@ func TestWrappedMessagesAreNumberedAndProtected(t *testing.T) {
 }
 
 func TestOnlyTheServersNextMessageUnwraps(t *testing.T) {
-	for sealed, fromServer := range map[bool]func(*testing.T, uint64, string) []byte{false: signedByServer, true: sealedByServer} {
+	for sealed, fromServer := range map[bool]func(*testing.T, uint64, string) []byte{
+		false: signedByServer, true: sealedByServer,
+	} {
 		next := fromServer(t, 41, "second")
 		reflected, _ := newSession(sealed).Wrap([]byte("second"))
 		forgeries := [][]byte{fromServer(t, 40, "first"), fromServer(t, 42, "third"), reflected}

@@ -55,7 +55,8 @@ func (g *Guard) Secure(ctx context.Context, conn net.Conn) (net.Conn, error) {
 	if key != nil {
 		name := fmt.Sprint(int32(key.GetId()), " ", key.GetBlockPool(), " ", encode(key.GetNonce()))
 		return &securedConn{Conn: conn, logIn: func([]byte) (io.ReadWriter, error) {
-			stream, err := logIn(conn, name, key.GetSecret(), digest.Choice{Key: "dfs.encrypt.data.transfer", Names: []string{digest.Privacy.String()}})
+			stream, err := logIn(conn, name, key.GetSecret(),
+				digest.Choice{Key: "dfs.encrypt.data.transfer", Names: []string{digest.Privacy.String()}})
 			if err != nil {
 				g.forgetKey()
 			}

@@ -43,7 +43,9 @@ func (g *Guard) Measure(ctx context.Context, layout namenode.Layout) (namenode.L
 	})
 }
 
-func (g *Guard) visibleSize(ctx context.Context, node *wire.DataNode_Address, block *wire.LocatedBlock) (uint64, error) {
+func (g *Guard) visibleSize(
+	ctx context.Context, node *wire.DataNode_Address, block *wire.LocatedBlock,
+) (uint64, error) {
 	login, token := rpc.Login{User: g.user}, &wire.Token{}
 	if proto.Unmarshal(block.GetToken(), token) == nil && len(token.GetIdentifier()) > 0 {
 		login.Token = token
@@ -54,7 +56,9 @@ func (g *Guard) visibleSize(ctx context.Context, node *wire.DataNode_Address, bl
 	}
 	client := rpc.NewClient(rpc.Service{
 		Protocol: rpcProtocol, Addresses: []string{net.JoinHostPort(host, strconv.Itoa(int(node.GetRpcPort())))},
-		Login: func() rpc.Login { return login }, Policy: rpc.PolicyOf(g.conf, ""), Patience: rpcPatience, FailFast: true,
+		Login: func() rpc.Login {
+			return login
+		}, Policy: rpc.PolicyOf(g.conf, ""), Patience: rpcPatience, FailFast: true,
 	})
 	defer client.Close()
 	named, err := proto.Marshal(block.GetBlock())

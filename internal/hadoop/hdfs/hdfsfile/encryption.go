@@ -22,14 +22,18 @@ func (c *Cluster) keystream(ctx context.Context, status namenode.Status, offset 
 		return nil, nil
 	}
 	if !sealed.IsAESCTR || len(sealed.IV) != aes.BlockSize {
-		return nil, Refusal{errors.New("it is in an encryption zone whose cipher is not AES/CTR; use a folder outside the zone")}
+		return nil, Refusal{
+			errors.New("it is in an encryption zone whose cipher is not AES/CTR; use a folder outside the zone"),
+		}
 	}
 	defaults, err := c.NameNode.Defaults(ctx)
 	if err != nil {
 		return nil, err
 	}
 	provider := cmp.Or(defaults.KeyProvider, c.Hadoop.Get("hadoop.security.key.provider.path"))
-	key, err := c.Keys.Decrypt(ctx, provider, kms.EncryptedKey{Name: sealed.ZoneKey, Version: sealed.ZoneKeyVersion, IV: sealed.IV, Material: sealed.EncryptedKey})
+	key, err := c.Keys.Decrypt(ctx, provider, kms.EncryptedKey{
+		Name: sealed.ZoneKey, Version: sealed.ZoneKeyVersion, IV: sealed.IV, Material: sealed.EncryptedKey,
+	})
 	if err != nil {
 		err = fmt.Errorf("it is in an encryption zone, with the key %s: %w", sealed.ZoneKey, err)
 		if errors.Is(err, kms.ErrUnreachable) {

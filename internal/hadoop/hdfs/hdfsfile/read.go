@@ -12,7 +12,9 @@ import (
 // for a file that is being written is not its listed size. The reader cannot be cancelled. It tries each
 // replica once, and bytes that come with its error have not been checked. Locating the file again brings
 // fresh locations and tokens.
-func (c *Cluster) Open(ctx context.Context, status namenode.Status, layout namenode.Layout, offset int64) (_ io.ReadCloser, end int64, _ error) {
+func (c *Cluster) Open(
+	ctx context.Context, status namenode.Status, layout namenode.Layout, offset int64,
+) (_ io.ReadCloser, end int64, _ error) {
 	keystream, err := c.keystream(ctx, status, offset)
 	if err != nil {
 		return nil, 0, err
@@ -30,7 +32,9 @@ func (c *Cluster) Open(ctx context.Context, status namenode.Status, layout namen
 	return decrypter{stored, keystream}, layout.Size(), nil
 }
 
-func (c *Cluster) openStored(ctx context.Context, status namenode.Status, layout namenode.Layout, offset int64) (io.ReadCloser, error) {
+func (c *Cluster) openStored(
+	ctx context.Context, status namenode.Status, layout namenode.Layout, offset int64,
+) (io.ReadCloser, error) {
 	if coding := status.Coding(); coding != nil {
 		return c.openStriped(ctx, *coding, layout, status.Size(), offset)
 	}

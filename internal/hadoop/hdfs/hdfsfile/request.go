@@ -53,7 +53,8 @@ func storageFields(kinds []uint32, ids []string) (fields []byte) {
 		fields, kindField = appendNumber(fields, kindField, uint64(kind)), furtherStorageKindsField
 	}
 	for _, id := range ids {
-		fields, idField = protowire.AppendString(protowire.AppendTag(fields, idField, protowire.BytesType), id), furtherStoragesField
+		fields, idField = protowire.AppendString(protowire.AppendTag(fields, idField, protowire.BytesType), id),
+			furtherStoragesField
 	}
 	return fields
 }

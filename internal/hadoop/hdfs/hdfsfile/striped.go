@@ -29,9 +29,13 @@ type unit struct {
 	failure error
 }
 
-func (c *Cluster) openStriped(ctx context.Context, coding namenode.Coding, layout namenode.Layout, size, offset int64) (io.ReadCloser, error) {
+func (c *Cluster) openStriped(
+	ctx context.Context, coding namenode.Coding, layout namenode.Layout, size, offset int64,
+) (io.ReadCloser, error) {
 	if coding.DataUnits == 0 || coding.CellBytes == 0 {
-		return nil, Refusal{errors.New("it is erasure-coded with a policy that Treadle does not know; copy it to a replicated folder")}
+		return nil, Refusal{
+			errors.New("it is erasure-coded with a policy that Treadle does not know; copy it to a replicated folder"),
+		}
 	}
 	if layout.IsOpen() {
 		return nil, Refusal{errors.New("it is erasure-coded and still being written; read it once it is closed")}
@@ -86,7 +90,8 @@ func unitSize(coding namenode.Coding, groupSize int64, index int) int64 {
 		index = 0
 	}
 	stripe := coding.CellBytes * int64(coding.DataUnits)
-	return groupSize/stripe*coding.CellBytes + min(max(groupSize%stripe-int64(index)*coding.CellBytes, 0), coding.CellBytes)
+	return groupSize/stripe*coding.CellBytes + min(max(groupSize%stripe-int64(index)*coding.CellBytes, 0),
+		coding.CellBytes)
 }
 
 // readUnit fills a buffer from one block, with zeros past its end, as the code takes them.
@@ -122,10 +127,13 @@ func (r *stripedReader) rebuild(lost int, at, length int64) error {
 	}
 	cause := r.units[lost].failure
 	if len(sources) < r.coding.DataUnits {
-		return fmt.Errorf("it is erasure-coded, and more than %d blocks of a group cannot be read; see hdfs fsck: %w", r.coding.ParityUnits, cause)
+		return fmt.Errorf("it is erasure-coded, and more than %d blocks of a group cannot be read; see hdfs fsck: %w",
+			r.coding.ParityUnits, cause)
 	}
 	if !slices.Contains([]string{codecXOR, codecReedSolomon}, r.coding.Codec) {
-		return fmt.Errorf("it is erasure-coded with %s, whose lost blocks Treadle cannot rebuild; wait until HDFS has: %w", r.coding.Codec, cause)
+		return fmt.Errorf(
+			"it is erasure-coded with %s, whose lost blocks Treadle cannot rebuild; wait until HDFS has: %w",
+			r.coding.Codec, cause)
 	}
 	r.rebuilt = combine(weights(r.coding, sources, lost), cells)
 	return nil

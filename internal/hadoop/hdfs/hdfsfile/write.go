@@ -58,7 +58,8 @@ func (c *Cluster) Create(ctx context.Context, name string, umask fs.FileMode) (i
 	}
 	replication, _ := strconv.Atoi(c.Hadoop.Get("dfs.replication"))
 	opened, err := c.openPipeline(ctx, name, false, func(client *hdfs.Client) (*hdfs.FileWriter, error) {
-		return client.CreateFile(name, cmp.Or(replication, defaults.Replication), cmp.Or(c.Hadoop.Bytes("dfs.blocksize"), defaults.BlockBytes), namenode.FileMode&^umask)
+		return client.CreateFile(name, cmp.Or(replication, defaults.Replication),
+			cmp.Or(c.Hadoop.Bytes("dfs.blocksize"), defaults.BlockBytes), namenode.FileMode&^umask)
 	})
 	if err != nil {
 		return nil, err
@@ -73,14 +74,18 @@ func (c *Cluster) Append(ctx context.Context, name string) (io.WriteCloser, erro
 	} else if status.Coding() != nil {
 		return nil, namenode.ErrCodedAppend
 	}
-	opened, err := c.openPipeline(ctx, name, false, func(client *hdfs.Client) (*hdfs.FileWriter, error) { return client.Append(name) })
+	opened, err := c.openPipeline(ctx, name, false, func(client *hdfs.Client) (*hdfs.FileWriter, error) {
+		return client.Append(name)
+	})
 	if err != nil {
 		return nil, err
 	}
 	return c.newWriter(ctx, name, opened)
 }
 
-func (c *Cluster) openPipeline(ctx context.Context, name string, startsBlock bool, open func(*hdfs.Client) (*hdfs.FileWriter, error)) (*pipeline, error) {
+func (c *Cluster) openPipeline(
+	ctx context.Context, name string, startsBlock bool, open func(*hdfs.Client) (*hdfs.FileWriter, error),
+) (*pipeline, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	lease, relay := c.NameNode.Writing(ctx, name, startsBlock)
 	client, err := newClient(amending(c.DataNodes, lease), relay)
@@ -117,7 +122,9 @@ func (c *Cluster) newWriter(ctx context.Context, name string, opened *pipeline) 
 		opened.hangUp()
 		return nil, err
 	}
-	return &writer{ctx: ctx, cluster: c, name: name, keystream: keystream, pipeline: opened, keptFrom: status.Size()}, nil
+	return &writer{
+		ctx: ctx, cluster: c, name: name, keystream: keystream, pipeline: opened, keptFrom: status.Size(),
+	}, nil
 }
 
 func (w *writer) Write(data []byte) (written int, _ error) {
@@ -183,7 +190,8 @@ func (w *writer) shunCulprits(earlierFailures int) {
 			host = node.Host
 		}
 		ctx, cancel := context.WithTimeout(w.ctx, probeTime)
-		if conn, err := options.DatanodeDialFunc(ctx, "tcp", net.JoinHostPort(host, strconv.Itoa(node.Port))); err == nil {
+		if conn, err := options.DatanodeDialFunc(ctx, "tcp",
+			net.JoinHostPort(host, strconv.Itoa(node.Port))); err == nil {
 			_ = conn.Close() // nothing was sent
 		} else if w.ctx.Err() == nil {
 			w.cluster.NameNode.Shun(node)
@@ -216,7 +224,9 @@ func (w *writer) reopen(earlierFailures int) (missing []byte, _ error) {
 	if closed.ID() != earlier.Status().ID() || held < 0 || held > int64(len(w.kept)) {
 		return nil, fmt.Errorf("it has %d bytes, of %d that were written", closed.Size(), w.keptFrom+int64(len(w.kept)))
 	}
-	opened, err := w.cluster.openPipeline(w.ctx, w.name, true, func(client *hdfs.Client) (*hdfs.FileWriter, error) { return client.Append(w.name) })
+	opened, err := w.cluster.openPipeline(w.ctx, w.name, true, func(client *hdfs.Client) (*hdfs.FileWriter, error) {
+		return client.Append(w.name)
+	})
 	if err != nil {
 		return nil, err
 	}

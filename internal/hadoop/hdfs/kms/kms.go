@@ -25,7 +25,8 @@ const (
 )
 
 // ErrLogin means that the server wants a proof of who asks.
-var ErrLogin = errors.New("the KMS requires Kerberos or a KMS token, and Treadle has neither to give it; use a folder outside the zone")
+var ErrLogin = errors.New(
+	"the KMS requires Kerberos or a KMS token, and Treadle has neither to give it; use a folder outside the zone")
 
 // ErrUnreachable means that no server has answered, though one may later.
 var ErrUnreachable = errors.New("no KMS answers")
@@ -57,7 +58,8 @@ var providerPattern = regexp.MustCompile(`^kms://(https?)@([^:/]+)(:\d+)?(/.*)?$
 func serversOf(provider string) (servers []string, _ error) {
 	match := providerPattern.FindStringSubmatch(provider)
 	if match == nil {
-		return nil, fmt.Errorf("its key provider %q is not a KMS, the only kind that Treadle can ask; use a folder outside the zone", provider)
+		return nil,
+			fmt.Errorf("its key provider %q is not a KMS, the only kind that Treadle can ask; use a folder outside the zone", provider)
 	}
 	for host := range strings.SplitSeq(match[2], ";") {
 		servers = append(servers, match[1]+"://"+host+match[3]+strings.TrimSuffix(match[4], "/"))
@@ -128,6 +130,7 @@ func readAnswer(response *http.Response) (_ []byte, mayPass bool, _ error) {
 	case err != nil:
 		return nil, true, fmt.Errorf("the KMS's answer is not JSON: %w", err)
 	}
-	material, err := base64.RawURLEncoding.DecodeString(strings.NewReplacer("+", "-", "/", "_", "=", "").Replace(answer.Material))
+	material, err := base64.RawURLEncoding.DecodeString(strings.NewReplacer("+", "-", "/", "_", "=", "").
+		Replace(answer.Material))
 	return material, false, err
 }

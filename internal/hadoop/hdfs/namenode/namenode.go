@@ -75,7 +75,9 @@ const defaultsLifetime = time.Hour
 func (c *Client) Defaults(ctx context.Context) (Defaults, error) {
 	response, err := c.serverDefaults(ctx)
 	given := response.GetDefaults()
-	return Defaults{int64(given.GetBlockBytes()), int(given.GetReplication()), given.GetKeyProvider(), given.GetEncryptsTransfer()}, err
+	return Defaults{
+		int64(given.GetBlockBytes()), int(given.GetReplication()), given.GetKeyProvider(), given.GetEncryptsTransfer(),
+	}, err
 }
 
 func (c *Client) serverDefaults(ctx context.Context) (*wire.ServerDefaultsResponse, error) {
@@ -132,7 +134,8 @@ func translate(err error) error {
 		return err
 	}
 	// A refused login is an AccessControlException too, and its own words say more.
-	isAboutPath := strings.HasPrefix(remote.Message, "Permission denied") || strings.Contains(remote.Message, "is not a directory")
+	isAboutPath := strings.HasPrefix(remote.Message, "Permission denied") ||
+		strings.Contains(remote.Message, "is not a directory")
 	if remote.Class == "AccessControlException" && !isAboutPath {
 		return err
 	}

@@ -16,7 +16,10 @@ func TestAnErrorKeepsItsMeaningWhateverThePath(t *testing.T) {
 	}{
 		{"FileNotFoundException", "File does not exist: /logs/authentication/a", fs.ErrNotExist},
 		{"FileAlreadyExistsException", "/logs/authentication/a already exists", fs.ErrExist},
-		{"AccessControlException", `Permission denied: user=trainer, access=READ, inode="/logs/authentication/a"`, fs.ErrPermission},
+		{
+			"AccessControlException", `Permission denied: user=trainer, access=READ, inode="/logs/authentication/a"`,
+			fs.ErrPermission,
+		},
 		{"AccessControlException", "/logs/authentication/a (is not a directory)", fs.ErrPermission},
 		{"AccessControlException", "SIMPLE authentication is not enabled. Available:[TOKEN, KERBEROS]", nil},
 	} {

@@ -9,7 +9,8 @@ import (
 	"github.com/treadle-ml/treadle/internal/hadoop/rpc/wire"
 )
 
-var errUnlocated = errors.New("it is still being written, and no DataNode is known to have its last block; see hdfs fsck")
+var errUnlocated = errors.New(
+	"it is still being written, and no DataNode is known to have its last block; see hdfs fsck")
 
 // Measured returns the layout of a file that ends with what can be read of it now. While a file is
 // being written, only DataNodes know the size of its last block, which measure is to ask them for.

@@ -74,7 +74,8 @@ func (s Status) Encryption() *Encryption {
 	}
 	return &Encryption{
 		IsAESCTR:     given.GetSuite() == aesCTR && given.GetProtocol() == encryptionZones,
-		EncryptedKey: given.GetEncryptedKey(), IV: given.GetIv(), ZoneKey: given.GetZoneKey(), ZoneKeyVersion: given.GetZoneKeyVersion(),
+		EncryptedKey: given.GetEncryptedKey(), IV: given.GetIv(), ZoneKey: given.GetZoneKey(),
+		ZoneKeyVersion: given.GetZoneKeyVersion(),
 	}
 }
 
@@ -87,7 +88,8 @@ type Coding struct {
 
 // systemPolicies go by their ids, which is all that a NameNode sends of them.
 var systemPolicies = map[uint32]Coding{
-	1: {"rs", 6, 3, 1 << 20}, 2: {"rs", 3, 2, 1 << 20}, 3: {"rs-legacy", 6, 3, 1 << 20}, 4: {"xor", 2, 1, 1 << 20}, 5: {"rs", 10, 4, 1 << 20},
+	1: {"rs", 6, 3, 1 << 20}, 2: {"rs", 3, 2, 1 << 20}, 3: {"rs-legacy", 6, 3, 1 << 20}, 4: {"xor", 2, 1, 1 << 20},
+	5: {"rs", 10, 4, 1 << 20},
 }
 
 // Coding is nil for a replicated file.
@@ -97,7 +99,9 @@ func (s Status) Coding() *Coding {
 		return nil
 	}
 	if schema := policy.GetSchema(); schema != nil {
-		return &Coding{schema.GetCodec(), int(schema.GetDataUnits()), int(schema.GetParityUnits()), int64(policy.GetCellBytes())}
+		return &Coding{
+			schema.GetCodec(), int(schema.GetDataUnits()), int(schema.GetParityUnits()), int64(policy.GetCellBytes()),
+		}
 	}
 	return new(systemPolicies[policy.GetId()])
 }
@@ -144,7 +148,9 @@ func (c *Client) IsClosed(ctx context.Context, file string) (bool, error) {
 
 // MakeFolder creates a folder and its parents, if they are missing. A default ACL takes the place of the umask.
 func (c *Client) MakeFolder(ctx context.Context, folder string, mode, umask fs.FileMode) error {
-	request := &wire.PermissionRequest{Path: &folder, Permission: permission(mode &^ umask), Unmasked: permission(mode), WithParents: new(false)}
+	request := &wire.PermissionRequest{
+		Path: &folder, Permission: permission(mode &^ umask), Unmasked: permission(mode), WithParents: new(false),
+	}
 	err := c.call(ctx, "mkdirs", request, &emptypb.Empty{})
 	if !errors.Is(err, fs.ErrNotExist) || folder == "/" {
 		return err
@@ -158,7 +164,8 @@ func (c *Client) MakeFolder(ctx context.Context, folder string, mode, umask fs.F
 
 // SetMode changes the permissions of a file or a folder.
 func (c *Client) SetMode(ctx context.Context, name string, mode fs.FileMode) error {
-	return c.call(ctx, "setPermission", &wire.PermissionRequest{Path: &name, Permission: permission(mode)}, &emptypb.Empty{})
+	return c.call(ctx, "setPermission", &wire.PermissionRequest{Path: &name, Permission: permission(mode)},
+		&emptypb.Empty{})
 }
 
 // Rename can replace a file or an empty folder.

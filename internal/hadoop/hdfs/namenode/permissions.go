@@ -35,8 +35,11 @@ func (c *Client) ACL(ctx context.Context, name string) (entries []ACLEntry, _ er
 		return nil, nil
 	}
 	for _, entry := range response.GetAcl().GetEntries() {
-		if kind := entry.GetKind(); !entry.GetIsDefault() && (kind == wire.AclResponse_Entry_USER || kind == wire.AclResponse_Entry_GROUP) {
-			entries = append(entries, ACLEntry{entry.GetName(), kind == wire.AclResponse_Entry_GROUP, entry.GetBits()&0o2 != 0})
+		if kind := entry.GetKind(); !entry.GetIsDefault() &&
+			(kind == wire.AclResponse_Entry_USER || kind == wire.AclResponse_Entry_GROUP) {
+			entries = append(entries, ACLEntry{
+				entry.GetName(), kind == wire.AclResponse_Entry_GROUP, entry.GetBits()&0o2 != 0,
+			})
 		}
 	}
 	return entries, err

@@ -22,7 +22,9 @@ type Layout struct {
 // must check that the name led to the same file before.
 func (c *Client) Locate(ctx context.Context, file string, offset int64) (Status, Layout, error) {
 	var response wire.LocationsResponse
-	request := &wire.LocationsRequest{File: &file, Offset: new(uint64(offset)), Length: new(uint64(math.MaxInt64 - offset))}
+	request := &wire.LocationsRequest{
+		File: &file, Offset: new(uint64(offset)), Length: new(uint64(math.MaxInt64 - offset)),
+	}
 	err := c.call(ctx, "getBlockLocations", request, &response)
 	if err == nil && response.GetLocations() == nil {
 		err = fs.ErrNotExist
@@ -53,7 +55,8 @@ type Group struct {
 // GroupAt returns the group that holds a byte of an erasure-coded file.
 func (l Layout) GroupAt(offset int64) (_ Group, isFound bool) {
 	for _, located := range l.locations.GetBlocks() {
-		if start, size := int64(located.GetOffset()), int64(located.GetBlock().GetSize()); start <= offset && offset < start+size {
+		if start, size := int64(located.GetOffset()), int64(located.GetBlock().GetSize()); start <= offset &&
+			offset < start+size {
 			return Group{start, size, l.status, located}, true
 		}
 	}
@@ -66,7 +69,8 @@ func (g Group) Unit(index int, size int64) Layout {
 	unit.Block.Id, unit.Block.Size = new(unit.GetBlock().GetId()+uint64(index)), new(uint64(size))
 	unit.Offset, unit.Nodes, unit.Units, unit.UnitTokens = new(uint64(0)), nil, nil, nil
 	for i, node := range g.located.GetNodes() {
-		if units, tokens := g.located.GetUnits(), g.located.GetUnitTokens(); i < min(len(units), len(tokens)) && int(units[i]) == index {
+		if units, tokens := g.located.GetUnits(), g.located.GetUnitTokens(); i < min(len(units), len(tokens)) &&
+			int(units[i]) == index {
 			unit.Nodes, unit.Token = append(unit.Nodes, node), tokens[i]
 		}
 	}

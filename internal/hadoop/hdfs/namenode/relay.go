@@ -75,7 +75,9 @@ func (c *relayConn) serve(message []byte) error {
 	if err != nil {
 		return err
 	}
-	reply, err := rpc.EncodeFrame(&wire.ResponseHeader{CallId: new(uint32(header.GetCallId())), Status: wire.ResponseHeader_SUCCESS.Enum()}, response)
+	reply, err := rpc.EncodeFrame(&wire.ResponseHeader{
+		CallId: new(uint32(header.GetCallId())), Status: wire.ResponseHeader_SUCCESS.Enum(),
+	}, response)
 	c.reply.Write(reply)
 	return err
 }

@@ -16,10 +16,13 @@ func (l *Lease) ReopensBlock() bool { return l.last != nil && !l.isNew }
 func (l *Lease) NewStamp() (stamp uint64, confirm func() error, _ error) {
 	var response wire.BlockResponse
 	old := l.last.GetBlock()
-	if err := l.client.call(l.ctx, "updateBlockForPipeline", &wire.StampRequest{Block: old, Holder: &l.holder}, &response); err != nil {
+	if err := l.client.call(l.ctx, "updateBlockForPipeline", &wire.StampRequest{Block: old, Holder: &l.holder},
+		&response); err != nil {
 		return 0, nil, err
 	}
-	request := &wire.UpdatePipelineRequest{Holder: &l.holder, Old: old, New: proto.CloneOf(old), Storages: l.last.GetStorages()}
+	request := &wire.UpdatePipelineRequest{
+		Holder: &l.holder, Old: old, New: proto.CloneOf(old), Storages: l.last.GetStorages(),
+	}
 	request.New.Stamp = new(response.GetLocated().GetBlock().GetStamp())
 	for _, node := range l.last.GetNodes() {
 		request.Nodes = append(request.Nodes, node.GetAddress())

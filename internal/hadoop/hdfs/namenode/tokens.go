@@ -22,13 +22,19 @@ func (c *Client) Delegate(ctx context.Context, renewer, service string) (credent
 	if token == nil {
 		return credentials.Token{}, ErrNoTokens
 	}
-	return credentials.Token{Identifier: token.GetIdentifier(), Password: token.GetPassword(), Kind: token.GetKind(), Service: service}, nil
+	return credentials.Token{
+		Identifier: token.GetIdentifier(), Password: token.GetPassword(), Kind: token.GetKind(), Service: service,
+	}, nil
 }
 
 // Renew returns when the token must next be renewed by.
 func (c *Client) Renew(ctx context.Context, token credentials.Token) (time.Time, error) {
 	var response wire.RenewalResponse
-	request := &wire.Delegation{Token: &wire.HdfsToken{Identifier: token.Identifier, Password: token.Password, Kind: &token.Kind, Service: &token.Service}}
+	request := &wire.Delegation{
+		Token: &wire.HdfsToken{
+			Identifier: token.Identifier, Password: token.Password, Kind: &token.Kind, Service: &token.Service,
+		},
+	}
 	err := c.rpc.Call(ctx, "renewDelegationToken", request, &response)
 	return time.UnixMilli(int64(response.GetExpiresMs())), err
 }

@@ -23,7 +23,8 @@ const (
 )
 
 // ErrCodedAppend refuses to add plain blocks to a file of stripes.
-var ErrCodedAppend = fmt.Errorf("the file is erasure-coded, so Treadle cannot add to it; write a new file: %w", errors.ErrUnsupported)
+var ErrCodedAppend = fmt.Errorf("the file is erasure-coded, so Treadle cannot add to it; write a new file: %w",
+	errors.ErrUnsupported)
 
 // A Lease is one library client's hold on one file. Its methods must not overlap that client's.
 type Lease struct {
@@ -91,7 +92,8 @@ func (l *Lease) create(frame rpc.Frame) (proto.Message, error) {
 	}
 	l.status = response.GetStatus()
 	if l.status == nil || l.status.GetCoding() != nil {
-		return nil, errors.New("the NameNode has not created a replicated file; choose a folder that is not erasure-coded")
+		return nil,
+			errors.New("the NameNode has not created a replicated file; choose a folder that is not erasure-coded")
 	}
 	return &wire.StatusResponse{Status: asPlain(l.status)}, nil
 }
@@ -191,7 +193,9 @@ func (l *Lease) Release(ctx context.Context, keptFrom int64, heartbeat time.Dura
 		return err
 	}
 	if l.isNew && l.last != nil && int64(l.last.GetOffset()) >= keptFrom {
-		dropped := &wire.AbandonBlockRequest{Block: l.last.GetBlock(), File: &l.file, Holder: &l.holder, FileId: new(l.status.GetId())}
+		dropped := &wire.AbandonBlockRequest{
+			Block: l.last.GetBlock(), File: &l.file, Holder: &l.holder, FileId: new(l.status.GetId()),
+		}
 		if err := l.client.call(ctx, "abandonBlock", dropped, &emptypb.Empty{}); err != nil {
 			return err
 		}

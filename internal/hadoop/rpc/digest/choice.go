@@ -18,7 +18,9 @@ type Choice struct {
 func (c Choice) Choose(offered []Protection) (Protection, error) {
 	var listed []Protection
 	for _, name := range c.Names {
-		at := slices.IndexFunc([]Protection{Authentication, Integrity, Privacy}, func(p Protection) bool { return strings.EqualFold(name, p.String()) })
+		at := slices.IndexFunc([]Protection{Authentication, Integrity, Privacy}, func(p Protection) bool {
+			return strings.EqualFold(name, p.String())
+		})
 		if at < 0 {
 			return 0, fmt.Errorf("%s has %q; it takes authentication, integrity or privacy", c.Key, name)
 		}
@@ -32,5 +34,6 @@ func (c Choice) Choose(offered []Protection) (Protection, error) {
 			return protection, nil
 		}
 	}
-	return 0, fmt.Errorf("%s asks for %s, but the server offers only %v; give it the cluster's value", c.Key, slices.Min(listed), offered)
+	return 0, fmt.Errorf("%s asks for %s, but the server offers only %v; give it the cluster's value",
+		c.Key, slices.Min(listed), offered)
 }

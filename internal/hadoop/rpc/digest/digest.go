@@ -80,7 +80,8 @@ func (l Login) Answer(challenge []byte) (Answer, error) {
 		return hexHash(hex.EncodeToString(session[:]), nonce, nonceCount, l.ClientNonce, qop, hexHash(method, target))
 	}
 	response := fmt.Sprintf("username=%s,realm=%s,nonce=%s,nc=%s,cnonce=%s,digest-uri=%s,response=%s,qop=%s",
-		quote(l.Username), quote(realm), quote(nonce), nonceCount, quote(l.ClientNonce), quote(l.URI), proof("AUTHENTICATE"), qop)
+		quote(l.Username), quote(realm), quote(nonce), nonceCount, quote(l.ClientNonce), quote(l.URI),
+		proof("AUTHENTICATE"), qop)
 	if offer["charset"] == "utf-8" {
 		response = "charset=utf-8," + response
 	}

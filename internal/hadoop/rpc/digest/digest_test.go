@@ -7,10 +7,17 @@ import (
 )
 
 // The IMAP example in section 4 of RFC 2831.
-var chris = Login{Username: "chris", Password: "secret", URI: "imap/elwood.innosoft.com", ClientNonce: "OA6MHXh6VqTrRk", Choose: Choice{}.Choose}
+var chris = Login{
+	Username:    "chris",
+	Password:    "secret",
+	URI:         "imap/elwood.innosoft.com",
+	ClientNonce: "OA6MHXh6VqTrRk",
+	Choose:      Choice{}.Choose,
+}
 
 func TestRFC2831Example(t *testing.T) {
-	answer, err := chris.Answer([]byte(`realm="elwood.innosoft.com",nonce="OA6MG9tEQGm2hh",qop="auth",algorithm=md5-sess,charset=utf-8`))
+	answer, err := chris.Answer(
+		[]byte(`realm="elwood.innosoft.com",nonce="OA6MG9tEQGm2hh",qop="auth",algorithm=md5-sess,charset=utf-8`))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -36,13 +43,17 @@ func TestProtectionIsNeverWeakerThanConfigured(t *testing.T) {
 		{"PRIVACY authentication", "auth,auth-conf", `qop=auth-conf,cipher="rc4"`},
 		{"privacy authentication", "auth,auth-int", "qop=auth"},
 		{"integrity", "auth,auth-conf", `qop=auth-conf,cipher="rc4"`},
-		{"integrity", "auth", "key asks for integrity, but the server offers only [authentication]; give it the cluster's value"},
+		{
+			"integrity", "auth",
+			"key asks for integrity, but the server offers only [authentication]; give it the cluster's value",
+		},
 		{"privacy", "auth,auth-int", "only [authentication integrity]; give it the cluster's value"},
 		{"secrecy", "auth", "it takes authentication, integrity or privacy"},
 	} {
 		login := chris
 		login.Choose = Choice{"key", strings.Fields(c.configured)}.Choose
-		answer, err := login.Answer([]byte(`nonce="n",algorithm=md5-sess,cipher="des,rc4,rc4-40",qop="` + c.offered + `"`))
+		answer, err := login.Answer([]byte(`nonce="n",algorithm=md5-sess,cipher="des,rc4,rc4-40",qop="` + c.offered +
+			`"`))
 		got := string(answer.Response)
 		if err != nil {
 			got = err.Error()
@@ -57,7 +68,9 @@ func TestProtectionIsNeverWeakerThanConfigured(t *testing.T) {
 }
 
 func TestMalformedChallenges(t *testing.T) {
-	for _, challenge := range []string{"", "algorithm=md5-sess", `nonce="n"`, `algorithm=md5-sess,nonce="n`, `algorithm=md5-sess,nonce="n"x`} {
+	for _, challenge := range []string{
+		"", "algorithm=md5-sess", `nonce="n"`, `algorithm=md5-sess,nonce="n`, `algorithm=md5-sess,nonce="n"x`,
+	} {
 		if _, err := chris.Answer([]byte(challenge)); err == nil {
 			t.Errorf("%q was answered", challenge)
 		}

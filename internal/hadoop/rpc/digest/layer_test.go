@@ -20,26 +20,46 @@ var recordedMessages = []string{"first!", "the second"}
 // recordings are of JDK 17's client and server, each wrapping recordedMessages.
 var recordings = []recording{
 	{
-		"auth-int", "", "NwIJyRFPXsEDpgQcqZDcCpnHligOhAafPJiarJr/", "FhFKjpEZmSJkPaAtMB3mZJbyW06PvdhVxj4+2tOZ", "rspauth=8dfd89a2f07bf72587786eb9d71193d5",
-		[]string{"6669727374218150647a174bfdcdca92000100000000", "746865207365636f6e647bff6e345db61985022f000100000001"},
-		[]string{"6669727374219f9babd23037b6be2add000100000000", "746865207365636f6e64a5062a9704b78ff9ead4000100000001"},
+		"auth-int", "", "NwIJyRFPXsEDpgQcqZDcCpnHligOhAafPJiarJr/", "FhFKjpEZmSJkPaAtMB3mZJbyW06PvdhVxj4+2tOZ",
+		"rspauth=8dfd89a2f07bf72587786eb9d71193d5",
+		[]string{
+			"6669727374218150647a174bfdcdca92000100000000", "746865207365636f6e647bff6e345db61985022f000100000001",
+		},
+		[]string{
+			"6669727374219f9babd23037b6be2add000100000000", "746865207365636f6e64a5062a9704b78ff9ead4000100000001",
+		},
 	},
 	{
-		"auth-conf", "rc4", "PIFCiZ7e6IaAWzZiNC2kTyqckJ8Y4b95gCSxTVtm", "Hqe55mkND1jwOzuYP6gD+vTfx2XPoD2xGeJe/+5N", "rspauth=318a6f3a23355227390654cfb7f345fc",
-		[]string{"572a538af606cd87896406de1fc1d090000100000000", "5e2829f9eb77e0d90bd173e907a77f04ae614796000100000001"},
-		[]string{"d883f28276165bf02ef84519119f271c000100000000", "1fc1abe1a60def8a02d2d1c19e32e4eeb92938e3000100000001"},
+		"auth-conf", "rc4", "PIFCiZ7e6IaAWzZiNC2kTyqckJ8Y4b95gCSxTVtm", "Hqe55mkND1jwOzuYP6gD+vTfx2XPoD2xGeJe/+5N",
+		"rspauth=318a6f3a23355227390654cfb7f345fc",
+		[]string{
+			"572a538af606cd87896406de1fc1d090000100000000", "5e2829f9eb77e0d90bd173e907a77f04ae614796000100000001",
+		},
+		[]string{
+			"d883f28276165bf02ef84519119f271c000100000000", "1fc1abe1a60def8a02d2d1c19e32e4eeb92938e3000100000001",
+		},
 	},
 	{
-		"auth-conf", "3des", "dj3c6GW0v7C7c0jLXUUOU5QSqpMP72jo6ZKQBVZg", "DdghS9ssAXrjbbPvkKlCuNFNfVjMFnB21GkO0fFn", "rspauth=91907fdbbfc680d553924e2f8958ba2e",
-		[]string{"698ed4119bfb227126ba31647ae957c4779908f57572de2e000100000000", "6e8c7209020c48fc6c0c20ffbe183951c8ce29e0c1295478000100000001"},
-		[]string{"48d12b6f58a0b1a61dfda6f6011722199beaaa1717adfa52000100000000", "b8c483aff7d6b7b0ea3af872eeb5580f193b5b1aaf980147000100000001"},
+		"auth-conf", "3des", "dj3c6GW0v7C7c0jLXUUOU5QSqpMP72jo6ZKQBVZg", "DdghS9ssAXrjbbPvkKlCuNFNfVjMFnB21GkO0fFn",
+		"rspauth=91907fdbbfc680d553924e2f8958ba2e",
+		[]string{
+			"698ed4119bfb227126ba31647ae957c4779908f57572de2e000100000000",
+			"6e8c7209020c48fc6c0c20ffbe183951c8ce29e0c1295478000100000001",
+		},
+		[]string{
+			"48d12b6f58a0b1a61dfda6f6011722199beaaa1717adfa52000100000000",
+			"b8c483aff7d6b7b0ea3af872eeb5580f193b5b1aaf980147000100000001",
+		},
 	},
 }
 
 func (r recording) logIn(t *testing.T) *Layer {
 	t.Helper()
-	login := Login{Username: "user", Password: "secret", URI: "hdfs/0", ClientNonce: r.clientNonce, Choose: Choice{}.Choose}
-	answer, err := login.Answer(fmt.Appendf(nil, `realm="0",nonce=%q,qop=%q,cipher=%q,algorithm=md5-sess`, r.nonce, r.qop, r.cipher))
+	login := Login{
+		Username: "user", Password: "secret", URI: "hdfs/0", ClientNonce: r.clientNonce, Choose: Choice{}.Choose,
+	}
+	answer, err := login.Answer(fmt.Appendf(nil, `realm="0",nonce=%q,qop=%q,cipher=%q,algorithm=md5-sess`,
+		r.nonce, r.qop, r.cipher))
 	err = errors.Join(err, answer.Verify([]byte(r.proof)))
 	if err != nil {
 		t.Fatal(err)

@@ -27,7 +27,8 @@ func TestASetAgreesWithAMapAlsoAfterBeingStored(t *testing.T) {
 			t.Fatal(err)
 		}
 		got := slices.Collect(stored.All)
-		if !slices.Equal(got, slices.Sorted(maps.Keys(want))) || set.Len() != len(want) || stored.Len() != len(want) || set.Has(7) != want[7] {
+		if !slices.Equal(got, slices.Sorted(maps.Keys(want))) || set.Len() != len(want) || stored.Len() != len(want) ||
+			set.Has(7) != want[7] {
 			t.Fatalf("got %v, want %v", got, want)
 		}
 	})

@@ -23,7 +23,9 @@ func main() {
 }
 
 func generate(ctx context.Context, names []string) error {
-	compiler := protocompile.Compiler{Resolver: &protocompile.SourceResolver{}, SourceInfoMode: protocompile.SourceInfoStandard}
+	compiler := protocompile.Compiler{
+		Resolver: &protocompile.SourceResolver{}, SourceInfoMode: protocompile.SourceInfoStandard,
+	}
 	files, err := compiler.Compile(ctx, names...)
 	if err != nil {
 		return err
