@@ -4,7 +4,7 @@
 #   install.sh treadle_release=FOLDER [KEY=VALUE...]
 #
 # The Dataproc action and the EMR bootstrap fetch it from the release, and pass their settings on.
-# docs/install.md has the keys. TREADLE_INSTALL_ROOT puts a folder before every path.
+# docs/reference/install.md has the keys. TREADLE_INSTALL_ROOT puts a folder before every path.
 #
 # An install is made in a hidden folder, and one rename of the link /opt/treadle puts it to use.
 set -euo pipefail
@@ -54,7 +54,7 @@ accept() {
     tf_version) pattern='[0-9]{1,2}\.[1-9]?[0-9](\.[0-9]{1,3}(rc[0-9])?)?|tf-nightly(-gpu)?' wanted='a version such as 2.19.1, or tf-nightly' ;;
     treadle_release | treadle_environment) pattern=$place wanted='a gs://, s3:// or absolute path of letters, digits and ._+=@/-' ;;
     treadle_python) pattern='/[A-Za-z0-9._+/-]+' wanted='the absolute path of a Python' ;;
-    *) fail "$(printf %q "$key") is not a setting; write install.sh treadle_release=FOLDER [KEY=VALUE...], with the keys in docs/install.md" 2 ;;
+    *) fail "$(printf %q "$key") is not a setting; write install.sh treadle_release=FOLDER [KEY=VALUE...], with the keys in docs/reference/install.md" 2 ;;
   esac
   [[ $1 == *=* ]] || fail "$key needs a value: write $key=VALUE" 2
   [[ $value =~ ^($pattern)$ ]] || fail "$key must be $wanted, and it is $(printf %q "$value")" 2

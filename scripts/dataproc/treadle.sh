@@ -4,7 +4,7 @@
 #   gcloud dataproc clusters create NAME --initialization-actions gs://BUCKET/treadle/treadle.sh \
 #       --metadata treadle_release=gs://BUCKET/treadle
 #
-# It hands the metadata to the release's install.sh, which checks it. docs/install.md has the keys.
+# It hands the metadata to the release's install.sh, which checks it. docs/reference/install.md has the keys.
 set -euo pipefail
 
 readonly KEYS=(treadle_release treadle_environment treadle_python

@@ -3,7 +3,7 @@
 #
 #   --bootstrap-actions 'Path=s3://BUCKET/treadle/bootstrap.sh,Args=[treadle_release=s3://BUCKET/treadle]'
 #
-# It hands its KEY=VALUE arguments to the release's install.sh, which checks them. docs/install.md has
+# It hands its KEY=VALUE arguments to the release's install.sh, which checks them. docs/reference/install.md has
 # the keys. It runs before Hadoop is installed, so YARN's own settings are in gpu-configurations.json.
 set -euo pipefail
 

@@ -144,7 +144,7 @@ func (d *draft) take(table []setting, key, value string) error {
 	if d.referred[key] {
 		return nil
 	}
-	advice := "docs/configuration.md lists them"
+	advice := "docs/reference/configuration.md lists them"
 	if meant := suggestKey(table, key); meant != "" {
 		advice = "did you mean " + meant + "?"
 	}

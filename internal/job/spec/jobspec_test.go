@@ -281,7 +281,7 @@ func TestKeysWithoutEffectAreReported(t *testing.T) {
 		"tony.application.security.enabled=true":      "security is detected",
 		"tony.docker.worker.image=x":                  "without tony.docker.enabled",
 		"tony.am.gpus=1":                              "for single-node",
-		"mapreduce.job.queuename=x":                   "docs/configuration.md lists them",
+		"mapreduce.job.queuename=x":                   "docs/reference/configuration.md lists them",
 		"tony.application.group.A=worker,chef":        "names chef, which the job does not have",
 		"tony.docker.enabled=true":                    "worker tasks run outside Docker",
 		"base=${base}":                                "",

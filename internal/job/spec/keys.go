@@ -31,7 +31,7 @@ const (
 	MaxOpenFiles = 64
 )
 
-// table is every key. It drives parsing, validation, suggestions and docs/configuration.md.
+// table is every key. It drives parsing, validation, suggestions and docs/reference/configuration.md.
 // T and g take the values of the keys with TYPE and GROUP.
 func (d *draft) table(t *typeDraft, g *groupDraft) []section {
 	return []section{

@@ -11,7 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-var rewrite = goflag.Bool("rewrite", false, "rewrite the tables of docs/configuration.md")
+var rewrite = goflag.Bool("rewrite", false, "rewrite the tables of docs/reference/configuration.md")
 
 func sentence(help string) string { return strings.ToUpper(help[:1]) + help[1:] + "." }
 
@@ -48,7 +48,7 @@ func settingTables() string {
 }
 
 func TestTheManualIsMadeFromTheTables(t *testing.T) {
-	const name = "../../../docs/configuration.md"
+	const name = "../../../docs/reference/configuration.md"
 	manual, err := os.ReadFile(name)
 	if err != nil {
 		t.Fatal(err)
