@@ -8,8 +8,20 @@ formatters:
 
 linters:
   default: standard
-  enable: [bodyclose, copyloopvar, depguard, errorlint, gocritic, misspell, noctx, nolintlint, revive, unconvert]
+  enable: [bodyclose, copyloopvar, depguard, errorlint, gocritic, importas, lll, misspell, noctx, nolintlint, revive, unconvert]
   settings:
+    gocritic:
+      # These two find work that hides in the first clause of an if.
+      enabled-checks: [initClause, sloppyReassign]
+    # Variables are named conf and spec.
+    importas:
+      no-unaliased: true
+      alias:
+        - {pkg: github.com/treadle-ml/treadle/internal/hadoop/conf, alias: hadoopconf}
+        - {pkg: github.com/treadle-ml/treadle/internal/job/spec, alias: jobspec}
+    lll:
+      line-length: 120
+      tab-width: 4
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -58,6 +70,9 @@ linters:
   exclusions:
     generated: strict
     rules:
+      # An expected message stays in one piece, so that a search finds it.
+      - linters: [lll]
+        path: _test\.go
       # It reads no assembly, which is what uses the tables.
       - linters: [unused]
         path: internal/data/kernel/.*_amd64\.go
