@@ -1,14 +1,16 @@
-// Package container is the runner: the process that YARN, or a local job, starts in each of a
-// job's containers.
+// Package container is the runner: the process that YARN, or a local job, starts in each of a job's
+// containers. It is part of the treadle command, and its API may change in any release. Only package
+// tfrecord is promised to other programs.
 //
-//	prepare    copy the job's files, reserve the task's ports and GPUs
-//	wait       for the application master's order to run, or to leave     ◄─┐
-//	run        start the feed and the user's command, and watch it          │
-//	stop       on orders, on a signal, or after the command:                │
-//	           SIGTERM, grace, SIGKILL for the whole tree                   │
-//	report     say how the command ended ───────────────────────────────────┘
+//	prepare    copy the job's files, reserve the task's ports and GPUs           prepare.go
+//	wait       until the master wants a run, or wants the runner to leave  ◄─┐   container.go
+//	run        start the feed and the user's command, and sample its usage   │   run.go
+//	stop       when the master says so, on a signal, or after the command:   │
+//	           SIGTERM, a grace period, then SIGKILL for the whole tree      │
+//	report     say how the command ended ────────────────────────────────────┘
 //
-// A heartbeat runs beside these. If the master stays silent and no other comes, the task is stopped.
+// A heartbeat runs beside these steps. It sends the runner's whole state, and brings back the state that
+// the master desires. If the master stays silent and no new one comes, the task is stopped.
 package container
 
 import (
@@ -22,6 +24,10 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/treadle-ml/treadle/container/internal/logs"
+	"github.com/treadle-ml/treadle/container/internal/network"
+	"github.com/treadle-ml/treadle/container/internal/proc"
+	"github.com/treadle-ml/treadle/container/internal/taskenv"
 	"github.com/treadle-ml/treadle/gpu"
 	"github.com/treadle-ml/treadle/internal/client/staging"
 	"github.com/treadle-ml/treadle/internal/job/control"
@@ -30,40 +36,32 @@ import (
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-const (
-	// lastOutputTimeout bounds the passing on of output by a task that has failed or been told to go.
-	lastOutputTimeout = 2 * time.Second
-	// gpuTimeout is how long YARN itself waits for a card that an ending container still has.
-	gpuTimeout = 2 * time.Minute
-)
+// lastOutputTimeout is how long a task that has failed, or been told to stop, may take to send its output.
+const lastOutputTimeout = 2 * time.Second
 
 type runner struct {
 	control.Runner
-	manifest *staging.Manifest
-	kind     jobspec.TaskType
-	master   string
-	workDir  string
-	logDir   string
-	// logPrefix starts the names of its files in logDir.
-	logPrefix string
-	store     *storage.Store
-	client    *control.Client
-	session   *control.Session
-	logger    *zap.Logger
-	outbox    *outbox
-	link      *link
-	tallies   results.Tallies
+	manifest   *staging.Manifest
+	taskType   jobspec.TaskType
+	env        *taskenv.Task
+	stacks     proc.StacksFile
+	capture    logs.CaptureConfig
+	store      *storage.Store
+	client     *control.Client
+	session    *control.Session
+	logger     *zap.Logger
+	outbox     *logs.Outbox
+	heartbeat  *heartbeat
+	partCounts results.Tallies
 
-	// These are set by prepare, and serve every run. boardPort is 0 unless the task may serve TensorBoard.
-	endpoint  endpoint
-	ports     []reservedPort
-	boardPort int
-	// boardServer is nil except in TensorBoard's sidecar.
-	boardServer *http.Server
-	gpus        *gpu.Assignment
+	// These are set by prepare, and serve every run.
+	ports []network.Port
+	gpus  *gpu.Assignment
+	// tensorBoard is nil except in TensorBoard's sidecar.
+	tensorBoard *http.Server
 
-	warnedOfLeftovers bool
-	warnedOfOpenBoard sync.Once
+	warnedOfLeftovers  bool
+	warnedOfOpenServer sync.Once
 }
 
 // Run runs one task of the job that is staged in the working directory, and reports to the
@@ -77,93 +75,108 @@ func Run(ctx context.Context, task, master string, logger *zap.Logger) error {
 	defer r.store.Close() //nolint:errcheck // it was only read
 	defer r.client.Close()
 
-	// ctx now also ends, with that cause, when the master is lost. The heartbeat ends with it, so that
-	// the master can tell a task that was cut short from one that it has stopped. Output outlasts both.
+	// From here on, ctx also ends when the master is lost. The heartbeat ends with ctx, so that the master
+	// can tell a task that was cut short from one that it has stopped. Output is sent for a little longer.
 	printing, stopPrinting := context.WithCancel(context.WithoutCancel(ctx))
-	ctx, lose := context.WithCancelCause(ctx)
+	ctx, cancel := context.WithCancelCause(ctx)
 	var background sync.WaitGroup
 	defer background.Wait()
 	defer stopPrinting()
-	defer lose(nil)
-	background.Go(func() { lose(r.outbox.send(printing, r.session, r.manifest.IsAdoptable())) })
+	defer cancel(nil)
+	background.Go(func() { cancel(r.outbox.Send(printing, r.session, r.manifest.IsAdoptable())) })
 	background.Go(func() { r.followTokens(ctx) })
-	background.Go(func() { lose(r.link.heartbeat(ctx, r.session, r.patience(), r.outbox.noteArchived)) })
+	background.Go(func() { cancel(r.heartbeat.run(ctx, r.session, r.masterTimeout(), r.outbox.NoteArchived)) })
 
 	r.serve(ctx)
 	if ctx.Err() == nil {
 		return nil
 	}
-	// Whoever stopped the container knows why. A report would put the symptom in its place.
+	// No end is reported: whoever stopped the container knows the cause, and a report would hide it.
 	select {
-	case <-r.outbox.flush():
+	case <-r.outbox.Flush():
 	case <-time.After(lastOutputTimeout):
 	}
 	return fmt.Errorf("%s was cut short: %w", r.Task, context.Cause(ctx))
 }
 
-func newRunner(task, master string, logger *zap.Logger) (_ *runner, err error) {
-	r := &runner{master: master, logger: logger}
+func newRunner(task, master string, logger *zap.Logger) (*runner, error) {
+	workDir, err := os.Getwd()
+	if err != nil {
+		return nil, err
+	}
+	job, err := staging.Load(workDir)
+	if err != nil {
+		return nil, err
+	}
+	r := &runner{manifest: job, logger: logger, heartbeat: newHeartbeat()}
 	r.Container = os.Getenv("CONTAINER_ID")
-	r.logDir, _, _ = strings.Cut(os.Getenv("LOG_DIRS"), ",")
-	r.workDir, err = os.Getwd()
-	if err != nil {
-		return nil, err
-	}
-	r.manifest, err = staging.Load(r.workDir)
-	if err != nil {
-		return nil, err
-	}
 	if err := r.Task.UnmarshalText([]byte(task)); err != nil {
 		return nil, err
 	}
-	if r.manifest.Local {
-		r.logDir = os.Getenv("LOG_DIRS") // one folder, whose name may hold a comma
-	}
-	if err := storage.AdoptCloudSettings(r.manifest.Spec.Env); err != nil {
+	if err := storage.AdoptCloudSettings(job.Spec.Env); err != nil {
 		return nil, err
 	}
-	r.kind, r.store = r.manifest.Spec.Type(r.Task.Type), r.manifest.OpenStore()
-	if !r.manifest.Local {
+	r.taskType = job.Spec.Type(r.Task.Type)
+	r.env = &taskenv.Task{Manifest: job, ID: r.Task, WorkDir: workDir, Master: master}
+	r.stacks = proc.StacksFile(r.env.StacksFile())
+	r.capture = r.captureConfig()
+	r.outbox = logs.NewOutbox(r.Runner)
+	r.store = job.OpenStore()
+	if !job.Local {
 		r.store.AwaitNameNodes()
 	}
-	if r.kind.InMaster {
-		r.logPrefix = staging.HostedLogPrefix(r.Task)
-	}
-	r.outbox, r.link = newOutbox(r.Runner), newLink()
-	r.client, err = r.manifest.NewClient(r.store, master, r.patience())
+	r.client, err = job.NewClient(r.store, master, r.masterTimeout())
 	r.session = control.NewSession(r.client, r.Runner)
 	return r, err
 }
 
-// patience is how long the task runs on without a master.
-func (r *runner) patience() time.Duration {
+func (r *runner) captureConfig() logs.CaptureConfig {
+	config := logs.CaptureConfig{
+		Dir:             os.Getenv("LOG_DIRS"),
+		StderrLines:     r.manifest.Spec.StderrLines,
+		IsPreprocessing: r.taskType.Stage == jobspec.Preprocessing,
+	}
+	// YARN gives a list of folders. A local job has one, whose name may hold a comma.
+	if !r.manifest.Local {
+		config.Dir, _, _ = strings.Cut(config.Dir, ",")
+	}
+	if r.taskType.InMaster {
+		config.Prefix = staging.HostedLogPrefix(r.Task)
+	}
+	return config
+}
+
+// masterTimeout is how long the task runs on without a master.
+func (r *runner) masterTimeout() time.Duration {
 	if r.manifest.IsAdoptable() {
 		return max(r.manifest.Spec.RecoveryTimeout, r.manifest.Spec.MaxSilence())
 	}
 	return r.manifest.Spec.MaxSilence()
 }
 
-// serve returns when the runner is ordered to leave, or ctx ends.
+// serve returns when the runner is told to leave, or ctx ends.
 func (r *runner) serve(ctx context.Context) {
 	defer r.release()
 	address, err := r.prepare(ctx)
 	if err != nil {
 		r.reportAfterOutput(ctx, true, func(report *control.Report) { report.Problem = err.Error() })
 	} else {
-		r.link.tell(func(report *control.Report) { report.Address = address })
+		r.heartbeat.updateNow(func(report *control.Report) { report.Address = address })
 	}
 	for lastRun := 0; ctx.Err() == nil; {
-		orders, replaced := r.link.current()
+		desired, replaced := r.heartbeat.desiredState()
 		switch {
-		case orders.Leave:
+		case desired.Leave:
 			return
-		case orders.Run > lastRun:
-			lastRun = orders.Run
+		case desired.Run > lastRun:
+			lastRun = desired.Run
 			r.session.NoteRun(lastRun)
-			r.link.note(func(report *control.Report) {
-				report.Run, report.Activity, report.Failure, report.End = orders.Run, control.Activity{}, nil, nil
+			r.heartbeat.update(func(report *control.Report) {
+				report.Run = desired.Run
+				report.Activity = control.Activity{}
+				report.Failure, report.End = nil, nil
 			})
-			end, err := r.runCommand(ctx, orders)
+			end, err := r.runCommand(ctx, desired)
 			if err != nil {
 				end = &control.End{Problem: err.Error()}
 			}
@@ -179,21 +192,22 @@ func (r *runner) serve(ctx context.Context) {
 	}
 }
 
-// reportAfterOutput passes all output on first, but only its end if the job is waiting for the report.
+// reportAfterOutput sends the task's output, and then changes the report. When the job is waiting for
+// the report, output that takes too long is cut down to its last lines.
 func (r *runner) reportAfterOutput(ctx context.Context, failed bool, change func(*control.Report)) {
-	flushed := r.outbox.flush()
-	var patience <-chan time.Time
+	flushed := r.outbox.Flush()
+	var timeout <-chan time.Time
 	for {
-		orders, replaced := r.link.current()
-		if patience == nil && (orders.Stop || failed) {
-			patience = time.After(lastOutputTimeout)
+		desired, replaced := r.heartbeat.desiredState()
+		if timeout == nil && (desired.Stop || failed) {
+			timeout = time.After(lastOutputTimeout)
 		}
 		select {
 		case <-flushed:
-			r.link.tell(change)
+			r.heartbeat.updateNow(change)
 			return
-		case <-patience:
-			r.outbox.skipToEnd()
+		case <-timeout:
+			r.outbox.SkipToEnd()
 		case <-replaced:
 		case <-ctx.Done():
 			return
@@ -201,71 +215,17 @@ func (r *runner) reportAfterOutput(ctx context.Context, failed bool, change func
 	}
 }
 
-func (r *runner) prepare(ctx context.Context) (address string, err error) {
-	spec := r.manifest.Spec
-	if err := r.takeFiles(ctx, r.warn); err != nil {
-		return "", err
+// notePartCount reports the parts that an unshared feed's results lack. The master hears of a new
+// folder at once, in case this container is lost.
+func (r *runner) notePartCount(count results.Tally) {
+	send := r.heartbeat.update
+	if r.partCounts.Add(count) {
+		send = r.heartbeat.updateNow
 	}
-	if err := r.writeSettings(); err != nil {
-		return "", err
-	}
-	r.endpoint, err = r.findEndpoint()
-	if err != nil {
-		return "", err
-	}
-	host := os.Getenv("NM_HOST")
-	if r.endpoint.address.IsValid() {
-		host = r.endpoint.address.String()
-	}
-	var own int
-	if r.Task.Type == jobspec.TensorBoard {
-		own, err = r.serveBoard(ctx, host)
-	} else {
-		own, err = r.reservePort()
-	}
-	if err != nil {
-		return "", err
-	}
-	switch hasSidecar := spec.LogDir != ""; {
-	case r.Task.Type == jobspec.Solo && !hasSidecar:
-		r.boardPort = own // it has no other use for it
-	case spec.IsChief(r.Task) && !hasSidecar && r.boardPort == 0:
-		r.boardPort, err = r.reservePort()
-		if err != nil {
-			return "", err
-		}
-	}
-	waiting, cancel := context.WithTimeoutCause(ctx, gpuTimeout, fmt.Errorf(
-		"not done after %s; if the node's tasks together ask for more GPUs than it has, lower tony.%s.gpus or .instances", gpuTimeout, r.Task.Type))
-	defer cancel()
-	r.gpus, err = gpu.Assign(waiting, gpu.Request{
-		Count: r.kind.Resources.GPUs, Tools: gpu.Tools{NVML: staging.NVML, SMI: spec.NvidiaSMI},
-		Environ: pairsOf(r.userVariables(os.Environ())), Warn: r.warn,
-	})
-	return addressOf(host, own), err
-}
-
-func (r *runner) release() {
-	r.releasePorts()
-	if r.boardServer != nil {
-		_ = r.boardServer.Close() // it only passes requests on
-	}
-	if r.gpus != nil {
-		r.gpus.Release()
-	}
-}
-
-// noteTally passes on what the task's own results lack. The master hears of a new folder at once,
-// in case this container is lost.
-func (r *runner) noteTally(tally results.Tally) {
-	send := r.link.note
-	if r.tallies.Add(tally) {
-		send = r.link.tell
-	}
-	send(func(report *control.Report) { report.Results = r.tallies.All() })
+	send(func(report *control.Report) { report.Results = r.partCounts.All() })
 }
 
 func (r *runner) warn(message string) {
 	r.logger.Warn(message)
-	r.outbox.warn(message)
+	r.outbox.Warn(message)
 }

@@ -7,30 +7,29 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/treadle-ml/treadle/container/internal/taskenv"
 	"github.com/treadle-ml/treadle/internal/client/staging"
 	"github.com/treadle-ml/treadle/internal/job/control"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
-// Rehearse prepares the working directory as for the job's first task, and returns the host by which
-// that task's peers would know it and its environment, less what leads to a runner. If the task could
-// not have started, the error says why, and the results are the nearest to be had.
-func Rehearse(
-	ctx context.Context, manifest *staging.Manifest, workDir string,
-) (host string, environ []string, _ error) {
-	r := &runner{manifest: manifest, store: manifest.OpenStore(), workDir: workDir, kind: manifest.Spec.Types[0]}
-	r.Task = jobspec.TaskID{Type: r.kind.Name}
-	defer r.store.Close() //nolint:errcheck // it was only read
-	copyErr := r.takeFiles(ctx, func(string) {})
-	var networkErr error
-	host = os.Getenv("NM_HOST")
-	r.endpoint, networkErr = r.findEndpoint()
-	if r.endpoint.address.IsValid() {
-		host = r.endpoint.address.String()
+// DryRun prepares a working directory as for the first task of the job that is staged in it, and starts
+// nothing. It returns the host by which that task's peers would know it, and the task's environment
+// without the variables that lead to a runner. If the task could not have started, the error says why,
+// and the results are as near as they can be.
+func DryRun(ctx context.Context, workDir string) (host string, environ []string, _ error) {
+	job, err := staging.Load(workDir)
+	if err != nil {
+		return "", nil, err
 	}
-	environ = slices.DeleteFunc(r.environment(os.Environ(), control.Orders{}), func(pair string) bool {
+	store := job.OpenStore()
+	defer store.Close() //nolint:errcheck // it was only read
+	task := taskenv.Task{Manifest: job, ID: jobspec.TaskID{Type: job.Spec.Types[0].Name}, WorkDir: workDir}
+	copyErr := task.CopyFiles(ctx, store, func(string) {})
+	networkErr := task.FindEndpoint()
+	environ = slices.DeleteFunc(task.Environ(os.Environ(), control.Orders{}), func(pair string) bool {
 		name, _, _ := strings.Cut(pair, "=")
-		return name == taskFileVariable || name == "TREADLE_STACKS_FILE"
+		return name == taskenv.TaskFileVariable || name == taskenv.StacksFileVariable
 	})
-	return host, environ, cmp.Or(copyErr, networkErr, checkLengths(environ))
+	return task.Endpoint.Host(), environ, cmp.Or(copyErr, networkErr, taskenv.CheckLengths(environ))
 }

@@ -16,7 +16,7 @@ import (
 )
 
 // These keep a read from an unresponsive DataNode from delaying the task's report for long.
-const feedStopTimeout, farewellTimeout = time.Second, 4 * time.Second
+const feedStopTimeout, leaveTimeout = time.Second, 4 * time.Second
 
 type hostedFeed struct {
 	// variables lead the Python package to the service.
@@ -28,7 +28,7 @@ type hostedFeed struct {
 
 func (r *runner) startFeed(ctx context.Context) (hostedFeed, error) {
 	files := tfplugin.NewServer(r.store, r.warn)
-	vcores := r.kind.Resources.VCores
+	vcores := r.taskType.Resources.VCores
 	if r.manifest.Local {
 		vcores = runtime.NumCPU()
 	}
@@ -39,7 +39,7 @@ func (r *runner) startFeed(ctx context.Context) (hostedFeed, error) {
 		Warn:      r.warn,
 		OpenFiles: r.manifest.Spec.FeedOpenFiles, OpenFilesSetting: jobspec.OpenFilesKey,
 		Job:   r.manifest.ID + "/" + r.Task.String(),
-		Tally: r.noteTally,
+		Tally: r.notePartCount,
 		Files: func(ctx context.Context, conn *net.UnixConn) { files.Serve(ctx, conn) },
 	}
 	if !r.manifest.Local {
@@ -81,8 +81,8 @@ func (r *runner) startFeed(ctx context.Context) (hostedFeed, error) {
 	}, nil
 }
 
-// awaitFeed outlasts a time without a master, which must hear what the task has consumed before it
-// hears of its end.
+// awaitFeed waits for the service to stop, and for longer while there is no master. The master must hear
+// what the task has consumed before it hears of the task's end.
 func (r *runner) awaitFeed(ctx context.Context, stopped <-chan struct{}) {
 	select {
 	case <-stopped:
@@ -92,7 +92,7 @@ func (r *runner) awaitFeed(ctx context.Context, stopped <-chan struct{}) {
 	if _, err := control.Ask(ctx, r.session, control.Print, control.Lines{}); err == nil {
 		select {
 		case <-stopped:
-		case <-time.After(farewellTimeout):
+		case <-time.After(leaveTimeout):
 		}
 	}
 }

@@ -11,72 +11,75 @@ import (
 	"github.com/treadle-ml/treadle/internal/job/history"
 )
 
-// A link keeps the master told of the runner's state, and the runner of the master's latest orders.
-type link struct {
-	mu       sync.Mutex
-	report   control.Report
-	orders   control.Orders
+// A heartbeat tells the master the runner's state, and learns from the response what state is desired.
+type heartbeat struct {
+	mu      sync.Mutex
+	report  control.Report
+	desired control.Orders
+	// replaced is closed when a newer desired state arrives.
 	replaced chan struct{}
-	// interrupt breaks off the call that is waiting for orders.
+	// interrupt breaks off the call that is waiting for a response.
 	interrupt context.CancelFunc
 }
 
-func newLink() *link {
-	return &link{replaced: make(chan struct{}), interrupt: func() {}}
+func newHeartbeat() *heartbeat {
+	return &heartbeat{replaced: make(chan struct{}), interrupt: func() {}}
 }
 
-// note changes what the next heartbeat says.
-func (l *link) note(change func(*control.Report)) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	change(&l.report)
+// update changes what the next heartbeat says.
+func (h *heartbeat) update(change func(*control.Report)) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	change(&h.report)
 }
 
-// tell is note for what the master must hear at once.
-func (l *link) tell(change func(*control.Report)) {
-	l.note(func(report *control.Report) {
+// updateNow is update for what the master must hear at once.
+func (h *heartbeat) updateNow(change func(*control.Report)) {
+	h.update(func(report *control.Report) {
 		change(report)
-		l.interrupt()
+		h.interrupt()
 	})
 }
 
-// current returns the latest orders, and a channel that is closed when there are newer ones.
-func (l *link) current() (control.Orders, <-chan struct{}) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.orders, l.replaced
+// desiredState returns the latest desired state, and a channel that is closed when there is a newer one.
+func (h *heartbeat) desiredState() (control.Orders, <-chan struct{}) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.desired, h.replaced
 }
 
-// heartbeat returns when the master has been out of reach for too long, or ctx ends.
-func (l *link) heartbeat(
-	ctx context.Context, session *control.Session, patience time.Duration, noteArchived func(history.Position),
+// run returns when the master has been out of reach for too long, or ctx ends.
+func (h *heartbeat) run(
+	ctx context.Context, session *control.Session, timeout time.Duration, noteArchived func(history.Position),
 ) error {
 	for ctx.Err() == nil {
-		call, interrupt := context.WithTimeout(ctx, patience)
-		l.mu.Lock()
-		report := l.report
-		l.interrupt = interrupt
-		l.mu.Unlock()
-		tidings, err := control.Ask(call, session, control.Sync, report)
+		call, interrupt := context.WithTimeout(ctx, timeout)
+		h.mu.Lock()
+		report := h.report
+		h.interrupt = interrupt
+		h.mu.Unlock()
+		response, err := control.Ask(call, session, control.Sync, report)
 		ended := call.Err()
 		interrupt()
 		switch {
 		case err != nil && errors.Is(ended, context.DeadlineExceeded):
-			return fmt.Errorf("the application master has been silent for %s, and no other has come", patience)
+			return fmt.Errorf("the application master has been silent for %s, and no other has come", timeout)
 		case err != nil && ended == nil:
 			return err
 		case err == nil:
-			noteArchived(tidings.Archived)
+			noteArchived(response.Archived)
 		}
-		l.mu.Lock()
-		if orders := tidings.Orders; orders.Version > l.orders.Version {
-			close(l.replaced)
-			if orders.Cluster == nil {
-				orders.Cluster = l.orders.Cluster
+		h.mu.Lock()
+		if desired := response.Orders; desired.Version > h.desired.Version {
+			close(h.replaced)
+			if desired.Cluster == nil {
+				desired.Cluster = h.desired.Cluster
 			}
-			l.orders, l.report.Obeying, l.replaced = orders, orders.Version, make(chan struct{})
+			h.desired = desired
+			h.report.Obeying = desired.Version
+			h.replaced = make(chan struct{})
 		}
-		l.mu.Unlock()
+		h.mu.Unlock()
 	}
 	return context.Cause(ctx)
 }

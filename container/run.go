@@ -7,20 +7,26 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-	"golang.org/x/sys/unix"
 
+	"github.com/treadle-ml/treadle/container/internal/logs"
+	"github.com/treadle-ml/treadle/container/internal/proc"
+	"github.com/treadle-ml/treadle/container/internal/taskenv"
+	"github.com/treadle-ml/treadle/container/internal/usage"
 	"github.com/treadle-ml/treadle/internal/job/control"
+	"github.com/treadle-ml/treadle/internal/job/history"
 	"github.com/treadle-ml/treadle/internal/job/resident"
-	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
+// leftoverGrace is for processes that outlive the command, which has had its chance to end them.
+const leftoverGrace = time.Second
+
 // runCommand makes one run, and returns when none of its processes is left.
-func (r *runner) runCommand(ctx context.Context, orders control.Orders) (*control.End, error) {
+func (r *runner) runCommand(ctx context.Context, desired control.Orders) (*control.End, error) {
 	spec := r.manifest.Spec
-	if orders.Stop {
+	if desired.Stop {
 		return &control.End{Stopped: true}, nil
 	}
-	if err := errors.Join(r.describeTask(orders), r.clearStacks()); err != nil {
+	if err := errors.Join(r.env.WriteTaskFile(desired), r.stacks.Clear()); err != nil {
 		return nil, err
 	}
 	feed, err := r.startFeed(ctx)
@@ -29,91 +35,101 @@ func (r *runner) runCommand(ctx context.Context, orders control.Orders) (*contro
 	}
 	defer feed.stop()
 	defer r.warnOfLeftovers(time.Now())
-	if orders.Drain {
+	if desired.Drain {
 		feed.drain()
 	}
-	watchdog, err := startWatchdog(r.marker())
+	watchdog, err := proc.StartWatchdog(r.env.Marker())
 	if err != nil {
 		return nil, err
 	}
-	defer watchdog.dismiss()
-	environment := r.environment(os.Environ(), orders, feed.variables, r.gpus.Variables(), r.announceBoard())
-	if err := checkLengths(environment); err != nil {
+	defer watchdog.Stop()
+	r.announceTensorBoard()
+	environment := r.env.Environ(os.Environ(), desired, feed.variables, r.gpus.Variables())
+	if err := taskenv.CheckLengths(environment); err != nil {
 		return nil, err
 	}
-	output, err := captureOutput(r.logDir, r.logPrefix, r.outbox, spec.StderrLines,
-		r.kind.Stage == jobspec.Preprocessing)
+	output, err := logs.StartCapture(r.outbox, r.capture)
 	if err != nil {
 		return nil, err
 	}
 	if !spec.HoldPort {
 		r.releasePorts()
 	}
-	tree, err := startTree(r.kind.Command, environment, watchdog.group, output.stdout, output.stderr)
+	tree, err := proc.Start(r.taskType.Command, environment, watchdog, output.Stdout, output.Stderr)
 	if err != nil {
-		output.finish()
+		output.Finish()
 		return nil, err
 	}
-	r.logger.Info("the task has started", zap.Int("pid", tree.pid))
+	r.logger.Info("the task has started", zap.Int("pid", tree.PID))
 
 	resident.Shed()
 	stopSampling := r.startSampling(ctx, output, feed)
-	end := &control.End{Stopped: r.supervise(ctx, tree, feed, orders)}
-	samples := stopSampling()
+	stoppedByMaster := r.supervise(ctx, tree, feed, desired)
+	end := &control.End{Stopped: stoppedByMaster}
+	sampler := stopSampling()
 	grace := spec.StopGrace
 	if !end.Stopped && ctx.Err() == nil {
 		grace = min(grace, leftoverGrace)
 	}
-	end.Exit, err = tree.stop(grace)
+	end.Exit, err = tree.Stop(grace)
 	if err != nil {
 		r.warn(err.Error())
 	}
-	output.finish()
+	output.Finish()
 	if end.Exit == nil {
 		return nil, errors.New("its process cannot be killed")
 	}
-	end.ModelParameters = output.modelParameters
+	end.ModelParameters = output.ModelParameters
 	if !end.Stopped && end.Exit.Code != 0 {
-		if end.Exit.Code == 128+int(unix.SIGKILL) {
-			output.stderrTail.traceback = nil // it was of something that the task had lived through
-		}
-		end.Exit.Stderr = output.stderrTail.lines()
+		end.Exit.Stderr = output.StderrTail(end.Exit.Code)
 	}
-	activity := samples.finish(reading{at: time.Now(), feeds: feed.activity(), runner: readOwnUse()}, &tree.rusage)
-	r.link.note(func(report *control.Report) { report.Activity = activity })
+	last := usage.Reading{At: time.Now(), Feeds: feed.activity(), Runner: proc.ReadRunnerUsage()}
+	activity := sampler.Finish(last, tree.Rusage())
+	r.heartbeat.update(func(report *control.Report) { report.Activity = activity })
 	return end, nil
 }
 
-// supervise waits until the command has exited or is to be stopped, and says if that is on orders.
+// supervise applies each new desired state, until the command has exited or must be stopped.
 func (r *runner) supervise(
-	ctx context.Context, tree *processTree, feed hostedFeed, obeyed control.Orders,
-) (ordered bool) {
+	ctx context.Context, tree *proc.Tree, feed hostedFeed, applied control.Orders,
+) (stoppedByMaster bool) {
 	for {
-		orders, replaced := r.link.current()
-		if orders.Dumps > obeyed.Dumps {
-			r.dumpStacks()
+		desired, replaced := r.heartbeat.desiredState()
+		if desired.Dumps > applied.Dumps {
+			r.outbox.Add(history.Event{Kind: history.Stacks, Text: r.stacks.Dump()})
 		}
-		if orders.Stop {
+		if desired.Stop {
 			return true
 		}
-		if orders.Version > obeyed.Version {
-			if err := r.describeTask(orders); err != nil {
+		if desired.Version > applied.Version {
+			if err := r.env.WriteTaskFile(desired); err != nil {
 				r.warn(err.Error())
 			}
 		}
-		if orders.Drain && !obeyed.Drain {
+		if desired.Drain && !applied.Drain {
 			feed.drain()
 		}
-		obeyed = orders
+		applied = desired
 		select {
-		case <-tree.exited:
-			if exit := tree.exit(); exit.Code != 0 {
-				r.link.tell(func(report *control.Report) { report.Failure = exit })
+		case <-tree.Exited():
+			if exit := tree.Exit(); exit.Code != 0 {
+				r.heartbeat.updateNow(func(report *control.Report) { report.Failure = exit })
 			}
 			return false
 		case <-ctx.Done():
 			return false
 		case <-replaced:
 		}
+	}
+}
+
+// warnOfLeftovers warns for one run only, since a retry would leave the same files.
+func (r *runner) warnOfLeftovers(started time.Time) {
+	if r.warnedOfLeftovers {
+		return
+	}
+	for _, warning := range r.env.CheckLeftovers(started) {
+		r.warn(warning)
+		r.warnedOfLeftovers = true
 	}
 }

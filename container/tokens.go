@@ -20,11 +20,11 @@ func (r *runner) followTokens(ctx context.Context) {
 	if r.manifest.Local || r.manifest.User.Proof == nil || r.manifest.Spec.Keytab == "" {
 		return
 	}
-	for edition := ""; ctx.Err() == nil; {
-		file, err := control.Call(ctx, r.client, control.Tokens, edition)
+	for version := ""; ctx.Err() == nil; {
+		file, err := control.Call(ctx, r.client, control.Tokens, version)
 		if err == nil {
-			edition = file.Edition
-			if err := r.adoptTokens(file.Content); err != nil {
+			version = file.Edition
+			if err := r.storeTokens(file.Content); err != nil {
 				r.warn("cannot pass the job's new tokens on to the task's own processes: " + err.Error())
 			}
 			continue
@@ -37,8 +37,8 @@ func (r *runner) followTokens(ctx context.Context) {
 	}
 }
 
-// adoptTokens also replaces the token file, for the task's own uses of Hadoop.
-func (r *runner) adoptTokens(content []byte) error {
+// storeTokens also replaces the token file, for the task's own uses of Hadoop.
+func (r *runner) storeTokens(content []byte) error {
 	fresh, err := credentials.Parse(content)
 	if err != nil {
 		return err
@@ -46,13 +46,13 @@ func (r *runner) adoptTokens(content []byte) error {
 	proof, file := r.manifest.User.Proof, os.Getenv(credentials.FileVariable)
 	proof.Add(*fresh)
 	folder, name := filepath.Split(file)
-	draft := filepath.Join(folder, "."+name+".new")
-	if err := os.WriteFile(draft, proof.Credentials().Marshal(), 0o600); err != nil {
+	temporary := filepath.Join(folder, "."+name+".new")
+	if err := os.WriteFile(temporary, proof.Credentials().Marshal(), 0o600); err != nil {
 		return err
 	}
 	// Hadoop would check the new file against the checksum that the NodeManager has left of the old.
 	if err := os.Remove(filepath.Join(folder, "."+name+".crc")); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
-	return os.Rename(draft, file)
+	return os.Rename(temporary, file)
 }

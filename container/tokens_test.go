@@ -25,7 +25,7 @@ func TestNewTokensReachTheTasksTokenFile(t *testing.T) {
 		}
 	}
 	r := &runner{manifest: &staging.Manifest{User: identity.User{Proof: &identity.Proof{}}}}
-	if err := r.adoptTokens(holding("new")); err != nil {
+	if err := r.storeTokens(holding("new")); err != nil {
 		t.Fatal(err)
 	}
 	if content, err := os.ReadFile(file); string(content) != string(holding("new")) || err != nil {

@@ -1,3 +1,10 @@
+// Package logs copies a task's output to the container's log files and to the master.
+//
+//	task ─► pipes ─► Capture ─► execution.out, execution.err        every byte
+//	                     └─► Outbox ─► master ─► history            lines; the oldest may be dropped
+//
+// A task never waits for the master. Lines that have been sent are kept until the master says that
+// the history has them, so that they can be sent again to a new master.
 package logs
 
 import (
@@ -9,6 +16,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 	"unicode/utf8"
 
@@ -25,42 +33,52 @@ const (
 	modelParametersMark = "Model parameters: "
 )
 
-// A capture copies a task's output to the container's logs, whole, and to the outbox, by lines.
-type capture struct {
-	// stdout and stderr are for the task to write to.
-	stdout, stderr *os.File
+// A Capture copies a task's output to the container's logs, whole, and to the outbox, by lines.
+type Capture struct {
+	// Stdout and Stderr are for the task to write to.
+	Stdout, Stderr *os.File
+	// ModelParameters is what a preprocessing task has printed for the others. Read it after Finish.
+	ModelParameters string
 
 	readEnds   []*os.File
 	copiers    sync.WaitGroup
 	stderrTail tail
-	// printed counts the times that either stream has had something.
-	printed         atomic.Uint64
-	modelParameters string
+	printed    atomic.Uint64
 }
 
-func captureOutput(logDir, prefix string, outbox *outbox, stderrLines int, preprocesses bool) (_ *capture, err error) {
-	c := &capture{stderrTail: tail{limit: stderrLines}}
-	c.stdout, err = c.open(filepath.Join(logDir, prefix+"execution.out"), func(lines string) {
-		outbox.print(history.Stdout, lines)
-		if preprocesses && c.modelParameters == "" {
+// CaptureConfig says where a task's logs go, and what to keep of its output.
+type CaptureConfig struct {
+	// Dir is the container's log folder, and Prefix starts the names of the task's files in it.
+	Dir, Prefix string
+	// StderrLines is how many lines a failure quotes.
+	StderrLines     int
+	IsPreprocessing bool
+}
+
+// StartCapture opens the logs and the pipes of one run.
+func StartCapture(outbox *Outbox, config CaptureConfig) (_ *Capture, err error) {
+	c := &Capture{stderrTail: tail{limit: config.StderrLines}}
+	c.Stdout, err = c.open(filepath.Join(config.Dir, config.Prefix+"execution.out"), func(lines string) {
+		outbox.Print(history.Stdout, lines)
+		if config.IsPreprocessing && c.ModelParameters == "" {
 			_, rest, _ := strings.Cut(lines, modelParametersMark)
-			c.modelParameters, _, _ = strings.Cut(rest, "\n")
+			c.ModelParameters, _, _ = strings.Cut(rest, "\n")
 		}
 	})
 	if err == nil {
-		c.stderr, err = c.open(filepath.Join(logDir, prefix+"execution.err"), func(lines string) {
-			outbox.print(history.Stderr, lines)
+		c.Stderr, err = c.open(filepath.Join(config.Dir, config.Prefix+"execution.err"), func(lines string) {
+			outbox.Print(history.Stderr, lines)
 			c.stderrTail.add(lines)
 		})
 	}
 	if err != nil {
-		c.finish()
+		c.Finish()
 		return nil, err
 	}
 	return c, nil
 }
 
-func (c *capture) open(logName string, emit func(lines string)) (*os.File, error) {
+func (c *Capture) open(logName string, emit func(lines string)) (*os.File, error) {
 	log, err := os.OpenFile(logName, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
 	if err != nil {
 		return nil, err
@@ -75,14 +93,25 @@ func (c *capture) open(logName string, emit func(lines string)) (*os.File, error
 			c.printed.Add(1)
 			emit(lines)
 		})
-		_ = log.Close() // see copyLines
+		_ = log.Close() // A full disk must not stop the task.
 	})
 	return writeEnd, nil
 }
 
-// finish waits for the rest of the output. Then stderrTail and modelParameters can be read.
-func (c *capture) finish() {
-	_, _ = c.stdout.Close(), c.stderr.Close() // closing a pipe loses nothing
+// Printed grows whenever the task prints something.
+func (c *Capture) Printed() uint64 { return c.printed.Load() }
+
+// StderrTail returns the lines that explain a failure. Call it after Finish.
+func (c *Capture) StderrTail(exitCode int) []string {
+	if exitCode == 128+int(syscall.SIGKILL) {
+		c.stderrTail.traceback = nil // The task had survived that exception.
+	}
+	return c.stderrTail.lines()
+}
+
+// Finish waits for the rest of the output.
+func (c *Capture) Finish() {
+	_, _ = c.Stdout.Close(), c.Stderr.Close() // closing a pipe loses nothing
 	closeReadEnds := func() {
 		for _, readEnd := range c.readEnds {
 			_ = readEnd.Close()
@@ -93,7 +122,8 @@ func (c *capture) finish() {
 	c.copiers.Wait()
 }
 
-// copyLines emits as many lines at a time as it has, without the last one's end.
+// copyLines emits all the whole lines that it has read at once, without the last newline. An unfinished
+// line is emitted when it fills the buffer, or has waited for partialLineDelay.
 func copyLines(pipe *os.File, log io.Writer, emit func(lines string)) {
 	buffer := make([]byte, maxLineBytes)
 	for partial := 0; ; {
@@ -127,7 +157,7 @@ func copyLines(pipe *os.File, log io.Writer, emit func(lines string)) {
 	}
 }
 
-// incompleteCharacter gives the length of one that text ends with.
+// incompleteCharacter returns how many bytes at the end of text are the start of a character.
 func incompleteCharacter(text []byte) int {
 	for length := 1; length < utf8.UTFMax && length <= len(text); length++ {
 		if tail := text[len(text)-length:]; utf8.RuneStart(tail[0]) && !utf8.FullRune(tail) {

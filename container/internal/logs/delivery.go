@@ -11,26 +11,28 @@ import (
 // maxKeptBytes is twice what makes the master write its history at once.
 const maxKeptBytes = 8 << 20
 
-// A delivery takes lines to the master, and keeps them for the next until they are in the history.
+// A delivery takes lines to the master. Until they are in the history, it keeps them for the next master.
 type delivery struct {
 	session *control.Session
 	limit   int
 
 	attempt, calls int
 	latest         time.Time
-	// Of the kept parcels, the first are delivered.
-	kept             []parcel
+	kept           []message
+	// delivered is how many of the kept messages the present master has, and bytes is the size of all.
 	delivered, bytes int
 }
 
-type parcel struct {
+// A message is the events of one call, with the end of the master's log after that call.
+type message struct {
 	events []history.Event
 	bytes  int
 	logged history.Position
 }
 
-// send returns when the master has been out of reach for too long, or ctx ends.
-func (o *outbox) send(ctx context.Context, session *control.Session, mayBeAdopted bool) error {
+// Send passes the outbox's events to the master. It returns when the master has been out of reach for
+// too long, or ctx ends.
+func (o *Outbox) Send(ctx context.Context, session *control.Session, mayBeAdopted bool) error {
 	d := delivery{session: session}
 	if mayBeAdopted {
 		d.limit = maxKeptBytes
@@ -39,7 +41,7 @@ func (o *outbox) send(ctx context.Context, session *control.Session, mayBeAdopte
 		o.mu.Lock()
 		archived := o.archived
 		o.mu.Unlock()
-		d.turnTo(archived.Attempt)
+		d.switchAttempt(archived.Attempt)
 		events, flushes := o.take()
 		d.add(events)
 		if err := d.deliver(ctx); err != nil {
@@ -59,22 +61,25 @@ func (o *outbox) send(ctx context.Context, session *control.Session, mayBeAdopte
 	}
 }
 
-// add gives each event a time of its own, by which a reader knows one that it has seen.
+// add gives each event a time of its own, by which a reader recognises an event that is sent again.
 func (d *delivery) add(events []history.Event) {
-	added := parcel{events: events}
+	added := message{events: events}
 	for i := range events {
 		d.latest = d.latest.Add(time.Nanosecond)
 		if events[i].Time.Round(0).After(d.latest) {
 			d.latest = events[i].Time.Round(0)
 		}
-		events[i].Time, added.bytes = d.latest, added.bytes+events[i].Footprint()
+		events[i].Time = d.latest
+		added.bytes += events[i].Footprint()
 	}
 	if len(events) > 0 {
-		d.kept, d.bytes = append(d.kept, added), d.bytes+added.bytes
+		d.kept = append(d.kept, added)
+		d.bytes += added.bytes
 	}
 }
 
-func (d *delivery) turnTo(attempt int) {
+// switchAttempt starts the delivery again if there is a newer master.
+func (d *delivery) switchAttempt(attempt int) {
 	if attempt <= d.attempt {
 		return
 	}
@@ -96,14 +101,15 @@ func (d *delivery) deliver(ctx context.Context) (err error) {
 			return err
 		}
 		d.delivered++
-		d.turnTo(next.logged.Attempt)
+		d.switchAttempt(next.logged.Attempt)
 	}
 	return nil
 }
 
 func (d *delivery) forget(archived history.Position) {
 	for len(d.kept) > 0 && (d.bytes > d.limit || !archived.Before(d.kept[0].logged)) {
-		d.bytes, d.delivered = d.bytes-d.kept[0].bytes, d.delivered-1
-		d.kept[0], d.kept = parcel{}, d.kept[1:]
+		d.bytes -= d.kept[0].bytes
+		d.delivered--
+		d.kept[0], d.kept = message{}, d.kept[1:]
 	}
 }

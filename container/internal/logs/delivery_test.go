@@ -36,14 +36,14 @@ func TestTheNextMasterGetsTheLinesThatAreNotInTheHistory(t *testing.T) {
 		},
 	}))
 	defer client.Close()
-	box := newOutbox(runner)
-	go func() { _ = box.send(t.Context(), control.NewSession(client, runner), true) }()
+	box := NewOutbox(runner)
+	go func() { _ = box.Send(t.Context(), control.NewSession(client, runner), true) }()
 	say := func(lines string) {
-		box.print(history.Stdout, lines)
-		<-box.flush()
+		box.Print(history.Stdout, lines)
+		<-box.Flush()
 	}
 	say("stored")
-	box.noteArchived(firstLog.End())
+	box.NoteArchived(firstLog.End())
 	say("seen\nseen")
 	first.Close()
 	say("unseen")

@@ -17,9 +17,9 @@ const (
 	maxCallBytes    = 1 << 20
 )
 
-// An outbox holds lines for the application master. Adding one never waits: when the master cannot
-// keep up, the oldest are dropped.
-type outbox struct {
+// An Outbox holds lines for the application master. Adding a line never waits: when the master cannot
+// keep up, the oldest lines are dropped.
+type Outbox struct {
 	runner control.Runner
 	wake   chan struct{}
 
@@ -33,28 +33,33 @@ type outbox struct {
 	archived history.Position
 }
 
-func newOutbox(runner control.Runner) *outbox {
-	return &outbox{runner: runner, wake: make(chan struct{}, 1)}
+// NewOutbox returns an empty outbox, whose events carry the runner's task.
+func NewOutbox(runner control.Runner) *Outbox {
+	return &Outbox{runner: runner, wake: make(chan struct{}, 1)}
 }
 
-func (o *outbox) print(stream, lines string) {
-	o.add(history.Event{Kind: history.Output, Stream: stream, Text: lines})
+// Print adds lines of output.
+func (o *Outbox) Print(stream, lines string) {
+	o.Add(history.Event{Kind: history.Output, Stream: stream, Text: lines})
 }
 
-func (o *outbox) warn(message string) { o.add(history.Event{Kind: history.Warning, Text: message}) }
+// Warn adds a warning.
+func (o *Outbox) Warn(message string) { o.Add(history.Event{Kind: history.Warning, Text: message}) }
 
-func (o *outbox) add(event history.Event) {
+// Add sets the event's task and time, and queues it.
+func (o *Outbox) Add(event history.Event) {
 	event.Task, event.Time = o.runner.Task, time.Now()
 	o.change(func() {
 		o.pending = append(o.pending, event)
-		for o.bytes += event.Footprint(); o.bytes > maxOutboxBytes; {
+		o.bytes += event.Footprint()
+		for o.bytes > maxOutboxBytes {
 			o.dropped += 1 + strings.Count(o.pop().Text, "\n")
 		}
 	})
 }
 
-// skipToEnd leaves out the pending output but its last lines.
-func (o *outbox) skipToEnd() {
+// SkipToEnd drops the pending output, except for its last lines.
+func (o *Outbox) SkipToEnd() {
 	o.change(func() {
 		var others []history.Event
 		for o.bytes > lastOutputBytes {
@@ -71,16 +76,17 @@ func (o *outbox) skipToEnd() {
 	})
 }
 
-func (o *outbox) noteArchived(upTo history.Position) { o.change(func() { o.archived = upTo }) }
+// NoteArchived takes the master's word for how far the stored history reaches.
+func (o *Outbox) NoteArchived(upTo history.Position) { o.change(func() { o.archived = upTo }) }
 
-// flush returns a channel that is closed when all that has been added has been sent.
-func (o *outbox) flush() <-chan struct{} {
+// Flush returns a channel that is closed when all that has been added has been sent.
+func (o *Outbox) Flush() <-chan struct{} {
 	sent := make(chan struct{})
 	o.change(func() { o.flushes = append(o.flushes, sent) })
 	return sent
 }
 
-func (o *outbox) change(apply func()) {
+func (o *Outbox) change(apply func()) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	apply()
@@ -90,15 +96,16 @@ func (o *outbox) change(apply func()) {
 	}
 }
 
-func (o *outbox) pop() history.Event {
+func (o *Outbox) pop() history.Event {
 	oldest := o.pending[0]
 	o.pending[0], o.pending = history.Event{}, o.pending[1:]
 	o.bytes -= oldest.Footprint()
 	return oldest
 }
 
-// take returns the oldest events, with one for each line of output. Flushes come with the last.
-func (o *outbox) take() (events []history.Event, flushes []chan struct{}) {
+// take returns the oldest events, with one for each line of output. If those are all that was pending,
+// it also returns the waiting flushes.
+func (o *Outbox) take() (events []history.Event, flushes []chan struct{}) {
 	for size := 0; size < maxCallBytes; {
 		next, found, flushes := o.next()
 		if !found {
@@ -116,7 +123,7 @@ func (o *outbox) take() (events []history.Event, flushes []chan struct{}) {
 	return events, nil
 }
 
-func (o *outbox) next() (_ history.Event, found bool, flushes []chan struct{}) {
+func (o *Outbox) next() (_ history.Event, found bool, flushes []chan struct{}) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if dropped := o.dropped; dropped > 0 {

@@ -17,7 +17,7 @@ const (
 type tail struct {
 	limit int
 	last  []string
-	// traceback ends with an exception's line, after which came so many more.
+	// traceback ends with an exception's line, and after counts the lines that have come since.
 	traceback   []string
 	after       int
 	inTraceback bool
@@ -26,28 +26,34 @@ type tail struct {
 func (t *tail) add(lines string) {
 	for line := range strings.SplitSeq(lines, "\n") {
 		ignored := len(t.last) > 0 && strings.HasPrefix(t.last[len(t.last)-1], "Exception ignored")
-		t.last, t.after = append(t.last[max(0, len(t.last)-max(t.limit, tracebackEnd)):], line), t.after+1
+		t.last = append(lastLines(t.last, max(t.limit, tracebackEnd)), line)
+		t.after++
 		switch {
 		case line == "Traceback (most recent call last):":
 			t.inTraceback = !ignored
 		case t.inTraceback && line != "" && line[0] != ' ':
-			t.traceback, t.after, t.inTraceback = slices.Clone(t.last[max(0, len(t.last)-tracebackEnd):]), 0, false
+			t.traceback = slices.Clone(lastLines(t.last, tracebackEnd))
+			t.after = 0
+			t.inTraceback = false
 		}
 	}
 }
 
 func (t *tail) lines() []string {
-	quoted := slices.Clone(t.last[max(0, len(t.last)-t.limit):])
+	quoted := slices.Clone(lastLines(t.last, t.limit))
 	if t.limit > 0 && t.traceback != nil && t.after >= t.limit {
 		quoted = slices.Concat(t.traceback, []string{"…"}, quoted)
 	}
 	for i, line := range quoted {
-		quoted[i] = shorten(visibleText(line), maxQuotedBytes)
+		quoted[i] = Shorten(visibleText(line), maxQuotedBytes)
 	}
 	return quoted
 }
 
-func shorten(text string, bytes int) string {
+func lastLines(lines []string, n int) []string { return lines[max(0, len(lines)-n):] }
+
+// Shorten cuts text between characters to at most so many bytes, and marks the cut.
+func Shorten(text string, bytes int) string {
 	if len(text) <= bytes {
 		return text
 	}

@@ -3,34 +3,34 @@ package proc
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/treadle-ml/treadle/internal/job/history"
+	"github.com/treadle-ml/treadle/container/internal/logs"
 )
 
 const (
-	// stacksFileName is where the package's sitecustomize has Python write its stacks on SIGURG.
-	stacksFileName = "__treadle_stacks__"
-
-	mostDumpedProcesses = 4
-	maxDumpBytes        = 16 << 10
-	dumpTimeout         = time.Second
+	maxCommandBytes    = 100
+	maxDumpedProcesses = 4
+	maxDumpBytes       = 16 << 10
+	dumpTimeout        = time.Second
 	// A dump has no mark at its end, so it is taken to be whole when it has not grown for this long.
-	dumpSettling = 50 * time.Millisecond
+	dumpQuietTime = 50 * time.Millisecond
 )
 
-func (r *runner) stacksFile() string { return filepath.Join(r.workDir, stacksFileName) }
+// A StacksFile is the path at which the treadle package's sitecustomize has each of the task's Python
+// processes write its stacks on SIGURG.
+type StacksFile string
 
-func (r *runner) clearStacks() error { return os.WriteFile(r.stacksFile(), nil, 0o600) }
+// Clear creates the file, or empties it.
+func (f StacksFile) Clear() error { return os.WriteFile(string(f), nil, 0o600) }
 
-// isFailing says that the main thread of one of the task's Pythons has failed, and that the process
-// is on its way out. Such a Python locks the stacks file.
-func (r *runner) isFailing() bool {
-	file, err := os.Open(r.stacksFile())
+// IsFailing says whether the main thread of one of the task's Python processes has failed, so that the
+// process is exiting. Such a process locks the file.
+func (f StacksFile) IsFailing() bool {
+	file, err := os.Open(string(f))
 	if err != nil {
 		return false
 	}
@@ -39,33 +39,33 @@ func (r *runner) isFailing() bool {
 	return unix.FcntlFlock(file.Fd(), unix.F_GETLK, &lock) == nil && lock.Type != unix.F_UNLCK
 }
 
-// dumpStacks passes on where the task's Python processes are. That works even while one holds the
+// Dump returns the stacks of the task's Python processes. It works even while a thread holds the
 // interpreter's lock, since the signal's handler itself writes the dump.
-func (r *runner) dumpStacks() {
-	file, err := os.Stat(r.stacksFile())
+func (f StacksFile) Dump() string {
+	file, err := os.Stat(string(f))
 	var dumps []string
 	for _, each := range descendants() {
-		if err == nil && len(dumps) < mostDumpedProcesses && each.hasOpen(file) {
-			command, _ := os.ReadFile(each.path("cmdline")) // it may have exited
-			name := shorten(strings.Join(strings.Fields(strings.ReplaceAll(string(command), "\x00", " ")), " "), 100)
-			dumps = append(dumps, fmt.Sprintf("Process %d (%s)\n%s", each.pid, name, r.dumpOf(each)))
+		if err == nil && len(dumps) < maxDumpedProcesses && each.hasOpen(file) {
+			words, _ := each.CmdLine() // The process may have exited.
+			name := logs.Shorten(strings.Join(strings.Fields(strings.Join(words, " ")), " "), maxCommandBytes)
+			dumps = append(dumps, fmt.Sprintf("Process %d (%s)\n%s", each.PID, name, f.dumpOf(each)))
 		}
 	}
 	if len(dumps) == 0 {
-		dumps = []string{"It has no Python process that can be asked for its stacks."}
+		return "It has no Python process that can be asked for its stacks."
 	}
-	r.outbox.add(history.Event{Kind: history.Stacks, Text: strings.Join(dumps, "\n")})
+	return strings.Join(dumps, "\n")
 }
 
-func (r *runner) dumpOf(python process) string {
-	if r.clearStacks() != nil || unix.Kill(python.pid, unix.SIGURG) != nil {
+func (f StacksFile) dumpOf(python process) string {
+	if f.Clear() != nil || unix.Kill(python.PID, unix.SIGURG) != nil {
 		return "It cannot be asked."
 	}
 	var dump []byte
 	for deadline := time.Now().Add(dumpTimeout); time.Now().Before(deadline); {
-		time.Sleep(dumpSettling)
+		time.Sleep(dumpQuietTime)
 		before := len(dump)
-		dump, _ = os.ReadFile(r.stacksFile())
+		dump, _ = os.ReadFile(string(f))
 		if before > 0 && len(dump) == before {
 			break
 		}
@@ -73,6 +73,6 @@ func (r *runner) dumpOf(python process) string {
 	if len(dump) == 0 {
 		return "It does not answer; it may be suspended, or blocked in the kernel."
 	}
-	// The main thread comes last.
+	// A long dump keeps its end, which has the main thread.
 	return strings.ToValidUTF8(strings.TrimSpace(string(dump[max(0, len(dump)-maxDumpBytes):])), "")
 }

@@ -9,9 +9,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The watchdog waits for its lifeline to bring a line or to break, and then kills its group. After a
-// break it first starts a search, in a group of its own, for the processes that have left that
-// group. They are known by the variable in $0.
+// The watchdog reads a pipe from the runner, and then kills its own process group. A line on the pipe
+// means that the task has ended. End of file means that the runner has died, so the watchdog also
+// searches for processes that have left the group. It knows them by the variable in $0.
 const watchdogScript = `trap "" HUP INT TERM USR1 USR2
 search() {
   for round in {1..20}; do
@@ -29,17 +29,18 @@ search() {
   kill -KILL 0
 ) &`
 
-// A watchdog kills the task if the runner dies. YARN kills only the runner's own group, and may miss
+// A Watchdog kills the task if the runner dies. YARN kills only the runner's own group, and may miss
 // even that: a NodeManager can delete a failed container's pid file before it has read it.
-type watchdog struct {
+type Watchdog struct {
 	// group is for the task to join.
-	group    int
-	lifeline *os.File
+	group int
+	pipe  *os.File
 }
 
-// startWatchdog also makes the runner adopt orphans. The watchdog itself is orphaned before that, so
-// it is no part of the task's tree.
-func startWatchdog(marker string) (*watchdog, error) {
+// StartWatchdog takes a NAME=VALUE that is in the environment of the task's processes and of no others.
+// It also makes the runner adopt orphans. The watchdog itself is orphaned before that, so it is no part
+// of the task's tree.
+func StartWatchdog(marker string) (*Watchdog, error) {
 	readEnd, writeEnd, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -59,11 +60,11 @@ func startWatchdog(marker string) (*watchdog, error) {
 		_ = writeEnd.Close() // it holds no data
 		return nil, fmt.Errorf("cannot start the task's watchdog: %w", err)
 	}
-	return &watchdog{shell.Process.Pid, writeEnd}, nil
+	return &Watchdog{shell.Process.Pid, writeEnd}, nil
 }
 
-// dismiss is for when the task has no process left.
-func (w *watchdog) dismiss() {
-	_, _ = w.lifeline.WriteString("\n") // the task may have killed its own group
-	_ = w.lifeline.Close()
+// Stop ends the watchdog, once the task has no process left.
+func (w *Watchdog) Stop() {
+	_, _ = w.pipe.WriteString("\n") // the task may have killed its own group
+	_ = w.pipe.Close()
 }

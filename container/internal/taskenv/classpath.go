@@ -7,21 +7,21 @@ import (
 )
 
 // yarnClasspath is YARN's own default for yarn.application.classpath.
-const yarnClasspath = "$HADOOP_CONF_DIR,$HADOOP_COMMON_HOME/share/hadoop/common/*,$HADOOP_COMMON_HOME/share/hadoop/common/lib/*," +
+const yarnClasspath = "$HADOOP_CONF_DIR," +
+	"$HADOOP_COMMON_HOME/share/hadoop/common/*,$HADOOP_COMMON_HOME/share/hadoop/common/lib/*," +
 	"$HADOOP_HDFS_HOME/share/hadoop/hdfs/*,$HADOOP_HDFS_HOME/share/hadoop/hdfs/lib/*," +
 	"$HADOOP_YARN_HOME/share/hadoop/yarn/*,$HADOOP_YARN_HOME/share/hadoop/yarn/lib/*"
 
 // maxVariableBytes is below Linux's limit of 128 KiB, above which no program would start.
 const maxVariableBytes = 120 << 10
 
-// classpath is for libhdfs, whose JVM does not expand "*" as the java command does. TonY asks
+// classpath lists every jar for libhdfs, whose JVM does not expand "*" as the java command does. TonY asks
 // `hadoop classpath --glob`, which costs a JVM's start, and is missing on some clusters.
-func (r *runner) classpath(node map[string]string) string {
-	listed := cmp.Or(r.manifest.Spec.Classpath, r.manifest.Hadoop.Get("yarn.application.classpath"), yarnClasspath)
+func (t *Task) classpath(node map[string]string) string {
+	listed := cmp.Or(t.Manifest.Spec.Classpath, t.Manifest.Hadoop.Get("yarn.application.classpath"), yarnClasspath)
 	var patterns, files []string
-	for _, entry := range append(strings.FieldsFunc(listed, func(c rune) bool {
-		return c == ',' || c == ':'
-	}), r.workDir, r.workDir+"/*") {
+	entries := strings.FieldsFunc(listed, func(c rune) bool { return c == ',' || c == ':' })
+	for _, entry := range append(entries, t.WorkDir, t.WorkDir+"/*") {
 		entry = expand(strings.TrimSpace(entry), node)
 		if entry == "" || nodeReference.MatchString(entry) {
 			continue
@@ -34,7 +34,7 @@ func (r *runner) classpath(node map[string]string) string {
 			files = append(files, entry)
 		}
 	}
-	_, skips := r.manifest.Spec.Env["SKIP_HADOOP_PATH"]
+	_, skips := t.Manifest.Spec.Env["SKIP_HADOOP_PATH"]
 	if whole := strings.Join(files, ":"); !skips && len(whole) < maxVariableBytes {
 		return whole
 	}

@@ -17,13 +17,13 @@ import (
 )
 
 // taskPathKey is in Hadoop's configuration, like yarn.application.classpath, since it describes the
-// nodes. In tony-site.xml, a PATH would replace the variables of the user's own file.
+// nodes. A PATH in tony-site.xml would not do: the user's own list of variables replaces the site's.
 const taskPathKey = "treadle.task.path"
 
 // nodeReference is $NAME, ${NAME} or YARN's {{NAME}}.
 var nodeReference = regexp.MustCompile(`\$(\w+)|\$\{(\w+)\}|\{\{(\w+)\}\}`)
 
-// expand leaves a reference to what is not set as it is written.
+// expand replaces references to variables. A reference to an unset variable stays as it is written.
 func expand(text string, variables map[string]string) string {
 	return nodeReference.ReplaceAllStringFunc(text, func(reference string) string {
 		if value, isSet := variables[strings.Trim(reference, "${}")]; isSet {
@@ -33,9 +33,9 @@ func expand(text string, variables map[string]string) string {
 	})
 }
 
-// userVariables layers, from the weakest: the container's variables, our defaults, and the user's.
-func (r *runner) userVariables(inherited []string) map[string]string {
-	spec := r.manifest.Spec
+// userVariables starts from the container's variables, then sets our defaults, and then the user's.
+func (t *Task) userVariables(inherited []string) map[string]string {
+	spec := t.Manifest.Spec
 	variables := map[string]string{}
 	for _, pair := range inherited {
 		name, value, _ := strings.Cut(pair, "=")
@@ -47,10 +47,10 @@ func (r *runner) userVariables(inherited []string) map[string]string {
 		delete(variables, name)
 	}
 	variables["PYTHONUNBUFFERED"] = "1"
-	maps.Copy(variables, r.endpoint.variables(spec.Framework))
-	if !r.manifest.Local {
-		variables["HADOOP_USER_NAME"] = r.manifest.User.Name
-		if folders := r.manifest.Hadoop.Get(taskPathKey); folders != "" {
+	maps.Copy(variables, t.Endpoint.Variables(spec.Framework))
+	if !t.Manifest.Local {
+		variables["HADOOP_USER_NAME"] = t.Manifest.User.Name
+		if folders := t.Manifest.Hadoop.Get(taskPathKey); folders != "" {
 			variables["PATH"] = folders + ":" + variables["PATH"]
 		}
 	}
@@ -59,12 +59,12 @@ func (r *runner) userVariables(inherited []string) map[string]string {
 		if strings.HasPrefix(spec.Interpreter, jobspec.VenvDir+"/") {
 			bin = filepath.Dir(strings.Fields(spec.Interpreter)[0])
 		}
-		variables["PATH"] = filepath.Join(r.workDir, bin) + ":" + variables["PATH"]
+		variables["PATH"] = filepath.Join(t.WorkDir, bin) + ":" + variables["PATH"]
 		// A conda environment's Python looks for these where it was built.
 		for name, inside := range map[string]string{
 			"SSL_CERT_FILE": "ssl/cacert.pem", "PYTHONTZPATH": "share/zoneinfo",
 		} {
-			path := filepath.Join(r.workDir, filepath.Dir(bin), inside)
+			path := filepath.Join(t.WorkDir, filepath.Dir(bin), inside)
 			if _, err := os.Stat(path); err == nil && variables[name] == "" {
 				variables[name] = path
 			}
@@ -77,10 +77,10 @@ func (r *runner) userVariables(inherited []string) map[string]string {
 	classpath, setsClasspath := pending["CLASSPATH"]
 	delete(pending, "CLASSPATH")
 	for _, name := range spec.NodeEnv {
-		settle(name, pending, variables)
+		expandPending(name, pending, variables)
 	}
-	if !r.manifest.Local {
-		variables["CLASSPATH"] = r.classpath(variables)
+	if !t.Manifest.Local {
+		variables["CLASSPATH"] = t.classpath(variables)
 	}
 	if setsClasspath {
 		variables["CLASSPATH"] = expand(classpath, variables)
@@ -93,35 +93,41 @@ func (r *runner) userVariables(inherited []string) map[string]string {
 	return variables
 }
 
-// settle expands a pending variable after those that it refers to, as YARN orders them. Its own name
-// in it stands for the node's value.
-func settle(name string, pending, variables map[string]string) {
+// expandPending expands a pending variable after those that it refers to, as YARN orders them. A variable's
+// reference to itself stands for the node's value.
+func expandPending(name string, pending, variables map[string]string) {
 	value, isPending := pending[name]
 	if !isPending {
 		return
 	}
 	delete(pending, name)
 	for _, reference := range nodeReference.FindAllString(value, -1) {
-		settle(strings.Trim(reference, "${}"), pending, variables)
+		expandPending(strings.Trim(reference, "${}"), pending, variables)
 	}
 	variables[name] = expand(value, variables)
 }
 
-// environment is the user's variables, under those that say which task this is.
-func (r *runner) environment(inherited []string, orders control.Orders, others ...map[string]string) []string {
-	spec, variables := r.manifest.Spec, r.userVariables(inherited)
-	for _, each := range append(others, frameworkVariables(spec, r.Task, orders.Cluster.Addresses())) {
+// UserEnviron is the container's variables with the user's, before those that describe the task.
+func (t *Task) UserEnviron(inherited []string) []string { return pairsOf(t.userVariables(inherited)) }
+
+// Environ is the environment of one run. The variables that describe the task override those in
+// others, which override the user's.
+func (t *Task) Environ(inherited []string, desired control.Orders, others ...map[string]string) []string {
+	spec, variables := t.Manifest.Spec, t.userVariables(inherited)
+	for _, each := range others {
 		maps.Copy(variables, each)
 	}
-	masterHost, masterPort, _ := net.SplitHostPort(r.master)
+	maps.Copy(variables, t.tensorBoardVariables())
+	maps.Copy(variables, frameworkVariables(spec, t.ID, desired.Cluster.Addresses()))
+	masterHost, masterPort, _ := net.SplitHostPort(t.Master)
 	maps.Copy(variables, map[string]string{
-		"JOB_ID": r.manifest.ID, "appid": r.manifest.ID, "JOB_NAME": r.Task.Type,
-		"TASK_INDEX": strconv.Itoa(r.Task.Index), "TASK_NUM": strconv.Itoa(trackedTasks(spec)),
-		"SESSION_ID": strconv.Itoa(orders.GangRestarts), "ATTEMPT_NUMBER": "0", "DISTRIBUTED_MODE": "FCFS",
+		"JOB_ID": t.Manifest.ID, "appid": t.Manifest.ID, "JOB_NAME": t.ID.Type,
+		"TASK_INDEX": strconv.Itoa(t.ID.Index), "TASK_NUM": strconv.Itoa(trackedTasks(spec)),
+		"SESSION_ID": strconv.Itoa(desired.GangRestarts), "ATTEMPT_NUMBER": "0", "DISTRIBUTED_MODE": "FCFS",
 		"AM_HOST": masterHost, "AM_PORT": masterPort, "METRICS_RPC_PORT": masterPort,
-		taskFileVariable: r.taskFile(), "TREADLE_STACKS_FILE": r.stacksFile(),
+		TaskFileVariable: t.taskFile(), StacksFileVariable: t.StacksFile(),
 		// The shipped package comes first, since it alone is sure to match this runner.
-		"PYTHONPATH": strings.TrimSuffix(filepath.Join(r.workDir, staging.PythonDir)+":"+variables["PYTHONPATH"], ":"),
+		"PYTHONPATH": strings.TrimSuffix(filepath.Join(t.WorkDir, staging.PythonDir)+":"+variables["PYTHONPATH"], ":"),
 	})
 	setIf := func(condition bool, name, value string) {
 		if condition {
@@ -129,27 +135,28 @@ func (r *runner) environment(inherited []string, orders control.Orders, others .
 		}
 	}
 	setIf(spec.Gang, "DISTRIBUTED_MODE", "GANG")
-	setIf(spec.IsChief(r.Task), "IS_CHIEF", "true")
-	setIf(orders.GangRestarts > 0, "NUM_AM_RETRIES", strconv.Itoa(orders.GangRestarts))
-	setIf(orders.ModelParameters != "", "MODEL_PARAMS", orders.ModelParameters)
-	setIf(r.boardPort != 0, "TB_PORT", strconv.Itoa(r.boardPort))
-	setIf(spec.LogDir != "", "TB_LOG_DIR", r.boardFolder())
-	setIf(r.Task.Type == jobspec.Solo, "PREPROCESSING_JOB", "true")
-	setIf(r.Task.Type == jobspec.Solo, "HOME", r.workDir)
-	if !r.manifest.Local {
+	setIf(spec.IsChief(t.ID), "IS_CHIEF", "true")
+	setIf(desired.GangRestarts > 0, "NUM_AM_RETRIES", strconv.Itoa(desired.GangRestarts))
+	setIf(desired.ModelParameters != "", "MODEL_PARAMS", desired.ModelParameters)
+	setIf(t.TensorBoardPort != 0, "TB_PORT", strconv.Itoa(t.TensorBoardPort))
+	setIf(spec.LogDir != "", "TB_LOG_DIR", t.tensorBoardFolder())
+	setIf(t.ID.Type == jobspec.Solo, "PREPROCESSING_JOB", "true")
+	setIf(t.ID.Type == jobspec.Solo, "HOME", t.WorkDir)
+	if !t.Manifest.Local {
 		addHadoopLibraries(variables)
 	}
 	return pairsOf(variables)
 }
 
-// checkLengths says which variable Linux would refuse, as it does not.
-func checkLengths(pairs []string) error {
+// CheckLengths names a variable that is too long for Linux, whose own error would not name it.
+func CheckLengths(pairs []string) error {
 	limit := 32 * os.Getpagesize()
 	for _, pair := range pairs {
 		if name, _, _ := strings.Cut(pair, "="); len(pair) >= limit {
 			fix := "put its value in a file"
 			if name == "TF_CONFIG" || name == "CLUSTER_SPEC" {
-				fix = "use fewer tasks, or set tony.application.framework=standalone and take the addresses from treadle.task().cluster"
+				fix = "use fewer tasks, or set tony.application.framework=standalone " +
+					"and take the addresses from treadle.task().cluster"
 			}
 			return fmt.Errorf("%s has %d KiB, and Linux allows a variable %d; %s", name, len(pair)>>10, limit>>10, fix)
 		}

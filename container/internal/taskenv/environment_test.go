@@ -16,21 +16,19 @@ import (
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
-func runnerOf(task jobspec.TaskID, flags jobspec.Flags) *runner {
+func taskOf(id jobspec.TaskID, flags jobspec.Flags) *Task {
 	flags.Executes = "run"
 	spec, _, err := jobspec.Build(&flags)
-	manifest := &staging.Manifest{ID: "app", Spec: must(spec, err), User: identity.User{Name: "submitter"}}
-	return &runner{
-		Runner:   control.Runner{Task: task},
-		manifest: manifest,
-		kind:     spec.Type(task.Type),
-		workDir:  "/container",
-		master:   "m:7",
+	return &Task{
+		Manifest: &staging.Manifest{ID: "app", Spec: must(spec, err), User: identity.User{Name: "submitter"}},
+		ID:       id,
+		WorkDir:  "/container",
+		Master:   "m:7",
 	}
 }
 
 func TestAWorkersEnvironment(t *testing.T) {
-	r := runnerOf(jobspec.TaskID{Type: "worker", Index: 1}, jobspec.Flags{
+	task := taskOf(jobspec.TaskID{Type: "worker", Index: 1}, jobspec.Flags{
 		ShellEnv:     []string{"PYTHONPATH=mine", "TF_CONFIG=mine", "A=$B", "CUDA_VISIBLE_DEVICES=0,1"},
 		ContainerEnv: []string{"A=weaker", "D=$E/lib:$D", "E=$B/java", "C=$B:${B}:{{B}}:$UNSET:{\"a\":{}}"},
 		Conf: []string{
@@ -38,11 +36,11 @@ func TestAWorkersEnvironment(t *testing.T) {
 		},
 		LogDir: "/logs", PythonVenv: "env.zip", PythonBinaryPath: "tf/bin/python",
 	})
-	r.manifest.Hadoop = hadoopconf.Conf{taskPathKey: "/site"}
+	task.Manifest.Hadoop = hadoopconf.Conf{taskPathKey: "/site"}
 	cluster := map[string][]string{
 		"worker": {"a:1", "b:2"}, "ps": {"c:3"}, "evaluator": {"d:4"}, "tensorboard": {"e:5"},
 	}
-	got := r.environment([]string{
+	got := task.Environ([]string{
 		"A=node", "B=node", "D=old", "E=old", "PATH=/node", "MALLOC_ARENA_MAX=4", "IS_CHIEF=true",
 		"HADOOP_USER_NAME=yarn",
 	},
@@ -88,9 +86,9 @@ func TestEachFrameworksVariables(t *testing.T) {
 			"DMLC_NUM_SERVER": "0", "DMLC_NUM_WORKER": "2",
 		},
 	} {
-		r := runnerOf(jobspec.TaskID{Type: "evaluator"},
+		task := taskOf(jobspec.TaskID{Type: "evaluator"},
 			jobspec.Flags{Conf: append(conf, "tony.application.framework="+framework)})
-		if got := frameworkVariables(r.manifest.Spec, r.Task, cluster); !maps.Equal(got, want) {
+		if got := frameworkVariables(task.Manifest.Spec, task.ID, cluster); !maps.Equal(got, want) {
 			t.Errorf("%s: %s", framework, cmp.Diff(want, got))
 		}
 	}
@@ -105,9 +103,9 @@ func TestTheClasspathIsExpandedOnTheNode(t *testing.T) {
 		"/conf:HOME/a.jar:HOME/b.jar:/container": nil,
 		"/conf:HOME/*:/container:/container/*":   {"SKIP_HADOOP_PATH=true"},
 	} {
-		r := runnerOf(jobspec.TaskID{Type: jobspec.Solo}, jobspec.Flags{ContainerEnv: variables})
-		r.manifest.Hadoop = hadoopconf.Conf{"yarn.application.classpath": "$CONF,\n  {{HADOOP}}/*, $UNSET/*"}
-		if got := strings.ReplaceAll(r.classpath(map[string]string{"CONF": "/conf", "HADOOP": home}), home,
+		task := taskOf(jobspec.TaskID{Type: jobspec.Solo}, jobspec.Flags{ContainerEnv: variables})
+		task.Manifest.Hadoop = hadoopconf.Conf{"yarn.application.classpath": "$CONF,\n  {{HADOOP}}/*, $UNSET/*"}
+		if got := strings.ReplaceAll(task.classpath(map[string]string{"CONF": "/conf", "HADOOP": home}), home,
 			"HOME"); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
@@ -121,9 +119,16 @@ func TestAVariableThatLinuxWouldRefuseIsNamed(t *testing.T) {
 		if refusal == nil {
 			_, _ = process.Wait()
 		}
-		if err := checkLengths([]string{pair}); (err == nil) != (refusal == nil) ||
+		if err := CheckLengths([]string{pair}); (err == nil) != (refusal == nil) ||
 			err != nil && !strings.Contains(err.Error(), "TF_CONFIG has") {
 			t.Errorf("Linux says %v, and the check %v", refusal, err)
 		}
 	}
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
 }

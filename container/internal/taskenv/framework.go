@@ -27,9 +27,9 @@ func asJSON(value any) string {
 }
 
 func trackedTasks(spec *jobspec.Spec) (count int) {
-	for _, kind := range spec.Types {
-		if kind.Role == jobspec.Tracked && kind.Stage != jobspec.Preprocessing {
-			count += kind.Instances
+	for _, taskType := range spec.Types {
+		if taskType.Role == jobspec.Tracked && taskType.Stage != jobspec.Preprocessing {
+			count += taskType.Instances
 		}
 	}
 	return count

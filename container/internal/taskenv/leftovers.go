@@ -20,26 +20,25 @@ var (
 	schemeFolder = regexp.MustCompile(`^(hdfs|viewfs|s3[an]?|gs):$`)
 )
 
-// warnOfLeftovers tells of work that a run has saved where it will be lost. It does so for one run only.
-func (r *runner) warnOfLeftovers(started time.Time) {
-	if r.warnedOfLeftovers {
-		return
-	}
-	models, schemes := findLeftovers(r.workDir, started)
+// CheckLeftovers returns warnings about files that a run has saved where they will be lost.
+func (t *Task) CheckLeftovers(started time.Time) (warnings []string) {
+	models, schemes := findLeftovers(t.WorkDir, started)
 	if len(schemes) > 0 {
-		r.warnedOfLeftovers = true
-		r.warn(fmt.Sprintf("it made a local folder named %q, so something took a remote path for a local one, as open(), os.makedirs() "+
-			"and Keras's .h5 format do; use tf.io.gfile, or save as .keras or .weights.h5", schemes[0]))
+		warnings = append(warnings, fmt.Sprintf(
+			"it made a local folder named %q, so something took a remote path for a local one, as open(), "+
+				"os.makedirs() and Keras's .h5 format do; use tf.io.gfile, or save as .keras or .weights.h5",
+			schemes[0]))
 	}
-	if len(models) > 0 && !r.manifest.Local {
-		r.warnedOfLeftovers = true
+	if len(models) > 0 && !t.Manifest.Local {
 		found := models[0]
 		if len(models) > 1 {
 			found += fmt.Sprintf(" and %d more", len(models)-1)
 		}
-		r.warn(fmt.Sprintf("it left checkpoints or models in its container's folder, which YARN will delete (%s); "+
-			"save to an hdfs:// or s3:// path instead", found))
+		warnings = append(warnings, fmt.Sprintf(
+			"it left checkpoints or models in its container's folder, which YARN will delete (%s); "+
+				"save to an hdfs:// or s3:// path instead", found))
 	}
+	return warnings
 }
 
 // findLeftovers looks at the shallowest entries first. The job's own files are links, which it does

@@ -21,8 +21,8 @@ func TestOnlyWhatARunHasSavedIsLeftOver(t *testing.T) {
 	); err != nil {
 		t.Fatal(err)
 	}
-	if got := fmt.Sprint(findLeftovers(root,
-		started)); got != "[best.keras run/ckpt-1.data-00000-of-00002 run/export/1/saved_model.pb] [s3:]" {
+	got := fmt.Sprint(findLeftovers(root, started))
+	if got != "[best.keras run/ckpt-1.data-00000-of-00002 run/export/1/saved_model.pb] [s3:]" {
 		t.Errorf("got %s", got)
 	}
 }

@@ -10,14 +10,15 @@ import (
 	"path/filepath"
 
 	"github.com/treadle-ml/treadle/internal/client/staging"
+	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-// takeFiles leaves the task no link to what other containers get too.
-func (r *runner) takeFiles(ctx context.Context, warn func(string)) error {
-	if err := r.manifest.Unshare(ctx, r.store, r.Task.Type, r.workDir, warn); err != nil {
+// CopyFiles gives the task its own copy of the job's files, so that it cannot change another container's.
+func (t *Task) CopyFiles(ctx context.Context, store *storage.Store, warn func(string)) error {
+	if err := t.Manifest.Unshare(ctx, store, t.ID.Type, t.WorkDir, warn); err != nil {
 		return err
 	}
-	if err := copySource(staging.SourceName, r.workDir, warn); err != nil {
+	if err := copySource(staging.SourceName, t.WorkDir, warn); err != nil {
 		return fmt.Errorf("cannot copy src_dir: %w", err)
 	}
 	return nil
@@ -34,9 +35,9 @@ func copySource(from, to string, warn func(string)) error {
 	}
 	for _, entry := range entries {
 		source, target := filepath.Join(from, entry.Name()), filepath.Join(to, entry.Name())
-		present, absent := os.Lstat(target)
+		present, statErr := os.Lstat(target)
 		switch {
-		case absent == nil && (!present.IsDir() || !entry.IsDir()):
+		case statErr == nil && (!present.IsDir() || !entry.IsDir()):
 			warn(fmt.Sprintf("%s in src_dir is left out, because the container has its own", entry.Name()))
 		case entry.IsDir():
 			err = os.MkdirAll(target, 0o755)

@@ -21,10 +21,11 @@ func TestTensorBoardReadsWhereTheTasksMayWrite(t *testing.T) {
 		{"/submitted", "logs", "", "/submitted/logs", "/submitted/logs"},
 		{"/submitted", mount + "/new", "", mount + "/new", mount + "/new"},
 	} {
-		r := runnerOf(jobspec.TaskID{Type: jobspec.TensorBoard},
+		task := taskOf(jobspec.TaskID{Type: jobspec.TensorBoard},
 			jobspec.Flags{LogDir: test.given, Conf: strings.Fields("tony.worker.instances=1 " + test.setting)})
-		r.manifest.Base = test.base
-		if written, read := r.boardFolder(), strings.Join(r.boardSources(), " "); written != test.written ||
+		task.Manifest.Base = test.base
+		if written, read := task.tensorBoardFolder(),
+			strings.Join(task.TensorBoardSources(), " "); written != test.written ||
 			read != test.read {
 			t.Errorf("%v: got %q and %q", test, written, read)
 		}

@@ -1,11 +1,14 @@
+// Package usage turns readings of a task's counters into the activity that its heartbeat reports: what
+// the task has used, and for how long it has been quiet or idle.
 package usage
 
 import (
-	"context"
+	"math"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/treadle-ml/treadle/container/internal/proc"
 	"github.com/treadle-ml/treadle/feed"
 	"github.com/treadle-ml/treadle/gpu"
 	"github.com/treadle-ml/treadle/internal/job/control"
@@ -17,71 +20,72 @@ const (
 	busyCoreShare      = 0.05
 	busyBytesPerSecond = 256 << 10
 	busyGPUPercent     = 5
-	// minSampleInterval keeps the clock's ticks well below busyCoreShare.
-	minSampleInterval = 500 * time.Millisecond
-	// Samples begin this close, so that a short run has some, and spread out to the job's interval.
-	firstSampleInterval = time.Second
 )
 
-// A reading is a task's counters at one time.
-type reading struct {
-	at                             time.Time
-	cpu                            time.Duration
-	resident, virtual, transferred int64
-	printed                        uint64
-	feeds                          feed.Activity
-	gpus                           []gpu.Sample
-	runner                         ownUse
-	failing                        bool
+// A Reading is a task's counters at one time.
+type Reading struct {
+	At time.Time
+	proc.TaskUsage
+	// Printed grows whenever the task prints.
+	Printed uint64
+	Feeds   feed.Activity
+	GPUs    []gpu.Sample
+	Runner  proc.RunnerUsage
+	// Failing says that the main thread of one of the task's Python processes has failed.
+	Failing bool
 }
 
-// A sampler turns readings into what the master needs to know.
-type sampler struct {
-	first, last         reading
-	lastHeard, lastBusy time.Time
-	activity            control.Activity
-	// gpuTime is how long the samples that have a GPU's use stand for.
+// A Sampler turns readings into what the master needs to know.
+type Sampler struct {
+	first, last            Reading
+	lastProgress, lastBusy time.Time
+	activity               control.Activity
+	// gpuTime is the seconds that are covered by samples with a known GPU utilization.
 	gpuTime float64
 }
 
-func newSampler(start time.Time, runner ownUse) *sampler {
-	first := reading{at: start, runner: runner}
-	return &sampler{first: first, last: first, lastHeard: start, lastBusy: start}
+// NewSampler starts a run's samples. The runner's usage so far is not charged to the run.
+func NewSampler(start time.Time, runner proc.RunnerUsage) *Sampler {
+	first := Reading{At: start, Runner: runner}
+	return &Sampler{first: first, last: first, lastProgress: start, lastBusy: start}
 }
 
-func (s *sampler) add(now reading) control.Activity {
-	usage, seconds := &s.activity.Usage, now.at.Sub(s.last.at).Seconds()
+// Add takes the next reading, and returns the run's activity so far.
+func (s *Sampler) Add(now Reading) control.Activity {
+	usage, seconds := &s.activity.Usage, now.At.Sub(s.last.At).Seconds()
 	// A sum falls when a process has ended, which is a sign of life too.
-	busy := (now.cpu-s.last.cpu).Abs().Seconds() > busyCoreShare*seconds ||
-		float64(max(now.transferred-s.last.transferred,
-			s.last.transferred-now.transferred)) > busyBytesPerSecond*seconds
-	usage.CPUSeconds += max(now.cpu-s.last.cpu, 0).Seconds()
-	usage.PeakMemoryMB = max(usage.PeakMemoryMB, now.resident>>20)
-	usage.PeakVirtualMB = max(usage.PeakVirtualMB, (now.virtual+now.runner.virtual)>>20)
-	s.activity.Latest.MemoryMB = float64((now.resident + now.runner.resident) >> 20)
-	busy = s.countGPUs(now.gpus, seconds) || busy
+	computed := (now.CPU - s.last.CPU).Abs().Seconds()
+	transferred := math.Abs(float64(now.Transferred - s.last.Transferred))
+	busy := computed > busyCoreShare*seconds || transferred > busyBytesPerSecond*seconds
+	usage.CPUSeconds += max(now.CPU-s.last.CPU, 0).Seconds()
+	usage.PeakMemoryMB = max(usage.PeakMemoryMB, now.Resident>>20)
+	usage.PeakVirtualMB = max(usage.PeakVirtualMB, (now.Virtual+now.Runner.Virtual)>>20)
+	s.activity.Latest.MemoryMB = float64((now.Resident + now.Runner.Resident) >> 20)
+	busy = s.countGPUs(now.GPUs, seconds) || busy
 	// The time spent waiting for files must not count against the task once one has come.
-	if now.printed != s.last.printed || now.feeds.Batches != s.last.feeds.Batches || now.feeds.Watching {
-		s.lastHeard, busy = now.at, true
+	if now.Printed != s.last.Printed || now.Feeds.Batches != s.last.Feeds.Batches || now.Feeds.Watching {
+		s.lastProgress, busy = now.At, true
 	}
 	// Stopping a failing task as idle would hide its failure.
-	if busy || now.failing {
-		s.lastBusy = now.at
+	if busy || now.Failing {
+		s.lastBusy = now.At
 	}
-	s.activity.Quiet, s.activity.Idle = now.at.Sub(s.lastHeard), now.at.Sub(s.lastBusy)
+	s.activity.Quiet, s.activity.Idle = now.At.Sub(s.lastProgress), now.At.Sub(s.lastBusy)
 	s.advance(now)
 	return s.activity
 }
 
-func (s *sampler) countGPUs(cards []gpu.Sample, seconds float64) (busy bool) {
+func (s *Sampler) countGPUs(cards []gpu.Sample, seconds float64) (busy bool) {
 	usage, point := &s.activity.Usage, &s.activity.Latest
 	var known, percents int
 	var fullest int64
 	for _, card := range cards {
 		if card.Utilization != gpu.Unknown {
-			known, percents = known+1, percents+card.Utilization
+			known++
+			percents += card.Utilization
 		}
-		fullest, busy = max(fullest, card.MemoryUsed>>20), busy || card.Utilization >= busyGPUPercent
+		fullest = max(fullest, card.MemoryUsed>>20)
+		busy = busy || card.Utilization >= busyGPUPercent
 	}
 	usage.PeakGPUMemoryMB, point.GPUMemoryMB = max(usage.PeakGPUMemoryMB, fullest), float64(fullest)
 	if known > 0 && seconds > 0 {
@@ -92,106 +96,57 @@ func (s *sampler) countGPUs(cards []gpu.Sample, seconds float64) (busy bool) {
 	return busy
 }
 
-// advance takes what the runner knows of itself and its feeds.
-func (s *sampler) advance(now reading) {
-	activity, usage, feeds := &s.activity, &s.activity.Usage, now.feeds
-	activity.Batches, activity.OpenFeeds, activity.EndedFeeds, activity.Watching = feeds.SharedBatches, feeds.Open,
-		feeds.Ended, feeds.Watching
-	usage.RunnerCPUSeconds = (now.runner.cpu - s.first.runner.cpu).Seconds()
+// advance records the runner's own usage and its feeds' counters, and makes now the last reading.
+func (s *Sampler) advance(now Reading) {
+	activity, usage, feeds := &s.activity, &s.activity.Usage, now.Feeds
+	activity.Batches, activity.Watching = feeds.SharedBatches, feeds.Watching
+	activity.OpenFeeds, activity.EndedFeeds = feeds.Open, feeds.Ended
+	usage.RunnerCPUSeconds = (now.Runner.CPU - s.first.Runner.CPU).Seconds()
 	// The kernel's peak may be of the runner's start, or of an earlier run.
-	usage.RunnerPeakMemoryMB = max(usage.RunnerPeakMemoryMB, now.runner.resident>>20)
-	if now.runner.peak > s.first.runner.peak {
-		usage.RunnerPeakMemoryMB = now.runner.peak >> 20
+	usage.RunnerPeakMemoryMB = max(usage.RunnerPeakMemoryMB, now.Runner.Resident>>20)
+	if now.Runner.Peak > s.first.Runner.Peak {
+		usage.RunnerPeakMemoryMB = now.Runner.Peak >> 20
 	}
 	usage.Rows, usage.Watches = feeds.Rows, feeds.HasWatched
 	usage.FeedLimit, usage.FeedRemedy = feeds.Verdict.Limit, feeds.Verdict.Remedy
 	usage.FeedCure, usage.FeedWidth = string(feeds.Verdict.Cure), feeds.Verdict.Width
 	if !feeds.FirstBatch.IsZero() {
 		// The command starts just before the sampler does, and 0 would mean that there was no batch.
-		usage.FirstBatchSeconds = max(feeds.FirstBatch.Sub(s.first.at), time.Millisecond).Seconds()
+		usage.FirstBatchSeconds = max(feeds.FirstBatch.Sub(s.first.At), time.Millisecond).Seconds()
 		usage.FirstWaitSeconds = min(feeds.FirstWait.Seconds(), usage.FirstBatchSeconds)
 		forInput, forPeers := waits(s.last, now)
-		usage.InputWaitSeconds, usage.PeerWaitSeconds = usage.InputWaitSeconds+forInput.Seconds(),
-			usage.PeerWaitSeconds+forPeers.Seconds()
+		usage.InputWaitSeconds += forInput.Seconds()
+		usage.PeerWaitSeconds += forPeers.Seconds()
 	}
 	point := &activity.Latest
-	point.Seconds, point.CPUSeconds = now.at.Sub(s.first.at).Seconds(), usage.CPUSeconds+usage.RunnerCPUSeconds
-	point.Rows, point.InputWaitSeconds, s.last = float64(usage.Rows), usage.InputWaitSeconds, now
+	point.Seconds = now.At.Sub(s.first.At).Seconds()
+	point.CPUSeconds = usage.CPUSeconds + usage.RunnerCPUSeconds
+	point.Rows = float64(usage.Rows)
+	point.InputWaitSeconds = usage.InputWaitSeconds
+	s.last = now
 }
 
 // waits divides what the task has waited between two readings, of which the later has seen a batch. A
 // faster feed would save only the first part.
-func waits(last, now reading) (forInput, forPeers time.Duration) {
+func waits(last, now Reading) (forInput, forPeers time.Duration) {
 	// Several feeds may wait at once.
-	waited := max(min(now.feeds.Waited-last.feeds.Waited, now.at.Sub(last.at), now.at.Sub(now.feeds.FirstBatch)), 0)
-	forPeers = min(waited, now.feeds.HeldUp-last.feeds.HeldUp)
+	waited := max(min(now.Feeds.Waited-last.Feeds.Waited, now.At.Sub(last.At), now.At.Sub(now.Feeds.FirstBatch)), 0)
+	forPeers = min(waited, now.Feeds.HeldUp-last.Feeds.HeldUp)
 	return waited - forPeers, forPeers
 }
 
-// finish adds what the kernel has counted, which covers the time after the last sample.
-func (s *sampler) finish(now reading, exit *unix.Rusage) control.Activity {
+// Finish adds what the kernel has counted, which covers the time after the last sample.
+func (s *Sampler) Finish(now Reading, exit *unix.Rusage) control.Activity {
 	usage, wasSampled := &s.activity.Usage, s.activity.Latest.Seconds > 0
-	// A child inherits the runner's peak, so a lower one tells nothing but a bound.
-	if exit.Maxrss<<10 > s.first.runner.peak || !wasSampled {
+	// A child inherits the runner's peak, so only a higher peak can be the command's own.
+	if exit.Maxrss<<10 > s.first.Runner.Peak || !wasSampled {
 		usage.PeakMemoryMB = max(usage.PeakMemoryMB, exit.Maxrss>>10)
 	}
 	usage.CPUSeconds = max(usage.CPUSeconds, time.Duration(exit.Utime.Nano()+exit.Stime.Nano()).Seconds())
-	s.countGPUs(s.last.gpus, now.at.Sub(s.last.at).Seconds())
+	s.countGPUs(s.last.GPUs, now.At.Sub(s.last.At).Seconds())
 	s.advance(now)
 	if !wasSampled {
 		s.activity.Latest = history.Point{} // one point makes no chart, and would cost a file
 	}
 	return s.activity
-}
-
-// startSampling keeps the heartbeat's Activity up to date. The sampler is the caller's after stop.
-func (r *runner) startSampling(ctx context.Context, output *capture, hosted hostedFeed) (stop func() *sampler) {
-	spec := r.manifest.Spec
-	interval := spec.SampleInterval
-	if spec.StallTimeout > 0 {
-		interval = min(interval, spec.StallTimeout/4)
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	samples, stopped := newSampler(time.Now(), readOwnUse()), make(chan struct{})
-	go func() {
-		defer close(stopped)
-		for warned := false; ; {
-			pause := min(interval, max(time.Since(samples.first.at)/20, firstSampleInterval))
-			select {
-			case <-time.After(max(pause, minSampleInterval)):
-			case <-ctx.Done():
-				return
-			}
-			now := reading{
-				at:      time.Now(),
-				printed: output.printed.Load(),
-				feeds:   hosted.activity(),
-				runner:  readOwnUse(),
-				failing: r.isFailing(),
-			}
-			for _, each := range descendants() {
-				now.cpu, now.resident, now.transferred = now.cpu+each.cpu, now.resident+each.resident,
-					now.transferred+each.transferred()
-				now.virtual += each.virtual
-			}
-			if spec.SampleGPUs {
-				var err error
-				now.gpus, err = r.gpus.Sample(ctx)
-				if err != nil && ctx.Err() == nil && !warned {
-					warned = true
-					r.warn("cannot sample its GPUs: " + err.Error())
-				}
-			}
-			if ctx.Err() != nil {
-				return // the GPUs' sample may have been cut short
-			}
-			activity := samples.add(now)
-			r.link.note(func(report *control.Report) { report.Activity = activity })
-		}
-	}()
-	return func() *sampler {
-		cancel()
-		<-stopped
-		return samples
-	}
 }
