@@ -3,6 +3,8 @@
 // YARN counts GPUs but does not say which ones a container has. Where it isolates them, the
 // container can reach no others. Elsewhere, [Assign] picks devices that no other task on the node
 // holds. The driver is only ever called from another process, so the package needs no cgo.
+//
+// Its API may change in any release. Only package tfrecord is promised to other programs.
 package gpu
 
 import (
@@ -11,6 +13,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
 // Unknown stands for a measurement that the driver does not give.
@@ -18,7 +22,7 @@ const Unknown = -1
 
 const visibleDevices = "CUDA_VISIBLE_DEVICES"
 
-// Tools are the programs that ask the driver. One stands in when the other is missing or fails.
+// Tools are the programs that query the driver. If one is missing or fails, the other is used.
 type Tools struct {
 	NVML string // the path of treadle-nvml, if there is one
 	SMI  string // nvidia-smi's path, name or folder; empty for the usual places
@@ -54,7 +58,7 @@ type Sample struct {
 type Assignment struct {
 	devices   []Device
 	variables map[string]string
-	surveyor  *surveyor
+	querier   *querier
 	locks     []*lock
 }
 
@@ -68,18 +72,18 @@ func Assign(ctx context.Context, request Request) (*Assignment, error) {
 	case request.Count == 0:
 		return &Assignment{variables: map[string]string{visibleDevices: ""}}, nil
 	}
-	return assign(ctx, request, newSurveyor(request.Tools, request.Environ), countDeviceFiles("/dev", checkAccess))
+	return assign(ctx, request, newQuerier(request.Tools, request.Environ), countDeviceFiles("/dev", checkAccess))
 }
 
-func assign(ctx context.Context, request Request, surveyor *surveyor, files deviceFiles) (*Assignment, error) {
+func assign(ctx context.Context, request Request, querier *querier, files deviceFiles) (*Assignment, error) {
 	warn := func(format string, arguments ...any) {
 		if request.Warn != nil {
 			request.Warn(fmt.Sprintf(format, arguments...))
 		}
 	}
 	asked := "it asked for " + gpus(request.Count)
-	found, err := surveyor.survey(ctx)
-	isolated := isolates(files, surveyor.environ, max(len(found), files.usable), request.Count)
+	found, err := querier.query(ctx)
+	isolated := isolates(files, querier.environ, max(len(found), files.usable), request.Count)
 	switch {
 	case ctx.Err() != nil:
 		return nil, fmt.Errorf("looking for GPUs: %w", context.Cause(ctx))
@@ -93,16 +97,16 @@ func assign(ctx context.Context, request Request, surveyor *surveyor, files devi
 		warn("its GPUs cannot be measured: %v", err)
 		return &Assignment{}, nil
 	case err != nil:
-		// To go on would be to use every card, whoever holds it.
-		return nil,
-			fmt.Errorf("%s, but this node's cannot be listed (%w); mend the driver, or set tony.gpu-exec-path to nvidia-smi's path", asked, err)
+		// Without a list, the task would use every card, including those of other tasks.
+		return nil, fmt.Errorf("%s, but this node's cannot be listed (%w); mend the driver, "+
+			"or set tony.gpu-exec-path to nvidia-smi's path", asked, err)
 	case len(found) == 0:
 		return nil, fmt.Errorf("%s, but this node's driver offers none; is a card in MIG mode without instances?",
 			asked)
 	}
 
 	pool, limit := found, "this node has"
-	if list, set := variable(surveyor.environ, visibleDevices); set {
+	if list, set := variable(querier.environ, visibleDevices); set {
 		pool, limit = selectVisible(found, list), fmt.Sprintf("%s=%q leaves it", visibleDevices, list)
 	}
 	if len(pool) < request.Count {
@@ -112,7 +116,7 @@ func assign(ctx context.Context, request Request, surveyor *surveyor, files devi
 	if err != nil {
 		return nil, err
 	}
-	a := &Assignment{devices: chosen, surveyor: surveyor, locks: locks}
+	a := &Assignment{devices: chosen, querier: querier, locks: locks}
 	if len(chosen) > 1 && slices.ContainsFunc(chosen, Device.MIG) {
 		warn("it has MIG instances among its %s, and a CUDA process may be able to use only one; ask for 1 GPU a task",
 			gpus(len(chosen)))
@@ -134,12 +138,12 @@ func (a *Assignment) Variables() map[string]string { return maps.Clone(a.variabl
 func (a *Assignment) Devices() []Device { return slices.Clone(a.devices) }
 
 // Sample measures the task's devices, in the order of [Assignment.Devices]. It runs a tool, unless
-// there are none.
+// the task has no devices.
 func (a *Assignment) Sample(ctx context.Context) ([]Sample, error) {
 	if len(a.devices) == 0 {
 		return nil, nil
 	}
-	found, err := a.surveyor.survey(ctx)
+	found, err := a.querier.query(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("measuring GPUs: %w", err)
 	}
@@ -157,8 +161,5 @@ func (a *Assignment) Sample(ctx context.Context) ([]Sample, error) {
 func (a *Assignment) Release() { releaseAll(a.locks) }
 
 func gpus(count int) string {
-	if count == 1 {
-		return "1 GPU"
-	}
-	return fmt.Sprintf("%d GPUs", count)
+	return plural.Count(count, "GPU")
 }

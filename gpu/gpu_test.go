@@ -50,7 +50,7 @@ func (n *node) report(t *testing.T, found ...reading) {
 
 func (n *node) assign(ctx context.Context, count int, warn func(string), environ ...string) (*Assignment, error) {
 	environ = append(environ, "PATH="+os.Getenv("PATH"))
-	return assign(ctx, Request{Count: count, Warn: warn}, newSurveyor(n.tools, environ), n.files)
+	return assign(ctx, Request{Count: count, Warn: warn}, newQuerier(n.tools, environ), n.files)
 }
 
 func (n *node) mustAssign(t *testing.T, count int, environ ...string) (a *Assignment, warnings string) {
@@ -136,9 +136,9 @@ func TestAskingForMoreThanThereIs(t *testing.T) {
 
 func TestWhenNoToolWorks(t *testing.T) {
 	for files, want := range map[deviceFiles]string{
-		{}:                     "it asked for 1 GPU, but this node has no NVIDIA device; it will run on the CPU\n",
-		{forbidden: 2}:         "it asked for 1 GPU, but may open none of this node's /dev/nvidia* files; it will run on the CPU\n",
-		{usable: 1, fenced: 3}: "its GPUs cannot be measured: treadle-nvml: not found; nvidia-smi: not found\n",
+		{}:                       "it asked for 1 GPU, but this node has no NVIDIA device; it will run on the CPU\n",
+		{forbidden: 2}:           "it asked for 1 GPU, but may open none of this node's /dev/nvidia* files; it will run on the CPU\n",
+		{usable: 1, isolated: 3}: "its GPUs cannot be measured: treadle-nvml: not found; nvidia-smi: not found\n",
 	} {
 		a, warnings := (&node{tools: Tools{SMI: "absent-smi"}, files: files}).mustAssign(t, 1)
 		expect(t, want, warnings)
@@ -155,9 +155,9 @@ func TestWhenNoToolWorks(t *testing.T) {
 
 func TestIsolatedDevicesAreLeftAlone(t *testing.T) {
 	for _, test := range []struct {
-		name, docker  string
-		fenced, count int
-		alone         bool
+		name, docker    string
+		isolated, count int
+		alone           bool
 	}{
 		{"a cgroup", "", 2, 2, true},
 		{"Docker", "0,3", 0, 2, true},
@@ -167,7 +167,7 @@ func TestIsolatedDevicesAreLeftAlone(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			n := newNode(t, 0, 0)
-			n.files.fenced = test.fenced
+			n.files.isolated = test.isolated
 			a, warnings := n.mustAssign(t, test.count, "NVIDIA_VISIBLE_DEVICES="+test.docker)
 			expect(t, test.alone, len(a.Variables()) == 0)
 			expect(t, test.count, len(a.Devices()))
@@ -188,7 +188,7 @@ func TestDeviceFilesAreCountedByWhatDeniesThem(t *testing.T) {
 		}
 	}
 	got := countDeviceFiles(folder, func(path string) error { return answers[filepath.Base(path)] })
-	if want := (deviceFiles{usable: 1, fenced: 2, forbidden: 1}); got != want {
+	if want := (deviceFiles{usable: 1, isolated: 2, forbidden: 1}); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 	expect(t, 4, countDeviceFiles(folder, checkAccess).usable)
@@ -260,7 +260,7 @@ func TestAWaitingTaskSaysWhyAndHoldsNothing(t *testing.T) {
 	expect(t, []string{"it is waiting for 2 GPUs: " + reason}, warnings)
 }
 
-func TestRivalsNeverShareACardAndAllGetTheirTurn(t *testing.T) {
+func TestCompetingTasksNeverShareACardAndAllGetTheirTurn(t *testing.T) {
 	n := newNode(t, 0, 0, 0)
 	var users [3]atomic.Int32
 	var tasks sync.WaitGroup

@@ -11,9 +11,9 @@ import (
 type Inventory struct {
 	// Driver is the version of NVIDIA's kernel module, or empty if that is not loaded.
 	Driver string
-	// Cards counts NVIDIA's on the PCI bus, which needs no driver.
+	// Cards counts the NVIDIA cards on the PCI bus, which needs no driver.
 	Cards int
-	// Fenced says that a devices cgroup or Docker may keep some from this process.
+	// Fenced says that a devices cgroup or Docker may keep some cards from this process.
 	Fenced  bool
 	Devices []Sample
 }
@@ -21,16 +21,16 @@ type Inventory struct {
 // TakeInventory reserves nothing. Its error is why no tool could list the devices, and the other
 // fields are good even then. Environ is as in a [Request].
 func TakeInventory(ctx context.Context, tools Tools, environ []string) (Inventory, error) {
-	return takeInventory(ctx, newSurveyor(tools, environ), countDeviceFiles("/dev", checkAccess), "/sys")
+	return takeInventory(ctx, newQuerier(tools, environ), countDeviceFiles("/dev", checkAccess), "/sys")
 }
 
-func takeInventory(ctx context.Context, surveyor *surveyor, files deviceFiles, sysfs string) (Inventory, error) {
+func takeInventory(ctx context.Context, querier *querier, files deviceFiles, sysfs string) (Inventory, error) {
 	attribute := func(path ...string) string {
 		content, _ := os.ReadFile(filepath.Join(path...)) // what is not there has no attributes
 		return strings.TrimSpace(string(content))
 	}
 	inventory := Inventory{
-		Driver: attribute(sysfs, "module/nvidia/version"), Fenced: isolates(files, surveyor.environ, 0, 0),
+		Driver: attribute(sysfs, "module/nvidia/version"), Fenced: isolates(files, querier.environ, 0, 0),
 	}
 	const nvidia, displayClass = "0x10de", "0x03"
 	slots, _ := filepath.Glob(filepath.Join(sysfs, "bus/pci/devices/*")) // the pattern is well formed
@@ -39,7 +39,7 @@ func takeInventory(ctx context.Context, surveyor *surveyor, files deviceFiles, s
 			inventory.Cards++
 		}
 	}
-	found, err := surveyor.survey(ctx)
+	found, err := querier.query(ctx)
 	for _, device := range found {
 		inventory.Devices = append(inventory.Devices, device.Sample)
 	}

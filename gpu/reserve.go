@@ -46,7 +46,7 @@ func reserve(ctx context.Context, pool []reading, count int, warn func(string, .
 		case <-ctx.Done():
 			return nil, nil, fmt.Errorf("waiting for %s (%s): %w",
 				gpus(count), describeHolders(held), context.Cause(ctx))
-		case <-time.After(retryPause + rand.N(retryPause)): // at random, so that rivals fall out of step
+		case <-time.After(retryPause + rand.N(retryPause)): // The jitter keeps tasks from colliding again.
 		}
 	}
 }

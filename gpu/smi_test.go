@@ -21,14 +21,14 @@ func script(t *testing.T, name, code string) string {
 	return path
 }
 
-func surveyBySMI(t *testing.T, xmlFile, listing string) ([]reading, error) {
+func queryBySMI(t *testing.T, xmlFile, listing string) ([]reading, error) {
 	t.Helper()
 	code := fmt.Sprintf(`case "$*" in "-q -x") cat '%s';; -L) echo '%s';; *) exit 2;; esac`, xmlFile, listing)
-	return newSurveyor(Tools{SMI: script(t, smiName, code)}, nil).survey(t.Context())
+	return newQuerier(Tools{SMI: script(t, smiName, code)}, nil).query(t.Context())
 }
 
 func TestSMIReport(t *testing.T) {
-	got, err := surveyBySMI(t, "testdata/mixed.xml", `GPU 0: A Card With A Long Name (UUID: GPU-aaaa)
+	got, err := queryBySMI(t, "testdata/mixed.xml", `GPU 0: A Card With A Long Name (UUID: GPU-aaaa)
 GPU 2: Divided (UUID: GPU-bbbb)
   MIG 3g.20gb     Device  0: (UUID: MIG-1111)
   MIG 1g.5gb      Device  1: (UUID: MIG-GPU-bbbb/9/0)
@@ -42,7 +42,7 @@ GPU 3: Reticent (UUID: GPU-cccc)`)
 	if diff := cmp.Diff(want, got); err != nil || diff != "" {
 		t.Errorf("error %v, readings (-want +got):\n%s", err, diff)
 	}
-	_, err = surveyBySMI(t, "testdata/mixed.xml", "GPU 2: Divided (UUID: GPU-bbbb)")
+	_, err = queryBySMI(t, "testdata/mixed.xml", "GPU 2: Divided (UUID: GPU-bbbb)")
 	expectError(t, err, "-L does not list MIG device 0 of GPU-bbbb")
 }
 
@@ -80,7 +80,7 @@ func TestSMIReportsOfRealCards(t *testing.T) {
 		},
 		"telegraf/tesla-t4.xml": {"GPU-d37e67a5 Tesla T4: 0%, 1032 of 15360 MiB, 1 computing"},
 	} {
-		found, err := surveyBySMI(t, filepath.Join(data, file), listing)
+		found, err := queryBySMI(t, filepath.Join(data, file), listing)
 		var got []string
 		for _, r := range found {
 			got = append(got, fmt.Sprintf("%.12s %s: %d%%, %d of %d MiB, %d computing",

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	outputLimit    = 8 << 20 // nvidia-smi prints up to about 100 KB a card
-	complaintLimit = 200
+	outputLimit      = 8 << 20 // nvidia-smi prints up to about 100 KB a card
+	errorOutputLimit = 200
 )
 
 // A tool is a program that calls the driver, and so may hang, even beyond the reach of SIGKILL.
@@ -36,7 +36,7 @@ func (t *tool) run(ctx context.Context, arguments ...string) ([]byte, error) {
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, t.timeout, fmt.Errorf("no answer in %v", t.timeout))
 	defer cancel()
-	stdout, stderr := &limitedBuffer{limit: outputLimit}, &limitedBuffer{limit: complaintLimit}
+	stdout, stderr := &limitedBuffer{limit: outputLimit}, &limitedBuffer{limit: errorOutputLimit}
 	command := exec.CommandContext(ctx, t.path, arguments...)
 	command.Env, command.Stdout, command.Stderr = t.environ, stdout, stderr
 	// It has a group of its own because some sites wrap nvidia-smi in a script.
@@ -58,15 +58,15 @@ func (t *tool) run(ctx context.Context, arguments ...string) ([]byte, error) {
 		}()
 		return nil, context.Cause(ctx)
 	case err := <-ended:
-		// A caller that reaps orphans may take the exit status. The output then speaks for itself.
+		// A caller that reaps orphans may take the exit status. The output is then taken as it is.
 		if err == nil || errors.Is(err, syscall.ECHILD) {
 			return stdout.data, nil
 		}
-		// nvidia-smi complains on its standard output.
+		// nvidia-smi prints its errors on its standard output.
 		for _, output := range [][]byte{stderr.data, stdout.data} {
 			if line, _, _ := bytes.Cut(bytes.TrimSpace(output), []byte("\n")); len(line) > 0 {
 				return nil, fmt.Errorf("%w: %s",
-					err, strings.ToValidUTF8(string(line[:min(len(line), complaintLimit)]), ""))
+					err, strings.ToValidUTF8(string(line[:min(len(line), errorOutputLimit)]), ""))
 			}
 		}
 		return nil, err

@@ -17,7 +17,7 @@ var cardFile = regexp.MustCompile(`^nvidia[0-9]+$`)
 // deviceFiles counts the cards' files in /dev.
 type deviceFiles struct {
 	usable    int
-	fenced    int // by a devices cgroup
+	isolated  int // by a devices cgroup
 	forbidden int // by their mode
 }
 
@@ -34,7 +34,7 @@ func countDeviceFiles(folder string, access func(path string) error) (files devi
 		case err == nil:
 			files.usable++
 		case errors.Is(err, unix.EPERM):
-			files.fenced++
+			files.isolated++
 		default:
 			files.forbidden++
 		}
@@ -42,16 +42,16 @@ func countDeviceFiles(folder string, access func(path string) error) (files devi
 	return files
 }
 
-// isolates reports whether a fence leaves this container no more than its own devices. A wider
-// one is around the whole NodeManager, whose containers still have to share out what is inside.
+// isolates reports whether a cgroup or Docker limits this container to its own devices. If more are
+// reachable than it asked for, the limit is on the whole NodeManager, whose containers must still share.
 func isolates(files deviceFiles, environ []string, reachable, asked int) bool {
 	list, _ := variable(environ, "NVIDIA_VISIBLE_DEVICES")
 	byDocker := !slices.Contains([]string{"", "all", "none", "void"}, list)
-	return (files.fenced > 0 || byDocker) && reachable <= asked
+	return (files.isolated > 0 || byDocker) && reachable <= asked
 }
 
 // selectVisible applies a CUDA_VISIBLE_DEVICES: indexes and beginnings of UUIDs, up to the first
-// that names nothing or is ambiguous.
+// entry that names nothing or is ambiguous.
 func selectVisible(found []reading, list string) (visible []reading) {
 	for entry := range strings.SplitSeq(list, ",") {
 		named := devicesNamed(found, strings.TrimSpace(entry))

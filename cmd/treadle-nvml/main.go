@@ -17,7 +17,7 @@ func main() {
 		fmt.Fprintln(os.Stderr, "treadle-nvml takes no arguments. It prints this node's GPUs and their use as JSON.")
 		os.Exit(2)
 	}
-	devices, err := survey()
+	devices, err := query()
 	if err == nil {
 		err = json.NewEncoder(os.Stdout).Encode(devices)
 	}

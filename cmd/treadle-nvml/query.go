@@ -22,7 +22,7 @@ type device struct {
 	Processes   int    `json:"processes"`
 }
 
-func survey() ([]device, error) {
+func query() ([]device, error) {
 	if status := nvml.Init(); status != nvml.SUCCESS {
 		return nil, fmt.Errorf("starting libnvidia-ml.so.1: %w", status)
 	}
@@ -34,7 +34,7 @@ func survey() ([]device, error) {
 	devices, reached := []device{}, 0
 	var failure error
 	for index := range count {
-		found, err := surveyCard(index, reached)
+		found, err := queryCard(index, reached)
 		if err != nil {
 			// It is another container's, or broken. The other cards can still be used.
 			failure = fmt.Errorf("GPU %d: %w", index, err)
@@ -49,7 +49,7 @@ func survey() ([]device, error) {
 	return devices, nil
 }
 
-func surveyCard(index, position int) ([]device, error) {
+func queryCard(index, position int) ([]device, error) {
 	card, status := nvml.DeviceGetHandleByIndex(index)
 	if status != nvml.SUCCESS {
 		return nil, status

@@ -22,25 +22,25 @@ type reading struct {
 	Processes int `json:"processes"` // that compute on it
 }
 
-// A surveyor asks the tools about the node's devices.
-type surveyor struct {
+// A querier asks the tools about the node's devices.
+type querier struct {
 	environ   []string
 	nvml, smi tool
 	smiFirst  atomic.Bool // the tool that failed last is asked last
 }
 
-func newSurveyor(tools Tools, environ []string) *surveyor {
+func newQuerier(tools Tools, environ []string) *querier {
 	if environ == nil {
 		environ = os.Environ()
 	}
-	return &surveyor{
+	return &querier{
 		environ: environ,
 		nvml:    tool{name: "treadle-nvml", path: tools.NVML, environ: environ, timeout: toolTimeout},
 		smi:     tool{name: smiName, path: findSMI(tools.SMI, environ), environ: environ, timeout: toolTimeout},
 	}
 }
 
-func (s *surveyor) survey(ctx context.Context) ([]reading, error) {
+func (s *querier) query(ctx context.Context) ([]reading, error) {
 	var failures []string
 	first := s.smiFirst.Load()
 	for _, bySMI := range []bool{first, !first} {
@@ -72,8 +72,8 @@ func askNVML(ctx context.Context, nvml *tool) (found []reading, err error) {
 	return found, err
 }
 
-// checkUUIDs refuses what CUDA would not know, and twins, of which a task would await the second
-// for ever.
+// checkUUIDs refuses an id that CUDA would not know. It also refuses a device that is listed twice,
+// since a task would wait for ever to lock it the second time.
 func checkUUIDs(found []reading) error {
 	for i, device := range found {
 		if !isUUID(device.UUID) {

@@ -24,11 +24,11 @@ func TestAFailingToolIsExplainedAndReplaced(t *testing.T) {
 		`echo '[{"uuid": "GPU-a"}, {"uuid": "GPU-a"}]'`: "it lists GPU-a twice",
 	} {
 		tools := Tools{NVML: script(t, "nvml", code), SMI: script(t, smiName, "echo '<html></html>'")}
-		_, err := newSurveyor(tools, nil).survey(t.Context())
+		_, err := newQuerier(tools, nil).query(t.Context())
 		expectError(t, err, "treadle-nvml: "+complaint, "nvidia-smi: reading its XML")
 
 		tools.SMI = script(t, smiName, oneCardXML)
-		if found, err := newSurveyor(tools, nil).survey(t.Context()); err != nil || len(found) != 1 ||
+		if found, err := newQuerier(tools, nil).query(t.Context()); err != nil || len(found) != 1 ||
 			found[0].UUID != "GPU-smi" {
 			t.Errorf("after %q: %v, %v", code, found, err)
 		}
@@ -36,13 +36,13 @@ func TestAFailingToolIsExplainedAndReplaced(t *testing.T) {
 }
 
 func TestAHangingToolIsGivenUpAndNotAskedAgain(t *testing.T) {
-	s := newSurveyor(Tools{NVML: script(t, "nvml", "sleep 600"), SMI: script(t, smiName, oneCardXML)}, nil)
+	s := newQuerier(Tools{NVML: script(t, "nvml", "sleep 600"), SMI: script(t, smiName, oneCardXML)}, nil)
 	s.nvml.timeout = 50 * time.Millisecond
 	_, err := s.nvml.run(t.Context())
 	expectError(t, err, "no answer in 50ms")
 	await(t, "the tool to be reaped", func() bool { return s.nvml.abandoned.Load() == 0 })
 	for range 2 {
-		if found, err := s.survey(t.Context()); err != nil || len(found) != 1 || found[0].UUID != "GPU-smi" {
+		if found, err := s.query(t.Context()); err != nil || len(found) != 1 || found[0].UUID != "GPU-smi" {
 			t.Fatalf("got %v, %v", found, err)
 		}
 		await(t, "the tool to be reaped", func() bool { return s.nvml.abandoned.Load() == 0 })
@@ -71,9 +71,9 @@ func TestAnAnswerCountsEvenIfTheCallerReapsTheTool(t *testing.T) {
 	})
 	defer reaper.Wait()
 	defer done.Store(true)
-	s := newSurveyor(Tools{NVML: script(t, "nvml", "exit 1"), SMI: script(t, smiName, oneCardXML)}, nil)
+	s := newQuerier(Tools{NVML: script(t, "nvml", "exit 1"), SMI: script(t, smiName, oneCardXML)}, nil)
 	for range 20 {
-		if found, err := s.survey(t.Context()); err != nil || len(found) != 1 {
+		if found, err := s.query(t.Context()); err != nil || len(found) != 1 {
 			t.Fatalf("got %v, %v", found, err)
 		}
 	}
