@@ -1,0 +1,80 @@
+package local
+
+import (
+	"hash/crc32"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+var thisHost = sync.OnceValue(func() uint32 {
+	name, _ := os.Hostname() // it cannot fail on Linux
+	return crc32.ChecksumIEEE([]byte(name)) | 1
+})
+
+func (localDisk) fingerprint(folder string, info fs.FileInfo) Fingerprint {
+	status := info.Sys().(*syscall.Stat_t)
+	if !keepsInodes(status.Dev, folder, info.Name()) {
+		return Fingerprint{Host: thisHost()}
+	}
+	// Each link that comes or goes changes the ctime, and a node's cache links a job's files for every new task.
+	if status.Nlink > 1 {
+		return Fingerprint{ID: status.Ino, Host: thisHost()}
+	}
+	return Fingerprint{ID: status.Ino, StatusTime: hashStatusTime(status), Host: thisHost()}
+}
+
+func hashStatusTime(status *syscall.Stat_t) uint32 {
+	nanoseconds := status.Ctim.Nano()
+	return uint32(nanoseconds ^ nanoseconds>>32)
+}
+
+// inodeKeepers has the answer of keepsInodes, by device.
+var inodeKeepers sync.Map
+
+// keepsInodes is false for FUSE mounts, such as those of buckets, and for SMB. They may give an
+// unchanged file another inode once the kernel has dropped it from its cache.
+func keepsInodes(device uint64, folder, name string) bool {
+	if known, isKnown := inodeKeepers.Load(device); isKnown {
+		return known.(bool)
+	}
+	var system unix.Statfs_t
+	if err := unix.Statfs(filepath.Join(folder, name), &system); err != nil {
+		return false
+	}
+	keeps := system.Type != unix.FUSE_SUPER_MAGIC && system.Type != unix.CIFS_SUPER_MAGIC &&
+		system.Type != unix.SMB2_SUPER_MAGIC
+	inodeKeepers.Store(device, keeps)
+	return keeps
+}
+
+// A steadyFile fails once it has been written in place. Renaming another over it does no harm.
+type steadyFile struct {
+	file   *os.File
+	opened fs.FileInfo
+	// watchesStatus also catches a writer that sets the file's time back.
+	watchesStatus bool
+}
+
+func (f steadyFile) Read(buffer []byte) (int, error) {
+	n, err := f.file.Read(buffer)
+	if now, unknown := f.file.Stat(); unknown == nil && f.hasChanged(now) {
+		return 0, ErrChanged
+	}
+	return n, err
+}
+
+func (f steadyFile) hasChanged(now fs.FileInfo) bool {
+	if now.Size() != f.opened.Size() || !now.ModTime().Equal(f.opened.ModTime()) {
+		return true
+	}
+	// Losing its name to another file changes a file's ctime too.
+	before, after := f.opened.Sys().(*syscall.Stat_t), now.Sys().(*syscall.Stat_t)
+	return f.watchesStatus && after.Ctim != before.Ctim && after.Nlink == before.Nlink
+}
+
+func (f steadyFile) Close() error { return f.file.Close() }

@@ -1,0 +1,47 @@
+package storagetest
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"testing"
+)
+
+func TestOfTwoFirstAppendsOneFails(t *testing.T) {
+	checkFirstAppendsRace(t, New(nil), t.TempDir(), 200)
+}
+
+func checkFirstAppendsRace(t *testing.T, store *Store, folder string, rounds int) {
+	for round := range rounds {
+		name := Join(folder, fmt.Sprint(round))
+		var writing, done sync.WaitGroup
+		var outcomes [2]error
+		writing.Add(len(outcomes))
+		for writer := range outcomes {
+			done.Go(func() {
+				arrive := sync.OnceFunc(writing.Done)
+				defer arrive()
+				outcomes[writer] = store.Append(t.Context(), name, func(file io.Writer) error {
+					_, err := fmt.Fprint(file, writer)
+					arrive()
+					writing.Wait()
+					return err
+				})
+			})
+		}
+		done.Wait()
+		winner := 0
+		if outcomes[0] != nil {
+			winner = 1
+		}
+		got, err := store.ReadFile(t.Context(), name)
+		if string(got) != fmt.Sprint(winner) || err != nil || outcomes[winner] != nil ||
+			!errors.Is(outcomes[1-winner], ErrRivalWriter) {
+			t.Fatalf("the appends ended with %v, and the file has %q, %v", outcomes, got, err)
+		}
+	}
+	if entries, err := store.List(t.Context(), folder); len(entries) != rounds || err != nil {
+		t.Errorf("got %d files, want %d, %v", len(entries), rounds, err)
+	}
+}
