@@ -1,4 +1,4 @@
-package hdfsfile
+package blockio
 
 import (
 	"context"
