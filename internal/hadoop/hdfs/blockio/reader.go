@@ -12,31 +12,32 @@ import (
 	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/namenode"
 )
 
-// A blockReader reads replicated blocks.
-type blockReader struct {
-	*hdfs.FileReader
+// A Reader reads replicated blocks.
+type Reader struct {
+	file   *hdfs.FileReader
 	client *hdfs.Client
 	// lastFault is the outcome of the latest read from a DataNode.
 	lastFault error
 	failure   error // answers every further read
 }
 
-func (c *Cluster) openBlocks(ctx context.Context, layout namenode.Layout) (*blockReader, error) {
-	reader, options := &blockReader{}, c.DataNodes
-	options.DatanodeDialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
-		conn, err := c.DataNodes.DatanodeDialFunc(ctx, network, address)
+// Open reads the blocks of a layout from their start.
+func (c Client) Open(ctx context.Context, layout namenode.Layout) (*Reader, error) {
+	reader := &Reader{}
+	dial := func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := c.Dial(ctx, network, address)
 		if err != nil {
 			return nil, err
 		}
 		return watchedConn{conn, &reader.lastFault}, nil
 	}
-	client, err := newClient(options, c.NameNode.Reading(ctx, layout))
+	client, err := c.newLibraryClient(c.NameNode.ReadHandler(ctx, layout), dial)
 	if err != nil {
 		return nil, err
 	}
-	file, err := client.Open("/")
+	file, err := client.Open("/") // the handler answers with the layout, whatever the name
 	if err == nil {
-		// This makes it learn how much there is of a file that is being written.
+		// This makes the library learn how much there is of a file that is being written.
 		_, err = file.Read(nil)
 		if err == io.EOF { //nolint:errorlint // a wrapped EOF is a broken connection
 			err = nil
@@ -46,18 +47,18 @@ func (c *Cluster) openBlocks(ctx context.Context, layout namenode.Layout) (*bloc
 		_ = client.Close() // the first error is the one to report
 		return nil, err
 	}
-	reader.FileReader, reader.client = file, client
+	reader.file, reader.client = file, client
 	return reader, nil
 }
 
 // Read drops the bytes that came just before a connection broke. The library passes those on as a
 // success, though it has not compared them with their checksums.
-func (r *blockReader) Read(into []byte) (int, error) {
+func (r *Reader) Read(into []byte) (int, error) {
 	if r.failure != nil {
 		return 0, r.failure
 	}
 	r.lastFault = nil
-	n, err := r.FileReader.Read(into)
+	n, err := r.file.Read(into)
 	if n > 0 && r.lastFault != nil {
 		r.failure = fmt.Errorf("the connection to a DataNode broke: %w", r.lastFault)
 		return 0, r.failure
@@ -65,11 +66,15 @@ func (r *blockReader) Read(into []byte) (int, error) {
 	return n, err
 }
 
-func (r *blockReader) Close() error {
+// Seek implements [io.Seeker]. It fails only for an offset past the end.
+func (r *Reader) Seek(offset int64, whence int) (int64, error) { return r.file.Seek(offset, whence) }
+
+// Close may be called twice.
+func (r *Reader) Close() error {
 	if r.client == nil {
 		return nil
 	}
-	err := errors.Join(r.FileReader.Close(), r.client.Close())
+	err := errors.Join(r.file.Close(), r.client.Close())
 	r.client = nil // it cannot be closed twice
 	return err
 }

@@ -5,7 +5,6 @@ import (
 	"net"
 	"slices"
 
-	"github.com/colinmarc/hdfs/v2"
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/namenode"
@@ -25,9 +24,8 @@ const (
 //
 // It gives a block that is appended to a new generation stamp. With the old one, a replica that missed
 // the append would pass for current, and a recovery could cut the others to its length.
-func amending(options hdfs.ClientOptions, lease *namenode.Lease) hdfs.ClientOptions {
-	dial := options.DatanodeDialFunc
-	options.DatanodeDialFunc = func(ctx context.Context, network, address string) (_ net.Conn, err error) {
+func amending(dial DialFunc, lease *namenode.Lease) DialFunc {
+	return func(ctx context.Context, network, address string) (_ net.Conn, err error) {
 		amended := &amendedConn{fields: storageFields(lease.Storages())}
 		if lease.ReopensBlock() {
 			var stamp uint64
@@ -43,18 +41,18 @@ func amending(options hdfs.ClientOptions, lease *namenode.Lease) hdfs.ClientOpti
 		}
 		return amended, nil
 	}
-	return options
 }
 
 // storageFields has the first DataNode's volume, and then those of the ones that it passes the block to.
 func storageFields(kinds []uint32, ids []string) (fields []byte) {
 	kindField, idField := protowire.Number(storageKindField), protowire.Number(storageField)
 	for _, kind := range kinds {
-		fields, kindField = appendNumber(fields, kindField, uint64(kind)), furtherStorageKindsField
+		fields = appendNumber(fields, kindField, uint64(kind))
+		kindField = furtherStorageKindsField
 	}
 	for _, id := range ids {
-		fields, idField = protowire.AppendString(protowire.AppendTag(fields, idField, protowire.BytesType), id),
-			furtherStoragesField
+		fields = protowire.AppendString(protowire.AppendTag(fields, idField, protowire.BytesType), id)
+		idField = furtherStoragesField
 	}
 	return fields
 }

@@ -5,9 +5,8 @@
 package hdfsfile
 
 import (
-	"github.com/colinmarc/hdfs/v2"
-
 	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
+	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/blockio"
 	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/datanode"
 	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/kms"
 	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/namenode"
@@ -16,17 +15,10 @@ import (
 // Cluster is one name service. It is safe for concurrent use.
 type Cluster struct {
 	NameNode *namenode.Client
-	// DataNodes has the user, and the options for reaching DataNodes, of which DatanodeDialFunc must be set.
-	DataNodes hdfs.ClientOptions
-	Guard     *datanode.Guard
-	Keys      *kms.Client
-	Hadoop    hadoopconf.Conf
-}
-
-func newClient(options hdfs.ClientOptions, relay namenode.Relay) (*hdfs.Client, error) {
-	options.Addresses, options.NamenodeDialFunc = []string{"relay"}, relay
-	// hdfs.New would insist on a delegation token in any container, even on a cluster without them.
-	return hdfs.NewClient(options)
+	Blocks   blockio.Client
+	Guard    *datanode.Guard
+	Keys     *kms.Client
+	Hadoop   hadoopconf.Conf
 }
 
 // A Refusal is for a file that no further try would make readable or writable.

@@ -38,7 +38,7 @@ func (c *Cluster) openStored(
 	if coding := status.Coding(); coding != nil {
 		return c.openStriped(ctx, *coding, layout, status.Size(), offset)
 	}
-	file, err := c.openBlocks(ctx, layout)
+	file, err := c.Blocks.Open(ctx, layout)
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/blockio"
 	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/namenode"
 )
 
@@ -15,7 +16,7 @@ import (
 type stripedReader struct {
 	coding       namenode.Coding
 	layout       namenode.Layout
-	open         func(namenode.Layout) (*blockReader, error)
+	open         func(namenode.Layout) (*blockio.Reader, error)
 	size, offset int64
 
 	group namenode.Group
@@ -25,7 +26,7 @@ type stripedReader struct {
 }
 
 type unit struct {
-	reader  *blockReader // nil until it is needed
+	reader  *blockio.Reader // nil until it is needed
 	failure error
 }
 
@@ -40,7 +41,7 @@ func (c *Cluster) openStriped(
 	if layout.IsOpen() {
 		return nil, Refusal{errors.New("it is erasure-coded and still being written; read it once it is closed")}
 	}
-	open := func(unit namenode.Layout) (*blockReader, error) { return c.openBlocks(ctx, unit) }
+	open := func(unit namenode.Layout) (*blockio.Reader, error) { return c.Blocks.Open(ctx, unit) }
 	return &stripedReader{coding: coding, layout: layout, open: open, size: size, offset: offset}, nil
 }
 

@@ -12,8 +12,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/colinmarc/hdfs/v2"
-
+	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/blockio"
 	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/namenode"
 )
 
@@ -35,19 +34,11 @@ type writer struct {
 	name      string
 	keystream cipher.Stream // nil for a plain file
 
-	pipeline *pipeline
+	pipeline *blockio.Pipeline
 	// kept has the stored bytes from keptFrom on.
 	kept     []byte
 	keptFrom int64
 	failure  error // answers every further call
-}
-
-// A pipeline is one client of the library, with its file open.
-type pipeline struct {
-	file   *hdfs.FileWriter
-	client *hdfs.Client
-	lease  *namenode.Lease
-	cancel func()
 }
 
 // Create begins a replicated file, even in an erasure-coded folder. The name must be free.
@@ -57,10 +48,8 @@ func (c *Cluster) Create(ctx context.Context, name string, umask fs.FileMode) (i
 		return nil, err
 	}
 	replication, _ := strconv.Atoi(c.Hadoop.Get("dfs.replication"))
-	opened, err := c.openPipeline(ctx, name, false, func(client *hdfs.Client) (*hdfs.FileWriter, error) {
-		return client.CreateFile(name, cmp.Or(replication, defaults.Replication),
-			cmp.Or(c.Hadoop.Bytes("dfs.blocksize"), defaults.BlockBytes), namenode.FileMode&^umask)
-	})
+	opened, err := c.Blocks.Create(ctx, name, cmp.Or(replication, defaults.Replication),
+		cmp.Or(c.Hadoop.Bytes("dfs.blocksize"), defaults.BlockBytes), namenode.FileMode&^umask)
 	if err != nil {
 		return nil, err
 	}
@@ -74,52 +63,19 @@ func (c *Cluster) Append(ctx context.Context, name string) (io.WriteCloser, erro
 	} else if status.Coding() != nil {
 		return nil, namenode.ErrCodedAppend
 	}
-	opened, err := c.openPipeline(ctx, name, false, func(client *hdfs.Client) (*hdfs.FileWriter, error) {
-		return client.Append(name)
-	})
+	opened, err := c.Blocks.Append(ctx, name, false)
 	if err != nil {
 		return nil, err
 	}
 	return c.newWriter(ctx, name, opened)
 }
 
-func (c *Cluster) openPipeline(
-	ctx context.Context, name string, startsBlock bool, open func(*hdfs.Client) (*hdfs.FileWriter, error),
-) (*pipeline, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	lease, relay := c.NameNode.Writing(ctx, name, startsBlock)
-	client, err := newClient(amending(c.DataNodes, lease), relay)
-	if err != nil {
-		cancel()
-		return nil, err
-	}
-	opened := &pipeline{client: client, lease: lease, cancel: cancel}
-	opened.file, err = open(client)
-	if err != nil {
-		opened.hangUp()
-		return nil, err
-	}
-	return opened, nil
-}
-
-// hangUp ends the connections to DataNodes, and the renewals of the lease.
-func (p *pipeline) hangUp() {
-	p.cancel()
-	if p.file != nil {
-		_ = p.file.Abandon() // it fails if no block is open
-	}
-	if p.client != nil {
-		_ = p.client.Close() // a relay cannot fail to close
-	}
-	p.file, p.client = nil, nil
-}
-
-func (c *Cluster) newWriter(ctx context.Context, name string, opened *pipeline) (io.WriteCloser, error) {
-	status := opened.lease.Status()
+func (c *Cluster) newWriter(ctx context.Context, name string, opened *blockio.Pipeline) (io.WriteCloser, error) {
+	status := opened.Lease.Status()
 	keystream, err := c.keystream(ctx, status, status.Size())
 	if err != nil {
-		_ = opened.file.Close() // this frees the file, and the first error is the one to report
-		opened.hangUp()
+		_ = opened.Complete() // this frees the file, and the first error is the one to report
+		opened.Disconnect()
 		return nil, err
 	}
 	return &writer{
@@ -138,7 +94,7 @@ func (w *writer) Write(data []byte) (written int, _ error) {
 		if w.keystream != nil {
 			w.keystream.XORKeyStream(piece, piece)
 		}
-		_, err := w.pipeline.file.Write(piece)
+		_, err := w.pipeline.Write(piece)
 		w.failure = w.mend(err, func() error { return nil })
 		if w.failure == nil {
 			written += len(piece)
@@ -148,23 +104,23 @@ func (w *writer) Write(data []byte) (written int, _ error) {
 }
 
 func (w *writer) Close() error {
-	finish := func() error { return w.pipeline.file.Close() }
+	finish := func() error { return w.pipeline.Complete() }
 	err := w.failure
 	if err == nil {
 		err = w.mend(finish(), finish)
 	}
-	w.pipeline.hangUp()
+	w.pipeline.Disconnect()
 	w.failure = fs.ErrClosed
 	return err
 }
 
 // mend takes the outcome of a step. While that is a failed pipeline, it replaces that and goes on with then.
 func (w *writer) mend(err error, then func() error) error {
-	for failures := 0; hdfs.IsErrWritePipelineFailed(err); failures++ {
+	for failures := 0; blockio.IsPipelineFailure(err); failures++ {
 		if failures == maxFailures {
 			return fmt.Errorf("no DataNode takes its block: %w", err)
 		}
-		w.pipeline.hangUp()
+		w.pipeline.Disconnect()
 		w.shunCulprits(failures)
 		missing, lost := w.reopen(failures)
 		if lost != nil {
@@ -172,7 +128,7 @@ func (w *writer) mend(err error, then func() error) error {
 		}
 		err = nil
 		if len(missing) > 0 { // for nothing, the library would start a block that never completes
-			_, err = w.pipeline.file.Write(missing)
+			_, err = w.pipeline.Write(missing)
 		}
 		if err == nil {
 			err = then()
@@ -183,15 +139,16 @@ func (w *writer) mend(err error, then func() error) error {
 
 // shunCulprits blames the DataNodes that do not answer. If all do, and it happens again, each takes a turn.
 func (w *writer) shunCulprits(earlierFailures int) {
-	nodes, options, isExplained := w.pipeline.lease.Pipeline(), w.cluster.DataNodes, false
+	nodes := w.pipeline.Lease.Pipeline()
+	isExplained := false
 	for _, node := range nodes {
 		host := node.IP
-		if options.UseDatanodeHostname {
+		if w.cluster.Blocks.UseHostnames {
 			host = node.Host
 		}
 		ctx, cancel := context.WithTimeout(w.ctx, probeTime)
-		if conn, err := options.DatanodeDialFunc(ctx, "tcp",
-			net.JoinHostPort(host, strconv.Itoa(node.Port))); err == nil {
+		conn, err := w.cluster.Blocks.Dial(ctx, "tcp", net.JoinHostPort(host, strconv.Itoa(node.Port)))
+		if err == nil {
 			_ = conn.Close() // nothing was sent
 		} else if w.ctx.Err() == nil {
 			w.cluster.NameNode.Shun(node)
@@ -212,7 +169,7 @@ func (w *writer) reopen(earlierFailures int) (missing []byte, _ error) {
 		return nil, w.ctx.Err()
 	}
 	seconds, _ := strconv.Atoi(w.cluster.Hadoop.Get("dfs.heartbeat.interval"))
-	earlier := w.pipeline.lease
+	earlier := w.pipeline.Lease
 	if err := earlier.Release(w.ctx, w.keptFrom, time.Duration(cmp.Or(seconds, 3))*time.Second); err != nil {
 		return nil, err
 	}
@@ -224,14 +181,12 @@ func (w *writer) reopen(earlierFailures int) (missing []byte, _ error) {
 	if closed.ID() != earlier.Status().ID() || held < 0 || held > int64(len(w.kept)) {
 		return nil, fmt.Errorf("it has %d bytes, of %d that were written", closed.Size(), w.keptFrom+int64(len(w.kept)))
 	}
-	opened, err := w.cluster.openPipeline(w.ctx, w.name, true, func(client *hdfs.Client) (*hdfs.FileWriter, error) {
-		return client.Append(w.name)
-	})
+	opened, err := w.cluster.Blocks.Append(w.ctx, w.name, true)
 	if err != nil {
 		return nil, err
 	}
 	w.pipeline = opened
-	if now := opened.lease.Status(); now.ID() != closed.ID() || now.Size() != closed.Size() {
+	if now := opened.Lease.Status(); now.ID() != closed.ID() || now.Size() != closed.Size() {
 		return nil, errors.New("another writer has changed it meanwhile")
 	}
 	return w.kept[held:], nil

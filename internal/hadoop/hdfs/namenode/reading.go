@@ -82,8 +82,8 @@ func (g Group) Unit(index int, size int64) Layout {
 }
 
 // Reading returns the relay for a client that opens this layout, under any name.
-func (c *Client) Reading(ctx context.Context, layout Layout) Relay {
-	return relayTo(func(method string, request rpc.Frame) (proto.Message, error) {
+func (c *Client) ReadHandler(ctx context.Context, layout Layout) Handler {
+	return func(method string, request rpc.Frame) (proto.Message, error) {
 		switch method {
 		case "getFileInfo":
 			return &wire.StatusResponse{Status: layout.status}, nil
@@ -93,5 +93,5 @@ func (c *Client) Reading(ctx context.Context, layout Layout) Relay {
 			return &emptypb.Empty{}, nil
 		}
 		return c.forward(ctx, method, request)
-	})
+	}
 }

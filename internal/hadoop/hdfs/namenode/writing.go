@@ -44,16 +44,17 @@ type Lease struct {
 	restamped atomic.Pointer[wire.Block]
 }
 
-// Writing returns the lease and the relay for a client that creates a file or appends to it.
-func (c *Client) Writing(ctx context.Context, file string, startsBlock bool) (*Lease, Relay) {
-	lease := &Lease{ctx: ctx, client: c, file: file, startsBlock: startsBlock, renewed: time.Now()}
-	return lease, relayTo(lease.answer)
+// NewLease returns the lease for a client of the library that is about to create a file or append to it. With
+// startsBlock, an append begins a new block rather than reopen the last one.
+func (c *Client) NewLease(ctx context.Context, file string, startsBlock bool) *Lease {
+	return &Lease{ctx: ctx, client: c, file: file, startsBlock: startsBlock, renewed: time.Now()}
 }
 
 // Status describes the file as it was opened.
 func (l *Lease) Status() Status { return Status{wire: l.status} }
 
-func (l *Lease) answer(method string, request rpc.Frame) (proto.Message, error) {
+// Handle is the [Handler] for the lease's client of the library.
+func (l *Lease) Handle(method string, request rpc.Frame) (proto.Message, error) {
 	switch method {
 	case "create":
 		return l.create(request)
