@@ -4,17 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
+	"slices"
 	"time"
 )
 
-// connectPatience is how long after the first try at a NameNode another may start.
-const connectPatience = 10 * time.Second
+// connectTimeout is how long after the first try at a NameNode another may start.
+const connectTimeout = 10 * time.Second
 
 // A remote is a cluster or a bucket. A slow connection to one holds up no other.
 type remote struct {
 	turn    chan struct{} // held while connecting
-	backend backend       // nil until connected; guarded by the store's mutex
+	backend Backend       // nil until connected; guarded by the store's mutex
 }
 
 // Close drops the store's connections.
@@ -24,7 +24,7 @@ func (s *Store) Close() error {
 	var failures []error
 	for _, known := range s.remotes {
 		if known.backend != nil {
-			failures = append(failures, known.backend.close())
+			failures = append(failures, known.backend.Close())
 			known.backend = nil
 		}
 	}
@@ -35,48 +35,49 @@ func (s *Store) Close() error {
 // seconds to come back. The other methods try once, so that a wrong address fails at once.
 func (s *Store) AwaitConnection(ctx context.Context, name string) error {
 	start := time.Now()
-	mayPass := func(err error) bool { return errors.Is(err, errNoNameNode) && time.Since(start) < connectPatience }
-	return retry(ctx, mayPass, func() error {
-		_, _, err := s.locateTarget(ctx, name)
+	isTransient := func(err error) bool { return errors.Is(err, ErrNoNameNode) && time.Since(start) < connectTimeout }
+	return Retry(ctx, isTransient, func() error {
+		_, _, err := s.LocateTarget(ctx, name)
 		return err
 	})
 }
 
-// locate returns the backend that holds name, and the path within it. What a pattern in a mount table
+// Locate returns the backend that holds name, and the path within it. What a pattern in a mount table
 // matches may be on several file systems, so there it is the table.
-func (s *Store) locate(ctx context.Context, name string) (backend, string, error) {
-	at := parse(name)
+func (s *Store) Locate(ctx context.Context, name string) (Backend, string, error) {
+	at := Parse(name)
 	table, err := s.mountTable(at)
 	if err != nil {
 		return nil, "", fmt.Errorf("%s: %w", name, err)
 	}
 	if table != nil {
-		return mountedTree{s, table}, at.path, nil
+		return mountedTree{s, table}, at.Path, nil
 	}
 	return s.reach(ctx, name, at)
 }
 
 // reach is locate for a place that is not looked up in any mount table.
-func (s *Store) reach(ctx context.Context, name string, at location) (backend, string, error) {
+func (s *Store) reach(ctx context.Context, name string, at Location) (Backend, string, error) {
 	switch {
 	case ctx.Err() != nil:
 		return nil, "", ctx.Err()
-	case at.isLocal():
-		return treeBackend{localDisk{}}, at.path, nil
-	case at.scheme == "hdfs" && isRawPath(at.path):
-		return nil, "", fmt.Errorf("%s: %w", name, errRawPath)
-	case at.scheme == "file":
+	case at.IsLocal():
+		return s.local, at.Path, nil
+	case at.Scheme == "file":
 		return nil, "", fmt.Errorf("%s: a local path has three slashes, as in file:///%s%s",
-			name, at.authority, at.path)
+			name, at.Authority, at.Path)
 	}
-	system, err := s.connectOnce(ctx, location{scheme: at.scheme, authority: at.authority})
+	if err := s.checkPath(at); err != nil {
+		return nil, "", fmt.Errorf("%s: %w", name, err)
+	}
+	system, err := s.connectOnce(ctx, Location{Scheme: at.Scheme, Authority: at.Authority})
 	if err != nil {
 		return nil, "", fmt.Errorf("%s: %w", name, err)
 	}
-	return system, at.path, nil
+	return system, at.Path, nil
 }
 
-func (s *Store) connectOnce(ctx context.Context, root location) (backend, error) {
+func (s *Store) connectOnce(ctx context.Context, root Location) (Backend, error) {
 	s.mu.Lock()
 	if s.remotes[root] == nil {
 		s.remotes[root] = &remote{turn: make(chan struct{}, 1)}
@@ -96,9 +97,9 @@ func (s *Store) connectOnce(ctx context.Context, root location) (backend, error)
 	if system != nil {
 		return system, nil
 	}
-	system, err := interruptibly(ctx, func() (backend, error) {
+	system, err := Interruptibly(ctx, func() (Backend, error) {
 		return s.connect(ctx, root)
-	}, func(late backend) { _ = late.close() })
+	}, func(late Backend) { _ = late.Close() })
 	if err != nil {
 		return nil, err
 	}
@@ -108,35 +109,39 @@ func (s *Store) connectOnce(ctx context.Context, root location) (backend, error)
 	return system, nil
 }
 
-func (s *Store) connect(ctx context.Context, root location) (backend, error) {
-	switch root.scheme {
-	case "hdfs":
-		access, err := s.access()
-		if err != nil {
-			return nil, err
-		}
-		return connectHDFS(ctx, access, root.authority, s.network)
-	case "s3", "s3a", "s3n":
-		if err := checkBucketName(root); err != nil {
-			return nil, err
-		}
-		access, _ := s.access() // S3 needs no Hadoop
-		return connectS3(ctx, access.Hadoop, root.authority, s.network)
-	case "gs":
-		if err := checkBucketName(root); err != nil {
-			return nil, err
-		}
-		return connectGCS(ctx, root.authority, s.network)
+// AwaitNameNodes is for a job on a cluster, which may first need HDFS in the middle of an outage. The
+// store then waits for a NameNode that is configured as it does for one that has answered before.
+// It must come before any other call.
+func (s *Store) AwaitNameNodes() { s.Network.AwaitsNameNodes = true }
+
+func (s *Store) connect(ctx context.Context, root Location) (Backend, error) {
+	if driver := s.driverOf(root); driver != nil {
+		return driver.Connect(ctx, Endpoint{root.Scheme, root.Authority, s.access, s.Network})
 	}
-	return nil,
-		fmt.Errorf("%s:// is not a file system that Treadle can reach; use a local, hdfs://, viewfs://, s3:// or gs:// path", root.scheme)
+	known := "local"
+	for i, driver := range s.drivers {
+		if i == len(s.drivers)-1 {
+			known += " or " + driver.Label
+		} else {
+			known += ", " + driver.Label
+		}
+	}
+	return nil, fmt.Errorf("%s:// is not a file system that Treadle can reach; use a %s path", root.Scheme, known)
 }
 
-func checkBucketName(root location) error {
-	if root.authority == "" || strings.ContainsAny(root.authority, globCharacters+":@ ") {
-		return fmt.Errorf(
-			"the path must start with one bucket's name, as in %s://BUCKET/PATH, with no pattern, host or key in it",
-			root.scheme)
+// driverOf returns nil for a local path, and for a scheme that no driver serves.
+func (s *Store) driverOf(at Location) *Driver {
+	for i := range s.drivers {
+		if slices.Contains(s.drivers[i].Schemes, at.Scheme) {
+			return &s.drivers[i]
+		}
+	}
+	return nil
+}
+
+func (s *Store) checkPath(at Location) error {
+	if driver := s.driverOf(at); driver != nil && driver.CheckPath != nil {
+		return driver.CheckPath(at.Path)
 	}
 	return nil
 }

@@ -24,17 +24,17 @@ type foundTable struct {
 }
 
 // mountTable is nil for a place that names its file system itself.
-func (s *Store) mountTable(at location) (*hadoopconf.MountTable, error) {
-	if at.isLocal() || at.scheme == "gs" { // they never need Hadoop's configuration
+func (s *Store) mountTable(at Location) (*hadoopconf.MountTable, error) {
+	if driver := s.driverOf(at); at.IsLocal() || driver != nil && driver.IgnoresHadoop {
 		return nil, nil
 	}
-	root := location{scheme: at.scheme, authority: at.authority}
+	root := Location{Scheme: at.Scheme, Authority: at.Authority}
 	known, isKnown := s.tables.Load(root)
 	if !isKnown {
 		var found foundTable
 		if access, err := s.access(); err == nil {
-			found.table, found.err = access.Hadoop.MountTable(at.scheme, at.authority)
-		} else if at.scheme == "viewfs" {
+			found.table, found.err = access.Hadoop.MountTable(at.Scheme, at.Authority)
+		} else if at.Scheme == "viewfs" {
 			found.err = err
 		}
 		known, _ = s.tables.LoadOrStore(root, found)
@@ -48,23 +48,23 @@ type mounted struct {
 	path  string
 	mount hadoopconf.Mount
 	// target is where the mount leads, unless hasTarget is false.
-	target    location
+	target    Location
 	hasTarget bool
 }
 
 func lookUp(table *hadoopconf.MountTable, name string) mounted {
 	mount, isMounted := table.Find(name)
-	target := location{mount.Scheme, mount.Authority, path.Join(mount.Path, strings.TrimPrefix(name, mount.Point))}
+	target := Location{mount.Scheme, mount.Authority, path.Join(mount.Path, strings.TrimPrefix(name, mount.Point))}
 	return mounted{table, name, mount, target, isMounted && mount.Refusal == nil}
 }
 
 func (s *Store) lookUp(name string) (mounted, error) {
-	at := parse(name)
+	at := Parse(name)
 	table, err := s.mountTable(at)
 	if table == nil {
 		return mounted{target: at, hasTarget: true}, err
 	}
-	return lookUp(table, at.path), nil
+	return lookUp(table, at.Path), nil
 }
 
 // holdsMounts says that it is a folder whose entries come from the table, at least in part.
@@ -87,8 +87,8 @@ func (s *Store) PortableURL(name string) string {
 	return URL(name)
 }
 
-// locateTarget is locate, but follows a mount if that alone decides what is at name.
-func (s *Store) locateTarget(ctx context.Context, name string) (backend, string, error) {
+// LocateTarget is locate, but follows a mount if that alone decides what is at name.
+func (s *Store) LocateTarget(ctx context.Context, name string) (Backend, string, error) {
 	found, err := s.lookUp(name)
 	err = cmp.Or(err, found.mount.Refusal)
 	if err != nil {
@@ -140,14 +140,14 @@ func (m mountedTree) missing() error {
 	return fmt.Errorf("no link of the mount table %q covers it: %w", m.table.Name, fs.ErrNotExist)
 }
 
-func (m mountedTree) stat(_ context.Context, name string) (Info, error) {
+func (m mountedTree) Stat(_ context.Context, name string) (Info, error) {
 	if !lookUp(m.table, name).holdsMounts() {
 		return Info{}, m.missing()
 	}
 	return Info{IsDir: true}, nil
 }
 
-func (m mountedTree) scan(ctx context.Context, folder, prefix string, visit func(Info) error) error {
+func (m mountedTree) Scan(ctx context.Context, folder, prefix string, visit func(Info) error) error {
 	names := m.table.NamesIn(folder)
 	if len(names) == 0 {
 		return m.missing()
@@ -170,10 +170,10 @@ func (m mountedTree) scan(ctx context.Context, folder, prefix string, visit func
 	if err != nil {
 		return err
 	}
-	if info, err := system.stat(ctx, inner); err != nil || !info.IsDir {
-		return unlessMissing(err)
+	if info, err := system.Stat(ctx, inner); err != nil || !info.IsDir {
+		return IgnoreMissing(err)
 	}
-	return system.scan(ctx, inner, prefix, func(entry Info) error {
+	return system.Scan(ctx, inner, prefix, func(entry Info) error {
 		if slices.Contains(names, entry.Path) { // a mount hides it
 			return nil
 		}
@@ -186,7 +186,7 @@ func (m mountedTree) describe(ctx context.Context, name string) (_ Info, exists 
 	entry := Info{IsDir: true}
 	if found := lookUp(m.table, name); found.hasTarget && !found.holdsMounts() {
 		if system, inner, err := m.store.reach(ctx, name, found.target); err == nil {
-			if info, err := system.stat(ctx, inner); err == nil {
+			if info, err := system.Stat(ctx, inner); err == nil {
 				entry = info
 			} else if errors.Is(err, fs.ErrNotExist) {
 				return Info{}, false
@@ -197,33 +197,41 @@ func (m mountedTree) describe(ctx context.Context, name string) (_ Info, exists 
 	return entry, true
 }
 
-func (m mountedTree) open(ctx context.Context, name string, _, _ int64, _ Pin) (section, error) {
-	_, err := m.stat(ctx, name)
-	return section{}, cmp.Or(err, ErrIsFolder)
+func (m mountedTree) Open(ctx context.Context, name string, _, _ int64, _ Pin) (Section, error) {
+	_, err := m.Stat(ctx, name)
+	return Section{}, cmp.Or(err, ErrIsFolder)
 }
 
-func (m mountedTree) makeFolder(ctx context.Context, name string, _ bool) error {
-	if _, err := m.stat(ctx, name); err != nil {
+func (m mountedTree) MakeFolder(ctx context.Context, name string, _ bool) error {
+	if _, err := m.Stat(ctx, name); err != nil {
 		return errMountTable
 	}
 	return nil
 }
 
-func (mountedTree) write(context.Context, string, func(io.Writer) error) error { return errMountTable }
+func (mountedTree) Write(context.Context, string, func(io.Writer) error) error { return errMountTable }
 
-func (mountedTree) writeNew(context.Context, string, func(io.Writer) error) error {
+func (mountedTree) WriteNew(context.Context, string, func(io.Writer) error) error {
 	return errMountTable
 }
 
-func (mountedTree) move(context.Context, string, string, Info) error { return errMountTable }
-func (mountedTree) remove(context.Context, string, Info) error       { return errMountTable }
-func (mountedTree) close() error                                     { return nil }
+func (mountedTree) AppendNew(context.Context, string, func(io.Writer) error) error {
+	return errMountTable
+}
 
-// removeAll is reached only for a path that leads nowhere.
-func (mountedTree) removeAll(context.Context, string) error { return nil }
+func (mountedTree) Extend(context.Context, string, func() (io.ReadCloser, error), func(io.Writer) error) error {
+	return errMountTable
+}
 
-// isTransient is asked about the errors of any mount.
-func (mountedTree) isTransient(err error) bool {
-	return unlessMissing(err) != nil && !errors.Is(err, fs.ErrPermission) && !errors.Is(err, fs.ErrInvalid) &&
+func (mountedTree) Move(context.Context, string, string, Info) error { return errMountTable }
+func (mountedTree) Remove(context.Context, string, Info) error       { return errMountTable }
+func (mountedTree) Close() error                                     { return nil }
+
+// RemoveAll is reached only for a path that leads nowhere.
+func (mountedTree) RemoveAll(context.Context, string) error { return nil }
+
+// IsTransient is asked about the errors of any mount.
+func (mountedTree) IsTransient(err error) bool {
+	return IgnoreMissing(err) != nil && !errors.Is(err, fs.ErrPermission) && !errors.Is(err, fs.ErrInvalid) &&
 		!errors.Is(err, syscall.ENOTDIR)
 }

@@ -1,4 +1,4 @@
-package storage
+package storage_test
 
 import (
 	"errors"
@@ -9,15 +9,19 @@ import (
 	"testing"
 
 	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
+	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/list"
+	"github.com/treadle-ml/treadle/internal/storage/local"
+	"github.com/treadle-ml/treadle/internal/storage/storagetest"
 )
 
 // viewOf has the table "all" as its default file system. In a setting, @ stands for a new local
 // folder, in which one, two and rest each hold a file of their own name.
-func viewOf(t *testing.T, settings ...string) (func() (Access, error), string) {
+func viewOf(t *testing.T, settings ...string) (func() (storage.Access, error), string) {
 	folder, conf := t.TempDir(), hadoopconf.Conf{"fs.defaultFS": "viewfs://all"}
 	for _, name := range []string{"one", "two", "rest"} {
-		must(t, os.Mkdir(filepath.Join(folder, name), 0o700))
-		must(t, os.WriteFile(filepath.Join(folder, name, name), []byte(name), 0o600))
+		storagetest.Must(t, os.Mkdir(filepath.Join(folder, name), 0o700))
+		storagetest.Must(t, os.WriteFile(filepath.Join(folder, name, name), []byte(name), 0o600))
 	}
 	for _, setting := range settings {
 		key, value, _ := strings.Cut(setting, "=")
@@ -26,13 +30,13 @@ func viewOf(t *testing.T, settings ...string) (func() (Access, error), string) {
 		}
 		conf[key] = strings.ReplaceAll(value, "@", "file://"+folder)
 	}
-	return func() (Access, error) { return Access{Hadoop: conf}, nil }, folder
+	return func() (storage.Access, error) { return storage.Access{Hadoop: conf}, nil }, folder
 }
 
 func TestAFolderSpansItsMounts(t *testing.T) {
 	access, _ := viewOf(t, "link./data/a=@/one", "link./data/deep/b=@/two", "link./data/gone=@/missing",
 		"linkFallback=@/rest")
-	store := loopbackStore(t, access)
+	store := storage.New(local.Backend(), nil, access)
 	for pattern, want := range map[string]string{
 		"viewfs://all/":           "[data/a/one data/deep/b/two rest]",
 		"viewfs://all/data":       "[data/a/one data/deep/b/two]",
@@ -40,8 +44,8 @@ func TestAFolderSpansItsMounts(t *testing.T) {
 		"viewfs://all/**/two":     "[data/deep/b/two]",
 		"viewfs://all/{rest,etc}": "[rest]",
 	} {
-		files, err := store.Find(t.Context(), []string{pattern})
-		if got := relative("viewfs://all", files, err); got != want {
+		files, err := list.Find(t.Context(), store, []string{pattern})
+		if got := storagetest.RelativePaths("viewfs://all", files, err); got != want {
 			t.Errorf("%s: got %s", pattern, got)
 		}
 	}
@@ -52,7 +56,7 @@ func TestAFolderSpansItsMounts(t *testing.T) {
 
 func TestAMountPointStaysWhereItIs(t *testing.T) {
 	access, folder := viewOf(t, "link./data/a=@/one", "link./data/b=@/two")
-	ctx, store := t.Context(), loopbackStore(t, access)
+	ctx, store := t.Context(), storage.New(local.Backend(), nil, access)
 	for i, err := range []error{
 		store.RemoveAll(ctx, "viewfs:///data/a"),
 		store.RemoveAll(ctx, "viewfs:///data"),
@@ -62,12 +66,12 @@ func TestAMountPointStaysWhereItIs(t *testing.T) {
 		store.WriteFile(ctx, "viewfs:///data/new", nil),
 		store.MakeFolder(ctx, "viewfs:///new"),
 	} {
-		if !errors.Is(err, errMountTable) {
+		if !errors.Is(err, storage.ErrMountTable) {
 			t.Errorf("%d: got %v", i, err)
 		}
 	}
 	_, err := os.Stat(filepath.Join(folder, "one", "one"))
-	must(t, err)
+	storagetest.Must(t, err)
 }
 
 func TestARenameLeavesItsMountOnlyIfTheClusterAllowsIt(t *testing.T) {
@@ -79,7 +83,8 @@ func TestARenameLeavesItsMountOnlyIfTheClusterAllowsIt(t *testing.T) {
 		for i, point := range []string{"twin", "b"} {
 			access, _ := viewOf(t, "link./a=@/one", "link./twin=@/one", "link./b=@/two",
 				"fs.viewfs.rename.strategy="+strategy)
-			err := loopbackStore(t, access).Rename(t.Context(), "viewfs:///a/one", "viewfs:///"+point+"/moved")
+			err := storage.New(local.Backend(), nil, access).
+				Rename(t.Context(), "viewfs:///a/one", "viewfs:///"+point+"/moved")
 			if want[i] && err != nil || !want[i] && !errors.Is(err, errors.ErrUnsupported) {
 				t.Errorf("%q, to %s: got %v", strategy, point, err)
 			}
@@ -93,25 +98,25 @@ func TestALinkThatIsNotFollowedNeverGivesTheFallback(t *testing.T) {
 		"link./rest=viewfs://other/",
 	} {
 		access, _ := viewOf(t, link, "link./a=@/one", "linkFallback=@/rest")
-		store := loopbackStore(t, access)
+		store := storage.New(local.Backend(), nil, access)
 		key, _, _ := strings.Cut(link, "=")
 		if _, err := store.ReadFile(t.Context(), "viewfs:///rest"); !errors.Is(err, errors.ErrUnsupported) ||
 			!strings.Contains(err.Error(), key) {
 			t.Errorf("%s: got %v", link, err)
 		}
 		// Hadoop does not list a pattern's links either.
-		if _, err := store.Find(t.Context(), []string{"viewfs:///"}); !errors.Is(err, errors.ErrUnsupported) &&
+		if _, err := list.Find(t.Context(), store, []string{"viewfs:///"}); !errors.Is(err, errors.ErrUnsupported) &&
 			!strings.HasPrefix(link, "linkRegex") {
 			t.Errorf("%s: a search passed over it, with %v", link, err)
 		}
 		_, err := store.ReadFile(t.Context(), "viewfs:///a/one")
-		must(t, err)
+		storagetest.Must(t, err)
 	}
 }
 
 func TestAPathOutsideTheTableNamesIt(t *testing.T) {
 	access, _ := viewOf(t, "link./a=@/one")
-	store := loopbackStore(t, access)
+	store := storage.New(local.Backend(), nil, access)
 	if _, err := store.Stat(t.Context(), "viewfs:///b"); !errors.Is(err, fs.ErrNotExist) ||
 		!strings.Contains(err.Error(), `mount table "all"`) {
 		t.Errorf("got %v", err)

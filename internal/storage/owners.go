@@ -15,44 +15,44 @@ import (
 // maxLinks is how many links Linux follows in one path.
 const maxLinks = 40
 
-// A control says who can change a file, a folder or a link.
-type control struct {
-	mode  fs.FileMode
-	owner string
-	// writers are those whom the group's bits or an ACL let write to a folder.
-	writers []principal
-	// target is where a link leads.
-	target string
+// A Ownership says who can change a file, a folder or a link.
+type Ownership struct {
+	Mode  fs.FileMode
+	Owner string
+	// Writers are those whom the group's bits or an ACL let write to a folder.
+	Writers []Principal
+	// Target is where a link leads.
+	Target string
 }
 
-type principal struct {
-	name    string
-	isGroup bool
+type Principal struct {
+	Name    string
+	IsGroup bool
 }
 
-func (p principal) String() string {
-	if p.isGroup {
-		return "the group " + p.name
+func (p Principal) String() string {
+	if p.IsGroup {
+		return "the group " + p.Name
 	}
-	return "the user " + p.name
+	return "the user " + p.Name
 }
 
-// A trust lists those whose control of a folder is no risk to the user: the user, and the superusers.
-type trust struct {
-	user       string
-	superusers []string
-	groups     []string
-	// isMoot says that the file system checks no permissions.
-	isMoot bool
-	// commandPrefix comes before chmod and chown.
-	commandPrefix string
+// A Trust lists those whose control of a folder is no risk to the User: the user, and the superusers.
+type Trust struct {
+	User       string
+	Superusers []string
+	Groups     []string
+	// IgnoresPermissions says that the file system checks no permissions.
+	IgnoresPermissions bool
+	// CommandPrefix comes before chmod and chown.
+	CommandPrefix string
 }
 
-func (t trust) covers(who principal) bool {
-	if who.isGroup {
-		return slices.Contains(t.groups, who.name)
+func (t Trust) covers(who Principal) bool {
+	if who.IsGroup {
+		return slices.Contains(t.Groups, who.Name)
 	}
-	return who.name == t.user || slices.Contains(t.superusers, who.name)
+	return who.Name == t.User || slices.Contains(t.Superusers, who.Name)
 }
 
 // An ExposedError says that another user owns something on the way to a path, or could replace it.
@@ -71,45 +71,45 @@ func (e *ExposedError) Error() string { return e.Cause + "; " + e.Fix }
 // Is implements what errors.Is asks for.
 func (e *ExposedError) Is(target error) bool { return target == fs.ErrPermission }
 
-func (t trust) checkOwner(name string, found control) error {
-	if t.isMoot || t.covers(principal{name: found.owner}) {
+func (t Trust) checkOwner(name string, found Ownership) error {
+	if t.IgnoresPermissions || t.covers(Principal{Name: found.Owner}) {
 		return nil
 	}
-	heir := t.user
-	if found.mode&fs.ModeSticky != 0 { // it is there to be shared
-		heir = t.superusers[0]
+	newOwner := t.User
+	if found.Mode&fs.ModeSticky != 0 { // it is there to be shared
+		newOwner = t.Superusers[0]
 	}
 	command := "chown"
-	if found.target != "" {
+	if found.Target != "" {
 		command = "chown -h"
 	}
 	return &ExposedError{
 		Path:  name,
-		Cause: fmt.Sprintf("%s belongs to another user, %s, who could replace what it holds", name, found.owner),
+		Cause: fmt.Sprintf("%s belongs to another user, %s, who could replace what it holds", name, found.Owner),
 		Fix: fmt.Sprintf("if it is meant for you, have the superuser run `%s%s %s %s`",
-			t.commandPrefix, command, shellWord(heir), shellWord(name)),
+			t.CommandPrefix, command, shellWord(newOwner), shellWord(name)),
 	}
 }
 
 // checkWriters passes a sticky folder, in which only an entry's owner can rename it.
-func (t trust) checkWriters(name string, found control) error {
-	if t.isMoot || !found.mode.IsDir() || found.mode&fs.ModeSticky != 0 {
+func (t Trust) checkWriters(name string, found Ownership) error {
+	if t.IgnoresPermissions || !found.Mode.IsDir() || found.Mode&fs.ModeSticky != 0 {
 		return nil
 	}
 	who := "every user"
-	if found.mode&0o002 == 0 {
-		at := slices.IndexFunc(found.writers, func(writer principal) bool { return !t.covers(writer) })
+	if found.Mode&0o002 == 0 {
+		at := slices.IndexFunc(found.Writers, func(writer Principal) bool { return !t.covers(writer) })
 		if at < 0 {
 			return nil
 		}
-		who = found.writers[at].String()
+		who = found.Writers[at].String()
 	}
-	fix := fmt.Sprintf("run `%schmod +t %s`", t.commandPrefix, shellWord(name))
-	if found.owner != t.user {
-		fix = "have " + found.owner + " " + fix
+	fix := fmt.Sprintf("run `%schmod +t %s`", t.CommandPrefix, shellWord(name))
+	if found.Owner != t.User {
+		fix = "have " + found.Owner + " " + fix
 	}
 	return &ExposedError{
-		Path: name, IsOwn: found.owner == t.user, Fix: fix,
+		Path: name, IsOwn: found.Owner == t.User, Fix: fix,
 		Cause: fmt.Sprintf("%s can write to %s, which has no sticky bit, and so could replace what it holds",
 			who, name),
 	}
@@ -127,22 +127,22 @@ func shellWord(text string) string {
 // CheckOwners fails with an [ExposedError] if another user owns a path, or could replace it or any folder
 // or link on the way to it. What does not exist yet passes. In a bucket, its policy decides.
 func (s *Store) CheckOwners(ctx context.Context, name string) error {
-	return s.do(ctx, "trust", name, func(system backend, inner string) error {
-		tree, isTree := system.(treeBackend)
+	return s.Do(ctx, "trust", name, func(system Backend, inner string) error {
+		tree, isTree := system.(Tree)
 		if !isTree {
 			return nil
 		}
-		return unlessMissing(tree.walkTrusted(ctx, inner, false))
+		return IgnoreMissing(tree.walkTrusted(ctx, inner, false))
 	})
 }
 
 // ClaimFolder makes a folder that only the user can enter, and that nobody else could replace. It creates what is
 // missing of the path, and closes the folder if it is the user's and open. Otherwise it fails as CheckOwners does.
 func (s *Store) ClaimFolder(ctx context.Context, folder string) error {
-	return s.do(ctx, "use", folder, func(system backend, inner string) error {
-		tree, isTree := system.(treeBackend)
+	return s.Do(ctx, "use", folder, func(system Backend, inner string) error {
+		tree, isTree := system.(Tree)
 		if !isTree {
-			return system.makeFolder(ctx, inner, true)
+			return system.MakeFolder(ctx, inner, true)
 		}
 		return tree.walkTrusted(ctx, inner, true)
 	})
@@ -150,25 +150,25 @@ func (s *Store) ClaimFolder(ctx context.Context, folder string) error {
 
 // MakeSticky keeps others from removing or renaming the user's entries in a folder.
 func (s *Store) MakeSticky(ctx context.Context, folder string) error {
-	return s.do(ctx, "protect", folder, func(system backend, inner string) error {
-		tree, isTree := system.(treeBackend)
+	return s.Do(ctx, "protect", folder, func(system Backend, inner string) error {
+		tree, isTree := system.(Tree)
 		if !isTree {
 			return errors.ErrUnsupported
 		}
-		info, err := tree.fileSystem.stat(ctx, inner)
+		info, err := tree.FileSystem.Stat(ctx, inner)
 		if err != nil {
 			return err
 		}
-		return tree.chmod(ctx, inner, info.Mode()|fs.ModeSticky)
+		return tree.Chmod(ctx, inner, info.Mode()|fs.ModeSticky)
 	})
 }
 
 // walkTrusted goes down from the root, so that each step lies in a folder which is known to be safe, and stays as it was found.
-func (t treeBackend) walkTrusted(ctx context.Context, name string, claims bool) error {
+func (t Tree) walkTrusted(ctx context.Context, name string, secures bool) error {
 	if !path.IsAbs(name) {
 		return fmt.Errorf("the path is not absolute: %w", fs.ErrInvalid)
 	}
-	trusted, err := t.trust(ctx)
+	trusted, err := t.Trust(ctx)
 	if err != nil {
 		return err
 	}
@@ -176,12 +176,12 @@ func (t treeBackend) walkTrusted(ctx context.Context, name string, claims bool) 
 	for parent := "/"; len(rest) > 0; {
 		current := path.Join(parent, rest[0])
 		rest = rest[1:]
-		found, err := t.control(ctx, current)
-		if claims && errors.Is(err, fs.ErrNotExist) {
+		found, err := t.Ownership(ctx, current)
+		if secures && errors.Is(err, fs.ErrNotExist) {
 			// Another user may be quicker, so the folder is looked at again.
-			err = t.mkdirAll(ctx, current, 0o700)
+			err = t.MkdirAll(ctx, current, 0o700)
 			if err == nil {
-				found, err = t.control(ctx, current)
+				found, err = t.Ownership(ctx, current)
 			}
 		}
 		if err == nil {
@@ -190,20 +190,20 @@ func (t treeBackend) walkTrusted(ctx context.Context, name string, claims bool) 
 		switch {
 		case err != nil:
 			return err
-		case found.target != "":
+		case found.Target != "":
 			links++
 			if links > maxLinks {
 				return syscall.ELOOP
 			}
-			if path.IsAbs(found.target) {
+			if path.IsAbs(found.Target) {
 				parent = "/"
 			}
-			rest = slices.Concat([]string{"."}, namesIn(found.target), rest)
+			rest = slices.Concat([]string{"."}, namesIn(found.Target), rest)
 			continue
-		case !found.mode.IsDir() && (claims || len(rest) > 0):
+		case !found.Mode.IsDir() && (secures || len(rest) > 0):
 			return fmt.Errorf("%s: %w", current, ErrNotFolder)
-		case claims && len(rest) == 0 && found.mode&0o077 != 0:
-			return t.chmod(ctx, current, 0o700)
+		case secures && len(rest) == 0 && found.Mode&0o077 != 0:
+			return t.Chmod(ctx, current, 0o700)
 		}
 		if err := trusted.checkWriters(current, found); err != nil {
 			return err

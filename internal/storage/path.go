@@ -6,68 +6,81 @@ import (
 	"strings"
 )
 
-// A location is a path taken apart. Paths are not URL-encoded: every character stands for itself.
-type location struct{ scheme, authority, path string }
+// A Location is a path taken apart. Paths are not URL-encoded: every character stands for itself.
+type Location struct{ Scheme, Authority, Path string }
 
 var schemePattern = regexp.MustCompile(`(?s)^([A-Za-z][A-Za-z0-9+.-]*):(?://([^/]*))?(/.*)?$`)
 
-func parse(name string) location {
+func Parse(name string) Location {
 	match := schemePattern.FindStringSubmatch(name)
 	if match == nil {
-		return location{path: name}
+		return Location{Path: name}
 	}
-	parsed := location{strings.ToLower(match[1]), match[2], path.Clean("/" + match[3])}
-	if parsed.scheme == "file" && parsed.authority == "localhost" {
-		parsed.authority = ""
+	parsed := Location{strings.ToLower(match[1]), match[2], path.Clean("/" + match[3])}
+	if parsed.Scheme == "file" && parsed.Authority == "localhost" {
+		parsed.Authority = ""
 	}
-	if parsed.scheme == "hdfs" && parsed.authority == "default" { // libhdfs's name for fs.defaultFS
-		parsed.authority = ""
+	if parsed.Scheme == "hdfs" && parsed.Authority == "default" { // libhdfs's name for fs.defaultFS
+		parsed.Authority = ""
 	}
 	return parsed
 }
 
-func (l location) isLocal() bool { return l.scheme == "" || l.scheme == "file" && l.authority == "" }
+func (l Location) IsLocal() bool { return l.Scheme == "" || l.Scheme == "file" && l.Authority == "" }
 
-func (l location) String() string {
-	if l.isLocal() {
-		return l.path
+func (l Location) String() string {
+	if l.IsLocal() {
+		return l.Path
 	}
-	return l.scheme + "://" + l.authority + l.path
+	return l.Scheme + "://" + l.Authority + l.Path
 }
 
 // Resolve makes name absolute. Without a scheme it is on the file system of the folder base, and
 // if it is relative, below base. A local result has no scheme.
 func Resolve(base, name string) string {
-	from, to := parse(base), parse(name)
-	if to.scheme == "" {
-		if !path.IsAbs(to.path) {
-			to.path = from.path + "/" + to.path
+	from, to := Parse(base), Parse(name)
+	if to.Scheme == "" {
+		if !path.IsAbs(to.Path) {
+			to.Path = from.Path + "/" + to.Path
 		}
-		to.scheme, to.path = from.scheme, path.Clean(to.path)
+		to.Scheme, to.Path = from.Scheme, path.Clean(to.Path)
 	}
-	if to.scheme == from.scheme && to.authority == "" {
-		to.authority = from.authority
+	if to.Scheme == from.Scheme && to.Authority == "" {
+		to.Authority = from.Authority
 	}
 	return to.String()
 }
 
 // Join appends names to a folder's path.
 func Join(folder string, names ...string) string {
-	joined := parse(folder)
-	joined.path = path.Join(joined.path, path.Join(names...))
+	joined := Parse(folder)
+	joined.Path = path.Join(joined.Path, path.Join(names...))
 	return joined.String()
 }
 
-// child is Join for a name from a listing, which keeps the folder as the user wrote it.
-func child(folder, name string) string { return strings.TrimSuffix(folder, "/") + "/" + name }
+// Child is Join for a name from a listing, which keeps the folder as the user wrote it.
+func Child(folder, name string) string { return strings.TrimSuffix(folder, "/") + "/" + name }
 
 // IsLocal says whether name is on this machine's file system.
-func IsLocal(name string) bool { return parse(name).isLocal() }
+func IsLocal(name string) bool { return Parse(name).IsLocal() }
 
 // URL gives an absolute path its scheme, if it has none.
 func URL(name string) string {
-	if parsed := parse(name); parsed.isLocal() {
-		return "file://" + parsed.path
+	if parsed := Parse(name); parsed.IsLocal() {
+		return "file://" + parsed.Path
 	}
 	return name
+}
+
+// SameSystem takes a path without a host to be on any.
+func SameSystem(a, b Location) bool {
+	kind := func(of Location) string { return strings.TrimRight(of.Scheme, "an") } // s3a and s3n are s3
+	return a.IsLocal() && b.IsLocal() ||
+		kind(a) == kind(b) && (a.Authority == b.Authority || a.Authority == "" || b.Authority == "")
+}
+
+// IsWithin says whether a path is a folder's own, or lies below it. It does not follow links.
+func IsWithin(name, folder string) bool {
+	inner, outer := Parse(name), Parse(folder)
+	return SameSystem(inner, outer) && strings.HasPrefix(inner.Path+"/", strings.TrimSuffix(outer.Path, "/")+"/")
 }

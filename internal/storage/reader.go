@@ -12,30 +12,11 @@ import (
 // A caller that reads past what it expected mostly wants the rest of one record. If it goes on,
 // each range is longer than the last.
 const (
-	firstExtraRange = 256 << 10
+	FirstExtraRange = 256 << 10
 	lastExtraRange  = 256 << 20
 )
 
-var (
-	// ErrIsFolder is for a folder where a file is needed.
-	ErrIsFolder = errors.New("it is a folder")
-
-	errCutShort = errors.New("it now ends earlier than when it was opened; see hdfs fsck")
-)
-
-// A section is a run of bytes from one version of a file. It gives io.EOF only after all of them.
-type section struct {
-	io.ReadCloser
-	version Version
-	// partial says that the file goes on after it.
-	partial bool
-	// fileEnd is how much there is to read of a file, if that can differ within a version.
-	fileEnd int64
-	// isBeingWritten says that an HDFS file is open, and so grows though its time stays the same.
-	isBeingWritten bool
-	// confirm, if it is set, is asked after the last byte whether all of them were of the version.
-	confirm func() error
-}
+var errCutShort = errors.New("it now ends earlier than when it was opened; see hdfs fsck")
 
 // Open reads a file from its start. After a passing fault it carries on where it was, and it fails
 // rather than mix two versions of the file. Cancelling ctx ends a read that is waiting.
@@ -51,23 +32,23 @@ func (s *Store) OpenAt(ctx context.Context, name string, offset, expected int64)
 
 // OpenPinned is OpenAt for a file that has been listed. It fails with a [ChangeError] if that version is no longer there.
 func (s *Store) OpenPinned(ctx context.Context, name string, pin Pin, offset, expected int64) (io.ReadCloser, error) {
-	file := &resumingReader{ctx: ctx, store: s, name: name, pin: pin, offset: offset, extra: firstExtraRange}
+	file := &resumingReader{ctx: ctx, store: s, name: name, pin: pin, offset: offset, extra: FirstExtraRange}
 	if expected > 0 && expected <= math.MaxInt64-offset {
 		file.rangeEnd = offset + expected
 	}
-	err := s.do(ctx, "read", name, func(system backend, inner string) error {
+	err := s.Do(ctx, "read", name, func(system Backend, inner string) error {
 		if offset < 0 || expected < 0 {
 			return fmt.Errorf("the offset %d or the length %d is negative", offset, expected)
 		}
 		file.system, file.inner = system, inner
-		err := retry(ctx, system.isTransient, func() (err error) {
+		err := Retry(ctx, system.IsTransient, func() (err error) {
 			file.source, err = file.open()
 			return err
 		})
 		if err != nil {
 			return withoutEOF(err)
 		}
-		file.version, file.fileEnd = file.source.version, file.source.fileEnd
+		file.version, file.fileEnd = file.source.Version, file.source.FileEnd
 		return pin.check(file.source, offset)
 	})
 	if err != nil {
@@ -80,7 +61,7 @@ func (s *Store) OpenPinned(ctx context.Context, name string, pin Pin, offset, ex
 type resumingReader struct {
 	ctx         context.Context
 	store       *Store
-	system      backend
+	system      Backend
 	name, inner string
 	pin         Pin
 	version     Version
@@ -89,23 +70,23 @@ type resumingReader struct {
 	offset   int64
 	rangeEnd int64   // 0 if the whole file is wanted
 	extra    int64   // the length of the next range
-	source   section // has no reader between ranges and after a fault
+	source   Section // has no reader between ranges and after a fault
 	ended    error   // what every further read returns
 }
 
-func (r *resumingReader) open() (section, error) {
+func (r *resumingReader) open() (Section, error) {
 	if r.rangeEnd == 0 {
-		return r.system.open(r.ctx, r.inner, r.offset, 0, r.pin)
+		return r.system.Open(r.ctx, r.inner, r.offset, 0, r.pin)
 	}
 	if r.offset >= r.rangeEnd {
 		r.rangeEnd, r.extra = r.offset+r.extra, min(4*r.extra, lastExtraRange)
 	}
-	return r.system.open(r.ctx, r.inner, r.offset, r.rangeEnd-r.offset, r.pin)
+	return r.system.Open(r.ctx, r.inner, r.offset, r.rangeEnd-r.offset, r.pin)
 }
 
 func (r *resumingReader) Read(buffer []byte) (n int, _ error) {
 	for n == 0 && len(buffer) > 0 && r.ended == nil {
-		err := retry(r.ctx, r.isTransient, func() (err error) {
+		err := Retry(r.ctx, r.isTransient, func() (err error) {
 			n, err = r.readOnce(buffer)
 			if err != nil {
 				_ = r.closeSource() // the first error is the one to report
@@ -123,7 +104,7 @@ func (r *resumingReader) Read(buffer []byte) (n int, _ error) {
 }
 
 func (r *resumingReader) isTransient(err error) bool {
-	return !errors.Is(err, ErrChanged) && r.system.isTransient(err)
+	return !errors.Is(err, ErrChanged) && r.system.IsTransient(err)
 }
 
 // readOnce drops any bytes that come with a fault.
@@ -143,20 +124,20 @@ func (r *resumingReader) readOnce(buffer []byte) (int, error) {
 		if err := r.pin.check(r.source, r.offset); err != nil {
 			return 0, err
 		}
-		r.fileEnd = max(r.fileEnd, r.source.fileEnd)
+		r.fileEnd = max(r.fileEnd, r.source.FileEnd)
 	}
 	n, err := r.source.Read(buffer)
 	switch {
 	case err == nil:
 	case err != io.EOF: //nolint:errorlint // a wrapped EOF is a broken connection
 		return 0, err
-	case r.source.partial:
+	case r.source.Partial:
 		_ = r.closeSource() // all of it has arrived
 	case r.offset+int64(n) < r.fileEnd: // a restarted NameNode has yet to hear of an open file's last block
 		return 0, errCutShort
 	default:
-		if r.source.confirm != nil {
-			if err := r.source.confirm(); err != nil {
+		if r.source.Confirm != nil {
+			if err := r.source.Confirm(); err != nil {
 				return 0, err
 			}
 		}
@@ -168,8 +149,8 @@ func (r *resumingReader) readOnce(buffer []byte) (int, error) {
 
 // resumesVersion says that a new source has the version that the first had, or has only grown while it is open.
 func (r *resumingReader) resumesVersion() bool {
-	found := r.source.version
-	if r.source.isBeingWritten {
+	found := r.source.Version
+	if r.source.IsBeingWritten {
 		found.Size = min(found.Size, r.version.Size)
 	}
 	return found == r.version
@@ -180,7 +161,7 @@ func (r *resumingReader) closeSource() error {
 	if source == nil {
 		return nil
 	}
-	r.source = section{}
+	r.source = Section{}
 	return source.Close()
 }
 

@@ -7,26 +7,30 @@ import (
 )
 
 const (
-	retries         = 6
+	// Retries is how often [Retry] repeats a failed attempt.
+	Retries         = 6
 	firstRetryDelay = 100 * time.Millisecond
-	// parallelRequests bounds the requests that one operation has under way.
-	parallelRequests = 16
+	// ParallelRequests bounds the requests that one operation has under way.
+	ParallelRequests = 16
+	// PageSize is the most entries that S3, GCS and HDFS list, and that S3 deletes, in one request.
+	PageSize = 1000
 )
 
 // A network is how servers are reached.
-type network struct {
-	dial func(ctx context.Context, network, address string) (net.Conn, error)
-	// silence is how long a server may keep one read or write waiting.
-	silence         time.Duration
-	awaitsNameNodes bool
+type Network struct {
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// IdleTimeout is how long a server may keep one read or write waiting.
+	IdleTimeout time.Duration
+	// AwaitsNameNodes is set by [Store.AwaitNameNodes].
+	AwaitsNameNodes bool
 }
 
-func defaultNetwork() network {
-	return network{dial: (&net.Dialer{Timeout: 20 * time.Second}).DialContext, silence: time.Minute}
+func defaultNetwork() Network {
+	return Network{Dial: (&net.Dialer{Timeout: 20 * time.Second}).DialContext, IdleTimeout: time.Minute}
 }
 
-// retry repeats an attempt, ever more slowly, while it fails in a way that may pass.
-func retry(ctx context.Context, isTransient func(error) bool, attempt func() error) error {
+// Retry repeats an attempt, ever more slowly, while it fails in a way that may pass.
+func Retry(ctx context.Context, isTransient func(error) bool, attempt func() error) error {
 	for failures := 0; ; failures++ {
 		err := attempt()
 		switch {
@@ -34,7 +38,7 @@ func retry(ctx context.Context, isTransient func(error) bool, attempt func() err
 			return nil
 		case ctx.Err() != nil:
 			return ctx.Err()
-		case failures == retries || !isTransient(err):
+		case failures == Retries || !isTransient(err):
 			return err
 		}
 		select {
@@ -45,8 +49,8 @@ func retry(ctx context.Context, isTransient func(error) bool, attempt func() err
 	}
 }
 
-// lingering returns a context that ends a little after ctx, so that a cancelled write can clean up.
-func lingering(ctx context.Context) (context.Context, func()) {
+// withGracePeriod returns a context that ends a little after ctx, so that a cancelled write can clean up.
+func withGracePeriod(ctx context.Context) (context.Context, func()) {
 	const grace = 5 * time.Second
 	later, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })
@@ -56,9 +60,9 @@ func lingering(ctx context.Context) (context.Context, func()) {
 	}
 }
 
-// interruptibly waits for a call that cannot be cancelled, but only until ctx ends. If the call
+// Interruptibly waits for a call that cannot be cancelled, but only until ctx ends. If the call
 // succeeds after that, its result goes to discard, which may be nil.
-func interruptibly[T any](ctx context.Context, call func() (T, error), discard func(T)) (T, error) {
+func Interruptibly[T any](ctx context.Context, call func() (T, error), discard func(T)) (T, error) {
 	type outcome struct {
 		value T
 		err   error

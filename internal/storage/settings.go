@@ -11,7 +11,7 @@ import (
 // GCS. The SDKs take them from nowhere but the environment, when a bucket is first used.
 func AdoptCloudSettings(variables map[string]string) error {
 	for name, value := range variables {
-		if isCloudSetting(name) {
+		if IsCloudSetting(name) {
 			if err := os.Setenv(name, value); err != nil {
 				return fmt.Errorf("cannot set %s: %w", name, err)
 			}
@@ -20,7 +20,7 @@ func AdoptCloudSettings(variables map[string]string) error {
 	return nil
 }
 
-func isCloudSetting(name string) bool {
+func IsCloudSetting(name string) bool {
 	return strings.HasPrefix(name, "AWS_") || strings.HasPrefix(name, "GOOGLE_") ||
 		slices.Contains([]string{"STORAGE_EMULATOR_HOST", "NO_GCE_CHECK", "GCE_METADATA_HOST"}, name)
 }

@@ -13,98 +13,89 @@ import (
 	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/namenode"
 )
 
-// A fileSystem has real folders, and renames atomically.
-type fileSystem interface {
-	stat(ctx context.Context, name string) (fs.FileInfo, error)
-	readDir(ctx context.Context, name string, visit func(fs.FileInfo) error) error
-	open(ctx context.Context, name string, offset, length int64, pin Pin) (section, error)
-	// fingerprint takes what stat or readDir has said of an entry of the folder.
-	fingerprint(folder string, info fs.FileInfo) Fingerprint
-	// create fails if the file exists.
-	create(ctx context.Context, name string) (io.WriteCloser, error)
-	// extend opens a file at its end.
-	extend(ctx context.Context, name string) (io.WriteCloser, error)
-	// mkdirAll applies the umask to mode.
-	mkdirAll(ctx context.Context, name string, mode fs.FileMode) error
-	// rename replaces a file or an empty folder, and fails on a folder that is not empty.
-	rename(ctx context.Context, from, to string) error
-	// renameNew renames a file, and fails with fs.ErrExist if the name is taken.
-	renameNew(ctx context.Context, from, to string) error
-	// remove fails on a folder that is not empty.
-	remove(ctx context.Context, name string) error
-	removeAll(ctx context.Context, name string) error
-	chmod(ctx context.Context, name string, mode fs.FileMode) error
-	// control describes a file, a folder or a link itself.
-	control(ctx context.Context, name string) (control, error)
-	// trust says whose control of a folder is no risk.
-	trust(ctx context.Context) (trust, error)
-	isTransient(err error) bool
-	close() error
-}
+// A Tree is the [Backend] of a [FileSystem]. It makes a write atomic by writing a draft, which is a hidden temporary
+// file, and then renaming that into place.
+type Tree struct{ FileSystem }
 
-// A treeBackend writes a draft, and renames it into place.
-type treeBackend struct{ fileSystem }
-
-func describe(name string, info fs.FileInfo) Info {
+// Describe converts what a FileSystem says of a file. It leaves the fingerprint empty.
+func Describe(name string, info fs.FileInfo) Info {
 	return Info{Path: name, Size: info.Size(), ModTime: info.ModTime(), IsDir: info.IsDir()}
 }
 
-func (t treeBackend) stat(ctx context.Context, name string) (Info, error) {
-	info, err := t.fileSystem.stat(ctx, name)
+func (t Tree) Stat(ctx context.Context, name string) (Info, error) {
+	info, err := t.FileSystem.Stat(ctx, name)
 	if err != nil {
 		return Info{}, err
 	}
-	described := describe("", info)
-	described.Fingerprint = t.fingerprint(path.Dir(name), info)
+	described := Describe("", info)
+	described.Fingerprint = t.Fingerprint(path.Dir(name), info)
 	return described, nil
 }
 
-func (t treeBackend) scan(ctx context.Context, folder, prefix string, visit func(Info) error) error {
-	return t.readDir(ctx, folder, func(info fs.FileInfo) error {
+func (t Tree) Scan(ctx context.Context, folder, prefix string, visit func(Info) error) error {
+	return t.ReadDir(ctx, folder, func(info fs.FileInfo) error {
 		if !strings.HasPrefix(info.Name(), prefix) {
 			return nil
 		}
-		described := describe(info.Name(), info)
-		described.Fingerprint = t.fingerprint(folder, info)
+		described := Describe(info.Name(), info)
+		described.Fingerprint = t.Fingerprint(folder, info)
 		return visit(described)
 	})
 }
 
-func (t treeBackend) write(ctx context.Context, name string, content func(io.Writer) error) error {
-	return t.writeBy(ctx, t.rename, name, content)
+func (t Tree) Write(ctx context.Context, name string, content func(io.Writer) error) error {
+	return t.writeBy(ctx, t.Rename, name, content)
 }
 
 // A renamer is what puts a draft in place.
 type renamer func(ctx context.Context, from, to string) error
 
-func (t treeBackend) writeBy(ctx context.Context, rename renamer, name string, content func(io.Writer) error) error {
-	closing, done := lingering(ctx)
+func (t Tree) writeBy(ctx context.Context, rename renamer, name string, content func(io.Writer) error) error {
+	closing, done := withGracePeriod(ctx)
 	defer done()
 	draft := draftBeside(name)
 	return t.publish(closing, rename, draft, name, t.fill(ctx, closing, draft, content))
 }
 
-func (t treeBackend) writeNew(ctx context.Context, name string, content func(io.Writer) error) error {
-	closing, done := lingering(ctx)
+func (t Tree) WriteNew(ctx context.Context, name string, content func(io.Writer) error) error {
+	closing, done := withGracePeriod(ctx)
 	defer done()
 	// Renaming a file would replace a rival's. Renaming its folder fails instead.
 	draft := draftBeside(path.Dir(name))
-	err := t.mkdirAll(closing, draft, 0o700)
+	err := t.MkdirAll(closing, draft, 0o700)
 	if err == nil {
 		err = t.fill(ctx, closing, path.Join(draft, path.Base(name)), content)
 	}
-	return t.publish(closing, t.rename, draft, path.Dir(name), err)
+	return t.publish(closing, t.Rename, draft, path.Dir(name), err)
 }
 
-func (t treeBackend) makeFolder(ctx context.Context, name string, private bool) error {
-	if private {
-		return t.mkdirAll(ctx, name, 0o700)
+// AppendNew implements [Backend].
+func (t Tree) AppendNew(ctx context.Context, name string, content func(io.Writer) error) error {
+	return t.writeBy(ctx, t.renameIfFree, name, content)
+}
+
+// Extend implements [Backend].
+func (t Tree) Extend(
+	ctx context.Context, name string, _ func() (io.ReadCloser, error), content func(io.Writer) error,
+) error {
+	closing, done := withGracePeriod(ctx)
+	defer done()
+	file, err := t.OpenAppend(closing, name)
+	if err != nil {
+		return err
 	}
-	return t.mkdirAll(ctx, name, 0o777)
+	return fillAndClose(ctx, file, content)
 }
 
-func (t treeBackend) remove(ctx context.Context, name string, _ Info) error {
-	return t.fileSystem.remove(ctx, name)
+func (t Tree) MakeFolder(ctx context.Context, name string, private bool) error {
+	if private {
+		return t.MkdirAll(ctx, name, 0o700)
+	}
+	return t.MkdirAll(ctx, name, 0o777)
+}
+
+func (t Tree) Remove(ctx context.Context, name string, _ Info) error {
+	return t.FileSystem.Remove(ctx, name)
 }
 
 var draftPattern = regexp.MustCompile(`(?s)^\..*\.[A-Z2-7]{10}\.tmp$`)
@@ -117,18 +108,18 @@ func draftBeside(name string) string {
 }
 
 // publish renames a draft, or removes it if writing it has failed.
-func (t treeBackend) publish(ctx context.Context, rename renamer, draft, name string, failure error) error {
+func (t Tree) publish(ctx context.Context, rename renamer, draft, name string, failure error) error {
 	if failure == nil {
 		failure = rename(ctx, draft, name)
 	}
 	if failure != nil && !errors.Is(failure, namenode.ErrUnreachable) {
-		_ = t.removeAll(ctx, draft) // the first error is the one to report
+		_ = t.RemoveAll(ctx, draft) // the first error is the one to report
 	}
 	return failure
 }
 
-func (t treeBackend) fill(ctx, closing context.Context, name string, content func(io.Writer) error) error {
-	file, err := t.create(closing, name)
+func (t Tree) fill(ctx, closing context.Context, name string, content func(io.Writer) error) error {
+	file, err := t.Create(closing, name)
 	if err != nil {
 		return err
 	}
@@ -143,6 +134,9 @@ func fillAndClose(ctx context.Context, file io.WriteCloser, content func(io.Writ
 	return file.Close()
 }
 
+// Cancellable returns a writer that fails once ctx has ended.
+func Cancellable(ctx context.Context, file io.Writer) io.Writer { return cancellableWriter{ctx, file} }
+
 type cancellableWriter struct {
 	ctx  context.Context
 	file io.Writer
@@ -153,4 +147,16 @@ func (w cancellableWriter) Write(data []byte) (int, error) {
 		return 0, err
 	}
 	return w.file.Write(data)
+}
+
+func (t Tree) renameIfFree(ctx context.Context, from, to string) error {
+	err := t.RenameNew(ctx, from, to)
+	if errors.Is(err, fs.ErrExist) {
+		return ErrConcurrentWriter
+	}
+	return err
+}
+
+func (t Tree) Move(ctx context.Context, from, to string, _ Info) error {
+	return t.Rename(ctx, from, to)
 }

@@ -3,9 +3,7 @@ package storage
 import (
 	"errors"
 	"fmt"
-	"hash/fnv"
 	"io"
-	"strings"
 	"time"
 )
 
@@ -75,7 +73,7 @@ type Pin struct {
 	MayGrow bool
 }
 
-func (p Pin) isSet() bool { return p.Version != Version{} }
+func (p Pin) IsSet() bool { return p.Version != Version{} }
 
 // A ChangeError says how a file differs from the version that was listed. It matches [ErrChanged].
 type ChangeError struct {
@@ -90,10 +88,10 @@ func (e *ChangeError) Error() string { return e.cause }
 func (e *ChangeError) Is(target error) bool { return target == ErrChanged }
 
 // check compares a section that starts at offset with the pinned version.
-func (p Pin) check(opened section, offset int64) error {
-	found := opened.version
+func (p Pin) check(opened Section, offset int64) error {
+	found := opened.Version
 	switch {
-	case !p.isSet():
+	case !p.IsSet():
 		return nil
 	case found == Version{}: // a pipe has no version, and past its end a bucket does not describe an object
 		if offset < p.Size {
@@ -107,7 +105,7 @@ func (p Pin) check(opened section, offset int64) error {
 		}
 	case found.Host == p.Host && differ(found.ID, p.ID):
 		return &ChangeError{cause: "it has been replaced since it was listed"}
-	case found.Size < p.Size || found.Size > p.Size && !opened.isBeingWritten:
+	case found.Size < p.Size || found.Size > p.Size && !opened.IsBeingWritten:
 		return &ChangeError{
 			cause: fmt.Sprintf("it has changed since it was listed, from %d to %d bytes", p.Size, found.Size),
 		}
@@ -117,7 +115,7 @@ func (p Pin) check(opened section, offset int64) error {
 		return &ChangeError{
 			cause: "it has been rewritten since it was listed, or its owner or permissions have changed",
 		}
-	case opened.fileEnd > p.Size && !p.MayGrow:
+	case opened.FileEnd > p.Size && !p.MayGrow:
 		return &ChangeError{
 			cause:  "it is still being written, so the readers of its parts would each find another end",
 			Advice: "wait until its writer has closed it, as watch=True does",
@@ -130,22 +128,4 @@ func (p Pin) check(opened section, offset int64) error {
 func isSameTime(a, b int64) bool {
 	const second = int64(time.Second)
 	return a == b || a == 0 || b == 0 || (a%second == 0 || b%second == 0) && a/second == b/second
-}
-
-// hashETag is 0 for none. A listing and a header may quote the same ETag differently.
-func hashETag(tag string) uint64 {
-	if tag == "" {
-		return 0
-	}
-	hash := fnv.New64a()
-	_, _ = io.WriteString(hash, strings.Trim(strings.TrimPrefix(tag, "W/"), `"`)) // a hash never fails
-	return hash.Sum64()
-}
-
-// objectVersion goes by the time only where a server gives no id, since new metadata changes the time too.
-func objectVersion(id uint64, modified time.Time) Version {
-	if id != 0 {
-		return Version{Fingerprint: Fingerprint{ID: id}}
-	}
-	return Info{ModTime: modified}.Version()
 }

@@ -13,45 +13,56 @@ import (
 	"golang.org/x/oauth2/google"
 	"google.golang.org/api/option"
 	gcs "google.golang.org/api/storage/v1"
+
+	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/bucket"
 )
 
 const googleCredentialsAdvice = "set GOOGLE_APPLICATION_CREDENTIALS to a key file, run `gcloud auth application-default login`, or give this machine a service account"
 
-func connectGCS(ctx context.Context, name string, link network) (backend, error) {
+// Driver serves gs:// paths.
+var Driver = storage.Driver{Schemes: []string{"gs"}, Label: "gs://", Connect: connect, IgnoresHadoop: true}
+
+func connect(ctx context.Context, to storage.Endpoint) (storage.Backend, error) {
+	if err := bucket.CheckName(to); err != nil {
+		return nil, err
+	}
+	name, network := to.Authority, to.Network
 	transport := http.DefaultTransport.(*http.Transport).Clone()
-	link.tune(transport)
-	bucket := &gcsBucket{name: name, server: "GCS", transport: transport, silence: link.silence}
+	bucket.Tune(transport, network)
+	connected := &client{name: name, server: "GCS", transport: transport, idleTimeout: network.IdleTimeout}
 	send := withStoredEncoding(transport.RoundTrip)
 	var options []option.ClientOption
 	if emulator := os.Getenv("STORAGE_EMULATOR_HOST"); emulator != "" {
 		if !strings.Contains(emulator, "://") {
 			emulator = "http://" + emulator
 		}
-		if err := checkEndpoint(emulator, "STORAGE_EMULATOR_HOST"); err != nil {
+		if err := bucket.CheckEndpoint(emulator, "STORAGE_EMULATOR_HOST"); err != nil {
 			return nil, err
 		}
-		bucket.server = strings.TrimSuffix(strings.TrimSuffix(emulator, "/"), "/storage/v1")
-		options = append(options, option.WithEndpoint(bucket.server+"/storage/v1/"))
+		connected.server = strings.TrimSuffix(strings.TrimSuffix(emulator, "/"), "/storage/v1")
+		options = append(options, option.WithEndpoint(connected.server+"/storage/v1/"))
 	} else {
-		tokens, err := findGoogleCredentials(&http.Client{Transport: transport, Timeout: link.silence})
+		tokens, err := findGoogleCredentials(&http.Client{Transport: transport, Timeout: network.IdleTimeout})
 		if err != nil {
 			return nil, fmt.Errorf("no Google credentials were found; %s (%w)", googleCredentialsAdvice, err)
 		}
 		send = withTokens(tokens, send)
 	}
 	// Given a client, the library looks for no credentials of its own.
-	options = append(options, option.WithHTTPClient(&http.Client{Transport: watchdog{send, link.silence}}))
+	options = append(options,
+		option.WithHTTPClient(&http.Client{Transport: bucket.IdleTransport{Send: send, Timeout: network.IdleTimeout}}))
 	service, err := gcs.NewService(ctx, options...)
 	if err != nil {
 		return nil, err
 	}
-	bucket.objects = service.Objects
-	return bucketBackend{bucket}, nil
+	connected.objects = service.Objects
+	return bucket.Backend{Bucket: connected}, nil
 }
 
 // withStoredEncoding keeps GCS from inflating an object that is marked as gzip, for which it would
 // also ignore the range. The library leaves this header to the transport.
-func withStoredEncoding(send sender) sender {
+func withStoredEncoding(send bucket.Sender) bucket.Sender {
 	return func(request *http.Request) (*http.Response, error) {
 		if request.URL.Query().Get("alt") == "media" {
 			request = request.Clone(request.Context())
@@ -83,17 +94,18 @@ func findGoogleCredentials(client *http.Client) (oauth2.TokenSource, error) {
 }
 
 // withTokens is oauth2.Transport, but for a wait for a token that can be cancelled.
-func withTokens(tokens oauth2.TokenSource, send sender) sender {
+func withTokens(tokens oauth2.TokenSource, send bucket.Sender) bucket.Sender {
 	return func(request *http.Request) (*http.Response, error) {
-		token, err := interruptibly(request.Context(), tokens.Token, nil)
+		token, err := storage.Interruptibly(request.Context(), tokens.Token, nil)
 		if err != nil {
 			if request.Body != nil {
 				_ = request.Body.Close() // as a RoundTripper must
 			}
 			if answer, ok := errors.AsType[*oauth2.RetrieveError](err); ok && answer.Response != nil {
-				refused := newRefusal("Google's token service", answer.Response.StatusCode, string(answer.Body))
-				if !refused.transient {
-					return nil, refused.asDenied(googleCredentialsAdvice)
+				refused := bucket.NewStatusError("Google's token service", answer.Response.StatusCode,
+					string(answer.Body))
+				if !refused.Transient {
+					return nil, refused.AsDenied(googleCredentialsAdvice)
 				}
 			}
 			return nil, err

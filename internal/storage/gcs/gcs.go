@@ -1,3 +1,5 @@
+// Package gcs is the storage back end for Google Cloud Storage. It implements [bucket.Bucket] with the JSON API's
+// client. Start reading at [Driver].
 package gcs
 
 import (
@@ -15,24 +17,27 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/api/googleapi"
 	gcs "google.golang.org/api/storage/v1"
+
+	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/bucket"
 )
 
-const gcsDeniedAdvice = "check which Google credentials are in use, and that they have roles/storage.objectViewer here, or to write roles/storage.objectUser"
+const deniedAdvice = "check which Google credentials are in use, and that they have roles/storage.objectViewer here, or to write roles/storage.objectUser"
 
-type gcsBucket struct {
+type client struct {
 	name, server string
 	objects      *gcs.ObjectsService
 	transport    *http.Transport
-	silence      time.Duration
+	idleTimeout  time.Duration
 }
 
-func (b *gcsBucket) call(ctx context.Context, request func() error) error {
-	return retry(ctx, isTransientHTTP, func() error { return b.translate(request()) })
+func (b *client) call(ctx context.Context, request func() error) error {
+	return storage.Retry(ctx, bucket.IsTransient, func() error { return b.translate(request()) })
 }
 
-func (b *gcsBucket) translate(err error) error {
+func (b *client) translate(err error) error {
 	if failed, ok := errors.AsType[*url.Error](err); ok {
-		if refused, ok := errors.AsType[*refusal](err); ok {
+		if refused, ok := errors.AsType[*bucket.StatusError](err); ok {
 			return refused
 		}
 		return fmt.Errorf("the connection to %s failed: %w", b.server, failed.Err)
@@ -41,35 +46,35 @@ func (b *gcsBucket) translate(err error) error {
 	if !ok {
 		return err
 	}
-	refused := newRefusal(b.server, answer.Code, cmp.Or(answer.Message, answer.Body))
+	refused := bucket.NewStatusError(b.server, answer.Code, cmp.Or(answer.Message, answer.Body))
 	switch answer.Code {
 	case http.StatusNotFound:
-		return refused.asMissing()
+		return refused.AsMissing()
 	case http.StatusUnauthorized, http.StatusForbidden:
-		return refused.asDenied(gcsDeniedAdvice)
+		return refused.AsDenied(deniedAdvice)
 	}
 	return refused
 }
 
 // blameBucket is for a request that needs no object to exist.
-func (b *gcsBucket) blameBucket(err error) error {
+func (b *client) blameBucket(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
-		return newRefusal(b.server, http.StatusNotFound, "").asNoBucket(b.name, b.server)
+		return bucket.NewStatusError(b.server, http.StatusNotFound, "").AsNoBucket(b.name, b.server)
 	}
 	return err
 }
 
-func describeObject(object *gcs.Object) Info {
+func describeObject(object *gcs.Object) storage.Info {
 	updated, _ := time.Parse(time.RFC3339, object.Updated) // if it is missing, so is ModTime
-	return Info{
+	return storage.Info{
 		Path:        object.Name,
 		Size:        int64(object.Size),
 		ModTime:     updated,
-		Fingerprint: Fingerprint{ID: uint64(object.Generation)},
+		Fingerprint: storage.Fingerprint{ID: uint64(object.Generation)},
 	}
 }
 
-func (b *gcsBucket) head(ctx context.Context, key string) (info Info, _ error) {
+func (b *client) Head(ctx context.Context, key string) (info storage.Info, _ error) {
 	err := b.call(ctx, func() error {
 		object, err := b.objects.Get(b.name, key).Fields("size", "updated", "generation").Context(ctx).Do()
 		if err == nil {
@@ -80,7 +85,7 @@ func (b *gcsBucket) head(ctx context.Context, key string) (info Info, _ error) {
 	return info, err
 }
 
-func (b *gcsBucket) version(ctx context.Context, key string) (generation string, _ error) {
+func (b *client) Version(ctx context.Context, key string) (generation string, _ error) {
 	err := b.call(ctx, func() error {
 		object, err := b.objects.Get(b.name, key).Fields("generation").Context(ctx).Do()
 		if err == nil {
@@ -91,60 +96,60 @@ func (b *gcsBucket) version(ctx context.Context, key string) (generation string,
 	return generation, err
 }
 
-func (b *gcsBucket) listPage(ctx context.Context, query listQuery) (page, error) {
-	request := b.objects.List(b.name).Prefix(query.prefix).MaxResults(int64(query.limit)).
+func (b *client) ListPage(ctx context.Context, query bucket.ListQuery) (bucket.Page, error) {
+	request := b.objects.List(b.name).Prefix(query.Prefix).MaxResults(int64(query.Limit)).
 		Fields("nextPageToken", "prefixes", "items(name,size,updated,generation)").Context(ctx)
-	if query.delimiter != "" {
-		request.Delimiter(query.delimiter)
+	if query.Delimiter != "" {
+		request.Delimiter(query.Delimiter)
 	}
-	if query.after != "" {
-		request.StartOffset(query.after)
+	if query.After != "" {
+		request.StartOffset(query.After)
 	}
-	if query.token != "" {
-		request.PageToken(query.token)
+	if query.Token != "" {
+		request.PageToken(query.Token)
 	}
 	var output *gcs.Objects
 	if err := b.call(ctx, func() (err error) {
 		output, err = request.Do()
 		return err
 	}); err != nil {
-		return page{}, b.blameBucket(err)
+		return bucket.Page{}, b.blameBucket(err)
 	}
-	listed := page{next: output.NextPageToken}
+	listed := bucket.Page{Next: output.NextPageToken}
 	for _, object := range output.Items {
-		listed.entries = append(listed.entries, describeObject(object))
+		listed.Entries = append(listed.Entries, describeObject(object))
 	}
 	for _, folder := range output.Prefixes {
-		listed.entries = append(listed.entries, Info{Path: folder, IsDir: true})
+		listed.Entries = append(listed.Entries, storage.Info{Path: folder, IsDir: true})
 	}
 	return listed, nil
 }
 
-func (b *gcsBucket) get(ctx context.Context, key, byteRange string) (download, error) {
+func (b *client) Get(ctx context.Context, key, byteRange string) (bucket.Download, error) {
 	request := b.objects.Get(b.name, key).Context(ctx)
 	request.Header().Set("Range", byteRange)
 	response, err := request.Download()
 	if err != nil {
-		return download{}, b.translate(err)
+		return bucket.Download{}, b.translate(err)
 	}
 	header := response.Header
 	sent := cmp.Or(header.Get("Content-Encoding"), "identity")
 	if stored := header.Get("X-Goog-Stored-Content-Encoding"); stored != "" && stored != sent {
 		_ = response.Body.Close() // nothing was read
-		return download{}, newRefusal(b.server, response.StatusCode,
+		return bucket.Download{}, bucket.NewStatusError(b.server, response.StatusCode,
 			fmt.Sprintf("with the encoding %s instead of the stored %s; is a proxy rewriting its answers?",
 				sent, stored))
 	}
 	// A header that is missing leaves its part of the version unknown.
 	generation, _ := strconv.ParseUint(header.Get("X-Goog-Generation"), 10, 64)
 	modified, _ := http.ParseTime(header.Get("Last-Modified"))
-	return download{
-		body: response.Body, contentRange: header.Get("Content-Range"), length: response.ContentLength,
-		version: objectVersion(generation, modified),
+	return bucket.Download{
+		Body: response.Body, ContentRange: header.Get("Content-Range"), Length: response.ContentLength,
+		Version: bucket.ObjectVersion(generation, modified),
 	}, nil
 }
 
-func (b *gcsBucket) put(ctx context.Context, key string, content io.Reader, only condition) error {
+func (b *client) Put(ctx context.Context, key string, content io.Reader, only bucket.Condition) error {
 	// The library repeats a request for as long as this allows, and reports each success as nil.
 	failures := 0
 	shouldRetry := func(err error) bool {
@@ -153,20 +158,20 @@ func (b *gcsBucket) put(ctx context.Context, key string, content io.Reader, only
 			return false
 		}
 		failures++
-		return failures <= retries && isTransientHTTP(b.translate(err))
+		return failures <= storage.Retries && bucket.IsTransient(b.translate(err))
 	}
 	request := b.objects.Insert(b.name, &gcs.Object{Name: key}).Fields("name").Context(ctx).WithRetry(nil, shouldRetry).
-		Media(content, googleapi.ContentType("application/octet-stream"), googleapi.ChunkSize(partBytes),
-			googleapi.ChunkRetryDeadline((retries+1)*b.silence), googleapi.EnableAutoChecksum())
-	if only != (condition{}) {
-		generation, _ := strconv.ParseInt(only.version, 10, 64) // 0 stands for no object
+		Media(content, googleapi.ContentType("application/octet-stream"), googleapi.ChunkSize(bucket.PartBytes),
+			googleapi.ChunkRetryDeadline((storage.Retries+1)*b.idleTimeout), googleapi.EnableAutoChecksum())
+	if only != (bucket.Condition{}) {
+		generation, _ := strconv.ParseInt(only.Version, 10, 64) // 0 stands for no object
 		request.IfGenerationMatch(generation)
 	}
 	_, err := request.Do()
 	return b.blameBucket(b.translate(err))
 }
 
-func (b *gcsBucket) copy(ctx context.Context, from, to string, _ int64) error {
+func (b *client) Copy(ctx context.Context, from, to string, _ int64) error {
 	request := b.objects.Rewrite(b.name, from, b.name, to, &gcs.Object{}).Context(ctx)
 	for {
 		var progress *gcs.RewriteResponse
@@ -183,18 +188,20 @@ func (b *gcsBucket) copy(ctx context.Context, from, to string, _ int64) error {
 	}
 }
 
-func (b *gcsBucket) delete(ctx context.Context, keys []string) error {
+func (b *client) Delete(ctx context.Context, keys []string) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(parallelRequests)
+	group.SetLimit(storage.ParallelRequests)
 	for _, key := range keys {
 		group.Go(func() error {
-			return unlessMissing(b.call(ctx, func() error { return b.objects.Delete(b.name, key).Context(ctx).Do() }))
+			return storage.IgnoreMissing(b.call(ctx, func() error {
+				return b.objects.Delete(b.name, key).Context(ctx).Do()
+			}))
 		})
 	}
 	return group.Wait()
 }
 
-func (b *gcsBucket) close() error {
+func (b *client) Close() error {
 	b.transport.CloseIdleConnections()
 	return nil
 }

@@ -9,68 +9,60 @@ import (
 	"strings"
 	"time"
 
-	"github.com/colinmarc/hdfs/v2"
-
 	"github.com/treadle-ml/treadle/internal/hadoop/auth/identity"
-	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
+	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/blockio"
 	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/datanode"
 	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/hdfsfile"
 	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/kms"
 	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/namenode"
+	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-// AccessAs is a user's access. A cluster that takes names on trust is not told who acts for whom.
-func AccessAs(hadoop hadoopconf.Conf, user identity.User) Access {
-	access := Access{Hadoop: hadoop, User: user.Name, Proof: user.Proof}
-	if user.Proof != nil {
-		access.RealUser = user.RealName
+func connect(ctx context.Context, to storage.Endpoint) (storage.Backend, error) {
+	access, err := to.Access()
+	if err != nil {
+		return nil, err
 	}
-	return access
-}
-
-func (a Access) user() identity.User {
-	return identity.User{Name: a.User, RealName: a.RealUser, Proof: a.Proof}
-}
-
-func connectHDFS(ctx context.Context, access Access, authority string, link network) (backend, error) {
-	conf, user := access.Hadoop, access.User
+	conf, authority := access.Hadoop, to.Authority
 	if len(conf.NameNodes(authority)) == 0 {
 		return nil,
 			errors.New("no NameNode is configured; set HADOOP_CONF_DIR, or write the path as hdfs://HOST:PORT/PATH")
 	}
-	nameNode := namenode.NewClient(namenode.ServiceOf(conf, authority, access.user()), namenode.Patience)
-	if err := reachNameNode(ctx, nameNode, conf, authority, link); err != nil {
+	user := identity.User{Name: access.User, RealName: access.RealUser, Proof: access.Proof}
+	nameNode := namenode.NewClient(namenode.ServiceOf(conf, authority, user), namenode.Patience)
+	if err := reachNameNode(ctx, nameNode, conf, authority, to.Network); err != nil {
 		nameNode.Close()
 		return nil, err
 	}
-	guard := datanode.NewGuard(conf, user, nameNode)
-	dataNodes := hdfs.ClientOptions{
-		User:                user,
-		UseDatanodeHostname: strings.EqualFold(conf.Get("dfs.client.use.datanode.hostname"), "true"),
-		DatanodeDialFunc: func(ctx context.Context, network, address string) (net.Conn, error) {
-			conn, err := link.dial(ctx, network, address)
+	guard := datanode.NewGuard(conf, user.Name, nameNode)
+	blocks := blockio.Client{
+		NameNode:     nameNode,
+		User:         user.Name,
+		UseHostnames: strings.EqualFold(conf.Get("dfs.client.use.datanode.hostname"), "true"),
+		Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
+			conn, err := to.Network.Dial(ctx, network, address)
 			if err != nil {
 				return nil, err
 			}
-			return guard.Secure(ctx, dataNodeConn{conn, bufio.NewReaderSize(conn, 8<<10), link.silence})
+			return guard.Secure(ctx, dataNodeConn{conn, bufio.NewReaderSize(conn, 8<<10), to.Network.IdleTimeout})
 		},
 	}
-	cluster := &hdfsfile.Cluster{
-		NameNode: nameNode, DataNodes: dataNodes, Guard: guard, Keys: kms.NewClient(user), Hadoop: conf,
+	files := &hdfsfile.Cluster{
+		NameNode: nameNode, Blocks: blocks, Guard: guard, Keys: kms.NewClient(user.Name), Hadoop: conf,
 	}
-	return treeBackend{hdfsCluster{cluster, parseUmask(conf.Get("fs.permissions.umask-mode")), user}}, nil
+	return storage.Tree{FileSystem: cluster{files, parseUmask(conf.Get("fs.permissions.umask-mode")), user.Name}}, nil
 }
 
 // A dataNodeConn bounds each wait, and buffers the client's small reads of packet headers.
 type dataNodeConn struct {
 	net.Conn
-	buffered *bufio.Reader
-	silence  time.Duration
+	buffered    *bufio.Reader
+	idleTimeout time.Duration
 }
 
 func (c dataNodeConn) Read(buffer []byte) (int, error) {
 	if c.buffered.Buffered() == 0 {
-		if err := c.SetReadDeadline(time.Now().Add(c.silence)); err != nil {
+		if err := c.SetReadDeadline(time.Now().Add(c.idleTimeout)); err != nil {
 			return 0, err
 		}
 	}
@@ -83,7 +75,7 @@ func (c dataNodeConn) Read(buffer []byte) (int, error) {
 }
 
 func (c dataNodeConn) Write(data []byte) (int, error) {
-	if err := c.SetWriteDeadline(time.Now().Add(c.silence)); err != nil {
+	if err := c.SetWriteDeadline(time.Now().Add(c.idleTimeout)); err != nil {
 		return 0, err
 	}
 	return c.Conn.Write(data)

@@ -1,3 +1,5 @@
+// Package hdfs is the storage back end for HDFS. It implements [storage.FileSystem] with the clients in hadoop/hdfs:
+// namenode for paths, and hdfsfile for the content of files. Start reading at [Driver].
 package hdfs
 
 import (
@@ -10,25 +12,40 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
+	"time"
+
+	"cmp"
 
 	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/hdfsfile"
 	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/namenode"
+	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-// hdfsReadBytes is how much one hand-over from the reading goroutine carries.
-const hdfsReadBytes = 1 << 20
+// Driver serves hdfs:// paths. The store itself resolves viewfs:// paths, which mostly lead here.
+var Driver = storage.Driver{
+	Schemes:      []string{"hdfs"},
+	Label:        "hdfs://, viewfs://",
+	Connect:      connect,
+	CheckPath:    checkPath,
+	Explain:      explain,
+	IsSameSystem: haveSameNameNodes,
+}
 
-var errRawPath = fmt.Errorf("below /.reserved/raw, an encrypted file is its cipher text; leave that prefix out: %w",
-	fs.ErrInvalid)
+func haveSameNameNodes(access storage.Access, a, b string) bool {
+	return slices.Equal(access.Hadoop.NameNodes(a), access.Hadoop.NameNodes(b))
+}
 
-type hdfsCluster struct {
+// leaseTimeout is longer than the minute for which HDFS reserves a file for a writer that has died.
+const leaseTimeout = 90 * time.Second
+
+var _ storage.SortedLister = cluster{}
+
+// A cluster implements [storage.FileSystem] for one name service.
+type cluster struct {
 	*hdfsfile.Cluster
 	umask fs.FileMode
 	user  string
 }
-
-func isRawPath(name string) bool { return strings.HasPrefix(name+"/", "/.reserved/raw/") }
 
 // parseUmask takes an octal mask, or the permissions that it leaves, as in u=rwx,g=rx,o=.
 func parseUmask(setting string) fs.FileMode {
@@ -50,31 +67,11 @@ func parseUmask(setting string) fs.FileMode {
 	return mask
 }
 
-// IsFull says whether an error is that of a full disk, or of a quota.
-func IsFull(err error) bool {
-	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) ||
-		namenode.HasThrown(err, "QuotaExceededException", "DSQuotaExceededException", "NSQuotaExceededException",
-			"QuotaByStorageTypeExceededException")
-}
-
-// explainBadPath puts the NameNode's complaints about a path into words.
-func explainBadPath(name string, err error) error {
-	switch {
-	case strings.Contains(name, ":") && namenode.HasThrown(err):
-		return fmt.Errorf("HDFS allows no colon in a name: %w", fs.ErrInvalid)
-	case namenode.HasThrown(err, "PathComponentTooLongException"):
-		return fmt.Errorf("a name in it is too long for HDFS: %w", fs.ErrInvalid)
-	case namenode.HasThrown(err, "ParentNotDirectoryException"):
-		return fmt.Errorf("look at the path above it: %w", ErrNotFolder)
-	}
-	return err
-}
-
-func (h hdfsCluster) stat(ctx context.Context, name string) (fs.FileInfo, error) {
+func (h cluster) Stat(ctx context.Context, name string) (fs.FileInfo, error) {
 	info, err := h.NameNode.Stat(ctx, name)
 	// The NameNode denies access to what would be below a file.
 	if errors.Is(err, fs.ErrPermission) && name != "/" {
-		if parent, above := h.stat(ctx, path.Dir(name)); above == nil && !parent.IsDir() ||
+		if parent, above := h.Stat(ctx, path.Dir(name)); above == nil && !parent.IsDir() ||
 			errors.Is(above, fs.ErrNotExist) {
 			err = fs.ErrNotExist
 		}
@@ -82,45 +79,56 @@ func (h hdfsCluster) stat(ctx context.Context, name string) (fs.FileInfo, error)
 	return info, err
 }
 
-func (h hdfsCluster) readDir(ctx context.Context, name string, visit func(fs.FileInfo) error) error {
+func (h cluster) ReadDir(ctx context.Context, name string, visit func(fs.FileInfo) error) error {
 	return h.NameNode.ListAfter(ctx, name, "", func(entry namenode.Status) error {
 		if entry.Name() == "" {
-			return ErrNotFolder
+			return storage.ErrNotFolder
 		}
 		return visit(entry)
 	})
 }
 
-func (h hdfsCluster) rename(ctx context.Context, from, to string) error {
-	return h.NameNode.Rename(ctx, from, to, true)
+func (h cluster) ListAfter(ctx context.Context, folder, after string, visit func(fs.FileInfo) error) error {
+	return h.NameNode.ListAfter(ctx, folder, after, func(entry namenode.Status) error { return visit(entry) })
 }
 
-func (h hdfsCluster) renameNew(ctx context.Context, from, to string) error {
+func (cluster) CountEntries(folder fs.FileInfo) int { return folder.(namenode.Status).Children() }
+
+func (h cluster) IsClosed(ctx context.Context, name string) (isClosed bool, rest time.Duration, err error) {
+	isClosed, err = h.NameNode.IsClosed(ctx, name)
+	return isClosed, 0, err
+}
+
+func (h cluster) Rename(ctx context.Context, from, to string) error {
+	return explainBadPath(to, h.NameNode.Rename(ctx, from, to, true))
+}
+
+func (h cluster) RenameNew(ctx context.Context, from, to string) error {
 	return h.NameNode.Rename(ctx, from, to, false)
 }
 
-func (h hdfsCluster) remove(ctx context.Context, name string) error {
+func (h cluster) Remove(ctx context.Context, name string) error {
 	return h.NameNode.Delete(ctx, name, false)
 }
 
-func (h hdfsCluster) removeAll(ctx context.Context, name string) error {
+func (h cluster) RemoveAll(ctx context.Context, name string) error {
 	if err := h.NameNode.Delete(ctx, name, true); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil
 }
 
-func (h hdfsCluster) chmod(ctx context.Context, name string, mode fs.FileMode) error {
+func (h cluster) Chmod(ctx context.Context, name string, mode fs.FileMode) error {
 	return h.NameNode.SetMode(ctx, name, mode)
 }
 
-func (h hdfsCluster) close() error {
+func (h cluster) Close() error {
 	h.NameNode.Close()
 	h.Keys.Close()
 	return nil
 }
 
-func (h hdfsCluster) mkdirAll(ctx context.Context, name string, mode fs.FileMode) error {
+func (h cluster) MkdirAll(ctx context.Context, name string, mode fs.FileMode) error {
 	// Looking takes no write lock in the NameNode, and works in safe mode.
 	if info, err := h.NameNode.Stat(ctx, name); err == nil && info.IsDir() {
 		return nil
@@ -130,134 +138,21 @@ func (h hdfsCluster) mkdirAll(ctx context.Context, name string, mode fs.FileMode
 	return h.NameNode.MakeFolder(ctx, name, mode, h.umask)
 }
 
-func (h hdfsCluster) create(ctx context.Context, name string) (io.WriteCloser, error) {
-	return h.Create(ctx, name, h.umask)
+func (h cluster) Create(ctx context.Context, name string) (io.WriteCloser, error) {
+	return h.Cluster.Create(ctx, name, h.umask)
 }
 
-// isTransient is for DataNodes' faults. A call to a NameNode has had all its tries.
-func (hdfsCluster) isTransient(err error) bool {
-	lasting := []error{fs.ErrNotExist, fs.ErrPermission, ErrIsFolder, namenode.ErrUnreachable}
-	_, isRefused := errors.AsType[hdfsfile.Refusal](err)
-	return !isRefused && !namenode.HasThrown(err) && !slices.ContainsFunc(lasting, func(target error) bool {
-		return errors.Is(err, target)
-	})
+func (cluster) Fingerprint(_ string, info fs.FileInfo) storage.Fingerprint {
+	return storage.Fingerprint{ID: info.(namenode.Status).ID()}
 }
 
-func (hdfsCluster) fingerprint(_ string, info fs.FileInfo) Fingerprint {
-	return Fingerprint{ID: info.(namenode.Status).ID()}
-}
-
-func hdfsVersion(status namenode.Status) Version {
-	return Version{status.Size(), status.ModTime().UnixNano(), Fingerprint{ID: status.ID()}}
-}
-
-func (h hdfsCluster) open(ctx context.Context, name string, offset, _ int64, pin Pin) (section, error) {
-	status, layout, err := h.locate(ctx, name, offset, pin)
-	if err != nil {
-		return section{}, err
+func (h cluster) OpenAppend(ctx context.Context, name string) (file io.WriteCloser, err error) {
+	if gaveUp := namenode.Poll(ctx, leaseTimeout, func() bool {
+		file, err = h.Append(ctx, name)
+		return !namenode.HasThrown(err, "AlreadyBeingCreatedException", "RecoveryInProgressException")
+	}); gaveUp != nil {
+		return nil, cmp.Or(ctx.Err(),
+			fmt.Errorf("another writer has had it open for %v; give each task a file of its own", leaseTimeout))
 	}
-	opened, err := interruptibly(ctx, func() (opened section, err error) {
-		opened.ReadCloser, opened.fileEnd, err = h.Open(ctx, status, layout, offset)
-		return opened, err
-	}, func(late section) { _ = late.Close() })
-	if err != nil {
-		return section{}, err
-	}
-	opened.ReadCloser = &hdfsReader{
-		ctx: ctx, file: opened.ReadCloser, buffer: make([]byte, min(opened.fileEnd+512, hdfsReadBytes)),
-	}
-	opened.version, opened.isBeingWritten = hdfsVersion(status), layout.IsOpen()
-	// A shorter read is fetched at once, and the writer of an open file changes its time by closing it.
-	if pin.isSet() && opened.fileEnd-offset > hdfsReadBytes && !layout.IsOpen() {
-		opened.confirm = func() error { return h.checkNotRewritten(ctx, name, status) }
-	}
-	return opened, nil
-}
-
-// locate finds a file's blocks. They are asked for by name, so the name must lead to the same version before and
-// after. For a pinned file, the listing has been the look before.
-func (h hdfsCluster) locate(
-	ctx context.Context, name string, offset int64, pin Pin,
-) (namenode.Status, namenode.Layout, error) {
-	before := pin.Version
-	if !pin.isSet() {
-		status, err := h.NameNode.Stat(ctx, name)
-		if err == nil && status.IsDir() {
-			err = ErrIsFolder
-		}
-		if err != nil {
-			return status, namenode.Layout{}, err
-		}
-		before = hdfsVersion(status)
-	}
-	status, layout, err := h.NameNode.Locate(ctx, name, offset)
-	switch {
-	case err != nil || hdfsVersion(status) == before:
-		return status, layout, err
-	case pin.isSet(): // it may only have grown, which the caller decides
-		return h.locate(ctx, name, offset, Pin{})
-	}
-	return status, layout, errors.New("the file keeps changing as it is opened")
-}
-
-// checkNotRewritten finds a file that was truncated and appended to under its reader. Its last block keeps
-// its id through that, and DataNodes serve the new bytes to those who ask for the old.
-func (h hdfsCluster) checkNotRewritten(ctx context.Context, name string, opened namenode.Status) error {
-	now, err := h.NameNode.Stat(ctx, name)
-	if err == nil && now.ID() == opened.ID() && !now.ModTime().Equal(opened.ModTime()) {
-		return ErrChanged
-	}
-	return unlessMissing(err)
-}
-
-// An hdfsReader can be cancelled, which the library cannot. It reads into a buffer of its own,
-// since a read that it has walked away from may still write there.
-type hdfsReader struct {
-	ctx            context.Context
-	file           io.ReadCloser // nil once an abandoned read has to close it
-	buffer, unread []byte
-	err            error // what follows unread
-}
-
-func (r *hdfsReader) Read(into []byte) (int, error) {
-	if len(r.unread) == 0 && r.err == nil {
-		r.fill()
-	}
-	if len(r.unread) == 0 {
-		return 0, r.err
-	}
-	n := copy(into, r.unread)
-	r.unread = r.unread[n:]
-	return n, nil
-}
-
-func (r *hdfsReader) fill() {
-	type outcome struct {
-		filled int
-		err    error
-	}
-	file, buffer := r.file, r.buffer
-	read, err := interruptibly(r.ctx, func() (read outcome, _ error) {
-		for read.filled < len(buffer) && read.err == nil {
-			var n int
-			// Bytes that come with a fault are dropped: the library has not checked them.
-			n, read.err = file.Read(buffer[read.filled:])
-			if read.err == nil {
-				read.filled += n
-			}
-		}
-		return read, nil
-	}, func(outcome) { _ = file.Close() })
-	if err != nil {
-		r.file, r.err = nil, err
-		return
-	}
-	r.unread, r.err = buffer[:read.filled], read.err
-}
-
-func (r *hdfsReader) Close() error {
-	if r.file == nil {
-		return nil
-	}
-	return r.file.Close()
+	return file, err
 }

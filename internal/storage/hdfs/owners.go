@@ -4,39 +4,42 @@ import (
 	"cmp"
 	"context"
 	"strings"
+
+	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-func (h hdfsCluster) control(ctx context.Context, name string) (control, error) {
+func (h cluster) Ownership(ctx context.Context, name string) (storage.Ownership, error) {
 	status, err := h.NameNode.Stat(ctx, name)
 	if err != nil {
-		return control{}, err
+		return storage.Ownership{}, err
 	}
-	found := control{mode: status.Mode(), owner: status.Owner()}
+	found := storage.Ownership{Mode: status.Mode(), Owner: status.Owner()}
 	// With an ACL, the group's bits are its mask.
-	if !status.IsDir() || found.mode&0o020 == 0 {
+	if !status.IsDir() || found.Mode&0o020 == 0 {
 		return found, nil
 	}
 	entries, err := h.NameNode.ACL(ctx, name)
 	if len(entries) == 0 {
-		found.writers = []principal{{status.Group(), true}}
+		found.Writers = []storage.Principal{{Name: status.Group(), IsGroup: true}}
 	}
 	for _, entry := range entries {
 		if entry.MayWrite {
-			found.writers = append(found.writers, principal{cmp.Or(entry.Name, status.Group()), entry.IsGroup})
+			writer := storage.Principal{Name: cmp.Or(entry.Name, status.Group()), IsGroup: entry.IsGroup}
+			found.Writers = append(found.Writers, writer)
 		}
 	}
 	return found, err
 }
 
-// trust takes the root's owner for the superuser, since a NameNode does not say who that is.
-func (h hdfsCluster) trust(ctx context.Context) (trust, error) {
+// Trust takes the root's owner for the superuser, since a NameNode does not say who that is.
+func (h cluster) Trust(ctx context.Context) (storage.Trust, error) {
 	root, err := h.NameNode.Stat(ctx, "/")
 	superusers := []string{root.Owner(), "hdfs"}
-	return trust{
-		user: h.user, superusers: superusers, commandPrefix: "hdfs dfs -",
+	return storage.Trust{
+		User: h.user, Superusers: superusers, CommandPrefix: "hdfs dfs -",
 		// By custom, a group with a user's name is that user's alone.
-		groups: append([]string{cmp.Or(h.Hadoop.Get("dfs.permissions.superusergroup"), "supergroup"), h.user},
+		Groups: append([]string{cmp.Or(h.Hadoop.Get("dfs.permissions.superusergroup"), "supergroup"), h.user},
 			superusers...),
-		isMoot: strings.EqualFold(h.Hadoop.Get("dfs.permissions.enabled"), "false"),
+		IgnoresPermissions: strings.EqualFold(h.Hadoop.Get("dfs.permissions.enabled"), "false"),
 	}, err
 }

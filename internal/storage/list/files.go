@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"slices"
 	"time"
+
+	"github.com/treadle-ml/treadle/internal/storage"
 )
 
 // Files is a list of files that is packed to hold millions, and gives the garbage collector nothing to
@@ -20,7 +22,7 @@ type Files struct {
 type filePage struct {
 	model string
 	// first is the first file's fingerprint. The others' are kept as their differences from it, which are short.
-	first   Fingerprint
+	first   storage.Fingerprint
 	entries []byte
 }
 
@@ -36,7 +38,7 @@ func (f *Files) Len() int { return len(f.places) }
 func (f *Files) Footprint() int { return len(f.pages)*pageBytes + 4*cap(f.places) }
 
 // Add appends a file.
-func (f *Files) Add(file Info) {
+func (f *Files) Add(file storage.Info) {
 	const mostVarintBytes = 9 * binary.MaxVarintLen64
 	if len(f.pages) == 0 {
 		f.pages = append(f.pages, filePage{model: file.Path, first: file.Fingerprint})
@@ -93,15 +95,17 @@ func (f *Files) unpack(place uint32, name []byte) (_ []byte, size int64, rest []
 }
 
 // At describes a file.
-func (f *Files) At(index int) Info {
+func (f *Files) At(index int) storage.Info {
 	name, size, rest := f.unpack(f.places[index], make([]byte, 0, 256))
 	var numbers [5]uint64
 	takeVarints(numbers[:], rest)
 	first := f.pages[f.places[index]>>offsetBits].first
-	return Info{
+	return storage.Info{
 		Path: string(name), Size: size, ModTime: time.Unix(int64(numbers[0]), int64(numbers[1])),
-		Fingerprint: Fingerprint{
-			numbers[2] ^ first.ID, uint32(numbers[3]) ^ first.StatusTime, uint32(numbers[4]) ^ first.Host,
+		Fingerprint: storage.Fingerprint{
+			ID:         numbers[2] ^ first.ID,
+			StatusTime: uint32(numbers[3]) ^ first.StatusTime,
+			Host:       uint32(numbers[4]) ^ first.Host,
 		},
 	}
 }
@@ -113,21 +117,21 @@ func (f *Files) Size(index int) int64 {
 	return int64(size)
 }
 
-// tidyFrom puts the files from an index on in name order, each once.
-func (f *Files) tidyFrom(first int) {
+// sortFrom puts the files from an index on in name order, each once.
+func (f *Files) sortFrom(first int) {
 	var one, other []byte
 	compare := func(a, b uint32) int {
 		one, _, _ = f.unpack(a, one[:0])
 		other, _, _ = f.unpack(b, other[:0])
-		return comparePaths(one, other)
+		return ComparePaths(one, other)
 	}
 	slices.SortFunc(f.places[first:], compare)
 	kept := slices.CompactFunc(f.places[first:], func(a, b uint32) bool { return compare(a, b) == 0 })
 	f.places = f.places[:first+len(kept)]
 }
 
-// comparePaths orders name by name, which keeps a folder's files together.
-func comparePaths[Path string | []byte](a, b Path) int {
+// ComparePaths orders name by name, which keeps a folder's files together.
+func ComparePaths[Path string | []byte](a, b Path) int {
 	const stride = 16
 	for min(len(a), len(b)) >= stride && string(a[:stride]) == string(b[:stride]) {
 		a, b = a[stride:], b[stride:]

@@ -7,24 +7,28 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/treadle-ml/treadle/internal/storage"
 )
 
 func TestPackedFilesComeBackAsTheyWereInNameOrder(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var files Files
-		var want []Info
+		var want []storage.Info
 		for _, name := range rapid.SliceOf(rapid.StringMatching(`[ab/.é]{0,6}`)).Draw(t, "names") {
 			// Long names fill pages, and the longest outgrow one.
 			name = strings.Repeat(name, rapid.SampledFrom([]int{1, 9, pageBytes / 8, pageBytes}).Draw(t, "repeats"))
-			file := Info{
+			file := storage.Info{
 				Path: name, Size: int64(len(name)) << 30, ModTime: time.Unix(int64(len(name))-9, int64(len(name))),
 			}
-			file.Fingerprint = Fingerprint{uint64(len(name)) << 40, uint32(len(name)) << 9, uint32(len(name) % 3)}
+			file.Fingerprint = storage.Fingerprint{
+				ID: uint64(len(name)) << 40, StatusTime: uint32(len(name)) << 9, Host: uint32(len(name) % 3),
+			}
 			files.Add(file)
 			want = append(want, file)
 		}
-		files.tidyFrom(0)
-		slices.SortFunc(want, func(a, b Info) int {
+		files.sortFrom(0)
+		slices.SortFunc(want, func(a, b storage.Info) int {
 			return slices.Compare(strings.Split(a.Path, "/"), strings.Split(b.Path, "/"))
 		})
 		want = slices.Compact(want)

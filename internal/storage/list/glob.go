@@ -14,13 +14,13 @@ const (
 	maxAlternatives = 10_000
 )
 
-// isData leaves out markers, checksums and files that are still being copied. As in Spark, _bucket=3 is a partition.
-func isData(name string) bool {
+// IsData leaves out markers, checksums and files that are still being copied. As in Spark, _bucket=3 is a partition.
+func IsData(name string) bool {
 	isMarker := strings.HasPrefix(name, "_") && !strings.Contains(name, "=")
 	return !isMarker && !strings.HasPrefix(name, ".") && !strings.HasSuffix(name, "._COPYING_")
 }
 
-func isPattern(text string) bool { return strings.ContainsAny(text, globCharacters) }
+func IsPattern(text string) bool { return strings.ContainsAny(text, globCharacters) }
 
 // A glob is a pattern without braces: a step for each name in a path.
 type glob []step
@@ -134,12 +134,12 @@ func (s step) prefix() string {
 // matches lets through a name that is not data only if it is spelled out.
 func (s step) matches(name string) bool {
 	matched, _ := path.Match(s.pattern, name) // parseStep has checked it
-	return matched && isData(name) || name == s.text
+	return matched && IsData(name) || name == s.text
 }
 
-// mayPass says whether a name can be part of a path that the glob selects.
-func (g glob) mayPass(name string) bool {
-	return isData(name) || slices.ContainsFunc(g, func(s step) bool { return s.text == name })
+// mayInclude says whether a name can be part of a path that the glob selects.
+func (g glob) mayInclude(name string) bool {
+	return IsData(name) || slices.ContainsFunc(g, func(s step) bool { return s.text == name })
 }
 
 // selects says whether the glob matches a file, or a folder that has the file among its data.
@@ -155,10 +155,10 @@ func (g glob) reach(file string) []bool {
 			switch {
 			case !reached[i]:
 			case i == len(g):
-				next[i] = next[i] || isData(name)
+				next[i] = next[i] || IsData(name)
 			case g[i].text == anyDepth:
 				reached[i+1] = true
-				next[i] = next[i] || isData(name)
+				next[i] = next[i] || IsData(name)
 			default:
 				next[i+1] = g[i].matches(name)
 			}

@@ -1,3 +1,4 @@
+// Package local is the storage back end for this machine's file system. Start reading at [Backend].
 package local
 
 import (
@@ -11,20 +12,31 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-type localDisk struct{}
+// Backend returns the back end for paths without a scheme, and for file:// URLs.
+func Backend() storage.Backend { return storage.Tree{FileSystem: disk{}} }
 
-func (localDisk) stat(_ context.Context, name string) (fs.FileInfo, error) { return os.Stat(name) }
+// NewStore returns a store that reaches only local files, and so links no cloud SDK.
+func NewStore() *storage.Store { return storage.New(Backend(), nil, nil) }
 
-func (localDisk) readDir(_ context.Context, name string, visit func(fs.FileInfo) error) error {
+// disk implements [storage.FileSystem].
+type disk struct{}
+
+var _ storage.NameLister = disk{}
+
+func (disk) Stat(_ context.Context, name string) (fs.FileInfo, error) { return os.Stat(name) }
+
+func (disk) ReadDir(_ context.Context, name string, visit func(fs.FileInfo) error) error {
 	folder, err := os.OpenFile(name, os.O_RDONLY|unix.O_DIRECTORY, 0)
 	if err != nil {
 		return err
 	}
 	defer folder.Close() //nolint:errcheck // it was only read
 	for {
-		entries, err := folder.ReadDir(pageSize)
+		entries, err := folder.ReadDir(storage.PageSize)
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
@@ -48,83 +60,58 @@ func (localDisk) readDir(_ context.Context, name string, visit func(fs.FileInfo)
 	}
 }
 
-func (d localDisk) open(ctx context.Context, name string, offset, _ int64, pin Pin) (section, error) {
+func (disk) ListNames(_ context.Context, folder string) ([]string, error) {
+	opened, err := os.Open(folder)
+	if err != nil {
+		return nil, err
+	}
+	defer opened.Close() //nolint:errcheck // it was only read
+	return opened.Readdirnames(0)
+}
+
+func (d disk) Open(ctx context.Context, name string, offset, _ int64, pin storage.Pin) (storage.Section, error) {
 	// Without O_NONBLOCK, opening a FIFO would wait for a writer, and nothing could cancel that.
 	file, err := os.OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK, 0)
 	if err != nil {
-		return section{}, err
+		return storage.Section{}, err
 	}
 	info, err := file.Stat()
 	switch {
 	case err != nil:
 	case info.IsDir():
-		err = ErrIsFolder
+		err = storage.ErrIsFolder
 	case offset > 0:
 		_, err = file.Seek(offset, io.SeekStart)
 	}
 	if err != nil {
 		_ = file.Close() // nothing was read
-		return section{}, err
+		return storage.Section{}, err
 	}
 	if info.Mode().IsRegular() {
-		version := Version{info.Size(), info.ModTime().UnixNano(), d.fingerprint(filepath.Dir(name), info)}
-		return section{ReadCloser: steadyFile{file, info, pin.StatusTime != 0}, version: version}, nil
+		version := storage.Version{
+			Size: info.Size(), Time: info.ModTime().UnixNano(), Fingerprint: d.Fingerprint(filepath.Dir(name), info),
+		}
+		return storage.Section{ReadCloser: checkedFile{file, info, pin.StatusTime != 0}, Version: version}, nil
 	}
 	stop := context.AfterFunc(ctx, func() { _ = file.SetReadDeadline(time.Now()) }) // what has no deadlines never waits
-	return section{ReadCloser: &stream{file: file, stop: stop, awaitsWriter: info.Mode()&fs.ModeNamedPipe != 0}}, nil
+	return storage.Section{
+		ReadCloser: &stream{file: file, stop: stop, awaitsWriter: info.Mode()&fs.ModeNamedPipe != 0},
+	}, nil
 }
 
-// A stream is a pipe or a device.
-type stream struct {
-	file         *os.File
-	stop         func() bool
-	awaitsWriter bool
-}
-
-func (s *stream) Read(buffer []byte) (int, error) {
-	if s.awaitsWriter {
-		if err := s.awaitWriter(); err != nil {
-			return 0, err
-		}
-		s.awaitsWriter = false
-	}
-	return s.file.Read(buffer)
-}
-
-// awaitWriter polls, since reading a FIFO that no writer has opened yet would find its end.
-func (s *stream) awaitWriter() error {
-	raw, err := s.file.SyscallConn()
-	if err != nil {
-		return err
-	}
-	return raw.Read(func(fd uintptr) bool {
-		for {
-			ready, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
-			if !errors.Is(err, unix.EINTR) {
-				return ready != 0
-			}
-		}
-	})
-}
-
-func (s *stream) Close() error {
-	s.stop()
-	return s.file.Close()
-}
-
-func (localDisk) create(_ context.Context, name string) (io.WriteCloser, error) {
+func (disk) Create(_ context.Context, name string) (io.WriteCloser, error) {
 	return os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 }
 
-func (localDisk) mkdirAll(_ context.Context, name string, mode fs.FileMode) error {
+func (disk) MkdirAll(_ context.Context, name string, mode fs.FileMode) error {
 	return os.MkdirAll(name, mode)
 }
 
-func (localDisk) chmod(_ context.Context, name string, mode fs.FileMode) error {
+func (disk) Chmod(_ context.Context, name string, mode fs.FileMode) error {
 	return os.Chmod(name, mode)
 }
 
-func (localDisk) renameNew(_ context.Context, from, to string) error {
+func (disk) RenameNew(_ context.Context, from, to string) error {
 	if os.Link(from, to) == nil {
 		return os.Remove(from)
 	}
@@ -135,8 +122,12 @@ func (localDisk) renameNew(_ context.Context, from, to string) error {
 	return os.Rename(from, to)
 }
 
-func (localDisk) rename(_ context.Context, from, to string) error { return os.Rename(from, to) }
-func (localDisk) remove(_ context.Context, name string) error     { return os.Remove(name) }
-func (localDisk) removeAll(_ context.Context, name string) error  { return os.RemoveAll(name) }
-func (localDisk) isTransient(error) bool                          { return false }
-func (localDisk) close() error                                    { return nil }
+func (disk) Rename(_ context.Context, from, to string) error { return os.Rename(from, to) }
+func (disk) Remove(_ context.Context, name string) error     { return os.Remove(name) }
+func (disk) RemoveAll(_ context.Context, name string) error  { return os.RemoveAll(name) }
+func (disk) IsTransient(error) bool                          { return false }
+func (disk) Close() error                                    { return nil }
+
+func (disk) OpenAppend(_ context.Context, name string) (io.WriteCloser, error) {
+	return os.OpenFile(name, os.O_WRONLY|os.O_APPEND, 0)
+}

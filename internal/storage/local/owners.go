@@ -12,32 +12,34 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-func (localDisk) control(_ context.Context, name string) (control, error) {
+func (disk) Ownership(_ context.Context, name string) (storage.Ownership, error) {
 	info, err := os.Lstat(name)
 	if err != nil {
-		return control{}, err
+		return storage.Ownership{}, err
 	}
 	status := info.Sys().(*syscall.Stat_t)
-	found := control{mode: info.Mode(), owner: userName(status.Uid)}
+	found := storage.Ownership{Mode: info.Mode(), Owner: userName(status.Uid)}
 	switch {
-	case found.mode&fs.ModeSymlink != 0:
-		found.target, err = os.Readlink(name)
-	case found.mode.IsDir() && found.mode&0o020 != 0: // with an ACL, the group's bits are its mask
-		found.writers, err = localWritersOf(name, status.Gid)
+	case found.Mode&fs.ModeSymlink != 0:
+		found.Target, err = os.Readlink(name)
+	case found.Mode.IsDir() && found.Mode&0o020 != 0: // with an ACL, the group's bits are its mask
+		found.Writers, err = localWritersOf(name, status.Gid)
 	}
 	return found, err
 }
 
 // localWritersOf reads a POSIX ACL as Linux stores it: a version, and for each entry a tag, permissions and an id.
-func localWritersOf(folder string, ownGroup uint32) (writers []principal, _ error) {
+func localWritersOf(folder string, ownGroup uint32) (writers []storage.Principal, _ error) {
 	const versionBytes, entryBytes, mostBytes = 4, 8, 64 << 10
 	const userTag, ownGroupTag, groupTag = 0x02, 0x04, 0x08
 	acl := make([]byte, mostBytes)
 	size, err := unix.Getxattr(folder, "system.posix_acl_access", acl)
 	if errors.Is(err, unix.ENODATA) || errors.Is(err, unix.ENOTSUP) || err == nil && size < versionBytes {
-		return []principal{{groupName(ownGroup), true}}, nil
+		return []storage.Principal{{Name: groupName(ownGroup), IsGroup: true}}, nil
 	} else if err != nil {
 		return nil, err
 	}
@@ -47,23 +49,23 @@ func localWritersOf(folder string, ownGroup uint32) (writers []principal, _ erro
 		switch {
 		case bits&0o2 == 0:
 		case tag == userTag:
-			writers = append(writers, principal{userName(id), false})
+			writers = append(writers, storage.Principal{Name: userName(id), IsGroup: false})
 		case tag == ownGroupTag:
-			writers = append(writers, principal{groupName(ownGroup), true})
+			writers = append(writers, storage.Principal{Name: groupName(ownGroup), IsGroup: true})
 		case tag == groupTag:
-			writers = append(writers, principal{groupName(id), true})
+			writers = append(writers, storage.Principal{Name: groupName(id), IsGroup: true})
 		}
 	}
 	return writers, nil
 }
 
-// trust includes the root folder's owner, who is the superuser under another id in a user namespace.
-func (d localDisk) trust(ctx context.Context) (trust, error) {
-	root, err := d.control(ctx, "/")
+// Trust includes the root folder's owner, who is the superuser under another id in a user namespace.
+func (d disk) Trust(ctx context.Context) (storage.Trust, error) {
+	root, err := d.Ownership(ctx, "/")
 	own := userName(uint32(os.Geteuid()))
 	// Many systems give each user a group of the same name and id, and then a umask of 002.
 	groups := []string{groupName(0), own}
-	return trust{user: own, superusers: []string{userName(0), root.owner}, groups: groups}, err
+	return storage.Trust{User: own, Superusers: []string{userName(0), root.Owner}, Groups: groups}, err
 }
 
 // userName is the number for a user whom /etc/passwd does not list.

@@ -12,6 +12,9 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/treadle-ml/treadle/internal/storage/local"
+	"github.com/treadle-ml/treadle/internal/storage/storagetest"
 )
 
 const stranger = 54321
@@ -27,14 +30,14 @@ func grant(t *testing.T, folder string, user uint32, bits uint16) {
 	if errors.Is(err, unix.ENOTSUP) {
 		t.Skip("this file system has no ACLs")
 	}
-	must(t, err)
+	storagetest.Must(t, err)
 }
 
 func giveAway(t *testing.T, name string, owner, group int) {
 	if os.Geteuid() != 0 {
 		t.Skip("only root can give a file away")
 	}
-	must(t, os.Lchown(name, owner, group))
+	storagetest.Must(t, os.Lchown(name, owner, group))
 }
 
 func TestALocalFolderIsClaimedOnlyIfNobodyElseCouldReplaceIt(t *testing.T) {
@@ -43,52 +46,54 @@ func TestALocalFolderIsClaimedOnlyIfNobodyElseCouldReplaceIt(t *testing.T) {
 		prepare func(t *testing.T, above string)
 		cause   string
 	}{
-		"private":             {func(*testing.T, string) {}, ""},
-		"sticky":              {func(t *testing.T, above string) { must(t, os.Chmod(above, 0o777|fs.ModeSticky)) }, ""},
+		"private": {func(*testing.T, string) {}, ""},
+		"sticky": {func(t *testing.T, above string) {
+			storagetest.Must(t, os.Chmod(above, 0o777|fs.ModeSticky))
+		}, ""},
 		"a reader in its ACL": {func(t *testing.T, above string) { grant(t, above, stranger, 5) }, ""},
 		"the user in its ACL": {func(t *testing.T, above string) { grant(t, above, uint32(os.Geteuid()), 7) }, ""},
 		"a writer in its ACL": {func(t *testing.T, above string) {
 			grant(t, above, stranger, 7)
 		}, "the user 54321 can write to ABOVE,"},
 		"open": {func(t *testing.T, above string) {
-			must(t, os.Chmod(above, 0o777))
+			storagetest.Must(t, os.Chmod(above, 0o777))
 		}, "every user can write to ABOVE,"},
 		"another's": {func(t *testing.T, above string) {
 			giveAway(t, above, stranger, -1)
 		}, "ABOVE belongs to another user, 54321,"},
 		"a team's": {func(t *testing.T, above string) {
 			giveAway(t, above, -1, stranger)
-			must(t, os.Chmod(above, 0o770))
+			storagetest.Must(t, os.Chmod(above, 0o770))
 		}, "the group 54321 can write to ABOVE,"},
 		"taken first": {func(t *testing.T, above string) {
-			must(t, os.MkdirAll(above+"/new/folder", 0o700))
+			storagetest.Must(t, os.MkdirAll(above+"/new/folder", 0o700))
 			giveAway(t, above+"/new/folder", stranger, -1)
 		}, "ABOVE/new/folder belongs to another user"},
-		"a link": {func(t *testing.T, above string) { must(t, os.Symlink(t.TempDir(), above+"/new")) }, ""},
+		"a link": {func(t *testing.T, above string) { storagetest.Must(t, os.Symlink(t.TempDir(), above+"/new")) }, ""},
 		"another's link": {func(t *testing.T, above string) {
-			must(t, os.Symlink(t.TempDir(), above+"/new"))
+			storagetest.Must(t, os.Symlink(t.TempDir(), above+"/new"))
 			giveAway(t, above+"/new", stranger, -1)
 		}, "ABOVE/new belongs to another user"},
 		"a link through an open folder": {func(t *testing.T, above string) {
-			must(t, errors.Join(os.MkdirAll(above+"/open/inner", 0o700), os.Chmod(above+"/open", 0o777),
+			storagetest.Must(t, errors.Join(os.MkdirAll(above+"/open/inner", 0o700), os.Chmod(above+"/open", 0o777),
 				os.Symlink("../it's/open/inner", above+"/new")))
 		}, "every user can write to ABOVE/open,"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			store, above := New(nil), filepath.Join(t.TempDir(), "it's")
-			must(t, os.Mkdir(above, 0o700))
+			store, above := local.NewStore(), filepath.Join(t.TempDir(), "it's")
+			storagetest.Must(t, os.Mkdir(above, 0o700))
 			test.prepare(t, above)
 			folder := above + "/new/folder"
 			if test.cause != "" {
 				cause := strings.ReplaceAll(test.cause, "ABOVE", above)
-				wantError(t, store.CheckOwners(t.Context(), folder), cause)
+				storagetest.WantError(t, store.CheckOwners(t.Context(), folder), cause)
 				err := store.ClaimFolder(t.Context(), folder)
-				wantError(t, err, cause)
+				storagetest.WantError(t, err, cause)
 				fix := regexp.MustCompile("`(.*)`").FindStringSubmatch(err.Error())[1]
-				must(t, exec.CommandContext(t.Context(), "sh", "-c", fix).Run())
+				storagetest.Must(t, exec.CommandContext(t.Context(), "sh", "-c", fix).Run())
 			}
-			must(t, store.CheckOwners(t.Context(), folder))
-			must(t, store.ClaimFolder(t.Context(), folder))
+			storagetest.Must(t, store.CheckOwners(t.Context(), folder))
+			storagetest.Must(t, store.ClaimFolder(t.Context(), folder))
 			if info, err := os.Stat(folder); err != nil || info.Mode() != fs.ModeDir|0o700 {
 				t.Errorf("got %v, %v", info, err)
 			}
@@ -98,7 +103,7 @@ func TestALocalFolderIsClaimedOnlyIfNobodyElseCouldReplaceIt(t *testing.T) {
 
 func TestAPathThatIsNotAbsoluteIsNotTakenFromTheRoot(t *testing.T) {
 	for _, name := range []string{"", "tmp"} {
-		if err := New(nil).CheckOwners(t.Context(), name); err == nil {
+		if err := local.NewStore().CheckOwners(t.Context(), name); err == nil {
 			t.Errorf("%q has passed", name)
 		}
 	}
@@ -106,8 +111,8 @@ func TestAPathThatIsNotAbsoluteIsNotTakenFromTheRoot(t *testing.T) {
 
 func TestALoopOfLinksIsNotClaimed(t *testing.T) {
 	loop := filepath.Join(t.TempDir(), "loop")
-	must(t, os.Symlink("loop", loop))
-	if err := New(nil).ClaimFolder(t.Context(), loop); !errors.Is(err, unix.ELOOP) {
+	storagetest.Must(t, os.Symlink("loop", loop))
+	if err := local.NewStore().ClaimFolder(t.Context(), loop); !errors.Is(err, unix.ELOOP) {
 		t.Errorf("got %v", err)
 	}
 }

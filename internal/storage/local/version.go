@@ -9,6 +9,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/treadle-ml/treadle/internal/storage"
 )
 
 var thisHost = sync.OnceValue(func() uint32 {
@@ -16,16 +18,16 @@ var thisHost = sync.OnceValue(func() uint32 {
 	return crc32.ChecksumIEEE([]byte(name)) | 1
 })
 
-func (localDisk) fingerprint(folder string, info fs.FileInfo) Fingerprint {
+func (disk) Fingerprint(folder string, info fs.FileInfo) storage.Fingerprint {
 	status := info.Sys().(*syscall.Stat_t)
-	if !keepsInodes(status.Dev, folder, info.Name()) {
-		return Fingerprint{Host: thisHost()}
+	if !hasStableInodes(status.Dev, folder, info.Name()) {
+		return storage.Fingerprint{Host: thisHost()}
 	}
 	// Each link that comes or goes changes the ctime, and a node's cache links a job's files for every new task.
 	if status.Nlink > 1 {
-		return Fingerprint{ID: status.Ino, Host: thisHost()}
+		return storage.Fingerprint{ID: status.Ino, Host: thisHost()}
 	}
-	return Fingerprint{ID: status.Ino, StatusTime: hashStatusTime(status), Host: thisHost()}
+	return storage.Fingerprint{ID: status.Ino, StatusTime: hashStatusTime(status), Host: thisHost()}
 }
 
 func hashStatusTime(status *syscall.Stat_t) uint32 {
@@ -33,13 +35,13 @@ func hashStatusTime(status *syscall.Stat_t) uint32 {
 	return uint32(nanoseconds ^ nanoseconds>>32)
 }
 
-// inodeKeepers has the answer of keepsInodes, by device.
-var inodeKeepers sync.Map
+// stableInodes has the answer of keepsInodes, by device.
+var stableInodes sync.Map
 
-// keepsInodes is false for FUSE mounts, such as those of buckets, and for SMB. They may give an
+// hasStableInodes is false for FUSE mounts, such as those of buckets, and for SMB. They may give an
 // unchanged file another inode once the kernel has dropped it from its cache.
-func keepsInodes(device uint64, folder, name string) bool {
-	if known, isKnown := inodeKeepers.Load(device); isKnown {
+func hasStableInodes(device uint64, folder, name string) bool {
+	if known, isKnown := stableInodes.Load(device); isKnown {
 		return known.(bool)
 	}
 	var system unix.Statfs_t
@@ -48,27 +50,27 @@ func keepsInodes(device uint64, folder, name string) bool {
 	}
 	keeps := system.Type != unix.FUSE_SUPER_MAGIC && system.Type != unix.CIFS_SUPER_MAGIC &&
 		system.Type != unix.SMB2_SUPER_MAGIC
-	inodeKeepers.Store(device, keeps)
+	stableInodes.Store(device, keeps)
 	return keeps
 }
 
-// A steadyFile fails once it has been written in place. Renaming another over it does no harm.
-type steadyFile struct {
+// A checkedFile fails once it has been written in place. Renaming another over it does no harm.
+type checkedFile struct {
 	file   *os.File
 	opened fs.FileInfo
 	// watchesStatus also catches a writer that sets the file's time back.
 	watchesStatus bool
 }
 
-func (f steadyFile) Read(buffer []byte) (int, error) {
+func (f checkedFile) Read(buffer []byte) (int, error) {
 	n, err := f.file.Read(buffer)
 	if now, unknown := f.file.Stat(); unknown == nil && f.hasChanged(now) {
-		return 0, ErrChanged
+		return 0, storage.ErrChanged
 	}
 	return n, err
 }
 
-func (f steadyFile) hasChanged(now fs.FileInfo) bool {
+func (f checkedFile) hasChanged(now fs.FileInfo) bool {
 	if now.Size() != f.opened.Size() || !now.ModTime().Equal(f.opened.ModTime()) {
 		return true
 	}
@@ -77,4 +79,4 @@ func (f steadyFile) hasChanged(now fs.FileInfo) bool {
 	return f.watchesStatus && after.Ctim != before.Ctim && after.Nlink == before.Nlink
 }
 
-func (f steadyFile) Close() error { return f.file.Close() }
+func (f checkedFile) Close() error { return f.file.Close() }

@@ -1,3 +1,5 @@
+// Package s3 is the storage back end for Amazon S3 and for servers that speak its protocol. It implements
+// [bucket.Bucket] with the AWS SDK. Start reading at [Driver].
 package s3
 
 import (
@@ -5,9 +7,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/fnv"
+	"io"
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -16,26 +21,29 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/bucket"
 )
 
-const s3DeniedAdvice = "check which AWS credentials are in use, and that they allow s3:ListBucket and s3:GetObject here, and to write also s3:PutObject and s3:DeleteObject"
+const deniedAdvice = "check which AWS credentials are in use, and that they allow s3:ListBucket and s3:GetObject here, and to write also s3:PutObject and s3:DeleteObject"
 
-type s3Bucket struct {
+type client struct {
 	name, server string
-	client       *s3.Client
+	sdk          *s3.Client
 	transport    *http.Transport
 	region       atomic.Pointer[string]
 }
 
-// An s3Request makes one call of the SDK, with an option that it must pass on.
-type s3Request func(inRegion func(*s3.Options)) error
+// An sdkCall makes one call of the SDK, with an option that it must pass on.
+type sdkCall func(inRegion func(*s3.Options)) error
 
-func (b *s3Bucket) call(ctx context.Context, request s3Request) error {
-	return retry(ctx, isTransientHTTP, func() error { return b.callOnce(request) })
+func (b *client) call(ctx context.Context, request sdkCall) error {
+	return storage.Retry(ctx, bucket.IsTransient, func() error { return b.callOnce(request) })
 }
 
 // callOnce follows the bucket to its own region, and stays there.
-func (b *s3Bucket) callOnce(request s3Request) error {
+func (b *client) callOnce(request sdkCall) error {
 	region := *b.region.Load()
 	inRegion := func(options *s3.Options) { options.Region = region }
 	err := request(inRegion)
@@ -49,7 +57,7 @@ func (b *s3Bucket) callOnce(request s3Request) error {
 	return b.translate(err)
 }
 
-func (b *s3Bucket) translate(err error) error {
+func (b *client) translate(err error) error {
 	answer, ok := errors.AsType[*smithyhttp.ResponseError](err)
 	if !ok {
 		return err
@@ -69,49 +77,49 @@ func (b *s3Bucket) translate(err error) error {
 	return b.refuse(status, code, detail)
 }
 
-func (b *s3Bucket) refuse(status int, code, detail string) error {
-	refused := newRefusal(b.server, status, detail)
+func (b *client) refuse(status int, code, detail string) error {
+	refused := bucket.NewStatusError(b.server, status, detail)
 	switch {
 	case code == "NoSuchBucket":
-		return refused.asNoBucket(b.name, b.server)
+		return refused.AsNoBucket(b.name, b.server)
 	case code == "InvalidObjectState":
-		refused.text += "; restore the object from its archive first"
+		refused.Text += "; restore the object from its archive first"
 	case status == http.StatusNotFound && code != "NoSuchUpload":
-		return refused.asMissing()
+		return refused.AsMissing()
 	case status == http.StatusForbidden ||
 		slices.Contains([]string{"AccessDenied", "ExpiredToken", "InvalidToken"}, code):
-		return refused.asDenied(s3DeniedAdvice)
+		return refused.AsDenied(deniedAdvice)
 	case slices.Contains([]string{
 		"RequestTimeout", "ConditionalRequestConflict", "InternalError", "SlowDown", "BadDigest",
 	}, code):
-		refused.transient = true
+		refused.Transient = true
 	}
 	return refused
 }
 
-func describeS3Object(key *string, size *int64, modified *time.Time, tag *string) Info {
-	return Info{
+func describeObject(key *string, size *int64, modified *time.Time, tag *string) storage.Info {
+	return storage.Info{
 		Path:        aws.ToString(key),
 		Size:        aws.ToInt64(size),
 		ModTime:     aws.ToTime(modified),
-		Fingerprint: Fingerprint{ID: hashETag(aws.ToString(tag))},
+		Fingerprint: storage.Fingerprint{ID: hashETag(aws.ToString(tag))},
 	}
 }
 
-func (b *s3Bucket) head(ctx context.Context, key string) (info Info, _ error) {
+func (b *client) Head(ctx context.Context, key string) (info storage.Info, _ error) {
 	err := b.call(ctx, func(inRegion func(*s3.Options)) error {
-		object, err := b.client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &b.name, Key: &key}, inRegion)
+		object, err := b.sdk.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &b.name, Key: &key}, inRegion)
 		if err == nil {
-			info = describeS3Object(nil, object.ContentLength, object.LastModified, object.ETag)
+			info = describeObject(nil, object.ContentLength, object.LastModified, object.ETag)
 		}
 		return err
 	})
 	return info, err
 }
 
-func (b *s3Bucket) version(ctx context.Context, key string) (tag string, _ error) {
+func (b *client) Version(ctx context.Context, key string) (tag string, _ error) {
 	err := b.call(ctx, func(inRegion func(*s3.Options)) error {
-		object, err := b.client.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &b.name, Key: &key}, inRegion)
+		object, err := b.sdk.HeadObject(ctx, &s3.HeadObjectInput{Bucket: &b.name, Key: &key}, inRegion)
 		if err == nil {
 			tag = aws.ToString(object.ETag)
 		}
@@ -120,38 +128,39 @@ func (b *s3Bucket) version(ctx context.Context, key string) (tag string, _ error
 	return tag, err
 }
 
-func (b *s3Bucket) listPage(ctx context.Context, query listQuery) (page, error) {
+func (b *client) ListPage(ctx context.Context, query bucket.ListQuery) (bucket.Page, error) {
 	// XML cannot carry every character that a key can.
 	input := &s3.ListObjectsV2Input{
-		Bucket: &b.name, Prefix: &query.prefix, MaxKeys: new(int32(query.limit)), EncodingType: types.EncodingTypeUrl,
-		Delimiter: nilIfEmpty(query.delimiter), ContinuationToken: nilIfEmpty(query.token),
-		StartAfter: nilIfEmpty(query.after),
+		Bucket: &b.name, Prefix: &query.Prefix, MaxKeys: new(int32(query.Limit)), EncodingType: types.EncodingTypeUrl,
+		Delimiter: nilIfEmpty(query.Delimiter), ContinuationToken: nilIfEmpty(query.Token),
+		StartAfter: nilIfEmpty(query.After),
 	}
 	var output *s3.ListObjectsV2Output
 	if err := b.call(ctx, func(inRegion func(*s3.Options)) (err error) {
-		output, err = b.client.ListObjectsV2(ctx, input, inRegion)
+		output, err = b.sdk.ListObjectsV2(ctx, input, inRegion)
 		return err
 	}); err != nil {
-		return page{}, err
+		return bucket.Page{}, err
 	}
-	listed := page{next: aws.ToString(output.NextContinuationToken)}
+	listed := bucket.Page{Next: aws.ToString(output.NextContinuationToken)}
 	// Either would otherwise pass for a shorter listing.
-	if output.IsTruncated == nil || *output.IsTruncated && listed.next == "" {
-		return page{}, fmt.Errorf("%s sent an incomplete listing; is it an S3 server that has ListObjectsV2?", b.server)
+	if output.IsTruncated == nil || *output.IsTruncated && listed.Next == "" {
+		return bucket.Page{}, fmt.Errorf("%s sent an incomplete listing; is it an S3 server that has ListObjectsV2?",
+			b.server)
 	}
 	for _, object := range output.Contents {
-		listed.entries = append(listed.entries,
-			describeS3Object(object.Key, object.Size, object.LastModified, object.ETag))
+		listed.Entries = append(listed.Entries,
+			describeObject(object.Key, object.Size, object.LastModified, object.ETag))
 	}
 	for _, folder := range output.CommonPrefixes {
-		listed.entries = append(listed.entries, Info{Path: aws.ToString(folder.Prefix), IsDir: true})
+		listed.Entries = append(listed.Entries, storage.Info{Path: aws.ToString(folder.Prefix), IsDir: true})
 	}
 	if output.EncodingType == types.EncodingTypeUrl {
-		for i, entry := range listed.entries {
+		for i, entry := range listed.Entries {
 			var err error
-			listed.entries[i].Path, err = url.QueryUnescape(entry.Path)
+			listed.Entries[i].Path, err = url.QueryUnescape(entry.Path)
 			if err != nil {
-				return page{}, fmt.Errorf("%s listed the malformed key %q", b.server, entry.Path)
+				return bucket.Page{}, fmt.Errorf("%s listed the malformed key %q", b.server, entry.Path)
 			}
 		}
 	}
@@ -165,15 +174,15 @@ func nilIfEmpty(text string) *string {
 	return &text
 }
 
-func (b *s3Bucket) get(ctx context.Context, key, byteRange string) (answer download, _ error) {
+func (b *client) Get(ctx context.Context, key, byteRange string) (answer bucket.Download, _ error) {
 	err := b.callOnce(func(inRegion func(*s3.Options)) error {
-		object, err := b.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &b.name, Key: &key, Range: &byteRange},
+		object, err := b.sdk.GetObject(ctx, &s3.GetObjectInput{Bucket: &b.name, Key: &key, Range: &byteRange},
 			inRegion)
 		if err == nil {
-			answer = download{
-				body: object.Body, contentRange: aws.ToString(object.ContentRange),
-				length:  *cmp.Or(object.ContentLength, new(int64(-1))),
-				version: objectVersion(hashETag(aws.ToString(object.ETag)), aws.ToTime(object.LastModified)),
+			answer = bucket.Download{
+				Body: object.Body, ContentRange: aws.ToString(object.ContentRange),
+				Length:  *cmp.Or(object.ContentLength, new(int64(-1))),
+				Version: bucket.ObjectVersion(hashETag(aws.ToString(object.ETag)), aws.ToTime(object.LastModified)),
 			}
 		}
 		return err
@@ -181,10 +190,10 @@ func (b *s3Bucket) get(ctx context.Context, key, byteRange string) (answer downl
 	return answer, err
 }
 
-func (b *s3Bucket) delete(ctx context.Context, keys []string) error {
+func (b *client) Delete(ctx context.Context, keys []string) error {
 	if len(keys) == 1 {
 		return b.call(ctx, func(inRegion func(*s3.Options)) error {
-			_, err := b.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &b.name, Key: &keys[0]}, inRegion)
+			_, err := b.sdk.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &b.name, Key: &keys[0]}, inRegion)
 			return err
 		})
 	}
@@ -193,7 +202,7 @@ func (b *s3Bucket) delete(ctx context.Context, keys []string) error {
 		batch.Objects = append(batch.Objects, types.ObjectIdentifier{Key: &key})
 	}
 	return b.call(ctx, func(inRegion func(*s3.Options)) error {
-		output, err := b.client.DeleteObjects(ctx, &s3.DeleteObjectsInput{Bucket: &b.name, Delete: batch}, inRegion)
+		output, err := b.sdk.DeleteObjects(ctx, &s3.DeleteObjectsInput{Bucket: &b.name, Delete: batch}, inRegion)
 		if err != nil || len(output.Errors) == 0 {
 			return err
 		}
@@ -204,7 +213,17 @@ func (b *s3Bucket) delete(ctx context.Context, keys []string) error {
 	})
 }
 
-func (b *s3Bucket) close() error {
+func (b *client) Close() error {
 	b.transport.CloseIdleConnections()
 	return nil
+}
+
+// hashETag is 0 for none. A listing and a header may quote the same ETag differently.
+func hashETag(tag string) uint64 {
+	if tag == "" {
+		return 0
+	}
+	hash := fnv.New64a()
+	_, _ = io.WriteString(hash, strings.Trim(strings.TrimPrefix(tag, "W/"), `"`)) // a hash never fails
+	return hash.Sum64()
 }

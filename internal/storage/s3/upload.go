@@ -12,18 +12,20 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/treadle-ml/treadle/internal/storage/bucket"
 )
 
 const (
 	parallelParts = 4
 	// S3 takes 10,000 parts. Doubling their size this often fits its largest object in them.
 	partsPerDoubling = 1000
-	abortPatience    = 5 * time.Second
+	abortTimeout     = 5 * time.Second
 )
 
 // readPart returns the part that follows so many others. A short one is the last.
 func readPart(content io.Reader, earlier int) (part []byte, last bool, _ error) {
-	size := int64(partBytes) << (earlier / partsPerDoubling)
+	size := int64(bucket.PartBytes) << (earlier / partsPerDoubling)
 	var buffer bytes.Buffer
 	if earlier > 0 { // most uploads are far smaller than one part
 		buffer.Grow(int(size) + bytes.MinRead)
@@ -37,7 +39,7 @@ func contentMD5(data []byte) *string {
 	return new(base64.StdEncoding.EncodeToString(digest[:]))
 }
 
-func (b *s3Bucket) put(ctx context.Context, key string, content io.Reader, only condition) error {
+func (b *client) Put(ctx context.Context, key string, content io.Reader, only bucket.Condition) error {
 	first, last, err := readPart(content, 0)
 	if err != nil {
 		return err
@@ -46,7 +48,7 @@ func (b *s3Bucket) put(ctx context.Context, key string, content io.Reader, only 
 		return b.putInParts(ctx, key, first, content, only)
 	}
 	return b.callIf(ctx, only, func(ifMatch, ifNoneMatch *string, inRegion func(*s3.Options)) error {
-		_, err := b.client.PutObject(ctx, &s3.PutObjectInput{
+		_, err := b.sdk.PutObject(ctx, &s3.PutObjectInput{
 			Bucket: &b.name, Key: &key, Body: bytes.NewReader(first), ContentMD5: contentMD5(first), IfMatch: ifMatch,
 			IfNoneMatch: ifNoneMatch,
 		}, inRegion)
@@ -55,35 +57,38 @@ func (b *s3Bucket) put(ctx context.Context, key string, content io.Reader, only 
 }
 
 // callIf gives a request the headers for a condition. It goes without If-Match on a server that lacks it.
-func (b *s3Bucket) callIf(
-	ctx context.Context, only condition, request func(ifMatch, ifNoneMatch *string, inRegion func(*s3.Options)) error,
+func (b *client) callIf(
+	ctx context.Context, only bucket.Condition,
+	request func(ifMatch, ifNoneMatch *string, inRegion func(*s3.Options)) error,
 ) error {
 	var ifNoneMatch *string
-	if only.absent {
+	if only.Absent {
 		ifNoneMatch = new("*")
 	}
 	err := b.call(ctx, func(inRegion func(*s3.Options)) error {
-		return request(nilIfEmpty(only.version), ifNoneMatch, inRegion)
+		return request(nilIfEmpty(only.Version), ifNoneMatch, inRegion)
 	})
-	if only.version != "" && hasStatus(err, http.StatusNotImplemented) {
-		return b.callIf(ctx, condition{}, request)
+	if only.Version != "" && bucket.HasStatus(err, http.StatusNotImplemented) {
+		return b.callIf(ctx, bucket.Condition{}, request)
 	}
 	return err
 }
 
-func (b *s3Bucket) putInParts(ctx context.Context, key string, first []byte, rest io.Reader, only condition) error {
+func (b *client) putInParts(
+	ctx context.Context, key string, first []byte, rest io.Reader, only bucket.Condition,
+) error {
 	return b.assemble(ctx, key, only, func(upload *string) ([]types.CompletedPart, error) {
 		return b.sendParts(ctx, s3.UploadPartInput{Bucket: &b.name, Key: &key, UploadId: upload}, first, rest)
 	})
 }
 
 // assemble makes an object of the parts that supply adds to an upload.
-func (b *s3Bucket) assemble(
-	ctx context.Context, key string, only condition, supply func(upload *string) ([]types.CompletedPart, error),
+func (b *client) assemble(
+	ctx context.Context, key string, only bucket.Condition, supply func(upload *string) ([]types.CompletedPart, error),
 ) error {
 	var upload *s3.CreateMultipartUploadOutput
 	if err := b.call(ctx, func(inRegion func(*s3.Options)) (err error) {
-		upload, err = b.client.CreateMultipartUpload(ctx, &s3.CreateMultipartUploadInput{Bucket: &b.name, Key: &key},
+		upload, err = b.sdk.CreateMultipartUpload(ctx, &s3.CreateMultipartUploadInput{Bucket: &b.name, Key: &key},
 			inRegion)
 		return err
 	}); err != nil {
@@ -92,7 +97,7 @@ func (b *s3Bucket) assemble(
 	parts, err := supply(upload.UploadId)
 	if err == nil {
 		err = b.callIf(ctx, only, func(ifMatch, ifNoneMatch *string, inRegion func(*s3.Options)) error {
-			_, err := b.client.CompleteMultipartUpload(ctx, &s3.CompleteMultipartUploadInput{
+			_, err := b.sdk.CompleteMultipartUpload(ctx, &s3.CompleteMultipartUploadInput{
 				Bucket: &b.name, Key: &key, UploadId: upload.UploadId, IfMatch: ifMatch, IfNoneMatch: ifNoneMatch,
 				MultipartUpload: &types.CompletedMultipartUpload{Parts: parts},
 			}, inRegion)
@@ -101,10 +106,10 @@ func (b *s3Bucket) assemble(
 	}
 	if err != nil {
 		// Parts that are left are billed, although no listing shows them.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), abortPatience)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), abortTimeout)
 		defer cancel()
 		_ = b.call(ctx, func(inRegion func(*s3.Options)) error { // the first error is the one to report
-			_, err := b.client.AbortMultipartUpload(ctx,
+			_, err := b.sdk.AbortMultipartUpload(ctx,
 				&s3.AbortMultipartUploadInput{Bucket: &b.name, Key: &key, UploadId: upload.UploadId}, inRegion)
 			return err
 		})
@@ -112,7 +117,7 @@ func (b *s3Bucket) assemble(
 	return err
 }
 
-func (b *s3Bucket) sendParts(
+func (b *client) sendParts(
 	ctx context.Context, upload s3.UploadPartInput, first []byte, rest io.Reader,
 ) ([]types.CompletedPart, error) {
 	group, sending := errgroup.WithContext(ctx)
@@ -126,7 +131,7 @@ func (b *s3Bucket) sendParts(
 				input := upload
 				input.PartNumber, input.Body, input.ContentMD5 = part.PartNumber, bytes.NewReader(data),
 					contentMD5(data)
-				output, err := b.client.UploadPart(sending, &input, inRegion)
+				output, err := b.sdk.UploadPart(sending, &input, inRegion)
 				if err == nil {
 					part.ETag = output.ETag
 				}

@@ -6,15 +6,13 @@ import (
 	"io"
 	"sync"
 	"testing"
+
+	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-func TestOfTwoFirstAppendsOneFails(t *testing.T) {
-	checkFirstAppendsRace(t, New(nil), t.TempDir(), 200)
-}
-
-func checkFirstAppendsRace(t *testing.T, store *Store, folder string, rounds int) {
+func CheckFirstAppendsRace(t *testing.T, store *storage.Store, folder string, rounds int) {
 	for round := range rounds {
-		name := Join(folder, fmt.Sprint(round))
+		name := storage.Join(folder, fmt.Sprint(round))
 		var writing, done sync.WaitGroup
 		var outcomes [2]error
 		writing.Add(len(outcomes))
@@ -37,7 +35,7 @@ func checkFirstAppendsRace(t *testing.T, store *Store, folder string, rounds int
 		}
 		got, err := store.ReadFile(t.Context(), name)
 		if string(got) != fmt.Sprint(winner) || err != nil || outcomes[winner] != nil ||
-			!errors.Is(outcomes[1-winner], ErrRivalWriter) {
+			!errors.Is(outcomes[1-winner], storage.ErrConcurrentWriter) {
 			t.Fatalf("the appends ended with %v, and the file has %q, %v", outcomes, got, err)
 		}
 	}

@@ -2,7 +2,6 @@ package storagetest
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"net"
 	"sync"
@@ -22,15 +21,15 @@ const (
 
 // A faultyProxy relays TCP on loopback, and breaks long answers.
 type faultyProxy struct {
-	ctx    context.Context
-	fault  fault
-	left   atomic.Int64
-	struck chan struct{} // gets a value for each fault
-	relays sync.WaitGroup
+	ctx      context.Context
+	fault    fault
+	left     atomic.Int64
+	injected chan struct{} // gets a value for each fault
+	relays   sync.WaitGroup
 }
 
 func startFaultyProxy(t *testing.T, kind fault, times int64) *faultyProxy {
-	proxy := &faultyProxy{ctx: t.Context(), fault: kind, struck: make(chan struct{}, 1000)}
+	proxy := &faultyProxy{ctx: t.Context(), fault: kind, injected: make(chan struct{}, 1000)}
 	proxy.left.Store(times)
 	t.Cleanup(proxy.relays.Wait)
 	return proxy
@@ -38,7 +37,7 @@ func startFaultyProxy(t *testing.T, kind fault, times int64) *faultyProxy {
 
 // dial gives each connection a relay of its own, since HDFS learns its DataNodes' addresses as it goes.
 func (p *faultyProxy) dial(ctx context.Context, network, address string) (net.Conn, error) {
-	server, err := dialLoopback(ctx, network, address)
+	server, err := DialLoopback(ctx, network, address)
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +46,7 @@ func (p *faultyProxy) dial(ctx context.Context, network, address string) (net.Co
 		return nil, err
 	}
 	defer listener.Close() //nolint:errcheck // it has served
-	near, err := dialLoopback(ctx, "tcp", listener.Addr().String())
+	near, err := DialLoopback(ctx, "tcp", listener.Addr().String())
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +77,7 @@ func (p *faultyProxy) relay(client, server net.Conn) {
 				return client.Write(data)
 			}
 			_, _ = client.Write(data[:room])
-			p.struck <- struct{}{}
+			p.injected <- struct{}{}
 			if p.fault == stall {
 				<-p.ctx.Done()
 			}
@@ -90,18 +89,3 @@ func (p *faultyProxy) relay(client, server net.Conn) {
 type writerFunc func([]byte) (int, error)
 
 func (f writerFunc) Write(data []byte) (int, error) { return f(data) }
-
-// dialLoopback keeps a test on this machine, even if the code under test ignores its endpoint.
-func dialLoopback(ctx context.Context, network, address string) (net.Conn, error) {
-	if host, _, _ := net.SplitHostPort(address); host != "localhost" && !net.ParseIP(host).IsLoopback() {
-		return nil, fmt.Errorf("%s is not on loopback", address)
-	}
-	return new(net.Dialer).DialContext(ctx, network, address)
-}
-
-func loopbackStore(t *testing.T, access func() (Access, error)) *Store {
-	store := New(access)
-	store.network.dial = dialLoopback
-	t.Cleanup(func() { must(t, store.Close()) })
-	return store
-}

@@ -108,7 +108,7 @@ func codeOf(err error) code {
 	case err == nil:
 		return codeOK
 	case is(storage.ErrIsFolder), is(storage.ErrNotFolder), is(storage.ErrChanged), is(syscall.ENOTEMPTY),
-		is(storage.ErrRivalWriter), is(errUnreadState), is(errDisplaced), is(errUnfinishedWeights):
+		is(storage.ErrConcurrentWriter), is(errUnreadState), is(errDisplaced), is(errUnfinishedWeights):
 		return codeFailedPrecondition
 	case is(fs.ErrNotExist):
 		return codeNotFound

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/local"
+	"github.com/treadle-ml/treadle/internal/storage/s3"
 )
 
 // A bench is a server on a local folder.
@@ -25,7 +27,9 @@ type bench struct {
 
 func newBench(t *testing.T, files ...string) *bench {
 	b := &bench{T: t, root: t.TempDir() + "/", warnings: make(chan string, 10)}
-	b.server = NewServer(storage.New(nil), func(message string) { b.warnings <- message })
+	b.server = NewServer(storage.New(local.Backend(), []storage.Driver{s3.Driver}, nil), func(message string) {
+		b.warnings <- message
+	})
 	for _, name := range files {
 		b.put(name, "old")
 	}

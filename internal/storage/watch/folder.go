@@ -3,17 +3,15 @@ package watch
 import (
 	"context"
 	"io/fs"
-	"os"
-	"path/filepath"
-	"strings"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/namenode"
+	"path"
+
+	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/list"
 )
 
 const (
-	// Each entry of a large folder puts off its next full listing. Only in a bucket does an arrival need that.
-	costOfEntry, costOfKey = 5 * time.Millisecond, 500 * time.Microsecond
 	// A bucket charges for each request.
 	bucketInterval = 500 * time.Millisecond
 	// A change within one tick of a folder's time leaves that time as it is.
@@ -24,9 +22,9 @@ const (
 // now and then, and in between it gets a glance, which finds the usual arrivals for much less. In a
 // bucket it stands for all keys below it, and may have changed at any time.
 type watchedFolder struct {
-	*selection
+	selection      *list.Selection
 	path, relative string
-	entries        map[string]stamp
+	entries        map[string]entryState
 	below          map[string]*watchedFolder
 	// last is the greatest name that is data.
 	last   string
@@ -34,34 +32,34 @@ type watchedFolder struct {
 
 	// changed is the folder's time, which was first seen at noticed.
 	changed, noticed time.Time
-	// isGlanced and isListed say what has been done since.
-	isGlanced, isListed   bool
-	nextLook, nextListing time.Time
-	// soonest is when it could be listed again, for a change that a glance has not explained.
-	soonest time.Time
+	// isPartlyListed and isListed say what has been done since.
+	isPartlyListed, isListed bool
+	nextPoll, nextListing    time.Time
+	// earliestListing is when it could be listed again, for a change that a glance has not explained.
+	earliestListing time.Time
 }
 
-type stamp struct {
+type entryState struct {
 	size, nanoseconds int64
 	isDir             bool
 }
 
-func stampOf(entry Info) stamp {
+func stateOf(entry storage.Info) entryState {
 	if entry.IsDir {
-		return stamp{isDir: true}
+		return entryState{isDir: true}
 	}
-	return stamp{size: entry.Size, nanoseconds: entry.ModTime.UnixNano()}
+	return entryState{size: entry.Size, nanoseconds: entry.ModTime.UnixNano()}
 }
 
 // A listing has the entries that may be new, with their names as their paths.
 type listing struct {
-	entries []Info
+	entries []storage.Info
 	// isGone, unless it is nil, tells which of the known names no longer exist.
 	isGone func(name string) bool
 }
 
 // listingAfter is for all the entries whose names follow a name.
-func listingAfter(after string, entries []Info) listing {
+func listingAfter(after string, entries []storage.Info) listing {
 	listed := make(map[string]bool, len(entries))
 	for _, entry := range entries {
 		listed[entry.Path] = true
@@ -70,19 +68,18 @@ func listingAfter(after string, entries []Info) listing {
 }
 
 func (f *watchedFolder) refresh(
-	ctx context.Context, system backend, inner string, now func() time.Time,
+	ctx context.Context, system storage.Backend, inner string, tuning Tuning,
 ) (listing, error) {
-	if bucket, isFlat := system.(bucketBackend); isFlat {
-		return f.refreshKeys(ctx, bucket, inner, now)
+	if bucket, isFlat := system.(storage.FlatBackend); isFlat {
+		return f.refreshKeys(ctx, bucket, inner, tuning)
 	}
-	tree, isTree := system.(treeBackend)
+	tree, isTree := system.(storage.Tree)
 	if !isTree { // a mount table's folders have no time
-		var entries []Info
-		f.nextLook = now().Add(sweepInterval)
-		err := system.scan(ctx, inner, "", gather(&entries))
+		f.nextPoll = tuning.Now().Add(rescanInterval)
+		entries, err := listAll(ctx, system, inner)
 		return listingAfter("", entries), err
 	}
-	status, err := tree.fileSystem.stat(ctx, inner)
+	status, err := tree.FileSystem.Stat(ctx, inner)
 	if err != nil {
 		return listing{}, err
 	}
@@ -91,57 +88,83 @@ func (f *watchedFolder) refresh(
 		tick = coarseTick
 	}
 	if !status.ModTime().Equal(f.changed) {
-		f.changed, f.noticed, f.isGlanced, f.isListed = status.ModTime(), now(), false, false
-		if len(f.entries) > f.page {
+		f.changed, f.noticed, f.isPartlyListed, f.isListed = status.ModTime(), tuning.Now(), false, false
+		if len(f.entries) > tuning.LargeFolder {
 			time.Sleep(fineTick) // which spares a second glance
 		}
 	}
-	started := now()
+	started := tuning.Now()
 	isSure := started.Sub(f.noticed) >= tick || started.Sub(f.changed) > quietFolder
 	switch {
 	case f.isListed:
 		return listing{}, nil
 	case !started.Before(f.nextListing):
-		var entries []Info
-		err := tree.scan(ctx, inner, "", gather(&entries))
+		entries, err := listAll(ctx, tree, inner)
 		if err == nil {
-			f.isListed, f.isGlanced, f.last = isSure, isSure, ""
-			f.putOffListing(len(entries), costOfEntry, started, now())
+			f.isListed, f.isPartlyListed, f.last = isSure, isSure, ""
+			f.scheduleListing(len(entries), tuning.DelayPerEntry, started, tuning)
 		}
 		return listingAfter("", entries), err
-	case f.isGlanced:
+	case f.isPartlyListed:
 		return listing{}, nil
 	}
-	found, explains, err := f.glance(ctx, tree, inner, status)
-	f.isGlanced = isSure && err == nil
+	found, explains, err := f.listPartly(ctx, tree, inner, status)
+	f.isPartlyListed = isSure && err == nil
 	if err == nil && !explains {
-		f.nextListing = f.soonest
-		if !started.Before(f.soonest) {
-			return f.refresh(ctx, system, inner, now)
+		f.nextListing = f.earliestListing
+		if !started.Before(f.earliestListing) {
+			return f.refresh(ctx, system, inner, tuning)
 		}
 	}
 	return found, err
 }
 
-func (f *watchedFolder) putOffListing(entries int, costOfEach time.Duration, started, ended time.Time) {
-	f.nextListing, f.soonest = ended, ended
-	if entries > f.page {
-		f.nextListing, f.soonest = ended.Add(time.Duration(entries)*costOfEach), ended.Add(ended.Sub(started))
+func (f *watchedFolder) scheduleListing(entries int, delayPerEntry time.Duration, started time.Time, tuning Tuning) {
+	ended := tuning.Now()
+	f.nextListing, f.earliestListing = ended, ended
+	if entries > tuning.LargeFolder {
+		f.nextListing, f.earliestListing = ended.Add(time.Duration(entries)*delayPerEntry),
+			ended.Add(ended.Sub(started))
 	}
 }
 
-// glance also says whether what it has found accounts for the folder's change.
-func (f *watchedFolder) glance(
-	ctx context.Context, tree treeBackend, inner string, status fs.FileInfo,
+func listAll(ctx context.Context, system storage.Backend, folder string) (entries []storage.Info, _ error) {
+	err := system.Scan(ctx, folder, "", func(entry storage.Info) error {
+		entries = append(entries, entry)
+		return nil
+	})
+	return entries, err
+}
+
+// listPartly looks for new entries in the cheapest way that the file system has. It also says whether what it has
+// found explains why the folder's time changed. If not, a full listing is needed.
+func (f *watchedFolder) listPartly(
+	ctx context.Context, tree storage.Tree, inner string, status fs.FileInfo,
 ) (_ listing, explains bool, _ error) {
-	cluster, isHDFS := tree.fileSystem.(hdfsCluster)
-	if !isHDFS {
-		return f.glanceAtNames(inner)
+	switch lister := tree.FileSystem.(type) {
+	case storage.SortedLister:
+		return f.listLaterNames(ctx, lister, inner, status)
+	case storage.NameLister:
+		names, err := lister.ListNames(ctx, inner)
+		if err != nil {
+			return listing{}, false, err
+		}
+		found, explains := f.describeNewNames(ctx, tree, inner, names)
+		return found, explains, nil
 	}
-	var entries []Info
-	err := cluster.NameNode.ListAfter(ctx, inner, f.last, func(entry namenode.Status) error {
+	return listing{}, false, nil
+}
+
+// listLaterNames lists the entries that sort after the last known data file, which is where files usually arrive.
+func (f *watchedFolder) listLaterNames(
+	ctx context.Context, lister storage.SortedLister, inner string, status fs.FileInfo,
+) (_ listing, explains bool, _ error) {
+	var entries []storage.Info
+	hasNew := false
+	err := lister.ListAfter(ctx, inner, f.last, func(entry fs.FileInfo) error {
 		_, isKnown := f.entries[entry.Name()]
-		entries, explains = append(entries, describe(entry.Name(), entry)), explains || !isKnown
+		hasNew = hasNew || !isKnown
+		entries = append(entries, storage.Describe(entry.Name(), entry))
 		return nil
 	})
 	count := len(entries)
@@ -150,77 +173,64 @@ func (f *watchedFolder) glance(
 			count++
 		}
 	}
-	return listingAfter(f.last, entries), explains && count == status.(namenode.Status).Children(), err
+	return listingAfter(f.last, entries), hasNew && count == lister.CountEntries(status), err
 }
 
-// glanceAtNames asks the local disk about new names only.
-func (f *watchedFolder) glanceAtNames(folder string) (_ listing, explains bool, _ error) {
-	opened, err := os.Open(folder)
-	if err != nil {
-		return listing{}, false, err
-	}
-	defer opened.Close() //nolint:errcheck // it was only read
-	names, err := opened.Readdirnames(0)
-	var found listing
+// describeNewNames takes all of the folder's names, and asks the file system only about those that are new.
+func (f *watchedFolder) describeNewNames(
+	ctx context.Context, tree storage.Tree, inner string, names []string,
+) (found listing, explains bool) {
 	missing := len(f.entries)
 	for _, name := range names {
 		if _, isKnown := f.entries[name]; isKnown {
 			missing--
-		} else if status, err := os.Stat(filepath.Join(folder, name)); err == nil {
-			found.entries = append(found.entries, describe(name, status))
+		} else if status, err := tree.FileSystem.Stat(ctx, path.Join(inner, name)); err == nil {
+			found.entries = append(found.entries, storage.Describe(name, status))
 		}
 	}
 	if missing > 0 {
-		present := make([]Info, len(names))
+		present := make([]storage.Info, len(names))
 		for i, name := range names {
 			present[i].Path = name
 		}
 		found.isGone = listingAfter("", present).isGone
 	}
-	return found, len(found.entries)+missing > 0, err
+	return found, len(found.entries)+missing > 0
 }
 
+// refreshKeys is refresh for a bucket. Between full listings, it lists only the keys after the last known data file.
 func (f *watchedFolder) refreshKeys(
-	ctx context.Context, bucket bucketBackend, inner string, now func() time.Time,
+	ctx context.Context, bucket storage.FlatBackend, inner string, tuning Tuning,
 ) (listing, error) {
-	started, below := now(), keysBelow(inner)
-	f.nextLook = started.Add(bucketInterval)
-	query, after := listQuery{prefix: below, limit: pageSize}, ""
-	if len(f.globs) == 1 && len(f.globs[0]) > 0 {
-		query.prefix += f.globs[0][0].prefix()
+	started := tuning.Now()
+	f.nextPoll = started.Add(bucketInterval)
+	after := ""
+	if started.Before(f.nextListing) {
+		after = f.last
 	}
-	if started.Before(f.nextListing) && f.last != "" {
-		query.after, after = below+f.last, f.last
-	}
-	var entries []Info
-	err := bucket.eachPage(ctx, query, func(objects []Info) (bool, error) {
-		for _, object := range objects {
-			object.Path = strings.TrimPrefix(object.Path, below)
-			if object.Path > after && !strings.HasSuffix(object.Path, "/") &&
-				!strings.HasSuffix(object.Path, folderSuffix) {
-				entries = append(entries, object)
-			}
-		}
-		return true, nil
+	var entries []storage.Info
+	err := bucket.WalkAfter(ctx, inner, f.selection.Prefix(), after, func(object storage.Info) error {
+		entries = append(entries, object)
+		return nil
 	})
 	if err == nil && after == "" {
 		f.last = ""
-		f.putOffListing(len(entries), costOfKey, started, now())
+		f.scheduleListing(len(entries), tuning.DelayPerKey, started, tuning)
 	}
 	return listingAfter(after, entries), err
 }
 
-// absorb returns the entries that are new or have changed.
-func (f *watchedFolder) absorb(found listing) (fresh []Info) {
+// update returns the entries that are new or have changed.
+func (f *watchedFolder) update(found listing) (fresh []storage.Info) {
 	if f.entries == nil {
-		f.entries, f.below = make(map[string]stamp, len(found.entries)), map[string]*watchedFolder{}
+		f.entries, f.below = make(map[string]entryState, len(found.entries)), map[string]*watchedFolder{}
 	}
 	for _, entry := range found.entries {
-		if known, isKnown := f.entries[entry.Path]; !isKnown || known != stampOf(entry) {
+		if known, isKnown := f.entries[entry.Path]; !isKnown || known != stateOf(entry) {
 			f.remove(entry.Path)
-			f.entries[entry.Path], fresh = stampOf(entry), append(fresh, entry)
+			f.entries[entry.Path], fresh = stateOf(entry), append(fresh, entry)
 		}
-		if entry.Path > f.last && glob(nil).mayPass(entry.Path) {
+		if entry.Path > f.last && list.IsData(entry.Path) {
 			f.last = entry.Path
 		}
 	}

@@ -1,71 +1,92 @@
+// Package watch finds the files that arrive under some paths, and reports each once it is complete. It polls, since
+// HDFS and buckets tell an ordinary user of no changes. Start reading at [Watcher.Poll].
+//
+//	path ──exists──► watched folder ──new or changed entry──► arrival ──closed, and unchanged for a while──► reported
+//	                 (folder.go)                              (arrivals.go)
+//
+// Polling stays cheap in three ways. A folder is listed only when its time has changed, or at an occasional rescan. A
+// large folder gets partial listings between its full ones. Among many folders, the quiet ones are polled less often.
 package watch
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"path"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/list"
 )
 
 const (
 	// Of more folders than fewFolders, one that has been quiet for so long is looked at less often.
 	fewFolders, quietFolder = 32, 10 * time.Minute
-	// costOfFolder is how much longer each further folder makes that wait.
-	costOfFolder = 10 * time.Millisecond
+	// delayPerFolder is how much longer each further folder makes that wait.
+	delayPerFolder = 10 * time.Millisecond
 	// A sweep lists the folders that have not changed, for a file that was written in place. Each entry puts it off.
-	sweepInterval, costOfSweep = time.Second, 10 * time.Millisecond
+	rescanInterval, rescanDelayPerEntry = time.Second, 10 * time.Millisecond
 )
 
-// draftSuffixes are what tools call a file until they have finished it.
-var draftSuffixes = []string{".tmp", ".part", ".partial", ".filepart", ".inprogress", ".crdownload", "~"}
+// temporarySuffixes are what tools call a file until they have finished it.
+var temporarySuffixes = []string{".tmp", ".part", ".partial", ".filepart", ".inprogress", ".crdownload", "~"}
 
 // A Watcher finds the files that arrive under some paths, once they are complete. It is for one goroutine.
 type Watcher struct {
-	store *Store
-	isOld func(Info) bool
-	now   func() time.Time
+	// Tuning may be changed before the first poll.
+	Tuning
+
+	store *storage.Store
+	isOld func(storage.Info) bool
 	// missing are the paths that lead nowhere yet.
-	missing   []string
-	folders   []*watchedFolder
-	nextSweep time.Time
+	missing    []string
+	folders    []*watchedFolder
+	nextRescan time.Time
 	arrivals
 }
 
-// A selection is what one path stands for.
-type selection struct {
-	base  string
-	globs []glob
-	// page is how many entries one request lists.
-	page int
+// Tuning has a watcher's clock, and says how it treats large folders.
+type Tuning struct {
+	Now func() time.Time
+	// LargeFolder is the number of entries above which a folder is not listed in full at every change.
+	LargeFolder int
+	// DelayPerEntry is how long each entry of a large folder puts off the next full listing. DelayPerKey is the same
+	// for a bucket. It is shorter, because there only a full listing finds a new file with an early name.
+	DelayPerEntry, DelayPerKey time.Duration
 }
 
-// Watch takes paths as Find does. Files for which isOld holds cost no more than their listing.
-func (s *Store) Watch(paths []string, isOld func(Info) bool) *Watcher {
-	return &Watcher{store: s, isOld: isOld, now: time.Now, missing: slices.Clone(paths)}
+// New returns a watcher of paths, which it reads as [list.Find] does. It skips the files for which isOld holds, so
+// those cost no more than their listing.
+func New(store *storage.Store, paths []string, isOld func(storage.Info) bool) *Watcher {
+	tuning := Tuning{
+		Now:           time.Now,
+		LargeFolder:   storage.PageSize,
+		DelayPerEntry: 5 * time.Millisecond,
+		DelayPerKey:   500 * time.Microsecond,
+	}
+	return &Watcher{Tuning: tuning, store: store, isOld: isOld, missing: slices.Clone(paths)}
 }
 
 // Look returns the files that are new since the last look, or have been replaced, in name order. A
 // failure in one folder does not withhold the others' files, and the next look tries it again.
-func (w *Watcher) Look(ctx context.Context) ([]Info, error) {
+func (w *Watcher) Look(ctx context.Context) ([]storage.Info, error) {
 	failures := []error{w.resolve(ctx)}
-	isSweep := !w.now().Before(w.nextSweep)
-	for i := 0; i < len(w.folders) && isSweep; i++ {
+	isRescan := !w.Now().Before(w.nextRescan)
+	for i := 0; i < len(w.folders) && isRescan; i++ {
 		w.folders[i].isListed = false
 	}
 	for i := 0; i < len(w.folders) && ctx.Err() == nil; i++ { // a listing may add folders
-		if folder := w.folders[i]; !folder.isGone && !w.now().Before(folder.nextLook) {
-			failures = append(failures, w.lookInto(ctx, folder))
+		if folder := w.folders[i]; !folder.isGone && !w.Now().Before(folder.nextPoll) {
+			failures = append(failures, w.pollFolder(ctx, folder))
 		}
 	}
 	w.folders = slices.DeleteFunc(w.folders, func(folder *watchedFolder) bool { return folder.isGone })
-	if isSweep {
-		w.nextSweep = w.now().Add(sweepInterval)
+	if isRescan {
+		w.nextRescan = w.Now().Add(rescanInterval)
 		for _, folder := range w.folders {
-			w.nextSweep = w.nextSweep.Add(time.Duration(len(folder.entries)) * costOfSweep)
+			w.nextRescan = w.nextRescan.Add(time.Duration(len(folder.entries)) * rescanDelayPerEntry)
 		}
 	}
 	complete, err := w.takeComplete(ctx)
@@ -74,9 +95,9 @@ func (w *Watcher) Look(ctx context.Context) ([]Info, error) {
 
 // Hurry makes the next look list every folder, whatever that costs.
 func (w *Watcher) Hurry() {
-	w.nextSweep = time.Time{}
+	w.nextRescan = time.Time{}
 	for _, folder := range w.folders {
-		folder.nextLook, folder.nextListing = time.Time{}, time.Time{}
+		folder.nextPoll, folder.nextListing = time.Time{}, time.Time{}
 	}
 }
 
@@ -88,7 +109,7 @@ func (w *Watcher) Present() map[string]bool {
 	present := map[string]bool{}
 	for _, folder := range w.folders {
 		for name := range folder.entries {
-			present[child(folder.path, name)] = true
+			present[storage.Child(folder.path, name)] = true
 		}
 	}
 	return present
@@ -96,9 +117,9 @@ func (w *Watcher) Present() map[string]bool {
 
 func (w *Watcher) resolve(ctx context.Context) (failure error) {
 	w.missing = slices.DeleteFunc(w.missing, func(name string) bool {
-		root, err := w.rootOf(ctx, name)
+		selection, err := list.Select(ctx, w.store, name)
 		if err == nil {
-			w.folders = append(w.folders, root)
+			w.folders = append(w.folders, &watchedFolder{selection: selection, path: selection.Base})
 		} else if !errors.Is(err, fs.ErrNotExist) {
 			failure = errors.Join(failure, err)
 		}
@@ -107,76 +128,54 @@ func (w *Watcher) resolve(ctx context.Context) (failure error) {
 	return failure
 }
 
-func (w *Watcher) rootOf(ctx context.Context, name string) (*watchedFolder, error) {
-	system, _, err := w.store.locate(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	base, pattern, err := (&search{store: w.store, system: system}).literalPart(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	selected := &selection{base: base.Path, globs: []glob{nil}, page: pageSize}
-	if !base.IsDir {
-		selected.base, selected.globs = Join(base.Path, ".."), []glob{{{text: base.Name()}}}
-	} else if pattern != "" {
-		selected.globs, err = parseGlobs(pattern)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", name, err)
-		}
-	}
-	return &watchedFolder{selection: selected, path: selected.base}, nil
-}
-
-func (w *Watcher) lookInto(ctx context.Context, folder *watchedFolder) error {
+func (w *Watcher) pollFolder(ctx context.Context, folder *watchedFolder) error {
 	var found listing
-	err := w.store.do(ctx, "list", folder.path, func(system backend, inner string) (err error) {
-		found, err = folder.refresh(ctx, system, inner, w.now)
+	err := w.store.Do(ctx, "list", folder.path, func(system storage.Backend, inner string) (err error) {
+		found, err = folder.refresh(ctx, system, inner, w.Tuning)
 		return err
 	})
-	if unlessMissing(err) != nil {
+	if storage.IgnoreMissing(err) != nil {
 		return err
 	}
 	if err != nil {
 		found, folder.changed = listingAfter("", nil), time.Time{}
 	}
-	if len(w.folders) > fewFolders && folder.relative != "" && w.now().Sub(folder.changed) > quietFolder {
-		folder.nextLook = w.now().Add(time.Duration(len(w.folders)) * costOfFolder)
+	if len(w.folders) > fewFolders && folder.relative != "" && w.Now().Sub(folder.changed) > quietFolder {
+		folder.nextPoll = w.Now().Add(time.Duration(len(w.folders)) * delayPerFolder)
 	}
 	var failures []error
-	for _, entry := range folder.absorb(found) {
-		failures = append(failures, w.consider(folder, entry))
+	for _, entry := range folder.update(found) {
+		failures = append(failures, w.addEntry(folder, entry))
 	}
 	return errors.Join(failures...)
 }
 
-// consider takes an entry that is new or has changed.
-func (w *Watcher) consider(in *watchedFolder, entry Info) (err error) {
+// addEntry takes an entry that is new or has changed.
+func (w *Watcher) addEntry(in *watchedFolder, entry storage.Info) (err error) {
 	name := entry.Path
 	relative := path.Join(in.relative, name)
 	if entry.IsDir {
-		if !slices.ContainsFunc(in.globs, func(g glob) bool { return slices.Contains(g.reach(relative), true) }) {
+		if !in.selection.MayHaveFilesIn(relative) {
 			return nil
 		}
-		if strings.Count(relative, "/") == maxDepth {
-			return fmt.Errorf("%s is more than %d folders deep; does a link form a loop?",
-				child(in.path, name), maxDepth)
+		if err := list.CheckDepth(storage.Child(in.path, name), relative); err != nil {
+			return err
 		}
-		below := &watchedFolder{selection: in.selection, path: child(in.path, name), relative: relative}
-		in.below[name], w.folders = below, append(w.folders, below)
+		below := &watchedFolder{selection: in.selection, path: storage.Child(in.path, name), relative: relative}
+		in.below[name] = below
+		w.folders = append(w.folders, below)
 		return nil
 	}
-	isDraft := slices.ContainsFunc(draftSuffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
-	wanted := slices.ContainsFunc(in.globs, func(g glob) bool {
-		// A pattern that spells out such a suffix means it.
-		return g.selects(relative) && (!isDraft || len(g) > 0 && strings.HasSuffix(g[len(g)-1].text, path.Ext(name)))
+	isTemporary := slices.ContainsFunc(temporarySuffixes, func(suffix string) bool {
+		return strings.HasSuffix(name, suffix)
 	})
-	if !wanted {
+	// A pattern that spells out such a suffix asks for those files.
+	if !in.selection.Has(relative) || isTemporary && !in.selection.HasByExtension(relative) {
 		return nil
 	}
-	entry.Path, err = address(in.path, name)
+	entry.Path, err = list.EntryPath(in.path, name)
 	if err == nil && !w.isOld(entry) {
-		w.await(entry)
+		w.addArrival(entry)
 	}
 	return err
 }

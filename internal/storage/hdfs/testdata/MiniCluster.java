@@ -40,7 +40,7 @@ import org.apache.hadoop.metrics2.lib.DefaultMetricsSystem;
  * <p>Its argument is an empty folder, which must also be on the classpath. It prints the NameNode's
  * address, and then answers each line of its input with "ok ..." or "failed ...", until that ends.
  */
-public final class Warehouse {
+public final class MiniCluster {
   private static final int DATA_NODES = 14;
   private static final int NODES_WITH_SSD = 3;
   private static final String ANY_PORT = "127.0.0.1:0";
@@ -58,13 +58,13 @@ public final class Warehouse {
     PrintStream answers = System.out;
     System.setOut(System.err);
     try {
-      Warehouse warehouse = new Warehouse(args[0]);
-      answers.println("ok " + warehouse.nameNode.getHostAndPort());
+      MiniCluster mini = new MiniCluster(args[0]);
+      answers.println("ok " + mini.nameNode.getHostAndPort());
       BufferedReader lines =
           new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
       for (String line = lines.readLine(); line != null; line = lines.readLine()) {
         try {
-          answers.println("ok " + warehouse.obey(line.split(" ")));
+          answers.println("ok " + mini.execute(line.split(" ")));
         } catch (Exception e) {
           answers.println("failed " + e.toString().replace('\n', ' '));
         }
@@ -75,7 +75,7 @@ public final class Warehouse {
     Runtime.getRuntime().halt(0);
   }
 
-  private Warehouse(String folder) throws Exception {
+  private MiniCluster(String folder) throws Exception {
     this.folder = folder;
     for (String webApp : new String[] {"hdfs", "datanode", "static"}) {
       Files.createDirectories(Paths.get(folder, "webapps", webApp));
@@ -126,7 +126,7 @@ public final class Warehouse {
     awaitDataNodes();
   }
 
-  private String obey(String[] words) throws Exception {
+  private String execute(String[] words) throws Exception {
     switch (words[0]) {
       case "code": // FOLDER CODEC DATA-UNITS PARITY-UNITS CELL-BYTES
         ECSchema schema = new ECSchema(words[2], number(words[3]), number(words[4]));

@@ -1,0 +1,3 @@
+package watch
+
+const FewFolders, DelayPerFolder = fewFolders, delayPerFolder
