@@ -1,80 +1,31 @@
 package hdfsfile
 
-import "github.com/treadle-ml/treadle/internal/hadoop/hdfs/namenode"
+import (
+	"github.com/klauspost/reedsolomon"
 
-// Both codecs make each parity cell a weighted sum of its stripe's data cells, in the field GF(256).
-// XOR's weights are 1. Reed-Solomon's are a Cauchy matrix.
-const (
-	codecXOR         = "xor"
-	codecReedSolomon = "rs"
+	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/namenode"
 )
 
-// times multiplies modulo x⁸ + x⁴ + x³ + x² + 1.
-func times(a, b byte) (product byte) {
-	for ; b != 0; b >>= 1 {
-		product ^= a * (b & 1)
-		a = a<<1 ^ 0x1d*(a>>7)
-	}
-	return product
+// codecMatrices gives the matrix of each of Hadoop's codecs whose lost cells can be rebuilt. XOR's one parity unit is
+// the plain sum of the data units, and Reed-Solomon's parity units are sums that a Cauchy matrix weights.
+var codecMatrices = map[string]func() reedsolomon.Option{
+	"xor": reedsolomon.WithFastOneParityMatrix,
+	"rs":  reedsolomon.WithCauchyMatrix,
 }
 
-func inverse(a byte) byte {
-	power := byte(1)
-	for range 254 {
-		power = times(power, a)
+// rebuildCell returns the cell that a stripe has in a lost data unit. Cells has an element for each unit, which is nil
+// if that unit was not read. The codec must be in codecMatrices.
+//
+// The library does its work only here, so a process that reads healthy files pays nothing for it. On an x86 CPU without
+// SSSE3, its first use builds a table of 32 MiB.
+func rebuildCell(coding namenode.Coding, cells [][]byte, lost int) ([]byte, error) {
+	decoder, err := reedsolomon.New(coding.DataUnits, coding.ParityUnits,
+		codecMatrices[coding.Codec](), reedsolomon.WithMaxGoroutines(1))
+	if err != nil {
+		return nil, err
 	}
-	return power
-}
-
-// recipe says how much of each data unit a unit is made of.
-func recipe(coding namenode.Coding, index int) []byte {
-	row := make([]byte, coding.DataUnits)
-	for data := range row {
-		switch {
-		case index == data, index >= coding.DataUnits && coding.Codec == codecXOR:
-			row[data] = 1
-		case index >= coding.DataUnits:
-			row[data] = inverse(byte(index ^ data))
-		}
-	}
-	return row
-}
-
-// weights says how much of each source makes a lost data unit. There are as many sources as data units.
-func weights(coding namenode.Coding, sources []int, lost int) []byte {
-	count := len(sources)
-	rows := make([][]byte, count) // the sources' recipes, beside what becomes their inverse
-	for i, source := range sources {
-		rows[i] = append(recipe(coding, source), make([]byte, count)...)
-		rows[i][count+i] = 1
-	}
-	for column := range count {
-		pivot := column
-		for rows[pivot][column] == 0 { // any sources are independent, so there is one
-			pivot++
-		}
-		rows[column], rows[pivot] = rows[pivot], rows[column]
-		rows[column] = combine([]byte{inverse(rows[column][column])}, rows[column:column+1])
-		for i, row := range rows {
-			if i != column {
-				rows[i] = combine([]byte{1, row[column]}, [][]byte{row, rows[column]})
-			}
-		}
-	}
-	return rows[lost][count:]
-}
-
-// combine returns the weighted sum of cells of one length.
-func combine(weights []byte, cells [][]byte) []byte {
-	sum := make([]byte, len(cells[0]))
-	for i, cell := range cells {
-		var multiples [256]byte
-		for value := range multiples {
-			multiples[value] = times(byte(value), weights[i])
-		}
-		for at, value := range cell {
-			sum[at] ^= multiples[value]
-		}
-	}
-	return sum
+	wanted := make([]bool, coding.DataUnits)
+	wanted[lost] = true
+	err = decoder.ReconstructSome(cells, wanted)
+	return cells[lost], err
 }

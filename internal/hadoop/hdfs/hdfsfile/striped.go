@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 
 	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/blockio"
 	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/namenode"
@@ -118,26 +117,28 @@ func (r *stripedReader) readUnit(index int, at int64, into []byte) (isRead bool)
 	return from.failure == nil
 }
 
-func (r *stripedReader) rebuild(lost int, at, length int64) error {
-	var sources []int
-	var cells [][]byte
-	for index := 0; index < len(r.units) && len(sources) < r.coding.DataUnits; index++ {
-		if cell := make([]byte, length); r.readUnit(index, at, cell) {
-			sources, cells = append(sources, index), append(cells, cell)
+func (r *stripedReader) rebuild(lost int, at, length int64) (err error) {
+	cells := make([][]byte, len(r.units))
+	present := 0
+	for index := 0; index < len(cells) && present < r.coding.DataUnits; index++ {
+		cell := make([]byte, length)
+		if r.readUnit(index, at, cell) {
+			cells[index] = cell
+			present++
 		}
 	}
 	cause := r.units[lost].failure
-	if len(sources) < r.coding.DataUnits {
+	if present < r.coding.DataUnits {
 		return fmt.Errorf("it is erasure-coded, and more than %d blocks of a group cannot be read; see hdfs fsck: %w",
 			r.coding.ParityUnits, cause)
 	}
-	if !slices.Contains([]string{codecXOR, codecReedSolomon}, r.coding.Codec) {
+	if codecMatrices[r.coding.Codec] == nil {
 		return fmt.Errorf(
 			"it is erasure-coded with %s, whose lost blocks Treadle cannot rebuild; wait until HDFS has: %w",
 			r.coding.Codec, cause)
 	}
-	r.rebuilt = combine(weights(r.coding, sources, lost), cells)
-	return nil
+	r.rebuilt, err = rebuildCell(r.coding, cells, lost)
+	return err
 }
 
 func (r *stripedReader) Close() (err error) {
