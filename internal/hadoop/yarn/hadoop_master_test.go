@@ -26,7 +26,7 @@ const (
 // panicking, and its message reaches the test as the application's diagnostics.
 var roles = map[string]func(*player){
 	"run":      (*player).runGPUContainer,
-	"stop":     (*player).stopAndRelease,
+	"release":  (*player).release,
 	"cancel":   (*player).cancelAsk,
 	"oversize": (*player).askTooMuch,
 	"idle":     (*player).idle,
@@ -153,19 +153,17 @@ func (p *player) runGPUContainer() {
 	}
 	check(p.StartContainer(p.ctx, container, launch))
 	p.expectExit(container, 42)
-	check(p.StopContainer(p.ctx, container))
 }
 
-func (p *player) stopAndRelease() {
+func (p *player) release() {
 	running := p.obtain(0, smallContainer)
 	for range 2 { // The second is what a retry after a lost reply looks like.
 		check(p.StartContainer(p.ctx, running, yarn.Launch{Args: []string{"sleep", "600"}}))
 	}
-	check(p.StopContainer(p.ctx, running))
-	p.expectExit(running, yarn.ExitStoppedByMaster)
+	p.beat(nil, running.ID)
+	p.expectExit(running, yarn.ExitAborted)
 
 	unused := p.obtain(1, smallContainer)
-	check(p.StopContainer(p.ctx, unused))
 	p.beat(nil, unused.ID)
 	p.expectExit(unused, yarn.ExitAborted)
 

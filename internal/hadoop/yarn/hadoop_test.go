@@ -188,8 +188,8 @@ func TestHadoopRunsAGPUContainer(t *testing.T) {
 	}
 }
 
-func TestHadoopStopsAndReleasesContainers(t *testing.T) {
-	connect(t).playRole("stop")
+func TestHadoopReleasesContainers(t *testing.T) {
+	connect(t).playRole("release")
 }
 
 func TestHadoopCancelsAnAsk(t *testing.T) {

@@ -157,13 +157,11 @@ func TestANodeManagersRefusalIsReported(t *testing.T) {
 		Class:   new("org.apache.hadoop.yarn.exceptions.YarnException"),
 		Message: new("Unauthorized. \nThis token is expired."),
 	}}}
-	nodeManager := startDaemon(t, &wire.StartResponse{Failures: failures}, &wire.StatusesResponse{},
-		&wire.StopResponse{Failures: failures})
+	nodeManager := startDaemon(t, &wire.StartResponse{Failures: failures}, &wire.StatusesResponse{})
 	master := newTestMaster(t, startDaemon(t, grantOn(nodeManager, "node")))
 	container := allocate(t, master).Granted[0]
 	const want = "on 127.0.0.1: Unauthorized. This token is expired. (YarnException)"
 	wantError(t, master.StartContainer(t.Context(), container, runTrue), want)
-	wantError(t, master.StopContainer(t.Context(), container), want)
 }
 
 func TestTheEndOfAnAttemptIsRecognised(t *testing.T) {

@@ -56,23 +56,9 @@ func (m *Master) start(ctx context.Context, container Container, launch Launch) 
 
 func (m *Master) nodeHas(ctx context.Context, container Container) bool {
 	var response wire.StatusesResponse
-	err := m.callNode(ctx, container, "getContainerStatuses", requestAbout(container), &response)
+	request := &wire.ContainersRequest{Ids: []*wire.ContainerId{container.ID.toWire()}}
+	err := m.callNode(ctx, container, "getContainerStatuses", request, &response)
 	return err == nil && len(response.GetStatuses()) > 0
-}
-
-// StopContainer has the NodeManager send SIGTERM to the container's process group, and SIGKILL
-// 250 ms later. It has no effect on a container that has ended, or on one that was never started,
-// which must be released instead.
-func (m *Master) StopContainer(ctx context.Context, container Container) error {
-	var response wire.StopResponse
-	err := m.callNode(ctx, container, "stopContainers", requestAbout(container), &response)
-	if err == nil {
-		err = firstFailure(response.GetFailures())
-	}
-	if err == nil || strings.Contains(err.Error(), "is not handled by this NodeManager") {
-		return nil
-	}
-	return fmt.Errorf("stop %s on %s: %w", container.ID, container.Host, err)
 }
 
 // callNode connects afresh. Calls are few for each node, and so none waits behind another or uses
@@ -95,10 +81,6 @@ func (m *Master) callNode(
 	})
 	defer node.Close()
 	return node.Call(ctx, method, request, response)
-}
-
-func requestAbout(container Container) *wire.ContainersRequest {
-	return &wire.ContainersRequest{Ids: []*wire.ContainerId{container.ID.toWire()}}
 }
 
 func firstFailure(failures []*wire.ContainerFailure) error {
