@@ -1,4 +1,4 @@
-// Package conf reads Hadoop's XML configuration files.
+// Package conf reads Hadoop's XML configuration files. Start reading at [Load].
 //
 // Hadoop's built-in defaults live inside its jars and are not known here, so each reader of a key
 // supplies that key's default. Deprecated names are replaced as the files are read.

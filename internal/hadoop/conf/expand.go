@@ -24,7 +24,7 @@ var builtIn = map[string]string{
 	"yarn.timeline-service.hostname": "0.0.0.0",
 }
 
-// A scope is what references can name.
+// A scope has the keys and system properties that a ${…} reference can name.
 type scope struct {
 	keys   map[string]property
 	system map[string]string
@@ -32,8 +32,9 @@ type scope struct {
 
 func newScope(keys map[string]property) scope { return scope{keys, systemProperties()} }
 
-// expandAsHadoop replaces one reference at a time. Hadoop fails on a value that takes too many only
-// when that key is asked for, so working clusters have such keys. They stay as they are written.
+// expandAsHadoop replaces one reference at a time, as Hadoop does. A value that needs too many replacements stays
+// as it is written. Hadoop fails on such a value only when its key is asked for, so working clusters have such
+// keys.
 func (s scope) expandAsHadoop(written string) string {
 	value := written
 	for range maxExpansionDepth {
@@ -54,6 +55,8 @@ func (s scope) expandAsHadoop(written string) string {
 	return written
 }
 
+// expandEach replaces every reference that is defined, and leaves the others. It fails on keys that refer to each
+// other.
 func (s scope) expandEach(p property) (string, error) {
 	value := p.value
 	for range maxExpansionDepth + 1 {

@@ -43,8 +43,8 @@ func includePlaces(href, outermost string) (places []string) {
 		return []string{href}
 	}
 	if folder := os.Getenv(javaFolderVariable); folder != "" {
-		if found, err := filepath.EvalSymlinks(filepath.Join(folder, "included",
-			hex.EncodeToString([]byte(href)))); err == nil {
+		link := filepath.Join(folder, "included", hex.EncodeToString([]byte(href)))
+		if found, err := filepath.EvalSymlinks(link); err == nil {
 			places = append(places, found)
 		}
 	}

@@ -18,7 +18,7 @@ const mountTablePrefix = "fs.viewfs.mounttable."
 // A MountTable lays out one tree of paths over several file systems, as Hadoop's viewfs does.
 type MountTable struct {
 	Name string
-	// mounts go by their points. The one at "/" takes what no other does.
+	// mounts are keyed by their mount points. The one at "/" takes the paths that no other does.
 	mounts map[string]Mount
 	// patterns have the keys of linkRegex entries, which Hadoop tries before any other.
 	patterns map[*regexp.Regexp]string
@@ -29,7 +29,7 @@ type Mount struct {
 	Point string
 	// Scheme, Authority and Path are the target's.
 	Scheme, Authority, Path string
-	// Refusal is set instead, for a kind of link that is not supported.
+	// Refusal is set instead of the target for a kind of link that is not supported.
 	Refusal error
 }
 
@@ -66,9 +66,9 @@ func (c Conf) MountTable(scheme, authority string) (*MountTable, error) {
 	case len(table.mounts)+len(table.patterns) > 0:
 		return table, nil
 	case scheme == "viewfs":
-		return nil,
-			fmt.Errorf("the mount table %q is not configured; set HADOOP_CONF_DIR to a folder whose core-site.xml has %s%s.link.* keys",
-				table.Name, mountTablePrefix, table.Name)
+		return nil, fmt.Errorf("the mount table %q is not configured; "+
+			"set HADOOP_CONF_DIR to a folder whose core-site.xml has %s%s.link.* keys",
+			table.Name, mountTablePrefix, table.Name)
 	}
 	return nil, nil
 }
@@ -105,8 +105,8 @@ func (c Conf) mountOf(key string) Mount {
 		return Mount{Refusal: fmt.Errorf("%s is %q, which is not a URL; correct it", key, c.Get(key))}
 	}
 	mount := Mount{Scheme: target.Scheme, Authority: target.Host, Path: path.Clean("/" + target.Path)}
-	if scheme, authority := splitRoot(c.DefaultFS()); mount.Scheme == "" ||
-		mount.Scheme == scheme && mount.Authority == "" {
+	scheme, authority := splitRoot(c.DefaultFS())
+	if mount.Scheme == "" || mount.Scheme == scheme && mount.Authority == "" {
 		mount.Scheme, mount.Authority = scheme, authority
 	}
 	if mount.Scheme == "viewfs" {
@@ -161,8 +161,8 @@ func (c Conf) HDFSBehind(address string) (authorities []string) {
 	scheme, authority := splitRoot(address)
 	table, _ := c.MountTable(scheme, authority) // whoever opens the path reports it
 	if table == nil {
-		if defaultScheme, defaultAuthority := splitRoot(c.DefaultFS()); scheme == defaultScheme &&
-			(authority == "" || authority == "default") {
+		defaultScheme, defaultAuthority := splitRoot(c.DefaultFS())
+		if scheme == defaultScheme && (authority == "" || authority == "default") {
 			authority = defaultAuthority
 		}
 		table = &MountTable{mounts: map[string]Mount{"/": {Scheme: scheme, Authority: authority}}}

@@ -23,7 +23,7 @@ type site struct {
 	questions []string
 }
 
-func TestSitesAreReadAsHadoopReadsThem(t *testing.T) {
+func TestJarsSitesAreReadAsHadoopReadsThem(t *testing.T) {
 	jars := os.Getenv("HADOOP_JARS")
 	if jars == "" {
 		t.Fatal("set HADOOP_JARS to the folder of Hadoop's jars, which `scripts/sandbox fetch` fills")

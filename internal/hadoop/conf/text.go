@@ -21,13 +21,15 @@ var (
 )
 
 var charsets = map[string]encoding.Encoding{
-	"utf8": encoding.Nop, "utf16": encoding.Nop, "utf16le": encoding.Nop, "utf16be": encoding.Nop, // a byte order mark has served
+	// readText has already converted these, by their byte order mark.
+	"utf8": encoding.Nop, "utf16": encoding.Nop, "utf16le": encoding.Nop, "utf16be": encoding.Nop,
 	"usascii": charmap.ISO8859_1, "ascii": charmap.ISO8859_1, "iso88591": charmap.ISO8859_1,
 	"latin1":    charmap.ISO8859_1,
 	"iso885915": charmap.ISO8859_15, "windows1252": charmap.Windows1252, "cp1252": charmap.Windows1252,
 }
 
-// readText returns an XML file in UTF-8, without the declaration, of which encoding/xml takes few.
+// readText returns an XML file in UTF-8. It removes the XML declaration, because encoding/xml accepts few versions
+// and encodings.
 func readText(file string) ([]byte, error) {
 	content, err := os.ReadFile(file)
 	if err == nil {
@@ -58,7 +60,8 @@ func replaceEntities(file string, documentType, text []byte) ([]byte, error) {
 	declared := entity.FindAllSubmatch(documentType, -1)
 	for i := len(declared) - 1; i >= 0; i-- { // one may use those before it
 		reference, quoted := fmt.Appendf(nil, "&%s;", declared[i][1]), declared[i][3]
-		value, uses := quoted[1:len(quoted)-1], bytes.Count(text, reference)
+		value := quoted[1 : len(quoted)-1]
+		uses := bytes.Count(text, reference)
 		if isExternal := len(declared[i][2]) > 0; isExternal && uses > 0 {
 			source := strings.TrimPrefix(string(value), "file:")
 			if !filepath.IsAbs(source) {

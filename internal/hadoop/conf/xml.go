@@ -145,7 +145,8 @@ func (p *parser) property(start xml.StartElement) ([]property, error) {
 		return nil, err
 	})
 	// Hadoop accepts a property without a name, so working clusters have them.
-	own.name, own.final = strings.TrimSpace(own.name), final == "true"
+	own.name = strings.TrimSpace(own.name)
+	own.final = final == "true"
 	if own.name != "" {
 		found = append(found, own)
 	}

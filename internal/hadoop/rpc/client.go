@@ -1,7 +1,19 @@
-// Package rpc is a client of version 9 of Hadoop's RPC.
+// Package rpc is a client of version 9 of Hadoop's RPC. Start reading at [Client.Call], which retries and fails over.
+// conn.go has one connection, and login.go its login.
 //
-// A connection opens with a preamble, a SASL negotiation and a frame that names the user and the
-// protocol. After that, each call is one frame each way.
+//	client                                       server
+//	  │── preamble: "hrpc", 9, SASL follows ───────►│
+//	  │── SASL NEGOTIATE ──────────────────────────►│
+//	  │◄─ offers: TOKEN, KERBEROS, SIMPLE ──────────│
+//	  │── SASL INITIATE, with one offer ───────────►│   a token: DIGEST-MD5, one round trip (package digest)
+//	  │◄─ challenge or success ─────────────────────│   Kerberos: GSSAPI, two round trips (gssapi.go)
+//	  │                                             │   SIMPLE: no reply
+//	  │── connection context: user, protocol ──────►│
+//	  │── header, method, request ─────────────────►│   any number of calls, one at a time
+//	  │◄─ header, and a response or an exception ───│
+//
+// Each arrow after the preamble is one [Frame]. If the login agrees on integrity or privacy, all later frames travel
+// inside SASL WRAP messages.
 package rpc
 
 import (
@@ -36,10 +48,10 @@ type Service struct {
 	// Login is consulted for every new connection.
 	Login  func() Login
 	Policy Policy
-	// Patience bounds a call, with all its retries.
-	Patience time.Duration
-	// FailFast makes a network error from every address final if no call has ever been answered, when
-	// a wrong address is likelier than a restart.
+	// Timeout bounds a call, with all its retries.
+	Timeout time.Duration
+	// FailFast ends a call once every address has failed, if no call has ever been answered. Until then, a wrong
+	// address is likelier than a restart.
 	FailFast bool
 }
 
@@ -68,7 +80,7 @@ func NewClient(service Service) *Client {
 // Call sends a request until it is answered, so the method must be safe to repeat. An exception
 // comes back as a *RemoteError.
 func (c *Client) Call(ctx context.Context, method string, request, response proto.Message) error {
-	bounded, cancel := context.WithTimeout(ctx, c.service.Patience)
+	bounded, cancel := context.WithTimeout(ctx, c.service.Timeout)
 	defer cancel()
 	defer context.AfterFunc(c.lifetime, cancel)()
 	err := c.retry(bounded, method, request, response)
@@ -87,7 +99,7 @@ func (c *Client) Call(ctx context.Context, method string, request, response prot
 func (c *Client) Close() {
 	c.end()
 	c.turn <- struct{}{}
-	c.hangUp()
+	c.disconnect()
 	<-c.turn
 }
 
@@ -105,7 +117,7 @@ func (c *Client) retry(ctx context.Context, method string, request, response pro
 	current := call{id: c.calls, method: method, request: request, response: response}
 	c.calls = (c.calls + 1) & math.MaxInt32
 	var cause error
-	for pause := firstPause; ; pause, current.retries = min(2*pause, longestPause), current.retries+1 {
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		err := c.attempt(ctx, current)
 		if !isTransient(err) {
 			return err
@@ -123,6 +135,7 @@ func (c *Client) retry(ctx context.Context, method string, request, response pro
 		case <-ctx.Done():
 			return c.unreachable(cause)
 		}
+		current.retries++
 	}
 }
 
@@ -140,7 +153,7 @@ func (c *Client) attempt(ctx context.Context, current call) (err error) {
 	c.answered = c.answered || err == nil || isRemote
 	// A context that has ended closes the socket, and so does the server after a fatal exception.
 	if err != nil && (!isRemote || remote.fatal || isTransient(err)) || ctx.Err() != nil {
-		c.hangUp()
+		c.disconnect()
 	}
 	switch {
 	case errors.Is(err, errMalformed):
@@ -151,7 +164,7 @@ func (c *Client) attempt(ctx context.Context, current call) (err error) {
 	return err
 }
 
-func (c *Client) hangUp() {
+func (c *Client) disconnect() {
 	if c.conn != nil {
 		c.conn.close()
 		c.conn = nil

@@ -12,7 +12,7 @@ import (
 
 var errTicketRefused = errors.New("the server refused the Kerberos ticket; check that the clocks agree, and run kinit")
 
-// A ticketLogin is a Kerberos login of which the server has not yet heard.
+// A ticketLogin is a Kerberos login that has its ticket, but has not yet been sent to the server.
 type ticketLogin struct {
 	session *kerberos.Session
 	opening *wire.Sasl
@@ -22,7 +22,7 @@ type ticketLogin struct {
 func newTicketLogin(
 	ctx context.Context, login *kerberos.Login, address string, offer *wire.Sasl_Offer, policy Policy,
 ) (*ticketLogin, error) {
-	server, err := policy.vet(ctx, login, address, offer.GetProtocol(), offer.GetServerId())
+	server, err := policy.verifyServer(ctx, login, address, offer.GetProtocol(), offer.GetServerId())
 	if err != nil {
 		return nil, err
 	}
@@ -43,16 +43,16 @@ func (c *conn) proveTicket(login *ticketLogin, policy Policy) error {
 	} else if err != nil {
 		return err
 	}
-	terms, err := login.session.Unwrap(challenge.GetToken())
+	layers, err := login.session.Unwrap(challenge.GetToken())
 	if err != nil {
 		return err
 	}
-	if len(terms) != 4 {
-		return fmt.Errorf("%w: its GSSAPI terms have %d bytes", errMalformed, len(terms))
+	if len(layers) != 4 {
+		return fmt.Errorf("%w: its GSSAPI terms have %d bytes", errMalformed, len(layers))
 	}
 	var offered []digest.Protection
 	for protection := range digest.Privacy + 1 {
-		if terms[0]&(1<<protection) != 0 {
+		if layers[0]&(1<<protection) != 0 {
 			offered = append(offered, protection)
 		}
 	}
@@ -60,8 +60,8 @@ func (c *conn) proveTicket(login *ticketLogin, policy Policy) error {
 	if err != nil {
 		return err
 	}
-	terms[0] = 1 << protection
-	choice, err := login.session.Wrap(terms)
+	layers[0] = 1 << protection
+	choice, err := login.session.Wrap(layers)
 	if err != nil {
 		return err
 	}

@@ -18,11 +18,11 @@ import (
 	"github.com/treadle-ml/treadle/internal/hadoop/rpc/wire"
 )
 
-// ticketPatience is how long a KDC may take when a token would do as well.
-const ticketPatience = 3 * time.Second
+// ticketTimeout is how long a KDC may take when a token would do as well.
+const ticketTimeout = 3 * time.Second
 
-var errKerberosRequired = errors.New("the cluster requires a Kerberos login; set HADOOP_CONF_DIR to its configuration, " +
-	"in which hadoop.security.authentication is kerberos, and run kinit")
+var errKerberosRequired = errors.New("the cluster requires a Kerberos login; " +
+	"set HADOOP_CONF_DIR to its configuration, in which hadoop.security.authentication is kerberos, and run kinit")
 
 // Login is who a connection acts as. It uses the first that works of Kerberos, Token and User's name.
 type Login struct {
@@ -40,14 +40,14 @@ func LoginAs(user identity.User, kind string, services func() []string) Login {
 	if user.Proof != nil {
 		login.Kerberos = user.Proof.Kerberos
 		if token, found := user.Proof.Credentials().Find(kind, services()); found {
-			login.Token = TokenToWire(token)
+			login.Token = tokenToWire(token)
 		}
 	}
 	return login
 }
 
-// TokenToWire converts a token of a token file.
-func TokenToWire(token credentials.Token) *wire.Token {
+// tokenToWire converts a token of a token file.
+func tokenToWire(token credentials.Token) *wire.Token {
 	return &wire.Token{
 		Identifier: token.Identifier, Password: token.Password, Kind: &token.Kind, Service: &token.Service,
 	}
@@ -59,13 +59,13 @@ func (c *conn) logIn(ctx context.Context, address string, login Login, policy Po
 	if _, err := io.WriteString(c.socket, preamble); err != nil {
 		return err
 	}
-	menu, err := c.exchangeSASL(&wire.Sasl{State: wire.Sasl_NEGOTIATE.Enum()})
+	negotiation, err := c.exchangeSASL(&wire.Sasl{State: wire.Sasl_NEGOTIATE.Enum()})
 	if err != nil {
 		return err
 	}
 	// A ticket or a token implies its user. Naming any other is fatal with a token.
-	introduction := &wire.ConnectionContext{Protocol: &c.protocol}
-	tokenOffer, ticketOffer := findOffer(menu, "TOKEN"), findOffer(menu, "KERBEROS")
+	connectionContext := &wire.ConnectionContext{Protocol: &c.protocol}
+	tokenOffer, ticketOffer := findOffer(negotiation, "TOKEN"), findOffer(negotiation, "KERBEROS")
 	hasToken := login.Token != nil && tokenOffer != nil
 	var ticket *ticketLogin
 	var noTicket error
@@ -73,7 +73,7 @@ func (c *conn) logIn(ctx context.Context, address string, login Login, policy Po
 		asking := ctx
 		if hasToken {
 			var cancel context.CancelFunc
-			asking, cancel = context.WithTimeout(ctx, ticketPatience)
+			asking, cancel = context.WithTimeout(ctx, ticketTimeout)
 			defer cancel()
 		}
 		ticket, noTicket = newTicketLogin(asking, login.Kerberos, address, ticketOffer, policy)
@@ -82,41 +82,42 @@ func (c *conn) logIn(ctx context.Context, address string, login Login, policy Po
 	case ticket != nil:
 		err = c.proveTicket(ticket, policy)
 		if login.RealUser != "" {
-			introduction.User = &wire.ConnectionContext_User{Effective: &login.User}
+			connectionContext.User = &wire.ConnectionContext_User{Effective: &login.User}
 		}
 	case hasToken:
 		err = c.proveToken(tokenOffer, login.Token, policy)
 		if IsRemote(err, "InvalidToken") && strings.HasSuffix(login.Token.GetKind(), "_DELEGATION_TOKEN") &&
 			!isTransient(err) {
-			err = cmp.Or(noTicket,
-				fmt.Errorf("the delegation token has ended; fetch another, or give a job that must outlive its tokens --principal and --keytab: %w", err))
+			err = cmp.Or(noTicket, fmt.Errorf("the delegation token has ended; fetch another, "+
+				"or give a job that must outlive its tokens --principal and --keytab: %w", err))
 		}
 	case noTicket != nil:
 		err = noTicket
 	case login.User == "":
 		err = errors.New("the server does not accept tokens; check that the address is that of the right service")
 	default:
-		introduction.User = &wire.ConnectionContext_User{Effective: &login.User}
+		connectionContext.User = &wire.ConnectionContext_User{Effective: &login.User}
 		if login.RealUser != "" {
-			introduction.User.Real = &login.RealUser
+			connectionContext.User.Real = &login.RealUser
 		}
-		err = c.chooseSimple(menu, login, policy)
+		err = c.chooseSimple(negotiation, login, policy)
 	}
 	if err != nil {
 		return err
 	}
-	return c.send(c.header(callIDContext), introduction)
+	return c.send(c.header(callIDContext), connectionContext)
 }
 
-func (c *conn) chooseSimple(menu *wire.Sasl, login Login, policy Policy) error {
-	offer, knowsNoOtherWay := findOffer(menu, "SIMPLE"), menu.GetState() == wire.Sasl_SUCCESS
+func (c *conn) chooseSimple(negotiation *wire.Sasl, login Login, policy Policy) error {
+	offer, knowsNoOtherWay := findOffer(negotiation, "SIMPLE"), negotiation.GetState() == wire.Sasl_SUCCESS
 	switch {
-	case offer == nil && findOffer(menu, "KERBEROS") != nil:
+	case offer == nil && findOffer(negotiation, "KERBEROS") != nil:
 		return cmp.Or(login.Unproven, errKerberosRequired)
 	case offer == nil && !knowsNoOtherWay:
 		return errors.New("the server accepts only tokens; check that the address is that of the right service")
 	case policy.refusesSimple:
-		return errors.New("the server does not use Kerberos, which this configuration does; if that is as it should be, set " + fallbackKey + " to true")
+		return errors.New("the server does not use Kerberos, which this configuration does; " +
+			"if that is as it should be, set " + fallbackKey + " to true")
 	case knowsNoOtherWay:
 		return nil
 	}
@@ -147,7 +148,7 @@ func (c *conn) proveToken(offer *wire.Sasl_Offer, token *wire.Token, policy Poli
 	return answer.Verify(outcome.GetToken())
 }
 
-// protect makes all that follows travel inside SASL's own frames.
+// protect sends all later frames inside SASL's WRAP messages.
 func (c *conn) protect(wrapper digest.Wrapper) {
 	outer := *c
 	c.stream = &digest.Stream{
@@ -171,8 +172,8 @@ func (c *conn) exchangeSASL(request *wire.Sasl) (*wire.Sasl, error) {
 	return response, c.receive(callIDSASL, response)
 }
 
-func findOffer(menu *wire.Sasl, method string) *wire.Sasl_Offer {
-	for _, offer := range menu.GetOffers() {
+func findOffer(negotiation *wire.Sasl, method string) *wire.Sasl_Offer {
+	for _, offer := range negotiation.GetOffers() {
 		if offer.GetMethod() == method {
 			return offer
 		}

@@ -103,9 +103,10 @@ func methodsTried(t *testing.T, login Login) (methods []string) {
 			tried <- refuse(peer)
 		}
 	}()
-	service := Service{Login: func() Login {
-		return login
-	}, Policy: PolicyOf(hadoopconf.Conf{"key": "nn/host@REALM"}, "key")}
+	service := Service{
+		Login:  func() Login { return login },
+		Policy: PolicyOf(hadoopconf.Conf{"key": "nn/host@REALM"}, "key"),
+	}
 	if _, err := dial(t.Context(), listener.Addr().String(), service, make([]byte, 16)); !IsRemote(err,
 		"SaslException") {
 		t.Errorf("got %v", err)

@@ -42,9 +42,9 @@ func PolicyOf(conf hadoopconf.Conf, principalKey string) Policy {
 	}
 }
 
-// vet returns the principal of the server at an address, if the one that it offers is the right one.
-// Any holder of a service's key could otherwise stand in for it.
-func (p Policy) vet(
+// verifyServer checks the principal that the server at an address offers against the policy, and returns it.
+// Without the check, any holder of a service's key could pose as the server.
+func (p Policy) verifyServer(
 	ctx context.Context, login *kerberos.Login, address, service, host string,
 ) (kerberos.Principal, error) {
 	expected := kerberos.ParsePrincipal(p.principal)
@@ -58,8 +58,8 @@ func (p Policy) vet(
 				address, offered, p.principalKey, p.pattern)
 		}
 	case p.principal == "":
-		return offered,
-			fmt.Errorf("%s is not set, so Treadle cannot tell whether %s is rightly %s; copy it from the cluster's configuration", p.principalKey, address, offered)
+		return offered, fmt.Errorf("%s is not set, so Treadle cannot tell whether %s is rightly %s; "+
+			"copy it from the cluster's configuration", p.principalKey, address, offered)
 	case offered.Name != expected.Name && (expected.Name != service+"/"+hostWildcard || !isNameOf(ctx, host, dialled)):
 		return offered, fmt.Errorf("%s says that it is %s, but %s is %s; mend that key, or allow it with %[3]s.pattern",
 			address, offered, p.principalKey, p.principal)

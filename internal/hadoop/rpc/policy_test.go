@@ -12,7 +12,7 @@ func TestAnyNameNodeIsAllowedUnlessAPatternIsSet(t *testing.T) {
 	const key = "dfs.namenode.kerberos.principal"
 	for _, conf := range []hadoopconf.Conf{{}, {key: "nn/_HOST@R"}, {key: "nn/_HOST@R", key + ".pattern": ""}} {
 		_, isStrict := conf[key+".pattern"]
-		if _, err := PolicyOf(conf, key).vet(t.Context(), &kerberos.Login{}, "127.0.0.1:8020", "router",
+		if _, err := PolicyOf(conf, key).verifyServer(t.Context(), &kerberos.Login{}, "127.0.0.1:8020", "router",
 			"localhost"); (err != nil) != isStrict {
 			t.Errorf("%v: %v", conf, err)
 		}
@@ -36,7 +36,7 @@ func TestAServerMustOfferTheConfiguredPrincipal(t *testing.T) {
 	} {
 		service, host, _ := strings.Cut(c.offered, "/")
 		policy := PolicyOf(hadoopconf.Conf{"key": c.principal, "key.pattern": c.pattern}, "key")
-		server, err := policy.vet(t.Context(), login, "127.0.0.1:8020", service, host)
+		server, err := policy.verifyServer(t.Context(), login, "127.0.0.1:8020", service, host)
 		got := server.String()
 		if err != nil {
 			got = err.Error()

@@ -33,7 +33,7 @@ type Completion struct {
 	Diagnostics string
 }
 
-// Allocation is the news since the last heartbeat. None of it is told twice.
+// Allocation is what has changed since the last heartbeat. Nothing is reported twice.
 type Allocation struct {
 	Granted   []Container
 	Completed []Completion
@@ -50,7 +50,7 @@ type Allocation struct {
 	Headroom *Resources
 }
 
-// Allocate is the master's heartbeat. It sends new asks and releases, and returns the news.
+// Allocate is the master's heartbeat. It sends new asks and releases, and returns what has changed.
 //
 // After ErrUnreachable or a cancelled context the asks and releases are kept and delivered by later
 // calls, and must not be passed again. When the ResourceManager refuses a call, as it does if one
@@ -65,12 +65,12 @@ func (m *Master) Allocate(ctx context.Context, asks []Ask, release []ContainerID
 	m.heartbeatMu.Lock()
 	defer m.heartbeatMu.Unlock()
 	m.heartbeat.queue(asks, release)
-	response, err := m.beat(ctx, true)
+	response, err := m.sendHeartbeat(ctx, true)
 	// A ResourceManager refuses an ask that fits none of its nodes, and after a restart the large
 	// ones may be the last to come back.
-	if rpc.IsRemote(err, "InvalidResourceRequestException") && time.Since(m.reregistered) < m.patience {
-		m.heartbeat.takeBack()
-		response, err = m.beat(ctx, false)
+	if rpc.IsRemote(err, "InvalidResourceRequestException") && time.Since(m.reregistered) < m.timeout {
+		m.heartbeat.requeue()
+		response, err = m.sendHeartbeat(ctx, false)
 	}
 	if err != nil {
 		if _, refused := errors.AsType[*rpc.RemoteError](err); refused && !errors.Is(err, ErrUnreachable) {
@@ -83,14 +83,14 @@ func (m *Master) Allocate(ctx context.Context, asks []Ask, release []ContainerID
 		m.token.Store(rolled)
 	}
 	m.keepNodeTokens(response.GetNodeTokens())
-	return m.news(response), nil
+	return m.allocationOf(response), nil
 }
 
-func (m *Master) beat(ctx context.Context, withAsks bool) (*wire.AllocateResponse, error) {
+func (m *Master) sendHeartbeat(ctx context.Context, withAsks bool) (*wire.AllocateResponse, error) {
 	var response wire.AllocateResponse
-	err := poll(ctx, m.patience, func() (bool, error) {
+	err := poll(ctx, m.timeout, func() (bool, error) {
 		request := m.heartbeat.request(m.avoided.names(), withAsks)
-		if err := m.call(ctx, "allocate", request, &response); !isForgotten(err) {
+		if err := m.call(ctx, "allocate", request, &response); !needsRegistration(err) {
 			return true, err
 		}
 		return false, m.registerAgain(ctx)
@@ -101,9 +101,9 @@ func (m *Master) beat(ctx context.Context, withAsks bool) (*wire.AllocateRespons
 func explainRefusal(err error) error {
 	if _, refused := errors.AsType[*rpc.RemoteError](err); refused &&
 		strings.Contains(err.Error(), "cannot handle placement constraints") {
-		return errors.New("this cluster takes no placement constraints or allocation tags; leave them out, or have " +
-			keyPrefix +
-			"placement-constraints.handler set to placement-processor, or to scheduler with the CapacityScheduler")
+		return errors.New("this cluster takes no placement constraints or allocation tags; leave them out, " +
+			"or have " + keyPrefix + "placement-constraints.handler set to placement-processor, " +
+			"or to scheduler with the CapacityScheduler")
 	}
 	return err
 }
@@ -117,8 +117,8 @@ func (m *Master) keepNodeTokens(grants []*wire.AllocateResponse_NodeToken) {
 	}
 }
 
-// unknown returns those of the containers that the master has not heard of before.
-func (m *Master) unknown(containers []*wire.Container) (fresh []Container) {
+// newlyKnown returns those of the containers that the master has not heard of before, and marks them as known.
+func (m *Master) newlyKnown(containers []*wire.Container) (fresh []Container) {
 	for _, encoded := range containers {
 		if container := containerFromWire(encoded); !m.known[container.ID] {
 			m.known[container.ID] = true
@@ -140,8 +140,8 @@ func containerFromWire(container *wire.Container) Container {
 	}
 }
 
-func (m *Master) news(response *wire.AllocateResponse) Allocation {
-	allocation := Allocation{Survivors: append(m.survivors, m.unknown(response.GetSurvivors())...)}
+func (m *Master) allocationOf(response *wire.AllocateResponse) Allocation {
+	allocation := Allocation{Survivors: append(m.survivors, m.newlyKnown(response.GetSurvivors())...)}
 	m.survivors = nil
 	for _, encoded := range response.GetGranted() {
 		container := containerFromWire(encoded)

@@ -12,11 +12,9 @@ const (
 	anyNode        = "*"
 )
 
-// Ask requests one container. It stands until it is granted, so it is sent only once.
-//
-// YARN treats an ask with a Placement or Tags differently. It does not inherit the application's
-// label, a label that its queue may not use leaves it waiting, and if it is too large it is cut down
-// to the largest container instead of being refused.
+// Ask requests one container. It stays open until it is granted, so it is sent only once. YARN treats an ask with
+// a Placement or Tags differently. Such an ask does not inherit the application's label. If its queue may not use
+// its label, it waits. If it is too large, it is cut down to the largest container instead of being refused.
 type Ask struct {
 	// ID comes back in the Container. Each container needs a new one, from 0 up.
 	ID        int64
@@ -24,8 +22,9 @@ type Ask struct {
 	// Label is the node partition. Left empty, it is the application's, or else the queue's default.
 	Label     string
 	Placement *Placement
-	// Node is the only one that will do. Label must then be its partition, even if that is "", and there
-	// can be no Placement or Tags. Where the scheduler knows nodes by host, another of that host may answer.
+	// Node, if it is set, is the only node on which the container may be. Label must then be that node's
+	// partition, even if that is "", and there can be no Placement or Tags. If the scheduler knows nodes by host
+	// alone, another node on that host may be granted.
 	Node *Node
 	// Tags mark the container, for placements to refer to.
 	Tags []string

@@ -21,8 +21,8 @@ var ErrUnknownApplication = errors.New("the ResourceManager does not know this a
 
 // Client submits and watches applications. It is safe for concurrent use.
 type Client struct {
-	rpc      *rpc.Client
-	patience time.Duration
+	rpc     *rpc.Client
+	timeout time.Duration
 	// principal is the ResourceManager's, as configured.
 	principal string
 	addresses []string
@@ -42,7 +42,7 @@ type Submission struct {
 	FailureWindow time.Duration
 	// KeepContainers leaves a failed master's running containers to the next.
 	KeepContainers bool
-	// KeepTokens spares the tokens of Launch, which the ResourceManager would cancel at the end.
+	// KeepTokens stops the ResourceManager from cancelling the tokens of Launch when the application ends.
 	KeepTokens bool
 	// Label is the node partition of the application, and MasterLabel that of its master alone.
 	// Left empty, MasterLabel is Label, and Label is the queue's default.
@@ -60,7 +60,7 @@ func NewClient(conf hadoopconf.Conf, user identity.User) (*Client, error) {
 	service.FailFast = len(service.Addresses) == 1
 	return &Client{
 		rpc:       rpc.NewClient(service),
-		patience:  service.Patience,
+		timeout:   service.Timeout,
 		principal: conf.Get(principalKey),
 		addresses: service.Addresses,
 	}, nil
@@ -147,7 +147,7 @@ func (c *Client) submit(ctx context.Context, s Submission) error {
 	if err := send(); err != nil {
 		return err
 	}
-	return poll(ctx, c.patience, func() (bool, error) {
+	return poll(ctx, c.timeout, func() (bool, error) {
 		report, err := c.report(ctx, s.ID)
 		switch {
 		case errors.Is(err, ErrUnknownApplication): // The ResourceManager restarted before saving it.
@@ -161,7 +161,7 @@ func (c *Client) submit(ctx context.Context, s Submission) error {
 
 // Kill returns once the application has ended. Its containers may take a moment longer.
 func (c *Client) Kill(ctx context.Context, id ApplicationID) error {
-	err := poll(ctx, c.patience, func() (bool, error) {
+	err := poll(ctx, c.timeout, func() (bool, error) {
 		var response wire.KillResponse
 		err := c.call(ctx, "forceKillApplication", &wire.KillRequest{Id: id.toWire()}, &response)
 		return response.GetCompleted(), err

@@ -94,32 +94,32 @@ func TestHadoopListsARunningAndAWaitingApplication(t *testing.T) {
 	}
 }
 
-func TestHadoopPreemptsTheSpareQueue(t *testing.T) {
+func TestHadoopPreemptsABorrowingQueue(t *testing.T) {
 	s := connect(t)
 	s.awaitGPUsInUse(0)
 	submission := s.master("borrow")
 	submission.Queue = "spare"
 	borrower := s.submit(submission)
 	s.awaitGPUsInUse(4)
-	s.playRole("reclaim")
+	s.runRole("reclaim")
 	s.awaitSuccess(borrower, "borrow")
 }
 
-func (p *player) borrowGPUs() {
-	p.obtain(0, wholeNode)
-	p.obtain(1, wholeNode)
-	p.beatUntil(func() bool { return len(p.completed) > 0 })
-	for _, completion := range p.completed {
+func (m *testMaster) borrowGPUs() {
+	m.obtain(0, wholeNode)
+	m.obtain(1, wholeNode)
+	m.heartbeatUntil(func() bool { return len(m.completed) > 0 })
+	for _, completion := range m.completed {
 		if completion.ExitStatus != yarn.ExitPreempted {
 			log.Panicf("got %+v, want a preemption", completion)
 		}
 	}
 }
 
-func (p *player) reclaimGPUs() {
-	if headroom := must(p.Allocate(p.ctx, nil, nil)).Headroom; headroom == nil || headroom.GPUs != 0 ||
+func (m *testMaster) reclaimGPUs() {
+	if headroom := must(m.Allocate(m.ctx, nil, nil)).Headroom; headroom == nil || headroom.GPUs != 0 ||
 		headroom.MemoryMB == 0 {
 		log.Panicf("the headroom is %v, want memory and no GPUs", headroom)
 	}
-	p.obtain(0, wholeNode)
+	m.obtain(0, wholeNode)
 }

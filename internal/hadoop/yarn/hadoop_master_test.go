@@ -24,36 +24,36 @@ const (
 
 // The roles in which YARN runs this test binary as an application master. A role fails by
 // panicking, and its message reaches the test as the application's diagnostics.
-var roles = map[string]func(*player){
-	"run":      (*player).runGPUContainer,
-	"release":  (*player).release,
-	"cancel":   (*player).cancelAsk,
-	"oversize": (*player).askTooMuch,
-	"idle":     (*player).idle,
-	"place":    (*player).place,
-	"avoid":    (*player).avoidNodes,
-	"label":    (*player).useLabel,
-	"borrow":   (*player).borrowGPUs,
-	"reclaim":  (*player).reclaimGPUs,
+var roles = map[string]func(*testMaster){
+	"run":      (*testMaster).runGPUContainer,
+	"release":  (*testMaster).release,
+	"cancel":   (*testMaster).cancelAsk,
+	"oversize": (*testMaster).askTooMuch,
+	"idle":     (*testMaster).idle,
+	"place":    (*testMaster).place,
+	"avoid":    (*testMaster).avoidNodes,
+	"label":    (*testMaster).useLabel,
+	"borrow":   (*testMaster).borrowGPUs,
+	"reclaim":  (*testMaster).reclaimGPUs,
 }
 
 func TestMain(m *testing.M) {
 	if role := os.Getenv(roleVariable); role != "" {
-		play(role)
+		runAsMaster(role)
 		return
 	}
 	m.Run()
 }
 
-type player struct {
+type testMaster struct {
 	*yarn.Master
 	ctx       context.Context
-	creds     *yarn.Credentials
+	creds     *credentials.Credentials
 	granted   map[int64]yarn.Container
 	completed map[yarn.ContainerID]yarn.Completion
 }
 
-func play(role string) {
+func runAsMaster(role string) {
 	ctx, cancel := context.WithTimeout(context.Background(), testTimeout/2)
 	defer cancel()
 	creds := must(credentials.ReadFile(os.Getenv(credentials.FileVariable)))
@@ -64,13 +64,13 @@ func play(role string) {
 		check(err)
 	}
 	defer func() {
-		status, diagnostics := yarn.FinalSucceeded, "played "+role
+		status, diagnostics := yarn.FinalSucceeded, "ran "+role
 		if failure := recover(); failure != nil {
 			status, diagnostics = yarn.FinalFailed, fmt.Sprint(failure)
 		}
 		check(master.Finish(context.Background(), status, diagnostics))
 	}()
-	roles[role](&player{master, ctx, creds, map[int64]yarn.Container{}, map[yarn.ContainerID]yarn.Completion{}})
+	roles[role](&testMaster{master, ctx, creds, map[int64]yarn.Container{}, map[yarn.ContainerID]yarn.Completion{}})
 }
 
 func check(err error) {
@@ -92,44 +92,44 @@ func localFile(name, path string) (yarn.LocalResource, error) {
 	return yarn.LocalResource{Name: name, URL: "file://" + path, Size: info.Size(), ModTime: info.ModTime()}, nil
 }
 
-func (p *player) beat(asks []yarn.Ask, release ...yarn.ContainerID) {
-	news := must(p.Allocate(p.ctx, asks, release))
-	for _, container := range news.Granted {
-		p.granted[container.AskID] = container
+func (m *testMaster) heartbeat(asks []yarn.Ask, release ...yarn.ContainerID) {
+	allocation := must(m.Allocate(m.ctx, asks, release))
+	for _, container := range allocation.Granted {
+		m.granted[container.AskID] = container
 	}
-	for _, completion := range news.Completed {
-		p.completed[completion.ID] = completion
+	for _, completion := range allocation.Completed {
+		m.completed[completion.ID] = completion
 	}
 }
 
-func (p *player) beatUntil(done func() bool) {
+func (m *testMaster) heartbeatUntil(done func() bool) {
 	for !done() {
 		time.Sleep(20 * time.Millisecond)
-		p.beat(nil)
+		m.heartbeat(nil)
 	}
 }
 
-func (p *player) obtain(id int64, resources yarn.Resources) yarn.Container {
-	return p.obtainAsk(yarn.Ask{ID: id, Resources: resources})
+func (m *testMaster) obtain(id int64, resources yarn.Resources) yarn.Container {
+	return m.obtainAsk(yarn.Ask{ID: id, Resources: resources})
 }
 
-func (p *player) obtainAsk(ask yarn.Ask) yarn.Container {
-	p.beat([]yarn.Ask{ask})
-	p.beatUntil(func() bool { _, ok := p.granted[ask.ID]; return ok })
-	return p.granted[ask.ID]
+func (m *testMaster) obtainAsk(ask yarn.Ask) yarn.Container {
+	m.heartbeat([]yarn.Ask{ask})
+	m.heartbeatUntil(func() bool { _, ok := m.granted[ask.ID]; return ok })
+	return m.granted[ask.ID]
 }
 
-func (p *player) expectExit(container yarn.Container, status int) {
-	p.beatUntil(func() bool { _, ok := p.completed[container.ID]; return ok })
-	if completion := p.completed[container.ID]; completion.ExitStatus != status {
+func (m *testMaster) expectExit(container yarn.Container, status int) {
+	m.heartbeatUntil(func() bool { _, ok := m.completed[container.ID]; return ok })
+	if completion := m.completed[container.ID]; completion.ExitStatus != status {
 		log.Panicf("got %+v, want exit status %d", completion, status)
 	}
 }
 
-func (p *player) runGPUContainer() {
+func (m *testMaster) runGPUContainer() {
 	dir := os.Args[1]
 	want := yarn.Resources{MemoryMB: 512, VCores: 2, GPUs: 1}
-	container := p.obtain(7, want)
+	container := m.obtain(7, want)
 	self := must(yarn.ParseContainerID(os.Getenv("CONTAINER_ID")))
 	if container.Resources != want || container.ID.Application != self.Application || container.ID.Attempt != 1 ||
 		!strings.HasPrefix(container.HTTPAddress, container.Host+":") {
@@ -149,53 +149,53 @@ func (p *player) runGPUContainer() {
 		Args:        append([]string{"bash", "-ec", script, "bash"}, yarn.AwkwardWords...),
 		Env:         map[string]string{"OUT": dir, "AWKWARD": strings.Join(yarn.AwkwardWords, " ")},
 		Stdout:      "task.out",
-		Credentials: p.creds.ForWorkers(),
+		Credentials: m.creds.ForWorkers(),
 	}
-	check(p.StartContainer(p.ctx, container, launch))
-	p.expectExit(container, 42)
+	check(m.StartContainer(m.ctx, container, launch))
+	m.expectExit(container, 42)
 }
 
-func (p *player) release() {
-	running := p.obtain(0, smallContainer)
+func (m *testMaster) release() {
+	running := m.obtain(0, smallContainer)
 	for range 2 { // The second is what a retry after a lost reply looks like.
-		check(p.StartContainer(p.ctx, running, yarn.Launch{Args: []string{"sleep", "600"}}))
+		check(m.StartContainer(m.ctx, running, yarn.Launch{Args: []string{"sleep", "600"}}))
 	}
-	p.beat(nil, running.ID)
-	p.expectExit(running, yarn.ExitAborted)
+	m.heartbeat(nil, running.ID)
+	m.expectExit(running, yarn.ExitAborted)
 
-	unused := p.obtain(1, smallContainer)
-	p.beat(nil, unused.ID)
-	p.expectExit(unused, yarn.ExitAborted)
+	unused := m.obtain(1, smallContainer)
+	m.heartbeat(nil, unused.ID)
+	m.expectExit(unused, yarn.ExitAborted)
 
-	doomed := p.obtain(2, smallContainer)
+	doomed := m.obtain(2, smallContainer)
 	absent := yarn.LocalResource{Name: "absent", URL: "file://" + must(filepath.Abs("absent")), ModTime: time.Now()}
-	check(p.StartContainer(p.ctx, doomed, yarn.Launch{Args: []string{"true"}, Files: []yarn.LocalResource{absent}}))
-	p.expectExit(doomed, yarn.ExitNeverStarted)
+	check(m.StartContainer(m.ctx, doomed, yarn.Launch{Args: []string{"true"}, Files: []yarn.LocalResource{absent}}))
+	m.expectExit(doomed, yarn.ExitNeverStarted)
 }
 
 // cancelAsk takes every GPU, so that an ask must wait. Were it not withdrawn, it would get the
 // GPUs that are then released ahead of a later ask.
-func (p *player) cancelAsk() {
-	first := p.obtain(0, wholeNode)
-	p.obtain(1, wholeNode)
-	p.beat([]yarn.Ask{{ID: 2, Resources: wholeNode}})
-	p.beat([]yarn.Ask{{ID: 2, Cancel: true}})
-	p.beat(nil, first.ID)
-	p.obtain(3, wholeNode)
-	if container, ok := p.granted[2]; ok {
+func (m *testMaster) cancelAsk() {
+	first := m.obtain(0, wholeNode)
+	m.obtain(1, wholeNode)
+	m.heartbeat([]yarn.Ask{{ID: 2, Resources: wholeNode}})
+	m.heartbeat([]yarn.Ask{{ID: 2, Cancel: true}})
+	m.heartbeat(nil, first.ID)
+	m.obtain(3, wholeNode)
+	if container, ok := m.granted[2]; ok {
 		log.Panicf("the cancelled ask was granted %+v", container)
 	}
 }
 
-func (p *player) askTooMuch() {
-	_, err := p.Allocate(p.ctx, []yarn.Ask{{ID: 0, Resources: yarn.Resources{MemoryMB: 256, VCores: 1, GPUs: 3}}}, nil)
+func (m *testMaster) askTooMuch() {
+	_, err := m.Allocate(m.ctx, []yarn.Ask{{ID: 0, Resources: yarn.Resources{MemoryMB: 256, VCores: 1, GPUs: 3}}}, nil)
 	if err == nil || errors.Is(err, yarn.ErrUnreachable) || !strings.Contains(err.Error(), yarn.GPUResourceType) ||
 		strings.Contains(err.Error(), "\n") {
 		log.Panicf("asking for three GPUs gave %v; want a one-line refusal", err)
 	}
-	p.obtain(1, smallContainer)
+	m.obtain(1, smallContainer)
 }
 
-func (p *player) idle() {
-	p.beatUntil(func() bool { return false })
+func (m *testMaster) idle() {
+	m.heartbeatUntil(func() bool { return false })
 }

@@ -17,33 +17,33 @@ func placed(id int64, expression string, tags ...string) yarn.Ask {
 	return yarn.Ask{ID: id, Resources: smallContainer, Placement: must(yarn.ParsePlacement(expression)), Tags: tags}
 }
 
-func (p *player) obtainOn(address string, ask yarn.Ask) {
-	if container := p.obtainAsk(ask); container.NodeAddress != address {
+func (m *testMaster) obtainOn(address string, ask yarn.Ask) {
+	if container := m.obtainAsk(ask); container.NodeAddress != address {
 		log.Panicf("%+v was granted on %s, want %s", ask, container.NodeAddress, address)
 	}
 }
 
 func TestHadoopHonoursPlacements(t *testing.T) {
-	connect(t).playRole("place")
+	connect(t).runRole("place")
 }
 
-func (p *player) place() {
-	first := p.obtainAsk(yarn.Ask{ID: 0, Resources: wholeNode, Tags: []string{"apart", "first"}})
-	second := p.obtainAsk(placed(1, "NOTIN,NODE,apart", "apart", "second"))
+func (m *testMaster) place() {
+	first := m.obtainAsk(yarn.Ask{ID: 0, Resources: wholeNode, Tags: []string{"apart", "first"}})
+	second := m.obtainAsk(placed(1, "NOTIN,NODE,apart", "apart", "second"))
 	if first.NodeAddress == second.NodeAddress || first.Resources != wholeNode {
 		log.Panicf("was granted %+v and %+v", first, second)
 	}
-	p.obtainOn(first.NodeAddress, placed(2, "in,node,first"))
-	p.obtainOn(second.NodeAddress, placed(3, "CARDINALITY,NODE,all/second,1,1"))
-	p.obtainOn(first.NodeAddress, placed(4, "OR(java=8,11:IN,NODE,app-tag/go-test/first)"))
-	p.obtainOn(second.NodeAddress, placed(5, "AND(java!=8,11:IN,RACK,first:NOTIN,NODE,first)"))
+	m.obtainOn(first.NodeAddress, placed(2, "in,node,first"))
+	m.obtainOn(second.NodeAddress, placed(3, "CARDINALITY,NODE,all/second,1,1"))
+	m.obtainOn(first.NodeAddress, placed(4, "OR(java=8,11:IN,NODE,app-tag/go-test/first)"))
+	m.obtainOn(second.NodeAddress, placed(5, "AND(java!=8,11:IN,RACK,first:NOTIN,NODE,first)"))
 
 	// Neither node will do. Were the ask not withdrawn, it would get the one that is then cleared.
-	p.beat([]yarn.Ask{placed(6, "NOTIN,NODE,apart", "apart")})
-	p.beat([]yarn.Ask{{ID: 6, Cancel: true}, {ID: 1, Cancel: true}})
-	p.beat(nil, first.ID)
-	p.obtainOn(first.NodeAddress, placed(7, "NOTIN,NODE,apart", "apart"))
-	if container, ok := p.granted[6]; ok {
+	m.heartbeat([]yarn.Ask{placed(6, "NOTIN,NODE,apart", "apart")})
+	m.heartbeat([]yarn.Ask{{ID: 6, Cancel: true}, {ID: 1, Cancel: true}})
+	m.heartbeat(nil, first.ID)
+	m.obtainOn(first.NodeAddress, placed(7, "NOTIN,NODE,apart", "apart"))
+	if container, ok := m.granted[6]; ok {
 		log.Panicf("the cancelled ask was granted %+v", container)
 	}
 }
@@ -51,16 +51,16 @@ func (p *player) place() {
 func TestHadoopAvoidsANode(t *testing.T) {
 	s := connect(t)
 	nodes := s.nodes()
-	s.playRole("avoid", nodes[0].Address, nodes[1].Address)
+	s.runRole("avoid", nodes[0].Address, nodes[1].Address)
 }
 
-func (p *player) avoidNodes() {
-	for round := range 2 {
-		wanted, avoided := os.Args[1+round], os.Args[2-round]
-		p.Avoid(wanted, false)
-		p.Avoid(avoided, true)
+func (m *testMaster) avoidNodes() {
+	for turn := range 2 {
+		wanted, avoided := os.Args[1+turn], os.Args[2-turn]
+		m.Avoid(wanted, false)
+		m.Avoid(avoided, true)
 		for i := range 4 {
-			p.obtainOn(wanted, yarn.Ask{ID: int64(4*round + i), Resources: smallContainer})
+			m.obtainOn(wanted, yarn.Ask{ID: int64(4*turn + i), Resources: smallContainer})
 		}
 	}
 }
@@ -100,17 +100,17 @@ func TestHadoopHonoursLabels(t *testing.T) {
 }
 
 // useLabel is told where it should be, where an ask with no label should go, and which node has one.
-func (p *player) useLabel() {
+func (m *testMaster) useLabel() {
 	own, unlabelled, fast := os.Args[1], os.Args[2], os.Args[3]
 	if address := os.Getenv("NM_HOST") + ":" + os.Getenv("NM_PORT"); address != own {
 		log.Panicf("the master is on %s, want %s", address, own)
 	}
-	p.obtainOn(unlabelled, yarn.Ask{ID: 0, Resources: smallContainer})
-	p.obtainOn(fast, yarn.Ask{ID: 1, Resources: smallContainer, Label: "fast"})
-	p.obtainOn(fast, yarn.Ask{ID: 2, Resources: smallContainer, Label: "fast", Tags: []string{"tagged"}})
+	m.obtainOn(unlabelled, yarn.Ask{ID: 0, Resources: smallContainer})
+	m.obtainOn(fast, yarn.Ask{ID: 1, Resources: smallContainer, Label: "fast"})
+	m.obtainOn(fast, yarn.Ask{ID: 2, Resources: smallContainer, Label: "fast", Tags: []string{"tagged"}})
 	for i, expression := range []string{"IN,NODE,tagged", "NOTIN,NODE,absent", "java!=8"} {
 		ask := placed(int64(3+i), expression)
 		ask.Label = "fast"
-		p.obtainOn(fast, ask)
+		m.obtainOn(fast, ask)
 	}
 }

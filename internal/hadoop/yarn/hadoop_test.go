@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/treadle-ml/treadle/internal/hadoop/auth/credentials"
 	"github.com/treadle-ml/treadle/internal/hadoop/auth/identity"
 	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
 	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
@@ -78,7 +79,7 @@ func (s sandbox) submission(launch yarn.Launch) yarn.Submission {
 	}
 }
 
-// master returns an application whose master is this test binary, playing one of the roles.
+// master returns an application whose master is this test binary, in one of the roles.
 func (s sandbox) master(role string, args ...string) yarn.Submission {
 	s.t.Helper()
 	self, err := os.Executable()
@@ -90,7 +91,7 @@ func (s sandbox) master(role string, args ...string) yarn.Submission {
 		Args:   append([]string{"./master"}, args...),
 		Env:    map[string]string{roleVariable: role, "HADOOP_CONF_DIR": os.Getenv("HADOOP_CONF_DIR")},
 		Stdout: "stdout", Stderr: "stderr",
-		Credentials: &yarn.Credentials{Secrets: map[string][]byte{"job": []byte(jobSecret)}},
+		Credentials: &credentials.Credentials{Secrets: map[string][]byte{"job": []byte(jobSecret)}},
 	})
 }
 
@@ -112,7 +113,7 @@ func (s sandbox) await(id yarn.ApplicationID, reached func(yarn.State) bool) yar
 	}
 }
 
-func (s sandbox) playRole(role string, args ...string) yarn.ApplicationID {
+func (s sandbox) runRole(role string, args ...string) yarn.ApplicationID {
 	s.t.Helper()
 	id := s.submit(s.master(role, args...))
 	s.awaitSuccess(id, role)
@@ -123,7 +124,7 @@ func (s sandbox) awaitSuccess(id yarn.ApplicationID, role string) {
 	s.t.Helper()
 	report := s.await(id, yarn.State.Ended)
 	if report.State != yarn.StateFinished || report.FinalStatus != yarn.FinalSucceeded ||
-		report.Diagnostics != "played "+role {
+		report.Diagnostics != "ran "+role {
 		s.t.Fatalf("%s ended as %+v", id, report)
 	}
 }
@@ -155,7 +156,7 @@ func TestHadoopRunsAGPUContainer(t *testing.T) {
 	s.check(os.WriteFile(filepath.Join(dir, "member"), []byte("unpacked"), 0o644))
 	s.check(exec.CommandContext(t.Context(), "tar", "-C", dir, "-czf", filepath.Join(dir, "files.tar.gz"), "member").
 		Run())
-	id := s.playRole("run", dir)
+	id := s.runRole("run", dir)
 
 	for name, want := range map[string]string{
 		"args":   strings.Join(yarn.AwkwardWords, "\x00") + "\x00",
@@ -189,15 +190,15 @@ func TestHadoopRunsAGPUContainer(t *testing.T) {
 }
 
 func TestHadoopReleasesContainers(t *testing.T) {
-	connect(t).playRole("release")
+	connect(t).runRole("release")
 }
 
 func TestHadoopCancelsAnAsk(t *testing.T) {
-	connect(t).playRole("cancel")
+	connect(t).runRole("cancel")
 }
 
 func TestHadoopRefusesAnOversizedAsk(t *testing.T) {
-	connect(t).playRole("oversize")
+	connect(t).runRole("oversize")
 }
 
 func TestHadoopKills(t *testing.T) {

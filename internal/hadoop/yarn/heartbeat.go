@@ -93,29 +93,31 @@ func (h *heartbeat) answered(response *wire.AllocateResponse) {
 	for _, status := range response.GetCompleted() {
 		delete(h.releasing, containerIDFromWire(status.GetId()))
 	}
-	h.responseID, h.unanswered, h.sent = response.GetResponseId(), nil, nil
+	h.responseID = response.GetResponseId()
+	h.unanswered, h.sent = nil, nil
 }
 
-// takeBack queues again what was in a request that had no effect.
-func (h *heartbeat) takeBack() {
+// requeue queues again the asks and releases of a request that had no effect.
+func (h *heartbeat) requeue() {
 	for _, ask := range h.sent {
 		if _, delivered := h.open[ask.ID]; !delivered && !ask.Cancel {
 			delete(h.placed, ask.ID)
 		}
 	}
-	h.asks = standing(slices.Concat(h.sent, h.asks))
+	h.asks = latestPerID(slices.Concat(h.sent, h.asks))
 	h.releases = slices.Concat(h.unanswered.GetReleases(), h.releases)
 	h.unanswered, h.sent = nil, nil
 }
 
 func (h *heartbeat) refused() {
-	h.takeBack()
+	h.requeue()
 	h.asks, h.releases = nil, nil
 }
 
-// forgotten starts over, for a ResourceManager that knows only which containers run.
-func (h *heartbeat) forgotten() {
-	h.takeBack()
+// resetAfterRestart queues all open asks and releases again, since a restarted ResourceManager knows only which
+// containers run.
+func (h *heartbeat) resetAfterRestart() {
+	h.requeue()
 	fresh := newHeartbeat()
 	apply(h.open, h.asks)
 	fresh.releases = h.releases
@@ -132,8 +134,8 @@ func apply(open map[int64]Ask, changes []Ask) {
 	}
 }
 
-// standing keeps the last word about each ask.
-func standing(asks []Ask) []Ask {
+// latestPerID keeps only the latest change to each ask.
+func latestPerID(asks []Ask) []Ask {
 	last := map[int64]Ask{}
 	for _, ask := range asks {
 		last[ask.ID] = ask

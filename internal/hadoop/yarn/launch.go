@@ -14,9 +14,6 @@ import (
 	"github.com/treadle-ml/treadle/internal/hadoop/rpc/wire"
 )
 
-// Credentials are the tokens and secrets that a container finds in its token file.
-type Credentials = credentials.Credentials
-
 // Launch says how to start a container.
 //
 // Args and the values of Env reach the process exactly as given, with no expansion of any kind.
@@ -28,7 +25,7 @@ type Launch struct {
 	Args []string
 	// Stdout and Stderr name files in the log folder. Left empty, they are YARN's prelaunch logs.
 	Stdout, Stderr string
-	Credentials    *Credentials
+	Credentials    *credentials.Credentials
 	// Viewers is an ACL of those who may see the application and its logs, besides its user.
 	Viewers string
 }
@@ -38,8 +35,7 @@ var (
 
 	variablesSetByYARN = []string{
 		"CONTAINER_ID", credentials.FileVariable, "HOME", "JVM_PID", "LOCAL_DIRS", "LOCAL_USER_DIRS",
-		"LOCALIZATION_COUNTERS",
-		"LOG_DIRS", "LOGNAME", "NM_HOST", "NM_HTTP_PORT", "NM_PORT", "PWD", "USER",
+		"LOCALIZATION_COUNTERS", "LOG_DIRS", "LOGNAME", "NM_HOST", "NM_HTTP_PORT", "NM_PORT", "PWD", "USER",
 	}
 
 	// A NodeManager writes a bash script with these lines, and escapes nothing:

@@ -46,10 +46,10 @@ func runAsNodeManager(ctx context.Context, launch Launch, logDir string) error {
 }
 
 func TestWordsSurviveTheLaunchScript(t *testing.T) {
-	piece := rapid.OneOf(rapid.SampledFrom(AwkwardWords), rapid.SampledFrom(strings.Split("{}<>$\\\"'`\n", "")))
+	fragment := rapid.OneOf(rapid.SampledFrom(AwkwardWords), rapid.SampledFrom(strings.Split("{}<>$\\\"'`\n", "")))
 	root := t.TempDir()
 	rapid.Check(t, func(t *rapid.T) {
-		word := strings.Join(rapid.SliceOfN(piece, 0, 8).Draw(t, "pieces"), "")
+		word := strings.Join(rapid.SliceOfN(fragment, 0, 8).Draw(t, "fragments"), "")
 		dir, err := os.MkdirTemp(root, "log dir")
 		if err != nil {
 			t.Fatal(err)

@@ -7,8 +7,8 @@ import (
 	"github.com/treadle-ml/treadle/internal/hadoop/rpc/wire"
 )
 
-// toNodeWire spells out an ask for one node. YARN wants it at each level, and keeps it from spreading
-// to the rack or the cluster only if those entries say so.
+// toNodeWire encodes an ask for one node. YARN wants an entry at each level: node, rack and cluster. It keeps the
+// ask on the node only if the entries for the rack and the cluster forbid spreading.
 func (a Ask) toNodeWire() (entries []*wire.Ask) {
 	// The scheduler knows a node by one of these names. See avoidedNodes.
 	host, _, _ := net.SplitHostPort(a.Node.Address)

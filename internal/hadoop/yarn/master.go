@@ -28,16 +28,16 @@ var ErrAttemptOver = errors.New("the ResourceManager has ended this attempt")
 // intervals as its heartbeat, and then Finish. It is safe for concurrent use, and carries on when
 // the ResourceManager restarts or fails over.
 type Master struct {
-	rpc      *rpc.Client
-	patience time.Duration
-	policy   rpc.Policy
-	token    atomic.Pointer[wire.Token]
+	rpc     *rpc.Client
+	timeout time.Duration
+	policy  rpc.Policy
+	token   atomic.Pointer[wire.Token]
 
 	heartbeatMu  sync.Mutex
 	heartbeat    heartbeat
 	registration *wire.RegisterRequest
 	reregistered time.Time
-	// A ResourceManager that has restarted tells of containers again.
+	// A ResourceManager that has restarted reports containers again, and these sets filter the repeats.
 	known, completed map[ContainerID]bool
 	survivors        []Container // not yet reported
 
@@ -50,7 +50,7 @@ type Master struct {
 
 // NewMaster returns a master that logs in with the token that YARN put in its container's token
 // file. It connects when it is first used.
-func NewMaster(conf hadoopconf.Conf, creds *Credentials) (*Master, error) {
+func NewMaster(conf hadoopconf.Conf, creds *credentials.Credentials) (*Master, error) {
 	token, ok := creds.OfKind(credentials.KindAMRM)
 	if !ok {
 		return nil, fmt.Errorf("the token file has no %s; only YARN can start an application master",
@@ -65,7 +65,8 @@ func NewMaster(conf hadoopconf.Conf, creds *Credentials) (*Master, error) {
 	if err != nil {
 		return nil, err
 	}
-	m.rpc, m.patience, m.policy = rpc.NewClient(service), service.Patience, service.Policy
+	m.rpc = rpc.NewClient(service)
+	m.timeout, m.policy = service.Timeout, service.Policy
 	return m, nil
 }
 
@@ -98,12 +99,12 @@ func (m *Master) register(ctx context.Context) error {
 		m.countsCores.Store(countsCores(&response))
 	}
 	m.keepNodeTokens(response.GetNodeTokens())
-	m.survivors = append(m.survivors, m.unknown(response.GetSurvivors())...)
+	m.survivors = append(m.survivors, m.newlyKnown(response.GetSurvivors())...)
 	return nil
 }
 
-// isForgotten reports whether the ResourceManager has restarted since the master registered.
-func isForgotten(err error) bool {
+// needsRegistration reports whether the ResourceManager has restarted since the master registered.
+func needsRegistration(err error) bool {
 	return rpc.IsRemote(err, "ApplicationMasterNotRegisteredException")
 }
 
@@ -112,7 +113,7 @@ func (m *Master) registerAgain(ctx context.Context) error {
 	if m.registration == nil {
 		return errors.New("the master has not registered")
 	}
-	m.heartbeat.forgotten()
+	m.heartbeat.resetAfterRestart()
 	m.reregistered = time.Now()
 	return m.register(ctx)
 }
@@ -126,10 +127,10 @@ func isInvalidRequest(err error, text string) bool {
 func (m *Master) Finish(ctx context.Context, status FinalStatus, diagnostics string) error {
 	diagnostics = strings.ToValidUTF8(diagnostics[:min(len(diagnostics), maxDiagnosticsBytes)], "\uFFFD")
 	request := &wire.FinishRequest{FinalStatus: new(int32(status)), Diagnostics: &diagnostics}
-	err := poll(ctx, m.patience, func() (bool, error) {
+	err := poll(ctx, m.timeout, func() (bool, error) {
 		var response wire.FinishResponse
 		err := m.call(ctx, "finishApplicationMaster", request, &response)
-		if isForgotten(err) {
+		if needsRegistration(err) {
 			m.heartbeatMu.Lock()
 			defer m.heartbeatMu.Unlock()
 			err = m.registerAgain(ctx)

@@ -22,9 +22,10 @@ func newTestMaster(t *testing.T, resourceManager *fakeDaemon) *Master {
 
 func masterWithToken(t *testing.T, resourceManager *fakeDaemon, token *wire.Token) *Master {
 	t.Helper()
-	master, err := NewMaster(confFor(resourceManager.address), &Credentials{Tokens: map[string]credentials.Token{
-		"": {Identifier: token.GetIdentifier(), Password: token.GetPassword(), Kind: credentials.KindAMRM},
-	}})
+	master, err := NewMaster(confFor(resourceManager.address),
+		&credentials.Credentials{Tokens: map[string]credentials.Token{
+			"": {Identifier: token.GetIdentifier(), Password: token.GetPassword(), Kind: credentials.KindAMRM},
+		}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -207,6 +208,6 @@ func TestLoginsThatCannotWork(t *testing.T) {
 	_, err := master.Register(t.Context(), "host", 1, "")
 	wantError(t, err, "did not prove")
 
-	_, err = NewMaster(confFor(impostor.address), &Credentials{})
+	_, err = NewMaster(confFor(impostor.address), &credentials.Credentials{})
 	wantError(t, err, "only YARN can start")
 }

@@ -15,7 +15,7 @@ import (
 
 const (
 	nodeProtocol = "org.apache.hadoop.yarn.api.ContainerManagementProtocolPB"
-	nodePatience = time.Minute
+	nodeTimeout  = time.Minute
 )
 
 // ErrGrantVoid means that the ResourceManager restarted between granting a container and its start.
@@ -61,8 +61,8 @@ func (m *Master) nodeHas(ctx context.Context, container Container) bool {
 	return err == nil && len(response.GetStatuses()) > 0
 }
 
-// callNode connects afresh. Calls are few for each node, and so none waits behind another or uses
-// a token that has been replaced.
+// callNode opens a new connection for each call. There are few calls to each node, and this way no call waits
+// behind another or uses a token that has been replaced.
 func (m *Master) callNode(
 	ctx context.Context, container Container, method string, request, response proto.Message,
 ) error {
@@ -77,7 +77,7 @@ func (m *Master) callNode(
 		Addresses: []string{container.NodeAddress},
 		Login:     func() rpc.Login { return rpc.Login{Token: token} },
 		Policy:    m.policy,
-		Patience:  nodePatience,
+		Timeout:   nodeTimeout,
 	})
 	defer node.Close()
 	return node.Call(ctx, method, request, response)

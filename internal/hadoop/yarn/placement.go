@@ -65,7 +65,7 @@ func (p *Placement) inPartition(label string) *wire.Constraint {
 		}
 		return p.constraint
 	}
-	constraint := counted(nodeScope, 1, math.MaxInt32, nil)
+	constraint := countConstraint(nodeScope, 1, math.MaxInt32, nil)
 	if p != nil {
 		constraint = proto.CloneOf(p.constraint)
 	}
@@ -128,7 +128,8 @@ func parseComposite(operator, operands string) (*wire.Constraint, error) {
 			if err != nil {
 				return nil, err
 			}
-			composite.Children, start = append(composite.Children, child), i+1
+			composite.Children = append(composite.Children, child)
+			start = i + 1
 		}
 	}
 	if depth != 0 {
@@ -149,13 +150,13 @@ func parseAttribute(name, operator string, values []string) (*wire.Constraint, e
 	if len(values) == 0 {
 		return nil, fmt.Errorf("%s%s needs a value", name, operator)
 	}
-	comparison, join := wire.Constraint_Simple_EQUAL, wire.Constraint_Composite_OR
+	comparison, combinator := wire.Constraint_Simple_EQUAL, wire.Constraint_Composite_OR
 	if operator == "!=" {
-		comparison, join = wire.Constraint_Simple_UNEQUAL, wire.Constraint_Composite_AND
+		comparison, combinator = wire.Constraint_Simple_UNEQUAL, wire.Constraint_Composite_AND
 	}
-	composite := &wire.Constraint_Composite{Type: &join}
+	composite := &wire.Constraint_Composite{Type: &combinator}
 	for _, value := range values {
-		child := counted(nodeScope, -1, -1, []*wire.Constraint_Target{attributeTarget(name, value)})
+		child := countConstraint(nodeScope, -1, -1, []*wire.Constraint_Target{attributeTarget(name, value)})
 		child.Simple.Comparison = &comparison
 		composite.Children = append(composite.Children, child)
 	}
@@ -204,10 +205,10 @@ func parseTags(words []string, least, most int32) (*wire.Constraint, error) {
 			Type: wire.Constraint_Target_TAG.Enum(), Key: &namespace, Values: []string{tag},
 		})
 	}
-	return counted(scope, least, most, targets), nil
+	return countConstraint(scope, least, most, targets), nil
 }
 
-func counted(scope string, least, most int32, targets []*wire.Constraint_Target) *wire.Constraint {
+func countConstraint(scope string, least, most int32, targets []*wire.Constraint_Target) *wire.Constraint {
 	return &wire.Constraint{
 		Simple: &wire.Constraint_Simple{Scope: &scope, MinCount: &least, MaxCount: &most, Targets: targets},
 	}

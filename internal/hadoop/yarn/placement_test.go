@@ -125,9 +125,9 @@ func TestARefusedPlacementNamesTheSettingAndCanBeCancelled(t *testing.T) {
 
 func TestARejectedAskIsReported(t *testing.T) {
 	rejection := &wire.AllocateResponse_Rejection{Ask: &wire.PlacedAsk{Id: new(int64(7))}}
-	news := allocate(t, newTestMaster(t,
+	allocation := allocate(t, newTestMaster(t,
 		startDaemon(t, &wire.AllocateResponse{Rejected: []*wire.AllocateResponse_Rejection{rejection}})))
-	if len(news.Rejected) != 1 || news.Rejected[0] != 7 || news.Headroom != nil {
-		t.Errorf("got %+v", news)
+	if len(allocation.Rejected) != 1 || allocation.Rejected[0] != 7 || allocation.Headroom != nil {
+		t.Errorf("got %+v", allocation)
 	}
 }

@@ -23,10 +23,10 @@ var ErrUnreachable = rpc.ErrUnreachable
 
 // endpoint is one of the ResourceManager's RPC services.
 type endpoint struct {
-	protocol        string
-	addressKey      string
-	defaultPort     string
-	defaultPatience time.Duration
+	protocol       string
+	addressKey     string
+	defaultPort    string
+	defaultTimeout time.Duration
 }
 
 var (
@@ -39,10 +39,10 @@ var (
 
 func (e endpoint) service(conf hadoopconf.Conf, login func() rpc.Login) (rpc.Service, error) {
 	service := rpc.Service{
-		Protocol: e.protocol, Login: login, Policy: rpc.PolicyOf(conf, principalKey), Patience: e.defaultPatience,
+		Protocol: e.protocol, Login: login, Policy: rpc.PolicyOf(conf, principalKey), Timeout: e.defaultTimeout,
 	}
 	if ms, err := strconv.ParseInt(conf.Get(keyPrefix+"connect.max-wait.ms"), 10, 32); err == nil && ms > 0 {
-		service.Patience = time.Duration(ms) * time.Millisecond
+		service.Timeout = time.Duration(ms) * time.Millisecond
 	}
 	if !strings.EqualFold(conf.Get(keyPrefix+"ha.enabled"), "true") {
 		address, err := e.address(conf, "")
@@ -80,9 +80,9 @@ func (e endpoint) address(conf hadoopconf.Conf, idSuffix string) (string, error)
 	return address, nil
 }
 
-// poll repeats a step until it is done or fails, for at most the patience.
-func poll(ctx context.Context, patience time.Duration, step func() (done bool, err error)) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+// poll repeats a step until it is done or fails, or the timeout passes.
+func poll(ctx context.Context, timeout time.Duration, step func() (done bool, err error)) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for pause := pollInterval; ; pause = min(pause*3/2, time.Second) {
 		if done, err := step(); done || err != nil {

@@ -63,7 +63,7 @@ func wantLastRequests(t *testing.T, resourceManager *fakeDaemon, want ...string)
 	}
 }
 
-func TestARestartedResourceManagerIsToldWhatStillStands(t *testing.T) {
+func TestARestartedResourceManagerIsToldTheOpenRequests(t *testing.T) {
 	first := &wire.AllocateResponse{
 		ResponseId: new(int32(1)), Granted: []*wire.Container{containerOf(7, 1)}, Completed: completionOf(4),
 		Rejected: []*wire.AllocateResponse_Rejection{{Ask: &wire.PlacedAsk{Id: new(int64(6))}}},
@@ -111,7 +111,7 @@ func TestAnAskWaitsForALargeNodeToComeBack(t *testing.T) {
 		"1: ask [1] release [] avoid []")
 }
 
-func TestNoContainerIsToldOfTwice(t *testing.T) {
+func TestNoContainerIsReportedTwice(t *testing.T) {
 	early, own, late, later := containerOf(1, 0), containerOf(2, 0), containerOf(3, 0), containerOf(4, 0)
 	master := newTestMaster(t, startDaemon(t,
 		&wire.RegisterResponse{Survivors: []*wire.Container{early}},

@@ -40,7 +40,8 @@ func (c *Client) Renewer(ctx context.Context) (string, error) {
 	// The NameNode keeps only the short name, which all of a cluster's ResourceManagers share.
 	host, _, _ := net.SplitHostPort(c.addresses[0])
 	if net.ParseIP(host) != nil {
-		if names, _ := net.DefaultResolver.LookupAddr(ctx, host); len(names) > 0 { // else Hadoop, too, takes the address
+		// If the address has no name, Hadoop too uses the address.
+		if names, _ := net.DefaultResolver.LookupAddr(ctx, host); len(names) > 0 {
 			host = strings.TrimSuffix(names[0], ".")
 		}
 	}

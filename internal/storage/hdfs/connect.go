@@ -29,7 +29,7 @@ func connect(ctx context.Context, to storage.Endpoint) (storage.Backend, error) 
 			errors.New("no NameNode is configured; set HADOOP_CONF_DIR, or write the path as hdfs://HOST:PORT/PATH")
 	}
 	user := identity.User{Name: access.User, RealName: access.RealUser, Proof: access.Proof}
-	nameNode := namenode.NewClient(namenode.ServiceOf(conf, authority, user), namenode.Patience)
+	nameNode := namenode.NewClient(namenode.ServiceOf(conf, authority, user), namenode.Timeout)
 	if err := reachNameNode(ctx, nameNode, conf, authority, to.Network); err != nil {
 		nameNode.Close()
 		return nil, err

@@ -32,8 +32,8 @@ func explainBadPath(name string, err error) error {
 // IsTransient is for DataNodes' faults. A call to a NameNode has had all its tries.
 func (cluster) IsTransient(err error) bool {
 	lasting := []error{fs.ErrNotExist, fs.ErrPermission, storage.ErrIsFolder, namenode.ErrUnreachable}
-	_, isRefused := errors.AsType[hdfsfile.Refusal](err)
-	return !isRefused && !namenode.HasThrown(err) && !slices.ContainsFunc(lasting, func(target error) bool {
+	_, isPermanent := errors.AsType[hdfsfile.PermanentError](err)
+	return !isPermanent && !namenode.HasThrown(err) && !slices.ContainsFunc(lasting, func(target error) bool {
 		return errors.Is(err, target)
 	})
 }

@@ -147,10 +147,10 @@ func (cluster) Fingerprint(_ string, info fs.FileInfo) storage.Fingerprint {
 }
 
 func (h cluster) OpenAppend(ctx context.Context, name string) (file io.WriteCloser, err error) {
-	if gaveUp := namenode.Poll(ctx, leaseTimeout, func() bool {
+	if timedOut := namenode.Poll(ctx, leaseTimeout, func() bool {
 		file, err = h.Append(ctx, name)
 		return !namenode.HasThrown(err, "AlreadyBeingCreatedException", "RecoveryInProgressException")
-	}); gaveUp != nil {
+	}); timedOut != nil {
 		return nil, cmp.Or(ctx.Err(),
 			fmt.Errorf("another writer has had it open for %v; give each task a file of its own", leaseTimeout))
 	}

@@ -1,5 +1,5 @@
 // Package credentials reads and writes Hadoop's token files, the form in which YARN carries tokens
-// and secrets into a container.
+// and secrets into a container. Start reading at [Credentials]; format.go has the file's layout.
 package credentials
 
 import (
@@ -16,7 +16,7 @@ const FileVariable = "HADOOP_TOKEN_FILE_LOCATION"
 
 // The kinds of token.
 const (
-	// KindAMRM is that with which an application master acts for its application.
+	// KindAMRM is the token with which an application master acts for its application.
 	KindAMRM = "YARN_AM_RM_TOKEN"
 	// KindHDFS and KindRM stand in for a user's Kerberos ticket.
 	KindHDFS = "HDFS_DELEGATION_TOKEN"
@@ -93,7 +93,8 @@ func (t Token) isNewerThan(other Token) bool {
 	return issued.After(otherIssued)
 }
 
-// With returns a copy that also has the other's tokens and secrets, but for tokens that are older.
+// With returns a copy that also has the other's tokens and secrets. Where both have a token under one alias, the
+// newer token is kept.
 func (c Credentials) With(other Credentials) Credentials {
 	both := Credentials{Tokens: map[string]Token{}, Secrets: map[string][]byte{}}
 	for _, each := range []Credentials{c, other} {

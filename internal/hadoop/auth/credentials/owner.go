@@ -8,14 +8,17 @@ import (
 // Owner returns the user for whom the HDFS or else the ResourceManager delegation token was issued,
 // and the user who asked for it if that was a proxy. Both are empty if there is no such token.
 func (c Credentials) Owner() (owner, realUser string, err error) {
-	var intact bool
 	token, found := c.OfKind(KindHDFS)
-	if found {
-		owner, realUser, intact = writableOwner(token.Identifier)
-	} else if token, found = c.OfKind(KindRM); found {
-		owner, realUser, intact = protobufOwner(token.Identifier)
+	readOwner := writableOwner
+	if !found {
+		token, found = c.OfKind(KindRM)
+		readOwner = protobufOwner
 	}
-	if found && (!intact || owner == "") {
+	if !found {
+		return "", "", nil
+	}
+	owner, realUser, intact := readOwner(token.Identifier)
+	if !intact || owner == "" {
 		return "", "", fmt.Errorf("the %s names no owner; fetch the tokens again", token)
 	}
 	if realUser == owner {
@@ -40,31 +43,32 @@ func protobufOwner(identifier []byte) (owner, realUser string, intact bool) {
 	return string(fields.last(1)), string(fields.last(3)), intact
 }
 
-// hdfsTerms are the public part of an HDFS token.
-type hdfsTerms struct {
+// hdfsIdentity is what an HDFS token's identifier says about its renewal and its life.
+type hdfsIdentity struct {
 	renewer     string
 	issued, end time.Time
 }
 
-// hdfsTerms are zero for any other token.
-func (t Token) hdfsTerms() hdfsTerms {
+// hdfsIdentity returns the zero value for any other kind of token.
+func (t Token) hdfsIdentity() hdfsIdentity {
 	if t.Kind != KindHDFS || len(t.Identifier) == 0 {
-		return hdfsTerms{}
+		return hdfsIdentity{}
 	}
 	in := writableReader{rest: t.Identifier[1:]}
 	_, renewer, _ := in.field(), string(in.field()), in.field()
-	if from, to := in.number(), in.number(); !in.failed {
-		return hdfsTerms{renewer, time.UnixMilli(from), time.UnixMilli(to)}
+	from, to := in.number(), in.number()
+	if !in.failed {
+		return hdfsIdentity{renewer, time.UnixMilli(from), time.UnixMilli(to)}
 	}
-	return hdfsTerms{}
+	return hdfsIdentity{}
 }
 
 // Life returns when an HDFS token was issued, and when it ends however often it is renewed. Both are
 // zero for any other token.
 func (t Token) Life() (issued, end time.Time) {
-	terms := t.hdfsTerms()
-	return terms.issued, terms.end
+	identity := t.hdfsIdentity()
+	return identity.issued, identity.end
 }
 
 // Renewer is who may renew an HDFS token. It is empty if nobody may.
-func (t Token) Renewer() string { return t.hdfsTerms().renewer }
+func (t Token) Renewer() string { return t.hdfsIdentity().renewer }

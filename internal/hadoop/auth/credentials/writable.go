@@ -37,7 +37,7 @@ type writableReader struct {
 	failed bool
 }
 
-// number reads one that is not negative.
+// number reads a number, which must not be negative.
 func (r *writableReader) number() int64 {
 	if len(r.rest) == 0 {
 		return int64(r.fail())

@@ -1,5 +1,9 @@
-// Package delegation gets the HDFS tokens with which a job's containers act as its submitter, and
-// replaces them before they end.
+// Package delegation gets the HDFS tokens with which a job's containers act as its submitter, and replaces them before
+// they end. The client calls [Owner.Gather], and the master calls [Owner.Keep]. With a keytab, a token's life is:
+//
+//	fetched by the client ─► renewed by YARN ─► two thirds of its life pass ─► the master fetches another
+//	                                                       ▲                              │
+//	                                                       └──── renewed by the master ◄──┘
 package delegation
 
 import (
@@ -19,9 +23,9 @@ import (
 	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/namenode"
 )
 
-const patience = 20 * time.Second
+const timeout = 20 * time.Second
 
-// Job is a user of a secure cluster, and the file systems that the user's job needs.
+// An Owner is a user of a secure cluster, with the file systems for which the user's job needs tokens.
 type Job struct {
 	Hadoop hadoopconf.Conf
 	User   identity.User
@@ -68,20 +72,20 @@ func (j Job) Gather(ctx context.Context, renewer string) (_ *credentials.Credent
 	return gathered, borrowed, nil
 }
 
-// Lacking lists the file systems for which the user has no token.
+// MissingTokens lists the file systems for which the user has no token.
 func (j Job) Lacking() []string {
 	return slices.DeleteFunc(slices.Clone(j.Systems), func(system string) bool {
-		_, found := j.held(system)
+		_, found := j.heldToken(system)
 		return found
 	})
 }
 
-func (j Job) held(system string) (credentials.Token, bool) {
+func (j Job) heldToken(system string) (credentials.Token, bool) {
 	return j.User.Proof.Credentials().Find(credentials.KindHDFS, namenode.TokenServices(j.Hadoop, system))
 }
 
-// isExemptFromRenewal follows the key by which MapReduce names the clusters that the ResourceManager
-// cannot reach. It would fail a job that had a renewable token of theirs.
+// isExemptFromRenewal reads the key by which MapReduce names the clusters that the ResourceManager cannot reach.
+// The ResourceManager would fail a job that had a renewable token for such a cluster.
 func (j Job) isExemptFromRenewal(system string) bool {
 	host, _, err := net.SplitHostPort(system)
 	if err != nil {
@@ -91,11 +95,12 @@ func (j Job) isExemptFromRenewal(system string) bool {
 		func(exempt string) bool { return strings.EqualFold(exempt, host) })
 }
 
-// connect never falls back on a token, with which a NameNode neither issues nor renews one.
+// connect logs in with Kerberos alone, since a NameNode neither issues nor renews a token for a client that has
+// logged in with a token.
 func (j Job) connect(system string) *namenode.Client {
 	user := j.User
 	user.Proof = &identity.Proof{Kerberos: j.User.Proof.Kerberos}
-	return namenode.NewClient(namenode.ServiceOf(j.Hadoop, system, user), patience)
+	return namenode.NewClient(namenode.ServiceOf(j.Hadoop, system, user), timeout)
 }
 
 func (j Job) fetch(ctx context.Context, system, renewer string) (credentials.Token, error) {

@@ -14,60 +14,61 @@ import (
 )
 
 const (
-	longestNotice = 24 * time.Hour
-	longestPause  = 5 * time.Minute
+	longestWarningLead = 24 * time.Hour
+	longestPause       = 5 * time.Minute
 )
 
-// News is told what Keep does.
+// Callbacks are told what Keep does.
 type News struct {
 	// Replaced is called when the user's proof has a new token.
 	Replaced func(message string)
 	Warn     func(message string)
 }
 
-// Keep looks after the user's tokens in the background, until ctx ends. With a keytab it replaces each
-// after two thirds of its life, and has tried that for those that are due by the time it returns: YARN
-// gives every attempt of a master the submitter's tokens. Without one, it can only warn of their end.
-func (j Job) Keep(ctx context.Context, news News) {
+// Keep looks after the user's tokens in the background, until ctx ends. With a keytab, it replaces each token
+// after two thirds of its life. It returns only after trying to replace those that are already due, because YARN
+// gives every attempt of a master the submitter's original tokens. Without a keytab, it can only warn before the
+// tokens end.
+func (j Job) Keep(ctx context.Context, events News) {
 	login := j.User.Proof.Kerberos
 	if login == nil {
-		go j.warnOfEnd(ctx, news)
+		go j.warnOfEnd(ctx, events)
 		return
 	}
-	news = j.withCaution(news)
+	events = j.withRestartWarning(events)
 	var begun sync.WaitGroup
 	for _, system := range j.Systems {
-		if token, found := j.held(system); found {
-			k := &keeper{
-				system: system, token: token, news: news, mustReplace: token.Renewer() == "",
+		if token, found := j.heldToken(system); found {
+			r := &refresher{
+				system: system, token: token, events: events, mustReplace: token.Renewer() == "",
 				fetch: func() (credentials.Token, error) { return j.fetch(ctx, system, login.Principal.String()) },
 				renew: func(token credentials.Token) (time.Time, error) { return j.renew(ctx, system, token) },
 				store: j.User.Proof.Add,
 			}
-			begun.Go(func() { k.start(ctx) })
+			begun.Go(func() { r.start(ctx) })
 		}
 	}
 	begun.Wait()
 }
 
-// withCaution adds a warning to the first replacement. A NodeManager fetches a master's files with the
+// withRestartWarning adds a warning to the first replacement. A NodeManager fetches a master's files with the
 // submitter's tokens, unless the ResourceManager may get it new ones.
-func (j Job) withCaution(news News) News {
+func (j Job) withRestartWarning(events News) News {
 	const key = "yarn.resourcemanager.proxy-user-privileges.enabled"
 	if strings.EqualFold(j.Hadoop.Get(key), "true") {
-		return news
+		return events
 	}
-	caution := sync.OnceFunc(func() {
-		news.Warn("once the submitter's tokens have ended, YARN can restart the job's master only on a node " +
+	warnOnce := sync.OnceFunc(func() {
+		events.Warn("once the submitter's tokens have ended, YARN can restart the job's master only on a node " +
 			"that has run a part of the job; for any node, ask the cluster's administrator to set " + key)
 	})
-	return News{Warn: news.Warn, Replaced: func(message string) {
-		news.Replaced(message)
-		caution()
+	return News{Warn: events.Warn, Replaced: func(message string) {
+		events.Replaced(message)
+		warnOnce()
 	}}
 }
 
-func (j Job) warnOfEnd(ctx context.Context, news News) {
+func (j Job) warnOfEnd(ctx context.Context, events News) {
 	var issued, end time.Time
 	for _, token := range j.User.Proof.Credentials().Tokens {
 		from, to := token.Life()
@@ -78,9 +79,9 @@ func (j Job) warnOfEnd(ctx context.Context, news News) {
 			issued, end = from, to
 		}
 	}
-	if !end.IsZero() && sleepUntil(ctx, end.Add(-min(end.Sub(issued)/3, longestNotice))) {
-		news.Warn(fmt.Sprintf("the job's HDFS tokens end at %s, and it cannot count on HDFS after that; "+
-			"stop it before then, or submit it with --principal and --keytab", stamp(end)))
+	if !end.IsZero() && sleepUntil(ctx, end.Add(-min(end.Sub(issued)/3, longestWarningLead))) {
+		events.Warn(fmt.Sprintf("the job's HDFS tokens end at %s, and it cannot count on HDFS after that; "+
+			"stop it before then, or submit it with --principal and --keytab", formatTime(end)))
 	}
 }
 
@@ -92,12 +93,12 @@ func (j Job) renewalInterval() time.Duration {
 	return 24 * time.Hour
 }
 
-// A keeper looks after the token of one file system. The ResourceManager renews the submitter's, but
-// cannot be told of later ones, so the keeper renews those.
-type keeper struct {
+// A refresher renews and replaces the token of one file system. The ResourceManager renews the submitter's token,
+// but cannot be told of later tokens, so the refresher renews those.
+type refresher struct {
 	system string
 	token  credentials.Token
-	news   News
+	events News
 	fetch  func() (credentials.Token, error)
 	renew  func(credentials.Token) (expiry time.Time, _ error)
 	store  func(credentials.Credentials)
@@ -106,49 +107,51 @@ type keeper struct {
 	pause              time.Duration
 }
 
-// start returns after the first step.
-func (k *keeper) start(ctx context.Context) {
-	next := k.try(ctx)
+// start takes the first step before it returns, and the later ones in the background.
+func (r *refresher) start(ctx context.Context) {
+	next := r.try(ctx)
 	go func() {
 		for sleepUntil(ctx, next) {
-			next = k.try(ctx)
+			next = r.try(ctx)
 		}
 	}()
 }
 
-// try takes a step, and warns of the first of a run of failures.
-func (k *keeper) try(ctx context.Context) (next time.Time) {
-	next, err := k.step()
+// try takes a step, and returns when the next is due. After a failure it backs off, and it warns only of the first
+// failure in a row.
+func (r *refresher) try(ctx context.Context) (next time.Time) {
+	next, err := r.step()
 	if err == nil {
-		k.pause = 0
+		r.pause = 0
 		return next
 	}
-	if k.pause == 0 && ctx.Err() == nil {
-		k.news.Warn(err.Error() + "; trying again")
+	if r.pause == 0 && ctx.Err() == nil {
+		r.events.Warn(err.Error() + "; trying again")
 	}
-	k.pause = min(max(2*k.pause, time.Second), longestPause)
-	return time.Now().Add(k.pause)
+	r.pause = min(max(2*r.pause, time.Second), longestPause)
+	return time.Now().Add(r.pause)
 }
 
-// step returns when the next is due.
-func (k *keeper) step() (time.Time, error) {
-	if k.mustReplace || !time.Now().Before(k.replacementTime()) {
-		token, err := k.fetch()
+// step replaces the token if that is due, renews it if it is not the submitter's, and returns when the next step
+// is due.
+func (r *refresher) step() (time.Time, error) {
+	if r.mustReplace || !time.Now().Before(r.replacementTime()) {
+		token, err := r.fetch()
 		if err != nil {
 			return time.Time{}, err
 		}
-		k.token, k.isOwn, k.mustReplace = token, true, false
-		k.store(credentials.Credentials{Tokens: map[string]credentials.Token{token.Service: token}})
+		r.token, r.isOwn, r.mustReplace = token, true, false
+		r.store(credentials.Credentials{Tokens: map[string]credentials.Token{token.Service: token}})
 		_, end := token.Life()
-		k.news.Replaced(fmt.Sprintf("the job has a new token for hdfs://%s, which lasts until %s",
-			k.system, stamp(end)))
+		r.events.Replaced(fmt.Sprintf("the job has a new token for hdfs://%s, which lasts until %s",
+			r.system, formatTime(end)))
 	}
-	wait := time.Until(k.replacementTime())
-	if k.isOwn {
-		expiry, err := k.renew(k.token)
+	wait := time.Until(r.replacementTime())
+	if r.isOwn {
+		expiry, err := r.renew(r.token)
 		if err != nil {
-			// Any answer but silence means that it has lapsed, or been cancelled.
-			k.mustReplace = !errors.Is(err, namenode.ErrUnreachable)
+			// Any refusal means that the token has expired, or been cancelled.
+			r.mustReplace = !errors.Is(err, namenode.ErrUnreachable)
 			return time.Time{}, err
 		}
 		wait = min(wait, time.Until(expiry)/2)
@@ -156,8 +159,8 @@ func (k *keeper) step() (time.Time, error) {
 	return time.Now().Add(max(wait, time.Second)), nil
 }
 
-func (k *keeper) replacementTime() time.Time {
-	issued, end := k.token.Life()
+func (r *refresher) replacementTime() time.Time {
+	issued, end := r.token.Life()
 	return end.Add(-end.Sub(issued) / 3)
 }
 
@@ -170,4 +173,4 @@ func sleepUntil(ctx context.Context, due time.Time) (reached bool) {
 	}
 }
 
-func stamp(moment time.Time) string { return moment.UTC().Format(time.DateTime) + " UTC" }
+func formatTime(moment time.Time) string { return moment.UTC().Format(time.DateTime) + " UTC" }

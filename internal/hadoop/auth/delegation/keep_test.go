@@ -29,8 +29,8 @@ func issue(renewer string, life time.Duration) credentials.Token {
 	return credentials.Token{Identifier: identifier, Kind: credentials.KindHDFS, Service: "ha-hdfs:one"}
 }
 
-// A diary notes what happens to tokens that last three days, and two without renewal.
-type diary struct {
+// A recorder notes what happens to tokens that last three days, and two without renewal.
+type recorder struct {
 	start time.Time
 
 	mu      sync.Mutex
@@ -39,54 +39,54 @@ type diary struct {
 	failure map[string]error
 }
 
-func newDiary() *diary { return &diary{start: time.Now(), failure: map[string]error{}} }
+func newRecorder() *recorder { return &recorder{start: time.Now(), failure: map[string]error{}} }
 
-func (d *diary) note(what string) error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.failure[what] == nil {
-		d.entries = append(d.entries, fmt.Sprintf("%.0fh %s", time.Since(d.start).Hours(), what))
+func (log *recorder) record(what string) error {
+	log.mu.Lock()
+	defer log.mu.Unlock()
+	if log.failure[what] == nil {
+		log.entries = append(log.entries, fmt.Sprintf("%.0fh %s", time.Since(log.start).Hours(), what))
 	}
-	return d.failure[what]
+	return log.failure[what]
 }
 
-func (d *diary) fail(what string, err error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.failure[what] = err
+func (log *recorder) fail(what string, err error) {
+	log.mu.Lock()
+	defer log.mu.Unlock()
+	log.failure[what] = err
 }
 
-func (d *diary) news() News {
-	return News{Replaced: func(string) {}, Warn: func(message string) { _ = d.note(message) }}
+func (log *recorder) events() News {
+	return News{Replaced: func(string) {}, Warn: func(message string) { _ = log.record(message) }}
 }
 
-func (d *diary) keeper(token credentials.Token) *keeper {
-	return &keeper{
-		token: token, news: d.news(),
-		fetch: func() (credentials.Token, error) { return issue("a", 3*day), d.note("fetch") },
-		renew: func(credentials.Token) (time.Time, error) { return time.Now().Add(2 * day), d.note("renew") },
-		store: func(credentials.Credentials) { _ = d.note("store") },
+func (log *recorder) refresher(token credentials.Token) *refresher {
+	return &refresher{
+		token: token, events: log.events(),
+		fetch: func() (credentials.Token, error) { return issue("a", 3*day), log.record("fetch") },
+		renew: func(credentials.Token) (time.Time, error) { return time.Now().Add(2 * day), log.record("renew") },
+		store: func(credentials.Credentials) { _ = log.record("store") },
 	}
 }
 
 // expect lets time pass, and compares what is new.
-func (d *diary) expect(t *testing.T, after time.Duration, want ...string) {
+func (log *recorder) expect(t *testing.T, after time.Duration, want ...string) {
 	t.Helper()
 	time.Sleep(after)
 	synctest.Wait()
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if diff := cmp.Diff(want, d.entries); diff != "" {
+	log.mu.Lock()
+	defer log.mu.Unlock()
+	if diff := cmp.Diff(want, log.entries); diff != "" {
 		t.Error(diff)
 	}
-	d.entries = nil
+	log.entries = nil
 }
 
 func TestTokensAreReplacedEarlyAndOnlyOurOwnAreRenewed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		d := newDiary()
-		d.keeper(issue("yarn", 3*day)).start(t.Context())
-		d.expect(t, 4*day, "48h fetch", "48h store", "48h renew", "72h renew", "96h fetch", "96h store", "96h renew")
+		log := newRecorder()
+		log.refresher(issue("yarn", 3*day)).start(t.Context())
+		log.expect(t, 4*day, "48h fetch", "48h store", "48h renew", "72h renew", "96h fetch", "96h store", "96h renew")
 	})
 }
 
@@ -94,48 +94,48 @@ func TestALaterAttemptHasALiveTokenBeforeItGoesOn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ended := issue("yarn", 3*day)
 		time.Sleep(30 * day)
-		k := newDiary().keeper(ended)
-		fetch := k.fetch
-		k.fetch = func() (credentials.Token, error) {
+		r := newRecorder().refresher(ended)
+		fetch := r.fetch
+		r.fetch = func() (credentials.Token, error) {
 			time.Sleep(time.Second)
 			return fetch()
 		}
-		k.start(t.Context())
-		if _, end := k.token.Life(); end.Before(time.Now()) {
+		r.start(t.Context())
+		if _, end := r.token.Life(); end.Before(time.Now()) {
 			t.Errorf("its token ended at %v", end)
 		}
 	})
 }
 
-func TestFailuresAreToldOnceAndOutlasted(t *testing.T) {
+func TestFailuresAreReportedOnceAndRetried(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		d := newDiary()
-		d.fail("fetch", errors.New("no KDC"))
-		d.keeper(issue("yarn", 3*day)).start(t.Context())
-		d.expect(t, 50*time.Hour, "48h no KDC; trying again")
-		d.fail("fetch", nil)
-		d.expect(t, longestPause, "50h fetch", "50h store", "50h renew")
+		log := newRecorder()
+		log.fail("fetch", errors.New("no KDC"))
+		log.refresher(issue("yarn", 3*day)).start(t.Context())
+		log.expect(t, 50*time.Hour, "48h no KDC; trying again")
+		log.fail("fetch", nil)
+		log.expect(t, longestPause, "50h fetch", "50h store", "50h renew")
 
-		d.fail("renew", namenode.ErrUnreachable)
-		d.expect(t, 25*time.Hour, "74h no answer; trying again")
-		d.fail("renew", nil)
-		d.expect(t, longestPause, "75h renew")
+		log.fail("renew", namenode.ErrUnreachable)
+		log.expect(t, 25*time.Hour, "74h no answer; trying again")
+		log.fail("renew", nil)
+		log.expect(t, longestPause, "75h renew")
 	})
 }
 
 func TestATokenThatCannotBeRenewedIsReplaced(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		d := newDiary()
-		d.keeper(issue("yarn", 3*day)).start(t.Context())
-		d.expect(t, 2*day, "48h fetch", "48h store", "48h renew")
-		d.fail("renew", errors.New("cancelled"))
-		d.expect(t, day, "72h cancelled; trying again")
-		d.fail("renew", nil)
-		d.expect(t, time.Second, "72h fetch", "72h store", "72h renew")
+		log := newRecorder()
+		log.refresher(issue("yarn", 3*day)).start(t.Context())
+		log.expect(t, 2*day, "48h fetch", "48h store", "48h renew")
+		log.fail("renew", errors.New("cancelled"))
+		log.expect(t, day, "72h cancelled; trying again")
+		log.fail("renew", nil)
+		log.expect(t, time.Second, "72h fetch", "72h store", "72h renew")
 	})
 }
 
-func TestWithoutAKeytabTheEndIsForetold(t *testing.T) {
+func TestWithoutAKeytabTheEndIsAnnounced(t *testing.T) {
 	for _, c := range []struct {
 		renewer   string
 		life      time.Duration
@@ -146,27 +146,28 @@ func TestWithoutAKeytabTheEndIsForetold(t *testing.T) {
 		{"", 7 * day, "16h", "2000-01-02 00:00:00"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			d, proof := newDiary(), &identity.Proof{}
+			log, proof := newRecorder(), &identity.Proof{}
 			proof.Add(credentials.Credentials{Tokens: map[string]credentials.Token{
 				"first": issue(c.renewer, c.life), "later": issue("yarn", 9*day), "other": {Kind: credentials.KindAMRM},
 			}})
-			Job{User: identity.User{Proof: proof}}.Keep(t.Context(), d.news())
+			Job{User: identity.User{Proof: proof}}.Keep(t.Context(), log.events())
 			time.Sleep(10 * day)
 			synctest.Wait()
-			if len(d.entries) != 1 || !strings.HasPrefix(d.entries[0], c.when+" the job's HDFS tokens end at "+c.end) {
-				t.Errorf("%+v: got %q", c, d.entries)
+			if len(log.entries) != 1 ||
+				!strings.HasPrefix(log.entries[0], c.when+" the job's HDFS tokens end at "+c.end) {
+				t.Errorf("%+v: got %q", c, log.entries)
 			}
 		})
 	}
 }
 
-func TestTheFirstReplacementCautionsUnlessYARNGetsTokensToo(t *testing.T) {
+func TestTheFirstReplacementWarnsUnlessYARNGetsTokensToo(t *testing.T) {
 	for privileges, want := range map[string]int{"": 1, "false": 1, "true": 0} {
 		var replaced, warned int
 		job := Job{Hadoop: hadoopconf.Conf{"yarn.resourcemanager.proxy-user-privileges.enabled": privileges}}
-		news := job.withCaution(News{Replaced: func(string) { replaced++ }, Warn: func(string) { warned++ }})
-		news.Replaced("first")
-		news.Replaced("second")
+		events := job.withRestartWarning(News{Replaced: func(string) { replaced++ }, Warn: func(string) { warned++ }})
+		events.Replaced("first")
+		events.Replaced("second")
 		if replaced != 2 || warned != want {
 			t.Errorf("with %q: %d replacements and %d warnings", privileges, replaced, warned)
 		}

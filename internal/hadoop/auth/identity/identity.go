@@ -1,4 +1,4 @@
-// Package identity works out which Hadoop user a process acts as.
+// Package identity works out which Hadoop user a process acts as. Start reading at [Resolve].
 package identity
 
 import (
@@ -43,8 +43,11 @@ func Resolve(conf hadoopconf.Conf, getenv func(string) string) (User, error) {
 	var loginErr error
 	if !conf.UsesKerberos() {
 		login, loginErr = namedUser(getenv)
-	} else if realms, loginErr = kerberos.LoadConfig(getenv); loginErr == nil {
-		login, loginErr = ticketHolder(conf, realms, getenv)
+	} else {
+		realms, loginErr = kerberos.LoadConfig(getenv)
+		if loginErr == nil {
+			login, loginErr = ticketHolder(conf, realms, getenv)
+		}
 	}
 	file := getenv(credentials.FileVariable)
 	owner, tokens, err := tokenOwner(conf, realms, file)

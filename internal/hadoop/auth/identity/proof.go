@@ -7,7 +7,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/hadoop/auth/kerberos"
 )
 
-// Proof is what a secure cluster takes for a user: a Kerberos login, tokens, or both. It is safe for
+// Proof is what authenticates a user to a secure cluster: a Kerberos login, tokens, or both. It is safe for
 // concurrent use.
 type Proof struct {
 	// Kerberos is nil for a process that has only tokens.
@@ -42,7 +42,7 @@ func (p *Proof) Credentials() credentials.Credentials {
 	return p.held
 }
 
-// Add takes those tokens that are newer than its own.
+// Add keeps those of the given tokens that are newer than the ones that the proof has.
 func (p *Proof) Add(fresh credentials.Credentials) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

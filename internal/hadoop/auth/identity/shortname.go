@@ -18,8 +18,9 @@ var (
 	groupNumber = regexp.MustCompile(`\$(\d)`)
 )
 
-// shortName applies Hadoop's rules to a principal. If none fits, it takes the first component: the
-// servers may have rules that a client lacks, and theirs decide what the user can do.
+// shortName applies Hadoop's auth_to_local rules to a principal. If no rule matches, it returns the principal's
+// first component rather than fail. The servers may have rules that a client lacks, and the servers' rules decide
+// what the user can do.
 func shortName(rules, defaultRealm, text string) (string, error) {
 	principal := kerberos.ParsePrincipal(text)
 	components := strings.Split(principal.Name, "/")
@@ -50,8 +51,8 @@ func shortName(rules, defaultRealm, text string) (string, error) {
 
 // applyRule returns "" if the rule's filter does not match. $0 in its format is the realm.
 func applyRule(parts, fields []string) (string, error) {
-	format, filter, from, to, everywhere, lower := parts[2], parts[3], parts[4], parts[5], parts[6] != "",
-		parts[7] != ""
+	format, filter, from, to := parts[2], parts[3], parts[4], parts[5]
+	everywhere, lower := parts[6] != "", parts[7] != ""
 	name := groupNumber.ReplaceAllStringFunc(format, func(reference string) string {
 		if index := int(reference[1] - '0'); index < len(fields) {
 			return fields[index]
@@ -66,9 +67,9 @@ func applyRule(parts, fields []string) (string, error) {
 		return "", err
 	}
 	to = groupNumber.ReplaceAllString(to, "$${$1}")
-	if first := pattern.FindStringSubmatchIndex(name); everywhere {
+	if everywhere {
 		name = pattern.ReplaceAllString(name, to)
-	} else if first != nil {
+	} else if first := pattern.FindStringSubmatchIndex(name); first != nil {
 		name = name[:first[0]] + string(pattern.ExpandString(nil, to, name, first)) + name[first[1]:]
 	}
 	if lower {

@@ -15,11 +15,11 @@ import (
 	"github.com/jcmturner/gokrb5/v8/credentials"
 )
 
-// ErrNoTicket means that the cache has no ticket any more, which kinit would mend.
+// ErrNoTicket means that the cache has no valid ticket, so the user must run kinit.
 var ErrNoTicket = errors.New("run kinit")
 
-// FromCache is the login that kinit has left in the cache of KRB5CCNAME, or else in the default one.
-// The cache is read again for each new ticket, so a later kinit takes effect.
+// FromCache returns the login that kinit has left in the cache of KRB5CCNAME, or else in the default cache. The
+// cache is read again for each new ticket, so a later kinit takes effect.
 func FromCache(config Config, getenv func(string) string) (*Login, error) {
 	file, err := cacheFile(config, getenv("KRB5CCNAME"))
 	if err != nil {
@@ -41,9 +41,9 @@ func FromCache(config Config, getenv func(string) string) (*Login, error) {
 func cacheFile(config Config, chosen string) (string, error) {
 	uid := strconv.Itoa(os.Getuid())
 	usual := "/tmp/krb5cc_" + uid
-	configured := strings.NewReplacer("%{uid}", uid, "%{euid}", uid, "%{USERID}", uid, "%{TEMP}", "/tmp", "%{username}",
-		os.Getenv("USER")).
-		Replace(config.get("libdefaults/default_ccache_name"))
+	variables := strings.NewReplacer(
+		"%{uid}", uid, "%{euid}", uid, "%{USERID}", uid, "%{TEMP}", "/tmp", "%{username}", os.Getenv("USER"))
+	configured := variables.Replace(config.get("libdefaults/default_ccache_name"))
 	name := cmp.Or(chosen, configured, usual)
 	kind, rest, hasKind := strings.Cut(name, ":")
 	switch {
@@ -57,7 +57,7 @@ func cacheFile(config Config, chosen string) (string, error) {
 		primary, _ := os.ReadFile(filepath.Join(rest, "primary")) // until there is one, it is tkt
 		return filepath.Join(rest, cmp.Or(strings.TrimSpace(string(primary)), "tkt")), nil
 	}
-	// Hadoop's own commands look here, whatever krb5.conf says.
+	// Hadoop's own commands look in the usual file, whatever krb5.conf says.
 	if _, err := os.Stat(usual); chosen == "" && err == nil {
 		return usual, nil
 	}
@@ -65,10 +65,10 @@ func cacheFile(config Config, chosen string) (string, error) {
 		kind, usual)
 }
 
-// readCache returns a cache's owner, and the ticket that gets others.
+// readCache returns a cache's owner and ticket-granting ticket.
 func readCache(file string) (holder Principal, granting ticket, _ error) {
 	var cache *credentials.CCache
-	err := guarded(func() (err error) {
+	err := recovering(func() (err error) {
 		cache, err = credentials.LoadCCache(file)
 		return err
 	})
@@ -88,8 +88,8 @@ func readCache(file string) (holder Principal, granting ticket, _ error) {
 	return holder, granting, fmt.Errorf("the ticket of %s in %s has expired; %w", holder, file, ErrNoTicket)
 }
 
-// guarded runs a part of gokrb5 that indexes past the end of input that is cut short.
-func guarded(parse func() error) (err error) {
+// recovering turns a panic into an error. Parts of gokrb5 index past the end of input that is cut short.
+func recovering(parse func() error) (err error) {
 	defer func() {
 		if recover() != nil {
 			err = errors.New("it is damaged")

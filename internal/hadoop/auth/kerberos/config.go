@@ -96,10 +96,10 @@ func (c Config) include(name string, isFolder bool, depth int) error {
 // get returns a key's first value, which is the one that counts.
 func (c Config) get(key string) string { return cmp.Or(c.Settings[key]...) }
 
-// DefaultRealm may be empty.
+// DefaultRealm returns krb5.conf's default_realm, which may be empty.
 func (c Config) DefaultRealm() string { return c.get("libdefaults/default_realm") }
 
-// realmOf is empty unless [domain_realm] places the host.
+// realmOf returns the realm that [domain_realm] gives a host, or "" if it gives none.
 func (c Config) realmOf(host string) string {
 	for domain := strings.ToLower(host); domain != ""; {
 		if realm := c.get("domain_realm/" + domain); realm != "" {
@@ -123,8 +123,8 @@ var keyTypes = []int32{
 	etypeID.DES3_CBC_SHA1_KD, etypeID.RC4_HMAC,
 }
 
-// overAnyTransport tries TCP first, since gokrb5 cuts a large datagram short. Its own fallback from
-// there throws the answer away.
+// overAnyTransport tries TCP and then UDP. TCP comes first because gokrb5 truncates a large datagram. The fallback
+// is done here because gokrb5's own fallback from TCP throws the answer away.
 func (c Config) overAnyTransport(exchange func(*config.Config) error) error {
 	const onlyTCP, firstUDP = 1, 32700
 	library := c.forLibrary()

@@ -27,7 +27,7 @@ type export struct {
 	Config    Config    `json:"config"`
 }
 
-// FromKeytab is a login that gets its own tickets. It does not ask the KDC yet.
+// FromKeytab returns a login that gets its own tickets. It does not contact the KDC yet.
 func FromKeytab(config Config, principal, file string) (*Login, error) {
 	holder := ParsePrincipal(principal)
 	holder.Realm = cmp.Or(holder.Realm, config.DefaultRealm())
@@ -61,16 +61,16 @@ func Import(secret []byte) (*Login, error) {
 func (e export) login() (*Login, error) {
 	all, own := keytab.New(), keytab.New()
 	// The library's error would quote the file's bytes.
-	if guarded(func() error { return all.Unmarshal(e.Keytab) }) != nil {
+	if recovering(func() error { return all.Unmarshal(e.Keytab) }) != nil {
 		return nil, errors.New("this is not a keytab; make one with ktutil or kadmin's ktadd")
 	}
 	var others []string
 	var ownTypes []int32
 	for _, entry := range all.Entries {
-		if holder := (Principal{
-			strings.Join(entry.Principal.Components, "/"), entry.Principal.Realm,
-		}); holder == e.Principal {
-			own.Entries, ownTypes = append(own.Entries, entry), append(ownTypes, entry.Key.KeyType)
+		holder := Principal{strings.Join(entry.Principal.Components, "/"), entry.Principal.Realm}
+		if holder == e.Principal {
+			own.Entries = append(own.Entries, entry)
+			ownTypes = append(ownTypes, entry.Key.KeyType)
 		} else if !slices.Contains(others, holder.String()) {
 			others = append(others, holder.String())
 		}
@@ -99,7 +99,7 @@ func (e export) login() (*Login, error) {
 var lacksVersion = regexp.MustCompile(`matching key not found.* kvno: (\d+)`)
 
 func (e export) authenticate(keys *keytab.Keytab, usable []int32) (ticket, error) {
-	reply, err := e.ask(keys, usable)
+	reply, err := e.requestInitialTicket(keys, usable)
 	// A keytab that is made from a password has whatever version its maker typed, which kinit ignores.
 	if wanted := lacksVersion.FindStringSubmatch(fmt.Sprint(err)); wanted != nil {
 		version, _ := strconv.ParseUint(wanted[1], 10, 32) // a wrong one fails again
@@ -108,16 +108,16 @@ func (e export) authenticate(keys *keytab.Keytab, usable []int32) (ticket, error
 			entry.KVNO = uint32(version)
 			renumbered.Entries = append(renumbered.Entries, entry)
 		}
-		reply, err = e.ask(renumbered, usable)
+		reply, err = e.requestInitialTicket(renumbered, usable)
 	}
 	if err != nil {
-		return ticket{},
-			fmt.Errorf("cannot log in as %s; check that the KDC in krb5.conf is up, and that the keytab has the current key: %w", e.Principal, err)
+		return ticket{}, fmt.Errorf("cannot log in as %s; check that the KDC in krb5.conf is up, "+
+			"and that the keytab has the current key: %w", e.Principal, err)
 	}
 	return ticketOf(reply.KDCRepFields)
 }
 
-func (e export) ask(keys *keytab.Keytab, usable []int32) (reply messages.ASRep, _ error) {
+func (e export) requestInitialTicket(keys *keytab.Keytab, usable []int32) (reply messages.ASRep, _ error) {
 	err := e.Config.overAnyTransport(func(library *config.Config) error {
 		library.LibDefaults.DefaultTktEnctypeIDs = usable
 		// Active Directory does not answer the probe for FAST as gokrb5 expects.

@@ -1,4 +1,7 @@
-// Package kerberos gets tickets from a KDC, and proves and protects a connection with one.
+// Package kerberos gets tickets from a KDC, and authenticates and protects a connection with one. Start reading at
+// [Login].
+//
+//	FromCache or FromKeytab ─► ticket-granting ticket ─► a service's ticket ─► Session, which wraps messages
 package kerberos
 
 import (
@@ -16,8 +19,8 @@ import (
 	"github.com/jcmturner/gokrb5/v8/types"
 )
 
-// spareLife is how much of a kept ticket must remain for it to be used again.
-const spareLife = time.Minute
+// minRemainingLife is how long a cached ticket must still be valid to be used again.
+const minRemainingLife = time.Minute
 
 // A Principal is written as name@REALM. A service's name is service/host.
 type Principal struct {
@@ -59,12 +62,12 @@ type Login struct {
 	granting func() (ticket, error)
 	exported []byte
 
-	mu   sync.Mutex
-	kept map[Principal]ticket
+	mu     sync.Mutex
+	cached map[Principal]ticket
 }
 
 func newLogin(config Config, holder Principal, granting func() (ticket, error)) *Login {
-	return &Login{Principal: holder, config: config, granting: granting, kept: map[Principal]ticket{}}
+	return &Login{Principal: holder, config: config, granting: granting, cached: map[Principal]ticket{}}
 }
 
 // RealmOf returns the realm of the services on a host.
@@ -72,17 +75,18 @@ func (l *Login) RealmOf(host string) string {
 	return cmp.Or(l.config.realmOf(host), l.config.DefaultRealm(), l.Principal.Realm)
 }
 
-// MappedRealm is empty unless krb5.conf places the host.
+// MappedRealm returns the realm that krb5.conf gives a host, or "" if it gives none.
 func (l *Login) MappedRealm(host string) string { return l.config.realmOf(host) }
 
 // Discard drops the ticket for a service, which has refused it.
 func (l *Login) Discard(service Principal) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	delete(l.kept, service)
+	delete(l.cached, service)
 }
 
-// awaitTicket can be cancelled, which gokrb5 cannot. That gives each KDC a few seconds.
+// awaitTicket makes the wait for a ticket cancellable. gokrb5 cannot be cancelled, but it gives each KDC only a
+// few seconds.
 func (l *Login) awaitTicket(ctx context.Context, service Principal) (ticket, error) {
 	var found ticket
 	done := make(chan error, 1)
@@ -102,24 +106,25 @@ func (l *Login) awaitTicket(ctx context.Context, service Principal) (ticket, err
 func (l *Login) ticketFor(service Principal) (ticket, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if kept := l.kept[service]; time.Until(kept.end) > spareLife {
-		return kept, nil
+	if cached := l.cached[service]; time.Until(cached.end) > minRemainingLife {
+		return cached, nil
 	}
 	current, err := l.granting()
 	if home := l.Principal.Realm; err == nil && service.Realm != home {
-		current, err = l.trade(current, Principal{"krbtgt/" + service.Realm, home})
+		current, err = l.requestTicket(current, Principal{"krbtgt/" + service.Realm, home})
 	}
 	if err == nil {
-		current, err = l.trade(current, service)
+		current, err = l.requestTicket(current, service)
 	}
 	if err == nil {
-		l.kept[service] = current
+		l.cached[service] = current
 	}
 	return current, err
 }
 
-// trade shows a ticket to the KDC of a service's realm, for one to that service.
-func (l *Login) trade(granting ticket, service Principal) (ticket, error) {
+// requestTicket presents a ticket-granting ticket to the KDC of a service's realm, and returns a ticket for that
+// service.
+func (l *Login) requestTicket(granting ticket, service Principal) (ticket, error) {
 	var shown messages.Ticket
 	if err := shown.Unmarshal(granting.encoded); err != nil {
 		return ticket{}, fmt.Errorf("the ticket of %s is damaged; run kinit", l.Principal)

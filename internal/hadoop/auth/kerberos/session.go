@@ -23,7 +23,7 @@ import (
 //
 //	header: 05 04, flags, FF, extra count (2), rotation (2), sequence number (8)
 //	signed: message, checksum(message, header without the two counts); extra is the checksum's size
-//	sealed: encrypt(message, extra bytes of filler, header without the rotation)
+//	sealed: encrypt(message, extra bytes of padding, header without the rotation)
 const (
 	headerBytes      = 16
 	flagFromAcceptor = 1
@@ -35,8 +35,8 @@ const (
 
 var errForged = errors.New("a message from the server failed Kerberos's integrity check")
 
-// Session is the client's end of a GSS-API context. Its key is its own, so the first message that
-// unwraps proves who the server is. It is for one goroutine.
+// Session is the client's end of a GSS-API context. Each session has a key of its own, so the first message that
+// unwraps proves who the server is. It is not safe for concurrent use.
 type Session struct {
 	// Sealed says that messages are encrypted in both directions, and not only signed.
 	Sealed bool
@@ -77,9 +77,9 @@ func (l *Login) Open(ctx context.Context, service Principal) (*Session, []byte, 
 	rand.Read(key)
 	authenticator.SubKey = types.EncryptionKey{KeyType: keyType, KeyValue: key}
 	// The size of the channel bindings, none of them, and the flags.
-	wishes := binary.LittleEndian.AppendUint32(append([]byte{16, 0, 0, 0}, make([]byte, 16)...),
+	gssOptions := binary.LittleEndian.AppendUint32(append([]byte{16, 0, 0, 0}, make([]byte, 16)...),
 		gssapi.ContextFlagReplay|gssapi.ContextFlagSequence|gssapi.ContextFlagConf|gssapi.ContextFlagInteg)
-	authenticator.Cksum = types.Checksum{CksumType: chksumtype.GSSAPI, Checksum: wishes}
+	authenticator.Cksum = types.Checksum{CksumType: chksumtype.GSSAPI, Checksum: gssOptions}
 	request, err := messages.NewAPReq(shown, granted.key, authenticator)
 	if err != nil {
 		return nil, nil, err
@@ -127,18 +127,19 @@ func (s *Session) Unwrap(token []byte) ([]byte, error) {
 	if !intact || s.hasReceived && number != s.expected {
 		return nil, errForged
 	}
-	s.hasReceived, s.expected = true, number+1
+	s.hasReceived = true
+	s.expected = number + 1
 	return message, nil
 }
 
-func (s *Session) unseal(header, body []byte, filler int) (message []byte, intact bool) {
-	err := guarded(func() (err error) {
+func (s *Session) unseal(header, body []byte, padding int) (message []byte, intact bool) {
+	err := recovering(func() (err error) {
 		message, err = s.cipher.DecryptMessage(s.key, body, keyusage.GSSAPI_ACCEPTOR_SEAL)
 		return err
 	})
 	message, intact = bytes.CutSuffix(message, header)
-	if err != nil || !intact || filler > len(message) {
+	if err != nil || !intact || padding > len(message) {
 		return nil, false
 	}
-	return message[:len(message)-filler], true
+	return message[:len(message)-padding], true
 }

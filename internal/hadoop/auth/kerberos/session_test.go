@@ -32,7 +32,7 @@ func signedByServer(t *testing.T, number uint64, message string) []byte {
 	return encoded
 }
 
-// sealedByServer has three bytes of filler, and is rotated as Windows does.
+// sealedByServer has three bytes of padding, and is rotated as Windows does.
 func sealedByServer(t *testing.T, number uint64, message string) []byte {
 	t.Helper()
 	const rotation = 28

@@ -12,7 +12,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/namenode"
 )
 
-// A Reader reads replicated blocks.
+// A Reader reads replicated blocks, or one unit of an erasure-coded file.
 type Reader struct {
 	file   *hdfs.FileReader
 	client *hdfs.Client

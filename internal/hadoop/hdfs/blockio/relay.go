@@ -10,8 +10,9 @@ import (
 	"github.com/treadle-ml/treadle/internal/hadoop/rpc/wire"
 )
 
-// A relayConn carries a call out as it is written, which the library does in one piece. A failure
-// comes from the next Read, because the library passes only that on as it is.
+// A relayConn poses as the library's connection to a NameNode. It carries out each call during the Write, since
+// the library writes a call in one piece. A failure is returned by the next Read, because the library passes only
+// a read's error on unchanged.
 type relayConn struct {
 	answer  namenode.Handler
 	reply   bytes.Buffer

@@ -17,13 +17,11 @@ const (
 	storageField, furtherStoragesField         = 16, 17
 )
 
-// amending completes the library's requests to write a block.
-//
-// It names the volumes that the NameNode has chosen. DataNodes would take each for a DISK, and refuse
-// a token that says otherwise.
-//
-// It gives a block that is appended to a new generation stamp. With the old one, a replica that missed
-// the append would pass for current, and a recovery could cut the others to its length.
+// amending wraps dial so that the library's requests to write a block get two things that they lack. The first is
+// the volumes that the NameNode has chosen. Without them, DataNodes take each volume for a DISK, and refuse a
+// token that says otherwise. The second is a new generation stamp for a block that is appended to. With the old
+// stamp, a replica that missed the append would seem current, and a recovery could cut the other replicas to its
+// length.
 func amending(dial DialFunc, lease *namenode.Lease) DialFunc {
 	return func(ctx context.Context, network, address string) (_ net.Conn, err error) {
 		amended := &amendedConn{fields: storageFields(lease.Storages())}
@@ -87,8 +85,8 @@ func (c *amendedConn) Write(data []byte) (int, error) {
 	return c.Conn.Write(data)
 }
 
-// withFields amends a request: a version, an operation, and a message after its length. Of a single
-// field that comes twice, the last counts.
+// withFields adds fields to a request, which is a version, an operation, and a message after its length. If a
+// field that is not repeated occurs twice, protobuf takes the last.
 func withFields(request, fields []byte) []byte {
 	const prefixBytes = 3
 	message, _ := protowire.ConsumeBytes(request[prefixBytes:])

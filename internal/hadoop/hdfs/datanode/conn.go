@@ -32,14 +32,14 @@ func (c *securedConn) Read(into []byte) (int, error) {
 	return c.stream.Read(into)
 }
 
-// A doubtfulConn is a plain one to a DataNode that probably wants a login. Such a DataNode hangs up
-// without a word.
-type doubtfulConn struct {
+// An unprotectedConn is a plain connection to a DataNode that probably wants a login. Such a DataNode closes the
+// connection without an answer, so the read error gets a hint.
+type unprotectedConn struct {
 	net.Conn
 	hasAnswered bool
 }
 
-func (c *doubtfulConn) Read(into []byte) (int, error) {
+func (c *unprotectedConn) Read(into []byte) (int, error) {
 	n, err := c.Conn.Read(into)
 	c.hasAnswered = c.hasAnswered || n > 0
 	if err != nil && !c.hasAnswered {

@@ -1,7 +1,12 @@
-// Package datanode logs in to DataNodes, and protects what is sent, beneath the HDFS client.
+// Package datanode logs in to DataNodes, and signs or encrypts the connections that the HDFS library then uses. Start
+// reading at [Guard.Secure], which chooses among these cases:
 //
-// That client can do both itself, but it keeps its first encryption key for good, which DataNodes
-// forget within days, and it drops the reason when one refuses.
+//	dfs.encrypt.data.transfer is on        DIGEST-MD5 with a key from the NameNode, and then encryption
+//	no Kerberos, or a privileged port      no login
+//	dfs.data.transfer.protection is set    DIGEST-MD5 with the block's token, and then that protection
+//
+// The library can do all this itself. But it keeps its first encryption key for good, although DataNodes forget a key
+// within days, and it drops the reason when a DataNode refuses.
 package datanode
 
 import (
@@ -23,10 +28,12 @@ import (
 
 const (
 	protectionKey = "dfs.data.transfer.protection"
-	// firstFreePort is the first that others than root can bind. Below it, that is a DataNode's proof.
+	// firstFreePort is the lowest port that a user other than root can bind. A DataNode on a lower port needs no
+	// login, since the port shows that root started it.
 	firstFreePort = 1024
-	// keyAge is how long the NameNode's word on the key, or on there being none, is kept at most.
-	keyAge = time.Hour
+	// maxKeyAge is the longest that the NameNode's answer about the transfer key is cached, even if it says that
+	// there is none.
+	maxKeyAge = time.Hour
 )
 
 // Guard secures the connections to one cluster's DataNodes. It is safe for concurrent use.
@@ -35,12 +42,12 @@ type Guard struct {
 	user     string
 	nameNode *namenode.Client
 
-	mu         sync.Mutex
-	key        *wire.TransferKeyResponse_Key
-	keyIsStale time.Time
+	mu        sync.Mutex
+	key       *wire.TransferKeyResponse_Key
+	keyExpiry time.Time
 }
 
-// NewGuard asks the NameNode nothing until there is a connection.
+// NewGuard returns a guard, which calls the NameNode only once there is a connection to secure.
 func NewGuard(conf hadoopconf.Conf, user string, nameNode *namenode.Client) *Guard {
 	return &Guard{conf: conf, user: user, nameNode: nameNode}
 }
@@ -68,16 +75,17 @@ func (g *Guard) Secure(ctx context.Context, conn net.Conn) (net.Conn, error) {
 	}
 	protection := digest.Choice{Key: protectionKey, Names: g.conf.List(protectionKey)}
 	if len(protection.Names) == 0 {
-		return &doubtfulConn{Conn: conn}, nil
+		return &unprotectedConn{Conn: conn}, nil
 	}
 	return &securedConn{Conn: conn, logIn: func(request []byte) (io.ReadWriter, error) {
 		// The version's two bytes and the operation's one come first.
 		var operation wire.BlockOperation
-		if frame := rpc.Frame(request[min(3, len(request)):]); frame.Next(&operation) != nil {
+		frame := rpc.Frame(request[min(3, len(request)):])
+		if frame.Next(&operation) != nil {
 			return nil, errors.New("the request names no block")
 		}
 		token := operation.GetHeader().GetBase().GetToken()
-		if len(token.GetIdentifier()) == 0 { // The NameNode, which has been vetted, runs without security.
+		if len(token.GetIdentifier()) == 0 { // The NameNode, whose identity has been verified, runs without security.
 			return conn, nil
 		}
 		return logIn(conn, encode(token.GetIdentifier()), token.GetPassword(), protection)
@@ -87,25 +95,25 @@ func (g *Guard) Secure(ctx context.Context, conn net.Conn) (net.Conn, error) {
 func (g *Guard) currentKey(ctx context.Context) (_ *wire.TransferKeyResponse_Key, err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if time.Now().Before(g.keyIsStale) {
+	if time.Now().Before(g.keyExpiry) {
 		return g.key, nil
 	}
 	g.key, err = g.nameNode.TransferKey(ctx)
 	if err != nil {
 		return nil, err
 	}
-	age := keyAge
+	age := maxKeyAge
 	if g.key != nil {
 		age = min(age, time.Until(time.UnixMilli(int64(g.key.GetExpiresMs())))/2)
 	}
-	g.keyIsStale = time.Now().Add(age)
+	g.keyExpiry = time.Now().Add(age)
 	return g.key, nil
 }
 
 func (g *Guard) forgetKey() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.keyIsStale = time.Time{}
+	g.keyExpiry = time.Time{}
 }
 
 func encode(data []byte) string { return base64.StdEncoding.EncodeToString(data) }

@@ -16,7 +16,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/hadoop/rpc/wire"
 )
 
-// magic stands where a plain request has its version.
+// magic opens a login. It is sent where a plain request has its version.
 const magic = "\xde\xad\xbe\xef"
 
 // logIn is DIGEST-MD5 in two round trips. It returns the stream on which the connection goes on.
@@ -86,13 +86,13 @@ func (r byteReader) ReadByte() (byte, error) {
 	return one[0], err
 }
 
-// withAES replaces the mechanism's slow ciphers, which then only carry the keys.
-func withAES(conn io.ReadWriter, layer *digest.Layer, terms *wire.TransferSasl_Cipher) (io.ReadWriter, error) {
-	sending, err := newCounter(layer, terms.GetInKey(), terms.GetInIv())
+// withAES switches to AES-CTR. DIGEST-MD5's slow ciphers then serve only to carry the AES keys.
+func withAES(conn io.ReadWriter, layer *digest.Layer, negotiated *wire.TransferSasl_Cipher) (io.ReadWriter, error) {
+	sending, err := newCounter(layer, negotiated.GetInKey(), negotiated.GetInIv())
 	if err != nil {
 		return nil, err
 	}
-	receiving, err := newCounter(layer, terms.GetOutKey(), terms.GetOutIv())
+	receiving, err := newCounter(layer, negotiated.GetOutKey(), negotiated.GetOutIv())
 	return struct {
 		io.Reader
 		io.Writer

@@ -18,11 +18,12 @@ import (
 
 const (
 	rpcProtocol = "org.apache.hadoop.hdfs.protocol.ClientDatanodeProtocol"
-	rpcPatience = 20 * time.Second
+	rpcTimeout  = 20 * time.Second
 )
 
-// Measure completes the layout of a file that is being written. The HDFS client would ask the
-// DataNodes too, but under the weakest protection on offer, and without checking who answers.
+// Measure completes the layout of a file that is being written, by asking DataNodes for the size of its last
+// block. The HDFS library would ask too, but under the weakest protection on offer, and without checking who
+// answers.
 func (g *Guard) Measure(ctx context.Context, layout namenode.Layout) (namenode.Layout, error) {
 	return layout.Measured(func(block *wire.LocatedBlock) (uint64, error) {
 		var failures []error
@@ -55,10 +56,12 @@ func (g *Guard) visibleSize(
 		host = node.GetHost()
 	}
 	client := rpc.NewClient(rpc.Service{
-		Protocol: rpcProtocol, Addresses: []string{net.JoinHostPort(host, strconv.Itoa(int(node.GetRpcPort())))},
-		Login: func() rpc.Login {
-			return login
-		}, Policy: rpc.PolicyOf(g.conf, ""), Patience: rpcPatience, FailFast: true,
+		Protocol:  rpcProtocol,
+		Addresses: []string{net.JoinHostPort(host, strconv.Itoa(int(node.GetRpcPort())))},
+		Login:     func() rpc.Login { return login },
+		Policy:    rpc.PolicyOf(g.conf, ""),
+		Timeout:   rpcTimeout,
+		FailFast:  true,
 	})
 	defer client.Close()
 	named, err := proto.Marshal(block.GetBlock())

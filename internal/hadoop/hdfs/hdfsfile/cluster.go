@@ -1,7 +1,20 @@
-// Package hdfsfile reads and writes the content of HDFS files.
+// Package hdfsfile reads and writes the content of HDFS files. It adds erasure coding, encryption and the recovery of a
+// write to package blockio, which moves the stored bytes. Start reading at [Cluster.Open] and [Cluster.Create].
 //
-// Each open file has a client of the HDFS library to itself, which moves stored bytes to and from
-// DataNodes. Stripes, encryption and the recovery of a write are layered over that.
+// A read passes through these layers:
+//
+//	Open ─► decrypter ─────────┬─► blockio.Reader                             a replicated file
+//	        (if the file is    └─► stripedReader ─► a blockio.Reader per unit   an erasure-coded file
+//	        encrypted)               └─► rebuildCell, if a unit is lost
+//
+// A writer keeps its last bytes, so that it can go on after a DataNode fails:
+//
+//	Create, Append ─► writing ──Close──► complete
+//	                   ▲   │ a DataNode fails
+//	                   │   ▼
+//	                   │  exclude that DataNode, and have the NameNode close the file with what the others hold
+//	                   │   │
+//	                   └── append the missing bytes in a new block
 package hdfsfile
 
 import (
@@ -21,7 +34,7 @@ type Cluster struct {
 	Hadoop   hadoopconf.Conf
 }
 
-// A Refusal is for a file that no further try would make readable or writable.
-type Refusal struct{ error }
+// A PermanentError says that trying again would not make a file readable or writable.
+type PermanentError struct{ error }
 
-func (r Refusal) Unwrap() error { return r.error }
+func (r PermanentError) Unwrap() error { return r.error }

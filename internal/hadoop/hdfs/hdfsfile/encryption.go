@@ -15,14 +15,14 @@ import (
 	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/namenode"
 )
 
-// keystream is nil for a plain file.
+// keystream returns the cipher stream of an encrypted file from an offset on, or nil for a plain file.
 func (c *Cluster) keystream(ctx context.Context, status namenode.Status, offset int64) (cipher.Stream, error) {
 	sealed := status.Encryption()
 	if sealed == nil {
 		return nil, nil
 	}
 	if !sealed.IsAESCTR || len(sealed.IV) != aes.BlockSize {
-		return nil, Refusal{
+		return nil, PermanentError{
 			errors.New("it is in an encryption zone whose cipher is not AES/CTR; use a folder outside the zone"),
 		}
 	}
@@ -39,20 +39,22 @@ func (c *Cluster) keystream(ctx context.Context, status namenode.Status, offset 
 		if errors.Is(err, kms.ErrUnreachable) {
 			return nil, err
 		}
-		return nil, Refusal{err}
+		return nil, PermanentError{err}
 	}
 	return keystreamAt(key, sealed.IV, offset)
 }
 
-// keystreamAt counts blocks on from the IV, as one number of 128 bits.
+// keystreamAt starts AES-CTR at an offset. The counter is the IV plus the number of the cipher's block, as one
+// 128-bit number.
 func keystreamAt(key, iv []byte, offset int64) (cipher.Stream, error) {
 	block, err := aes.NewCipher(key)
 	if err != nil {
-		return nil, Refusal{fmt.Errorf("its encryption key cannot be used: %w", err)}
+		return nil, PermanentError{fmt.Errorf("its encryption key cannot be used: %w", err)}
 	}
 	low, carry := bits.Add64(binary.BigEndian.Uint64(iv[8:]), uint64(offset/aes.BlockSize), 0)
 	counter := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, binary.BigEndian.Uint64(iv)+carry), low)
-	stream, skipped := cipher.NewCTR(block, counter), make([]byte, offset%aes.BlockSize)
+	stream := cipher.NewCTR(block, counter)
+	skipped := make([]byte, offset%aes.BlockSize)
 	stream.XORKeyStream(skipped, skipped)
 	return stream, nil
 }

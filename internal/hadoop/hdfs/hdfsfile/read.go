@@ -8,10 +8,10 @@ import (
 	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/namenode"
 )
 
-// Open reads the file that has been located, from an offset. It also says where the read will end, which
-// for a file that is being written is not its listed size. The reader cannot be cancelled. It tries each
-// replica once, and bytes that come with its error have not been checked. Locating the file again brings
-// fresh locations and tokens.
+// Open reads a located file from an offset. It also returns the offset at which the read will end, which for a
+// file that is being written is not its listed size. The reader cannot be cancelled. It tries each replica once,
+// and bytes that come with its error have not been checked. To retry, locate the file again, which brings fresh
+// locations and tokens.
 func (c *Cluster) Open(
 	ctx context.Context, status namenode.Status, layout namenode.Layout, offset int64,
 ) (_ io.ReadCloser, end int64, _ error) {

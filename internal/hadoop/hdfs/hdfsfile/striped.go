@@ -10,8 +10,8 @@ import (
 	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/namenode"
 )
 
-// A stripedReader reads an erasure-coded file. Within a group of blocks, the file's cells are dealt to
-// the data units in turn. Each round is a stripe, and has one cell in each parity unit.
+// A stripedReader reads an erasure-coded file. Within a group of blocks, the file's cells go to the data units in
+// turn. One cell from each data unit, with one from each parity unit, makes what HDFS calls a stripe.
 type stripedReader struct {
 	coding       namenode.Coding
 	layout       namenode.Layout
@@ -33,12 +33,12 @@ func (c *Cluster) openStriped(
 	ctx context.Context, coding namenode.Coding, layout namenode.Layout, size, offset int64,
 ) (io.ReadCloser, error) {
 	if coding.DataUnits == 0 || coding.CellBytes == 0 {
-		return nil, Refusal{
+		return nil, PermanentError{
 			errors.New("it is erasure-coded with a policy that Treadle does not know; copy it to a replicated folder"),
 		}
 	}
 	if layout.IsOpen() {
-		return nil, Refusal{errors.New("it is erasure-coded and still being written; read it once it is closed")}
+		return nil, PermanentError{errors.New("it is erasure-coded and still being written; read it once it is closed")}
 	}
 	open := func(unit namenode.Layout) (*blockio.Reader, error) { return c.Blocks.Open(ctx, unit) }
 	return &stripedReader{coding: coding, layout: layout, open: open, size: size, offset: offset}, nil
@@ -73,9 +73,11 @@ func (r *stripedReader) readCell(into []byte) (int, error) {
 		}
 		r.units = make([]unit, r.coding.DataUnits+r.coding.ParityUnits)
 	}
-	within, cellBytes, width := r.offset-r.group.Offset, r.coding.CellBytes, int64(r.coding.DataUnits)
+	within := r.offset - r.group.Offset
+	cellBytes, width := r.coding.CellBytes, int64(r.coding.DataUnits)
 	cell := within / cellBytes
-	index, at := int(cell%width), cell/width*cellBytes+within%cellBytes
+	index := int(cell % width)
+	at := cell/width*cellBytes + within%cellBytes
 	left := min(cellBytes-within%cellBytes, r.group.Size-within)
 	into = into[:min(int64(len(into)), left)]
 	if r.readUnit(index, at, into) {
@@ -90,11 +92,11 @@ func unitSize(coding namenode.Coding, groupSize int64, index int) int64 {
 		index = 0
 	}
 	stripe := coding.CellBytes * int64(coding.DataUnits)
-	return groupSize/stripe*coding.CellBytes + min(max(groupSize%stripe-int64(index)*coding.CellBytes, 0),
-		coding.CellBytes)
+	inLastStripe := min(max(groupSize%stripe-int64(index)*coding.CellBytes, 0), coding.CellBytes)
+	return groupSize/stripe*coding.CellBytes + inLastStripe
 }
 
-// readUnit fills a buffer from one block, with zeros past its end, as the code takes them.
+// readUnit fills a buffer from one block. Past the block's end it gives zeros, as the erasure code assumes.
 func (r *stripedReader) readUnit(index int, at int64, into []byte) (isRead bool) {
 	from, size := &r.units[index], unitSize(r.coding, r.group.Size, index)
 	stored := min(max(size-at, 0), int64(len(into)))

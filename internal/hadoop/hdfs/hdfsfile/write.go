@@ -18,16 +18,18 @@ import (
 
 const (
 	// The library has at most eight packets of 64 KiB that the DataNodes have not acknowledged. So
-	// all but the last keptBytes are safe, if it is given no more than pieceBytes at a time.
-	pieceBytes, keptBytes = 256 << 10, 1 << 20
+	// all but the last keptBytes are safe, if it is given no more than maxWriteBytes at a time.
+	maxWriteBytes = 256 << 10
+	keptBytes     = 1 << 20
 
 	// maxFailures bounds the pipelines that may fail in a row.
 	maxFailures = 6
 	probeTime   = 5 * time.Second
 )
 
-// A writer outlasts a DataNode. It has the file closed with what the others hold, and appends the rest
-// in a new block. The library's own recovery never tells the NameNode of the new pipeline.
+// A writer survives the failure of a DataNode. It has the NameNode close the file with what the other DataNodes
+// hold, and appends the rest in a new block. The HDFS library's own recovery cannot be used, as it never tells the
+// NameNode of the new pipeline.
 type writer struct {
 	ctx       context.Context
 	cluster   *Cluster
@@ -85,19 +87,20 @@ func (c *Cluster) newWriter(ctx context.Context, name string, opened *blockio.Pi
 
 func (w *writer) Write(data []byte) (written int, _ error) {
 	for written < len(data) && w.failure == nil {
-		if spare := len(w.kept) - keptBytes; spare >= keptBytes {
-			w.kept, w.keptFrom = append(w.kept[:0], w.kept[spare:]...), w.keptFrom+int64(spare)
+		if surplus := len(w.kept) - keptBytes; surplus >= keptBytes {
+			w.kept = append(w.kept[:0], w.kept[surplus:]...)
+			w.keptFrom += int64(surplus)
 		}
 		start := len(w.kept)
-		w.kept = append(w.kept, data[written:min(written+pieceBytes, len(data))]...)
-		piece := w.kept[start:]
+		w.kept = append(w.kept, data[written:min(written+maxWriteBytes, len(data))]...)
+		next := w.kept[start:]
 		if w.keystream != nil {
-			w.keystream.XORKeyStream(piece, piece)
+			w.keystream.XORKeyStream(next, next)
 		}
-		_, err := w.pipeline.Write(piece)
-		w.failure = w.mend(err, func() error { return nil })
+		_, err := w.pipeline.Write(next)
+		w.failure = w.recoverPipeline(err, func() error { return nil })
 		if w.failure == nil {
-			written += len(piece)
+			written += len(next)
 		}
 	}
 	return written, w.failure
@@ -107,27 +110,29 @@ func (w *writer) Close() error {
 	finish := func() error { return w.pipeline.Complete() }
 	err := w.failure
 	if err == nil {
-		err = w.mend(finish(), finish)
+		err = w.recoverPipeline(finish(), finish)
 	}
 	w.pipeline.Disconnect()
 	w.failure = fs.ErrClosed
 	return err
 }
 
-// mend takes the outcome of a step. While that is a failed pipeline, it replaces that and goes on with then.
-func (w *writer) mend(err error, then func() error) error {
+// recoverPipeline takes the error of a write or a close. For as long as the error is a failed pipeline, it opens a
+// new pipeline, writes the missing bytes again and calls then.
+func (w *writer) recoverPipeline(err error, then func() error) error {
 	for failures := 0; blockio.IsPipelineFailure(err); failures++ {
 		if failures == maxFailures {
 			return fmt.Errorf("no DataNode takes its block: %w", err)
 		}
 		w.pipeline.Disconnect()
-		w.shunCulprits(failures)
+		w.excludeFailedNodes(failures)
 		missing, lost := w.reopen(failures)
 		if lost != nil {
-			return fmt.Errorf("a DataNode failed (%v), and the file could not be taken up again: %w", err, lost) //nolint:errorlint // only the second says what to do
+			//nolint:errorlint // only the second error says what to do
+			return fmt.Errorf("a DataNode failed (%v), and the file could not be taken up again: %w", err, lost)
 		}
 		err = nil
-		if len(missing) > 0 { // for nothing, the library would start a block that never completes
+		if len(missing) > 0 { // given no bytes, the library would start a block that never completes
 			_, err = w.pipeline.Write(missing)
 		}
 		if err == nil {
@@ -137,8 +142,9 @@ func (w *writer) mend(err error, then func() error) error {
 	return err
 }
 
-// shunCulprits blames the DataNodes that do not answer. If all do, and it happens again, each takes a turn.
-func (w *writer) shunCulprits(earlierFailures int) {
+// excludeFailedNodes excludes the pipeline's DataNodes that accept no connection. If all accept one and the
+// failure is not the first, it excludes a different DataNode each time.
+func (w *writer) excludeFailedNodes(earlierFailures int) {
 	nodes := w.pipeline.Lease.Pipeline()
 	isExplained := false
 	for _, node := range nodes {
@@ -151,17 +157,17 @@ func (w *writer) shunCulprits(earlierFailures int) {
 		if err == nil {
 			_ = conn.Close() // nothing was sent
 		} else if w.ctx.Err() == nil {
-			w.cluster.NameNode.Shun(node)
+			w.cluster.NameNode.Exclude(node)
 			isExplained = true
 		}
 		cancel()
 	}
 	if !isExplained && earlierFailures > 0 && len(nodes) > 0 {
-		w.cluster.NameNode.Shun(nodes[earlierFailures%len(nodes)])
+		w.cluster.NameNode.Exclude(nodes[earlierFailures%len(nodes)])
 	}
 }
 
-// reopen returns the bytes that the file lacks.
+// reopen recovers the file and opens a new pipeline at its end. It returns the bytes that the file lacks.
 func (w *writer) reopen(earlierFailures int) (missing []byte, _ error) {
 	select { // a lone DataNode may be restarting
 	case <-time.After(time.Duration(earlierFailures) * 2 * time.Second):

@@ -1,4 +1,5 @@
 // Package kms asks Hadoop's key management server to decrypt the keys of files in encryption zones.
+// Start reading at [Client.Decrypt].
 package kms
 
 import (
@@ -19,13 +20,14 @@ import (
 )
 
 const (
-	requestTime = 30 * time.Second
-	// rounds is how often each server is tried.
-	rounds, firstPause = 5, 400 * time.Millisecond
+	requestTimeout = 30 * time.Second
+	// attempts is how often each server is tried.
+	attempts   = 5
+	firstPause = 400 * time.Millisecond
 )
 
-// ErrLogin means that the server wants a proof of who asks.
-var ErrLogin = errors.New(
+// errLogin means that the server requires authentication.
+var errLogin = errors.New(
 	"the KMS requires Kerberos or a KMS token, and Treadle has neither to give it; use a folder outside the zone")
 
 // ErrUnreachable means that no server has answered, though one may later.
@@ -40,13 +42,15 @@ type Client struct {
 // NewClient returns a client that asks as a user.
 func NewClient(user string) *Client {
 	// As in Hadoop, no proxy variable applies.
-	return &Client{user, &http.Client{Timeout: requestTime, Transport: &http.Transport{IdleConnTimeout: requestTime}}}
+	return &Client{
+		user, &http.Client{Timeout: requestTimeout, Transport: &http.Transport{IdleConnTimeout: requestTimeout}},
+	}
 }
 
 // Close drops the connections.
 func (c *Client) Close() { c.http.CloseIdleConnections() }
 
-// An EncryptedKey is a file's key, under a version of its zone's.
+// An EncryptedKey is a file's key, encrypted with one version of its zone's key.
 type EncryptedKey struct {
 	Name, Version string
 	IV, Material  []byte
@@ -58,8 +62,8 @@ var providerPattern = regexp.MustCompile(`^kms://(https?)@([^:/]+)(:\d+)?(/.*)?$
 func serversOf(provider string) (servers []string, _ error) {
 	match := providerPattern.FindStringSubmatch(provider)
 	if match == nil {
-		return nil,
-			fmt.Errorf("its key provider %q is not a KMS, the only kind that Treadle can ask; use a folder outside the zone", provider)
+		return nil, fmt.Errorf("its key provider %q is not a KMS, the only kind that Treadle can ask; "+
+			"use a folder outside the zone", provider)
 	}
 	for host := range strings.SplitSeq(match[2], ";") {
 		servers = append(servers, match[1]+"://"+host+match[3]+strings.TrimSuffix(match[4], "/"))
@@ -73,27 +77,27 @@ func (c *Client) Decrypt(ctx context.Context, provider string, key EncryptedKey)
 	if err != nil {
 		return nil, err
 	}
-	for round := 0; ; round++ {
+	for attempt := 0; ; attempt++ {
 		for _, server := range servers {
 			var material []byte
-			var mayPass bool
-			material, mayPass, err = c.ask(ctx, server, key)
-			if !mayPass {
+			var isTransient bool
+			material, isTransient, err = c.decryptAt(ctx, server, key)
+			if !isTransient {
 				return material, err
 			}
 		}
-		if round == rounds-1 {
+		if attempt == attempts-1 {
 			return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 		}
 		select {
-		case <-time.After(firstPause << round):
+		case <-time.After(firstPause << attempt):
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
 	}
 }
 
-func (c *Client) ask(ctx context.Context, server string, key EncryptedKey) (_ []byte, mayPass bool, _ error) {
+func (c *Client) decryptAt(ctx context.Context, server string, key EncryptedKey) (_ []byte, isTransient bool, _ error) {
 	body, err := json.Marshal(map[string]any{"name": key.Name, "iv": key.IV, "material": key.Material})
 	if err != nil {
 		return nil, false, err
@@ -113,24 +117,24 @@ func (c *Client) ask(ctx context.Context, server string, key EncryptedKey) (_ []
 	return readAnswer(response)
 }
 
-func readAnswer(response *http.Response) (_ []byte, mayPass bool, _ error) {
+func readAnswer(response *http.Response) (_ []byte, isTransient bool, _ error) {
 	var answer struct {
 		Material        string
 		RemoteException struct{ Message string }
 	}
 	err := json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&answer)
-	complaint := cmp.Or(answer.RemoteException.Message, response.Status)
+	message := cmp.Or(answer.RemoteException.Message, response.Status)
 	switch status := response.StatusCode; {
 	case status == http.StatusUnauthorized:
-		return nil, false, ErrLogin
+		return nil, false, errLogin
 	case status == http.StatusForbidden:
-		return nil, false, fmt.Errorf("the KMS says %q: %w", complaint, fs.ErrPermission)
+		return nil, false, fmt.Errorf("the KMS says %q: %w", message, fs.ErrPermission)
 	case status != http.StatusOK:
-		return nil, status > http.StatusInternalServerError, fmt.Errorf("the KMS says %q", complaint)
+		return nil, status > http.StatusInternalServerError, fmt.Errorf("the KMS says %q", message)
 	case err != nil:
 		return nil, true, fmt.Errorf("the KMS's answer is not JSON: %w", err)
 	}
-	material, err := base64.RawURLEncoding.DecodeString(strings.NewReplacer("+", "-", "/", "_", "=", "").
-		Replace(answer.Material))
+	urlSafe := strings.NewReplacer("+", "-", "/", "_", "=", "").Replace(answer.Material)
+	material, err := base64.RawURLEncoding.DecodeString(urlSafe)
 	return material, false, err
 }

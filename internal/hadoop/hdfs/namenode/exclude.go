@@ -8,28 +8,29 @@ import (
 	"github.com/treadle-ml/treadle/internal/hadoop/rpc/wire"
 )
 
-// shunTime is how long a NameNode takes to find a DataNode dead.
-const shunTime = 10 * time.Minute
+// exclusionTime is how long a NameNode takes to find a DataNode dead.
+const exclusionTime = 10 * time.Minute
 
-// Shun keeps new blocks off a DataNode for a while, unless no other is left.
-func (c *Client) Shun(node DataNode) {
-	c.shunned.byAddress.Store(fmt.Sprint(node.IP, ":", node.Port), shunnedNode{node.wire, time.Now().Add(shunTime)})
+// Exclude keeps new blocks off a DataNode for a while, unless no other DataNode is left.
+func (c *Client) Exclude(node DataNode) {
+	c.excluded.byAddress.Store(fmt.Sprint(node.IP, ":", node.Port),
+		excludedNode{node.wire, time.Now().Add(exclusionTime)})
 }
 
-// A shunList has the DataNodes that have failed a write.
-type shunList struct{ byAddress sync.Map }
+// An exclusionList has the DataNodes that have failed a write.
+type exclusionList struct{ byAddress sync.Map }
 
-type shunnedNode struct {
+type excludedNode struct {
 	node  *wire.DataNode
 	until time.Time
 }
 
-func (s *shunList) clear() { s.byAddress.Clear() }
+func (s *exclusionList) clear() { s.byAddress.Clear() }
 
-func (s *shunList) nodes() (nodes []*wire.DataNode) {
+func (s *exclusionList) nodes() (nodes []*wire.DataNode) {
 	for _, entry := range s.byAddress.Range {
-		if shunned := entry.(shunnedNode); time.Now().Before(shunned.until) {
-			nodes = append(nodes, shunned.node)
+		if excluded := entry.(excludedNode); time.Now().Before(excluded.until) {
+			nodes = append(nodes, excluded.node)
 		}
 	}
 	return nodes

@@ -10,9 +10,9 @@ import (
 // ReopensBlock says that the block being written is one that the file already had.
 func (l *Lease) ReopensBlock() bool { return l.last != nil && !l.isNew }
 
-// NewStamp gets a generation stamp for the block that an append reopens. Once its DataNodes have taken
-// that, confirm tells the NameNode, which from then on knows any other replica for stale. Confirm may
-// overlap the library's calls.
+// NewStamp gets a new generation stamp for the block that an append reopens. Call confirm once the block's
+// DataNodes have accepted the stamp. It tells the NameNode, which from then on treats any other replica as stale.
+// It may run at the same time as the library's calls.
 func (l *Lease) NewStamp() (stamp uint64, confirm func() error, _ error) {
 	var response wire.BlockResponse
 	old := l.last.GetBlock()
@@ -36,7 +36,8 @@ func (l *Lease) NewStamp() (stamp uint64, confirm func() error, _ error) {
 	}, nil
 }
 
-// correctStamp is for a block that the library names, since it never hears of a new stamp.
+// correctStamp updates the generation stamp in a block that the library names, since the library never learns of a
+// new stamp.
 func (l *Lease) correctStamp(block *wire.Block) {
 	if restamped := l.restamped.Load(); restamped != nil && restamped.GetId() == block.GetId() {
 		block.Stamp = restamped.Stamp

@@ -14,7 +14,7 @@ import (
 // request is the frame's next message.
 type Handler func(method string, request rpc.Frame) (proto.Message, error)
 
-// forward is for the calls that need no change.
+// forward passes one of the library's calls on to the NameNode.
 func (c *Client) forward(ctx context.Context, method string, frame rpc.Frame) (proto.Message, error) {
 	if method == "getServerDefaults" {
 		defaults, err := c.serverDefaults(ctx)
@@ -26,7 +26,7 @@ func (c *Client) forward(ctx context.Context, method string, frame rpc.Frame) (p
 		plain.EncryptsTransfer = nil
 		return &wire.ServerDefaultsResponse{Defaults: plain}, nil
 	}
-	request, response := &emptypb.Empty{}, &emptypb.Empty{} // they carry any fields
+	request, response := &emptypb.Empty{}, &emptypb.Empty{} // these keep all fields, as unknown ones
 	if err := frame.Next(request); err != nil {
 		return nil, err
 	}

@@ -18,7 +18,8 @@ func ServiceOf(conf hadoopconf.Conf, authority string, user identity.User) rpc.S
 		Login: func() rpc.Login {
 			login := rpc.LoginAs(user, credentials.KindHDFS, func() []string { return TokenServices(conf, authority) })
 			if user.Proof != nil {
-				login.Unproven = fmt.Errorf("there is no delegation token for hdfs://%s; name it in tony.other.namenodes when you submit the job", authority)
+				login.Unproven = fmt.Errorf("there is no delegation token for hdfs://%s; "+
+					"name it in tony.other.namenodes when you submit the job", authority)
 			}
 			return login
 		},

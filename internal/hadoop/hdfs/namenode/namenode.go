@@ -1,7 +1,8 @@
-// Package namenode makes every call to HDFS's NameNodes, and outlasts their failovers and restarts.
+// Package namenode makes every call to HDFS's NameNodes, and waits out their failovers and restarts. Start reading at
+// [Client]. paths.go has the operations on paths, reading.go finds blocks, and writing.go holds a file's lease.
 //
-// The HDFS library only moves bytes to and from DataNodes. What it asks of a NameNode goes to a
-// Relay in this process.
+// "The library" in this package is the HDFS library, which package blockio uses to move bytes to and from DataNodes.
+// What the library asks of a NameNode comes to a [Handler] here instead.
 package namenode
 
 import (
@@ -20,14 +21,15 @@ import (
 	"github.com/treadle-ml/treadle/internal/hadoop/rpc/wire"
 )
 
-// Patience is how long a call waits for an active NameNode. A NameNode remembers for ten minutes that
-// it has carried a call out, which is what makes repeating one safe.
-const Patience = 9 * time.Minute
+// Timeout is how long a call waits for an active NameNode. A NameNode remembers for ten minutes that it has
+// carried a call out, and only within that time is a call safe to repeat.
+const Timeout = 9 * time.Minute
 
 // ErrUnreachable means that no NameNode was active in time. The call may have been carried out.
 var ErrUnreachable = rpc.ErrUnreachable
 
-// Client is safe for concurrent use. It connects when it is first used, and never calls by itself.
+// A Client calls the NameNodes of one name service. It is safe for concurrent use. It connects when it is first
+// used, and makes no calls in the background.
 type Client struct {
 	rpc *rpc.Client
 
@@ -36,26 +38,26 @@ type Client struct {
 	defaults   *wire.ServerDefaultsResponse
 	defaultsAt time.Time
 
-	shunned shunList
+	excluded exclusionList
 }
 
-// NewClient takes what ServiceOf gives. Patience bounds each call.
-func NewClient(service rpc.Service, patience time.Duration) *Client {
-	service.Protocol, service.Patience = "org.apache.hadoop.hdfs.protocol.ClientProtocol", patience
+// NewClient returns a client of a service that [ServiceOf] has described. The timeout bounds each call.
+func NewClient(service rpc.Service, timeout time.Duration) *Client {
+	service.Protocol, service.Timeout = "org.apache.hadoop.hdfs.protocol.ClientProtocol", timeout
 	return &Client{rpc: rpc.NewClient(service)}
 }
 
 // Close drops the connection.
 func (c *Client) Close() { c.rpc.Close() }
 
-// call waits out what a NameNode declines for the time being.
+// call repeats a call for as long as the NameNode is in safe mode, or is waiting for a block's replicas.
 func (c *Client) call(ctx context.Context, method string, request, response proto.Message) error {
 	var err error
-	if gaveUp := Poll(ctx, Patience, func() bool {
+	if timedOut := Poll(ctx, Timeout, func() bool {
 		err = c.rpc.Call(ctx, method, request, response)
 		return !rpc.IsRemote(err, "SafeModeException", "NotReplicatedYetException")
-	}); gaveUp != nil {
-		return errors.Join(gaveUp, err)
+	}); timedOut != nil {
+		return errors.Join(timedOut, err)
 	}
 	return translate(err)
 }
@@ -71,7 +73,7 @@ type Defaults struct {
 
 const defaultsLifetime = time.Hour
 
-// Defaults seldom has to ask.
+// Defaults returns the cluster's settings, which it caches for an hour.
 func (c *Client) Defaults(ctx context.Context) (Defaults, error) {
 	response, err := c.serverDefaults(ctx)
 	given := response.GetDefaults()
@@ -97,14 +99,14 @@ func (c *Client) serverDefaults(ctx context.Context) (*wire.ServerDefaultsRespon
 	return response, nil
 }
 
-var errGaveUp = errors.New("gave up waiting")
+var errTimedOut = errors.New("gave up waiting")
 
 // Poll repeats a step, ever more slowly, until it is done.
-func Poll(ctx context.Context, patience time.Duration, step func() (isDone bool)) error {
-	deadline := time.Now().Add(patience)
+func Poll(ctx context.Context, timeout time.Duration, step func() (isDone bool)) error {
+	deadline := time.Now().Add(timeout)
 	for delay := time.Millisecond; !step(); delay = min(2*delay, time.Second) {
 		if time.Now().After(deadline) {
-			return errGaveUp
+			return errTimedOut
 		}
 		select {
 		case <-time.After(delay):
@@ -121,7 +123,7 @@ func HasThrown(err error, classes ...string) bool {
 	return isRemote && (len(classes) == 0 || rpc.IsRemote(err, classes...))
 }
 
-var meanings = map[string]error{
+var exceptionErrors = map[string]error{
 	"FileNotFoundException":            fs.ErrNotExist,
 	"AccessControlException":           fs.ErrPermission,
 	"FileAlreadyExistsException":       fs.ErrExist,
@@ -130,7 +132,7 @@ var meanings = map[string]error{
 
 func translate(err error) error {
 	remote, isRemote := errors.AsType[*rpc.RemoteError](err)
-	if !isRemote || meanings[remote.Class] == nil {
+	if !isRemote || exceptionErrors[remote.Class] == nil {
 		return err
 	}
 	// A refused login is an AccessControlException too, and its own words say more.
@@ -139,5 +141,5 @@ func translate(err error) error {
 	if remote.Class == "AccessControlException" && !isAboutPath {
 		return err
 	}
-	return meanings[remote.Class]
+	return exceptionErrors[remote.Class]
 }

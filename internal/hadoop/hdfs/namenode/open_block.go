@@ -35,7 +35,9 @@ func (l Layout) Measured(measure func(*wire.LocatedBlock) (uint64, error)) (Layo
 	// The list lacks the last block if the NameNode takes that to end before the offset.
 	isLast := func(block *wire.LocatedBlock) bool { return block.GetBlock().GetId() == last.GetBlock().GetId() }
 	locations.Blocks = append(slices.DeleteFunc(locations.Blocks, isLast), last)
-	last.Block.Size, status.Size = &size, new(last.GetOffset()+size)
-	locations.Size, locations.IsOpen, locations.IsLastComplete = status.Size, new(false), new(true)
+	last.Block.Size = &size
+	status.Size = new(last.GetOffset() + size)
+	locations.Size = status.Size
+	locations.IsOpen, locations.IsLastComplete = new(false), new(true)
 	return Layout{status, locations}, nil
 }

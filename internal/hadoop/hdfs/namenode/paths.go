@@ -86,7 +86,7 @@ type Coding struct {
 	CellBytes              int64
 }
 
-// systemPolicies go by their ids, which is all that a NameNode sends of them.
+// systemPolicies are Hadoop's built-in policies by their ids, since a NameNode sends only the id of such a policy.
 var systemPolicies = map[uint32]Coding{
 	1: {"rs", 6, 3, 1 << 20}, 2: {"rs", 3, 2, 1 << 20}, 3: {"rs-legacy", 6, 3, 1 << 20}, 4: {"xor", 2, 1, 1 << 20},
 	5: {"rs", 10, 4, 1 << 20},
@@ -116,7 +116,8 @@ func (c *Client) Stat(ctx context.Context, name string) (Status, error) {
 	return Status{path.Base(name), response.GetStatus()}, err
 }
 
-// ListAfter visits the entries of a folder whose names follow a name, in order. A file gives itself, without a name.
+// ListAfter visits, in order, the entries of a folder whose names sort after the given one. If the path is a file,
+// it visits that file with an empty name.
 func (c *Client) ListAfter(ctx context.Context, folder, after string, visit func(Status) error) error {
 	for {
 		var response wire.ListingResponse
@@ -141,9 +142,9 @@ func (c *Client) ListAfter(ctx context.Context, folder, after string, visit func
 
 // IsClosed says whether a file's writer has finished it.
 func (c *Client) IsClosed(ctx context.Context, file string) (bool, error) {
-	var response wire.VerdictResponse
+	var response wire.BoolResponse
 	err := c.call(ctx, "isFileClosed", &wire.PathRequest{Path: &file}, &response)
-	return response.GetIsSo(), err
+	return response.GetResult(), err
 }
 
 // MakeFolder creates a folder and its parents, if they are missing. A default ACL takes the place of the umask.
@@ -168,16 +169,16 @@ func (c *Client) SetMode(ctx context.Context, name string, mode fs.FileMode) err
 		&emptypb.Empty{})
 }
 
-// Rename can replace a file or an empty folder.
+// Rename moves a file or a folder. With replaces, it may replace a file or an empty folder.
 func (c *Client) Rename(ctx context.Context, from, to string, replaces bool) error {
 	return c.call(ctx, "rename2", &wire.RenameRequest{From: &from, To: &to, Replaces: &replaces}, &emptypb.Empty{})
 }
 
 // Delete removes a file or a folder, which must be empty unless recursive is set.
 func (c *Client) Delete(ctx context.Context, name string, recursive bool) error {
-	var response wire.VerdictResponse
+	var response wire.BoolResponse
 	err := c.call(ctx, "delete", &wire.DeleteRequest{Path: &name, Recursive: &recursive}, &response)
-	if err == nil && !response.GetIsSo() {
+	if err == nil && !response.GetResult() {
 		return fs.ErrNotExist
 	}
 	return err

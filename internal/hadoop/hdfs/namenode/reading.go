@@ -55,23 +55,25 @@ type Group struct {
 // GroupAt returns the group that holds a byte of an erasure-coded file.
 func (l Layout) GroupAt(offset int64) (_ Group, isFound bool) {
 	for _, located := range l.locations.GetBlocks() {
-		if start, size := int64(located.GetOffset()), int64(located.GetBlock().GetSize()); start <= offset &&
-			offset < start+size {
+		start, size := int64(located.GetOffset()), int64(located.GetBlock().GetSize())
+		if start <= offset && offset < start+size {
 			return Group{start, size, l.status, located}, true
 		}
 	}
 	return Group{}, false
 }
 
-// Unit lays out one of the group's blocks, which has the given size, as a file of its own.
+// Unit returns the layout of one of the group's blocks, which has the given size, as if it were a file of its own.
 func (g Group) Unit(index int, size int64) Layout {
 	unit := proto.CloneOf(g.located)
 	unit.Block.Id, unit.Block.Size = new(unit.GetBlock().GetId()+uint64(index)), new(uint64(size))
-	unit.Offset, unit.Nodes, unit.Units, unit.UnitTokens = new(uint64(0)), nil, nil, nil
+	unit.Offset = new(uint64(0))
+	unit.Nodes, unit.Units, unit.UnitTokens = nil, nil, nil
+	units, tokens := g.located.GetUnits(), g.located.GetUnitTokens()
 	for i, node := range g.located.GetNodes() {
-		if units, tokens := g.located.GetUnits(), g.located.GetUnitTokens(); i < min(len(units), len(tokens)) &&
-			int(units[i]) == index {
-			unit.Nodes, unit.Token = append(unit.Nodes, node), tokens[i]
+		if i < min(len(units), len(tokens)) && int(units[i]) == index {
+			unit.Nodes = append(unit.Nodes, node)
+			unit.Token = tokens[i]
 		}
 	}
 	status := proto.CloneOf(g.status)
@@ -81,7 +83,7 @@ func (g Group) Unit(index int, size int64) Layout {
 	}}
 }
 
-// Reading returns the relay for a client that opens this layout, under any name.
+// ReadHandler returns the handler for a client of the library that reads this layout, under any name.
 func (c *Client) ReadHandler(ctx context.Context, layout Layout) Handler {
 	return func(method string, request rpc.Frame) (proto.Message, error) {
 		switch method {

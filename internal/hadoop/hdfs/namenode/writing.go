@@ -26,7 +26,8 @@ const (
 var ErrCodedAppend = fmt.Errorf("the file is erasure-coded, so Treadle cannot add to it; write a new file: %w",
 	errors.ErrUnsupported)
 
-// A Lease is one library client's hold on one file. Its methods must not overlap that client's.
+// A Lease is HDFS's write lease on one file, as one client of the library holds it. Its methods must not run at
+// the same time as that client's.
 type Lease struct {
 	ctx    context.Context
 	client *Client
@@ -66,7 +67,7 @@ func (l *Lease) Handle(method string, request rpc.Frame) (proto.Message, error) 
 		return l.complete(request)
 	case "updateBlockForPipeline": // the library asks after each block, and ignores the answer
 		return &wire.BlockResponse{Located: l.last}, nil
-	case "abandonBlock": // the library's only way to hang up on its DataNodes; Release decides
+	case "abandonBlock": // the library's only way to disconnect from its DataNodes; see Release
 		return &emptypb.Empty{}, nil
 	case "renewLease":
 		if time.Since(l.renewed) >= renewalInterval {
@@ -85,7 +86,8 @@ func (l *Lease) create(frame rpc.Frame) (proto.Message, error) {
 		return nil, err
 	}
 	// In an erasure-coded folder, the NameNode would take the library's blocks for stripes.
-	request.Flags, l.holder = new(request.GetFlags()|flagReplicated), request.GetHolder()
+	request.Flags = new(request.GetFlags() | flagReplicated)
+	l.holder = request.GetHolder()
 	// The library sends only what the umask leaves, but a default ACL takes the place of the umask.
 	request.Unmasked = permission(FileMode)
 	if err := l.client.call(l.ctx, "create", request, response); err != nil {
@@ -118,7 +120,7 @@ func (l *Lease) append(frame rpc.Frame) (proto.Message, error) {
 	} else if l.status.GetCoding() != nil {
 		return nil, ErrCodedAppend
 	}
-	if l.startsBlock { // the library would write to it
+	if l.startsBlock { // told of the last block, the library would write to it
 		return &wire.AppendResponse{Status: asPlain(l.status)}, nil
 	} else if l.last != nil && len(l.last.GetNodes()) == 0 {
 		return nil, errors.New("no DataNode is known to have its last block; see hdfs fsck")
@@ -135,10 +137,11 @@ func (l *Lease) addBlock(frame rpc.Frame) (proto.Message, error) {
 		request.Previous = l.last.GetBlock()
 	}
 	l.correctStamp(request.GetPrevious())
-	request.Excluded = l.client.shunned.nodes()
+	request.Excluded = l.client.excluded.nodes()
 	err := l.client.call(l.ctx, "addBlock", request, response)
-	if len(request.GetExcluded()) > 0 && rpc.IsRemote(err, "IOException") { // no other is left, and they may be back
-		l.client.shunned.clear()
+	// No other DataNode is left, and the excluded ones may have come back.
+	if len(request.GetExcluded()) > 0 && rpc.IsRemote(err, "IOException") {
+		l.client.excluded.clear()
 		request.Excluded = nil
 		err = l.client.call(l.ctx, "addBlock", request, response)
 	}
@@ -149,17 +152,17 @@ func (l *Lease) addBlock(frame rpc.Frame) (proto.Message, error) {
 // complete waits until the NameNode has heard of the last block from a DataNode. The library would
 // leave that block out of a second request, but a NameNode that has just taken over needs it.
 func (l *Lease) complete(frame rpc.Frame) (proto.Message, error) {
-	request, response := &wire.CompleteRequest{}, &wire.VerdictResponse{}
+	request, response := &wire.CompleteRequest{}, &wire.BoolResponse{}
 	err := frame.Next(request)
 	if err != nil {
 		return nil, err
 	}
 	l.correctStamp(request.GetLast())
-	if gaveUp := Poll(l.ctx, Patience, func() bool {
+	if timedOut := Poll(l.ctx, Timeout, func() bool {
 		err = l.client.call(l.ctx, "complete", request, response)
-		return err != nil || response.GetIsSo()
-	}); gaveUp != nil {
-		return nil, fmt.Errorf("no DataNode has reported the last block: %w", gaveUp)
+		return err != nil || response.GetResult()
+	}); timedOut != nil {
+		return nil, fmt.Errorf("no DataNode has reported the last block: %w", timedOut)
 	}
 	return response, err
 }
@@ -185,8 +188,9 @@ func (l *Lease) Storages() (kinds []uint32, ids []string) {
 	return l.last.GetStorageKinds(), l.last.GetStorages()
 }
 
-// Release takes the file from a client whose DataNodes have failed it, and has it closed with what
-// they hold. The caller can write the bytes from keptFrom again, so a block with no others is dropped.
+// Release takes the file from a client of the library whose pipeline has failed, and has the NameNode close it
+// with what the DataNodes hold. The caller can write the bytes from keptFrom again, so a new block that holds only
+// such bytes is dropped. Heartbeat is the DataNodes' heartbeat interval.
 func (l *Lease) Release(ctx context.Context, keptFrom int64, heartbeat time.Duration) error {
 	request := &wire.LeaseRequest{File: &l.file, Holder: &l.holder}
 	// Recovery would take the file from anybody. This call fails unless it is still ours.
@@ -213,18 +217,19 @@ func (l *Lease) Release(ctx context.Context, keptFrom int64, heartbeat time.Dura
 
 func (c *Client) recoverLease(ctx context.Context, request *wire.LeaseRequest) (err error) {
 	// A NameNode waits 90 seconds for one recovery before it starts another.
-	const patience, interval = 4 * time.Minute, 10 * time.Second
+	const timeout, interval = 4 * time.Minute, 10 * time.Second
 	var asked time.Time
-	if gaveUp := Poll(ctx, patience, func() (isClosed bool) {
+	if timedOut := Poll(ctx, timeout, func() (isClosed bool) {
 		if time.Since(asked) < interval {
 			isClosed, err = c.IsClosed(ctx, request.GetFile())
 			return isClosed || err != nil
 		}
-		var response wire.VerdictResponse
-		asked, err = time.Now(), c.call(ctx, "recoverLease", request, &response)
-		return response.GetIsSo() || err != nil && !rpc.IsRemote(err, "AlreadyBeingCreatedException")
-	}); gaveUp != nil {
-		return fmt.Errorf("no DataNode has recovered its last block: %w", gaveUp)
+		var response wire.BoolResponse
+		asked = time.Now()
+		err = c.call(ctx, "recoverLease", request, &response)
+		return response.GetResult() || err != nil && !rpc.IsRemote(err, "AlreadyBeingCreatedException")
+	}); timedOut != nil {
+		return fmt.Errorf("no DataNode has recovered its last block: %w", timedOut)
 	}
 	return err
 }

@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// Choice is the protections that a key of Hadoop's lists, the preferred one first. The zero Choice
-// is Authentication.
+// A Choice is the list of protections in one of Hadoop's keys, with the preferred one first. The zero Choice is
+// Authentication.
 type Choice struct {
 	Key   string
 	Names []string

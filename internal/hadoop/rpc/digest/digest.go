@@ -1,5 +1,7 @@
 // Package digest is the client's side of SASL DIGEST-MD5 (RFC 2831), with which Hadoop proves
-// possession of a token, and then signs or encrypts what follows.
+// possession of a token, and then signs or encrypts what follows. Start reading at [Login.Answer].
+//
+//	server's challenge ─► Login.Answer ─► response ─► server's proof ─► Answer.Verify ─► Layer wraps each message
 package digest
 
 import (
@@ -72,7 +74,8 @@ func (l Login) Answer(challenge []byte) (Answer, error) {
 
 	secret := md5.Sum([]byte(l.Username + ":" + realm + ":" + l.Password))
 	session := md5.Sum([]byte(string(secret[:]) + ":" + nonce + ":" + l.ClientNonce))
-	answer, qop, target := Answer{Protection: protection}, qops[protection], l.URI
+	answer := Answer{Protection: protection}
+	qop, target := qops[protection], l.URI
 	if protection != Authentication {
 		target += ":" + strings.Repeat("0", 32)
 	}

@@ -2,8 +2,8 @@ package digest
 
 import "slices"
 
-// pieceBytes leaves room for the wrapping in the 64 KiB that Java receives at a time.
-const pieceBytes = 63 << 10
+// maxMessageBytes leaves room for the wrapping within the 64 KiB that Java receives at a time.
+const maxMessageBytes = 63 << 10
 
 // Wrapper is a SASL security layer, of this mechanism or another.
 type Wrapper interface {
@@ -21,15 +21,15 @@ type Stream struct {
 }
 
 func (s *Stream) Write(data []byte) (written int, _ error) {
-	for piece := range slices.Chunk(data, pieceBytes) {
-		wrapped, err := s.Wrapper.Wrap(piece)
+	for message := range slices.Chunk(data, maxMessageBytes) {
+		wrapped, err := s.Wrapper.Wrap(message)
 		if err == nil {
 			err = s.Send(wrapped)
 		}
 		if err != nil {
 			return written, err
 		}
-		written += len(piece)
+		written += len(message)
 	}
 	return written, nil
 }

@@ -618,27 +618,27 @@ func (x *StatusResponse) GetStatus() *FileStatus {
 }
 
 // For isFileClosed, delete, complete and recoverLease.
-type VerdictResponse struct {
+type BoolResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	IsSo          *bool                  `protobuf:"varint,1,opt,name=is_so,json=isSo" json:"is_so,omitempty"`
+	Result        *bool                  `protobuf:"varint,1,opt,name=result" json:"result,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *VerdictResponse) Reset() {
-	*x = VerdictResponse{}
+func (x *BoolResponse) Reset() {
+	*x = BoolResponse{}
 	mi := &file_treadle_namenode_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *VerdictResponse) String() string {
+func (x *BoolResponse) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*VerdictResponse) ProtoMessage() {}
+func (*BoolResponse) ProtoMessage() {}
 
-func (x *VerdictResponse) ProtoReflect() protoreflect.Message {
+func (x *BoolResponse) ProtoReflect() protoreflect.Message {
 	mi := &file_treadle_namenode_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -650,14 +650,14 @@ func (x *VerdictResponse) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use VerdictResponse.ProtoReflect.Descriptor instead.
-func (*VerdictResponse) Descriptor() ([]byte, []int) {
+// Deprecated: Use BoolResponse.ProtoReflect.Descriptor instead.
+func (*BoolResponse) Descriptor() ([]byte, []int) {
 	return file_treadle_namenode_proto_rawDescGZIP(), []int{7}
 }
 
-func (x *VerdictResponse) GetIsSo() bool {
-	if x != nil && x.IsSo != nil {
-		return *x.IsSo
+func (x *BoolResponse) GetResult() bool {
+	if x != nil && x.Result != nil {
+		return *x.Result
 	}
 	return false
 }
@@ -2339,8 +2339,8 @@ const file_treadle_namenode_proto_rawDesc = "" +
 	"\x04path\x18\x01 \x01(\tR\x04path\"B\n" +
 	"\x0eStatusResponse\x120\n" +
 	"\x06status\x18\x01 \x01(\v2\x18.treadle.wire.FileStatusR\x06status\"&\n" +
-	"\x0fVerdictResponse\x12\x13\n" +
-	"\x05is_so\x18\x01 \x01(\bR\x04isSo\"O\n" +
+	"\fBoolResponse\x12\x16\n" +
+	"\x06result\x18\x01 \x01(\bR\x06result\"O\n" +
 	"\rRenameRequest\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12\x1a\n" +
@@ -2474,7 +2474,7 @@ var file_treadle_namenode_proto_goTypes = []any{
 	(*CodingPolicy)(nil),                    // 6: treadle.wire.CodingPolicy
 	(*PathRequest)(nil),                     // 7: treadle.wire.PathRequest
 	(*StatusResponse)(nil),                  // 8: treadle.wire.StatusResponse
-	(*VerdictResponse)(nil),                 // 9: treadle.wire.VerdictResponse
+	(*BoolResponse)(nil),                    // 9: treadle.wire.BoolResponse
 	(*RenameRequest)(nil),                   // 10: treadle.wire.RenameRequest
 	(*DeleteRequest)(nil),                   // 11: treadle.wire.DeleteRequest
 	(*Permission)(nil),                      // 12: treadle.wire.Permission

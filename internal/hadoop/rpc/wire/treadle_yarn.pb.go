@@ -2504,7 +2504,7 @@ func (x *StartResponse) GetFailures() []*ContainerFailure {
 	return nil
 }
 
-// The request of both stopContainers and getContainerStatuses.
+// The request of getContainerStatuses.
 type ContainersRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Ids           []*ContainerId         `protobuf:"bytes,1,rep,name=ids" json:"ids,omitempty"`
@@ -2549,50 +2549,6 @@ func (x *ContainersRequest) GetIds() []*ContainerId {
 	return nil
 }
 
-type StopResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Failures      []*ContainerFailure    `protobuf:"bytes,2,rep,name=failures" json:"failures,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *StopResponse) Reset() {
-	*x = StopResponse{}
-	mi := &file_treadle_yarn_proto_msgTypes[39]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *StopResponse) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*StopResponse) ProtoMessage() {}
-
-func (x *StopResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[39]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use StopResponse.ProtoReflect.Descriptor instead.
-func (*StopResponse) Descriptor() ([]byte, []int) {
-	return file_treadle_yarn_proto_rawDescGZIP(), []int{39}
-}
-
-func (x *StopResponse) GetFailures() []*ContainerFailure {
-	if x != nil {
-		return x.Failures
-	}
-	return nil
-}
-
 type StatusesResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Statuses      []*ContainerStatus     `protobuf:"bytes,1,rep,name=statuses" json:"statuses,omitempty"`
@@ -2602,7 +2558,7 @@ type StatusesResponse struct {
 
 func (x *StatusesResponse) Reset() {
 	*x = StatusesResponse{}
-	mi := &file_treadle_yarn_proto_msgTypes[40]
+	mi := &file_treadle_yarn_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2614,7 +2570,7 @@ func (x *StatusesResponse) String() string {
 func (*StatusesResponse) ProtoMessage() {}
 
 func (x *StatusesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[40]
+	mi := &file_treadle_yarn_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2627,7 +2583,7 @@ func (x *StatusesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusesResponse.ProtoReflect.Descriptor instead.
 func (*StatusesResponse) Descriptor() ([]byte, []int) {
-	return file_treadle_yarn_proto_rawDescGZIP(), []int{40}
+	return file_treadle_yarn_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *StatusesResponse) GetStatuses() []*ContainerStatus {
@@ -2647,7 +2603,7 @@ type Resource_Amount struct {
 
 func (x *Resource_Amount) Reset() {
 	*x = Resource_Amount{}
-	mi := &file_treadle_yarn_proto_msgTypes[41]
+	mi := &file_treadle_yarn_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2659,7 +2615,7 @@ func (x *Resource_Amount) String() string {
 func (*Resource_Amount) ProtoMessage() {}
 
 func (x *Resource_Amount) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[41]
+	mi := &file_treadle_yarn_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2699,7 +2655,7 @@ type LaunchContext_File struct {
 
 func (x *LaunchContext_File) Reset() {
 	*x = LaunchContext_File{}
-	mi := &file_treadle_yarn_proto_msgTypes[42]
+	mi := &file_treadle_yarn_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2711,7 +2667,7 @@ func (x *LaunchContext_File) String() string {
 func (*LaunchContext_File) ProtoMessage() {}
 
 func (x *LaunchContext_File) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[42]
+	mi := &file_treadle_yarn_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2751,7 +2707,7 @@ type LaunchContext_Variable struct {
 
 func (x *LaunchContext_Variable) Reset() {
 	*x = LaunchContext_Variable{}
-	mi := &file_treadle_yarn_proto_msgTypes[43]
+	mi := &file_treadle_yarn_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2763,7 +2719,7 @@ func (x *LaunchContext_Variable) String() string {
 func (*LaunchContext_Variable) ProtoMessage() {}
 
 func (x *LaunchContext_Variable) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[43]
+	mi := &file_treadle_yarn_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2803,7 +2759,7 @@ type LaunchContext_Acl struct {
 
 func (x *LaunchContext_Acl) Reset() {
 	*x = LaunchContext_Acl{}
-	mi := &file_treadle_yarn_proto_msgTypes[44]
+	mi := &file_treadle_yarn_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2815,7 +2771,7 @@ func (x *LaunchContext_Acl) String() string {
 func (*LaunchContext_Acl) ProtoMessage() {}
 
 func (x *LaunchContext_Acl) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[44]
+	mi := &file_treadle_yarn_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2854,7 +2810,7 @@ type PlacedAsk_Execution struct {
 
 func (x *PlacedAsk_Execution) Reset() {
 	*x = PlacedAsk_Execution{}
-	mi := &file_treadle_yarn_proto_msgTypes[45]
+	mi := &file_treadle_yarn_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2866,7 +2822,7 @@ func (x *PlacedAsk_Execution) String() string {
 func (*PlacedAsk_Execution) ProtoMessage() {}
 
 func (x *PlacedAsk_Execution) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[45]
+	mi := &file_treadle_yarn_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2899,7 +2855,7 @@ type PlacedAsk_Sizing struct {
 
 func (x *PlacedAsk_Sizing) Reset() {
 	*x = PlacedAsk_Sizing{}
-	mi := &file_treadle_yarn_proto_msgTypes[46]
+	mi := &file_treadle_yarn_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2911,7 +2867,7 @@ func (x *PlacedAsk_Sizing) String() string {
 func (*PlacedAsk_Sizing) ProtoMessage() {}
 
 func (x *PlacedAsk_Sizing) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[46]
+	mi := &file_treadle_yarn_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2953,7 +2909,7 @@ type Constraint_Target struct {
 
 func (x *Constraint_Target) Reset() {
 	*x = Constraint_Target{}
-	mi := &file_treadle_yarn_proto_msgTypes[47]
+	mi := &file_treadle_yarn_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2965,7 +2921,7 @@ func (x *Constraint_Target) String() string {
 func (*Constraint_Target) ProtoMessage() {}
 
 func (x *Constraint_Target) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[47]
+	mi := &file_treadle_yarn_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3016,7 +2972,7 @@ type Constraint_Simple struct {
 
 func (x *Constraint_Simple) Reset() {
 	*x = Constraint_Simple{}
-	mi := &file_treadle_yarn_proto_msgTypes[48]
+	mi := &file_treadle_yarn_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3028,7 +2984,7 @@ func (x *Constraint_Simple) String() string {
 func (*Constraint_Simple) ProtoMessage() {}
 
 func (x *Constraint_Simple) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[48]
+	mi := &file_treadle_yarn_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3089,7 +3045,7 @@ type Constraint_Composite struct {
 
 func (x *Constraint_Composite) Reset() {
 	*x = Constraint_Composite{}
-	mi := &file_treadle_yarn_proto_msgTypes[49]
+	mi := &file_treadle_yarn_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3101,7 +3057,7 @@ func (x *Constraint_Composite) String() string {
 func (*Constraint_Composite) ProtoMessage() {}
 
 func (x *Constraint_Composite) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[49]
+	mi := &file_treadle_yarn_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3140,7 +3096,7 @@ type ResourceTypesResponse_Type struct {
 
 func (x *ResourceTypesResponse_Type) Reset() {
 	*x = ResourceTypesResponse_Type{}
-	mi := &file_treadle_yarn_proto_msgTypes[50]
+	mi := &file_treadle_yarn_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3152,7 +3108,7 @@ func (x *ResourceTypesResponse_Type) String() string {
 func (*ResourceTypesResponse_Type) ProtoMessage() {}
 
 func (x *ResourceTypesResponse_Type) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[50]
+	mi := &file_treadle_yarn_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3201,7 +3157,7 @@ const (
 
 func (x *SubmitRequest_Submission) Reset() {
 	*x = SubmitRequest_Submission{}
-	mi := &file_treadle_yarn_proto_msgTypes[51]
+	mi := &file_treadle_yarn_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3213,7 +3169,7 @@ func (x *SubmitRequest_Submission) String() string {
 func (*SubmitRequest_Submission) ProtoMessage() {}
 
 func (x *SubmitRequest_Submission) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[51]
+	mi := &file_treadle_yarn_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3341,7 +3297,7 @@ type ReportResponse_Report struct {
 
 func (x *ReportResponse_Report) Reset() {
 	*x = ReportResponse_Report{}
-	mi := &file_treadle_yarn_proto_msgTypes[52]
+	mi := &file_treadle_yarn_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3353,7 +3309,7 @@ func (x *ReportResponse_Report) String() string {
 func (*ReportResponse_Report) ProtoMessage() {}
 
 func (x *ReportResponse_Report) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[52]
+	mi := &file_treadle_yarn_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3475,7 +3431,7 @@ type NodesResponse_Node struct {
 
 func (x *NodesResponse_Node) Reset() {
 	*x = NodesResponse_Node{}
-	mi := &file_treadle_yarn_proto_msgTypes[53]
+	mi := &file_treadle_yarn_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3487,7 +3443,7 @@ func (x *NodesResponse_Node) String() string {
 func (*NodesResponse_Node) ProtoMessage() {}
 
 func (x *NodesResponse_Node) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[53]
+	mi := &file_treadle_yarn_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3566,7 +3522,7 @@ const (
 
 func (x *LabelsResponse_Label) Reset() {
 	*x = LabelsResponse_Label{}
-	mi := &file_treadle_yarn_proto_msgTypes[54]
+	mi := &file_treadle_yarn_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3578,7 +3534,7 @@ func (x *LabelsResponse_Label) String() string {
 func (*LabelsResponse_Label) ProtoMessage() {}
 
 func (x *LabelsResponse_Label) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[54]
+	mi := &file_treadle_yarn_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3611,7 +3567,7 @@ type QueueResponse_Capacities struct {
 
 func (x *QueueResponse_Capacities) Reset() {
 	*x = QueueResponse_Capacities{}
-	mi := &file_treadle_yarn_proto_msgTypes[55]
+	mi := &file_treadle_yarn_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3623,7 +3579,7 @@ func (x *QueueResponse_Capacities) String() string {
 func (*QueueResponse_Capacities) ProtoMessage() {}
 
 func (x *QueueResponse_Capacities) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[55]
+	mi := &file_treadle_yarn_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3663,7 +3619,7 @@ type QueueResponse_Partition struct {
 
 func (x *QueueResponse_Partition) Reset() {
 	*x = QueueResponse_Partition{}
-	mi := &file_treadle_yarn_proto_msgTypes[56]
+	mi := &file_treadle_yarn_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3675,7 +3631,7 @@ func (x *QueueResponse_Partition) String() string {
 func (*QueueResponse_Partition) ProtoMessage() {}
 
 func (x *QueueResponse_Partition) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[56]
+	mi := &file_treadle_yarn_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3717,7 +3673,7 @@ type QueueResponse_Queue struct {
 
 func (x *QueueResponse_Queue) Reset() {
 	*x = QueueResponse_Queue{}
-	mi := &file_treadle_yarn_proto_msgTypes[57]
+	mi := &file_treadle_yarn_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3729,7 +3685,7 @@ func (x *QueueResponse_Queue) String() string {
 func (*QueueResponse_Queue) ProtoMessage() {}
 
 func (x *QueueResponse_Queue) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[57]
+	mi := &file_treadle_yarn_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3783,7 +3739,7 @@ type AllocateRequest_Blacklist struct {
 
 func (x *AllocateRequest_Blacklist) Reset() {
 	*x = AllocateRequest_Blacklist{}
-	mi := &file_treadle_yarn_proto_msgTypes[58]
+	mi := &file_treadle_yarn_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3795,7 +3751,7 @@ func (x *AllocateRequest_Blacklist) String() string {
 func (*AllocateRequest_Blacklist) ProtoMessage() {}
 
 func (x *AllocateRequest_Blacklist) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[58]
+	mi := &file_treadle_yarn_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3835,7 +3791,7 @@ type AllocateResponse_NodeToken struct {
 
 func (x *AllocateResponse_NodeToken) Reset() {
 	*x = AllocateResponse_NodeToken{}
-	mi := &file_treadle_yarn_proto_msgTypes[59]
+	mi := &file_treadle_yarn_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3847,7 +3803,7 @@ func (x *AllocateResponse_NodeToken) String() string {
 func (*AllocateResponse_NodeToken) ProtoMessage() {}
 
 func (x *AllocateResponse_NodeToken) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[59]
+	mi := &file_treadle_yarn_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3886,7 +3842,7 @@ type AllocateResponse_Rejection struct {
 
 func (x *AllocateResponse_Rejection) Reset() {
 	*x = AllocateResponse_Rejection{}
-	mi := &file_treadle_yarn_proto_msgTypes[60]
+	mi := &file_treadle_yarn_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3898,7 +3854,7 @@ func (x *AllocateResponse_Rejection) String() string {
 func (*AllocateResponse_Rejection) ProtoMessage() {}
 
 func (x *AllocateResponse_Rejection) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[60]
+	mi := &file_treadle_yarn_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3931,7 +3887,7 @@ type ContainerFailure_Exception struct {
 
 func (x *ContainerFailure_Exception) Reset() {
 	*x = ContainerFailure_Exception{}
-	mi := &file_treadle_yarn_proto_msgTypes[61]
+	mi := &file_treadle_yarn_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3943,7 +3899,7 @@ func (x *ContainerFailure_Exception) String() string {
 func (*ContainerFailure_Exception) ProtoMessage() {}
 
 func (x *ContainerFailure_Exception) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[61]
+	mi := &file_treadle_yarn_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3983,7 +3939,7 @@ type StartRequest_Start struct {
 
 func (x *StartRequest_Start) Reset() {
 	*x = StartRequest_Start{}
-	mi := &file_treadle_yarn_proto_msgTypes[62]
+	mi := &file_treadle_yarn_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3995,7 +3951,7 @@ func (x *StartRequest_Start) String() string {
 func (*StartRequest_Start) ProtoMessage() {}
 
 func (x *StartRequest_Start) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_yarn_proto_msgTypes[62]
+	mi := &file_treadle_yarn_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4314,9 +4270,7 @@ const file_treadle_yarn_proto_rawDesc = "" +
 	"\rStartResponse\x12:\n" +
 	"\bfailures\x18\x03 \x03(\v2\x1e.treadle.wire.ContainerFailureR\bfailures\"@\n" +
 	"\x11ContainersRequest\x12+\n" +
-	"\x03ids\x18\x01 \x03(\v2\x19.treadle.wire.ContainerIdR\x03ids\"J\n" +
-	"\fStopResponse\x12:\n" +
-	"\bfailures\x18\x02 \x03(\v2\x1e.treadle.wire.ContainerFailureR\bfailures\"M\n" +
+	"\x03ids\x18\x01 \x03(\v2\x19.treadle.wire.ContainerIdR\x03ids\"M\n" +
 	"\x10StatusesResponse\x129\n" +
 	"\bstatuses\x18\x01 \x03(\v2\x1d.treadle.wire.ContainerStatusR\bstatusesB8Z6github.com/treadle-ml/treadle/internal/hadoop/rpc/wire"
 
@@ -4333,7 +4287,7 @@ func file_treadle_yarn_proto_rawDescGZIP() []byte {
 }
 
 var file_treadle_yarn_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_treadle_yarn_proto_msgTypes = make([]protoimpl.MessageInfo, 63)
+var file_treadle_yarn_proto_msgTypes = make([]protoimpl.MessageInfo, 62)
 var file_treadle_yarn_proto_goTypes = []any{
 	(LocalResource_Type)(0),            // 0: treadle.wire.LocalResource.Type
 	(LocalResource_Visibility)(0),      // 1: treadle.wire.LocalResource.Visibility
@@ -4380,41 +4334,40 @@ var file_treadle_yarn_proto_goTypes = []any{
 	(*StartRequest)(nil),               // 42: treadle.wire.StartRequest
 	(*StartResponse)(nil),              // 43: treadle.wire.StartResponse
 	(*ContainersRequest)(nil),          // 44: treadle.wire.ContainersRequest
-	(*StopResponse)(nil),               // 45: treadle.wire.StopResponse
-	(*StatusesResponse)(nil),           // 46: treadle.wire.StatusesResponse
-	(*Resource_Amount)(nil),            // 47: treadle.wire.Resource.Amount
-	(*LaunchContext_File)(nil),         // 48: treadle.wire.LaunchContext.File
-	(*LaunchContext_Variable)(nil),     // 49: treadle.wire.LaunchContext.Variable
-	(*LaunchContext_Acl)(nil),          // 50: treadle.wire.LaunchContext.Acl
-	(*PlacedAsk_Execution)(nil),        // 51: treadle.wire.PlacedAsk.Execution
-	(*PlacedAsk_Sizing)(nil),           // 52: treadle.wire.PlacedAsk.Sizing
-	(*Constraint_Target)(nil),          // 53: treadle.wire.Constraint.Target
-	(*Constraint_Simple)(nil),          // 54: treadle.wire.Constraint.Simple
-	(*Constraint_Composite)(nil),       // 55: treadle.wire.Constraint.Composite
-	(*ResourceTypesResponse_Type)(nil), // 56: treadle.wire.ResourceTypesResponse.Type
-	(*SubmitRequest_Submission)(nil),   // 57: treadle.wire.SubmitRequest.Submission
-	(*ReportResponse_Report)(nil),      // 58: treadle.wire.ReportResponse.Report
-	(*NodesResponse_Node)(nil),         // 59: treadle.wire.NodesResponse.Node
-	(*LabelsResponse_Label)(nil),       // 60: treadle.wire.LabelsResponse.Label
-	(*QueueResponse_Capacities)(nil),   // 61: treadle.wire.QueueResponse.Capacities
-	(*QueueResponse_Partition)(nil),    // 62: treadle.wire.QueueResponse.Partition
-	(*QueueResponse_Queue)(nil),        // 63: treadle.wire.QueueResponse.Queue
-	(*AllocateRequest_Blacklist)(nil),  // 64: treadle.wire.AllocateRequest.Blacklist
-	(*AllocateResponse_NodeToken)(nil), // 65: treadle.wire.AllocateResponse.NodeToken
-	(*AllocateResponse_Rejection)(nil), // 66: treadle.wire.AllocateResponse.Rejection
-	(*ContainerFailure_Exception)(nil), // 67: treadle.wire.ContainerFailure.Exception
-	(*StartRequest_Start)(nil),         // 68: treadle.wire.StartRequest.Start
+	(*StatusesResponse)(nil),           // 45: treadle.wire.StatusesResponse
+	(*Resource_Amount)(nil),            // 46: treadle.wire.Resource.Amount
+	(*LaunchContext_File)(nil),         // 47: treadle.wire.LaunchContext.File
+	(*LaunchContext_Variable)(nil),     // 48: treadle.wire.LaunchContext.Variable
+	(*LaunchContext_Acl)(nil),          // 49: treadle.wire.LaunchContext.Acl
+	(*PlacedAsk_Execution)(nil),        // 50: treadle.wire.PlacedAsk.Execution
+	(*PlacedAsk_Sizing)(nil),           // 51: treadle.wire.PlacedAsk.Sizing
+	(*Constraint_Target)(nil),          // 52: treadle.wire.Constraint.Target
+	(*Constraint_Simple)(nil),          // 53: treadle.wire.Constraint.Simple
+	(*Constraint_Composite)(nil),       // 54: treadle.wire.Constraint.Composite
+	(*ResourceTypesResponse_Type)(nil), // 55: treadle.wire.ResourceTypesResponse.Type
+	(*SubmitRequest_Submission)(nil),   // 56: treadle.wire.SubmitRequest.Submission
+	(*ReportResponse_Report)(nil),      // 57: treadle.wire.ReportResponse.Report
+	(*NodesResponse_Node)(nil),         // 58: treadle.wire.NodesResponse.Node
+	(*LabelsResponse_Label)(nil),       // 59: treadle.wire.LabelsResponse.Label
+	(*QueueResponse_Capacities)(nil),   // 60: treadle.wire.QueueResponse.Capacities
+	(*QueueResponse_Partition)(nil),    // 61: treadle.wire.QueueResponse.Partition
+	(*QueueResponse_Queue)(nil),        // 62: treadle.wire.QueueResponse.Queue
+	(*AllocateRequest_Blacklist)(nil),  // 63: treadle.wire.AllocateRequest.Blacklist
+	(*AllocateResponse_NodeToken)(nil), // 64: treadle.wire.AllocateResponse.NodeToken
+	(*AllocateResponse_Rejection)(nil), // 65: treadle.wire.AllocateResponse.Rejection
+	(*ContainerFailure_Exception)(nil), // 66: treadle.wire.ContainerFailure.Exception
+	(*StartRequest_Start)(nil),         // 67: treadle.wire.StartRequest.Start
 }
 var file_treadle_yarn_proto_depIdxs = []int32{
 	7,  // 0: treadle.wire.AttemptId.application:type_name -> treadle.wire.ApplicationId
 	8,  // 1: treadle.wire.ContainerId.attempt:type_name -> treadle.wire.AttemptId
-	47, // 2: treadle.wire.Resource.amounts:type_name -> treadle.wire.Resource.Amount
+	46, // 2: treadle.wire.Resource.amounts:type_name -> treadle.wire.Resource.Amount
 	14, // 3: treadle.wire.LocalResource.url:type_name -> treadle.wire.Url
 	0,  // 4: treadle.wire.LocalResource.type:type_name -> treadle.wire.LocalResource.Type
 	1,  // 5: treadle.wire.LocalResource.visibility:type_name -> treadle.wire.LocalResource.Visibility
-	48, // 6: treadle.wire.LaunchContext.files:type_name -> treadle.wire.LaunchContext.File
-	49, // 7: treadle.wire.LaunchContext.environment:type_name -> treadle.wire.LaunchContext.Variable
-	50, // 8: treadle.wire.LaunchContext.acls:type_name -> treadle.wire.LaunchContext.Acl
+	47, // 6: treadle.wire.LaunchContext.files:type_name -> treadle.wire.LaunchContext.File
+	48, // 7: treadle.wire.LaunchContext.environment:type_name -> treadle.wire.LaunchContext.Variable
+	49, // 8: treadle.wire.LaunchContext.acls:type_name -> treadle.wire.LaunchContext.Acl
 	9,  // 9: treadle.wire.Container.id:type_name -> treadle.wire.ContainerId
 	10, // 10: treadle.wire.Container.node:type_name -> treadle.wire.NodeId
 	13, // 11: treadle.wire.Container.resource:type_name -> treadle.wire.Resource
@@ -4423,71 +4376,70 @@ var file_treadle_yarn_proto_depIdxs = []int32{
 	12, // 14: treadle.wire.Ask.priority:type_name -> treadle.wire.Priority
 	13, // 15: treadle.wire.Ask.resource:type_name -> treadle.wire.Resource
 	12, // 16: treadle.wire.PlacedAsk.priority:type_name -> treadle.wire.Priority
-	51, // 17: treadle.wire.PlacedAsk.execution:type_name -> treadle.wire.PlacedAsk.Execution
-	52, // 18: treadle.wire.PlacedAsk.sizing:type_name -> treadle.wire.PlacedAsk.Sizing
+	50, // 17: treadle.wire.PlacedAsk.execution:type_name -> treadle.wire.PlacedAsk.Execution
+	51, // 18: treadle.wire.PlacedAsk.sizing:type_name -> treadle.wire.PlacedAsk.Sizing
 	21, // 19: treadle.wire.PlacedAsk.constraint:type_name -> treadle.wire.Constraint
-	54, // 20: treadle.wire.Constraint.simple:type_name -> treadle.wire.Constraint.Simple
-	55, // 21: treadle.wire.Constraint.composite:type_name -> treadle.wire.Constraint.Composite
+	53, // 20: treadle.wire.Constraint.simple:type_name -> treadle.wire.Constraint.Simple
+	54, // 21: treadle.wire.Constraint.composite:type_name -> treadle.wire.Constraint.Composite
 	7,  // 22: treadle.wire.NewApplicationResponse.id:type_name -> treadle.wire.ApplicationId
 	13, // 23: treadle.wire.NewApplicationResponse.maximum:type_name -> treadle.wire.Resource
-	56, // 24: treadle.wire.ResourceTypesResponse.types:type_name -> treadle.wire.ResourceTypesResponse.Type
-	57, // 25: treadle.wire.SubmitRequest.submission:type_name -> treadle.wire.SubmitRequest.Submission
+	55, // 24: treadle.wire.ResourceTypesResponse.types:type_name -> treadle.wire.ResourceTypesResponse.Type
+	56, // 25: treadle.wire.SubmitRequest.submission:type_name -> treadle.wire.SubmitRequest.Submission
 	7,  // 26: treadle.wire.ReportRequest.id:type_name -> treadle.wire.ApplicationId
-	58, // 27: treadle.wire.ReportResponse.report:type_name -> treadle.wire.ReportResponse.Report
-	58, // 28: treadle.wire.ApplicationsResponse.reports:type_name -> treadle.wire.ReportResponse.Report
-	59, // 29: treadle.wire.NodesResponse.nodes:type_name -> treadle.wire.NodesResponse.Node
-	60, // 30: treadle.wire.LabelsResponse.labels:type_name -> treadle.wire.LabelsResponse.Label
-	63, // 31: treadle.wire.QueueResponse.queue:type_name -> treadle.wire.QueueResponse.Queue
+	57, // 27: treadle.wire.ReportResponse.report:type_name -> treadle.wire.ReportResponse.Report
+	57, // 28: treadle.wire.ApplicationsResponse.reports:type_name -> treadle.wire.ReportResponse.Report
+	58, // 29: treadle.wire.NodesResponse.nodes:type_name -> treadle.wire.NodesResponse.Node
+	59, // 30: treadle.wire.LabelsResponse.labels:type_name -> treadle.wire.LabelsResponse.Label
+	62, // 31: treadle.wire.QueueResponse.queue:type_name -> treadle.wire.QueueResponse.Queue
 	7,  // 32: treadle.wire.KillRequest.id:type_name -> treadle.wire.ApplicationId
 	17, // 33: treadle.wire.RegisterResponse.survivors:type_name -> treadle.wire.Container
-	65, // 34: treadle.wire.RegisterResponse.node_tokens:type_name -> treadle.wire.AllocateResponse.NodeToken
+	64, // 34: treadle.wire.RegisterResponse.node_tokens:type_name -> treadle.wire.AllocateResponse.NodeToken
 	19, // 35: treadle.wire.AllocateRequest.asks:type_name -> treadle.wire.Ask
 	9,  // 36: treadle.wire.AllocateRequest.releases:type_name -> treadle.wire.ContainerId
-	64, // 37: treadle.wire.AllocateRequest.blacklist:type_name -> treadle.wire.AllocateRequest.Blacklist
+	63, // 37: treadle.wire.AllocateRequest.blacklist:type_name -> treadle.wire.AllocateRequest.Blacklist
 	20, // 38: treadle.wire.AllocateRequest.placed_asks:type_name -> treadle.wire.PlacedAsk
 	17, // 39: treadle.wire.AllocateResponse.granted:type_name -> treadle.wire.Container
 	18, // 40: treadle.wire.AllocateResponse.completed:type_name -> treadle.wire.ContainerStatus
 	13, // 41: treadle.wire.AllocateResponse.headroom:type_name -> treadle.wire.Resource
-	65, // 42: treadle.wire.AllocateResponse.node_tokens:type_name -> treadle.wire.AllocateResponse.NodeToken
+	64, // 42: treadle.wire.AllocateResponse.node_tokens:type_name -> treadle.wire.AllocateResponse.NodeToken
 	11, // 43: treadle.wire.AllocateResponse.master_token:type_name -> treadle.wire.Token
 	17, // 44: treadle.wire.AllocateResponse.survivors:type_name -> treadle.wire.Container
-	66, // 45: treadle.wire.AllocateResponse.rejected:type_name -> treadle.wire.AllocateResponse.Rejection
-	67, // 46: treadle.wire.ContainerFailure.exception:type_name -> treadle.wire.ContainerFailure.Exception
-	68, // 47: treadle.wire.StartRequest.starts:type_name -> treadle.wire.StartRequest.Start
+	65, // 45: treadle.wire.AllocateResponse.rejected:type_name -> treadle.wire.AllocateResponse.Rejection
+	66, // 46: treadle.wire.ContainerFailure.exception:type_name -> treadle.wire.ContainerFailure.Exception
+	67, // 47: treadle.wire.StartRequest.starts:type_name -> treadle.wire.StartRequest.Start
 	41, // 48: treadle.wire.StartResponse.failures:type_name -> treadle.wire.ContainerFailure
 	9,  // 49: treadle.wire.ContainersRequest.ids:type_name -> treadle.wire.ContainerId
-	41, // 50: treadle.wire.StopResponse.failures:type_name -> treadle.wire.ContainerFailure
-	18, // 51: treadle.wire.StatusesResponse.statuses:type_name -> treadle.wire.ContainerStatus
-	15, // 52: treadle.wire.LaunchContext.File.resource:type_name -> treadle.wire.LocalResource
-	2,  // 53: treadle.wire.PlacedAsk.Execution.type:type_name -> treadle.wire.PlacedAsk.Execution.Type
-	13, // 54: treadle.wire.PlacedAsk.Sizing.resource:type_name -> treadle.wire.Resource
-	3,  // 55: treadle.wire.Constraint.Target.type:type_name -> treadle.wire.Constraint.Target.Type
-	53, // 56: treadle.wire.Constraint.Simple.targets:type_name -> treadle.wire.Constraint.Target
-	4,  // 57: treadle.wire.Constraint.Simple.comparison:type_name -> treadle.wire.Constraint.Simple.Comparison
-	5,  // 58: treadle.wire.Constraint.Composite.type:type_name -> treadle.wire.Constraint.Composite.Type
-	21, // 59: treadle.wire.Constraint.Composite.children:type_name -> treadle.wire.Constraint
-	7,  // 60: treadle.wire.SubmitRequest.Submission.id:type_name -> treadle.wire.ApplicationId
-	16, // 61: treadle.wire.SubmitRequest.Submission.master:type_name -> treadle.wire.LaunchContext
-	13, // 62: treadle.wire.SubmitRequest.Submission.master_resource:type_name -> treadle.wire.Resource
-	19, // 63: treadle.wire.SubmitRequest.Submission.master_asks:type_name -> treadle.wire.Ask
-	7,  // 64: treadle.wire.ReportResponse.Report.id:type_name -> treadle.wire.ApplicationId
-	8,  // 65: treadle.wire.ReportResponse.Report.attempt:type_name -> treadle.wire.AttemptId
-	10, // 66: treadle.wire.NodesResponse.Node.id:type_name -> treadle.wire.NodeId
-	13, // 67: treadle.wire.NodesResponse.Node.used:type_name -> treadle.wire.Resource
-	13, // 68: treadle.wire.NodesResponse.Node.total:type_name -> treadle.wire.Resource
-	13, // 69: treadle.wire.QueueResponse.Capacities.effective_max:type_name -> treadle.wire.Resource
-	61, // 70: treadle.wire.QueueResponse.Partition.capacities:type_name -> treadle.wire.QueueResponse.Capacities
-	62, // 71: treadle.wire.QueueResponse.Queue.partitions:type_name -> treadle.wire.QueueResponse.Partition
-	10, // 72: treadle.wire.AllocateResponse.NodeToken.node:type_name -> treadle.wire.NodeId
-	11, // 73: treadle.wire.AllocateResponse.NodeToken.token:type_name -> treadle.wire.Token
-	20, // 74: treadle.wire.AllocateResponse.Rejection.ask:type_name -> treadle.wire.PlacedAsk
-	16, // 75: treadle.wire.StartRequest.Start.launch:type_name -> treadle.wire.LaunchContext
-	11, // 76: treadle.wire.StartRequest.Start.container_token:type_name -> treadle.wire.Token
-	77, // [77:77] is the sub-list for method output_type
-	77, // [77:77] is the sub-list for method input_type
-	77, // [77:77] is the sub-list for extension type_name
-	77, // [77:77] is the sub-list for extension extendee
-	0,  // [0:77] is the sub-list for field type_name
+	18, // 50: treadle.wire.StatusesResponse.statuses:type_name -> treadle.wire.ContainerStatus
+	15, // 51: treadle.wire.LaunchContext.File.resource:type_name -> treadle.wire.LocalResource
+	2,  // 52: treadle.wire.PlacedAsk.Execution.type:type_name -> treadle.wire.PlacedAsk.Execution.Type
+	13, // 53: treadle.wire.PlacedAsk.Sizing.resource:type_name -> treadle.wire.Resource
+	3,  // 54: treadle.wire.Constraint.Target.type:type_name -> treadle.wire.Constraint.Target.Type
+	52, // 55: treadle.wire.Constraint.Simple.targets:type_name -> treadle.wire.Constraint.Target
+	4,  // 56: treadle.wire.Constraint.Simple.comparison:type_name -> treadle.wire.Constraint.Simple.Comparison
+	5,  // 57: treadle.wire.Constraint.Composite.type:type_name -> treadle.wire.Constraint.Composite.Type
+	21, // 58: treadle.wire.Constraint.Composite.children:type_name -> treadle.wire.Constraint
+	7,  // 59: treadle.wire.SubmitRequest.Submission.id:type_name -> treadle.wire.ApplicationId
+	16, // 60: treadle.wire.SubmitRequest.Submission.master:type_name -> treadle.wire.LaunchContext
+	13, // 61: treadle.wire.SubmitRequest.Submission.master_resource:type_name -> treadle.wire.Resource
+	19, // 62: treadle.wire.SubmitRequest.Submission.master_asks:type_name -> treadle.wire.Ask
+	7,  // 63: treadle.wire.ReportResponse.Report.id:type_name -> treadle.wire.ApplicationId
+	8,  // 64: treadle.wire.ReportResponse.Report.attempt:type_name -> treadle.wire.AttemptId
+	10, // 65: treadle.wire.NodesResponse.Node.id:type_name -> treadle.wire.NodeId
+	13, // 66: treadle.wire.NodesResponse.Node.used:type_name -> treadle.wire.Resource
+	13, // 67: treadle.wire.NodesResponse.Node.total:type_name -> treadle.wire.Resource
+	13, // 68: treadle.wire.QueueResponse.Capacities.effective_max:type_name -> treadle.wire.Resource
+	60, // 69: treadle.wire.QueueResponse.Partition.capacities:type_name -> treadle.wire.QueueResponse.Capacities
+	61, // 70: treadle.wire.QueueResponse.Queue.partitions:type_name -> treadle.wire.QueueResponse.Partition
+	10, // 71: treadle.wire.AllocateResponse.NodeToken.node:type_name -> treadle.wire.NodeId
+	11, // 72: treadle.wire.AllocateResponse.NodeToken.token:type_name -> treadle.wire.Token
+	20, // 73: treadle.wire.AllocateResponse.Rejection.ask:type_name -> treadle.wire.PlacedAsk
+	16, // 74: treadle.wire.StartRequest.Start.launch:type_name -> treadle.wire.LaunchContext
+	11, // 75: treadle.wire.StartRequest.Start.container_token:type_name -> treadle.wire.Token
+	76, // [76:76] is the sub-list for method output_type
+	76, // [76:76] is the sub-list for method input_type
+	76, // [76:76] is the sub-list for extension type_name
+	76, // [76:76] is the sub-list for extension extendee
+	0,  // [0:76] is the sub-list for field type_name
 }
 
 func init() { file_treadle_yarn_proto_init() }
@@ -4501,7 +4453,7 @@ func file_treadle_yarn_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_treadle_yarn_proto_rawDesc), len(file_treadle_yarn_proto_rawDesc)),
 			NumEnums:      6,
-			NumMessages:   63,
+			NumMessages:   62,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
