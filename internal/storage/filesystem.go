@@ -37,7 +37,10 @@ type FileSystem interface {
 	Ownership(ctx context.Context, name string) (Ownership, error)
 	// Trust says who may control a folder without being a risk to the user.
 	Trust(ctx context.Context) (Trust, error)
+	// IsTransient says whether trying again after this error could help.
 	IsTransient(err error) bool
+	// IsUnreachable says whether an error means that this file system's server has not answered.
+	IsUnreachable(err error) bool
 	Close() error
 }
 

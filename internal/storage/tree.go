@@ -9,8 +9,6 @@ import (
 	"path"
 	"regexp"
 	"strings"
-
-	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/namenode"
 )
 
 // A Tree is the [Backend] of a [FileSystem]. It makes a write atomic by writing a draft, which is a hidden temporary
@@ -112,7 +110,8 @@ func (t Tree) publish(ctx context.Context, rename renamer, draft, name string, f
 	if failure == nil {
 		failure = rename(ctx, draft, name)
 	}
-	if failure != nil && !errors.Is(failure, namenode.ErrUnreachable) {
+	// A server that has just been waited for in vain would only make the caller wait again.
+	if failure != nil && !t.IsUnreachable(failure) {
 		_ = t.RemoveAll(ctx, draft) // the first error is the one to report
 	}
 	return failure

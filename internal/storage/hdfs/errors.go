@@ -66,3 +66,5 @@ var quotaExceptions = []string{
 type quotaError struct{ error }
 
 func (e quotaError) Unwrap() []error { return []error{e.error, syscall.EDQUOT} }
+
+func (cluster) IsUnreachable(err error) bool { return errors.Is(err, namenode.ErrUnreachable) }

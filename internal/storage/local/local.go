@@ -125,6 +125,7 @@ func (disk) RenameNew(_ context.Context, from, to string) error {
 func (disk) Rename(_ context.Context, from, to string) error { return os.Rename(from, to) }
 func (disk) Remove(_ context.Context, name string) error     { return os.Remove(name) }
 func (disk) RemoveAll(_ context.Context, name string) error  { return os.RemoveAll(name) }
+func (disk) IsUnreachable(error) bool                        { return false }
 func (disk) IsTransient(error) bool                          { return false }
 func (disk) Close() error                                    { return nil }
 

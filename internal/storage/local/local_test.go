@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/namenode"
 	"github.com/treadle-ml/treadle/internal/storage"
 	"github.com/treadle-ml/treadle/internal/storage/local"
 	"github.com/treadle-ml/treadle/internal/storage/storagetest"
@@ -117,4 +118,14 @@ func statusTimeOf(t *testing.T, name string) unix.Timespec {
 	var status unix.Stat_t
 	storagetest.Must(t, unix.Stat(name, &status))
 	return status.Ctim
+}
+
+func TestACopyWhoseSourceBecomesUnreachableLeavesNoDraft(t *testing.T) {
+	folder := t.TempDir()
+	err := local.NewStore().Write(t.Context(), filepath.Join(folder, "copy"), func(io.Writer) error {
+		return namenode.ErrUnreachable
+	})
+	if left, _ := os.ReadDir(folder); len(left) > 0 || !errors.Is(err, namenode.ErrUnreachable) {
+		t.Errorf("got %v, and %v is left", err, left)
+	}
 }
