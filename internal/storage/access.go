@@ -12,11 +12,12 @@ type Access struct {
 	// Proof is nil unless the cluster is secure, and RealUser is empty unless User is a proxy user there.
 	Proof    *identity.Proof
 	RealUser string
-	// Base is the folder on the default file system that a job on YARN takes relative paths from, and otherwise empty.
+	// Base is the folder on the default file system from which a job on YARN takes relative paths. Outside such a
+	// job it is empty.
 	Base string
 }
 
-// AccessAs is a user's access. A cluster that takes names on trust is not told who acts for whom.
+// AccessAs returns a user's access. A cluster without Kerberos is not told who acts for a proxy user.
 func AccessAs(hadoop hadoopconf.Conf, user identity.User) Access {
 	access := Access{Hadoop: hadoop, User: user.Name, Proof: user.Proof}
 	if user.Proof != nil {

@@ -7,14 +7,16 @@ import (
 	"io/fs"
 )
 
-// ErrConcurrentWriter ends an append that would otherwise wipe out what another writer has stored.
+// ErrConcurrentWriter ends an append that would otherwise overwrite what another writer has stored.
 var ErrConcurrentWriter = errors.New("another writer has changed it meanwhile; give each task a file of its own")
 
-// Append is Extend, but creates a missing file in an existing folder.
+// Append is like Extend, but if the file is missing it creates it, in an existing folder.
 func (s *Store) Append(ctx context.Context, name string, content func(io.Writer) error) error {
-	if _, err := s.Stat(ctx, name); err == nil {
+	_, err := s.Stat(ctx, name)
+	if err == nil {
 		return s.Extend(ctx, name, content)
-	} else if !errors.Is(err, fs.ErrNotExist) {
+	}
+	if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return s.Do(ctx, "append to", name, func(system Backend, inner string) error {

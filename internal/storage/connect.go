@@ -8,10 +8,11 @@ import (
 	"time"
 )
 
-// connectTimeout is how long after the first try at a NameNode another may start.
+// connectTimeout is how long after its first attempt AwaitConnection may still start another.
 const connectTimeout = 10 * time.Second
 
-// A remote is a cluster or a bucket. A slow connection to one holds up no other.
+// A remote is the connection to one cluster or bucket. Each has a lock of its own, so that a slow connection to
+// one holds up no other.
 type remote struct {
 	turn    chan struct{} // held while connecting
 	backend Backend       // nil until connected; guarded by the store's mutex
@@ -42,8 +43,8 @@ func (s *Store) AwaitConnection(ctx context.Context, name string) error {
 	})
 }
 
-// Locate returns the backend that holds name, and the path within it. What a pattern in a mount table
-// matches may be on several file systems, so there it is the table.
+// Locate returns the back end that holds a path, and the path within that back end. For a path in a mount table it
+// returns the table itself, because what a pattern matches there may be on several file systems.
 func (s *Store) Locate(ctx context.Context, name string) (Backend, string, error) {
 	at := Parse(name)
 	table, err := s.mountTable(at)
@@ -56,7 +57,7 @@ func (s *Store) Locate(ctx context.Context, name string) (Backend, string, error
 	return s.reach(ctx, name, at)
 }
 
-// reach is locate for a place that is not looked up in any mount table.
+// reach is like Locate, but does not look in any mount table.
 func (s *Store) reach(ctx context.Context, name string, at Location) (Backend, string, error) {
 	switch {
 	case ctx.Err() != nil:
@@ -109,9 +110,9 @@ func (s *Store) connectOnce(ctx context.Context, root Location) (Backend, error)
 	return system, nil
 }
 
-// AwaitNameNodes is for a job on a cluster, which may first need HDFS in the middle of an outage. The
-// store then waits for a NameNode that is configured as it does for one that has answered before.
-// It must come before any other call.
+// AwaitNameNodes makes the store wait for a configured NameNode that is down, as it otherwise does only for one
+// that has answered before. It is for a job on a cluster, which may first need HDFS in the middle of an outage. It
+// must come before any other call.
 func (s *Store) AwaitNameNodes() { s.Network.AwaitsNameNodes = true }
 
 func (s *Store) connect(ctx context.Context, root Location) (Backend, error) {

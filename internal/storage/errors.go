@@ -23,6 +23,7 @@ var (
 // IsFull says whether an error is that of a full disk, or of a quota.
 func IsFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
 
+// IgnoreMissing returns nil for an error that says that a path, or a folder on the way to it, does not exist.
 func IgnoreMissing(err error) error {
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, ErrNotFolder) {
 		return nil
@@ -30,13 +31,14 @@ func IgnoreMissing(err error) error {
 	return err
 }
 
-// SuggestLocal ends the message about a missing path that a job's script may have meant to be local. For any other it is empty.
+// SuggestLocal returns a hint to append to the message about a missing path, if a job's script may have meant a
+// local path. Otherwise it returns "".
 func (s *Store) SuggestLocal(name string) string {
 	missing := Parse(name)
 	if missing.IsLocal() {
 		return ""
 	}
-	access, _ := s.access() // without it there is no base
+	access, _ := s.access() // if it fails, there is no base
 	base := Parse(access.Base)
 	if base.Scheme != missing.Scheme || base.Authority != missing.Authority {
 		return ""
@@ -44,8 +46,9 @@ func (s *Store) SuggestLocal(name string) string {
 	const rule = "; in a job on YARN a path with no scheme is on the default file system"
 	if relative, isInBase := strings.CutPrefix(missing.Path, base.Path+"/"); isInBase {
 		// Each container has its own copy, under its own path, so the master cannot share it out.
-		return fmt.Sprintf(`%s, so upload it there, or for a file that came with the job give "file://" + os.path.abspath(%q) and shard=False, `+
-			"with which each task reads all of it", rule, relative)
+		return fmt.Sprintf(`%s, so upload it there, or for a file that came with the job `+
+			`give "file://" + os.path.abspath(%q) and shard=False, with which each task reads all of it`, rule,
+			relative)
 	}
 	return fmt.Sprintf("%s, so upload it there, or if every node has it locally, give file://%s", rule, missing.Path)
 }

@@ -18,12 +18,12 @@ import (
 var errMountTable = fmt.Errorf("the mount table fixes what is there; use a path below a mount point: %w",
 	fs.ErrPermission)
 
-type foundTable struct {
+type tableLookup struct {
 	table *hadoopconf.MountTable
 	err   error
 }
 
-// mountTable is nil for a place that names its file system itself.
+// mountTable returns the mount table that a location is in, or nil if the location names its file system directly.
 func (s *Store) mountTable(at Location) (*hadoopconf.MountTable, error) {
 	if driver := s.driverOf(at); at.IsLocal() || driver != nil && driver.IgnoresHadoop {
 		return nil, nil
@@ -31,7 +31,7 @@ func (s *Store) mountTable(at Location) (*hadoopconf.MountTable, error) {
 	root := Location{Scheme: at.Scheme, Authority: at.Authority}
 	known, isKnown := s.tables.Load(root)
 	if !isKnown {
-		var found foundTable
+		var found tableLookup
 		if access, err := s.access(); err == nil {
 			found.table, found.err = access.Hadoop.MountTable(at.Scheme, at.Authority)
 		} else if at.Scheme == "viewfs" {
@@ -39,11 +39,11 @@ func (s *Store) mountTable(at Location) (*hadoopconf.MountTable, error) {
 		}
 		known, _ = s.tables.LoadOrStore(root, found)
 	}
-	return known.(foundTable).table, known.(foundTable).err
+	return known.(tableLookup).table, known.(tableLookup).err
 }
 
-// A mounted path is one that has been looked up in its mount table.
-type mounted struct {
+// A mountedPath has been looked up in its mount table.
+type mountedPath struct {
 	table *hadoopconf.MountTable // nil if it has none
 	path  string
 	mount hadoopconf.Mount
@@ -52,25 +52,25 @@ type mounted struct {
 	hasTarget bool
 }
 
-func lookUp(table *hadoopconf.MountTable, name string) mounted {
+func lookUp(table *hadoopconf.MountTable, name string) mountedPath {
 	mount, isMounted := table.Find(name)
 	target := Location{mount.Scheme, mount.Authority, path.Join(mount.Path, strings.TrimPrefix(name, mount.Point))}
-	return mounted{table, name, mount, target, isMounted && mount.Refusal == nil}
+	return mountedPath{table, name, mount, target, isMounted && mount.Refusal == nil}
 }
 
-func (s *Store) lookUp(name string) (mounted, error) {
+func (s *Store) lookUp(name string) (mountedPath, error) {
 	at := Parse(name)
 	table, err := s.mountTable(at)
 	if table == nil {
-		return mounted{target: at, hasTarget: true}, err
+		return mountedPath{target: at, hasTarget: true}, err
 	}
 	return lookUp(table, at.Path), nil
 }
 
-// holdsMounts says that it is a folder whose entries come from the table, at least in part.
-func (m mounted) holdsMounts() bool { return m.table != nil && len(m.table.NamesIn(m.path)) > 0 }
+// holdsMounts says that the path is a folder whose entries come from the table, at least in part.
+func (m mountedPath) holdsMounts() bool { return m.table != nil && len(m.table.NamesIn(m.path)) > 0 }
 
-// Target returns the path that a mount table leads to. Any other path is its own.
+// Target returns the path that a mount table leads to. It returns any other path unchanged.
 func (s *Store) Target(name string) string {
 	if found, _ := s.lookUp(name); found.table != nil && found.hasTarget { // whoever opens the path reports an error
 		return found.target.String()
@@ -87,7 +87,8 @@ func (s *Store) PortableURL(name string) string {
 	return URL(name)
 }
 
-// LocateTarget is locate, but follows a mount if that alone decides what is at name.
+// LocateTarget is like Locate, but follows a mount, unless the path is a folder that has further mount points
+// below it.
 func (s *Store) LocateTarget(ctx context.Context, name string) (Backend, string, error) {
 	found, err := s.lookUp(name)
 	err = cmp.Or(err, found.mount.Refusal)
@@ -109,7 +110,7 @@ func (s *Store) checkUnmounted(name string) error {
 }
 
 func (s *Store) checkMountsAllowRename(from, to string) error {
-	source, _ := s.lookUp(from) // it has been found
+	source, _ := s.lookUp(from) // it has already been looked up
 	target, err := s.lookUp(to)
 	if err := cmp.Or(s.checkUnmounted(from), err, target.mount.Refusal, s.checkUnmounted(to)); err != nil {
 		return err
@@ -120,7 +121,7 @@ func (s *Store) checkMountsAllowRename(from, to string) error {
 	if source.table == nil || target.table == nil || source.mount == target.mount {
 		return nil
 	}
-	access, _ := s.access() // it has served to find the tables
+	access, _ := s.access() // it has already served to find the tables
 	source.mount.Point = target.mount.Point
 	if strategy := access.Hadoop.Get("fs.viewfs.rename.strategy"); strategy == "SAME_FILESYSTEM_ACROSS_MOUNTPOINT" ||
 		strategy == "SAME_TARGET_URI_ACROSS_MOUNTPOINT" && source.mount == target.mount {
@@ -129,8 +130,8 @@ func (s *Store) checkMountsAllowRename(from, to string) error {
 	return fmt.Errorf("%s is below another mount point; copy the file instead: %w", to, errors.ErrUnsupported)
 }
 
-// A mountedTree serves the paths of a mount table that no mount decides: the folders that lead to mount
-// points, and the paths that lead nowhere.
+// A mountedTree is the [Backend] for the paths of a mount table that no single mount serves: the folders that lead
+// to mount points, and the paths that lead nowhere.
 type mountedTree struct {
 	store *Store
 	table *hadoopconf.MountTable
@@ -181,7 +182,8 @@ func (m mountedTree) Scan(ctx context.Context, folder, prefix string, visit func
 	})
 }
 
-// describe takes a mount that cannot be reached for a folder, so that only going into it fails.
+// describe returns the entry for a mount point. It reports a target that cannot be reached as a folder, so that
+// listing its parent works and only going into it fails.
 func (m mountedTree) describe(ctx context.Context, name string) (_ Info, exists bool) {
 	entry := Info{IsDir: true}
 	if found := lookUp(m.table, name); found.hasTarget && !found.holdsMounts() {

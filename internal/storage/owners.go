@@ -15,7 +15,7 @@ import (
 // maxLinks is how many links Linux follows in one path.
 const maxLinks = 40
 
-// A Ownership says who can change a file, a folder or a link.
+// An Ownership says who can change a file, a folder or a link.
 type Ownership struct {
 	Mode  fs.FileMode
 	Owner string
@@ -25,6 +25,7 @@ type Ownership struct {
 	Target string
 }
 
+// A Principal is a user or a group.
 type Principal struct {
 	Name    string
 	IsGroup bool
@@ -37,14 +38,15 @@ func (p Principal) String() string {
 	return "the user " + p.Name
 }
 
-// A Trust lists those whose control of a folder is no risk to the User: the user, and the superusers.
+// A Trust lists those whose control of a folder is no risk to the user: the user, the superusers, and their
+// groups.
 type Trust struct {
 	User       string
 	Superusers []string
 	Groups     []string
-	// IgnoresPermissions says that the file system checks no permissions.
+	// IgnoresPermissions says that the file system checks no permissions, so nothing on it can be protected.
 	IgnoresPermissions bool
-	// CommandPrefix comes before chmod and chown.
+	// CommandPrefix comes before chmod and chown in the commands that messages suggest.
 	CommandPrefix string
 }
 
@@ -76,7 +78,7 @@ func (t Trust) checkOwner(name string, found Ownership) error {
 		return nil
 	}
 	newOwner := t.User
-	if found.Mode&fs.ModeSticky != 0 { // it is there to be shared
+	if found.Mode&fs.ModeSticky != 0 { // a sticky folder is meant to be shared
 		newOwner = t.Superusers[0]
 	}
 	command := "chown"
@@ -91,7 +93,8 @@ func (t Trust) checkOwner(name string, found Ownership) error {
 	}
 }
 
-// checkWriters passes a sticky folder, in which only an entry's owner can rename it.
+// checkWriters fails if someone who is not trusted can write to a folder. It accepts a sticky folder, in which
+// only an entry's owner can rename the entry.
 func (t Trust) checkWriters(name string, found Ownership) error {
 	if t.IgnoresPermissions || !found.Mode.IsDir() || found.Mode&fs.ModeSticky != 0 {
 		return nil
@@ -132,19 +135,20 @@ func (s *Store) CheckOwners(ctx context.Context, name string) error {
 		if !isTree {
 			return nil
 		}
-		return IgnoreMissing(tree.walkTrusted(ctx, inner, false))
+		return IgnoreMissing(tree.walkOwners(ctx, inner, false))
 	})
 }
 
-// ClaimFolder makes a folder that only the user can enter, and that nobody else could replace. It creates what is
-// missing of the path, and closes the folder if it is the user's and open. Otherwise it fails as CheckOwners does.
+// SecureFolder makes a folder that only the user can enter, and that nobody else could replace. It creates what is
+// missing of the path, and removes others' permissions from a folder of the user's own. Otherwise it fails as
+// CheckOwners does.
 func (s *Store) ClaimFolder(ctx context.Context, folder string) error {
 	return s.Do(ctx, "use", folder, func(system Backend, inner string) error {
 		tree, isTree := system.(Tree)
 		if !isTree {
 			return system.MakeFolder(ctx, inner, true)
 		}
-		return tree.walkTrusted(ctx, inner, true)
+		return tree.walkOwners(ctx, inner, true)
 	})
 }
 
@@ -163,8 +167,10 @@ func (s *Store) MakeSticky(ctx context.Context, folder string) error {
 	})
 }
 
-// walkTrusted goes down from the root, so that each step lies in a folder which is known to be safe, and stays as it was found.
-func (t Tree) walkTrusted(ctx context.Context, name string, secures bool) error {
+// walkOwners checks each element of a path. It goes down from the root, so that each element lies in a folder that
+// is known to be safe, and cannot change after it was checked. With secures, it creates missing folders and makes
+// the last one private.
+func (t Tree) walkOwners(ctx context.Context, name string, secures bool) error {
 	if !path.IsAbs(name) {
 		return fmt.Errorf("the path is not absolute: %w", fs.ErrInvalid)
 	}
@@ -172,13 +178,14 @@ func (t Tree) walkTrusted(ctx context.Context, name string, secures bool) error 
 	if err != nil {
 		return err
 	}
-	rest, links := append([]string{"/"}, namesIn(name)...), 0
+	rest := append([]string{"/"}, namesIn(name)...)
+	links := 0
 	for parent := "/"; len(rest) > 0; {
 		current := path.Join(parent, rest[0])
 		rest = rest[1:]
 		found, err := t.Ownership(ctx, current)
 		if secures && errors.Is(err, fs.ErrNotExist) {
-			// Another user may be quicker, so the folder is looked at again.
+			// Another user may create the folder first, so its owner is checked too.
 			err = t.MkdirAll(ctx, current, 0o700)
 			if err == nil {
 				found, err = t.Ownership(ctx, current)

@@ -11,6 +11,7 @@ type Location struct{ Scheme, Authority, Path string }
 
 var schemePattern = regexp.MustCompile(`(?s)^([A-Za-z][A-Za-z0-9+.-]*):(?://([^/]*))?(/.*)?$`)
 
+// Parse takes a path apart. It cleans the path only if there is a scheme.
 func Parse(name string) Location {
 	match := schemePattern.FindStringSubmatch(name)
 	if match == nil {
@@ -26,6 +27,7 @@ func Parse(name string) Location {
 	return parsed
 }
 
+// IsLocal says whether the location is on this machine's file system.
 func (l Location) IsLocal() bool { return l.Scheme == "" || l.Scheme == "file" && l.Authority == "" }
 
 func (l Location) String() string {
@@ -58,7 +60,7 @@ func Join(folder string, names ...string) string {
 	return joined.String()
 }
 
-// Child is Join for a name from a listing, which keeps the folder as the user wrote it.
+// Child appends a name from a listing to its folder. Unlike Join, it keeps the folder as the user wrote it.
 func Child(folder, name string) string { return strings.TrimSuffix(folder, "/") + "/" + name }
 
 // IsLocal says whether name is on this machine's file system.
@@ -72,7 +74,7 @@ func URL(name string) string {
 	return name
 }
 
-// SameSystem takes a path without a host to be on any.
+// SameSystem says whether two locations may be on one file system. One without an authority matches any authority.
 func SameSystem(a, b Location) bool {
 	kind := func(of Location) string { return strings.TrimRight(of.Scheme, "an") } // s3a and s3n are s3
 	return a.IsLocal() && b.IsLocal() ||

@@ -9,17 +9,17 @@ import (
 	"math"
 )
 
-// A caller that reads past what it expected mostly wants the rest of one record. If it goes on,
-// each range is longer than the last.
 const (
+	// FirstExtraRange is how much is requested when a caller reads past what it expected. Such a caller mostly wants
+	// the rest of one record. If it goes on, each range is longer than the last.
 	FirstExtraRange = 256 << 10
 	lastExtraRange  = 256 << 20
 )
 
-var errCutShort = errors.New("it now ends earlier than when it was opened; see hdfs fsck")
+var errEndsEarly = errors.New("it now ends earlier than when it was opened; see hdfs fsck")
 
-// Open reads a file from its start. After a passing fault it carries on where it was, and it fails
-// rather than mix two versions of the file. Cancelling ctx ends a read that is waiting.
+// Open reads a file from its start. After a transient fault it resumes where it was, and it fails rather than mix
+// two versions of the file. Cancelling ctx ends a read that is waiting.
 func (s *Store) Open(ctx context.Context, name string) (io.ReadCloser, error) {
 	return s.OpenAt(ctx, name, 0, 0)
 }
@@ -30,7 +30,8 @@ func (s *Store) OpenAt(ctx context.Context, name string, offset, expected int64)
 	return s.OpenPinned(ctx, name, Pin{}, offset, expected)
 }
 
-// OpenPinned is OpenAt for a file that has been listed. It fails with a [ChangeError] if that version is no longer there.
+// OpenPinned is like OpenAt, for a file that has been listed. It fails with a [ChangeError] if the listed version
+// is no longer there.
 func (s *Store) OpenPinned(ctx context.Context, name string, pin Pin, offset, expected int64) (io.ReadCloser, error) {
 	file := &resumingReader{ctx: ctx, store: s, name: name, pin: pin, offset: offset, extra: FirstExtraRange}
 	if expected > 0 && expected <= math.MaxInt64-offset {
@@ -58,6 +59,8 @@ func (s *Store) OpenPinned(ctx context.Context, name string, pin Pin, offset, ex
 	return file, nil
 }
 
+// A resumingReader reads a file as a series of sections. It opens the next after a fault, or at the end of a
+// range, and checks that all are of one version.
 type resumingReader struct {
 	ctx         context.Context
 	store       *Store
@@ -65,7 +68,7 @@ type resumingReader struct {
 	name, inner string
 	pin         Pin
 	version     Version
-	fileEnd     int64 // the furthest that any source has given
+	fileEnd     int64 // the greatest FileEnd of any section so far
 
 	offset   int64
 	rangeEnd int64   // 0 if the whole file is wanted
@@ -79,7 +82,8 @@ func (r *resumingReader) open() (Section, error) {
 		return r.system.Open(r.ctx, r.inner, r.offset, 0, r.pin)
 	}
 	if r.offset >= r.rangeEnd {
-		r.rangeEnd, r.extra = r.offset+r.extra, min(4*r.extra, lastExtraRange)
+		r.rangeEnd = r.offset + r.extra
+		r.extra = min(4*r.extra, lastExtraRange)
 	}
 	return r.system.Open(r.ctx, r.inner, r.offset, r.rangeEnd-r.offset, r.pin)
 }
@@ -134,7 +138,7 @@ func (r *resumingReader) readOnce(buffer []byte) (int, error) {
 	case r.source.Partial:
 		_ = r.closeSource() // all of it has arrived
 	case r.offset+int64(n) < r.fileEnd: // a restarted NameNode has yet to hear of an open file's last block
-		return 0, errCutShort
+		return 0, errEndsEarly
 	default:
 		if r.source.Confirm != nil {
 			if err := r.source.Confirm(); err != nil {
@@ -147,7 +151,8 @@ func (r *resumingReader) readOnce(buffer []byte) (int, error) {
 	return n, nil
 }
 
-// resumesVersion says that a new source has the version that the first had, or has only grown while it is open.
+// resumesVersion says that a new section has the version that the first had, or that the file is open and has only
+// grown.
 func (r *resumingReader) resumesVersion() bool {
 	found := r.source.Version
 	if r.source.IsBeingWritten {
@@ -173,12 +178,12 @@ func (r *resumingReader) Close() error {
 // withoutEOF returns an error that matches whatever err does but io.EOF, which callers take for the file's end.
 func withoutEOF(err error) error {
 	if errors.Is(err, io.EOF) {
-		return faultError{err}
+		return notEOFError{err}
 	}
 	return err
 }
 
-type faultError struct{ cause error }
+type notEOFError struct{ cause error }
 
-func (e faultError) Error() string        { return e.cause.Error() }
-func (e faultError) Is(target error) bool { return target != io.EOF && errors.Is(e.cause, target) }
+func (e notEOFError) Error() string        { return e.cause.Error() }
+func (e notEOFError) Is(target error) bool { return target != io.EOF && errors.Is(e.cause, target) }

@@ -16,7 +16,7 @@ const (
 	PageSize = 1000
 )
 
-// A network is how servers are reached.
+// A Network says how a store reaches servers.
 type Network struct {
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	// IdleTimeout is how long a server may keep one read or write waiting.
@@ -29,7 +29,7 @@ func defaultNetwork() Network {
 	return Network{Dial: (&net.Dialer{Timeout: 20 * time.Second}).DialContext, IdleTimeout: time.Minute}
 }
 
-// Retry repeats an attempt, ever more slowly, while it fails in a way that may pass.
+// Retry repeats an attempt, with growing pauses, for as long as it fails with a transient error.
 func Retry(ctx context.Context, isTransient func(error) bool, attempt func() error) error {
 	for failures := 0; ; failures++ {
 		err := attempt()

@@ -20,6 +20,7 @@ func AdoptCloudSettings(variables map[string]string) error {
 	return nil
 }
 
+// IsCloudSetting says whether an environment variable is one that the S3 or GCS client reads.
 func IsCloudSetting(name string) bool {
 	return strings.HasPrefix(name, "AWS_") || strings.HasPrefix(name, "GOOGLE_") ||
 		slices.Contains([]string{"STORAGE_EMULATOR_HOST", "NO_GCE_CHECK", "GCE_METADATA_HOST"}, name)

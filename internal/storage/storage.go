@@ -37,7 +37,7 @@ type Store struct {
 
 	mu      sync.Mutex
 	remotes map[Location]*remote
-	// tables has the answer of mountTable, by the start of a path.
+	// tables caches the results of mountTable, by scheme and authority.
 	tables sync.Map
 }
 
@@ -59,7 +59,8 @@ func New(local Backend, drivers []Driver, access func() (Access, error)) *Store 
 	}
 }
 
-// Do runs an operation on the backend that holds name.
+// Do runs an operation on the back end that holds a path, and gives it the path within that back end. An error
+// comes back as "cannot VERB PATH: …". Only packages that need more than the store's own methods call it.
 func (s *Store) Do(ctx context.Context, verb, name string, operation func(Backend, string) error) error {
 	system, inner, err := s.LocateTarget(ctx, name)
 	if err != nil {
@@ -85,7 +86,7 @@ func (s *Store) Stat(ctx context.Context, name string) (described Info, _ error)
 
 // List describes a folder's entries, in name order.
 func (s *Store) List(ctx context.Context, folder string) (entries []Info, _ error) {
-	if err := s.Scan(ctx, folder, gather(&entries)); err != nil {
+	if err := s.Scan(ctx, folder, appendTo(&entries)); err != nil {
 		return nil, err
 	}
 	slices.SortStableFunc(entries, func(a, b Info) int { return strings.Compare(a.Path, b.Path) })
@@ -104,7 +105,8 @@ func (s *Store) Scan(ctx context.Context, folder string, visit func(Info) error)
 	})
 }
 
-// Scan passes on the error of visit as it is.
+// ScanPrefix visits a folder's entries whose names start with prefix, with those names as Path. It returns an
+// error of visit unchanged.
 func (s *Store) ScanPrefix(ctx context.Context, folder, prefix string, visit func(Info) error) error {
 	var stopped error
 	err := s.Do(ctx, "list", folder, func(system Backend, inner string) error {
@@ -116,7 +118,7 @@ func (s *Store) ScanPrefix(ctx context.Context, folder, prefix string, visit fun
 	return cmp.Or(stopped, err)
 }
 
-func gather(entries *[]Info) func(Info) error {
+func appendTo(entries *[]Info) func(Info) error {
 	return func(entry Info) error {
 		*entries = append(*entries, entry)
 		return nil

@@ -20,6 +20,7 @@ func Describe(name string, info fs.FileInfo) Info {
 	return Info{Path: name, Size: info.Size(), ModTime: info.ModTime(), IsDir: info.IsDir()}
 }
 
+// Stat implements [Backend].
 func (t Tree) Stat(ctx context.Context, name string) (Info, error) {
 	info, err := t.FileSystem.Stat(ctx, name)
 	if err != nil {
@@ -30,6 +31,7 @@ func (t Tree) Stat(ctx context.Context, name string) (Info, error) {
 	return described, nil
 }
 
+// Scan implements [Backend].
 func (t Tree) Scan(ctx context.Context, folder, prefix string, visit func(Info) error) error {
 	return t.ReadDir(ctx, folder, func(info fs.FileInfo) error {
 		if !strings.HasPrefix(info.Name(), prefix) {
@@ -41,24 +43,26 @@ func (t Tree) Scan(ctx context.Context, folder, prefix string, visit func(Info) 
 	})
 }
 
+// Write implements [Backend].
 func (t Tree) Write(ctx context.Context, name string, content func(io.Writer) error) error {
-	return t.writeBy(ctx, t.Rename, name, content)
+	return t.writeAndRename(ctx, t.Rename, name, content)
 }
 
 // A renamer is what puts a draft in place.
 type renamer func(ctx context.Context, from, to string) error
 
-func (t Tree) writeBy(ctx context.Context, rename renamer, name string, content func(io.Writer) error) error {
+func (t Tree) writeAndRename(ctx context.Context, rename renamer, name string, content func(io.Writer) error) error {
 	closing, done := withGracePeriod(ctx)
 	defer done()
 	draft := draftBeside(name)
 	return t.publish(closing, rename, draft, name, t.fill(ctx, closing, draft, content))
 }
 
+// WriteNew implements [Backend].
 func (t Tree) WriteNew(ctx context.Context, name string, content func(io.Writer) error) error {
 	closing, done := withGracePeriod(ctx)
 	defer done()
-	// Renaming a file would replace a rival's. Renaming its folder fails instead.
+	// Renaming a file would replace another writer's. Renaming its folder fails instead.
 	draft := draftBeside(path.Dir(name))
 	err := t.MkdirAll(closing, draft, 0o700)
 	if err == nil {
@@ -69,7 +73,7 @@ func (t Tree) WriteNew(ctx context.Context, name string, content func(io.Writer)
 
 // AppendNew implements [Backend].
 func (t Tree) AppendNew(ctx context.Context, name string, content func(io.Writer) error) error {
-	return t.writeBy(ctx, t.renameIfFree, name, content)
+	return t.writeAndRename(ctx, t.renameIfFree, name, content)
 }
 
 // Extend implements [Backend].
@@ -85,6 +89,7 @@ func (t Tree) Extend(
 	return fillAndClose(ctx, file, content)
 }
 
+// MakeFolder implements [Backend].
 func (t Tree) MakeFolder(ctx context.Context, name string, private bool) error {
 	if private {
 		return t.MkdirAll(ctx, name, 0o700)
@@ -92,13 +97,14 @@ func (t Tree) MakeFolder(ctx context.Context, name string, private bool) error {
 	return t.MkdirAll(ctx, name, 0o777)
 }
 
+// Remove implements [Backend].
 func (t Tree) Remove(ctx context.Context, name string, _ Info) error {
 	return t.FileSystem.Remove(ctx, name)
 }
 
 var draftPattern = regexp.MustCompile(`(?s)^\..*\.[A-Z2-7]{10}\.tmp$`)
 
-// IsDraft says whether this is a write that is under way, or whose process was killed.
+// IsDraft says whether this is the temporary file of a write that is under way, or whose process was killed.
 func (i Info) IsDraft() bool { return draftPattern.MatchString(i.Name()) }
 
 func draftBeside(name string) string {
@@ -156,6 +162,7 @@ func (t Tree) renameIfFree(ctx context.Context, from, to string) error {
 	return err
 }
 
+// Move implements [Backend].
 func (t Tree) Move(ctx context.Context, from, to string, _ Info) error {
 	return t.Rename(ctx, from, to)
 }

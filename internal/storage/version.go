@@ -28,7 +28,7 @@ type Fingerprint struct {
 	Host uint32 `json:"host,omitempty"`
 }
 
-// Version is the one that the file had when it was described.
+// Version returns the version that the file had when it was described.
 func (i Info) Version() Version {
 	version := Version{Size: i.Size, Fingerprint: i.Fingerprint}
 	if !i.ModTime.IsZero() {
@@ -45,7 +45,7 @@ func VersionOf(file io.Reader) Version {
 	return Version{}
 }
 
-// With gives one fingerprint for two files, which changes if either of theirs does.
+// With combines the fingerprints of two files into one, which changes if either of them does.
 func (f Fingerprint) With(other Fingerprint) Fingerprint {
 	const multiplier = 0x01000193 // FNV's prime, so that two files cannot trade places
 	both := Fingerprint{Host: max(f.Host, other.Host)}
@@ -65,14 +65,15 @@ func (f Fingerprint) Contradicts(other Fingerprint) bool {
 
 func differ[T uint32 | uint64](a, b T) bool { return a != 0 && b != 0 && a != b }
 
-// A Pin holds a read to the version that a listing found. The zero one takes any version.
+// A Pin holds a read to the version that a listing found. The zero Pin accepts any version.
 type Pin struct {
 	Version
-	// MayGrow admits what has since been flushed to an HDFS file that is still open. That suits only
-	// the file's one reader, since several would each find another end.
+	// MayGrow accepts what has since been flushed to an HDFS file that is still open. That suits only a file with
+	// one reader, since several readers would each find a different end.
 	MayGrow bool
 }
 
+// IsSet is false for the zero Pin.
 func (p Pin) IsSet() bool { return p.Version != Version{} }
 
 // A ChangeError says how a file differs from the version that was listed. It matches [ErrChanged].
@@ -100,8 +101,10 @@ func (p Pin) check(opened Section, offset int64) error {
 		return nil
 	case found.Host != p.Host && (found.Size != p.Size || !isSameTime(found.Time, p.Time)):
 		return &ChangeError{
-			cause:  "its size or time is not the one that was listed on another node, so it has changed since, or the nodes have different copies",
-			Advice: "leave it unchanged while the job runs, and copy it to the nodes with its time, as rsync -a and cp -p do",
+			cause: "its size or time is not the one that was listed on another node, " +
+				"so it has changed since, or the nodes have different copies",
+			Advice: "leave it unchanged while the job runs, " +
+				"and copy it to the nodes with its time, as rsync -a and cp -p do",
 		}
 	case found.Host == p.Host && differ(found.ID, p.ID):
 		return &ChangeError{cause: "it has been replaced since it was listed"}

@@ -352,7 +352,7 @@ func TestBucketsAnAppendNeverReplacesAnotherWritersObject(t *testing.T) {
 				t.Errorf("%s: got %q, %v", key, got, err)
 			}
 		}
-		// The server catches another writer that comes after the last look.
+		// The server catches another writer that comes after the last check.
 		stale, err := b.objects.Version(t.Context(), "full")
 		storagetest.Must(t, err)
 		b.putKeys(t, "later", "full")

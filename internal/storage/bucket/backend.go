@@ -24,8 +24,9 @@ const (
 
 var errWholeBucket = errors.New("that would empty the whole bucket; name a folder in it")
 
-// A Backend gives a bucket folders. One exists if it has a marker, or if any key is below it.
-// An object of the same name hides it from stat, unless that is empty and so just another marker.
+// A Backend is the [storage.Backend] of a Bucket, to which it adds folders. A folder exists if it has a marker, or
+// if any key is below it. An object of the same name hides the folder from Stat, unless the object is empty and so
+// just another marker.
 type Backend struct{ Bucket }
 
 var _ storage.FlatBackend = Backend{}
@@ -34,6 +35,7 @@ func keyOf(name string) string { return strings.TrimPrefix(name, "/") }
 
 func keysBelow(folder string) string { return keyOf(strings.TrimSuffix(folder, "/") + "/") }
 
+// bool says whether repeating a request that failed with this error could help.
 func (Backend) IsTransient(err error) bool { return IsTransient(err) }
 
 func (b Backend) eachPage(ctx context.Context, query ListQuery, visit func([]storage.Info) (more bool, _ error)) error {
@@ -70,6 +72,7 @@ func (b Backend) hasKeysBelow(ctx context.Context, folder string) (found bool, _
 	return found, err
 }
 
+// Stat implements [storage.Backend].
 func (b Backend) Stat(ctx context.Context, name string) (storage.Info, error) {
 	folder := storage.Info{IsDir: true}
 	if name == "/" {
@@ -98,7 +101,7 @@ func (b Backend) Stat(ctx context.Context, name string) (storage.Info, error) {
 	return object, headErr
 }
 
-// eachObject visits what has a prefix, a page at a time.
+// eachObject visits all that a query matches, a page at a time.
 func (b Backend) eachObject(ctx context.Context, query ListQuery, visit func(storage.Info) error) error {
 	return b.eachPage(ctx, query, func(listed []storage.Info) (bool, error) {
 		for _, object := range listed {
@@ -119,21 +122,25 @@ func visitAll(entries map[string]storage.Info, visit func(storage.Info) error) e
 	return nil
 }
 
+// Scan implements [storage.Backend].
 func (b Backend) Scan(ctx context.Context, folder, prefix string, visit func(storage.Info) error) error {
-	// Folders have several markers, and an empty file may turn out to be one.
-	below, heldBack, isEmpty := keysBelow(folder), map[string]storage.Info{}, true
+	// A folder may have several markers, and an empty file may turn out to be one. So those are visited last.
+	below := keysBelow(folder)
+	deferred := map[string]storage.Info{}
+	isEmpty := true
 	query := ListQuery{Prefix: below + prefix, Delimiter: "/", Limit: storage.PageSize}
 	err := b.eachObject(ctx, query, func(entry storage.Info) error {
-		entry.Path, isEmpty = strings.TrimPrefix(entry.Path, below), false
+		entry.Path = strings.TrimPrefix(entry.Path, below)
+		isEmpty = false
 		switch name, isMarker := strings.CutSuffix(entry.Path, folderSuffix); {
 		case entry.IsDir || isMarker && name != "":
 			name = strings.TrimSuffix(name, "/")
-			heldBack[name] = storage.Info{Path: name, IsDir: true}
+			deferred[name] = storage.Info{Path: name, IsDir: true}
 		case name == "":
 		case entry.Size > 0:
 			return visit(entry)
-		case !heldBack[name].IsDir:
-			heldBack[name] = entry
+		case !deferred[name].IsDir:
+			deferred[name] = entry
 		}
 		return nil
 	})
@@ -147,19 +154,19 @@ func (b Backend) Scan(ctx context.Context, folder, prefix string, visit func(sto
 	if err != nil {
 		return err
 	}
-	return visitAll(heldBack, visit)
+	return visitAll(deferred, visit)
 }
 
 // Walk visits the files at any depth below a folder, by their paths within it, which start with prefix.
 func (b Backend) Walk(ctx context.Context, folder, prefix string, visit func(storage.Info) error) error {
-	// An empty object is a marker if a later key is below it.
-	below, heldBack := keysBelow(folder), map[string]storage.Info{}
+	// An empty object is a folder's marker if a later key is below it, so empty objects are visited last.
+	below, deferred := keysBelow(folder), map[string]storage.Info{}
 	query := ListQuery{Prefix: below + prefix, Limit: storage.PageSize}
 	err := b.eachObject(ctx, query, func(object storage.Info) error {
 		object.Path = strings.TrimPrefix(object.Path, below)
 		for end, character := range object.Path {
 			if character == '/' {
-				delete(heldBack, object.Path[:end])
+				delete(deferred, object.Path[:end])
 			}
 		}
 		switch {
@@ -167,14 +174,14 @@ func (b Backend) Walk(ctx context.Context, folder, prefix string, visit func(sto
 		case object.Size > 0:
 			return visit(object)
 		default:
-			heldBack[object.Path] = object
+			deferred[object.Path] = object
 		}
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	return visitAll(heldBack, visit)
+	return visitAll(deferred, visit)
 }
 
 // WalkAfter implements [storage.FlatBackend].
@@ -197,6 +204,7 @@ func isFolderMarker(key string) bool {
 	return strings.HasSuffix(key, "/") || strings.HasSuffix(key, folderSuffix)
 }
 
+// Open implements [storage.Backend].
 func (b Backend) Open(ctx context.Context, name string, offset, length int64, _ storage.Pin) (storage.Section, error) {
 	if name == "/" {
 		return storage.Section{}, storage.ErrIsFolder
@@ -206,13 +214,14 @@ func (b Backend) Open(ctx context.Context, name string, offset, length int64, _ 
 		// Only a listing tells a missing object from a missing bucket everywhere.
 		if isFolder, listErr := b.hasKeysBelow(ctx, name); isFolder {
 			err = storage.ErrIsFolder
-		} else if refused, ok := errors.AsType[*StatusError](listErr); ok && refused.Status == http.StatusNotFound {
+		} else if HasStatus(listErr, http.StatusNotFound) {
 			err = listErr
 		}
 	}
 	return opened, err
 }
 
+// MakeFolder implements [storage.Backend].
 func (b Backend) MakeFolder(ctx context.Context, name string, _ bool) error {
 	info, err := b.Stat(ctx, name)
 	switch {
@@ -224,6 +233,7 @@ func (b Backend) MakeFolder(ctx context.Context, name string, _ bool) error {
 	return err
 }
 
+// Remove implements [storage.Backend].
 func (b Backend) Remove(ctx context.Context, name string, removed storage.Info) error {
 	if !removed.IsDir {
 		return b.Delete(ctx, []string{keyOf(name)})
@@ -240,6 +250,7 @@ func (b Backend) Remove(ctx context.Context, name string, removed storage.Info) 
 	return b.deletePresent(ctx, keysBelow(name), keyOf(name), keyOf(name)+folderSuffix)
 }
 
+// RemoveAll implements [storage.Backend].
 func (b Backend) RemoveAll(ctx context.Context, name string) error {
 	if name == "/" {
 		return errWholeBucket
@@ -261,7 +272,8 @@ func (b Backend) RemoveAll(ctx context.Context, name string) error {
 	return b.deletePresent(ctx, keyOf(name), keyOf(name)+folderSuffix)
 }
 
-// deletePresent looks first, since deleting blindly would leave a delete marker in a versioned bucket.
+// deletePresent deletes those of the keys that exist. Deleting a missing key would leave a delete marker in a
+// versioned bucket.
 func (b Backend) deletePresent(ctx context.Context, keys ...string) error {
 	for _, key := range keys {
 		_, err := b.Head(ctx, key)
@@ -275,6 +287,7 @@ func (b Backend) deletePresent(ctx context.Context, keys ...string) error {
 	return nil
 }
 
+// Move copies each object on the server, and deletes the old ones once all are copied.
 func (b Backend) Move(ctx context.Context, from, to string, moved storage.Info) error {
 	if !moved.IsDir {
 		if err := b.Copy(ctx, keyOf(from), keyOf(to), moved.Size); err != nil {

@@ -13,9 +13,12 @@ import (
 	"github.com/treadle-ml/treadle/internal/storage/list"
 )
 
-// A bucket is a flat set of objects. Each method but get retries after a passing fault.
+// A Bucket is a flat set of objects, and is all that the client of an object store must implement. Each method but
+// Get retries after a transient fault; see [storage.Retry]. A server's refusal must be a [*StatusError].
 type Bucket interface {
+	// Head describes an object, or fails with fs.ErrNotExist.
 	Head(ctx context.Context, key string) (storage.Info, error)
+	// ListPage returns one page of the keys that a query matches.
 	ListPage(ctx context.Context, query ListQuery) (Page, error)
 	// Get takes the value of a Range header.
 	Get(ctx context.Context, key, byteRange string) (Download, error)
@@ -30,23 +33,26 @@ type Bucket interface {
 	Close() error
 }
 
-// A Condition is what a put must find under its key. The zero one takes anything.
+// A Condition says what a Put must find under its key: no object, or one version. The zero Condition accepts
+// anything.
 type Condition struct {
 	Absent  bool
 	Version string
 }
 
+// A ListQuery asks for one page of the keys that start with Prefix.
 type ListQuery struct {
 	Prefix string
 	// Delimiter is "/" to list one level, and "" to list all.
 	Delimiter string
 	Limit     int
-	Token     string
-	// After, if it is set, is a key below which nothing is wanted.
+	// Token is the Next of the page before, or "" for the first page.
+	Token string
+	// After, if it is set, asks only for the keys that sort after it. A server may also return that key itself.
 	After string
 }
 
-// A Page has keys as paths. A folder's ends in the delimiter.
+// A Page is a part of a listing. Its entries have keys as their paths, and a folder's key ends in the delimiter.
 type Page struct {
 	Entries []storage.Info
 	Next    string // "" on the last page

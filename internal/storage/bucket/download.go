@@ -11,7 +11,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-// drainTimeout is about what a new connection costs, and so how long saving one may take.
+// drainTimeout is about what a new connection costs, and so the longest that it is worth spending to keep one.
 const drainTimeout = 50 * time.Millisecond
 
 // A Download is a server's answer to a request for a range.
@@ -22,7 +22,8 @@ type Download struct {
 	Version      storage.Version // without its size
 }
 
-// openRange trusts only what the answer says about itself, not that it is what was asked for.
+// openRange requests a range of an object. It goes by what the answer says that it holds, since a server or a
+// proxy may send something other than what was asked for.
 func openRange(ctx context.Context, from Bucket, key string, offset, length int64) (_ storage.Section, err error) {
 	byteRange := fmt.Sprintf("bytes=%d-", offset)
 	if length > 0 {
@@ -32,8 +33,7 @@ func openRange(ctx context.Context, from Bucket, key string, offset, length int6
 	answer, err := from.Get(ctx, key, byteRange)
 	if err != nil {
 		cancel()
-		if refused, ok := errors.AsType[*StatusError](err); ok &&
-			refused.Status == http.StatusRequestedRangeNotSatisfiable {
+		if HasStatus(err, http.StatusRequestedRangeNotSatisfiable) {
 			return storage.Section{ReadCloser: http.NoBody}, nil
 		}
 		return storage.Section{}, err
@@ -64,8 +64,8 @@ func (d Download) extent() (start, end, size int64, _ error) {
 		return 0, d.Length, d.Length, nil
 	}
 	var last int64
-	if _, err := fmt.Sscanf(d.ContentRange, "bytes %d-%d/%d", &start, &last, &size); err != nil || start < 0 ||
-		last < start || last >= size {
+	_, err := fmt.Sscanf(d.ContentRange, "bytes %d-%d/%d", &start, &last, &size)
+	if err != nil || start < 0 || last < start || last >= size {
 		return 0, 0, 0, fmt.Errorf("the server sent the malformed range %q", d.ContentRange)
 	}
 	return start, last + 1, size, nil
@@ -93,18 +93,19 @@ func (b *countedBody) Read(buffer []byte) (int, error) {
 	return n, err
 }
 
-// Close takes what little may be left, since only then can the connection serve again.
+// Close first reads the rest of the body if that is short, since only then can the connection be reused.
 func (b *countedBody) Close() error {
 	defer b.cancel()
 	if 0 < b.left && b.left <= storage.FirstExtraRange {
 		limit := time.AfterFunc(drainTimeout, b.cancel)
-		_, _ = io.Copy(io.Discard, b) // failing costs only the connection
+		_, _ = io.Copy(io.Discard, b) // a failure only loses the connection
 		limit.Stop()
 	}
 	return b.body.Close()
 }
 
-// ObjectVersion goes by the time only where a server gives no id, since new metadata changes the time too.
+// ObjectVersion returns the version of an object, without its size. It uses the time only where a server gives no
+// id, since a change of metadata changes the time too.
 func ObjectVersion(id uint64, modified time.Time) storage.Version {
 	if id != 0 {
 		return storage.Version{Fingerprint: storage.Fingerprint{ID: id}}

@@ -23,6 +23,7 @@ func (r *StatusError) Error() string { return r.Text }
 
 func (r *StatusError) Unwrap() error { return r.kind }
 
+// NewStatusError describes an answer, and decides from its status whether it is transient.
 func NewStatusError(server string, status int, detail string) *StatusError {
 	text := fmt.Sprintf("%s answered %d %s", server, status, http.StatusText(status))
 	detail = strings.Join(strings.Fields(detail), " ")
@@ -36,30 +37,36 @@ func NewStatusError(server string, status int, detail string) *StatusError {
 	}
 }
 
+// AsMissing makes the error match fs.ErrNotExist.
 func (r *StatusError) AsMissing() *StatusError {
-	r.kind, r.Text = fs.ErrNotExist, fs.ErrNotExist.Error()
+	r.kind = fs.ErrNotExist
+	r.Text = fs.ErrNotExist.Error()
 	return r
 }
 
-// AsNoBucket does not match fs.ErrNotExist, which callers take for something that is safe to ignore.
+// AsNoBucket says that the bucket is missing. The error does not match fs.ErrNotExist, which callers take for
+// something that is safe to ignore.
 func (r *StatusError) AsNoBucket(name, server string) *StatusError {
 	r.Text = fmt.Sprintf("%s has no bucket %q; check the name, or create the bucket", server, name)
 	return r
 }
 
+// AsDenied makes the error match fs.ErrPermission, and adds advice.
 func (r *StatusError) AsDenied(advice string) *StatusError {
-	r.kind, r.Text = fs.ErrPermission, fmt.Sprintf("permission denied: %s; %s", r.Text, advice)
+	r.kind = fs.ErrPermission
+	r.Text = fmt.Sprintf("permission denied: %s; %s", r.Text, advice)
 	return r
 }
 
+// HasStatus says whether an error is a server's answer with this HTTP status.
 func HasStatus(err error, status int) bool {
-	refused, ok := errors.AsType[*StatusError](err)
-	return ok && refused.Status == status
+	failure, ok := errors.AsType[*StatusError](err)
+	return ok && failure.Status == status
 }
 
 func IsTransient(err error) bool {
-	if refused, ok := errors.AsType[*StatusError](err); ok {
-		return refused.Transient
+	if failure, ok := errors.AsType[*StatusError](err); ok {
+		return failure.Transient
 	}
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	return !untrusted && !errors.Is(err, storage.ErrIsFolder) && !errors.Is(err, http.ErrSchemeMismatch)

@@ -11,7 +11,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-// tune suits a transport to many long transfers from one host.
+// Tune sets a transport up for many long transfers from one host.
 func Tune(transport *http.Transport, network storage.Network) {
 	transport.DialContext = network.Dial
 	transport.MaxIdleConnsPerHost = 64
@@ -24,17 +24,20 @@ func Tune(transport *http.Transport, network storage.Network) {
 	}
 }
 
+// A Sender makes one HTTP request.
 type Sender = func(*http.Request) (*http.Response, error)
 
-// A IdleTransport ends a request when the server is silent for too long. Time that the caller spends
-// between reads does not count.
+// An IdleTransport cancels a request when the server is silent for longer than Timeout. Time that the caller
+// spends between reads does not count.
 type IdleTransport struct {
 	Send    Sender
 	Timeout time.Duration
 }
 
+// Do is RoundTrip under the name that the AWS SDK calls.
 func (w IdleTransport) Do(request *http.Request) (*http.Response, error) { return w.RoundTrip(request) }
 
+// RoundTrip implements [http.RoundTripper].
 func (w IdleTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(request.Context())
 	expire := func() { cancel(fmt.Errorf("%s sent nothing for %v", request.URL.Host, w.Timeout)) }
@@ -87,9 +90,10 @@ func (b receivedBody) Close() error {
 	return b.body.Close()
 }
 
+// CheckEndpoint refuses an endpoint that is not an HTTP URL. Settings names where the user can correct it.
 func CheckEndpoint(endpoint, settings string) error {
-	if parsed, err := url.Parse(endpoint); err != nil || parsed.Host == "" ||
-		parsed.Scheme != "http" && parsed.Scheme != "https" {
+	parsed, err := url.Parse(endpoint)
+	if err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
 		return fmt.Errorf("the endpoint %q is not a URL such as http://HOST:PORT; correct %s", endpoint, settings)
 	}
 	return nil

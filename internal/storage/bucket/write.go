@@ -10,10 +10,12 @@ import (
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
+// Write implements [storage.Backend].
 func (b Backend) Write(ctx context.Context, name string, content func(io.Writer) error) error {
 	return b.upload(ctx, name, content, Condition{})
 }
 
+// WriteNew implements [storage.Backend].
 func (b Backend) WriteNew(ctx context.Context, name string, content func(io.Writer) error) error {
 	return b.upload(ctx, name, content, Condition{Absent: true})
 }
@@ -36,7 +38,7 @@ func (b Backend) upload(ctx context.Context, name string, content func(io.Writer
 		err = buffered.Flush()
 	}
 	if err != nil {
-		// Not err itself, which might be io.EOF and so pass for the end.
+		// The pipe does not get err itself, which might be io.EOF and so look like the end of the content.
 		writer.CloseWithError(errors.New("the upload was given up"))
 		<-stored // the first error is the one to report
 		return err

@@ -12,13 +12,14 @@ import (
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/google"
 	"google.golang.org/api/option"
-	gcs "google.golang.org/api/storage/v1"
+	api "google.golang.org/api/storage/v1"
 
 	"github.com/treadle-ml/treadle/internal/storage"
 	"github.com/treadle-ml/treadle/internal/storage/bucket"
 )
 
-const googleCredentialsAdvice = "set GOOGLE_APPLICATION_CREDENTIALS to a key file, run `gcloud auth application-default login`, or give this machine a service account"
+const googleCredentialsAdvice = "set GOOGLE_APPLICATION_CREDENTIALS to a key file, " +
+	"run `gcloud auth application-default login`, or give this machine a service account"
 
 // Driver serves gs:// paths.
 var Driver = storage.Driver{Schemes: []string{"gs"}, Label: "gs://", Connect: connect, IgnoresHadoop: true}
@@ -52,7 +53,7 @@ func connect(ctx context.Context, to storage.Endpoint) (storage.Backend, error) 
 	// Given a client, the library looks for no credentials of its own.
 	options = append(options,
 		option.WithHTTPClient(&http.Client{Transport: bucket.IdleTransport{Send: send, Timeout: network.IdleTimeout}}))
-	service, err := gcs.NewService(ctx, options...)
+	service, err := api.NewService(ctx, options...)
 	if err != nil {
 		return nil, err
 	}
@@ -86,14 +87,14 @@ func findGoogleCredentials(client *http.Client) (oauth2.TokenSource, error) {
 	}
 	// The context serves every later refresh, so it cannot be one operation's.
 	found, err := google.FindDefaultCredentials(context.WithValue(context.Background(), oauth2.HTTPClient, client),
-		gcs.DevstorageReadWriteScope)
+		api.DevstorageReadWriteScope)
 	if err != nil {
 		return nil, err
 	}
 	return found.TokenSource, nil
 }
 
-// withTokens is oauth2.Transport, but for a wait for a token that can be cancelled.
+// withTokens authorises requests as oauth2.Transport does, except that the wait for a token can be cancelled.
 func withTokens(tokens oauth2.TokenSource, send bucket.Sender) bucket.Sender {
 	return func(request *http.Request) (*http.Response, error) {
 		token, err := storage.Interruptibly(request.Context(), tokens.Token, nil)
@@ -102,10 +103,10 @@ func withTokens(tokens oauth2.TokenSource, send bucket.Sender) bucket.Sender {
 				_ = request.Body.Close() // as a RoundTripper must
 			}
 			if answer, ok := errors.AsType[*oauth2.RetrieveError](err); ok && answer.Response != nil {
-				refused := bucket.NewStatusError("Google's token service", answer.Response.StatusCode,
+				failure := bucket.NewStatusError("Google's token service", answer.Response.StatusCode,
 					string(answer.Body))
-				if !refused.Transient {
-					return nil, refused.AsDenied(googleCredentialsAdvice)
+				if !failure.Transient {
+					return nil, failure.AsDenied(googleCredentialsAdvice)
 				}
 			}
 			return nil, err

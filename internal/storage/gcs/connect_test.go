@@ -40,7 +40,8 @@ func TestAGoogleKeyFileAuthorisesRequests(t *testing.T) {
 			header = request.Header.Get("Authorization")
 			return nil, nil
 		})
-		_, err = send(httptest.NewRequestWithContext(t.Context(), http.MethodGet, address, nil)) //nolint:bodyclose // there is no response
+		request := httptest.NewRequestWithContext(t.Context(), http.MethodGet, address, nil)
+		_, err = send(request) //nolint:bodyclose // there is no response
 		return header, err
 	}
 	if header, err := authorise("valid"); header != "Bearer granted" || err != nil {

@@ -16,17 +16,19 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/api/googleapi"
-	gcs "google.golang.org/api/storage/v1"
+	api "google.golang.org/api/storage/v1"
 
 	"github.com/treadle-ml/treadle/internal/storage"
 	"github.com/treadle-ml/treadle/internal/storage/bucket"
 )
 
-const deniedAdvice = "check which Google credentials are in use, and that they have roles/storage.objectViewer here, or to write roles/storage.objectUser"
+const deniedAdvice = "check which Google credentials are in use, " +
+	"and that they have roles/storage.objectViewer here, or to write roles/storage.objectUser"
 
+// A client implements [bucket.Bucket] for one GCS bucket.
 type client struct {
 	name, server string
-	objects      *gcs.ObjectsService
+	objects      *api.ObjectsService
 	transport    *http.Transport
 	idleTimeout  time.Duration
 }
@@ -37,8 +39,8 @@ func (b *client) call(ctx context.Context, request func() error) error {
 
 func (b *client) translate(err error) error {
 	if failed, ok := errors.AsType[*url.Error](err); ok {
-		if refused, ok := errors.AsType[*bucket.StatusError](err); ok {
-			return refused
+		if failure, ok := errors.AsType[*bucket.StatusError](err); ok {
+			return failure
 		}
 		return fmt.Errorf("the connection to %s failed: %w", b.server, failed.Err)
 	}
@@ -46,25 +48,25 @@ func (b *client) translate(err error) error {
 	if !ok {
 		return err
 	}
-	refused := bucket.NewStatusError(b.server, answer.Code, cmp.Or(answer.Message, answer.Body))
+	failure := bucket.NewStatusError(b.server, answer.Code, cmp.Or(answer.Message, answer.Body))
 	switch answer.Code {
 	case http.StatusNotFound:
-		return refused.AsMissing()
+		return failure.AsMissing()
 	case http.StatusUnauthorized, http.StatusForbidden:
-		return refused.AsDenied(deniedAdvice)
+		return failure.AsDenied(deniedAdvice)
 	}
-	return refused
+	return failure
 }
 
-// blameBucket is for a request that needs no object to exist.
-func (b *client) blameBucket(err error) error {
+// asMissingBucket is for a request that needs no object to exist, so that "not found" can only mean the bucket.
+func (b *client) asMissingBucket(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return bucket.NewStatusError(b.server, http.StatusNotFound, "").AsNoBucket(b.name, b.server)
 	}
 	return err
 }
 
-func describeObject(object *gcs.Object) storage.Info {
+func describeObject(object *api.Object) storage.Info {
 	updated, _ := time.Parse(time.RFC3339, object.Updated) // if it is missing, so is ModTime
 	return storage.Info{
 		Path:        object.Name,
@@ -108,12 +110,12 @@ func (b *client) ListPage(ctx context.Context, query bucket.ListQuery) (bucket.P
 	if query.Token != "" {
 		request.PageToken(query.Token)
 	}
-	var output *gcs.Objects
+	var output *api.Objects
 	if err := b.call(ctx, func() (err error) {
 		output, err = request.Do()
 		return err
 	}); err != nil {
-		return bucket.Page{}, b.blameBucket(err)
+		return bucket.Page{}, b.asMissingBucket(err)
 	}
 	listed := bucket.Page{Next: output.NextPageToken}
 	for _, object := range output.Items {
@@ -160,7 +162,7 @@ func (b *client) Put(ctx context.Context, key string, content io.Reader, only bu
 		failures++
 		return failures <= storage.Retries && bucket.IsTransient(b.translate(err))
 	}
-	request := b.objects.Insert(b.name, &gcs.Object{Name: key}).Fields("name").Context(ctx).WithRetry(nil, shouldRetry).
+	request := b.objects.Insert(b.name, &api.Object{Name: key}).Fields("name").Context(ctx).WithRetry(nil, shouldRetry).
 		Media(content, googleapi.ContentType("application/octet-stream"), googleapi.ChunkSize(bucket.PartBytes),
 			googleapi.ChunkRetryDeadline((storage.Retries+1)*b.idleTimeout), googleapi.EnableAutoChecksum())
 	if only != (bucket.Condition{}) {
@@ -168,13 +170,13 @@ func (b *client) Put(ctx context.Context, key string, content io.Reader, only bu
 		request.IfGenerationMatch(generation)
 	}
 	_, err := request.Do()
-	return b.blameBucket(b.translate(err))
+	return b.asMissingBucket(b.translate(err))
 }
 
 func (b *client) Copy(ctx context.Context, from, to string, _ int64) error {
-	request := b.objects.Rewrite(b.name, from, b.name, to, &gcs.Object{}).Context(ctx)
+	request := b.objects.Rewrite(b.name, from, b.name, to, &api.Object{}).Context(ctx)
 	for {
-		var progress *gcs.RewriteResponse
+		var progress *api.RewriteResponse
 		if err := b.call(ctx, func() (err error) {
 			progress, err = request.Do()
 			return err

@@ -30,7 +30,7 @@ func connect(ctx context.Context, to storage.Endpoint) (storage.Backend, error) 
 	}
 	user := identity.User{Name: access.User, RealName: access.RealUser, Proof: access.Proof}
 	nameNode := namenode.NewClient(namenode.ServiceOf(conf, authority, user), namenode.Timeout)
-	if err := reachNameNode(ctx, nameNode, conf, authority, to.Network); err != nil {
+	if err := makeFirstCall(ctx, nameNode, conf, authority, to.Network); err != nil {
 		nameNode.Close()
 		return nil, err
 	}
@@ -68,7 +68,7 @@ func (c dataNodeConn) Read(buffer []byte) (int, error) {
 	}
 	n, err := c.buffered.Read(buffer)
 	if errors.Is(err, io.EOF) {
-		// Packets say where a block ends. The client would take this for that.
+		// Packets say where a block ends. The library would take the end of the connection for the end of the block.
 		err = io.ErrUnexpectedEOF
 	}
 	return n, err

@@ -29,11 +29,11 @@ func explainBadPath(name string, err error) error {
 	return err
 }
 
-// IsTransient is for DataNodes' faults. A call to a NameNode has had all its tries.
+// IsTransient is true only of DataNodes' faults, since a call to a NameNode has already been retried.
 func (cluster) IsTransient(err error) bool {
-	lasting := []error{fs.ErrNotExist, fs.ErrPermission, storage.ErrIsFolder, namenode.ErrUnreachable}
+	permanent := []error{fs.ErrNotExist, fs.ErrPermission, storage.ErrIsFolder, namenode.ErrUnreachable}
 	_, isPermanent := errors.AsType[hdfsfile.PermanentError](err)
-	return !isPermanent && !namenode.HasThrown(err) && !slices.ContainsFunc(lasting, func(target error) bool {
+	return !isPermanent && !namenode.HasThrown(err) && !slices.ContainsFunc(permanent, func(target error) bool {
 		return errors.Is(err, target)
 	})
 }

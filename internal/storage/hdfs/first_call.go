@@ -12,8 +12,9 @@ import (
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-// reachNameNode makes the first call. Until one has been answered, a wrong address is likelier than an outage.
-func reachNameNode(
+// makeFirstCall checks that a NameNode answers. It does not wait long, unless the store is told to: until a first
+// answer, a wrong address is likelier than an outage.
+func makeFirstCall(
 	ctx context.Context, client *namenode.Client, conf hadoopconf.Conf, authority string, network storage.Network,
 ) (err error) {
 	addresses := conf.NameNodes(authority)

@@ -67,20 +67,20 @@ func parseUmask(setting string) fs.FileMode {
 	return mask
 }
 
-func (h cluster) Stat(ctx context.Context, name string) (fs.FileInfo, error) {
-	info, err := h.NameNode.Stat(ctx, name)
+func (c cluster) Stat(ctx context.Context, name string) (fs.FileInfo, error) {
+	info, err := c.NameNode.Stat(ctx, name)
 	// The NameNode denies access to what would be below a file.
 	if errors.Is(err, fs.ErrPermission) && name != "/" {
-		if parent, above := h.Stat(ctx, path.Dir(name)); above == nil && !parent.IsDir() ||
-			errors.Is(above, fs.ErrNotExist) {
+		parent, parentErr := c.Stat(ctx, path.Dir(name))
+		if parentErr == nil && !parent.IsDir() || errors.Is(parentErr, fs.ErrNotExist) {
 			err = fs.ErrNotExist
 		}
 	}
 	return info, err
 }
 
-func (h cluster) ReadDir(ctx context.Context, name string, visit func(fs.FileInfo) error) error {
-	return h.NameNode.ListAfter(ctx, name, "", func(entry namenode.Status) error {
+func (c cluster) ReadDir(ctx context.Context, name string, visit func(fs.FileInfo) error) error {
+	return c.NameNode.ListAfter(ctx, name, "", func(entry namenode.Status) error {
 		if entry.Name() == "" {
 			return storage.ErrNotFolder
 		}
@@ -88,67 +88,67 @@ func (h cluster) ReadDir(ctx context.Context, name string, visit func(fs.FileInf
 	})
 }
 
-func (h cluster) ListAfter(ctx context.Context, folder, after string, visit func(fs.FileInfo) error) error {
-	return h.NameNode.ListAfter(ctx, folder, after, func(entry namenode.Status) error { return visit(entry) })
+func (c cluster) ListAfter(ctx context.Context, folder, after string, visit func(fs.FileInfo) error) error {
+	return c.NameNode.ListAfter(ctx, folder, after, func(entry namenode.Status) error { return visit(entry) })
 }
 
 func (cluster) CountEntries(folder fs.FileInfo) int { return folder.(namenode.Status).Children() }
 
-func (h cluster) IsClosed(ctx context.Context, name string) (isClosed bool, rest time.Duration, err error) {
-	isClosed, err = h.NameNode.IsClosed(ctx, name)
+func (c cluster) IsClosed(ctx context.Context, name string) (isClosed bool, rest time.Duration, err error) {
+	isClosed, err = c.NameNode.IsClosed(ctx, name)
 	return isClosed, 0, err
 }
 
-func (h cluster) Rename(ctx context.Context, from, to string) error {
-	return explainBadPath(to, h.NameNode.Rename(ctx, from, to, true))
+func (c cluster) Rename(ctx context.Context, from, to string) error {
+	return explainBadPath(to, c.NameNode.Rename(ctx, from, to, true))
 }
 
-func (h cluster) RenameNew(ctx context.Context, from, to string) error {
-	return h.NameNode.Rename(ctx, from, to, false)
+func (c cluster) RenameNew(ctx context.Context, from, to string) error {
+	return c.NameNode.Rename(ctx, from, to, false)
 }
 
-func (h cluster) Remove(ctx context.Context, name string) error {
-	return h.NameNode.Delete(ctx, name, false)
+func (c cluster) Remove(ctx context.Context, name string) error {
+	return c.NameNode.Delete(ctx, name, false)
 }
 
-func (h cluster) RemoveAll(ctx context.Context, name string) error {
-	if err := h.NameNode.Delete(ctx, name, true); !errors.Is(err, fs.ErrNotExist) {
+func (c cluster) RemoveAll(ctx context.Context, name string) error {
+	if err := c.NameNode.Delete(ctx, name, true); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil
 }
 
-func (h cluster) Chmod(ctx context.Context, name string, mode fs.FileMode) error {
-	return h.NameNode.SetMode(ctx, name, mode)
+func (c cluster) Chmod(ctx context.Context, name string, mode fs.FileMode) error {
+	return c.NameNode.SetMode(ctx, name, mode)
 }
 
-func (h cluster) Close() error {
-	h.NameNode.Close()
-	h.Keys.Close()
+func (c cluster) Close() error {
+	c.NameNode.Close()
+	c.Keys.Close()
 	return nil
 }
 
-func (h cluster) MkdirAll(ctx context.Context, name string, mode fs.FileMode) error {
-	// Looking takes no write lock in the NameNode, and works in safe mode.
-	if info, err := h.NameNode.Stat(ctx, name); err == nil && info.IsDir() {
+func (c cluster) MkdirAll(ctx context.Context, name string, mode fs.FileMode) error {
+	// Asking first takes no write lock in the NameNode, and works in safe mode.
+	if info, err := c.NameNode.Stat(ctx, name); err == nil && info.IsDir() {
 		return nil
 	} else if errors.Is(err, namenode.ErrUnreachable) {
 		return err
 	}
-	return h.NameNode.MakeFolder(ctx, name, mode, h.umask)
+	return c.NameNode.MakeFolder(ctx, name, mode, c.umask)
 }
 
-func (h cluster) Create(ctx context.Context, name string) (io.WriteCloser, error) {
-	return h.Cluster.Create(ctx, name, h.umask)
+func (c cluster) Create(ctx context.Context, name string) (io.WriteCloser, error) {
+	return c.Cluster.Create(ctx, name, c.umask)
 }
 
 func (cluster) Fingerprint(_ string, info fs.FileInfo) storage.Fingerprint {
 	return storage.Fingerprint{ID: info.(namenode.Status).ID()}
 }
 
-func (h cluster) OpenAppend(ctx context.Context, name string) (file io.WriteCloser, err error) {
+func (c cluster) OpenAppend(ctx context.Context, name string) (file io.WriteCloser, err error) {
 	if timedOut := namenode.Poll(ctx, leaseTimeout, func() bool {
-		file, err = h.Append(ctx, name)
+		file, err = c.Append(ctx, name)
 		return !namenode.HasThrown(err, "AlreadyBeingCreatedException", "RecoveryInProgressException")
 	}); timedOut != nil {
 		return nil, cmp.Or(ctx.Err(),

@@ -24,7 +24,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/storage/storagetest"
 )
 
-// readDuringFault lets a fault strike in the first block, once the reader has every block's locations and token.
+// readDuringFault injects a fault in the first block, once the reader has every block's locations and token.
 func readDuringFault(t *testing.T, store *storage.Store, name string, content []byte, fault func()) {
 	t.Helper()
 	file, err := store.Open(t.Context(), "hdfs://"+name)
@@ -165,7 +165,7 @@ func (mini *miniCluster) draftIn(t *testing.T, store *storage.Store, folder stri
 	return ""
 }
 
-// writeDuringFault lets a fault strike after some bytes, and has Hadoop read the file.
+// writeDuringFault injects a fault after some bytes, and then has Hadoop read the file.
 func (mini *miniCluster) writeDuringFault(
 	t *testing.T, store *storage.Store, folder string, before, after int, fault func(draft string),
 ) {
@@ -185,7 +185,7 @@ func (mini *miniCluster) writeDuringFault(
 	checkReads(t, store, folder+"/struck", content, before)
 }
 
-func (mini *miniCluster) checkWriteOutlastsDataNode(t *testing.T, folder string, blockBytes, before int) {
+func (mini *miniCluster) checkWriteSurvivesDataNode(t *testing.T, folder string, blockBytes, before int) {
 	store := loopbackStore(t, mini.access(fmt.Sprint("dfs.blocksize=", blockBytes)))
 	mini.writeDuringFault(t, store, folder, before, 3<<20, func(draft string) {
 		mini.command(t, "stop", mini.holders(t, draft)[0])
@@ -198,7 +198,7 @@ func (mini *miniCluster) checkWriteFaults(t *testing.T) {
 		"at the start": 10, "deep in a block": 5<<20 + 1, "early in a later block": block + 100,
 	} {
 		t.Run("a DataNode stops "+where, func(t *testing.T) {
-			mini.checkWriteOutlastsDataNode(t, "/written", block, before)
+			mini.checkWriteSurvivesDataNode(t, "/written", block, before)
 		})
 	}
 
@@ -263,7 +263,7 @@ func (mini *miniCluster) checkWriteFaults(t *testing.T) {
 	})
 }
 
-// A replyDroppingProxy lets the NameNode carry each call out, and hangs up in place of the first reply.
+// A replyDroppingProxy lets the NameNode carry each call out, and disconnects in place of the first reply.
 type replyDroppingProxy struct {
 	nameNode string
 	lost     sync.Map // by call id

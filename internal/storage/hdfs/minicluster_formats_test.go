@@ -171,7 +171,7 @@ func (mini *miniCluster) checkEncryption(t *testing.T) {
 	})
 
 	t.Run("a DataNode dies under a write", func(t *testing.T) {
-		mini.checkWriteOutlastsDataNode(t, "/key128", 64<<20, 5<<20+3)
+		mini.checkWriteSurvivesDataNode(t, "/key128", 64<<20, 5<<20+3)
 	})
 
 	t.Run("cipher text is not given out, nor moved out", func(t *testing.T) {

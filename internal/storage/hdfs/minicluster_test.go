@@ -22,7 +22,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/storage/storagetest"
 )
 
-// A miniCluster is testdata/MiniCluster.java: real daemons of HDFS and a KMS, with Hadoop's own client.
+// A miniCluster runs testdata/MiniCluster.java: real daemons of HDFS and a KMS, with Hadoop's own client.
 type miniCluster struct {
 	folder, nameNode string
 	commands         io.Writer
@@ -34,8 +34,8 @@ func TestJarsMiniCluster(t *testing.T) {
 	t.Run("erasure coding", mini.checkErasureCoding)
 	t.Run("storage policies", mini.checkStoragePolicies)
 	t.Run("mount tables", mini.checkMountTables)
-	t.Run("reads outlast faults", mini.checkReadFaults)
-	t.Run("writes outlast faults", mini.checkWriteFaults)
+	t.Run("reads survive faults", mini.checkReadFaults)
+	t.Run("writes survive faults", mini.checkWriteFaults)
 	t.Run("pinned reads", mini.checkPinnedReads)
 	t.Run("default ACLs", mini.checkDefaultACLs)
 	t.Run("lost replies", mini.checkLostReplies)
@@ -48,8 +48,8 @@ func startMiniCluster(t *testing.T) *miniCluster {
 		t.Fatal("set HADOOP_JARS to the folder of Hadoop's jars, which `scripts/sandbox fetch` fills")
 	}
 	mini := &miniCluster{folder: t.TempDir()}
-	logging := "log4j.rootLogger=WARN,out\nlog4j.appender.out=org.apache.log4j.ConsoleAppender\nlog4j.appender.out.target=System.err\n" +
-		"log4j.appender.out.layout=org.apache.log4j.SimpleLayout\n"
+	logging := "log4j.rootLogger=WARN,out\nlog4j.appender.out=org.apache.log4j.ConsoleAppender\n" +
+		"log4j.appender.out.target=System.err\nlog4j.appender.out.layout=org.apache.log4j.SimpleLayout\n"
 	storagetest.Must(t, os.WriteFile(filepath.Join(mini.folder, "log4j.properties"), []byte(logging), 0o600))
 	java := exec.CommandContext(t.Context(), "java", "--add-opens=java.base/java.lang=ALL-UNNAMED",
 		"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC",
@@ -190,7 +190,8 @@ func (mini *miniCluster) corrupt(t *testing.T, start []byte, replicas int) {
 	blocks, err := filepath.Glob(filepath.Join(mini.folder, "data*/current/*/current/finalized/*/*/blk_*[0-9]"))
 	storagetest.Must(t, err)
 	for _, block := range blocks {
-		if content, _ := os.ReadFile(block); replicas > 0 && bytes.HasPrefix(content, start) { // HDFS may have just deleted it
+		content, _ := os.ReadFile(block) // HDFS may have just deleted it
+		if replicas > 0 && bytes.HasPrefix(content, start) {
 			content[len(content)/2] ^= 1
 			storagetest.Must(t, os.WriteFile(block, content, 0o600))
 			replicas--

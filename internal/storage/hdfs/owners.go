@@ -8,8 +8,8 @@ import (
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-func (h cluster) Ownership(ctx context.Context, name string) (storage.Ownership, error) {
-	status, err := h.NameNode.Stat(ctx, name)
+func (c cluster) Ownership(ctx context.Context, name string) (storage.Ownership, error) {
+	status, err := c.NameNode.Stat(ctx, name)
 	if err != nil {
 		return storage.Ownership{}, err
 	}
@@ -18,7 +18,7 @@ func (h cluster) Ownership(ctx context.Context, name string) (storage.Ownership,
 	if !status.IsDir() || found.Mode&0o020 == 0 {
 		return found, nil
 	}
-	entries, err := h.NameNode.ACL(ctx, name)
+	entries, err := c.NameNode.ACL(ctx, name)
 	if len(entries) == 0 {
 		found.Writers = []storage.Principal{{Name: status.Group(), IsGroup: true}}
 	}
@@ -31,15 +31,15 @@ func (h cluster) Ownership(ctx context.Context, name string) (storage.Ownership,
 	return found, err
 }
 
-// Trust takes the root's owner for the superuser, since a NameNode does not say who that is.
-func (h cluster) Trust(ctx context.Context) (storage.Trust, error) {
-	root, err := h.NameNode.Stat(ctx, "/")
+// Trust assumes that the root folder's owner is the superuser, since a NameNode does not say who that is.
+func (c cluster) Trust(ctx context.Context) (storage.Trust, error) {
+	root, err := c.NameNode.Stat(ctx, "/")
 	superusers := []string{root.Owner(), "hdfs"}
 	return storage.Trust{
-		User: h.user, Superusers: superusers, CommandPrefix: "hdfs dfs -",
+		User: c.user, Superusers: superusers, CommandPrefix: "hdfs dfs -",
 		// By custom, a group with a user's name is that user's alone.
-		Groups: append([]string{cmp.Or(h.Hadoop.Get("dfs.permissions.superusergroup"), "supergroup"), h.user},
+		Groups: append([]string{cmp.Or(c.Hadoop.Get("dfs.permissions.superusergroup"), "supergroup"), c.user},
 			superusers...),
-		IgnoresPermissions: strings.EqualFold(h.Hadoop.Get("dfs.permissions.enabled"), "false"),
+		IgnoresPermissions: strings.EqualFold(c.Hadoop.Get("dfs.permissions.enabled"), "false"),
 	}, err
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-// readBytes is how much one hand-over from the reading goroutine carries.
+// readBytes is how much the reading goroutine fetches at a time.
 const readBytes = 1 << 20
 
 func versionOf(status namenode.Status) storage.Version {
@@ -18,13 +18,13 @@ func versionOf(status namenode.Status) storage.Version {
 	}
 }
 
-func (h cluster) Open(ctx context.Context, name string, offset, _ int64, pin storage.Pin) (storage.Section, error) {
-	status, layout, err := h.locate(ctx, name, offset, pin)
+func (c cluster) Open(ctx context.Context, name string, offset, _ int64, pin storage.Pin) (storage.Section, error) {
+	status, layout, err := c.locate(ctx, name, offset, pin)
 	if err != nil {
 		return storage.Section{}, err
 	}
 	opened, err := storage.Interruptibly(ctx, func() (opened storage.Section, err error) {
-		opened.ReadCloser, opened.FileEnd, err = h.Cluster.Open(ctx, status, layout, offset)
+		opened.ReadCloser, opened.FileEnd, err = c.Cluster.Open(ctx, status, layout, offset)
 		return opened, err
 	}, func(late storage.Section) { _ = late.Close() })
 	if err != nil {
@@ -33,22 +33,24 @@ func (h cluster) Open(ctx context.Context, name string, offset, _ int64, pin sto
 	opened.ReadCloser = &cancellableReader{
 		ctx: ctx, file: opened.ReadCloser, buffer: make([]byte, min(opened.FileEnd+512, readBytes)),
 	}
-	opened.Version, opened.IsBeingWritten = versionOf(status), layout.IsOpen()
-	// A shorter read is fetched at once, and the writer of an open file changes its time by closing it.
+	opened.Version = versionOf(status)
+	opened.IsBeingWritten = layout.IsOpen()
+	// No check is needed after a shorter read, which is fetched at once. None is possible for an open file, whose
+	// time changes when its writer closes it.
 	if pin.IsSet() && opened.FileEnd-offset > readBytes && !layout.IsOpen() {
-		opened.Confirm = func() error { return h.checkNotRewritten(ctx, name, status) }
+		opened.Confirm = func() error { return c.checkNotRewritten(ctx, name, status) }
 	}
 	return opened, nil
 }
 
-// Locate finds a file's blocks. They are asked for by name, so the name must lead to the same version before and
-// after. For a pinned file, the listing has been the look before.
-func (h cluster) locate(
+// locate finds a file's blocks. The NameNode is asked for them by name, so the name must lead to the same version
+// before and after the call. For a pinned file, the listing serves as the check before.
+func (c cluster) locate(
 	ctx context.Context, name string, offset int64, pin storage.Pin,
 ) (namenode.Status, namenode.Layout, error) {
 	before := pin.Version
 	if !pin.IsSet() {
-		status, err := h.NameNode.Stat(ctx, name)
+		status, err := c.NameNode.Stat(ctx, name)
 		if err == nil && status.IsDir() {
 			err = storage.ErrIsFolder
 		}
@@ -57,28 +59,28 @@ func (h cluster) locate(
 		}
 		before = versionOf(status)
 	}
-	status, layout, err := h.NameNode.Locate(ctx, name, offset)
+	status, layout, err := c.NameNode.Locate(ctx, name, offset)
 	switch {
 	case err != nil || versionOf(status) == before:
 		return status, layout, err
 	case pin.IsSet(): // it may only have grown, which the caller decides
-		return h.locate(ctx, name, offset, storage.Pin{})
+		return c.locate(ctx, name, offset, storage.Pin{})
 	}
 	return status, layout, errors.New("the file keeps changing as it is opened")
 }
 
-// checkNotRewritten finds a file that was truncated and appended to under its reader. Its last block keeps
-// its id through that, and DataNodes serve the new bytes to those who ask for the old.
-func (h cluster) checkNotRewritten(ctx context.Context, name string, opened namenode.Status) error {
-	now, err := h.NameNode.Stat(ctx, name)
+// checkNotRewritten detects a file that was truncated and appended to while it was being read. Its last block
+// keeps its id through that, so DataNodes serve the new bytes to a reader that asks for the old.
+func (c cluster) checkNotRewritten(ctx context.Context, name string, opened namenode.Status) error {
+	now, err := c.NameNode.Stat(ctx, name)
 	if err == nil && now.ID() == opened.ID() && !now.ModTime().Equal(opened.ModTime()) {
 		return storage.ErrChanged
 	}
 	return storage.IgnoreMissing(err)
 }
 
-// An cancellableReader can be cancelled, which the library cannot. It reads into a buffer of its own,
-// since a read that it has walked away from may still write there.
+// A cancellableReader can be cancelled, which the HDFS library cannot. It reads into a buffer of its own, since an
+// abandoned read may still write there.
 type cancellableReader struct {
 	ctx            context.Context
 	file           io.ReadCloser // nil once an abandoned read has to close it

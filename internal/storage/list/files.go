@@ -9,18 +9,19 @@ import (
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-// Files is a list of files that is packed to hold millions, and gives the garbage collector nothing to
-// follow. Of each path it keeps what differs from the first on its page. Reading is safe for concurrent use.
+// Files is a list of files that is packed to hold millions, with few pointers for the garbage collector to follow.
+// Of each path it keeps only what differs from the first path on its page. It is safe for concurrent reads.
 type Files struct {
 	pages []filePage
 	// places has each file's page in the upper half, and its offset there in the lower.
 	places []uint32
 }
 
-// A filePage has these varints for each file: its size, how much of the start and of the end of
-// model its path has, and the length of the middle. The middle follows, and then varints of its time and fingerprint.
+// A filePage has these varints for each file: its size, how many bytes at the start and at the end its path shares
+// with reference, and the length of the middle. The middle follows, and then varints of the file's time and
+// fingerprint.
 type filePage struct {
-	model string
+	reference string
 	// first is the first file's fingerprint. The others' are kept as their differences from it, which are short.
 	first   storage.Fingerprint
 	entries []byte
@@ -41,14 +42,14 @@ func (f *Files) Footprint() int { return len(f.pages)*pageBytes + 4*cap(f.places
 func (f *Files) Add(file storage.Info) {
 	const mostVarintBytes = 9 * binary.MaxVarintLen64
 	if len(f.pages) == 0 {
-		f.pages = append(f.pages, filePage{model: file.Path, first: file.Fingerprint})
+		f.pages = append(f.pages, filePage{reference: file.Path, first: file.Fingerprint})
 	} else if len(f.pages[len(f.pages)-1].entries)+mostVarintBytes+len(file.Path) > pageBytes {
 		f.pages = append(f.pages, filePage{
-			model: file.Path, first: file.Fingerprint, entries: make([]byte, 0, pageBytes),
+			reference: file.Path, first: file.Fingerprint, entries: make([]byte, 0, pageBytes),
 		})
 	}
 	page, name := &f.pages[len(f.pages)-1], file.Path
-	start, end := SharedEnds(page.model, name)
+	start, end := SharedEnds(page.reference, name)
 	f.places = append(f.places, uint32((len(f.pages)-1)<<offsetBits|len(page.entries)))
 	for _, number := range [...]int64{file.Size, int64(start), int64(end), int64(len(name) - start - end)} {
 		page.entries = binary.AppendUvarint(page.entries, uint64(number))
@@ -63,7 +64,8 @@ func (f *Files) Add(file storage.Info) {
 	}
 }
 
-// SharedEnds says how much of their starts, and of the rest of their ends, two paths have in common.
+// SharedEnds returns how many bytes two paths have in common at their start, and how many of the rest at their
+// end.
 func SharedEnds(a, b string) (start, end int) {
 	shorter := min(len(a), len(b))
 	for start < shorter && a[start] == b[start] {
@@ -79,7 +81,8 @@ func SharedEnds(a, b string) (start, end int) {
 func takeVarints(numbers []uint64, from []byte) []byte {
 	for i := range numbers {
 		number, width := binary.Uvarint(from)
-		numbers[i], from = number, from[width:]
+		numbers[i] = number
+		from = from[width:]
 	}
 	return from
 }
@@ -90,8 +93,8 @@ func (f *Files) unpack(place uint32, name []byte) (_ []byte, size int64, rest []
 	var numbers [4]uint64
 	rest = takeVarints(numbers[:], page.entries[place%pageBytes:])
 	start, end, middle := numbers[1], int(numbers[2]), numbers[3]
-	name = append(append(name, page.model[:start]...), rest[:middle]...)
-	return append(name, page.model[len(page.model)-end:]...), int64(numbers[0]), rest[middle:]
+	name = append(append(name, page.reference[:start]...), rest[:middle]...)
+	return append(name, page.reference[len(page.reference)-end:]...), int64(numbers[0]), rest[middle:]
 }
 
 // At describes a file.
@@ -110,14 +113,14 @@ func (f *Files) At(index int) storage.Info {
 	}
 }
 
-// Size is a file's, and is cheaper than At.
+// Size returns a file's size, more cheaply than At.
 func (f *Files) Size(index int) int64 {
 	place := f.places[index]
 	size, _ := binary.Uvarint(f.pages[place>>offsetBits].entries[place%pageBytes:])
 	return int64(size)
 }
 
-// sortFrom puts the files from an index on in name order, each once.
+// sortFrom puts the files from an index on in name order, and drops duplicates.
 func (f *Files) sortFrom(first int) {
 	var one, other []byte
 	compare := func(a, b uint32) int {
@@ -130,7 +133,7 @@ func (f *Files) sortFrom(first int) {
 	f.places = f.places[:first+len(kept)]
 }
 
-// ComparePaths orders name by name, which keeps a folder's files together.
+// ComparePaths orders paths one name at a time, which keeps a folder's files together.
 func ComparePaths[Path string | []byte](a, b Path) int {
 	const stride = 16
 	for min(len(a), len(b)) >= stride && string(a[:stride]) == string(b[:stride]) {

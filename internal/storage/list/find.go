@@ -36,7 +36,7 @@ func Find(ctx context.Context, store *storage.Store, paths []string) ([]storage.
 	return files, nil
 }
 
-// FindFiles is Find for any number of files.
+// FindFiles is like Find, but returns a packed list, and so suits any number of files.
 func FindFiles(ctx context.Context, store *storage.Store, paths []string) (*Files, error) {
 	files := &Files{}
 	for _, name := range paths {
@@ -60,7 +60,7 @@ func FindFiles(ctx context.Context, store *storage.Store, paths []string) (*File
 	return files, nil
 }
 
-// A search gathers the files of one path.
+// A search gathers the files of one path or pattern.
 type search struct {
 	store  *storage.Store
 	system storage.Backend
@@ -70,7 +70,8 @@ type search struct {
 	pending []pendingFolder
 }
 
-// A pendingFolder is a folder, and what is left of a glob to match below it. With nothing left, all its data is wanted.
+// A pendingFolder has yet to be searched. Rest is what is left of a glob to match below it; if nothing is left,
+// all of the folder's data is wanted.
 type pendingFolder struct {
 	folder string
 	rest   glob
@@ -109,7 +110,8 @@ func (s *search) literalPart(ctx context.Context, name string) (base storage.Inf
 			return base, "", err
 		}
 		at.Path = path.Clean(at.Path)
-		pattern, at.Path = path.Join(path.Base(at.Path), pattern), path.Dir(at.Path)
+		pattern = path.Join(path.Base(at.Path), pattern)
+		at.Path = path.Dir(at.Path)
 	}
 }
 
@@ -118,7 +120,8 @@ func (s *search) isFlat() bool {
 	return flat
 }
 
-// record records something that has matched all of a glob but rest.
+// record adds an entry that has matched a glob up to rest: a file to the result, and a folder to those that are
+// pending.
 func (s *search) record(entry storage.Info, rest glob) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -185,7 +188,7 @@ func (s *search) matchEntries(ctx context.Context, folder string, rest glob) err
 	if err != nil {
 		return storage.IgnoreMissing(err)
 	}
-	// One listing of everything beats a listing of each folder. Files that it finds again are tidied away.
+	// One listing of everything beats a listing of each folder. sortFrom drops the files found twice.
 	if s.isFlat() && len(rest) == 1 && matchesAll && len(folders) > storage.ParallelRequests {
 		return s.walk(ctx, folder, rest[0].prefix(), rest)
 	}
@@ -224,7 +227,7 @@ func (s *search) descend(
 	var folders []string
 	err := s.store.ScanPrefix(ctx, folder, "", func(entry storage.Info) error {
 		switch {
-		case !rest.mayInclude(entry.Path):
+		case !rest.mayContainName(entry.Path):
 		case entry.IsDir:
 			folders = append(folders, entry.Path)
 		default:
@@ -239,7 +242,8 @@ func (s *search) descend(
 	return err
 }
 
-// EntryPath refuses a key with two slashes in a row: its path would be tidied into another file's.
+// EntryPath returns the path of a listed entry. It refuses a key with two slashes in a row, because cleaning that
+// path would turn it into another file's.
 func EntryPath(folder, relative string) (string, error) {
 	if strings.Contains("/"+relative+"/", "//") {
 		return "", fmt.Errorf("%s has two slashes in a row, which no path can name; rename what is there",

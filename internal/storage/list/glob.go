@@ -8,18 +8,24 @@ import (
 	"strings"
 )
 
+// Each name is matched by path.Match. A library that matches whole paths, such as doublestar, would not replace the
+// rest of this file. Listing one level at a time needs the braces expanded and the steps apart, a watcher asks whether
+// a folder matches the start of a glob, and wildcards must skip the names that are not data at every level.
+
 const (
 	globCharacters  = `*?[{\`
 	anyDepth        = "**"
 	maxAlternatives = 10_000
 )
 
-// IsData leaves out markers, checksums and files that are still being copied. As in Spark, _bucket=3 is a partition.
+// IsData is false for the names of markers, checksums and files that are still being copied. As in Spark,
+// _bucket=3 is a partition, and so is data.
 func IsData(name string) bool {
 	isMarker := strings.HasPrefix(name, "_") && !strings.Contains(name, "=")
 	return !isMarker && !strings.HasPrefix(name, ".") && !strings.HasSuffix(name, "._COPYING_")
 }
 
+// IsPattern says whether text has a character that is special in a glob.
 func IsPattern(text string) bool { return strings.ContainsAny(text, globCharacters) }
 
 // A glob is a pattern without braces: a step for each name in a path.
@@ -31,7 +37,7 @@ type step struct {
 	pattern string // as path.Match takes it
 }
 
-// parseGlobs returns a glob for each way through a pattern's braces.
+// parseGlobs returns a glob for each alternative of a pattern's braces.
 func parseGlobs(pattern string) ([]glob, error) {
 	alternatives, err := expandBraces(nil, pattern)
 	if err != nil {
@@ -52,7 +58,7 @@ func parseGlobs(pattern string) ([]glob, error) {
 
 func parseStep(text string) (step, error) {
 	pattern := []byte(text)
-	for _, i := range operators(text) {
+	for _, i := range unescapedPositions(text) {
 		switch {
 		case strings.HasPrefix(text[i:], "[!"):
 			pattern[i+1] = '^'
@@ -68,8 +74,8 @@ func parseStep(text string) (step, error) {
 	return step{text, string(pattern)}, nil
 }
 
-// operators returns the positions of the characters that are neither escaped nor inside brackets.
-func operators(pattern string) (positions []int) {
+// unescapedPositions returns the positions of the characters that are neither escaped nor inside brackets.
+func unescapedPositions(pattern string) (positions []int) {
 	inClass := false
 	for i := 0; i < len(pattern); i++ {
 		switch {
@@ -89,7 +95,7 @@ func operators(pattern string) (positions []int) {
 func expandBraces(expanded []string, pattern string) ([]string, error) {
 	var cuts []int // the first group's braces and commas
 	depth := 0
-	for _, i := range operators(pattern) {
+	for _, i := range unescapedPositions(pattern) {
 		character := pattern[i]
 		if character == '{' {
 			depth++
@@ -131,21 +137,21 @@ func (s step) prefix() string {
 	return s.text
 }
 
-// matches lets through a name that is not data only if it is spelled out.
+// matches says whether a name matches the step. A name that is not data matches only if the step spells it out.
 func (s step) matches(name string) bool {
 	matched, _ := path.Match(s.pattern, name) // parseStep has checked it
 	return matched && IsData(name) || name == s.text
 }
 
-// mayInclude says whether a name can be part of a path that the glob selects.
-func (g glob) mayInclude(name string) bool {
+// mayContainName says whether a name can be part of a path that the glob selects.
+func (g glob) mayContainName(name string) bool {
 	return IsData(name) || slices.ContainsFunc(g, func(s step) bool { return s.text == name })
 }
 
 // selects says whether the glob matches a file, or a folder that has the file among its data.
 func (g glob) selects(file string) bool { return g.reach(file)[len(g)] }
 
-// reach says, at each index, whether a path's names match so many steps.
+// reach returns, for each count i, whether a path matches the first i steps of the glob.
 func (g glob) reach(file string) []bool {
 	reached, next := make([]bool, len(g)+1), make([]bool, len(g)+1)
 	reached[0] = true

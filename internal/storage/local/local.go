@@ -93,7 +93,8 @@ func (d disk) Open(ctx context.Context, name string, offset, _ int64, pin storag
 		}
 		return storage.Section{ReadCloser: checkedFile{file, info, pin.StatusTime != 0}, Version: version}, nil
 	}
-	stop := context.AfterFunc(ctx, func() { _ = file.SetReadDeadline(time.Now()) }) // what has no deadlines never waits
+	// A device that does not support deadlines never makes a read wait.
+	stop := context.AfterFunc(ctx, func() { _ = file.SetReadDeadline(time.Now()) })
 	return storage.Section{
 		ReadCloser: &stream{file: file, stop: stop, awaitsWriter: info.Mode()&fs.ModeNamedPipe != 0},
 	}, nil

@@ -27,13 +27,13 @@ func (disk) Ownership(_ context.Context, name string) (storage.Ownership, error)
 	case found.Mode&fs.ModeSymlink != 0:
 		found.Target, err = os.Readlink(name)
 	case found.Mode.IsDir() && found.Mode&0o020 != 0: // with an ACL, the group's bits are its mask
-		found.Writers, err = localWritersOf(name, status.Gid)
+		found.Writers, err = writersOf(name, status.Gid)
 	}
 	return found, err
 }
 
-// localWritersOf reads a POSIX ACL as Linux stores it: a version, and for each entry a tag, permissions and an id.
-func localWritersOf(folder string, ownGroup uint32) (writers []storage.Principal, _ error) {
+// writersOf reads a POSIX ACL as Linux stores it: a version, and for each entry a tag, permissions and an id.
+func writersOf(folder string, ownGroup uint32) (writers []storage.Principal, _ error) {
 	const versionBytes, entryBytes, mostBytes = 4, 8, 64 << 10
 	const userTag, ownGroupTag, groupTag = 0x02, 0x04, 0x08
 	acl := make([]byte, mostBytes)
@@ -44,8 +44,9 @@ func localWritersOf(folder string, ownGroup uint32) (writers []storage.Principal
 		return nil, err
 	}
 	for entry := range slices.Chunk(acl[versionBytes:size], entryBytes) {
-		tag, bits, id := binary.LittleEndian.Uint16(entry), binary.LittleEndian.Uint16(entry[2:]),
-			binary.LittleEndian.Uint32(entry[4:])
+		tag := binary.LittleEndian.Uint16(entry)
+		bits := binary.LittleEndian.Uint16(entry[2:])
+		id := binary.LittleEndian.Uint32(entry[4:])
 		switch {
 		case bits&0o2 == 0:
 		case tag == userTag:

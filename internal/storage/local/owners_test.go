@@ -17,7 +17,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/storage/storagetest"
 )
 
-const stranger = 54321
+const otherUser = 54321
 
 // grant gives a folder an ACL with one named user.
 func grant(t *testing.T, folder string, user uint32, bits uint16) {
@@ -40,8 +40,8 @@ func giveAway(t *testing.T, name string, owner, group int) {
 	storagetest.Must(t, os.Lchown(name, owner, group))
 }
 
-func TestALocalFolderIsClaimedOnlyIfNobodyElseCouldReplaceIt(t *testing.T) {
-	// Each prepares the folder that lies above the claimed one.
+func TestALocalFolderIsSecuredOnlyIfNobodyElseCouldReplaceIt(t *testing.T) {
+	// Each prepares the folder that lies above the one that is secured.
 	for name, test := range map[string]struct {
 		prepare func(t *testing.T, above string)
 		cause   string
@@ -50,29 +50,29 @@ func TestALocalFolderIsClaimedOnlyIfNobodyElseCouldReplaceIt(t *testing.T) {
 		"sticky": {func(t *testing.T, above string) {
 			storagetest.Must(t, os.Chmod(above, 0o777|fs.ModeSticky))
 		}, ""},
-		"a reader in its ACL": {func(t *testing.T, above string) { grant(t, above, stranger, 5) }, ""},
+		"a reader in its ACL": {func(t *testing.T, above string) { grant(t, above, otherUser, 5) }, ""},
 		"the user in its ACL": {func(t *testing.T, above string) { grant(t, above, uint32(os.Geteuid()), 7) }, ""},
 		"a writer in its ACL": {func(t *testing.T, above string) {
-			grant(t, above, stranger, 7)
+			grant(t, above, otherUser, 7)
 		}, "the user 54321 can write to ABOVE,"},
 		"open": {func(t *testing.T, above string) {
 			storagetest.Must(t, os.Chmod(above, 0o777))
 		}, "every user can write to ABOVE,"},
 		"another's": {func(t *testing.T, above string) {
-			giveAway(t, above, stranger, -1)
+			giveAway(t, above, otherUser, -1)
 		}, "ABOVE belongs to another user, 54321,"},
 		"a team's": {func(t *testing.T, above string) {
-			giveAway(t, above, -1, stranger)
+			giveAway(t, above, -1, otherUser)
 			storagetest.Must(t, os.Chmod(above, 0o770))
 		}, "the group 54321 can write to ABOVE,"},
 		"taken first": {func(t *testing.T, above string) {
 			storagetest.Must(t, os.MkdirAll(above+"/new/folder", 0o700))
-			giveAway(t, above+"/new/folder", stranger, -1)
+			giveAway(t, above+"/new/folder", otherUser, -1)
 		}, "ABOVE/new/folder belongs to another user"},
 		"a link": {func(t *testing.T, above string) { storagetest.Must(t, os.Symlink(t.TempDir(), above+"/new")) }, ""},
 		"another's link": {func(t *testing.T, above string) {
 			storagetest.Must(t, os.Symlink(t.TempDir(), above+"/new"))
-			giveAway(t, above+"/new", stranger, -1)
+			giveAway(t, above+"/new", otherUser, -1)
 		}, "ABOVE/new belongs to another user"},
 		"a link through an open folder": {func(t *testing.T, above string) {
 			storagetest.Must(t, errors.Join(os.MkdirAll(above+"/open/inner", 0o700), os.Chmod(above+"/open", 0o777),
@@ -109,7 +109,7 @@ func TestAPathThatIsNotAbsoluteIsNotTakenFromTheRoot(t *testing.T) {
 	}
 }
 
-func TestALoopOfLinksIsNotClaimed(t *testing.T) {
+func TestALoopOfLinksIsNotSecured(t *testing.T) {
 	loop := filepath.Join(t.TempDir(), "loop")
 	storagetest.Must(t, os.Symlink("loop", loop))
 	if err := local.NewStore().ClaimFolder(t.Context(), loop); !errors.Is(err, unix.ELOOP) {

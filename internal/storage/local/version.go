@@ -35,7 +35,7 @@ func hashStatusTime(status *syscall.Stat_t) uint32 {
 	return uint32(nanoseconds ^ nanoseconds>>32)
 }
 
-// stableInodes has the answer of keepsInodes, by device.
+// stableInodes caches the results of hasStableInodes, by device.
 var stableInodes sync.Map
 
 // hasStableInodes is false for FUSE mounts, such as those of buckets, and for SMB. They may give an
@@ -48,13 +48,14 @@ func hasStableInodes(device uint64, folder, name string) bool {
 	if err := unix.Statfs(filepath.Join(folder, name), &system); err != nil {
 		return false
 	}
-	keeps := system.Type != unix.FUSE_SUPER_MAGIC && system.Type != unix.CIFS_SUPER_MAGIC &&
+	isStable := system.Type != unix.FUSE_SUPER_MAGIC && system.Type != unix.CIFS_SUPER_MAGIC &&
 		system.Type != unix.SMB2_SUPER_MAGIC
-	stableInodes.Store(device, keeps)
-	return keeps
+	stableInodes.Store(device, isStable)
+	return isStable
 }
 
-// A checkedFile fails once it has been written in place. Renaming another over it does no harm.
+// A checkedFile fails its reads once the file has been written in place. Renaming another file over it does no
+// harm.
 type checkedFile struct {
 	file   *os.File
 	opened fs.FileInfo
@@ -74,7 +75,7 @@ func (f checkedFile) hasChanged(now fs.FileInfo) bool {
 	if now.Size() != f.opened.Size() || !now.ModTime().Equal(f.opened.ModTime()) {
 		return true
 	}
-	// Losing its name to another file changes a file's ctime too.
+	// A file's ctime also changes when another file is renamed over it, but then its link count falls.
 	before, after := f.opened.Sys().(*syscall.Stat_t), now.Sys().(*syscall.Stat_t)
 	return f.watchesStatus && after.Ctim != before.Ctim && after.Nlink == before.Nlink
 }

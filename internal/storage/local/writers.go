@@ -14,8 +14,8 @@ import (
 // closedRest is how long a file that nobody has open for writing must stay unchanged to count as complete.
 const closedRest = 300 * time.Millisecond
 
-// IsClosed asks for a read lease, which Linux refuses while a file is open for writing. It grants
-// one only to the file's owner, and not on every file system.
+// IsClosed asks for a read lease, which Linux refuses while a file is open for writing. Linux grants a lease only
+// to the file's owner, and not on every file system, so otherwise the file must rest for longer.
 func (disk) IsClosed(_ context.Context, name string) (isClosed bool, rest time.Duration, _ error) {
 	file, err := os.OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK, 0)
 	if err != nil {

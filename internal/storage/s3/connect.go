@@ -44,8 +44,8 @@ func connect(ctx context.Context, to storage.Endpoint) (storage.Backend, error) 
 		return nil, fmt.Errorf("cannot load the AWS configuration: %w", err)
 	}
 	if _, err := settings.Credentials.Retrieve(ctx); err != nil {
-		return nil,
-			fmt.Errorf("no AWS credentials were found; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or give this machine a role (%w)", err)
+		return nil, fmt.Errorf("no AWS credentials were found; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, "+
+			"or AWS_PROFILE, or give this machine a role (%w)", err)
 	}
 	if withCertificates, ok := settings.HTTPClient.(*awshttp.BuildableClient); ok {
 		httpClient = withCertificates

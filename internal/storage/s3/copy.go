@@ -45,7 +45,7 @@ func (b *client) copyInParts(ctx context.Context, from, to string, partSize int6
 		return errors.New("the server does not say how long the object is")
 	}
 	size := *source.ContentLength
-	return b.assemble(ctx, to, bucket.Condition{}, func(upload *string) ([]types.CompletedPart, error) {
+	return b.multipartUpload(ctx, to, bucket.Condition{}, func(upload *string) ([]types.CompletedPart, error) {
 		parts := make([]types.CompletedPart, (size+partSize-1)/partSize)
 		group, ctx := errgroup.WithContext(ctx)
 		group.SetLimit(storage.ParallelRequests)

@@ -26,8 +26,10 @@ import (
 	"github.com/treadle-ml/treadle/internal/storage/bucket"
 )
 
-const deniedAdvice = "check which AWS credentials are in use, and that they allow s3:ListBucket and s3:GetObject here, and to write also s3:PutObject and s3:DeleteObject"
+const deniedAdvice = "check which AWS credentials are in use, " +
+	"and that they allow s3:ListBucket and s3:GetObject here, and to write also s3:PutObject and s3:DeleteObject"
 
+// A client implements [bucket.Bucket] for one S3 bucket.
 type client struct {
 	name, server string
 	sdk          *s3.Client
@@ -42,7 +44,8 @@ func (b *client) call(ctx context.Context, request sdkCall) error {
 	return storage.Retry(ctx, bucket.IsTransient, func() error { return b.callOnce(request) })
 }
 
-// callOnce follows the bucket to its own region, and stays there.
+// callOnce makes one attempt. If S3 says that the bucket is in another region, it repeats the request there, and
+// remembers that region.
 func (b *client) callOnce(request sdkCall) error {
 	region := *b.region.Load()
 	inRegion := func(options *s3.Options) { options.Region = region }
@@ -68,33 +71,33 @@ func (b *client) translate(err error) error {
 	}
 	var code, detail string
 	if described, ok := errors.AsType[smithy.APIError](err); ok {
-		// The SDK makes both up from the status when the answer has no body.
+		// The SDK derives the code and the message from the status when the answer has no body.
 		code = described.ErrorCode()
 		if described.ErrorMessage() != http.StatusText(status) {
 			detail = code + ": " + described.ErrorMessage()
 		}
 	}
-	return b.refuse(status, code, detail)
+	return b.statusError(status, code, detail)
 }
 
-func (b *client) refuse(status int, code, detail string) error {
-	refused := bucket.NewStatusError(b.server, status, detail)
+func (b *client) statusError(status int, code, detail string) error {
+	failure := bucket.NewStatusError(b.server, status, detail)
 	switch {
 	case code == "NoSuchBucket":
-		return refused.AsNoBucket(b.name, b.server)
+		return failure.AsNoBucket(b.name, b.server)
 	case code == "InvalidObjectState":
-		refused.Text += "; restore the object from its archive first"
+		failure.Text += "; restore the object from its archive first"
 	case status == http.StatusNotFound && code != "NoSuchUpload":
-		return refused.AsMissing()
+		return failure.AsMissing()
 	case status == http.StatusForbidden ||
 		slices.Contains([]string{"AccessDenied", "ExpiredToken", "InvalidToken"}, code):
-		return refused.AsDenied(deniedAdvice)
+		return failure.AsDenied(deniedAdvice)
 	case slices.Contains([]string{
 		"RequestTimeout", "ConditionalRequestConflict", "InternalError", "SlowDown", "BadDigest",
 	}, code):
-		refused.Transient = true
+		failure.Transient = true
 	}
-	return refused
+	return failure
 }
 
 func describeObject(key *string, size *int64, modified *time.Time, tag *string) storage.Info {
@@ -143,7 +146,7 @@ func (b *client) ListPage(ctx context.Context, query bucket.ListQuery) (bucket.P
 		return bucket.Page{}, err
 	}
 	listed := bucket.Page{Next: aws.ToString(output.NextContinuationToken)}
-	// Either would otherwise pass for a shorter listing.
+	// Without this check, either fault would look like a complete but shorter listing.
 	if output.IsTruncated == nil || *output.IsTruncated && listed.Next == "" {
 		return bucket.Page{}, fmt.Errorf("%s sent an incomplete listing; is it an S3 server that has ListObjectsV2?",
 			b.server)
@@ -208,7 +211,7 @@ func (b *client) Delete(ctx context.Context, keys []string) error {
 		}
 		first := output.Errors[0]
 		code := aws.ToString(first.Code)
-		return b.refuse(http.StatusOK, code,
+		return b.statusError(http.StatusOK, code,
 			fmt.Sprintf("but kept %s: %s: %s", aws.ToString(first.Key), code, aws.ToString(first.Message)))
 	})
 }
@@ -218,7 +221,8 @@ func (b *client) Close() error {
 	return nil
 }
 
-// hashETag is 0 for none. A listing and a header may quote the same ETag differently.
+// hashETag returns 0 if there is no ETag. It ignores quotes, since a listing and a header may quote the same ETag
+// differently.
 func hashETag(tag string) uint64 {
 	if tag == "" {
 		return 0

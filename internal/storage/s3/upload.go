@@ -16,6 +16,10 @@ import (
 	"github.com/treadle-ml/treadle/internal/storage/bucket"
 )
 
+// Uploads do not use the SDK's transfer manager. For a stream of unknown length it keeps one part size, so parts of
+// 8 MiB would limit an object to 78 GiB. It also sends no Content-MD5, cannot repeat a request without a condition that
+// the server lacks, and would not serve the copies in parts that share multipartUpload.
+
 const (
 	parallelParts = 4
 	// S3 takes 10,000 parts. Doubling their size this often fits its largest object in them.
@@ -23,7 +27,7 @@ const (
 	abortTimeout     = 5 * time.Second
 )
 
-// readPart returns the part that follows so many others. A short one is the last.
+// readPart returns the next part of an upload that already has some earlier parts. A short part is the last.
 func readPart(content io.Reader, earlier int) (part []byte, last bool, _ error) {
 	size := int64(bucket.PartBytes) << (earlier / partsPerDoubling)
 	var buffer bytes.Buffer
@@ -56,7 +60,8 @@ func (b *client) Put(ctx context.Context, key string, content io.Reader, only bu
 	})
 }
 
-// callIf gives a request the headers for a condition. It goes without If-Match on a server that lacks it.
+// callIf gives a request the headers for a condition. If the server does not implement If-Match, it repeats the
+// request without.
 func (b *client) callIf(
 	ctx context.Context, only bucket.Condition,
 	request func(ifMatch, ifNoneMatch *string, inRegion func(*s3.Options)) error,
@@ -77,14 +82,15 @@ func (b *client) callIf(
 func (b *client) putInParts(
 	ctx context.Context, key string, first []byte, rest io.Reader, only bucket.Condition,
 ) error {
-	return b.assemble(ctx, key, only, func(upload *string) ([]types.CompletedPart, error) {
+	return b.multipartUpload(ctx, key, only, func(upload *string) ([]types.CompletedPart, error) {
 		return b.sendParts(ctx, s3.UploadPartInput{Bucket: &b.name, Key: &key, UploadId: upload}, first, rest)
 	})
 }
 
-// assemble makes an object of the parts that supply adds to an upload.
-func (b *client) assemble(
-	ctx context.Context, key string, only bucket.Condition, supply func(upload *string) ([]types.CompletedPart, error),
+// multipartUpload starts an upload, lets addParts fill it, and completes it. After a failure it aborts the upload.
+func (b *client) multipartUpload(
+	ctx context.Context, key string, only bucket.Condition,
+	addParts func(upload *string) ([]types.CompletedPart, error),
 ) error {
 	var upload *s3.CreateMultipartUploadOutput
 	if err := b.call(ctx, func(inRegion func(*s3.Options)) (err error) {
@@ -94,7 +100,7 @@ func (b *client) assemble(
 	}); err != nil {
 		return err
 	}
-	parts, err := supply(upload.UploadId)
+	parts, err := addParts(upload.UploadId)
 	if err == nil {
 		err = b.callIf(ctx, only, func(ifMatch, ifNoneMatch *string, inRegion func(*s3.Options)) error {
 			_, err := b.sdk.CompleteMultipartUpload(ctx, &s3.CompleteMultipartUploadInput{
@@ -129,8 +135,9 @@ func (b *client) sendParts(
 		group.Go(func() error {
 			return b.call(sending, func(inRegion func(*s3.Options)) error {
 				input := upload
-				input.PartNumber, input.Body, input.ContentMD5 = part.PartNumber, bytes.NewReader(data),
-					contentMD5(data)
+				input.PartNumber = part.PartNumber
+				input.Body = bytes.NewReader(data)
+				input.ContentMD5 = contentMD5(data)
 				output, err := b.sdk.UploadPart(sending, &input, inRegion)
 				if err == nil {
 					part.ETag = output.ETag

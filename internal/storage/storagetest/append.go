@@ -10,9 +10,10 @@ import (
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-func CheckFirstAppendsRace(t *testing.T, store *storage.Store, folder string, rounds int) {
-	for round := range rounds {
-		name := storage.Join(folder, fmt.Sprint(round))
+// CheckFirstAppendsRace checks, for a number of turns, that exactly one of two appends to a new file succeeds.
+func CheckFirstAppendsRace(t *testing.T, store *storage.Store, folder string, turns int) {
+	for turn := range turns {
+		name := storage.Join(folder, fmt.Sprint(turn))
 		var writing, done sync.WaitGroup
 		var outcomes [2]error
 		writing.Add(len(outcomes))
@@ -39,7 +40,7 @@ func CheckFirstAppendsRace(t *testing.T, store *storage.Store, folder string, ro
 			t.Fatalf("the appends ended with %v, and the file has %q, %v", outcomes, got, err)
 		}
 	}
-	if entries, err := store.List(t.Context(), folder); len(entries) != rounds || err != nil {
-		t.Errorf("got %d files, want %d, %v", len(entries), rounds, err)
+	if entries, err := store.List(t.Context(), folder); len(entries) != turns || err != nil {
+		t.Errorf("got %d files, want %d, %v", len(entries), turns, err)
 	}
 }

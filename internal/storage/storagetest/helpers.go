@@ -14,6 +14,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/storage/list"
 )
 
+// Must ends the test on an error.
 func Must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
@@ -21,6 +22,7 @@ func Must(t *testing.T, err error) {
 	}
 }
 
+// WantError checks that an error's text has all the parts.
 func WantError(t *testing.T, err error, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
@@ -30,6 +32,7 @@ func WantError(t *testing.T, err error, parts ...string) {
 	}
 }
 
+// RandomBytes returns the same bytes for the same seed.
 func RandomBytes(seed byte, size int) []byte {
 	content := make([]byte, size)
 	_, _ = rand.NewChaCha8([32]byte{seed}).Read(content)
@@ -45,7 +48,7 @@ func Populate(t *testing.T, store *storage.Store, root string, names ...string) 
 	}
 }
 
-// RelativePaths shows paths within root, with a slash after a folder's, or else the error.
+// RelativePaths formats paths within root, with a slash after a folder's, or else the error.
 func RelativePaths(root string, entries []storage.Info, err error) string {
 	if err != nil {
 		return err.Error()
@@ -61,6 +64,7 @@ func RelativePaths(root string, entries []storage.Info, err error) string {
 	return fmt.Sprint(names)
 }
 
+// CheckPatterns checks what each pattern finds below root. What is wanted is a part of the text of RelativePaths.
 func CheckPatterns(t *testing.T, store *storage.Store, root string, wanted map[string]string) {
 	t.Helper()
 	for pattern, want := range wanted {

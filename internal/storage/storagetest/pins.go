@@ -11,6 +11,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/storage/list"
 )
 
+// ReadPinned reads a file from offset to its end, with a short first range.
 func ReadPinned(ctx context.Context, store *storage.Store, name string, pin storage.Pin, offset int64) ([]byte, error) {
 	file, err := store.OpenPinned(ctx, name, pin, offset, 10)
 	if err != nil {
@@ -20,6 +21,7 @@ func ReadPinned(ctx context.Context, store *storage.Store, name string, pin stor
 	return content, errors.Join(err, file.Close())
 }
 
+// PinOf lists a path, and pins its first file.
 func PinOf(t *testing.T, store *storage.Store, path string) storage.Pin {
 	t.Helper()
 	files, err := list.Find(t.Context(), store, []string{path})

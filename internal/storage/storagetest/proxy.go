@@ -59,18 +59,18 @@ func (p *faultyProxy) dial(ctx context.Context, network, address string) (net.Co
 }
 
 func (p *faultyProxy) relay(client, server net.Conn) {
-	hangUp := func() { _, _ = client.Close(), server.Close() }
-	context.AfterFunc(p.ctx, hangUp)
+	disconnect := func() { _, _ = client.Close(), server.Close() }
+	context.AfterFunc(p.ctx, disconnect)
 	var answered atomic.Int64 // since the client last spoke
 	p.relays.Go(func() {
-		defer hangUp()
+		defer disconnect()
 		_, _ = io.Copy(writerFunc(func(data []byte) (int, error) {
 			answered.Store(0)
 			return server.Write(data)
 		}), client)
 	})
 	p.relays.Go(func() {
-		defer hangUp()
+		defer disconnect()
 		_, _ = io.Copy(writerFunc(func(data []byte) (int, error) {
 			room := faultBytes - answered.Add(int64(len(data))) + int64(len(data))
 			if room < 0 || room >= int64(len(data)) || p.left.Add(-1) < 0 {

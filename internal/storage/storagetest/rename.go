@@ -54,7 +54,7 @@ func checkRenames(t *testing.T, store *storage.Store, root string) {
 	})
 }
 
-// CheckPermissions expects the umask 022.
+// CheckPermissions checks the modes of new files and folders in a [storage.Tree]. It expects the umask 022.
 func CheckPermissions(t *testing.T, store *storage.Store, root string) {
 	ctx, folder := t.Context(), storage.Join(root, "ordinary", "folder")
 	Must(t, store.MakeFolder(ctx, folder))

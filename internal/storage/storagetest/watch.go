@@ -30,11 +30,11 @@ func NewWatcher(t *testing.T, store *storage.Store, root string, paths ...string
 	return v
 }
 
-// Expect looks for long enough that every complete file has rested.
+// Expect polls for long enough that every complete file has rested, and compares the files that it gets.
 func (v *TestWatcher) Expect(want string) {
 	v.t.Helper()
 	var found []storage.Info
-	for looks := 0; looks < 2 || v.IsBehind(); looks++ {
+	for polls := 0; polls < 2 || v.IsBehind(); polls++ {
 		v.ahead += 2 * time.Second // the coarsest step of a folder's time
 		files, err := v.Look(v.t.Context())
 		Must(v.t, err)

@@ -20,7 +20,7 @@ var (
 	temporaryPattern = regexp.MustCompile(`^(_temp(_[0-9a-f]+)?/|\.)part-\d{5}-of-\d{5}\.data-\d{5}-of-\d{5}$`)
 )
 
-// holdShard puts a rename off if it is such a step.
+// holdShard defers a rename if it would move a checkpoint's new shard in beside an old index.
 func (s *Server) holdShard(ctx context.Context, rename move) (held bool, _ error) {
 	shard := shardPattern.FindStringSubmatch(rename.to)
 	if shard == nil {

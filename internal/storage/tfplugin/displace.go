@@ -8,20 +8,21 @@ import (
 
 var errDisplaced = errors.New("it or its folder was removed, replaced or renamed while it was open; close it first")
 
-// displace makes a change that renames from, or with no target removes it. An open file that is
-// visible follows a rename. The others that it concerns fail, or they would bring the old name back.
+// displace runs a change that renames the path from, or removes it if to is "", and deals with the open files that
+// this affects. An open file that is already visible follows a rename. The other affected files fail, since
+// closing them would bring the old name back.
 func (s *Server) displace(from, to string, change func() error) error {
 	names := []string{from}
 	if to != "" {
 		names = append(names, to)
 	}
-	concerned := s.writersWithin(names...)
-	if len(concerned) == 0 {
+	affected := s.writersWithin(names...)
+	if len(affected) == 0 {
 		return change()
 	}
 	s.displacing.Lock()
 	defer s.displacing.Unlock()
-	for _, file := range concerned {
+	for _, file := range affected {
 		file.mu.Lock()
 		defer file.mu.Unlock()
 		if file.grows {
@@ -31,7 +32,7 @@ func (s *Server) displace(from, to string, change func() error) error {
 	if err := change(); err != nil {
 		return err
 	}
-	for _, file := range concerned {
+	for _, file := range affected {
 		switch rest, isSource := pathWithin(from, file.name); {
 		case file.grows && isSource && to != "":
 			s.mu.Lock()
@@ -39,7 +40,7 @@ func (s *Server) displace(from, to string, change func() error) error {
 			s.mu.Unlock()
 		case file.grows, isSource && rest != "":
 			file.end(errDisplaced)
-			file.failure = refusal("write", file.name, errDisplaced)
+			file.failure = pathError("write", file.name, errDisplaced)
 		}
 	}
 	return nil

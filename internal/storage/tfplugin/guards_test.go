@@ -12,7 +12,7 @@ import (
 	"time"
 )
 
-func (c client) wantRefusal(request kind, payload string, want code, text string) {
+func (c client) wantError(request kind, payload string, want code, text string) {
 	c.t.Helper()
 	if got, answer := c.ask(request, payload); got != want || !strings.Contains(answer, text) {
 		c.t.Errorf("got %d, %q; want %d, %q", got, answer, want, text)
@@ -20,46 +20,46 @@ func (c client) wantRefusal(request kind, payload string, want code, text string
 }
 
 // failToRead has a request meet a fault, in the form of a link to itself in the file's place.
-func (b *bench) failToRead(request kind, name string) {
-	path := b.root + name
+func (f *fixture) failToRead(request kind, name string) {
+	path := f.root + name
 	_ = os.Rename(path, path+".aside") // it may be missing
 	if err := os.Symlink(path, path); err != nil {
-		b.Fatal(err)
+		f.Fatal(err)
 	}
-	b.connect().wantRefusal(request, path, codeUnknown, name)
+	f.connect().wantError(request, path, codeUnknown, name)
 	if err := os.Remove(path); err != nil {
-		b.Fatal(err)
+		f.Fatal(err)
 	}
 	_ = os.Rename(path+".aside", path)
 }
 
-func TestAnUnreadCheckpointIsNotBuried(t *testing.T) {
+func TestAnUnreadCheckpointIsNotOverwritten(t *testing.T) {
 	for _, request := range []kind{kindExists, kindStat} {
-		b := newBench(t, "run/checkpoint", "other")
-		b.failToRead(request, "run/checkpoint")
-		if len(b.warnings) != 1 {
-			t.Errorf("got %d warnings", len(b.warnings))
+		f := newFixture(t, "run/checkpoint", "other")
+		f.failToRead(request, "run/checkpoint")
+		if len(f.warnings) != 1 {
+			t.Errorf("got %d warnings", len(f.warnings))
 		}
-		b.open(kindExists, "run/checkpoint") // which tells the script nothing of its content
-		b.connect().wantRefusal(kindOpenToWrite, b.root+"run//ckpt-1.index", codeFailedPrecondition,
+		f.open(kindExists, "run/checkpoint") // which tells the script nothing of its content
+		f.connect().wantError(kindOpenToWrite, f.root+"run//ckpt-1.index", codeFailedPrecondition,
 			"run the job again")
 		for _, change := range []kind{kindRename, kindCopy} {
-			b.connect().wantRefusal(change, b.root+"other\x00"+b.root+"run/checkpoint", codeFailedPrecondition,
+			f.connect().wantError(change, f.root+"other\x00"+f.root+"run/checkpoint", codeFailedPrecondition,
 				"could not be read")
 		}
-		b.put("other", "new")
-		b.open(kindOpenToRead, "run/checkpoint").do(kindRead, span(0, 10))
-		b.put("run/ckpt-11.index", "new")
-		b.want("other=new run/checkpoint=old run/ckpt-11.index=new")
+		f.put("other", "new")
+		f.open(kindOpenToRead, "run/checkpoint").do(kindRead, byteRange(0, 10))
+		f.put("run/ckpt-11.index", "new")
+		f.want("other=new run/checkpoint=old run/ckpt-11.index=new")
 	}
 }
 
 func TestAnUnreadCheckpointThatIsMissingStopsNothing(t *testing.T) {
-	b := newBench(t)
-	b.failToRead(kindExists, "checkpoint")
-	b.put("checkpoint", "new")
-	b.put("ckpt-1.index", "new")
-	b.want("checkpoint=new ckpt-1.index=new")
+	f := newFixture(t)
+	f.failToRead(kindExists, "checkpoint")
+	f.put("checkpoint", "new")
+	f.put("ckpt-1.index", "new")
+	f.want("checkpoint=new ckpt-1.index=new")
 }
 
 func TestUnfinishedWeightsReplaceNothing(t *testing.T) {
@@ -69,20 +69,20 @@ func TestUnfinishedWeightsReplaceNothing(t *testing.T) {
 			"0000000000000000ffffffffffffffff" + end)
 		return (string(head) + strings.Repeat("\x00", size))[:size]
 	}
-	b := newBench(t, "m.weights.h5")
+	f := newFixture(t, "m.weights.h5")
 	for _, content := range []string{
 		file("01000000", "0008", 10_048), file("00000000", "4027", 10_047), file("00000000", "4027", 20), "",
 	} {
-		weights := b.open(kindOpenToWrite, "m.weights.h5")
+		weights := f.open(kindOpenToWrite, "m.weights.h5")
 		weights.do(kindWrite, content)
-		weights.wantRefusal(kindClose, "", codeFailedPrecondition, "incomplete")
-		b.want("m.weights.h5=old")
+		weights.wantError(kindClose, "", codeFailedPrecondition, "incomplete")
+		f.want("m.weights.h5=old")
 	}
-	b.put("m.weights.h5", file("00000000", "4027", 10_048))
-	b.put("m.weights.h5", "no HDF5")
-	b.put("m.keras", "old")
-	b.open(kindOpenToWrite, "m.keras").wantRefusal(kindClose, "", codeFailedPrecondition, "incomplete")
-	b.put("ancient.h5", file("01000000", "4027", 10_048))
+	f.put("m.weights.h5", file("00000000", "4027", 10_048))
+	f.put("m.weights.h5", "no HDF5")
+	f.put("m.keras", "old")
+	f.open(kindOpenToWrite, "m.keras").wantError(kindClose, "", codeFailedPrecondition, "incomplete")
+	f.put("ancient.h5", file("01000000", "4027", 10_048))
 }
 
 func TestAnOpenFileNeverComesBackUnderItsOldName(t *testing.T) {
@@ -103,46 +103,46 @@ func TestAnOpenFileNeverComesBackUnderItsOldName(t *testing.T) {
 		"its folder removed, unflushed": {kindRemoveAll, []string{"d"}, false, codeFailedPrecondition, "other=old"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			b := newBench(t, "other")
-			file := b.open(kindOpenToWrite, "d/a")
+			f := newFixture(t, "other")
+			file := f.open(kindOpenToWrite, "d/a")
 			file.do(kindWrite, "1")
 			if test.flushed {
 				file.do(kindFlushNow, "")
 			}
 			file.do(kindWrite, "2")
-			b.open(test.change, test.paths...)
+			f.open(test.change, test.paths...)
 			file.ask(kindWrite, "3")
-			file.wantRefusal(kindClose, "", test.outcome, "")
-			b.want(test.want)
+			file.wantError(kindClose, "", test.outcome, "")
+			f.want(test.want)
 		})
 	}
 }
 
 func TestTheSecondOfTwoAppendersToANewFileFails(t *testing.T) {
-	b := newBench(t)
-	first, second := b.open(kindOpenToAppend, "log"), b.open(kindOpenToAppend, "log")
+	f := newFixture(t)
+	first, second := f.open(kindOpenToAppend, "log"), f.open(kindOpenToAppend, "log")
 	first.do(kindWrite, "first")
 	second.do(kindWrite, "second")
 	first.do(kindClose, "")
-	second.wantRefusal(kindClose, "", codeFailedPrecondition, "another writer")
-	b.want("log=first")
+	second.wantError(kindClose, "", codeFailedPrecondition, "another writer")
+	f.want("log=first")
 }
 
 func TestALongWaitGetsOneWarning(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b := newBench(t)
+		f := newFixture(t)
 		wait := func(length time.Duration) {
-			_ = b.server.attend(t.Context(), kindStat, "/slow", func() error { time.Sleep(length); return nil })
+			_ = f.server.handle(t.Context(), kindStat, "/slow", func() error { time.Sleep(length); return nil })
 		}
 		wait(slowRequest - time.Second)
 		time.Sleep(time.Hour)
-		if len(b.warnings) != 0 {
-			t.Error(<-b.warnings)
+		if len(f.warnings) != 0 {
+			t.Error(<-f.warnings)
 		}
 		go wait(2 * slowRequest)
 		wait(3 * slowRequest)
-		if len(b.warnings) != 1 || !strings.Contains(<-b.warnings, "/slow") {
-			t.Errorf("%d warnings are left", len(b.warnings))
+		if len(f.warnings) != 1 || !strings.Contains(<-f.warnings, "/slow") {
+			t.Errorf("%d warnings are left", len(f.warnings))
 		}
 	})
 }
@@ -178,21 +178,21 @@ func readOnlyBucket(t *testing.T) {
 
 func TestAnUnwritableBucketNamesTheFix(t *testing.T) {
 	readOnlyBucket(t)
-	b := newBench(t)
-	b.connect().wantRefusal(kindMakeFolders, "s3://bucket/run", codePermissionDenied, "s3:PutObject")
-	file := b.connect()
+	f := newFixture(t)
+	f.connect().wantError(kindMakeFolders, "s3://bucket/run", codePermissionDenied, "s3:PutObject")
+	file := f.connect()
 	file.do(kindOpenToWrite, "s3://bucket/run/model")
 	file.do(kindWrite, "weights")
-	file.wantRefusal(kindClose, "", codePermissionDenied, "cannot write s3://bucket/run/model: permission denied")
+	file.wantError(kindClose, "", codePermissionDenied, "cannot write s3://bucket/run/model: permission denied")
 }
 
 func TestInABucketAFileIsNoFolder(t *testing.T) {
 	readOnlyBucket(t)
-	b := newBench(t)
+	f := newFixture(t)
 	for _, request := range []kind{kindOpenToWrite, kindMakeFolders} {
-		b.connect().wantRefusal(request, "s3://bucket/a/b/c", codeFailedPrecondition, "s3://bucket/a: it is a file")
+		f.connect().wantError(request, "s3://bucket/a/b/c", codeFailedPrecondition, "s3://bucket/a: it is a file")
 	}
-	if got := b.connect().do(kindList, "s3://bucket") + b.connect().do(kindGlob,
+	if got := f.connect().do(kindList, "s3://bucket") + f.connect().do(kindGlob,
 		"s3://bucket/*"); got != "a\x00s3://bucket/a\x00" {
 		t.Errorf("got %q", got)
 	}

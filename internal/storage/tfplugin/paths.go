@@ -21,7 +21,7 @@ func (s *Server) operate(ctx context.Context, request kind, name, target string)
 	case kindList:
 		entries, err := s.list(ctx, name)
 		// In a bucket, a file and a folder can have one name.
-		for _, entry := range slices.CompactFunc(entries, func(a, b storage.Info) bool { return a.Path == b.Path }) {
+		for _, entry := range slices.CompactFunc(entries, func(a, f storage.Info) bool { return a.Path == f.Path }) {
 			answer = append(append(answer, entry.Name()...), 0)
 		}
 		return answer, err
@@ -33,14 +33,14 @@ func (s *Server) operate(ctx context.Context, request kind, name, target string)
 		return answer, err
 	case kindMakeFolder:
 		if _, err := s.store.Stat(ctx, name); err == nil {
-			return nil, refusal("create", name, fs.ErrExist)
+			return nil, pathError("create", name, fs.ErrExist)
 		}
 		fallthrough
 	case kindMakeFolders:
 		if err := s.checkParents(ctx, "create", name); err != nil {
 			return nil, err
 		}
-		return nil, s.blameFile(ctx, "create", name, s.store.MakeFolder(ctx, name))
+		return nil, s.explainFile(ctx, "create", name, s.store.MakeFolder(ctx, name))
 	case kindRemoveFile, kindRemoveFolder, kindRemoveAll:
 		return nil, s.displace(name, "", func() error { return s.remove(ctx, request, name) })
 	case kindRename:
@@ -57,7 +57,7 @@ func (s *Server) operate(ctx context.Context, request kind, name, target string)
 	return nil, fmt.Errorf("request %d is unknown", request)
 }
 
-func refusal(verb, name string, why error) error {
+func pathError(verb, name string, why error) error {
 	return &fs.PathError{Op: "cannot " + verb, Path: name, Err: why}
 }
 
@@ -80,14 +80,14 @@ func (s *Server) checkTarget(ctx context.Context, name string) error {
 	return s.checkParents(ctx, "write", name)
 }
 
-// checkParents refuses a path below a file, which a bucket would take and HDFS would call forbidden.
-// It leaves any other fault for the operation to meet.
+// checkParents refuses a path below a file, which a bucket would accept and HDFS would call forbidden. It leaves
+// any other fault for the operation itself to report.
 func (s *Server) checkParents(ctx context.Context, verb, name string) error {
-	for parent := storage.Join(name, ".."); len(storage.Join(parent, "..")) < len(parent); parent = storage.Join(parent,
-		"..") {
+	above := func(name string) string { return storage.Join(name, "..") }
+	for parent := above(name); len(above(parent)) < len(parent); parent = above(parent) {
 		info, err := s.store.Stat(ctx, parent)
 		if err == nil && !info.IsDir {
-			return refusal(verb, name, fmt.Errorf("%s: %w", parent, storage.ErrNotFolder))
+			return pathError(verb, name, fmt.Errorf("%s: %w", parent, storage.ErrNotFolder))
 		} else if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
 			break
 		}
@@ -95,11 +95,11 @@ func (s *Server) checkParents(ctx context.Context, verb, name string) error {
 	return nil
 }
 
-// blameFile gives one error, on every kind of storage, for a file in a folder's place.
-func (s *Server) blameFile(ctx context.Context, verb, folder string, failure error) error {
+// explainFile gives the same error on every back end when a file is where a folder is needed.
+func (s *Server) explainFile(ctx context.Context, verb, folder string, failure error) error {
 	if failure != nil {
 		if info, err := s.store.Stat(ctx, folder); err == nil && !info.IsDir {
-			return refusal(verb, folder, storage.ErrNotFolder)
+			return pathError(verb, folder, storage.ErrNotFolder)
 		}
 	}
 	return failure
@@ -108,7 +108,7 @@ func (s *Server) blameFile(ctx context.Context, verb, folder string, failure err
 // list leaves drafts out, since TensorFlow's * would match them.
 func (s *Server) list(ctx context.Context, folder string) ([]storage.Info, error) {
 	entries, err := s.store.List(ctx, folder)
-	return slices.DeleteFunc(entries, storage.Info.IsDraft), s.blameFile(ctx, "list", folder, err)
+	return slices.DeleteFunc(entries, storage.Info.IsDraft), s.explainFile(ctx, "list", folder, err)
 }
 
 func (s *Server) remove(ctx context.Context, request kind, name string) error {
@@ -119,9 +119,9 @@ func (s *Server) remove(ctx context.Context, request kind, name string) error {
 	case request == kindRemoveAll:
 		return s.store.RemoveAll(ctx, name)
 	case request == kindRemoveFile && info.IsDir:
-		return refusal("remove", name, storage.ErrIsFolder)
+		return pathError("remove", name, storage.ErrIsFolder)
 	case request == kindRemoveFolder && !info.IsDir:
-		return refusal("remove", name, storage.ErrNotFolder)
+		return pathError("remove", name, storage.ErrNotFolder)
 	}
 	return s.store.Remove(ctx, name)
 }

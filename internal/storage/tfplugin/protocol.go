@@ -31,14 +31,14 @@ const (
 	kindRename
 	kindCopy
 
-	// These follow an opening.
+	// These follow a request that has opened a file.
 	kindRead  // an offset and a length; answered with data frames first, which fall short only at the end
 	kindWrite // the bytes
 	kindFlush
 	kindFlushNow
 	kindClose
 
-	// These are the server's.
+	// The server sends these.
 	kindData
 	kindDone // the answer, or with a code the error's text
 )
@@ -101,7 +101,8 @@ const (
 	codeUnimplemented      code = 12
 )
 
-// codeOf never gives UNAVAILABLE or ABORTED, which TensorFlow takes for a lost worker, and retries without end.
+// codeOf returns TensorFlow's code for an error. It never returns UNAVAILABLE or ABORTED, which TensorFlow takes
+// for a lost worker, and retries without end.
 func codeOf(err error) code {
 	is := func(target error) bool { return errors.Is(err, target) }
 	switch {

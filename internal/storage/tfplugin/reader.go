@@ -40,19 +40,21 @@ type reader struct {
 func (s *Server) serveReader(ctx context.Context, conn io.ReadWriter, name string) {
 	file := &reader{ctx: ctx, store: s.store, name: name}
 	defer file.closeStream()
-	err := s.attend(ctx, kindOpenToRead, name, func() error { return file.open(0, chunkBytes) })
+	err := s.handle(ctx, kindOpenToRead, name, func() error { return file.open(0, chunkBytes) })
 	reply(conn, nil, err)
 	if err != nil {
 		return
 	}
 	for {
-		var span [2]int64
+		var byteRange [2]int64
 		request, err := readHeader(conn)
-		if err != nil || request.kind != kindRead || binary.Read(conn, binary.LittleEndian, &span) != nil {
+		if err != nil || request.kind != kindRead || binary.Read(conn, binary.LittleEndian, &byteRange) != nil {
 			return
 		}
-		reply(conn, nil, s.attend(ctx, kindRead, name, func() error {
-			return file.read(span[0], span[1], func(data []byte) error { return send(conn, kindData, codeOK, data) })
+		reply(conn, nil, s.handle(ctx, kindRead, name, func() error {
+			return file.read(byteRange[0], byteRange[1], func(data []byte) error {
+				return send(conn, kindData, codeOK, data)
+			})
 		}))
 	}
 }
@@ -100,7 +102,8 @@ func (r *reader) next(buffer []byte) (_ []byte, err error) {
 	}
 	r.offset += int64(filled)
 	if filled > 0 {
-		r.sample, r.sampleEnd = append(r.sample[:0], buffer[max(filled-sampleBytes, 0):filled]...), r.offset
+		r.sample = append(r.sample[:0], buffer[max(filled-sampleBytes, 0):filled]...)
+		r.sampleEnd = r.offset
 	}
 	if err != nil {
 		r.closeStream()
@@ -119,22 +122,24 @@ func (r *reader) open(offset, expected int64) error {
 		return err
 	}
 	if version := storage.VersionOf(stream); version != r.version {
-		if err := r.adopt(version, offset); err != nil {
+		if err := r.switchVersion(version, offset); err != nil {
 			_ = stream.Close() // nothing was read
 			return err
 		}
 	}
-	r.stream, r.offset, r.atEnd = stream, offset, false
+	r.stream, r.offset = stream, offset
+	r.atEnd = false
 	return nil
 }
 
-// adopt goes over to another version of the file if that can be the earlier one with more at its end.
-func (r *reader) adopt(version storage.Version, offset int64) error {
+// switchVersion goes on with another version of the file, if that version may be the earlier one with more at its
+// end.
+func (r *reader) switchVersion(version storage.Version, offset int64) error {
 	if version == (storage.Version{}) && offset >= r.version.Size {
 		return nil // past its end, a bucket does not describe an object
 	}
 	if len(r.sample) > 0 {
-		changed := refusal("read", r.name, storage.ErrChanged)
+		changed := pathError("read", r.name, storage.ErrChanged)
 		if version.Size <= r.version.Size {
 			return changed
 		}

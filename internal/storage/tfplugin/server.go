@@ -1,8 +1,14 @@
-// Package tfplugin serves the storage layer to TensorFlow's file system plugin, python/native/filesystem.c.
+// Package tfplugin serves the storage layer to TensorFlow's file system plugin, python/native/filesystem.c. Start
+// reading at [Server.Serve]; protocol.go has the frames.
 //
-// A connection carries one operation on paths, or one open file. Every request is answered before
-// the next is sent. The server outlives the process that it serves, and so can decide what becomes
-// of the files that a killed one had open.
+// A connection carries one operation on paths, or one open file. Every request is answered before the next is sent.
+//
+//	operation:  Stat, List, Rename, … ─► Done
+//	reading:    OpenToRead ─► Done, and then any number of  Read ─► Data… Done
+//	writing:    OpenToWrite or OpenToAppend ─► Done, any number of  Write or Flush ─► Done, and  Close ─► Done
+//
+// The server outlives the process that it serves, and so can decide what becomes of the files that a killed process had
+// open. checkpoint.go, state.go and weights.go keep an interrupted save from destroying a model's last good one.
 package tfplugin
 
 import (
@@ -18,8 +24,8 @@ import (
 )
 
 const (
-	// finishPatience is how long storage may take over the last files of a process that has ended.
-	finishPatience = 2 * time.Minute
+	// finishTimeout is how long storage may take over the last files of a process that has ended.
+	finishTimeout = 2 * time.Minute
 	// slowRequest is how long a script waits before the user is told why.
 	slowRequest = time.Minute
 )
@@ -78,7 +84,7 @@ func (s *Server) Serve(ctx context.Context, conn io.ReadWriter) {
 		s.serveWriter(ctx, conn, name, request.kind == kindOpenToAppend)
 	default:
 		var answer []byte
-		err := s.attend(ctx, request.kind, name, func() (err error) {
+		err := s.handle(ctx, request.kind, name, func() (err error) {
 			answer, err = s.operate(ctx, request.kind, name, target)
 			return err
 		})
@@ -86,31 +92,34 @@ func (s *Server) Serve(ctx context.Context, conn io.ReadWriter) {
 	}
 }
 
-// attend does what a request needs before and after its work.
-func (s *Server) attend(ctx context.Context, request kind, name string, work func() error) error {
+// handle runs a request's work. First it waits for the connection, and makes the deferred flushes that the request
+// could observe. Afterwards it notes whether a checkpoint's state file could be read.
+func (s *Server) handle(ctx context.Context, request kind, name string, work func() error) error {
 	defer s.warnIfSlow(name).Stop()
 	err := s.store.AwaitConnection(ctx, name)
 	if err == nil {
 		if request != kindExists {
-			s.settle(name)
+			s.flushDeferred(name)
 		}
 		err = work()
 	}
-	s.noteOutcome(request, name, err)
+	s.trackStateFile(request, name, err)
 	return err
 }
 
-// warnIfSlow speaks for a script that cannot, as it is inside a call. The caller stops the timer.
+// warnIfSlow tells the user when a request takes long, which the script cannot do while it is inside the call. The
+// caller stops the timer.
 func (s *Server) warnIfSlow(name string) *time.Timer {
 	return time.AfterFunc(slowRequest, func() {
 		s.mu.Lock()
-		isNews := time.Since(s.warnedOfWait) >= slowRequest
-		if isNews {
+		isDue := time.Since(s.warnedOfWait) >= slowRequest
+		if isDue {
 			s.warnedOfWait = time.Now()
 		}
 		s.mu.Unlock()
-		if isNews {
-			s.warn(fmt.Sprintf("the script has waited a minute for %s; if its server is silent, the call fails within about 7 minutes, and Ctrl-C waits for that", name))
+		if isDue {
+			s.warn(fmt.Sprintf("the script has waited a minute for %s; "+
+				"if its server is silent, the call fails within about 7 minutes, and Ctrl-C waits for that", name))
 		}
 	})
 }
@@ -143,21 +152,21 @@ func (s *Server) Finish() {
 	}
 	select {
 	case <-idle:
-	case <-time.After(finishPatience):
+	case <-time.After(finishTimeout):
 		s.warn(fmt.Sprintf("remote files were still being written %v after the script's end, and are given up",
-			finishPatience))
+			finishTimeout))
 	}
 }
 
-// settle makes the flushes that were put off, of a file or of those in a folder.
-func (s *Server) settle(name string) {
+// flushDeferred makes the deferred flushes of a file, or of the files in a folder.
+func (s *Server) flushDeferred(name string) {
 	for _, file := range s.writersWithin(name) {
-		file.settle()
+		file.flushDeferred()
 	}
 }
 
 // writersWithin gives the open files that have one of these paths, or are below one.
-func (s *Server) writersWithin(names ...string) (concerned []*writer) {
+func (s *Server) writersWithin(names ...string) (affected []*writer) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for file := range s.writers {
@@ -165,10 +174,10 @@ func (s *Server) writersWithin(names ...string) (concerned []*writer) {
 			_, within := pathWithin(name, file.name)
 			return within
 		}) {
-			concerned = append(concerned, file)
+			affected = append(affected, file)
 		}
 	}
-	return concerned
+	return affected
 }
 
 // pathWithin gives what name adds to a folder's path, which is nothing if they are the same.

@@ -11,16 +11,16 @@ import (
 )
 
 // A folder's state file names its latest checkpoint. TensorFlow takes any failure to read it for "there
-// is none", starts from scratch, and with its next save buries the good one. So that save must fail.
+// is none", starts from scratch, and with its next save overwrites the good one. So that save must fail.
 const stateName = "checkpoint"
 
 var errUnreadState = errors.New(
 	"TensorFlow may have started from scratch, and saving would bury the latest checkpoint; run the job again")
 
-// noteOutcome keeps track of the state files that the script has tried to read in vain.
-func (s *Server) noteOutcome(request kind, name string, outcome error) {
-	looks := request == kindExists || request == kindStat || request == kindOpenToRead || request == kindRead
-	if !looks || !strings.HasSuffix(name, "/"+stateName) {
+// trackStateFile keeps track of the state files that the script has failed to read.
+func (s *Server) trackStateFile(request kind, name string, outcome error) {
+	reads := request == kindExists || request == kindStat || request == kindOpenToRead || request == kindRead
+	if !reads || !strings.HasSuffix(name, "/"+stateName) {
 		return
 	}
 	switch {
@@ -29,7 +29,8 @@ func (s *Server) noteOutcome(request kind, name string, outcome error) {
 		s.setUnread(name, false)
 	case outcome != nil:
 		if was := s.setUnread(name, true); !was {
-			s.warn(fmt.Sprintf("%v; TensorFlow takes that for a folder with no checkpoint, so saving there is refused until this file has been read", outcome))
+			s.warn(fmt.Sprintf("%v; TensorFlow takes that for a folder with no checkpoint, "+
+				"so saving there is refused until this file has been read", outcome))
 		}
 	}
 }
@@ -60,5 +61,5 @@ func (s *Server) checkState(ctx context.Context, name string) error {
 		s.setUnread(state, false)
 		return nil
 	}
-	return refusal("write", name, fmt.Errorf("%s could not be read earlier, so %w", state, errUnreadState))
+	return pathError("write", name, fmt.Errorf("%s could not be read earlier, so %w", state, errUnreadState))
 }

@@ -5,18 +5,18 @@ import "io"
 // An upload holds one of the store's writes open, from one request to the next.
 type upload struct {
 	io.Writer
-	verdict chan error
+	outcome chan error
 	stored  chan error
 }
 
 // startUpload returns once write is ready for content, or has failed.
 func startUpload(write func(content func(io.Writer) error) error) (*upload, error) {
-	started := &upload{verdict: make(chan error), stored: make(chan error, 1)}
+	started := &upload{outcome: make(chan error), stored: make(chan error, 1)}
 	ready := make(chan io.Writer)
 	go func() {
 		started.stored <- write(func(file io.Writer) error {
 			ready <- file
-			return <-started.verdict
+			return <-started.outcome
 		})
 	}()
 	select {
@@ -27,8 +27,8 @@ func startUpload(write func(content func(io.Writer) error) error) (*upload, erro
 	}
 }
 
-// end completes the write, or with a reason gives it up.
+// end completes the write. Given a reason, it aborts the write instead.
 func (u *upload) end(reason error) error {
-	u.verdict <- reason
+	u.outcome <- reason
 	return <-u.stored
 }

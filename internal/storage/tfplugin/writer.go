@@ -23,8 +23,8 @@ const (
 
 var errAbandoned = errors.New("its process ended without closing it")
 
-// A writer stores a file in stretches, each of which ends at a flush. The first appears whole, and the
-// others are appended. A file that replaces another ignores flushes, and so has just one.
+// A writer stores a file as a series of uploads, each of which ends at a flush. The first upload appears whole,
+// and the others are appended. A file that replaces another ignores flushes, and so has just one upload.
 type writer struct {
 	ctx    context.Context
 	server *Server
@@ -34,25 +34,25 @@ type writer struct {
 	// replaces says that the name is taken, and shards are the renames that wait for this file.
 	replaces bool
 	shards   []move
-	// owed is set while a flush is put off.
-	owed atomic.Bool
+	// flushIsDeferred is set while a flush waits for nextFlush.
+	flushIsDeferred atomic.Bool
 
 	mu      sync.Mutex
-	stretch *upload // nil between a flush and the next write
+	current *upload // nil between a flush and the next write
 	grows   bool    // what is written adds to the file under name
 	failure error   // answers every further request
 	timer   *time.Timer
 	// head is the first bytes that were written, and written counts all.
 	head    []byte
 	written int64
-	// nextFlush is when flushes will have been paid for.
+	// nextFlush is the earliest time at which another flush keeps within flushShare.
 	nextFlush time.Time
 }
 
 func (s *Server) serveWriter(ctx context.Context, conn io.ReadWriter, name string, appends bool) {
 	var file *writer
 	var size int64
-	err := s.attend(ctx, kindOpenToWrite, name, func() (err error) {
+	err := s.handle(ctx, kindOpenToWrite, name, func() (err error) {
 		file, size, err = s.openWriter(ctx, name, appends)
 		return err
 	})
@@ -92,7 +92,7 @@ func (s *Server) openWriter(ctx context.Context, name string, appends bool) (_ *
 	exists := err == nil
 	switch {
 	case exists && present.IsDir:
-		return nil, 0, refusal("write", name, storage.ErrIsFolder)
+		return nil, 0, pathError("write", name, storage.ErrIsFolder)
 	case !exists && !errors.Is(err, fs.ErrNotExist):
 		return nil, 0, err
 	}
@@ -118,7 +118,7 @@ func (s *Server) openWriter(ctx context.Context, name string, appends bool) (_ *
 
 func (w *writer) begin() (err error) {
 	store := w.server.store
-	w.stretch, err = startUpload(func(content func(io.Writer) error) error {
+	w.current, err = startUpload(func(content func(io.Writer) error) error {
 		switch {
 		case w.grows:
 			return store.Extend(w.ctx, w.name, content)
@@ -128,7 +128,7 @@ func (w *writer) begin() (err error) {
 		return w.server.withParents(w.ctx, store.Write, w.name, content)
 	})
 	if w.grows && errors.Is(err, fs.ErrNotExist) {
-		return refusal("write", w.name, errDisplaced)
+		return pathError("write", w.name, errDisplaced)
 	}
 	return err
 }
@@ -154,8 +154,8 @@ func (w *writer) write(data []byte) {
 	if w.failure != nil {
 		return
 	}
-	if w.stretch == nil {
-		defer w.charge(time.Now()) // HDFS reopens the last block only for the first bytes
+	if w.current == nil {
+		defer w.countFlushTime(time.Now()) // HDFS reopens the last block only for the first bytes
 		w.failure = w.begin()
 		if w.failure != nil {
 			return
@@ -163,7 +163,7 @@ func (w *writer) write(data []byte) {
 	}
 	w.head = append(w.head, data[:min(len(data), superblockBytes-len(w.head))]...)
 	w.written += int64(len(data))
-	if _, err := w.stretch.Write(data); err != nil {
+	if _, err := w.current.Write(data); err != nil {
 		w.end(err)
 	}
 }
@@ -174,21 +174,22 @@ func (w *writer) state() error {
 	return w.failure
 }
 
-// end stores the stretch, if there is one, or with a reason gives it up.
+// end completes the current upload, if there is one. Given a reason, it aborts the upload instead.
 func (w *writer) end(reason error) {
 	if w.timer != nil {
 		w.timer.Stop()
 	}
-	if w.stretch != nil {
-		defer w.charge(time.Now())
-		w.failure = w.stretch.end(reason)
-		w.stretch, w.grows = nil, true
+	if w.current != nil {
+		defer w.countFlushTime(time.Now())
+		w.failure = w.current.end(reason)
+		w.current = nil
+		w.grows = true
 	}
-	w.owed.Store(false)
+	w.flushIsDeferred.Store(false)
 }
 
-// charge counts the time since start as spent on flushing.
-func (w *writer) charge(start time.Time) {
+// countFlushTime counts the time since start as spent on flushing.
+func (w *writer) countFlushTime(start time.Time) {
 	now := time.Now()
 	debt := max(w.nextFlush.Sub(now), -flushShare*flushAllowance) + flushShare*now.Sub(start)
 	w.nextFlush = now.Add(min(debt, maxFlushDelay))
@@ -198,23 +199,23 @@ func (w *writer) flush(now bool) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	switch delay := time.Until(w.nextFlush); {
-	case w.replaces || w.stretch == nil:
+	case w.replaces || w.current == nil:
 	case now || delay <= 0:
 		w.end(nil)
-	case !w.owed.Swap(true):
-		w.timer = time.AfterFunc(delay, w.settle)
+	case !w.flushIsDeferred.Swap(true):
+		w.timer = time.AfterFunc(delay, w.flushDeferred)
 	}
 	return w.failure
 }
 
-// settle makes a flush that was put off. The next request is told if it fails.
-func (w *writer) settle() {
-	if !w.owed.Load() {
+// flushDeferred makes the deferred flush, if there is one. If that fails, the next request gets the error.
+func (w *writer) flushDeferred() {
+	if !w.flushIsDeferred.Load() {
 		return // without waiting for a write
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.owed.Load() {
+	if w.flushIsDeferred.Load() {
 		w.end(nil)
 	}
 }
@@ -232,7 +233,8 @@ func (w *writer) close() error {
 	return w.failure
 }
 
-// abandon keeps what has come for a file that grows. Any other never appears.
+// abandon is for a file whose process has ended without closing it. What was appended to a visible file is kept.
+// Any other file never appears.
 func (w *writer) abandon() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -242,7 +244,7 @@ func (w *writer) abandon() {
 		if w.failure != nil {
 			w.server.warn(w.failure.Error())
 		}
-	case w.stretch != nil:
+	case w.current != nil:
 		w.end(errAbandoned)
 		w.server.warn(fmt.Sprintf("%s is left as it was, because %v", w.name, errAbandoned))
 	}

@@ -10,7 +10,8 @@ import (
 )
 
 const (
-	// checkingTime lets the first of very many files be read while the others are checked.
+	// checkingTime bounds the checks of one poll, so that the first of very many files can be read while the
+	// others are checked.
 	checkingTime   = 250 * time.Millisecond
 	longestRecheck = 30 * time.Second
 )
@@ -19,7 +20,7 @@ const (
 type arrivals struct {
 	waiting []*arrival
 	byPath  map[string]*arrival
-	// unchecked counts those that the last look had no time for.
+	// unchecked counts those that the last poll had no time for.
 	unchecked int
 }
 
@@ -29,10 +30,10 @@ type arrival struct {
 	seen, nextCheck time.Time
 }
 
-// IsBehind says that the last look had no time for all the files that it found.
+// IsBehind says that the last poll had no time for all the files that it found.
 func (a *arrivals) IsBehind() bool { return a.unchecked > 0 }
 
-// IsWaiting says that the last look found files that were not complete.
+// IsWaiting says that the last poll found files that were not complete.
 func (a *arrivals) IsWaiting() bool { return len(a.waiting) > 0 }
 
 func (w *Watcher) addArrival(file storage.Info) {
@@ -75,7 +76,7 @@ func (w *Watcher) takeComplete(ctx context.Context) (complete []storage.Info, fa
 			}
 			return true
 		}
-		// A file that is being written must not be late. One that stays empty must not be costly.
+		// A file that is being written is checked at every poll. Among many files, an empty one is checked less often.
 		file.nextCheck = now
 		if file.Size == 0 && len(w.byPath) > fewFolders {
 			file.nextCheck = now.Add(min(now.Sub(file.seen)+storage.RestTime, longestRecheck))
@@ -88,7 +89,8 @@ func (w *Watcher) takeComplete(ctx context.Context) (complete []storage.Info, fa
 	return complete, failure
 }
 
-// check never takes an empty file for complete: it has no rows to lose, and may be about to get some.
+// check says whether a file is complete. An empty file never is: it has no rows to lose, and may be about to get
+// some.
 func (a *arrival) check(
 	ctx context.Context, system storage.Backend, inner string, now time.Time,
 ) (isComplete bool, err error) {

@@ -12,15 +12,15 @@ import (
 )
 
 const (
-	// A bucket charges for each request.
+	// bucketInterval is the time between polls of a bucket, which charges for each request.
 	bucketInterval = 500 * time.Millisecond
-	// A change within one tick of a folder's time leaves that time as it is.
+	// A folder's time moves in ticks, so a second change within one tick leaves the time as it is.
 	fineTick, coarseTick = 20 * time.Millisecond, 2 * time.Second
 )
 
-// A watchedFolder is listed when its time has changed. One of more than a page is listed in full only
-// now and then, and in between it gets a glance, which finds the usual arrivals for much less. In a
-// bucket it stands for all keys below it, and may have changed at any time.
+// A watchedFolder is listed when its time has changed. A large folder is listed in full only now and then. In
+// between it gets partial listings, which find the usual arrivals for much less. In a bucket, a watchedFolder
+// stands for all keys below it, and may have changed at any time.
 type watchedFolder struct {
 	selection      *list.Selection
 	path, relative string
@@ -32,10 +32,11 @@ type watchedFolder struct {
 
 	// changed is the folder's time, which was first seen at noticed.
 	changed, noticed time.Time
-	// isPartlyListed and isListed say what has been done since.
+	// isPartlyListed and isListed say which listings have been made since that change.
 	isPartlyListed, isListed bool
 	nextPoll, nextListing    time.Time
-	// earliestListing is when it could be listed again, for a change that a glance has not explained.
+	// earliestListing is the earliest time for a full listing after a change that a partial listing has not
+	// explained.
 	earliestListing time.Time
 }
 
@@ -58,7 +59,7 @@ type listing struct {
 	isGone func(name string) bool
 }
 
-// listingAfter is for all the entries whose names follow a name.
+// listingAfter makes a listing of entries that are all of the folder's entries after a name.
 func listingAfter(after string, entries []storage.Info) listing {
 	listed := make(map[string]bool, len(entries))
 	for _, entry := range entries {
@@ -67,6 +68,7 @@ func listingAfter(after string, entries []storage.Info) listing {
 	return listing{entries, func(name string) bool { return name > after && !listed[name] }}
 }
 
+// refresh makes the listing that is due, if any: a full one, or a partial one.
 func (f *watchedFolder) refresh(
 	ctx context.Context, system storage.Backend, inner string, tuning Tuning,
 ) (listing, error) {
@@ -88,12 +90,14 @@ func (f *watchedFolder) refresh(
 		tick = coarseTick
 	}
 	if !status.ModTime().Equal(f.changed) {
-		f.changed, f.noticed, f.isPartlyListed, f.isListed = status.ModTime(), tuning.Now(), false, false
+		f.changed, f.noticed = status.ModTime(), tuning.Now()
+		f.isPartlyListed, f.isListed = false, false
 		if len(f.entries) > tuning.LargeFolder {
-			time.Sleep(fineTick) // which spares a second glance
+			time.Sleep(fineTick) // once the tick has passed, one partial listing is enough
 		}
 	}
 	started := tuning.Now()
+	// Until the tick has passed, the folder could change again without getting a new time.
 	isSure := started.Sub(f.noticed) >= tick || started.Sub(f.changed) > quietFolder
 	switch {
 	case f.isListed:
@@ -101,7 +105,8 @@ func (f *watchedFolder) refresh(
 	case !started.Before(f.nextListing):
 		entries, err := listAll(ctx, tree, inner)
 		if err == nil {
-			f.isListed, f.isPartlyListed, f.last = isSure, isSure, ""
+			f.isListed, f.isPartlyListed = isSure, isSure
+			f.last = ""
 			f.scheduleListing(len(entries), tuning.DelayPerEntry, started, tuning)
 		}
 		return listingAfter("", entries), err
@@ -220,7 +225,7 @@ func (f *watchedFolder) refreshKeys(
 	return listingAfter(after, entries), err
 }
 
-// update returns the entries that are new or have changed.
+// update applies a listing, and returns the entries that are new or have changed.
 func (f *watchedFolder) update(found listing) (fresh []storage.Info) {
 	if f.entries == nil {
 		f.entries, f.below = make(map[string]entryState, len(found.entries)), map[string]*watchedFolder{}
@@ -228,7 +233,8 @@ func (f *watchedFolder) update(found listing) (fresh []storage.Info) {
 	for _, entry := range found.entries {
 		if known, isKnown := f.entries[entry.Path]; !isKnown || known != stateOf(entry) {
 			f.remove(entry.Path)
-			f.entries[entry.Path], fresh = stateOf(entry), append(fresh, entry)
+			f.entries[entry.Path] = stateOf(entry)
+			fresh = append(fresh, entry)
 		}
 		if entry.Path > f.last && list.IsData(entry.Path) {
 			f.last = entry.Path
@@ -252,7 +258,7 @@ func (f *watchedFolder) remove(name string) {
 	delete(f.below, name)
 }
 
-// forget is for a folder that has been removed.
+// forget stops watching a folder that has been removed, and those below it.
 func (f *watchedFolder) forget() {
 	f.isGone = true
 	for _, below := range f.below {

@@ -22,12 +22,15 @@ import (
 )
 
 const (
-	// Of more folders than fewFolders, one that has been quiet for so long is looked at less often.
-	fewFolders, quietFolder = 32, 10 * time.Minute
-	// delayPerFolder is how much longer each further folder makes that wait.
+	// With more than fewFolders folders, one that has not changed for quietFolder is polled less often.
+	fewFolders  = 32
+	quietFolder = 10 * time.Minute
+	// delayPerFolder is how much each watched folder adds to the time between polls of a quiet one.
 	delayPerFolder = 10 * time.Millisecond
-	// A sweep lists the folders that have not changed, for a file that was written in place. Each entry puts it off.
-	rescanInterval, rescanDelayPerEntry = time.Second, 10 * time.Millisecond
+	// A rescan lists even the folders that have not changed, to find a file that was written in place. Each known
+	// entry makes the time between rescans longer.
+	rescanInterval      = time.Second
+	rescanDelayPerEntry = 10 * time.Millisecond
 )
 
 // temporarySuffixes are what tools call a file until they have finished it.
@@ -69,8 +72,8 @@ func New(store *storage.Store, paths []string, isOld func(storage.Info) bool) *W
 	return &Watcher{Tuning: tuning, store: store, isOld: isOld, missing: slices.Clone(paths)}
 }
 
-// Look returns the files that are new since the last look, or have been replaced, in name order. A
-// failure in one folder does not withhold the others' files, and the next look tries it again.
+// Poll returns the files that are new or replaced since the last poll, in name order. A failure in one folder does
+// not hold back the other folders' files, and the next poll tries that folder again.
 func (w *Watcher) Look(ctx context.Context) ([]storage.Info, error) {
 	failures := []error{w.resolve(ctx)}
 	isRescan := !w.Now().Before(w.nextRescan)
@@ -93,7 +96,7 @@ func (w *Watcher) Look(ctx context.Context) ([]storage.Info, error) {
 	return complete, errors.Join(append(failures, err, ctx.Err())...)
 }
 
-// Hurry makes the next look list every folder, whatever that costs.
+// ForceRescan makes the next poll list every folder in full, whatever that costs.
 func (w *Watcher) Hurry() {
 	w.nextRescan = time.Time{}
 	for _, folder := range w.folders {
@@ -101,10 +104,10 @@ func (w *Watcher) Hurry() {
 	}
 }
 
-// Missing gives the paths that did not exist at the last look.
+// Missing gives the paths that did not exist at the last poll.
 func (w *Watcher) Missing() []string { return w.missing }
 
-// Present gives the paths of all that was there at the last look.
+// Present returns the paths of all entries that existed at the last poll.
 func (w *Watcher) Present() map[string]bool {
 	present := map[string]bool{}
 	for _, folder := range w.folders {
@@ -138,7 +141,8 @@ func (w *Watcher) pollFolder(ctx context.Context, folder *watchedFolder) error {
 		return err
 	}
 	if err != nil {
-		found, folder.changed = listingAfter("", nil), time.Time{}
+		found = listingAfter("", nil)
+		folder.changed = time.Time{}
 	}
 	if len(w.folders) > fewFolders && folder.relative != "" && w.Now().Sub(folder.changed) > quietFolder {
 		folder.nextPoll = w.Now().Add(time.Duration(len(w.folders)) * delayPerFolder)
@@ -150,7 +154,8 @@ func (w *Watcher) pollFolder(ctx context.Context, folder *watchedFolder) error {
 	return errors.Join(failures...)
 }
 
-// addEntry takes an entry that is new or has changed.
+// addEntry takes an entry that is new or has changed. If it is selected, a folder is watched from now on, and a
+// file becomes an arrival.
 func (w *Watcher) addEntry(in *watchedFolder, entry storage.Info) (err error) {
 	name := entry.Path
 	relative := path.Join(in.relative, name)

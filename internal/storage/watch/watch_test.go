@@ -42,7 +42,7 @@ func TestAFileThatIsWrittenInPlaceIsFoundAgain(t *testing.T) {
 	v.Expect("[a]")
 }
 
-func TestQuietFoldersAmongManyAreLookedAtLessOften(t *testing.T) {
+func TestQuietFoldersAmongManyArePolledLessOften(t *testing.T) {
 	root, store := t.TempDir(), local.NewStore()
 	for i := range 10 * watch.FewFolders {
 		folder := filepath.Join(root, strconv.Itoa(i))
