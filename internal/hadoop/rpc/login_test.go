@@ -107,8 +107,8 @@ func methodsTried(t *testing.T, login Login) (methods []string) {
 		Login:  func() Login { return login },
 		Policy: PolicyOf(hadoopconf.Conf{"key": "nn/host@REALM"}, "key"),
 	}
-	if _, err := dial(t.Context(), listener.Addr().String(), service, make([]byte, 16)); !IsRemote(err,
-		"SaslException") {
+	_, err := dial(t.Context(), listener.Addr().String(), service, make([]byte, 16))
+	if !IsRemote(err, "SaslException") {
 		t.Errorf("got %v", err)
 	}
 	_ = listener.Close()

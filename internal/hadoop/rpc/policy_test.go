@@ -12,8 +12,9 @@ func TestAnyNameNodeIsAllowedUnlessAPatternIsSet(t *testing.T) {
 	const key = "dfs.namenode.kerberos.principal"
 	for _, conf := range []hadoopconf.Conf{{}, {key: "nn/_HOST@R"}, {key: "nn/_HOST@R", key + ".pattern": ""}} {
 		_, isStrict := conf[key+".pattern"]
-		if _, err := PolicyOf(conf, key).verifyServer(t.Context(), &kerberos.Login{}, "127.0.0.1:8020", "router",
-			"localhost"); (err != nil) != isStrict {
+		_, err := PolicyOf(conf, key).verifyServer(t.Context(), &kerberos.Login{}, "127.0.0.1:8020", "router",
+			"localhost")
+		if (err != nil) != isStrict {
 			t.Errorf("%v: %v", conf, err)
 		}
 	}

@@ -241,8 +241,8 @@ func TestHadoopRefusesSubmissions(t *testing.T) {
 
 func TestHadoopDoesNotKnowAnApplication(t *testing.T) {
 	s := connect(t)
-	if _, err := s.Report(s.ctx, yarn.ApplicationID{ClusterTimestamp: 1, Sequence: 1}); !errors.Is(err,
-		yarn.ErrUnknownApplication) {
+	_, err := s.Report(s.ctx, yarn.ApplicationID{ClusterTimestamp: 1, Sequence: 1})
+	if !errors.Is(err, yarn.ErrUnknownApplication) {
 		t.Errorf("got %v, want ErrUnknownApplication", err)
 	}
 }

@@ -76,8 +76,8 @@ func TestARestartedResourceManagerIsToldTheOpenRequests(t *testing.T) {
 	if _, err := master.Allocate(t.Context(), asks, []ContainerID{{Serial: 4}, {Serial: 5}}); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := master.Allocate(t.Context(), []Ask{{ID: 3, Cancel: true}, {ID: 5}},
-		[]ContainerID{{Serial: 7}}); err != nil {
+	_, err := master.Allocate(t.Context(), []Ask{{ID: 3, Cancel: true}, {ID: 5}}, []ContainerID{{Serial: 7}})
+	if err != nil {
 		t.Fatal(err)
 	}
 	allocate(t, master, Ask{ID: 4, Cancel: true})

@@ -232,8 +232,8 @@ func TestBucketsFindListsLittleOfABucket(t *testing.T) {
 			"data/day=07*/*/p*": {1, "data/day=07"},
 		} {
 			requests := b.during(false, func() {
-				if files, err := list.Find(t.Context(), b.store,
-					[]string{storage.Join(b.root, pattern)}); len(files) != want.files {
+				files, err := list.Find(t.Context(), b.store, []string{storage.Join(b.root, pattern)})
+				if len(files) != want.files {
 					t.Errorf("%s: got %d files, %v", pattern, len(files), err)
 				}
 			})
@@ -328,10 +328,10 @@ func TestBucketsALongWriteOnceDoesNotReplaceAnotherWritersObject(t *testing.T) {
 		name := storage.Join(b.root, "entry", "file")
 		storagetest.Must(t, b.store.WriteOnce(t.Context(), name, func(w io.Writer) error {
 			_, err := w.Write(storagetest.RandomBytes(1, 2*bucket.PartBytes+1))
-			b.putKeys(t, "rival", "entry/file")
+			b.putKeys(t, "theirs", "entry/file")
 			return err
 		}))
-		if got, err := b.store.ReadFile(t.Context(), name); string(got) != "rival" || err != nil {
+		if got, err := b.store.ReadFile(t.Context(), name); string(got) != "theirs" || err != nil {
 			t.Errorf("got %d bytes, %v", len(got), err)
 		}
 	})
@@ -343,11 +343,11 @@ func TestBucketsAnAppendNeverReplacesAnotherWritersObject(t *testing.T) {
 		b.putKeys(t, "old", "full")
 		for _, key := range []string{"missing", "empty", "full"} {
 			err := b.store.Append(t.Context(), storage.Join(b.root, key), func(w io.Writer) error {
-				b.putKeys(t, "rival", key)
+				b.putKeys(t, "theirs", key)
 				_, err := io.WriteString(w, "mine")
 				return err
 			})
-			if got, _ := b.store.ReadFile(t.Context(), storage.Join(b.root, key)); string(got) != "rival" ||
+			if got, _ := b.store.ReadFile(t.Context(), storage.Join(b.root, key)); string(got) != "theirs" ||
 				!errors.Is(err, storage.ErrConcurrentWriter) {
 				t.Errorf("%s: got %q, %v", key, got, err)
 			}

@@ -29,8 +29,8 @@ func TestHadoopConformance(t *testing.T) {
 	storagetest.Must(t, store.MakePrivateFolder(t.Context(), root))
 	storagetest.Run(t, func() *storage.Store { return newStore(access) }, root)
 	storagetest.CheckPermissions(t, store, root)
-	if _, err := store.Stat(t.Context(), storage.Join(root, "ordinary/folder/file/below/it")); !errors.Is(err,
-		fs.ErrNotExist) {
+	_, err = store.Stat(t.Context(), storage.Join(root, "ordinary/folder/file/below/it"))
+	if !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("got %v", err)
 	}
 	for _, err := range []error{
@@ -41,8 +41,8 @@ func TestHadoopConformance(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 	}
-	if err := store.WriteFile(t.Context(), storage.Join(root, "ordinary/folder/file/below"), nil); !errors.Is(err,
-		storage.ErrNotFolder) {
+	err = store.WriteFile(t.Context(), storage.Join(root, "ordinary/folder/file/below"), nil)
+	if !errors.Is(err, storage.ErrNotFolder) {
 		t.Errorf("got %v", err)
 	}
 	storagetest.Must(t, store.RemoveAll(t.Context(), root))

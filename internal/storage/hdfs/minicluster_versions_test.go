@@ -24,9 +24,8 @@ func (mini *miniCluster) checkPinnedReads(t *testing.T) {
 		for _, grown := range []int{2000, len(content)} {
 			mini.command(t, "flush-more", localFile(t, content[size:grown]), name)
 			size = grown
-			if got, err := storagetest.ReadPinned(ctx, store, "hdfs://"+name, alone, 0); !bytes.Equal(got,
-				content[:size]) ||
-				err != nil {
+			got, err := storagetest.ReadPinned(ctx, store, "hdfs://"+name, alone, 0)
+			if !bytes.Equal(got, content[:size]) || err != nil {
 				t.Errorf("got %d of %d bytes, %v", len(got), size, err)
 			}
 			_, err := storagetest.ReadPinned(ctx, store, "hdfs://"+name, shared, 0)
@@ -35,9 +34,9 @@ func (mini *miniCluster) checkPinnedReads(t *testing.T) {
 		mini.command(t, "close", name)
 		_, err := storagetest.ReadPinned(ctx, store, "hdfs://"+name, alone, 0)
 		storagetest.WantError(t, err, "has changed since it was listed")
-		if got, err := storagetest.ReadPinned(ctx, store, "hdfs://"+name, storagetest.PinOf(t, store, "hdfs://"+name),
-			0); !bytes.Equal(got,
-			content) || err != nil {
+		closed := storagetest.PinOf(t, store, "hdfs://"+name)
+		got, err := storagetest.ReadPinned(ctx, store, "hdfs://"+name, closed, 0)
+		if !bytes.Equal(got, content) || err != nil {
 			t.Errorf("once closed: got %d bytes, %v", len(got), err)
 		}
 	})

@@ -67,8 +67,8 @@ func connect(ctx context.Context, to storage.Endpoint) (storage.Backend, error) 
 		}
 	})
 	if endpoint := connected.sdk.Options().BaseEndpoint; endpoint != nil {
-		if err := bucket.CheckEndpoint(*endpoint,
-			"AWS_ENDPOINT_URL_S3, AWS_ENDPOINT_URL or fs.s3a.endpoint"); err != nil {
+		err := bucket.CheckEndpoint(*endpoint, "AWS_ENDPOINT_URL_S3, AWS_ENDPOINT_URL or fs.s3a.endpoint")
+		if err != nil {
 			return nil, err
 		}
 		connected.server = *endpoint

@@ -47,8 +47,8 @@ func checkRenames(t *testing.T, store *storage.Store, root string) {
 				t.Errorf("%v: got %v", names, err)
 			}
 		}
-		if err := store.Rename(ctx, storage.Join(root, "b"), "s3://elsewhere/b"); !errors.Is(err,
-			errors.ErrUnsupported) {
+		err := store.Rename(ctx, storage.Join(root, "b"), "s3://elsewhere/b")
+		if !errors.Is(err, errors.ErrUnsupported) {
 			t.Errorf("got %v", err)
 		}
 	})

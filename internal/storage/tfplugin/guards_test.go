@@ -158,7 +158,8 @@ func readOnlyBucket(t *testing.T) {
 		case r.Method == http.MethodGet:
 			var entries string
 			if r.FormValue("prefix") == "" {
-				entries = "<Contents><Key>a</Key><Size>1</Size></Contents><CommonPrefixes><Prefix>a/</Prefix></CommonPrefixes>"
+				entries = "<Contents><Key>a</Key><Size>1</Size></Contents>" +
+					"<CommonPrefixes><Prefix>a/</Prefix></CommonPrefixes>"
 			}
 			_, _ = io.WriteString(w, "<ListBucketResult><IsTruncated>false</IsTruncated>"+entries+"</ListBucketResult>")
 		default:
@@ -192,8 +193,8 @@ func TestInABucketAFileIsNoFolder(t *testing.T) {
 	for _, request := range []kind{kindOpenToWrite, kindMakeFolders} {
 		f.connect().wantError(request, "s3://bucket/a/b/c", codeFailedPrecondition, "s3://bucket/a: it is a file")
 	}
-	if got := f.connect().do(kindList, "s3://bucket") + f.connect().do(kindGlob,
-		"s3://bucket/*"); got != "a\x00s3://bucket/a\x00" {
+	got := f.connect().do(kindList, "s3://bucket") + f.connect().do(kindGlob, "s3://bucket/*")
+	if got != "a\x00s3://bucket/a\x00" {
 		t.Errorf("got %q", got)
 	}
 }

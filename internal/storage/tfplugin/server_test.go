@@ -204,8 +204,8 @@ func TestReadsInAnyOrderGiveTheFilesBytes(t *testing.T) {
 	file, size, random := f.open(kindOpenToRead, "file"), int64(len(content)), rand.New(rand.NewPCG(1, 1))
 	for range 100 {
 		offset, length := random.Int64N(size+chunkBytes), random.Int64N(3*chunkBytes)
-		if got := file.do(kindRead,
-			byteRange(offset, length)); got != string(content[min(offset, size):min(offset+length, size)]) {
+		got := file.do(kindRead, byteRange(offset, length))
+		if got != string(content[min(offset, size):min(offset+length, size)]) {
 			t.Fatalf("got %d of %d bytes at %d", len(got), length, offset)
 		}
 	}

@@ -128,8 +128,8 @@ func (f *watchedFolder) scheduleListing(entries int, delayPerEntry time.Duration
 	ended := tuning.Now()
 	f.nextListing, f.earliestListing = ended, ended
 	if entries > tuning.LargeFolder {
-		f.nextListing, f.earliestListing = ended.Add(time.Duration(entries)*delayPerEntry),
-			ended.Add(ended.Sub(started))
+		f.nextListing = ended.Add(time.Duration(entries) * delayPerEntry)
+		f.earliestListing = ended.Add(ended.Sub(started))
 	}
 }
 

@@ -1,7 +1,7 @@
 // Package watch finds the files that arrive under some paths, and reports each once it is complete. It polls, since
 // HDFS and buckets tell an ordinary user of no changes. Start reading at [Watcher.Poll].
 //
-//	path ──exists──► watched folder ──new or changed entry──► arrival ──closed, and unchanged for a while──► reported
+//	path ──exists──► watched folder ──new or changed entry──► arrival ──closed and at rest──► reported
 //	                 (folder.go)                              (arrivals.go)
 //
 // Polling stays cheap in three ways. A folder is listed only when its time has changed, or at an occasional rescan. A

@@ -21,8 +21,8 @@ func sharedKeytab(t *testing.T) (content []byte, keys map[string][]byte) {
 	t.Helper()
 	table, keys := keytab.New(), map[string][]byte{}
 	for i, name := range []string{"alice", "etl/host"} {
-		if err := table.AddEntry(name, "A.TEST", "password of "+name, time.Unix(1, 0), 1,
-			etypeID.AES256_CTS_HMAC_SHA1_96); err != nil {
+		err := table.AddEntry(name, "A.TEST", "password of "+name, time.Unix(1, 0), 1, etypeID.AES256_CTS_HMAC_SHA1_96)
+		if err != nil {
 			t.Fatal(err)
 		}
 		keys[name] = table.Entries[i].Key.KeyValue

@@ -16,8 +16,8 @@ func (l *Lease) ReopensBlock() bool { return l.last != nil && !l.isNew }
 func (l *Lease) NewStamp() (stamp uint64, confirm func() error, _ error) {
 	var response wire.BlockResponse
 	old := l.last.GetBlock()
-	if err := l.client.call(l.ctx, "updateBlockForPipeline", &wire.StampRequest{Block: old, Holder: &l.holder},
-		&response); err != nil {
+	err := l.client.call(l.ctx, "updateBlockForPipeline", &wire.StampRequest{Block: old, Holder: &l.holder}, &response)
+	if err != nil {
 		return 0, nil, err
 	}
 	request := &wire.UpdatePipelineRequest{
