@@ -28,7 +28,7 @@ func (mini *miniCluster) checkPinnedReads(t *testing.T) {
 			if !bytes.Equal(got, content[:size]) || err != nil {
 				t.Errorf("got %d of %d bytes, %v", len(got), size, err)
 			}
-			_, err := storagetest.ReadPinned(ctx, store, "hdfs://"+name, shared, 0)
+			_, err = storagetest.ReadPinned(ctx, store, "hdfs://"+name, shared, 0)
 			storagetest.WantError(t, err, "still being written")
 		}
 		mini.command(t, "close", name)
