@@ -50,47 +50,49 @@ var verbatim = Options{
 
 // parse frames text as if it came in pieces of the given size.
 func parse(text string, piece int, options Options, features ...batch.Feature) ([][]any, error) {
-	form, records, err := frame(text, piece, options, features)
+	format, records, err := frame(text, piece, options, features)
 	if err != nil {
 		return nil, err
 	}
-	decoder, err := form.NewDecoder(features)
+	decoder, err := format.NewDecoder(features)
 	if err != nil {
 		return nil, err
 	}
 	return batchtest.Decode(decoder, features, records...)
 }
 
-func frame(text string, piece int, options Options, features []batch.Feature) (form Form, records [][]byte, err error) {
+func frame(
+	text string, piece int, options Options, features []batch.Feature,
+) (format Form, records [][]byte, err error) {
 	if err := options.Validate(); err != nil {
-		return form, nil, err
+		return format, nil, err
 	}
 	options.file.hasWideMark = hasWideMark([]byte(text))
 	if transcoder := Transcoder([]byte(text), options); transcoder != nil {
 		text, _, err = transform.String(transcoder, text)
 		if err != nil {
-			return form, nil, err
+			return format, nil, err
 		}
 	}
-	form, err = Sniff([]byte(text), true, options, features)
+	format, err = Sniff([]byte(text), true, options, features)
 	if err != nil {
-		return form, nil, err
+		return format, nil, err
 	}
-	framer := form.NewFramer()
-	for start, end, final := form.Body(), form.Body(), false; !final; {
+	framer := format.NewFramer()
+	for start, end, final := format.BodyOffset, format.BodyOffset, false; !final; {
 		end = min(end+piece, len(text))
 		final = end == len(text)
 		data := []byte(text[start:end])
 		spans, consumed, err := framer.Frame(data, final, nil)
 		if err != nil {
-			return form, nil, fmt.Errorf("line %d: %w", framer.Position(), err)
+			return format, nil, fmt.Errorf("line %d: %w", framer.Position(), err)
 		}
 		for _, span := range spans {
 			records = append(records, data[span.Start:span.End])
 		}
 		start += consumed
 	}
-	return form, records, nil
+	return format, records, nil
 }
 
 func TestFormsOfTheSameTable(t *testing.T) {
@@ -228,7 +230,7 @@ func TestBadInputNamesItsCause(t *testing.T) {
 }
 
 func TestLinesAreCountedThroughQuotesAndBlanks(t *testing.T) {
-	framer := Framer{dialect: newDialect(Options{}, ","), skip: blanks{emptiness: true}, position: 2}
+	framer := Framer{Dialect: newDialect(Options{}, ","), blanks: BlankRules{SkipsEmptyLines: true}, position: 2}
 	spans, _, _ := framer.Frame([]byte("\n\"a\nb\nc\"\nd"), true, nil)
 	if len(spans) != 2 || spans[0].Position != 3 || spans[1].Position != 6 {
 		t.Errorf("got %v", spans)
@@ -236,7 +238,7 @@ func TestLinesAreCountedThroughQuotesAndBlanks(t *testing.T) {
 }
 
 func TestAnEndlessRowIsRefused(t *testing.T) {
-	framer := Framer{dialect: newDialect(Options{}, ",")}
+	framer := Framer{Dialect: newDialect(Options{}, ",")}
 	data := append([]byte(`1,"`), bytes.Repeat([]byte("a\n"), MaxRowBytes/2)...)
 	if _, _, err := framer.Frame(data, false, nil); err == nil {
 		t.Error("the framer asked for more")
@@ -337,9 +339,9 @@ func FuzzPlainCellsAgreeWithTheGeneralCode(f *testing.F) {
 			if hasDefault {
 				features[0].Default = [][]byte{[]byte("\x01\x00\x00\x90\x00\x00\x00\x00")[:size]}
 			}
-			form, _ := Sniff([]byte("0,0,0,0,0,0,0,0"), true, noHeader, features)
-			fast, _ := form.NewDecoder(features)
-			general, _ := form.NewDecoder(features)
+			format, _ := Sniff([]byte("0,0,0,0,0,0,0,0"), true, noHeader, features)
+			fast, _ := format.NewDecoder(features)
+			general, _ := format.NewDecoder(features)
 			if table, isTable := general.(*tableDecoder); isTable {
 				general = table.decoder
 			}
@@ -364,8 +366,8 @@ func TestARecordTakesNoAllocation(t *testing.T) {
 		if row[0] == '1' {
 			features = features[:3]
 		}
-		form, _ := Sniff([]byte(row), true, noHeader, features)
-		decoder, _ := form.NewDecoder(features)
+		format, _ := Sniff([]byte(row), true, noHeader, features)
+		decoder, _ := format.NewDecoder(features)
 		if count := batchtest.Allocations(t, decoder, features, []byte(row)); count > 0 {
 			t.Errorf("%s: %v allocations", row, count)
 		}

@@ -10,41 +10,42 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/kernel"
 )
 
+// A decoder writes the rows of one Format into batches, a row at a time.
 type decoder struct {
 	Form
 	header []string
-	plan
+	stepGroups
 	index cellIndex
 	// point is the decimal mark in a cell that is not quoted.
 	point byte
-	// isASCII says that the current record's strings need no check.
-	isASCII bool
-	// small, floats and doubles hold a row's values on their way, by column.
+	// isTextValid says that the current record's strings need no check of their encoding.
+	isTextValid bool
+	// small, floats and doubles are scratch rows, indexed by column, that the kernels write to.
 	small   []uint16
 	floats  []float32
 	doubles []float64
 	// smallPause counts down the rows until small integers are tried again.
 	smallPause int
-	// batch is the one at which the routes point.
+	// batch is the number of the batch at which the routes point.
 	batch uint64
 }
 
-// Decode finds all cells first, so that no cell waits for the one before. The loops for each type
-// take those that are plainly written, and leave the rest to decodeCell, which is the specification.
+// Decode finds all cells first, so that no cell waits for the one before. The loop for each dtype takes the cells that
+// are plainly written, and leaves the rest to decodeCell, which is the specification.
 func (d *decoder) Decode(record []byte, into *batch.Builder, row int) (err error) {
 	kernel.RequirePadding(record)
 	if d.small != nil && d.decodeSmall(record, into, row) {
 		return nil
 	}
-	if !d.index.find(&d.dialect, record) {
+	if !d.index.find(&d.Dialect, record) {
 		return d.shapeError(record)
 	}
-	d.isASCII = d.index.isASCII
+	d.isTextValid = d.index.isASCII
 	into.RequireRow(row)
 	if d.batch != into.Batch {
 		d.route(into)
 	}
-	mayHoldCode := d.isInferred && kernel.MayHoldCode(record)
+	mayHoldCode := d.IsInferred && kernel.MayHoldCode(record)
 	for i := range d.groups {
 		group := &d.groups[i]
 		switch group.dtype {
@@ -59,8 +60,8 @@ func (d *decoder) Decode(record []byte, into *batch.Builder, row int) (err error
 		default:
 			err = d.decodeEach(group.steps, record, into, row)
 		}
-		if err == nil && group.isDoubtful != nil && (mayHoldCode || group.holdsBools) {
-			err = d.decodeAgain(group, record, into, row, group.isDoubtful)
+		if err == nil && group.needsRecheck != nil && (mayHoldCode || group.holdsBools) {
+			err = d.decodeAgain(group, record, into, row, group.needsRecheck)
 		}
 		if err != nil {
 			return err
@@ -80,29 +81,29 @@ func (d *decoder) decodeEach(steps []step, record []byte, into *batch.Builder, r
 	return nil
 }
 
-// decodeAt takes one of a step's cells, however it is written.
+// decodeAt decodes the cell at an offset in a step, however that cell is written.
 func (d *decoder) decodeAt(from *step, offset int, record []byte, into *batch.Builder, row int) error {
-	column, out := from.column+offset, &into.Columns[from.feature]
+	column, out := from.Column+offset, &into.Columns[from.Feature]
 	start, end := d.index.Before[column]+1, d.index.Ends[column]
-	if start > 0 && record[start-1] == d.quote {
+	if start > 0 && record[start-1] == d.Quote {
 		start, end = start-1, end+1
 	}
 	var err error
 	if out.Ragged {
 		err = d.decodeList(record[start:end], into, out, row)
 	} else {
-		err = d.decodeCell(record[start:end], into, out, row*from.width+from.element+offset)
+		err = d.decodeCell(record[start:end], into, out, row*from.width+from.Element+offset)
 	}
 	if err != nil {
-		return fmt.Errorf("feature %q, %s: %w", out.Name, columnName(d.header, column), err)
+		return fmt.Errorf("feature %q, %s: %w", out.Name, DescribeColumn(d.header, column), err)
 	}
 	return nil
 }
 
 func (d *decoder) decodeCell(cell []byte, into *batch.Builder, out *batch.Column, index int) (err error) {
 	text := cell
-	if d.escape != none || d.isQuoted(cell) {
-		text = d.unquote(cell, &into.Scratch)
+	if d.Escape != NoByte || d.IsQuoted(cell) {
+		text = d.Unquote(cell, &into.Scratch)
 	}
 	if out.DType == batch.String {
 		if d.isMissingString(cell, text) {
@@ -112,23 +113,23 @@ func (d *decoder) decodeCell(cell []byte, into *batch.Builder, out *batch.Column
 			}
 			text = nil
 		}
-		if !d.isASCII {
-			if err := d.charset.check(text); err != nil {
+		if !d.isTextValid {
+			if err := d.Charset.Check(text); err != nil {
 				return fmt.Errorf("%.40q %w", cell, err)
 			}
 		}
 		into.SetString(out, index, text)
 		return nil
 	}
-	text = trimSpace(text)
+	text = TrimSpace(text)
 	kept := len(into.Scratch)
 	err = d.decodeNumber(text, into, out, index)
-	if d.isInferred {
+	if d.IsInferred {
 		err = d.checkInferred(text, out.Feature, err, &into.Scratch)
 	}
 	into.Scratch = into.Scratch[:kept]
 	if err != nil && !errors.Is(err, errMissing) {
-		return fmt.Errorf("%.40q %w", text, cmp.Or(d.charset.check(text), err))
+		return fmt.Errorf("%.40q %w", text, cmp.Or(d.Charset.Check(text), err))
 	}
 	return err
 }
@@ -136,7 +137,7 @@ func (d *decoder) decodeCell(cell []byte, into *batch.Builder, out *batch.Column
 var errMissing = errors.New("the value is missing; give the feature a default")
 
 func (d *decoder) decodeNumber(text []byte, into *batch.Builder, out *batch.Column, index int) error {
-	if d.isNull(text) {
+	if d.IsNull(text) {
 		if len(out.Default) == 0 {
 			return errMissing
 		}
@@ -150,15 +151,16 @@ func (d *decoder) decodeNumber(text []byte, into *batch.Builder, out *batch.Colu
 	return setNumber(number, out, index)
 }
 
-// isMissingString takes a cell as it is written, and its text. In quotes a null's spelling is a word.
+// isMissingString takes a cell as it is written, and its unquoted text. A null's spelling in quotes is a word, and not
+// a missing value.
 func (d *decoder) isMissingString(cell, text []byte) bool {
 	switch {
-	case d.hasNulls && d.isStatedNull(cell):
+	case d.HasNulls && d.isStatedNull(cell):
 		return true
-	case d.family == sparkFamily:
+	case d.Family == SparkFamily:
 		return len(cell) == 0
-	case d.family == hiveFamily && !d.hasNulls:
-		return string(cell) == hiveNull
+	case d.Family == HiveFamily && !d.HasNulls:
+		return string(cell) == HiveNull
 	default:
 		return len(text) == 0
 	}
@@ -190,16 +192,10 @@ func setNumber(cell []byte, out *batch.Column, index int) error {
 	return err
 }
 
-func columnName(header []string, column int) string {
-	if column < len(header) {
-		return fmt.Sprintf("column %d (%.40q)", column, header[column])
-	}
-	return fmt.Sprintf("column %d", column)
-}
-
+// shapeError explains a row that has broken quotes or the wrong number of cells, and names the likeliest remedy.
 func (d *decoder) shapeError(record []byte) error {
-	cells, _, err := d.cells(record)
-	err = cmp.Or(err, d.checkSparkQuoting(record))
+	cells, _, err := d.SplitRow(record)
+	err = cmp.Or(err, d.CheckSparkQuoting(record))
 	if err != nil {
 		return err
 	}
@@ -207,24 +203,26 @@ func (d *decoder) shapeError(record []byte) error {
 	switch {
 	case bytes.HasPrefix(record, []byte("#")):
 		advice = `; if it is a comment, give comment="#"`
-	case d.escape == none && d.family != sparkFamily && bytes.Contains(record, []byte(`\`)):
+	case d.Escape == NoByte && d.Family != SparkFamily && bytes.Contains(record, []byte(`\`)):
 		advice = `; if backslashes escape, give escape="\\"`
-		if d.family == rfcFamily && bytes.Contains(record, []byte(`\"`)) {
-			advice = `; give dialect="spark" if Spark wrote the file, or escape="\\" if backslashes escape outside quotes too`
+		if d.Family == RFCFamily && bytes.Contains(record, []byte(`\"`)) {
+			advice = `; give dialect="spark" if Spark wrote the file, ` +
+				`or escape="\\" if backslashes escape outside quotes too`
 		}
-	case len(cells) == 2 && d.columns == 1 && d.kindOf(string(record)) == numberCell:
+	case len(cells) == 2 && d.Columns == 1 && d.KindOf(string(record)) == NumberCell:
 		advice = `; if the comma is a decimal mark, give decimal=","`
-	case d.family == hiveFamily && d.quote == none && bytes.Contains(record, []byte(`"`)):
+	case d.Family == HiveFamily && d.Quote == NoByte && bytes.Contains(record, []byte(`"`)):
 		advice = `; Hive's text has no quoting, so give dialect="rfc4180" if cells are quoted`
-	case len(cells) == d.columns+1 && d.hasHeader:
-		advice = "; quote the cells that hold the delimiter, give another delimiter=, or if the header lacks a name, give skip_rows=1 and header=False"
-	case len(cells) > d.columns:
+	case len(cells) == d.Columns+1 && d.HasHeader:
+		advice = "; quote the cells that hold the delimiter, give another delimiter=, " +
+			"or if the header lacks a name, give skip_rows=1 and header=False"
+	case len(cells) > d.Columns:
 		advice = "; quote the cells that hold the delimiter, or give another delimiter="
-	case !d.hasHeader:
+	case !d.HasHeader:
 		advice = "; if it is a title, give skip_rows="
 	}
-	if d.hasHeader {
-		return fmt.Errorf("the row has %d cells, but the header has %d%s", len(cells), d.columns, advice)
+	if d.HasHeader {
+		return fmt.Errorf("the row has %d cells, but the header has %d%s", len(cells), d.Columns, advice)
 	}
-	return fmt.Errorf("the row has %d cells, but the file's rows have %d%s", len(cells), d.columns, advice)
+	return fmt.Errorf("the row has %d cells, but the file's rows have %d%s", len(cells), d.Columns, advice)
 }

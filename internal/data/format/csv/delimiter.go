@@ -11,26 +11,29 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/batch"
 )
 
-// usualDelimiters ends with Hive's.
-const usualDelimiters = ",\t;|" + hiveDelimiter
+// usualDelimiters are tried on every file. Hive's is the last, on which chooseAmong relies.
+const usualDelimiters = ",\t;|" + HiveDelimiter
 
+// try reads the sample as if these delimiters separated its cells.
 func (s *sniffer) try(from sample, delimiters ...string) table {
-	return s.findTable(read(from, newDialect(s.Options, delimiters...), !s.keepsEmptyCells, sampleRows, sampleCells))
+	return s.findTable(parseSample(from, newDialect(s.Options, delimiters...), !s.keepsEmptyCells, sampleRows,
+		sampleCells))
 }
 
 func (s *sniffer) occurs(delimiter string, in sample) bool {
 	return bytes.Contains(in.text[in.start:], []byte(delimiter)) && !strings.ContainsAny(delimiter, s.quote()+s.Escape)
 }
 
+// chooseDelimiter reads the sample with each likely delimiter, and returns the reading that fits best.
 func (s *sniffer) chooseDelimiter(from sample) (table, error) {
-	// The first is for the dialect's own delimiter, which also stands for a file of one column.
+	// The first table has the dialect's own delimiter, which is also the one for a file of one column.
 	var tables []table
 	if len(s.Delimiters) > 0 {
 		tables = append(tables, s.try(from, s.Delimiters...))
 	} else {
 		own := ","
 		if s.Dialect == Hive {
-			own = hiveDelimiter
+			own = HiveDelimiter
 		}
 		tables = append(tables, s.try(from, own))
 		for delimiter := range strings.SplitSeq(usualDelimiters, "") {
@@ -39,7 +42,7 @@ func (s *sniffer) chooseDelimiter(from sample) (table, error) {
 			}
 		}
 	}
-	// A wrong delimiter can see an open quote where the right one sees none, so one is enough.
+	// A wrong delimiter can see an open quote where the right one sees none, so one table with enough rows will do.
 	enough := func(t table) bool {
 		return len(t.rows) >= minSampleRows || len(t.rows) > 2 && len(from.text) > 16*SampleBytes
 	}
@@ -55,79 +58,79 @@ func (s *sniffer) chooseDelimiter(from sample) (table, error) {
 	if err == nil && chosen.width < 2 {
 		return s.chooseUnusual(from, chosen)
 	}
-	if err == nil && chosen.family == rfcFamily && s.isBracketed(chosen) {
+	if err == nil && chosen.Family == RFCFamily && s.isBracketed(chosen) {
 		return table{}, errBracketedRows
 	}
 	if err == nil && s.mayHaveDoubleColons(from, chosen) {
 		return table{}, fmt.Errorf(`the cells could be separated by %q or by "::"; say which with delimiter=`,
-			string(chosen.delimiter))
+			string(chosen.Delimiter))
 	}
 	return chosen, err
 }
 
 func (s *sniffer) chooseAmong(from sample, tables []table) (table, error) {
-	if s.family() != rfcFamily {
-		return s.preferOwn(tables)
+	if s.family() != RFCFamily {
+		return s.preferDefault(tables)
 	}
 	switch last := tables[len(tables)-1]; {
-	case last.delimiter != hiveDelimiter[0]:
+	case last.Delimiter != HiveDelimiter[0]:
 	case tables[0].quotesCtrlA(from):
 		tables = tables[:len(tables)-1]
-	case last.showsHive():
+	case last.looksLikeHive():
 		return last, nil
 	}
 	for _, candidate := range tables {
-		if candidate.delimiter == '|' {
+		if candidate.Delimiter == '|' {
 			if isList, err := s.isLabelledList(candidate); isList || err != nil {
 				return s.try(from, "|", ","), err
 			}
 		}
 	}
-	// One column with decimal commas has no delimiter to show for it.
-	if s.decimal == ',' || tables[0].width == 1 && s.goesByName() && s.features[0].DType.IsFloat() {
-		if single := s.try(from, ";"); single.width == 1 && s.ownsEveryComma(single) {
+	// A file of one column with decimal commas has no delimiter by which to recognise that.
+	if s.DecimalMark == ',' || tables[0].width == 1 && s.picksColumnsByName() && s.features[0].DType.IsFloat() {
+		if single := s.try(from, ";"); single.width == 1 && s.hasCommasOnlyInNumbers(single) {
 			return single, nil
 		}
 	}
 	chosen, err := s.narrow(tables)
 	if err == nil && s.hasSpacedDelimiters(chosen) {
-		return s.try(from, string(chosen.delimiter)+" ", string(chosen.delimiter)), nil
+		return s.try(from, string(chosen.Delimiter)+" ", string(chosen.Delimiter)), nil
 	}
 	return chosen, err
 }
 
-// preferOwn is for Spark's and Hive's files. A program wrote them, so the right reading has no flaw, and
-// it takes more than some other delimiter in each row to set the writer's default aside.
-func (s *sniffer) preferOwn(tables []table) (table, error) {
+// preferDefault chooses the delimiter of Spark's and Hive's files. A program wrote them, so the right reading has no
+// flaw. Another delimiter in each row is not enough to overrule the writer's default, which tables[0] has.
+func (s *sniffer) preferDefault(tables []table) (table, error) {
 	own := tables[0]
-	if own.family == hiveFamily && own.width > 1 {
+	if own.Family == HiveFamily && own.width > 1 {
 		return own, nil
 	}
 	left := slices.DeleteFunc(slices.Clone(tables), func(t table) bool {
-		return !t.isFlawless() || t.width < 2 && t.delimiter != own.delimiter
+		return !t.isFlawless() || t.width < 2 && t.Delimiter != own.Delimiter
 	})
 	if len(left) == 0 {
 		if chosen, err := s.narrow(tables); err != nil || chosen.width != 1 ||
 			!slices.ContainsFunc(chosen.rows, sampleRow.isFlawed) {
 			return chosen, err
 		}
-		return table{},
-			errors.New("the quotes do not enclose whole cells, so the file was written with another separator; say which with delimiter=")
+		return table{}, errors.New("the quotes do not enclose whole cells, " +
+			"so the file was written with another separator; say which with delimiter=")
 	}
 	hasNumbers := func(t table) bool { return len(s.numbersBelow(cellsOf(t.body(), t.width), 1)) > 0 }
-	left = keepAny(left, s.hasWantedColumns, s.hasWantedNumbers, func(t table) bool {
-		return t.hasHeader && t.doubt == nil && hasNumbers(t)
+	left = filterUnlessEmpty(left, s.hasWantedColumns, s.hasWantedNumbers, func(t table) bool {
+		return t.hasHeader && t.ambiguity == nil && hasNumbers(t)
 	})
 	// Text rarely has a control character in each row, and the numbers between commas may be one cell's list.
-	mayBeMeant := func(t table) bool { return hasNumbers(t) || t.delimiter < ' ' || t.hasListOfNumbers() }
+	mayBeMeant := func(t table) bool { return hasNumbers(t) || t.Delimiter < ' ' || t.hasListOfNumbers() }
 	switch {
 	case own.width > 1 && hasNumbers(own):
-		left = keepAny(left, mayBeMeant)
-	case own.width == 1 && len(left) == 2 && left[1].delimiter < ' ':
-		left = keepAny(left, hasNumbers)
+		left = filterUnlessEmpty(left, mayBeMeant)
+	case own.width == 1 && len(left) == 2 && left[1].Delimiter < ' ':
+		left = filterUnlessEmpty(left, hasNumbers)
 	}
 	if len(left) > 1 {
-		return table{}, delimiterInDoubt(left[0], left[1])
+		return table{}, ambiguousDelimiterError(left[0], left[1])
 	}
 	return left[0], nil
 }
@@ -148,25 +151,25 @@ func (t table) isFlawless() bool {
 // hasSpacedDelimiters spots rows typed as "a, b, c" throughout, whose spaces are no part of the cells.
 // A header may be typed in either way.
 func (s *sniffer) hasSpacedDelimiters(t table) bool {
-	if t.width < 2 || t.delimiter < ' ' {
+	if t.width < 2 || t.Delimiter < ' ' {
 		return false
 	}
 	spaced := false
 	for _, row := range t.body() {
 		for _, cell := range row.cells[min(1, len(row.cells)):] {
-			mayBeQuoted := cell == "" || strings.ContainsAny(cell, "\"\r\n"+string(t.delimiter))
+			mayBeQuoted := cell == "" || strings.ContainsAny(cell, "\"\r\n"+string(t.Delimiter))
 			if !strings.HasPrefix(cell, " ") && !mayBeQuoted {
 				return false
 			}
 			// In a lone row of words, the spaces may be chance.
-			spaced = spaced || strings.HasPrefix(cell, " ") && (len(t.rows) > 1 || s.kindOf(cell) == numberCell)
+			spaced = spaced || strings.HasPrefix(cell, " ") && (len(t.rows) > 1 || s.KindOf(cell) == NumberCell)
 		}
 	}
 	return spaced
 }
 
-// keepAny narrows the field by each test, unless none would be left.
-func keepAny(tables []table, tests ...func(table) bool) []table {
+// filterUnlessEmpty keeps the tables that pass each test in turn, but ignores a test that all would fail.
+func filterUnlessEmpty(tables []table, tests ...func(table) bool) []table {
 	for _, fits := range tests {
 		if slices.ContainsFunc(tables, fits) {
 			tables = slices.DeleteFunc(tables, func(t table) bool { return !fits(t) })
@@ -175,34 +178,35 @@ func keepAny(tables []table, tests ...func(table) bool) []table {
 	return tables
 }
 
-func delimiterInDoubt(one, other table) error {
+func ambiguousDelimiterError(one, other table) error {
 	return fmt.Errorf("the cells could be separated by %q or by %q; say which with delimiter=",
-		string(one.delimiter), string(other.delimiter))
+		string(one.Delimiter), string(other.Delimiter))
 }
 
+// narrow picks the one table that passes the most important tests, or reports that two are equally good.
 func (s *sniffer) narrow(tables []table) (table, error) {
 	left := slices.DeleteFunc(slices.Clone(tables), func(t table) bool { return t.width < 2 })
-	// A test that all fail is passed over: bad rows are reported where they are.
-	left = keepAny(left,
+	// A test that all tables fail is ignored, so that bad rows are reported later, each at its own line.
+	left = filterUnlessEmpty(left,
 		s.hasWantedColumns,
 		func(t table) bool { return !t.rows[0].isFlawed() },
 		table.isMostlyRectangular,
 		s.hasWantedNumbers,
-		s.ownsEveryComma,
-		func(t table) bool { return t.hasHeader && t.doubt == nil && t.isRectangular() },
+		s.hasCommasOnlyInNumbers,
+		func(t table) bool { return t.hasHeader && t.ambiguity == nil && t.isRectangular() },
 	)
 	// One column, which the header names, needs no delimiter.
-	if len(left) == 0 || tables[0].width == 1 && s.goesByName() && s.hasWantedColumns(tables[0]) &&
+	if len(left) == 0 || tables[0].width == 1 && s.picksColumnsByName() && s.hasWantedColumns(tables[0]) &&
 		!s.hasWantedColumns(left[0]) {
 		return tables[0], nil
 	}
-	// A reading that bends the rules of quoting is no likelier than one that breaks them.
-	breaks := func(t table) bool { return len(t.rows) > 0 && t.rows[0].err != nil && t.delimiter != left[0].delimiter }
+	// A reading with a stray quote is no likelier than one whose quotes are broken.
+	breaks := func(t table) bool { return len(t.rows) > 0 && t.rows[0].err != nil && t.Delimiter != left[0].Delimiter }
 	if broken := slices.IndexFunc(tables, breaks); broken >= 0 && left[0].rows[0].hasStrayQuote {
 		left = append(left, tables[broken])
 	}
 	if len(left) > 1 {
-		return table{}, delimiterInDoubt(left[0], left[1])
+		return table{}, ambiguousDelimiterError(left[0], left[1])
 	}
 	return left[0], nil
 }
@@ -212,14 +216,14 @@ func (s *sniffer) hasWantedColumns(t table) bool {
 	return err == nil
 }
 
-func (s *sniffer) targetsIn(t table) ([]target, error) {
+func (s *sniffer) targetsIn(t table) ([]Target, error) {
 	if len(t.rows) == 0 {
 		return nil, nil
 	}
-	return findTargets(s.features, s.namesIn(t.rows[0]), t.width)
+	return FindTargets(s.features, s.namesIn(t.rows[0]), t.width)
 }
 
-// isMostlyRectangular lets a few bad rows pass, or they would hand the file to a wrong delimiter.
+// isMostlyRectangular allows a few bad rows, which would otherwise make a wrong delimiter win.
 func (t table) isMostlyRectangular() bool { return 2*len(cellsOf(t.rows, t.width)) >= len(t.rows) }
 
 func (t table) isRectangular() bool { return len(cellsOf(t.rows, t.width)) == len(t.rows) }
@@ -227,25 +231,25 @@ func (t table) isRectangular() bool { return len(cellsOf(t.rows, t.width)) == le
 func (s *sniffer) hasWantedNumbers(t table) bool {
 	targets, _ := s.targetsIn(t)
 	return slices.ContainsFunc(cellsOf(t.rows, t.width), func(row []string) bool {
-		return !slices.ContainsFunc(targets, func(at target) bool {
-			return s.features[at.feature].DType != batch.String && s.kindOf(row[at.column]) == wordCell
+		return !slices.ContainsFunc(targets, func(at Target) bool {
+			return s.features[at.Feature].DType != batch.String && s.KindOf(row[at.Column]) == WordCell
 		})
 	})
 }
 
-// ownsEveryComma says that the rows have commas, and that each is part of a number, as in "1,5;2".
-func (s *sniffer) ownsEveryComma(t table) (found bool) {
+// hasCommasOnlyInNumbers says that the rows have commas, and that each is part of a number, as in "1,5;2".
+func (s *sniffer) hasCommasOnlyInNumbers(t table) (found bool) {
 	for _, row := range t.body() {
 		for _, cell := range row.cells {
 			if strings.Contains(cell, ",") {
-				found = s.kindOf(cell) == numberCell
+				found = s.KindOf(cell) == NumberCell
 				if !found {
 					return false
 				}
 			}
 		}
 	}
-	return found && t.delimiter != ',' && t.isRectangular()
+	return found && t.Delimiter != ',' && t.isRectangular()
 }
 
 // isLabelledList spots TensorFlowOnSpark's lines of label|pixel,pixel,….
@@ -254,10 +258,10 @@ func (s *sniffer) isLabelledList(t table) (bool, error) {
 	for _, row := range cellsOf(t.rows, 2) {
 		list := strings.Split(row[1], ",")
 		if len(list) > 2 && !slices.ContainsFunc(append(list, row[0]), func(cell string) bool {
-			return s.kindOf(cell) != numberCell
+			return s.KindOf(cell) != NumberCell
 		}) {
 			lists++
-			if len(list) < 7 && s.kindOf(row[1]) == numberCell {
+			if len(list) < 7 && s.KindOf(row[1]) == NumberCell {
 				thousands++
 			}
 		}
@@ -271,4 +275,21 @@ func (s *sniffer) isLabelledList(t table) (bool, error) {
 	default: // features that fit two columns mean the list as a whole
 		return len(s.features) == 0 || !s.hasWantedColumns(t) || !s.hasWantedNumbers(t), nil
 	}
+}
+
+// looksLikeHive says that Ctrl-A separates the cells, whatever other delimiters the text has.
+func (t table) looksLikeHive() bool {
+	return t.width > 1 && len(t.rows[0].cells) > 1 && t.isMostlyRectangular()
+}
+
+// quotesCtrlA says that some rows have Ctrl-A, and that each of those is well quoted and has its first in quotes.
+func (t table) quotesCtrlA(from sample) (found bool) {
+	for _, row := range t.rows {
+		before, _, hasCtrlA := bytes.Cut(from.text[row.start:row.textEnd], []byte(HiveDelimiter))
+		if hasCtrlA && (row.isFlawed() || bytes.Count(before, []byte{t.Quote})%2 == 0) {
+			return false
+		}
+		found = found || hasCtrlA
+	}
+	return found
 }

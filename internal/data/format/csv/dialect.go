@@ -1,10 +1,3 @@
-// Package csv finds the rows of delimited text and decodes them into batches.
-//
-// It follows RFC 4180. A quote is special only at the start of a cell. A row ends at LF, CRLF or
-// CR, and blank lines are skipped. Spark's and Hive's dialects depart from that as their writers do.
-//
-// [Sniff] finds a file's [Form] from its first rows. It guesses only where the evidence points one
-// way, and otherwise names the option that would settle the matter.
 package csv
 
 import (
@@ -26,90 +19,63 @@ const (
 	// maxColumns bounds the memory that looking at a row takes.
 	maxColumns = 1 << 20
 
-	// none stands for a special byte that a dialect lacks. No cell starts with it, and it is never
-	// outside quotes unless it is escaped, so the hot loops need no test for it.
-	none = '\n'
-	// separator joins a list into a string, which can be compared.
-	separator = "\x00"
-	// anySpaces is the delimiter of aligned columns, as pandas spells it: a run of spaces and tabs.
-	anySpaces = `\s+`
+	// NoByte stands for a special byte that a dialect lacks. No cell starts with it, and it is never outside quotes
+	// unless it is escaped, so the hot loops need no test for it.
+	NoByte = '\n'
+	// ListSeparator joins a list into one string, so that a struct that holds the list stays comparable.
+	ListSeparator = "\x00"
+	// AnySpaces is the delimiter of aligned columns, as pandas spells it: a run of spaces and tabs.
+	AnySpaces = `\s+`
 )
 
-// A family is a value of Options.Dialect.
-type family uint8
+// A Family is a set of rules for quotes, escapes and missing values. Users choose it with dialect=.
+type Family uint8
 
+// The families of dialects.
 const (
-	rfcFamily family = iota
-	sparkFamily
-	hiveFamily
+	RFCFamily Family = iota
+	SparkFamily
+	HiveFamily
 )
 
-// A dialect is what it takes to tell where cells and rows end.
-type dialect struct {
-	// delimiter is the one that is looked for first. All has every one, longest first, if there is any other.
-	delimiter     byte
-	all           string
-	quote, escape byte
-	comment       string
+// A Dialect is what it takes to tell where cells and rows end.
+type Dialect struct {
+	// Delimiter is the delimiter of one byte that is looked for first, or NoByte.
+	Delimiter byte
+	// AllDelimiters is empty if Delimiter is the only one. Otherwise it has every delimiter, longest first, joined
+	// by ListSeparator.
+	AllDelimiters string
+	// Quote and Escape are NoByte if the dialect has none.
+	Quote, Escape byte
+	// Comment starts the lines that are skipped, unless it is empty.
+	Comment string
 
-	family family
-	// sparkEscape is an escape that counts only inside quotes, or 0.
-	sparkEscape byte
-	// doubtsQuotes says that the writer may not have quoted at all, as many do not in files of tabs.
-	doubtsQuotes bool
-}
-
-func newDialect(options Options, delimiters ...string) dialect {
-	d := dialect{
-		delimiter: none, quote: none, escape: none, comment: options.Comment, family: options.family(delimiters...),
-	}
-	if quote := options.quote(); quote != "" && (d.family != hiveFamily || options.Quote != nil) {
-		d.quote = quote[0]
-	}
-	switch escape := cmp.Or(options.Escape, `\`)[0]; {
-	case escape == d.quote: // a doubled quote needs no escape
-	case d.family == sparkFamily && d.quote != none:
-		d.sparkEscape = escape
-	case d.family != sparkFamily && options.Escape != "":
-		d.escape = escape
-	}
-	d.doubtsQuotes = d.family == rfcFamily && options.Dialect == "" && options.Quote == nil &&
-		!slices.Contains(delimiters, ",")
-	for _, single := range delimiters {
-		startsAnother := slices.ContainsFunc(delimiters, func(other string) bool {
-			return len(other) > 1 && other[0] == single[0]
-		})
-		if len(single) == 1 && !startsAnother && d.delimiter != ',' {
-			d.delimiter = single[0]
-		}
-	}
-	if len(delimiters) > 1 || d.delimiter == none {
-		longestFirst := slices.SortedStableFunc(slices.Values(delimiters), func(a, b string) int {
-			return len(b) - len(a)
-		})
-		d.all = strings.Join(longestFirst, separator)
-	}
-	return d
+	Family Family
+	// SparkEscape is an escape that counts only inside quotes, or 0.
+	SparkEscape byte
+	// MayBeUnquoted says that the writer may not have quoted at all, as many do not in files of tabs.
+	MayBeUnquoted bool
 }
 
 // isPlain says that one byte separates cells, wherever it is outside quotes.
-func (d *dialect) isPlain() bool { return d.all == "" && d.escape == none }
+func (d *Dialect) isPlain() bool { return d.AllDelimiters == "" && d.Escape == NoByte }
 
-func (d *dialect) splitsAtCommas() bool {
-	return d.delimiter == ',' || slices.Contains(strings.Split(d.all, separator), ",")
+// SplitsAtCommas says whether the comma is one of the delimiters.
+func (d *Dialect) SplitsAtCommas() bool {
+	return d.Delimiter == ',' || slices.Contains(strings.Split(d.AllDelimiters, ListSeparator), ",")
 }
 
 // delimiterAt gives the size of the delimiter with which text starts, or 0.
-func (d *dialect) delimiterAt(text []byte) int {
-	if text[0] == d.delimiter && d.delimiter != none {
+func (d *Dialect) delimiterAt(text []byte) int {
+	if text[0] == d.Delimiter && d.Delimiter != NoByte {
 		return 1
 	}
-	if d.all == anySpaces {
+	if d.AllDelimiters == AnySpaces {
 		return leadingSpaces(text)
 	}
-	for rest := d.all; rest != ""; {
+	for rest := d.AllDelimiters; rest != ""; {
 		var delimiter string
-		delimiter, rest, _ = strings.Cut(rest, separator)
+		delimiter, rest, _ = strings.Cut(rest, ListSeparator)
 		if bytes.HasPrefix(text, []byte(delimiter)) {
 			return len(delimiter)
 		}
@@ -128,19 +94,19 @@ func isLineEnd(c byte) bool { return c == '\n' || c == '\r' }
 
 // startsEscape says that text's first byte makes its second an ordinary one. Before anything that
 // is ordinary already, as in \N or C:\dir, the escape stands for itself.
-func (d *dialect) startsEscape(text []byte) bool {
-	return text[0] == d.escape && d.escape != none && len(text) > 1 &&
-		(text[1] == d.escape || text[1] == d.quote || isLineEnd(text[1]) || d.delimiterAt(text[1:]) > 0 ||
-			d.family == hiveFamily && (text[1] == itemDelimiter || text[1] == partDelimiter))
+func (d *Dialect) startsEscape(text []byte) bool {
+	return text[0] == d.Escape && d.Escape != NoByte && len(text) > 1 &&
+		(text[1] == d.Escape || text[1] == d.Quote || isLineEnd(text[1]) || d.delimiterAt(text[1:]) > 0 ||
+			d.Family == HiveFamily && (text[1] == itemDelimiter || text[1] == partDelimiter))
 }
 
 // closingQuote finds the quote that matches the one at open, or returns len(data).
-func (d *dialect) closingQuote(data []byte, open int) int {
-	escape := cmp.Or(d.sparkEscape, d.escape)
+func (d *Dialect) closingQuote(data []byte, open int) int {
+	escape := cmp.Or(d.SparkEscape, d.Escape)
 	for from := open + 1; ; {
-		at := indexFrom(data, from, d.quote)
+		at := indexFrom(data, from, d.Quote)
 		escapes := 0
-		for escape != none && at-escapes > from && data[at-escapes-1] == escape {
+		for escape != NoByte && at-escapes > from && data[at-escapes-1] == escape {
 			escapes++
 		}
 		switch {
@@ -148,7 +114,7 @@ func (d *dialect) closingQuote(data []byte, open int) int {
 			return at
 		case escapes%2 == 1:
 			from = at + 1
-		case at+1 < len(data) && data[at+1] == d.quote:
+		case at+1 < len(data) && data[at+1] == d.Quote:
 			from = at + 2
 		default:
 			return at
@@ -180,8 +146,8 @@ func cellEnd(record []byte, at int, delimiter byte) int {
 	return indexFrom(record, min(at, len(record)), delimiter)
 }
 
-// walk finds the next delimiter or line end that is not escaped, and the delimiter's size.
-func (d *dialect) walk(data []byte, at int) (end, size int) {
+// scanToDelimiter finds the next delimiter or line end that is not escaped, and the delimiter's size.
+func (d *Dialect) scanToDelimiter(data []byte, at int) (end, size int) {
 	for ; at < len(data) && !isLineEnd(data[at]); at++ {
 		size = d.delimiterAt(data[at:])
 		if size > 0 {
@@ -199,28 +165,30 @@ var (
 	errOpenQuote  = errors.New("a quote opens here and never closes")
 )
 
-// quoteError adds the advice that fits the text, which starts with the row.
-func (d *dialect) quoteError(fault error, text []byte) error {
-	switch hasBackslash := bytes.Contains(text, []byte{'\\', d.quote}); {
-	case d.sparkEscape != 0:
-		return fmt.Errorf(`%w; give dialect="rfc4180" if quotes are doubled, as Spark's escape='"' has them, or delimiter= the writer's own`, fault)
-	case hasBackslash && d.escape == none:
-		return fmt.Errorf(`%w; give dialect="spark" if Spark wrote the file, escape="\\" if backslashes escape outside quotes too, or quote="" if quotes are ordinary text`, fault)
+// quoteError adds advice to a fault in the quotes of the row with which text starts.
+func (d *Dialect) quoteError(fault error, text []byte) error {
+	switch hasBackslash := bytes.Contains(text, []byte{'\\', d.Quote}); {
+	case d.SparkEscape != 0:
+		return fmt.Errorf(`%w; give dialect="rfc4180" if quotes are doubled, as Spark's escape='"' has them, `+
+			`or delimiter= the writer's own`, fault)
+	case hasBackslash && d.Escape == NoByte:
+		return fmt.Errorf(`%w; give dialect="spark" if Spark wrote the file, `+
+			`escape="\\" if backslashes escape outside quotes too, or quote="" if quotes are ordinary text`, fault)
 	default:
 		return fmt.Errorf(`%w; give quote="" if quotes are ordinary text, or write a quote inside a quoted cell as ""`,
 			fault)
 	}
 }
 
-// cut returns the cell that starts at the given index of a row, and the start of the next cell,
-// which is past len(row) after the last. The row has the decoders' padding.
-func (d *dialect) cut(row []byte, start int) (cell []byte, next int, err error) {
-	if start == len(row) || row[start] != d.quote {
+// CutCell returns the cell that starts at the given index of a row, and the start of the next cell, which is past
+// len(row) after the last. The row must have batch.Padding bytes of spare capacity.
+func (d *Dialect) CutCell(row []byte, start int) (cell []byte, next int, err error) {
+	if start == len(row) || row[start] != d.Quote {
 		if d.isPlain() {
-			end := cellEnd(row, start, d.delimiter)
+			end := cellEnd(row, start, d.Delimiter)
 			return row[start:end], end + 1, nil
 		}
-		end, size := d.walk(row, start)
+		end, size := d.scanToDelimiter(row, start)
 		return row[start:end], d.nextCell(row, end, size), nil
 	}
 	end := d.closingQuote(row, start) + 1
@@ -235,29 +203,31 @@ func (d *dialect) cut(row []byte, start int) (cell []byte, next int, err error) 
 	return nil, len(row) + 1, d.quoteError(errAfterQuote, row)
 }
 
-// nextCell takes a cell's end and the size of any delimiter there. Aligned rows may end in spaces.
-func (d *dialect) nextCell(row []byte, end, size int) int {
-	if size == 0 || end+size == len(row) && d.all == anySpaces {
+// nextCell returns the start of the cell after the one that ends at end, with a delimiter of the given size. Spaces at
+// the end of an aligned row start no further cell.
+func (d *Dialect) nextCell(row []byte, end, size int) int {
+	if size == 0 || end+size == len(row) && d.AllDelimiters == AnySpaces {
 		return end + size + 1
 	}
 	return end + size
 }
 
-func (d *dialect) isQuoted(cell []byte) bool { return len(cell) > 0 && cell[0] == d.quote }
+// IsQuoted says whether a cell starts with the quote.
+func (d *Dialect) IsQuoted(cell []byte) bool { return len(cell) > 0 && cell[0] == d.Quote }
 
-// unquote returns a cell's text. If that is not a part of the cell, it is appended to scratch.
-func (d *dialect) unquote(cell []byte, scratch *[]byte) []byte {
-	quoted := d.isQuoted(cell)
+// Unquote returns a cell's text. If that is not a part of the cell, it is appended to scratch.
+func (d *Dialect) Unquote(cell []byte, scratch *[]byte) []byte {
+	quoted := d.IsQuoted(cell)
 	if quoted {
 		cell = cell[1 : len(cell)-1]
 	}
-	if (!quoted || bytes.IndexByte(cell, d.quote) < 0) && (d.escape == none || bytes.IndexByte(cell, d.escape) < 0) &&
+	if (!quoted || bytes.IndexByte(cell, d.Quote) < 0) && (d.Escape == NoByte || bytes.IndexByte(cell, d.Escape) < 0) &&
 		(!quoted || !d.hasSparkEscape(cell)) {
 		return cell
 	}
 	start := len(*scratch)
 	for at := 0; at < len(cell); at++ {
-		isMark := quoted && (cell[at] == d.quote || cell[at] == d.sparkEscape && d.sparkEscape != 0)
+		isMark := quoted && (cell[at] == d.Quote || cell[at] == d.SparkEscape && d.SparkEscape != 0)
 		if isMark && at+1 < len(cell) || d.startsEscape(cell[at:]) {
 			at++
 		}
@@ -268,23 +238,25 @@ func (d *dialect) unquote(cell []byte, scratch *[]byte) []byte {
 
 func padded(row []byte) []byte { return append(make([]byte, 0, len(row)+batch.Padding), row...) }
 
-var errTooManyCells = fmt.Errorf("the row has more than %d cells", maxColumns)
+// ErrTooManyCells is a row that is too wide to split.
+var ErrTooManyCells = fmt.Errorf("the row has more than %d cells", maxColumns)
 
-// cells splits a row into the text of its cells, and says whether a quote is in a cell that is not
-// quoted. It is for the rows that are looked at once.
-func (d *dialect) cells(row []byte) (texts []string, hasStrayQuote bool, _ error) {
+// SplitRow returns the text of a row's cells, and says whether a quote is in a cell that is not quoted. It allocates,
+// so it is for samples and error messages, not for decoding.
+func (d *Dialect) SplitRow(row []byte) (texts []string, hasStrayQuote bool, _ error) {
 	row = padded(row) // the texts borrow this copy
 	var scratch []byte
 	for start := 0; start <= len(row); {
-		cell, next, err := d.cut(row, start)
+		cell, next, err := d.CutCell(row, start)
 		if err != nil {
 			return nil, false, err
 		}
 		if len(texts) == maxColumns {
-			return nil, false, errTooManyCells
+			return nil, false, ErrTooManyCells
 		}
-		hasStrayQuote = hasStrayQuote || d.quote != none && bytes.IndexByte(cell, d.quote) > 0 && !d.isQuoted(cell)
-		texts, start = append(texts, borrow(d.unquote(cell, &scratch))), next
+		hasStrayQuote = hasStrayQuote || d.Quote != NoByte && bytes.IndexByte(cell, d.Quote) > 0 && !d.IsQuoted(cell)
+		texts = append(texts, borrow(d.Unquote(cell, &scratch)))
+		start = next
 	}
 	return texts, hasStrayQuote, nil
 }

@@ -49,7 +49,7 @@ func TestSparksNames(t *testing.T) {
 		"part-00000-" + id + "-c000.csv/part-00000.csv":  false, // our own
 		"part-00000": false,
 	} {
-		if got := (Options{}).ForFile(name, nil, false).family() == sparkFamily; got != want {
+		if got := (Options{}).ForFile(name, nil, false).family() == SparkFamily; got != want {
 			t.Errorf("%s: got %t", name, got)
 		}
 	}
@@ -186,7 +186,7 @@ func TestSparksCellsSurvive(t *testing.T) {
 // decodeBothWays decodes a run of rows one by one and, if the decoder takes it, at once. The last row is odd.
 func decodeBothWays(t *testing.T, options Options, usual, odd string, features ...batch.Feature) string {
 	t.Helper()
-	form, err := Sniff([]byte(usual), true, options, features)
+	format, err := Sniff([]byte(usual), true, options, features)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -195,7 +195,7 @@ func decodeBothWays(t *testing.T, options Options, usual, odd string, features .
 		records[row] = padded([]byte(usual))
 	}
 	records[batch.RunRows-1] = padded([]byte(odd))
-	decoder, _ := form.NewDecoder(features)
+	decoder, _ := format.NewDecoder(features)
 	single, err := batchtest.Decode(decoder, features, records[:]...)
 	if runs, takesRuns := decoder.(batch.RunDecoder); takesRuns {
 		if whole, runErr := batchtest.Decode(wholeRun{runs, &records}, features, records[:]...); runErr == nil &&

@@ -14,71 +14,73 @@ import (
 // maxExactInteger is where float64 starts to round integers.
 const maxExactInteger = 1 << 53
 
-// evidence is what the cells of one column have been.
-type evidence struct {
-	empties, nulls, bools, integers, fractions, words int
-	// wide counts the integers that a float64 would round.
-	wide int
-	// powers counts cells such as 12E5, which are codes unless they stand among fractions or alone.
+// Evidence counts the kinds of cell that one column has had, and so gives the column's dtype. Inference gathers it from
+// a sample, and the decoder holds later cells to the same rules.
+type Evidence struct {
+	Empties, Nulls, Bools, Integers, fractions, Words int
+	// wideIntegers counts the integers that a float64 would round.
+	wideIntegers int
+	// powers counts cells such as 12E5, which are codes unless the column has fractions or no other numbers.
 	powers int
-	// lists counts Hive's, and listGaps the items that they lack. The other counts are then of items.
-	lists, listGaps int
-	// word is the first of the words, and code the first of the powers and wide integers.
-	word, code string
-	// doubt is the first number whose notation is unclear.
-	doubts int
-	doubt  error
+	// Lists counts Hive's lists, and listGaps their missing items. If there are lists, the other counts are of items.
+	Lists, listGaps int
+	// FirstWord is the first cell that was a word, and FirstCode the first power or wide integer.
+	FirstWord, FirstCode string
+	// ambiguous counts the numbers whose decimal mark is unclear, and ambiguity describes the first of them.
+	ambiguous int
+	ambiguity error
 }
 
-func (e *evidence) addCell(cell []byte, form *Form, scratch *[]byte) {
-	if !form.isList(cell) {
-		e.add(trimSpace(cell), &form.notation, scratch)
+// AddCell counts an unquoted cell, or the items of a list. It may append to scratch.
+func (e *Evidence) AddCell(cell []byte, format *Form, scratch *[]byte) {
+	if !format.IsList(cell) {
+		e.add(TrimSpace(cell), &format.Notation, scratch)
 		return
 	}
-	e.lists++
-	for item := range form.items(cell) {
-		item = trimSpace(item)
-		if form.isNull(item) {
+	e.Lists++
+	for item := range format.items(cell) {
+		item = TrimSpace(item)
+		if format.IsNull(item) {
 			e.listGaps++
 		}
-		e.add(item, &form.notation, scratch)
+		e.add(item, &format.Notation, scratch)
 	}
 }
 
-func (e *evidence) add(cell []byte, style *notation, scratch *[]byte) {
+func (e *Evidence) add(cell []byte, dialect *Notation, scratch *[]byte) {
 	if len(cell) == 0 {
-		e.empties++
+		e.Empties++
 		return
 	}
-	if style.isNull(cell) {
-		e.nulls++
+	if dialect.IsNull(cell) {
+		e.Nulls++
 		return
 	}
 	if _, isBool := parseBool(cell); isBool {
-		e.bools++
+		e.Bools++
 		return
 	}
-	number, err := style.standardise(cell, scratch)
-	if errors.Is(err, errMarkInDoubt) {
-		e.doubts++
-		if e.doubt == nil {
-			e.doubt = fmt.Errorf("%q %w", string(cell), err)
+	number, err := dialect.standardise(cell, scratch)
+	if errors.Is(err, errAmbiguousMark) {
+		e.ambiguous++
+		if e.ambiguity == nil {
+			e.ambiguity = fmt.Errorf("%q %w", string(cell), err)
 		}
 		return
 	}
-	if err != nil || !e.addNumber(number, style) {
-		e.words++
+	if err != nil || !e.addNumber(number, dialect) {
+		e.Words++
 	}
-	if e.words > 0 && e.word == "" {
-		e.word = string(cell[:min(len(cell), 40)])
+	if e.Words > 0 && e.FirstWord == "" {
+		e.FirstWord = string(cell[:min(len(cell), 40)])
 	}
-	if e.powers+e.wide > 0 && e.code == "" {
-		e.code = string(cell[:min(len(cell), 40)])
+	if e.powers+e.wideIntegers > 0 && e.FirstCode == "" {
+		e.FirstCode = string(cell[:min(len(cell), 40)])
 	}
 }
 
 // addNumber declines codes such as 007 and +49301234, and numbers that no dtype holds.
-func (e *evidence) addNumber(number []byte, style *notation) bool {
+func (e *Evidence) addNumber(number []byte, dialect *Notation) bool {
 	unsigned := bytes.TrimLeft(number, "+-")
 	digits := leadingDigits(unsigned)
 	if digits > 1 && unsigned[0] == '0' {
@@ -96,12 +98,12 @@ func (e *evidence) addNumber(number []byte, style *notation) bool {
 		return true
 	}
 	value, err := parseInt(number)
-	if err != nil || number[0] == '+' && (!style.hasPlusSigns || !isShortSigned(borrow(number))) {
+	if err != nil || number[0] == '+' && (!dialect.HasPlusSigns || !IsShortSigned(borrow(number))) {
 		return false
 	}
-	e.integers++
+	e.Integers++
 	if value > maxExactInteger || value < -maxExactInteger {
-		e.wide++
+		e.wideIntegers++
 	}
 	return true
 }
@@ -113,64 +115,73 @@ func isPower(cell []byte) bool {
 		leadingDigits(cell[digits+1:]) == len(cell)-digits-1
 }
 
-// isShortSigned spots a sign before fewer digits than a telephone number has.
-func isShortSigned(cell string) bool {
-	text := trimSpace([]byte(cell))
+// IsShortSigned says whether a cell is a sign followed by fewer digits than a telephone number has.
+func IsShortSigned(cell string) bool {
+	text := TrimSpace([]byte(cell))
 	return len(text) > 1 && len(text) < len("+1234567") && (text[0] == '+' || text[0] == '-') &&
 		leadingDigits(text[1:]) == len(text)-1
 }
 
-func (e *evidence) merge(later *evidence) {
-	*e = evidence{
-		empties: e.empties + later.empties, nulls: e.nulls + later.nulls, bools: e.bools + later.bools,
-		integers: e.integers + later.integers, fractions: e.fractions + later.fractions, words: e.words + later.words,
-		wide: e.wide + later.wide, powers: e.powers + later.powers, lists: e.lists + later.lists,
-		listGaps: e.listGaps + later.listGaps,
-		word:     cmp.Or(e.word, later.word), code: cmp.Or(e.code, later.code), doubts: e.doubts + later.doubts,
-		doubt: cmp.Or(e.doubt, later.doubt),
-	}
+// Merge adds the evidence from later rows of the same column.
+func (e *Evidence) Merge(later *Evidence) {
+	e.Empties += later.Empties
+	e.Nulls += later.Nulls
+	e.Bools += later.Bools
+	e.Integers += later.Integers
+	e.fractions += later.fractions
+	e.Words += later.Words
+	e.wideIntegers += later.wideIntegers
+	e.powers += later.powers
+	e.Lists += later.Lists
+	e.listGaps += later.listGaps
+	e.ambiguous += later.ambiguous
+	e.FirstWord = cmp.Or(e.FirstWord, later.FirstWord)
+	e.FirstCode = cmp.Or(e.FirstCode, later.FirstCode)
+	e.ambiguity = cmp.Or(e.ambiguity, later.ambiguity)
 }
 
-func (e *evidence) numbers() int { return e.integers + e.fractions + e.powers + e.doubts }
+// Numbers counts the numbers of every kind.
+func (e *Evidence) Numbers() int { return e.Integers + e.fractions + e.powers + e.ambiguous }
 
-// hasGaps does not count a missing list, which is an empty one.
-func (e *evidence) hasGaps() bool {
-	if e.lists > 0 {
+// HasGaps says whether any value is missing. A missing list is an empty one, and does not count.
+func (e *Evidence) HasGaps() bool {
+	if e.Lists > 0 {
 		return e.listGaps > 0
 	}
-	return e.empties+e.nulls > 0
+	return e.Empties+e.Nulls > 0
 }
 
-// dtype gives floats where there are gaps, since only NaN cannot be mistaken for a value. Those of
-// bools are the only float32.
-func (e *evidence) dtype() batch.DType {
-	isBool := e.bools > 0 && e.numbers()+e.words == 0
+// dtype gives floats where there are gaps, since only NaN cannot be mistaken for a value. It gives float32 only for
+// bools with gaps.
+func (e *Evidence) dtype() batch.DType {
+	isBool := e.Bools > 0 && e.Numbers()+e.Words == 0
 	switch {
-	case isBool && e.hasGaps():
+	case isBool && e.HasGaps():
 		return batch.Float32
 	case isBool:
 		return batch.Bool
-	case e.numbers() == 0 || e.words+e.bools > 0, e.powers > 0 && (e.hasGaps() || e.integers > 0 && e.fractions == 0):
+	case e.Numbers() == 0 || e.Words+e.Bools > 0, e.powers > 0 && (e.HasGaps() || e.Integers > 0 && e.fractions == 0):
 		return batch.String
-	case e.numbers() == e.integers && !e.hasGaps():
+	case e.Numbers() == e.Integers && !e.HasGaps():
 		return batch.Int64
-	case e.wide > 0:
+	case e.wideIntegers > 0:
 		return batch.String
 	default:
 		return batch.Float64
 	}
 }
 
-func (e *evidence) feature() (batch.Feature, error) {
-	feature := batch.Feature{DType: e.dtype(), Ragged: e.lists > 0}
+// Feature returns a feature, without a name, that holds all the cells unchanged.
+func (e *Evidence) Feature() (batch.Feature, error) {
+	feature := batch.Feature{DType: e.dtype(), Ragged: e.Lists > 0}
 	switch {
-	case e.doubt != nil && e.words+e.bools == 0:
-		return batch.Feature{}, e.doubt
+	case e.ambiguity != nil && e.Words+e.Bools == 0:
+		return batch.Feature{}, e.ambiguity
 	case feature.DType == batch.Float32:
-		feature.Default, feature.HoldsBools = [][]byte{
-			binary.LittleEndian.AppendUint32(nil, math.Float32bits(float32(math.NaN()))),
-		}, true
-	case feature.DType == batch.Float64 && e.hasGaps():
+		nan := binary.LittleEndian.AppendUint32(nil, math.Float32bits(float32(math.NaN())))
+		feature.Default = [][]byte{nan}
+		feature.HoldsBools = true
+	case feature.DType == batch.Float64 && e.HasGaps():
 		feature.Default = [][]byte{binary.LittleEndian.AppendUint64(nil, math.Float64bits(math.NaN()))}
 	}
 	return feature, nil

@@ -9,56 +9,51 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/batch"
 )
 
-// Form is how one file is written. Files of equal form can share decoders.
+// A Format is how one file is written. Formats are comparable, and files with equal ones can share decoders.
 type Form struct {
-	dialect
-	notation
-	charset charset
-	// isInferred says that the features are, so a cell that its dtype would change is bad data.
-	isInferred bool
-	skip       blanks
-	columns    int
-	// header holds the column names, joined so that forms can be compared, and shared among files.
-	header    unique.Handle[string]
-	hasHeader bool
-	// body and line are where the rows start, after any title and header.
-	body int
-	line int64
-	// titleLines were taken for a title.
-	titleLines int
+	Dialect
+	Notation
+	Charset Charset
+	// IsInferred says that the features were inferred, so a cell that its dtype would change is a bad row.
+	IsInferred bool
+	Blanks     BlankRules
+	// Columns is the number of cells in a row.
+	Columns int
+	// Header holds the column names, joined by ListSeparator. It is interned, so that files share one copy.
+	Header    unique.Handle[string]
+	HasHeader bool
+	// BodyOffset and BodyLine are where the rows start, after any title and header. Lines count from 1.
+	BodyOffset int
+	BodyLine   int64
+	// TitleLines is the number of lines above the header that were taken for a title.
+	TitleLines int
 }
 
-// Body is the offset at which the rows start.
-func (f Form) Body() int { return f.body }
-
-// NewFramer returns a framer for the text from Body on, whose positions are lines.
+// NewFramer returns a framer for the text from BodyOffset on, whose positions are lines.
 func (f Form) NewFramer() *Framer {
-	return &Framer{dialect: f.dialect, skip: f.skip, columns: f.columns, position: f.line}
+	return &Framer{Dialect: f.Dialect, blanks: f.Blanks, columns: f.Columns, position: f.BodyLine}
 }
 
-// NewFramerAt returns a framer for the text from a seam on, whose positions are offsets.
+// NewFramerAt returns a framer for the text from a record boundary on, whose positions are offsets.
 func (f Form) NewFramerAt(offset int64) *Framer {
-	return &Framer{dialect: f.dialect, skip: f.skip, columns: f.columns, position: offset, countsBytes: true}
+	return &Framer{Dialect: f.Dialect, blanks: f.Blanks, columns: f.Columns, position: offset, countsBytes: true}
 }
 
 // Empty says that the file has not even a header.
-func (f Form) Empty() bool { return f.columns == 0 }
+func (f Form) Empty() bool { return f.Columns == 0 }
 
-// TitleLines is the number of lines above the header that were taken for a title.
-func (f Form) TitleLines() int { return f.titleLines }
+// SkipsEmptyRows says whether a row of nothing but delimiters is skipped.
+func (f Form) SkipsEmptyRows() bool { return f.Blanks.SkipsEmptyCells }
 
-// SkipsEmptyRows says what becomes of a row of nothing but delimiters.
-func (f Form) SkipsEmptyRows() bool { return f.skip.cells }
-
-// KeepingEmptyRows returns a form in which such a row is a row.
+// KeepingEmptyRows returns the same format, but one that keeps the rows of nothing but delimiters.
 func (f Form) KeepingEmptyRows() Form {
-	f.skip.cells = false
+	f.Blanks.SkipsEmptyCells = false
 	return f
 }
 
-// ByName gives features that pick the header's columns by their names, as far as they have any.
+// ByName returns a string feature for each column that has a name in the header.
 func (f Form) ByName() (features []batch.Feature) {
-	for _, name := range f.names() {
+	for _, name := range f.Names() {
 		if strings.TrimSpace(name) != "" {
 			features = append(features, batch.Feature{Name: name, DType: batch.String})
 		}
@@ -66,15 +61,12 @@ func (f Form) ByName() (features []batch.Feature) {
 	return features
 }
 
-// Columns is the number of cells in a row.
-func (f Form) Columns() int { return f.columns }
-
 // Describe gives what was found from the content, as a Feed's arguments.
 func (f Form) Describe() string {
-	delimiter := batch.PythonString(string(f.delimiter))
-	if f.all != "" {
+	delimiter := batch.PythonString(string(f.Delimiter))
+	if f.AllDelimiters != "" {
 		var each []string
-		for one := range strings.SplitSeq(f.all, separator) {
+		for one := range strings.SplitSeq(f.AllDelimiters, ListSeparator) {
 			each = append(each, batch.PythonString(one))
 		}
 		delimiter = strings.Join(each, ", ")
@@ -83,64 +75,75 @@ func (f Form) Describe() string {
 		}
 	}
 	described := "delimiter=" + delimiter + ", header=False"
-	if f.hasHeader {
+	if f.HasHeader {
 		described = "delimiter=" + delimiter + ", header=True"
 	}
-	switch f.family {
-	case sparkFamily:
+	switch f.Family {
+	case SparkFamily:
 		described = `dialect="spark", ` + described
-	case hiveFamily:
+	case HiveFamily:
 		described = `dialect="hive", ` + described
 	}
-	if f.decimal == ',' {
+	if f.DecimalMark == ',' {
 		described += `, decimal=","`
 	}
 	return described
 }
 
-// HasSeams says that FindSeam can be wrong only inside quotes.
-func (f Form) HasSeams() bool { return f.escape == none && f.skip.emptiness }
+// HasRecordBoundaries says that FindRecordBoundary can be wrong only inside quotes.
+func (f Form) HasSeams() bool { return f.Escape == NoByte && f.Blanks.SkipsEmptyLines }
 
-// ReadsOnlyNumbers says that a line end inside quotes would be an error in any column.
+// ReadsOnlyNumbers says whether the features read every column as a number. A line end inside quotes is then an error,
+// so a false record boundary cannot go unnoticed.
 func (f Form) ReadsOnlyNumbers(features []batch.Feature) bool {
-	targets, _ := findTargets(features, f.names(), f.columns)
-	return len(numberColumns(targets, features)) == f.columns
+	targets, _ := FindTargets(features, f.Names(), f.Columns)
+	return len(NumberColumns(targets, features)) == f.Columns
 }
 
 // RowsIn is how many rows may be lost with a bad record. A stray quote runs several into one.
 func (f Form) RowsIn(record []byte) int {
-	if cells, _, _ := f.cells(record); len(cells) == f.columns {
+	if cells, _, _ := f.SplitRow(record); len(cells) == f.Columns {
 		return 1
 	}
-	return countLines(record)
+	return CountLines(record)
 }
 
-func (f Form) names() []string {
-	if !f.hasHeader {
+// Names returns the header's names, or nil if there is no header.
+func (f Form) Names() []string {
+	if !f.HasHeader {
 		return nil
 	}
-	return strings.Split(f.header.Value(), separator)
+	return strings.Split(f.Header.Value(), ListSeparator)
 }
 
-// Mismatch says why an index among the features may mean another column in this file than in another.
+// Mismatch returns an error if a column that the features pick by index may mean one thing in this format and another
+// in the other.
 func (f Form) Mismatch(other Form, features []batch.Feature) error {
 	if f == other {
 		return nil
 	}
-	names, otherNames := f.names(), other.names()
+	names, otherNames := f.Names(), other.Names()
 	for i := range features {
-		for _, source := range sourcesOf(&features[i]) {
+		for _, source := range SourcesOf(&features[i]) {
 			switch {
 			case source.Name != "":
-			case f.columns != other.columns:
-				return fmt.Errorf("one has %d columns and the other %d", f.columns, other.columns)
-			case f.hasHeader != other.hasHeader:
+			case f.Columns != other.Columns:
+				return fmt.Errorf("one has %d columns and the other %d", f.Columns, other.Columns)
+			case f.HasHeader != other.HasHeader:
 				return errors.New("one seems to start with a header and the other does not")
-			case f.hasHeader && loosen(names[source.Index]) != loosen(otherNames[source.Index]):
+			case f.HasHeader && normaliseName(names[source.Index]) != normaliseName(otherNames[source.Index]):
 				return fmt.Errorf("column %d is %.40q in one and %.40q in the other",
 					source.Index, names[source.Index], otherNames[source.Index])
 			}
 		}
 	}
 	return nil
+}
+
+// Simple says whether a reader that knows only one delimiter and RFC 4180's quotes would find the
+// same cells, once it has skipped so many lines.
+func (f Form) Simple() (delimiter byte, skippedLines int, isSimple bool) {
+	isSimple = f.AllDelimiters == "" && f.Escape == NoByte && f.Comment == "" && f.DecimalMark != ',' &&
+		(f.Quote == '"' || f.Quote == NoByte)
+	return f.Delimiter, int(f.BodyLine) - 1, isSimple
 }

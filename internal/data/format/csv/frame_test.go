@@ -20,20 +20,20 @@ func TestPlainRowsAreFramedAsAnyOthers(t *testing.T) {
 			text.WriteString(pieces[random.IntN(len(pieces))])
 		}
 		if round%50 == 0 {
-			text.WriteString("\n" + string(byteOrderMark) + strings.Repeat("x\n", 50))
+			text.WriteString("\n" + ByteOrderMark + strings.Repeat("x\n", 50))
 		}
 		fast := Framer{
-			dialect: dialect{
-				delimiter: ',',
-				quote:     []byte{'"', '"', none}[random.IntN(3)],
-				escape:    none,
-				comment:   []string{"", "#"}[random.IntN(2)],
+			Dialect: Dialect{
+				Delimiter: ',',
+				Quote:     []byte{'"', '"', NoByte}[random.IntN(3)],
+				Escape:    NoByte,
+				Comment:   []string{"", "#"}[random.IntN(2)],
 			},
-			skip:        blanks{random.IntN(2) == 0, random.IntN(2) == 0, random.IntN(2) == 0},
+			blanks:      BlankRules{random.IntN(2) == 0, random.IntN(2) == 0, random.IntN(2) == 0},
 			countsBytes: random.IntN(2) == 0,
 		}
 		general, final := fast, random.IntN(2) == 0
-		general.escape = '~'
+		general.Escape = '~'
 		outcome := func(f *Framer) string {
 			spans, consumed, err := f.Frame([]byte(text.String()), final, nil)
 			return fmt.Sprint(spans, consumed, err, f.position, f.EmptyRows)

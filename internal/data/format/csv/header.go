@@ -8,25 +8,28 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/treadle-ml/treadle/internal/data/batch"
 )
 
-var errHeaderInDoubt = errors.New("the first row could be a header or data; say which with header=True or header=False, after skip_rows= for any title")
+var errAmbiguousHeader = errors.New("the first row could be a header or data; " +
+	"say which with header=True or header=False, after skip_rows= for any title")
 
-func (s *sniffer) goesByName() bool {
+func (s *sniffer) picksColumnsByName() bool {
 	_, wanted := countNames(s.features, nil)
 	return wanted > 0
 }
 
 func (s *sniffer) isAllWords(row []string) bool {
-	return !slices.ContainsFunc(row, func(cell string) bool { return s.kindOf(cell) == numberCell })
+	return !slices.ContainsFunc(row, func(cell string) bool { return s.KindOf(cell) == NumberCell })
 }
 
 func (s *sniffer) hasWord(row []string) bool {
-	return slices.ContainsFunc(row, func(cell string) bool { return s.kindOf(cell) == wordCell })
+	return slices.ContainsFunc(row, func(cell string) bool { return s.KindOf(cell) == WordCell })
 }
 
-// startsWithHeader guesses only where all the evidence points one way, since a wrong guess loses a
-// row or adds one without a sign.
+// startsWithHeader guesses only where all the evidence points one way, since a wrong guess silently loses a row or adds
+// one.
 func (s *sniffer) startsWithHeader(rows []sampleRow) (bool, error) {
 	first := rows[0].cells
 	below := cellsOf(rows[1:], len(first))
@@ -36,24 +39,25 @@ func (s *sniffer) startsWithHeader(rows []sampleRow) (bool, error) {
 		switch {
 		case allWords && (namesNumbers || s.namesDates(first, below)):
 			return true, nil
-		case allWords && len(below) == 0 && len(rows) > 1: // either answer fails, so the next row's fault is the one to report
+		case allWords && len(below) == 0 && len(rows) > 1:
+			// Either answer fails, so the next row's fault is the one to report.
 			return true, nil
 		case allWords && !s.lacksNumber(first, numbers), namesNumbers && (len(below) > 1 || len(s.features) > 0):
-			return false, errHeaderInDoubt
+			return false, errAmbiguousHeader
 		}
 	}
-	if s.numbersColumns(first, below) {
-		return false, errHeaderInDoubt
+	if s.hasNumbersForNames(first, below) {
+		return false, errAmbiguousHeader
 	}
 	return false, nil
 }
 
 // numberColumnsOf gives the columns that are read as numbers, or that hold them below the first row.
 func (s *sniffer) numberColumnsOf(first []string, below [][]string) map[int]bool {
-	// One number under a word may be chance, unless it is all that there is to go by.
+	// One number under a word may be chance, so two are needed, unless there are no features to go by.
 	columns := s.numbersBelow(below, min(1+len(s.features), 2))
-	targets, _ := findTargets(s.features, first, len(first))
-	maps.Copy(columns, numberColumns(targets, s.features))
+	targets, _ := FindTargets(s.features, first, len(first))
+	maps.Copy(columns, NumberColumns(targets, s.features))
 	return columns
 }
 
@@ -61,11 +65,11 @@ func (s *sniffer) numberColumnsOf(first []string, below [][]string) map[int]bool
 func (s *sniffer) numbersBelow(rows [][]string, least int) map[int]bool {
 	columns := map[int]bool{}
 	for column := 0; len(rows) > 0 && column < len(rows[0]); column++ {
-		var kinds [wordCell + 1]int
+		var kinds [WordCell + 1]int
 		for _, row := range rows {
-			kinds[s.kindOf(row[column])]++
+			kinds[s.KindOf(row[column])]++
 		}
-		if kinds[numberCell] >= least && kinds[numberCell] > 4*kinds[wordCell] {
+		if kinds[NumberCell] >= least && kinds[NumberCell] > 4*kinds[WordCell] {
 			columns[column] = true
 		}
 	}
@@ -75,7 +79,7 @@ func (s *sniffer) numbersBelow(rows [][]string, least int) map[int]bool {
 // lacksNumber spots a missing value where a header would have a name. Only pandas' index has none.
 func (s *sniffer) lacksNumber(first []string, numbers map[int]bool) bool {
 	for column := range numbers {
-		if s.kindOf(first[column]) == missingCell && (column > 0 || first[0] != "") {
+		if s.KindOf(first[column]) == MissingCell && (column > 0 || first[0] != "") {
 			return true
 		}
 	}
@@ -84,7 +88,7 @@ func (s *sniffer) lacksNumber(first []string, numbers map[int]bool) bool {
 
 func (s *sniffer) namesNumbers(first []string, numbers map[int]bool) bool {
 	for column := range numbers {
-		if s.kindOf(first[column]) == wordCell {
+		if s.KindOf(first[column]) == WordCell {
 			return true
 		}
 	}
@@ -102,7 +106,7 @@ func (s *sniffer) namesDates(first []string, below [][]string) bool {
 				dates++
 			}
 		}
-		if dates > 1 && 4*dates >= 3*len(below) && s.kindOf(name) == wordCell &&
+		if dates > 1 && 4*dates >= 3*len(below) && s.KindOf(name) == WordCell &&
 			strings.ContainsFunc(name, unicode.IsLetter) && !strings.ContainsFunc(name, unicode.IsDigit) {
 			return true
 		}
@@ -110,9 +114,9 @@ func (s *sniffer) namesDates(first []string, below [][]string) bool {
 	return false
 }
 
-// numbersColumns spots a header such as "country,2010,2015" or pandas' ",0,1,2": numbers that are
-// years or count up in the first row alone, and are too many or too unlike the rest to be chance.
-func (s *sniffer) numbersColumns(first []string, below [][]string) bool {
+// hasNumbersForNames spots a header such as "country,2010,2015" or pandas' ",0,1,2". Its numbers are years or count up,
+// as in no other row, and are too many or too unlike the rest to be chance.
+func (s *sniffer) hasNumbersForNames(first []string, below [][]string) bool {
 	if len(below) > 1 && s.hasOnlyYears(first) && !slices.ContainsFunc(below, s.hasOnlyYears) && s.hasWord(first) {
 		return true
 	}
@@ -123,9 +127,9 @@ func (s *sniffer) numbersColumns(first []string, below [][]string) bool {
 	if len(first) > 1 && first[0] == "" && first[1] == "0" && below[0][0] != "" && length == len(first)-1 {
 		return true
 	}
-	isFraction := func(cell string) bool { return s.kindOf(cell) == numberCell && strings.Contains(cell, ".") }
+	isFraction := func(cell string) bool { return s.KindOf(cell) == NumberCell && strings.Contains(cell, ".") }
 	if length == 1 { // pandas' name for a Series
-		isInteger := func(row []string) bool { return s.kindOf(row[0]) == numberCell && !isFraction(row[0]) }
+		isInteger := func(row []string) bool { return s.KindOf(row[0]) == NumberCell && !isFraction(row[0]) }
 		return len(first) == 1 && first[0] == "0" && !slices.ContainsFunc(below, isInteger)
 	}
 	alike := 0
@@ -145,7 +149,8 @@ func (s *sniffer) numbersColumns(first []string, below [][]string) bool {
 	}
 }
 
-// chanceOfZeroOne is how likely data like these rows is to start with "0,1". Ids that go on from 1 start at 0.
+// chanceOfZeroOne is how likely a row like these is to start with "0,1". If the first column goes on from 1, it is
+// taken for ids that start at 0.
 func chanceOfZeroOne(below [][]string) float64 {
 	var zeros, ones float64
 	for _, row := range below {
@@ -165,13 +170,14 @@ func chanceOfZeroOne(below [][]string) float64 {
 
 // hasRowNames spots the header of R's write.table, which has no name for the first column. With commas,
 // only R's quotes tell that from a comma too many in each row.
-func (s *sniffer) hasRowNames(rows reading) bool {
+func (s *sniffer) hasRowNames(rows parsedSample) bool {
 	header, below := rows.rows[0], rows.rows[1:]
-	if rows.family != rfcFamily || len(below) == 0 || !s.hasWord(header.cells) || header.filled() < len(header.cells) ||
+	if rows.Family != RFCFamily || len(below) == 0 || !s.hasWord(header.cells) ||
+		header.filledCells() < len(header.cells) ||
 		below[0].afterBlank {
 		return false
 	}
-	needsQuotes := rows.splitsAtCommas() || len(header.cells) == 1
+	needsQuotes := rows.SplitsAtCommas() || len(header.cells) == 1
 	names, endsEmpty := map[string]bool{}, true
 	for _, row := range below {
 		if len(row.cells) != len(header.cells)+1 || names[row.cells[0]] || row.cells[0] == "" ||
@@ -186,7 +192,7 @@ func (s *sniffer) hasRowNames(rows reading) bool {
 func (s *sniffer) hasOnlyYears(row []string) bool {
 	return !s.isAllWords(row) && !slices.ContainsFunc(row, func(cell string) bool {
 		year, _ := strconv.Atoi(strings.TrimSpace(cell))
-		return s.kindOf(cell) == numberCell && (year < 1900 || year > 2100)
+		return s.KindOf(cell) == NumberCell && (year < 1900 || year > 2100)
 	})
 }
 
@@ -194,14 +200,32 @@ func (s *sniffer) hasOnlyYears(row []string) bool {
 func (s *sniffer) countingLength(row []string) (length int) {
 	previous := 0
 	for _, cell := range row {
-		if s.kindOf(cell) != numberCell {
+		if s.KindOf(cell) != NumberCell {
 			continue
 		}
 		value, err := strconv.Atoi(strings.TrimSpace(cell))
 		if err != nil || length > 0 && value != previous+1 {
 			return 0
 		}
-		previous, length = value, length+1
+		previous = value
+		length++
 	}
 	return length
+}
+
+// countNames says how many columns the features ask for by name, and how many of them header has.
+func countNames(features []batch.Feature, header []string) (found, wanted int) {
+	names := IndexNames(header)
+	for i := range features {
+		for _, source := range SourcesOf(&features[i]) {
+			if source.Name == "" || source.IsPartition {
+				continue
+			}
+			wanted++
+			if names.Has(source.Name) {
+				found++
+			}
+		}
+	}
+	return found, wanted
 }

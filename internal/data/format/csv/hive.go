@@ -8,36 +8,19 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/batch"
 )
 
-// Hive's text has no quoting. It separates cells, the items of a list, and the parts of an item (such
-// as a map's key and value) by control characters. An item keeps its parts together.
+// Hive's text has no quoting. It separates cells, the items of a list, and the parts of an item (such as a map's key
+// and value) by control characters. The decoder splits lists into items, but not items into parts.
 const (
-	hiveDelimiter = "\x01"
+	HiveDelimiter = "\x01"
 	itemDelimiter = '\x02'
 	partDelimiter = '\x03'
-	hiveNull      = `\N`
+	HiveNull      = `\N`
 )
 
-// showsHive says that Ctrl-A separates the cells, whatever other delimiters the text has.
-func (t table) showsHive() bool {
-	return t.width > 1 && len(t.rows[0].cells) > 1 && t.isMostlyRectangular()
-}
-
-// quotesCtrlA says that some rows have Ctrl-A, and that each of those is well quoted and has its first in quotes.
-func (t table) quotesCtrlA(from sample) (found bool) {
-	for _, row := range t.rows {
-		before, _, hasCtrlA := bytes.Cut(from.text[row.start:row.textEnd], []byte(hiveDelimiter))
-		if hasCtrlA && (row.isFlawed() || bytes.Count(before, []byte{t.quote})%2 == 0) {
-			return false
-		}
-		found = found || hasCtrlA
-	}
-	return found
-}
-
-// items gives those of a cell as they are written. An empty cell and a null have none.
-func (d *dialect) items(cell []byte) iter.Seq[[]byte] {
+// items yields the items of a list as they are written. An empty cell and a null have none.
+func (d *Dialect) items(cell []byte) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
-		if len(cell) == 0 || string(cell) == hiveNull {
+		if len(cell) == 0 || string(cell) == HiveNull {
 			return
 		}
 		start := 0
@@ -56,15 +39,17 @@ func (d *dialect) items(cell []byte) iter.Seq[[]byte] {
 	}
 }
 
-func (d *dialect) isList(cell []byte) bool {
-	return d.family == hiveFamily && bytes.IndexByte(cell, itemDelimiter) >= 0
+// IsList says whether a cell is one of Hive's lists, of two items or more.
+func (d *Dialect) IsList(cell []byte) bool {
+	return d.Family == HiveFamily && bytes.IndexByte(cell, itemDelimiter) >= 0
 }
 
-// checkLists refuses features of a variable length, but for Hive's lists.
-func (d *dialect) checkLists(targets []target, features []batch.Feature) error {
+// CheckLists refuses ragged features, unless the dialect is Hive's, which has lists.
+func (d *Dialect) CheckLists(targets []Target, features []batch.Feature) error {
 	for _, wanted := range targets {
-		if feature := &features[wanted.feature]; feature.Ragged && d.family != hiveFamily {
-			return fmt.Errorf(`feature %q has a variable length, but CSV rows have a fixed one; give it a shape, or dialect="hive" for lists with Ctrl-B`, feature.Name)
+		if feature := &features[wanted.Feature]; feature.Ragged && d.Family != HiveFamily {
+			return fmt.Errorf(`feature %q has a variable length, but CSV rows have a fixed one; `+
+				`give it a shape, or dialect="hive" for lists with Ctrl-B`, feature.Name)
 		}
 	}
 	return nil
@@ -72,7 +57,7 @@ func (d *dialect) checkLists(targets []target, features []batch.Feature) error {
 
 func (d *decoder) decodeList(cell []byte, into *batch.Builder, out *batch.Column, row int) error {
 	out.StartRow(row)
-	if d.hasNulls && d.isStatedNull(cell) {
+	if d.HasNulls && d.isStatedNull(cell) {
 		return nil
 	}
 	for item := range d.items(cell) {

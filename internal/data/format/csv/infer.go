@@ -11,39 +11,44 @@ import (
 
 // An Inference finds features that lose nothing of the rows that it is shown. Its zero value is ready.
 type Inference struct {
-	// first names the columns. Other files' columns go by name, in any order.
+	// first is the format of the first file, which names the columns. Other files' columns are matched by name, in any
+	// order.
 	first   Form
 	names   []string
-	columns []evidence
+	columns []Evidence
 
 	current Form
-	// order maps the current form's columns to the first's, or to -1.
+	// order maps each column of the current format to one of the first, or to -1.
 	order   []int
 	scratch []byte
 	// extra is a column that only later files have.
 	extra string
 }
 
-// Start says that rows of this form follow.
-func (in *Inference) Start(form Form) error {
+// Start says that rows of this format follow.
+func (in *Inference) Start(format Form) error {
 	if in.columns == nil {
-		in.first, in.names, in.columns = form, form.names(), make([]evidence, form.columns)
+		in.first = format
+		in.names = format.Names()
+		in.columns = make([]Evidence, format.Columns)
 	}
 	switch {
-	case form.hasHeader != in.first.hasHeader:
+	case format.HasHeader != in.first.HasHeader:
 		return errors.New(
 			"of this file and the first, only one seems to start with a header; give header=, or features")
-	case !form.hasHeader && form.columns != in.first.columns:
-		return fmt.Errorf("this file has %d columns and the first %d", form.columns, in.first.columns)
+	case !format.HasHeader && format.Columns != in.first.Columns:
+		return fmt.Errorf("this file has %d columns and the first %d", format.Columns, in.first.Columns)
 	}
-	in.current, in.order = form, in.order[:0]
-	names, own := indexNames(in.names), form.names()
-	for column := range form.columns {
+	in.current = format
+	in.order = in.order[:0]
+	names, own := IndexNames(in.names), format.Names()
+	for column := range format.Columns {
 		place, err := column, error(nil)
-		if form.header != in.first.header {
-			place, err = names.find(own[column])
+		if format.Header != in.first.Header {
+			place, err = names.Find(own[column])
 			if err != nil {
-				place, in.extra = -1, cmp.Or(in.extra, strings.TrimSpace(own[column]))
+				place = -1
+				in.extra = cmp.Or(in.extra, strings.TrimSpace(own[column]))
 			}
 		}
 		in.order = append(in.order, place)
@@ -51,45 +56,50 @@ func (in *Inference) Start(form Form) error {
 	return nil
 }
 
-// Add looks at a row. A bad one tells nothing, and is left for the decoder to report.
+// Add counts a row's cells. It ignores a bad row, which is left for the decoder to report.
 func (in *Inference) Add(record []byte) {
-	cells, _, _ := in.current.cells(record)
-	if len(cells) != in.current.columns {
+	cells, _, _ := in.current.SplitRow(record)
+	if len(cells) != in.current.Columns {
 		return
 	}
 	for column, cell := range cells {
 		if place := in.order[column]; place >= 0 {
 			in.scratch = in.scratch[:0]
-			in.columns[place].addCell([]byte(cell), &in.current, &in.scratch)
+			in.columns[place].AddCell([]byte(cell), &in.current, &in.scratch)
 		}
 	}
 }
 
 // Features gives a feature for each column, and remarks on the choices that may surprise.
 func (in *Inference) Features() (features []batch.Feature, remarks []string, _ error) {
-	names, taken := indexNames(in.names), map[string]bool{}
+	names, taken := IndexNames(in.names), map[string]bool{}
 	for column, seen := range in.columns {
 		name := ""
 		if in.names != nil {
 			name = strings.ToValidUTF8(strings.TrimSpace(in.names[column]), "?")
 			// A delimiter at the end of each line makes no column.
-			if name == "" && column > 0 && seen == (evidence{empties: seen.empties}) {
+			if name == "" && column > 0 && seen == (Evidence{Empties: seen.Empties}) {
 				continue
 			}
 		}
-		feature, err := seen.feature()
+		feature, err := seen.Feature()
 		if err != nil {
-			return nil, nil, fmt.Errorf("%s: %w", columnName(in.names, column), err)
+			return nil, nil, fmt.Errorf("%s: %w", DescribeColumn(in.names, column), err)
 		}
-		if found, err := names.find(name); name == "" || err != nil || found != column {
+		if found, err := names.Find(name); name == "" || err != nil || found != column {
 			feature.Columns = []batch.Source{{Index: column}}
-			for name == "" || taken[name] || len(names.exact[name]) == 1 && names.exact[name][0] != column {
+			isAnothers := func(name string) bool {
+				named := names.Exact[name]
+				return len(named) == 1 && named[0] != column
+			}
+			for name == "" || taken[name] || isAnothers(name) {
 				name = fmt.Sprintf("%s_%d", cmp.Or(name, "column"), column)
 			}
 		}
-		feature.Name, taken[name] = name, true
-		cause := cmp.Or(seen.word, seen.code)
-		if feature.DType == batch.String && cause != "" && seen.numbers() >= seen.words {
+		feature.Name = name
+		taken[name] = true
+		cause := cmp.Or(seen.FirstWord, seen.FirstCode)
+		if feature.DType == batch.String && cause != "" && seen.Numbers() >= seen.Words {
 			remarks = append(remarks, fmt.Sprintf("%q holds numbers, but is read as strings because of %q",
 				name, cause))
 		}
@@ -103,11 +113,11 @@ func (in *Inference) Features() (features []batch.Feature, remarks []string, _ e
 
 // Whole gives one feature that holds all the columns, as an input of a join does.
 func (in *Inference) Whole() (batch.Feature, error) {
-	var all evidence
+	var all Evidence
 	for _, seen := range in.columns {
-		all.merge(&seen)
+		all.Merge(&seen)
 	}
-	feature, err := all.feature()
+	feature, err := all.Feature()
 	if feature.Ragged && len(in.columns) > 1 {
 		return batch.Feature{}, errors.New("a row with lists cannot be one feature; give features")
 	}

@@ -12,37 +12,38 @@ import (
 // An inferred dtype rests on a sample. A later cell is held to the same rules: if it would have made its
 // column one of strings, then reading it as a number would change it.
 
-// evidenceOf gives the least that a sample must have shown for this feature, which is not of strings.
-func evidenceOf(inferred *batch.Feature) (seen evidence) {
+// evidenceOf gives the least that a sample must have shown for this feature to be inferred. It is not for strings.
+func evidenceOf(inferred *batch.Feature) (seen Evidence) {
 	switch inferred.DType {
 	case batch.Bool, batch.Float32:
-		seen.bools = 1
+		seen.Bools = 1
 	case batch.Float64:
 		seen.fractions = 1
 	default:
-		seen.integers = 1
+		seen.Integers = 1
 	}
-	seen.nulls = len(inferred.Default)
+	seen.Nulls = len(inferred.Default)
 	return seen
 }
 
-// checkInferred takes a cell's text and any fault in decoding it. Its error names a feature that reads the cell.
+// checkInferred takes a cell's text and any fault in decoding it. If the inferred dtype cannot hold the cell unchanged,
+// the error suggests a feature that can.
 func (d *decoder) checkInferred(text []byte, inferred *batch.Feature, fault error, scratch *[]byte) error {
 	if _, isBool := parseBool(text); isBool && (inferred.DType == batch.Bool || inferred.DType == batch.Float32) {
 		return fault
 	}
 	seen := evidenceOf(inferred)
-	seen.add(text, &d.notation, scratch)
-	if fault == nil && seen.dtype() != batch.String || seen.doubt != nil {
+	seen.add(text, &d.Notation, scratch)
+	if fault == nil && seen.dtype() != batch.String || seen.ambiguity != nil {
 		return fault
 	}
-	if fault != nil && d.isList(text) {
+	if fault != nil && d.IsList(text) {
 		seen = evidenceOf(inferred)
-		seen.addCell(text, &d.Form, scratch)
+		seen.AddCell(text, &d.Form, scratch)
 	}
-	wider, _ := seen.feature()
-	wider.Name, wider.Shape, wider.Columns, wider.Ragged = inferred.Name, inferred.Shape, inferred.Columns,
-		wider.Ragged || inferred.Ragged
+	wider, _ := seen.Feature()
+	wider.Name, wider.Shape, wider.Columns = inferred.Name, inferred.Shape, inferred.Columns
+	wider.Ragged = wider.Ragged || inferred.Ragged
 	if errors.Is(fault, errMissing) {
 		return fmt.Errorf("%w, as in %s", fault, wider.Python())
 	}
@@ -50,13 +51,13 @@ func (d *decoder) checkInferred(text []byte, inferred *batch.Feature, fault erro
 		cmp.Or(fault, fmt.Errorf("would be changed by %s", inferred.DType)), wider.Python())
 }
 
-// doubtCells says which cells of the group need checkInferred although a kernel has taken them.
-func (g *group) doubtCells() {
+// setRecheck chooses which cells of the group need checkInferred even after a kernel has decoded them.
+func (g *group) setRecheck() {
 	switch g.dtype {
 	case batch.Bool, batch.Float32:
-		g.isDoubtful, g.holdsBools = startsLikeNumber, true
+		g.needsRecheck, g.holdsBools = startsLikeNumber, true
 	case batch.Int64, batch.Float64:
-		g.isDoubtful = isCode
+		g.needsRecheck = isCode
 	}
 }
 
@@ -71,7 +72,7 @@ func hasLeadingZero(cell []byte) bool {
 	return len(cell) > 1 && cell[0] == '0' && cell[1]-'0' < 10
 }
 
-// declineWide puts NaN, as a kernel does, in place of the values that may be rounded integers.
+// declineWide replaces the values that may be rounded integers with NaN, which is how a kernel declines a float.
 func declineWide[T float32 | float64](values []T) (hasDeclined bool) {
 	for i, value := range values {
 		if math.Abs(float64(value)) >= maxExactInteger {

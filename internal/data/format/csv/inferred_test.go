@@ -119,8 +119,8 @@ func BenchmarkInferredFeatures(b *testing.B) {
 		}
 		for _, isInferred := range []bool{false, true} {
 			b.Run(fmt.Sprintf("%s/inferred=%t", name, isInferred), func(b *testing.B) {
-				form, _ := Sniff(records[0], true, noHeader.ForFile("", nil, isInferred), features)
-				decoder, _ := form.NewDecoder(features)
+				format, _ := Sniff(records[0], true, noHeader.ForFile("", nil, isInferred), features)
+				decoder, _ := format.NewDecoder(features)
 				layout, _ := batch.NewLayout(features, batch.RunRows, false)
 				builder := layout.NewBuilder()
 				if err := builder.Start(new(batch.Heap)); err != nil {

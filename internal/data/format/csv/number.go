@@ -9,14 +9,15 @@ import (
 	"unsafe"
 )
 
-// These complete a sentence that starts with the cell.
+// These errors complete a sentence that starts with the cell.
 var (
 	errNotNumber  = errors.New("is not a number")
 	errNotInteger = errors.New("is not an integer")
 	errRange      = errors.New("is too large for its dtype")
 )
 
-func trimSpace(cell []byte) []byte {
+// TrimSpace removes the spaces and tabs around a cell.
+func TrimSpace(cell []byte) []byte {
 	for len(cell) > 0 && (cell[0] == ' ' || cell[0] == '\t') {
 		cell = cell[1:]
 	}
@@ -36,7 +37,8 @@ func parseBool(cell []byte) (value int64, ok bool) {
 	return 0, false
 }
 
-// borrow spares a copy. strconv keeps no reference to its input, even in errors.
+// borrow returns a string that shares the cell's bytes. That is safe for strconv, which keeps no reference to its
+// input, even in errors.
 func borrow(cell []byte) string { return unsafe.String(unsafe.SliceData(cell), len(cell)) }
 
 // parseInt also takes "7.0", as pandas writes an integer column that has gaps.

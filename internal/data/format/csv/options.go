@@ -1,6 +1,7 @@
 package csv
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
@@ -11,9 +12,9 @@ import (
 	"unicode/utf8"
 )
 
-// Options are the user's word on a file's form. What they leave open is found from its content.
+// Options are what the user says about a file's format. What they leave open is detected from its content.
 type Options struct {
-	// Dialect is empty where the file's name and its delimiter are to tell.
+	// Dialect is empty if it is to be detected from the file's name and its delimiter.
 	Dialect string `json:"dialect,omitempty"`
 	Header  *bool  `json:"header,omitempty"`
 	// Delimiters has more than one entry where any of them separates cells.
@@ -33,7 +34,7 @@ type Options struct {
 	file fileFacts
 }
 
-// fileFacts are what ForFile adds to the user's word.
+// fileFacts are what ForFile adds to the user's options.
 type fileFacts struct {
 	hasSparkName, hasWideMark bool
 	// hasInferredFeatures says that the user has not chosen the dtypes, so none may change a value.
@@ -47,7 +48,7 @@ const (
 	Hive    = "hive"
 )
 
-// ForFile returns the options for one file. Head is its start, before any Transcoder.
+// ForFile returns the options for one file. Head is the file's start, before any Transcoder.
 func (o Options) ForFile(name string, head []byte, hasInferredFeatures bool) Options {
 	o.file = fileFacts{
 		hasSparkName:        sparkName.MatchString(path.Base(name)),
@@ -78,12 +79,13 @@ func (o Options) Validate() error {
 		}
 	}
 	for _, delimiter := range o.Delimiters {
-		if delimiter == anySpaces && len(o.Delimiters) == 1 {
+		if delimiter == AnySpaces && len(o.Delimiters) == 1 {
 			continue
 		}
 		if delimiter == "" || !utf8.ValidString(delimiter) || strings.ContainsAny(delimiter[:1], reserved) ||
 			strings.ContainsAny(delimiter, "\x00\r\n"+quote+o.Escape) {
-			return fmt.Errorf(`delimiter %q cannot be used; give text, such as ";" or "\t", without quotes, escapes, line ends or a part of a number at its start`, delimiter)
+			return fmt.Errorf(`delimiter %q cannot be used; give text, such as ";" or "\t", `+
+				`without quotes, escapes, line ends or a part of a number at its start`, delimiter)
 		}
 	}
 	switch {
@@ -97,7 +99,7 @@ func (o Options) Validate() error {
 		return fmt.Errorf(`blank_rows must be "skip" or "keep", not %q`, o.BlankRows)
 	case strings.ContainsAny(o.Comment, "\r\n"):
 		return errors.New("comment cannot hold a line end")
-	case slices.ContainsFunc(o.NullValues, func(value string) bool { return strings.Contains(value, separator) }):
+	case slices.ContainsFunc(o.NullValues, func(value string) bool { return strings.Contains(value, ListSeparator) }):
 		return errors.New("null_values cannot hold a NUL")
 	}
 	_, _, err := findEncoding(o.Encoding)
@@ -107,7 +109,8 @@ func (o Options) Validate() error {
 // escapeSequence is how Python, Go and the shells spell a character that is hard to type.
 var escapeSequence = regexp.MustCompile(`\\(x[[:xdigit:]]{2}|u[[:xdigit:]]{4}|[0-7]{1,3}|[abfnrtv\\])`)
 
-// unescaped decodes the options that are marks, so that each can be typed as messages print it.
+// unescaped decodes escape sequences in the delimiters, quote, escape and comment, so that each can be typed as
+// messages print it.
 func (o Options) unescaped() Options {
 	decode := func(mark string) string {
 		return escapeSequence.ReplaceAllStringFunc(mark, func(sequence string) string {
@@ -118,7 +121,8 @@ func (o Options) unescaped() Options {
 			return string(char)
 		})
 	}
-	o.Delimiters, o.Escape, o.Comment = slices.Clone(o.Delimiters), decode(o.Escape), decode(o.Comment)
+	o.Escape, o.Comment = decode(o.Escape), decode(o.Comment)
+	o.Delimiters = slices.Clone(o.Delimiters)
 	for i, delimiter := range o.Delimiters {
 		o.Delimiters[i] = decode(delimiter)
 	}
@@ -129,14 +133,14 @@ func (o Options) unescaped() Options {
 }
 
 // family gives the dialect of the file, if it has these delimiters.
-func (o Options) family(delimiters ...string) family {
+func (o Options) family(delimiters ...string) Family {
 	switch {
 	case o.Dialect == Spark, o.Dialect == "" && o.file.hasSparkName:
-		return sparkFamily
-	case o.Dialect == Hive, o.Dialect == "" && slices.Equal(delimiters, []string{hiveDelimiter}):
-		return hiveFamily
+		return SparkFamily
+	case o.Dialect == Hive, o.Dialect == "" && slices.Equal(delimiters, []string{HiveDelimiter}):
+		return HiveFamily
 	default:
-		return rfcFamily
+		return RFCFamily
 	}
 }
 
@@ -148,3 +152,52 @@ func (o Options) quote() string {
 }
 
 func (o Options) saysHeader(wanted bool) bool { return o.Header != nil && *o.Header == wanted }
+
+func newDialect(options Options, delimiters ...string) Dialect {
+	d := Dialect{
+		Delimiter: NoByte, Quote: NoByte, Escape: NoByte, Comment: options.Comment,
+		Family: options.family(delimiters...),
+	}
+	if quote := options.quote(); quote != "" && (d.Family != HiveFamily || options.Quote != nil) {
+		d.Quote = quote[0]
+	}
+	switch escape := cmp.Or(options.Escape, `\`)[0]; {
+	case escape == d.Quote: // a doubled quote needs no escape
+	case d.Family == SparkFamily && d.Quote != NoByte:
+		d.SparkEscape = escape
+	case d.Family != SparkFamily && options.Escape != "":
+		d.Escape = escape
+	}
+	d.MayBeUnquoted = d.Family == RFCFamily && options.Dialect == "" && options.Quote == nil &&
+		!slices.Contains(delimiters, ",")
+	for _, single := range delimiters {
+		startsAnother := slices.ContainsFunc(delimiters, func(other string) bool {
+			return len(other) > 1 && other[0] == single[0]
+		})
+		if len(single) == 1 && !startsAnother && d.Delimiter != ',' {
+			d.Delimiter = single[0]
+		}
+	}
+	if len(delimiters) > 1 || d.Delimiter == NoByte {
+		longestFirst := slices.SortedStableFunc(slices.Values(delimiters), func(a, b string) int {
+			return len(b) - len(a)
+		})
+		d.AllDelimiters = strings.Join(longestFirst, ListSeparator)
+	}
+	return d
+}
+
+func newNotation(options Options) Notation {
+	n := Notation{HasNulls: options.NullValues != nil, IsDecimalStated: options.Decimal != ""}
+	if n.HasNulls {
+		n.Nulls = ListSeparator + strings.Join(options.NullValues, ListSeparator) + ListSeparator
+	}
+	if n.IsDecimalStated {
+		n.DecimalMark = options.Decimal[0]
+	}
+	return n
+}
+
+// sparkName has the job's UUID, which only Spark's DataFrame writer puts in the name of a CSV file.
+var sparkName = regexp.MustCompile(
+	`^part-(r-)?\d+-(tid-\d+-)?[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}.*\.csv(\.\w+)?$`)

@@ -184,10 +184,10 @@ func TestASniffDoesNotDependOnHowMuchItIsGiven(t *testing.T) {
 }
 
 func inferFeatures(text string, options Options) (features []batch.Feature, remarks []string, _ error) {
-	form, records, err := frame(text, len(text)+1, options, nil)
+	format, records, err := frame(text, len(text)+1, options, nil)
 	var inference Inference
 	if err == nil {
-		err = inference.Start(form)
+		err = inference.Start(format)
 	}
 	if err != nil {
 		return nil, nil, err
@@ -227,8 +227,8 @@ func TestInference(t *testing.T) {
 		"7|0,1,2\n8|3,4,5\n":                       "column_0:int64@0 column_1:int64@1 column_2:int64@2 column_3:int64@3",
 		"who,day\nAl,2024-01-05\nBo,2024-02-01\n":  "who:string day:string",
 		"Exported by,Al\n\nname,age\nBo,5\nCy,7\n": "name:string age:int64",
-		"a,b\n1,\"1,234\"\n":                       `column 1 ("b"): "1,234" ` + errMarkInDoubt.Error(),
-		"name,city\nAl,Oslo\n":                     errHeaderInDoubt.Error(),
+		"a,b\n1,\"1,234\"\n":                       `column 1 ("b"): "1,234" ` + errAmbiguousMark.Error(),
+		"name,city\nAl,Oslo\n":                     errAmbiguousHeader.Error(),
 		"a,b\n1,\"" + strings.Repeat("long\n", SampleBytes) + "\"\n2,\"\"": "a:int64 b:string",
 	} {
 		if got := infer(text, Options{}); got != want {

@@ -8,13 +8,14 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/kernel"
 )
 
-// decodeSmall takes a row of nothing but small integers, such as pixels, without finding its cells.
+// decodeSmall decodes a row of nothing but small integers, such as pixels, without finding its cells first. After a row
+// of another kind it is not tried for a while.
 func (d *decoder) decodeSmall(record []byte, into *batch.Builder, row int) bool {
 	if d.smallPause > 0 {
 		d.smallPause--
 		return false
 	}
-	if kernel.SmallIntegers(record, d.index.marks, d.small) != d.columns || d.isInferred && kernel.MayHoldCode(record) {
+	if kernel.SmallIntegers(record, d.index.marks, d.small) != d.Columns || d.IsInferred && kernel.MayHoldCode(record) {
 		const pause = 15
 		d.smallPause = pause
 		return false
@@ -22,7 +23,7 @@ func (d *decoder) decodeSmall(record []byte, into *batch.Builder, row int) bool 
 	for _, group := range d.groups {
 		for i := range group.steps {
 			step := &group.steps[i]
-			if !into.Columns[step.feature].SetSmall(row*step.width+step.element, d.small[step.column:][:step.count]) {
+			if !into.Columns[step.Feature].SetSmall(row*step.width+step.Element, d.small[step.Column:][:step.count]) {
 				return false
 			}
 		}
@@ -36,7 +37,7 @@ func (d *decoder) route(into *batch.Builder) {
 	for _, group := range d.groups {
 		for i, cell := range group.cells {
 			step := &group.steps[cell.step]
-			into.Columns[step.feature].Route(&group.routes[i], step.element+cell.offset)
+			into.Columns[step.Feature].Route(&group.routes[i], step.Element+cell.offset)
 		}
 	}
 }
@@ -48,9 +49,9 @@ func (d *decoder) decodeIntegers(group *group, record []byte, into *batch.Builde
 			break
 		}
 		step, offset := &group.steps[group.cells[at].step], group.cells[at].offset
-		value, ok := kernel.Integer(record[d.index.Before[step.column+offset]+1 : d.index.Ends[step.column+offset]])
+		value, ok := kernel.Integer(record[d.index.Before[step.Column+offset]+1 : d.index.Ends[step.Column+offset]])
 		if least, greatest := group.dtype.Range(); ok && least <= value && value <= greatest {
-			into.Columns[step.feature].SetInt(row*step.width+step.element+offset, value)
+			into.Columns[step.Feature].SetInt(row*step.width+step.Element+offset, value)
 		} else if err := d.decodeAt(step, offset, record, into, row); err != nil {
 			return err
 		}
@@ -58,7 +59,7 @@ func (d *decoder) decodeIntegers(group *group, record []byte, into *batch.Builde
 	return nil
 }
 
-// decodeFloats takes a scratch row, which is indexed by column.
+// decodeFloats decodes a group's cells into scratch, which is indexed by column, and copies them to the batch.
 func decodeFloats[T float32 | float64](
 	d *decoder, group *group, scratch []T, record []byte, into *batch.Builder, row int,
 ) error {
@@ -66,12 +67,12 @@ func decodeFloats[T float32 | float64](
 	for _, run := range group.runs {
 		cells := kernel.Cells{Before: d.index.Before[run.first:], Ends: d.index.Ends[run.first:]}
 		hasDeclined = kernel.Floats(record, cells, d.point, scratch[run.first:run.end]) || hasDeclined
-		hasDeclined = d.isInferred && declineWide(scratch[run.first:run.end]) || hasDeclined
+		hasDeclined = d.IsInferred && declineWide(scratch[run.first:run.end]) || hasDeclined
 	}
 	for i := range group.steps {
 		step := &group.steps[i]
-		column, first := &into.Columns[step.feature], row*step.width+step.element
-		out, values := batch.Elements[T](column)[first:], scratch[step.column:][:step.count]
+		column, first := &into.Columns[step.Feature], row*step.width+step.Element
+		out, values := batch.Elements[T](column)[first:], scratch[step.Column:][:step.count]
 		if len(values) == 1 {
 			out[0] = values[0]
 		} else {
@@ -81,7 +82,7 @@ func decodeFloats[T float32 | float64](
 			if !math.IsNaN(float64(values[offset])) {
 				continue
 			}
-			if at := step.column + offset; d.index.Before[at]+1 == d.index.Ends[at] && len(column.Default) == 1 {
+			if at := step.Column + offset; d.index.Before[at]+1 == d.index.Ends[at] && len(column.Default) == 1 {
 				out[offset] = batch.DefaultOf[T](column)
 			} else if err := d.decodeAt(step, offset, record, into, row); err != nil {
 				return err
@@ -92,9 +93,9 @@ func decodeFloats[T float32 | float64](
 }
 
 func (d *decoder) decodeStrings(group *group, record []byte, into *batch.Builder, row int) error {
-	// A row of valid text has no cell that needs a look of its own.
-	d.isASCII = d.isASCII || d.charset.check(record) == nil
-	if !d.index.isVerbatim || !d.isASCII {
+	// If the whole row is valid text, then no cell needs a check of its own.
+	d.isTextValid = d.isTextValid || d.Charset.Check(record) == nil
+	if !d.index.isVerbatim || !d.isTextValid {
 		return d.decodeEach(group.steps, record, into, row)
 	}
 	for at := 0; at < len(group.routes); at++ {
@@ -102,27 +103,27 @@ func (d *decoder) decodeStrings(group *group, record []byte, into *batch.Builder
 		if at == len(group.routes) {
 			break
 		}
-		if err := d.decodeAt(&group.steps[group.cells[at].step], group.cells[at].offset, record, into,
-			row); err != nil {
+		cell := group.cells[at]
+		if err := d.decodeAt(&group.steps[cell.step], cell.offset, record, into, row); err != nil {
 			return err
 		}
 	}
-	if d.family == hiveFamily && bytes.IndexByte(record, hiveNull[0]) >= 0 {
+	if d.Family == HiveFamily && bytes.IndexByte(record, HiveNull[0]) >= 0 {
 		return d.decodeAgain(group, record, into, row, isHiveNull)
 	}
 	return nil
 }
 
-func isHiveNull(cell []byte) bool { return string(cell) == hiveNull }
+func isHiveNull(cell []byte) bool { return string(cell) == HiveNull }
 
-// decodeAgain gives the general code those cells that a kernel may have been wrong to take.
+// decodeAgain passes the cells that picks chooses to the general code, since a kernel may have been wrong to take them.
 func (d *decoder) decodeAgain(
 	group *group, record []byte, into *batch.Builder, row int, picks func(cell []byte) bool,
 ) error {
 	for i := range group.steps {
 		step := &group.steps[i]
 		for offset := range step.count {
-			if picks(record[d.index.Before[step.column+offset]+1 : d.index.Ends[step.column+offset]]) {
+			if picks(record[d.index.Before[step.Column+offset]+1 : d.index.Ends[step.Column+offset]]) {
 				if err := d.decodeAt(step, offset, record, into, row); err != nil {
 					return err
 				}

@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// SampleBytes is how much of a file decides its form, unless its rows are very long.
+// SampleBytes is how much of a file decides its format, unless its rows are very long.
 const SampleBytes = 64 << 10
 
 const (
@@ -28,11 +28,11 @@ type sampleRow struct {
 	afterBlank          bool
 }
 
-// isFlawed says that the row breaks or bends the rules of quoting.
+// isFlawed says that the row's quotes are broken, or that a cell that is not quoted has one.
 func (r sampleRow) isFlawed() bool { return r.err != nil || r.hasStrayQuote }
 
-// filled counts the cells that are not empty.
-func (r sampleRow) filled() (count int) {
+// filledCells counts the cells that are not empty.
+func (r sampleRow) filledCells() (count int) {
 	for _, cell := range r.cells {
 		if strings.TrimSpace(cell) != "" {
 			count++
@@ -41,9 +41,9 @@ func (r sampleRow) filled() (count int) {
 	return count
 }
 
-// A reading is the first rows of a file, supposing one dialect.
-type reading struct {
-	dialect
+// A parsedSample is the first rows of a file, as one dialect would read them.
+type parsedSample struct {
+	Dialect
 	rows []sampleRow
 	// err is what ended the rows early.
 	err error
@@ -57,14 +57,21 @@ type LineError struct {
 
 func (e *LineError) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Cause) }
 
-// read takes rows from the sample until it has limit of them, or minSampleRows and cellLimit cells.
-func read(from sample, style dialect, skipsEmptyCells bool, limit, cellLimit int) reading {
-	result := reading{dialect: style}
-	framer := Framer{
-		dialect: style, skip: blanks{true, true, skipsEmptyCells && style.family == rfcFamily}, position: from.line,
-	}
-	at, cells, previousEnd := from.start, 0, from.start
-	// Framing a little at a time keeps the cost apart from the size of the sample.
+// parseSample takes rows from the sample until it has limit of them, or minSampleRows and cellLimit cells.
+func parseSample(from sample, dialect Dialect, skipsEmptyCells bool, limit, cellLimit int) parsedSample {
+	result := parsedSample{Dialect: dialect}
+	framer := Form{
+		Dialect: dialect,
+		Blanks: BlankRules{
+			SkipsEmptyLines: true,
+			SkipsSpaceLines: true,
+			SkipsEmptyCells: skipsEmptyCells && dialect.Family == RFCFamily,
+		},
+		BodyLine: from.line,
+	}.NewFramer()
+	at, previousEnd := from.start, from.start
+	cells := 0
+	// Framing a little at a time keeps the cost independent of the size of the sample.
 	for size := 4096; ; size *= 2 {
 		part := from.text[at:min(at+size, len(from.text))]
 		isLast := at+len(part) == len(from.text)
@@ -73,13 +80,14 @@ func read(from sample, style dialect, skipsEmptyCells bool, limit, cellLimit int
 			row := sampleRow{
 				start:   at + int(span.Start),
 				textEnd: at + int(span.End),
-				end:     at + afterLineEnd(part, int(span.End)),
+				end:     at + AfterLineEnd(part, int(span.End)),
 				line:    span.Position,
 			}
-			row.afterBlank, previousEnd = bytes.ContainsAny(from.text[previousEnd:row.start], "\r\n"), row.end
-			row.cells, row.hasStrayQuote, row.err = style.cells(part[span.Start:span.End])
-			row.startsQuoted = style.isQuoted(part[span.Start:span.End])
-			if errors.Is(row.err, errTooManyCells) {
+			row.afterBlank = bytes.ContainsAny(from.text[previousEnd:row.start], "\r\n")
+			previousEnd = row.end
+			row.cells, row.hasStrayQuote, row.err = dialect.SplitRow(part[span.Start:span.End])
+			row.startsQuoted = dialect.IsQuoted(part[span.Start:span.End])
+			if errors.Is(row.err, ErrTooManyCells) {
 				result.err = &LineError{row.line, row.err}
 				return result
 			}
@@ -113,7 +121,7 @@ func usualWidth(rows []sampleRow) (width, count int) {
 	return width, count
 }
 
-// cellsOf leaves out the rows of another width, whose cells may be in the wrong columns.
+// cellsOf returns the cells of the rows of this width. In other rows, the cells may be in the wrong columns.
 func cellsOf(rows []sampleRow, width int) [][]string {
 	var table [][]string
 	for _, row := range rows {

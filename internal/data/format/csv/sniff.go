@@ -25,27 +25,27 @@ type sample struct {
 	line  int64
 }
 
-// A sniffer holds what the user has said. Features is empty if they are to be inferred.
+// A sniffer detects one file's format, given what the user has said. Features is empty if they are to be inferred.
 type sniffer struct {
 	Options
-	notation
+	Notation
 	features []batch.Feature
-	// keepsEmptyCells lets rows of nothing but delimiters show the form, where there are no others.
+	// keepsEmptyCells lets rows of nothing but delimiters show the format, if the file has no other rows.
 	keepsEmptyCells bool
 }
 
-// Sniff finds the form of the file that starts with head. Final says that it ends there too. The
-// result does not depend on how much more than it needs it is given.
+// Sniff finds the format of the file that starts with head. Final says that the file ends there too. If head is too
+// short, the error is ErrShortSample. A head that is longer than needed does not change the result.
 func Sniff(head []byte, final bool, options Options, features []batch.Feature) (Form, error) {
 	options = options.unescaped()
 	for size := SampleBytes; ; size *= 2 {
 		if len(head) <= size && !final {
 			return Form{}, ErrShortSample
 		}
-		s := sniffer{Options: options, notation: newNotation(options), features: features}
-		form, err := s.sniff(sample{text: head[:min(size, len(head))], final: len(head) <= size, line: 1})
+		s := sniffer{Options: options, Notation: newNotation(options), features: features}
+		format, err := s.sniff(sample{text: head[:min(size, len(head))], final: len(head) <= size, line: 1})
 		if !errors.Is(err, ErrShortSample) {
-			return form, err
+			return format, err
 		}
 		if size > MaxRowBytes {
 			return Form{}, fmt.Errorf("the first %d MiB hold no table", MaxRowBytes>>20)
@@ -55,76 +55,86 @@ func Sniff(head []byte, final bool, options Options, features []batch.Feature) (
 
 func (s *sniffer) sniff(from sample) (Form, error) {
 	if first := from.text[:min(len(from.text), 256)]; s.Encoding == "" && 3*bytes.Count(first, []byte{0}) > len(first) {
-		return Form{},
-			errors.New(`the text is full of zero bytes, as UTF-16 without a byte-order mark is; give encoding="utf-16-le", "utf-16-be" or "utf-8"`)
+		return Form{}, errors.New(`the text is full of zero bytes, as UTF-16 without a byte-order mark is; ` +
+			`give encoding="utf-16-le", "utf-16-be" or "utf-8"`)
 	}
 	s.skipLines(&from)
 	chosen, err := s.chooseDelimiter(from)
-	s.keepsEmptyCells = err == nil && len(chosen.rows) == 0 && !s.blanksOf(2, rfcFamily).cells && !s.goesByName()
+	s.keepsEmptyCells = err == nil && len(chosen.rows) == 0 && !s.blankRules(2, RFCFamily).SkipsEmptyCells &&
+		!s.picksColumnsByName()
 	if s.keepsEmptyCells {
 		chosen, err = s.chooseDelimiter(from)
 	}
 	if err != nil {
 		return Form{}, err
 	}
-	form := Form{
-		dialect: chosen.dialect, notation: s.notation, charset: s.charset(), skip: blanks{true, true, true},
-		columns: chosen.width, hasHeader: chosen.hasHeader, body: from.start, line: from.line,
+	format := Form{
+		Dialect:    chosen.Dialect,
+		Notation:   s.Notation,
+		Charset:    s.charset(),
+		Blanks:     skipAllBlanks,
+		Columns:    chosen.width,
+		HasHeader:  chosen.hasHeader,
+		BodyOffset: from.start,
+		BodyLine:   from.line,
 	}
 	if chosen.width == 0 {
-		return form, chosen.firstError()
+		return format, chosen.firstError()
 	}
 	// A header in another encoding is the cause of whatever else seems wrong with it.
-	if first := chosen.rows[0]; chosen.hasHeader || chosen.doubt != nil {
+	if first := chosen.rows[0]; chosen.hasHeader || chosen.ambiguity != nil {
 		for _, name := range first.cells {
-			if err := form.charset.check([]byte(name)); err != nil {
+			if err := format.Charset.Check([]byte(name)); err != nil {
 				return Form{}, &LineError{first.line, fmt.Errorf("%.40q %w", name, err)}
 			}
 		}
 	}
 	for _, row := range chosen.rows {
-		if err := form.checkSparkQuoting(from.text[row.start:row.textEnd]); err != nil {
+		if err := format.CheckSparkQuoting(from.text[row.start:row.textEnd]); err != nil {
 			return Form{}, &LineError{row.line, err}
 		}
 	}
-	if chosen.doubt != nil {
-		return Form{}, chosen.doubt
+	if chosen.ambiguity != nil {
+		return Form{}, chosen.ambiguity
 	}
 	if chosen.hasTitle {
-		form.titleLines = int(chosen.rows[0].line - 1)
+		format.TitleLines = int(chosen.rows[0].line - 1)
 	}
-	if header := chosen.rows[0]; form.hasHeader {
-		form.header = unique.Make(strings.Join(s.namesIn(header), separator))
-		form.body, form.line = header.end, header.line+int64(countLines(from.text[header.start:header.end]))
+	if header := chosen.rows[0]; format.HasHeader {
+		format.Header = unique.Make(strings.Join(s.namesIn(header), ListSeparator))
+		format.BodyOffset = header.end
+		format.BodyLine = header.line + int64(CountLines(from.text[header.start:header.end]))
 	}
-	// Checked now, or a file of one line would pass for a header without rows.
-	targets, err := findTargets(s.features, form.names(), form.columns)
-	err = cmp.Or(err, form.checkLists(targets, s.features))
+	// The features are checked now, or a file of one line of data would pass for a header without rows.
+	targets, err := FindTargets(s.features, format.Names(), format.Columns)
+	err = cmp.Or(err, format.CheckLists(targets, s.features))
 	if err != nil {
 		return Form{}, err
 	}
-	form.skip, form.isJava = s.blanksOf(form.columns, form.family), form.family != rfcFamily && !form.stated
-	form.isInferred = s.file.hasInferredFeatures
-	form.hasPlusSigns = slices.ContainsFunc(chosen.body(), func(row sampleRow) bool {
-		return slices.ContainsFunc(row.cells, isShortSigned)
+	format.Blanks = s.blankRules(format.Columns, format.Family)
+	format.IsJava = format.Family != RFCFamily && !format.IsDecimalStated
+	format.IsInferred = s.file.hasInferredFeatures
+	format.HasPlusSigns = slices.ContainsFunc(chosen.body(), func(row sampleRow) bool {
+		return slices.ContainsFunc(row.cells, IsShortSigned)
 	})
-	if !form.stated && !form.isJava {
-		from.start, from.line = form.body, form.line
-		form.decimal = s.decimalOf(from, form, numberColumns(targets, s.features))
+	if !format.IsDecimalStated && !format.IsJava {
+		from.start, from.line = format.BodyOffset, format.BodyLine
+		format.DecimalMark = s.decimalOf(from, format, NumberColumns(targets, s.features))
 	}
-	return form, nil
+	return format, nil
 }
 
 // excelHint is a first line that tells Excel the delimiter.
 var excelHint = regexp.MustCompile(`^"?sep=([,;|:^~\t ])"?[\r\n]`)
 
+// skipLines moves the sample's start past a byte-order mark, and past Excel's hint or the user's skip_rows.
 func (s *sniffer) skipLines(from *sample) {
-	if bytes.HasPrefix(from.text, byteOrderMark) {
-		from.start = len(byteOrderMark)
+	if bytes.HasPrefix(from.text, []byte(ByteOrderMark)) {
+		from.start = len(ByteOrderMark)
 	}
 	lines := 0
-	if hint := excelHint.FindSubmatch(from.text[from.start:min(from.start+8, len(from.text))]); hint != nil &&
-		s.family() == rfcFamily {
+	hint := excelHint.FindSubmatch(from.text[from.start:min(from.start+8, len(from.text))])
+	if hint != nil && s.family() == RFCFamily {
 		lines = 1
 		if len(s.Delimiters) == 0 {
 			s.Delimiters = []string{string(hint[1])}
@@ -133,61 +143,88 @@ func (s *sniffer) skipLines(from *sample) {
 	if s.SkipRows != nil {
 		lines = *s.SkipRows
 	}
-	ahead := lookahead{from.text, -1, -1, -1, -1}
 	for ; lines > 0 && from.start < len(from.text); lines-- {
-		from.start, from.line = afterLineEnd(from.text, ahead.lineEnd(from.start)), from.line+1
+		end := len(from.text)
+		if length := bytes.IndexAny(from.text[from.start:], "\r\n"); length >= 0 {
+			end = from.start + length
+		}
+		from.start = AfterLineEnd(from.text, end)
+		from.line++
 	}
 }
 
 func (s *sniffer) namesIn(header sampleRow) []string {
 	names := make([]string, len(header.cells))
 	for i, cell := range header.cells {
-		names[i] = strings.ReplaceAll(cell, separator, "")
+		names[i] = strings.ReplaceAll(cell, ListSeparator, "")
 	}
 	return names
 }
 
-// blanksOf keeps a row of empty cells where it is a valid row of missing values.
-func (s *sniffer) blanksOf(columns int, of family) blanks {
+var skipAllBlanks = BlankRules{SkipsEmptyLines: true, SkipsSpaceLines: true, SkipsEmptyCells: true}
+
+// blankRules decides which blank rows are skipped. A row of empty cells is kept where it is a valid row of missing
+// values.
+func (s *sniffer) blankRules(columns int, of Family) BlankRules {
 	needsValue := len(s.features) == 0 || slices.ContainsFunc(s.features, func(feature batch.Feature) bool {
 		return feature.DType != batch.String && len(feature.Default) == 0
 	})
 	switch {
 	case s.BlankRows == SkipBlankRows:
-		return blanks{true, true, true}
-	case s.BlankRows == KeepBlankRows, of == hiveFamily:
-		return blanks{emptiness: columns > 1, spaces: columns > 1}
-	case of == sparkFamily: // it writes no empty line, not even for a lone null
-		return blanks{emptiness: true, spaces: columns > 1}
+		return skipAllBlanks
+	case s.BlankRows == KeepBlankRows, of == HiveFamily:
+		return BlankRules{SkipsEmptyLines: columns > 1, SkipsSpaceLines: columns > 1}
+	case of == SparkFamily: // it writes no empty line, not even for a lone null
+		return BlankRules{SkipsEmptyLines: true, SkipsSpaceLines: columns > 1}
 	default:
-		return blanks{emptiness: true, spaces: columns > 1 || needsValue, cells: needsValue}
+		return BlankRules{
+			SkipsEmptyLines: true, SkipsSpaceLines: columns > 1 || needsValue, SkipsEmptyCells: needsValue,
+		}
 	}
 }
 
-func (s *sniffer) decimalOf(body sample, form Form, wantsNumber map[int]bool) byte {
+// decimalOf returns the file's decimal mark, or 0 if the sample does not tell.
+func (s *sniffer) decimalOf(body sample, format Form, wantsNumber map[int]bool) byte {
 	// Semicolons are the sign of a country in which points stand between thousands.
-	text, suspectsPoints := body.text[body.start:], form.delimiter == ';'
+	suspectsPoints := format.Delimiter == ';'
+	text := body.text[body.start:]
 	cellsMayHoldCommas := bytes.IndexByte(text, ',') >= 0 &&
-		(!form.splitsAtCommas() || form.quote != none && bytes.IndexByte(text, form.quote) >= 0)
+		(!format.SplitsAtCommas() || format.Quote != NoByte && bytes.IndexByte(text, format.Quote) >= 0)
 	if !cellsMayHoldCommas && !suspectsPoints {
 		return 0
 	}
-	rows := cellsOf(read(body, form.dialect, true, math.MaxInt, math.MaxInt).rows, form.columns)
+	rows := cellsOf(parseSample(body, format.Dialect, true, math.MaxInt, math.MaxInt).rows, format.Columns)
 	inferring := len(s.features) == 0
 	// Where commas separate cells, "1,5" may well be a list, unless it is asked for as a number.
-	for column := 0; column < form.columns && (inferring || !form.splitsAtCommas()); column++ {
+	for column := 0; column < format.Columns && (inferring || !format.SplitsAtCommas()); column++ {
 		wantsNumber[column] = wantsNumber[column] || !slices.ContainsFunc(rows, func(row []string) bool {
-			return s.kindOf(row[column]) == wordCell
+			return s.KindOf(row[column]) == WordCell
 		})
 	}
-	point, comma, either := s.findDecimal(rows, wantsNumber)
+	point, comma, either := s.findDecimalMarks(rows, wantsNumber)
 	switch {
-	case point && (!comma || form.splitsAtCommas()):
+	case point && (!comma || format.SplitsAtCommas()):
 		return '.'
-	case comma && !point && (!inferring || !form.splitsAtCommas()),
+	case comma && !point && (!inferring || !format.SplitsAtCommas()),
 		suspectsPoints && either && !point && !cellsMayHoldCommas:
 		return ','
 	default:
 		return 0
 	}
+}
+
+// findDecimalMarks says whether these columns have numbers that need a decimal point, numbers that need a decimal
+// comma, and numbers that can be read with either.
+func (s *sniffer) findDecimalMarks(rows [][]string, columns map[int]bool) (point, comma, either bool) {
+	for _, row := range rows {
+		for column, cell := range row {
+			if columns[column] && strings.ContainsAny(cell, ".,") && !s.IsNull([]byte(cell)) {
+				withPoint, withComma := NumberReadings(TrimSpace([]byte(cell)))
+				point = point || withPoint && !withComma
+				comma = comma || withComma && !withPoint
+				either = either || withPoint && withComma
+			}
+		}
+	}
+	return point, comma, either
 }

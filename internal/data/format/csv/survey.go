@@ -9,55 +9,58 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/batch"
 )
 
-// A Survey is an Inference over every row of some files. Stretches of rows are surveyed apart, and merged.
-type Survey struct {
+// A FullInference is an Inference over every row of some files, as converting them needs. Slices of the rows can be
+// given to separate ones, which are then merged.
+type FullInference struct {
 	in Inference
-	// rows counts the good ones. Of those, byteRows hold nothing but integers up to 255.
+	// rows counts the good rows. Of those, byteRows hold nothing but integers up to 255.
 	rows, byteRows int
-	// firstBits and lastBits are those that are ever set in the first and the last cell of a byte row.
+	// firstBits and lastBits are the bits that are ever set in the first and in the last cell of such a row.
 	firstBits, lastBits uint
 
 	isDelimiter [256]bool
 	cells       [][]byte
 }
 
-// NewSurvey starts on rows of this form, which is not empty.
-func (f Form) NewSurvey() *Survey {
-	s := &Survey{in: Inference{first: f, names: f.names(), columns: make([]evidence, f.columns)}}
-	for delimiter := range strings.SplitSeq(cmp.Or(f.all, string(f.delimiter)), separator) {
-		if len(delimiter) == 1 && !f.hasNulls {
+// NewFullInference starts on rows of a format that is not empty.
+func NewFullInference(f Form) *FullInference {
+	s := &FullInference{in: Inference{first: f, names: f.Names(), columns: make([]Evidence, f.Columns)}}
+	for delimiter := range strings.SplitSeq(cmp.Or(f.AllDelimiters, string(f.Delimiter)), ListSeparator) {
+		if len(delimiter) == 1 && !f.HasNulls {
 			s.isDelimiter[delimiter[0]] = true
 		}
 	}
 	return s
 }
 
-// Add looks at a row that has the decoders' padding. A bad one is left for the decoder to report.
-func (s *Survey) Add(record []byte) {
+// Add counts the cells of a row, which must have batch.Padding bytes of spare capacity. It ignores a bad row, which is
+// left for the decoder to report.
+func (s *FullInference) Add(record []byte) {
 	if s.addBytes(record) {
 		return
 	}
-	form := &s.in.first
+	format := &s.in.first
 	s.cells = s.cells[:0]
 	for start := 0; start <= len(record); {
-		cell, next, err := form.cut(record, start)
-		if err != nil || len(s.cells) == form.columns {
+		cell, next, err := format.CutCell(record, start)
+		if err != nil || len(s.cells) == format.Columns {
 			return
 		}
-		s.cells, start = append(s.cells, cell), next
+		s.cells = append(s.cells, cell)
+		start = next
 	}
-	if len(s.cells) != form.columns {
+	if len(s.cells) != format.Columns {
 		return
 	}
 	s.rows++
 	for column, cell := range s.cells {
 		s.in.scratch = s.in.scratch[:0]
-		s.in.columns[column].addCell(form.unquote(cell, &s.in.scratch), form, &s.in.scratch)
+		s.in.columns[column].AddCell(format.Unquote(cell, &s.in.scratch), format, &s.in.scratch)
 	}
 }
 
-// addBytes takes a row of pixels without a look at each column's evidence.
-func (s *Survey) addBytes(record []byte) bool {
+// addBytes is the fast path for a row of pixels, which it counts without touching each column's evidence.
+func (s *FullInference) addBytes(record []byte) bool {
 	var value, first uint
 	cells, start := 1, 0
 	for at, c := range record {
@@ -77,36 +80,42 @@ func (s *Survey) addBytes(record []byte) bool {
 		if cells == 1 {
 			first = value
 		}
-		cells, start, value = cells+1, at+1, 0
+		cells++
+		start, value = at+1, 0
 	}
-	if cells != s.in.first.columns || start == len(record) {
+	if cells != s.in.first.Columns || start == len(record) {
 		return false
 	}
-	s.rows, s.byteRows, s.firstBits, s.lastBits = s.rows+1, s.byteRows+1, s.firstBits|first, s.lastBits|value
+	s.rows++
+	s.byteRows++
+	s.firstBits |= first
+	s.lastBits |= value
 	return true
 }
 
 // Merge adds later rows, whose file must have the same columns, in any order if they have names.
-func (s *Survey) Merge(later *Survey) error {
-	form := later.in.first
-	if form.columns != s.in.first.columns {
+func (s *FullInference) Merge(later *FullInference) error {
+	format := later.in.first
+	if format.Columns != s.in.first.Columns {
 		return fmt.Errorf("this file has %d columns and the first %d; convert them apart",
-			form.columns, s.in.first.columns)
+			format.Columns, s.in.first.Columns)
 	}
-	if form != s.in.current {
-		if err := s.in.Start(form); err != nil {
+	if format != s.in.current {
+		if err := s.in.Start(format); err != nil {
 			return err
 		}
 	}
 	for column, place := range s.in.order {
 		if place < 0 || place != column && strings.TrimSpace(later.in.names[column]) == "" {
 			return fmt.Errorf("the first file's header lacks this one's %s; convert them apart",
-				columnName(later.in.names, column))
+				DescribeColumn(later.in.names, column))
 		}
-		s.in.columns[place].merge(&later.in.columns[column])
+		s.in.columns[place].Merge(&later.in.columns[column])
 	}
-	s.rows, s.byteRows = s.rows+later.rows, s.byteRows+later.byteRows
-	s.firstBits, s.lastBits = s.firstBits|later.firstBits, s.lastBits|later.lastBits
+	s.rows += later.rows
+	s.byteRows += later.byteRows
+	s.firstBits |= later.firstBits
+	s.lastBits |= later.lastBits
 	return nil
 }
 
@@ -118,51 +127,56 @@ type Column struct {
 }
 
 // Columns gives each column the dtype of the cells that it has, or strings if isText says so.
-func (s *Survey) Columns(isText func(name string) bool) (columns []Column, remarks []string, _ error) {
+func (s *FullInference) Columns(isText func(name string) bool) (columns []Column, remarks []string, _ error) {
+	// The names come first, from a copy in which every column is of words, since isText needs them.
 	named, typed := s.in, s.in
 	named.columns, typed.columns = slices.Clone(s.in.columns), slices.Clone(s.in.columns)
 	for i := range named.columns {
-		if seen := &named.columns[i]; s.byteRows > 0 || s.rows == 0 || *seen != (evidence{empties: seen.empties}) {
-			*seen = evidence{words: 1}
+		if seen := &named.columns[i]; s.byteRows > 0 || s.rows == 0 || *seen != (Evidence{Empties: seen.Empties}) {
+			*seen = Evidence{Words: 1}
 		}
 	}
-	features, _, _ := named.Features() // words leave no doubt
-	names := indexNames(s.in.names)
+	features, _, _ := named.Features() // columns of words cannot fail
+	names := IndexNames(s.in.names)
 	for _, feature := range features {
-		feature.Columns = sourcesOf(&feature)
+		feature.Columns = SourcesOf(&feature)
 		index := feature.Columns[0].Index
 		if feature.Columns[0].Name != "" {
-			index, _ = names.find(feature.Name) // or it would go by index
+			index, _ = names.Find(feature.Name) // a feature that has kept its name has one column of that name
 		}
-		seen, hasGaps := &typed.columns[index], false
-		seen.integers += s.byteRows
+		seen := &typed.columns[index]
+		seen.Integers += s.byteRows
 		switch {
 		case isText(feature.Name):
-			*seen = evidence{words: 1}
-		case seen.numbers()+seen.bools == 0:
-			*seen = evidence{words: 1, lists: seen.lists}
+			*seen = Evidence{Words: 1}
+		case seen.Numbers()+seen.Bools == 0:
+			*seen = Evidence{Words: 1, Lists: seen.Lists}
 		}
-		hasGaps, seen.empties, seen.nulls = seen.lists == 0 && seen.hasGaps(), 0, 0
+		hasGaps := seen.Lists == 0 && seen.HasGaps()
+		seen.Empties, seen.Nulls = 0, 0
 		columns = append(columns, Column{feature, hasGaps})
 	}
 	features, remarks, err := typed.Features()
 	for i, feature := range features {
-		columns[i].DType, columns[i].HasGaps = feature.DType, columns[i].HasGaps && feature.DType != batch.String
+		columns[i].DType = feature.DType
+		columns[i].HasGaps = columns[i].HasGaps && feature.DType != batch.String
 		columns[i].Ragged, columns[i].Default = feature.Ragged, feature.Default
 	}
 	return columns, remarks, err
 }
 
-// HasHeader says that the files start with one.
-func (s *Survey) HasHeader() bool { return s.in.first.hasHeader }
+// HasHeader says whether the files start with a header.
+func (s *FullInference) HasHeader() bool { return s.in.first.HasHeader }
 
 // IsLabelledList says that the rows are written as label|value,value,….
-func (s *Survey) IsLabelledList() bool { return s.in.first.all == "|"+separator+"," }
+func (s *FullInference) IsLabelledList() bool {
+	return s.in.first.AllDelimiters == "|"+ListSeparator+","
+}
 
 // HoldsBytes says that every cell is an integer up to 255.
-func (s *Survey) HoldsBytes() bool { return s.byteRows == s.rows }
+func (s *FullInference) HoldsBytes() bool { return s.byteRows == s.rows }
 
 // SeemsLabelledLast says that the cells are bytes, and that the first is always 0 but the last is not.
-func (s *Survey) SeemsLabelledLast() bool {
+func (s *FullInference) SeemsLabelledLast() bool {
 	return s.HoldsBytes() && s.firstBits == 0 && s.lastBits != 0
 }

@@ -13,11 +13,11 @@ import (
 const (
 	// maxTableBytes keeps a run of rows, and the places of its cells, in the cache.
 	maxTableBytes, maxTableColumns = 64 << 10, 1 << 10
-	// pausedRuns are left to Decode after one that did not suit.
+	// pausedRuns is how many runs are left to Decode after one that could not be joined.
 	pausedRuns = 15
 )
 
-// A tableDecoder serves features of a column or a few. It joins a run of rows into one text, and goes
+// A tableDecoder is for features that each have one column or a few. It joins a run of rows into one text, and goes
 // down each column in turn, so that cells are read side by side and stored next to each other.
 type tableDecoder struct {
 	*decoder
@@ -27,12 +27,13 @@ type tableDecoder struct {
 
 	integers     [batch.RunRows]int32
 	before, ends [batch.RunRows]uint32
-	singles      [batch.RunRows + kernel.Slack]float32
-	wides        [batch.RunRows + kernel.Slack]float64
+	floatColumn  [batch.RunRows + kernel.Slack]float32
+	doubleColumn [batch.RunRows + kernel.Slack]float64
 }
 
+// isTable says whether a tableDecoder can decode these features, and would be faster.
 func (d *decoder) isTable() bool {
-	return d.index.marks.Delimiter != 0 && d.columns <= maxTableColumns &&
+	return d.index.marks.Delimiter != 0 && d.Columns <= maxTableColumns &&
 		!slices.ContainsFunc(d.groups, func(g group) bool {
 			return g.dtype == 0 || slices.ContainsFunc(g.steps, func(s step) bool {
 				return s.count >= minSmallColumns || g.dtype == batch.String && s.width > 1
@@ -49,15 +50,16 @@ func (t *tableDecoder) DecodeRun(records *batch.Run, into *batch.Builder, first 
 		t.pause = pausedRuns
 		return false
 	}
-	mayHoldNulls := t.family == hiveFamily && bytes.IndexByte(t.text, hiveNull[0]) >= 0
-	mayHoldCode := t.isInferred && kernel.MayHoldCode(t.text[kernel.Lead:])
+	mayHoldNulls := t.Family == HiveFamily && bytes.IndexByte(t.text, HiveNull[0]) >= 0
+	mayHoldCode := t.IsInferred && kernel.MayHoldCode(t.text[kernel.Lead:])
 	for g := range t.groups {
-		group, route := &t.groups[g], 0
+		group := &t.groups[g]
+		route := 0
 		for i := range group.steps {
 			step := &group.steps[i]
 			for offset := range step.count {
-				cells := kernel.Column{Places: t.places[step.column+offset:], Stride: t.columns}
-				out, index := &into.Columns[step.feature], first*step.width+step.element+offset
+				cells := kernel.Column{Places: t.places[step.Column+offset:], Stride: t.Columns}
+				out, index := &into.Columns[step.Feature], first*step.width+step.Element+offset
 				var declined uint32
 				switch group.dtype {
 				case batch.String:
@@ -66,15 +68,15 @@ func (t *tableDecoder) DecodeRun(records *batch.Run, into *batch.Builder, first 
 						declined |= t.pick(cells, isHiveNull)
 					}
 				case batch.Float32:
-					declined = floatColumn(t, cells, t.singles[:batch.RunRows], out, index, step.width)
+					declined = floatColumn(t, cells, t.floatColumn[:batch.RunRows], out, index, step.width)
 				case batch.Float64:
-					declined = floatColumn(t, cells, t.wides[:batch.RunRows], out, index, step.width)
+					declined = floatColumn(t, cells, t.doubleColumn[:batch.RunRows], out, index, step.width)
 				default:
 					declined = t.integerColumn(cells, group.routes[route].ShortGap(), out, index, step.width)
 				}
-				if group.isDoubtful != nil &&
+				if group.needsRecheck != nil &&
 					(group.holdsBools || mayHoldCode && kernel.ColumnMayHoldCode(t.text, cells)) {
-					declined |= t.pick(cells, group.isDoubtful)
+					declined |= t.pick(cells, group.needsRecheck)
 				}
 				route++
 				if declined != 0 && !t.decodeDeclined(declined, records, cells, into, out, index, step.width) {
@@ -96,7 +98,8 @@ func (t *tableDecoder) pick(cells kernel.Column, picks func(cell []byte) bool) (
 	return rows
 }
 
-// join says whether each row has its number of cells, and none needs unquoting.
+// join copies the rows into t.text and finds their cells. It fails unless each row has the right number of cells, none
+// of which needs unquoting.
 func (t *tableDecoder) join(records *batch.Run) bool {
 	size := kernel.Lead
 	for _, record := range records {
@@ -110,31 +113,33 @@ func (t *tableDecoder) join(records *batch.Run) bool {
 	for _, record := range records {
 		t.text = append(append(t.text, record...), t.index.marks.Delimiter)
 	}
-	cells := batch.RunRows * t.columns
+	cells := batch.RunRows * t.Columns
 	if t.places == nil {
 		t.places = make([]uint32, cells+1+kernel.Slack)
 	}
 	count, found := kernel.Delimiters(t.text, t.index.marks, t.places)
-	if count != cells+1 || found&kernel.FoundQuote != 0 || t.escape != none && bytes.IndexByte(t.text, t.escape) >= 0 {
+	if count != cells+1 || found&kernel.FoundQuote != 0 ||
+		t.Escape != NoByte && bytes.IndexByte(t.text, t.Escape) >= 0 {
 		return false
 	}
 	for row, record := range records {
-		if t.places[(row+1)*t.columns]-t.places[row*t.columns] != uint32(len(record)+1) {
+		if t.places[(row+1)*t.Columns]-t.places[row*t.Columns] != uint32(len(record)+1) {
 			return false
 		}
 	}
-	t.isASCII = found&kernel.FoundNonASCII == 0 || t.charset.check(t.text) == nil
-	return t.isASCII
+	t.isTextValid = found&kernel.FoundNonASCII == 0 || t.Charset.Check(t.text) == nil
+	return t.isTextValid
 }
 
-// decodeDeclined reads from the records, since a long string has to outlast the joined text.
+// decodeDeclined passes the declined cells to the general code. It reads them from the records, since a long string has
+// to outlast the joined text.
 func (t *tableDecoder) decodeDeclined(
 	declined uint32, records *batch.Run, cells kernel.Column, into *batch.Builder, out *batch.Column, index, width int,
 ) bool {
 	for ; declined != 0; declined &= declined - 1 {
 		row := bits.TrailingZeros32(declined)
 		start, end := cells.Cell(row)
-		rowStart := t.places[row*t.columns] + 1
+		rowStart := t.places[row*t.Columns] + 1
 		if t.decodeCell(records[row][start-rowStart:end-rowStart], into, out, index+row*width) != nil {
 			return false
 		}
@@ -181,7 +186,8 @@ func floatColumn[T float32 | float64](
 ) (declined uint32) {
 	// Gaps are left out first, so that they cost the kernel nothing.
 	var rows [batch.RunRows]uint8
-	count, values := 0, batch.Elements[T](out)[index:]
+	values := batch.Elements[T](out)[index:]
+	count := 0
 	for row := range batch.RunRows {
 		start, end := cells.Cell(row)
 		t.before[count], t.ends[count], rows[count] = start-1, end, uint8(row)
@@ -193,7 +199,7 @@ func floatColumn[T float32 | float64](
 		values[row*width] = batch.DefaultOf[T](out)
 	}
 	hasDeclined := kernel.Floats(t.text, kernel.Cells{Before: t.before[:], Ends: t.ends[:]}, t.point, scratch[:count])
-	hasDeclined = t.isInferred && declineWide(scratch[:count]) || hasDeclined
+	hasDeclined = t.IsInferred && declineWide(scratch[:count]) || hasDeclined
 	for i, value := range scratch[:count] {
 		values[int(rows[i])*width] = value
 		if hasDeclined && math.IsNaN(float64(value)) {

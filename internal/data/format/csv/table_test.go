@@ -59,8 +59,8 @@ func TestRunsOfRowsAgreeWithSingleRows(t *testing.T) {
 			}
 			records[row] = padded([]byte(strings.Join(text, ",")))
 		}
-		form := Form{dialect: newDialect(Options{}, ","), columns: len(cells)}
-		decoder, err := form.NewDecoder(features)
+		format := Form{Dialect: newDialect(Options{}, ","), Columns: len(cells)}
+		decoder, err := format.NewDecoder(features)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -86,7 +86,7 @@ func TestARunTakesNoAllocation(t *testing.T) {
 	for row := range records {
 		records[row] = record
 	}
-	decoder, _ := Form{dialect: newDialect(Options{}, ","), columns: 5}.NewDecoder(features)
+	decoder, _ := Form{Dialect: newDialect(Options{}, ","), Columns: 5}.NewDecoder(features)
 	if count := batchtest.Allocations(t, wholeRun{decoder.(batch.RunDecoder), &records}, features, record); count > 0 {
 		t.Errorf("%v allocations", count)
 	}

@@ -8,13 +8,13 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/batch"
 )
 
-// A table is a reading from its header or first row on, without any title.
+// A table is a parsedSample from its header or first row on, without any title.
 type table struct {
-	reading
+	parsedSample
 	width               int
 	hasHeader, hasTitle bool
-	// doubt is why it cannot be told where the rows start.
-	doubt error
+	// ambiguity, if it is set, is why it cannot be told where the rows start.
+	ambiguity error
 }
 
 func (t table) body() []sampleRow {
@@ -32,12 +32,15 @@ func (t table) firstError() error {
 	return t.err
 }
 
-var errTitleInDoubt = errors.New("this looks like the header, but the lines above could be a title or data; give skip_rows= the number of lines to skip, which may be 0")
+var errAmbiguousTitle = errors.New("this looks like the header, but the lines above could be a title or data; " +
+	"give skip_rows= the number of lines to skip, which may be 0")
 
-var errPaddedTitle = errors.New("this could be a title, which a spreadsheet has padded with empty cells; give skip_rows= the number of lines to skip, which may be 0")
+var errPaddedTitle = errors.New("this could be a title, which a spreadsheet has padded with empty cells; " +
+	"give skip_rows= the number of lines to skip, which may be 0")
 
-func (s *sniffer) findTable(rows reading) table {
-	found := table{reading: rows}
+// findTable finds the width, the title and the header of a parsed sample.
+func (s *sniffer) findTable(rows parsedSample) table {
+	found := table{parsedSample: rows}
 	found.width, _ = usualWidth(rows.rows)
 	if found.width == 0 {
 		return found
@@ -50,26 +53,29 @@ func (s *sniffer) findTable(rows reading) table {
 		found.width, found.hasHeader = len(found.rows[0].cells), true
 		return found
 	}
-	top, mayHaveTitle := 0, s.SkipRows == nil && !s.saysHeader(false) && rows.family == rfcFamily
+	top := 0
+	mayHaveTitle := s.SkipRows == nil && !s.saysHeader(false) && rows.Family == RFCFamily
 	if mayHaveTitle {
-		top, found.doubt = s.findHeaderBelowTitle(rows.rows)
-		if found.doubt != nil {
-			found.doubt = &LineError{rows.rows[top].line, found.doubt}
+		top, found.ambiguity = s.findHeaderBelowTitle(rows.rows)
+		if found.ambiguity != nil {
+			found.ambiguity = &LineError{rows.rows[top].line, found.ambiguity}
 		}
 		found.rows, found.hasTitle = rows.rows[top:], top > 0
 	}
 	switch {
 	case s.Header != nil:
 		found.hasHeader = *s.Header
-	case top > 0 || s.goesByName():
+	case top > 0 || s.picksColumnsByName():
 		found.hasHeader = true
-	case rows.family == sparkFamily && slices.Contains(found.rows[0].cells, ""): // each of its columns has a name
-	case rows.family == hiveFamily && slices.Contains(found.rows[0].cells, hiveNull):
+	case rows.Family == SparkFamily && slices.Contains(found.rows[0].cells, ""):
+		// This is data, since Spark's headers name every column.
+	case rows.Family == HiveFamily && slices.Contains(found.rows[0].cells, HiveNull):
+		// This is data too.
 	case len(found.rows[0].cells) == found.width || len(found.rows[0].cells) > 1 && s.isAllWords(found.rows[0].cells):
-		found.hasHeader, found.doubt = s.startsWithHeader(found.rows)
+		found.hasHeader, found.ambiguity = s.startsWithHeader(found.rows)
 	}
 	if mayHaveTitle && top == 0 && s.isPaddedTitle(found) {
-		found.doubt = &LineError{found.rows[0].line, errPaddedTitle}
+		found.ambiguity = &LineError{found.rows[0].line, errPaddedTitle}
 	}
 	if found.hasHeader {
 		found.width = len(found.rows[0].cells)
@@ -80,15 +86,15 @@ func (s *sniffer) findTable(rows reading) table {
 // isPaddedTitle spots a first row with one cell of text, above rows that fill more columns.
 func (s *sniffer) isPaddedTitle(t table) bool {
 	first := t.rows[0]
-	if len(t.rows) < 2 || len(first.cells) < 2 || first.filled() != 1 || s.kindOf(first.cells[0]) != wordCell ||
-		s.goesByName() {
+	if len(t.rows) < 2 || len(first.cells) < 2 || first.filledCells() != 1 || s.KindOf(first.cells[0]) != WordCell ||
+		s.picksColumnsByName() {
 		return false
 	}
 	below := cellsOf(t.rows[1:], len(first.cells))
 	fillsMore := slices.ContainsFunc(t.rows[1:], func(row sampleRow) bool {
-		return len(row.cells) == len(first.cells) && row.filled() > 1
+		return len(row.cells) == len(first.cells) && row.filledCells() > 1
 	})
-	recurs := slices.ContainsFunc(t.rows[1:], func(row sampleRow) bool { return row.filled() == 1 })
+	recurs := slices.ContainsFunc(t.rows[1:], func(row sampleRow) bool { return row.filledCells() == 1 })
 	return fillsMore && (t.hasHeader || t.rows[1].afterBlank || s.numbersBelow(below, 1)[0] ||
 		len(first.cells) > 2 && !recurs)
 }
@@ -102,17 +108,16 @@ func (s *sniffer) isTooShort(row sampleRow) bool {
 	})
 }
 
-// findHeaderBelowTitle returns 0 if there is no title. A title counts as one only above a header
-// that the rows below confirm: above data it could as well be a bad row.
+// findHeaderBelowTitle returns the index of the header, or 0 if there is no title. A title counts as one only above a
+// header that the rows below confirm: above data it could as well be a bad row.
 func (s *sniffer) findHeaderBelowTitle(rows []sampleRow) (int, error) {
-	if s.goesByName() {
+	if s.picksColumnsByName() {
 		return s.findNamedHeader(rows)
 	}
 	for top := 1; top < len(rows)-1 && !s.holdsData(rows[:top]); top++ {
 		header := rows[top]
-		if len(header.cells) < 2 || slices.ContainsFunc(rows[:top], func(row sampleRow) bool {
-			return !isLesser(row, header)
-		}) || !s.isAllWords(header.cells) {
+		mayBeHeader := func(row sampleRow) bool { return !mayBeTitleOf(row, header) }
+		if len(header.cells) < 2 || slices.ContainsFunc(rows[:top], mayBeHeader) || !s.isAllWords(header.cells) {
 			continue
 		}
 		below := cellsOf(rows[top+1:], len(header.cells))
@@ -127,29 +132,31 @@ func (s *sniffer) findHeaderBelowTitle(rows []sampleRow) (int, error) {
 			}
 			return top, nil
 		}
-		if s.saysHeader(true) && rows[0].filled() == 1 {
-			return top, errTitleInDoubt
+		if s.saysHeader(true) && rows[0].filledCells() == 1 {
+			return top, errAmbiguousTitle
 		}
 	}
 	return 0, nil
 }
 
-// isLesser says that a row is not the header itself, with a name or two left out.
-func isLesser(row, header sampleRow) bool {
-	filled := row.filled()
+// mayBeTitleOf says whether a row could be a title above this header, rather than the real header with a name or two
+// left out.
+func mayBeTitleOf(row, header sampleRow) bool {
+	filled := row.filledCells()
 	switch {
 	case row.cells == nil:
 		return true
 	case header.afterBlank:
-		return filled <= header.filled()
+		return filled <= header.filledCells()
 	case len(row.cells) != len(header.cells):
-		return filled < header.filled()-1 || filled == 1 || strings.HasPrefix(row.cells[0], "#")
+		return filled < header.filledCells()-1 || filled == 1 || strings.HasPrefix(row.cells[0], "#")
 	default:
-		return 2*filled <= header.filled() && (filled > 1 || row.cells[0] != "")
+		return 2*filled <= header.filledCells() && (filled > 1 || row.cells[0] != "")
 	}
 }
 
-// holdsData allows a title a date or a count, but not a row of numbers or many rows with one.
+// holdsData says whether rows have too many numbers to be a title. A title may have a date or a count, but no row of
+// only numbers, nor many rows with one.
 func (s *sniffer) holdsData(title []sampleRow) bool {
 	withNumbers := 0
 	for _, row := range title {
@@ -183,7 +190,7 @@ func (s *sniffer) findNamedHeader(rows []sampleRow) (top int, _ error) {
 	if s.holdsData(rows[:top]) || slices.ContainsFunc(rows[:top], func(row sampleRow) bool {
 		return s.couldBeData(row, header, numbers)
 	}) {
-		return top, errTitleInDoubt
+		return top, errAmbiguousTitle
 	}
 	return top, nil
 }
@@ -194,11 +201,11 @@ func (s *sniffer) couldBeData(row, header sampleRow, numbers map[int]bool) bool 
 	}
 	hasNumber := false
 	for column := range numbers {
-		kind := s.kindOf(row.cells[column])
-		hasNumber = hasNumber || kind == numberCell
-		if kind == wordCell {
+		kind := s.KindOf(row.cells[column])
+		hasNumber = hasNumber || kind == NumberCell
+		if kind == WordCell {
 			return false
 		}
 	}
-	return hasNumber || row.filled() >= header.filled()
+	return hasNumber || row.filledCells() >= header.filledCells()
 }

@@ -10,12 +10,14 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/batch"
 )
 
-// unusualDelimiters are common in text too, or rare, so they are tried only where no usual one splits the rows.
-var unusualDelimiters = []string{"::", " ", anySpaces, "\x02", "\x1f", "~", "^", ":"}
+// unusualDelimiters are either rare or common in ordinary text, so they are tried only where no usual one splits the
+// rows.
+var unusualDelimiters = []string{"::", " ", AnySpaces, "\x02", "\x1f", "~", "^", ":"}
 
 var libsvmRow = regexp.MustCompile(`^[-+.,\d]+(\s+qid:\d+)?(\s+\d+:[-+.\deE]+)+\s*(#.*)?$`)
 
-var errLibsvm = errors.New(`this is LIBSVM's sparse format, which Treadle does not read; convert it to CSV or TFRecord, or give delimiter="\t" for whole lines`)
+var errLibsvm = errors.New(`this is LIBSVM's sparse format, which Treadle does not read; ` +
+	`convert it to CSV or TFRecord, or give delimiter="\t" for whole lines`)
 
 // chooseUnusual takes a table of one column or none, and looks for a sign that it has more.
 func (s *sniffer) chooseUnusual(from sample, single table) (table, error) {
@@ -28,7 +30,7 @@ func (s *sniffer) chooseUnusual(from sample, single table) (table, error) {
 		return table{}, errLibsvm
 	}
 	for _, delimiter := range unusualDelimiters {
-		if delimiter != anySpaces && !s.occurs(delimiter, from) || single.isList([]byte(delimiter)) {
+		if delimiter != AnySpaces && !s.occurs(delimiter, from) || single.IsList([]byte(delimiter)) {
 			continue
 		}
 		found := s.try(from, delimiter)
@@ -42,12 +44,12 @@ func (s *sniffer) chooseUnusual(from sample, single table) (table, error) {
 		}
 		numbers := len(s.numbersBelow(rows, 1))
 		switch {
-		case s.isBeyondDoubt(found, numbers):
+		case s.isUnambiguous(found, numbers):
 			return found, nil
 		case numbers > 0 || delimiter[0] < ' ' || len(s.features) > 0 || single.width == 0:
 			return table{},
 				fmt.Errorf(`the rows could be one column or %d; say which with delimiter=%s for one, or delimiter=%s`,
-					found.width, batch.PythonString(string(single.delimiter)), batch.PythonString(delimiter))
+					found.width, batch.PythonString(string(single.Delimiter)), batch.PythonString(delimiter))
 		}
 	}
 	return single, nil
@@ -59,7 +61,7 @@ func (s *sniffer) mayHaveDoubleColons(from sample, usual table) bool {
 		return false
 	}
 	found := s.try(from, "::")
-	return found.isFlawless() && s.isBeyondDoubt(found, len(s.numbersBelow(cellsOf(found.body(), found.width), 1)))
+	return found.isFlawless() && s.isUnambiguous(found, len(s.numbersBelow(cellsOf(found.body(), found.width), 1)))
 }
 
 // isDateAndTime also takes "20260131 12:30", which is written like a sparse row.
@@ -69,33 +71,34 @@ func isDateAndTime(row []string) bool {
 
 var compactDate = regexp.MustCompile(`^\d{8} \d\d:\d\d`)
 
-// isBeyondDoubt rules out one column of such things as "12 345", "Room 12" or "fe80::1". It takes how
-// many of the table's columns hold numbers.
-func (s *sniffer) isBeyondDoubt(t table, numbers int) bool {
+// isUnambiguous says whether a table cannot be one column of such things as "12 345", "Room 12" or "fe80::1". Numbers
+// is how many of the table's columns hold numbers.
+func (s *sniffer) isUnambiguous(t table, numbers int) bool {
 	// Spaces between thousands come before any point, so only the last cell could have one.
 	hasPoint := slices.ContainsFunc(t.body(), func(row sampleRow) bool {
 		return strings.Contains(strings.Join(row.cells[:t.width-1], ""), ".")
 	})
 	switch {
-	case t.family != rfcFamily:
+	case t.Family != RFCFamily:
 		return false
-	case t.all == "::":
+	case t.AllDelimiters == "::":
 		return t.width > 2 && numbers > 0
-	case t.delimiter == ' ' || t.all == anySpaces:
-		return s.goesByName() || t.hasHeader && t.rows[0].startsQuoted || numbers == t.width && hasPoint
+	case t.Delimiter == ' ' || t.AllDelimiters == AnySpaces:
+		return s.picksColumnsByName() || t.hasHeader && t.rows[0].startsQuoted || numbers == t.width && hasPoint
 	default:
 		return false
 	}
 }
 
-var errBracketedRows = errors.New(`each row is in brackets, as saveAsTextFile writes tuples and lists; give delimiter=["(", ",", ")"] ` +
-	`(or with "[" and "]"), after which column 0 is empty, or delimiter="," if the brackets are text`)
+var errBracketedRows = errors.New(`each row is in brackets, as saveAsTextFile writes tuples and lists; ` +
+	`give delimiter=["(", ",", ")"] (or with "[" and "]"), after which column 0 is empty, ` +
+	`or delimiter="," if the brackets are text`)
 
 // isBracketed spots rows such as "(1, 0.5)", unless the features leave both ends alone.
 func (s *sniffer) isBracketed(t table) bool {
 	targets, err := s.targetsIn(t)
-	readsEnd := func(wanted target) bool { return wanted.column == 0 || wanted.column == t.width-1 }
-	if !t.splitsAtCommas() || len(s.features) > 0 && (err != nil || !slices.ContainsFunc(targets, readsEnd)) {
+	readsEnd := func(wanted Target) bool { return wanted.Column == 0 || wanted.Column == t.width-1 }
+	if !t.SplitsAtCommas() || len(s.features) > 0 && (err != nil || !slices.ContainsFunc(targets, readsEnd)) {
 		return false
 	}
 	return !slices.ContainsFunc(t.rows, func(row sampleRow) bool {
