@@ -1,7 +1,6 @@
-package csv
+package csv_test
 
 import (
-	"bytes"
 	stdcsv "encoding/csv"
 	"errors"
 	"fmt"
@@ -14,130 +13,14 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"golang.org/x/text/transform"
 	"pgregory.net/rapid"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/batch/batchtest"
-	"github.com/treadle-ml/treadle/internal/data/kernel"
+	"github.com/treadle-ml/treadle/internal/data/format/csv"
+	"github.com/treadle-ml/treadle/internal/data/format/csv/csvtest"
+	"github.com/treadle-ml/treadle/internal/data/format/csv/detect"
 )
-
-func at(dtype batch.DType, columns ...int) batch.Feature {
-	feature := batch.Feature{Name: "x", DType: dtype, Shape: []int{len(columns)}}
-	for _, column := range columns {
-		feature.Columns = append(feature.Columns, batch.Source{Index: column})
-	}
-	return feature
-}
-
-func named(dtype batch.DType, name string) batch.Feature {
-	return batch.Feature{Name: name, DType: dtype}
-}
-
-func upTo(n int) (columns []int) {
-	for column := range n {
-		columns = append(columns, column)
-	}
-	return columns
-}
-
-var noHeader = Options{Header: new(false), Delimiters: []string{","}}
-
-// verbatim leaves nothing to be found from the content.
-var verbatim = Options{
-	Header: new(false), Delimiters: []string{","}, SkipRows: new(0), Encoding: "bytes", BlankRows: KeepBlankRows,
-}
-
-// parse frames text as if it came in pieces of the given size.
-func parse(text string, piece int, options Options, features ...batch.Feature) ([][]any, error) {
-	format, records, err := frame(text, piece, options, features)
-	if err != nil {
-		return nil, err
-	}
-	decoder, err := format.NewDecoder(features)
-	if err != nil {
-		return nil, err
-	}
-	return batchtest.Decode(decoder, features, records...)
-}
-
-func frame(
-	text string, piece int, options Options, features []batch.Feature,
-) (format Form, records [][]byte, err error) {
-	if err := options.Validate(); err != nil {
-		return format, nil, err
-	}
-	options.file.hasWideMark = hasWideMark([]byte(text))
-	if transcoder := Transcoder([]byte(text), options); transcoder != nil {
-		text, _, err = transform.String(transcoder, text)
-		if err != nil {
-			return format, nil, err
-		}
-	}
-	format, err = Sniff([]byte(text), true, options, features)
-	if err != nil {
-		return format, nil, err
-	}
-	framer := format.NewFramer()
-	for start, end, final := format.BodyOffset, format.BodyOffset, false; !final; {
-		end = min(end+piece, len(text))
-		final = end == len(text)
-		data := []byte(text[start:end])
-		spans, consumed, err := framer.Frame(data, final, nil)
-		if err != nil {
-			return format, nil, fmt.Errorf("line %d: %w", framer.Position(), err)
-		}
-		for _, span := range spans {
-			records = append(records, data[span.Start:span.End])
-		}
-		start += consumed
-	}
-	return format, records, nil
-}
-
-func TestFormsOfTheSameTable(t *testing.T) {
-	want := "[[1 -20] [a b,c] [0.5 1000]]"
-	for name, text := range map[string]string{
-		"plain":               "id,word,score\n1,a,0.5\n-20,\"b,c\",1e3\n",
-		"no final newline":    "id,word,score\n1,a,0.5\n-20,\"b,c\",1e3",
-		"CRLF":                "id,word,score\r\n1,a,0.5\r\n-20,\"b,c\",1e3\r\n",
-		"CR":                  "id,word,score\r1,a,0.5\r-20,\"b,c\",1e3\r",
-		"mixed line ends":     "id,word,score\r\r\n1,a,0.5\r-20,\"b,c\",1e3\n",
-		"byte order mark":     "\xef\xbb\xbf\"id\",word,score\n1,a,0.5\n-20,\"b,c\",1e3\n",
-		"tabs":                "id\tword\tscore\n1\ta\t0.5\n-20\tb,c\t1e3\n",
-		"semicolons":          "id;word;score\n1;a;0.5\n-20;b,c;1e3\n",
-		"pipes":               "id|word|score\n1|a|0.5\n-20|b,c|1e3\n",
-		"blank lines":         "\nid,word,score\n\n1,a,0.5\r\n\r\n-20,\"b,c\",1e3\n\n",
-		"all quoted":          "\"id\",\"word\",\"score\"\n\"1\",\"a\",\"0.5\"\n\"-20\",\"b,c\",\"1e3\"\n",
-		"other columns":       "score,x,word,id,y\n.5,\"\n\",a,+1,\n1000.,5\",\"b,c\",-20.0,z\n",
-		"rows of delimiters":  "id,word,score\n,,\n1,a,0.5\n  \n\"\",\"\", \n-20,\"b,c\",1e3\n,,\n\x1a",
-		"title":               "Scores, as of \"today\"\n\nid,word,score\n1,a,0.5\n-20,\"b,c\",1e3\n",
-		"padded title":        "Scores;;\nRows;2;\n;;\nid;word;score\n1;a;0.5\n-20;b,c;1e3\n",
-		"broken title":        "\"Q1\" scores\nid,word,score\n1,a,0.5\n-20,\"b,c\",1e3\n",
-		"comments above":      "# id, word\n# by hand\nid,word,score\n1,a,0.5\n-20,\"b,c\",1e3\n",
-		"Excel's hint":        "sep=;\r\nid;word;score\r\n1;a;0.5\r\n-20;b,c;1e3\r\n",
-		"decimal commas":      "id;word;score\n1;a;0,5\n-20;b,c;1.000,0\n",
-		"quoted commas":       "id,word,score\n1,a,\"0,5\"\n-20,\"b,c\",\"1000,0\"\n",
-		"thousands":           "id,word,score\n1,a,0.5\n-20,\"b,c\",\"1,000.0\"\n",
-		"trailing delimiters": "id,word,score,\n1,a,0.5,\n-20,\"b,c\",1e3,\n",
-		"typed with spaces":   "id, word, score\n1, a, 0.5\n-20, \"b,c\", 1e3\n",
-		"Hive":                "id\x01word\x01score\n1\x01a\x010.5\n-20\x01b,c\x011e3\n",
-		"spaces and capitals": "ID, Word ,score\n 1 ,a, 0.5\n-20,\"b,c\",1E+3\n",
-	} {
-		for _, piece := range []int{1, 7, len(text)} {
-			got, err := parse(text, piece, Options{}, named(batch.Int32, "id"), named(batch.String, "word"),
-				named(batch.Float32, "score"))
-			if fmt.Sprint(got) != want || err != nil {
-				t.Errorf("%s in pieces of %d: got %v, %v", name, piece, got, err)
-			}
-		}
-		// In a file that commas separate, only a float feature shows that "0,5" is a number.
-		if got := infer(text, Options{}); !strings.Contains(strings.ToLower(got), "score:float64") &&
-			name != "quoted commas" {
-			t.Errorf("%s: inferred %s", name, got)
-		}
-	}
-}
 
 func TestCells(t *testing.T) {
 	withDefault := func(feature batch.Feature, values ...string) batch.Feature {
@@ -150,33 +33,36 @@ func TestCells(t *testing.T) {
 		text, want string
 		features   []batch.Feature
 	}{
-		{"a,b\n1,2\n", "[[2]]", []batch.Feature{at(batch.Int32, 1)}},
-		{"1,2\n3,4\n", "[[2 4]]", []batch.Feature{at(batch.Int32, 1)}},
-		{"name,age\nx,1\ny,2\n", "[[x y]]", []batch.Feature{at(batch.String, 0)}},
-		{"x,1\ny,2\n", "[[x y]]", []batch.Feature{at(batch.String, 0)}},
-		{"1,\"a;b\"\n2,\"c;d\"\n", "[[1 2]]", []batch.Feature{at(batch.String, 0)}},
-		{"0,1,2,3,4\n5,6,7,8,9\n", "[[0 5]]", []batch.Feature{at(batch.Int32, 0)}},
-		{"1,2,3\n", "[[3 1 2]]", []batch.Feature{at(batch.Int64, 2, 0, 1)}},
+		{"a,b\n1,2\n", "[[2]]", []batch.Feature{csvtest.At(batch.Int32, 1)}},
+		{"1,2\n3,4\n", "[[2 4]]", []batch.Feature{csvtest.At(batch.Int32, 1)}},
+		{"name,age\nx,1\ny,2\n", "[[x y]]", []batch.Feature{csvtest.At(batch.String, 0)}},
+		{"x,1\ny,2\n", "[[x y]]", []batch.Feature{csvtest.At(batch.String, 0)}},
+		{"1,\"a;b\"\n2,\"c;d\"\n", "[[1 2]]", []batch.Feature{csvtest.At(batch.String, 0)}},
+		{"0,1,2,3,4\n5,6,7,8,9\n", "[[0 5]]", []batch.Feature{csvtest.At(batch.Int32, 0)}},
+		{"1,2,3\n", "[[3 1 2]]", []batch.Feature{csvtest.At(batch.Int64, 2, 0, 1)}},
 		{
 			"1,007,3\n", "[[1 7 3] [007] [7 7]]",
-			[]batch.Feature{at(batch.Int64, 0, 1, 2), at(batch.String, 1), at(batch.Uint8, 1, 1)},
+			[]batch.Feature{
+				csvtest.At(batch.Int64, 0, 1, 2), csvtest.At(batch.String, 1), csvtest.At(batch.Uint8, 1, 1),
+			},
 		},
-		{"true,0,FALSE,1\n", "[[1 0 0 1]]", []batch.Feature{at(batch.Bool, 0, 1, 2, 3)}},
+		{"true,0,FALSE,1\n", "[[1 0 0 1]]", []batch.Feature{csvtest.At(batch.Bool, 0, 1, 2, 3)}},
 		{
 			"1,,NA\n\\N,2,\n", "[[1 8 9 7 2 9]]",
-			[]batch.Feature{withDefault(at(batch.Uint8, 0, 1, 2), "\x07", "\x08", "\x09")},
+			[]batch.Feature{withDefault(csvtest.At(batch.Uint8, 0, 1, 2), "\x07", "\x08", "\x09")},
 		},
-		{"1,,NA\n", "[[? NA]]", []batch.Feature{withDefault(at(batch.String, 1, 2), "?")}},
+		{"1,,NA\n", "[[? NA]]", []batch.Feature{withDefault(csvtest.At(batch.String, 1, 2), "?")}},
 		{
 			"9223372036854775807,-9223372036854775808\n", "[[9223372036854775807 -9223372036854775808]]",
-			[]batch.Feature{at(batch.Int64, 0, 1)},
+			[]batch.Feature{csvtest.At(batch.Int64, 0, 1)},
 		},
-		{"-0.0,inf,NaN\n", "[[-0 +Inf NaN]]", []batch.Feature{at(batch.Float32, 0, 1, 2)}},
-		{"1,5;2\n3,5;4\n", "[[1.5 3.5]]", []batch.Feature{at(batch.Float32, 0)}},
-		{"x;y\n1,5;2\n3,;4\n +3,e1;4\n", "[[1.5 3 30]]", []batch.Feature{at(batch.Float32, 0)}},
-		{"1,5;2\n3,5;4\n", "[[2 4]]", []batch.Feature{at(batch.Int32, 1)}},
+		{"-0.0,inf,NaN\n", "[[-0 +Inf NaN]]", []batch.Feature{csvtest.At(batch.Float32, 0, 1, 2)}},
+		{"1,5;2\n3,5;4\n", "[[1.5 3.5]]", []batch.Feature{csvtest.At(batch.Float32, 0)}},
+		{"x;y\n1,5;2\n3,;4\n +3,e1;4\n", "[[1.5 3 30]]", []batch.Feature{csvtest.At(batch.Float32, 0)}},
+		{"1,5;2\n3,5;4\n", "[[2 4]]", []batch.Feature{csvtest.At(batch.Int32, 1)}},
 	} {
-		if got, err := parse(test.text, 99, Options{}, test.features...); fmt.Sprint(got) != test.want || err != nil {
+		if got, err := csvtest.Parse(test.text, 99, detect.Options{}, test.features...); fmt.Sprint(got) != test.want ||
+			err != nil {
 			t.Errorf("%q: got %v, %v; want %s", test.text, got, err, test.want)
 		}
 	}
@@ -188,60 +74,44 @@ func TestBadInputNamesItsCause(t *testing.T) {
 		feature batch.Feature
 		want    string
 	}{
-		{"1,2\n3,x\n", at(batch.Int32, 1), `feature "x", column 1: "x" is not an integer`},
-		{"a,b\n3,1.5\n", named(batch.Int32, "b"), `column 1 ("b"): "1.5" is not an integer`},
-		{"1,256\n", at(batch.Uint8, 1), `"256" does not fit in uint8`},
-		{"1,-1\n", at(batch.Uint8, 1), `"-1" does not fit in uint8`},
-		{"1,2\n", at(batch.Bool, 1), `"2" does not fit in bool`},
-		{"1,9223372036854775808\n", at(batch.Int64, 1), "does not fit in int64"},
-		{"1,1e39\n", at(batch.Float32, 1), "is too large"},
-		{"1,2\n1,0x10p0\n", at(batch.Float64, 1), "is not a number"},
-		{"1,2\n1,1e\n", at(batch.Float64, 1), "is not a number"},
-		{"1,2\n1,-\n", at(batch.Float64, 1), "is not a number"},
-		{"1,2\n1,\n", at(batch.Int32, 1), "give the feature a default"},
-		{"1,2\n3\n", at(batch.Int32, 0, 1), "the row has 1 cells, but the file's rows have 2"},
-		{"1,2,3\n3,4\n", at(batch.Int32, 0), "the row has 2 cells"},
-		{"1,2\n3,4,5\n", at(batch.Int32, 0, 1), "the row has 3 cells"},
-		{"0,0,0,0\n0,0,0,0,\n", at(batch.Int32, 0, 1, 2, 3), "the row has 5 cells"},
-		{"1,2\n\n3,\"4\n5,6\n", at(batch.Int32, 0), "line 3: a quote opens here and never closes"},
-		{"1,2\n3,\"a\"b\n", at(batch.Int32, 0), "text follows a closing quote"},
-		{"1,2\n", at(batch.Int32, 2), "there is no column 2"},
-		{"a,b\n1,2\n", named(batch.Int32, "c"), `names no column "c"`},
-		{"id,price\n1,2\n", named(batch.Int32, "prize"), `did you mean "price"?`},
-		{"a,a\n1,2\n", named(batch.Int32, "a"), "columns 0 and 1 are both named"},
-		{"a,b\nc,d\n", at(batch.String, 0), "header=True or header=False"},
-		{"a,2\n1,2\n", at(batch.Int32, 0, 1), "header=True or header=False"},
-		{"?,7,8\n4,5,6\n", at(batch.Float32, 0), "header=True or header=False"},
-		{"Al,A/5,22\nBo,175,38\nCy,310,26\n", at(batch.String, 0), "header=True or header=False"},
-		{"country,2019,2020\nFR,1.5,7\n", at(batch.Float32, 1), "header=True or header=False"},
-		{"0,1,2,3,4\n7,0,0,9,0\n", at(batch.Int32, 1), "header=True or header=False"},
-		{"3,4\n", named(batch.Int32, "x"), `names no column "x"`},
-		{"x\n1\n\xef\xbb\xbfx\n2\n", named(batch.String, "x"), "line 3: a byte order mark"},
-		{strings.Repeat("1,", maxColumns), at(batch.Int32, 0), "more than 1048576 cells"},
-		{"1, J\t1\n2, K\t2\n3, L\n", at(batch.String, 0), "say which with delimiter="},
-		{"1, J\t\"big\" one\n2, K\tsmall\n", at(batch.String, 0), "say which with delimiter="},
-		{"1,a;b\n2,c;d\n", at(batch.String, 0), "say which with delimiter="},
+		{"1,2\n3,x\n", csvtest.At(batch.Int32, 1), `feature "x", column 1: "x" is not an integer`},
+		{"a,b\n3,1.5\n", csvtest.Named(batch.Int32, "b"), `column 1 ("b"): "1.5" is not an integer`},
+		{"1,256\n", csvtest.At(batch.Uint8, 1), `"256" does not fit in uint8`},
+		{"1,-1\n", csvtest.At(batch.Uint8, 1), `"-1" does not fit in uint8`},
+		{"1,2\n", csvtest.At(batch.Bool, 1), `"2" does not fit in bool`},
+		{"1,9223372036854775808\n", csvtest.At(batch.Int64, 1), "does not fit in int64"},
+		{"1,1e39\n", csvtest.At(batch.Float32, 1), "is too large"},
+		{"1,2\n1,0x10p0\n", csvtest.At(batch.Float64, 1), "is not a number"},
+		{"1,2\n1,1e\n", csvtest.At(batch.Float64, 1), "is not a number"},
+		{"1,2\n1,-\n", csvtest.At(batch.Float64, 1), "is not a number"},
+		{"1,2\n1,\n", csvtest.At(batch.Int32, 1), "give the feature a default"},
+		{"1,2\n3\n", csvtest.At(batch.Int32, 0, 1), "the row has 1 cells, but the file's rows have 2"},
+		{"1,2,3\n3,4\n", csvtest.At(batch.Int32, 0), "the row has 2 cells"},
+		{"1,2\n3,4,5\n", csvtest.At(batch.Int32, 0, 1), "the row has 3 cells"},
+		{"0,0,0,0\n0,0,0,0,\n", csvtest.At(batch.Int32, 0, 1, 2, 3), "the row has 5 cells"},
+		{"1,2\n\n3,\"4\n5,6\n", csvtest.At(batch.Int32, 0), "line 3: a quote opens here and never closes"},
+		{"1,2\n3,\"a\"b\n", csvtest.At(batch.Int32, 0), "text follows a closing quote"},
+		{"1,2\n", csvtest.At(batch.Int32, 2), "there is no column 2"},
+		{"a,b\n1,2\n", csvtest.Named(batch.Int32, "c"), `names no column "c"`},
+		{"id,price\n1,2\n", csvtest.Named(batch.Int32, "prize"), `did you mean "price"?`},
+		{"a,a\n1,2\n", csvtest.Named(batch.Int32, "a"), "columns 0 and 1 are both named"},
+		{"a,b\nc,d\n", csvtest.At(batch.String, 0), "header=True or header=False"},
+		{"a,2\n1,2\n", csvtest.At(batch.Int32, 0, 1), "header=True or header=False"},
+		{"?,7,8\n4,5,6\n", csvtest.At(batch.Float32, 0), "header=True or header=False"},
+		{"Al,A/5,22\nBo,175,38\nCy,310,26\n", csvtest.At(batch.String, 0), "header=True or header=False"},
+		{"country,2019,2020\nFR,1.5,7\n", csvtest.At(batch.Float32, 1), "header=True or header=False"},
+		{"0,1,2,3,4\n7,0,0,9,0\n", csvtest.At(batch.Int32, 1), "header=True or header=False"},
+		{"3,4\n", csvtest.Named(batch.Int32, "x"), `names no column "x"`},
+		{"x\n1\n\xef\xbb\xbfx\n2\n", csvtest.Named(batch.String, "x"), "line 3: a byte order mark"},
+		{strings.Repeat("1,", csv.MaxColumns), csvtest.At(batch.Int32, 0), "more than 1048576 cells"},
+		{"1, J\t1\n2, K\t2\n3, L\n", csvtest.At(batch.String, 0), "say which with delimiter="},
+		{"1, J\t\"big\" one\n2, K\tsmall\n", csvtest.At(batch.String, 0), "say which with delimiter="},
+		{"1,a;b\n2,c;d\n", csvtest.At(batch.String, 0), "say which with delimiter="},
 	} {
-		if got, err := parse(test.text, 99, Options{}, test.feature); err == nil ||
+		if got, err := csvtest.Parse(test.text, 99, detect.Options{}, test.feature); err == nil ||
 			!strings.Contains(err.Error(), test.want) {
 			t.Errorf("%q: got %v, %v; want %q", test.text, got, err, test.want)
 		}
-	}
-}
-
-func TestLinesAreCountedThroughQuotesAndBlanks(t *testing.T) {
-	framer := Framer{Dialect: newDialect(Options{}, ","), blanks: BlankRules{SkipsEmptyLines: true}, position: 2}
-	spans, _, _ := framer.Frame([]byte("\n\"a\nb\nc\"\nd"), true, nil)
-	if len(spans) != 2 || spans[0].Position != 3 || spans[1].Position != 6 {
-		t.Errorf("got %v", spans)
-	}
-}
-
-func TestAnEndlessRowIsRefused(t *testing.T) {
-	framer := Framer{Dialect: newDialect(Options{}, ",")}
-	data := append([]byte(`1,"`), bytes.Repeat([]byte("a\n"), MaxRowBytes/2)...)
-	if _, _, err := framer.Frame(data, false, nil); err == nil {
-		t.Error("the framer asked for more")
 	}
 }
 
@@ -260,8 +130,8 @@ func TestStringsAgreeWithEncodingCSV(t *testing.T) {
 				want = append(want, cell)
 			}
 		}
-		got, err := parse(text.String(), rapid.IntRange(1, 100).Draw(t, "piece"), verbatim,
-			at(batch.String, upTo(width)...))
+		got, err := csvtest.Parse(text.String(), rapid.IntRange(1, 100).Draw(t, "piece"), csvtest.Verbatim,
+			csvtest.At(batch.String, csvtest.UpTo(width)...))
 		if diff := cmp.Diff([][]any{want}, got); diff != "" || err != nil {
 			t.Fatal(err, diff)
 		}
@@ -277,7 +147,8 @@ func TestIntegersAgreeWithStrconv(t *testing.T) {
 		for _, value := range values {
 			cells, want = append(cells, strconv.FormatInt(value, 10)), append(want, value)
 		}
-		got, err := parse(strings.Join(cells, ","), 999, noHeader, at(batch.Int64, upTo(len(cells))...))
+		got, err := csvtest.Parse(strings.Join(cells, ","), 999, csvtest.NoHeader,
+			csvtest.At(batch.Int64, csvtest.UpTo(len(cells))...))
 		if diff := cmp.Diff([][]any{want}, got); diff != "" || err != nil {
 			t.Fatal(err, diff)
 		}
@@ -287,7 +158,7 @@ func TestIntegersAgreeWithStrconv(t *testing.T) {
 func checkFloats(t *testing.T, cells []string) {
 	t.Helper()
 	for dtype, bits := range map[batch.DType]int{batch.Float32: 32, batch.Float64: 64} {
-		got, err := parse(strings.Join(cells, "\n"), math.MaxInt32, noHeader, at(dtype, 0))
+		got, err := csvtest.Parse(strings.Join(cells, "\n"), math.MaxInt32, csvtest.NoHeader, csvtest.At(dtype, 0))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -335,18 +206,14 @@ func FuzzPlainCellsAgreeWithTheGeneralCode(f *testing.F) {
 			batch.Float64: 8,
 			batch.String:  3,
 		} {
-			features := []batch.Feature{at(dtype, 0), at(dtype, 6, 7)}
+			features := []batch.Feature{csvtest.At(dtype, 0), csvtest.At(dtype, 6, 7)}
 			if hasDefault {
 				features[0].Default = [][]byte{[]byte("\x01\x00\x00\x90\x00\x00\x00\x00")[:size]}
 			}
-			format, _ := Sniff([]byte("0,0,0,0,0,0,0,0"), true, noHeader, features)
+			format, _ := detect.Sniff([]byte("0,0,0,0,0,0,0,0"), true, csvtest.NoHeader, features)
 			fast, _ := format.NewDecoder(features)
 			general, _ := format.NewDecoder(features)
-			if table, isTable := general.(*tableDecoder); isTable {
-				general = table.decoder
-			}
-			slow := general.(*decoder)
-			slow.small, slow.index.marks, slow.groups[0].dtype = nil, kernel.Marks{}, 0
+			slow := csv.WithoutKernels(general)
 			if got, want := fmt.Sprint(batchtest.Decode(fast, features, record)),
 				fmt.Sprint(batchtest.Decode(slow, features, record)); got != want {
 				t.Errorf("%s: got %s, want %s", dtype, got, want)
@@ -361,12 +228,13 @@ func TestARecordTakesNoAllocation(t *testing.T) {
 		"-1,,1e3,0.1234567890123456789,NA,\"a,\"\"b\",é" + strings.Repeat("x", 30) + ",\"12345678901\"",
 	} {
 		features := []batch.Feature{
-			orZero(at(batch.Int64, 0, 1, 4, 7)), at(batch.Float32, 2), at(batch.Float64, 3), at(batch.String, 5, 6),
+			csvtest.OrZero(csvtest.At(batch.Int64, 0, 1, 4, 7)), csvtest.At(batch.Float32, 2),
+			csvtest.At(batch.Float64, 3), csvtest.At(batch.String, 5, 6),
 		}
 		if row[0] == '1' {
 			features = features[:3]
 		}
-		format, _ := Sniff([]byte(row), true, noHeader, features)
+		format, _ := detect.Sniff([]byte(row), true, csvtest.NoHeader, features)
 		decoder, _ := format.NewDecoder(features)
 		if count := batchtest.Allocations(t, decoder, features, []byte(row)); count > 0 {
 			t.Errorf("%s: %v allocations", row, count)
@@ -378,10 +246,10 @@ func FuzzAnyTextIsReadOrRefused(f *testing.F) {
 	f.Add("a,b\n1,\"x\"\"\"\r\n", uint8(3))
 	f.Add("1;2\r3;\"", uint8(0))
 	f.Fuzz(func(t *testing.T, text string, piece uint8) {
-		features := []batch.Feature{at(batch.Float32, 0), at(batch.String, 1)}
-		infer(text, Options{})
-		whole, wholeErr := parse(text, len(text)+1, Options{}, features...)
-		pieces, piecesErr := parse(text, int(piece)+1, Options{}, features...)
+		features := []batch.Feature{csvtest.At(batch.Float32, 0), csvtest.At(batch.String, 1)}
+		csvtest.Infer(text, detect.Options{})
+		whole, wholeErr := csvtest.Parse(text, len(text)+1, detect.Options{}, features...)
+		pieces, piecesErr := csvtest.Parse(text, int(piece)+1, detect.Options{}, features...)
 		if fmt.Sprint(whole, wholeErr) != fmt.Sprint(pieces, piecesErr) {
 			t.Errorf("whole: %v, %v; in pieces: %v, %v", whole, wholeErr, pieces, piecesErr)
 		}
@@ -403,7 +271,8 @@ func FuzzRowsAgreeWithEncodingCSV(f *testing.F) {
 		if err == nil {
 			width = len(rows[0])
 		}
-		got, ourErr := parse(text, int(piece)+1, verbatim, at(batch.String, upTo(width)...))
+		got, ourErr := csvtest.Parse(text, int(piece)+1, csvtest.Verbatim,
+			csvtest.At(batch.String, csvtest.UpTo(width)...))
 		if err != nil {
 			// Lines of white space, which we skip, are short rows to it.
 			if ourErr == nil && !strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' && r != '\n' }) {
@@ -427,10 +296,10 @@ func FuzzEscapedCellsSurvive(f *testing.F) {
 				return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(cell) + `"`
 			}
 		}
-		options := verbatim
+		options := csvtest.Verbatim
 		options.Escape, options.Delimiters = `\`, []string{",", "|"}
 		line := "x," + escape(first) + "|" + escape(second) + "\n"
-		got, err := parse(line+line, 3, options, at(batch.String, 1, 2))
+		got, err := csvtest.Parse(line+line, 3, options, csvtest.At(batch.String, 1, 2))
 		if diff := cmp.Diff([][]any{{first, second, first, second}}, got); diff != "" || err != nil {
 			t.Error(err, diff)
 		}

@@ -1,6 +1,7 @@
 package csv
 
 import (
+	"bytes"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -41,5 +42,21 @@ func TestPlainRowsAreFramedAsAnyOthers(t *testing.T) {
 		if got, want := outcome(&fast), outcome(&general); got != want {
 			t.Fatalf("%q as %+v:\ngot  %s\nwant %s", text.String(), fast, got, want)
 		}
+	}
+}
+
+func TestLinesAreCountedThroughQuotesAndBlanks(t *testing.T) {
+	framer := Framer{Dialect: Commas, blanks: BlankRules{SkipsEmptyLines: true}, position: 2}
+	spans, _, _ := framer.Frame([]byte("\n\"a\nb\nc\"\nd"), true, nil)
+	if len(spans) != 2 || spans[0].Position != 3 || spans[1].Position != 6 {
+		t.Errorf("got %v", spans)
+	}
+}
+
+func TestAnEndlessRowIsRefused(t *testing.T) {
+	framer := Framer{Dialect: Commas}
+	data := append([]byte(`1,"`), bytes.Repeat([]byte("a\n"), MaxRowBytes/2)...)
+	if _, _, err := framer.Frame(data, false, nil); err == nil {
+		t.Error("the framer asked for more")
 	}
 }

@@ -1,4 +1,4 @@
-package csv
+package csv_test
 
 import (
 	"fmt"
@@ -7,6 +7,10 @@ import (
 	"testing"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/batch/batchtest"
+	"github.com/treadle-ml/treadle/internal/data/format/csv"
+	"github.com/treadle-ml/treadle/internal/data/format/csv/csvtest"
+	"github.com/treadle-ml/treadle/internal/data/format/csv/detect"
 )
 
 func TestAnInferredDTypeChangesNoLaterValue(t *testing.T) {
@@ -48,13 +52,13 @@ func TestAnInferredDTypeChangesNoLaterValue(t *testing.T) {
 		{batch.Float32, true, "false", "true", "1"},
 	} {
 		// Narrow rows go through the table's kernels, and wide ones through those for rows.
-		for _, width := range []int{2, minSmallColumns} {
-			feature := at(test.dtype, upTo(width)...)
+		for _, width := range []int{2, csv.MinSmallColumns} {
+			feature := csvtest.At(test.dtype, csvtest.UpTo(width)...)
 			if test.hasGaps {
 				feature.Default = [][]byte{make([]byte, test.dtype.Size())}
 			}
 			start := strings.Repeat(test.usual+",", width-1)
-			got := decodeBothWays(t, noHeader.ForFile("", nil, true), start+test.usual, start+test.odd, feature)
+			got := decodeBothWays(t, csvtest.NoHeader.ForFile("", nil, true), start+test.usual, start+test.odd, feature)
 			if isAdvice := strings.Contains(test.want, "Feature"); got != test.want &&
 				(!isAdvice || !strings.Contains(got, test.want)) {
 				t.Errorf("%s among %d of %s: got %s, want %s", test.odd, width, test.usual, got, test.want)
@@ -65,19 +69,8 @@ func TestAnInferredDTypeChangesNoLaterValue(t *testing.T) {
 
 func TestAGivenDTypeTakesCodesForNumbers(t *testing.T) {
 	for odd, want := range map[string]string{"007": "7", "+49301234": "49301234", "12E5": "1200000"} {
-		if got := decodeBothWays(t, noHeader, "1,1", "1,"+odd, at(batch.Int64, 1)); got != want {
+		if got := decodeBothWays(t, csvtest.NoHeader, "1,1", "1,"+odd, csvtest.At(batch.Int64, 1)); got != want {
 			t.Errorf("%s: got %s", odd, got)
-		}
-	}
-}
-
-func TestARemarkNamesTheCellThatMadeStrings(t *testing.T) {
-	for text, want := range map[string]string{
-		"0.5\n9007199254740993\n": "9007199254740993", "0.5\n1e5\n007\n": "007", "1\n12E5\n": "12E5",
-	} {
-		if _, remarks, err := inferFeatures(text, noHeader); !strings.Contains(fmt.Sprint(remarks),
-			fmt.Sprintf("because of %q", want)) {
-			t.Errorf("%q: got %q, %v", text, remarks, err)
 		}
 	}
 }
@@ -106,7 +99,7 @@ func BenchmarkInferredFeatures(b *testing.B) {
 		var cells [batch.RunRows][]string
 		for _, each := range parts {
 			for range each.count {
-				features = append(features, at(each.dtype, len(features)))
+				features = append(features, csvtest.At(each.dtype, len(features)))
 				features[len(features)-1].Name = fmt.Sprint(len(features))
 				for row := range cells {
 					cells[row] = append(cells[row], each.cell())
@@ -115,11 +108,11 @@ func BenchmarkInferredFeatures(b *testing.B) {
 		}
 		var records batch.Run
 		for row := range records {
-			records[row] = padded([]byte(strings.Join(cells[row], ",")))
+			records[row] = batchtest.Pad([]byte(strings.Join(cells[row], ",")))
 		}
 		for _, isInferred := range []bool{false, true} {
 			b.Run(fmt.Sprintf("%s/inferred=%t", name, isInferred), func(b *testing.B) {
-				format, _ := Sniff(records[0], true, noHeader.ForFile("", nil, isInferred), features)
+				format, _ := detect.Sniff(records[0], true, csvtest.NoHeader.ForFile("", nil, isInferred), features)
 				decoder, _ := format.NewDecoder(features)
 				layout, _ := batch.NewLayout(features, batch.RunRows, false)
 				builder := layout.NewBuilder()

@@ -1,4 +1,4 @@
-package csv
+package csv_test
 
 import (
 	"errors"
@@ -9,6 +9,8 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/batch/batchtest"
+	"github.com/treadle-ml/treadle/internal/data/format/csv"
+	"github.com/treadle-ml/treadle/internal/data/format/csv/csvtest"
 )
 
 func TestRunsOfRowsAgreeWithSingleRows(t *testing.T) {
@@ -34,9 +36,9 @@ func TestRunsOfRowsAgreeWithSingleRows(t *testing.T) {
 		var cells [][]string
 		for i := range 1 + random.IntN(5) {
 			dtype := dtypes[random.IntN(len(dtypes))]
-			feature, choices := at(dtype, len(cells)), usual[dtype][:1+random.IntN(len(usual[dtype]))]
+			feature, choices := csvtest.At(dtype, len(cells)), usual[dtype][:1+random.IntN(len(usual[dtype]))]
 			if dtype != batch.String && random.IntN(3) == 0 {
-				feature = at(dtype, len(cells)+1, len(cells))
+				feature = csvtest.At(dtype, len(cells)+1, len(cells))
 			}
 			feature.Name = fmt.Sprint(i)
 			if random.IntN(2) == 0 {
@@ -57,9 +59,9 @@ func TestRunsOfRowsAgreeWithSingleRows(t *testing.T) {
 				}
 				text = append(text, choices[random.IntN(len(choices))])
 			}
-			records[row] = padded([]byte(strings.Join(text, ",")))
+			records[row] = batchtest.Pad([]byte(strings.Join(text, ",")))
 		}
-		format := Form{Dialect: newDialect(Options{}, ","), Columns: len(cells)}
+		format := csv.Form{Dialect: csv.Commas, Columns: len(cells)}
 		decoder, err := format.NewDecoder(features)
 		if err != nil {
 			t.Fatal(err)
@@ -80,13 +82,14 @@ func TestRunsOfRowsAgreeWithSingleRows(t *testing.T) {
 
 func TestARunTakesNoAllocation(t *testing.T) {
 	features := []batch.Feature{
-		orZero(at(batch.Int64, 0, 1)), at(batch.Float32, 2), at(batch.Float64, 3), at(batch.String, 4),
+		csvtest.OrZero(csvtest.At(batch.Int64, 0, 1)), csvtest.At(batch.Float32, 2), csvtest.At(batch.Float64, 3),
+		csvtest.At(batch.String, 4),
 	}
-	record, records := padded([]byte("-1,,1e3,0.25,"+strings.Repeat("x", 30))), batch.Run{}
+	record, records := batchtest.Pad([]byte("-1,,1e3,0.25,"+strings.Repeat("x", 30))), batch.Run{}
 	for row := range records {
 		records[row] = record
 	}
-	decoder, _ := Form{Dialect: newDialect(Options{}, ","), Columns: 5}.NewDecoder(features)
+	decoder, _ := csv.Form{Dialect: csv.Commas, Columns: 5}.NewDecoder(features)
 	if count := batchtest.Allocations(t, wholeRun{decoder.(batch.RunDecoder), &records}, features, record); count > 0 {
 		t.Errorf("%v allocations", count)
 	}

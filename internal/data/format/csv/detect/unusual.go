@@ -1,4 +1,4 @@
-package csv
+package detect
 
 import (
 	"errors"
@@ -8,11 +8,12 @@ import (
 	"strings"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/format/csv"
 )
 
 // unusualDelimiters are either rare or common in ordinary text, so they are tried only where no usual one splits the
 // rows.
-var unusualDelimiters = []string{"::", " ", AnySpaces, "\x02", "\x1f", "~", "^", ":"}
+var unusualDelimiters = []string{"::", " ", csv.AnySpaces, "\x02", "\x1f", "~", "^", ":"}
 
 var libsvmRow = regexp.MustCompile(`^[-+.,\d]+(\s+qid:\d+)?(\s+\d+:[-+.\deE]+)+\s*(#.*)?$`)
 
@@ -30,7 +31,7 @@ func (s *sniffer) chooseUnusual(from sample, single table) (table, error) {
 		return table{}, errLibsvm
 	}
 	for _, delimiter := range unusualDelimiters {
-		if delimiter != AnySpaces && !s.occurs(delimiter, from) || single.IsList([]byte(delimiter)) {
+		if delimiter != csv.AnySpaces && !s.occurs(delimiter, from) || single.IsList([]byte(delimiter)) {
 			continue
 		}
 		found := s.try(from, delimiter)
@@ -79,11 +80,11 @@ func (s *sniffer) isUnambiguous(t table, numbers int) bool {
 		return strings.Contains(strings.Join(row.cells[:t.width-1], ""), ".")
 	})
 	switch {
-	case t.Family != RFCFamily:
+	case t.Family != csv.RFCFamily:
 		return false
 	case t.AllDelimiters == "::":
 		return t.width > 2 && numbers > 0
-	case t.Delimiter == ' ' || t.AllDelimiters == AnySpaces:
+	case t.Delimiter == ' ' || t.AllDelimiters == csv.AnySpaces:
 		return s.picksColumnsByName() || t.hasHeader && t.rows[0].startsQuoted || numbers == t.width && hasPoint
 	default:
 		return false
@@ -97,7 +98,7 @@ var errBracketedRows = errors.New(`each row is in brackets, as saveAsTextFile wr
 // isBracketed spots rows such as "(1, 0.5)", unless the features leave both ends alone.
 func (s *sniffer) isBracketed(t table) bool {
 	targets, err := s.targetsIn(t)
-	readsEnd := func(wanted Target) bool { return wanted.Column == 0 || wanted.Column == t.width-1 }
+	readsEnd := func(wanted csv.Target) bool { return wanted.Column == 0 || wanted.Column == t.width-1 }
 	if !t.SplitsAtCommas() || len(s.features) > 0 && (err != nil || !slices.ContainsFunc(targets, readsEnd)) {
 		return false
 	}

@@ -1,4 +1,4 @@
-package csv
+package detect
 
 import (
 	"bytes"
@@ -12,6 +12,7 @@ import (
 	"unique"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/format/csv"
 )
 
 // ErrShortSample asks for more of the file.
@@ -28,7 +29,7 @@ type sample struct {
 // A sniffer detects one file's format, given what the user has said. Features is empty if they are to be inferred.
 type sniffer struct {
 	Options
-	Notation
+	csv.Notation
 	features []batch.Feature
 	// keepsEmptyCells lets rows of nothing but delimiters show the format, if the file has no other rows.
 	keepsEmptyCells bool
@@ -36,39 +37,39 @@ type sniffer struct {
 
 // Sniff finds the format of the file that starts with head. Final says that the file ends there too. If head is too
 // short, the error is ErrShortSample. A head that is longer than needed does not change the result.
-func Sniff(head []byte, final bool, options Options, features []batch.Feature) (Form, error) {
+func Sniff(head []byte, final bool, options Options, features []batch.Feature) (csv.Form, error) {
 	options = options.unescaped()
 	for size := SampleBytes; ; size *= 2 {
 		if len(head) <= size && !final {
-			return Form{}, ErrShortSample
+			return csv.Form{}, ErrShortSample
 		}
 		s := sniffer{Options: options, Notation: newNotation(options), features: features}
 		format, err := s.sniff(sample{text: head[:min(size, len(head))], final: len(head) <= size, line: 1})
 		if !errors.Is(err, ErrShortSample) {
 			return format, err
 		}
-		if size > MaxRowBytes {
-			return Form{}, fmt.Errorf("the first %d MiB hold no table", MaxRowBytes>>20)
+		if size > csv.MaxRowBytes {
+			return csv.Form{}, fmt.Errorf("the first %d MiB hold no table", csv.MaxRowBytes>>20)
 		}
 	}
 }
 
-func (s *sniffer) sniff(from sample) (Form, error) {
+func (s *sniffer) sniff(from sample) (csv.Form, error) {
 	if first := from.text[:min(len(from.text), 256)]; s.Encoding == "" && 3*bytes.Count(first, []byte{0}) > len(first) {
-		return Form{}, errors.New(`the text is full of zero bytes, as UTF-16 without a byte-order mark is; ` +
+		return csv.Form{}, errors.New(`the text is full of zero bytes, as UTF-16 without a byte-order mark is; ` +
 			`give encoding="utf-16-le", "utf-16-be" or "utf-8"`)
 	}
 	s.skipLines(&from)
 	chosen, err := s.chooseDelimiter(from)
-	s.keepsEmptyCells = err == nil && len(chosen.rows) == 0 && !s.blankRules(2, RFCFamily).SkipsEmptyCells &&
+	s.keepsEmptyCells = err == nil && len(chosen.rows) == 0 && !s.blankRules(2, csv.RFCFamily).SkipsEmptyCells &&
 		!s.picksColumnsByName()
 	if s.keepsEmptyCells {
 		chosen, err = s.chooseDelimiter(from)
 	}
 	if err != nil {
-		return Form{}, err
+		return csv.Form{}, err
 	}
-	format := Form{
+	format := csv.Form{
 		Dialect:    chosen.Dialect,
 		Notation:   s.Notation,
 		Charset:    s.charset(),
@@ -85,41 +86,41 @@ func (s *sniffer) sniff(from sample) (Form, error) {
 	if first := chosen.rows[0]; chosen.hasHeader || chosen.ambiguity != nil {
 		for _, name := range first.cells {
 			if err := format.Charset.Check([]byte(name)); err != nil {
-				return Form{}, &LineError{first.line, fmt.Errorf("%.40q %w", name, err)}
+				return csv.Form{}, &LineError{first.line, fmt.Errorf("%.40q %w", name, err)}
 			}
 		}
 	}
 	for _, row := range chosen.rows {
 		if err := format.CheckSparkQuoting(from.text[row.start:row.textEnd]); err != nil {
-			return Form{}, &LineError{row.line, err}
+			return csv.Form{}, &LineError{row.line, err}
 		}
 	}
 	if chosen.ambiguity != nil {
-		return Form{}, chosen.ambiguity
+		return csv.Form{}, chosen.ambiguity
 	}
 	if chosen.hasTitle {
 		format.TitleLines = int(chosen.rows[0].line - 1)
 	}
 	if header := chosen.rows[0]; format.HasHeader {
-		format.Header = unique.Make(strings.Join(s.namesIn(header), ListSeparator))
+		format.Header = unique.Make(strings.Join(s.namesIn(header), csv.ListSeparator))
 		format.BodyOffset = header.end
-		format.BodyLine = header.line + int64(CountLines(from.text[header.start:header.end]))
+		format.BodyLine = header.line + int64(csv.CountLines(from.text[header.start:header.end]))
 	}
 	// The features are checked now, or a file of one line of data would pass for a header without rows.
-	targets, err := FindTargets(s.features, format.Names(), format.Columns)
+	targets, err := csv.FindTargets(s.features, format.Names(), format.Columns)
 	err = cmp.Or(err, format.CheckLists(targets, s.features))
 	if err != nil {
-		return Form{}, err
+		return csv.Form{}, err
 	}
 	format.Blanks = s.blankRules(format.Columns, format.Family)
-	format.IsJava = format.Family != RFCFamily && !format.IsDecimalStated
+	format.IsJava = format.Family != csv.RFCFamily && !format.IsDecimalStated
 	format.IsInferred = s.file.hasInferredFeatures
 	format.HasPlusSigns = slices.ContainsFunc(chosen.body(), func(row sampleRow) bool {
-		return slices.ContainsFunc(row.cells, IsShortSigned)
+		return slices.ContainsFunc(row.cells, csv.IsShortSigned)
 	})
 	if !format.IsDecimalStated && !format.IsJava {
 		from.start, from.line = format.BodyOffset, format.BodyLine
-		format.DecimalMark = s.decimalOf(from, format, NumberColumns(targets, s.features))
+		format.DecimalMark = s.decimalOf(from, format, csv.NumberColumns(targets, s.features))
 	}
 	return format, nil
 }
@@ -129,12 +130,12 @@ var excelHint = regexp.MustCompile(`^"?sep=([,;|:^~\t ])"?[\r\n]`)
 
 // skipLines moves the sample's start past a byte-order mark, and past Excel's hint or the user's skip_rows.
 func (s *sniffer) skipLines(from *sample) {
-	if bytes.HasPrefix(from.text, []byte(ByteOrderMark)) {
-		from.start = len(ByteOrderMark)
+	if bytes.HasPrefix(from.text, []byte(csv.ByteOrderMark)) {
+		from.start = len(csv.ByteOrderMark)
 	}
 	lines := 0
 	hint := excelHint.FindSubmatch(from.text[from.start:min(from.start+8, len(from.text))])
-	if hint != nil && s.family() == RFCFamily {
+	if hint != nil && s.family() == csv.RFCFamily {
 		lines = 1
 		if len(s.Delimiters) == 0 {
 			s.Delimiters = []string{string(hint[1])}
@@ -148,7 +149,7 @@ func (s *sniffer) skipLines(from *sample) {
 		if length := bytes.IndexAny(from.text[from.start:], "\r\n"); length >= 0 {
 			end = from.start + length
 		}
-		from.start = AfterLineEnd(from.text, end)
+		from.start = csv.AfterLineEnd(from.text, end)
 		from.line++
 	}
 }
@@ -156,40 +157,40 @@ func (s *sniffer) skipLines(from *sample) {
 func (s *sniffer) namesIn(header sampleRow) []string {
 	names := make([]string, len(header.cells))
 	for i, cell := range header.cells {
-		names[i] = strings.ReplaceAll(cell, ListSeparator, "")
+		names[i] = strings.ReplaceAll(cell, csv.ListSeparator, "")
 	}
 	return names
 }
 
-var skipAllBlanks = BlankRules{SkipsEmptyLines: true, SkipsSpaceLines: true, SkipsEmptyCells: true}
+var skipAllBlanks = csv.BlankRules{SkipsEmptyLines: true, SkipsSpaceLines: true, SkipsEmptyCells: true}
 
 // blankRules decides which blank rows are skipped. A row of empty cells is kept where it is a valid row of missing
 // values.
-func (s *sniffer) blankRules(columns int, of Family) BlankRules {
+func (s *sniffer) blankRules(columns int, of csv.Family) csv.BlankRules {
 	needsValue := len(s.features) == 0 || slices.ContainsFunc(s.features, func(feature batch.Feature) bool {
 		return feature.DType != batch.String && len(feature.Default) == 0
 	})
 	switch {
 	case s.BlankRows == SkipBlankRows:
 		return skipAllBlanks
-	case s.BlankRows == KeepBlankRows, of == HiveFamily:
-		return BlankRules{SkipsEmptyLines: columns > 1, SkipsSpaceLines: columns > 1}
-	case of == SparkFamily: // it writes no empty line, not even for a lone null
-		return BlankRules{SkipsEmptyLines: true, SkipsSpaceLines: columns > 1}
+	case s.BlankRows == KeepBlankRows, of == csv.HiveFamily:
+		return csv.BlankRules{SkipsEmptyLines: columns > 1, SkipsSpaceLines: columns > 1}
+	case of == csv.SparkFamily: // it writes no empty line, not even for a lone null
+		return csv.BlankRules{SkipsEmptyLines: true, SkipsSpaceLines: columns > 1}
 	default:
-		return BlankRules{
+		return csv.BlankRules{
 			SkipsEmptyLines: true, SkipsSpaceLines: columns > 1 || needsValue, SkipsEmptyCells: needsValue,
 		}
 	}
 }
 
 // decimalOf returns the file's decimal mark, or 0 if the sample does not tell.
-func (s *sniffer) decimalOf(body sample, format Form, wantsNumber map[int]bool) byte {
+func (s *sniffer) decimalOf(body sample, format csv.Form, wantsNumber map[int]bool) byte {
 	// Semicolons are the sign of a country in which points stand between thousands.
 	suspectsPoints := format.Delimiter == ';'
 	text := body.text[body.start:]
 	cellsMayHoldCommas := bytes.IndexByte(text, ',') >= 0 &&
-		(!format.SplitsAtCommas() || format.Quote != NoByte && bytes.IndexByte(text, format.Quote) >= 0)
+		(!format.SplitsAtCommas() || format.Quote != csv.NoByte && bytes.IndexByte(text, format.Quote) >= 0)
 	if !cellsMayHoldCommas && !suspectsPoints {
 		return 0
 	}
@@ -198,7 +199,7 @@ func (s *sniffer) decimalOf(body sample, format Form, wantsNumber map[int]bool) 
 	// Where commas separate cells, "1,5" may well be a list, unless it is asked for as a number.
 	for column := 0; column < format.Columns && (inferring || !format.SplitsAtCommas()); column++ {
 		wantsNumber[column] = wantsNumber[column] || !slices.ContainsFunc(rows, func(row []string) bool {
-			return s.KindOf(row[column]) == WordCell
+			return s.KindOf(row[column]) == csv.WordCell
 		})
 	}
 	point, comma, either := s.findDecimalMarks(rows, wantsNumber)
@@ -219,7 +220,7 @@ func (s *sniffer) findDecimalMarks(rows [][]string, columns map[int]bool) (point
 	for _, row := range rows {
 		for column, cell := range row {
 			if columns[column] && strings.ContainsAny(cell, ".,") && !s.IsNull([]byte(cell)) {
-				withPoint, withComma := NumberReadings(TrimSpace([]byte(cell)))
+				withPoint, withComma := csv.NumberReadings(csv.TrimSpace([]byte(cell)))
 				point = point || withPoint && !withComma
 				comma = comma || withComma && !withPoint
 				either = either || withPoint && withComma

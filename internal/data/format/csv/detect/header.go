@@ -1,4 +1,4 @@
-package csv
+package detect
 
 import (
 	"errors"
@@ -10,6 +10,7 @@ import (
 	"unicode"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/format/csv"
 )
 
 var errAmbiguousHeader = errors.New("the first row could be a header or data; " +
@@ -21,11 +22,11 @@ func (s *sniffer) picksColumnsByName() bool {
 }
 
 func (s *sniffer) isAllWords(row []string) bool {
-	return !slices.ContainsFunc(row, func(cell string) bool { return s.KindOf(cell) == NumberCell })
+	return !slices.ContainsFunc(row, func(cell string) bool { return s.KindOf(cell) == csv.NumberCell })
 }
 
 func (s *sniffer) hasWord(row []string) bool {
-	return slices.ContainsFunc(row, func(cell string) bool { return s.KindOf(cell) == WordCell })
+	return slices.ContainsFunc(row, func(cell string) bool { return s.KindOf(cell) == csv.WordCell })
 }
 
 // startsWithHeader guesses only where all the evidence points one way, since a wrong guess silently loses a row or adds
@@ -56,8 +57,8 @@ func (s *sniffer) startsWithHeader(rows []sampleRow) (bool, error) {
 func (s *sniffer) numberColumnsOf(first []string, below [][]string) map[int]bool {
 	// One number under a word may be chance, so two are needed, unless there are no features to go by.
 	columns := s.numbersBelow(below, min(1+len(s.features), 2))
-	targets, _ := FindTargets(s.features, first, len(first))
-	maps.Copy(columns, NumberColumns(targets, s.features))
+	targets, _ := csv.FindTargets(s.features, first, len(first))
+	maps.Copy(columns, csv.NumberColumns(targets, s.features))
 	return columns
 }
 
@@ -65,11 +66,11 @@ func (s *sniffer) numberColumnsOf(first []string, below [][]string) map[int]bool
 func (s *sniffer) numbersBelow(rows [][]string, least int) map[int]bool {
 	columns := map[int]bool{}
 	for column := 0; len(rows) > 0 && column < len(rows[0]); column++ {
-		var kinds [WordCell + 1]int
+		var kinds [csv.WordCell + 1]int
 		for _, row := range rows {
 			kinds[s.KindOf(row[column])]++
 		}
-		if kinds[NumberCell] >= least && kinds[NumberCell] > 4*kinds[WordCell] {
+		if kinds[csv.NumberCell] >= least && kinds[csv.NumberCell] > 4*kinds[csv.WordCell] {
 			columns[column] = true
 		}
 	}
@@ -79,7 +80,7 @@ func (s *sniffer) numbersBelow(rows [][]string, least int) map[int]bool {
 // lacksNumber spots a missing value where a header would have a name. Only pandas' index has none.
 func (s *sniffer) lacksNumber(first []string, numbers map[int]bool) bool {
 	for column := range numbers {
-		if s.KindOf(first[column]) == MissingCell && (column > 0 || first[0] != "") {
+		if s.KindOf(first[column]) == csv.MissingCell && (column > 0 || first[0] != "") {
 			return true
 		}
 	}
@@ -88,7 +89,7 @@ func (s *sniffer) lacksNumber(first []string, numbers map[int]bool) bool {
 
 func (s *sniffer) namesNumbers(first []string, numbers map[int]bool) bool {
 	for column := range numbers {
-		if s.KindOf(first[column]) == WordCell {
+		if s.KindOf(first[column]) == csv.WordCell {
 			return true
 		}
 	}
@@ -106,7 +107,7 @@ func (s *sniffer) namesDates(first []string, below [][]string) bool {
 				dates++
 			}
 		}
-		if dates > 1 && 4*dates >= 3*len(below) && s.KindOf(name) == WordCell &&
+		if dates > 1 && 4*dates >= 3*len(below) && s.KindOf(name) == csv.WordCell &&
 			strings.ContainsFunc(name, unicode.IsLetter) && !strings.ContainsFunc(name, unicode.IsDigit) {
 			return true
 		}
@@ -127,9 +128,9 @@ func (s *sniffer) hasNumbersForNames(first []string, below [][]string) bool {
 	if len(first) > 1 && first[0] == "" && first[1] == "0" && below[0][0] != "" && length == len(first)-1 {
 		return true
 	}
-	isFraction := func(cell string) bool { return s.KindOf(cell) == NumberCell && strings.Contains(cell, ".") }
+	isFraction := func(cell string) bool { return s.KindOf(cell) == csv.NumberCell && strings.Contains(cell, ".") }
 	if length == 1 { // pandas' name for a Series
-		isInteger := func(row []string) bool { return s.KindOf(row[0]) == NumberCell && !isFraction(row[0]) }
+		isInteger := func(row []string) bool { return s.KindOf(row[0]) == csv.NumberCell && !isFraction(row[0]) }
 		return len(first) == 1 && first[0] == "0" && !slices.ContainsFunc(below, isInteger)
 	}
 	alike := 0
@@ -172,7 +173,7 @@ func chanceOfZeroOne(below [][]string) float64 {
 // only R's quotes tell that from a comma too many in each row.
 func (s *sniffer) hasRowNames(rows parsedSample) bool {
 	header, below := rows.rows[0], rows.rows[1:]
-	if rows.Family != RFCFamily || len(below) == 0 || !s.hasWord(header.cells) ||
+	if rows.Family != csv.RFCFamily || len(below) == 0 || !s.hasWord(header.cells) ||
 		header.filledCells() < len(header.cells) ||
 		below[0].afterBlank {
 		return false
@@ -192,7 +193,7 @@ func (s *sniffer) hasRowNames(rows parsedSample) bool {
 func (s *sniffer) hasOnlyYears(row []string) bool {
 	return !s.isAllWords(row) && !slices.ContainsFunc(row, func(cell string) bool {
 		year, _ := strconv.Atoi(strings.TrimSpace(cell))
-		return s.KindOf(cell) == NumberCell && (year < 1900 || year > 2100)
+		return s.KindOf(cell) == csv.NumberCell && (year < 1900 || year > 2100)
 	})
 }
 
@@ -200,7 +201,7 @@ func (s *sniffer) hasOnlyYears(row []string) bool {
 func (s *sniffer) countingLength(row []string) (length int) {
 	previous := 0
 	for _, cell := range row {
-		if s.KindOf(cell) != NumberCell {
+		if s.KindOf(cell) != csv.NumberCell {
 			continue
 		}
 		value, err := strconv.Atoi(strings.TrimSpace(cell))
@@ -215,9 +216,9 @@ func (s *sniffer) countingLength(row []string) (length int) {
 
 // countNames says how many columns the features ask for by name, and how many of them header has.
 func countNames(features []batch.Feature, header []string) (found, wanted int) {
-	names := IndexNames(header)
+	names := csv.IndexNames(header)
 	for i := range features {
-		for _, source := range SourcesOf(&features[i]) {
+		for _, source := range csv.SourcesOf(&features[i]) {
 			if source.Name == "" || source.IsPartition {
 				continue
 			}

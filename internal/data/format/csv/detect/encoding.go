@@ -1,4 +1,4 @@
-package csv
+package detect
 
 import (
 	"bytes"
@@ -12,26 +12,28 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/encoding/unicode/utf32"
 	"golang.org/x/text/transform"
+
+	"github.com/treadle-ml/treadle/internal/data/format/csv"
 )
 
 // findEncoding takes Python's names as well as IANA's. It gives no encoding for text that needs no decoder.
-func findEncoding(name string) (Charset, encoding.Encoding, error) {
+func findEncoding(name string) (csv.Charset, encoding.Encoding, error) {
 	bare := strings.NewReplacer("-", "", "_", "", " ", "").Replace(strings.ToLower(name))
 	switch bare {
 	case "", "utf8", "utf8sig", "ascii":
-		return UTF8Charset, nil, nil
+		return csv.UTF8Charset, nil, nil
 	case "bytes":
-		return RawCharset, nil, nil
+		return csv.RawCharset, nil, nil
 	case "macroman":
-		return TranscodedCharset, charmap.Macintosh, nil
+		return csv.TranscodedCharset, charmap.Macintosh, nil
 	case "utf16", "utf16le":
-		return UTF8Charset, unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), nil
+		return csv.UTF8Charset, unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), nil
 	case "utf16be":
-		return UTF8Charset, unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM), nil
+		return csv.UTF8Charset, unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM), nil
 	case "utf32", "utf32le":
-		return UTF8Charset, utf32.UTF32(utf32.LittleEndian, utf32.IgnoreBOM), nil
+		return csv.UTF8Charset, utf32.UTF32(utf32.LittleEndian, utf32.IgnoreBOM), nil
 	case "utf32be":
-		return UTF8Charset, utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM), nil
+		return csv.UTF8Charset, utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM), nil
 	}
 	for _, spelling := range []string{
 		name, strings.ReplaceAll(name, "_", "-"), bare, strings.Replace(bare, "cp", "ms", 1),
@@ -42,7 +44,7 @@ func findEncoding(name string) (Charset, encoding.Encoding, error) {
 			found, _ = htmlindex.Get(spelling)
 		}
 		if found != nil {
-			return TranscodedCharset, found, nil
+			return csv.TranscodedCharset, found, nil
 		}
 	}
 	return 0, nil, fmt.Errorf(`encoding %q is unknown; give one such as "utf-8", "utf-16", "windows-1252" `+
@@ -63,21 +65,21 @@ func hasUTF32Mark(head []byte) bool {
 // valid.
 func Transcoder(head []byte, options Options) transform.Transformer {
 	switch kind, named, _ := findEncoding(options.Encoding); {
-	case kind != RawCharset && hasUTF32Mark(head): // BOMOverride would take it for UTF-16
+	case kind != csv.RawCharset && hasUTF32Mark(head): // BOMOverride would take it for UTF-16
 		return utf32.UTF32(utf32.LittleEndian, utf32.ExpectBOM).NewDecoder()
 	case named != nil:
 		return unicode.BOMOverride(named.NewDecoder())
-	case kind != RawCharset && hasWideMark(head):
+	case kind != csv.RawCharset && hasWideMark(head):
 		return unicode.BOMOverride(transform.Nop)
 	default:
 		return nil
 	}
 }
 
-func (o Options) charset() Charset {
+func (o Options) charset() csv.Charset {
 	kind, named, _ := findEncoding(o.Encoding)
-	if kind == UTF8Charset && named == nil && o.file.hasWideMark {
-		return ByteOrderMarkCharset
+	if kind == csv.UTF8Charset && named == nil && o.file.hasWideMark {
+		return csv.ByteOrderMarkCharset
 	}
 	return kind
 }

@@ -1,4 +1,4 @@
-package csv
+package detect
 
 import (
 	"bytes"
@@ -9,10 +9,11 @@ import (
 	"strings"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/format/csv"
 )
 
 // usualDelimiters are tried on every file. Hive's is the last, on which chooseAmong relies.
-const usualDelimiters = ",\t;|" + HiveDelimiter
+const usualDelimiters = ",\t;|" + csv.HiveDelimiter
 
 // try reads the sample as if these delimiters separated its cells.
 func (s *sniffer) try(from sample, delimiters ...string) table {
@@ -33,7 +34,7 @@ func (s *sniffer) chooseDelimiter(from sample) (table, error) {
 	} else {
 		own := ","
 		if s.Dialect == Hive {
-			own = HiveDelimiter
+			own = csv.HiveDelimiter
 		}
 		tables = append(tables, s.try(from, own))
 		for delimiter := range strings.SplitSeq(usualDelimiters, "") {
@@ -47,7 +48,7 @@ func (s *sniffer) chooseDelimiter(from sample) (table, error) {
 		return len(t.rows) >= minSampleRows || len(t.rows) > 2 && len(from.text) > 16*SampleBytes
 	}
 	mayGrow := func(t table) bool { return t.err == nil }
-	if !from.final && len(from.text) <= MaxRowBytes && !slices.ContainsFunc(tables, enough) &&
+	if !from.final && len(from.text) <= csv.MaxRowBytes && !slices.ContainsFunc(tables, enough) &&
 		slices.ContainsFunc(tables, mayGrow) {
 		return table{}, ErrShortSample
 	}
@@ -58,7 +59,7 @@ func (s *sniffer) chooseDelimiter(from sample) (table, error) {
 	if err == nil && chosen.width < 2 {
 		return s.chooseUnusual(from, chosen)
 	}
-	if err == nil && chosen.Family == RFCFamily && s.isBracketed(chosen) {
+	if err == nil && chosen.Family == csv.RFCFamily && s.isBracketed(chosen) {
 		return table{}, errBracketedRows
 	}
 	if err == nil && s.mayHaveDoubleColons(from, chosen) {
@@ -69,11 +70,11 @@ func (s *sniffer) chooseDelimiter(from sample) (table, error) {
 }
 
 func (s *sniffer) chooseAmong(from sample, tables []table) (table, error) {
-	if s.family() != RFCFamily {
+	if s.family() != csv.RFCFamily {
 		return s.preferDefault(tables)
 	}
 	switch last := tables[len(tables)-1]; {
-	case last.Delimiter != HiveDelimiter[0]:
+	case last.Delimiter != csv.HiveDelimiter[0]:
 	case tables[0].quotesCtrlA(from):
 		tables = tables[:len(tables)-1]
 	case last.looksLikeHive():
@@ -103,7 +104,7 @@ func (s *sniffer) chooseAmong(from sample, tables []table) (table, error) {
 // flaw. Another delimiter in each row is not enough to overrule the writer's default, which tables[0] has.
 func (s *sniffer) preferDefault(tables []table) (table, error) {
 	own := tables[0]
-	if own.Family == HiveFamily && own.width > 1 {
+	if own.Family == csv.HiveFamily && own.width > 1 {
 		return own, nil
 	}
 	left := slices.DeleteFunc(slices.Clone(tables), func(t table) bool {
@@ -162,7 +163,7 @@ func (s *sniffer) hasSpacedDelimiters(t table) bool {
 				return false
 			}
 			// In a lone row of words, the spaces may be chance.
-			spaced = spaced || strings.HasPrefix(cell, " ") && (len(t.rows) > 1 || s.KindOf(cell) == NumberCell)
+			spaced = spaced || strings.HasPrefix(cell, " ") && (len(t.rows) > 1 || s.KindOf(cell) == csv.NumberCell)
 		}
 	}
 	return spaced
@@ -216,11 +217,11 @@ func (s *sniffer) hasWantedColumns(t table) bool {
 	return err == nil
 }
 
-func (s *sniffer) targetsIn(t table) ([]Target, error) {
+func (s *sniffer) targetsIn(t table) ([]csv.Target, error) {
 	if len(t.rows) == 0 {
 		return nil, nil
 	}
-	return FindTargets(s.features, s.namesIn(t.rows[0]), t.width)
+	return csv.FindTargets(s.features, s.namesIn(t.rows[0]), t.width)
 }
 
 // isMostlyRectangular allows a few bad rows, which would otherwise make a wrong delimiter win.
@@ -231,8 +232,8 @@ func (t table) isRectangular() bool { return len(cellsOf(t.rows, t.width)) == le
 func (s *sniffer) hasWantedNumbers(t table) bool {
 	targets, _ := s.targetsIn(t)
 	return slices.ContainsFunc(cellsOf(t.rows, t.width), func(row []string) bool {
-		return !slices.ContainsFunc(targets, func(at Target) bool {
-			return s.features[at.Feature].DType != batch.String && s.KindOf(row[at.Column]) == WordCell
+		return !slices.ContainsFunc(targets, func(at csv.Target) bool {
+			return s.features[at.Feature].DType != batch.String && s.KindOf(row[at.Column]) == csv.WordCell
 		})
 	})
 }
@@ -242,7 +243,7 @@ func (s *sniffer) hasCommasOnlyInNumbers(t table) (found bool) {
 	for _, row := range t.body() {
 		for _, cell := range row.cells {
 			if strings.Contains(cell, ",") {
-				found = s.KindOf(cell) == NumberCell
+				found = s.KindOf(cell) == csv.NumberCell
 				if !found {
 					return false
 				}
@@ -258,10 +259,10 @@ func (s *sniffer) isLabelledList(t table) (bool, error) {
 	for _, row := range cellsOf(t.rows, 2) {
 		list := strings.Split(row[1], ",")
 		if len(list) > 2 && !slices.ContainsFunc(append(list, row[0]), func(cell string) bool {
-			return s.KindOf(cell) != NumberCell
+			return s.KindOf(cell) != csv.NumberCell
 		}) {
 			lists++
-			if len(list) < 7 && s.KindOf(row[1]) == NumberCell {
+			if len(list) < 7 && s.KindOf(row[1]) == csv.NumberCell {
 				thousands++
 			}
 		}
@@ -285,7 +286,7 @@ func (t table) looksLikeHive() bool {
 // quotesCtrlA says that some rows have Ctrl-A, and that each of those is well quoted and has its first in quotes.
 func (t table) quotesCtrlA(from sample) (found bool) {
 	for _, row := range t.rows {
-		before, _, hasCtrlA := bytes.Cut(from.text[row.start:row.textEnd], []byte(HiveDelimiter))
+		before, _, hasCtrlA := bytes.Cut(from.text[row.start:row.textEnd], []byte(csv.HiveDelimiter))
 		if hasCtrlA && (row.isFlawed() || bytes.Count(before, []byte{t.Quote})%2 == 0) {
 			return false
 		}

@@ -1,4 +1,4 @@
-package csv
+package detect
 
 import (
 	"cmp"
@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/format/csv"
 )
 
 // A FullInference is an Inference over every row of some files, as converting them needs. Slices of the rows can be
@@ -23,9 +24,9 @@ type FullInference struct {
 }
 
 // NewFullInference starts on rows of a format that is not empty.
-func NewFullInference(f Form) *FullInference {
-	s := &FullInference{in: Inference{first: f, names: f.Names(), columns: make([]Evidence, f.Columns)}}
-	for delimiter := range strings.SplitSeq(cmp.Or(f.AllDelimiters, string(f.Delimiter)), ListSeparator) {
+func NewFullInference(f csv.Form) *FullInference {
+	s := &FullInference{in: Inference{first: f, names: f.Names(), columns: make([]csv.Evidence, f.Columns)}}
+	for delimiter := range strings.SplitSeq(cmp.Or(f.AllDelimiters, string(f.Delimiter)), csv.ListSeparator) {
 		if len(delimiter) == 1 && !f.HasNulls {
 			s.isDelimiter[delimiter[0]] = true
 		}
@@ -108,7 +109,7 @@ func (s *FullInference) Merge(later *FullInference) error {
 	for column, place := range s.in.order {
 		if place < 0 || place != column && strings.TrimSpace(later.in.names[column]) == "" {
 			return fmt.Errorf("the first file's header lacks this one's %s; convert them apart",
-				DescribeColumn(later.in.names, column))
+				csv.DescribeColumn(later.in.names, column))
 		}
 		s.in.columns[place].Merge(&later.in.columns[column])
 	}
@@ -132,14 +133,14 @@ func (s *FullInference) Columns(isText func(name string) bool) (columns []Column
 	named, typed := s.in, s.in
 	named.columns, typed.columns = slices.Clone(s.in.columns), slices.Clone(s.in.columns)
 	for i := range named.columns {
-		if seen := &named.columns[i]; s.byteRows > 0 || s.rows == 0 || *seen != (Evidence{Empties: seen.Empties}) {
-			*seen = Evidence{Words: 1}
+		if seen := &named.columns[i]; s.byteRows > 0 || s.rows == 0 || *seen != (csv.Evidence{Empties: seen.Empties}) {
+			*seen = csv.Evidence{Words: 1}
 		}
 	}
 	features, _, _ := named.Features() // columns of words cannot fail
-	names := IndexNames(s.in.names)
+	names := csv.IndexNames(s.in.names)
 	for _, feature := range features {
-		feature.Columns = SourcesOf(&feature)
+		feature.Columns = csv.SourcesOf(&feature)
 		index := feature.Columns[0].Index
 		if feature.Columns[0].Name != "" {
 			index, _ = names.Find(feature.Name) // a feature that has kept its name has one column of that name
@@ -148,9 +149,9 @@ func (s *FullInference) Columns(isText func(name string) bool) (columns []Column
 		seen.Integers += s.byteRows
 		switch {
 		case isText(feature.Name):
-			*seen = Evidence{Words: 1}
+			*seen = csv.Evidence{Words: 1}
 		case seen.Numbers()+seen.Bools == 0:
-			*seen = Evidence{Words: 1, Lists: seen.Lists}
+			*seen = csv.Evidence{Words: 1, Lists: seen.Lists}
 		}
 		hasGaps := seen.Lists == 0 && seen.HasGaps()
 		seen.Empties, seen.Nulls = 0, 0
@@ -170,7 +171,7 @@ func (s *FullInference) HasHeader() bool { return s.in.first.HasHeader }
 
 // IsLabelledList says that the rows are written as label|value,value,….
 func (s *FullInference) IsLabelledList() bool {
-	return s.in.first.AllDelimiters == "|"+ListSeparator+","
+	return s.in.first.AllDelimiters == "|"+csv.ListSeparator+","
 }
 
 // HoldsBytes says that every cell is an integer up to 255.

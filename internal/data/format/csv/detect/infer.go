@@ -1,4 +1,4 @@
-package csv
+package detect
 
 import (
 	"cmp"
@@ -7,17 +7,18 @@ import (
 	"strings"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/format/csv"
 )
 
 // An Inference finds features that lose nothing of the rows that it is shown. Its zero value is ready.
 type Inference struct {
 	// first is the format of the first file, which names the columns. Other files' columns are matched by name, in any
 	// order.
-	first   Form
+	first   csv.Form
 	names   []string
-	columns []Evidence
+	columns []csv.Evidence
 
-	current Form
+	current csv.Form
 	// order maps each column of the current format to one of the first, or to -1.
 	order   []int
 	scratch []byte
@@ -26,11 +27,11 @@ type Inference struct {
 }
 
 // Start says that rows of this format follow.
-func (in *Inference) Start(format Form) error {
+func (in *Inference) Start(format csv.Form) error {
 	if in.columns == nil {
 		in.first = format
 		in.names = format.Names()
-		in.columns = make([]Evidence, format.Columns)
+		in.columns = make([]csv.Evidence, format.Columns)
 	}
 	switch {
 	case format.HasHeader != in.first.HasHeader:
@@ -41,7 +42,7 @@ func (in *Inference) Start(format Form) error {
 	}
 	in.current = format
 	in.order = in.order[:0]
-	names, own := IndexNames(in.names), format.Names()
+	names, own := csv.IndexNames(in.names), format.Names()
 	for column := range format.Columns {
 		place, err := column, error(nil)
 		if format.Header != in.first.Header {
@@ -72,19 +73,19 @@ func (in *Inference) Add(record []byte) {
 
 // Features gives a feature for each column, and remarks on the choices that may surprise.
 func (in *Inference) Features() (features []batch.Feature, remarks []string, _ error) {
-	names, taken := IndexNames(in.names), map[string]bool{}
+	names, taken := csv.IndexNames(in.names), map[string]bool{}
 	for column, seen := range in.columns {
 		name := ""
 		if in.names != nil {
 			name = strings.ToValidUTF8(strings.TrimSpace(in.names[column]), "?")
 			// A delimiter at the end of each line makes no column.
-			if name == "" && column > 0 && seen == (Evidence{Empties: seen.Empties}) {
+			if name == "" && column > 0 && seen == (csv.Evidence{Empties: seen.Empties}) {
 				continue
 			}
 		}
 		feature, err := seen.Feature()
 		if err != nil {
-			return nil, nil, fmt.Errorf("%s: %w", DescribeColumn(in.names, column), err)
+			return nil, nil, fmt.Errorf("%s: %w", csv.DescribeColumn(in.names, column), err)
 		}
 		if found, err := names.Find(name); name == "" || err != nil || found != column {
 			feature.Columns = []batch.Source{{Index: column}}
@@ -113,7 +114,7 @@ func (in *Inference) Features() (features []batch.Feature, remarks []string, _ e
 
 // Whole gives one feature that holds all the columns, as an input of a join does.
 func (in *Inference) Whole() (batch.Feature, error) {
-	var all Evidence
+	var all csv.Evidence
 	for _, seen := range in.columns {
 		all.Merge(&seen)
 	}

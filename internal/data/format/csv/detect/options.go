@@ -1,4 +1,4 @@
-package csv
+package detect
 
 import (
 	"cmp"
@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/treadle-ml/treadle/internal/data/format/csv"
 )
 
 // Options are what the user says about a file's format. What they leave open is detected from its content.
@@ -79,7 +81,7 @@ func (o Options) Validate() error {
 		}
 	}
 	for _, delimiter := range o.Delimiters {
-		if delimiter == AnySpaces && len(o.Delimiters) == 1 {
+		if delimiter == csv.AnySpaces && len(o.Delimiters) == 1 {
 			continue
 		}
 		if delimiter == "" || !utf8.ValidString(delimiter) || strings.ContainsAny(delimiter[:1], reserved) ||
@@ -99,7 +101,9 @@ func (o Options) Validate() error {
 		return fmt.Errorf(`blank_rows must be "skip" or "keep", not %q`, o.BlankRows)
 	case strings.ContainsAny(o.Comment, "\r\n"):
 		return errors.New("comment cannot hold a line end")
-	case slices.ContainsFunc(o.NullValues, func(value string) bool { return strings.Contains(value, ListSeparator) }):
+	case slices.ContainsFunc(o.NullValues, func(value string) bool {
+		return strings.Contains(value, csv.ListSeparator)
+	}):
 		return errors.New("null_values cannot hold a NUL")
 	}
 	_, _, err := findEncoding(o.Encoding)
@@ -133,14 +137,14 @@ func (o Options) unescaped() Options {
 }
 
 // family gives the dialect of the file, if it has these delimiters.
-func (o Options) family(delimiters ...string) Family {
+func (o Options) family(delimiters ...string) csv.Family {
 	switch {
 	case o.Dialect == Spark, o.Dialect == "" && o.file.hasSparkName:
-		return SparkFamily
-	case o.Dialect == Hive, o.Dialect == "" && slices.Equal(delimiters, []string{HiveDelimiter}):
-		return HiveFamily
+		return csv.SparkFamily
+	case o.Dialect == Hive, o.Dialect == "" && slices.Equal(delimiters, []string{csv.HiveDelimiter}):
+		return csv.HiveFamily
 	default:
-		return RFCFamily
+		return csv.RFCFamily
 	}
 }
 
@@ -153,22 +157,22 @@ func (o Options) quote() string {
 
 func (o Options) saysHeader(wanted bool) bool { return o.Header != nil && *o.Header == wanted }
 
-func newDialect(options Options, delimiters ...string) Dialect {
-	d := Dialect{
-		Delimiter: NoByte, Quote: NoByte, Escape: NoByte, Comment: options.Comment,
+func newDialect(options Options, delimiters ...string) csv.Dialect {
+	d := csv.Dialect{
+		Delimiter: csv.NoByte, Quote: csv.NoByte, Escape: csv.NoByte, Comment: options.Comment,
 		Family: options.family(delimiters...),
 	}
-	if quote := options.quote(); quote != "" && (d.Family != HiveFamily || options.Quote != nil) {
+	if quote := options.quote(); quote != "" && (d.Family != csv.HiveFamily || options.Quote != nil) {
 		d.Quote = quote[0]
 	}
 	switch escape := cmp.Or(options.Escape, `\`)[0]; {
 	case escape == d.Quote: // a doubled quote needs no escape
-	case d.Family == SparkFamily && d.Quote != NoByte:
+	case d.Family == csv.SparkFamily && d.Quote != csv.NoByte:
 		d.SparkEscape = escape
-	case d.Family != SparkFamily && options.Escape != "":
+	case d.Family != csv.SparkFamily && options.Escape != "":
 		d.Escape = escape
 	}
-	d.MayBeUnquoted = d.Family == RFCFamily && options.Dialect == "" && options.Quote == nil &&
+	d.MayBeUnquoted = d.Family == csv.RFCFamily && options.Dialect == "" && options.Quote == nil &&
 		!slices.Contains(delimiters, ",")
 	for _, single := range delimiters {
 		startsAnother := slices.ContainsFunc(delimiters, func(other string) bool {
@@ -178,19 +182,19 @@ func newDialect(options Options, delimiters ...string) Dialect {
 			d.Delimiter = single[0]
 		}
 	}
-	if len(delimiters) > 1 || d.Delimiter == NoByte {
+	if len(delimiters) > 1 || d.Delimiter == csv.NoByte {
 		longestFirst := slices.SortedStableFunc(slices.Values(delimiters), func(a, b string) int {
 			return len(b) - len(a)
 		})
-		d.AllDelimiters = strings.Join(longestFirst, ListSeparator)
+		d.AllDelimiters = strings.Join(longestFirst, csv.ListSeparator)
 	}
 	return d
 }
 
-func newNotation(options Options) Notation {
-	n := Notation{HasNulls: options.NullValues != nil, IsDecimalStated: options.Decimal != ""}
+func newNotation(options Options) csv.Notation {
+	n := csv.Notation{HasNulls: options.NullValues != nil, IsDecimalStated: options.Decimal != ""}
 	if n.HasNulls {
-		n.Nulls = ListSeparator + strings.Join(options.NullValues, ListSeparator) + ListSeparator
+		n.Nulls = csv.ListSeparator + strings.Join(options.NullValues, csv.ListSeparator) + csv.ListSeparator
 	}
 	if n.IsDecimalStated {
 		n.DecimalMark = options.Decimal[0]

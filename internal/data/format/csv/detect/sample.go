@@ -1,4 +1,4 @@
-package csv
+package detect
 
 import (
 	"bytes"
@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/treadle-ml/treadle/internal/data/format/csv"
 )
 
 // SampleBytes is how much of a file decides its format, unless its rows are very long.
@@ -43,7 +45,7 @@ func (r sampleRow) filledCells() (count int) {
 
 // A parsedSample is the first rows of a file, as one dialect would read them.
 type parsedSample struct {
-	Dialect
+	csv.Dialect
 	rows []sampleRow
 	// err is what ended the rows early.
 	err error
@@ -58,14 +60,14 @@ type LineError struct {
 func (e *LineError) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Cause) }
 
 // parseSample takes rows from the sample until it has limit of them, or minSampleRows and cellLimit cells.
-func parseSample(from sample, dialect Dialect, skipsEmptyCells bool, limit, cellLimit int) parsedSample {
+func parseSample(from sample, dialect csv.Dialect, skipsEmptyCells bool, limit, cellLimit int) parsedSample {
 	result := parsedSample{Dialect: dialect}
-	framer := Form{
+	framer := csv.Form{
 		Dialect: dialect,
-		Blanks: BlankRules{
+		Blanks: csv.BlankRules{
 			SkipsEmptyLines: true,
 			SkipsSpaceLines: true,
-			SkipsEmptyCells: skipsEmptyCells && dialect.Family == RFCFamily,
+			SkipsEmptyCells: skipsEmptyCells && dialect.Family == csv.RFCFamily,
 		},
 		BodyLine: from.line,
 	}.NewFramer()
@@ -80,14 +82,14 @@ func parseSample(from sample, dialect Dialect, skipsEmptyCells bool, limit, cell
 			row := sampleRow{
 				start:   at + int(span.Start),
 				textEnd: at + int(span.End),
-				end:     at + AfterLineEnd(part, int(span.End)),
+				end:     at + csv.AfterLineEnd(part, int(span.End)),
 				line:    span.Position,
 			}
 			row.afterBlank = bytes.ContainsAny(from.text[previousEnd:row.start], "\r\n")
 			previousEnd = row.end
 			row.cells, row.hasStrayQuote, row.err = dialect.SplitRow(part[span.Start:span.End])
 			row.startsQuoted = dialect.IsQuoted(part[span.Start:span.End])
-			if errors.Is(row.err, ErrTooManyCells) {
+			if errors.Is(row.err, csv.ErrTooManyCells) {
 				result.err = &LineError{row.line, row.err}
 				return result
 			}

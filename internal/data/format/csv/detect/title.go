@@ -1,4 +1,4 @@
-package csv
+package detect
 
 import (
 	"errors"
@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/format/csv"
 )
 
 // A table is a parsedSample from its header or first row on, without any title.
@@ -54,7 +55,7 @@ func (s *sniffer) findTable(rows parsedSample) table {
 		return found
 	}
 	top := 0
-	mayHaveTitle := s.SkipRows == nil && !s.saysHeader(false) && rows.Family == RFCFamily
+	mayHaveTitle := s.SkipRows == nil && !s.saysHeader(false) && rows.Family == csv.RFCFamily
 	if mayHaveTitle {
 		top, found.ambiguity = s.findHeaderBelowTitle(rows.rows)
 		if found.ambiguity != nil {
@@ -67,9 +68,9 @@ func (s *sniffer) findTable(rows parsedSample) table {
 		found.hasHeader = *s.Header
 	case top > 0 || s.picksColumnsByName():
 		found.hasHeader = true
-	case rows.Family == SparkFamily && slices.Contains(found.rows[0].cells, ""):
+	case rows.Family == csv.SparkFamily && slices.Contains(found.rows[0].cells, ""):
 		// This is data, since Spark's headers name every column.
-	case rows.Family == HiveFamily && slices.Contains(found.rows[0].cells, HiveNull):
+	case rows.Family == csv.HiveFamily && slices.Contains(found.rows[0].cells, csv.HiveNull):
 		// This is data too.
 	case len(found.rows[0].cells) == found.width || len(found.rows[0].cells) > 1 && s.isAllWords(found.rows[0].cells):
 		found.hasHeader, found.ambiguity = s.startsWithHeader(found.rows)
@@ -86,7 +87,8 @@ func (s *sniffer) findTable(rows parsedSample) table {
 // isPaddedTitle spots a first row with one cell of text, above rows that fill more columns.
 func (s *sniffer) isPaddedTitle(t table) bool {
 	first := t.rows[0]
-	if len(t.rows) < 2 || len(first.cells) < 2 || first.filledCells() != 1 || s.KindOf(first.cells[0]) != WordCell ||
+	if len(t.rows) < 2 || len(first.cells) < 2 || first.filledCells() != 1 ||
+		s.KindOf(first.cells[0]) != csv.WordCell ||
 		s.picksColumnsByName() {
 		return false
 	}
@@ -202,8 +204,8 @@ func (s *sniffer) couldBeData(row, header sampleRow, numbers map[int]bool) bool 
 	hasNumber := false
 	for column := range numbers {
 		kind := s.KindOf(row.cells[column])
-		hasNumber = hasNumber || kind == NumberCell
-		if kind == WordCell {
+		hasNumber = hasNumber || kind == csv.NumberCell
+		if kind == csv.WordCell {
 			return false
 		}
 	}

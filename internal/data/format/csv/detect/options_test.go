@@ -1,4 +1,4 @@
-package csv
+package detect_test
 
 import (
 	"cmp"
@@ -6,25 +6,21 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"unicode/utf16"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/format/csv/csvtest"
+	"github.com/treadle-ml/treadle/internal/data/format/csv/detect"
 )
 
-func optionsOf(t *testing.T, encoded string) (options Options) {
+func optionsOf(t *testing.T, encoded string) (options detect.Options) {
 	t.Helper()
 	if err := json.Unmarshal([]byte("{"+encoded+"}"), &options); err != nil {
 		t.Fatal(err)
 	}
 	return options
-}
-
-func orZero(feature batch.Feature) batch.Feature {
-	feature.Default = [][]byte{make([]byte, 8)}
-	return feature
 }
 
 func inUTF16(order binary.AppendByteOrder, text string) string {
@@ -35,10 +31,12 @@ func inUTF16(order binary.AppendByteOrder, text string) string {
 	return string(encoded)
 }
 
-// Each doubt has the option that its error names, and what that option then gives.
-func TestDoubtsNameTheOptionThatSettlesThem(t *testing.T) {
-	x, word := named(batch.Float64, "x"), named(batch.String, "word")
-	late := func(header, usual, last string) string { return header + strings.Repeat(usual, SampleBytes) + last }
+// Each ambiguous text has the option that its error names, and what that option then gives.
+func TestAnAmbiguityNamesTheOptionThatSettlesIt(t *testing.T) {
+	x, word := csvtest.Named(batch.Float64, "x"), csvtest.Named(batch.String, "word")
+	late := func(header, usual, last string) string {
+		return header + strings.Repeat(usual, detect.SampleBytes) + last
+	}
 	for _, test := range []struct {
 		text                string
 		feature             batch.Feature
@@ -53,24 +51,28 @@ func TestDoubtsNameTheOptionThatSettlesThem(t *testing.T) {
 		{"word,y\na\\,b\\\\\\N,1\n", word, "escape=", `"escape":"\\"`, `[a,b\\N]`},
 		{"word\ty\n\"5 inch\t1\nb\t2\n", word, `quote=""`, `"quote":""`, `["5 inch b]`},
 		{"x,y\n1,2\n# it's \"odd\n3,4\n", x, "comment=", `"comment":"#"`, "[1 3]"},
-		{"Report\n1,2\n3,4\n", at(batch.Int32, 0), "skip_rows=", `"skip_rows":1`, "[1 3]"},
+		{"Report\n1,2\n3,4\n", csvtest.At(batch.Int32, 0), "skip_rows=", `"skip_rows":1`, "[1 3]"},
 		{"7,8\nx,y\n1,2\n", x, "skip_rows=", `"skip_rows":1`, "[1]"},
 		{"Words\nword\na\n", word, "skip_rows=", `"skip_rows":1`, "[a]"},
 		{
-			"Report\nname,city\nAl,Oslo\nBo,Rome\n", at(batch.String, 0), "skip_rows=", `"header":true,"skip_rows":1`,
+			"Report\nname,city\nAl,Oslo\nBo,Rome\n", csvtest.At(batch.String, 0), "skip_rows=",
+			`"header":true,"skip_rows":1`,
 			"[Al Bo]",
 		},
-		{"x,y\n1,2\n3,4\nx,y,z\n5,6,7\n", named(batch.Int32, "z"), "skip_rows=", `"skip_rows":3`, "[7]"},
-		{"land,2010,2015\nUS,5,6\nDE,7,8\n", at(batch.Int32, 1), "header=", `"header":true`, "[5 7]"},
-		{",0,1\n0,5,6\n1,8,9\n", at(batch.Int32, 1), "header=", `"header":true`, "[5 8]"},
-		{"0,1\na,b\nc,d\n", at(batch.String, 1), "header=", `"header":true`, "[b d]"},
-		{"abcdef,cat\n1bc2ef,dog\n23aa4f,cow\n", at(batch.String, 1), "header=", `"header":false`, "[cat dog cow]"},
-		{"x;y\n1.000;1,5\n12.000;2,5\n", named(batch.Int32, "x"), "decimal=", `"decimal":","`, "[1000 12000]"},
+		{"x,y\n1,2\n3,4\nx,y,z\n5,6,7\n", csvtest.Named(batch.Int32, "z"), "skip_rows=", `"skip_rows":3`, "[7]"},
+		{"land,2010,2015\nUS,5,6\nDE,7,8\n", csvtest.At(batch.Int32, 1), "header=", `"header":true`, "[5 7]"},
+		{",0,1\n0,5,6\n1,8,9\n", csvtest.At(batch.Int32, 1), "header=", `"header":true`, "[5 8]"},
+		{"0,1\na,b\nc,d\n", csvtest.At(batch.String, 1), "header=", `"header":true`, "[b d]"},
+		{
+			"abcdef,cat\n1bc2ef,dog\n23aa4f,cow\n", csvtest.At(batch.String, 1), "header=", `"header":false`,
+			"[cat dog cow]",
+		},
+		{"x;y\n1.000;1,5\n12.000;2,5\n", csvtest.Named(batch.Int32, "x"), "decimal=", `"decimal":","`, "[1000 12000]"},
 		{"x;y\n1.234;a\n", x, "decimal=", `"decimal":"."`, "[1.234]"},
-		{"x\n1,5\n2,5\n", named(batch.String, "x"), "decimal=", `"decimal":","`, "[1,5 2,5]"},
+		{"x\n1,5\n2,5\n", csvtest.Named(batch.String, "x"), "decimal=", `"decimal":","`, "[1,5 2,5]"},
 		{"word\rcaf\x8e\r", word, "encoding=", `"encoding":"mac_roman"`, "[café]"},
-		{"1 2\n3 4\n", at(batch.Int32, 0), "delimiter=", `"delimiter":[" "]`, "[1 3]"},
-		{"1::Heat::a|b\n2::Up::c|d\n", at(batch.String, 1), "delimiter=", `"delimiter":["::"]`, "[Heat Up]"},
+		{"1 2\n3 4\n", csvtest.At(batch.Int32, 0), "delimiter=", `"delimiter":[" "]`, "[1 3]"},
+		{"1::Heat::a|b\n2::Up::c|d\n", csvtest.At(batch.String, 1), "delimiter=", `"delimiter":["::"]`, "[Heat Up]"},
 		{"y::x\n1::2\n\"3::\"::4\n", x, "delimiter=", `"delimiter":["::"]`, "[2 4]"},
 		{"y\xfex\n1\xfe2\n", x, "encoding=", `"delimiter":["þ"],"encoding":"latin-1"`, "[2]"},
 		{"word\nPlze\xf2\n", word, "encoding=", `"encoding":"cp1250"`, "[Plzeň]"},
@@ -83,11 +85,11 @@ func TestDoubtsNameTheOptionThatSettlesThem(t *testing.T) {
 		{"word\n\x83\x65\x83\x58\x83\x67\n", word, "encoding=", `"encoding":"shift_jis"`, "[テスト]"},
 		{"word\nZoë\nZo\xeb\n", word, "encoding=", `"encoding":"bytes"`, "[Zoë Zo\xeb]"},
 	} {
-		if got, err := parse(test.text, 1<<20, Options{}, test.feature); err == nil ||
+		if got, err := csvtest.Parse(test.text, 1<<20, detect.Options{}, test.feature); err == nil ||
 			!strings.Contains(err.Error(), test.advice) {
 			t.Errorf("%.50q: got %.50v, %v; want advice on %s", test.text, fmt.Sprint(got), err, test.advice)
 		}
-		if got, err := parse(test.text, 1<<20, optionsOf(t, test.option),
+		if got, err := csvtest.Parse(test.text, 1<<20, optionsOf(t, test.option),
 			test.feature); !strings.HasSuffix(fmt.Sprint(got), test.end+"]") || err != nil {
 			t.Errorf("%.50q with %s: got %.50v, %v; want %s", test.text, test.option, fmt.Sprint(got), err, test.end)
 		}
@@ -95,7 +97,7 @@ func TestDoubtsNameTheOptionThatSettlesThem(t *testing.T) {
 }
 
 func TestOptions(t *testing.T) {
-	x, word := orZero(named(batch.Int64, "x")), named(batch.String, "word")
+	x, word := csvtest.OrZero(csvtest.Named(batch.Int64, "x")), csvtest.Named(batch.String, "word")
 	for _, test := range []struct {
 		text, option string
 		feature      batch.Feature
@@ -110,25 +112,25 @@ func TestOptions(t *testing.T) {
 		{"x\n1\n\"\"\n2\n", ``, x, "[[1 0 2]]"},
 		{"word|y\n'a|''b'|1\n", `"quote":"'"`, word, "[[a|'b]]"},
 		{"word,y\n\"a\n#b\",1\n#c,2\n", `"comment":"#"`, word, "[[a\n#b]]"},
-		{"x\n1,5\n2\n", ``, named(batch.Float32, "x"), "[[1.5 2]]"},
-		{"x;y\n1.5;1\n", `"decimal":","`, named(batch.Float32, "x"), `does not have "," for its decimal mark`},
+		{"x\n1,5\n2\n", ``, csvtest.Named(batch.Float32, "x"), "[[1.5 2]]"},
+		{"x;y\n1.5;1\n", `"decimal":","`, csvtest.Named(batch.Float32, "x"), `does not have "," for its decimal mark`},
 		{
-			"x,y\n\"0,5\",1\n1.5,2\n", `"decimal":","`, named(batch.Float32, "x"),
+			"x,y\n\"0,5\",1\n1.5,2\n", `"decimal":","`, csvtest.Named(batch.Float32, "x"),
 			`does not have "," for its decimal mark`,
 		},
-		{"7|0,1,2\n8|3,4,5\n", ``, at(batch.Uint8, 0, 1, 3), "[[7 0 2 8 3 5]]"},
-		{"7|0,1\n8|3,4\n", `"delimiter":["|",","]`, at(batch.Uint8, 0, 1, 2), "[[7 0 1 8 3 4]]"},
-		{"7|0,1,2\n8|3,4,5\n", `"delimiter":["|"]`, at(batch.String, 1), "[[0,1,2 3,4,5]]"},
-		{"Report,,\n\nx,y,z\n1,2,3\n4,5,6\n", ``, at(batch.Int32, 0), "[[1 4]]"},
-		{"1,2\n3,4\nnot,a,row\n", ``, at(batch.Int32, 0), "the row has 3 cells"},
-		{"a\n1\n2\nExported by me, today\n", ``, at(batch.Int32, 0), "the row has 2 cells"},
-		{"5\nann,x\nbob,1\ncy,2\n", ``, at(batch.Int32, 1), "the row has 1 cells"},
-		{"1\n4,5\n", ``, at(batch.Int32, 0, 1), "the row has 1 cells"},
-		{"genre\nDrama|War\nDrama|War\nA|B\n", `"header":true`, at(batch.String, 0), "skip_rows="},
-		{",name,v\nu1,ann,?\nu2,bob,1\nu3,cy,2\n", `"header":true`, at(batch.String, 1), "[[ann bob cy]]"},
-		{"NA,cat\n1,dog\n2,cow\n", ``, orZero(at(batch.Int64, 0)), "[[0 1 2]]"},
-		{",\n,\n", ``, orZero(at(batch.Int64, 1)), "[[0 0]]"},
-		{"1,5\n2,5\n", `"decimal":","`, at(batch.Float32, 0), "[[1.5 2.5]]"},
+		{"7|0,1,2\n8|3,4,5\n", ``, csvtest.At(batch.Uint8, 0, 1, 3), "[[7 0 2 8 3 5]]"},
+		{"7|0,1\n8|3,4\n", `"delimiter":["|",","]`, csvtest.At(batch.Uint8, 0, 1, 2), "[[7 0 1 8 3 4]]"},
+		{"7|0,1,2\n8|3,4,5\n", `"delimiter":["|"]`, csvtest.At(batch.String, 1), "[[0,1,2 3,4,5]]"},
+		{"Report,,\n\nx,y,z\n1,2,3\n4,5,6\n", ``, csvtest.At(batch.Int32, 0), "[[1 4]]"},
+		{"1,2\n3,4\nnot,a,row\n", ``, csvtest.At(batch.Int32, 0), "the row has 3 cells"},
+		{"a\n1\n2\nExported by me, today\n", ``, csvtest.At(batch.Int32, 0), "the row has 2 cells"},
+		{"5\nann,x\nbob,1\ncy,2\n", ``, csvtest.At(batch.Int32, 1), "the row has 1 cells"},
+		{"1\n4,5\n", ``, csvtest.At(batch.Int32, 0, 1), "the row has 1 cells"},
+		{"genre\nDrama|War\nDrama|War\nA|B\n", `"header":true`, csvtest.At(batch.String, 0), "skip_rows="},
+		{",name,v\nu1,ann,?\nu2,bob,1\nu3,cy,2\n", `"header":true`, csvtest.At(batch.String, 1), "[[ann bob cy]]"},
+		{"NA,cat\n1,dog\n2,cow\n", ``, csvtest.OrZero(csvtest.At(batch.Int64, 0)), "[[0 1 2]]"},
+		{",\n,\n", ``, csvtest.OrZero(csvtest.At(batch.Int64, 1)), "[[0 0]]"},
+		{"1,5\n2,5\n", `"decimal":","`, csvtest.At(batch.Float32, 0), "[[1.5 2.5]]"},
 		{"x\n1e+05\n1.0E7\n", ``, x, "[[100000 10000000]]"},
 		{"x\n1.25e1\n", ``, x, "is not an integer"},
 		{"y,word\n\xe9\xe9 \xe9\xe9 \xe9,café\n", ``, word, "[[café]]"},
@@ -138,7 +140,7 @@ func TestOptions(t *testing.T) {
 		{"word\n\x83\xff\n", `"encoding":"shift_jis"`, word, "is not valid in the file's encoding"},
 		{inUTF16(binary.LittleEndian, "\ufeffword\nab")[:15], ``, word, "has U+FFFD"},
 	} {
-		if got, err := parse(test.text, 2, optionsOf(t, test.option),
+		if got, err := csvtest.Parse(test.text, 2, optionsOf(t, test.option),
 			test.feature); !strings.Contains(fmt.Sprint(got, err), test.want) {
 			t.Errorf("%q with %s: got %v, %v; want %s", test.text, test.option, got, err, test.want)
 		}
@@ -165,53 +167,23 @@ func TestAMarkOrTheOptionGivesTheEncoding(t *testing.T) {
 		{"\ufeff" + text, "cp1252"},
 		{"n,Gr\xf6\xdfe\n1,CAF\xc9\x92S\n2,\x935 \x80\x94\n", "cp1252"},
 	} {
-		if got, err := parse(test.encoded, 5, Options{Encoding: test.encoding},
-			named(batch.String, "größe")); fmt.Sprint(got) != "[[CAFÉ’S “5 €”]]" {
+		if got, err := csvtest.Parse(test.encoded, 5, detect.Options{Encoding: test.encoding},
+			csvtest.Named(batch.String, "größe")); fmt.Sprint(got) != "[[CAFÉ’S “5 €”]]" {
 			t.Errorf("%q as %q: got %v, %v", test.encoded, test.encoding, got, err)
 		}
 	}
 }
 
 func TestASniffDoesNotDependOnHowMuchItIsGiven(t *testing.T) {
-	text := []byte("x;y\n" + strings.Repeat("1;1\n", SampleBytes/4) + "2,5;\xe9\n")
-	if _, err := Sniff(text[:SampleBytes], false, Options{}, nil); !errors.Is(err, ErrShortSample) {
+	text := []byte("x;y\n" + strings.Repeat("1;1\n", detect.SampleBytes/4) + "2,5;\xe9\n")
+	if _, err := detect.Sniff(text[:detect.SampleBytes], false, detect.Options{}, nil); !errors.Is(err,
+		detect.ErrShortSample) {
 		t.Errorf("got %v", err)
 	}
-	short, shortErr := Sniff(text[:SampleBytes+1], false, Options{}, nil)
-	if whole, err := Sniff(text, true, Options{}, nil); short != whole || cmp.Or(shortErr, err) != nil {
+	short, shortErr := detect.Sniff(text[:detect.SampleBytes+1], false, detect.Options{}, nil)
+	if whole, err := detect.Sniff(text, true, detect.Options{}, nil); short != whole || cmp.Or(shortErr, err) != nil {
 		t.Errorf("got %v, %v and %v, %v", short, shortErr, whole, err)
 	}
-}
-
-func inferFeatures(text string, options Options) (features []batch.Feature, remarks []string, _ error) {
-	format, records, err := frame(text, len(text)+1, options, nil)
-	var inference Inference
-	if err == nil {
-		err = inference.Start(format)
-	}
-	if err != nil {
-		return nil, nil, err
-	}
-	for _, record := range records {
-		inference.Add(record)
-	}
-	return inference.Features()
-}
-
-// infer gives each feature as name:dtype, with ? for a default and @ for an index.
-func infer(text string, options Options) string {
-	features, words, err := inferFeatures(text, options)
-	for _, feature := range slices.Backward(features) {
-		word := fmt.Sprint(feature.Name, ":", feature.DType, strings.Repeat("?", len(feature.Default)))
-		if len(feature.Columns) > 0 {
-			word += fmt.Sprint("@", feature.Columns[0].Index)
-		}
-		words = slices.Insert(words, 0, word)
-	}
-	if err != nil {
-		return err.Error()
-	}
-	return strings.Join(words, " ")
 }
 
 func TestInference(t *testing.T) {
@@ -229,10 +201,21 @@ func TestInference(t *testing.T) {
 		"Exported by,Al\n\nname,age\nBo,5\nCy,7\n": "name:string age:int64",
 		"a,b\n1,\"1,234\"\n":                       `column 1 ("b"): "1,234" ` + errAmbiguousMark.Error(),
 		"name,city\nAl,Oslo\n":                     errAmbiguousHeader.Error(),
-		"a,b\n1,\"" + strings.Repeat("long\n", SampleBytes) + "\"\n2,\"\"": "a:int64 b:string",
+		"a,b\n1,\"" + strings.Repeat("long\n", detect.SampleBytes) + "\"\n2,\"\"": "a:int64 b:string",
 	} {
-		if got := infer(text, Options{}); got != want {
+		if got := csvtest.Infer(text, detect.Options{}); got != want {
 			t.Errorf("%.60q: got %s, want %s", text, got, want)
+		}
+	}
+}
+
+func TestARemarkNamesTheCellThatMadeStrings(t *testing.T) {
+	for text, want := range map[string]string{
+		"0.5\n9007199254740993\n": "9007199254740993", "0.5\n1e5\n007\n": "007", "1\n12E5\n": "12E5",
+	} {
+		if _, remarks, err := csvtest.InferFeatures(text, csvtest.NoHeader); !strings.Contains(fmt.Sprint(remarks),
+			fmt.Sprintf("because of %q", want)) {
+			t.Errorf("%q: got %q, %v", text, remarks, err)
 		}
 	}
 }
