@@ -61,8 +61,8 @@ func TestCells(t *testing.T) {
 		{"x;y\n1,5;2\n3,;4\n +3,e1;4\n", "[[1.5 3 30]]", []batch.Feature{csvtest.At(batch.Float32, 0)}},
 		{"1,5;2\n3,5;4\n", "[[2 4]]", []batch.Feature{csvtest.At(batch.Int32, 1)}},
 	} {
-		if got, err := csvtest.Parse(test.text, 99, detect.Options{}, test.features...); fmt.Sprint(got) != test.want ||
-			err != nil {
+		got, err := csvtest.Parse(test.text, 99, detect.Options{}, test.features...)
+		if fmt.Sprint(got) != test.want || err != nil {
 			t.Errorf("%q: got %v, %v; want %s", test.text, got, err, test.want)
 		}
 	}
@@ -108,8 +108,8 @@ func TestBadInputNamesItsCause(t *testing.T) {
 		{"1, J\t\"big\" one\n2, K\tsmall\n", csvtest.At(batch.String, 0), "say which with delimiter="},
 		{"1,a;b\n2,c;d\n", csvtest.At(batch.String, 0), "say which with delimiter="},
 	} {
-		if got, err := csvtest.Parse(test.text, 99, detect.Options{}, test.feature); err == nil ||
-			!strings.Contains(err.Error(), test.want) {
+		got, err := csvtest.Parse(test.text, 99, detect.Options{}, test.feature)
+		if err == nil || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("%q: got %v, %v; want %q", test.text, got, err, test.want)
 		}
 	}
@@ -163,8 +163,8 @@ func checkFloats(t *testing.T, cells []string) {
 			t.Fatal(err)
 		}
 		for i, cell := range cells {
-			if want, _ := strconv.ParseFloat(cell,
-				bits); math.Float64bits(got[0][i].(float64)) != math.Float64bits(want) {
+			want, _ := strconv.ParseFloat(cell, bits)
+			if math.Float64bits(got[0][i].(float64)) != math.Float64bits(want) {
 				t.Fatalf("%s as %s: got %v, want %v", cell, dtype, got[0][i], want)
 			}
 		}
@@ -214,8 +214,9 @@ func FuzzPlainCellsAgreeWithTheGeneralCode(f *testing.F) {
 			fast, _ := format.NewDecoder(features)
 			general, _ := format.NewDecoder(features)
 			slow := csv.WithoutKernels(general)
-			if got, want := fmt.Sprint(batchtest.Decode(fast, features, record)),
-				fmt.Sprint(batchtest.Decode(slow, features, record)); got != want {
+			got := fmt.Sprint(batchtest.Decode(fast, features, record))
+			want := fmt.Sprint(batchtest.Decode(slow, features, record))
+			if got != want {
 				t.Errorf("%s: got %s, want %s", dtype, got, want)
 			}
 		}

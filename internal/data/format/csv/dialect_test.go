@@ -59,8 +59,8 @@ func decodeBothWays(t *testing.T, options detect.Options, usual, odd string, fea
 	decoder, _ := format.NewDecoder(features)
 	single, err := batchtest.Decode(decoder, features, records[:]...)
 	if runs, takesRuns := decoder.(batch.RunDecoder); takesRuns {
-		if whole, runErr := batchtest.Decode(wholeRun{runs, &records}, features, records[:]...); runErr == nil &&
-			(err != nil || fmt.Sprint(whole) != fmt.Sprint(single)) {
+		whole, runErr := batchtest.Decode(wholeRun{runs, &records}, features, records[:]...)
+		if runErr == nil && (err != nil || fmt.Sprint(whole) != fmt.Sprint(single)) {
 			t.Errorf("%q: a run gives %v, and single rows %v, %v", odd, whole, single, err)
 		}
 	}
@@ -81,16 +81,16 @@ func TestHivesListsAreRagged(t *testing.T) {
 	if got, err := csvtest.Parse(text, 5, detect.Options{}, features...); fmt.Sprint(got) != want {
 		t.Errorf("got %q, %v", fmt.Sprint(got), err)
 	}
-	if _, err := csvtest.Parse("1,2,3\n", 5, detect.Options{}, features...); !strings.Contains(fmt.Sprint(err),
-		"has a variable length") {
+	_, err = csvtest.Parse("1,2,3\n", 5, detect.Options{}, features...)
+	if !strings.Contains(fmt.Sprint(err), "has a variable length") {
 		t.Errorf("in a file of commas: %v", err)
 	}
 }
 
 func TestOnlyHivesNullTakesAStringsDefault(t *testing.T) {
 	for cell, want := range map[string]string{`\N`: "?", "": "", `\NN`: `\NN`} {
-		if got := decodeBothWays(t, detect.Options{}, "1\x01a", "2\x01"+cell,
-			csvtest.OrMark(csvtest.At(batch.String, 1))); got != want {
+		got := decodeBothWays(t, detect.Options{}, "1\x01a", "2\x01"+cell, csvtest.OrMark(csvtest.At(batch.String, 1)))
+		if got != want {
 			t.Errorf("%q: got %q", cell, got)
 		}
 	}

@@ -76,8 +76,8 @@ func (f *Framer) Frame(data []byte, final bool, spans []batch.Span) (_ []batch.S
 		case lines > 1 && f.swallowsRows(data[start:end]):
 			return spans, consumed, errSwallowedRows
 		case f.Family == RFCFamily && bytes.HasPrefix(data[start:end], []byte(ByteOrderMark)):
-			return spans, consumed,
-				errors.New("a byte order mark shows that another file starts here; keep the files apart")
+			return spans, consumed, errors.New("a byte order mark shows that another file starts here; " +
+				"keep the files apart")
 		}
 		if !isComment && !f.skips(data[start:end]) {
 			spans = append(spans, batch.Span{Start: uint32(start), End: uint32(end), Position: f.position})

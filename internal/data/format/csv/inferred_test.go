@@ -59,8 +59,8 @@ func TestAnInferredDTypeChangesNoLaterValue(t *testing.T) {
 			}
 			start := strings.Repeat(test.usual+",", width-1)
 			got := decodeBothWays(t, csvtest.NoHeader.ForFile("", nil, true), start+test.usual, start+test.odd, feature)
-			if isAdvice := strings.Contains(test.want, "Feature"); got != test.want &&
-				(!isAdvice || !strings.Contains(got, test.want)) {
+			isAdvice := strings.Contains(test.want, "Feature")
+			if got != test.want && (!isAdvice || !strings.Contains(got, test.want)) {
 				t.Errorf("%s among %d of %s: got %s, want %s", test.odd, width, test.usual, got, test.want)
 			}
 		}

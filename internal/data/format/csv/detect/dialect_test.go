@@ -53,7 +53,10 @@ func TestWritersFormatsAreRead(t *testing.T) {
 		{"", "n\tt\n1\t\"a\nb\"\n", "n=[1] t=[a\nb]"},
 		{"", "n,t\n1,\"a\n2,b\"\n", "n=[1] t=[a\n2,b]"},
 		{"", "\"a\x011\x01b\nc\x012\x01d\"\ne\x013\x01f\n", `0=["a c e] 1=[1 2 3] 2=[b d" f]`},
-		{"", "y\n" + strings.Repeat("-1\n", sampleRows) + "+1\n", "y=[" + strings.Repeat("-1 ", sampleRows) + "1]"},
+		{
+			"", "y\n" + strings.Repeat("-1\n", detect.SampleRows) + "+1\n",
+			"y=[" + strings.Repeat("-1 ", detect.SampleRows) + "1]",
+		},
 		{"", "a,,\nb,1,2\nc,,\n", "0=[a b c] 1=[NaN 1 NaN] 2=[NaN 2 NaN]"},
 		{"", "\\N\x01a\nb\x01c\n", "0=[ b] 1=[a c]"},
 		{"", "n\tt\n1\t\"a\nb\tc\nd\ne\"\n", "n=[1] t=[a\nb\tc\nd\ne]"},
@@ -125,8 +128,8 @@ func TestWritersFormatsThatAreAmbiguous(t *testing.T) {
 }
 
 func TestABadRowDoesNotHideSwallowedRows(t *testing.T) {
-	if got := readInferred("", "n\tt\n1\t\"a\n2\n3\tb\n4\tc\"\n", detect.Options{}); !strings.Contains(got,
-		"a quoted cell takes in lines that are whole rows") {
+	got := readInferred("", "n\tt\n1\t\"a\n2\n3\tb\n4\tc\"\n", detect.Options{})
+	if !strings.Contains(got, "a quoted cell takes in lines that are whole rows") {
 		t.Errorf("got %q", got)
 	}
 }
@@ -169,8 +172,8 @@ func TestFormatsOfTheSameTable(t *testing.T) {
 			}
 		}
 		// In a file that commas separate, only a float feature shows that "0,5" is a number.
-		if got := csvtest.Infer(text, detect.Options{}); !strings.Contains(strings.ToLower(got), "score:float64") &&
-			name != "quoted commas" {
+		got := csvtest.Infer(text, detect.Options{})
+		if !strings.Contains(strings.ToLower(got), "score:float64") && name != "quoted commas" {
 			t.Errorf("%s: inferred %s", name, got)
 		}
 	}

@@ -85,12 +85,12 @@ func TestAnAmbiguityNamesTheOptionThatSettlesIt(t *testing.T) {
 		{"word\n\x83\x65\x83\x58\x83\x67\n", word, "encoding=", `"encoding":"shift_jis"`, "[テスト]"},
 		{"word\nZoë\nZo\xeb\n", word, "encoding=", `"encoding":"bytes"`, "[Zoë Zo\xeb]"},
 	} {
-		if got, err := csvtest.Parse(test.text, 1<<20, detect.Options{}, test.feature); err == nil ||
-			!strings.Contains(err.Error(), test.advice) {
+		got, err := csvtest.Parse(test.text, 1<<20, detect.Options{}, test.feature)
+		if err == nil || !strings.Contains(err.Error(), test.advice) {
 			t.Errorf("%.50q: got %.50v, %v; want advice on %s", test.text, fmt.Sprint(got), err, test.advice)
 		}
-		if got, err := csvtest.Parse(test.text, 1<<20, optionsOf(t, test.option),
-			test.feature); !strings.HasSuffix(fmt.Sprint(got), test.end+"]") || err != nil {
+		got, err = csvtest.Parse(test.text, 1<<20, optionsOf(t, test.option), test.feature)
+		if !strings.HasSuffix(fmt.Sprint(got), test.end+"]") || err != nil {
 			t.Errorf("%.50q with %s: got %.50v, %v; want %s", test.text, test.option, fmt.Sprint(got), err, test.end)
 		}
 	}
@@ -140,8 +140,8 @@ func TestOptions(t *testing.T) {
 		{"word\n\x83\xff\n", `"encoding":"shift_jis"`, word, "is not valid in the file's encoding"},
 		{inUTF16(binary.LittleEndian, "\ufeffword\nab")[:15], ``, word, "has U+FFFD"},
 	} {
-		if got, err := csvtest.Parse(test.text, 2, optionsOf(t, test.option),
-			test.feature); !strings.Contains(fmt.Sprint(got, err), test.want) {
+		got, err := csvtest.Parse(test.text, 2, optionsOf(t, test.option), test.feature)
+		if !strings.Contains(fmt.Sprint(got, err), test.want) {
 			t.Errorf("%q with %s: got %v, %v; want %s", test.text, test.option, got, err, test.want)
 		}
 	}
@@ -167,8 +167,9 @@ func TestAMarkOrTheOptionGivesTheEncoding(t *testing.T) {
 		{"\ufeff" + text, "cp1252"},
 		{"n,Gr\xf6\xdfe\n1,CAF\xc9\x92S\n2,\x935 \x80\x94\n", "cp1252"},
 	} {
-		if got, err := csvtest.Parse(test.encoded, 5, detect.Options{Encoding: test.encoding},
-			csvtest.Named(batch.String, "größe")); fmt.Sprint(got) != "[[CAFÉ’S “5 €”]]" {
+		got, err := csvtest.Parse(test.encoded, 5, detect.Options{Encoding: test.encoding},
+			csvtest.Named(batch.String, "größe"))
+		if fmt.Sprint(got) != "[[CAFÉ’S “5 €”]]" {
 			t.Errorf("%q as %q: got %v, %v", test.encoded, test.encoding, got, err)
 		}
 	}
@@ -176,8 +177,8 @@ func TestAMarkOrTheOptionGivesTheEncoding(t *testing.T) {
 
 func TestASniffDoesNotDependOnHowMuchItIsGiven(t *testing.T) {
 	text := []byte("x;y\n" + strings.Repeat("1;1\n", detect.SampleBytes/4) + "2,5;\xe9\n")
-	if _, err := detect.Sniff(text[:detect.SampleBytes], false, detect.Options{}, nil); !errors.Is(err,
-		detect.ErrShortSample) {
+	_, err := detect.Sniff(text[:detect.SampleBytes], false, detect.Options{}, nil)
+	if !errors.Is(err, detect.ErrShortSample) {
 		t.Errorf("got %v", err)
 	}
 	short, shortErr := detect.Sniff(text[:detect.SampleBytes+1], false, detect.Options{}, nil)
@@ -187,6 +188,8 @@ func TestASniffDoesNotDependOnHowMuchItIsGiven(t *testing.T) {
 }
 
 func TestInference(t *testing.T) {
+	const ambiguousMark = `has a mark that could be decimal or stand between thousands; ` +
+		`say which with decimal="," or decimal="."`
 	for text, want := range map[string]string{
 		"a,b,c,d\n1,1.5,x,true\n-2,3,,False\n":                   "a:int64 b:float64 c:string d:bool",
 		"a,b,c\n007,9223372036854775808,0\n010,x,0.5\n":          "a:string b:string c:float64",
@@ -199,8 +202,8 @@ func TestInference(t *testing.T) {
 		"7|0,1,2\n8|3,4,5\n":                       "column_0:int64@0 column_1:int64@1 column_2:int64@2 column_3:int64@3",
 		"who,day\nAl,2024-01-05\nBo,2024-02-01\n":  "who:string day:string",
 		"Exported by,Al\n\nname,age\nBo,5\nCy,7\n": "name:string age:int64",
-		"a,b\n1,\"1,234\"\n":                       `column 1 ("b"): "1,234" ` + errAmbiguousMark.Error(),
-		"name,city\nAl,Oslo\n":                     errAmbiguousHeader.Error(),
+		"a,b\n1,\"1,234\"\n":                       `column 1 ("b"): "1,234" ` + ambiguousMark,
+		"name,city\nAl,Oslo\n":                     detect.ErrAmbiguousHeader.Error(),
 		"a,b\n1,\"" + strings.Repeat("long\n", detect.SampleBytes) + "\"\n2,\"\"": "a:int64 b:string",
 	} {
 		if got := csvtest.Infer(text, detect.Options{}); got != want {
@@ -213,8 +216,8 @@ func TestARemarkNamesTheCellThatMadeStrings(t *testing.T) {
 	for text, want := range map[string]string{
 		"0.5\n9007199254740993\n": "9007199254740993", "0.5\n1e5\n007\n": "007", "1\n12E5\n": "12E5",
 	} {
-		if _, remarks, err := csvtest.InferFeatures(text, csvtest.NoHeader); !strings.Contains(fmt.Sprint(remarks),
-			fmt.Sprintf("because of %q", want)) {
+		_, remarks, err := csvtest.InferFeatures(text, csvtest.NoHeader)
+		if !strings.Contains(fmt.Sprint(remarks), fmt.Sprintf("because of %q", want)) {
 			t.Errorf("%q: got %q, %v", text, remarks, err)
 		}
 	}

@@ -48,9 +48,9 @@ func (s *sniffer) chooseUnusual(from sample, single table) (table, error) {
 		case s.isUnambiguous(found, numbers):
 			return found, nil
 		case numbers > 0 || delimiter[0] < ' ' || len(s.features) > 0 || single.width == 0:
-			return table{},
-				fmt.Errorf(`the rows could be one column or %d; say which with delimiter=%s for one, or delimiter=%s`,
-					found.width, batch.PythonString(string(single.Delimiter)), batch.PythonString(delimiter))
+			return table{}, fmt.Errorf(`the rows could be one column or %d; `+
+				`say which with delimiter=%s for one, or delimiter=%s`,
+				found.width, batch.PythonString(string(single.Delimiter)), batch.PythonString(delimiter))
 		}
 	}
 	return single, nil
