@@ -79,12 +79,12 @@ func (o oracle) parse(t *testing.T, payload []byte) (tfrecord.Example, error) {
 func (o oracle) check(t *testing.T, payload []byte) {
 	want, refusal := o.parse(t, payload)
 	got, err := tfrecord.ParseExample(payload)
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.EquateNaNs()); diff != "" ||
-		errors.Is(err, tfrecord.ErrExample) != (refusal != nil) {
+	diff := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.EquateNaNs())
+	if diff != "" || errors.Is(err, tfrecord.ErrExample) != (refusal != nil) {
 		t.Fatalf("got %v, want %v\n%s", err, refusal, diff)
 	}
-	if diff := cmp.Diff(want, must(o.parse(t, must(got.Marshal()))), cmpopts.EquateEmpty(),
-		cmpopts.EquateNaNs()); diff != "" {
+	diff = cmp.Diff(want, must(o.parse(t, must(got.Marshal()))), cmpopts.EquateEmpty(), cmpopts.EquateNaNs())
+	if diff != "" {
 		t.Fatal("written again:", diff)
 	}
 }

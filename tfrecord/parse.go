@@ -10,9 +10,9 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
-// ParseExample reads a payload by protobuf's rules: lists may be packed or not, the last of a repeated
-// name stands, and unknown fields are passed over. Of a SequenceExample it therefore gives the context.
-// The result shares no memory with the payload. An error matches [ErrExample].
+// ParseExample reads a payload by protobuf's rules: lists may be packed or not, the last of a repeated name counts, and
+// unknown fields are skipped. Of a SequenceExample it therefore gives the context. The result shares no memory with the
+// payload. An error matches [ErrExample].
 func ParseExample(payload []byte) (Example, error) {
 	example := Example{}
 	err := eachMessage(payload, func(number protowire.Number, features []byte) error {
@@ -54,7 +54,7 @@ func (e Example) addEntry(entry []byte) error {
 	return err
 }
 
-// withList extends a feature of the same kind, and replaces any other.
+// withList appends a list to a feature of the same kind, and replaces a feature of any other kind.
 func withList(feature Feature, kind protowire.Number, list []byte) (Feature, error) {
 	var err error
 	switch kind {
@@ -84,7 +84,7 @@ func withList(feature Feature, kind protowire.Number, list []byte) (Feature, err
 	return feature, err
 }
 
-// eachField gives a field that has a length without it.
+// eachField visits a message's fields. The value of a length-delimited field comes without its length.
 func eachField(message []byte, visit func(protowire.Number, protowire.Type, []byte) error) error {
 	for len(message) > 0 {
 		number, wireType, size := protowire.ConsumeField(message)
@@ -119,7 +119,7 @@ func eachMessage(message []byte, visit func(protowire.Number, []byte) error) err
 	})
 }
 
-// eachNumber takes a single value for a packed list of one.
+// eachNumber visits a list's numbers. It treats an unpacked value as a packed list of one.
 func eachNumber(list []byte, single protowire.Type, visit func(value []byte)) error {
 	return eachField(list, func(number protowire.Number, wireType protowire.Type, packed []byte) error {
 		for number == listValueField && (wireType == single || wireType == protowire.BytesType) && len(packed) > 0 {

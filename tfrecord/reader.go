@@ -50,8 +50,8 @@ func NewReader(file io.Reader) *Reader {
 	return &Reader{MaxPayload: defaultMaxPayload, file: bufio.NewReaderSize(file, bufferSize)}
 }
 
-// Next returns the next record's payload, which the call after overwrites. The error is io.EOF where
-// the file ends between records, and otherwise a [*RecordError].
+// Next returns the next record's payload, which the next call overwrites. The error is io.EOF where the file ends
+// between records, and otherwise a [*RecordError].
 //
 // After [ErrPayload], Next goes on with the following record. Any other error is final.
 func (r *Reader) Next() ([]byte, error) {
@@ -69,7 +69,8 @@ func (r *Reader) Next() ([]byte, error) {
 	if err != nil {
 		err = &RecordError{r.records, r.offset, err}
 	}
-	r.records, r.offset = r.records+1, r.offset+int64(len(r.record))
+	r.records++
+	r.offset += int64(len(r.record))
 	return slices.Clip(payload), err
 }
 

@@ -97,8 +97,8 @@ func TestTheFilesOwnErrorsComeThrough(t *testing.T) {
 	reader, closed := io.Pipe()
 	must(0, reader.Close())
 	writer := tfrecord.NewWriter(closed)
-	if first, last := writer.WriteRecord(make([]byte, 1<<20)), writer.Flush(); !errors.Is(first, io.ErrClosedPipe) ||
-		!errors.Is(last, io.ErrClosedPipe) {
+	first, last := writer.WriteRecord(make([]byte, 1<<20)), writer.Flush()
+	if !errors.Is(first, io.ErrClosedPipe) || !errors.Is(last, io.ErrClosedPipe) {
 		t.Errorf("got %v and %v", first, last)
 	}
 }
@@ -109,8 +109,8 @@ func TestACompressedFileIsRecognised(t *testing.T) {
 		file.Reset()
 		must(compressor.Write(tfrecord.Append(nil, []byte("treadle"))))
 		must(0, compressor.Close())
-		if _, err := tfrecord.NewReader(&file).Next(); !errors.Is(err, tfrecord.ErrLength) ||
-			!strings.Contains(err.Error(), "compressed") {
+		_, err := tfrecord.NewReader(&file).Next()
+		if !errors.Is(err, tfrecord.ErrLength) || !strings.Contains(err.Error(), "compressed") {
 			t.Errorf("got %v", err)
 		}
 	}

@@ -91,8 +91,8 @@ func TestImpossibleLayoutsAreRefused(t *testing.T) {
 		"default has 2 elements":  {DType: batch.Uint8, Shape: []int{3}, Default: [][]byte{{1}, {2}}},
 		"default is of another d": {DType: batch.Int64, Default: [][]byte{{1}}},
 	} {
-		if _, err := batch.NewLayout([]batch.Feature{feature}, 1024, false); err == nil ||
-			!strings.Contains(err.Error(), want) {
+		_, err := batch.NewLayout([]batch.Feature{feature}, 1024, false)
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

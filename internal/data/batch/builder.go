@@ -19,7 +19,7 @@ type Memory interface {
 // Column holds one feature's elements, row after row.
 type Column struct {
 	*Feature
-	// Data lies in the batch's memory or, for a ragged feature, aside until the batch is finished.
+	// Data lies in the batch's memory. For a ragged feature it is a separate buffer, which Finish copies there.
 	Data []byte
 
 	elementSize    int
@@ -70,7 +70,7 @@ func (c *Column) SetFloat(index int, value float64) {
 	}
 }
 
-// SetSmall stores values from an index on, and says whether they fit the dtype, which is a number.
+// SetSmall stores values from an index on, and says whether they all fit the dtype, which must be numeric.
 func (c *Column) SetSmall(index int, values []uint16) (fit bool) {
 	fit = true
 	switch c.DType {
@@ -86,7 +86,7 @@ func (c *Column) SetSmall(index int, values []uint16) (fit bool) {
 		_, greatest := c.DType.Range()
 		fit = int64(kernel.Convert(c.Data[index:], values)) <= greatest
 	}
-	// Wide rows are stored faster than memory answers, so the next is fetched while it is parsed.
+	// Wide rows are stored faster than memory can supply them, so the next row's place is prefetched.
 	const fewest, most = 512, 8 << 10
 	if size, rest := len(values)*c.elementSize, c.Data[(index+len(values))*c.elementSize:]; size >= fewest {
 		kernel.Prefetch(rest[:min(size, most, len(rest))])
@@ -94,13 +94,14 @@ func (c *Column) SetSmall(index int, values []uint16) (fit bool) {
 	return fit
 }
 
-// Route leads a cell to an element of each row, until the builder's next Start.
+// Route points a kernel's route at one element of each row. It stays valid until the builder's next Start.
 func (c *Column) Route(route *kernel.Route, element int) {
-	route.Out, route.Stride = unsafe.Pointer(&c.Data[element*c.elementSize]), int64(c.width*c.elementSize)
+	route.Out = unsafe.Pointer(&c.Data[element*c.elementSize])
+	route.Stride = int64(c.width * c.elementSize)
 }
 
-// RunOfStrings gives a run's cells in a column of single strings. The bytes after them belong to a later
-// row, or to the column's spare cache line.
+// RunOfStrings gives a run's cells in a column of single strings. The 8 bytes after them, which a kernel may overwrite,
+// belong to a later row or to the cache line that follows each column.
 func (c *Column) RunOfStrings(first int) *[stringCellSize*RunRows + 8]byte {
 	cells := c.Data[first*stringCellSize : len(c.Data) : len(c.Data)+8]
 	return (*[stringCellSize*RunRows + 8]byte)(cells[:stringCellSize*RunRows+8])
@@ -157,10 +158,10 @@ type Builder struct {
 
 	layout *Layout
 	memory Memory
-	// longBytes counts all long strings. They go to spare while it has room, and then wait in
-	// longStrings for the memory to grow.
+	// longBytes counts the bytes of all long strings. They are copied to free while it has room. Later ones wait in
+	// longStrings until Finish has grown the memory.
 	longBytes   int
-	spare       []byte
+	free        []byte
 	longStrings [][]byte
 	copiedBytes int
 }
@@ -191,9 +192,12 @@ func (b *Builder) Start(memory Memory) error {
 	if err != nil {
 		return err
 	}
-	b.memory, b.Batch = memory, batches.Add(1)
-	b.Scratch, b.longStrings, b.longBytes = b.Scratch[:0], b.longStrings[:0], 0
-	b.spare, b.copiedBytes = bytes[b.layout.fixedBytes:], 0
+	b.memory = memory
+	b.Batch = batches.Add(1)
+	b.Scratch = b.Scratch[:0]
+	b.longStrings = b.longStrings[:0]
+	b.longBytes, b.copiedBytes = 0, 0
+	b.free = bytes[b.layout.fixedBytes:]
 	for i := range b.Columns {
 		column := &b.Columns[i]
 		column.hasLongStrings = false
@@ -219,8 +223,8 @@ func (b *Builder) SetString(column *Column, index int, value []byte) {
 		binary.LittleEndian.PutUint64(cell[:], uint64(len(value))<<2|1)
 		binary.LittleEndian.PutUint64(cell[8:], uint64(b.layout.fixedBytes+b.longBytes))
 		b.longBytes += len(value)
-		if b.longBytes <= len(b.spare) {
-			b.copiedBytes += copy(b.spare[b.copiedBytes:], value) // while it is still in the cache
+		if b.longBytes <= len(b.free) {
+			b.copiedBytes += copy(b.free[b.copiedBytes:], value) // while it is still in the cache
 		} else {
 			b.longStrings = append(b.longStrings, value)
 		}
@@ -265,7 +269,7 @@ func (b *Builder) stringIn(cell []byte) []byte {
 	}
 	offset := intAt(cell, 8) - b.layout.fixedBytes
 	if offset < b.copiedBytes {
-		return b.spare[offset:][:intAt(cell, 0)>>2]
+		return b.free[offset:][:intAt(cell, 0)>>2]
 	}
 	at, start := len(b.longStrings), b.longBytes
 	for start > offset {
@@ -304,8 +308,8 @@ func (b *Builder) Finish(rows, fillerRows int) error {
 			tensors.add(column.DType, column.hasLongStrings, offset, rows, column.Shape)
 			continue
 		}
-		tensors.add(column.DType, column.hasLongStrings, raggedOffset, len(column.Data)/column.elementSize/column.width,
-			column.Shape)
+		items := len(column.Data) / column.elementSize / column.width
+		tensors.add(column.DType, column.hasLongStrings, raggedOffset, items, column.Shape)
 		tensors.add(Int64, false, offset, rows+1, nil)
 		raggedOffset += align(copy(bytes[raggedOffset:], column.Data))
 		if column.Nested {

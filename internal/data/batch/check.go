@@ -31,7 +31,8 @@ func Check(features []Feature, finished []byte) (rows int, err error) {
 	if len(finished) < headerSize {
 		return 0, fmt.Errorf("a batch of %d bytes is shorter than its header", len(finished))
 	}
-	size, tensors, wanted := intAt(finished, 0), intAt(finished, 16), 0
+	size, tensors := intAt(finished, 0), intAt(finished, 16)
+	wanted := 0
 	for i := range features {
 		wanted += features[i].tensors()
 	}
@@ -43,7 +44,8 @@ func Check(features []Feature, finished []byte) (rows int, err error) {
 	case size < headerSize+tensors*descriptorSize:
 		return 0, fmt.Errorf("a batch of %d bytes has no room to describe %d tensors", size, tensors)
 	}
-	rows, tensor := Rows(finished), 0
+	rows = Rows(finished)
+	tensor := 0
 	for i := range features {
 		if err := checkFeature(&features[i], finished[:size], tensor, rows); err != nil {
 			return 0, fmt.Errorf("feature %q: %w", features[i].Name, err)

@@ -32,8 +32,8 @@ func TestCheckTakesAnUnalignedBatch(t *testing.T) {
 	if rows, err := batch.Check(words, foreignBatch()); rows != 2 || err != nil {
 		t.Fatal(rows, err)
 	}
-	if got, want := string(batch.AppendJSON(nil, words, foreignBatch())),
-		"{\"words\": [\"hi\"]}\n{\"words\": []}\n"; got != want {
+	got, want := string(batch.AppendJSON(nil, words, foreignBatch())), "{\"words\": [\"hi\"]}\n{\"words\": []}\n"
+	if got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

@@ -1,5 +1,8 @@
-// Package batch describes the tensors of a batch and lays them out in memory. It is all that
-// decoders know of where their values go.
+// Package batch describes the tensors of a batch and lays them out in memory. It is all that decoders know of where
+// their values go.
+//
+// Start at [Feature], which describes one tensor. A [Layout] places the features in memory (layout.go has the format),
+// a [Builder] fills one batch after another from a [Decoder], and [ValuesOf] reads a finished batch back.
 package batch
 
 import (
@@ -8,8 +11,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-
-	"github.com/treadle-ml/treadle/internal/data/kernel"
 )
 
 // DType is an element type. The numbers are TensorFlow's, and are wire format.
@@ -74,7 +75,7 @@ type Place string
 
 // An Example's features count as its context.
 const (
-	// Anywhere lets the shape and the record tell. Where they disagree or leave doubt, it is an error.
+	// Anywhere lets the feature's shape and the record decide. It is an error if they disagree, or leave it open.
 	Anywhere Place = ""
 	// InExample is the context, but a feature list is an error rather than a missing feature.
 	InExample Place = "example"
@@ -105,7 +106,8 @@ type Feature struct {
 	Strict bool `json:"strict,omitempty"`
 	// Required makes a missing feature list an error, rather than a list of no steps.
 	Required bool `json:"required,omitempty"`
-	// HoldsBools says that a float feature has 1 and 0 for true and false, so that NaN can mark a gap. It is for printing.
+	// HoldsBools says that a float feature has 1 and 0 for true and false, so that NaN can mark a gap. Only printing
+	// uses it.
 	HoldsBools bool `json:"-"`
 	// Partition says that the feature was inferred from key=value folders.
 	Partition bool `json:"partition,omitempty"`
@@ -123,7 +125,7 @@ func (f *Feature) Width() int {
 	return width
 }
 
-// tensors is how many a batch has for the feature.
+// tensors is how many tensors a batch has for the feature.
 func (f *Feature) tensors() int {
 	switch {
 	case f.Nested:
@@ -169,40 +171,4 @@ func (f *Feature) validate() error {
 		}
 	}
 	return nil
-}
-
-// Padding is how far past the end of a record a decoder may read. Whoever cuts records leaves
-// that much capacity in their slices, so that hot loops can load whole words.
-const Padding = kernel.Padding
-
-// Span locates one record in a buffer.
-type Span struct {
-	Start, End uint32
-	// Position is the record's line or byte offset in its file, for messages.
-	Position int64
-}
-
-// A Decoder writes one record into one row of a batch. It is not safe for concurrent use.
-type Decoder interface {
-	Decode(record []byte, into *Builder, row int) error
-}
-
-// A Holder is a decoder whose records each have their own keys. Where a feature's only source is a
-// partition, it decodes the key of that name if the record has it, and otherwise leaves the column alone.
-type Holder interface {
-	// Holds says whether the last record had the key.
-	Holds(feature int) bool
-}
-
-// RunRows is the number of records in a Run.
-const RunRows = kernel.ColumnCells
-
-// A Run is the records of neighbouring rows.
-type Run [RunRows][]byte
-
-// A RunDecoder can be faster with several records at once.
-type RunDecoder interface {
-	Decoder
-	// DecodeRun writes the rows from first on. If it declines, Decode writes them again or finds the fault.
-	DecodeRun(records *Run, into *Builder, first int) (isTaken bool)
 }

@@ -117,7 +117,7 @@ func appendJSONString(line, text []byte) []byte {
 		switch escape := shortEscape(character); {
 		case escape != "":
 			line = append(line, escape...)
-		// The others break a line, or reorder how the rest of it is shown.
+		// These characters would break a line, or reorder how the rest of it is shown.
 		case unicode.IsControl(character),
 			character > unicode.MaxLatin1 && unicode.In(character, unicode.Zl, unicode.Zp, unicode.Bidi_Control):
 			line = fmt.Appendf(line, `\u%04x`, character)

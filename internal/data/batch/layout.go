@@ -17,7 +17,7 @@ import (
 //	ragged values and step splits
 //
 // A string is a 24-byte cell. Up to 22 bytes are inline after one byte of size<<2, which is
-// TensorFlow's own form. A longer one is u64 size<<2|1, u64 offset.
+// TensorFlow's own layout. A longer one is u64 size<<2|1, u64 offset.
 const (
 	headerSize     = 24
 	descriptorSize = 24 + 8*maxRank
@@ -74,11 +74,11 @@ func NewLayout(features []Feature, rows int, weighted bool) (*Layout, error) {
 	return layout, nil
 }
 
-// ErrTooLarge is no fault of the row that meets it.
+// ErrTooLarge is a batch of more than MaxBytes. The row at which that shows is not a bad row.
 var ErrTooLarge = fmt.Errorf("a batch would exceed the limit of %d GiB; lower batch_size", MaxBytes>>30)
 
-// reserve leaves a cache line spare. It holds the last row split, and it keeps columns whose size
-// is a power of two from all falling into the same cache set.
+// reserve places a tensor, with an extra cache line after it. That holds the last row split, and it keeps columns whose
+// size is a power of two from all falling into the same cache set.
 func (l *Layout) reserve(bytes int) int {
 	offset := l.fixedBytes
 	l.fixedBytes += align(bytes) + alignment

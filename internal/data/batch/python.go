@@ -65,11 +65,14 @@ func pythonColumns(columns []Source) string {
 		}
 		switch {
 		case run >= shortestRange:
-			items, columns = append(items, fmt.Sprintf("*range(%d, %d)", first.Index, first.Index+run)), columns[run:]
+			items = append(items, fmt.Sprintf("*range(%d, %d)", first.Index, first.Index+run))
+			columns = columns[run:]
 		case first.Name != "":
-			items, columns = append(items, PythonString(first.Name)), columns[1:]
+			items = append(items, PythonString(first.Name))
+			columns = columns[1:]
 		default:
-			items, columns = append(items, strconv.Itoa(first.Index)), columns[1:]
+			items = append(items, strconv.Itoa(first.Index))
+			columns = columns[1:]
 		}
 	}
 	return oneOrList(items)

@@ -114,14 +114,14 @@ func TestJSONReadsBack(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		text, back := rapid.String().Draw(t, "text"), ""
 		printed := jsonOf(t, batch.String, text)
-		if err := json.Unmarshal([]byte(printed), &back); err != nil || back != text ||
-			strings.ContainsFunc(printed, unicode.IsControl) {
+		err := json.Unmarshal([]byte(printed), &back)
+		if err != nil || back != text || strings.ContainsFunc(printed, unicode.IsControl) {
 			t.Fatalf("got %q, %v", printed, err)
 		}
 		number := float64(rapid.Float32().Draw(t, "number"))
 		printed = jsonOf(t, batch.Float32, number)
-		if back, err := strconv.ParseFloat(printed, 32); err != nil || back != number || !json.Valid([]byte(printed)) ||
-			!strings.ContainsAny(printed, ".e") {
+		parsed, err := strconv.ParseFloat(printed, 32)
+		if err != nil || parsed != number || !json.Valid([]byte(printed)) || !strings.ContainsAny(printed, ".e") {
 			t.Fatalf("got %q, %v", printed, err)
 		}
 	})

@@ -63,7 +63,7 @@ func (v *Values) Float(index int) float64 { return floatOf(v.DType, v.elements[i
 // Bytes gives an element that is a string, without copying it.
 func (v *Values) Bytes(index int) []byte { return v.stringOf(v.elements[index*stringCellSize:]) }
 
-// Raw gives a stretch of numbers as they are stored, little-endian.
+// Raw gives a range of numbers as they are stored, little-endian.
 func (v *Values) Raw(first, end int) []byte {
 	return v.elements[first*v.elementSize : end*v.elementSize]
 }

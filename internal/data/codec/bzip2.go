@@ -12,19 +12,19 @@ const (
 	bzip2StartBytes = 10
 	bzip2BlockMagic = "1AY&SY"
 	bzip2EndMagic   = "\x17\x72\x45\x38\x50\x90"
-	// bzip2TailBytes hold that last number, a checksum, the bits that fill a byte, and a stray byte.
+	// bzip2TailBytes are enough for the end's magic number, a checksum, the bits that fill a byte, and a stray byte.
 	bzip2TailBytes = 12
 )
 
-func agreesWithBzip2(head []byte) bool {
+func matchesBzip2(head []byte) bool {
 	if len(head) <= 3 {
-		return agrees(head, "BZh")
+		return matchesPrefix(head, "BZh")
 	}
-	return agrees(head, "BZh") && '1' <= head[3] && head[3] <= '9' &&
-		(agrees(head[4:], bzip2BlockMagic) || agrees(head[4:], bzip2EndMagic))
+	return matchesPrefix(head, "BZh") && '1' <= head[3] && head[3] <= '9' &&
+		(matchesPrefix(head[4:], bzip2BlockMagic) || matchesPrefix(head[4:], bzip2EndMagic))
 }
 
-// bzip2Members has one part, since the library itself goes from one member to the next.
+// bzip2Members gives the whole stream as one part, since the library itself goes from one member to the next.
 func bzip2Members(input stream) nextPart {
 	opened := false
 	return func() (io.Reader, error) {
@@ -49,11 +49,12 @@ func (r bzip2Reader) Read(buffer []byte) (int, error) {
 	if errors.Is(err, io.ErrUnexpectedEOF) && endsWithStrayByte(r.input.tail) {
 		err = errTrailingBytes
 	}
-	// Bytes that come with an error are invented: the library fills a cut block up with zero bits.
+	// Bytes that come with an error are not the file's: the library fills a cut block up with zero bits.
 	return 0, err
 }
 
-// endsWithStrayByte finds one byte after a whole member, which the library takes for a cut member.
+// endsWithStrayByte says whether one byte follows a whole member. The library takes that for a member that is cut
+// short.
 func endsWithStrayByte(tail [bzip2TailBytes]byte) bool {
 	endMagic := binary.BigEndian.Uint64([]byte("\x00\x00" + bzip2EndMagic))
 	for padding := range 8 {

@@ -1,8 +1,9 @@
-// Package codec tells how a file is compressed, and undoes that. A [Compression] writes such files.
+// Package codec tells how a file is compressed, and decompresses it: start at [Decompress]. A [Compression] writes such
+// files.
 //
 // It reads gzip, bzip2, zlib, zstd, LZ4 frames, snappy streams, and the blocks in which Hadoop
 // wraps snappy and LZ4. Streams of one kind may be joined end to end. The content decides, and the
-// name's suffix counts only where the content is neither one of those nor plain.
+// name's suffix counts only where the content is neither one of those nor plain (see detect.go).
 //
 // Whatever a file claims, a decoder holds at most about:
 //
@@ -51,14 +52,14 @@ func Fill(source io.Reader, buffer []byte) (filled int, err error) {
 	return filled, err
 }
 
-// A format starts to decode a stream. No decoder starts a goroutine, so dropping one frees it.
-type format func(stream) nextPart
+// An opener starts to decode a stream of one kind. No decoder starts a goroutine, so dropping one frees it.
+type opener func(stream) nextPart
 
 // nextPart opens a stream's next member, frame or chunk, once the last has been read to its end.
 // It returns io.EOF where the stream ends cleanly.
 type nextPart func() (io.Reader, error)
 
-// A decompressor joins the parts, and says whose fault an error is.
+// A decompressor joins a stream's parts, and tells a failure to read the file from damage in it.
 type decompressor struct {
 	input *source
 	next  nextPart
@@ -71,11 +72,14 @@ func (d *decompressor) Read(buffer []byte) (n int, _ error) {
 		var err error
 		if d.part == nil {
 			d.part, err = d.next()
-		} else if n, err = d.part.Read(buffer); errors.Is(err, io.EOF) {
-			d.part, err = nil, nil
+		} else {
+			n, err = d.part.Read(buffer)
+			if errors.Is(err, io.EOF) {
+				d.part, err = nil, nil
+			}
 		}
 		if err != nil {
-			d.err = d.blame(err)
+			d.err = d.classify(err)
 		}
 	}
 	if n > 0 {
@@ -84,8 +88,9 @@ func (d *decompressor) Read(buffer []byte) (n int, _ error) {
 	return 0, d.err
 }
 
-// blame also looks behind io.EOF, which some decoders make of a failure between two parts.
-func (d *decompressor) blame(err error) error {
+// classify turns a decoder's error into the file's own, io.EOF or a CorruptError. The file's own comes first, because
+// some decoders report a failure between two parts as io.EOF.
+func (d *decompressor) classify(err error) error {
 	if failure := d.input.failure(); failure != nil {
 		return failure
 	} else if errors.Is(err, io.EOF) {

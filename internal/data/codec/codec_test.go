@@ -8,6 +8,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -18,7 +19,12 @@ import (
 	"go.uber.org/goleak"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// These tests open tens of thousands of small files, each of which leaves a decoder's buffers as garbage. With so
+	// small a live heap, the collector would otherwise run after every few files.
+	debug.SetGCPercent(800)
+	goleak.VerifyTestMain(m)
+}
 
 type outcome struct {
 	plain      []byte

@@ -22,7 +22,7 @@ func compress(with Compression, file io.Writer, plain []byte) (err error) {
 func TestWhatIsCompressedComesBack(t *testing.T) {
 	long := bytes.Repeat(rows(1000), 420)
 	for _, with := range compressions {
-		for _, plain := range [][]byte{{}, rows(1), long[:deflatePieceBytes], long} {
+		for _, plain := range [][]byte{{}, rows(1), long[:deflateChunkBytes], long} {
 			var file bytes.Buffer
 			must(0, compress(with, &file, plain))
 			own, _, err := Decompress(bytes.NewReader(file.Bytes()), "part"+with.Suffix)

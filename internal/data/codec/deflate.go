@@ -39,7 +39,7 @@ func (m *deflateMember) Read(buffer []byte) (int, error) {
 		return n, err
 	}
 	m.trailer = m.appendTrailer(m.trailer[:0], m.checksum.Sum32(), m.size)
-	if found, err := m.input.take(len(m.trailer)); err != nil {
+	if found, err := m.input.readFull(len(m.trailer)); err != nil {
 		return n, err
 	} else if !bytes.Equal(found, m.trailer) {
 		return n, errMemberChecksum

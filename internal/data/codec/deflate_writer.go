@@ -2,7 +2,6 @@ package codec
 
 import (
 	"bytes"
-	"encoding/binary"
 	"hash"
 	"hash/adler32"
 	"hash/crc32"
@@ -14,48 +13,44 @@ import (
 )
 
 const (
-	deflatePieceBytes = 1 << 20
+	deflateChunkBytes = 1 << 20
 	maxDeflaters      = 16
 	lastDeflateBlock  = "\x01\x00\x00\xff\xff"
 )
 
-// A deflateWriter compresses pieces side by side. Each is flushed to a whole byte, so together they
-// are one stream, which readers that stop after a first member read too.
+// A deflateWriter compresses chunks side by side. Each is flushed to a whole byte, so together they are one stream,
+// which can be read even by readers that stop after the first member.
 type deflateWriter struct {
-	file    io.Writer
-	sum     hash.Hash32
-	size    uint32
-	header  string
-	trailer func(sum, size uint32) []byte
+	file          io.Writer
+	sum           hash.Hash32
+	size          uint32
+	header        string
+	appendTrailer func(buffer []byte, checksum, size uint32) []byte
 
-	filling *deflatePiece
-	running []*deflatePiece
+	filling *deflateChunk
+	running []*deflateChunk
 	err     error
 }
 
-type deflatePiece struct {
+type deflateChunk struct {
 	plain      []byte
 	compressed bytes.Buffer
 	deflater   *flate.Writer
 	done       sync.WaitGroup
 }
 
-var deflatePieces = sync.Pool{New: func() any {
+var deflateChunks = sync.Pool{New: func() any {
 	deflater, _ := flate.NewWriter(nil, flate.DefaultCompression) // the level is valid
-	return &deflatePiece{plain: make([]byte, 0, deflatePieceBytes), deflater: deflater}
+	return &deflateChunk{plain: make([]byte, 0, deflateChunkBytes), deflater: deflater}
 }}
 
 func newGzipWriter(file io.Writer) io.WriteCloser {
-	return &deflateWriter{file: file, sum: crc32.NewIEEE(), header: "\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff",
-		trailer: func(sum, size uint32) []byte {
-			return binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint32(nil, sum), size)
-		}}
+	const header = "\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"
+	return &deflateWriter{file: file, sum: crc32.NewIEEE(), header: header, appendTrailer: appendGzipTrailer}
 }
 
 func newZlibWriter(file io.Writer) io.WriteCloser {
-	return &deflateWriter{file: file, sum: adler32.New(), header: "\x78\x9c", trailer: func(sum, _ uint32) []byte {
-		return binary.BigEndian.AppendUint32(nil, sum)
-	}}
+	return &deflateWriter{file: file, sum: adler32.New(), header: "\x78\x9c", appendTrailer: appendZlibTrailer}
 }
 
 func (w *deflateWriter) Write(plain []byte) (written int, _ error) {
@@ -63,11 +58,12 @@ func (w *deflateWriter) Write(plain []byte) (written int, _ error) {
 	w.size += uint32(len(plain))
 	for written < len(plain) && w.err == nil {
 		if w.filling == nil {
-			w.filling = deflatePieces.Get().(*deflatePiece)
+			w.filling = deflateChunks.Get().(*deflateChunk)
 		}
-		taken := min(len(plain)-written, deflatePieceBytes-len(w.filling.plain))
-		w.filling.plain, written = append(w.filling.plain, plain[written:written+taken]...), written+taken
-		if len(w.filling.plain) == deflatePieceBytes {
+		taken := min(len(plain)-written, deflateChunkBytes-len(w.filling.plain))
+		w.filling.plain = append(w.filling.plain, plain[written:written+taken]...)
+		written += taken
+		if len(w.filling.plain) == deflateChunkBytes {
 			w.start()
 			w.drain(min(runtime.GOMAXPROCS(0), maxDeflaters))
 		}
@@ -77,7 +73,8 @@ func (w *deflateWriter) Write(plain []byte) (written int, _ error) {
 
 func (w *deflateWriter) start() {
 	piece := w.filling
-	w.filling, w.running = nil, append(w.running, piece)
+	w.filling = nil
+	w.running = append(w.running, piece)
 	piece.done.Go(func() {
 		piece.deflater.Reset(&piece.compressed)
 		_, _ = piece.deflater.Write(piece.plain) // a buffer never fails
@@ -85,7 +82,7 @@ func (w *deflateWriter) start() {
 	})
 }
 
-// drain writes the oldest pieces until only so many are left.
+// drain writes the oldest chunks until only so many are left.
 func (w *deflateWriter) drain(left int) {
 	for ; len(w.running) > left; w.running = w.running[1:] {
 		piece := w.running[0]
@@ -93,7 +90,7 @@ func (w *deflateWriter) drain(left int) {
 		w.emit(piece.compressed.Bytes())
 		piece.plain = piece.plain[:0]
 		piece.compressed.Reset()
-		deflatePieces.Put(piece)
+		deflateChunks.Put(piece)
 	}
 }
 
@@ -112,6 +109,6 @@ func (w *deflateWriter) Close() error {
 		w.start()
 	}
 	w.drain(0)
-	w.emit(append([]byte(lastDeflateBlock), w.trailer(w.sum.Sum32(), w.size)...))
+	w.emit(w.appendTrailer([]byte(lastDeflateBlock), w.sum.Sum32(), w.size))
 	return w.err
 }

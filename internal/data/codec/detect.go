@@ -39,33 +39,34 @@ func HasSuffix(name string) bool { return familyOf(name) != "" }
 
 func familyOf(name string) family { return suffixes[strings.ToLower(path.Ext(name))] }
 
-// signatures are the starts that no text has.
+// signatures are the magic numbers with which no text starts.
 var signatures = []struct {
 	family family
 	agrees func(head []byte) bool
 	size   int
-	format format
+	format opener
 }{
-	{gzipFamily, agreesWith(gzipMagic), len(gzipMagic), gzipMembers},
-	{bzip2Family, agreesWithBzip2, bzip2StartBytes, bzip2Members},
-	{zstdFamily, agreesWith(zstdMagic), len(zstdMagic), frames},
-	{zstdFamily, agreesWithSkippable, 1 + len(skippableMagicRest), frames},
-	{lz4Family, agreesWith(lz4Magic), len(lz4Magic), frames},
-	{lz4Family, agreesWithSkippable, 1 + len(skippableMagicRest), frames},
-	{snappyFamily, agreesWith(snappyIdentifier), len(snappyIdentifier), snappyChunks},
+	{gzipFamily, prefixMatcher(gzipMagic), len(gzipMagic), gzipMembers},
+	{bzip2Family, matchesBzip2, bzip2StartBytes, bzip2Members},
+	{zstdFamily, prefixMatcher(zstdMagic), len(zstdMagic), zstdAndLZ4Frames},
+	{zstdFamily, matchesSkippable, 1 + len(skippableMagicRest), zstdAndLZ4Frames},
+	{lz4Family, prefixMatcher(lz4Magic), len(lz4Magic), zstdAndLZ4Frames},
+	{lz4Family, matchesSkippable, 1 + len(skippableMagicRest), zstdAndLZ4Frames},
+	{snappyFamily, prefixMatcher(snappyIdentifier), len(snappyIdentifier), snappyChunks},
 }
 
-func agreesWith(magic string) func([]byte) bool {
-	return func(head []byte) bool { return agrees(head, magic) }
+func prefixMatcher(magic string) func([]byte) bool {
+	return func(head []byte) bool { return matchesPrefix(head, magic) }
 }
 
 // foreignMagics start files that the caller can refuse by name: Parquet, Avro, ORC, zip and xz.
 // pandas, for one, names a Parquet file after the compression inside it.
 var foreignMagics = []string{"PAR1", "Obj\x01", "ORC", "PK\x03\x04", "\xfd7zXZ"}
 
-// detect returns nil for a plain file.
-func detect(input *source, name string) (format, error) {
-	head, named := input.peek(tfrecord.HeaderSize), familyOf(name)
+// detect finds how a file is compressed. It returns nil for a plain file.
+func detect(input *source, name string) (opener, error) {
+	head := input.peek(tfrecord.HeaderSize)
+	named := familyOf(name)
 	// A record's length can look like any magic number, but its checksum settles the matter.
 	if _, err := tfrecord.RecordSize(head); err == nil {
 		return nil, nil
@@ -89,7 +90,7 @@ func detect(input *source, name string) (format, error) {
 	if found, err := detectHadoop(input, named); found != nil || err != nil {
 		return found, err
 	}
-	if agreesWithZlib(head) && isZlib(input.peek(sampleBytes), named == zlibFamily) {
+	if matchesZlib(head) && isZlib(input.peek(sampleBytes), named == zlibFamily) {
 		return zlibMembers, nil
 	}
 	isForeign := slices.ContainsFunc(foreignMagics, func(magic string) bool {

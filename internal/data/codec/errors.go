@@ -17,15 +17,15 @@ func (e CorruptError) Error() string {
 	if e.Truncated() {
 		return "the compressed data is cut short"
 	}
-	if _, refused := errors.AsType[refusal](e.cause); refused {
+	if _, refused := errors.AsType[unsupportedError](e.cause); refused {
 		return e.cause.Error()
 	}
 	return fmt.Sprintf("the compressed data is damaged (%v)", e.cause)
 }
 
-// A refusal is the whole message about a stream that may be sound, but cannot be read here.
-type refusal string
+// An unsupportedError is the whole message about a stream that may be undamaged, but cannot be read here.
+type unsupportedError string
 
-func (r refusal) Error() string { return string(r) }
+func (r unsupportedError) Error() string { return string(r) }
 
 var errTrailingBytes = errors.New("other bytes follow its end")

@@ -19,17 +19,18 @@ const (
 	// maxZstdWindow is the zstd command's own limit, and enough for --ultra -22 and for --long.
 	maxZstdWindow = 128 << 20
 
-	errZstdWindow     = refusal("the zstd data needs a window of more than 128 MiB; compress it with --long=27 or less")
-	errZstdDictionary = refusal("the zstd data needs a dictionary; compress it without one")
+	errZstdWindow = unsupportedError(
+		"the zstd data needs a window of more than 128 MiB; compress it with --long=27 or less")
+	errZstdDictionary = unsupportedError("the zstd data needs a dictionary; compress it without one")
 )
 
-func agreesWithSkippable(head []byte) bool {
-	return head[0]&0xf0 == 0x50 && agrees(head[1:], skippableMagicRest)
+func matchesSkippable(head []byte) bool {
+	return head[0]&0xf0 == 0x50 && matchesPrefix(head[1:], skippableMagicRest)
 }
 
-// frames reads zstd and LZ4 together, because a skippable frame may come first in either. The
+// zstdAndLZ4Frames reads zstd and LZ4 together, because a skippable frame may come first in either. The
 // libraries get one frame at a time: they cannot tell stray bytes from a frame that is cut short.
-func frames(input stream) nextPart {
+func zstdAndLZ4Frames(input stream) nextPart {
 	var zstdDecoder *zstd.Decoder
 	var lz4Decoder *lz4.Reader
 	return func() (io.Reader, error) {
@@ -66,10 +67,10 @@ func frames(input stream) nextPart {
 
 func skipSkippableFrames(input stream) error {
 	for {
-		if head, _ := input.Peek(4); len(head) == 0 || !agreesWithSkippable(head) {
+		if head, _ := input.Peek(4); len(head) == 0 || !matchesSkippable(head) {
 			return nil
 		}
-		header, err := input.take(8)
+		header, err := input.readFull(8)
 		if err == nil {
 			err = input.skip(int(binary.LittleEndian.Uint32(header[4:])))
 		}
@@ -105,7 +106,7 @@ func openZstdFrame(input stream) (*frameReader, error) {
 }
 
 func openLZ4Frame(input stream) (*frameReader, error) {
-	start, err := input.need(len(lz4Magic) + 1)
+	start, err := input.peekFull(len(lz4Magic) + 1)
 	if err != nil {
 		return nil, err
 	}
@@ -144,7 +145,7 @@ func (f *frameReader) Read(buffer []byte) (int, error) {
 		if f.last {
 			return 0, io.EOF
 		}
-		header, err := f.input.need(f.blockHeaderBytes)
+		header, err := f.input.peekFull(f.blockHeaderBytes)
 		if err != nil {
 			return 0, err
 		}

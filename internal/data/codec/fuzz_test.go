@@ -26,9 +26,9 @@ func FuzzRoundTrip(f *testing.F) {
 		if got := readEveryWay(t, file, "a"+e.suffix); !got.is(plain, len(file) > 0) {
 			t.Fatalf("%s: got %v", e.name, got)
 		}
-		if got := read(file, "a"); len(plain) > 0 && !got.is(plain, true) &&
-			!errors.Is(got.err, CorruptError{errHadoopCodec}) {
-			t.Fatalf("%s without a suffix: got %v", e.name, got)
+		unnamed := read(file, "a")
+		if len(plain) > 0 && !unnamed.is(plain, true) && !errors.Is(unnamed.err, CorruptError{errHadoopCodec}) {
+			t.Fatalf("%s without a suffix: got %v", e.name, unnamed)
 		}
 		got := readEveryWay(t, file[:int(cut)%max(len(file), 1)], "a"+e.suffix)
 		if !bytes.HasPrefix(plain, got.plain) || !got.compressed && len(got.plain) > 0 ||
@@ -82,7 +82,7 @@ func FuzzTextStaysPlain(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
-		hasRealMagic := len(text) >= bzip2StartBytes && agreesWithBzip2(text) ||
+		hasRealMagic := len(text) >= bzip2StartBytes && matchesBzip2(text) ||
 			bytes.HasPrefix(text, []byte("\x78\xda"))
 		if !utf8.Valid(text) || slices.ContainsFunc(text, isControl) || hasRealMagic {
 			t.Skip()

@@ -20,7 +20,8 @@ const (
 	gzipHasComment  = 0x10
 	gzipReserved    = 0xe0
 
-	// maxGzipTextBytes keep a name that has lost its end from passing for a file that is cut short.
+	// maxGzipTextBytes limits a name or comment, so that one that has lost its final zero is reported as damage, and
+	// not as a file that is cut short.
 	maxGzipTextBytes = 512
 )
 
@@ -30,7 +31,7 @@ func gzipMembers(input stream) nextPart {
 	member := &deflateMember{input: input, checksum: crc32.NewIEEE(), appendTrailer: appendGzipTrailer}
 	return func() (io.Reader, error) {
 		if input.atEnd() || !input.mayStartWith(gzipMagic) {
-			return nil, input.endAfterZeros() // tapes and tar pad a file with them
+			return nil, input.endAfterZeros() // tapes and tar pad a file with zeros
 		} else if err := skipGzipHeader(input); err != nil {
 			return nil, err
 		}
@@ -43,9 +44,9 @@ func appendGzipTrailer(buffer []byte, checksum, size uint32) []byte {
 	return binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint32(buffer, checksum), size)
 }
 
-// skipGzipHeader looks at ever more of the header, all of which fits in readAheadBytes.
+// skipGzipHeader peeks at the header one field after another, and then skips it. The longest fits in readAheadBytes.
 func skipGzipHeader(input stream) error {
-	header, err := input.need(gzipStartBytes)
+	header, err := input.peekFull(gzipStartBytes)
 	if err != nil {
 		return err
 	}
@@ -64,36 +65,37 @@ func skipGzipHeader(input stream) error {
 	return input.skip(len(header))
 }
 
-// gzipFields are in the file's order. Each returns the header up to its end, given where it starts.
+// gzipFields are the optional fields, in the file's order. Given where its field starts, each extend returns the header
+// up to that field's end.
 var gzipFields = []struct {
 	flag   byte
 	extend func(input stream, start int) ([]byte, error)
 }{
-	{gzipHasExtra, throughGzipExtra},
-	{gzipHasName, throughGzipText},
-	{gzipHasComment, throughGzipText},
-	{gzipHasChecksum, throughGzipChecksum},
+	{gzipHasExtra, peekGzipExtra},
+	{gzipHasName, peekGzipText},
+	{gzipHasComment, peekGzipText},
+	{gzipHasChecksum, peekGzipChecksum},
 }
 
-func throughGzipExtra(input stream, start int) ([]byte, error) {
-	header, err := input.need(start + 2)
+func peekGzipExtra(input stream, start int) ([]byte, error) {
+	header, err := input.peekFull(start + 2)
 	if err != nil {
 		return nil, err
 	}
-	return input.need(len(header) + int(binary.LittleEndian.Uint16(header[start:])))
+	return input.peekFull(len(header) + int(binary.LittleEndian.Uint16(header[start:])))
 }
 
-func throughGzipText(input stream, start int) ([]byte, error) {
+func peekGzipText(input stream, start int) ([]byte, error) {
 	for at := start; at < start+maxGzipTextBytes; at++ {
-		if header, err := input.need(at + 1); err != nil || header[at] == 0 {
+		if header, err := input.peekFull(at + 1); err != nil || header[at] == 0 {
 			return header, err
 		}
 	}
 	return nil, errGzipHeader
 }
 
-func throughGzipChecksum(input stream, start int) ([]byte, error) {
-	header, err := input.need(start + 2)
+func peekGzipChecksum(input stream, start int) ([]byte, error) {
+	header, err := input.peekFull(start + 2)
 	if err == nil && binary.LittleEndian.Uint16(header[start:]) != uint16(crc32.ChecksumIEEE(header[:start])) {
 		return nil, errGzipHeader
 	}

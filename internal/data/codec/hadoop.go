@@ -26,8 +26,8 @@ const (
 	// maxEmptyBlocks in a row allow for empty files that were joined, but not for a page of zeros.
 	maxEmptyBlocks = 1023
 
-	errHadoopChunk = refusal("the compressed data is damaged, or has a chunk of more than 16 MiB")
-	errHadoopCodec = refusal("this may be Hadoop's snappy or its LZ4; end its name with .snappy or .lz4")
+	errHadoopChunk = unsupportedError("the compressed data is damaged, or has a chunk of more than 16 MiB")
+	errHadoopCodec = unsupportedError("this may be Hadoop's snappy or its LZ4; end its name with .snappy or .lz4")
 )
 
 // A hadoopCodec decodes a chunk to at most limit bytes, using buffer if that is large enough.
@@ -69,7 +69,7 @@ func (decode hadoopCodec) blocks(input stream) nextPart {
 	}
 }
 
-// nextHadoopBlock returns the plain size of the next block that has any.
+// nextHadoopBlock returns the plain size of the next block that is not empty.
 func nextHadoopBlock(input stream) (int, error) {
 	for range maxEmptyBlocks + 1 {
 		if input.atEnd() {
@@ -83,7 +83,7 @@ func nextHadoopBlock(input stream) (int, error) {
 }
 
 func readHadoopSize(input stream) (int, error) {
-	field, err := input.take(hadoopSizeBytes)
+	field, err := input.readFull(hadoopSizeBytes)
 	if err != nil {
 		return 0, err
 	}
@@ -118,15 +118,15 @@ func decodeLZ4(buffer, chunk []byte, limit int) ([]byte, error) {
 	}
 }
 
-// detectHadoop returns the format whose codec decodes the file's first chunk, if there is one.
-func detectHadoop(input *source, named family) (format, error) {
+// detectHadoop returns the opener whose codec decodes the file's first chunk, if there is one.
+func detectHadoop(input *source, named family) (opener, error) {
 	blockSize, chunk := firstHadoopChunk(input)
 	if chunk == nil {
 		return nil, nil
 	}
-	var found format
+	var found opener
 	for _, decode := range hadoopCodecs {
-		// Only a write that overflows Hadoop's buffer is cut up, so a short chunk is a whole block.
+		// Hadoop cuts a block into chunks only if it overflows its buffer, so a short chunk must be a whole block.
 		const minPartOfBlock = 64
 		plain, err := decode(nil, chunk, min(blockSize, maxHadoopChunkBytes))
 		if err != nil || len(plain) < min(blockSize, minPartOfBlock) {
@@ -143,7 +143,8 @@ func detectHadoop(input *source, named family) (format, error) {
 	return found, nil
 }
 
-// firstHadoopChunk reads past a file's first few bytes only where they cannot be text.
+// firstHadoopChunk returns the first chunk, or nil if the file does not start like Hadoop's blocks. It reads past the
+// first few bytes only if they cannot be text.
 func firstHadoopChunk(input *source) (blockSize int, chunk []byte) {
 	for start := 0; start <= maxEmptyBlocks*hadoopSizeBytes; start += hadoopSizeBytes {
 		body := start + 2*hadoopSizeBytes

@@ -65,7 +65,7 @@ func nextSnappyData(input stream) (kind byte, body []byte, err error) {
 			kind == snappyIdentifier[0] && !input.mayStartWith(snappyIdentifier) {
 			return 0, nil, errors.New("a chunk is of no known kind")
 		}
-		header, err := input.take(4)
+		header, err := input.readFull(4)
 		if err != nil {
 			return 0, nil, err
 		}
@@ -79,7 +79,7 @@ func nextSnappyData(input stream) (kind byte, body []byte, err error) {
 		if size < checksumBytes || size > checksumBytes+maxEncodedBytes(maxSnappyPlainBytes) {
 			return 0, nil, errChunkSize
 		}
-		body, err = input.take(size)
+		body, err = input.readFull(size)
 		return kind, body, err
 	}
 	return 0, nil, io.EOF

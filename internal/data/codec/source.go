@@ -8,8 +8,8 @@ import (
 	"slices"
 )
 
-// A source is a file whose first bytes can be looked at before they are read. It remembers how the
-// file ended, since decoders blur that.
+// A source is a file whose first bytes can be looked at before they are read. It remembers the error with which the
+// file ended, since decoders do not all pass that on.
 type source struct {
 	file   io.Reader
 	peeked []byte
@@ -57,8 +57,8 @@ func (s *source) failure() error {
 	return s.err
 }
 
-// A stream is the compressed bytes. Its methods take any error for the end of the file, which
-// [decompressor.blame] puts right.
+// A stream is the compressed bytes. Its methods take any error for the end of the file, and [decompressor.classify]
+// later reports the file's own error instead.
 type stream struct {
 	*bufio.Reader
 	source *source
@@ -69,8 +69,8 @@ func (s stream) atEnd() bool {
 	return err != nil
 }
 
-// need returns the next size bytes without consuming them.
-func (s stream) need(size int) ([]byte, error) {
+// peekFull returns the next size bytes without consuming them.
+func (s stream) peekFull(size int) ([]byte, error) {
 	next, err := s.Peek(size)
 	if err != nil {
 		return nil, io.ErrUnexpectedEOF
@@ -78,9 +78,9 @@ func (s stream) need(size int) ([]byte, error) {
 	return next, nil
 }
 
-// take returns the next size bytes, at most readAheadBytes. They are valid until the next read.
-func (s stream) take(size int) ([]byte, error) {
-	next, err := s.need(size)
+// readFull returns the next size bytes, at most readAheadBytes. They are valid until the next read.
+func (s stream) readFull(size int) ([]byte, error) {
+	next, err := s.peekFull(size)
 	if err == nil {
 		err = s.skip(size)
 	}
@@ -94,10 +94,10 @@ func (s stream) skip(size int) error {
 	return nil
 }
 
-// mayStartWith says whether the stream agrees with magic for as long as it lasts.
+// mayStartWith says whether the stream is equal to magic as far as both go.
 func (s stream) mayStartWith(magic string) bool {
 	next, _ := s.Peek(len(magic))
-	return agrees(next, magic)
+	return matchesPrefix(next, magic)
 }
 
 // endAfterZeros returns io.EOF if nothing but zeros is left.
@@ -112,8 +112,8 @@ func (s stream) endAfterZeros() error {
 	}
 }
 
-// agrees says whether head is equal to magic as far as both go.
-func agrees(head []byte, magic string) bool {
+// matchesPrefix says whether head is equal to magic as far as both go.
+func matchesPrefix(head []byte, magic string) bool {
 	common := min(len(head), len(magic))
 	return string(head[:common]) == magic[:common]
 }

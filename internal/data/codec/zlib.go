@@ -17,7 +17,7 @@ func zlibMembers(input stream) nextPart {
 	return func() (io.Reader, error) {
 		if head, _ := input.Peek(zlibHeaderBytes); len(head) == 0 {
 			return nil, io.EOF
-		} else if !agreesWithZlib(head) {
+		} else if !matchesZlib(head) {
 			return nil, errTrailingBytes
 		} else if err := input.skip(zlibHeaderBytes); err != nil {
 			return nil, err
@@ -31,17 +31,17 @@ func appendZlibTrailer(buffer []byte, checksum, _ uint32) []byte {
 	return binary.BigEndian.AppendUint32(buffer, checksum)
 }
 
-// agreesWithZlib accepts no header that asks for a dictionary, as the text "80" does.
-func agreesWithZlib(head []byte) bool {
+// matchesZlib accepts no header that asks for a dictionary, since the text "80" would be one.
+func matchesZlib(head []byte) bool {
 	const needsDictionary = 0x20
 	return head[0]&0x8f == deflateMethod &&
 		(len(head) == 1 || head[1]&needsDictionary == 0 && binary.BigEndian.Uint16(head)%31 == 0)
 }
 
-// usualZlibHeaders are those that writers give and that next to no text has. That leaves out "x^".
+// usualZlibHeaders are the headers that writers use and that hardly any text starts with. That leaves out "x^".
 var usualZlibHeaders = []string{"\x78\x01", "\x78\x9c", "\x78\xda"}
 
-// isZlib decides about a sample whose header agrees. Two bytes prove little, so it is inflated.
+// isZlib decides about a sample that starts like a zlib header. Two bytes prove little, so text is inflated as a test.
 func isZlib(sample []byte, named bool) bool {
 	if !isText(sample) {
 		return true

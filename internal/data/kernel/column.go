@@ -37,8 +37,9 @@ func IntegerColumn(text []byte, cells Column, gap int32, out *[ColumnCells]int32
 	return best.integerColumn(text, cells, gap, out)
 }
 
-// StringColumn stores short strings as Strings does, side by side, and up to 8 bytes of rubbish after
-// them. It sets a bit for each cell that is longer, or shorter than least, and so holds rubbish too.
+// StringColumn stores short strings as Strings does, side by side, and may overwrite the 8 bytes after them. It sets a
+// bit for each cell that it declines: one that is too long, or shorter than least. Such a cell's place in out is
+// undefined.
 func StringColumn(text []byte, cells Column, least uint32, out *[24*ColumnCells + 8]byte) (declined uint32) {
 	cells.require(text)
 	return best.stringColumn(text, cells, least, out)

@@ -19,7 +19,7 @@ type stringShape struct{ and, or [32]byte }
 
 // Tables for the assembly.
 var (
-	// stringShapes goes by the size.
+	// stringShapes is indexed by the string's size.
 	stringShapes [MaxShortString + 1]stringShape
 	lowHalves    = [8]uint32{0, 2, 4, 6}
 )

@@ -6,7 +6,7 @@ import (
 	"golang.org/x/sys/cpu"
 )
 
-// detect obeys GODEBUG, as in cpu.avx512f=off or cpu.avx2=off.
+// detect picks the best variant that the CPU has. It obeys GODEBUG, as in cpu.avx512f=off or cpu.avx2=off.
 func detect() variant {
 	switch x86 := &cpu.X86; {
 	case !x86.HasAVX2 || !x86.HasBMI1 || !x86.HasBMI2 || !x86.HasPOPCNT:
@@ -121,7 +121,8 @@ func (v variant) scalars(entries []byte, keys *KeyTable, row int, stamp uint64) 
 	return scalarsAVX2(entries, keys, row, stamp)
 }
 
-// convertMost has no AVX-512 form, since memory is its limit.
+// convertMost converts as many values as fill whole vectors. It has no AVX-512 version, since memory bandwidth limits
+// it.
 func convertMost[T any](v variant, out []T, values []uint16) (done int, bits uint16) {
 	if v == portable {
 		return 0, 0

@@ -44,8 +44,8 @@ func init() {
 	}
 }
 
-// nearestDouble is Eisel and Lemire's method. The first 128 bits of the product are short by less than
-// 2, which matters only next to the midpoint of two float64 values.
+// nearestDouble rounds by Eisel and Lemire's method. The first 128 bits of the product are short by less than 2, which
+// matters only next to the midpoint of two float64 values.
 func (d decimal) nearestDouble() (magnitude uint64, isCertain bool) {
 	if d.digits > 19 || d.exponent < -maxPower || d.exponent > maxPower {
 		return 0, false

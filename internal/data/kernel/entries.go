@@ -22,7 +22,8 @@ type Key struct {
 	// a key whose values are always declined.
 	Kind uint64
 	Out  unsafe.Pointer
-	// Stamp gets the caller's number for the record whenever a value is stored.
+	// *Stamp is set to the caller's number for the record whenever a value is stored, so that the caller can tell which
+	// keys a record had.
 	Stamp *uint64
 	// Index is the caller's own.
 	Index int
@@ -31,18 +32,21 @@ type Key struct {
 
 // A KeyTable is several times faster than a map for the short names that most keys have.
 type KeyTable struct {
-	// slots is probed in order, and is mostly empty. Its last slots stay so, to end a search.
+	// slots is a hash table with linear probing, and is mostly empty. Its last slots stay empty, to end a search.
 	slots             []Key
 	multiplier, shift uint64
 }
 
-// NewKeyTable returns a table of distinct short names, and their keys in it. It tries some hashes for
-// one under which no name needs a second probe.
+// NewKeyTable returns a table of distinct short names, and the key of each name. It tries several hash functions, in
+// search of one under which no name needs a second probe.
 func NewKeyTable(names []string) (table KeyTable, keys []*Key) {
-	slotBits, fewest := bits.Len(uint(4*len(names)+1)), -1
+	slotBits := bits.Len(uint(4*len(names) + 1))
+	fewest := -1
 	for try := uint64(1); try <= 32 && fewest != 0; try++ {
 		tried := KeyTable{
-			make([]Key, 1<<slotBits+len(names)), (2*try*try*try + 1) * 0x9e3779b97f4a7c15, uint64(64 - slotBits),
+			slots:      make([]Key, 1<<slotBits+len(names)),
+			multiplier: (2*try*try*try + 1) * 0x9e3779b97f4a7c15,
+			shift:      uint64(64 - slotBits),
 		}
 		probes, placed := 0, make([]*Key, len(names))
 		for i, name := range names {
@@ -69,7 +73,7 @@ func (t *KeyTable) hash(key Key) uint64 {
 	return (key.first + bits.RotateLeft64(key.last, 29)) * t.multiplier >> t.shift
 }
 
-// Find takes a short name that has padding, and returns nil if it is not wanted.
+// Find returns the key of a short name, which must have padding, or nil if the name is not wanted.
 func (t *KeyTable) Find(name []byte) *Key {
 	wanted := keyOf(name)
 	for at := t.hash(wanted); t.slots[at].size != 0; at++ {
@@ -80,9 +84,10 @@ func (t *KeyTable) Find(name []byte) *Key {
 	return nil
 }
 
-// Scalars takes a Features message's entries while they have a short name and a value of up to eight
-// bytes in the one form that writers use, and are a lone number or not wanted. It returns their size.
-// Keys go by hash, so their order costs nothing. The caller vouches for the row.
+// Scalars decodes the entries of a Features message from its start, and returns how many bytes it has taken. It takes
+// an entry that is a lone number or is not wanted, if it has a short name and a value of up to eight bytes in the one
+// encoding that writers use, shown below. It stops at any other. Keys are found by hash, so their order costs nothing.
+// The caller must have checked the row.
 //
 //	0a size | 0a n, name | 12 p+4 | kind p+2 | 0a p, value
 func Scalars(entries []byte, keys *KeyTable, row int, stamp uint64) (size int) {
@@ -102,17 +107,19 @@ func scalarsPortable(entries []byte, keys *KeyTable, row int, stamp uint64) (at 
 		if head&0xff00ff != 0x0a000a || nameSize > MaxShortKey || uint(valueSize-1) >= 8 || end > len(entries) {
 			break
 		}
-		kind := bits.RotateLeft64(Word(entries, at+4+nameSize)&firstBytes(6)^(entryTags+entrySizes*uint64(valueSize)),
-			-16)
+		tags := Word(entries, at+4+nameSize) & firstBytes(6)
+		kind := bits.RotateLeft64(tags^(entryTags+entrySizes*uint64(valueSize)), -16)
 		value := Word(entries, end-valueSize)
 		switch key := keys.Find(entries[at+4 : at+4+nameSize]); {
 		case key == nil && kind <= 0xff:
 		case key == nil || kind != key.Kind:
 			return at
 		case kind == Int64List && VarintSize(value) == valueSize:
-			*(*uint64)(unsafe.Add(key.Out, 8*row)), *key.Stamp = JoinVarint(value, valueSize), stamp
+			*(*uint64)(unsafe.Add(key.Out, 8*row)) = JoinVarint(value, valueSize)
+			*key.Stamp = stamp
 		case kind == FloatList && valueSize == 4:
-			*(*uint32)(unsafe.Add(key.Out, 4*row)), *key.Stamp = uint32(value), stamp
+			*(*uint32)(unsafe.Add(key.Out, 4*row)) = uint32(value)
+			*key.Stamp = stamp
 		default:
 			return at
 		}

@@ -34,7 +34,7 @@ next:
 	CMPQ    AX, $8
 	JCC     done
 
-	// R13 is the kind, or more than a byte if a tag or a size is amiss.
+	// R13 is the kind, or more than a byte if a tag or a size is wrong.
 	MOVQ  $const_entrySizes, R13
 	IMULQ DX, R13
 	MOVQ  $const_entryTags, AX

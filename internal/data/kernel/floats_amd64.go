@@ -30,7 +30,9 @@ func (v variant) floats(text []byte, before, ends []uint32, point byte, out []fl
 			return floatsPortable(text, before, ends, point, out)
 		}
 		if taken < len(out) {
-			out[taken], hasDeclined, taken = declinedFloat, true, taken+1
+			out[taken] = declinedFloat
+			hasDeclined = true
+			taken++
 		}
 		before, ends, out = before[taken:], ends[taken:], out[taken:]
 	}
@@ -58,7 +60,7 @@ type floatRun struct {
 	picks, scales, goesOn, signOrNaN [maxFloatRun]uint32
 }
 
-// The frame is this large, and 32 bytes more to align it.
+// This fails to compile unless a floatRun has the size that the assembly reserves, apart from 32 bytes to align it.
 var _ [1280]byte = [unsafe.Sizeof(floatRun{})]byte{}
 
 type laneConstants struct {
@@ -96,7 +98,10 @@ var (
 
 func init() {
 	for i := range scales {
-		scales[i], window[i%32] = math.Pow10(i-scaleBias), 0xff
+		scales[i] = math.Pow10(i - scaleBias)
+	}
+	for i := range 32 {
+		window[i] = 0xff
 	}
 	for whole := range digitPicks {
 		for digits := range digitPicks[whole] {

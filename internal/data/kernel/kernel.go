@@ -1,9 +1,13 @@
-// Package kernel holds the decoders' hot loops. Each has a portable form, which is its
-// specification, and on amd64 AVX2 and AVX-512 forms that are chosen at run time.
+// Package kernel holds the decoders' hot loops. Each has a version in portable Go, which is its specification, and on
+// amd64 versions in AVX2 and AVX-512 that are chosen at run time.
 //
-// A kernel takes what is written plainly, and declines the rest for the caller's general code.
-// It may read Padding bytes past the end of its input, though nothing there counts, and may write
-// rubbish to Slack elements past its results. It never reads before the start of its input.
+// A kernel takes what is written plainly, and declines the rest, which the caller's general code then decodes. It may
+// read Padding bytes past the end of its input, which never change its result, and may overwrite Slack elements past
+// the end of its results. It never reads before the start of its input.
+//
+// Start with the exported functions in kernel.go, and their specifications in portable.go. The others are grouped by
+// what they decode: the cells of one row (scatter.go), one column of a run of rows (column.go), and an Example's lone
+// numbers (entries.go).
 package kernel
 
 import (
@@ -29,8 +33,8 @@ const (
 
 var best = detect()
 
-// Word loads the eight bytes at an index of text, which must lie within its padding. It is unchecked,
-// so the caller vouches for the padding.
+// Word loads the eight bytes at an index of text. It checks no bounds, so the caller must make sure that they lie
+// within the text or its padding.
 func Word(text []byte, at int) uint64 {
 	return binary.LittleEndian.Uint64((*[8]byte)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(text)), at))[:])
 }
@@ -42,7 +46,7 @@ func RequirePadding(text []byte) { _ = text[:len(text)+Padding] }
 // None may be a digit or 0.
 type Marks struct{ Delimiter, OtherDelimiter, Quote byte }
 
-// Findings is what else Delimiters has seen.
+// Findings say what Delimiters has seen besides delimiters.
 type Findings uint8
 
 // A text's findings are the union of these.
@@ -57,46 +61,48 @@ func FirstMark(text []byte, marks Marks) int {
 	return best.firstMark(text, marks)
 }
 
-// QuotedLineEnd gives the index of the first CR or LF in text. It declines, with the text's length, if a
-// quote is open there, or if one has opened that neither starts a cell nor follows another.
+// QuotedLineEnd gives the index of the first CR or LF in text. It declines, by returning the text's length, if a quote
+// is open there, or if an opening quote neither starts a cell nor follows another quote.
 func QuotedLineEnd(text []byte, delimiter, quote byte) int {
 	RequirePadding(text)
 	return best.quotedLineEnd(text, delimiter, quote)
 }
 
-// Delimiters writes the index of each delimiter in text to places. If there are more than it has
-// room for, it stops early with a count that is more than that.
+// Delimiters writes the index of each delimiter in text to places. If there are more than fit, it stops early, and
+// returns a count that is above the room in places.
 func Delimiters(text []byte, marks Marks, places []uint32) (count int, found Findings) {
 	RequirePadding(text)
 	return best.delimiters(text, marks, places[:len(places)-Slack])
 }
 
-// SmallIntegers reads text that is nothing but cells of one to four digits. For any other, or for
-// more cells than out has room for, it returns -1.
+// SmallIntegers reads text that is nothing but cells of one to four digits. For any other text, or for more cells than
+// out has room for, it returns -1.
 func SmallIntegers(text []byte, marks Marks, out []uint16) (count int) {
 	RequirePadding(text)
 	return best.smallIntegers(text, marks, out[:len(out)-Slack])
 }
 
-// MayHoldCode says whether text has digits after a leading zero, as 007 does, or around a lone E, as
-// 12E5 does. The other kernels take those for numbers. A zero after a point or an exponent's sign does not lead.
+// MayHoldCode says whether text may have an identifier that the other kernels would take for a number: digits after a
+// leading zero, as in 007, or around a lone E, as in 12E5. A zero after a point or after an exponent's sign is not a
+// leading one.
 func MayHoldCode(text []byte) bool {
 	RequirePadding(text)
 	return len(text) > 1 && text[0] == '0' && isDigit(text[1]) || best.codeAfter(text) < len(text)-2
 }
 
-// SmallVarints reads whole varints of one or two bytes, or returns -1. Out has room for one a byte.
+// SmallVarints reads whole varints of one or two bytes, or returns -1. Out must have an element for each byte, and
+// Slack.
 func SmallVarints(packed []byte, out []uint16) (count int) {
 	RequirePadding(packed)
 	return best.smallVarints(packed, out[:len(out)-Slack][:len(packed):len(out)-Slack])
 }
 
-// Cells locates cells in a text: cell i lies after Before[i] and before Ends[i]. Before wraps round
-// for a cell at the start.
+// Cells locates cells in a text: cell i lies after Before[i] and before Ends[i]. For a cell at the start of the text,
+// Before is math.MaxUint32, so that adding 1 gives 0.
 type Cells struct{ Before, Ends []uint32 }
 
-// Floats reads cells into out, correctly rounded, and gives NaN for those that it declines. The cells
-// must lie within text, and out's slack is in its capacity. Variants may differ in what they decline.
+// Floats reads cells into out, correctly rounded, and gives NaN for those that it declines. The cells must lie within
+// text, and out must have Slack in its capacity. Variants may differ in what they decline.
 func Floats[T float32 | float64](text []byte, cells Cells, point byte, out []T) (hasDeclined bool) {
 	RequirePadding(text)
 	_ = out[:len(out)+Slack]

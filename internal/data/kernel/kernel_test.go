@@ -19,10 +19,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A fence is memory between two pages that fault.
-type fence []byte
+// A guardedMemory lies between two pages that fault, so that a stray access crashes the test.
+type guardedMemory []byte
 
-func newFence() fence {
+func newGuardedMemory() guardedMemory {
 	page := os.Getpagesize()
 	memory, err := unix.Mmap(-1, 0, 66*page, unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	if err == nil {
@@ -34,21 +34,25 @@ func newFence() fence {
 	return memory[page : 65*page : 65*page]
 }
 
-var inputs, outputs = sync.OnceValue(newFence), sync.OnceValue(newFence)
+var inputs, outputs = sync.OnceValue(newGuardedMemory), sync.OnceValue(newGuardedMemory)
 
 const maxInput = 4096
 
-// atEdges gives text at each edge of a fence, with padding that looks like more of it.
+// atEdges copies text to each edge of the guarded memory, with padding that looks like more of it.
 func atEdges(text, filling string) (placed [][]byte) {
 	memory := inputs()
 	for _, start := range []int{0, len(memory) - len(text) - Padding} {
-		copy(memory[start:start+len(text)+Padding], text+strings.Repeat(filling, Padding))
+		padding := memory[start+len(text):][:Padding]
+		copy(memory[start:], text)
+		for filled := copy(padding, filling); filled < Padding; filled *= 2 {
+			copy(padding[filled:], padding[:filled])
+		}
 		placed = append(placed, memory[start:start+len(text):start+len(text)+Padding])
 	}
 	return placed
 }
 
-// roomFor gives an output that ends, with its slack, at a fence.
+// roomFor gives an output that ends, with its slack, at a page that faults.
 func roomFor[T any](count, slack int) []T {
 	memory, size := outputs(), int(unsafe.Sizeof(*new(T)))
 	return unsafe.Slice((*T)(unsafe.Pointer(&memory[len(memory)-max(count+slack, 1)*size])), count+slack)[:count]
@@ -101,10 +105,10 @@ func checkQuotedLineEnd(t *testing.T, text string) {
 var quotedLine = regexp.MustCompile(`^(("[^"\r\n]*")*[^"\r\n,]*,)*("[^"\r\n]*")*[^"\r\n,]*[\r\n]`)
 
 func TestCodesAreFoundAtEveryPlace(t *testing.T) {
-	code, random := regexp.MustCompile(`([^0-9.+-]0|(^|[^eE])[+-]0|[0-9][eE])[0-9]`), rand.New(rand.NewPCG(7, 7))
-	usual, odd := []string{
-		"0,", "10,", "-1.05,", "1e+5,", "1e-05,", "1E+00,", "é0,", "/:",
-	}, []string{"", "0", "07", "-00", "+01", "e,07", "1e", "12E5", "\xb007"}
+	code := regexp.MustCompile(`([^0-9.+-]0|(^|[^eE])[+-]0|[0-9][eE])[0-9]`)
+	random := rand.New(rand.NewPCG(7, 7))
+	usual := []string{"0,", "10,", "-1.05,", "1e+5,", "1e-05,", "1E+00,", "é0,", "/:"}
+	odd := []string{"", "0", "07", "-00", "+01", "e,07", "1e", "12E5", "\xb007"}
 	for range 3000 {
 		text := ""
 		for range random.IntN(30) {
@@ -151,8 +155,8 @@ func checkSmallIntegers(t *testing.T, text string, room int) {
 	for _, placed := range atEdges(text, []string{"0,", ",0", "7"}[len(text)%3]) {
 		for v := range best + 1 {
 			out := roomFor[uint16](room, Slack)
-			if count := v.smallIntegers(placed, marks, out); (count < 0) != (want == nil) ||
-				count >= 0 && !slices.Equal(out[:count], want) {
+			count := v.smallIntegers(placed, marks, out)
+			if (count < 0) != (want == nil) || count >= 0 && !slices.Equal(out[:count], want) {
 				t.Fatalf("variant %d, %q, room for %d: got %v, want %v", v, text, room, out[:max(count, 0)], want)
 			}
 		}
@@ -163,13 +167,15 @@ func checkSmallVarints(t *testing.T, packed string) {
 	want, isSmall := []uint16{}, true
 	for rest := []byte(packed); len(rest) > 0 && isSmall; {
 		value, size := binary.Uvarint(rest)
-		want, isSmall, rest = append(want, uint16(value)), size == 1 || size == 2, rest[max(size, 0):]
+		want = append(want, uint16(value))
+		isSmall = size == 1 || size == 2
+		rest = rest[max(size, 0):]
 	}
 	for _, placed := range atEdges(packed, []string{"\x01", "\xff"}[len(packed)%2]) {
 		for v := range best + 1 {
 			out := roomFor[uint16](len(packed), Slack)
-			if count := v.smallVarints(placed, out); (count >= 0) != isSmall ||
-				isSmall && !slices.Equal(out[:count], want) {
+			count := v.smallVarints(placed, out)
+			if (count >= 0) != isSmall || isSmall && !slices.Equal(out[:count], want) {
 				t.Fatalf("variant %d, %q: got %v, want %v", v, packed, out[:max(count, 0)], want)
 			}
 		}
@@ -233,7 +239,7 @@ func checkNumber(t *testing.T, cell string) (declined int) {
 	return declined
 }
 
-// checkRoutes sends the one cell to the last row of a column, with the portable form as the oracle.
+// checkRoutes sends the one cell to the last row of a column, with the portable version as the oracle.
 func checkRoutes(t *testing.T, cell []byte) {
 	cells := &Cells{[]uint32{math.MaxUint32}, []uint32{uint32(len(cell))}}
 	gap, vast := int64(-7), int64(math.MinInt64)
@@ -245,7 +251,11 @@ func checkRoutes(t *testing.T, cell []byte) {
 		{1, 0, 255, nil}, {4, math.MinInt32, math.MaxInt32, &gap}, {8, math.MinInt64, math.MaxInt64, &vast},
 		{24, 0, 0, nil},
 	} {
-		var want string
+		type result struct {
+			count int
+			out   [16]byte
+		}
+		var want result
 		for v := range best + 1 {
 			out := roomFor[byte](2*int(kind.size), 0)
 			clear(out)
@@ -255,48 +265,59 @@ func checkRoutes(t *testing.T, cell []byte) {
 			if kind.size == 24 {
 				route[0].Size = uint32(len(cell) % 2)
 				count, out = v.strings(cell, cells, route, 1), out[24:][:min(len(cell)+2, 24)]
-				if isShort := len(cell) <= MaxShortString; (count == 1) != isShort ||
+				isShort := len(cell) <= MaxShortString
+				if (count == 1) != isShort ||
 					isShort && string(out) != string([]byte{byte(4 * len(cell))})+string(cell)+"\x00" {
 					t.Fatalf("variant %d, %q: got %d, %q", v, cell, count, out)
 				}
 				continue
 			}
-			if got := fmt.Sprintf("%d %x", v.integers(cell, cells, route, 1), out); v == portable {
+			got := result{count: v.integers(cell, cells, route, 1)}
+			copy(got.out[:], out)
+			if v == portable {
 				want = got
 			} else if got != want {
-				t.Fatalf("variant %d, %q in %d bytes: got %s, want %s", v, cell, kind.size, got, want)
+				t.Fatalf("variant %d, %q in %d bytes: got %v, want %v", v, cell, kind.size, got, want)
 			}
 		}
 	}
 }
 
-// checkColumns puts the cell in one row of a column, with the portable form as the oracle.
+// checkColumns puts the cell in one row of a column, with the portable version as the oracle.
 func checkColumns(t *testing.T, cell string) {
 	row, gap := len(cell)*7%ColumnCells, []int32{-7, Declined}[len(cell)%2]
-	text, cells := "0000000,", Column{Places: []uint32{Lead - 1}, Stride: 2}
+	text := append(make([]byte, 0, 512), "0000000,"...)
+	cells := Column{Places: append(make([]uint32, 0, 2*ColumnCells), Lead-1), Stride: 2}
 	for i := range 2*ColumnCells - 1 {
 		each := []string{"12", "-", "-3"}[i%4%3]
 		if i == 2*row {
 			each = cell
 		}
-		text += each + ","
+		text = append(append(text, each...), ',')
 		cells.Places = append(cells.Places, uint32(len(text)-1))
 	}
-	for _, placed := range atEdges(text[:len(text)-1], "7") {
-		var want string
+	type result struct {
+		integers         [ColumnCells]int32
+		declinesIntegers bool
+		declinedStrings  uint32
+		own, neighbour   [24]byte
+	}
+	for _, placed := range atEdges(string(text[:len(text)-1]), "7") {
+		var want result
 		for v := range best + 1 {
 			integers := (*[ColumnCells]int32)(roomFor[int32](ColumnCells, 0))
-			got := fmt.Sprint(v.integerColumn(placed, cells, gap, integers), integers)
+			got := result{declinesIntegers: v.integerColumn(placed, cells, gap, integers)}
+			got.integers = *integers
 			texts := (*[24*ColumnCells + 8]byte)(roomFor[byte](24*ColumnCells+8, 0))
-			declined := v.stringColumn(placed, cells, uint32(gap&1), texts)
-			got += fmt.Sprint(declined)
-			if declined == 0 {
-				got += string(texts[24*row:][:len(cell)+2]) + string(texts[24*(row^1):][:4])
+			got.declinedStrings = v.stringColumn(placed, cells, uint32(gap&1), texts)
+			if got.declinedStrings == 0 {
+				copy(got.own[:], texts[24*row:][:len(cell)+2])
+				copy(got.neighbour[:], texts[24*(row^1):][:4])
 			}
 			if v == portable {
 				want = got
 			} else if got != want {
-				t.Fatalf("variant %d, %q: got %q, want %q", v, cell, got, want)
+				t.Fatalf("variant %d, %q: got %+v, want %+v", v, cell, got, want)
 			}
 		}
 	}
@@ -310,16 +331,20 @@ func entryOf(name string, kind byte, value []byte) string {
 
 var keyNames = []string{"a", "b", "12345678", "123456789", "1234567823456789", "declined", "", "a\x00"}
 
-// checkScalars returns what the portable form has taken and stored.
+// keyTable is built once, since two of keyNames collide under every hash function, and so all are tried.
+var keyTable = sync.OnceValues(func() (KeyTable, []*Key) { return NewKeyTable(keyNames) })
+
+// checkScalars returns what the portable version has taken and stored.
 func checkScalars(t *testing.T, entries string) (size int, values [8]uint64) {
-	table, keys := NewKeyTable(keyNames)
+	table, keys := keyTable()
 	for _, placed := range atEdges(entries, entryOf("a", Int64List, []byte{1})) {
 		var wantStamps [8]uint64
 		for v := range best + 1 {
 			var got, stamps [8]uint64
 			for i, key := range keys {
-				key.Out, key.Stamp, key.Kind = unsafe.Pointer(&got[i]), &stamps[i],
-					[]uint64{Int64List, FloatList, Int64List, Int64List, Int64List, 0}[i%6]
+				key.Out = unsafe.Pointer(&got[i])
+				key.Stamp = &stamps[i]
+				key.Kind = []uint64{Int64List, FloatList, Int64List, Int64List, Int64List, 0}[i%6]
 			}
 			if taken := v.scalars(placed, &table, 0, 9); v == portable {
 				size, values, wantStamps = taken, got, stamps
@@ -338,10 +363,11 @@ func TestScalars(t *testing.T) {
 		number := random.Uint64() >> (8 + random.IntN(56))
 		packed := binary.AppendUvarint(nil, number)
 		index := []int{0, 2, 3, 4, 6}[random.IntN(5)]
-		entries := []byte(entryOf("unwanted", 0x0a, []byte("x")) + entryOf("b", FloatList,
-			[]byte{1, 0, 0, 0}) + entryOf(keyNames[index], Int64List, packed))
-		if size, values := checkScalars(t, string(entries)); size != len(entries) || values[index] != number ||
-			values[1] != 1 {
+		entries := []byte(entryOf("unwanted", 0x0a, []byte("x")) +
+			entryOf("b", FloatList, []byte{1, 0, 0, 0}) +
+			entryOf(keyNames[index], Int64List, packed))
+		size, values := checkScalars(t, string(entries))
+		if size != len(entries) || values[index] != number || values[1] != 1 {
 			t.Fatalf("%q: took %d bytes, and stored %v", entries, size, values)
 		}
 		checkScalars(t, string(entries[:random.IntN(len(entries))]))
@@ -359,15 +385,15 @@ func TestEveryVariantOnRowsOfEveryLength(t *testing.T) {
 			greatest := []int{1, 10, 300, 10000}[random.IntN(4)]
 			for len(text) < size || len(packed) < size {
 				value := random.IntN(1 + random.IntN(greatest))
-				text, packed = fmt.Appendf(text, "%d%c",
-					value, ",,,|"[random.IntN(4)]), binary.AppendUvarint(packed, uint64(value))
+				text = fmt.Appendf(text, "%d%c", value, ",,,|"[random.IntN(4)])
+				packed = binary.AppendUvarint(packed, uint64(value))
 			}
 			text, packed = text[:size], packed[:size]
 			if size > 0 && random.IntN(2) == 0 {
 				text[random.IntN(size)], packed[random.IntN(size)] = ",7\"-/:\x00\xb0"[random.IntN(8)], 0x80
 			}
-			room := max(bytes.Count(text, []byte(","))+bytes.Count(text,
-				[]byte("|"))+[]int{1, 1, 0, -1, -50}[random.IntN(5)], 0)
+			delimiters := bytes.Count(text, []byte(",")) + bytes.Count(text, []byte("|"))
+			room := max(delimiters+[]int{1, 1, 0, -1, -50}[random.IntN(5)], 0)
 			checkDelimiters(t, string(text), room)
 			checkSmallIntegers(t, string(text), room)
 			checkSmallVarints(t, string(packed))
@@ -391,11 +417,11 @@ func TestFloatsAreCorrectlyRoundedAndRarelyDeclined(t *testing.T) {
 		for _, format := range []string{"%.18e", "%.4f", "%.0f", "%.8G"} {
 			declined += checkNumber(t, fmt.Sprintf(format, usual))
 		}
-		rubbish := make([]byte, random.IntN(8))
-		for i := range rubbish {
-			rubbish[i] = "0019..eE-+,/"[random.IntN(12)]
+		garbage := make([]byte, random.IntN(8))
+		for i := range garbage {
+			garbage[i] = "0019..eE-+,/"[random.IntN(12)]
 		}
-		checkNumber(t, string(rubbish))
+		checkNumber(t, string(garbage))
 	}
 	if declined > rounds/100 {
 		t.Errorf("%d plain cells were declined", declined)
@@ -415,8 +441,8 @@ func TestDoublesAreCorrectlyRounded(t *testing.T) {
 		} {
 			checkDouble(t, cell)
 		}
-		declined += checkDouble(t, fmt.Sprint(random.NormFloat64())) + checkDouble(t,
-			fmt.Sprintf("%.18e", random.NormFloat64()*1e20))
+		declined += checkDouble(t, fmt.Sprint(random.NormFloat64()))
+		declined += checkDouble(t, fmt.Sprintf("%.18e", random.NormFloat64()*1e20))
 	}
 	if declined > 0 {
 		t.Errorf("%d plain cells were declined", declined)

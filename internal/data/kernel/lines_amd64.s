@@ -10,7 +10,7 @@
 	VPOR     Y1, Y2, Y1; \
 	VPOR     Y1, hits, hits
 
-// It has no AVX-512 form, since the cache is its limit.
+// It has no AVX-512 version, since the speed of the cache limits it.
 TEXT ·firstMarkAVX2(SB), NOSPLIT, $0-40
 	MOVQ         text_base+0(FP), SI
 	MOVQ         text_len+8(FP), CX

@@ -21,7 +21,7 @@ func matches(word uint64, c byte) uint64 {
 func firstBytes(count int) uint64 { return 1<<(8*uint(count)) - 1 }
 
 func firstMarkPortable(text []byte, marks Marks) int {
-	const window = 512 // a mark that never comes must not be sought to the end
+	const window = 512 // so that a mark that the text lacks is not searched for to its end
 	for at := 0; at < len(text); at += window {
 		part, isFound := text[at:min(at+window, len(text))], false
 		for _, mark := range [...]byte{marks.Delimiter, marks.OtherDelimiter, marks.Quote} {
@@ -102,7 +102,8 @@ func digitBytes(word uint64) uint64 {
 	return ^(word&^highBits + (0x80-10)*everyByte | word) & highBits
 }
 
-// codeAfterPortable gives the index before the first such zero or E. Any from len(text)-2 on means none.
+// codeAfterPortable gives the index before the first leading zero or lone E, as MayHoldCode defines them. An index from
+// len(text)-2 on means that there is none.
 func codeAfterPortable(text []byte) int {
 	var before uint64
 	for at := 0; at < len(text); at += 8 {
@@ -181,7 +182,7 @@ func signOf(cell []byte) (negative int) {
 	return negative
 }
 
-// Integer reads a cell of up to 18 digits, which may be negative. The cell has padding.
+// Integer reads a cell of up to 18 digits, which may be negative. The cell must have padding.
 func Integer(cell []byte) (value int64, ok bool) {
 	negative := signOf(cell)
 	end, magnitude := scanDigits(cell, negative, 0)

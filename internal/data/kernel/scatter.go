@@ -2,22 +2,23 @@ package kernel
 
 import "unsafe"
 
-// The kernels here take the cells of one row that each go to a column of their own. They have one
-// form in assembly, for every CPU with AVX2. Gaps and signs come at random, so it does not branch on them.
+// The kernels here take the cells of one row that each go to a column of their own. They have one version in assembly,
+// for every CPU with AVX2. Gaps and signs come at random, so it does not branch on them.
 
-// A Route leads a cell to its place in each row of a batch.
+// A Route says where one cell goes in each row of a batch.
 type Route struct {
 	// Out is the place in row 0, and Stride the bytes from one row to the next.
 	Out    unsafe.Pointer
 	Stride int64
 	Column uint32
-	// Size is an integer's bytes. For a string it is the least length that is taken.
+	// Size is the bytes of an integer. For a string it is the least length that is taken.
 	Size uint32
 	// gap is what an empty cell gives, and least and span bound what is taken.
 	gap, least, span int64
 }
 
-// reach lies far beyond any short integer, and far enough within int64 to leave values out of reach.
+// reach limits a route's range. It is far beyond any short integer, and far enough within int64 that noGap, which marks
+// a route without a value for empty cells, is always out of range.
 const reach, noGap = 1 << 60, 1 << 62
 
 // Accept sets the integers that the route takes, and the one for an empty cell, if there is one.
@@ -39,8 +40,8 @@ func (r *Route) ShortGap() int32 {
 
 func (r *Route) place(row int) unsafe.Pointer { return unsafe.Add(r.Out, r.Stride*int64(row)) }
 
-// Integers stores cells of up to eight digits, which may be negative. It returns how many routes it
-// has served before the first whose cell it declines. The caller vouches for the columns and the row.
+// Integers stores cells of up to eight digits, which may be negative. It returns how many routes it has served before
+// the first whose cell it declines. The caller must have checked the columns and the row.
 func Integers(text []byte, cells Cells, routes []Route, row int) int {
 	return best.integers(text, &cells, routes, row)
 }
@@ -48,8 +49,8 @@ func Integers(text []byte, cells Cells, routes []Route, row int) int {
 // MaxShortString is the longest string that Strings takes.
 const MaxShortString = 22
 
-// Strings is like Integers, and stores TensorFlow's short strings: 24 bytes of the size times four,
-// the text, a zero and rubbish.
+// Strings is like Integers, but stores TensorFlow's short strings. Each has 24 bytes: the size times four, the text, a
+// zero, and then anything.
 func Strings(text []byte, cells Cells, routes []Route, row int) int {
 	return best.strings(text, &cells, routes, row)
 }

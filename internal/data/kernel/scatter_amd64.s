@@ -65,7 +65,7 @@ next:
 	XORQ       DI, AX
 	SUBQ       DI, AX
 
-	// A sign alone takes the gap out of reach.
+	// A sign alone puts the gap out of the route's range, and so is declined.
 	SHLQ    $63, DI
 	XORQ    Route_gap(R10), DI
 	TESTL   CX, CX
@@ -126,7 +126,7 @@ next:
 	SHLL    $2, CX
 	MOVB    CX, (DX)
 
-	// The CPU does not foresee so many streams of writes.
+	// The CPU does not prefetch for so many streams of writes.
 	PREFETCHT0 192(DX)
 	ADDQ       $Route__size, R10
 	DECQ       R11

@@ -8,7 +8,7 @@ import (
 
 const wordBytes = 8
 
-// A bitReader reads from within its source's buffer, and consumes only what it has passed.
+// A bitReader reads from within its source's buffer, and consumes only the bytes that it has passed.
 type bitReader struct {
 	source *bufio.Reader
 	window []byte

@@ -3,7 +3,7 @@ package inflate
 import "encoding/binary"
 
 const (
-	// A round of a bulk loop loads two words at most.
+	// One iteration of a bulk loop loads two words at most.
 	inputMargin = 2 * wordBytes
 	// It writes a few literals and a match, whose copy may read and write past the match's end.
 	literalsPerRound = 4
@@ -11,9 +11,9 @@ const (
 	outputMargin     = literalsPerRound + maxLength + overshootBytes
 )
 
-// A bulkLoop decodes from a position in bits to out[n:], and returns both as they stand before the
-// first symbol that it leaves alone. That is one within either margin, the end of a block, a fault,
-// or a match that lies only partly in the history. It never takes the last free byte of out.
+// A bulkLoop decodes from a position in bits to out[n:]. It stops before the first symbol that it leaves to
+// decodeSymbol, and returns the position and n there. Such a symbol is one within either margin, the end of a block, a
+// fault, or a match that lies only partly in the history. It never takes the last free byte of out.
 type bulkLoop func(block *codes, past *history, in []byte, position int, out []byte, n int) (newPosition, newN int)
 
 func portableBulkLoop(block *codes, past *history, in []byte, position int, out []byte, n int) (int, int) {

@@ -112,7 +112,7 @@ refill:
 	REFILL
 	PCALIGN $32
 
-	// A round starts with 56 bits or more, and with SYMBOL looked up but not passed. That is enough
+	// A pass starts with 56 bits or more, and with SYMBOL looked up but not passed. That is enough
 	// for a match of 48 bits, or for three literals from the root and a length of 16.
 round:
 	CMPQ  IN, IN_LIMIT

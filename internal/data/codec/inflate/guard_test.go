@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// fenced returns at least size bytes between two pages that cannot be touched.
-func fenced(t *testing.T, size int) []byte {
+// guarded returns at least size bytes between two pages that cannot be touched.
+func guarded(t *testing.T, size int) []byte {
 	page := os.Getpagesize()
 	size = (size + page - 1) / page * page
 	mapped := must(unix.Mmap(-1, 0, size+2*page, unix.PROT_NONE, unix.MAP_ANON|unix.MAP_PRIVATE))
@@ -28,17 +28,17 @@ var edges = map[string]func(region []byte, size int) []byte{
 }
 
 func TestBulkLoopsStayWithinTheirBuffers(t *testing.T) {
-	// The most that one round writes is a few literals and the longest match.
+	// The most that one iteration writes is a few literals and the longest match.
 	longest := new(writer).fixed().text(string(noise(40)))
 	for i := range 200 {
 		longest.text(strings.Repeat("a", i%literalsPerRound)).match(maxLength, 1+i%37)
 	}
 	streams := [][]byte{longest.endBlock().end(), widestMatches(), randomBlocks(3, 4, 500).end()}
-	for _, each := range oddities() {
+	for _, each := range edgeCases() {
 		streams = append(streams, each.padded())
 	}
 	const historySize = int(unsafe.Sizeof(history{}))
-	inputs, outputs, histories := fenced(t, sharedSource.Size()), fenced(t, 4096), fenced(t, historySize)
+	inputs, outputs, histories := guarded(t, sharedSource.Size()), guarded(t, 4096), guarded(t, historySize)
 
 	for i, stream := range streams {
 		want := inflated(bytes.NewReader(stream), portableBulkLoop, sharedBuffer)
@@ -70,7 +70,7 @@ func TestBulkLoopsStayWithinTheirBuffers(t *testing.T) {
 
 func TestAMatchMayEndWithAFullHistory(t *testing.T) {
 	const historySize = int(unsafe.Sizeof(history{}))
-	past := (*history)(unsafe.Pointer(&edges["end"](fenced(t, historySize), historySize)[0]))
+	past := (*history)(unsafe.Pointer(&edges["end"](guarded(t, historySize), historySize)[0]))
 	past.size = historyBytes
 	for length := 3; length <= maxLength; length++ {
 		in := append(new(writer).fixed().match(length, length).endBlock().end(), make([]byte, 2*inputMargin)...)

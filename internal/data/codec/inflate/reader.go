@@ -1,8 +1,10 @@
-// Package inflate decodes DEFLATE (RFC 1951) straight into its caller's buffer.
+// Package inflate decodes DEFLATE (RFC 1951) straight into its caller's buffer. Start at [Reader.Read].
 //
-// Two decoders share the work. A bulk loop takes literals and matches for as long as both buffers
-// have a margin to spare, so it need not mind their ends. It stops before anything else, and leaves
-// that symbol to a careful decoder, which alone ends blocks, waits for input and reports errors.
+// Two decoders share the work. A bulk loop takes literals and matches for as long as both buffers have a margin left,
+// so it need not check for their ends. It stops before anything else, and leaves that symbol to decodeSymbol, which
+// alone ends blocks, waits for input and reports errors.
+//
+// It exists for its speed alone. BenchmarkGzipToBatches, in package codec, sets it beside klauspost/compress.
 package inflate
 
 import (
@@ -69,7 +71,7 @@ func (r *Reader) Read(out []byte) (n int, _ error) {
 	return n, r.err
 }
 
-// decodeSymbol is the careful decoder. It needs room for one byte.
+// decodeSymbol decodes any one symbol, with every check. It needs room for one byte.
 func (r *Reader) decodeSymbol(out []byte, n int) (int, error) {
 	symbol, value, err := r.input.decode(&r.codes.literals, literalRootBits)
 	switch {

@@ -65,8 +65,8 @@ func TestTheWidestMatchesAtAnyReadSize(t *testing.T) {
 			if size == 1 && name != "fastest" {
 				continue // it is slow, and no loop has room to start
 			}
-			if got := inflated(bytes.NewReader(stream), loop, sharedBuffer[:size]); !got.isWhole() ||
-				!got.equals(want) {
+			got := inflated(bytes.NewReader(stream), loop, sharedBuffer[:size])
+			if !got.isWhole() || !got.equals(want) {
 				t.Errorf("%s, reading %d at a time: got %v", name, size, got)
 			}
 		}
@@ -84,13 +84,13 @@ func TestACutStreamGivesEveryWholeSymbol(t *testing.T) {
 	}
 }
 
-type oddity struct {
+type edgeCase struct {
 	stream *writer
 	want   error
 }
 
-// oddities end within a block. Those with a fault in a symbol have text enough to start a bulk loop.
-func oddities() map[string]oddity {
+// edgeCases end within a block. Those with a fault in a symbol have text enough to start a bulk loop.
+func edgeCases() map[string]edgeCase {
 	text := strings.Repeat("a", 1500)
 	sizes := func(bySymbol map[int]int) []int {
 		all := make([]int, 258)
@@ -104,7 +104,7 @@ func oddities() map[string]oddity {
 	fixed := func() *writer { return new(writer).fixed().text(text) }
 	// These give the code 0 to a repeat of the last size, and 1 to a long run of zeros.
 	repeatsOnly := func() *writer { return new(writer).dynamicStart(257, 1, []int{1, 0, 1, 0}) }
-	return map[string]oddity{
+	return map[string]edgeCase{
 		"no distances":              {dynamic(usual, 0).text(text), nil},
 		"a lone distance":           {dynamic(usual, 1).text(text).match(3, 1), nil},
 		"a lone end":                {dynamic(sizes(map[int]int{256: 1}), 0), nil},
@@ -136,8 +136,8 @@ func oddities() map[string]oddity {
 	}
 }
 
-// padded ends an oddity, and adds bytes that keep it clear of the input's margin.
-func (o oddity) padded() []byte {
+// padded ends an edgeCase, and adds bytes that keep it clear of the input's margin.
+func (o edgeCase) padded() []byte {
 	if o.want == nil {
 		o.stream.endBlock()
 	}
@@ -145,10 +145,10 @@ func (o oddity) padded() []byte {
 }
 
 func TestOddAndFaultyStreams(t *testing.T) {
-	for name, each := range oddities() {
+	for name, each := range edgeCases() {
 		t.Run(name, func(t *testing.T) {
-			if got := checked(t, each.padded()); !errors.Is(got.err, each.want) &&
-				(each.want != nil || !got.isWhole()) {
+			got := checked(t, each.padded())
+			if !errors.Is(got.err, each.want) && (each.want != nil || !got.isWhole()) {
 				t.Errorf("got %v, want %v", got, each.want)
 			}
 		})
@@ -167,7 +167,7 @@ func TestFlippedBits(t *testing.T) {
 }
 
 func FuzzAgainstTheLibrary(f *testing.F) {
-	for _, each := range oddities() {
+	for _, each := range edgeCases() {
 		f.Add(each.padded())
 	}
 	for seed := range 4 {

@@ -13,7 +13,7 @@ import (
 	"github.com/treadle-ml/treadle/tfrecord"
 )
 
-// scalarKinds are those whose lone value can be stored as it is.
+// scalarKinds are the kinds of list whose lone value can be stored without conversion.
 var scalarKinds = map[batch.DType]uint64{batch.Int64: int64List, batch.Float32: floatList}
 
 // An alias is a feature that reads the same key as an earlier one.
@@ -26,20 +26,20 @@ type decoder struct {
 	// before the whole record has been seen.
 	values, lists       [][]byte
 	hasValues, hasLists bool
-	// storedIn is, for each feature, the number of the last record in which it was stored at once.
+	// storedIn is, for each feature, the number of the last record from which kernel.Scalars stored it.
 	storedIn []uint64
 	records  uint64
-	// batch is the one at which the keys point.
+	// batch is the number of the batch at which the keys point.
 	batch uint64
 	// listsMalformed matters only to a feature that looks there: an Example may use the same field
 	// number for anything.
 	listsMalformed bool
 	aliases        []alias
 	widths         []int
-	// names has each feature's key, unless it has none. Those of partitions may be missing from a record.
+	// names has each feature's key, or "" if it has none. A partition column's key may be missing from a record.
 	names       []string
 	isPartition []bool
-	// listed has the feature of each key that is one of several in columns=.
+	// listed maps each key that is one of several in columns= to its feature.
 	listed map[string]int
 	list   list
 }
@@ -57,12 +57,12 @@ func NewDecoder(features []batch.Feature) (batch.Decoder, error) {
 	for i := range features {
 		feature := &features[i]
 		if slices.ContainsFunc(feature.Columns, func(column batch.Source) bool { return !column.IsPartition }) {
-			return nil,
-				fmt.Errorf("feature %q has columns=, but this file holds TFRecords, whose features go by name; columns= can name only its key=value folders", feature.Name)
+			return nil, fmt.Errorf("feature %q has columns=, but this file holds TFRecords, "+
+				"whose features go by name; columns= can name only its key=value folders", feature.Name)
 		}
 		if feature.Ragged && len(feature.Default) > 0 {
-			return nil,
-				fmt.Errorf("feature %q has a variable length, so a record that lacks it gives an empty row; leave its default out", feature.Name)
+			return nil, fmt.Errorf("feature %q has a variable length, so a record that lacks it gives an empty row; "+
+				"leave its default out", feature.Name)
 		}
 		name := feature.ExampleKey()
 		if len(feature.Columns) > 0 {
@@ -80,15 +80,17 @@ func NewDecoder(features []batch.Feature) (batch.Decoder, error) {
 		default:
 			keys[name] = i
 		}
-		d.widths, d.names, d.isPartition = append(d.widths, feature.Width()), append(d.names, name),
-			append(d.isPartition, len(feature.Columns) > 0)
+		d.widths = append(d.widths, feature.Width())
+		d.names = append(d.names, name)
+		d.isPartition = append(d.isPartition, len(feature.Columns) > 0)
 	}
 	d.keys = newKeyTable(keys)
 	for _, key := range d.keys.keys {
 		isAliased := slices.ContainsFunc(d.aliases, func(each alias) bool { return each.earlier == key.Index })
-		if feature := &features[key.Index]; !feature.Ragged && feature.Width() == 1 && !isAliased &&
-			!d.isPartition[key.Index] {
-			key.Kind, key.Stamp = scalarKinds[feature.DType], &d.storedIn[key.Index]
+		feature := &features[key.Index]
+		if !feature.Ragged && feature.Width() == 1 && !isAliased && !d.isPartition[key.Index] {
+			key.Kind = scalarKinds[feature.DType]
+			key.Stamp = &d.storedIn[key.Index]
 		}
 	}
 	return d, nil
@@ -141,7 +143,8 @@ func (d *decoder) Decode(record []byte, into *batch.Builder, row int) error {
 	return nil
 }
 
-// refuseListed keeps a folder's value from hiding the record's own, with which it could not be compared.
+// refuseListed refuses a record that has a key which a list in columns= reads from its folder. The two values could not
+// be compared, so the folder's would silently hide the record's own.
 func (d *decoder) refuseListed(example []byte, into *batch.Builder) error {
 	for len(example) > 0 {
 		var tag uint64
@@ -150,7 +153,8 @@ func (d *decoder) refuseListed(example []byte, into *batch.Builder) error {
 		for wellFormed := tag == firstField; wellFormed && len(entries) > 0; {
 			name, _, entries, wellFormed = nextEntry(entries)
 			if feature, isListed := d.listed[string(name)]; isListed {
-				return fmt.Errorf("feature %q: %q is both a key of the record and of its folder, but a list in columns= reads only folders; give %[2]q a feature of its own", into.Columns[feature].Name, name)
+				return fmt.Errorf("feature %q: %q is both a key of the record and of its folder, but a list in "+
+					"columns= reads only folders; give %[2]q a feature of its own", into.Columns[feature].Name, name)
 			}
 		}
 	}
@@ -173,7 +177,7 @@ func (d *decoder) explainMissing(cause error, example []byte, feature int) error
 	if !errors.Is(cause, errMissing) && !errors.Is(cause, errMissingList) {
 		return cause
 	}
-	values, lists, _ := entriesOf(example) // without them there is only no hint
+	values, lists, _ := entriesOf(example) // an error only loses the hint
 	unread := slices.Concat(slices.Sorted(maps.Keys(values)), slices.Sorted(maps.Keys(lists)))
 	unread = slices.DeleteFunc(unread, func(key string) bool { _, isRead := d.keys.long[key]; return isRead })
 	if meant := spelling.Nearest(d.names[feature], unread); meant != "" {
@@ -212,8 +216,8 @@ func (d *decoder) find(example []byte, into *batch.Builder, row int) (wellFormed
 	return true
 }
 
-// collect notes the values of the wanted keys in a Features or FeatureLists message. Given into, it
-// stores lone numbers at once instead.
+// collect notes the values of the wanted keys in a Features or FeatureLists message. If into is not nil, lone numbers
+// are stored at once instead.
 func (d *decoder) collect(entries []byte, values [][]byte, into *batch.Builder, row int) (wellFormed bool) {
 	for {
 		if into != nil {

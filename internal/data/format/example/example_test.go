@@ -91,9 +91,9 @@ func TestEveryEncodingOfAnExample(t *testing.T) {
 		"unknown all round": tfrecord.Append(nil,
 			slices.Concat(unknown, field(1, unknown, entry("a", unknown, ints(1, -300)), b))),
 	} {
-		// The usual record before it leaves a wrong guess at the keys' order.
-		if got, err := decode(features, record(a, b), encoded); fmt.Sprint(got) != "[[1 -300 1 -300] [0.5 0.5]]" ||
-			err != nil {
+		// The usual record before it has the keys in another order, which must not matter.
+		got, err := decode(features, record(a, b), encoded)
+		if fmt.Sprint(got) != "[[1 -300 1 -300] [0.5 0.5]]" || err != nil {
 			t.Errorf("%s: got %v, %v", name, got, err)
 		}
 	}
@@ -112,8 +112,8 @@ func TestDefaultsAndConversions(t *testing.T) {
 		record(common, entry("flag", ints(0)), entry("words", field(1, field(1, []byte("a")), field(1, []byte(long))))),
 		record(common),
 		record(common, entry("flag"), entry("words", field(1, field(1)))))
-	if want := "[[0 255 0 255 0 255] [0.25 0.25 0.25] [0 1 1] [a " + long + " ] [0 2 2 3]]"; fmt.Sprint(got) != want ||
-		err != nil {
+	want := "[[0 255 0 255 0 255] [0.25 0.25 0.25] [0 1 1] [a " + long + " ] [0 2 2 3]]"
+	if fmt.Sprint(got) != want || err != nil {
 		t.Errorf("got %v, %v", got, err)
 	}
 }
@@ -158,8 +158,8 @@ func TestBadRecordsNameTheirCause(t *testing.T) {
 		{batch.Uint8, record(entry("x", ints(256))), "256 does not fit in uint8"},
 		{batch.Int32, record(entry("x", ints(1<<31))), "2147483648 does not fit in int32"},
 	} {
-		if got, err := decode([]batch.Feature{{Name: "x", DType: test.dtype}}, test.record); err == nil ||
-			!strings.Contains(err.Error(), test.want) {
+		got, err := decode([]batch.Feature{{Name: "x", DType: test.dtype}}, test.record)
+		if err == nil || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("got %v, %v; want %q", got, err, test.want)
 		}
 	}
@@ -177,8 +177,8 @@ func TestFeatureLists(t *testing.T) {
 		sequence(id, entry("one", steps(ints(1), ints(2))), entry("pairs", steps(floats(1, 2), floats(3, 4)))),
 		record(id, entry("one", ints(3, 4))),
 		sequence(id, entry("pairs", steps(floats(5, 6))), entry("id", steps(ints(8)))))
-	if want := "[[7 7 7] [1 2 3 4] [0 2 4 4] [1 2 3 4 5 6] [0 2 2 3] [1 2 3 4 5 6] [0 2 2 3] [0 2 4 6]]"; fmt.Sprint(
-		got) != want || err != nil {
+	want := "[[7 7 7] [1 2 3 4] [0 2 4 4] [1 2 3 4 5 6] [0 2 2 3] [1 2 3 4 5 6] [0 2 2 3] [0 2 4 6]]"
+	if fmt.Sprint(got) != want || err != nil {
 		t.Errorf("got %v, %v", got, err)
 	}
 }
@@ -200,8 +200,8 @@ func TestAShapeThatTheRecordLacksIsRefused(t *testing.T) {
 		{batch.Feature{Strict: true}, record(entry("x", floats())), "holds floats"},
 	} {
 		test.feature.Name, test.feature.DType, test.feature.Ragged = "x", batch.Int64, true
-		if got, err := decode([]batch.Feature{test.feature}, test.record); err == nil ||
-			!strings.Contains(err.Error(), test.want) {
+		got, err := decode([]batch.Feature{test.feature}, test.record)
+		if err == nil || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("got %v, %v; want %q", got, err, test.want)
 		}
 	}
@@ -209,8 +209,8 @@ func TestAShapeThatTheRecordLacksIsRefused(t *testing.T) {
 
 func TestAnExampleMayUseTheFeatureListsFieldForSomethingElse(t *testing.T) {
 	features := []batch.Feature{{Name: "x", DType: batch.Int64, Ragged: true}}
-	if got, err := decode(features, sequence(entry("x", ints(1)), []byte("\xff"))); fmt.Sprint(got) != "[[1] [0 1]]" ||
-		err != nil {
+	got, err := decode(features, sequence(entry("x", ints(1)), []byte("\xff")))
+	if fmt.Sprint(got) != "[[1] [0 1]]" || err != nil {
 		t.Errorf("got %v, %v", got, err)
 	}
 }
@@ -249,13 +249,13 @@ func TestFramerIsNotFooledByRecordsInAPayload(t *testing.T) {
 	if len(spans) != 2 || spans[1].Position != int64(len(outer)) || err != nil {
 		t.Fatalf("got %v, %v", spans, err)
 	}
-	if _, _, err := framer.Frame(file[consumed:], true, nil); !errors.Is(err, tfrecord.ErrTruncated) ||
-		framer.Position() != int64(consumed) {
+	_, _, err = framer.Frame(file[consumed:], true, nil)
+	if !errors.Is(err, tfrecord.ErrTruncated) || framer.Position() != int64(consumed) {
 		t.Errorf("got %v at byte %d", err, framer.Position())
 	}
 }
 
-// A decoder remembers the order of keys, which must never change what it reads.
+// What a decoder keeps from one record must never change how it reads the next.
 func FuzzAnyPayloadIsReadOrRefused(f *testing.F) {
 	usual := field(1, entry("a", ints(1)), entry("b", floats(1, 2)), entry("c", field(1, field(1, []byte("s")))))
 	f.Add(usual)

@@ -1,5 +1,8 @@
-// Package example finds the records of a TFRecord file and decodes the tf.train.Example in each
-// into a batch.
+// Package example finds the records of a TFRecord file and decodes the tf.train.Example in each into a batch.
+//
+// Start at [Framer], and then [NewDecoder]. A record is decoded in two steps. The first finds the value of each wanted
+// key (decode.go, wire.go). The second reads each value's list (list.go), and stores it in the feature's shape
+// (shape.go, values.go). An [Inference] finds the features if the user has given none.
 package example
 
 import (
@@ -69,12 +72,14 @@ func (f *Framer) Skip(rest []byte, final bool) (size, records int) {
 // stopping at a record inside the payload.
 func findEnd(record []byte, final bool) int {
 	const mask = 0xa282ead8
-	table, sum, summed := crc32.MakeTable(crc32.Castagnoli), uint32(0), tfrecord.HeaderSize
+	table := crc32.MakeTable(crc32.Castagnoli)
+	sum, summed := uint32(0), tfrecord.HeaderSize
 	for end := tfrecord.HeaderSize + checksumSize; end <= len(record); end++ {
 		if !startsRecord(record[end:]) && (!final || end < len(record)) {
 			continue
 		}
-		sum, summed = crc32.Update(sum, table, record[summed:end-checksumSize]), end-checksumSize
+		sum = crc32.Update(sum, table, record[summed:end-checksumSize])
+		summed = end - checksumSize
 		if bits.RotateLeft32(sum, -15)+mask == binary.LittleEndian.Uint32(record[summed:]) {
 			return end
 		}
@@ -90,7 +95,7 @@ func startsRecord(data []byte) bool {
 	return err == nil
 }
 
-// FindSeam finds the first place in data at which a record starts, be it inside another's payload.
+// FindRecordBoundary finds the first place in data at which a record starts, even if that is inside another's payload.
 func FindSeam(data []byte) (at int, found bool) {
 	for at := range data {
 		if startsRecord(data[at:]) {

@@ -26,8 +26,8 @@ func FuzzSkippingLosesOneRecord(f *testing.F) {
 		if spans, _, err := framer.Frame(file, true, nil); len(spans) > 0 || err == nil {
 			t.Fatalf("got %v, %v", spans, err)
 		}
-		if skipped, records := framer.Skip(file, true); skipped != size || records != 1 ||
-			framer.Position() != int64(size) {
+		skipped, records := framer.Skip(file, true)
+		if skipped != size || records != 1 || framer.Position() != int64(size) {
 			t.Errorf("skipped %d records in %d bytes, not one in %d", records, skipped, size)
 		}
 	})

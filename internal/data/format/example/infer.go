@@ -44,11 +44,11 @@ func (in *Inference) Add(record []byte) error {
 	if err != nil {
 		return err
 	}
-	inContext, err := weigh(in.context, values, in.addFeature)
+	inContext, err := updatedEvidence(in.context, values, in.addFeature)
 	if err != nil {
 		return err
 	}
-	inLists, err := weigh(in.lists, lists, in.addSteps)
+	inLists, err := updatedEvidence(in.lists, lists, in.addSteps)
 	if err != nil {
 		return err
 	}
@@ -100,7 +100,8 @@ func addEntries(found map[string][]byte, entries []byte) error {
 		case name == nil:
 			continue
 		case len(name) == 0 || len(name) > maxKeyBytes || !utf8.Valid(name):
-			return fmt.Errorf(`key %.40q is empty, over %d bytes or not UTF-8; give features=, or format="tfrecord-raw" if these are not Examples`, name, maxKeyBytes)
+			return fmt.Errorf(`key %.40q is empty, over %d bytes or not UTF-8; `+
+				`give features=, or format="tfrecord-raw" if these are not Examples`, name, maxKeyBytes)
 		}
 		found[string(name)] = value
 		if len(found) > maxKeys {
@@ -110,15 +111,19 @@ func addEntries(found map[string][]byte, entries []byte) error {
 	return nil
 }
 
-// weigh returns the evidence for each of a record's keys, that record included.
-func weigh(known map[string]*evidence, messages map[string][]byte, add func(*evidence,
-	[]byte) error) (map[string]*evidence, error) {
+// updatedEvidence returns the evidence for each of a record's keys, that record included. It does not change known.
+func updatedEvidence(
+	known map[string]*evidence, messages map[string][]byte, add func(*evidence, []byte) error,
+) (map[string]*evidence, error) {
 	updated, keys := make(map[string]*evidence, len(messages)), len(known)
 	for _, name := range slices.Sorted(maps.Keys(messages)) {
 		seen := &evidence{}
 		if before := known[name]; before != nil {
 			*seen = *before
-		} else if keys++; keys > maxKeys {
+		} else {
+			keys++
+		}
+		if keys > maxKeys {
 			return nil, errTooManyKeys
 		}
 		if err := add(seen, messages[name]); err != nil {
@@ -185,7 +190,9 @@ func (in *Inference) Features() ([]batch.Feature, error) {
 		feature, regular := in.lists[name].feature(name)
 		feature.Ragged, feature.Nested = true, !regular
 		for features[feature.Name].Name != "" || feature.Name != name && in.lists[feature.Name] != nil {
-			feature.Name, feature.Key, feature.Place = feature.Name+"_list", name, batch.InLists
+			feature.Name += "_list"
+			feature.Key = name
+			feature.Place = batch.InLists
 		}
 		features[feature.Name] = feature
 	}
@@ -198,7 +205,7 @@ func (in *Inference) Features() ([]batch.Feature, error) {
 	}), nil
 }
 
-// feature has a Shape only if it is regular, which is when every message had as many values. A key
+// feature gives a Shape only if the key is regular, which is when every message had the same number of values. A key
 // that never had a kind is taken for strings, into which no number can be misread.
 func (e *evidence) feature(name string) (_ batch.Feature, regular bool) {
 	feature := batch.Feature{Name: name, DType: cmp.Or(kindDTypes[e.kind], batch.String)}

@@ -67,8 +67,8 @@ func TestListsOfMorePartsThanAreRemembered(t *testing.T) {
 func TestInferenceRefusesEverNewKeys(t *testing.T) {
 	var inference Inference
 	for i := range maxKeys + 1 {
-		if err := inference.Add(batchtest.Pad(record(entry(fmt.Sprint(i))))); errors.Is(err,
-			errTooManyKeys) != (i == maxKeys) {
+		err := inference.Add(batchtest.Pad(record(entry(fmt.Sprint(i)))))
+		if errors.Is(err, errTooManyKeys) != (i == maxKeys) {
 			t.Fatalf("key %d: got %v", i, err)
 		}
 	}

@@ -12,7 +12,7 @@ import (
 // maxParts bounds the memory that a list of countless strings or unpacked numbers takes to read.
 const maxParts = 1 << 12
 
-// A list is the values of one Feature message, in any form that protobuf allows.
+// A list is the values of one Feature message, in any encoding that protobuf allows.
 type list struct {
 	// kind is 0 for a Feature that has no list.
 	kind  uint64
@@ -42,7 +42,7 @@ func countValues(kind uint64, part []byte) int {
 // A run of integers is worth a kernel from minSmallBytes on, and maxSmallBytes bounds its output.
 const minSmallBytes, maxSmallBytes = 16, 1 << 20
 
-// countPart counts the values of the next part. Small integers are read as cheaply as counted.
+// countPart counts the values of the next part. It also reads small integers, which costs no more than counting them.
 func (l *list) countPart(part []byte) int {
 	l.isSmall = false
 	if l.kind == int64List && len(l.parts) == 0 && minSmallBytes <= len(part) && len(part) <= maxSmallBytes {
@@ -56,7 +56,7 @@ func (l *list) countPart(part []byte) int {
 }
 
 func (l *list) read(feature []byte) error {
-	// The usual form of a short list: one string, or one run of numbers.
+	// The usual encoding of a short list: one string, or one run of numbers.
 	if size := len(feature) - 4; size >= 0 && size < 0x7e {
 		kind := uint64(binary.LittleEndian.Uint32(feature)) ^ (uint64(size+2)<<8 | firstField<<16 | uint64(size)<<24)
 		if isKind(kind) {
@@ -76,7 +76,7 @@ func (l *list) read(feature []byte) error {
 		}
 		if !isKind(tag) {
 			values = nil
-		} else if tag != l.kind { // of a oneof, the last kind stands
+		} else if tag != l.kind { // the kinds are a oneof, of which the last one counts
 			l.kind, l.count, l.parts, l.fields = tag, 0, l.parts[:0], feature
 		}
 		for len(values) > 0 {

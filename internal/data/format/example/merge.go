@@ -35,8 +35,9 @@ func merge(known, later map[string]*evidence) error {
 			return fmt.Errorf("feature %q: it holds %s here but %s earlier, so it has no one dtype",
 				name, kindNames[more.kind], kindNames[seen.kind])
 		}
-		seen.messages, seen.least, seen.most = seen.messages+more.messages, min(seen.least, more.least),
-			max(seen.most, more.most)
+		seen.messages += more.messages
+		seen.least = min(seen.least, more.least)
+		seen.most = max(seen.most, more.most)
 	}
 	return nil
 }

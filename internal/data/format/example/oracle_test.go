@@ -122,12 +122,12 @@ func printed(tensors [][]any) (text string) {
 
 // fuzzAgainst reads each payload in every dtype and shape. Where the library refuses a payload, the
 // decoder may still read it, because it passes over the values that nobody asked for.
-func fuzzAgainst(f *testing.F, message protoreflect.Name, forms ...batch.Feature) {
+func fuzzAgainst(f *testing.F, message protoreflect.Name, features ...batch.Feature) {
 	parse := parserOf(f, message)
 	f.Fuzz(func(t *testing.T, payload []byte) {
 		example, malformed := parse(payload)
 		framed := tfrecord.Append(nil, payload)
-		for _, feature := range forms {
+		for _, feature := range features {
 			for name, dtype := range map[string]batch.DType{"i": batch.Int64, "f": batch.Float32, "s": batch.String} {
 				feature.Name, feature.DType, feature.Strict = name, dtype, true
 				got, err := decode([]batch.Feature{feature}, framed)
@@ -164,7 +164,7 @@ var (
 	}
 )
 
-// entrySeeds puts a value under each key, in the forms that a map can take.
+// entrySeeds puts a value under each key, in each encoding that a map can have.
 func entrySeeds(value, other []byte) [][]byte {
 	var usual, repeated, unusual []byte
 	for _, name := range []string{"i", "f", "s"} {
@@ -217,8 +217,8 @@ func FuzzAMalformedFeatureIsRefused(f *testing.F) {
 			return
 		}
 		for _, dtype := range kindDTypes {
-			if got, err := decode([]batch.Feature{{Name: "x", DType: dtype, Ragged: true}},
-				record(entry("x", feature))); err == nil {
+			got, err := decode([]batch.Feature{{Name: "x", DType: dtype, Ragged: true}}, record(entry("x", feature)))
+			if err == nil {
 				t.Fatalf("got %q", got)
 			}
 		}

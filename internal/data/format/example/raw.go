@@ -22,9 +22,8 @@ func NewRawDecoder(features []batch.Feature) (batch.Decoder, error) {
 	}
 	decoder := rawDecoder{payload: -1}
 	for i, feature := range features {
-		if len(feature.Columns) > 0 && !slices.ContainsFunc(feature.Columns, func(column batch.Source) bool {
-			return !column.IsPartition
-		}) {
+		isOwn := func(column batch.Source) bool { return !column.IsPartition }
+		if len(feature.Columns) > 0 && !slices.ContainsFunc(feature.Columns, isOwn) {
 			continue
 		}
 		if decoder.payload >= 0 || feature.DType != batch.String || feature.Ragged ||

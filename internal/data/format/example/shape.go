@@ -13,13 +13,15 @@ var (
 		"the record has no feature list of that name; check the name, or say allow_missing=True")
 	errEmpty = errors.New(
 		"its list is empty, and a FixedLenFeature's default fills only a missing one; treadle.Feature's fills both")
-	errIsList = errors.New("it is a feature list of a SequenceExample; read it with shape=[None, None] or a FixedLenSequenceFeature, " +
+	errIsList = errors.New("it is a feature list of a SequenceExample; " +
+		"read it with shape=[None, None] or a FixedLenSequenceFeature, " +
 		"or wrap a VarLenFeature or RaggedFeature in treadle.FeatureList")
 	errIsFlat = errors.New("it is a flat list, not a feature list of a SequenceExample; give it one None in its shape")
-	errInBoth = errors.New("the record has both a context feature and a feature list of that name; pick one with treadle.Context or treadle.FeatureList")
+	errInBoth = errors.New("the record has both a context feature and a feature list of that name; " +
+		"pick one with treadle.Context or treadle.FeatureList")
 )
 
-// onlyInLists keeps a feature list from passing for a missing feature.
+// onlyInLists says that the record has the key as a feature list, which must not pass for a missing feature.
 func (d *decoder) onlyInLists(i int, column *batch.Column) bool {
 	return d.hasLists && d.lists[i] != nil && len(d.values[i]) == 0 && column.Place != batch.InContext
 }
@@ -55,7 +57,8 @@ func (d *decoder) setFixed(i int, into *batch.Builder, row int) error {
 }
 
 func (d *decoder) setRagged(i int, into *batch.Builder, row int) error {
-	column, inContext, inLists := &into.Columns[i], len(d.values[i]) > 0, d.hasLists && d.lists[i] != nil
+	column := &into.Columns[i]
+	inContext, inLists := len(d.values[i]) > 0, d.hasLists && d.lists[i] != nil
 	column.StartRow(row)
 	switch anywhere := column.Place == batch.Anywhere; {
 	case anywhere && column.Nested && inContext && !inLists:

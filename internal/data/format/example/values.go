@@ -35,7 +35,7 @@ const continuationBits = 0x8080808080808080
 // load may read into the record's padding.
 func load(data []byte, at int) uint64 { return binary.LittleEndian.Uint64(data[at : at+8]) }
 
-// setScalar takes the one form in which writers put a lone float32 or int64, and declines the rest.
+// setScalar takes the one encoding that writers use for a lone float32 or int64, and declines any other.
 func setScalar(feature []byte, column *batch.Column, index int) bool {
 	size := len(feature) - 4
 	if size < 1 || size > 8 {
@@ -54,7 +54,7 @@ func setScalar(feature []byte, column *batch.Column, index int) bool {
 	return true
 }
 
-// countNumbers returns -1 for a run that ends in the middle of one.
+// countNumbers counts a run of packed numbers. It returns -1 if the run ends in the middle of one.
 func countNumbers(kind uint64, part []byte) (count int) {
 	switch {
 	case kind == floatList && len(part)%4 == 0:

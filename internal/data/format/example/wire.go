@@ -55,8 +55,9 @@ func nextLongField(message []byte) (tag uint64, value, rest []byte) {
 	var size int
 	if wireType == protowire.BytesType {
 		value, size = protowire.ConsumeBytes(message)
-	} else if size = protowire.ConsumeFieldValue(number, wireType, message); size >= 0 {
-		value = message[:size]
+	} else {
+		size = protowire.ConsumeFieldValue(number, wireType, message)
+		value = message[:max(size, 0)]
 	}
 	if size < 0 {
 		return 0, nil, nil
@@ -67,7 +68,7 @@ func nextLongField(message []byte) (tag uint64, value, rest []byte) {
 // nextEntry splits the first field off a Features or FeatureLists message. Name and value are nil
 // only if that is not an entry.
 func nextEntry(entries []byte) (name, value, rest []byte, wellFormed bool) {
-	// The usual form of a short entry: its key and its value, in that order and nothing else.
+	// The usual encoding of a short entry: its key and its value, in that order and nothing else.
 	if len(entries) > 4 && uint64(entries[0]) == firstField && entries[1] < 0x80 && uint64(entries[2]) == firstField {
 		end, nameEnd := 2+int(entries[1]), 4+int(entries[3])
 		if end <= len(entries) && nameEnd+2 <= end && uint64(entries[nameEnd]) == secondField &&

@@ -6,7 +6,7 @@
 //	uint32  size of each dimension
 //	        the elements, with the last dimension changing fastest
 //
-// Numbers are big-endian. The first dimension counts the items, such as images or labels.
+// Numbers are big-endian. The first dimension counts the items, such as images or labels. Start at [Reader].
 package idx
 
 import (
@@ -20,7 +20,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/codec"
 )
 
-// A Type is that of a file's elements. The numbers are wire format.
+// A Type is the type of a file's elements. The numbers are wire format.
 type Type byte
 
 // The types.
@@ -83,12 +83,13 @@ func ReadHeader(file io.Reader) (header Header, _ error) {
 	bytes := float64(types[header.Type].size)
 	for sizes := head[MagicBytes+4:]; len(sizes) > 0; sizes = sizes[4:] {
 		size := int(binary.BigEndian.Uint32(sizes))
-		header.Shape, bytes = append(header.Shape, size), bytes*float64(size)
+		header.Shape = append(header.Shape, size)
+		bytes *= float64(size)
 	}
 	if bytes == 0 || bytes > maxItemBytes {
-		return header,
-			fmt.Errorf("its header gives each item the shape %v, which is empty or above %d MiB; the file is damaged",
-				header.Shape, maxItemBytes>>20)
+		return header, fmt.Errorf("its header gives each item the shape %v, which is empty or above %d MiB; "+
+			"the file is damaged",
+			header.Shape, maxItemBytes>>20)
 	}
 	return header, nil
 }
@@ -102,7 +103,7 @@ func (h Header) Append(file []byte) []byte {
 	return file
 }
 
-// Feature returns one that holds an item without loss.
+// Feature returns a feature that holds one item without loss.
 func (h Header) Feature(name string) batch.Feature {
 	return batch.Feature{Name: name, DType: types[h.Type].dtype, Shape: h.Shape}
 }
@@ -149,8 +150,8 @@ func NewReader(file io.Reader) (*Reader, error) {
 	return &Reader{Header: header, file: file}, err
 }
 
-// Next returns up to limit items in a new slice, or none at the end. The last come only if the file
-// ends after them, which is also when a compressed file's checksum has been checked.
+// Next returns up to limit items in a new slice, or none at the end. It returns the last items only once it has seen
+// the file end after them, by when a compressed file's checksum has been checked.
 func (r *Reader) Next(limit int) ([]byte, error) {
 	count, size := min(limit, r.Items-r.read), r.ItemBytes()
 	items := make([]byte, count*size)
@@ -188,7 +189,8 @@ func fill(file io.Reader, buffer []byte) error {
 }
 
 func cutShort(err error) error {
-	if corrupt, isCorrupt := errors.AsType[codec.CorruptError](err); err == io.EOF || isCorrupt && corrupt.Truncated() { //nolint:errorlint // a wrapped EOF is a fault
+	corrupt, isCorrupt := errors.AsType[codec.CorruptError](err)
+	if err == io.EOF || isCorrupt && corrupt.Truncated() { //nolint:errorlint // a wrapped EOF is a fault
 		return errCutShort
 	}
 	return err
