@@ -25,23 +25,23 @@ const (
 	code  cellKind = "code"
 )
 
-// A Mark qualifies a value. CSV has no place for one, so give it a column there.
+// A Mark is a footnote to a value. CSV leaves marks out, so a table that needs them there must give them a column.
 type Mark struct {
 	// Sign is a letter or two after the value, and Meaning appears when that is pointed at.
 	Sign, Meaning string
 	Tone          Tone
 }
 
-// Text is any text, a user's too.
+// Text is a cell of any text, which may come from a user.
 func Text(text string) Cell { return Cell{shown: text} }
 
-// Code is text in a fixed width, such as an id.
+// Code is a cell of text in a fixed width, such as an id.
 func Code(text string) Cell { return Cell{shown: text, kind: code} }
 
-// Badge is a short verdict.
+// Badge is a cell of a word or two on a coloured ground.
 func Badge(text string, tone Tone) Cell { return Cell{shown: text, kind: badge, tone: tone} }
 
-// Number is missing unless it is finite.
+// Number is a cell of a number. It is a missing value unless the number is finite.
 func Number(value float64, decimals int) Cell {
 	if !isFinite(value) {
 		return Cell{}
@@ -53,10 +53,10 @@ func Number(value float64, decimals int) Cell {
 	return Cell{shown: groupThousands(digits), number: digits}
 }
 
-// Percent takes 100 for the whole.
+// Percent is a cell of a percentage, where 100 is the whole.
 func Percent(percent float64, decimals int) Cell { return Number(percent, decimals).Between("", "%") }
 
-// Seconds are shown as "2h 05m", and are a number in CSV.
+// Seconds is a cell of a duration, which is shown as "2h 05m", and is a number in CSV.
 func Seconds(seconds float64) Cell {
 	cell := Number(seconds, 3)
 	if cell.number == "" {
@@ -98,13 +98,7 @@ func (c Cell) Shown(text string) Cell {
 	return c
 }
 
-// Toned colours it.
-func (c Cell) Toned(tone Tone) Cell {
-	c.tone = tone
-	return c
-}
-
-// Marked qualifies a value that is not missing.
+// Marked adds a mark to a value that is not missing.
 func (c Cell) Marked(mark Mark) Cell {
 	if c.shown != "" {
 		c.mark = mark
@@ -112,7 +106,7 @@ func (c Cell) Marked(mark Mark) Cell {
 	return c
 }
 
-// Linked makes it lead to the section with that anchor.
+// Linked makes the cell a link to the section with that anchor.
 func (c Cell) Linked(anchor string) Cell {
 	c.anchor = anchor
 	return c

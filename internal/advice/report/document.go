@@ -1,6 +1,7 @@
-// Package report shows one document on a terminal and as a self-contained web page, and writes it,
-// with tables as CSV and data as JSON, to a folder. All text is taken as plain: it cannot act on the
-// terminal, the page or a spreadsheet.
+// Package report shows one document on a terminal and as a self-contained web page, and writes it, with tables as CSV
+// and data as JSON, to a folder. All text is taken as plain: it cannot act on the terminal, the page or a spreadsheet.
+//
+// Start at [Document]. Each [Block] of it is rendered twice: in terminal.go and in page.go.
 package report
 
 // A Document is what a command has found.
@@ -32,7 +33,7 @@ type Block interface {
 	draw(*page)
 }
 
-// A Tone colours what it is put on. The words must say the same, since a terminal does not show it.
+// A Tone is a colour with a meaning. The words must say the same, since a terminal does not show it.
 type Tone string
 
 // The zero Tone is neutral.
@@ -88,7 +89,7 @@ type Column struct {
 	Wraps bool
 }
 
-// Columns have only titles.
+// Columns returns columns that have only titles.
 func Columns(titles ...string) []Column {
 	columns := make([]Column, len(titles))
 	for i, title := range titles {
@@ -106,7 +107,7 @@ type Bars struct {
 	Full float64
 }
 
-// A Series without a tone takes a colour from its place.
+// A Series is one part of each stacked bar. Without a tone, its colour depends on its position.
 type Series struct {
 	Name string
 	Tone Tone
@@ -135,13 +136,13 @@ func (b Bars) scale() float64 {
 
 func (b Bar) total() (sum float64) {
 	for _, value := range b.Values {
-		sum += extent(value)
+		sum += drawnLength(value)
 	}
 	return sum
 }
 
-// extent is how much of a value can be drawn.
-func extent(value float64) float64 {
+// drawnLength is the length that a value has in a bar: none if it is negative or not finite.
+func drawnLength(value float64) float64 {
 	if !isFinite(value) {
 		return 0
 	}

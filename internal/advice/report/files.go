@@ -10,22 +10,22 @@ import (
 	"github.com/treadle-ml/treadle/internal/text/escape"
 )
 
-// formulaStart also looks after a semicolon, where spreadsheets of many countries begin a new cell,
-// and knows the full-width signs that East Asian ones accept.
+// formulaStart matches what a spreadsheet would take for a formula. That may also follow a semicolon, where
+// spreadsheets of many countries begin a new cell, and may have the full-width signs that East Asian ones accept.
 var formulaStart = regexp.MustCompile(`(^|;)([\pZ\p{Cf}"]*[-=+@－＝＋＠])`)
 
-// CSV has every column, with bare numbers. Text has its control characters spelled out, and an
+// CSV returns the table with every column, and with bare numbers. Text has its control characters spelled out, and an
 // apostrophe before whatever a spreadsheet would run.
 func (t Table) CSV() []byte {
 	records := make([][]string, 1+len(t.Rows))
 	for _, column := range t.Columns {
-		records[0] = append(records[0], inert(column.Title))
+		records[0] = append(records[0], escapeFormulas(column.Title))
 	}
 	for i, row := range t.Rows {
 		for _, cell := range row {
 			field := cell.number
 			if field == "" {
-				field = inert(cell.shown)
+				field = escapeFormulas(cell.shown)
 			}
 			records[1+i] = append(records[1+i], field)
 		}
@@ -35,9 +35,11 @@ func (t Table) CSV() []byte {
 	return text.Bytes()
 }
 
-func inert(text string) string { return formulaStart.ReplaceAllString(escape.Controls(text), "$1'$2") }
+func escapeFormulas(text string) string {
+	return formulaStart.ReplaceAllString(escape.Controls(text), "$1'$2")
+}
 
-// JSON is the fields of data, which must be an object, after "format" and "version".
+// JSON encodes data, which must be an object, with the fields "format" and "version" before its own.
 func JSON(format string, version int, data any) ([]byte, error) {
 	fields, err := json.Marshal(data)
 	if err != nil {

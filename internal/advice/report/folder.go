@@ -17,13 +17,13 @@ type File struct {
 	Content []byte
 }
 
-// A Folder is one run's files.
+// A Folder is the files of one report.
 type Folder struct {
 	Name  string
 	Files []File
 }
 
-// NewFolder names it as the RAPIDS tools do: the prefix, the time in UTC, and eight random hex digits.
+// NewFolder names a folder as the RAPIDS tools do: the prefix, the time in UTC, and eight random hex digits.
 func NewFolder(prefix string, now time.Time, files []File) Folder {
 	var salt [4]byte
 	_, _ = rand.Read(salt[:]) // it never fails

@@ -22,7 +22,7 @@ const palette = 8
 
 type page struct{ markup bytes.Buffer }
 
-// put escapes every argument, so only the format is markup.
+// put writes markup. It escapes every argument, so only the format can hold markup.
 func (p *page) put(format string, args ...any) {
 	for i, arg := range args {
 		args[i] = html.EscapeString(escape.Controls(fmt.Sprint(arg)))
@@ -43,7 +43,8 @@ func (d Document) HTML() []byte {
 	hash := sha256.Sum256([]byte(styleSheet))
 	p.put(`<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'sha256-%s'; base-uri 'none'; form-action 'none'">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; `+
+		`style-src 'sha256-%s'; base-uri 'none'; form-action 'none'">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>%s</title>
 <style>`, base64.StdEncoding.EncodeToString(hash[:]), d.Title)
@@ -100,7 +101,7 @@ func (c Cell) draw(p *page) {
 
 func (h Heading) draw(p *page) { p.putText("<h3>%s</h3>\n", string(h)) }
 
-// draw keeps a browser from breaking a flag after its dashes.
+// draw sets each flag as code, which keeps a browser from breaking it after its dashes.
 func (text Paragraph) draw(p *page) {
 	if text == "" {
 		return
@@ -186,7 +187,7 @@ func (t Table) draw(p *page) {
 	p.put("</tbody></table></div>\n")
 }
 
-// Bars are SVG, whose sizes are attributes: the policy allows no inline style.
+// draw uses SVG, whose sizes are attributes, because the page's policy allows no inline style.
 func (b Bars) draw(p *page) {
 	if len(b.Rows) == 0 {
 		return
@@ -197,7 +198,7 @@ func (b Bars) draw(p *page) {
 		p.put(`<span class="label">%s</span><svg role="img" aria-label="%s %s">`, bar.Label, bar.Label, bar.Text)
 		start := 0.0
 		for i, value := range bar.Values {
-			if extent(value) == 0 {
+			if drawnLength(value) == 0 {
 				continue
 			}
 			series, length := Series{bar.Text, bar.Tone}, 100*value/scale

@@ -81,8 +81,8 @@ func TestTextStaysText(t *testing.T) {
 func TestThePolicyAllowsThePagesStyleSheet(t *testing.T) {
 	page := everywhere("x").HTML()
 	hash := sha256.Sum256(regexp.MustCompile(`(?s)<style>(.*)</style>`).FindSubmatch(page)[1])
-	if want := "default-src 'none'; style-src 'sha256-" + base64.StdEncoding.EncodeToString(hash[:]) +
-		"'"; !bytes.Contains(page, []byte(want)) {
+	want := "default-src 'none'; style-src 'sha256-" + base64.StdEncoding.EncodeToString(hash[:]) + "'"
+	if !bytes.Contains(page, []byte(want)) {
 		t.Errorf("the page lacks %s", want)
 	}
 }
@@ -123,6 +123,14 @@ b
   --conf a=b
 `
 	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestALongWordIsBrokenBetweenWholeCharacters(t *testing.T) {
+	const flag, accented = "🇳🇴", "e\u0301"
+	got := wrap(flag+flag+accented+accented, 3)
+	if diff := cmp.Diff([]string{flag, flag + accented, accented}, got); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -3,9 +3,8 @@ package report
 import (
 	"math"
 	"strings"
-	"unicode"
 
-	"golang.org/x/text/width"
+	"github.com/rivo/uniseg"
 
 	"github.com/treadle-ml/treadle/internal/text/escape"
 )
@@ -50,7 +49,7 @@ func (t *terminal) title(title, subtitle, rule string) {
 	t.block(append(lines, wrap(subtitle, terminalWidth)...))
 }
 
-// block takes lines that are plain already.
+// block writes lines after a blank one. Their control characters must have been spelled out.
 func (t *terminal) block(lines []string) {
 	if len(lines) > 0 && t.text.Len() > 0 {
 		t.text.WriteByte('\n')
@@ -65,13 +64,13 @@ func (p Paragraph) print(t *terminal) { t.block(wrap(string(p), terminalWidth)) 
 
 func (n Note) print(t *terminal) {
 	lines := append(wrap(n.Title, terminalWidth-2), wrap(n.Text, terminalWidth-2)...)
-	t.block(hang(lines, "| ", "| "))
+	t.block(indent(lines, "| ", "| "))
 }
 
 func (l List) print(t *terminal) {
 	var lines []string
 	for _, item := range l {
-		lines = append(lines, hang(wrap(item, terminalWidth-2), "- ", "  ")...)
+		lines = append(lines, indent(wrap(item, terminalWidth-2), "- ", "  ")...)
 	}
 	t.block(lines)
 }
@@ -102,10 +101,11 @@ func (b Bars) print(t *terminal) {
 	for _, bar := range b.Rows {
 		drawn, cells, sum := " ", 0, 0.0
 		for i, value := range bar.Values {
-			sum += extent(value)
+			sum += drawnLength(value)
 			if scale > 0 {
 				end := int(math.Round(sum / scale * barWidth))
-				drawn, cells = drawn+strings.Repeat(fills[i%len(fills)], end-cells), end
+				drawn += strings.Repeat(fills[i%len(fills)], end-cells)
+				cells = end
 			}
 		}
 		table.Rows = append(table.Rows, []Cell{Text(bar.Label + " "), Text(drawn), Text(bar.Text + " ")})
@@ -121,35 +121,40 @@ func (b Bars) print(t *terminal) {
 	t.block(lines)
 }
 
-// wrap makes text plain, and breaks it between words where it can.
+// wrap spells out control characters, and breaks text into lines of at most limit columns, between words where it can.
 func wrap(text string, limit int) (lines []string) {
 	room := 0
 	for word := range strings.FieldsSeq(escape.Controls(text)) {
-		if need := 1 + columnsOf(word); need <= room {
-			lines[len(lines)-1], room = lines[len(lines)-1]+" "+word, room-need
+		if need := 1 + uniseg.StringWidth(word); need <= room {
+			lines[len(lines)-1] += " " + word
+			room -= need
 			continue
 		}
-		lines, room = append(lines, ""), limit
-		for _, r := range word {
-			need := columnsOf(string(r))
-			if need > room {
-				lines, room = append(lines, ""), limit
+		lines = append(lines, "")
+		room = limit
+		for characters := uniseg.NewGraphemes(word); characters.Next(); {
+			if characters.Width() > room {
+				lines = append(lines, "")
+				room = limit
 			}
-			lines[len(lines)-1], room = lines[len(lines)-1]+string(r), room-need
+			lines[len(lines)-1] += characters.Str()
+			room -= characters.Width()
 		}
 	}
 	return lines
 }
 
-func hang(lines []string, first, others string) []string {
+// indent puts one prefix before the first line, and another before the others.
+func indent(lines []string, first, others string) []string {
 	for i := range lines {
-		lines[i], first = first+lines[i], others
+		lines[i] = first + lines[i]
+		first = others
 	}
 	return lines
 }
 
 func pad(text string, to int, onLeft bool) string {
-	blanks := strings.Repeat(" ", max(to-columnsOf(text), 0))
+	blanks := strings.Repeat(" ", max(to-uniseg.StringWidth(text), 0))
 	if onLeft {
 		return blanks + text
 	}
@@ -158,20 +163,7 @@ func pad(text string, to int, onLeft bool) string {
 
 func widest(lines []string) (most int) {
 	for _, line := range lines {
-		most = max(most, columnsOf(line))
+		most = max(most, uniseg.StringWidth(line))
 	}
 	return most
-}
-
-// columnsOf is how much of a terminal's line the text takes.
-func columnsOf(text string) (columns int) {
-	for _, r := range text {
-		switch kind := width.LookupRune(r).Kind(); {
-		case kind == width.EastAsianWide || kind == width.EastAsianFullwidth:
-			columns += 2
-		case !unicode.In(r, unicode.Mn, unicode.Me, unicode.Cf):
-			columns++
-		}
-	}
-	return columns
 }

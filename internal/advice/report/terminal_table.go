@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rivo/uniseg"
+
 	"github.com/treadle-ml/treadle/internal/text/escape"
 )
 
@@ -18,13 +20,14 @@ const (
 func (t Table) print(out *terminal) {
 	var rest []string
 	if more := len(t.Rows) - t.TerminalRows; more > 0 && t.TerminalRows > 0 {
-		t.Rows, rest = t.Rows[:t.TerminalRows], []string{fmt.Sprintf("... and %d more in the report's files", more)}
+		t.Rows = t.Rows[:t.TerminalRows]
+		rest = []string{fmt.Sprintf("... and %d more in the report's files", more)}
 	}
 	out.block(append(t.lines(), rest...))
 }
 
-// A strip is a column as it is printed.
-type strip struct {
+// A printedColumn is a column's cells as text, with the width that it gets.
+type printedColumn struct {
 	Column
 	cells            []string
 	width, wordWidth int
@@ -36,20 +39,20 @@ func (t Table) lines() (lines []string) {
 		return nil
 	}
 	gap := gutter
-	strips, fits := t.strips(gap)
+	columns, fits := t.layOut(gap)
 	if !fits {
 		gap = " "
-		strips, _ = t.strips(gap)
+		columns, _ = t.layOut(gap)
 	}
-	if slices.ContainsFunc(strips, func(s strip) bool { return s.Title != "" }) {
-		lines = sideBySide(strips, gap, true, func(s strip) []string { return wrap(s.Title, s.width) })
-		lines = append(lines, sideBySide(strips, gap, true, func(s strip) []string {
+	if slices.ContainsFunc(columns, func(s printedColumn) bool { return s.Title != "" }) {
+		lines = sideBySide(columns, gap, true, func(s printedColumn) []string { return wrap(s.Title, s.width) })
+		lines = append(lines, sideBySide(columns, gap, true, func(s printedColumn) []string {
 			return []string{strings.Repeat("-", s.width)}
 		})...)
 	}
 	for row := range t.Rows {
-		lines = append(lines, sideBySide(strips, gap, false, func(s strip) []string {
-			if columnsOf(s.cells[row]) > s.width {
+		lines = append(lines, sideBySide(columns, gap, false, func(s printedColumn) []string {
+			if uniseg.StringWidth(s.cells[row]) > s.width {
 				return wrap(s.cells[row], s.width)
 			}
 			return s.cells[row : row+1]
@@ -58,16 +61,18 @@ func (t Table) lines() (lines []string) {
 	return lines
 }
 
-// strips fit if they take no more than the terminal's width with their words whole.
-func (t Table) strips(gap string) (strips []strip, fits bool) {
+// layOut gives each column its width. The columns fit if they take no more than the terminal's width without breaking
+// any word.
+func (t Table) layOut(gap string) (columns []printedColumn, fits bool) {
 	excess := -terminalWidth - len(gap)
 	for i, column := range t.Columns {
 		if column.PageOnly {
 			continue
 		}
-		s, signWidth := strip{Column: column, isNumeric: t.isNumeric(i)}, 0
+		s := printedColumn{Column: column, isNumeric: t.isNumeric(i)}
+		signWidth := 0
 		for _, row := range t.Rows {
-			signWidth = max(signWidth, columnsOf(row[i].mark.bracketed()))
+			signWidth = max(signWidth, uniseg.StringWidth(row[i].mark.bracketed()))
 		}
 		for _, row := range t.Rows {
 			text := row[i].String()
@@ -78,26 +83,28 @@ func (t Table) strips(gap string) (strips []strip, fits bool) {
 			s.wordWidth = min(max(s.wordWidth, widest(strings.Fields(text))), longestWord)
 		}
 		s.width = max(widest(s.cells), widest(strings.Fields(escape.Controls(column.Title))))
-		strips, excess = append(strips, s), excess+s.width+len(gap)
+		columns = append(columns, s)
+		excess += s.width + len(gap)
 	}
-	excess = narrow(strips, excess, func(s strip) int { return max(s.wordWidth, narrowestWrap) })
+	excess = narrow(columns, excess, func(s printedColumn) int { return max(s.wordWidth, narrowestWrap) })
 	fits = excess <= 0
-	excess = narrow(strips, excess, func(strip) int { return narrowestWrap })
-	for i, s := range strips { // what room is left keeps titles on one line
-		if more := columnsOf(escape.Controls(s.Title)) - s.width; more > 0 && more <= -excess {
-			strips[i].width, excess = s.width+more, excess+more
+	excess = narrow(columns, excess, func(printedColumn) int { return narrowestWrap })
+	for i, s := range columns { // what room is left keeps titles on one line
+		if more := uniseg.StringWidth(escape.Controls(s.Title)) - s.width; more > 0 && more <= -excess {
+			columns[i].width += more
+			excess += more
 		}
 	}
-	return strips, fits
+	return columns, fits
 }
 
-// narrow takes the excess from the widest columns that wrap, and returns what it could not.
-func narrow(strips []strip, excess int, least func(strip) int) int {
+// narrow takes the excess width from the widest columns that wrap, and returns how much of it is left.
+func narrow(columns []printedColumn, excess int, least func(printedColumn) int) int {
 	for ; excess > 0; excess-- {
-		var loosest *strip
-		for i, s := range strips {
+		var loosest *printedColumn
+		for i, s := range columns {
 			if s.Wraps && s.width > least(s) && (loosest == nil || s.width > loosest.width) {
-				loosest = &strips[i]
+				loosest = &columns[i]
 			}
 		}
 		if loosest == nil {
@@ -108,14 +115,14 @@ func narrow(strips []strip, excess int, least func(strip) int) int {
 	return excess
 }
 
-func sideBySide(strips []strip, gap string, atBottom bool, linesOf func(strip) []string) []string {
-	cells, height := make([][]string, len(strips)), 0
-	for i, s := range strips {
+func sideBySide(columns []printedColumn, gap string, atBottom bool, linesOf func(printedColumn) []string) []string {
+	cells, height := make([][]string, len(columns)), 0
+	for i, s := range columns {
 		cells[i] = linesOf(s)
 		height = max(height, len(cells[i]))
 	}
 	lines := make([]string, height)
-	for i, s := range strips {
+	for i, s := range columns {
 		blanks := make([]string, height-len(cells[i]))
 		cell := slices.Concat(cells[i], blanks)
 		if atBottom {
@@ -128,7 +135,7 @@ func sideBySide(strips []strip, gap string, atBottom bool, linesOf func(strip) [
 	return lines
 }
 
-// bracketed keeps a sign from being read as a unit.
+// bracketed returns the sign in brackets, so that it is not read as a unit.
 func (m Mark) bracketed() string {
 	if m.Sign == "" {
 		return ""
