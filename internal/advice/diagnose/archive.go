@@ -22,20 +22,20 @@ import (
 )
 
 const (
-	reportFile    = "report.json"
-	mirrorTimeout = 5 * time.Minute
+	reportFile  = "report.json"
+	copyTimeout = 5 * time.Minute
 )
 
 var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9.-]+`)
 
-// attachPythonLog makes a name that is safe to unpack, whatever the node calls itself.
+// attachPythonLog adds a node's log to the archive, under a name that is safe to unpack whatever the node calls itself.
 func (d *diagnosis) attachPythonLog(index int, node, log string) {
 	if log != "" {
 		d.logs[fmt.Sprintf("nodes/%d-%.60s-python.log", index, unsafeInName.ReplaceAllString(node, "_"))] = log
 	}
 }
 
-// files is the archive's content, for a report that has been cleaned.
+// files returns the archive's content by name. The report must have been cleaned of secrets.
 func (d *diagnosis) files() map[string]string {
 	files := map[string]string{reportFile: asJSON(d.report), "summary.txt": d.report.text(true)}
 	for name, settings := range d.settings {
@@ -47,13 +47,14 @@ func (d *diagnosis) files() map[string]string {
 	return files
 }
 
+// An archive is the .tar.gz file in which the findings are passed on.
 type archive struct {
 	name, path string
 	time       time.Time
 }
 
-// planArchive tries the folder, so that no check is run in vain.
-func planArchive(folder string, now time.Time) (_ archive, err error) {
+// prepareArchive names the archive and tests that it can be written, so that no check is run in vain.
+func prepareArchive(folder string, now time.Time) (_ archive, err error) {
 	a := archive{name: report.NewFolder("diag", now, nil).Name, time: now}
 	if !storage.IsLocal(folder) {
 		return a, jobspec.Usagef("--local_folder must be on this machine; give %s as --remote_folder", folder)
@@ -66,8 +67,8 @@ func planArchive(folder string, now time.Time) (_ archive, err error) {
 		err = cmp.Or(os.WriteFile(a.path, nil, 0o600), os.Remove(a.path))
 	}
 	if err != nil {
-		return a, jobspec.Usagef("cannot write the archive; give a folder that you can write as --local_folder: %w",
-			err)
+		return a, jobspec.Usagef(
+			"cannot write the archive; give a folder that you can write as --local_folder: %w", err)
 	}
 	return a, nil
 }
@@ -96,8 +97,9 @@ func (a archive) write(files map[string]string) error {
 	return nil
 }
 
-func (a archive) mirror(ctx context.Context, store *storage.Store, folder string) (copied string, _ error) {
-	ctx, cancel := context.WithTimeout(ctx, mirrorTimeout)
+// copyTo copies the archive to a folder on any file system, and returns the copy's path.
+func (a archive) copyTo(ctx context.Context, store *storage.Store, folder string) (copied string, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, copyTimeout)
 	defer cancel()
 	if err := store.MakeFolder(ctx, folder); err != nil {
 		return "", err

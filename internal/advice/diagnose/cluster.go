@@ -22,7 +22,8 @@ const (
 	queueCheck      check.Name = "queue"
 	roomCheck       check.Name = "room"
 
-	calculatorFix = "Set yarn.scheduler.capacity.resource-calculator to org.apache.hadoop.yarn.util.resource.DominantResourceCalculator in capacity-scheduler.xml."
+	calculatorFix = "Set yarn.scheduler.capacity.resource-calculator to " +
+		"org.apache.hadoop.yarn.util.resource.DominantResourceCalculator in capacity-scheduler.xml."
 )
 
 func (d *diagnosis) checkCluster(ctx context.Context, home string) {
@@ -32,7 +33,8 @@ func (d *diagnosis) checkCluster(ctx context.Context, home string) {
 		return
 	}
 	defer client.Close()
-	// The job's labels, unlike the probes', may be in several partitions.
+	// The cluster is looked at for the job and not for the probes, since only the job's labels may be in several
+	// partitions.
 	asJob := *d.manifest
 	asJob.Spec = d.job
 	cluster, err := submit.Survey(ctx, client, &asJob)
@@ -41,6 +43,7 @@ func (d *diagnosis) checkCluster(ctx context.Context, home string) {
 		return
 	}
 	d.add(judgeManager(cluster, client.Addresses()), judgeGPUType(cluster))
+	// What the scheduler counts is a guess until a master has run, and is then replaced.
 	calculator := len(d.report.Client)
 	d.add(inferCalculator(cluster.Types), judgeQueue(cluster.Queue, d.job.Queue), d.judgeRoom(cluster))
 	if result := d.checkNodes(ctx, cluster, home); result != nil {
@@ -49,16 +52,15 @@ func (d *diagnosis) checkCluster(ctx context.Context, home string) {
 }
 
 func judgeManager(cluster *submit.Cluster, addresses []string) check.Check {
-	where, usable := strings.Join(addresses, " or "), 0
+	where := strings.Join(addresses, " or ")
+	usable := 0
 	var total yarn.Resources
 	for _, node := range cluster.Nodes {
 		if node.Usable {
 			usable++
-			total = yarn.Resources{
-				MemoryMB: total.MemoryMB + node.Total.MemoryMB,
-				VCores:   total.VCores + node.Total.VCores,
-				GPUs:     total.GPUs + node.Total.GPUs,
-			}
+			total.MemoryMB += node.Total.MemoryMB
+			total.VCores += node.Total.VCores
+			total.GPUs += node.Total.GPUs
 		}
 	}
 	switch {
@@ -73,7 +75,7 @@ func judgeManager(cluster *submit.Cluster, addresses []string) check.Check {
 		where, plural.Count(usable, "running node"), jobspec.Resources(total), jobspec.Resources(cluster.Largest))
 }
 
-// judgeGPUType only warns, since a job may need none. For one that does, the check of room fails.
+// judgeGPUType only warns if there are no GPUs, since a job may need none. For a job that does, judgeRoom fails.
 func judgeGPUType(cluster *submit.Cluster) check.Check {
 	hasGPUs := func(node yarn.Node) bool { return node.Total.GPUs > 0 }
 	switch {
@@ -81,7 +83,8 @@ func judgeGPUType(cluster *submit.Cluster) check.Check {
 		return gpuTypeCheck.Warnf("the ResourceManager has not listed its resource types")
 	case !slices.Contains(cluster.Types, yarn.GPUResourceType):
 		return gpuTypeCheck.Warnf("%s is not a resource type, so no job can ask for GPUs", yarn.GPUResourceType).
-			WithFix("If the nodes have GPUs, add it to yarn.resource-types in resource-types.xml, and use the DominantResourceCalculator.")
+			WithFix("If the nodes have GPUs, add it to yarn.resource-types in resource-types.xml, " +
+				"and use the DominantResourceCalculator.")
 	case slices.ContainsFunc(cluster.Nodes, func(node yarn.Node) bool { return node.Usable && hasGPUs(node) }):
 		if cluster.Largest.GPUs == 0 {
 			return gpuTypeCheck.Failf("nodes offer %s, but no container may have any", yarn.GPUResourceType).
@@ -96,8 +99,8 @@ func judgeGPUType(cluster *submit.Cluster) check.Check {
 		WithFix("On nodes with GPUs, set yarn.nodemanager.resource-plugins to yarn.io/gpu.")
 }
 
-// inferCalculator stands until a master has been told. The CapacityScheduler will not start with a
-// third resource type if it counts memory alone.
+// inferCalculator guesses what the scheduler counts, which YARN tells only a master. The CapacityScheduler will not
+// start with a third resource type if it counts memory alone.
 func inferCalculator(types []string) check.Check {
 	if len(types) > 2 {
 		return judgeCalculator(true, types)
@@ -121,8 +124,8 @@ func judgeCalculator(countsCores bool, types []string) check.Check {
 func judgeQueue(queue *yarn.Queue, name string) check.Check {
 	switch {
 	case queue == nil:
-		return queueCheck.Warnf("the ResourceManager knows no queue %s, so only a placement rule can admit a job",
-			name).
+		return queueCheck.Warnf(
+			"the ResourceManager knows no queue %s, so only a placement rule can admit a job", name).
 			WithFix("Set tony.yarn.queue; `mapred queue -list` shows the queues.")
 	case !queue.Running:
 		return queueCheck.Failf("%s is stopped, and takes no jobs", name).WithFix("Set tony.yarn.queue to another.")

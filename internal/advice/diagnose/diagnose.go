@@ -1,5 +1,15 @@
-// Package diagnose checks a client, its cluster and each of the nodes, and keeps the findings in an
-// archive that can be passed on.
+// Package diagnose checks a client, its cluster and each of the nodes, and keeps the findings in an archive that can be
+// passed on.
+//
+// Start at [Run], which takes these steps:
+//
+//	read the settings and the user's identity             settings.go
+//	ask the ResourceManager about the cluster             cluster.go
+//	submit package sweep's master, and wait for it        probes.go, wait.go
+//	  (with --local, run one probe here instead)          local.go
+//	turn each node's outcome into checks                  nodes.go, failures.go, network.go
+//	read a job's status and logs, if an id is given       job.go
+//	mask secrets, print the report, write the archive     secrets.go, text.go, archive.go
 package diagnose
 
 import (
@@ -26,12 +36,12 @@ const cleanupTimeout = 30 * time.Second
 type Options struct {
 	// Flags are those of `treadle submit` that shape a task's container.
 	Flags jobspec.Flags
-	// JobID may be empty.
+	// JobID, unless it is empty, is a job whose status and logs are added.
 	JobID string
-	// Nodes are hosts, or NodeManagers' addresses. None stands for all.
+	// Nodes are the hosts, or NodeManagers' addresses, to check. If there are none, all are checked.
 	Nodes []string
 	Paths probe.Paths
-	// Wait bounds the wait for a container, and Limit a probe's start and then its checks.
+	// Wait bounds the wait for a container. Limit bounds a probe's start, and then again its checks.
 	Wait, Limit time.Duration
 
 	LocalFolder, RemoteFolder string
@@ -44,7 +54,7 @@ type Options struct {
 type diagnosis struct {
 	Options
 	stderr io.Writer
-	// job is what the settings describe, and manifest the probes that stand in for its tasks.
+	// job is the job that the settings describe. manifest is that of the probes, which stand in for its tasks.
 	job      *jobspec.Spec
 	manifest *staging.Manifest
 	store    *storage.Store
@@ -78,7 +88,7 @@ func (d *diagnosis) run(ctx context.Context, stdout io.Writer) error {
 	if err := d.buildSpecs(ctx); err != nil {
 		return err
 	}
-	archive, err := planArchive(d.LocalFolder, d.report.Time)
+	archive, err := prepareArchive(d.LocalFolder, d.report.Time)
 	if err != nil {
 		return err
 	}
@@ -99,7 +109,7 @@ func (d *diagnosis) run(ctx context.Context, stdout io.Writer) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	return d.deliver(ctx, archive, stdout)
+	return d.writeFindings(ctx, archive, stdout)
 }
 
 func (d *diagnosis) checkOptions() error {
@@ -116,8 +126,8 @@ func (d *diagnosis) checkOptions() error {
 	return nil
 }
 
-// deliver prints the findings even if they cannot be stored.
-func (d *diagnosis) deliver(ctx context.Context, archive archive, stdout io.Writer) error {
+// writeFindings writes the archive and prints the report. It prints it even if the archive cannot be written.
+func (d *diagnosis) writeFindings(ctx context.Context, archive archive, stdout io.Writer) error {
 	d.secrets.cleanReport(d.report)
 	files := d.files()
 	shown := d.report.text(d.Verbose)
@@ -128,15 +138,15 @@ func (d *diagnosis) deliver(ctx context.Context, archive archive, stdout io.Writ
 	if _, err := io.WriteString(stdout, shown); err != nil || stored != nil {
 		return errors.Join(err, stored)
 	}
-	d.sayf("the archive is %s", archive.path)
+	d.logf("the archive is %s", archive.path)
 	if d.RemoteFolder != "" {
-		copied, err := archive.mirror(ctx, d.store, d.resolve(d.RemoteFolder))
+		copied, err := archive.copyTo(ctx, d.store, d.resolve(d.RemoteFolder))
 		if err != nil {
 			return fmt.Errorf("--remote_folder: %w", err)
 		}
-		d.sayf("a copy is at %s", copied)
+		d.logf("a copy is at %s", copied)
 	}
-	if failed := d.report.tally()[check.Fail]; failed > 0 {
+	if failed := d.report.countStatuses()[check.Fail]; failed > 0 {
 		return fmt.Errorf("%s failed", plural.Count(failed, "check"))
 	}
 	return nil
@@ -145,7 +155,7 @@ func (d *diagnosis) deliver(ctx context.Context, archive archive, stdout io.Writ
 // resolve completes a URL such as hdfs:///reports. A path without a scheme is on this machine.
 func (d *diagnosis) resolve(path string) string {
 	if storage.IsLocal(path) {
-		here, _ := os.Getwd() // without it, writing fails and says so
+		here, _ := os.Getwd() // if this fails, so does the write, which reports it
 		return storage.Resolve(here, path)
 	}
 	return storage.Resolve(d.manifest.Hadoop.DefaultFS(), path)
@@ -153,6 +163,7 @@ func (d *diagnosis) resolve(path string) string {
 
 func (d *diagnosis) add(checks ...check.Check) { d.report.Client = append(d.report.Client, checks...) }
 
-func (d *diagnosis) sayf(format string, args ...any) {
-	_, _ = fmt.Fprintln(d.stderr, "treadle:", escape.Controls(d.secrets.mask(fmt.Sprintf(format, args...)))) // there is nowhere to report to
+func (d *diagnosis) logf(format string, args ...any) {
+	message := escape.Controls(d.secrets.mask(fmt.Sprintf(format, args...)))
+	_, _ = fmt.Fprintln(d.stderr, "treadle:", message) // there is nowhere to report a failure to
 }

@@ -26,49 +26,51 @@ func want(t *testing.T, got check.Check, status check.Status, text string) {
 	}
 }
 
-// visited is a diagnosis of nodes that have all called each other, with the given problems.
-func visited(nodes int, problem func(from, to int) string, change func([]sweep.Visit, []yarn.Node)) *diagnosis {
+// diagnosisOf diagnoses nodes whose probes have all called each other, with the given problems.
+func diagnosisOf(nodes int, problem func(from, to int) string, change func([]sweep.Outcome, []yarn.Node)) *diagnosis {
 	d := &diagnosis{job: &jobspec.Spec{Queue: "q"}, report: &Report{}, logs: map[string]string{}}
-	var plan sweep.Plan
-	var since []yarn.Node
-	visits := make([]sweep.Visit, nodes)
-	for from := range visits {
+	var config sweep.Config
+	var nodesNow []yarn.Node
+	outcomes := make([]sweep.Outcome, nodes)
+	for from := range outcomes {
 		node := yarn.Node{
 			Address: fmt.Sprintf("n%d:1", from), Usable: true, Total: yarn.Resources{MemoryMB: 4096, VCores: 4},
 		}
-		plan.Targets, since = append(plan.Targets, sweep.Target{Node: node, Size: yarn.Resources{MemoryMB: 2048}}),
-			append(since, node)
+		config.Targets = append(config.Targets, sweep.Target{Node: node, Size: yarn.Resources{MemoryMB: 2048}})
+		nodesNow = append(nodesNow, node)
 		d.report.Nodes = append(d.report.Nodes, Node{Address: node.Address})
-		visits[from] = sweep.Visit{Container: "c", Reached: map[int]string{}}
-		for to := range visits {
+		outcomes[from] = sweep.Outcome{Container: "c", Reached: map[int]string{}}
+		for to := range outcomes {
 			if to != from {
-				visits[from].Reached[to] = problem(from, to)
+				outcomes[from].Reached[to] = problem(from, to)
 			}
 		}
 	}
-	change(visits, since)
-	d.addVisits(plan, visits, since)
+	change(outcomes, nodesNow)
+	d.addOutcomes(config, outcomes, nodesNow)
 	return d
 }
 
-func noProblem(int, int) string       { return "" }
-func asIs([]sweep.Visit, []yarn.Node) {}
+func noProblem(int, int) string         { return "" }
+func asIs([]sweep.Outcome, []yarn.Node) {}
 
 func TestAFailedCallIsBlamedOnTheNodeAtFault(t *testing.T) {
 	for name, c := range map[string]struct {
 		fails  func(from, to int) bool
-		change func([]sweep.Visit, []yarn.Node)
+		change func([]sweep.Outcome, []yarn.Node)
 		want   string
 	}{
 		"none":       {func(int, int) bool { return false }, asIs, "pass pass pass pass"},
 		"inbound":    {func(_, to int) bool { return to == 1 }, asIs, "pass fail pass pass"},
 		"outbound":   {func(from, _ int) bool { return from == 2 }, asIs, "pass pass fail pass"},
 		"two halves": {func(from, to int) bool { return from/2 != to/2 }, asIs, "fail fail fail fail"},
-		"a dead peer": {func(from, to int) bool {
-			return from == 0 && to == 3
-		}, func(v []sweep.Visit, _ []yarn.Node) { v[3].Mishap = sweep.Died }, "pass pass pass fail"},
+		"a dead peer": {
+			func(from, to int) bool { return from == 0 && to == 3 },
+			func(v []sweep.Outcome, _ []yarn.Node) { v[3].Failure = sweep.Died },
+			"pass pass pass fail",
+		},
 	} {
-		d := visited(4, func(from, to int) string {
+		d := diagnosisOf(4, func(from, to int) string {
 			return map[bool]string{true: "refused"}[c.fails(from, to)]
 		}, c.change)
 		var got []string
@@ -82,16 +84,19 @@ func TestAFailedCallIsBlamedOnTheNodeAtFault(t *testing.T) {
 }
 
 func TestANodeThatWasNotProbedSaysWhy(t *testing.T) {
-	d := visited(7, noProblem, func(visits []sweep.Visit, since []yarn.Node) {
-		visits[0], since[0].Used.MemoryMB = sweep.Visit{Mishap: sweep.NoRoom}, 3072
-		visits[1] = sweep.Visit{Mishap: sweep.NoRoom}
-		visits[2], since[2].Usable, since[2].State = sweep.Visit{Mishap: sweep.NoRoom}, false, "LOST"
-		visits[3].Mishap, visits[3].ExitStatus = sweep.Died, yarn.ExitVirtualMemory
-		visits[4].Mishap, visits[4].ExitStatus = sweep.Died, 1
-		visits[4].Cause = "[2026-01-01 00:00:00.000]Exception from container-launch.\nContainer id: c\nLast 4096 bytes of stderr :\ntreadle: " + probe.Unheard + " at a:1\n"
-		visits[5].ClockAhead, visits[5].Findings.Facts = -3*time.Minute,
-			map[string]string{probe.TensorFlowVersion: "2.15.0"}
-		visits[6].Findings.Facts = map[string]string{probe.TensorFlowVersion: "2.19.1"}
+	d := diagnosisOf(7, noProblem, func(outcomes []sweep.Outcome, nodesNow []yarn.Node) {
+		outcomes[0] = sweep.Outcome{Failure: sweep.NoRoom}
+		nodesNow[0].Used.MemoryMB = 3072
+		outcomes[1] = sweep.Outcome{Failure: sweep.NoRoom}
+		outcomes[2] = sweep.Outcome{Failure: sweep.NoRoom}
+		nodesNow[2].Usable, nodesNow[2].State = false, "LOST"
+		outcomes[3].Failure, outcomes[3].ExitStatus = sweep.Died, yarn.ExitVirtualMemory
+		outcomes[4].Failure, outcomes[4].ExitStatus = sweep.Died, 1
+		outcomes[4].Cause = "[2026-01-01 00:00:00.000]Exception from container-launch.\nContainer id: c\n" +
+			"Last 4096 bytes of stderr :\ntreadle: " + probe.MasterUnreachable + " at a:1\n"
+		outcomes[5].ClockAhead = -3 * time.Minute
+		outcomes[5].Findings.Facts = map[string]string{probe.TensorFlowVersion: "2.15.0"}
+		outcomes[6].Findings.Facts = map[string]string{probe.TensorFlowVersion: "2.19.1"}
 	})
 	nodes := d.report.Nodes
 	want(t, nodes[0].Checks[0], check.Warn, "full for 0s, with 3072 of 4096 MB")
@@ -99,7 +104,7 @@ func TestANodeThatWasNotProbedSaysWhy(t *testing.T) {
 	want(t, nodes[2].Checks[0], check.Fail, "it is lost")
 	want(t, nodes[3].Checks[0], check.Fail, "vmem-check-enabled")
 	want(t, nodes[4].Checks[0], check.Fail,
-		"it exited with code 1: treadle: "+probe.Unheard+" at a:1 No task could run here")
+		"it exited with code 1: treadle: "+probe.MasterUnreachable+" at a:1 No task could run here")
 	want(t, nodes[5].Checks[1], check.Warn, "3m0s off")
 	want(t, d.report.Client[0], check.Warn, "TensorFlow differs: 2.15.0 on n5:1; 2.19.1 on n6:1")
 }
@@ -116,13 +121,13 @@ func TestTheGPUTypeAndTheCalculatorAreJudgedTogether(t *testing.T) {
 }
 
 func TestTheSummaryOfALargeClusterIsShortAndNamesTheFault(t *testing.T) {
-	d := visited(300, noProblem, func(visits []sweep.Visit, _ []yarn.Node) {
-		for i := range visits {
-			visits[i].Findings.Checks = []check.Check{
+	d := diagnosisOf(300, noProblem, func(outcomes []sweep.Outcome, _ []yarn.Node) {
+		for i := range outcomes {
+			outcomes[i].Findings.Checks = []check.Check{
 				check.Name("disk").Passf("%d GiB free", i), check.Name("python").Passf("Python 3.11"),
 			}
 		}
-		visits[217].Findings.Checks[1] = check.Name("python").Failf("there is none").WithFix("Install it.")
+		outcomes[217].Findings.Checks[1] = check.Name("python").Failf("there is none").WithFix("Install it.")
 	})
 	text := d.report.text(false)
 	for _, line := range []string{
@@ -138,8 +143,8 @@ func TestTheSummaryOfALargeClusterIsShortAndNamesTheFault(t *testing.T) {
 
 func TestWhatNodesAndJobsSayIsMadeHarmless(t *testing.T) {
 	const said = "\x1b]0;title\a\u009b2J\u202e\r password=hunter22 and plain-secret and site-secret"
-	d := visited(1, noProblem, func(visits []sweep.Visit, _ []yarn.Node) {
-		visits[0].Findings = probe.Findings{
+	d := diagnosisOf(1, noProblem, func(outcomes []sweep.Outcome, _ []yarn.Node) {
+		outcomes[0].Findings = probe.Findings{
 			Checks: []check.Check{{Name: said, Detail: said, Fix: said}},
 			Facts:  map[string]string{said: said},
 			Log:    said,

@@ -20,7 +20,7 @@ const (
 	jobTimeout = 5 * time.Minute
 )
 
-// collectJob changes no more than `treadle status` does.
+// collectJob adds a job's status and logs to the report. It changes no more than `treadle status` does.
 func (d *diagnosis) collectJob(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, jobTimeout)
 	defer cancel()
@@ -63,13 +63,13 @@ func (d *diagnosis) readJob(ctx context.Context, entry *Job) error {
 	return err
 }
 
-// judgeJob does not take a user's own kill for a fault.
+// judgeJob only warns of a job that was killed, since the user may have meant that.
 func judgeJob(status *manage.Status) check.Check {
 	failure := status.Failure
 	if failure == nil {
-		if found := strings.TrimSuffix("it is "+string(status.State)+": "+status.Notice,
-			": "); status.State != manage.State(history.Succeeded) {
-			return resultCheck.Skipf("%s", found)
+		if status.State != manage.State(history.Succeeded) {
+			found := "it is " + string(status.State) + ": " + status.Notice
+			return resultCheck.Skipf("%s", strings.TrimSuffix(found, ": "))
 		}
 		return resultCheck.Passf("it succeeded")
 	}

@@ -21,10 +21,10 @@ import (
 func (d *diagnosis) checkThisMachine(ctx context.Context, home string) {
 	d.manifest.ID = fmt.Sprintf("local_%d_%d", time.Now().UnixMilli(), os.Getpid())
 	defer d.unstage(ctx)
-	if !d.stage(ctx, home, sweep.Plan{}) {
+	if !d.stage(ctx, home, sweep.Config{}) {
 		return
 	}
-	findings, err := d.probeHere(ctx)
+	findings, err := d.runLocalProbe(ctx)
 	if err != nil {
 		findings.Checks = append(findings.Checks, probeCheck.Failf("%v", err).
 			WithFix("Set TMPDIR to a folder that has room, and in which programs may run."))
@@ -34,7 +34,8 @@ func (d *diagnosis) checkThisMachine(ctx context.Context, home string) {
 	d.attachPythonLog(0, host, findings.Log)
 }
 
-func (d *diagnosis) probeHere(ctx context.Context) (findings probe.Findings, _ error) {
+// runLocalProbe runs a probe as a child process. Even with an error, it returns what the probe had reported by then.
+func (d *diagnosis) runLocalProbe(ctx context.Context) (findings probe.Findings, _ error) {
 	workDir, err := os.MkdirTemp("", "treadle-"+d.manifest.ID+"-")
 	if err != nil {
 		return findings, err
@@ -45,22 +46,25 @@ func (d *diagnosis) probeHere(ctx context.Context) (findings probe.Findings, _ e
 			return findings, err
 		}
 	}
-	brief, _ := json.Marshal(probe.Brief{Paths: d.Paths, Limit: d.Limit}) // it holds nothing that JSON refuses
+	config, _ := json.Marshal(probe.Config{Paths: d.Paths, Limit: d.Limit}) // it holds nothing that JSON refuses
 	ctx, cancel := context.WithTimeout(ctx, d.Limit+cleanupTimeout)
 	defer cancel()
-	var complaints bytes.Buffer
+	var stderr bytes.Buffer
 	process := exec.CommandContext(ctx, filepath.Join(workDir, staging.Executable), probe.Command)
-	process.Dir, process.Stdin, process.Stderr = workDir, bytes.NewReader(brief), &complaints
-	process.Cancel, process.WaitDelay = func() error { return process.Process.Signal(syscall.SIGTERM) }, answerTimeout
-	told, err := process.Output()
-	for line := range bytes.Lines(told) {
-		var grown probe.Findings
-		if json.Unmarshal(line, &grown) == nil {
-			findings = grown
+	process.Dir = workDir
+	process.Stdin = bytes.NewReader(config)
+	process.Stderr = &stderr
+	process.Cancel = func() error { return process.Process.Signal(syscall.SIGTERM) }
+	process.WaitDelay = answerTimeout
+	output, err := process.Output()
+	for line := range bytes.Lines(output) {
+		var latest probe.Findings
+		if json.Unmarshal(line, &latest) == nil {
+			findings = latest
 		}
 	}
 	if err != nil {
-		return findings, fmt.Errorf("it did not finish: %w %s", err, strings.TrimSpace(complaints.String()))
+		return findings, fmt.Errorf("it did not finish: %w %s", err, strings.TrimSpace(stderr.String()))
 	}
 	return findings, nil
 }

@@ -12,7 +12,8 @@ import (
 const (
 	networkCheck check.Name = "network"
 
-	networkFix = "Tasks listen on any free port, so allow all TCP between the nodes, and have each resolve the others' names. " +
+	networkFix = "Tasks listen on any free port, so allow all TCP between the nodes, " +
+		"and have each resolve the others' names. " +
 		"If they share another network, name it in treadle.network.interface."
 )
 
@@ -22,19 +23,20 @@ type call struct {
 	problem string
 }
 
-// A callGraph has the calls between probes that lived to the end. A failed call to another says nothing of the network.
+// A callGraph has the calls between probes, by node. It leaves out a failed call from or to a probe that did not
+// finish, since that says nothing of the network.
 type callGraph struct {
-	targets    []sweep.Target
-	made, took [][]call
+	targets        []sweep.Target
+	made, received [][]call
 }
 
-func newCallGraph(targets []sweep.Target, visits []sweep.Visit) callGraph {
-	g := callGraph{targets, make([][]call, len(visits)), make([][]call, len(visits))}
-	for from, visit := range visits {
-		for _, to := range slices.Sorted(maps.Keys(visit.Reached)) {
-			if problem := visit.Reached[to]; problem == "" || visit.Mishap == "" && visits[to].Mishap == "" {
-				g.made[from], g.took[to] = append(g.made[from], call{to, problem}),
-					append(g.took[to], call{from, problem})
+func newCallGraph(targets []sweep.Target, outcomes []sweep.Outcome) callGraph {
+	g := callGraph{targets, make([][]call, len(outcomes)), make([][]call, len(outcomes))}
+	for from, outcome := range outcomes {
+		for _, to := range slices.Sorted(maps.Keys(outcome.Reached)) {
+			if problem := outcome.Reached[to]; problem == "" || outcome.Failure == "" && outcomes[to].Failure == "" {
+				g.made[from] = append(g.made[from], call{to, problem})
+				g.received[to] = append(g.received[to], call{from, problem})
 			}
 		}
 	}
@@ -42,20 +44,22 @@ func newCallGraph(targets []sweep.Target, visits []sweep.Visit) callGraph {
 }
 
 func (g callGraph) isUnreachable(node int) bool {
-	return len(g.took[node]) > 0 && !slices.ContainsFunc(g.took[node], func(c call) bool { return c.problem == "" })
+	received := g.received[node]
+	return len(received) > 0 && !slices.ContainsFunc(received, func(c call) bool { return c.problem == "" })
 }
 
-// judge blames a node that none can reach, and not each of those that have tried.
+// judge checks one node's network. If no peer can reach a node, that node fails, and not each peer that has tried.
 func (g callGraph) judge(node int) check.Check {
 	peers := func(calls []call) string {
 		var names []string
 		for _, each := range calls {
 			names = append(names, g.targets[each.peer].Node.Address)
 		}
-		return enumerate(names)
+		return listNames(names)
 	}
 	if g.isUnreachable(node) {
-		return networkCheck.Failf("it cannot be reached from %s: %s", peers(g.took[node]), g.took[node][0].problem).
+		received := g.received[node]
+		return networkCheck.Failf("it cannot be reached from %s: %s", peers(received), received[0].problem).
 			WithFix(networkFix)
 	}
 	failed := slices.DeleteFunc(slices.Clone(g.made[node]), func(c call) bool {
@@ -69,10 +73,10 @@ func (g callGraph) judge(node int) check.Check {
 		return networkCheck.Failf("it cannot reach %s: %s", peers(failed), failed[0].problem).WithFix(networkFix)
 	case len(g.targets) == 1:
 		return networkCheck.Skipf("it reaches the application master, and there is no other node to try")
-	case len(g.took[node]) == 0:
+	case len(g.received[node]) == 0:
 		return networkCheck.Warnf("it reaches the application master, but no other probe ran at the same time").
 			WithFix("Use a queue with room for two probes, or lower tony.worker.memory.")
 	}
 	return networkCheck.Passf("it reaches %s, and is reached by %d",
-		plural.Count(succeeded(g.made[node]), "other node"), succeeded(g.took[node]))
+		plural.Count(succeeded(g.made[node]), "other node"), succeeded(g.received[node]))
 }

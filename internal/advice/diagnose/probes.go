@@ -25,31 +25,31 @@ const (
 	killLag = 1500 * time.Millisecond
 )
 
-// checkNodes returns nil unless a master has visited them.
+// checkNodes runs a probe on each chosen node. It returns nil unless the probes' master has succeeded.
 func (d *diagnosis) checkNodes(ctx context.Context, cluster *submit.Cluster, home string) *sweep.Result {
-	plan := d.planVisits(cluster)
-	plan.Paths.Read = d.findSamples(ctx)
+	config := d.chooseTargets(cluster)
+	config.Paths.Read = d.findSamples(ctx)
 	d.manifest.ID = cluster.ID.String()
 	defer d.unstage(ctx)
-	if !d.stage(ctx, home, plan) || len(plan.Targets) == 0 {
+	if !d.stage(ctx, home, config) || len(config.Targets) == 0 {
 		return nil
 	}
-	var w watch
-	result, err := d.runMaster(ctx, cluster, len(plan.Targets), &w)
+	var contact masterContact
+	result, err := d.runMaster(ctx, cluster, len(config.Targets), &contact)
 	if err != nil {
-		d.add(judgeLostMaster(err))
+		d.add(judgeFailedMaster(err))
 		return nil
 	}
-	d.add(masterCheck.Passf("%s ran on %s", cluster.ID, result.Host), w.judgeControlPort())
+	d.add(masterCheck.Passf("%s ran on %s", cluster.ID, result.Host), contact.judgeControlPort())
 	asking, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	since, _ := cluster.Client.Nodes(asking) // the earlier list does almost as well
-	d.addVisits(plan, result.Visits, since)
+	nodesNow, _ := cluster.Client.Nodes(asking) // the earlier list does almost as well
+	d.addOutcomes(config, result.Outcomes, nodesNow)
 	return &result
 }
 
-// findSamples picks a file of each path to read, so that a large folder is not listed by every node.
-// Only a node can look at its own disks.
+// findSamples picks one file to read from each --read path, so that a large folder is not listed by every node. Local
+// paths are left as they are, since only a node can look at its own disks.
 func (d *diagnosis) findSamples(ctx context.Context) (samples []string) {
 	ctx, cancel := context.WithTimeout(ctx, d.Limit)
 	defer cancel()
@@ -58,8 +58,8 @@ func (d *diagnosis) findSamples(ctx context.Context) (samples []string) {
 		if storage.IsLocal(path) {
 			samples = append(samples, storage.URL(path))
 		} else if files, err := d.store.FindFiles(ctx, []string{path}); err != nil {
-			d.add(dataCheck.Failf("%v",
-				err).WithFix("Check the path. One without a scheme is on the default file system."))
+			d.add(dataCheck.Failf("%v", err).
+				WithFix("Check the path. One without a scheme is on the default file system."))
 		} else {
 			d.add(dataCheck.Passf("%s has %s", path, plural.Count(files.Len(), "file")))
 			samples = append(samples, files.At(0).Path)
@@ -68,8 +68,9 @@ func (d *diagnosis) findSamples(ctx context.Context) (samples []string) {
 	return samples
 }
 
-// stage does what `treadle submit` does with a job's files, and adds the plan, if there is a master to read it.
-func (d *diagnosis) stage(ctx context.Context, home string, plan sweep.Plan) (succeeded bool) {
+// stage does what `treadle submit` does with a job's files. It adds the sweep's config if there will be a master to
+// read it.
+func (d *diagnosis) stage(ctx context.Context, home string, config sweep.Config) (succeeded bool) {
 	files, err := staging.Inspect(ctx, d.store, d.manifest, home, d.stderr)
 	if err == nil {
 		for _, warning := range append(files.Warnings, submit.PlanTokens(d.manifest, files)...) {
@@ -77,8 +78,8 @@ func (d *diagnosis) stage(ctx context.Context, home string, plan sweep.Plan) (su
 		}
 		err = files.Stage(ctx, d.stderr)
 	}
-	if err == nil && len(plan.Targets) > 0 {
-		err = plan.Stage(ctx, d.store, d.manifest)
+	if err == nil && len(config.Targets) > 0 {
+		err = config.Stage(ctx, d.store, d.manifest)
 	}
 	if err != nil {
 		d.add(stagingCheck.Failf("%v", err))
@@ -89,7 +90,7 @@ func (d *diagnosis) stage(ctx context.Context, home string, plan sweep.Plan) (su
 	return true
 }
 
-// unstage leaves only the cache, which jobs share.
+// unstage removes the probes' files, but not the cache, which jobs share.
 func (d *diagnosis) unstage(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 	defer cancel()
@@ -100,30 +101,33 @@ func (d *diagnosis) unstage(ctx context.Context) {
 	}
 }
 
-func (d *diagnosis) runMaster(ctx context.Context, cluster *submit.Cluster, nodes int, w *watch) (sweep.Result, error) {
+func (d *diagnosis) runMaster(
+	ctx context.Context, cluster *submit.Cluster, nodes int, contact *masterContact,
+) (sweep.Result, error) {
 	d.manifest.Spec.AM.MemoryMB = min(d.manifest.Spec.AM.MemoryMB, cluster.Largest.MemoryMB)
 	err := cluster.Start(ctx, d.manifest, d.store, sweep.Command)
 	if err != nil && ctx.Err() == nil && !errors.Is(err, yarn.ErrUnreachable) {
 		return sweep.Result{}, fmt.Errorf("%w: %w", errRefused, err)
 	}
 	if err == nil {
-		d.sayf("probing %s as %s", plural.Count(nodes, "node"), cluster.ID)
-		err = d.awaitMaster(ctx, cluster, nodes, w)
+		d.logf("probing %s as %s", plural.Count(nodes, "node"), cluster.ID)
+		err = d.awaitMaster(ctx, cluster, nodes, contact)
 	}
 	if err == nil {
 		return sweep.FetchResult(ctx, d.store, d.manifest)
 	}
-	d.withdraw(ctx, cluster) // a submission that was cut off may have been carried out, too
+	d.killProbes(ctx, cluster) // a submission that was cut off may have been carried out, too
 	return sweep.Result{}, err
 }
 
-// withdraw removes the files at once, since a probe writes only in a folder that it has found. One that
-// has just found it is gone by the time that the caller removes them again.
-func (d *diagnosis) withdraw(ctx context.Context, cluster *submit.Cluster) {
+// killProbes kills the application, and waits until its containers have gone. It removes the files first, since a probe
+// writes only in a folder that it has found. A probe that had just found it is gone by the time that the caller removes
+// them again.
+func (d *diagnosis) killProbes(ctx context.Context, cluster *submit.Cluster) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 	defer cancel()
 	if err := cluster.Client.Kill(ctx, cluster.ID); err != nil && !errors.Is(err, yarn.ErrUnknownApplication) {
-		d.sayf("warning: %v; run `yarn application -kill %s`", err, cluster.ID)
+		d.logf("warning: %v; run `yarn application -kill %s`", err, cluster.ID)
 	}
 	d.unstage(ctx)
 	time.Sleep(killLag)
@@ -131,7 +135,7 @@ func (d *diagnosis) withdraw(ctx context.Context, cluster *submit.Cluster) {
 
 var errRefused = errors.New("the cluster refused the probes")
 
-func judgeLostMaster(err error) check.Check {
+func judgeFailedMaster(err error) check.Check {
 	found := masterCheck.Failf("%s", excerpt(err.Error()))
 	switch {
 	case errors.Is(err, errRefused):
@@ -140,5 +144,5 @@ func judgeLostMaster(err error) check.Check {
 	case errors.Is(err, errNoMaster):
 		return found.WithFix("Raise --wait, or set tony.yarn.queue to a queue with room.")
 	}
-	return found.WithFix(adviseOnDeath(err.Error()))
+	return found.WithFix(adviseOnExit(err.Error()))
 }

@@ -10,7 +10,7 @@ import (
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
-// The version is the whole archive's. Fields, facts, checks and files may be added without raising it.
+// formatVersion is that of the whole archive. Fields, facts, checks and files may be added without raising it.
 const formatName, formatVersion = "treadle-diagnosis", 1
 
 // A Report is all that was found.
@@ -36,14 +36,14 @@ type Node struct {
 	Facts     map[string]string  `json:"facts,omitempty"`
 }
 
-// A Job is the one whose id was given. Its Status is nil if it was not found.
+// A Job is the job whose id was given. Its Status is nil if it was not found.
 type Job struct {
 	ID     string         `json:"id"`
 	Checks []check.Check  `json:"checks"`
 	Status *manage.Status `json:"status,omitempty"`
 }
 
-func (r *Report) tally() map[check.Status]int {
+func (r *Report) countStatuses() map[check.Status]int {
 	counts := map[check.Status]int{}
 	count := func(checks []check.Check) {
 		for _, each := range checks {

@@ -9,10 +9,11 @@ import (
 	"github.com/treadle-ml/treadle/internal/text/escape"
 )
 
-// secrets masks what is shaped like a secret, and the values of those that it has been told of.
+// secrets masks text that looks like a secret, and the values of the secrets that it has learnt.
 type secrets struct{ known []*strings.Replacer }
 
-// learn goes by Hadoop's names for secrets too, and by the site's own list of sensitive keys.
+// learn notes the secrets among settings and variables. It knows Hadoop's names for secrets too, and the site's own
+// list of sensitive keys.
 func (s *secrets) learn(settings hadoopconf.Conf, variables map[string]string) {
 	public := settings.WithoutSecrets()
 	var values []string
@@ -31,7 +32,8 @@ func (s *secrets) mask(text string) string {
 	return redact.Text(text)
 }
 
-// clean also spells out what would act on a terminal, but for tabs and line ends.
+// clean masks secrets, and spells out the control characters that would act on a terminal, apart from tabs and
+// newlines.
 func (s *secrets) clean(text string) string {
 	var plain strings.Builder
 	for text = s.mask(text); text != ""; {
@@ -46,20 +48,22 @@ func (s *secrets) clean(text string) string {
 	return plain.String()
 }
 
-// cleanReport cleans every text that a node, a job or a user has had a hand in.
+// cleanReport cleans every text that may have come from a node, a job or a user.
 func (s *secrets) cleanReport(report *Report) {
-	report.Client, report.Nodes, report.Job = cleanAll(s, report.Client), cleanAll(s, report.Nodes),
-		cleanAll(s, report.Job)
+	report.Client = cleanAll(s, report.Client)
+	report.Nodes = cleanAll(s, report.Nodes)
+	report.Job = cleanAll(s, report.Job)
 	for i, node := range report.Nodes {
 		facts := map[string]string{}
 		for name, value := range node.Facts {
-			facts[s.clean(name)] = value // some have a path in them
+			facts[s.clean(name)] = value // some names have a path in them
 		}
 		report.Nodes[i].Facts = facts
 	}
 }
 
-// cleanAll returns a copy in which each string has been cleaned, whichever fields a type comes to have.
+// cleanAll returns a copy in which each string has been cleaned. It goes through JSON, so that it also covers fields
+// that are added later.
 func cleanAll[T any](s *secrets, value T) (cleaned T) {
 	var walk func(any) any
 	walk = func(part any) any {

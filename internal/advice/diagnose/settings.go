@@ -24,7 +24,7 @@ const (
 
 	oneWorker = "tony.worker.instances=1"
 	// A probe needs room for TensorFlow and CUDA, but not for a model.
-	mostProbeMemoryMB, masterMemoryMB = 4096, 1024
+	maxProbeMemoryMB, masterMemoryMB = 4096, 1024
 )
 
 // buildSpecs reads the settings as `treadle submit` does, for a job that only starts its interpreter.
@@ -58,13 +58,14 @@ func (d *diagnosis) buildSpecs(ctx context.Context) error {
 	}
 	if err != nil {
 		for _, warning := range warnings { // a mistyped key is often the error's cause
-			d.sayf("warning: %s", warning)
+			d.logf("warning: %s", warning)
 		}
 		return err
 	}
 	d.secrets.learn(given.Settings, job.Env)
 	d.settings["settings.json"] = redact.Settings(given.Settings.WithoutSecrets(), job.Env)
-	d.job, d.manifest = job, &staging.Manifest{
+	d.job = job
+	d.manifest = &staging.Manifest{
 		Submitted: time.Now(), Local: flags.Local, Spec: d.forProbes(probes, job.Framework),
 	}
 	if len(warnings) == 0 {
@@ -76,13 +77,17 @@ func (d *diagnosis) buildSpecs(ctx context.Context) error {
 	return nil
 }
 
-// forProbes keeps of a job what its workers' containers are made of.
+// forProbes turns a job's spec into the probes'. It keeps what shapes a worker's container.
 func (d *diagnosis) forProbes(spec *jobspec.Spec, framework string) *jobspec.Spec {
 	worker := spec.Type(jobspec.Worker)
-	worker.Resources = jobspec.Resources{MemoryMB: min(worker.Resources.MemoryMB, mostProbeMemoryMB), VCores: 1}
-	spec.Types, spec.AM = []jobspec.TaskType{worker}, jobspec.Resources{MemoryMB: masterMemoryMB, VCores: 1}
+	worker.Resources = jobspec.Resources{MemoryMB: min(worker.Resources.MemoryMB, maxProbeMemoryMB), VCores: 1}
+	spec.Types = []jobspec.TaskType{worker}
+	spec.AM = jobspec.Resources{MemoryMB: masterMemoryMB, VCores: 1}
+	spec.Name = "treadle diagnose"
+	spec.Framework = framework
+	spec.LogDir = ""
 	// A second attempt gets past a node on which no master can run.
-	spec.Name, spec.Framework, spec.LogDir, spec.MaxAttempts = "treadle diagnose", framework, "", 2
+	spec.MaxAttempts = 2
 	for _, path := range slices.Concat(d.Paths.Read, d.Paths.Write) {
 		if strings.HasPrefix(path, "hdfs://") && !strings.HasPrefix(path, "hdfs:///") {
 			spec.OtherFileSystems = append(spec.OtherFileSystems, path)
@@ -91,9 +96,10 @@ func (d *diagnosis) forProbes(spec *jobspec.Spec, framework string) *jobspec.Spe
 	return spec
 }
 
-// checkIdentity returns the user's home, if it is known who the user is.
+// checkIdentity checks Hadoop's configuration and finds who the user is. If that succeeds, it returns the user's home.
 func (d *diagnosis) checkIdentity() (home string, resolved bool) {
-	const fix = "Set HADOOP_CONF_DIR to a folder with the cluster's core-site.xml, hdfs-site.xml and yarn-site.xml, or add --local to check this machine."
+	const fix = "Set HADOOP_CONF_DIR to a folder with the cluster's core-site.xml, hdfs-site.xml and yarn-site.xml, " +
+		"or add --local to check this machine."
 	m := d.manifest
 	files := slices.Concat(hadoopconf.SiteFiles(os.Getenv), m.Spec.HadoopFiles)
 	var paths []string
@@ -118,7 +124,8 @@ func (d *diagnosis) checkIdentity() (home string, resolved bool) {
 		d.add(hadoopCheck.Passf("%s; the default file system is %s", describeFiles(paths), hadoop.DefaultFS()))
 	}
 	if err != nil {
-		m.Hadoop, m.HadoopProblem = hadoop.WithoutSecrets(), err.Error()
+		m.Hadoop = hadoop.WithoutSecrets()
+		m.HadoopProblem = err.Error()
 		d.add(identityCheck.Failf("%v", err))
 		return "", false
 	}
@@ -128,7 +135,7 @@ func (d *diagnosis) checkIdentity() (home string, resolved bool) {
 	return home, true
 }
 
-// describeFiles names a folder only once.
+// describeFiles lists paths, and names the folder of the first only once.
 func describeFiles(paths []string) string {
 	var names []string
 	folder := storage.Join(paths[0], "..")

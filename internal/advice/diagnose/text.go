@@ -13,20 +13,20 @@ import (
 const (
 	nameWidth = 15
 	// margin lines up with a check's detail.
-	margin    = "                         "
-	mostNamed = 3
+	margin   = "                         "
+	maxNamed = 3
 )
 
-func enumerate(names []string) string {
-	if len(names) > mostNamed+1 {
-		return strings.Join(names[:mostNamed], ", ") + " and " + plural.Count(len(names)-mostNamed, "other")
+func listNames(names []string) string {
+	if len(names) > maxNamed+1 {
+		return strings.Join(names[:maxNamed], ", ") + " and " + plural.Count(len(names)-maxNamed, "other")
 	}
 	return strings.Join(names, ", ")
 }
 
-type page struct{ strings.Builder }
+type textWriter struct{ strings.Builder }
 
-func (p *page) section(title string, checks []check.Check) {
+func (p *textWriter) section(title string, checks []check.Check) {
 	p.WriteString(title + "\n")
 	for _, each := range checks {
 		p.line(each)
@@ -34,7 +34,7 @@ func (p *page) section(title string, checks []check.Check) {
 	p.WriteString("\n")
 }
 
-func (p *page) line(found check.Check) {
+func (p *textWriter) line(found check.Check) {
 	status := string(found.Status)
 	if found.Status == check.Fail {
 		status = "FAIL"
@@ -47,9 +47,9 @@ func (p *page) line(found check.Check) {
 		status, nameWidth, found.Name, strings.ReplaceAll(text, "\n", "\n"+margin))
 }
 
-// text is for a report that has been cleaned. Unless it is verbose, its length does not grow with the cluster.
+// text renders a report that has been cleaned. Unless it is verbose, its length does not grow with the cluster.
 func (r *Report) text(verbose bool) string {
-	var p page
+	var p textWriter
 	p.section("Client, with Treadle "+r.Treadle, r.Client)
 	if verbose || len(r.Nodes) == 1 {
 		for _, node := range r.Nodes {
@@ -61,20 +61,21 @@ func (r *Report) text(verbose bool) string {
 	if r.Job != nil {
 		p.section("Job "+r.Job.ID, r.Job.Checks)
 	}
-	counts := r.tally()
+	counts := r.countStatuses()
 	fmt.Fprintf(&p.Builder, "%d passed, %d failed, %s, %d skipped\n",
 		counts[check.Pass], counts[check.Fail], plural.Count(counts[check.Warn], "warning"), counts[check.Skip])
 	return p.String()
 }
 
-// A group is the nodes on which a check came to the same verdict, with the same fix.
+// A group is the nodes on which a check had the same status and the same fix. Its nodes are listed by detail.
 type group struct {
 	check.Check
 	details []string
 	nodes   map[string][]string
 }
 
-// condense keeps the checks in their order, and puts the worst of each first.
+// condense merges the nodes' checks into groups. It keeps the checks in their order, and puts the worst group of each
+// first.
 func condense(nodes []Node) (lines []check.Check) {
 	var groups []*group
 	var names []string
@@ -87,7 +88,8 @@ func condense(nodes []Node) (lines []check.Check) {
 				return g.Name == found.Name && g.Status == found.Status && g.Fix == found.Fix
 			})
 			if at < 0 {
-				at, groups = len(groups), append(groups, &group{Check: found, nodes: map[string][]string{}})
+				at = len(groups)
+				groups = append(groups, &group{Check: found, nodes: map[string][]string{}})
 			}
 			g := groups[at]
 			if g.nodes[found.Detail] == nil {
@@ -96,10 +98,10 @@ func condense(nodes []Node) (lines []check.Check) {
 			g.nodes[found.Detail] = append(g.nodes[found.Detail], node.Address)
 		}
 	}
-	gravity := []check.Status{check.Fail, check.Warn, check.Pass, check.Skip}
+	severity := []check.Status{check.Fail, check.Warn, check.Pass, check.Skip}
 	slices.SortStableFunc(groups, func(a, b *group) int {
 		return cmp.Or(cmp.Compare(slices.Index(names, a.Name), slices.Index(names, b.Name)),
-			cmp.Compare(slices.Index(gravity, a.Status), slices.Index(gravity, b.Status)))
+			cmp.Compare(slices.Index(severity, a.Status), slices.Index(severity, b.Status)))
 	})
 	for _, g := range groups {
 		lines = append(lines, g.summary(len(nodes)))
@@ -110,8 +112,8 @@ func condense(nodes []Node) (lines []check.Check) {
 func (g *group) summary(all int) check.Check {
 	slices.SortStableFunc(g.details, func(a, b string) int { return cmp.Compare(len(g.nodes[b]), len(g.nodes[a])) })
 	var lines []string
-	shown := mostNamed
-	if g.Status == check.Pass && len(g.details) > mostNamed { // mere figures
+	shown := maxNamed
+	if g.Status == check.Pass && len(g.details) > maxNamed { // these differ only in figures, such as free space
 		shown = 1
 	}
 	others := map[string]bool{}
@@ -124,7 +126,7 @@ func (g *group) summary(all int) check.Check {
 		case len(nodes) == all:
 			lines = append(lines, fmt.Sprintf("all %d: %s", all, detail))
 		default:
-			lines = append(lines, enumerate(nodes)+": "+detail)
+			lines = append(lines, listNames(nodes)+": "+detail)
 		}
 	}
 	if len(others) > 0 {

@@ -26,49 +26,52 @@ const (
 
 var errNoMaster = errors.New("the application master has not started")
 
-// A watch is how the client's calls to the master have fared.
-type watch struct {
+// A masterContact records whether the client's calls reach the master.
+type masterContact struct {
 	answered bool
-	// A failure counts as unanswered only once the master is known to have outlived it.
+	// latest is the last call's error. It becomes unanswered only once the master is known to have run on after that
+	// call, since a master that has just ended does not answer either.
 	latest, unanswered error
 }
 
-// askProgress is for a master that YARN has just said is running.
-func (w *watch) askProgress(ctx context.Context, master *control.Client, nodes int) string {
+// askProgress asks a master that YARN has just reported as running. It returns "" if there is no answer.
+func (contact *masterContact) askProgress(ctx context.Context, master *control.Client, nodes int) string {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	w.unanswered = w.latest
+	contact.unanswered = contact.latest
 	done, err := control.Call(ctx, master, sweep.Progress, control.Nothing{})
-	w.latest = err
+	contact.latest = err
 	if err != nil {
 		return ""
 	}
-	w.answered = true
+	contact.answered = true
 	return fmt.Sprintf("%d of %s done", done, plural.Count(nodes, "node"))
 }
 
-func (w *watch) judgeControlPort() check.Check {
+func (contact *masterContact) judgeControlPort() check.Check {
 	switch {
-	case w.answered:
+	case contact.answered:
 		return controlCheck.Passf("this machine reaches the application master")
-	case w.unanswered != nil:
-		return controlCheck.Warnf("from this machine: %v", w.unanswered).
+	case contact.unanswered != nil:
+		return controlCheck.Warnf("from this machine: %v", contact.unanswered).
 			WithFix("Jobs still run, but their output comes late, from their history. " + portFix)
 	}
 	return controlCheck.Skipf("the application master ended before it had answered this machine")
 }
 
-// awaitMaster returns nil when the application has succeeded. A master that runs keeps its own limits.
-func (d *diagnosis) awaitMaster(ctx context.Context, cluster *submit.Cluster, nodes int, w *watch) error {
+// awaitMaster returns nil when the application has succeeded. It bounds only the wait for the master to start, since a
+// running master enforces its own time limits.
+func (d *diagnosis) awaitMaster(ctx context.Context, cluster *submit.Cluster, nodes int, contact *masterContact) error {
 	master, err := d.manifest.NewClient(d.store, "", 0)
 	if err != nil {
 		return err
 	}
 	defer master.Close()
-	waitingSince, spoke, said := time.Now(), time.Now(), ""
+	waitingSince, loggedAt := time.Now(), time.Now()
+	said := ""
 	for {
 		report, err := cluster.Client.Report(ctx, cluster.ID)
-		var news string
+		var progress string
 		switch {
 		case err != nil:
 			return err
@@ -77,20 +80,22 @@ func (d *diagnosis) awaitMaster(ctx context.Context, cluster *submit.Cluster, no
 		case report.State.Ended():
 			return fmt.Errorf("%s ended as %s: %s", cluster.ID, report.State, report.Diagnostics)
 		case report.State == yarn.StateRunning:
-			news, waitingSince = w.askProgress(ctx, master, nodes), time.Now()
+			progress = contact.askProgress(ctx, master, nodes)
+			waitingSince = time.Now()
 		default:
-			patience, reason := d.Wait, manage.ExplainWait(report)
+			timeout := d.Wait
+			reason := manage.ExplainWait(report)
 			if strings.Contains(report.Diagnostics, "waiting for AM container") {
-				patience += d.Limit // it has its container
+				timeout += d.Limit // it has its container
 			}
-			news = "waiting for the application master: " + reason
-			if time.Since(waitingSince) > patience {
-				return fmt.Errorf("%w in %s: %s", errNoMaster, patience, reason)
+			progress = "waiting for the application master: " + reason
+			if time.Since(waitingSince) > timeout {
+				return fmt.Errorf("%w in %s: %s", errNoMaster, timeout, reason)
 			}
 		}
-		if news != "" && news != said && time.Since(spoke) > progressInterval {
-			d.sayf("%s", news)
-			spoke, said = time.Now(), news
+		if progress != "" && progress != said && time.Since(loggedAt) > progressInterval {
+			d.logf("%s", progress)
+			loggedAt, said = time.Now(), progress
 		}
 		select {
 		case <-time.After(pollInterval):

@@ -11,19 +11,19 @@ import (
 )
 
 const (
-	// Beyond these, the rest is left to the files.
-	mostTasksShown, mostJobsPrinted = 20, 10
-	mostJobsUnfolded                = 3
+	// Tasks and jobs beyond these numbers are only in the report's files.
+	maxTasksShown, maxJobsPrinted = 20, 10
+	maxJobsUnfolded               = 3
 )
 
-// Document ends each job with its settings. Hardware may be nil.
+// Document is the report for people. Each job's section ends with its advised settings. Hardware may be nil.
 func Document(profiles []*Profile, hardware *Hardware) report.Document {
 	document := report.Document{Title: "Profile", Subtitle: hardware.describe()}
 	if len(profiles) > 1 {
 		overview := report.Section{
 			Title: plural.Count(len(profiles), "job"), Blocks: []report.Block{jobsTable(profiles)},
 		}
-		if len(profiles) > mostJobsPrinted {
+		if len(profiles) > maxJobsPrinted {
 			overview.Add(report.Paragraph(
 				"Each job's details and settings are in the report's page, and in profiling_summary.log."))
 		}
@@ -31,8 +31,9 @@ func Document(profiles []*Profile, hardware *Hardware) report.Document {
 	}
 	for i, p := range profiles {
 		section := p.section()
-		section.Anchor, section.Folded, section.PageOnly = anchor(i), len(profiles) > mostJobsUnfolded,
-			len(profiles) > mostJobsPrinted
+		section.Anchor = anchor(i)
+		section.Folded = len(profiles) > maxJobsUnfolded
+		section.PageOnly = len(profiles) > maxJobsPrinted
 		document.Sections = append(document.Sections, section)
 	}
 	return document
@@ -63,12 +64,8 @@ func (h *Hardware) describe() string {
 }
 
 func (p *Profile) section() report.Section {
-	section := report.Section{
-		Title: p.ID,
-		Subtitle: strings.Join(slices.DeleteFunc([]string{p.Name, p.User, p.State}, func(s string) bool {
-			return s == ""
-		}), " · "),
-	}
+	about := slices.DeleteFunc([]string{p.Name, p.User, p.State}, func(s string) bool { return s == "" })
+	section := report.Section{Title: p.ID, Subtitle: strings.Join(about, " · ")}
 	section.Badge = report.Badge("nothing found", report.Good)
 	if len(p.Findings) > 0 {
 		section.Badge = report.Badge(plural.Count(len(p.Findings), "finding"), report.Caution)
@@ -120,7 +117,7 @@ func (p *Profile) figures() report.Figures {
 	return figures
 }
 
-// timeBars divides the work by the wait of the type that waited most.
+// timeBars has a bar for each phase. The working phase is split by the input wait of the task type that waited most.
 func (p *Profile) timeBars() report.Bars {
 	bars := report.Bars{Full: p.Seconds}
 	add := func(label string, seconds float64, tone report.Tone) {
@@ -162,15 +159,14 @@ func (p *Profile) memoryBars() report.Bars {
 	return bars
 }
 
-// shownTasks makes sure of the stragglers.
+// shownTasks shows a limited number of tasks. If there are more, the stragglers come first.
 func shownTasks(tasks []task) []report.Block {
-	if len(tasks) <= mostTasksShown {
+	if len(tasks) <= maxTasksShown {
 		return []report.Block{tasksTable(tasks)}
 	}
 	others := slices.DeleteFunc(slices.Clone(tasks), func(t task) bool { return t.IsStraggler })
-	shown := append(slices.DeleteFunc(slices.Clone(tasks), func(t task) bool {
-		return !t.IsStraggler
-	}), others...)[:mostTasksShown]
+	stragglers := slices.DeleteFunc(slices.Clone(tasks), func(t task) bool { return !t.IsStraggler })
+	shown := append(stragglers, others...)[:maxTasksShown]
 	return []report.Block{
 		tasksTable(shown), report.Paragraph(fmt.Sprintf("profiling_tasks.csv has all %d tasks.", len(tasks))),
 	}

@@ -18,7 +18,7 @@ func TestTasksAreFittedToNodes(t *testing.T) {
 	}
 	capped := nodesOf(2, sized(64, 8, 0))
 	capped.largest = sized(8, 8, 0)
-	play(t, map[string]scene{
+	runCases(t, map[string]testCase{
 		"memory strands GPUs": {
 			jobOf(sized(17, 1, 1), onGPU(12_500)), nodesOf(3, sized(64, 16, 4)),
 			"too_much_memory stranded_gpus tony.worker.memory=16g",
@@ -80,14 +80,12 @@ softwareProperties:
   spark.executor.cores: 8
 `
 	h, err := ParseWorkerInfo("file", []byte(file))
-	if want := (pool{
-		Count: 5, Size: jobspec.Resources{MemoryMB: 212992, VCores: 32, GPUs: 4}, GPU: "T4",
-	}); err != nil || h.Pools[0] != want || h.Caveat == "" {
+	wantPool := pool{Count: 5, Size: jobspec.Resources{MemoryMB: 212992, VCores: 32, GPUs: 4}, GPU: "T4"}
+	if err != nil || h.Pools[0] != wantPool || h.Caveat == "" {
 		t.Errorf("%+v, %v", h, err)
 	}
-	h, err = ParseWorkerInfo("file",
-		[]byte(file+
-			"  yarn:yarn.nodemanager.resource.memory-mb: '170000'\n  yarn.nodemanager.vmem-check-enabled: false\n"))
+	const more = "  yarn:yarn.nodemanager.resource.memory-mb: '170000'\n  yarn.nodemanager.vmem-check-enabled: false\n"
+	h, err = ParseWorkerInfo("file", []byte(file+more))
 	if err != nil || h.Pools[0].Size.MemoryMB != 170000 || !h.virtual.isOff || h.Caveat != "" {
 		t.Errorf("%+v, %v", h, err)
 	}

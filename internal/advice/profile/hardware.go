@@ -23,13 +23,14 @@ type Hardware struct {
 	// Caveat is what had to be assumed.
 	Caveat string `json:"caveat,omitempty"`
 
-	// stepMB and the fields of largest, the biggest container that is granted, are 0 if they are not known.
+	// stepMB is what YARN rounds memory up to a multiple of, and largest the biggest container that it grants. Each
+	// number is 0 if it is not known.
 	stepMB  int64
 	largest jobspec.Resources
 	virtual virtualCheck
 }
 
-// A pool is like nodes.
+// A pool is the nodes of one size and label.
 type pool struct {
 	Count int               `json:"count"`
 	Size  jobspec.Resources `json:"size"`
@@ -43,15 +44,15 @@ type virtualCheck struct {
 	ratio float64
 }
 
-// configure takes what YARN's settings say. A client's files often leave out those of the daemons.
+// configure reads the limits in YARN's settings. A client's files often leave those out.
 func (h *Hardware) configure(conf hadoopconf.Conf) {
 	h.stepMB = positive(conf, "yarn.scheduler.minimum-allocation-mb")
 	if strings.Contains(conf.Get("yarn.resourcemanager.scheduler.class"), "FairScheduler") {
 		h.stepMB = cmp.Or(positive(conf, "yarn.resource-types.memory-mb.increment-allocation"),
 			positive(conf, "yarn.scheduler.increment-allocation-mb"))
 	}
-	h.largest.MemoryMB, h.largest.VCores = positive(conf, "yarn.scheduler.maximum-allocation-mb"),
-		int(positive(conf, "yarn.scheduler.maximum-allocation-vcores"))
+	h.largest.MemoryMB = positive(conf, "yarn.scheduler.maximum-allocation-mb")
+	h.largest.VCores = int(positive(conf, "yarn.scheduler.maximum-allocation-vcores"))
 	check := strings.ToLower(conf.Get("yarn.nodemanager.vmem-check-enabled"))
 	h.virtual = virtualCheck{check == "false", defaultVirtualRatio}
 	if given, err := strconv.ParseFloat(conf.Get("yarn.nodemanager.vmem-pmem-ratio"), 64); err == nil && given >= 1 {
@@ -59,7 +60,7 @@ func (h *Hardware) configure(conf hadoopconf.Conf) {
 	}
 }
 
-// positive is 0 for a key that is missing or means "no limit".
+// positive returns a key's number, or 0 if the key is missing or means "no limit".
 func positive(conf hadoopconf.Conf, key string) int64 {
 	number, err := strconv.ParseInt(conf.Get(key), 10, 32)
 	if err != nil {
@@ -68,12 +69,12 @@ func positive(conf hadoopconf.Conf, key string) int64 {
 	return max(number, 0)
 }
 
-// surveyTimeout is short, since a profile is of use without the nodes.
-const surveyTimeout = 5 * time.Second
+// fetchTimeout is short, since a profile is of use even without the nodes.
+const fetchTimeout = 5 * time.Second
 
-// Survey asks a ResourceManager for its usable nodes.
+// FetchHardware asks a ResourceManager for its usable nodes.
 func Survey(ctx context.Context, client *yarn.Client, conf hadoopconf.Conf) (*Hardware, error) {
-	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	nodes, err := client.Nodes(ctx)
 	if err != nil {
@@ -90,12 +91,13 @@ func Survey(ctx context.Context, client *yarn.Client, conf hadoopconf.Conf) (*Ha
 		return nil, errors.New("the cluster has no usable node")
 	}
 	// By default the scheduler counts memory alone, but then it will not start with a third type of resource.
-	types, _ := client.ResourceTypes(ctx) // Hadoop 2 has none to tell
+	types, _ := client.ResourceTypes(ctx) // Hadoop 2 lacks this call
 	h.CountsCores = len(types) > 2
 	if !h.CountsCores {
 		h.Caveat = "The scheduler may count memory alone, so vcores are not taken as a limit."
 	}
-	if _, largest, err := client.NewApplication(ctx); err == nil { // nothing else tells it, and the id can go unused
+	// Only a new application's reply has the largest container. Its id can go unused.
+	if _, largest, err := client.NewApplication(ctx); err == nil {
 		h.largest = jobspec.Resources(largest)
 	}
 	return h, nil
@@ -109,7 +111,8 @@ func (h *Hardware) add(size jobspec.Resources, label string) {
 	}
 }
 
-// partition gives all nodes if none has the label, as with a file or another cluster's job.
+// partition returns the nodes with a label. If none has it, as with --worker_info or another cluster's job, it returns
+// all.
 func (h *Hardware) partition(label string) []pool {
 	labelled := slices.DeleteFunc(slices.Clone(h.Pools), func(p pool) bool { return p.Label != label })
 	if len(labelled) == 0 {

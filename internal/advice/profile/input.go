@@ -14,15 +14,17 @@ import (
 )
 
 const (
-	// starvedShare is also where a feed begins to warn.
+	// starvedShare is the share of its time from which a task's input wait is a finding. A feed begins to warn at the
+	// same share.
 	starvedShare = 0.2
 	// A shorter wait for the first batch is part of any start.
 	longFirstWaitSeconds = 5
-	// mostCoresGrowth bounds a guess from a task that did nearly nothing but wait.
-	mostCoresGrowth = 4
+	// maxCoresGrowth bounds the advice for a task that did nearly nothing but wait.
+	maxCoresGrowth = 4
 )
 
-// longFirstWait is where a shuffled feed of little data does all its reading. A watch waits for files instead.
+// longFirstWait is the wait for the first batch, if that was long. A shuffled feed of little data does all its reading
+// then. A stream's does not count, since it waits for files to arrive.
 func (t task) longFirstWait() float64 {
 	if t.usage.Watches || t.usage.FirstWaitSeconds < longFirstWaitSeconds {
 		return 0
@@ -30,38 +32,41 @@ func (t task) longFirstWait() float64 {
 	return t.usage.FirstWaitSeconds
 }
 
-func (t task) allWait() float64 { return t.waited + t.longFirstWait() }
+func (t task) allWait() float64 { return t.waitSeconds + t.longFirstWait() }
 
 func (a *analysis) checkInput(g *group) {
-	var waited, fed, first float64
+	var waited, feedSeconds, first float64
 	for _, t := range g.Tasks {
-		waited, fed, first = waited+t.allWait(), fed+t.fed+t.longFirstWait(), first+t.longFirstWait()
+		waited += t.allWait()
+		feedSeconds += t.feedSeconds + t.longFirstWait()
+		first += t.longFirstWait()
 	}
 	worst := slices.MaxFunc(g.Tasks, func(a, b task) int { return cmp.Compare(a.allWait(), b.allWait()) })
-	if worst.fed+worst.longFirstWait() < shortestSeconds || waited < starvedShare*fed {
+	if worst.feedSeconds+worst.longFirstWait() < minMeasuredSeconds || waited < starvedShare*feedSeconds {
 		return
 	}
 	g.isStarved = true
 	measurement := fmt.Sprintf("%s tasks waited for input %.0f%% of the time, %s of %s",
-		g.Name, 100*waited/fed, duration(waited), duration(fed))
+		g.Name, 100*waited/feedSeconds, duration(waited), duration(feedSeconds))
 	if first > 0 {
 		measurement += fmt.Sprintf(", with %s for first batches", duration(first))
 	}
 	usage := worst.usage
 	if usage.FeedLimit == "" {
-		a.find(inputWait, g.Name, measurement,
-			"No stage of the feed was busy meanwhile, so it was listing files, or waiting for other workers or the master.")
+		a.addFinding(inputWait, g.Name, measurement,
+			"No stage of the feed was busy meanwhile, so it was listing files, "+
+				"or waiting for other workers or the master.")
 		return
 	}
-	// A feed must get faster by this much for the wait to go.
-	speedUp := 1 / max(1-worst.allWait()/(worst.fed+worst.longFirstWait()), 0.01)
-	advice := fmt.Sprintf("The feed's limit was %s: %s.", usage.FeedLimit, usage.FeedRemedy)
+	// The feed must get faster by this factor for the wait to go.
+	speedUp := 1 / max(1-worst.allWait()/(worst.feedSeconds+worst.longFirstWait()), 0.01)
+	advice := fmt.Sprintf("The feed's bottleneck was %s: %s.", usage.FeedLimit, usage.FeedRemedy)
 	switch width := max(usage.FeedWidth, 1); feed.Cure(usage.FeedCure) {
 	case feed.MoreOpenFiles:
 		a.openMoreFiles(width, speedUp, fmt.Sprintf("%s, with %s open", measurement, plural.Count(width, "file")))
 	case feed.MoreCores:
 		// A feed has two threads even with one vcore, so only more vcores than threads give it more.
-		threads := int(math.Ceil(float64(width) * min(speedUp*headroom, mostCoresGrowth)))
+		threads := int(math.Ceil(float64(width) * min(speedUp*headroom, maxCoresGrowth)))
 		g.Advised.VCores = g.Granted.VCores + threads - min(width, g.Granted.VCores)
 		g.coresReason = fmt.Sprintf("%s, with %s busy", measurement, plural.Count(width, "thread"))
 	case feed.InScript:
@@ -69,10 +74,11 @@ func (a *analysis) checkInput(g *group) {
 	case feed.Elsewhere:
 		advice += " No setting of the feed would help."
 	}
-	a.find(inputWait, g.Name, measurement, advice)
+	a.addFinding(inputWait, g.Name, measurement, advice)
 }
 
-// openMoreFiles doubles what would just do, because the slowest file holds up those behind it.
+// openMoreFiles advises twice the open files that would just be enough, because the slowest file holds up those behind
+// it.
 func (a *analysis) openMoreFiles(open int, speedUp float64, reason string) {
 	files := min(1<<bits.Len(uint(math.Ceil(2*float64(open)*speedUp))-1), jobspec.MaxOpenFiles)
 	given, _ := strconv.Atoi(a.job.Settings[jobspec.OpenFilesKey]) // 0 is its default

@@ -12,7 +12,7 @@ import (
 
 var epoch = time.Unix(1_700_000_000, 0)
 
-// A worker has its first batch after two seconds, and then keeps to its rates, which are for a second.
+// A worker has its first batch after two seconds, and then keeps to its rates, which are per second.
 type worker struct {
 	seconds, rows, cores, gpu, wait float64
 	// idleTail is how long it runs on after its last row.
@@ -38,13 +38,13 @@ func (w worker) run(index int, size jobspec.Resources) history.Run {
 	}
 	var last history.Point
 	for second := 1.0; second <= w.seconds+w.idleTail; second++ {
-		fed := max(min(second, w.seconds)-2, 0)
+		feedSeconds := max(min(second, w.seconds)-2, 0)
 		last = history.Point{
 			Seconds:          second,
 			CPUSeconds:       second * w.cores,
 			GPUSeconds:       second * w.gpu,
-			Rows:             fed * w.rows,
-			InputWaitSeconds: fed * w.wait,
+			Rows:             feedSeconds * w.rows,
+			InputWaitSeconds: feedSeconds * w.wait,
 		}
 		run.Points = append(run.Points, last)
 	}
@@ -88,16 +88,16 @@ func nodesOf(count int, size jobspec.Resources) *Hardware {
 	return h
 }
 
-// A scene wants its findings and then its settings, with spaces between them, and some text in its report.
-type scene struct {
+// A testCase wants these findings and then these settings, with spaces between them, and the text says in its report.
+type testCase struct {
 	job        *history.Summary
 	hardware   *Hardware
 	want, says string
 }
 
-func play(t *testing.T, scenes map[string]scene) {
+func runCases(t *testing.T, cases map[string]testCase) {
 	t.Helper()
-	for name, each := range scenes {
+	for name, each := range cases {
 		p := Of(each.job, each.hardware)
 		var got []string
 		for _, found := range p.Findings {

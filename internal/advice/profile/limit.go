@@ -9,9 +9,9 @@ import (
 func granted(g *group) jobspec.Resources { return g.Granted }
 func advised(g *group) jobspec.Resources { return g.Advised }
 
-// confineToNodes advises no container that a node lacks room for, and no growth that keeps a job that
-// fits from fitting. All that shrinks does so first, and then memory has the first call on the room.
-func (a *analysis) confineToNodes() {
+// limitToNodes cuts the advice down to what the nodes have room for. No container may be larger than a node, and a job
+// that fits must still fit after growing. Containers shrink first. Then memory grows into the room, and then vcores.
+func (a *analysis) limitToNodes() {
 	mustHold := a.holdsJob(granted)
 	wanted := map[*group]jobspec.Resources{}
 	for _, g := range a.Types {
@@ -29,18 +29,19 @@ func (a *analysis) confineToNodes() {
 			grow(&g.Advised.VCores, more, 1, func() bool { return fits(g) })
 		}
 		if g.Advised != wanted[g] {
-			a.caveat("The measurements call for %s containers of %s, for which the nodes have no room.",
+			a.addCaveat("The measurements call for %s containers of %s, for which the nodes have no room.",
 				g.Name, wanted[g])
 		}
 	}
 }
 
-// shrinkToNode undoes any growth. What is to shrink but is still above every node shrinks further if
-// the peak allows, and otherwise stays as it was.
+// shrinkToNode undoes any advised growth. A container that is to shrink, but would still be larger than every node,
+// shrinks further if its peak allows, and otherwise keeps its size.
 func (a *analysis) shrinkToNode(g *group) {
 	var most jobspec.Resources
 	for _, nodes := range a.hardware.partition(g.label) {
-		most.MemoryMB, most.VCores = max(most.MemoryMB, nodes.Size.MemoryMB), max(most.VCores, nodes.Size.VCores)
+		most.MemoryMB = max(most.MemoryMB, nodes.Size.MemoryMB)
+		most.VCores = max(most.VCores, nodes.Size.VCores)
 	}
 	if limit := a.hardware.largest; limit.MemoryMB > 0 {
 		most.MemoryMB = min(most.MemoryMB, limit.MemoryMB)
@@ -48,7 +49,8 @@ func (a *analysis) shrinkToNode(g *group) {
 	if limit := a.hardware.largest; limit.VCores > 0 {
 		most.VCores = min(most.VCores, limit.VCores)
 	}
-	memory, cores := min(g.Advised.MemoryMB, most.MemoryMB/a.stepMB*a.stepMB), min(g.Advised.VCores, most.VCores)
+	memory := min(g.Advised.MemoryMB, most.MemoryMB/a.stepMB*a.stepMB)
+	cores := min(g.Advised.VCores, most.VCores)
 	if g.Advised.MemoryMB >= g.Granted.MemoryMB || float64(memory) <= g.peakMB() {
 		memory = g.Granted.MemoryMB
 	}
@@ -58,7 +60,7 @@ func (a *analysis) shrinkToNode(g *group) {
 	g.Advised.MemoryMB, g.Advised.VCores = memory, cores
 }
 
-// grow sets a value to the highest that fits, in steps down from a limit. If none above it does, it stays.
+// grow raises a value to the highest that fits, in steps down from a limit. If no higher one fits, it is left as it is.
 func grow[T int | int64](value *T, limit, step T, fits func() bool) {
 	start := *value
 	tooMany := sort.Search(int((limit-start+step-1)/step), func(steps int) bool {

@@ -1,7 +1,7 @@
 // Package profile says where a job's time and memory went, and which settings would do better.
 //
-// Each rule looks at one type of task, and may add a finding or propose another size for its
-// containers. The sizes are then held to the nodes, and become the settings.
+// Start at [Of]. Each of its rules looks at one type of task, and may add a finding or propose another size for that
+// type's containers. The sizes are then limited to what the nodes hold (limit.go), and become the settings.
 package profile
 
 import (
@@ -21,7 +21,7 @@ type Profile struct {
 	User    string  `json:"user"`
 	State   string  `json:"state"`
 	Seconds float64 `json:"seconds"`
-	// StartUpSeconds is the phases before the work.
+	// StartUpSeconds is the sum of the phases before the work.
 	StartUpSeconds float64   `json:"start_up_seconds"`
 	Phases         []phase   `json:"phases"`
 	Types          []*group  `json:"types"`
@@ -37,38 +37,44 @@ type phase struct {
 	Seconds float64 `json:"seconds"`
 }
 
-// A kind of finding is part of the JSON and CSV.
-type kind string
+// A findingKind is shown to users in the JSON and CSV, so its values must not change.
+type findingKind string
 
 const (
-	slowStart       kind = "slow_start"
-	inputWait       kind = "input_wait"
-	straggler       kind = "straggler"
-	idleGPUs        kind = "idle_gpus"
-	tooMuchMemory   kind = "too_much_memory"
-	tooLittleMemory kind = "too_little_memory"
-	tooManyCores    kind = "too_many_cores"
-	tooFewCores     kind = "too_few_cores"
-	strandedGPUs    kind = "stranded_gpus"
-	noRoom          kind = "no_room"
+	slowStart       findingKind = "slow_start"
+	inputWait       findingKind = "input_wait"
+	straggler       findingKind = "straggler"
+	idleGPUs        findingKind = "idle_gpus"
+	tooMuchMemory   findingKind = "too_much_memory"
+	tooLittleMemory findingKind = "too_little_memory"
+	tooManyCores    findingKind = "too_many_cores"
+	tooFewCores     findingKind = "too_few_cores"
+	strandedGPUs    findingKind = "stranded_gpus"
+	noRoom          findingKind = "no_room"
 )
 
-var kindTitles = map[kind]string{
-	slowStart: "Slow start", inputWait: "Starved of input", straggler: "Straggler", idleGPUs: "Idle GPUs",
-	tooMuchMemory: "Too much memory", tooLittleMemory: "Too little memory", tooManyCores: "Too many vcores",
-	tooFewCores:  "Too few vcores",
-	strandedGPUs: "Stranded GPUs", noRoom: "Does not fit",
+var kindTitles = map[findingKind]string{
+	slowStart:       "Slow start",
+	inputWait:       "Starved of input",
+	straggler:       "Straggler",
+	idleGPUs:        "Idle GPUs",
+	tooMuchMemory:   "Too much memory",
+	tooLittleMemory: "Too little memory",
+	tooManyCores:    "Too many vcores",
+	tooFewCores:     "Too few vcores",
+	strandedGPUs:    "Stranded GPUs",
+	noRoom:          "Does not fit",
 }
 
 type finding struct {
-	Kind kind `json:"kind"`
+	Kind findingKind `json:"kind"`
 	// Subject is a task, a type of task, or empty for the job.
 	Subject     string `json:"subject"`
 	Measurement string `json:"measurement"`
 	Advice      string `json:"advice"`
 }
 
-// An analysis is a profile in the making.
+// An analysis is a profile that is being made, with what its rules need.
 type analysis struct {
 	Profile
 	job *history.Summary
@@ -86,7 +92,7 @@ func Of(job *history.Summary, hardware *Hardware) *Profile {
 	}}
 	a.stepMB = a.memoryStep()
 	a.checkStartUp()
-	a.noteGaps()
+	a.addGapCaveats()
 	for _, g := range a.Types {
 		if len(g.Tasks) > 0 {
 			a.checkInput(g)
@@ -97,53 +103,56 @@ func Of(job *history.Summary, hardware *Hardware) *Profile {
 		}
 	}
 	if hardware != nil {
-		a.confineToNodes()
+		a.limitToNodes()
 		a.fitToNodes()
 	}
-	a.settleSizes()
-	profile := a.Profile // a copy lets the history go
+	a.adviseSizes()
+	profile := a.Profile // a copy, so that the history can be freed
 	return &profile
 }
 
-func (a *analysis) find(what kind, subject, measurement, advice string) {
+func (a *analysis) addFinding(what findingKind, subject, measurement, advice string) {
 	a.Findings = append(a.Findings, finding{what, subject, measurement, advice})
 }
 
-func (a *analysis) caveat(format string, args ...any) {
+func (a *analysis) addCaveat(format string, args ...any) {
 	if text := fmt.Sprintf(format, args...); !slices.Contains(a.Caveats, text) {
 		a.Caveats = append(a.Caveats, text)
 	}
 }
 
-// isComplete says that what a type did not use in this job, it does not need.
-func (a *analysis) isComplete(g *group) bool {
+// sawFullRun says that the job succeeded and every task of the type was measured. Only then is what they did not use
+// surely not needed.
+func (a *analysis) sawFullRun(g *group) bool {
 	return a.job.State == string(history.Succeeded) && len(g.Tasks) >= g.Instances &&
 		slices.ContainsFunc(g.Tasks, func(t task) bool { return t.isSampled }) &&
 		!slices.ContainsFunc(g.Tasks, func(t task) bool { return t.Result == history.Failed || t.PeakMemoryMB == nil })
 }
 
-func (a *analysis) noteGaps() {
+// addGapCaveats says what the history does not show.
+func (a *analysis) addGapCaveats() {
 	switch all := a.tasks(); {
 	case len(all) == 0:
-		a.caveat("No task has started, so there is nothing to measure but start-up.")
+		a.addCaveat("No task has started, so there is nothing to measure but start-up.")
 		return
 	case a.job.State != string(history.Succeeded):
-		a.caveat("The job's state is %s, so it may not have reached its peaks. Nothing is advised to shrink.",
+		a.addCaveat("The job's state is %s, so it may not have reached its peaks. Nothing is advised to shrink.",
 			a.job.State)
 	case !slices.ContainsFunc(all, func(t task) bool { return t.isSampled }):
-		a.caveat("No task has a sample, as in a run of under a second. Nothing is advised to shrink.")
+		a.addCaveat("No task has a sample, as in a run of under a second. Nothing is advised to shrink.")
 	default:
 		for _, g := range a.Types {
-			if !a.isComplete(g) {
-				a.caveat("Some %s tasks failed or have no samples, so their containers are not advised to shrink.",
+			if !a.sawFullRun(g) {
+				a.addCaveat("Some %s tasks failed or have no samples, so their containers are not advised to shrink.",
 					g.Name)
 			}
 		}
 	}
 	if !slices.ContainsFunc(a.Types, func(g *group) bool { return g.InputWaitPercent != nil }) {
-		a.caveat("Input wait is not measured: no task took a batch from a treadle.Feed.")
+		a.addCaveat("Input wait is not measured: no task took a batch from a treadle.Feed.")
 	} else if !slices.ContainsFunc(a.Types, func(g *group) bool { return g.isStarved }) {
-		a.caveat("Input wait is the feed's alone. A slow stage that the script adds after it, such as a map, counts as work.")
+		a.addCaveat("Input wait is the feed's alone. " +
+			"A slow stage that the script adds after it, such as a map, counts as work.")
 	}
 }
 
@@ -189,7 +198,7 @@ func groupsOf(job *history.Summary) []*group {
 		g := named(each.Name)
 		g.Asked, g.inMaster = each.Resources, each.InMaster
 	}
-	for from, to := 0, 0; from < len(job.Runs); from = to { // they are in order of task
+	for from, to := 0, 0; from < len(job.Runs); from = to { // the runs are sorted by task
 		for to = from; to < len(job.Runs) && job.Runs[to].Task == job.Runs[from].Task; to++ {
 			g := named(job.Runs[to].Task.Type)
 			g.Granted = cmp.Or(job.Runs[to].Resources, g.Granted)
@@ -201,23 +210,29 @@ func groupsOf(job *history.Summary) []*group {
 	}
 	groups := []*group{}
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
-		byName[name].sum()
+		byName[name].summarise()
 		groups = append(groups, byName[name])
 	}
 	return groups
 }
 
-func (g *group) sum() {
-	g.Asked, g.Granted, g.Instances = cmp.Or(g.Asked, g.Granted), cmp.Or(g.Granted, g.Asked),
-		max(g.Instances, len(g.Tasks))
+// summarise computes the group's measurements from its tasks'.
+func (g *group) summarise() {
+	g.Asked = cmp.Or(g.Asked, g.Granted)
+	g.Granted = cmp.Or(g.Granted, g.Asked)
+	g.Instances = max(g.Instances, len(g.Tasks))
 	g.Advised = g.Granted
-	var waited, fed, gpuSeconds, busyGPUSeconds float64
+	var waited, feedSeconds, gpuSeconds, busyGPUSeconds float64
 	for _, t := range g.Tasks {
-		g.PeakMemoryMB, g.Cores = higher(g.PeakMemoryMB, t.PeakMemoryMB), higher(g.Cores, t.Cores)
-		waited, fed, gpuSeconds, busyGPUSeconds = waited+t.waited, fed+t.fed, gpuSeconds+t.gpuSeconds,
-			busyGPUSeconds+t.busyGPUSeconds
+		g.PeakMemoryMB = higher(g.PeakMemoryMB, t.PeakMemoryMB)
+		g.Cores = higher(g.Cores, t.Cores)
+		waited += t.waitSeconds
+		feedSeconds += t.feedSeconds
+		gpuSeconds += t.gpuSeconds
+		busyGPUSeconds += t.busyGPUSeconds
 	}
-	g.InputWaitPercent, g.GPUPercent = ratio(100*waited, fed), ratio(100*busyGPUSeconds, gpuSeconds)
+	g.InputWaitPercent = ratio(100*waited, feedSeconds)
+	g.GPUPercent = ratio(100*busyGPUSeconds, gpuSeconds)
 	if gpuSeconds > 0 {
 		g.IdleGPUHours = new((gpuSeconds - busyGPUSeconds) / 3600)
 	}

@@ -26,9 +26,9 @@ func failing(megabytes int64, code int, cause string) worker {
 	return w
 }
 
-func starved(wait float64, cure string, width int) worker {
+func starved(wait float64, recommendation string, width int) worker {
 	w := changed(func(r *history.Run) {
-		r.Usage.FeedLimit, r.Usage.FeedCure, r.Usage.FeedWidth = "reading", cure, width
+		r.Usage.FeedLimit, r.Usage.FeedCure, r.Usage.FeedWidth = "reading", recommendation, width
 	})
 	w.wait, w.peakMB = wait, 1000
 	return w
@@ -44,7 +44,7 @@ func TestMemory(t *testing.T) {
 	running.State = history.Running
 	rounded := jobOf(usual, peaking(200))
 	rounded.Types[0].Resources.MemoryMB = 512
-	play(t, map[string]scene{
+	runCases(t, map[string]testCase{
 		"about right": {job: jobOf(usual, healthy, healthy), says: "No change of settings"},
 		"far too much": {
 			job:  jobOf(sized(16, 1, 0), healthy, peaking(1700)),
@@ -89,7 +89,7 @@ func TestMemory(t *testing.T) {
 		"or evidently is not": {
 			jobOf(sized(16, 1, 0), sprawling(90000)), checking, "too_much_memory tony.worker.memory=2g", "",
 		},
-		"a fed feed will take more": {
+		"a feed that keeps up will take more": {
 			job:  jobOf(sized(16, 1, 0), starved(0.5, "script", 1).but(func(w *worker) { w.peakMB = 800 })),
 			want: "input_wait too_much_memory tony.worker.memory=2g",
 		},
@@ -105,7 +105,7 @@ func TestInputWait(t *testing.T) {
 			r.Usage.FeedLimit, r.Usage.FeedCure, r.Usage.FeedWidth = "reading", "open_files", 16
 		}))
 	}
-	play(t, map[string]scene{
+	runCases(t, map[string]testCase{
 		"small files": {
 			job:  jobOf(usual, starved(0.7, "open_files", 2)),
 			want: "input_wait treadle.feed.open-files=16",
@@ -152,7 +152,7 @@ func TestStragglers(t *testing.T) {
 			r.Points[i].Rows = max(r.Points[i].Rows-40_000, min(r.Points[i].Rows, 1))
 		}
 	})
-	play(t, map[string]scene{
+	runCases(t, map[string]testCase{
 		"fewer rows": {
 			job:  jobOf(usual, healthy, healthy, atRate(400)),
 			want: "straggler",
@@ -221,7 +221,7 @@ func TestGPUsCoresAndStartUp(t *testing.T) {
 		{Name: history.Queueing, Start: epoch.Add(-300 * time.Second), End: epoch},
 		{Name: history.Working, Start: epoch, End: epoch.Add(100 * time.Second)},
 	}
-	play(t, map[string]scene{
+	runCases(t, map[string]testCase{
 		"busy GPUs": {job: jobOf(sized(2, 1, 1), using(1, 0.8))},
 		"seldom busy": {
 			job: jobOf(sized(2, 1, 2), using(1, 0.1)), want: "idle_gpus", says: "idle for 0.050 GPU-hours",
@@ -236,7 +236,7 @@ func TestGPUsCoresAndStartUp(t *testing.T) {
 			job:  jobOf(sized(2, 1, 1), changed(func(r *history.Run) { r.Usage.SampledGPUs = 0 })),
 			says: "none was sampled",
 		},
-		"spare cores":  {job: jobOf(sized(2, 16, 0), using(2, 0)), want: "too_many_cores tony.worker.vcores=3"},
+		"unused cores": {job: jobOf(sized(2, 16, 0), using(2, 0)), want: "too_many_cores tony.worker.vcores=3"},
 		"lent cores":   {job: jobOf(usual, using(6, 0)), want: "too_few_cores tony.worker.vcores=6"},
 		"a long queue": {job: queued, want: "slow_start", says: "75% of the job, and 5m 00s of that was queueing"},
 		"never started": {
@@ -256,8 +256,8 @@ func TestTheLinesPasteIntoAShellWhateverAHistoryHolds(t *testing.T) {
 	_, block, _ := strings.Cut(text, "submit command\n\n")
 	for _, shell := range []string{"bash", "sh"} {
 		words, err := exec.CommandContext(t.Context(), shell, "-c", "printf '%s ' \\\n"+block).CombinedOutput()
-		if want := "--conf treadle.feed.open-files=64 --conf tony.worker.memory=2g "; err != nil ||
-			string(words) != want || strings.Contains(text, "\x1b") {
+		want := "--conf treadle.feed.open-files=64 --conf tony.worker.memory=2g "
+		if err != nil || string(words) != want || strings.Contains(text, "\x1b") {
 			t.Errorf("%s made %q (%v) of:\n%s", shell, words, err, text)
 		}
 	}
@@ -276,8 +276,9 @@ func TestAnyPartOfAHistoryMayBeMissing(t *testing.T) {
 	for _, hardware := range []*Hardware{nil, nodesOf(1, sized(8, 8, 0))} {
 		profiles := []*Profile{Of(old, hardware), Of(history.Summarise(nil, nil), hardware), Of(bare, hardware)}
 		text := Document(profiles, hardware).Text()
-		if _, err := json.Marshal(profiles); err != nil || strings.Contains(text, "NaN") ||
-			!strings.Contains(text, old.ID) || len(Tables(profiles)) == 0 {
+		_, err := json.Marshal(profiles)
+		if err != nil || strings.Contains(text, "NaN") || !strings.Contains(text, old.ID) ||
+			len(Tables(profiles)) == 0 {
 			t.Errorf("%v:\n%s", err, text)
 		}
 	}

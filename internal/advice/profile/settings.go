@@ -17,13 +17,14 @@ type setting struct {
 	Measurement string `json:"measurement"`
 }
 
-func (a *analysis) settleSizes() {
+// adviseSizes turns each advised size that differs from the granted one into settings.
+func (a *analysis) adviseSizes() {
 	for _, g := range a.Types {
 		if g.Advised == g.Granted {
 			continue
 		}
 		if !jobspec.IsTypeName(g.Name) { // a history is only a file, which anybody may have written
-			a.caveat("No setting is given for %q, which is not the name of a task type.", g.Name)
+			a.addCaveat("No setting is given for %q, which is not the name of a task type.", g.Name)
 			continue
 		}
 		advise := func(differs bool, key, value, was, reason string) {
@@ -49,7 +50,8 @@ func memoryValue(megabytes int64) string {
 
 var unsafeInComment = regexp.MustCompile(`[^A-Za-z0-9 ,.:%_-]`)
 
-// confLines continue a command. A plain comment would end it, so each is in backquotes, which expand to nothing.
+// confLines formats settings as lines that continue a shell command. A plain comment would end the command, so each is
+// in backquotes, which expand to nothing.
 func confLines(settings []setting) (lines report.Lines) {
 	width := 0
 	for _, each := range settings {
@@ -75,7 +77,7 @@ func size(megabytes float64) string {
 	return strconv.FormatFloat(float64(int64(megabytes/102.4+0.5))/10, 'f', -1, 64) + " GB"
 }
 
-// amount has at least two digits that count.
+// amount formats a value with at least two significant digits.
 func amount(value float64) string {
 	decimals := 0
 	for scaled := value; scaled > 0 && scaled < 10 && decimals < 4; scaled *= 10 {

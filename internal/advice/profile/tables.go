@@ -58,13 +58,14 @@ func (p *Profile) idleGPUHours() (sum *float64) {
 	total := 0.0
 	for _, g := range p.Types {
 		if g.IdleGPUHours != nil {
-			total, sum = total+*g.IdleGPUHours, &total
+			total += *g.IdleGPUHours
+			sum = &total
 		}
 	}
 	return sum
 }
 
-func (p *Profile) verdict() string {
+func (p *Profile) findingTitles() string {
 	var titles []string
 	for _, each := range p.Findings {
 		if title := kindTitles[each.Kind]; !slices.Contains(titles, title) {
@@ -86,7 +87,7 @@ func jobsTable(profiles []*Profile) report.Table {
 		table.Rows = append(table.Rows, []report.Cell{
 			report.Code(p.ID).Linked(anchor(i)), report.Text(p.Name), report.Text(p.State), report.Seconds(p.Seconds),
 			report.Seconds(p.StartUpSeconds),
-			percent(p.inputWait()), percent(p.memoryUse()), number(p.idleGPUHours(), 3), report.Text(p.verdict()),
+			percent(p.inputWait()), percent(p.memoryUse()), number(p.idleGPUHours(), 3), report.Text(p.findingTitles()),
 		})
 	}
 	return table
@@ -130,15 +131,15 @@ func (p *Profile) fitTable(evenIfUnchanged bool) report.Table {
 	}}
 	for _, f := range p.Fits {
 		add := func(when string, as packing) {
-			var spareGPUs report.Cell
+			var strandedGPUCount report.Cell
 			if as.Size.GPUs > 0 {
-				spareGPUs = whole(as.Stranded.GPUs)
+				strandedGPUCount = whole(as.Stranded.GPUs)
 			}
 			table.Rows = append(table.Rows, []report.Cell{
 				report.Text(f.Type), report.Text(when), memory(new(float64(as.Size.MemoryMB))), whole(as.Size.VCores),
 				whole(as.Size.GPUs),
 				whole(as.PerNode), whole(as.InCluster), report.Text(as.Limit),
-				memory(new(float64(as.Stranded.MemoryMB))), whole(as.Stranded.VCores), spareGPUs,
+				memory(new(float64(as.Stranded.MemoryMB))), whole(as.Stranded.VCores), strandedGPUCount,
 			})
 		}
 		add("now", f.Now)

@@ -85,8 +85,8 @@ var memoryPattern = regexp.MustCompile(`(?i)^(\d{1,12}(?:\.\d+)?) ?([kmgt])(?:i?
 func parseMemory(text string) (int64, error) {
 	if match := memoryPattern.FindStringSubmatch(text); match != nil {
 		number, _ := strconv.ParseFloat(match[1], 64) // the pattern allows only numbers
-		if megabytes := number * float64(
-			int(1)<<(10*strings.Index("kmgt", strings.ToLower(match[2])))) / 1024; megabytes >= 1 && megabytes < 1<<31 {
+		unitBytes := int(1) << (10 * (1 + strings.Index("kmgt", strings.ToLower(match[2]))))
+		if megabytes := number * float64(unitBytes) / (1 << 20); megabytes >= 1 && megabytes < 1<<31 {
 			return int64(megabytes), nil
 		}
 	}

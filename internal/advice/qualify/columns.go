@@ -34,78 +34,89 @@ var (
 
 var (
 	duration = column{
-		"App Duration", "From when its tasks had containers to its end", inTime, func(a *app) *figure {
-			return a.Duration
-		},
+		"App Duration", "From when its tasks had containers to its end", inTime,
+		func(a *app) *figure { return a.Duration },
 	}
 	gpuDuration = column{
-		"Estimated GPU Duration", "From a run on GPUs, or a stated speed-up", inTime, func(a *app) *figure {
-			return a.GPUDuration
-		},
+		"Estimated GPU Duration", "From a run on GPUs, or a stated speed-up", inTime,
+		func(a *app) *figure { return a.GPUDuration },
 	}
-	speedup = column{"Estimated GPU Speedup", "Of the whole job", inTimes, func(a *app) *figure {
-		return a.Speedup
-	}}
+	speedup = column{
+		"Estimated GPU Speedup", "Of the whole job", inTimes,
+		func(a *app) *figure { return a.Speedup },
+	}
 	savings = column{
-		"Estimated GPU Savings(%)", "Of the cost on CPUs, after discounts", inPercent, func(a *app) *figure {
-			return a.Savings
-		},
+		"Estimated GPU Savings(%)", "Of the cost on CPUs, after discounts", inPercent,
+		func(a *app) *figure { return a.Savings },
 	}
-	cost = column{"Estimated App Cost", "Of one run on CPUs", inAmount, func(a *app) *figure {
-		return a.Cost
-	}}
-	gpuCost = column{"Estimated GPU Cost", "Of one run on GPUs", inAmount, func(a *app) *figure {
-		return a.GPUCost
-	}}
-	frequency = column{"Estimated Job Frequency (monthly)", "Runs in 30 days", inRuns, func(a *app) *figure {
-		return a.Frequency
-	}}
-	annualSavings = column{"Annual Cost Savings", "If it goes on at that frequency", inAmount, func(a *app) *figure {
-		return a.AnnualSavings
-	}}
-	queued = column{"Queue Time", "Before its duration, and not paid for", inTime, func(a *app) *figure {
-		return a.Queued
-	}}
+	cost = column{
+		"Estimated App Cost", "Of one run on CPUs", inAmount,
+		func(a *app) *figure { return a.Cost },
+	}
+	gpuCost = column{
+		"Estimated GPU Cost", "Of one run on GPUs", inAmount,
+		func(a *app) *figure { return a.GPUCost },
+	}
+	frequency = column{
+		"Estimated Job Frequency (monthly)", "Runs in 30 days", inRuns,
+		func(a *app) *figure { return a.Frequency },
+	}
+	annualSavings = column{
+		"Annual Cost Savings", "If it goes on at that frequency", inAmount,
+		func(a *app) *figure { return a.AnnualSavings },
+	}
+	queued = column{
+		"Queue Time", "Before its duration, and not paid for", inTime,
+		func(a *app) *figure { return a.Queued },
+	}
 	startUp = column{
-		"Start-up", "Until the first batch, and after the last worker's end", inTime, func(a *app) *figure {
-			return a.StartUp
-		},
+		"Start-up", "Until the first batch, and after the last worker's end", inTime,
+		func(a *app) *figure { return a.StartUp },
 	}
-	inputWait = column{"Input Wait", "The mean of its workers", inTime, func(a *app) *figure {
-		return a.InputWait
-	}}
-	ceiling = column{"Speedup Ceiling", "If computing took no time", inTimes, func(a *app) *figure {
-		return a.Ceiling
-	}}
+	inputWait = column{
+		"Input Wait", "The mean of its workers", inTime,
+		func(a *app) *figure { return a.InputWait },
+	}
+	ceiling = column{
+		"Speedup Ceiling", "If computing took no time", inTimes,
+		func(a *app) *figure { return a.Ceiling },
+	}
 	breakEven = column{
-		"Break-even Speedup", "At which the whole job costs the same on GPUs", inTimes, func(a *app) *figure {
-			return a.BreakEven
-		},
+		"Break-even Speedup", "At which the whole job costs the same on GPUs", inTimes,
+		func(a *app) *figure { return a.BreakEven },
 	}
 	modelBreakEven = column{
-		"Break-even Model Speedup", "What its model must gain for that", inTimes, func(a *app) *figure {
-			return a.ModelBreakEven
-		},
+		"Break-even Model Speedup", "What its model must gain for that", inTimes,
+		func(a *app) *figure { return a.ModelBreakEven },
 	}
-	savingsCeiling = column{"Savings Ceiling(%)", "If computing took no time", inPercent, func(a *app) *figure {
-		return a.SavingsCeiling
-	}}
-	gpuHours  = column{"GPU Hours", "From grant to end", inAmount, func(a *app) *figure { return a.GPUHours }}
-	idleHours = column{"Idle GPU Hours", "With no kernel running", inAmount, func(a *app) *figure {
-		return a.IdleHours
-	}}
-	idleShare  = column{"Idle GPU(%)", "Of its GPU hours", inPercent, func(a *app) *figure { return a.IdlePercent }}
+	savingsCeiling = column{
+		"Savings Ceiling(%)", "If computing took no time", inPercent,
+		func(a *app) *figure { return a.SavingsCeiling },
+	}
+	gpuHours = column{
+		"GPU Hours", "From grant to end", inAmount,
+		func(a *app) *figure { return a.GPUHours },
+	}
+	idleHours = column{
+		"Idle GPU Hours", "With no kernel running", inAmount,
+		func(a *app) *figure { return a.IdleHours },
+	}
+	idleShare = column{
+		"Idle GPU(%)", "Of its GPU hours", inPercent,
+		func(a *app) *figure { return a.IdlePercent },
+	}
 	idleBefore = column{
-		"Idle Hours Before Start", "Granted, with the command not yet running", inAmount, func(a *app) *figure {
-			return a.BeforeStartHours
-		},
+		"Idle Hours Before Start", "Granted, with the command not yet running", inAmount,
+		func(a *app) *figure { return a.BeforeStartHours },
 	}
 	unknownHours = column{
-		"Unsampled GPU Hours", "Neither idle nor busy, for all that is known", inAmount, func(a *app) *figure {
-			return a.UnknownHours
-		},
+		"Unsampled GPU Hours", "Neither idle nor busy, for all that is known", inAmount,
+		func(a *app) *figure { return a.UnknownHours },
 	}
-	idleCost = column{"Idle GPU Cost", "Of the GPUs alone", inAmount, func(a *app) *figure { return a.IdleCost }}
+	idleCost = column{
+		"Idle GPU Cost", "Of the GPUs alone", inAmount,
+		func(a *app) *figure { return a.IdleCost },
+	}
 
 	estimateColumns = []column{duration, gpuDuration, speedup, savings}
 	costColumns     = []column{cost, gpuCost, frequency, annualSavings}
@@ -114,8 +125,8 @@ var (
 	allColumns      = slices.Concat(estimateColumns, costColumns, []column{queued}, limitColumns, idleColumns)
 )
 
-// filled leaves out the columns that would have only dashes.
-func filled(columns []column, apps []*app) []column {
+// nonEmpty leaves out the columns that would have only dashes.
+func nonEmpty(columns []column, apps []*app) []column {
 	return slices.DeleteFunc(slices.Clone(columns), func(c column) bool {
 		return !slices.ContainsFunc(apps, func(a *app) bool { return c.of(a) != nil })
 	})
@@ -123,11 +134,13 @@ func filled(columns []column, apps []*app) []column {
 
 const bySpeedupTitle, bySavingsTitle = "Speedup Based Recommendation", "Savings Based Recommendation"
 
-// CSV has every run, whatever the filter. The RAPIDS tools' columns come first, and the figures' bases last.
+// CSV returns a row for every run, whatever the filter. The RAPIDS tools' columns come first, and the figures' bases
+// last.
 func (r *Ranking) CSV() []byte {
 	titles, bases := []string{"App ID", "App Name", bySpeedupTitle, bySavingsTitle}, []string{}
 	for _, c := range allColumns {
-		titles, bases = append(titles, c.title), append(bases, c.title+" Basis")
+		titles = append(titles, c.title)
+		bases = append(bases, c.title+" Basis")
 	}
 	details := []string{"User", "Script", "State", "Submitted", "GPU Run", "Ranked As", "Finding", "Caveats"}
 	table := report.Table{Columns: report.Columns(slices.Concat(titles, details, bases)...)}
@@ -140,7 +153,7 @@ func (r *Ranking) CSV() []byte {
 		}
 		table.Rows = append(table.Rows, slices.Concat(
 			texts(a.ID, a.Name, string(a.BySpeedup), string(a.BySavings)), values,
-			texts(a.User, a.Script, a.State, describeTime(a.Submitted, time.RFC3339), a.GPURun, a.StandIn, a.Finding,
+			texts(a.User, a.Script, a.State, describeTime(a.Submitted, time.RFC3339), a.GPURun, a.RankedAs, a.Finding,
 				strings.Join(a.Caveats, " ")), bases))
 	}
 	return table.CSV()
@@ -160,8 +173,8 @@ func (u unit) cell(f *figure) report.Cell {
 	return u.show(f.Value).Between(map[basis]string{atMost: "≤", atLeast: "≥"}[f.basis], "").Marked(marks[f.basis])
 }
 
-func (v verdict) badge() report.Cell {
-	tones := map[verdict]report.Tone{
+func (v recommendation) badge() report.Cell {
+	tones := map[recommendation]report.Tone{
 		stronglyRecommended: report.Good,
 		recommended:         report.Info,
 		insufficientData:    report.Caution,

@@ -13,25 +13,27 @@ import (
 )
 
 // The page's tables have every row, but it draws only so many bars and cards.
-const mostBars, mostCards = 25, 200
+const maxBars, maxCards = 25, 200
 
 // A layout turns a ranking into sections.
 type layout struct {
 	*Ranking
-	// anchors lead to the runs that have a card.
+	// anchors has the link target of each run that has a card.
 	anchors map[*app]string
 }
 
 // Document is the report for people. Any more sections go before the runs' cards.
 func (r *Ranking) Document(more ...report.Section) report.Document {
-	l, carded := layout{r, map[*app]string{}}, r.Apps[:min(len(r.Apps), mostCards)]
+	l := layout{r, map[*app]string{}}
+	carded := r.Apps[:min(len(r.Apps), maxCards)]
 	for i, a := range carded {
 		l.anchors[a] = "run-" + strconv.Itoa(i+1)
 	}
 	sections := append([]report.Section{
-		l.overview(), l.ranking(), l.limits(), l.times(), l.idleGPUs(), l.unjudged(), l.caveats(),
+		l.overview(), l.ranking(), l.limits(), l.times(), l.idleGPUs(), l.excludedRuns(), l.caveats(),
 	}, more...)
-	sections = append(sections, report.Section{Title: "How to read this", Blocks: []report.Block{r.Options.premises()}})
+	legend := report.Section{Title: "How to read this", Blocks: []report.Block{r.Options.assumptions()}}
+	sections = append(sections, legend)
 	sections = slices.DeleteFunc(sections, func(s report.Section) bool { return len(s.Blocks) == 0 })
 	for _, a := range carded {
 		sections = append(sections, l.card(a))
@@ -56,15 +58,16 @@ func (l layout) scope() string {
 }
 
 func (l layout) overview() report.Section {
-	by, t := "by speed-up", l.Totals
-	if l.Options.knowsBoth() {
+	t := l.Totals
+	by := "by speed-up"
+	if l.Options.hasCPUAndGPUPrices() {
 		by = "by savings"
 	}
 	figures := report.Figures{
 		{
 			Label:  "Recommended",
 			Value:  count(float64(t.Recommended)),
-			Detail: "of " + jobCount(len(l.standing())) + " on CPUs, " + by,
+			Detail: "of " + jobCount(len(l.rankedRuns())) + " on CPUs, " + by,
 		},
 		{Label: "Worth a trial", Value: count(float64(t.Undecided)), Detail: "not ruled out by their ceiling"},
 		{Label: "Not recommended", Value: count(float64(t.RuledOut)), Detail: "by their ceiling or their estimate"},
@@ -90,7 +93,7 @@ func (l layout) overview() report.Section {
 			Label: "Cost of idle GPUs", Value: inAmount.cell(t.IdleCost), Detail: "over all runs",
 		})
 	}
-	return report.Section{Blocks: append([]report.Block{figures}, l.lacks()...)}
+	return report.Section{Blocks: append([]report.Block{figures}, l.missingInputNotes()...)}
 }
 
 // table has the runs' ids and names, what describe says of each under those headings, and the figures.
@@ -127,7 +130,7 @@ func (l layout) ranking() report.Section {
 			strings.ToLower(filter))
 	}
 	why := "No job is known to save money on GPUs"
-	if !l.Options.knowsBoth() {
+	if !l.Options.hasCPUAndGPUPrices() {
 		why = "Savings need prices"
 	}
 	switch {
@@ -140,13 +143,13 @@ func (l layout) ranking() report.Section {
 		section.Add(report.Paragraph(why + ", so the default filter SAVINGS would leave no job, and " + filter +
 			" is used instead."))
 	}
-	verdicts := func(a *app) []report.Cell { return []report.Cell{a.BySpeedup.badge(), a.BySavings.badge()} }
-	section.Add(l.table(apps, estimateColumns, verdicts, bySpeedupTitle, bySavingsTitle))
+	recommendations := func(a *app) []report.Cell { return []report.Cell{a.BySpeedup.badge(), a.BySavings.badge()} }
+	section.Add(l.table(apps, estimateColumns, recommendations, bySpeedupTitle, bySavingsTitle))
 	return section
 }
 
 func (l layout) limits() report.Section {
-	apps := l.standing()
+	apps := l.rankedRuns()
 	if len(apps) == 0 {
 		return report.Section{}
 	}
@@ -154,17 +157,17 @@ func (l layout) limits() report.Section {
 		Title:    "Ceiling and break-even",
 		Subtitle: "One run of each job on CPUs. GPUs cannot pay where the ceiling is below the break-even.",
 	}
-	table := l.table(apps, filled(limitColumns, apps), nil)
+	table := l.table(apps, nonEmpty(limitColumns, apps), nil)
 	table.Columns = append(table.Columns, report.Column{Title: "Verdict", PageOnly: true})
 	for i, a := range apps {
-		table.Rows[i] = append(table.Rows[i], l.verdictOf(a).badge())
+		table.Rows[i] = append(table.Rows[i], l.recommendationOf(a).badge())
 	}
 	section.Add(table)
 	return section
 }
 
 func (l layout) times() report.Section {
-	apps := l.standing()
+	apps := l.rankedRuns()
 	if len(apps) == 0 {
 		return report.Section{}
 	}
@@ -172,7 +175,7 @@ func (l layout) times() report.Section {
 		{Name: "Start-up and shutdown", Tone: report.Muted}, {Name: "Input wait", Tone: report.Caution},
 		{Name: "Computing", Tone: report.Info}, {Name: "Not told apart: no Treadle feed"},
 	}}
-	for _, a := range apps[:min(len(apps), mostBars)] {
+	for _, a := range apps[:min(len(apps), maxBars)] {
 		job, label := a.job, a.Name
 		shares := []float64{
 			(job.duration - job.work) / job.duration, job.inputWait / job.duration, job.computing() / job.duration, 0,
@@ -203,12 +206,12 @@ func (l layout) idleGPUs() report.Section {
 	return report.Section{
 		Title:    "Idle GPUs",
 		Subtitle: "Every run that was granted GPUs, however it ended",
-		Blocks:   []report.Block{l.table(apps, filled(idleColumns, apps), nil)},
+		Blocks:   []report.Block{l.table(apps, nonEmpty(idleColumns, apps), nil)},
 	}
 }
 
-func (l layout) unjudged() report.Section {
-	apps := l.where(func(a *app) bool { return a.job.flaw != "" })
+func (l layout) excludedRuns() report.Section {
+	apps := l.where(func(a *app) bool { return a.job.exclusion != "" })
 	if len(apps) == 0 {
 		return report.Section{}
 	}
@@ -218,11 +221,11 @@ func (l layout) unjudged() report.Section {
 	}
 }
 
-// caveats says each once, with the first of the runs that it is about.
+// caveats lists each caveat once, with the first of the runs that it is about.
 func (l layout) caveats() report.Section {
 	var order []string
 	about := map[string][]*app{}
-	for _, a := range l.where(func(a *app) bool { return a.StandIn == "" }) {
+	for _, a := range l.where(func(a *app) bool { return a.RankedAs == "" }) {
 		for _, caveat := range a.Caveats {
 			about[caveat] = append(about[caveat], a)
 			if len(about[caveat]) == 1 {
@@ -251,21 +254,21 @@ func (l layout) card(a *app) report.Section {
 	card := report.Section{
 		Title:    cmp.Or(a.Name, a.ID),
 		Subtitle: a.ID,
-		Badge:    l.verdictOf(a).badge(),
+		Badge:    l.recommendationOf(a).badge(),
 		Anchor:   l.anchors[a],
 		PageOnly: true,
 		Folded:   true,
 	}
 	var figures report.Figures
-	for _, c := range filled(allColumns, []*app{a}) {
+	for _, c := range nonEmpty(allColumns, []*app{a}) {
 		figures = append(figures, report.Figure{Label: c.title, Value: c.unit.cell(c.of(a)), Detail: c.help})
 	}
 	card.Add(report.Paragraph(a.Finding), figures)
 	for _, caveat := range a.Caveats {
 		card.Add(report.Note{Tone: report.Caution, Text: caveat})
 	}
-	if a.StandIn != "" {
-		card.Add(report.Note{Text: "The ranking has this job's run " + a.StandIn + " in its place."})
+	if a.RankedAs != "" {
+		card.Add(report.Note{Text: "The ranking has this job's run " + a.RankedAs + " in its place."})
 	}
 	return card
 }

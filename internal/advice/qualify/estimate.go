@@ -7,7 +7,8 @@ import (
 	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
-// An app is all that is said of one run. Times are in seconds, and costs are those of one run.
+// An app is all that the report says of one run, in the RAPIDS tools' word. Times are in seconds, and costs are those
+// of one run.
 type app struct {
 	ID        string    `json:"id"`
 	Name      string    `json:"name"`
@@ -16,13 +17,13 @@ type app struct {
 	State     string    `json:"state"`
 	Submitted time.Time `json:"submitted,omitzero"`
 
-	BySpeedup verdict  `json:"speedup_based_recommendation"`
-	BySavings verdict  `json:"savings_based_recommendation"`
-	Finding   string   `json:"finding"`
-	Caveats   []string `json:"caveats"`
-	// GPURun is the run that it is compared with, and StandIn the one that is ranked in its place.
-	GPURun  string `json:"gpu_run,omitempty"`
-	StandIn string `json:"ranked_as,omitempty"`
+	BySpeedup recommendation `json:"speedup_based_recommendation"`
+	BySavings recommendation `json:"savings_based_recommendation"`
+	Finding   string         `json:"finding"`
+	Caveats   []string       `json:"caveats"`
+	// GPURun is the run that it is compared with, and RankedAs the run of the same job that is ranked in its place.
+	GPURun   string `json:"gpu_run,omitempty"`
+	RankedAs string `json:"ranked_as,omitempty"`
 
 	Queued    *figure `json:"queue_seconds"`
 	Duration  *figure `json:"app_duration_seconds"`
@@ -41,30 +42,32 @@ type app struct {
 	Savings       *figure `json:"estimated_gpu_savings_percent"`
 	Frequency     *figure `json:"monthly_frequency"`
 	AnnualSavings *figure `json:"annual_cost_savings"`
-	idleness
+	idleFigures
 
 	job *Job
 }
 
-func assess(job *Job, runs catalogue, options Options) *app {
+// assess computes a run's figures and recommendations.
+func assess(job *Job, runs runIndex, options Options) *app {
 	a := &app{
 		ID: job.id, Name: job.name, User: job.user, Script: job.script, State: job.state, Submitted: job.submitted,
 		BySpeedup: notApplicable, BySavings: notApplicable, Caveats: []string{},
-		idleness: job.gpus.report(options.Prices), job: job,
+		idleFigures: job.gpus.report(options.Prices), job: job,
 	}
 	a.recordTimes()
 	a.caveatIf(job.gpus.unknown > 0,
-		"Its GPUs' use was not sampled, or not all the time. Those hours are unknown, and count as neither idle nor busy.")
+		"Its GPUs' use was not sampled, or not all the time. "+
+			"Those hours are unknown, and count as neither idle nor busy.")
 	if !job.isCandidate() {
-		a.Finding = job.flaw
-		if job.flaw == "" {
+		a.Finding = job.exclusion
+		if job.exclusion == "" {
 			a.Finding = "It runs on GPUs already."
 		}
 		return a
 	}
 
 	a.recordCeiling()
-	if options.knowsCPUs() {
+	if options.hasCPUPrices() {
 		a.Cost = measured.of(options.onCPUs(job.held))
 	}
 	onGPUs, stated := runs.evidence(job)
@@ -83,11 +86,11 @@ func assess(job *Job, runs catalogue, options Options) *app {
 			a.AnnualSavings = assumed.of(12 * a.Frequency.Value * (a.Cost.Value - a.GPUCost.Value))
 		}
 	}
-	if standIn := runs.standIn(job); standIn != job {
-		a.StandIn = standIn.id
+	if representative := runs.representative(job); representative != job {
+		a.RankedAs = representative.id
 	}
-	a.BySpeedup = judge(a.Speedup, a.Ceiling, recommendedSpeedup, strongSpeedup)
-	a.BySavings = judge(a.Savings, a.SavingsCeiling, recommendedSavings, options.StrongSavings)
+	a.BySpeedup = recommend(a.Speedup, a.Ceiling, recommendedSpeedup, strongSpeedup)
+	a.BySavings = recommend(a.Savings, a.SavingsCeiling, recommendedSavings, options.StrongSavings)
 	a.Finding = a.explain(stated)
 	return a
 }
@@ -115,7 +118,8 @@ func (a *app) recordCeiling() {
 	a.Ceiling = atMost.of(job.duration / (job.duration - job.computing()))
 	a.StartUp = atLeast.of(job.duration - job.work)
 	if job.hasFeed {
-		a.StartUp.basis, a.InputWait = measured, measured.of(job.inputWait)
+		a.StartUp.basis = measured
+		a.InputWait = measured.of(job.inputWait)
 	}
 	a.caveatIf(!job.hasFeed,
 		"It used no Treadle feed, so its input wait and its script's own start-up are not measured. "+
@@ -128,8 +132,8 @@ func (a *app) recordCeiling() {
 			"If the script computes there without a feed, the ceiling is too low.")
 }
 
-// project gives GPUs to the same workers. Only their computing gets shorter, so no speed-up of the
-// model can take the job past its ceiling.
+// project estimates the job with GPUs given to the same workers. Only their computing gets shorter, so no speed-up of
+// the model can take the job past its ceiling.
 func (a *app) project(modelSpeedup float64, options Options) {
 	job := a.job
 	// withComputing is the job on GPUs, if its computing took that long.
@@ -138,30 +142,32 @@ func (a *app) project(modelSpeedup float64, options Options) {
 		if job.work > 0 {
 			factor = (job.inputWait + seconds) / job.work
 		}
-		duration, held := job.stretched(factor)
+		duration, held := job.withWorkScaled(factor)
 		held.gpus = held.workers * options.GPUsPerWorker
 		return duration, options.onGPUs(held)
 	}
 	if modelSpeedup > 0 {
 		duration, cost := withComputing(job.computing() / modelSpeedup)
-		a.GPUDuration, a.Speedup = assumed.of(duration), assumed.of(job.duration/duration)
+		a.GPUDuration = assumed.of(duration)
+		a.Speedup = assumed.of(job.duration / duration)
 		a.caveatIf(job.hasFeed,
-			"The stated speed-up is applied to all but the feed's wait. Stages that the script adds after the feed, such as a map, would not gain it.")
-		if options.knowsBoth() {
+			"The stated speed-up is applied to all but the feed's wait. "+
+				"Stages that the script adds after the feed, such as a map, would not gain it.")
+		if options.hasCPUAndGPUPrices() {
 			a.GPUCost = assumed.of(cost)
 		}
 	}
-	if !options.knowsBoth() || a.Cost == nil {
+	if !options.hasCPUAndGPUPrices() || a.Cost == nil {
 		return
 	}
-	// The cost is linear in the computing time, and affordable is where it meets the cost on CPUs.
+	// The cost is linear in the computing time. affordable is the time at which it equals the cost on CPUs.
 	shortest, cheapest := withComputing(0)
-	_, aSecondDearer := withComputing(1)
+	_, costOfOneSecond := withComputing(1)
 	a.SavingsCeiling = atMost.of(100 - 100*cheapest/a.Cost.Value)
-	if aSecondDearer <= cheapest {
+	if costOfOneSecond <= cheapest {
 		return
 	}
-	affordable := (a.Cost.Value - cheapest) / (aSecondDearer - cheapest)
+	affordable := (a.Cost.Value - cheapest) / (costOfOneSecond - cheapest)
 	if shortest+affordable > 0 {
 		a.BreakEven = assumed.of(job.duration / (shortest + affordable))
 	}
@@ -170,22 +176,27 @@ func (a *app) project(modelSpeedup float64, options Options) {
 	}
 }
 
-// compareWith takes a real run on GPUs as it was, or with its work scaled to the same rows.
-func (a *app) compareWith(onGPUs *Job, isVouchedFor bool, prices Prices) {
-	job, trust, factor := a.job, measured, 1.0
+// compareWith takes the figures from a real run on GPUs. If that read another number of rows, its work is scaled to
+// match.
+func (a *app) compareWith(onGPUs *Job, isStatedPair bool, prices Prices) {
+	job := a.job
+	figureBasis, factor := measured, 1.0
 	hasRows := job.rows > 0 && onGPUs.rows > 0
 	if hasRows && !job.hasRowsOf(onGPUs) {
-		trust, factor = assumed, float64(job.rows)/float64(onGPUs.rows)
+		figureBasis, factor = assumed, float64(job.rows)/float64(onGPUs.rows)
 	}
-	isDoubtful := !hasRows && !isVouchedFor && job.command != onGPUs.command
+	isDoubtful := !hasRows && !isStatedPair && job.command != onGPUs.command
 	if isDoubtful {
-		trust = assumed
+		figureBasis = assumed
 	}
-	duration, held := onGPUs.stretched(factor)
-	a.GPURun, a.GPUDuration, a.Speedup = onGPUs.id, trust.of(duration), trust.of(job.duration/duration)
-	if prices.knowsBoth() && a.Cost != nil {
+	duration, held := onGPUs.withWorkScaled(factor)
+	a.GPURun = onGPUs.id
+	a.GPUDuration = figureBasis.of(duration)
+	a.Speedup = figureBasis.of(job.duration / duration)
+	if prices.hasCPUAndGPUPrices() && a.Cost != nil {
 		cost := prices.onGPUs(held)
-		a.GPUCost, a.BreakEven = trust.of(cost), trust.of((cost/duration)/(a.Cost.Value/job.duration))
+		a.GPUCost = figureBasis.of(cost)
+		a.BreakEven = figureBasis.of((cost / duration) / (a.Cost.Value / job.duration))
 	}
 	a.caveatIf(factor != 1,
 		fmt.Sprintf("It read %s rows and its run on GPUs %s, so that run's working time is scaled to match.",

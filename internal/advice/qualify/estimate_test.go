@@ -25,7 +25,7 @@ func TestARunOnCPUsGivesACeilingAndNoEstimate(t *testing.T) {
 	expect(t, a.InputWait, 240, measured)
 	expect(t, a.Ceiling, 10, atMost)
 	expectNone(t, a.Speedup, a.GPUDuration, a.Savings, a.Cost, a.BreakEven, a.Frequency, a.IdleHours)
-	expectVerdicts(t, a, insufficientData, insufficientData)
+	expectRecommendations(t, a, insufficientData, insufficientData)
 }
 
 func TestBreakEven(t *testing.T) {
@@ -36,7 +36,7 @@ func TestBreakEven(t *testing.T) {
 	expect(t, a.ModelBreakEven, 3240.0/(1200-360), assumed)
 	expect(t, a.SavingsCeiling, 70, atMost)
 	expectNone(t, a.Speedup, a.Savings)
-	expectVerdicts(t, a, insufficientData, insufficientData)
+	expectRecommendations(t, a, insufficientData, insufficientData)
 
 	for _, each := range []struct {
 		options         Options
@@ -61,10 +61,10 @@ func TestACeilingRulesAJobOut(t *testing.T) {
 	expect(t, apps["starved"].Ceiling, 2, atMost)
 	expect(t, apps["starved"].SavingsCeiling, -50, atMost)
 	expectNone(t, apps["starved"].ModelBreakEven)
-	expectVerdicts(t, apps["starved"], insufficientData, notRecommended)
+	expectRecommendations(t, apps["starved"], insufficientData, notRecommended)
 	expectCaveat(t, apps["starved"], "would starve a GPU")
 	expect(t, apps["hopeless"].Ceiling, 1.2, atMost)
-	expectVerdicts(t, apps["hopeless"], notRecommended, notRecommended)
+	expectRecommendations(t, apps["hopeless"], notRecommended, notRecommended)
 }
 
 func TestAStatedSpeedupShortensOnlyTheComputing(t *testing.T) {
@@ -79,18 +79,18 @@ func TestAStatedSpeedupShortensOnlyTheComputing(t *testing.T) {
 	expect(t, a.GPUCost, 0.48, assumed)
 	expect(t, a.Savings, 40, assumed)
 	expect(t, a.AnnualSavings, 120*0.32, assumed)
-	expectVerdicts(t, a, stronglyRecommended, stronglyRecommended)
+	expectRecommendations(t, a, stronglyRecommended, stronglyRecommended)
 	expect(t, apps["named"].Speedup, hour/360.00324, assumed)
 	expect(t, apps["slow"].Savings, -65, assumed)
-	expectVerdicts(t, apps["slow"], recommended, notRecommended)
+	expectRecommendations(t, apps["slow"], recommended, notRecommended)
 
 	options.StrongSavings = 41
 	_, apps = rank(t, options, anHour("a"), named, anHour("slow"))
-	expectVerdicts(t, apps["a"], stronglyRecommended, recommended)
+	expectRecommendations(t, apps["a"], stronglyRecommended, recommended)
 }
 
 func TestWithoutAFeedInputWaitIsUnknown(t *testing.T) {
-	_, apps := rank(t, Options{}, scene{id: "a", runs: hour - 60})
+	_, apps := rank(t, Options{}, testJob{id: "a", runs: hour - 60})
 	expectNone(t, apps["a"].InputWait)
 	expect(t, apps["a"].StartUp, 60, atLeast)
 	expect(t, apps["a"].Ceiling, 60, atMost)
@@ -140,7 +140,7 @@ func TestRunsThatCannotBeJudged(t *testing.T) {
 		options.Speedups = []string{"9"}
 		ranking, _ := rankSummaries(t, options, s)
 		a := ranking.Apps[0]
-		expectVerdicts(t, a, notApplicable, notApplicable)
+		expectRecommendations(t, a, notApplicable, notApplicable)
 		expectNone(t, a.Ceiling, a.Speedup, a.Savings)
 		if text := ranking.Document().Text(); !strings.Contains(a.Finding, reason) || strings.Contains(text, "NaN") {
 			t.Errorf("%q is not the reason %q in:\n%s", a.Finding, reason, text)
@@ -157,7 +157,7 @@ func TestAJobThatHasRunBothWays(t *testing.T) {
 	expect(t, a.GPUCost, 0.4, measured)
 	expect(t, a.Savings, 50, measured)
 	expect(t, a.BreakEven, 3, measured)
-	expectVerdicts(t, a, stronglyRecommended, stronglyRecommended)
+	expectRecommendations(t, a, stronglyRecommended, stronglyRecommended)
 	if a.GPURun != "g" || len(a.Caveats) > 0 {
 		t.Errorf("compared with %q: %q", a.GPURun, a.Caveats)
 	}
@@ -181,14 +181,14 @@ func TestAJobThatHasRunBothWays(t *testing.T) {
 	expectCaveat(t, apps["a"], "beat the ceiling")
 }
 
-func TestRunsWithOtherCommandsAndNoRowsNeedVouchingFor(t *testing.T) {
+func TestRunsWithOtherCommandsAndNoRowsNeedAStatedPair(t *testing.T) {
 	cpu, gpu := anHour("a").summary(), onGPUs("g", "a").summary()
 	gpu.Runs[0].Usage.Rows, gpu.Runs[1].Usage.Rows = 0, 0
 	gpu.Settings = map[string]string{"tony.containers.command": "train.py --epochs 1"}
-	_, doubted := rankSummaries(t, Options{}, cpu, gpu)
-	_, vouched := rankSummaries(t, Options{Pairs: []string{"a=g"}}, cpu, gpu)
-	expect(t, doubted["a"].Speedup, vouched["a"].Speedup.Value, assumed)
-	expect(t, vouched["a"].Speedup, doubted["a"].Speedup.Value, measured)
+	_, unpaired := rankSummaries(t, Options{}, cpu, gpu)
+	_, paired := rankSummaries(t, Options{Pairs: []string{"a=g"}}, cpu, gpu)
+	expect(t, unpaired["a"].Speedup, paired["a"].Speedup.Value, assumed)
+	expect(t, paired["a"].Speedup, unpaired["a"].Speedup.Value, measured)
 }
 
 func TestWhichRunsArePaired(t *testing.T) {
@@ -229,26 +229,26 @@ func TestWhichRunsArePaired(t *testing.T) {
 }
 
 func TestARecurringJobCountsOnce(t *testing.T) {
-	scenes := []scene{onGPUs("g", "nightly")}
+	jobs := []testJob{onGPUs("g", "nightly")}
 	for day, id := range map[int]string{0: "first", 3: "second", 6: "last"} {
 		s := anHour(id)
 		s.name, s.day = "nightly", day
-		scenes = append(scenes, s, s) // as from two copies of its history
+		jobs = append(jobs, s, s) // as from two copies of its history
 	}
-	ranking, apps := rank(t, priced, scenes...)
+	ranking, apps := rank(t, priced, jobs...)
 	expect(t, apps["last"].Frequency, 10, measured)
 	expect(t, ranking.Totals.AnnualSavings, 120*0.4, assumed)
-	if _, shown := ranking.filtered(); len(ranking.Apps) != 4 || !slices.Equal(shown, []*app{apps["last"]}) ||
-		apps["first"].StandIn != "last" {
+	_, shown := ranking.filtered()
+	if len(ranking.Apps) != 4 || !slices.Equal(shown, []*app{apps["last"]}) || apps["first"].RankedAs != "last" {
 		t.Errorf("%d of %d runs are shown", len(shown), len(ranking.Apps))
 	}
 	if second := ranking.Apps[1].ID; second != "g" {
 		t.Errorf("the earlier run %s comes before other jobs", second)
 	}
 
-	for i := range scenes {
-		scenes[i].day /= 3
+	for i := range jobs {
+		jobs[i].day /= 3
 	}
-	_, apps = rank(t, priced, scenes...)
+	_, apps = rank(t, priced, jobs...)
 	expectNone(t, apps["last"].Frequency, apps["last"].AnnualSavings)
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/advice/report"
 )
 
-// explain says in a sentence or two why a job that could be judged got its verdicts.
+// explain says in a sentence or two why a job that could be judged got its recommendations.
 func (a *app) explain(statedSpeedup float64) string {
 	switch {
 	case a.GPURun != "":
@@ -46,12 +46,12 @@ func (a *app) describeSavings() string {
 	return fmt.Sprintf(" and costs %s less", percent(a.Savings.Value))
 }
 
-// lacks tells what the user could give to fill the report's gaps.
-func (r *Ranking) lacks() (notes []report.Block) {
+// missingInputNotes tell the user what to give to fill the report's gaps.
+func (r *Ranking) missingInputNotes() (notes []report.Block) {
 	var candidates, undecided, unnamed, unscheduled int
-	for _, a := range r.standing() {
+	for _, a := range r.rankedRuns() {
 		candidates++
-		if a.Speedup == nil && r.verdictOf(a) == insufficientData {
+		if a.Speedup == nil && r.recommendationOf(a) == insufficientData {
 			undecided++
 			if a.Name == defaultName {
 				unnamed++
@@ -64,15 +64,17 @@ func (r *Ranking) lacks() (notes []report.Block) {
 	note := func(title, text string) {
 		notes = append(notes, report.Note{Tone: report.Caution, Title: title, Text: text})
 	}
-	if candidates > 0 && !r.Options.knowsBoth() {
+	if candidates > 0 && !r.Options.hasCPUAndGPUPrices() {
 		note("Prices are lacking, so there is no break-even and no savings",
-			"None are built in. Give what you pay for an hour of one vcore and of one GPU, with --cpu_price and --gpu_price.")
+			"None are built in. Give what you pay for an hour of one vcore and of one GPU, "+
+				"with --cpu_price and --gpu_price.")
 	}
 	if undecided > 0 {
 		text := "A run on CPUs cannot predict it. Run the job once on GPUs under the same name and script, " +
 			"or state how much faster its model is with --speedup NAME=FACTOR."
 		if unnamed > 0 {
-			text += " Runs with the default name are never matched: set tony.application.name, or give --pair CPU_ID=GPU_ID."
+			text += " Runs with the default name are never matched: set tony.application.name, " +
+				"or give --pair CPU_ID=GPU_ID."
 		}
 		note("The speed-up of "+jobCount(undecided)+" is not known", text)
 	}
@@ -83,8 +85,8 @@ func (r *Ranking) lacks() (notes []report.Block) {
 	return notes
 }
 
-// premises are what the figures rest on.
-func (o Options) premises() report.List {
+// assumptions lists what the figures rest on.
+func (o Options) assumptions() report.List {
 	var prices []string
 	for _, each := range []struct {
 		value float64
@@ -98,7 +100,7 @@ func (o Options) premises() report.List {
 			prices = append(prices, exact(each.value)+each.unit)
 		}
 	}
-	premises := report.List{
+	assumptions := report.List{
 		"[m] is measured: it comes from the histories, at your prices.",
 		"[b] is bounded: the true value is at most (≤) or at least (≥) this.",
 		"[a] is assumed: it rests on a stated speed-up, on scaling, or on a set-up or a year that has not been run.",
@@ -112,9 +114,9 @@ func (o Options) premises() report.List {
 			recommendedSpeedup, recommendedSavings, strongSpeedup, exact(o.StrongSavings)),
 	}
 	if prices != nil {
-		premises = append(premises, "Your prices: "+strings.Join(prices, ", ")+".")
+		assumptions = append(assumptions, "Your prices: "+strings.Join(prices, ", ")+".")
 	}
-	return premises
+	return assumptions
 }
 
 func exact(value float64) string { return strconv.FormatFloat(value, 'f', -1, 64) }

@@ -21,7 +21,7 @@ type figure struct {
 	basis
 }
 
-// of gives no figure for a division by zero.
+// of makes a figure with this basis. It returns nil for the result of a division by zero.
 func (b basis) of(value float64) *figure {
 	if math.IsNaN(value) || math.IsInf(value, 0) {
 		return nil
@@ -36,23 +36,23 @@ func (f *figure) or(fallback float64) float64 {
 	return f.Value
 }
 
-// reaches forgives the rounding of a figure that is exactly on the line.
-func (f *figure) reaches(line float64) bool { return f.Value >= line-1e-9 }
+// reaches allows for the rounding of a figure that is exactly on the threshold.
+func (f *figure) reaches(threshold float64) bool { return f.Value >= threshold-1e-9 }
 
-// A verdict is one of the RAPIDS tools' labels, or says that the data is lacking.
-type verdict string
+// A recommendation is one of the RAPIDS tools' labels, or says that the data is lacking.
+type recommendation string
 
 const (
-	stronglyRecommended verdict = "Strongly Recommended"
-	recommended         verdict = "Recommended"
-	insufficientData    verdict = "Insufficient Data"
-	notRecommended      verdict = "Not Recommended"
-	notApplicable       verdict = "Not Applicable"
+	stronglyRecommended recommendation = "Strongly Recommended"
+	recommended         recommendation = "Recommended"
+	insufficientData    recommendation = "Insufficient Data"
+	notRecommended      recommendation = "Not Recommended"
+	notApplicable       recommendation = "Not Applicable"
 )
 
-var bestFirst = []verdict{stronglyRecommended, recommended, insufficientData, notRecommended, notApplicable}
+var bestFirst = []recommendation{stronglyRecommended, recommended, insufficientData, notRecommended, notApplicable}
 
-// The lines that the RAPIDS tools draw.
+// The thresholds of the RAPIDS tools.
 const (
 	recommendedSpeedup, strongSpeedup = 1.3, 2.5
 	recommendedSavings                = 1
@@ -60,17 +60,17 @@ const (
 	DefaultStrongSavings = 40
 )
 
-// judge lets a ceiling rule a job out, but never in.
-func judge(estimate, ceiling *figure, line, strongLine float64) verdict {
+// recommend goes by the estimate. Without one, a low ceiling can rule a job out, but a high one recommends nothing.
+func recommend(estimate, ceiling *figure, threshold, strongThreshold float64) recommendation {
 	switch {
-	case estimate == nil && (ceiling == nil || ceiling.reaches(line)):
+	case estimate == nil && (ceiling == nil || ceiling.reaches(threshold)):
 		return insufficientData
-	case estimate == nil || !estimate.reaches(line):
+	case estimate == nil || !estimate.reaches(threshold):
 		return notRecommended
-	case estimate.reaches(strongLine):
+	case estimate.reaches(strongThreshold):
 		return stronglyRecommended
 	}
 	return recommended
 }
 
-func (v verdict) isFavourable() bool { return v == recommended || v == stronglyRecommended }
+func (v recommendation) isFavourable() bool { return v == recommended || v == stronglyRecommended }

@@ -20,9 +20,10 @@ func measureGPUs(s *history.Summary) (use gpuUse) {
 			continue
 		}
 		cards, end := float64(run.Resources.GPUs), cmp.Or(run.Ended, s.Until)
-		waiting, running := span{run.Allocated, cmp.Or(run.Started, end)}, span{cmp.Or(run.Started, end), end}
-		sampled := float64(min(run.Usage.SampledGPUs, run.Resources.GPUs)) * (sampledSeconds(run,
-			running.seconds()) / 3600)
+		waiting := span{run.Allocated, cmp.Or(run.Started, end)}
+		running := span{waiting.end, end}
+		sampledHours := sampledSeconds(run, running.seconds()) / 3600
+		sampled := float64(min(run.Usage.SampledGPUs, run.Resources.GPUs)) * sampledHours
 		use.isGranted = true
 		use.held += cards * (waiting.hours() + running.hours())
 		use.beforeStart += cards * waiting.hours()
@@ -32,8 +33,8 @@ func measureGPUs(s *history.Summary) (use gpuUse) {
 	return use
 }
 
-// sampledSeconds is how much of a run its mean use stands for. A driver may stop answering, and a
-// runner that is lost sends no last report.
+// sampledSeconds is how much of a run its mean GPU use covers. That may be less than all, since a driver may stop
+// answering, and a runner that is lost sends no last report.
 func sampledSeconds(run history.Run, ran float64) float64 {
 	if len(run.Points) == 0 {
 		return ran
@@ -55,12 +56,14 @@ func sampledSeconds(run history.Run, ran float64) float64 {
 
 func (u *gpuUse) add(other gpuUse) {
 	u.isGranted = u.isGranted || other.isGranted
-	u.held, u.idle, u.unknown, u.beforeStart = u.held+other.held, u.idle+other.idle, u.unknown+other.unknown,
-		u.beforeStart+other.beforeStart
+	u.held += other.held
+	u.idle += other.idle
+	u.unknown += other.unknown
+	u.beforeStart += other.beforeStart
 }
 
-// idleness is what is reported of GPUs that were granted.
-type idleness struct {
+// idleFigures are what is reported of the GPUs that were granted.
+type idleFigures struct {
 	GPUHours         *figure `json:"gpu_hours"`
 	IdleHours        *figure `json:"idle_gpu_hours"`
 	IdlePercent      *figure `json:"idle_gpu_percent"`
@@ -69,7 +72,7 @@ type idleness struct {
 	IdleCost         *figure `json:"idle_gpu_cost"`
 }
 
-func (u gpuUse) report(prices Prices) (i idleness) {
+func (u gpuUse) report(prices Prices) (i idleFigures) {
 	if !u.isGranted {
 		return i
 	}
@@ -77,11 +80,13 @@ func (u gpuUse) report(prices Prices) (i idleness) {
 	if u.unknown > 0 {
 		idle = atLeast
 	}
-	i.GPUHours, i.BeforeStartHours, i.UnknownHours = measured.of(u.held), measured.of(u.beforeStart),
-		measured.of(u.unknown)
-	i.IdleHours, i.IdlePercent = idle.of(u.idle), idle.of(100*u.idle/u.held)
+	i.GPUHours = measured.of(u.held)
+	i.BeforeStartHours = measured.of(u.beforeStart)
+	i.UnknownHours = measured.of(u.unknown)
+	i.IdleHours = idle.of(u.idle)
+	i.IdlePercent = idle.of(100 * u.idle / u.held)
 	if prices.GPU > 0 {
-		i.IdleCost = idle.of(prices.onGPUs(holding{gpus: u.idle}))
+		i.IdleCost = idle.of(prices.onGPUs(resourceHours{gpus: u.idle}))
 	}
 	return i
 }

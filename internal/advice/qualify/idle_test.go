@@ -36,7 +36,7 @@ func TestIdleHours(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := scene{id: "g", gpus: 2, runs: hour, usage: each.usage, result: history.Failed}.summary()
+			s := testJob{id: "g", gpus: 2, runs: hour, usage: each.usage, result: history.Failed}.summary()
 			for i := range s.Runs {
 				s.Runs[i].Points = each.points
 				if each.isLost {
@@ -45,23 +45,23 @@ func TestIdleHours(t *testing.T) {
 			}
 			ranking, apps := rankSummaries(t, Options{Prices: Prices{GPU: 4, GPUDiscount: 50}}, s,
 				anHour("cpu").summary())
-			trust := measured
+			figureBasis := measured
 			if each.unknown > 0 {
-				trust = atLeast
+				figureBasis = atLeast
 			}
-			for _, got := range []idleness{apps["g"].idleness, ranking.Totals.idleness} {
+			for _, got := range []idleFigures{apps["g"].idleFigures, ranking.Totals.idleFigures} {
 				expect(t, got.GPUHours, 4+before, measured)
 				expect(t, got.BeforeStartHours, before, measured)
 				expect(t, got.UnknownHours, each.unknown, measured)
-				expect(t, got.IdleHours, each.idle, trust)
-				expect(t, got.IdleCost, 2*each.idle, trust)
+				expect(t, got.IdleHours, each.idle, figureBasis)
+				expect(t, got.IdleCost, 2*each.idle, figureBasis)
 			}
 		})
 	}
 }
 
 func TestGPUsOfATaskThatNeverStartedAreIdle(t *testing.T) {
-	s := scene{id: "g", workers: 1, gpus: 3, runs: hour - 60, result: history.Killed}.summary()
+	s := testJob{id: "g", workers: 1, gpus: 3, runs: hour - 60, result: history.Killed}.summary()
 	s.Runs[0].Started = history.Run{}.Started
 	_, apps := rankSummaries(t, Options{}, s)
 	expect(t, apps["g"].IdleHours, 3, measured)

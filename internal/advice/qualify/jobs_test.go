@@ -12,8 +12,8 @@ import (
 
 const hour = 3600
 
-// A scene is a job that queues for 1000 s, launches for 60 s, and then runs its workers of 4 vcores.
-type scene struct {
+// A testJob queues for 1000 s, launches for 60 s, and then runs its workers of 4 vcores.
+type testJob struct {
 	id, name, script   string
 	day, workers, gpus int
 	// runs is the seconds from the workers' start to their end.
@@ -26,7 +26,7 @@ func at(seconds float64) time.Time {
 	return time.Date(2025, 1, 1, 0, 0, 0, 0, time.UTC).Add(time.Duration(seconds * float64(time.Second)))
 }
 
-func (s scene) summary() *history.Summary {
+func (s testJob) summary() *history.Summary {
 	zero, result := float64(s.day)*24*hour, cmp.Or(s.result, history.Succeeded)
 	job := &history.Job{
 		ID: s.id, Name: cmp.Or(s.name, s.id), User: "ana", Script: cmp.Or(s.script, "train.py"), Submitted: at(zero),
@@ -57,15 +57,15 @@ func (s scene) summary() *history.Summary {
 }
 
 // anHour takes 120 s to start up, waits 240 s for input, and computes for 3240 s.
-func anHour(id string) scene {
-	return scene{
+func anHour(id string) testJob {
+	return testJob{
 		id: id, runs: hour - 60, usage: history.Usage{FirstBatchSeconds: 60, InputWaitSeconds: 240, Rows: 5000},
 	}
 }
 
 // onGPUs does the same work in 600 s, of which 480 s follow its first batch.
-func onGPUs(id, name string) scene {
-	return scene{
+func onGPUs(id, name string) testJob {
+	return testJob{
 		id:    id,
 		name:  name,
 		gpus:  1,
@@ -78,8 +78,8 @@ func onGPUs(id, name string) scene {
 var priced = Options{Prices: Prices{VCore: 0.1, GPU: 0.8}}
 
 func tryRanking(options Options, summaries ...*history.Summary) (*Ranking, error) {
-	options.GPUsPerWorker, options.StrongSavings = cmp.Or(options.GPUsPerWorker, 1),
-		cmp.Or(options.StrongSavings, DefaultStrongSavings)
+	options.GPUsPerWorker = cmp.Or(options.GPUsPerWorker, 1)
+	options.StrongSavings = cmp.Or(options.StrongSavings, DefaultStrongSavings)
 	if err := options.Check(); err != nil {
 		return nil, err
 	}
@@ -103,10 +103,10 @@ func rankSummaries(t *testing.T, options Options, summaries ...*history.Summary)
 	return ranking, apps
 }
 
-func rank(t *testing.T, options Options, scenes ...scene) (*Ranking, map[string]*app) {
+func rank(t *testing.T, options Options, jobs ...testJob) (*Ranking, map[string]*app) {
 	t.Helper()
 	var summaries []*history.Summary
-	for _, s := range scenes {
+	for _, s := range jobs {
 		summaries = append(summaries, s.summary())
 	}
 	return rankSummaries(t, options, summaries...)
@@ -128,7 +128,7 @@ func expectNone(t *testing.T, figures ...*figure) {
 	}
 }
 
-func expectVerdicts(t *testing.T, a *app, bySpeedup, bySavings verdict) {
+func expectRecommendations(t *testing.T, a *app, bySpeedup, bySavings recommendation) {
 	t.Helper()
 	if a.BySpeedup != bySpeedup || a.BySavings != bySavings {
 		t.Errorf("%s is %s and %s, not %s and %s", a.ID, a.BySpeedup, a.BySavings, bySpeedup, bySavings)

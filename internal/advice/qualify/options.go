@@ -16,7 +16,7 @@ const (
 	unfiltered = "ALL"
 )
 
-// Filters go from the narrowest to the widest.
+// Filters are the values of --filter_apps, from the narrowest to the widest.
 var Filters = []string{bySavings, bySpeedups, unfiltered}
 
 // Prices are for an hour, in any one currency, and zero if they are not known.
@@ -45,18 +45,18 @@ type Options struct {
 	Limit  int    `json:"-"`
 }
 
-func (p Prices) knowsCPUs() bool { return p.VCore > 0 || p.Gigabyte > 0 }
-func (p Prices) knowsBoth() bool { return p.knowsCPUs() && p.GPU > 0 }
+func (p Prices) hasCPUPrices() bool       { return p.VCore > 0 || p.Gigabyte > 0 }
+func (p Prices) hasCPUAndGPUPrices() bool { return p.hasCPUPrices() && p.GPU > 0 }
 
-func (p Prices) onCPUs(h holding) float64 {
+func (p Prices) onCPUs(h resourceHours) float64 {
 	return p.listed(h) * (1 - (p.CPUDiscount+p.GlobalDiscount)/100)
 }
 
-func (p Prices) onGPUs(h holding) float64 {
+func (p Prices) onGPUs(h resourceHours) float64 {
 	return p.listed(h) * (1 - (p.GPUDiscount+p.GlobalDiscount)/100)
 }
 
-func (p Prices) listed(h holding) float64 {
+func (p Prices) listed(h resourceHours) float64 {
 	return h.vcores*p.VCore + h.gigabytes*p.Gigabyte + h.gpus*p.GPU
 }
 
@@ -86,7 +86,7 @@ func (o Options) Check() error {
 	case o.GlobalDiscount > 0 && o.CPUDiscount+o.GPUDiscount > 0:
 		return jobspec.Usagef(
 			"--global_discount does not go with --cpu_discount or --gpu_discount; give it alone, or those two")
-	case o.GlobalDiscount+o.CPUDiscount+o.GPUDiscount > 0 && !o.knowsCPUs() && o.GPU == 0:
+	case o.GlobalDiscount+o.CPUDiscount+o.GPUDiscount > 0 && !o.hasCPUPrices() && o.GPU == 0:
 		return jobspec.Usagef("a discount needs prices, and none are built in; give --cpu_price and --gpu_price")
 	case o.Filter != "" && !slices.Contains(Filters, strings.ToUpper(o.Filter)):
 		return jobspec.Usagef("--filter_apps takes SAVINGS, SPEEDUPS or ALL, not %q", o.Filter)
@@ -98,7 +98,7 @@ func (o Options) Check() error {
 	return err
 }
 
-// statedSpeedups are by id or name, and under "" for all other jobs.
+// statedSpeedups returns the speed-ups by job id or name. The one for all other jobs is under "".
 func (o Options) statedSpeedups() (map[string]float64, error) {
 	speedups := map[string]float64{}
 	for _, stated := range o.Speedups {

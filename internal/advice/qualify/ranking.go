@@ -7,7 +7,8 @@ import (
 	"strings"
 )
 
-// A Ranking has every run that was read, the most promising first, and last those that another run stands for.
+// A Ranking has every run that was read, the most promising first. Runs for which another run of the same job is ranked
+// come last.
 type Ranking struct {
 	Options Options `json:"options"`
 	Totals  totals  `json:"totals"`
@@ -20,12 +21,12 @@ type totals struct {
 	Undecided     int     `json:"undecided"`
 	RuledOut      int     `json:"not_recommended"`
 	AnnualSavings *figure `json:"annual_cost_savings"`
-	idleness
+	idleFigures
 }
 
-// Rank takes options that have passed their Check.
+// Rank assesses and sorts the jobs. The options must have passed their Check.
 func Rank(jobs []Job, options Options) (*Ranking, error) {
-	runs, err := newCatalogue(jobs, options)
+	runs, err := newRunIndex(jobs, options)
 	if err != nil {
 		return nil, err
 	}
@@ -36,13 +37,12 @@ func Rank(jobs []Job, options Options) (*Ranking, error) {
 		gpus.add(job.gpus)
 	}
 	slices.SortStableFunc(r.Apps, r.compare)
-	r.Apps = slices.Concat(r.where(func(a *app) bool {
-		return a.StandIn == ""
-	}), r.where(func(a *app) bool { return a.StandIn != "" }))
+	ranked := r.where(func(a *app) bool { return a.RankedAs == "" })
+	r.Apps = append(ranked, r.where(func(a *app) bool { return a.RankedAs != "" })...)
 
-	r.Totals.idleness = gpus.report(options.Prices)
-	for _, a := range r.standing() {
-		switch v := r.verdictOf(a); {
+	r.Totals.idleFigures = gpus.report(options.Prices)
+	for _, a := range r.rankedRuns() {
+		switch v := r.recommendationOf(a); {
 		case v.isFavourable():
 			r.Totals.Recommended++
 			if a.AnnualSavings != nil {
@@ -57,9 +57,9 @@ func Rank(jobs []Job, options Options) (*Ranking, error) {
 	return r, nil
 }
 
-// verdictOf goes by savings where there are prices.
-func (r *Ranking) verdictOf(a *app) verdict {
-	if r.Options.knowsBoth() {
+// recommendationOf goes by savings if there are prices, and otherwise by speed-up.
+func (r *Ranking) recommendationOf(a *app) recommendation {
+	if r.Options.hasCPUAndGPUPrices() {
 		return a.BySavings
 	}
 	return a.BySpeedup
@@ -68,16 +68,16 @@ func (r *Ranking) verdictOf(a *app) verdict {
 func (r *Ranking) compare(a, b *app) int {
 	lowest := math.Inf(-1)
 	return cmp.Or(
-		cmp.Compare(slices.Index(bestFirst, r.verdictOf(a)), slices.Index(bestFirst, r.verdictOf(b))),
+		cmp.Compare(slices.Index(bestFirst, r.recommendationOf(a)), slices.Index(bestFirst, r.recommendationOf(b))),
 		cmp.Compare(b.Savings.or(lowest), a.Savings.or(lowest)),
 		cmp.Compare(b.Speedup.or(lowest), a.Speedup.or(lowest)),
-		cmp.Compare(b.stake(), a.stake()),
+		cmp.Compare(b.potentialSavings(), a.potentialSavings()),
 	)
 }
 
-// stake is the most that a run could save, in money or else in its workers' time. A ceiling alone
-// would put first the jobs of which least is known.
-func (a *app) stake() float64 {
+// potentialSavings is the most that a run could save, in money or else in its workers' time. Sorting by the ceiling
+// alone would put first the jobs of which least is known.
+func (a *app) potentialSavings() float64 {
 	switch {
 	case !a.job.isCandidate():
 		return 0
@@ -91,9 +91,9 @@ func (r *Ranking) where(keep func(*app) bool) []*app {
 	return slices.DeleteFunc(slices.Clone(r.Apps), func(a *app) bool { return !keep(a) })
 }
 
-// standing has one run of each job that could be judged.
-func (r *Ranking) standing() []*app {
-	return r.where(func(a *app) bool { return a.job.isCandidate() && a.StandIn == "" })
+// rankedRuns has one run of each job that could be judged.
+func (r *Ranking) rankedRuns() []*app {
+	return r.where(func(a *app) bool { return a.job.isCandidate() && a.RankedAs == "" })
 }
 
 // filtered widens the filter until it leaves a job, unless the user has chosen it.
@@ -104,7 +104,7 @@ func (r *Ranking) filtered() (filter string, apps []*app) {
 	}
 	for _, filter = range filters {
 		apps = r.where(func(a *app) bool {
-			return filter == unfiltered || a.StandIn == "" &&
+			return filter == unfiltered || a.RankedAs == "" &&
 				(filter == bySavings && a.BySavings.isFavourable() ||
 					filter == bySpeedups && a.BySpeedup.isFavourable())
 		})

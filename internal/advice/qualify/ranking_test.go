@@ -13,10 +13,10 @@ import (
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
-func mixedJobs() []scene {
-	starved, failed, small := anHour("starved"), anHour("failed"), scene{id: "small", runs: 1000}
+func mixedJobs() []testJob {
+	starved, failed, small := anHour("starved"), anHour("failed"), testJob{id: "small", runs: 1000}
 	starved.usage.InputWaitSeconds, failed.result = 2880, history.Failed
-	return []scene{failed, starved, small, anHour("unknown"), anHour("dear"), anHour("good"), anHour("best")}
+	return []testJob{failed, starved, small, anHour("unknown"), anHour("dear"), anHour("good"), anHour("best")}
 }
 
 func TestOrderAndFilters(t *testing.T) {
@@ -44,8 +44,8 @@ func TestOrderAndFilters(t *testing.T) {
 		if got := strings.Join(ids, " "); filter != each.filter || got != each.want {
 			t.Errorf("%+v: %s leaves %q", each.options, filter, got)
 		}
-		if isExplained := strings.Contains(ranking.Document().Text(),
-			"Savings need prices"); isExplained == each.options.knowsBoth() {
+		isExplained := strings.Contains(ranking.Document().Text(), "Savings need prices")
+		if isExplained == each.options.hasCPUAndGPUPrices() {
 			t.Errorf("%+v: the lack of prices is explained: %v", each.options, isExplained)
 		}
 	}
@@ -58,14 +58,15 @@ func TestCSVHasEveryRunAndEachFiguresBasis(t *testing.T) {
 	if err != nil || len(rows) != 1+len(mixedJobs()) {
 		t.Fatal(len(rows), err)
 	}
-	const rapids = "App ID,App Name,Speedup Based Recommendation,Savings Based Recommendation,App Duration,Estimated GPU Duration," +
-		"Estimated GPU Speedup,Estimated GPU Savings(%),Estimated App Cost,Estimated GPU Cost,Estimated Job Frequency (monthly),Annual Cost Savings"
+	const rapids = "App ID,App Name,Speedup Based Recommendation,Savings Based Recommendation,App Duration," +
+		"Estimated GPU Duration,Estimated GPU Speedup,Estimated GPU Savings(%),Estimated App Cost," +
+		"Estimated GPU Cost,Estimated Job Frequency (monthly),Annual Cost Savings"
 	dear := rows[slices.IndexFunc(rows, func(row []string) bool { return row[0] == "dear" })]
 	if got := strings.Join(rows[0][:12], ","); got != rapids {
 		t.Error(got)
 	}
-	if got := strings.Join(dear[:12],
-		","); got != "dear,dear,Recommended,Not Recommended,3600000,1980000,1.82,-65.00,0.800000,1.320000,," {
+	got := strings.Join(dear[:12], ",")
+	if got != "dear,dear,Recommended,Not Recommended,3600000,1980000,1.82,-65.00,0.800000,1.320000,," {
 		t.Error(got)
 	}
 	for title, want := range map[string]string{

@@ -15,9 +15,9 @@ const (
 	defaultName = "TensorFlowApplication"
 	// Padding and bad rows make two runs over the same data differ a little.
 	rowTolerance = 0.01
-	// An afternoon of experiments is no schedule.
-	fewestScheduledRuns, shortestSchedule = 3, 6 * 24 * time.Hour
-	month                                 = 30 * 24 * time.Hour
+	// A frequency needs this many runs over this long, since an afternoon of experiments is not a schedule.
+	minScheduledRuns, minSchedulePeriod = 3, 6 * 24 * time.Hour
+	month                               = 30 * 24 * time.Hour
 )
 
 // A seriesKey is the same for the runs of one job.
@@ -30,14 +30,14 @@ func (j *Job) series() seriesKey {
 	return seriesKey{user: j.user, name: j.name, script: j.script}
 }
 
-func (j *Job) isCandidate() bool { return j.flaw == "" && !j.gpus.isGranted }
+func (j *Job) isCandidate() bool { return j.exclusion == "" && !j.gpus.isGranted }
 
 func (j *Job) hasRowsOf(other *Job) bool {
 	return math.Abs(float64(j.rows)-float64(other.rows)) <= rowTolerance*float64(j.rows)
 }
 
-// A catalogue is all the runs that were read, with what the user has said of them.
-type catalogue struct {
+// A runIndex is all the runs that were read, with the speed-ups and pairs that the user has stated.
+type runIndex struct {
 	// The runs are newest first, and so are those of each series.
 	runs     []*Job
 	byID     map[string]*Job
@@ -46,7 +46,7 @@ type catalogue struct {
 	pairs    map[string]string
 }
 
-func newCatalogue(jobs []Job, options Options) (c catalogue, err error) {
+func newRunIndex(jobs []Job, options Options) (c runIndex, err error) {
 	c.byID, c.bySeries = map[string]*Job{}, map[seriesKey][]*Job{}
 	for i, job := range jobs {
 		if copied := c.byID[job.id]; copied == nil || job.until.After(copied.until) {
@@ -70,7 +70,8 @@ func newCatalogue(jobs []Job, options Options) (c catalogue, err error) {
 	return c, c.checkStatements()
 }
 
-func (c catalogue) checkStatements() error {
+// checkStatements refuses a --speedup or --pair that does not fit the runs that were read.
+func (c runIndex) checkStatements() error {
 	for _, key := range slices.Sorted(maps.Keys(c.speedups)) {
 		if key != "" && !slices.ContainsFunc(c.runs, func(run *Job) bool { return run.id == key || run.name == key }) {
 			return jobspec.Usagef("--speedup names %q, which is neither the id nor the name of a job that was read",
@@ -81,10 +82,11 @@ func (c catalogue) checkStatements() error {
 		for side, id := range []string{cpu, c.pairs[cpu]} {
 			switch run := c.byID[id]; {
 			case run == nil:
-				return jobspec.Usagef("--pair names %q, which is not among the jobs that were read; give its id or its history as a source too", id)
-			case run.flaw != "":
+				return jobspec.Usagef("--pair names %q, which is not among the jobs that were read; "+
+					"give its id or its history as a source too", id)
+			case run.exclusion != "":
 				return jobspec.Usagef("--pair cannot use %q. %s Pair runs that succeeded at the first try",
-					id, run.flaw)
+					id, run.exclusion)
 			case side == 0 && run.gpus.isGranted:
 				return jobspec.Usagef("--pair takes CPU_ID=GPU_ID, but %q had GPUs", id)
 			case side == 1 && !run.gpus.isGranted:
@@ -95,9 +97,9 @@ func (c catalogue) checkStatements() error {
 	return nil
 }
 
-// evidence is a run on GPUs, or else a stated speed-up, or neither. What is said of one job goes
-// before what is found, and that before what is said of all.
-func (c catalogue) evidence(job *Job) (onGPUs *Job, speedup float64) {
+// evidence returns a run on GPUs, or else a stated speed-up, or neither. What the user states of this job comes first,
+// then a run that is found, and last the speed-up that is stated for all jobs.
+func (c runIndex) evidence(job *Job) (onGPUs *Job, speedup float64) {
 	if id, isPaired := c.pairs[job.id]; isPaired {
 		return c.byID[id], 0
 	}
@@ -110,7 +112,7 @@ func (c catalogue) evidence(job *Job) (onGPUs *Job, speedup float64) {
 	for _, run := range c.bySeries[job.series()] {
 		// Only rows can tell how far a run had got when it was stopped.
 		hasRows := run.rows > 0 && job.rows > 0
-		if run.flaw != "" || !run.gpus.isGranted || !hasRows && (run.wasStopped || job.wasStopped) {
+		if run.exclusion != "" || !run.gpus.isGranted || !hasRows && (run.wasStopped || job.wasStopped) {
 			continue
 		}
 		if job.hasRowsOf(run) {
@@ -124,8 +126,8 @@ func (c catalogue) evidence(job *Job) (onGPUs *Job, speedup float64) {
 	return nil, c.speedups[""]
 }
 
-// standIn is the run that speaks for a series: the latest that the user has singled out, or else the latest.
-func (c catalogue) standIn(job *Job) (latest *Job) {
+// representative is the run that is ranked for a series: the latest that the user has named by id, or else the latest.
+func (c runIndex) representative(job *Job) (latest *Job) {
 	for _, run := range c.bySeries[job.series()] {
 		if !run.isCandidate() {
 			continue
@@ -138,16 +140,18 @@ func (c catalogue) standIn(job *Job) (latest *Job) {
 	return latest
 }
 
-// frequency counts the runs that succeeded on CPUs.
-func (c catalogue) frequency(job *Job) *figure {
+// frequency is the job's runs in a month. It counts the runs that succeeded on CPUs.
+func (c runIndex) frequency(job *Job) *figure {
 	var first, last time.Time
 	runs := 0
 	for _, run := range c.bySeries[job.series()] {
 		if run.state == job.state && !run.gpus.isGranted && !run.submitted.IsZero() {
-			first, last, runs = run.submitted, cmp.Or(last, run.submitted), runs+1
+			first = run.submitted
+			last = cmp.Or(last, run.submitted)
+			runs++
 		}
 	}
-	if runs < fewestScheduledRuns || last.Sub(first) < shortestSchedule {
+	if runs < minScheduledRuns || last.Sub(first) < minSchedulePeriod {
 		return nil
 	}
 	return measured.of(float64(runs-1) * float64(month) / float64(last.Sub(first)))

@@ -1,13 +1,13 @@
-// Package check is the unit in which `treadle diagnose` tells what it has found.
+// Package check defines one finding of `treadle diagnose`. A [Name] makes a [Check] of each [Status].
 package check
 
 import "fmt"
 
-// Status is a check's verdict.
+// Status is a check's result.
 type Status string
 
-// A warning is of what may hurt some jobs, or of what could not be checked and should have been. A
-// check is skipped where it does not apply, or where another has failed.
+// Warn is for what may hurt some jobs, and for what should have been checked but could not be. Skip is for a check that
+// does not apply, or that depends on one that has failed.
 const (
 	Pass Status = "pass"
 	Warn Status = "warn"
@@ -20,7 +20,7 @@ type Check struct {
 	Name   string `json:"name"`
 	Status Status `json:"status"`
 	Detail string `json:"detail"`
-	// Fix is empty if there is nothing to mend, or if Detail ends with how.
+	// Fix is empty if there is nothing to mend, or if Detail already says how.
 	Fix string `json:"fix,omitempty"`
 }
 

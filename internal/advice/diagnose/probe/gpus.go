@@ -20,69 +20,72 @@ import (
 
 const (
 	gpuCheck check.Name = "gpu"
-	// lockTimeout is for a card that an ending task still has. The tools' own limits come on top.
+	// lockTimeout is how long to wait for a GPU that an ending task still holds. The tools' own timeouts are extra.
 	lockTimeout = 15 * time.Second
 
-	driverFix = "Install NVIDIA's driver, or mend it until nvidia-smi works on the node. After a restart, check the permissions of /dev/nvidia* and of YARN's devices cgroup."
-	countFix  = "Have the node offer YARN as many as it has (yarn.nodemanager.resource-plugins, or yarn.nodemanager.resource-type.yarn.io/gpu)."
+	driverFix = "Install NVIDIA's driver, or mend it until nvidia-smi works on the node. " +
+		"After a restart, check the permissions of /dev/nvidia* and of YARN's devices cgroup."
+	countFix = "Have the node offer YARN as many as it has (yarn.nodemanager.resource-plugins, " +
+		"or yarn.nodemanager.resource-type.yarn.io/gpu)."
 )
 
-// cards are what the probe holds of the node's GPUs.
-type cards struct {
+// heldGPUs are the GPUs of the node that the probe holds.
+type heldGPUs struct {
 	// variables are those that a task would get with them.
-	variables map[string]string
-	held      *gpu.Assignment
+	variables  map[string]string
+	assignment *gpu.Assignment
 }
 
-func (c cards) release() {
-	if c.held != nil {
-		c.held.Release()
+func (c heldGPUs) release() {
+	if c.assignment != nil {
+		c.assignment.Release()
 	}
 }
 
-func (e *examination) checkGPUs(ctx context.Context) cards {
-	tools := gpu.Tools{NVML: staging.NVML, SMI: e.manifest.Spec.NvidiaSMI}
-	inventory, err := gpu.TakeInventory(ctx, tools, e.environ)
-	e.note(DriverVersion, inventory.Driver)
+func (c *checker) checkGPUs(ctx context.Context) heldGPUs {
+	tools := gpu.Tools{NVML: staging.NVML, SMI: c.manifest.Spec.NvidiaSMI}
+	inventory, err := gpu.TakeInventory(ctx, tools, c.environ)
+	c.addFact(DriverVersion, inventory.Driver)
 	for _, device := range inventory.Devices {
-		e.note("gpu."+device.UUID, fmt.Sprintf("%s, %d%% busy, %d of %d bytes used",
+		c.addFact("gpu."+device.UUID, fmt.Sprintf("%s, %d%% busy, %d of %d bytes used",
 			device.Name, device.Utilization, device.MemoryUsed, device.MemoryTotal))
 	}
-	verdict, usable := judgeGPUs(inventory, err, e.brief, e.manifest.Local)
-	none := cards{variables: map[string]string{"CUDA_VISIBLE_DEVICES": ""}}
+	result, usable := judgeGPUs(inventory, err, c.config, c.manifest.Local)
+	none := heldGPUs{variables: map[string]string{"CUDA_VISIBLE_DEVICES": ""}}
 	if !usable {
-		e.add(verdict)
+		c.add(result)
 		return none
 	}
 	waiting, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	// The limit runs from the first warning, since the tools may take longer than it.
-	held, err := gpu.Assign(waiting, gpu.Request{Count: 1, Tools: tools, Environ: e.environ,
+	// The timeout runs from the first warning, since the tools alone may take longer than it.
+	held, err := gpu.Assign(waiting, gpu.Request{Count: 1, Tools: tools, Environ: c.environ,
 		Warn: func(warning string) {
-			e.note("gpu.warning", warning)
+			c.addFact("gpu.warning", warning)
 			time.AfterFunc(lockTimeout, func() { cancel(errors.New("none came free")) })
 		}})
 	switch {
 	case err != nil:
-		verdict = gpuCheck.Warnf("%s; the probe got none: %v", verdict.Detail, err).
+		result = gpuCheck.Warnf("%s; the probe got none: %v", result.Detail, err).
 			WithFix("Try again when one is free.")
 	case len(held.Devices()) == 0:
-		verdict = gpuCheck.Warnf("%s; the probe got none: %s", verdict.Detail, e.findings.Facts["gpu.warning"]).
+		result = gpuCheck.Warnf("%s; the probe got none: %s", result.Detail, c.findings.Facts["gpu.warning"]).
 			WithFix("Check CUDA_VISIBLE_DEVICES.")
 	default:
-		e.add(verdict)
-		return cards{held.Variables(), held}
+		c.add(result)
+		return heldGPUs{held.Variables(), held}
 	}
-	e.add(verdict)
+	c.add(result)
 	return none
 }
 
-// judgeGPUs compares what the node has with what it offers, and says whether the probe may take one.
-// Unlisted is why no tool could list them.
-func judgeGPUs(found gpu.Inventory, unlisted error, brief Brief, local bool) (_ check.Check, usable bool) {
-	offered, granted, count := brief.Offered.GPUs, brief.Granted.GPUs > 0, len(found.Devices)
-	if unlisted == nil {
-		unlisted = errors.New("the driver lists none")
+// judgeGPUs compares the GPUs that the node has with those that it offers YARN, and says whether the probe may take
+// one. listErr is why no tool could list them.
+func judgeGPUs(found gpu.Inventory, listErr error, config Config, local bool) (_ check.Check, usable bool) {
+	offered, count := config.Offered.GPUs, len(found.Devices)
+	granted := config.Granted.GPUs > 0
+	if listErr == nil {
+		listErr = errors.New("the driver lists none")
 	}
 	busy := gpuCheck.Warnf("YARN offers %s, but had none free for the probe", plural.Count(offered, "GPU")).
 		WithFix("Try again when one is free.")
@@ -93,10 +96,10 @@ func judgeGPUs(found gpu.Inventory, unlisted error, brief Brief, local bool) (_ 
 		return gpuCheck.Failf("YARN offers %s, but the node has no NVIDIA card, so tasks would run on the CPU",
 			plural.Count(offered, "GPU")).WithFix(countFix), false
 	case count == 0 && offered > 0:
-		return gpuCheck.Failf("YARN offers %s, but a task can use none: %v", plural.Count(offered, "GPU"), unlisted).
+		return gpuCheck.Failf("YARN offers %s, but a task can use none: %v", plural.Count(offered, "GPU"), listErr).
 			WithFix(driverFix), false
 	case count == 0 && found.Cards > 0:
-		return gpuCheck.Warnf("there is no use of its %s: %v", plural.Count(found.Cards, "NVIDIA card"), unlisted).
+		return gpuCheck.Warnf("there is no use of its %s: %v", plural.Count(found.Cards, "NVIDIA card"), listErr).
 			WithFix(driverFix), false
 	case count == 0:
 		return gpuCheck.Skipf("there is no NVIDIA card"), false

@@ -15,49 +15,51 @@ import (
 )
 
 const (
-	syncInterval   = 500 * time.Millisecond
-	masterPatience = 20 * time.Second
+	syncInterval  = 500 * time.Millisecond
+	masterTimeout = 20 * time.Second
 	// peerTimeout allows for a lost packet, and for a node that is busy.
 	peerTimeout = 10 * time.Second
 )
 
-// Unheard starts the last words of a probe that cannot reach its master.
-const Unheard = "the probe cannot reach the application master"
+// MasterUnreachable starts the error with which a probe exits if it cannot reach its master.
+const MasterUnreachable = "the probe cannot reach the application master"
 
-// A link is what a probe has yet to tell its master.
-type link struct {
+// A pendingState is what a probe has yet to tell its master.
+type pendingState struct {
 	changed chan struct{}
 	mu      sync.Mutex
 	state   State
 }
 
-func (l *link) change(change func(*State)) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	change(&l.state)
+func (pending *pendingState) update(change func(*State)) {
+	pending.mu.Lock()
+	defer pending.mu.Unlock()
+	change(&pending.state)
 	select {
-	case l.changed <- struct{}{}:
+	case pending.changed <- struct{}{}:
 	default:
 	}
 }
 
-func (l *link) take() State {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	state := l.state
-	state.Reached, l.state.Findings = maps.Clone(state.Reached), nil
+// take returns the state to send. The findings are left out of later ones, until they change.
+func (pending *pendingState) take() State {
+	pending.mu.Lock()
+	defer pending.mu.Unlock()
+	state := pending.state
+	state.Reached = maps.Clone(state.Reached)
+	pending.state.Findings = nil
 	return state
 }
 
-// Run checks the node of a YARN container, and tries the peers that its master names. It goes on
-// answering theirs until ctx ends or the master has gone.
-func Run(ctx context.Context, rehearse Rehearsal, masterAddress string) error {
-	e, err := newExamination(ctx, rehearse)
+// Run checks the node of a YARN container, and calls the peers that its master names. It goes on answering their calls
+// until ctx ends or the master has gone.
+func Run(ctx context.Context, dryRun DryRun, masterAddress string) error {
+	c, err := newChecker(ctx, dryRun)
 	if err != nil {
 		return err
 	}
 	// Like a task's, this port is any that is free.
-	server, err := control.Listen(ctx, e.manifest.Key, e.host, jobspec.PortRange{})
+	server, err := control.Listen(ctx, c.manifest.Key, c.host, jobspec.PortRange{})
 	if err != nil {
 		return err
 	}
@@ -68,29 +70,31 @@ func Run(ctx context.Context, rehearse Rehearsal, masterAddress string) error {
 	})
 	go server.Serve() //nolint:errcheck // its peers report that it does not answer
 
-	master, err := dial(e.manifest.Key, masterAddress, masterPatience)
+	master, err := dial(c.manifest.Key, masterAddress, masterTimeout)
 	if err != nil {
 		return err
 	}
 	defer master.Close()
-	e.brief, err = control.Call(ctx, master, Greet, Greeting{own, time.Now()})
+	c.config, err = control.Call(ctx, master, Register, Registration{own, time.Now()})
 	if err != nil {
-		return fmt.Errorf("%s at %s: %w", Unheard, masterAddress, rootCause(err))
+		return fmt.Errorf("%s at %s: %w", MasterUnreachable, masterAddress, rootCause(err))
 	}
 
 	var work sync.WaitGroup
 	defer work.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	l := &link{changed: make(chan struct{}, 1), state: State{Container: own.Container, Reached: map[string]string{}}}
-	e.publish = func(found Findings) {
-		if ctx.Err() == nil { // what is cut short has not failed
-			l.change(func(state *State) { state.Findings = &found })
+	pending := &pendingState{
+		changed: make(chan struct{}, 1), state: State{Container: own.Container, Reached: map[string]string{}},
+	}
+	c.publish = func(found Findings) {
+		if ctx.Err() == nil { // a check that was interrupted has not failed
+			pending.update(func(state *State) { state.Findings = &found })
 		}
 	}
-	work.Go(func() { e.run(ctx) })
+	work.Go(func() { c.run(ctx) })
 	for tried := map[Peer]bool{}; ; {
-		peers, err := control.Call(ctx, master, Sync, l.take())
+		peers, err := control.Call(ctx, master, Sync, pending.take())
 		if err != nil {
 			return err
 		}
@@ -98,13 +102,13 @@ func Run(ctx context.Context, rehearse Rehearsal, masterAddress string) error {
 			if !tried[peer] {
 				tried[peer] = true
 				work.Go(func() {
-					outcome := reach(ctx, e.manifest.Key, peer)
-					l.change(func(state *State) { state.Reached[peer.Container] = outcome })
+					outcome := callPeer(ctx, c.manifest.Key, peer)
+					pending.update(func(state *State) { state.Reached[peer.Container] = outcome })
 				})
 			}
 		}
 		select {
-		case <-l.changed:
+		case <-pending.changed:
 		case <-time.After(syncInterval):
 		case <-ctx.Done():
 			return ctx.Err()
@@ -112,17 +116,18 @@ func Run(ctx context.Context, rehearse Rehearsal, masterAddress string) error {
 	}
 }
 
-func dial(key control.Key, address string, patience time.Duration) (*control.Client, error) {
+func dial(key control.Key, address string, timeout time.Duration) (*control.Client, error) {
 	return control.NewClient(control.ClientConfig{
-		Key: key, Address: address, Patience: patience, Locate: func(context.Context) (string, error) {
-			return address, nil
-		},
+		Key:      key,
+		Address:  address,
+		Patience: timeout,
+		Locate:   func(context.Context) (string, error) { return address, nil },
 	})
 }
 
-// reach returns what went wrong, if anything. A mere connection would prove little, since a name
-// that is wrongly resolved may lead to any port that is open.
-func reach(ctx context.Context, key control.Key, peer Peer) string {
+// callPeer asks a peer who it is, and returns what went wrong, or "". A mere connection would prove little, since a
+// name that is wrongly resolved may lead to any port that is open.
+func callPeer(ctx context.Context, key control.Key, peer Peer) string {
 	client, err := dial(key, peer.Address, time.Second)
 	if err != nil {
 		return err.Error()
@@ -141,7 +146,7 @@ func reach(ctx context.Context, key control.Key, peer Peer) string {
 	return ""
 }
 
-// rootCause leaves out that the control channel takes every server for an application master.
+// rootCause removes the control channel's prefix, which calls every server an application master.
 func rootCause(err error) error {
 	return errors.New(strings.TrimPrefix(err.Error(), control.ErrUnreachable.Error()+": "))
 }

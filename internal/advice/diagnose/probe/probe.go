@@ -1,4 +1,18 @@
 // Package probe checks one node, from a container that is set up as a task's is.
+//
+// Start at checker.run, in probe.go, which lists the checks. [Run] takes them on YARN, where package sweep is the
+// master, and also tests the network:
+//
+//	peer probe            probe                                master
+//	    │                   ├─ Register: address, clock ─────────►│
+//	    │                   │◄─────────────────────────── Config ─┤
+//	    │                   │  (the checks start)                 │
+//	    │                   ├─ Sync: findings, peers reached ────►│ ╮ on each change, and twice a second,
+//	    │                   │◄──────────────────── peers to call ─┤ ╯ until the master releases the container
+//	    │◄───── identify ───┤                                     │
+//	    ├────── identify ──►│                                     │
+//
+// [RunAlone] takes the same checks for --local, with the Config on its input and the Findings on its output.
 package probe
 
 import (
@@ -19,16 +33,16 @@ import (
 
 const taskCheck check.Name = "task"
 
-// A Rehearsal sets a working directory up as a runner would. It returns the host by which the task's
-// peers would know it, and the task's environment, even with an error.
-type Rehearsal func(
+// A DryRun sets a working directory up as a runner would. It returns the host by which the task's peers would know it,
+// and the task's environment, even with an error.
+type DryRun func(
 	ctx context.Context, manifest *staging.Manifest, workDir string,
 ) (host string, environ []string, _ error)
 
-// An examination is one run of the checks.
-type examination struct {
+// A checker runs the checks of one node, and collects their findings.
+type checker struct {
 	manifest *staging.Manifest
-	brief    Brief
+	config   Config
 	// root is where /proc, /sys, /etc and /dev are.
 	root, workDir string
 	host          string
@@ -38,92 +52,93 @@ type examination struct {
 	publish func(Findings)
 }
 
-func newExamination(ctx context.Context, rehearse Rehearsal) (_ *examination, err error) {
-	e := &examination{root: "/", findings: Findings{Facts: map[string]string{}}}
-	e.workDir, err = os.Getwd()
+func newChecker(ctx context.Context, dryRun DryRun) (_ *checker, err error) {
+	c := &checker{root: "/", findings: Findings{Facts: map[string]string{}}}
+	c.workDir, err = os.Getwd()
 	if err != nil {
 		return nil, err
 	}
-	e.manifest, err = staging.Load(e.workDir)
+	c.manifest, err = staging.Load(c.workDir)
 	if err != nil {
 		return nil, err
 	}
-	if err := storage.AdoptCloudSettings(e.manifest.Spec.Env); err != nil {
+	if err := storage.AdoptCloudSettings(c.manifest.Spec.Env); err != nil {
 		return nil, err
 	}
-	e.host, e.environ, err = rehearse(ctx, e.manifest, e.workDir)
+	c.host, c.environ, err = dryRun(ctx, c.manifest, c.workDir)
 	if err != nil {
-		e.findings.Checks = append(e.findings.Checks, taskCheck.Failf("%v", err))
+		c.findings.Checks = append(c.findings.Checks, taskCheck.Failf("%v", err))
 	}
-	return e, nil
+	return c, nil
 }
 
-// RunAlone checks this machine, with the job that is staged in the working directory. It reads a
-// Brief, and writes the Findings again whenever they have grown.
-func RunAlone(ctx context.Context, rehearse Rehearsal, brief io.Reader, findings io.Writer) error {
-	e, err := newExamination(ctx, rehearse)
+// RunAlone checks this machine, with the job that is staged in the working directory. It reads a Config as JSON, and
+// writes all the Findings again whenever they have grown.
+func RunAlone(ctx context.Context, dryRun DryRun, config io.Reader, findings io.Writer) error {
+	c, err := newChecker(ctx, dryRun)
 	if err != nil {
 		return err
 	}
-	if err := json.NewDecoder(brief).Decode(&e.brief); err != nil {
+	if err := json.NewDecoder(config).Decode(&c.config); err != nil {
 		return errors.New("this command is for `treadle diagnose` to run")
 	}
-	e.publish = func(found Findings) { err = errors.Join(err, json.NewEncoder(findings).Encode(found)) }
-	e.run(ctx)
+	c.publish = func(found Findings) { err = errors.Join(err, json.NewEncoder(findings).Encode(found)) }
+	c.run(ctx)
 	return err
 }
 
-func (e *examination) run(ctx context.Context) {
-	e.noteVariables()
-	e.add(e.checkSystem(ctx), e.checkProcessors(), e.checkMemory(), e.checkDisks(), e.checkInfiniBand())
-	limited, cancel := context.WithTimeoutCause(ctx, e.brief.Limit,
-		errors.New("it was not done in "+e.brief.Limit.String()+" (--timeout)"))
+func (c *checker) run(ctx context.Context) {
+	c.addVariableFacts()
+	c.add(c.checkSystem(ctx), c.checkProcessors(), c.checkMemory(), c.checkDisks(), c.checkInfiniBand())
+	limited, cancel := context.WithTimeoutCause(ctx, c.config.Limit,
+		errors.New("it was not done in "+c.config.Limit.String()+" (--timeout)"))
 	defer cancel()
-	e.checkStorage(limited)
-	cards := e.checkGPUs(limited)
-	defer cards.release()
-	e.checkPython(limited, cards)
+	c.checkStorage(limited)
+	gpus := c.checkGPUs(limited)
+	defer gpus.release()
+	c.checkPython(limited, gpus)
 	if ctx.Err() == nil {
-		e.findings.Complete = true
-		e.add()
+		c.findings.Complete = true
+		c.add()
 	}
 }
 
-func (e *examination) add(checks ...check.Check) {
-	e.findings.Checks = append(e.findings.Checks, checks...)
-	copied := e.findings
+// add records checks, and publishes all the findings so far.
+func (c *checker) add(checks ...check.Check) {
+	c.findings.Checks = append(c.findings.Checks, checks...)
+	copied := c.findings
 	copied.Checks, copied.Facts = slices.Clone(copied.Checks), maps.Clone(copied.Facts)
-	e.publish(copied)
+	c.publish(copied)
 }
 
-func (e *examination) note(fact, value string) {
+func (c *checker) addFact(fact, value string) {
 	if value != "" {
-		e.findings.Facts[fact] = value
+		c.findings.Facts[fact] = value
 	}
 }
 
-// shownVariables say where programs and libraries are found. Any other's value may be a secret.
+// shownVariables say where programs and libraries are found. Only their values are reported, since any other variable's
+// may be a secret.
 var shownVariables = []string{
 	"PATH", "LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH", "PYTHONHOME", "JAVA_HOME", "HADOOP_HOME", "HADOOP_HDFS_HOME",
-	"HADOOP_CONF_DIR",
-	"ARROW_LIBHDFS_DIR", "CUDA_HOME", "CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES", "NCCL_SOCKET_IFNAME", "LANG",
-	"LOCAL_DIRS",
+	"HADOOP_CONF_DIR", "ARROW_LIBHDFS_DIR", "CUDA_HOME", "CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES",
+	"NCCL_SOCKET_IFNAME", "LANG", "LOCAL_DIRS",
 }
 
-func (e *examination) noteVariables() {
+func (c *checker) addVariableFacts() {
 	var names []string
-	for _, pair := range e.environ {
+	for _, pair := range c.environ {
 		name, value, _ := strings.Cut(pair, "=")
 		names = append(names, name)
 		if slices.Contains(shownVariables, name) {
-			e.note("env."+name, value)
+			c.addFact("env."+name, value)
 		}
 	}
-	e.note("env", strings.Join(names, " "))
+	c.addFact("env", strings.Join(names, " "))
 }
 
-func (e *examination) variable(name string) (value string) {
-	for _, pair := range e.environ {
+func (c *checker) variable(name string) (value string) {
+	for _, pair := range c.environ {
 		if rest, found := strings.CutPrefix(pair, name+"="); found {
 			value = rest
 		}
@@ -131,9 +146,9 @@ func (e *examination) variable(name string) (value string) {
 	return value
 }
 
-// ofTensorFlow makes a failure a warning for a job of another framework.
-func (e *examination) ofTensorFlow(found check.Check) check.Check {
-	if found.Status == check.Fail && e.manifest.Spec.Framework != jobspec.TensorFlow {
+// warnUnlessTensorFlow turns a failure into a warning if the job uses another framework.
+func (c *checker) warnUnlessTensorFlow(found check.Check) check.Check {
+	if found.Status == check.Fail && c.manifest.Spec.Framework != jobspec.TensorFlow {
 		found.Status = check.Warn
 	}
 	return found

@@ -17,19 +17,19 @@ import (
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
-// machineWith examines a system that has only these files.
-func machineWith(t *testing.T, files map[string]string) *examination {
+// machineWith returns a checker of a system that has only these files.
+func machineWith(t *testing.T, files map[string]string) *checker {
 	t.Helper()
 	root := t.TempDir()
 	for name, content := range files {
 		path := filepath.Join(root, name)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700),
-			os.WriteFile(path, []byte(content), 0o600)); err != nil {
+		err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(content), 0o600))
+		if err != nil {
 			t.Fatal(err)
 		}
 	}
 	manifest := &staging.Manifest{Spec: &jobspec.Spec{Framework: jobspec.TensorFlow}}
-	return &examination{
+	return &checker{
 		root:     root,
 		workDir:  root,
 		manifest: manifest,
@@ -52,7 +52,7 @@ func TestAMachineIsJudgedByItsFiles(t *testing.T) {
 	})
 	want(t, old.checkProcessors(), check.Fail, "of QEMU Virtual CPU; it lacks AVX")
 	want(t, old.checkMemory(), check.Pass, "4.0 GiB, of which 512 MiB is available")
-	old.brief.Offered.MemoryMB, old.manifest.Spec.Framework = 8192, jobspec.PyTorch
+	old.config.Offered.MemoryMB, old.manifest.Spec.Framework = 8192, jobspec.PyTorch
 	want(t, old.checkMemory(), check.Warn, "Lower yarn.nodemanager.resource.memory-mb")
 	want(t, old.checkProcessors(), check.Warn, "lacks AVX")
 	want(t, machineWith(t, map[string]string{"proc/cpuinfo": "Features\t: fp asimd\n"}).checkProcessors(), check.Pass,
@@ -117,8 +117,8 @@ func TestGPUsAreComparedWithWhatYARNOffers(t *testing.T) {
 		{gpu.Inventory{Devices: one, Fenced: true}, 2, 1, check.Pass, "isolates", true},
 		{gpu.Inventory{Devices: one, Driver: "550.1"}, 1, 1, check.Pass, "1 × T4 of 16 GiB, driver 550.1", true},
 	} {
-		brief := Brief{Offered: yarn.Resources{GPUs: c.offered}, Granted: yarn.Resources{GPUs: c.granted}}
-		got, usable := judgeGPUs(c.found, errors.New("no driver"), brief, false)
+		config := Config{Offered: yarn.Resources{GPUs: c.offered}, Granted: yarn.Resources{GPUs: c.granted}}
+		got, usable := judgeGPUs(c.found, errors.New("no driver"), config, false)
 		want(t, got, c.status, c.text)
 		if usable != c.usable {
 			t.Errorf("%+v: usable is %t", c, usable)
@@ -127,15 +127,15 @@ func TestGPUsAreComparedWithWhatYARNOffers(t *testing.T) {
 }
 
 func TestPythonsStepsAreJudged(t *testing.T) {
-	e := machineWith(t, nil)
-	want(t, e.judgeStep(step{Name: "python"}), check.Warn, "no ssl")
-	want(t, e.judgeStep(step{Name: "tensorflow", Facts: map[string]string{"version": "2.9.3"}}), check.Fail,
+	c := machineWith(t, nil)
+	want(t, c.judgeStep(step{Name: "python"}), check.Warn, "no ssl")
+	want(t, c.judgeStep(step{Name: "tensorflow", Facts: map[string]string{"version": "2.9.3"}}), check.Fail,
 		"2.13 or newer")
-	want(t, e.judgeStep(step{Name: "tensorflow", Facts: map[string]string{"version": "2.16.0-rc0"}}), check.Pass,
+	want(t, c.judgeStep(step{Name: "tensorflow", Facts: map[string]string{"version": "2.16.0-rc0"}}), check.Pass,
 		"tf-keras")
-	want(t, e.judgeStep(step{Name: "cuda", Error: "no GPU"}), check.Fail, "built without CUDA")
-	e.note("tensorflow.cuda", "12.5")
-	want(t, e.judgeStep(step{Name: "cuda", Error: "no GPU"}), check.Fail, "brings CUDA 12.5")
+	want(t, c.judgeStep(step{Name: "cuda", Error: "no GPU"}), check.Fail, "built without CUDA")
+	c.addFact("tensorflow.cuda", "12.5")
+	want(t, c.judgeStep(step{Name: "cuda", Error: "no GPU"}), check.Fail, "brings CUDA 12.5")
 }
 
 func TestAnInterpreterThatCannotTakeTheStepsIsExplained(t *testing.T) {
@@ -145,18 +145,18 @@ func TestAnInterpreterThatCannotTakeTheStepsIsExplained(t *testing.T) {
 		"true":                         "it is not Python",
 		"echo Python 3.12.1; true":     "Python got no further: it exited",
 	} {
-		e := machineWith(t, nil)
-		e.manifest.Spec.Interpreter = interpreter
-		e.checkPython(t.Context(), cards{})
-		if len(e.findings.Checks) != 1 {
-			t.Fatalf("%s: got %+v", interpreter, e.findings.Checks)
+		c := machineWith(t, nil)
+		c.manifest.Spec.Interpreter = interpreter
+		c.checkPython(t.Context(), heldGPUs{})
+		if len(c.findings.Checks) != 1 {
+			t.Fatalf("%s: got %+v", interpreter, c.findings.Checks)
 		}
-		want(t, e.findings.Checks[0], check.Fail, text)
+		want(t, c.findings.Checks[0], check.Fail, text)
 	}
 }
 
 func TestALogKeepsWholeLastLines(t *testing.T) {
-	var log tail
+	var log logTail
 	_, _ = log.Write([]byte("password=" + strings.Repeat("x", maxLogBytes) + "\nlast\n"))
 	if string(log.kept) != "last\n" {
 		t.Errorf("kept %d bytes", len(log.kept))
@@ -172,15 +172,16 @@ func TestOnlyThePeerItselfCountsAsReached(t *testing.T) {
 	defer server.Close()
 	control.Handle(server, identify, func(context.Context, control.Nothing) (string, error) { return "a", nil })
 	go server.Serve() //nolint:errcheck // the calls would fail
-	if problem := reach(t.Context(), key, Peer{"a", server.Address()}); problem != "" {
+	call := func(key control.Key, container string) string {
+		return callPeer(t.Context(), key, Peer{container, server.Address()})
+	}
+	if problem := call(key, "a"); problem != "" {
 		t.Error(problem)
 	}
-	if problem := reach(t.Context(), key, Peer{"b", server.Address()}); !strings.Contains(problem,
-		"another node's probe") {
+	if problem := call(key, "b"); !strings.Contains(problem, "another node's probe") {
 		t.Errorf("got %q", problem)
 	}
-	if problem := reach(t.Context(), control.NewKey(), Peer{"a", server.Address()}); !strings.HasPrefix(problem,
-		"the peer does not hold") {
+	if problem := call(control.NewKey(), "a"); !strings.HasPrefix(problem, "the peer does not hold") {
 		t.Errorf("got %q", problem)
 	}
 }

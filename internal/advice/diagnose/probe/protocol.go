@@ -8,21 +8,21 @@ import (
 	"github.com/treadle-ml/treadle/internal/job/control"
 )
 
-// Command is the hidden one that runs a probe.
+// Command is the hidden subcommand that runs a probe.
 const Command = "probe"
 
 // The calls of a probe to its master.
 const (
-	Greet control.Endpoint[Greeting, Brief] = "/v1/probe/greet"
-	// Sync is answered with all the peers that the probe is to try.
+	Register control.Endpoint[Registration, Config] = "/v1/probe/register"
+	// Sync is answered with all the peers that the probe is to call.
 	Sync control.Endpoint[State, []Peer] = "/v1/probe/sync"
 )
 
 // identify is a probe's call to a peer, which answers with its container.
 const identify control.Endpoint[control.Nothing, string] = "/v1/probe/identify"
 
-// A Greeting says that a probe has started, and takes its peers' calls.
-type Greeting struct {
+// A Registration says that a probe has started, and is ready for its peers' calls.
+type Registration struct {
 	Peer
 	Clock time.Time `json:"clock"`
 }
@@ -33,8 +33,8 @@ type Peer struct {
 	Address   string `json:"address"`
 }
 
-// A Brief is what a probe cannot see for itself.
-type Brief struct {
+// A Config tells a probe what to check, and what it cannot see for itself.
+type Config struct {
 	// Offered is what the node offers YARN, and Granted what the probe has of that. Both are zero off YARN.
 	Offered yarn.Resources `json:"offered"`
 	Granted yarn.Resources `json:"granted"`
@@ -43,7 +43,7 @@ type Brief struct {
 	Limit time.Duration `json:"limit"`
 }
 
-// Paths are the user's own, to be tried beside the staging folder.
+// Paths are those that the user wants tested, besides the staging folder.
 type Paths struct {
 	Read  []string `json:"read,omitempty"`
 	Write []string `json:"write,omitempty"`
@@ -58,7 +58,7 @@ type State struct {
 	Reached map[string]string `json:"reached,omitempty"`
 }
 
-// Findings grow as the checks go on, so that a probe which is killed has told most of them.
+// Findings are sent as they grow, so that little is lost if a probe is killed.
 type Findings struct {
 	Checks []check.Check `json:"checks"`
 	// Facts are for the archive, and for comparing nodes.

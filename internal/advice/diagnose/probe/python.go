@@ -26,7 +26,7 @@ const maxLogBytes = 16 << 10
 
 var pythonVersion = regexp.MustCompile(`(?m)^Python (\d\S*)`)
 
-// A step is a line of the script's report.
+// A step is the result of one step of steps.py, which writes a line of JSON for each.
 type step struct {
 	Name  string            `json:"step"`
 	Facts map[string]string `json:"facts"`
@@ -34,30 +34,32 @@ type step struct {
 }
 
 // checkPython asks for the version first, since an old interpreter could not even parse the script.
-func (e *examination) checkPython(ctx context.Context, held cards) {
-	environ := slices.Clone(e.environ)
+func (c *checker) checkPython(ctx context.Context, held heldGPUs) {
+	environ := slices.Clone(c.environ)
 	for name, value := range held.variables {
-		environ = append(environ, name+"="+value) // the last of a name counts
+		environ = append(environ, name+"="+value) // of two values of one name, the last counts
 	}
-	spec := e.manifest.Spec
-	var log tail
+	spec := c.manifest.Spec
+	var log logTail
 	err := runShell(ctx, spec.Interpreter+" -V", environ, &log, nil)
 	version := pythonVersion.FindSubmatch(log.kept)
-	e.findings.Log = string(log.kept)
+	c.findings.Log = string(log.kept)
 	if err != nil || version == nil {
-		e.add(judgeMissingPython(spec, cmp.Or(err, errors.New("it is not Python")), log.lastLine()))
+		c.add(judgeMissingPython(spec, cmp.Or(err, errors.New("it is not Python")), log.lastLine()))
 		return
 	}
-	e.note(PythonVersion, string(version[1]))
+	c.addFact(PythonVersion, string(version[1]))
 	if isOlder(string(version[1]), oldestPython) {
-		e.add(pythonCheck.Failf("%s is Python %s", spec.Interpreter, version[1]).
+		c.add(pythonCheck.Failf("%s is Python %s", spec.Interpreter, version[1]).
 			WithFix("Treadle's package needs " + oldestPython + ". " + environmentFix))
 		return
 	}
 
-	pending, command := []string{"python", "tensorflow", "feed"}, spec.Interpreter+" -"
-	if held.held != nil {
-		pending, command = append(pending, "cuda"), command+" gpu"
+	pending := []string{"python", "tensorflow", "feed"}
+	command := spec.Interpreter + " -"
+	if held.assignment != nil {
+		pending = append(pending, "cuda")
+		command += " gpu"
 	}
 	err = runShell(ctx, command, environ, &log, func(done step) {
 		if len(pending) == 0 || done.Name != pending[0] {
@@ -68,21 +70,22 @@ func (e *examination) checkPython(ctx context.Context, held cards) {
 			pending = pending[:1] // CUDA is tried through TensorFlow
 		}
 		for name, value := range done.Facts {
-			e.note(done.Name+"."+name, value)
+			c.addFact(done.Name+"."+name, value)
 		}
-		e.add(e.judgeStep(done))
+		c.add(c.judgeStep(done))
 	})
-	e.findings.Log = string(log.kept)
+	c.findings.Log = string(log.kept)
 	if len(pending) > 0 {
 		cause := fmt.Sprintf("Python got no further: %v", cmp.Or(err, errors.New("it exited")))
 		if last := log.lastLine(); last != "" {
 			cause += "; its last line was: " + last
 		}
-		e.add(e.judgeStep(step{Name: pending[0], Error: cause}))
+		c.add(c.judgeStep(step{Name: pending[0], Error: cause}))
 	}
 }
 
-// runShell runs a command as a runner does. With report, it gets the script as its input.
+// runShell runs a command as a runner does. If report is not nil, the command gets steps.py as its input, and report is
+// called with each step's result.
 func runShell(ctx context.Context, command string, environ []string, log io.Writer, report func(step)) error {
 	steps, reporter, err := os.Pipe()
 	if err != nil {
@@ -90,9 +93,12 @@ func runShell(ctx context.Context, command string, environ []string, log io.Writ
 	}
 	defer steps.Close() //nolint:errcheck // it was only read
 	shell := exec.CommandContext(ctx, "bash", "-c", command)
-	shell.Env, shell.Stdout, shell.Stderr, shell.WaitDelay = environ, log, log, time.Second
+	shell.Env = environ
+	shell.Stdout, shell.Stderr = log, log
+	shell.WaitDelay = time.Second
 	if report != nil {
-		shell.Stdin, shell.ExtraFiles = strings.NewReader(stepsScript), []*os.File{reporter}
+		shell.Stdin = strings.NewReader(stepsScript)
+		shell.ExtraFiles = []*os.File{reporter}
 	}
 	shell.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	shell.Cancel = func() error { return syscall.Kill(-shell.Process.Pid, syscall.SIGKILL) }
@@ -123,19 +129,19 @@ func runShell(ctx context.Context, command string, environ []string, log io.Writ
 	}
 }
 
-// A tail keeps the last whole lines of what is written to it.
-type tail struct{ kept []byte }
+// A logTail keeps the last whole lines of what is written to it.
+type logTail struct{ kept []byte }
 
-func (t *tail) Write(more []byte) (int, error) {
+func (t *logTail) Write(more []byte) (int, error) {
 	t.kept = append(t.kept, more...)
 	if len(t.kept) > maxLogBytes {
-		// Half a line may be a secret without its name.
+		// The rest of a cut line is dropped, since it may be a secret without the name by which it would be masked.
 		_, t.kept, _ = bytes.Cut(t.kept[len(t.kept)-maxLogBytes:], []byte("\n"))
 	}
 	return len(more), nil
 }
 
-func (t *tail) lastLine() string {
+func (t *logTail) lastLine() string {
 	text := strings.TrimSpace(string(t.kept))
 	return text[strings.LastIndexByte(text, '\n')+1:]
 }

@@ -15,17 +15,19 @@ const (
 	cudaCheck       check.Name = "cuda"
 
 	oldestPython, oldestTensorFlow = "3.9", "2.13"
-	// firstWithKeras3 is the TensorFlow from which multi-worker fit needs tf-keras.
+	// firstWithKeras3 is the first version of TensorFlow in which multi-worker fit needs tf-keras.
 	firstWithKeras3 = "2.16"
 
-	environmentFix = "Ship an environment with --python_venv, or name one that is on the nodes with --python_binary_path."
-	logFix         = "The archive has all that Python printed."
+	environmentFix = "Ship an environment with --python_venv, " +
+		"or name one that is on the nodes with --python_binary_path."
+	logFix = "The archive has all that Python printed."
 )
 
 func judgeMissingPython(spec *jobspec.Spec, err error, lastLine string) check.Check {
 	fix := environmentFix
 	if spec.Venv != "" {
-		fix = "The environment may link to a Python that this node lacks. Pack it with conda-pack, which includes Python."
+		fix = "The environment may link to a Python that this node lacks. " +
+			"Pack it with conda-pack, which includes Python."
 	}
 	if lastLine != "" {
 		lastLine = ": " + lastLine
@@ -34,16 +36,16 @@ func judgeMissingPython(spec *jobspec.Spec, err error, lastLine string) check.Ch
 		WithFix(cmp.Or(jobspec.AdviseOnArchitecture(lastLine), fix))
 }
 
-func (e *examination) judgeStep(done step) check.Check {
+func (c *checker) judgeStep(done step) check.Check {
 	switch done.Name {
 	case "python":
-		return judgePython(done, e.findings.Facts[PythonVersion])
+		return judgePython(done, c.findings.Facts[PythonVersion])
 	case "tensorflow":
-		return e.ofTensorFlow(judgeTensorFlow(done))
+		return c.warnUnlessTensorFlow(judgeTensorFlow(done))
 	case "feed":
-		return e.ofTensorFlow(judgeFeed(done))
+		return c.warnUnlessTensorFlow(judgeFeed(done))
 	}
-	return e.ofTensorFlow(judgeCUDA(done, e.findings.Facts["tensorflow.cuda"]))
+	return c.warnUnlessTensorFlow(judgeCUDA(done, c.findings.Facts["tensorflow.cuda"]))
 }
 
 func judgePython(done step, version string) check.Check {
@@ -52,7 +54,8 @@ func judgePython(done step, version string) check.Check {
 		return pythonCheck.Failf("%s", done.Error).WithFix(logFix)
 	case done.Facts["ssl"] == "":
 		return pythonCheck.Warnf("Python %s has no ssl module", version).
-			WithFix("Libraries that use HTTPS will fail. Build Python with OpenSSL's headers, or pack one with conda-pack.")
+			WithFix("Libraries that use HTTPS will fail. " +
+				"Build Python with OpenSSL's headers, or pack one with conda-pack.")
 	}
 	return pythonCheck.Passf("Python %s", version)
 }

@@ -1,4 +1,8 @@
-"""Takes a task's first steps, and writes a line of JSON for each to file descriptor 3."""
+"""Tries what a task does first: starts Python, imports TensorFlow, reads a feed and uses a GPU.
+
+The probe (python.go) runs it with the job's interpreter. It writes a line of JSON for each step to
+file descriptor 3, apart from whatever the libraries print.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +19,7 @@ Facts = dict[str, str]
 REPORT = os.fdopen(3, "w")
 
 
-def python() -> Facts:
+def check_python() -> Facts:
     facts = {"path": sys.executable}
     try:
         import ssl
@@ -26,20 +30,20 @@ def python() -> Facts:
     return facts
 
 
-def tensorflow() -> Facts:
+def check_tensorflow() -> Facts:
     import tensorflow as tf
 
     build = tf.sysconfig.get_build_info()
     facts = {"version": tf.__version__, "cuda": str(build.get("cuda_version", ""))}
     facts["cudnn"] = str(build.get("cudnn_version", ""))
     facts["tf_keras"] = "installed" if find_spec("tf_keras") else ""
-    for card in tf.config.list_physical_devices("GPU"):
-        tf.config.experimental.set_memory_growth(card, True)
-    multiply(tf, "/CPU:0")
+    for gpu in tf.config.list_physical_devices("GPU"):
+        tf.config.experimental.set_memory_growth(gpu, True)
+    check_matmul(tf, "/CPU:0")
     return facts
 
 
-def multiply(tf: Any, device: str) -> None:
+def check_matmul(tf: Any, device: str) -> None:
     tf.config.set_soft_device_placement(False)
     with tf.device(device):
         total = float(tf.reduce_sum(tf.matmul(tf.ones([64, 64]), tf.ones([64, 64]))))
@@ -48,18 +52,18 @@ def multiply(tf: Any, device: str) -> None:
         raise ArithmeticError(f"a product of matrices on {device} sums to {total}, not {64**3}")
 
 
-def cuda() -> Facts:
+def check_cuda() -> Facts:
     import tensorflow as tf
 
     if not tf.config.list_physical_devices("GPU"):
         raise LookupError("TensorFlow finds no GPU")
-    multiply(tf, "/GPU:0")
+    check_matmul(tf, "/GPU:0")
     with tf.device("/GPU:0"):  # This is what loads cuDNN.
         tf.nn.conv2d(tf.ones([1, 8, 8, 1]), tf.ones([3, 3, 1, 1]), 1, "SAME").numpy()
     return {}
 
 
-def feed(into_tensorflow: bool) -> Facts:
+def check_feed(into_tensorflow: bool) -> Facts:
     import numpy
 
     import treadle
@@ -76,7 +80,8 @@ def feed(into_tensorflow: bool) -> Facts:
     return {"into": "TensorFlow" if into_tensorflow else "NumPy", "numpy": numpy.__version__}
 
 
-def attempt(name: str, step: Callable[[], Facts]) -> bool:
+def run_step(name: str, step: Callable[[], Facts]) -> bool:
+    """Reports the step's facts or its error, and returns whether it succeeded."""
     outcome: dict[str, object] = {"step": name}
     try:
         outcome["facts"] = step()
@@ -89,11 +94,11 @@ def attempt(name: str, step: Callable[[], Facts]) -> bool:
 
 def main(has_gpu: bool) -> None:
     os.set_inheritable(REPORT.fileno(), False)
-    attempt("python", python)
-    has_tensorflow = attempt("tensorflow", tensorflow)
-    attempt("feed", lambda: feed(has_tensorflow))
+    run_step("python", check_python)
+    has_tensorflow = run_step("tensorflow", check_tensorflow)
+    run_step("feed", lambda: check_feed(has_tensorflow))
     if has_tensorflow and has_gpu:
-        attempt("cuda", cuda)
+        run_step("cuda", check_cuda)
 
 
 main(has_gpu="gpu" in sys.argv[1:])

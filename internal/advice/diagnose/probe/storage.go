@@ -23,50 +23,52 @@ const (
 	writeCheck   check.Name = "write"
 
 	sampleBytes = 1 << 20
-	// storageTimeout leaves time for the other checks, behind a firewall that drops packets.
+	// storageTimeout leaves time for the other checks, even behind a firewall that drops packets.
 	storageTimeout = 30 * time.Second
 )
 
-func (e *examination) checkStorage(ctx context.Context) {
-	store := e.manifest.OpenStore()
+func (c *checker) checkStorage(ctx context.Context) {
+	store := c.manifest.OpenStore()
 	defer store.Close() //nolint:errcheck // every file has been closed
 	try := func(name check.Name, path string, trial func(context.Context, *storage.Store, string) (string, error)) {
 		ctx, cancel := context.WithTimeoutCause(ctx, storageTimeout, fmt.Errorf("no answer in %s", storageTimeout))
 		defer cancel()
 		started := time.Now()
-		found, err := trial(ctx, store, storage.Resolve(e.manifest.Base, path))
+		found, err := trial(ctx, store, storage.Resolve(c.manifest.Base, path))
 		if err != nil && ctx.Err() != nil {
 			err = fmt.Errorf("%w: %w", context.Cause(ctx), err)
 		}
 		if err != nil {
-			e.add(name.Failf("%v", err).WithFix(e.adviseOnStorage(path, err)))
+			c.add(name.Failf("%v", err).WithFix(c.adviseOnStorage(path, err)))
 			return
 		}
-		e.note(string(name)+".time."+path, time.Since(started).Round(time.Millisecond).String())
-		e.add(name.Passf("%s", found))
+		c.addFact(string(name)+".time."+path, time.Since(started).Round(time.Millisecond).String())
+		c.add(name.Passf("%s", found))
 	}
-	try(storageCheck, e.manifest.Folder, func(ctx context.Context, store *storage.Store,
-		folder string) (string, error) {
+	try(storageCheck, c.manifest.Folder, func(
+		ctx context.Context, store *storage.Store, folder string,
+	) (string, error) {
 		return fmt.Sprintf("wrote %s to the staging folder as %s, and read it back",
-			humanize.IBytes(uint64(sampleBytes)), e.manifest.User.Name), roundTrip(ctx, store, folder)
+			humanize.IBytes(uint64(sampleBytes)), c.manifest.User.Name), roundTrip(ctx, store, folder)
 	})
-	for _, path := range e.brief.Paths.Read {
+	for _, path := range c.config.Paths.Read {
 		try(readCheck, path, readFirst)
 	}
-	for _, path := range e.brief.Paths.Write {
+	for _, path := range c.config.Paths.Write {
 		try(writeCheck, path, writeNear)
 	}
 }
 
-func (e *examination) adviseOnStorage(path string, err error) string {
-	path = storage.Resolve(e.manifest.Base, path)
+func (c *checker) adviseOnStorage(path string, err error) string {
+	path = storage.Resolve(c.manifest.Base, path)
 	switch {
 	case errors.Is(err, fs.ErrPermission) && storage.IsLocal(path):
 		return "Let the account under which tasks run use that path."
 	case errors.Is(err, fs.ErrPermission):
-		return "Let " + e.manifest.User.Name + ", or for a bucket the node's role, use that path."
+		return "Let " + c.manifest.User.Name + ", or for a bucket the node's role, use that path."
 	case errors.Is(err, fs.ErrNotExist) || strings.Contains(err.Error(), "matches no data files"):
-		return "Check the path. On YARN, one without a scheme is on the default file system, and a file:// one must be on every node."
+		return "Check the path. On YARN, one without a scheme is on the default file system, " +
+			"and a file:// one must be on every node."
 	case strings.HasPrefix(path, "hdfs:") || strings.HasPrefix(path, "viewfs:"):
 		return "Check that the node reaches the NameNode and every DataNode; `hdfs dfsadmin -report` shows those."
 	case storage.IsLocal(path):
@@ -75,15 +77,18 @@ func (e *examination) adviseOnStorage(path string, err error) string {
 	return "Check that the node reaches the bucket, and has credentials: its role, or variables given with --shell_env."
 }
 
-// roundTrip looks for the folder first, since in a bucket a write would bring back one that has been removed.
+// roundTrip writes a file in a folder, reads it back and removes it. It looks for the folder first, since in a bucket a
+// write would bring back one that has been removed.
 func roundTrip(ctx context.Context, store *storage.Store, folder string) error {
 	if _, err := store.Stat(ctx, folder); err != nil {
 		return err
 	}
-	file, content := storage.Join(folder, "_treadle-probe-"+rand.Text()), make([]byte, sampleBytes)
+	file := storage.Join(folder, "_treadle-probe-"+rand.Text())
+	content := make([]byte, sampleBytes)
 	_, _ = rand.Read(content) // it never fails
 	if err := store.WriteFile(ctx, file, content); err != nil {
-		if failed, named := errors.AsType[*fs.PathError](err); named { // like failures should read alike
+		// The file's random name is left out, so that the same failure reads the same on every node.
+		if failed, named := errors.AsType[*fs.PathError](err); named {
 			return fmt.Errorf("cannot write in %s: %w", folder, failed.Err)
 		}
 		return err
@@ -97,7 +102,8 @@ func roundTrip(ctx context.Context, store *storage.Store, folder string) error {
 	return errors.Join(err, store.Remove(ctx, file))
 }
 
-// writeNear tries a folder that is yet to be made, such as a model's, in the nearest one that exists.
+// writeNear tests that a folder can be written. For one that is yet to be made, such as a model's, it tests the nearest
+// parent that exists.
 func writeNear(ctx context.Context, store *storage.Store, wanted string) (string, error) {
 	for folder := wanted; ; {
 		info, err := store.Stat(ctx, folder)
@@ -109,8 +115,8 @@ func writeNear(ctx context.Context, store *storage.Store, wanted string) (string
 		case !info.IsDir:
 			return "", fmt.Errorf("%s is a file, and --write takes a folder", folder)
 		case folder != wanted:
-			return fmt.Sprintf("%s does not exist yet, and %s can be written",
-				wanted, folder), roundTrip(ctx, store, folder)
+			found := fmt.Sprintf("%s does not exist yet, and %s can be written", wanted, folder)
+			return found, roundTrip(ctx, store, folder)
 		default:
 			return wanted + " can be written", roundTrip(ctx, store, folder)
 		}

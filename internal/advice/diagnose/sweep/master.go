@@ -21,6 +21,7 @@ const (
 	storageTimeout    = time.Minute
 )
 
+// A master connects the scheduler to YARN and to the probes' calls.
 type master struct {
 	manifest *staging.Manifest
 	store    *storage.Store
@@ -28,11 +29,11 @@ type master struct {
 	launch   yarn.Launch
 	launches sync.WaitGroup
 
-	mu     sync.Mutex
-	roster *roster
+	mu        sync.Mutex
+	scheduler *scheduler
 }
 
-// Run is the master of the probes that are staged in the working directory. Its client removes those files.
+// Run is the master of the probes that are staged in the working directory. The client removes the staged files.
 func Run(ctx context.Context) error {
 	manifest, err := staging.Load(".")
 	if err != nil {
@@ -45,7 +46,7 @@ func Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// It has the master's own token and any keytab, and a probe on this node runs the user's Python.
+	// The file has the master's own token and any keytab, and a probe on this node runs the user's Python.
 	_ = os.Remove(os.Getenv(credentials.FileVariable))
 	m := &master{manifest: manifest, store: manifest.OpenStore()}
 	defer m.store.Close() //nolint:errcheck // every file has been closed
@@ -71,13 +72,13 @@ func Run(ctx context.Context) error {
 	if _, err := m.yarn.Register(ctx, server.Host, server.Port, ""); err != nil {
 		return err
 	}
-	if err := m.visitAll(ctx); err != nil {
+	if err := m.probeAll(ctx); err != nil {
 		return err
 	}
 	saving, cancel := context.WithTimeout(ctx, storageTimeout)
 	defer cancel()
-	if err := save(saving, m.store, manifest, resultFile,
-		Result{server.Host, m.yarn.CountsCores(), m.roster.results()}); err != nil {
+	result := Result{Host: server.Host, CountsCores: m.yarn.CountsCores(), Outcomes: m.scheduler.outcomes()}
+	if err := save(saving, m.store, manifest, resultFile, result); err != nil {
 		return err
 	}
 	return m.yarn.Finish(ctx, yarn.FinalSucceeded, "")
@@ -86,7 +87,7 @@ func Run(ctx context.Context) error {
 func (m *master) prepare(ctx context.Context, server *control.Server) error {
 	ctx, cancel := context.WithTimeout(ctx, storageTimeout)
 	defer cancel()
-	plan, err := load[Plan](ctx, m.store, m.manifest, planFile)
+	config, err := load[Config](ctx, m.store, m.manifest, configFile)
 	if err != nil {
 		return err
 	}
@@ -94,33 +95,34 @@ func (m *master) prepare(ctx context.Context, server *control.Server) error {
 	if err != nil {
 		return err
 	}
-	m.roster = newRoster(plan, time.Now())
-	route(m, server, probe.Greet, (*roster).greet)
-	route(m, server, probe.Sync, (*roster).sync)
-	route(m, server, Progress, func(r *roster, _ control.Nothing, _ time.Time) (int, error) {
-		return r.count(resting, over), nil
+	m.scheduler = newScheduler(config, time.Now())
+	route(m, server, probe.Register, (*scheduler).register)
+	route(m, server, probe.Sync, (*scheduler).sync)
+	route(m, server, Progress, func(s *scheduler, _ control.Nothing, _ time.Time) (int, error) {
+		return s.count(waitingForPeers, finished), nil
 	})
 	go server.Serve() //nolint:errcheck // the probes then say that they cannot reach it
 	return m.manifest.PublishAddress(ctx, m.store, server.Address())
 }
 
+// route answers an endpoint's calls with a method of the scheduler.
 func route[Request, Response any](
 	m *master, server *control.Server, endpoint control.Endpoint[Request, Response],
-	answer func(*roster, Request, time.Time) (Response, error),
+	answer func(*scheduler, Request, time.Time) (Response, error),
 ) {
 	control.Handle(server, endpoint, func(_ context.Context, request Request) (response Response, err error) {
-		m.decide(func(r *roster) { response, err = answer(r, request, time.Now()) })
+		m.withScheduler(func(s *scheduler) { response, err = answer(s, request, time.Now()) })
 		return response, err
 	})
 }
 
-func (m *master) decide(decision func(*roster)) {
+func (m *master) withScheduler(decision func(*scheduler)) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	decision(m.roster)
+	decision(m.scheduler)
 }
 
-func (m *master) visitAll(ctx context.Context) error {
+func (m *master) probeAll(ctx context.Context) error {
 	defer m.launches.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -128,10 +130,11 @@ func (m *master) visitAll(ctx context.Context) error {
 		var asks []yarn.Ask
 		var releases []yarn.ContainerID
 		var done bool
-		m.decide(func(r *roster) {
-			r.tick(time.Now())
-			asks, releases, r.asks, r.releases = r.asks, r.releases, nil, nil
-			done = r.count(over) == len(r.visits)
+		m.withScheduler(func(s *scheduler) {
+			s.tick(time.Now())
+			asks, releases = s.asks, s.releases
+			s.asks, s.releases = nil, nil
+			done = s.count(finished) == len(s.probes)
 		})
 		if done {
 			return nil // YARN ends what is left
@@ -147,7 +150,8 @@ func (m *master) visitAll(ctx context.Context) error {
 	}
 }
 
-// heartbeat sends like asks together, since the ResourceManager refuses a whole call for one of them.
+// heartbeat sends the asks of each label and size in a call of their own, since the ResourceManager refuses a whole
+// call if it refuses one of its asks.
 func (m *master) heartbeat(ctx context.Context, asks []yarn.Ask, releases []yarn.ContainerID) error {
 	type kind struct {
 		label string
@@ -169,7 +173,7 @@ func (m *master) heartbeat(ctx context.Context, asks []yarn.Ask, releases []yarn
 		}
 		for _, ask := range group {
 			if err != nil {
-				m.decide(func(r *roster) { r.refused(ask.ID, err.Error()) })
+				m.withScheduler(func(s *scheduler) { s.refused(ask.ID, err.Error()) })
 			}
 		}
 	}
@@ -177,15 +181,15 @@ func (m *master) heartbeat(ctx context.Context, asks []yarn.Ask, releases []yarn
 }
 
 func (m *master) allocate(ctx context.Context, asks []yarn.Ask, releases []yarn.ContainerID) error {
-	news, err := m.yarn.Allocate(ctx, asks, releases)
-	m.decide(func(r *roster) {
-		for _, container := range news.Granted {
-			if r.granted(container, time.Now()) {
+	response, err := m.yarn.Allocate(ctx, asks, releases)
+	m.withScheduler(func(s *scheduler) {
+		for _, container := range response.Granted {
+			if s.granted(container, time.Now()) {
 				m.launches.Go(func() { m.start(ctx, container) })
 			}
 		}
-		for _, completed := range news.Completed {
-			r.ended(completed.ID, Died, completed.ExitStatus, completed.Diagnostics)
+		for _, completed := range response.Completed {
+			s.ended(completed.ID, Died, completed.ExitStatus, completed.Diagnostics)
 		}
 	})
 	return err
@@ -193,6 +197,6 @@ func (m *master) allocate(ctx context.Context, asks []yarn.Ask, releases []yarn.
 
 func (m *master) start(ctx context.Context, container yarn.Container) {
 	if err := m.yarn.StartContainer(ctx, container, m.launch); err != nil {
-		m.decide(func(r *roster) { r.ended(container.ID, NotStarted, 0, err.Error()) })
+		m.withScheduler(func(s *scheduler) { s.ended(container.ID, NotStarted, 0, err.Error()) })
 	}
 }

@@ -10,11 +10,12 @@ import (
 )
 
 const (
-	// fanOut is with how many of those before it a probe exchanges calls. So the calls grow only as the
-	// nodes do, no moment needs room for all probes, and yet a split in the network crosses some call.
+	// fanOut is the number of earlier probes with which each probe exchanges calls. So the number of calls grows only
+	// as the number of nodes does, and the probes need not all run at once. Yet the calls connect all nodes, so a
+	// partition of the network fails at least one.
 	fanOut = 8
-	// slack lets a probe report its own timeout, and its peers', before the master does.
-	slack = 30 * time.Second
+	// gracePeriod lets a probe report its own timeout, and its peers', before the master gives up on it.
+	gracePeriod = 30 * time.Second
 )
 
 type stage int
@@ -23,32 +24,34 @@ const (
 	asked stage = iota
 	starting
 	checking
-	// resting has finished its checks, and stays for its peers.
-	resting
-	over
+	// A probe that is waitingForPeers has finished its checks, and stays to answer its peers' calls.
+	waitingForPeers
+	finished
 )
 
-type visit struct {
-	Visit
+// A nodeProbe is the scheduler's state of one target.
+type nodeProbe struct {
+	Outcome
 	Target
 	index int
 	stage stage
-	since time.Time
+	since time.Time // when it entered its stage or, while waitingForPeers, last got a new peer
 	ask   int64
 	grant yarn.Container
-	// peers are those that it tries, and that try it.
-	peers []*visit
+	// peers are the probes that it calls, and that call it.
+	peers []*nodeProbe
 }
 
-// A roster makes the master's decisions. It does no I/O, and is told the time.
-type roster struct {
-	plan        Plan
-	visits      []*visit
-	byAsk       map[int64]*visit
-	byContainer map[string]*visit
+// A scheduler makes the master's decisions. It does no I/O, and is told the time.
+type scheduler struct {
+	config      Config
+	probes      []*nodeProbe
+	byAsk       map[int64]*nodeProbe
+	byContainer map[string]*nodeProbe
 	lastAsk     int64
-	// listening are the probes that take calls, oldest first. The last few, window many, stay for those to come.
-	listening []*visit
+	// listening are the probes that take calls, oldest first. The last window of them are kept running, as peers for
+	// the probes that have yet to start.
+	listening []*nodeProbe
 	window    int
 	// progressed is when a probe last got a container or finished its checks.
 	progressed time.Time
@@ -58,109 +61,125 @@ type roster struct {
 	releases []yarn.ContainerID
 }
 
-func newRoster(plan Plan, now time.Time) *roster {
-	r := &roster{
-		plan: plan, byAsk: map[int64]*visit{}, byContainer: map[string]*visit{}, window: fanOut, progressed: now,
+func newScheduler(config Config, now time.Time) *scheduler {
+	s := &scheduler{
+		config: config, byAsk: map[int64]*nodeProbe{}, byContainer: map[string]*nodeProbe{}, window: fanOut,
+		progressed: now,
 	}
-	for index, target := range plan.Targets {
-		v := &visit{Target: target, index: index}
-		r.visits = append(r.visits, v)
-		r.ask(v)
+	for index, target := range config.Targets {
+		n := &nodeProbe{Target: target, index: index}
+		s.probes = append(s.probes, n)
+		s.ask(n)
 	}
-	return r
+	return s
 }
 
-func (r *roster) ask(v *visit) {
-	r.lastAsk++
-	v.ask, r.byAsk[r.lastAsk] = r.lastAsk, v
-	r.asks = append(r.asks, yarn.Ask{ID: v.ask, Resources: v.Size, Label: v.Label, Node: &v.Node})
+func (s *scheduler) ask(n *nodeProbe) {
+	s.lastAsk++
+	n.ask = s.lastAsk
+	s.byAsk[n.ask] = n
+	s.asks = append(s.asks, yarn.Ask{ID: n.ask, Resources: n.Size, Label: n.Label, Node: &n.Node})
 }
 
-func (r *roster) withdraw(v *visit) {
-	delete(r.byAsk, v.ask)
-	r.asks = append(r.asks, yarn.Ask{ID: v.ask, Cancel: true})
+func (s *scheduler) cancelAsk(n *nodeProbe) {
+	delete(s.byAsk, n.ask)
+	s.asks = append(s.asks, yarn.Ask{ID: n.ask, Cancel: true})
 }
 
 // granted says whether the container is to be started.
-func (r *roster) granted(container yarn.Container, now time.Time) bool {
-	v := r.byAsk[container.AskID]
-	delete(r.byAsk, container.AskID)
-	if v == nil || container.NodeAddress != v.Node.Address {
-		r.releases = append(r.releases, container.ID)
-		if v != nil {
-			r.ask(v) // another NodeManager of that host has answered
+func (s *scheduler) granted(container yarn.Container, now time.Time) bool {
+	n := s.byAsk[container.AskID]
+	delete(s.byAsk, container.AskID)
+	if n == nil || container.NodeAddress != n.Node.Address {
+		s.releases = append(s.releases, container.ID)
+		if n != nil {
+			s.ask(n) // another NodeManager of that host has answered
 		}
 		return false
 	}
-	v.stage, v.since, v.grant, v.Container, r.progressed = starting, now, container, container.ID.String(), now
-	r.byContainer[v.Container] = v
+	n.stage, n.since = starting, now
+	n.grant = container
+	n.Container = container.ID.String()
+	s.progressed = now
+	s.byContainer[n.Container] = n
 	return true
 }
 
-// refused takes the ResourceManager's reason. It may be the GPU that the queue does not allow.
-func (r *roster) refused(ask int64, reason string) {
-	v := r.byAsk[ask]
-	delete(r.byAsk, ask)
+// refused handles an ask that the ResourceManager has rejected. An ask with a GPU is made again without, since the
+// queue may only lack GPUs.
+func (s *scheduler) refused(ask int64, reason string) {
+	n := s.byAsk[ask]
+	delete(s.byAsk, ask)
 	switch {
-	case v == nil:
-	case v.Size.GPUs > 0:
-		v.Size.GPUs = 0
-		r.ask(v)
+	case n == nil:
+	case n.Size.GPUs > 0:
+		n.Size.GPUs = 0
+		s.ask(n)
 	default:
-		v.stage, v.Mishap, v.Cause = over, Refused, reason
+		n.stage = finished
+		n.Failure, n.Cause = Refused, reason
 	}
 }
 
-func (r *roster) ended(container yarn.ContainerID, mishap Mishap, exitStatus int, cause string) {
-	if v := r.byContainer[container.String()]; v != nil && v.stage != over {
-		v.Mishap, v.ExitStatus, v.Cause = mishap, exitStatus, cause
-		r.dismiss(v)
+func (s *scheduler) ended(container yarn.ContainerID, reason FailureReason, exitStatus int, cause string) {
+	if n := s.byContainer[container.String()]; n != nil && n.stage != finished {
+		n.Failure, n.ExitStatus, n.Cause = reason, exitStatus, cause
+		s.release(n)
 	}
 }
 
-func (r *roster) dismiss(v *visit) {
-	v.stage, r.releases = over, append(r.releases, v.grant.ID)
-	r.listening = slices.DeleteFunc(r.listening, func(other *visit) bool { return other == v })
+func (s *scheduler) release(n *nodeProbe) {
+	n.stage = finished
+	s.releases = append(s.releases, n.grant.ID)
+	s.listening = slices.DeleteFunc(s.listening, func(other *nodeProbe) bool { return other == n })
 }
 
-var errDismissed = errors.New("this probe is no longer wanted")
+var errReleased = errors.New("this probe is no longer wanted")
 
-func (r *roster) greet(greeting probe.Greeting, now time.Time) (probe.Brief, error) {
-	v := r.byContainer[greeting.Container]
-	if v == nil || v.stage == over {
-		return probe.Brief{}, errDismissed
+// register answers a probe's first call, and pairs it with the latest probes that are listening.
+func (s *scheduler) register(registration probe.Registration, now time.Time) (probe.Config, error) {
+	n := s.byContainer[registration.Container]
+	if n == nil || n.stage == finished {
+		return probe.Config{}, errReleased
 	}
-	if v.stage == starting {
-		v.stage, v.since, v.Address, v.ClockAhead, v.Reached = checking, now, greeting.Address, greeting.Clock.Sub(now),
-			map[int]string{}
-		for _, peer := range r.listening[max(0, len(r.listening)-fanOut):] {
-			v.peers, peer.peers = append(v.peers, peer), append(peer.peers, v)
-			if peer.stage == resting {
+	if n.stage == starting {
+		n.stage, n.since = checking, now
+		n.Address = registration.Address
+		n.ClockAhead = registration.Clock.Sub(now)
+		n.Reached = map[int]string{}
+		for _, peer := range s.listening[max(0, len(s.listening)-fanOut):] {
+			n.peers = append(n.peers, peer)
+			peer.peers = append(peer.peers, n)
+			if peer.stage == waitingForPeers {
 				peer.since = now
 			}
 		}
-		r.listening = append(r.listening, v)
+		s.listening = append(s.listening, n)
 	}
-	return probe.Brief{Offered: v.Node.Total, Granted: v.grant.Resources, Paths: r.plan.Paths, Limit: r.plan.Limit}, nil
+	return probe.Config{
+		Offered: n.Node.Total, Granted: n.grant.Resources, Paths: s.config.Paths, Limit: s.config.Limit,
+	}, nil
 }
 
-func (r *roster) sync(state probe.State, now time.Time) (peers []probe.Peer, _ error) {
-	v := r.byContainer[state.Container]
-	if v == nil || v.stage == starting || v.stage == over {
-		return nil, errDismissed
+// sync records a probe's findings and calls, and returns the peers that it is to call.
+func (s *scheduler) sync(state probe.State, now time.Time) (peers []probe.Peer, _ error) {
+	n := s.byContainer[state.Container]
+	if n == nil || n.stage == starting || n.stage == finished {
+		return nil, errReleased
 	}
-	if state.Findings != nil && v.stage == checking {
-		v.Findings = *state.Findings
-		if v.Findings.Complete {
-			v.stage, v.since, r.progressed = resting, now, now
+	if state.Findings != nil && n.stage == checking {
+		n.Findings = *state.Findings
+		if n.Findings.Complete {
+			n.stage, n.since = waitingForPeers, now
+			s.progressed = now
 		}
 	}
-	for _, peer := range v.peers {
-		if peer.stage == over {
+	for _, peer := range n.peers {
+		if peer.stage == finished {
 			continue
 		}
-		if outcome, tried := state.Reached[peer.Container]; tried {
-			v.Reached[peer.index] = outcome
+		if problem, tried := state.Reached[peer.Container]; tried {
+			n.Reached[peer.index] = problem
 		}
 		peers = append(peers, probe.Peer{Container: peer.Container, Address: peer.Address})
 	}
@@ -168,79 +187,80 @@ func (r *roster) sync(state probe.State, now time.Time) (peers []probe.Peer, _ e
 }
 
 // awaits says whether a call from one probe to another is still to be reported.
-func (v *visit) awaits(peer *visit) bool {
-	_, tried := v.Reached[peer.index]
-	return !tried && peer.stage != over
+func (n *nodeProbe) awaits(peer *nodeProbe) bool {
+	_, tried := n.Reached[peer.index]
+	return !tried && peer.stage != finished
 }
 
-func (r *roster) count(stages ...stage) (count int) {
-	for _, v := range r.visits {
-		if slices.Contains(stages, v.stage) {
+func (s *scheduler) count(stages ...stage) (count int) {
+	for _, n := range s.probes {
+		if slices.Contains(stages, n.stage) {
 			count++
 		}
 	}
 	return count
 }
 
-// tick enforces the limits, and lets go of the probes that are done.
-func (r *roster) tick(now time.Time) {
-	r.makeRoom(now.Sub(r.progressed))
-	for _, v := range r.visits {
-		switch waited := now.Sub(v.since); {
-		case v.stage == starting && waited > r.plan.Limit:
-			r.ended(v.grant.ID, NotStarted, 0, "")
-		case v.stage == checking && waited > r.plan.Limit+slack,
-			v.stage == resting && waited > slack && slices.ContainsFunc(v.peers, v.awaits):
-			r.ended(v.grant.ID, TooSlow, 0, "")
+// tick enforces the time limits, and releases the probes that are no longer needed.
+func (s *scheduler) tick(now time.Time) {
+	s.makeRoom(now.Sub(s.progressed))
+	for _, n := range s.probes {
+		switch waited := now.Sub(n.since); {
+		case n.stage == starting && waited > s.config.Limit:
+			s.ended(n.grant.ID, NotStarted, 0, "")
+		case n.stage == checking && waited > s.config.Limit+gracePeriod,
+			n.stage == waitingForPeers && waited > gracePeriod && slices.ContainsFunc(n.peers, n.awaits):
+			s.ended(n.grant.ID, TooSlow, 0, "")
 		}
 	}
 	kept := 0
-	if r.count(starting) > 0 {
-		kept = max(r.window, 1)
-	} else if r.count(asked) > 0 {
-		kept = r.window
+	if s.count(starting) > 0 {
+		kept = max(s.window, 1)
+	} else if s.count(asked) > 0 {
+		kept = s.window
 	}
-	for _, v := range slices.Clone(r.listening[:max(0, len(r.listening)-kept)]) {
-		if v.stage == resting && !slices.ContainsFunc(v.peers, func(peer *visit) bool {
-			return peer.stage != over && (v.awaits(peer) || peer.awaits(v))
-		}) {
-			r.dismiss(v)
+	for _, n := range slices.Clone(s.listening[:max(0, len(s.listening)-kept)]) {
+		hasCallsLeft := func(peer *nodeProbe) bool {
+			return peer.stage != finished && (n.awaits(peer) || peer.awaits(n))
+		}
+		if n.stage == waitingForPeers && !slices.ContainsFunc(n.peers, hasCallsLeft) {
+			s.release(n)
 		}
 	}
 }
 
-// makeRoom gives up ever more while nothing is granted, since what the queue lacks may be what the
-// resting probes hold, or GPUs. At last it gives up the nodes.
-func (r *roster) makeRoom(stalled time.Duration) {
-	if r.count(asked) == 0 {
+// makeRoom asks for less and less while nothing is granted. The queue may lack what the waiting probes hold, so fewer
+// of those are kept, or it may lack GPUs, so the asks drop them. After the whole Wait it gives up on the nodes.
+func (s *scheduler) makeRoom(stalled time.Duration) {
+	if s.count(asked) == 0 {
 		return
 	}
-	if stalled >= r.plan.Wait/6 {
-		r.window = min(r.window, 1)
+	if stalled >= s.config.Wait/6 {
+		s.window = min(s.window, 1)
 	}
-	if r.count(starting, checking) > 0 {
+	if s.count(starting, checking) > 0 {
 		return
 	}
-	if stalled >= r.plan.Wait/2 {
-		r.window = 0
+	if stalled >= s.config.Wait/2 {
+		s.window = 0
 	}
-	for _, v := range r.visits {
+	for _, n := range s.probes {
 		switch {
-		case v.stage != asked:
-		case stalled >= r.plan.Wait:
-			r.withdraw(v)
-			v.stage, v.Mishap = over, NoRoom
-		case stalled >= r.plan.Wait/3 && v.Size.GPUs > 0:
-			r.withdraw(v)
-			v.Size.GPUs = 0
-			r.ask(v)
+		case n.stage != asked:
+		case stalled >= s.config.Wait:
+			s.cancelAsk(n)
+			n.stage, n.Failure = finished, NoRoom
+		case stalled >= s.config.Wait/3 && n.Size.GPUs > 0:
+			s.cancelAsk(n)
+			n.Size.GPUs = 0
+			s.ask(n)
 		}
 	}
 }
 
-func (r *roster) results() (visits []Visit) {
-	for _, v := range r.visits {
-		visits = append(visits, v.Visit)
+func (s *scheduler) outcomes() (outcomes []Outcome) {
+	for _, n := range s.probes {
+		outcomes = append(outcomes, n.Outcome)
 	}
-	return visits
+	return outcomes
 }

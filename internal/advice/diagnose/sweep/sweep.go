@@ -1,7 +1,23 @@
 // Package sweep is the application master that runs a probe on each node.
 //
-// Its client leaves a [Plan] in the staging folder and finds the [Result] there, so it need not be
-// able to reach the master.
+// Its client leaves a [Config] in the staging folder and finds the [Result] there, so the client need not be able to
+// reach the master.
+//
+//	client                master                  ResourceManager     probe on each node
+//	  │ Config, in staging   │                          │                   │
+//	  ├─────────────────────►├─ ask for each node ─────►│                   │
+//	  │                      │◄──────────── container ──┤                   │
+//	  │                      ├─ start, through the NodeManager ────────────►│
+//	  ├─ Progress ──────────►│◄──────────────────────── Register, Sync… ────┤
+//	  │ Result, in staging   ├─ release ───────────────►│                   │
+//	  │◄─────────────────────┤                          │                   │
+//
+// Start at the scheduler, in scheduler.go, which makes every decision. It takes each node through these stages:
+//
+//	asked ── granted ──► starting ── Register ──► checking ── last findings ──► waitingForPeers
+//	  │                     │                        │                               │
+//	  │ Refused, NoRoom     │ NotStarted, Died       │ TooSlow, Died                 │ its calls are made and received
+//	  └─────────────────────┴────────────────────────┴───────────────────────────────┴──► finished
 package sweep
 
 import (
@@ -16,20 +32,20 @@ import (
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-// Command is the hidden one that runs the master.
+// Command is the hidden subcommand that runs the master.
 const Command = "probe-master"
 
-const planFile, resultFile = "probes-plan.json", "probes-result.json"
+const configFile, resultFile = "probes-config.json", "probes-result.json"
 
-// Progress is answered with how many nodes are done with.
+// Progress is answered with the number of nodes whose checks are over.
 const Progress control.Endpoint[control.Nothing, int] = "/v1/probe/progress"
 
-// A Plan is which nodes to visit, and how patiently.
-type Plan struct {
+// A Config says which nodes to probe, and how long to wait for them.
+type Config struct {
 	Targets []Target    `json:"targets"`
 	Paths   probe.Paths `json:"paths"`
-	// Wait is how long the nodes that have given no container are awaited, once no probe is at work.
-	// Limit is how long a probe may take to start, and then again to check.
+	// Wait is how long the master waits for the nodes that have given no container, once no probe is starting or
+	// checking. Limit is how long a probe may take to start, and then again to check.
 	Wait  time.Duration `json:"wait"`
 	Limit time.Duration `json:"limit"`
 }
@@ -41,27 +57,27 @@ type Target struct {
 	Size  yarn.Resources `json:"size"`
 }
 
-// A Result has a visit for each target, in their order.
+// A Result has an outcome for each target, in their order.
 type Result struct {
-	Host        string  `json:"host"`
-	CountsCores bool    `json:"counts_cores"`
-	Visits      []Visit `json:"visits"`
+	Host        string    `json:"host"`
+	CountsCores bool      `json:"counts_cores"`
+	Outcomes    []Outcome `json:"outcomes"`
 }
 
-// A Mishap is why a visit was cut short.
-type Mishap string
+// A FailureReason is why a node's probe did not finish.
+type FailureReason string
 
-// The first two leave a visit without a container.
+// After Refused and NoRoom, the node has no container.
 const (
-	Refused    Mishap = "refused"
-	NoRoom     Mishap = "no room"
-	NotStarted Mishap = "not started"
-	TooSlow    Mishap = "too slow"
-	Died       Mishap = "died"
+	Refused    FailureReason = "refused"
+	NoRoom     FailureReason = "no room"
+	NotStarted FailureReason = "not started"
+	TooSlow    FailureReason = "too slow"
+	Died       FailureReason = "died"
 )
 
-// A Visit is what came of one target.
-type Visit struct {
+// An Outcome is what came of one target.
+type Outcome struct {
 	Container string         `json:"container,omitempty"`
 	Address   string         `json:"address,omitempty"`
 	Findings  probe.Findings `json:"findings"`
@@ -70,18 +86,18 @@ type Visit struct {
 	// Reached has, by the index of each peer that was tried, the error or else "".
 	Reached map[int]string `json:"reached,omitempty"`
 
-	Mishap Mishap `json:"mishap,omitempty"`
-	// Cause is YARN's word on the mishap, and ExitStatus that of a probe which Died.
+	Failure FailureReason `json:"failure,omitempty"`
+	// Cause is what YARN said of the failure. ExitStatus is that of a probe that Died.
 	Cause      string `json:"cause,omitempty"`
 	ExitStatus int    `json:"exit_status,omitempty"`
 }
 
-// Stage leaves the plan for the master.
-func (p Plan) Stage(ctx context.Context, store *storage.Store, manifest *staging.Manifest) error {
-	return save(ctx, store, manifest, planFile, p)
+// Stage leaves the config in the staging folder, for the master.
+func (p Config) Stage(ctx context.Context, store *storage.Store, manifest *staging.Manifest) error {
+	return save(ctx, store, manifest, configFile, p)
 }
 
-// FetchResult is for when the master has succeeded.
+// FetchResult reads the result of a master that has succeeded.
 func FetchResult(ctx context.Context, store *storage.Store, manifest *staging.Manifest) (Result, error) {
 	return load[Result](ctx, store, manifest, resultFile)
 }
