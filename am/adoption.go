@@ -10,8 +10,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/treadle-ml/treadle/am/internal/checkpoint"
 	"github.com/treadle-ml/treadle/am/internal/job"
+	"github.com/treadle-ml/treadle/am/internal/snapshot"
 	"github.com/treadle-ml/treadle/internal/job/control"
 	"github.com/treadle-ml/treadle/internal/job/history"
 	"github.com/treadle-ml/treadle/internal/text/plural"
@@ -73,7 +73,7 @@ func (m *master) begin(ctx context.Context) []job.Event {
 	return slices.Insert(meanwhile, 0, job.Event(job.Start{}))
 }
 
-func (m *master) inherit(ctx context.Context) (saved *checkpoint.Checkpoint, err error) {
+func (m *master) inherit(ctx context.Context) (saved *snapshot.Checkpoint, err error) {
 	if m.keeper == nil {
 		return nil, nil
 	}
@@ -85,7 +85,7 @@ func (m *master) inherit(ctx context.Context) (saved *checkpoint.Checkpoint, err
 	return saved, err
 }
 
-func (m *master) adopt(ctx context.Context, saved *checkpoint.Checkpoint, testimonies []control.Testimony) error {
+func (m *master) adopt(ctx context.Context, saved *snapshot.Checkpoint, testimonies []control.Testimony) error {
 	if slices.ContainsFunc(testimonies, func(each control.Testimony) bool { return each.Needs > saved.Stamp }) {
 		return errors.New("the last master could not store all that it told them")
 	}
@@ -166,7 +166,7 @@ func (m *master) keepCheckpoints(ctx context.Context) (stop func()) {
 }
 
 func (m *master) saveCheckpoint(ctx context.Context) (_ control.Stamp, err error) {
-	var state checkpoint.Checkpoint
+	var state snapshot.Checkpoint
 	m.turn.Lock()
 	m.keeper.Freeze(func(stamp control.Stamp) {
 		state, err = m.feeds.snapshot()

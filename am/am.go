@@ -18,8 +18,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/treadle-ml/treadle/am/internal/checkpoint"
 	"github.com/treadle-ml/treadle/am/internal/job"
+	"github.com/treadle-ml/treadle/am/internal/snapshot"
 	"github.com/treadle-ml/treadle/internal/client/staging"
 	"github.com/treadle-ml/treadle/internal/job/control"
 	"github.com/treadle-ml/treadle/internal/job/history"
@@ -63,8 +63,8 @@ type master struct {
 	// earlier has the events of the attempts before this one, but for output.
 	earlier []history.Event
 	// keeper is nil for a job that cannot be adopted.
-	keeper   *checkpoint.Keeper
-	shelf    *checkpoint.Shelf
+	keeper   *snapshot.Keeper
+	shelf    *snapshot.Shelf
 	rollCall rollCall
 
 	// turn is held while the machine's actions lag behind its state.
@@ -132,7 +132,7 @@ func (m *master) run(ctx context.Context) (err error) {
 		m.inheritHistory(ctx)
 	}
 	if manifest.IsAdoptable() {
-		m.keeper, m.shelf = checkpoint.NewKeeper(m.attempt), checkpoint.NewShelf(m.store, manifest.Folder, m.attempt)
+		m.keeper, m.shelf = snapshot.NewKeeper(m.attempt), snapshot.NewShelf(m.store, manifest.Folder, m.attempt)
 	}
 	m.server, err = control.Listen(ctx, manifest.Key, os.Getenv("NM_HOST"), manifest.Spec.ControlPorts)
 	if err != nil {

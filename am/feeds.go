@@ -8,7 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/treadle-ml/treadle/am/internal/checkpoint"
+	"github.com/treadle-ml/treadle/am/internal/snapshot"
 	"github.com/treadle-ml/treadle/internal/client/staging"
 	"github.com/treadle-ml/treadle/internal/job/control"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
@@ -103,7 +103,7 @@ func (f *feeds) drain() {
 	f.current.Load().splits.Drain()
 }
 
-func (s *shares) reportLandmarks(to *checkpoint.Keeper) {
+func (s *shares) reportLandmarks(to *snapshot.Keeper) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if count := s.splits.Landmarks() + s.pieces.Landmarks(); count > s.landmarks {
@@ -112,7 +112,7 @@ func (s *shares) reportLandmarks(to *checkpoint.Keeper) {
 	}
 }
 
-func (f *feeds) snapshot() (state checkpoint.Checkpoint, err error) {
+func (f *feeds) snapshot() (state snapshot.Checkpoint, err error) {
 	current := f.current.Load()
 	state.Splits, state.Listings, err = current.splits.Snapshot()
 	if err == nil {
@@ -122,7 +122,7 @@ func (f *feeds) snapshot() (state checkpoint.Checkpoint, err error) {
 	return state, err
 }
 
-func (f *feeds) restore(ctx context.Context, saved *checkpoint.Checkpoint, testimonies []control.Testimony) error {
+func (f *feeds) restore(ctx context.Context, saved *snapshot.Checkpoint, testimonies []control.Testimony) error {
 	type entry struct {
 		control.Deed
 		member int

@@ -8,7 +8,7 @@ import (
 	"runtime/debug"
 	"testing"
 
-	"github.com/treadle-ml/treadle/am/internal/checkpoint"
+	"github.com/treadle-ml/treadle/am/internal/snapshot"
 	"github.com/treadle-ml/treadle/internal/client/staging"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/shard/backlog"
@@ -83,7 +83,7 @@ func BenchmarkAMillionFiles(b *testing.B) {
 				if files := handOut(b, shared.reset()); files < folders*filesPerFolder {
 					b.Fatalf("only %d files are handed out", files)
 				}
-				must(0, checkpoint.NewShelf(store, b.TempDir(), 1).Save(b.Context(), must(shared.snapshot())))
+				must(0, snapshot.NewShelf(store, b.TempDir(), 1).Save(b.Context(), must(shared.snapshot())))
 				shared.current.Load().pieces.Close()
 			}
 			b.ReportMetric(peakMiB(os.Getpid()), "peak-MiB")

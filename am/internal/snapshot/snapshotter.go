@@ -1,4 +1,4 @@
-// Package checkpoint keeps on storage what the next application master needs to adopt a job.
+// Package snapshot keeps on storage what the next application master needs to adopt a job.
 //
 // A change is either a landmark, which no runner may hear of before it is stored, or a deed, which
 // its runner keeps until it is. Both get stamps from one counter. So the last checkpoint and the
@@ -6,7 +6,7 @@
 //
 // A job does not wait long for storage that fails. Each answer says which checkpoint it needs, so
 // the next master can tell that its own is too old, and starts the tasks again.
-package checkpoint
+package snapshot
 
 import (
 	"context"
