@@ -23,6 +23,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/client/staging"
 	"github.com/treadle-ml/treadle/internal/job/control"
 	"github.com/treadle-ml/treadle/internal/job/history"
+	"github.com/treadle-ml/treadle/internal/job/history/eventlog"
 	"github.com/treadle-ml/treadle/internal/job/redact"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/storage"
@@ -57,9 +58,9 @@ type master struct {
 	attempt  int
 	backend  backend
 	server   *control.Server
-	log      *history.Log
+	log      *eventlog.Log
 	series   history.Series
-	archiver *history.Archiver
+	archiver *eventlog.Archiver
 	// earlier has the events of the attempts before this one, but for output.
 	earlier []history.Event
 	// keeper is nil for a job that cannot be adopted.
@@ -123,11 +124,11 @@ func (m *master) run(ctx context.Context) (err error) {
 	if manifest.Spec.Size() >= manyTasks {
 		debug.SetGCPercent(thriftyGCPercent)
 	}
-	m.log = history.NewLog(m.attempt)
+	m.log = eventlog.NewLog(m.attempt)
 	if secrets := manifest.Spec.Secrets; len(secrets) > 0 {
 		m.log.Hide(redact.Values(secrets...))
 	}
-	m.archiver = history.NewArchiver(m.log, &m.series, m.store, manifest.History, manifest.Spec.HistoryLogMB<<20)
+	m.archiver = eventlog.NewArchiver(m.log, &m.series, m.store, manifest.History, manifest.Spec.HistoryLogMB<<20)
 	if m.attempt > 1 {
 		m.inheritHistory(ctx)
 	}

@@ -13,6 +13,8 @@ import (
 	"github.com/treadle-ml/treadle/internal/job/control"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/shard/backlog"
+	"github.com/treadle-ml/treadle/internal/shard/partcount"
+	"github.com/treadle-ml/treadle/internal/shard/remote"
 	"github.com/treadle-ml/treadle/internal/shard/results"
 	"github.com/treadle-ml/treadle/internal/shard/split"
 	"github.com/treadle-ml/treadle/internal/storage"
@@ -26,7 +28,7 @@ type feeds struct {
 	sharers  map[jobspec.TaskID]int
 	current  atomic.Pointer[shares]
 	// tallies cover the results of all tasks, shared or not, and outlast a restart of the gang.
-	tallies results.Tallies
+	tallies partcount.Tracker
 	// isDraining belongs to the loop.
 	isDraining bool
 }
@@ -39,12 +41,6 @@ type shares struct {
 	mu sync.Mutex
 	// landmarks is how many of theirs the keeper knows of.
 	landmarks int64
-}
-
-// A deed is one of the two.
-type deed struct {
-	Split split.Deed   `json:"split,omitzero"`
-	Piece backlog.Deed `json:"piece,omitzero"`
 }
 
 func newFeeds(manifest *staging.Manifest, store *storage.Store, warn func(string)) *feeds {
@@ -70,7 +66,7 @@ func (f *feeds) reset() *shares {
 	}
 	fresh.pieces = backlog.NewDesk(backlog.Config{
 		Store: f.store, Members: names, Job: f.manifest.ID, Seed: f.manifest.Seed, Stop: fresh.splits.Stop(),
-		Warn: f.warn, Tally: func(tally results.Tally) { f.tallies.Add(tally) },
+		Warn: f.warn, Tally: func(tally partcount.Count) { f.tallies.Add(tally) },
 	})
 	if before := f.current.Swap(fresh); before != nil {
 		go before.pieces.Close() // the loop must not wait for storage
@@ -141,7 +137,7 @@ func (f *feeds) restore(ctx context.Context, saved *snapshot.Checkpoint, testimo
 	err := restored.splits.Restore(saved.Splits, saved.Listings)
 	var pieces []backlog.MembersDeed
 	for i := 0; i < len(entries) && err == nil; i++ {
-		var done deed
+		var done remote.LogEntry
 		err = json.Unmarshal(entries[i].Content, &done)
 		if done.Split != (split.Deed{}) {
 			err = restored.splits.Redo(ctx, entries[i].member, done.Split)

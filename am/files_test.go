@@ -43,7 +43,7 @@ func BenchmarkAMillionFiles(b *testing.B) {
 				split.Terms{Inputs: inputs, Tail: split.Keep, Epochs: 1, Window: 64 << 20}))
 		}
 		for n := 0; ; n++ {
-			claim := must(current.splits.Member(n%readers).Claim(b.Context(), id, n/readers))
+			claim := must(current.splits.Member(n%readers).Acquire(b.Context(), id, n/readers))
 			files += len(claim.Splits)
 			if claim.Exhausted {
 				return files

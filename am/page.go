@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/internal/job/history"
+	"github.com/treadle-ml/treadle/internal/job/history/eventlog"
 	"github.com/treadle-ml/treadle/internal/job/web"
 )
 
@@ -26,7 +27,7 @@ type viewers struct {
 func (m *master) newPage() *http.Server {
 	manifest := m.manifest
 	site := m.viewers.observe(web.Job{
-		Summary: m.summarise, Output: history.NewBrowser(m.store, manifest.History, m.log), Board: m.boardURL,
+		Summary: m.summarise, Output: eventlog.NewBrowser(m.store, manifest.History, m.log), Board: m.boardURL,
 	})
 	if !manifest.Local { // where only its user is told the path
 		site = web.Guard(site, manifest.User.Name, manifest.Spec.Viewers, manifest.Hadoop)

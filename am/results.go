@@ -6,6 +6,7 @@ import (
 
 	"github.com/treadle-ml/treadle/am/internal/job"
 	"github.com/treadle-ml/treadle/internal/job/history"
+	"github.com/treadle-ml/treadle/internal/shard/results"
 )
 
 // shortfallTimeout bounds the look at storage. Without an answer from there, the tallies stand.
@@ -15,7 +16,8 @@ const shortfallTimeout = 30 * time.Second
 func (m *master) recordEnd(end history.Event) job.Finish {
 	ctx, cancel := context.WithTimeout(context.Background(), shortfallTimeout)
 	defer cancel()
-	end = job.WithShortfalls(end, m.feeds.tallies.Shortfalls(ctx, m.store), m.feeds.isDraining)
+	shortfalls := results.Shortfalls(ctx, m.store, m.feeds.tallies.All())
+	end = job.WithShortfalls(end, shortfalls, m.feeds.isDraining)
 	m.record(end)
 	return job.FinishOf(end)
 }

@@ -2,12 +2,15 @@ package am
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
 	"math"
 	"time"
 
 	"github.com/treadle-ml/treadle/am/internal/job"
 	"github.com/treadle-ml/treadle/internal/job/control"
 	"github.com/treadle-ml/treadle/internal/job/history"
+	"github.com/treadle-ml/treadle/internal/shard/remote"
 )
 
 const followBytes = 4 << 20
@@ -31,7 +34,39 @@ func (m *master) route() {
 		m.post(job.Stop{})
 		return control.Nothing{}, nil
 	})
-	m.routeFeeds()
+	remote.Handle(m.server, m.attempt, m.findMember)
+}
+
+// findMember gives a runner's call its view of the shared feeds.
+func (m *master) findMember(caller control.Runner) (remote.Member, error) {
+	index, shares := m.feeds.sharers[caller.Task]
+	if !shares || m.mailboxes.find(caller.Container) == nil {
+		return remote.Member{}, fmt.Errorf("%s has no part in the job's feeds", caller.Task)
+	}
+	current := m.feeds.current.Load()
+	return remote.Member{
+		Splits: current.splits.Member(index),
+		Pieces: current.pieces.Member(index),
+		Commit: func(ctx context.Context, entry remote.LogEntry) (control.Receipt, error) {
+			return m.commit(ctx, current, entry)
+		},
+	}, nil
+}
+
+// commit makes sure that the next master can learn of a feed's call. It waits for a snapshot of any durable change,
+// and puts the call's log entry in the receipt, for the runner to keep.
+func (m *master) commit(ctx context.Context, current *shares, entry remote.LogEntry) (control.Receipt, error) {
+	if m.keeper == nil {
+		return control.Receipt{}, nil
+	}
+	stamp := m.keeper.Stamp()
+	current.reportLandmarks(m.keeper)
+	receipt, err := m.keeper.Await(ctx)
+	if err == nil && !entry.IsEmpty() {
+		receipt.Deed = &control.Deed{Stamp: stamp, Slot: entry.CompactionKey()}
+		receipt.Deed.Content, err = json.Marshal(entry)
+	}
+	return receipt, err
 }
 
 func (m *master) sync(

@@ -21,6 +21,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/client/staging"
 	"github.com/treadle-ml/treadle/internal/job/control"
 	"github.com/treadle-ml/treadle/internal/job/history"
+	"github.com/treadle-ml/treadle/internal/job/history/eventlog"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
@@ -246,11 +247,11 @@ func (c *crowd) live(steady time.Duration) (f figures) {
 	f.end = timed(c.end, func() { must(0, c.master.Wait()) })
 	c.disband() // as YARN does with the containers that are left
 	c.left.Wait()
-	events := must(history.ReadEvents(c.Context(), c.manifest.OpenStore(), c.manifest.History))
+	events := must(eventlog.ReadEvents(c.Context(), c.manifest.OpenStore(), c.manifest.History))
 	if last := events[len(events)-1]; last.Result != history.Succeeded || last.Attempt != 2 {
 		c.Fatalf("the job has ended with %+v", last)
 	}
-	runs := must(history.Load(c.Context(), c.manifest.OpenStore(), c.manifest.History)).Runs
+	runs := must(eventlog.Load(c.Context(), c.manifest.OpenStore(), c.manifest.History)).Runs
 	if sampled := slices.DeleteFunc(runs, func(run history.Run) bool {
 		return len(run.Points) == 0
 	}); len(sampled) != c.size {

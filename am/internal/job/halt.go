@@ -7,7 +7,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/job/history"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
-	"github.com/treadle-ml/treadle/internal/shard/results"
+	"github.com/treadle-ml/treadle/internal/shard/partcount"
 	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
@@ -109,7 +109,7 @@ func FinishOf(end history.Event) Finish {
 
 // WithShortfalls adds to a job's end what its results lack. Such a job has not succeeded, though all
 // its tasks may have: it has failed, unless it was asked to stop.
-func WithShortfalls(end history.Event, shortfalls []results.Shortfall, wasAskedToStop bool) history.Event {
+func WithShortfalls(end history.Event, shortfalls []partcount.Shortfall, wasAskedToStop bool) history.Event {
 	end.Shortfalls = shortfalls
 	if len(shortfalls) == 0 || end.Result != history.Succeeded {
 		return end
@@ -118,7 +118,7 @@ func WithShortfalls(end history.Event, shortfalls []results.Shortfall, wasAskedT
 	if wasAskedToStop {
 		end.Result = history.Stopped
 	}
-	if missing := results.MissingParts(shortfalls); missing > 0 {
+	if missing := partcount.MissingParts(shortfalls); missing > 0 {
 		end.Text += ", with " + plural.Count(missing, "part") + " missing"
 	}
 	return end

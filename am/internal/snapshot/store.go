@@ -10,7 +10,7 @@ import (
 	"slices"
 
 	"github.com/treadle-ml/treadle/internal/job/control"
-	"github.com/treadle-ml/treadle/internal/shard/results"
+	"github.com/treadle-ml/treadle/internal/shard/partcount"
 	"github.com/treadle-ml/treadle/internal/shard/split"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
@@ -22,7 +22,7 @@ type Checkpoint struct {
 	Stamp               control.Stamp
 	Job, Splits, Pieces json.RawMessage
 	Listings            []*split.Listing `json:"-"`
-	Results             []results.Tally
+	Results             []partcount.Count
 }
 
 type stored struct {

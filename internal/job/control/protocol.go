@@ -10,9 +10,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/job/history"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
-	"github.com/treadle-ml/treadle/internal/shard/backlog"
-	"github.com/treadle-ml/treadle/internal/shard/results"
-	"github.com/treadle-ml/treadle/internal/shard/split"
+	"github.com/treadle-ml/treadle/internal/shard/partcount"
 )
 
 // Endpoint ties a path to the types that travel over it.
@@ -27,21 +25,6 @@ const (
 	Sync RunnerEndpoint[Report, Tidings] = "/v1/sync"
 	// Print is answered with the end of the log.
 	Print RunnerEndpoint[Lines, history.Position] = "/v1/print"
-
-	SurveyFeed   RunnerEndpoint[FeedCall[[][]string], split.Survey]    = "/v1/feed/survey"
-	JoinFeed     RunnerEndpoint[FeedCall[split.Terms], split.Plan]     = "/v1/feed/join"
-	ClaimSplit   RunnerEndpoint[FeedCall[int], split.Claim]            = "/v1/feed/claim"
-	FinishSplits RunnerEndpoint[FeedCall[int], Nothing]                = "/v1/feed/finish"
-	AdvanceFeed  RunnerEndpoint[FeedCall[split.Progress], split.Grant] = "/v1/feed/advance"
-	SkipRows     RunnerEndpoint[FeedCall[split.Skipped], int]          = "/v1/feed/skip"
-	LeaveFeed    RunnerEndpoint[FeedCall[string], Nothing]             = "/v1/feed/leave"
-
-	JoinBacklog   RunnerEndpoint[BacklogCall[backlog.Terms], backlog.Seat]       = "/v1/backlog/join"
-	TakePiece     RunnerEndpoint[BacklogCall[int], *split.Piece]                 = "/v1/backlog/take"
-	AwaitBacklog  RunnerEndpoint[BacklogCall[backlog.Progress], backlog.Verdict] = "/v1/backlog/await"
-	FinishPieces  RunnerEndpoint[BacklogCall[[]int], Nothing]                    = "/v1/backlog/finish"
-	SkipPieceRows RunnerEndpoint[BacklogCall[backlog.Skipped], int]              = "/v1/backlog/skip"
-	LeaveBacklog  RunnerEndpoint[BacklogCall[backlog.Farewell], Nothing]         = "/v1/backlog/leave"
 )
 
 // The calls of a client.
@@ -73,7 +56,7 @@ type Report struct {
 	// Obeying is the version of the last orders that it got.
 	Obeying int `json:"obeying"`
 	// Results are those of the feeds that its task does not share, over all its runs.
-	Results []results.Tally `json:"results,omitempty"`
+	Results []partcount.Count `json:"results,omitempty"`
 	// Run is the last that it was ordered to make, which the fields below describe.
 	Run      int      `json:"run"`
 	Activity Activity `json:"activity,omitzero"`
@@ -146,16 +129,4 @@ type Lines struct {
 	// Number counts a runner's calls from 1, so that a repeated one is logged once.
 	Number int             `json:"number"`
 	Events []history.Event `json:"events"`
-}
-
-// FeedCall carries a call of split.Source.
-type FeedCall[Argument any] struct {
-	ID       split.ID `json:"id"`
-	Argument Argument `json:"argument"`
-}
-
-// BacklogCall carries a call of backlog.Source.
-type BacklogCall[Argument any] struct {
-	ID       backlog.ID `json:"id"`
-	Argument Argument   `json:"argument"`
 }

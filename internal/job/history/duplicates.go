@@ -21,7 +21,7 @@ func (e *Echoes) IsEcho(event *Event) bool {
 	if event.Kind != Output && event.Kind != Warning && event.Kind != Stacks {
 		return false
 	}
-	from := voice{event.Task, event.isKeptAsOutput()}
+	from := voice{event.Task, event.IsKeptAsOutput()}
 	if event.Again && !event.Time.After(e.latest[from]) {
 		return true
 	}

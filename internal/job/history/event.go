@@ -17,7 +17,7 @@ import (
 	"time"
 
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
-	"github.com/treadle-ml/treadle/internal/shard/results"
+	"github.com/treadle-ml/treadle/internal/shard/partcount"
 	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
@@ -108,7 +108,7 @@ type Event struct {
 	// Advice is the fix for a failure whose cause is known.
 	Advice string `json:"advice,omitempty"`
 	// Shortfalls are the folders of results that are incomplete at the job's end.
-	Shortfalls []results.Shortfall `json:"incomplete_results,omitempty"`
+	Shortfalls []partcount.Shortfall `json:"incomplete_results,omitempty"`
 }
 
 // Exit is how a task's process ended.
@@ -176,7 +176,8 @@ func (e *Event) DescribeShortfalls() (lines []string) {
 	return lines
 }
 
-func (e *Event) isKeptAsOutput() bool { return e.Kind == Output || e.Surplus }
+// IsKeptAsOutput says whether the event is stored with the output, and so may be deleted with it.
+func (e *Event) IsKeptAsOutput() bool { return e.Kind == Output || e.Surplus }
 
 // Footprint is about the size of an event, stored or in memory.
 func (e *Event) Footprint() int { return 200 + len(e.Text) }

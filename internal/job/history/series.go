@@ -2,17 +2,13 @@ package history
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
-	"errors"
-	"io/fs"
 	"maps"
 	"math"
 	"slices"
 	"sync"
 
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
-	"github.com/treadle-ml/treadle/internal/storage"
 )
 
 const (
@@ -20,8 +16,6 @@ const (
 	mostPointsOfTrack, mostPointsOfJob = 720, 50_000
 	fewestPoints                       = 4
 )
-
-var seriesFormat = format{"treadle-series", 1}
 
 // A Point is a container's counters at one time of a run. All but the memories are totals since the
 // run's start, so rates stay exact between whichever points are kept.
@@ -142,11 +136,13 @@ func (s *Series) thin() {
 
 // Tracks returns a copy, in order of task and start.
 func (s *Series) Tracks() []Track {
-	tracks, _ := s.snapshot()
+	tracks, _ := s.Snapshot()
 	return tracks
 }
 
-func (s *Series) snapshot() (tracks []Track, changes int) {
+// Snapshot is [Series.Tracks] with a count that grows whenever they change, so that a writer can skip a
+// series that it has stored already.
+func (s *Series) Snapshot() (tracks []Track, changes int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, run := range slices.SortedFunc(maps.Keys(s.tracks), compareRuns) {
@@ -160,25 +156,4 @@ func (s *Series) snapshot() (tracks []Track, changes int) {
 func compareRuns(a, b RunID) int {
 	return cmp.Or(cmp.Compare(a.Task.Type, b.Task.Type), cmp.Compare(a.Task.Index, b.Task.Index),
 		cmp.Compare(a.Restarts, b.Restarts))
-}
-
-// load takes in the stored tracks, and returns the files that had them.
-func (s *Series) load(ctx context.Context, store *storage.Store, folder string) (files []string, _ error) {
-	const tries = 3 // a running job replaces its file
-	for try := 1; ; try++ {
-		segments, err := listSegments(ctx, store, folder, seriesStream)
-		for i := 0; i < len(segments) && err == nil; i++ {
-			var tracks []Track
-			tracks, err = readLines[Track](ctx, store, segments[i].path, seriesFormat)
-			if err == nil {
-				files = append(files, segments[i].path)
-			}
-			for _, track := range tracks {
-				s.Add(track.RunID, track.Usage, track.Points...)
-			}
-		}
-		if !errors.Is(err, fs.ErrNotExist) || try == tries {
-			return files, err
-		}
-	}
 }

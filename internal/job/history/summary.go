@@ -2,16 +2,12 @@ package history
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"time"
 
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
-	"github.com/treadle-ml/treadle/internal/shard/results"
-	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/shard/partcount"
 )
 
 // The states of a job without an end. A history alone cannot tell whether its job is Running.
@@ -69,25 +65,6 @@ type Run struct {
 	Points []Point `json:"points"`
 }
 
-// Load reads the job whose segments are in folder.
-func Load(ctx context.Context, store *storage.Store, folder string) (*Summary, error) {
-	events, err := ReadEvents(ctx, store, folder)
-	if err != nil {
-		return nil, err
-	}
-	var series Series
-	_, err = series.load(ctx, store, folder)
-	summary := Summarise(events, series.Tracks())
-	if _, isUnreadable := errors.AsType[formatError](err); isUnreadable {
-		summary.Messages = append(summary.Messages,
-			Event{Time: summary.Until, Kind: Warning, Text: "the job's samples are left out: " + err.Error()})
-	} else if err != nil {
-		return nil, err
-	}
-	summary.ID = cmp.Or(summary.ID, path.Base(folder))
-	return summary, nil
-}
-
 // Summarise takes everything but output, in order. Any part of it may be missing.
 func Summarise(events []Event, tracks []Track) *Summary {
 	s := &Summary{
@@ -104,7 +81,7 @@ func Summarise(events []Event, tracks []Track) *Summary {
 	runs.attach(tracks)
 	if s.End != nil {
 		s.State, s.Until, s.BoardAddress = string(s.End.Result), s.End.Time, ""
-		s.MissingParts = results.MissingParts(s.End.Shortfalls)
+		s.MissingParts = partcount.MissingParts(s.End.Shortfalls)
 		for i := range s.Runs {
 			s.Runs[i].conclude(s.Until, Stopped)
 		}

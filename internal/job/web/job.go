@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/treadle-ml/treadle/internal/job/history"
+	"github.com/treadle-ml/treadle/internal/job/history/eventlog"
 )
 
 const usualLines, mostLines = 500, 10_000
@@ -20,7 +21,7 @@ const OutputPath = "output.json"
 // A Job is the site of one: its page, job.json and output.json.
 type Job struct {
 	Summary func(context.Context) (*history.Summary, error)
-	Output  *history.Browser
+	Output  *eventlog.Browser
 	// Board is set by an application master, whose site ends with the job. It gives TensorBoard's URL, if that runs.
 	Board func() string
 }
@@ -39,22 +40,22 @@ func (j Job) ServeHTTP(reply http.ResponseWriter, call *http.Request) {
 			*history.Summary
 		}{apiVersion, j.Board != nil, summary}, err)
 	case OutputPath:
-		var excerpt history.Excerpt
+		var excerpt eventlog.Excerpt
 		query, err := parseQuery(call.URL.Query())
 		if err == nil {
 			excerpt, err = j.Output.Read(call.Context(), query)
 		}
 		serveJSON(reply, struct {
 			Version int `json:"version"`
-			history.Excerpt
+			eventlog.Excerpt
 		}{apiVersion, excerpt}, err)
 	default:
 		serveFile(reply, call, "job.html")
 	}
 }
 
-func parseQuery(values url.Values) (query history.Query, err error) {
-	query = history.Query{Task: values.Get("task"), Stream: values.Get("stream"), Text: values.Get("text")}
+func parseQuery(values url.Values) (query eventlog.Query, err error) {
+	query = eventlog.Query{Task: values.Get("task"), Stream: values.Get("stream"), Text: values.Get("text")}
 	if values.Has("hex") {
 		text, err := hex.DecodeString(values.Get("hex"))
 		query.Text = string(text)

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/internal/shard/internal/bitset"
-	"github.com/treadle-ml/treadle/internal/shard/results"
+	"github.com/treadle-ml/treadle/internal/shard/partcount"
 	"github.com/treadle-ml/treadle/internal/shard/split"
 )
 
@@ -180,8 +180,8 @@ func (b *backlog) tally() {
 	for each := range b.seats {
 		missing += len(each.held)
 	}
-	b.config.Tally(results.Tally{
-		Shortfall: results.Shortfall{Folder: b.output.Folder, MissingParts: missing},
+	b.config.Tally(partcount.Count{
+		Shortfall: partcount.Shortfall{Folder: b.output.Folder, MissingParts: missing},
 		// A watch has no end to reach, so it owes only the parts of the files that it has seen.
 		IsComplete: missing == 0 && (b.terms.Watch || b.isMarked && b.failure == nil),
 		IsLeft:     len(b.seats) == 0,

@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/shard/results"
+	"github.com/treadle-ml/treadle/internal/shard/partcount"
 	"github.com/treadle-ml/treadle/internal/shard/split"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
@@ -33,7 +33,7 @@ type Config struct {
 	Stop *split.Stop
 	Warn func(message string)
 	// Tally, if it is set, hears of each change in what a folder of results lacks. It must not wait.
-	Tally func(results.Tally)
+	Tally func(partcount.Count)
 }
 
 // Desk is safe for concurrent use.

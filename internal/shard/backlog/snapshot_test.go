@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/treadle-ml/treadle/internal/shard/partcount"
 	"github.com/treadle-ml/treadle/internal/shard/results"
 	"github.com/treadle-ml/treadle/internal/shard/split"
 	"github.com/treadle-ml/treadle/internal/storage"
@@ -132,10 +133,10 @@ func TestEveryPieceIsFinishedOnceThoughDesksAreReplaced(t *testing.T) {
 func readThroughSuccession(t *testing.T, kind string, seed uint64) {
 	inbox, coordinator := t.TempDir(), split.NewCoordinator(nil, 0, nil, nil)
 	s := &succession{T: t, random: rand.New(rand.NewPCG(seed, 0))}
-	var tallies results.Tallies
+	var tallies partcount.Tracker
 	s.Desk = NewDesk(Config{
 		Store: storage.New(nil), Members: []string{"a", "b", "c"}, Job: "job", Stop: coordinator.Stop(),
-		Warn: func(string) {}, Tally: func(tally results.Tally) { tallies.Add(tally) },
+		Warn: func(string) {}, Tally: func(tally partcount.Count) { tallies.Add(tally) },
 	})
 	defer func() { s.Close() }()
 	s.save()

@@ -22,6 +22,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/treadle-ml/treadle/internal/shard/partcount"
 	"github.com/treadle-ml/treadle/internal/shard/split"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
@@ -289,4 +290,19 @@ func (f *Folder) Retract(ctx context.Context, number int) error {
 		}
 	}
 	return removeEach(ctx, f.store, []storage.Info{{Path: f.part(number)}, {Path: f.skipped(number)}})
+}
+
+// Shortfalls returns the folders that are incomplete. A folder that has its _SUCCESS is complete whatever its count
+// says, since a writer may have died before it could send the last count.
+func Shortfalls(ctx context.Context, store *storage.Store, counts []partcount.Count) []partcount.Shortfall {
+	var shortfalls []partcount.Shortfall
+	for _, count := range counts {
+		if count.IsComplete {
+			continue
+		}
+		if _, err := store.Stat(ctx, storage.Join(count.Folder, successName)); err != nil {
+			shortfalls = append(shortfalls, count.Shortfall)
+		}
+	}
+	return shortfalls
 }

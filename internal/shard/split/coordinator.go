@@ -248,7 +248,7 @@ func (c *Coordinator) forgetListings() {
 	c.listings = slices.Delete(c.listings, 0, len(c.listings)-kept)
 }
 
-func (m member) Survey(ctx context.Context, id ID, inputs [][]string) (Survey, error) {
+func (m member) List(ctx context.Context, id ID, inputs [][]string) (Survey, error) {
 	listing, err := m.listFiles(ctx, id.Feed, inputs)
 	if err != nil {
 		return Survey{}, err

@@ -33,7 +33,7 @@ func (c *claims) awaitsRestart() bool {
 	return c.isResumable() && len(c.Unfinished)+len(c.Returned) > 0
 }
 
-func (m member) Claim(_ context.Context, id ID, n int) (Claim, error) {
+func (m member) Acquire(_ context.Context, id ID, n int) (Claim, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	current := m.iterations[m.place(id)]

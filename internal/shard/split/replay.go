@@ -48,8 +48,8 @@ func (w witness) Join(ctx context.Context, id ID, terms Terms) (Plan, error) {
 	return plan, err
 }
 
-func (w witness) Claim(ctx context.Context, id ID, n int) (Claim, error) {
-	claim, err := w.Source.Claim(ctx, id, n)
+func (w witness) Acquire(ctx context.Context, id ID, n int) (Claim, error) {
+	claim, err := w.Source.Acquire(ctx, id, n)
 	*w.deed = Deed{ID: id, Claim: &n, Number: claim.Number}
 	return claim, err
 }

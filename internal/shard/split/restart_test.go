@@ -34,7 +34,7 @@ func (r restartable) read(member int, id ID, startEpoch, most int) (claimed []Cl
 		r.Fatal(err)
 	}
 	for len(claimed) < most {
-		claim, err := source.Claim(r.Context(), id, len(claimed))
+		claim, err := source.Acquire(r.Context(), id, len(claimed))
 		if err != nil || claim.Exhausted {
 			break
 		}

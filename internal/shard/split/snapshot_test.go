@@ -130,7 +130,7 @@ func TestEveryRecordIsClaimedOnceInEachEpochThoughCoordinatorsAreReplaced(t *tes
 				case exhausted[member]:
 					err = source.Leave(ctx, id, "")
 				default:
-					claim, err = source.Claim(ctx, id, claims[member])
+					claim, err = source.Acquire(ctx, id, claims[member])
 				}
 				return err
 			}, false)
@@ -196,7 +196,7 @@ func TestARestartAfterAReplacementGetsOnlyWhatWasNotFinished(t *testing.T) {
 		join := func(ctx context.Context, source Source) error { _, err := source.Join(ctx, id, terms); return err }
 		do(join)
 		for n := range 3 {
-			do(func(ctx context.Context, source Source) error { _, err := source.Claim(ctx, id, n); return err })
+			do(func(ctx context.Context, source Source) error { _, err := source.Acquire(ctx, id, n); return err })
 		}
 		do(func(ctx context.Context, source Source) error { return source.Finish(ctx, id, 2) })
 		do(func(ctx context.Context, source Source) error {
@@ -211,13 +211,13 @@ func TestARestartAfterAReplacementGetsOnlyWhatWasNotFinished(t *testing.T) {
 		s.save()
 		do(join)
 		s.replace()
-		if claim, err := s.Member(0).Claim(t.Context(), id, 0); claim.Number != 2 {
+		if claim, err := s.Member(0).Acquire(t.Context(), id, 0); claim.Number != 2 {
 			t.Fatalf("got %+v, %v", claim, err)
 		}
 		s.Drain()
 		s.save()
 		s.replace()
-		if claim, err := s.Member(0).Claim(t.Context(), id, 1); !claim.Exhausted {
+		if claim, err := s.Member(0).Acquire(t.Context(), id, 1); !claim.Exhausted {
 			t.Fatalf("after a stop: %+v, %v", claim, err)
 		}
 	})

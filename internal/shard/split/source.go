@@ -109,11 +109,11 @@ type Grant struct {
 // Source is one member's view of the coordinator. Every call can safely be repeated.
 type Source interface {
 	// Survey fixes the feed's files, if no member has.
-	Survey(ctx context.Context, id ID, inputs [][]string) (Survey, error)
+	List(ctx context.Context, id ID, inputs [][]string) (Survey, error)
 	// Join comes before the calls below.
 	Join(ctx context.Context, id ID, terms Terms) (Plan, error)
 	// Claim makes the member's nth claim.
-	Claim(ctx context.Context, id ID, n int) (Claim, error)
+	Acquire(ctx context.Context, id ID, n int) (Claim, error)
 	// Finish says that the rows of the member's first claims, so many, have all been consumed.
 	Finish(ctx context.Context, id ID, claims int) error
 	// Advance waits until it is known whether the step is to be delivered. Under Pad a step needs

@@ -193,8 +193,8 @@ func TestARepeatedClaimTakesNothingMore(t *testing.T) {
 	var got []string
 	for n := range 5 {
 		for _, source := range sources {
-			first, _ := source.Claim(t.Context(), id, n)
-			if again, _ := source.Claim(t.Context(), id, n); !reflect.DeepEqual(again, first) {
+			first, _ := source.Acquire(t.Context(), id, n)
+			if again, _ := source.Acquire(t.Context(), id, n); !reflect.DeepEqual(again, first) {
 				t.Fatalf("got %v, then %v", first, again)
 			}
 			if !first.Exhausted {
@@ -377,7 +377,7 @@ func TestAPeerThatMovesOnAloneHasLeft(t *testing.T) {
 func TestOldListingsAreForgotten(t *testing.T) {
 	coordinator := NewCoordinator([]string{"a"}, 1, listFour, nil)
 	for feed := range 3 * maxListings {
-		_, _ = coordinator.Member(0).Survey(t.Context(), ID{Feed: fmt.Sprint(feed % 2 * feed)}, nil)
+		_, _ = coordinator.Member(0).List(t.Context(), ID{Feed: fmt.Sprint(feed % 2 * feed)}, nil)
 	}
 	if len(coordinator.listings) != maxListings || coordinator.listings[maxListings-2].feed != "0" {
 		t.Errorf("there are %d listings, or the one in use is gone", len(coordinator.listings))

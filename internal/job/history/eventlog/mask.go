@@ -1,8 +1,10 @@
-package history
+package eventlog
 
 import (
 	"slices"
 	"strings"
+
+	"github.com/treadle-ml/treadle/internal/job/history"
 )
 
 // Hide keeps the secrets that are known by their values out of all that is stored of the log, or shown on
@@ -10,16 +12,16 @@ import (
 func (l *Log) Hide(secrets *strings.Replacer) { l.secrets = secrets }
 
 // PublicEvents is Events as they are stored.
-func (l *Log) PublicEvents() []Event { return l.maskAll(l.Events()) }
+func (l *Log) PublicEvents() []history.Event { return l.maskAll(l.Events()) }
 
-func (l *Log) maskAll(events []Event) []Event {
+func (l *Log) maskAll(events []history.Event) []history.Event {
 	for i := range events {
 		l.mask(&events[i])
 	}
 	return events
 }
 
-func (l *Log) mask(event *Event) {
+func (l *Log) mask(event *history.Event) {
 	if l.secrets == nil {
 		return
 	}

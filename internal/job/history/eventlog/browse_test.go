@@ -1,4 +1,4 @@
-package history
+package eventlog
 
 import (
 	"fmt"
@@ -7,16 +7,18 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/treadle-ml/treadle/internal/job/history"
 )
 
-func textsOf(lines []Event) (texts []string) {
+func textsOf(lines []history.Event) (texts []string) {
 	for _, line := range lines {
 		texts = append(texts, line.Text)
 	}
 	return texts
 }
 
-func pageBackwards(t *testing.T, browser *Browser, query Query) (lines []Event) {
+func pageBackwards(t *testing.T, browser *Browser, query Query) (lines []history.Event) {
 	t.Helper()
 	for {
 		excerpt := must(browser.Read(t.Context(), query))
@@ -31,20 +33,20 @@ func pageBackwards(t *testing.T, browser *Browser, query Query) (lines []Event) 
 func TestPagesOfOutputAddUpAcrossAttemptsAndMemory(t *testing.T) {
 	folder := t.TempDir()
 	var log *Log
-	var all []Event
+	var all []history.Event
 	for attempt := 1; attempt <= 2; attempt++ {
 		log = NewLog(attempt)
-		archiver := NewArchiver(log, new(Series), store, folder, 1<<20)
+		archiver := NewArchiver(log, new(history.Series), store, folder, 1<<20)
 		for i := range 95 {
-			next := Event{
-				Kind:   Output,
+			next := history.Event{
+				Kind:   history.Output,
 				Task:   worker(i % 3),
-				Stream: []string{Stdout, Stderr}[i%2],
+				Stream: []string{history.Stdout, history.Stderr}[i%2],
 				Text:   fmt.Sprintf("Line %d.%d", attempt, i),
 			}
 			all = append(all, next)
 			if i%10 == 0 {
-				log.Append(Event{Kind: Notice})
+				log.Append(history.Event{Kind: history.Notice})
 			}
 			log.Append(next)
 			if i%20 == 14 && (attempt == 1 || i < 60) {
@@ -56,11 +58,11 @@ func TestPagesOfOutputAddUpAcrossAttemptsAndMemory(t *testing.T) {
 	}
 	browser := NewBrowser(store, folder, log)
 	for _, query := range []Query{
-		{Lines: 7}, {Lines: 1000}, {Lines: 3, Task: "worker:1", Stream: Stderr},
+		{Lines: 7}, {Lines: 1000}, {Lines: 3, Task: "worker:1", Stream: history.Stderr},
 		{Lines: 2, Task: "worker", Text: "lINE 1.4"},
 	} {
-		want := slices.DeleteFunc(slices.Clone(all), func(e Event) bool {
-			return query.Stream != "" && (e.Stream != Stderr || e.Task != worker(1)) ||
+		want := slices.DeleteFunc(slices.Clone(all), func(e history.Event) bool {
+			return query.Stream != "" && (e.Stream != history.Stderr || e.Task != worker(1)) ||
 				query.Text != "" && !strings.HasPrefix(e.Text, "Line 1.4")
 		})
 		if diff := cmp.Diff(textsOf(want), textsOf(pageBackwards(t, browser, query))); diff != "" {
@@ -78,18 +80,18 @@ func TestPagesOfOutputAddUpAcrossAttemptsAndMemory(t *testing.T) {
 
 func TestDeletedOutputIsCounted(t *testing.T) {
 	folder, log := t.TempDir(), NewLog(1)
-	archiver := NewArchiver(log, new(Series), store, folder, 20<<10)
+	archiver := NewArchiver(log, new(history.Series), store, folder, 20<<10)
 	for i := range 1000 {
 		log.Append(line("text"))
 		if i%20 == 19 {
-			log.Append(Event{Kind: Notice})
+			log.Append(history.Event{Kind: history.Notice})
 			if err := archiver.Flush(t.Context()); err != nil {
 				t.Fatal(err)
 			}
 		}
 	}
 	lines := pageBackwards(t, NewBrowser(store, folder, nil), Query{Lines: 20})
-	notes := textsOf(slices.DeleteFunc(slices.Clone(lines), func(e Event) bool { return e.Kind == Output }))
+	notes := textsOf(slices.DeleteFunc(slices.Clone(lines), func(e history.Event) bool { return e.Kind == history.Output }))
 	if len(notes) != 1 ||
 		!strings.HasPrefix(notes[0], fmt.Sprintf("%d lines of output did not fit", 1000-len(lines)+1)) {
 		t.Errorf("%d lines have %q", len(lines), notes)
@@ -100,11 +102,11 @@ func TestAKnownSecretReachesOnlyFollowers(t *testing.T) {
 	folder, log := t.TempDir(), NewLog(1)
 	log.Hide(strings.NewReplacer("sesame", "***"))
 	log.Append(line("open sesame"),
-		Event{Kind: JobEnded, Text: "sesame", Advice: "sesame", Exit: &Exit{Stderr: []string{"sesame"}}})
-	if err := NewArchiver(log, new(Series), store, folder, 1<<20).Flush(t.Context()); err != nil {
+		history.Event{Kind: history.JobEnded, Text: "sesame", Advice: "sesame", Exit: &history.Exit{Stderr: []string{"sesame"}}})
+	if err := NewArchiver(log, new(history.Series), store, folder, 1<<20).Flush(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	count := func(events []Event) int {
+	count := func(events []history.Event) int {
 		return strings.Count(string(must(encodeLines(eventFormat, events))), "sesame")
 	}
 	browser := NewBrowser(store, folder, log)
@@ -113,7 +115,7 @@ func TestAKnownSecretReachesOnlyFollowers(t *testing.T) {
 	if len(shown) != 4 || count(shown) > 0 || len(pageBackwards(t, browser, Query{Lines: 9, Text: "sesa"})) > 0 {
 		t.Errorf("got %+v", shown)
 	}
-	if followed := must(log.After(t.Context(), Position{}, 1<<20)); count(followed) != 4 {
+	if followed := must(log.After(t.Context(), history.Position{}, 1<<20)); count(followed) != 4 {
 		t.Errorf("a follower got %+v", followed)
 	}
 }

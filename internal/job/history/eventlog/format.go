@@ -1,4 +1,4 @@
-package history
+package eventlog
 
 import (
 	"bytes"
@@ -16,7 +16,10 @@ type format struct {
 	Version int    `json:"version"`
 }
 
-var eventFormat = format{"treadle-history", 1}
+var (
+	eventFormat  = format{"treadle-history", 1}
+	seriesFormat = format{"treadle-series", 1}
+)
 
 func encodeLines[Line any](kind format, lines []Line) ([]byte, error) {
 	var content bytes.Buffer

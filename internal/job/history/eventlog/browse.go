@@ -1,4 +1,4 @@
-package history
+package eventlog
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/treadle-ml/treadle/internal/job/history"
 	"github.com/treadle-ml/treadle/internal/storage"
 	"github.com/treadle-ml/treadle/internal/text/plural"
 )
@@ -18,18 +19,18 @@ type Query struct {
 	// Task is a task or a type, and Text is looked for in any case.
 	Task, Stream, Text string
 	// Both ends are left out.
-	After, Before Position
+	After, Before history.Position
 	Lines         int
 }
 
 // An Excerpt is the answer to a Query.
 type Excerpt struct {
 	// Lines are in order. A Notice stands where some have been deleted.
-	Lines []Event `json:"lines"`
+	Lines []history.Event `json:"lines"`
 	// HasEarlier says that more of them match, before the first.
 	HasEarlier bool `json:"has_earlier"`
 	// End is the After of a query for what is new.
-	End Position `json:"end"`
+	End history.Position `json:"end"`
 }
 
 // A Browser reads a job's output from its end. It is safe for concurrent use.
@@ -43,7 +44,7 @@ type Browser struct {
 	spans map[string]span
 }
 
-type span struct{ first, last Position }
+type span struct{ first, last history.Position }
 
 // NewBrowser takes the log of a job that is running here, or nil.
 func NewBrowser(store *storage.Store, folder string, log *Log) *Browser {
@@ -53,15 +54,15 @@ func NewBrowser(store *storage.Store, folder string, log *Log) *Browser {
 // Read answers from memory as far as it can.
 func (b *Browser) Read(ctx context.Context, query Query) (Excerpt, error) {
 	query.Text = strings.ToLower(query.Text)
-	s := &search{Query: query, Excerpt: Excerpt{Lines: []Event{}, End: query.After}}
+	s := &search{Query: query, Excerpt: Excerpt{Lines: []history.Event{}, End: query.After}}
 	var err error
 	if b.log == nil || !b.log.search(s) {
 		err = b.searchStorage(ctx, s)
 	}
 	lines := s.Excerpt.Lines
 	slices.Reverse(lines)
-	var echoes Echoes
-	s.Excerpt.Lines = slices.DeleteFunc(lines, func(line Event) bool { return echoes.IsEcho(&line) })
+	var echoes history.Echoes
+	s.Excerpt.Lines = slices.DeleteFunc(lines, func(line history.Event) bool { return echoes.IsEcho(&line) })
 	return s.Excerpt, err
 }
 
@@ -72,18 +73,18 @@ type search struct {
 	bytes int
 }
 
-func (s *search) wants(position Position) bool {
-	return s.Before == Position{} || position.Before(s.Before)
+func (s *search) wants(position history.Position) bool {
+	return s.Before == history.Position{} || position.Before(s.Before)
 }
 
-func (s *search) matches(line *Event) bool {
+func (s *search) matches(line *history.Event) bool {
 	return (s.Task == "" || s.Task == line.Task.Type || s.Task == line.Task.String()) &&
 		(s.Stream == "" || s.Stream == line.Stream) &&
 		(s.Text == "" || strings.Contains(strings.ToLower(line.Text), s.Text))
 }
 
 // scan masks a line before it is matched, or a search could spell a secret out.
-func (s *search) scan(lines []Event, mask func(*Event)) (isDone bool) {
+func (s *search) scan(lines []history.Event, mask func(*history.Event)) (isDone bool) {
 	for i := len(lines) - 1; i >= 0; i-- {
 		line := lines[i]
 		if !s.After.Before(line.Position) {
@@ -97,7 +98,7 @@ func (s *search) scan(lines []Event, mask func(*Event)) (isDone bool) {
 			s.End = line.Position
 		}
 		mask(&line)
-		if line.Kind == Notice && !line.Surplus || s.matches(&line) {
+		if line.Kind == history.Notice && !line.Surplus || s.matches(&line) {
 			s.HasEarlier = len(s.Excerpt.Lines) >= s.Query.Lines || s.bytes > mostExcerptBytes
 			if s.HasEarlier {
 				return true
@@ -148,7 +149,7 @@ func (b *Browser) searchStorage(ctx context.Context, s *search) error {
 				return err
 			}
 		}
-		if s.scan(lines, func(*Event) {}) || ctx.Err() != nil {
+		if s.scan(lines, func(*history.Event) {}) || ctx.Err() != nil {
 			return ctx.Err()
 		}
 	}
@@ -156,7 +157,7 @@ func (b *Browser) searchStorage(ctx context.Context, s *search) error {
 }
 
 // noteGap adds a line about the positions between two segments that no other event accounts for.
-func (b *Browser) noteGap(ctx context.Context, lines []Event, from, to segment) ([]Event, error) {
+func (b *Browser) noteGap(ctx context.Context, lines []history.Event, from, to segment) ([]history.Event, error) {
 	last, next := lines[len(lines)-1], b.spans[to.path].first
 	if next.Attempt != last.Attempt {
 		return lines, nil
@@ -168,10 +169,11 @@ func (b *Browser) noteGap(ctx context.Context, lines []Event, from, to segment) 
 	events, err := readSegments(ctx, b.store, slices.DeleteFunc(segments, func(s segment) bool {
 		return s.attempt != from.attempt || s.number < from.number || s.number > to.number
 	}))
-	events = slices.DeleteFunc(events, func(e Event) bool { return !last.Before(e.Position) || !e.Before(next) })
+	events = slices.DeleteFunc(events, func(e history.Event) bool { return !last.Before(e.Position) || !e.Before(next) })
 	if missing := int(next.Sequence-last.Sequence-1) - len(events); missing > 0 {
-		lines = append(lines, Event{
-			Position: Position{last.Attempt, last.Sequence + 1}, Time: last.Time, Kind: Notice,
+		lines = append(lines, history.Event{
+			Position: history.Position{Attempt: last.Attempt, Sequence: last.Sequence + 1},
+			Time:     last.Time, Kind: history.Notice,
 			Text: fmt.Sprintf("%s of output did not fit in the history (treadle.history.max-log-size)",
 				plural.Count(missing, "line")),
 		})

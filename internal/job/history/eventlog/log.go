@@ -1,4 +1,4 @@
-package history
+package eventlog
 
 import (
 	"context"
@@ -6,6 +6,8 @@ import (
 	"sort"
 	"strings"
 	"sync"
+
+	"github.com/treadle-ml/treadle/internal/job/history"
 )
 
 const (
@@ -20,46 +22,46 @@ const (
 // reader. It is safe for concurrent use.
 type Log struct {
 	mu   sync.Mutex
-	last Position
+	last history.Position
 	// secrets is nil if none is known.
 	secrets *strings.Replacer
 	// events is everything but output. Those that are no messages are bounded by the job's restarts.
-	events      []Event
+	events      []history.Event
 	messages    int
-	output      []Event
+	output      []history.Event
 	outputBytes int
 	grown       chan struct{} // nil while nobody waits
 }
 
 // NewLog returns the empty log of an attempt.
-func NewLog(attempt int) *Log { return &Log{last: Position{Attempt: attempt}} }
+func NewLog(attempt int) *Log { return &Log{last: history.Position{Attempt: attempt}} }
 
 // End is the position of the last event.
-func (l *Log) End() Position {
+func (l *Log) End() history.Position {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.last
 }
 
 // Append gives events their positions.
-func (l *Log) Append(events ...Event) {
+func (l *Log) Append(events ...history.Event) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, event := range events {
 		l.last.Sequence++
-		if event.Kind == Notice || event.Kind == Warning || event.Kind == Stacks {
+		if event.Kind == history.Notice || event.Kind == history.Warning || event.Kind == history.Stacks {
 			l.messages += event.Footprint()
 			event.Surplus = l.messages > messageBytes
 		}
 		event.Position = l.last
-		if !event.isKeptAsOutput() {
+		if !event.IsKeptAsOutput() {
 			l.events = append(l.events, event)
 			continue
 		}
 		l.output = append(l.output, event)
 		for l.outputBytes += event.Footprint(); l.outputBytes > recentOutputBytes; l.output = l.output[1:] {
 			l.outputBytes -= l.output[0].Footprint()
-			l.output[0] = Event{}
+			l.output[0] = history.Event{}
 		}
 	}
 	if l.grown != nil {
@@ -69,7 +71,7 @@ func (l *Log) Append(events ...Event) {
 }
 
 // Events returns everything but output.
-func (l *Log) Events() []Event {
+func (l *Log) Events() []history.Event {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return slices.Clone(l.events)
@@ -77,7 +79,7 @@ func (l *Log) Events() []Event {
 
 // After waits for events that follow a position, and returns about maxBytes of them at most.
 // Output that has had to make room leaves a gap in the sequence.
-func (l *Log) After(ctx context.Context, position Position, maxBytes int) ([]Event, error) {
+func (l *Log) After(ctx context.Context, position history.Position, maxBytes int) ([]history.Event, error) {
 	for {
 		events, grown := l.after(position, maxBytes)
 		if len(events) > 0 {
@@ -91,15 +93,15 @@ func (l *Log) After(ctx context.Context, position Position, maxBytes int) ([]Eve
 	}
 }
 
-func (l *Log) after(position Position, maxBytes int) (_ []Event, grown <-chan struct{}) {
+func (l *Log) after(position history.Position, maxBytes int) (_ []history.Event, grown <-chan struct{}) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	following := func(events []Event) []Event {
+	following := func(events []history.Event) []history.Event {
 		return events[sort.Search(len(events), func(i int) bool { return position.Before(events[i].Position) }):]
 	}
 	events, output := following(l.events), following(l.output)
 	size := 0
-	if end := slices.IndexFunc(output, func(e Event) bool { size += e.Footprint(); return size > maxBytes }); end >= 0 {
+	if end := slices.IndexFunc(output, func(e history.Event) bool { size += e.Footprint(); return size > maxBytes }); end >= 0 {
 		output = output[:end+1]
 		events = events[:sort.Search(len(events), func(i int) bool {
 			return events[i].Sequence > output[end].Sequence
@@ -111,4 +113,19 @@ func (l *Log) after(position Position, maxBytes int) (_ []Event, grown <-chan st
 		l.grown = make(chan struct{})
 	}
 	return found, l.grown
+}
+
+func (l *Log) hasEventsAfter(position history.Position) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.events) > 0 && position.Before(l.events[len(l.events)-1].Position)
+}
+
+func (l *Log) hasOutputAfter(position history.Position, bytes int) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for i := len(l.output) - 1; i >= 0 && bytes > 0 && position.Before(l.output[i].Position); i-- {
+		bytes -= l.output[i].Footprint()
+	}
+	return bytes <= 0
 }

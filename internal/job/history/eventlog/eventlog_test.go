@@ -1,4 +1,4 @@
-package history
+package eventlog
 
 import (
 	"fmt"
@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/treadle-ml/treadle/internal/job/history"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
@@ -24,29 +25,29 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func readNew(t *testing.T, reader *Reader) (events []Event) {
+func readNew(t *testing.T, reader *Reader) (events []history.Event) {
 	t.Helper()
-	if err := reader.ReadNew(t.Context(), func(some []Event) { events = append(events, some...) }); err != nil {
+	if err := reader.ReadNew(t.Context(), func(some []history.Event) { events = append(events, some...) }); err != nil {
 		t.Fatal(err)
 	}
 	return events
 }
 
-func line(text string) Event {
-	return Event{
-		Time: time.Unix(1, 0).UTC(), Kind: Output, Task: jobspec.TaskID{Type: "worker"}, Stream: Stdout, Text: text,
+func line(text string) history.Event {
+	return history.Event{
+		Time: time.Unix(1, 0).UTC(), Kind: history.Output, Task: jobspec.TaskID{Type: "worker"}, Stream: history.Stdout, Text: text,
 	}
 }
 
 // testdata/v1 was written by a real job. It must open whole in every release.
 func TestVersion1OpensWhole(t *testing.T) {
-	folder := must(filepath.Abs("testdata/v1"))
+	folder := must(filepath.Abs("../testdata/v1"))
 	events := readNew(t, NewReader(store, folder))
-	var kinds []Kind
+	var kinds []history.Kind
 	for _, event := range events {
 		kinds = append(kinds, event.Kind)
 	}
-	if diff := cmp.Diff([]Kind{JobStarted, TaskAllocated, TaskReady, TaskStarted, Warning, Output, TaskEnded, JobEnded},
+	if diff := cmp.Diff([]history.Kind{history.JobStarted, history.TaskAllocated, history.TaskReady, history.TaskStarted, history.Warning, history.Output, history.TaskEnded, history.JobEnded},
 		kinds); diff != "" {
 		t.Fatal(diff)
 	}
@@ -65,7 +66,7 @@ func checkNothingIsLost(t *testing.T, folder, rewritten string) {
 }
 
 func TestANewerVersionIsRefused(t *testing.T) {
-	if _, err := decodeLines[Event](eventFormat, []byte(`{"format":"treadle-history","version":2}`)); err == nil ||
+	if _, err := decodeLines[history.Event](eventFormat, []byte(`{"format":"treadle-history","version":2}`)); err == nil ||
 		!strings.Contains(err.Error(), "newer Treadle") {
 		t.Errorf("got %v", err)
 	}
@@ -74,13 +75,13 @@ func TestANewerVersionIsRefused(t *testing.T) {
 func TestFollowersAndStorageSeeTheSameEvents(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		folder, log := t.TempDir(), NewLog(2)
-		archiver, reader := NewArchiver(log, new(Series), store, folder, 1<<20), NewReader(store, folder)
-		followed := make(chan []Event)
-		var position Position
+		archiver, reader := NewArchiver(log, new(history.Series), store, folder, 1<<20), NewReader(store, folder)
+		followed := make(chan []history.Event)
+		var position history.Position
 		for round := range 3 {
 			go func() { followed <- must(log.After(t.Context(), position, 1<<20)) }()
 			synctest.Wait()
-			log.Append(line("<b>\"é\"\n"), Event{Kind: Notice, Text: fmt.Sprint(round)}, line(""))
+			log.Append(line("<b>\"é\"\n"), history.Event{Kind: history.Notice, Text: fmt.Sprint(round)}, line(""))
 			live := <-followed
 			if err := archiver.Flush(t.Context()); err != nil {
 				t.Fatal(err)
@@ -90,7 +91,7 @@ func TestFollowersAndStorageSeeTheSameEvents(t *testing.T) {
 			}
 			position = live[2].Position
 		}
-		if position != (Position{Attempt: 2, Sequence: 9}) {
+		if position != (history.Position{Attempt: 2, Sequence: 9}) {
 			t.Errorf("the log ends at %v", position)
 		}
 	})
@@ -99,11 +100,11 @@ func TestFollowersAndStorageSeeTheSameEvents(t *testing.T) {
 func TestStoredOutputIsBoundedAndKeepsBothEnds(t *testing.T) {
 	const budget = 100 << 10
 	folder, log := t.TempDir(), NewLog(1)
-	archiver := NewArchiver(log, new(Series), store, folder, budget)
+	archiver := NewArchiver(log, new(history.Series), store, folder, budget)
 	for i := range 2000 {
 		log.Append(line(fmt.Sprintf("%04d%0500d", i, 0)))
 		if i%100 == 99 {
-			log.Append(Event{Kind: Notice})
+			log.Append(history.Event{Kind: history.Notice})
 			if err := archiver.Flush(t.Context()); err != nil {
 				t.Fatal(err)
 			}
@@ -112,7 +113,7 @@ func TestStoredOutputIsBoundedAndKeepsBothEnds(t *testing.T) {
 	var lines []string
 	events := readNew(t, NewReader(store, folder))
 	for _, event := range events {
-		if event.Kind == Output {
+		if event.Kind == history.Output {
 			lines = append(lines, event.Text)
 		}
 	}
@@ -125,12 +126,12 @@ func TestStoredOutputIsBoundedAndKeepsBothEnds(t *testing.T) {
 
 func TestOutputInMemoryIsBoundedAndEventsAreKept(t *testing.T) {
 	log, big := NewLog(1), line(strings.Repeat("x", 1<<20))
-	log.Append(Event{Kind: JobStarted})
+	log.Append(history.Event{Kind: history.JobStarted})
 	for range 2 * recentOutputBytes >> 20 {
 		log.Append(big)
 	}
-	events := must(log.After(t.Context(), Position{}, 1))
-	if len(events) != 2 || events[0].Kind != JobStarted || events[1].Sequence < 30 ||
+	events := must(log.After(t.Context(), history.Position{}, 1))
+	if len(events) != 2 || events[0].Kind != history.JobStarted || events[1].Sequence < 30 ||
 		log.outputBytes > recentOutputBytes {
 		t.Errorf("got %d events, with %d bytes held", len(events), log.outputBytes)
 	}
@@ -138,7 +139,7 @@ func TestOutputInMemoryIsBoundedAndEventsAreKept(t *testing.T) {
 
 func TestWhatCouldNotBeWrittenIsWrittenLater(t *testing.T) {
 	folder, log := filepath.Join(t.TempDir(), "late"), NewLog(1)
-	archiver := NewArchiver(log, new(Series), store, folder, 1<<20)
+	archiver := NewArchiver(log, new(history.Series), store, folder, 1<<20)
 	log.Append(line("kept"))
 	if archiver.Flush(t.Context()) == nil {
 		t.Fatal("a missing folder was written to")
@@ -151,21 +152,21 @@ func TestWhatCouldNotBeWrittenIsWrittenLater(t *testing.T) {
 
 func TestALongHistoryIsReadInPartsOrWithoutItsOutput(t *testing.T) {
 	folder, log := t.TempDir(), NewLog(1)
-	archiver := NewArchiver(log, new(Series), store, folder, 1<<20)
+	archiver := NewArchiver(log, new(history.Series), store, folder, 1<<20)
 	for round := range 4 {
-		log.Append(line("before"), Event{Kind: Notice, Text: fmt.Sprint(round)}, line("after"))
+		log.Append(line("before"), history.Event{Kind: history.Notice, Text: fmt.Sprint(round)}, line("after"))
 		if err := archiver.Flush(t.Context()); err != nil {
 			t.Fatal(err)
 		}
 	}
-	texts := func(events []Event) (all string) {
+	texts := func(events []history.Event) (all string) {
 		for _, event := range events {
 			all += event.Text + " "
 		}
 		return all
 	}
 	var parts []string
-	err := NewReader(store, folder).ReadNew(t.Context(), func(events []Event) { parts = append(parts, texts(events)) })
+	err := NewReader(store, folder).ReadNew(t.Context(), func(events []history.Event) { parts = append(parts, texts(events)) })
 	if diff := cmp.Diff([]string{"before 0 after ", "before 1 after ", "before 2 after ", "before 3 after "},
 		parts); diff != "" || err != nil {
 		t.Error(err, diff)

@@ -1,4 +1,4 @@
-package history
+package eventlog
 
 import (
 	"cmp"
@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/treadle-ml/treadle/internal/job/history"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
@@ -29,7 +30,7 @@ func NewReader(store *storage.Store, folder string) *Reader {
 
 // ReadNew passes on, in order, the events of the segments that earlier calls have not. It holds one
 // segment of output at a time.
-func (r *Reader) ReadNew(ctx context.Context, take func([]Event)) error {
+func (r *Reader) ReadNew(ctx context.Context, take func([]history.Event)) error {
 	segments, err := listSegments(ctx, r.store, r.folder, eventStream, outputStream)
 	if err != nil {
 		return err
@@ -56,7 +57,7 @@ func (r *Reader) ReadNew(ctx context.Context, take func([]Event)) error {
 }
 
 // ReadEvents returns, in order, everything but output.
-func ReadEvents(ctx context.Context, store *storage.Store, folder string) ([]Event, error) {
+func ReadEvents(ctx context.Context, store *storage.Store, folder string) ([]history.Event, error) {
 	segments, err := listSegments(ctx, store, folder, eventStream)
 	if err != nil {
 		return nil, err
@@ -65,7 +66,7 @@ func ReadEvents(ctx context.Context, store *storage.Store, folder string) ([]Eve
 }
 
 // ReadEnds is ReadEvents for the first and the last segment alone, which hold a job's start and end.
-func ReadEnds(ctx context.Context, store *storage.Store, folder string) ([]Event, error) {
+func ReadEnds(ctx context.Context, store *storage.Store, folder string) ([]history.Event, error) {
 	segments, err := listSegments(ctx, store, folder, eventStream)
 	if err != nil {
 		return nil, err
@@ -107,10 +108,10 @@ func listSegments(ctx context.Context, store *storage.Store, folder string, stre
 	return segments, err
 }
 
-func readSegments(ctx context.Context, store *storage.Store, segments []segment) ([]Event, error) {
-	var events []Event
+func readSegments(ctx context.Context, store *storage.Store, segments []segment) ([]history.Event, error) {
+	var events []history.Event
 	for _, each := range segments {
-		decoded, err := readLines[Event](ctx, store, each.path, eventFormat)
+		decoded, err := readLines[history.Event](ctx, store, each.path, eventFormat)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue // output that has been pruned since the listing
 		} else if err != nil {
@@ -121,8 +122,8 @@ func readSegments(ctx context.Context, store *storage.Store, segments []segment)
 	return events, nil
 }
 
-func sortEvents(events []Event) {
-	slices.SortStableFunc(events, func(a, b Event) int {
+func sortEvents(events []history.Event) {
+	slices.SortStableFunc(events, func(a, b history.Event) int {
 		return cmp.Or(cmp.Compare(a.Attempt, b.Attempt), cmp.Compare(a.Sequence, b.Sequence))
 	})
 }

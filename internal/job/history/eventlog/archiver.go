@@ -1,4 +1,4 @@
-package history
+package eventlog
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/treadle-ml/treadle/internal/job/history"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
@@ -23,13 +24,13 @@ const (
 // Archiver copies a log to storage. Only Archived is safe for concurrent use.
 type Archiver struct {
 	log            *Log
-	series         *Series
+	series         *history.Series
 	store          *storage.Store
 	folder         string
 	maxOutputBytes int64
 
 	archived atomic.Int64
-	written  Position
+	written  history.Position
 	segments int
 	// output lists the output segments that still exist.
 	output []storage.Info
@@ -39,16 +40,16 @@ type Archiver struct {
 }
 
 // NewArchiver returns an archiver into folder, which must exist.
-func NewArchiver(log *Log, series *Series, store *storage.Store, folder string, maxOutputBytes int64) *Archiver {
+func NewArchiver(log *Log, series *history.Series, store *storage.Store, folder string, maxOutputBytes int64) *Archiver {
 	return &Archiver{log: log, series: series, store: store, folder: folder, maxOutputBytes: maxOutputBytes}
 }
 
 // Inherit carries on the series of earlier attempts, and returns their events but for output. It comes
 // before the first sample. If it fails, their files are left as they are.
-func (a *Archiver) Inherit(ctx context.Context) ([]Event, error) {
+func (a *Archiver) Inherit(ctx context.Context) ([]history.Event, error) {
 	events, err := ReadEvents(ctx, a.store, a.folder)
 	if err == nil {
-		a.seriesFiles, err = a.series.load(ctx, a.store, a.folder)
+		a.seriesFiles, err = loadSeries(ctx, a.store, a.folder, a.series)
 	}
 	return events, err
 }
@@ -85,7 +86,9 @@ func (a *Archiver) Run(ctx context.Context, report func(error)) {
 }
 
 // Archived is the position up to which events are stored, or have been given up.
-func (a *Archiver) Archived() Position { return Position{a.log.End().Attempt, a.archived.Load()} }
+func (a *Archiver) Archived() history.Position {
+	return history.Position{Attempt: a.log.End().Attempt, Sequence: a.archived.Load()}
+}
 
 // Flush writes all that has not been written. Whoever has read a job's end then has its samples too.
 func (a *Archiver) Flush(ctx context.Context) error {
@@ -93,7 +96,7 @@ func (a *Archiver) Flush(ctx context.Context) error {
 }
 
 func (a *Archiver) flushSeries(ctx context.Context) error {
-	tracks, changes := a.series.snapshot()
+	tracks, changes := a.series.Snapshot()
 	if changes == a.seriesChanges {
 		return nil
 	}
@@ -120,9 +123,9 @@ func (a *Archiver) flushEvents(ctx context.Context) error {
 		if len(pending) == 0 {
 			break
 		}
-		var events, output []Event
+		var events, output []history.Event
 		for _, event := range a.log.maskAll(pending) {
-			if event.isKeptAsOutput() {
+			if event.IsKeptAsOutput() {
 				output = append(output, event)
 			} else {
 				events = append(events, event)
@@ -148,7 +151,7 @@ func (a *Archiver) flushEvents(ctx context.Context) error {
 	return nil
 }
 
-func (a *Archiver) write(ctx context.Context, stream string, events []Event) (storage.Info, error) {
+func (a *Archiver) write(ctx context.Context, stream string, events []history.Event) (storage.Info, error) {
 	if len(events) == 0 {
 		return storage.Info{}, nil
 	}
@@ -181,25 +184,11 @@ func (a *Archiver) prune(ctx context.Context) error {
 	}
 }
 
-func (l *Log) hasEventsAfter(position Position) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return len(l.events) > 0 && position.Before(l.events[len(l.events)-1].Position)
-}
-
-func (l *Log) hasOutputAfter(position Position, bytes int) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for i := len(l.output) - 1; i >= 0 && bytes > 0 && position.Before(l.output[i].Position); i-- {
-		bytes -= l.output[i].Footprint()
-	}
-	return bytes <= 0
-}
-
-// Conclude stores the end of a job whose application master could not. Last is the latest event.
-func Conclude(ctx context.Context, store *storage.Store, folder string, last Position, end Event) error {
+// WriteEnd stores the end of a job whose application master could not. Last is the latest event.
+func WriteEnd(ctx context.Context, store *storage.Store, folder string, last history.Position, end history.Event) error {
 	const afterAnyOther = 999998
-	end.Kind, end.Position = JobEnded, Position{max(last.Attempt, 1), last.Sequence + 1}
-	_, err := (&Archiver{store: store, folder: folder, segments: afterAnyOther}).write(ctx, eventStream, []Event{end})
+	end.Kind = history.JobEnded
+	end.Position = history.Position{Attempt: max(last.Attempt, 1), Sequence: last.Sequence + 1}
+	_, err := (&Archiver{store: store, folder: folder, segments: afterAnyOther}).write(ctx, eventStream, []history.Event{end})
 	return err
 }

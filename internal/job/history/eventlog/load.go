@@ -1,0 +1,54 @@
+package eventlog
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"path"
+
+	"github.com/treadle-ml/treadle/internal/job/history"
+	"github.com/treadle-ml/treadle/internal/storage"
+)
+
+// Load reads the job whose segments are in folder.
+func Load(ctx context.Context, store *storage.Store, folder string) (*history.Summary, error) {
+	events, err := ReadEvents(ctx, store, folder)
+	if err != nil {
+		return nil, err
+	}
+	var series history.Series
+	_, err = loadSeries(ctx, store, folder, &series)
+	summary := history.Summarise(events, series.Tracks())
+	if _, isUnreadable := errors.AsType[formatError](err); isUnreadable {
+		summary.Messages = append(summary.Messages,
+			history.Event{Time: summary.Until, Kind: history.Warning, Text: "the job's samples are left out: " + err.Error()})
+	} else if err != nil {
+		return nil, err
+	}
+	summary.ID = cmp.Or(summary.ID, path.Base(folder))
+	return summary, nil
+}
+
+// loadSeries takes in the stored tracks, and returns the files that had them.
+func loadSeries(
+	ctx context.Context, store *storage.Store, folder string, series *history.Series,
+) (files []string, _ error) {
+	const tries = 3 // a running job replaces its file
+	for try := 1; ; try++ {
+		segments, err := listSegments(ctx, store, folder, seriesStream)
+		for i := 0; i < len(segments) && err == nil; i++ {
+			var tracks []history.Track
+			tracks, err = readLines[history.Track](ctx, store, segments[i].path, seriesFormat)
+			if err == nil {
+				files = append(files, segments[i].path)
+			}
+			for _, track := range tracks {
+				series.Add(track.RunID, track.Usage, track.Points...)
+			}
+		}
+		if !errors.Is(err, fs.ErrNotExist) || try == tries {
+			return files, err
+		}
+	}
+}
