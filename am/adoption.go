@@ -18,24 +18,28 @@ import (
 )
 
 const (
-	// rollCallTimeout lets a runner notice that its master's node has gone, and look the next one up.
-	rollCallTimeout = 75 * time.Second
-	// absenceNotice is when the job says whom it waits for.
-	absenceNotice = 10 * time.Second
+	// recoveryTimeout is the length of the recovery window. It gives a runner the time to notice that its master's
+	// node has gone, and to look up the next master.
+	recoveryTimeout = 75 * time.Second
+	// recoveryNoticeDelay is how long a new master waits before it tells the user that runners are missing.
+	recoveryNoticeDelay = 10 * time.Second
 )
 
-// A rollCall gathers the runners' testimonies, and holds their calls back until the job is under way.
-type rollCall struct {
-	testimonies chan control.Testimony
-	// over is closed then.
+// A recoveryWindow is the time in which a new master collects the runners' resync states. No runner's call is
+// answered until the window is over.
+type recoveryWindow struct {
+	states chan control.Testimony
+	// over is closed once the state machine has handled its first events.
 	over chan struct{}
 }
 
-func (m *master) enrol(ctx context.Context, testimony control.Testimony) (attempt int, _ error) {
-	for testimonies := m.rollCall.testimonies; ; testimonies = nil {
+// reregister hands a runner's resync state to awaitRunners, if that still listens, and answers when the recovery
+// window is over.
+func (m *master) reregister(ctx context.Context, state control.Testimony) (attempt int, _ error) {
+	for states := m.recovery.states; ; states = nil {
 		select {
-		case testimonies <- testimony:
-		case <-m.rollCall.over:
+		case states <- state:
+		case <-m.recovery.over:
 			return m.attempt, nil
 		case <-ctx.Done():
 			return 0, ctx.Err()
@@ -43,21 +47,22 @@ func (m *master) enrol(ctx context.Context, testimony control.Testimony) (attemp
 	}
 }
 
-// begin gives the job its machine, and returns that one's first events.
-func (m *master) begin(ctx context.Context) []job.Event {
+// initMachine restores the last attempt's state machine or, if the job cannot be adopted, makes a new one. It returns
+// the events that the machine must handle first.
+func (m *master) initMachine(ctx context.Context) []job.Event {
 	earlierStarts := m.attempt - 1
-	saved, err := m.inherit(ctx)
-	var meanwhile []job.Event
+	saved, err := m.loadSnapshot(ctx)
+	var deferred []job.Event
 	if saved != nil && err == nil {
-		var testimonies []control.Testimony
+		var states []control.Testimony
 		var lost []job.ContainerEnded
-		testimonies, lost, meanwhile = m.callRoll(ctx)
-		err = m.adopt(ctx, saved, testimonies)
+		states, lost, deferred = m.awaitRunners(ctx)
+		err = m.adopt(ctx, saved, states)
 		if err == nil {
-			return slices.Insert(meanwhile, 0, job.Event(job.Adopt{Lost: lost}))
+			return slices.Insert(deferred, 0, job.Event(job.Adopt{Lost: lost}))
 		}
 		earlierStarts = max(earlierStarts, m.machine.Starts())
-		for _, each := range testimonies {
+		for _, each := range states {
 			earlierStarts = max(earlierStarts, each.Run)
 		}
 	}
@@ -70,65 +75,70 @@ func (m *master) begin(ctx context.Context) []job.Event {
 	}
 	m.machine = job.New(m.manifest.Spec, earlierStarts, m.manifest.Seed)
 	m.feeds.reset()
-	return slices.Insert(meanwhile, 0, job.Event(job.Start{}))
+	return slices.Insert(deferred, 0, job.Event(job.Start{}))
 }
 
-func (m *master) inherit(ctx context.Context) (saved *snapshot.Checkpoint, err error) {
-	if m.keeper == nil {
+// loadSnapshot restores the state machine from the last snapshot. It returns nil if no attempt has saved one.
+func (m *master) loadSnapshot(ctx context.Context) (saved *snapshot.Snapshot, err error) {
+	if m.snapshotter == nil {
 		return nil, nil
 	}
-	saved, err = m.shelf.Load(ctx)
+	saved, err = m.snapshots.Load(ctx)
 	if saved != nil {
-		m.feeds.addTallies(saved.Results...) // they hold even if the tasks cannot be adopted
+		// The part counts are valid even if the tasks cannot be adopted.
+		m.feeds.addPartCounts(saved.PartCounts...)
 		m.machine, err = job.Restore(m.manifest.Spec, m.manifest.Seed, saved.Job)
 	}
 	return saved, err
 }
 
-func (m *master) adopt(ctx context.Context, saved *snapshot.Checkpoint, testimonies []control.Testimony) error {
-	if slices.ContainsFunc(testimonies, func(each control.Testimony) bool { return each.Needs > saved.Stamp }) {
+// adopt rebuilds the feeds from the snapshot and the runners' log entries. It fails if a runner was told something
+// that the snapshot lacks.
+func (m *master) adopt(ctx context.Context, saved *snapshot.Snapshot, states []control.Testimony) error {
+	if slices.ContainsFunc(states, func(each control.Testimony) bool { return each.Needs > saved.Sequence }) {
 		return errors.New("the last master could not store all that it told them")
 	}
-	if err := m.feeds.restore(ctx, saved, testimonies); err != nil {
+	if err := m.feeds.restore(ctx, saved, states); err != nil {
 		return fmt.Errorf("the state of their feeds is damaged: %w", err)
 	}
 	for _, runner := range m.machine.Runners() {
 		m.mailboxes.open(runner.Container)
 	}
-	m.keeper.Landmark()
+	m.snapshotter.NoteDurableChange()
 	return nil
 }
 
-// callRoll waits for each inherited runner to testify, or for its container to end.
-func (m *master) callRoll(
+// awaitRunners waits until each runner in the snapshot has re-registered or lost its container. Other events that
+// arrive in that time are returned as deferred.
+func (m *master) awaitRunners(
 	ctx context.Context,
-) (testimonies []control.Testimony, lost []job.ContainerEnded, meanwhile []job.Event) {
+) (states []control.Testimony, lost []job.ContainerEnded, deferred []job.Event) {
 	runners, absent := m.machine.Runners(), map[string]bool{}
 	for _, runner := range runners {
 		absent[runner.Container] = true
 	}
-	ctx, giveUp := context.WithTimeout(ctx, rollCallTimeout)
-	defer giveUp()
-	for notice := time.After(absenceNotice); len(absent) > 0 && ctx.Err() == nil; {
+	ctx, cancel := context.WithTimeout(ctx, recoveryTimeout)
+	defer cancel()
+	for notice := time.After(recoveryNoticeDelay); len(absent) > 0 && ctx.Err() == nil; {
 		select {
-		case testimony := <-m.rollCall.testimonies:
-			if absent[testimony.Container] {
-				delete(absent, testimony.Container)
-				testimonies = append(testimonies, testimony)
+		case state := <-m.recovery.states:
+			if absent[state.Container] {
+				delete(absent, state.Container)
+				states = append(states, state)
 			}
 		case event := <-m.events:
 			if ended, isEnd := event.(job.ContainerEnded); isEnd && absent[ended.Container] {
 				delete(absent, ended.Container)
 				lost = append(lost, ended)
 			} else if abort, isAbort := event.(job.Abort); isAbort {
-				return testimonies, lost, append(meanwhile, abort)
+				return states, lost, append(deferred, abort)
 			} else {
-				meanwhile = append(meanwhile, event)
+				deferred = append(deferred, event)
 			}
 		case <-notice:
-			m.record(history.Event{Time: time.Now(), Kind: history.Notice, Text: fmt.Sprintf(
-				"waiting up to %s for %s to find this master",
-				rollCallTimeout-absenceNotice, plural.Count(len(absent), "runner"))})
+			text := fmt.Sprintf("waiting up to %s for %s to find this master",
+				recoveryTimeout-recoveryNoticeDelay, plural.Count(len(absent), "runner"))
+			m.record(history.Event{Time: time.Now(), Kind: history.Notice, Text: text})
 		case <-ctx.Done():
 		}
 	}
@@ -139,45 +149,46 @@ func (m *master) callRoll(
 			})
 		}
 	}
-	return testimonies, lost, meanwhile
+	return states, lost, deferred
 }
 
-// keepCheckpoints returns what ends that, after the last landmark.
-func (m *master) keepCheckpoints(ctx context.Context) (stop func()) {
-	if m.keeper == nil {
+// startSnapshots saves snapshots in the background. The function that it returns waits for the last durable change to
+// be saved, and then stops the saving.
+func (m *master) startSnapshots(ctx context.Context) (stop func()) {
+	if m.snapshotter == nil {
 		return func() {}
 	}
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	var keeping sync.WaitGroup
+	var running sync.WaitGroup
 	var warning sync.Once
-	keeping.Go(func() {
-		m.keeper.Run(ctx, m.saveCheckpoint, func(err error) {
-			m.logger.Warn("cannot write a checkpoint", zap.Error(err))
+	running.Go(func() {
+		m.snapshotter.Run(ctx, m.saveSnapshot, func(err error) {
+			m.logger.Warn("cannot write a snapshot", zap.Error(err))
 			warning.Do(func() {
 				m.warn("if the application master fails now, all tasks will be started again: " + err.Error())
 			})
 		})
 	})
 	return func() {
-		_, _ = m.keeper.Await(ctx) // which has not ended
+		_, _ = m.snapshotter.Await(ctx) // it fails only if ctx has ended
 		cancel()
-		keeping.Wait()
+		running.Wait()
 	}
 }
 
-func (m *master) saveCheckpoint(ctx context.Context) (_ control.Stamp, err error) {
-	var state snapshot.Checkpoint
-	m.turn.Lock()
-	m.keeper.Freeze(func(stamp control.Stamp) {
+func (m *master) saveSnapshot(ctx context.Context) (_ control.SequenceNumber, err error) {
+	var state snapshot.Snapshot
+	m.machineMu.Lock()
+	m.snapshotter.Freeze(func(sequence control.SequenceNumber) {
 		state, err = m.feeds.snapshot()
 		if err == nil {
-			state.Stamp = stamp
+			state.Sequence = sequence
 			state.Job, err = m.machine.Snapshot()
 		}
 	})
-	m.turn.Unlock()
+	m.machineMu.Unlock()
 	if err == nil {
-		err = m.shelf.Save(ctx, state)
+		err = m.snapshots.Save(ctx, state)
 	}
-	return state.Stamp, err
+	return state.Sequence, err
 }

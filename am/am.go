@@ -1,8 +1,3 @@
-// Package am is the application master: it gets containers, starts a runner in each, and sees the
-// job to its end.
-//
-// Every decision is the state machine's, in internal/job. One goroutine feeds it events from the
-// control channel and from a back end, YARN or this machine, and carries out its actions.
 package am
 
 import (
@@ -31,15 +26,17 @@ import (
 
 const (
 	finishTimeout = 2 * time.Minute
-	// inheritTimeout keeps the page's past from holding up an adoption.
-	inheritTimeout = 10 * time.Second
-	// With many tasks the heap is mostly their connections, which Go's default would double.
-	manyTasks, thriftyGCPercent = 200, 35
+	// earlierHistoryTimeout bounds the reading of earlier attempts' history. Only the job's page needs that history,
+	// so it must not delay an adoption.
+	earlierHistoryTimeout = 10 * time.Second
+	// With many tasks the heap is mostly their connections, and Go's default GC target would double it.
+	manyTasks, manyTasksGCPercent = 200, 35
 )
 
-// A backend provides containers. Its methods do not wait, and its news comes as events.
+// A backend provides containers, on YARN or on this machine. Its methods do not wait, except start and finish. It
+// reports what happens by posting events.
 type backend interface {
-	// start makes the master known, and returns once containers can be asked for.
+	// start registers the master, and returns once containers can be requested.
 	start(ctx context.Context, server *control.Server) error
 	request(job.Request)
 	withdraw(job.Withdraw)
@@ -47,7 +44,7 @@ type backend interface {
 	launch(container string, task jobspec.TaskID, args []string)
 	release(container string)
 	forget(container string)
-	// finish may wait. After it no container runs for long.
+	// finish reports the job's result. After it no container runs for long.
 	finish(ctx context.Context, finish job.Finish) error
 }
 
@@ -61,27 +58,28 @@ type master struct {
 	log      *eventlog.Log
 	series   history.Series
 	archiver *eventlog.Archiver
-	// earlier has the events of the attempts before this one, but for output.
-	earlier []history.Event
-	// keeper is nil for a job that cannot be adopted.
-	keeper   *snapshot.Keeper
-	shelf    *snapshot.Shelf
-	rollCall rollCall
+	// earlierEvents are the events of the attempts before this one, without their output.
+	earlierEvents []history.Event
+	// snapshotter and snapshots are nil for a job that cannot be adopted.
+	snapshotter *snapshot.Snapshotter
+	snapshots   *snapshot.Store
+	recovery    recoveryWindow
 
-	// turn is held while the machine's actions lag behind its state.
-	turn    sync.Mutex
-	machine *job.Machine
+	// machineMu is held from when the state machine gets an event until its actions have been carried out, so that no
+	// snapshot is taken in between.
+	machineMu sync.Mutex
+	machine   *job.Machine
 
 	events chan job.Event
-	// stopped is closed when events are no longer taken.
+	// stopped is closed when the event loop has ended.
 	stopped chan struct{}
 
-	startedUp sync.Once
-	mailboxes mailboxes
-	viewers   viewers
-	// board holds TensorBoard's address.
-	board atomic.Value
-	feeds *feeds
+	releasePagesOnce sync.Once
+	mailboxes        mailboxes
+	viewers          viewers
+	// boardAddress is TensorBoard's host and port, as a string.
+	boardAddress atomic.Value
+	feeds        *feeds
 }
 
 // Run is the master of the job that is staged in the working directory. When ctx ends, a local job
@@ -99,11 +97,11 @@ func Run(ctx context.Context, logger *zap.Logger) error {
 	if !manifest.Local {
 		m.store.AwaitNameNodes()
 	}
-	ctx, resign := context.WithCancelCause(ctx)
-	defer resign(nil)
+	ctx, endAttempt := context.WithCancelCause(ctx)
+	defer endAttempt(nil)
 	if manifest.Local {
 		m.backend = newLocalBackend(manifest, m.store, m.post)
-	} else if m.backend, m.attempt, err = newYARNBackend(manifest, m.store, m.post, resign); err != nil {
+	} else if m.backend, m.attempt, err = newYARNBackend(manifest, m.store, m.post, endAttempt); err != nil {
 		return err
 	}
 	return m.run(ctx)
@@ -113,7 +111,7 @@ func newMaster(manifest *staging.Manifest, logger *zap.Logger) *master {
 	m := &master{
 		manifest: manifest, store: manifest.OpenStore(), logger: logger, attempt: 1,
 		events: make(chan job.Event, 256), stopped: make(chan struct{}),
-		rollCall: rollCall{make(chan control.Testimony), make(chan struct{})},
+		recovery: recoveryWindow{make(chan control.Testimony), make(chan struct{})},
 	}
 	m.feeds = newFeeds(manifest, m.store, m.warn)
 	return m
@@ -122,7 +120,7 @@ func newMaster(manifest *staging.Manifest, logger *zap.Logger) *master {
 func (m *master) run(ctx context.Context) (err error) {
 	manifest := m.manifest
 	if manifest.Spec.Size() >= manyTasks {
-		debug.SetGCPercent(thriftyGCPercent)
+		debug.SetGCPercent(manyTasksGCPercent)
 	}
 	m.log = eventlog.NewLog(m.attempt)
 	if secrets := manifest.Spec.Secrets; len(secrets) > 0 {
@@ -130,10 +128,11 @@ func (m *master) run(ctx context.Context) (err error) {
 	}
 	m.archiver = eventlog.NewArchiver(m.log, &m.series, m.store, manifest.History, manifest.Spec.HistoryLogMB<<20)
 	if m.attempt > 1 {
-		m.inheritHistory(ctx)
+		m.loadEarlierHistory(ctx)
 	}
 	if manifest.IsAdoptable() {
-		m.keeper, m.shelf = snapshot.NewKeeper(m.attempt), snapshot.NewShelf(m.store, manifest.Folder, m.attempt)
+		m.snapshotter = snapshot.NewSnapshotter(m.attempt)
+		m.snapshots = snapshot.NewStore(m.store, manifest.Folder, m.attempt)
 	}
 	m.server, err = control.Listen(ctx, manifest.Key, os.Getenv("NM_HOST"), manifest.Spec.ControlPorts)
 	if err != nil {
@@ -142,7 +141,7 @@ func (m *master) run(ctx context.Context) (err error) {
 	defer m.server.Close()
 	m.server.Page = m.newPage()
 	m.route()
-	m.keepTokens(ctx)
+	m.manageTokens(ctx)
 	go func() {
 		if err := m.server.Serve(); err != nil {
 			m.post(job.Abort{Result: history.Failed, Reason: "the control port failed: " + err.Error()})
@@ -152,7 +151,8 @@ func (m *master) run(ctx context.Context) (err error) {
 		return err
 	}
 	if m.isStopRequested(ctx) {
-		m.post(job.Stop{}) // ahead of every grant
+		// This comes before any container is granted.
+		m.post(job.Stop{})
 	}
 	// The back end outlives ctx, to see a killed job to its end.
 	working, stopWorking := context.WithCancel(context.WithoutCancel(ctx))
@@ -165,6 +165,7 @@ func (m *master) run(ctx context.Context) (err error) {
 	return m.runJob(ctx)
 }
 
+// post queues an event for the loop. It drops the event if the loop has ended.
 func (m *master) post(event job.Event) {
 	select {
 	case m.events <- event:
@@ -172,6 +173,7 @@ func (m *master) post(event job.Event) {
 	}
 }
 
+// runJob runs the event loop, and then stores the history, reports the result and removes the staged files.
 func (m *master) runJob(ctx context.Context) error {
 	m.recordStart()
 	archiving, stopArchiving := context.WithCancel(ctx)
@@ -201,7 +203,7 @@ func (m *master) runJob(ctx context.Context) error {
 	if !finished {
 		return fmt.Errorf("the application master has to leave before the job's end: %w", context.Cause(ctx))
 	}
-	m.viewers.showEnd()
+	m.viewers.awaitLastRequest()
 	// Until the cluster has the result it may start another attempt, which needs the staged files.
 	if err := m.backend.finish(ending, finish); err != nil {
 		return err
@@ -210,16 +212,17 @@ func (m *master) runJob(ctx context.Context) error {
 		m.logger.Warn("cannot remove the job's staging folder", zap.Error(err))
 	}
 	if m.manifest.Local && finish.Result.IsFailure() {
-		return errors.New(finish.Reason) // the exit code is all that a local cluster has for a result
+		// A local job has no cluster to report to, so the master's exit code is its result.
+		return errors.New(finish.Reason)
 	}
 	return nil
 }
 
-func (m *master) inheritHistory(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, inheritTimeout)
+func (m *master) loadEarlierHistory(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, earlierHistoryTimeout)
 	defer cancel()
 	var err error
-	m.earlier, err = m.archiver.Inherit(ctx)
+	m.earlierEvents, err = m.archiver.LoadEarlier(ctx)
 	if err != nil {
 		m.logger.Warn("cannot read the history of earlier attempts", zap.Error(err))
 	}
@@ -242,7 +245,7 @@ func (m *master) warn(message string) {
 func (m *master) record(event history.Event) {
 	m.logger.Info(string(event.Kind), zap.Any("event", event))
 	if event.Task.Type == jobspec.TensorBoard && event.Kind != history.TaskReady {
-		m.board.Store(event.BoardAddress())
+		m.boardAddress.Store(event.BoardAddress())
 	}
 	m.log.Append(event)
 }

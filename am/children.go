@@ -9,24 +9,24 @@ import (
 	"github.com/treadle-ml/treadle/internal/job/localnode"
 )
 
-// exitAllowance is how long a runner that has reported its task's end gets to exit by itself.
-const exitAllowance = 5 * time.Second
+// exitGrace is how long a runner that has reported its task's end may take to exit by itself.
+const exitGrace = 5 * time.Second
 
-// children are the runners that the master starts itself. Only the master's loop calls them.
+// children are the runners that the master starts as its own processes. Only the event loop calls their methods.
 type children struct {
 	post func(job.Event)
-	// killers end each container, whether it is running or still getting its files.
-	killers map[string]context.CancelFunc
+	// cancels holds the function that ends each container, whether it is running or still getting its files.
+	cancels map[string]context.CancelFunc
 	running sync.WaitGroup
 }
 
 func newChildren(post func(job.Event)) *children {
-	return &children{post: post, killers: map[string]context.CancelFunc{}}
+	return &children{post: post, cancels: map[string]context.CancelFunc{}}
 }
 
 func (c *children) launch(container string, start func(context.Context) (*localnode.Process, error)) {
 	ctx, kill := context.WithCancel(context.Background())
-	c.killers[container] = kill
+	c.cancels[container] = kill
 	c.running.Go(func() {
 		process, err := start(ctx)
 		if err != nil {
@@ -40,21 +40,21 @@ func (c *children) launch(container string, start func(context.Context) (*localn
 }
 
 func (c *children) kill(container string) {
-	if kill := c.killers[container]; kill != nil {
+	if kill := c.cancels[container]; kill != nil {
 		kill()
-		delete(c.killers, container)
+		delete(c.cancels, container)
 	}
 }
 
-// await returns when all have gone, or ctx has ended.
+// await returns when all children have exited, or ctx has ended. It kills those that outstay exitGrace.
 func (c *children) await(ctx context.Context) {
 	ended := make(chan struct{})
 	go func() {
 		c.running.Wait()
 		close(ended)
 	}()
-	for _, kill := range c.killers {
-		time.AfterFunc(exitAllowance, kill)
+	for _, kill := range c.cancels {
+		time.AfterFunc(exitGrace, kill)
 	}
 	select {
 	case <-ended:

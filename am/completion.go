@@ -19,18 +19,22 @@ var (
 		exitLost:                job.NodeLost,
 		yarn.ExitPhysicalMemory: job.PhysicalMemory, yarn.ExitVirtualMemory: job.VirtualMemory,
 	}
-	memoryKill = regexp.MustCompile(`beyond (?:the )?(?i:'?(physical|virtual)'?) memory limits?\. Current usage: (.+?) physical memory used; (.+?) virtual memory used`)
-	timestamp  = regexp.MustCompile(`\[\d{4}-\d\d-\d\d [\d:.]+\]`)
-	// boilerplate says no more than the exit status does.
-	boilerplate = regexp.MustCompile(`^(Exception from container-launch|Container id:|Exit code:|Container exited with a non-zero|Last \d+ bytes of|` +
-		`Killed by external signal|Container killed on request|Container preempted by scheduler|Container released on a|$)`)
+	memoryKill = regexp.MustCompile(`beyond (?:the )?(?i:'?(physical|virtual)'?) memory limits?\. ` +
+		`Current usage: (.+?) physical memory used; (.+?) virtual memory used`)
+	timestamp = regexp.MustCompile(`\[\d{4}-\d\d-\d\d [\d:.]+\]`)
+	// boilerplate matches the lines of YARN's diagnostics that say no more than the exit status does.
+	boilerplate = regexp.MustCompile(`^(Exception from container-launch|Container id:|Exit code:|` +
+		`Container exited with a non-zero|Last \d+ bytes of|Killed by external signal|` +
+		`Container killed on request|Container preempted by scheduler|Container released on a|$)`)
 )
 
-func endOf(completed yarn.Completion) job.ContainerEnded {
+// containerEndOf turns YARN's report of a finished container into the state machine's event.
+func containerEndOf(completed yarn.Completion) job.ContainerEnded {
 	status, detail := completed.ExitStatus, ""
-	// A NodeManager replaces its own verdict by the exit code of a process that is quick to obey SIGTERM.
+	// If a process obeys SIGTERM quickly, the NodeManager reports its exit code in place of the kill for memory. So
+	// the diagnostics decide, and not the status.
 	if figures := memoryKill.FindStringSubmatch(completed.Diagnostics); figures == nil {
-		detail = essenceOf(completed.Diagnostics)
+		detail = trimDiagnostics(completed.Diagnostics)
 	} else if strings.EqualFold(figures[1], "physical") {
 		status, detail = yarn.ExitPhysicalMemory, ", using "+figures[2]
 	} else {
@@ -41,13 +45,13 @@ func endOf(completed yarn.Completion) job.ContainerEnded {
 	}
 }
 
-// essenceOf gives each line that says something once, after a line break.
-func essenceOf(diagnostics string) (essence string) {
+// trimDiagnostics drops timestamps, boilerplate and repeated lines. Each line that is left follows a line break.
+func trimDiagnostics(diagnostics string) (trimmed string) {
 	for line := range strings.SplitSeq(timestamp.ReplaceAllString(diagnostics, "\n"), "\n") {
 		line = strings.TrimSpace(line)
-		if !boilerplate.MatchString(line) && !strings.Contains(essence, line) {
-			essence += "\n" + line
+		if !boilerplate.MatchString(line) && !strings.Contains(trimmed, line) {
+			trimmed += "\n" + line
 		}
 	}
-	return essence
+	return trimmed
 }

@@ -8,8 +8,10 @@ import (
 )
 
 func TestANodeManagersDiagnosticsAreCutToTheirPoint(t *testing.T) {
-	const usage = "Current usage: 1.1 GB of 1 GB physical memory used; 21.2 GB of 2.1 GB virtual memory used. Killing container.\nDump of the process-tree"
-	const exited = "[2026-01-02 03:04:05.678]Container exited with a non-zero exit code 2. Error file: prelaunch.err.\nLast 4096 bytes of stderr :\nit broke\n\n"
+	const usage = "Current usage: 1.1 GB of 1 GB physical memory used; 21.2 GB of 2.1 GB virtual memory used. " +
+		"Killing container.\nDump of the process-tree"
+	const exited = "[2026-01-02 03:04:05.678]Container exited with a non-zero exit code 2. " +
+		"Error file: prelaunch.err.\nLast 4096 bytes of stderr :\nit broke\n\n"
 	for _, test := range []struct {
 		status      int
 		diagnostics string
@@ -30,9 +32,8 @@ func TestANodeManagersDiagnosticsAreCutToTheirPoint(t *testing.T) {
 			"exited with code 2\nit broke",
 		},
 	} {
-		if got := endOf(yarn.Completion{
-			ExitStatus: test.status, Diagnostics: test.diagnostics,
-		}); got.Loss != test.loss || got.Cause != test.cause {
+		got := containerEndOf(yarn.Completion{ExitStatus: test.status, Diagnostics: test.diagnostics})
+		if got.Loss != test.loss || got.Cause != test.cause {
 			t.Errorf("got %d, %q; want %d, %q", got.Loss, got.Cause, test.loss, test.cause)
 		}
 	}

@@ -15,49 +15,49 @@ import (
 	"github.com/treadle-ml/treadle/internal/shard/backlog"
 	"github.com/treadle-ml/treadle/internal/shard/partcount"
 	"github.com/treadle-ml/treadle/internal/shard/remote"
-	"github.com/treadle-ml/treadle/internal/shard/results"
 	"github.com/treadle-ml/treadle/internal/shard/split"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-// feeds are those that the job's tasks share.
+// feeds is the master's state of the feeds that the job's tasks share.
 type feeds struct {
-	manifest *staging.Manifest
-	store    *storage.Store
-	warn     func(string)
-	sharers  map[jobspec.TaskID]int
-	current  atomic.Pointer[shares]
-	// tallies cover the results of all tasks, shared or not, and outlast a restart of the gang.
-	tallies partcount.Tracker
-	// isDraining belongs to the loop.
+	manifest    *staging.Manifest
+	store       *storage.Store
+	warn        func(string)
+	memberIndex map[jobspec.TaskID]int
+	current     atomic.Pointer[sharedFeeds]
+	// partCounts covers the results of all tasks, shared or not, and outlasts a restart of the gang.
+	partCounts partcount.Tracker
+	// isDraining is set by a stop. Only the event loop uses it.
 	isDraining bool
 }
 
-// shares are those of one run of the gang.
-type shares struct {
+// sharedFeeds is the part of that state which starts afresh when the whole gang restarts.
+type sharedFeeds struct {
 	splits *split.Coordinator
 	pieces *backlog.Desk
 
 	mu sync.Mutex
-	// landmarks is how many of theirs the keeper knows of.
-	landmarks int64
+	// durableChanges is how many durable changes of splits and pieces the snapshotter has been told of.
+	durableChanges int64
 }
 
 func newFeeds(manifest *staging.Manifest, store *storage.Store, warn func(string)) *feeds {
-	f := &feeds{manifest: manifest, store: store, warn: warn, sharers: map[jobspec.TaskID]int{}}
+	f := &feeds{manifest: manifest, store: store, warn: warn, memberIndex: map[jobspec.TaskID]int{}}
 	for index, task := range manifest.Spec.Sharers() {
-		f.sharers[task] = index
+		f.memberIndex[task] = index
 	}
 	return f
 }
 
-func (f *feeds) reset() *shares {
+// reset replaces the coordinator and the dispatcher with empty ones.
+func (f *feeds) reset() *sharedFeeds {
 	spec := f.manifest.Spec
 	var names []string
 	for _, task := range spec.Sharers() {
 		names = append(names, task.String())
 	}
-	fresh := &shares{splits: split.NewCoordinator(names, f.manifest.Seed, split.ListFrom(f.store), f.warn)}
+	fresh := &sharedFeeds{splits: split.NewCoordinator(names, f.manifest.Seed, split.ListFrom(f.store), f.warn)}
 	if spec.Type(jobspec.Worker).MaxRestarts+spec.Type(jobspec.Chief).MaxRestarts > 0 {
 		fresh.splits.AllowRestarts()
 	}
@@ -66,7 +66,7 @@ func (f *feeds) reset() *shares {
 	}
 	fresh.pieces = backlog.NewDesk(backlog.Config{
 		Store: f.store, Members: names, Job: f.manifest.ID, Seed: f.manifest.Seed, Stop: fresh.splits.Stop(),
-		Warn: f.warn, Tally: func(tally partcount.Count) { f.tallies.Add(tally) },
+		Warn: f.warn, Tally: func(count partcount.Count) { f.partCounts.Add(count) },
 	})
 	if before := f.current.Swap(fresh); before != nil {
 		go before.pieces.Close() // the loop must not wait for storage
@@ -74,21 +74,21 @@ func (f *feeds) reset() *shares {
 	return fresh
 }
 
-func (f *feeds) addTallies(tallies ...results.Tally) {
-	for _, tally := range tallies {
-		f.tallies.Add(tally)
+func (f *feeds) addPartCounts(counts ...partcount.Count) {
+	for _, count := range counts {
+		f.partCounts.Add(count)
 	}
 }
 
 func (f *feeds) depart(task jobspec.TaskID) {
-	if index, shares := f.sharers[task]; shares {
+	if index, isMember := f.memberIndex[task]; isMember {
 		f.current.Load().splits.Depart(index)
 		f.current.Load().pieces.Depart(index)
 	}
 }
 
 func (f *feeds) restart(task jobspec.TaskID) {
-	if index, shares := f.sharers[task]; shares {
+	if index, isMember := f.memberIndex[task]; isMember {
 		f.current.Load().splits.Restart(index)
 		f.current.Load().pieces.Restart(index)
 	}
@@ -99,54 +99,57 @@ func (f *feeds) drain() {
 	f.current.Load().splits.Drain()
 }
 
-func (s *shares) reportLandmarks(to *snapshot.Keeper) {
+// reportDurableChanges asks for a snapshot if the feeds have made a durable change since the last call.
+func (s *sharedFeeds) reportDurableChanges(to *snapshot.Snapshotter) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if count := s.splits.Landmarks() + s.pieces.Landmarks(); count > s.landmarks {
-		s.landmarks = count
-		to.Landmark()
+	if count := s.splits.DurableChanges() + s.pieces.DurableChanges(); count > s.durableChanges {
+		s.durableChanges = count
+		to.NoteDurableChange()
 	}
 }
 
-func (f *feeds) snapshot() (state snapshot.Checkpoint, err error) {
+func (f *feeds) snapshot() (state snapshot.Snapshot, err error) {
 	current := f.current.Load()
 	state.Splits, state.Listings, err = current.splits.Snapshot()
 	if err == nil {
 		state.Pieces, err = current.pieces.Snapshot()
 	}
-	state.Results = f.tallies.All()
+	state.PartCounts = f.partCounts.All()
 	return state, err
 }
 
-func (f *feeds) restore(ctx context.Context, saved *snapshot.Checkpoint, testimonies []control.Testimony) error {
-	type entry struct {
-		control.Deed
+// restore loads the feeds from a snapshot, and replays the runners' later log entries in their order.
+func (f *feeds) restore(ctx context.Context, saved *snapshot.Snapshot, states []control.Testimony) error {
+	type memberEntry struct {
+		control.LogEntry
 		member int
 	}
-	var entries []entry
-	for _, testimony := range testimonies {
-		for _, each := range testimony.Deeds {
-			if each.Stamp > saved.Stamp {
-				entries = append(entries, entry{each, f.sharers[testimony.Task]})
+	var entries []memberEntry
+	for _, state := range states {
+		for _, each := range state.Entries {
+			if each.Sequence > saved.Sequence {
+				entries = append(entries, memberEntry{each, f.memberIndex[state.Task]})
 			}
 		}
 	}
-	slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(a.Stamp, b.Stamp) })
+	slices.SortFunc(entries, func(a, b memberEntry) int { return cmp.Compare(a.Sequence, b.Sequence) })
 
 	restored := f.reset()
-	err := restored.splits.Restore(saved.Splits, saved.Listings)
-	var pieces []backlog.MembersDeed
-	for i := 0; i < len(entries) && err == nil; i++ {
-		var done remote.LogEntry
-		err = json.Unmarshal(entries[i].Content, &done)
-		if done.Split != (split.Deed{}) {
-			err = restored.splits.Redo(ctx, entries[i].member, done.Split)
-		} else {
-			pieces = append(pieces, backlog.MembersDeed{Member: entries[i].member, Deed: done.Piece})
-		}
-	}
-	if err != nil {
+	if err := restored.splits.Restore(saved.Splits, saved.Listings); err != nil {
 		return err
+	}
+	var pieces []backlog.MemberEntry
+	for _, each := range entries {
+		var entry remote.LogEntry
+		if err := json.Unmarshal(each.Content, &entry); err != nil {
+			return err
+		}
+		if entry.Split == (split.LogEntry{}) {
+			pieces = append(pieces, backlog.MemberEntry{Member: each.member, LogEntry: entry.Piece})
+		} else if err := restored.splits.Replay(ctx, each.member, entry.Split); err != nil {
+			return err
+		}
 	}
 	return restored.pieces.Restore(ctx, saved.Pieces, pieces)
 }

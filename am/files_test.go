@@ -19,7 +19,7 @@ import (
 
 const folders, filesPerFolder, readers = 1000, 1000, 100
 
-// BenchmarkAMillionFiles lists real files, stores a checkpoint, and hands out a whole epoch.
+// BenchmarkAMillionFiles lists real files, hands out a whole epoch, and stores a snapshot.
 func BenchmarkAMillionFiles(b *testing.B) {
 	root := b.TempDir()
 	for day := range folders {
@@ -37,20 +37,20 @@ func BenchmarkAMillionFiles(b *testing.B) {
 		}
 	}
 	inputs, id := [][]string{{root}}, split.ID{Feed: "train/0"}
-	claimAll := func(b *testing.B, current *shares) (files int) {
+	leaseAll := func(b *testing.B, current *sharedFeeds) (files int) {
 		for member := range readers {
 			must(current.splits.Member(member).Join(b.Context(), id,
 				split.Terms{Inputs: inputs, Tail: split.Keep, Epochs: 1, Window: 64 << 20}))
 		}
 		for n := 0; ; n++ {
-			claim := must(current.splits.Member(n%readers).Acquire(b.Context(), id, n/readers))
-			files += len(claim.Splits)
-			if claim.Exhausted {
+			lease := must(current.splits.Member(n%readers).Acquire(b.Context(), id, n/readers))
+			files += len(lease.Splits)
+			if lease.Exhausted {
 				return files
 			}
 		}
 	}
-	dealShares := func(b *testing.B, current *shares) (files int) {
+	dealShares := func(b *testing.B, current *sharedFeeds) (files int) {
 		for member := range readers {
 			plan := must(current.splits.Member(member).Join(b.Context(), id,
 				split.Terms{Inputs: inputs, Tail: split.Pad, Epochs: 1}))
@@ -59,13 +59,13 @@ func BenchmarkAMillionFiles(b *testing.B) {
 		}
 		return files
 	}
-	takeAll := func(b *testing.B, current *shares) (files int) {
-		desk, id := current.pieces.Member(0), backlog.ID{Key: "out"}
-		must(desk.Join(b.Context(), id,
+	takeAll := func(b *testing.B, current *sharedFeeds) (files int) {
+		source, id := current.pieces.Member(0), backlog.ID{Key: "out"}
+		must(source.Join(b.Context(), id,
 			backlog.Terms{Inputs: inputs, Output: results.Output{Path: b.TempDir(), Format: "csv"}}))
-		for piece := must(desk.Take(b.Context(), id, 0)); piece != nil; piece = must(desk.Take(b.Context(), id,
-			files)) {
-			must(0, desk.Finish(b.Context(), id, []int{piece.Number()}))
+		take := func() *split.Piece { return must(source.Take(b.Context(), id, files)) }
+		for piece := take(); piece != nil; piece = take() {
+			must(0, source.Finish(b.Context(), id, []int{piece.Number()}))
 			files++
 		}
 		return files
@@ -74,7 +74,7 @@ func BenchmarkAMillionFiles(b *testing.B) {
 		Executes: "run", Conf: []string{fmt.Sprint("tony.worker.instances=", readers)},
 	})
 	manifest, store := &staging.Manifest{Spec: must(spec, err)}, storage.New(nil)
-	measure := func(name string, handOut func(*testing.B, *shares) int) {
+	measure := func(name string, handOut func(*testing.B, *sharedFeeds) int) {
 		b.Run(name, func(b *testing.B) {
 			debug.FreeOSMemory()
 			must(0, os.WriteFile("/proc/self/clear_refs", []byte("5"), 0)) // resets the peak
@@ -83,13 +83,13 @@ func BenchmarkAMillionFiles(b *testing.B) {
 				if files := handOut(b, shared.reset()); files < folders*filesPerFolder {
 					b.Fatalf("only %d files are handed out", files)
 				}
-				must(0, snapshot.NewShelf(store, b.TempDir(), 1).Save(b.Context(), must(shared.snapshot())))
+				must(0, snapshot.NewStore(store, b.TempDir(), 1).Save(b.Context(), must(shared.snapshot())))
 				shared.current.Load().pieces.Close()
 			}
 			b.ReportMetric(peakMiB(os.Getpid()), "peak-MiB")
 		})
 	}
-	measure("keep", claimAll)
+	measure("keep", leaseAll)
 	measure("pad", dealShares)
 	measure("results", takeAll)
 }

@@ -18,13 +18,13 @@ import (
 // hostedFolder holds the working directories of hosted tasks. No file of the user's can have its name.
 const hostedFolder = "__treadle_hosted__"
 
-// A hostingBackend is YARN, but for one type of task, which it runs in the master's own container.
-// To the state machine each of those has a container like any other.
+// A hostingBackend is the YARN back end, except that it runs the tasks of one type in the master's own container. To
+// the state machine each of those tasks has a container like any other.
 type hostingBackend struct {
 	*yarnBackend
 	hosted  jobspec.TaskType
 	runners *children
-	// prefix starts the names of those containers: the master's own, and a dot.
+	// prefix starts the name of each hosted container. It is the id of the master's container, and a dot.
 	prefix string
 }
 
@@ -39,7 +39,7 @@ func (b *hostingBackend) request(request job.Request) {
 		b.yarnBackend.request(request)
 		return
 	}
-	// It names no node, since there is none to avoid in favour of another.
+	// The grant names no node, so a failure never makes the job avoid the master's node.
 	go b.post(job.Granted{
 		Ask:       request.Ask,
 		Container: fmt.Sprint(b.prefix, request.Ask),
@@ -95,7 +95,7 @@ func (b *hostingBackend) startRunner(container string, task jobspec.TaskID, args
 	if err := os.WriteFile(tokens, b.workerTokens().Marshal(), 0o600); err != nil {
 		return nil, err
 	}
-	// YARN gives a master these to serve HTTPS with.
+	// YARN gives a master these variables for serving HTTPS. A task must not see them.
 	variables := slices.DeleteFunc(os.Environ(), func(pair string) bool {
 		return strings.HasPrefix(pair, "KEYSTORE_") || strings.HasPrefix(pair, "TRUSTSTORE_")
 	})

@@ -59,7 +59,7 @@ func (b *localBackend) launch(container string, task jobspec.TaskID, args []stri
 func (b *localBackend) finish(ctx context.Context, _ job.Finish) error {
 	b.runners.await(ctx)
 	if os.Getppid() != b.submitter {
-		// The submitter made this folder, and has not lived to remove it.
+		// The client made this folder, and has died before it could remove it.
 		if folder, err := os.Getwd(); err == nil {
 			_ = os.RemoveAll(folder) // nobody is left to tell
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/treadle-ml/treadle/am/internal/job"
 	"github.com/treadle-ml/treadle/internal/client/staging"
+	"github.com/treadle-ml/treadle/internal/job/control"
 	"github.com/treadle-ml/treadle/internal/job/history"
 	"github.com/treadle-ml/treadle/internal/job/resident"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
@@ -14,15 +15,17 @@ import (
 
 const tickInterval = 250 * time.Millisecond
 
-// loop feeds the machine its events, and carries out its actions.
+// loop gives the state machine its events, and carries out its actions. Finished is false if the master has to leave
+// the job to the next attempt.
 func (m *master) loop(ctx context.Context) (_ job.Finish, finished bool) {
-	first := m.begin(ctx)
+	first := m.initMachine(ctx)
 	if ctx.Err() != nil && !m.manifest.Local {
-		return job.Finish{}, false // the roll call was cut short
+		return job.Finish{}, false // the recovery window was cut short
 	}
-	defer m.keepCheckpoints(ctx)()
+	stopSnapshots := m.startSnapshots(ctx)
+	defer stopSnapshots()
 	end := m.handle(first...)
-	close(m.rollCall.over)
+	close(m.recovery.over)
 
 	ticker := time.NewTicker(tickInterval)
 	defer ticker.Stop()
@@ -38,21 +41,22 @@ func (m *master) loop(ctx context.Context) (_ job.Finish, finished bool) {
 				m.warn("the application master has to leave: " + context.Cause(ctx).Error())
 				return job.Finish{}, false
 			}
-			event, interrupted = job.Abort{Result: history.Killed, Reason: "its submitter went away"}, nil
+			event = job.Abort{Result: history.Killed, Reason: "its submitter went away"}
+			interrupted = nil
 		}
 		end = m.handle(event)
 	}
 	return *end, true
 }
 
-// handle returns the job's end, once it has come.
+// handle passes events to the state machine. It returns nil until the job has ended.
 func (m *master) handle(events ...job.Event) *job.Finish {
-	m.turn.Lock()
-	defer m.turn.Unlock()
+	m.machineMu.Lock()
+	defer m.machineMu.Unlock()
 	for _, event := range events {
 		for _, action := range m.machine.Handle(time.Now(), event) {
 			if end, isRecord := action.(job.Record); isRecord && end.Kind == history.JobEnded {
-				m.keeper.Landmark()
+				m.snapshotter.NoteDurableChange()
 				return new(m.recordEnd(history.Event(end)))
 			}
 			m.perform(action)
@@ -61,10 +65,12 @@ func (m *master) handle(events ...job.Event) *job.Finish {
 	return nil
 }
 
+// perform carries out one action.
 func (m *master) perform(action job.Action) {
+	// Runners can see the effect of these actions, so the next master must know of them.
 	switch action.(type) {
-	case job.Order, job.Depart, job.Reset, job.Drain:
-		m.keeper.Landmark()
+	case job.SetDesiredState, job.RemoveMember, job.RestartMember, job.ResetFeeds, job.Drain:
+		m.snapshotter.NoteDurableChange()
 	}
 	switch action := action.(type) {
 	case job.Request:
@@ -75,9 +81,9 @@ func (m *master) perform(action job.Action) {
 		m.backend.avoid(action)
 	case job.Launch:
 		m.mailboxes.open(action.Container)
-		m.backend.launch(action.Container, action.Task,
-			[]string{staging.Executable, "container", "--task", action.Task.String(), "--master", m.server.Address()})
-	case job.Order:
+		args := control.RunnerArgs(staging.Executable, action.Task, m.server.Address())
+		m.backend.launch(action.Container, action.Task, args)
+	case job.SetDesiredState:
 		m.mailboxes.find(action.Container).put(action.Orders)
 	case job.Release:
 		m.mailboxes.close(action.Container)
@@ -85,20 +91,18 @@ func (m *master) perform(action job.Action) {
 	case job.Forget:
 		m.mailboxes.close(action.Container)
 		m.backend.forget(action.Container)
-	case job.Depart:
+	case job.RemoveMember:
 		m.feeds.depart(jobspec.TaskID(action))
-	case job.Reset:
-		if action.Type != "" {
-			m.feeds.restart(jobspec.TaskID(action))
-		} else {
-			m.feeds.reset()
-		}
+	case job.RestartMember:
+		m.feeds.restart(jobspec.TaskID(action))
+	case job.ResetFeeds:
+		m.feeds.reset()
 	case job.Drain:
 		m.feeds.drain()
 	case job.Record:
 		m.record(history.Event(action))
 		if action.Kind == history.TaskStarted || action.Kind == history.TaskAdopted && action.Result == "" {
-			m.startedUp.Do(resident.Shed)
+			m.releasePagesOnce.Do(resident.Shed)
 		}
 	default:
 		panic(fmt.Sprintf("the state machine asked for %T", action))

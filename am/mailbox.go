@@ -24,37 +24,39 @@ func (m *mailboxes) find(container string) *mailbox {
 	return box
 }
 
-// A mailbox holds a runner's latest orders, so that the state machine never waits for a runner.
+// A mailbox holds a runner's latest desired state, so that the state machine never waits for a runner.
 type mailbox struct {
-	mu     sync.Mutex
-	orders control.Orders
-	// clusterSince is the version that has brought their cluster.
+	mu      sync.Mutex
+	desired control.Orders
+	// clusterSince is the version in which the cluster's addresses last changed. A runner that has acknowledged it is
+	// not sent the addresses again.
 	clusterSince int
 	replaced     chan struct{}
-	printed      int
+	lastPrint    int
 }
 
-func (b *mailbox) put(orders control.Orders) {
+func (b *mailbox) put(desired control.Orders) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	close(b.replaced)
-	if !bytes.Equal(orders.Cluster, b.orders.Cluster) {
-		b.clusterSince = orders.Version
+	if !bytes.Equal(desired.Cluster, b.desired.Cluster) {
+		b.clusterSince = desired.Version
 	}
-	b.orders, b.replaced = orders, make(chan struct{})
+	b.desired = desired
+	b.replaced = make(chan struct{})
 }
 
-// await returns orders that are newer than a version or, when ctx ends, none.
+// await returns a desired state that is newer than version. If ctx ends first, it returns the zero value.
 func (b *mailbox) await(ctx context.Context, version int) control.Orders {
 	for {
 		b.mu.Lock()
-		orders, replaced := b.orders, b.replaced
+		desired, replaced := b.desired, b.replaced
 		if version >= b.clusterSince {
-			orders.Cluster = nil
+			desired.Cluster = nil
 		}
 		b.mu.Unlock()
-		if orders.Version > version {
-			return orders
+		if desired.Version > version {
+			return desired
 		}
 		select {
 		case <-replaced:
@@ -64,12 +66,12 @@ func (b *mailbox) await(ctx context.Context, version int) control.Orders {
 	}
 }
 
-// once acts on a numbered call unless it has been acted on.
+// once calls act unless it has already seen this number. So a Print call that is repeated is logged once.
 func (b *mailbox) once(number int, act func()) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if number > b.printed {
-		b.printed = number
+	if number > b.lastPrint {
+		b.lastPrint = number
 		act()
 	}
 }

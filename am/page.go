@@ -12,14 +12,15 @@ import (
 	"github.com/treadle-ml/treadle/internal/job/web"
 )
 
-// An open page asks for news every two seconds, and then for output. A job's end waits so long for that.
-const viewerPatience = 4 * time.Second
+// viewerTimeout is how long a job's end waits for an open page, which asks for the job's state every two seconds, and
+// then for its output.
+const viewerTimeout = 4 * time.Second
 
 // viewers tells whether anybody has the page open.
 type viewers struct {
-	mu       sync.Mutex
-	lastLook time.Time
-	sawEnd   bool
+	mu          sync.Mutex
+	lastRequest time.Time
+	sawEnd      bool
 	// sawAll has a value once a page has fetched the output that goes with the end.
 	sawAll chan struct{}
 }
@@ -29,28 +30,30 @@ func (m *master) newPage() *http.Server {
 	site := m.viewers.observe(web.Job{
 		Summary: m.summarise, Output: eventlog.NewBrowser(m.store, manifest.History, m.log), Board: m.boardURL,
 	})
-	if !manifest.Local { // where only its user is told the path
+	// A local job needs no guard, since only its user is told the page's path.
+	if !manifest.Local {
 		site = web.Guard(site, manifest.User.Name, manifest.Spec.Viewers, manifest.Hadoop)
 	}
 	return web.NewServer(manifest.Key.PagePath(), site)
 }
 
 func (m *master) boardURL() string {
-	address, _ := m.board.Load().(string)
+	address, _ := m.boardAddress.Load().(string)
 	return m.manifest.Key.BoardURL(address)
 }
 
 func (m *master) summarise(context.Context) (*history.Summary, error) {
-	// One at a time, so that many viewers cannot take a big job's memory.
+	// Summaries are made one at a time, so that many viewers of a big job cannot exhaust the master's memory.
 	m.viewers.mu.Lock()
 	defer m.viewers.mu.Unlock()
-	summary := history.Summarise(slices.Concat(m.earlier, m.log.PublicEvents()), m.series.Tracks())
+	summary := history.Summarise(slices.Concat(m.earlierEvents, m.log.PublicEvents()), m.series.Tracks())
 	if summary.ID == "" {
 		summary.Job = *m.manifest.Describe()
 	}
 	summary.TensorBoard = m.manifest.Key.BoardURL(summary.BoardAddress)
 	summary.RunsAt(time.Now())
-	m.viewers.lastLook, m.viewers.sawEnd = time.Now(), summary.End != nil
+	m.viewers.lastRequest = time.Now()
+	m.viewers.sawEnd = summary.End != nil
 	return summary, nil
 }
 
@@ -70,15 +73,15 @@ func (v *viewers) observe(site http.Handler) http.Handler {
 	})
 }
 
-// showEnd gives an open page the time to learn how the job has ended.
-func (v *viewers) showEnd() {
+// awaitLastRequest gives an open page the time to learn how the job has ended.
+func (v *viewers) awaitLastRequest() {
 	v.mu.Lock()
-	isWatched := time.Since(v.lastLook) < viewerPatience
+	isWatched := time.Since(v.lastRequest) < viewerTimeout
 	v.mu.Unlock()
 	if isWatched {
 		select {
 		case <-v.sawAll:
-		case <-time.After(viewerPatience):
+		case <-time.After(viewerTimeout):
 		}
 	}
 }

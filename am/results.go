@@ -9,14 +9,15 @@ import (
 	"github.com/treadle-ml/treadle/internal/shard/results"
 )
 
-// shortfallTimeout bounds the look at storage. Without an answer from there, the tallies stand.
+// shortfallTimeout bounds the search for _SUCCESS files. If storage does not answer, the part counts decide.
 const shortfallTimeout = 30 * time.Second
 
-// recordEnd settles the job's result by what its results lack, which the state machine cannot see.
+// recordEnd records the job's end, after adding any incomplete results. Finding those takes storage, which the state
+// machine cannot read.
 func (m *master) recordEnd(end history.Event) job.Finish {
 	ctx, cancel := context.WithTimeout(context.Background(), shortfallTimeout)
 	defer cancel()
-	shortfalls := results.Shortfalls(ctx, m.store, m.feeds.tallies.All())
+	shortfalls := results.Shortfalls(ctx, m.store, m.feeds.partCounts.All())
 	end = job.WithShortfalls(end, shortfalls, m.feeds.isDraining)
 	m.record(end)
 	return job.FinishOf(end)

@@ -15,14 +15,12 @@ import (
 
 const followBytes = 4 << 20
 
+// route registers the handlers of the control channel's calls.
 func (m *master) route() {
-	control.Handle(m.server, control.Enrol, m.enrol)
-	control.HandleRunners(m.server, m.attempt, control.Sync, m.sync)
+	control.Handle(m.server, control.Enrol, m.reregister)
+	control.HandleRunners(m.server, m.attempt, control.Sync, m.heartbeat)
 	control.HandleRunners(m.server, m.attempt, control.Print, m.print)
-	control.Handle(m.server, control.Follow, func(ctx context.Context,
-		after history.Position) ([]history.Event, error) {
-		return m.log.After(ctx, after, followBytes)
-	})
+	control.Handle(m.server, control.Follow, m.follow)
 	control.Handle(m.server, control.Events, func(context.Context, control.Nothing) ([]history.Event, error) {
 		return m.log.Events(), nil
 	})
@@ -37,10 +35,14 @@ func (m *master) route() {
 	remote.Handle(m.server, m.attempt, m.findMember)
 }
 
+func (m *master) follow(ctx context.Context, after history.Position) ([]history.Event, error) {
+	return m.log.After(ctx, after, followBytes)
+}
+
 // findMember gives a runner's call its view of the shared feeds.
 func (m *master) findMember(caller control.Runner) (remote.Member, error) {
-	index, shares := m.feeds.sharers[caller.Task]
-	if !shares || m.mailboxes.find(caller.Container) == nil {
+	index, isMember := m.feeds.memberIndex[caller.Task]
+	if !isMember || m.mailboxes.find(caller.Container) == nil {
 		return remote.Member{}, fmt.Errorf("%s has no part in the job's feeds", caller.Task)
 	}
 	current := m.feeds.current.Load()
@@ -55,48 +57,50 @@ func (m *master) findMember(caller control.Runner) (remote.Member, error) {
 
 // commit makes sure that the next master can learn of a feed's call. It waits for a snapshot of any durable change,
 // and puts the call's log entry in the receipt, for the runner to keep.
-func (m *master) commit(ctx context.Context, current *shares, entry remote.LogEntry) (control.Receipt, error) {
-	if m.keeper == nil {
+func (m *master) commit(ctx context.Context, current *sharedFeeds, entry remote.LogEntry) (control.Receipt, error) {
+	if m.snapshotter == nil {
 		return control.Receipt{}, nil
 	}
-	stamp := m.keeper.Stamp()
-	current.reportLandmarks(m.keeper)
-	receipt, err := m.keeper.Await(ctx)
+	sequence := m.snapshotter.NextSequence()
+	current.reportDurableChanges(m.snapshotter)
+	receipt, err := m.snapshotter.Await(ctx)
 	if err == nil && !entry.IsEmpty() {
-		receipt.Deed = &control.Deed{Stamp: stamp, Slot: entry.CompactionKey()}
-		receipt.Deed.Content, err = json.Marshal(entry)
+		receipt.Entry = &control.LogEntry{Sequence: sequence, CompactionKey: entry.CompactionKey()}
+		receipt.Entry.Content, err = json.Marshal(entry)
 	}
 	return receipt, err
 }
 
-func (m *master) sync(
+// heartbeat passes a runner's report to the state machine. It answers as soon as there is a newer desired state, or
+// else after heartbeatHold.
+func (m *master) heartbeat(
 	ctx context.Context, caller control.Runner, report control.Report,
 ) (control.Tidings, control.Receipt, error) {
 	box := m.mailboxes.find(caller.Container)
 	if box == nil {
-		// It has been given up on, or has not been adopted.
-		return control.Tidings{
-			Orders: control.Orders{Version: math.MaxInt32, Stop: true, Leave: true},
-		}, control.Receipt{}, nil
+		// The master has released this container, or has not adopted it, so the runner must leave.
+		leave := control.Orders{Version: math.MaxInt32, Stop: true, Leave: true}
+		return control.Tidings{Orders: leave}, control.Receipt{}, nil
 	}
 	report.Runner = caller
 	if report.Activity.Latest.Seconds > 0 {
-		m.series.Add(history.RunID{Task: caller.Task, Restarts: report.Run - 1}, report.Activity.Usage,
-			report.Activity.Latest)
+		run := history.RunID{Task: caller.Task, Restarts: report.Run - 1}
+		m.series.Add(run, report.Activity.Usage, report.Activity.Latest)
 	}
-	m.feeds.addTallies(report.Results...)
+	m.feeds.addPartCounts(report.Results...)
 	m.post(job.Reported(report))
 	ctx, cancel := context.WithTimeout(ctx, m.heartbeatHold())
 	defer cancel()
-	if orders := box.await(ctx, report.Obeying); orders.Version > 0 {
-		if receipt, err := m.keeper.Await(ctx); err == nil {
-			return control.Tidings{Orders: orders, Archived: m.archiver.Archived()}, receipt, nil
+	if desired := box.await(ctx, report.Obeying); desired.Version > 0 {
+		if receipt, err := m.snapshotter.Await(ctx); err == nil {
+			return control.Tidings{Orders: desired, Archived: m.archiver.Archived()}, receipt, nil
 		}
 	}
-	return control.Tidings{Archived: m.archiver.Archived()}, m.keeper.Receipt(), nil
+	return control.Tidings{Archived: m.archiver.Archived()}, m.snapshotter.Receipt(), nil
 }
 
-// heartbeatHold keeps a big job to about a thousand heartbeats a second. News does not wait for one.
+// heartbeatHold is how long a heartbeat's response may be held back. It keeps a big job to about a thousand
+// heartbeats a second. A new desired state is never held back.
 func (m *master) heartbeatHold() time.Duration {
 	spec := m.manifest.Spec
 	return max(spec.HeartbeatInterval, min(time.Duration(spec.Size())*time.Millisecond, spec.MaxSilence()/5))

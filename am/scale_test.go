@@ -25,7 +25,7 @@ import (
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
-// simulationVariable makes the test program a master, whose cost can then be told from its runners'.
+// simulationVariable makes the test program run as a master, in a process whose cost is apart from the runners'.
 const simulationVariable = "TREADLE_SIMULATED_MASTER"
 
 type simulation struct {
@@ -50,31 +50,31 @@ func TestMain(m *testing.M) {
 	must(0, json.Unmarshal([]byte(described), &s))
 	s.Manifest.Key = s.Key
 	master := newMaster(s.Manifest, zap.NewNop())
-	master.attempt, master.backend = s.Attempt, boundlessCluster{master}
+	master.attempt, master.backend = s.Attempt, unlimitedCluster{master}
 	must(0, master.run(context.Background()))
 }
 
-// A boundlessCluster grants all at once, and leaves the runners to the test.
-type boundlessCluster struct{ *master }
+// An unlimitedCluster grants every request at once, and leaves it to the test to start the runners.
+type unlimitedCluster struct{ *master }
 
 func containerOf(index int64) string {
 	return fmt.Sprintf("container_1700000000000_0001_01_%06d", index)
 }
 
-func (c boundlessCluster) request(request job.Request) {
+func (c unlimitedCluster) request(request job.Request) {
 	go c.post(job.Granted{Ask: request.Ask, Container: containerOf(request.Ask - 1), Host: "localhost"})
 }
 
-func (boundlessCluster) start(context.Context, *control.Server) error { return nil }
-func (boundlessCluster) withdraw(job.Withdraw)                        {}
-func (boundlessCluster) avoid(job.Avoid)                              {}
-func (boundlessCluster) launch(string, jobspec.TaskID, []string)      {}
-func (boundlessCluster) release(string)                               {}
-func (boundlessCluster) forget(string)                                {}
-func (boundlessCluster) finish(context.Context, job.Finish) error     { return nil }
+func (unlimitedCluster) start(context.Context, *control.Server) error { return nil }
+func (unlimitedCluster) withdraw(job.Withdraw)                        {}
+func (unlimitedCluster) avoid(job.Avoid)                              {}
+func (unlimitedCluster) launch(string, jobspec.TaskID, []string)      {}
+func (unlimitedCluster) release(string)                               {}
+func (unlimitedCluster) forget(string)                                {}
+func (unlimitedCluster) finish(context.Context, job.Finish) error     { return nil }
 
-// A crowd is a job's runners. Each has a connection of its own, and makes a real runner's calls.
-type crowd struct {
+// A fleet is a job's runners. Each has a connection of its own, and makes a real runner's calls.
+type fleet struct {
 	testing.TB
 	manifest *staging.Manifest
 	size     int
@@ -84,22 +84,22 @@ type crowd struct {
 	// Each runner is counted once in each of these.
 	arrived, started, left sync.WaitGroup
 	lifetime, ending       context.Context
-	disband, end           context.CancelFunc
+	stopRunners, end       context.CancelFunc
 	cluster                func(control.Cluster) control.Cluster
 }
 
-func newCrowd(tb testing.TB, size int) *crowd {
+func newFleet(tb testing.TB, size int) *fleet {
 	spec, _, err := jobspec.Build(&jobspec.Flags{
 		Executes: "run", Conf: []string{fmt.Sprint("tony.worker.instances=", size)},
 	})
-	c := &crowd{
+	c := &fleet{
 		TB:   tb,
 		size: size,
 		manifest: &staging.Manifest{
 			Spec: must(spec, err), Key: control.NewKey(), Folder: tb.TempDir(), History: tb.TempDir(),
 		},
 	}
-	c.lifetime, c.disband = context.WithCancel(tb.Context())
+	c.lifetime, c.stopRunners = context.WithCancel(tb.Context())
 	c.ending, c.end = context.WithCancel(c.lifetime)
 	for _, group := range []*sync.WaitGroup{&c.started, &c.left} {
 		group.Add(size)
@@ -117,7 +117,7 @@ func addressOf(index int) string {
 	return fmt.Sprintf("node-%04d.rack-%02d.cluster.example:%d", index*7919%10000, index%97, 32768+index*104729%28000)
 }
 
-func (c *crowd) startMaster() {
+func (c *fleet) startMaster() {
 	c.attempt++
 	master := exec.CommandContext(c.Context(), must(os.Executable()))
 	master.Env = append(os.Environ(), "NM_HOST=localhost",
@@ -128,7 +128,7 @@ func (c *crowd) startMaster() {
 }
 
 // awaitAll follows the job as its submitter does, until every task has had an event of a kind.
-func (c *crowd) awaitAll(kind history.Kind) {
+func (c *fleet) awaitAll(kind history.Kind) {
 	store := c.manifest.OpenStore()
 	client := must(control.NewClient(control.ClientConfig{Key: c.manifest.Key, Patience: time.Minute,
 		Locate: func(ctx context.Context) (string, error) {
@@ -145,8 +145,8 @@ func (c *crowd) awaitAll(kind history.Kind) {
 	}
 }
 
-// arrive starts runners as many at a time as a master launches.
-func (c *crowd) arrive(from, to int) {
+// startRunners starts the runners in a range, as many at a time as a master launches.
+func (c *fleet) startRunners(from, to int) {
 	store, turns := c.manifest.OpenStore(), make(chan struct{}, concurrentLaunches)
 	for index := from; index < to; index++ {
 		turns <- struct{}{}
@@ -162,14 +162,14 @@ func (c *crowd) arrive(from, to int) {
 			<-turns
 			c.arrived.Done()
 			if err == nil {
-				c.beat(index, session)
+				c.sendHeartbeats(index, session)
 			}
 		}()
 	}
 	c.arrived.Wait()
 }
 
-func (c *crowd) beat(index int, session *control.Session) {
+func (c *fleet) sendHeartbeats(index int, session *control.Session) {
 	defer c.left.Done()
 	report := control.Report{Address: addressOf(index)}
 	var began time.Time
@@ -177,23 +177,23 @@ func (c *crowd) beat(index int, session *control.Session) {
 		if report.Run > 0 {
 			report.Activity = busyFor(time.Since(began).Seconds())
 		}
-		tidings, err := control.Ask(ctx, session, control.Sync, report)
-		switch orders := tidings.Orders; {
+		response, err := control.Ask(ctx, session, control.Sync, report)
+		switch desired := response.Orders; {
 		case err != nil:
 			ctx, report.End = c.lifetime, &control.End{Exit: &history.Exit{}}
-		case orders.Leave:
+		case desired.Leave:
 			if report.End == nil {
 				c.Errorf("runner %d is told to leave in mid-run", index)
 			}
 			return
-		case orders.Run > report.Run:
-			if !bytes.Equal(orders.Cluster, c.cluster(orders.Cluster)) || orders.Run > 1 {
-				c.Errorf("runner %d has run %d, or a cluster of its own", index, orders.Run)
+		case desired.Run > report.Run:
+			if !bytes.Equal(desired.Cluster, c.cluster(desired.Cluster)) || desired.Run > 1 {
+				c.Errorf("runner %d has run %d, or a cluster of its own", index, desired.Run)
 			}
-			report.Run, began = orders.Run, time.Now()
+			report.Run, began = desired.Run, time.Now()
 			c.started.Done()
 		}
-		report.Obeying = max(report.Obeying, tidings.Orders.Version)
+		report.Obeying = max(report.Obeying, response.Orders.Version)
 	}
 }
 
@@ -210,19 +210,19 @@ func peakMiB(pid int) float64 {
 }
 
 // kill returns the master's CPU time.
-func (c *crowd) kill() time.Duration {
+func (c *fleet) kill() time.Duration {
 	must(0, c.master.Process.Kill())
 	_ = c.master.Wait()
 	return c.master.ProcessState.UserTime() + c.master.ProcessState.SystemTime()
 }
 
-type figures struct {
+type measurements struct {
 	barrier, cpu, adoption, end time.Duration
 	peakMiB, adopterPeakMiB     float64
 }
 
-// live takes a job through its barrier, some heartbeats, the death of its master, and its end.
-func (c *crowd) live(steady time.Duration) (f figures) {
+// runJob takes a job through its barrier, some heartbeats, the death of its master, and its end.
+func (c *fleet) runJob(steady time.Duration) (f measurements) {
 	timed := func(steps ...func()) time.Duration {
 		began := time.Now()
 		for _, step := range steps {
@@ -232,8 +232,8 @@ func (c *crowd) live(steady time.Duration) (f figures) {
 	}
 	c.startMaster()
 	c.awaitAll(history.TaskAllocated)
-	c.arrive(0, c.size-1)
-	f.barrier = timed(func() { c.arrive(c.size-1, c.size) }, c.started.Wait)
+	c.startRunners(0, c.size-1)
+	f.barrier = timed(func() { c.startRunners(c.size-1, c.size) }, c.started.Wait)
 	addresses := c.cluster(nil).Addresses()[jobspec.Worker]
 	for index := range c.size {
 		if addresses[index] != addressOf(index) {
@@ -245,29 +245,28 @@ func (c *crowd) live(steady time.Duration) (f figures) {
 	f.adoption = timed(c.startMaster, func() { c.awaitAll(history.TaskAdopted) })
 	f.adopterPeakMiB = peakMiB(c.master.Process.Pid)
 	f.end = timed(c.end, func() { must(0, c.master.Wait()) })
-	c.disband() // as YARN does with the containers that are left
+	c.stopRunners() // as YARN does with the containers that are left
 	c.left.Wait()
 	events := must(eventlog.ReadEvents(c.Context(), c.manifest.OpenStore(), c.manifest.History))
 	if last := events[len(events)-1]; last.Result != history.Succeeded || last.Attempt != 2 {
 		c.Fatalf("the job has ended with %+v", last)
 	}
 	runs := must(eventlog.Load(c.Context(), c.manifest.OpenStore(), c.manifest.History)).Runs
-	if sampled := slices.DeleteFunc(runs, func(run history.Run) bool {
-		return len(run.Points) == 0
-	}); len(sampled) != c.size {
+	sampled := slices.DeleteFunc(runs, func(run history.Run) bool { return len(run.Points) == 0 })
+	if len(sampled) != c.size {
 		c.Fatalf("%d runs have samples, in a job of %d tasks", len(sampled), c.size)
 	}
 	return f
 }
 
-func TestACrowdStartsTogetherAndOutlivesItsMaster(t *testing.T) { newCrowd(t, 150).live(0) }
+func TestManyRunnersStartTogetherAndOutliveTheirMaster(t *testing.T) { newFleet(t, 150).runJob(0) }
 
 func BenchmarkRunners(b *testing.B) {
 	for _, size := range []int{500, 1000, 2500, 5000} {
 		b.Run(strconv.Itoa(size), func(b *testing.B) {
-			var f figures
+			var f measurements
 			for b.Loop() {
-				f = newCrowd(b, size).live(10 * time.Second)
+				f = newFleet(b, size).runJob(10 * time.Second)
 			}
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(f.barrier.Seconds(), "barrier-s")

@@ -7,7 +7,8 @@ import (
 	"github.com/treadle-ml/treadle/am/internal/job"
 )
 
-// stopPollInterval matters only to a client that cannot reach the control port.
+// stopPollInterval is how often the master looks in staging for the marker of a stop. That matters only to a client
+// that cannot reach the control port.
 const stopPollInterval = 10 * time.Second
 
 func (m *master) isStopRequested(ctx context.Context) bool {

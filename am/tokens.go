@@ -13,8 +13,8 @@ import (
 	"github.com/treadle-ml/treadle/internal/job/history"
 )
 
-// A tokenDesk hands runners the job's newest tokens.
-type tokenDesk struct {
+// A tokenPublisher hands runners the job's newest tokens.
+type tokenPublisher struct {
 	proof *identity.Proof
 
 	mu       sync.Mutex
@@ -22,34 +22,34 @@ type tokenDesk struct {
 	replaced chan struct{}
 }
 
-// keepTokens looks after the tokens of a job on a secure cluster, until ctx ends. It returns once
-// they are fit to start containers with.
-func (m *master) keepTokens(ctx context.Context) {
+// manageTokens renews and replaces the tokens of a job on a secure cluster, until ctx ends. It returns once
+// containers can be started with them.
+func (m *master) manageTokens(ctx context.Context) {
 	if m.manifest.Local || m.manifest.User.Proof == nil {
 		return
 	}
-	desk := &tokenDesk{proof: m.manifest.User.Proof, replaced: make(chan struct{})}
-	desk.publish()
-	control.Handle(m.server, control.Tokens, desk.await)
+	publisher := &tokenPublisher{proof: m.manifest.User.Proof, replaced: make(chan struct{})}
+	publisher.publish()
+	control.Handle(m.server, control.Tokens, publisher.await)
 	m.manifest.Delegation().Keep(ctx, delegation.News{Warn: m.warn, Replaced: func(message string) {
-		desk.publish()
+		publisher.publish()
 		m.record(history.Event{Time: time.Now(), Kind: history.Notice, Text: message})
 	}})
 }
 
-func (d *tokenDesk) publish() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.current = control.TokenFile{Edition: rand.Text(), Content: d.proof.Credentials().ForWorkers().Marshal()}
-	close(d.replaced)
-	d.replaced = make(chan struct{})
+func (p *tokenPublisher) publish() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.current = control.TokenFile{Edition: rand.Text(), Content: p.proof.Credentials().ForWorkers().Marshal()}
+	close(p.replaced)
+	p.replaced = make(chan struct{})
 }
 
-func (d *tokenDesk) await(ctx context.Context, held string) (control.TokenFile, error) {
+func (p *tokenPublisher) await(ctx context.Context, held string) (control.TokenFile, error) {
 	for {
-		d.mu.Lock()
-		current, replaced := d.current, d.replaced
-		d.mu.Unlock()
+		p.mu.Lock()
+		current, replaced := p.current, p.replaced
+		p.mu.Unlock()
 		if current.Edition != held {
 			return current, nil
 		}
@@ -61,7 +61,7 @@ func (d *tokenDesk) await(ctx context.Context, held string) (control.TokenFile, 
 	}
 }
 
-// workerTokens is what a container that starts now gets.
+// workerTokens returns the tokens for a container that starts now.
 func (b *yarnBackend) workerTokens() *credentials.Credentials {
 	if proof := b.manifest.User.Proof; proof != nil {
 		return proof.Credentials().ForWorkers()

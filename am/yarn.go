@@ -19,7 +19,8 @@ import (
 )
 
 const (
-	// Grants come only as answers to heartbeats, so those are quick after an ask and then slow down.
+	// YARN grants containers only in its responses to heartbeats, so those are quick after a request and then slow
+	// down.
 	quickHeartbeat, slowHeartbeat = 20 * time.Millisecond, time.Second
 	concurrentLaunches            = 32
 )
@@ -28,14 +29,14 @@ type yarnBackend struct {
 	manifest *staging.Manifest
 	store    *storage.Store
 	post     func(job.Event)
-	// resign makes the master leave the job as it is, for the next attempt.
-	resign func(error)
-	master *yarn.Master
-	// template lacks the arguments, and the files of its type.
+	// endAttempt makes the master leave the job as it is, for the next attempt.
+	endAttempt func(error)
+	master     *yarn.Master
+	// template is what all launches have in common. files holds the local resources of each task type.
 	template yarn.Launch
 	files    map[string][]yarn.LocalResource
 
-	// ctx, from start, lasts until finish.
+	// ctx lasts from start until finish.
 	ctx      context.Context
 	cancel   context.CancelFunc
 	calls    sync.WaitGroup
@@ -49,7 +50,7 @@ type yarnBackend struct {
 }
 
 func newYARNBackend(
-	manifest *staging.Manifest, store *storage.Store, post func(job.Event), resign func(error),
+	manifest *staging.Manifest, store *storage.Store, post func(job.Event), endAttempt func(error),
 ) (_ backend, attempt int, _ error) {
 	own, err := yarn.ParseContainerID(os.Getenv("CONTAINER_ID"))
 	if err != nil {
@@ -59,11 +60,11 @@ func newYARNBackend(
 	if err != nil {
 		return nil, 0, err
 	}
-	// It has the master's own token and any keytab, and tasks on this node run as the same user.
+	// The file has the master's own token and any keytab, and tasks on this node run as the same user.
 	_ = os.Remove(os.Getenv(credentials.FileVariable))
 	master, err := yarn.NewMaster(manifest.Hadoop, tokens)
 	cluster := &yarnBackend{
-		manifest: manifest, store: store, post: post, resign: resign, master: master,
+		manifest: manifest, store: store, post: post, endAttempt: endAttempt, master: master,
 		template: yarn.Launch{
 			Stdout: "stdout", Stderr: "stderr", Credentials: tokens.ForWorkers(), Viewers: manifest.Spec.Viewers,
 		},
@@ -91,7 +92,7 @@ func (b *yarnBackend) start(ctx context.Context, server *control.Server) (err er
 	}
 	b.ctx, b.cancel = context.WithCancel(ctx)
 	b.calls.Go(func() {
-		b.pass(yarn.Allocation{Survivors: survivors})
+		b.postAllocation(yarn.Allocation{Survivors: survivors})
 		b.heartbeat()
 	})
 	return nil
@@ -110,23 +111,23 @@ func (b *yarnBackend) heartbeat() {
 		asks, releases := b.asks, b.releases
 		b.asks, b.releases = nil, nil
 		b.mu.Unlock()
-		news, err := b.master.Allocate(b.ctx, asks, releases)
+		allocation, err := b.master.Allocate(b.ctx, asks, releases)
 		if errors.Is(err, yarn.ErrAttemptOver) || errors.Is(err, yarn.ErrUnreachable) {
-			b.resign(err)
+			b.endAttempt(err)
 			return
 		} else if err != nil {
 			b.post(job.Abort{Result: history.Failed, Reason: "cannot get containers: " + err.Error()})
 			continue // the job's end may still be reported
 		}
-		b.pass(news)
+		b.postAllocation(allocation)
 	}
 }
 
-func (b *yarnBackend) pass(news yarn.Allocation) {
-	for _, survivor := range news.Survivors {
+func (b *yarnBackend) postAllocation(allocation yarn.Allocation) {
+	for _, survivor := range allocation.Survivors {
 		b.post(job.Granted{Container: survivor.ID.String()})
 	}
-	for _, granted := range news.Granted {
+	for _, granted := range allocation.Granted {
 		b.mu.Lock()
 		b.containers[granted.ID.String()] = granted
 		b.mu.Unlock()
@@ -138,14 +139,14 @@ func (b *yarnBackend) pass(news yarn.Allocation) {
 			Resources: jobspec.Resources(granted.Resources),
 		})
 	}
-	for _, ask := range news.Rejected {
+	for _, ask := range allocation.Rejected {
 		b.post(job.Rejected{Ask: ask})
 	}
-	if news.Headroom != nil {
-		b.post(job.Headroom(*news.Headroom))
+	if allocation.Headroom != nil {
+		b.post(job.Headroom(*allocation.Headroom))
 	}
-	for _, completed := range news.Completed {
-		b.post(endOf(completed))
+	for _, completed := range allocation.Completed {
+		b.post(containerEndOf(completed))
 	}
 }
 
@@ -179,7 +180,7 @@ func (b *yarnBackend) withdraw(request job.Withdraw) {
 }
 
 func (b *yarnBackend) release(container string) {
-	id, _ := yarn.ParseContainerID(container) // YARN has named it, perhaps to an earlier master
+	id, _ := yarn.ParseContainerID(container) // it parses, since YARN made the name
 	b.queue(func() { b.releases = append(b.releases, id) })
 	b.forget(container)
 }
@@ -199,8 +200,10 @@ func (b *yarnBackend) launch(container string, task jobspec.TaskID, args []strin
 	granted := b.containers[container]
 	b.mu.Unlock()
 	launch := b.template
-	launch.Files, launch.Credentials = b.files[task.Type], b.workerTokens()
-	launch.Args, launch.Env = args, b.manifest.Spec.LaunchEnv(b.manifest.Spec.Type(task.Type).Image)
+	launch.Files = b.files[task.Type]
+	launch.Credentials = b.workerTokens()
+	launch.Args = args
+	launch.Env = b.manifest.Spec.LaunchEnv(b.manifest.Spec.Type(task.Type).Image)
 	b.calls.Go(func() {
 		b.launches <- struct{}{}
 		defer func() { <-b.launches }()

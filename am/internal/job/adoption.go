@@ -30,28 +30,29 @@ func (m *Machine) fields() *fields {
 	var tasks fields
 	for _, t := range m.tasks {
 		tasks = append(tasks, &fields{
-			&t.phase, &t.since, &t.address, &t.container, &t.host, &t.node, &t.size, &t.orders, &t.obeying,
-			&t.runs, &t.restarts, &t.stopped, &t.stopVersion, &t.verdict, &t.failing, &t.excused, &t.result, &t.lastEnd,
+			&t.phase, &t.since, &t.address, &t.container, &t.host, &t.node, &t.size, &t.desired, &t.ackedVersion,
+			&t.runs, &t.restarts, &t.stopped, &t.stopVersion, &t.forcedOutcome,
+			&t.failing, &t.pastDeadline, &t.result, &t.lastEnd,
 		})
 	}
 	return &fields{
 		&tasks, &m.failures, &m.avoided, &m.started, &m.cluster, &m.stage, &m.gang.assembling, &m.gangRestarts,
-		&m.retries, &m.interruptions,
-		&m.modelParameters, &m.chiefSucceeded, &m.firstRestart, &m.firstTolerated, &m.draining, &m.halt,
+		&m.retries, &m.interruptions, &m.modelParameters, &m.chiefSucceeded, &m.firstRestart, &m.firstTolerated,
+		&m.draining, &m.halt,
 	}
 }
 
-// Snapshot gives what [Restore] takes. Orders must not reach a runner before a snapshot that has
-// them is stored.
+// Snapshot encodes the state for [Restore]. A desired state must not reach a runner before a snapshot that includes
+// it is stored.
 func (m *Machine) Snapshot() ([]byte, error) { return json.Marshal(m.fields()) }
 
-// Restore returns an earlier master's machine, whose first event is [Adopt].
+// Restore returns an earlier master's state machine. Its first event must be [Adopt].
 func Restore(spec *jobspec.Spec, seed uint64, snapshot []byte) (*Machine, error) {
 	m := New(spec, 0, seed)
 	return m, json.Unmarshal(snapshot, m.fields())
 }
 
-// Runners lists those that are ready or running.
+// Runners lists the runners whose tasks are ready or running.
 func (m *Machine) Runners() (runners []control.Runner) {
 	m.each((*task).hasRunner, func(t *task) {
 		runners = append(runners, control.Runner{Task: t.id, Container: t.container})
@@ -59,7 +60,7 @@ func (m *Machine) Runners() (runners []control.Runner) {
 	return runners
 }
 
-// Starts is how often any one task has been started, at most.
+// Starts is the highest number of times that any task has been started.
 func (m *Machine) Starts() (most int) {
 	for _, t := range m.tasks {
 		most = max(most, t.runs)
@@ -70,9 +71,12 @@ func (m *Machine) Starts() (most int) {
 func (t *task) hasRunner() bool { return t.phase == ready || t.phase == running }
 
 func (m *Machine) adopt(event Adopt) {
-	m.adopted, m.lastWatch, m.gang.progressed, m.moved = m.now, m.now, m.now, true
+	m.adopted = m.now
+	m.lastWatch = m.now
+	m.gang.progressed = m.now
+	m.changed = true
 	for _, node := range m.avoided {
-		m.do(Avoid{node, true})
+		m.emit(Avoid{node, true})
 	}
 	for _, t := range m.tasks {
 		m.adoptTask(t)
@@ -83,50 +87,58 @@ func (m *Machine) adopt(event Adopt) {
 	if m.draining {
 		m.announceDrain()
 	}
-	m.sayf(history.Notice, "carrying on with %s", plural.Count(max(len(m.byContainer)-len(event.Lost), 0), "container"))
+	kept := max(len(m.byContainer)-len(event.Lost), 0)
+	m.recordf(history.Notice, "carrying on with %s", plural.Count(kept, "container"))
 	wasHalted := m.halt != nil
 	for _, lost := range event.Lost {
 		m.containerEnded(lost)
 	}
-	// YARN has granted the job another attempt, so what took the last master may take tasks too.
+	// Whatever ended the last master may have ended tasks too. YARN has granted the job another attempt, so the gang
+	// restarts even without retries.
 	if !wasHalted && m.halt != nil && m.halt.Loss.isInterruption() {
 		m.halt.Final = false
 	}
 }
 
-// adoptTask starts its deadlines anew, since it is not to blame for the time without a master.
+// adoptTask repeats a task's desired state, and records where the task stands. It restarts the task's timeouts, since
+// the task is not to blame for the time without a master.
 func (m *Machine) adoptTask(t *task) {
-	news := t.lastEnd
-	t.wanted = m.now
+	event := t.lastEnd
+	t.waitingSince = m.now
 	switch {
 	case t.hasRunner():
-		m.byContainer[t.container], m.given[t.container], t.heard = t, true, m.now
+		m.byContainer[t.container] = t
+		m.granted[t.container] = true
+		t.lastHeartbeat = m.now
 		if !t.stopped.IsZero() {
 			t.stopped = m.now
 		}
-		if t.orders.Run > 0 {
-			t.orders.Cluster = m.cluster
+		if t.desired.Run > 0 {
+			t.desired.Cluster = m.cluster
 		}
-		if t.orders.Version > 0 {
-			m.do(Order{t.container, t.orders})
+		if t.desired.Version > 0 {
+			m.emit(SetDesiredState{t.container, t.desired})
 		}
 		if t.isRunning() || t.result == "" {
-			news = history.Event{Container: t.container, Host: t.host}
+			event = history.Event{Container: t.container, Host: t.host}
 		}
-	case t.isComing():
-		// Its ask has gone with the last master. If it has a container, that will be released as surplus.
+	case t.isPending():
+		// The task's request was lost with the last master. If it was granted a container, that container is released
+		// when YARN reports it.
 		m.unplace(t)
 	}
-	news.Task, news.Address, news.Restarts = t.id, t.address, max(t.runs-1, 0)
+	event.Task = t.id
+	event.Address = t.address
+	event.Restarts = max(t.runs-1, 0)
 	switch {
 	case t.isRunning():
-		m.record(history.TaskAdopted, news)
+		m.record(history.TaskAdopted, event)
 	case t.result != "":
-		news.Result = t.result
-		m.record(history.TaskAdopted, news)
+		event.Result = t.result
+		m.record(history.TaskAdopted, event)
 	case t.phase == ready:
-		news.Resources = &t.size
-		m.record(history.TaskAllocated, news)
+		event.Resources = &t.size
+		m.record(history.TaskAllocated, event)
 		m.record(history.TaskReady, history.Event{Task: t.id, Address: t.address})
 	}
 	if t.phase == ready {

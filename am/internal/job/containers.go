@@ -10,38 +10,42 @@ import (
 	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
-type departure struct {
+// A leavingRunner has been told to leave, and its container has not ended yet.
+type leavingRunner struct {
 	container string
-	ordered   time.Time
+	since     time.Time
 }
 
-// want says that a task needs a container.
-func (m *Machine) want(t *task) {
-	t.wanted, t.result = m.now, ""
-	m.move(t, unplaced)
+// needContainer marks a task as waiting for a container, which advance then requests.
+func (m *Machine) needContainer(t *task) {
+	t.waitingSince, t.result = m.now, ""
+	m.setPhase(t, unplaced)
 }
 
 func (m *Machine) request(t *task) {
 	m.lastAsk++
-	t.ask, m.byAsk[m.lastAsk] = m.lastAsk, t
-	m.move(t, requested)
-	m.do(Request{t.ask, t.kind.Name})
+	t.ask = m.lastAsk
+	m.byAsk[m.lastAsk] = t
+	m.setPhase(t, requested)
+	m.emit(Request{t.ask, t.kind.Name})
 }
 
+// launch starts a runner in a granted container, or releases a container that no task waits for.
 func (m *Machine) launch(grant Granted) {
-	if m.given[grant.Container] {
+	if m.granted[grant.Container] {
 		return
 	}
-	m.given[grant.Container] = true
+	m.granted[grant.Container] = true
 	t := m.byAsk[grant.Ask]
 	if t == nil {
-		m.do(Release{grant.Container})
+		m.emit(Release{grant.Container})
 		return
 	}
 	delete(m.byAsk, grant.Ask)
 	t.placement = placement{container: grant.Container, host: grant.Host, node: grant.Node, size: grant.Resources}
-	m.byContainer[t.container], m.gang.progressed = t, m.now
-	m.move(t, launching)
+	m.byContainer[t.container] = t
+	m.gang.progressed = m.now
+	m.setPhase(t, launching)
 	m.record(history.TaskAllocated,
 		history.Event{Task: t.id, Container: t.container, Host: t.host, Resources: &grant.Resources})
 	if grant.Resources.GPUs < t.kind.Resources.GPUs {
@@ -51,21 +55,21 @@ func (m *Machine) launch(grant Granted) {
 			t.id, plural.Count(t.kind.Resources.GPUs, "GPU"), grant.Resources.GPUs)
 		return
 	}
-	m.do(Launch{t.id, t.container})
+	m.emit(Launch{t.id, t.container})
 }
 
-// vacate gives up a task's request or container. An idle runner is told to leave, so that YARN
-// records a clean exit.
-func (m *Machine) vacate(t *task) {
+// giveUpContainer withdraws a task's request, or gives back its container. An idle runner is told to leave rather
+// than killed, so that YARN records a clean exit.
+func (m *Machine) giveUpContainer(t *task) {
 	switch {
 	case t.phase == requested:
 		delete(m.byAsk, t.ask)
-		m.do(Withdraw{t.ask, t.kind.Name})
+		m.emit(Withdraw{t.ask, t.kind.Name})
 	case t.phase == ready:
-		m.order(t, func(o *control.Orders) { o.Stop, o.Leave = true, true })
-		m.leaving = append(m.leaving, departure{t.container, m.now})
+		m.setDesired(t, func(desired *control.Orders) { desired.Stop, desired.Leave = true, true })
+		m.leaving = append(m.leaving, leavingRunner{t.container, m.now})
 	case t.container != "":
-		m.do(Release{t.container})
+		m.emit(Release{t.container})
 	}
 	m.unplace(t)
 }
@@ -73,36 +77,37 @@ func (m *Machine) vacate(t *task) {
 func (m *Machine) unplace(t *task) {
 	delete(m.byContainer, t.container)
 	t.placement = placement{}
-	m.move(t, unplaced)
+	m.setPhase(t, unplaced)
 }
 
-// retire ends a task that is not running, for good or until the gang restarts.
-func (m *Machine) retire(t *task) {
-	m.vacate(t)
-	m.move(t, ended)
-	m.do(Depart(t.id))
+// endTask ends a task that is not running, for good or until the gang restarts.
+func (m *Machine) endTask(t *task) {
+	m.giveUpContainer(t)
+	m.setPhase(t, ended)
+	m.emit(RemoveMember(t.id))
 }
 
 func (m *Machine) containerEnded(event ContainerEnded) {
 	if t := m.byContainer[event.Container]; t != nil {
-		m.lose(t, event.Loss, "its container "+event.Cause)
-	} else if at := slices.IndexFunc(m.leaving, func(d departure) bool {
-		return d.container == event.Container
-	}); at >= 0 {
+		m.loseContainer(t, event.Loss, "its container "+event.Cause)
+		return
+	}
+	at := slices.IndexFunc(m.leaving, func(r leavingRunner) bool { return r.container == event.Container })
+	if at >= 0 {
 		m.leaving = slices.Delete(m.leaving, at, at+1)
-		m.do(Forget{event.Container})
+		m.emit(Forget{event.Container})
 	}
 }
 
-func (m *Machine) releaseLingerers() {
-	for len(m.leaving) > 0 && m.expired(m.leaving[0].ordered, reportAllowance) {
-		m.do(Release{m.leaving[0].container})
+func (m *Machine) releaseOverdueRunners() {
+	for len(m.leaving) > 0 && m.expired(m.leaving[0].since, reportGrace) {
+		m.emit(Release{m.leaving[0].container})
 		m.leaving = m.leaving[1:]
 	}
 }
 
-// countAgainst holds a failure against its node.
-func (m *Machine) countAgainst(f failure) {
+// countNodeFailure counts a failure against its node, and avoids a node that is lost or has had too many.
+func (m *Machine) countNodeFailure(f failure) {
 	limit := m.spec.MaxNodeFailures
 	if f.Node == "" || f.Loss == Preempted || limit == 0 || slices.Contains(m.avoided, f.Node) {
 		return
@@ -116,28 +121,31 @@ func (m *Machine) countAgainst(f failure) {
 		reason = fmt.Sprintf("tasks have failed there %s (treadle.node.max-failures)", plural.Count(limit, "time"))
 	}
 	m.avoided = append(m.avoided, f.Node)
-	m.do(Avoid{f.Node, true})
-	m.sayf(history.Notice, "avoiding the node %s, as %s", f.Node, reason)
+	m.emit(Avoid{f.Node, true})
+	m.recordf(history.Notice, "avoiding the node %s, as %s", f.Node, reason)
 }
 
-// allowAllNodes keeps a fault of the job's own, which follows it from node to node, from leaving it
-// none to run on.
+// allowAllNodes stops avoiding nodes. A fault of the job's own follows it from node to node, and would otherwise
+// leave it none to run on.
 func (m *Machine) allowAllNodes() {
 	for _, node := range m.avoided {
-		m.do(Avoid{node, false})
-		m.sayf(history.Notice, "no other node has room, so %s may be used again", node)
+		m.emit(Avoid{node, false})
+		m.recordf(history.Notice, "no other node has room, so %s may be used again", node)
 		delete(m.failures, node)
 	}
 	m.avoided = nil
 }
 
-// prepareRestart keeps a task's container if it has one on a good node.
+// prepareRestart readies a task to run again. The task keeps its container unless that is on an avoided node.
 func (m *Machine) prepareRestart(t *task) {
 	if t.phase == ready && slices.Contains(m.avoided, t.node) {
-		m.vacate(t)
+		m.giveUpContainer(t)
 	}
 	if t.phase == unplaced || t.phase == ended {
-		m.want(t)
+		m.needContainer(t)
 	}
-	t.result, t.excused, t.since, m.moved = "", false, m.now, true
+	t.result = ""
+	t.pastDeadline = false
+	t.since = m.now
+	m.changed = true
 }

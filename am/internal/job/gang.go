@@ -11,51 +11,56 @@ import (
 )
 
 const (
-	maxPatience    = 10 * time.Minute
+	maxYieldAfter  = 10 * time.Minute
 	maxPause       = time.Minute
 	rejectionPause = 2 * time.Second
 )
 
-// gang is the state of the wait for containers. YARN grants them one by one, so two jobs can each
-// hold a part of the cluster and wait for the other's. The one that loses patience first gives way.
+// gang is the state of the wait for containers. YARN grants them one by one, so two jobs can each hold a part of the
+// cluster and wait for the other's part. The job whose wait runs out first gives its containers back.
 type gang struct {
-	// assembling holds ready tasks back until all are.
+	// assembling holds the ready tasks back until all tasks are ready.
 	assembling bool
 	seed       uint64
 	yields     int
-	// progressed is the time of the last grant, and pausedUntil when to ask again after giving way.
+	// progressed is the time of the last grant. pausedUntil is when to request containers again, after giving them
+	// back or after a rejection.
 	progressed, pausedUntil time.Time
 	// explained is when the job last said what it waits for.
 	explained time.Time
 	headroom  *jobspec.Resources
 }
 
-func (m *Machine) assemble() {
-	m.gang.assembling, m.gang.progressed, m.gang.yields = m.spec.Gang, m.now, 0
+func (m *Machine) beginAssembly() {
+	m.gang.assembling = m.spec.Gang
+	m.gang.progressed = m.now
+	m.gang.yields = 0
 }
 
-// patience doubles, so that a big job is not starved by small ones, and differs between jobs.
-func (m *Machine) patience() time.Duration {
-	base := max(m.spec.GangPatience, min(m.spec.GangPatience<<min(m.gang.yields, 10), maxPatience))
+// yieldAfter is how long part of a gang keeps its containers without a new grant. It doubles with each yield, so that
+// small jobs cannot starve a big one. It differs between jobs, so that two do not yield at once.
+func (m *Machine) yieldAfter() time.Duration {
+	base := max(m.spec.GangPatience, min(m.spec.GangPatience<<min(m.gang.yields, 10), maxYieldAfter))
 	const goldenRatio = 0x9e3779b97f4a7c15
-	share := (m.gang.seed + 1) * goldenRatio * uint64(2*m.gang.yields+1) >> 54
-	return base + base/1024*time.Duration(share)
+	jitter := (m.gang.seed + 1) * goldenRatio * uint64(2*m.gang.yields+1) >> 54
+	return base + base/1024*time.Duration(jitter)
 }
 
+// checkWait acts on a long wait for containers: it fails the job, allows avoided nodes, yields or explains the wait.
 func (m *Machine) checkWait() {
 	var longest *task
-	m.each((*task).isComing, func(t *task) {
-		if longest == nil || t.wanted.Before(longest.wanted) {
+	m.each((*task).isPending, func(t *task) {
+		if longest == nil || t.waitingSince.Before(longest.waitingSince) {
 			longest = t
 		}
 	})
 	if longest == nil {
 		return
 	}
-	m.moved = m.moved || m.any(inPhase(unplaced)) // a pause may be over
-	waited := m.now.Sub(longest.wanted)
+	m.changed = m.changed || m.any(inPhase(unplaced)) // a pause may be over
+	waited := m.now.Sub(longest.waitingSince)
 	switch {
-	case m.expired(longest.wanted, m.spec.AllocationTimeout):
+	case m.expired(longest.waitingSince, m.spec.AllocationTimeout):
 		m.abort(history.Failed, "after %s (tony.container.allocation.timeout) the job was still %s",
 			m.spec.AllocationTimeout, m.describeWait())
 	case m.gang.assembling && m.any(func(t *task) bool {
@@ -67,30 +72,30 @@ func (m *Machine) checkWait() {
 		return t.phase == requested && m.expired(t.since, explainAfter)
 	}):
 		m.allowAllNodes()
-	case m.gang.assembling && m.expired(m.gang.progressed, m.patience()) &&
-		m.any((*task).lacksRoom) && m.any((*task).holdsRoom) && !m.any(inPhase(launching)):
-		m.giveWay()
+	case m.gang.assembling && m.expired(m.gang.progressed, m.yieldAfter()) &&
+		m.any((*task).lacksContainer) && m.any((*task).holdsIdleContainer) && !m.any(inPhase(launching)):
+		m.yieldContainers()
 	case waited >= explainAfter && m.expired(m.gang.progressed, explainAfter/2) &&
 		m.now.Sub(m.gang.explained) >= waited/2:
 		m.gang.explained = m.now
-		m.sayf(history.Notice, "%s", m.describeWait())
+		m.recordf(history.Notice, "%s", m.describeWait())
 	}
 }
 
-// holdsRoom is true of a waiting task whose container another job could have.
-func (t *task) holdsRoom() bool { return t.phase == ready && !t.kind.InMaster }
+// holdsIdleContainer is true of a task that waits at the barrier, in a container that another job could use.
+func (t *task) holdsIdleContainer() bool { return t.phase == ready && !t.kind.InMaster }
 
-func (m *Machine) giveWay() {
-	pause := min(m.patience()/2, maxPause).Round(100 * time.Millisecond)
-	m.sayf(history.Notice,
+func (m *Machine) yieldContainers() {
+	pause := min(m.yieldAfter()/2, maxPause).Round(100 * time.Millisecond)
+	m.recordf(history.Notice,
 		"%s; giving back the other containers for %s, in case another job needs them to start (treadle.gang.patience)",
 		m.describeWait(), pause)
-	m.each(func(t *task) bool { return t.phase == requested || t.holdsRoom() }, func(t *task) {
+	m.each(func(t *task) bool { return t.phase == requested || t.holdsIdleContainer() }, func(t *task) {
 		if t.phase == ready {
 			m.recordEnd(t, history.Event{Result: history.Stopped, Text: "its container was given back"})
-			t.wanted, t.result = m.now, ""
+			t.waitingSince, t.result = m.now, ""
 		}
-		m.vacate(t)
+		m.giveUpContainer(t)
 	})
 	m.gang.yields++
 	m.gang.pausedUntil = m.now.Add(pause)
@@ -99,16 +104,17 @@ func (m *Machine) giveWay() {
 
 func (m *Machine) describeWait() string {
 	var first *task
-	m.each((*task).lacksRoom, func(t *task) {
+	m.each((*task).lacksContainer, func(t *task) {
 		if first == nil {
 			first = t
 		}
 	})
 	if first != nil {
 		return fmt.Sprintf("waiting for room in queue %s for %s%s",
-			m.spec.Queue, m.names((*task).lacksRoom), m.describeShortage(first))
+			m.spec.Queue, m.names((*task).lacksContainer), m.describeShortage(first))
 	}
-	if unheard := m.names(func(t *task) bool { return t.phase == launching && t.heard.IsZero() }); unheard != "" {
+	unheard := m.names(func(t *task) bool { return t.phase == launching && t.lastHeartbeat.IsZero() })
+	if unheard != "" {
 		return "waiting for files to reach the containers of " + unheard
 	}
 	return "waiting for the runners of " + m.names(inPhase(launching)) + " to copy src_dir and get their GPUs"

@@ -11,14 +11,14 @@ import (
 	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
-const freeOfCharge = "this uses up no retry"
+const usesNoRetry = "this uses up no retry"
 
-// A halt is the stopping of all tasks. Its failure holds the job's result, which may be success.
-// A snapshot keeps its exported fields.
+// A halt is the stopping of all tasks, for a restart or for the job's end. Its failure field holds the job's result,
+// which may also be a success. A snapshot keeps its exported fields.
 type halt struct {
 	failure
 	Began time.Time
-	// Provisional says that the failure is a task's exit, which may prove to be a symptom.
+	// Provisional says that the failure is a task's exit, which may prove to be a symptom of a peer's loss.
 	Provisional bool
 	// Final says that no restart will follow.
 	Final     bool
@@ -27,17 +27,19 @@ type halt struct {
 
 func (m *Machine) haltFor(f failure) {
 	m.halt = &halt{failure: f, Began: m.now, Provisional: f.Exit != nil, Final: m.spec.Retries == 0}
-	m.moved = true
+	m.changed = true
 }
 
-// abort ends the job whatever its budgets. A failure that is already ending it stays the result.
+// abort ends the job even if it has retries left. If a failure is already ending the job, that stays the result.
 func (m *Machine) abort(result history.Result, format string, args ...any) {
 	if m.halt == nil || !m.halt.Final && m.retries < m.spec.Retries {
 		m.haltFor(failure{Event: history.Event{Result: result, Text: fmt.Sprintf(format, args...)}})
 	}
-	m.halt.Final, m.moved = true, true
+	m.halt.Final = true
+	m.changed = true
 }
 
+// advanceHalt stops the tasks. Once they have stopped, it restarts the gang or finishes the job.
 func (m *Machine) advanceHalt() {
 	// Sidecars and idle containers are kept while a restart is possible.
 	mustStop := func(t *task) bool { return t.isRunning() && (m.halt.Final || !t.isSidecar()) }
@@ -47,7 +49,7 @@ func (m *Machine) advanceHalt() {
 			if t.container != "" && t.result == "" {
 				m.recordEnd(t, history.Event{Result: history.Stopped, Text: "it had not started"})
 			}
-			m.retire(t)
+			m.endTask(t)
 		})
 	}
 	switch interrupted := m.halt.Loss.isInterruption(); {
@@ -56,30 +58,35 @@ func (m *Machine) advanceHalt() {
 		m.finish()
 	case interrupted && m.interruptions < m.spec.MaxInterruptions:
 		m.interruptions++
-		m.restartGang(freeOfCharge)
+		m.restartGang(usesNoRetry)
 	case !interrupted && m.retries < m.spec.Retries:
 		m.retries++
 		m.restartGang(fmt.Sprintf("retry %d of %d", m.retries, m.spec.Retries))
 	default:
-		m.halt.Final, m.moved = true, true
+		m.halt.Final = true
+		m.changed = true
 	}
 }
 
-// restartGang starts the current stage again. The tracked tasks of earlier ones have done their work.
-func (m *Machine) restartGang(paidBy string) {
+// restartGang starts the current stage again, but not the tracked tasks of earlier stages, which have done their
+// work. Budget tells the user what the restart has used up.
+func (m *Machine) restartGang(budget string) {
 	f := m.halt.failure
 	cause, _, _ := strings.Cut(f.Text, "\n")
 	m.record(history.Restarted, history.Event{
-		Text: fmt.Sprintf("starting all tasks again (%s), because %s", paidBy, cause), Exit: f.Exit, Blames: f.Task,
+		Text: fmt.Sprintf("starting all tasks again (%s), because %s", budget, cause), Exit: f.Exit, Blames: f.Task,
 	})
-	m.halt, m.firstTolerated, m.stalled, m.explainedChief = nil, nil, false, false
+	m.halt = nil
+	m.firstTolerated = nil
+	m.stalled = false
+	m.explainedChief = false
 	m.gangRestarts++
-	m.do(Reset{})
+	m.emit(ResetFeeds{})
 	m.noteRestart(f)
-	m.countAgainst(f)
-	m.each(func(t *task) bool { return t.phase != later && t.phase != running }, func(t *task) {
+	m.countNodeFailure(f)
+	m.each(func(t *task) bool { return t.phase != laterStage && t.phase != running }, func(t *task) {
 		if t.phase == ended && (t.isSidecar() || t.kind.Stage < m.stage && t.kind.Role == jobspec.Tracked) {
-			m.do(Depart(t.id))
+			m.emit(RemoveMember(t.id))
 			return
 		}
 		m.prepareRestart(t)
@@ -87,7 +94,7 @@ func (m *Machine) restartGang(paidBy string) {
 			m.chiefSucceeded = time.Time{}
 		}
 	})
-	m.assemble()
+	m.beginAssembly()
 }
 
 func (m *Machine) finish() {
@@ -95,10 +102,10 @@ func (m *Machine) finish() {
 	end := m.halt.Event
 	end.Advice = m.adviseAtEnd(end)
 	m.record(history.JobEnded, end)
-	m.do(FinishOf(end))
+	m.emit(FinishOf(end))
 }
 
-// FinishOf gives what the cluster is told of a job's end.
+// FinishOf returns what the cluster is told of a job's end.
 func FinishOf(end history.Event) Finish {
 	lines := append([]string{end.Text}, end.DescribeShortfalls()...)
 	if end.Exit != nil {
@@ -114,7 +121,8 @@ func WithShortfalls(end history.Event, shortfalls []partcount.Shortfall, wasAske
 	if len(shortfalls) == 0 || end.Result != history.Succeeded {
 		return end
 	}
-	end.Result, end.Text = history.Failed, "its results are incomplete"
+	end.Result = history.Failed
+	end.Text = "its results are incomplete"
 	if wasAskedToStop {
 		end.Result = history.Stopped
 	}

@@ -47,7 +47,7 @@ func TestTranscripts(t *testing.T) {
 }
 
 func replay(t *testing.T, transcript string) string {
-	s := &script{orders: map[string]control.Orders{}, deaf: map[string]bool{}}
+	s := &script{desired: map[string]control.Orders{}, silent: map[string]bool{}}
 	var got strings.Builder
 	now := time.Unix(0, 0)
 	for line := range strings.Lines(transcript) {
@@ -92,22 +92,22 @@ func restored(t *testing.T, from *Machine) *Machine {
 	return machine
 }
 
-// A script stands in for the runners, which have heard their last orders unless they are "deaf".
+// A script stands in for the runners. They acknowledge their last desired state, unless they are "silent".
 type script struct {
 	machine *Machine
-	orders  map[string]control.Orders
-	deaf    map[string]bool
+	desired map[string]control.Orders
+	silent  map[string]bool
 }
 
 var lossNames = map[string]Loss{"preempted": Preempted, "lost": NodeLost, "pmem": PhysicalMemory, "vmem": VirtualMemory}
 
 func (s *script) report(container string, change func(*Reported)) Event {
-	orders := s.orders[container]
+	desired := s.desired[container]
 	report := Reported{
 		Runner:  control.Runner{Container: container},
 		Address: container + ":1",
-		Obeying: orders.Version,
-		Run:     orders.Run,
+		Obeying: desired.Version,
+		Run:     desired.Run,
 	}
 	if change != nil {
 		change(&report)
@@ -130,13 +130,13 @@ func (s *script) events(t *testing.T, words []string) (events []Event) {
 		return []Event{Tick{}}
 	case "wait": // with heartbeats, which say nothing new
 		for _, each := range s.machine.tasks {
-			if !each.heard.IsZero() && !s.deaf[each.container] {
+			if !each.lastHeartbeat.IsZero() && !s.silent[each.container] {
 				events = append(events, s.report(each.container, func(r *Reported) { r.Activity = each.activity }))
 			}
 		}
 		return append(events, Tick{})
-	case "deaf":
-		s.deaf[words[1]] = true
+	case "silent":
+		s.silent[words[1]] = true
 		return nil
 	case "grant", "up": // ASK CONTAINER [NODE]
 		grant := Granted{
@@ -230,14 +230,13 @@ func (s *script) describe(action Action) string {
 		return "forget " + action.Container
 	case Drain:
 		return "drain the feeds"
-	case Reset:
-		if action.Type == "" {
-			return "reset all feeds"
-		}
-		return fmt.Sprint("reset the feeds of ", jobspec.TaskID(action))
-	case Order:
-		before := s.orders[action.Container]
-		s.orders[action.Container] = action.Orders
+	case ResetFeeds:
+		return "reset all feeds"
+	case RestartMember:
+		return fmt.Sprint("restart the member ", jobspec.TaskID(action))
+	case SetDesiredState:
+		before := s.desired[action.Container]
+		s.desired[action.Container] = action.Orders
 		what := fmt.Sprint("cluster is ", action.Cluster.Addresses())
 		switch {
 		case action.Version == before.Version:
@@ -259,7 +258,7 @@ func (s *script) describe(action Action) string {
 		case action.TrainingDone:
 			what = "training is done"
 		}
-		return fmt.Sprintf("order %s: %s", action.Container, what)
+		return fmt.Sprintf("tell %s: %s", action.Container, what)
 	case Record:
 		switch action.Kind {
 		case history.Notice, history.Warning, history.Restarted, history.Stopping:

@@ -1,15 +1,3 @@
-// Package job is the application master's state machine. Events and the time go in, and actions
-// come out. It does no I/O and reads no clock, so the same one serves YARN, --local and tests.
-//
-// A task goes through these phases:
-//
-//	later ─its stage─► unplaced ─► requested ─Granted─► launching ─Reported─► ready ─► running ─► ended
-//	                      ▲                                                    │ ▲        │
-//	                      └──────── its container is lost or given back ───────┘ └restart─┘
-//
-// Ready tasks start together, when none is left in an earlier phase. A failure that the job cannot
-// absorb halts the gang: its tasks are stopped, and then either all start again or the job ends.
-// A kill, a timeout and the end of the last tracked task halt it for good.
 package job
 
 import (
@@ -18,18 +6,18 @@ import (
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
-// Event is something that has happened. Any may come late or twice.
+// An Event is something that has happened. Any event may come late, or twice.
 type Event interface{ isEvent() }
 
 type (
 	// Start is the first event.
 	Start struct{}
-	// Adopt takes its place for a machine that is restored. Lost are the containers that have not
-	// outlived the last master.
+	// Adopt is the first event of a restored machine. Lost are the containers that did not outlive the last master.
 	Adopt struct{ Lost []ContainerEnded }
 	// Tick lets time pass. Timeouts are as exact as ticks are frequent.
 	Tick struct{}
-	// Granted brings a container for a Request or, without an Ask, one of an earlier master's.
+	// Granted brings a container for the Request that has this Ask. Without an Ask, the container was granted to an
+	// earlier master.
 	Granted struct {
 		Ask       int64
 		Container string
@@ -59,7 +47,7 @@ type (
 	}
 )
 
-// Loss is the cluster's verdict on a container that has ended before its task.
+// Loss is the cluster's reason for ending a container before its task had ended.
 type Loss int
 
 // Preempted and NodeLost are no fault of the job's.
@@ -88,7 +76,7 @@ func (Abort) isEvent()          {}
 type Action interface{ isAction() }
 
 type (
-	// Request asks for one container. Each has an Ask of its own, so that grants match by number.
+	// Request asks for one container. Ask is its id, by which a grant is matched to it.
 	Request struct {
 		Ask  int64
 		Type string
@@ -102,8 +90,8 @@ type (
 	}
 	// Launch starts a runner in a container.
 	Launch control.Runner
-	// Order replaces a runner's orders.
-	Order struct {
+	// SetDesiredState replaces what a runner is to do.
+	SetDesiredState struct {
 		Container string
 		control.Orders
 	}
@@ -111,13 +99,15 @@ type (
 	Release struct{ Container string }
 	// Forget says that a container has ended by itself.
 	Forget struct{ Container string }
-	// Depart says that a task has ended for good, so the feeds must not wait for it.
-	Depart jobspec.TaskID
-	// Reset makes the feeds start afresh for one task or, if it names none, for all.
-	Reset jobspec.TaskID
-	// Drain ends the shared feeds, and those after any Reset, once what they have begun is delivered.
+	// RemoveMember says that a task has ended for good, so the shared feeds must not wait for it.
+	RemoveMember jobspec.TaskID
+	// RestartMember says that one task starts again, so the shared feeds must hand out what it had not finished.
+	RestartMember jobspec.TaskID
+	// ResetFeeds says that all tasks start again, so the shared feeds start afresh.
+	ResetFeeds struct{}
+	// Drain ends the shared feeds once what they have begun is delivered. It stays in force after ResetFeeds.
 	Drain struct{}
-	// Record goes into the job's history.
+	// Record adds an event to the job's history.
 	Record history.Event
 	// Finish is the last action. After it no container may run for long.
 	Finish struct {
@@ -127,15 +117,16 @@ type (
 	}
 )
 
-func (Request) isAction()  {}
-func (Withdraw) isAction() {}
-func (Avoid) isAction()    {}
-func (Launch) isAction()   {}
-func (Order) isAction()    {}
-func (Release) isAction()  {}
-func (Forget) isAction()   {}
-func (Depart) isAction()   {}
-func (Reset) isAction()    {}
-func (Drain) isAction()    {}
-func (Record) isAction()   {}
-func (Finish) isAction()   {}
+func (Request) isAction()         {}
+func (Withdraw) isAction()        {}
+func (Avoid) isAction()           {}
+func (Launch) isAction()          {}
+func (SetDesiredState) isAction() {}
+func (Release) isAction()         {}
+func (Forget) isAction()          {}
+func (RemoveMember) isAction()    {}
+func (RestartMember) isAction()   {}
+func (ResetFeeds) isAction()      {}
+func (Drain) isAction()           {}
+func (Record) isAction()          {}
+func (Finish) isAction()          {}

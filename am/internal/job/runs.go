@@ -24,48 +24,60 @@ func (m *Machine) addresses() map[string][]string {
 	return addresses
 }
 
+// startReady starts the command of every task that is ready.
 func (m *Machine) startReady() {
 	if m.spec.Gang {
 		m.cluster = control.PackCluster(m.addresses())
 	}
-	if m.spec.Gang && m.any(func(t *task) bool { return t.phase == ready && t.orders.Run == 0 }) {
-		// A task has a new address, which those that are running can look up.
+	if m.spec.Gang && m.any(func(t *task) bool { return t.phase == ready && t.desired.Run == 0 }) {
+		// A task in a new container has a new address. Running tasks are sent it, so that they can look it up.
 		m.each(func(t *task) bool { return t.isRunning() && !t.isSidecar() }, func(t *task) {
-			m.order(t, func(o *control.Orders) { o.Cluster = m.cluster })
+			m.setDesired(t, func(desired *control.Orders) { desired.Cluster = m.cluster })
 		})
 	}
 	m.each(inPhase(ready), func(t *task) {
-		m.move(t, running)
+		m.setPhase(t, running)
 		m.record(history.TaskStarted, history.Event{Task: t.id, Address: t.address, Restarts: t.runs})
-		t.runs, t.activity, t.stopped, t.verdict, t.failing = t.runs+1, control.Activity{}, time.Time{}, nil, false
-		m.order(t, func(o *control.Orders) {
-			o.Run, o.Cluster, o.Stop, o.Drain = t.runs, m.cluster, false, m.draining
-			o.GangRestarts, o.ModelParameters, o.TrainingDone = m.gangRestarts, m.modelParameters,
-				!m.chiefSucceeded.IsZero()
+		t.runs++
+		t.activity = control.Activity{}
+		t.stopped = time.Time{}
+		t.forcedOutcome = nil
+		t.failing = false
+		m.setDesired(t, func(desired *control.Orders) {
+			desired.Run = t.runs
+			desired.Cluster = m.cluster
+			desired.Stop = false
+			desired.Drain = m.draining
+			desired.GangRestarts = m.gangRestarts
+			desired.ModelParameters = m.modelParameters
+			desired.TrainingDone = !m.chiefSucceeded.IsZero()
 		})
 	})
 }
 
-// stop ends a task's run gently. A verdict, if there is one, says how the run is then to count.
-func (m *Machine) stop(t *task, verdict *history.Event) {
+// stop tells a runner to end its task's run. If forcedOutcome is not nil, it is recorded as the run's end.
+func (m *Machine) stop(t *task, forcedOutcome *history.Event) {
 	if t.stopped.IsZero() {
-		m.order(t, func(o *control.Orders) { o.Stop = true })
-		t.stopped, t.stopVersion, t.verdict = m.now, t.orders.Version, verdict
+		m.setDesired(t, func(desired *control.Orders) { desired.Stop = true })
+		t.stopped = m.now
+		t.stopVersion = t.desired.Version
+		t.forcedOutcome = forcedOutcome
 	}
 }
 
-func (m *Machine) hear(report control.Report) {
+func (m *Machine) handleHeartbeat(report control.Report) {
 	t := m.byContainer[report.Container]
 	if t == nil {
 		return
 	}
-	t.heard, t.obeying = m.now, max(t.obeying, report.Obeying)
+	t.lastHeartbeat = m.now
+	t.ackedVersion = max(t.ackedVersion, report.Obeying)
 	switch {
 	case t.phase == launching && report.Problem != "":
-		m.lose(t, Unexplained, report.Problem)
+		m.loseContainer(t, Unexplained, report.Problem)
 	case t.phase == launching && report.Address != "":
 		t.address = report.Address
-		m.move(t, ready)
+		m.setPhase(t, ready)
 		m.record(history.TaskReady, history.Event{Task: t.id, Address: t.address})
 	case !t.isRunning() || report.Run != t.runs:
 	case report.End != nil:
@@ -73,9 +85,10 @@ func (m *Machine) hear(report control.Report) {
 		if report.End.ModelParameters != "" {
 			m.modelParameters = report.End.ModelParameters
 		}
-		m.endRun(t, outcomeOf(report.End, t.verdict))
+		m.endRun(t, outcomeOf(report.End, t.forcedOutcome))
 	default:
-		t.activity, t.failing = report.Activity, t.failing || report.Failure != nil
+		t.activity = report.Activity
+		t.failing = t.failing || report.Failure != nil
 		if t.isWatching() && t.isAwaited() {
 			m.lastWatch = m.now
 		}
@@ -86,10 +99,10 @@ func (m *Machine) hear(report control.Report) {
 	}
 }
 
-func outcomeOf(end *control.End, verdict *history.Event) history.Event {
+func outcomeOf(end *control.End, forcedOutcome *history.Event) history.Event {
 	switch {
-	case end.Stopped && verdict != nil:
-		return *verdict
+	case end.Stopped && forcedOutcome != nil:
+		return *forcedOutcome
 	case end.Stopped:
 		return history.Event{Result: history.Stopped, Exit: end.Exit}
 	case end.Exit == nil:
@@ -109,110 +122,119 @@ func failureOf(exit *history.Exit) history.Event {
 	return history.Event{Result: history.Failed, Exit: exit, Text: text}
 }
 
-func (m *Machine) isVital(t *task) bool { return t.kind.Vital || t.excused || m.spec.IsChief(t.id) }
-
-// blame puts a task's failure as the job's.
-func (m *Machine) blame(t *task, how history.Event, loss Loss) failure {
-	how.Result, how.Task, how.Host = history.Failed, t.id, t.host
-	how.Text = fmt.Sprintf("%s on %s failed: %s", t.id, t.host, how.Text)
-	how.Advice = m.advise(t, how, loss)
-	return failure{how, loss, t.node}
+// isVital says whether the job cannot go on without the task.
+func (m *Machine) isVital(t *task) bool {
+	return t.kind.Vital || t.pastDeadline || m.spec.IsChief(t.id)
 }
 
-func (m *Machine) recordEnd(t *task, how history.Event) {
-	how.Task, how.Host, t.result = t.id, t.host, how.Result
+// blame turns a task's failure into the job's, with the task's name, its host and advice.
+func (m *Machine) blame(t *task, outcome history.Event, loss Loss) failure {
+	outcome.Result = history.Failed
+	outcome.Task = t.id
+	outcome.Host = t.host
+	outcome.Text = fmt.Sprintf("%s on %s failed: %s", t.id, t.host, outcome.Text)
+	outcome.Advice = m.advise(t, outcome, loss)
+	return failure{outcome, loss, t.node}
+}
+
+func (m *Machine) recordEnd(t *task, outcome history.Event) {
+	outcome.Task = t.id
+	outcome.Host = t.host
+	t.result = outcome.Result
 	if usage := t.activity.Usage; t.isRunning() && usage != (history.Usage{}) {
-		how.Usage = &usage
+		outcome.Usage = &usage
 	}
-	t.lastEnd = history.Event{Container: t.container, Host: t.host, Exit: how.Exit, Usage: how.Usage}
-	m.record(history.TaskEnded, how)
+	t.lastEnd = history.Event{Container: t.container, Host: t.host, Exit: outcome.Exit, Usage: outcome.Usage}
+	m.record(history.TaskEnded, outcome)
 }
 
-// endRun takes the end that a runner reports. The runner stays, and can run the command again.
-func (m *Machine) endRun(t *task, how history.Event) {
-	m.recordEnd(t, how)
-	m.move(t, ready)
+// endRun handles the end of a run that a runner has reported. The runner stays, and can run the command again.
+func (m *Machine) endRun(t *task, outcome history.Event) {
+	m.recordEnd(t, outcome)
+	m.setPhase(t, ready)
 	switch {
 	case m.halt != nil:
-		if m.halt.Task == t.id && m.halt.Provisional && how.Result == history.Failed {
-			m.halt.failure = m.blame(t, how, Unexplained) // now with the end of its stderr
+		if m.halt.Task == t.id && m.halt.Provisional && outcome.Result == history.Failed {
+			m.halt.failure = m.blame(t, outcome, Unexplained) // now with the end of its stderr
 		}
 		if t.isSidecar() {
-			m.retire(t)
+			m.endTask(t)
 		}
-	case how.Result == history.Failed:
-		m.absorb(t, m.blame(t, how, Unexplained), true)
+	case outcome.Result == history.Failed:
+		m.handleFailure(t, m.blame(t, outcome, Unexplained), true)
 	default:
-		m.retire(t)
-		if m.spec.IsChief(t.id) && how.Result == history.Succeeded && !m.any(inPhase(later)) {
+		m.endTask(t)
+		if m.spec.IsChief(t.id) && outcome.Result == history.Succeeded && !m.any(inPhase(laterStage)) {
 			m.chiefSucceeded = m.now
 			if m.any((*task).isAwaited) {
 				m.each((*task).isRunning, func(t *task) {
-					m.order(t, func(o *control.Orders) { o.TrainingDone = true })
+					m.setDesired(t, func(desired *control.Orders) { desired.TrainingDone = true })
 				})
 			}
 		}
 	}
 }
 
-// lose gives up a task's container, whose runner will not say how the task ended.
-func (m *Machine) lose(t *task, loss Loss, cause string) {
-	how, hadStarted := history.Event{Result: history.Failed, Text: cause}, t.isRunning()
-	// A task that never heard that it was to stop was gone first, and the failure that halted the
-	// gang was a peer's symptom of that.
-	wasFirst := m.halt != nil && m.halt.Provisional && hadStarted && !t.isSidecar() && t.obeying < t.stopVersion &&
+// loseContainer releases the container of a task whose runner will never report how the task ended.
+func (m *Machine) loseContainer(t *task, loss Loss, cause string) {
+	outcome, hadStarted := history.Event{Result: history.Failed, Text: cause}, t.isRunning()
+	// If a task never acknowledged the stop, it was gone before the halt began. Then the failure that halted the gang
+	// was only a peer's symptom of this loss, and this task takes the blame.
+	wasFirst := m.halt != nil && m.halt.Provisional && hadStarted && !t.isSidecar() && t.ackedVersion < t.stopVersion &&
 		(m.halt.Task != t.id || loss != Unexplained)
 	switch {
 	case wasFirst:
-		m.halt.failure, m.halt.Provisional = m.blame(t, how, loss), false
+		m.halt.failure = m.blame(t, outcome, loss)
+		m.halt.Provisional = false
 	case m.halt != nil && m.halt.Task != t.id:
-		how.Result = history.Stopped
-	case m.halt == nil && hadStarted && t.verdict != nil:
-		how, loss = *t.verdict, Unexplained
+		outcome.Result = history.Stopped
+	case m.halt == nil && hadStarted && t.forcedOutcome != nil:
+		outcome = *t.forcedOutcome
+		loss = Unexplained
 	}
-	f := m.blame(t, how, loss)
-	m.recordEnd(t, how)
-	m.do(Release{t.container})
+	f := m.blame(t, outcome, loss)
+	m.recordEnd(t, outcome)
+	m.emit(Release{t.container})
 	m.unplace(t)
 	switch {
 	case m.halt != nil:
-	case how.Result == history.Failed:
-		m.absorb(t, f, hadStarted)
+	case outcome.Result == history.Failed:
+		m.handleFailure(t, f, hadStarted)
 	default:
-		m.retire(t)
+		m.endTask(t)
 	}
 }
 
-// absorb deals with a task's failure by itself if it can, and otherwise halts the gang.
-func (m *Machine) absorb(t *task, f failure, hadStarted bool) {
-	var paidBy string
+// handleFailure restarts a failed task or goes on without it, where the settings allow. Otherwise it halts the gang.
+func (m *Machine) handleFailure(t *task, f failure, hadStarted bool) {
+	var budget string
 	switch {
 	case f.Loss.isInterruption() && (!hadStarted || t.kind.MaxRestarts > 0) &&
 		m.interruptions < m.spec.MaxInterruptions:
 		m.interruptions++
-		paidBy = freeOfCharge
+		budget = usesNoRetry
 	case !f.Loss.isInterruption() && t.restarts < t.kind.MaxRestarts:
 		t.restarts++
-		paidBy = fmt.Sprintf("restart %d of %d", t.restarts, t.kind.MaxRestarts)
+		budget = fmt.Sprintf("restart %d of %d", t.restarts, t.kind.MaxRestarts)
 	case t.isSidecar() && !m.isVital(t):
 		m.adviseOnSidecar(t, f)
-		m.retire(t)
+		m.endTask(t)
 		return
 	case hadStarted && !m.isVital(t):
 		if m.firstTolerated == nil {
 			m.firstTolerated = &f
 		}
-		m.sayf(history.Warning,
+		m.recordf(history.Warning,
 			"the job goes on without %s, as tony.application.fail-on-worker-failure-enabled is false", t.id)
-		m.retire(t)
+		m.endTask(t)
 		return
 	default:
 		m.haltFor(f)
 		return
 	}
-	m.record(history.Restarted, history.Event{Task: t.id, Text: fmt.Sprintf("starting %s again (%s)", t.id, paidBy)})
-	m.do(Reset(t.id))
+	m.record(history.Restarted, history.Event{Task: t.id, Text: fmt.Sprintf("starting %s again (%s)", t.id, budget)})
+	m.emit(RestartMember(t.id))
 	m.noteRestart(f)
-	m.countAgainst(f)
+	m.countNodeFailure(f)
 	m.prepareRestart(t)
 }

@@ -14,28 +14,28 @@ import (
 
 const step = 500 * time.Millisecond
 
-// A world is a cluster of equal slots, with runners that follow the protocol. Messages are late,
-// repeated or lost, and at the rate of trouble, commands fail, hang and lose their containers.
-type world struct {
-	t       *testing.T
-	seed    uint64
-	random  *rand.Rand
-	now     time.Time
-	free    int
-	trouble float64
-	// crashes is the rate at which masters are replaced.
-	crashes float64
-	jobs    []*simulatedJob
-	serial  int
+// A simulatedCluster has room for some equal containers, and runners that follow the protocol. Messages are late,
+// repeated or lost. At faultRate, commands fail, hang and lose their containers.
+type simulatedCluster struct {
+	t         *testing.T
+	seed      uint64
+	random    *rand.Rand
+	now       time.Time
+	free      int
+	faultRate float64
+	// crashRate is the rate at which masters are replaced.
+	crashRate float64
+	jobs      []*simulatedJob
+	serial    int
 }
 
 type simulatedJob struct {
-	*world
-	spec    *jobspec.Spec
-	machine *Machine
-	asks    []Request
-	runners []*simulatedRunner
-	mail    []letter
+	*simulatedCluster
+	spec     *jobspec.Spec
+	machine  *Machine
+	asks     []Request
+	runners  []*simulatedRunner
+	inFlight []message
 	// results are those of each task's latest run.
 	results map[jobspec.TaskID]history.Result
 	finish  *Finish
@@ -44,54 +44,57 @@ type simulatedJob struct {
 	drained bool
 }
 
-type letter struct {
+type message struct {
 	due   time.Time
 	event Event
 }
 
 type simulatedRunner struct {
 	report           control.Report
-	mailbox, orders  control.Orders
+	mailbox, desired control.Orders
 	launched, frozen bool
 	// busyUntil is zero for a command that hangs.
 	busyUntil, started time.Time
-	// known is when the machine heard of the grant, and dismissed when it last had a use for it.
-	known     bool
-	dismissed time.Time
+	// known says that the machine has heard of the grant, and lastUsed is when it last had a task in the container.
+	known    bool
+	lastUsed time.Time
 }
 
-func newWorld(t *testing.T, seed uint64, slots int, trouble float64, specs ...*jobspec.Spec) *world {
-	w := &world{
-		t: t, seed: seed, random: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1, 0), free: slots, trouble: trouble,
+func newSimulatedCluster(
+	t *testing.T, seed uint64, containers int, faultRate float64, specs ...*jobspec.Spec,
+) *simulatedCluster {
+	c := &simulatedCluster{
+		t: t, seed: seed, random: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1, 0), free: containers,
+		faultRate: faultRate,
 	}
 	for _, spec := range specs {
 		j := &simulatedJob{
-			world:   w,
-			spec:    spec,
-			machine: New(spec, 0, w.random.Uint64()),
-			results: map[jobspec.TaskID]history.Result{},
+			simulatedCluster: c,
+			spec:             spec,
+			machine:          New(spec, 0, c.random.Uint64()),
+			results:          map[jobspec.TaskID]history.Result{},
 		}
-		w.jobs = append(w.jobs, j)
+		c.jobs = append(c.jobs, j)
 		j.deliver(Start{})
 	}
-	return w
+	return c
 }
 
-func (w *world) fatalf(format string, args ...any) {
-	w.t.Helper()
-	w.t.Fatalf("seed %d, at %s: %s", w.seed, w.now.Sub(time.Unix(1, 0)), fmt.Sprintf(format, args...))
+func (c *simulatedCluster) fatalf(format string, args ...any) {
+	c.t.Helper()
+	c.t.Fatalf("seed %d, at %s: %s", c.seed, c.now.Sub(time.Unix(1, 0)), fmt.Sprintf(format, args...))
 }
 
-func (w *world) chance(p float64) bool { return w.random.Float64() < p }
+func (c *simulatedCluster) chance(p float64) bool { return c.random.Float64() < p }
 
-func (w *world) run() {
-	for slices.ContainsFunc(w.jobs, func(j *simulatedJob) bool { return j.finish == nil }) {
-		w.now = w.now.Add(step)
-		if w.now.Unix() > 4*3600 {
-			w.fatalf("a job does not end")
+func (c *simulatedCluster) run() {
+	for slices.ContainsFunc(c.jobs, func(j *simulatedJob) bool { return j.finish == nil }) {
+		c.now = c.now.Add(step)
+		if c.now.Unix() > 4*3600 {
+			c.fatalf("a job does not end")
 		}
 		// Jobs take turns at single containers, which is the worst order for gangs.
-		for _, j := range w.jobs {
+		for _, j := range c.jobs {
 			if j.finish == nil {
 				j.advance()
 			}
@@ -102,7 +105,8 @@ func (w *world) run() {
 func (j *simulatedJob) send(event Event, mayBeLost bool) {
 	for copies := 1 + j.random.IntN(8)/7; copies > 0; copies-- {
 		if !mayBeLost || !j.chance(0.1) {
-			j.mail = append(j.mail, letter{j.now.Add(time.Duration(j.random.ExpFloat64() * float64(step))), event})
+			delay := time.Duration(j.random.ExpFloat64() * float64(step))
+			j.inFlight = append(j.inFlight, message{j.now.Add(delay), event})
 		}
 	}
 }
@@ -122,27 +126,28 @@ func (j *simulatedJob) advance() {
 	for _, r := range slices.Clone(j.runners) {
 		j.advanceRunner(r)
 	}
-	for at := 0; at < len(j.mail); at++ {
-		if each := j.mail[at]; !each.due.After(j.now) {
-			j.mail, at = slices.Delete(j.mail, at, at+1), at-1
+	for at := 0; at < len(j.inFlight); at++ {
+		if each := j.inFlight[at]; !each.due.After(j.now) {
+			j.inFlight, at = slices.Delete(j.inFlight, at, at+1), at-1
 			j.deliver(each.event)
 		}
 	}
-	if j.chance(j.trouble / 20) {
+	if j.chance(j.faultRate / 20) {
 		j.deliver(Abort{history.Killed, "by its user"})
 	}
 	if j.streams() && j.now.After(j.stopAt) && j.chance(0.2) {
 		j.send(Stop{}, true)
 	}
 	j.deliver(Tick{})
-	if j.finish == nil && j.chance(j.crashes) {
+	if j.finish == nil && j.chance(j.crashRate) {
 		j.replaceMaster()
 	}
 }
 
-// replaceMaster drops the asks and the mail. YARN tells the next master of every container that is left.
+// replaceMaster drops the requests and the messages in flight. YARN tells the next master of every container that is
+// left.
 func (j *simulatedJob) replaceMaster() {
-	j.machine, j.asks, j.mail, j.drained = restored(j.t, j.machine), nil, nil, false
+	j.machine, j.asks, j.inFlight, j.drained = restored(j.t, j.machine), nil, nil, false
 	var adopt Adopt
 	for _, each := range j.machine.Runners() {
 		if r := j.runner(each.Container); !r.launched || r.frozen {
@@ -159,46 +164,46 @@ func (j *simulatedJob) replaceMaster() {
 
 func (j *simulatedJob) advanceRunner(r *simulatedRunner) {
 	if r.known && j.machine.byContainer[r.report.Container] != nil {
-		r.dismissed = j.now
-	} else if r.known && j.now.Sub(r.dismissed) > reportAllowance+2*step {
+		r.lastUsed = j.now
+	} else if r.known && j.now.Sub(r.lastUsed) > reportGrace+2*step {
 		j.fatalf("%s has no task, and is still held", r.report.Container)
 	}
-	if r.launched && j.chance(j.trouble) {
+	if r.launched && j.chance(j.faultRate) {
 		j.remove(r)
 		j.send(ContainerEnded{r.report.Container, Loss(j.random.IntN(5)), "ended"}, true)
 		return
 	}
-	r.frozen = r.frozen || j.chance(j.trouble/2)
+	r.frozen = r.frozen || j.chance(j.faultRate/2)
 	if !r.launched || r.frozen {
 		return
 	}
 	if !j.chance(0.2) {
-		r.orders, r.report.Obeying = r.mailbox, r.mailbox.Version
+		r.desired, r.report.Obeying = r.mailbox, r.mailbox.Version
 	}
 	report := &r.report
 	report.Address = report.Container + ":1"
 	switch {
-	case r.orders.Leave:
+	case r.desired.Leave:
 		j.remove(r)
 		j.send(ContainerEnded{report.Container, Unexplained, "exited"}, true)
 		return
-	case r.orders.Run > report.Run:
+	case r.desired.Run > report.Run:
 		if report.Run > 0 && report.End == nil {
 			j.fatalf("%s is to run again before its run has ended", report.Task)
 		}
-		report.Run, report.End, report.Failure, report.Activity = r.orders.Run, nil, nil, control.Activity{}
+		report.Run, report.End, report.Failure, report.Activity = r.desired.Run, nil, nil, control.Activity{}
 		r.started, r.busyUntil = j.now, j.now.Add(time.Duration(j.random.IntN(20))*time.Second)
-		if j.spec.Type(report.Task.Type).Role != jobspec.Tracked || j.chance(10*j.trouble) {
+		if j.spec.Type(report.Task.Type).Role != jobspec.Tracked || j.chance(10*j.faultRate) {
 			r.busyUntil = time.Time{}
 		}
 	case report.Run == 0 || report.End != nil:
 	case report.Failure != nil:
 		report.End = &control.End{Exit: report.Failure}
-	case r.orders.Stop && j.chance(0.5):
+	case r.desired.Stop && j.chance(0.5):
 		report.End = &control.End{Exit: &history.Exit{Code: 143}, Stopped: true}
-	case j.chance(j.trouble):
+	case j.chance(j.faultRate):
 		report.Failure = &history.Exit{Code: 1}
-	case j.streams() && report.Task.Type == jobspec.Worker && !r.busyUntil.IsZero() && (!r.orders.Drain || !j.drained):
+	case j.streams() && report.Task.Type == jobspec.Worker && !r.busyUntil.IsZero() && (!r.desired.Drain || !j.drained):
 		report.Activity = control.Activity{Idle: j.now.Sub(r.started), Watching: true}
 	case r.busyUntil.IsZero():
 		report.Activity.Idle = j.now.Sub(r.started)
@@ -214,7 +219,7 @@ func (j *simulatedJob) remove(r *simulatedRunner) {
 	}
 }
 
-// runner returns a spare one for a container that has gone.
+// runner returns a placeholder for a container that has gone.
 func (j *simulatedJob) runner(container string) *simulatedRunner {
 	if at := slices.IndexFunc(j.runners, func(r *simulatedRunner) bool {
 		return r.report.Container == container
@@ -226,7 +231,7 @@ func (j *simulatedJob) runner(container string) *simulatedRunner {
 
 func (j *simulatedJob) deliver(event Event) {
 	if grant, ok := event.(Granted); ok && !j.runner(grant.Container).known {
-		j.runner(grant.Container).known, j.runner(grant.Container).dismissed = true, j.now
+		j.runner(grant.Container).known, j.runner(grant.Container).lastUsed = true, j.now
 	}
 	for _, action := range j.machine.Handle(j.now, event) {
 		if j.finish != nil {
@@ -249,7 +254,7 @@ func (j *simulatedJob) perform(action Action) {
 			j.fatalf("%s has two containers", action.Task)
 		}
 		j.runner(action.Container).report.Task, j.runner(action.Container).launched = action.Task, true
-	case Order:
+	case SetDesiredState:
 		for kind, addresses := range action.Cluster.Addresses() {
 			if len(addresses) != j.spec.Type(kind).Instances {
 				j.fatalf("a task is told of the cluster %v", action.Cluster.Addresses())
@@ -268,7 +273,7 @@ func (j *simulatedJob) perform(action Action) {
 		j.remove(j.runner(action.Container))
 		j.send(ContainerEnded{action.Container, NodeLost, "was released"}, true)
 	case Record:
-		if action.Kind == history.TaskStarted && j.trouble == 0 && j.spec.CommandTimeout == 0 && action.Restarts > 0 {
+		if action.Kind == history.TaskStarted && j.faultRate == 0 && j.spec.CommandTimeout == 0 && action.Restarts > 0 {
 			j.fatalf("%s is started again, though it has not failed", action.Task)
 		}
 		if action.Kind == history.TaskEnded || action.Kind == history.TaskStarted {
@@ -300,6 +305,7 @@ func (j *simulatedJob) checkEnd() {
 
 // No job here has a time limit of its own, so each must end by the machine's rules.
 func TestEveryJobEndsAndLeaksNoContainer(t *testing.T) {
+	t.Parallel()
 	options := []string{
 		"tony.ps.instances=1", "tony.chief.instances=1", "tony.evaluator.instances=1", "tony.tensorboard.instances=1",
 		"tony.am.retry-count=2", "treadle.worker.max-restarts=2", "treadle.tensorboard.max-restarts=1",
@@ -315,17 +321,17 @@ func TestEveryJobEndsAndLeaksNoContainer(t *testing.T) {
 		keys := slices.DeleteFunc(slices.Clone(options), func(string) bool { return random.IntN(2) == 0 })
 		spec := specOf(t, append(keys, "tony.worker.instances=3", "treadle.stall.timeout=20s",
 			"treadle.stall.fail=true", "tony.container.registration.timeout=30s")...)
-		w := newWorld(t, seed, 8, []float64{0, 0.002, 0.01}[seed%3], spec)
+		c := newSimulatedCluster(t, seed, 8, []float64{0, 0.002, 0.01}[seed%3], spec)
 		if seed%5 < 2 {
-			w.crashes = 0.03
+			c.crashRate = 0.03
 		}
 		if seed%4 == 0 {
-			w.jobs[0].stopAt = w.now.Add(time.Duration(random.IntN(90)) * time.Second)
+			c.jobs[0].stopAt = c.now.Add(time.Duration(random.IntN(90)) * time.Second)
 		}
-		w.run()
-		results[w.jobs[0].finish.Result]++
-		if w.trouble == 0 && w.jobs[0].finish.Result != history.Succeeded && spec.CommandTimeout == 0 {
-			w.fatalf("an untroubled job has ended with %+v", w.jobs[0].finish)
+		c.run()
+		results[c.jobs[0].finish.Result]++
+		if c.faultRate == 0 && c.jobs[0].finish.Result != history.Succeeded && spec.CommandTimeout == 0 {
+			c.fatalf("a job without faults has ended with %+v", c.jobs[0].finish)
 		}
 	}
 	if len(results) != 3 {
@@ -334,13 +340,14 @@ func TestEveryJobEndsAndLeaksNoContainer(t *testing.T) {
 }
 
 func TestJobsThatEachNeedMostOfTheClusterAllFinish(t *testing.T) {
+	t.Parallel()
 	spec := specOf(t, "tony.worker.instances=6")
 	for seed := range uint64(200) {
-		w := newWorld(t, seed, 10, 0, slices.Repeat([]*jobspec.Spec{spec}, 2+int(seed%3))...)
-		w.run()
-		for _, j := range w.jobs {
+		c := newSimulatedCluster(t, seed, 10, 0, slices.Repeat([]*jobspec.Spec{spec}, 2+int(seed%3))...)
+		c.run()
+		for _, j := range c.jobs {
 			if j.finish.Result != history.Succeeded {
-				w.fatalf("a job has ended with %+v", j.finish)
+				c.fatalf("a job has ended with %+v", j.finish)
 			}
 		}
 	}

@@ -9,14 +9,15 @@ import (
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
-// mostDumps keeps a big job's stall readable. Its tasks' stacks are mostly alike.
-const mostDumps = 8
+// maxStackDumps keeps the report of a big job's stall readable. Its tasks' stacks are mostly alike.
+const maxStackDumps = 8
 
 func (m *Machine) isIdle(t *task) bool {
 	return m.spec.StallTimeout > 0 && t.activity.Idle >= m.spec.StallTimeout
 }
 
-// checkStragglers stops the tasks that, with the chief done, wait for something that will not come.
+// checkStragglers stops the tasks that are idle after the chief has succeeded, since they wait for something that
+// will not come.
 func (m *Machine) checkStragglers() {
 	if m.chiefSucceeded.IsZero() {
 		return
@@ -26,8 +27,9 @@ func (m *Machine) checkStragglers() {
 	if m.any(watches) {
 		if !m.explainedChief && m.expired(m.chiefSucceeded, explainAfter) {
 			m.explainedChief = true
-			m.sayf(history.Notice,
-				"the chief has finished, and the job goes on with the feeds of %s, which wait for new files; `treadle stop` ends them", m.names(watches))
+			m.recordf(history.Notice,
+				"the chief has finished, and the job goes on with the feeds of %s, which wait for new files; "+
+					"`treadle stop` ends them", m.names(watches))
 		}
 		return
 	}
@@ -37,30 +39,31 @@ func (m *Machine) checkStragglers() {
 		if m.spec.StallTimeout > 0 {
 			limit = fmt.Sprintf(" to end, or to be idle for %s (treadle.stall.timeout)", m.spec.StallTimeout)
 		}
-		m.sayf(history.Notice,
-			"the chief has finished, and the job is waiting for %s%s; list types that only serve the chief in tony.application.untracked.jobtypes",
+		m.recordf(history.Notice,
+			"the chief has finished, and the job is waiting for %s%s; "+
+				"list types that only serve the chief in tony.application.untracked.jobtypes",
 			m.names(straggles), limit)
 	}
-	// Idleness from before does not count, since the chief's last checkpoint, or a feed's last file, may
-	// bring them work.
+	// The timeout counts from the chief's end, or from the last wait for files, since the chief's last checkpoint or
+	// a feed's last file may still bring these tasks work.
 	idle := func(t *task) bool { return straggles(t) && m.isIdle(t) }
 	if !m.expired(m.chiefSucceeded, m.spec.StallTimeout) || !m.expired(m.lastWatch, m.spec.StallTimeout) ||
 		!m.any(idle) {
 		return
 	}
-	m.sayf(history.Warning, "stopping %s: idle for %s since the chief finished (treadle.stall.timeout)%s",
+	m.recordf(history.Warning, "stopping %s: idle for %s since the chief finished (treadle.stall.timeout)%s",
 		m.names(idle), m.spec.StallTimeout, m.describeUnevenFeeds())
 	m.dumpStacks(idle)
 	m.each(idle, func(t *task) {
-		verdict := history.Event{Result: history.Stopped, Text: "it was idle"}
+		forcedOutcome := history.Event{Result: history.Stopped, Text: "it was idle"}
 		leavesRows := m.leavesRowsUnread(t)
 		if leavesRows || t.activity.OpenFeeds > 0 {
-			verdict.Text += ", with rows of its feed unread"
+			forcedOutcome.Text += ", with rows of its feed unread"
 		}
 		if leavesRows || m.spec.StallFails {
-			verdict.Result = history.Failed
+			forcedOutcome.Result = history.Failed
 		}
-		m.stop(t, &verdict)
+		m.stop(t, &forcedOutcome)
 	})
 }
 
@@ -81,18 +84,20 @@ func (m *Machine) leavesRowsUnread(t *task) bool {
 	return !isCoordinated && (own.OpenFeeds > 0 || own.Batches > 0 && own.EndedFeeds == 0)
 }
 
+// checkStall warns once when no task makes progress, and fails the job if treadle.stall.fail is set.
 func (m *Machine) checkStall() {
-	if m.any((*task).isComing) {
-		return // the others may be waiting for it, and that wait is explained
+	if m.any((*task).isPending) {
+		// The other tasks may be waiting for that task, and checkWait explains the wait.
+		return
 	}
-	// An evaluator's doings say nothing of whether training goes on.
+	// An evaluator's activity says nothing about whether training goes on.
 	watched := func(t *task) bool {
 		return t.isRunning() && !t.isSidecar() && t.stopped.IsZero() && t.id.Type != jobspec.Evaluator
 	}
 	if !m.any(func(t *task) bool { return watched(t) && t.isAwaited() }) {
 		watched = func(t *task) bool { return t.isRunning() && !t.isSidecar() && t.stopped.IsZero() }
 	}
-	// Tasks may have been waiting for a master.
+	// The timeout starts again at an adoption, since tasks may have been waiting for a master.
 	all := func(match func(*task) bool) bool {
 		return m.expired(m.adopted, m.spec.StallTimeout) && m.any(watched) && !m.any(func(t *task) bool {
 			return watched(t) && !match(t)
@@ -100,12 +105,13 @@ func (m *Machine) checkStall() {
 	}
 	var symptom string
 	switch {
-	case m.any(func(t *task) bool { return watched(t) && t.isWatching() }): // and the others wait for it
+	// One task waits for new files, and the others may be waiting for that task.
+	case m.any(func(t *task) bool { return watched(t) && t.isWatching() }):
 	case all(m.isIdle):
 		if m.chiefSucceeded.IsZero() {
 			symptom = "compute, print or take a batch"
 		}
-	// An all-reduce on GPUs spins while it waits.
+	// An all-reduce on GPUs spins while it waits, so a stalled task does not look idle.
 	case all(func(t *task) bool { return t.activity.Quiet >= m.spec.StallTimeout }) && len(m.spec.Sharers()) > 1 &&
 		m.any(func(t *task) bool {
 			return watched(t) && t.kind.Resources.GPUs > 0 && t.activity.OpenFeeds > 0 && t.activity.Batches > 0
@@ -119,20 +125,20 @@ func (m *Machine) checkStall() {
 	}
 	text := fmt.Sprintf("the job seems stalled: %s did not %s for %s (treadle.stall.timeout)%s",
 		m.names(watched), symptom, m.spec.StallTimeout, m.describeUnevenFeeds())
-	m.sayf(history.Warning, "%s", text)
+	m.recordf(history.Warning, "%s", text)
 	m.dumpStacks(watched)
 	if m.spec.StallFails {
 		m.haltFor(failure{Event: history.Event{Result: history.Failed, Text: text}})
 	}
 }
 
-// dumpStacks takes the first task of each type, and then others.
+// dumpStacks asks some runners for their tasks' stacks: the first task of each type, and then others.
 func (m *Machine) dumpStacks(match func(*task) bool) {
 	var chosen []*task
 	m.each(match, func(t *task) { chosen = append(chosen, t) })
 	slices.SortStableFunc(chosen, func(a, b *task) int { return a.id.Index - b.id.Index })
-	for _, t := range chosen[:min(len(chosen), mostDumps)] {
-		m.order(t, func(o *control.Orders) { o.Dumps++ })
+	for _, t := range chosen[:min(len(chosen), maxStackDumps)] {
+		m.setDesired(t, func(desired *control.Orders) { desired.Dumps++ })
 	}
 }
 

@@ -13,17 +13,17 @@ import (
 const (
 	// explainAfter is how long the job waits for something before it says what for.
 	explainAfter = 10 * time.Second
-	// reportAllowance is what a runner gets, beyond its task's grace, to clean up and report.
-	reportAllowance = 10 * time.Second
+	// reportGrace is the time that a runner gets, beyond its task's grace period, to clean up and report.
+	reportGrace = 10 * time.Second
 )
 
-// expired is never true of a limit of zero.
+// expired says whether limit has passed since a time. A limit of zero never expires.
 func (m *Machine) expired(since time.Time, limit time.Duration) bool {
 	return limit > 0 && m.now.Sub(since) >= limit
 }
 
 func (m *Machine) checkTimes() {
-	m.releaseLingerers()
+	m.releaseOverdueRunners()
 	m.each(func(t *task) bool { return t.container != "" }, m.checkRunner)
 	if m.expired(m.started, m.spec.Timeout) {
 		m.abort(history.Failed, "the job ran for more than %s (tony.application.timeout)", m.spec.Timeout)
@@ -36,27 +36,28 @@ func (m *Machine) checkTimes() {
 	stopping := func(t *task) bool { return t.isRunning() && !t.stopped.IsZero() && !t.failing }
 	if m.halt != nil && !m.halt.explained && m.expired(m.halt.Began, time.Second) && m.any(stopping) {
 		m.halt.explained = true
-		m.sayf(history.Notice, "giving %s up to %s to stop (treadle.stop.grace)", m.names(stopping), m.spec.StopGrace)
+		m.recordf(history.Notice, "giving %s up to %s to stop (treadle.stop.grace)",
+			m.names(stopping), m.spec.StopGrace)
 	}
 }
 
 func (m *Machine) checkRunner(t *task) {
-	overdue := t.isRunning() && !t.stopped.IsZero() && m.expired(t.stopped, m.spec.StopGrace+reportAllowance)
+	overdue := t.isRunning() && !t.stopped.IsZero() && m.expired(t.stopped, m.spec.StopGrace+reportGrace)
 	switch {
-	case t.heard.IsZero():
+	case t.lastHeartbeat.IsZero():
 		if m.expired(t.since, m.spec.RegistrationTimeout) {
-			m.lose(t, Unexplained,
+			m.loseContainer(t, Unexplained,
 				fmt.Sprintf("its runner did not start within %s (tony.container.registration.timeout)",
 					m.spec.RegistrationTimeout))
 		}
-	// The ResourceManager takes ten minutes to miss a node, so silence is how its loss shows.
-	case m.expired(t.heard, m.spec.MaxSilence()):
-		m.lose(t, NodeLost, fmt.Sprintf("its runner has been silent for %s (tony.task.max-missed-heartbeats)",
+	// The ResourceManager takes ten minutes to notice a lost node, so a silent runner is taken as the sign of one.
+	case m.expired(t.lastHeartbeat, m.spec.MaxSilence()):
+		m.loseContainer(t, NodeLost, fmt.Sprintf("its runner has been silent for %s (tony.task.max-missed-heartbeats)",
 			m.spec.MaxSilence()))
-	case overdue && t.obeying < t.stopVersion:
-		m.lose(t, NodeLost, "its runner has fallen silent")
+	case overdue && t.ackedVersion < t.stopVersion:
+		m.loseContainer(t, NodeLost, "its runner has fallen silent")
 	case overdue:
-		m.lose(t, Unexplained, "it did not stop in time")
+		m.loseContainer(t, Unexplained, "it did not stop in time")
 	case t.isRunning() && !t.isSidecar() && m.expired(t.since, m.spec.CommandTimeout):
 		m.stop(t, &history.Event{Result: history.Failed, Text: fmt.Sprintf(
 			"it ran for more than %s (tony.task.executor.execution-timeout-ms)", m.spec.CommandTimeout)})
@@ -65,7 +66,7 @@ func (m *Machine) checkRunner(t *task) {
 
 func (m *Machine) checkDeadlines() {
 	for _, kind := range m.spec.Types {
-		outliving := func(t *task) bool { return t.id.Type == kind.Name && t.isRunning() && !t.excused }
+		outliving := func(t *task) bool { return t.id.Type == kind.Name && t.isRunning() && !t.pastDeadline }
 		if kind.Deadline == nil || !m.any(outliving) || !m.hasOutlived(kind.Deadline) || m.halt != nil {
 			continue
 		}
@@ -76,8 +77,8 @@ func (m *Machine) checkDeadlines() {
 			m.haltFor(failure{Event: history.Event{Result: history.Failed, Text: text}})
 			continue
 		}
-		m.sayf(history.Notice, "%s; the job no longer waits for that type", text)
-		m.each(outliving, func(t *task) { t.excused, m.moved = true, true })
+		m.recordf(history.Notice, "%s; the job no longer waits for that type", text)
+		m.each(outliving, func(t *task) { t.pastDeadline, m.changed = true, true })
 	}
 }
 

@@ -14,29 +14,29 @@ import (
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-// keep runs a keeper each of whose saves ends with the next error that is sent.
-func keep(t *testing.T) (*Keeper, chan<- error) {
-	keeper, outcomes := NewKeeper(1), make(chan error)
-	go keeper.Run(t.Context(), func(ctx context.Context) (stamp control.Stamp, _ error) {
-		keeper.Freeze(func(last control.Stamp) { stamp = last })
+// runSnapshotter starts a snapshotter. Each of its saves ends with the next error that is sent on the channel.
+func runSnapshotter(t *testing.T) (*Snapshotter, chan<- error) {
+	snapshotter, outcomes := NewSnapshotter(1), make(chan error)
+	go snapshotter.Run(t.Context(), func(ctx context.Context) (sequence control.SequenceNumber, _ error) {
+		snapshotter.Freeze(func(last control.SequenceNumber) { sequence = last })
 		select {
 		case err := <-outcomes:
-			return stamp, err
+			return sequence, err
 		case <-ctx.Done():
-			return stamp, ctx.Err()
+			return sequence, ctx.Err()
 		}
 	}, func(error) {})
-	return keeper, outcomes
+	return snapshotter, outcomes
 }
 
-func TestAnAnswerWaitsForTheCheckpointThatHasItsLandmark(t *testing.T) {
+func TestAnAnswerWaitsForTheSnapshotThatHasItsDurableChange(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		keeper, outcomes := keep(t)
-		keeper.Landmark()
+		snapshotter, outcomes := runSnapshotter(t)
+		snapshotter.NoteDurableChange()
 		synctest.Wait()
-		keeper.Landmark() // too late for the save that is under way
+		snapshotter.NoteDurableChange() // too late for the save that is under way
 		receipts := make(chan control.Receipt, 1)
-		go func() { receipt, _ := keeper.Await(t.Context()); receipts <- receipt }()
+		go func() { receipt, _ := snapshotter.Await(t.Context()); receipts <- receipt }()
 		outcomes <- nil
 		synctest.Wait()
 		if len(receipts) > 0 {
@@ -51,35 +51,36 @@ func TestAnAnswerWaitsForTheCheckpointThatHasItsLandmark(t *testing.T) {
 
 func TestStorageThatHangsOrFailsHoldsAnswersOnlyOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		keeper, outcomes := keep(t)
+		snapshotter, outcomes := runSnapshotter(t)
 		began := time.Now()
-		for round := range 3 {
-			keeper.Landmark()
-			if receipt, _ := keeper.Await(t.Context()); receipt.Saved >= receipt.Needs || time.Since(began) != maxHold {
+		for i := range 3 {
+			snapshotter.NoteDurableChange()
+			receipt, _ := snapshotter.Await(t.Context())
+			if receipt.Saved >= receipt.Needs || time.Since(began) != maxHold {
 				t.Fatalf("got %+v after %s", receipt, time.Since(began))
 			}
-			if round == 1 {
+			if i == 1 {
 				outcomes <- errors.New("quota exceeded")
 			}
 		}
 		outcomes <- nil
 		synctest.Wait()
-		if receipt, _ := keeper.Await(t.Context()); receipt.Saved < receipt.Needs {
+		if receipt, _ := snapshotter.Await(t.Context()); receipt.Saved < receipt.Needs {
 			t.Errorf("it has not caught up: %+v", receipt)
 		}
 	})
 }
 
-func TestDeedsAreSavedInTimeAndAnIdleJobWritesNothing(t *testing.T) {
+func TestLogEntriesAreSavedInTimeAndAnIdleJobWritesNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		keeper, outcomes := keep(t)
-		keeper.Landmark()
+		snapshotter, outcomes := runSnapshotter(t)
+		snapshotter.NoteDurableChange()
 		outcomes <- nil
-		stamp := keeper.Stamp()
+		sequence := snapshotter.NextSequence()
 		outcomes <- nil
 		synctest.Wait()
-		if keeper.Receipt().Saved != stamp {
-			t.Errorf("got %+v", keeper.Receipt())
+		if snapshotter.Receipt().Saved != sequence {
+			t.Errorf("got %+v", snapshotter.Receipt())
 		}
 		select {
 		case outcomes <- nil:
@@ -89,27 +90,27 @@ func TestDeedsAreSavedInTimeAndAnIdleJobWritesNothing(t *testing.T) {
 	})
 }
 
-func TestTheNextAttemptGetsTheLastCheckpointWithItsListings(t *testing.T) {
-	store, folder := storage.New(nil), t.TempDir()
+func TestTheNextAttemptGetsTheLastSnapshotWithItsListings(t *testing.T) {
+	files, folder := storage.New(nil), t.TempDir()
 	listing := func(path string) []*split.Listing {
 		files := &storage.Files{}
 		files.Add(storage.Info{Path: path, Size: 1})
 		return []*split.Listing{split.NewListing(files)}
 	}
-	first := NewShelf(store, folder, 1)
-	if err := errors.Join(first.Save(t.Context(), Checkpoint{Stamp: 1, Listings: listing("old")}),
-		first.Save(t.Context(), Checkpoint{Stamp: 2, Listings: listing("new")})); err != nil {
+	first := NewStore(files, folder, 1)
+	if err := errors.Join(first.Save(t.Context(), Snapshot{Sequence: 1, Listings: listing("old")}),
+		first.Save(t.Context(), Snapshot{Sequence: 2, Listings: listing("new")})); err != nil {
 		t.Fatal(err)
 	}
 	if kept, _ := filepath.Glob(filepath.Join(folder, "listing-*")); len(kept) != 1 {
 		t.Errorf("it keeps %v", kept)
 	}
-	if got, err := NewShelf(store, folder, 3).Load(t.Context()); err != nil || got.Stamp != 2 ||
+	if got, err := NewStore(files, folder, 3).Load(t.Context()); err != nil || got.Sequence != 2 ||
 		got.Listings[0].At(0).Path != "new" {
 		t.Errorf("got %+v, %v", got, err)
 	}
-	_ = os.WriteFile(filepath.Join(folder, "checkpoint-2"), []byte("{"), 0o600)
-	if got, err := NewShelf(store, folder, 3).Load(t.Context()); err == nil {
-		t.Errorf("a damaged checkpoint is passed over for %+v", got)
+	_ = os.WriteFile(filepath.Join(folder, "snapshot-2"), []byte("{"), 0o600)
+	if got, err := NewStore(files, folder, 3).Load(t.Context()); err == nil {
+		t.Errorf("a damaged snapshot is passed over for %+v", got)
 	}
 }

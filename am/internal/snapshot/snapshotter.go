@@ -1,11 +1,16 @@
-// Package snapshot keeps on storage what the next application master needs to adopt a job.
+// Package snapshot stores what the next master needs to adopt a job. The [Snapshotter] decides when a snapshot is
+// saved, and the [Store] writes and reads it.
 //
-// A change is either a landmark, which no runner may hear of before it is stored, or a deed, which
-// its runner keeps until it is. Both get stamps from one counter. So the last checkpoint and the
-// runners' later deeds, in order, hold all that any runner has been told.
+// A master makes two kinds of change:
 //
-// A job does not wait long for storage that fails. Each answer says which checkpoint it needs, so
-// the next master can tell that its own is too old, and starts the tasks again.
+//   - A durable change, such as a new desired state or a feed's listing. No runner hears of it before it is saved.
+//   - A change that has a log entry, such as a lease or a step. The runner keeps the entry until a snapshot has it.
+//
+// Both kinds get sequence numbers from one counter. So the last snapshot and the runners' later entries, in order,
+// hold all that any runner has been told.
+//
+// A job does not wait long for storage that fails. Each response says which snapshot it depends on, so the next
+// master can tell that its snapshot is too old, and then starts the tasks again.
 package snapshot
 
 import (
@@ -17,116 +22,126 @@ import (
 )
 
 const (
-	// maxHold is how long answers wait for a checkpoint.
+	// maxHold is how long a response waits for a snapshot.
 	maxHold = 5 * time.Second
-	// Deeds are stored at this interval, or more rarely if that would take over 1% of the time.
-	deedInterval = time.Minute
-	retryPause   = 10 * time.Second
-	saveTimeout  = 2 * time.Minute
+	// compactionInterval is how often a snapshot is saved so that runners can drop their log entries. The interval
+	// grows if saving would take over 1% of the time.
+	compactionInterval = time.Minute
+	retryPause         = 10 * time.Second
+	saveTimeout        = 2 * time.Minute
 )
 
-// Keeper is safe for concurrent use. A nil one is for a job that cannot be adopted, and does nothing.
-type Keeper struct {
+// A Snapshotter hands out sequence numbers, decides when a snapshot is saved, and lets responses wait for one. It is
+// safe for concurrent use. A nil one is for a job that cannot be adopted: it does nothing, and its NextSequence,
+// Freeze and Run must not be called.
+type Snapshotter struct {
 	wanted chan struct{}
 
-	mu                  sync.Mutex
-	clock, needs, saved control.Stamp
-	// holdUntil bounds the wait for the oldest landmark that is not stored. It is zero after a failure.
+	mu                 sync.Mutex
+	last, needs, saved control.SequenceNumber
+	// holdUntil bounds the wait for the oldest durable change that is not saved. It is zero after a save has failed,
+	// so that responses do not wait at all.
 	holdUntil time.Time
-	settled   chan struct{}
+	saveEnded chan struct{}
 }
 
-// NewKeeper returns the keeper of an attempt.
-func NewKeeper(attempt int) *Keeper {
-	return &Keeper{clock: control.FirstStamp(attempt), wanted: make(chan struct{}, 1), settled: make(chan struct{})}
+// NewSnapshotter returns the snapshotter of an attempt.
+func NewSnapshotter(attempt int) *Snapshotter {
+	return &Snapshotter{
+		last: control.FirstSequenceNumber(attempt), wanted: make(chan struct{}, 1), saveEnded: make(chan struct{}),
+	}
 }
 
-// Landmark comes before such a change can be seen. The next capture must have the change.
-func (k *Keeper) Landmark() {
-	if k == nil {
+// NoteDurableChange asks for a snapshot. It must be called before any runner can see the change, and the next capture
+// must include the change.
+func (s *Snapshotter) NoteDurableChange() {
+	if s == nil {
 		return
 	}
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.needs <= k.saved {
-		k.holdUntil = time.Now().Add(maxHold)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.needs <= s.saved {
+		s.holdUntil = time.Now().Add(maxHold)
 	}
-	k.clock++
-	k.needs = k.clock
+	s.last++
+	s.needs = s.last
 	select {
-	case k.wanted <- struct{}{}:
+	case s.wanted <- struct{}{}:
 	default:
 	}
 }
 
-// Stamp comes after a deed is done.
-func (k *Keeper) Stamp() control.Stamp {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.clock++
-	return k.clock
+// NextSequence numbers a log entry. It is called after the entry's change has been made.
+func (s *Snapshotter) NextSequence() control.SequenceNumber {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.last++
+	return s.last
 }
 
-// Receipt is for an answer that tells of no change.
-func (k *Keeper) Receipt() control.Receipt {
-	if k == nil {
+// Receipt returns the receipt for a response that tells of no change.
+func (s *Snapshotter) Receipt() control.Receipt {
+	if s == nil {
 		return control.Receipt{}
 	}
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return control.Receipt{Saved: k.saved}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return control.Receipt{Saved: s.saved}
 }
 
-// Await returns when the landmarks so far are stored, or overdue.
-func (k *Keeper) Await(ctx context.Context) (control.Receipt, error) {
-	if k == nil {
+// Await returns when all durable changes so far are saved, or have waited for maxHold. Its receipt names the snapshot
+// that the response depends on.
+func (s *Snapshotter) Await(ctx context.Context) (control.Receipt, error) {
+	if s == nil {
 		return control.Receipt{}, nil
 	}
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	needs, limit := k.needs, k.holdUntil
-	for k.saved < needs && time.Now().Before(limit) && !k.holdUntil.IsZero() && ctx.Err() == nil {
-		settled, overdue := k.settled, time.After(time.Until(limit))
-		k.mu.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	needs, limit := s.needs, s.holdUntil
+	for s.saved < needs && time.Now().Before(limit) && !s.holdUntil.IsZero() && ctx.Err() == nil {
+		saveEnded, overdue := s.saveEnded, time.After(time.Until(limit))
+		s.mu.Unlock()
 		select {
-		case <-settled:
+		case <-saveEnded:
 		case <-overdue:
 		case <-ctx.Done():
 		}
-		k.mu.Lock()
+		s.mu.Lock()
 	}
-	return control.Receipt{Needs: needs, Saved: k.saved}, ctx.Err()
+	return control.Receipt{Needs: needs, Saved: s.saved}, ctx.Err()
 }
 
-// Freeze calls capture while nothing is stamped, with the last stamp. So of the deeds that it
-// captures, only each caller's last can have a later one.
-func (k *Keeper) Freeze(capture func(control.Stamp)) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	capture(k.clock)
+// Freeze calls capture with the last sequence number, and hands out no other until it returns. So of the changes that
+// capture sees, only each caller's last can still get a later number.
+func (s *Snapshotter) Freeze(capture func(control.SequenceNumber)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	capture(s.last)
 }
 
-// Run saves checkpoints until ctx ends. Landmarks that come during one share the next.
-func (k *Keeper) Run(ctx context.Context, save func(context.Context) (control.Stamp, error), report func(error)) {
-	for wanted, pause := k.wanted, deedInterval; ; {
+// Run saves snapshots until ctx ends. The durable changes that come during one save share the next.
+func (s *Snapshotter) Run(
+	ctx context.Context, save func(context.Context) (control.SequenceNumber, error), report func(error),
+) {
+	for wanted, pause := s.wanted, compactionInterval; ; {
 		select {
 		case <-wanted:
 		case <-time.After(pause):
 		case <-ctx.Done():
 			return
 		}
-		k.mu.Lock()
-		isCurrent := k.clock == k.saved || k.needs == 0
-		k.mu.Unlock()
+		s.mu.Lock()
+		isCurrent := s.last == s.saved || s.needs == 0
+		s.mu.Unlock()
 		if isCurrent {
 			continue
 		}
 		began := time.Now()
 		saving, cancel := context.WithTimeout(ctx, saveTimeout)
-		stamp, err := save(saving)
+		sequence, err := save(saving)
 		cancel()
-		k.settle(stamp, err)
-		wanted, pause = k.wanted, max(deedInterval, 100*time.Since(began))
+		s.recordSave(sequence, err)
+		wanted, pause = s.wanted, max(compactionInterval, 100*time.Since(began))
 		if err != nil && ctx.Err() == nil {
 			wanted, pause = nil, retryPause
 			report(err)
@@ -134,13 +149,14 @@ func (k *Keeper) Run(ctx context.Context, save func(context.Context) (control.St
 	}
 }
 
-func (k *Keeper) settle(stamp control.Stamp, err error) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.holdUntil = (time.Time{})
+func (s *Snapshotter) recordSave(sequence control.SequenceNumber, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.holdUntil = time.Time{}
 	if err == nil {
-		k.saved, k.holdUntil = stamp, time.Now().Add(maxHold)
+		s.saved = sequence
+		s.holdUntil = time.Now().Add(maxHold)
 	}
-	close(k.settled)
-	k.settled = make(chan struct{})
+	close(s.saveEnded)
+	s.saveEnded = make(chan struct{})
 }

@@ -17,26 +17,26 @@ import (
 
 const formatVersion = 1
 
-// A Checkpoint is a master's state, up to a stamp.
-type Checkpoint struct {
-	Stamp               control.Stamp
+// A Snapshot is a master's state, with every change up to Sequence.
+type Snapshot struct {
+	Sequence            control.SequenceNumber
 	Job, Splits, Pieces json.RawMessage
 	Listings            []*split.Listing `json:"-"`
-	Results             []partcount.Count
+	PartCounts          []partcount.Count
 }
 
-type stored struct {
+type snapshotFile struct {
 	Version int
-	Checkpoint
+	Snapshot
 	ListingNames []string
 }
 
-// A Shelf keeps checkpoints in a job's staging folder. It is not safe for concurrent use.
+// A Store keeps snapshots in a job's staging folder. It is not safe for concurrent use.
 //
-//	checkpoint-<attempt>       replaced whole; a master that has been replaced cannot touch the next one's
-//	listing-<attempt>-<n>      the files of a feed, which may be millions and never change
-type Shelf struct {
-	store   *storage.Store
+//	snapshot-<attempt>      replaced whole; a master that has been replaced cannot touch the next one's
+//	listing-<attempt>-<n>   the files of a feed, which may be millions and never change
+type Store struct {
+	files   *storage.Store
 	folder  string
 	attempt int
 
@@ -44,57 +44,58 @@ type Shelf struct {
 	written int
 }
 
-// NewShelf returns the shelf of an attempt.
-func NewShelf(store *storage.Store, folder string, attempt int) *Shelf {
-	return &Shelf{store: store, folder: folder, attempt: attempt, names: map[*split.Listing]string{}}
+// NewStore returns the snapshot store of an attempt.
+func NewStore(files *storage.Store, folder string, attempt int) *Store {
+	return &Store{files: files, folder: folder, attempt: attempt, names: map[*split.Listing]string{}}
 }
 
-func (s *Shelf) path(attempt int) string {
-	return storage.Join(s.folder, fmt.Sprint("checkpoint-", attempt))
+func (s *Store) path(attempt int) string {
+	return storage.Join(s.folder, fmt.Sprint("snapshot-", attempt))
 }
 
-// Save replaces this attempt's checkpoint.
-func (s *Shelf) Save(ctx context.Context, state Checkpoint) error {
-	form := stored{Version: formatVersion, Checkpoint: state}
+// Save replaces this attempt's snapshot. Each listing is written once, and removed when no longer needed.
+func (s *Store) Save(ctx context.Context, state Snapshot) error {
+	file := snapshotFile{Version: formatVersion, Snapshot: state}
 	for _, listing := range state.Listings {
 		if s.names[listing] == "" {
 			s.written++
 			name := fmt.Sprintf("listing-%d-%d", s.attempt, s.written)
-			if err := s.store.Write(ctx, storage.Join(s.folder, name), listing.Pack); err != nil {
+			if err := s.files.Write(ctx, storage.Join(s.folder, name), listing.Pack); err != nil {
 				return err
 			}
 			s.names[listing] = name
 		}
-		form.ListingNames = append(form.ListingNames, s.names[listing])
+		file.ListingNames = append(file.ListingNames, s.names[listing])
 	}
-	content, err := json.Marshal(form)
+	content, err := json.Marshal(file)
 	if err == nil {
-		err = s.store.WriteFile(ctx, s.path(s.attempt), content)
+		err = s.files.WriteFile(ctx, s.path(s.attempt), content)
 	}
 	for listing, name := range s.names {
 		if err == nil && !slices.Contains(state.Listings, listing) {
 			delete(s.names, listing)
-			_ = s.store.RemoveAll(ctx, storage.Join(s.folder, name)) // it goes with the folder in any case
+			// One that stays is removed with the staging folder.
+			_ = s.files.RemoveAll(ctx, storage.Join(s.folder, name))
 		}
 	}
 	return err
 }
 
-// Load gives the last checkpoint of the earlier attempts, or nil.
-func (s *Shelf) Load(ctx context.Context) (*Checkpoint, error) {
+// Load returns the last snapshot of the earlier attempts, or nil if they saved none.
+func (s *Store) Load(ctx context.Context) (*Snapshot, error) {
 	for attempt := s.attempt - 1; attempt > 0; attempt-- {
-		content, err := s.store.ReadFile(ctx, s.path(attempt))
+		content, err := s.files.ReadFile(ctx, s.path(attempt))
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		} else if err != nil {
 			return nil, err
 		}
-		var form stored
-		if json.Unmarshal(content, &form) != nil || form.Version != formatVersion {
+		var file snapshotFile
+		if json.Unmarshal(content, &file) != nil || file.Version != formatVersion {
 			return nil, fmt.Errorf("%s is damaged", s.path(attempt))
 		}
-		for _, name := range form.ListingNames {
-			packed, err := s.store.ReadFile(ctx, storage.Join(s.folder, name))
+		for _, name := range file.ListingNames {
+			packed, err := s.files.ReadFile(ctx, storage.Join(s.folder, name))
 			if err != nil {
 				return nil, err
 			}
@@ -102,9 +103,10 @@ func (s *Shelf) Load(ctx context.Context) (*Checkpoint, error) {
 			if err != nil {
 				return nil, err
 			}
-			form.Listings, s.names[listing] = append(form.Listings, listing), name
+			file.Listings = append(file.Listings, listing)
+			s.names[listing] = name
 		}
-		return &form.Checkpoint, nil
+		return &file.Snapshot, nil
 	}
 	return nil, nil
 }

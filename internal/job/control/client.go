@@ -21,7 +21,7 @@ const (
 	maxRetryDelay   = 2 * time.Second
 )
 
-// ErrUnreachable marks a call that got no answer, as opposed to a refusal.
+// ErrUnreachable marks a call that got no response, as opposed to one that the master refused.
 var ErrUnreachable = errors.New("cannot reach the application master")
 
 // ClientConfig says how to find an application master, and how long to try.
@@ -29,27 +29,28 @@ type ClientConfig struct {
 	Key Key
 	// Address is tried first, if it is known.
 	Address string
-	// Locate finds the address anew after a failure, since each attempt has its own.
+	// Locate looks the address up again after a failure, since each attempt has its own.
 	Locate func(context.Context) (string, error)
-	// Patience is how long a call is repeated while no call gets an answer.
+	// RetryTimeout is how long a call is repeated while no call of this client gets a response.
 	Patience time.Duration
-	// MaxDelay is the longest pause between those tries, if more than two seconds are wanted.
+	// MaxDelay is the longest pause between retries. It is two seconds unless this is longer.
 	MaxDelay time.Duration
 }
 
-// Client is safe for concurrent use.
+// A Client calls a job's master, and follows it from one attempt to the next. It is safe for concurrent use.
 type Client struct {
 	config    ClientConfig
 	transport *http.Transport
 
-	mu        sync.Mutex
-	address   string
-	isInDoubt bool
-	// answered is closed by the next answer to any call. It is nil unless one has failed since the last.
+	mu               sync.Mutex
+	address          string
+	isAddressSuspect bool
+	// answered is closed by the next response to any call. It is nil unless a call has failed since the last
+	// response.
 	answered chan struct{}
 }
 
-// NewClient does not connect yet.
+// NewClient returns a client, which connects at its first call.
 func NewClient(config ClientConfig) (*Client, error) {
 	tlsConfig, err := config.Key.tlsConfig()
 	if err != nil {
@@ -82,16 +83,18 @@ func Call[Request, Response any](
 		status, answer, err := client.post(ctx, string(endpoint), body)
 		switch {
 		case err == nil && status == http.StatusOK:
-			return response, decodeAnswer(answer, &response)
+			return response, decodeResponse(answer, &response)
 		case err == nil:
 			return response, errors.New(strings.TrimSpace(string(answer)))
 		case ctx.Err() != nil:
 			return response, ctx.Err()
 		}
-		// A call may wait for days, and so see one outage after another.
+		// A call may wait for days, and so see one outage after another. Each outage gets the whole RetryTimeout.
 		failed := time.Now()
-		if next := client.doubtAddress(); next != answered {
-			answered, deadline, delay = next, failed.Add(client.config.Patience), firstRetryDelay
+		if next := client.suspectAddress(); next != answered {
+			answered = next
+			deadline = failed.Add(client.config.Patience)
+			delay = firstRetryDelay
 		}
 		if !failed.Before(deadline) {
 			return response, fmt.Errorf("%w: %w", ErrUnreachable, err)
@@ -127,7 +130,7 @@ func (c *Client) post(ctx context.Context, path string, body []byte) (status int
 
 func (c *Client) findAddress(ctx context.Context) (string, error) {
 	c.mu.Lock()
-	known, isInDoubt := c.address, c.isInDoubt
+	known, isInDoubt := c.address, c.isAddressSuspect
 	c.mu.Unlock()
 	if known != "" && !isInDoubt {
 		return known, nil
@@ -143,18 +146,18 @@ func (c *Client) findAddress(ctx context.Context) (string, error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.isInDoubt = false
+	c.isAddressSuspect = false
 	if err == nil { // storage may be down while the master is not
 		c.address = found
 	}
 	return c.address, nil
 }
 
-// doubtAddress returns a channel that the next answer closes.
-func (c *Client) doubtAddress() <-chan struct{} {
+// suspectAddress makes the next call look the address up again. It returns a channel that the next response closes.
+func (c *Client) suspectAddress() <-chan struct{} {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.isInDoubt = true
+	c.isAddressSuspect = true
 	if c.answered == nil {
 		c.answered = make(chan struct{})
 	}

@@ -7,41 +7,43 @@ import (
 	"io"
 )
 
-// plainClusterBytes spares most jobs the memory of a compressor.
+// plainClusterBytes is the size up to which addresses are not compressed, which saves most jobs a compressor's
+// memory.
 const plainClusterBytes = 4 << 10
 
 // A Cluster holds each type's addresses, by index. Every task gets all of them, so it is encoded
 // once: as JSON, which is compressed if it is long.
 type Cluster []byte
 
-// A carrier is an answer whose cluster follows its JSON, which would be slow to take so many bytes.
-type carrier interface{ cargo() *Cluster }
+// A clusterCarrier is a response that may have a Cluster. The cluster's bytes are sent after the response's JSON,
+// since encoding so many bytes into it for every runner would be slow.
+type clusterCarrier interface{ cluster() *Cluster }
 
-func (a *answer[Result]) cargo() *Cluster {
-	if tidings, carries := any(&a.Result).(*Tidings); carries {
-		return &tidings.Orders.Cluster
+func (a *runnerResponse[Result]) cluster() *Cluster {
+	if response, carries := any(&a.Result).(*Tidings); carries {
+		return &response.Orders.Cluster
 	}
 	return new(Cluster)
 }
 
-func encodeAnswer(to io.Writer, response any) error {
+func encodeResponse(to io.Writer, response any) error {
 	err := json.NewEncoder(to).Encode(response)
-	if loaded, carries := response.(carrier); carries && err == nil {
-		_, err = to.Write(*loaded.cargo())
+	if carrier, carries := response.(clusterCarrier); carries && err == nil {
+		_, err = to.Write(*carrier.cluster())
 	}
 	return err
 }
 
-func decodeAnswer(body []byte, response any) error {
+func decodeResponse(body []byte, response any) error {
 	text, rest, _ := bytes.Cut(body, []byte("\n"))
 	err := json.Unmarshal(text, response)
-	if loaded, carries := response.(carrier); carries && len(rest) > 0 {
-		*loaded.cargo() = rest
+	if carrier, carries := response.(clusterCarrier); carries && len(rest) > 0 {
+		*carrier.cluster() = rest
 	}
 	return err
 }
 
-// PackCluster is undone by [Cluster.Addresses].
+// PackCluster encodes the addresses of each task type. [Cluster.Addresses] decodes them.
 func PackCluster(addresses map[string][]string) Cluster {
 	text, _ := json.Marshal(addresses) // text cannot fail, nor can a buffer
 	if len(text) <= plainClusterBytes {
@@ -54,7 +56,7 @@ func PackCluster(addresses map[string][]string) Cluster {
 	return packed.Bytes()
 }
 
-// Addresses is nil for a job that is no gang.
+// Addresses returns each task type's addresses. It returns nil for a job whose tasks do not start as a gang.
 func (c Cluster) Addresses() (addresses map[string][]string) {
 	var text io.Reader = bytes.NewReader(c)
 	if unpacker, err := gzip.NewReader(bytes.NewReader(c)); err == nil {

@@ -41,11 +41,11 @@ func serve(t *testing.T, key Key, ports jobspec.PortRange) (*Server, *atomic.Int
 	return server, calls
 }
 
-func connect(t *testing.T, key Key, first string, current *Server, patience time.Duration) *Client {
+func connect(t *testing.T, key Key, first string, current *Server, retryTimeout time.Duration) *Client {
 	t.Helper()
 	client, err := NewClient(ClientConfig{key, first, func(context.Context) (string, error) {
 		return current.Address(), nil
-	}, patience, 0})
+	}, retryTimeout, 0})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -76,8 +76,8 @@ func TestPlainHTTPReachesThePageAndNoCall(t *testing.T) {
 func TestARefusalIsNotRepeated(t *testing.T) {
 	key := NewKey()
 	server, calls := serve(t, key, jobspec.PortRange{})
-	if _, err := Call(t.Context(), connect(t, key, "", server, time.Minute), echo,
-		""); fmt.Sprint(err) != "nothing to echo" || calls.Load() != 1 {
+	_, err := Call(t.Context(), connect(t, key, "", server, time.Minute), echo, "")
+	if fmt.Sprint(err) != "nothing to echo" || calls.Load() != 1 {
 		t.Errorf("got %v after %d calls", err, calls.Load())
 	}
 }
@@ -87,16 +87,16 @@ func TestAClientFindsTheNextAttempt(t *testing.T) {
 	lost, _ := serve(t, key, jobspec.PortRange{})
 	next, calls := serve(t, key, jobspec.PortRange{})
 	lost.Close()
-	if got, err := Call(t.Context(), connect(t, key, lost.Address(), next, time.Minute), echo,
-		"hello"); got != "hello" || calls.Load() != 1 {
+	got, err := Call(t.Context(), connect(t, key, lost.Address(), next, time.Minute), echo, "hello")
+	if got != "hello" || calls.Load() != 1 {
 		t.Errorf("got %q, %v", got, err)
 	}
 }
 
 func TestBothEndsMustHoldTheKey(t *testing.T) {
 	server, calls := serve(t, NewKey(), jobspec.PortRange{})
-	if _, err := Call(t.Context(), connect(t, NewKey(), "", server, 0), echo, "hello"); !errors.Is(err,
-		ErrUnreachable) || !errors.Is(err, errStranger) {
+	_, err := Call(t.Context(), connect(t, NewKey(), "", server, 0), echo, "hello")
+	if !errors.Is(err, ErrUnreachable) || !errors.Is(err, errWrongKey) {
 		t.Errorf("a client trusted another job's server: %v", err)
 	}
 	// These callers do not care whom they reach.
@@ -141,17 +141,17 @@ func TestStorageThatHangsDoesNotKeepAClientFromItsMaster(t *testing.T) {
 			return "", context.DeadlineExceeded
 		}})
 	defer client.Close()
-	client.doubtAddress()
+	client.suspectAddress()
 	if got, err := Call(t.Context(), client, echo, "hello"); got != "hello" {
 		t.Errorf("got %q, %v", got, err)
 	}
 }
 
-func TestPatienceStartsAnewWithEachOutage(t *testing.T) {
+func TestTheRetryTimeoutStartsAnewWithEachOutage(t *testing.T) {
 	const wait Endpoint[Nothing, int32] = "/wait"
 	key := NewKey()
 	server, _ := serve(t, key, jobspec.PortRange{})
-	// This patience is over by the second failure, unless the answer in between renews it.
+	// The retry timeout is over by the second failure, unless the response in between renews it.
 	client, tries := connect(t, key, server.Address(), server, 10*time.Millisecond), new(atomic.Int32)
 	Handle(server, wait, func(ctx context.Context, _ Nothing) (int32, error) {
 		if tries.Add(1) == 2 {

@@ -15,7 +15,7 @@ import (
 // Key is a job's one secret.
 type Key [32]byte
 
-// NewKey draws a key.
+// NewKey returns a random key.
 func NewKey() (key Key) {
 	_, _ = rand.Read(key[:]) // it never fails
 	return key
@@ -37,7 +37,8 @@ func (k Key) PagePath() string { return "/" + hex.EncodeToString(k.Derive("page"
 // BoardPath is where TensorBoard is on its sidecar's port. Whoever may see the page is told it.
 func (k Key) BoardPath() string { return "/" + hex.EncodeToString(k.Derive("tensorboard")[:16]) + "/" }
 
-// BoardURL is TensorBoard's at a sidecar's address, or empty without one. It must not be logged or stored.
+// BoardURL returns the URL of the TensorBoard at a sidecar's address, or "" for an empty address. The URL holds a
+// secret, so it must not be logged or stored.
 func (k Key) BoardURL(address string) string {
 	if address == "" {
 		return ""
@@ -45,7 +46,7 @@ func (k Key) BoardURL(address string) string {
 	return "http://" + address + k.BoardPath()
 }
 
-var errStranger = errors.New("the peer does not hold this job's key")
+var errWrongKey = errors.New("the peer does not hold this job's key")
 
 // tlsConfig serves both ends. They derive the same key pair, and each accepts that one alone, so
 // there is no authority, no host name and no expiry to get wrong.
@@ -65,7 +66,7 @@ func (k Key) tlsConfig() (*tls.Config, error) {
 		InsecureSkipVerify:     true, // VerifyConnection does the verifying
 		VerifyConnection: func(state tls.ConnectionState) error {
 			if len(state.PeerCertificates) == 0 || !public.Equal(state.PeerCertificates[0].PublicKey) {
-				return errStranger
+				return errWrongKey
 			}
 			return nil
 		},

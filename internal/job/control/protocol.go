@@ -1,8 +1,3 @@
-// Package control is the channel between an application master, its runners and its client.
-//
-// Calls are JSON over HTTP/2, under TLS in which both ends prove that they hold the job's key.
-// Every call can safely be repeated. Those that wait are answered as soon as there is news, so no
-// step of a job waits out an interval.
 package control
 
 import (
@@ -19,11 +14,11 @@ type Endpoint[Request, Response any] string
 // Nothing is an empty request or response.
 type Nothing struct{}
 
-// The calls of a runner.
+// The calls of a runner. Those of its feeds are in internal/shard/remote.
 const (
-	// Sync is its heartbeat. The answer comes when there are newer orders, or an interval has passed.
-	Sync RunnerEndpoint[Report, Tidings] = "/v1/sync"
-	// Print is answered with the end of the log.
+	// Heartbeat is answered when there is a newer desired state, or when an interval has passed.
+	Sync RunnerEndpoint[Report, Tidings] = "/v1/heartbeat"
+	// Print adds lines to the job's event log, and returns the position of the log's last event.
 	Print RunnerEndpoint[Lines, history.Position] = "/v1/print"
 )
 
@@ -33,7 +28,7 @@ const (
 	Follow Endpoint[history.Position, []history.Event] = "/v1/follow"
 	// Events returns this attempt's events so far, without output.
 	Events Endpoint[Nothing, []history.Event] = "/v1/events"
-	// Kill takes the reason.
+	// Kill ends the job at once. Its request is the reason.
 	Kill Endpoint[string, Nothing] = "/v1/kill"
 	// Stop drains the job's feeds.
 	Stop Endpoint[Nothing, Nothing] = "/v1/stop"
@@ -45,40 +40,39 @@ type Runner struct {
 	Container string         `json:"container"`
 }
 
-// Report is a runner's whole state, so that any one report tells an application master all of it.
+// A Report is the request of a heartbeat. It holds the runner's whole state, so a master needs only the latest.
 type Report struct {
 	Runner `json:"-"`
 	// Address is the host and port that the runner holds for its task. It is empty until the runner
 	// is ready to start it.
 	Address string `json:"address"`
-	// Problem is why it never will be.
+	// Problem is why the runner will never be ready.
 	Problem string `json:"problem,omitempty"`
-	// Obeying is the version of the last orders that it got.
-	Obeying int `json:"obeying"`
-	// Results are those of the feeds that its task does not share, over all its runs.
-	Results []partcount.Count `json:"results,omitempty"`
-	// Run is the last that it was ordered to make, which the fields below describe.
+	// AckedVersion is the version of the last desired state that the runner has received.
+	Obeying int `json:"acked_version"`
+	// PartCounts are for the results of the feeds that the task does not share, over all its runs.
+	Results []partcount.Count `json:"part_counts,omitempty"`
+	// Run is the number of the last run that the runner was told to start. The fields below describe that run.
 	Run      int      `json:"run"`
 	Activity Activity `json:"activity,omitzero"`
-	// Failure comes as soon as the command has failed, ahead of the peers that fail of it.
-	// End follows when its other processes have gone and its output has been passed on.
+	// Failure is set as soon as the command has failed, so that the master hears of it before any peer fails as a
+	// result. End follows once the task's other processes have gone and its output has been sent.
 	Failure *history.Exit `json:"failure,omitempty"`
 	End     *End          `json:"end,omitempty"`
 }
 
 // Activity is what a runner has seen its task do.
 type Activity struct {
-	// Quiet is how long it has neither printed nor taken a batch, and Idle how long it has not
-	// computed either.
+	// Quiet is how long the task has neither printed nor taken a batch. Idle is how long it has not computed either.
 	Quiet time.Duration `json:"quiet"`
 	Idle  time.Duration `json:"idle"`
-	// Batches counts what it has taken from the feeds that it shares. Of their iterations, OpenFeeds
+	// Batches counts the batches that the task has taken from shared feeds. Of those feeds' iterations, OpenFeeds
 	// have more to give, and EndedFeeds have run out.
 	Batches    uint64        `json:"batches"`
 	OpenFeeds  int           `json:"open_feeds"`
 	EndedFeeds int           `json:"ended_feeds"`
 	Usage      history.Usage `json:"usage"`
-	// Latest is its last sample, which is zero before the first.
+	// Latest is the last sample of the task's resource use. It is zero before the first.
 	Latest history.Point `json:"latest,omitzero"`
 	// Watching says that one of its feeds has nothing to give until a file arrives.
 	Watching bool `json:"watching,omitempty"`
@@ -88,26 +82,27 @@ type Activity struct {
 type End struct {
 	Exit    *history.Exit `json:"exit,omitempty"`
 	Problem string        `json:"problem,omitempty"`
-	// Stopped says that it ended on orders.
+	// Stopped says that the run ended because the master asked for that.
 	Stopped bool `json:"stopped,omitempty"`
 	// ModelParameters are what a preprocessing task has printed for the others.
 	ModelParameters string `json:"model_parameters,omitempty"`
 }
 
-// Tidings answer a heartbeat.
+// A HeartbeatResponse is the master's response to a [Report].
 type Tidings struct {
-	Orders Orders `json:"orders,omitzero"`
+	Orders Orders `json:"desired,omitzero"`
 	// Archived is how far this attempt's history is stored.
 	Archived history.Position `json:"archived"`
 }
 
-// Orders are all that the application master wants of a runner. Version 0 is no news.
+// A DesiredState is all that the master wants of a runner. Each change has a higher Version, and version 0 means that
+// nothing has changed.
 type Orders struct {
 	Version int `json:"version"`
-	// Run counts the starts of the task's command from 1, over all its containers. A higher one
-	// starts the command, and comes only after the End of the one before. It is 0 before the first.
+	// Run counts the starts of the task's command from 1, over all its containers, and is 0 before the first. When it
+	// rises, the runner starts the command. It rises only after the End of the run before.
 	Run int `json:"run"`
-	// Cluster is nil in a job that is no gang. It is not sent to a runner that has it.
+	// Cluster is nil if the tasks do not start as a gang. It is not sent to a runner that has it already.
 	Cluster Cluster `json:"-"`
 	// GangRestarts is how often all tasks have been started again.
 	GangRestarts    int    `json:"gang_restarts,omitempty"`
@@ -124,7 +119,8 @@ type Orders struct {
 
 // Lines are output and warnings, as events that have no position yet.
 type Lines struct {
-	// Attempt is the only one that may log them. The next must first get what that has not stored.
+	// Attempt is the only attempt that may log these lines. A later attempt must first be sent the lines that this
+	// one has not stored.
 	Attempt int `json:"attempt"`
 	// Number counts a runner's calls from 1, so that a repeated one is logged once.
 	Number int             `json:"number"`

@@ -21,14 +21,14 @@ const (
 	handshakeTimeout = 10 * time.Second
 )
 
-// Pings find a dead peer under a call that waits without a deadline. Tables of headers would cost
+// Pings detect a dead peer during a call that waits without a deadline. Header tables are off, since they would cost
 // each of a master's connections 5 KB.
 var http2 = http.HTTP2Config{
 	SendPingTimeout: 10 * time.Second, PingTimeout: 15 * time.Second, MaxDecoderHeaderTableSize: 1,
 	MaxEncoderHeaderTableSize: 1,
 }
 
-// Server answers those who hold the job's key.
+// A Server answers the calls of those who hold the job's key.
 type Server struct {
 	// Host and Port are where it can be reached.
 	Host string
@@ -65,7 +65,8 @@ func Listen(ctx context.Context, key Key, host string, ports jobspec.PortRange) 
 	}, nil
 }
 
-// LocalAddress is what to listen on: every interface, unless the host is known by loopback addresses only.
+// LocalAddress returns the address to listen on. That is "", for every interface, unless host resolves only to
+// loopback addresses.
 func LocalAddress(ctx context.Context, host string) string {
 	addresses, err := net.DefaultResolver.LookupIP(ctx, "ip", host)
 	if err != nil || slices.ContainsFunc(addresses, func(ip net.IP) bool { return !ip.IsLoopback() }) {
@@ -100,12 +101,12 @@ func (s *Server) Close() {
 	}
 }
 
-// smallFrames writes a moderate answer in pieces, since a connection keeps a buffer for its largest frame.
+// smallFrames writes a response in small frames, since a connection keeps a buffer as large as its largest frame.
 type smallFrames struct{ io.Writer }
 
 func (s smallFrames) Write(answer []byte) (written int, err error) {
-	for piece := range slices.Chunk(answer, max(4<<10, len(answer)/64)) {
-		n, err := s.Writer.Write(piece)
+	for chunk := range slices.Chunk(answer, max(4<<10, len(answer)/64)) {
+		n, err := s.Writer.Write(chunk)
 		written += n
 		if err != nil {
 			return written, err
@@ -114,7 +115,7 @@ func (s smallFrames) Write(answer []byte) (written int, err error) {
 	return written, nil
 }
 
-// Handle routes an endpoint. The text of the handler's error reaches the caller.
+// Handle registers the handler of an endpoint. The text of the handler's error reaches the caller.
 func Handle[Request, Response any](
 	server *Server, endpoint Endpoint[Request, Response], handler func(context.Context, Request) (Response, error),
 ) {
@@ -126,12 +127,13 @@ func Handle[Request, Response any](
 		}
 		response, err := handler(call.Context(), request)
 		if call.Context().Err() != nil {
-			panic(http.ErrAbortHandler) // being cut off is no verdict on the request
+			// A call that was cut off has not been refused, so the caller must see no response, and retry.
+			panic(http.ErrAbortHandler)
 		}
 		if err != nil {
 			http.Error(reply, err.Error(), http.StatusConflict)
 			return
 		}
-		_ = encodeAnswer(smallFrames{reply}, &response) // a caller that misses it asks again
+		_ = encodeResponse(smallFrames{reply}, &response) // a caller that misses it asks again
 	})
 }

@@ -8,65 +8,67 @@ import (
 	"time"
 )
 
-// A Stamp orders what the masters of a job have done. Those of a later attempt are higher.
-type Stamp int64
+// A SequenceNumber orders the changes that a job's masters have made. Those of a later attempt are higher.
+type SequenceNumber int64
 
-// FirstStamp is where an attempt starts to count.
-func FirstStamp(attempt int) Stamp { return Stamp(attempt) << 48 }
+// FirstSequenceNumber is where an attempt starts to count.
+func FirstSequenceNumber(attempt int) SequenceNumber { return SequenceNumber(attempt) << 48 }
 
-// A Deed is a change to the feeds that its runner keeps until a checkpoint has it. That spares the
-// master a write for each claim and step.
-type Deed struct {
-	Stamp Stamp `json:"stamp"`
-	// Slot, if it is set, is that of the earlier deed which this one outdates.
-	Slot    string          `json:"slot,omitempty"`
-	Content json.RawMessage `json:"content"`
+// A LogEntry of the replay log is one change to the feeds. The runner whose call made the change keeps the entry
+// until a snapshot includes it. That saves the master a write for each lease and each step.
+type LogEntry struct {
+	Sequence SequenceNumber `json:"sequence"`
+	// CompactionKey, if it is set, makes this entry replace the runner's earlier entry with the same key.
+	CompactionKey string          `json:"compaction_key,omitempty"`
+	Content       json.RawMessage `json:"content"`
 }
 
-// A Testimony is what a runner tells a master before anything else.
+// A ResyncState is what a runner sends to each master before any other call.
 type Testimony struct {
 	Runner
-	// Needs is the oldest checkpoint that agrees with all that the runner has been told.
-	Needs Stamp  `json:"needs"`
-	Deeds []Deed `json:"deeds"`
-	// Run is its last, which the next must exceed even if the checkpoint is too old.
+	// Needs is the oldest snapshot that agrees with all that the runner has been told.
+	Needs   SequenceNumber `json:"needs"`
+	Entries []LogEntry     `json:"entries"`
+	// Run is the number of the runner's last run. The next run must be higher, even if the snapshot is too old to
+	// adopt the job.
 	Run int `json:"run"`
 }
 
-// Enrol is answered with the master's attempt, once that has heard all runners that it inherits.
-const Enrol Endpoint[Testimony, int] = "/v1/enrol"
+// Reregister is a runner's first call to each master. The master answers with its attempt number, once it has heard
+// from all the runners that it adopts.
+const Enrol Endpoint[Testimony, int] = "/v1/reregister"
 
-// RunnerEndpoint is for a runner that has enrolled.
+// A RunnerEndpoint is an endpoint that runners call through a [Session].
 type RunnerEndpoint[Argument, Result any] string
 
-type question[Argument any] struct {
+type runnerRequest[Argument any] struct {
 	Runner
 	Attempt  int      `json:"attempt"`
 	Argument Argument `json:"argument"`
 }
 
-// A Receipt comes with an answer.
+// A Receipt comes with each response to a runner, and updates the runner's resync state.
 type Receipt struct {
-	// Needs is the oldest checkpoint that agrees with the answer, and Saved the latest that is stored.
-	Needs Stamp `json:"needs,omitempty"`
-	Saved Stamp `json:"saved,omitempty"`
-	Deed  *Deed `json:"deed,omitempty"`
+	// Needs is the oldest snapshot that agrees with the response, and Saved is the latest snapshot that is stored.
+	Needs SequenceNumber `json:"needs,omitempty"`
+	Saved SequenceNumber `json:"saved,omitempty"`
+	Entry *LogEntry      `json:"entry,omitempty"`
 }
 
-type answer[Result any] struct {
+type runnerResponse[Result any] struct {
 	Receipt
-	// Attempt is the master's. Unless it was the question's, nothing has been done.
+	// Attempt is the master's. If the request named another, the master has not acted on it.
 	Attempt int    `json:"attempt"`
 	Result  Result `json:"result"`
 }
 
-// HandleRunners routes an endpoint for the runners that have enrolled with an attempt.
+// HandleRunners registers the handler of an endpoint, for the runners that have re-registered with this attempt.
 func HandleRunners[Argument, Result any](
 	server *Server, attempt int, endpoint RunnerEndpoint[Argument, Result],
 	handler func(context.Context, Runner, Argument) (Result, Receipt, error),
 ) {
-	Handle(server, Endpoint[question[Argument], answer[Result]](endpoint),
-		func(ctx context.Context, asked question[Argument]) (reply answer[Result], err error) {
+	Handle(server, Endpoint[runnerRequest[Argument], runnerResponse[Result]](endpoint),
+		func(ctx context.Context, asked runnerRequest[Argument]) (reply runnerResponse[Result], err error) {
 			reply.Attempt = attempt
 			if asked.Attempt == attempt {
 				reply.Result, reply.Receipt, err = handler(ctx, asked.Runner, asked.Argument)
@@ -78,38 +80,38 @@ func HandleRunners[Argument, Result any](
 // A Session carries a runner's calls from one master to the next. It is safe for concurrent use.
 type Session struct {
 	client *Client
-	// enrolling is held while the runner does that.
-	enrolling chan struct{}
+	// registering is a lock, which is held during a call of Reregister.
+	registering chan struct{}
 
 	mu sync.Mutex
-	// attempt is 0 while the runner is enrolled with none, and newest the highest that it has met.
+	// attempt is the master that the runner is registered with, or 0. newest is the highest attempt that it has met.
 	attempt, newest int
-	testimony       Testimony
+	state           Testimony
 }
 
-// NewSession does not connect yet.
+// NewSession returns a session, which connects at its first call.
 func NewSession(client *Client, runner Runner) *Session {
-	return &Session{client: client, enrolling: make(chan struct{}, 1), testimony: Testimony{Runner: runner}}
+	return &Session{client: client, registering: make(chan struct{}, 1), state: Testimony{Runner: runner}}
 }
 
-// NoteRun comes before the task is started.
+// NoteRun records a run in the resync state. It must be called before the task's command is started.
 func (s *Session) NoteRun(run int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.testimony.Run = run
+	s.state.Run = run
 }
 
-// Ask is [Call] for a runner.
+// CallInSession is [Call] for a runner. If a new master answers, it re-registers and repeats the call.
 func Ask[Argument, Result any](
 	ctx context.Context, s *Session, endpoint RunnerEndpoint[Argument, Result], argument Argument,
 ) (none Result, _ error) {
 	for {
-		attempt, err := s.enrol(ctx)
+		attempt, err := s.reregister(ctx)
 		if err != nil {
 			return none, err
 		}
-		reply, err := Call(ctx, s.client, Endpoint[question[Argument], answer[Result]](endpoint),
-			question[Argument]{s.testimony.Runner, attempt, argument})
+		reply, err := Call(ctx, s.client, Endpoint[runnerRequest[Argument], runnerResponse[Result]](endpoint),
+			runnerRequest[Argument]{s.state.Runner, attempt, argument})
 		if err != nil {
 			return none, err
 		}
@@ -119,18 +121,18 @@ func Ask[Argument, Result any](
 	}
 }
 
-func (s *Session) enrol(ctx context.Context) (attempt int, err error) {
+func (s *Session) reregister(ctx context.Context) (attempt int, err error) {
 	select {
-	case s.enrolling <- struct{}{}:
-		defer func() { <-s.enrolling }()
+	case s.registering <- struct{}{}:
+		defer func() { <-s.registering }()
 	case <-ctx.Done():
 		return 0, ctx.Err()
 	}
 	s.mu.Lock()
-	attempt, newest, testimony := s.attempt, s.newest, s.testimony
+	attempt, newest, state := s.attempt, s.newest, s.state
 	s.mu.Unlock()
 	for attempt == 0 {
-		attempt, err = Call(ctx, s.client, Enrol, testimony)
+		attempt, err = Call(ctx, s.client, Enrol, state)
 		if err != nil {
 			return 0, err
 		}
@@ -140,9 +142,9 @@ func (s *Session) enrol(ctx context.Context) (attempt int, err error) {
 			s.mu.Unlock()
 			break
 		}
-		// A master that has been replaced may take a while to learn of that.
+		// This master has been replaced, and has not learnt of that yet.
 		attempt = 0
-		s.client.doubtAddress()
+		s.client.suspectAddress()
 		select {
 		case <-time.After(maxRetryDelay):
 		case <-ctx.Done():
@@ -151,7 +153,8 @@ func (s *Session) enrol(ctx context.Context) (attempt int, err error) {
 	return attempt, nil
 }
 
-// accept refuses a late answer of the last master, since the testimony has gone without its deed.
+// accept applies a receipt to the resync state, and says whether the response counts. A late response from the last
+// master does not, since the new master was sent a resync state without its log entry.
 func (s *Session) accept(asked, answered int, receipt Receipt) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -159,22 +162,23 @@ func (s *Session) accept(asked, answered int, receipt Receipt) bool {
 		return false
 	}
 	if answered != asked {
-		s.attempt, s.newest = 0, max(s.newest, answered)
+		s.attempt = 0
+		s.newest = max(s.newest, answered)
 		return false
 	}
-	own := &s.testimony
+	own := &s.state
 	own.Needs = max(own.Needs, receipt.Needs, receipt.Saved)
-	for len(own.Deeds) > 0 && own.Deeds[0].Stamp <= receipt.Saved {
-		own.Deeds = own.Deeds[1:]
+	for len(own.Entries) > 0 && own.Entries[0].Sequence <= receipt.Saved {
+		own.Entries = own.Entries[1:]
 	}
-	if deed := receipt.Deed; deed != nil {
-		for at := len(own.Deeds) - 1; at >= 0 && deed.Slot != ""; at-- {
-			if own.Deeds[at].Slot == deed.Slot {
-				own.Deeds = slices.Delete(own.Deeds, at, at+1)
+	if entry := receipt.Entry; entry != nil {
+		for at := len(own.Entries) - 1; at >= 0 && entry.CompactionKey != ""; at-- {
+			if own.Entries[at].CompactionKey == entry.CompactionKey {
+				own.Entries = slices.Delete(own.Entries, at, at+1)
 				break
 			}
 		}
-		own.Deeds = append(own.Deeds, *deed)
+		own.Entries = append(own.Entries, *entry)
 	}
 	return true
 }

@@ -12,30 +12,33 @@ import (
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
-// reflectReceipt is answered with the receipt that it brings.
+// reflectReceipt is answered with the receipt that its request holds.
 const reflectReceipt RunnerEndpoint[Receipt, int] = "/reflect"
 
 func serveAttempt(t *testing.T, key Key, attempt int) (*Server, <-chan Testimony) {
 	server, _ := serve(t, key, jobspec.PortRange{})
-	testimonies := make(chan Testimony, 9)
-	Handle(server, Enrol, func(_ context.Context, testimony Testimony) (int, error) {
-		testimonies <- testimony
+	states := make(chan Testimony, 9)
+	Handle(server, Enrol, func(_ context.Context, state Testimony) (int, error) {
+		states <- state
 		return attempt, nil
 	})
 	HandleRunners(server, attempt, reflectReceipt,
 		func(_ context.Context, _ Runner, receipt Receipt) (int, Receipt, error) { return attempt, receipt, nil })
-	return server, testimonies
+	return server, states
 }
 
-func TestTheNextMasterIsToldWhatNoCheckpointHas(t *testing.T) {
+func TestTheNextMasterIsToldWhatNoSnapshotHas(t *testing.T) {
 	key := NewKey()
 	first, _ := serveAttempt(t, key, 1)
-	next, testimonies := serveAttempt(t, key, 2)
+	next, states := serveAttempt(t, key, 2)
 	runner := Runner{Task: jobspec.TaskID{Type: "worker"}, Container: "c"}
 	session := NewSession(connect(t, key, first.Address(), next, time.Minute), runner)
-	deed := func(stamp Stamp, slot string) *Deed { return &Deed{stamp, slot, []byte("1")} }
+	entry := func(sequence SequenceNumber, compactionKey string) *LogEntry {
+		return &LogEntry{sequence, compactionKey, []byte("1")}
+	}
 	for _, receipt := range []Receipt{
-		{Deed: deed(1, "")}, {Deed: deed(3, "step"), Needs: 7}, {Deed: deed(4, ""), Saved: 2}, {Deed: deed(5, "step")},
+		{Entry: entry(1, "")}, {Entry: entry(3, "step"), Needs: 7},
+		{Entry: entry(4, ""), Saved: 2}, {Entry: entry(5, "step")},
 	} {
 		if attempt, err := Ask(t.Context(), session, reflectReceipt, receipt); attempt != 1 {
 			t.Fatal(attempt, err)
@@ -45,15 +48,16 @@ func TestTheNextMasterIsToldWhatNoCheckpointHas(t *testing.T) {
 	if attempt, err := Ask(t.Context(), session, reflectReceipt, Receipt{}); attempt != 2 {
 		t.Fatal(attempt, err)
 	}
-	if diff := cmp.Diff(Testimony{runner, 7, []Deed{*deed(4, ""), *deed(5, "step")}, 0}, <-testimonies); diff != "" {
+	if diff := cmp.Diff(Testimony{runner, 7, []LogEntry{*entry(4, ""), *entry(5, "step")}, 0}, <-states); diff != "" {
 		t.Error(diff)
 	}
-	if session.accept(1, 1, Receipt{Deed: deed(6, "")}) {
+	if session.accept(1, 1, Receipt{Entry: entry(6, "")}) {
 		t.Error("a late answer of the first master is taken")
 	}
 }
 
 func TestARunnerDoesNotGoBackToAMasterThatWasReplaced(t *testing.T) {
+	t.Parallel() // it waits out a retry delay
 	key := NewKey()
 	replaced, _ := serveAttempt(t, key, 1)
 	second, _ := serveAttempt(t, key, 2)

@@ -11,42 +11,43 @@ import (
 
 const tlsHandshakeRecord = 0x16
 
-// A branch is those of a port's connections that speak one protocol.
-type branch struct {
+// A protocolListener accepts those of a port's connections that speak one protocol.
+type protocolListener struct {
 	net.Listener
-	accepted chan acceptance
+	accepted chan acceptResult
 	closed   chan struct{}
 }
 
-type acceptance struct {
+type acceptResult struct {
 	conn net.Conn
 	err  error
 }
 
-func (b branch) Accept() (net.Conn, error) {
+func (l protocolListener) Accept() (net.Conn, error) {
 	select {
-	case next := <-b.accepted:
+	case next := <-l.accepted:
 		return next.conn, next.err
-	case <-b.closed:
+	case <-l.closed:
 		return nil, net.ErrClosed
 	}
 }
 
-func (b branch) offer(next acceptance) {
+func (l protocolListener) offer(next acceptResult) {
 	select {
-	case b.accepted <- next:
-	case <-b.closed:
+	case l.accepted <- next:
+	case <-l.closed:
 		if next.conn != nil {
 			_ = next.conn.Close() // nothing was read
 		}
 	}
 }
 
-// splitPort tells TLS from plain HTTP by a connection's first byte, so that a firewall needs one
-// opening for both. Closing either branch closes the port.
+// splitPort tells TLS from plain HTTP by a connection's first byte, so that a firewall needs one opening for both.
+// Closing either listener closes the port.
 func splitPort(port net.Listener) (secure, plain net.Listener) {
 	closed := make(chan struct{})
-	withTLS, without := branch{port, make(chan acceptance), closed}, branch{port, make(chan acceptance), closed}
+	withTLS := protocolListener{port, make(chan acceptResult), closed}
+	without := protocolListener{port, make(chan acceptResult), closed}
 	go func() {
 		defer close(closed)
 		for {
@@ -54,7 +55,8 @@ func splitPort(port net.Listener) (secure, plain net.Listener) {
 			if errors.Is(err, net.ErrClosed) {
 				return
 			} else if err != nil {
-				withTLS.offer(acceptance{err: err}) // its server knows which are passing, and pauses
+				// The HTTP server knows which errors are temporary, and pauses after them.
+				withTLS.offer(acceptResult{err: err})
 				continue
 			}
 			go func() {
@@ -62,9 +64,9 @@ func splitPort(port net.Listener) (secure, plain net.Listener) {
 				case err != nil:
 					_ = conn.Close() // it has said nothing
 				case first == tlsHandshakeRecord:
-					withTLS.offer(acceptance{conn: conn})
+					withTLS.offer(acceptResult{conn: conn})
 				default:
-					without.offer(acceptance{conn: conn})
+					without.offer(acceptResult{conn: conn})
 				}
 			}()
 		}

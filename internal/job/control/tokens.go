@@ -1,10 +1,10 @@
 package control
 
-// Tokens is a runner's wait for other tokens than those of the edition that it names.
+// Tokens waits until the job's tokens have another version than the one in the request.
 const Tokens Endpoint[string, TokenFile] = "/v1/tokens"
 
 // TokenFile is the tokens that tasks may have, in Hadoop's format.
 type TokenFile struct {
-	Edition string `json:"edition"`
+	Edition string `json:"version"`
 	Content []byte `json:"content"`
 }

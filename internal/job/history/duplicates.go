@@ -6,27 +6,28 @@ import (
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
-// Echoes finds the events that more than one attempt has logged. It can, since no two events of a
-// runner have the same time. The zero value is ready.
-type Echoes struct{ latest map[voice]time.Time }
+// A Deduplicator finds the events that more than one attempt has logged. It goes by time, since no two events of a
+// runner have the same time. The zero value is ready to use.
+type Echoes struct{ latest map[eventSource]time.Time }
 
-// Output is stored apart from a runner's other events, and so may be read out of step with them.
-type voice struct {
+// An eventSource is a task's output, or its other events. The two are stored apart, and so may be read out of step
+// with each other.
+type eventSource struct {
 	task     jobspec.TaskID
 	isOutput bool
 }
 
-// IsEcho must see each event once, in order.
+// IsDuplicate says whether an earlier attempt has logged the event. It must see each event once, in order.
 func (e *Echoes) IsEcho(event *Event) bool {
 	if event.Kind != Output && event.Kind != Warning && event.Kind != Stacks {
 		return false
 	}
-	from := voice{event.Task, event.IsKeptAsOutput()}
+	from := eventSource{event.Task, event.IsKeptAsOutput()}
 	if event.Again && !event.Time.After(e.latest[from]) {
 		return true
 	}
 	if e.latest == nil {
-		e.latest = map[voice]time.Time{}
+		e.latest = map[eventSource]time.Time{}
 	}
 	e.latest[from] = event.Time
 	return false

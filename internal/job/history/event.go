@@ -1,16 +1,8 @@
-// Package history is a job's event log: what happened, and what its tasks printed.
+// Package history describes what happened in a job: its [Event]s, the [Series] of its tasks' samples, and the
+// [Summary] that is built from both. It does no I/O. Package eventlog stores and reads these types.
 //
-// A job's folder holds numbered segments, which are written whole and never changed, because
-// buckets cannot append:
-//
-//	events-<attempt>-<number>.jsonl   everything but output
-//	output-<attempt>-<number>.jsonl   output; the middle is deleted when there is too much,
-//	                                  which leaves a gap in the events' sequence numbers
-//	series-<attempt>-<number>.jsonl   all samples so far; the one before is deleted
-//
-// A segment's first line is {"format":"treadle-history","version":1}, and each other line is an
-// [Event]. That of a series names "treadle-series", and each other line is a [Track]. Readers ignore
-// fields and kinds that they do not know, so those may be added freely.
+// The JSON of [Event] and [Track] is a stored format. Readers ignore fields and kinds that they do not know, so those
+// may be added freely, but no name may change. testdata keeps a real job's history in each version.
 package history
 
 import (
@@ -31,8 +23,8 @@ const (
 	TaskReady     Kind = "task_ready"
 	TaskStarted   Kind = "task_started"
 	TaskEnded     Kind = "task_ended"
-	// TaskAdopted says where a task stands that a new attempt has taken over: it has ended if there
-	// is a Result, and otherwise runs.
+	// TaskAdopted gives the state of a task that a new attempt has taken over. The task has ended if the event has a
+	// Result, and otherwise is running.
 	TaskAdopted Kind = "task_adopted"
 	// Restarted says why a task or, if it names none, all tasks are started again.
 	Restarted Kind = "restarted"
@@ -88,9 +80,11 @@ type Event struct {
 	// Text is a line of output, or a message for people.
 	Text   string `json:"text,omitempty"`
 	Stream string `json:"stream,omitempty"`
-	// Again marks what a runner has sent to an earlier attempt too. [Echoes] tells if that has logged it.
+	// Resent marks an event that a runner has sent to an earlier attempt too. A [Deduplicator] tells whether that
+	// attempt logged it.
 	Again bool `json:"again,omitempty"`
-	// Surplus marks a message of a job that has had too many. It is kept, and deleted, with the output.
+	// Overflow marks a notice, warning or stack dump of a job that has had too many. It is stored with the output,
+	// and may be deleted with it.
 	Surplus bool `json:"surplus,omitempty"`
 
 	Job       *Job               `json:"job,omitempty"`
@@ -103,7 +97,7 @@ type Event struct {
 	// Restarts is how often the task had been started before.
 	Restarts int    `json:"restarts,omitempty"`
 	Usage    *Usage `json:"usage,omitempty"`
-	// Blames is the task whose failure has all tasks restarted, if one is to blame.
+	// Blames is the task whose failure caused a restart of all tasks, if there is one.
 	Blames jobspec.TaskID `json:"blames,omitzero"`
 	// Advice is the fix for a failure whose cause is known.
 	Advice string `json:"advice,omitempty"`
@@ -147,16 +141,18 @@ type Usage struct {
 	PeerWaitSeconds float64 `json:"peer_wait_seconds,omitempty"`
 	// Watches says that a feed has waited for such a file.
 	Watches bool `json:"watches,omitempty"`
-	// FeedLimit is the stage of the feed that caused the wait, if one did, and FeedRemedy what speeds it up.
+	// FeedBottleneck is the stage of the feed that caused the wait, if one did. FeedAdvice says in words what would
+	// speed it up.
 	FeedLimit  string `json:"feed_limit,omitempty"`
 	FeedRemedy string `json:"feed_remedy,omitempty"`
-	// FeedCure is the remedy for programs: "open_files", "cores", "script" or "elsewhere". FeedWidth is
-	// how many files were open, for the first, and otherwise how many threads could run.
+	// FeedRecommendation is that advice for programs: "open_files", "cores", "script" or "elsewhere". FeedWidth is
+	// how many files were open, for "open_files", and otherwise how many threads could run.
 	FeedCure  string `json:"feed_cure,omitempty"`
 	FeedWidth int    `json:"feed_width,omitempty"`
 }
 
-// BoardAddress is empty unless the event says that TensorBoard runs. Its URL also takes the job's key.
+// BoardAddress returns TensorBoard's address, or "" unless the event says that TensorBoard runs. Making its URL also
+// takes the job's key.
 func (e *Event) BoardAddress() string {
 	if e.Task.Type != jobspec.TensorBoard || e.Result != "" {
 		return ""
@@ -164,11 +160,11 @@ func (e *Event) BoardAddress() string {
 	return e.Address
 }
 
-// DescribeShortfalls gives a line for each of the first few.
+// DescribeShortfalls returns a line for each of the first few incomplete folders.
 func (e *Event) DescribeShortfalls() (lines []string) {
-	const mostFolders = 5
+	const maxFolders = 5
 	for i, shortfall := range e.Shortfalls {
-		if i == mostFolders {
+		if i == maxFolders {
 			return append(lines, "and so on, for "+plural.Count(len(e.Shortfalls)-i, "more folder"))
 		}
 		lines = append(lines, shortfall.String())

@@ -7,7 +7,7 @@ import (
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
-// A Phase is a stretch of the whole job. Each begins where the one before ends.
+// A Phase is a period in the life of the whole job. Each begins where the one before ends.
 type Phase struct {
 	Name  string    `json:"name"`
 	Start time.Time `json:"start"`
@@ -23,14 +23,14 @@ const (
 	// Allocating lasts until the first tasks to start all have containers, and Launching until they start.
 	Allocating = "allocating"
 	Launching  = "launching"
-	// Initializing lasts until those are fed. A job without a feed has none.
+	// Initializing lasts until those tasks have their first batch. A job without a feed has no such phase.
 	Initializing = "initializing"
 	Working      = "working"
 	// Finishing follows the last tracked task's end.
 	Finishing = "finishing"
 )
 
-// phases ends with the one that the job had reached.
+// phases returns the job's phases, up to the one that it had reached.
 func (s *Summary) phases() []Phase {
 	var master, allocated, started, worked time.Time
 	if len(s.Masters) > 0 {
@@ -56,9 +56,13 @@ func (s *Summary) phases() []Phase {
 		end        time.Time
 		isOptional bool
 	}{
-		{Staging, s.Accepted, true}, {Queueing, master, false}, {Allocating, allocated, false},
+		{Staging, s.Accepted, true},
+		{Queueing, master, false},
+		{Allocating, allocated, false},
 		{Launching, started, false},
-		{Initializing, s.fed(started), true}, {Working, worked, false}, {Finishing, time.Time{}, false},
+		{Initializing, s.firstBatchTime(started), true},
+		{Working, worked, false},
+		{Finishing, time.Time{}, false},
 	} {
 		if from.IsZero() || next.end.IsZero() && next.isOptional {
 			from = latest(from, next.end)
@@ -69,7 +73,8 @@ func (s *Summary) phases() []Phase {
 		if !next.end.IsZero() && next.end.Before(end) {
 			end = latest(from, next.end)
 		}
-		phases, from = append(phases, Phase{next.name, from, end}), end
+		phases = append(phases, Phase{next.name, from, end})
+		from = end
 		if next.end.IsZero() {
 			break
 		}
@@ -77,9 +82,10 @@ func (s *Summary) phases() []Phase {
 	return phases
 }
 
-// fed is when the type that is the first to take a batch has one in all its tasks. Another may read only
-// at the end, as a chief that validates, and a later stage's start-up comes amid the job's work.
-func (s *Summary) fed(started time.Time) time.Time {
+// firstBatchTime finds the task type that was the first to take a batch, and returns when all its tasks had one.
+// Other types do not count: a chief that validates may read only at the end, and a later stage starts amid the job's
+// work.
+func (s *Summary) firstBatchTime(started time.Time) time.Time {
 	var leader string
 	var earliest time.Time
 	slowest := map[string]time.Time{}

@@ -7,14 +7,15 @@ import (
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
-// A runBook turns tasks' events into a summary's runs. A master that died may have left any of them out.
-type runBook struct {
+// A runBuilder turns tasks' events into a summary's runs. Any event may be missing, if a master died before storing
+// it.
+type runBuilder struct {
 	summary *Summary
-	// latest has the place of each task's last run.
+	// latest has the index, in summary.Runs, of each task's last run.
 	latest map[jobspec.TaskID]int
 }
 
-func (b runBook) take(event Event) {
+func (b runBuilder) add(event Event) {
 	switch event.Kind {
 	case TaskAllocated:
 		if run := b.last(event.Task); run == nil || run.Result != "" || run.Container != event.Container {
@@ -30,7 +31,7 @@ func (b runBook) take(event Event) {
 	}
 }
 
-func (b runBook) start(event Event) {
+func (b runBuilder) start(event Event) {
 	run := b.last(event.Task)
 	isKnown := run != nil && !run.Started.IsZero() && run.Restarts == event.Restarts
 	switch {
@@ -39,31 +40,35 @@ func (b runBook) start(event Event) {
 			run.end(event)
 		}
 	case isKnown && event.Kind == TaskAdopted:
-		run.Ended, run.Result = time.Time{}, "" // whatever the last master had meant to do with it
+		// The run goes on, even if the last master recorded an end for it.
+		run.Ended = time.Time{}
+		run.Result = ""
 	default:
 		if run == nil || run.Result != "" || !run.Started.IsZero() {
 			run = b.begin(event)
 		}
-		run.Ready, run.Started, run.Restarts = cmp.Or(run.Ready, event.Time), event.Time, event.Restarts
+		run.Ready = cmp.Or(run.Ready, event.Time)
+		run.Started = event.Time
+		run.Restarts = event.Restarts
 	}
 }
 
-func (b runBook) last(task jobspec.TaskID) *Run {
+func (b runBuilder) last(task jobspec.TaskID) *Run {
 	if at, found := b.latest[task]; found {
 		return &b.summary.Runs[at]
 	}
 	return nil
 }
 
-func (b runBook) open(event Event) *Run {
+func (b runBuilder) open(event Event) *Run {
 	if run := b.last(event.Task); run != nil && run.Result == "" {
 		return run
 	}
 	return b.begin(event)
 }
 
-// begin stays in the last run's container unless the event names one.
-func (b runBook) begin(event Event) *Run {
+// begin adds a run. It is in the same container as the task's last run, unless the event names another.
+func (b runBuilder) begin(event Event) *Run {
 	run := Run{
 		RunID:     RunID{Task: event.Task},
 		Host:      event.Host,
@@ -72,37 +77,43 @@ func (b runBook) begin(event Event) *Run {
 		Points:    []Point{},
 	}
 	if before := b.last(event.Task); before != nil {
-		before.conclude(event.Time, Stopped)
+		before.endIfOpen(event.Time, Stopped)
 		run.Restarts, run.Resources = before.Restarts, before.Resources
 		if !before.Started.IsZero() {
 			run.Restarts++
 		}
 		if run.Container == "" {
-			run.Host, run.Container, run.Allocated, run.Ready = before.Host, before.Container, before.Ended,
-				before.Ended
+			run.Host = before.Host
+			run.Container = before.Container
+			run.Allocated = before.Ended
+			run.Ready = before.Ended
 		}
 	}
 	if event.Resources != nil {
 		run.Resources = *event.Resources
 	}
-	b.latest[event.Task], b.summary.Runs = len(b.summary.Runs), append(b.summary.Runs, run)
+	b.latest[event.Task] = len(b.summary.Runs)
+	b.summary.Runs = append(b.summary.Runs, run)
 	return b.last(event.Task)
 }
 
 func (r *Run) end(event Event) {
-	r.Ended, r.Result, r.Cause, r.Exit = event.Time, event.Result, event.Text, event.Exit
+	r.Ended = event.Time
+	r.Result = event.Result
+	r.Cause = event.Text
+	r.Exit = event.Exit
 	if event.Usage != nil {
 		r.Usage = *event.Usage
 	}
 }
 
-func (r *Run) conclude(at time.Time, result Result) {
+func (r *Run) endIfOpen(at time.Time, result Result) {
 	if r.Result == "" {
 		r.Ended, r.Result = at, result
 	}
 }
 
-func (b runBook) attach(tracks []Track) {
+func (b runBuilder) attachTracks(tracks []Track) {
 	s, started := b.summary, map[RunID]*Run{}
 	for i, run := range s.Runs {
 		if !run.Started.IsZero() {
@@ -111,7 +122,8 @@ func (b runBook) attach(tracks []Track) {
 	}
 	for _, track := range tracks {
 		if run := started[track.RunID]; run != nil {
-			run.Points, run.Usage = track.Points, cmp.Or(run.Usage, track.Usage)
+			run.Points = track.Points
+			run.Usage = cmp.Or(run.Usage, track.Usage)
 			s.Until = latest(s.Until, after(run.Started, track.Points[len(track.Points)-1].Seconds))
 		}
 	}

@@ -12,9 +12,9 @@ import (
 )
 
 const (
-	// A job has the fewer of these, but never less than fewestPoints for each track.
-	mostPointsOfTrack, mostPointsOfJob = 720, 50_000
-	fewestPoints                       = 4
+	// A series is downsampled when it passes either limit, but may always keep minPointsPerTrack for each track.
+	maxPointsPerTrack, maxPointsPerJob = 720, 50_000
+	minPointsPerTrack                  = 4
 )
 
 // A Point is a container's counters at one time of a run. All but the memories are totals since the
@@ -77,18 +77,19 @@ type Track struct {
 	Points []Point `json:"points"`
 }
 
-// add keeps the points a step apart, but for the last, which is always the latest.
+// add appends a point. It keeps points at least step seconds apart, except the last, which is always the latest
+// sample.
 func (t *Track) add(point Point, step float64) {
 	if last := len(t.Points) - 1; last > 0 && t.Points[last].Seconds-t.Points[last-1].Seconds < step {
-		point.MemoryMB, point.GPUMemoryMB = max(point.MemoryMB, t.Points[last].MemoryMB),
-			max(point.GPUMemoryMB, t.Points[last].GPUMemoryMB)
+		point.MemoryMB = max(point.MemoryMB, t.Points[last].MemoryMB)
+		point.GPUMemoryMB = max(point.GPUMemoryMB, t.Points[last].GPUMemoryMB)
 		t.Points = t.Points[:last]
 	}
 	t.Points = append(t.Points, point)
 }
 
-// Series is a job's tracks, in bounded memory: whenever they are full, every other point goes.
-// The zero value is ready, and safe for concurrent use.
+// A Series holds a job's tracks in bounded memory: whenever they are full, every other point is dropped. The zero
+// value is ready, and is safe for concurrent use.
 type Series struct {
 	mu     sync.Mutex
 	tracks map[RunID]*Track
@@ -98,14 +99,14 @@ type Series struct {
 	changes int
 }
 
-// Add ignores a point that is no later than the run's last.
+// Add appends points to a run's track. It ignores a point that is no later than the run's last.
 func (s *Series) Add(run RunID, usage Usage, points ...Point) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, point := range points {
 		track := s.tracks[run]
 		if track == nil {
-			track = (&Track{RunID: run})
+			track = &Track{RunID: run}
 			if s.tracks == nil {
 				s.tracks = map[RunID]*Track{}
 			}
@@ -115,15 +116,18 @@ func (s *Series) Add(run RunID, usage Usage, points ...Point) {
 		}
 		had := len(track.Points)
 		track.add(point, s.step)
-		track.Usage, s.points, s.changes = usage, s.points+len(track.Points)-had, s.changes+1
-		for len(track.Points) > mostPointsOfTrack || s.points > max(mostPointsOfJob, fewestPoints*len(s.tracks)) {
-			s.thin()
+		track.Usage = usage
+		s.points += len(track.Points) - had
+		s.changes++
+		for len(track.Points) > maxPointsPerTrack || s.points > max(maxPointsPerJob, minPointsPerTrack*len(s.tracks)) {
+			s.downsample()
 		}
 	}
 }
 
-func (s *Series) thin() {
-	s.step, s.points = max(2*s.step, 1), 0
+func (s *Series) downsample() {
+	s.step = max(2*s.step, 1)
+	s.points = 0
 	for _, track := range s.tracks {
 		all := track.Points
 		track.Points = all[:0]

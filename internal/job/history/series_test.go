@@ -23,7 +23,7 @@ func steadyPoint(seconds float64) Point {
 	}
 }
 
-func TestThinningKeepsTotalsPeaksAndAnEvenPace(t *testing.T) {
+func TestDownsamplingKeepsTotalsPeaksAndEvenSpacing(t *testing.T) {
 	var series Series
 	for seconds := 5.0; seconds <= week.Seconds(); seconds += 5 {
 		point := steadyPoint(seconds)
@@ -33,7 +33,7 @@ func TestThinningKeepsTotalsPeaksAndAnEvenPace(t *testing.T) {
 		series.Add(RunID{Task: worker(0)}, Usage{}, point, point) // heartbeats repeat a sample
 	}
 	points := series.Tracks()[0].Points
-	if len(points) > mostPointsOfTrack || len(points) < mostPointsOfTrack/3 ||
+	if len(points) > maxPointsPerTrack || len(points) < maxPointsPerTrack/3 ||
 		points[len(points)-1] != steadyPoint(week.Seconds()) {
 		t.Fatalf("%d points end with %+v", len(points), points[len(points)-1])
 	}
@@ -61,7 +61,7 @@ func TestManyTasksShareOneBudget(t *testing.T) {
 	for _, track := range series.Tracks() {
 		total += len(track.Points)
 	}
-	if total > mostPointsOfJob || total < mostPointsOfJob/3 {
+	if total > maxPointsPerJob || total < maxPointsPerJob/3 {
 		t.Errorf("%d points are kept", total)
 	}
 }

@@ -16,7 +16,7 @@ const (
 	Unfinished = "unfinished"
 )
 
-// A Summary is a job's history, but for its output, as the web page and the advice need it.
+// A Summary is a job's history without its output, in the form that the web page and the advice commands need.
 type Summary struct {
 	Job
 	// State is a Result, Running or Unfinished.
@@ -24,7 +24,7 @@ type Summary struct {
 	// Until is the job's end, or else its last sign of life.
 	Until time.Time `json:"until,omitzero"`
 	End   *Event    `json:"end,omitempty"`
-	// MissingParts is how many its results lacked at its End, which names their folders.
+	// MissingParts is how many parts the job's results lacked at its end. End names their folders.
 	MissingParts int `json:"missing_parts,omitempty"`
 	// FirstFailure may be one that the job has survived.
 	FirstFailure *Event   `json:"first_failure,omitempty"`
@@ -33,7 +33,8 @@ type Summary struct {
 	Runs         []Run    `json:"runs"`
 	PointColumns []string `json:"point_columns"`
 	Messages     []Event  `json:"messages"`
-	// BoardAddress is TensorBoard's, while it runs. Whoever has the job's key makes its URL of that.
+	// BoardAddress is TensorBoard's address, while it runs. TensorBoard is its URL, which only a holder of the job's
+	// key can fill in.
 	BoardAddress string `json:"-"`
 	TensorBoard  string `json:"tensorboard,omitempty"`
 }
@@ -65,51 +66,57 @@ type Run struct {
 	Points []Point `json:"points"`
 }
 
-// Summarise takes everything but output, in order. Any part of it may be missing.
+// Summarise builds a summary from a job's events, in order and without output. Any of them may be missing.
 func Summarise(events []Event, tracks []Track) *Summary {
 	s := &Summary{
 		State: Unfinished, Masters: []Master{}, Runs: []Run{}, Messages: []Event{}, PointColumns: PointColumns,
 	}
-	runs := runBook{summary: s, latest: map[jobspec.TaskID]int{}}
-	var echoes Echoes
+	runs := runBuilder{summary: s, latest: map[jobspec.TaskID]int{}}
+	var duplicates Echoes
 	for _, event := range events {
-		if !echoes.IsEcho(&event) {
-			s.take(event)
-			runs.take(event)
+		if !duplicates.IsEcho(&event) {
+			s.add(event)
+			runs.add(event)
 		}
 	}
-	runs.attach(tracks)
+	runs.attachTracks(tracks)
 	if s.End != nil {
-		s.State, s.Until, s.BoardAddress = string(s.End.Result), s.End.Time, ""
+		s.State = string(s.End.Result)
+		s.Until = s.End.Time
+		s.BoardAddress = ""
 		s.MissingParts = partcount.MissingParts(s.End.Shortfalls)
 		for i := range s.Runs {
-			s.Runs[i].conclude(s.Until, Stopped)
+			s.Runs[i].endIfOpen(s.Until, Stopped)
 		}
 	}
 	slices.SortStableFunc(s.Runs, func(a, b Run) int {
 		return cmp.Or(compareRuns(RunID{Task: a.Task}, RunID{Task: b.Task}), a.Allocated.Compare(b.Allocated))
 	})
-	s.FirstFailure, s.Phases = s.firstFailure(), s.phases()
+	s.FirstFailure = s.firstFailure()
+	s.Phases = s.phases()
 	return s
 }
 
 // RunsAt says that a job without an end is known to be running now.
 func (s *Summary) RunsAt(now time.Time) {
 	if s.End == nil {
-		s.State, s.Until = Running, latest(s.Until, now)
+		s.State = Running
+		s.Until = latest(s.Until, now)
 		s.Phases = s.phases()
 	}
 }
 
-func (s *Summary) take(event Event) {
+func (s *Summary) add(event Event) {
 	if event.Job != nil && (s.ID == "" || event.Kind == JobStarted && len(s.Masters) == 0) {
 		s.Job = *event.Job
 	}
 	switch event.Kind {
 	case JobStarted:
-		s.Masters, s.End = append(s.Masters, Master{event.Attempt, event.Host, event.Time}), nil
+		s.Masters = append(s.Masters, Master{event.Attempt, event.Host, event.Time})
+		s.End = nil
 	case JobEnded:
-		event.Job, s.End = nil, &event
+		event.Job = nil
+		s.End = &event
 	case Notice, Warning, Restarted, Stopping, Stacks:
 		s.Messages = append(s.Messages, event)
 	case TaskStarted, TaskAdopted, TaskEnded:
@@ -122,7 +129,7 @@ func (s *Summary) take(event Event) {
 	}
 }
 
-// firstFailure goes by the master's blame where it can, since that knows a cause from its symptoms.
+// firstFailure prefers the task that the master has blamed, since the master can tell a cause from its symptoms.
 func (s *Summary) firstFailure() *Event {
 	var restart *Event
 	if at := slices.IndexFunc(s.Messages, func(e Event) bool { return e.Kind == Restarted }); at >= 0 {
@@ -136,12 +143,12 @@ func (s *Summary) firstFailure() *Event {
 		}
 	}
 	// Results are often incomplete because of a failure that the job has gone on from.
-	isAftermath := first != nil && s.End != nil && len(s.End.Shortfalls) > 0 && s.End.Task.Type == ""
+	isConsequence := first != nil && s.End != nil && len(s.End.Shortfalls) > 0 && s.End.Task.Type == ""
 	switch {
-	case restart == nil && s.End != nil && s.End.Result == Failed && !isAftermath:
+	case restart == nil && s.End != nil && s.End.Result == Failed && !isConsequence:
 		return s.End
 	case first == nil:
-		return restart // of a stall, if there is one
+		return restart // no task failed, so a restart was for a stall
 	}
 	return &Event{
 		Time: first.Ended, Kind: TaskEnded, Task: first.Task, Host: first.Host, Result: Failed, Exit: first.Exit,

@@ -1,7 +1,7 @@
 // Package redact masks secrets in what is shown to others or stored for long.
 //
-// It goes by names and by well-known shapes, so a secret that has neither gets through, unless its
-// value is known from elsewhere.
+// It goes by names and by well-known patterns, so a secret that has neither gets through, unless its
+// value is known from elsewhere. Start reading at [Text].
 package redact
 
 import (
@@ -15,8 +15,8 @@ import (
 // Mask stands in a secret's place.
 const Mask = "(hidden)"
 
-// shortest is the length below which a value would be found everywhere.
-const shortest = 6
+// minSecretLength is the length below which a value is not masked, since it would be found everywhere.
+const minSecretLength = 6
 
 // A secret word must end its name, or tokenizer=bert and max_tokens=8 would be lost.
 const secretName = `(?:[\w.-]*(?:passw(?:or)?d|passphrase|secrets?|token|credentials?|signature|authorization|cookie|` +
@@ -29,36 +29,38 @@ var (
 	secretKey    = regexp.MustCompile(`(?i)^` + secretName + `$`)
 	variablesKey = regexp.MustCompile(`(?i)[._-]envs?$`) // mistyped keys too, whose values are as secret
 	vagueName    = regexp.MustCompile(`(?i)[._-]key$|auth$`)
-	tellingKey   = regexp.MustCompile(`(?i)(?:api|access|secret|private)[._-]?key$`)
+	clearKeyName = regexp.MustCompile(`(?i)(?:api|access|secret|private)[._-]?key$`)
 	looksRandom  = regexp.MustCompile(`\d.*\d|.{16}`)
 
-	// Each shape's first and last groups stay.
-	shapes = []*regexp.Regexp{
+	// Each pattern matches a secret between its two groups, which are kept.
+	patterns = []*regexp.Regexp{
 		regexp.MustCompile(`(-----BEGIN [A-Z ]*PRIVATE KEY-----)(?s:.*?)(-----END [A-Z ]*PRIVATE KEY-----|$)`),
-		regexp.MustCompile(`(://[^\s/:@]*:)(?:\d*[^\s\d/]\S*|\d+)(@)`), // a port and a path are none
+		regexp.MustCompile(`(://[^\s/:@]*:)(?:\d*[^\s\d/]\S*|\d+)(@)`), // a URL's password, but not its port or path
 		regexp.MustCompile(`(?i)(\b` + secretName + `["']?(?:=| = |: ?))` + value + `()`),
 		regexp.MustCompile(`(?i)((?:^|\s)--?` + secretName + ` +)(?:"[^"\n]+"|'[^'\n]+'|-?[^\s-]\S*)()`),
-		regexp.MustCompile(`(?i)(["']--?` + secretName + `["'], ?["'])[^"'\n]+(["'])`), // as Python prints its arguments
+		// This is how Python prints a list of arguments.
+		regexp.MustCompile(`(?i)(["']--?` + secretName + `["'], ?["'])[^"'\n]+(["'])`),
 		regexp.MustCompile(`(?i)(<name>` + secretName + `</name>\s*<value>)[^<]+(</value>)`),
 		regexp.MustCompile(`(\bBearer )[\w.~+/=-]{8,}()`),
-		regexp.MustCompile(`()\b(?:(?:AKIA|ASIA)[A-Z0-9]{16}|hf_[A-Za-z0-9]{30,}|gh[pousr]_\w{30,}|AIza[\w-]{35}|ya29\.[\w.-]{20,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+)()`),
+		regexp.MustCompile(`()\b(?:(?:AKIA|ASIA)[A-Z0-9]{16}|hf_[A-Za-z0-9]{30,}|gh[pousr]_\w{30,}|` +
+			`AIza[\w-]{35}|ya29\.[\w.-]{20,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+)()`),
 	}
 )
 
 // Text masks the secrets in a log, a command or a URL.
 func Text(text string) string {
-	for _, shape := range shapes {
-		text = shape.ReplaceAllString(text, "${1}"+Mask+"${2}")
+	for _, pattern := range patterns {
+		text = pattern.ReplaceAllString(text, "${1}"+Mask+"${2}")
 	}
 	return text
 }
 
-// Find returns the values that are surely secrets, among variables and in commands. To mask those wherever
-// they occur does no harm, which cannot be said of a path, or of the word in sort_key=time.
+// Find returns the values that are surely secrets, among variables and in commands. Masking those wherever they occur
+// does no harm. Masking a path would, and so would masking the word in sort_key=time.
 func Find(variables map[string]string, commands ...string) (secrets []string) {
 	take := func(name, value string) {
-		isVague := vagueName.MatchString(name) && !tellingKey.MatchString(name) && !looksRandom.MatchString(value)
-		if len(value) >= shortest && !isVague && !strings.ContainsAny(value[:1], "/$") {
+		isVague := vagueName.MatchString(name) && !clearKeyName.MatchString(name) && !looksRandom.MatchString(value)
+		if len(value) >= minSecretLength && !isVague && !strings.ContainsAny(value[:1], "/$") {
 			secrets = append(secrets, value)
 		}
 	}
@@ -70,8 +72,8 @@ func Find(variables map[string]string, commands ...string) (secrets []string) {
 		}
 	}
 	for _, text := range texts {
-		for _, shape := range shapes {
-			for _, at := range shape.FindAllStringSubmatchIndex(text, -1) {
+		for _, pattern := range patterns {
+			for _, at := range pattern.FindAllStringSubmatchIndex(text, -1) {
 				take(strings.TrimRight(text[at[2]:at[3]], `=: "'`), strings.Trim(text[at[3]:at[4]], `"'`))
 			}
 		}
@@ -128,7 +130,7 @@ func Values(secrets ...string) *strings.Replacer {
 	var pairs []string
 	// The longest goes first, in case another is its beginning.
 	for _, secret := range slices.SortedFunc(slices.Values(secrets), func(a, b string) int { return len(b) - len(a) }) {
-		if len(secret) >= shortest {
+		if len(secret) >= minSecretLength {
 			pairs = append(pairs, secret, Mask)
 		}
 	}

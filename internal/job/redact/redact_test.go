@@ -12,7 +12,6 @@ func TestSecretsInTextAreMasked(t *testing.T) {
 		"train.py --db_password='a b' --lr=1":                  "train.py --db_password=(hidden) --lr=1",
 		"HF_TOKEN=abc python x.py":                             "HF_TOKEN=(hidden) python x.py",
 		`{"clientSecret": "a\"b", "user": "c"}`:                `{"clientSecret": (hidden), "user": "c"}`,
-		"WANDB_KEY=a x --wandb_key b --api-key -c":             "WANDB_KEY=(hidden) x --wandb_key (hidden) --api-key (hidden)",
 		"['x.py', '--hf_token', 'abc', '--lr', '1']":           "['x.py', '--hf_token', '(hidden)', '--lr', '1']",
 		"postgres://u:a/b@h/db":                                "postgres://u:(hidden)@h/db",
 		"Authorization: Basic YTpi":                            "Authorization: (hidden)",
@@ -22,6 +21,8 @@ func TestSecretsInTextAreMasked(t *testing.T) {
 		"<name>a.secret.key</name> <value>x</value>":           "<name>a.secret.key</name> <value>(hidden)</value>",
 		"using AKIA" + "0123456789ABCDEF now":                  "using (hidden) now",
 		"-----BEGIN " + "PRIVATE KEY-----\nabc\nand cut short": "-----BEGIN " + "PRIVATE KEY-----(hidden)",
+
+		"WANDB_KEY=a x --wandb_key b --api-key -c": "WANDB_KEY=(hidden) x --wandb_key (hidden) --api-key (hidden)",
 	} {
 		if got := Text(text); got != want || Text(got) != got {
 			t.Errorf("%s became %s, and then %s", text, got, Text(got))

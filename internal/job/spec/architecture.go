@@ -13,8 +13,10 @@ func AdviseOnArchitecture(output string) string {
 		switch {
 		case !strings.Contains(line, ": cannot execute binary file"):
 		case strings.Contains(line, "/bin/treadle: "):
-			return fmt.Sprintf("The node's architecture is not %s, which Treadle has from the machine that submitted the job. "+
-				"Submit from a machine like the nodes, or keep the job on %[1]s nodes with tony.application.node-label.", runtime.GOARCH)
+			return fmt.Sprintf("The node's architecture is not %s, "+
+				"which Treadle has from the machine that submitted the job. "+
+				"Submit from a machine like the nodes, "+
+				"or keep the job on %[1]s nodes with tony.application.node-label.", runtime.GOARCH)
 		default:
 			return fmt.Sprintf("That program is not for the node's architecture, linux/%s. "+
 				"Build it, or pack the environment, on a machine like the nodes.", runtime.GOARCH)

@@ -22,7 +22,7 @@ func Build(flags *Flags) (_ *Spec, warnings []string, _ error) {
 		// As in TonY nothing is quoted: the parts are shell text.
 		command = strings.TrimSpace(interpreter + " " + flags.Executes + " " + flags.TaskParams)
 	}
-	values, err := gather(flags, map[string]string{
+	values, err := mergeSettings(flags, map[string]string{
 		commandKey: command, logDirKey: flags.LogDir, principalKey: flags.Principal, keytabKey: flags.Keytab,
 	})
 	if err != nil {
@@ -35,14 +35,13 @@ func Build(flags *Flags) (_ *Spec, warnings []string, _ error) {
 	if flags.Executes == "" && flags.TaskParams != "" {
 		d.warnf("--task_params has no effect without --executes")
 	}
-	d.Gang, d.CommandTimeout = d.mode == "GANG", cmp.Or(d.CommandTimeout, d.oldCommandTimeout)
+	d.Gang = d.mode == "GANG"
+	d.CommandTimeout = cmp.Or(d.CommandTimeout, d.oldCommandTimeout)
 	d.serversInMaster = d.serversInMaster && !flags.Local // where every task is the master's child
 	d.addSidecar(cmp.Or(d.sidecarInterpreter, interpreter, defaultInterpreter(flags)))
-	for _, step := range []func() error{
-		d.addTypes, d.hostServers, d.checkFramework, d.checkCaps, d.checkKeytab, func() error {
-			return d.addVariables(flags)
-		},
-	} {
+	addVariables := func() error { return d.addVariables(flags) }
+	steps := []func() error{d.addTypes, d.hostServers, d.checkFramework, d.checkCaps, d.checkKeytab, addVariables}
+	for _, step := range steps {
 		if err := step(); err != nil {
 			return nil, d.warnings, err
 		}
@@ -62,13 +61,14 @@ func Build(flags *Flags) (_ *Spec, warnings []string, _ error) {
 	d.addFiles(FileList{Origin: "tony.application.hadoop.location", Items: d.hadoopArchive})
 	d.addFiles(FileList{Origin: "--hdfs_classpath", Items: classpath, Optional: true})
 	d.Secrets = d.secrets()
-	d.PublicSettings, d.Settings = d.publicSettings(), d.Settings.WithoutSecrets()
+	d.PublicSettings = d.publicSettings()
+	d.Settings = d.Settings.WithoutSecrets()
 	return &d.Spec, d.warnings, nil
 }
 
-// Settings is Build for commands that look for jobs. Its Spec has the settings, and no tasks.
+// Settings is [Build] for the commands that only look for jobs. Its Spec has the settings, and no tasks.
 func Settings(flags *Flags) (*Spec, error) {
-	values, err := gather(flags, nil)
+	values, err := mergeSettings(flags, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -98,7 +98,8 @@ func (d *draft) addFiles(list FileList) {
 func (d *draft) addVariables(flags *Flags) error {
 	for _, variable := range slices.Concat(flags.ContainerEnv, flags.ShellEnv) {
 		if name, value, _ := strings.Cut(variable, "="); secondVariable.MatchString(value) {
-			d.warnf("%s is one variable whose value has commas, where TonY would make several; give the flag once for each", name)
+			d.warnf("%s is one variable whose value has commas, where TonY would make several; "+
+				"give the flag once for each", name)
 		}
 	}
 	d.Env = map[string]string{}
@@ -115,7 +116,8 @@ func (d *draft) addVariables(flags *Flags) error {
 			if !assignment.MatchString(name + "=") {
 				return Usagef("%q is not the name of an environment variable; write NAME=VALUE", name)
 			}
-			d.Env[name], fromNode[name] = d.Settings.Expand(value), layer.key == containerEnvKey
+			d.Env[name] = d.Settings.Expand(value)
+			fromNode[name] = layer.key == containerEnvKey
 		}
 		if len(layer.variables) > 0 {
 			d.Settings[layer.key] = strings.Join(layer.variables, ",")
@@ -145,7 +147,8 @@ func defaultInterpreter(flags *Flags) string {
 	return "python3"
 }
 
-// runsByItself takes a script that cannot be read here at its word: a path is how programs are named.
+// runsByItself says whether a script starts with #!. One that cannot be read here is taken to be a program if it is
+// named by a path.
 func runsByItself(source, script string) bool {
 	content, err := os.ReadFile(filepath.Join(source, script))
 	if err != nil {

@@ -63,7 +63,7 @@ func IsTypeName(name string) bool { return typeName.MatchString(name) }
 
 var (
 	typeName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]*$`)
-	// notTypes follow "tony." in other keys.
+	// notTypes are the words that follow "tony." in keys that are not about a task type.
 	notTypes = []string{
 		Solo, "application", "container", "containers", "docker", "execution", "history", "task", "yarn",
 	}
@@ -76,14 +76,14 @@ func (d *draft) settings(t *typeDraft, g *groupDraft) (all []setting) {
 	return all
 }
 
-// newDraft takes in every key, on top of the defaults.
+// newDraft applies every key, on top of the defaults.
 func newDraft(values map[string]string, referred map[string]bool) (*draft, error) {
 	d := &draft{types: map[string]*typeDraft{}, groups: map[string]*groupDraft{}, referred: referred}
 	d.Settings = values
 	table := d.settings(&typeDraft{}, &groupDraft{})
 	setDefaults(table, false)
 	for _, key := range slices.Sorted(maps.Keys(values)) {
-		if err := d.take(table, key, strings.TrimSpace(values[key])); err != nil {
+		if err := d.setKey(table, key, strings.TrimSpace(values[key])); err != nil {
 			return nil, err
 		}
 	}
@@ -92,8 +92,8 @@ func newDraft(values map[string]string, referred map[string]bool) (*draft, error
 
 func setDefaults(table []setting, ofType bool) {
 	for _, each := range table {
-		if each.fallback != "" && strings.Contains(each.key, "TYPE") == ofType {
-			if err := each.set(each.fallback); err != nil {
+		if each.defaultValue != "" && strings.Contains(each.key, "TYPE") == ofType {
+			if err := each.set(each.defaultValue); err != nil {
 				panic(each.key + " has a default that is not " + err.Error())
 			}
 		}
@@ -112,7 +112,7 @@ func (d *draft) warnf(format string, args ...any) {
 	d.warnings = append(d.warnings, fmt.Sprintf(format, args...))
 }
 
-func (d *draft) take(table []setting, key, value string) error {
+func (d *draft) setKey(table []setting, key, value string) error {
 	for at, known := range table {
 		taskType, group, matches := match(known.key, key)
 		if !matches {
@@ -192,9 +192,8 @@ func suggestKey(table []setting, key string) string {
 	}
 	// Each of our keys looks like one of TonY's, so the prefix is easily confused.
 	_, rest, _ := strings.Cut(key, ".")
-	if at := slices.IndexFunc(keys, func(known string) bool {
-		return known == "tony."+rest || known == "treadle."+rest
-	}); at >= 0 {
+	at := slices.IndexFunc(keys, func(known string) bool { return known == "tony."+rest || known == "treadle."+rest })
+	if at >= 0 {
 		return keys[at]
 	}
 	return spelling.Nearest(key, keys)

@@ -41,19 +41,21 @@ func (f *Flags) table() []flag {
 		{"executes", "COMMAND", "the script or shell command that each task runs, under bash -c", &f.Executes},
 		{"task_params", "TEXT", "text to append to that command", &f.TaskParams},
 		{"src_dir", "DIR", "a folder or zip whose content each task finds in its working directory", &f.SrcDir},
-		{"python_binary_path", "PATH", "the interpreter; a relative one is inside --python_venv", &f.PythonBinaryPath},
+		{"python_binary_path", "PATH", "the Python to run; a relative path is inside --python_venv",
+			&f.PythonBinaryPath},
 		{"python_venv", "FILE", "a zip or tar.gz of a Python environment, unpacked as ./venv", &f.PythonVenv},
 		{"conf_file", "FILE", "settings in Hadoop's XML; a local path or a URL", &f.ConfFile},
 		{"conf", "KEY=VALUE", "a setting; may be repeated", &f.Conf},
-		{"shell_env", "NAME=VALUE", "a variable for each task, as written; may be repeated", &f.ShellEnv},
-		{"container_env", "NAME=VALUE", "the same, but weaker, and $NAME in it is the node's", &f.ContainerEnv},
+		{"shell_env", "NAME=VALUE", "a variable for each task, not expanded; may be repeated", &f.ShellEnv},
+		{"container_env", "NAME=VALUE", "like --shell_env, which overrides it; $NAME is expanded on the node",
+			&f.ContainerEnv},
 		{"hdfs_classpath", "PATHS", "files or folders for every task; missing ones are skipped", &f.HDFSClasspath},
 		{"sidecar_tensorboard_log_dir", "DIR", "run TensorBoard on this folder beside the job", &f.LogDir},
 		{"principal", "NAME", "the Kerberos principal of --keytab", &f.Principal},
-		{"keytab", "FILE", "log in with this file, and let the job outlive its tokens", &f.Keytab},
+		{"keytab", "FILE", "log in to Kerberos with this file, so the job can outlive its tokens", &f.Keytab},
 		{"local", "", "run on this machine, without Hadoop", &f.Local},
 		{"detach", "", "print the job's id and leave it running", &f.Detach},
-		{"dry-run", "", "check the job and print the plan", &f.DryRun},
+		{"dry-run", "", "check the job and print the plan, without running it", &f.DryRun},
 		{"debug", "", "keep the merged settings, as tony-final.xml", &f.Debug},
 		{"help", "", "print this text", &f.Help},
 	}
@@ -83,11 +85,11 @@ func ParseFlags(args []string) (*Flags, error) {
 		}
 		return found, value, hasValue
 	}
-	var strays []string
+	var unknown []string
 	for ; len(args) > 0; args = args[1:] {
 		known, value, hasValue := find(args[0])
 		if known == nil {
-			strays = append(strays, args[0])
+			unknown = append(unknown, args[0])
 			continue
 		}
 		if known.argument == "" && hasValue {
@@ -117,8 +119,8 @@ func ParseFlags(args []string) (*Flags, error) {
 			}
 		}
 	}
-	if len(strays) > 0 {
-		return nil, unknownFlag(strays, flags.TaskParams, table)
+	if len(unknown) > 0 {
+		return nil, unknownFlag(unknown, flags.TaskParams, table)
 	}
 	return flags, nil
 }
@@ -133,29 +135,29 @@ func shellQuote(text string) string {
 	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
-// suggestTaskParams gives the one flag that passes the strays on, after what the script gets already.
-func suggestTaskParams(strays []string, taskParams string) string {
-	if len(strays) > 1 && strays[0] == "--" {
-		strays = strays[1:]
+// suggestTaskParams returns the flag that would pass the unknown arguments to the script, after those that it gets
+// already.
+func suggestTaskParams(unknown []string, taskParams string) string {
+	if len(unknown) > 1 && unknown[0] == "--" {
+		unknown = unknown[1:]
 	}
-	for _, stray := range strays {
-		taskParams += " " + shellQuote(stray) // the task's shell will split them again
+	for _, arg := range unknown {
+		taskParams += " " + shellQuote(arg) // the task's shell will split them again
 	}
 	return "--task_params=" + shellQuote(strings.TrimSpace(taskParams))
 }
 
 // unknownFlag names the first of the arguments that submit does not know.
-func unknownFlag(strays []string, taskParams string, table []flag) error {
-	arg := strays[0]
+func unknownFlag(unknown []string, taskParams string, table []flag) error {
+	arg := unknown[0]
 	name, _, _ := strings.Cut(strings.TrimLeft(arg, "-"), "=")
 	var names []string
 	for _, known := range table {
 		names = append(names, known.name)
 	}
 	meant := spelling.Nearest(name, names)
-	if at := slices.IndexFunc(names, func(known string) bool {
-		return strings.HasPrefix(known, name)
-	}); meant == "" && name != "" && at >= 0 {
+	at := slices.IndexFunc(names, func(known string) bool { return strings.HasPrefix(known, name) })
+	if meant == "" && name != "" && at >= 0 {
 		meant = names[at]
 	}
 	advice := "`treadle submit --help` lists them."
@@ -165,5 +167,5 @@ func unknownFlag(strays []string, taskParams string, table []flag) error {
 		advice = "did you mean --" + meant + "?"
 	}
 	return Usagef("%q is not a flag of submit; %s If it is for your script, write %s",
-		arg, advice, suggestTaskParams(strays, taskParams))
+		arg, advice, suggestTaskParams(unknown, taskParams))
 }

@@ -23,9 +23,9 @@ func (d *draft) hostServers() error {
 	switch {
 	case servers.Resources.GPUs > 0:
 		return Usagef(refusal + "which has no GPU; set tony.ps.gpus=0, or give them containers of their own")
-	case d.given("tony.ps.node-label") && servers.Label != cmp.Or(d.AMLabel, d.Label):
+	case d.isSet("tony.ps.node-label") && servers.Label != cmp.Or(d.AMLabel, d.Label):
 		return Usagef(refusal + "so tony.ps.node-label cannot be met; set tony.am.node-label instead")
-	case d.given("tony.ps.placement-spec") || d.given("tony.ps.allocation-tags"):
+	case d.isSet("tony.ps.placement-spec") || d.isSet("tony.ps.allocation-tags"):
 		return Usagef(refusal +
 			"which has neither constraints nor tags; remove tony.ps.placement-spec and tony.ps.allocation-tags")
 	case servers.Image != d.AMImage:
@@ -35,7 +35,11 @@ func (d *draft) hostServers() error {
 	}
 	// Servers that outgrow the container would otherwise have the gang start again without end.
 	d.FailureWindow = 0
-	servers.InMaster, servers.Label, servers.Placement, servers.Tags, servers.Image = true, "", "", nil, ""
+	servers.InMaster = true
+	servers.Label = ""
+	servers.Placement = ""
+	servers.Tags = nil
+	servers.Image = ""
 	return nil
 }
 

@@ -36,10 +36,10 @@ func settingTables() string {
 			case each.set == nil:
 				table += fmt.Sprintf("| `%s` | %s |\n",
 					each.key, strings.Replace(sentence(each.help), "Yarn.", "yarn.", 1))
-			case each.fallback == "":
+			case each.defaultValue == "":
 				table += fmt.Sprintf("| `%s` | | %s |\n", each.key, each.help)
 			default:
-				table += fmt.Sprintf("| `%s` | `%s` | %s |\n", each.key, each.fallback, each.help)
+				table += fmt.Sprintf("| `%s` | `%s` | %s |\n", each.key, each.defaultValue, each.help)
 			}
 		}
 		tables = append(tables, table)

@@ -15,7 +15,7 @@ import (
 
 const defaultSiteDir = "/export/apps/tony/conf"
 
-// settingFiles are, from the weakest, the user's file and the site's. That order is TonY's.
+// settingFiles returns the user's file of settings and then the site's. The later one wins, as in TonY.
 func settingFiles(flags *Flags) (files []string) {
 	if flags.ConfFile != "" {
 		files = append(files, strings.TrimPrefix(flags.ConfFile, "file://"))
@@ -33,8 +33,8 @@ func settingFiles(flags *Flags) (files []string) {
 	return files
 }
 
-// gather merges the files, --conf and the flags that stand for keys, and expands ${…} in all.
-func gather(flags *Flags, fromFlags map[string]string) (hadoopconf.Conf, error) {
+// mergeSettings merges the files, --conf and the flags that stand for keys, and expands ${…} in all.
+func mergeSettings(flags *Flags, fromFlags map[string]string) (hadoopconf.Conf, error) {
 	files := settingFiles(flags)
 	fromFiles, err := hadoopconf.Load(files...)
 	if err != nil {
@@ -66,7 +66,7 @@ var reference = regexp.MustCompile(`\$\{([^}$ ]+)\}`)
 func referredKeys(flags *Flags) map[string]bool {
 	texts := slices.Concat(flags.Conf, flags.ShellEnv, flags.ContainerEnv, []string{flags.Executes, flags.TaskParams})
 	for _, file := range settingFiles(flags) {
-		content, _ := os.ReadFile(file) // gather reports that
+		content, _ := os.ReadFile(file) // mergeSettings reports a failure
 		texts = append(texts, string(content))
 	}
 	referred := map[string]bool{}

@@ -9,7 +9,8 @@ import (
 	"github.com/treadle-ml/treadle/internal/job/redact"
 )
 
-// publicSettings needs the settings while they still have their secrets, to find those in commands.
+// publicSettings returns the settings that may be shown. It must run while d.Settings still has its secrets, to find
+// them in commands.
 func (d *draft) publicSettings() hadoopconf.Conf {
 	shipped, variables := d.Settings.WithoutSecrets(), slices.Collect(maps.Values(d.Env))
 	var secrets []string
@@ -22,7 +23,8 @@ func (d *draft) publicSettings() hadoopconf.Conf {
 			return strings.Contains(variable, value)
 		})
 		if value != "" && (!isShipped || isInVariable) {
-			settings[key], secrets = redact.Mask, append(secrets, value)
+			settings[key] = redact.Mask
+			secrets = append(secrets, value)
 		}
 	}
 	ofKeys, ofVariables := redact.Values(secrets...), redact.Secrets(d.Env)
@@ -32,7 +34,8 @@ func (d *draft) publicSettings() hadoopconf.Conf {
 	return redact.Settings(settings, d.Env)
 }
 
-// secrets has no value that would otherwise stay on the submitter's machine.
+// secrets returns the values to keep out of the job's history. They travel with the job, so they include no value
+// that would otherwise stay on the client's machine.
 func (d *draft) secrets() []string {
 	var commands []string
 	for _, kind := range d.Types {

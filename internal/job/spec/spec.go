@@ -1,4 +1,10 @@
-// Package spec turns TonY's flags and keys into the description of a job.
+// Package spec turns TonY's flags and keys into a [Spec], the description of a job.
+//
+//	arguments ─► ParseFlags ─► Flags ─┐
+//	tony.xml, tony-site.xml ──────────┴─► mergeSettings ─► draft ─► Spec
+//
+// Start reading at [Build]. The tables in flags.go and keys.go list every flag and key. They drive parsing, shell
+// completion and docs/reference/configuration.md, so a new key needs one row there, and a field to hold its value.
 package spec
 
 import (
@@ -31,8 +37,7 @@ const (
 	Standalone = "standalone"
 )
 
-// Stage orders task types. One's containers are asked for when the tracked tasks of those before
-// have ended.
+// A Stage orders task types. A stage's containers are requested when the tracked tasks of earlier stages have ended.
 type Stage int
 
 // Types are in the Training stage unless a setting moves them.
@@ -75,7 +80,7 @@ type TaskType struct {
 	Command   string    `json:"command"`
 	Role      Role      `json:"role"`
 	Stage     Stage     `json:"stage"`
-	// Vital says that the failure of one such task is the gang's. The chief's always is.
+	// Vital says that the failure of one such task halts the gang. The chief's failure always does.
 	Vital bool `json:"vital"`
 	// MaxRestarts is how often each task may be started again by itself.
 	MaxRestarts int       `json:"max_restarts"`
@@ -131,7 +136,7 @@ type Spec struct {
 	// Types are in name order.
 	Types []TaskType `json:"types"`
 
-	// AM is for the master itself. MasterContainer is what YARN is asked for.
+	// Master is what the master itself needs. [Spec.MasterContainer] is what YARN is asked for.
 	AM      Resources `json:"am"`
 	AMLabel string    `json:"am_label"`
 	AMImage string    `json:"am_image"`
@@ -141,7 +146,7 @@ type Spec struct {
 	Env       map[string]string `json:"env"`
 	NodeEnv   []string          `json:"node_env"`
 	Classpath string            `json:"classpath"`
-	// LogDir is TensorBoard's, and is set only if that sidecar is on.
+	// LogDir is the folder that TensorBoard reads. It is set only if that sidecar is on.
 	LogDir   string `json:"log_dir"`
 	HoldPort bool   `json:"hold_port"`
 	// RemoteFiles says whether TensorFlow gets the file system plugin without asking.
@@ -238,7 +243,7 @@ func (s *Spec) MaxSilence() time.Duration {
 	return s.HeartbeatInterval * time.Duration(max(3, s.MaxMissedHeartbeats))
 }
 
-// Type finds a task type. For one that the job lacks, Instances is 0.
+// Type returns the named task type. If the job has no such type, Instances is 0.
 func (s *Spec) Type(name string) TaskType {
 	for _, taskType := range s.Types {
 		if taskType.Name == name {

@@ -11,7 +11,7 @@ import (
 
 const (
 	masterMemoryMB, soloMemoryMB = 1024, 2048
-	// maxTasks keeps a slip of the finger from exhausting the master's memory.
+	// maxTasks keeps a mistyped count from exhausting the master's memory.
 	maxTasks = 100_000
 )
 
@@ -23,7 +23,7 @@ const (
 	BoardSourceVariable = "TREADLE_TB_SOURCE"
 )
 
-func (d *draft) given(key string) bool { return d.Settings[key] != "" }
+func (d *draft) isSet(key string) bool { return d.Settings[key] != "" }
 
 func (d *draft) addSidecar(interpreter string) {
 	if d.LogDir == "" {
@@ -33,13 +33,13 @@ func (d *draft) addSidecar(interpreter string) {
 	board.Instances = 1
 	board.Command = cmp.Or(board.Command,
 		interpreter+` "$`+BoardMainVariable+`" "$`+BoardSourceVariable+`" --port "$TB_PORT"`)
-	if !d.given("tony.tensorboard.vcores") {
+	if !d.isSet("tony.tensorboard.vcores") {
 		board.Resources.VCores = 2
 	}
 	d.sidecars = append(d.sidecars, TensorBoard)
 }
 
-func (d *draft) has(taskType string) bool {
+func (d *draft) hasTasks(taskType string) bool {
 	return d.types[taskType] != nil && d.types[taskType].Instances > 0
 }
 
@@ -48,10 +48,10 @@ func (d *draft) addTypes() error {
 	if !d.docker {
 		d.AMImage = ""
 	}
-	d.warnOfIdleKeys()
+	d.warnOfUnusedKeys()
 	d.addSolo()
 	for _, name := range slices.Sorted(maps.Keys(d.types)) {
-		if d.has(name) {
+		if d.hasTasks(name) {
 			if err := d.addType(d.types[name]); err != nil {
 				return err
 			}
@@ -65,20 +65,21 @@ func (d *draft) addTypes() error {
 		if t.Role != Tracked && t.Stage == Training && !slices.ContainsFunc(d.Types, func(t TaskType) bool {
 			return t.Role == Tracked && t.Stage == Training
 		}) {
-			return Usagef("%s tasks would never start, as the job ends with its prepare stage; check tony.application.prepare-stage", t.Name)
+			return Usagef("%s tasks would never start, as the job ends with its prepare stage; "+
+				"check tony.application.prepare-stage", t.Name)
 		}
 	}
 	return nil
 }
 
-// addSolo gives the tony.am keys to a task, if the job has no other or preprocesses.
+// addSolo adds the task that the tony.am keys describe, if the job has no other tasks or has a preprocessing stage.
 func (d *draft) addSolo() {
 	single := !slices.ContainsFunc(slices.Collect(maps.Keys(d.types)), func(name string) bool {
-		return d.has(name) && name != TensorBoard
+		return d.hasTasks(name) && name != TensorBoard
 	})
 	if !single && !d.preprocess {
 		for _, key := range []string{"tony.am.gpus", "tony.am.command", "tony.am.resources"} {
-			if d.given(key) && d.Settings[key] != "0" {
+			if d.isSet(key) && d.Settings[key] != "0" {
 				d.warnf("%s has no effect here: it is for single-node and preprocessing jobs", key)
 			}
 		}
@@ -86,13 +87,17 @@ func (d *draft) addSolo() {
 		return
 	}
 	solo := d.typeNamed(Solo)
-	solo.Instances, solo.Resources, solo.Command, solo.Label, solo.files = 1, d.AM, d.soloCommand, d.AMLabel,
-		d.soloFiles
+	solo.Instances = 1
+	solo.Resources = d.AM
+	solo.Command = d.soloCommand
+	solo.Label = d.AMLabel
+	solo.files = d.soloFiles
 	solo.Image = d.AMImage
-	if !d.given("tony.am.memory") {
+	if !d.isSet("tony.am.memory") {
 		solo.Resources.MemoryMB = soloMemoryMB
 	}
-	d.preprocess, d.AM = !single, Resources{MemoryMB: min(d.AM.MemoryMB, masterMemoryMB), VCores: 1}
+	d.preprocess = !single
+	d.AM = Resources{MemoryMB: min(d.AM.MemoryMB, masterMemoryMB), VCores: 1}
 }
 
 func (d *draft) addType(draft *typeDraft) error {
@@ -106,11 +111,13 @@ func (d *draft) addType(draft *typeDraft) error {
 	}
 	switch {
 	case slices.Contains(d.sidecars, t.Name):
-		t.Role, t.Vital = Sidecar, d.failOnAny == "true"
+		t.Role = Sidecar
+		t.Vital = d.failOnAny == "true"
 	case slices.Contains(d.untracked, t.Name):
 		t.Role, t.Vital = Untracked, true
 	default:
-		t.Role, t.Vital = Tracked, d.failOnAny != "false" || t.Name == Solo
+		t.Role = Tracked
+		t.Vital = d.failOnAny != "false" || t.Name == Solo
 	}
 	t.Vital = t.Vital || slices.Contains(d.vital, t.Name)
 
@@ -126,7 +133,8 @@ func (d *draft) addType(draft *typeDraft) error {
 		t.Stage = Training
 	}
 
-	t.Label, t.Placement = cmp.Or(t.Label, d.Label), cmp.Or(t.Placement, d.placement)
+	t.Label = cmp.Or(t.Label, d.Label)
+	t.Placement = cmp.Or(t.Placement, d.placement)
 	if len(t.Tags) == 0 {
 		t.Tags = d.allocationTags
 	}
@@ -139,7 +147,8 @@ func (d *draft) addType(draft *typeDraft) error {
 	if !d.docker {
 		t.Image = ""
 	} else if t.Image == "" {
-		d.warnf("%s tasks run outside Docker, as neither tony.docker.%[1]s.image nor tony.docker.containers.image is set", t.Name)
+		d.warnf("%s tasks run outside Docker, "+
+			"as neither tony.docker.%[1]s.image nor tony.docker.containers.image is set", t.Name)
 	}
 	if err := d.addDeadline(&t, draft.deadlines); err != nil {
 		return err
@@ -154,7 +163,7 @@ func (d *draft) addDeadline(t *TaskType, byGroup map[string]*Deadline) error {
 		deadline, key := byGroup[group], "tony.application.dependency."+t.Name+".timeout.after."+group
 		switch {
 		case deadline.Limit < 0:
-			if d.given(key + ".ignored") {
+			if d.isSet(key + ".ignored") {
 				d.warnf("%s.ignored has no effect without %[1]s", key)
 			}
 			continue
@@ -165,7 +174,7 @@ func (d *draft) addDeadline(t *TaskType, byGroup map[string]*Deadline) error {
 			return Usagef("%s: there is no such group; list its types in tony.application.group.%s", key, group)
 		}
 		deadline.Types = slices.DeleteFunc(slices.Clone(d.groups[group].types), func(name string) bool {
-			return !d.has(name)
+			return !d.hasTasks(name)
 		})
 		if len(deadline.Types) > 0 {
 			t.Deadline = deadline
@@ -176,10 +185,10 @@ func (d *draft) addDeadline(t *TaskType, byGroup map[string]*Deadline) error {
 	return nil
 }
 
-// warnOfIdleKeys reports settings for what the job does not have, which is often a mistyped name.
-func (d *draft) warnOfIdleKeys() {
+// warnOfUnusedKeys reports settings for what the job does not have, which is often a mistyped name.
+func (d *draft) warnOfUnusedKeys() {
 	usual := []string{Chief, Worker, Evaluator, TensorBoard}
-	present := slices.DeleteFunc(slices.Sorted(maps.Keys(d.types)), func(name string) bool { return !d.has(name) })
+	present := slices.DeleteFunc(slices.Sorted(maps.Keys(d.types)), func(name string) bool { return !d.hasTasks(name) })
 	hint := func(name string) string {
 		if meant := spelling.Nearest(name, present); meant != "" {
 			return "; did you mean " + meant + "?"
@@ -187,10 +196,11 @@ func (d *draft) warnOfIdleKeys() {
 		return ""
 	}
 	for _, name := range slices.Sorted(maps.Keys(d.types)) {
-		if meant := spelling.Nearest(name, usual); d.has(name) && meant != "" && meant != name && !d.has(meant) {
+		meant := spelling.Nearest(name, usual)
+		if d.hasTasks(name) && meant != "" && meant != name && !d.hasTasks(meant) {
 			d.warnf("tony.%s.instances makes a task type of your own; did you mean tony.%s.instances?", name, meant)
 		}
-		if d.has(name) || d.given("tony."+name+".instances") {
+		if d.hasTasks(name) || d.isSet("tony."+name+".instances") {
 			continue
 		}
 		for _, key := range d.types[name].keys {
@@ -204,7 +214,7 @@ func (d *draft) warnOfIdleKeys() {
 		listed = append(listed, group.types...)
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(listed))) {
-		if !d.has(name) && !slices.Contains(usual, name) && name != ParameterServer {
+		if !d.hasTasks(name) && !slices.Contains(usual, name) && name != ParameterServer {
 			d.warnf("a list of job types names %s, which the job does not have%s", name, hint(name))
 		}
 	}
@@ -225,15 +235,16 @@ func (d *draft) checkFramework() error {
 	}
 	switch {
 	case d.Framework == "horovod":
-		return Usagef("Horovod is not supported yet; use tony.application.framework=tensorflow with MultiWorkerMirroredStrategy, or pytorch")
+		return Usagef("Horovod is not supported yet; " +
+			"use tony.application.framework=tensorflow with MultiWorkerMirroredStrategy, or pytorch")
 	case tasks == 0:
 	case d.Framework == Standalone && tasks > 1:
 		return Usagef(
 			"a standalone job has one task, and this has %d; lower the instances, or change tony.application.framework",
 			tasks)
-	case d.Framework == PyTorch && !d.has(Worker):
+	case d.Framework == PyTorch && !d.hasTasks(Worker):
 		return Usagef("a pytorch job meets at worker 0; set tony.worker.instances")
-	case d.Framework == MXNet && !d.has("scheduler"):
+	case d.Framework == MXNet && !d.hasTasks("scheduler"):
 		return Usagef("an mxnet job meets at its scheduler; set tony.scheduler.instances=1")
 	case !d.Gang && (d.Framework == PyTorch || d.Framework == MXNet):
 		return Usagef("%s tasks need one another's addresses; set tony.application.distributed-mode=GANG", d.Framework)
@@ -253,8 +264,9 @@ func (d *draft) checkCaps() error {
 		if tasks > maxTasks {
 			return Usagef("the job has more than %d tasks; lower tony.%s.instances", maxTasks, t.Name)
 		}
-		memory, vcores, gpus = memory+count*t.Resources.MemoryMB, vcores+count*int64(t.Resources.VCores),
-			gpus+count*int64(t.Resources.GPUs)
+		memory += count*t.Resources.MemoryMB
+		vcores += count*int64(t.Resources.VCores)
+		gpus += count*int64(t.Resources.GPUs)
 	}
 	for _, total := range []struct {
 		name, unit string

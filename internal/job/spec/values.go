@@ -91,15 +91,16 @@ func megabytes(target *int64) func(string) error {
 	}
 }
 
-// leastPlainMB is the smallest number without a unit that is believed to be megabytes, as TonY takes it.
+// minUnitlessMB is the smallest number without a unit that is believed to be megabytes, as TonY takes it.
 // Python and a runner hardly fit in less, and whoever writes 4 or 64 means gigabytes.
-const leastPlainMB = 256
+const minUnitlessMB = 256
 
-// memory is megabytes for containers.
+// memory is like megabytes, but refuses a small number without a unit.
 func memory(target *int64) func(string) error {
 	return func(value string) error {
-		if number, err := strconv.Atoi(value); err == nil && number > 0 && number < leastPlainMB {
-			return fmt.Errorf("given a unit, since a plain number is megabytes; write %dg for gigabytes, or %[1]dm if you do mean %[1]d MB", number)
+		if number, err := strconv.Atoi(value); err == nil && number > 0 && number < minUnitlessMB {
+			return fmt.Errorf("given a unit, since a plain number is megabytes; "+
+				"write %dg for gigabytes, or %[1]dm if you do mean %[1]d MB", number)
 		}
 		return megabytes(target)(value)
 	}
@@ -223,7 +224,7 @@ func paths(target *[]string) func(string) error {
 func memoryCap(target *int64) func(string) error {
 	return func(value string) (err error) {
 		*target, err = strconv.ParseInt(value, 10, 64)
-		if err != nil || *target > 0 && *target < leastPlainMB {
+		if err != nil || *target > 0 && *target < minUnitlessMB {
 			return memory(target)(value)
 		}
 		return nil

@@ -15,10 +15,10 @@ import (
 
 const lookUpTimeout = 10 * time.Second
 
-// Guard admits the job's owner, its viewers and the cluster's administrators, as YARN's proxy names them.
-// The name comes in a cookie that anybody could forge, so site must be beneath a path that only the proxy knows.
-// Its error pages can give that path away, so the caller must have the proxy's address too.
-// A cluster that restricts nobody gets site as it is, unless the job names viewers.
+// Guard admits the job's owner, its viewers and the cluster's administrators, as YARN's proxy names them. The name
+// comes in a cookie that anybody could forge, so site must be beneath a path that only the proxy knows. The proxy's
+// error pages can give that path away, so a request must also come from the proxy's address. On a cluster that
+// restricts nobody, Guard returns site as it is, unless the job names viewers.
 func Guard(site http.Handler, owner, viewers string, hadoop hadoopconf.Conf) http.Handler {
 	// Hadoop's default makes everybody an administrator, which must not open a secure cluster's jobs.
 	administrators, isSet := hadoop["yarn.admin.acl"]
@@ -52,11 +52,12 @@ func Guard(site http.Handler, owner, viewers string, hadoop hadoopconf.Conf) htt
 			refusal = "YARN's proxy does not know who you are, and not everybody may view this job."
 		}
 		http.Error(reply,
-			refusal+" Its owner can name viewers with treadle.acls.view when submitting, or see it with `treadle history`.", http.StatusForbidden)
+			refusal+" Its owner can name viewers with treadle.acls.view when submitting, "+
+				"or see it with `treadle history`.", http.StatusForbidden)
 	})
 }
 
-// admits takes an ACL in Hadoop's form: users, a space, and groups.
+// admits says whether an ACL allows a user. The ACL is in Hadoop's form: users, a space, and groups.
 func admits(ctx context.Context, acl, user string) bool {
 	userList, groupList, _ := strings.Cut(acl, " ")
 	split := func(list string) []string { return strings.Fields(strings.ReplaceAll(list, ",", " ")) }

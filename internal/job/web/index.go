@@ -8,16 +8,16 @@ import (
 	"time"
 )
 
-const usualJobs, mostJobs = 100, 1_000_000
+const defaultJobs, maxJobs = 100, 1_000_000
 
-// A Library has the jobs that a list shows. It is called concurrently.
+// An Index has the jobs that the list page shows. Its methods are called concurrently.
 type Library interface {
 	// List gives the newest jobs.
 	List(ctx context.Context, limit int) (Listing, error)
 	Find(ctx context.Context, key string) (_ Job, found bool)
 }
 
-// A Listing is a library's newest jobs.
+// A Listing is the newest jobs of an index.
 type Listing struct {
 	Jobs []Entry `json:"jobs"`
 	// Older is how many were past the limit.
@@ -37,26 +37,26 @@ type Entry struct {
 	State     string    `json:"state"`
 	Submitted time.Time `json:"submitted,omitzero"`
 	Finished  time.Time `json:"finished,omitzero"`
-	// MissingParts is how many its results lack.
+	// MissingParts is how many parts the job's results lack.
 	MissingParts int `json:"missing_parts,omitempty"`
 }
 
-// Jobs is the site of a library: the list, jobs.json, and each job's own beneath jobs/.
-func Jobs(library Library) http.Handler {
+// Jobs returns the site of an index: the list page, jobs.json, and each job's own site beneath jobs/.
+func Jobs(index Library) http.Handler {
 	return http.HandlerFunc(func(reply http.ResponseWriter, call *http.Request) {
 		switch ofJob, isJob := strings.CutPrefix(call.URL.Path, "jobs/"); {
 		case isJob:
 			key, rest, _ := strings.Cut(ofJob, "/")
-			if job, found := library.Find(call.Context(), key); found {
-				job.ServeHTTP(reply, below(call, rest))
+			if job, found := index.Find(call.Context(), key); found {
+				job.ServeHTTP(reply, withPath(call, rest))
 			} else {
 				http.Error(reply, fmt.Sprintf("There is no job %q here.", key), http.StatusNotFound)
 			}
 		case call.URL.Path == "jobs.json":
 			var listing Listing
-			limit, err := parseCount(call.URL.Query(), "limit", usualJobs, mostJobs)
+			limit, err := parseCount(call.URL.Query(), "limit", defaultJobs, maxJobs)
 			if err == nil {
-				listing, err = library.List(call.Context(), limit)
+				listing, err = index.List(call.Context(), limit)
 			}
 			serveJSON(reply, struct {
 				Version int `json:"version"`

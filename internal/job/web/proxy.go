@@ -31,7 +31,8 @@ func proxyHosts(hadoop hadoopconf.Conf) (hosts []string) {
 	return slices.Compact(hosts)
 }
 
-// isFrom looks the hosts up each time, since a job may outlast their addresses.
+// isFrom says whether a request comes from one of the hosts. It looks them up each time, since their addresses may
+// change during a job.
 func isFrom(call *http.Request, hosts []string) bool {
 	caller, err := netip.ParseAddrPort(call.RemoteAddr)
 	if err != nil {

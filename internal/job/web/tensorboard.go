@@ -10,8 +10,8 @@ import (
 	"time"
 )
 
-// boardPatience is long, since TensorBoard may read a large file before it answers.
-const boardPatience = 10 * time.Minute
+// boardWriteTimeout is long, since TensorBoard may read a large file before it answers.
+const boardWriteTimeout = 10 * time.Minute
 
 // boardTransport ignores proxy variables, as all traffic within a job does.
 var boardTransport = &http.Transport{ResponseHeaderTimeout: time.Minute, IdleConnTimeout: time.Minute}
@@ -23,14 +23,14 @@ func NewBoardServer(prefix string, dial func(context.Context) (net.Conn, error))
 		DialContext:     func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
 		IdleConnTimeout: time.Minute,
 	}
-	server := serverBeneath(prefix, func(reply http.ResponseWriter, call *http.Request, rest string) {
+	server := newPrefixServer(prefix, func(reply http.ResponseWriter, call *http.Request, rest string) {
 		if call.URL.Path == strings.TrimSuffix(prefix, "/") { // TensorBoard's relative URLs need the slash
 			http.Redirect(reply, call, prefix, http.StatusFound)
 			return
 		}
-		relay(reply, below(call, rest), &url.URL{Scheme: "http", Host: "localhost"}, transport)
+		relay(reply, withPath(call, rest), &url.URL{Scheme: "http", Host: "localhost"}, transport)
 	})
-	server.WriteTimeout = boardPatience
+	server.WriteTimeout = boardWriteTimeout
 	return server
 }
 
@@ -51,7 +51,7 @@ func relay(reply http.ResponseWriter, call *http.Request, target *url.URL, trans
 	proxy := httputil.ReverseProxy{
 		Transport: transport,
 		Rewrite:   func(request *httputil.ProxyRequest) { request.SetURL(target) },
-		ErrorLog:  silence,
+		ErrorLog:  discardLog,
 		ErrorHandler: func(reply http.ResponseWriter, _ *http.Request, _ error) {
 			http.Error(reply, "TensorBoard does not answer. It may still be starting.", http.StatusBadGateway)
 		},

@@ -3,6 +3,8 @@
 // The pages are static files that fetch JSON by relative URLs, and build their elements from text.
 // So they work under any prefix, such as that of YARN's proxy, and no user's text becomes markup.
 // Nothing redirects, since that proxy would follow it by itself.
+//
+// [Job] and [Jobs] are the two sites, and [NewServer] serves one. In assets, job.js and list.js start the two pages.
 package web
 
 import (
@@ -27,7 +29,9 @@ var assets embed.FS
 const apiVersion = 1
 
 // The hash is that of the script in each page's head, which adds the slash that relative URLs need.
-const policy = "default-src 'none'; script-src 'self' 'sha256-aCfE0zRTUz2iMEig/qK51h+YvnY6JU9RIQVQdBABopg='; style-src 'self'; connect-src 'self'; img-src 'self'; " +
+const contentSecurityPolicy = "default-src 'none'; " +
+	"script-src 'self' 'sha256-aCfE0zRTUz2iMEig/qK51h+YvnY6JU9RIQVQdBABopg='; " +
+	"style-src 'self'; connect-src 'self'; img-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
 
 var contentTypes = map[string]string{
@@ -35,28 +39,31 @@ var contentTypes = map[string]string{
 	".svg": "image/svg+xml",
 }
 
-// silence is for a server's errors, with which port scanners would fill the log.
-var silence = log.New(io.Discard, "", 0)
+// discardLog drops a server's errors, with which port scanners would fill the log.
+var discardLog = log.New(io.Discard, "", 0)
 
 // NewServer serves site beneath prefix, which starts and ends with a slash, and nothing elsewhere.
 func NewServer(prefix string, site http.Handler) *http.Server {
-	return serverBeneath(prefix, func(reply http.ResponseWriter, call *http.Request, rest string) {
+	return newPrefixServer(prefix, func(reply http.ResponseWriter, call *http.Request, rest string) {
 		if call.Method != http.MethodGet && call.Method != http.MethodHead {
 			reply.Header().Set("Allow", "GET, HEAD")
 			http.Error(reply, "This page is read-only.", http.StatusMethodNotAllowed)
 			return
 		}
-		site.ServeHTTP(reply, below(call, rest))
+		site.ServeHTTP(reply, withPath(call, rest))
 	})
 }
 
-// serverBeneath passes on the calls whose paths start with a secret prefix, and the rest of each path.
-func serverBeneath(prefix string, serve func(reply http.ResponseWriter, call *http.Request, rest string)) *http.Server {
+// newPrefixServer serves only the paths that start with a secret prefix. It gives serve the rest of each path.
+func newPrefixServer(prefix string, serve func(reply http.ResponseWriter, call *http.Request,
+	rest string)) *http.Server {
 	return &http.Server{
 		Handler: http.HandlerFunc(func(reply http.ResponseWriter, call *http.Request) {
 			for name, value := range map[string]string{
-				"Content-Security-Policy": policy, "X-Content-Type-Options": "nosniff", "Cache-Control": "no-store",
-				"Referrer-Policy": "no-referrer", // the prefix is a secret
+				"Content-Security-Policy": contentSecurityPolicy,
+				"X-Content-Type-Options":  "nosniff",
+				"Cache-Control":           "no-store",
+				"Referrer-Policy":         "no-referrer", // the prefix is a secret
 			} {
 				reply.Header().Set(name, value)
 			}
@@ -69,14 +76,15 @@ func serverBeneath(prefix string, serve func(reply http.ResponseWriter, call *ht
 			serve(reply, call, call.URL.Path[min(len(prefix), len(call.URL.Path)):])
 		}),
 		ReadTimeout: 10 * time.Second, WriteTimeout: 2 * time.Minute, IdleTimeout: time.Minute,
-		MaxHeaderBytes: 64 << 10, ErrorLog: silence,
+		MaxHeaderBytes: 64 << 10, ErrorLog: discardLog,
 	}
 }
 
-// below gives a call with the rest of its path, which has no leading slash.
-func below(call *http.Request, rest string) *http.Request {
+// withPath returns a copy of a request that has rest as its path, without a leading slash.
+func withPath(call *http.Request, rest string) *http.Request {
 	inner := call.Clone(call.Context())
-	inner.URL.Path, inner.URL.RawPath = strings.TrimLeft(rest, "/"), ""
+	inner.URL.Path = strings.TrimLeft(rest, "/")
+	inner.URL.RawPath = ""
 	return inner
 }
 
@@ -94,19 +102,19 @@ func serveFile(reply http.ResponseWriter, call *http.Request, page string) {
 	send(reply, contentTypes[path.Ext(name)], content)
 }
 
-// A mistake is the caller's.
-type mistake struct{ error }
+// A badRequest is an error in the request's parameters.
+type badRequest struct{ error }
 
 func serveJSON(reply http.ResponseWriter, answer any, err error) {
 	var content []byte
 	if err == nil {
 		content, err = json.Marshal(answer)
 	}
-	_, isMistake := errors.AsType[mistake](err)
+	_, isBadRequest := errors.AsType[badRequest](err)
 	switch {
 	case err == nil:
 		send(reply, "application/json", content)
-	case isMistake:
+	case isBadRequest:
 		http.Error(reply, err.Error(), http.StatusBadRequest)
 	case errors.Is(err, fs.ErrNotExist):
 		http.Error(reply, err.Error(), http.StatusNotFound)

@@ -10,10 +10,11 @@ import (
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-const lookInterval, forgetInterval = 200 * time.Millisecond, 24 * time.Hour
+const pollInterval, forgetInterval = 200 * time.Millisecond, 24 * time.Hour
 
-// bring delivers the pieces of the files that are there and, under watch, of those that arrive before a stop.
-func (s *supply) bring(ctx context.Context, stop <-chan struct{}, deliver func([]split.Piece)) error {
+// watch delivers the pieces of the files that are there. With Watch set, it goes on with the files that arrive, until
+// a stop.
+func (s *pieceSource) watch(ctx context.Context, stop <-chan struct{}, deliver func([]split.Piece)) error {
 	if s.ledger == nil {
 		return nil
 	}
@@ -22,10 +23,10 @@ func (s *supply) bring(ctx context.Context, stop <-chan struct{}, deliver func([
 		return isKnown && known.Size == file.Size && known.Time == file.ModTime.UnixMilli()
 	})
 	var ending, forgotten time.Time
-	if !s.terms.Watch {
+	if !s.feed.Watch {
 		ending = time.Now()
 	}
-	for looks, complaint := 0, ""; ; looks++ {
+	for polls, lastWarning := 0, ""; ; polls++ {
 		started := time.Now()
 		files, failure := watcher.Look(ctx)
 		if err := s.admit(ctx, files, deliver); err != nil {
@@ -33,14 +34,14 @@ func (s *supply) bring(ctx context.Context, stop <-chan struct{}, deliver func([
 		}
 		missing := watcher.Missing()
 		switch {
-		case failure != nil && (looks == 0 && len(watcher.Present()) == 0 || !s.terms.Watch || ctx.Err() != nil):
+		case failure != nil && (polls == 0 && len(watcher.Present()) == 0 || !s.feed.Watch || ctx.Err() != nil):
 			return failure
-		case failure != nil && failure.Error() != complaint:
-			complaint = failure.Error()
-			s.config.Warn("new files may be late: " + complaint)
-		case looks == 0 && len(missing) > 0 && !s.terms.Watch:
+		case failure != nil && failure.Error() != lastWarning:
+			lastWarning = failure.Error()
+			s.config.Warn("new files may be late: " + lastWarning)
+		case polls == 0 && len(missing) > 0 && !s.feed.Watch:
 			return fmt.Errorf("%s does not exist%s", missing[0], s.config.Store.SuggestLocal(missing[0]))
-		case looks == 0 && len(missing) > 0:
+		case polls == 0 && len(missing) > 0:
 			s.config.Warn(missing[0] + " does not exist; it will be watched once it does" +
 				s.config.Store.SuggestLocal(missing[0]))
 		case failure == nil && len(missing) == 0 && time.Since(forgotten) > forgetInterval:
@@ -50,14 +51,15 @@ func (s *supply) bring(ctx context.Context, stop <-chan struct{}, deliver func([
 		if watcher.IsBehind() {
 			continue
 		}
-		// What had arrived by the end may still have to rest.
+		// A file that had arrived by the end counts only once it has been unchanged for a while, so that is awaited.
 		if !ending.IsZero() && (!watcher.IsWaiting() || started.Sub(ending) > storage.RestTime) {
 			return nil
 		}
 		select {
-		case <-time.After(lookInterval):
+		case <-time.After(pollInterval):
 		case <-stop:
-			stop, ending = nil, time.Now()
+			stop = nil
+			ending = time.Now()
 			watcher.Hurry()
 		case <-ctx.Done():
 			return ctx.Err()
@@ -65,7 +67,8 @@ func (s *supply) bring(ctx context.Context, stop <-chan struct{}, deliver func([
 	}
 }
 
-func (s *supply) admit(ctx context.Context, arrived []storage.Info, deliver func([]split.Piece)) error {
+// admit cuts new files into pieces, records them in the ledger, and only then delivers them.
+func (s *pieceSource) admit(ctx context.Context, arrived []storage.Info, deliver func([]split.Piece)) error {
 	arrived = slices.DeleteFunc(arrived, func(file storage.Info) bool {
 		err := checkName(file.Path)
 		if err != nil {
@@ -88,7 +91,7 @@ func (s *supply) admit(ctx context.Context, arrived []storage.Info, deliver func
 		}
 	}
 	cutter := split.Cutter{
-		Store: s.config.Store, Shares: len(s.config.Members), Smallest: smallestStreamPiece, Seams: s.terms.Seams,
+		Store: s.config.Store, Shares: len(s.config.Members), Smallest: minStreamPieceBytes, Seams: s.feed.Seams,
 	}
 	cuts := cutter.Cut(ctx, split.Slice(files), s.ledger.Next())
 	if err := s.ledger.Admit(ctx, cuts); err != nil {
@@ -113,11 +116,11 @@ func FirstFiles(
 			files = append(files, split.Listed(file))
 		}
 		if len(files) > 0 || err != nil ||
-			!stopped.IsZero() && (!watcher.IsWaiting() || time.Since(stopped) > storage.RestTime+lookInterval) {
+			!stopped.IsZero() && (!watcher.IsWaiting() || time.Since(stopped) > storage.RestTime+pollInterval) {
 			return files, err
 		}
 		select {
-		case <-time.After(lookInterval):
+		case <-time.After(pollInterval):
 		case <-ctx.Done():
 		}
 	}

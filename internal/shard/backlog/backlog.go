@@ -15,19 +15,19 @@ import (
 // drainTime is how long pieces are handed out after a stop, if a ledger keeps the rest for a later job.
 const drainTime = 30 * time.Second
 
-// A backlog is the pieces that are left of one feed. The desk's lock guards all but its supply.
+// A backlog is the pieces that are left of one feed. The dispatcher's lock guards all of it but its pieceSource.
 type backlog struct {
-	supply
+	pieceSource
 	cancel context.CancelFunc
 
-	// queue is in order.
-	queue []split.Piece
-	seats seats
-	// lastJoin orders backlogs by their use.
+	// queue has the pieces that no member holds, in order.
+	queue   []split.Piece
+	members memberships
+	// lastJoin tells which backlog was used least recently.
 	lastJoin int
-	// isOpen says that the supply is ready, and isStocked that it will bring no more.
-	isOpen, isStocked bool
-	// isHalted says that the queue stays as it is, and isRetired that another backlog has taken over.
+	// isOpen says that the source is ready, and isFilled that it will deliver no more pieces.
+	isOpen, isFilled bool
+	// isHalted says that no more pieces are handed out, and isRetired that another backlog has taken over.
 	isHalted, isRetired bool
 	isStoppable         bool
 	// isMarked says that the output has been marked complete.
@@ -35,7 +35,7 @@ type backlog struct {
 	storing  int
 	failure  error
 
-	// detached is why a backlog that is restored has not got its supply back.
+	// detached is why a restored backlog has not reopened its source, or nil.
 	detached error
 	// done has the pieces that members have finished. A piece without rows leaves no other trace.
 	done bitset.Set
@@ -44,9 +44,9 @@ type backlog struct {
 	badRows int
 }
 
-type seats map[*seat]bool
+type memberships map[*membership]bool
 
-func (s seats) has(member int) bool {
+func (s memberships) has(member int) bool {
 	for each := range s {
 		if each.member == member {
 			return true
@@ -55,46 +55,46 @@ func (s seats) has(member int) bool {
 	return false
 }
 
-// stock opens a backlog, and fills it for as long as files come.
-func (d *Desk) stock(ctx context.Context, b *backlog) {
+// openAndRefill opens a backlog's source, and refills its queue for as long as files arrive.
+func (d *Desk) openAndRefill(ctx context.Context, b *backlog) {
 	pieces, err := b.open(ctx)
 	if err != nil {
-		d.update(func() { b.endStocking(err) })
+		d.changeDurably(func() { b.endRefill(err) })
 		return
 	}
-	d.update(func() {
+	d.changeDurably(func() {
 		b.isOpen, b.queue = true, pieces
-		b.isHalted = b.isHalted || b.isStoppable && d.config.Stop.IsRequested() && !b.terms.Watch
-		b.tally()
+		b.isHalted = b.isHalted || b.isStoppable && d.config.Stop.IsRequested() && !b.feed.Watch
+		b.reportPartCount()
 	})
-	d.keepStocked(ctx, b)
+	d.refill(ctx, b)
 }
 
-func (d *Desk) keepStocked(ctx context.Context, b *backlog) {
-	err := b.bring(ctx, b.stop(), func(more []split.Piece) {
+func (d *Desk) refill(ctx context.Context, b *backlog) {
+	err := b.watch(ctx, b.stop(), func(more []split.Piece) {
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		b.queue = append(b.queue, more...)
-		if len(b.seats) > 0 { // files that arrive after the last reader has left are a later job's
-			b.tally()
+		if len(b.members) > 0 { // files that arrive after the last reader has left are a later job's
+			b.reportPartCount()
 		}
 		d.wake()
 	})
-	d.update(func() { b.endStocking(err) })
+	d.changeDurably(func() { b.endRefill(err) })
 }
 
 func (d *Desk) haltOnStop(ctx context.Context, b *backlog) {
 	if b.isStoppable && b.awaitHalt(ctx, b.stop()) {
-		d.update(func() { b.isHalted = true })
+		d.changeDurably(func() { b.isHalted = true })
 	}
 }
 
-// update makes a change that no deed redoes.
-func (d *Desk) update(change func()) {
+// changeDurably makes a change that no log entry replays, so that it needs a snapshot.
+func (d *Desk) changeDurably(change func()) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	change()
-	d.landmarks.Add(1)
+	d.durableChanges.Add(1)
 	d.wake()
 }
 
@@ -105,17 +105,18 @@ func (b *backlog) stop() <-chan struct{} {
 	return b.config.Stop.Requested()
 }
 
-func (b *backlog) endStocking(err error) {
-	b.isStocked = true
+func (b *backlog) endRefill(err error) {
+	b.isFilled = true
 	if !b.isRetired {
 		b.failure = cmp.Or(b.failure, err)
 	}
 }
 
-// awaitHalt never halts a watch without a ledger, which would lose the files that it has seen.
+// awaitHalt waits until a stop is to halt the backlog, and returns false if none will. A watch without a ledger is
+// never halted, since that would lose the files that it has seen.
 func (b *backlog) awaitHalt(ctx context.Context, stop <-chan struct{}) bool {
 	var grace time.Duration
-	if b.terms.Watch {
+	if b.feed.Watch {
 		grace = drainTime
 		if b.ledgerPath() == "" {
 			return false
@@ -134,25 +135,28 @@ func (b *backlog) awaitHalt(ctx context.Context, stop <-chan struct{}) bool {
 	}
 }
 
-func (b *backlog) goesOnAs(terms Terms) bool {
-	terms.InStep = b.terms.InStep
-	return b.terms.Watch && b.failure == nil && reflect.DeepEqual(terms, b.terms)
+func (b *backlog) canContinueAs(feed Terms) bool {
+	feed.InStep = b.feed.InStep
+	return b.feed.Watch && b.failure == nil && reflect.DeepEqual(feed, b.feed)
 }
 
-func (b *backlog) isIdle() bool { return len(b.seats) == 0 && b.storing == 0 }
+func (b *backlog) isIdle() bool { return len(b.members) == 0 && b.storing == 0 }
 
-// retire leaves nothing for a member that comes late to an earlier round.
+// retire empties the backlog, so that a member that comes late to an earlier iteration gets nothing.
 func (b *backlog) retire() {
 	b.cancel()
-	b.isRetired, b.isHalted, b.queue = true, true, nil
+	b.isRetired = true
+	b.isHalted = true
+	b.queue = nil
 }
 
-// hasPieceFor keeps one back for each other member that is waiting, or the first to wake would take all.
-func (b *backlog) hasPieceFor(asking *seat) bool {
+// hasPieceFor says whether a member may take a piece. One piece is kept back for each other member that is starved,
+// or the first member to wake would take them all.
+func (b *backlog) hasPieceFor(asking *membership) bool {
 	kept := 0
-	if len(b.queue) <= len(b.seats) && !asking.isHungry {
-		for other := range b.seats {
-			if other.isHungry {
+	if len(b.queue) <= len(b.members) && !asking.isStarved {
+		for other := range b.members {
+			if other.isStarved {
 				kept++
 			}
 		}
@@ -167,24 +171,24 @@ func (b *backlog) putBack(pieces []split.Piece) {
 	}
 }
 
-func (b *backlog) isExhausted() bool { return b.isHalted || b.isStocked && len(b.queue) == 0 }
+func (b *backlog) isExhausted() bool { return b.isHalted || b.isFilled && len(b.queue) == 0 }
 
-func (b *backlog) isComplete() bool { return b.isStocked && len(b.queue) == 0 && b.failure == nil }
+func (b *backlog) isComplete() bool { return b.isFilled && len(b.queue) == 0 && b.failure == nil }
 
-// tally tells the desk's host how many parts the results lack.
-func (b *backlog) tally() {
+// reportPartCount tells the dispatcher's owner how many parts the results lack.
+func (b *backlog) reportPartCount() {
 	if !b.isOpen || b.output == nil || b.isRetired || b.detached != nil || b.config.Tally == nil {
 		return
 	}
 	missing := len(b.queue)
-	for each := range b.seats {
+	for each := range b.members {
 		missing += len(each.held)
 	}
 	b.config.Tally(partcount.Count{
 		Shortfall: partcount.Shortfall{Folder: b.output.Folder, MissingParts: missing},
 		// A watch has no end to reach, so it owes only the parts of the files that it has seen.
-		IsComplete: missing == 0 && (b.terms.Watch || b.isMarked && b.failure == nil),
-		IsLeft:     len(b.seats) == 0,
+		IsComplete: missing == 0 && (b.feed.Watch || b.isMarked && b.failure == nil),
+		IsLeft:     len(b.members) == 0,
 		Time:       time.Now(),
 	})
 }

@@ -17,13 +17,13 @@ import (
 )
 
 const (
-	// ownPatience is how long a member waits for its own earlier iteration, which it may just have dropped.
-	ownPatience = 10 * time.Second
-	// idleBacklogs is how many that nobody reads are kept for another iteration.
-	idleBacklogs = 8
+	// ownIterationTimeout is how long a member waits for its own earlier iteration, which it may just have dropped.
+	ownIterationTimeout = 10 * time.Second
+	// maxIdleBacklogs is how many backlogs that nobody reads are kept for another iteration.
+	maxIdleBacklogs = 8
 )
 
-// Config is what a desk needs from the process that hosts it.
+// Config is what a dispatcher needs from the process that it runs in.
 type Config struct {
 	Store   *storage.Store
 	Members []string
@@ -32,48 +32,50 @@ type Config struct {
 	Seed uint64
 	Stop *split.Stop
 	Warn func(message string)
-	// Tally, if it is set, hears of each change in what a folder of results lacks. It must not wait.
+	// OnPartCount, if it is set, is called whenever the number of parts that a folder lacks changes. It must not
+	// wait.
 	Tally func(partcount.Count)
 }
 
-// Desk is safe for concurrent use.
+// A Dispatcher hands out the pieces of feeds to a fixed set of members. It is safe for concurrent use.
 type Desk struct {
-	config    Config
-	lifetime  context.Context
-	end       context.CancelFunc
-	supplies  sync.WaitGroup
-	landmarks atomic.Int64
+	config         Config
+	lifetime       context.Context
+	end            context.CancelFunc
+	background     sync.WaitGroup
+	durableChanges atomic.Int64
 
 	mu sync.Mutex
 	// changed is nil while nobody waits.
-	changed  chan struct{}
-	rounds   map[ID]*round
-	latest   map[string]*backlog
-	joins    int
-	departed []bool
-	// trails has each member's last round of each key.
-	trails []map[string]*trail
+	changed    chan struct{}
+	iterations map[ID]*iteration
+	latest     map[string]*backlog
+	joins      int
+	departed   []bool
+	// cursors has each member's resume cursor for each key.
+	cursors []map[string]*resumeCursor
 }
 
-type trail struct {
-	Round int
-	// IsCut says that the member has died since, and its new process counts from 0.
-	IsCut bool
-	// Asked is the round that it asked for.
+// A resumeCursor is the iteration that a member joined last.
+type resumeCursor struct {
+	Iteration int
+	// HasRestarted says that the member has died since, and that its new process counts from 0.
+	HasRestarted bool
+	// Asked is the member's own number for that iteration.
 	Asked int
 }
 
-// NewDesk returns a desk that must be closed.
+// NewDispatcher returns a dispatcher, which must be closed.
 func NewDesk(config Config) *Desk {
 	d := &Desk{
-		config:   config,
-		rounds:   map[ID]*round{},
-		latest:   map[string]*backlog{},
-		departed: make([]bool, len(config.Members)),
+		config:     config,
+		iterations: map[ID]*iteration{},
+		latest:     map[string]*backlog{},
+		departed:   make([]bool, len(config.Members)),
 	}
 	d.lifetime, d.end = context.WithCancel(context.Background())
 	for range config.Members {
-		d.trails = append(d.trails, map[string]*trail{})
+		d.cursors = append(d.cursors, map[string]*resumeCursor{})
 	}
 	return d
 }
@@ -83,7 +85,7 @@ func (d *Desk) Close() {
 	d.mu.Lock()
 	d.end()
 	d.mu.Unlock()
-	d.supplies.Wait()
+	d.background.Wait()
 }
 
 // Member returns the view of the member at this index.
@@ -94,8 +96,8 @@ func (d *Desk) Depart(index int) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.departed[index] = true
-	for id := range d.rounds {
-		d.vacate(id, index, Farewell{})
+	for id := range d.iterations {
+		d.removeMember(id, index, Farewell{})
 	}
 }
 
@@ -103,13 +105,13 @@ func (d *Desk) Depart(index int) {
 func (d *Desk) Restart(index int) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for id, current := range d.rounds {
-		if current.seats[index] != nil {
-			d.vacate(id, index, Farewell{})
+	for id, current := range d.iterations {
+		if current.members[index] != nil {
+			d.removeMember(id, index, Farewell{})
 		}
 	}
-	for _, each := range d.trails[index] {
-		each.IsCut = true
+	for _, each := range d.cursors[index] {
+		each.HasRestarted = true
 	}
 }
 
@@ -147,28 +149,30 @@ type member struct {
 
 func (m member) name() string { return m.config.Members[m.index] }
 
-func (m member) Join(ctx context.Context, id ID, terms Terms) (Seat, error) {
+func (m member) Join(ctx context.Context, id ID, feed Terms) (Seat, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	id = m.place(id)
-	current, err := m.roundOf(ctx, id, terms)
+	id = m.translate(id)
+	current, err := m.iterationFor(ctx, id, feed)
 	if err != nil {
 		return Seat{}, err
 	}
-	if !reflect.DeepEqual(terms, current.terms) {
-		return Seat{},
-			fmt.Errorf("%s and %s share a feed but differ in its paths, tail, watch, ledger, results or the way its files are read; "+
-				"make them alike, or give each its own name=, ledger and output", current.founder, m.name())
+	if !reflect.DeepEqual(feed, current.feed) {
+		return Seat{}, fmt.Errorf("%s and %s share a feed but differ in its paths, tail, watch, ledger, "+
+			"results or the way its files are read; "+
+			"make them alike, or give each its own name=, ledger and output", current.firstMember, m.name())
 	}
-	if current.left[m.index] && terms.InStep && len(current.left) > 1 {
-		return Seat{},
-			fmt.Errorf(`%s cannot start again by itself, since with tail="pad" all workers take the same steps; `+
-				"set tony.am.retry-count in place of max-restarts", m.name())
+	if current.left[m.index] && feed.InStep && len(current.left) > 1 {
+		return Seat{}, fmt.Errorf(`%s cannot start again by itself, `+
+			`since with tail="pad" all workers take the same steps; `+
+			"set tony.am.retry-count in place of max-restarts", m.name())
 	}
-	if current.seats[m.index] == nil {
+	if current.members[m.index] == nil {
 		m.joins++
-		m.landmarks.Add(1) // a member that dies takes its deeds with it, and must still come back here
-		current.seat(m.index)
+		// A member's log entries die with it, and after a restart it must come back to this iteration. So the join
+		// has to be in a snapshot.
+		m.durableChanges.Add(1)
+		current.add(m.index)
 		current.lastJoin = m.joins
 	}
 	for !current.isOpen && current.failure == nil && err == nil {
@@ -176,7 +180,7 @@ func (m member) Join(ctx context.Context, id ID, terms Terms) (Seat, error) {
 	}
 	err = errors.Join(err, current.failure)
 	if err != nil {
-		m.vacate(id, m.index, Farewell{Cause: err.Error()})
+		m.removeMember(id, m.index, Farewell{Cause: err.Error()})
 		return Seat{}, err
 	}
 	return Seat{
@@ -184,49 +188,51 @@ func (m member) Join(ctx context.Context, id ID, terms Terms) (Seat, error) {
 	}, nil
 }
 
-// place sends a restarted member's first round of each key to the one that it died in.
-func (m member) place(id ID) ID {
-	last := m.trails[m.index][id.Key]
+// translate turns the ID in a member's Join into the ID that its peers use. A restarted member's first iteration of
+// each key is the one that it died in.
+func (m member) translate(id ID) ID {
+	last := m.cursors[m.index][id.Key]
 	if last == nil {
-		last = &trail{Round: id.Round, Asked: id.Round}
-		m.trails[m.index][id.Key] = last
+		last = &resumeCursor{Iteration: id.Round, Asked: id.Round}
+		m.cursors[m.index][id.Key] = last
 	}
-	if !last.IsCut && last.Asked != id.Round {
-		last.Round += id.Round - last.Asked
+	if !last.HasRestarted && last.Asked != id.Round {
+		last.Iteration += id.Round - last.Asked
 	}
-	last.IsCut, last.Asked = false, id.Round
-	return ID{id.Key, last.Round}
+	last.HasRestarted, last.Asked = false, id.Round
+	return ID{id.Key, last.Iteration}
 }
 
-// roundOf lets a round go on watching where the one before it was. Any other has to wait until that
-// one is over, since it takes over the ledger or clears the output.
-func (m member) roundOf(ctx context.Context, id ID, terms Terms) (*round, error) {
-	patient, cancel := context.WithTimeout(ctx, ownPatience)
+// iterationFor finds or starts an iteration. A watch with the same config goes on with the backlog of the iteration
+// before. Any other iteration has to wait until that one is over, since it takes over the ledger or clears the
+// output.
+func (m member) iterationFor(ctx context.Context, id ID, feed Terms) (*iteration, error) {
+	bounded, cancel := context.WithTimeout(ctx, ownIterationTimeout)
 	defer cancel()
-	for m.rounds[id] == nil {
+	for m.iterations[id] == nil {
 		before := m.latest[id.Key]
 		switch {
 		case m.lifetime.Err() != nil:
 			return nil, errClosed
-		case before != nil && before.goesOnAs(terms):
-			m.rounds[id] = newRound(before, terms, m.name(), m.departed)
+		case before != nil && before.canContinueAs(feed):
+			m.iterations[id] = newIteration(before, feed, m.name(), m.departed)
 		case before == nil || before.isIdle():
 			if before != nil {
 				before.retire()
 			}
 			m.retireOldest()
-			m.latest[id.Key] = m.open(id, terms)
-			m.rounds[id] = newRound(m.latest[id.Key], terms, m.name(), m.departed)
-		case !before.seats.has(m.index):
+			m.latest[id.Key] = m.open(id, feed)
+			m.iterations[id] = newIteration(m.latest[id.Key], feed, m.name(), m.departed)
+		case !before.members.has(m.index):
 			if err := m.wait(ctx); err != nil {
 				return nil, err
 			}
-		case m.wait(patient) != nil:
+		case m.wait(bounded) != nil:
 			return nil, fmt.Errorf("%s is still in use by an earlier iteration in this task; end that one first",
 				id.Key)
 		}
 	}
-	return m.rounds[id], nil
+	return m.iterations[id], nil
 }
 
 // retireOldest bounds the cost of a program that makes ever new feeds.
@@ -234,33 +240,36 @@ func (d *Desk) retireOldest() {
 	idle := slices.DeleteFunc(slices.Collect(maps.Keys(d.latest)), func(key string) bool {
 		return !d.latest[key].isIdle()
 	})
-	if len(idle) >= idleBacklogs {
+	if len(idle) >= maxIdleBacklogs {
 		oldest := slices.MinFunc(idle, func(a, b string) int { return d.latest[a].lastJoin - d.latest[b].lastJoin })
 		d.latest[oldest].retire()
 		delete(d.latest, oldest)
 	}
 }
 
-func (m member) open(id ID, terms Terms) *backlog {
+func (m member) open(id ID, feed Terms) *backlog {
 	ctx, cancel := context.WithCancel(m.lifetime)
 	fresh := &backlog{
-		supply: supply{config: m.config, terms: terms, job: fmt.Sprintf("%s/%d", m.config.Job, id.Round)},
-		cancel: cancel, seats: seats{}, skipped: map[int]int{}, isStoppable: m.config.Stop.Begin(id.Key, terms.Watch),
+		pieceSource: pieceSource{config: m.config, feed: feed, job: fmt.Sprintf("%s/%d", m.config.Job, id.Round)},
+		cancel:      cancel,
+		members:     memberships{},
+		skipped:     map[int]int{},
+		isStoppable: m.config.Stop.Begin(id.Key, feed.Watch),
 	}
-	m.supplies.Go(func() { m.haltOnStop(ctx, fresh) })
-	m.supplies.Go(func() { m.stock(ctx, fresh) })
+	m.background.Go(func() { m.haltOnStop(ctx, fresh) })
+	m.background.Go(func() { m.openAndRefill(ctx, fresh) })
 	return fresh
 }
 
-// vacate takes back what a member holds.
-func (d *Desk) vacate(id ID, index int, farewell Farewell) {
-	current := d.rounds[id]
+// removeMember takes a member out of an iteration, and puts the pieces that it holds back in the queue.
+func (d *Desk) removeMember(id ID, index int, leave Farewell) {
+	current := d.iterations[id]
 	if current == nil {
 		return
 	}
-	current.unseat(index, farewell)
+	current.remove(index, leave)
 	if !slices.Contains(current.left, false) {
-		delete(d.rounds, id)
+		delete(d.iterations, id)
 	}
 	d.wake()
 }

@@ -16,16 +16,16 @@ import (
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-// A bench is a desk for the members a and b, over three small files. Its clock is the test's.
-type bench struct {
+// A fixture is a dispatcher for the members a and b, over three small files. It runs on synctest's clock.
+type fixture struct {
 	*Desk
 	t     *testing.T
-	terms Terms
+	feed  Terms
 	drain func()
 	takes int
 }
 
-func onBench(t *testing.T, test func(*bench)) {
+func withFixture(t *testing.T, test func(*fixture)) {
 	synctest.Test(t, func(t *testing.T) {
 		folder, coordinator := t.TempDir(), split.NewCoordinator(nil, 0, nil, nil)
 		for _, name := range []string{"x", "y", "z"} {
@@ -35,54 +35,54 @@ func onBench(t *testing.T, test func(*bench)) {
 				t.Fatal(err)
 			}
 		}
-		desk := NewDesk(Config{
+		dispatcher := NewDesk(Config{
 			Store:   storage.New(nil),
 			Members: []string{"a", "b"},
 			Job:     "job",
 			Stop:    coordinator.Stop(),
 			Warn:    func(string) {},
 		})
-		defer desk.Close()
-		test(&bench{Desk: desk, t: t, terms: Terms{Inputs: [][]string{{folder}}}, drain: coordinator.Drain})
+		defer dispatcher.Close()
+		test(&fixture{Desk: dispatcher, t: t, feed: Terms{Inputs: [][]string{{folder}}}, drain: coordinator.Drain})
 	})
 }
 
-func (b *bench) withOutput(mode string) {
-	b.terms.Output = results.Output{Path: filepath.Join(b.t.TempDir(), "out"), Format: "csv", Mode: mode}
+func (f *fixture) withOutput(mode string) {
+	f.feed.Output = results.Output{Path: filepath.Join(f.t.TempDir(), "out"), Format: "csv", Mode: mode}
 }
 
-// later makes a call in the background, and returns a look at its answer so far.
-func (b *bench) later(call func(context.Context) (any, error)) func(want string) {
+// later makes a call in the background. It returns a function that checks the answer so far.
+func (f *fixture) later(call func(context.Context) (any, error)) func(want string) {
 	answers, answer := make(chan string, 1), "waiting"
 	go func() {
-		result, err := call(b.t.Context())
+		result, err := call(f.t.Context())
 		answers <- fmt.Sprint(result, " ", err)
 	}()
 	return func(want string) {
-		b.t.Helper()
+		f.t.Helper()
 		synctest.Wait()
 		select {
 		case answer = <-answers:
 		default:
 		}
 		if !strings.Contains(answer, want) {
-			b.t.Fatalf("got %q, want %q", answer, want)
+			f.t.Fatalf("got %q, want %q", answer, want)
 		}
 	}
 }
 
-func (b *bench) join(member, round int) func(string) {
-	terms := b.terms
-	return b.later(func(ctx context.Context) (any, error) {
-		seat, err := b.Member(member).Join(ctx, ID{"key", round}, terms)
-		return fmt.Sprint("round ", seat.Round), err
+func (f *fixture) join(member, number int) func(string) {
+	feed := f.feed
+	return f.later(func(ctx context.Context) (any, error) {
+		joined, err := f.Member(member).Join(ctx, ID{"key", number}, feed)
+		return fmt.Sprint("iteration ", joined.Round), err
 	})
 }
 
-func (b *bench) take(member, round int) func(string) {
-	b.takes++
-	return b.later(func(ctx context.Context) (any, error) {
-		piece, err := b.Member(member).Take(ctx, ID{"key", round}, b.takes)
+func (f *fixture) take(member, number int) func(string) {
+	f.takes++
+	return f.later(func(ctx context.Context) (any, error) {
+		piece, err := f.Member(member).Take(ctx, ID{"key", number}, f.takes)
 		if piece == nil {
 			return "none", err
 		}
@@ -90,106 +90,106 @@ func (b *bench) take(member, round int) func(string) {
 	})
 }
 
-func (b *bench) await(member, round int) func(string) {
-	return b.later(func(ctx context.Context) (any, error) {
-		verdict, err := b.Member(member).Await(ctx, ID{"key", round}, Progress{})
-		return fmt.Sprint("ended ", verdict.Ended), err
+func (f *fixture) await(member, number int) func(string) {
+	return f.later(func(ctx context.Context) (any, error) {
+		grant, err := f.Member(member).Await(ctx, ID{"key", number}, Progress{})
+		return fmt.Sprint("ended ", grant.Ended), err
 	})
 }
 
-func (b *bench) leave(member, round int) {
-	b.later(func(ctx context.Context) (any, error) {
-		return "left", b.Member(member).Leave(ctx, ID{"key", round}, Farewell{})
+func (f *fixture) leave(member, number int) {
+	f.later(func(ctx context.Context) (any, error) {
+		return "left", f.Member(member).Leave(ctx, ID{"key", number}, Farewell{})
 	})("left <nil>")
 }
 
 func TestARepeatedCallGetsTheSamePiece(t *testing.T) {
-	onBench(t, func(b *bench) {
-		b.withOutput(results.Refuse)
-		b.join(0, 0)("round 0 <nil>")
-		b.take(0, 0)("took x")
-		b.join(0, 0)("round 0 <nil>")
-		b.takes--
-		b.take(0, 0)("took x")
-		b.take(0, 0)("took y")
+	withFixture(t, func(f *fixture) {
+		f.withOutput(results.Refuse)
+		f.join(0, 0)("iteration 0 <nil>")
+		f.take(0, 0)("took x")
+		f.join(0, 0)("iteration 0 <nil>")
+		f.takes--
+		f.take(0, 0)("took x")
+		f.take(0, 0)("took y")
 	})
 }
 
 func TestAnOutputIsNotOverwrittenUnderASlowerPeer(t *testing.T) {
-	onBench(t, func(b *bench) {
-		b.withOutput(results.Overwrite)
-		b.join(0, 0)("<nil>")
-		b.join(1, 0)("<nil>")
-		b.leave(0, 0)
-		again := b.join(0, 1)
+	withFixture(t, func(f *fixture) {
+		f.withOutput(results.Overwrite)
+		f.join(0, 0)("<nil>")
+		f.join(1, 0)("<nil>")
+		f.leave(0, 0)
+		again := f.join(0, 1)
 		time.Sleep(time.Hour)
 		again("waiting")
-		b.leave(1, 0)
-		again("round 1 <nil>")
-		second := b.join(0, 2)
-		time.Sleep(ownPatience)
+		f.leave(1, 0)
+		again("iteration 1 <nil>")
+		second := f.join(0, 2)
+		time.Sleep(ownIterationTimeout)
 		second("still in use by an earlier iteration")
 	})
 }
 
-func TestARestartedMemberGoesBackToItsRound(t *testing.T) {
-	onBench(t, func(b *bench) {
-		b.withOutput(results.Overwrite)
-		b.join(0, 0)("<nil>")
-		b.leave(0, 0)
-		b.join(0, 1)("round 1 <nil>")
-		b.take(0, 1)("took x")
-		b.Restart(0)
-		b.join(0, 0)("round 1 <nil>")
-		b.take(0, 1)("took x")
-		b.leave(0, 1)
-		b.join(0, 1)("round 2 <nil>")
+func TestARestartedMemberGoesBackToItsIteration(t *testing.T) {
+	withFixture(t, func(f *fixture) {
+		f.withOutput(results.Overwrite)
+		f.join(0, 0)("<nil>")
+		f.leave(0, 0)
+		f.join(0, 1)("iteration 1 <nil>")
+		f.take(0, 1)("took x")
+		f.Restart(0)
+		f.join(0, 0)("iteration 1 <nil>")
+		f.take(0, 1)("took x")
+		f.leave(0, 1)
+		f.join(0, 1)("iteration 2 <nil>")
 	})
 }
 
 func TestMembersMustAgreeAndLockStepCannotRestartAlone(t *testing.T) {
-	onBench(t, func(b *bench) {
-		b.terms.Watch = true
-		b.join(0, 0)("<nil>")
-		b.terms.InStep = true
-		b.join(1, 0)("a and b share a feed but differ")
-		b.join(0, 1)("<nil>")
-		b.join(1, 1)("<nil>")
-		b.Restart(1)
-		b.join(1, 0)("b cannot start again by itself")
-		b.await(0, 1)("b left the feed before step 0")
+	withFixture(t, func(f *fixture) {
+		f.feed.Watch = true
+		f.join(0, 0)("<nil>")
+		f.feed.InStep = true
+		f.join(1, 0)("a and b share a feed but differ")
+		f.join(0, 1)("<nil>")
+		f.join(1, 1)("<nil>")
+		f.Restart(1)
+		f.join(1, 0)("b cannot start again by itself")
+		f.await(0, 1)("b left the feed before step 0")
 	})
 }
 
 func TestAStopGivesUpABacklogOnlyIfALedgerKeepsIt(t *testing.T) {
 	for ledger, want := range map[string]string{"": "took y", t.TempDir(): "none"} {
-		onBench(t, func(b *bench) {
-			b.terms.Watch, b.terms.Ledger = true, ledger
-			b.join(0, 0)("<nil>")
-			b.drain()
+		withFixture(t, func(f *fixture) {
+			f.feed.Watch, f.feed.Ledger = true, ledger
+			f.join(0, 0)("<nil>")
+			f.drain()
 			time.Sleep(drainTime - time.Second)
-			b.take(0, 0)("took x")
+			f.take(0, 0)("took x")
 			time.Sleep(2 * time.Second)
-			b.take(0, 0)(want)
-			b.await(0, 0)(fmt.Sprint("ended ", ledger != ""))
+			f.take(0, 0)(want)
+			f.await(0, 0)(fmt.Sprint("ended ", ledger != ""))
 		})
 	}
 }
 
 func TestOnlyAFewAbandonedWatchesAreKept(t *testing.T) {
-	onBench(t, func(b *bench) {
-		b.terms.Watch = true
-		b.join(0, 0)("<nil>")
-		for i := range 3 * idleBacklogs {
+	withFixture(t, func(f *fixture) {
+		f.feed.Watch = true
+		f.join(0, 0)("<nil>")
+		for i := range 3 * maxIdleBacklogs {
 			id := ID{Key: fmt.Sprint(i)}
-			_, err := b.Member(1).Join(b.t.Context(), id, b.terms)
-			if err := errors.Join(err, b.Member(1).Leave(b.t.Context(), id, Farewell{})); err != nil {
-				b.t.Fatal(err)
+			_, err := f.Member(1).Join(f.t.Context(), id, f.feed)
+			if err := errors.Join(err, f.Member(1).Leave(f.t.Context(), id, Farewell{})); err != nil {
+				f.t.Fatal(err)
 			}
 		}
-		b.take(0, 0)("took x")
-		if len(b.latest) != idleBacklogs+1 {
-			t.Errorf("%d are kept", len(b.latest))
+		f.take(0, 0)("took x")
+		if len(f.latest) != maxIdleBacklogs+1 {
+			t.Errorf("%d are kept", len(f.latest))
 		}
 	})
 }

@@ -10,84 +10,90 @@ import (
 	"github.com/treadle-ml/treadle/internal/shard/split"
 )
 
-// A round is one iteration over a backlog.
-type round struct {
+// An iteration is one loop of the members' scripts over a backlog.
+type iteration struct {
 	*backlog
-	terms   Terms
-	founder string
-	// seats has nil for a member that has not joined, or has left.
-	seats  []*seat
-	left   []bool
-	causes map[int]string
+	feed        Terms
+	firstMember string
+	// members has nil for a member that has not joined, or has left.
+	members []*membership
+	left    []bool
+	causes  map[int]string
 
-	// In lock-step, steps have been granted, the last for rows of sample.
+	// In lock-step, steps is how many have been granted, and sample is a file that had rows for the last.
 	steps  int
 	sample *split.Cut
 	ended  bool
 }
 
-type seat struct {
+// A membership is one member's state in an iteration.
+type membership struct {
 	member int
 	held   map[int]split.Piece
-	// takes counts its attempts, the last of which got taken.
+	// takes counts the member's calls of Take, and taken is what the last one returned.
 	takes int
 	taken *split.Piece
-	// isHungry says that it has run out of rows, and keeps a piece for it. In lock-step that was at dryAt.
-	isHungry bool
-	dryAt    int
+	// isStarved says that the member has run out of rows, so a piece is kept back for it. In lock-step, idleAtStep is
+	// the step at which it ran out.
+	isStarved  bool
+	idleAtStep int
 }
 
-func newRound(over *backlog, terms Terms, founder string, departed []bool) *round {
-	return &round{
-		backlog: over, terms: terms, founder: founder,
-		seats: make([]*seat, len(departed)), left: slices.Clone(departed), causes: map[int]string{},
+func newIteration(over *backlog, feed Terms, firstMember string, departed []bool) *iteration {
+	return &iteration{
+		backlog: over, feed: feed, firstMember: firstMember,
+		members: make([]*membership, len(departed)), left: slices.Clone(departed), causes: map[int]string{},
 	}
 }
 
-func (r *round) seat(index int) {
-	r.seats[index], r.left[index] = &seat{member: index, held: map[int]split.Piece{}}, false
-	r.backlog.seats[r.seats[index]] = true
+func (it *iteration) add(index int) {
+	it.members[index] = &membership{member: index, held: map[int]split.Piece{}}
+	it.left[index] = false
+	it.backlog.members[it.members[index]] = true
 }
 
-func (r *round) unseat(index int, farewell Farewell) {
-	leaving := r.seats[index]
-	r.seats[index], r.left[index] = nil, true
+func (it *iteration) remove(index int, leave Farewell) {
+	leaving := it.members[index]
+	it.members[index], it.left[index] = nil, true
 	if leaving == nil {
 		return
 	}
-	r.causes[index] = farewell.Cause
-	for _, begun := range farewell.Begun {
+	it.causes[index] = leave.Cause
+	for _, begun := range leave.Begun {
 		if _, isHeld := leaving.held[begun.Number()]; isHeld {
 			leaving.held[begun.Number()] = begun
 		}
 	}
-	delete(r.backlog.seats, leaving)
-	maps.DeleteFunc(leaving.held, func(number int, _ split.Piece) bool { return r.done.Has(number) })
-	r.putBack(slices.Collect(maps.Values(leaving.held)))
-	r.tally()
+	delete(it.backlog.members, leaving)
+	maps.DeleteFunc(leaving.held, func(number int, _ split.Piece) bool { return it.done.Has(number) })
+	it.putBack(slices.Collect(maps.Values(leaving.held)))
+	it.reportPartCount()
 }
 
 var errNotJoined = errors.New("the application master does not know this iteration of the feed")
 
-func (m member) seatIn(id ID) (*round, *seat, error) {
-	current := m.rounds[id]
-	if current == nil || current.seats[m.index] == nil {
+func (m member) membershipIn(id ID) (*iteration, *membership, error) {
+	current := m.iterations[id]
+	if current == nil || current.members[m.index] == nil {
 		return nil, nil, errNotJoined
 	}
-	return current, current.seats[m.index], current.failure
+	return current, current.members[m.index], current.failure
 }
 
 func (m member) Take(_ context.Context, id ID, n int) (*split.Piece, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	current, own, err := m.seatIn(id)
+	current, own, err := m.membershipIn(id)
 	if err != nil {
 		return nil, err
 	}
 	if n >= own.takes {
-		own.takes, own.taken = n+1, nil
+		own.takes = n + 1
+		own.taken = nil
 		if current.hasPieceFor(own) {
-			own.taken, own.isHungry, current.queue = new(current.queue[0]), false, current.queue[1:]
+			own.taken = new(current.queue[0])
+			own.isStarved = false
+			current.queue = current.queue[1:]
 			own.held[own.taken.Number()] = *own.taken
 			if len(current.queue) == 0 {
 				m.wake()
@@ -101,25 +107,25 @@ func (m member) Await(ctx context.Context, id ID, progress Progress) (Verdict, e
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for isFirst := true; ; isFirst = false {
-		current, own, err := m.seatIn(id)
+		current, own, err := m.membershipIn(id)
 		if err != nil {
 			return Verdict{}, err
 		}
-		if current.terms.InStep && progress.Step >= current.steps && !current.ended {
-			if err := m.missPeer(current, progress); err != nil {
+		if current.feed.InStep && progress.Step >= current.steps && !current.ended {
+			if err := m.checkPeers(current, progress); err != nil {
 				return Verdict{}, err
 			}
 		}
-		if isFirst && current.hear(own, progress) {
+		if isFirst && current.recordProgress(own, progress) {
 			m.wake()
 		}
 		if current.isOver() && !current.ended {
-			current.ended = current.terms.InStep
+			current.ended = current.feed.InStep
 			m.wake()
 		}
-		if verdict := (Verdict{current.steps, current.isOver(), current.sample}); verdict.Ended ||
-			progress.Step < verdict.Steps || current.hasPieceFor(own) {
-			return verdict, nil
+		grant := Verdict{Steps: current.steps, Ended: current.isOver(), Sample: current.sample}
+		if grant.Ended || progress.Step < grant.Steps || current.hasPieceFor(own) {
+			return grant, nil
 		}
 		if err := m.wait(ctx); err != nil {
 			return Verdict{}, err
@@ -127,23 +133,26 @@ func (m member) Await(ctx context.Context, id ID, progress Progress) (Verdict, e
 	}
 }
 
-// hear says whether a step has been granted.
-func (r *round) hear(from *seat, progress Progress) bool {
-	from.isHungry, from.dryAt = progress.RowsOf == nil, progress.Step
-	if from.isHungry || progress.Step < r.steps {
+// recordProgress notes what a member waits for, and says whether that has granted a step.
+func (it *iteration) recordProgress(from *membership, progress Progress) bool {
+	from.isStarved = progress.RowsOf == nil
+	from.idleAtStep = progress.Step
+	if from.isStarved || progress.Step < it.steps {
 		return false
 	}
-	r.steps, r.sample = progress.Step+1, progress.RowsOf
+	it.steps = progress.Step + 1
+	it.sample = progress.RowsOf
 	return true
 }
 
 // isOver holds in lock-step once every member has had every step, and has no rows for another.
-func (r *round) isOver() bool {
-	isBusy := func(each *seat) bool { return each == nil || !each.isHungry || each.dryAt < r.steps }
-	return r.ended || r.isExhausted() && (!r.terms.InStep || !slices.ContainsFunc(r.seats, isBusy))
+func (it *iteration) isOver() bool {
+	isBusy := func(each *membership) bool { return each == nil || !each.isStarved || each.idleAtStep < it.steps }
+	return it.ended || it.isExhausted() && (!it.feed.InStep || !slices.ContainsFunc(it.members, isBusy))
 }
 
-func (m member) missPeer(current *round, at Progress) error {
+// checkPeers fails if a peer has left, since then no further step can be taken in lock-step.
+func (m member) checkPeers(current *iteration, at Progress) error {
 	peer := slices.Index(current.left, true)
 	if peer < 0 {
 		return nil
@@ -159,7 +168,7 @@ func (m member) missPeer(current *round, at Progress) error {
 func (m member) Skip(_ context.Context, id ID, skipped Skipped) (int, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	current, _, err := m.seatIn(id)
+	current, _, err := m.membershipIn(id)
 	if err != nil {
 		return 0, err
 	}
@@ -172,16 +181,16 @@ func (m member) Skip(_ context.Context, id ID, skipped Skipped) (int, error) {
 func (m member) Finish(_ context.Context, id ID, numbers []int) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	current, own, err := m.seatIn(id)
+	current, own, err := m.membershipIn(id)
 	if err != nil {
 		return err
 	}
 	current.noteFinished(own, numbers)
-	current.tally()
+	current.reportPartCount()
 	return m.store(current.backlog, func(ctx context.Context) error { return current.finish(ctx, numbers) })
 }
 
-func (b *backlog) noteFinished(by *seat, numbers []int) {
+func (b *backlog) noteFinished(by *membership, numbers []int) {
 	for _, number := range numbers {
 		delete(by.held, number)
 		delete(b.skipped, number)
@@ -189,42 +198,43 @@ func (b *backlog) noteFinished(by *seat, numbers []int) {
 	}
 }
 
-func (b *backlog) noteRetracted(by *seat, pieces []split.Piece) {
+func (b *backlog) noteRetracted(by *membership, pieces []split.Piece) {
 	for _, piece := range pieces {
 		by.held[piece.Number()] = piece
 		b.done.Put(piece.Number(), false)
 	}
 }
 
-func (m member) Leave(_ context.Context, id ID, farewell Farewell) (err error) {
+func (m member) Leave(_ context.Context, id ID, leave Farewell) (err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	current, own, _ := m.seatIn(id)
+	current, own, _ := m.membershipIn(id)
 	if own == nil {
 		return nil
 	}
-	if len(farewell.Retracted) > 0 {
+	if len(leave.Retracted) > 0 {
 		err = m.store(current.backlog, func(ctx context.Context) error {
-			return current.retract(ctx, farewell.Retracted)
+			return current.retract(ctx, leave.Retracted)
 		})
-		current.noteRetracted(own, farewell.Retracted)
+		current.noteRetracted(own, leave.Retracted)
 	}
-	m.vacate(id, m.index, farewell)
-	if current.output == nil || len(current.backlog.seats) > 0 || current.isRetired {
+	m.removeMember(id, m.index, leave)
+	if current.output == nil || len(current.backlog.members) > 0 || current.isRetired {
 		return err
 	}
-	if current.isComplete() && farewell.Cause == "" && !current.isMarked {
+	if current.isComplete() && leave.Cause == "" && !current.isMarked {
 		current.isMarked = true
 		err = errors.Join(err, m.store(current.backlog, current.output.MarkComplete))
-		current.tally()
+		current.reportPartCount()
 	}
-	// The next master could not count again, since the script may now move the folder.
-	m.landmarks.Add(1)
+	// The part count must reach a snapshot. The next master could not count again, since the script may now move the
+	// folder.
+	m.durableChanges.Add(1)
 	return err
 }
 
-// store lets go of the lock while it writes. The caller's leaving must not cut that short, and a
-// failure is every member's.
+// store writes to storage without holding the lock. The write goes on even if the caller gives up, and its failure
+// fails every member.
 func (d *Desk) store(of *backlog, write func(context.Context) error) error {
 	if of.detached != nil {
 		return of.detached

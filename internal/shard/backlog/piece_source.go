@@ -18,30 +18,32 @@ import (
 )
 
 const (
-	// turns is how many pieces make a member's due of a fixed input, so that a slow one can leave most.
-	turns = 4
+	// piecesPerMember divides a member's expected share of a fixed input, so that a slow member can leave most of it
+	// to the others.
+	piecesPerMember = 4
 	// A piece of a stream may end in a short batch, so it is not made as small.
-	smallestPiece, smallestStreamPiece = 4 << 10, 64 << 10
+	minPieceBytes, minStreamPieceBytes = 4 << 10, 64 << 10
 )
 
-// A supply is a backlog's side on storage. Its fields do not change once it is open.
-type supply struct {
+// A pieceSource is where a backlog's pieces come from, and where their completion is stored. Its fields do not change
+// once it is open.
+type pieceSource struct {
 	config Config
-	terms  Terms
+	feed   Terms
 	job    string
 	// output is nil without results, and ledger for a fixed input, whose parts show what is finished.
 	output *results.Folder
 	ledger *ledger.Ledger
 }
 
-func (s *supply) ledgerPath() string {
-	if s.terms.Watch && s.terms.Output.Path != "" {
-		return cmp.Or(s.terms.Ledger, s.terms.Output.OwnLedger())
+func (s *pieceSource) ledgerPath() string {
+	if s.feed.Watch && s.feed.Output.Path != "" {
+		return cmp.Or(s.feed.Ledger, s.feed.Output.OwnLedger())
 	}
-	return s.terms.Ledger
+	return s.feed.Ledger
 }
 
-func (s *supply) names() results.Names {
+func (s *pieceSource) names() results.Names {
 	if s.output == nil {
 		return results.Names{}
 	}
@@ -49,11 +51,11 @@ func (s *supply) names() results.Names {
 }
 
 // open returns the pieces that are known to be unfinished.
-func (s *supply) open(ctx context.Context) (pieces []split.Piece, err error) {
-	if err := s.keepApart(); err != nil {
+func (s *pieceSource) open(ctx context.Context) (pieces []split.Piece, err error) {
+	if err := s.checkOutputIsApart(); err != nil {
 		return nil, err
 	}
-	if s.terms.Watch || s.terms.Ledger != "" {
+	if s.feed.Watch || s.feed.Ledger != "" {
 		pieces, err = s.openStream(ctx)
 	} else {
 		pieces, err = s.openFixed(ctx)
@@ -64,9 +66,9 @@ func (s *supply) open(ctx context.Context) (pieces []split.Piece, err error) {
 	return pieces, err
 }
 
-func (s *supply) keepApart() error {
-	output := s.terms.Output
-	for _, input := range slices.Concat(s.terms.Inputs...) {
+func (s *pieceSource) checkOutputIsApart() error {
+	output := s.feed.Output
+	for _, input := range slices.Concat(s.feed.Inputs...) {
 		if output.Path != "" && (storage.Covers(input, storage.Join(output.Path, "part-00000."+output.Format)) ||
 			storage.IsWithin(input, output.Path)) {
 			return fmt.Errorf(
@@ -77,8 +79,8 @@ func (s *supply) keepApart() error {
 	return nil
 }
 
-func (s *supply) openFixed(ctx context.Context) (pieces []split.Piece, _ error) {
-	listing, err := split.ListFrom(s.config.Store)(ctx, s.terms.Inputs)
+func (s *pieceSource) openFixed(ctx context.Context) (pieces []split.Piece, _ error) {
+	listing, err := split.ListFrom(s.config.Store)(ctx, s.feed.Inputs)
 	if err != nil {
 		return nil, err
 	}
@@ -88,38 +90,39 @@ func (s *supply) openFixed(ctx context.Context) (pieces []split.Piece, _ error) 
 			if err := checkName(input); err != nil {
 				return nil, err
 			}
-			if storage.IsWithin(input, s.terms.Output.Path) {
-				return nil,
-					fmt.Errorf("the results in %s would be mixed up with the input %s; give a folder that is apart from it", s.terms.Output.Path, input)
+			if storage.IsWithin(input, s.feed.Output.Path) {
+				return nil, fmt.Errorf("the results in %s would be mixed up with the input %s; "+
+					"give a folder that is apart from it", s.feed.Output.Path, input)
 			}
 		}
 	}
-	cutter := split.Cutter{Store: s.config.Store, Shares: 1, Smallest: smallestPiece, Seams: s.terms.Seams}
+	cutter := split.Cutter{Store: s.config.Store, Shares: 1, Smallest: minPieceBytes, Seams: s.feed.Seams}
 	if members := len(s.config.Members); members > 1 {
-		cutter.Shares = turns * members
+		cutter.Shares = piecesPerMember * members
 	}
 	cuts := cutter.Cut(ctx, listing, 0)
 	last := cuts[len(cuts)-1]
 	wanted := results.Manifest{
-		Job: s.job, Digits: max(len(strconv.Itoa(last.First+last.Pieces-1)), 5), Reading: s.terms.Reading, Files: cuts,
+		Job: s.job, Digits: max(len(strconv.Itoa(last.First+last.Pieces-1)), 5), Reading: s.feed.Reading, Files: cuts,
 	}
-	s.output, err = results.Open(ctx, s.config.Store, s.terms.Output, wanted)
+	s.output, err = results.Open(ctx, s.config.Store, s.feed.Output, wanted)
 	if err != nil {
 		return nil, err
 	}
 	return s.lackingParts(), nil
 }
 
-func (s *supply) lackingParts() []split.Piece {
+func (s *pieceSource) lackingParts() []split.Piece {
 	return slices.DeleteFunc(piecesOf(s.output.Manifest.Files), func(piece split.Piece) bool {
 		return s.output.Found[piece.Number()]
 	})
 }
 
-// reopen is open for a supply that an earlier master had. The done pieces were on their way to the ledger.
-func (s *supply) reopen(ctx context.Context, done *bitset.Set) (_ []split.Piece, err error) {
-	if s.terms.Output.Path != "" {
-		s.output, err = results.Reopen(ctx, s.config.Store, s.terms.Output.Path)
+// reopen is open for a source that an earlier master had opened. The pieces in done are finished, though the ledger
+// may not have them yet.
+func (s *pieceSource) reopen(ctx context.Context, recorded *bitset.Set) (_ []split.Piece, err error) {
+	if s.feed.Output.Path != "" {
+		s.output, err = results.Reopen(ctx, s.config.Store, s.feed.Output.Path)
 		if err != nil {
 			return nil, err
 		}
@@ -132,16 +135,16 @@ func (s *supply) reopen(ctx context.Context, done *bitset.Set) (_ []split.Piece,
 	}
 	if s.ledger == nil {
 		return slices.DeleteFunc(s.lackingParts(), func(piece split.Piece) bool {
-			return done.Has(piece.Number())
+			return recorded.Has(piece.Number())
 		}), nil
 	}
 	var finished []int
 	for _, piece := range s.ledger.Unfinished() {
-		if done.Has(piece.Number()) || s.output != nil && s.output.Found[piece.Number()] {
+		if recorded.Has(piece.Number()) || s.output != nil && s.output.Found[piece.Number()] {
 			finished = append(finished, piece.Number())
 		}
 	}
-	err = s.ledger.Begin(ctx, finished, s.terms.Output.Path)
+	err = s.ledger.Begin(ctx, finished, s.feed.Output.Path)
 	return s.ledger.Unfinished(), err
 }
 
@@ -167,8 +170,8 @@ func piecesOf(cuts []split.Cut) []split.Piece {
 	return pieces
 }
 
-func (s *supply) openStream(ctx context.Context) (_ []split.Piece, err error) {
-	store, path, output := s.config.Store, s.ledgerPath(), s.terms.Output
+func (s *pieceSource) openStream(ctx context.Context) (_ []split.Piece, err error) {
+	store, path, output := s.config.Store, s.ledgerPath(), s.feed.Output
 	if path == "" {
 		s.ledger = ledger.InMemory()
 		return nil, nil
@@ -187,13 +190,13 @@ func (s *supply) openStream(ctx context.Context) (_ []split.Piece, err error) {
 	if s.output != nil && slices.ContainsFunc(slices.Collect(maps.Keys(s.output.Found)), func(number int) bool {
 		return number >= s.ledger.Next()
 	}) {
-		return nil,
-			fmt.Errorf("%s has parts that the ledger %s does not know, and new ones would replace them; restore the ledger, or give another path", output.Path, path)
+		return nil, fmt.Errorf("%s has parts that the ledger %s does not know, and new ones would replace them; "+
+			"restore the ledger, or give another path", output.Path, path)
 	}
-	if err := s.checkUse(); err != nil {
+	if err := s.checkLedgerUse(); err != nil {
 		return nil, err
 	}
-	// A job may have died between a part and its entry.
+	// A job may have died after it published a part, and before it recorded that in the ledger.
 	var finished []int
 	if unfinished := s.ledger.Unfinished(); len(unfinished) > 0 && s.ledger.Output() != "" {
 		stored, err := results.StreamParts(ctx, store, s.ledger.Output())
@@ -212,24 +215,24 @@ func (s *supply) openStream(ctx context.Context) (_ []split.Piece, err error) {
 	return s.ledger.Unfinished(), nil
 }
 
-// checkUse makes sure that what the ledger has as finished is so for this feed.
-func (s *supply) checkUse() error {
+// checkLedgerUse makes sure that what the ledger has as finished is so for this feed.
+func (s *pieceSource) checkLedgerUse() error {
 	switch hasResults := s.ledger.Output() != ""; {
 	case s.ledger.Next() == 0:
 		return nil
 	case hasResults && s.output == nil:
 		return fmt.Errorf("the ledger %s belongs to the results in %s, and what this loop read would get none; "+
-			"iterate inside feed.results(), and peek with a Feed that has no ledger", s.terms.Ledger, s.ledger.Output())
+			"iterate inside feed.results(), and peek with a Feed that has no ledger", s.feed.Ledger, s.ledger.Output())
 	case !hasResults && s.output != nil:
 		return fmt.Errorf("the ledger %s has been read without results, so what it has as finished has none; "+
-			"remove it or give another, and peek with a Feed that has no ledger", s.terms.Ledger)
+			"remove it or give another, and peek with a Feed that has no ledger", s.feed.Ledger)
 	}
 	isOwn := func(path string) bool {
 		return slices.ContainsFunc(s.paths(), func(input string) bool {
 			return strings.HasPrefix(path, input[:strings.IndexAny(input+"*", `*?[{\`)])
 		})
 	}
-	if other := s.ledger.UnlessAny(isOwn); other != "" {
+	if other := s.ledger.ExampleUnlessAny(isOwn); other != "" {
 		s.config.Warn(fmt.Sprintf(
 			"the ledger %s has only files of other paths, such as %s, so all in %s are read as new",
 			s.ledgerPath(), other, s.paths()[0]))
@@ -237,23 +240,24 @@ func (s *supply) checkUse() error {
 	return nil
 }
 
-// paths are spelled alike in every job.
-func (s *supply) paths() (paths []string) {
-	for _, path := range s.terms.Inputs[0] {
+// paths returns the input's paths in a form that is the same in every job.
+func (s *pieceSource) paths() (paths []string) {
+	for _, path := range s.feed.Inputs[0] {
 		paths = append(paths, storage.Join(path))
 	}
 	return paths
 }
 
-func (s *supply) finish(ctx context.Context, numbers []int) error {
+func (s *pieceSource) finish(ctx context.Context, numbers []int) error {
 	if s.ledger == nil {
 		return nil
 	}
 	return s.ledger.Finish(ctx, numbers)
 }
 
-// retract tells the ledger first, since a part that it has as finished is never made again.
-func (s *supply) retract(ctx context.Context, pieces []split.Piece) (err error) {
+// retract takes back finished pieces. It tells the ledger before it removes a part, since a part that the ledger has
+// as finished is never made again.
+func (s *pieceSource) retract(ctx context.Context, pieces []split.Piece) (err error) {
 	if s.ledger != nil {
 		err = s.ledger.Reopen(ctx, pieces)
 	}

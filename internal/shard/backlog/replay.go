@@ -7,8 +7,8 @@ import (
 	"github.com/treadle-ml/treadle/internal/shard/split"
 )
 
-// A Deed is a call that was answered, with as much of the answer as depended on other members.
-type Deed struct {
+// A LogEntry is a call that was answered, with as much of the answer as depended on other members.
+type LogEntry struct {
 	ID ID `json:"id"`
 	// One of these is the call's argument, or for Await its answer.
 	Take   *int      `json:"take,omitempty"`
@@ -20,14 +20,14 @@ type Deed struct {
 	Taken *split.Piece `json:"taken,omitempty"`
 }
 
-// A MembersDeed says whose it is.
-type MembersDeed struct {
+// A MemberEntry is a log entry, with the index of the member that made the call.
+type MemberEntry struct {
 	Member int
-	Deed
+	LogEntry
 }
 
-// Slot is the same for deeds of one member of which only the last matters, and otherwise empty.
-func (d Deed) Slot() string {
+// CompactionKey is the same for those entries of one member of which only the last matters. It is empty for others.
+func (d LogEntry) CompactionKey() string {
 	switch {
 	case d.Await != nil:
 		return fmt.Sprint("await ", d.ID)
@@ -37,72 +37,74 @@ func (d Deed) Slot() string {
 	return ""
 }
 
-// Witness returns a source that describes in deed what it is asked, and has answered.
-func Witness(source Source, deed *Deed) Source { return witness{source, deed} }
+// Record wraps a source, so that a call is described in entry.
+func Record(source Source, entry *LogEntry) Source { return recorder{source, entry} }
 
-type witness struct {
+type recorder struct {
 	Source
-	deed *Deed
+	entry *LogEntry
 }
 
-func (w witness) Take(ctx context.Context, id ID, n int) (*split.Piece, error) {
-	piece, err := w.Source.Take(ctx, id, n)
+func (r recorder) Take(ctx context.Context, id ID, n int) (*split.Piece, error) {
+	piece, err := r.Source.Take(ctx, id, n)
 	if piece != nil {
-		*w.deed = Deed{ID: id, Take: &n, Taken: piece}
+		*r.entry = LogEntry{ID: id, Take: &n, Taken: piece}
 	}
 	return piece, err
 }
 
-func (w witness) Await(ctx context.Context, id ID, progress Progress) (Verdict, error) {
-	verdict, err := w.Source.Await(ctx, id, progress)
-	*w.deed = Deed{ID: id, Await: &verdict}
-	return verdict, err
+func (r recorder) Await(ctx context.Context, id ID, progress Progress) (Verdict, error) {
+	grant, err := r.Source.Await(ctx, id, progress)
+	*r.entry = LogEntry{ID: id, Await: &grant}
+	return grant, err
 }
 
-func (w witness) Finish(ctx context.Context, id ID, numbers []int) error {
-	*w.deed = Deed{ID: id, Finish: numbers}
-	return w.Source.Finish(ctx, id, numbers)
+func (r recorder) Finish(ctx context.Context, id ID, numbers []int) error {
+	*r.entry = LogEntry{ID: id, Finish: numbers}
+	return r.Source.Finish(ctx, id, numbers)
 }
 
-func (w witness) Skip(ctx context.Context, id ID, skipped Skipped) (int, error) {
-	*w.deed = Deed{ID: id, Skip: &skipped}
-	return w.Source.Skip(ctx, id, skipped)
+func (r recorder) Skip(ctx context.Context, id ID, skipped Skipped) (int, error) {
+	*r.entry = LogEntry{ID: id, Skip: &skipped}
+	return r.Source.Skip(ctx, id, skipped)
 }
 
-func (w witness) Leave(ctx context.Context, id ID, farewell Farewell) error {
-	*w.deed = Deed{ID: id, Leave: &farewell}
-	return w.Source.Leave(ctx, id, farewell)
+func (r recorder) Leave(ctx context.Context, id ID, leave Farewell) error {
+	*r.entry = LogEntry{ID: id, Leave: &leave}
+	return r.Source.Leave(ctx, id, leave)
 }
 
-// redo touches no storage, where the deed has had its effect. The snapshot may have that too.
-func (m member) redo(ctx context.Context, deed Deed) error {
-	current, own, _ := m.seatIn(deed.ID)
+// replay repeats a call in memory only, since storage has its effect already. The snapshot may have the effect too.
+func (m member) replay(ctx context.Context, entry LogEntry) error {
+	current, own, _ := m.membershipIn(entry.ID)
 	switch {
 	case own == nil:
-	case deed.Take != nil:
-		// It may have come from a member whose leaving was never answered.
-		for other := range current.backlog.seats {
-			delete(other.held, deed.Taken.Number())
+	case entry.Take != nil:
+		// The piece may have come from a member whose Leave was never answered, and so has no entry.
+		for other := range current.backlog.members {
+			delete(other.held, entry.Taken.Number())
 		}
-		own.takes, own.taken, own.held[deed.Taken.Number()] = *deed.Take+1, deed.Taken, *deed.Taken
+		own.takes = *entry.Take + 1
+		own.taken = entry.Taken
+		own.held[entry.Taken.Number()] = *entry.Taken
 		// A ledger in memory has lost the files that came after the snapshot.
 		if current.ledger != nil {
-			if known, isKnown := current.ledger.Lookup(deed.Taken.Path); !isKnown || known.First < deed.Taken.First {
-				return current.ledger.Admit(ctx, []split.Cut{deed.Taken.Cut})
+			if known, isKnown := current.ledger.Lookup(entry.Taken.Path); !isKnown || known.First < entry.Taken.First {
+				return current.ledger.Admit(ctx, []split.Cut{entry.Taken.Cut})
 			}
 		}
-	case deed.Await != nil:
-		current.ended = current.ended || deed.Await.Ended && current.terms.InStep
-		if deed.Await.Steps > current.steps {
-			current.steps, current.sample = deed.Await.Steps, deed.Await.Sample
+	case entry.Await != nil:
+		current.ended = current.ended || entry.Await.Ended && current.feed.InStep
+		if entry.Await.Steps > current.steps {
+			current.steps, current.sample = entry.Await.Steps, entry.Await.Sample
 		}
-	case deed.Skip != nil:
-		_, _ = m.Skip(ctx, deed.ID, *deed.Skip) // if the backlog has failed, its budget does not matter
-	case deed.Leave != nil:
-		current.noteRetracted(own, deed.Leave.Retracted)
-		m.vacate(deed.ID, m.index, *deed.Leave)
+	case entry.Skip != nil:
+		_, _ = m.Skip(ctx, entry.ID, *entry.Skip) // if the backlog has failed, its budget does not matter
+	case entry.Leave != nil:
+		current.noteRetracted(own, entry.Leave.Retracted)
+		m.removeMember(entry.ID, m.index, *entry.Leave)
 	default:
-		current.noteFinished(own, deed.Finish)
+		current.noteFinished(own, entry.Finish)
 	}
 	return nil
 }

@@ -14,24 +14,24 @@ import (
 	"github.com/treadle-ml/treadle/internal/shard/split"
 )
 
-// A snapshot leaves out the queues: they are what storage has as unfinished, and no member holds.
-// It leaves out who is hungry too, since those who wait will ask again.
+// A snapshot is a dispatcher's state. It leaves out the queues, which are the pieces that storage has as unfinished
+// and no member holds. It also leaves out who is starved, since members that wait will ask again.
 type snapshot struct {
-	Backlogs []savedBacklog
-	Rounds   []savedRound
-	// Latest and the rounds refer to backlogs by their places.
+	Backlogs   []savedBacklog
+	Iterations []savedIteration
+	// Latest and the iterations refer to backlogs by their index in Backlogs.
 	Latest   map[string]int
 	Joins    int
 	Departed []bool
-	Trails   []map[string]*trail
+	Cursors  []map[string]*resumeCursor
 }
 
 type savedBacklog struct {
-	Terms    Terms
+	Feed     Terms
 	Job      string
 	Names    results.Names
 	LastJoin int
-	// Ledger is set if it is on no storage.
+	// Ledger is set only for a ledger that is kept in memory.
 	Ledger *ledger.Ledger
 	// Begun are the pieces in the queue of which some rows are consumed.
 	Begun   []split.Piece
@@ -40,68 +40,70 @@ type savedBacklog struct {
 	BadRows int
 	Failure string
 
-	IsOpen, IsStocked, IsHalted, IsRetired, IsStoppable, IsMarked, IsMarking bool
+	IsOpen, IsFilled, IsHalted, IsRetired, IsStoppable, IsMarked, IsMarking bool
 }
 
-type savedRound struct {
-	ID      ID
-	Backlog int
-	Terms   Terms
-	Founder string
-	Seats   []savedSeat
-	Left    []bool
-	Causes  map[int]string
-	Verdict Verdict
+type savedIteration struct {
+	ID          ID
+	Backlog     int
+	Feed        Terms
+	FirstMember string
+	Members     []savedMembership
+	Left        []bool
+	Causes      map[int]string
+	Grant       Verdict
 }
 
-type savedSeat struct {
+type savedMembership struct {
 	Member, Takes int
 	Held          map[int]split.Piece
 	Taken         *split.Piece
 }
 
-// Landmarks counts the changes that no [Deed] redoes. An answer is safe to act on once there is a
-// snapshot with all of them, and with every Depart and Restart.
-func (d *Desk) Landmarks() int64 { return d.landmarks.Load() }
+// DurableChanges counts the changes that no [LogEntry] replays. A response is safe to act on once a snapshot includes
+// all of them, and every Depart and Restart.
+func (d *Desk) DurableChanges() int64 { return d.durableChanges.Load() }
 
-// Snapshot gives what [Desk.Restore] takes.
+// Snapshot returns the state for [Dispatcher.Restore].
 func (d *Desk) Snapshot() ([]byte, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	saved := snapshot{Latest: map[string]int{}, Joins: d.joins, Departed: d.departed, Trails: d.trails}
+	saved := snapshot{Latest: map[string]int{}, Joins: d.joins, Departed: d.departed, Cursors: d.cursors}
 	places := map[*backlog]int{}
 	placeOf := func(b *backlog) int {
 		if _, isSaved := places[b]; !isSaved {
-			places[b], saved.Backlogs = len(places), append(saved.Backlogs, b.save())
+			places[b] = len(places)
+			saved.Backlogs = append(saved.Backlogs, b.save())
 		}
 		return places[b]
 	}
 	for key, each := range d.latest {
 		saved.Latest[key] = placeOf(each)
 	}
-	for id, each := range d.rounds {
-		round := savedRound{
-			id, placeOf(each.backlog), each.terms, each.founder, nil, each.left, each.causes,
+	for id, each := range d.iterations {
+		state := savedIteration{
+			id, placeOf(each.backlog), each.feed, each.firstMember, nil, each.left, each.causes,
 			Verdict{each.steps, each.ended, each.sample},
 		}
-		for _, own := range each.seats {
+		for _, own := range each.members {
 			if own != nil {
-				round.Seats = append(round.Seats, savedSeat{own.member, own.takes, own.held, own.taken})
+				state.Members = append(state.Members, savedMembership{own.member, own.takes, own.held, own.taken})
 			}
 		}
-		saved.Rounds = append(saved.Rounds, round)
+		saved.Iterations = append(saved.Iterations, state)
 	}
 	return json.Marshal(saved)
 }
 
 func (b *backlog) save() savedBacklog {
 	saved := savedBacklog{
-		Terms: b.terms, Job: b.job, LastJoin: b.lastJoin, Done: b.done, Skipped: b.skipped, BadRows: b.badRows,
-		IsOpen: b.isOpen, IsStocked: b.isStocked, IsHalted: b.isHalted, IsRetired: b.isRetired,
+		Feed: b.feed, Job: b.job, LastJoin: b.lastJoin, Done: b.done, Skipped: b.skipped, BadRows: b.badRows,
+		IsOpen: b.isOpen, IsFilled: b.isFilled, IsHalted: b.isHalted, IsRetired: b.isRetired,
 		IsStoppable: b.isStoppable,
 		IsMarked:    b.isMarked, IsMarking: b.isMarked && b.storing > 0,
 	}
-	if b.isOpen { // until then the supply is being changed
+	// Until it is open, the source is being changed without the lock.
+	if b.isOpen {
 		saved.Names = b.names()
 		if b.ledgerPath() == "" {
 			saved.Ledger = b.ledger
@@ -118,14 +120,16 @@ func (b *backlog) save() savedBacklog {
 	return saved
 }
 
-// Restore comes before any other use of a desk that has the same configuration. The deeds that
-// followed the snapshot come in their order.
-func (d *Desk) Restore(ctx context.Context, state []byte, deeds []MembersDeed) error {
+// Restore loads a snapshot into an unused dispatcher that has the same Config. It then replays the entries that
+// followed the snapshot, which must be in their order.
+func (d *Desk) Restore(ctx context.Context, state []byte, entries []MemberEntry) error {
 	var saved snapshot
 	if err := json.Unmarshal(state, &saved); err != nil {
 		return err
 	}
-	d.joins, d.departed, d.trails = saved.Joins, saved.Departed, saved.Trails
+	d.joins = saved.Joins
+	d.departed = saved.Departed
+	d.cursors = saved.Cursors
 	backlogs := make([]*backlog, len(saved.Backlogs))
 	for i, each := range saved.Backlogs {
 		backlogs[i] = each.restore(d.config)
@@ -133,18 +137,22 @@ func (d *Desk) Restore(ctx context.Context, state []byte, deeds []MembersDeed) e
 	for key, place := range saved.Latest {
 		d.latest[key] = backlogs[place]
 	}
-	for _, each := range saved.Rounds {
-		restored := newRound(backlogs[each.Backlog], each.Terms, each.Founder, each.Left)
-		restored.causes, restored.steps, restored.ended, restored.sample = each.Causes, each.Verdict.Steps,
-			each.Verdict.Ended, each.Verdict.Sample
-		for _, own := range each.Seats {
-			restored.seat(own.Member)
-			*restored.seats[own.Member] = seat{member: own.Member, held: own.Held, takes: own.Takes, taken: own.Taken}
+	for _, each := range saved.Iterations {
+		restored := newIteration(backlogs[each.Backlog], each.Feed, each.FirstMember, each.Left)
+		restored.causes = each.Causes
+		restored.steps = each.Grant.Steps
+		restored.ended = each.Grant.Ended
+		restored.sample = each.Grant.Sample
+		for _, own := range each.Members {
+			restored.add(own.Member)
+			*restored.members[own.Member] = membership{
+				member: own.Member, held: own.Held, takes: own.Takes, taken: own.Taken,
+			}
 		}
-		d.rounds[each.ID] = restored
+		d.iterations[each.ID] = restored
 	}
-	for _, deed := range deeds {
-		if err := (member{d, deed.Member}).redo(ctx, deed.Deed); err != nil {
+	for _, entry := range entries {
+		if err := (member{d, entry.Member}).replay(ctx, entry.LogEntry); err != nil {
 			return err
 		}
 	}
@@ -154,14 +162,14 @@ func (d *Desk) Restore(ctx context.Context, state []byte, deeds []MembersDeed) e
 	return nil
 }
 
-// errDetached stays with a restored backlog that needs its supply no more.
+// errDetached marks a restored backlog that no longer needs its source.
 var errDetached = errors.New("the feed has ended")
 
 func (s savedBacklog) restore(config Config) *backlog {
 	b := &backlog{
-		supply: supply{config: config, terms: s.Terms, job: s.Job, ledger: s.Ledger}, seats: seats{},
+		pieceSource: pieceSource{config: config, feed: s.Feed, job: s.Job, ledger: s.Ledger}, members: memberships{},
 		queue: s.Begun, lastJoin: s.LastJoin, done: s.Done, skipped: s.Skipped, badRows: s.BadRows,
-		isOpen: s.IsOpen, isStocked: s.IsStocked, isHalted: s.IsHalted, isRetired: s.IsRetired,
+		isOpen: s.IsOpen, isFilled: s.IsFilled, isHalted: s.IsHalted, isRetired: s.IsRetired,
 		isStoppable: s.IsStoppable,
 		isMarked:    s.IsMarked, detached: errDetached,
 	}
@@ -174,39 +182,42 @@ func (s savedBacklog) restore(config Config) *backlog {
 	return b
 }
 
-// resume gives a restored backlog its side on storage. A failure there is the backlog's.
+// resume reopens the source of a restored backlog. A failure on storage fails that backlog, and not the adoption.
 func (d *Desk) resume(ctx context.Context, b *backlog, isMarking bool) {
-	var stocking context.Context
-	stocking, b.cancel = context.WithCancel(d.lifetime)
+	var refilling context.Context
+	refilling, b.cancel = context.WithCancel(d.lifetime)
 	switch {
-	case b.isRetired || !b.isOpen && b.failure != nil || b.isMarked && !isMarking: // its folder may have been moved since
+	// A finished backlog is not reopened, since its folder may have been moved.
+	case b.isRetired || !b.isOpen && b.failure != nil || b.isMarked && !isMarking:
 		return
 	case !b.isOpen:
 		b.detached = nil
-		d.supplies.Go(func() { d.stock(stocking, b) })
+		d.background.Go(func() { d.openAndRefill(refilling, b) })
 	default:
-		b.detached = b.refill(ctx) // even after a failure, since members may have parts to retract
+		// The source is reopened even after a failure, since members may have parts to retract.
+		b.detached = b.rebuildQueue(ctx)
 		b.failure = cmp.Or(b.failure, b.detached)
 		if b.failure == nil && isMarking {
 			b.failure = b.output.MarkComplete(ctx)
 		}
-		if len(b.seats) > 0 || isMarking {
-			b.tally()
+		if len(b.members) > 0 || isMarking {
+			b.reportPartCount()
 		}
-		if b.failure == nil && !b.isStocked {
-			d.supplies.Go(func() { d.keepStocked(stocking, b) })
+		if b.failure == nil && !b.isFilled {
+			d.background.Go(func() { d.refill(refilling, b) })
 		}
 	}
-	d.supplies.Go(func() { d.haltOnStop(stocking, b) })
+	d.background.Go(func() { d.haltOnStop(refilling, b) })
 }
 
-func (b *backlog) refill(ctx context.Context) error {
+// rebuildQueue reopens the source, and queues the unfinished pieces that no member holds.
+func (b *backlog) rebuildQueue(ctx context.Context) error {
 	unfinished, err := b.reopen(ctx, &b.done)
 	if err != nil {
 		return err
 	}
 	held, skips := map[int]split.Piece{}, map[int]int{}
-	for each := range b.seats {
+	for each := range b.members {
 		maps.Copy(held, each.held)
 	}
 	for _, begun := range b.queue {
@@ -218,7 +229,8 @@ func (b *backlog) refill(ctx context.Context) error {
 		return isHeld
 	})
 	for number := range held {
-		b.done.Put(number, true) // storage knows what a member that has died did last
+		// Storage has this piece as finished, so its member died before it could say so.
+		b.done.Put(number, true)
 	}
 	for i, piece := range b.queue {
 		b.queue[i].Skip = skips[piece.Number()]

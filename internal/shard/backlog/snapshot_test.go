@@ -21,55 +21,56 @@ import (
 
 const files = 12
 
-// A succession is a desk that is replaced again and again, as a master's is.
-type succession struct {
+// A failoverTest has a dispatcher that is replaced again and again, as a master's is.
+type failoverTest struct {
 	*testing.T
 	*Desk
-	random *rand.Rand
-	state  []byte
-	saved  int64
-	deeds  []MembersDeed
+	random  *rand.Rand
+	state   []byte
+	saved   int64
+	entries []MemberEntry
 }
 
-func (s *succession) check(err error) {
+func (s *failoverTest) check(err error) {
 	s.Helper()
 	if err != nil {
 		s.Fatal(err)
 	}
 }
 
-func (s *succession) save() {
+func (s *failoverTest) save() {
 	var err error
-	s.saved, s.deeds = s.Landmarks(), nil
+	s.saved, s.entries = s.DurableChanges(), nil
 	s.state, err = s.Snapshot()
 	s.check(err)
 }
 
-func (s *succession) replace() {
+func (s *failoverTest) replace() {
 	s.Close()
 	s.Desk = NewDesk(s.config)
-	s.check(s.Restore(s.Context(), s.state, s.deeds))
+	s.check(s.Restore(s.Context(), s.state, s.entries))
 	s.save()
 }
 
 // call says whether the member has got an answer. A call that waits is cut off, and made again later.
-func (s *succession) call(member int, do func(context.Context, Source) error) bool {
+func (s *failoverTest) call(member int, do func(context.Context, Source) error) bool {
 	ctx, cancel := context.WithTimeout(s.Context(), time.Second)
 	defer cancel()
-	var done, received Deed
-	err := do(ctx, Witness(s.Member(member), &done))
+	var recorded, received LogEntry
+	err := do(ctx, Record(s.Member(member), &recorded))
 	if errors.Is(err, context.DeadlineExceeded) {
 		return false
 	}
 	s.check(err)
 	synctest.Wait()
-	if s.random.IntN(20) == 0 || s.Landmarks() > s.saved {
-		s.save() // with the deed's effect, and yet before the deed
+	if s.random.IntN(20) == 0 || s.DurableChanges() > s.saved {
+		// The snapshot has the call's effect, and yet the call's entry is replayed after it.
+		s.save()
 	}
 	isAnswered := s.random.IntN(8) > 0
-	if sent, err := json.Marshal(done); isAnswered && done.ID.Key != "" {
+	if sent, err := json.Marshal(recorded); isAnswered && recorded.ID.Key != "" {
 		s.check(errors.Join(err, json.Unmarshal(sent, &received)))
-		s.deeds = append(s.deeds, MembersDeed{member, received})
+		s.entries = append(s.entries, MemberEntry{member, received})
 	}
 	return isAnswered
 }
@@ -81,20 +82,20 @@ type reader struct {
 	held                                 *split.Piece
 }
 
-func (r *reader) turn(s *succession, member int, terms Terms, finished map[string][]int) (isDone bool) {
+func (r *reader) step(s *failoverTest, member int, feed Terms, finished map[string][]int) (isDone bool) {
 	id := ID{Key: "key"}
 	switch {
 	case !r.hasJoined:
 		r.hasJoined = s.call(member, func(ctx context.Context, source Source) error {
-			_, err := source.Join(ctx, id, terms)
+			_, err := source.Join(ctx, id, feed)
 			return err
 		})
 	case r.hasEnded || r.quits && r.held != nil:
-		var farewell Farewell
+		var leave Farewell
 		if r.held != nil {
-			farewell.Begun = []split.Piece{{Cut: r.held.Cut, Skip: 1}}
+			leave.Begun = []split.Piece{{Cut: r.held.Cut, Skip: 1}}
 		}
-		return s.call(member, func(ctx context.Context, source Source) error { return source.Leave(ctx, id, farewell) })
+		return s.call(member, func(ctx context.Context, source Source) error { return source.Leave(ctx, id, leave) })
 	case r.held != nil:
 		if s.call(member, func(ctx context.Context, source Source) error {
 			return source.Finish(ctx, id, []int{r.held.Number()})
@@ -102,12 +103,12 @@ func (r *reader) turn(s *succession, member int, terms Terms, finished map[strin
 			finished[r.held.Path], r.held = append(finished[r.held.Path], r.held.Skip), nil
 		}
 	case r.mustWait:
-		var verdict Verdict
+		var grant Verdict
 		r.mustWait = !s.call(member, func(ctx context.Context, source Source) (err error) {
-			verdict, err = source.Await(ctx, id, Progress{})
+			grant, err = source.Await(ctx, id, Progress{})
 			return err
 		})
-		r.hasEnded = verdict.Ended && !r.mustWait
+		r.hasEnded = grant.Ended && !r.mustWait
 	default:
 		var piece *split.Piece
 		if s.call(member, func(ctx context.Context, source Source) (err error) {
@@ -120,31 +121,32 @@ func (r *reader) turn(s *succession, member int, terms Terms, finished map[strin
 	return false
 }
 
-func TestEveryPieceIsFinishedOnceThoughDesksAreReplaced(t *testing.T) {
+func TestEveryPieceIsFinishedOnceThoughDispatchersAreReplaced(t *testing.T) {
 	for _, kind := range []string{"results", "ledger", "watch", "watch with results"} {
 		for seed := range uint64(25) {
 			t.Run(fmt.Sprint(kind, " ", seed), func(t *testing.T) {
-				synctest.Test(t, func(t *testing.T) { readThroughSuccession(t, kind, seed) })
+				t.Parallel()
+				synctest.Test(t, func(t *testing.T) { readThroughFailovers(t, kind, seed) })
 			})
 		}
 	}
 }
 
-func readThroughSuccession(t *testing.T, kind string, seed uint64) {
+func readThroughFailovers(t *testing.T, kind string, seed uint64) {
 	inbox, coordinator := t.TempDir(), split.NewCoordinator(nil, 0, nil, nil)
-	s := &succession{T: t, random: rand.New(rand.NewPCG(seed, 0))}
-	var tallies partcount.Tracker
+	s := &failoverTest{T: t, random: rand.New(rand.NewPCG(seed, 0))}
+	var counts partcount.Tracker
 	s.Desk = NewDesk(Config{
 		Store: storage.New(nil), Members: []string{"a", "b", "c"}, Job: "job", Stop: coordinator.Stop(),
-		Warn: func(string) {}, Tally: func(tally partcount.Count) { tallies.Add(tally) },
+		Warn: func(string) {}, Tally: func(count partcount.Count) { counts.Add(count) },
 	})
 	defer func() { s.Close() }()
 	s.save()
-	terms := Terms{Inputs: [][]string{{inbox}}, Watch: kind == "watch" || kind == "watch with results"}
+	feed := Terms{Inputs: [][]string{{inbox}}, Watch: kind == "watch" || kind == "watch with results"}
 	if kind == "ledger" {
-		terms.Ledger = t.TempDir()
+		feed.Ledger = t.TempDir()
 	} else if kind != "watch" {
-		terms.Output = results.Output{Path: filepath.Join(t.TempDir(), "out"), Format: "csv", Mode: results.Refuse}
+		feed.Output = results.Output{Path: filepath.Join(t.TempDir(), "out"), Format: "csv", Mode: results.Refuse}
 	}
 	arrived := 0
 	arrive := func() {
@@ -154,7 +156,7 @@ func readThroughSuccession(t *testing.T, kind string, seed uint64) {
 		s.check(os.Chtimes(inbox, time.Time{}, time.Now()))
 		arrived++
 	}
-	for arrived < 3 || !terms.Watch && arrived < files {
+	for arrived < 3 || !feed.Watch && arrived < files {
 		arrive()
 	}
 
@@ -165,12 +167,12 @@ func readThroughSuccession(t *testing.T, kind string, seed uint64) {
 		if busy[0] == 0 && readers[busy[at]].takes > 1 {
 			at = 0
 		}
-		if readers[busy[at]].turn(s, busy[at], terms, finished) {
+		if readers[busy[at]].step(s, busy[at], feed, finished) {
 			busy = slices.Delete(busy, at, at+1)
 		}
 		if arrived < files && s.random.IntN(4) == 0 {
 			arrive()
-		} else if terms.Watch && len(finished) == files {
+		} else if feed.Watch && len(finished) == files {
 			coordinator.Drain()
 		}
 		if s.random.IntN(6) == 0 {
@@ -185,79 +187,79 @@ func readThroughSuccession(t *testing.T, kind string, seed uint64) {
 	if len(finished) != files || finished[readers[0].held.Path][0] != 1 {
 		t.Errorf("these were finished, from these rows: %v", finished)
 	}
-	if _, err := os.Stat(filepath.Join(terms.Output.Path, "_SUCCESS")); terms.Output.Path != "" && err != nil {
+	if _, err := os.Stat(filepath.Join(feed.Output.Path, "_SUCCESS")); feed.Output.Path != "" && err != nil {
 		t.Error(err)
 	}
-	if last := tallies.All(); terms.Output.Path != "" && (len(last) != 1 || !last[0].IsComplete) {
-		t.Errorf("the last tallies are %+v", last)
+	if last := counts.All(); feed.Output.Path != "" && (len(last) != 1 || !last[0].IsComplete) {
+		t.Errorf("the last part counts are %+v", last)
 	}
 }
 
-// replace gives the bench a desk that has the snapshot alone, as if all members had lost their deeds.
-func (b *bench) replace(state []byte) {
-	b.Close()
-	b.Desk = NewDesk(b.config)
-	b.t.Cleanup(b.Close)
-	if err := b.Restore(b.t.Context(), state, nil); err != nil {
-		b.t.Fatal(err)
+// replace gives the fixture a dispatcher that has only the snapshot, as if all members had lost their log entries.
+func (f *fixture) replace(state []byte) {
+	f.Close()
+	f.Desk = NewDesk(f.config)
+	f.t.Cleanup(f.Close)
+	if err := f.Restore(f.t.Context(), state, nil); err != nil {
+		f.t.Fatal(err)
 	}
 }
 
-func TestAMemberThatDiesWithItsDeskComesBackToItsRoundAndRepeatsNothingFinished(t *testing.T) {
-	onBench(t, func(b *bench) {
-		b.terms.Ledger = b.t.TempDir()
-		b.join(0, 1)("round 1")
-		landmarks := b.Landmarks()
-		b.join(1, 1)("round 1")
-		if b.Landmarks() == landmarks {
-			b.t.Error("a join is no landmark")
+func TestAMemberThatDiesWithItsDispatcherComesBackToItsIterationAndRepeatsNothingFinished(t *testing.T) {
+	withFixture(t, func(f *fixture) {
+		f.feed.Ledger = f.t.TempDir()
+		f.join(0, 1)("iteration 1")
+		changes := f.DurableChanges()
+		f.join(1, 1)("iteration 1")
+		if f.DurableChanges() == changes {
+			f.t.Error("a join is not a durable change")
 		}
-		b.take(1, 1)("took x")
-		state, _ := b.Snapshot()
-		if err := b.Member(1).Finish(b.t.Context(), ID{"key", 1}, []int{0}); err != nil {
-			b.t.Fatal(err)
+		f.take(1, 1)("took x")
+		state, _ := f.Snapshot()
+		if err := f.Member(1).Finish(f.t.Context(), ID{"key", 1}, []int{0}); err != nil {
+			f.t.Fatal(err)
 		}
-		b.replace(state)
-		b.Restart(1)
-		b.join(1, 0)("round 1")
-		if piece, err := b.Member(1).Take(b.t.Context(), ID{"key", 1}, 0); err != nil || piece.Number() != 1 {
-			b.t.Errorf("got %+v, %v", piece, err)
+		f.replace(state)
+		f.Restart(1)
+		f.join(1, 0)("iteration 1")
+		if piece, err := f.Member(1).Take(f.t.Context(), ID{"key", 1}, 0); err != nil || piece.Number() != 1 {
+			f.t.Errorf("got %+v, %v", piece, err)
 		}
 	})
 }
 
-func TestAnOutputThatHasGoneFailsItsMembersAndNotTheDesk(t *testing.T) {
-	onBench(t, func(b *bench) {
-		b.withOutput(results.Refuse)
-		b.join(0, 0)("round 0")
-		piece, _ := b.Member(0).Take(b.t.Context(), ID{Key: "key"}, 0)
-		state, _ := b.Snapshot()
-		_ = os.RemoveAll(b.terms.Output.Path)
-		b.replace(state)
-		b.take(0, 0)("cannot be carried on")
-		b.later(func(ctx context.Context) (any, error) {
-			return nil, b.Member(0).Leave(ctx, ID{Key: "key"}, Farewell{Retracted: []split.Piece{*piece}})
+func TestAnOutputThatHasGoneFailsItsMembersAndNotTheDispatcher(t *testing.T) {
+	withFixture(t, func(f *fixture) {
+		f.withOutput(results.Refuse)
+		f.join(0, 0)("iteration 0")
+		piece, _ := f.Member(0).Take(f.t.Context(), ID{Key: "key"}, 0)
+		state, _ := f.Snapshot()
+		_ = os.RemoveAll(f.feed.Output.Path)
+		f.replace(state)
+		f.take(0, 0)("cannot be carried on")
+		f.later(func(ctx context.Context) (any, error) {
+			return nil, f.Member(0).Leave(ctx, ID{Key: "key"}, Farewell{Retracted: []split.Piece{*piece}})
 		})("cannot be carried on")
 	})
 }
 
-func TestStepsAndBadRowsAreRedone(t *testing.T) {
-	onBench(t, func(b *bench) {
-		b.terms.Ledger, b.terms.InStep = b.t.TempDir(), true
-		b.join(0, 0)("round 0")
-		b.join(1, 0)("round 0")
-		state, _ := b.Snapshot()
-		id, deeds := ID{Key: "key"}, make([]MembersDeed, 2)
-		_, _ = Witness(b.Member(0), &deeds[0].Deed).
-			Await(b.t.Context(), id, Progress{Step: 4, RowsOf: &split.Cut{Path: "x"}})
-		_, _ = Witness(b.Member(0), &deeds[1].Deed).Skip(b.t.Context(), id, Skipped{Piece: 0, Rows: 3})
-		next := NewDesk(b.config)
+func TestStepsAndBadRowsAreReplayed(t *testing.T) {
+	withFixture(t, func(f *fixture) {
+		f.feed.Ledger, f.feed.InStep = f.t.TempDir(), true
+		f.join(0, 0)("iteration 0")
+		f.join(1, 0)("iteration 0")
+		state, _ := f.Snapshot()
+		id, entries := ID{Key: "key"}, make([]MemberEntry, 2)
+		_, _ = Record(f.Member(0), &entries[0].LogEntry).
+			Await(f.t.Context(), id, Progress{Step: 4, RowsOf: &split.Cut{Path: "x"}})
+		_, _ = Record(f.Member(0), &entries[1].LogEntry).Skip(f.t.Context(), id, Skipped{Piece: 0, Rows: 3})
+		next := NewDesk(f.config)
 		defer next.Close()
-		_ = next.Restore(b.t.Context(), state, deeds)
-		verdict, _ := next.Member(1).Await(b.t.Context(), id, Progress{Step: 4})
-		if total, err := next.Member(1).Skip(b.t.Context(), id, Skipped{Piece: 1, Rows: 1}); total != 4 ||
-			verdict.Steps != 5 || verdict.Sample.Path != "x" {
-			b.t.Errorf("got %+v and %d bad rows: %v", verdict, total, err)
+		_ = next.Restore(f.t.Context(), state, entries)
+		grant, _ := next.Member(1).Await(f.t.Context(), id, Progress{Step: 4})
+		if total, err := next.Member(1).Skip(f.t.Context(), id, Skipped{Piece: 1, Rows: 1}); total != 4 ||
+			grant.Steps != 5 || grant.Sample.Path != "x" {
+			f.t.Errorf("got %+v and %d bad rows: %v", grant, total, err)
 		}
 	})
 }

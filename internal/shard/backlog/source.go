@@ -1,11 +1,3 @@
-// Package backlog shares out the work of a feed that has results, a ledger or folders to watch.
-//
-// Such a feed is read in pieces: runs of a file's rows, numbered in input order. A piece is taken by
-// one member, and is finished when its rows are consumed or its results stored. What a member leaves
-// unfinished goes back for any to take.
-//
-// A [Desk] holds the state, in the application master or, for a feed that is not shared, in the
-// feed's own process. Each member sees it as a [Source].
 package backlog
 
 import (
@@ -19,10 +11,10 @@ import (
 type ID struct {
 	// Key is the ledger, or else the output, or else the feed's name.
 	Key   string `json:"key"`
-	Round int    `json:"round"`
+	Round int    `json:"iteration"`
 }
 
-// Terms are what all members of a round must agree on.
+// A FeedConfig is what all members of an iteration must agree on.
 type Terms struct {
 	Inputs [][]string     `json:"inputs"`
 	Watch  bool           `json:"watch"`
@@ -30,31 +22,31 @@ type Terms struct {
 	Output results.Output `json:"output"`
 	// InStep says that all members deliver the same number of batches.
 	InStep bool `json:"in_step"`
-	// Seams allows cutting by byte range, and Reading is a digest of what else decides a piece's rows.
-	Seams   bool   `json:"seams"`
+	// ByRange allows cutting files by byte range. Reading is a digest of whatever else decides a piece's rows.
+	Seams   bool   `json:"by_range"`
 	Reading string `json:"reading"`
 }
 
-// A Seat is a member's place in a round.
+// A Membership is a member's place in an iteration.
 type Seat struct {
-	// Round is the one that was asked for or, after a restart, the one that the member died in.
-	Round  int           `json:"round"`
+	// Iteration is the one that was asked for or, after a restart, the one that the member died in.
+	Round  int           `json:"iteration"`
 	Member int           `json:"member"`
 	Seed   uint64        `json:"seed"`
 	Parts  results.Names `json:"parts"`
-	// HasPeers says that what it takes before it needs it is withheld from others.
+	// HasPeers says that a piece which the member takes early is withheld from other members.
 	HasPeers bool `json:"has_peers"`
 }
 
 // Progress says what a member is waiting for.
 type Progress struct {
-	// Step is the next that it would deliver, in lock-step.
+	// Step is the next step that the member would deliver, in lock-step.
 	Step int `json:"step"`
 	// RowsOf is a file that it has rows of for that step, or nil if it has none.
 	RowsOf *split.Cut `json:"rows_of,omitempty"`
 }
 
-// A Verdict ends a wait. If it neither grants the step nor ends the round, there is a piece to take.
+// A Grant ends a member's wait. If it neither grants the step nor ends the iteration, there is a piece to take.
 type Verdict struct {
 	Steps int  `json:"steps"`
 	Ended bool `json:"ended,omitempty"`
@@ -70,27 +62,27 @@ type Skipped struct {
 
 // A Farewell says how a member leaves.
 type Farewell struct {
-	// Cause is its failure, if any.
+	// Cause is the member's failure, if any.
 	Cause string `json:"cause,omitempty"`
 	// Begun are unfinished pieces, with how many of their rows it has consumed.
 	Begun []split.Piece `json:"begun,omitempty"`
-	// Retracted are finished ones whose results have turned out not to line up.
+	// Retracted are finished pieces whose results have turned out not to line up with their rows.
 	Retracted []split.Piece `json:"retracted,omitempty"`
 }
 
-// Source is one member's view of the desk. Every call can safely be repeated.
+// Source is one member's view of the dispatcher. Every call can safely be repeated.
 type Source interface {
 	// Join comes first. It opens the ledger and the output, if no member has.
-	Join(ctx context.Context, id ID, terms Terms) (Seat, error)
+	Join(ctx context.Context, id ID, feed Terms) (Seat, error)
 	// Take makes the member's nth attempt to get a piece, and gives nil if none is at hand.
 	Take(ctx context.Context, id ID, n int) (*split.Piece, error)
-	// Await waits for a step to be granted, a piece to arrive or the round to end. A step is granted
-	// as soon as any member has rows for it.
+	// Await waits for a step to be granted, a piece to arrive or the iteration to end. A step is granted as soon as
+	// any member has rows for it.
 	Await(ctx context.Context, id ID, progress Progress) (Verdict, error)
 	// Finish returns once the ledger has these pieces.
 	Finish(ctx context.Context, id ID, numbers []int) error
 	// Skip returns how many bad rows all members have met.
 	Skip(ctx context.Context, id ID, skipped Skipped) (total int, err error)
 	// Leave comes last. The last member to leave a complete output marks it so.
-	Leave(ctx context.Context, id ID, farewell Farewell) error
+	Leave(ctx context.Context, id ID, leave Farewell) error
 }

@@ -1,8 +1,3 @@
-// Package ledger records on storage which files a feed has taken on, and which of their pieces are
-// finished, so that a later job can carry on.
-//
-// A file is recorded before any of its pieces is handed out. So a piece has the same number, and its
-// results the same name, in every job.
 package ledger
 
 import (
@@ -18,10 +13,11 @@ import (
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-// memory is how long a file that has left its folder is remembered, in case it comes back.
-const memory = 30 * 24 * time.Hour
+// goneFileRetention is how long a file that has left its folder is remembered, in case it comes back.
+const goneFileRetention = 30 * 24 * time.Hour
 
-// Ledger is safe for concurrent use.
+// A Ledger is the state of one ledger. Its methods that take a context return once their change is stored. It is safe
+// for concurrent use.
 type Ledger struct {
 	// writing is held for a whole write, and comes before mu.
 	writing  sync.Mutex
@@ -68,7 +64,7 @@ func Open(ctx context.Context, store *storage.Store, folder, job string) (*Ledge
 	return l, nil
 }
 
-// MarshalJSON gives all of a ledger, for one that is only in memory.
+// MarshalJSON encodes a ledger that is only in memory, for a master's snapshot.
 func (l *Ledger) MarshalJSON() ([]byte, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -79,7 +75,9 @@ func (l *Ledger) MarshalJSON() ([]byte, error) {
 func (l *Ledger) UnmarshalJSON(text []byte) error {
 	var saved contents
 	err := json.Unmarshal(text, &saved)
-	l.files, l.unfinished, l.next = map[string]*file{}, map[int]*file{}, saved.Next
+	l.files = map[string]*file{}
+	l.unfinished = map[int]*file{}
+	l.next = saved.Next
 	for _, each := range saved.Entries {
 		l.apply(each)
 	}
@@ -99,7 +97,8 @@ func (l *Ledger) apply(change entry) {
 				delete(l.unfinished, replaced.First+index)
 			}
 		}
-		l.files[change.File.Path], l.next = change.File, max(l.next, change.File.First+change.File.Pieces)
+		l.files[change.File.Path] = change.File
+		l.next = max(l.next, change.File.First+change.File.Pieces)
 		for _, number := range change.Open {
 			l.unfinished[number] = change.File
 		}
@@ -125,8 +124,8 @@ func (l *Ledger) Lookup(path string) (_ split.Cut, isKnown bool) {
 	return split.Cut{}, false
 }
 
-// UnlessAny gives the path of one of the files, unless a test holds for any.
-func (l *Ledger) UnlessAny(holds func(path string) bool) (example string) {
+// ExampleUnlessAny returns the path of some file in the ledger, or "" if any file's path passes the test.
+func (l *Ledger) ExampleUnlessAny(holds func(path string) bool) (example string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for example = range l.files {
@@ -144,7 +143,7 @@ func (l *Ledger) Next() int {
 	return l.next
 }
 
-// Unfinished gives those pieces, in order.
+// Unfinished returns the pieces that are not finished, in order.
 func (l *Ledger) Unfinished() (pieces []split.Piece) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -162,7 +161,8 @@ func (l *Ledger) Output() string {
 	return l.output
 }
 
-// Begin is the first write. It takes the pieces that have turned out to be finished, and this job's output.
+// Begin must be a job's first write. It records the pieces that have turned out to be finished, and this job's folder
+// of results.
 func (l *Ledger) Begin(ctx context.Context, finished []int, output string) error {
 	l.mu.Lock()
 	l.apply(entry{Finished: finished})
@@ -188,7 +188,7 @@ func (l *Ledger) Finish(ctx context.Context, numbers []int) error {
 	return l.record(ctx, entry{Finished: numbers})
 }
 
-// Reopen undoes that.
+// Reopen makes finished pieces unfinished again.
 func (l *Ledger) Reopen(ctx context.Context, pieces []split.Piece) error {
 	changes := make([]entry, len(pieces))
 	for i, piece := range pieces {
@@ -206,7 +206,7 @@ func (l *Ledger) Forget(now time.Time, present map[string]bool) {
 		needed[of] = true
 	}
 	maps.DeleteFunc(l.files, func(path string, known *file) bool {
-		return !present[path] && !needed[known] && now.Sub(time.Unix(known.Taken, 0)) > memory
+		return !present[path] && !needed[known] && now.Sub(time.Unix(known.Taken, 0)) > goneFileRetention
 	})
 }
 
@@ -222,7 +222,7 @@ func (l *Ledger) record(ctx context.Context, changes ...entry) error {
 	return l.write(ctx, false)
 }
 
-// write stores all that is unwritten, so those who wait for their turn mostly find nothing left to do.
+// write stores all unwritten changes at once, so callers that waited for the lock mostly find nothing left to do.
 func (l *Ledger) write(ctx context.Context, whole bool) error {
 	if l.segments == nil {
 		return nil
@@ -230,8 +230,8 @@ func (l *Ledger) write(ctx context.Context, whole bool) error {
 	l.writing.Lock()
 	defer l.writing.Unlock()
 	l.mu.Lock()
-	changes, count, top := l.unwritten, len(l.unwritten), header{Output: l.output, Next: l.next}
-	whole = whole || count > 0 && l.segments.areMany(len(l.files))
+	changes, count, head := l.unwritten, len(l.unwritten), header{Output: l.output, Next: l.next}
+	whole = whole || count > 0 && l.segments.needsCompaction(len(l.files))
 	if whole {
 		changes = l.snapshot()
 	}
@@ -239,7 +239,7 @@ func (l *Ledger) write(ctx context.Context, whole bool) error {
 	if count == 0 && !whole {
 		return nil
 	}
-	if err := l.segments.write(ctx, top, changes, whole); err != nil {
+	if err := l.segments.write(ctx, head, changes, whole); err != nil {
 		return err
 	}
 	l.mu.Lock()

@@ -82,11 +82,11 @@ func TestALongJobKeepsFewSegmentsAndForgetsWhatHasLongGone(t *testing.T) {
 		{Path: "present", Pieces: 1}, {Path: "unfinished", First: 1, Pieces: 1}, {Path: "gone", First: 2, Pieces: 1},
 	}))
 	must(t, l.Finish(t.Context(), []int{0, 2}))
-	l.Forget(time.Now().Add(memory/2), nil)
+	l.Forget(time.Now().Add(goneFileRetention/2), nil)
 	if len(l.files) != 3 {
 		t.Errorf("it has forgotten too soon: %s", describe(l))
 	}
-	l.Forget(time.Now().Add(2*memory), map[string]bool{"present": true})
+	l.Forget(time.Now().Add(2*goneFileRetention), map[string]bool{"present": true})
 	for range 2*manySegments + 5 {
 		must(t, l.Finish(t.Context(), []int{0}))
 	}

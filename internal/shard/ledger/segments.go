@@ -21,22 +21,17 @@ import (
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-// A ledger is a folder of segments, which are written whole and read in name order:
-//
-//	_ledger-<generation>-<writer>-<number>.claim     empty; the first that a writer makes
-//	_ledger-<generation>-<writer>-<number>.whole     the whole state, which outdates all before it
-//	_ledger-<generation>-<writer>-<number>.changes   what has happened since
-//
-// The last two are JSON lines: a header, and then entries. A writer reads only after its claim, and
-// looks for a later claim after each write. So what it acts on is known to every later writer.
 const (
 	formatName    = "treadle-ledger"
 	formatVersion = 1
 
-	claimKind, wholeKind, changesKind = ".claim", ".whole", ".changes"
+	claimKind   = ".claim"
+	wholeKind   = ".whole"
+	changesKind = ".changes"
 
-	// Segments are merged when they are many: more in a large ledger, up to what one request lists.
-	manySegments, mostSegments = 100, 900
+	// Segments are compacted into a whole one when there are many. A large ledger may have more, up to what one
+	// request lists.
+	manySegments, maxSegments = 100, 900
 	// The claims of the last few jobs are kept, so that their retries know that they are outdated.
 	keptClaims, jobDigits = 16, 12
 	// A write is tried for about a minute, which outlasts a NameNode's failover.
@@ -45,23 +40,24 @@ const (
 
 var segmentName = regexp.MustCompile(`^_ledger-(\d{8})-\w+-\d{12}\.(claim|whole|changes)$`)
 
-// ErrTakenOver is final for a ledger.
+// ErrTakenOver says that a later job has claimed the ledger. Every later write fails too.
 var ErrTakenOver = errors.New("a later job has taken over the ledger; two feeds that run at once need a ledger each")
 
 type header struct {
 	Format  string `json:"format"`
 	Version int    `json:"version"`
 	Output  string `json:"output,omitempty"`
-	// Next outlasts the files that are forgotten.
+	// Next is the next piece's number. It is stored because the files that used earlier numbers may be forgotten.
 	Next int `json:"next"`
 }
 
 type segments struct {
-	store          *storage.Store
-	folder, prefix string
-	written, fresh int
+	store               *storage.Store
+	folder, prefix      string
+	written, sinceWhole int
 }
 
+// claim starts a new generation of the ledger, which makes every earlier writer fail at its next write.
 func claim(ctx context.Context, store *storage.Store, folder, job string) (*segments, error) {
 	s := &segments{store: store, folder: folder}
 	if err := store.MakeFolder(ctx, folder); err != nil {
@@ -84,7 +80,7 @@ func claim(ctx context.Context, store *storage.Store, folder, job string) (*segm
 	return s, store.WriteFile(ctx, storage.Join(folder, s.nextName(claimKind)), nil)
 }
 
-// jobOf gives the start of a segment's writer, which is the same in all retries of a job.
+// jobOf returns the part of a segment's writer that is the same in all retries of a job.
 func jobOf(name string) string { return name[len("_ledger-00000000-"):][:jobDigits] }
 
 func (s *segments) nextName(kind string) string {
@@ -126,8 +122,8 @@ func (s *segments) loadOnce(ctx context.Context) (*Ledger, error) {
 		}
 	}
 	if len(names) > 0 && start < 0 {
-		return nil,
-			fmt.Errorf("the ledger %s has lost its %s file; restore that, or remove the folder to read every file again", s.folder, wholeKind)
+		return nil, fmt.Errorf("the ledger %s has lost its %s file; "+
+			"restore that, or remove the folder to read every file again", s.folder, wholeKind)
 	}
 	for _, name := range names[max(start, 0):] {
 		if err := s.read(ctx, storage.Join(s.folder, name), l); err != nil {
@@ -143,13 +139,14 @@ func (s *segments) read(ctx context.Context, path string, into *Ledger) error {
 		return err
 	}
 	lines := json.NewDecoder(strings.NewReader(string(content)))
-	var top header
-	err = lines.Decode(&top)
-	if err == nil && top.Format == formatName && top.Version > formatVersion {
-		return fmt.Errorf("%s is of version %d, from a later release of Treadle; use that one", path, top.Version)
+	var head header
+	err = lines.Decode(&head)
+	if err == nil && head.Format == formatName && head.Version > formatVersion {
+		return fmt.Errorf("%s is of version %d, from a later release of Treadle; use that one", path, head.Version)
 	}
-	into.output, into.next = top.Output, max(into.next, top.Next)
-	for err == nil && top.Format == formatName {
+	into.output = head.Output
+	into.next = max(into.next, head.Next)
+	for err == nil && head.Format == formatName {
 		var change entry
 		err = lines.Decode(&change)
 		if errors.Is(err, io.EOF) {
@@ -160,12 +157,12 @@ func (s *segments) read(ctx context.Context, path string, into *Ledger) error {
 	return fmt.Errorf("%s is damaged; restore it, or remove the ledger's folder to read every file again", path)
 }
 
-func (s *segments) areMany(files int) bool {
-	return s.fresh >= min(manySegments+files/100, mostSegments)
+func (s *segments) needsCompaction(files int) bool {
+	return s.sinceWhole >= min(manySegments+files/100, maxSegments)
 }
 
-func (s *segments) write(ctx context.Context, top header, changes []entry, whole bool) (err error) {
-	top.Format, top.Version = formatName, formatVersion
+func (s *segments) write(ctx context.Context, head header, changes []entry, whole bool) (err error) {
+	head.Format, head.Version = formatName, formatVersion
 	name := s.nextName(changesKind)
 	if whole {
 		name = s.nextName(wholeKind)
@@ -173,7 +170,7 @@ func (s *segments) write(ctx context.Context, top header, changes []entry, whole
 	var names []string
 	for pause := firstPause; ; pause *= 2 {
 		err = s.store.Write(ctx, storage.Join(s.folder, name), func(to io.Writer) error {
-			return encode(to, top, changes)
+			return encode(to, head, changes)
 		})
 		if err == nil {
 			names, err = s.list(ctx)
@@ -193,9 +190,9 @@ func (s *segments) write(ctx context.Context, top header, changes []entry, whole
 	if len(names) == 0 || names[len(names)-1] != name {
 		return fmt.Errorf("%s: %w", s.folder, ErrTakenOver)
 	}
-	s.fresh++
+	s.sinceWhole++
 	if whole {
-		s.fresh = 0
+		s.sinceWhole = 0
 		s.removeOutdated(ctx, names[:len(names)-1])
 	}
 	return nil
@@ -215,10 +212,10 @@ func (s *segments) removeOutdated(ctx context.Context, names []string) {
 	_ = removals.Wait() // one that stays is passed over
 }
 
-func encode(to io.Writer, top header, changes []entry) error {
+func encode(to io.Writer, head header, changes []entry) error {
 	buffered := bufio.NewWriterSize(to, 64<<10)
 	lines := json.NewEncoder(buffered)
-	err := lines.Encode(top)
+	err := lines.Encode(head)
 	for i := 0; i < len(changes) && err == nil; i++ {
 		err = lines.Encode(changes[i])
 	}

@@ -26,9 +26,11 @@ type Shortfall struct {
 
 func (s Shortfall) String() string {
 	if s.MissingParts == 0 {
-		return fmt.Sprintf(`the results in %s have no part missing, but have no _SUCCESS, since a task did not close them; run again with mode="resume" to add it`, s.Folder)
+		return fmt.Sprintf(`the results in %s have no part missing, but have no _SUCCESS, `+
+			`since a task did not close them; run again with mode="resume" to add it`, s.Folder)
 	}
-	return fmt.Sprintf(`the results in %s lack %d of their parts, and so have no _SUCCESS; run again with mode="resume" to write what is missing`, s.Folder, s.MissingParts)
+	return fmt.Sprintf(`the results in %s lack %d of their parts, and so have no _SUCCESS; `+
+		`run again with mode="resume" to write what is missing`, s.Folder, s.MissingParts)
 }
 
 // MissingParts adds up the parts that the folders lack.
@@ -39,22 +41,22 @@ func MissingParts(shortfalls []Shortfall) (sum int) {
 	return sum
 }
 
-// A Count says how far a folder had got at some time.
+// A Count says how many parts a folder lacked at some time.
 type Count struct {
 	Shortfall
 	IsComplete bool `json:"complete,omitempty"`
-	// IsLeft says that the last of its writers has left it.
+	// HasNoWriters says that the last writer has left the folder.
 	IsLeft bool      `json:"left,omitempty"`
 	Time   time.Time `json:"time"`
 }
 
-// Tracker keeps the latest count of each folder. Its zero value is empty, and it is safe for concurrent use.
+// A Tracker keeps the latest count of each folder. Its zero value is empty, and it is safe for concurrent use.
 type Tracker struct {
 	mu     sync.Mutex
 	latest map[string]Count
 }
 
-// Add may be given a count late, or more than once. It says whether the folder is new.
+// Add records a count, which may come late or more than once. It says whether the folder is new.
 func (t *Tracker) Add(count Count) (isNew bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -19,7 +19,7 @@ const (
 
 func routePieces(r router) {
 	record := func(member Member, entry *LogEntry) backlog.Source {
-		return backlog.Witness(member.Pieces, &entry.Piece)
+		return backlog.Record(member.Pieces, &entry.Piece)
 	}
 	route(r, record, joinBacklog, backlog.Source.Join)
 	route(r, record, takePiece, backlog.Source.Take)

@@ -27,15 +27,15 @@ type Member struct {
 
 // A LogEntry describes a call for the replay log. At most one of its fields is set.
 type LogEntry struct {
-	Split split.Deed   `json:"split,omitzero"`
-	Piece backlog.Deed `json:"piece,omitzero"`
+	Split split.LogEntry   `json:"split,omitzero"`
+	Piece backlog.LogEntry `json:"piece,omitzero"`
 }
 
 // IsEmpty says that the call has left nothing to replay.
 func (e LogEntry) IsEmpty() bool { return e.Split.ID == split.ID{} && e.Piece.ID == backlog.ID{} }
 
 // CompactionKey is the key of whichever field is set. See [control.LogEntry].
-func (e LogEntry) CompactionKey() string { return e.Split.Slot() + e.Piece.Slot() }
+func (e LogEntry) CompactionKey() string { return e.Split.CompactionKey() + e.Piece.CompactionKey() }
 
 // Handle routes the feeds' calls to one attempt of the master. For each call, find returns the caller as a member,
 // or the reason to refuse it.

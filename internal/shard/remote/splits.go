@@ -19,7 +19,7 @@ const (
 
 func routeSplits(r router) {
 	record := func(member Member, entry *LogEntry) split.Source {
-		return split.Witness(member.Splits, &entry.Split)
+		return split.Record(member.Splits, &entry.Split)
 	}
 	route(r, record, listFiles, split.Source.List)
 	route(r, record, joinFeed, split.Source.Join)

@@ -1,4 +1,5 @@
-// Package results keeps the folder that a feed's results go to.
+// Package results keeps the folder that a feed's results go to. [Open] prepares the folder, and a [Part]
+// writes one piece's results into it.
 //
 //	_manifest.json        what is being written; it comes first
 //	part-<n>.<format>     the results of the input's nth piece, unless that has no rows
@@ -31,7 +32,9 @@ const (
 	formatName    = "treadle-results"
 	formatVersion = 1
 
-	manifestName, successName, ledgerName = "_manifest.json", "_SUCCESS", "_ledger"
+	manifestName = "_manifest.json"
+	successName  = "_SUCCESS"
+	ledgerName   = "_ledger"
 
 	// StreamDigits is the width of a part's number where there is no telling how many will come.
 	StreamDigits = 10
@@ -45,8 +48,8 @@ const (
 )
 
 var (
-	partName  = regexp.MustCompile(`^part-(\d+)\.\w+$`)
-	draftName = regexp.MustCompile(`^\.(part-|_).*\.tmp$`)
+	partName = regexp.MustCompile(`^part-(\d+)\.\w+$`)
+	tempName = regexp.MustCompile(`^\.(part-|_).*\.tmp$`)
 )
 
 // Output is what the user has asked for.
@@ -87,7 +90,9 @@ type Folder struct {
 
 // Open makes an output ready for what wanted describes: it starts it, resumes it, clears it or refuses.
 func Open(ctx context.Context, store *storage.Store, output Output, wanted Manifest) (*Folder, error) {
-	wanted.Format, wanted.Version, wanted.Parts = formatName, formatVersion, output.Format
+	wanted.Format = formatName
+	wanted.Version = formatVersion
+	wanted.Parts = output.Format
 	entries, err := listOutput(ctx, store, output.Path)
 	if err != nil {
 		return nil, err
@@ -102,12 +107,12 @@ func Open(ctx context.Context, store *storage.Store, output Output, wanted Manif
 		return nil, fmt.Errorf(`the ledger %s says that the results in %s are done, so they would not be made again; `+
 			`remove the ledger's folder and that one, or use mode="resume"`, wanted.Ledger, output.Path)
 	case output.Mode == Overwrite && !isRetry:
-		if err := empty(ctx, store, output.Path, entries); err != nil {
+		if err := clearFolder(ctx, store, output.Path, entries); err != nil {
 			return nil, err
 		}
 	case output.Mode == Refuse && !isRetry && !sharesLedger:
-		return nil,
-			fmt.Errorf(`%s exists already; give another path, mode="resume" to finish it, or mode="overwrite" to replace it`, output.Path)
+		return nil, fmt.Errorf(`%s exists already; `+
+			`give another path, mode="resume" to finish it, or mode="overwrite" to replace it`, output.Path)
 	case earlier == nil:
 		return nil, fmt.Errorf(`%s cannot be resumed: %w; give another path, or mode="overwrite"`,
 			output.Path, unreadable)
@@ -129,7 +134,7 @@ func Open(ctx context.Context, store *storage.Store, output Output, wanted Manif
 	return newFolder(store, output.Path, wanted, nil), err
 }
 
-// encode takes one file at a time, since there may be millions.
+// encode writes the manifest one file at a time, since there may be millions.
 func (m *Manifest) encode(to io.Writer) error {
 	head, buffered := *m, bufio.NewWriterSize(to, 64<<10)
 	head.Files = nil
@@ -179,7 +184,7 @@ func listOutput(ctx context.Context, store *storage.Store, path string) ([]stora
 
 // isContent passes over what a killed writer leaves, and a ledger that the user keeps in the folder.
 func isContent(entry storage.Info) bool {
-	return !draftName.MatchString(entry.Name()) && !strings.HasPrefix(entry.Name(), ledgerName+"-")
+	return !tempName.MatchString(entry.Name()) && !strings.HasPrefix(entry.Name(), ledgerName+"-")
 }
 
 func readManifest(ctx context.Context, store *storage.Store, folder string, entries []storage.Info) (*Manifest, error) {
@@ -200,7 +205,8 @@ func readManifest(ctx context.Context, store *storage.Store, folder string, entr
 	return &manifest, nil
 }
 
-// difference leaves aside how files are cut, which depends on the number of workers.
+// difference says why an output cannot be resumed, or returns "". It ignores how files are cut, which depends on the
+// number of workers.
 func (m *Manifest) difference(now Manifest) string {
 	switch {
 	case m.Parts != now.Parts:
@@ -231,10 +237,11 @@ func (m *Manifest) difference(now Manifest) string {
 	return ""
 }
 
-func empty(ctx context.Context, store *storage.Store, folder string, entries []storage.Info) error {
+func clearFolder(ctx context.Context, store *storage.Store, folder string, entries []storage.Info) error {
 	for _, entry := range entries {
 		if entry.IsDir && !strings.HasPrefix(entry.Name(), "_") {
-			return fmt.Errorf("%s holds the folder %s, which results never do, so it is not overwritten; check the path, or remove it yourself", folder, entry.Name())
+			return fmt.Errorf("%s holds the folder %s, which results never do, so it is not overwritten; "+
+				"check the path, or remove it yourself", folder, entry.Name())
 		}
 	}
 	// Whatever a kill leaves must neither look complete nor be resumed.
@@ -263,25 +270,27 @@ func StreamParts(ctx context.Context, store *storage.Store, path string) (map[in
 	return numbersIn(entries, StreamDigits), err
 }
 
-// MarkIncomplete comes before a part is added.
+// MarkIncomplete removes _SUCCESS. It must be called before a part is added.
 func (f *Folder) MarkIncomplete(ctx context.Context) error {
 	return f.store.RemoveAll(ctx, storage.Join(f.Folder, successName))
 }
 
-// MarkComplete also removes the drafts of writers that were killed.
+// MarkComplete writes _SUCCESS, after removing the temporary files of writers that were killed.
 func (f *Folder) MarkComplete(ctx context.Context) error {
 	entries, err := f.store.List(ctx, f.Folder)
 	if err != nil {
 		return err
 	}
-	drafts := slices.DeleteFunc(entries, func(entry storage.Info) bool { return !draftName.MatchString(entry.Name()) })
-	if err := removeEach(ctx, f.store, drafts); err != nil {
+	temporaries := slices.DeleteFunc(entries, func(entry storage.Info) bool {
+		return !tempName.MatchString(entry.Name())
+	})
+	if err := removeEach(ctx, f.store, temporaries); err != nil {
 		return err
 	}
 	return f.store.WriteFile(ctx, storage.Join(f.Folder, successName), nil)
 }
 
-// Retract removes a piece's part. A stream's is only set aside, since its input may have gone.
+// Retract removes a piece's part. The part of a stream is only set aside, since its input may have gone.
 func (f *Folder) Retract(ctx context.Context, number int) error {
 	if f.Manifest.Ledger != "" {
 		aside := storage.Join(f.Folder, "_doubtful-"+path.Base(f.part(number)))

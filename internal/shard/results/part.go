@@ -13,7 +13,8 @@ import (
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-// heldBytes is how much of a part is gathered before it is passed on. Most parts are written at once.
+// heldBytes is how much of a part is buffered before its upload starts. Most parts are smaller, and are written at
+// once.
 const heldBytes = 4 << 20
 
 // Names say what an output's files are called.
@@ -59,7 +60,7 @@ func (n Names) ListSkipped(ctx context.Context, store *storage.Store, number int
 
 // A Part gathers the results of one piece, and appears when it is published.
 type Part struct {
-	// Held is what has not been passed on. The caller appends to it, and then calls Spill.
+	// Held is the buffered content. The caller appends to it, and then calls Spill.
 	Held []byte
 
 	store *storage.Store
@@ -74,15 +75,15 @@ func (n Names) NewPart(store *storage.Store, number int) *Part {
 	return &Part{store: store, path: n.part(number)}
 }
 
-// Spill passes on what is held, if that is much.
+// Spill sends the buffered content to storage, if there is much of it.
 func (p *Part) Spill(ctx context.Context) error {
 	if len(p.Held) < heldBytes {
 		return nil
 	}
-	return p.passOn(ctx)
+	return p.flush(ctx)
 }
 
-func (p *Part) passOn(ctx context.Context) error {
+func (p *Part) flush(ctx context.Context) error {
 	if p.upload == nil {
 		var content *io.PipeReader
 		content, p.upload = io.Pipe()
@@ -101,12 +102,12 @@ func (p *Part) passOn(ctx context.Context) error {
 	return err
 }
 
-// Publish gives the part its name, whole.
+// Publish stores the rest of the part, and makes it appear whole under its name.
 func (p *Part) Publish(ctx context.Context) error {
 	if p.upload == nil {
 		return p.store.WriteFile(ctx, p.path, p.Held)
 	}
-	return p.end(p.passOn(ctx))
+	return p.end(p.flush(ctx))
 }
 
 // Discard leaves nothing of a part that has not been published.

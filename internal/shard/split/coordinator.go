@@ -16,12 +16,12 @@ import (
 
 // Coordinator shares feeds among a fixed set of members. It is safe for concurrent use.
 type Coordinator struct {
-	members   []string
-	seed      uint64
-	list      Lister
-	warn      func(string)
-	stop      *Stop
-	landmarks atomic.Int64
+	members        []string
+	seed           uint64
+	list           Lister
+	warn           func(string)
+	stop           *Stop
+	durableChanges atomic.Int64
 
 	mu         sync.Mutex
 	listings   []*feedFiles
@@ -38,25 +38,26 @@ func NewCoordinator(members []string, seed uint64, list Lister, warn func(messag
 	}
 }
 
-// feedFiles are fixed for all iterations of a feed.
+// feedFiles is a feed's listing, which is the same for all its iterations.
 type feedFiles struct {
 	feed string
-	// turn is held while listing, which must neither block other feeds nor be done twice.
-	turn    chan struct{}
-	listing *Listing
+	// listingLock is held while the files are listed. Listing must neither block other feeds nor be done twice.
+	listingLock chan struct{}
+	listing     *Listing
 }
 
-// The exported fields of an iteration, and of its parts, are what a snapshot keeps.
+// An iteration is one loop of the members' scripts over a feed, for one or more epochs. A snapshot keeps its exported
+// fields, and those of the structs that it embeds.
 type iteration struct {
-	Terms        Terms
-	Founder      int
+	Config       Terms
+	FirstMember  int
 	Joined, Left bitset.Set
 	IsStoppable  bool
 	// Causes are the failures with which members have left.
 	Causes map[int]string
 	// Skipped holds each epoch's bad rows.
 	Skipped map[int]*badRows
-	claims
+	leases
 	lockStep
 
 	layout *layout
@@ -71,10 +72,11 @@ type badRows struct {
 // Member returns the view of the member at this index.
 func (c *Coordinator) Member(index int) Source { return member{c, index} }
 
-// Stop is the request that Drain makes.
+// Stop returns the job's stop request, which [Coordinator.Drain] makes.
 func (c *Coordinator) Stop() *Stop { return c.stop }
 
-// Drain ends the iterations that a [Stop] does. In lock-step, members get the steps that any has been granted.
+// Drain requests a stop, which ends the iterations that [Stop] describes. In lock-step, every member still gets the
+// steps that any member has been granted.
 func (c *Coordinator) Drain() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -107,7 +109,7 @@ func (c *Coordinator) leave(id ID, index int) {
 	if current.Left.Len() == len(c.members) && !current.awaitsRestart() {
 		delete(c.iterations, id)
 		if current.isResumable() {
-			c.restarts.spend(id)
+			c.restarts.noteFinished(id)
 		}
 	}
 }
@@ -119,92 +121,100 @@ type member struct {
 
 var errNotJoined = errors.New("the application master does not know this iteration of the feed")
 
-func (m member) Join(ctx context.Context, id ID, terms Terms) (Plan, error) {
-	listing, err := m.listFiles(ctx, id.Feed, terms.Inputs)
+func (m member) Join(ctx context.Context, id ID, config Terms) (Plan, error) {
+	listing, err := m.listFiles(ctx, id.Feed, config.Inputs)
 	if err != nil {
 		return Plan{}, err
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	current, isBack, err := m.join(id, terms, listing)
+	current, isBack, err := m.join(id, config, listing)
 	if err != nil {
 		return Plan{}, err
 	}
 	if m.restarts != nil {
-		m.landmarks.Add(1) // a member that dies takes its deeds with it, and must still come back here
+		// A member's log entries die with it, and after a restart it must come back to this iteration. So the join
+		// has to be in a snapshot.
+		m.durableChanges.Add(1)
 	}
 	if isBack && current.isExhausted() {
 		m.warn(m.members[m.index] + " has started again, and no rows remain of the pass over the feed that it was in")
 	}
 	members, laid := len(m.members), current.layout
 	plan := Plan{
-		Member: m.index, Seed: current.seed, Rationed: laid.isRationed, Resumable: current.isResumable(),
+		Member:    m.index,
+		Seed:      current.seed,
+		Due:       (laid.leases*max(laid.sample(), 1) + members - 1) / members,
+		DueBytes:  laid.listing.bytes / float64(members),
+		Sample:    laid.sample(),
+		Rationed:  laid.limitsPrefetch,
+		Resumable: current.isResumable(),
 		Chunkable: laid.chunkable,
-		Sample:    laid.sample(), Due: (laid.claims*max(laid.sample(), 1) + members - 1) / members,
-		DueBytes: laid.listing.bytes / float64(members),
 	}
 	if laid.isInStep {
-		plan.Share, plan.Due = laid.shares[m.index], laid.shares[m.index].Len()
+		plan.Share = laid.shares[m.index]
+		plan.Due = laid.shares[m.index].Len()
 	}
 	return plan, nil
 }
 
-func (m member) join(id ID, terms Terms, listing *Listing) (_ *iteration, isBack bool, err error) {
+func (m member) join(id ID, config Terms, listing *Listing) (_ *iteration, isBack bool, err error) {
 	if m.restarts != nil {
-		terms, err = m.resume(id, terms)
+		config, err = m.resume(id, config)
 		if err != nil {
 			return nil, false, err
 		}
-		id = m.place(id)
-		m.moveOn(id, terms)
+		id = m.translate(id)
+		m.recordJoin(id, config)
 	}
 	current := m.iterations[id]
 	if current == nil {
 		current = &iteration{
-			Terms: terms, Founder: m.index, Left: m.departed.Clone(),
-			IsStoppable: m.stop.Begin(id.Name(), terms.Epochs == 0),
-			Causes:      map[int]string{}, Skipped: map[int]*badRows{}, claims: claims{Last: map[int]ticket{}},
+			Config: config, FirstMember: m.index, Left: m.departed.Clone(),
+			IsStoppable: m.stop.Begin(id.Name(), config.Epochs == 0),
+			Causes:      map[int]string{}, Skipped: map[int]*badRows{}, leases: leases{Last: map[int]leaseID{}},
 		}
 		m.install(id, current, listing)
-		if terms.Tail == Keep && m.restarts != nil {
+		if config.Tail == Keep && m.restarts != nil {
 			m.prepareForRestarts(id, current)
 		}
 	}
-	terms.Chunkable = current.Terms.Chunkable
-	if !reflect.DeepEqual(terms, current.Terms) {
-		return nil, false,
-			fmt.Errorf("%s and %s share a feed but differ in its paths, tail, shuffling, seed, epochs or the way its files are read; "+
-				"make them alike, or give each its own name= or shard=False", m.members[current.Founder],
-				m.members[m.index])
+	config.Chunkable = current.Config.Chunkable
+	if !reflect.DeepEqual(config, current.Config) {
+		return nil, false, fmt.Errorf("%s and %s share a feed but differ in its paths, tail, shuffling, seed, "+
+			"epochs or the way its files are read; "+
+			"make them alike, or give each its own name= or shard=False", m.members[current.FirstMember],
+			m.members[m.index])
 	}
-	isBack = current.Joined.Has(m.index) && m.restarts != nil && m.restarts.Trails[m.index][id.Name()].Restarted
+	isBack = current.Joined.Has(m.index) && m.restarts != nil && m.restarts.Cursors[m.index][id.Name()].Restarted
 	current.Joined.Put(m.index, true)
 	current.Left.Put(m.index, false)
 	return current, isBack, nil
 }
 
 func (c *Coordinator) install(id ID, it *iteration, listing *Listing) {
-	it.layout, it.seed = listing.layOut(len(c.members), it.Terms), c.seedOf(id, it.Terms)
+	it.layout = listing.layOut(len(c.members), it.Config)
+	it.seed = c.seedOf(id, it.Config)
 	c.iterations[id] = it
 }
 
 // seedOf gives each feed without a seed its own, so that one which is made anew for each epoch has a new order.
-func (c *Coordinator) seedOf(id ID, terms Terms) uint64 {
-	if terms.Seed != nil {
-		return *terms.Seed
+func (c *Coordinator) seedOf(id ID, config Terms) uint64 {
+	if config.Seed != nil {
+		return *config.Seed
 	}
 	name := fnv.New64a()
 	_, _ = name.Write([]byte(id.Feed)) // a hash never fails
 	return c.seed ^ name.Sum64()
 }
 
-// These bound the memory of a program that makes ever new feeds. The one that was used longest ago is
-// listed again if it comes back. The last few stay whatever their size.
+// These bound the memory of a program that keeps making new feeds. The least recently used listing is dropped, and
+// made again if its feed comes back. The last minListings stay whatever their size.
 const maxListings, maxListingBytes, minListings = 64, 96 << 20, 3
 
 func (c *Coordinator) listFiles(ctx context.Context, feed string, inputs [][]string) (*Listing, error) {
 	c.mu.Lock()
-	known := &feedFiles{feed: feed, turn: make(chan struct{}, 1)}
+	known := &feedFiles{feed: feed, listingLock: make(chan struct{}, 1)}
 	if at := slices.IndexFunc(c.listings, func(l *feedFiles) bool { return l.feed == feed }); at >= 0 {
 		known = c.listings[at]
 		c.listings = slices.Delete(c.listings, at, at+1)
@@ -215,8 +225,8 @@ func (c *Coordinator) listFiles(ctx context.Context, feed string, inputs [][]str
 	c.mu.Unlock()
 
 	select {
-	case known.turn <- struct{}{}:
-		defer func() { <-known.turn }()
+	case known.listingLock <- struct{}{}:
+		defer func() { <-known.listingLock }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
@@ -228,12 +238,12 @@ func (c *Coordinator) listFiles(ctx context.Context, feed string, inputs [][]str
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		known.listing = listing
-		c.landmarks.Add(1)
+		c.durableChanges.Add(1)
 	}
 	return known.listing, nil
 }
 
-// forgetListings makes room for one more.
+// forgetListings drops old listings, to make room for one more.
 func (c *Coordinator) forgetListings() {
 	kept, bytes := 0, 0
 	for _, each := range slices.Backward(c.listings) {
@@ -253,19 +263,20 @@ func (m member) List(ctx context.Context, id ID, inputs [][]string) (Survey, err
 	if err != nil {
 		return Survey{}, err
 	}
-	return listing.survey(), nil
+	return listing.overview(), nil
 }
 
 func (m member) Skip(_ context.Context, id ID, skipped Skipped) (total int, _ error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	current := m.iterations[m.place(id)]
+	current := m.iterations[m.translate(id)]
 	if current == nil {
 		return 0, errNotJoined
 	}
 	bad := current.Skipped[skipped.Epoch]
 	if bad == nil {
-		const remembered = 1024 // no member lags so many epochs behind, and an endless feed must forget
+		// No member lags so many epochs behind, and an endless feed must not keep them all.
+		const remembered = 1024
 		maps.DeleteFunc(current.Skipped, func(epoch int, _ *badRows) bool { return epoch < skipped.Epoch-remembered })
 		bad = &badRows{ByMember: map[int]int{}}
 		current.Skipped[skipped.Epoch] = bad
@@ -278,7 +289,7 @@ func (m member) Skip(_ context.Context, id ID, skipped Skipped) (total int, _ er
 func (m member) Leave(_ context.Context, id ID, cause string) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	id = m.place(id)
+	id = m.translate(id)
 	if current := m.iterations[id]; current != nil && cause != "" {
 		current.Causes[m.index] = cause
 	}

@@ -23,15 +23,15 @@ type Cut struct {
 	// First is the number of the first piece.
 	First  int `json:"first"`
 	Pieces int `json:"pieces"`
-	// Piece k has the records that start from k × Step on, where each counts as its length and one.
-	// With Seams, if the file can be cut by byte range, it is the kth chunk of that size.
+	// Piece k has the records that start at k × Step or later, where each record counts as its length plus one. With
+	// ByRange, if the file can be cut by byte range, piece k is the kth chunk of Step bytes.
 	Step  int64 `json:"step,omitempty"`
 	Seams bool  `json:"seams,omitempty"`
 	// Fingerprint covers all the joined files. It is not stored, so that a later job can go on with a faithful copy.
 	Fingerprint storage.Fingerprint `json:"-"`
 }
 
-// Uncut describes a listed split as a cut does, without any pieces.
+// Uncut describes a listed file as a Cut that has no pieces yet.
 func Uncut(file Split) Cut {
 	cut := Cut{Path: file.Path, Joined: file.Joined, Size: file.Size}
 	for i, version := range file.Versions {
@@ -53,7 +53,7 @@ type Piece struct {
 	Skip int `json:"skip,omitempty"`
 }
 
-// A sentPiece is a piece on its way to a member, or in a checkpoint. Unlike a stored cut, it has the fingerprint.
+// A sentPiece is a piece on its way to a member, or in a snapshot. Unlike a stored cut, it has the fingerprint.
 type sentPiece struct {
 	pieceFields
 	Sent storage.Fingerprint `json:"fingerprint,omitzero"`
@@ -66,7 +66,7 @@ func (p Piece) MarshalJSON() ([]byte, error) {
 	return json.Marshal(sentPiece{pieceFields(p), p.Fingerprint})
 }
 
-// UnmarshalJSON undoes that.
+// UnmarshalJSON reads what [Piece.MarshalJSON] writes.
 func (p *Piece) UnmarshalJSON(text []byte) error {
 	var received sentPiece
 	err := json.Unmarshal(text, &received)
@@ -78,7 +78,7 @@ func (p *Piece) UnmarshalJSON(text []byte) error {
 // Number orders pieces as their rows are ordered.
 func (p Piece) Number() int { return p.First + p.Index }
 
-// Bounds gives the places between which the piece's records start.
+// Bounds returns the offsets between which the piece's records start.
 func (p Piece) Bounds() (from, to int64) {
 	from, to = int64(p.Index)*p.Step, int64(p.Index+1)*p.Step
 	if p.Index == p.Pieces-1 {
@@ -90,13 +90,14 @@ func (p Piece) Bounds() (from, to int64) {
 // A Cutter divides files, so that members share them evenly and a failure costs little.
 type Cutter struct {
 	Store *storage.Store
-	// Shares is how many pieces the files should make at least, unless those would be below Smallest.
+	// Shares is the least number of pieces that the files should make, unless pieces would then have fewer bytes than
+	// Smallest.
 	Shares   int
 	Smallest int64
 	Seams    bool
 }
 
-// Cut numbers the pieces from first on.
+// Cut divides the files into pieces, which it numbers from first on.
 func (c Cutter) Cut(ctx context.Context, files Sequence, first int) []Cut {
 	cuts, inflations := make([]Cut, files.Len()), map[string]float64{}
 	var bytes float64
@@ -106,7 +107,7 @@ func (c Cutter) Cut(ctx context.Context, files Sequence, first int) []Cut {
 	share := max(bytes/float64(c.Shares), float64(c.Smallest))
 	for i := range cuts {
 		file := files.At(i)
-		// The allowance keeps files of about one share in one piece.
+		// Subtracting a quarter keeps a file of about one share in one piece.
 		pieces := max(1, int(math.Ceil(max(float64(file.Size)/share, cost(file)/cheapBytes)-0.25)))
 		cuts[i] = Uncut(file)
 		cuts[i].First, cuts[i].Pieces = first, pieces
@@ -116,13 +117,15 @@ func (c Cutter) Cut(ctx context.Context, files Sequence, first int) []Cut {
 			if inflations[kind] == 0 {
 				inflations[kind] = c.measureInflation(ctx, file.Path)
 			}
-			cuts[i].Step, cuts[i].Seams = int64(float64(file.Size)*inflations[kind]/float64(pieces)), c.Seams
+			cuts[i].Step = int64(float64(file.Size) * inflations[kind] / float64(pieces))
+			cuts[i].Seams = c.Seams
 		}
 	}
 	return cuts
 }
 
-// measureInflation only balances pieces, so it leaves any fault for the file's reader to report.
+// measureInflation estimates how many times larger a file gets when it is decompressed. The estimate only balances
+// pieces, so any error is left for the file's reader to report.
 func (c Cutter) measureInflation(ctx context.Context, file string) float64 {
 	const sample = 1 << 20
 	stored, err := c.Store.OpenAt(ctx, file, 0, sample)

@@ -16,7 +16,7 @@ type Sequence interface {
 	At(index int) Split
 }
 
-// Slice is a sequence of a few.
+// A Slice is a sequence that is held in memory.
 type Slice []Split
 
 // Len implements [Sequence].
@@ -25,7 +25,7 @@ func (s Slice) Len() int { return len(s) }
 // At implements [Sequence].
 func (s Slice) At(index int) Split { return s[index] }
 
-// Collect makes all of a sequence.
+// Collect returns all the splits of a sequence.
 func Collect(splits Sequence) []Split {
 	all := make([]Split, splits.Len())
 	for i := range all {
@@ -39,13 +39,13 @@ type Listing struct {
 	inputs  []*storage.Files
 	bytes   float64
 	largest int
-	// survey is worked out once, when it is first needed.
-	survey func() Survey
-	// planned is its last layout, which belongs to the coordinator that has listed it.
-	planned *layout
+	// overview is worked out once, when it is first needed.
+	overview func() Survey
+	// lastLayout is a cache, which belongs to the coordinator that made the listing.
+	lastLayout *layout
 }
 
-// NewListing takes inputs of equal length.
+// NewListing returns the listing of some inputs, which must have the same number of files.
 func NewListing(inputs ...*storage.Files) *Listing {
 	l := &Listing{inputs: inputs}
 	var most int64
@@ -53,17 +53,19 @@ func NewListing(inputs ...*storage.Files) *Listing {
 		size := l.size(i)
 		l.bytes += float64(size)
 		if size > most {
-			l.largest, most = i, size
+			l.largest = i
+			most = size
 		}
 	}
-	l.survey = sync.OnceValue(func() Survey {
+	l.overview = sync.OnceValue(func() Survey {
 		typical, unusual := PickUnusual(l)
 		return Survey{Files: l.Len(), Largest: l.At(l.largest), Typical: typical, Unusual: unusual}
 	})
 	return l
 }
 
-// PickUnusual goes by names and sizes, and opens no file.
+// PickUnusual finds the files that may not be data, and a typical one to compare them with. It goes by names and
+// sizes, and opens no file.
 func PickUnusual(files Sequence) (typical Split, unusual []Split) {
 	usual, others := sidefile.Pick(files.Len(), func(index int) (string, int64) {
 		file := files.At(index)
@@ -115,9 +117,11 @@ func Listed(file storage.Info) Split {
 	return Split{Path: file.Path, Size: file.Size, Versions: []storage.Version{file.Version()}, To: whole}
 }
 
-// Beside joins one more file to a listed split.
+// JoinedWith returns a listed split with one more file whose rows go beside its own.
 func (s Split) Beside(file storage.Info) Split {
-	s.Joined, s.Size, s.Versions = append(s.Joined, file.Path), s.Size+file.Size, append(s.Versions, file.Version())
+	s.Joined = append(s.Joined, file.Path)
+	s.Size += file.Size
+	s.Versions = append(s.Versions, file.Version())
 	return s
 }
 

@@ -9,30 +9,31 @@ import (
 	"github.com/treadle-ml/treadle/internal/shard/internal/bitset"
 )
 
-// A member that waits looks round at each interval. After some it says whom it waits for.
+// A member that waits for a step checks on its peers at each interval. After some checks it warns of one that has not
+// joined.
 const (
-	lookInterval       = 5 * time.Second
-	looksBeforeWarning = 6
+	checkInterval       = 5 * time.Second
+	checksBeforeWarning = 6
 )
 
 // lockStep decides step by step where an epoch ends. It never waits for final counts: the members
 // that have rows left are blocked in all-reduce, waiting for the one that asks.
 type lockStep struct {
-	Tallies map[int]*tally
+	Epochs  map[int]*epochSteps
 	changed chan struct{} // nil while nobody waits
 	warned  bool
 }
 
-// A tally is one epoch's progress.
-type tally struct {
-	// Steps is how many are to be delivered; Final, that there will be no more.
+// epochSteps is one epoch's progress in lock-step.
+type epochSteps struct {
+	// Steps is how many steps have been granted. Final says that there will be no more.
 	Steps int
 	Final bool
-	// Stopped says that a drain has made them final. No member has gone past such an epoch.
+	// Stopped says that a stop has made the steps final. No member has gone past such an epoch.
 	Stopped bool
-	// Of the members that have Spoken, those that are Ready have rows for the next step, and those that
-	// have Ended have no more.
-	Spoken, Ready, Ended bitset.Set
+	// Reported has the members that have asked about this epoch. Of those, Ready have rows for the next step, and
+	// Ended have no more rows.
+	Reported, Ready, Ended bitset.Set
 }
 
 func (l *lockStep) wake() {
@@ -49,7 +50,7 @@ func (m member) Advance(ctx context.Context, id ID, progress Progress) (Grant, e
 	if current == nil {
 		return Grant{}, errNotJoined
 	}
-	epoch := current.tallyOf(progress.Epoch)
+	epoch := current.stepsOf(progress.Epoch)
 	isFinal := func() bool {
 		if !epoch.Final && m.isDraining(current) {
 			epoch.Final, epoch.Stopped = true, true
@@ -57,37 +58,37 @@ func (m member) Advance(ctx context.Context, id ID, progress Progress) (Grant, e
 		return epoch.Final
 	}
 	isFinal()
-	m.hear(current, epoch, progress)
-	looking := time.NewTicker(lookInterval)
-	defer looking.Stop()
-	for looks, overtaken := 0, 0; progress.Step >= epoch.Steps && !isFinal(); {
+	m.recordProgress(current, epoch, progress)
+	ticker := time.NewTicker(checkInterval)
+	defer ticker.Stop()
+	for checks, overtaken := 0, 0; progress.Step >= epoch.Steps && !isFinal(); {
 		peer, isGone := epoch.awaitsAny(&current.Left)
-		// A peer that has moved on may be only a moment ahead, with this member about to follow.
+		// A peer in the next iteration may be only a moment ahead, so it counts as gone only after two checks.
 		if !isGone && overtaken > 1 {
-			peer, isGone = epoch.awaitsAny(m.overtakers(id))
+			peer, isGone = epoch.awaitsAny(m.membersAhead(id))
 		}
 		if isGone {
-			return Grant{}, current.desertion(m.members[peer], current.Causes[peer], progress)
+			return Grant{}, current.peerLeftError(m.members[peer], current.Causes[peer], progress)
 		}
 		if current.changed == nil {
 			current.changed = make(chan struct{})
 		}
 		changed := current.changed
 		m.mu.Unlock()
-		isLook := false
+		isCheckDue := false
 		select {
 		case <-changed:
-		case <-looking.C:
-			isLook = true
+		case <-ticker.C:
+			isCheckDue = true
 		case <-ctx.Done():
 		}
 		m.mu.Lock()
-		if isLook {
-			if _, isOvertaken := epoch.awaitsAny(m.overtakers(id)); isOvertaken {
+		if isCheckDue {
+			if _, isOvertaken := epoch.awaitsAny(m.membersAhead(id)); isOvertaken {
 				overtaken++
 			}
-			looks++
-			if looks == looksBeforeWarning {
+			checks++
+			if checks == checksBeforeWarning {
 				m.warnOfAbsence(current)
 			}
 		}
@@ -98,18 +99,18 @@ func (m member) Advance(ctx context.Context, id ID, progress Progress) (Grant, e
 	return Grant{epoch.Steps, epoch.Stopped}, nil
 }
 
-func (m member) hear(current *iteration, epoch *tally, progress Progress) {
-	if !epoch.Stopped && epoch.record(m.index, len(m.members), progress, current.Terms.Tail) {
+func (m member) recordProgress(current *iteration, epoch *epochSteps, progress Progress) {
+	if !epoch.Stopped && epoch.record(m.index, len(m.members), progress, current.Config.Tail) {
 		current.wake()
 	}
-	if epoch.Final && epoch.Spoken.Len() == len(m.members) {
-		// Everyone has spoken of this epoch, so nobody will ask about an earlier one.
-		maps.DeleteFunc(current.Tallies, func(number int, _ *tally) bool { return number < progress.Epoch })
+	if epoch.Final && epoch.Reported.Len() == len(m.members) {
+		// Every member has reached this epoch, so none will ask about an earlier one.
+		maps.DeleteFunc(current.Epochs, func(number int, _ *epochSteps) bool { return number < progress.Epoch })
 	}
 }
 
-// awaitsAny finds one among some members that the next step depends on.
-func (t *tally) awaitsAny(among *bitset.Set) (member int, isFound bool) {
+// awaitsAny finds a member, among the given ones, that the next step still depends on.
+func (t *epochSteps) awaitsAny(among *bitset.Set) (member int, isFound bool) {
 	for member := range among.All {
 		if !t.Ended.Has(member) && !t.Ready.Has(member) {
 			return member, true
@@ -118,22 +119,22 @@ func (t *tally) awaitsAny(among *bitset.Set) (member int, isFound bool) {
 	return 0, false
 }
 
-// overtakers have started the feed's next iteration without this member. They may never come back
-// to this one, though they have kept their iterators.
-func (m member) overtakers(id ID) *bitset.Set {
+// membersAhead returns the members that have started the feed's next iteration without this member. They may never
+// come back to this iteration, though they have kept their iterators.
+func (m member) membersAhead(id ID) *bitset.Set {
 	if next := m.iterations[ID{id.Feed, id.Iteration + 1}]; next != nil && !next.Joined.Has(m.index) {
 		return &next.Joined
 	}
 	return &bitset.Set{}
 }
 
-func (it *iteration) desertion(peer, cause string, at Progress) error {
+func (it *iteration) peerLeftError(peer, cause string, at Progress) error {
 	if cause != "" {
 		cause = "; it failed of this: " + cause
 	}
 	return fmt.Errorf(
 		"%s left the feed before step %d of epoch %d, and with tail=%q all workers must take the same steps%s",
-		peer, at.Step, at.Epoch, it.Terms.Tail, cause)
+		peer, at.Step, at.Epoch, it.Config.Tail, cause)
 }
 
 func (m member) warnOfAbsence(current *iteration) {
@@ -145,25 +146,27 @@ func (m member) warnOfAbsence(current *iteration) {
 		absent++
 	}
 	current.warned = true
-	m.warn(fmt.Sprintf("%s is waiting for %s, which has not opened the same feed of %q. With tail=%q every worker must iterate it, "+
+	m.warn(fmt.Sprintf("%s is waiting for %s, which has not opened the same feed of %q. "+
+		"With tail=%q every worker must iterate it, "+
 		"with the same paths, features and batch_size; a feed that is one task's own needs shard=False",
-		m.members[m.index], m.members[absent], current.Terms.Inputs[0][0], current.Terms.Tail))
+		m.members[m.index], m.members[absent], current.Config.Inputs[0][0], current.Config.Tail))
 }
 
-func (it *iteration) tallyOf(epoch int) *tally {
-	if it.Tallies == nil {
-		it.Tallies = map[int]*tally{}
+func (it *iteration) stepsOf(epoch int) *epochSteps {
+	if it.Epochs == nil {
+		it.Epochs = map[int]*epochSteps{}
 	}
-	if it.Tallies[epoch] == nil {
-		it.Tallies[epoch] = &tally{}
+	if it.Epochs[epoch] == nil {
+		it.Epochs[epoch] = &epochSteps{}
 	}
-	return it.Tallies[epoch]
+	return it.Epochs[epoch]
 }
 
-// record says whether the verdict has changed. A member asks about a step only once the one before is granted.
-func (t *tally) record(index, members int, progress Progress, tail Tail) bool {
+// record notes a member's progress, and says whether Steps or Final has changed. A member asks about a step only once
+// the step before is granted.
+func (t *epochSteps) record(index, members int, progress Progress, tail Tail) bool {
 	steps, final := t.Steps, t.Final
-	t.Spoken.Put(index, true)
+	t.Reported.Put(index, true)
 	switch {
 	case !progress.HasRows:
 		t.Ended.Put(index, true)
@@ -177,8 +180,9 @@ func (t *tally) record(index, members int, progress Progress, tail Tail) bool {
 	return steps != t.Steps || final != t.Final
 }
 
-func (t *tally) grant(steps int) {
+func (t *epochSteps) grant(steps int) {
 	if steps > t.Steps {
-		t.Steps, t.Ready = steps, bitset.Set{}
+		t.Steps = steps
+		t.Ready = bitset.Set{}
 	}
 }

@@ -12,10 +12,10 @@ import (
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-// A packed listing is varints: the version, the number of inputs and the number of files. Input after
-// input, each file then has its size, how much of the start and of the end of the path before it its
-// own has, and the length of the middle. The middle follows, and then the bits in which its time and
-// the three parts of its fingerprint differ from those before.
+// A packed listing starts with three varints: the version, the number of inputs and the number of files. The files
+// follow, input after input. Each has four varints: its size, the lengths of the prefix and the suffix that its path
+// shares with the path before, and the length of the rest. Then come the bytes of that rest, and four more varints:
+// its time and the three parts of its fingerprint, each XORed with that of the file before.
 const (
 	packVersion  = 2
 	maxPathBytes = 1 << 16
@@ -69,23 +69,23 @@ func Unpack(from io.Reader) (_ *Listing, err error) {
 	var inputs []*storage.Files
 	var middle []byte
 	for wanted, count := get(), get(); uint64(len(inputs)) < wanted && err == nil; {
-		files, path, version := &storage.Files{}, "", storage.Version{}
+		files, cursor, version := &storage.Files{}, "", storage.Version{}
 		for uint64(files.Len()) < count && err == nil {
 			size, start, end, length := get(), get(), get(), get()
-			if max(start, end) > uint64(len(path)) || length > maxPathBytes {
+			if max(start, end) > uint64(len(cursor)) || length > maxPathBytes {
 				return nil, errDamaged
 			}
 			middle = slices.Grow(middle[:0], int(length))[:length]
 			if err == nil {
 				_, err = io.ReadFull(buffered, middle)
 			}
-			path = path[:start] + string(middle) + path[len(path)-int(end):]
+			cursor = cursor[:start] + string(middle) + cursor[len(cursor)-int(end):]
 			version.Time ^= int64(get())
 			version.ID ^= get()
 			version.StatusTime ^= uint32(get())
 			version.Host ^= uint32(get())
 			files.Add(storage.Info{
-				Path: path, Size: int64(size), ModTime: time.Unix(0, version.Time), Fingerprint: version.Fingerprint,
+				Path: cursor, Size: int64(size), ModTime: time.Unix(0, version.Time), Fingerprint: version.Fingerprint,
 			})
 		}
 		inputs = append(inputs, files)

@@ -10,17 +10,18 @@ import (
 )
 
 const (
-	// cheapBytes is what a member may read in an epoch only to pass over it, for a better balance.
+	// cheapBytes is how much a member may read in an epoch only to skip it, for the sake of a better balance.
 	cheapBytes = 64 << 20
-	// A slow member costs more than a little filler does.
-	cheapRationBytes = 4 * cheapBytes
+	// cheapRereadBytes is the same for independent members. It is higher, since waiting for a slow member costs more
+	// than a little extra reading does.
+	cheapRereadBytes = 4 * cheapBytes
 	// Inflation is how many times larger a compressed file is supposed to get.
 	Inflation = 8
 
 	minChunk, maxChunk = 4 << 10, 8 << 20
 )
 
-// Bytes is about how much of their files the splits keep.
+// Bytes estimates how many bytes of their files the splits keep.
 func Bytes(splits []Split) (total float64) {
 	for _, split := range splits {
 		total += split.Bytes()
@@ -47,15 +48,16 @@ type chunking struct {
 	OutgrowsWindow bool    `json:"outgrows_window"`
 }
 
-func chooseChunking(due float64, window int) chunking {
-	// So many chunks keep shares within 1% of each other, and let a window draw on a whole file.
-	size := min(due/256, maxChunk)
+func chooseChunking(shareBytes float64, window int) chunking {
+	// With 256 chunks in a share, shares stay within 1% of each other, and a shuffle window can draw on a whole file.
+	size := min(shareBytes/256, maxChunk)
 	if window > 0 {
 		size = min(size, float64(window)/32)
 	}
-	return chunking{max(size, minChunk), window > 0 && due > float64(window)}
+	return chunking{max(size, minChunk), window > 0 && shareBytes > float64(window)}
 }
 
+// prepare sets the phase and the chunk size of the file that has this number in the listing.
 func (c chunking) prepare(file Split, number int) Split {
 	const rootOfTwo = 0x6a09e667
 	file.Phase = uint32(number) * rootOfTwo
@@ -67,45 +69,52 @@ func (c chunking) prepare(file Split, number int) Split {
 
 // A layout divides a listing among members. It takes four bytes for each file, and never changes.
 type layout struct {
-	aims
+	layoutConfig
 	listing  *Listing
 	members  int
 	chunking chunking
 
-	// An epoch has so many claims. Either each is a sample of every file, or firsts has each file's first.
-	claims int
-	firsts []uint32
+	// leases is the number of leases in an epoch. firstLeases has the position of each file's first lease. It is nil
+	// if each lease is a stripe of every file.
+	leases      int
+	firstLeases []uint32
 
 	shares []*Share
 }
 
-// aims are the terms that a layout depends on.
-type aims struct {
-	isInStep, isRationed, chunkable bool
-	window, epochs                  int
+// layoutConfig is the part of a feed's config that a layout depends on.
+type layoutConfig struct {
+	isInStep, limitsPrefetch, chunkable bool
+	window, epochs                      int
 }
 
-func (l *Listing) layOut(members int, terms Terms) *layout {
-	wanted := aims{terms.Tail != Keep, terms.isRationed(members), terms.Chunkable, terms.Window, terms.Epochs}
-	if l.planned == nil || l.planned.aims != wanted || l.planned.members != members {
-		l.planned = &layout{
-			aims:     wanted,
-			listing:  l,
-			members:  members,
-			chunking: chooseChunking(l.bytes/float64(members), terms.Window),
+func (l *Listing) layOut(members int, config Terms) *layout {
+	wanted := layoutConfig{
+		isInStep:       config.Tail != Keep,
+		limitsPrefetch: config.limitsPrefetch(members),
+		chunkable:      config.Chunkable,
+		window:         config.Window,
+		epochs:         config.Epochs,
+	}
+	if l.lastLayout == nil || l.lastLayout.layoutConfig != wanted || l.lastLayout.members != members {
+		l.lastLayout = &layout{
+			layoutConfig: wanted,
+			listing:      l,
+			members:      members,
+			chunking:     chooseChunking(l.bytes/float64(members), config.Window),
 		}
 		if wanted.isInStep {
-			l.planned.planShares()
+			l.lastLayout.planShares()
 		} else {
-			l.planned.planClaims()
+			l.lastLayout.planLeases()
 		}
 	}
-	return l.planned
+	return l.lastLayout
 }
 
 func (l *layout) file(number int) Split { return l.chunking.prepare(l.listing.At(number), number) }
 
-// isFewAndCheap says that there are so many files at most, which take no more than a budget to frame.
+// isFewAndCheap says that the listing has at most this many files, and that framing them takes at most budget bytes.
 func (l *layout) isFewAndCheap(files int, budget float64) bool {
 	return l.listing.Len() <= files && cost(Collect(l.listing)...) <= budget
 }
@@ -113,7 +122,7 @@ func (l *layout) isFewAndCheap(files int, budget float64) bool {
 // planShares gives each member about the same number of rows.
 func (l *layout) planShares() {
 	for range l.members {
-		l.shares = append(l.shares, &Share{listing: l.listing, shareForm: shareForm{Chunking: l.chunking}})
+		l.shares = append(l.shares, &Share{listing: l.listing, shareFields: shareFields{Chunking: l.chunking}})
 	}
 	// A stripe of every file is an exact share, whatever the sizes of rows.
 	if l.members == 1 || l.isFewAndCheap(256, cheapBytes) {
@@ -125,7 +134,8 @@ func (l *layout) planShares() {
 		}
 		return
 	}
-	// Bytes stand for rows only among files of one codec, and not in one that is mostly its header.
+	// Bytes are a fair measure of rows only among files of one codec, and not in a file that is mostly its header. So
+	// each kind of file is dealt separately.
 	kinds := map[string][]uint32{}
 	for number := range l.listing.Len() {
 		file, kind := l.listing.At(number), ""
@@ -175,66 +185,68 @@ func (l *layout) dealBytes(numbers []uint32) {
 	}
 }
 
-// wantedTurns is how many claims make a member's due, so that a slow one can leave most of it.
-const wantedTurns = 8
+// wantedLeasesPerMember divides a member's expected share, so that a slow member can leave most of it to the others.
+const wantedLeasesPerMember = 8
 
-// planClaims lets a few small files that are to be shuffled go in samples, since each file may hold one label.
-func (l *layout) planClaims() {
-	turns := 1
-	if l.isRationed {
-		turns = max(wantedTurns/l.epochs, 1)
+// planLeases divides an epoch into leases. If a few small files are to be shuffled, each lease is a stripe of every
+// file, since each file may hold only one label.
+func (l *layout) planLeases() {
+	leasesPerMember := 1
+	if l.limitsPrefetch {
+		leasesPerMember = max(wantedLeasesPerMember/l.epochs, 1)
 	}
-	if l.window > 0 && l.members > 1 && l.isFewAndCheap(4*MaxOpen, cheapRationBytes/float64(turns)) {
-		l.claims = turns * l.members
+	if l.window > 0 && l.members > 1 && l.isFewAndCheap(4*MaxOpen, cheapRereadBytes/float64(leasesPerMember)) {
+		l.leases = leasesPerMember * l.members
 	} else {
 		l.planQueue()
 	}
 }
 
-// planQueue stripes the files that are more than one member's due, so that no member need idle.
-// Where it is cheap it cuts finer, so that a slow member can leave most of its due to the others.
+// planQueue makes a lease of each file, and stripes the files that are larger than one member's expected share, so
+// that no member need idle. Where that is cheap it cuts finer, so that a slow member can leave most of its share to
+// the others.
 func (l *layout) planQueue() {
-	total, members, turns := max(l.listing.bytes, 1), float64(l.members), 1.0
-	if l.isRationed {
-		// Each turn costs a member one more reading of a typical file.
+	total, members, leasesPerMember := max(l.listing.bytes, 1), float64(l.members), 1.0
+	if l.limitsPrefetch {
+		// Each further lease costs a member one more reading of a typical file.
 		typical := 0.0
 		for number := range l.listing.Len() {
 			if file := l.file(number); !l.chunkable || file.Chunk == 0 || isCompressed(file) {
 				typical += cost(file) * float64(file.Size) / total
 			}
 		}
-		wanted := float64(wantedTurns)
+		wanted := float64(wantedLeasesPerMember)
 		if l.window > 0 {
 			wanted *= MaxOpen
 		}
 		const smallestStripe = 1 << 10
-		turns = max(1, min(wanted/float64(l.epochs), cheapRationBytes/typical, total/members/smallestStripe))
+		leasesPerMember = max(1, min(wanted/float64(l.epochs), cheapRereadBytes/typical, total/members/smallestStripe))
 	}
-	l.firsts = make([]uint32, l.listing.Len()+1)
+	l.firstLeases = make([]uint32, l.listing.Len()+1)
 	for number := range l.listing.Len() {
-		// The allowance keeps files of about equal size, one for each turn, in one piece.
-		l.claims += max(1, int(math.Ceil(float64(l.listing.size(number))/total*members*turns-0.25)))
-		l.firsts[number+1] = uint32(l.claims)
+		// Subtracting a quarter keeps a file of about one lease's size in one lease.
+		l.leases += max(1, int(math.Ceil(float64(l.listing.size(number))/total*members*leasesPerMember-0.25)))
+		l.firstLeases[number+1] = uint32(l.leases)
 	}
 }
 
-// sample is the number of splits in a claim that samples all rows, or 0.
+// sample is the number of splits in each lease if a lease is a stripe of every file, and otherwise 0.
 func (l *layout) sample() int {
-	if l.isInStep || l.firsts != nil {
+	if l.isInStep || l.firstLeases != nil {
 		return 0
 	}
 	return l.listing.Len()
 }
 
-// claim gives the splits at a position in an epoch that is not shuffled.
-func (l *layout) claim(position int) (splits []Split) {
-	if l.firsts == nil {
+// leaseSplits returns the splits of the lease at a position in an epoch that is not shuffled.
+func (l *layout) leaseSplits(position int) (splits []Split) {
+	if l.firstLeases == nil {
 		for number := range l.listing.Len() {
-			splits = append(splits, l.file(number).Part(position, l.claims))
+			splits = append(splits, l.file(number).Part(position, l.leases))
 		}
 		return splits
 	}
-	next, _ := slices.BinarySearch(l.firsts, uint32(position+1))
-	first := int(l.firsts[next-1])
-	return []Split{l.file(next-1).Part(position-first, int(l.firsts[next])-first)}
+	next, _ := slices.BinarySearch(l.firstLeases, uint32(position+1))
+	first := int(l.firstLeases[next-1])
+	return []Split{l.file(next-1).Part(position-first, int(l.firstLeases[next])-first)}
 }

@@ -7,12 +7,12 @@ import (
 	"slices"
 )
 
-// A Deed is a call that was answered, with as much of the answer as depended on other members.
-type Deed struct {
+// A LogEntry is a call that was answered, with as much of the answer as depended on other members.
+type LogEntry struct {
 	ID ID `json:"id"`
-	// One of these is the call's argument.
+	// One of these is set, to the call's argument.
 	Join    *Terms    `json:"join,omitempty"`
-	Claim   *int      `json:"claim,omitempty"`
+	Acquire *int      `json:"acquire,omitempty"`
 	Finish  *int      `json:"finish,omitempty"`
 	Advance *Progress `json:"advance,omitempty"`
 	Skip    *Skipped  `json:"skip,omitempty"`
@@ -22,8 +22,8 @@ type Deed struct {
 	Grant  Grant `json:"grant,omitzero"`
 }
 
-// Slot is the same for deeds of one member of which only the last matters, and otherwise empty.
-func (d Deed) Slot() string {
+// CompactionKey is the same for those entries of one member of which only the last matters. It is empty for others.
+func (d LogEntry) CompactionKey() string {
 	switch {
 	case d.Advance != nil:
 		return fmt.Sprint("advance ", d.ID, d.Advance.Epoch)
@@ -33,80 +33,82 @@ func (d Deed) Slot() string {
 	return ""
 }
 
-// Witness returns a source that describes in deed what it is asked, and has answered.
-func Witness(source Source, deed *Deed) Source { return witness{source, deed} }
+// Record wraps a source, so that a call is described in entry.
+func Record(source Source, entry *LogEntry) Source { return recorder{source, entry} }
 
-type witness struct {
+type recorder struct {
 	Source
-	deed *Deed
+	entry *LogEntry
 }
 
-func (w witness) Join(ctx context.Context, id ID, terms Terms) (Plan, error) {
-	plan, err := w.Source.Join(ctx, id, terms)
-	terms.Chunkable = plan.Chunkable // the founder's deed may be lost
-	*w.deed = Deed{ID: id, Join: &terms}
+func (r recorder) Join(ctx context.Context, id ID, config Terms) (Plan, error) {
+	plan, err := r.Source.Join(ctx, id, config)
+	// The entry keeps the first member's hint, since that member's own entry may be lost.
+	config.Chunkable = plan.Chunkable
+	*r.entry = LogEntry{ID: id, Join: &config}
 	return plan, err
 }
 
-func (w witness) Acquire(ctx context.Context, id ID, n int) (Claim, error) {
-	claim, err := w.Source.Acquire(ctx, id, n)
-	*w.deed = Deed{ID: id, Claim: &n, Number: claim.Number}
-	return claim, err
+func (r recorder) Acquire(ctx context.Context, id ID, n int) (Claim, error) {
+	lease, err := r.Source.Acquire(ctx, id, n)
+	*r.entry = LogEntry{ID: id, Acquire: &n, Number: lease.Number}
+	return lease, err
 }
 
-func (w witness) Finish(ctx context.Context, id ID, claims int) error {
-	*w.deed = Deed{ID: id, Finish: &claims}
-	return w.Source.Finish(ctx, id, claims)
+func (r recorder) Finish(ctx context.Context, id ID, leases int) error {
+	*r.entry = LogEntry{ID: id, Finish: &leases}
+	return r.Source.Finish(ctx, id, leases)
 }
 
-func (w witness) Advance(ctx context.Context, id ID, progress Progress) (Grant, error) {
-	grant, err := w.Source.Advance(ctx, id, progress)
-	*w.deed = Deed{ID: id, Advance: &progress, Grant: grant}
+func (r recorder) Advance(ctx context.Context, id ID, progress Progress) (Grant, error) {
+	grant, err := r.Source.Advance(ctx, id, progress)
+	*r.entry = LogEntry{ID: id, Advance: &progress, Grant: grant}
 	return grant, err
 }
 
-func (w witness) Skip(ctx context.Context, id ID, skipped Skipped) (int, error) {
-	*w.deed = Deed{ID: id, Skip: &skipped}
-	return w.Source.Skip(ctx, id, skipped)
+func (r recorder) Skip(ctx context.Context, id ID, skipped Skipped) (int, error) {
+	*r.entry = LogEntry{ID: id, Skip: &skipped}
+	return r.Source.Skip(ctx, id, skipped)
 }
 
-func (w witness) Leave(ctx context.Context, id ID, cause string) error {
-	*w.deed = Deed{ID: id, Leave: &cause}
-	return w.Source.Leave(ctx, id, cause)
+func (r recorder) Leave(ctx context.Context, id ID, cause string) error {
+	*r.entry = LogEntry{ID: id, Leave: &cause}
+	return r.Source.Leave(ctx, id, cause)
 }
 
-// Redo repeats a member's deed that came after the snapshot, with the same outcome. Deeds come in
-// their order. Those whose answers were lost are missing, and their members will call again.
-func (c *Coordinator) Redo(ctx context.Context, index int, deed Deed) error {
+// Replay repeats a member's call that came after the snapshot, with the same outcome. Entries must come in their
+// order. A call whose response was lost has no entry, and its member will make it again.
+func (c *Coordinator) Replay(ctx context.Context, index int, entry LogEntry) error {
 	m := member{c, index}
 	switch {
-	case deed.Finish != nil:
-		return m.Finish(ctx, deed.ID, *deed.Finish)
-	case deed.Skip != nil:
-		_, _ = m.Skip(ctx, deed.ID, *deed.Skip) // if the iteration is over, so is its budget
+	case entry.Finish != nil:
+		return m.Finish(ctx, entry.ID, *entry.Finish)
+	case entry.Skip != nil:
+		// It fails only if the iteration is over, and then its bad rows no longer matter.
+		_, _ = m.Skip(ctx, entry.ID, *entry.Skip)
 		return nil
-	case deed.Leave != nil:
-		return m.Leave(ctx, deed.ID, *deed.Leave)
+	case entry.Leave != nil:
+		return m.Leave(ctx, entry.ID, *entry.Leave)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch current := c.iterations[m.place(deed.ID)]; {
-	case deed.Join != nil:
-		at := slices.IndexFunc(c.listings, func(l *feedFiles) bool { return l.feed == deed.ID.Feed })
+	switch current := c.iterations[m.translate(entry.ID)]; {
+	case entry.Join != nil:
+		at := slices.IndexFunc(c.listings, func(l *feedFiles) bool { return l.feed == entry.ID.Feed })
 		if at < 0 {
 			return errors.New("the files of a feed are not among them")
 		}
-		_, _, err := m.join(deed.ID, *deed.Join, c.listings[at].listing)
+		_, _, err := m.join(entry.ID, *entry.Join, c.listings[at].listing)
 		return err
 	case current == nil:
-	case deed.Claim != nil && current.isNew(index, *deed.Claim):
-		current.issue(index, ticket{*deed.Claim, deed.Number})
-	case deed.Advance != nil:
-		epoch := current.tallyOf(deed.Advance.Epoch)
-		epoch.grant(deed.Grant.Steps)
-		epoch.Stopped = epoch.Stopped || deed.Grant.Stopped
-		epoch.Final = epoch.Final || epoch.Stopped || deed.Advance.Step >= deed.Grant.Steps
-		m.hear(current, epoch, *deed.Advance)
+	case entry.Acquire != nil && current.isNew(index, *entry.Acquire):
+		current.issue(index, leaseID{*entry.Acquire, entry.Number})
+	case entry.Advance != nil:
+		epoch := current.stepsOf(entry.Advance.Epoch)
+		epoch.grant(entry.Grant.Steps)
+		epoch.Stopped = epoch.Stopped || entry.Grant.Stopped
+		epoch.Final = epoch.Final || epoch.Stopped || entry.Advance.Step >= entry.Grant.Steps
+		m.recordProgress(current, epoch, *entry.Advance)
 	}
 	return nil
 }

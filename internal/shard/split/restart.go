@@ -13,32 +13,35 @@ import (
 // The new process counts its iterations from 0, whether it replays its loop or resumes from a
 // checkpoint. So its first iteration of each feed is taken to be the one that it died in.
 type restarts struct {
-	// Spent has the iterations that are over, of which pinned were too old to keep but for a trail.
-	Spent  []ID
-	pinned int
-	// Trails holds, for each member, where it has got to in the feeds of each name.
-	Trails []map[string]*trail
+	// Finished lists the iterations that are over, so that a restarted member does not read one again. Old ones are
+	// dropped, unless a resume cursor points at them. pinned is how many were last kept for that reason.
+	Finished []ID
+	pinned   int
+	// Cursors has each member's resume cursor for each name of a feed.
+	Cursors []map[string]*resumeCursor
 }
 
-type trail struct {
+// A resumeCursor is how far a member has got in the feeds of one name.
+type resumeCursor struct {
+	// Last is the iteration that the member joined last.
 	Last ID
-	// These are of its terms.
+	// These are from the config of that iteration.
 	Tail               Tail
 	FirstEpoch, Epochs int
 	// Origin is the first epoch that the member's first process asked for.
 	Origin int
-	// IsBehind says that the member had left Last and gone on to something else.
-	IsBehind bool
+	// HasMovedOn says that the member had left Last and gone on to something else.
+	HasMovedOn bool
 	// From is where the current process's first iteration is, once it has made one after a restart.
 	From               ID
 	Restarted, Resumed bool
 }
 
-// splitName takes an ID's Feed apart.
-func splitName(feed string) (name string, namesake int) {
+// splitName takes an ID's Feed apart, into the name with its slash and the instance number.
+func splitName(feed string) (name string, instance int) {
 	at := strings.LastIndexByte(feed, '/')
-	namesake, _ = strconv.Atoi(feed[at+1:]) // without a number, it is the only one
-	return feed[:at+1], namesake
+	instance, _ = strconv.Atoi(feed[at+1:]) // without a number, it is the only one
+	return feed[:at+1], instance
 }
 
 // AllowRestarts makes the coordinator keep what [Coordinator.Restart] needs. It comes before any
@@ -46,7 +49,7 @@ func splitName(feed string) (name string, namesake int) {
 func (c *Coordinator) AllowRestarts() {
 	c.restarts = &restarts{}
 	for range c.members {
-		c.restarts.Trails = append(c.restarts.Trails, map[string]*trail{})
+		c.restarts.Cursors = append(c.restarts.Cursors, map[string]*resumeCursor{})
 	}
 }
 
@@ -56,125 +59,132 @@ func (c *Coordinator) Restart(index int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for id, current := range c.iterations {
-		for _, claim := range current.Unfinished[index] {
-			current.Returned = append(current.Returned, claim.number())
+		for _, lease := range current.Unfinished[index] {
+			current.Returned = append(current.Returned, lease.number())
 		}
 		delete(current.Unfinished, index)
 		delete(current.Last, index)
-		if current.Terms.Tail != Keep && current.Joined.Has(index) {
+		if current.Config.Tail != Keep && current.Joined.Has(index) {
 			c.leave(id, index)
 		}
 	}
 	if c.restarts != nil {
-		for _, each := range c.restarts.Trails[index] {
+		for _, each := range c.restarts.Cursors[index] {
 			each.Restarted, each.Resumed = true, false
 		}
 	}
 }
 
-// place translates the ID of a member's call.
-func (m member) place(id ID) ID {
+// translate turns the ID in a member's call into the ID that its peers use. They differ after a restart, since the
+// new process counts from 0.
+func (m member) translate(id ID) ID {
 	if m.restarts == nil {
 		return id
 	}
-	name, namesake := splitName(id.Feed)
-	path := m.restarts.Trails[m.index][name]
-	if path == nil || !path.Resumed {
+	name, instance := splitName(id.Feed)
+	cursor := m.restarts.Cursors[m.index][name]
+	if cursor == nil || !cursor.Resumed {
 		return id
 	}
-	if _, first := splitName(path.From.Feed); namesake > 0 {
-		return ID{name + strconv.Itoa(first+namesake), id.Iteration}
+	if _, first := splitName(cursor.From.Feed); instance > 0 {
+		return ID{name + strconv.Itoa(first+instance), id.Iteration}
 	}
-	return ID{path.From.Feed, path.From.Iteration + id.Iteration}
+	return ID{cursor.From.Feed, cursor.From.Iteration + id.Iteration}
 }
 
-// resume settles where a member that is about to join carries on, and gives that iteration's terms.
-func (m member) resume(id ID, terms Terms) (Terms, error) {
+// resume decides where a restarted member that is about to join carries on, and returns that iteration's config.
+func (m member) resume(id ID, config Terms) (Terms, error) {
 	name, _ := splitName(id.Feed)
-	trails := m.restarts.Trails[m.index]
-	path := trails[name]
+	cursors := m.restarts.Cursors[m.index]
+	cursor := cursors[name]
 	switch {
-	case path == nil || !path.Restarted:
-		return terms, nil
-	case path.Tail != Keep && len(m.members) > 1:
-		return terms,
-			fmt.Errorf("%s cannot start again by itself, since with tail=%q all workers take the same steps; "+
-				"set tony.am.retry-count in place of max-restarts", m.members[m.index], path.Tail)
-	case path.Tail != Keep:
-		return terms, nil
+	case cursor == nil || !cursor.Restarted:
+		return config, nil
+	case cursor.Tail != Keep && len(m.members) > 1:
+		return config, fmt.Errorf("%s cannot start again by itself, "+
+			"since with tail=%q all workers take the same steps; "+
+			"set tony.am.retry-count in place of max-restarts", m.members[m.index], cursor.Tail)
+	case cursor.Tail != Keep:
+		return config, nil
 	}
 	// A lone member has nobody to keep up with, so the epoch that it asks for counts.
-	chooses := len(m.members) == 1 && terms.FirstEpoch != path.Origin+id.Iteration*max(terms.Epochs, 1)
-	if !path.Resumed {
-		path.Resumed, path.From = true, path.Last
-		loops := slices.ContainsFunc(slices.Collect(maps.Values(trails)), func(t *trail) bool {
+	chooses := len(m.members) == 1 && config.FirstEpoch != cursor.Origin+id.Iteration*max(config.Epochs, 1)
+	if !cursor.Resumed {
+		cursor.Resumed, cursor.From = true, cursor.Last
+		loops := slices.ContainsFunc(slices.Collect(maps.Values(cursors)), func(t *resumeCursor) bool {
 			return !t.Last.isFirst()
 		})
-		if _, namesake := splitName(path.Last.Feed); path.IsBehind && namesake > 0 && path.Last.Iteration == 0 {
-			path.From = ID{name + strconv.Itoa(namesake+1), 0}
-		} else if path.IsBehind && loops || chooses {
-			path.From.Iteration++
+		if _, instance := splitName(cursor.Last.Feed); cursor.HasMovedOn && instance > 0 && cursor.Last.Iteration == 0 {
+			cursor.From = ID{name + strconv.Itoa(instance+1), 0}
+		} else if cursor.HasMovedOn && loops || chooses {
+			cursor.From.Iteration++
 		}
 	}
-	if at := m.place(id); at.Feed == path.Last.Feed && !chooses {
-		terms.Epochs = path.Epochs
-		terms.FirstEpoch = path.FirstEpoch + (at.Iteration-path.Last.Iteration)*max(terms.Epochs, 1)
+	if at := m.translate(id); at.Feed == cursor.Last.Feed && !chooses {
+		config.Epochs = cursor.Epochs
+		config.FirstEpoch = cursor.FirstEpoch + (at.Iteration-cursor.Last.Iteration)*max(config.Epochs, 1)
 	}
-	return terms, nil
+	return config, nil
 }
 
 func (id ID) isFirst() bool {
-	_, namesake := splitName(id.Feed)
-	return namesake == 0 && id.Iteration == 0
+	_, instance := splitName(id.Feed)
+	return instance == 0 && id.Iteration == 0
 }
 
-// moveOn records a join. What the member has left before that, it has chosen to leave.
-func (m member) moveOn(id ID, terms Terms) {
-	trails := m.restarts.Trails[m.index]
-	for _, path := range trails {
-		before := m.iterations[path.Last]
-		if path.Last == id || path.Restarted && !path.Resumed || before != nil && !before.Left.Has(m.index) {
+// recordJoin moves a member's resume cursor. A member that left an iteration and then joins another has left on
+// purpose, so its unfinished leases there are dropped.
+func (m member) recordJoin(id ID, config Terms) {
+	cursors := m.restarts.Cursors[m.index]
+	for _, cursor := range cursors {
+		before := m.iterations[cursor.Last]
+		if cursor.Last == id || cursor.Restarted && !cursor.Resumed || before != nil && !before.Left.Has(m.index) {
 			continue
 		}
-		path.IsBehind = true
+		cursor.HasMovedOn = true
 		if before != nil {
 			delete(before.Unfinished, m.index)
-			m.leave(path.Last, m.index)
+			m.leave(cursor.Last, m.index)
 		}
 	}
 	name, _ := splitName(id.Feed)
-	if trails[name] == nil {
-		trails[name] = &trail{Origin: terms.FirstEpoch}
+	if cursors[name] == nil {
+		cursors[name] = &resumeCursor{Origin: config.FirstEpoch}
 	}
-	path := trails[name]
-	path.Last, path.IsBehind = id, false
-	path.Tail, path.FirstEpoch, path.Epochs = terms.Tail, terms.FirstEpoch, terms.Epochs
+	cursor := cursors[name]
+	cursor.Last, cursor.HasMovedOn = id, false
+	cursor.Tail = config.Tail
+	cursor.FirstEpoch = config.FirstEpoch
+	cursor.Epochs = config.Epochs
 }
 
+// prepareForRestarts makes a new iteration track unfinished leases. If the iteration was over before, and a restarted
+// member has come back to it, it starts out exhausted.
 func (m member) prepareForRestarts(id ID, fresh *iteration) {
-	fresh.Unfinished = map[int][]ticket{}
-	if slices.Contains(m.restarts.Spent, id) && fresh.Terms.Epochs > 0 {
-		fresh.Claimed = fresh.Terms.Epochs * fresh.layout.claims
+	fresh.Unfinished = map[int][]leaseID{}
+	if slices.Contains(m.restarts.Finished, id) && fresh.Config.Epochs > 0 {
+		fresh.Issued = fresh.Config.Epochs * fresh.layout.leases
 		for other := range m.members {
 			fresh.Left.Put(other, true)
 		}
 	}
 }
 
-// spend forgets all but the latest, and those that a member would go back to.
-func (r *restarts) spend(id ID) {
+// noteFinished records that an iteration is over. It keeps the latest ones, and those that a member would go back to.
+func (r *restarts) noteFinished(id ID) {
 	const remembered = 1024
-	r.Spent = append(r.Spent, id)
-	if len(r.Spent) < 2*remembered+r.pinned {
+	r.Finished = append(r.Finished, id)
+	if len(r.Finished) < 2*remembered+r.pinned {
 		return
 	}
 	needed := map[ID]bool{}
-	for _, trails := range r.Trails {
-		for _, each := range trails {
+	for _, cursors := range r.Cursors {
+		for _, each := range cursors {
 			needed[each.Last] = true
 		}
 	}
-	old, latest := r.Spent[:len(r.Spent)-remembered], r.Spent[len(r.Spent)-remembered:]
+	old, latest := r.Finished[:len(r.Finished)-remembered], r.Finished[len(r.Finished)-remembered:]
 	old = slices.DeleteFunc(old, func(id ID) bool { return !needed[id] })
-	r.Spent, r.pinned = slices.Concat(old, latest), len(old)
+	r.Finished = slices.Concat(old, latest)
+	r.pinned = len(old)
 }

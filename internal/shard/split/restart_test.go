@@ -25,24 +25,24 @@ func newRestartable(t *testing.T, members ...string) restartable {
 	return restartable{t, c}
 }
 
-// read makes so many claims at most, and finishes all but the last two.
-func (r restartable) read(member int, id ID, startEpoch, most int) (claimed []Claim) {
+// read acquires at most the given number of leases, and finishes all but the last two.
+func (r restartable) read(member int, id ID, startEpoch, most int) (leased []Claim) {
 	r.Helper()
 	source := r.Member(member)
 	if _, err := source.Join(r.Context(), id,
 		Terms{Tail: Keep, Epochs: 1, FirstEpoch: startEpoch + id.Iteration}); err != nil {
 		r.Fatal(err)
 	}
-	for len(claimed) < most {
-		claim, err := source.Acquire(r.Context(), id, len(claimed))
-		if err != nil || claim.Exhausted {
+	for len(leased) < most {
+		lease, err := source.Acquire(r.Context(), id, len(leased))
+		if err != nil || lease.Exhausted {
 			break
 		}
-		claimed = append(claimed, claim)
+		leased = append(leased, lease)
 	}
-	_ = source.Finish(r.Context(), id, len(claimed)-2)
+	_ = source.Finish(r.Context(), id, len(leased)-2)
 	_ = source.Leave(r.Context(), id, "")
-	return claimed
+	return leased
 }
 
 func TestARestartedMemberCarriesOnWhereItDied(t *testing.T) {
@@ -70,7 +70,7 @@ func TestARestartedMemberCarriesOnWhereItDied(t *testing.T) {
 			validated := len(r.read(0, ID{"validate/0", 0}, 0, 3)) + len(r.read(1, ID{"validate/0", 1}, 0, all))
 			trained := len(r.read(0, test.pass(1), test.startEpoch, 3)) + len(r.read(1, test.pass(2), 0, all))
 			if validated != whole || trained != whole {
-				t.Errorf("the next passes have %d and %d claims in all, not %d", validated, trained, whole)
+				t.Errorf("the next passes have %d and %d leases in all, not %d", validated, trained, whole)
 			}
 			r.Depart(0)
 			r.Depart(1)
@@ -91,13 +91,13 @@ func TestAFeedThatWasReadOnceIsNotReadAgain(t *testing.T) {
 	}
 }
 
-func TestSpentIterationsAreForgottenUnlessAMemberWouldGoBackToThem(t *testing.T) {
+func TestFinishedIterationsAreForgottenUnlessAMemberWouldGoBackToThem(t *testing.T) {
 	r := newRestartable(t, "a")
 	r.read(0, ID{"first/0", 0}, 0, all)
 	for iteration := range 5000 {
 		r.read(0, ID{"train/0", iteration}, 0, 0)
 	}
-	if spent := r.restarts.Spent; len(spent) > 2100 || spent[0].Feed != "first/0" {
+	if spent := r.restarts.Finished; len(spent) > 2100 || spent[0].Feed != "first/0" {
 		t.Errorf("%d are kept, from %v on", len(spent), spent[0])
 	}
 }

@@ -7,14 +7,15 @@ import (
 
 // A Share is the sequence of a member's splits in lock-step. It travels with its own files only.
 type Share struct {
-	shareForm
+	shareFields
 	listing *Listing
 	// hasOwnListing says that the listing has a file for each split, and no others.
 	hasOwnListing bool
 }
 
-type shareForm struct {
-	// Numbers are its files' places among all, and Stripes the bounds of those that it has in part, by its own order.
+type shareFields struct {
+	// Numbers are the indexes of the share's files in the feed's listing. Stripes has the bounds of the files that
+	// the share has only in part, by their index in Numbers.
 	Numbers  []uint32          `json:"numbers"`
 	Stripes  map[int][2]uint64 `json:"stripes,omitempty"`
 	Chunking chunking          `json:"chunking"`
@@ -56,14 +57,14 @@ func (s *Share) MarshalJSON() ([]byte, error) {
 	if err := s.listing.packSome(&packed, s.Len(), s.place); err != nil {
 		return nil, err
 	}
-	form := s.shareForm
-	form.Files = packed.Bytes()
-	return json.Marshal(form)
+	fields := s.shareFields
+	fields.Files = packed.Bytes()
+	return json.Marshal(fields)
 }
 
-// UnmarshalJSON undoes that.
+// UnmarshalJSON reads what [Share.MarshalJSON] writes.
 func (s *Share) UnmarshalJSON(text []byte) (err error) {
-	if err := json.Unmarshal(text, &s.shareForm); err != nil {
+	if err := json.Unmarshal(text, &s.shareFields); err != nil {
 		return err
 	}
 	s.listing, err = Unpack(bytes.NewReader(s.Files))

@@ -8,7 +8,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/shard/internal/bitset"
 )
 
-// A snapshot refers to listings by their places in a list that goes with it.
+// A snapshot is a coordinator's state. It refers to listings by their index in a list that is stored beside it.
 type snapshot struct {
 	Feeds      []savedFeed
 	Iterations []savedIteration
@@ -30,11 +30,11 @@ type savedIteration struct {
 	State   *iteration
 }
 
-// Landmarks counts the changes that no [Deed] redoes: listings, and joins that a restart goes by.
-// An answer is safe to act on once there is a snapshot with all of them, and with every Depart, Restart and Drain.
-func (c *Coordinator) Landmarks() int64 { return c.landmarks.Load() }
+// DurableChanges counts the changes that no [LogEntry] replays: listings, and the joins that a restarted member
+// depends on. A response is safe to act on once a snapshot includes all of them, and every Depart, Restart and Drain.
+func (c *Coordinator) DurableChanges() int64 { return c.durableChanges.Load() }
 
-// Snapshot gives what [Coordinator.Restore] takes.
+// Snapshot returns the state for [Coordinator.Restore].
 func (c *Coordinator) Snapshot() (state []byte, listings []*Listing, _ error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -54,19 +54,22 @@ func (c *Coordinator) Snapshot() (state []byte, listings []*Listing, _ error) {
 		saved.Iterations = append(saved.Iterations, savedIteration{id, placeOf(each.layout.listing), each})
 	}
 	c.stop.mu.Lock()
-	saved.HasEndless, saved.Begun = c.stop.hasEndless, slices.Collect(maps.Keys(c.stop.begun))
+	saved.HasEndless = c.stop.hasEndless
+	saved.Begun = slices.Collect(maps.Keys(c.stop.begun))
 	c.stop.mu.Unlock()
 	state, err := json.Marshal(saved)
 	return state, listings, err
 }
 
-// Restore comes before any other use of a coordinator that has the same members and seed.
+// Restore loads a snapshot into an unused coordinator that has the same members and seed.
 func (c *Coordinator) Restore(state []byte, listings []*Listing) error {
 	var saved snapshot
 	if err := json.Unmarshal(state, &saved); err != nil {
 		return err
 	}
-	c.departed, c.restarts, c.stop.hasEndless = saved.Departed, saved.Restarts, saved.HasEndless
+	c.departed = saved.Departed
+	c.restarts = saved.Restarts
+	c.stop.hasEndless = saved.HasEndless
 	for _, each := range saved.Feeds {
 		c.listings = append(c.listings, &feedFiles{each.Feed, make(chan struct{}, 1), listings[each.Listing]})
 	}

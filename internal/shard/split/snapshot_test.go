@@ -10,24 +10,24 @@ import (
 	"pgregory.net/rapid"
 )
 
-// A succession is a coordinator that is replaced again and again, as a master's is.
-type succession struct {
+// A failoverTest has a coordinator that is replaced again and again, as a master's is.
+type failoverTest struct {
 	*rapid.T
 	*Coordinator
 	make     func() *Coordinator
 	state    []byte
 	listings []*Listing
 	saved    int64
-	deeds    []ownedDeed
+	entries  []memberEntry
 }
 
-type ownedDeed struct {
+type memberEntry struct {
 	member int
-	Deed
+	LogEntry
 }
 
-func newSuccession(t *rapid.T, members int, files []Split, mayRestart bool) *succession {
-	s := &succession{T: t, make: func() *Coordinator {
+func newFailoverTest(t *rapid.T, members int, files []Split, mayRestart bool) *failoverTest {
+	s := &failoverTest{T: t, make: func() *Coordinator {
 		c := NewCoordinator(make([]string, members), 7, func(context.Context, [][]string) (*Listing, error) {
 			return listingOf(files), nil
 		}, func(string) {})
@@ -41,59 +41,60 @@ func newSuccession(t *rapid.T, members int, files []Split, mayRestart bool) *suc
 	return s
 }
 
-func (s *succession) check(err error) {
+func (s *failoverTest) check(err error) {
 	if err != nil {
 		s.Fatal(err)
 	}
 }
 
-func (s *succession) save() {
+func (s *failoverTest) save() {
 	var err error
 	s.state, s.listings, err = s.Snapshot()
-	s.saved, s.deeds = s.Landmarks(), nil
+	s.saved, s.entries = s.DurableChanges(), nil
 	s.check(err)
 }
 
-func (s *succession) replace() {
+func (s *failoverTest) replace() {
 	s.Coordinator = s.make()
 	s.check(s.Restore(s.state, s.listings))
-	for _, each := range s.deeds {
-		s.check(s.Redo(s.Context(), each.member, each.Deed))
+	for _, each := range s.entries {
+		s.check(s.Replay(s.Context(), each.member, each.LogEntry))
 	}
 	s.save()
 }
 
 // call says whether the member has got an answer. A call that would wait is cut off, and made again later.
-func (s *succession) call(member int, do func(context.Context, Source) error, mayWait bool) bool {
+func (s *failoverTest) call(member int, do func(context.Context, Source) error, mayWait bool) bool {
 	ctx, cancel := context.WithCancel(s.Context())
 	defer cancel()
 	if mayWait {
 		cancel()
 	}
-	var done, received Deed
-	err := do(ctx, Witness(s.Member(member), &done))
+	var recorded, received LogEntry
+	err := do(ctx, Record(s.Member(member), &recorded))
 	if errors.Is(err, context.Canceled) {
 		return false
 	}
 	s.check(err)
-	fate := rapid.IntRange(0, 19).Draw(s.T, "fate")
-	if fate == 1 || s.Landmarks() > s.saved {
-		s.save() // with the deed's effect, and yet before the deed
+	outcome := rapid.IntRange(0, 19).Draw(s.T, "fate")
+	if outcome == 1 || s.DurableChanges() > s.saved {
+		// The snapshot has the call's effect, and yet the call's entry is replayed after it.
+		s.save()
 	}
-	if fate == 2 || fate == 3 {
+	if outcome == 2 || outcome == 3 {
 		return false
 	}
-	sent, err := json.Marshal(done)
+	sent, err := json.Marshal(recorded)
 	s.check(errors.Join(err, json.Unmarshal(sent, &received)))
-	s.deeds = slices.DeleteFunc(s.deeds, func(d ownedDeed) bool {
-		return d.member == member && d.Slot() != "" && d.Slot() == done.Slot()
+	s.entries = slices.DeleteFunc(s.entries, func(d memberEntry) bool {
+		return d.member == member && d.CompactionKey() != "" && d.CompactionKey() == recorded.CompactionKey()
 	})
-	s.deeds = append(s.deeds, ownedDeed{member, received})
+	s.entries = append(s.entries, memberEntry{member, received})
 	return true
 }
 
 // run gives members turns until each has said that it is done.
-func (s *succession) run(members int, turn func(member int) (isDone bool)) {
+func (s *failoverTest) run(members int, turn func(member int) (isDone bool)) {
 	var busy []int
 	for member := range members {
 		busy = append(busy, member)
@@ -111,37 +112,37 @@ func (s *succession) run(members int, turn func(member int) (isDone bool)) {
 	}
 }
 
-func TestEveryRecordIsClaimedOnceInEachEpochThoughCoordinatorsAreReplaced(t *testing.T) {
+func TestEveryRecordIsLeasedOnceInEachEpochThoughCoordinatorsAreReplaced(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		files, members := filesOf(rapid.SliceOfN(rapid.Int64Range(1, 1<<32), 1, 9).Draw(t, "sizes")...),
 			rapid.IntRange(1, 4).Draw(t, "members")
-		s, terms := newSuccession(t, members, files, members%2 == 0), Terms{
+		s, config := newFailoverTest(t, members, files, members%2 == 0), Terms{
 			Tail: Keep, Epochs: 2, Window: rapid.SampledFrom([]int{0, 1 << 20}).Draw(t, "window"),
 		}
-		claims, epochs := slices.Repeat([]int{-1}, members), map[int][]Split{}
+		leases, epochs := slices.Repeat([]int{-1}, members), map[int][]Split{}
 		exhausted := make([]bool, members)
 		s.run(members, func(member int) bool {
-			var claim Claim
+			var lease Claim
 			isAnswered := s.call(member, func(ctx context.Context, source Source) (err error) {
-				switch own := terms; {
-				case claims[member] < 0:
+				switch own := config; {
+				case leases[member] < 0:
 					own.Chunkable = member%2 == 0
 					_, err = source.Join(ctx, id, own)
 				case exhausted[member]:
 					err = source.Leave(ctx, id, "")
 				default:
-					claim, err = source.Acquire(ctx, id, claims[member])
+					lease, err = source.Acquire(ctx, id, leases[member])
 				}
 				return err
 			}, false)
 			if !isAnswered || exhausted[member] {
 				return isAnswered
 			}
-			claims[member]++
-			epochs[claim.Epoch], exhausted[member] = append(epochs[claim.Epoch], claim.Splits...), claim.Exhausted
+			leases[member]++
+			epochs[lease.Epoch], exhausted[member] = append(epochs[lease.Epoch], lease.Splits...), lease.Exhausted
 			return false
 		})
-		for epoch := range terms.Epochs {
+		for epoch := range config.Epochs {
 			checkPartition(t, files, epochs[epoch])
 		}
 	})
@@ -151,7 +152,7 @@ func TestMembersKeepInStepThoughCoordinatorsAreReplaced(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		own, tail := rapid.SliceOfN(rapid.IntRange(0, 9), 1, 4).
 			Draw(t, "own steps"), rapid.SampledFrom([]Tail{Pad, Drop}).Draw(t, "tail")
-		s, want := newSuccession(t, len(own), filesOf(5, 5), false),
+		s, want := newFailoverTest(t, len(own), filesOf(5, 5), false),
 			map[Tail]int{Pad: slices.Max(own), Drop: slices.Min(own)}[tail]
 		at, hasJoined := make([]Progress, len(own)), make([]bool, len(own))
 		const epochs = 3
@@ -187,13 +188,13 @@ func TestMembersKeepInStepThoughCoordinatorsAreReplaced(t *testing.T) {
 
 func TestARestartAfterAReplacementGetsOnlyWhatWasNotFinished(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		s, terms := newSuccession(t, 1, filesOf(5, 5, 5, 5), true), Terms{Tail: Keep, Epochs: 1}
+		s, config := newFailoverTest(t, 1, filesOf(5, 5, 5, 5), true), Terms{Tail: Keep, Epochs: 1}
 		do := func(call func(context.Context, Source) error) {
 			for !s.call(0, call, false) {
 				s.replace()
 			}
 		}
-		join := func(ctx context.Context, source Source) error { _, err := source.Join(ctx, id, terms); return err }
+		join := func(ctx context.Context, source Source) error { _, err := source.Join(ctx, id, config); return err }
 		do(join)
 		for n := range 3 {
 			do(func(ctx context.Context, source Source) error { _, err := source.Acquire(ctx, id, n); return err })
@@ -211,14 +212,14 @@ func TestARestartAfterAReplacementGetsOnlyWhatWasNotFinished(t *testing.T) {
 		s.save()
 		do(join)
 		s.replace()
-		if claim, err := s.Member(0).Acquire(t.Context(), id, 0); claim.Number != 2 {
-			t.Fatalf("got %+v, %v", claim, err)
+		if lease, err := s.Member(0).Acquire(t.Context(), id, 0); lease.Number != 2 {
+			t.Fatalf("got %+v, %v", lease, err)
 		}
 		s.Drain()
 		s.save()
 		s.replace()
-		if claim, err := s.Member(0).Acquire(t.Context(), id, 1); !claim.Exhausted {
-			t.Fatalf("after a stop: %+v, %v", claim, err)
+		if lease, err := s.Member(0).Acquire(t.Context(), id, 1); !lease.Exhausted {
+			t.Fatalf("after a stop: %+v, %v", lease, err)
 		}
 	})
 }

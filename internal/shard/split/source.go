@@ -14,18 +14,19 @@ const (
 
 // ID names one iteration of one feed, alike on all members.
 type ID struct {
-	// Feed is the feed's name, a slash, and how many of that name the member has made before.
+	// Feed is the feed's name, a slash and its instance number, which is how many feeds of that name the member has
+	// made before.
 	Feed      string `json:"feed"`
 	Iteration int    `json:"iteration"`
 }
 
-// Name is what a feed has in common with its namesakes.
+// Name is Feed without its instance number.
 func (id ID) Name() string {
 	name, _ := splitName(id.Feed)
 	return name
 }
 
-// Terms are what all members of an iteration must agree on.
+// A FeedConfig is what all members of an iteration must agree on.
 type Terms struct {
 	Inputs [][]string `json:"inputs"`
 	Tail   Tail       `json:"tail"`
@@ -41,16 +42,17 @@ type Terms struct {
 	Chunkable bool `json:"chunkable"`
 }
 
-// A Survey is a glance at a feed's files.
+// An Overview describes a feed's listing without sending all of it.
 type Survey struct {
 	Files   int   `json:"files"`
 	Largest Split `json:"largest"`
-	// Unusual are files that may not be data, and Typical is one to compare them with. Its path is empty if there is none.
+	// Unusual are files that may not be data, and Typical is one to compare them with.
+	// Its path is empty if there is none.
 	Typical Split   `json:"typical,omitzero"`
 	Unusual []Split `json:"unusual,omitempty"`
 }
 
-func (t Terms) isRationed(members int) bool { return t.Tail == Keep && members > 1 && t.Epochs > 0 }
+func (t Terms) limitsPrefetch(members int) bool { return t.Tail == Keep && members > 1 && t.Epochs > 0 }
 
 // MaxOpen is how many splits a member reads at once. It bounds the memory for reading ahead.
 const MaxOpen = 16
@@ -59,18 +61,19 @@ const MaxOpen = 16
 type Plan struct {
 	Member int    `json:"member"`
 	Seed   uint64 `json:"seed"`
-	// Due is about how many splits the member will read in an epoch, and DueBytes their size.
-	Due      int     `json:"due"`
-	DueBytes float64 `json:"due_bytes"`
-	// Sample, if it is not 0, is the number of splits in each claim, which together sample all rows.
+	// ExpectedSplits is about how many splits the member will read in an epoch, and ExpectedBytes is their size.
+	Due      int     `json:"expected_splits"`
+	DueBytes float64 `json:"expected_bytes"`
+	// Sample, if it is not 0, is the number of splits in each lease, which together sample all rows.
 	Sample int `json:"sample,omitempty"`
-	// Rationed says that what the member claims before it needs it is withheld from faster ones.
-	Rationed bool `json:"rationed,omitempty"`
-	// Resumable says that the member should report which claims it has finished.
+	// LimitsPrefetch says that the member should not take leases early, since that withholds them from faster
+	// members.
+	Rationed bool `json:"limits_prefetch,omitempty"`
+	// Resumable says that the member should report which leases it has finished.
 	Resumable bool `json:"resumable,omitempty"`
 	// In lock-step, Share is the member's splits in every epoch.
 	Share *Share `json:"share,omitempty"`
-	// Chunkable is the hint that the plan has gone by.
+	// Chunkable is the first member's hint, which the plan is based on.
 	Chunkable bool `json:"chunkable,omitempty"`
 }
 
@@ -80,13 +83,13 @@ type Skipped struct {
 	Rows  int `json:"rows"`
 }
 
-// Claim is the next splits for a member that is not in lock-step.
+// A Lease is the next splits for a member that is not in lock-step.
 type Claim struct {
 	Splits []Split `json:"splits"`
 	Epoch  int     `json:"epoch"`
-	// Number counts the claims of all members and epochs.
+	// Number counts the leases of all members and epochs.
 	Number int `json:"number"`
-	// Exhausted says that there are none.
+	// Exhausted says that no splits are left.
 	Exhausted bool `json:"exhausted,omitempty"`
 }
 
@@ -108,14 +111,14 @@ type Grant struct {
 
 // Source is one member's view of the coordinator. Every call can safely be repeated.
 type Source interface {
-	// Survey fixes the feed's files, if no member has.
+	// List makes the feed's listing, if no member has, and returns an overview of it.
 	List(ctx context.Context, id ID, inputs [][]string) (Survey, error)
 	// Join comes before the calls below.
-	Join(ctx context.Context, id ID, terms Terms) (Plan, error)
-	// Claim makes the member's nth claim.
+	Join(ctx context.Context, id ID, config Terms) (Plan, error)
+	// Acquire returns the member's nth lease, counted from 0.
 	Acquire(ctx context.Context, id ID, n int) (Claim, error)
-	// Finish says that the rows of the member's first claims, so many, have all been consumed.
-	Finish(ctx context.Context, id ID, claims int) error
+	// Finish says that all rows of the member's first n leases have been consumed.
+	Finish(ctx context.Context, id ID, n int) error
 	// Advance waits until it is known whether the step is to be delivered. Under Pad a step needs
 	// rows on any member, and under Drop on all.
 	Advance(ctx context.Context, id ID, progress Progress) (Grant, error)

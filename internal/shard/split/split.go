@@ -1,7 +1,3 @@
-// Package split shares the rows of a feed among the tasks that read it.
-//
-// A [Coordinator] holds the state, in the application master or, for a feed that is not shared, in
-// the feed's own process. Each member sees it as a [Source].
 package split
 
 import (
@@ -10,9 +6,9 @@ import (
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-// A Split is a file, or a stripe of one. A stripe keeps an even sample of the file's records, which
-// are framed from its start because no other place is sure to be a record's. Where the reader does
-// find such places, it keeps a sample of chunks instead, and reads nothing else.
+// A Split is a file, or a stripe of one. A stripe keeps an even sample of the file's records. Its reader frames the
+// file from the start, because no other place is sure to be a record boundary. If the reader can find record
+// boundaries anywhere, the stripe is a sample of chunks instead, and nothing else is read.
 type Split struct {
 	Path string `json:"path"`
 	// Joined are the files whose rows go beside this one's. Size includes them.
@@ -32,15 +28,15 @@ type Split struct {
 const whole = 1 << 32
 
 // Whole is the split of all of a file's records.
-func Whole(path string, size int64) Split { return Split{Path: path, Size: size, To: whole} }
+func Whole(cursor string, size int64) Split { return Split{Path: cursor, Size: size, To: whole} }
 
 // IsWhole says that the split keeps every record.
 func (s Split) IsWhole() bool { return s.From == 0 && s.To == whole }
 
 // Pin holds a read of one of the split's files to its listed version.
-func (s Split) Pin(path string) storage.Pin {
+func (s Split) Pin(cursor string) storage.Pin {
 	for i, version := range s.Versions {
-		if i == 0 && path == s.Path || i > 0 && path == s.Joined[i-1] {
+		if i == 0 && cursor == s.Path || i > 0 && cursor == s.Joined[i-1] {
 			return storage.Pin{Version: version, MayGrow: s.IsWhole()}
 		}
 	}
@@ -50,8 +46,8 @@ func (s Split) Pin(path string) storage.Pin {
 // Bytes is about how much of the file the split keeps.
 func (s Split) Bytes() float64 { return float64(s.Size) * float64(s.To-s.From) / whole }
 
-// Keeps says whether the file's nth record or chunk belongs to the split. Multiples of the golden
-// ratio spread evenly over any interval, so a stripe gets its due of every stretch of the file.
+// Keeps says whether the file's nth record or chunk belongs to the split. Multiples of the golden ratio spread evenly
+// over any interval, so a stripe gets its share of every part of the file.
 func (s Split) Keeps(n uint64) bool {
 	const goldenRatio = 0x9e3779b9
 	point := (n*goldenRatio + uint64(s.Phase)) % whole
@@ -61,7 +57,7 @@ func (s Split) Keeps(n uint64) bool {
 // Part returns one of several equal stripes of the split.
 func (s Split) Part(index, parts int) Split { return s.Parts(index, index+1, parts) }
 
-// Parts returns a run of such stripes as one.
+// Stripes returns adjacent stripes as one split.
 func (s Split) Parts(from, to, parts int) Split {
 	width := s.To - s.From
 	s.From, s.To = s.From+width*uint64(from)/uint64(parts), s.From+width*uint64(to)/uint64(parts)

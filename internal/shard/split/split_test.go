@@ -38,19 +38,19 @@ func listingOf(files []Split) *Listing {
 	return NewListing(packed)
 }
 
-func queueOf(files []Split, members int, terms Terms) (queue []Split) {
-	terms.Tail = Keep
-	laid := listingOf(files).layOut(members, terms)
-	for position := range laid.claims {
-		queue = append(queue, laid.claim(position)...)
+func queueOf(files []Split, members int, config Terms) (queue []Split) {
+	config.Tail = Keep
+	laid := listingOf(files).layOut(members, config)
+	for position := range laid.leases {
+		queue = append(queue, laid.leaseSplits(position)...)
 	}
 	return queue
 }
 
-// sharesOf gives them as their members get them.
-func sharesOf(t rapid.TB, files []Split, members int, terms Terms) (shares [][]Split) {
-	terms.Tail = Pad
-	for _, share := range listingOf(files).layOut(members, terms).shares {
+// sharesOf returns the shares as their members get them, after a trip through JSON.
+func sharesOf(t rapid.TB, files []Split, members int, config Terms) (shares [][]Split) {
+	config.Tail = Pad
+	for _, share := range listingOf(files).layOut(members, config).shares {
 		var received Share
 		sent, err := json.Marshal(share)
 		if err := errors.Join(err, json.Unmarshal(sent, &received)); err != nil {
@@ -99,24 +99,24 @@ func TestPlansGiveEveryRecordToOneMemberAndBalanceBytes(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		files := filesOf(rapid.SliceOfN(rapid.Int64Range(0, 1<<40), 1, 20).Draw(t, "sizes")...)
 		members := rapid.IntRange(1, 12).Draw(t, "members")
-		terms := Terms{
+		config := Terms{
 			Tail:   Keep,
 			Epochs: rapid.IntRange(0, 2).Draw(t, "epochs"),
 			Window: rapid.IntRange(0, 1<<26).Draw(t, "window"),
 		}
-		checkPartition(t, files, queueOf(files, members, terms))
-		shares := sharesOf(t, files, members, terms)
+		checkPartition(t, files, queueOf(files, members, config))
+		shares := sharesOf(t, files, members, config)
 		checkPartition(t, files, slices.Concat(shares...))
-		due := Bytes(files) / float64(members)
+		shareBytes := Bytes(files) / float64(members)
 		for member, share := range shares {
-			if bytes := Bytes(share); math.Abs(bytes-due) > 0.011*due {
-				t.Fatalf("member %d has %v bytes, not %v", member, bytes, due)
+			if bytes := Bytes(share); math.Abs(bytes-shareBytes) > 0.011*shareBytes {
+				t.Fatalf("member %d has %v bytes, not %v", member, bytes, shareBytes)
 			}
 		}
 	})
 }
 
-func TestAStripeGetsItsDueOfAShortFile(t *testing.T) {
+func TestAStripeGetsItsShareOfAShortFile(t *testing.T) {
 	for _, stripe := range queueOf(filesOf(1), 3, Terms{}) {
 		kept := 0
 		for record := range uint64(300) {
@@ -175,20 +175,20 @@ func listFour(context.Context, [][]string) (*Listing, error) {
 	return listingOf(filesOf(5, 5, 5, 5)), nil
 }
 
-func joined(t *testing.T, terms Terms, members ...string) (*Coordinator, []Source) {
+func joined(t *testing.T, config Terms, members ...string) (*Coordinator, []Source) {
 	t.Helper()
 	coordinator := NewCoordinator(members, 1, listFour, nil)
 	var sources []Source
 	for index := range members {
 		sources = append(sources, coordinator.Member(index))
-		if _, err := sources[index].Join(t.Context(), id, terms); err != nil {
+		if _, err := sources[index].Join(t.Context(), id, config); err != nil {
 			t.Fatal(err)
 		}
 	}
 	return coordinator, sources
 }
 
-func TestARepeatedClaimTakesNothingMore(t *testing.T) {
+func TestARepeatedAcquireTakesNothingMore(t *testing.T) {
 	_, sources := joined(t, Terms{Tail: Keep, FirstEpoch: 3, Epochs: 2}, "a", "b")
 	var got []string
 	for n := range 5 {
@@ -234,7 +234,7 @@ func TestAFailedListingIsTriedAgainAndAGoodOneStands(t *testing.T) {
 	}
 }
 
-// ask advances in the background, and returns a look at the answer so far.
+// ask calls Advance in the background. It returns a function that gives the answer so far.
 func ask(t *testing.T, source Source, step int, hasRows bool) func() string {
 	answers := make(chan string, 1)
 	go func() {
@@ -255,9 +255,9 @@ func ask(t *testing.T, source Source, step int, hasRows bool) func() string {
 	}
 }
 
-func expect(t *testing.T, look func() string, want string) {
+func expect(t *testing.T, poll func() string, want string) {
 	t.Helper()
-	if got := look(); !strings.HasPrefix(got, want) {
+	if got := poll(); !strings.HasPrefix(got, want) {
 		t.Fatalf("got %q, want %q", got, want)
 	}
 }
@@ -265,14 +265,14 @@ func expect(t *testing.T, look func() string, want string) {
 func TestPadGrantsAStepOnceAnyMemberHasIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		_, sources := joined(t, Terms{Tail: Pad}, "a", "b")
-		dry := ask(t, sources[0], 0, false)
-		expect(t, dry, "waiting")
+		idle := ask(t, sources[0], 0, false)
+		expect(t, idle, "waiting")
 		expect(t, ask(t, sources[1], 0, true), "1 <nil>")
-		expect(t, dry, "1 <nil>")
-		dry = ask(t, sources[0], 1, false)
-		expect(t, dry, "waiting")
+		expect(t, idle, "1 <nil>")
+		idle = ask(t, sources[0], 1, false)
+		expect(t, idle, "waiting")
 		expect(t, ask(t, sources[1], 1, false), "1 <nil>")
-		expect(t, dry, "1 <nil>")
+		expect(t, idle, "1 <nil>")
 	})
 }
 
@@ -281,16 +281,16 @@ func TestADrainEndsAllMembersAtTheStepsThatAnyWasGranted(t *testing.T) {
 		coordinator, sources := joined(t, Terms{Tail: Pad}, "a", "b", "c")
 		expect(t, ask(t, sources[0], 0, true), "1 <nil>")
 		expect(t, ask(t, sources[0], 1, true), "2 <nil>")
-		dry := ask(t, sources[1], 2, false)
-		expect(t, dry, "waiting")
+		idle := ask(t, sources[1], 2, false)
+		expect(t, idle, "waiting")
 		coordinator.Drain()
-		expect(t, dry, "2 stopped")
+		expect(t, idle, "2 stopped")
 		expect(t, ask(t, sources[0], 2, true), "2 stopped")
 		expect(t, ask(t, sources[2], 0, true), "2 stopped")
 	})
 }
 
-func TestAStopSparesWhatMayBeTheLastStep(t *testing.T) {
+func TestAStopDoesNotEndWhatMayBeTheLastStep(t *testing.T) {
 	type iteration struct {
 		feed      string
 		isEndless bool

@@ -4,9 +4,9 @@ import "sync"
 
 // A Stop is the request that a job end its feeds. It is safe for concurrent use.
 //
-// It ends the iterations that are open and those that have no end. Of later ones it spares what
-// may be the script's last step, such as an evaluation: those of a feed that is new, and all of them
-// in a job whose own loop was endless.
+// It ends the iterations that are open, and any endless one. A finite iteration that begins later may be the script's
+// last step, such as an evaluation. So it runs to its end if its feed is new, or if the job had an endless iteration
+// before the stop. Otherwise it is the next pass of a training loop, and the stop ends it.
 type Stop struct {
 	requested chan struct{}
 
@@ -25,10 +25,10 @@ func (s *Stop) request() {
 	}
 }
 
-// Requested is closed by the request.
+// Requested returns a channel that is closed when the stop is requested.
 func (s *Stop) Requested() <-chan struct{} { return s.requested }
 
-// IsRequested says whether that has happened.
+// IsRequested says whether the stop has been requested.
 func (s *Stop) IsRequested() bool {
 	select {
 	case <-s.requested:
@@ -38,13 +38,15 @@ func (s *Stop) IsRequested() bool {
 	}
 }
 
-// Begin notes an iteration of the named feed, and says whether the request, made or to come, ends it.
+// Begin notes that an iteration of the named feed begins. It says whether a stop, past or future, ends that
+// iteration.
 func (s *Stop) Begin(feed string, isEndless bool) (ends bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.IsRequested() && len(s.begun) > 0 {
 		return isEndless || s.begun[feed] && !s.hasEndless
 	}
-	s.begun[feed], s.hasEndless = true, s.hasEndless || isEndless
+	s.begun[feed] = true
+	s.hasEndless = s.hasEndless || isEndless
 	return true
 }

@@ -15,8 +15,8 @@ const (
 	firstInterval, lastInterval = 2 * time.Second, 5 * time.Minute
 	maxOutputSegments           = 256
 	maxSegmentBytes             = 4 << 20
-	// mostHurriedSegments bounds those that are written early for the sake of an event.
-	mostHurriedSegments = 1000
+	// maxEarlySegments bounds the segments that are written early so that a master's own event is stored soon.
+	maxEarlySegments = 1000
 	// The series is written whole each time, and so less often.
 	firstSeriesInterval = 10 * time.Second
 )
@@ -34,19 +34,21 @@ type Archiver struct {
 	segments int
 	// output lists the output segments that still exist.
 	output []storage.Info
-	// seriesFiles hold the series as it was after so many changes.
-	seriesFiles              []string
-	seriesChanges, snapshots int
+	// seriesFiles are the stored files of the series. The last has it as it was after seriesChanges changes.
+	seriesFiles                 []string
+	seriesChanges, seriesWrites int
 }
 
 // NewArchiver returns an archiver into folder, which must exist.
-func NewArchiver(log *Log, series *history.Series, store *storage.Store, folder string, maxOutputBytes int64) *Archiver {
+func NewArchiver(
+	log *Log, series *history.Series, store *storage.Store, folder string, maxOutputBytes int64,
+) *Archiver {
 	return &Archiver{log: log, series: series, store: store, folder: folder, maxOutputBytes: maxOutputBytes}
 }
 
-// Inherit carries on the series of earlier attempts, and returns their events but for output. It comes
-// before the first sample. If it fails, their files are left as they are.
-func (a *Archiver) Inherit(ctx context.Context) ([]history.Event, error) {
+// LoadEarlier adds the samples of earlier attempts to the series, and returns their events without output. It must be
+// called before the first new sample. If it fails, their files are left as they are.
+func (a *Archiver) LoadEarlier(ctx context.Context) ([]history.Event, error) {
 	events, err := ReadEvents(ctx, a.store, a.folder)
 	if err == nil {
 		a.seriesFiles, err = loadSeries(ctx, a.store, a.folder, a.series)
@@ -70,8 +72,9 @@ func (a *Archiver) Run(ctx context.Context, report func(error)) {
 			}
 			sampled = time.Now()
 		}
-		// Runners keep their output for the next attempt. The master's own events would die with it.
-		if a.segments < mostHurriedSegments && a.log.hasEventsAfter(a.written) {
+		// Runners keep their output for the next attempt. The master's own events would die with it, so they are
+		// written sooner.
+		if a.segments < maxEarlySegments && a.log.hasEventsAfter(a.written) {
 			interval = max(interval/10, firstInterval)
 		}
 		if time.Since(flushed) < interval && !a.log.hasOutputAfter(a.written, maxSegmentBytes) {
@@ -100,7 +103,7 @@ func (a *Archiver) flushSeries(ctx context.Context) error {
 	if changes == a.seriesChanges {
 		return nil
 	}
-	name := nameSegment(a.folder, seriesStream, a.log.End().Attempt, a.snapshots+1)
+	name := nameSegment(a.folder, seriesStream, a.log.End().Attempt, a.seriesWrites+1)
 	content, err := encodeLines(seriesFormat, tracks)
 	if err == nil {
 		err = a.store.WriteFile(ctx, name, content)
@@ -108,7 +111,9 @@ func (a *Archiver) flushSeries(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	a.seriesFiles, a.seriesChanges, a.snapshots = append(a.seriesFiles, name), changes, a.snapshots+1
+	a.seriesFiles = append(a.seriesFiles, name)
+	a.seriesChanges = changes
+	a.seriesWrites++
 	for ; len(a.seriesFiles) > 1; a.seriesFiles = a.seriesFiles[1:] {
 		if err := a.store.RemoveAll(ctx, a.seriesFiles[0]); err != nil {
 			return err
@@ -139,7 +144,8 @@ func (a *Archiver) flushEvents(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		a.written, a.segments = pending[len(pending)-1].Position, a.segments+1
+		a.written = pending[len(pending)-1].Position
+		a.segments++
 		a.archived.Store(a.written.Sequence)
 		if len(output) > 0 {
 			a.output = append(a.output, segment)
@@ -185,10 +191,13 @@ func (a *Archiver) prune(ctx context.Context) error {
 }
 
 // WriteEnd stores the end of a job whose application master could not. Last is the latest event.
-func WriteEnd(ctx context.Context, store *storage.Store, folder string, last history.Position, end history.Event) error {
+func WriteEnd(
+	ctx context.Context, store *storage.Store, folder string, last history.Position, end history.Event,
+) error {
 	const afterAnyOther = 999998
 	end.Kind = history.JobEnded
 	end.Position = history.Position{Attempt: max(last.Attempt, 1), Sequence: last.Sequence + 1}
-	_, err := (&Archiver{store: store, folder: folder, segments: afterAnyOther}).write(ctx, eventStream, []history.Event{end})
+	archiver := &Archiver{store: store, folder: folder, segments: afterAnyOther}
+	_, err := archiver.write(ctx, eventStream, []history.Event{end})
 	return err
 }

@@ -12,13 +12,13 @@ import (
 	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
-const mostExcerptBytes = 2 << 20
+const maxExcerptBytes = 2 << 20
 
 // A Query asks for the last Lines of output that match. Its other fields may be zero.
 type Query struct {
 	// Task is a task or a type, and Text is looked for in any case.
 	Task, Stream, Text string
-	// Both ends are left out.
+	// After and Before bound the lines' positions, and are both exclusive.
 	After, Before history.Position
 	Lines         int
 }
@@ -29,7 +29,7 @@ type Excerpt struct {
 	Lines []history.Event `json:"lines"`
 	// HasEarlier says that more of them match, before the first.
 	HasEarlier bool `json:"has_earlier"`
-	// End is the After of a query for what is new.
+	// End is what a later query gives as After, to get only new lines.
 	End history.Position `json:"end"`
 }
 
@@ -39,19 +39,20 @@ type Browser struct {
 	folder string
 	log    *Log
 
-	// mu keeps queries to one segment in memory. spans spare them those that cannot match.
+	// mu runs queries one at a time, so that only one segment is in memory. spans has the first and last position of
+	// each segment that has been read, so that a query can skip those which cannot match.
 	mu    sync.Mutex
 	spans map[string]span
 }
 
 type span struct{ first, last history.Position }
 
-// NewBrowser takes the log of a job that is running here, or nil.
+// NewBrowser returns a browser of the output in folder. Log is the job's log if this process is its master, or nil.
 func NewBrowser(store *storage.Store, folder string, log *Log) *Browser {
 	return &Browser{store: store, folder: folder, log: log, spans: map[string]span{}}
 }
 
-// Read answers from memory as far as it can.
+// Read answers a query from memory as far as it can, and then from storage.
 func (b *Browser) Read(ctx context.Context, query Query) (Excerpt, error) {
 	query.Text = strings.ToLower(query.Text)
 	s := &search{Query: query, Excerpt: Excerpt{Lines: []history.Event{}, End: query.After}}
@@ -61,8 +62,8 @@ func (b *Browser) Read(ctx context.Context, query Query) (Excerpt, error) {
 	}
 	lines := s.Excerpt.Lines
 	slices.Reverse(lines)
-	var echoes history.Echoes
-	s.Excerpt.Lines = slices.DeleteFunc(lines, func(line history.Event) bool { return echoes.IsEcho(&line) })
+	var duplicates history.Echoes
+	s.Excerpt.Lines = slices.DeleteFunc(lines, func(line history.Event) bool { return duplicates.IsEcho(&line) })
 	return s.Excerpt, err
 }
 
@@ -83,7 +84,8 @@ func (s *search) matches(line *history.Event) bool {
 		(s.Text == "" || strings.Contains(strings.ToLower(line.Text), s.Text))
 }
 
-// scan masks a line before it is matched, or a search could spell a secret out.
+// scan adds the matching lines to the excerpt, from the last to the first. It masks a line before matching it, or a
+// series of searches could spell out a secret.
 func (s *search) scan(lines []history.Event, mask func(*history.Event)) (isDone bool) {
 	for i := len(lines) - 1; i >= 0; i-- {
 		line := lines[i]
@@ -99,17 +101,18 @@ func (s *search) scan(lines []history.Event, mask func(*history.Event)) (isDone 
 		}
 		mask(&line)
 		if line.Kind == history.Notice && !line.Surplus || s.matches(&line) {
-			s.HasEarlier = len(s.Excerpt.Lines) >= s.Query.Lines || s.bytes > mostExcerptBytes
+			s.HasEarlier = len(s.Excerpt.Lines) >= s.Query.Lines || s.bytes > maxExcerptBytes
 			if s.HasEarlier {
 				return true
 			}
-			s.Excerpt.Lines, s.bytes = append(s.Excerpt.Lines, line), s.bytes+line.Footprint()
+			s.Excerpt.Lines = append(s.Excerpt.Lines, line)
+			s.bytes += line.Footprint()
 		}
 	}
 	return false
 }
 
-// search says whether storage can add nothing.
+// search scans the output that is in memory. It returns true if storage can add nothing.
 func (l *Log) search(s *search) (isDone bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -169,7 +172,9 @@ func (b *Browser) noteGap(ctx context.Context, lines []history.Event, from, to s
 	events, err := readSegments(ctx, b.store, slices.DeleteFunc(segments, func(s segment) bool {
 		return s.attempt != from.attempt || s.number < from.number || s.number > to.number
 	}))
-	events = slices.DeleteFunc(events, func(e history.Event) bool { return !last.Before(e.Position) || !e.Before(next) })
+	events = slices.DeleteFunc(events, func(e history.Event) bool {
+		return !last.Before(e.Position) || !e.Before(next)
+	})
 	if missing := int(next.Sequence-last.Sequence-1) - len(events); missing > 0 {
 		lines = append(lines, history.Event{
 			Position: history.Position{Attempt: last.Attempt, Sequence: last.Sequence + 1},

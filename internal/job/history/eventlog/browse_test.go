@@ -91,7 +91,9 @@ func TestDeletedOutputIsCounted(t *testing.T) {
 		}
 	}
 	lines := pageBackwards(t, NewBrowser(store, folder, nil), Query{Lines: 20})
-	notes := textsOf(slices.DeleteFunc(slices.Clone(lines), func(e history.Event) bool { return e.Kind == history.Output }))
+	notes := textsOf(slices.DeleteFunc(slices.Clone(lines), func(e history.Event) bool {
+		return e.Kind == history.Output
+	}))
 	if len(notes) != 1 ||
 		!strings.HasPrefix(notes[0], fmt.Sprintf("%d lines of output did not fit", 1000-len(lines)+1)) {
 		t.Errorf("%d lines have %q", len(lines), notes)
@@ -102,7 +104,9 @@ func TestAKnownSecretReachesOnlyFollowers(t *testing.T) {
 	folder, log := t.TempDir(), NewLog(1)
 	log.Hide(strings.NewReplacer("sesame", "***"))
 	log.Append(line("open sesame"),
-		history.Event{Kind: history.JobEnded, Text: "sesame", Advice: "sesame", Exit: &history.Exit{Stderr: []string{"sesame"}}})
+		history.Event{
+			Kind: history.JobEnded, Text: "sesame", Advice: "sesame", Exit: &history.Exit{Stderr: []string{"sesame"}},
+		})
 	if err := NewArchiver(log, new(history.Series), store, folder, 1<<20).Flush(t.Context()); err != nil {
 		t.Fatal(err)
 	}

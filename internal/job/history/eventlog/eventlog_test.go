@@ -35,7 +35,8 @@ func readNew(t *testing.T, reader *Reader) (events []history.Event) {
 
 func line(text string) history.Event {
 	return history.Event{
-		Time: time.Unix(1, 0).UTC(), Kind: history.Output, Task: jobspec.TaskID{Type: "worker"}, Stream: history.Stdout, Text: text,
+		Time: time.Unix(1, 0).UTC(), Kind: history.Output, Task: jobspec.TaskID{Type: "worker"}, Stream: history.Stdout,
+		Text: text,
 	}
 }
 
@@ -47,8 +48,11 @@ func TestVersion1OpensWhole(t *testing.T) {
 	for _, event := range events {
 		kinds = append(kinds, event.Kind)
 	}
-	if diff := cmp.Diff([]history.Kind{history.JobStarted, history.TaskAllocated, history.TaskReady, history.TaskStarted, history.Warning, history.Output, history.TaskEnded, history.JobEnded},
-		kinds); diff != "" {
+	want := []history.Kind{
+		history.JobStarted, history.TaskAllocated, history.TaskReady, history.TaskStarted,
+		history.Warning, history.Output, history.TaskEnded, history.JobEnded,
+	}
+	if diff := cmp.Diff(want, kinds); diff != "" {
 		t.Fatal(diff)
 	}
 	checkNothingIsLost(t, folder, string(must(encodeLines(eventFormat, events))))
@@ -66,8 +70,8 @@ func checkNothingIsLost(t *testing.T, folder, rewritten string) {
 }
 
 func TestANewerVersionIsRefused(t *testing.T) {
-	if _, err := decodeLines[history.Event](eventFormat, []byte(`{"format":"treadle-history","version":2}`)); err == nil ||
-		!strings.Contains(err.Error(), "newer Treadle") {
+	_, err := decodeLines[history.Event](eventFormat, []byte(`{"format":"treadle-history","version":2}`))
+	if err == nil || !strings.Contains(err.Error(), "newer Treadle") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -78,10 +82,10 @@ func TestFollowersAndStorageSeeTheSameEvents(t *testing.T) {
 		archiver, reader := NewArchiver(log, new(history.Series), store, folder, 1<<20), NewReader(store, folder)
 		followed := make(chan []history.Event)
 		var position history.Position
-		for round := range 3 {
+		for i := range 3 {
 			go func() { followed <- must(log.After(t.Context(), position, 1<<20)) }()
 			synctest.Wait()
-			log.Append(line("<b>\"é\"\n"), history.Event{Kind: history.Notice, Text: fmt.Sprint(round)}, line(""))
+			log.Append(line("<b>\"é\"\n"), history.Event{Kind: history.Notice, Text: fmt.Sprint(i)}, line(""))
 			live := <-followed
 			if err := archiver.Flush(t.Context()); err != nil {
 				t.Fatal(err)
@@ -153,8 +157,8 @@ func TestWhatCouldNotBeWrittenIsWrittenLater(t *testing.T) {
 func TestALongHistoryIsReadInPartsOrWithoutItsOutput(t *testing.T) {
 	folder, log := t.TempDir(), NewLog(1)
 	archiver := NewArchiver(log, new(history.Series), store, folder, 1<<20)
-	for round := range 4 {
-		log.Append(line("before"), history.Event{Kind: history.Notice, Text: fmt.Sprint(round)}, line("after"))
+	for i := range 4 {
+		log.Append(line("before"), history.Event{Kind: history.Notice, Text: fmt.Sprint(i)}, line("after"))
 		if err := archiver.Flush(t.Context()); err != nil {
 			t.Fatal(err)
 		}
@@ -166,7 +170,9 @@ func TestALongHistoryIsReadInPartsOrWithoutItsOutput(t *testing.T) {
 		return all
 	}
 	var parts []string
-	err := NewReader(store, folder).ReadNew(t.Context(), func(events []history.Event) { parts = append(parts, texts(events)) })
+	err := NewReader(store, folder).ReadNew(t.Context(), func(events []history.Event) {
+		parts = append(parts, texts(events))
+	})
 	if diff := cmp.Diff([]string{"before 0 after ", "before 1 after ", "before 2 after ", "before 3 after "},
 		parts); diff != "" || err != nil {
 		t.Error(err, diff)

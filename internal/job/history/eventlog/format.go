@@ -32,7 +32,8 @@ func encodeLines[Line any](kind format, lines []Line) ([]byte, error) {
 	return content.Bytes(), err
 }
 
-// decodeLines gives the whole lines of a file that a crash has cut short, or filled up with zeros.
+// decodeLines decodes a segment. If a crash has cut the file short, or filled its end with zeros, it returns the
+// lines that are whole.
 func decodeLines[Line any](kind format, content []byte) (lines []Line, _ error) {
 	number := 0
 	for text := range bytes.Lines(content) {
@@ -60,7 +61,7 @@ func decodeLines[Line any](kind format, content []byte) (lines []Line, _ error) 
 	return lines, nil
 }
 
-// A formatError is in a file's content, and so will not pass.
+// A formatError is a fault in a file's content, so reading the file again will not help.
 type formatError struct{ error }
 
 func readLines[Line any](ctx context.Context, store *storage.Store, path string, kind format) ([]Line, error) {

@@ -21,8 +21,9 @@ func Load(ctx context.Context, store *storage.Store, folder string) (*history.Su
 	_, err = loadSeries(ctx, store, folder, &series)
 	summary := history.Summarise(events, series.Tracks())
 	if _, isUnreadable := errors.AsType[formatError](err); isUnreadable {
-		summary.Messages = append(summary.Messages,
-			history.Event{Time: summary.Until, Kind: history.Warning, Text: "the job's samples are left out: " + err.Error()})
+		text := "the job's samples are left out: " + err.Error()
+		warning := history.Event{Time: summary.Until, Kind: history.Warning, Text: text}
+		summary.Messages = append(summary.Messages, warning)
 	} else if err != nil {
 		return nil, err
 	}

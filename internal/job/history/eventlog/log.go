@@ -25,7 +25,7 @@ type Log struct {
 	last history.Position
 	// secrets is nil if none is known.
 	secrets *strings.Replacer
-	// events is everything but output. Those that are no messages are bounded by the job's restarts.
+	// events is everything but output. messageBytes bounds its messages, and the job's restarts bound the rest.
 	events      []history.Event
 	messages    int
 	output      []history.Event
@@ -43,7 +43,7 @@ func (l *Log) End() history.Position {
 	return l.last
 }
 
-// Append gives events their positions.
+// Append adds events to the log, and gives them their positions.
 func (l *Log) Append(events ...history.Event) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -59,9 +59,11 @@ func (l *Log) Append(events ...history.Event) {
 			continue
 		}
 		l.output = append(l.output, event)
-		for l.outputBytes += event.Footprint(); l.outputBytes > recentOutputBytes; l.output = l.output[1:] {
+		l.outputBytes += event.Footprint()
+		for l.outputBytes > recentOutputBytes {
 			l.outputBytes -= l.output[0].Footprint()
 			l.output[0] = history.Event{}
+			l.output = l.output[1:]
 		}
 	}
 	if l.grown != nil {
@@ -101,7 +103,11 @@ func (l *Log) after(position history.Position, maxBytes int) (_ []history.Event,
 	}
 	events, output := following(l.events), following(l.output)
 	size := 0
-	if end := slices.IndexFunc(output, func(e history.Event) bool { size += e.Footprint(); return size > maxBytes }); end >= 0 {
+	end := slices.IndexFunc(output, func(e history.Event) bool {
+		size += e.Footprint()
+		return size > maxBytes
+	})
+	if end >= 0 {
 		output = output[:end+1]
 		events = events[:sort.Search(len(events), func(i int) bool {
 			return events[i].Sequence > output[end].Sequence

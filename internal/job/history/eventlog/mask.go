@@ -7,11 +7,11 @@ import (
 	"github.com/treadle-ml/treadle/internal/job/history"
 )
 
-// Hide keeps the secrets that are known by their values out of all that is stored of the log, or shown on
-// a page. Only its followers, who hold the job's key, see them. It comes before the first event.
+// Hide masks the given secrets in all that is stored of the log or shown on a page. Only callers of [Log.After] and
+// [Log.Events], who hold the job's key, see them. It must be called before the first event is appended.
 func (l *Log) Hide(secrets *strings.Replacer) { l.secrets = secrets }
 
-// PublicEvents is Events as they are stored.
+// PublicEvents is [Log.Events] with secrets masked.
 func (l *Log) PublicEvents() []history.Event { return l.maskAll(l.Events()) }
 
 func (l *Log) maskAll(events []history.Event) []history.Event {
@@ -25,14 +25,16 @@ func (l *Log) mask(event *history.Event) {
 	if l.secrets == nil {
 		return
 	}
-	event.Text, event.Advice = l.secrets.Replace(event.Text), l.secrets.Replace(event.Advice)
+	event.Text = l.secrets.Replace(event.Text)
+	event.Advice = l.secrets.Replace(event.Advice)
 	event.Shortfalls = slices.Clone(event.Shortfalls)
 	for i, shortfall := range event.Shortfalls {
 		event.Shortfalls[i].Folder = l.secrets.Replace(shortfall.Folder)
 	}
 	if event.Exit != nil {
 		exit := *event.Exit
-		exit.Stderr, event.Exit = slices.Clone(exit.Stderr), &exit
+		exit.Stderr = slices.Clone(exit.Stderr)
+		event.Exit = &exit
 		for i, line := range exit.Stderr {
 			exit.Stderr[i] = l.secrets.Replace(line)
 		}

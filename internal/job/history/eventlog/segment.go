@@ -91,7 +91,7 @@ var segmentName = regexp.MustCompile(`^(events|output|series)-(\d+)-(\d+)\.jsonl
 // IsSegment says whether a file's name is that of a part of a history.
 func IsSegment(name string) bool { return segmentName.MatchString(name) }
 
-// listSegments gives them in the order in which they were written.
+// listSegments returns the segments of the given streams, in the order in which they were written.
 func listSegments(ctx context.Context, store *storage.Store, folder string, streams ...string) ([]segment, error) {
 	files, err := store.List(ctx, folder)
 	var segments []segment

@@ -33,7 +33,7 @@ func steadyPoint(seconds float64) history.Point {
 	}
 }
 
-func TestAWeekOfChatterIsBounded(t *testing.T) {
+func TestAWeekOfOutputAndWarningsIsBounded(t *testing.T) {
 	if testing.Short() {
 		t.Skip("a week of timers is slow under the race detector")
 	}
@@ -44,7 +44,8 @@ func TestAWeekOfChatterIsBounded(t *testing.T) {
 		ctx, stop := context.WithCancel(t.Context())
 		go archiver.Run(ctx, func(err error) { t.Error(err) })
 		for began := time.Now(); time.Since(began) < week; time.Sleep(time.Minute) {
-			log.Append(line(strings.Repeat("x", 500)), history.Event{Kind: history.Warning, Text: strings.Repeat("y", 1000)})
+			log.Append(line(strings.Repeat("x", 500)),
+				history.Event{Kind: history.Warning, Text: strings.Repeat("y", 1000)})
 			if time.Since(began)%time.Hour == 0 {
 				series.Add(history.RunID{Task: worker(0)}, history.Usage{}, steadyPoint(time.Since(began).Seconds()+1))
 			}
@@ -74,7 +75,7 @@ func TestTheNextMasterCarriesTheSeriesOnInOneFile(t *testing.T) {
 	for attempt := 1; attempt <= 3; attempt++ {
 		log, series := NewLog(attempt), new(history.Series)
 		archiver := NewArchiver(log, series, store, folder, 1<<20)
-		if earlier := must(archiver.Inherit(t.Context())); len(earlier) != attempt-1 {
+		if earlier := must(archiver.LoadEarlier(t.Context())); len(earlier) != attempt-1 {
 			t.Errorf("attempt %d inherits %d events", attempt, len(earlier))
 		}
 		log.Append(history.Event{Kind: history.TaskAdopted, Task: run.Task, Time: time.Unix(1, 0)})

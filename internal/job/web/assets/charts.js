@@ -2,7 +2,7 @@
 
 import { byId, html, show } from "./dom.js";
 import { amount, count, memory, percent } from "./format.js";
-import { groupBy, most } from "./model.js";
+import { groupBy, maxOf } from "./model.js";
 import { drawPlot, restoreCursor } from "./plot.js";
 
 const colours = 8;
@@ -26,10 +26,10 @@ export function drawCharts({ job, span, runs, tasks }, chosen, choose) {
   const groups = groupsOf(sampled, chosen);
   show(
     "lines",
-    groups.map(({ name, label, colour, isCrowd, isDim }) => {
+    groups.map(({ name, label, colour, isAggregate, isDim }) => {
       const content = [html("i", { class: `colour-${colour}` }), label];
       const press = { type: "button", "data-key": name, "aria-pressed": name === chosen, onclick: () => choose(name) };
-      return html("li", { class: isDim ? "dim" : undefined }, isCrowd ? content : html("button", press, content));
+      return html("li", { class: isDim ? "dim" : undefined }, isAggregate ? content : html("button", press, content));
     }),
   );
   const plots = byId("plots");
@@ -45,9 +45,9 @@ export function drawCharts({ job, span, runs, tasks }, chosen, choose) {
   plots.append(...frames); // before the old ones go, so that the page never gets shorter
   const width = frames[0].clientWidth;
   shown.forEach((measure, index) => {
-    const lines = groups.map((group) => lineOf(group, measure, span)).filter((line) => line.stretches.length);
+    const lines = groups.map((group) => lineOf(group, measure, span)).filter((line) => line.segments.length);
     const focus = runs.filter((run) => run.samples.length && (!chosen || run.task === chosen));
-    const request = measure.request && most(focus, (run) => run.resources[measure.request]);
+    const request = measure.request && maxOf(focus, (run) => run.resources[measure.request]);
     const isMixed = request && focus.some((run) => run.resources[measure.request] !== request);
     const requestLabel = request && `${isMixed ? "up to " : ""}${measure.format(request)} granted`;
     drawPlot(frames[index], { ...measure, lines, span, width, request, requestLabel });
@@ -59,48 +59,48 @@ export function drawCharts({ job, span, runs, tasks }, chosen, choose) {
 /** Each task has a line of its own until the colours run out. Then each type has one, with its range. */
 function groupsOf(tasks, chosen) {
   const single = (task) => ({ name: task.name, label: task.name, runs: task.runs });
-  const crowd = ([type, like]) =>
+  const aggregate = ([type, like]) =>
     like.length === 1
       ? single(like[0])
       : {
           name: type,
           label: `${count(like.length, type)}: median and range`,
           runs: like.flatMap((task) => task.runs),
-          isCrowd: true,
+          isAggregate: true,
         };
-  const groups = tasks.length <= colours ? tasks.map(single) : [...groupBy(tasks, (task) => task.type)].map(crowd);
+  const groups = tasks.length <= colours ? tasks.map(single) : [...groupBy(tasks, (task) => task.type)].map(aggregate);
   const picked = tasks.find((task) => task.name === chosen);
   if (picked && !groups.some((group) => group.name === chosen)) groups.push(single(picked));
   return groups.map((group, index) => ({
     ...group,
     colour: index % colours,
-    isDim: Boolean(picked) && group.name !== chosen && !group.isCrowd,
+    isDim: Boolean(picked) && group.name !== chosen && !group.isAggregate,
   }));
 }
 
 function lineOf(group, { key, applies }, span) {
   const runs = group.runs.filter((run) => run.samples.length && applies(run));
   const own = (run) => run.samples.map(({ from, to, [key]: value }) => ({ from, to, value }));
-  return { ...group, stretches: group.isCrowd ? spread(runs.flatMap(own), span) : runs.map(own) };
+  return { ...group, segments: group.isAggregate ? summariseByTime(runs.flatMap(own), span) : runs.map(own) };
 }
 
-/** The least, the median and the most at even times, in stretches that end where no task runs. */
-function spread(samples, span) {
+/** Gives the minimum, median and maximum at evenly spaced times. A segment ends where no task runs. */
+function summariseByTime(samples, span) {
   const width = span / bins;
   const values = Array.from({ length: bins }, () => []);
   for (const { from, to, value } of samples) {
     for (let bin = Math.round(from / width); bin < Math.min(Math.round(to / width), bins); bin++)
       values[bin].push(value);
   }
-  const stretches = [[]];
+  const segments = [[]];
   values.forEach((found, bin) => {
     if (!found.length) {
-      stretches.push([]);
+      segments.push([]);
       return;
     }
     found.sort((a, b) => a - b);
     const value = found[found.length >> 1];
-    stretches.at(-1).push({ from: bin * width, to: (bin + 1) * width, value, low: found[0], high: found.at(-1) });
+    segments.at(-1).push({ from: bin * width, to: (bin + 1) * width, value, low: found[0], high: found.at(-1) });
   });
-  return stretches.filter((stretch) => stretch.length);
+  return segments.filter((segment) => segment.length);
 }

@@ -6,7 +6,7 @@ import { groupBy } from "./model.js";
 
 const endings = { killed: "was killed", stopped: "was stopped" };
 
-const mostEvents = 500;
+const maxEvents = 500;
 
 export function drawEvents({ job, runs }) {
   const events = [
@@ -43,9 +43,9 @@ export function drawEvents({ job, runs }) {
     );
   show(
     "messages",
-    events.length > mostEvents &&
-      html("p", { class: "empty" }, `${count(events.length - mostEvents, "earlier event")} in the JSON`),
-    html("table", {}, html("tbody", {}, events.slice(-mostEvents).map(row))),
+    events.length > maxEvents &&
+      html("p", { class: "empty" }, `${count(events.length - maxEvents, "earlier event")} in the JSON`),
+    html("table", {}, html("tbody", {}, events.slice(-maxEvents).map(row))),
   );
 }
 

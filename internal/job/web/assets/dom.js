@@ -25,7 +25,7 @@ export const svg = (tag, attributes, ...children) =>
 
 export const byId = (id) => document.getElementById(id);
 
-/** Leaves a part alone if it would look the same, and otherwise keeps the keyboard's place in it. */
+/** Replaces an element's children, and keeps the keyboard's focus. It does nothing if they would look the same. */
 export function show(id, ...children) {
   const part = byId(id);
   const fresh = fill(part.cloneNode(), {}, children);

@@ -1,3 +1,5 @@
+// Formats numbers, sizes and times for people.
+
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 
 export const amount = (number) => compact.format(Math.round(number * 100) / 100);
@@ -9,7 +11,7 @@ export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${
 export const memory = (megabytes) =>
   megabytes < 1000 ? `${Math.round(megabytes)} MB` : `${Number((megabytes / 1024).toFixed(1))} GB`;
 
-/** Gives the two largest units. */
+/** Formats seconds in their two largest units, as in "2h 5m". */
 export function duration(seconds) {
   if (seconds < 10) return `${Number(seconds.toFixed(seconds < 1 ? 2 : 1))}s`;
   let left = Math.round(seconds);
@@ -30,7 +32,7 @@ const dateFormat = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeS
 
 const dayFormat = new Intl.DateTimeFormat("en-GB", { day: "numeric", month: "short" });
 
-/** Has the day too, unless that is today. */
+/** Formats a time of day, with the date unless that is today. */
 export function clock(time) {
   if (!time) return "";
   const then = new Date(time);
@@ -51,8 +53,8 @@ export function resources({ memory_mb, vcores, gpus }) {
 
 const timeSteps = [0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200];
 
-/** Round times from 0 up to span, about so many at most. */
-export function timeTicks(span, most) {
-  const step = timeSteps.find((each) => span / each <= most) ?? 86400 * Math.ceil(span / most / 86400);
+/** Gives round times from 0 up to span, for an axis with room for about `limit` labels. */
+export function timeTicks(span, limit) {
+  const step = timeSteps.find((each) => span / each <= limit) ?? 86400 * Math.ceil(span / limit / 86400);
   return Array.from({ length: Math.floor(span / step) + 1 }, (_, index) => index * step);
 }

@@ -1,8 +1,10 @@
+// The page of one job. It polls job.json until the job has ended, and redraws each part.
+
 import { drawCharts } from "./charts.js";
 import { drawEvents, drawSettings } from "./details.js";
 import { byId, fetchJSON, note } from "./dom.js";
 import { filterLog, followLog, offerTasks } from "./logs.js";
-import { digest } from "./model.js";
+import { buildModel } from "./model.js";
 import { drawOverview } from "./overview.js";
 import { drawTimeline, showMoreTasks } from "./timeline.js";
 
@@ -30,7 +32,8 @@ function drawGraphics() {
 
 function explain(error) {
   if (!model?.job.live) return `Cannot read this job: ${error.message}`;
-  return `The application master does not answer, so this page stands still. If the job has ended, "treadle history ${model.job.id}" shows all of it.`;
+  const advice = `If the job has ended, "treadle history ${model.job.id}" shows all of it.`;
+  return `The application master does not answer, so this page stands still. ${advice}`;
 }
 
 async function refresh() {
@@ -39,7 +42,7 @@ async function refresh() {
   try {
     const job = await fetchJSON("job.json");
     const drawing = performance.now();
-    model = digest(job);
+    model = buildModel(job);
     document.querySelector("main").hidden = false;
     const following = followLog();
     offerTasks(model);
@@ -49,7 +52,7 @@ async function refresh() {
     drawSettings(model);
     note("trouble", "");
     if (job.end) return;
-    // A big job takes long to draw, and is asked less often.
+    // A big job takes long to draw, so it is polled less often.
     period = Math.max(job.live ? 2000 : 10_000, 8 * (performance.now() - drawing));
     await following;
   } catch (error) {

@@ -1,3 +1,5 @@
+// The list of jobs, from jobs.json.
+
 import { byId, fetchJSON, html, missingParts, note, pill, show } from "./dom.js";
 import { count, date, duration } from "./format.js";
 

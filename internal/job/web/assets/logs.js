@@ -3,11 +3,11 @@
 import { byId, fetchJSON, html, note } from "./dom.js";
 import { clock, plain } from "./format.js";
 
-const mostFollowedLines = 3000;
+const maxFollowedLines = 3000;
 const [log, lines, earlier] = ["log", "log-lines", "earlier"].map(byId);
 const controls = { task: byId("log-task"), stream: byId("log-stream"), text: byId("log-text") };
 
-/** What is shown: a filter, its calls in turn, and once it has an answer the positions `start` and `end`. */
+/** A view is a filter and its queue of requests. An answer adds the positions `start` and `end`. */
 const newView = (filter) => ({ filter, calls: Promise.resolve(), outdated: new AbortController() });
 let view = newView({});
 
@@ -15,16 +15,16 @@ const positionOf = ({ attempt, seq }) => `${attempt}-${seq}`;
 
 const kindOf = ({ stream }) => (stream === "stdout" || stream === "stderr" ? stream : "remark");
 
-/** Leaves out what is shown already. A new master logs some lines again, and no two of a task have the same time. */
+/** Skips lines that are shown already, as a new master logs some again. A line's task and time identify it. */
 function draw(answer) {
-  const shown = new Set([...lines.children].map((line) => line.dataset.said));
-  const said = ({ task, time }) => `${task} ${time}`;
+  const shown = new Set([...lines.children].map((line) => line.dataset.identity));
+  const identity = ({ task, time }) => `${task} ${time}`;
   return answer.lines
-    .filter((line) => !shown.has(said(line)))
+    .filter((line) => !shown.has(identity(line)))
     .map((line) =>
       html(
         "div",
-        { class: kindOf(line), "data-position": positionOf(line), "data-said": said(line) },
+        { class: kindOf(line), "data-position": positionOf(line), "data-identity": identity(line) },
         html("time", {}, clock(line.time)),
         html("b", {}, line.task),
         html("span", {}, plain(line.text)),
@@ -32,21 +32,21 @@ function draw(answer) {
     );
 }
 
-function ask(rangeOf, take) {
-  const asked = view;
-  asked.calls = asked.calls.then(async () => {
+function queueRequest(rangeOf, take) {
+  const askedView = view;
+  askedView.calls = askedView.calls.then(async () => {
     const range = rangeOf();
     try {
-      const answer = await fetchJSON("output.json", { ...asked.filter, ...range }, asked.outdated.signal);
-      if (asked !== view) return;
+      const answer = await fetchJSON("output.json", { ...askedView.filter, ...range }, askedView.outdated.signal);
+      if (askedView !== view) return;
       take(answer);
-      const isFiltered = Object.values(asked.filter).some(Boolean);
+      const isFiltered = Object.values(askedView.filter).some(Boolean);
       note("log-note", !lines.firstChild && (isFiltered ? "No line matches." : "Nothing has been printed."));
     } catch (error) {
-      if (asked === view && !range.after) note("log-note", `Cannot read the logs: ${error.message}`);
+      if (askedView === view && !range.after) note("log-note", `Cannot read the logs: ${error.message}`);
     }
   });
-  return asked.calls;
+  return askedView.calls;
 }
 
 function beginAt(answer) {
@@ -55,8 +55,8 @@ function beginAt(answer) {
 }
 
 export function followLog() {
-  return ask(
-    () => (view.end ? { after: view.end, lines: mostFollowedLines } : {}),
+  return queueRequest(
+    () => (view.end ? { after: view.end, lines: maxFollowedLines } : {}),
     (answer) => {
       const startsAnew = !view.end || answer.has_earlier;
       const isAtEnd = startsAnew || log.scrollHeight - log.scrollTop - log.clientHeight < 40;
@@ -67,7 +67,7 @@ export function followLog() {
       view.end = positionOf(answer.end);
       lines.append(...draw(answer));
       // Lines are not pulled from under somebody who has scrolled up, unless there are far too many.
-      while (answer.lines.length && lines.childElementCount > mostFollowedLines * (isAtEnd ? 1 : 10)) {
+      while (answer.lines.length && lines.childElementCount > maxFollowedLines * (isAtEnd ? 1 : 10)) {
         lines.firstChild.remove();
         view.start = lines.firstChild.dataset.position;
         earlier.hidden = false;
@@ -114,4 +114,4 @@ controls.text.addEventListener("input", () => {
 });
 controls.task.addEventListener("change", refilter);
 controls.stream.addEventListener("change", refilter);
-earlier.addEventListener("click", () => ask(() => ({ before: view.start }), showEarlier));
+earlier.addEventListener("click", () => queueRequest(() => ({ before: view.start }), showEarlier));

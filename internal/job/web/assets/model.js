@@ -2,7 +2,7 @@
 
 export const sum = (items, measure) => items.reduce((total, item) => total + measure(item), 0);
 
-export const most = (items, measure) => items.reduce((top, item) => Math.max(top, measure(item)), 0);
+export const maxOf = (items, measure) => items.reduce((top, item) => Math.max(top, measure(item)), 0);
 
 export function groupBy(items, keyOf) {
   const groups = new Map();
@@ -13,13 +13,13 @@ export function groupBy(items, keyOf) {
   return groups;
 }
 
-export function digest(job) {
+export function buildModel(job) {
   const origin = Date.parse(job.phases[0]?.start ?? job.runs[0]?.allocated ?? job.until);
   const at = (time) => (time ? Math.max(Date.parse(time) - origin, 0) / 1000 : undefined);
   const span = Math.max(at(job.until) || 0, 0.1);
-  const runs = job.runs.map((run) => digestRun(run, job, at, span));
+  const runs = job.runs.map((run) => buildRun(run, job, at, span));
   const runsOf = groupBy(runs, (run) => run.task);
-  // Those that do the work come first.
+  // Tracked task types come first.
   const roleOf = ([type]) =>
     ["tracked", "untracked", "sidecar"].indexOf(job.types?.find(({ name }) => name === type)?.role);
   const types = Object.entries(job.instances ?? {}).sort((a, b) => roleOf(a) - roleOf(b));
@@ -29,8 +29,8 @@ export function digest(job) {
       return { name: `${type}:${index}`, type, runs: own, last: own.at(-1), state: stateOf(own.at(-1), job) };
     }),
   );
-  const lasts = ({ name, start, end }) => name !== "finishing" || end !== start;
-  const phases = job.phases.filter(lasts).map(({ name, start, end }) => ({ name, from: at(start), to: at(end) }));
+  const isShown = ({ name, start, end }) => name !== "finishing" || end !== start;
+  const phases = job.phases.filter(isShown).map(({ name, start, end }) => ({ name, from: at(start), to: at(end) }));
   return { job, span, runs, types, tasks, phases };
 }
 
@@ -41,7 +41,7 @@ function stateOf(run, job) {
   return run.started ? "running" : "starting";
 }
 
-function digestRun(run, job, at, span) {
+function buildRun(run, job, at, span) {
   const [started, end] = [at(run.started), at(run.ended) ?? span];
   const { usage } = run;
   let before = Object.fromEntries(job.point_columns.map((name) => [name, 0]));
@@ -61,7 +61,7 @@ function digestRun(run, job, at, span) {
     before = now;
     return sample;
   });
-  // The usage of a run that goes on is as old as its last sample.
+  // While a run goes on, its usage covers only the time up to its last sample.
   const seconds = started === undefined ? 0 : before.seconds || end - started;
   return {
     ...run,
@@ -69,25 +69,25 @@ function digestRun(run, job, at, span) {
     // The last sample ends with the run, and may be too short to have a rate.
     samples: samples.filter(({ from, to }) => to - from >= 0.4),
     seconds,
-    fedSeconds: usage.first_batch_seconds ? Math.max(seconds - usage.first_batch_seconds, 0) : 0,
+    feedSeconds: usage.first_batch_seconds ? Math.max(seconds - usage.first_batch_seconds, 0) : 0,
     cpuSeconds: usage.cpu_seconds + (usage.runner_cpu_seconds ?? 0),
     peak: usage.peak_memory_mb + (usage.runner_peak_memory_mb ?? 0),
   };
 }
 
-/** Means over runs. Those that were not measured are undefined. */
+/** Gives the totals and means of some runs. A figure that was not measured is undefined. */
 export function totals(runs) {
   const ratio = (some, above, below) => (sum(some, below) > 0 ? sum(some, above) / sum(some, below) : undefined);
   const seconds = (run) => run.seconds;
-  const fedSeconds = (run) => run.fedSeconds;
+  const feedSeconds = (run) => run.feedSeconds;
   const sampled = runs.filter((run) => run.usage.sampled_gpus);
-  const wait = ratio(runs, (run) => run.usage.input_wait_seconds ?? 0, fedSeconds);
+  const wait = ratio(runs, (run) => run.usage.input_wait_seconds ?? 0, feedSeconds);
   return {
     rows: sum(runs, (run) => run.usage.rows ?? 0),
-    speed: ratio(runs, (run) => run.usage.rows ?? 0, fedSeconds),
+    speed: ratio(runs, (run) => run.usage.rows ?? 0, feedSeconds),
     wait: wait && Math.min(wait, 1),
     cpu: ratio(runs, (run) => run.cpuSeconds, seconds),
     gpu: ratio(sampled, (run) => ((run.usage.gpu_percent ?? 0) / 100) * run.seconds, seconds),
-    peak: most(runs, (run) => run.peak) || undefined,
+    peak: maxOf(runs, (run) => run.peak) || undefined,
   };
 }

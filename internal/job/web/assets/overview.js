@@ -2,7 +2,7 @@
 
 import { byId, html, missingParts, pill, show } from "./dom.js";
 import { amount, clock, count, date, duration, memory, percent, plain } from "./format.js";
-import { most, sum, totals } from "./model.js";
+import { maxOf, sum, totals } from "./model.js";
 
 export function drawOverview(model, showLog) {
   const { job } = model;
@@ -85,11 +85,11 @@ function figures({ job, span, runs, phases }) {
   const startUp = working?.from ?? span;
   const { rows, wait, cpu, gpu } = totals(runs);
   const hasFeed = runs.some((run) => run.usage.first_batch_seconds);
-  const firstBatch = span - most(runs, (run) => span - (run.times.started + run.usage.first_batch_seconds) || 0);
+  const firstBatch = span - maxOf(runs, (run) => span - (run.times.started + run.usage.first_batch_seconds) || 0);
   const noFeed = job.end ? "no feed was read" : "no feed so far";
   const limit = runs.find((run) => run.usage.feed_limit)?.usage.feed_limit;
   const fullness = (run) => run.peak / (run.resources.memory_mb || Infinity);
-  const highest = most(runs, fullness);
+  const highest = maxOf(runs, fullness);
   const fullest = highest ? runs.find((run) => fullness(run) === highest) : undefined;
   const held = sum(runs, (run) => run.resources.vcores * run.seconds);
   const restarts = job.messages.filter((message) => message.kind === "restarted").length;

@@ -1,8 +1,8 @@
-// One line chart. All share a cursor.
+// Draws one line chart. All charts share a cursor.
 
 import { html, svg } from "./dom.js";
 import { duration, timeTicks } from "./format.js";
-import { most } from "./model.js";
+import { maxOf } from "./model.js";
 
 const height = 168;
 const margin = { top: 10, right: 8, bottom: 22, left: 52 };
@@ -29,7 +29,7 @@ function valueTicks(highest, isBinary) {
 }
 
 export function drawPlot(frame, { key, title, format, lines, span, width, top, request, requestLabel, isBinary }) {
-  const highest = most(lines, (line) => most(line.stretches.flat(), (point) => point.high ?? point.value));
+  const highest = maxOf(lines, (line) => maxOf(line.segments.flat(), (point) => point.high ?? point.value));
   // A request far above the use would flatten the lines, so then it is only named.
   const showsRequest = request && request <= 5 * highest;
   const ticks = valueTicks(top ?? Math.max(highest, showsRequest ? request : 0), isBinary);
@@ -38,20 +38,20 @@ export function drawPlot(frame, { key, title, format, lines, span, width, top, r
   const y = (value) => bottom - ((bottom - margin.top) * value) / ticks.at(-1);
   const level = (value, kind) => svg("line", { class: kind, x1: margin.left, x2: right, y1: y(value), y2: y(value) });
   // A sample stands for the time since the one before.
-  const corners = (stretch, name) =>
+  const corners = (segment, name) =>
     [
-      [stretch[0].from, stretch[0][name]],
-      ...stretch.map((point) => [(point.from + point.to) / 2, point[name]]),
-      [stretch.at(-1).to, stretch.at(-1)[name]],
+      [segment[0].from, segment[0][name]],
+      ...segment.map((point) => [(point.from + point.to) / 2, point[name]]),
+      [segment.at(-1).to, segment.at(-1)[name]],
     ].map(([time, value]) => `${x(time).toFixed(1)},${y(value).toFixed(1)}`);
-  const draw = ({ stretches, colour, isCrowd, isDim }) =>
+  const draw = ({ segments, colour, isAggregate, isDim }) =>
     svg(
       "g",
       { class: `colour-${colour} ${isDim ? "dim" : ""}` },
-      stretches.map((stretch) => [
-        isCrowd &&
-          svg("polygon", { points: [...corners(stretch, "high"), ...corners(stretch, "low").reverse()].join(" ") }),
-        svg("polyline", { points: corners(stretch, "value").join(" ") }),
+      segments.map((segment) => [
+        isAggregate &&
+          svg("polygon", { points: [...corners(segment, "high"), ...corners(segment, "low").reverse()].join(" ") }),
+        svg("polyline", { points: corners(segment, "value").join(" ") }),
       ]),
     );
 
@@ -98,9 +98,9 @@ function point(where) {
   restoreCursor();
 }
 
-function reading({ name, colour, stretches, isCrowd }, time, format) {
-  const found = stretches.flat().find(({ from, to }) => from <= time && time <= to);
+function reading({ name, colour, segments, isAggregate }, time, format) {
+  const found = segments.flat().find(({ from, to }) => from <= time && time <= to);
   if (!found) return [];
-  const range = isCrowd ? ` (${format(found.low)} to ${format(found.high)})` : "";
+  const range = isAggregate ? ` (${format(found.low)} to ${format(found.high)})` : "";
   return html("div", {}, html("i", { class: `colour-${colour}` }), name, html("span", {}, format(found.value) + range));
 }

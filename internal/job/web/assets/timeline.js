@@ -14,8 +14,8 @@ const phaseNames = {
   finishing: "finishing",
 };
 
-const usualRows = 16;
-let rowLimit = usualRows;
+const defaultRows = 16;
+let rowLimit = defaultRows;
 
 export function showMoreTasks() {
   rowLimit *= 4;
@@ -31,7 +31,7 @@ export function drawTimeline(model, chosen, choose) {
   );
 
   const filter = byId("task-filter");
-  filter.hidden = tasks.length <= usualRows;
+  filter.hidden = tasks.length <= defaultRows;
   const wanted = filter.value.trim().toLowerCase();
   const matching = tasks.filter((task) =>
     `${task.name} ${task.last?.host} ${task.state}`.toLowerCase().includes(wanted),
@@ -124,12 +124,12 @@ export function drawTimeline(model, chosen, choose) {
 }
 
 function barsOf({ times: { allocated, ready, started, end }, usage, result, cause }, bar, span) {
-  const fed = Math.min(started + (usage.first_batch_seconds ?? 0), end);
+  const firstBatch = Math.min(started + (usage.first_batch_seconds ?? 0), end);
   return [
     bar("launching", "launching", allocated, ready ?? end),
     bar("allocating", "waiting for the other tasks", ready, started ?? end),
-    bar("initializing", phaseNames.initializing, started, fed),
-    bar("working", phaseNames.working, fed, end),
+    bar("initializing", phaseNames.initializing, started, firstBatch),
+    bar("working", phaseNames.working, firstBatch, end),
     result === "failed" && html("b", { title: cause, style: { left: `${(100 * end) / span}%` } }),
   ];
 }

@@ -1,4 +1,7 @@
 // Package bitset keeps sets of small numbers, such as members and pieces, at a bit each.
+//
+// Unlike bits-and-blooms/bitset it knows its size without counting, which lock-step asks for at each step, and its JSON
+// has no header and no padding to 64 bits, which keeps snapshots small.
 package bitset
 
 import (
@@ -52,7 +55,7 @@ func (s *Set) Clone() Set { return Set{slices.Clone(s.bits), s.size} }
 // MarshalJSON gives the bits as a string.
 func (s Set) MarshalJSON() ([]byte, error) { return json.Marshal(s.bits) }
 
-// UnmarshalJSON undoes that.
+// UnmarshalJSON reads what [Set.MarshalJSON] writes.
 func (s *Set) UnmarshalJSON(text []byte) error {
 	*s = Set{}
 	err := json.Unmarshal(text, &s.bits)
