@@ -19,13 +19,13 @@ type localBackend struct {
 	manifest  *staging.Manifest
 	store     *storage.Store
 	post      func(job.Event)
-	submitter int
+	clientPID int
 	runners   *children
 }
 
 func newLocalBackend(manifest *staging.Manifest, store *storage.Store, post func(job.Event)) backend {
 	return &localBackend{
-		manifest: manifest, store: store, post: post, submitter: os.Getppid(), runners: newChildren(post),
+		manifest: manifest, store: store, post: post, clientPID: os.Getppid(), runners: newChildren(post),
 	}
 }
 
@@ -58,7 +58,7 @@ func (b *localBackend) launch(container string, task jobspec.TaskID, args []stri
 
 func (b *localBackend) finish(ctx context.Context, _ job.Finish) error {
 	b.runners.await(ctx)
-	if os.Getppid() != b.submitter {
+	if os.Getppid() != b.clientPID {
 		// The client made this folder, and has died before it could remove it.
 		if folder, err := os.Getwd(); err == nil {
 			_ = os.RemoveAll(folder) // nobody is left to tell

@@ -127,7 +127,7 @@ func (c *fleet) startMaster() {
 	c.master = master
 }
 
-// awaitAll follows the job as its submitter does, until every task has had an event of a kind.
+// awaitAll follows the job as its client does, until every task has had an event of a kind.
 func (c *fleet) awaitAll(kind history.Kind) {
 	store := c.manifest.OpenStore()
 	client := must(control.NewClient(control.ClientConfig{Key: c.manifest.Key, Patience: time.Minute,

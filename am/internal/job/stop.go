@@ -13,7 +13,9 @@ func (m *Machine) drain() {
 	}
 	m.draining = true
 	m.announceDrain()
-	m.each((*task).isRunning, func(t *task) { m.setDesired(t, func(desired *control.Orders) { desired.Drain = true }) })
+	m.each((*task).isRunning, func(t *task) {
+		m.setDesired(t, func(desired *control.Orders) { desired.Drain = true })
+	})
 }
 
 func (m *Machine) announceDrain() {

@@ -63,9 +63,10 @@ func TestARunnerDoesNotGoBackToAMasterThatWasReplaced(t *testing.T) {
 	second, _ := serveAttempt(t, key, 2)
 	third, _ := serveAttempt(t, key, 3)
 	var lookUps atomic.Int32
-	client, _ := NewClient(ClientConfig{Key: key, Patience: time.Minute, Locate: func(context.Context) (string, error) {
+	locate := func(context.Context) (string, error) {
 		return []*Server{second, replaced, third}[min(lookUps.Add(1)-1, 2)].Address(), nil
-	}})
+	}
+	client, _ := NewClient(ClientConfig{Key: key, Patience: time.Minute, Locate: locate})
 	defer client.Close()
 	session := NewSession(client, Runner{Task: jobspec.TaskID{Type: "worker"}})
 	for want := 2; want <= 3; want++ {

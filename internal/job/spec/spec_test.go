@@ -106,8 +106,9 @@ func TestHostedServersEnlargeTheMasterOnYARNAlone(t *testing.T) {
 	if spec := mustBuild(t, args...); spec.MasterContainer() != (Resources{5120, 7, 0}) || spec.Hosted().Label != "" {
 		t.Errorf("got %s for %+v", spec.MasterContainer(), spec.Hosted())
 	}
-	if spec := mustBuild(t, append(args, "--local", "--conf=tony.ps.gpus=1")...); spec.MasterContainer() != spec.AM {
-		t.Errorf("a local master has %s", spec.MasterContainer())
+	local := mustBuild(t, append(args, "--local", "--conf=tony.ps.gpus=1")...)
+	if local.MasterContainer() != local.AM {
+		t.Errorf("a local master has %s", local.MasterContainer())
 	}
 }
 
@@ -353,7 +354,9 @@ func TestTypesFallBackOnTheApplicationsPlacement(t *testing.T) {
 		"tony.docker.worker.image=cuda",
 		"tony.docker.containers.mount=/a:/a:ro,/b:/b:rw")...)
 	ps, worker := spec.Type("ps"), spec.Type(Worker)
-	got := []any{ps.Label, worker.Label, ps.Placement, ps.Tags, spec.AMImage, ps.Image, spec.LaunchEnv(worker.Image)}
+	got := []any{
+		ps.Label, worker.Label, ps.Placement, ps.Tags, spec.AMImage, ps.Image, spec.LaunchEnv(worker.Image),
+	}
 	want := []any{"cpu", "all", "NOTIN,NODE,a", []string{"a", "b"}, "base", "base", map[string]string{
 		"YARN_CONTAINER_RUNTIME_TYPE": "docker", "YARN_CONTAINER_RUNTIME_DOCKER_IMAGE": "cuda",
 		"YARN_CONTAINER_RUNTIME_DOCKER_MOUNTS": "/a:/a:ro,/b:/b:rw",

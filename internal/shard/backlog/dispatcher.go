@@ -184,7 +184,8 @@ func (m member) Join(ctx context.Context, id ID, feed Terms) (Seat, error) {
 		return Seat{}, err
 	}
 	return Seat{
-		Round: id.Round, Member: m.index, Seed: m.config.Seed, Parts: current.names(), HasPeers: len(current.left) > 1,
+		Round: id.Round, Member: m.index, Seed: m.config.Seed, Parts: current.names(),
+		HasPeers: len(current.left) > 1,
 	}, nil
 }
 

@@ -43,7 +43,8 @@ func withFixture(t *testing.T, test func(*fixture)) {
 			Warn:    func(string) {},
 		})
 		defer dispatcher.Close()
-		test(&fixture{Desk: dispatcher, t: t, feed: Terms{Inputs: [][]string{{folder}}}, drain: coordinator.Drain})
+		feed := Terms{Inputs: [][]string{{folder}}}
+		test(&fixture{Desk: dispatcher, t: t, feed: feed, drain: coordinator.Drain})
 	})
 }
 

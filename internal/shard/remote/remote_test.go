@@ -48,7 +48,8 @@ func startMaster(t *testing.T, caller string) master {
 
 	server := must(control.Listen(t.Context(), key, "localhost", jobspec.PortRange{}))
 	t.Cleanup(server.Close)
-	control.Handle(server, control.Enrol, func(context.Context, control.Testimony) (int, error) { return 1, nil })
+	firstAttempt := func(context.Context, control.Testimony) (int, error) { return 1, nil }
+	control.Handle(server, control.Enrol, firstAttempt)
 	Handle(server, 1, func(runner control.Runner) (Member, error) {
 		if runner.Task.Type != jobspec.Worker {
 			return Member{}, errors.New("not a member")

@@ -142,16 +142,16 @@ func TestCompressedAndPlainFilesAreDealtApart(t *testing.T) {
 
 func TestAQueueIsCutFinerOnlyWhereThatIsCheap(t *testing.T) {
 	for _, test := range []struct {
-		size  int64
-		terms Terms
-		want  int
+		size   int64
+		config Terms
+		want   int
 	}{
 		{1 << 20, Terms{Tail: Keep, Epochs: 1}, 24},
 		{1 << 20, Terms{Tail: Keep}, 3},
 		{1 << 30, Terms{Tail: Keep, Epochs: 1}, 3},
 		{1 << 30, Terms{Tail: Keep, Epochs: 1, Chunkable: true}, 24},
 	} {
-		if queue := queueOf(filesOf(test.size), 3, test.terms); len(queue) != test.want {
+		if queue := queueOf(filesOf(test.size), 3, test.config); len(queue) != test.want {
 			t.Errorf("%+v: got %d splits", test, len(queue))
 		}
 	}
