@@ -5,7 +5,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/treadle-ml/treadle/internal/client/archive"
+	"github.com/treadle-ml/treadle/internal/job/archive"
 )
 
 // findBundle lists Treadle's own files. The Python package is beside the binary, as a checkout or

@@ -12,7 +12,7 @@ import (
 
 	"github.com/agnivade/levenshtein"
 
-	"github.com/treadle-ml/treadle/internal/client/archive"
+	"github.com/treadle-ml/treadle/internal/job/archive"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/text/plural"
 )

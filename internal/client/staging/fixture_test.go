@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/client/archive"
+	"github.com/treadle-ml/treadle/internal/job/archive"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/storage"
 )

@@ -7,7 +7,7 @@ import (
 	"path"
 	"regexp"
 
-	"github.com/treadle-ml/treadle/internal/client/archive"
+	"github.com/treadle-ml/treadle/internal/job/archive"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 

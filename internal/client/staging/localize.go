@@ -8,8 +8,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/treadle-ml/treadle/internal/client/archive"
 	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
+	"github.com/treadle-ml/treadle/internal/job/archive"
 	"github.com/treadle-ml/treadle/internal/job/nodecache"
 	"github.com/treadle-ml/treadle/internal/storage"
 )

@@ -12,8 +12,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/treadle-ml/treadle/internal/client/archive"
 	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
+	"github.com/treadle-ml/treadle/internal/job/archive"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/storage"
 )

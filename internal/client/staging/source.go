@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/client/archive"
+	"github.com/treadle-ml/treadle/internal/job/archive"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 

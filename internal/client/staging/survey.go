@@ -9,7 +9,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/client/archive"
+	"github.com/treadle-ml/treadle/internal/job/archive"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
