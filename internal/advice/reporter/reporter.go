@@ -1,4 +1,4 @@
-package main
+package reporter
 
 import (
 	"cmp"

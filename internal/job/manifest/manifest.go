@@ -10,7 +10,7 @@
 //	    cache/treadle-swept         rewritten by each search for what has expired
 //
 // A key is "treadle-" and a hash. The folders may hold others' files too, which are left alone.
-package staging
+package manifest
 
 import (
 	"cmp"

@@ -1,4 +1,4 @@
-package staging
+package manifest
 
 import (
 	"github.com/treadle-ml/treadle/internal/job/history"

@@ -1,4 +1,4 @@
-package staging
+package filecache
 
 import (
 	"context"

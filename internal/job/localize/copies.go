@@ -1,4 +1,4 @@
-package staging
+package localize
 
 import (
 	"context"

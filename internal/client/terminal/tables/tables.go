@@ -1,4 +1,4 @@
-package manage
+package tables
 
 import (
 	"cmp"

@@ -1,4 +1,4 @@
-package manage
+package terminal
 
 import (
 	"bufio"
