@@ -3,282 +3,218 @@ package filecache
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
 	"path"
-	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
+	"github.com/treadle-ml/treadle/internal/hadoop/auth/identity"
 	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
 const (
-	// minIdleTime is how long, whatever the retention, work must have been silent to be taken for dead.
-	minIdleTime       = 24 * time.Hour
-	heartbeatInterval = time.Hour
-	// A submission sweeps at most every sweepInterval, and for at most sweepTimeout.
+	// MinIdleTime is how long work must have been silent before it is taken for dead, however short the retention.
+	MinIdleTime = 24 * time.Hour
+	// SweepTimeout is the most time that a submission should spend on sweeping.
+	SweepTimeout = 2 * time.Second
+	// sweepInterval is how long one sweep makes further ones needless.
 	sweepInterval = time.Hour
-	sweepTimeout  = 2 * time.Second
-	// maxRemovals keeps a sweep short. The next submission goes on.
+	// parallelReads is how many jobs' folders are read at once.
+	parallelReads = 8
+	// maxRemovals keeps a sweep short. The next submission removes the rest.
 	maxRemovals = 16
-	// noticeLife is when a notice of expiry is taken to be that of a submitter who crashed.
+	// noticeLife is the age at which a notice is taken to be left over from a sweep that crashed.
 	noticeLife = time.Hour
 )
 
-// KeepAlive tells other submissions, until ctx ends, that the job's files are still in use.
-func (m *Manifest) KeepAlive(ctx context.Context, store *storage.Store) {
-	ticker := time.NewTicker(heartbeatInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
-		// Many beats can be missed before it matters.
-		_ = store.WriteFile(ctx, storage.Join(m.Folder, heartbeatFile), nil)
-		for _, file := range m.Files {
-			if file.Marker != "" {
-				_ = store.WriteFile(ctx, file.Marker, nil)
-			}
-		}
-	}
-}
-
-// tidy does what can fail without harm to this job.
-func (p *Plan) tidy(ctx context.Context, cache *cacheListing) {
-	usedUserCache := p.saveSurveys(ctx)
-	retention := p.manifest.Spec.CacheRetention
-	if retention <= 0 {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, sweepTimeout)
-	defer cancel()
-	// Jobs of any staging folder may be using the user's cache, and only their markers tell.
-	shared := expiry{store: p.store, cache: cache, retention: max(retention, minIdleTime)}
-	if p.cache == p.userCache {
-		shared.jobs, shared.state = p.jobs, p.askYARN
-		shared.sweep(ctx)
-		return
-	}
-	expiry{store: p.store, cache: cache, retention: retention, jobs: p.jobs, state: p.askYARN}.sweep(ctx)
-	if usedUserCache {
-		var err error
-		shared.cache, err = listCache(ctx, p.store, p.userCache, "")
-		if err == nil {
-			shared.sweep(ctx)
-		}
-	}
-}
-
-// A jobState is what a job's cluster says of it.
-type jobState int
+// A JobState is what a job's cluster says about the job.
+type JobState int
 
 const (
-	// mayRun includes a cluster that cannot be asked.
-	mayRun jobState = iota
-	ended
-	// unheardOf is a job that is local, still being staged, or long forgotten.
-	unheardOf
+	// MayRun is a job that is queued or running, or whose cluster cannot be asked.
+	MayRun JobState = iota
+	// Ended is a job that has finished, with any result.
+	Ended
+	// Unknown is a job that is local, is still being staged, or has long been forgotten.
+	Unknown
 )
 
-// A claim is the part of a manifest that expiry reads, in any version.
-type claim struct {
-	ID     string          `json:"id"`
-	Local  bool            `json:"local"`
-	Hadoop hadoopconf.Conf `json:"hadoop"`
-	Files  []File          `json:"files"`
-}
-
-// owns tells Treadle's folders from those that others have named after a job.
-func (c claim) owns(folder storage.Info) bool {
-	return c.ID == folder.Name() && slices.ContainsFunc(c.Files, func(file File) bool {
-		return file.Name == manifestName
-	})
-}
-
-// askYARN asks the ResourceManager of that job, which may not be this one's.
-func (p *Plan) askYARN(ctx context.Context, job claim) jobState {
+// AskYARN asks for a job's state at the ResourceManager that the job was submitted to, which may not be the one that is
+// configured now.
+func AskYARN(ctx context.Context, job jobmanifest.Outline, user identity.User) JobState {
 	id, err := yarn.ParseApplicationID(job.ID)
-	if err != nil || p.manifest.Local {
-		return mayRun
-	}
-	client, err := yarn.NewClient(job.Hadoop, p.manifest.User)
 	if err != nil {
-		return mayRun
+		return MayRun
+	}
+	client, err := yarn.NewClient(job.Hadoop, user)
+	if err != nil {
+		return MayRun
 	}
 	defer client.Close()
 	switch report, err := client.Report(ctx, id); {
 	case errors.Is(err, yarn.ErrUnknownApplication):
-		return unheardOf
+		return Unknown
 	case err == nil && report.State.Ended():
-		return ended
+		return Ended
 	}
-	return mayRun
+	return MayRun
 }
 
-// An expiry removes what is no longer used, with no lock. A submitter writes its manifest and its
-// markers, and then looks for notices. An expiry writes a notice, and then looks for manifests and
-// at the marker. So at least one sees the other, and gives way.
-type expiry struct {
-	store     *storage.Store
-	cache     *cacheListing
-	retention time.Duration
-	// jobs is empty for a cache that no manifest refers to.
-	jobs  string
-	state func(context.Context, claim) jobState
+// A Sweeper removes what has not been used for the time of Retention.
+type Sweeper struct {
+	Store     *storage.Store
+	Cache     *Listing
+	Retention time.Duration
+	// Jobs is the parent of the staging folders whose manifests refer to the cache. It may be empty.
+	Jobs string
+	// StateOf is asked about each job on YARN whose staging folder is idle.
+	StateOf func(context.Context, jobmanifest.Outline) JobState
 }
 
-func (e expiry) age(t time.Time) time.Duration { return e.cache.now.Sub(t) }
+func (s Sweeper) age(t time.Time) time.Duration { return s.Cache.now.Sub(t) }
 
-func (e expiry) sweep(ctx context.Context) {
-	if e.age(e.cache.swept) < min(e.retention, sweepInterval) ||
-		e.store.WriteFile(ctx, storage.Join(e.cache.folder, sweptFile), nil) != nil {
+// Sweep does nothing if there has been a recent sweep. It reports no errors, since the next sweep tries again.
+func (s Sweeper) Sweep(ctx context.Context) {
+	if s.age(s.Cache.swept) < min(s.Retention, sweepInterval) {
+		return
+	}
+	if err := s.Store.WriteFile(ctx, storage.Join(s.Cache.folder, sweptFile), nil); err != nil {
 		return
 	}
 	// A cluster that does not answer must leave time for the rest.
-	forJobs, cancel := context.WithTimeout(ctx, sweepTimeout/2)
+	jobsCtx, cancel := context.WithTimeout(ctx, SweepTimeout/2)
 	defer cancel()
-	_ = e.eachJob(forJobs, func(folder storage.Info) error { // the next sweep tries again
-		if e.isAbandoned(forJobs, folder) {
-			return e.store.RemoveAll(ctx, folder.Path)
+	_ = s.eachJob(jobsCtx, func(folder storage.Info) error { // the next sweep tries again
+		if s.isAbandoned(jobsCtx, folder) {
+			return s.Store.RemoveAll(ctx, folder.Path)
 		}
 		return nil
 	})
-	e.sweepEntries(ctx)
-	for _, info := range e.cache.litter {
-		if e.age(info.ModTime) > max(e.retention, minIdleTime) {
-			_ = e.store.RemoveAll(ctx, info.Path) // the next sweep tries again
+	s.sweepEntries(ctx)
+	for _, info := range s.Cache.looseFiles {
+		if s.age(info.ModTime) > max(s.Retention, MinIdleTime) {
+			_ = s.Store.RemoveAll(ctx, info.Path) // the next sweep tries again
 		}
 	}
 }
 
-func (e expiry) eachJob(ctx context.Context, visit func(folder storage.Info) error) error {
-	if e.jobs == "" {
+func (s Sweeper) eachJob(ctx context.Context, visit func(folder storage.Info) error) error {
+	if s.Jobs == "" {
 		return nil
 	}
-	folders, err := e.store.List(ctx, e.jobs)
+	folders, err := s.Store.List(ctx, s.Jobs)
 	if err != nil {
 		return err
 	}
 	var group errgroup.Group
-	group.SetLimit(parallelCalls)
+	group.SetLimit(parallelReads)
 	for _, folder := range folders {
-		if folder.IsDir && IsJobID(folder.Name()) {
+		if folder.IsDir && jobmanifest.IsJobID(folder.Name()) {
 			group.Go(func() error { return visit(folder) })
 		}
 	}
 	return group.Wait()
 }
 
-// readClaim gives an empty claim for a job that has no manifest.
-func (e expiry) readClaim(ctx context.Context, folder string) (job claim, _ error) {
-	content, err := e.store.ReadFile(ctx, storage.Join(folder, manifestFile))
-	if errors.Is(err, fs.ErrNotExist) {
-		return job, nil
-	} else if err != nil {
-		return job, err
-	}
-	_ = json.Unmarshal(content, &job) // a job cannot run from a damaged one
-	return job, nil
-}
-
-func (e expiry) isAbandoned(ctx context.Context, folder storage.Info) bool {
-	if e.age(folder.ModTime) <= e.retention {
+// isAbandoned says that a staging folder has been idle for the retention, and that its job cannot run any more.
+func (s Sweeper) isAbandoned(ctx context.Context, folder storage.Info) bool {
+	if s.age(folder.ModTime) <= s.Retention {
 		return false
 	}
 	// A folder in a bucket has no time of its own.
-	files, err := e.store.List(ctx, folder.Path)
+	files, err := s.Store.List(ctx, folder.Path)
 	written := folder.ModTime
 	for _, file := range files {
 		written = later(written, file.ModTime)
 	}
-	if err != nil || written.IsZero() || e.age(written) <= e.retention {
+	if err != nil || written.IsZero() || s.age(written) <= s.Retention {
 		return false
 	}
-	job, err := e.readClaim(ctx, folder.Path)
-	if err != nil || !job.owns(folder) {
+	job, err := jobmanifest.ReadOutline(ctx, s.Store, folder.Path)
+	if err != nil || !job.Owns(folder) {
 		return false
 	}
 	// A job in YARN's queue has no master yet to keep it alive.
-	state := unheardOf
+	state := Unknown
 	if !job.Local {
-		state = e.state(ctx, job)
+		state = s.StateOf(ctx, job)
 	}
-	return state == ended || state == unheardOf && e.age(written) > minIdleTime
+	return state == Ended || state == Unknown && s.age(written) > MinIdleTime
 }
 
-// claimedKeys lists the entries that jobs refer to.
-func (e expiry) claimedKeys(ctx context.Context) (map[string]bool, error) {
+// keysInUse returns the keys of the entries that jobs' manifests refer to.
+func (s Sweeper) keysInUse(ctx context.Context) (map[string]bool, error) {
 	var mu sync.Mutex
-	claimed := map[string]bool{}
-	return claimed, e.eachJob(ctx, func(folder storage.Info) error {
-		job, err := e.readClaim(ctx, folder.Path)
+	inUse := map[string]bool{}
+	return inUse, s.eachJob(ctx, func(folder storage.Info) error {
+		job, err := jobmanifest.ReadOutline(ctx, s.Store, folder.Path)
 		mu.Lock()
 		defer mu.Unlock()
 		for _, file := range job.Files {
-			claimed[path.Base(path.Dir(file.Path))] = true
+			inUse[path.Base(path.Dir(file.Path))] = true
 		}
 		return err
 	})
 }
 
-func (e expiry) sweepEntries(ctx context.Context) {
-	// A notice left behind would keep its entry from being used for a while.
-	lastly, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*sweepTimeout)
+// sweepEntries removes idle entries by the steps in the package comment.
+func (s Sweeper) sweepEntries(ctx context.Context) {
+	// Notices are removed even after ctx has ended, since one that is left keeps its entry from being used.
+	cleanupCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*SweepTimeout)
 	defer cancel()
 	var noticed []string
-	for key, entry := range e.cache.entries {
-		switch stored := storage.Join(e.cache.folder, key); {
+	for key, entry := range s.Cache.entries {
+		switch stored := storage.Join(s.Cache.folder, key); {
 		case entry.used.IsZero():
-			_ = e.store.WriteFile(ctx, stored+usedSuffix, nil) // its time starts now, or at the next sweep
-		case e.age(entry.used) > e.retention && len(noticed) < maxRemovals:
-			if notice := stored + expiringSuffix + rand.Text(); e.store.WriteFile(ctx, notice, nil) == nil {
+			_ = s.Store.WriteFile(ctx, stored+MarkerSuffix, nil) // its time starts now, or at the next sweep
+		case s.age(entry.used) > s.Retention && len(noticed) < maxRemovals:
+			notice := stored + noticeSuffix + rand.Text()
+			if err := s.Store.WriteFile(ctx, notice, nil); err == nil {
 				noticed = append(noticed, key)
-				defer e.store.RemoveAll(lastly, notice) //nolint:errcheck // it expires by itself
+				defer s.Store.RemoveAll(cleanupCtx, notice) //nolint:errcheck // it expires by itself
 			}
 		}
 	}
 	if len(noticed) == 0 {
 		return
 	}
-	claimed, err := e.claimedKeys(ctx)
+	inUse, err := s.keysInUse(ctx)
 	if err != nil {
 		return
 	}
 	removed := 0
 	for _, key := range noticed {
-		stored := storage.Join(e.cache.folder, key)
-		if marker, err := e.store.Stat(ctx, stored+usedSuffix); claimed[key] || err != nil ||
-			e.age(marker.ModTime) <= e.retention {
+		stored := storage.Join(s.Cache.folder, key)
+		marker, err := s.Store.Stat(ctx, stored+MarkerSuffix)
+		if err != nil || inUse[key] || s.age(marker.ModTime) <= s.Retention {
 			continue
 		}
-		if e.removeEntry(ctx, key) == nil {
-			_ = e.store.RemoveAll(ctx, stored+usedSuffix) // the next sweep tries again
+		if err := s.removeEntry(ctx, key); err == nil {
+			_ = s.Store.RemoveAll(ctx, stored+MarkerSuffix) // the next sweep tries again
 			removed++
 		}
 	}
+	// If there may be more to remove, let the next submission sweep without waiting for the interval.
 	if removed > 0 && (len(noticed) == maxRemovals || ctx.Err() != nil) {
-		_ = e.store.RemoveAll(lastly, storage.Join(e.cache.folder, sweptFile)) // at worst, the rest waits
+		_ = s.Store.RemoveAll(cleanupCtx, storage.Join(s.Cache.folder, sweptFile)) // at worst, the rest waits
 	}
 }
 
 // removeEntry never leaves part of an unpacked archive under the entry's name.
-func (e expiry) removeEntry(ctx context.Context, key string) error {
-	stored := storage.Join(e.cache.folder, key)
+func (s Sweeper) removeEntry(ctx context.Context, key string) error {
+	stored := storage.Join(s.Cache.folder, key)
 	if storage.IsLocal(stored) {
-		trash := newDraft(e.cache.folder, key)
+		trash := NewDraft(s.Cache.folder, key)
 		if err := os.Rename(stored, trash); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 		stored = trash
 	}
-	return e.store.RemoveAll(ctx, stored)
+	return s.Store.RemoveAll(ctx, stored)
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/treadle-ml/treadle/internal/job/archive"
 )
 
-// findBundle lists Treadle's own files. The Python package is beside the binary, as a checkout or
-// the jar has it, or around it, as a wheel does.
+// findBundle lists Treadle's own files. In a checkout and in the jar, the Python package is beside the binary's
+// folder. In a wheel, the package contains that folder.
 func findBundle(binary string) ([]archive.Tree, error) {
 	root := filepath.Dir(filepath.Dir(binary))
 	beside := filepath.Join(root, "python", "treadle")
@@ -32,8 +32,8 @@ func findBundle(binary string) ([]archive.Tree, error) {
 		}
 		return trees, nil
 	}
-	return nil,
-		fmt.Errorf("the Python package is not built in %s; run `make setup`, and link to the treadle command rather than copying it", beside)
+	return nil, fmt.Errorf("the Python package is not built in %s; "+
+		"run `make setup`, and link to the treadle command rather than copying it", beside)
 }
 
 func exists(name string) bool {

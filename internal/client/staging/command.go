@@ -13,6 +13,7 @@ import (
 	"github.com/agnivade/levenshtein"
 
 	"github.com/treadle-ml/treadle/internal/job/archive"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/text/plural"
 )
@@ -20,10 +21,10 @@ import (
 const maxSuggestions = 8
 
 var (
-	// A literal word means to the shell just what it says.
+	// literalWord matches a word in which the shell expands nothing.
 	literalWord = regexp.MustCompile(`^[\w./+][\w./+@,-]*$`)
 	pythonName  = regexp.MustCompile(`^(python|pypy)(\d+(\.\d+)?t?)?$`)
-	// systemPath is where the nodes of a cluster tend to have the same programs.
+	// systemPath matches the folders in which all nodes of a cluster tend to have the same programs.
 	systemPath = regexp.MustCompile(`^/(usr|bin|opt)/`)
 )
 
@@ -35,7 +36,7 @@ func (p *Plan) checkCommands() error {
 		if len(words) == 0 || !literalWord.MatchString(words[0]) || strings.Contains(taskType.Command, "||") {
 			continue
 		}
-		view := containerView(selectFor(taskType.Name, p.items))
+		view := containerView(jobmanifest.SelectFor(taskType.Name, p.items, (*item).file))
 		// The shell looks for a bare word on the node's PATH.
 		if strings.Contains(words[0], "/") {
 			err := p.checkProgram(view, words[0])
@@ -48,7 +49,7 @@ func (p *Plan) checkCommands() error {
 		}
 		arguments := slices.DeleteFunc(words[1:], func(word string) bool { return word == "-u" })
 		if pythonName.MatchString(path.Base(words[0])) && len(arguments) > 0 && literalWord.MatchString(arguments[0]) {
-			if _, end := view.resolve(arguments[0]); end.Kind == archive.Missing {
+			if _, destination := view.resolve(arguments[0]); destination.Kind == archive.Missing {
 				return p.missingScript(view, taskType.Name, arguments[0])
 			}
 		}
@@ -57,38 +58,40 @@ func (p *Plan) checkCommands() error {
 }
 
 func (p *Plan) checkProgram(view containerView, program string) error {
-	holder, end := view.resolve(program)
+	holder, destination := view.resolve(program)
 	isPython := pythonName.MatchString(path.Base(program)) || program == p.manifest.Spec.Interpreter
 	switch {
-	case end.Kind == archive.File, holder == nil && end.Kind == archive.Link:
+	case destination.Kind == archive.File, holder == nil && destination.Kind == archive.Link:
 		return nil
-	case end.Kind == archive.Link:
-		if p.manifest.Local && !exists(end.Path) {
-			return fmt.Errorf("%s in %s is a link to %s, which this machine lacks; pack the environment with conda-pack, which includes Python", program, holder.title(), end.Path)
+	case destination.Kind == archive.Link:
+		if p.manifest.Local && !exists(destination.Path) {
+			return fmt.Errorf("%s in %s is a link to %s, which this machine lacks; "+
+				"pack the environment with conda-pack, which includes Python",
+				program, holder.title(), destination.Path)
 		}
 		warning := fmt.Sprintf(
 			"%s is a link to %s, which every node must have; conda-pack makes archives that include Python",
-			program, end.Path)
-		if !p.manifest.Local && !systemPath.MatchString(end.Path) && !slices.Contains(p.Warnings, warning) {
+			program, destination.Path)
+		if !p.manifest.Local && !systemPath.MatchString(destination.Path) && !slices.Contains(p.Warnings, warning) {
 			p.Warnings = append(p.Warnings, warning)
 		}
 		return nil
-	case isPython && holder != nil && holder.Name != SourceName:
-		return p.missingInterpreter(holder, program, end)
+	case isPython && holder != nil && holder.Name != jobmanifest.SourceName:
+		return p.missingInterpreter(holder, program, destination)
 	case isPython:
 		return fmt.Errorf("the interpreter %s is not among the job's files%s", program, view.suggestInterpreters())
 	}
 	return p.missingScript(view, "", program)
 }
 
-func (p *Plan) missingInterpreter(holder *item, program string, end archive.Destination) error {
+func (p *Plan) missingInterpreter(holder *item, program string, destination archive.Destination) error {
 	inside := strings.TrimPrefix(path.Clean(program), holder.Name+"/")
 	problem := fmt.Sprintf("the interpreter %s is not in %s", inside, holder.source.Path)
-	if end.Kind == archive.Folder {
+	if destination.Kind == archive.Folder {
 		problem = fmt.Sprintf("the interpreter %s in %s is a folder", inside, holder.source.Path)
 	} else if holder.Listing.Entries[inside].Kind == archive.Link {
 		problem = fmt.Sprintf("the interpreter %s in %s is a link to %s, which the archive lacks",
-			inside, holder.source.Path, end.Path)
+			inside, holder.source.Path, destination.Path)
 	}
 	candidates := holder.interpreters()
 	if len(candidates) == 0 {
@@ -96,15 +99,14 @@ func (p *Plan) missingInterpreter(holder *item, program string, end archive.Dest
 			"; it has no bin/python that could run; pack an environment with `zip -ry`, venv-pack or conda-pack")
 	}
 	if holder.origin != venvFlag || program != p.manifest.Spec.Interpreter {
-		return fmt.Errorf("%s; use one of: %s", problem, enumerate(below(holder.Name, candidates)))
+		return fmt.Errorf("%s; use one of: %s", problem, listSome(joinEach(holder.Name, candidates)))
 	}
 	folder := path.Dir(candidates[0])
-	if folder != "bin" && !slices.ContainsFunc(candidates, func(other string) bool {
-		return path.Dir(other) != folder
-	}) {
+	isElsewhere := func(candidate string) bool { return path.Dir(candidate) != folder }
+	if folder != "bin" && !slices.ContainsFunc(candidates, isElsewhere) {
 		problem += fmt.Sprintf(", whose one environment is in %s/", path.Dir(folder))
 	}
-	return fmt.Errorf("%s; set --python_binary_path to one of: %s", problem, enumerate(candidates))
+	return fmt.Errorf("%s; set --python_binary_path to one of: %s", problem, listSome(candidates))
 }
 
 func (p *Plan) missingScript(view containerView, taskType, script string) error {
@@ -118,21 +120,21 @@ func (p *Plan) missingScript(view containerView, taskType, script string) error 
 	}
 	switch near := view.namesNear(path.Clean(script)); {
 	case len(near) > 0:
-		return fmt.Errorf("%s; did you mean %s?", problem, enumerate(near))
+		return fmt.Errorf("%s; did you mean %s?", problem, listSome(near))
 	case spec.Source == "":
 		return fmt.Errorf("%s; give its folder as %s", problem, sourceFlag)
 	}
 	return fmt.Errorf("%s; give its path within that folder", problem)
 }
 
-func enumerate(names []string) string {
+func listSome(names []string) string {
 	if extra := len(names) - maxSuggestions; extra > 0 {
 		return strings.Join(names[:maxSuggestions], ", ") + " and " + plural.Count(extra, "other")
 	}
 	return strings.Join(names, ", ")
 }
 
-func below(folder string, names []string) []string {
+func joinEach(folder string, names []string) []string {
 	joined := make([]string, len(names))
 	for i, name := range names {
 		joined[i] = path.Join(folder, name)
@@ -140,11 +142,11 @@ func below(folder string, names []string) []string {
 	return joined
 }
 
-// interpreters lists those in an archive that could run, the least nested first.
+// interpreters lists the Python interpreters in an archive that could run, the least nested first.
 func (i *item) interpreters() (found []string) {
 	for name := range i.Listing.Entries {
-		if folder := path.Base(path.Dir(name)); (folder == "bin" || folder == ".") &&
-			pythonName.MatchString(path.Base(name)) {
+		folder := path.Base(path.Dir(name))
+		if (folder == "bin" || folder == ".") && pythonName.MatchString(path.Base(name)) {
 			if kind := i.Listing.Resolve(name).Kind; kind == archive.File || kind == archive.Link {
 				found = append(found, name)
 			}
@@ -159,8 +161,8 @@ func (i *item) interpreters() (found []string) {
 // A containerView is the items that one type of task gets.
 type containerView []*item
 
-// resolve finds where a path leads from the working directory, and in which archive. Where only the
-// node could tell, the result is a Link with no holder.
+// resolve finds where a path leads from the working directory, and which archive holds it. If only the node could
+// tell, the destination is a Link and the holder is nil.
 func (v containerView) resolve(name string) (holder *item, _ archive.Destination) {
 	unknown := archive.Destination{Kind: archive.Link}
 	if path.IsAbs(name) || slices.Contains(strings.Split(name, "/"), "..") || isReserved(path.Clean(name)) {
@@ -178,10 +180,10 @@ func (v containerView) resolve(name string) (holder *item, _ archive.Destination
 		}
 	}
 	for _, each := range v {
-		if each.Name == SourceName {
-			// A link among these is copied, and may then lead to another item.
-			if end := each.Listing.Resolve(name); !end.Linked {
-				return each, end
+		if each.Name == jobmanifest.SourceName {
+			// The runner copies these files into the working directory, from where a link may lead to another item.
+			if destination := each.Listing.Resolve(name); !destination.Linked {
+				return each, destination
 			}
 			return nil, unknown
 		}
@@ -192,22 +194,24 @@ func (v containerView) resolve(name string) (holder *item, _ archive.Destination
 func (v containerView) suggestInterpreters() string {
 	var found []string
 	for _, each := range v {
-		if each.Name == SourceName {
-			found = append(found, below(".", each.interpreters())...)
+		if each.Name == jobmanifest.SourceName {
+			found = append(found, joinEach(".", each.interpreters())...)
 		} else if each.Archive {
-			found = append(found, below(each.Name, each.interpreters())...)
+			found = append(found, joinEach(each.Name, each.interpreters())...)
 		}
 	}
 	if len(found) == 0 {
 		return "; give its environment as " + venvFlag + ", or the absolute path of one on the nodes"
 	}
-	return "; use one of: " + enumerate(found)
+	return "; use one of: " + listSome(found)
 }
 
 // namesNear finds the files that are spelt most like the one wanted, in whatever folder.
 func (v containerView) namesNear(wanted string) []string {
 	const maxEdits = 2
-	base, best, near := strings.ToLower(path.Base(wanted)), maxEdits, map[string]bool{}
+	base := strings.ToLower(path.Base(wanted))
+	best := maxEdits
+	near := map[string]bool{}
 	consider := func(name string) {
 		edits := levenshtein.ComputeDistance(base, strings.ToLower(path.Base(name)))
 		if strings.EqualFold(path.Base(name), base+".py") {
@@ -224,11 +228,11 @@ func (v containerView) namesNear(wanted string) []string {
 		switch {
 		case !each.Archive:
 			consider(each.Name)
-		// An environment has a file like any name.
-		case each.Name != BundleName && (each.Name != jobspec.VenvDir || isWithin(wanted, each.Name)):
+		// An environment has so many files that one resembles any name, so it is searched only for a path inside it.
+		case each.Name != jobmanifest.BundleName && (each.Name != jobspec.VenvDir || isWithin(wanted, each.Name)):
 			for name, entry := range each.Listing.Entries {
 				if entry.Kind != archive.Folder {
-					consider(strings.TrimPrefix(path.Join(each.Name, name), SourceName+"/"))
+					consider(strings.TrimPrefix(path.Join(each.Name, name), jobmanifest.SourceName+"/"))
 				}
 			}
 		}

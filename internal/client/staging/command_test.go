@@ -52,8 +52,8 @@ func TestALinkToAnUnusualPlaceOnTheNodesIsAWarning(t *testing.T) {
 	for target, warned := range map[string]bool{"/usr/bin/python3.99": false, "/home/me/.pyenv/bin/python": true} {
 		spec := running("venv/bin/python -V")
 		spec.Venv = u.pack("env.zip", "bin/python", "-> "+target)
-		if warnings := u.plan(spec).Warnings; strings.Contains(strings.Join(warnings, ""),
-			target+", which every node must have") != warned {
+		warnings := u.plan(spec).Warnings
+		if strings.Contains(strings.Join(warnings, ""), target+", which every node must have") != warned {
 			t.Errorf("%s: %q", target, warnings)
 		}
 	}
@@ -76,15 +76,30 @@ func TestOnlyAScriptThatIsSureToBeMissingIsRefused(t *testing.T) {
 		"python3 unrelated.py":            "give its path within that folder",
 		"./rnu.sh":                        "did you mean run.sh?",
 
-		"python3 ./train.py": "", "python3 extra.py": "", "python3 lib/tool.py": "", "python3 pkg": "", "python3 .": "",
-		"./run.sh":          "",
-		"python3 -m absent": "", "python3 -c pass": "", "python3": "", "python3 /on/the/nodes.py": "",
-		"python3 ../up.py": "",
-		"python3 $SCRIPT":  "", "python3 tr*.py": "", "python3 'a b.py'": "", "python3 ~/a.py": "", "python3 <<END": "",
-		"python3 2>log":  "",
-		"on-the-path.sh": "", "bash on-the-path.sh": "", "cd jobs && python3 evaluate.py": "",
-		"A=b/c python3 train.py": "",
-		"./absent.sh || true":    "", "python3 __treadle__/python/sitecustomize.py": "",
+		"python3 ./train.py":             "",
+		"python3 extra.py":               "",
+		"python3 lib/tool.py":            "",
+		"python3 pkg":                    "",
+		"python3 .":                      "",
+		"./run.sh":                       "",
+		"python3 -m absent":              "",
+		"python3 -c pass":                "",
+		"python3":                        "",
+		"python3 /on/the/nodes.py":       "",
+		"python3 ../up.py":               "",
+		"python3 $SCRIPT":                "",
+		"python3 tr*.py":                 "",
+		"python3 'a b.py'":               "",
+		"python3 ~/a.py":                 "",
+		"python3 <<END":                  "",
+		"python3 2>log":                  "",
+		"on-the-path.sh":                 "",
+		"bash on-the-path.sh":            "",
+		"cd jobs && python3 evaluate.py": "",
+		"A=b/c python3 train.py":         "",
+		"./absent.sh || true":            "",
+
+		"python3 __treadle__/python/sitecustomize.py": "",
 	} {
 		spec := shipping("extra.py", "lib.zip#lib")
 		spec.Source, spec.Types[1].Command = "src", command

@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/internal/job/archive"
+	"github.com/treadle-ml/treadle/internal/job/localize"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
@@ -38,7 +40,7 @@ type user struct {
 	store *storage.Store
 	local bool
 	jobs  int
-	// clock is ahead, so that files which have just been written have settled.
+	// clock is ahead, so that files which have just been written are older than timeGranularity.
 	clock time.Time
 }
 
@@ -112,7 +114,7 @@ func (u *user) inspect(spec *jobspec.Spec) (*Plan, error) {
 	bundle, err := findBundle(filepath.Join(u.home, "install/bin/treadle"))
 	check(u.T, err)
 	u.jobs++
-	manifest := &Manifest{
+	manifest := &jobmanifest.Manifest{
 		ID: fmt.Sprintf("local_1_%d", u.jobs), Submitted: u.clock, Local: u.local, Spec: spec, Base: u.home,
 	}
 	return newPlan(u.store, manifest, u.home).inspect(u.Context(), bundle, io.Discard)
@@ -125,7 +127,7 @@ func (u *user) plan(spec *jobspec.Spec) *Plan {
 	return plan
 }
 
-func (u *user) stage(spec *jobspec.Spec) *Manifest {
+func (u *user) stage(spec *jobspec.Spec) *jobmanifest.Manifest {
 	u.Helper()
 	plan := u.plan(spec)
 	check(u.T, plan.Stage(u.Context(), io.Discard))
@@ -135,19 +137,19 @@ func (u *user) stage(spec *jobspec.Spec) *Manifest {
 func (u *user) expectRefusal(spec *jobspec.Spec, want string) {
 	u.Helper()
 	_, err := u.inspect(spec)
-	if _, isUsage := errors.AsType[jobspec.UsageError](err); !isUsage ||
-		!strings.Contains(strings.ReplaceAll(err.Error(), u.home+"/", ""), want) {
+	_, isUsage := errors.AsType[jobspec.UsageError](err)
+	if !isUsage || !strings.Contains(strings.ReplaceAll(err.Error(), u.home+"/", ""), want) {
 		u.Errorf("got %v, want %q", err, want)
 	}
 }
 
 // container returns the content of each file that a task gets, apart from Treadle's.
-func (u *user) container(manifest *Manifest, taskType string) map[string]string {
+func (u *user) container(manifest *jobmanifest.Manifest, taskType string) map[string]string {
 	u.Helper()
 	folder, files := u.TempDir(), map[string]string{}
 	for _, file := range manifest.FilesFor(taskType) {
 		if !file.Master {
-			check(u.T, Localize(u.Context(), u.store, file, folder))
+			check(u.T, localize.File(u.Context(), u.store, file, folder))
 		}
 	}
 	members, err := archive.Walk(archive.Tree{Name: ".", Path: folder})
@@ -160,16 +162,16 @@ func (u *user) container(manifest *Manifest, taskType string) map[string]string 
 	return files
 }
 
-func fileNamed(manifest *Manifest, name string) File {
+func fileNamed(manifest *jobmanifest.Manifest, name string) jobmanifest.File {
 	for _, file := range manifest.Files {
 		if file.Name == name {
 			return file
 		}
 	}
-	return File{}
+	return jobmanifest.File{}
 }
 
-// age makes all that is below the folders older.
+// age moves back the time of everything in the folders.
 func (u *user) age(by time.Duration, folders ...string) {
 	for _, folder := range folders {
 		check(u.T, filepath.Walk(folder, func(name string, info fs.FileInfo, err error) error {

@@ -15,7 +15,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-// CheckFolders refuses the folders that Stage would refuse for their owners, and changes nothing.
+// CheckFolders fails if Stage would refuse a folder because another user could control it. It changes nothing.
 func (p *Plan) CheckFolders(ctx context.Context) error {
 	for _, folder := range []string{p.jobs, p.histories, p.cache} {
 		err := p.store.CheckOwners(ctx, folder)
@@ -26,8 +26,8 @@ func (p *Plan) CheckFolders(ctx context.Context) error {
 	return nil
 }
 
-// makeFolders refuses folders that another user owns or could replace. A job's id can be foreseen, and
-// that user could otherwise read its key, or have it run other code.
+// makeFolders creates the job's folders and the cache. It refuses folders that another user owns or could replace: a
+// job's id can be foreseen, so that user could read the job's key, or have the job run other code.
 func (p *Plan) makeFolders(ctx context.Context, progress io.Writer) error {
 	err := p.claimFolders(ctx)
 	if p.isOpenHome(err) {
@@ -35,8 +35,8 @@ func (p *Plan) makeFolders(ctx context.Context, progress io.Writer) error {
 		err = p.store.MakeSticky(ctx, home)
 		if err == nil {
 			// A broken terminal is no reason to fail.
-			_, _ = fmt.Fprintf(progress,
-				"treadle: others can write to %s, so it now has the sticky bit, which keeps them from replacing your files\n", home)
+			_, _ = fmt.Fprintf(progress, "treadle: others can write to %s, so it now has the sticky bit, "+
+				"which keeps them from replacing your files\n", home)
 			err = p.claimFolders(ctx)
 		}
 	}
@@ -51,12 +51,13 @@ func (p *Plan) claimFolders(ctx context.Context) error {
 	return group.Wait()
 }
 
-// isOpenHome says that the fault is a home on HDFS which others can write to, as EMR makes them.
+// isOpenHome says that err is about the user's home on HDFS, which others can write to. EMR makes homes like that.
 func (p *Plan) isOpenHome(err error) bool {
 	return strings.HasPrefix(p.store.Target(p.manifest.Base), "hdfs://") && !p.manifest.Local &&
 		p.isOwnAndOpen(p.manifest.Base, err)
 }
 
+// isOwnAndOpen says that err is about folder, which is the user's own but which others can write to.
 func (p *Plan) isOwnAndOpen(folder string, err error) bool {
 	exposed, isExposed := errors.AsType[*storage.ExposedError](err)
 	target := p.store.Target(folder)
@@ -64,7 +65,8 @@ func (p *Plan) isOwnAndOpen(folder string, err error) bool {
 }
 
 func explainFolder(err error) error {
-	const advice = "set treadle.staging.dir and treadle.history.dir to folders that you can write, and that are not another user's"
+	const advice = "set treadle.staging.dir and treadle.history.dir to folders that you can write, " +
+		"and that are not another user's"
 	if _, hasFix := errors.AsType[*storage.ExposedError](err); hasFix {
 		return jobspec.Usagef("%w, or %s", err, advice)
 	}
@@ -74,7 +76,7 @@ func explainFolder(err error) error {
 	return err
 }
 
-// checkEntry refuses a cached entry that another user may have left while the cache was open.
+// checkEntry refuses a cached entry that another user may have left while others could write to the cache.
 func (p *Plan) checkEntry(ctx context.Context, each *item) error {
 	err := p.store.CheckOwners(ctx, each.Path)
 	if exposed, isExposed := errors.AsType[*storage.ExposedError](err); isExposed {

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 )
 
 func TestWhatAnotherUserHasLeftIsNotUsed(t *testing.T) {
@@ -18,7 +20,7 @@ func TestWhatAnotherUserHasLeftIsNotUsed(t *testing.T) {
 	const stranger = 54321
 	inBothModes(t, func(u *user) {
 		manifest := u.stage(running("true"))
-		entry := filepath.Dir(fileNamed(manifest, BundleName).Path)
+		entry := filepath.Dir(fileNamed(manifest, jobmanifest.BundleName).Path)
 		check(u.T, os.Chown(entry, stranger, -1))
 		err := u.plan(running("true")).Stage(u.Context(), io.Discard)
 		if !strings.Contains(fmt.Sprint(err), entry+" belongs to another user") ||
@@ -29,7 +31,7 @@ func TestWhatAnotherUserHasLeftIsNotUsed(t *testing.T) {
 		u.stage(running("true"))
 
 		check(u.T, os.Chown(manifest.Folder, stranger, -1))
-		if _, err := Fetch(u.Context(), u.store, manifest.Folder); !errors.Is(err, fs.ErrPermission) {
+		if _, err := jobmanifest.Fetch(u.Context(), u.store, manifest.Folder); !errors.Is(err, fs.ErrPermission) {
 			u.Errorf("another user's manifest gave %v", err)
 		}
 	})

@@ -7,7 +7,9 @@ import (
 	"path"
 	"regexp"
 
+	"github.com/treadle-ml/treadle/internal/client/filecache"
 	"github.com/treadle-ml/treadle/internal/job/archive"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
@@ -17,18 +19,21 @@ const largeBytes = 1 << 20
 
 // An item is a file on its way from its source to containers.
 type item struct {
-	File
+	jobmanifest.File
 	// origin is the flag or key that names it.
 	origin string
 	source *source
-	survey
-	savesSurvey bool
+	metadata
+	// savesMetadata says that the metadata is to be saved for later submissions.
+	savesMetadata bool
 	// inPlace says that nodes fetch it from its source.
 	inPlace bool
 }
 
+func (i *item) file() jobmanifest.File { return i.File }
+
 func (i *item) title() string {
-	if i.Name == BundleName {
+	if i.Name == jobmanifest.BundleName {
 		return "Treadle"
 	}
 	return path.Base(i.source.Path)
@@ -46,7 +51,7 @@ func (i *item) needsRepacking() bool {
 
 var plainExtension = regexp.MustCompile(`\.\w{1,16}$`)
 
-// storedName is the same for the same content, whatever its source is called.
+// storedName is the item's file name on storage. It is the same for the same content, whatever the source is called.
 func (i *item) storedName() string {
 	switch {
 	case !i.Archive:
@@ -65,7 +70,7 @@ func (i *item) key() string { return keyOf(i.Digest, i.storedName(), i.Archive, 
 func (i *item) placeInCache(cache string, local bool) {
 	i.Ready = local
 	entry := storage.Join(cache, i.key())
-	i.Path, i.Marker = storage.Join(entry, i.storedName()), entry+usedSuffix
+	i.Path, i.Marker = storage.Join(entry, i.storedName()), entry+filecache.MarkerSuffix
 }
 
 func (i *item) placeInJob(folder string, index int) {
@@ -73,11 +78,12 @@ func (i *item) placeInJob(folder string, index int) {
 	i.Path = storage.Join(folder, fmt.Sprintf("%d-%s", index, i.storedName()))
 }
 
+// content is what the item's folder or archive holds, with an environment's scripts relocated.
 func (i *item) content(ctx context.Context, meter *meter) archive.Content {
 	return i.source.content(ctx, i.Format, meter).Relocated(i.Listing)
 }
 
-// write writes what is stored for YARN to fetch.
+// write writes the item in the form in which YARN fetches it.
 func (i *item) write(ctx context.Context, meter *meter, to io.Writer) error {
 	if i.needsRepacking() {
 		return i.content(ctx, meter).WriteTarGz(to)

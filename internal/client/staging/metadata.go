@@ -9,32 +9,36 @@ import (
 	"io"
 	"time"
 
+	"github.com/treadle-ml/treadle/internal/client/filecache"
 	"github.com/treadle-ml/treadle/internal/job/archive"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-// packing is part of every name in a cache. Raise it when the same source would be vetted or packed
+// packingVersion is part of every key in a cache. Raise it when the same source would be validated or packed
 // differently.
-const packing = 1
+const packingVersion = 1
 
-// settleTime is how coarse a file system's times may be. A file that changed more recently could
-// change again and keep them. That includes the bundle, if the jar has just unpacked it.
-const settleTime = 2 * time.Second
+func keyOf(parts ...any) string { return filecache.Key(hashOf(packingVersion, parts)) }
 
-// A survey is what reading a source has shown. One that took long is saved, so that the same version
-// is not read again.
-type survey struct {
-	// Digest is of the content of a local source that is cached, and otherwise of its version.
+// timeGranularity is how coarse a file system's times may be. A file that changed more recently than this could
+// change again and keep its times. That includes the bundle, if the jar has just unpacked it.
+const timeGranularity = 2 * time.Second
+
+// metadata is what reading a source has shown. It is saved if reading may take long, so that the same version is not
+// read again. It is saved with gob, which stores the names of these fields.
+type metadata struct {
+	// Digest is the hash of the content, for a local source that is cached. Otherwise it is the source's version.
 	Digest string
-	// Format is an archive's, and Listing an archive's or a folder's.
+	// Format is set for an archive, and Listing for an archive or a folder.
 	Format  archive.Format
 	Listing *archive.Listing
-	Taken   time.Time
+	// Taken is when the metadata was last saved, and zero if the source has just been read.
+	Taken time.Time
 }
 
-// surveyFile is where an item's survey is saved, and "" if nowhere. A remote archive's is in the
-// staging folder, to serve the submitter on any machine.
-func (p *Plan) surveyFile(each *item) string {
+// metadataFile is where an item's metadata is saved, or "" if it is not saved. That of a remote archive is in the
+// staging folder, so that it serves the submitter on any machine.
+func (p *Plan) metadataFile(each *item) string {
 	folder := p.userCache
 	switch {
 	case !each.source.isLocal() && each.Archive:
@@ -42,32 +46,34 @@ func (p *Plan) surveyFile(each *item) string {
 	case folder == "", !each.source.isLocal(), each.source.Size < largeBytes:
 		return ""
 	}
-	return storage.Join(folder, keyOf(each.source.version, each.Archive)+surveySuffix)
+	return storage.Join(folder, keyOf(each.source.version, each.Archive)+filecache.MetadataSuffix)
 }
 
-func (p *Plan) survey(ctx context.Context, each *item, progress io.Writer) error {
+// fillMetadata loads an item's saved metadata, or else reads its source.
+func (p *Plan) fillMetadata(ctx context.Context, each *item, progress io.Writer) error {
 	now := p.manifest.Submitted
-	if name := p.surveyFile(each); name != "" {
-		if saved, err := p.loadSurvey(ctx, name); err == nil {
+	if name := p.metadataFile(each); name != "" {
+		if saved, err := p.loadMetadata(ctx, name); err == nil {
 			// Saving it again keeps it from expiring.
-			each.survey, each.savesSurvey = saved, now.Sub(saved.Taken) > minIdleTime/2
+			each.savesMetadata = now.Sub(saved.Taken) > filecache.MinIdleTime/2
+			each.metadata = saved
 			return nil
 		}
-		each.savesSurvey = now.Sub(each.source.changed) > settleTime
+		each.savesMetadata = now.Sub(each.source.changed) > timeGranularity
 	}
 	meter := newMeter(progress, "reading "+each.title(), each.source.Size)
 	defer meter.finish()
-	if err := each.read(ctx, meter); err != nil {
+	if err := each.readSource(ctx, meter); err != nil {
 		return err
 	}
-	if each.savesSurvey && each.source.checkUnchanged(ctx) != nil {
-		each.savesSurvey = false
+	if each.savesMetadata {
+		each.savesMetadata = each.source.checkUnchanged(ctx) == nil
 	}
 	return nil
 }
 
-// loadSurvey refuses one that another user could have written, since its digest picks the cached entry.
-func (p *Plan) loadSurvey(ctx context.Context, name string) (saved survey, _ error) {
+// loadMetadata refuses a file that another user could have written, since its digest picks the cached entry.
+func (p *Plan) loadMetadata(ctx context.Context, name string) (saved metadata, _ error) {
 	content, err := p.store.ReadFile(ctx, name)
 	if err == nil {
 		err = p.store.CheckOwners(ctx, name)
@@ -78,11 +84,11 @@ func (p *Plan) loadSurvey(ctx context.Context, name string) (saved survey, _ err
 	return saved, err
 }
 
-// read hashes and lists in one pass where it can.
-func (i *item) read(ctx context.Context, meter *meter) (err error) {
+// readSource sets the item's metadata. It hashes and lists the source in one pass where it can.
+func (i *item) readSource(ctx context.Context, meter *meter) (err error) {
 	from, digest := i.source, sha256.New()
 	if i.Archive && !from.IsDir {
-		i.Format, err = from.detect(ctx)
+		i.Format, err = from.detectFormat(ctx)
 		if err != nil {
 			return err
 		}
@@ -114,18 +120,20 @@ func (i *item) read(ctx context.Context, meter *meter) (err error) {
 	return err
 }
 
-// saveSurveys cannot fail: without them, the next submission is only slower.
-func (p *Plan) saveSurveys(ctx context.Context) (inUserCache bool) {
+// saveMetadata says whether it has used the user's cache. It ignores errors, which only make the next submission
+// slower.
+func (p *Plan) saveMetadata(ctx context.Context) (inUserCache bool) {
 	for _, each := range p.items {
-		if !each.savesSurvey {
+		if !each.savesMetadata {
 			continue
 		}
 		if each.source.isLocal() {
 			inUserCache = p.store.MakePrivateFolder(ctx, p.userCache) == nil
 		}
-		saved := each.survey
+		saved := each.metadata
 		saved.Taken = p.manifest.Submitted
-		_ = p.store.Write(ctx, p.surveyFile(each), func(to io.Writer) error { return gob.NewEncoder(to).Encode(saved) })
+		encode := func(to io.Writer) error { return gob.NewEncoder(to).Encode(saved) }
+		_ = p.store.Write(ctx, p.metadataFile(each), encode)
 	}
 	return inUserCache
 }

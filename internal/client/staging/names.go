@@ -15,7 +15,7 @@ const ownPrefix = "__treadle"
 // isReserved is true of the names that a container has whatever the job ships, and of those below them.
 func isReserved(name string) bool { return strings.HasPrefix(name, ownPrefix) || yarn.UsesName(name) }
 
-// checkName holds a local job to YARN's limits too, so that it is a fair trial.
+// checkName holds a local job to YARN's limits too, so that a job which runs locally also runs on a cluster.
 func checkName(name string) error {
 	err := yarn.CheckLinkName(name)
 	if strings.HasPrefix(name, ownPrefix) {
@@ -35,26 +35,28 @@ func isWithin(name, folder string) bool {
 // A replacement is an item that takes the name of another, in some containers or in all.
 type replacement struct{ winner, loser *item }
 
-// admit adds an item, unless its containers get it already. Of two with one name the later wins, as
-// in TonY. Those for every type must come before those for one.
-func (p *Plan) admit(next *item) error {
-	var rival *item
+// addItem adds an item, unless its containers get that file already. Of two items with one name the later wins, as in
+// TonY. The items for every type of task must be added before those for one type.
+func (p *Plan) addItem(next *item) error {
+	var sameName *item
 	for _, earlier := range p.items {
 		switch {
 		case earlier.Type != "" && earlier.Type != next.Type:
 		case earlier.Name == next.Name && (earlier.origin != venvFlag || earlier.hasContentOf(next)):
-			rival = earlier
+			sameName = earlier
 		case isWithin(earlier.Name, next.Name) || isWithin(next.Name, earlier.Name):
 			return fmt.Errorf("%s as %q clashes with %s as %q, from %s; rename one with SOURCE::NAME",
 				next.source.Path, next.Name, earlier.source.Path, earlier.Name, earlier.origin)
 		}
 	}
-	if rival != nil {
-		if rival.hasContentOf(next) {
+	if sameName != nil {
+		if sameName.hasContentOf(next) {
 			return nil
 		}
-		p.replacements = append(p.replacements, replacement{next, rival})
-		p.items = slices.DeleteFunc(p.items, func(each *item) bool { return each == rival && each.Type == next.Type })
+		p.replacements = append(p.replacements, replacement{next, sameName})
+		if sameName.Type == next.Type {
+			p.items = slices.DeleteFunc(p.items, func(each *item) bool { return each == sameName })
+		}
 	}
 	p.items = append(p.items, next)
 	return nil

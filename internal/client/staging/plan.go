@@ -1,3 +1,18 @@
+// Package staging finds a job's files, checks them, and uploads them to where the job's containers can fetch them.
+//
+// [Inspect] makes a [Plan] and writes nothing, so a dry run can stop there. [Plan.Stage] carries the plan out.
+//
+//	Inspect   gather          the bundle, --python_venv, --src_dir and resources become items (resource.go)
+//	          place           each item is hashed and listed (metadata.go), and given one of three places:
+//	                            in place    nodes fetch it from where its owner keeps it
+//	                            the cache   the bundle, an environment or a large file; stored once for all jobs
+//	                            the job's   anything else; sent with each job
+//	          checkCommands   a script or an interpreter that is sure to be missing is refused (command.go)
+//	Stage     makeFolders     they are private, and no other user can replace them (folders.go)
+//	          upload          the manifest, the key, the markers and the small files; then what the cache lacks
+//
+// Package manifest describes the job's staging folder. Package filecache describes the cache, and how a submission
+// and a sweep keep out of each other's way.
 package staging
 
 import (
@@ -9,29 +24,25 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
-
-	"github.com/dustin/go-humanize"
 
 	"github.com/treadle-ml/treadle/internal/job/archive"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-// lookupTimeout bounds Describe's questions to storage.
-const lookupTimeout = 15 * time.Second
-
-// A Plan is the files of a job, found and vetted but not yet staged.
+// A Plan holds the files of a job, which have been found and checked but not yet staged.
 type Plan struct {
 	// Warnings are for the user to see.
 	Warnings []string
 
 	store    *storage.Store
-	manifest *Manifest
+	manifest *jobmanifest.Manifest
 	items    []*item
 
 	replacements []replacement
 
+	// root is treadle.staging.dir. jobs and histories are the parents of each job's two folders.
 	root, jobs, histories string
 	// cache is in root, unless a local job's root is on another machine. Then it is userCache.
 	cache string
@@ -39,11 +50,11 @@ type Plan struct {
 	userCache string
 }
 
-// Inspect finds and vets a job's files, and refuses with a jobspec.UsageError what cannot work. It
-// writes nothing. Home is the submitter's, where the staging folder is by default. Progress gets a
-// bar while a large file is read, if it is a terminal.
+// Inspect finds and checks a job's files, and returns a jobspec.UsageError for what cannot work. It writes nothing.
+// Home is the submitter's home folder, which holds the staging folder by default. If progress is a terminal, it shows
+// a bar while a large file is read.
 func Inspect(
-	ctx context.Context, store *storage.Store, manifest *Manifest, home string, progress io.Writer,
+	ctx context.Context, store *storage.Store, manifest *jobmanifest.Manifest, home string, progress io.Writer,
 ) (*Plan, error) {
 	binary, err := os.Executable()
 	if err != nil {
@@ -56,9 +67,9 @@ func Inspect(
 	return newPlan(store, manifest, home).inspect(ctx, bundle, progress)
 }
 
-func newPlan(store *storage.Store, manifest *Manifest, home string) *Plan {
-	p := &Plan{store: store, manifest: manifest, root: rootFolder(manifest.Spec, manifest.Base, home)}
-	p.jobs, p.histories = Folders(manifest.Spec, manifest.Base, home)
+func newPlan(store *storage.Store, manifest *jobmanifest.Manifest, home string) *Plan {
+	p := &Plan{store: store, manifest: manifest, root: jobmanifest.StagingRoot(manifest.Spec, manifest.Base, home)}
+	p.jobs, p.histories = jobmanifest.Folders(manifest.Spec, manifest.Base, home)
 	if folder, err := os.UserCacheDir(); err == nil {
 		p.userCache = filepath.Join(folder, "treadle", "staging")
 	}
@@ -76,7 +87,7 @@ func (p *Plan) inspect(ctx context.Context, bundle []archive.Tree, progress io.W
 	}
 	p.items = []*item{
 		{
-			File:   File{Name: BundleName, Archive: true, Cached: true, Master: true},
+			File:   jobmanifest.File{Name: jobmanifest.BundleName, Archive: true, Cached: true, Master: true},
 			origin: "Treadle's own files",
 			source: own,
 		},
@@ -101,6 +112,7 @@ func (p *Plan) warnf(format string, args ...any) {
 	p.Warnings = append(p.Warnings, fmt.Sprintf(format, args...))
 }
 
+// gather makes an item of each file that the job's settings name.
 func (p *Plan) gather(ctx context.Context) error {
 	spec := p.manifest.Spec
 	if err := p.addVenv(ctx); err != nil {
@@ -109,7 +121,7 @@ func (p *Plan) gather(ctx context.Context) error {
 	if err := p.addSource(ctx); err != nil {
 		return fmt.Errorf("%s: %w", sourceFlag, err)
 	}
-	// Those for every type come first, so that a type's own files win.
+	// The lists for every type come first, so that a type's own files win.
 	byType := func(a, b jobspec.FileList) int { return strings.Compare(a.Type, b.Type) }
 	for _, list := range slices.SortedStableFunc(slices.Values(spec.Files), byType) {
 		if list.Type != "" && spec.Type(list.Type).Instances == 0 {
@@ -117,10 +129,11 @@ func (p *Plan) gather(ctx context.Context) error {
 		}
 		for _, text := range list.Items {
 			text = strings.TrimSpace(text)
-			if text != "" {
-				if err := p.addResource(ctx, list, text); err != nil {
-					return fmt.Errorf("%s: %w", list.Origin, err)
-				}
+			if text == "" {
+				continue
+			}
+			if err := p.addResource(ctx, list, text); err != nil {
+				return fmt.Errorf("%s: %w", list.Origin, err)
 			}
 		}
 	}
@@ -146,7 +159,8 @@ func (p *Plan) addVenv(ctx context.Context) error {
 	if info.IsDir {
 		return fmt.Errorf("%s is a folder; pack it with `zip -ry`, venv-pack or conda-pack", info.Path)
 	}
-	return p.add(venvFlag, File{Name: jobspec.VenvDir, Archive: true, Cached: true}, info, !storage.IsLocal(info.Path))
+	file := jobmanifest.File{Name: jobspec.VenvDir, Archive: true, Cached: true}
+	return p.add(venvFlag, file, info, !storage.IsLocal(info.Path))
 }
 
 func (p *Plan) addSource(ctx context.Context) error {
@@ -164,18 +178,21 @@ func (p *Plan) addSource(ctx context.Context) error {
 	venv := p.manifest.Spec.Venv
 	if venv == "" && info.IsDir {
 		if zipped, err := p.store.Stat(ctx, storage.Join(info.Path, venvZip)); err == nil && !zipped.IsDir {
-			if err := p.add(sourceFlag, File{Name: venvZip}, zipped, false); err != nil {
+			if err := p.add(sourceFlag, jobmanifest.File{Name: venvZip}, zipped, false); err != nil {
 				return err
 			}
 			venv = zipped.Path
 		}
 	}
-	return p.add(sourceFlag, File{Name: SourceName, Archive: true}, info, !storage.IsLocal(info.Path),
-		storage.Join(venv))
+	file := jobmanifest.File{Name: jobmanifest.SourceName, Archive: true}
+	return p.add(sourceFlag, file, info, !storage.IsLocal(info.Path), storage.Join(venv))
 }
 
-// add leaves a file that is to be fetched where it is, if nodes can fetch it.
-func (p *Plan) add(origin string, file File, info storage.Info, fetched bool, except ...string) error {
+// add makes an item of a file or a folder, without the paths in except. With preferInPlace the file is not uploaded
+// if nodes can fetch it from where it is.
+func (p *Plan) add(
+	origin string, file jobmanifest.File, info storage.Info, preferInPlace bool, except ...string,
+) error {
 	if file.Name == venvZip && !file.Archive && p.manifest.Spec.Venv == "" {
 		file.Name, file.Archive, file.Cached = jobspec.VenvDir, true, true
 	}
@@ -189,21 +206,24 @@ func (p *Plan) add(origin string, file File, info storage.Info, fetched bool, ex
 		return err
 	}
 	file.Cached = file.Cached || from.Size >= largeBytes
-	return p.admit(&item{File: file, origin: origin, source: from, inPlace: fetched && p.nodesCanFetch(info.Path)})
+	inPlace := preferInPlace && p.nodesCanFetch(info.Path)
+	return p.addItem(&item{File: file, origin: origin, source: from, inPlace: inPlace})
 }
 
-// place decides from where nodes fetch each item. Those in the job's folder must wait for its id.
+// place decides from where nodes fetch each item. An item that goes to the job's own folder gets its path later, in
+// Stage, because the job has no id yet.
 func (p *Plan) place(ctx context.Context, progress io.Writer) error {
 	if p.cache == "" {
 		return errors.New("a local job needs a folder on this machine for its files; set HOME or XDG_CACHE_HOME")
 	}
 	for _, each := range p.items {
 		if each.Archive || each.Cached && !each.inPlace {
-			if err := p.survey(ctx, each, progress); err != nil {
+			if err := p.fillMetadata(ctx, each, progress); err != nil {
 				return fmt.Errorf("%s: %s: %w", each.origin, each.source.Path, err)
 			}
 		}
-		if each.Name == SourceName && p.manifest.Spec.Venv == "" && each.Listing.Entries[venvZip].Kind == archive.File {
+		isSource := each.Name == jobmanifest.SourceName
+		if isSource && p.manifest.Spec.Venv == "" && each.Listing.Entries[venvZip].Kind == archive.File {
 			p.warnf("%s in %s stays packed, where TonY would unzip it; give it as %s",
 				venvZip, each.source.Path, venvFlag)
 		}
@@ -212,51 +232,11 @@ func (p *Plan) place(ctx context.Context, progress io.Writer) error {
 			each.inPlace = false
 		}
 		if each.inPlace {
-			each.Path, each.Size, each.ModTime, each.Cached = each.source.Path, each.source.Size, each.source.ModTime,
-				true
+			each.Path, each.Size, each.ModTime = each.source.Path, each.source.Size, each.source.ModTime
+			each.Cached = true
 		} else if each.Cached {
 			each.placeInCache(p.cache, p.manifest.Local)
 		}
 	}
 	return nil
-}
-
-// Describe has a line for each file: its name in the container, its source and size, and what
-// staging it would take.
-func (p *Plan) Describe() []string {
-	ctx, cancel := context.WithTimeout(context.Background(), lookupTimeout)
-	defer cancel()
-	lines := make([]string, len(p.items))
-	for index, each := range p.items {
-		name := "./" + each.Name
-		if each.Name == SourceName {
-			name = "."
-		}
-		if each.Archive {
-			name += "/"
-		}
-		if each.Type != "" {
-			name += " (" + each.Type + " only)"
-		}
-		lines[index] = fmt.Sprintf("%s from %s, %s, %s",
-			name, each.source.Path, humanize.Bytes(uint64(each.source.Size)), p.describeState(ctx, each))
-	}
-	return lines
-}
-
-func (p *Plan) describeState(ctx context.Context, each *item) string {
-	switch {
-	case each.inPlace:
-		return "fetched from there"
-	case !each.Cached:
-		return "sent with each job"
-	}
-	switch _, err := p.store.Stat(ctx, each.Path); {
-	case err == nil:
-		return "already cached in " + storage.Join(p.cache, each.key())
-	case errors.Is(err, os.ErrNotExist):
-		return "not cached yet"
-	default:
-		return "perhaps cached (" + err.Error() + ")"
-	}
 }

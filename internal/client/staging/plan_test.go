@@ -2,6 +2,7 @@ package staging
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -13,6 +14,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/treadle-ml/treadle/internal/client/filecache"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
@@ -43,8 +46,8 @@ func TestResourcesLandWhereTonYPutsThem(t *testing.T) {
 				u.Error(taskType, diff)
 			}
 		}
-		if fetched := fileNamed(manifest, "e.txt"); !u.local &&
-			(fetched.Path != flat+"/e.txt" || fetched.ModTime.IsZero()) {
+		fetched := fileNamed(manifest, "e.txt")
+		if !u.local && (fetched.Path != flat+"/e.txt" || fetched.ModTime.IsZero()) {
 			u.Errorf("a file with a scheme was uploaded: %+v", fetched)
 		}
 		if files := manifest.FilesFor(""); len(files) != 3 {
@@ -84,8 +87,8 @@ func TestOfTwoFilesWithOneNameTheLastWinsAndATypesOwnAboveAll(t *testing.T) {
 			spec.Files = []jobspec.FileList{{Type: jobspec.Worker, Items: test.own}, {Items: test.shared}}
 			plan := u.plan(spec)
 			check(u.T, plan.Stage(u.Context(), io.Discard))
-			worker, ps := u.container(plan.manifest, jobspec.Worker)["x.jar"],
-				u.container(plan.manifest, jobspec.ParameterServer)["x.jar"]
+			worker := u.container(plan.manifest, jobspec.Worker)["x.jar"]
+			ps := u.container(plan.manifest, jobspec.ParameterServer)["x.jar"]
 			warning := strings.ReplaceAll(strings.Join(plan.Warnings, "\n"), u.home+"/", "")
 			if worker != test.worker || ps != test.ps || warning != test.warning {
 				u.Errorf("%v: got %s, %s and %q", test, worker, ps, warning)
@@ -180,8 +183,8 @@ func TestAnEnvironmentIsStoredOncePerContent(t *testing.T) {
 		for _, name := range []string{"env.zip", "env.tar.gz", "env.tgz", "env.tar"} {
 			spec := running("venv/bin/python")
 			spec.Venv = u.pack(name, "bin/python3", name, "bin/python", "-> python3")
-			if line := u.plan(spec).Describe()[1]; !strings.HasPrefix(line, "./venv/ from "+spec.Venv) ||
-				!strings.HasSuffix(line, "not cached yet") {
+			line := u.plan(spec).Describe()[1]
+			if !strings.HasPrefix(line, "./venv/ from "+spec.Venv) || !strings.HasSuffix(line, "not cached yet") {
 				u.Error(line)
 			}
 			first := fileNamed(u.stage(spec), "venv")
@@ -190,8 +193,8 @@ func TestAnEnvironmentIsStoredOncePerContent(t *testing.T) {
 
 			check(u.T, os.Rename(name, "moved"))
 			spec.Venv = "file://" + u.home + "/moved"
-			if line := u.plan(spec).Describe()[1]; !strings.HasSuffix(line,
-				"already cached in "+filepath.Dir(first.Path)) {
+			line = u.plan(spec).Describe()[1]
+			if !strings.HasSuffix(line, "already cached in "+filepath.Dir(first.Path)) {
 				u.Error(line)
 			}
 			manifest := u.stage(spec)
@@ -220,38 +223,38 @@ func TestLargeFilesAndFoldersAreCachedUntilTheyChange(t *testing.T) {
 			check(u.T, os.Chtimes(name, time.Time{}, info.ModTime()))
 		}
 		third := u.stage(spec)
-		for _, name := range []string{"data.bin", SourceName} {
+		for _, name := range []string{"data.bin", jobmanifest.SourceName} {
 			if before := fileNamed(first, name); before != fileNamed(second, name) || before == fileNamed(third, name) {
 				u.Errorf("%v, %v, %v", before, fileNamed(second, name), fileNamed(third, name))
 			}
 		}
-		if files := u.container(third, jobspec.Worker); files["data.bin"][0] != 'y' ||
-			files[SourceName+"/data.bin"][0] != 'y' {
+		files := u.container(third, jobspec.Worker)
+		if files["data.bin"][0] != 'y' || files[jobmanifest.SourceName+"/data.bin"][0] != 'y' {
 			u.Error("a task got the old content")
 		}
 	})
 }
 
-func TestASettledArchiveIsNotReadAgain(t *testing.T) {
+func TestAnUnchangedArchiveIsNotReadAgain(t *testing.T) {
 	u := newUser(t)
 	spec := running("venv/bin/python")
 	spec.Venv = u.pack("env.tar", "bin/python", large)
 	wasRead := func() bool { return u.plan(spec).items[1].Taken.IsZero() }
-	settled := u.clock
+	later := u.clock
 	u.clock = time.Now().Add(-time.Minute)
 	u.stage(spec)
 	if !wasRead() {
-		t.Error("a file that could change within its time's grain was trusted")
+		t.Error("a file that could change and keep its times was trusted")
 	}
-	u.clock = settled
+	u.clock = later
 	u.stage(spec)
 	if wasRead() {
 		t.Error("it was read again")
 	}
-	surveys, _ := filepath.Glob(".cache/treadle/*/*" + surveySuffix)
-	u.write(surveys[0], "damaged")
+	metadataFiles, _ := filepath.Glob(".cache/treadle/*/*" + filecache.MetadataSuffix)
+	u.write(metadataFiles[0], "damaged")
 	if !wasRead() {
-		t.Error("a damaged survey was trusted")
+		t.Error("damaged metadata was trusted")
 	}
 }
 
@@ -260,8 +263,8 @@ func TestAFileThatChangesAfterItWasHashedIsNotCached(t *testing.T) {
 		u.write("data.bin", large)
 		plan := u.plan(shipping("data.bin"))
 		u.write("data.bin", large+"more")
-		if err := plan.Stage(u.Context(), io.Discard); err == nil ||
-			!strings.Contains(err.Error(), "changed while it was being read") || exists(plan.items[1].Path) {
+		err := plan.Stage(u.Context(), io.Discard)
+		if !strings.Contains(fmt.Sprint(err), "changed while it was being read") || exists(plan.items[1].Path) {
 			u.Error(err)
 		}
 	})
@@ -277,8 +280,8 @@ func TestAFolderThatChangesIsSentAsItIsByThen(t *testing.T) {
 			u.write("src/log", "one two")
 			check(u.T, os.Remove("src/swap"))
 			check(u.T, plan.Stage(u.Context(), io.Discard))
-			if files := u.container(plan.manifest, jobspec.Worker); len(files) != 2 || files["src/log"] != "one two" ||
-				fileNamed(plan.manifest, "src").Cached {
+			files := u.container(plan.manifest, jobspec.Worker)
+			if len(files) != 2 || files["src/log"] != "one two" || fileNamed(plan.manifest, "src").Cached {
 				u.Errorf("%d files, and a log of %q", len(files), files["src/log"])
 			}
 		}
@@ -302,15 +305,15 @@ func TestTheBundleHasItsOptionalPartsOnce(t *testing.T) {
 	}
 	bundle, err := findBundle(filepath.Join(u.home, "wheel/treadle/bin/treadle"))
 	check(t, err)
-	plan, err := newPlan(u.store, &Manifest{Spec: running("true"), Base: u.home}, u.home).
-		inspect(t.Context(), bundle, nil)
+	manifest := &jobmanifest.Manifest{Spec: running("true"), Base: u.home}
+	plan, err := newPlan(u.store, manifest, u.home).inspect(t.Context(), bundle, nil)
 	check(t, err)
 	entries := plan.items[0].Listing.Entries
 	for name, wanted := range map[string]bool{
 		"bin/treadle": true,
-		strings.TrimPrefix(NVML, "./"+BundleName+"/"): true,
-		"python/sitecustomize.py":                     true,
-		"python/treadle/bin":                          false,
+		strings.TrimPrefix(jobmanifest.NVML, "./"+jobmanifest.BundleName+"/"): true,
+		"python/sitecustomize.py": true,
+		"python/treadle/bin":      false,
 	} {
 		if _, present := entries[name]; present != wanted {
 			t.Errorf("%s: %v", name, entries)
@@ -321,12 +324,13 @@ func TestTheBundleHasItsOptionalPartsOnce(t *testing.T) {
 func TestARunningJobIsFoundByItsID(t *testing.T) {
 	u := newUser(t)
 	staged := u.stage(running("true"))
-	jobs, histories := Folders(staged.Spec, u.home, u.home)
-	fetched, err := Fetch(t.Context(), u.store, filepath.Join(jobs, staged.ID))
+	jobs, histories := jobmanifest.Folders(staged.Spec, u.home, u.home)
+	fetched, err := jobmanifest.Fetch(t.Context(), u.store, filepath.Join(jobs, staged.ID))
 	if err != nil || fetched.Key != staged.Key || fetched.History != filepath.Join(histories, staged.ID) {
 		t.Errorf("%+v, %v", fetched, err)
 	}
-	if _, err := Fetch(t.Context(), u.store, filepath.Join(jobs, "local_0_0")); !errors.Is(err, fs.ErrNotExist) {
+	_, err = jobmanifest.Fetch(t.Context(), u.store, filepath.Join(jobs, "local_0_0"))
+	if !errors.Is(err, fs.ErrNotExist) {
 		t.Error(err)
 	}
 }

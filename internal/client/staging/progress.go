@@ -13,11 +13,12 @@ import (
 const (
 	// barDelay is how long work goes on before it gets a bar.
 	barDelay = 300 * time.Millisecond
-	// announcedBytes is the size from which an upload gets a line where there can be no bar.
+	// announcedBytes is the size from which an upload is announced by a line of text, if there is no terminal for a
+	// bar.
 	announcedBytes = 64 << 20
 )
 
-// A meter shows on a terminal how far reading has got. A nil one shows nothing.
+// A meter is a progress bar that appears on a terminal once reading has taken a while. A nil meter shows nothing.
 type meter struct {
 	to          io.Writer
 	title       string
@@ -43,9 +44,11 @@ func (m *meter) add(n int) {
 	}
 	if m.bar == nil {
 		m.bar = progressbar.NewOptions64(m.total,
-			progressbar.OptionSetWriter(m.to), progressbar.OptionSetDescription(m.title),
+			progressbar.OptionSetWriter(m.to),
+			progressbar.OptionSetDescription(m.title),
 			progressbar.OptionSetWidth(20),
-			progressbar.OptionShowBytes(true), progressbar.OptionThrottle(100*time.Millisecond),
+			progressbar.OptionShowBytes(true),
+			progressbar.OptionThrottle(100*time.Millisecond),
 			progressbar.OptionClearOnFinish())
 	}
 	_ = m.bar.Set64(min(m.done, m.total-1)) // a broken terminal is no reason to fail
@@ -57,7 +60,7 @@ func (m *meter) finish() {
 	}
 }
 
-// A meteredReader can be cancelled, too.
+// A meteredReader advances a meter, and fails once its context has ended.
 type meteredReader struct {
 	ctx   context.Context
 	from  io.Reader

@@ -18,21 +18,21 @@ func TestSlowWorkGetsABarOnATerminal(t *testing.T) {
 	check(t, unix.IoctlSetPointerInt(int(screen.Fd()), unix.TIOCSPTLCK, 0))
 	number, err := unix.IoctlGetInt(int(screen.Fd()), unix.TIOCGPTN)
 	check(t, err)
-	terminal, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_WRONLY|unix.O_NOCTTY, 0)
+	tty, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_WRONLY|unix.O_NOCTTY, 0)
 	check(t, err)
 
-	meter := newMeter(terminal, "uploading env.zip", 1000)
+	meter := newMeter(tty, "uploading env.zip", 1000)
 	meter.started = meter.started.Add(-barDelay)
 	meter.add(500)
 	meter.finish()
-	check(t, terminal.Close())
-	if shown, _ := io.ReadAll(screen); !bytes.Contains(shown, []byte("uploading env.zip  50%")) ||
-		bytes.Contains(shown, []byte("\n")) {
+	check(t, tty.Close())
+	shown, _ := io.ReadAll(screen)
+	if !bytes.Contains(shown, []byte("uploading env.zip  50%")) || bytes.Contains(shown, []byte("\n")) {
 		t.Errorf("%q", shown)
 	}
 }
 
-func TestElsewhereOnlyABigUploadGetsALine(t *testing.T) {
+func TestWithoutATerminalOnlyABigUploadGetsALine(t *testing.T) {
 	u := newUser(t)
 	u.local = false
 	u.write("small", large)

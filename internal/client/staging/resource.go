@@ -14,17 +14,18 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
 	"github.com/treadle-ml/treadle/internal/job/archive"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-// A resource is one way to read an item of a list of files.
+// A resource is one interpretation of an entry in a list of files, such as tony.containers.resources.
 type resource struct {
 	source, name string
 	unpack       bool
 }
 
-// parseResource reads TonY's SOURCE[::NAME][#archive], and if that may be meant, also Spark's SOURCE#NAME.
+// parseResource interprets text as TonY's SOURCE[::NAME][#archive], and then, if it fits, as Spark's SOURCE#NAME.
 func parseResource(text string) []resource {
 	const mark = "#archive"
 	var tony resource
@@ -37,7 +38,8 @@ func parseResource(text string) []resource {
 	}
 	tony.source = text
 	if cut := strings.LastIndex(text, "#"); cut > 0 && !tony.unpack && tony.name == "" {
-		return []resource{tony, {text[:cut], text[cut+1:], archive.FormatOfName(text[:cut]) != ""}}
+		spark := resource{source: text[:cut], name: text[cut+1:], unpack: archive.FormatOfName(text[:cut]) != ""}
+		return []resource{tony, spark}
 	}
 	return []resource{tony}
 }
@@ -46,33 +48,36 @@ var fileSystem = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]*:/(/[^/]*)?`)
 
 func hasScheme(name string) bool { return fileSystem.MatchString(name) }
 
-// find describes a path as the user wrote it. Without a scheme it is on this machine.
-func (p *Plan) find(ctx context.Context, name string) (_ storage.Info, err error) {
+// find looks up a path as the user wrote it. A path without a scheme is on this machine.
+func (p *Plan) find(ctx context.Context, name string) (storage.Info, error) {
 	if name == "" {
 		return storage.Info{}, errors.New("the source is missing")
 	}
 	if hasScheme(name) {
-		name = storage.Resolve(p.manifest.Hadoop.DefaultFS(), name)
-	} else if name, err = filepath.Abs(name); err != nil {
+		return p.store.Stat(ctx, storage.Resolve(p.manifest.Hadoop.DefaultFS(), name))
+	}
+	name, err := filepath.Abs(name)
+	if err != nil {
 		return storage.Info{}, err
 	}
 	return p.store.Stat(ctx, name)
 }
 
-// findResource takes the first reading whose source exists.
+// findResource returns the first interpretation of text whose source exists. With onCluster, a path without a scheme
+// is looked for on the cluster before this machine.
 func (p *Plan) findResource(
 	ctx context.Context, text string, onCluster bool,
 ) (found resource, info storage.Info, err error) {
-	var readings []resource
-	for _, reading := range parseResource(text) {
-		if onCluster && !hasScheme(reading.source) && reading.source != "" && !storage.IsLocal(p.manifest.Base) {
-			readings = append(readings, resource{
-				storage.Resolve(p.manifest.Base, reading.source), reading.name, reading.unpack,
-			})
+	var candidates []resource
+	for _, candidate := range parseResource(text) {
+		if onCluster && !hasScheme(candidate.source) && candidate.source != "" && !storage.IsLocal(p.manifest.Base) {
+			remote := candidate
+			remote.source = storage.Resolve(p.manifest.Base, candidate.source)
+			candidates = append(candidates, remote)
 		}
-		readings = append(readings, reading)
+		candidates = append(candidates, candidate)
 	}
-	for _, found = range readings {
+	for _, found = range candidates {
 		info, err = p.find(ctx, found.source)
 		if !errors.Is(err, fs.ErrNotExist) {
 			break
@@ -89,12 +94,12 @@ func (p *Plan) addResource(ctx context.Context, list jobspec.FileList, text stri
 	} else if err != nil {
 		return err
 	}
-	fetched := hasScheme(found.source)
-	if !info.IsDir || !fetched {
-		file := File{
+	preferInPlace := hasScheme(found.source)
+	if !info.IsDir || !preferInPlace {
+		file := jobmanifest.File{
 			Name: path.Clean(cmp.Or(found.name, info.Name())), Type: list.Type, Archive: found.unpack || info.IsDir,
 		}
-		return p.add(list.Origin, file, info, fetched)
+		return p.add(list.Origin, file, info, preferInPlace)
 	}
 	if found.name != "" || found.unpack {
 		return fmt.Errorf(
@@ -110,15 +115,16 @@ func (p *Plan) addResource(ctx context.Context, list jobspec.FileList, text stri
 		p.warnf("%s: %s adds nothing, since only the files directly in it are shipped", list.Origin, text)
 	}
 	for _, child := range children {
-		if err := p.add(list.Origin, File{Name: child.Name(), Type: list.Type}, child, true); err != nil {
+		file := jobmanifest.File{Name: child.Name(), Type: list.Type}
+		if err := p.add(list.Origin, file, child, true); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// nodesCanFetch is sure only of what a NodeManager needs anyway. Whether it has a connector and
-// credentials for some bucket cannot be seen from here.
+// nodesCanFetch is true only of the file systems that a NodeManager must be able to read anyway. The client cannot
+// see whether a node has a connector and credentials for some other bucket.
 func (p *Plan) nodesCanFetch(name string) bool {
 	name = p.store.Target(name)
 	return !p.manifest.Local && yarn.CheckFileName(path.Base(name)) == nil &&

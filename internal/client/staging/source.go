@@ -19,13 +19,13 @@ import (
 type source struct {
 	storage.Info
 	store *storage.Store
-	// version differs if the content may.
+	// version is a hash that changes whenever the content may have changed.
 	version string
 
 	// The rest is for a local source.
 	trees   []archive.Tree
 	members []archive.Member
-	// changed is the latest change to any member, which unlike its mtime nobody can set.
+	// changed is the latest ctime of any member. Unlike an mtime, nobody can set it.
 	changed time.Time
 }
 
@@ -51,20 +51,20 @@ func newLocalSource(store *storage.Store, info storage.Info, trees ...archive.Tr
 	}
 	s := &source{Info: info, store: store, trees: trees, members: members}
 	s.Size = 0
-	stamps := sha256.New()
+	hash := sha256.New()
 	for _, member := range members {
-		_, _ = fmt.Fprintf(stamps, "%q %q\n", member.Name, member.Path) // a hash cannot fail
+		_, _ = fmt.Fprintf(hash, "%q %q\n", member.Name, member.Path) // a hash cannot fail
 		if member.Info.IsDir() {
 			continue // its times change with the files that are left out, too
 		}
 		status := member.Info.Sys().(*syscall.Stat_t)
-		_, _ = fmt.Fprintln(stamps, status.Dev, status.Ino, status.Size, status.Mode, status.Mtim, status.Ctim) // a hash cannot fail
+		_, _ = fmt.Fprintln(hash, status.Dev, status.Ino, status.Size, status.Mode, status.Mtim, status.Ctim)
 		s.Size += status.Size
 		if changed := time.Unix(status.Ctim.Unix()); changed.After(s.changed) {
 			s.changed = changed
 		}
 	}
-	s.version = hashOf(stamps.Sum(nil))
+	s.version = hashOf(hash.Sum(nil))
 	return s, nil
 }
 
@@ -84,7 +84,8 @@ func (s *source) current(ctx context.Context) (*source, error) {
 
 var errChanged = errors.New("changed while it was being read; submit again when it is complete")
 
-// checkUnchanged keeps what has not been hashed and vetted from passing for what has.
+// checkUnchanged fails if the source has changed since it was inspected, so that other content is never stored under
+// its hash.
 func (s *source) checkUnchanged(ctx context.Context) error {
 	now, err := s.current(ctx)
 	if err == nil && now.version != s.version {
@@ -110,7 +111,7 @@ func (s *source) copyTo(ctx context.Context, meter *meter, to io.Writer) error {
 	})
 }
 
-func (s *source) detect(ctx context.Context) (archive.Format, error) {
+func (s *source) detectFormat(ctx context.Context) (archive.Format, error) {
 	file, err := s.store.OpenAt(ctx, s.Path, 0, archive.HeadBytes)
 	if err != nil {
 		return "", err
@@ -124,7 +125,7 @@ func (s *source) detect(ctx context.Context) (archive.Format, error) {
 	return format, err
 }
 
-// content is what a folder holds, or an archive of that format.
+// content returns the entries of a folder, or of an archive of the given format.
 func (s *source) content(ctx context.Context, format archive.Format, meter *meter) archive.Content {
 	return func(visit func(*tar.Header, io.Reader) error) error {
 		switch {

@@ -2,29 +2,30 @@ package staging
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"sync"
 
+	"github.com/dustin/go-humanize"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/dustin/go-humanize"
-
-	"github.com/treadle-ml/treadle/internal/job/control"
-	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/client/filecache"
+	"github.com/treadle-ml/treadle/internal/job/localize"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
+	"github.com/treadle-ml/treadle/internal/job/nodecache"
 )
 
 // parallelCalls is how many small files are handled at once. Each takes several round trips.
 const parallelCalls = 8
 
-// Stage uploads the files, and completes the manifest with them, its folders and a new key. The
-// manifest must have its ID by now. Progress hears of slow uploads.
+// Stage uploads the files, and completes the manifest with them, its folders and a new key. The manifest must have
+// its ID by now. Slow uploads are reported to progress.
 func (p *Plan) Stage(ctx context.Context, progress io.Writer) error {
 	m := p.manifest
-	m.Version, m.Key = manifestVersion, control.NewKey()
-	m.Folder, m.History = storage.Join(p.jobs, m.ID), storage.Join(p.histories, m.ID)
+	m.Initialize(p.jobs, p.histories)
 	for index, each := range p.items {
 		if !each.Cached {
 			each.placeInJob(m.Folder, index)
@@ -36,23 +37,25 @@ func (p *Plan) Stage(ctx context.Context, progress io.Writer) error {
 	if err := p.writeSmallFiles(ctx); err != nil {
 		return err
 	}
-	// The claims have been written before this look. See expiry.
-	cache, err := listCache(ctx, p.store, p.cache, p.items[0].Marker)
+	// The cache must be listed after the manifest and the markers are written: see package filecache.
+	cache, err := filecache.List(ctx, p.store, p.cache, p.items[0].Marker)
 	if err != nil {
 		return err
 	}
-	var chores sync.WaitGroup
-	defer chores.Wait()
-	chores.Go(func() { p.tidy(ctx, cache) })
+	var background sync.WaitGroup
+	defer background.Wait()
+	background.Go(func() { p.maintainCaches(ctx, cache) })
 	for index, each := range p.items {
 		if each.Marker == "" {
 			continue
 		}
-		if !cache.isContested(each.key()) {
-			// A folder with a live log in it cannot be cached, but can still be sent.
-			if err := p.cacheOnce(ctx, each, progress); err == nil {
+		if !cache.IsContested(each.key()) {
+			// A folder that keeps changing, as one with a live log does, cannot be cached. It is sent with the job.
+			err := p.cacheOnce(ctx, each, progress)
+			if err == nil {
 				continue
-			} else if !each.source.IsDir || !errors.Is(each.source.checkUnchanged(ctx), errChanged) {
+			}
+			if !each.source.IsDir || !errors.Is(each.source.checkUnchanged(ctx), errChanged) {
 				return err
 			}
 		}
@@ -82,9 +85,7 @@ func (p *Plan) writeSmallFiles(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelCalls)
 	group.Go(func() error { return p.writeManifest(ctx) })
-	group.Go(func() error {
-		return p.store.WriteFile(ctx, storage.Join(p.manifest.Folder, keyFile), p.manifest.Key[:])
-	})
+	group.Go(func() error { return p.manifest.SaveKey(ctx, p.store) })
 	marked := map[string]bool{}
 	for _, each := range p.items {
 		if each.Marker != "" && !marked[each.Marker] {
@@ -98,23 +99,18 @@ func (p *Plan) writeSmallFiles(ctx context.Context) error {
 }
 
 func (p *Plan) writeManifest(ctx context.Context) error {
-	m := p.manifest
-	stored := storage.Join(m.Folder, manifestFile)
-	m.Files = []File{
-		{Name: manifestName, Path: stored, Master: true},
-		{Name: keyName, Path: storage.Join(m.Folder, keyFile), Master: true},
+	files := make([]jobmanifest.File, len(p.items))
+	for index, each := range p.items {
+		files[index] = each.File
 	}
-	for _, each := range p.items {
-		m.Files = append(m.Files, each.File)
-	}
-	return p.store.Write(ctx, stored, func(to io.Writer) error { return json.NewEncoder(to).Encode(m) })
+	return p.manifest.Save(ctx, p.store, files)
 }
 
 // upload writes an item into the job's folder.
 func (p *Plan) upload(ctx context.Context, each *item, progress io.Writer) error {
 	sent := *each
 	if each.source.IsDir {
-		// Files may have come and gone since Inspect. Packing vets what it packs.
+		// Files may have come and gone since Inspect. Packing validates them again.
 		var err error
 		sent.source, err = each.source.current(ctx)
 		if err != nil {
@@ -124,6 +120,7 @@ func (p *Plan) upload(ctx context.Context, each *item, progress io.Writer) error
 	return p.store.Write(ctx, each.Path, sent.uploader(ctx, progress))
 }
 
+// cacheOnce stores an item in the cache, unless it is there already.
 func (p *Plan) cacheOnce(ctx context.Context, each *item, progress io.Writer) error {
 	if err := p.checkEntry(ctx, each); err != nil {
 		return err
@@ -146,7 +143,8 @@ func (i *item) transfer(ctx context.Context, progress io.Writer, verb string, wo
 	meter := newMeter(progress, title, i.source.Size)
 	defer meter.finish()
 	if meter == nil && progress != nil && i.source.Size >= announcedBytes {
-		_, _ = fmt.Fprintf(progress, "treadle: %s (%s)\n", title, humanize.Bytes(uint64(i.source.Size))) // a broken terminal is no reason to fail
+		size := humanize.Bytes(uint64(i.source.Size))
+		_, _ = fmt.Fprintf(progress, "treadle: %s (%s)\n", title, size) // a broken terminal is no reason to fail
 	}
 	if err := work(meter); err != nil {
 		return fmt.Errorf("%s: %w", i.origin, err)
@@ -155,4 +153,36 @@ func (i *item) transfer(ctx context.Context, progress io.Writer, verb string, wo
 		return nil
 	}
 	return i.source.checkUnchanged(ctx)
+}
+
+// unpackOnce caches an item of a local job unpacked, because its containers link straight to the entry. The job's
+// runners cannot read the source, so an entry that an earlier task has changed is restored here.
+func (p *Plan) unpackOnce(ctx context.Context, each *item, progress io.Writer) error {
+	unpack := func(target string) error {
+		return each.transfer(ctx, progress, "caching", func(meter *meter) error {
+			if each.Archive {
+				return each.content(ctx, meter).Unpack(target)
+			}
+			return localize.CreateReadOnly(target, func(to io.Writer) error {
+				return each.source.copyTo(ctx, meter, to)
+			})
+		})
+	}
+	entry := filepath.Dir(each.Path)
+	if exists(entry) {
+		return nodecache.Restore(ctx, each.Path, unpack)
+	}
+	draft := filecache.NewDraft(p.cache, each.key())
+	if err := os.Mkdir(draft, 0o700); err != nil {
+		return err
+	}
+	defer os.RemoveAll(draft) //nolint:errcheck // what is left expires
+	if err := unpack(filepath.Join(draft, filepath.Base(each.Path))); err != nil {
+		return err
+	}
+	// The rename fails if another submission has made the entry meanwhile, and that entry will do.
+	if err := os.Rename(draft, entry); err != nil && !exists(each.Path) {
+		return err
+	}
+	return nil
 }

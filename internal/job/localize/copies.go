@@ -6,20 +6,21 @@ import (
 	"fmt"
 	"path/filepath"
 
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	"github.com/treadle-ml/treadle/internal/job/nodecache"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-// copiesFolder is hidden, so that a task's patterns find each file once.
-const copiesFolder = "." + ownPrefix + "_copies__"
+// copiesFolder is hidden, so that a task's glob patterns find each file only once.
+const copiesFolder = ".__treadle_copies__"
 
-// Unshare points the links in a task's working directory at copies that are its own, and that hold
+// MakeOwnCopies points the links in a task's working directory at copies that are the task's own. The copies hold
 // what was staged, whatever earlier tasks on the node have done. They last as long as this process.
-func (m *Manifest) Unshare(
-	ctx context.Context, store *storage.Store, taskType, workDir string, warn func(string),
+func MakeOwnCopies(
+	ctx context.Context, store *storage.Store, files []jobmanifest.File, workDir string, warn func(string),
 ) error {
 	copier := nodecache.NewCopier(filepath.Join(workDir, copiesFolder))
-	for _, file := range m.FilesFor(taskType) {
+	for _, file := range files {
 		link := filepath.Join(workDir, file.Name)
 		fetchAgain := func(target string) error {
 			if err := checkFetchable(ctx, store, file); err != nil {
@@ -29,9 +30,10 @@ func (m *Manifest) Unshare(
 			return fetch(ctx, store, file, target)
 		}
 		var err error
-		switch file.Name {
-		case manifestName, keyName: // they end with the job
-		case BundleName: // a later runner could not start to undo a write to its own binary
+		switch {
+		case file.IsManifestOrKey(): // no later job uses them
+		case file.Name == jobmanifest.BundleName:
+			// A mirror will not do: if a task wrote to the binary, no later runner could start to repair it.
 			err = copier.Copy(ctx, link, fetchAgain)
 		default:
 			err = copier.CopyOrMirror(ctx, link, fetchAgain)
@@ -44,9 +46,10 @@ func (m *Manifest) Unshare(
 }
 
 // checkFetchable fails if a file's Path no longer holds what the job was submitted with.
-func checkFetchable(ctx context.Context, store *storage.Store, file File) error {
+func checkFetchable(ctx context.Context, store *storage.Store, file jobmanifest.File) error {
 	if file.Ready {
-		return errors.New("only a new submission can restore that; have tasks replace such a file, as `sed -i` does, and submit again")
+		return errors.New("only a new submission can restore that; " +
+			"have tasks replace such a file, as `sed -i` does, and submit again")
 	}
 	info, err := store.Stat(ctx, file.Path)
 	if err != nil {

@@ -1,3 +1,8 @@
+// Package localize puts a job's staged files into a container's working directory, which YARN calls localization.
+//
+// On a cluster the NodeManager does the work, from the descriptions that [ForYARN] makes. For a local job, [File] does
+// it instead. Either way the container gets links into a cache that later jobs use too, so a runner calls
+// [MakeOwnCopies] before it starts its task.
 package localize
 
 import (
@@ -10,12 +15,12 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
 	"github.com/treadle-ml/treadle/internal/job/archive"
-	"github.com/treadle-ml/treadle/internal/job/nodecache"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-// LocalResources describes files as a NodeManager wants them.
-func LocalResources(ctx context.Context, store *storage.Store, files []File) ([]yarn.LocalResource, error) {
+// ForYARN describes files in the form in which a NodeManager takes them.
+func ForYARN(ctx context.Context, store *storage.Store, files []jobmanifest.File) ([]yarn.LocalResource, error) {
 	resources := make([]yarn.LocalResource, len(files))
 	for i, file := range files {
 		if file.ModTime.IsZero() {
@@ -33,9 +38,9 @@ func LocalResources(ctx context.Context, store *storage.Store, files []File) ([]
 	return resources, nil
 }
 
-// Localize does a NodeManager's work for a local job: it puts a file into a working directory. It is
-// quick, since Stage has unpacked what is large.
-func Localize(ctx context.Context, store *storage.Store, file File, workDir string) error {
+// File does a NodeManager's work for a local job: it puts a file into a working directory. It is quick, because the
+// client has already unpacked the large files.
+func File(ctx context.Context, store *storage.Store, file jobmanifest.File, workDir string) error {
 	target := filepath.Join(workDir, file.Name)
 	if err := os.MkdirAll(filepath.Dir(target), 0o700); err != nil {
 		return err
@@ -46,14 +51,14 @@ func Localize(ctx context.Context, store *storage.Store, file File, workDir stri
 	return fetch(ctx, store, file, target)
 }
 
-func fetch(ctx context.Context, store *storage.Store, file File, target string) error {
+func fetch(ctx context.Context, store *storage.Store, file jobmanifest.File, target string) error {
 	staged, err := store.Open(ctx, file.Path)
 	if err != nil {
 		return err
 	}
 	defer staged.Close() //nolint:errcheck // it was only read
 	if !file.Archive {
-		return createReadOnly(target, func(to io.Writer) error {
+		return CreateReadOnly(target, func(to io.Writer) error {
 			_, err := io.Copy(to, staged)
 			return err
 		})
@@ -64,38 +69,8 @@ func fetch(ctx context.Context, store *storage.Store, file File, target string) 
 	return nil
 }
 
-// unpackOnce is for a local job, whose containers link to the entry. Its runners lack the source, so
-// an entry that a task has changed is restored here.
-func (p *Plan) unpackOnce(ctx context.Context, each *item, progress io.Writer) error {
-	unpack := func(target string) error {
-		return each.transfer(ctx, progress, "caching", func(meter *meter) error {
-			if each.Archive {
-				return each.content(ctx, meter).Unpack(target)
-			}
-			return createReadOnly(target, func(to io.Writer) error { return each.source.copyTo(ctx, meter, to) })
-		})
-	}
-	entry := filepath.Dir(each.Path)
-	if exists(entry) {
-		return nodecache.Restore(ctx, each.Path, unpack)
-	}
-	draft := newDraft(p.cache, each.key())
-	if err := os.Mkdir(draft, 0o700); err != nil {
-		return err
-	}
-	defer os.RemoveAll(draft) //nolint:errcheck // what is left expires
-	if err := unpack(filepath.Join(draft, filepath.Base(each.Path))); err != nil {
-		return err
-	}
-	// This fails rather than replace a rival's entry.
-	if err := os.Rename(draft, entry); err != nil && !exists(each.Path) {
-		return err
-	}
-	return nil
-}
-
-// createReadOnly gives a file the mode that YARN would.
-func createReadOnly(name string, content func(io.Writer) error) error {
+// CreateReadOnly creates a file with the mode that YARN gives to localized files, and calls content to fill it.
+func CreateReadOnly(name string, content func(io.Writer) error) error {
 	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o500)
 	if err != nil {
 		return err

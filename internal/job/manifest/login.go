@@ -1,12 +1,14 @@
 package manifest
 
 import (
+	"errors"
 	"os"
 
 	"github.com/treadle-ml/treadle/internal/hadoop/auth/credentials"
 	"github.com/treadle-ml/treadle/internal/hadoop/auth/delegation"
 	"github.com/treadle-ml/treadle/internal/hadoop/auth/identity"
 	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
+	"github.com/treadle-ml/treadle/internal/storage"
 )
 
 // LogIn finds who this process is on a cluster: the job's principal if it has a keytab, and otherwise
@@ -18,9 +20,10 @@ func (m *Manifest) LogIn(hadoop hadoopconf.Conf) (identity.User, error) {
 	return identity.Resolve(hadoop, os.Getenv)
 }
 
-// restoreProof gives a job's process what a secure cluster takes for the submitter. On YARN that is in
-// the token file. A local job shares the submitter's machine and environment.
-func (m *Manifest) restoreProof() (err error) {
+// loadCredentials gives a job's process the credentials with which a secure cluster accepts it as the submitter. On
+// YARN they are in the container's token file. A local job shares the submitter's machine and environment, so it logs
+// in as the submitter did.
+func (m *Manifest) loadCredentials() (err error) {
 	switch {
 	case !m.Hadoop.UsesKerberos() || m.HadoopProblem != "":
 	case !m.Local:
@@ -35,7 +38,21 @@ func (m *Manifest) restoreProof() (err error) {
 	return err
 }
 
-// Delegation is for a job on a secure cluster.
+// Delegation describes the job to the code that fetches and renews its tokens on a secure cluster.
 func (m *Manifest) Delegation() delegation.Job {
 	return delegation.Job{Hadoop: m.Hadoop, User: m.User, Systems: m.TokenSystems}
+}
+
+// OpenStore returns a store that acts as the submitter.
+func (m *Manifest) OpenStore() *storage.Store {
+	return storage.New(func() (storage.Access, error) {
+		if m.HadoopProblem != "" {
+			return storage.Access{}, errors.New(m.HadoopProblem)
+		}
+		access := storage.AccessAs(m.Hadoop, m.User)
+		if !m.Local {
+			access.Base = m.Base
+		}
+		return access, nil
+	})
 }
