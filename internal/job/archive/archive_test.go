@@ -23,8 +23,8 @@ func check(t *testing.T, err error) {
 	}
 }
 
-// describe returns each file's content, and "-> target" for a link.
-func describe(t *testing.T, folder string) map[string]string {
+// readTree returns each file's content, and "-> target" for a link.
+func readTree(t *testing.T, folder string) map[string]string {
 	files := map[string]string{}
 	check(t, fs.WalkDir(os.DirFS(folder), ".", func(name string, entry fs.DirEntry, err error) error {
 		if target, notLink := os.Readlink(filepath.Join(folder, name)); notLink == nil {
@@ -49,7 +49,7 @@ func expectFiles(t *testing.T, content Content, want map[string]string) (folder 
 	system.Stdin = &packed
 	check(t, system.Run())
 	for _, folder := range []string{ours, theirs} {
-		if diff := cmp.Diff(want, describe(t, folder)); diff != "" {
+		if diff := cmp.Diff(want, readTree(t, folder)); diff != "" {
 			t.Error(diff)
 		}
 	}
@@ -177,7 +177,7 @@ func TestNothingLandsOutsideTheFolder(t *testing.T) {
 			}
 		}
 	}
-	if escaped := describe(t, outside); len(escaped) > 0 {
+	if escaped := readTree(t, outside); len(escaped) > 0 {
 		t.Error(escaped)
 	}
 }
@@ -264,13 +264,13 @@ func TestAnEnvironmentsScriptsStartTheInterpreterBesideThem(t *testing.T) {
 	check(t, content.Relocated(listing).WriteTar(io.Discard))
 	check(t, content.Relocated(listing).Unpack(folder))
 	for _, script := range []string{"short", "long"} {
-		output, err := exec.CommandContext(t.Context(), filepath.Join(folder, "env/bin", script), "x y").
-			CombinedOutput()
+		command := exec.CommandContext(t.Context(), filepath.Join(folder, "env/bin", script), "x y")
+		output, err := command.CombinedOutput()
 		if string(output) != "ran "+script+" x y\n" {
 			t.Errorf("%s: %q, %v", script, output, err)
 		}
 	}
-	files := describe(t, folder)
+	files := readTree(t, folder)
 	if !listing.HasPinnedScripts() || !strings.HasSuffix(files["env/bin/long"], "\nbody") ||
 		files["env/bin/system"] != "#!/usr/bin/python3\nbody" ||
 		files["env/bin/foreign"] != "#!/opt/bin/python2\nbody" {

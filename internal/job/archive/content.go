@@ -1,5 +1,8 @@
-// Package archive reads, vets and makes the archives in which folders travel to containers. They
-// travel as tars, which YARN unpacks with their links intact, as it does not a zip.
+// Package archive reads, validates and makes the archives in which folders are shipped to containers. Folders are
+// shipped as tars, because YARN keeps the links in a tar and drops those in a zip.
+//
+// Everything passes through a [Content]. [OfMembers], [OfTar] and [OfZip] make one, and its methods list it, pack it or
+// unpack it. Each of those refuses an entry that could land outside its folder (validate.go).
 package archive
 
 import (
@@ -18,7 +21,7 @@ type Content func(visit func(header *tar.Header, body io.Reader) error) error
 // WriteTar writes the content uncompressed, with nothing in it but names, modes, times and data.
 func (c Content) WriteTar(to io.Writer) error {
 	entries := tar.NewWriter(to)
-	err := c.vetted(&Listing{})(func(header *tar.Header, body io.Reader) error {
+	err := c.validated(&Listing{})(func(header *tar.Header, body io.Reader) error {
 		plain := tar.Header{
 			Typeflag: header.Typeflag, Name: header.Name, Mode: header.Mode&0o777 | 0o400, ModTime: header.ModTime,
 		}
@@ -30,7 +33,7 @@ func (c Content) WriteTar(to io.Writer) error {
 		default:
 			plain.Size = header.Size
 		}
-		plain.ModTime = plain.ModTime.Truncate(time.Second) // the writer would round, and Python does not
+		plain.ModTime = plain.ModTime.Truncate(time.Second) // the writer would round it, but Python truncates
 		err := entries.WriteHeader(&plain)
 		if err == nil && plain.Typeflag == tar.TypeReg {
 			_, err = io.Copy(entries, body)
@@ -49,7 +52,7 @@ func (c Content) WriteTar(to io.Writer) error {
 	return entries.Close()
 }
 
-// WriteTarGz writes the content as YARN unpacks it.
+// WriteTarGz writes the content compressed, for YARN to unpack.
 func (c Content) WriteTarGz(to io.Writer) error {
 	// The compressor writes a few hundred bytes at a time.
 	buffered := bufio.NewWriterSize(to, bufferBytes)

@@ -10,7 +10,7 @@ import (
 // Kind is what a name in an archive stands for.
 type Kind uint8
 
-// A hard link is of the kind that it links to.
+// The kinds of names. Link is a symbolic link; a hard link has the kind of its target.
 const (
 	Missing Kind = iota
 	File
@@ -21,7 +21,7 @@ const (
 // An Entry is a name in an archive.
 type Entry struct {
 	Kind Kind
-	// Target is a link's.
+	// Target is set for a link.
 	Target string
 	// Python is set for a script in a bin folder whose #! line has the absolute path of an
 	// environment's interpreter. It is that path's last element.
@@ -36,10 +36,10 @@ type Listing struct {
 	Irregular bool
 }
 
-// List vets the content: it fails for an archive that could write outside its folder.
+// List lists the content, and fails for an archive that could write outside its folder.
 func (c Content) List() (*Listing, error) {
 	listing := &Listing{}
-	return listing, c.vetted(listing)(func(header *tar.Header, body io.Reader) error {
+	return listing, c.validated(listing)(func(header *tar.Header, body io.Reader) error {
 		if header.Typeflag != tar.TypeReg || !mayBeScript(header) {
 			return nil
 		}
@@ -56,7 +56,7 @@ type Destination struct {
 	Kind Kind
 	// Path is the last place reached.
 	Path string
-	// Linked says that the way led over a link.
+	// Linked says that a link was followed on the way.
 	Linked bool
 }
 

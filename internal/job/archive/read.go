@@ -28,7 +28,7 @@ const (
 // HeadBytes is how much of a file Detect needs.
 const HeadBytes = 512
 
-// FormatOfName is what YARN takes a file for, and "" if not for an archive.
+// FormatOfName returns the format that YARN infers from a file's name, or "" if YARN does not take it for an archive.
 func FormatOfName(name string) Format {
 	for suffix, format := range map[string]Format{
 		".zip": Zip, ".jar": Zip, ".tar": Tar, ".tar.gz": TarGz, ".tgz": TarGz,
@@ -40,7 +40,7 @@ func FormatOfName(name string) Format {
 	return ""
 }
 
-// Detect goes by a file's first bytes, and where they say nothing, by its name.
+// Detect infers a format from a file's first bytes, or else from its name.
 func Detect(name string, head []byte) Format {
 	const magicOffset = 257
 	switch {
@@ -54,7 +54,7 @@ func Detect(name string, head []byte) Format {
 	return FormatOfName(name)
 }
 
-// OfTar reads a tar or a tar.gz to its end, and so can be visited once.
+// OfTar returns the content of a tar or a tar.gz. It reads the stream to its end, and so can be visited only once.
 func OfTar(from io.Reader, format Format) Content {
 	return func(visit func(*tar.Header, io.Reader) error) (err error) {
 		var stream io.Reader = bufio.NewReaderSize(from, bufferBytes)
@@ -86,7 +86,7 @@ func unreadable(format Format, err error) error {
 	return fmt.Errorf("it cannot be read as a %s file: %w", format, err)
 }
 
-// OfZip keeps a zip's links, modes and times.
+// OfZip returns the content of a zip, with its links, modes and times.
 func OfZip(from io.ReaderAt, size int64) Content {
 	return func(visit func(*tar.Header, io.Reader) error) error {
 		zipped, err := zip.NewReader(from, size)
@@ -107,7 +107,7 @@ func OfZip(from io.ReaderAt, size int64) Content {
 	}
 }
 
-// reusedInflater serves one entry at a time.
+// reusedInflater shares one inflater among a zip's entries, so only one entry may be open at a time.
 func reusedInflater() zip.Decompressor {
 	buffered := bufio.NewReaderSize(nil, 64<<10)
 	inflater := flate.NewReader(buffered)

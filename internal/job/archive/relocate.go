@@ -11,7 +11,8 @@ import (
 
 const maxShebangBytes = 1024
 
-// pip starts a script in the first way, or if the path is long or has spaces, in the second.
+// shebang matches the two ways in which pip starts a script: with the interpreter's path, or, if that path is long or
+// has spaces, with a shell command.
 var shebang = regexp.MustCompile(
 	`\A#!(?:(/\S*)/bin/(python[\d.]*)|/bin/sh\n'''exec' ["']?(/.*)/bin/(python[\d.]*)["']? "\$0" "\$@"\n' ''')\n`)
 
@@ -20,7 +21,9 @@ const relativeShebang = "#!/bin/sh\n'''exec' \"${0%%/*}/%s\" \"$0\" \"$@\"\n' ''
 
 func mayBeScript(header *tar.Header) bool { return path.Base(path.Dir(header.Name)) == "bin" }
 
-// pinnedPython returns the interpreter's name, and the length of the lines that start it.
+// pinnedPython recognises a script that is pinned to the absolute path of an environment's interpreter. It returns
+// the interpreter's name, and the length of the lines that start the interpreter. For any other file the name is
+// empty.
 func pinnedPython(head []byte) (python string, length int) {
 	match := shebang.FindSubmatch(head)
 	if match == nil {
@@ -32,6 +35,7 @@ func pinnedPython(head []byte) (python string, length int) {
 	return string(match[2]) + string(match[4]), len(match[0])
 }
 
+// isPinned says that a script is pinned to an interpreter which the archive has beside it.
 func (l *Listing) isPinned(name string) bool {
 	python := l.Entries[name].Python
 	return python != "" && l.Entries[path.Join(path.Dir(name), python)].Kind != Missing

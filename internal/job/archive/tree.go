@@ -32,8 +32,8 @@ type Member struct {
 	Info       fs.FileInfo
 }
 
-// Walk follows links, whose targets would be missing on another machine. It leaves out .git and
-// __pycache__.
+// Walk lists the members of trees, without .git and __pycache__. It follows links, since their targets would be
+// missing on another machine.
 func Walk(trees ...Tree) ([]Member, error) {
 	var found walker
 	for _, tree := range trees {
@@ -55,6 +55,10 @@ type walker struct {
 	members []Member
 }
 
+func (w *walker) isExcluded(info fs.FileInfo) bool {
+	return slices.ContainsFunc(w.except, func(excluded fs.FileInfo) bool { return os.SameFile(info, excluded) })
+}
+
 func (w *walker) walk(name, source string, depth int) error {
 	info, err := os.Stat(source)
 	switch {
@@ -64,9 +68,7 @@ func (w *walker) walk(name, source string, depth int) error {
 		return err
 	case !info.IsDir() && !info.Mode().IsRegular():
 		return nil // a socket or a device
-	case depth > 0 && slices.ContainsFunc(w.except, func(excluded fs.FileInfo) bool {
-		return os.SameFile(info, excluded)
-	}):
+	case depth > 0 && w.isExcluded(info):
 		return nil
 	case depth == maxDepth:
 		return fmt.Errorf("%s is more than %d folders deep; does a link form a loop?", source, maxDepth)
@@ -89,7 +91,7 @@ func (w *walker) walk(name, source string, depth int) error {
 	return nil
 }
 
-// OfMembers gives equal trees equal content, whatever their times.
+// OfMembers returns the content of local files. Their times are left out, so that equal trees have equal hashes.
 func OfMembers(members []Member) Content {
 	return func(visit func(*tar.Header, io.Reader) error) error {
 		for _, member := range members {

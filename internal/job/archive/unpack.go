@@ -21,14 +21,16 @@ func (c Content) Unpack(folder string) error {
 		return err
 	}
 	defer root.Close() //nolint:errcheck // it holds no data
-	return c.vetted(&Listing{})(func(header *tar.Header, body io.Reader) error {
+	return c.validated(&Listing{})(func(header *tar.Header, body io.Reader) error {
 		err := root.MkdirAll(path.Dir(header.Name), 0o700)
 		if err == nil {
 			err = unpackEntry(root, header, body)
 		}
 		// Of two entries with one name, the later counts.
-		if errors.Is(err, fs.ErrExist) && root.Remove(header.Name) == nil {
-			err = unpackEntry(root, header, body)
+		if errors.Is(err, fs.ErrExist) {
+			if removeErr := root.Remove(header.Name); removeErr == nil {
+				err = unpackEntry(root, header, body)
+			}
 		}
 		if err != nil {
 			return fmt.Errorf("cannot unpack %q: %w", header.Name, err)

@@ -12,9 +12,9 @@ import (
 
 var errOutside = errors.New("would be unpacked outside its folder")
 
-// vetted passes on only files, folders and links, under clean names, and fills in the listing. A
-// link may point anywhere, as an environment's interpreter does, since nothing is written through it.
-func (c Content) vetted(listing *Listing) Content {
+// validated passes on only files, folders and links, under clean names, and fills in the listing. A link may point
+// anywhere, as an environment's interpreter does, since nothing is written through it.
+func (c Content) validated(listing *Listing) Content {
 	return func(visit func(*tar.Header, io.Reader) error) error {
 		listing.Entries = map[string]Entry{".": {Kind: Folder}}
 		return c(func(header *tar.Header, body io.Reader) error {
@@ -32,7 +32,7 @@ func (c Content) vetted(listing *Listing) Content {
 			if header.Typeflag == tar.TypeGNUSparse {
 				clean.Typeflag = tar.TypeReg
 			}
-			if err := listing.admit(header.Name, &clean); err != nil {
+			if err := listing.add(header.Name, &clean); err != nil {
 				return fmt.Errorf("it holds %q, which %w", header.Name, err)
 			}
 			if clean.Typeflag == tar.TypeLink && path.Clean(clean.Linkname) == clean.Name {
@@ -47,7 +47,8 @@ func leavesFolder(name string) bool {
 	return path.IsAbs(name) || slices.Contains(strings.Split(name, "/"), "..")
 }
 
-func (l *Listing) admit(rawName string, header *tar.Header) error {
+// add adds an entry and the folders above it, unless the entry could be unpacked outside its folder.
+func (l *Listing) add(rawName string, header *tar.Header) error {
 	if leavesFolder(rawName) {
 		return errOutside
 	}
@@ -84,8 +85,8 @@ func (l *Listing) admit(rawName string, header *tar.Header) error {
 	return nil
 }
 
-// isIrregular finds the headers about whose name or length tar programs disagree. Vetting them says
-// nothing of what a node's tar would do, so their archive has to be written anew.
+// isIrregular finds the headers about whose name or length tar programs disagree. Validating such a header says
+// nothing about what a node's tar would do, so the archive has to be written anew.
 func isIrregular(header *tar.Header) bool {
 	for key, value := range header.PAXRecords {
 		switch {

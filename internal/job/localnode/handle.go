@@ -10,50 +10,50 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A Trace lets other processes find one that Start has started, and not mistake a later one with
-// the same id for it.
-type Trace struct {
+// A Handle lets other processes find a process that Start has started, without mistaking a later one with the same id
+// for it.
+type Handle struct {
 	Host string `json:"host"`
-	// Namespace is the one in which PID has its meaning.
+	// Namespace is the PID namespace to which PID belongs.
 	Namespace string `json:"namespace"`
 	PID       int    `json:"pid"`
-	// Birth is the machine's boot, and the process's start within it. It is empty for a dead one.
-	Birth string `json:"birth"`
+	// Started is the id of the machine's boot and the process's start time. It is empty for a dead process.
+	Started string `json:"birth"`
 }
 
-// Trace describes the process as it was when it started.
-func (p *Process) Trace() Trace { return p.trace }
+// Handle describes the process as it was when it started.
+func (p *Process) Handle() Handle { return p.handle }
 
-func traceOf(pid int) Trace {
-	// What cannot be read is left empty, for the writer and the reader of a trace alike.
+func handleOf(pid int) Handle {
+	// What cannot be read is left empty, for the writer and the reader of a handle alike.
 	host, _ := os.Hostname()
 	namespace, _ := os.Readlink("/proc/self/ns/pid")
 	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	trace := Trace{Host: host, Namespace: namespace, PID: pid}
+	handle := Handle{Host: host, Namespace: namespace, PID: pid}
 	const state, startTime = 0, 19 // the fields after the command's name
-	if fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:])); len(fields) > startTime &&
-		fields[state] != "Z" {
-		trace.Birth = strings.TrimSpace(string(boot)) + "/" + fields[startTime]
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	if len(fields) > startTime && fields[state] != "Z" {
+		handle.Started = strings.TrimSpace(string(boot)) + "/" + fields[startTime]
 	}
-	return trace
+	return handle
 }
 
-// IsAlive fails for a process that cannot be seen from here.
-func (t Trace) IsAlive() (bool, error) {
-	now := traceOf(t.PID)
-	if now.Host != t.Host || now.Namespace != t.Namespace {
-		return false, fmt.Errorf("it was started on %s, whose processes cannot be seen from here", t.Host)
+// IsAlive says whether the process still runs. It fails if the process is on another machine or in another namespace.
+func (h Handle) IsAlive() (bool, error) {
+	now := handleOf(h.PID)
+	if now.Host != h.Host || now.Namespace != h.Namespace {
+		return false, fmt.Errorf("it was started on %s, whose processes cannot be seen from here", h.Host)
 	}
-	return now.Birth != "" && now.Birth == t.Birth, nil
+	return now.Started != "" && now.Started == h.Started, nil
 }
 
 // Kill kills the process's whole group, if it is alive.
-func (t Trace) Kill() error {
-	if alive, err := t.IsAlive(); !alive {
+func (h Handle) Kill() error {
+	if alive, err := h.IsAlive(); !alive {
 		return err
 	}
-	if err := unix.Kill(-t.PID, unix.SIGKILL); !errors.Is(err, unix.ESRCH) {
+	if err := unix.Kill(-h.PID, unix.SIGKILL); !errors.Is(err, unix.ESRCH) {
 		return err
 	}
 	return nil

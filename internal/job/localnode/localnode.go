@@ -1,8 +1,10 @@
-// Package localnode starts a process as a NodeManager starts a container, for jobs that run
-// without Hadoop and for tasks that share their master's container.
+// Package localnode starts a process as a NodeManager starts a container, for jobs that run without Hadoop and for
+// tasks that share their master's container. [Start] gives its caller a [Process]. Other processes reach that one
+// through its [Handle].
 package localnode
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,7 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Host is the one node's name.
+// Host is the name of the only node that a local job has.
 const Host = "127.0.0.1"
 
 const logDirName = "__treadle_logs__"
@@ -23,11 +25,11 @@ const logDirName = "__treadle_logs__"
 type Process struct {
 	command *exec.Cmd
 	log     string
-	trace   Trace
+	handle  Handle
 	done    chan struct{}
 
 	mu sync.Mutex
-	// reaped says that the process id may be someone else's by now.
+	// reaped says that the process has been waited for, so another process may have its id by now.
 	reaped bool
 }
 
@@ -46,8 +48,8 @@ func Start(folder string, args []string) (*Process, error) {
 	return start(folder, filepath.Join(logDir, "stderr"), args, variables, syscall.SIGTERM)
 }
 
-// StartWithin is Start inside a container of YARN's, with absolute paths. The process gets SIGKILL
-// if the caller dies, since YARN then gives their room to others.
+// StartWithin is like Start, but for use inside a YARN container. Its paths must be absolute. The process gets
+// SIGKILL if the caller dies, since YARN then gives the container's resources to others.
 func StartWithin(folder, logFile string, args, variables []string) (*Process, error) {
 	return start(folder, logFile, args, variables, syscall.SIGKILL)
 }
@@ -57,16 +59,18 @@ func start(folder, logFile string, args, variables []string, whenOrphaned syscal
 	if err != nil {
 		return nil, err
 	}
-	defer log.Close()                                                    //nolint:errcheck // the process has its own descriptor
+	defer log.Close() //nolint:errcheck // the process has its own descriptor
+
 	command := exec.Command(filepath.Join(folder, args[0]), args[1:]...) //nolint:noctx // Kill ends it
-	command.Dir, command.Stdout, command.Stderr = folder, log, log
+	command.Dir = folder
+	command.Stdout, command.Stderr = log, log
 	command.Env = append(slices.Clip(variables), "PWD="+folder, "CONTAINER_ID="+filepath.Base(folder))
 	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: whenOrphaned}
 	if err := command.Start(); err != nil {
 		return nil, err
 	}
 	process := &Process{
-		command: command, log: log.Name(), trace: traceOf(command.Process.Pid), done: make(chan struct{}),
+		command: command, log: log.Name(), handle: handleOf(command.Process.Pid), done: make(chan struct{}),
 	}
 	go process.wait()
 	return process, nil
@@ -74,9 +78,12 @@ func start(folder, logFile string, args, variables []string, whenOrphaned syscal
 
 func (p *Process) wait() {
 	defer close(p.done)
-	// Until the leader is reaped, no other group can have its id.
-	for unix.Waitid(unix.P_PID, p.command.Process.Pid, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT,
-		nil) == unix.EINTR { //nolint:revive // the call is the loop's work
+	// Wait without reaping: until the leader is reaped, no other group can have its id, so Kill is safe.
+	for {
+		err := unix.Waitid(unix.P_PID, p.command.Process.Pid, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil)
+		if !errors.Is(err, unix.EINTR) {
+			break
+		}
 	}
 	p.Kill()
 	p.mu.Lock()
@@ -97,7 +104,7 @@ func (p *Process) Kill() {
 // Done is closed when the process has exited, and the rest of its group has been killed.
 func (p *Process) Done() <-chan struct{} { return p.done }
 
-// Succeeded can be asked after Done.
+// Succeeded says whether the process exited with 0. It may be called only after Done is closed.
 func (p *Process) Succeeded() bool { return p.command.ProcessState.Success() }
 
 // Describe says, after Done, how the process ended, in words that follow "the container".
@@ -106,8 +113,8 @@ func (p *Process) Describe() string {
 	if log, err := os.ReadFile(p.log); err == nil {
 		if _, message, found := strings.Cut("\n"+string(log), "\ntreadle: "); found {
 			description += ": " + strings.TrimSpace(message)
-		} else if _, trace, found := strings.Cut(string(log), "panic: "); found {
-			description += ": panic: " + trace
+		} else if _, stack, found := strings.Cut(string(log), "panic: "); found {
+			description += ": panic: " + stack
 		}
 	}
 	return description

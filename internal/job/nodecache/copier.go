@@ -15,7 +15,8 @@ import (
 
 const (
 	folderMode = 0o700
-	// copyBudget is what a container's copies may cost, in bytes. It takes about a tenth of a second.
+	// copyBudget is what a container's whole copies may cost, in bytes. Copying that much takes about a tenth of a
+	// second.
 	copyBudget = 64 << 20
 	// memberCost is how many bytes could be copied in the time that creating a file takes.
 	memberCost = 32 << 10
@@ -33,12 +34,12 @@ type Copier struct {
 // NewCopier returns a Copier that puts whole copies into a folder.
 func NewCopier(folder string) *Copier { return &Copier{folder: folder} }
 
-// Copy replaces a link to an original by one to a whole copy. It leaves alone what is not a link.
+// Copy replaces a link to an original by a link to a whole copy of it. A path that is not a link is left alone.
 func (c *Copier) Copy(ctx context.Context, link string, fetch Fetch) error {
 	return c.relink(ctx, link, fetch, c.copyWhole)
 }
 
-// CopyOrMirror is Copy while that is cheap, and otherwise links to a mirror.
+// CopyOrMirror is like Copy until the budget for copies is spent, and then links to a mirror.
 func (c *Copier) CopyOrMirror(ctx context.Context, link string, fetch Fetch) error {
 	return c.relink(ctx, link, fetch, func(e *entry) (string, error) {
 		var cost int64
@@ -58,9 +59,9 @@ func (c *Copier) CopyOrMirror(ctx context.Context, link string, fetch Fetch) err
 	})
 }
 
-// relink takes a function that returns a folder with the container's own version of the original.
+// relink points link into the folder that provide returns, which holds the container's own version of the original.
 func (c *Copier) relink(ctx context.Context, link string, fetch Fetch, provide func(*entry) (string, error)) error {
-	original := follow(link)
+	original := followLinks(link)
 	if original == link {
 		return nil
 	}
@@ -69,11 +70,11 @@ func (c *Copier) relink(ctx context.Context, link string, fetch Fetch, provide f
 	var err error
 	switch {
 	case unix.Access(e.folder, unix.W_OK) == nil:
-		err = e.use(ctx, fetch, func() (err error) {
+		err = e.withLock(ctx, fetch, func() (err error) {
 			folder, err = provide(e)
 			return err
 		})
-	// YARN mounts its cache read-only in Docker, so this task cannot change it. Others may have.
+	// YARN mounts its cache read-only in Docker, so this task cannot change the original, though others may have.
 	case e.isIntact():
 		return nil
 	default:
@@ -91,8 +92,8 @@ func (c *Copier) relink(ctx context.Context, link string, fetch Fetch, provide f
 	return os.Symlink(filepath.Join(folder, e.name), link)
 }
 
-// follow resolves a chain of absolute links. Its end may be missing, while a runner replaces it.
-func follow(name string) string {
+// followLinks resolves a chain of absolute links. The chain's end may be missing, while a runner replaces it.
+func followLinks(name string) string {
 	const maxLinks = 40 // as Linux
 	for range maxLinks {
 		target, err := os.Readlink(name)
@@ -118,8 +119,8 @@ func (c *Copier) copyWhole(e *entry) (string, error) {
 	return folder, err
 }
 
-// create puts a member of one folder into another. A file is left to place.
-func (m *member) create(from, to string, place func(file *member, from, to string) error) error {
+// create makes the member, which is in the folder from, in the folder to. For a regular file it calls placeFile.
+func (m *member) create(from, to string, placeFile func(file *member, from, to string) error) error {
 	target := filepath.Join(to, m.Name)
 	switch m.Type {
 	case fs.ModeDir:
@@ -127,7 +128,7 @@ func (m *member) create(from, to string, place func(file *member, from, to strin
 	case fs.ModeSymlink:
 		return os.Symlink(m.Target, target)
 	}
-	return place(m, filepath.Join(from, m.Name), target)
+	return placeFile(m, filepath.Join(from, m.Name), target)
 }
 
 func copyFile(file *member, from, to string) error {

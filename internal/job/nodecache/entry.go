@@ -1,16 +1,21 @@
 // Package nodecache keeps tasks from changing the files that a node caches for later jobs.
 //
-// A NodeManager puts each file or unpacked archive into a folder of its own, as a local job's client
-// does. Tasks often run as the owner of that folder, so no mode protects it. They get copies instead.
+// A NodeManager puts each file or unpacked archive into a folder of its own, called an entry, and so does a local job's
+// client. Tasks often run as the owner of that folder, so no file mode protects it. They get copies instead.
 //
 //	<entry>/<name>                    the original, to which no task gets a path
 //	<entry>/__treadle__/index         what the original held when it arrived
 //	<entry>/__treadle__/<n>/<name>    a mirror: folders of its own, with hard links to the original's files
 //	<entry>/__treadle__/<n>.lock      held by the runner whose task has that mirror
 //
-// What is small is copied into the container. For the rest, a task gets a mirror that has been reset
-// to the index. A write in place does reach the original through a hard link. The next runner finds
-// that out from the index, and fetches the original again.
+// A runner does this for each link in its container. Start reading at [Copier.CopyOrMirror].
+//
+//	lock the entry ─► is the original as indexed? ─ yes ────────────────────┬─► small: copy it into the container
+//	                    ├─ only modes or times differ ─► restore them ──────┤
+//	                    └─ its content differs ────────► fetch it again ────┴─► large: lock a mirror, and reset it
+//
+// A task that writes to a mirror's file in place does change the original, through the hard link. The next runner finds
+// that out from the index.
 package nodecache
 
 import (
@@ -31,14 +36,14 @@ const (
 
 var errChanged = errors.New("the original has changed")
 
-// Fetch creates target anew from an original's source.
+// A Fetch downloads or unpacks an original again, to the path target.
 type Fetch func(target string) error
 
 // An entry is the folder of one original.
 type entry struct {
 	folder, name string
 	index        index
-	// isSaved says that the index is as its file has it.
+	// isSaved says that the index has not changed since it was loaded.
 	isSaved bool
 }
 
@@ -52,11 +57,11 @@ func (e *entry) state(name string) string { return filepath.Join(e.folder, state
 
 // Restore fetches an original again if it has been changed.
 func Restore(ctx context.Context, original string, fetch Fetch) error {
-	return entryOf(original).use(ctx, fetch, func() error { return nil })
+	return entryOf(original).withLock(ctx, fetch, func() error { return nil })
 }
 
-// use calls work while the entry is locked, and its original is as the index says.
-func (e *entry) use(ctx context.Context, fetch Fetch, work func() error) error {
+// withLock locks the entry, repairs its original if that has been changed, and calls work.
+func (e *entry) withLock(ctx context.Context, fetch Fetch, work func() error) error {
 	folder, err := os.Open(e.folder)
 	if err != nil {
 		return err
@@ -65,7 +70,7 @@ func (e *entry) use(ctx context.Context, fetch Fetch, work func() error) error {
 	if err := awaitLock(ctx, folder); err != nil {
 		return err
 	}
-	// This comes first, since it may go by the time of the entry's last change.
+	// This check comes first: without an index it relies on the entry's ctime, which the next line would change.
 	isIntact := e.isIntact()
 	if err := os.MkdirAll(e.state(""), 0o700); err != nil {
 		return err
@@ -131,8 +136,8 @@ func (e *entry) isIntact() bool {
 	return true
 }
 
-// isAsItArrived is for an entry without an index, which another program's tasks may have used. An
-// entry is filled under another name and then renamed, so nothing in it has changed later than itself.
+// isAsItArrived checks an entry without an index, which another program's tasks may have used. An entry is filled
+// under another name and then renamed, so nothing in an untouched one has a later ctime than the entry itself.
 func (e *entry) isAsItArrived() bool {
 	var files statter
 	defer files.close()
@@ -181,7 +186,7 @@ func (e *entry) restoreAttributes() error {
 	return nil
 }
 
-// replace leaves running tasks the files that they have, since those stay linked in their mirrors.
+// replace fetches the original again. Running tasks keep the files that they have, since their mirrors link to those.
 func (e *entry) replace(fetch Fetch) error {
 	e.index, e.isSaved = nil, false
 	fetched, damaged := e.state("fetched"), e.state("damaged")

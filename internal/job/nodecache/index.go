@@ -16,15 +16,16 @@ const indexFile = "index"
 // An index lists an original's members, each folder before what it holds.
 type index []member
 
-// A member is a file, a folder or a symbolic link.
+// A member is a file, a folder or a symbolic link. The index is saved with gob, which stores the names of these
+// fields.
 type member struct {
 	// Name is relative to the entry.
 	Name string
 	Type fs.FileMode
-	// Target is a link's, and the rest is a file's.
+	// Target is set for a link, and the other fields for a file.
 	Target     string
 	Attributes attributes
-	Stamp      stamp
+	Stamp      fileVersion
 	Checksum   uint32
 }
 
@@ -66,20 +67,21 @@ func checksumOf(path string, buffer []byte) (uint32, error) {
 	return checksum.Sum32(), err
 }
 
-// verify reads a file only if its stamp has changed, and then remembers the new one.
+// verify says whether the file at path is as indexed. It reads the file only if its inode or ctime has changed, and
+// then remembers the new ones.
 func (m *member) verify(path string, files *statter) bool {
-	found, stamp, err := files.stat(path)
+	found, version, err := files.stat(path)
 	if err != nil || found != m.Attributes {
 		return false
 	}
-	if stamp == m.Stamp {
+	if version == m.Stamp {
 		return true
 	}
 	checksum, err := checksumOf(path, make([]byte, min(found.Size+1, bufferBytes)))
 	if err != nil || checksum != m.Checksum {
 		return false
 	}
-	m.Stamp = stamp
+	m.Stamp = version
 	return true
 }
 

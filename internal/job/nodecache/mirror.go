@@ -50,10 +50,10 @@ func (e *entry) resetMirror(mirror string) error {
 	var files statter
 	defer files.close()
 	link := func(file *member, from, to string) (err error) {
-		if os.Link(from, to) != nil {
+		if err := os.Link(from, to); err != nil {
 			return copyFile(file, from, to) // not every file system has hard links
 		}
-		// The link has changed the file's stamp, for which the next runner would have to read it.
+		// The link has changed the file's ctime. Unless the index records that, the next runner must read the file.
 		e.isSaved = false
 		_, file.Stamp, err = files.stat(to)
 		return err
@@ -84,13 +84,13 @@ func (x index) prune(mirror string) (kept map[string]bool, err error) {
 		if err != nil {
 			return err
 		}
-		attributes, stamp, err := files.stat(path)
+		attributes, version, err := files.stat(path)
 		if err != nil {
 			return err
 		}
 		name := strings.TrimPrefix(path, mirror+"/")
 		switch each := wanted[name]; {
-		case each != nil && each.Type == found.Type() && each.isAt(path, stamp):
+		case each != nil && each.Type == found.Type() && each.isAt(path, version):
 			kept[name] = true
 		case each == nil && found.IsDir() && found.Name() == bytecodeFolder:
 			bytecodeFolders = append(bytecodeFolders, path)
@@ -138,8 +138,8 @@ func isCheckedOnImport(path string) bool {
 	return binary.Read(file, binary.LittleEndian, &header) == nil && header.Flags != uncheckedHash
 }
 
-// isAt says that what a mirror has at path, which is of the member's type, is the member.
-func (m *member) isAt(path string, found stamp) bool {
+// isAt says whether the thing at a mirror's path, which is known to have the member's type, is that member.
+func (m *member) isAt(path string, found fileVersion) bool {
 	switch m.Type {
 	case fs.ModeDir:
 		return true

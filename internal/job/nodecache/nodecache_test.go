@@ -59,8 +59,8 @@ func (n *node) start(budget int64) (link string, end func()) {
 
 func (n *node) run(folder, script string) {
 	n.Helper()
-	if output, err := exec.CommandContext(n.Context(), "sh", "-ec", `cd -P "$0"; `+script, folder).
-		CombinedOutput(); err != nil {
+	command := exec.CommandContext(n.Context(), "sh", "-ec", `cd -P "$0"; `+script, folder)
+	if output, err := command.CombinedOutput(); err != nil {
 		n.Fatalf("%v: %s", err, output)
 	}
 }

@@ -13,8 +13,8 @@ type attributes struct {
 	Size, Modified int64
 }
 
-// A stamp stays the same as long as a file does. It also changes when a hard link comes or goes.
-type stamp struct {
+// A fileVersion changes whenever its file does. It also changes when a hard link to the file is made or removed.
+type fileVersion struct {
 	Inode uint64
 	// Changed is the ctime, which nobody can set.
 	Changed int64
@@ -28,23 +28,22 @@ type statter struct {
 }
 
 // stat takes an absolute path, and does not follow a link.
-func (s *statter) stat(path string) (attributes, stamp, error) {
+func (s *statter) stat(path string) (attributes, fileVersion, error) {
 	folder, name := filepath.Split(path)
 	if folder != s.folder {
 		s.close()
 		descriptor, err := unix.Open(folder, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 		if err != nil {
-			return attributes{}, stamp{}, &fs.PathError{Op: "open", Path: folder, Err: err}
+			return attributes{}, fileVersion{}, &fs.PathError{Op: "open", Path: folder, Err: err}
 		}
 		s.folder, s.descriptor = folder, descriptor
 	}
 	var status unix.Stat_t
 	if err := unix.Fstatat(s.descriptor, name, &status, unix.AT_SYMLINK_NOFOLLOW); err != nil {
-		return attributes{}, stamp{}, &fs.PathError{Op: "stat", Path: path, Err: err}
+		return attributes{}, fileVersion{}, &fs.PathError{Op: "stat", Path: path, Err: err}
 	}
-	return attributes{
-		fs.FileMode(status.Mode).Perm(), status.Size, status.Mtim.Nano(),
-	}, stamp{status.Ino, status.Ctim.Nano()}, nil
+	found := attributes{Permissions: fs.FileMode(status.Mode).Perm(), Size: status.Size, Modified: status.Mtim.Nano()}
+	return found, fileVersion{Inode: status.Ino, Changed: status.Ctim.Nano()}, nil
 }
 
 func (s *statter) close() {

@@ -9,14 +9,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Shed unmaps the program's unchanged pages. YARN charges each container for every one that is mapped,
-// and most have served only to start the process. The others come back from the page cache when needed.
+// ReleasePages unmaps the program's unchanged pages. YARN charges each container for every page that is mapped, and
+// most have served only to start the process. Those that are needed again come back from the page cache.
 func Shed() {
 	program, err := os.Executable()
 	if err != nil {
 		return
 	}
-	mappings, _ := os.ReadFile("/proc/self/smaps") // without it, nothing is shed
+	mappings, _ := os.ReadFile("/proc/self/smaps") // without it, nothing is released
 	var start, end uintptr
 	var access string
 	for line := range strings.Lines(string(mappings)) {
