@@ -3,95 +3,100 @@ package historyserver
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/treadle-ml/treadle/internal/client/manage"
 	"github.com/treadle-ml/treadle/internal/job/history"
 	"github.com/treadle-ml/treadle/internal/job/web"
 )
 
-// A Library is the histories that `treadle history` serves. Each list looks for them anew.
-type Library struct {
+// parallelReads is how many histories are read at once.
+const parallelReads = 16
+
+// A library is the histories that the server shows. It looks for them anew each time that it is listed.
+type library struct {
 	sources []string
 
 	// mu also guards the finder.
 	mu     sync.Mutex
-	finder *Finder
-	byKey  map[string]*volume
+	finder *manage.Finder
+	byKey  map[string]*entry
 }
 
-type volume struct {
-	Record
+// An entry is one job in a library.
+type entry struct {
+	manage.StoredHistory
+	// key names the job in URLs. It is the job's id, with a number after it if several histories have that id.
 	key    string
 	output *history.Browser
 
 	mu sync.Mutex
 	// overview is kept once the job has ended.
-	overview Overview
+	overview manage.Overview
 }
 
-// NewLibrary takes the sources of Records, and returns the keys of the jobs that they have now.
-func NewLibrary(ctx context.Context, finder *Finder, sources []string) (_ *Library, keys []string, _ error) {
-	l := &Library{sources: sources, finder: finder}
+// newLibrary takes the sources of manage.Finder.Histories, and returns the keys of the jobs that they have now.
+func newLibrary(ctx context.Context, finder *manage.Finder, sources []string) (_ *library, keys []string, _ error) {
+	l := &library{sources: sources, finder: finder}
 	if len(sources) == 0 {
-		return l, nil, nil // nothing can be wrong, and a cluster may be slow to answer
+		return l, nil, nil // there is no source to check, and a cluster may be slow to answer
 	}
-	volumes, _, err := l.survey(ctx)
-	for _, each := range volumes {
+	entries, _, err := l.refresh(ctx)
+	for _, each := range entries {
 		keys = append(keys, each.key)
 	}
 	return l, keys, err
 }
 
-// survey gives the newest first, as far as their names tell.
-func (l *Library) survey(ctx context.Context) (volumes []*volume, problems []string, _ error) {
+// refresh looks for the histories again, and returns the newest first, as far as their names tell.
+func (l *library) refresh(ctx context.Context) (entries []*entry, problems []string, _ error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	records, err := l.finder.Records(ctx, l.sources, func(problem error) {
+	histories, err := l.finder.Histories(ctx, l.sources, func(problem error) {
 		problems = append(problems, problem.Error())
 	})
 	if err != nil {
 		return nil, nil, err
 	}
-	byKey := map[string]*volume{}
-	for _, record := range records {
-		key := record.ID
-		for namesake := 2; byKey[key] != nil; namesake++ {
-			key = fmt.Sprintf("%s~%d", record.ID, namesake)
+	byKey := map[string]*entry{}
+	for _, stored := range histories {
+		key := stored.ID
+		for number := 2; byKey[key] != nil; number++ {
+			key = fmt.Sprintf("%s~%d", stored.ID, number)
 		}
 		byKey[key] = l.byKey[key]
-		if byKey[key] == nil || byKey[key].Folder != record.Folder {
-			byKey[key] = &volume{Record: record, key: key, output: history.NewBrowser(record.Store, record.Folder, nil)}
+		if byKey[key] == nil || byKey[key].Folder != stored.Folder {
+			output := history.NewBrowser(stored.Store, stored.Folder, nil)
+			byKey[key] = &entry{StoredHistory: stored, key: key, output: output}
 		}
-		volumes = append(volumes, byKey[key])
+		entries = append(entries, byKey[key])
 	}
 	l.byKey = byKey
 	if len(l.sources) > 0 {
-		slices.Reverse(volumes)
+		slices.Reverse(entries)
 	}
-	return volumes, problems, nil
+	return entries, problems, nil
 }
 
 // List implements web.Library.
-func (l *Library) List(ctx context.Context, limit int) (web.Listing, error) {
-	volumes, problems, err := l.survey(ctx)
+func (l *library) List(ctx context.Context, limit int) (web.Listing, error) {
+	entries, problems, err := l.refresh(ctx)
 	listing := web.Listing{
-		Jobs: []web.Entry{}, Older: max(len(volumes)-limit, 0), Problems: append([]string{}, problems...),
+		Jobs: []web.Entry{}, Older: max(len(entries)-limit, 0), Problems: append([]string{}, problems...),
 	}
 	var mu sync.Mutex
 	var readers errgroup.Group
 	readers.SetLimit(parallelReads)
-	for _, each := range volumes[:min(limit, len(volumes))] {
+	for _, each := range entries[:min(limit, len(entries))] {
 		readers.Go(func() error {
 			job, err := each.describe(ctx)
 			mu.Lock()
 			defer mu.Unlock()
-			if job.State == unknown {
+			if job.State == manage.Unknown {
 				job.State = history.Unfinished // as on its page
 			}
 			if err == nil {
@@ -100,7 +105,7 @@ func (l *Library) List(ctx context.Context, limit int) (web.Listing, error) {
 					State: string(job.State), Submitted: job.Submitted, Finished: job.Finished,
 					MissingParts: job.MissingParts,
 				})
-			} else if !errors.Is(err, fs.ErrPermission) && !errors.Is(err, fs.ErrNotExist) { // another user's, or deleted
+			} else if !manage.IsInaccessible(err) {
 				listing.Problems = append(listing.Problems, fmt.Sprintf("%s: %v", each.ID, err))
 			}
 			return nil
@@ -113,20 +118,20 @@ func (l *Library) List(ctx context.Context, limit int) (web.Listing, error) {
 	return listing, err
 }
 
-func (v *volume) describe(ctx context.Context) (_ Overview, err error) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if v.overview.State == "" || !v.overview.hasEnded() {
-		v.overview, err = v.Overview(ctx)
+func (e *entry) describe(ctx context.Context) (_ manage.Overview, err error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.overview.State == "" || !e.overview.HasEnded() {
+		e.overview, err = e.Overview(ctx)
 	}
-	return v.overview, err
+	return e.overview, err
 }
 
 // Find implements web.Library.
-func (l *Library) Find(ctx context.Context, key string) (_ web.Job, found bool) {
+func (l *library) Find(ctx context.Context, key string) (_ web.Job, found bool) {
 	known := l.lookUp(key)
 	if known == nil {
-		_, _, _ = l.survey(ctx) // the list tells what is wrong
+		_, _, _ = l.refresh(ctx) // List reports any error
 		known = l.lookUp(key)
 		if known == nil {
 			return web.Job{}, false
@@ -135,7 +140,7 @@ func (l *Library) Find(ctx context.Context, key string) (_ web.Job, found bool) 
 	return web.Job{Summary: known.Summary, Output: known.output}, true
 }
 
-func (l *Library) lookUp(key string) *volume {
+func (l *library) lookUp(key string) *entry {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.byKey[key]

@@ -11,15 +11,16 @@ import (
 // nextMasterWait is how long a job may have no master, when the cluster cannot be asked whether another will come.
 const nextMasterWait = 5 * time.Minute
 
-// standing asks the cluster. A job may outlive its user's ticket, though, and then its master's word has to do.
-func (f *follower) standing(ctx context.Context) (standing, error) {
-	for silent := newPace(); ; {
-		current, err := f.cluster.standing(ctx)
+// appStatus asks the cluster. A job may outlive its user's Kerberos ticket, though, and then the cluster cannot be
+// asked. In that case it follows the master and the history until one of them has the job's end.
+func (f *follower) appStatus(ctx context.Context) (appStatus, error) {
+	for silent := newPoller(); ; {
+		current, err := f.cluster.appStatus(ctx)
 		if !errors.Is(err, kerberos.ErrNoTicket) {
 			return current, err
 		}
 		if f.end != nil {
-			return standing{
+			return appStatus{
 				result:      f.end.Result,
 				attempt:     f.end.Attempt,
 				diagnostics: f.end.Text,
@@ -27,15 +28,18 @@ func (f *follower) standing(ctx context.Context) (standing, error) {
 				presumed:    true,
 			}, nil
 		}
-		if heard, _ := f.listen(ctx); heard { // the missing ticket is the error to report
-			silent = newPace()
-		} else if time.Since(silent.since) > nextMasterWait {
+		// Other errors are ignored, because the missing ticket is the one to report.
+		answered, _ := f.followMaster(ctx)
+		switch {
+		case answered:
+			silent = newPoller()
+		case time.Since(silent.since) > nextMasterWait:
 			return current, err
-		} else {
-			_ = f.replay(ctx) // likewise
+		default:
+			_ = f.showStored(ctx)
 		}
 		if err := silent.wait(ctx); err != nil {
-			return standing{}, err
+			return appStatus{}, err
 		}
 	}
 }

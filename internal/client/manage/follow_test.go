@@ -9,25 +9,26 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/client/staging"
+	"github.com/treadle-ml/treadle/internal/client/terminal"
 	"github.com/treadle-ml/treadle/internal/job/history"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
 // A scriptedCluster runs a job whose master never publishes an address.
 type scriptedCluster struct {
-	now func() (standing, error)
+	now func() (appStatus, error)
 
 	mu        sync.Mutex
 	killedFor string
 }
 
-func (c *scriptedCluster) standing(context.Context) (standing, error) {
+func (c *scriptedCluster) appStatus(context.Context) (appStatus, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.killedFor != "" {
-		return standing{result: history.Killed, diagnostics: c.killedFor}, nil
+		return appStatus{result: history.Killed, diagnostics: c.killedFor}, nil
 	}
 	return c.now()
 }
@@ -42,9 +43,9 @@ func (c *scriptedCluster) kill(_ context.Context, reason string) error {
 var worker = jobspec.TaskID{Type: "worker"}
 
 // scriptedJob returns a job of two workers, and a way to add to its history.
-func scriptedJob(t *testing.T, now func() (standing, error)) (*Job, func(...history.Event)) {
+func scriptedJob(t *testing.T, now func() (appStatus, error)) (*Job, func(...history.Event)) {
 	spec := &jobspec.Spec{Types: []jobspec.TaskType{{Name: "worker", Instances: 2}}}
-	manifest := &staging.Manifest{
+	manifest := &jobmanifest.Manifest{
 		ID: "job", Submitted: time.Now(), Spec: spec, Folder: t.TempDir(), History: t.TempDir(),
 	}
 	job, err := New(manifest, storage.New(nil), &scriptedCluster{now: now})
@@ -67,76 +68,76 @@ func TestAClientThatCannotReachTheMasterFollowsTheClusterAndTheHistory(t *testin
 		var stdout, stderr strings.Builder
 		var record func(...history.Event)
 		started := time.Now()
-		job, record := scriptedJob(t, func() (standing, error) {
+		job, record := scriptedJob(t, func() (appStatus, error) {
 			if stdout.Len() == 0 && time.Since(started) < time.Hour {
-				return standing{running: true}, nil
+				return appStatus{running: true}, nil
 			}
-			record(history.Event{
-				Kind:   history.Output,
-				Task:   worker,
-				Stream: history.Stdout,
-				Text:   fmt.Sprint("seen live: ", stdout.Len() > 0),
-			},
+			seenLive := fmt.Sprint("seen live: ", stdout.Len() > 0)
+			record(
+				history.Event{Kind: history.Output, Task: worker, Stream: history.Stdout, Text: seenLive},
 				history.Event{
 					Kind:   history.JobEnded,
 					Result: history.Failed,
 					Text:   "worker:0 failed",
 					Exit:   &history.Exit{Stderr: []string{"ValueError"}},
 					Advice: "mend it",
-				})
-			return standing{result: history.Failed, diagnostics: "the cluster's words"}, nil
+				},
+			)
+			return appStatus{result: history.Failed, diagnostics: "the cluster's words"}, nil
 		})
 		record(history.Event{Kind: history.Output, Task: worker, Stream: history.Stdout, Text: "early"})
-		result, err := job.Attend(t.Context(), NewTerminal(&stdout, &stderr), Vigil{})
+		result, err := job.Follow(t.Context(), terminal.NewPrinter(&stdout, &stderr), WaitOptions{})
 		if result != history.Failed || err != nil ||
 			stdout.String() != "[worker:0] early\n[worker:0] seen live: true\n" {
 			t.Errorf("got %s, %v, %q", result, err, stdout.String())
 		}
 		const ending = "s: worker:0 failed\nThe last 1 line of its stderr:\n  ValueError\nAdvice: mend it\n"
-		if shown := stderr.String(); !strings.Contains(shown, "cannot reach the application master") ||
-			!strings.HasSuffix(shown, ending) {
+		shown := stderr.String()
+		if !strings.Contains(shown, "cannot reach the application master") || !strings.HasSuffix(shown, ending) {
 			t.Errorf("got %s", shown)
 		}
 	})
 }
 
 func TestAJobWithoutAMasterIsExplainedAndThenKilled(t *testing.T) {
-	for want, limit := range map[string]func(*Job, *Vigil, func()){
-		"its submitter was interrupted": func(_ *Job, _ *Vigil, interrupt func()) {
+	const notStarted = "its application master did not start within 1m0s (the key): no room"
+	for want, limit := range map[string]func(*Job, *WaitOptions, func()){
+		"its submitter was interrupted": func(_ *Job, _ *WaitOptions, interrupt func()) {
 			time.AfterFunc(time.Minute, interrupt)
 		},
-		"the job ran for more than 1m0s (tony.application.timeout)": func(job *Job, _ *Vigil, _ func()) {
+		"the job ran for more than 1m0s (tony.application.timeout)": func(job *Job, _ *WaitOptions, _ func()) {
 			job.manifest.Spec.Timeout = time.Minute
 		},
-		"its application master did not start within 1m0s (the key): no room": func(_ *Job, vigil *Vigil, _ func()) {
-			*vigil = Vigil{Startup: time.Minute, StartupKey: "the key", UntilRunning: true}
+		notStarted: func(_ *Job, options *WaitOptions, _ func()) {
+			*options = WaitOptions{StartupTimeout: time.Minute, StartupKey: "the key", UntilRunning: true}
 		},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			ctx, interrupt := context.WithCancel(t.Context())
 			defer interrupt()
 			started := time.Now()
-			job, _ := scriptedJob(t, func() (standing, error) {
+			job, _ := scriptedJob(t, func() (appStatus, error) {
 				switch waited := time.Since(started); {
 				case waited < time.Second:
-					return standing{diagnostics: "in passing"}, nil
+					return appStatus{diagnostics: "in passing"}, nil
 				case waited < 30*time.Second:
-					return standing{diagnostics: "too many masters"}, nil
+					return appStatus{diagnostics: "too many masters"}, nil
 				default:
-					return standing{diagnostics: "no room"}, nil
+					return appStatus{diagnostics: "no room"}, nil
 				}
 			})
-			var vigil Vigil
-			limit(job, &vigil, interrupt)
+			var options WaitOptions
+			limit(job, &options, interrupt)
 			var shown strings.Builder
-			result, err := job.Attend(ctx, NewTerminal(&shown, &shown), vigil)
+			result, err := job.Follow(ctx, terminal.NewPrinter(&shown, &shown), options)
 			synctest.Wait()
-			if stored, _ := history.ReadEvents(t.Context(), job.store, job.history); len(stored) != 1 ||
-				stored[0].Result != history.Killed {
+			stored, _ := history.ReadEvents(t.Context(), job.store, job.history)
+			if len(stored) != 1 || stored[0].Result != history.Killed {
 				t.Errorf("the history is %v", stored)
 			}
 			const wait = "treadle: waiting for the application master to start: "
-			if text := shown.String(); result != history.Killed || err != nil || strings.Count(text, wait) != 2 ||
+			text := shown.String()
+			if result != history.Killed || err != nil || strings.Count(text, wait) != 2 ||
 				!strings.HasPrefix(text, wait+"too many masters\n"+wait+"no room\n") ||
 				!strings.HasSuffix(text, "s: "+want+"\n") {
 				t.Errorf("got %s, %v:\n%s", result, err, text)
@@ -148,14 +149,14 @@ func TestAJobWithoutAMasterIsExplainedAndThenKilled(t *testing.T) {
 func TestADetachingClientLeavesOnceTheMasterRuns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		started := time.Now()
-		job, _ := scriptedJob(t, func() (standing, error) {
-			return standing{running: time.Since(started) > time.Second}, nil
+		job, _ := scriptedJob(t, func() (appStatus, error) {
+			return appStatus{running: time.Since(started) > time.Second}, nil
 		})
 		var shown strings.Builder
-		result, err := job.Attend(t.Context(), NewTerminal(&shown, &shown),
-			Vigil{Startup: time.Minute, UntilRunning: true})
-		if current, _ := job.cluster.standing(t.Context()); result != "" || err != nil || !current.running ||
-			shown.Len() > 0 {
+		options := WaitOptions{StartupTimeout: time.Minute, UntilRunning: true}
+		result, err := job.Follow(t.Context(), terminal.NewPrinter(&shown, &shown), options)
+		current, _ := job.cluster.appStatus(t.Context())
+		if result != "" || err != nil || !current.running || shown.Len() > 0 {
 			t.Errorf("got %q, %v, %+v: %s", result, err, current, shown.String())
 		}
 	})
@@ -163,7 +164,7 @@ func TestADetachingClientLeavesOnceTheMasterRuns(t *testing.T) {
 
 func TestAGapInTheOutputIsPointedOut(t *testing.T) {
 	var shown strings.Builder
-	f := follower{terminal: NewTerminal(&shown, &shown)}
+	f := follower{printer: terminal.NewPrinter(&shown, &shown)}
 	for _, sequence := range []int64{1, 2, 2, 9} {
 		f.show([]history.Event{
 			{
@@ -179,9 +180,12 @@ func TestAGapInTheOutputIsPointedOut(t *testing.T) {
 }
 
 func TestTheSchedulersReasonsAreSteadyAndPlain(t *testing.T) {
+	const date = "[Mon Jan 05 10:00:00 +0000 2026] "
+	const overLimit = "Application is added to the scheduler and is not yet activated. " +
+		"User's AM resource limit exceeded.  Details : AM Partition = x"
 	for diagnostics, want := range map[string]string{
-		"[Mon Jan 05 10:00:00 +0000 2026] Application is added to the scheduler and is not yet activated. User's AM resource limit exceeded.  Details : AM Partition = x": "your other jobs' masters use all that queue q allows",
-		"[Mon Jan 05 10:00:00 +0000 2026] Something\nnew.  Details : used = 5 %":                                                                                          "Something new.",
+		date + overLimit: "your other jobs' masters use all that queue q allows",
+		date + "Something\nnew.  Details : used = 5 %": "Something new.",
 		"": "queue q has not admitted it",
 	} {
 		if got := explainWait(diagnostics, "q"); !strings.HasPrefix(got, want) || strings.Contains(got, "Details") {

@@ -7,114 +7,120 @@ import (
 	"io/fs"
 	"time"
 
+	"github.com/treadle-ml/treadle/internal/client/terminal"
 	"github.com/treadle-ml/treadle/internal/job/control"
 	"github.com/treadle-ml/treadle/internal/job/history"
 	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
 const (
-	// A reason to wait is told once it has held for explainAfter, since every job passes through some.
+	// explainAfter is how long a reason to wait must hold before it is shown, since every job passes through some.
 	explainAfter = 2 * time.Second
-	// giveUpAfter is how long a master may be out of reach before its history is followed instead.
-	giveUpAfter = 10 * time.Second
+	// fallBackAfter is how long a master may be out of reach before the history is followed instead.
+	fallBackAfter = 10 * time.Second
 )
 
-// A follower shows a job's events. They come from the application master while that can be
-// reached, and otherwise from the job's history.
+// A follower shows a job's events. They come from the master while it can be reached, and otherwise from the job's
+// history.
 type follower struct {
 	*Job
-	stored   *history.Reader
-	terminal *Terminal
+	stored  *history.Reader
+	printer *terminal.Printer
 
 	// Output and other events are stored apart, and so may be read out of step.
 	shownOutput, shownEvents history.Position
-	echoes                   history.Echoes
-	end                      *history.Event
+	// echoes recognises the output that a runner sends again to a new master.
+	echoes history.Echoes
+	// end is the latest end that has been read, if any.
+	end *history.Event
 	// findPage, if it is set, gives the URL that is shown when a master starts.
 	findPage func() string
 }
 
-func (j *Job) newFollower(terminal *Terminal) *follower {
-	return &follower{Job: j, stored: history.NewReader(j.store, j.history), terminal: terminal}
+func (j *Job) newFollower(printer *terminal.Printer) *follower {
+	return &follower{Job: j, stored: history.NewReader(j.store, j.history), printer: printer}
 }
 
-// watch returns when the job has ended, or when observe, which sees each standing, returns false.
-func (f *follower) watch(ctx context.Context, observe func(standing) bool) (standing, error) {
-	var previous standing
+// watch shows events until the job has ended, or until observe returns false. Observe is called with each answer of
+// the cluster.
+func (f *follower) watch(ctx context.Context, observe func(appStatus) bool) (appStatus, error) {
+	var previous appStatus
 	var explained bool
-	for unchanged := newPace(); ; {
-		current, err := f.standing(ctx)
+	for unchanged := newPoller(); ; {
+		current, err := f.appStatus(ctx)
 		if err != nil || current.result != "" || !observe(current) {
 			return current, err
 		}
 		if current.running != previous.running || !current.running && current.diagnostics != previous.diagnostics {
-			unchanged, explained = newPace(), false
+			unchanged, explained = newPoller(), false
 		}
 		previous = current
 		switch {
 		case !current.running:
 			if !explained && time.Since(unchanged.since) > explainAfter {
 				explained = true
-				f.terminal.Sayf("%s", describeWait(current))
+				f.printer.Printf("%s", describeWait(current))
 			}
-		case f.end != nil && f.end.Attempt >= current.attempt: // only the cluster's word is missing
+		case f.end != nil && f.end.Attempt >= current.attempt: // the cluster has yet to confirm the end
 		default:
-			if heard, err := f.listen(ctx); heard {
-				unchanged, explained = newPace(), false
-			} else if !explained && time.Since(unchanged.since) > giveUpAfter && ctx.Err() == nil {
+			answered, err := f.followMaster(ctx)
+			if answered {
+				unchanged, explained = newPoller(), false
+			} else if !explained && time.Since(unchanged.since) > fallBackAfter && ctx.Err() == nil {
 				explained = true
-				f.terminal.Sayf("warning: %v; following the job through its history, which lags", err)
+				f.printer.Printf("warning: %v; following the job through its history, which lags", err)
 			}
 			if explained {
 				f.catchUp(ctx)
 			}
 		}
 		if err := unchanged.wait(ctx); err != nil {
-			return standing{}, err
+			return appStatus{}, err
 		}
 	}
 }
 
-// conclude shows the rest of a job that has ended, and returns its end.
-func (f *follower) conclude(ctx context.Context, final standing) history.Event {
-	if !final.accepts(f.end) {
+// showRest shows the remaining events of a job that has ended, and returns its end.
+func (f *follower) showRest(ctx context.Context, final appStatus) history.Event {
+	if !final.agreesWith(f.end) {
 		f.catchUp(ctx)
 	}
-	end, err := f.settle(ctx, final, f.end, later(f.shownEvents, f.shownOutput))
+	end, err := f.finalize(ctx, final, f.end, later(f.shownEvents, f.shownOutput))
 	if err != nil {
-		f.terminal.Sayf("warning: cannot record the job's end: %v", err)
+		f.printer.Printf("warning: cannot record the job's end: %v", err)
 	}
 	return end
 }
 
-// resumption is the position up to which all has been shown.
-func (f *follower) resumption() history.Position {
+// resumePosition is the position up to which everything has been shown.
+func (f *follower) resumePosition() history.Position {
 	if f.shownEvents.Before(f.shownOutput) {
 		return f.shownEvents
 	}
 	return f.shownOutput
 }
 
-// listen shows what the master sends until the job ends or the master has gone.
-func (f *follower) listen(ctx context.Context) (heard bool, _ error) {
+// followMaster shows what the master sends, until the job ends or the master has gone. It says whether the master
+// answered at all.
+func (f *follower) followMaster(ctx context.Context) (answered bool, _ error) {
 	for {
-		events, err := f.hear(ctx, f.resumption())
+		events, err := f.pollMaster(ctx, f.resumePosition())
 		if err != nil {
-			return heard, err
+			return answered, err
 		}
-		heard = true
+		answered = true
 		if len(events) > 0 && f.end != nil && f.end.Attempt == events[0].Attempt {
-			return heard, nil
+			return answered, nil
 		}
 	}
 }
 
-// hear waits for the master to have events after a position, and shows them.
-func (f *follower) hear(ctx context.Context, after history.Position) ([]history.Event, error) {
+// pollMaster waits until the master has events after a position, and shows them.
+func (f *follower) pollMaster(ctx context.Context, after history.Position) ([]history.Event, error) {
 	events, err := call(ctx, f.Job, control.Follow, after)
 	if err == nil && len(events) > 0 {
 		if attempt := events[0].Attempt; attempt > max(after.Attempt, 1) {
-			f.catchUp(ctx) // on what the last master has stored, and did not live to tell
+			f.catchUp(ctx) // the previous master may have stored events that it never sent
 		}
 		f.show(events, "ran too far ahead of this terminal to be shown")
 		last := events[len(events)-1].Position
@@ -123,13 +129,15 @@ func (f *follower) hear(ctx context.Context, after history.Position) ([]history.
 	return events, err
 }
 
+// catchUp is showStored with a warning in place of an error.
 func (f *follower) catchUp(ctx context.Context) {
-	if err := f.replay(ctx); err != nil && ctx.Err() == nil {
-		f.terminal.Sayf("warning: %v", err)
+	if err := f.showStored(ctx); err != nil && ctx.Err() == nil {
+		f.printer.Printf("warning: %v", err)
 	}
 }
 
-func (f *follower) replay(ctx context.Context) error {
+// showStored shows what is new in the job's history.
+func (f *follower) showStored(ctx context.Context) error {
 	err := f.stored.ReadNew(ctx, func(events []history.Event) {
 		f.show(events, "did not fit in the history (treadle.history.max-log-size)")
 	})
@@ -139,16 +147,14 @@ func (f *follower) replay(ctx context.Context) error {
 	return err
 }
 
-// show leaves out what has been shown. Fate is what has become of the lines in a gap.
-func (f *follower) show(events []history.Event, fate string) {
+// show prints the events that have not been shown yet. Where lines are missing, it says so, and gives gapReason.
+func (f *follower) show(events []history.Event, gapReason string) {
 	var fresh []history.Event
 	for _, event := range events {
-		if last := later(f.shownEvents, f.shownOutput); event.Attempt == last.Attempt &&
-			event.Sequence > last.Sequence+1 {
-			fresh = append(fresh, history.Event{
-				Kind: gap,
-				Text: fmt.Sprintf("%s of output %s", plural.Count(int(event.Sequence-last.Sequence-1), "line"), fate),
-			})
+		last := later(f.shownEvents, f.shownOutput)
+		if event.Attempt == last.Attempt && event.Sequence > last.Sequence+1 {
+			missing := plural.Count(int(event.Sequence-last.Sequence-1), "line")
+			fresh = append(fresh, terminal.Message(missing+" of output "+gapReason))
 		}
 		shown := &f.shownEvents
 		if event.Kind == history.Output || event.Surplus {
@@ -159,23 +165,28 @@ func (f *follower) show(events []history.Event, fate string) {
 			if !f.echoes.IsEcho(&event) {
 				fresh = append(fresh, event)
 			}
-			if event.Kind == history.TaskStarted {
-				if url := f.boardURL(event.BoardAddress()); url != "" {
-					fresh = append(fresh, history.Event{
-						Kind: history.Notice, Task: event.Task, Text: "TensorBoard is at " + url,
-					})
-				}
-			}
-			if event.Kind == history.JobStarted && f.findPage != nil {
-				if url := f.findPage(); url != "" {
-					fresh, f.findPage = append(fresh, history.Event{Kind: remark, Text: "the job's page is at " + url}),
-						nil
-				}
-			}
+			fresh = f.appendURLs(fresh, &event)
 		}
 		if event.Kind == history.JobEnded {
 			f.end = new(event)
 		}
 	}
-	f.terminal.show(fresh)
+	f.printer.PrintEvents(fresh)
+}
+
+// appendURLs adds a message with the URL of the job's page or of its TensorBoard, if event says that one has started.
+func (f *follower) appendURLs(events []history.Event, event *history.Event) []history.Event {
+	switch {
+	case event.Kind == history.TaskStarted:
+		if url := f.boardURL(event.BoardAddress()); url != "" {
+			notice := history.Event{Kind: history.Notice, Task: event.Task, Text: "TensorBoard is at " + url}
+			return append(events, notice)
+		}
+	case event.Kind == history.JobStarted && f.findPage != nil:
+		if url := f.findPage(); url != "" {
+			f.findPage = nil
+			return append(events, terminal.Message("the job's page is at "+url))
+		}
+	}
+	return events
 }

@@ -12,70 +12,71 @@ import (
 	"strings"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/client/staging"
 	"github.com/treadle-ml/treadle/internal/job/history"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-// A Record is where one job's history is. It may be read concurrently, until its Finder is closed.
-type Record struct {
+// A StoredHistory is where one job's history is. It may be read concurrently, until its Finder is closed.
+type StoredHistory struct {
 	// ID is the name of the Folder.
 	ID, Folder string
 	Store      *storage.Store
-	// place is nil for a history that was named by its path, whose cluster is not known.
-	place *place
+	// location is nil for a history that was named by its path, since that job's cluster is not known.
+	location *location
 }
 
-// Records finds histories, each once. A source is a job's id, or a path or a pattern with histories at
-// or below it; one without a scheme is local. No source stands for all the user's jobs, newest first.
-// A problem that only makes that list incomplete is passed to warn.
-func (f *Finder) Records(ctx context.Context, sources []string, warn func(error)) ([]Record, error) {
+// Histories finds histories, each once. A source is a job's id, or a path or a pattern with histories at or below it.
+// A path without a scheme is local. Without sources it finds all the user's jobs, newest first, and passes to warn
+// any problem that only makes that list incomplete.
+func (f *Finder) Histories(ctx context.Context, sources []string, warn func(error)) ([]StoredHistory, error) {
 	if len(sources) == 0 {
 		candidates, problems := f.candidates(ctx)
 		for _, problem := range problems {
 			warn(problem)
 		}
-		var records []Record
+		var histories []StoredHistory
 		for _, each := range newestFirst(candidates) {
-			records = append(records, each.record())
+			histories = append(histories, each.storedHistory())
 		}
-		return records, ctx.Err()
+		return histories, ctx.Err()
 	}
-	var records []Record
+	var histories []StoredHistory
 	seen := map[string]bool{}
 	for _, source := range sources {
-		found, err := f.recordsOf(ctx, source)
+		found, err := f.historiesOf(ctx, source)
 		if err != nil {
 			return nil, err
 		}
-		for _, record := range found {
-			if url := storage.URL(record.Folder); !seen[url] {
-				seen[url], records = true, append(records, record)
+		for _, each := range found {
+			if url := storage.URL(each.Folder); !seen[url] {
+				seen[url] = true
+				histories = append(histories, each)
 			}
 		}
 	}
-	return records, nil
+	return histories, nil
 }
 
-func (p place) record() Record { return Record{p.id, p.history, p.store, &p} }
+func (l location) storedHistory() StoredHistory { return StoredHistory{l.id, l.history, l.store, &l} }
 
-func (f *Finder) recordsOf(ctx context.Context, source string) ([]Record, error) {
-	if staging.IsJobID(source) {
+func (f *Finder) historiesOf(ctx context.Context, source string) ([]StoredHistory, error) {
+	if jobmanifest.IsJobID(source) {
 		job, err := f.Find(ctx, source)
 		if err != nil {
-			if copied, _ := f.recordsAt(ctx, source); len(copied) > 0 {
-				return copied, nil // a folder of that name, here
+			if copied, _ := f.historiesAt(ctx, source); len(copied) > 0 {
+				return copied, nil // the working directory has a folder of that name
 			}
 			return nil, err
 		}
 		defer job.Close()
-		return []Record{job.place.record()}, nil
+		return []StoredHistory{job.location.storedHistory()}, nil
 	}
-	return f.recordsAt(ctx, source)
+	return f.historiesAt(ctx, source)
 }
 
-func (f *Finder) recordsAt(ctx context.Context, path string) ([]Record, error) {
+func (f *Finder) historiesAt(ctx context.Context, path string) ([]StoredHistory, error) {
 	s, err := f.site(true, f.settings.HadoopFiles)
 	if err != nil {
 		return nil, err
@@ -97,45 +98,46 @@ func (f *Finder) recordsAt(ctx context.Context, path string) ([]Record, error) {
 		}
 	}
 	if len(folders) == 0 {
-		return nil,
-			jobspec.Usagef("%s has no history of a Treadle job, such as events-001-000001.jsonl; `treadle status ID` shows where a job's is", path)
+		return nil, jobspec.Usagef("%s has no history of a Treadle job, such as events-001-000001.jsonl; "+
+			"`treadle status ID` shows where a job's is", path)
 	}
-	var records []Record
+	var histories []StoredHistory
 	for _, folder := range slices.Sorted(maps.Keys(folders)) {
-		records = append(records, Record{ID: storage.Info{Path: folder}.Name(), Folder: folder, Store: s.store})
+		id := storage.Info{Path: folder}.Name()
+		histories = append(histories, StoredHistory{ID: id, Folder: folder, Store: s.store})
 	}
-	return records, nil
+	return histories, nil
 }
 
 // Summary reads the history. If that has no end, the job's cluster is asked whether it still runs.
-func (r Record) Summary(ctx context.Context) (*history.Summary, error) {
-	summary, err := history.Load(ctx, r.Store, r.Folder)
-	if errors.Is(err, fs.ErrNotExist) && r.place != nil {
-		return nil, fmt.Errorf("%s has no history in %s; %s: %w", r.ID, r.Folder, searchAdvice, fs.ErrNotExist)
+func (h StoredHistory) Summary(ctx context.Context) (*history.Summary, error) {
+	summary, err := history.Load(ctx, h.Store, h.Folder)
+	if errors.Is(err, fs.ErrNotExist) && h.location != nil {
+		return nil, fmt.Errorf("%s has no history in %s; %s: %w", h.ID, h.Folder, searchAdvice, fs.ErrNotExist)
 	}
-	if err != nil || summary.End != nil || r.place == nil {
+	if err != nil || summary.End != nil || h.location == nil {
 		return summary, err
 	}
-	overview, err := r.Overview(ctx)
+	overview, err := h.Overview(ctx)
 	switch {
-	case err != nil: // the history stands for itself
-	case overview.hasEnded():
-		return history.Load(ctx, r.Store, r.Folder) // the end has just been recorded
-	case overview.State != unknown:
+	case err != nil: // the history alone has to do
+	case overview.HasEnded():
+		return history.Load(ctx, h.Store, h.Folder) // the end has just been recorded
+	case overview.State != Unknown:
 		summary.Name, summary.User, summary.Queue = overview.Name, overview.User, overview.Queue
 		summary.Submitted = cmp.Or(summary.Submitted, overview.Submitted)
 		summary.RunsAt(time.Now())
-		summary.TensorBoard = r.boardURL(ctx, summary.BoardAddress)
+		summary.TensorBoard = h.boardURL(ctx, summary.BoardAddress)
 	}
 	return summary, nil
 }
 
 // boardURL is empty if the job's key cannot be read.
-func (r Record) boardURL(ctx context.Context, address string) string {
+func (h StoredHistory) boardURL(ctx context.Context, address string) string {
 	if address == "" {
 		return ""
 	}
-	job, err := r.place.open(ctx)
+	job, err := h.location.open(ctx)
 	if err != nil {
 		return ""
 	}
@@ -144,23 +146,24 @@ func (r Record) boardURL(ctx context.Context, address string) string {
 }
 
 // Overview reads only the start and the end of the history.
-func (r Record) Overview(ctx context.Context) (Overview, error) {
-	if r.place != nil {
-		return (&candidate{place: *r.place}).describe(ctx)
+func (h StoredHistory) Overview(ctx context.Context) (Overview, error) {
+	if h.location != nil {
+		return (&candidate{location: *h.location}).describe(ctx)
 	}
-	events, err := history.ReadEnds(ctx, r.Store, r.Folder)
+	events, err := history.ReadEnds(ctx, h.Store, h.Folder)
 	summary := history.Summarise(events, nil)
 	overview := Overview{
-		ID:        r.ID,
+		ID:        h.ID,
 		Name:      summary.Name,
 		User:      summary.User,
 		Queue:     summary.Queue,
-		State:     unknown,
+		State:     Unknown,
 		Submitted: summary.Submitted,
 	}
 	if summary.End != nil {
-		overview.State, overview.Finished, overview.MissingParts = State(summary.State), summary.Until,
-			summary.MissingParts
+		overview.State = State(summary.State)
+		overview.Finished = summary.Until
+		overview.MissingParts = summary.MissingParts
 	}
 	return overview, err
 }

@@ -1,21 +1,29 @@
-// Package manage finds, follows, describes, stops and kills the jobs that have been submitted.
+// Package manage finds, follows, describes, stops and kills the jobs that have been submitted. A [Finder] turns an id
+// into a [Job], whose methods are the commands: Status, Logs, Stop and Kill, and Follow for `treadle submit`.
 //
-// A running job is asked through its application master, and any other through its history. Its
-// cluster has the last word on whether it has ended, and how.
+// There are three sources of news about a job. The master has the latest events, while it can be reached. The history
+// has the same events a little later. The cluster has the last word on whether the job has ended, and how. Following a
+// job (follower.go) polls the cluster, and reads events from the best source that there is:
+//
+//	           ┌───────────── the master is lost, and YARN tries again ───────────┐
+//	           ▼                                                                  │
+//	┌─ waiting ─────────┐    ┌─ running ──────────────────────────────────────────┴──┐    ┌─ ended ────────────────┐
+//	│ say why, after    │───►│ long-poll the master ◄──► read the history, once the  │───►│ read the rest; record  │
+//	│ 2 seconds         │    │                           master is silent for 10 s   │    │ the end if no master   │
+//	└─────────┬─────────┘    └───────────────────────────────────────────────────────┘    │ did; remove the staged │
+//	          └───────────────────────── killed, or failed to start ─────────────────────►│ files                  │
+//	                                                                                      └────────────────────────┘
 package manage
 
 import (
 	"context"
 	"errors"
 	"io/fs"
-	"net"
-	"strings"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/client/staging"
 	"github.com/treadle-ml/treadle/internal/job/control"
 	"github.com/treadle-ml/treadle/internal/job/history"
-	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
@@ -25,46 +33,22 @@ const (
 	cleanupTimeout = 30 * time.Second
 )
 
-// A Cluster runs one job's application master.
-type Cluster interface {
-	standing(ctx context.Context) (standing, error)
-	// kill gives the tasks no grace.
-	kill(ctx context.Context, reason string) error
-}
-
-// A standing is what a cluster knows of a job.
-type standing struct {
-	running bool
-	attempt int
-	// result is empty until the job has ended. A presumed one yields to the job's history.
-	result   history.Result
-	presumed bool
-	// diagnostics say why the job waits, or why it ended.
-	diagnostics string
-
-	// page leads through YARN's proxy.
-	page string
-
-	name, user, queue   string
-	submitted, finished time.Time
-}
-
-// A Job is one that has been submitted.
+// A Job is a job that has been submitted.
 type Job struct {
 	id string
-	// folder holds its staged files, and history its events.
+	// folder is the job's staging folder, and history is the folder of its history.
 	folder, history string
 	store           *storage.Store
 	cluster         Cluster
 	// manifest and master are nil once the staged files have gone.
-	manifest *staging.Manifest
+	manifest *jobmanifest.Manifest
 	master   *control.Client
-	// place is set if a Finder has found it.
-	place place
+	// location is set if a Finder has found the job.
+	location location
 }
 
-// New returns the job that a cluster has been given.
-func New(manifest *staging.Manifest, store *storage.Store, cluster Cluster) (*Job, error) {
+// New returns the job that has been submitted to a cluster.
+func New(manifest *jobmanifest.Manifest, store *storage.Store, cluster Cluster) (*Job, error) {
 	master, err := manifest.NewClient(store, "", 0)
 	return &Job{
 		id:       manifest.ID,
@@ -77,7 +61,7 @@ func New(manifest *staging.Manifest, store *storage.Store, cluster Cluster) (*Jo
 	}, err
 }
 
-// Close leaves the job as it is.
+// Close drops the connection to the master. The job itself runs on.
 func (j *Job) Close() {
 	if j.master != nil {
 		j.master.Close()
@@ -95,10 +79,11 @@ func call[Request, Response any](
 	return control.Call(ctx, j.master, endpoint, request)
 }
 
-// storedEvents takes a missing history for an empty one.
-func (j *Job) storedEvents(
-	ctx context.Context, read func(context.Context, *storage.Store, string) ([]history.Event, error),
-) ([]history.Event, error) {
+// An eventReader reads all of the history in a folder, or only its start and its end.
+type eventReader func(ctx context.Context, store *storage.Store, folder string) ([]history.Event, error)
+
+// storedEvents reads the job's history, and takes a missing history for an empty one.
+func (j *Job) storedEvents(ctx context.Context, read eventReader) ([]history.Event, error) {
 	events, err := read(ctx, j.store, j.history)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -106,65 +91,8 @@ func (j *Job) storedEvents(
 	return events, err
 }
 
-// accepts says whether a recorded end is the true one. The cluster may have started another attempt
-// since, or failed a job whose master could not report its success.
-func (s standing) accepts(end *history.Event) bool {
-	return end != nil && end.Attempt >= s.attempt && (s.presumed || end.Result.IsFailure() == s.result.IsFailure())
-}
-
-// settle returns the end of a job that its cluster is done with, and does what a master that was
-// killed has left undone. Recorded is the history's end, if any, and last its latest event.
-func (j *Job) settle(
-	ctx context.Context, final standing, recorded *history.Event, last history.Position,
-) (_ history.Event, err error) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
-	defer cancel()
-	end := history.Event{Time: final.finished, Kind: history.JobEnded, Result: final.result, Text: final.diagnostics}
-	end.Job = j.planned() // the history may not even have the job's start
-	if end.Time.IsZero() {
-		end.Time = time.Now()
-	}
-	if final.accepts(recorded) {
-		end = *recorded
-	} else {
-		end.Host = j.masterHost(ctx)
-		j.explainMemoryKill(&end)
-		explainWrongArchitecture(&end)
-		err = history.Conclude(ctx, j.store, j.history, later(last, history.Position{Attempt: final.attempt}), end)
-	}
-	if j.manifest != nil {
-		_ = j.store.RemoveAll(ctx, j.folder) // what is left expires, and the job's result matters more
-	}
-	return end, err
-}
-
-// explainMemoryKill is for a master that YARN has killed for what the tasks in its container did.
-func (j *Job) explainMemoryKill(end *history.Event) {
-	if j.manifest != nil && j.manifest.Spec.Hosted().InMaster && strings.Contains(end.Text, "memory limit") {
-		end.Text, _, _ = strings.Cut(end.Text, "\nDump of the process-tree")
-		end.Advice = "The ps tasks share the master's container (treadle.ps.in-am), and YARN kills it as a whole. Raise tony.ps.memory."
-	}
-}
-
-// explainWrongArchitecture replaces YARN's page of diagnostics for a master that its node could not run.
-func explainWrongArchitecture(end *history.Event) {
-	if advice := jobspec.AdviseOnArchitecture(end.Text); advice != "" {
-		end.Text, end.Advice = "the application master's node cannot execute Treadle's binary", advice
-	}
-}
-
-// masterHost is empty if no master has started. One that soon died is not in the history.
-func (j *Job) masterHost(ctx context.Context) string {
-	if j.manifest == nil {
-		return ""
-	}
-	address, _ := j.manifest.PublishedAddress(ctx, j.store) // without one, no task was started
-	host, _, _ := net.SplitHostPort(address)
-	return host
-}
-
-// page is the URL of a running job's, or empty.
-func (j *Job) page(ctx context.Context, current standing) string {
+// pageURL returns the URL of a running job's page, or "" if there is none.
+func (j *Job) pageURL(ctx context.Context, current appStatus) string {
 	if j.manifest == nil || !j.manifest.Local {
 		return current.page
 	}
@@ -175,7 +103,8 @@ func (j *Job) page(ctx context.Context, current standing) string {
 	return "http://" + address + j.manifest.Key.PagePath()
 }
 
-// boardURL is empty without an address, or once the staged files have gone.
+// boardURL returns the URL of the job's TensorBoard. It is empty without an address, or once the staged files have
+// gone.
 func (j *Job) boardURL(address string) string {
 	if j.manifest == nil {
 		return ""
@@ -183,8 +112,8 @@ func (j *Job) boardURL(address string) string {
 	return j.manifest.Key.BoardURL(address)
 }
 
-// planned is nil once the staged files have gone.
-func (j *Job) planned() *history.Job {
+// description returns the job as its manifest describes it, or nil once the staged files have gone.
+func (j *Job) description() *history.Job {
 	if j.manifest == nil {
 		return nil
 	}
@@ -196,20 +125,4 @@ func later(a, b history.Position) history.Position {
 		return b
 	}
 	return a
-}
-
-const quickPoll, slowPoll = 5 * time.Millisecond, time.Second
-
-// A pace spaces polls so that they add a few percent to a wait of any length.
-type pace struct{ since time.Time }
-
-func newPace() pace { return pace{time.Now()} }
-
-func (p pace) wait(ctx context.Context) error {
-	select {
-	case <-time.After(min(quickPoll+time.Since(p.since)/32, slowPoll)):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

@@ -5,21 +5,22 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/treadle-ml/treadle/internal/client/terminal"
 	"github.com/treadle-ml/treadle/internal/job/control"
 )
 
 const (
-	// killAllowance is what a master gets, beyond its tasks' grace, to end a killed job by itself.
-	killAllowance = 15 * time.Second
-	// contactAllowance is how long a master that should be running gets to answer.
-	contactAllowance = 3 * time.Second
+	// killTimeout is the time that a master gets, beyond its tasks' grace period, to end a killed job by itself.
+	killTimeout = 15 * time.Second
+	// contactTimeout is the time that a master which should be running gets to answer.
+	contactTimeout = 3 * time.Second
 )
 
-// Kill ends the job, unless it has ended, and says how it did.
-func (j *Job) Kill(ctx context.Context, terminal *Terminal, reason string) error {
+// Kill ends the job, unless it has ended already, and prints its summary.
+func (j *Job) Kill(ctx context.Context, printer *terminal.Printer, reason string) error {
 	before, err := j.Status(ctx)
-	if err == nil && before.hasEnded() {
-		terminal.Sayf("%s", describeEarlierEnd(j.id, *before.end))
+	if err == nil && before.HasEnded() {
+		printer.Printf("%s", terminal.AlreadyEnded(j.id, *before.end))
 		return nil
 	}
 	if err := j.kill(ctx, reason); err != nil {
@@ -27,40 +28,43 @@ func (j *Job) Kill(ctx context.Context, terminal *Terminal, reason string) error
 	}
 	after, err := j.Status(ctx)
 	if err == nil {
-		terminal.summarise(after.summary())
+		printer.PrintSummary(after.Summary())
 	}
 	return err
 }
 
-// kill asks the master first, which gives the tasks their grace, and then the cluster. It returns
-// when the job has ended.
+// kill asks the master first, which gives the tasks their grace period, and then the cluster. It returns when the job
+// has ended.
 func (j *Job) kill(ctx context.Context, reason string) error {
 	if j.askMasterToKill(ctx, reason) {
-		gently, cancel := context.WithTimeout(ctx, j.manifest.Spec.StopGrace+killAllowance)
+		masterCtx, cancel := context.WithTimeout(ctx, j.manifest.Spec.StopGrace+killTimeout)
 		defer cancel()
-		if j.awaitEnd(gently) == nil {
+		if err := j.awaitEnd(masterCtx); err == nil {
 			return nil
 		}
 	}
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	firmly, cancel := context.WithTimeout(ctx, 2*killAllowance)
+	clusterCtx, cancel := context.WithTimeout(ctx, 2*killTimeout)
 	defer cancel()
-	if err := j.cluster.kill(firmly, reason); err != nil {
+	if err := j.cluster.kill(clusterCtx, reason); err != nil {
 		return err
 	}
-	return j.awaitEnd(firmly)
+	return j.awaitEnd(clusterCtx)
 }
 
 func (j *Job) askMasterToKill(ctx context.Context, reason string) bool {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	for tries := newPace(); j.master != nil && time.Since(tries.since) < contactAllowance; {
+	for tries := newPoller(); j.master != nil && time.Since(tries.since) < contactTimeout; {
 		if _, err := call(ctx, j, control.Kill, reason); err == nil {
 			return true
 		}
-		if current, err := j.cluster.standing(ctx); err != nil || !current.running || tries.wait(ctx) != nil {
+		if current, err := j.cluster.appStatus(ctx); err != nil || !current.running {
+			break
+		}
+		if err := tries.wait(ctx); err != nil {
 			break
 		}
 	}
@@ -68,8 +72,8 @@ func (j *Job) askMasterToKill(ctx context.Context, reason string) bool {
 }
 
 func (j *Job) awaitEnd(ctx context.Context) error {
-	for polls := newPace(); ; {
-		if current, err := j.cluster.standing(ctx); err != nil || current.result != "" {
+	for polls := newPoller(); ; {
+		if current, err := j.cluster.appStatus(ctx); err != nil || current.result != "" {
 			return err
 		}
 		if err := polls.wait(ctx); err != nil {

@@ -14,9 +14,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/treadle-ml/treadle/internal/client/staging"
 	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
 	"github.com/treadle-ml/treadle/internal/job/history"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 )
 
 const parallelReads = 16
@@ -24,29 +24,29 @@ const parallelReads = 16
 // A Listing is a user's jobs, newest first.
 type Listing struct {
 	Jobs []Overview
-	// Older is how many jobs were past the limit.
+	// Older is how many jobs were left out because of the limit.
 	Older int
-	// Problems are why jobs may be missing.
+	// Problems are the errors because of which jobs may be missing.
 	Problems []error
 }
 
-// A candidate is a job of which nothing has been read yet.
+// A candidate is a job that may be listed, and of which nothing has been read yet.
 type candidate struct {
-	place
-	// time is as near to its submission as is known.
+	location
+	// time is the best estimate of when the job was submitted.
 	time time.Time
-	// active says that it may not have ended.
+	// active says that the job may not have ended.
 	active bool
 	// report is nil unless a ResourceManager remembers the job.
 	report *yarn.Report
 }
 
-// List returns the jobs that have not ended, and the newest of the others, up to limit. It reads
-// the history only of those, and not if their cluster says that they run or have succeeded.
+// List returns the jobs that have not ended, and up to limit of the newest others. It reads the histories only of the
+// jobs that it returns, and not of those that their cluster reports as running or succeeded.
 func (f *Finder) List(ctx context.Context, limit int) (Listing, error) {
 	candidates, problems := f.candidates(ctx)
-	listing, chosen := Listing{Jobs: []Overview{}, Problems: problems}, newestFirst(candidates)
-	chosen = slices.DeleteFunc(chosen, func(c *candidate) bool {
+	listing := Listing{Jobs: []Overview{}, Problems: problems}
+	chosen := slices.DeleteFunc(newestFirst(candidates), func(c *candidate) bool {
 		if !c.active {
 			limit--
 		}
@@ -66,11 +66,17 @@ func (f *Finder) List(ctx context.Context, limit int) (Listing, error) {
 	for i, err := range failures {
 		if err == nil {
 			listing.Jobs = append(listing.Jobs, overviews[i])
-		} else if !errors.Is(err, fs.ErrPermission) && !errors.Is(err, fs.ErrNotExist) { // another user's, or deleted
+		} else if !IsInaccessible(err) {
 			listing.Problems = append(listing.Problems, fmt.Errorf("%s: %w", chosen[i].id, err))
 		}
 	}
 	return listing, ctx.Err()
+}
+
+// IsInaccessible says that an error is only about a job that is another user's, or that has been deleted. A list
+// leaves such a job out without a warning.
+func IsInaccessible(err error) bool {
+	return errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrNotExist)
 }
 
 func (f *Finder) candidates(ctx context.Context) (_ map[string]*candidate, problems []error) {
@@ -78,13 +84,13 @@ func (f *Finder) candidates(ctx context.Context) (_ map[string]*candidate, probl
 	for _, local := range []bool{true, false} {
 		s, err := f.site(local, f.settings.HadoopFiles)
 		if err == nil {
-			err = s.gather(ctx, candidates)
+			err = s.addCandidates(ctx, candidates)
 		}
 		if err != nil && !errors.Is(err, errNoCluster) {
 			problems = append(problems, err)
 		}
 	}
-	for _, id := range livePointers() {
+	for _, id := range prunePointers() {
 		if p, found := readPointer(id); found {
 			if where, reachable := f.pointedTo(id, p); reachable {
 				candidates[id] = where.candidate(ctx, p.written)
@@ -113,7 +119,7 @@ func (f *Finder) ListLocal(ctx context.Context, limit int) (Listing, error) {
 }
 
 // gather adds the jobs that have a history or staged files at the site.
-func (s *site) gather(ctx context.Context, candidates map[string]*candidate) error {
+func (s *site) addCandidates(ctx context.Context, candidates map[string]*candidate) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*answerTimeout)
 	defer cancel()
 	for _, parent := range []string{s.histories, s.jobs} {
@@ -122,9 +128,9 @@ func (s *site) gather(ctx context.Context, candidates map[string]*candidate) err
 			return err
 		}
 		for _, folder := range folders {
-			if id := folder.Name(); staging.IsJobID(id) && isLocal(id) == (s.client == nil) {
+			if id := folder.Name(); jobmanifest.IsJobID(id) && isLocal(id) == (s.client == nil) {
 				candidates[id] = &candidate{
-					place: s.place(id), time: submissionTime(id, folder.ModTime), active: parent == s.jobs,
+					location: s.location(id), time: submissionTime(id, folder.ModTime), active: parent == s.jobs,
 				}
 			}
 		}
@@ -132,17 +138,18 @@ func (s *site) gather(ctx context.Context, candidates map[string]*candidate) err
 	return nil
 }
 
-func (p place) candidate(ctx context.Context, written time.Time) *candidate {
-	c := &candidate{place: p, time: submissionTime(p.id, written)}
-	if p.client == nil { // of the others, their ResourceManager will tell
-		_, err := p.store.Stat(ctx, p.folder)
+func (l location) candidate(ctx context.Context, written time.Time) *candidate {
+	c := &candidate{location: l, time: submissionTime(l.id, written)}
+	if l.client == nil { // for a job on YARN, addReports sets active
+		_, err := l.store.Stat(ctx, l.folder)
 		c.active = err == nil
 	}
 	return c
 }
 
-// submissionTime is in a local job's id. For another, the time of a file of its own must do, and in
-// a bucket, where folders have none, its ResourceManager's start and its number there.
+// submissionTime estimates when a job was submitted. A local job's id holds that time. For a job on YARN, written is
+// used, which is the time of one of the job's files or folders. In a bucket folders have no time, so such a job is
+// ordered by its id: the ResourceManager's start, and the job's number there.
 func submissionTime(id string, written time.Time) time.Time {
 	if !isLocal(id) && !written.IsZero() {
 		return written
@@ -153,17 +160,19 @@ func submissionTime(id string, written time.Time) time.Time {
 	return time.UnixMilli(milliseconds).Add(time.Duration(number))
 }
 
-// addReports asks once for all the site's jobs.
+// addReports asks the ResourceManager about all of the site's jobs in one call.
 func (s *site) addReports(ctx context.Context, candidates map[string]*candidate) error {
 	if s.client == nil {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*answerTimeout)
 	defer cancel()
-	reports, err := s.client.Applications(ctx, s.submitter.User.Name, "")
+	reports, err := s.client.Applications(ctx, s.manifest.User.Name, "")
 	for _, report := range reports {
 		if c := candidates[report.ID.String()]; c != nil {
-			c.report, c.time, c.active = &report, report.Started, !report.State.Ended()
+			c.report = &report
+			c.time = report.Started
+			c.active = !report.State.Ended()
 		}
 	}
 	if err != nil {
@@ -174,7 +183,7 @@ func (s *site) addReports(ctx context.Context, candidates map[string]*candidate)
 
 func (c *candidate) describe(ctx context.Context) (Overview, error) {
 	if c.report != nil {
-		current := standingOf(*c.report)
+		current := appStatusOf(*c.report)
 		state := cmp.Or(State(current.result), waiting)
 		if current.running {
 			state = running
@@ -183,7 +192,7 @@ func (c *candidate) describe(ctx context.Context) (Overview, error) {
 			ID: c.id, Name: current.name, User: current.user, Queue: current.queue, State: state,
 			Submitted: current.submitted, Finished: current.finished,
 		}
-		if overview.hasEnded() && current.result != history.Succeeded {
+		if overview.HasEnded() && current.result != history.Succeeded {
 			overview.MissingParts = c.missingParts(ctx)
 		}
 		return overview, nil
@@ -195,11 +204,11 @@ func (c *candidate) describe(ctx context.Context) (Overview, error) {
 		return Overview{}, err
 	}
 	defer job.Close()
-	if err := job.exists(ctx); err != nil {
+	if err := job.checkExists(ctx); err != nil {
 		return Overview{}, err
 	}
 	if c.unreachable != nil {
-		job.cluster = silentCluster{c.unreachable}
+		job.cluster = unreachableCluster{c.unreachable}
 	}
 	status, err := job.status(ctx, history.ReadEnds)
 	if err != nil {
@@ -216,8 +225,10 @@ func (c *candidate) missingParts(ctx context.Context) int {
 	return history.Summarise(events, nil).MissingParts
 }
 
-// A silentCluster has failed to answer once, and is not waited for again.
-type silentCluster struct{ cause error }
+// An unreachableCluster stands in for one that has failed to answer, so that it is not waited for again.
+type unreachableCluster struct{ cause error }
 
-func (c silentCluster) standing(context.Context) (standing, error) { return standing{}, c.cause }
-func (c silentCluster) kill(context.Context, string) error         { return c.cause }
+func (c unreachableCluster) appStatus(context.Context) (appStatus, error) {
+	return appStatus{}, c.cause
+}
+func (c unreachableCluster) kill(context.Context, string) error { return c.cause }

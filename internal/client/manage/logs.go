@@ -7,68 +7,70 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/treadle-ml/treadle/internal/client/terminal"
 	"github.com/treadle-ml/treadle/internal/job/history"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
-// A master's answers are a few megabytes when it has more, and it holds fewer than maxAnswers.
+// A master that has more events to send answers with at least fullAnswerBytes of them. All that it holds fits in
+// fewer than maxAnswers answers.
 const fullAnswerBytes, maxAnswers = 1 << 20, 16
 
-// Logs writes the tasks' output, of both streams, to stdout and the job's events to stderr. Only is
-// a task or a type, or empty for all. With follow it goes on until the job or ctx ends.
+// Logs writes both streams of the tasks' output to stdout, and the job's events to stderr. The argument only names
+// one task or one type of task, or is empty for all. With follow, Logs goes on until the job or ctx ends.
 func (j *Job) Logs(ctx context.Context, stdout, stderr io.Writer, only string, follow bool) error {
 	status, err := j.Status(ctx)
 	if err != nil {
 		return err
 	}
-	terminal := &Terminal{stdout: stdout, taskStderr: stdout, stderr: stderr}
+	var wants func(jobspec.TaskID) bool
 	if only != "" {
-		terminal.wants = func(task jobspec.TaskID) bool { return task.Type == only || task.String() == only }
-		if len(status.Tasks) > 0 && !slices.ContainsFunc(status.Tasks, func(t TaskStatus) bool {
-			return terminal.wants(t.Task)
-		}) {
+		wants = func(task jobspec.TaskID) bool { return task.Type == only || task.String() == only }
+		isWanted := func(t TaskStatus) bool { return wants(t.Task) }
+		if len(status.Tasks) > 0 && !slices.ContainsFunc(status.Tasks, isWanted) {
 			return jobspec.Usagef("%s has no task %q; it has %s", j.id, only, status.describeTasks())
 		}
 	}
-	f := j.newFollower(terminal)
-	if err := f.replay(ctx); err != nil {
+	printer := terminal.NewLogPrinter(stdout, stderr, wants)
+	f := j.newFollower(printer)
+	if err := f.showStored(ctx); err != nil {
 		return err
 	}
 	switch {
-	case status.hasEnded():
+	case status.HasEnded():
 	case follow:
-		final, err := f.watch(ctx, func(standing) bool { return true })
+		final, err := f.watch(ctx, func(appStatus) bool { return true })
 		if ctx.Err() != nil {
 			return nil
 		} else if err != nil {
 			return fmt.Errorf("lost track of %s, which may still be running: %w", j.id, err)
 		}
-		status.finish(f.conclude(ctx, final))
+		status.finish(f.showRest(ctx, final))
 	case status.State == waiting:
-		terminal.Sayf("%s", status.Notice)
+		printer.Printf("%s", status.Notice)
 	default:
-		if err := f.hearRecent(ctx); err != nil && ctx.Err() == nil {
+		if err := f.showRecent(ctx); err != nil && ctx.Err() == nil {
 			// The job may have ended meanwhile.
 			f.catchUp(ctx)
 			if f.end == nil {
-				terminal.Sayf("warning: %v; this is the job's history, which lags", err)
+				printer.Printf("warning: %v; this is the job's history, which lags", err)
 			}
 		}
 	}
-	if status.hasEnded() && only == "" {
-		terminal.summarise(status.summary())
+	if status.HasEnded() && only == "" {
+		printer.PrintSummary(status.Summary())
 	}
 	return nil
 }
 
-// hearRecent shows what the master has that the history does not have yet.
-func (f *follower) hearRecent(ctx context.Context) error {
+// showRecent shows the events that the master has and the history does not have yet.
+func (f *follower) showRecent(ctx context.Context) error {
 	for range maxAnswers {
-		// To ask for the last event again keeps the master from waiting for a new one.
-		after := f.resumption()
+		// Asking for the last event again keeps the master from waiting for a new one.
+		after := f.resumePosition()
 		after.Sequence--
-		asking, cancel := context.WithTimeout(ctx, answerTimeout)
-		events, err := f.hear(asking, after)
+		callCtx, cancel := context.WithTimeout(ctx, answerTimeout)
+		events, err := f.pollMaster(callCtx, after)
 		cancel()
 		if err != nil || footprint(events) < fullAnswerBytes {
 			return err

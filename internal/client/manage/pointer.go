@@ -6,7 +6,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/client/staging"
+	"github.com/treadle-ml/treadle/internal/client/submitter"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 )
 
 const (
@@ -14,8 +15,8 @@ const (
 	pointerLife    = 90 * 24 * time.Hour
 )
 
-// A pointer says where a job is that settings have put elsewhere than the defaults would. It is a
-// convenience, so whatever goes wrong with one is as if there were none.
+// A pointer is a file on this machine that says where a job is, if the job's settings put it elsewhere than the
+// defaults would. It is only a convenience, so a pointer that cannot be written or read is ignored.
 type pointer struct {
 	Version int    `json:"version"`
 	Folder  string `json:"folder"`
@@ -37,7 +38,7 @@ func pointerFolder() string {
 }
 
 // Remember lets later commands on this machine find a job without its settings.
-func Remember(manifest *staging.Manifest) {
+func Remember(manifest *jobmanifest.Manifest) {
 	spec, folder := manifest.Spec, pointerFolder()
 	if folder == "" || spec.StagingDir == "" && spec.HistoryDir == "" && len(spec.HadoopFiles) == 0 {
 		return
@@ -49,24 +50,25 @@ func Remember(manifest *staging.Manifest) {
 		FileSystem: manifest.Hadoop.DefaultFS(),
 	}
 	for _, file := range spec.HadoopFiles {
-		if absolute, err := filepath.Abs(localPath(file)); err == nil {
+		if absolute, err := filepath.Abs(submitter.LocalPath(file)); err == nil {
 			p.HadoopFiles = append(p.HadoopFiles, absolute)
 		}
 	}
-	if content, err := json.Marshal(p); err == nil && os.MkdirAll(folder, 0o700) == nil {
+	content, _ := json.Marshal(p) // it holds nothing that JSON refuses
+	if err := os.MkdirAll(folder, 0o700); err == nil {
 		_ = os.WriteFile(filepath.Join(folder, manifest.ID), content, 0o600)
 	}
-	livePointers()
+	prunePointers()
 }
 
-// livePointers removes those that have expired, and returns the ids of the others.
-func livePointers() (ids []string) {
+// prunePointers removes the pointers that have expired, and returns the job ids of the others.
+func prunePointers() (ids []string) {
 	folder := pointerFolder()
 	entries, _ := os.ReadDir(folder)
 	for _, entry := range entries {
 		info, err := entry.Info()
 		switch {
-		case err != nil || !staging.IsJobID(entry.Name()):
+		case err != nil || !jobmanifest.IsJobID(entry.Name()):
 		case time.Since(info.ModTime()) > pointerLife:
 			_ = os.Remove(filepath.Join(folder, entry.Name()))
 		default:
@@ -87,6 +89,8 @@ func readPointer(id string) (p pointer, found bool) {
 	}
 	content, err := os.ReadFile(filepath.Join(folder, id))
 	p.written = info.ModTime()
-	found = err == nil && json.Unmarshal(content, &p) == nil && p.Version == pointerVersion
-	return p, found
+	if err == nil {
+		err = json.Unmarshal(content, &p)
+	}
+	return p, err == nil && p.Version == pointerVersion
 }

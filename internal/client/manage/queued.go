@@ -3,9 +3,11 @@ package manage
 import (
 	"regexp"
 	"strings"
+
+	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
 )
 
-// waitReasons put the schedulers' diagnostics into plain words. The first that matches counts.
+// waitReasons put the YARN schedulers' diagnostics into plain words. The first that matches is used.
 var waitReasons = []struct{ phrase, meaning string }{
 	{
 		"User's AM resource limit exceeded",
@@ -13,7 +15,8 @@ var waitReasons = []struct{ phrase, meaning string }{
 	},
 	{
 		"Queue's AM resource limit exceeded",
-		"other jobs' masters use all that queue QUEUE allows masters (maximum-am-resource-percent); it starts when one of them ends",
+		"other jobs' masters use all that queue QUEUE allows masters (maximum-am-resource-percent); " +
+			"it starts when one of them ends",
 	},
 	{
 		"exceeds maximum AM resource allowed",
@@ -26,7 +29,8 @@ var waitReasons = []struct{ phrase, meaning string }{
 	{"waiting for AM container to Register", "its node is fetching its files and starting it"},
 }
 
-// waitNoise changes from one report to the next, while the reason does not.
+// waitNoise matches the parts of the diagnostics that change from one report to the next while the reason stays the
+// same.
 var waitNoise = regexp.MustCompile(`(?s)^\[[^\]]*\]|Details :.*`)
 
 func explainWait(diagnostics, queue string) string {
@@ -41,6 +45,9 @@ func explainWait(diagnostics, queue string) string {
 	return "queue " + queue + " has not admitted it yet, and gives no reason"
 }
 
-func describeWait(current standing) string {
+func describeWait(current appStatus) string {
 	return "waiting for the application master to start: " + current.diagnostics
 }
+
+// ExplainWait says why an application has no master yet.
+func ExplainWait(report yarn.Report) string { return explainWait(report.Diagnostics, report.Queue) }

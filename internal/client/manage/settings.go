@@ -3,12 +3,11 @@ package manage
 import (
 	"context"
 
-	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
 	"github.com/treadle-ml/treadle/internal/job/history"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
-// StagedSpec is nil once the job's staged files have gone.
+// StagedSpec returns the spec in the job's manifest, or nil once the staged files have gone.
 func (j *Job) StagedSpec() *jobspec.Spec {
 	if j.manifest == nil {
 		return nil
@@ -16,12 +15,13 @@ func (j *Job) StagedSpec() *jobspec.Spec {
 	return j.manifest.Spec
 }
 
-// PublicSettings have their secrets masked. They are nil if the job's history cannot tell.
+// PublicSettings returns the job's settings with their secrets masked, or nil if neither its manifest nor its history
+// has them.
 func (j *Job) PublicSettings(ctx context.Context) map[string]string {
-	if planned := j.planned(); planned != nil {
-		return planned.Settings
+	if description := j.description(); description != nil {
+		return description.Settings
 	}
-	events, _ := j.storedEvents(ctx, history.ReadEnds) // Status reports that
+	events, _ := j.storedEvents(ctx, history.ReadEnds) // Status reports this error
 	for _, event := range events {
 		if event.Job != nil {
 			return event.Job.Settings
@@ -29,6 +29,3 @@ func (j *Job) PublicSettings(ctx context.Context) map[string]string {
 	}
 	return nil
 }
-
-// ExplainWait says why an application has no master yet.
-func ExplainWait(report yarn.Report) string { return explainWait(report.Diagnostics, report.Queue) }

@@ -1,21 +1,15 @@
 package manage
 
 import (
-	"encoding/json"
 	"errors"
-	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/treadle-ml/treadle/internal/client/staging"
 	"github.com/treadle-ml/treadle/internal/job/history"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
-	"github.com/treadle-ml/treadle/internal/storage"
 )
 
 func must[T any](value T, err error) T {
@@ -26,13 +20,13 @@ func must[T any](value T, err error) T {
 }
 
 func TestATaskIsShownSinceItsLastStart(t *testing.T) {
-	job, record := scriptedJob(t, func() (standing, error) { return standing{running: true, attempt: 1}, nil })
+	job, record := scriptedJob(t, func() (appStatus, error) { return appStatus{running: true, attempt: 1}, nil })
 	record(
 		history.Event{Kind: history.Notice, Text: "waiting for room"},
 		history.Event{Kind: history.TaskAllocated, Task: worker, Host: "a", Container: "c1"},
 	)
-	if status := must(job.Status(t.Context())); status.Notice != "waiting for room" ||
-		status.Tasks[0].State != allocated {
+	status := must(job.Status(t.Context()))
+	if status.Notice != "waiting for room" || status.Tasks[0].State != allocated {
 		t.Errorf("got %+v", status)
 	}
 	record(
@@ -48,7 +42,7 @@ func TestATaskIsShownSinceItsLastStart(t *testing.T) {
 		history.Event{Kind: history.TaskAllocated, Task: worker, Host: "b", Container: "c2"},
 		history.Event{Kind: history.TaskStarted, Task: worker, Address: "b:2", Restarts: 1},
 	)
-	status := must(job.Status(t.Context()))
+	status = must(job.Status(t.Context()))
 	want := []TaskStatus{
 		{Task: worker, State: running, Host: "b", Container: "c2", Address: "b:2", Restarts: 1},
 		{Task: jobspec.TaskID{Type: "worker", Index: 1}, State: waiting},
@@ -59,52 +53,52 @@ func TestATaskIsShownSinceItsLastStart(t *testing.T) {
 }
 
 func TestAMasterThatIsKilledForItsServersMemoryNamesTheirKey(t *testing.T) {
-	const verdict = "Container is running 9B beyond the 'PHYSICAL' memory limit. Killing container."
-	job, _ := scriptedJob(t, func() (standing, error) {
-		return standing{
-			result: history.Failed, attempt: 1, diagnostics: verdict + "\nDump of the process-tree for c :\n|- PID",
+	const reason = "Container is running 9B beyond the 'PHYSICAL' memory limit. Killing container."
+	job, _ := scriptedJob(t, func() (appStatus, error) {
+		return appStatus{
+			result: history.Failed, attempt: 1, diagnostics: reason + "\nDump of the process-tree for c :\n|- PID",
 		}, nil
 	})
 	job.manifest.Spec.Types[0] = jobspec.TaskType{Name: jobspec.ParameterServer, Instances: 1, InMaster: true}
-	if failure := must(job.Status(t.Context())).Failure; failure.Reason != verdict ||
-		!strings.Contains(failure.Advice, "tony.ps.memory") {
+	failure := must(job.Status(t.Context())).Failure
+	if failure.Reason != reason || !strings.Contains(failure.Advice, "tony.ps.memory") {
 		t.Errorf("got %+v", failure)
 	}
 }
 
 func TestTheClusterHasTheLastWord(t *testing.T) {
 	for name, c := range map[string]struct {
-		recorded history.Result
-		cluster  standing
-		silence  error
-		want     State
+		recorded   history.Result
+		cluster    appStatus
+		clusterErr error
+		want       State
 	}{
-		"no recorded end":          {"", standing{result: history.Killed, attempt: 1}, nil, "killed"},
-		"a success never reported": {history.Succeeded, standing{result: history.Failed, attempt: 1}, nil, "failed"},
-		"a later attempt":          {history.Killed, standing{result: history.Failed, attempt: 2}, nil, "failed"},
+		"no recorded end":          {"", appStatus{result: history.Killed, attempt: 1}, nil, "killed"},
+		"a success never reported": {history.Succeeded, appStatus{result: history.Failed, attempt: 1}, nil, "failed"},
+		"a later attempt":          {history.Killed, appStatus{result: history.Failed, attempt: 2}, nil, "failed"},
 		"a mere presumption": {
-			history.Succeeded, standing{result: history.Failed, presumed: true}, nil, "succeeded",
+			history.Succeeded, appStatus{result: history.Failed, presumed: true}, nil, "succeeded",
 		},
-		"a forgotten job": {history.Succeeded, standing{}, errors.New("forgotten"), "succeeded"},
-		"nobody knows":    {"", standing{}, errors.New("forgotten"), unknown},
+		"a forgotten job": {history.Succeeded, appStatus{}, errors.New("forgotten"), "succeeded"},
+		"nobody knows":    {"", appStatus{}, errors.New("forgotten"), Unknown},
 	} {
 		t.Run(name, func(t *testing.T) {
-			job, record := scriptedJob(t, func() (standing, error) { return c.cluster, c.silence })
+			job, record := scriptedJob(t, func() (appStatus, error) { return c.cluster, c.clusterErr })
 			record(history.Event{Kind: history.TaskStarted, Task: worker})
 			if c.recorded != "" {
 				record(history.Event{Kind: history.JobEnded, Result: c.recorded})
 			}
-			if status := must(job.Status(t.Context())); status.State != c.want ||
-				status.hasEnded() == (status.Tasks[0].State == running) {
+			status := must(job.Status(t.Context()))
+			if status.State != c.want || status.HasEnded() == (status.Tasks[0].State == running) {
 				t.Errorf("got %+v", status)
 			}
-			if _, err := os.Stat(job.folder); (err == nil) != (c.silence != nil) {
+			if _, err := os.Stat(job.folder); (err == nil) != (c.clusterErr != nil) {
 				t.Errorf("the staged files: %v", err)
 			}
 			// The result must outlast the cluster's memory.
-			job.manifest, job.cluster = nil, silentCluster{errors.New("forgotten")}
-			if status := must(job.Status(t.Context())); status.State != c.want ||
-				c.recorded == "" && c.silence == nil && len(status.Tasks) != 2 {
+			job.manifest, job.cluster = nil, unreachableCluster{errors.New("forgotten")}
+			status = must(job.Status(t.Context()))
+			if status.State != c.want || c.recorded == "" && c.clusterErr == nil && len(status.Tasks) != 2 {
 				t.Errorf("later it is %+v", status)
 			}
 		})
@@ -112,9 +106,9 @@ func TestTheClusterHasTheLastWord(t *testing.T) {
 }
 
 func TestTasksAreUnstartedUnlessAMasterMayHaveStartedThem(t *testing.T) {
-	for master, want := range map[string]State{"none": unstarted, "recorded": unknown, "short-lived": unknown} {
-		job, record := scriptedJob(t, func() (standing, error) {
-			return standing{result: history.Killed, attempt: 1}, nil
+	for master, want := range map[string]State{"none": unstarted, "recorded": Unknown, "short-lived": Unknown} {
+		job, record := scriptedJob(t, func() (appStatus, error) {
+			return appStatus{result: history.Killed, attempt: 1}, nil
 		})
 		switch master {
 		case "recorded":
@@ -130,102 +124,5 @@ func TestTasksAreUnstartedUnlessAMasterMayHaveStartedThem(t *testing.T) {
 			}
 			job.manifest = nil
 		}
-	}
-}
-
-func TestALocalFileMayBeAURLInAnySpelling(t *testing.T) {
-	for name, want := range map[string]string{
-		"": "", "a.xml": "a.xml", "file:/a": "/a", "file:///a": "/a", "file://localhost/a": "/a",
-	} {
-		if got := localPath(name); got != want {
-			t.Errorf("%q gives %q", name, got)
-		}
-	}
-}
-
-func TestUsersTextCannotActOnATerminal(t *testing.T) {
-	const name = "é\x1b[2J\tx\n\u009b\u202e"
-	status := &Status{Overview: Overview{ID: "job", Name: name}}
-	status.finish(history.Event{Result: history.Failed, Exit: &history.Exit{Stderr: []string{"\x1b[31mred"}}})
-	for _, text := range []string{Table([]Overview{status.Overview}), status.String()} {
-		if !strings.Contains(text, `é\x1b[2J\tx\n\u009b\u202e`) || strings.Contains(text, "\x1b") {
-			t.Errorf("got %q", text)
-		}
-	}
-}
-
-// homeWithoutHadoop returns the folder of its histories.
-func homeWithoutHadoop(t *testing.T) string {
-	home := t.TempDir()
-	for _, variable := range []string{"HOME", "HADOOP_CONF_DIR", "YARN_CONF_DIR", "TONY_CONF_DIR"} {
-		t.Setenv(variable, home)
-	}
-	return filepath.Join(home, ".treadle", "history")
-}
-
-func writeEndedJob(t *testing.T, folder string) {
-	if err := os.MkdirAll(folder, 0o700); err != nil {
-		t.Fatal(err)
-	}
-	if err := history.Conclude(t.Context(), storage.New(nil), folder, history.Position{},
-		history.Event{Result: history.Succeeded}); err != nil {
-		t.Fatal(err)
-	}
-}
-
-func list(t *testing.T, limit int) (ids []string, _ Listing) {
-	finder := must(NewFinder(t.Context(), jobspec.Flags{}))
-	defer finder.Close()
-	listing := must(finder.List(t.Context(), limit))
-	for _, job := range listing.Jobs {
-		ids = append(ids, job.ID)
-	}
-	return ids, listing
-}
-
-func TestAListReadsOnlyTheNewestJobs(t *testing.T) {
-	histories := homeWithoutHadoop(t)
-	for i := 8; i <= 11; i++ {
-		writeEndedJob(t, filepath.Join(histories, fmt.Sprintf("local_%d_1", i)))
-	}
-	if err := os.WriteFile(filepath.Join(histories, "local_8_1", "events-001-000001.jsonl"), []byte("damaged"),
-		0o600); err != nil {
-		t.Fatal(err)
-	}
-	if ids, listing := list(t, 2); strings.Join(ids, " ") != "local_11_1 local_10_1" || listing.Older != 2 ||
-		listing.Problems != nil {
-		t.Errorf("got %+v", listing)
-	}
-	if ids, listing := list(t, 9); len(ids) != 3 || len(listing.Problems) != 1 {
-		t.Errorf("got %+v", listing)
-	}
-}
-
-func TestPointersExpireAndNewerOnesAreIgnored(t *testing.T) {
-	homeWithoutHadoop(t)
-	remember := func(id string) string {
-		folder := filepath.Join(t.TempDir(), id)
-		writeEndedJob(t, folder)
-		Remember(&staging.Manifest{
-			ID: id, Spec: &jobspec.Spec{HistoryDir: "elsewhere"}, Folder: folder + "-staged", History: folder,
-		})
-		return filepath.Join(pointerFolder(), id)
-	}
-	old, long := remember("local_1_1"), time.Now().Add(-pointerLife-time.Hour)
-	if err := os.Chtimes(old, long, long); err != nil {
-		t.Fatal(err)
-	}
-	newer := remember("local_2_1")
-	if _, err := os.Stat(old); err == nil {
-		t.Error("an expired pointer is left")
-	}
-	p, _ := readPointer("local_2_1")
-	p.Version++
-	if err := os.WriteFile(newer, must(json.Marshal(p)), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	remember("local_3_1")
-	if ids, listing := list(t, 9); strings.Join(ids, " ") != "local_3_1" || listing.Problems != nil {
-		t.Errorf("got %+v", listing)
 	}
 }

@@ -6,31 +6,32 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/treadle-ml/treadle/internal/client/terminal"
 	"github.com/treadle-ml/treadle/internal/job/history"
 )
 
 func TestAStopWithoutAMasterIsLeftForOneAndSaysWhatItWaitsFor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		started := time.Now()
-		job, record := scriptedJob(t, func() (standing, error) {
+		job, record := scriptedJob(t, func() (appStatus, error) {
 			switch passed := time.Since(started); {
 			case passed < 20*time.Second:
-				return standing{diagnostics: "the queue is full"}, nil
+				return appStatus{diagnostics: "the queue is full"}, nil
 			case passed < time.Minute:
-				return standing{running: true, attempt: 1}, nil
+				return appStatus{running: true, attempt: 1}, nil
 			}
-			return standing{result: history.Succeeded, attempt: 1}, nil
+			return appStatus{result: history.Succeeded, attempt: 1}, nil
 		})
 		record(history.Event{Kind: history.TaskStarted, Task: worker})
 		var said strings.Builder
-		if _, err := job.Stop(t.Context(), NewTerminal(&said, &said), false, 0); err != nil {
+		if _, err := job.Stop(t.Context(), terminal.NewPrinter(&said, &said), false, 0); err != nil {
 			t.Fatal(err)
 		}
 		if status := must(job.Status(t.Context())); status.State != waiting || !status.Stopping {
 			t.Errorf("got %+v", status)
 		}
-		if result, err := job.Stop(t.Context(), NewTerminal(&said, &said), true, 0); result != history.Succeeded ||
-			err != nil {
+		result, err := job.Stop(t.Context(), terminal.NewPrinter(&said, &said), true, 0)
+		if result != history.Succeeded || err != nil {
 			t.Errorf("got %q, %v", result, err)
 		}
 		for _, want := range []string{

@@ -7,31 +7,36 @@ import (
 	"sync"
 	"time"
 
+	"github.com/treadle-ml/treadle/internal/client/terminal"
 	"github.com/treadle-ml/treadle/internal/job/history"
 )
 
-// Vigil says how a submitter stays with its job.
-type Vigil struct {
-	// Startup limits the wait for the application master, unless it is zero. StartupKey has set it.
-	Startup    time.Duration
+// WaitOptions say how long a submitter waits for its job.
+type WaitOptions struct {
+	// StartupTimeout limits the wait for the master to start, unless it is zero.
+	StartupTimeout time.Duration
+	// StartupKey is the setting that StartupTimeout comes from, for the message.
 	StartupKey string
-	// UntilRunning leaves the job once its master runs.
+	// UntilRunning ends the wait as soon as the master runs.
 	UntilRunning bool
 }
 
 var errInterrupted = errors.New("its submitter was interrupted")
 
-// Attend shows a new job until it has ended, and then its summary. It kills the job when
-// interrupted ends or time runs out. The result is empty for a job that is left running.
-func (j *Job) Attend(interrupted context.Context, terminal *Terminal, vigil Vigil) (history.Result, error) {
+// Follow shows a new job's events until the job has ended, and then its summary. It kills the job when the context
+// interrupted ends, or when a time limit passes. The result is empty for a job that is left running.
+func (j *Job) Follow(
+	interrupted context.Context, printer *terminal.Printer, options WaitOptions,
+) (history.Result, error) {
+	// ctx outlives an interruption, so that the job is followed until the kill has worked.
 	ctx, giveUp := context.WithCancelCause(context.WithoutCancel(interrupted))
-	doomed, doom := context.WithCancelCause(context.WithoutCancel(interrupted))
-	defer doom(nil)
-	defer context.AfterFunc(interrupted, func() { doom(errInterrupted) })()
+	killRequested, requestKill := context.WithCancelCause(context.WithoutCancel(interrupted))
+	defer requestKill(nil)
+	defer context.AfterFunc(interrupted, func() { requestKill(errInterrupted) })()
 	if limit := j.manifest.Spec.Timeout; limit > 0 {
 		// The master has this limit too, but does not know how long the job was queued.
 		defer time.AfterFunc(limit, func() {
-			doom(fmt.Errorf("the job ran for more than %s (tony.application.timeout)", limit))
+			requestKill(fmt.Errorf("the job ran for more than %s (tony.application.timeout)", limit))
 		}).Stop()
 	}
 
@@ -40,31 +45,33 @@ func (j *Job) Attend(interrupted context.Context, terminal *Terminal, vigil Vigi
 	defer giveUp(nil)
 	killer.Go(func() {
 		select {
-		case <-doomed.Done():
+		case <-killRequested.Done():
 		case <-ctx.Done():
 			return
 		}
-		reason := context.Cause(doomed)
+		reason := context.Cause(killRequested)
 		if errors.Is(reason, errInterrupted) {
 			// The terminal may be blocked, which must not keep the job alive.
-			go terminal.Sayf("interrupted; stopping the job")
+			go printer.Printf("interrupted; stopping the job")
 		}
 		if err := j.kill(ctx, reason.Error()); err != nil {
 			giveUp(err)
 		}
 	})
 
-	f, submitted, hasRun := j.newFollower(terminal), time.Now(), false
-	var latest standing
-	f.findPage = func() string { return j.page(ctx, latest) }
-	final, err := f.watch(ctx, func(current standing) bool {
+	f := j.newFollower(printer)
+	submitted := time.Now()
+	hasRun := false
+	var latest appStatus
+	f.findPage = func() string { return j.pageURL(ctx, latest) }
+	final, err := f.watch(ctx, func(current appStatus) bool {
 		latest = current
 		hasRun = hasRun || current.running
-		if !hasRun && vigil.Startup > 0 && time.Since(submitted) > vigil.Startup {
-			doom(fmt.Errorf("its application master did not start within %s (%s): %s",
-				vigil.Startup, vigil.StartupKey, current.diagnostics))
+		if !hasRun && options.StartupTimeout > 0 && time.Since(submitted) > options.StartupTimeout {
+			requestKill(fmt.Errorf("its application master did not start within %s (%s): %s",
+				options.StartupTimeout, options.StartupKey, current.diagnostics))
 		}
-		return !vigil.UntilRunning || !hasRun || doomed.Err() != nil
+		return !options.UntilRunning || !hasRun || killRequested.Err() != nil
 	})
 	if err != nil {
 		if ctx.Err() != nil {
@@ -76,21 +83,21 @@ func (j *Job) Attend(interrupted context.Context, terminal *Terminal, vigil Vigi
 		return "", nil
 	}
 	f.findPage = nil
-	end := f.conclude(context.WithoutCancel(ctx), final)
-	terminal.Sayf("history is in %s", j.history)
-	terminal.summarise(summary(j.id, end, time.Since(j.manifest.Submitted)))
+	end := f.showRest(context.WithoutCancel(ctx), final)
+	printer.Printf("history is in %s", j.history)
+	printer.PrintSummary(terminal.Summary(j.id, end, time.Since(j.manifest.Submitted)))
 	return end.Result, nil
 }
 
-// Keep is Attend for a job that nobody watches, whose output need not be read.
-func (j *Job) Keep(interrupted context.Context) error {
+// Supervise is like Follow for a job that nobody watches, so it reads no output.
+func (j *Job) Supervise(interrupted context.Context) error {
 	err := j.awaitEnd(interrupted)
 	ctx := context.WithoutCancel(interrupted)
 	if interrupted.Err() != nil {
 		err = j.kill(ctx, errInterrupted.Error())
 	}
 	if err == nil {
-		_, err = j.Status(ctx) // which records an end that the master has not
+		_, err = j.Status(ctx) // Status records the end, if the master has not
 	}
 	return err
 }

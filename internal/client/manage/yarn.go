@@ -11,7 +11,7 @@ import (
 type yarnCluster struct {
 	client *yarn.Client
 	id     yarn.ApplicationID
-	// reason is ours for a kill, of which YARN records only the user.
+	// reason is why this client has killed the job. YARN records only who did.
 	reason atomic.Pointer[string]
 }
 
@@ -20,23 +20,29 @@ func OnYARN(client *yarn.Client, id yarn.ApplicationID) Cluster {
 	return &yarnCluster{client: client, id: id}
 }
 
-func (c *yarnCluster) standing(ctx context.Context) (standing, error) {
+func (c *yarnCluster) appStatus(ctx context.Context) (appStatus, error) {
 	report, err := c.client.Report(ctx, c.id)
 	if err != nil {
-		return standing{}, err
+		return appStatus{}, err
 	}
-	current := standingOf(report)
+	current := appStatusOf(report)
 	if reason := c.reason.Load(); reason != nil && current.result == history.Killed {
 		current.diagnostics = *reason
 	}
 	return current, nil
 }
 
-func standingOf(report yarn.Report) standing {
-	current := standing{
-		running: report.State == yarn.StateRunning, attempt: report.Attempt, diagnostics: report.Diagnostics,
-		page: report.TrackingURL,
-		name: report.Name, user: report.User, queue: report.Queue, submitted: report.Started, finished: report.Finished,
+func appStatusOf(report yarn.Report) appStatus {
+	current := appStatus{
+		running:     report.State == yarn.StateRunning,
+		attempt:     report.Attempt,
+		diagnostics: report.Diagnostics,
+		page:        report.TrackingURL,
+		name:        report.Name,
+		user:        report.User,
+		queue:       report.Queue,
+		submitted:   report.Started,
+		finished:    report.Finished,
 	}
 	switch {
 	case current.running:

@@ -11,9 +11,9 @@ import (
 )
 
 // twoNodes is a cluster whose queue may use all of it.
-func twoNodes() survey {
+func twoNodes() clusterInfo {
 	size := yarn.Resources{MemoryMB: 8192, VCores: 8, GPUs: 2}
-	return survey{
+	return clusterInfo{
 		largest: size, types: []string{"memory-mb", "vcores", yarn.GPUResourceType}, knowsNodes: true,
 		nodes:  []yarn.Node{{Address: "a:1", Usable: true, Total: size}, {Address: "b:1", Usable: true, Total: size}},
 		queues: map[string]yarn.Queue{"": {Running: true, Labels: []string{"fast"}, Share: 1}},
@@ -22,29 +22,32 @@ func twoNodes() survey {
 
 func TestOnlyWhatCannotWorkIsRefused(t *testing.T) {
 	t.Setenv("TONY_CONF_DIR", t.TempDir())
-	asIs := func(*survey) {}
-	queue := func(change func(*yarn.Queue)) func(*survey) {
-		return func(s *survey) {
+	asIs := func(*clusterInfo) {}
+	queue := func(change func(*yarn.Queue)) func(*clusterInfo) {
+		return func(s *clusterInfo) {
 			q := s.queues[""]
 			change(&q)
 			s.queues[""] = q
 		}
 	}
-	memoryOnly := func(s *survey) { s.types = s.types[:2] }
-	labelled := func(s *survey) { s.nodes[1].Labels = []string{"fast"} }
-	lent := func(s *survey) { labelled(s); queue(func(q *yarn.Queue) { q.Share = 0 })(s) }
-	sickGPUs := func(s *survey) {
+	memoryOnly := func(s *clusterInfo) { s.types = s.types[:2] }
+	labelled := func(s *clusterInfo) { s.nodes[1].Labels = []string{"fast"} }
+	lent := func(s *clusterInfo) {
+		labelled(s)
+		queue(func(q *yarn.Queue) { q.Share = 0 })(s)
+	}
+	unhealthyGPUs := func(s *clusterInfo) {
 		s.nodes[0].Total.GPUs = 0
 		s.nodes[1].Usable, s.nodes[1].State, s.nodes[1].Health = false, "UNHEALTHY", "no cgroups\nat line 1"
 	}
 	small := queue(func(q *yarn.Queue) { q.Limit = &yarn.Resources{MemoryMB: 4096, VCores: math.MaxInt32} })
 	stopped := queue(func(q *yarn.Queue) { q.Running = false })
-	noQueue := func(s *survey) { s.queues, s.unknownQueue, s.declaresQueues = nil, true, true }
+	noQueue := func(s *clusterInfo) { s.queues, s.unknownQueue, s.declaresQueues = nil, true, true }
 	const wait, hosted = " container.allocation.timeout=5s", "treadle.ps.in-am=true ps.instances="
 
 	for _, c := range []struct {
 		settings string
-		cluster  func(*survey)
+		cluster  func(*clusterInfo)
 		want     string
 	}{
 		{"worker.instances=7", asIs, "admitted"},
@@ -55,7 +58,7 @@ func TestOnlyWhatCannotWorkIsRefused(t *testing.T) {
 		{"worker.instances=8", asIs, "set tony.container.allocation.timeout to wait"},
 		{"worker.instances=8" + wait, asIs, "warned: the job needs 17408 MB"},
 		{"worker.instances=80 application.distributed-mode=FCFS", asIs, "admitted"},
-		{"worker.instances=80", func(s *survey) { *s = survey{largest: s.largest} }, "admitted"},
+		{"worker.instances=80", func(s *clusterInfo) { *s = clusterInfo{largest: s.largest} }, "admitted"},
 		{"worker.instances=3 worker.memory=5g", asIs, "have room for 2"},
 		{"worker.instances=2 worker.memory=7680m", asIs, "have room for 1"},
 		{"worker.instances=2 worker.memory=7g", asIs, "admitted"},
@@ -94,20 +97,21 @@ func TestOnlyWhatCannotWorkIsRefused(t *testing.T) {
 			hosted + "1 am.memory=64g", asIs,
 			"refused: the application master with 1 × ps needs one container of 67584 MB",
 		},
-		{hosted + "4", func(s *survey) {
-			s.largest.MemoryMB *= 2
-		}, "9216 MB, 5 vcores, but no usable node of the cluster is that large"},
+		{
+			hosted + "4", func(s *clusterInfo) { s.largest.MemoryMB *= 2 },
+			"9216 MB, 5 vcores, but no usable node of the cluster is that large",
+		},
 		{hosted + "3 am.node-label=fast worker.instances=4", labelled, "admitted"},
 
 		{"worker.gpus=1", memoryOnly, "refused: tony.worker.gpus is 1, but this cluster does not schedule GPUs"},
-		{"worker.gpus=1", func(s *survey) { s.types = nil }, "admitted"},
+		{"worker.gpus=1", func(s *clusterInfo) { s.types = nil }, "admitted"},
 		{
-			"worker.gpus=1", sickGPUs,
+			"worker.gpus=1", unhealthyGPUs,
 			"out of service: b:1 is unhealthy (no cgroups); have them repaired, or lower tony.worker.gpus",
 		},
-		{"worker.gpus=1", func(s *survey) { sickGPUs(s); s.largest.GPUs = 0 }, "b:1 is unhealthy"},
-		{"", func(s *survey) { s.nodes = nil }, "refused: the cluster has no usable node"},
-		{wait, func(s *survey) { s.nodes = nil }, "the master waits"},
+		{"worker.gpus=1", func(s *clusterInfo) { unhealthyGPUs(s); s.largest.GPUs = 0 }, "b:1 is unhealthy"},
+		{"", func(s *clusterInfo) { s.nodes = nil }, "refused: the cluster has no usable node"},
+		{wait, func(s *clusterInfo) { s.nodes = nil }, "the master waits"},
 
 		{"worker.node-label=fast", asIs, "refused: no usable node has the label fast"},
 		{"worker.node-label=fast worker.instances=4", labelled, "admitted"},
@@ -125,14 +129,14 @@ func TestOnlyWhatCannotWorkIsRefused(t *testing.T) {
 			"refused: the job needs 5120 MB, 3 vcores at once (2 × worker, the application master), but the maximum of queue q is 4096 MB;",
 		},
 		{"worker.vcores=8 yarn.queue=q", small, "admitted"},
-		{"worker.instances=2", small, "doubted: the job needs 5120 MB"},
+		{"worker.instances=2", small, "refused unless moved: the job needs 5120 MB"},
 		{"yarn.queue=q", stopped, "refused: queue q is stopped"},
-		{"", stopped, "doubted: queue default is stopped"},
+		{"", stopped, "refused unless moved: queue default is stopped"},
 		{"yarn.queue=q", noQueue, "refused: tony.yarn.queue names an unknown queue, q"},
 		{"", noQueue, "admitted"},
 		{"yarn.queue=ada", noQueue, "warned: "},
 		{"yarn.queue=root.users.new", noQueue, "warned: "},
-		{"yarn.queue=q", func(s *survey) { noQueue(s); s.declaresQueues = false }, "warned: "},
+		{"yarn.queue=q", func(s *clusterInfo) { noQueue(s); s.declaresQueues = false }, "warned: "},
 	} {
 		flags := &jobspec.Flags{Executes: "true"}
 		for _, setting := range strings.Fields("worker.instances=1 " + c.settings) {
@@ -151,8 +155,8 @@ func TestOnlyWhatCannotWorkIsRefused(t *testing.T) {
 		switch admitted, err := cluster.admit(spec, "ada"); {
 		case err != nil:
 			got = fmt.Sprint("refused: ", err)
-		case admitted.doubt != "":
-			got = "doubted: " + admitted.doubt
+		case admitted.queueRefusal != "":
+			got = "refused unless moved: " + admitted.queueRefusal
 		case admitted.masterWaits:
 			got = "the master waits"
 		case len(admitted.warnings) > 0:

@@ -13,9 +13,9 @@ import (
 
 const maxNodesNamed = 3
 
-// A demand is like containers that must run at once.
+// A demand is a number of equal containers that must run at once.
 type demand struct {
-	// key is the name in their settings, as in tony.worker.memory.
+	// key is the middle word of their settings, such as worker in tony.worker.memory.
 	key      string
 	isMaster bool
 	// hosted counts the parameter servers in a master's container.
@@ -50,7 +50,8 @@ func (d demand) String() string {
 	return fmt.Sprintf("%d × %s", d.count, d.key)
 }
 
-// gangs lists what must run at once, starting with the master alone and then with each kind of task.
+// gangs lists the sets of containers that must fit at once: the master alone, then the master with one task of each
+// type, and then the master with each stage's tasks.
 func gangs(spec *jobspec.Spec) [][]demand {
 	master := masterOf(spec)
 	types := slices.DeleteFunc(slices.Clone(spec.Types), func(t jobspec.TaskType) bool { return t.InMaster })
@@ -74,18 +75,18 @@ func gangs(spec *jobspec.Spec) [][]demand {
 	return all
 }
 
-// checkRoom finds what would not fit even if no other job ran.
-func (s survey) checkRoom(spec *jobspec.Spec) *obstacle {
+// checkCapacity finds what would not fit even if no other job ran.
+func (c clusterInfo) checkCapacity(spec *jobspec.Spec) *obstacle {
 	for i, gang := range gangs(spec) {
 		for j := range gang {
-			gang[j].label = cmp.Or(gang[j].label, s.queues[""].DefaultLabel)
+			gang[j].label = cmp.Or(gang[j].label, c.queues[""].DefaultLabel)
 		}
 		for _, each := range gang {
 			beside := slices.DeleteFunc(slices.Clone(gang), func(other demand) bool {
 				return other.label != each.label
 			})
-			if found := cmp.Or(s.checkNodes(each, beside), s.checkLimit(spec.Queue, beside)); found != nil {
-				found.ofMaster = i == 0
+			if found := cmp.Or(c.checkNodes(each, beside), c.checkQueueLimit(spec.Queue, beside)); found != nil {
+				found.blocksMaster = i == 0
 				return found
 			}
 		}
@@ -93,82 +94,91 @@ func (s survey) checkRoom(spec *jobspec.Spec) *obstacle {
 	return nil
 }
 
-// countsCores is true if the scheduler surely does. By default it counts memory alone, but then it
-// will not start with a third type of resource.
-func (s survey) countsCores() bool { return len(s.types) > 2 }
+// countsCores is true if the scheduler is sure to count vcores. By default it counts only memory, but such a
+// scheduler refuses to start on a cluster with a third type of resource.
+func (c clusterInfo) countsCores() bool { return len(c.types) > 2 }
 
-// mayHost errs towards yes. Only a queue's share shows that labelled nodes are not lent out.
-func (s survey) mayHost(node yarn.Node, label string) bool {
+// mayHost says whether a node could get a container with that label, and says yes when in doubt. A labelled node may
+// lend its room to unlabelled containers, and only a queue's share shows that it does not.
+func (c clusterInfo) mayHost(node yarn.Node, label string) bool {
 	if label == "" {
-		return len(node.Labels) == 0 || s.queues[""].Share == 0
+		return len(node.Labels) == 0 || c.queues[""].Share == 0
 	}
 	return slices.Contains(node.Labels, label)
 }
 
-// checkNodes looks at one demand, and at all that are in its partition, which include it.
-func (s survey) checkNodes(wanted demand, together []demand) *obstacle {
-	if !s.knowsNodes {
+// checkNodes checks that the nodes can hold the wanted containers. Together is all the demands in the same partition,
+// including wanted.
+func (c clusterInfo) checkNodes(wanted demand, together []demand) *obstacle {
+	if !c.knowsNodes {
 		return nil
 	}
 	where := "the cluster"
 	if wanted.label != "" {
 		where = "the partition " + wanted.label
-	} else if slices.ContainsFunc(s.nodes, func(node yarn.Node) bool { return node.Usable && !s.mayHost(node, "") }) {
+	} else if slices.ContainsFunc(c.nodes, func(node yarn.Node) bool { return node.Usable && !c.mayHost(node, "") }) {
 		where = "the cluster's unlabelled part"
 	}
 	var master, total, most jobspec.Resources
 	if last := together[len(together)-1]; last.isMaster && !wanted.isMaster {
 		master = last.size
 	}
-	usable, places, lostToMaster := 0, 0, math.MaxInt
-	for _, node := range s.nodes {
-		if !node.Usable || !s.mayHost(node, wanted.label) {
+	usable, fitting := 0, 0
+	// lostToMaster is how many of the wanted containers the master displaces, on the node where that is fewest.
+	lostToMaster := math.MaxInt
+	for _, node := range c.nodes {
+		if !node.Usable || !c.mayHost(node, wanted.label) {
 			continue
 		}
 		size := jobspec.Resources(node.Total)
-		usable, places, total = usable+1, places+s.places(wanted.size, size), plus(total, size, 1)
+		usable++
+		fitting += c.countFitting(wanted.size, size)
+		total = plus(total, size, 1)
 		most = jobspec.Resources{
 			MemoryMB: max(most.MemoryMB, size.MemoryMB),
 			VCores:   max(most.VCores, size.VCores),
 			GPUs:     max(most.GPUs, size.GPUs),
 		}
-		if excess(master, size, s.countsCores()) == "" {
-			lostToMaster = min(lostToMaster, s.places(wanted.size, size)-s.places(wanted.size, plus(size, master, -1)))
+		if exceededResource(master, size, c.countsCores()) == "" {
+			besideMaster := c.countFitting(wanted.size, plus(size, master, -1))
+			lostToMaster = min(lostToMaster, c.countFitting(wanted.size, size)-besideMaster)
 		}
 	}
 	needed := sum(together)
-	switch key := excess(needed, total, s.countsCores()); {
+	switch key := exceededResource(needed, total, c.countsCores()); {
 	case usable == 0 && wanted.label != "":
-		return curablef("no usable node has the label %s; %schange the node-label", wanted.label, s.blameNodes(wanted))
+		return shortagef("no usable node has the label %s; %schange the node-label",
+			wanted.label, c.describeBrokenNodes(wanted))
 	case usable == 0:
-		return curablef("%s has no usable node; %ssee `yarn node -list -all`", where, s.blameNodes(wanted))
-	case places == 0 && wanted.hosted > 0:
-		return curablef("%s needs one container of %s, but no usable node of %s is that large (the most is %s); %s",
-			wanted, wanted.size, where, most, s.remedy(wanted, excess(wanted.size, most, s.countsCores())))
-	case places == 0:
-		return curablef(
-			"tony.%s asks for containers of %s, but no usable node of %s is that large (the most is %s); %s",
-			wanted.key, wanted.size, where, most, s.remedy(wanted, excess(wanted.size, most, s.countsCores())))
+		return shortagef("%s has no usable node; %ssee `yarn node -list -all`", where, c.describeBrokenNodes(wanted))
+	case fitting == 0:
+		fix := c.suggestFix(wanted, exceededResource(wanted.size, most, c.countsCores()))
+		request := fmt.Sprintf("tony.%s asks for containers of %s", wanted.key, wanted.size)
+		if wanted.hosted > 0 {
+			request = fmt.Sprintf("%s needs one container of %s", wanted, wanted.size)
+		}
+		return shortagef("%s, but no usable node of %s is that large (the most is %s); %s", request, where, most, fix)
 	case key != "":
-		return curablef("the job needs %s at once (%s), but %s has %s; %slower the instances or their %s",
-			needed, describeGang(together), where, total, s.blameNodes(wanted), key)
-	case places-lostToMaster < wanted.count:
-		return curablef("the job needs %s at once, of %s each, but beside the application master the nodes of %s have room for %d; %s",
-			wanted, wanted.size, where, max(0, places-lostToMaster), s.remedy(wanted, ""))
+		return shortagef("the job needs %s at once (%s), but %s has %s; %slower the instances or their %s",
+			needed, describeGang(together), where, total, c.describeBrokenNodes(wanted), key)
+	case fitting-lostToMaster < wanted.count:
+		return shortagef("the job needs %s at once, of %s each, "+
+			"but beside the application master the nodes of %s have room for %d; %s",
+			wanted, wanted.size, where, max(0, fitting-lostToMaster), c.suggestFix(wanted, ""))
 	}
 	return nil
 }
 
-func (s survey) checkLimit(name string, together []demand) *obstacle {
-	queue, known := s.queues[together[0].label]
-	if !known && together[0].label == s.queues[""].DefaultLabel {
-		queue = s.queues[""]
+func (c clusterInfo) checkQueueLimit(name string, together []demand) *obstacle {
+	queue, known := c.queues[together[0].label]
+	if !known && together[0].label == c.queues[""].DefaultLabel {
+		queue = c.queues[""]
 	}
 	if queue.Limit == nil {
 		return nil
 	}
 	needed, limit := sum(together), jobspec.Resources(*queue.Limit)
-	key := excess(needed, limit, true)
+	key := exceededResource(needed, limit, true)
 	if key == "" {
 		return nil
 	}
@@ -176,24 +186,28 @@ func (s survey) checkLimit(name string, together []demand) *obstacle {
 	if limit.VCores == math.MaxInt32 {
 		allowed = fmt.Sprintf("%d MB", limit.MemoryMB)
 	}
-	return curablef("the job needs %s at once (%s), but the maximum of queue %s is %s; lower the instances or their %s, or set tony.yarn.queue to a larger one",
+	return shortagef("the job needs %s at once (%s), but the maximum of queue %s is %s; "+
+		"lower the instances or their %s, or set tony.yarn.queue to a larger one",
 		needed, describeGang(together), name, allowed, key)
 }
 
-// remedy names the setting to lower. Key is empty if no one of them is to blame.
-func (s survey) remedy(wanted demand, key string) string {
+// suggestFix names the setting to lower. Key is empty if no single resource is the cause.
+func (c clusterInfo) suggestFix(wanted demand, key string) string {
 	if wanted.hosted > 0 {
 		return fmt.Sprintf("%slower tony.ps.%s or tony.am.%[2]s, or set treadle.ps.in-am=false",
-			s.blameNodes(wanted), cmp.Or(key, "memory"))
+			c.describeBrokenNodes(wanted), cmp.Or(key, "memory"))
 	}
-	return fmt.Sprintf("%slower tony.%s.%s", s.blameNodes(wanted), wanted.key, cmp.Or(key, "memory, .vcores or .gpus"))
+	return fmt.Sprintf("%slower tony.%s.%s",
+		c.describeBrokenNodes(wanted), wanted.key, cmp.Or(key, "memory, .vcores or .gpus"))
 }
 
-// blameNodes names the nodes that would do if they worked, in words that a fix follows.
-func (s survey) blameNodes(wanted demand) string {
+// describeBrokenNodes names the unusable nodes that would be large enough. Its text is empty, or ends in "or ", so
+// that another fix can follow it.
+func (c clusterInfo) describeBrokenNodes(wanted demand) string {
 	var broken []string
-	for _, node := range s.nodes {
-		if !node.Usable && s.mayHost(node, wanted.label) && s.places(wanted.size, jobspec.Resources(node.Total)) > 0 {
+	for _, node := range c.nodes {
+		isLargeEnough := c.countFitting(wanted.size, jobspec.Resources(node.Total)) > 0
+		if !node.Usable && c.mayHost(node, wanted.label) && isLargeEnough {
 			description := node.Address + " is " + strings.ToLower(node.State)
 			if health, _, _ := strings.Cut(node.Health, "\n"); health != "" {
 				description += " (" + health + ")"
@@ -210,10 +224,10 @@ func (s survey) blameNodes(wanted demand) string {
 	return "nodes that would fit are out of service: " + strings.Join(broken, ", ") + "; have them repaired, or "
 }
 
-// places is how many containers of a size fit in some room.
-func (s survey) places(size, room jobspec.Resources) int {
+// countFitting is how many containers of a size fit in the given resources.
+func (c clusterInfo) countFitting(size, room jobspec.Resources) int {
 	count := int(room.MemoryMB / max(size.MemoryMB, 1))
-	if s.countsCores() {
+	if c.countsCores() {
 		count = min(count, room.VCores/max(size.VCores, 1))
 	}
 	if size.GPUs > 0 {
@@ -222,8 +236,9 @@ func (s survey) places(size, room jobspec.Resources) int {
 	return count
 }
 
-// excess is the end of the key that asks for more than there is, or empty if none does.
-func excess(wanted, room jobspec.Resources, countCores bool) string {
+// exceededResource names the resource of which more is wanted than there is, as the last word of its setting. It is
+// empty if everything fits.
+func exceededResource(wanted, room jobspec.Resources, countCores bool) string {
 	switch {
 	case wanted.GPUs > room.GPUs:
 		return "gpus"

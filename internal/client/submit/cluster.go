@@ -2,20 +2,19 @@ package submit
 
 import (
 	"context"
-	"io"
-	"strings"
 
-	"github.com/treadle-ml/treadle/internal/client/manage"
-	"github.com/treadle-ml/treadle/internal/client/staging"
 	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
+	"github.com/treadle-ml/treadle/internal/job/localize"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-// A Cluster is what a submitter learns of YARN, for an application that is no job.
+// A Cluster is what the client has learnt about YARN. It serves `treadle diagnose`, which submits an application that
+// is not a job.
 type Cluster struct {
 	Client *yarn.Client
-	// ID is for that application.
+	// ID is reserved for that application.
 	ID      yarn.ApplicationID
 	Largest yarn.Resources
 	// Types and Queue are nil, and KnowsNodes false, if the ResourceManager has not told.
@@ -27,10 +26,10 @@ type Cluster struct {
 	target *yarnTarget
 }
 
-// Survey asks what would be asked before the manifest's job is submitted.
-func Survey(ctx context.Context, client *yarn.Client, manifest *staging.Manifest) (*Cluster, error) {
-	t := &yarnTarget{client: client, surveyed: make(chan struct{})}
-	t.survey(ctx, manifest.Spec)
+// QueryCluster asks the ResourceManager what `treadle submit` would ask before submitting the manifest's job.
+func Survey(ctx context.Context, client *yarn.Client, manifest *jobmanifest.Manifest) (*Cluster, error) {
+	t := &yarnTarget{client: client, queried: make(chan struct{})}
+	t.query(ctx, manifest.Spec)
 	if t.err != nil {
 		return nil, t.err
 	}
@@ -50,14 +49,15 @@ func Survey(ctx context.Context, client *yarn.Client, manifest *staging.Manifest
 	return c, nil
 }
 
-// Admit refuses a job as `treadle submit` would, and adjusts it likewise.
+// Admit refuses or adjusts a job as `treadle submit` would.
 func (c *Cluster) Admit(spec *jobspec.Spec, user string) (warnings []string, _ error) {
 	if err := checkPlacements(spec); err != nil {
 		return nil, err
 	}
 	admitted, err := c.target.cluster.admit(spec, user)
-	if admitted.doubt != "" {
-		admitted.warnings = append(admitted.warnings, "unless a placement rule chooses another queue, "+admitted.doubt)
+	if admitted.queueRefusal != "" {
+		warning := "unless a placement rule chooses another queue, " + admitted.queueRefusal
+		admitted.warnings = append(admitted.warnings, warning)
 	}
 	return admitted.warnings, err
 }
@@ -75,30 +75,21 @@ func (c *Cluster) LabelFor(node yarn.Node) (label string, reachable bool) {
 	return "", c.target.cluster.mayHost(node, "")
 }
 
-// PlanTokens must come before the plan is staged, on a secure cluster or not.
-func PlanTokens(manifest *staging.Manifest, plan *staging.Plan) (warnings []string) {
-	var said strings.Builder
-	(&submission{manifest: manifest, terminal: manage.NewTerminal(io.Discard, &said)}).planTokens(plan)
-	for line := range strings.Lines(said.String()) {
-		warnings = append(warnings, strings.TrimSpace(strings.TrimPrefix(line, "treadle: warning: ")))
-	}
-	return warnings
-}
-
 // Start submits a staged application whose master is another of Treadle's commands. After an error it
 // may have been submitted all the same.
-func (c *Cluster) Start(ctx context.Context, manifest *staging.Manifest, store *storage.Store, command string) error {
-	files, err := staging.LocalResources(ctx, store, manifest.FilesFor(""))
+func (c *Cluster) Start(
+	ctx context.Context, manifest *jobmanifest.Manifest, store *storage.Store, command string,
+) error {
+	files, err := localize.ForYARN(ctx, store, manifest.FilesFor(""))
 	if err != nil {
 		return err
 	}
 	spec := manifest.Spec
 	submission := yarn.Submission{
 		ID: c.ID, Name: spec.Name, Queue: spec.Queue, Type: spec.Kind, Tags: spec.Tags,
-		Resources: yarn.Resources(spec.AM),
-		Label:     spec.Label, MasterLabel: spec.AMLabel, MaxAttempts: spec.MaxAttempts,
+		Resources: yarn.Resources(spec.AM), Label: spec.Label, MasterLabel: spec.AMLabel, MaxAttempts: spec.MaxAttempts,
 		Launch: yarn.Launch{
-			Files: files, Env: spec.LaunchEnv(spec.AMImage), Args: []string{staging.Executable, command},
+			Files: files, Env: spec.LaunchEnv(spec.AMImage), Args: []string{jobmanifest.Executable, command},
 			Stdout: "stdout", Stderr: "stderr",
 		},
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/treadle-ml/treadle/internal/client/staging"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/text/escape"
 )
@@ -17,10 +18,10 @@ var stageNames = map[jobspec.Stage]string{
 	jobspec.Preprocessing: "preprocessing", jobspec.Preparing: "prepare", jobspec.Training: "training",
 }
 
-// printPlan is the end of a dry run. Variables are only named, since they may hold secrets.
+// printPlan prints what a dry run has found. It gives only the names of variables, since their values may be secrets.
 func (s *submission) printPlan(files *staging.Plan, admitted admission, home string) error {
-	if admitted.doubt != "" {
-		s.warn("unless a placement rule chooses another queue, the job will be refused: " + admitted.doubt)
+	if admitted.queueRefusal != "" {
+		s.warn("unless a placement rule chooses another queue, the job will be refused: " + admitted.queueRefusal)
 	}
 	manifest, spec := s.manifest, s.manifest.Spec
 	var plan strings.Builder
@@ -50,9 +51,8 @@ func (s *submission) printPlan(files *staging.Plan, admitted admission, home str
 	}
 	onYARN("  label", cmp.Or(spec.AMLabel, spec.Label))
 	onYARN("  image", spec.AMImage)
-	for _, t := range slices.SortedStableFunc(slices.Values(spec.Types), func(a, b jobspec.TaskType) int {
-		return cmp.Compare(a.Stage, b.Stage)
-	}) {
+	byStage := func(a, b jobspec.TaskType) int { return cmp.Compare(a.Stage, b.Stage) }
+	for _, t := range slices.SortedStableFunc(slices.Values(spec.Types), byStage) {
 		line("Tasks", fmt.Sprintf("%d × %s, each of %s; %s, in the %s stage",
 			t.Instances, t.Name, t.Resources, t.Role, stageNames[t.Stage]))
 		line("  command", t.Command)
@@ -73,7 +73,7 @@ func (s *submission) printPlan(files *staging.Plan, admitted admission, home str
 		line(title, file)
 		title = ""
 	}
-	staged, histories := staging.Folders(spec, manifest.Base, home)
+	staged, histories := jobmanifest.Folders(spec, manifest.Base, home)
 	line("Staging", staged)
 	line("History", histories)
 	if len(manifest.TokenSystems) > 0 {

@@ -1,4 +1,13 @@
-// Package submit checks a job, stages it and starts its application master.
+// Package submit is `treadle submit`: it checks a job, stages it, starts its master and follows it. Start reading at
+// [Run]. A target is where the master runs, which is YARN (yarn.go) or this machine (local.go).
+//
+//	flags ─► spec ─► submitter ─┬─► inspect the files ──────────┬─► admit ─► stage ─► start ─► follow to the end
+//	                            └─► query the ResourceManager ──┘     │                 │
+//	                                                   --dry-run: print the plan        └─► --detach: print the id
+//
+// Admitting a job refuses what the cluster is sure not to run (admit.go, capacity.go). Nothing is written before the
+// job is staged, and if staging or starting fails, the job's folders are removed again. A local job that is detached
+// gets a supervisor, which is a process that stands in for the client (supervisor.go).
 package submit
 
 import (
@@ -14,29 +23,33 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/client/manage"
 	"github.com/treadle-ml/treadle/internal/client/staging"
+	"github.com/treadle-ml/treadle/internal/client/submitter"
+	"github.com/treadle-ml/treadle/internal/client/terminal"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
 const cleanupTimeout = 30 * time.Second
 
-// ErrJobFailed says that the job failed or was killed, which the terminal has been told.
+// ErrJobFailed says that the job failed or was killed. The user has already been told why.
 var ErrJobFailed = errors.New("the job did not succeed")
 
-// A target starts one application master.
+// A target is where one job's master is started.
 type target interface {
 	// admit returns the job's id, or why the job cannot run here. It may adjust the job to fit.
-	admit(ctx context.Context, manifest *staging.Manifest) (admission, error)
-	// start returns nil if the job is in other hands from now on.
-	start(ctx context.Context, manifest *staging.Manifest, store *storage.Store) (manage.Cluster, error)
+	admit(ctx context.Context, manifest *jobmanifest.Manifest) (admission, error)
+	// start starts the master. The cluster is nil if a supervisor has taken the job over.
+	start(ctx context.Context, manifest *jobmanifest.Manifest, store *storage.Store) (manage.Cluster, error)
 	close()
 }
 
+// An admission is a target's consent to run a job.
 type admission struct {
 	id       string
 	warnings []string
-	// doubt is why the job would be refused, if placement rules leave it in the queue that it names.
-	doubt string
+	// queueRefusal is why the job must be refused if YARN's placement rules leave it in the queue that it names.
+	queueRefusal string
 	// masterWaits says that the master, too, needs a node that the cluster does not have yet.
 	masterWaits bool
 }
@@ -45,19 +58,24 @@ type admission struct {
 type submission struct {
 	flags          *jobspec.Flags
 	stdout, stderr io.Writer
-	terminal       *manage.Terminal
-	manifest       *staging.Manifest
+	printer        *terminal.Printer
+	manifest       *jobmanifest.Manifest
 }
 
 // Run runs a job. Its tasks' standard output goes to stdout, and all else to stderr. When ctx ends,
 // the job is killed.
 func Run(ctx context.Context, flags *jobspec.Flags, stdout, stderr io.Writer) error {
-	s := &submission{flags: flags, stdout: stdout, stderr: stderr, terminal: manage.NewTerminal(stdout, stderr)}
-	s.manifest = &staging.Manifest{Submitted: time.Now(), Local: flags.Local, Seed: rand.Uint64()}
+	s := &submission{
+		flags:    flags,
+		stdout:   stdout,
+		stderr:   stderr,
+		printer:  terminal.NewPrinter(stdout, stderr),
+		manifest: &jobmanifest.Manifest{Submitted: time.Now(), Local: flags.Local, Seed: rand.Uint64()},
+	}
 	if err := s.buildSpec(ctx); err != nil {
 		return s.explainFailure(ctx, err)
 	}
-	home, err := manage.ResolveSubmitter(s.manifest)
+	home, err := submitter.Resolve(s.manifest)
 	if err != nil {
 		return err
 	}
@@ -65,7 +83,7 @@ func Run(ctx context.Context, flags *jobspec.Flags, stdout, stderr io.Writer) er
 	defer store.Close() //nolint:errcheck // every file has been closed
 	var target target = &localTarget{detach: flags.Detach}
 	if !flags.Local {
-		// The ResourceManager is asked while the files are looked at.
+		// This queries the ResourceManager in the background, while the files are inspected.
 		target, err = newYARNTarget(ctx, s.manifest)
 		if err != nil {
 			return err
@@ -77,7 +95,7 @@ func Run(ctx context.Context, flags *jobspec.Flags, stdout, stderr io.Writer) er
 		return s.explainFailure(ctx, err)
 	}
 	s.warn(plan.Warnings...)
-	s.planTokens(plan)
+	s.warn(PlanTokens(s.manifest, plan)...)
 	admitted, err := target.admit(ctx, s.manifest)
 	s.warn(admitted.warnings...)
 	if err != nil {
@@ -97,28 +115,28 @@ func Run(ctx context.Context, flags *jobspec.Flags, stdout, stderr io.Writer) er
 		cluster, err = target.start(ctx, s.manifest, store)
 	}
 	if err != nil {
-		discard(ctx, store, s.manifest.Folder, s.manifest.History)
+		removeFolders(ctx, store, s.manifest.Folder, s.manifest.History)
 		return s.explainFailure(ctx, err)
 	}
 	manage.Remember(s.manifest)
-	return s.attend(ctx, store, cluster, admitted)
+	return s.follow(ctx, store, cluster, admitted)
 }
 
 func (s *submission) warn(warnings ...string) {
 	for _, warning := range warnings {
-		s.terminal.Sayf("warning: %s", warning)
+		s.printer.Printf("warning: %s", warning)
 	}
 }
 
 func (s *submission) buildSpec(ctx context.Context) error {
-	flags, discardConfFile, err := manage.FetchConfFile(ctx, *s.flags)
+	flags, discardConfFile, err := submitter.FetchConfFile(ctx, *s.flags)
 	if err != nil {
 		return err
 	}
 	defer discardConfFile()
 	spec, warnings, err := jobspec.Build(flags)
-	s.warn(warnings...)
-	if err != nil { // a mistyped key is often the error's cause
+	s.warn(warnings...) // even after an error, since a mistyped key is often its cause
+	if err != nil {
 		return err
 	}
 	s.manifest.Spec = spec
@@ -133,42 +151,43 @@ func (s *submission) buildSpec(ctx context.Context) error {
 	if err := os.WriteFile(file, spec.Settings.XML(), 0o600); err != nil {
 		return fmt.Errorf("--debug: %w", err)
 	}
-	s.terminal.Sayf("the merged settings are in %s", file)
+	s.printer.Printf("the merged settings are in %s", file)
 	return nil
 }
 
-func (s *submission) attend(
+// follow shows a job that has been started. With --detach it returns as early as it can.
+func (s *submission) follow(
 	ctx context.Context, store *storage.Store, cluster manage.Cluster, admitted admission,
 ) error {
 	manifest, spec := s.manifest, s.manifest.Spec
-	vigil := manage.Vigil{
-		Startup: spec.StartupTimeout, StartupKey: "tony.am.startup-timeout", UntilRunning: s.flags.Detach,
+	options := manage.WaitOptions{
+		StartupTimeout: spec.StartupTimeout, StartupKey: "tony.am.startup-timeout", UntilRunning: s.flags.Detach,
 	}
-	if vigil.Startup == 0 && admitted.masterWaits {
-		vigil.Startup, vigil.StartupKey = spec.AllocationTimeout, allocationTimeoutKey
+	if options.StartupTimeout == 0 && admitted.masterWaits {
+		options.StartupTimeout, options.StartupKey = spec.AllocationTimeout, allocationTimeoutKey
 	}
 	if s.flags.Detach {
 		if _, err := fmt.Fprintln(s.stdout, manifest.ID); err != nil {
 			return fmt.Errorf("%s has been submitted, but its id cannot be printed: %w", manifest.ID, err)
 		}
 		// Only a client can enforce a limit on the wait for a master.
-		if cluster == nil || vigil.Startup == 0 {
+		if cluster == nil || options.StartupTimeout == 0 {
 			return nil
 		}
-		s.terminal = manage.NewTerminal(s.stderr, s.stderr)
+		s.printer = terminal.NewPrinter(s.stderr, s.stderr)
 	} else {
 		var tasks []string
 		for _, taskType := range spec.Types {
 			tasks = append(tasks, fmt.Sprintf("%d × %s", taskType.Instances, taskType.Name))
 		}
-		s.terminal.Sayf("submitted %s as %s: %s", manifest.ID, manifest.User.Name, strings.Join(tasks, ", "))
+		s.printer.Printf("submitted %s as %s: %s", manifest.ID, manifest.User.Name, strings.Join(tasks, ", "))
 	}
 	job, err := manage.New(manifest, store, cluster)
 	if err != nil {
 		return err
 	}
 	defer job.Close()
-	result, err := job.Attend(ctx, s.terminal, vigil)
+	result, err := job.Follow(ctx, s.printer, options)
 	if err == nil && result.IsFailure() {
 		return ErrJobFailed
 	}
@@ -180,11 +199,11 @@ func (s *submission) explainFailure(ctx context.Context, err error) error {
 	if ctx.Err() == nil {
 		return err
 	}
-	s.terminal.Sayf("interrupted before the job had started")
+	s.printer.Printf("interrupted before the job had started")
 	return ErrJobFailed
 }
 
-func discard(ctx context.Context, store *storage.Store, folders ...string) {
+func removeFolders(ctx context.Context, store *storage.Store, folders ...string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 	defer cancel()
 	for _, folder := range folders {

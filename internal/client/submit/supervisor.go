@@ -14,48 +14,50 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/internal/client/manage"
-	"github.com/treadle-ml/treadle/internal/client/staging"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 )
 
 const (
-	keeperReady   = "ready\n"
-	keeperTimeout = time.Minute
+	supervisorReady   = "ready\n"
+	supervisorTimeout = time.Minute
 )
 
-// startKeeper leaves a detached local job with a process that outlives this one. That stands in for
-// the submitter, so that even a master which is killed leaves a result and no files.
-func startKeeper(ctx context.Context, workDir string) error {
+// startSupervisor hands a detached local job to a process that outlives this one. That process stands in for the
+// client, so that even a master which is killed leaves a result and no files.
+func startSupervisor(ctx context.Context, workDir string) error {
 	workDir, err := filepath.Abs(workDir)
 	if err != nil {
 		return err
 	}
-	keeper := exec.Command(filepath.Join(workDir, staging.Executable), "keep") //nolint:noctx // it outlives ctx
-	keeper.Dir, keeper.SysProcAttr = workDir, &syscall.SysProcAttr{Setsid: true}
-	pipe, err := keeper.StdoutPipe()
+	process := exec.Command(filepath.Join(workDir, jobmanifest.Executable), "keep") //nolint:noctx // it outlives ctx
+	process.Dir = workDir
+	process.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	pipe, err := process.StdoutPipe()
 	if err != nil {
 		return err
 	}
-	keeper.Stderr = keeper.Stdout
-	if err := keeper.Start(); err != nil {
+	process.Stderr = process.Stdout
+	if err := process.Start(); err != nil {
 		return fmt.Errorf("cannot start the job; does TMPDIR allow programs to run? %w", err)
 	}
-	ctx, cancel := context.WithTimeout(ctx, keeperTimeout)
+	ctx, cancel := context.WithTimeout(ctx, supervisorTimeout)
 	defer cancel()
-	spare := context.AfterFunc(ctx, func() { _ = keeper.Process.Kill() }) // it fails only for a dead one
-	answer, _ := bufio.NewReader(pipe).ReadString('\n')                   // an answer that is cut short is a refusal too
-	if answer == keeperReady && spare() {
+	disarm := context.AfterFunc(ctx, func() { _ = process.Process.Kill() }) // it fails only for a dead process
+	// An answer that is cut short is a refusal too, so the error is not needed.
+	answer, _ := bufio.NewReader(pipe).ReadString('\n')
+	if answer == supervisorReady && disarm() {
 		return nil
 	}
 	cancel()
-	ending := keeper.Wait()
+	waitErr := process.Wait()
 	return fmt.Errorf("cannot start the job: %s",
-		cmp.Or(strings.TrimSpace(strings.TrimPrefix(answer, "treadle: ")), fmt.Sprint(ending)))
+		cmp.Or(strings.TrimSpace(strings.TrimPrefix(answer, "treadle: ")), fmt.Sprint(waitErr)))
 }
 
-// Keep runs the local job that is staged in the working directory, and then removes that. It tells
-// its submitter when the job has started. When ctx ends, the job is killed.
-func Keep(ctx context.Context, submitter io.Writer) error {
-	manifest, err := staging.Load(".")
+// Supervise runs the local job whose files are in the working directory, and then removes that directory. It writes
+// to client once the job has started. When ctx ends, the job is killed.
+func Supervise(ctx context.Context, client io.Writer) error {
+	manifest, err := jobmanifest.Load(".")
 	if err != nil {
 		return err
 	}
@@ -79,6 +81,6 @@ func Keep(ctx context.Context, submitter io.Writer) error {
 		return err
 	}
 	defer job.Close()
-	_, _ = io.WriteString(submitter, keeperReady) // the job goes on without it
-	return job.Keep(ctx)
+	_, _ = io.WriteString(client, supervisorReady) // the job goes on even if the client has gone
+	return job.Supervise(ctx)
 }

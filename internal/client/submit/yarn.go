@@ -10,8 +10,9 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/internal/client/manage"
-	"github.com/treadle-ml/treadle/internal/client/staging"
 	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
+	"github.com/treadle-ml/treadle/internal/job/localize"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
@@ -20,24 +21,24 @@ const (
 	// firstContactTimeout is far below the 15 minutes that a running job waits for a ResourceManager:
 	// at this point a wrong address is the likelier cause, and someone is watching.
 	firstContactTimeout = 20 * time.Second
-	// extrasTimeout is how much longer than the first answer those are awaited that a job can do without.
+	// extrasTimeout is how long the optional queries may go on after the essential one has been answered.
 	extrasTimeout = 3 * time.Second
 )
 
 type yarnTarget struct {
 	client *yarn.Client
-	// doubt is set by admit, as in an admission.
-	doubt string
+	// queueRefusal is copied from the admission.
+	queueRefusal string
 
-	// The other fields are set when surveyed is closed.
-	surveyed chan struct{}
-	id       yarn.ApplicationID
-	cluster  survey
-	err      error
+	// The fields below are set once queried is closed.
+	queried chan struct{}
+	id      yarn.ApplicationID
+	cluster clusterInfo
+	err     error
 }
 
-// newYARNTarget begins to survey the cluster.
-func newYARNTarget(ctx context.Context, manifest *staging.Manifest) (target, error) {
+// newYARNTarget starts to query the cluster in the background.
+func newYARNTarget(ctx context.Context, manifest *jobmanifest.Manifest) (target, error) {
 	if err := checkPlacements(manifest.Spec); err != nil {
 		return nil, err
 	}
@@ -45,8 +46,8 @@ func newYARNTarget(ctx context.Context, manifest *staging.Manifest) (target, err
 	if err != nil {
 		return nil, jobspec.Usagef("%w; or add --local to run without Hadoop", err)
 	}
-	t := &yarnTarget{client: client, surveyed: make(chan struct{})}
-	go t.survey(ctx, manifest.Spec)
+	t := &yarnTarget{client: client, queried: make(chan struct{})}
+	go t.query(ctx, manifest.Spec)
 	return t, nil
 }
 
@@ -66,9 +67,10 @@ func checkPlacements(spec *jobspec.Spec) error {
 	return nil
 }
 
-// survey leaves out what the ResourceManager will not tell, which is then not checked.
-func (t *yarnTarget) survey(ctx context.Context, spec *jobspec.Spec) {
-	defer close(t.surveyed)
+// query reserves an application id, and asks about the cluster. What the ResourceManager does not report is left out,
+// and then is not checked.
+func (t *yarnTarget) query(ctx context.Context, spec *jobspec.Spec) {
+	defer close(t.queried)
 	ctx, cancel := context.WithTimeout(ctx, firstContactTimeout)
 	defer cancel()
 	found := &t.cluster
@@ -102,32 +104,32 @@ func (t *yarnTarget) survey(ctx context.Context, spec *jobspec.Spec) {
 	extras.Wait()
 }
 
-func (t *yarnTarget) admit(_ context.Context, manifest *staging.Manifest) (admission, error) {
-	<-t.surveyed
+func (t *yarnTarget) admit(_ context.Context, manifest *jobmanifest.Manifest) (admission, error) {
+	<-t.queried
 	if t.err != nil {
 		return admission{}, t.err
 	}
 	admitted, err := t.cluster.admit(manifest.Spec, manifest.User.Name)
-	admitted.id, t.doubt = t.id.String(), admitted.doubt
+	admitted.id = t.id.String()
+	t.queueRefusal = admitted.queueRefusal
 	return admitted, err
 }
 
 func (t *yarnTarget) start(
-	ctx context.Context, manifest *staging.Manifest, store *storage.Store,
+	ctx context.Context, manifest *jobmanifest.Manifest, store *storage.Store,
 ) (manage.Cluster, error) {
-	files, err := staging.LocalResources(ctx, store, manifest.FilesFor(manifest.Spec.Hosted().Name))
+	files, err := localize.ForYARN(ctx, store, manifest.FilesFor(manifest.Spec.Hosted().Name))
 	if err != nil {
 		return nil, err
 	}
 	spec := manifest.Spec
 	submission := yarn.Submission{
 		ID: t.id, Name: spec.Name, Queue: spec.Queue, Type: spec.Kind, Tags: spec.Tags,
-		Resources: yarn.Resources(spec.MasterContainer()),
-		Label:     spec.Label, MasterLabel: spec.AMLabel,
+		Resources: yarn.Resources(spec.MasterContainer()), Label: spec.Label, MasterLabel: spec.AMLabel,
 		MaxAttempts: spec.MaxAttempts, FailureWindow: spec.FailureWindow, KeepContainers: !spec.Hosted().InMaster,
 		Launch: yarn.Launch{
-			Files: files, Env: spec.LaunchEnv(spec.AMImage), Args: []string{staging.Executable, "am"}, Stdout: "stdout",
-			Stderr: "stderr", Viewers: spec.Viewers,
+			Files: files, Env: spec.LaunchEnv(spec.AMImage), Args: []string{jobmanifest.Executable, "am"},
+			Stdout: "stdout", Stderr: "stderr", Viewers: spec.Viewers,
 		},
 	}
 	if err := t.addTokens(ctx, manifest, &submission); err != nil {
@@ -135,18 +137,18 @@ func (t *yarnTarget) start(
 	}
 	err = t.client.Submit(ctx, submission)
 	switch {
-	case err == nil && (t.doubt == "" || t.wasMoved(ctx, spec.Queue)):
+	case err == nil && (t.queueRefusal == "" || t.wasMoved(ctx, spec.Queue)):
 		return manage.OnYARN(t.client, t.id), nil
 	case err == nil:
-		err = jobspec.Usagef("%s", t.doubt)
+		err = jobspec.Usagef("%s", t.queueRefusal)
 	case ctx.Err() == nil && !errors.Is(err, yarn.ErrUnreachable):
-		return nil, jobspec.Usagef("%s", cmp.Or(t.doubt, "the cluster refused the job: "+err.Error()))
+		return nil, jobspec.Usagef("%s", cmp.Or(t.queueRefusal, "the cluster refused the job: "+err.Error()))
 	default: // an interrupted call may have been carried out
 		err = fmt.Errorf("cannot submit the job: %w", err)
 	}
-	killing, cancel := context.WithTimeout(context.WithoutCancel(ctx), firstContactTimeout)
+	killCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), firstContactTimeout)
 	defer cancel()
-	_ = t.client.Kill(killing, t.id) // it fails without its staged files in any case
+	_ = t.client.Kill(killCtx, t.id) // if it survives this, it fails for lack of its staged files
 	return nil, err
 }
 

@@ -1,3 +1,4 @@
+// Package terminal puts a job's events, and its end, into words for the user. Start reading at [Printer].
 package terminal
 
 import (
@@ -6,55 +7,64 @@ import (
 	"io"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/treadle-ml/treadle/internal/job/history"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
-	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
-// These kinds are the client's own, and are shown whichever tasks are wanted.
-const remark, gap history.Kind = "remark", "gap"
+// clientMessage is the kind of the client's own messages, which no history has.
+const clientMessage history.Kind = "client-message"
 
-// A Terminal puts events into words. Write errors are ignored, so that a closed pipe does not end
-// a job. It is safe for concurrent use.
-type Terminal struct {
+// Message returns a message of the client's own as an event, so that it can be printed in order among a job's events.
+// It is printed whichever tasks are wanted.
+func Message(text string) history.Event { return history.Event{Kind: clientMessage, Text: text} }
+
+// A Printer writes a job's events. It ignores write errors, so that a closed pipe does not end a job. It is safe for
+// concurrent use.
+type Printer struct {
 	stdout, taskStderr, stderr io.Writer
 	// wants is nil if every event is wanted.
 	wants func(jobspec.TaskID) bool
 
 	mu sync.Mutex
-	// summarised keeps the summary last.
+	// summarised says that the summary has been printed, after which nothing more is.
 	summarised bool
 }
 
-// NewTerminal sends tasks' standard output to stdout, and all else to stderr.
-func NewTerminal(stdout, stderr io.Writer) *Terminal {
-	return &Terminal{stdout: stdout, taskStderr: stderr, stderr: stderr}
+// NewPrinter returns a Printer that sends tasks' standard output to stdout, and all else to stderr.
+func NewPrinter(stdout, stderr io.Writer) *Printer {
+	return &Printer{stdout: stdout, taskStderr: stderr, stderr: stderr}
 }
 
-// Sayf shows a message of the client's own.
-func (t *Terminal) Sayf(format string, args ...any) {
-	t.show([]history.Event{{Kind: remark, Text: strings.TrimSpace(fmt.Sprintf(format, args...))}})
+// NewLogPrinter returns a Printer that sends both of the tasks' streams to stdout, and all else to stderr. Unless wants
+// is nil, it prints only the events of the tasks that wants accepts.
+func NewLogPrinter(stdout, stderr io.Writer, wants func(jobspec.TaskID) bool) *Printer {
+	return &Printer{stdout: stdout, taskStderr: stdout, stderr: stderr, wants: wants}
 }
 
-func (t *Terminal) show(events []history.Event) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.summarised {
+// Printf prints a message of the client's own.
+func (p *Printer) Printf(format string, args ...any) {
+	p.PrintEvents([]history.Event{Message(strings.TrimSpace(fmt.Sprintf(format, args...)))})
+}
+
+// PrintEvents prints events in order, with nothing between them.
+func (p *Printer) PrintEvents(events []history.Event) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.summarised {
 		return
 	}
 	// One buffer serves both streams in turn, which keeps their order.
-	current, buffer := t.stderr, bufio.NewWriter(t.stderr)
+	current, buffer := p.stderr, bufio.NewWriter(p.stderr)
 	for _, event := range events {
-		if t.wants != nil && event.Kind != remark && event.Kind != gap && !t.wants(event.Task) {
+		if p.wants != nil && event.Kind != clientMessage && !p.wants(event.Task) {
 			continue
 		}
-		stream := t.stderr
+		stream := p.stderr
 		if event.Stream == history.Stdout {
-			stream = t.stdout
+			stream = p.stdout
 		} else if event.Kind == history.Output {
-			stream = t.taskStderr
+			stream = p.taskStderr
 		}
 		if stream != current {
 			_ = buffer.Flush()
@@ -63,89 +73,17 @@ func (t *Terminal) show(events []history.Event) {
 		}
 		if event.Kind == history.Output {
 			_, _ = fmt.Fprintf(buffer, "[%s] %s\n", event.Task, event.Text)
-		} else if message := describe(event); message != "" {
+		} else if message := Describe(event); message != "" {
 			_, _ = fmt.Fprintf(buffer, "treadle: %s\n", message)
 		}
 	}
 	_ = buffer.Flush()
 }
 
-func (t *Terminal) summarise(summary string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.summarised = true
-	_, _ = fmt.Fprintf(t.stderr, "treadle: %s\n", summary)
-}
-
-func describe(event history.Event) string {
-	switch event.Kind {
-	case history.JobStarted:
-		if event.Attempt > 1 {
-			return fmt.Sprintf("warning: the application master was lost; attempt %d, on %s, takes over",
-				event.Attempt, event.Host)
-		}
-		return "the application master is running on " + event.Host
-	case history.TaskAllocated:
-		return fmt.Sprintf("%s got %s on %s (%s)", event.Task, event.Container, event.Host, event.Resources)
-	case history.TaskStarted:
-		message := fmt.Sprintf("%s started at %s", event.Task, event.Address)
-		if event.Restarts > 0 {
-			message += fmt.Sprintf(" (restart %d)", event.Restarts)
-		}
-		return message
-	case history.TaskEnded:
-		message := fmt.Sprintf("%s %s", event.Task, event.Result)
-		if cause, _, _ := strings.Cut(event.Text, "\n"); cause != "" {
-			message += ": " + cause
-		}
-		return message
-	case history.Stacks:
-		return fmt.Sprintf("the stacks of %s:\n  %s", event.Task, indent(event.Text))
-	case history.Warning:
-		if event.Task.Type != "" {
-			return fmt.Sprintf("warning: %s: %s", event.Task, event.Text)
-		}
-		return "warning: " + event.Text
-	case history.Notice, history.Restarted, history.Stopping, remark, gap:
-		return event.Text
-	default:
-		return ""
-	}
-}
-
-func indent(text string) string { return strings.ReplaceAll(strings.TrimSpace(text), "\n", "\n  ") }
-
-func verb(result history.Result) string {
-	if result == history.Killed || result == history.Stopped {
-		return "was " + string(result)
-	}
-	return string(result)
-}
-
-// describeEarlierEnd is for a command that has come too late.
-func describeEarlierEnd(id string, end history.Event) string {
-	text := fmt.Sprintf("%s has already ended: it %s", id, verb(end.Result))
-	return strings.Join(append([]string{text}, end.DescribeShortfalls()...), "\n  ")
-}
-
-// summary leads with the first failure. Elapsed is zero if it is not known.
-func summary(id string, end history.Event, elapsed time.Duration) string {
-	text := id + " " + verb(end.Result)
-	if elapsed > 0 {
-		text += " after " + elapsed.Round(100*time.Millisecond).String()
-	}
-	if end.Result != history.Succeeded && end.Text != "" {
-		text += ": " + indent(end.Text)
-	}
-	for _, line := range end.DescribeShortfalls() {
-		text += "\n  " + line
-	}
-	if end.Exit != nil && len(end.Exit.Stderr) > 0 {
-		text += fmt.Sprintf("\nThe last %s of its stderr:\n  %s",
-			plural.Count(len(end.Exit.Stderr), "line"), strings.Join(end.Exit.Stderr, "\n  "))
-	}
-	if end.Advice != "" {
-		text += "\nAdvice: " + indent(end.Advice)
-	}
-	return text
+// PrintSummary prints the last message, which stays last on the screen.
+func (p *Printer) PrintSummary(summary string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.summarised = true
+	_, _ = fmt.Fprintf(p.stderr, "treadle: %s\n", summary)
 }

@@ -1,3 +1,4 @@
+// Package tables lays out what `treadle list` and `treadle status` print.
 package tables
 
 import (
@@ -8,32 +9,39 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/treadle-ml/treadle/internal/client/manage"
 	"github.com/treadle-ml/treadle/internal/job/history"
 	"github.com/treadle-ml/treadle/internal/text/escape"
+	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
-// Table has a row for each job.
-func Table(jobs []Overview) string {
+// Jobs returns a table with a row for each job.
+func Jobs(jobs []manage.Overview) string {
 	rows := [][]string{{"ID", "STATE", "SUBMITTED", "TIME", "QUEUE", "NAME"}}
 	for _, job := range jobs {
 		rows = append(rows, []string{
-			job.ID, job.describeState(), describeTime(job.Submitted), describeElapsed(job), job.Queue, job.Name,
+			job.ID, describeState(job), describeTime(job.Submitted), describeElapsed(job), job.Queue, job.Name,
 		})
 	}
 	return align(rows)
 }
 
-// String is the status for people. A summary comes last.
-func (s *Status) String() string {
-	state := s.describeState()
+// Status returns a job's details, a table of its tasks, and then its latest notice or the summary of its failure.
+func Status(s *manage.Status) string {
+	state := describeState(s.Overview)
 	if s.Stopping {
 		state += ", stopping"
 	}
 	rows := [][]string{{"Job", s.ID}, {"Name", s.Name}, {"State", state}}
 	for _, row := range [][]string{
-		{"User", s.User}, {"Queue", s.Queue}, {"Submitted", describeTime(s.Submitted)},
+		{"User", s.User},
+		{"Queue", s.Queue},
+		{"Submitted", describeTime(s.Submitted)},
 		{"Time", describeElapsed(s.Overview)},
-		{"Master", s.describeMaster()}, {"Page", s.Page}, {"TensorBoard", s.TensorBoard}, {"History", s.History},
+		{"Master", describeMaster(s)},
+		{"Page", s.Page},
+		{"TensorBoard", s.TensorBoard},
+		{"History", s.History},
 	} {
 		if row[1] != "" {
 			rows = append(rows, row)
@@ -52,7 +60,7 @@ func (s *Status) String() string {
 	}
 	closing := s.Notice
 	if s.Failure != nil || len(s.Shortfalls) > 0 {
-		closing = s.summary()
+		closing = s.Summary()
 	}
 	if closing != "" {
 		text += "\n"
@@ -63,7 +71,7 @@ func (s *Status) String() string {
 	return text
 }
 
-func (s *Status) describeMaster() string {
+func describeMaster(s *manage.Status) string {
 	if s.Attempt > 1 && s.Host != "" {
 		return fmt.Sprintf("%s, attempt %d", s.Host, s.Attempt)
 	}
@@ -77,8 +85,8 @@ func describeTime(t time.Time) string {
 	return t.Local().Format(time.DateTime)
 }
 
-func describeElapsed(job Overview) string {
-	if elapsed := job.elapsed(); elapsed > 0 {
+func describeElapsed(job manage.Overview) string {
+	if elapsed := job.Elapsed(); elapsed > 0 {
 		return elapsed.Round(time.Second).String()
 	}
 	return ""
@@ -113,4 +121,11 @@ func align(rows [][]string) string {
 	}
 	_ = columns.Flush()
 	return text.String()
+}
+
+func describeState(o manage.Overview) string {
+	if o.MissingParts > 0 {
+		return fmt.Sprintf("%s, %s missing", o.State, plural.Count(o.MissingParts, "part"))
+	}
+	return string(o.State)
 }

@@ -1,0 +1,53 @@
+package tables
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/treadle-ml/treadle/internal/client/manage"
+	"github.com/treadle-ml/treadle/internal/job/history"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/storage"
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestUsersTextCannotActOnATerminal(t *testing.T) {
+	const name = "é\x1b[2J\tx\n\u009b\u202e"
+	const escapedName = `é\x1b[2J\tx\n\u009b\u202e`
+	home := t.TempDir()
+	for _, variable := range []string{"HOME", "HADOOP_CONF_DIR", "YARN_CONF_DIR", "TONY_CONF_DIR"} {
+		t.Setenv(variable, home)
+	}
+	folder := filepath.Join(home, ".treadle", "history", "local_1_1")
+	check(t, os.MkdirAll(folder, 0o700))
+	check(t, history.Conclude(t.Context(), storage.New(nil), folder, history.Position{}, history.Event{
+		Result: history.Failed,
+		Job:    &history.Job{Name: name},
+		Exit:   &history.Exit{Stderr: []string{"\x1b[31mred"}},
+	}))
+	finder, err := manage.NewFinder(t.Context(), jobspec.Flags{})
+	check(t, err)
+	defer finder.Close()
+	job, err := finder.Find(t.Context(), "local_1_1")
+	check(t, err)
+	defer job.Close()
+	status, err := job.Status(t.Context())
+	check(t, err)
+
+	if text := Status(status); !strings.Contains(text, `\x1b[31mred`) {
+		t.Errorf("the task's stderr is not in %q", text)
+	}
+	for _, text := range []string{Jobs([]manage.Overview{status.Overview}), Status(status)} {
+		if !strings.Contains(text, escapedName) || strings.Contains(text, "\x1b") {
+			t.Errorf("got %q", text)
+		}
+	}
+}
