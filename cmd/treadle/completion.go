@@ -13,17 +13,17 @@ import (
 )
 
 const (
-	// tabTimeout is how long the shell may stand still for a cluster that does not answer.
-	tabTimeout     = 2 * time.Second
-	endedJobsOnTab = 20
+	// completionTimeout is how long the shell may be kept waiting by a cluster that does not answer.
+	completionTimeout      = 2 * time.Second
+	maxEndedJobsToComplete = 20
 )
 
-// completeSubmit is given the flags among its arguments, since cobra does not parse them.
+// completeSubmit finds submit's flags among args, since cobra does not parse them.
 func completeSubmit(_ *cobra.Command, args []string, word string) ([]string, cobra.ShellCompDirective) {
 	flag, value, isValue := jobspec.OpenFlag(args, word)
 	switch {
 	case !isValue:
-		return describe(jobspec.SuggestFlags(word)), cobra.ShellCompDirectiveNoFileComp
+		return withDescriptions(jobspec.SuggestFlags(word)), cobra.ShellCompDirectiveNoFileComp
 	case flag == "conf":
 		return completeSetting(nil, nil, value)
 	}
@@ -34,10 +34,11 @@ func completeSetting(_ *cobra.Command, _ []string, word string) ([]string, cobra
 	if strings.Contains(word, "=") {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
-	return describe(jobspec.SuggestKeys(word)), cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
+	const directive = cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
+	return withDescriptions(jobspec.SuggestKeys(word)), directive
 }
 
-func describe(suggestions []jobspec.Suggestion) (completions []string) {
+func withDescriptions(suggestions []jobspec.Suggestion) (completions []string) {
 	for _, each := range suggestions {
 		completions = append(completions, cobra.CompletionWithDesc(each.Word, each.Help))
 	}
@@ -51,7 +52,7 @@ func completeJobID(
 	if len(ids) > 0 {
 		return nil, directive
 	}
-	ctx, cancel := context.WithTimeout(command.Context(), tabTimeout)
+	ctx, cancel := context.WithTimeout(command.Context(), completionTimeout)
 	defer cancel()
 	var settings jobspec.Flags
 	settings.Conf, _ = command.Flags().GetStringArray("conf") // every such command has both
@@ -61,10 +62,11 @@ func completeJobID(
 		return nil, directive
 	}
 	defer finder.Close()
-	// Local jobs come first, since a silent cluster would use up the time to read them.
-	listing, _ := finder.ListLocal(ctx, endedJobsOnTab) // part of the list is better than none
-	if !strings.HasPrefix(word, "l") {                  // as only a local job's id does
-		if all, err := finder.List(ctx, endedJobsOnTab); err == nil {
+	// Local jobs are listed first, since a cluster that does not answer would use up the time.
+	listing, _ := finder.ListLocal(ctx, maxEndedJobsToComplete) // part of the list is better than none
+	// Only a local job's id starts with "l".
+	if !strings.HasPrefix(word, "l") {
+		if all, err := finder.List(ctx, maxEndedJobsToComplete); err == nil {
 			listing = all
 		}
 	}
@@ -77,7 +79,8 @@ func completeJobID(
 	return completions, directive
 }
 
-// addCompletionCommand adds cobra's, whose script for fish would take --conf=KEY= for an option of its own.
+// addCompletionCommand adds cobra's completion command, and corrects its script for fish, which would take
+// --conf=KEY= for an option of fish's own `string split`.
 func addCompletionCommand(root *cobra.Command) {
 	root.InitDefaultCompletionCmd()
 	fish, _, err := root.Find([]string{"completion", "fish"})

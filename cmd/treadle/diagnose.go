@@ -15,6 +15,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/advice/diagnose"
 	"github.com/treadle-ml/treadle/internal/advice/diagnose/probe"
 	"github.com/treadle-ml/treadle/internal/advice/diagnose/sweep"
+	"github.com/treadle-ml/treadle/internal/advice/reporter"
 )
 
 const diagnoseHelp = `Checks this client and its cluster, and then runs a probe container on every node. It prints
@@ -53,14 +54,15 @@ func newDiagnoseCommand() *cobra.Command {
 			return nil
 		},
 		RunE: func(command *cobra.Command, ids []string) error {
-			// Dying of `| head` would leave the probes' files behind. A second Ctrl-C does so on purpose.
+			// Without this, a closed pipe, as after `| head`, would kill the client and leave the probes' files behind.
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+			// A second Ctrl-C ends the client at once, without cleaning up.
 			context.AfterFunc(command.Context(), func() { signal.Reset(syscall.SIGINT) })
 			options.Version = thisBuild().String()
 			if len(ids) > 0 {
 				options.JobID = ids[0]
 			}
-			options.LocalFolder = cmp.Or(options.LocalFolder, os.Getenv(outputVariable), ".")
+			options.LocalFolder = cmp.Or(options.LocalFolder, os.Getenv(reporter.OutputVariable), ".")
 			return diagnose.Run(command.Context(), options, command.OutOrStdout(), command.ErrOrStderr())
 		},
 	}
@@ -74,13 +76,13 @@ func newDiagnoseCommand() *cobra.Command {
 		"also write in this `FOLDER` from each node; may be repeated")
 	flags.DurationVar(&options.Wait, "wait", time.Minute, "the `TIME` to wait for a container")
 	flags.DurationVar(&options.Limit, "timeout", 5*time.Minute,
-		"the `TIME` that a probe has to start, and then to check")
+		"the `TIME` that a probe has to start, and again to run its checks")
 	flags.StringVar(&options.LocalFolder, "local_folder", "",
-		"the `FOLDER` for the archive (default $"+outputVariable+", or else here)")
+		"the `FOLDER` for the archive (default $"+reporter.OutputVariable+", or else here)")
 	flags.StringVar(&options.RemoteFolder, "remote_folder", "", "a `FOLDER` on any storage that gets a copy")
 	flags.BoolVar(&options.JSON, "json", false, "print the report as one JSON object")
-	flags.BoolVarP(&options.Verbose, "verbose", "v", false, "print each node by itself")
-	flags.BoolP("yes", "y", false, "accepted as the RAPIDS tools take it; nothing is asked")
+	flags.BoolVarP(&options.Verbose, "verbose", "v", false, "print each node's findings separately")
+	flags.BoolP("yes", "y", false, "has no effect; accepted because the RAPIDS tools have it")
 
 	flags.StringArrayVar(&job.Conf, "conf", nil, "a `KEY=VALUE`, as for submit")
 	flags.StringVar(&job.ConfFile, "conf_file", "", "a `FILE` of settings, as for submit")

@@ -1,10 +1,15 @@
-// Command treadle runs distributed TensorFlow on Hadoop YARN. The same binary is the client, the
-// application master and the runner in each container.
+// Command treadle runs distributed TensorFlow on Hadoop YARN. The same binary is the client, the master and the runner
+// in each container.
+//
+// This package has only flags and wiring. Each file is named after the commands that it holds, and the two files that
+// end in _flags.go hold the flags that several commands share.
 package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"io"
 	"os"
 	"os/signal"
 	"syscall"
@@ -18,10 +23,10 @@ import (
 const (
 	exitError = 1
 	exitUsage = 2
-	// exitJobFailed is TonY's.
+	// exitJobFailed is the code that TonY's client exits with.
 	exitJobFailed = 255
-	// exitTerminated is that of SIGTERM. A NodeManager replaces its own verdict on a container that it
-	// is killing by any other code.
+	// exitTerminated is the code of a process that SIGTERM has ended. If a container that a NodeManager is killing
+	// exits with any other code, the NodeManager reports that code instead of its own reason for the kill.
 	exitTerminated = 143
 )
 
@@ -35,11 +40,11 @@ func run() int {
 	if os.Getenv("PATH") == "" {
 		_ = os.Setenv("PATH", defaultPath) // it fails only for a malformed name
 	}
-	endings := []os.Signal{syscall.SIGINT, syscall.SIGTERM}
+	stopSignals := []os.Signal{syscall.SIGINT, syscall.SIGTERM}
 	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
-		endings = append(endings, syscall.SIGHUP)
+		stopSignals = append(stopSignals, syscall.SIGHUP)
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), endings...)
+	ctx, stop := signal.NotifyContext(context.Background(), stopSignals...)
 	defer stop()
 
 	// Whatever goes wrong before a command has started is a mistake in its arguments.
@@ -56,7 +61,7 @@ func run() int {
 		newSubmitCommand(), newListCommand(), newStatusCommand(), newLogsCommand(), newStopCommand(), newKillCommand(),
 		newHistoryCommand(), newProfileCommand(), newQualifyCommand(),
 		newCatCommand(), newSchemaCommand(), newConvertCommand(), newBenchCommand(), newVersionCommand(),
-		newKeeperCommand(), newMasterCommand(), newContainerCommand(), newFeedServiceCommand(),
+		newSupervisorCommand(), newMasterCommand(), newContainerCommand(), newFeedServiceCommand(),
 	)
 	root.AddCommand(newDiagnoseCommands()...)
 	addCompletionCommand(root)
@@ -75,4 +80,13 @@ func run() int {
 		return exitTerminated
 	}
 	return exitError
+}
+
+// printAs prints value as JSON, or else prints text.
+func printAs(command *cobra.Command, asJSON bool, value any, text string) error {
+	if asJSON {
+		return json.NewEncoder(command.OutOrStdout()).Encode(value)
+	}
+	_, err := io.WriteString(command.OutOrStdout(), text)
+	return err
 }

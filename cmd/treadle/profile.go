@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"os"
 
@@ -8,7 +9,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/advice/profile"
 	"github.com/treadle-ml/treadle/internal/advice/report"
-	"github.com/treadle-ml/treadle/internal/client/manage"
+	"github.com/treadle-ml/treadle/internal/advice/reporter"
 	"github.com/treadle-ml/treadle/internal/job/history"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/storage"
@@ -17,15 +18,15 @@ import (
 
 func newProfileCommand() *cobra.Command {
 	var workerInfo string
-	command := newReportCommand(func(r *reporter) error {
-		if len(r.sources) == 0 {
+	command := newReportCommand(func(command *cobra.Command, r *reporter.Reporter) error {
+		if len(r.Sources) == 0 {
 			return jobspec.Usagef("give a job's id, or a folder with jobs' histories; `treadle list` shows your jobs")
 		}
-		hardware, err := findHardware(r, workerInfo)
+		hardware, err := findHardware(command, r, workerInfo)
 		if err != nil {
 			return err
 		}
-		return writeProfiles(r, hardware)
+		return writeProfiles(command.Context(), r, hardware)
 	})
 	command.Use = "profile ID|PATH..."
 	command.Short = "Say where a job's time and memory went, and what to set"
@@ -33,7 +34,7 @@ func newProfileCommand() *cobra.Command {
 against request. It ends with --conf lines to paste, each with the measurement behind it.
 
 Tasks are fitted to the nodes of --worker_info, or else to those of the live cluster, if there is
-one. The same goes to a new prof_ folder as CSV, JSON and one web page.`
+one. The report is also written to a new prof_ folder, as CSV, JSON and one web page.`
 	command.Example = `  treadle profile application_1700000000000_0001
   treadle profile --eventlogs s3://bucket/history --worker_info worker_info.yaml`
 	command.Flags().StringVar(&workerInfo, "worker_info", "",
@@ -41,27 +42,30 @@ one. The same goes to a new prof_ folder as CSV, JSON and one web page.`
 	return command
 }
 
-// findHardware gives nil where there is neither a file nor a cluster that answers.
-func findHardware(r *reporter, workerInfo string) (hardware *profile.Hardware, _ error) {
-	if r.command.Flags().Changed("worker_info") {
-		hardware, err := readWorkerInfo(r, workerInfo)
+// findHardware describes the nodes that tasks are fitted to. It returns nil if there is neither a --worker_info file
+// nor a cluster that answers.
+func findHardware(command *cobra.Command, r *reporter.Reporter, workerInfo string) (*profile.Hardware, error) {
+	ctx := command.Context()
+	if command.Flags().Changed("worker_info") {
+		hardware, err := readWorkerInfo(ctx, r, workerInfo)
 		if err != nil {
 			return nil, jobspec.Usagef("--worker_info %s: %s", workerInfo, escape.Controls(err.Error()))
 		}
 		return hardware, nil
 	}
-	client, conf, err := r.finder.ResourceManager()
+	var hardware *profile.Hardware
+	client, conf, err := r.Finder.ResourceManager()
 	if client != nil {
-		hardware, err = profile.Survey(r.command.Context(), client, conf)
+		hardware, err = profile.Survey(ctx, client, conf)
 	}
-	if err != nil && r.command.Context().Err() == nil {
-		r.warn(fmt.Errorf("tasks are not fitted to the cluster's nodes: %w", err))
+	if err != nil && ctx.Err() == nil {
+		r.Warn(fmt.Errorf("tasks are not fitted to the cluster's nodes: %w", err))
 	}
 	return hardware, nil
 }
 
-func readWorkerInfo(r *reporter, path string) (*profile.Hardware, error) {
-	store, err := r.finder.Storage()
+func readWorkerInfo(ctx context.Context, r *reporter.Reporter, path string) (*profile.Hardware, error) {
+	store, err := r.Finder.Storage()
 	if err != nil {
 		return nil, err
 	}
@@ -69,24 +73,24 @@ func readWorkerInfo(r *reporter, path string) (*profile.Hardware, error) {
 	if err != nil {
 		return nil, err
 	}
-	content, err := store.ReadFile(r.command.Context(), storage.Resolve(here, path))
+	content, err := store.ReadFile(ctx, storage.Resolve(here, path))
 	if err != nil {
 		return nil, err
 	}
 	return profile.ParseWorkerInfo(path, content)
 }
 
-func writeProfiles(r *reporter, hardware *profile.Hardware) error {
-	profiles, unread, err := digestHistories(r, func(_ manage.Record, job *history.Summary) *profile.Profile {
+func writeProfiles(ctx context.Context, r *reporter.Reporter, hardware *profile.Hardware) error {
+	profiles, unread, err := reporter.ReadHistories(ctx, r, func(job *history.Summary) *profile.Profile {
 		return profile.Of(job, hardware)
 	})
 	if err != nil {
 		return err
 	}
 	data, err := report.JSON("treadle-profile", 1, struct {
-		Hardware *profile.Hardware  `json:"hardware"`
-		Jobs     []*profile.Profile `json:"jobs"`
-		Unread   []unreadHistory    `json:"unread"`
+		Hardware *profile.Hardware        `json:"hardware"`
+		Jobs     []*profile.Profile       `json:"jobs"`
+		Unread   []reporter.UnreadHistory `json:"unread"`
 	}{hardware, profiles, unread})
 	if err != nil {
 		return err
@@ -95,6 +99,6 @@ func writeProfiles(r *reporter, hardware *profile.Hardware) error {
 	files := append(profile.Tables(profiles),
 		report.File{Name: "profiling_summary.json", Content: data},
 		report.File{Name: "profiling_summary.log", Content: profile.Log(document)})
-	document.Sections = append(document.Sections, unreadSections(unread)...)
-	return r.publish("prof", "profiling_summary.html", document, files...)
+	document.Sections = append(document.Sections, reporter.UnreadSections(unread)...)
+	return r.Publish(ctx, "prof", "profiling_summary.html", document, files...)
 }

@@ -1,17 +1,20 @@
 package main
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
 	"github.com/treadle-ml/treadle/internal/advice/qualify"
 	"github.com/treadle-ml/treadle/internal/advice/report"
-	"github.com/treadle-ml/treadle/internal/client/manage"
-	"github.com/treadle-ml/treadle/internal/job/history"
+	"github.com/treadle-ml/treadle/internal/advice/reporter"
 )
 
 func newQualifyCommand() *cobra.Command {
 	var options qualify.Options
-	command := newReportCommand(func(r *reporter) error { return runQualify(r, options) })
+	command := newReportCommand(func(command *cobra.Command, r *reporter.Reporter) error {
+		return runQualify(command.Context(), r, options)
+	})
 	command.Use, command.Short = "qualify [ID|PATH...]", "Rank jobs by whether GPUs would pay"
 	command.Long = `Rank jobs by whether GPUs would pay. Without ids or folders of histories, it reads all your jobs.
 
@@ -40,15 +43,13 @@ An estimate needs a run of the same name and script on GPUs, or --speedup. No fa
 		"the `PERCENT` of savings from which a job is Strongly Recommended")
 	flags.StringVar(&options.Filter, "filter_apps", "",
 		"the ranking's `FILTER`: SAVINGS, SPEEDUPS or ALL (default the first that leaves a job)")
-	flags.IntVarP(&options.Limit, "limit", "n", 20, "print `N` rows of each table, or for 0 all")
+	flags.IntVarP(&options.Limit, "limit", "n", 20, "print `N` rows of each table; 0 prints all")
 	completeFlag(command, "filter_apps", qualify.Filters...)
 	return command
 }
 
-func runQualify(r *reporter, options qualify.Options) error {
-	measured, unread, err := digestHistories(r, func(_ manage.Record, summary *history.Summary) qualify.Job {
-		return qualify.Measure(summary)
-	})
+func runQualify(ctx context.Context, r *reporter.Reporter, options qualify.Options) error {
+	measured, unread, err := reporter.ReadHistories(ctx, r, qualify.Measure)
 	if err != nil {
 		return err
 	}
@@ -58,12 +59,12 @@ func runQualify(r *reporter, options qualify.Options) error {
 	}
 	data, err := report.JSON("treadle-qualification", 1, struct {
 		*qualify.Ranking
-		Unread []unreadHistory `json:"unread"`
+		Unread []reporter.UnreadHistory `json:"unread"`
 	}{ranking, unread})
 	if err != nil {
 		return err
 	}
 	const name = "qualification_summary"
-	return r.publish("qual", name+".html", ranking.Document(unreadSections(unread)...),
+	return r.Publish(ctx, "qual", name+".html", ranking.Document(reporter.UnreadSections(unread)...),
 		report.File{Name: name + ".csv", Content: ranking.CSV()}, report.File{Name: name + ".json", Content: data})
 }

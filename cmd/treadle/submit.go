@@ -8,11 +8,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
 
-	"github.com/treadle-ml/treadle/am"
-	"github.com/treadle-ml/treadle/container"
 	"github.com/treadle-ml/treadle/internal/client/submit"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
@@ -44,9 +40,10 @@ func newSubmitCommand() *cobra.Command {
 			if flags.Help {
 				return command.Help()
 			}
-			// Dying of `| head` would leave the job running unwatched.
+			// Without this, a closed pipe, as after `| head`, would kill the client and leave the job running.
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-			// A second Ctrl-C leaves the job to stop unwatched. The jar follows the first with SIGTERM.
+			// A second Ctrl-C ends the client while the job is still being killed. SIGTERM stays caught, because
+			// the jar sends one after the first Ctrl-C.
 			context.AfterFunc(command.Context(), func() { signal.Reset(syscall.SIGINT) })
 			return submit.Run(command.Context(), flags, command.OutOrStdout(), command.ErrOrStderr())
 		},
@@ -57,45 +54,16 @@ func newSubmitCommand() *cobra.Command {
 	return command
 }
 
-func newKeeperCommand() *cobra.Command {
+// newSupervisorCommand is the process that `submit --local --detach` leaves behind with its job.
+func newSupervisorCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:    "keep",
 		Hidden: true,
 		Args:   cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			// Its submitter may be gone before it is told.
+			// The client may have gone before the supervisor writes to it.
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-			return submit.Keep(command.Context(), command.OutOrStdout())
+			return submit.Supervise(command.Context(), command.OutOrStdout())
 		},
 	}
-}
-
-func newMasterCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:    "am",
-		Hidden: true,
-		Args:   cobra.NoArgs,
-		RunE:   func(command *cobra.Command, _ []string) error { return am.Run(command.Context(), newLogger()) },
-	}
-}
-
-func newContainerCommand() *cobra.Command {
-	var task, master string
-	command := &cobra.Command{
-		Use:    "container",
-		Hidden: true,
-		Args:   cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
-			return container.Run(command.Context(), task, master, newLogger())
-		},
-	}
-	command.Flags().StringVar(&task, "task", "", "the task to run, such as worker:0")
-	command.Flags().StringVar(&master, "master", "", "the application master's host and port")
-	return command
-}
-
-// newLogger writes to the container's own log.
-func newLogger() *zap.Logger {
-	encoder := zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig())
-	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), zapcore.InfoLevel))
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// version is set by scripts/build_bundle.py, from the Python package's.
+// version is set by scripts/build_bundle.py, to the version of the Python package.
 var version = "unknown"
 
 type build struct {

@@ -1,3 +1,5 @@
+// Package reporter does what `treadle profile` and `treadle qualify` have in common: it reads jobs' histories, and
+// prints and stores the report that a command makes of them. Start reading at [ReadHistories].
 package reporter
 
 import (
@@ -7,11 +9,8 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
-	"strings"
 	"time"
 
-	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/treadle-ml/treadle/internal/advice/report"
@@ -22,124 +21,79 @@ import (
 	"github.com/treadle-ml/treadle/internal/text/escape"
 )
 
-const (
-	outputVariable = "RAPIDS_USER_TOOLS_OUTPUT_DIRECTORY"
-	// historiesAtOnce bounds the memory too, since a summary is dropped once it has been digested.
-	historiesAtOnce = 8
-)
+// OutputVariable names the default for --local_folder, as it does in the RAPIDS tools.
+const OutputVariable = "RAPIDS_USER_TOOLS_OUTPUT_DIRECTORY"
 
-// A reporter is one run of a command that reads jobs' histories and writes a report.
-type reporter struct {
-	command *cobra.Command
-	finder  *manage.Finder
-	// sources are ids and paths. With none, all the user's jobs are read.
-	sources                   []string
-	localFolder, remoteFolder string
+// parallelReads bounds the memory too, since a summary is dropped once it has been analysed.
+const parallelReads = 8
+
+// A Reporter is one run of a command that reads jobs' histories and writes a report.
+type Reporter struct {
+	Finder *manage.Finder
+	// Sources are ids and paths. With none, all the user's jobs are read.
+	Sources []string
+	// LocalFolder gets the report's folder, and RemoteFolder, if it is set, gets a copy.
+	LocalFolder, RemoteFolder string
+	Stdout, Stderr            io.Writer
 }
 
-// An unreadHistory is one that a report goes without.
-type unreadHistory struct {
+// An UnreadHistory is one that a report leaves out, because it could not be read.
+type UnreadHistory struct {
 	ID     string `json:"id"`
 	Folder string `json:"folder"`
 	Cause  string `json:"cause"`
 }
 
-func newReportCommand(run func(*reporter) error) *cobra.Command {
-	var r reporter
-	var eventlogs []string
-	command := newFinderCommand(func(command *cobra.Command, finder *manage.Finder, args []string) error {
-		r.command, r.finder, r.sources = command, finder, args
-		for _, list := range eventlogs {
-			r.sources = append(r.sources, splitSources(list)...)
-		}
-		// An unset variable in a script must not stand for the current folder, or for all jobs.
-		if slices.Contains(r.sources, "") || len(eventlogs) > 0 && len(r.sources) == len(args) {
-			return jobspec.Usagef("a source is empty; give a job's id, or a folder with jobs' histories")
-		}
-		if err := r.resolveFolders(); err != nil {
-			return err
-		}
-		return run(&r)
-	})
-	flags := command.Flags()
-	flags.StringArrayVar(&eventlogs, "eventlogs", nil, "more jobs' ids or histories' `PATHS`, with commas between them")
-	flags.StringVar(&r.localFolder, "local_folder", "",
-		"make the report's folder in this `FOLDER` (default $"+outputVariable+", or else here)")
-	flags.StringVar(&r.remoteFolder, "remote_folder", "",
-		"copy the report's folder into this `FOLDER`, such as s3://bucket/reports")
-	command.ValidArgsFunction = func(
-		command *cobra.Command, _ []string, word string,
-	) ([]string, cobra.ShellCompDirective) {
-		if !strings.ContainsAny(word, "/.") {
-			if ids, directive := completeJobID(command, nil, word); len(ids) > 0 {
-				return ids, directive
-			}
-		}
-		return nil, cobra.ShellCompDirectiveFilterDirs
-	}
-	return command
-}
-
-// splitSources leaves alone the commas of a pattern such as {a,b}.
-func splitSources(list string) (sources []string) {
-	depth := 0
-	for source := range strings.FieldsFuncSeq(list, func(r rune) bool {
-		switch r {
-		case '{':
-			depth++
-		case '}':
-			depth--
-		}
-		return r == ',' && depth <= 0
-	}) {
-		sources = append(sources, strings.TrimSpace(source))
-	}
-	return sources
-}
-
-func (r *reporter) resolveFolders() error {
+// ResolveFolders gives LocalFolder its default, and makes both folders absolute. It must be called before Publish.
+func (r *Reporter) ResolveFolders() error {
 	here, err := os.Getwd()
 	if err != nil {
 		return err
 	}
-	r.localFolder = storage.Resolve(here, cmp.Or(r.localFolder, os.Getenv(outputVariable), here))
-	if !storage.IsLocal(r.localFolder) {
+	r.LocalFolder = storage.Resolve(here, cmp.Or(r.LocalFolder, os.Getenv(OutputVariable), here))
+	if !storage.IsLocal(r.LocalFolder) {
 		return jobspec.Usagef("--local_folder and %s take a folder on this machine; give %s as --remote_folder",
-			outputVariable, r.localFolder)
+			OutputVariable, r.LocalFolder)
 	}
-	if r.remoteFolder != "" {
-		r.remoteFolder = storage.Resolve(here, r.remoteFolder)
+	if r.RemoteFolder != "" {
+		r.RemoteFolder = storage.Resolve(here, r.RemoteFolder)
 	}
 	return nil
 }
 
-func (r *reporter) warn(problem error) {
-	r.command.PrintErrln("treadle: warning:", escape.Controls(problem.Error()))
+// Warn tells the user of a problem that does not stop the report.
+func (r *Reporter) Warn(problem error) {
+	r.printf("treadle: warning: %s\n", escape.Controls(problem.Error()))
 }
 
-// digestHistories gives what digest, which runs concurrently, makes of each job, in the sources' order.
-// It warns of a history that it cannot read, and fails only if that leaves none.
-func digestHistories[T any](r *reporter, digest func(manage.Record, *history.Summary) T) ([]T, []unreadHistory, error) {
-	ctx := r.command.Context()
-	records, err := r.finder.Records(ctx, r.sources, func(problem error) {
-		r.warn(fmt.Errorf("some jobs may be missing: %w", problem))
+func (r *Reporter) printf(format string, args ...any) {
+	_, _ = fmt.Fprintf(r.Stderr, format, args...) // there is nowhere to report a failure
+}
+
+// ReadHistories returns what analyse makes of each job, in the order of the sources. It calls analyse concurrently. It
+// warns of each history that it cannot read, and fails only if it can read none.
+func ReadHistories[T any](
+	ctx context.Context, r *Reporter, analyse func(*history.Summary) T,
+) ([]T, []UnreadHistory, error) {
+	histories, err := r.Finder.Histories(ctx, r.Sources, func(problem error) {
+		r.Warn(fmt.Errorf("some jobs may be missing: %w", problem))
 	})
 	if err != nil {
 		return nil, nil, err
 	}
-	if len(records) == 0 {
+	if len(histories) == 0 {
 		return nil, nil, errors.New(
 			"you have no jobs here; give the folder of their histories, or --conf treadle.history.dir=FOLDER")
 	}
-	digests, failures := make([]T, len(records)), make([]error, len(records))
+	analyses, failures := make([]T, len(histories)), make([]error, len(histories))
 	var readers errgroup.Group
-	readers.SetLimit(historiesAtOnce)
-	for i, record := range records {
+	readers.SetLimit(parallelReads)
+	for i, stored := range histories {
 		readers.Go(func() error {
 			var summary *history.Summary
-			summary, failures[i] = record.Summary(ctx)
+			summary, failures[i] = stored.Summary(ctx)
 			if failures[i] == nil {
-				digests[i] = digest(record, summary)
+				analyses[i] = analyse(summary)
 			}
 			return ctx.Err()
 		})
@@ -147,14 +101,14 @@ func digestHistories[T any](r *reporter, digest func(manage.Record, *history.Sum
 	if err := readers.Wait(); err != nil {
 		return nil, nil, err
 	}
-	read, unread := digests[:0], []unreadHistory{}
-	for i, record := range records {
+	read, unread := analyses[:0], []UnreadHistory{}
+	for i, stored := range histories {
 		if failures[i] == nil {
-			read = append(read, digests[i])
+			read = append(read, analyses[i])
 			continue
 		}
-		r.warn(fmt.Errorf("%s is left out: %w", record.ID, failures[i]))
-		unread = append(unread, unreadHistory{record.ID, record.Folder, failures[i].Error()})
+		r.Warn(fmt.Errorf("%s is left out: %w", stored.ID, failures[i]))
+		unread = append(unread, UnreadHistory{stored.ID, stored.Folder, failures[i].Error()})
 	}
 	if len(read) == 0 {
 		return nil, nil, errors.New("no job's history could be read")
@@ -162,8 +116,8 @@ func digestHistories[T any](r *reporter, digest func(manage.Record, *history.Sum
 	return read, unread, nil
 }
 
-// unreadSections tell a page's reader what the warnings have told the terminal's.
-func unreadSections(unread []unreadHistory) []report.Section {
+// UnreadSections lists on the report's page the histories that the terminal got warnings about.
+func UnreadSections(unread []UnreadHistory) []report.Section {
 	if len(unread) == 0 {
 		return nil
 	}
@@ -174,35 +128,38 @@ func unreadSections(unread []unreadHistory) []report.Section {
 	return []report.Section{{Title: "Histories that could not be read", PageOnly: true, Blocks: []report.Block{table}}}
 }
 
-// publish prints the document, and writes it as page, with the files, to a new folder whose name starts with prefix.
-func (r *reporter) publish(prefix, page string, document report.Document, files ...report.File) error {
-	store, err := r.finder.Storage()
+// Publish prints the document. It also writes the files, and the document under the name page, to a new folder whose
+// name starts with prefix.
+func (r *Reporter) Publish(
+	ctx context.Context, prefix, page string, document report.Document, files ...report.File,
+) error {
+	store, err := r.Finder.Storage()
 	if err != nil {
 		return err
 	}
-	ctx := r.command.Context()
-	folder := report.NewFolder(prefix, time.Now(), append(files, report.File{Name: page, Content: document.HTML()}))
+	files = append(files, report.File{Name: page, Content: document.HTML()})
+	folder := report.NewFolder(prefix, time.Now(), files)
 	// The files come first, since a reader of the output that stops early ends the process.
-	local, err := folder.Write(ctx, store, r.localFolder)
+	local, err := folder.Write(ctx, store, r.LocalFolder)
 	if err != nil {
 		err = fmt.Errorf("the report's files cannot be written: %w; name another place with --local_folder", err)
 	}
-	_, printErr := io.WriteString(r.command.OutOrStdout(), document.Text())
+	_, printErr := io.WriteString(r.Stdout, document.Text())
 	if err != nil {
 		return err
 	}
-	r.command.PrintErrf("\ntreadle: the report is %s\n", escape.Controls(storage.Join(local, page)))
-	return errors.Join(printErr, r.mirror(ctx, store, folder, local))
+	r.printf("\ntreadle: the report is %s\n", escape.Controls(storage.Join(local, page)))
+	return errors.Join(printErr, r.copyToRemote(ctx, store, folder, local))
 }
 
-func (r *reporter) mirror(ctx context.Context, store *storage.Store, folder report.Folder, local string) error {
-	if r.remoteFolder == "" {
+func (r *Reporter) copyToRemote(ctx context.Context, store *storage.Store, folder report.Folder, local string) error {
+	if r.RemoteFolder == "" {
 		return nil
 	}
-	remote, err := folder.Write(ctx, store, r.remoteFolder)
+	remote, err := folder.Write(ctx, store, r.RemoteFolder)
 	if err != nil {
 		return fmt.Errorf("the report was not copied to --remote_folder, and is kept in %s: %w", local, err)
 	}
-	r.command.PrintErrf("treadle: its folder is copied to %s\n", escape.Controls(remote))
+	r.printf("treadle: its folder is copied to %s\n", escape.Controls(remote))
 	return nil
 }
