@@ -45,8 +45,10 @@ func (i *item) hasContentOf(other *item) bool {
 
 // needsRepacking is true of a folder or an archive that YARN cannot be given as it is.
 func (i *item) needsRepacking() bool {
-	return i.Archive && (i.source.IsDir || i.Format == archive.Zip || i.Listing.Irregular ||
-		i.Listing.HasPinnedScripts())
+	if !i.Archive {
+		return false
+	}
+	return i.source.IsDir || i.Format == archive.Zip || i.Listing.Irregular || i.Listing.HasPinnedScripts()
 }
 
 var plainExtension = regexp.MustCompile(`\.\w{1,16}$`)
@@ -70,7 +72,8 @@ func (i *item) key() string { return keyOf(i.Digest, i.storedName(), i.Archive, 
 func (i *item) placeInCache(cache string, local bool) {
 	i.Ready = local
 	entry := storage.Join(cache, i.key())
-	i.Path, i.Marker = storage.Join(entry, i.storedName()), entry+filecache.MarkerSuffix
+	i.Path = storage.Join(entry, i.storedName())
+	i.Marker = entry + filecache.MarkerSuffix
 }
 
 func (i *item) placeInJob(folder string, index int) {

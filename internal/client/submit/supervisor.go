@@ -29,27 +29,27 @@ func startSupervisor(ctx context.Context, workDir string) error {
 	if err != nil {
 		return err
 	}
-	process := exec.Command(filepath.Join(workDir, jobmanifest.Executable), "keep") //nolint:noctx // it outlives ctx
-	process.Dir = workDir
-	process.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	pipe, err := process.StdoutPipe()
+	command := exec.Command(filepath.Join(workDir, jobmanifest.Executable), "keep") //nolint:noctx // it outlives ctx
+	command.Dir = workDir
+	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	pipe, err := command.StdoutPipe()
 	if err != nil {
 		return err
 	}
-	process.Stderr = process.Stdout
-	if err := process.Start(); err != nil {
+	command.Stderr = command.Stdout
+	if err := command.Start(); err != nil {
 		return fmt.Errorf("cannot start the job; does TMPDIR allow programs to run? %w", err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, supervisorTimeout)
 	defer cancel()
-	disarm := context.AfterFunc(ctx, func() { _ = process.Process.Kill() }) // it fails only for a dead process
+	disarm := context.AfterFunc(ctx, func() { _ = command.Process.Kill() }) // it fails only for a dead process
 	// An answer that is cut short is a refusal too, so the error is not needed.
 	answer, _ := bufio.NewReader(pipe).ReadString('\n')
 	if answer == supervisorReady && disarm() {
 		return nil
 	}
 	cancel()
-	waitErr := process.Wait()
+	waitErr := command.Wait()
 	return fmt.Errorf("cannot start the job: %s",
 		cmp.Or(strings.TrimSpace(strings.TrimPrefix(answer, "treadle: ")), fmt.Sprint(waitErr)))
 }
