@@ -29,7 +29,7 @@ type Activity struct {
 	// HeldUp is how long the feeds themselves have waited, for other tasks or for new files.
 	HeldUp time.Duration
 	// Verdict is that of the feed with the longest wait, among those that have one.
-	Verdict Verdict
+	Verdict Bottleneck
 }
 
 // Activity may be called at any time.
@@ -45,8 +45,8 @@ func (s *Service) Activity() (total Activity) {
 		total.Batches, total.Rows = total.Batches+batches, total.Rows+counts.Rows
 		total.Waited += time.Duration(counts.WaitSeconds * float64(time.Second))
 		total.HeldUp += state.gauge.peers.elapsed()
-		if verdict := state.pace.verdict(state.activity()); verdict.Limit != "" && counts.WaitSeconds > longestWait {
-			total.Verdict, longestWait = verdict, counts.WaitSeconds
+		if grant := state.pace.Bottleneck(state.activity()); grant.Stage != "" && counts.WaitSeconds > longestWait {
+			total.Verdict, longestWait = grant, counts.WaitSeconds
 		}
 		total.HasWatched = total.HasWatched || state.hasWatched.Load()
 		total.Watching = total.Watching || state.watching.Load() > 0

@@ -20,11 +20,11 @@ type readAhead struct {
 	wanted, most int
 }
 
-func planReadAhead(wanted int, plan split.Plan) readAhead {
+func planReadAhead(request int, plan split.Plan) readAhead {
 	if plan.Rationed { // what is opened is claimed, and a slow worker must leave something to the others
-		return readAhead{wanted, min(plan.Due/2, maxOpenFiles)}
+		return readAhead{request, min(plan.Due/2, maxOpenFiles)}
 	}
-	return readAhead{wanted, min(plan.Due, maxOpenFiles)}
+	return readAhead{request, min(plan.Due, maxOpenFiles)}
 }
 
 func laneFootprint(of split.Split) int64 {

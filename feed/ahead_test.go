@@ -21,14 +21,14 @@ func TestReadingAheadChangesNoBatch(t *testing.T) {
 		"in lock-step": func(s *spec) { s.Ordered, s.Tail = false, split.Drop },
 		"shuffled":     func(s *spec) { s.Shuffle, s.ShuffleBytes, s.Tail = true, 1, split.Pad },
 	} {
-		wanted := base
-		change(&wanted)
+		request := base
+		change(&request)
 		read := func(openFiles int) (ids []int64, meanOpen float64) {
 			service := startTunedServices(t, 1, sizes{block: 1 << 12, ring: 1 << 20})[0]
 			service.config.OpenFiles = openFiles
-			ids = mustIterate(t, service, wanted)
-			done := service.stateOf(&wanted).activity()
-			return ids, done.perTurn(done.turnFiles)
+			ids = mustIterate(t, service, request)
+			done := service.stateOf(&request).activity()
+			return ids, done.PerTurn(done.OpenFiles)
 		}
 		plain, fewOpen := read(0)
 		if ahead, manyOpen := read(40); !slices.Equal(plain, ahead) || manyOpen < fewOpen+10 {

@@ -20,7 +20,7 @@ type alignment struct {
 }
 
 // note follows a write, which has ended with so many batches if it is exact.
-func (a *alignment) note(taken takings, batches int, isExact bool) {
+func (a *alignment) note(taken consumerProgress, batches int, isExact bool) {
 	if a.written == taken.rows {
 		a.published = nil
 	}
@@ -34,7 +34,7 @@ func (a *alignment) isOnBatch() bool { return a.writesAgo == 0 }
 
 // suspects is for results that are given up before they can be counted. A script that writes once
 // for each batch, and yet not up to a batch's end, has probably lost count.
-func (a *alignment) suspects(taken takings) []split.Piece {
+func (a *alignment) suspects(taken consumerProgress) []split.Piece {
 	if owed := int(taken.batches) - a.batches - a.writesAgo; owed < 0 || owed > 1+usualPrefetch {
 		return nil
 	}

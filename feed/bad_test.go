@@ -39,19 +39,19 @@ func TestDamageIsAnErrorOrSkippedAndCounted(t *testing.T) {
 		{record + headerOf(1<<60) + record[12:] + record, "byte 23: the record has 1152921504606846992 bytes", 2, 1},
 		{record + strings.Repeat("\x00", 30) + record, "byte 23: the record's length is damaged", -1, 0},
 	} {
-		wanted := writeParts(t)
+		request := writeParts(t)
 		if strings.Contains(test.content, record) {
-			wanted.Format, wanted.Features = rawFormat, rawFeatures
+			request.Format, request.Features = RawTFRecord, rawFeatures
 		}
-		writeFile(t, wanted.Inputs[0][0], "part", []byte(test.content))
+		writeFile(t, request.Inputs[0][0], "part", []byte(test.content))
 		services := startServices(t, 1)
-		if _, err := iterate(services[0], wanted); !strings.HasPrefix(fmt.Sprint(err), "data error") ||
+		if _, err := iterate(services[0], request); !strings.HasPrefix(fmt.Sprint(err), "data error") ||
 			!strings.Contains(err.Error(), test.cause) {
 			t.Errorf("%q: got %v, want %s", test.content, err, test.cause)
 		}
-		wanted.MaxBadRows, wanted.Object, wanted.Shard = 5, "tolerant", false
-		batches, err := iterate(services[0], wanted)
-		if rows, bad := len(realValues(batches)), totalsOf(services, wanted).BadRows; (err != nil) != (test.rows < 0) ||
+		request.MaxBadRows, request.Object, request.Shard = 5, "tolerant", false
+		batches, err := iterate(services[0], request)
+		if rows, bad := len(realValues(batches)), totalsOf(services, request).BadRows; (err != nil) != (test.rows < 0) ||
 			err == nil && (rows != test.rows || int(bad) != test.bad) {
 			t.Errorf("%q: got %d rows, %d bad ones and %v", test.content, rows, bad, err)
 		}
@@ -59,14 +59,14 @@ func TestDamageIsAnErrorOrSkippedAndCounted(t *testing.T) {
 }
 
 func TestWorkersShareOneBudgetOfBadRows(t *testing.T) {
-	wanted, services := writeParts(t), startServices(t, 2)
-	writeFile(t, wanted.Inputs[0][0], "part",
+	request, services := writeParts(t), startServices(t, 2)
+	writeFile(t, request.Inputs[0][0], "part",
 		[]byte("id,text\n"+strings.Repeat("1,a\n", 99)+strings.Repeat("x,a\n", 10)))
-	wanted.Tail, wanted.MaxBadRows = split.Pad, 9
+	request.Tail, request.MaxBadRows = split.Pad, 9
 	failures := make(chan error)
 	for _, service := range services {
 		go func() {
-			_, err := iterate(service, wanted)
+			_, err := iterate(service, request)
 			failures <- err
 		}()
 	}

@@ -17,31 +17,31 @@ import (
 
 // canChunk says whether a file may be entered in the middle: where that cannot be misread, or the
 // user allows it. Every worker must come to the same answer.
-func (r reader) canChunk(f *openFile) bool {
+func (r Reader) canChunk(f *OpenFile) bool {
 	text, isText := f.form.(csv.Form)
-	if len(r.spec.Joined) > 0 || !f.hasSeams() {
+	if len(r.spec.Joined) > 0 || !f.hasBoundaries() {
 		return false
 	}
 	return r.spec.SplitFiles || isText && r.spec.MaxBadRows == 0 &&
 		text.ReadsOnlyNumbers(f.ownFeatures(r.spec.Features))
 }
 
-// hasSeams says that a place in the middle of the file can look like a record's start.
-func (f *openFile) hasSeams() bool {
+// hasBoundaries says that a place in the middle of the file can look like a record's start.
+func (f *OpenFile) hasBoundaries() bool {
 	text, isText := f.form.(csv.Form)
-	return f.isAsStored && (!isText || !text.Empty() && text.HasSeams())
+	return f.IsAsStored && (!isText || !text.Empty() && text.HasSeams())
 }
 
 // A chunkSource reads a split's chunks. A chunk runs from the first seam at or after its nominal
 // start to the first at or after the next one's, so neighbours agree on where they meet. If a
 // chunk starts at a record and is framed cleanly, the seam at its end is a record's start too.
 type chunkSource struct {
-	reader
-	ctx      context.Context
-	file     *file
-	from     split.Split
-	findSeam func([]byte) (int, bool)
-	body     int64
+	Reader
+	ctx          context.Context
+	file         *File
+	from         split.Split
+	findBoundary func([]byte) (int, bool)
+	body         int64
 	// The chunks are visited in strides, from any one, until none is left.
 	count, left, at, stride int64
 
@@ -49,12 +49,12 @@ type chunkSource struct {
 	stored  io.Closer
 }
 
-func (r reader) openChunks(ctx context.Context, opened *file, from split.Split) *chunkSource {
+func (r Reader) openChunks(ctx context.Context, opened *File, from split.Split) *chunkSource {
 	c := &chunkSource{
-		reader: r, ctx: ctx, file: opened.countingBytes(), from: from, findSeam: example.FindSeam, stride: 1,
+		Reader: r, ctx: ctx, file: opened.countingBytes(), from: from, findBoundary: example.FindSeam, stride: 1,
 	}
 	if text, isText := opened.form.(csv.Form); isText {
-		c.findSeam, c.body = csv.FindSeam, int64(text.Body())
+		c.findBoundary, c.body = csv.FindSeam, int64(text.Body())
 	}
 	c.count = max((from.Size-c.body)/from.Chunk, 1)
 	c.left = c.count
@@ -79,13 +79,13 @@ func evenStride(count int64) int64 {
 	}
 }
 
-func (c *chunkSource) next() (*block, error) {
+func (c *chunkSource) Next() (*Block, error) {
 	for {
 		if c.current != nil {
-			if next, err := c.current.next(); next != nil || err != nil {
+			if next, err := c.current.Next(); next != nil || err != nil {
 				return next, err
 			}
-			c.close()
+			c.Close()
 		}
 		if c.left == 0 {
 			return nil, nil
@@ -93,38 +93,38 @@ func (c *chunkSource) next() (*block, error) {
 		chunk := c.at
 		c.at, c.left = (c.at+c.stride)%c.count, c.left-1
 		if c.from.Keeps(uint64(chunk)) {
-			if err := c.enter(chunk); err != nil {
+			if err := c.openChunk(chunk); err != nil {
 				return nil, err
 			}
 		}
 	}
 }
 
-// seamWindow is how much is searched for a seam at a time.
-const seamWindow = 4 << 10
+// boundarySearchBytes is how much is searched for a seam at a time.
+const boundarySearchBytes = 4 << 10
 
-func (c *chunkSource) enter(chunk int64) error {
+func (c *chunkSource) openChunk(chunk int64) error {
 	start, length, isLast := c.body+chunk*c.from.Chunk, c.from.Chunk, chunk == c.count-1
-	expected := length + 16*seamWindow
+	expected := length + 16*boundarySearchBytes
 	if isLast {
 		length, expected = math.MaxInt64, 0
 	}
-	stored, err := c.openStored(c.ctx, c.file.path, start, expected)
+	stored, err := c.openStored(c.ctx, c.file.Path, start, expected)
 	if err != nil {
 		return err
 	}
 	c.stored = stored
-	text := &seamReader{source: bufio.NewReaderSize(stored, seamWindow), findSeam: c.findSeam, beforeSearch: length}
+	text := &boundaryReader{source: bufio.NewReaderSize(stored, boundarySearchBytes), findBoundary: c.findBoundary, beforeSearch: length}
 	if chunk > 0 {
-		skipped, err := io.CopyN(io.Discard, &seamReader{source: text.source, findSeam: c.findSeam}, length)
+		skipped, err := io.CopyN(io.Discard, &boundaryReader{source: text.source, findBoundary: c.findBoundary}, length)
 		if !errors.Is(err, io.EOF) { // unless it is a fault, the whole chunk lies inside one record
-			c.close()
+			c.Close()
 			return err
 		}
 		start, text.beforeSearch = start+skipped, length-skipped
 	}
 	c.current = &scanner{
-		reader:     c.reader,
+		Reader:     c.Reader,
 		file:       c.file,
 		source:     text,
 		framer:     example.NewFramerAt(start),
@@ -144,33 +144,33 @@ func (c *chunkSource) enter(chunk int64) error {
 	return nil
 }
 
-func (c *chunkSource) close() {
+func (c *chunkSource) Close() {
 	if c.stored != nil {
 		_ = c.stored.Close() // it was only read
 	}
 	c.stored, c.current = nil, nil
 }
 
-// A seamReader ends at the first seam after some bytes.
-type seamReader struct {
+// A boundaryReader ends at the first seam after some bytes.
+type boundaryReader struct {
 	source       *bufio.Reader
-	findSeam     func([]byte) (int, bool)
+	findBoundary func([]byte) (int, bool)
 	beforeSearch int64
-	atSeam       bool
+	atBoundary   bool
 }
 
-func (r *seamReader) Read(buffer []byte) (int, error) {
-	if r.beforeSearch == 0 && !r.atSeam {
-		window, err := r.source.Peek(seamWindow)
+func (r *boundaryReader) Read(buffer []byte) (int, error) {
+	if r.beforeSearch == 0 && !r.atBoundary {
+		window, err := r.source.Peek(boundarySearchBytes)
 		if err != nil && !errors.Is(err, io.EOF) {
 			return 0, err
 		}
-		at, found := r.findSeam(window)
+		at, found := r.findBoundary(window)
 		switch {
 		case found:
-			r.beforeSearch, r.atSeam = int64(at), true
+			r.beforeSearch, r.atBoundary = int64(at), true
 		case err != nil:
-			r.beforeSearch, r.atSeam = int64(len(window)), true
+			r.beforeSearch, r.atBoundary = int64(len(window)), true
 		default: // a seam may show only in part
 			r.beforeSearch = int64(len(window) - tfrecord.HeaderSize)
 		}

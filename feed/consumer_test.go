@@ -42,9 +42,9 @@ func startTunedServices(t *testing.T, tasks int, tuning sizes) []*Service {
 type testJob struct {
 	services    []*Service
 	coordinator *split.Coordinator
-	desk        *backlog.Desk
+	dispatcher  *backlog.Desk
 	warnings    chan string
-	tallies     *results.Tallies
+	partCounts  *results.Tallies
 }
 
 func (j testJob) stop() {
@@ -101,18 +101,18 @@ type consumer struct {
 	counters, last []byte
 }
 
-func connect(service *Service, key string, request wire.Kind, wanted spec) *consumer {
+func connect(service *Service, key string, frameKind wire.Kind, request spec) *consumer {
 	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: service.Address(), Net: "unix"})
 	if err != nil {
 		panic(err)
 	}
-	if wanted.Object == "" {
-		wanted.Object = rand.Text()
+	if request.Object == "" {
+		request.Object = rand.Text()
 	}
-	payload, _ := json.Marshal(wanted)
+	payload, _ := json.Marshal(request)
 	_ = conn.SetDeadline(time.Now().Add(time.Minute))
 	_ = wire.Write(conn, wire.Frame{Kind: wire.Hello, Number: wire.Version, Payload: []byte(key)})
-	_ = wire.Write(conn, wire.Frame{Kind: request, Payload: payload})
+	_ = wire.Write(conn, wire.Frame{Kind: frameKind, Payload: payload})
 	return &consumer{conn: conn, ring: -1}
 }
 
@@ -173,8 +173,8 @@ func (c *consumer) next() (tensors [][]any, answer string, _ error) {
 	}
 }
 
-func iterate(service *Service, wanted spec) ([][][]any, error) {
-	return connect(service, testKey, wire.Iterate, wanted).rest()
+func iterate(service *Service, request spec) ([][][]any, error) {
+	return connect(service, testKey, wire.Iterate, request).rest()
 }
 
 func (c *consumer) rest() (batches [][][]any, _ error) {
@@ -188,8 +188,8 @@ func (c *consumer) rest() (batches [][][]any, _ error) {
 	}
 }
 
-func ask(service *Service, key string, request wire.Kind, wanted spec) (string, error) {
-	client := connect(service, key, request, wanted)
+func ask(service *Service, key string, frameKind wire.Kind, request spec) (string, error) {
+	client := connect(service, key, frameKind, request)
 	defer client.close()
 	_, answer, err := client.next()
 	return answer, err

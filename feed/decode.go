@@ -22,8 +22,8 @@ type decodeThread struct {
 	builder  *batch.Builder
 	decoders map[decoderKey]batch.Decoder
 	// byFile spares hashing a long header for each of a shuffled batch's rows.
-	byFile      map[*file]fileDecoder
-	lastFile    *file
+	byFile      map[*File]fileDecoder
+	lastFile    *File
 	lastDecoder fileDecoder
 	run         batch.Run
 }
@@ -41,7 +41,7 @@ type fileDecoder struct {
 	holder  batch.Holder
 }
 
-func (d *fileDecoder) decode(from *file, record []byte, into *batch.Builder, row int) error {
+func (d *fileDecoder) decode(from *File, record []byte, into *batch.Builder, row int) error {
 	err := d.own.Decode(record, into, row)
 	if err != nil {
 		return from.withNearestKey(err)
@@ -50,23 +50,23 @@ func (d *fileDecoder) decode(from *file, record []byte, into *batch.Builder, row
 		return nil
 	}
 	err = d.folders.Fill(into, row, d.holder)
-	if fault, isFault := errors.AsType[*partition.Error](err); isFault && from.inputs != nil {
+	if fault, isFault := errors.AsType[*partition.Error](err); isFault && from.joined != nil {
 		return inputErrorAt(record, fault.Feature, err)
 	}
 	return err
 }
 
-func newDecodeThread(wanted *spec, layout *batch.Layout) *decodeThread {
+func newDecodeThread(request *spec, layout *batch.Layout) *decodeThread {
 	return &decodeThread{
-		spec:     wanted,
+		spec:     request,
 		builder:  layout.NewBuilder(),
 		decoders: map[decoderKey]batch.Decoder{},
-		byFile:   map[*file]fileDecoder{},
+		byFile:   map[*File]fileDecoder{},
 	}
 }
 
-func decodeJobs(wanted *spec, jobs <-chan *job, gauge *gauge) {
-	thread := newDecodeThread(wanted, wanted.layout)
+func decodeJobs(request *spec, jobs <-chan *job, gauge *gauge) {
+	thread := newDecodeThread(request, request.layout)
 	for next := range jobs {
 		started := time.Now()
 		err := thread.decode(next.rows, next.filler, next.slot)
@@ -76,7 +76,7 @@ func decodeJobs(wanted *spec, jobs <-chan *job, gauge *gauge) {
 	}
 }
 
-func (t *decodeThread) decode(rows []row, filler int, into batch.Memory) error {
+func (t *decodeThread) decode(rows []Row, filler int, into batch.Memory) error {
 	if err := t.builder.Start(into); err != nil {
 		return err
 	}
@@ -99,22 +99,22 @@ func (t *decodeThread) decode(rows []row, filler int, into batch.Memory) error {
 	return t.builder.Finish(len(rows), filler)
 }
 
-func (t *decodeThread) prefetch(coming row) {
+func (t *decodeThread) prefetch(coming Row) {
 	if t.spec.Shuffle {
-		kernel.Prefetch(coming.record()[:min(coming.end-coming.start, prefetchedBytes)])
+		kernel.Prefetch(coming.Record()[:min(coming.end-coming.start, prefetchedBytes)])
 	}
 }
 
-func (t *decodeThread) decodeRow(each row, index int) error {
-	decoder, err := t.decoderOf(each.block.file)
+func (t *decodeThread) decodeRow(each Row, index int) error {
+	decoder, err := t.decoderOf(each.block.File)
 	if err != nil {
-		return &dataError{each.block.file.path, err}
+		return &DataError{each.block.File.Path, err}
 	}
-	err = decoder.decode(each.block.file, each.record(), t.builder, index)
+	err = decoder.decode(each.block.File, each.Record(), t.builder, index)
 	if err == nil {
 		return nil
 	}
-	if t.spec.Inferred && t.spec.Format != rawFormat {
+	if t.spec.Inferred && t.spec.Format != RawTFRecord {
 		err = fmt.Errorf(
 			"%w (the features were inferred from the first rows; `treadle schema` prints them for you to edit)", err)
 	}
@@ -122,8 +122,8 @@ func (t *decodeThread) decodeRow(each row, index int) error {
 }
 
 // decodeRun leaves any fault for decodeRow to report.
-func (t *decodeThread) decodeRun(rows []row, first int) bool {
-	start, _ := t.decoderOf(rows[0].block.file)
+func (t *decodeThread) decodeRun(rows []Row, first int) bool {
+	start, _ := t.decoderOf(rows[0].block.File)
 	shared, hasFolders := start.own, start.folders != nil
 	decoder, takesRuns := shared.(batch.RunDecoder)
 	if !takesRuns {
@@ -131,22 +131,22 @@ func (t *decodeThread) decodeRun(rows []row, first int) bool {
 	}
 	defer clear(t.run[:]) // or it would keep blocks alive
 	for i, each := range rows {
-		if each.block.file != t.lastFile {
-			next, _ := t.decoderOf(each.block.file)
+		if each.block.File != t.lastFile {
+			next, _ := t.decoderOf(each.block.File)
 			if next.own != shared {
 				return false
 			}
 			hasFolders = hasFolders || next.folders != nil
 		}
 		t.prefetch(each)
-		t.run[i] = each.record()
+		t.run[i] = each.Record()
 	}
 	return decoder.DecodeRun(&t.run, t.builder, first) && (!hasFolders || t.fillRun(rows, first))
 }
 
-func (t *decodeThread) fillRun(rows []row, first int) bool {
+func (t *decodeThread) fillRun(rows []Row, first int) bool {
 	for i, each := range rows {
-		decoder, _ := t.decoderOf(each.block.file) // decodeRun has found it
+		decoder, _ := t.decoderOf(each.block.File) // decodeRun has found it
 		if decoder.folders != nil && decoder.folders.Fill(t.builder, first+i, nil) != nil {
 			return false
 		}
@@ -155,7 +155,7 @@ func (t *decodeThread) fillRun(rows []row, first int) bool {
 }
 
 // decoderOf gives what lasts until its next call. After an error that has no decoder.
-func (t *decodeThread) decoderOf(source *file) (_ *fileDecoder, err error) {
+func (t *decodeThread) decoderOf(source *File) (_ *fileDecoder, err error) {
 	if source != t.lastFile {
 		t.lastFile = source
 		t.lastDecoder, err = t.lookUp(source)
@@ -166,7 +166,7 @@ func (t *decodeThread) decoderOf(source *file) (_ *fileDecoder, err error) {
 	return &t.lastDecoder, err
 }
 
-func (t *decodeThread) lookUp(source *file) (decoder fileDecoder, err error) {
+func (t *decodeThread) lookUp(source *File) (decoder fileDecoder, err error) {
 	decoder = t.byFile[source]
 	if decoder.own != nil {
 		return decoder, nil

@@ -15,20 +15,20 @@ import (
 // Records reads files in order, a stretch at a time. Each reading of the same files gives the same
 // records, since neither their form nor which of them are bad depends on any features.
 type Records struct {
-	reader reader
-	from   *input
+	reader Reader
+	from   *Input
 	files  []storage.Info
 	// named are the first CSV file's columns, whose names may settle what another leaves in doubt.
 	named []batch.Feature
-	first *file
+	first *File
 
-	source blockSource
-	sieve  *sieve
+	source BlockSource
+	sieve  *BadRowFilter
 }
 
 // A Stretch is neighbouring records of one file.
 type Stretch struct {
-	block *block
+	block *Block
 	spans []batch.Span
 }
 
@@ -50,20 +50,20 @@ func (r *Records) Next(ctx context.Context) (Stretch, error) {
 				return Stretch{}, err
 			}
 		}
-		next, err := r.source.next()
+		next, err := r.source.Next()
 		if next == nil {
 			r.Close()
 		} else if r.sieve != nil {
-			err = r.sieve.sift(next)
+			err = r.sieve.Filter(next)
 		}
-		if err == nil && next != nil && next.bad.count > 0 {
-			err = r.reader.onBad(ctx, next.bad)
+		if err == nil && next != nil && next.Bad.Count > 0 {
+			err = r.reader.onBad(ctx, next.Bad)
 		}
 		if err != nil {
 			return Stretch{}, err
 		}
-		if next != nil && len(next.spans) > 0 {
-			return Stretch{next, next.spans}, nil
+		if next != nil && len(next.Spans) > 0 {
+			return Stretch{next, next.Spans}, nil
 		}
 	}
 	return Stretch{}, nil
@@ -71,24 +71,24 @@ func (r *Records) Next(ctx context.Context) (Stretch, error) {
 
 func (r *Records) openNext(ctx context.Context) error {
 	stored := r.files[0]
-	opened, err := r.reader.open(ctx, r.from.reading(nil), stored.Path, stored.Size, 0)
-	if isSideFile(err) {
+	opened, err := r.reader.Open(ctx, r.from.WithFeatures(nil), stored.Path, stored.Size, 0)
+	if IsSideFile(err) {
 		return err
 	}
-	_, isData := errors.AsType[*dataError](err)
+	_, isData := errors.AsType[*DataError](err)
 	if isData && r.first == nil {
 		r.named = r.namesAhead(ctx)
 	}
-	if len(r.named) > 0 && (isData || err == nil && lacksHeader(opened.file)) {
-		if byName, failure := r.reader.open(ctx, r.from.reading(r.named), stored.Path, stored.Size, 0); failure == nil {
+	if len(r.named) > 0 && (isData || err == nil && lacksHeader(opened.File)) {
+		if byName, failure := r.reader.Open(ctx, r.from.WithFeatures(r.named), stored.Path, stored.Size, 0); failure == nil {
 			if err == nil {
-				opened.close()
+				opened.Close()
 			}
 			opened, err = byName, nil
 		}
 	}
 	if err != nil { // a side file may be why, and that error has a glob
-		return cmp.Or(r.reader.refuse(ctx, r.from.reading(r.named), split.Whole(stored.Path, stored.Size)), err)
+		return cmp.Or(r.reader.RefuseSideFile(ctx, r.from.WithFeatures(r.named), split.Whole(stored.Path, stored.Size)), err)
 	}
 	rows := opened.scan(r.reader, stored.Size)
 	rows.skipsDamage = r.reader.spec.MaxBadRows > 0
@@ -99,14 +99,14 @@ func (r *Records) openNext(ctx context.Context) error {
 		return nil
 	}
 	if r.first == nil {
-		r.first, r.named = opened.file, text.ByName()
+		r.first, r.named = opened.File, text.ByName()
 	}
 	if _, firstIsText := textOf(r.first.form); isText != firstIsText && len(opened.head) > 0 {
 		return fmt.Errorf("of %s and %s, one is text and the other holds TFRecords; give paths that match one kind",
-			r.first.path, stored.Path)
+			r.first.Path, stored.Path)
 	}
 	if rows.skipsDamage {
-		r.sieve, err = newFormSieve(opened.file)
+		r.sieve, err = newFormSieve(opened.File)
 	}
 	return err
 }
@@ -114,8 +114,8 @@ func (r *Records) openNext(ctx context.Context) error {
 // namesAhead helps with a first file that has a header and no rows, as Spark often writes.
 func (r *Records) namesAhead(ctx context.Context) []batch.Feature {
 	for _, stored := range r.files[1:min(len(r.files), sampledFiles)] {
-		if opened, err := r.reader.open(ctx, r.from.reading(nil), stored.Path, stored.Size, 2*headBytes); err == nil {
-			opened.close()
+		if opened, err := r.reader.Open(ctx, r.from.WithFeatures(nil), stored.Path, stored.Size, 2*headBytes); err == nil {
+			opened.Close()
 			if text, _ := textOf(opened.form); !text.Empty() {
 				return text.ByName()
 			}
@@ -124,14 +124,14 @@ func (r *Records) namesAhead(ctx context.Context) []batch.Feature {
 	return nil
 }
 
-func lacksHeader(opened *file) bool {
+func lacksHeader(opened *File) bool {
 	text, isText := textOf(opened.form)
 	return isText && !text.Empty() && len(text.ByName()) == 0
 }
 
 // newFormSieve takes out the rows that no features could read.
-func newFormSieve(from *file) (*sieve, error) {
-	whole := batch.Feature{Name: rawFeature, DType: batch.String}
+func newFormSieve(from *File) (*BadRowFilter, error) {
+	whole := batch.Feature{Name: RawFeature, DType: batch.String}
 	text, isText := textOf(from.form)
 	if isText {
 		whole.Name, whole.Shape = "row", []int{text.Columns()}
@@ -150,7 +150,7 @@ func newFormSieve(from *file) (*sieve, error) {
 // Close closes the file that is being read.
 func (r *Records) Close() {
 	if r.source != nil {
-		r.source.close()
+		r.source.Close()
 		r.source = nil
 	}
 }
@@ -164,24 +164,24 @@ func (s Stretch) Cut(records int) (head, rest Stretch) {
 }
 
 // Record is a row of CSV without its line end, or a whole TFRecord whose payload is not checked yet.
-func (s Stretch) Record(index int) []byte { return s.block.record(s.spans[index]) }
+func (s Stretch) Record(index int) []byte { return s.block.Record(s.spans[index]) }
 
 // Path is that of the file.
-func (s Stretch) Path() string { return s.block.file.path }
+func (s Stretch) Path() string { return s.block.File.Path }
 
 // Text gives the form of a CSV file.
-func (s Stretch) Text() (_ csv.Form, isText bool) { return textOf(s.block.file.form) }
+func (s Stretch) Text() (_ csv.Form, isText bool) { return textOf(s.block.File.form) }
 
 // ErrorAt puts a record's file and place before cause.
 func (s Stretch) ErrorAt(index int, cause error) error {
-	return s.block.file.errorAt(s.spans[index].Position, cause)
+	return s.block.File.ErrorAt(s.spans[index].Position, cause)
 }
 
 // A StretchDecoder turns stretches into batches. It is not safe for concurrent use.
 type StretchDecoder struct {
 	thread *decodeThread
 	memory batch.Heap
-	rows   []row
+	rows   []Row
 }
 
 // NewStretchDecoder returns a decoder of up to rows records at a time.
@@ -197,7 +197,7 @@ func NewStretchDecoder(features []batch.Feature, rows int) (*StretchDecoder, err
 func (d *StretchDecoder) Decode(records Stretch) ([]byte, error) {
 	d.rows = d.rows[:0]
 	for _, span := range records.spans {
-		d.rows = append(d.rows, row{records.block, span.Start, span.End})
+		d.rows = append(d.rows, Row{records.block, span.Start, span.End})
 	}
 	if err := d.thread.decode(d.rows, 0, &d.memory); err != nil {
 		return nil, err

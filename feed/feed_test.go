@@ -65,9 +65,9 @@ func realIDs(t *testing.T, batches [][][]any) (ids []int64) {
 	return ids
 }
 
-func mustIterate(t *testing.T, service *Service, wanted spec) []int64 {
+func mustIterate(t *testing.T, service *Service, request spec) []int64 {
 	t.Helper()
-	batches, err := iterate(service, wanted)
+	batches, err := iterate(service, request)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -84,23 +84,23 @@ func isCounting(ids []int64, rows, times int) bool {
 }
 
 func TestRowsComeInFileOrderWhateverTheThreads(t *testing.T) {
-	wanted, service := writeParts(t, 9000, 0, 1, 12000, 7), startServices(t, 1)[0]
-	for _, wanted.Threads = range []int{1, 7} {
-		if ids := mustIterate(t, service, wanted); !isCounting(ids, 21008, 1) {
-			t.Errorf("%d threads gave %d rows, or the wrong ones", wanted.Threads, len(ids))
+	request, service := writeParts(t, 9000, 0, 1, 12000, 7), startServices(t, 1)[0]
+	for _, request.Threads = range []int{1, 7} {
+		if ids := mustIterate(t, service, request); !isCounting(ids, 21008, 1) {
+			t.Errorf("%d threads gave %d rows, or the wrong ones", request.Threads, len(ids))
 		}
 	}
-	if answer, err := ask(service, testKey, wire.Count, wanted); answer != "21008" {
+	if answer, err := ask(service, testKey, wire.Count, request); answer != "21008" {
 		t.Errorf("counted %s, %v", answer, err)
 	}
 }
 
 func TestShufflingFollowsTheSeedAndTheEpoch(t *testing.T) {
-	wanted, service := writeParts(t, 6000, 6000, 6000), startServices(t, 1)[0]
-	wanted.Shuffle, wanted.Seed, wanted.ShuffleBytes, wanted.Object = true, new(uint64(5)), 2<<20, "first"
-	first, second := mustIterate(t, service, wanted), mustIterate(t, service, wanted)
-	wanted.Object, wanted.StartEpoch, wanted.Threads = "resumed", 1, 5
-	if resumed := mustIterate(t, service, wanted); !slices.Equal(resumed, second) || slices.Equal(first, second) {
+	request, service := writeParts(t, 6000, 6000, 6000), startServices(t, 1)[0]
+	request.Shuffle, request.Seed, request.ShuffleBytes, request.Object = true, new(uint64(5)), 2<<20, "first"
+	first, second := mustIterate(t, service, request), mustIterate(t, service, request)
+	request.Object, request.StartEpoch, request.Threads = "resumed", 1, 5
+	if resumed := mustIterate(t, service, request); !slices.Equal(resumed, second) || slices.Equal(first, second) {
 		t.Error("an epoch's order must follow from the seed and its number, and from nothing else")
 	}
 	if spread := slices.Max(first[:100]) - slices.Min(first[:100]); spread < 6000 {
@@ -113,22 +113,22 @@ func TestShufflingFollowsTheSeedAndTheEpoch(t *testing.T) {
 }
 
 func TestALockStepPeerThatWalksAwayIsAnError(t *testing.T) {
-	wanted, services := writeParts(t, 20000), startServices(t, 2)
-	wanted.Tail = split.Pad
-	quitter := connect(services[0], testKey, wire.Iterate, wanted)
+	request, services := writeParts(t, 20000), startServices(t, 2)
+	request.Tail = split.Pad
+	quitter := connect(services[0], testKey, wire.Iterate, request)
 	if _, _, err := quitter.next(); err != nil {
 		t.Fatal(err)
 	}
 	quitter.close()
-	if _, err := iterate(services[1], wanted); err == nil || !strings.Contains(err.Error(), "worker:0 left the feed") {
+	if _, err := iterate(services[1], request); err == nil || !strings.Contains(err.Error(), "worker:0 left the feed") {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestARowLongerThanABlock(t *testing.T) {
-	wanted, long := writeParts(t), strings.Repeat("long\n", defaultSizes.block)
-	writeFile(t, wanted.Inputs[0][0], "part", []byte("id,text\n1,\""+long+"\"\n2,short\n"))
-	batches, err := iterate(startServices(t, 1)[0], wanted)
+	request, long := writeParts(t), strings.Repeat("long\n", defaultSizes.block)
+	writeFile(t, request.Inputs[0][0], "part", []byte("id,text\n1,\""+long+"\"\n2,short\n"))
+	batches, err := iterate(startServices(t, 1)[0], request)
 	if err != nil || len(batches) != 1 || !slices.Equal(batches[0][1], []any{long, "short"}) {
 		t.Errorf("got %d batches, %v", len(batches), err)
 	}
@@ -148,10 +148,10 @@ func TestFailuresComeAfterTheGoodBatchesAndSayWhere(t *testing.T) {
 		{"PAR1\x15\x04", "data error: FILE: this is a Parquet file", 0},
 		{"\x05\x00\x00\x00\x00\x00\x00\x00bad!", "data error: FILE: this is neither text", 0},
 	} {
-		wanted := writeParts(t)
-		writeFile(t, wanted.Inputs[0][0], "part", []byte(test.content))
-		batches, err := iterate(startServices(t, 1)[0], wanted)
-		if want := strings.Replace(test.want, "FILE", wanted.Inputs[0][0]+"/part", 1); err == nil ||
+		request := writeParts(t)
+		writeFile(t, request.Inputs[0][0], "part", []byte(test.content))
+		batches, err := iterate(startServices(t, 1)[0], request)
+		if want := strings.Replace(test.want, "FILE", request.Inputs[0][0]+"/part", 1); err == nil ||
 			!strings.HasPrefix(err.Error(), want) || len(batches) != test.batches {
 			t.Errorf("after %d batches got %v, want %s", len(batches), err, want)
 		}
@@ -165,33 +165,33 @@ func TestPartsMustAgreeWhereColumnsGoByIndex(t *testing.T) {
 		"seems to start with a h": {"1,a\n2,b\n", "?,c\n4,d\n"},
 		"<nil>":                   {"x,y\n1,2\n", "", "X;z\n3;4\n"},
 	} {
-		wanted := writeParts(t)
-		wanted.Features = []batch.Feature{{Name: "x", DType: batch.Float32, Columns: []batch.Source{{Index: 0}}}}
+		request := writeParts(t)
+		request.Features = []batch.Feature{{Name: "x", DType: batch.Float32, Columns: []batch.Source{{Index: 0}}}}
 		for i, content := range parts {
-			writeFile(t, wanted.Inputs[0][0], fmt.Sprint(i), []byte(content))
+			writeFile(t, request.Inputs[0][0], fmt.Sprint(i), []byte(content))
 		}
-		if _, err := iterate(startServices(t, 1)[0], wanted); !strings.Contains(fmt.Sprint(err), want) {
+		if _, err := iterate(startServices(t, 1)[0], request); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
 }
 
 func TestFeedsMeetWhateverTheOrderOfTheirFeatures(t *testing.T) {
-	wanted, services := writeParts(t, 10, 10), startServices(t, 2)
-	mustIterate(t, services[0], wanted)
-	wanted.Features = []batch.Feature{wanted.Features[1], wanted.Features[0]}
-	if again, err := iterate(services[1], wanted); len(again) > 0 || err != nil {
+	request, services := writeParts(t, 10, 10), startServices(t, 2)
+	mustIterate(t, services[0], request)
+	request.Features = []batch.Feature{request.Features[1], request.Features[0]}
+	if again, err := iterate(services[1], request); len(again) > 0 || err != nil {
 		t.Errorf("the rows came twice: %v", err)
 	}
 }
 
 func TestAnEndlessFeedWithoutRowsIsAnError(t *testing.T) {
-	wanted := writeParts(t, 0, 0)
-	wanted.Epochs = 0
-	for _, wanted.Tail = range []split.Tail{split.Keep, split.Pad, split.Drop} {
-		if _, err := iterate(startServices(t, 1)[0], wanted); err == nil ||
+	request := writeParts(t, 0, 0)
+	request.Epochs = 0
+	for _, request.Tail = range []split.Tail{split.Keep, split.Pad, split.Drop} {
+		if _, err := iterate(startServices(t, 1)[0], request); err == nil ||
 			!strings.Contains(err.Error(), "wait for ever") {
-			t.Errorf("%s: got %v", wanted.Tail, err)
+			t.Errorf("%s: got %v", request.Tail, err)
 		}
 	}
 }

@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	csvFormat      = "csv"
-	tfrecordFormat = "tfrecord"
-	rawFormat      = "tfrecord-raw"
+	CSV         = "csv"
+	TFRecord    = "tfrecord"
+	RawTFRecord = "tfrecord-raw"
 )
 
 // A framer cuts a stretch of one file into records.
@@ -50,48 +50,48 @@ func textOf(of form) (text csv.Form, isText bool) {
 	return text, isText
 }
 
-type file struct {
-	path string
+type File struct {
+	Path string
 	form form
-	// countsLines says that positions are lines, and not offsets.
-	countsLines bool
-	// inputs are the files that a joined one is made of.
-	inputs []*file
+	// CountsLines says that positions are lines, and not offsets.
+	CountsLines bool
+	// joined are the files that a joined one is made of.
+	joined []*File
 	// folders are the key=value ones above it, and bound what they give the features that last read it.
 	folders []partition.Folder
 	bound   atomic.Pointer[boundFile]
 }
 
 // countingBytes gives the same file for a reader that starts in the middle, and so knows no lines.
-func (f *file) countingBytes() *file { return &file{path: f.path, form: f.form, folders: f.folders} }
+func (f *File) countingBytes() *File { return &File{Path: f.Path, form: f.form, folders: f.folders} }
 
-// A dataError is a fault in a file's content, as opposed to a failure to read it.
-type dataError struct {
-	where string
-	cause error
+// A DataError is a fault in a file's content, as opposed to a failure to read it.
+type DataError struct {
+	Where string
+	Cause error
 }
 
-func (e *dataError) Error() string { return e.where + ": " + e.cause.Error() }
+func (e *DataError) Error() string { return e.Where + ": " + e.Cause.Error() }
 
-func (f *file) errorAt(position int64, cause error) error {
-	if input, isInput := errors.AsType[*inputError](cause); isInput && f.inputs != nil {
-		return f.inputs[input.index].errorAt(input.position, cause)
+func (f *File) ErrorAt(position int64, cause error) error {
+	if input, isInput := errors.AsType[*inputError](cause); isInput && f.joined != nil {
+		return f.joined[input.index].ErrorAt(input.position, cause)
 	}
 	unit := "byte"
-	if f.countsLines {
+	if f.CountsLines {
 		unit = "line"
 	}
-	return &dataError{fmt.Sprintf("%s, %s %d", f.path, unit, position), &rowError{cause, f, position}}
+	return &DataError{fmt.Sprintf("%s, %s %d", f.Path, unit, position), &rowError{cause, f, position}}
 }
 
 // A rowError is the cause of a dataError that has a place in its file.
 type rowError struct {
 	error
-	file     *file
+	file     *File
 	position int64
 }
 
-func (r row) errorAt(cause error) error { return r.block.file.errorAt(r.span().Position, cause) }
+func (r Row) errorAt(cause error) error { return r.block.File.ErrorAt(r.Span().Position, cause) }
 
 // foreignFormats are refused by name. A magic number that text could start with needs a second sign.
 var foreignFormats = []struct{ magic, suffix, name string }{
@@ -120,21 +120,21 @@ func isNoTable(err error) bool {
 	return is
 }
 
-func isPointer(err error) bool { return errors.Is(causeOf(err), errPointer) }
+func isLFSPointer(err error) bool { return errors.Is(causeOf(err), errLFSPointer) }
 
 // causeOf looks into a dataError.
 func causeOf(err error) error {
-	if fault, isData := errors.AsType[*dataError](err); isData {
-		return fault.cause
+	if fault, isData := errors.AsType[*DataError](err); isData {
+		return fault.Cause
 	}
 	return err
 }
 
-var errPointer = errors.New("this is a Git LFS pointer, and not the file that it stands for; run `git lfs pull` in its repository to fetch that")
+var errLFSPointer = errors.New("this is a Git LFS pointer, and not the file that it stands for; run `git lfs pull` in its repository to fetch that")
 
 func refuseForeign(path string, head []byte) error {
 	if bytes.HasPrefix(head, []byte("version https://git-lfs.github.com/spec/")) {
-		return errPointer
+		return errLFSPointer
 	}
 	for _, foreign := range foreignFormats {
 		if bytes.HasPrefix(head, []byte(foreign.magic)) &&

@@ -72,28 +72,28 @@ func (g *gauge) countTurn(lanes, files int, hasRoom bool) {
 var processStart = time.Now()
 
 // activity gives the totals so far, of which only differences have a meaning.
-func (f *feedState) activity() activity {
+func (f *feedState) activity() Totals {
 	g := &f.gauge
-	return activity{
-		elapsed: time.Since(processStart).Seconds(), consumerWait: f.statistics().WaitSeconds,
-		peerWait: g.peers.elapsed().Seconds(),
-		lanes:    g.lanes.seconds(), reading: g.reading.seconds(), decompressing: g.decompressing.seconds(),
-		decoding:    g.decoding.seconds(),
-		storedBytes: float64(g.storedBytes.Load()), rows: float64(g.rows.Load()),
-		turns: float64(g.turns.Load()), turnLanes: float64(g.turnLanes.Load()),
-		opening: g.opening.seconds(), turnFiles: float64(g.turnFiles.Load()), roomyTurns: float64(g.roomyTurns.Load()),
+	return Totals{
+		Elapsed: time.Since(processStart).Seconds(), ConsumerWait: f.statistics().WaitSeconds,
+		PeerWait: g.peers.elapsed().Seconds(),
+		Scanning: g.lanes.seconds(), Reading: g.reading.seconds(), Decompressing: g.decompressing.seconds(),
+		Decoding:    g.decoding.seconds(),
+		StoredBytes: float64(g.storedBytes.Load()), Rows: float64(g.rows.Load()),
+		Turns: float64(g.turns.Load()), ActiveFiles: float64(g.turnLanes.Load()),
+		Opening: g.opening.seconds(), OpenFiles: float64(g.turnFiles.Load()), TurnsWithRoom: float64(g.roomyTurns.Load()),
 	}
 }
 
 // timedRead is read, with the clock stopped while a block waits to be taken.
-func (r reader) timedRead(ctx context.Context, from split.Split, deliver func(*block) error) error {
+func (r Reader) timedRead(ctx context.Context, from split.Split, deliver func(*Block) error) error {
 	resumed, isOpen := time.Now(), false
-	defer func() { r.gauge.lanes.addSince(resumed) }()
-	return r.read(ctx, from, func(next *block) error {
-		r.gauge.lanes.addSince(resumed)
+	defer func() { r.Counters.lanes.addSince(resumed) }()
+	return r.read(ctx, from, func(next *Block) error {
+		r.Counters.lanes.addSince(resumed)
 		if !isOpen {
 			isOpen = true
-			r.gauge.opening.addSince(resumed)
+			r.Counters.opening.addSince(resumed)
 		}
 		err := deliver(next)
 		resumed = time.Now()
@@ -107,13 +107,13 @@ type timedFile struct {
 	spent time.Duration
 }
 
-func (r reader) openStored(ctx context.Context, path string, offset, expected int64) (*timedFile, error) {
-	defer r.gauge.reading.addSince(time.Now())
+func (r Reader) openStored(ctx context.Context, path string, offset, expected int64) (*timedFile, error) {
+	defer r.Counters.reading.addSince(time.Now())
 	file, err := r.openListed(ctx, path, offset, expected)
 	if err != nil {
 		return nil, err
 	}
-	return &timedFile{ReadCloser: file, gauge: r.gauge}, nil
+	return &timedFile{ReadCloser: file, gauge: r.Counters}, nil
 }
 
 func (f *timedFile) Read(buffer []byte) (int, error) {

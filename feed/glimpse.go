@@ -17,12 +17,12 @@ import (
 	"github.com/treadle-ml/treadle/tfrecord"
 )
 
-// glimpsedRows are enough to tell a side file from data.
-const glimpsedRows = 16
+// comparedRows are enough to tell a side file from data.
+const comparedRows = 16
 
-// A glimpse is the start of a file, by which it is compared with another.
-type glimpse struct {
-	*file
+// A fileStart is the start of a file, by which it is compared with another.
+type fileStart struct {
+	*File
 	size    int64
 	kind    sidefile.Kind
 	head    []byte
@@ -31,53 +31,53 @@ type glimpse struct {
 	failure error
 }
 
-// glimpse returns nil for a file that cannot be read at all.
-func (r reader) glimpse(ctx context.Context, from *input, listed split.Split) *glimpse {
+// readStart returns nil for a file that cannot be read at all.
+func (r Reader) readStart(ctx context.Context, from *Input, listed split.Split) *fileStart {
 	opened, err := r.openHead(ctx, from, listed.Path, listed.Size, 2*headBytes)
 	if opened == nil {
 		return nil
 	}
-	opened.close()
-	if _, isData := errors.AsType[*dataError](err); err != nil && !isData {
+	opened.Close()
+	if _, isData := errors.AsType[*DataError](err); err != nil && !isData {
 		return nil
 	}
-	found := newGlimpse(opened, listed.Size)
+	found := newFileStart(opened, listed.Size)
 	found.failure = err
 	return found
 }
 
-func newGlimpse(opened *openFile, size int64) *glimpse {
-	return &glimpse{
-		file:    opened.file,
+func newFileStart(opened *OpenFile, size int64) *fileStart {
+	return &fileStart{
+		File:    opened.File,
 		size:    size,
-		kind:    sidefile.KindOf(opened.path),
+		kind:    sidefile.KindOf(opened.Path),
 		head:    opened.head,
 		isWhole: opened.end != nil,
 	}
 }
 
-func (g *glimpse) isEmpty() bool {
+func (g *fileStart) isEmpty() bool {
 	text, isText := textOf(g.form)
 	return len(g.head) == 0 || isText && text.Empty()
 }
 
 // rows gives the first few that lie wholly in the head.
-func (g *glimpse) rows() (rows [][]byte) {
-	var cutter framer = example.NewFramerAt(0)
+func (g *fileStart) rows() (rows [][]byte) {
+	var framing framer = example.NewFramerAt(0)
 	head := g.head
 	if text, isText := textOf(g.form); isText {
-		cutter, head = text.NewFramer(), head[min(text.Body(), len(head)):]
+		framing, head = text.NewFramer(), head[min(text.Body(), len(head)):]
 	}
 	head = append(make([]byte, 0, len(head)+batch.Padding), head...)
-	spans, _, _ := cutter.Frame(head, g.isWhole, nil) // damage is for the file's reader to report
-	for _, span := range spans[:min(len(spans), glimpsedRows)] {
+	spans, _, _ := framing.Frame(head, g.isWhole, nil) // damage is for the file's reader to report
+	for _, span := range spans[:min(len(spans), comparedRows)] {
 		rows = append(rows, head[span.Start:span.End])
 	}
 	return rows
 }
 
 // startsWithRecord lets one pass that is cut short, or whose length alone is damaged.
-func (g *glimpse) startsWithRecord() bool {
+func (g *fileStart) startsWithRecord() bool {
 	if _, err := tfrecord.RecordSize(g.head); err == nil {
 		return true
 	}
@@ -86,13 +86,13 @@ func (g *glimpse) startsWithRecord() bool {
 }
 
 // startsWithoutKeys is cheap enough for every file. It spots a message that only parses as an Example by chance.
-func (g *glimpse) startsWithoutKeys() bool {
+func (g *fileStart) startsWithoutKeys() bool {
 	size, err := tfrecord.RecordSize(g.head)
 	return g.form == (recordForm{}) && err == nil && size <= len(g.head) && example.IsOtherMessage(g.head[:size])
 }
 
 // keys are those of the first records. It gives none for text, and for records that are not Examples.
-func (g *glimpse) keys() (keys []string) {
+func (g *fileStart) keys() (keys []string) {
 	if _, isRecords := g.form.(recordForm); !isRecords {
 		return nil
 	}
@@ -108,7 +108,7 @@ func (g *glimpse) keys() (keys []string) {
 }
 
 // names are the keys or, in lower case, the header's.
-func (g *glimpse) names() []string {
+func (g *fileStart) names() []string {
 	text, _ := textOf(g.form)
 	names := g.keys()
 	for _, column := range text.ByName() {
@@ -118,82 +118,82 @@ func (g *glimpse) names() []string {
 }
 
 // hasHeaderOf shows that a file is data whatever its name is. One column could match by chance.
-func (g *glimpse) hasHeaderOf(usual *glimpse) bool {
+func (g *fileStart) hasHeaderOf(typical *fileStart) bool {
 	text, _ := textOf(g.form)
-	return len(text.ByName()) > 1 && slices.Equal(g.names(), usual.names())
+	return len(text.ByName()) > 1 && slices.Equal(g.names(), typical.names())
 }
 
 // differenceFrom says how a file that could be opened for the features is unlike the usual one, if it is.
-func (g *glimpse) differenceFrom(usual *glimpse, features []batch.Feature) error {
-	if g.isEmpty() || usual.isEmpty() || usual.form == nil {
+func (g *fileStart) differenceFrom(typical *fileStart, features []batch.Feature) error {
+	if g.isEmpty() || typical.isEmpty() || typical.form == nil {
 		return nil
 	}
 	var difference string
 	if text, isText := textOf(g.form); isText {
-		difference = g.textDifference(text, usual, features)
+		difference = g.textDifference(text, typical, features)
 	} else {
-		difference = g.recordDifference(usual, features)
+		difference = g.recordDifference(typical, features)
 	}
 	if difference == "" {
 		return nil
 	}
-	return fmt.Errorf("this file is unlike %s: %s", usual.path, difference)
+	return fmt.Errorf("this file is unlike %s: %s", typical.Path, difference)
 }
 
 const mixedFormats = "one is text and the other holds TFRecords"
 
-func (g *glimpse) recordDifference(usual *glimpse, features []batch.Feature) string {
-	_, usualIsText := textOf(usual.form)
-	keys, usualNames := g.keys(), usual.names()
+func (g *fileStart) recordDifference(typical *fileStart, features []batch.Feature) string {
+	_, usualIsText := textOf(typical.form)
+	keys, usualNames := g.keys(), typical.names()
 	isWanted := slices.ContainsFunc(features, func(feature batch.Feature) bool {
 		return slices.Contains(keys, feature.ExampleKey())
 	})
 	hasOtherMessages := slices.ContainsFunc(g.rows(), example.IsOtherMessage) ||
-		g.kind != usual.kind && slices.ContainsFunc(g.rows(), example.IsMalformed)
+		g.kind != typical.kind && slices.ContainsFunc(g.rows(), example.IsMalformed)
 	switch {
 	case usualIsText && len(features) == 0:
 		return mixedFormats
-	case g.kind != usual.kind && !g.startsWithRecord():
+	case g.kind != typical.kind && !g.startsWithRecord():
 		return "it holds no TFRecords"
 	case len(keys) == 0 && hasOtherMessages && (usualIsText || len(usualNames) > 0):
 		return "its records are not tf.train.Examples"
-	case len(keys) == 0 || len(usualNames) == 0 || g.kind == usual.kind:
+	case len(keys) == 0 || len(usualNames) == 0 || g.kind == typical.kind:
 		return ""
-	case g.kind.IsDoubtful && g.kind.Role != "" && !usual.kind.IsDoubtful:
+	case g.kind.IsDoubtful && g.kind.Role != "" && !typical.kind.IsDoubtful:
 		return "by its name it is " + g.kind.Role
 	case g.kind.IsDoubtful && !slices.Equal(keys, usualNames),
-		g.form == (recordForm{}) && !isWanted && shared(keys, usualNames) == 0:
-		return fmt.Sprintf("its keys are %.40q, and not %.40q", few(keys), few(usualNames))
+		g.form == (recordForm{}) && !isWanted && countCommon(keys, usualNames) == 0:
+		return fmt.Sprintf("its keys are %.40q, and not %.40q", firstFew(keys), firstFew(usualNames))
 	default:
 		return ""
 	}
 }
 
-func (g *glimpse) textDifference(text csv.Form, usual *glimpse, features []batch.Feature) string {
-	usualText, usualIsText := textOf(usual.form)
-	names, usualNames, isInferring := g.names(), usual.names(), len(features) == 0
+func (g *fileStart) textDifference(text csv.Form, typical *fileStart, features []batch.Feature) string {
+	usualText, usualIsText := textOf(typical.form)
+	names, usualNames, isInferring := g.names(), typical.names(), len(features) == 0
 	hasOtherWidth := usualIsText && text.Columns() != usualText.Columns()
 	hasOtherColumns := hasOtherWidth || !slices.Equal(names, usualNames)
-	hasOtherSuffix := g.kind.Suffix != usual.kind.Suffix
+	hasOtherSuffix := g.kind.Suffix != typical.kind.Suffix
 	switch {
 	case !usualIsText && isInferring:
 		return mixedFormats
-	case g.kind == usual.kind || g.hasHeaderOf(usual):
+	case g.kind == typical.kind || g.hasHeaderOf(typical):
 		return ""
-	case looksBinary(g.head) && !looksBinary(usual.head):
+	case looksBinary(g.head) && !looksBinary(typical.head):
 		return "it is not text"
-	case (hasOtherSuffix || g.kind.IsDoubtful) && mentions(g.head, usual.path) && !mentions(usual.head, usual.path):
+	case (hasOtherSuffix || g.kind.IsDoubtful) && mentions(g.head, typical.Path) && !mentions(typical.head, typical.Path):
 		return "it lists that file, as a manifest or a checksum list does"
 	case hasOtherColumns && len(names) > 0 && len(usualNames) > 0 &&
-		(g.kind.IsDoubtful || isInferring && 2*shared(names, usualNames) < len(usualNames)):
-		return fmt.Sprintf("its %d columns are %.40q, and not %.40q", text.Columns(), few(names), few(usualNames))
-	case hasOtherWidth && isInferring && shared(names, usualNames) == 0:
+		(g.kind.IsDoubtful || isInferring && 2*countCommon(names, usualNames) < len(usualNames)):
+		return fmt.Sprintf("its %d columns are %.40q, and not %.40q", text.Columns(), firstFew(names), firstFew(usualNames))
+	case hasOtherWidth && isInferring && countCommon(names, usualNames) == 0:
 		return fmt.Sprintf("it has %d columns, and not %d", text.Columns(), usualText.Columns())
 	case usualIsText && (hasOtherSuffix || g.kind.IsDoubtful) && len(names) == 0 && len(g.rows()) > 0 &&
-		!g.hasNumbers() && usual.hasNumberColumn():
+		!g.hasNumbers() && typical.hasNumberColumn():
 		return "it has words where that one has numbers"
-	case g.kind.IsDoubtful && !usual.kind.IsDoubtful && len(names) == 0 && len(g.rows()) > 0 &&
-		(hasOtherWidth || g.isListOrSummary(text, usual)):
+	case g.kind.IsDoubtful && !typical.kind.IsDoubtful && len(names) == 0 && len(g.rows()) > 0 &&
+		(hasOtherWidth || g.isListOrSummary(text, typical)):
 		return "its name suggests that it describes the data, and it has no header to show otherwise"
 	default:
 		return ""
@@ -201,8 +201,8 @@ func (g *glimpse) textDifference(text csv.Form, usual *glimpse, features []batch
 }
 
 // isListOrSummary says that a file has one column, as a vocabulary does, or only a few rows, as statistics do.
-func (g *glimpse) isListOrSummary(text csv.Form, usual *glimpse) bool {
-	return text.Columns() == 1 || g.isWhole && len(g.rows()) < len(usual.rows())
+func (g *fileStart) isListOrSummary(text csv.Form, typical *fileStart) bool {
+	return text.Columns() == 1 || g.isWhole && len(g.rows()) < len(typical.rows())
 }
 
 // mentions passes over a name that is too short to be more than chance.
@@ -213,14 +213,14 @@ func mentions(head []byte, file string) bool {
 }
 
 // hasNumberColumn says that some column of the first rows holds only numbers.
-func (g *glimpse) hasNumberColumn() bool { return g.findsNumbers(g.rows()) }
+func (g *fileStart) hasNumberColumn() bool { return g.findsNumbers(g.rows()) }
 
 // hasNumbers says that some cell does.
-func (g *glimpse) hasNumbers() bool {
+func (g *fileStart) hasNumbers() bool {
 	return slices.ContainsFunc(g.rows(), func(row []byte) bool { return g.findsNumbers([][]byte{row}) })
 }
 
-func (g *glimpse) findsNumbers(rows [][]byte) bool {
+func (g *fileStart) findsNumbers(rows [][]byte) bool {
 	text, _ := textOf(g.form)
 	var seen csv.Inference
 	_ = seen.Start(text) // a first form is never refused
@@ -233,7 +233,7 @@ func (g *glimpse) findsNumbers(rows [][]byte) bool {
 	})
 }
 
-func shared(some, others []string) (count int) {
+func countCommon(some, others []string) (count int) {
 	for _, name := range some {
 		if slices.Contains(others, name) {
 			count++
@@ -242,4 +242,4 @@ func shared(some, others []string) (count int) {
 	return count
 }
 
-func few(names []string) []string { return names[:min(len(names), 8)] }
+func firstFew(names []string) []string { return names[:min(len(names), 8)] }

@@ -22,7 +22,7 @@ type Inspector struct {
 	Warn    func(message string)
 }
 
-func (i Inspector) reader(features []batch.Feature, notices *notices) reader {
+func (i Inspector) reader(features []batch.Feature, notices *notices) Reader {
 	return newReader(i.Store, &spec{
 		Inputs: [][]string{i.Paths}, Options: i.Options, Features: features, sizes: defaultSizes,
 	}, notices)
@@ -34,17 +34,17 @@ func (i Inspector) WriteSchema(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if found.fault != nil {
-		i.Warn(found.fault.Error())
+	if found.Fault != nil {
+		i.Warn(found.Fault.Error())
 	}
-	format, about := tfrecordFormat, ""
-	if text, isText := found.first.form.(csv.Form); isText {
-		format, about = csvFormat, ", with "+text.Describe()
-	} else if i.Options.Format == rawFormat {
-		format = rawFormat
+	format, about := TFRecord, ""
+	if text, isText := found.First.form.(csv.Form); isText {
+		format, about = CSV, ", with "+text.Describe()
+	} else if i.Options.Format == RawTFRecord {
+		format = RawTFRecord
 	}
 	var python strings.Builder
-	fmt.Fprintf(&python, "# Inferred from %d rows%s.\nformat = %q\nfeatures = {\n", found.rows, about, format)
+	fmt.Fprintf(&python, "# Inferred from %d rows%s.\nformat = %q\nfeatures = {\n", found.Rows, about, format)
 	for _, feature := range found.features {
 		fmt.Fprintf(&python, "    %s: %s,\n", batch.PythonString(feature.Name), feature.Python())
 	}
@@ -57,7 +57,7 @@ func (i Inspector) WriteSchema(ctx context.Context, out io.Writer) error {
 func (i Inspector) WriteRows(ctx context.Context, out io.Writer, limit int) error {
 	notices := newNotices(i.Warn)
 	found, err := i.reader(nil, notices).infer(ctx)
-	if errors.Is(err, errNoContent) {
+	if errors.Is(err, ErrNoContent) {
 		return nil
 	} else if err != nil {
 		return err
@@ -67,7 +67,7 @@ func (i Inspector) WriteRows(ctx context.Context, out io.Writer, limit int) erro
 	if err != nil {
 		return err
 	}
-	printer := rowPrinter{inference: found.inference, notices: notices, out: out, left: limit, spec: *rows.spec}
+	printer := rowPrinter{Inference: found.Inference, notices: notices, out: out, left: limit, spec: *rows.spec}
 	rows = rows.excusingAlone()
 	for index := range files.Len() {
 		if err := printer.printFile(ctx, rows, files.At(index)); err != nil || printer.left == 0 {
@@ -78,7 +78,7 @@ func (i Inspector) WriteRows(ctx context.Context, out io.Writer, limit int) erro
 }
 
 type rowPrinter struct {
-	*inference
+	*Inference
 	notices *notices
 	spec    spec
 	out     io.Writer
@@ -87,14 +87,14 @@ type rowPrinter struct {
 	lines   []byte
 }
 
-func (p *rowPrinter) printFile(ctx context.Context, rows reader, from split.Split) error {
+func (p *rowPrinter) printFile(ctx context.Context, rows Reader, from split.Split) error {
 	source, _, err := rows.openSplit(ctx, from)
 	if err != nil {
 		return err
 	}
-	defer source.close()
+	defer source.Close()
 	for p.left > 0 {
-		next, err := source.next()
+		next, err := source.Next()
 		if next == nil {
 			return err
 		}
@@ -104,37 +104,37 @@ func (p *rowPrinter) printFile(ctx context.Context, rows reader, from split.Spli
 		if err := p.printBlock(ctx, rows, next); err != nil {
 			return err
 		}
-		next.recycle()
+		next.Recycle()
 	}
 	return nil
 }
 
-func (p *rowPrinter) widen(rows *block) (err error) {
-	if len(rows.spans) == 0 {
+func (p *rowPrinter) widen(rows *Block) (err error) {
+	if len(rows.Spans) == 0 {
 		return nil
 	}
-	if err := p.start(rows.file); err != nil {
+	if err := p.Start(rows.File); err != nil {
 		return err
 	}
-	for _, span := range rows.spans {
-		p.add(rows, span)
+	for _, span := range rows.Spans {
+		p.Add(rows, span)
 	}
-	p.spec.Features, err = p.features(p.notices)
+	p.spec.Features, err = p.Features(p.notices)
 	return err
 }
 
 // printBlock takes a row at a time, so that every row before a bad one is printed.
-func (p *rowPrinter) printBlock(ctx context.Context, from reader, rows *block) error {
+func (p *rowPrinter) printBlock(ctx context.Context, from Reader, rows *Block) error {
 	single, err := newSieve(&p.spec)
 	if err == nil && p.spec.MaxBadRows > 0 {
-		err = single.sift(rows)
+		err = single.Filter(rows)
 	}
-	if err == nil && rows.bad.count > 0 {
-		err = from.onBad(ctx, rows.bad)
+	if err == nil && rows.Bad.Count > 0 {
+		err = from.onBad(ctx, rows.Bad)
 	}
 	p.lines = p.lines[:0]
-	for i := 0; i < len(rows.spans) && p.left > 0 && err == nil; i++ {
-		err = single.thread.decode([]row{{rows, rows.spans[i].Start, rows.spans[i].End}}, 0, &p.memory)
+	for i := 0; i < len(rows.Spans) && p.left > 0 && err == nil; i++ {
+		err = single.thread.decode([]Row{{rows, rows.Spans[i].Start, rows.Spans[i].End}}, 0, &p.memory)
 		if err == nil {
 			finished, _ := p.memory.Reserve(0) // a heap never fails
 			p.lines, p.left = batch.AppendJSON(p.lines, p.spec.Features, finished), p.left-1

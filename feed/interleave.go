@@ -48,7 +48,7 @@ type blockStream struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	readers sync.WaitGroup
-	reader  reader
+	reader  Reader
 	splits  splitSource // nil when exhausted
 	mixing  mixing
 	lanes   []*lane
@@ -64,7 +64,7 @@ type blockStream struct {
 // A lane is one open split.
 type lane struct {
 	number int
-	blocks chan *block
+	blocks chan *Block
 	err    error // set before blocks is closed
 	bytes  float64
 	due    float64
@@ -72,13 +72,13 @@ type lane struct {
 	footprint int64
 }
 
-func openBlocks(ctx context.Context, reader reader, splits splitSource, mixing mixing) *blockStream {
+func openBlocks(ctx context.Context, reader Reader, splits splitSource, mixing mixing) *blockStream {
 	ctx, cancel := context.WithCancel(ctx)
 	return &blockStream{ctx: ctx, cancel: cancel, reader: reader, splits: splits, mixing: mixing}
 }
 
 // next returns nil after the last block.
-func (s *blockStream) next() (*block, error) {
+func (s *blockStream) next() (*Block, error) {
 	for {
 		if err := s.openLanes(); err != nil || len(s.lanes) == 0 {
 			return nil, err
@@ -86,7 +86,7 @@ func (s *blockStream) next() (*block, error) {
 		current := slices.MinFunc(s.lanes[:min(len(s.lanes), s.mixing.turns)], func(a, b *lane) int {
 			return cmp.Compare(a.due, b.due)
 		})
-		s.reader.gauge.countTurn(min(len(s.lanes), s.mixing.turns), len(s.lanes), s.couldHaveMore || s.hasRoomAhead())
+		s.reader.Counters.countTurn(min(len(s.lanes), s.mixing.turns), len(s.lanes), s.couldHaveMore || s.hasRoomAhead())
 		next, open := <-current.blocks
 		s.now = current.due
 		if !open {
@@ -97,19 +97,19 @@ func (s *blockStream) next() (*block, error) {
 			continue
 		}
 		if s.mixing.bySize {
-			current.due += float64(next.recordBytes()) / current.bytes
+			current.due += float64(next.RecordBytes()) / current.bytes
 		} else {
 			current.due++
 		}
-		if next.bad.count > 0 && s.reader.onBad != nil {
-			if err := s.reader.onBad(s.ctx, next.bad); err != nil {
+		if next.Bad.Count > 0 && s.reader.onBad != nil {
+			if err := s.reader.onBad(s.ctx, next.Bad); err != nil {
 				return nil, err
 			}
 		}
-		if len(next.spans) > 0 {
+		if len(next.Spans) > 0 {
 			return next, nil
 		}
-		next.recycle()
+		next.Recycle()
 	}
 }
 
@@ -137,7 +137,7 @@ func (s *blockStream) openLanes() error {
 		}
 		opened := &lane{
 			number:    s.opened,
-			blocks:    make(chan *block, 1),
+			blocks:    make(chan *Block, 1),
 			bytes:     max(next.Bytes(), 1),
 			due:       s.now,
 			footprint: laneFootprint(next),
@@ -145,7 +145,7 @@ func (s *blockStream) openLanes() error {
 		s.lanes, s.opened, s.held = append(s.lanes, opened), s.opened+1, s.held+opened.footprint
 		s.readers.Go(func() {
 			defer close(opened.blocks)
-			opened.err = s.reader.timedRead(s.ctx, next, func(read *block) error {
+			opened.err = s.reader.timedRead(s.ctx, next, func(read *Block) error {
 				return send(s.ctx, opened.blocks, read)
 			})
 		})

@@ -31,11 +31,11 @@ type iteration struct {
 
 	mu sync.Mutex
 	// final is set before the ring is closed.
-	final *takings
+	final *consumerProgress
 }
 
-// takings are what a consumer has had of an iteration.
-type takings struct {
+// consumerProgress are what a consumer has had of an iteration.
+type consumerProgress struct {
 	rows    int
 	batches uint64
 	waited  time.Duration
@@ -50,17 +50,17 @@ type producer interface {
 
 // A job is one batch on its way.
 type job struct {
-	rows    []row
+	rows    []Row
 	filler  int
 	slot    *shm.Slot
 	decoded chan error
 }
 
-func (s *Service) iterate(ctx context.Context, conn *net.UnixConn, wanted *spec, state *feedState) {
+func (s *Service) iterate(ctx context.Context, conn *net.UnixConn, request *spec, state *feedState) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	it := &iteration{
-		conn: conn, spec: wanted, state: state,
+		conn: conn, spec: request, state: state,
 		toDecode: make(chan *job), toDeliver: make(chan *job, shm.MaxSlots),
 	}
 	rows := s.producerOf(it)
@@ -76,8 +76,8 @@ func (s *Service) iterate(ctx context.Context, conn *net.UnixConn, wanted *spec,
 		close(it.toDeliver)
 		close(produced)
 	})
-	for range min(wanted.Threads, shm.MaxSlots) {
-		stages.Go(func() { decodeJobs(wanted, it.toDecode, &state.gauge) })
+	for range min(request.Threads, shm.MaxSlots) {
+		stages.Go(func() { decodeJobs(request, it.toDecode, &state.gauge) })
 	}
 	// The consumer may take as long as it likes. The iteration lasts until it hangs up.
 	stages.Go(func() {
@@ -85,7 +85,7 @@ func (s *Service) iterate(ctx context.Context, conn *net.UnixConn, wanted *spec,
 		cancel()
 	})
 
-	err := it.deliver(s.watchPace(wanted, state))
+	err := it.deliver(s.watchPace(request, state))
 	if err == nil {
 		err = batcherErr
 	}
@@ -100,7 +100,7 @@ func (s *Service) iterate(ctx context.Context, conn *net.UnixConn, wanted *spec,
 			state.markDelivered(it.ring.Load(), it.lent)
 		}
 		// The consumer may catch a failure and keep its iterator, so the peers are told now.
-		conclude(conn, nil, err)
+		sendLastFrame(conn, nil, err)
 		if err != nil {
 			<-produced
 			leave(err.Error())
@@ -108,7 +108,7 @@ func (s *Service) iterate(ctx context.Context, conn *net.UnixConn, wanted *spec,
 	}
 	stages.Wait()
 	defer leave("")
-	final := it.taken()
+	final := it.progress()
 	it.mu.Lock()
 	it.final = &final
 	it.mu.Unlock()
@@ -120,19 +120,19 @@ func (s *Service) iterate(ctx context.Context, conn *net.UnixConn, wanted *spec,
 }
 
 func (s *Service) producerOf(it *iteration) producer {
-	wanted, state := it.spec, it.state
-	from := newReader(s.config.Store, wanted, state.notices)
-	from.gauge, from.ahead.wanted = &state.gauge, s.config.OpenFiles
-	if out := state.currentOutput(); out != nil || wanted.isStream() {
-		return &streamer{reader: from, service: s, state: state, it: it, output: out}
+	request, state := it.spec, it.state
+	from := newReader(s.config.Store, request, state.notices)
+	from.Counters, from.ahead.wanted = &state.gauge, s.config.OpenFiles
+	if out := state.openResults(); out != nil || request.isStream() {
+		return &streamBatcher{Reader: from, service: s, state: state, it: it, results: out}
 	}
-	source, id := s.nextIteration(wanted, state)
+	source, id := s.nextIteration(request, state)
 	rows := &batcher{
-		reader: from, state: state, it: it,
-		source: timedSource{source, &state.gauge}, id: id, terms: wanted.terms(id.Iteration),
+		Reader: from, state: state, it: it,
+		source: timedSource{source, &state.gauge}, id: id, config: request.terms(id.Iteration),
 		isShared: source != s.solo,
 	}
-	if stop := s.own.Stop(); stop.Begin(id.Name(), wanted.Epochs == 0) {
+	if stop := s.own.Stop(); stop.Begin(id.Name(), request.Epochs == 0) {
 		rows.stop = stop
 	}
 	return rows
@@ -140,7 +140,7 @@ func (s *Service) producerOf(it *iteration) producer {
 
 // submit takes a batch whose last rows are filler, and does not keep the slice. It waits for a free
 // slot, which is what holds the whole pipeline back.
-func (it *iteration) submit(ctx context.Context, rows []row, filler int) error {
+func (it *iteration) submit(ctx context.Context, rows []Row, filler int) error {
 	if it.ring.Load() == nil {
 		if err := it.openRing(rows); err != nil {
 			return err
@@ -160,11 +160,11 @@ func (it *iteration) submit(ctx context.Context, rows []row, filler int) error {
 	return nil
 }
 
-func (it *iteration) openRing(first []row) error {
+func (it *iteration) openRing(first []Row) error {
 	size := it.spec.layout.FixedBytes()
 	if it.spec.layout.Grows() {
 		for _, each := range first {
-			size += len(each.record())
+			size += len(each.Record())
 		}
 	}
 	slots, heldBack := min(max(it.spec.sizes.ring/size, shm.MinSlots), shm.MaxSlots), 0
@@ -185,7 +185,7 @@ func (it *iteration) deliver(afterBatch func()) error {
 		if err := <-next.decoded; err != nil {
 			return err
 		}
-		release(next.rows)
+		Release(next.rows)
 		index := next.slot.Index
 		if err := wire.WriteBatch(it.conn, index, it.ring.Load().Lend(next.slot)); err != nil {
 			return err
@@ -196,7 +196,7 @@ func (it *iteration) deliver(afterBatch func()) error {
 	return nil
 }
 
-func (it *iteration) taken() takings {
+func (it *iteration) progress() consumerProgress {
 	it.mu.Lock()
 	defer it.mu.Unlock()
 	ring := it.ring.Load()
@@ -204,11 +204,11 @@ func (it *iteration) taken() takings {
 	case it.final != nil:
 		return *it.final
 	case ring == nil:
-		return takings{}
+		return consumerProgress{}
 	}
 	// The wait is read last, so a later one is known to have come after these batches.
 	counters := ring.Counters()
-	return takings{int(counters.Rows.Load()), counters.Batches.Load(), time.Duration(counters.WaitNanoseconds.Load())}
+	return consumerProgress{int(counters.Rows.Load()), counters.Batches.Load(), time.Duration(counters.WaitNanoseconds.Load())}
 }
 
 // takeBackSlots returns when the consumer hangs up or breaks the protocol.

@@ -14,36 +14,36 @@ import (
 
 // A joined record has a part for each input: u32 size, u64 position, and the input's own record.
 // Copying them together lets stripes, shuffling and bad rows treat it like any other.
-const partHeaderSize = 12
+const inputHeaderSize = 12
 
 // A joinSource pairs the rows of one file from each input.
 type joinSource struct {
-	file       *file
+	file       *File
 	blockBytes int
 	inputs     []*joinCursor
 	rows       int
 }
 
 type joinCursor struct {
-	blocks blockSource
-	block  *block
+	blocks BlockSource
+	block  *Block
 	// spans are the block's records that have not been taken.
 	spans []batch.Span
 }
 
-func (r reader) openJoin(ctx context.Context, from split.Split) (blockSource, error) {
-	join := &joinSource{file: &file{path: from.Path}, blockBytes: r.spec.sizes.block}
+func (r Reader) openJoin(ctx context.Context, from split.Split) (BlockSource, error) {
+	join := &joinSource{file: &File{Path: from.Path}, blockBytes: r.spec.sizes.block}
 	for i, path := range append([]string{from.Path}, from.Joined...) {
-		opened, err := r.open(ctx, r.inputs[i], path, from.Size, 0)
+		opened, err := r.Open(ctx, r.Inputs[i], path, from.Size, 0)
 		if err != nil {
-			join.close()
+			join.Close()
 			return nil, err
 		}
 		// Damage is never skipped here: the rows after it would be paired wrongly.
 		join.inputs = append(join.inputs, &joinCursor{blocks: fileSource{opened.scan(r, from.Size), opened}})
-		join.file.inputs = append(join.file.inputs, opened.file)
+		join.file.joined = append(join.file.joined, opened.File)
 	}
-	for _, part := range slices.Backward(join.file.inputs) {
+	for _, part := range slices.Backward(join.file.joined) {
 		join.file.form = joinedForm{part.form, join.file.form}
 	}
 	return join, nil
@@ -52,18 +52,18 @@ func (r reader) openJoin(ctx context.Context, from split.Split) (blockSource, er
 func (c *joinCursor) hasRow() (_ bool, err error) {
 	for len(c.spans) == 0 {
 		if c.block != nil {
-			c.block.recycle()
+			c.block.Recycle()
 		}
-		c.block, err = c.blocks.next()
+		c.block, err = c.blocks.Next()
 		if c.block == nil {
 			return false, err
 		}
-		c.spans = c.block.spans
+		c.spans = c.block.Spans
 	}
 	return true, nil
 }
 
-func (j *joinSource) next() (joined *block, _ error) {
+func (j *joinSource) Next() (joined *Block, _ error) {
 	for at := 0; ; j.rows++ {
 		size, err := j.nextSize()
 		if joined != nil && (size == 0 || at+size > len(joined.data)) {
@@ -75,12 +75,12 @@ func (j *joinSource) next() (joined *block, _ error) {
 		if joined == nil {
 			joined = newBlock(j.file, max(j.blockBytes, size))
 		}
-		joined.spans = append(joined.spans, batch.Span{Start: uint32(at), End: uint32(at + size)})
+		joined.Spans = append(joined.Spans, batch.Span{Start: uint32(at), End: uint32(at + size)})
 		for _, from := range j.inputs {
 			span := from.spans[0]
 			binary.LittleEndian.PutUint32(joined.data[at:], span.End-span.Start)
 			binary.LittleEndian.PutUint64(joined.data[at+4:], uint64(span.Position))
-			at += partHeaderSize + copy(joined.data[at+partHeaderSize:], from.block.record(span))
+			at += inputHeaderSize + copy(joined.data[at+inputHeaderSize:], from.block.Record(span))
 			from.spans = from.spans[1:]
 		}
 	}
@@ -95,18 +95,18 @@ func (j *joinSource) nextSize() (size int, _ error) {
 		case err != nil:
 			return 0, err
 		case hasRow:
-			going, size = i, size+partHeaderSize+len(from.block.record(from.spans[0]))
+			going, size = i, size+inputHeaderSize+len(from.block.Record(from.spans[0]))
 		default:
 			ended = i
 		}
 	}
 	switch {
 	case ended >= 0 && going >= 0:
-		return 0, j.file.inputs[going].errorAt(j.inputs[going].spans[0].Position, fmt.Errorf(
+		return 0, j.file.joined[going].ErrorAt(j.inputs[going].spans[0].Position, fmt.Errorf(
 			"this row has no partner, since %s ends after %d rows; joined files must have the same number of rows",
-			j.file.inputs[ended].path, j.rows))
+			j.file.joined[ended].Path, j.rows))
 	case size > maxJoinedBytes:
-		return 0, &dataError{j.file.path, fmt.Errorf("joined row %d has more than %d bytes", j.rows+1, maxJoinedBytes)}
+		return 0, &DataError{j.file.Path, fmt.Errorf("joined row %d has more than %d bytes", j.rows+1, maxJoinedBytes)}
 	default:
 		return size, nil
 	}
@@ -114,9 +114,9 @@ func (j *joinSource) nextSize() (size int, _ error) {
 
 const maxJoinedBytes = 1 << 31
 
-func (j *joinSource) close() {
+func (j *joinSource) Close() {
 	for _, from := range j.inputs {
-		from.blocks.close()
+		from.blocks.Close()
 	}
 }
 
@@ -141,9 +141,9 @@ type joinedDecoder []batch.Decoder
 func (d joinedDecoder) Decode(record []byte, into *batch.Builder, row int) (err error) {
 	columns := into.Columns
 	for i := 0; i < len(d) && err == nil; i++ {
-		end := partHeaderSize + binary.LittleEndian.Uint32(record)
+		end := inputHeaderSize + binary.LittleEndian.Uint32(record)
 		into.Columns = columns[i : i+1]
-		err = d[i].Decode(record[partHeaderSize:end], into, row)
+		err = d[i].Decode(record[inputHeaderSize:end], into, row)
 		if err != nil {
 			err = &inputError{err, i, int64(binary.LittleEndian.Uint64(record[4:]))}
 		}
@@ -161,7 +161,7 @@ func (d joinedDecoder) Holds(feature int) bool {
 
 func inputErrorAt(record []byte, index int, cause error) error {
 	for range index {
-		record = record[partHeaderSize+binary.LittleEndian.Uint32(record):]
+		record = record[inputHeaderSize+binary.LittleEndian.Uint32(record):]
 	}
 	return &inputError{cause, index, int64(binary.LittleEndian.Uint64(record[4:]))}
 }

@@ -5,27 +5,27 @@ import (
 	"slices"
 )
 
-// activity is what a feed did over some time. Times are in seconds, added up over threads.
-type activity struct {
-	elapsed, consumerWait, peerWait         float64
-	lanes, reading, decompressing, decoding float64
-	storedBytes, rows, turns, turnLanes     float64
-	opening, turnFiles, roomyTurns          float64
+// Totals is what a feed did over some time. Times are in seconds, added up over threads.
+type Totals struct {
+	Elapsed, ConsumerWait, PeerWait            float64
+	Scanning, Reading, Decompressing, Decoding float64
+	StoredBytes, Rows, Turns, ActiveFiles      float64
+	Opening, OpenFiles, TurnsWithRoom          float64
 }
 
 // plus adds b so many times.
-func (a activity) plus(times float64, b activity) activity {
-	return activity{
-		a.elapsed + times*b.elapsed, a.consumerWait + times*b.consumerWait, a.peerWait + times*b.peerWait,
-		a.lanes + times*b.lanes, a.reading + times*b.reading, a.decompressing + times*b.decompressing,
-		a.decoding + times*b.decoding,
-		a.storedBytes + times*b.storedBytes, a.rows + times*b.rows, a.turns + times*b.turns,
-		a.turnLanes + times*b.turnLanes,
-		a.opening + times*b.opening, a.turnFiles + times*b.turnFiles, a.roomyTurns + times*b.roomyTurns,
+func (a Totals) plus(times float64, b Totals) Totals {
+	return Totals{
+		a.Elapsed + times*b.Elapsed, a.ConsumerWait + times*b.ConsumerWait, a.PeerWait + times*b.PeerWait,
+		a.Scanning + times*b.Scanning, a.Reading + times*b.Reading, a.Decompressing + times*b.Decompressing,
+		a.Decoding + times*b.Decoding,
+		a.StoredBytes + times*b.StoredBytes, a.Rows + times*b.Rows, a.Turns + times*b.Turns,
+		a.ActiveFiles + times*b.ActiveFiles,
+		a.Opening + times*b.Opening, a.OpenFiles + times*b.OpenFiles, a.TurnsWithRoom + times*b.TurnsWithRoom,
 	}
 }
 
-func (a activity) since(earlier activity) activity { return a.plus(-1, earlier) }
+func (a Totals) Since(earlier Totals) Totals { return a.plus(-1, earlier) }
 
 const (
 	readingStage       = "reading"
@@ -43,38 +43,38 @@ type Stage struct {
 	Available float64 `json:"available_threads"`
 }
 
-// A setup is what the user has chosen, and could choose otherwise.
-type setup struct {
-	// threads were asked for, and cores is how many of them can run at once. The machine has machineCores.
-	threads, cores, machineCores int
-	hasOwnThreads, inFileOrder   bool
-	// hasFileForThread says that as many files are read side by side as there are threads.
-	hasFileForThread bool
-	// byPieces says that one file is read at a time, whatever is asked for.
-	byPieces                       bool
-	coresSetting, openFilesSetting string
+// A Setup is what the user has chosen, and could choose otherwise.
+type Setup struct {
+	// Threads were asked for, and cores is how many of them can run at once. The machine has machineCores.
+	Threads, Cores, MachineCores int
+	HasOwnThreads, InFileOrder   bool
+	// HasFilePerThread says that as many files are read side by side as there are threads.
+	HasFilePerThread bool
+	// ByPieces says that one file is read at a time, whatever is asked for.
+	ByPieces                       bool
+	CoresSetting, OpenFilesSetting string
 }
 
-// perTurn gives the mean of a count that has been added up over turns.
-func (a activity) perTurn(sum float64) float64 { return sum / max(a.turns, 1) }
+// PerTurn gives the mean of a count that has been added up over turns.
+func (a Totals) PerTurn(sum float64) float64 { return sum / max(a.Turns, 1) }
 
-func (s setup) parallelism() float64 { return float64(min(s.threads, s.cores)) }
+func (s Setup) parallelism() float64 { return float64(min(s.Threads, s.Cores)) }
 
-// stages ends with decoding.
-func (a activity) stages(s setup) []Stage {
-	files := min(max(a.perTurn(a.turnLanes), 1), s.parallelism())
+// Stages ends with decoding.
+func (a Totals) Stages(s Setup) []Stage {
+	files := min(max(a.PerTurn(a.ActiveFiles), 1), s.parallelism())
 	return []Stage{
-		{readingStage, a.reading / a.elapsed, files},
-		{decompressingStage, a.decompressing / a.elapsed, files},
-		{framingStage, max(a.lanes-a.reading-a.decompressing, 0) / a.elapsed, files},
-		{decodingStage, a.decoding / a.elapsed, s.parallelism()},
+		{readingStage, a.Reading / a.Elapsed, files},
+		{decompressingStage, a.Decompressing / a.Elapsed, files},
+		{framingStage, max(a.Scanning-a.Reading-a.Decompressing, 0) / a.Elapsed, files},
+		{decodingStage, a.Decoding / a.Elapsed, s.parallelism()},
 	}
 }
 
-// limit finds whether the files' threads or the decoders are the fuller, and how full. Among the
+// BusiestStage finds whether the files' threads or the decoders are the fuller, and how full. Among the
 // stages that share the former, it blames the costliest.
-func (a activity) limit(s setup) (_ Stage, load float64) {
-	stages := a.stages(s)
+func (a Totals) BusiestStage(s Setup) (_ Stage, load float64) {
+	stages := a.Stages(s)
 	perFile, decoding := stages[:len(stages)-1], stages[len(stages)-1]
 	for _, each := range perFile {
 		load += each.Busy / each.Available
@@ -94,8 +94,8 @@ const (
 	notableLoad = 0.4
 )
 
-// holdUp names the stage that has kept the consumer waiting, if one has.
-func (a activity) holdUp(s setup) (_ Stage, found bool) {
-	stage, load := a.limit(s)
-	return stage, a.consumerWait-a.peerWait >= notableWait*a.elapsed && load >= notableLoad
+// stallingStage names the stage that has kept the consumer waiting, if one has.
+func (a Totals) stallingStage(s Setup) (_ Stage, found bool) {
+	stage, load := a.BusiestStage(s)
+	return stage, a.ConsumerWait-a.PeerWait >= notableWait*a.Elapsed && load >= notableLoad
 }

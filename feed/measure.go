@@ -64,19 +64,19 @@ func (i Inspector) Examine(ctx context.Context) (Subject, error) {
 	if err != nil {
 		return Subject{}, err
 	}
-	subject := Subject{Format: cmp.Or(i.Options.Format, tfrecordFormat), Features: found.features}
+	subject := Subject{Format: cmp.Or(i.Options.Format, TFRecord), Features: found.features}
 	for index := range files.Len() {
 		each := files.At(index)
 		subject.Paths, subject.Bytes = append(subject.Paths, each.Path), subject.Bytes+each.Size
 	}
-	first, err := sampler.open(ctx, sampler.inputs[0].reading(nil), found.first.path, headBytes, 2*headBytes)
+	first, err := sampler.Open(ctx, sampler.Inputs[0].WithFeatures(nil), found.First.Path, headBytes, 2*headBytes)
 	if err != nil {
 		return Subject{}, err
 	}
-	first.close()
-	subject.IsAsStored = first.isAsStored
+	first.Close()
+	subject.IsAsStored = first.IsAsStored
 	if text, isText := textOf(first.form); isText {
-		subject.Format = csvFormat
+		subject.Format = CSV
 		if delimiter, skipped, isSimple := text.Simple(); isSimple {
 			subject.Delimiter, subject.SkippedLines = string(rune(delimiter)), skipped
 		}
@@ -92,7 +92,7 @@ func (i Inspector) Examine(ctx context.Context) (Subject, error) {
 
 // Measure runs a feed, round and round its files, for a consumer that returns each batch at once.
 func (i Inspector) Measure(ctx context.Context, features []batch.Feature, trial Trial) (_ Speed, err error) {
-	wanted := &spec{
+	request := &spec{
 		Object: "trial", Inputs: [][]string{i.Paths}, Features: features, Inferred: true, Options: i.Options,
 		BatchSize: trial.BatchSize, Replicas: 1, Shuffle: trial.Shuffle, Ordered: trial.Ordered, Tail: split.Keep,
 		hasOwnThreads: trial.Threads > 0,
@@ -110,30 +110,30 @@ func (i Inspector) Measure(ctx context.Context, features []batch.Feature, trial 
 		err = errors.Join(err, <-served)
 	}()
 
-	state := service.stateOf(wanted)
-	var first activity
+	state := service.stateOf(request)
+	var first Totals
 	var cpuAtFirst float64
-	err = service.drain(ctx, wanted, func() bool {
-		if first == (activity{}) {
+	err = service.drain(ctx, request, func() bool {
+		if first == (Totals{}) {
 			first, cpuAtFirst = state.activity(), cpuSeconds()
 		}
-		return time.Since(processStart).Seconds()-first.elapsed < trial.Duration.Seconds()
+		return time.Since(processStart).Seconds()-first.Elapsed < trial.Duration.Seconds()
 	})
 	if err != nil {
 		return Speed{}, cmp.Or(ctx.Err(), err)
 	}
-	done, chosen := state.activity().since(first), service.setupOf(wanted)
-	limit, _ := done.limit(chosen)
+	done, chosen := state.activity().Since(first), service.setupOf(request)
+	limit, _ := done.BusiestStage(chosen)
 	return Speed{
-		Threads: wanted.Threads, Seconds: done.elapsed, CoresBusy: (cpuSeconds() - cpuAtFirst) / done.elapsed,
-		RowsPerSecond: done.rows / done.elapsed, MegabytesPerSecond: done.storedBytes / done.elapsed / 1e6,
-		Stages: done.stages(chosen), Limit: limit.Name, Remedy: done.verdict(chosen, limit).Remedy,
+		Threads: request.Threads, Seconds: done.Elapsed, CoresBusy: (cpuSeconds() - cpuAtFirst) / done.Elapsed,
+		RowsPerSecond: done.Rows / done.Elapsed, MegabytesPerSecond: done.StoredBytes / done.Elapsed / 1e6,
+		Stages: done.Stages(chosen), Limit: limit.Name, Remedy: done.Bottleneck(chosen, limit).Recommendation,
 	}, nil
 }
 
 // drain is a consumer of an endless feed. It asks after each batch whether to go on.
-func (s *Service) drain(ctx context.Context, wanted *spec, goesOn func() bool) error {
-	request, err := json.Marshal(wanted)
+func (s *Service) drain(ctx context.Context, request *spec, goesOn func() bool) error {
+	payload, err := json.Marshal(request)
 	if err != nil {
 		return err
 	}
@@ -144,7 +144,7 @@ func (s *Service) drain(ctx context.Context, wanted *spec, goesOn func() bool) e
 	defer conn.Close() //nolint:errcheck // nothing is left to send
 	err = errors.Join(
 		wire.Write(conn, wire.Frame{Kind: wire.Hello, Number: wire.Version, Payload: []byte(s.config.Key)}),
-		wire.Write(conn, wire.Frame{Kind: wire.Iterate, Payload: request}),
+		wire.Write(conn, wire.Frame{Kind: wire.Iterate, Payload: payload}),
 	)
 	for replies := bufio.NewReader(conn); err == nil; {
 		var reply wire.Frame

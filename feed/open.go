@@ -22,20 +22,20 @@ import (
 // headBytes is one more than a sniff needs, which shows whether the file goes on.
 const headBytes = csv.SampleBytes + 1
 
-// An input is one of a feed's lists of paths, with the features that come from it.
-type input struct {
-	*origin
+// An Input is one of a feed's lists of paths, with the features that come from it.
+type Input struct {
+	*inputPaths
 	features []batch.Feature
 	isJoined bool
 	// keys are the partition columns that have been inferred.
 	keys []string
-	// yardstick is the first CSV file that was opened. Where columns go by index, the rest must be like it.
-	yardstick atomic.Pointer[file]
+	// reference is the first CSV file that was opened. Where columns go by index, the rest must be like it.
+	reference atomic.Pointer[File]
 }
 
-func newInputs(wanted *spec) (inputs []*input) {
-	for i, paths := range wanted.Inputs {
-		features, isJoined := wanted.Features, len(wanted.Joined) > 0
+func newInputs(request *spec) (inputs []*Input) {
+	for i, paths := range request.Inputs {
+		features, isJoined := request.Features, len(request.Joined) > 0
 		if isJoined && len(features) > 0 {
 			features = features[i : i+1]
 		}
@@ -44,12 +44,12 @@ func newInputs(wanted *spec) (inputs []*input) {
 	return inputs
 }
 
-// An origin is an input's paths, with what is known of their files whatever the features are.
-type origin struct {
-	paths []string
-	table *partition.Table
+// An inputPaths is an input's paths, with what is known of their files whatever the features are.
+type inputPaths struct {
+	Paths []string
+	Table *partition.Table
 	// first is the first file of data that was opened. One with another kind of name is compared with it.
-	first atomic.Pointer[glimpse]
+	first atomic.Pointer[fileStart]
 	// alike are the kinds that have passed that comparison, and cleared those that a listing has shown to be no side files.
 	alike, cleared kindSet
 
@@ -59,71 +59,71 @@ type origin struct {
 	isListed   bool
 }
 
-func newInput(paths []string, features []batch.Feature, isJoined bool) *input {
-	shared := &origin{paths: paths, table: partition.NewTable(paths)}
-	return &input{origin: shared, features: features, isJoined: isJoined, keys: partitionKeys(features)}
+func newInput(paths []string, features []batch.Feature, isJoined bool) *Input {
+	shared := &inputPaths{Paths: paths, Table: partition.NewTable(paths)}
+	return &Input{inputPaths: shared, features: features, isJoined: isJoined, keys: PartitionKeys(features)}
 }
 
-// reading gives the same paths with other features, and no yardstick.
-func (in *input) reading(features []batch.Feature) *input {
-	return &input{origin: in.origin, features: features, keys: in.keys}
+// WithFeatures gives the same paths with other features, and no yardstick.
+func (in *Input) WithFeatures(features []batch.Feature) *Input {
+	return &Input{inputPaths: in.inputPaths, features: features, keys: in.keys}
 }
 
-// An openFile is a file whose form is known, and whose content has been read only as far as that took.
-type openFile struct {
-	*file
+// An OpenFile is a file whose form is known, and whose content has been read only as far as that took.
+type OpenFile struct {
+	*File
 	head []byte
 	rest io.Reader
 	// end is why the rest has ended, if it has.
 	end error
-	// isAsStored says that offsets in the content are offsets in the file.
-	isAsStored bool
+	// IsAsStored says that offsets in the content are offsets in the file.
+	IsAsStored bool
 	closers    []io.Closer
 }
 
-// open takes the file's listed size, and how much of it is likely to be read, or 0 for all.
-func (r reader) open(ctx context.Context, from *input, path string, size, expected int64) (*openFile, error) {
+// Open takes the file's listed size, and how much of it is likely to be read, or 0 for all.
+func (r Reader) Open(ctx context.Context, from *Input, path string, size, expected int64) (*OpenFile, error) {
 	opened, err := r.openHead(ctx, from, path, size, expected)
 	if opened == nil {
 		return nil, err
 	}
-	err = r.screen(ctx, opened, size, from, err)
+	err = r.checkOpened(ctx, opened, size, from, err)
 	if err != nil {
-		opened.close()
+		opened.Close()
 		return nil, err
 	}
 	return opened, nil
 }
 
 // openHead also returns a file whose form is at fault, which has to be closed all the same.
-func (r reader) openHead(ctx context.Context, from *input, path string, size, expected int64) (*openFile, error) {
+func (r Reader) openHead(ctx context.Context, from *Input, path string, size, expected int64) (*OpenFile, error) {
 	stored, err := r.openStored(ctx, path, 0, expected)
 	if err != nil {
 		return nil, err
 	}
-	opened := &openFile{file: &file{path: path}, closers: []io.Closer{stored}}
+	opened := &OpenFile{File: &File{Path: path}, closers: []io.Closer{stored}}
 	plain, compressed, err := codec.Decompress(stored, path)
 	if err != nil {
 		opened.end = err
 	} else {
-		opened.rest, opened.isAsStored, opened.closers = plain, !compressed, []io.Closer{plain, stored}
+		opened.rest, opened.IsAsStored, opened.closers = plain, !compressed, []io.Closer{plain, stored}
 		if compressed {
 			opened.rest = timedDecompressor{plain, stored}
 		}
 		opened.readHead(int(min(size+1, headBytes))) // a small file needs no large buffer
 		opened.readHead(headBytes)
 	}
-	err = from.findFolders(opened.file)
+	err = from.findFolders(opened.File)
 	if err == nil {
 		err = r.recognise(ctx, opened, from)
 	}
 	if err == nil {
-		err = from.check(opened.file)
+		err = from.checkAgainstReference(opened.File)
 	}
 	return opened, err
 }
 
-func (f *openFile) readHead(size int) {
+func (f *OpenFile) readHead(size int) {
 	if f.end == nil && len(f.head) < size {
 		longer := make([]byte, size)
 		filled := copy(longer, f.head)
@@ -133,7 +133,7 @@ func (f *openFile) readHead(size int) {
 }
 
 // content returns all of the file's content from an offset in its head.
-func (f *openFile) content(offset int) io.Reader {
+func (f *OpenFile) content(offset int) io.Reader {
 	if f.end != nil {
 		return io.MultiReader(bytes.NewReader(f.head[offset:]), failingReader{f.end})
 	}
@@ -144,7 +144,7 @@ type failingReader struct{ err error }
 
 func (r failingReader) Read([]byte) (int, error) { return 0, r.err }
 
-func (f *openFile) close() {
+func (f *OpenFile) Close() {
 	for _, closer := range f.closers {
 		_ = closer.Close() // it was only read
 	}
@@ -157,25 +157,25 @@ func isTruncation(err error) bool {
 }
 
 // failure is what has gone wrong in reading the head. What precedes a truncation can still be read.
-func (f *openFile) failure() error {
+func (f *OpenFile) failure() error {
 	if f.end == nil || f.end == io.EOF || isTruncation(f.end) { //nolint:errorlint // a wrapped EOF is a fault
 		return nil
 	}
 	if _, isCorrupt := errors.AsType[codec.CorruptError](f.end); isCorrupt {
-		return &dataError{f.path + ", byte 0", f.end}
+		return &DataError{f.Path + ", byte 0", f.end}
 	}
 	return f.end
 }
 
-func (r reader) recognise(ctx context.Context, f *openFile, from *input) error {
+func (r Reader) recognise(ctx context.Context, f *OpenFile, from *Input) error {
 	if err := f.failure(); err != nil {
 		return err
 	}
 	format := r.spec.Format
 	_, notRecord := tfrecord.RecordSize(f.head)
 	if notRecord != nil {
-		if err := refuseForeign(f.path, f.head); err != nil {
-			return &dataError{f.path, noTableError{err}}
+		if err := refuseForeign(f.Path, f.head); err != nil {
+			return &DataError{f.Path, noTableError{err}}
 		}
 	}
 	// Whatever is left of a stream that is cut short so early is damage in either format.
@@ -183,30 +183,30 @@ func (r reader) recognise(ctx context.Context, f *openFile, from *input) error {
 	if format == "" && errors.Is(notRecord, tfrecord.ErrLength) && looksBinary(f.head) {
 		// The checksum of its payload can vouch for a first record whose header is damaged.
 		if size, _ := new(example.Framer).Skip(f.head, f.end != nil); size > 0 {
-			format = tfrecordFormat
+			format = TFRecord
 		}
 	}
-	if format == tfrecordFormat || format == rawFormat || format == "" && (notRecord == nil || isStub) {
-		f.form = recordForm{raw: format == rawFormat}
+	if format == TFRecord || format == RawTFRecord || format == "" && (notRecord == nil || isStub) {
+		f.form = recordForm{raw: format == RawTFRecord}
 		return nil
 	}
 	if notRecord == nil {
-		return &dataError{f.path, noTableError{errors.New(`this is a TFRecord file, but format="csv"`)}}
+		return &DataError{f.Path, noTableError{errors.New(`this is a TFRecord file, but format="csv"`)}}
 	}
-	options := r.spec.ForFile(f.path, f.head, r.spec.Inferred)
+	options := r.spec.ForFile(f.Path, f.head, r.spec.Inferred)
 	if transcoder := csv.Transcoder(f.head, options); transcoder != nil {
-		f.rest, f.head, f.end, f.isAsStored = transform.NewReader(f.content(0), transcoder), nil, nil, false
+		f.rest, f.head, f.end, f.IsAsStored = transform.NewReader(f.content(0), transcoder), nil, nil, false
 		f.readHead(headBytes)
 	}
 	if err := refuseNonTable(f.head); err != nil && format == "" {
-		return &dataError{f.path, noTableError{err}}
+		return &DataError{f.Path, noTableError{err}}
 	}
-	f.countsLines = true
+	f.CountsLines = true
 	return r.sniff(ctx, f, from, options)
 }
 
 // sniff reads as much of a CSV file as it takes to know its form.
-func (r reader) sniff(ctx context.Context, f *openFile, from *input, options csv.Options) (err error) {
+func (r Reader) sniff(ctx context.Context, f *OpenFile, from *Input, options csv.Options) (err error) {
 	for {
 		if err := f.failure(); err != nil {
 			return err
@@ -215,40 +215,40 @@ func (r reader) sniff(ctx context.Context, f *openFile, from *input, options csv
 		if isTruncation(f.end) {
 			head = head[:bytes.LastIndexAny(head, "\r\n")+1]
 		}
-		f.form, err = sniffPartition(f.file, from.features, func(features []batch.Feature) (form, error) {
+		f.form, err = sniffPartition(f.File, from.features, func(features []batch.Feature) (form, error) {
 			if from.isJoined {
 				return sniffInput(head, f.end != nil, options, features)
 			}
 			return csv.Sniff(head, f.end != nil, options, features)
 		})
-		if r.adoptMissingKey(ctx, f.file, from, err) {
+		if r.adoptMissingKey(ctx, f.File, from, err) {
 			continue
 		}
 		atLine, hasLine := errors.AsType[*csv.LineError](err)
 		switch {
 		case err == nil:
 			if text, _ := textOf(f.form); text.TitleLines() > 0 {
-				r.notices.tell("title", 1,
+				r.Notices.Warn("title", 1,
 					fmt.Sprintf("%s: what is above line %d is taken for a title, as with skip_rows=%d",
-						f.path, text.TitleLines()+1, text.TitleLines()))
+						f.Path, text.TitleLines()+1, text.TitleLines()))
 			}
 			return nil
 		case errors.Is(err, csv.ErrShortSample):
 			f.readHead(2*len(f.head) - 1)
 		case isTruncation(f.end):
-			return f.errorAt(1, f.end)
+			return f.ErrorAt(1, f.end)
 		case hasLine:
-			return f.errorAt(atLine.Line, atLine.Cause)
+			return f.ErrorAt(atLine.Line, atLine.Cause)
 		default:
-			return &dataError{f.path, f.withNearestKey(err)}
+			return &DataError{f.Path, f.withNearestKey(err)}
 		}
 	}
 }
 
 // scan frames the file from its start.
-func (f *openFile) scan(r reader, size int64) *scanner {
+func (f *OpenFile) scan(r Reader, size int64) *scanner {
 	s := &scanner{
-		reader: r, file: f.file, source: f.content(0), framer: example.NewFramerAt(0), blockBytes: r.spec.sizes.block,
+		Reader: r, file: f.File, source: f.content(0), framer: example.NewFramerAt(0), blockBytes: r.spec.sizes.block,
 	}
 	if text, isText := textOf(f.form); isText {
 		s.source, s.framer = f.content(text.Body()), text.NewFramer()
@@ -256,26 +256,26 @@ func (f *openFile) scan(r reader, size int64) *scanner {
 	if f.end != nil {
 		size = int64(len(f.head))
 	}
-	if f.end != nil || f.isAsStored && size >= int64(len(f.head)) {
+	if f.end != nil || f.IsAsStored && size >= int64(len(f.head)) {
 		s.firstBytes = int(min(size+1, int64(s.blockBytes))) // one more, to meet the end at once
 	}
 	return s
 }
 
-func (in *input) check(opened *file) error {
+func (in *Input) checkAgainstReference(opened *File) error {
 	own, isText := textOf(opened.form)
-	if !isText || own.Empty() || in.yardstick.CompareAndSwap(nil, opened) {
+	if !isText || own.Empty() || in.reference.CompareAndSwap(nil, opened) {
 		return nil
 	}
-	first := in.yardstick.Load()
+	first := in.reference.Load()
 	other, _ := textOf(first.form)
 	features := in.features
 	if _, isWhole := opened.form.(wholeRowForm); isWhole {
 		features = withEveryColumn(features[0])
 	}
 	if err := own.Mismatch(other, features); err != nil {
-		return &dataError{
-			opened.path + " and " + first.path,
+		return &DataError{
+			opened.Path + " and " + first.Path,
 			fmt.Errorf("%w, so an index cannot pick the same column in both; pick columns by name, or read the files apart", err),
 		}
 	}

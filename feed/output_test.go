@@ -23,17 +23,17 @@ import (
 // An echo writes each row back as its own result.
 type echo struct{ session, rows *consumer }
 
-func openEcho(service *Service, wanted spec, output, mode string) (*echo, error) {
-	request := wanted
-	request.Output = results.Output{Path: output, Format: "jsonl", Mode: mode}
-	session := connect(service, testKey, wire.Results, request)
+func openEcho(service *Service, request spec, output, mode string) (*echo, error) {
+	opening := request
+	opening.Output = results.Output{Path: output, Format: "jsonl", Mode: mode}
+	session := connect(service, testKey, wire.Results, opening)
 	if _, _, err := session.next(); err != nil {
 		session.close()
 		return nil, err
 	}
-	columns, _ := json.Marshal(wanted.Features)
+	columns, _ := json.Marshal(request.Features)
 	err := wire.Write(session.conn, wire.Frame{Kind: wire.Columns, Payload: columns})
-	return &echo{session, connect(service, testKey, wire.Iterate, wanted)}, err
+	return &echo{session, connect(service, testKey, wire.Iterate, request)}, err
 }
 
 func (e *echo) send(kind wire.Kind, payload []byte) error {
@@ -66,14 +66,14 @@ func (e *echo) die() {
 	e.session.close()
 }
 
-func echoTogether(t *testing.T, job testJob, wanted spec, output, mode string, batches func() int) (rows int) {
+func echoTogether(t *testing.T, job testJob, request spec, output, mode string, batches func() int) (rows int) {
 	t.Helper()
 	counts := make([]int, len(job.services))
 	var workers sync.WaitGroup
 	for i, service := range job.services {
 		limit := batches()
 		workers.Go(func() {
-			task, err := openEcho(service, wanted, output, mode)
+			task, err := openEcho(service, request, output, mode)
 			if err == nil {
 				counts[i], err = task.run(limit)
 				task.die()
@@ -111,10 +111,10 @@ func exists(path ...string) bool {
 }
 
 // plainLines is what an ordinary feed makes of the files.
-func plainLines(t *testing.T, wanted spec) []string {
+func plainLines(t *testing.T, request spec) []string {
 	t.Helper()
-	wanted.Watch, wanted.Ledger, wanted.SplitFiles = false, "", false
-	rows := connect(startServices(t, 1)[0], testKey, wire.Iterate, wanted)
+	request.Watch, request.Ledger, request.SplitFiles = false, "", false
+	rows := connect(startServices(t, 1)[0], testKey, wire.Iterate, request)
 	defer rows.close()
 	var text []byte
 	for {
@@ -124,7 +124,7 @@ func plainLines(t *testing.T, wanted spec) []string {
 		} else if tensors == nil {
 			return slices.Collect(strings.Lines(string(text)))
 		}
-		text = batch.AppendJSON(text, wanted.Features, rows.last)
+		text = batch.AppendJSON(text, request.Features, rows.last)
 	}
 }
 
@@ -142,7 +142,7 @@ func eachSeed(t *testing.T, seeds uint64, test func(*testing.T, *rand.Rand, spec
 				Options: Options{Format: data.format, MaxBadRows: bad},
 				Shard:   true, BatchSize: 10 + random.IntN(300), Replicas: 1, Epochs: 1, Threads: 1 + random.IntN(4),
 				Tail:    split.Keep,
-				Ordered: true, SplitFiles: data.hasSeams && random.IntN(2) == 0,
+				Ordered: true, SplitFiles: data.hasBoundaries && random.IntN(2) == 0,
 			}, values, bad)
 		})
 	}
@@ -153,16 +153,16 @@ func randomJob(t *testing.T, random *rand.Rand) testJob {
 }
 
 func TestResultsLineUpWithTheInputWhoeverDies(t *testing.T) {
-	eachSeed(t, 60, func(t *testing.T, random *rand.Rand, wanted spec, _ []any, bad int) {
-		output, want := filepath.Join(t.TempDir(), "out"), plainLines(t, wanted)
+	eachSeed(t, 60, func(t *testing.T, random *rand.Rand, request spec, _ []any, bad int) {
+		output, want := filepath.Join(t.TempDir(), "out"), plainLines(t, request)
 		for range random.IntN(3) {
-			echoTogether(t, randomJob(t, random), wanted, output, results.Resume, func() int { return random.IntN(8) })
+			echoTogether(t, randomJob(t, random), request, output, results.Resume, func() int { return random.IntN(8) })
 		}
 		stored := len(linesOf(t, output+"/part-*"))
 		if exists(output, "_SUCCESS") && stored < len(want) {
 			t.Errorf("_SUCCESS is there with %d of %d rows", stored, len(want))
 		}
-		if rows := echoTogether(t, randomJob(t, random), wanted, output, results.Resume,
+		if rows := echoTogether(t, randomJob(t, random), request, output, results.Resume,
 			toTheEnd); rows != len(want)-stored {
 			t.Errorf("%d rows were read, with %d of %d stored", rows, stored, len(want))
 		}
@@ -185,13 +185,13 @@ func TestResultsLineUpWithTheInputWhoeverDies(t *testing.T) {
 }
 
 func TestARestartedTaskTakesWhatItLeft(t *testing.T) {
-	wanted, _ := writeRows(t, kinds[1], []string{"gzip"}, 3000)
+	request, _ := writeRows(t, kinds[1], []string{"gzip"}, 3000)
 	output, job := filepath.Join(t.TempDir(), "out"), startJob(t, 2, defaultSizes)
-	first, err := openEcho(job.services[0], wanted, output, results.Refuse)
+	first, err := openEcho(job.services[0], request, output, results.Refuse)
 	if err == nil {
 		_, err = first.run(12)
 	}
-	peer, peerErr := openEcho(job.services[1], wanted, output, results.Refuse)
+	peer, peerErr := openEcho(job.services[1], request, output, results.Refuse)
 	if peerErr == nil {
 		_, peerErr = peer.run(toTheEnd())
 	}
@@ -200,20 +200,20 @@ func TestARestartedTaskTakesWhatItLeft(t *testing.T) {
 		t.Fatalf("%v, %v, or _SUCCESS came early", err, peerErr)
 	}
 	first.die()
-	job.desk.Restart(0)
+	job.dispatcher.Restart(0)
 	job.services = job.services[:1]
-	rows := echoTogether(t, job, wanted, output, results.Refuse, toTheEnd)
-	if rows == 0 || rows > 3000/2 || !slices.Equal(linesOf(t, output+"/part-*"), plainLines(t, wanted)) ||
+	rows := echoTogether(t, job, request, output, results.Refuse, toTheEnd)
+	if rows == 0 || rows > 3000/2 || !slices.Equal(linesOf(t, output+"/part-*"), plainLines(t, request)) ||
 		!exists(output, "_SUCCESS") {
 		t.Errorf("after the restart it read %d rows, and the output has %d", rows, len(linesOf(t, output+"/part-*")))
 	}
 }
 
 func TestAMiscountTakesBackThePartsThatAreInDoubt(t *testing.T) {
-	wanted, _ := writeRows(t, kinds[1], uncompressed, slices.Repeat([]int{50}, 6)...)
-	for _, wanted.Ledger = range []string{"", t.TempDir()} {
+	request, _ := writeRows(t, kinds[1], uncompressed, slices.Repeat([]int{50}, 6)...)
+	for _, request.Ledger = range []string{"", t.TempDir()} {
 		output := filepath.Join(t.TempDir(), "out")
-		task, err := openEcho(startServices(t, 1)[0], wanted, output, results.Refuse)
+		task, err := openEcho(startServices(t, 1)[0], request, output, results.Refuse)
 		if err == nil {
 			_, err = task.run(2)
 		}
@@ -226,11 +226,11 @@ func TestAMiscountTakesBackThePartsThatAreInDoubt(t *testing.T) {
 			len(linesOf(t, output+"/part-*")) != 100 {
 			t.Errorf("got %v and %d rows", err, len(linesOf(t, output+"/part-*")))
 		}
-		if aside := len(linesOf(t, output+"/_doubtful-*")); (aside == 150) != (wanted.Ledger != "") {
+		if aside := len(linesOf(t, output+"/_doubtful-*")); (aside == 150) != (request.Ledger != "") {
 			t.Errorf("%d rows were set aside", aside)
 		}
-		rows := echoTogether(t, startJob(t, 1, defaultSizes), wanted, output, results.Resume, toTheEnd)
-		if rows != 200 || !slices.Equal(linesOf(t, output+"/part-*"), plainLines(t, wanted)) {
+		rows := echoTogether(t, startJob(t, 1, defaultSizes), request, output, results.Resume, toTheEnd)
+		if rows != 200 || !slices.Equal(linesOf(t, output+"/part-*"), plainLines(t, request)) {
 			t.Errorf("resuming read %d rows", rows)
 		}
 	}
@@ -239,13 +239,13 @@ func TestAMiscountTakesBackThePartsThatAreInDoubt(t *testing.T) {
 func TestALargePartAppearsWholeOrNotAtAll(t *testing.T) {
 	folder, output := t.TempDir(), filepath.Join(t.TempDir(), "out")
 	writeFile(t, folder, "a", bytes.Repeat([]byte(strings.Repeat("x", 9999)+",1\n"), 1000))
-	wanted := spec{
+	request := spec{
 		Object: "o", Inputs: [][]string{{folder}},
 		Features:  []batch.Feature{{Name: "x", DType: batch.String, Columns: []batch.Source{{}}}},
 		BatchSize: 100, Replicas: 1, Epochs: 1, Tail: split.Keep,
 	}
-	wanted.Header = new(false)
-	task, err := openEcho(startServices(t, 1)[0], wanted, output, results.Refuse)
+	request.Header = new(false)
+	task, err := openEcho(startServices(t, 1)[0], request, output, results.Refuse)
 	if err == nil {
 		_, err = task.run(9)
 	}
@@ -254,26 +254,26 @@ func TestALargePartAppearsWholeOrNotAtAll(t *testing.T) {
 	if left, _ := filepath.Glob(output + "/*part-*"); err != nil || len(drafts) != 1 || len(left) > 0 {
 		t.Errorf("%v; the drafts were %v, and %v is left", err, drafts, left)
 	}
-	echoTogether(t, startJob(t, 1, defaultSizes), wanted, output, results.Resume, toTheEnd)
-	if !slices.Equal(linesOf(t, output+"/part-*"), plainLines(t, wanted)) {
+	echoTogether(t, startJob(t, 1, defaultSizes), request, output, results.Resume, toTheEnd)
+	if !slices.Equal(linesOf(t, output+"/part-*"), plainLines(t, request)) {
 		t.Error("the part is not the input")
 	}
 }
 
 func TestAStopLeavesResultsToBeResumed(t *testing.T) {
-	wanted, _ := writeRows(t, kinds[1], uncompressed, slices.Repeat([]int{500}, 40)...)
+	request, _ := writeRows(t, kinds[1], uncompressed, slices.Repeat([]int{500}, 40)...)
 	output, job := filepath.Join(t.TempDir(), "out"), startJob(t, 1, sizes{defaultSizes.block, 1})
-	task, err := openEcho(job.services[0], wanted, output, results.Refuse)
+	task, err := openEcho(job.services[0], request, output, results.Refuse)
 	if err != nil {
 		t.Fatal(err)
 	}
 	job.stop()
 	rows, err := task.run(toTheEnd())
 	task.die()
-	if err != nil || rows == 20000 || exists(output, "_SUCCESS") || job.tallies.All()[0].MissingParts != 40-rows/500 {
+	if err != nil || rows == 20000 || exists(output, "_SUCCESS") || job.partCounts.All()[0].MissingParts != 40-rows/500 {
 		t.Fatalf("%d rows, %v", rows, err)
 	}
-	if more := echoTogether(t, startJob(t, 2, defaultSizes), wanted, output, results.Resume,
+	if more := echoTogether(t, startJob(t, 2, defaultSizes), request, output, results.Resume,
 		toTheEnd); rows+more != 20000 || !exists(output, "_SUCCESS") {
 		t.Errorf("%d and %d rows", rows, more)
 	}

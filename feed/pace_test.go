@@ -9,20 +9,20 @@ import (
 // A second is one second of a feed's work. Its stages are in busy threads.
 type second struct{ wait, peers, reading, decompressing, framing, decoding, files, ahead, opening, room float64 }
 
-func (s second) times(seconds float64) activity {
-	return activity{}.plus(seconds, activity{
-		elapsed: 1, consumerWait: s.wait, peerWait: s.peers, lanes: s.reading + s.decompressing + s.framing,
-		reading: s.reading, decompressing: s.decompressing, decoding: s.decoding, turns: 1, turnLanes: s.files,
-		turnFiles: s.files + s.ahead,
-		opening:   s.opening, roomyTurns: s.room,
+func (s second) times(seconds float64) Totals {
+	return Totals{}.plus(seconds, Totals{
+		Elapsed: 1, ConsumerWait: s.wait, PeerWait: s.peers, Scanning: s.reading + s.decompressing + s.framing,
+		Reading: s.reading, Decompressing: s.decompressing, Decoding: s.decoding, Turns: 1, ActiveFiles: s.files,
+		OpenFiles: s.files + s.ahead,
+		Opening:   s.opening, TurnsWithRoom: s.room,
 	})
 }
 
-func (s second) repeated(count int) []activity { return slices.Repeat([]activity{s.times(1)}, count) }
+func (s second) repeated(count int) []Totals { return slices.Repeat([]Totals{s.times(1)}, count) }
 
 func TestAFeedSaysWhatHoldsTrainingBack(t *testing.T) {
-	inJob := setup{threads: 2, cores: 2, machineCores: 8, inFileOrder: true, coresSetting: "tony.worker.vcores"}
-	wide, wideInOrder := setup{threads: 8, cores: 8}, setup{threads: 8, cores: 8, inFileOrder: true}
+	inJob := Setup{Threads: 2, Cores: 2, MachineCores: 8, InFileOrder: true, CoresSetting: "tony.worker.vcores"}
+	wide, wideInOrder := Setup{Threads: 8, Cores: 8}, Setup{Threads: 8, Cores: 8, InFileOrder: true}
 	decoding := second{wait: 0.5, reading: 0.1, framing: 0.1, decoding: 1.8, files: 1}
 	unzipping := second{wait: 0.7, reading: 0.02, decompressing: 0.9, framing: 0.05, decoding: 2, files: 1}
 	unzippingMany := unzipping
@@ -31,25 +31,25 @@ func TestAFeedSaysWhatHoldsTrainingBack(t *testing.T) {
 	stall := second{wait: 1, reading: 1, files: 1}.times(60)
 
 	for name, test := range map[string]struct {
-		setup   setup
-		history []activity
+		setup   Setup
+		history []Totals
 		want    []string // nothing for no warning
 	}{
 		"decoding in a job": {
 			inJob, decoding.repeated(60), []string{"50%", "decoding is", "tony.worker.vcores above the 2 threads"},
 		},
 		"decoding on too few threads": {
-			setup{
-				threads: 1, cores: 8, machineCores: 8, hasOwnThreads: true,
+			Setup{
+				Threads: 1, Cores: 8, MachineCores: 8, HasOwnThreads: true,
 			}, second{wait: 0.5, framing: 0.1, decoding: 1, files: 1}.repeated(9),
 			[]string{"decoding is", "raise threads= (now 1), and"},
 		},
 		"more threads than cores": {
-			setup{threads: 16, cores: 2, machineCores: 8, hasOwnThreads: true}, decoding.repeated(9),
+			Setup{Threads: 16, Cores: 2, MachineCores: 8, HasOwnThreads: true}, decoding.repeated(9),
 			[]string{"decoding is", "limit: give the feed more cores"},
 		},
 		"decoding that shares its cores with the other stages": {
-			setup{threads: 2, cores: 2}, second{
+			Setup{Threads: 2, Cores: 2}, second{
 				wait: 0.9, reading: 0.5, framing: 0.6, decoding: 0.9, files: 2,
 			}.repeated(9), []string{"decoding is"},
 		},
@@ -72,14 +72,14 @@ func TestAFeedSaysWhatHoldsTrainingBack(t *testing.T) {
 		},
 		"a wait with every stage idle": {inJob, second{wait: 0.9, decoding: 0.1, files: 1}.repeated(60), nil},
 		"one stall": {
-			inJob, slices.Concat(decoding.repeated(6), []activity{stall}, decoding.repeated(6)), nil,
+			inJob, slices.Concat(decoding.repeated(6), []Totals{stall}, decoding.repeated(6)), nil,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			var judge pace
+			var detector StallDetector
 			var warnings []string
 			for _, recent := range test.history {
-				if warning := judge.observe(recent, test.setup); warning != "" {
+				if warning := detector.Observe(recent, test.setup); warning != "" {
 					warnings = append(warnings, warning)
 				}
 			}
@@ -97,14 +97,14 @@ func TestAFeedSaysWhatHoldsTrainingBack(t *testing.T) {
 
 func TestEveryStageIsGauged(t *testing.T) {
 	for name, rowCounts := range map[string][]int{"plain": {5000}, "gzip": {0, 5000}} {
-		service, wanted := startServices(t, 1)[0], writeParts(t, rowCounts...)
-		wanted.Object = name
-		if _, err := iterate(service, wanted); err != nil {
+		service, request := startServices(t, 1)[0], writeParts(t, rowCounts...)
+		request.Object = name
+		if _, err := iterate(service, request); err != nil {
 			t.Fatal(err)
 		}
-		done := service.stateOf(&wanted).activity()
-		if done.rows != 5000 || min(done.storedBytes, done.reading, done.lanes, done.decoding, done.peerWait) <= 0 ||
-			(done.decompressing > 0) != (name == "gzip") || done.turnLanes != done.turns {
+		done := service.stateOf(&request).activity()
+		if done.Rows != 5000 || min(done.StoredBytes, done.Reading, done.Scanning, done.Decoding, done.PeerWait) <= 0 ||
+			(done.Decompressing > 0) != (name == "gzip") || done.ActiveFiles != done.Turns {
 			t.Errorf("%s: %+v", name, done)
 		}
 	}

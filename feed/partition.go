@@ -23,16 +23,16 @@ type boundFile struct {
 }
 
 // findFolders also notes the inferred keys that this file lacks, since their values are then missing.
-func (in *input) findFolders(f *file) (err error) {
-	f.folders, err = in.table.Folders(f.path)
+func (in *Input) findFolders(f *File) (err error) {
+	f.folders, err = in.Table.Folders(f.Path)
 	if err != nil {
-		return &dataError{f.path, err}
+		return &DataError{f.Path, err}
 	}
 	f.folders = partition.WithKeys(f.folders, in.keys)
 	return nil
 }
 
-func partitionKeys(features []batch.Feature) (keys []string) {
+func PartitionKeys(features []batch.Feature) (keys []string) {
 	for i := range features {
 		if features[i].Partition {
 			keys = append(keys, features[i].Name)
@@ -42,7 +42,7 @@ func partitionKeys(features []batch.Feature) (keys []string) {
 }
 
 // described tells a binding which columns the file has itself.
-func (f *file) described() partition.File {
+func (f *File) described() partition.File {
 	described := partition.File{Folders: f.folders}
 	if text, isText := textOf(f.form); isText {
 		described.IgnoresCase = true
@@ -51,7 +51,7 @@ func (f *file) described() partition.File {
 		}
 	} else if f.form == (recordForm{raw: true}) {
 		described.Folders = slices.DeleteFunc(slices.Clone(f.folders), func(folder partition.Folder) bool {
-			return folder.Key == rawFeature
+			return folder.Key == RawFeature
 		})
 	}
 	return described
@@ -66,17 +66,17 @@ func bind(features []batch.Feature, described partition.File) (binding partition
 
 // binding is nil for a file whose folders give these features nothing. It is kept, since a shuffled
 // batch has rows of many files.
-func (f *file) binding(features []batch.Feature) *partition.Binding {
-	if len(f.folders) == 0 && f.inputs == nil {
+func (f *File) binding(features []batch.Feature) *partition.Binding {
+	if len(f.folders) == 0 && f.joined == nil {
 		return nil
 	}
 	bound := f.bound.Load()
 	if bound == nil || &bound.features[0] != &features[0] {
 		bound = &boundFile{features: features}
-		if f.inputs == nil {
+		if f.joined == nil {
 			bound.Binding = bind(features, f.described())
 		}
-		for i, part := range f.inputs {
+		for i, part := range f.joined {
 			if len(part.folders) > 0 {
 				bound.Add(i, &features[i], part.described())
 			}
@@ -90,7 +90,7 @@ func (f *file) binding(features []batch.Feature) *partition.Binding {
 }
 
 // ownFeatures leaves out of some features what the file's folders give.
-func (f *file) ownFeatures(features []batch.Feature) []batch.Feature {
+func (f *File) ownFeatures(features []batch.Feature) []batch.Feature {
 	if len(f.folders) == 0 {
 		return features
 	}
@@ -108,7 +108,7 @@ func withoutFolders(features []batch.Feature, described partition.File) []batch.
 }
 
 // sniffPartition finds the form of a CSV file that may lack the columns which its folders give.
-func sniffPartition(f *file, features []batch.Feature, sniff func([]batch.Feature) (form, error)) (form, error) {
+func sniffPartition(f *File, features []batch.Feature, sniff func([]batch.Feature) (form, error)) (form, error) {
 	described := partition.File{Folders: f.folders, IgnoresCase: true}
 	if len(f.folders) == 0 {
 		return sniff(features)
@@ -133,7 +133,7 @@ func sniffPartition(f *file, features []batch.Feature, sniff func([]batch.Featur
 
 // adoptMissingKey says whether a column that a file lacks is a key of other files' folders. It takes
 // a listing, which only the first file that would otherwise fail pays for.
-func (r reader) adoptMissingKey(ctx context.Context, f *file, from *input, cause error) bool {
+func (r Reader) adoptMissingKey(ctx context.Context, f *File, from *Input, cause error) bool {
 	missing, isMissing := errors.AsType[*csv.MissingColumnError](cause)
 	if !isMissing {
 		return false
@@ -152,15 +152,15 @@ func (r reader) adoptMissingKey(ctx context.Context, f *file, from *input, cause
 }
 
 // listKeys gives none if it fails, since its caller has a fault of its own to report.
-func (r reader) listKeys(ctx context.Context, from *input) (keys []string) {
-	columns, _ := from.table.Columns(pathsOf(r.listPresent(ctx, from)))
+func (r Reader) listKeys(ctx context.Context, from *Input) (keys []string) {
+	columns, _ := from.Table.Columns(PathsOf(r.listPresent(ctx, from)))
 	for _, column := range columns {
 		keys = append(keys, column.Key)
 	}
 	return keys
 }
 
-func pathsOf(files split.Sequence) iter.Seq[string] {
+func PathsOf(files split.Sequence) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for i := range files.Len() {
 			if !yield(files.At(i).Path) {
@@ -171,7 +171,7 @@ func pathsOf(files split.Sequence) iter.Seq[string] {
 }
 
 // withNearestKey adds to the error for a name that the file lacks.
-func (f *file) withNearestKey(cause error) error {
+func (f *File) withNearestKey(cause error) error {
 	var name string
 	if column, isColumn := errors.AsType[*csv.MissingColumnError](cause); isColumn {
 		name = column.Name

@@ -49,9 +49,9 @@ type kind struct {
 	name, header string
 	features     []batch.Feature
 	format       string
-	// hasSeams says that split_files=True cannot go wrong.
-	hasSeams  bool
-	good, bad func(id int, random *rand.Rand) (record string, value any)
+	// hasBoundaries says that split_files=True cannot go wrong.
+	hasBoundaries bool
+	good, bad     func(id int, random *rand.Rand) (record string, value any)
 }
 
 func nestedRecords(id int, random *rand.Rand) (string, any) {
@@ -76,7 +76,7 @@ func flipped(write func(int, *rand.Rand) (string, any), places ...int) func(int,
 	}
 }
 
-var rawFeatures = []batch.Feature{{Name: rawFeature, DType: batch.String}}
+var rawFeatures = []batch.Feature{{Name: RawFeature, DType: batch.String}}
 
 var kinds = []kind{
 	{
@@ -92,7 +92,7 @@ var kinds = []kind{
 		},
 	},
 	{
-		name: "numbers", header: "id,x\n", hasSeams: true,
+		name: "numbers", header: "id,x\n", hasBoundaries: true,
 		features: []batch.Feature{{Name: "id", DType: batch.Int64}, {Name: "x", DType: batch.Float32}},
 		good: func(id int, random *rand.Rand) (string, any) {
 			return fmt.Sprintf("%d,%.*f%s",
@@ -103,17 +103,17 @@ var kinds = []kind{
 	{
 		name:     "nested records",
 		features: rawFeatures,
-		format:   rawFormat,
+		format:   RawTFRecord,
 		good:     nestedRecords,
 		bad:      flipped(nestedRecords, 0, 7, 9, 12),
 	},
 	{
-		name:     "flat records",
-		features: rawFeatures,
-		format:   rawFormat,
-		hasSeams: true,
-		good:     flatRecord,
-		bad:      flipped(flatRecord, 12),
+		name:          "flat records",
+		features:      rawFeatures,
+		format:        RawTFRecord,
+		hasBoundaries: true,
+		good:          flatRecord,
+		bad:           flipped(flatRecord, 12),
 	},
 }
 
@@ -150,7 +150,7 @@ func TestTuningNeverChangesTheRows(t *testing.T) {
 		t.Run(fmt.Sprint(seed, " ", data.name), func(t *testing.T) {
 			random, folder := rand.New(rand.NewPCG(seed, 0)), t.TempDir()
 			values, bad := writeKind(t, folder, data, random)
-			wanted := spec{
+			request := spec{
 				Object: "shared", Inputs: [][]string{{folder}}, Features: data.features,
 				Options: Options{Format: data.format, MaxBadRows: bad},
 				Shard:   true, Weighted: true, BatchSize: 1 + random.IntN(300), Replicas: 1 + random.IntN(2),
@@ -158,25 +158,25 @@ func TestTuningNeverChangesTheRows(t *testing.T) {
 				Threads: 1 + random.IntN(6), Tail: pick(random, split.Keep, split.Pad, split.Drop),
 				Ordered: random.IntN(3) > 0,
 				Shuffle: random.IntN(2) == 0, ShuffleBytes: pick(random, 0, 1, 1, 1<<19),
-				SplitFiles: data.hasSeams && random.IntN(2) == 0,
+				SplitFiles: data.hasBoundaries && random.IntN(2) == 0,
 			}
 			tuning := sizes{block: pick(random, 1, 1<<13, 1<<19), ring: pick(random, 1, 1<<17, 1<<26)}
 			services, openFiles := startTunedServices(t, 1+random.IntN(4), tuning), pick(random, 0, 0, 3, 64)
 			for _, service := range services {
 				service.config.OpenFiles = openFiles
 			}
-			checkSharing(t, services, wanted, values, bad)
+			checkSharing(t, services, request, values, bad)
 		})
 	}
 }
 
-func iterateTogether(t *testing.T, services []*Service, wanted spec) [][][][]any {
+func iterateTogether(t *testing.T, services []*Service, request spec) [][][][]any {
 	results := make([][][][]any, len(services))
 	var workers sync.WaitGroup
 	for i, service := range services {
 		workers.Go(func() {
 			var err error
-			results[i], err = iterate(service, wanted)
+			results[i], err = iterate(service, request)
 			if err != nil {
 				t.Error(err)
 			}
@@ -198,20 +198,20 @@ func realValues(batches [][][]any) (values []any) {
 	return values
 }
 
-func totalsOf(services []*Service, wanted spec) (totals statistics) {
+func totalsOf(services []*Service, request spec) (totals statistics) {
 	for _, service := range services {
-		own := service.stateOf(&wanted).statistics()
+		own := service.stateOf(&request).statistics()
 		totals.DroppedRows, totals.BadRows = totals.DroppedRows+own.DroppedRows, totals.BadRows+own.BadRows
 	}
 	return totals
 }
 
-func checkSharing(t *testing.T, services []*Service, wanted spec, values []any, bad int) {
-	results := iterateTogether(t, services, wanted)
-	got, want, totals := realValues(slices.Concat(results...)), slices.Repeat(values, wanted.Epochs),
-		totalsOf(services, wanted)
-	if len(got)+int(totals.DroppedRows) != len(want) || int(totals.BadRows) != bad*wanted.Epochs ||
-		wanted.Tail != split.Drop && totals.DroppedRows > 0 {
+func checkSharing(t *testing.T, services []*Service, request spec, values []any, bad int) {
+	results := iterateTogether(t, services, request)
+	got, want, totals := realValues(slices.Concat(results...)), slices.Repeat(values, request.Epochs),
+		totalsOf(services, request)
+	if len(got)+int(totals.DroppedRows) != len(want) || int(totals.BadRows) != bad*request.Epochs ||
+		request.Tail != split.Drop && totals.DroppedRows > 0 {
 		t.Errorf("got %d rows and %+v; want %d, and %d bad ones in each epoch", len(got), totals, len(want), bad)
 	}
 	due := map[any]int{}
@@ -224,21 +224,21 @@ func checkSharing(t *testing.T, services []*Service, wanted spec, values []any, 
 			t.Fatalf("%q is not in the files, or came too often", value)
 		}
 	}
-	if len(services) == 1 && wanted.Ordered && !wanted.Shuffle && wanted.Tail != split.Drop &&
+	if len(services) == 1 && request.Ordered && !request.Shuffle && request.Tail != split.Drop &&
 		!slices.Equal(got, want) {
 		t.Error("the rows are not in file order")
 	}
 	for i, batches := range results {
-		short := slices.ContainsFunc(batches, func(tensors [][]any) bool { return len(tensors[0]) != wanted.BatchSize })
-		if wanted.Tail != split.Keep &&
-			(short || len(batches) != len(results[0]) || len(batches)%wanted.Replicas != 0) {
+		short := slices.ContainsFunc(batches, func(tensors [][]any) bool { return len(tensors[0]) != request.BatchSize })
+		if request.Tail != split.Keep &&
+			(short || len(batches) != len(results[0]) || len(batches)%request.Replicas != 0) {
 			t.Errorf("worker %d has %d batches (short: %v) for %d replicas, and worker 0 has %d",
-				i, len(batches), short, wanted.Replicas, len(results[0]))
+				i, len(batches), short, request.Replicas, len(results[0]))
 		}
 	}
 }
 
-func writeRows(t *testing.T, data kind, codecs []string, rowCounts ...int) (wanted spec, values []any) {
+func writeRows(t *testing.T, data kind, codecs []string, rowCounts ...int) (request spec, values []any) {
 	random, folder := rand.New(rand.NewPCG(1, 1)), t.TempDir()
 	for part, rows := range rowCounts {
 		content := []byte(data.header)
@@ -265,17 +265,17 @@ func TestLockStepWastesLittleAndRepeatsItself(t *testing.T) {
 		if len(rowCounts) > 256 {
 			codecs = uncompressed
 		}
-		wanted, values := writeRows(t, kinds[1], codecs, rowCounts...)
-		wanted.Shuffle, wanted.Seed, wanted.ShuffleBytes = true, new(uint64(3)), 1<<20
-		for _, wanted.Tail = range []split.Tail{split.Pad, split.Drop} {
-			results := iterateTogether(t, startServices(t, 3), wanted)
-			delivered := 3 * len(results[0]) * wanted.BatchSize
-			if waste := max(delivered-len(values), len(values)-delivered); waste > len(values)/50+3*wanted.BatchSize {
-				t.Errorf("%s, %s: %d rows for %d", name, wanted.Tail, delivered, len(values))
+		request, values := writeRows(t, kinds[1], codecs, rowCounts...)
+		request.Shuffle, request.Seed, request.ShuffleBytes = true, new(uint64(3)), 1<<20
+		for _, request.Tail = range []split.Tail{split.Pad, split.Drop} {
+			results := iterateTogether(t, startServices(t, 3), request)
+			delivered := 3 * len(results[0]) * request.BatchSize
+			if waste := max(delivered-len(values), len(values)-delivered); waste > len(values)/50+3*request.BatchSize {
+				t.Errorf("%s, %s: %d rows for %d", name, request.Tail, delivered, len(values))
 			}
 			if again := iterateTogether(t, startTunedServices(t, 3, sizes{defaultSizes.block, 1}),
-				wanted); fmt.Sprint(again) != fmt.Sprint(results) {
-				t.Errorf("%s, %s: the same seed gave other batches", name, wanted.Tail)
+				request); fmt.Sprint(again) != fmt.Sprint(results) {
+				t.Errorf("%s, %s: the same seed gave other batches", name, request.Tail)
 			}
 		}
 	}
@@ -284,15 +284,15 @@ func TestLockStepWastesLittleAndRepeatsItself(t *testing.T) {
 func TestASlowWorkerLeavesItsRowsToTheOthers(t *testing.T) {
 	for _, rowCounts := range [][]int{{6000}, slices.Repeat([]int{200}, 30)} {
 		for _, shuffle := range []bool{false, true} {
-			wanted, values := writeRows(t, kinds[0], uncompressed, rowCounts...)
-			wanted.Shuffle = shuffle
+			request, values := writeRows(t, kinds[0], uncompressed, rowCounts...)
+			request.Shuffle = shuffle
 			services := startServices(t, 2)
-			slow := connect(services[0], testKey, wire.Iterate, wanted)
+			slow := connect(services[0], testKey, wire.Iterate, request)
 			first, _, err := slow.next()
 			if err != nil {
 				t.Fatal(err)
 			}
-			fast, err := iterate(services[1], wanted)
+			fast, err := iterate(services[1], request)
 			rest, slowErr := slow.rest()
 			if own := len(realValues(append(rest, first))); err != nil || slowErr != nil || own > len(values)/4 ||
 				own+len(realValues(fast)) != len(values) {
@@ -316,19 +316,19 @@ func TestShufflingMixesSortedDataThatOutgrowsTheBuffer(t *testing.T) {
 		"records":       {kinds[2], "", []int{rows}},
 		"unequal files": {kinds[0], "", []int{rows / 2, rows / 4, rows / 8, rows / 8}},
 	} {
-		wanted, values := writeRows(t, test.data, []string{test.codec}, test.rowCounts...)
-		wanted.Shuffle, wanted.Seed, wanted.ShuffleBytes = true, new(uint64(1)), 1<<20
+		request, values := writeRows(t, test.data, []string{test.codec}, test.rowCounts...)
+		request.Shuffle, request.Seed, request.ShuffleBytes = true, new(uint64(1)), 1<<20
 		labels := map[any]int{}
 		for i, value := range values {
 			labels[value] = 10 * i / rows
 		}
-		batches, err := iterate(startServices(t, 1)[0], wanted)
+		batches, err := iterate(startServices(t, 1)[0], request)
 		if err != nil {
 			t.Fatal(err)
 		}
-		for stretch := range slices.Chunk(realValues(batches), 500) {
+		for run := range slices.Chunk(realValues(batches), 500) {
 			seen := map[int]bool{}
-			for _, value := range stretch {
+			for _, value := range run {
 				seen[labels[value]] = true
 			}
 			if len(seen) < 7 {
@@ -340,11 +340,11 @@ func TestShufflingMixesSortedDataThatOutgrowsTheBuffer(t *testing.T) {
 }
 
 func TestIndependentWorkersEachSeeEverySortedFile(t *testing.T) {
-	wanted, values := writeRows(t, kinds[1], uncompressed, slices.Repeat([]int{500}, 8)...)
-	wanted.Shuffle, wanted.Seed, wanted.BatchSize = true, new(uint64(1)), 200
-	for _, wanted.Epochs = range []int{0, 1} {
+	request, values := writeRows(t, kinds[1], uncompressed, slices.Repeat([]int{500}, 8)...)
+	request.Shuffle, request.Seed, request.BatchSize = true, new(uint64(1)), 200
+	for _, request.Epochs = range []int{0, 1} {
 		for _, service := range startServices(t, 2) {
-			worker := connect(service, testKey, wire.Iterate, wanted)
+			worker := connect(service, testKey, wire.Iterate, request)
 			first, _, err := worker.next()
 			worker.close()
 			if err != nil {
@@ -355,7 +355,7 @@ func TestIndependentWorkersEachSeeEverySortedFile(t *testing.T) {
 				files[slices.Index(values, id)/500] = true
 			}
 			if len(files) < 8 {
-				t.Errorf("epochs %d: a batch draws on %d files", wanted.Epochs, len(files))
+				t.Errorf("epochs %d: a batch draws on %d files", request.Epochs, len(files))
 			}
 		}
 	}
@@ -363,9 +363,9 @@ func TestIndependentWorkersEachSeeEverySortedFile(t *testing.T) {
 
 func TestASeamInsideARowIsADataError(t *testing.T) {
 	for _, data := range []kind{kinds[0], kinds[2]} {
-		wanted, _ := writeRows(t, data, uncompressed, 5000)
-		wanted.Shuffle, wanted.ShuffleBytes, wanted.SplitFiles, wanted.MaxBadRows = true, 1, true, 1<<30
-		if _, err := iterate(startServices(t, 1)[0], wanted); !strings.HasPrefix(fmt.Sprint(err), "data error") ||
+		request, _ := writeRows(t, data, uncompressed, 5000)
+		request.Shuffle, request.ShuffleBytes, request.SplitFiles, request.MaxBadRows = true, 1, true, 1<<30
+		if _, err := iterate(startServices(t, 1)[0], request); !strings.HasPrefix(fmt.Sprint(err), "data error") ||
 			!strings.Contains(err.Error(), "split_files=False") {
 			t.Errorf("%s: got %v", data.name, err)
 		}

@@ -21,7 +21,7 @@ const (
 // Large data is one round. Small data takes several, for two reasons: a worker must not claim all
 // of its due for one window, and a sorted file is best mixed by taking a stripe of it at a time.
 type rounds struct {
-	reader reader
+	reader Reader
 	plan   split.Plan
 	splits splitSource // nil when exhausted
 	window int
@@ -127,7 +127,7 @@ func (r *rounds) countPasses(ctx context.Context) int {
 
 func (r *rounds) warnIfUnmixed(bytes float64) {
 	if r.isHardToMix && bytes > 2*float64(r.window) {
-		r.reader.notices.tell("mixing", 1,
+		r.reader.Notices.Warn("mixing", 1,
 			r.reader.spec.Inputs[0][0]+
 				" is much larger than shuffle_buffer and is read from front to back, so only nearby rows are mixed; "+
 				"if it is sorted, give a larger shuffle_buffer, or split_files=True if it is not compressed, or write it as more parts")
@@ -139,7 +139,7 @@ func (r *rounds) isCompressed(ctx context.Context, file split.Split) bool {
 	if codec.HasSuffix(file.Path) || file.Size == 0 {
 		return file.Size > 0
 	}
-	stored, err := r.reader.store.OpenAt(ctx, file.Path, 0, 2*headBytes)
+	stored, err := r.reader.Store.OpenAt(ctx, file.Path, 0, 2*headBytes)
 	if err != nil {
 		return false
 	}

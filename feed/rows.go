@@ -3,17 +3,17 @@ package feed
 // A rowStream deals out the rows of a block stream, a window at a time.
 type rowStream struct {
 	// nextWindow may reuse the slice that it returned before. It returns no rows at the end.
-	nextWindow func(spent []row) ([]row, error)
+	nextWindow func(spent []Row) ([]Row, error)
 	close      func()
 	// finishedSplits counts the first splits, all of whose rows have been taken. It may be nil.
 	finishedSplits func() int
-	window         []row
+	window         []Row
 	dealt          int
 	ended          bool
 }
 
 // take appends rows until there are want of them, or the stream has ended.
-func (s *rowStream) take(rows []row, want int) ([]row, error) {
+func (s *rowStream) take(rows []Row, want int) ([]Row, error) {
 	for len(rows) < want && !s.ended {
 		if s.dealt == len(s.window) {
 			var err error
@@ -33,11 +33,11 @@ func (s *rowStream) take(rows []row, want int) ([]row, error) {
 
 func unshuffled(blocks *blockStream) *rowStream {
 	return &rowStream{close: blocks.close, finishedSplits: blocks.finishedSplits,
-		nextWindow: func(spent []row) ([]row, error) {
+		nextWindow: func(spent []Row) ([]Row, error) {
 			next, err := blocks.next()
 			if next == nil {
 				return nil, err
 			}
-			return next.appendRows(spent), nil
+			return next.AppendRows(spent), nil
 		}}
 }

@@ -13,16 +13,16 @@ import (
 // maxSalvageBytes bounds the search for the end of a damaged record.
 const maxSalvageBytes = 64 << 20
 
-// A blockSource gives the blocks of a split, which may be empty, and then nil.
-type blockSource interface {
-	next() (*block, error)
-	close()
+// A BlockSource gives the blocks of a split, which may be empty, and then nil.
+type BlockSource interface {
+	Next() (*Block, error)
+	Close()
 }
 
 // A scanner frames a stretch of a file, a block at a time.
 type scanner struct {
-	reader
-	file   *file
+	Reader
+	file   *File
 	source io.Reader
 	framer framer
 	// firstBytes is the size of the first block, if the stretch is known to be shorter than most.
@@ -33,7 +33,7 @@ type scanner struct {
 	explain func(error) error
 
 	// pending has the first filled bytes of what is not framed yet.
-	pending *block
+	pending *Block
 	filled  int
 	// end is why the source has ended, if it has.
 	end error
@@ -42,7 +42,7 @@ type scanner struct {
 	err  error
 }
 
-func (s *scanner) next() (*block, error) {
+func (s *scanner) Next() (*Block, error) {
 	if s.done {
 		return nil, s.err
 	}
@@ -58,21 +58,21 @@ func (s *scanner) next() (*block, error) {
 	final := s.end == io.EOF //nolint:errorlint // a wrapped EOF is a fault
 	var consumed int
 	var damage error
-	framed.spans, consumed, damage = s.framer.Frame(framed.data[:s.filled], final, framed.spans)
+	framed.Spans, consumed, damage = s.framer.Frame(framed.data[:s.filled], final, framed.Spans)
 	rest := framed.data[consumed:s.filled]
 	switch {
 	case damage != nil:
-		rest = s.meet(damage, rest, final)
+		rest = s.handleDamage(damage, rest, final)
 	case s.end != nil:
 		s.finish()
 	}
 	if text, isText := s.framer.(*csv.Framer); isText && text.EmptyRows > 0 && s.spec.BlankRows == "" {
 		text.EmptyRows = 0
-		fate := "read as missing values"
+		treatment := "read as missing values"
 		if form, _ := textOf(s.file.form); form.SkipsEmptyRows() {
-			fate = "skipped"
+			treatment = "skipped"
 		}
-		s.notices.tell("empty rows", 1, s.file.path+" has rows of nothing but delimiters, which are "+fate+
+		s.Notices.Warn("empty rows", 1, s.file.Path+" has rows of nothing but delimiters, which are "+treatment+
 			`; blank_rows="skip" or "keep" settles that`)
 	}
 	if s.done {
@@ -84,12 +84,12 @@ func (s *scanner) next() (*block, error) {
 	return framed, nil
 }
 
-// meet skips damage or stops at it, and returns what is left to frame.
-func (s *scanner) meet(damage error, rest []byte, final bool) []byte {
+// handleDamage skips damage or stops at it, and returns what is left to frame.
+func (s *scanner) handleDamage(damage error, rest []byte, final bool) []byte {
 	position := s.framer.Position()
 	if s.skipsDamage {
 		if size, rows := s.framer.Skip(rest, final); size > 0 {
-			s.pending.bad.add(rows, 0, s.file.errorAt(position, damage))
+			s.pending.Bad.add(rows, 0, s.file.ErrorAt(position, damage))
 			return rest[size:]
 		}
 		if s.end == nil && len(rest) < maxSalvageBytes {
@@ -100,7 +100,7 @@ func (s *scanner) meet(damage error, rest []byte, final bool) []byte {
 	if s.explain != nil {
 		damage = s.explain(damage)
 	}
-	s.done, s.err = true, s.file.errorAt(position, damage)
+	s.done, s.err = true, s.file.ErrorAt(position, damage)
 	return nil
 }
 
@@ -110,12 +110,12 @@ func (s *scanner) finish() {
 	switch {
 	case s.end == io.EOF: //nolint:errorlint // a wrapped EOF is a fault
 	case s.skipsDamage && isTruncation(s.end):
-		s.pending.bad.add(1, 0, s.file.errorAt(s.framer.Position(), s.end))
+		s.pending.Bad.add(1, 0, s.file.ErrorAt(s.framer.Position(), s.end))
 	case isCorrupt:
 		// The block may hold what the damage has garbled.
-		s.err = s.file.errorAt(s.framer.Position(), s.end)
+		s.err = s.file.ErrorAt(s.framer.Position(), s.end)
 		if !isTruncation(s.end) {
-			s.pending.spans = s.pending.spans[:0]
+			s.pending.Spans = s.pending.Spans[:0]
 		}
 	default:
 		s.err = s.end

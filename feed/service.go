@@ -143,38 +143,38 @@ func (s *Service) serveConnection(ctx context.Context, conn *net.UnixConn) {
 	defer cancel()
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
 
-	request, err := s.readRequest(conn)
-	if err == nil && request.Kind == wire.Files && s.config.Files != nil {
-		conclude(conn, nil, nil)
+	frame, err := s.readRequest(conn)
+	if err == nil && frame.Kind == wire.Files && s.config.Files != nil {
+		sendLastFrame(conn, nil, nil)
 		s.config.Files(ctx, conn)
 		return
 	}
-	var wanted *spec
+	var request *spec
 	if err == nil {
-		wanted, err = s.specOf(request)
+		request, err = s.specOf(frame)
 	}
 	if err != nil {
-		conclude(conn, nil, err)
+		sendLastFrame(conn, nil, err)
 		return
 	}
-	state := s.stateOf(wanted)
-	switch request.Kind {
+	state := s.stateOf(request)
+	switch frame.Kind {
 	case wire.Iterate:
-		s.iterate(ctx, conn, wanted, state)
+		s.iterate(ctx, conn, request, state)
 	case wire.Count:
 		go cancelOnHangUp(conn, cancel)
-		rows, err := newReader(s.config.Store, wanted, state.notices).count(ctx)
-		conclude(conn, rows, err)
+		rows, err := newReader(s.config.Store, request, state.notices).count(ctx)
+		sendLastFrame(conn, rows, err)
 	case wire.Infer:
 		go cancelOnHangUp(conn, cancel)
-		features, err := s.infer(ctx, wanted, state)
-		conclude(conn, features, err)
+		features, err := s.infer(ctx, request, state)
+		sendLastFrame(conn, features, err)
 	case wire.Results:
-		s.serveResults(ctx, conn, wanted, state)
+		s.serveResults(ctx, conn, request, state)
 	case wire.Stats:
-		conclude(conn, state.statistics(), nil)
+		sendLastFrame(conn, state.statistics(), nil)
 	default:
-		conclude(conn, nil, fmt.Errorf("request %d is unknown", request.Kind))
+		sendLastFrame(conn, nil, fmt.Errorf("request %d is unknown", frame.Kind))
 	}
 }
 
@@ -204,12 +204,12 @@ func (s *Service) readRequest(conn *net.UnixConn) (none wire.Frame, _ error) {
 	return request, conn.SetReadDeadline(time.Time{})
 }
 
-func (s *Service) specOf(request wire.Frame) (*spec, error) {
-	wanted, err := parseSpec(request.Payload, s.config.Threads, s.sizes)
-	if err == nil && wanted.layout == nil && (request.Kind == wire.Iterate || request.Kind == wire.Count) {
+func (s *Service) specOf(frame wire.Frame) (*spec, error) {
+	request, err := parseSpec(frame.Payload, s.config.Threads, s.sizes)
+	if err == nil && request.layout == nil && (frame.Kind == wire.Iterate || frame.Kind == wire.Count) {
 		return nil, errors.New("a feed needs at least one feature")
 	}
-	return wanted, err
+	return request, err
 }
 
 func peerUser(conn *net.UnixConn) (int, error) {
@@ -227,15 +227,15 @@ func peerUser(conn *net.UnixConn) (int, error) {
 	return int(peer.Uid), nil
 }
 
-// conclude sends a request's last frame.
-func conclude(conn *net.UnixConn, answer any, failure error) {
+// sendLastFrame sends a request's last frame.
+func sendLastFrame(conn *net.UnixConn, answer any, failure error) {
 	last := wire.Frame{Kind: wire.End}
 	if failure == nil {
 		last.Payload, failure = json.Marshal(answer)
 	}
 	if failure != nil {
 		last = wire.Frame{Kind: wire.Error, Payload: []byte(failure.Error())}
-		if _, isData := errors.AsType[*dataError](failure); isData || errors.Is(failure, split.ErrUnequalParts) {
+		if _, isData := errors.AsType[*DataError](failure); isData || errors.Is(failure, split.ErrUnequalParts) {
 			last.Kind = wire.DataError
 		}
 	}

@@ -11,14 +11,14 @@ import (
 type windowFiller struct {
 	rounds *rounds
 	round  *blockStream // nil between rounds
-	blocks []*block
+	blocks []*Block
 }
 
 // fill appends a window's rows. It returns none at the end.
-func (w *windowFiller) fill(ctx context.Context, rows []row) (_ []row, err error) {
+func (w *windowFiller) fill(ctx context.Context, rows []Row) (_ []Row, err error) {
 	used := 0
 	for _, held := range w.blocks {
-		used += held.footprint()
+		used += held.Footprint()
 	}
 	for used <= w.rounds.window {
 		if w.round == nil {
@@ -32,23 +32,23 @@ func (w *windowFiller) fill(ctx context.Context, rows []row) (_ []row, err error
 			return nil, err
 		}
 		if next != nil {
-			w.blocks, used = append(w.blocks, next), used+next.footprint()
-			w.rounds.used += next.footprint()
+			w.blocks, used = append(w.blocks, next), used+next.Footprint()
+			w.rounds.used += next.Footprint()
 		} else if w.close(); used > 0 {
 			return w.take(rows, len(w.blocks)), nil
 		}
 	}
 	// A fifth is left for the next window. Else a round's last could be a few neighbouring rows.
 	count := len(w.blocks)
-	for spared := 0; count > 1 && spared+w.blocks[count-1].footprint() <= w.rounds.window/5; count-- {
-		spared += w.blocks[count-1].footprint()
+	for spared := 0; count > 1 && spared+w.blocks[count-1].Footprint() <= w.rounds.window/5; count-- {
+		spared += w.blocks[count-1].Footprint()
 	}
 	return w.take(rows, count), nil
 }
 
-func (w *windowFiller) take(rows []row, count int) []row {
+func (w *windowFiller) take(rows []Row, count int) []Row {
 	for _, taken := range w.blocks[:count] {
-		rows = taken.appendRows(rows)
+		rows = taken.AppendRows(rows)
 	}
 	w.blocks = slices.Delete(w.blocks, 0, count)
 	return rows
@@ -65,14 +65,14 @@ func (w *windowFiller) close() {
 // in one, each would pin its block and there would be no bound on memory.
 func shuffled(ctx context.Context, from *rounds) *rowStream {
 	type result struct {
-		rows []row
+		rows []Row
 		err  error
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	windows, random := windowFiller{rounds: from}, rand.New(rand.NewPCG(from.reader.seed, 0))
 	var filling sync.WaitGroup
 	filled := make(chan result, 1)
-	fill := func(rows []row) {
+	fill := func(rows []Row) {
 		filling.Go(func() {
 			rows, err := windows.fill(ctx, rows)
 			random.Shuffle(len(rows), func(i, j int) { rows[i], rows[j] = rows[j], rows[i] })
@@ -80,9 +80,9 @@ func shuffled(ctx context.Context, from *rounds) *rowStream {
 		})
 	}
 	fill(nil)
-	var current, spare, lastPart []row
+	var current, spare, lastPart []Row
 	return &rowStream{
-		nextWindow: func([]row) (part []row, _ error) {
+		nextWindow: func([]Row) (part []Row, _ error) {
 			if len(lastPart) > 0 {
 				fill(spare[:0])
 				part, lastPart = lastPart, nil

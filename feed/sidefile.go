@@ -30,67 +30,67 @@ const (
 // A sideFileError is the cause of a dataError that no other file's rows can make up for.
 type sideFileError struct{ error }
 
-func isSideFile(err error) bool {
+func IsSideFile(err error) bool {
 	_, is := errors.AsType[sideFileError](causeOf(err))
 	return is
 }
 
-// An oddFile is a side file, with how that is known.
-type oddFile struct {
+// An sideFile is a side file, with how that is known.
+type sideFile struct {
 	split.Split
 	reason error
-	// hasOddName says that all files with its kind of name are taken for side files.
-	hasOddName bool
+	// isKnownByName says that all files with its kind of name are taken for side files.
+	isKnownByName bool
 	// mayBeData says that only its name speaks against it, so it is read if the user singles it out.
 	mayBeData bool
 }
 
-// vetSurvey refuses a side file among a listing's unusual ones. It takes what Survey has returned.
-func (r reader) vetSurvey(ctx context.Context, survey split.Survey, failure error) error {
+// CheckListing refuses a side file among a listing's unusual ones. It takes what Survey has returned.
+func (r Reader) CheckListing(ctx context.Context, survey split.Survey, failure error) error {
 	if failure == nil {
-		return r.vet(ctx, r.inputs[0], survey.Typical, survey.Unusual)
+		return r.CheckUnusual(ctx, r.Inputs[0], survey.Typical, survey.Unusual)
 	}
-	if len(r.inputs) > 1 { // a side file may be why the inputs do not pair up
-		if err := r.vetPaths(ctx); err != nil {
+	if len(r.Inputs) > 1 { // a side file may be why the inputs do not pair up
+		if err := r.CheckPaths(ctx); err != nil {
 			return err
 		}
 	}
 	return failure
 }
 
-// vetPaths takes a listing of its own. Any failure of that is for the feed's listing to report.
-func (r reader) vetPaths(ctx context.Context) error {
-	for _, from := range r.inputs {
+// CheckPaths takes a listing of its own. Any failure of that is for the feed's listing to report.
+func (r Reader) CheckPaths(ctx context.Context) error {
+	for _, from := range r.Inputs {
 		typical, unusual := split.PickUnusual(r.listPresent(ctx, from))
 		if r.spec.Watch { // a file may be half written, so only its name can tell yet
 			unusual = slices.DeleteFunc(unusual, func(file split.Split) bool {
 				return sidefile.KindOf(file.Path).Role == ""
 			})
 		}
-		if err := r.vet(ctx, from, typical, unusual); err != nil {
+		if err := r.CheckUnusual(ctx, from, typical, unusual); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r reader) vet(ctx context.Context, from *input, typical split.Split, unusual []split.Split) error {
+func (r Reader) CheckUnusual(ctx context.Context, from *Input, typical split.Split, unusual []split.Split) error {
 	if len(unusual) == 0 {
 		return nil
 	}
-	if odd := r.findOdd(ctx, from, typical, unusual); len(odd) > 0 {
-		return r.refuse(ctx, from, odd[0].Split)
+	if sideFiles := r.findSideFiles(ctx, from, typical, unusual); len(sideFiles) > 0 {
+		return r.RefuseSideFile(ctx, from, sideFiles[0].Split)
 	}
 	return nil
 }
 
-// screen takes the outcome of opening a file. It returns that, unless the file is a side file.
-func (r reader) screen(ctx context.Context, opened *openFile, size int64, from *input, failure error) error {
-	if _, isData := errors.AsType[*dataError](failure); failure != nil && !isData || len(opened.head) == 0 ||
+// checkOpened takes the outcome of opening a file. It returns that, unless the file is a side file.
+func (r Reader) checkOpened(ctx context.Context, opened *OpenFile, size int64, from *Input, failure error) error {
+	if _, isData := errors.AsType[*DataError](failure); failure != nil && !isData || len(opened.head) == 0 ||
 		size == 0 {
 		return failure
 	}
-	own := newGlimpse(opened, size)
+	own := newFileStart(opened, size)
 	if failure == nil && own.kind.Role == "" && !own.startsWithoutKeys() && !own.isEmpty() {
 		from.first.CompareAndSwap(nil, own)
 	}
@@ -99,7 +99,7 @@ func (r reader) screen(ctx context.Context, opened *openFile, size int64, from *
 	switch {
 	case failure != nil:
 		// Without features, a file may only be in doubt.
-		isSuspect = isPointer(failure) ||
+		isSuspect = isLFSPointer(failure) ||
 			(own.kind.Role != "" || len(from.features) > 0 || isNoTable(failure)) && !from.cleared.has(own.kind)
 	case own.startsWithoutKeys():
 		isSuspect = !from.cleared.has(own.kind)
@@ -118,11 +118,11 @@ func (r reader) screen(ctx context.Context, opened *openFile, size int64, from *
 	if !isSuspect {
 		return failure
 	}
-	suspects := []split.Split{split.Whole(opened.path, size)}
+	suspects := []split.Split{split.Whole(opened.Path, size)}
 	if first != nil {
-		suspects = append(suspects, split.Whole(first.path, first.size))
+		suspects = append(suspects, split.Whole(first.Path, first.size))
 	}
-	if err := r.refuse(ctx, from, suspects...); err != nil {
+	if err := r.RefuseSideFile(ctx, from, suspects...); err != nil {
 		return err
 	}
 	from.cleared.add(own.kind)
@@ -157,91 +157,91 @@ func (s *kindSet) coarsened(kind sidefile.Kind) sidefile.Kind {
 	return kind
 }
 
-// findOdd compares files with a typical one, whose path is empty if there is none.
-func (r reader) findOdd(ctx context.Context, from *input, typical split.Split, unusual []split.Split) (odd []oddFile) {
-	r.notices = newNotices(func(string) {})
-	apart := from.reading(from.features)
+// findSideFiles compares files with a typical one, whose path is empty if there is none.
+func (r Reader) findSideFiles(ctx context.Context, from *Input, picked split.Split, unusual []split.Split) (sideFiles []sideFile) {
+	r.Notices = newNotices(func(string) {})
+	apart := from.WithFeatures(from.features)
 	apart.isJoined = from.isJoined
-	usual := r.findUsual(ctx, apart, slices.Concat([]split.Split{typical}, unusual))
-	if usual != nil && typical.Path != "" && usual.path != typical.Path {
-		unusual = append(slices.Clip(unusual), typical)
+	typical := r.findTypical(ctx, apart, slices.Concat([]split.Split{picked}, unusual))
+	if typical != nil && picked.Path != "" && typical.Path != picked.Path {
+		unusual = append(slices.Clip(unusual), picked)
 	}
 	for _, each := range unusual {
-		own := r.glimpse(ctx, apart, each)
+		own := r.readStart(ctx, apart, each)
 		if own == nil || len(own.head) == 0 {
 			continue // its reader will meet the same
 		}
-		reason := r.judge(from, own, usual)
+		reason := r.whySideFile(from, own, typical)
 		if reason == nil {
 			continue
 		}
 		renamed := *own
 		renamed.kind.Role, renamed.kind.IsDoubtful = "", false
-		mayBeData := usual != nil && own.failure == nil && r.judge(from, &renamed, usual) == nil
+		mayBeData := typical != nil && own.failure == nil && r.whySideFile(from, &renamed, typical) == nil
 		// A shell names every file, so only one that is named beside a glob has been singled out.
-		if mayBeData && from.names(own.path) && !from.names(usual.path) {
+		if mayBeData && from.isNamed(own.Path) && !from.isNamed(typical.Path) {
 			continue
 		}
-		odd = append(odd, oddFile{
-			each, reason, !isPointer(own.failure) && (usual == nil || own.kind != usual.kind), mayBeData,
+		sideFiles = append(sideFiles, sideFile{
+			each, reason, !isLFSPointer(own.failure) && (typical == nil || own.kind != typical.kind), mayBeData,
 		})
 	}
-	return odd
+	return sideFiles
 }
 
-// names says that one of the paths ends in the file's own name.
-func (in *input) names(file string) bool {
-	return slices.ContainsFunc(in.paths, func(given string) bool { return path.Base(given) == path.Base(file) })
+// isNamed says that one of the paths ends in the file's own name.
+func (in *Input) isNamed(file string) bool {
+	return slices.ContainsFunc(in.Paths, func(given string) bool { return path.Base(given) == path.Base(file) })
 }
 
-// findUsual prefers a file that is not plainly a side file itself. That becomes the yardstick.
-func (r reader) findUsual(ctx context.Context, from *input, candidates []split.Split) (first *glimpse) {
+// findTypical prefers a file that is not plainly a side file itself. That becomes the yardstick.
+func (r Reader) findTypical(ctx context.Context, from *Input, candidates []split.Split) (first *fileStart) {
 	for _, candidate := range candidates {
 		if candidate.Path == "" || sidefile.KindOf(candidate.Path).Role != "" {
 			continue
 		}
-		usual := r.glimpse(ctx, from, candidate)
-		if usual == nil || !isNoTable(usual.failure) && !usual.startsWithoutKeys() {
-			return usual
+		typical := r.readStart(ctx, from, candidate)
+		if typical == nil || !isNoTable(typical.failure) && !typical.startsWithoutKeys() {
+			return typical
 		}
-		first = cmp.Or(first, usual)
+		first = cmp.Or(first, typical)
 	}
 	return first
 }
 
-// judge gives the reason why a file is a side file, if it is. The usual one may be nil.
-func (r reader) judge(from *input, own, usual *glimpse) error {
+// whySideFile gives the reason why a file is a side file, if it is. The usual one may be nil.
+func (r Reader) whySideFile(from *Input, own, typical *fileStart) error {
 	switch {
-	case isPointer(own.failure):
-		return errPointer
+	case isLFSPointer(own.failure):
+		return errLFSPointer
 	case own.kind.Role != "":
-		return r.judgeRole(from, own, usual)
-	case usual == nil || usual.failure != nil || own.path == usual.path:
+		return r.whySideFileByName(from, own, typical)
+	case typical == nil || typical.failure != nil || own.Path == typical.Path:
 		return nil
 	case own.failure == nil:
-		return own.differenceFrom(usual, from.features)
+		return own.differenceFrom(typical, from.features)
 	// Without features, one text file among others may only be in doubt about its header.
-	case isNoTable(own.failure) || own.kind != usual.kind && (len(from.features) > 0 || len(usual.keys()) > 0):
-		return fmt.Errorf("this file cannot be read like %s: %w", usual.path, causeOf(own.failure))
+	case isNoTable(own.failure) || own.kind != typical.kind && (len(from.features) > 0 || len(typical.keys()) > 0):
+		return fmt.Errorf("this file cannot be read like %s: %w", typical.Path, causeOf(own.failure))
 	default:
 		return nil
 	}
 }
 
-// judgeRole believes a name such as README.md or stats.pb, unless the file has the data's header or
+// whySideFileByName believes a name such as README.md or stats.pb, unless the file has the data's header or
 // Examples like it, or the user has asked for nothing but such files.
-func (r reader) judgeRole(from *input, own, usual *glimpse) error {
-	if own.failure == nil && len(own.keys()) > 0 && (usual == nil || own.differenceFrom(usual, from.features) == nil) {
+func (r Reader) whySideFileByName(from *Input, own, typical *fileStart) error {
+	if own.failure == nil && len(own.keys()) > 0 && (typical == nil || own.differenceFrom(typical, from.features) == nil) {
 		return nil
 	}
-	if usual != nil && own.failure == nil && own.hasHeaderOf(usual) {
+	if typical != nil && own.failure == nil && own.hasHeaderOf(typical) {
 		return nil
 	}
-	if usual != nil {
-		return fmt.Errorf("by its name this is %s, and not data like %s", own.kind.Role, usual.path)
+	if typical != nil {
+		return fmt.Errorf("by its name this is %s, and not data like %s", own.kind.Role, typical.Path)
 	}
-	suffix := path.Ext(own.path)
-	isSpeltOut := from.names(own.path) || suffix != "" && slices.ContainsFunc(from.paths, func(given string) bool {
+	suffix := path.Ext(own.Path)
+	isSpeltOut := from.isNamed(own.Path) || suffix != "" && slices.ContainsFunc(from.Paths, func(given string) bool {
 		return path.Ext(given) == suffix
 	})
 	// A watch may have seen no data yet, so there a format says nothing of this file.
@@ -252,22 +252,22 @@ func (r reader) judgeRole(from *input, own, usual *glimpse) error {
 		own.kind.Role, batch.PythonString("*"+suffix))
 }
 
-// refuse lists the paths, and returns an error if one of the suspects is a side file among them. Its
+// RefuseSideFile lists the paths, and returns an error if one of the suspects is a side file among them. Its
 // glob also leaves out the others that there are.
-func (r reader) refuse(ctx context.Context, from *input, suspects ...split.Split) error {
+func (r Reader) RefuseSideFile(ctx context.Context, from *Input, suspects ...split.Split) error {
 	files := r.listPresent(ctx, from)
 	typical, unusual := split.PickUnusual(files)
-	odd := r.findOdd(ctx, from, typical, slices.Concat(suspects, unusual))
-	if len(odd) == 0 || !slices.ContainsFunc(suspects, func(suspect split.Split) bool {
-		return suspect.Path == odd[0].Path
+	sideFiles := r.findSideFiles(ctx, from, typical, slices.Concat(suspects, unusual))
+	if len(sideFiles) == 0 || !slices.ContainsFunc(suspects, func(suspect split.Split) bool {
+		return suspect.Path == sideFiles[0].Path
 	}) {
 		return nil
 	}
-	if errors.Is(odd[0].reason, errPointer) {
-		odd = append(odd, r.findOdd(ctx, from, split.Split{}, pointerSized(files))...)
+	if errors.Is(sideFiles[0].reason, errLFSPointer) {
+		sideFiles = append(sideFiles, r.findSideFiles(ctx, from, split.Split{}, pointerSized(files))...)
 	}
-	return &dataError{
-		odd[0].Path, sideFileError{fmt.Errorf("%w%s", odd[0].reason, r.adviseLeavingOut(ctx, from, files, odd))},
+	return &DataError{
+		sideFiles[0].Path, sideFileError{fmt.Errorf("%w%s", sideFiles[0].reason, r.adviseLeavingOut(ctx, from, files, sideFiles))},
 	}
 }
 
@@ -281,10 +281,10 @@ func pointerSized(files split.Sequence) (found []split.Split) {
 }
 
 // listPresent passes over the paths that cannot be listed, as those of a watch that do not exist yet.
-func (r reader) listPresent(ctx context.Context, from *input) split.Sequence {
+func (r Reader) listPresent(ctx context.Context, from *Input) split.Sequence {
 	all := &storage.Files{}
-	for _, given := range from.paths {
-		files, err := r.store.FindFiles(ctx, []string{given})
+	for _, given := range from.Paths {
+		files, err := r.Store.FindFiles(ctx, []string{given})
 		for i := 0; err == nil && i < files.Len(); i++ {
 			all.Add(files.At(i))
 		}
@@ -293,44 +293,44 @@ func (r reader) listPresent(ctx context.Context, from *input) split.Sequence {
 }
 
 // adviseLeavingOut gives a clause to append to the reason, or "" if no data would be left.
-func (r reader) adviseLeavingOut(ctx context.Context, from *input, files split.Sequence, odd []oddFile) string {
+func (r Reader) adviseLeavingOut(ctx context.Context, from *Input, files split.Sequence, sideFiles []sideFile) string {
 	oddPaths, oddKinds := map[string]bool{}, map[sidefile.Kind]bool{}
-	for _, each := range odd {
+	for _, each := range sideFiles {
 		oddPaths[each.Path] = true
-		if each.hasOddName {
+		if each.isKnownByName {
 			oddKinds[sidefile.KindOf(each.Path)] = true
 		}
 	}
-	at := slices.IndexFunc(from.paths, func(given string) bool {
-		return storage.IsWithin(odd[0].Path, given) || storage.Covers(given, odd[0].Path)
+	at := slices.IndexFunc(from.Paths, func(given string) bool {
+		return storage.IsWithin(sideFiles[0].Path, given) || storage.Covers(given, sideFiles[0].Path)
 	})
-	replaced, what := from.paths[max(at, 0)], "the path"
-	if storage.IsWithin(replaced, odd[0].Path) { // a shell has expanded a glob
+	replaced, what := from.Paths[max(at, 0)], "the path"
+	if storage.IsWithin(replaced, sideFiles[0].Path) { // a shell has expanded a glob
 		replaced, what = storage.Join(replaced, ".."), "the only path"
-	} else if len(from.paths) > 1 {
+	} else if len(from.Paths) > 1 {
 		files, what = r.listPresent(ctx, newInput([]string{replaced}, nil, false)), "the path, in place of "+replaced
 	}
 	var kept []string
-	leftOut := []string{odd[0].Path}
+	leftOut := []string{sideFiles[0].Path}
 	for i := range files.Len() {
 		switch file := files.At(i); {
-		case file.Size == 0 || file.Path == odd[0].Path:
+		case file.Size == 0 || file.Path == sideFiles[0].Path:
 		case oddPaths[file.Path] || oddKinds[sidefile.KindOf(file.Path)] || isPlainlyNoData(file.Path):
 			leftOut = append(leftOut, file.Path)
 		default:
 			kept = append(kept, file.Path)
 		}
 	}
-	if len(kept) == 0 && len(from.paths) == 1 {
+	if len(kept) == 0 && len(from.Paths) == 1 {
 		return ""
 	}
-	glob := sidefile.Glob(ctx, r.store, replaced, kept, leftOut)
+	glob := sidefile.Glob(ctx, r.Store, replaced, kept, leftOut)
 	if glob == "" {
 		return "; give paths that leave it out, or start its name with _"
 	}
 	advice := fmt.Sprintf("; to leave it out, give %s as %s%s",
 		batch.PythonString(glob), what, alsoLeftOut(leftOut[1:]))
-	if odd[0].mayBeData {
+	if sideFiles[0].mayBeData {
 		advice += "; if it is data, give a list of that glob and the file"
 	}
 	if r.spec.isStream() {

@@ -13,45 +13,45 @@ import (
 // refreshSteps is how often a stream's full steps renew its filler, which takes a copy of them.
 const refreshSteps = 64
 
-// spareRows are the filler of a stream: copies of recent rows, since their files may have gone.
-type spareRows struct {
-	reader
+// streamFiller are the filler of a stream: copies of recent rows, since their files may have gone.
+type streamFiller struct {
+	Reader
 	limit int
-	rows  []row
+	rows  []Row
 	// next is the row to repeat next, and offers counts the steps with rows.
-	next, offers int
+	next, steps int
 }
 
-// offer takes the real rows of a step.
-func (s *spareRows) offer(rows []row) {
+// observe takes the real rows of a step.
+func (s *streamFiller) observe(rows []Row) {
 	if len(rows) == 0 {
 		return
 	}
-	s.offers++
-	if s.offers%refreshSteps != 1 && len(rows) == s.limit {
+	s.steps++
+	if s.steps%refreshSteps != 1 && len(rows) == s.limit {
 		return
 	}
 	for len(rows) > 0 {
 		from := rows[0].block
 		var spans []batch.Span
 		for ; len(rows) > 0 && rows[0].block == from; rows = rows[1:] {
-			spans = append(spans, rows[0].span())
+			spans = append(spans, rows[0].Span())
 		}
 		s.keep(from, spans)
 	}
 }
 
-func (s *spareRows) keep(from *block, spans []batch.Span) {
-	copied := from.copyOf(spans)
-	copied.undelivered = math.MaxInt // it is delivered again and again
-	s.rows = copied.appendRows(s.rows)
+func (s *streamFiller) keep(from *Block, spans []batch.Span) {
+	copied := from.CopyOf(spans)
+	copied.Undelivered = math.MaxInt // it is delivered again and again
+	s.rows = copied.AppendRows(s.rows)
 	s.rows = s.rows[max(len(s.rows)-s.limit, 0):]
 }
 
 // fill repeats rows. A task that has never had any borrows from the start of a peer's file.
-func (s *spareRows) fill(ctx context.Context, rows []row, want int, sample *split.Cut) ([]row, error) {
+func (s *streamFiller) fill(ctx context.Context, rows []Row, want int, sample *split.Cut) ([]Row, error) {
 	if len(rows) < want && !s.spec.Weighted {
-		s.notices.tell("filler", 1,
+		s.Notices.Warn("filler", 1,
 			fmt.Sprintf(
 				"the feed of %s fills up its batches with repeated rows when it has too few; weight= marks them",
 				s.spec.Inputs[0][0]))
@@ -68,15 +68,15 @@ func (s *spareRows) fill(ctx context.Context, rows []row, want int, sample *spli
 	return rows, nil
 }
 
-func (s *spareRows) borrow(ctx context.Context, sample *split.Cut) error {
+func (s *streamFiller) borrow(ctx context.Context, sample *split.Cut) error {
 	whole := split.Whole(sample.Path, sample.Size)
 	whole.Joined = sample.Joined
-	blocks := openBlocks(ctx, s.reader, fromList(split.Slice{whole}), inOrder)
+	blocks := openBlocks(ctx, s.Reader, fromList(split.Slice{whole}), inOrder)
 	defer blocks.close()
 	first, err := blocks.next()
 	if first == nil {
 		return errors.Join(err, errors.New(sample.Path+" no longer has any"))
 	}
-	s.keep(first, first.spans[:min(len(first.spans), s.limit)])
+	s.keep(first, first.Spans[:min(len(first.Spans), s.limit)])
 	return nil
 }

@@ -41,8 +41,8 @@ type Options struct {
 
 // Validate refuses options that no file could have.
 func (o Options) Validate() error {
-	if !slices.Contains([]string{"", csvFormat, tfrecordFormat, rawFormat}, o.Format) {
-		return fmt.Errorf("format must be %q, %q or %q, not %q", csvFormat, tfrecordFormat, rawFormat, o.Format)
+	if !slices.Contains([]string{"", CSV, TFRecord, RawTFRecord}, o.Format) {
+		return fmt.Errorf("format must be %q, %q or %q, not %q", CSV, TFRecord, RawTFRecord, o.Format)
 	}
 	if o.MaxBadRows < 0 {
 		return errors.New("max_bad_rows cannot be negative")

@@ -20,8 +20,8 @@ type feedState struct {
 	isShared   bool
 	// watchKey names a watch that has neither a ledger nor results.
 	watchKey string
-	// output is nil unless results are open.
-	output *output
+	// results is nil unless results are open.
+	results *resultWriter
 	// watching counts the requests that wait for a file to arrive.
 	watching   atomic.Int32
 	hasWatched atomic.Bool
@@ -34,7 +34,7 @@ type feedState struct {
 	exhausted int
 	notices   *notices
 	gauge     gauge
-	pace      pace
+	pace      StallDetector
 }
 
 type statistics struct {
@@ -55,25 +55,25 @@ func (s *statistics) add(counters *shm.Counters) {
 	s.WaitSeconds += time.Duration(counters.WaitNanoseconds.Load()).Seconds()
 }
 
-func (s *Service) stateOf(wanted *spec) *feedState {
+func (s *Service) stateOf(request *spec) *feedState {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.feeds[wanted.Object] == nil {
-		s.feeds[wanted.Object] = &feedState{
+	if s.feeds[request.Object] == nil {
+		s.feeds[request.Object] = &feedState{
 			rings: map[*shm.Ring]bool{}, lengths: map[*shm.Ring]uint64{}, notices: newNotices(s.config.Warn),
 		}
 	}
-	return s.feeds[wanted.Object]
+	return s.feeds[request.Object]
 }
 
 // nextIteration numbers an iteration so that it meets its like on the other tasks.
-func (s *Service) nextIteration(wanted *spec, state *feedState) (split.Source, split.ID) {
+func (s *Service) nextIteration(request *spec, state *feedState) (split.Source, split.ID) {
 	state.mu.Lock()
 	defer state.mu.Unlock()
-	if state.source == nil && wanted.Shard && s.config.Peers != nil {
-		state.name, state.source = s.numbered(wanted.sharedName(), s.namesakes), s.config.Peers
+	if state.source == nil && request.Shard && s.config.Peers != nil {
+		state.name, state.source = s.numbered(request.sharedName(), s.namesakes), s.config.Peers
 	} else if state.source == nil {
-		state.name, state.source = s.numbered(wanted.sharedName(), s.unshared), s.solo
+		state.name, state.source = s.numbered(request.sharedName(), s.unshared), s.solo
 	}
 	state.isShared = state.source != s.solo
 	state.iterations++
@@ -89,16 +89,16 @@ func (s *Service) numbered(name string, counts map[string]int) string {
 	return fmt.Sprintf("%s/%d", name, number)
 }
 
-func (f *feedState) currentOutput() *output {
+func (f *feedState) openResults() *resultWriter {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.output
+	return f.results
 }
 
-func (f *feedState) setOutput(to *output) {
+func (f *feedState) setResults(to *resultWriter) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.output = to
+	f.results = to
 }
 
 func (f *feedState) statistics() statistics {
@@ -158,8 +158,8 @@ func newNotices(warn func(string)) *notices {
 	return &notices{warn: warn, told: map[string]bool{}, counts: map[string]int{}}
 }
 
-// tell passes on the first few messages about a topic.
-func (n *notices) tell(topic string, few int, message string) {
+// Warn passes on the first few messages about a topic.
+func (n *notices) Warn(topic string, few int, message string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.counts[topic] < few && !n.told[message] {

@@ -16,21 +16,21 @@ import (
 
 const reportInterval = 100 * time.Millisecond
 
-// A streamer groups the rows of a backlog's pieces into batches. When there is no piece at hand, it
+// A streamBatcher groups the rows of a backlog's pieces into batches. When there is no piece at hand, it
 // delivers the rows that it has before it waits.
-type streamer struct {
-	reader
+type streamBatcher struct {
+	Reader
 	service *Service
 	state   *feedState
 	it      *iteration
-	// output, if the feed has one, owns the visit and finishes its pieces.
-	output *output
-	visit  *visit
+	// results, if the feed has one, owns the visit and finishes its pieces.
+	results *resultWriter
+	session *session
 
 	isPaused bool
 	random   *rand.Rand
-	// dealt counts the rows that have gone into windows.
-	dealt int
+	// windowedRows counts the rows that have gone into windows.
+	windowedRows int
 
 	mu sync.Mutex
 	// windowEnds, under shuffling, are the only counts of rows that tell which have been consumed.
@@ -38,25 +38,25 @@ type streamer struct {
 	consumed   consumption
 }
 
-func (s *streamer) run(ctx context.Context) (err error) {
-	if s.output != nil {
-		if err := s.output.attach(ctx, s.it, s.reader); err != nil {
+func (s *streamBatcher) run(ctx context.Context) (err error) {
+	if s.results != nil {
+		if err := s.results.attach(ctx, s.it, s.Reader); err != nil {
 			return err
 		}
-		s.visit = s.output.visit
-		err := s.batch(ctx)
-		s.visit.update(func() { s.visit.isExhausted = err == nil })
+		s.session = s.results.session
+		err := s.makeBatches(ctx)
+		s.session.update(func() { s.session.isExhausted = err == nil })
 		return err
 	}
-	s.visit, err = s.service.join(ctx, s.spec, s.state)
+	s.session, err = s.service.join(ctx, s.spec, s.state)
 	if err != nil {
 		return err
 	}
-	s.visit.start(ctx, s.reader)
+	s.session.start(ctx, s.Reader)
 	batched := make(chan struct{})
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		err := s.batch(ctx)
+		err := s.makeBatches(ctx)
 		if err == nil {
 			close(batched)
 		}
@@ -66,22 +66,22 @@ func (s *streamer) run(ctx context.Context) (err error) {
 	return group.Wait()
 }
 
-func (s *streamer) batch(ctx context.Context) error {
-	if s.visit.seat.Member == 0 { // one listing is enough to fail the job
-		if err := s.vetPaths(ctx); err != nil {
+func (s *streamBatcher) makeBatches(ctx context.Context) error {
+	if s.session.membership.Member == 0 { // one listing is enough to fail the job
+		if err := s.CheckPaths(ctx); err != nil {
 			return err
 		}
 	}
-	s.it.isRationed = s.visit.seat.HasPeers
-	s.random = rand.New(rand.NewPCG(s.visit.seat.Seed, uint64(s.visit.seat.Member)<<40|uint64(s.visit.id.Round)))
+	s.it.isRationed = s.session.membership.HasPeers
+	s.random = rand.New(rand.NewPCG(s.session.membership.Seed, uint64(s.session.membership.Member)<<40|uint64(s.session.id.Round)))
 	if s.spec.Seed != nil {
-		s.random = rand.New(rand.NewPCG(*s.spec.Seed, uint64(s.visit.seat.Member)))
+		s.random = rand.New(rand.NewPCG(*s.spec.Seed, uint64(s.session.membership.Member)))
 	}
-	own := &rowStream{nextWindow: func(spent []row) ([]row, error) { return s.nextWindow(ctx, spent) }}
+	own := &rowStream{nextWindow: func(spent []Row) ([]Row, error) { return s.nextWindow(ctx, spent) }}
 	if s.spec.Tail == split.Pad {
-		return s.runInStep(ctx, own)
+		return s.runInLockStep(ctx, own)
 	}
-	var rows []row
+	var rows []Row
 	for {
 		var err error
 		rows, err = s.take(own, rows[:0], s.spec.BatchSize)
@@ -92,40 +92,40 @@ func (s *streamer) batch(ctx context.Context) error {
 			if err := s.submit(ctx, rows, 0); err != nil {
 				return err
 			}
-		} else if verdict, err := s.await(ctx, backlog.Progress{}); err != nil || verdict.Ended {
+		} else if grant, err := s.await(ctx, backlog.Progress{}); err != nil || grant.Ended {
 			return err
 		}
 	}
 }
 
-func (s *streamer) submit(ctx context.Context, rows []row, filler int) error {
-	s.visit.addBatch(len(rows) - filler)
+func (s *streamBatcher) submit(ctx context.Context, rows []Row, filler int) error {
+	s.session.addBatch(len(rows) - filler)
 	return s.it.submit(ctx, rows, filler)
 }
 
 // take gives fewer rows than are wanted only if there is no piece at hand.
-func (s *streamer) take(own *rowStream, rows []row, want int) ([]row, error) {
+func (s *streamBatcher) take(own *rowStream, rows []Row, want int) ([]Row, error) {
 	own.ended = false
 	rows, err := own.take(rows, want)
-	return rows, s.earliest(rows, err)
+	return rows, s.EarliestError(rows, err)
 }
 
-func (s *streamer) nextWindow(ctx context.Context, rows []row) ([]row, error) {
+func (s *streamBatcher) nextWindow(ctx context.Context, rows []Row) ([]Row, error) {
 	for used := 0; used <= s.spec.window(); {
 		if s.isPaused {
 			s.isPaused = false
-			s.visit.resume <- struct{}{}
+			s.session.resume <- struct{}{}
 		}
 		select {
-		case next, isOpen := <-s.visit.blocks:
+		case next, isOpen := <-s.session.blocks:
 			if !isOpen {
-				return nil, s.visit.failure
+				return nil, s.session.failure
 			}
 			s.isPaused = next == nil
 			if s.isPaused {
 				return s.closeWindow(rows), nil
 			}
-			rows, used = next.appendRows(rows), used+next.footprint()
+			rows, used = next.AppendRows(rows), used+next.Footprint()
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
@@ -133,54 +133,54 @@ func (s *streamer) nextWindow(ctx context.Context, rows []row) ([]row, error) {
 	return s.closeWindow(rows), nil
 }
 
-func (s *streamer) closeWindow(rows []row) []row {
-	s.dealt += len(rows)
+func (s *streamBatcher) closeWindow(rows []Row) []Row {
+	s.windowedRows += len(rows)
 	if s.spec.Shuffle && len(rows) > 0 {
 		s.random.Shuffle(len(rows), func(i, j int) { rows[i], rows[j] = rows[j], rows[i] })
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.windowEnds = append(s.windowEnds, s.dealt)
+		s.windowEnds = append(s.windowEnds, s.windowedRows)
 	}
 	return rows
 }
 
-func (s *streamer) await(ctx context.Context, progress backlog.Progress) (backlog.Verdict, error) {
-	defer s.gauge.peers.start()()
+func (s *streamBatcher) await(ctx context.Context, progress backlog.Progress) (backlog.Verdict, error) {
+	defer s.Counters.peers.start()()
 	if s.spec.Watch && progress.RowsOf == nil {
 		s.state.hasWatched.Store(true)
 		s.state.watching.Add(1)
 		defer s.state.watching.Add(-1)
 	}
-	return s.visit.source.Await(ctx, s.visit.id, progress)
+	return s.session.source.Await(ctx, s.session.id, progress)
 }
 
-// runInStep delivers a full batch for each replica at every step that any member has rows for.
-func (s *streamer) runInStep(ctx context.Context, own *rowStream) (err error) {
+// runInLockStep delivers a full batch for each replica at every step that any member has rows for.
+func (s *streamBatcher) runInLockStep(ctx context.Context, own *rowStream) (err error) {
 	batchSize, stepSize := s.spec.BatchSize, s.spec.BatchSize*s.spec.Replicas
-	padding := spareRows{reader: s.reader, limit: stepSize}
-	var rows []row
-	var verdict backlog.Verdict
+	padding := streamFiller{Reader: s.Reader, limit: stepSize}
+	var rows []Row
+	var grant backlog.Verdict
 	for step, delivered := 0, 0; ; {
 		rows, err = s.take(own, rows[:0], stepSize)
 		if err != nil {
 			return err
 		}
 		ownRows := len(rows)
-		if step >= verdict.Steps {
+		if step >= grant.Steps {
 			progress := backlog.Progress{Step: step}
 			if ownRows > 0 {
-				progress.RowsOf = s.visit.cutAt(delivered)
+				progress.RowsOf = s.session.fileAt(delivered)
 			}
-			verdict, err = s.await(ctx, progress)
-			if err != nil || step >= verdict.Steps && verdict.Ended {
+			grant, err = s.await(ctx, progress)
+			if err != nil || step >= grant.Steps && grant.Ended {
 				return err
 			}
 			if ownRows == 0 {
 				continue // a piece may have come with the grant
 			}
 		}
-		padding.offer(rows)
-		rows, err = padding.fill(ctx, rows, stepSize, verdict.Sample)
+		padding.observe(rows)
+		rows, err = padding.fill(ctx, rows, stepSize, grant.Sample)
 		if err != nil {
 			return err
 		}
@@ -196,7 +196,7 @@ func (s *streamer) runInStep(ctx context.Context, own *rowStream) (err error) {
 
 // report finishes the pieces that have been consumed. It holds back the end of the data until all
 // are, so that a script which has seen that end may exit.
-func (s *streamer) report(ctx context.Context, batched <-chan struct{}) error {
+func (s *streamBatcher) report(ctx context.Context, batched <-chan struct{}) error {
 	ticker := time.NewTicker(reportInterval)
 	defer ticker.Stop()
 	for isBatched, lookAhead := false, s.spec.LookAhead; ; {
@@ -207,17 +207,17 @@ func (s *streamer) report(ctx context.Context, batched <-chan struct{}) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		if hasMore, err := s.visit.finishUpTo(ctx, s.consumedRows(lookAhead)); err != nil || isBatched && !hasMore {
+		if hasMore, err := s.session.finishUpTo(ctx, s.consumedRows(lookAhead)); err != nil || isBatched && !hasMore {
 			return err
 		}
 	}
 }
 
 // consumedRows counts the first rows, in the order in which they were read, that are all consumed.
-func (s *streamer) consumedRows(lookAhead int) int {
+func (s *streamBatcher) consumedRows(lookAhead int) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	rows := s.visit.rowsIn(s.consumed.observe(s.it.taken(), lookAhead))
+	rows := s.session.rowsIn(s.consumed.observe(s.it.progress(), lookAhead))
 	if !s.spec.Shuffle {
 		return rows
 	}
@@ -231,11 +231,11 @@ func (s *streamer) consumedRows(lookAhead int) int {
 
 // consumption counts a batch once the consumer has asked for the next, since it may die of the one it holds.
 type consumption struct {
-	last    takings
+	last    consumerProgress
 	batches int
 }
 
-func (c *consumption) observe(now takings, lookAhead int) (batches int) {
+func (c *consumption) observe(now consumerProgress, lookAhead int) (batches int) {
 	passed := int(now.batches) - 1
 	if now.batches == c.last.batches && now.waited > c.last.waited {
 		passed++
@@ -244,16 +244,16 @@ func (c *consumption) observe(now takings, lookAhead int) (batches int) {
 	return c.batches
 }
 
-func (s *streamer) leave(ctx context.Context, cause string) {
-	if s.visit == nil || s.output != nil {
+func (s *streamBatcher) leave(ctx context.Context, cause string) {
+	if s.session == nil || s.results != nil {
 		return
 	}
-	s.visit.halt()
+	s.session.stopReading()
 	consumed := s.consumedRows(s.spec.LookAhead)
-	if _, err := s.visit.finishUpTo(ctx, consumed); err != nil && !errors.Is(err, ctx.Err()) && cause == "" {
-		s.notices.tell("ledger", 1, "the last rows that were consumed will be delivered again: "+err.Error())
+	if _, err := s.session.finishUpTo(ctx, consumed); err != nil && !errors.Is(err, ctx.Err()) && cause == "" {
+		s.Notices.Warn("ledger", 1, "the last rows that were consumed will be delivered again: "+err.Error())
 	}
 	// Failing this, the desk is told when the task ends.
-	_ = s.visit.source.Leave(ctx, s.visit.id, backlog.Farewell{Cause: cause, Begun: s.visit.begun(consumed)})
-	s.visit = nil
+	_ = s.session.source.Leave(ctx, s.session.id, backlog.Farewell{Cause: cause, Begun: s.session.startedPieces(consumed)})
+	s.session = nil
 }

@@ -18,10 +18,10 @@ import (
 )
 
 // watchEmptyFolder points a spec at a new folder, and returns what moves in so many of its files.
-func watchEmptyFolder(t *testing.T, wanted *spec) (arrive func(files int)) {
-	waiting, _ := filepath.Glob(wanted.Inputs[0][0] + "/*")
+func watchEmptyFolder(t *testing.T, request *spec) (arrive func(files int)) {
+	waiting, _ := filepath.Glob(request.Inputs[0][0] + "/*")
 	inbox := t.TempDir()
-	wanted.Inputs, wanted.Watch = [][]string{{inbox}}, true
+	request.Inputs, request.Watch = [][]string{{inbox}}, true
 	return func(files int) {
 		for ; files > 0 && len(waiting) > 0; files, waiting = files-1, waiting[1:] {
 			_ = os.Chtimes(waiting[0], time.Time{}, time.Now().Add(-time.Hour)) // so that it need not rest
@@ -41,26 +41,26 @@ func sorted(values []any) (texts []string) {
 }
 
 func TestAStreamDeliversEachRowOnceAcrossStopsAndJobs(t *testing.T) {
-	eachSeed(t, 40, func(t *testing.T, random *rand.Rand, wanted spec, values []any, _ int) {
+	eachSeed(t, 40, func(t *testing.T, random *rand.Rand, request spec, values []any, _ int) {
 		t.Parallel()
-		wanted.Weighted, wanted.Shuffle, wanted.ShuffleBytes = true, random.IntN(2) == 0, pick(random, 0, 1)
-		wanted.Tail, wanted.Replicas, wanted.Ledger = pick(random, split.Keep, split.Pad), 1+random.IntN(2), t.TempDir()
-		arrive := watchEmptyFolder(t, &wanted)
+		request.Weighted, request.Shuffle, request.ShuffleBytes = true, random.IntN(2) == 0, pick(random, 0, 1)
+		request.Tail, request.Replicas, request.Ledger = pick(random, split.Keep, split.Pad), 1+random.IntN(2), t.TempDir()
+		arrive := watchEmptyFolder(t, &request)
 		var got []any
 		for _, files := range []int{random.IntN(3), 9} {
 			job, before := randomJob(t, random), random.IntN(files+1)
 			arrive(before)
 			ended := make(chan [][][][]any)
-			go func() { ended <- iterateTogether(t, job.services, wanted) }()
+			go func() { ended <- iterateTogether(t, job.services, request) }()
 			arrive(files - before)
 			job.stop()
 			each := <-ended
 			for _, batches := range each {
 				short := slices.ContainsFunc(batches, func(tensors [][]any) bool {
-					return len(tensors[0]) != wanted.BatchSize
+					return len(tensors[0]) != request.BatchSize
 				})
-				if wanted.Tail == split.Pad &&
-					(short || len(batches) != len(each[0]) || len(batches)%wanted.Replicas != 0) {
+				if request.Tail == split.Pad &&
+					(short || len(batches) != len(each[0]) || len(batches)%request.Replicas != 0) {
 					t.Errorf("one worker has %d batches (short: %v), and another %d", len(batches), short, len(each[0]))
 				}
 				got = append(got, realValues(batches)...)
@@ -73,19 +73,19 @@ func TestAStreamDeliversEachRowOnceAcrossStopsAndJobs(t *testing.T) {
 }
 
 func TestAStreamsResultsComeOnceWhoeverDies(t *testing.T) {
-	eachSeed(t, 40, func(t *testing.T, random *rand.Rand, wanted spec, _ []any, _ int) {
+	eachSeed(t, 40, func(t *testing.T, random *rand.Rand, request spec, _ []any, _ int) {
 		t.Parallel()
-		want, output := plainLines(t, wanted), filepath.Join(t.TempDir(), "out")
-		wanted.Ledger = pick(random, "", t.TempDir())
-		arrive := watchEmptyFolder(t, &wanted)
+		want, output := plainLines(t, request), filepath.Join(t.TempDir(), "out")
+		request.Ledger = pick(random, "", t.TempDir())
+		arrive := watchEmptyFolder(t, &request)
 		for _, batches := range []func() int{func() int {
 			return random.IntN(5)
 		}, func() int { return random.IntN(9) }, toTheEnd} {
 			arrive(2)
 			job := randomJob(t, random)
 			job.stop()
-			echoTogether(t, job, wanted, output, results.Resume, batches)
-			job.desk.Close()
+			echoTogether(t, job, request, output, results.Resume, batches)
+			job.dispatcher.Close()
 		}
 		if got := linesOf(t, output+"/part-*"); !slices.Equal(got, want) || !exists(output, "_SUCCESS") {
 			t.Errorf("the parts have %d rows and the input %d, or another order; _SUCCESS: %v",
@@ -95,19 +95,19 @@ func TestAStreamsResultsComeOnceWhoeverDies(t *testing.T) {
 }
 
 func TestAnIdleStreamFlushesAndPadsItsWorkers(t *testing.T) {
-	wanted, values := writeRows(t, kinds[1], uncompressed, 3, 4000)
-	wanted.Tail = split.Pad
-	arrive, job := watchEmptyFolder(t, &wanted), startJob(t, 2, defaultSizes)
+	request, values := writeRows(t, kinds[1], uncompressed, 3, 4000)
+	request.Tail = split.Pad
+	arrive, job := watchEmptyFolder(t, &request), startJob(t, 2, defaultSizes)
 	workers := []*consumer{
-		connect(job.services[0], testKey, wire.Iterate, wanted),
-		connect(job.services[1], testKey, wire.Iterate, wanted),
+		connect(job.services[0], testKey, wire.Iterate, request),
+		connect(job.services[1], testKey, wire.Iterate, request),
 	}
 	step := func() (rows [2]int) {
 		var stepping sync.WaitGroup
 		for i, worker := range workers {
 			stepping.Go(func() {
 				tensors, _, err := worker.next()
-				if err != nil || len(tensors[0]) != wanted.BatchSize {
+				if err != nil || len(tensors[0]) != request.BatchSize {
 					t.Errorf("got %v, %v", tensors, err)
 				}
 				rows[i] = len(realValues([][][]any{tensors}))
@@ -139,14 +139,14 @@ func TestAnIdleStreamFlushesAndPadsItsWorkers(t *testing.T) {
 }
 
 func TestAStopEndsAnOrdinaryFeedOnTheSameBatch(t *testing.T) {
-	wanted, _ := writeRows(t, kinds[1], uncompressed, 700, 30)
-	wanted.Epochs = 0
-	for _, wanted.Tail = range []split.Tail{split.Keep, split.Pad, split.Drop} {
+	request, _ := writeRows(t, kinds[1], uncompressed, 700, 30)
+	request.Epochs = 0
+	for _, request.Tail = range []split.Tail{split.Keep, split.Pad, split.Drop} {
 		job, counts := startJob(t, 3, defaultSizes), make([]int, 3)
 		var workers sync.WaitGroup
 		for i, service := range job.services {
 			workers.Go(func() {
-				rows := connect(service, testKey, wire.Iterate, wanted)
+				rows := connect(service, testKey, wire.Iterate, request)
 				defer rows.close()
 				for ; ; counts[i]++ {
 					if tensors, _, err := rows.next(); err != nil {
@@ -161,24 +161,24 @@ func TestAStopEndsAnOrdinaryFeedOnTheSameBatch(t *testing.T) {
 			})
 		}
 		workers.Wait()
-		if slices.Max(counts) < 24 || wanted.Tail != split.Keep && slices.Min(counts) != slices.Max(counts) {
-			t.Errorf("%s: the workers took %v batches", wanted.Tail, counts)
+		if slices.Max(counts) < 24 || request.Tail != split.Keep && slices.Min(counts) != slices.Max(counts) {
+			t.Errorf("%s: the workers took %v batches", request.Tail, counts)
 		}
 	}
 }
 
 func TestAStreamPassesOverAFileThatHasGone(t *testing.T) {
-	wanted, _ := writeRows(t, kinds[1], uncompressed, 200, 200, 200)
-	wanted.Ledger = t.TempDir()
+	request, _ := writeRows(t, kinds[1], uncompressed, 200, 200, 200)
+	request.Ledger = t.TempDir()
 	first := startJob(t, 1, defaultSizes)
-	rows := connect(first.services[0], testKey, wire.Iterate, wanted)
+	rows := connect(first.services[0], testKey, wire.Iterate, request)
 	_, _, err := rows.next()
 	rows.close()
-	if err := errors.Join(err, os.Remove(wanted.Inputs[0][0]+"/part-01")); err != nil {
+	if err := errors.Join(err, os.Remove(request.Inputs[0][0]+"/part-01")); err != nil {
 		t.Fatal(err)
 	}
 	job := startJob(t, 1, defaultSizes)
-	batches, err := iterate(job.services[0], wanted)
+	batches, err := iterate(job.services[0], request)
 	if got := len(realValues(batches)); err != nil || got != 400 ||
 		!strings.Contains(<-job.warnings, "part-01: it has been changed or removed") {
 		t.Errorf("got %d rows, %v", got, err)

@@ -96,14 +96,14 @@ func TestAnEpochReadsOneVersionOfAFileOrFails(t *testing.T) {
 	for how, reading := range readings {
 		for replaced, replace := range replacements {
 			t.Run(how+"/"+replaced, func(t *testing.T) {
-				wanted, name := writeIDs(t)
-				reading.change(t, &wanted)
-				isStream := wanted.Ledger != ""
+				request, name := writeIDs(t)
+				reading.change(t, &request)
+				isStream := request.Ledger != ""
 				if isStream && replaced == "in place, with the same time" {
 					t.Skip("a stream knows a local file by its inode, size and time")
 				}
 				job := startJob(t, reading.workers, small)
-				first := connect(job.services[0], testKey, wire.Iterate, wanted)
+				first := connect(job.services[0], testKey, wire.Iterate, request)
 				head, _, err := first.next()
 				if err := errors.Join(err, replace(name)); err != nil {
 					t.Fatal(err)
@@ -114,7 +114,7 @@ func TestAnEpochReadsOneVersionOfAFileOrFails(t *testing.T) {
 				go func() {
 					var err error
 					if reading.workers > 1 {
-						late, err = iterate(job.services[1], wanted)
+						late, err = iterate(job.services[1], request)
 					}
 					failures <- err
 				}()
@@ -123,7 +123,7 @@ func TestAnEpochReadsOneVersionOfAFileOrFails(t *testing.T) {
 
 				var ids []int64
 				for _, tensors := range slices.Concat([][][]any{head}, rest, late) {
-					for _, id := range tensors[len(wanted.Features)-1] {
+					for _, id := range tensors[len(request.Features)-1] {
 						ids = append(ids, id.(int64)-1_000_000)
 					}
 				}
@@ -149,18 +149,18 @@ func TestAnEpochReadsOneVersionOfAFileOrFails(t *testing.T) {
 
 func TestAFeedKeepsItsVersionsAndANewFeedReadsTheNewOnes(t *testing.T) {
 	for replaced, replace := range replacements {
-		wanted, name := writeIDs(t)
+		request, name := writeIDs(t)
 		service := startServices(t, 1)[0]
-		_, err := iterate(service, wanted)
+		_, err := iterate(service, request)
 		if err := errors.Join(err, replace(name)); err != nil {
 			t.Fatal(err)
 		}
-		if batches, err := iterate(service, wanted); len(batches) > 0 || !strings.Contains(fmt.Sprint(err),
+		if batches, err := iterate(service, request); len(batches) > 0 || !strings.Contains(fmt.Sprint(err),
 			name+": it has") || !strings.Contains(fmt.Sprint(err), "make a new Feed") {
 			t.Errorf("%s: got %d batches, %v", replaced, len(batches), err)
 		}
-		wanted.Object = "a new feed"
-		if batches, err := iterate(service, wanted); err != nil || batches[0][0][0] != int64(1_000_000+versionRows) {
+		request.Object = "a new feed"
+		if batches, err := iterate(service, request); err != nil || batches[0][0][0] != int64(1_000_000+versionRows) {
 			t.Errorf("%s: a new feed gave %v", replaced, err)
 		}
 	}

@@ -14,26 +14,26 @@ import (
 	"github.com/treadle-ml/treadle/internal/shard/split"
 )
 
-// A visit is this task's part in one round over a backlog. It takes pieces and reads them, a block
+// A session is this task's part in one round over a backlog. It takes pieces and reads them, a block
 // ahead of whoever takes the blocks, and notes which rows came from which piece.
-type visit struct {
-	source backlog.Source
-	id     backlog.ID
-	seat   backlog.Seat
-	state  *feedState
+type session struct {
+	source     backlog.Source
+	id         backlog.ID
+	membership backlog.Seat
+	state      *feedState
 
 	// blocks has nil when there is no piece at hand, after which reading waits for resume.
-	blocks  chan *block
+	blocks  chan *Block
 	resume  chan struct{}
 	stop    context.CancelFunc
 	reading sync.WaitGroup
 
 	mu      sync.Mutex
 	changed *sync.Cond
-	// tickets are the unfinished pieces that have had rows, in order. rows counts those of all.
-	tickets []*ticket
-	rows    int
-	isDry   bool
+	// pieces are the unfinished pieces that have had rows, in order. rows counts those of all.
+	pieces []*pieceRows
+	rows   int
+	isIdle bool
 	// batchEnds has the real rows up to the end of each batch, from that numbered firstBatch on. The 0th is empty.
 	batchEnds  []int
 	firstBatch int
@@ -43,53 +43,53 @@ type visit struct {
 	failure error
 }
 
-// A ticket says where a piece's rows lie among all that a visit has read.
-type ticket struct {
+// A pieceRows says where a piece's rows lie among all that a visit has read.
+type pieceRows struct {
 	split.Piece
 	start, end int
 	isWhole    bool
 	skipped    []results.Skipped
 }
 
-func (s *Service) join(ctx context.Context, wanted *spec, state *feedState) (*visit, error) {
+func (s *Service) join(ctx context.Context, request *spec, state *feedState) (*session, error) {
 	terms := backlog.Terms{
-		Inputs: wanted.Inputs, Watch: wanted.Watch, Ledger: wanted.Ledger, Output: wanted.Output,
-		InStep: wanted.Tail == split.Pad, Seams: wanted.SplitFiles,
+		Inputs: request.Inputs, Watch: request.Watch, Ledger: request.Ledger, Output: request.Output,
+		InStep: request.Tail == split.Pad, Seams: request.SplitFiles,
 	}
-	if !wanted.isStream() {
+	if !request.isStream() {
 		// A job that has met bad rows is resumed with a higher budget.
-		options := wanted.Options
+		options := request.Options
 		options.MaxBadRows = 0
 		// Stored digests were made when the usual quote was always spelt out.
 		options.Quote = cmp.Or(options.Quote, new(`"`))
-		terms.Reading = digest(options, wanted.storedFeatures())
+		terms.Reading = digest(options, request.storedFeatures())
 	}
-	v := &visit{
-		state: state, stop: func() {}, batchEnds: []int{0}, blocks: make(chan *block), resume: make(chan struct{}, 1),
+	v := &session{
+		state: state, stop: func() {}, batchEnds: []int{0}, blocks: make(chan *Block), resume: make(chan struct{}, 1),
 	}
 	v.changed = sync.NewCond(&v.mu)
-	v.source, v.id = s.nextRound(wanted, state)
+	v.source, v.id = s.nextRound(request, state)
 	var err error
-	v.seat, err = v.source.Join(ctx, v.id, terms)
+	v.membership, err = v.source.Join(ctx, v.id, terms)
 	if err != nil {
 		return nil, err
 	}
-	v.id.Round = v.seat.Round
+	v.id.Round = v.membership.Round
 	return v, nil
 }
 
 // nextRound numbers a round so that it meets its like on the other tasks.
-func (s *Service) nextRound(wanted *spec, state *feedState) (backlog.Source, backlog.ID) {
+func (s *Service) nextRound(request *spec, state *feedState) (backlog.Source, backlog.ID) {
 	state.mu.Lock()
 	defer state.mu.Unlock()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	state.isShared = wanted.Shard && s.config.Desk != nil
-	key := cmp.Or(wanted.Ledger, wanted.Output.Path, state.watchKey)
+	state.isShared = request.Shard && s.config.Desk != nil
+	key := cmp.Or(request.Ledger, request.Output.Path, state.watchKey)
 	if key == "" {
 		// Not by features, which tasks may have inferred from different files.
-		name := fmt.Sprint("the feed of ", wanted.Inputs[0][0], " (",
-			digest(wanted.Name, wanted.Inputs, wanted.BatchSize, state.isShared), ")")
+		name := fmt.Sprint("the feed of ", request.Inputs[0][0], " (",
+			digest(request.Name, request.Inputs, request.BatchSize, state.isShared), ")")
 		state.watchKey = fmt.Sprint(name, "/", s.namesakes[name])
 		key = state.watchKey
 		s.namesakes[name]++
@@ -97,7 +97,7 @@ func (s *Service) nextRound(wanted *spec, state *feedState) (backlog.Source, bac
 	source := s.desk.Member(0)
 	if state.isShared {
 		source = s.config.Desk
-		s.own.Stop().Begin(key, wanted.Watch)
+		s.own.Stop().Begin(key, request.Watch)
 	}
 	counter := roundCounter{key, state.isShared}
 	s.rounds[counter]++
@@ -110,10 +110,10 @@ type roundCounter struct {
 }
 
 // start begins to read, until the visit is left.
-func (v *visit) start(ctx context.Context, from reader) {
+func (v *session) start(ctx context.Context, from Reader) {
 	ctx, v.stop = context.WithCancel(context.WithoutCancel(ctx))
 	v.reading.Go(func() {
-		err := v.readPieces(ctx, &pieceCursor{reader: from})
+		err := v.readPieces(ctx, &PieceReader{Reader: from})
 		if ctx.Err() != nil {
 			err = errors.New("the feed's results have been closed, so this iteration cannot go on")
 		}
@@ -122,7 +122,7 @@ func (v *visit) start(ctx context.Context, from reader) {
 	})
 }
 
-func (v *visit) update(change func()) {
+func (v *session) update(change func()) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	change()
@@ -130,7 +130,7 @@ func (v *visit) update(change func()) {
 }
 
 // await returns when a condition holds, or reading has ended. It runs the condition under the lock.
-func (v *visit) await(ctx context.Context, holds func() bool) error {
+func (v *session) await(ctx context.Context, holds func() bool) error {
 	defer context.AfterFunc(ctx, func() { v.update(func() {}) })()
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -140,14 +140,14 @@ func (v *visit) await(ctx context.Context, holds func() bool) error {
 	return ctx.Err()
 }
 
-func (v *visit) readPieces(ctx context.Context, cursor *pieceCursor) error {
-	defer cursor.close()
+func (v *session) readPieces(ctx context.Context, cursor *PieceReader) error {
+	defer cursor.Close()
 	for n := 0; ; n++ {
 		piece, err := v.source.Take(ctx, v.id, n)
 		if err == nil && piece != nil {
 			err = v.readPiece(ctx, cursor, *piece)
 		} else if err == nil {
-			cursor.close()
+			cursor.Close()
 			err = v.pause(ctx)
 		}
 		if err != nil {
@@ -156,64 +156,64 @@ func (v *visit) readPieces(ctx context.Context, cursor *pieceCursor) error {
 	}
 }
 
-func (v *visit) pause(ctx context.Context) error {
-	v.update(func() { v.isDry = true })
+func (v *session) pause(ctx context.Context) error {
+	v.update(func() { v.isIdle = true })
 	if err := send(ctx, v.blocks, nil); err != nil {
 		return err
 	}
 	select {
 	case <-v.resume:
-		v.update(func() { v.isDry = false })
+		v.update(func() { v.isIdle = false })
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
-func (v *visit) readPiece(ctx context.Context, cursor *pieceCursor, piece split.Piece) (err error) {
-	var bad *sieve
+func (v *session) readPiece(ctx context.Context, cursor *PieceReader, piece split.Piece) (err error) {
+	var bad *BadRowFilter
 	if cursor.spec.MaxBadRows > 0 {
 		bad, err = newSieve(cursor.spec)
 		if err != nil {
 			return err
 		}
 	}
-	own := &ticket{Piece: piece, start: v.rows, end: v.rows}
+	own := &pieceRows{Piece: piece, start: v.rows, end: v.rows}
 	consumed, badRows, resumed := piece.Skip, 0, time.Now()
-	err = cursor.read(ctx, piece, func(next *block) error {
+	err = cursor.Read(ctx, piece, func(next *Block) error {
 		if bad != nil {
-			if err := bad.sift(next); err != nil {
+			if err := bad.Filter(next); err != nil {
 				return err
 			}
 		}
-		badRows += next.bad.count
-		if next.bad.count > 0 {
-			if err := v.skip(ctx, cursor.reader, own, next.bad, badRows); err != nil {
+		badRows += next.Bad.Count
+		if next.Bad.Count > 0 {
+			if err := v.chargeBadRows(ctx, cursor.Reader, own, next.Bad, badRows); err != nil {
 				return err
 			}
 		}
-		again := min(consumed, len(next.spans))
-		consumed, next.spans = consumed-again, next.spans[again:]
-		if len(next.spans) == 0 {
-			next.recycle()
+		again := min(consumed, len(next.Spans))
+		consumed, next.Spans = consumed-again, next.Spans[again:]
+		if len(next.Spans) == 0 {
+			next.Recycle()
 			return nil
 		}
-		next.undelivered = len(next.spans)
+		next.Undelivered = len(next.Spans)
 		v.update(func() {
 			if own.end == own.start {
-				v.tickets = append(v.tickets, own)
+				v.pieces = append(v.pieces, own)
 			}
-			v.rows += len(next.spans)
+			v.rows += len(next.Spans)
 			own.end = v.rows
 		})
-		cursor.gauge.lanes.addSince(resumed)
-		cursor.gauge.countTurn(1, 1, false)
+		cursor.Counters.lanes.addSince(resumed)
+		cursor.Counters.countTurn(1, 1, false)
 		defer func() { resumed = time.Now() }()
 		return send(ctx, v.blocks, next)
 	})
-	if errors.Is(err, errInputChanged) && cursor.spec.isStream() {
-		cursor.notices.tell("changed", loggedBadRows, "passed over "+err.Error())
-		own.skipped, err = append(own.skipped, results.Skipped{File: piece.Path, Cause: errInputChanged.Error()}), nil
+	if errors.Is(err, ErrInputChanged) && cursor.spec.isStream() {
+		cursor.Notices.Warn("changed", loggedBadRows, "passed over "+err.Error())
+		own.skipped, err = append(own.skipped, results.Skipped{File: piece.Path, Cause: ErrInputChanged.Error()}), nil
 	}
 	if err != nil {
 		return err
@@ -222,45 +222,45 @@ func (v *visit) readPiece(ctx context.Context, cursor *pieceCursor, piece split.
 	if own.end > own.start {
 		return nil
 	}
-	if err := v.listSkipped(ctx, cursor.reader, own); err != nil {
+	if err := v.listSkipped(ctx, cursor.Reader, own); err != nil {
 		return err
 	}
 	return v.source.Finish(ctx, v.id, []int{piece.Number()})
 }
 
-// skip charges a block's bad rows to the budget that all workers share.
-func (v *visit) skip(ctx context.Context, from reader, own *ticket, bad badRows, ofPiece int) error {
+// chargeBadRows charges a block's bad rows to the budget that all workers share.
+func (v *session) chargeBadRows(ctx context.Context, from Reader, own *pieceRows, bad BadRows, ofPiece int) error {
 	total, err := v.source.Skip(ctx, v.id, backlog.Skipped{Piece: own.Number(), Rows: ofPiece})
 	if err == nil {
-		err = from.excuse(bad, total)
+		err = from.ChargeBudget(bad, total)
 	}
 	if err != nil {
 		return err
 	}
-	v.state.countBad(bad.count)
-	if v.seat.Parts.Folder != "" {
+	v.state.countBad(bad.Count)
+	if v.membership.Parts.Folder != "" {
 		own.skipped = append(own.skipped, bad.listed(own.Path, own.end-own.start)...)
 	}
 	return nil
 }
 
-func (v *visit) listSkipped(ctx context.Context, from reader, of *ticket) error {
-	if v.seat.Parts.Folder == "" {
+func (v *session) listSkipped(ctx context.Context, from Reader, of *pieceRows) error {
+	if v.membership.Parts.Folder == "" {
 		return nil
 	}
-	return v.seat.Parts.ListSkipped(ctx, from.store, of.Number(), of.skipped)
+	return v.membership.Parts.ListSkipped(ctx, from.Store, of.Number(), of.skipped)
 }
 
 // finishUpTo reports the pieces whose rows all lie among the first so many, and says whether others are left.
-func (v *visit) finishUpTo(ctx context.Context, rows int) (hasMore bool, _ error) {
+func (v *session) finishUpTo(ctx context.Context, rows int) (hasMore bool, _ error) {
 	var numbers []int
 	v.mu.Lock()
-	for _, each := range v.tickets {
+	for _, each := range v.pieces {
 		if each.isWhole && each.end <= rows {
 			numbers = append(numbers, each.Number())
 		}
 	}
-	hasMore = len(v.tickets) > len(numbers)
+	hasMore = len(v.pieces) > len(numbers)
 	v.mu.Unlock()
 	if len(numbers) == 0 {
 		return hasMore, nil
@@ -268,16 +268,16 @@ func (v *visit) finishUpTo(ctx context.Context, rows int) (hasMore bool, _ error
 	if err := v.source.Finish(ctx, v.id, numbers); err != nil {
 		return true, err
 	}
-	v.update(func() { v.tickets = slices.Delete(v.tickets, 0, len(numbers)) })
+	v.update(func() { v.pieces = slices.Delete(v.pieces, 0, len(numbers)) })
 	return hasMore, nil
 }
 
-func (v *visit) addBatch(rows int) {
+func (v *session) addBatch(rows int) {
 	v.update(func() { v.batchEnds = append(v.batchEnds, v.batchEnds[len(v.batchEnds)-1]+rows) })
 }
 
 // rowsIn counts the real rows of the first batches. A later call must not ask about fewer.
-func (v *visit) rowsIn(batches int) int {
+func (v *session) rowsIn(batches int) int {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.batchEnds, v.firstBatch = v.batchEnds[batches-v.firstBatch:], batches
@@ -285,7 +285,7 @@ func (v *visit) rowsIn(batches int) int {
 }
 
 // batchesIn says how many batches hold exactly the first rows, if any do. The same holds for a later call.
-func (v *visit) batchesIn(rows int) (batches int, isExact bool) {
+func (v *session) batchesIn(rows int) (batches int, isExact bool) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	at, isExact := slices.BinarySearch(v.batchEnds, rows)
@@ -293,13 +293,13 @@ func (v *visit) batchesIn(rows int) (batches int, isExact bool) {
 	return v.firstBatch, isExact
 }
 
-// front is the first unfinished piece, as far as it has been read.
-func (v *visit) front() (first ticket) {
+// firstPiece is the first unfinished piece, as far as it has been read.
+func (v *session) firstPiece() (first pieceRows) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if len(v.tickets) > 0 {
-		own := v.tickets[0]
-		first = (ticket{Piece: own.Piece, end: own.end, isWhole: own.isWhole})
+	if len(v.pieces) > 0 {
+		own := v.pieces[0]
+		first = (pieceRows{Piece: own.Piece, end: own.end, isWhole: own.isWhole})
 		if own.isWhole {
 			first.skipped = own.skipped
 		}
@@ -307,31 +307,31 @@ func (v *visit) front() (first ticket) {
 	return first
 }
 
-// awaitFront waits until it is known whether that piece goes on after so many rows.
-func (v *visit) awaitFront(ctx context.Context, rows int) (ticket, error) {
-	err := v.await(ctx, func() bool { return v.tickets[0].isWhole || v.tickets[0].end > rows })
-	return v.front(), err
+// awaitFirstPiece waits until it is known whether that piece goes on after so many rows.
+func (v *session) awaitFirstPiece(ctx context.Context, rows int) (pieceRows, error) {
+	err := v.await(ctx, func() bool { return v.pieces[0].isWhole || v.pieces[0].end > rows })
+	return v.firstPiece(), err
 }
 
 // endsAt waits until it is known whether any rows are at hand after so many.
-func (v *visit) endsAt(ctx context.Context, rows int) (ends bool, _ error) {
+func (v *session) endsAt(ctx context.Context, rows int) (ends bool, _ error) {
 	err := v.await(ctx, func() bool {
-		ends = v.isDry && v.rows == rows
+		ends = v.isIdle && v.rows == rows
 		return ends || v.rows > rows
 	})
 	return ends, err
 }
 
 // hasEndedAt says that there will be no rows after so many.
-func (v *visit) hasEndedAt(rows int) bool {
+func (v *session) hasEndedAt(rows int) bool {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	return v.isExhausted && v.rows == rows
 }
 
-// begun gives the unfinished pieces that the first rows reach into. Reading must have halted.
-func (v *visit) begun(rows int) (pieces []split.Piece) {
-	for _, each := range v.tickets {
+// startedPieces gives the unfinished pieces that the first rows reach into. Reading must have halted.
+func (v *session) startedPieces(rows int) (pieces []split.Piece) {
+	for _, each := range v.pieces {
 		if each.start < rows {
 			pieces = append(pieces, each.Piece)
 			pieces[len(pieces)-1].Skip += min(rows, each.end) - each.start
@@ -340,15 +340,15 @@ func (v *visit) begun(rows int) (pieces []split.Piece) {
 	return pieces
 }
 
-// cutAt gives the file of a row that has been read, and whose piece is unfinished.
-func (v *visit) cutAt(row int) *split.Cut {
+// fileAt gives the file of a row that has been read, and whose piece is unfinished.
+func (v *session) fileAt(row int) *split.Cut {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	return &v.tickets[slices.IndexFunc(v.tickets, func(each *ticket) bool { return row < each.end })].Cut
+	return &v.pieces[slices.IndexFunc(v.pieces, func(each *pieceRows) bool { return row < each.end })].Cut
 }
 
-// halt ends the reading.
-func (v *visit) halt() {
+// stopReading ends the reading.
+func (v *session) stopReading() {
 	v.stop()
 	v.reading.Wait()
 }

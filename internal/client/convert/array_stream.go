@@ -39,30 +39,30 @@ func (a *array) stream(ctx context.Context) (stream, error) {
 
 func (s *arrayStream) ready(context.Context) (int, error) { return s.Items - s.taken, nil }
 
-func (s *arrayStream) take(rows int) (piece, error) {
+func (s *arrayStream) take(rows int) (rowSlice, error) {
 	items, err := s.items.Next(rows)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", s.path, err)
 	}
 	s.taken += rows
-	return arrayPiece{s.array, items, s.taken - rows}, nil
+	return arraySlice{s.array, items, s.taken - rows}, nil
 }
 
 func (s *arrayStream) close() { _ = s.stored.Close() } // it was only read
 
-type arrayPiece struct {
+type arraySlice struct {
 	*array
 	items []byte
 	first int
 }
 
-func (p arrayPiece) decode(with *decoder) ([]byte, error) {
+func (p arraySlice) decode(with *decoder) ([]byte, error) {
 	return with.build(len(p.items)/p.ItemBytes(), func(into *batch.Builder) error {
 		p.Store(&into.Columns[0], p.items)
 		return nil
 	})
 }
 
-func (p arrayPiece) errorAt(row int, cause error) error {
+func (p arraySlice) errorAt(row int, cause error) error {
 	return fmt.Errorf("%s, item %d: %w", p.path, p.first+row, cause)
 }

@@ -108,16 +108,16 @@ func (s Summary) String() string {
 type conversion struct {
 	Options
 	store      *storage.Store
-	meter      *meter
+	progress   *progressBar
 	partitions partitions
-	// said has the warnings that are not to be repeated.
-	said sync.Map
+	// warned has the warnings that are not to be repeated.
+	warned sync.Map
 }
 
 // Run converts. The options are valid. Until all of the new output is written, the destination keeps what it had.
 func Run(ctx context.Context, store *storage.Store, options Options) (Summary, error) {
-	c := &conversion{Options: options, store: store, meter: newMeter(options.Progress)}
-	defer c.meter.finish()
+	c := &conversion{Options: options, store: store, progress: newProgressBar(options.Progress)}
+	defer c.progress.finish()
 	summary, err := c.run(ctx)
 	if err != nil && ctx.Err() != nil && !errors.Is(err, errIncomplete) {
 		return Summary{}, fmt.Errorf("interrupted; %s is as it was, so run the same command to start again",
@@ -135,23 +135,23 @@ func (c *conversion) run(ctx context.Context) (Summary, error) {
 	if err != nil {
 		return Summary{}, err
 	}
-	work, err := c.plan(ctx, files)
+	work, err := c.makePlan(ctx, files)
 	if err != nil {
 		return Summary{}, err
 	}
 	summary, err := c.write(ctx, work, target)
-	return summary, target.settle(ctx, err)
+	return summary, target.finish(ctx, err)
 }
 
 func (c *conversion) warn(message string) { c.warnOnce(message, message) }
 
 func (c *conversion) warnOnce(topic, message string) {
-	if _, isSaid := c.said.LoadOrStore(topic, true); !isSaid {
-		c.meter.interrupt(func() { c.Warn(message) })
+	if _, isWarned := c.warned.LoadOrStore(topic, true); !isWarned {
+		c.progress.printAbove(func() { c.Warn(message) })
 	}
 }
 
-func (c *conversion) hasSaid(topic string) bool {
-	_, isSaid := c.said.Load(topic)
-	return isSaid
+func (c *conversion) hasWarned(topic string) bool {
+	_, isWarned := c.warned.Load(topic)
+	return isWarned
 }

@@ -21,8 +21,8 @@ const (
 	successName = "_SUCCESS"
 	// draftPrefix is Hadoop's name for unfinished work, which readers leave out.
 	draftPrefix = "_temporary"
-	// settlingTime is how long after an interruption the destination is still being put in order.
-	settlingTime     = 30 * time.Second
+	// cleanUpTime is how long after an interruption the destination is still being put in order.
+	cleanUpTime      = 30 * time.Second
 	parallelRequests = 8
 )
 
@@ -89,11 +89,11 @@ func (w countingWriter) Write(data []byte) (int, error) {
 	return written, err
 }
 
-// settle publishes the draft or, after a failure, removes it. An interruption does not stop it at once.
-func (d *destination) settle(interruptible context.Context, failure error) error {
+// finish publishes the draft or, after a failure, removes it. An interruption does not stop it at once.
+func (d *destination) finish(interruptible context.Context, failure error) error {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(interruptible))
 	defer cancel()
-	defer context.AfterFunc(interruptible, func() { time.AfterFunc(settlingTime, cancel) })()
+	defer context.AfterFunc(interruptible, func() { time.AfterFunc(cleanUpTime, cancel) })()
 
 	if cause, isSource := errors.AsType[sourceError](failure); isSource {
 		failure = cause.error

@@ -16,7 +16,7 @@ var (
 )
 
 func TestOnlyAnOutputIsOverwrittenAndOnlyOnRequest(t *testing.T) {
-	s := newScene(t, tree{
+	s := newWorkspace(t, tree{
 		"in": rows, "file": "precious", "notes/a.txt": "", "project/part-list.txt": "", "project/src/main.go": "",
 		"download/train-images-idx3-ubyte": "", "sets/clicks/part-00000": "", "sets/clicks/_SUCCESS": "",
 		"photos/train/cat.jpg": "",
@@ -39,7 +39,7 @@ func TestOnlyAnOutputIsOverwrittenAndOnlyOnRequest(t *testing.T) {
 }
 
 func TestSetsAreNeverMixed(t *testing.T) {
-	s := newScene(t, tree{"in/train/a": rows, "in/valid/a": rows, "in/extra/a": rows})
+	s := newWorkspace(t, tree{"in/train/a": rows, "in/valid/a": rows, "in/extra/a": rows})
 	got := s.convert("in out", Options{Format: CSV})
 	s.same([]string{rows, rows, rows},
 		[]string{got["train/part-00000"], got["valid/part-00000"], got["extra/part-00000"]})
@@ -48,7 +48,7 @@ func TestSetsAreNeverMixed(t *testing.T) {
 }
 
 func TestASourceIsNeverReplaced(t *testing.T) {
-	s := newScene(t, tree{
+	s := newWorkspace(t, tree{
 		"data/train/part-00000": rows, "data/_SUCCESS": "", "other/_SUCCESS": "", "elsewhere/part-00000": rows,
 	})
 	must(0, os.Symlink(s.path("data"), s.path("alias")))
@@ -72,7 +72,7 @@ func TestRemoteSpellingsOfAFolderAreAlike(t *testing.T) {
 		"s3://b/data s3://c/data": false, "s3://b/data gs://b/data": false, "s3://b/data s3://b/data2": false,
 		"hdfs://a/d hdfs://b/d": false,
 	} {
-		if outer, inner, _ := strings.Cut(paths, " "); placeOf(outer).holds(placeOf(inner)) != want {
+		if outer, inner, _ := strings.Cut(paths, " "); locationOf(outer).contains(locationOf(inner)) != want {
 			t.Errorf("%s: want %v", paths, want)
 		}
 	}
@@ -81,7 +81,7 @@ func TestRemoteSpellingsOfAFolderAreAlike(t *testing.T) {
 // The warning of rounding comes while the parts are being written, which lets a test act just then.
 func TestTheOldOutputOutlivesAFailure(t *testing.T) {
 	const rounded = "a\n0.123456789\n"
-	s := newScene(t, tree{"in": rounded, "huge": "a\n1\n1e+99\n", "out/part-00000": "old", "out/_SUCCESS": ""})
+	s := newWorkspace(t, tree{"in": rounded, "huge": "a\n1\n1e+99\n", "out/part-00000": "old", "out/_SUCCESS": ""})
 	s.refuse("huge out", Options{Format: TFRecord, Shards: 2, Overwrite: true},
 		"nothing in "+s.path("out")+" was changed")
 
@@ -107,7 +107,7 @@ func TestTheOldOutputOutlivesAFailure(t *testing.T) {
 // The remark on a column comes between the two readings.
 func TestASourceThatChangesIsNoticed(t *testing.T) {
 	for _, later := range []string{"a,b\n1,007\n", "a,b\n1,007\n2,1\n3,1\n"} {
-		s := newScene(t, tree{"in": "a,b\n1,007\n2,1\n"})
+		s := newWorkspace(t, tree{"in": "a,b\n1,007\n2,1\n"})
 		err := s.try("in out", Options{Format: TFRecord, Warn: func(string) { s.put(tree{"in": later}) }})
 		s.same(tree{"in": later}, s.read("."))
 		if err == nil || !strings.Contains(err.Error(), "has changed") {
@@ -117,7 +117,7 @@ func TestASourceThatChangesIsNoticed(t *testing.T) {
 }
 
 func TestAPipeIsRefused(t *testing.T) {
-	s := newScene(t, nil)
+	s := newWorkspace(t, nil)
 	must(0, syscall.Mkfifo(s.path("pipe"), 0o666))
 	s.refuse("pipe out", Options{Format: CSV}, "save it to a file")
 }

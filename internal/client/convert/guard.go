@@ -25,16 +25,16 @@ var (
 
 // refuseOverlap goes by names. An old output's files are compared with the sources too, when they are listed.
 func (c *conversion) refuseOverlap(files []storage.Info) error {
-	target := placeOf(c.store.Target(c.Destination))
+	target := locationOf(c.store.Target(c.Destination))
 	for _, source := range c.Sources {
-		if from := placeOf(c.store.Target(source)); from.holds(target) && !target.holds(from) {
+		if from := locationOf(c.store.Target(source)); from.contains(target) && !target.contains(from) {
 			return fmt.Errorf(
 				"%s is inside the source %s, and would be read as a part of it; choose a folder outside it",
 				c.Destination, source)
 		}
 	}
 	for _, file := range files {
-		if target.holds(placeOf(c.store.Target(file.Path))) {
+		if target.contains(locationOf(c.store.Target(file.Path))) {
 			return c.overlapError(file.Path)
 		}
 	}
@@ -47,19 +47,19 @@ func (c *conversion) overlapError(source string) error {
 		source, c.Destination)
 }
 
-// A place is a path without the differences that spelling and links make.
-type place struct{ scheme, authority, path string }
+// A location is a path without the differences that spelling and links make.
+type location struct{ scheme, authority, path string }
 
-func placeOf(name string) place {
+func locationOf(name string) location {
 	if storage.IsLocal(name) {
-		return place{path: withoutLinks(name)}
+		return location{path: withoutLinks(name)}
 	}
 	scheme, rest, _ := strings.Cut(name, "://")
 	authority, inner, _ := strings.Cut(rest, "/")
 	if strings.HasPrefix(scheme, "s3") {
 		scheme = "s3"
 	}
-	return place{scheme, authority, "/" + inner}
+	return location{scheme, authority, "/" + inner}
 }
 
 func withoutLinks(name string) string {
@@ -71,8 +71,8 @@ func withoutLinks(name string) string {
 	return path.Join(withoutLinks(path.Dir(name)), path.Base(name))
 }
 
-// holds takes the default file system for any other, since it may be.
-func (p place) holds(other place) bool {
+// contains takes the default file system for any other, since it may be.
+func (p location) contains(other location) bool {
 	return p.scheme == other.scheme && (p.authority == other.authority || p.authority == "" || other.authority == "") &&
 		strings.HasPrefix(other.path+"/", strings.TrimSuffix(p.path, "/")+"/")
 }
@@ -123,14 +123,14 @@ func (d *destination) listOutput(
 	isMarked := slices.ContainsFunc(entries, func(entry storage.Info) bool {
 		return entry.Name() == successName || isDraft(entry)
 	})
-	var strays []string
+	var foreign []string
 	own := 0
 	for _, entry := range entries {
 		name := entry.Name()
 		if !entry.IsDir {
 			files = append(files, entry)
 			if !isInDraft && !outputFile.MatchString(name) && (!isMarked || !arrayFile.MatchString(name)) {
-				strays = append(strays, entry.Path)
+				foreign = append(foreign, entry.Path)
 			} else {
 				own++
 			}
@@ -148,8 +148,8 @@ func (d *destination) listOutput(
 		}
 		files = append(files, inner...)
 	}
-	if len(strays) > 0 && len(strays) >= own {
-		return nil, d.foreignError(strays[0])
+	if len(foreign) > 0 && len(foreign) >= own {
+		return nil, d.foreignError(foreign[0])
 	}
 	return files, nil
 }
@@ -162,8 +162,8 @@ func isLink(name string) bool {
 	return err == nil
 }
 
-func (c *conversion) foreignError(stray string) error {
-	return fmt.Errorf("%s does not look like an earlier output, since it holds %s, so not even --overwrite empties it; remove it yourself, or choose another folder", c.Destination, stray)
+func (c *conversion) foreignError(foreign string) error {
+	return fmt.Errorf("%s does not look like an earlier output, since it holds %s, so not even --overwrite empties it; remove it yourself, or choose another folder", c.Destination, foreign)
 }
 
 // isSameFile takes two of one size. A remote file can have several paths, as through viewfs://.
@@ -180,4 +180,6 @@ func isSameFile(a, b storage.Info) bool {
 	return err == nil && os.SameFile(first, second)
 }
 
-func isInBucket(name string) bool { return slices.Contains([]string{"s3", "gs"}, placeOf(name).scheme) }
+func isInBucket(name string) bool {
+	return slices.Contains([]string{"s3", "gs"}, locationOf(name).scheme)
+}

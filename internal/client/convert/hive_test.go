@@ -7,7 +7,7 @@ import (
 )
 
 func TestHivesListsAndCodesKeepTheirValues(t *testing.T) {
-	s := newScene(t, tree{"000000_0": "1\x012\x023\x01a\x02\"b\x0112\n\\N\x01\\N\x01c\x0112E5\n"})
+	s := newWorkspace(t, tree{"000000_0": "1\x012\x023\x01a\x02\"b\x0112\n\\N\x01\\N\x01c\x0112E5\n"})
 	s.same([]tfrecord.Example{
 		{
 			"column_0": ints{1},

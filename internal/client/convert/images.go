@@ -74,8 +74,8 @@ func joinColumns(name string, columns []csv.Column, seen *csv.Survey) (batch.Fea
 }
 
 // planJoinedText takes the CSV of TensorFlowOnSpark 1, with its folders of images and labels.
-func (c *conversion) planJoinedText(ctx context.Context, work *plan, images, labels *survey) error {
-	for i, seen := range []*survey{images, labels} {
+func (c *conversion) planJoinedText(ctx context.Context, work *plan, images, labels *profile) error {
+	for i, seen := range []*profile{images, labels} {
 		name := []string{"image", "label"}[i]
 		if seen.text == nil {
 			return fmt.Errorf("the folder %ss holds TFRecords, but images and labels pair up only as CSV; convert each folder by itself", name)

@@ -73,7 +73,7 @@ func TestEveryLayoutBecomesEveryOther(t *testing.T) {
 		"one-hot-csv": {Format: CSV, OneHot: new(true)}, "one-hot-tfr": {Format: TFRecord, OneHot: new(true)},
 		"idx": {Format: IDX},
 	}
-	s, wanted := newScene(t, nil), map[string]tree{"idx": mnistFiles("", "", plain)}
+	s, wanted := newWorkspace(t, nil), map[string]tree{"idx": mnistFiles("", "", plain)}
 	wanted["idx"]["_SUCCESS"] = ""
 	for name := range layouts {
 		if name != "idx" {
@@ -99,7 +99,7 @@ func TestEveryLayoutBecomesEveryOther(t *testing.T) {
 func TestIDXFilesAreFoundWhereverTheyLie(t *testing.T) {
 	compressed, inZip := mnistFiles("", ".gz", gzipped), mnistFiles("mnist/", ".gz", gzipped)
 	maps.Copy(inZip, tree{"README": "digits", "__MACOSX/._train-images-idx3-ubyte.gz": "a fork"})
-	s := newScene(t, tree{
+	s := newWorkspace(t, tree{
 		"mnist.zip": zipped(compressed), "nested/data": zipped(inZip), "guide/mnist.zip": zipped(compressed),
 	})
 	for _, files := range []tree{
@@ -121,13 +121,13 @@ func TestIDXFilesAreFoundWhereverTheyLie(t *testing.T) {
 }
 
 func TestOneHotLabelsHaveRoomForEveryClass(t *testing.T) {
-	s := newScene(t, tree{"images": arrayOf("ab", 2, 1), "labels": arrayOf("\x00\x0b", 2)})
+	s := newWorkspace(t, tree{"images": arrayOf("ab", 2, 1), "labels": arrayOf("\x00\x0b", 2)})
 	labels := s.convert("images labels out", Options{Format: CSV, OneHot: new(true), Shards: 1})["labels/part-00000"]
 	s.same("1.0"+strings.Repeat(",0.0", 11)+"\n"+strings.Repeat("0.0,", 11)+"1.0\n", labels)
 }
 
 func TestOtherLabelsAreJustColumns(t *testing.T) {
-	s := newScene(t, tree{"in": recordsOf(tfrecord.Example{"image": make(ints, mnistPixels), "label": ints{1, 1}})})
+	s := newWorkspace(t, tree{"in": recordsOf(tfrecord.Example{"image": make(ints, mnistPixels), "label": ints{1, 1}})})
 	header, row, _ := strings.Cut(joined(s.convert("in out", Options{Format: CSV})), "\n")
 	s.same(strings.Repeat("0,", mnistPixels)+"1,1\n", row)
 	s.same("label_0,label_1", strings.SplitN(header, ",", mnistPixels+1)[mnistPixels])
@@ -135,7 +135,7 @@ func TestOtherLabelsAreJustColumns(t *testing.T) {
 }
 
 func TestATableWithALabelBecomesImagesOnRequest(t *testing.T) {
-	s := newScene(t, tree{"in": "a,Label,b\n300,1,2\n4,5,6\n"})
+	s := newWorkspace(t, tree{"in": "a,Label,b\n300,1,2\n4,5,6\n"})
 	s.same("1|300,2\n5|4,6\n", joined(s.convert("in out", Options{Format: CSV2})))
 	s.refuse("in bytes", Options{Format: IDX}, "line 2: pixel 0 is not an integer from 0 to 255")
 
@@ -184,7 +184,7 @@ func TestDamagedImagesAreRefused(t *testing.T) {
 		},
 		"is no such label": {"rows": "a,b\nx,1\n"},
 	} {
-		s := newScene(t, nil)
+		s := newWorkspace(t, nil)
 		for name, content := range files {
 			s.put(tree{"in/" + name: content})
 		}

@@ -36,14 +36,14 @@ func (c *conversion) countClasses(ctx context.Context, work *plan) (classes int,
 			return append(dst, byte(greatest), byte(greatest>>8)), nil
 		},
 	}}}
-	c.meter.start("reading labels", work.rows())
+	c.progress.start("reading labels", work.rows())
 	for _, each := range work.sets {
 		each.inputs = each.inputs[len(each.inputs)-1:]
 		pieces := convertSet(ctx, labels, each, 1)
 		next, err := pieces.next()
 		for ; next != nil; next, err = pieces.next() {
 			classes = max(classes, 1+int(next.encoded[0][0])+int(next.encoded[0][1])<<8)
-			c.meter.add(next.rows)
+			c.progress.add(next.rows)
 		}
 		pieces.close()
 		if err != nil {

@@ -40,7 +40,7 @@ func (c *conversion) floatCheck(features []batch.Feature, advice string) rowChec
 		case math.IsInf(narrow, 0):
 			return fmt.Errorf("%q holds %g, which is too large for the float32 of an Example%s",
 				column.Name, value, advice)
-		case !c.hasSaid(topic) && !keepsDigits(value):
+		case !c.hasWarned(topic) && !keepsDigits(value):
 			c.warnOnce(topic,
 				fmt.Sprintf("an Example holds floats as float32, so some are rounded, such as %s in %q to %s%s",
 					batch.AppendFloat(nil, value, 64), column.Name, batch.AppendFloat(nil, narrow, 32), advice))
@@ -60,7 +60,7 @@ func keepsDigits(value float64) bool {
 func (c *conversion) textCheck(features []batch.Feature) rowCheck {
 	const topic = "bytes"
 	return checkEach(features, batch.String, func(column *batch.Values, index int) error {
-		if !utf8.Valid(column.Bytes(index)) && !c.hasSaid(topic) {
+		if !utf8.Valid(column.Bytes(index)) && !c.hasWarned(topic) {
 			c.warnOnce(topic,
 				fmt.Sprintf("%q holds bytes that are not UTF-8, which are written as they are; read them back with --from csv --encoding bytes", column.Name))
 		}

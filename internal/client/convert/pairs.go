@@ -34,12 +34,12 @@ func pairUp(arrays []array) ([]pair, error) {
 			key = ""
 		}
 		found := pairs[key]
-		if rival := found[role]; rival == nil {
+		if earlier := found[role]; earlier == nil {
 			found[role] = each
-		} else if each.name() != rival.name() || folderOf(each.path) != folderOf(rival.path) { // else it is a compressed copy
+		} else if each.name() != earlier.name() || folderOf(each.path) != folderOf(earlier.path) { // else it is a compressed copy
 			return nil,
 				fmt.Errorf("%s and %s both hold %s, by their headers; name one file of images and one of labels",
-					rival.path, each.path, []string{"images", "labels"}[role])
+					earlier.path, each.path, []string{"images", "labels"}[role])
 		}
 		pairs[key] = found
 	}

@@ -103,7 +103,7 @@ func withLabel[T any](own, partitions []T, nameOf func(T) string) []T {
 }
 
 // keepFolders divides each set by the key=value folders that give none of the plan's features.
-func (c *conversion) keepFolders(work *plan, surveys []*survey) {
+func (c *conversion) keepFolders(work *plan, profiles []*profile) {
 	read := slices.Concat(work.features...)
 	isKept := func(folder partition.Folder) bool {
 		isColumn := slices.ContainsFunc(c.partitions.columns, func(column partition.Column) bool {
@@ -111,7 +111,7 @@ func (c *conversion) keepFolders(work *plan, surveys []*survey) {
 		})
 		return isColumn && !slices.ContainsFunc(read, func(feature batch.Feature) bool {
 			return feature.Name == folder.Key ||
-				surveys[0].text != nil && !work.isImages && strings.EqualFold(feature.Name, folder.Key)
+				profiles[0].text != nil && !work.isImages && strings.EqualFold(feature.Name, folder.Key)
 		})
 	}
 	var sets []set
@@ -145,7 +145,7 @@ func (c *conversion) keepFolders(work *plan, surveys []*survey) {
 		for i := first; i < len(sets); i++ {
 			sets[i].bytes = whole.bytes / int64(whole.rows) * int64(sets[i].rows)
 			for input, files := range sets[i].files {
-				sets[i].inputs = append(sets[i].inputs, c.recordsOf(files, surveys[input]))
+				sets[i].inputs = append(sets[i].inputs, c.recordsOf(files, profiles[input]))
 			}
 		}
 	}

@@ -21,7 +21,7 @@ type pipeline[Station any] struct {
 }
 
 type task[Station any] struct {
-	station *Station
+	scratch *Station
 	done    chan error
 }
 
@@ -32,20 +32,20 @@ type submitter[Station any] func(work func(*Station) error) error
 func startPipeline[Station any](ctx context.Context, produce func(context.Context,
 	submitter[Station]) error) *pipeline[Station] {
 	ctx, cancel := context.WithCancel(ctx)
-	stations := min(runtime.GOMAXPROCS(0), maxWorkers) + 2
+	scratches := min(runtime.GOMAXPROCS(0), maxWorkers) + 2
 	p := &pipeline[Station]{
-		cancel: cancel, free: make(chan *Station, stations), started: make(chan task[Station], stations),
+		cancel: cancel, free: make(chan *Station, scratches), started: make(chan task[Station], scratches),
 	}
-	for range stations {
+	for range scratches {
 		p.free <- new(Station)
 	}
 	go func() {
 		defer close(p.started)
 		p.end = produce(ctx, func(work func(*Station) error) error {
 			select {
-			case station := <-p.free:
-				next := task[Station]{station, make(chan error, 1)}
-				go func() { next.done <- work(station) }()
+			case scratch := <-p.free:
+				next := task[Station]{scratch, make(chan error, 1)}
+				go func() { next.done <- work(scratch) }()
 				p.started <- next
 			case <-ctx.Done():
 			}
@@ -61,14 +61,14 @@ func (p *pipeline[Station]) next() (*Station, error) {
 		p.free <- p.lent
 	}
 	oldest, isStarted := <-p.started
-	p.lent = oldest.station
+	p.lent = oldest.scratch
 	if !isStarted {
 		return nil, p.end
 	}
 	if err := <-oldest.done; err != nil {
 		return nil, err
 	}
-	return oldest.station, nil
+	return oldest.scratch, nil
 }
 
 func (p *pipeline[Station]) close() {

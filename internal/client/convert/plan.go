@@ -41,12 +41,12 @@ type input func(context.Context) (stream, error)
 type stream interface {
 	// ready says how many rows take can give at once, which is 0 only at the end.
 	ready(ctx context.Context) (rows int, _ error)
-	take(rows int) (piece, error)
+	take(rows int) (rowSlice, error)
 	close()
 }
 
-// A piece is neighbouring rows that are not decoded yet.
-type piece interface {
+// A rowSlice is neighbouring rows that are not decoded yet.
+type rowSlice interface {
 	// decode returns a finished batch, which lasts until the decoder's next use.
 	decode(with *decoder) ([]byte, error)
 	errorAt(row int, cause error) error
@@ -80,7 +80,7 @@ func (c *conversion) findFiles(ctx context.Context) ([]storage.Info, error) {
 	return files, err
 }
 
-func (c *conversion) plan(ctx context.Context, files []storage.Info) (*plan, error) {
+func (c *conversion) makePlan(ctx context.Context, files []storage.Info) (*plan, error) {
 	arrays, err := c.findArrays(ctx, files)
 	if err != nil {
 		return nil, err
@@ -109,8 +109,8 @@ func (p *plan) rows() (total int) {
 	return total
 }
 
-// pieceRows keeps a decoded piece in the cache.
-func (p *plan) pieceRows() int {
+// sliceRows keeps a decoded piece in the cache.
+func (p *plan) sliceRows() int {
 	const pieceBytes, mostRows = 1 << 20, 4096
 	features, rowBytes := slices.Concat(p.features...), 0
 	for _, each := range p.outputs {

@@ -13,22 +13,22 @@ import (
 // unknownRows makes the bar a spinner.
 const unknownRows = -1
 
-// A meter shows on a terminal how many rows are done. Elsewhere it shows nothing.
-type meter struct {
+// A progressBar shows on a terminal how many rows are done. Elsewhere it shows nothing.
+type progressBar struct {
 	terminal io.Writer
 
 	mu  sync.Mutex
 	bar *progressbar.ProgressBar
 }
 
-func newMeter(to io.Writer) *meter {
+func newProgressBar(to io.Writer) *progressBar {
 	if file, isFile := to.(*os.File); isFile && term.IsTerminal(int(file.Fd())) {
-		return &meter{terminal: to}
+		return &progressBar{terminal: to}
 	}
-	return &meter{}
+	return &progressBar{}
 }
 
-func (m *meter) start(title string, rows int) {
+func (m *progressBar) start(title string, rows int) {
 	m.finish()
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -43,7 +43,7 @@ func (m *meter) start(title string, rows int) {
 }
 
 // withBar ignores errors, since a broken terminal is no reason to fail.
-func (m *meter) withBar(use func(*progressbar.ProgressBar) error) {
+func (m *progressBar) withBar(use func(*progressbar.ProgressBar) error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.bar != nil {
@@ -51,21 +51,21 @@ func (m *meter) withBar(use func(*progressbar.ProgressBar) error) {
 	}
 }
 
-func (m *meter) add(rows int) {
+func (m *progressBar) add(rows int) {
 	m.withBar(func(bar *progressbar.ProgressBar) error { return bar.Add(rows) })
 }
 
-// interrupt gives say a clean line. The bar comes back with the next rows.
-func (m *meter) interrupt(say func()) {
+// printAbove gives say a clean line. The bar comes back with the next rows.
+func (m *progressBar) printAbove(show func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.bar != nil {
 		_ = m.bar.Clear() // a broken terminal is no reason to fail
 	}
-	say()
+	show()
 }
 
-func (m *meter) finish() {
+func (m *progressBar) finish() {
 	m.withBar(func(bar *progressbar.ProgressBar) error {
 		m.bar = nil
 		return bar.Clear()

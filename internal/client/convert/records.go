@@ -34,20 +34,20 @@ func (c *conversion) planRecords(ctx context.Context, files []storage.Info) (_ *
 		}
 		sets = found
 	}
-	work, surveys := &plan{}, []*survey{{}}
-	c.meter.start("counting", unknownRows)
+	work, profiles := &plan{}, []*profile{{}}
+	c.progress.start("counting", unknownRows)
 	for _, name := range slices.SortedFunc(maps.Keys(sets), compareSets) {
 		inputs := [][]storage.Info{sets[name]}
 		if found := bySubfolder(sets[name]); len(found) == 2 && found["images"] != nil && found["labels"] != nil {
 			inputs = [][]storage.Info{found["images"], found["labels"]}
 		}
 		if len(work.sets) == 0 && len(inputs) == 2 {
-			surveys = append(surveys, &survey{})
+			profiles = append(profiles, &profile{})
 		}
-		if len(inputs) != len(surveys) {
+		if len(inputs) != len(profiles) {
 			return nil, errors.New("only some of the sets have folders of images and labels; convert them apart")
 		}
-		next, err := c.countSet(ctx, name, inputs, surveys)
+		next, err := c.countSet(ctx, name, inputs, profiles)
 		if err != nil {
 			return nil, err
 		}
@@ -57,15 +57,15 @@ func (c *conversion) planRecords(ctx context.Context, files []storage.Info) (_ *
 		return nil, fmt.Errorf("there are no rows in %s", strings.Join(c.Sources, " or "))
 	}
 	switch {
-	case len(surveys) == 2:
-		err = c.planJoinedText(ctx, work, surveys[0], surveys[1])
-	case surveys[0].text != nil:
-		err = c.planText(ctx, work, surveys[0].text)
+	case len(profiles) == 2:
+		err = c.planJoinedText(ctx, work, profiles[0], profiles[1])
+	case profiles[0].text != nil:
+		err = c.planText(ctx, work, profiles[0].text)
 	default:
-		err = c.planExamples(ctx, work, surveys[0])
+		err = c.planExamples(ctx, work, profiles[0])
 	}
 	if err == nil && len(c.partitions.columns) > 0 {
-		c.keepFolders(work, surveys)
+		c.keepFolders(work, profiles)
 	}
 	return work, err
 }
@@ -95,7 +95,7 @@ func compareSets(a, b string) int {
 }
 
 func (c *conversion) countSet(
-	ctx context.Context, name string, inputs [][]storage.Info, surveys []*survey,
+	ctx context.Context, name string, inputs [][]storage.Info, profiles []*profile,
 ) (set, error) {
 	if len(inputs) == 2 && c.Reading.MaxBadRows > 0 {
 		return set{},
@@ -104,12 +104,12 @@ func (c *conversion) countSet(
 	found := set{name: name, files: inputs}
 	var rowsByFile []map[string]int
 	for i, files := range inputs {
-		size, err := c.survey(ctx, files, surveys[i])
+		size, err := c.profileFiles(ctx, files, profiles[i])
 		if err != nil {
 			return set{}, err
 		}
 		found.rows, found.bytes, rowsByFile = size.rows, found.bytes+size.bytes, append(rowsByFile, size.rowsByFile)
-		found.inputs = append(found.inputs, c.recordsOf(files, surveys[i]))
+		found.inputs = append(found.inputs, c.recordsOf(files, profiles[i]))
 	}
 	found.rowsByFile = rowsByFile[0]
 	if len(inputs) == 1 {
@@ -133,7 +133,7 @@ func (c *conversion) countSet(
 func folderOf(name string) string { return strings.TrimSuffix(name, "/"+path.Base(name)) }
 
 // recordsOf reads surveyed files again, without repeating any warning.
-func (c *conversion) recordsOf(files []storage.Info, seen *survey) input {
+func (c *conversion) recordsOf(files []storage.Info, seen *profile) input {
 	return func(context.Context) (stream, error) {
 		inspector := feed.Inspector{Store: c.store, Paths: c.Sources, Options: c.Reading, Warn: func(string) {}}
 		if seen.text == nil && c.copiesRecords() {
@@ -155,17 +155,17 @@ func (s *recordStream) ready(ctx context.Context) (_ int, err error) {
 	return s.pending.Len(), err
 }
 
-func (s *recordStream) take(rows int) (piece, error) {
-	var taken recordPiece
+func (s *recordStream) take(rows int) (rowSlice, error) {
+	var taken undecodedRecords
 	taken.Stretch, s.pending = s.pending.Cut(rows)
 	return taken, nil
 }
 
 func (s *recordStream) close() { s.records.Close() }
 
-type recordPiece struct{ feed.Stretch }
+type undecodedRecords struct{ feed.Stretch }
 
-func (p recordPiece) decode(with *decoder) (_ []byte, err error) {
+func (p undecodedRecords) decode(with *decoder) (_ []byte, err error) {
 	if with.records == nil {
 		with.records, err = feed.NewStretchDecoder(with.features, with.rows)
 		if err != nil {
@@ -175,4 +175,4 @@ func (p recordPiece) decode(with *decoder) (_ []byte, err error) {
 	return with.records.Decode(p.Stretch)
 }
 
-func (p recordPiece) errorAt(row int, cause error) error { return p.ErrorAt(row, cause) }
+func (p undecodedRecords) errorAt(row int, cause error) error { return p.ErrorAt(row, cause) }

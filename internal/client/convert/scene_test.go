@@ -36,23 +36,23 @@ func must[T any](value T, err error) T {
 // A tree is files by their relative paths.
 type tree = map[string]string
 
-// A scene is a folder in which conversions run.
-type scene struct {
+// A workspace is a folder in which conversions run.
+type workspace struct {
 	*testing.T
 	root     string
 	ctx      context.Context
 	warnings []string
 }
 
-func newScene(t *testing.T, files tree) *scene {
-	s := &scene{T: t, root: t.TempDir(), ctx: t.Context()}
+func newWorkspace(t *testing.T, files tree) *workspace {
+	s := &workspace{T: t, root: t.TempDir(), ctx: t.Context()}
 	s.put(files)
 	return s
 }
 
-func (s *scene) path(name string) string { return filepath.Join(s.root, name) }
+func (s *workspace) path(name string) string { return filepath.Join(s.root, name) }
 
-func (s *scene) put(files tree) {
+func (s *workspace) put(files tree) {
 	for name, content := range files {
 		must(0, os.MkdirAll(filepath.Dir(s.path(name)), 0o777))
 		must(0, os.WriteFile(s.path(name), []byte(content), 0o666))
@@ -60,7 +60,7 @@ func (s *scene) put(files tree) {
 }
 
 // try takes the sources and the destination with spaces between them.
-func (s *scene) try(paths string, options Options) error {
+func (s *workspace) try(paths string, options Options) error {
 	for name := range strings.FieldsSeq(paths) {
 		options.Sources = append(options.Sources, s.path(name))
 	}
@@ -77,7 +77,7 @@ func (s *scene) try(paths string, options Options) error {
 }
 
 // convert returns what the destination holds.
-func (s *scene) convert(paths string, options Options) tree {
+func (s *workspace) convert(paths string, options Options) tree {
 	s.Helper()
 	if err := s.try(paths, options); err != nil {
 		s.Fatalf("%s: %v", paths, err)
@@ -86,7 +86,7 @@ func (s *scene) convert(paths string, options Options) tree {
 }
 
 // refuse also makes sure that nothing has changed.
-func (s *scene) refuse(paths string, options Options, want string) {
+func (s *workspace) refuse(paths string, options Options, want string) {
 	s.Helper()
 	before, entries := s.read("."), len(must(os.ReadDir(s.root)))
 	if err := s.try(paths, options); err == nil || !strings.Contains(err.Error(), want) {
@@ -96,7 +96,7 @@ func (s *scene) refuse(paths string, options Options, want string) {
 	s.same(entries, len(must(os.ReadDir(s.root))))
 }
 
-func (s *scene) read(folder string) tree {
+func (s *workspace) read(folder string) tree {
 	files, system := tree{}, os.DirFS(s.path(folder))
 	must(0, fs.WalkDir(system, ".", func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Type().IsRegular() {
@@ -107,14 +107,14 @@ func (s *scene) read(folder string) tree {
 	return files
 }
 
-func (s *scene) same(want, got any) {
+func (s *workspace) same(want, got any) {
 	s.Helper()
 	if diff := cmp.Diff(want, got); diff != "" {
 		s.Errorf("%.2000s", diff)
 	}
 }
 
-func (s *scene) warned(wanted ...string) {
+func (s *workspace) warned(wanted ...string) {
 	s.Helper()
 	if !slices.EqualFunc(s.warnings, wanted, strings.Contains) {
 		s.Errorf("got the warnings %q, want %q", s.warnings, wanted)

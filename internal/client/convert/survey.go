@@ -11,8 +11,8 @@ import (
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-// A survey is what the values of some rows have been. All sets share one, so that their dtypes agree.
-type survey struct {
+// A profile is what the values of some rows have been. All sets share one, so that their dtypes agree.
+type profile struct {
 	// text is nil for TFRecords.
 	text       *csv.Survey
 	examples   example.Inference
@@ -23,7 +23,7 @@ type survey struct {
 	rows feed.Stretch
 }
 
-type extent struct {
+type inputSize struct {
 	rows       int
 	bytes      int64
 	rowsByFile map[string]int
@@ -32,8 +32,8 @@ type extent struct {
 // copiesRecords says that TFRecords would be written as they are, whatever they hold.
 func (c *conversion) copiesRecords() bool { return c.Format == TFRecord && c.OneHot == nil }
 
-func (c *conversion) survey(ctx context.Context, files []storage.Info, all *survey) (extent, error) {
-	stretches := startPipeline(ctx, func(ctx context.Context, submit submitter[survey]) error {
+func (c *conversion) profileFiles(ctx context.Context, files []storage.Info, all *profile) (inputSize, error) {
+	profiles := startPipeline(ctx, func(ctx context.Context, submit submitter[profile]) error {
 		records := feed.Inspector{
 			Store: c.store, Paths: c.Sources, Options: c.Reading, Warn: c.warn,
 		}.Records(files, c.partitions.keys)
@@ -43,33 +43,33 @@ func (c *conversion) survey(ctx context.Context, files []storage.Info, all *surv
 			if next.Len() == 0 {
 				return err
 			}
-			if err := submit(func(into *survey) error { return c.look(next, into) }); err != nil {
+			if err := submit(func(into *profile) error { return c.profileRows(next, into) }); err != nil {
 				return err
 			}
 		}
 	})
-	defer stretches.close()
-	size := extent{rowsByFile: map[string]int{}}
+	defer profiles.close()
+	size := inputSize{rowsByFile: map[string]int{}}
 	for {
-		next, err := stretches.next()
+		next, err := profiles.next()
 		if next == nil {
 			return size, err
 		}
 		rows := next.rows
-		if err := c.merge(all, next); err != nil {
+		if err := c.mergeProfile(all, next); err != nil {
 			return size, fmt.Errorf("%s: %w", rows.Path(), err)
 		}
 		size.rows, size.rowsByFile[rows.Path()] = size.rows+rows.Len(), size.rowsByFile[rows.Path()]+rows.Len()
 		for i := range rows.Len() {
 			size.bytes += int64(len(rows.Record(i)))
 		}
-		c.meter.add(rows.Len())
+		c.progress.add(rows.Len())
 	}
 }
 
-func (c *conversion) look(rows feed.Stretch, into *survey) error {
+func (c *conversion) profileRows(rows feed.Stretch, into *profile) error {
 	form, isText := rows.Text()
-	*into = survey{hasRecords: !isText, rows: rows}
+	*into = profile{hasRecords: !isText, rows: rows}
 	switch {
 	case isText:
 		into.text = form.NewSurvey()
@@ -92,7 +92,7 @@ func (c *conversion) look(rows feed.Stretch, into *survey) error {
 	return nil
 }
 
-func (c *conversion) merge(all, next *survey) error {
+func (c *conversion) mergeProfile(all, next *profile) error {
 	isFirst := all.text == nil && !all.hasRecords
 	switch {
 	case isFirst:

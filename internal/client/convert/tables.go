@@ -143,13 +143,13 @@ func copyList(into *batch.Builder, column *batch.Column, from *batch.Values, row
 
 var payloads = []batch.Feature{{Name: "record", DType: batch.String}}
 
-func (c *conversion) planExamples(ctx context.Context, work *plan, surveyed *survey) (err error) {
-	seen := &surveyed.examples
+func (c *conversion) planExamples(ctx context.Context, work *plan, profiled *profile) (err error) {
+	seen := &profiled.examples
 	features, err := seen.Features()
 	partitions := c.partitions.besideRecords(features, c.Strings)
 	if c.copiesRecords() {
 		work.features, work.isImages = [][]batch.Feature{payloads}, isMNIST(features)
-		if len(partitions) > 0 && err == nil && !surveyed.isOpaque && c.Reading.Format != rawFormat {
+		if len(partitions) > 0 && err == nil && !profiled.isOpaque && c.Reading.Format != rawFormat {
 			return c.planAppending(work, partitions)
 		}
 		work.outputs = []output{{path: c.partPath(""), header: noHeader, encode: appendPayloads}}

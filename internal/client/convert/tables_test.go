@@ -24,7 +24,7 @@ func TestATableComesBackWithItsValues(t *testing.T) {
 		"0,9223372036854775807,\"Zoë, \"\"Z\"\"\nline\",0.1,00123\n" +
 		",-2,NA,,99999\n" +
 		"1,3,,-Infinity,1\n"
-	s := newScene(t, tree{"in.csv": table})
+	s := newWorkspace(t, tree{"in.csv": table})
 	s.same([]tfrecord.Example{
 		{
 			"count": ints{0},
@@ -43,13 +43,13 @@ func TestATableComesBackWithItsValues(t *testing.T) {
 
 func TestColumnsWithoutNamesKeepTheirOrder(t *testing.T) {
 	const table = "5,1,2,3,4,5,6,7,8,9,0.5,x\n6,1,2,3,4,5,6,7,8,9,1.5,y\n"
-	s := newScene(t, tree{"in": table})
+	s := newWorkspace(t, tree{"in": table})
 	s.convert("in records", Options{Format: TFRecord})
 	s.same(table, joined(s.convert("records back", Options{Format: CSV})))
 }
 
 func TestCellsKeepTheirSpellingFromCSVToCSV(t *testing.T) {
-	s := newScene(t, tree{
+	s := newWorkspace(t, tree{
 		"in/a":    "n;x;flag\n1.50;1e400;TRUE\nNA;+7;a,b\n",
 		"in/b.gz": gzipped("flag;n;x\nno;2;3\n"),
 		"in/c":    "",
@@ -60,7 +60,7 @@ func TestCellsKeepTheirSpellingFromCSVToCSV(t *testing.T) {
 
 func TestTheLastRowCountsForEveryDType(t *testing.T) {
 	filler := strings.Repeat("1,2,3,4,"+strings.Repeat("x", 500)+"\n", 1500)
-	s := newScene(t, tree{
+	s := newWorkspace(t, tree{
 		"in/test/part": "a,b,c,d,e\n" + filler + "0.5,007,,5,y\n", "in/train/part": "a,b,c,d,e\n1,2,3,4,z\n",
 	})
 	s.same([]tfrecord.Example{{"a": floats{1}, "b": words("2"), "c": ints{3}, "d": ints{4}, "e": words("z")}},
@@ -79,7 +79,7 @@ func TestTheLastRowCountsForEveryDType(t *testing.T) {
 }
 
 func TestWhatChangesIsSaidOnce(t *testing.T) {
-	s := newScene(t, tree{"in": "x,y,flag\n0.123456789,0.987654321,true\n16777217,0.5,false\n", "huge": "x\n1e300\n"})
+	s := newWorkspace(t, tree{"in": "x,y,flag\n0.123456789,0.987654321,true\n16777217,0.5,false\n", "huge": "x\n1e300\n"})
 	s.convert("in out", Options{Format: TFRecord})
 	s.warned("no bools", `0.123456789 in "x" to 0.12345679`)
 	kept := s.convert("in kept", Options{Format: TFRecord, Strings: []string{"x", "y", "flag"}})
@@ -106,7 +106,7 @@ func TestPartsAreBalancedAndInOrder(t *testing.T) {
 		for row := range each.rows {
 			lines = append(lines, fmt.Sprintf("%d,%s\n", row, strings.Repeat("x", 1+row%250)))
 		}
-		s := newScene(t, tree{
+		s := newWorkspace(t, tree{
 			"in/a": "n,text\n" + strings.Join(lines[:each.rows/3], ""),
 			"in/b": "n,text\n" + strings.Join(lines[each.rows/3:], ""),
 		})
@@ -131,7 +131,7 @@ func TestPartsAreBalancedAndInOrder(t *testing.T) {
 
 func TestAnyPayloadIsCopied(t *testing.T) {
 	first, second := string(tfrecord.Append(nil, []byte("\xff no Example"))), string(tfrecord.Append(nil, nil))
-	s := newScene(t, tree{"in/a.gz": gzipped(first + second), "in/b": ""})
+	s := newWorkspace(t, tree{"in/a.gz": gzipped(first + second), "in/b": ""})
 	s.same(tree{"_SUCCESS": "", "part-r-00000": first, "part-r-00001": second},
 		s.convert("in out", Options{Format: TFRecord, Shards: 2}))
 	s.same("record\n\xff no Example\n\"\"\n",
@@ -140,7 +140,7 @@ func TestAnyPayloadIsCopied(t *testing.T) {
 
 func TestBadRowsAreSkippedOnlyOnRequest(t *testing.T) {
 	good := recordsOf(tfrecord.Example{"a": words("good")})
-	s := newScene(t, tree{
+	s := newWorkspace(t, tree{
 		"text": "a,b\n1,2\n3\n5,6\n", "records": good + strings.Replace(good, "good", "evil", 1) + good,
 	})
 	s.refuse("text out", Options{Format: TFRecord}, "text, line 3: the row has 1 cells")
@@ -153,7 +153,7 @@ func TestBadRowsAreSkippedOnlyOnRequest(t *testing.T) {
 }
 
 func TestTablesThatDoNotFitAreRefused(t *testing.T) {
-	s := newScene(t, tree{
+	s := newWorkspace(t, tree{
 		"ab": "a,b\n1,2\n", "ac": "a,c\n1,2\n", "abc": "a,b,c\n1,2,3\n", "empty": "", "images": arrayOf("a", 1, 1),
 		"ragged": recordsOf(tfrecord.Example{"a": ints{1}}, tfrecord.Example{"a": ints{1, 2}}),
 	})

@@ -41,15 +41,15 @@ func (d *decoder) build(rows int, fill func(*batch.Builder) error) ([]byte, erro
 	return d.memory.Reserve(0)
 }
 
-// A bench is where one piece of each input becomes some bytes of each output.
-type bench struct {
+// A scratch is where one piece of each input becomes some bytes of each output.
+type scratch struct {
 	inputs, outputs []decoder
 	rows            int
 	encoded         [][]byte
 }
 
-func (b *bench) prepare(work *plan) {
-	rows := work.pieceRows()
+func (b *scratch) prepare(work *plan) {
+	rows := work.sliceRows()
 	for _, features := range work.features {
 		b.inputs = append(b.inputs, decoder{features: features, rows: rows})
 	}
@@ -58,7 +58,7 @@ func (b *bench) prepare(work *plan) {
 	}
 }
 
-func (b *bench) convert(work *plan, pieces []piece, rows int) (err error) {
+func (b *scratch) convert(work *plan, pieces []rowSlice, rows int) (err error) {
 	b.rows = rows
 	if b.inputs == nil {
 		b.prepare(work)
@@ -107,8 +107,8 @@ func (b *bench) convert(work *plan, pieces []piece, rows int) (err error) {
 func rowsInPart(rows, shards, part int) int { return (rows + shards - 1 - part) / shards }
 
 // convertSet starts to convert pieces, none of which reaches over the end of a part.
-func convertSet(ctx context.Context, work *plan, from set, shards int) *pipeline[bench] {
-	return startPipeline(ctx, func(ctx context.Context, submit submitter[bench]) error {
+func convertSet(ctx context.Context, work *plan, from set, shards int) *pipeline[scratch] {
+	return startPipeline(ctx, func(ctx context.Context, submit submitter[scratch]) error {
 		streams := make([]stream, len(from.inputs))
 		for i, open := range from.inputs {
 			opened, err := open(ctx)
@@ -118,12 +118,12 @@ func convertSet(ctx context.Context, work *plan, from set, shards int) *pipeline
 			defer opened.close()
 			streams[i] = opened
 		}
-		limit := work.pieceRows()
+		limit := work.sliceRows()
 		for part := range shards {
 			for left := rowsInPart(from.rows, shards, part); left > 0; {
-				pieces, rows, err := takePieces(ctx, streams, min(left, limit))
+				pieces, rows, err := takeSlices(ctx, streams, min(left, limit))
 				if err == nil {
-					err = submit(func(at *bench) error { return at.convert(work, pieces, rows) })
+					err = submit(func(at *scratch) error { return at.convert(work, pieces, rows) })
 				}
 				left -= rows
 				if err != nil {
@@ -142,7 +142,7 @@ func convertSet(ctx context.Context, work *plan, from set, shards int) *pipeline
 	})
 }
 
-func takePieces(ctx context.Context, streams []stream, limit int) (pieces []piece, rows int, _ error) {
+func takeSlices(ctx context.Context, streams []stream, limit int) (pieces []rowSlice, rows int, _ error) {
 	rows = limit
 	for _, each := range streams {
 		ready, err := each.ready(ctx)
@@ -165,7 +165,7 @@ func takePieces(ctx context.Context, streams []stream, limit int) (pieces []piec
 }
 
 func (c *conversion) write(ctx context.Context, work *plan, target *destination) (summary Summary, _ error) {
-	c.meter.start("writing", work.rows())
+	c.progress.start("writing", work.rows())
 	for _, each := range work.sets {
 		if err := c.writeSet(ctx, work, each, target); err != nil {
 			return summary, err
@@ -208,7 +208,7 @@ func (c *conversion) writeSet(ctx context.Context, work *plan, from set, target 
 	return err
 }
 
-func (c *conversion) copyRows(files []io.Writer, converted *pipeline[bench], rows int) error {
+func (c *conversion) copyRows(files []io.Writer, converted *pipeline[scratch], rows int) error {
 	for rows > 0 {
 		done, err := converted.next()
 		if err != nil {
@@ -220,7 +220,7 @@ func (c *conversion) copyRows(files []io.Writer, converted *pipeline[bench], row
 			}
 		}
 		rows -= done.rows
-		c.meter.add(done.rows)
+		c.progress.add(done.rows)
 	}
 	return nil
 }
