@@ -1,4 +1,4 @@
-package feed
+package interleave
 
 import (
 	"github.com/treadle-ml/treadle/internal/data/codec"

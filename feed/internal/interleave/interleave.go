@@ -1,4 +1,4 @@
-package feed
+package interleave
 
 import (
 	"cmp"
