@@ -4,91 +4,99 @@ import (
 	"maps"
 	"slices"
 	"time"
-
-	"github.com/treadle-ml/treadle/feed/internal/shm"
 )
 
 // Activity is what a service's consumers have done so far.
 type Activity struct {
-	// Batches counts those taken from any feed, and SharedBatches those from feeds shared with peers.
+	// Batches counts the batches taken from any feed, and SharedBatches those from feeds that are shared with other
+	// tasks.
 	Batches, SharedBatches uint64
-	// Open counts the shared feeds' iterations that have more to give, and Ended those that were
-	// read to their end.
+	// Open counts the iterations of shared feeds that have more to give, and Ended those that were read to their
+	// end.
 	Open, Ended int
 	// Watching says that an iteration, shared or not, has nothing to give until a file arrives.
 	Watching bool
-	// HasWatched says that one has waited for a file at some time.
+	// HasWatched says that some iteration has waited for a file at some time.
 	HasWatched bool
 
-	// FirstBatch is when the first was ready, FirstWait after it was asked for. Rows have been taken since.
+	// FirstBatch is when the first batch was ready, which was FirstWait after it was asked for. Rows counts the
+	// rows that have been taken, without filler.
 	FirstBatch time.Time
 	FirstWait  time.Duration
 	Rows       uint64
-	// Waited is the consumers' wait for the batches after that one, added up over feeds.
+	// Waited is how long consumers have waited for the batches after the first, added up over feeds.
 	Waited time.Duration
 	// HeldUp is how long the feeds themselves have waited, for other tasks or for new files.
 	HeldUp time.Duration
-	// Verdict is that of the feed with the longest wait, among those that have one.
-	Verdict Bottleneck
+	// Bottleneck is that of the feed with the longest wait, among the feeds that have one.
+	Bottleneck Bottleneck
 }
 
-// Activity may be called at any time.
+// A Bottleneck is why a feed has kept its consumer waiting. The zero value means that nothing has.
+type Bottleneck struct {
+	// Stage is the name of the slowest stage, and Recommendation tells the user what would speed it up.
+	Stage, Recommendation string
+	// Kind says where to follow the recommendation: in the job's setting for "open_files" or for "cores", in the
+	// "script", or "elsewhere".
+	Kind string
+	// Width is how many files were open, for "open_files", and otherwise how many threads could run.
+	Width int
+}
+
+// Activity adds up all the feeds. It may be called at any time.
 func (s *Service) Activity() (total Activity) {
 	s.mu.Lock()
 	states := slices.Collect(maps.Values(s.feeds))
-	total.FirstBatch, total.FirstWait, total.Waited = s.firstBatch, s.firstWait, -s.firstWait
+	total.FirstBatch, total.FirstWait = s.firstBatch, s.firstWait
 	s.mu.Unlock()
 	var longestWait float64
 	for _, state := range states {
-		counts := state.statistics()
-		batches := counts.Batches
-		total.Batches, total.Rows = total.Batches+batches, total.Rows+counts.Rows
-		total.Waited += time.Duration(counts.WaitSeconds * float64(time.Second))
-		total.HeldUp += state.gauge.peers.elapsed()
-		if grant := state.pace.Bottleneck(state.activity()); grant.Stage != "" && counts.WaitSeconds > longestWait {
-			total.Verdict, longestWait = grant, counts.WaitSeconds
+		state.addTo(&total)
+		if found, wait := state.bottleneck(); found.Stage != "" && wait > longestWait {
+			total.Bottleneck, longestWait = found, wait
 		}
-		total.HasWatched = total.HasWatched || state.hasWatched.Load()
-		total.Watching = total.Watching || state.watching.Load() > 0
-		state.mu.Lock()
-		if state.isShared {
-			total.SharedBatches += batches
-			total.Ended += state.exhausted
-			for ring := range state.rings {
-				if state.hasRunOut(ring) {
-					total.Ended++
-				} else {
-					total.Open++
-				}
-			}
-		}
-		state.mu.Unlock()
 	}
-	total.Waited = max(total.Waited, 0)
+	total.Waited = max(total.Waited-total.FirstWait, 0)
 	return total
 }
 
-// noteFirstBatch takes when its iteration began.
+// addTo adds the feed's counts to a total.
+func (f *feedState) addTo(total *Activity) {
+	counts := f.statistics()
+	total.Batches += counts.Batches
+	total.Rows += counts.Rows
+	total.Waited += time.Duration(counts.WaitSeconds * float64(time.Second))
+	total.HeldUp += f.counters.PeerWait.Elapsed()
+	total.HasWatched = total.HasWatched || f.hasWatched.Load()
+	total.Watching = total.Watching || f.watching.Load() > 0
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !f.isShared {
+		return
+	}
+	total.SharedBatches += counts.Batches
+	total.Ended += f.exhausted
+	for ring := range f.rings {
+		if f.hasRunOut(ring) {
+			total.Ended++
+		} else {
+			total.Open++
+		}
+	}
+}
+
+// bottleneck also returns how long the feed's consumer has waited.
+func (f *feedState) bottleneck() (_ Bottleneck, waitSeconds float64) {
+	now := f.measurements()
+	found := f.stalls.Bottleneck(now)
+	return Bottleneck{found.Stage, found.Recommendation, string(found.Kind), found.Width}, now.ConsumerWait
+}
+
+// noteFirstBatch is called at each iteration's first batch, with the time at which the iteration began.
 func (s *Service) noteFirstBatch(asked time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.firstBatch.IsZero() {
 		s.firstBatch, s.firstWait = time.Now(), time.Since(asked)
 	}
-}
-
-// markDelivered says that an iteration has no more batches. Without any, it has no ring.
-func (f *feedState) markDelivered(ring *shm.Ring, batches uint64) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if ring == nil {
-		f.exhausted++
-	} else {
-		f.lengths[ring] = batches
-	}
-}
-
-func (f *feedState) hasRunOut(ring *shm.Ring) bool {
-	length, isKnown := f.lengths[ring]
-	return isKnown && ring.Counters().Batches.Load() >= length
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/treadle-ml/treadle/internal/data/scan"
 	"github.com/treadle-ml/treadle/internal/shard/split"
 	"github.com/treadle-ml/treadle/tfrecord"
 )
@@ -41,7 +42,7 @@ func TestDamageIsAnErrorOrSkippedAndCounted(t *testing.T) {
 	} {
 		request := writeParts(t)
 		if strings.Contains(test.content, record) {
-			request.Format, request.Features = RawTFRecord, rawFeatures
+			request.Format, request.Features = scan.RawTFRecord, rawFeatures
 		}
 		writeFile(t, request.Inputs[0][0], "part", []byte(test.content))
 		services := startServices(t, 1)
@@ -51,7 +52,8 @@ func TestDamageIsAnErrorOrSkippedAndCounted(t *testing.T) {
 		}
 		request.MaxBadRows, request.Object, request.Shard = 5, "tolerant", false
 		batches, err := iterate(services[0], request)
-		if rows, bad := len(realValues(batches)), totalsOf(services, request).BadRows; (err != nil) != (test.rows < 0) ||
+		if rows, bad := len(realValues(batches)),
+			totalsOf(services, request).BadRows; (err != nil) != (test.rows < 0) ||
 			err == nil && (rows != test.rows || int(bad) != test.bad) {
 			t.Errorf("%q: got %d rows, %d bad ones and %v", test.content, rows, bad, err)
 		}

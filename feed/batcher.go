@@ -1,45 +1,54 @@
 package feed
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 
+	"github.com/treadle-ml/treadle/feed/internal/interleave"
+	"github.com/treadle-ml/treadle/feed/internal/shuffle"
+	"github.com/treadle-ml/treadle/internal/data/scan"
 	"github.com/treadle-ml/treadle/internal/shard/split"
 )
 
-// A batcher groups one iteration's rows into batches, epoch by epoch.
+// A batcher groups one iteration's rows into batches, epoch by epoch. It gets its splits from a coordinator.
 type batcher struct {
-	Reader
-	state    *feedState
+	spec   *spec
+	state  *feedState
+	reader *scan.Reader
+	it     *iteration
+
 	source   split.Source
 	id       split.ID
 	config   split.Terms
 	isShared bool
-	survey   split.Survey
-	plan     split.Plan
-	progress leaseProgress
-	it       *iteration
+	// openFiles is how many files the user would like to have open.
+	openFiles int
 	// stop, if it is not nil, ends the iteration without waiting for the end of a split.
 	stop *split.Stop
+
+	// listing and plan are the coordinator's answers at the start of the iteration.
+	listing  split.Survey
+	plan     split.Plan
+	progress leaseProgress
 }
 
 func (b *batcher) run(ctx context.Context) (err error) {
-	b.survey, err = b.source.Survey(ctx, b.id, b.spec.Inputs)
-	err = b.CheckListing(ctx, b.survey, err)
+	b.listing, err = b.source.Survey(ctx, b.id, b.spec.Inputs)
+	err = b.reader.CheckListing(ctx, b.listing, err)
 	if err != nil {
 		return err
 	}
-	b.config.Chunkable = b.calibrate(ctx, b.survey, b.spec.Shuffle || b.isShared && b.config.Tail == split.Keep)
+	wantsChunkable := b.spec.Shuffle || b.isShared && b.config.Tail == split.Keep
+	b.config.Chunkable = b.reader.OpenReference(ctx, b.listing, wantsChunkable)
 	b.plan, err = b.source.Join(ctx, b.id, b.config)
 	if err != nil {
 		return err
 	}
-	b.it.isRationed, b.ahead = b.plan.Rationed, planReadAhead(b.ahead.wanted, b.plan)
+	b.it.isRationed = b.plan.Rationed
 	if b.spec.Shuffle && b.spec.ShuffleBytes < 1<<20 {
-		b.Notices.Warn("shuffle_buffer", 1,
+		b.state.notices.Warn("shuffle_buffer", 1,
 			fmt.Sprintf("shuffle_buffer=%d is in bytes and not in rows, so it mixes very little; the default is %d",
 				b.spec.ShuffleBytes, defaultShuffleBytes))
 	}
@@ -60,18 +69,18 @@ func (b *batcher) run(ctx context.Context) (err error) {
 
 func (b *batcher) leave(ctx context.Context, cause string) {
 	if cause == "" {
-		_ = b.reportProgress(ctx) // failing that, more rows are delivered again after a restart
+		_ = b.reportProgress(ctx) // if this fails, more rows are delivered again after a restart
 	}
-	_ = b.source.Leave(ctx, b.id, cause) // failing that, the peers are told when this task ends
+	_ = b.source.Leave(ctx, b.id, cause) // if this fails, the peers are told when this task ends
 }
 
-// runIndependently claims splits as it goes, so that a faster task reads more of them.
+// runIndependently leases splits as it goes, so that a faster task reads more of them.
 func (b *batcher) runIndependently(ctx context.Context) error {
 	leases, sawRows := 0, false
 	pending, err := b.source.Claim(ctx, b.id, leases)
 	for err == nil && !pending.Exhausted {
 		epoch := pending.Epoch
-		// The first claim of a later epoch ends this one, and waits for its own.
+		// The first lease of a later epoch ends this epoch, and stays pending until its own begins.
 		splits := func(ctx context.Context) (next split.Split, more bool, err error) {
 			if len(pending.Splits) == 0 {
 				leases++
@@ -87,7 +96,7 @@ func (b *batcher) runIndependently(ctx context.Context) error {
 			return next, more, err
 		}
 		var rows int
-		rows, err = b.emitAll(ctx, b.openRows(ctx, splits, epoch, forDelivery))
+		rows, err = b.submitAll(ctx, b.openRows(ctx, splits, epoch, forDelivery))
 		if errors.Is(err, errStopped) {
 			return nil
 		}
@@ -102,15 +111,17 @@ func (b *batcher) runIndependently(ctx context.Context) error {
 	return err
 }
 
-// requireRows looks at all files, since this task may merely have drawn the empty ones.
+// requireRows fails if no file has rows. It looks at all files, since this task may merely have been given the
+// empty ones.
 func (b *batcher) requireRows(ctx context.Context) error {
-	files, err := split.ListFrom(b.Store)(ctx, b.spec.Inputs)
+	files, err := b.reader.List(ctx)
 	if err != nil {
 		return err
 	}
-	blocks := openBlocks(ctx, b.Reader, fromList(files), inOrder)
-	defer blocks.close()
-	if first, err := blocks.next(); first != nil || err != nil {
+	options := interleave.Options{ReadAhead: interleave.PlanReadAhead(b.openFiles, b.plan)}
+	blocks := interleave.Open(ctx, b.reader, interleave.FromList(files), interleave.InOrder(), options)
+	defer blocks.Close()
+	if first, err := blocks.Next(); first != nil || err != nil {
 		return err
 	}
 	return errors.New("the feed's files hold no rows, so with epochs=None it would wait for ever")
@@ -118,23 +129,24 @@ func (b *batcher) requireRows(ctx context.Context) error {
 
 var errStopped = errors.New("the job is stopping")
 
-func (b *batcher) emitAll(ctx context.Context, stream *rowStream) (total int, err error) {
+// submitAll submits all of a stream's rows as batches, closes the stream, and returns how many rows it had.
+func (b *batcher) submitAll(ctx context.Context, stream *rowStream) (total int, err error) {
 	defer stream.close()
-	var rows []Row
+	var rows []scan.Row
 	for {
 		if b.stop != nil && b.stop.IsRequested() {
 			return total, errStopped
 		}
 		rows, err = stream.take(rows[:0], b.spec.BatchSize)
 		if err != nil || len(rows) == 0 {
-			return total, b.EarliestError(rows, err)
+			return total, b.reader.EarliestError(rows, err)
 		}
 		total += len(rows)
 		if err := b.it.submit(ctx, rows, 0); err != nil {
 			return total, err
 		}
 		if b.plan.Resumable {
-			b.progress.addBatch(stream)
+			b.progress.addBatch(stream.source)
 			if err := b.reportProgress(ctx); err != nil {
 				return total, err
 			}
@@ -142,59 +154,97 @@ func (b *batcher) emitAll(ctx context.Context, stream *rowStream) (total int, er
 	}
 }
 
-// EarliestError looks for a fault in the rows that were read before a later one cut their batch short.
-func (r Reader) EarliestError(rows []Row, later error) error {
-	if _, isData := errors.AsType[*DataError](later); !isData {
-		return later
-	}
-	single, err := newSieve(r.spec)
-	for i := 0; i < len(rows) && err == nil; i++ {
-		err = single.thread.decode(rows[i:i+1], 0, &single.memory)
-	}
-	return cmp.Or(err, later)
-}
-
-func (b *batcher) openRows(ctx context.Context, splits splitSource, epoch int, use purpose) *rowStream {
-	from, window := b.Reader, b.config.Window
+// openRows starts to read the rows of one epoch.
+func (b *batcher) openRows(ctx context.Context, splits interleave.Splits, epoch int, use purpose) *rowStream {
+	var options interleave.Options
+	window := b.config.Window
 	if use == forFiller {
-		window, from.ahead = min(window, fillerWindow), readAhead{}
+		window = min(window, fillerWindow)
 	} else {
-		from.onBad = b.sharedBudget(epoch)
+		options.ReadAhead = interleave.PlanReadAhead(b.openFiles, b.plan)
+		options.Budget = b.sharedBudget(epoch)
 	}
+	if !b.spec.Shuffle {
+		return &rowStream{source: interleave.Open(ctx, b.reader, splits, b.unshuffledOrder(), options)}
+	}
+	const fewFiles = 4
+	options.Seed = rand.New(rand.NewPCG(b.plan.Seed, uint64(b.plan.Member+1)<<40|uint64(epoch))).Uint64()
+	return &rowStream{source: shuffle.Open(ctx, b.reader, splits, shuffle.Config{
+		Plan:        b.plan,
+		WindowBytes: window,
+		Files:       b.listing.Files,
+		IsHardToMix: use == forDelivery && b.listing.Files < fewFiles && !b.config.Chunkable,
+		Reading:     options,
+	})}
+}
+
+// unshuffledOrder says how many splits take turns in a feed that is not shuffled.
+func (b *batcher) unshuffledOrder() interleave.Order {
 	switch {
-	case b.spec.Shuffle:
-		from.seed = rand.New(rand.NewPCG(b.plan.Seed, uint64(b.plan.Member+1)<<40|uint64(epoch))).Uint64()
-		const fewFiles = 4
-		isHardToMix := use == forDelivery && b.survey.Files < fewFiles && !b.config.Chunkable
-		return shuffled(ctx, &rounds{
-			reader: from, plan: b.plan, splits: splits, window: window, files: b.survey.Files, isHardToMix: isHardToMix,
-		})
-	case b.plan.Rationed && b.plan.Due < split.MaxOpen: // to open one early would take much from the others
-		return unshuffled(openBlocks(ctx, from, splits, interleaved(1)))
+	case b.plan.Rationed && b.plan.Due < split.MaxOpen: // opening one of so few early would take much from the others
+		return interleave.Among(1)
 	case b.spec.Ordered:
-		return unshuffled(openBlocks(ctx, from, splits, inOrder))
+		return interleave.InOrder()
 	case b.plan.Rationed:
-		return unshuffled(openBlocks(ctx, from, splits, interleaved(min(b.plan.Due/4, b.spec.Threads))))
+		return interleave.Among(min(b.plan.Due/4, b.spec.Threads))
 	case b.config.Tail != split.Keep: // which rows are dropped or repeated must not depend on the threads
-		return unshuffled(openBlocks(ctx, from, splits, interleaved(min(b.plan.Due, split.MaxOpen/2))))
+		return interleave.Among(min(b.plan.Due, split.MaxOpen/2))
 	default:
-		return unshuffled(openBlocks(ctx, from, splits, interleaved(min(b.plan.Due, b.spec.Threads))))
+		return interleave.Among(min(b.plan.Due, b.spec.Threads))
 	}
 }
 
-// A purpose says why rows are read. Bad ones among filler have been counted already.
+// A rowSource gives rows in runs of its own choosing: a block, or a shuffle window.
+type rowSource interface {
+	// NextRows returns the next run, which is empty at the end. It may append to buffer, which is empty.
+	NextRows(buffer []scan.Row) ([]scan.Row, error)
+	Close()
+}
+
+// A rowStream cuts the runs of a source to the sizes that are asked for.
+type rowStream struct {
+	source rowSource
+	// run is the latest from the source, and its first taken rows have been passed on.
+	run   []scan.Row
+	taken int
+	ended bool
+}
+
+// take appends rows until there are want of them, or the stream has ended.
+func (s *rowStream) take(rows []scan.Row, want int) ([]scan.Row, error) {
+	for len(rows) < want && !s.ended {
+		if s.taken == len(s.run) {
+			var err error
+			clear(s.run) // or it would keep blocks alive
+			s.run, err = s.source.NextRows(s.run[:0])
+			s.taken = 0
+			s.ended = len(s.run) == 0
+			if err != nil {
+				return rows, err
+			}
+		}
+		count := min(want-len(rows), len(s.run)-s.taken)
+		rows = append(rows, s.run[s.taken:s.taken+count]...)
+		s.taken += count
+	}
+	return rows, nil
+}
+
+func (s *rowStream) close() { s.source.Close() }
+
+// A purpose says why rows are read. Bad rows among filler have been counted already, so they are not charged again.
 type purpose bool
 
 const forDelivery, forFiller purpose = false, true
 
-// sharedBudget charges an epoch's bad rows to the budget that all workers share.
-func (b *batcher) sharedBudget(epoch int) func(context.Context, BadRows) error {
+// sharedBudget charges an epoch's bad rows to the error budget that all workers share.
+func (b *batcher) sharedBudget(epoch int) scan.Budget {
 	own := 0
-	return func(ctx context.Context, bad BadRows) error {
+	return func(ctx context.Context, bad scan.BadRows) error {
 		own += bad.Count
 		total, err := b.source.Skip(ctx, b.id, split.Skipped{Epoch: epoch, Rows: own})
 		if err == nil {
-			err = b.ChargeBudget(bad, total)
+			err = b.reader.ChargeBudget(bad, total)
 		}
 		if err == nil {
 			b.state.countBad(bad.Count)
@@ -207,7 +257,7 @@ func (b *batcher) openShare(ctx context.Context, share split.Sequence, epoch int
 	if b.spec.Shuffle {
 		share = split.Shuffled(share, b.plan.Seed, epoch)
 	}
-	return b.openRows(ctx, fromList(share), epoch, use)
+	return b.openRows(ctx, interleave.FromList(share), epoch, use)
 }
 
 // runLockStepEpoch delivers the steps that the coordinator grants, each a full batch for each replica.
@@ -218,11 +268,11 @@ func (b *batcher) runLockStepEpoch(ctx context.Context, epoch int) (granted spli
 	defer padding.close()
 
 	batchSize, stepSize := b.spec.BatchSize, b.spec.BatchSize*b.spec.Replicas
-	var rows []Row
+	var rows []scan.Row
 	for step := 0; ; step++ {
 		rows, err = own.take(rows[:0], stepSize)
 		if err != nil {
-			return granted, b.EarliestError(rows, err)
+			return granted, b.reader.EarliestError(rows, err)
 		}
 		ownRows := len(rows)
 		if step >= granted.Steps {
@@ -232,9 +282,10 @@ func (b *batcher) runLockStepEpoch(ctx context.Context, epoch int) (granted spli
 				return granted, err
 			}
 		}
-		if step >= granted.Steps && granted.Stopped {
-			return granted, nil
-		} else if step >= granted.Steps {
+		if step >= granted.Steps {
+			if granted.Stopped {
+				return granted, nil
+			}
 			return granted, b.dropRest(own, rows)
 		}
 		rows, err = padding.take(ctx, rows, stepSize)
@@ -250,7 +301,8 @@ func (b *batcher) runLockStepEpoch(ctx context.Context, epoch int) (granted spli
 	}
 }
 
-func (b *batcher) dropRest(own *rowStream, rows []Row) (err error) {
+// dropRest counts the rows that are left after the last step as dropped.
+func (b *batcher) dropRest(own *rowStream, rows []scan.Row) (err error) {
 	for len(rows) > 0 && err == nil {
 		b.state.countDropped(len(rows))
 		rows, err = own.take(rows[:0], b.spec.BatchSize)

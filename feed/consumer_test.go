@@ -19,6 +19,7 @@ import (
 	"github.com/treadle-ml/treadle/feed/internal/shm"
 	"github.com/treadle-ml/treadle/feed/internal/wire"
 	"github.com/treadle-ml/treadle/internal/data/batch/batchtest"
+	"github.com/treadle-ml/treadle/internal/data/feedhost"
 	"github.com/treadle-ml/treadle/internal/shard/backlog"
 	"github.com/treadle-ml/treadle/internal/shard/results"
 	"github.com/treadle-ml/treadle/internal/shard/split"
@@ -38,7 +39,7 @@ func startTunedServices(t *testing.T, tasks int, tuning sizes) []*Service {
 	return startJob(t, tasks, tuning).services
 }
 
-// A testJob is what an application master and its runners hold.
+// A testJob is what a master and its runners hold.
 type testJob struct {
 	services    []*Service
 	coordinator *split.Coordinator
@@ -64,33 +65,53 @@ func startJob(t *testing.T, tasks int, tuning sizes) testJob {
 		names[i] = fmt.Sprint("worker:", i)
 	}
 	coordinator := split.NewCoordinator(names, 1, split.ListFrom(store), func(string) {})
-	tallies := new(results.Tallies)
-	desk := backlog.NewDesk(backlog.Config{
+	partCounts := new(results.Tallies)
+	dispatcher := backlog.NewDesk(backlog.Config{
 		Store: store, Members: names, Job: rand.Text(), Stop: coordinator.Stop(), Warn: warn,
-		Tally: func(tally results.Tally) { tallies.Add(tally) },
+		Tally: func(count results.Tally) { partCounts.Add(count) },
 	})
-	t.Cleanup(desk.Close)
+	t.Cleanup(dispatcher.Close)
 	services := make([]*Service, tasks)
 	for i := range services {
-		service, err := Listen(Config{
-			Key: testKey, Store: store, Peers: coordinator.Member(i), Desk: desk.Member(i), Threads: 2, Warn: warn,
-		})
+		host := testRunner{warn, store, coordinator.Member(i), dispatcher.Member(i)}
+		service, err := Listen(Config{Key: testKey, Host: host, Threads: 2})
 		if err != nil {
 			t.Fatal(err)
 		}
 		service.sizes = tuning
-		ctx, cancel := context.WithCancel(context.Background())
-		stopped := make(chan error)
-		go func() { stopped <- service.Serve(ctx) }()
-		t.Cleanup(func() {
-			cancel()
-			if err := <-stopped; err != nil {
-				t.Error(err)
-			}
-		})
+		serve(t, service)
 		services[i] = service
 	}
-	return testJob{services, coordinator, desk, warnings, tallies}
+	return testJob{services, coordinator, dispatcher, warnings, partCounts}
+}
+
+// A testRunner is the host of one task's service.
+type testRunner struct {
+	WarnFunc
+	store  *storage.Store
+	splits split.Source
+	pieces backlog.Source
+}
+
+var _ feedhost.Runner = testRunner{}
+
+func (r testRunner) Store() *storage.Store { return r.store }
+
+func (r testRunner) Sources() (split.Source, backlog.Source) { return r.splits, r.pieces }
+
+func (testRunner) NotePartCount(results.Tally) {}
+
+// serve runs a service until the end of the test.
+func serve(t *testing.T, service *Service) {
+	ctx, cancel := context.WithCancel(context.Background())
+	stopped := make(chan error)
+	go func() { stopped <- service.Serve(ctx) }()
+	t.Cleanup(func() {
+		cancel()
+		if err := <-stopped; err != nil {
+			t.Error(err)
+		}
+	})
 }
 
 // A consumer does what python/native/client.c does, so that the race detector sees the service.

@@ -3,6 +3,7 @@ package feed
 import (
 	"bytes"
 	"compress/gzip"
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -112,7 +113,7 @@ func TestShufflingFollowsTheSeedAndTheEpoch(t *testing.T) {
 	}
 }
 
-func TestALockStepPeerThatWalksAwayIsAnError(t *testing.T) {
+func TestALockStepPeerThatLeavesEarlyIsAnError(t *testing.T) {
 	request, services := writeParts(t, 20000), startServices(t, 2)
 	request.Tail = split.Pad
 	quitter := connect(services[0], testKey, wire.Iterate, request)
@@ -176,7 +177,7 @@ func TestPartsMustAgreeWhereColumnsGoByIndex(t *testing.T) {
 	}
 }
 
-func TestFeedsMeetWhateverTheOrderOfTheirFeatures(t *testing.T) {
+func TestFeedsAreSharedWhateverTheOrderOfTheirFeatures(t *testing.T) {
 	request, services := writeParts(t, 10, 10), startServices(t, 2)
 	mustIterate(t, services[0], request)
 	request.Features = []batch.Feature{request.Features[1], request.Features[0]}
@@ -200,5 +201,30 @@ func TestAWrongKeyGetsNoData(t *testing.T) {
 	if answer, err := ask(startServices(t, 1)[0], "another key", wire.Count, writeParts(t, 5)); err == nil ||
 		!strings.Contains(answer, "refused") {
 		t.Errorf("got %q, %v", answer, err)
+	}
+}
+
+func TestAKeyIsAllThatAServiceNeeds(t *testing.T) {
+	service, err := Listen(Config{Key: testKey})
+	if err != nil {
+		t.Fatal(err)
+	}
+	serve(t, service)
+	request := writeParts(t, 300, 200)
+	if ids := mustIterate(t, service, request); !isCounting(ids, 500, 1) {
+		t.Errorf("got %d rows, or the wrong ones", len(ids))
+	}
+	if _, err := ask(service, testKey, wire.Files, spec{}); err != nil {
+		t.Errorf("TensorFlow's file system plugin is refused: %v", err)
+	}
+	request.Object = "consumed"
+	payload, _ := json.Marshal(request)
+	batches := 0
+	err = service.Consume(t.Context(), payload, func() bool {
+		batches++
+		return true
+	})
+	if err != nil || batches != 5 {
+		t.Errorf("Consume took %d batches: %v", batches, err)
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/treadle-ml/treadle/feed/internal/shm"
 	"github.com/treadle-ml/treadle/feed/internal/wire"
+	"github.com/treadle-ml/treadle/internal/data/scan"
 )
 
 const leaveTimeout = 10 * time.Second
@@ -23,47 +24,51 @@ type iteration struct {
 	isRationed bool
 	// ring is sized by the first batch.
 	ring atomic.Pointer[shm.Ring]
-	// jobs has an entry for each slot. None queues for a decoder, or its rows and its slot would have
-	// left the cache by its turn.
-	jobs                [shm.MaxSlots]job
-	toDecode, toDeliver chan *job
-	lent                uint64
+	// pending has an entry for each slot. No batch queues for a decoder, or its rows and its slot would have left
+	// the CPU's cache by its turn.
+	pending             [shm.MaxSlots]pendingBatch
+	toDecode, toDeliver chan *pendingBatch
+	// lent counts the batches that have been lent to the consumer.
+	lent uint64
 
 	mu sync.Mutex
-	// final is set before the ring is closed.
+	// final is the consumer's progress at the end. It is set before the ring, which holds the counters, is closed.
 	final *consumerProgress
 }
 
-// consumerProgress are what a consumer has had of an iteration.
+// consumerProgress is what a consumer has taken from an iteration, and how long it has waited.
 type consumerProgress struct {
 	rows    int
 	batches uint64
 	waited  time.Duration
 }
 
-// A producer makes an iteration's batches.
+// A producer is one of the two batchers. Its run method submits the iteration's batches.
 type producer interface {
 	run(ctx context.Context) error
-	// leave comes after run: with the cause if that has failed, and without once the consumer has gone.
+	// leave is called after run: with the cause if the iteration has failed, and with "" once the consumer has
+	// gone.
 	leave(ctx context.Context, cause string)
 }
 
-// A job is one batch on its way.
-type job struct {
-	rows    []Row
+// A pendingBatch has been submitted, and is being decoded or waits to be lent.
+type pendingBatch struct {
+	rows    []scan.Row
 	filler  int
 	slot    *shm.Slot
 	decoded chan error
 }
 
+// iterate serves one iteration. The batcher submits batches, the decoders fill their slots, and deliver lends those
+// in order. It returns when the consumer hangs up.
 func (s *Service) iterate(ctx context.Context, conn *net.UnixConn, request *spec, state *feedState) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	it := &iteration{
 		conn: conn, spec: request, state: state,
-		toDecode: make(chan *job), toDeliver: make(chan *job, shm.MaxSlots),
+		toDecode: make(chan *pendingBatch), toDeliver: make(chan *pendingBatch, shm.MaxSlots),
 	}
-	rows := s.producerOf(it)
+	batches := s.producerOf(it)
 	producing, stopProducing := context.WithCancel(ctx)
 	defer stopProducing()
 
@@ -71,13 +76,13 @@ func (s *Service) iterate(ctx context.Context, conn *net.UnixConn, request *spec
 	var batcherErr error
 	produced := make(chan struct{})
 	stages.Go(func() {
-		batcherErr = rows.run(producing)
+		batcherErr = batches.run(producing)
 		close(it.toDecode)
 		close(it.toDeliver)
 		close(produced)
 	})
 	for range min(request.Threads, shm.MaxSlots) {
-		stages.Go(func() { decodeJobs(request, it.toDecode, &state.gauge) })
+		stages.Go(it.decode)
 	}
 	// The consumer may take as long as it likes. The iteration lasts until it hangs up.
 	stages.Go(func() {
@@ -85,7 +90,7 @@ func (s *Service) iterate(ctx context.Context, conn *net.UnixConn, request *spec
 		cancel()
 	})
 
-	err := it.deliver(s.watchPace(request, state))
+	err := it.deliver(s.measureIteration(request, state))
 	if err == nil {
 		err = batcherErr
 	}
@@ -93,7 +98,7 @@ func (s *Service) iterate(ctx context.Context, conn *net.UnixConn, request *spec
 	leave := func(cause string) {
 		leaving, stopLeaving := context.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
 		defer stopLeaving()
-		rows.leave(leaving, cause)
+		batches.leave(leaving, cause)
 	}
 	if ctx.Err() == nil {
 		if err == nil {
@@ -114,33 +119,40 @@ func (s *Service) iterate(ctx context.Context, conn *net.UnixConn, request *spec
 	it.mu.Unlock()
 	if ring := it.ring.Load(); ring != nil {
 		if err := state.closeRing(ring); err != nil {
-			s.config.Warn("cannot release a feed's memory: " + err.Error())
+			s.config.Host.Warn("cannot release a feed's memory: " + err.Error())
 		}
 	}
 }
 
+// producerOf chooses between the two batchers. A feed with results, a ledger or a watch is read in pieces, and any
+// other feed in splits.
 func (s *Service) producerOf(it *iteration) producer {
 	request, state := it.spec, it.state
-	from := newReader(s.config.Store, request, state.notices)
-	from.Counters, from.ahead.wanted = &state.gauge, s.config.OpenFiles
-	if out := state.openResults(); out != nil || request.isStream() {
-		return &streamBatcher{Reader: from, service: s, state: state, it: it, results: out}
+	reader := scan.NewReader(s.store, request.scanConfig(), state.notices, &state.counters)
+	if writer := state.openResults(); writer != nil || request.isStream() {
+		return &streamBatcher{service: s, spec: request, state: state, reader: reader, it: it, results: writer}
 	}
 	source, id := s.nextIteration(request, state)
-	rows := &batcher{
-		Reader: from, state: state, it: it,
-		source: timedSource{source, &state.gauge}, id: id, config: request.terms(id.Iteration),
-		isShared: source != s.solo,
+	ordinary := &batcher{
+		spec:      request,
+		state:     state,
+		reader:    reader,
+		it:        it,
+		source:    timedSource{source, &state.counters.PeerWait},
+		id:        id,
+		config:    request.iterationConfig(id.Iteration),
+		isShared:  source != s.localSplits,
+		openFiles: s.config.OpenFiles,
 	}
-	if stop := s.own.Stop(); stop.Begin(id.Name(), request.Epochs == 0) {
-		rows.stop = stop
+	if stop := s.coordinator.Stop(); stop.Begin(id.Name(), request.Epochs == 0) {
+		ordinary.stop = stop
 	}
-	return rows
+	return ordinary
 }
 
-// submit takes a batch whose last rows are filler, and does not keep the slice. It waits for a free
-// slot, which is what holds the whole pipeline back.
-func (it *iteration) submit(ctx context.Context, rows []Row, filler int) error {
+// submit takes a batch whose last filler rows are filler, and does not keep the slice. It waits for a free slot,
+// which is the back pressure on the whole pipeline.
+func (it *iteration) submit(ctx context.Context, rows []scan.Row, filler int) error {
 	if it.ring.Load() == nil {
 		if err := it.openRing(rows); err != nil {
 			return err
@@ -150,17 +162,20 @@ func (it *iteration) submit(ctx context.Context, rows []Row, filler int) error {
 	if err != nil {
 		return err
 	}
-	next := &it.jobs[slot.Index]
+	next := &it.pending[slot.Index]
 	if next.slot == nil {
-		next.slot, next.decoded = slot, make(chan error, 1)
+		next.slot = slot
+		next.decoded = make(chan error, 1)
 	}
-	next.rows, next.filler = append(next.rows[:0], rows...), filler
+	next.rows = append(next.rows[:0], rows...)
+	next.filler = filler
 	it.toDeliver <- next
 	it.toDecode <- next
 	return nil
 }
 
-func (it *iteration) openRing(first []Row) error {
+// openRing makes a ring whose number of slots suits the size of the first batch, and sends it to the consumer.
+func (it *iteration) openRing(first []scan.Row) error {
 	size := it.spec.layout.FixedBytes()
 	if it.spec.layout.Grows() {
 		for _, each := range first {
@@ -179,13 +194,26 @@ func (it *iteration) openRing(first []Row) error {
 	return wire.WriteRing(it.conn, ring.Descriptor(), ring.Slots())
 }
 
+// decode runs on each decoding thread, and writes whole batches straight into their slots.
+func (it *iteration) decode() {
+	decoder := scan.NewDecoder(it.spec.scanConfig(), it.spec.layout)
+	counters := &it.state.counters
+	for next := range it.toDecode {
+		started := time.Now()
+		err := decoder.Decode(next.rows, next.filler, next.slot)
+		counters.Decoding.AddSince(started)
+		counters.Rows.Add(int64(len(next.rows)))
+		next.decoded <- err
+	}
+}
+
 // deliver lends the batches in order, up to the first that is bad.
 func (it *iteration) deliver(afterBatch func()) error {
 	for next := range it.toDeliver {
 		if err := <-next.decoded; err != nil {
 			return err
 		}
-		Release(next.rows)
+		scan.Release(next.rows)
 		index := next.slot.Index
 		if err := wire.WriteBatch(it.conn, index, it.ring.Load().Lend(next.slot)); err != nil {
 			return err
@@ -206,9 +234,14 @@ func (it *iteration) progress() consumerProgress {
 	case ring == nil:
 		return consumerProgress{}
 	}
-	// The wait is read last, so a later one is known to have come after these batches.
+	// The wait is read last. So if a later call finds it longer, the consumer has waited after taking these
+	// batches.
 	counters := ring.Counters()
-	return consumerProgress{int(counters.Rows.Load()), counters.Batches.Load(), time.Duration(counters.WaitNanoseconds.Load())}
+	return consumerProgress{
+		rows:    int(counters.Rows.Load()),
+		batches: counters.Batches.Load(),
+		waited:  time.Duration(counters.WaitNanoseconds.Load()),
+	}
 }
 
 // takeBackSlots returns when the consumer hangs up or breaks the protocol.

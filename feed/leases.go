@@ -1,31 +1,35 @@
 package feed
 
-import "context"
+import (
+	"context"
 
-// leaseProgress works out which claims the consumer has had every row of, so that after a restart only
-// the others are read again. Shuffled rows are mixed across claims, which then finish with their epoch.
+	"github.com/treadle-ml/treadle/feed/internal/interleave"
+)
+
+// leaseProgress works out which leases the consumer has had every row of, so that after a restart only the others
+// are read again. Shuffled rows are mixed across leases, so those leases finish only with their epoch.
 type leaseProgress struct {
-	// leaseOf gives the claim of each split that this epoch has opened.
+	// leaseOf has the number of the lease of each split that this epoch has opened.
 	leaseOf []int
-	emitted uint64
-	// marks are in order, and have not been reported.
+	// submitted counts the batches of all epochs.
+	submitted uint64
+	// marks have not been reported yet, and are in order. marked is the count of leases in the latest mark.
 	marks  []mark
 	marked int
 }
 
-// A mark says that so many claims lie within so many batches. They are finished when the consumer
-// has taken one more, since it may die of the one that it holds.
+// A mark says that all rows of the first leases lie within the first batches. Those leases are finished when the
+// consumer has taken one batch more, since it may die while it works on the one that it holds.
 type mark struct {
 	leases  int
 	batches uint64
 }
 
-func (p *leaseProgress) addBatch(from *rowStream) {
-	p.emitted++
-	if from.finishedSplits == nil {
-		return
+func (p *leaseProgress) addBatch(from rowSource) {
+	p.submitted++
+	if unshuffled, isUnshuffled := from.(*interleave.Stream); isUnshuffled {
+		p.mark(p.leaseOf[min(unshuffled.FinishedSplits(), len(p.leaseOf)-1)])
 	}
-	p.mark(p.leaseOf[min(from.finishedSplits(), len(p.leaseOf)-1)])
 }
 
 func (p *leaseProgress) endEpoch(leases int) {
@@ -35,10 +39,12 @@ func (p *leaseProgress) endEpoch(leases int) {
 
 func (p *leaseProgress) mark(leases int) {
 	if leases > p.marked {
-		p.marked, p.marks = leases, append(p.marks, mark{leases, p.emitted})
+		p.marked = leases
+		p.marks = append(p.marks, mark{leases, p.submitted})
 	}
 }
 
+// reportProgress tells the coordinator of the leases that have been finished since the last report.
 func (b *batcher) reportProgress(ctx context.Context) error {
 	p, reached := &b.progress, 0
 	for reached < len(p.marks) && p.marks[reached].batches < b.it.progress().batches {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/treadle-ml/treadle/feed/internal/wire"
 	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/scan"
 	"github.com/treadle-ml/treadle/internal/shard/split"
 	"github.com/treadle-ml/treadle/tfrecord"
 )
@@ -76,7 +77,7 @@ func flipped(write func(int, *rand.Rand) (string, any), places ...int) func(int,
 	}
 }
 
-var rawFeatures = []batch.Feature{{Name: RawFeature, DType: batch.String}}
+var rawFeatures = []batch.Feature{{Name: scan.RawFeature, DType: batch.String}}
 
 var kinds = []kind{
 	{
@@ -103,14 +104,14 @@ var kinds = []kind{
 	{
 		name:     "nested records",
 		features: rawFeatures,
-		format:   RawTFRecord,
+		format:   scan.RawTFRecord,
 		good:     nestedRecords,
 		bad:      flipped(nestedRecords, 0, 7, 9, 12),
 	},
 	{
 		name:          "flat records",
 		features:      rawFeatures,
-		format:        RawTFRecord,
+		format:        scan.RawTFRecord,
 		hasBoundaries: true,
 		good:          flatRecord,
 		bad:           flipped(flatRecord, 12),
@@ -152,7 +153,7 @@ func TestTuningNeverChangesTheRows(t *testing.T) {
 			values, bad := writeKind(t, folder, data, random)
 			request := spec{
 				Object: "shared", Inputs: [][]string{{folder}}, Features: data.features,
-				Options: Options{Format: data.format, MaxBadRows: bad},
+				Options: scan.Options{Format: data.format, MaxBadRows: bad},
 				Shard:   true, Weighted: true, BatchSize: 1 + random.IntN(300), Replicas: 1 + random.IntN(2),
 				Epochs:  1 + random.IntN(2),
 				Threads: 1 + random.IntN(6), Tail: pick(random, split.Keep, split.Pad, split.Drop),
@@ -214,13 +215,13 @@ func checkSharing(t *testing.T, services []*Service, request spec, values []any,
 		request.Tail != split.Drop && totals.DroppedRows > 0 {
 		t.Errorf("got %d rows and %+v; want %d, and %d bad ones in each epoch", len(got), totals, len(want), bad)
 	}
-	due := map[any]int{}
+	missing := map[any]int{}
 	for _, value := range want {
-		due[value]++
+		missing[value]++
 	}
 	for _, value := range got {
-		due[value]--
-		if due[value] < 0 {
+		missing[value]--
+		if missing[value] < 0 {
 			t.Fatalf("%q is not in the files, or came too often", value)
 		}
 	}
@@ -229,7 +230,9 @@ func checkSharing(t *testing.T, services []*Service, request spec, values []any,
 		t.Error("the rows are not in file order")
 	}
 	for i, batches := range results {
-		short := slices.ContainsFunc(batches, func(tensors [][]any) bool { return len(tensors[0]) != request.BatchSize })
+		short := slices.ContainsFunc(batches, func(tensors [][]any) bool {
+			return len(tensors[0]) != request.BatchSize
+		})
 		if request.Tail != split.Keep &&
 			(short || len(batches) != len(results[0]) || len(batches)%request.Replicas != 0) {
 			t.Errorf("worker %d has %d batches (short: %v) for %d replicas, and worker 0 has %d",
@@ -249,7 +252,8 @@ func writeRows(t *testing.T, data kind, codecs []string, rowCounts ...int) (requ
 		writeFile(t, folder, fmt.Sprintf("part-%02d", part), compress(codecs[part%len(codecs)], content))
 	}
 	return spec{
-		Object: "shared", Inputs: [][]string{{folder}}, Features: data.features, Options: Options{Format: data.format},
+		Object: "shared", Inputs: [][]string{{folder}}, Features: data.features,
+		Options:   scan.Options{Format: data.format},
 		BatchSize: 50, Replicas: 1, Epochs: 1, Ordered: true, Shard: true, Tail: split.Keep, Weighted: true,
 	}, values
 }
@@ -303,7 +307,7 @@ func TestASlowWorkerLeavesItsRowsToTheOthers(t *testing.T) {
 	}
 }
 
-// In sorted data each tenth stands for a label. Every stretch of an epoch must have nearly all.
+// In sorted data each tenth stands for a label. Every run of 500 rows must have nearly all labels.
 func TestShufflingMixesSortedDataThatOutgrowsTheBuffer(t *testing.T) {
 	const rows = 40000
 	for name, test := range map[string]struct {
@@ -361,7 +365,7 @@ func TestIndependentWorkersEachSeeEverySortedFile(t *testing.T) {
 	}
 }
 
-func TestASeamInsideARowIsADataError(t *testing.T) {
+func TestAFalseRecordBoundaryInsideARowIsADataError(t *testing.T) {
 	for _, data := range []kind{kinds[0], kinds[2]} {
 		request, _ := writeRows(t, data, uncompressed, 5000)
 		request.Shuffle, request.ShuffleBytes, request.SplitFiles, request.MaxBadRows = true, 1, true, 1<<30

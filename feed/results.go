@@ -12,31 +12,34 @@ import (
 	"github.com/treadle-ml/treadle/feed/internal/wire"
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/encode"
+	"github.com/treadle-ml/treadle/internal/data/scan"
 	"github.com/treadle-ml/treadle/internal/shard/backlog"
 	"github.com/treadle-ml/treadle/internal/shard/results"
 	"github.com/treadle-ml/treadle/internal/shard/split"
+	"github.com/treadle-ml/treadle/internal/storage"
 )
 
 const (
 	// lagTime is how long a stream may be idle with results owing before the user is told.
 	lagTime = 10 * time.Second
-	// closeTimeout is long, since the last task to leave lists the output.
+	// closeTimeout is long, since the last task to leave lists the folder of results.
 	closeTimeout = 5 * time.Minute
 )
 
-// An resultWriter takes a consumer's results, and cuts them into parts where their rows' pieces end.
+// A resultWriter takes a script's results, and cuts them into parts where the pieces of their rows end.
 type resultWriter struct {
-	Reader
+	spec    *spec
+	store   *storage.Store
 	state   *feedState
 	session *session
 	stop    *split.Stop
-	// iteration is the one whose rows it takes results for. It is guarded by the state's lock.
+	// iteration is the one whose rows the results are for. It is guarded by the state's lock.
 	iteration *iteration
 
-	columns []batch.Feature
-	encoder *encode.Encoder
-	part    *results.Part
-	alignment
+	columns   []batch.Feature
+	encoder   *encode.Encoder
+	part      *results.Part
+	alignment alignment
 }
 
 func (s *Service) serveResults(ctx context.Context, conn *net.UnixConn, request *spec, state *feedState) {
@@ -52,41 +55,42 @@ func (s *Service) serveResults(ctx context.Context, conn *net.UnixConn, request 
 			}
 		}
 	}()
-	out := &resultWriter{Reader: newReader(s.config.Store, request, state.notices), state: state, stop: s.own.Stop()}
+	writer := &resultWriter{spec: request, store: s.store, state: state, stop: s.coordinator.Stop()}
 	err := errors.New("this feed has results open already; close those first")
 	if state.openResults() == nil {
-		out.session, err = s.join(ctx, request, state)
+		writer.session, err = s.openSession(ctx, request, state)
 	}
 	if err == nil {
-		state.setResults(out)
+		state.setResults(writer)
 		sendLastFrame(conn, nil, nil)
-		err = out.serve(ctx, frames, func() { sendLastFrame(conn, nil, nil) })
+		err = writer.serve(ctx, frames, func() { sendLastFrame(conn, nil, nil) })
 		state.setResults(nil)
-		err = out.close(ctx, err)
+		err = writer.close(ctx, err)
 	}
 	sendLastFrame(conn, nil, err)
 }
 
-// attach lets an iteration read the output's pieces.
-func (o *resultWriter) attach(ctx context.Context, it *iteration, from Reader) error {
-	o.state.mu.Lock()
-	defer o.state.mu.Unlock()
+// attach lets an iteration read the pieces of the writer's session.
+func (w *resultWriter) attach(ctx context.Context, it *iteration, reader *scan.Reader) error {
+	w.state.mu.Lock()
+	defer w.state.mu.Unlock()
 	switch {
 	case it.spec.Tail != split.Keep:
 		return errors.New(
 			`results need every row exactly once, and under this strategy the feed pads; give it tail="keep"`)
-	case o.iteration != nil || o.state.results != o:
-		return errors.New("a feed with open results can be iterated only once, since each row gets one result; peek with another Feed that has shard=False")
+	case w.iteration != nil || w.state.results != w:
+		return errors.New("a feed with open results can be iterated only once, " +
+			"since each row gets one result; peek with another Feed that has shard=False")
 	}
-	o.iteration = it
-	o.session.start(ctx, from)
+	w.iteration = it
+	w.session.start(ctx, reader)
 	return nil
 }
 
-func (o *resultWriter) progress() (_ consumerProgress, isIterated bool) {
-	o.state.mu.Lock()
-	it := o.iteration
-	o.state.mu.Unlock()
+func (w *resultWriter) progress() (_ consumerProgress, isIterated bool) {
+	w.state.mu.Lock()
+	it := w.iteration
+	w.state.mu.Unlock()
 	if it == nil {
 		return consumerProgress{}, false
 	}
@@ -96,28 +100,23 @@ func (o *resultWriter) progress() (_ consumerProgress, isIterated bool) {
 var errAbandoned = errors.New("the script gave up its results")
 
 // serve returns nil once the consumer has closed complete results.
-func (o *resultWriter) serve(ctx context.Context, frames <-chan wire.Frame, acknowledge func()) (err error) {
+func (w *resultWriter) serve(ctx context.Context, frames <-chan wire.Frame, acknowledge func()) (err error) {
 	for err == nil {
-		before, _ := o.progress()
+		before, _ := w.progress()
 		select {
 		case frame := <-frames:
 			switch frame.Kind {
 			case wire.Columns:
-				err = o.setColumns(frame.Payload)
+				err = w.setColumns(frame.Payload)
 			case wire.Rows:
-				err = o.write(ctx, frame.Payload, acknowledge)
+				err = w.write(ctx, frame.Payload, acknowledge)
 			case wire.Close:
-				return o.checkComplete(ctx)
+				return w.checkComplete(ctx)
 			default:
 				err = errAbandoned
 			}
 		case <-time.After(lagTime):
-			if now, _ := o.progress(); o.state.watching.Load() > 0 && before.rows > o.written &&
-				now.waited-before.waited > lagTime/2 {
-				o.Notices.Warn("lag", 1,
-					fmt.Sprintf("%s waits for %d results while the feed is idle; write one for each row, and hold none back for a fuller batch",
-						o.spec.Output.Path, now.rows-o.written))
-			}
+			w.warnOfLag(before)
 		case <-ctx.Done():
 			err = errAbandoned
 		}
@@ -125,114 +124,130 @@ func (o *resultWriter) serve(ctx context.Context, frames <-chan wire.Frame, ackn
 	return err
 }
 
+// warnOfLag is called when the script has written nothing since before. If the feed has meanwhile been waiting for
+// files, the script is probably holding results back, and their part cannot be stored.
+func (w *resultWriter) warnOfLag(before consumerProgress) {
+	now, _ := w.progress()
+	if w.state.watching.Load() > 0 && before.rows > w.alignment.written && now.waited-before.waited > lagTime/2 {
+		w.state.notices.Warn("lag", 1, fmt.Sprintf("%s waits for %d results while the feed is idle; "+
+			"write one for each row, and hold none back for a fuller batch",
+			w.spec.Output.Path, now.rows-w.alignment.written))
+	}
+}
+
 // setColumns takes the columns of the writes that follow.
-func (o *resultWriter) setColumns(described []byte) error {
+func (w *resultWriter) setColumns(described []byte) error {
 	var columns []batch.Feature
 	if err := json.Unmarshal(described, &columns); err != nil {
 		return err
 	}
-	encoder, err := encode.New(o.spec.Output.Format, columns)
+	encoder, err := encode.New(w.spec.Output.Format, columns)
 	if err != nil {
 		return err
 	}
-	if o.encoder != nil && !bytes.Equal(encoder.Header(), o.encoder.Header()) {
-		return errors.New("the shapes of the results differ from those of the first write, and a CSV part has one header; keep them alike, or use another format")
+	if w.encoder != nil && !bytes.Equal(encoder.Header(), w.encoder.Header()) {
+		return errors.New("the shapes of the results differ from those of the first write, " +
+			"and a CSV part has one header; keep them alike, or use another format")
 	}
-	o.columns, o.encoder = columns, encoder
+	w.columns, w.encoder = columns, encoder
 	return nil
 }
 
-func (o *resultWriter) write(ctx context.Context, finished []byte, acknowledge func()) error {
-	rows, err := batch.Check(o.columns, finished)
+// write takes a batch of results, and calls acknowledge once the script may go on.
+func (w *resultWriter) write(ctx context.Context, finished []byte, acknowledge func()) error {
+	rows, err := batch.Check(w.columns, finished)
 	if err != nil {
 		return err
 	}
-	taken, _ := o.progress()
-	if o.written+rows > taken.rows {
-		return miscount{o.written + rows, taken.rows}
+	taken, _ := w.progress()
+	if w.alignment.written+rows > taken.rows {
+		return miscount{w.alignment.written + rows, taken.rows}
 	}
 	// The consumer waits for a part to be stored, but not for rows to be encoded.
-	if o.written+rows < o.session.firstPiece().end {
+	if w.alignment.written+rows < w.session.firstPiece().end {
 		acknowledge()
 		acknowledge = func() {}
 	}
 	for from := 0; from < rows; {
-		to := min(rows, from+o.session.firstPiece().end-o.written)
-		if err := o.append(ctx, finished, from, to); err != nil {
+		to := min(rows, from+w.session.firstPiece().end-w.alignment.written)
+		if err := w.append(ctx, finished, from, to); err != nil {
 			return err
 		}
 		from = to
 	}
-	batches, isExact := o.session.batchesIn(o.written)
-	o.note(taken, batches, isExact)
+	batches, isExact := w.session.batchesIn(w.alignment.written)
+	w.alignment.note(taken, batches, isExact)
 	acknowledge()
 	return nil
 }
 
-func (o *resultWriter) append(ctx context.Context, finished []byte, from, to int) (err error) {
-	if o.part == nil {
-		o.part = o.session.membership.Parts.NewPart(o.Store, o.session.firstPiece().Number())
-		o.part.Held = append(o.part.Held, o.encoder.Header()...)
+// append encodes results that all belong to the first unfinished piece, and publishes its part if they complete it.
+func (w *resultWriter) append(ctx context.Context, finished []byte, from, to int) (err error) {
+	if w.part == nil {
+		w.part = w.session.membership.Parts.NewPart(w.store, w.session.firstPiece().Number())
+		w.part.Held = append(w.part.Held, w.encoder.Header()...)
 	}
-	o.part.Held, err = o.encoder.Append(o.part.Held, finished, from, to)
+	w.part.Held, err = w.encoder.Append(w.part.Held, finished, from, to)
 	if err != nil {
 		return err
 	}
-	o.written += to - from
-	done, err := o.session.awaitFirstPiece(ctx, o.written)
+	w.alignment.written += to - from
+	done, err := w.session.awaitFirstPiece(ctx, w.alignment.written)
 	if err != nil {
 		return err
 	}
-	if !done.isWhole || done.end > o.written {
-		return o.part.Spill(ctx)
+	if !done.isWhole || done.end > w.alignment.written {
+		return w.part.Spill(ctx)
 	}
-	if err := o.session.listSkipped(ctx, o.Reader, &done); err != nil {
+	if err := w.session.listSkipped(ctx, &done); err != nil {
 		return err
 	}
-	if err := o.part.Publish(ctx); err != nil {
+	if err := w.part.Publish(ctx); err != nil {
 		return err
 	}
-	o.part, o.published = nil, append(o.published, done.Piece)
-	_, err = o.session.finishUpTo(ctx, o.written)
+	w.part = nil
+	w.alignment.published = append(w.alignment.published, done.Piece)
+	_, err = w.session.finishUpTo(ctx, w.alignment.written)
 	return err
 }
 
-// checkComplete is what a consumer that closes its results must pass. One that leaves early may have fetched
-// whole batches ahead. A watch has no end to reach, and a stop excuses one.
-func (o *resultWriter) checkComplete(ctx context.Context) error {
-	taken, isIterated := o.progress()
+// checkComplete makes sure that the script, which is closing its results, has written one for each row. A script
+// that leaves early may have fetched whole batches ahead. The feed must also have reached its end, unless it is a
+// watch or the job has been stopped.
+func (w *resultWriter) checkComplete(ctx context.Context) error {
+	taken, isIterated := w.progress()
 	switch {
-	case o.written < taken.rows && (!o.isOnBatch() || o.session.hasEndedAt(taken.rows)):
-		return miscount{o.written, taken.rows}
-	case o.spec.Watch || o.stop.IsRequested():
+	case w.alignment.written < taken.rows && (!w.alignment.isOnBatch() || w.session.hasEndedAt(taken.rows)):
+		return miscount{w.alignment.written, taken.rows}
+	case w.spec.Watch || w.stop.IsRequested():
 		return nil
 	case !isIterated:
 		return errors.New("there are too few results: the feed was not iterated while they were open")
 	}
-	if isComplete, err := o.session.endsAt(ctx, o.written); err != nil || isComplete {
+	if isComplete, err := w.session.endsAt(ctx, w.alignment.written); err != nil || isComplete {
 		return err
 	}
 	return fmt.Errorf(
 		`there are too few results: the feed was left after %d rows, before its end; mode="resume" finishes %s`,
-		o.written, o.spec.Output.Path)
+		w.alignment.written, w.spec.Output.Path)
 }
 
-// close takes back the parts that may not line up.
-func (o *resultWriter) close(ctx context.Context, failure error) error {
-	o.session.stopReading()
-	if o.part != nil {
-		o.part.Discard()
+// close leaves the session. After a failure it retracts the parts that may not line up with their rows.
+func (w *resultWriter) close(ctx context.Context, failure error) error {
+	w.session.stopReading()
+	if w.part != nil {
+		w.part.Discard()
 	}
 	var leaveRequest backlog.Farewell
 	if failure != nil {
 		leaveRequest.Cause = failure.Error()
 	}
 	if _, isMiscount := errors.AsType[miscount](failure); isMiscount {
-		leaveRequest.Retracted = o.published
-	} else if taken, _ := o.progress(); failure != nil {
-		leaveRequest.Retracted = o.suspects(taken)
+		leaveRequest.Retracted = w.alignment.published
+	} else if taken, _ := w.progress(); failure != nil {
+		leaveRequest.Retracted = w.alignment.suspects(taken)
 	}
 	leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
 	defer cancel()
-	return errors.Join(failure, o.session.source.Leave(leaving, o.session.id, leaveRequest))
+	return errors.Join(failure, w.session.source.Leave(leaving, w.session.id, leaveRequest))
 }

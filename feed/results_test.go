@@ -16,29 +16,30 @@ import (
 
 	"github.com/treadle-ml/treadle/feed/internal/wire"
 	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/scan"
 	"github.com/treadle-ml/treadle/internal/shard/results"
 	"github.com/treadle-ml/treadle/internal/shard/split"
 )
 
 // An echo writes each row back as its own result.
-type echo struct{ session, rows *consumer }
+type echo struct{ results, rows *consumer }
 
 func openEcho(service *Service, request spec, output, mode string) (*echo, error) {
 	opening := request
 	opening.Output = results.Output{Path: output, Format: "jsonl", Mode: mode}
-	session := connect(service, testKey, wire.Results, opening)
-	if _, _, err := session.next(); err != nil {
-		session.close()
+	writer := connect(service, testKey, wire.Results, opening)
+	if _, _, err := writer.next(); err != nil {
+		writer.close()
 		return nil, err
 	}
 	columns, _ := json.Marshal(request.Features)
-	err := wire.Write(session.conn, wire.Frame{Kind: wire.Columns, Payload: columns})
-	return &echo{session, connect(service, testKey, wire.Iterate, request)}, err
+	err := wire.Write(writer.conn, wire.Frame{Kind: wire.Columns, Payload: columns})
+	return &echo{writer, connect(service, testKey, wire.Iterate, request)}, err
 }
 
 func (e *echo) send(kind wire.Kind, payload []byte) error {
-	_ = wire.Write(e.session.conn, wire.Frame{Kind: kind, Payload: payload})
-	_, _, err := e.session.next()
+	_ = wire.Write(e.results.conn, wire.Frame{Kind: kind, Payload: payload})
+	_, _, err := e.results.next()
 	return err
 }
 
@@ -63,7 +64,7 @@ func (e *echo) run(batches int) (rows int, _ error) {
 func (e *echo) die() {
 	e.rows.close()
 	_ = e.send(wire.Abandon, nil)
-	e.session.close()
+	e.results.close()
 }
 
 func echoTogether(t *testing.T, job testJob, request spec, output, mode string, batches func() int) (rows int) {
@@ -139,7 +140,7 @@ func eachSeed(t *testing.T, seeds uint64, test func(*testing.T, *rand.Rand, spec
 			values, bad := writeKind(t, folder, data, random)
 			test(t, random, spec{
 				Object: "shared", Inputs: [][]string{{folder}}, Features: data.features,
-				Options: Options{Format: data.format, MaxBadRows: bad},
+				Options: scan.Options{Format: data.format, MaxBadRows: bad},
 				Shard:   true, BatchSize: 10 + random.IntN(300), Replicas: 1, Epochs: 1, Threads: 1 + random.IntN(4),
 				Tail:    split.Keep,
 				Ordered: true, SplitFiles: data.hasBoundaries && random.IntN(2) == 0,
@@ -270,7 +271,8 @@ func TestAStopLeavesResultsToBeResumed(t *testing.T) {
 	job.stop()
 	rows, err := task.run(toTheEnd())
 	task.die()
-	if err != nil || rows == 20000 || exists(output, "_SUCCESS") || job.partCounts.All()[0].MissingParts != 40-rows/500 {
+	if err != nil || rows == 20000 || exists(output, "_SUCCESS") ||
+		job.partCounts.All()[0].MissingParts != 40-rows/500 {
 		t.Fatalf("%d rows, %v", rows, err)
 	}
 	if more := echoTogether(t, startJob(t, 2, defaultSizes), request, output, results.Resume,

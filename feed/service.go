@@ -1,13 +1,3 @@
-// Package feed turns CSV and TFRecord files into batches in shared memory.
-//
-//	splits ─► read ─► frame ─► shuffle ─► batch ─► decode ─► ring slot ─► consumer
-//	          a goroutine      one goroutine each  on every   lent in order
-//	          for each split                       thread
-//
-// Records are framed before they are decoded. So batches have exact sizes and a fixed order, one
-// compressed file still decodes on every core, and shuffling moves references and not rows.
-//
-// The consumer is the treadle Python package, which reaches a [Service] over a Unix socket.
 package feed
 
 import (
@@ -20,57 +10,40 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"runtime"
 	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/treadle-ml/treadle/feed/internal/wire"
+	"github.com/treadle-ml/treadle/internal/data/feedhost"
+	"github.com/treadle-ml/treadle/internal/data/scan"
 	"github.com/treadle-ml/treadle/internal/shard/backlog"
 	"github.com/treadle-ml/treadle/internal/shard/results"
 	"github.com/treadle-ml/treadle/internal/shard/split"
 	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/tfplugin"
 )
 
-// Config is what a service needs from the process that hosts it.
-type Config struct {
-	// Key is what a consumer must present.
-	Key   string
-	Store *storage.Store
-	// Peers shares rows with other tasks. If it is nil, every feed gets all of them.
-	Peers split.Source
-	// Desk does the same for feeds that have results, a ledger or folders to watch.
-	Desk backlog.Source
-	// IsBystander says that other tasks read the training rows, so that after a stop this one's first
-	// feed is its last evaluation.
-	IsBystander bool
-	// Job lets a retry know the results that it wrote before. If it is empty, there are no retries.
-	Job string
-	// Seed and Threads are for feeds that set none.
-	Seed    uint64
-	Threads int
-	// OpenFiles is how many files a feed reads ahead in, if that is more than it would anyway.
-	OpenFiles int
-	// In a job, these are the keys that give this task more cores, and that set OpenFiles.
-	CoresSetting, OpenFilesSetting string
-	// Warn tells the user something.
-	Warn func(message string)
-	// Tally, if it is set, hears what the results of the feeds that are not shared lack.
-	Tally func(results.Tally)
-	// Files, if it is set, takes over the connections of TensorFlow's file system plugin once they
-	// have presented the key. It returns when ctx ends.
-	Files func(ctx context.Context, conn *net.UnixConn)
-}
-
-// Service serves feeds to the processes of its own user.
+// A Service serves feeds to the processes of its own user.
 type Service struct {
 	config   Config
 	listener *net.UnixListener
 	sizes    sizes
-	// solo serves the feeds that are not shared, as the only member of own.
-	own  *split.Coordinator
-	solo split.Source
-	desk *backlog.Desk
+	store    *storage.Store
+	// ownsStore says that the store is not the host's, so Serve closes it.
+	ownsStore bool
+	// files serves TensorFlow's file system plugin.
+	files *tfplugin.Server
+
+	// sharedSplits and sharedPieces divide rows among the job's tasks. They are nil if there are no such tasks.
+	sharedSplits split.Source
+	sharedPieces backlog.Source
+	// The feeds that are not shared have a coordinator and a dispatcher here, whose only member is this task.
+	coordinator *split.Coordinator
+	localSplits split.Source
+	dispatcher  *backlog.Desk
 
 	mu sync.Mutex
 	// feeds has an entry for each of the consumers' Feed objects, and namesakes counts them by name.
@@ -79,7 +52,7 @@ type Service struct {
 	// unshared counts the feeds that are not shared apart, since only some tasks may make them.
 	unshared map[string]int
 	rounds   map[roundCounter]int
-	// firstWait led up to firstBatch.
+	// firstBatch is when any feed's first batch was ready, and firstWait is how long that took.
 	firstBatch time.Time
 	firstWait  time.Duration
 }
@@ -90,38 +63,73 @@ const (
 	maxSpecBytes   = 256 << 20
 )
 
-// Listen opens the service's socket. It is abstract, because a container's folder has too long a
-// path for a named one.
+// Listen opens the service's socket. The socket is abstract, because the path of a container's folder is too long
+// for a named one.
 func Listen(config Config) (*Service, error) {
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: "@treadle-feed-" + rand.Text(), Net: "unix"})
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the feed's socket: %w", err)
 	}
-	own := split.NewCoordinator([]string{"this task"}, config.Seed, split.ListFrom(config.Store), config.Warn)
-	if config.IsBystander {
-		own.Stop().Begin("", false)
+	if config.Host == nil {
+		config.Host = WarnFunc(warnOnStandardError)
 	}
-	desk := backlog.NewDesk(backlog.Config{
-		Store: config.Store, Members: []string{"this task"}, Job: cmp.Or(config.Job, rand.Text()), Seed: config.Seed,
-		Stop: own.Stop(),
-		Warn: config.Warn, Tally: config.Tally,
-	})
-	return &Service{
-		config: config, listener: listener, sizes: defaultSizes, own: own, solo: own.Member(0), desk: desk,
+	config.Threads = cmp.Or(config.Threads, max(runtime.GOMAXPROCS(0), 2))
+	s := &Service{config: config, listener: listener, sizes: defaultSizes,
 		feeds: map[string]*feedState{}, namesakes: map[string]int{}, unshared: map[string]int{},
 		rounds: map[roundCounter]int{},
-	}, nil
+	}
+	notePartCount := s.warnOfMissingParts
+	if runner, isRunner := config.Host.(feedhost.Runner); isRunner {
+		s.store = runner.Store()
+		s.sharedSplits, s.sharedPieces = runner.Sources()
+		notePartCount = runner.NotePartCount
+	} else {
+		s.store = feedhost.NewEnvironmentStore()
+		s.ownsStore = true
+	}
+	members, warn := []string{"this task"}, config.Host.Warn
+	s.files = tfplugin.NewServer(s.store, warn)
+	s.coordinator = split.NewCoordinator(members, config.Seed, split.ListFrom(s.store), warn)
+	s.localSplits = s.coordinator.Member(0)
+	if config.IsBystander {
+		s.coordinator.Stop().Begin("", false)
+	}
+	s.dispatcher = backlog.NewDesk(backlog.Config{
+		Store:   s.store,
+		Members: members,
+		Job:     cmp.Or(config.Job, rand.Text()),
+		Seed:    config.Seed,
+		Stop:    s.coordinator.Stop(),
+		Warn:    warn,
+		Tally:   notePartCount,
+	})
+	return s, nil
+}
+
+// warnOfMissingParts stands in for the master, which in a job reports incomplete results at the end.
+func (s *Service) warnOfMissingParts(count results.Tally) {
+	if count.IsLeft && count.MissingParts > 0 {
+		s.config.Host.Warn(count.String())
+	}
 }
 
 // Address is where consumers connect.
 func (s *Service) Address() string { return s.listener.Addr().String() }
 
-// Drain tells the service that its job is stopping. Its peers are told by their coordinator.
-func (s *Service) Drain() { s.own.Drain() }
+// Drain tells the service that its job is stopping, which ends the feeds that are not shared. The shared ones are
+// ended by the master.
+func (s *Service) Drain() { s.coordinator.Drain() }
+
+// FinishWrites waits, for a limited time, for the remote files that a script has been writing through TensorFlow.
+// A host calls it once the script has exited, and before it ends Serve.
+func (s *Service) FinishWrites() { s.files.Finish() }
 
 // Serve serves until ctx ends, and then closes the socket and waits for its connections.
 func (s *Service) Serve(ctx context.Context) error {
-	defer s.desk.Close()
+	if s.ownsStore {
+		defer s.store.Close() //nolint:errcheck // its writes have ended
+	}
+	defer s.dispatcher.Close()
 	var connections sync.WaitGroup
 	defer connections.Wait()
 	ctx, cancel := context.WithCancel(ctx)
@@ -138,15 +146,16 @@ func (s *Service) Serve(ctx context.Context) error {
 	}
 }
 
+// serveConnection serves the one request of a connection.
 func (s *Service) serveConnection(ctx context.Context, conn *net.UnixConn) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
 
 	frame, err := s.readRequest(conn)
-	if err == nil && frame.Kind == wire.Files && s.config.Files != nil {
+	if err == nil && frame.Kind == wire.Files {
 		sendLastFrame(conn, nil, nil)
-		s.config.Files(ctx, conn)
+		s.files.Serve(ctx, conn)
 		return
 	}
 	var request *spec
@@ -163,11 +172,11 @@ func (s *Service) serveConnection(ctx context.Context, conn *net.UnixConn) {
 		s.iterate(ctx, conn, request, state)
 	case wire.Count:
 		go cancelOnHangUp(conn, cancel)
-		rows, err := newReader(s.config.Store, request, state.notices).count(ctx)
+		rows, err := s.countRows(ctx, request, state)
 		sendLastFrame(conn, rows, err)
 	case wire.Infer:
 		go cancelOnHangUp(conn, cancel)
-		features, err := s.infer(ctx, request, state)
+		features, err := s.inferFeatures(ctx, request, state)
 		sendLastFrame(conn, features, err)
 	case wire.Results:
 		s.serveResults(ctx, conn, request, state)
@@ -183,6 +192,7 @@ func cancelOnHangUp(conn *net.UnixConn, cancel func()) {
 	cancel()
 }
 
+// readRequest checks the consumer's user, key and version, and returns the frame that follows its Hello.
 func (s *Service) readRequest(conn *net.UnixConn) (none wire.Frame, _ error) {
 	if user, err := peerUser(conn); err != nil || user != os.Geteuid() {
 		return none, errors.New("the feed service belongs to another user")
@@ -235,7 +245,7 @@ func sendLastFrame(conn *net.UnixConn, answer any, failure error) {
 	}
 	if failure != nil {
 		last = wire.Frame{Kind: wire.Error, Payload: []byte(failure.Error())}
-		if _, isData := errors.AsType[*DataError](failure); isData || errors.Is(failure, split.ErrUnequalParts) {
+		if scan.IsDataError(failure) || errors.Is(failure, split.ErrUnequalParts) {
 			last.Kind = wire.DataError
 		}
 	}

@@ -9,32 +9,37 @@ import (
 	"sync"
 	"time"
 
+	"github.com/treadle-ml/treadle/internal/data/scan"
 	"github.com/treadle-ml/treadle/internal/shard/backlog"
 	"github.com/treadle-ml/treadle/internal/shard/results"
 	"github.com/treadle-ml/treadle/internal/shard/split"
+	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-// A session is this task's part in one round over a backlog. It takes pieces and reads them, a block
-// ahead of whoever takes the blocks, and notes which rows came from which piece.
+// A session is this task's part in one iteration over a dispatcher's pieces. It takes pieces and reads them, a
+// block ahead of the batcher, and notes which rows came from which piece.
 type session struct {
 	source     backlog.Source
 	id         backlog.ID
 	membership backlog.Seat
 	state      *feedState
+	store      *storage.Store
 
-	// blocks has nil when there is no piece at hand, after which reading waits for resume.
-	blocks  chan *Block
+	// blocks carries nil when no piece is available. Reading then waits for resume.
+	blocks  chan *scan.Block
 	resume  chan struct{}
 	stop    context.CancelFunc
 	reading sync.WaitGroup
 
 	mu      sync.Mutex
 	changed *sync.Cond
-	// pieces are the unfinished pieces that have had rows, in order. rows counts those of all.
+	// pieces are the unfinished pieces that have given rows, in order. rows counts the rows of all pieces, finished
+	// or not.
 	pieces []*pieceRows
 	rows   int
+	// isIdle says that reading has paused, since no piece is available.
 	isIdle bool
-	// batchEnds has the real rows up to the end of each batch, from that numbered firstBatch on. The 0th is empty.
+	// batchEnds[i] counts the rows, without filler, in the first firstBatch+i batches.
 	batchEnds  []int
 	firstBatch int
 	// isExhausted says that there will be no more batches.
@@ -43,7 +48,8 @@ type session struct {
 	failure error
 }
 
-// A pieceRows says where a piece's rows lie among all that a visit has read.
+// pieceRows says where a piece's rows lie among all the rows that a session has read. isWhole says that the piece
+// has been read to its end.
 type pieceRows struct {
 	split.Piece
 	start, end int
@@ -51,53 +57,55 @@ type pieceRows struct {
 	skipped    []results.Skipped
 }
 
-func (s *Service) join(ctx context.Context, request *spec, state *feedState) (*session, error) {
-	terms := backlog.Terms{
+// openSession joins the feed's next iteration at its dispatcher.
+func (s *Service) openSession(ctx context.Context, request *spec, state *feedState) (*session, error) {
+	config := backlog.Terms{
 		Inputs: request.Inputs, Watch: request.Watch, Ledger: request.Ledger, Output: request.Output,
 		InStep: request.Tail == split.Pad, Seams: request.SplitFiles,
 	}
 	if !request.isStream() {
-		// A job that has met bad rows is resumed with a higher budget.
+		// The digest leaves out max_bad_rows, since a job that has met bad rows is resumed with a higher one.
 		options := request.Options
 		options.MaxBadRows = 0
 		// Stored digests were made when the usual quote was always spelt out.
 		options.Quote = cmp.Or(options.Quote, new(`"`))
-		terms.Reading = digest(options, request.storedFeatures())
+		config.Reading = digest(options, request.storedFeatures())
 	}
-	v := &session{
-		state: state, stop: func() {}, batchEnds: []int{0}, blocks: make(chan *Block), resume: make(chan struct{}, 1),
+	opened := &session{
+		state: state, store: s.store, stop: func() {},
+		batchEnds: []int{0}, blocks: make(chan *scan.Block), resume: make(chan struct{}, 1),
 	}
-	v.changed = sync.NewCond(&v.mu)
-	v.source, v.id = s.nextRound(request, state)
+	opened.changed = sync.NewCond(&opened.mu)
+	opened.source, opened.id = s.nextSession(request, state)
 	var err error
-	v.membership, err = v.source.Join(ctx, v.id, terms)
+	opened.membership, err = opened.source.Join(ctx, opened.id, config)
 	if err != nil {
 		return nil, err
 	}
-	v.id.Round = v.membership.Round
-	return v, nil
+	opened.id.Round = opened.membership.Round
+	return opened, nil
 }
 
-// nextRound numbers a round so that it meets its like on the other tasks.
-func (s *Service) nextRound(request *spec, state *feedState) (backlog.Source, backlog.ID) {
+// nextSession gives an iteration over pieces the ID that the same iteration has on the other tasks.
+func (s *Service) nextSession(request *spec, state *feedState) (backlog.Source, backlog.ID) {
 	state.mu.Lock()
 	defer state.mu.Unlock()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	state.isShared = request.Shard && s.config.Desk != nil
+	state.isShared = request.Shard && s.sharedPieces != nil
 	key := cmp.Or(request.Ledger, request.Output.Path, state.watchKey)
 	if key == "" {
-		// Not by features, which tasks may have inferred from different files.
+		// The name leaves out the features, which tasks may have inferred from different files.
 		name := fmt.Sprint("the feed of ", request.Inputs[0][0], " (",
 			digest(request.Name, request.Inputs, request.BatchSize, state.isShared), ")")
 		state.watchKey = fmt.Sprint(name, "/", s.namesakes[name])
 		key = state.watchKey
 		s.namesakes[name]++
 	}
-	source := s.desk.Member(0)
+	source := s.dispatcher.Member(0)
 	if state.isShared {
-		source = s.config.Desk
-		s.own.Stop().Begin(key, request.Watch)
+		source = s.sharedPieces
+		s.coordinator.Stop().Begin(key, request.Watch)
 	}
 	counter := roundCounter{key, state.isShared}
 	s.rounds[counter]++
@@ -109,46 +117,47 @@ type roundCounter struct {
 	isShared bool
 }
 
-// start begins to read, until the visit is left.
-func (v *session) start(ctx context.Context, from Reader) {
-	ctx, v.stop = context.WithCancel(context.WithoutCancel(ctx))
-	v.reading.Go(func() {
-		err := v.readPieces(ctx, &PieceReader{Reader: from})
+// start begins to read pieces, until stopReading is called.
+func (s *session) start(ctx context.Context, reader *scan.Reader) {
+	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
+	s.reading.Go(func() {
+		err := s.readPieces(ctx, reader)
 		if ctx.Err() != nil {
 			err = errors.New("the feed's results have been closed, so this iteration cannot go on")
 		}
-		v.update(func() { v.failure = err })
-		close(v.blocks)
+		s.update(func() { s.failure = err })
+		close(s.blocks)
 	})
 }
 
-func (v *session) update(change func()) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
+func (s *session) update(change func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	change()
-	v.changed.Broadcast()
+	s.changed.Broadcast()
 }
 
 // await returns when a condition holds, or reading has ended. It runs the condition under the lock.
-func (v *session) await(ctx context.Context, holds func() bool) error {
-	defer context.AfterFunc(ctx, func() { v.update(func() {}) })()
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	for !holds() && v.failure == nil && ctx.Err() == nil {
-		v.changed.Wait()
+func (s *session) await(ctx context.Context, holds func() bool) error {
+	defer context.AfterFunc(ctx, func() { s.update(func() {}) })()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for !holds() && s.failure == nil && ctx.Err() == nil {
+		s.changed.Wait()
 	}
 	return ctx.Err()
 }
 
-func (v *session) readPieces(ctx context.Context, cursor *PieceReader) error {
+func (s *session) readPieces(ctx context.Context, reader *scan.Reader) error {
+	cursor := reader.NewPieceReader()
 	defer cursor.Close()
 	for n := 0; ; n++ {
-		piece, err := v.source.Take(ctx, v.id, n)
+		piece, err := s.source.Take(ctx, s.id, n)
 		if err == nil && piece != nil {
-			err = v.readPiece(ctx, cursor, *piece)
+			err = s.readPiece(ctx, reader, cursor, *piece)
 		} else if err == nil {
 			cursor.Close()
-			err = v.pause(ctx)
+			err = s.pause(ctx)
 		}
 		if err != nil {
 			return err
@@ -156,150 +165,180 @@ func (v *session) readPieces(ctx context.Context, cursor *PieceReader) error {
 	}
 }
 
-func (v *session) pause(ctx context.Context) error {
-	v.update(func() { v.isIdle = true })
-	if err := send(ctx, v.blocks, nil); err != nil {
+func (s *session) pause(ctx context.Context) error {
+	s.update(func() { s.isIdle = true })
+	if err := send(ctx, s.blocks, nil); err != nil {
 		return err
 	}
 	select {
-	case <-v.resume:
-		v.update(func() { v.isIdle = false })
+	case <-s.resume:
+		s.update(func() { s.isIdle = false })
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
-func (v *session) readPiece(ctx context.Context, cursor *PieceReader, piece split.Piece) (err error) {
-	var bad *BadRowFilter
-	if cursor.spec.MaxBadRows > 0 {
-		bad, err = newSieve(cursor.spec)
+func (s *session) readPiece(
+	ctx context.Context, reader *scan.Reader, cursor *scan.PieceReader, piece split.Piece,
+) (err error) {
+	var filter *scan.BadRowFilter
+	if reader.Config.MaxBadRows > 0 {
+		filter, err = scan.NewBadRowFilter(reader.Config)
 		if err != nil {
 			return err
 		}
 	}
-	own := &pieceRows{Piece: piece, start: v.rows, end: v.rows}
-	consumed, badRows, resumed := piece.Skip, 0, time.Now()
-	err = cursor.Read(ctx, piece, func(next *Block) error {
-		if bad != nil {
-			if err := bad.Filter(next); err != nil {
+	own := &pieceRows{Piece: piece, start: s.rows, end: s.rows}
+	consumed := piece.Skip // an earlier reader of the piece has consumed its first rows
+	badRows := 0
+	resumed := time.Now()
+	err = cursor.Read(ctx, piece, func(next *scan.Block) error {
+		if filter != nil {
+			if err := filter.Filter(next); err != nil {
 				return err
 			}
 		}
 		badRows += next.Bad.Count
 		if next.Bad.Count > 0 {
-			if err := v.chargeBadRows(ctx, cursor.Reader, own, next.Bad, badRows); err != nil {
+			if err := s.chargeBadRows(ctx, reader, own, next.Bad, badRows); err != nil {
 				return err
 			}
 		}
 		again := min(consumed, len(next.Spans))
-		consumed, next.Spans = consumed-again, next.Spans[again:]
+		consumed -= again
+		next.Spans = next.Spans[again:]
 		if len(next.Spans) == 0 {
 			next.Recycle()
 			return nil
 		}
 		next.Undelivered = len(next.Spans)
-		v.update(func() {
+		s.update(func() {
 			if own.end == own.start {
-				v.pieces = append(v.pieces, own)
+				s.pieces = append(s.pieces, own)
 			}
-			v.rows += len(next.Spans)
-			own.end = v.rows
+			s.rows += len(next.Spans)
+			own.end = s.rows
 		})
-		cursor.Counters.lanes.addSince(resumed)
-		cursor.Counters.countTurn(1, 1, false)
+		reader.Counters.AddScanning(resumed)
+		reader.Counters.CountTurn(1, 1, false)
 		defer func() { resumed = time.Now() }()
-		return send(ctx, v.blocks, next)
+		return send(ctx, s.blocks, next)
 	})
-	if errors.Is(err, ErrInputChanged) && cursor.spec.isStream() {
-		cursor.Notices.Warn("changed", loggedBadRows, "passed over "+err.Error())
-		own.skipped, err = append(own.skipped, results.Skipped{File: piece.Path, Cause: ErrInputChanged.Error()}), nil
+	if errors.Is(err, scan.ErrInputChanged) && reader.Config.IsStream {
+		const loggedFiles = 10
+		reader.Notices.Warn("changed", loggedFiles, "passed over "+err.Error())
+		own.skipped = append(own.skipped, results.Skipped{File: piece.Path, Cause: scan.ErrInputChanged.Error()})
+		err = nil
 	}
 	if err != nil {
 		return err
 	}
-	v.update(func() { own.isWhole = true })
+	s.update(func() { own.isWhole = true })
 	if own.end > own.start {
 		return nil
 	}
-	if err := v.listSkipped(ctx, cursor.Reader, own); err != nil {
+	if err := s.listSkipped(ctx, own); err != nil {
 		return err
 	}
-	return v.source.Finish(ctx, v.id, []int{piece.Number()})
+	return s.source.Finish(ctx, s.id, []int{piece.Number()})
 }
 
-// chargeBadRows charges a block's bad rows to the budget that all workers share.
-func (v *session) chargeBadRows(ctx context.Context, from Reader, own *pieceRows, bad BadRows, ofPiece int) error {
-	total, err := v.source.Skip(ctx, v.id, backlog.Skipped{Piece: own.Number(), Rows: ofPiece})
+// chargeBadRows charges a block's bad rows to the error budget that all workers share. ofPiece counts the piece's
+// bad rows so far.
+func (s *session) chargeBadRows(
+	ctx context.Context, reader *scan.Reader, own *pieceRows, bad scan.BadRows, ofPiece int,
+) error {
+	total, err := s.source.Skip(ctx, s.id, backlog.Skipped{Piece: own.Number(), Rows: ofPiece})
 	if err == nil {
-		err = from.ChargeBudget(bad, total)
+		err = reader.ChargeBudget(bad, total)
 	}
 	if err != nil {
 		return err
 	}
-	v.state.countBad(bad.Count)
-	if v.membership.Parts.Folder != "" {
-		own.skipped = append(own.skipped, bad.listed(own.Path, own.end-own.start)...)
+	s.state.countBad(bad.Count)
+	if s.membership.Parts.Folder != "" {
+		own.skipped = append(own.skipped, describeBadRows(bad, own.Path, own.end-own.start)...)
 	}
 	return nil
 }
 
-func (v *session) listSkipped(ctx context.Context, from Reader, of *pieceRows) error {
-	if v.membership.Parts.Folder == "" {
+// describeBadRows describes the bad rows of a block that comes after so many good rows of its piece.
+func describeBadRows(bad scan.BadRows, path string, earlier int) (list []results.Skipped) {
+	for _, cause := range bad.Causes {
+		entry := results.Skipped{File: path, Rows: cause.Rows, After: earlier + cause.After, Cause: cause.Err.Error()}
+		if at, hasPlace := scan.AsRowError(cause.Err); hasPlace {
+			entry.File = at.File.Path
+			entry.Cause = at.Error()
+			if at.File.CountsLines {
+				entry.Line = &at.Position
+			} else {
+				entry.Byte = &at.Position
+			}
+		}
+		list = append(list, entry)
+	}
+	return list
+}
+
+// listSkipped stores the list of a piece's skipped rows beside the results, if the feed has results.
+func (s *session) listSkipped(ctx context.Context, of *pieceRows) error {
+	if s.membership.Parts.Folder == "" {
 		return nil
 	}
-	return v.membership.Parts.ListSkipped(ctx, from.Store, of.Number(), of.skipped)
+	return s.membership.Parts.ListSkipped(ctx, s.store, of.Number(), of.skipped)
 }
 
 // finishUpTo reports the pieces whose rows all lie among the first so many, and says whether others are left.
-func (v *session) finishUpTo(ctx context.Context, rows int) (hasMore bool, _ error) {
+func (s *session) finishUpTo(ctx context.Context, rows int) (hasMore bool, _ error) {
 	var numbers []int
-	v.mu.Lock()
-	for _, each := range v.pieces {
+	s.mu.Lock()
+	for _, each := range s.pieces {
 		if each.isWhole && each.end <= rows {
 			numbers = append(numbers, each.Number())
 		}
 	}
-	hasMore = len(v.pieces) > len(numbers)
-	v.mu.Unlock()
+	hasMore = len(s.pieces) > len(numbers)
+	s.mu.Unlock()
 	if len(numbers) == 0 {
 		return hasMore, nil
 	}
-	if err := v.source.Finish(ctx, v.id, numbers); err != nil {
+	if err := s.source.Finish(ctx, s.id, numbers); err != nil {
 		return true, err
 	}
-	v.update(func() { v.pieces = slices.Delete(v.pieces, 0, len(numbers)) })
+	s.update(func() { s.pieces = slices.Delete(s.pieces, 0, len(numbers)) })
 	return hasMore, nil
 }
 
-func (v *session) addBatch(rows int) {
-	v.update(func() { v.batchEnds = append(v.batchEnds, v.batchEnds[len(v.batchEnds)-1]+rows) })
+func (s *session) addBatch(rows int) {
+	s.update(func() { s.batchEnds = append(s.batchEnds, s.batchEnds[len(s.batchEnds)-1]+rows) })
 }
 
 // rowsIn counts the real rows of the first batches. A later call must not ask about fewer.
-func (v *session) rowsIn(batches int) int {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.batchEnds, v.firstBatch = v.batchEnds[batches-v.firstBatch:], batches
-	return v.batchEnds[0]
+func (s *session) rowsIn(batches int) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.batchEnds, s.firstBatch = s.batchEnds[batches-s.firstBatch:], batches
+	return s.batchEnds[0]
 }
 
-// batchesIn says how many batches hold exactly the first rows, if any do. The same holds for a later call.
-func (v *session) batchesIn(rows int) (batches int, isExact bool) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	at, isExact := slices.BinarySearch(v.batchEnds, rows)
-	v.batchEnds, v.firstBatch = v.batchEnds[at:], v.firstBatch+at
-	return v.firstBatch, isExact
+// batchesIn says how many batches hold exactly the first rows, if a batch ends there. A later call must not ask
+// about fewer rows.
+func (s *session) batchesIn(rows int) (batches int, isExact bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	at, isExact := slices.BinarySearch(s.batchEnds, rows)
+	s.batchEnds, s.firstBatch = s.batchEnds[at:], s.firstBatch+at
+	return s.firstBatch, isExact
 }
 
-// firstPiece is the first unfinished piece, as far as it has been read.
-func (v *session) firstPiece() (first pieceRows) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if len(v.pieces) > 0 {
-		own := v.pieces[0]
-		first = (pieceRows{Piece: own.Piece, end: own.end, isWhole: own.isWhole})
+// firstPiece returns the first unfinished piece, as far as it has been read.
+func (s *session) firstPiece() (first pieceRows) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.pieces) > 0 {
+		own := s.pieces[0]
+		first = pieceRows{Piece: own.Piece, end: own.end, isWhole: own.isWhole}
 		if own.isWhole {
 			first.skipped = own.skipped
 		}
@@ -307,31 +346,32 @@ func (v *session) firstPiece() (first pieceRows) {
 	return first
 }
 
-// awaitFirstPiece waits until it is known whether that piece goes on after so many rows.
-func (v *session) awaitFirstPiece(ctx context.Context, rows int) (pieceRows, error) {
-	err := v.await(ctx, func() bool { return v.pieces[0].isWhole || v.pieces[0].end > rows })
-	return v.firstPiece(), err
+// awaitFirstPiece waits until it is known whether the first unfinished piece goes on after so many rows.
+func (s *session) awaitFirstPiece(ctx context.Context, rows int) (pieceRows, error) {
+	err := s.await(ctx, func() bool { return s.pieces[0].isWhole || s.pieces[0].end > rows })
+	return s.firstPiece(), err
 }
 
-// endsAt waits until it is known whether any rows are at hand after so many.
-func (v *session) endsAt(ctx context.Context, rows int) (ends bool, _ error) {
-	err := v.await(ctx, func() bool {
-		ends = v.isIdle && v.rows == rows
-		return ends || v.rows > rows
+// endsAt waits until it is known whether any more rows are available after so many.
+func (s *session) endsAt(ctx context.Context, rows int) (ends bool, _ error) {
+	err := s.await(ctx, func() bool {
+		ends = s.isIdle && s.rows == rows
+		return ends || s.rows > rows
 	})
 	return ends, err
 }
 
 // hasEndedAt says that there will be no rows after so many.
-func (v *session) hasEndedAt(rows int) bool {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	return v.isExhausted && v.rows == rows
+func (s *session) hasEndedAt(rows int) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.isExhausted && s.rows == rows
 }
 
-// startedPieces gives the unfinished pieces that the first rows reach into. Reading must have halted.
-func (v *session) startedPieces(rows int) (pieces []split.Piece) {
-	for _, each := range v.pieces {
+// startedPieces returns the unfinished pieces that the first rows reach into, each set to skip those rows. Reading
+// must have been stopped.
+func (s *session) startedPieces(rows int) (pieces []split.Piece) {
+	for _, each := range s.pieces {
 		if each.start < rows {
 			pieces = append(pieces, each.Piece)
 			pieces[len(pieces)-1].Skip += min(rows, each.end) - each.start
@@ -341,14 +381,24 @@ func (v *session) startedPieces(rows int) (pieces []split.Piece) {
 }
 
 // fileAt gives the file of a row that has been read, and whose piece is unfinished.
-func (v *session) fileAt(row int) *split.Cut {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	return &v.pieces[slices.IndexFunc(v.pieces, func(each *pieceRows) bool { return row < each.end })].Cut
+func (s *session) fileAt(row int) *split.Cut {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return &s.pieces[slices.IndexFunc(s.pieces, func(each *pieceRows) bool { return row < each.end })].Cut
 }
 
-// stopReading ends the reading.
-func (v *session) stopReading() {
-	v.stop()
-	v.reading.Wait()
+// stopReading ends the reading, and waits for its goroutine.
+func (s *session) stopReading() {
+	s.stop()
+	s.reading.Wait()
+}
+
+// send waits until a channel takes a value, or ctx ends.
+func send[T any](ctx context.Context, to chan<- T, value T) error {
+	select {
+	case to <- value:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }

@@ -10,45 +10,27 @@ import (
 	"slices"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
-	"github.com/treadle-ml/treadle/internal/data/format/csv"
+	"github.com/treadle-ml/treadle/internal/data/scan"
 	"github.com/treadle-ml/treadle/internal/shard/results"
 	"github.com/treadle-ml/treadle/internal/shard/split"
 )
 
 // sizes change how fast rows come, and never which.
 type sizes struct {
-	// block is read at a time. By default it is still in cache when it is decoded.
+	// block is how many bytes of a file are read at a time.
 	block int
-	// ring sets the number of slots. It is exceeded only where shm.MinSlots batches are more.
+	// ring is the bytes of all slots together, which sets their number. It is exceeded only if shm.MinSlots batches
+	// take more.
 	ring int
 }
 
-var defaultSizes = sizes{block: 512 << 10, ring: 48 << 20}
+var defaultSizes = sizes{block: scan.DefaultBlockBytes, ring: 48 << 20}
 
 const (
 	// defaultShuffleBytes covers the window that is being delivered and the one that is being read.
 	defaultShuffleBytes = 128 << 20
 	minShuffleBytes     = 64 << 10
 )
-
-// Options say how files are to be read. The zero value lets their content tell.
-type Options struct {
-	// Format is "csv", "tfrecord" or "tfrecord-raw".
-	Format string `json:"format"`
-	csv.Options
-	MaxBadRows int `json:"max_bad_rows"`
-}
-
-// Validate refuses options that no file could have.
-func (o Options) Validate() error {
-	if !slices.Contains([]string{"", CSV, TFRecord, RawTFRecord}, o.Format) {
-		return fmt.Errorf("format must be %q, %q or %q, not %q", CSV, TFRecord, RawTFRecord, o.Format)
-	}
-	if o.MaxBadRows < 0 {
-		return errors.New("max_bad_rows cannot be negative")
-	}
-	return o.Options.Validate()
-}
 
 // A spec is the arguments of a Feed in Python, which has checked them and made the paths absolute.
 type spec struct {
@@ -64,7 +46,7 @@ type spec struct {
 	BatchSize int             `json:"batch_size"`
 	// Replicas is how many batches the consumer takes in one step.
 	Replicas int `json:"replicas"`
-	Options
+	scan.Options
 	// Epochs is 0 for no end.
 	Epochs       int        `json:"epochs"`
 	StartEpoch   int        `json:"start_epoch"`
@@ -100,7 +82,8 @@ func parseSpec(payload []byte, defaultThreads int, limits sizes) (*spec, error) 
 	if !parsed.isInRange() {
 		return nil, errors.New("the feed's arguments are out of range")
 	}
-	parsed.Threads, parsed.hasOwnThreads = cmp.Or(parsed.Threads, defaultThreads), parsed.Threads > 0
+	parsed.hasOwnThreads = parsed.Threads > 0
+	parsed.Threads = cmp.Or(parsed.Threads, defaultThreads)
 	parsed.ShuffleBytes = cmp.Or(parsed.ShuffleBytes, defaultShuffleBytes)
 	if parsed.Shuffle {
 		// A window must have room for many blocks.
@@ -117,18 +100,34 @@ func parseSpec(payload []byte, defaultThreads int, limits sizes) (*spec, error) 
 }
 
 func (s *spec) isInRange() bool {
-	return len(s.Inputs) == max(len(s.Joined), 1) && !slices.ContainsFunc(s.Inputs, func(paths []string) bool {
-		return len(paths) == 0
-	}) &&
+	lacksPaths := slices.ContainsFunc(s.Inputs, func(paths []string) bool { return len(paths) == 0 })
+	return len(s.Inputs) == max(len(s.Joined), 1) && !lacksPaths &&
 		(len(s.Joined) == 0 || len(s.Features) == 0 || len(s.Features) == len(s.Joined)) &&
 		s.Replicas > 0 && min(s.Epochs, s.StartEpoch, s.ShuffleBytes, s.Threads, s.LookAhead) >= 0 &&
 		slices.Contains([]split.Tail{split.Keep, split.Pad, split.Drop}, s.Tail) &&
 		(!s.isStream() || len(s.Joined) == 0 && s.Tail != split.Drop)
 }
 
+// scanConfig returns the arguments that say how the files are read.
+func (s *spec) scanConfig() scan.Config {
+	return scan.Config{
+		Inputs:     s.Inputs,
+		Joined:     s.Joined,
+		Features:   s.Features,
+		Inferred:   s.Inferred,
+		Options:    s.Options,
+		SplitFiles: s.SplitFiles,
+		Shuffle:    s.Shuffle,
+		Watch:      s.Watch,
+		IsStream:   s.isStream(),
+		BlockBytes: s.sizes.block,
+	}
+}
+
 // isStream says that files are taken on as they are found, and each is read once.
 func (s *spec) isStream() bool { return s.Watch || s.Ledger != "" }
 
+// window is the memory for one shuffle window, or 0 without shuffling.
 func (s *spec) window() int {
 	if !s.Shuffle {
 		return 0
@@ -142,7 +141,7 @@ func digest(values ...any) string {
 	return fmt.Sprintf("%x", sum[:8])
 }
 
-// sortedFeatures undoes a dict's order, which can differ from one process to the next.
+// sortedFeatures undoes the order of a Python dict, which can differ from one process to the next.
 func (s *spec) sortedFeatures() []batch.Feature {
 	return slices.SortedFunc(slices.Values(s.Features), func(a, b batch.Feature) int {
 		return cmp.Compare(a.Name, b.Name)
@@ -158,11 +157,18 @@ func (s *spec) sharedName() string {
 	return digest(slices.Sorted(slices.Values(slices.Concat(s.Inputs...))), s.sortedFeatures(), s.BatchSize)
 }
 
-// terms gives the nth iteration the epochs that follow the one before.
-func (s *spec) terms(iteration int) split.Terms {
+// iterationConfig is what the tasks that share an iteration must agree on. Each iteration gets the epochs that
+// follow those of the one before.
+func (s *spec) iterationConfig(iteration int) split.Terms {
 	return split.Terms{
 		Inputs: s.Inputs, Tail: s.Tail, Window: s.window(), Seed: s.Seed,
 		FirstEpoch: s.StartEpoch + iteration*max(s.Epochs, 1), Epochs: s.Epochs,
 		Reading: digest(s.Options, s.SplitFiles, s.sortedFeatures()),
 	}
+}
+
+// storedFeatures are those that go into the digest in a results folder. Inferred partition columns are
+// left out: the manifest's paths fix them already, and they decide no row.
+func (s *spec) storedFeatures() []batch.Feature {
+	return slices.DeleteFunc(s.sortedFeatures(), func(feature batch.Feature) bool { return feature.Partition })
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/feed/internal/shm"
+	"github.com/treadle-ml/treadle/internal/data/metrics"
+	"github.com/treadle-ml/treadle/internal/data/notice"
 	"github.com/treadle-ml/treadle/internal/shard/split"
 )
 
@@ -20,23 +22,25 @@ type feedState struct {
 	isShared   bool
 	// watchKey names a watch that has neither a ledger nor results.
 	watchKey string
-	// results is nil unless results are open.
+	// results is nil unless the script has results open.
 	results *resultWriter
 	// watching counts the requests that wait for a file to arrive.
 	watching   atomic.Int32
 	hasWatched atomic.Bool
-	// totals covers the closed rings, and rings are the open ones.
+	// totals covers the rings that have been closed, and rings has the open ones.
 	totals statistics
 	rings  map[*shm.Ring]bool
-	// lengths has the batches of each open ring that has been given its last. exhausted counts the
-	// other iterations that were read to their end.
+	// lengths has the number of batches of each open ring that has been given its last batch. exhausted counts the
+	// iterations without an open ring that were read to their end.
 	lengths   map[*shm.Ring]uint64
 	exhausted int
-	notices   *notices
-	gauge     gauge
-	pace      StallDetector
+
+	notices  *notice.Limiter
+	counters metrics.Counters
+	stalls   metrics.StallDetector
 }
 
+// statistics are the answer to feed.stats() in Python.
 type statistics struct {
 	Rows          uint64  `json:"rows"`
 	Batches       uint64  `json:"batches"`
@@ -60,22 +64,23 @@ func (s *Service) stateOf(request *spec) *feedState {
 	defer s.mu.Unlock()
 	if s.feeds[request.Object] == nil {
 		s.feeds[request.Object] = &feedState{
-			rings: map[*shm.Ring]bool{}, lengths: map[*shm.Ring]uint64{}, notices: newNotices(s.config.Warn),
+			rings: map[*shm.Ring]bool{}, lengths: map[*shm.Ring]uint64{},
+			notices: notice.NewLimiter(s.config.Host.Warn),
 		}
 	}
 	return s.feeds[request.Object]
 }
 
-// nextIteration numbers an iteration so that it meets its like on the other tasks.
+// nextIteration gives an iteration the ID that the same iteration has on the other tasks.
 func (s *Service) nextIteration(request *spec, state *feedState) (split.Source, split.ID) {
 	state.mu.Lock()
 	defer state.mu.Unlock()
-	if state.source == nil && request.Shard && s.config.Peers != nil {
-		state.name, state.source = s.numbered(request.sharedName(), s.namesakes), s.config.Peers
+	if state.source == nil && request.Shard && s.sharedSplits != nil {
+		state.name, state.source = s.numbered(request.sharedName(), s.namesakes), s.sharedSplits
 	} else if state.source == nil {
-		state.name, state.source = s.numbered(request.sharedName(), s.unshared), s.solo
+		state.name, state.source = s.numbered(request.sharedName(), s.unshared), s.localSplits
 	}
-	state.isShared = state.source != s.solo
+	state.isShared = state.source != s.localSplits
 	state.iterations++
 	return state.source, split.ID{Feed: state.name, Iteration: state.iterations - 1}
 }
@@ -145,26 +150,19 @@ func (f *feedState) countBad(rows int) {
 	f.totals.BadRows += uint64(rows)
 }
 
-// notices tells the user of one feed's oddities, without repeating itself in every epoch.
-type notices struct {
-	warn func(string)
-
-	mu     sync.Mutex
-	told   map[string]bool
-	counts map[string]int
-}
-
-func newNotices(warn func(string)) *notices {
-	return &notices{warn: warn, told: map[string]bool{}, counts: map[string]int{}}
-}
-
-// Warn passes on the first few messages about a topic.
-func (n *notices) Warn(topic string, few int, message string) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.counts[topic] < few && !n.told[message] {
-		n.counts[topic]++
-		n.told[message] = true
-		n.warn(message)
+// markDelivered says that an iteration has lent its last batch. If it had no batches, its ring is nil.
+func (f *feedState) markDelivered(ring *shm.Ring, batches uint64) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if ring == nil {
+		f.exhausted++
+	} else {
+		f.lengths[ring] = batches
 	}
+}
+
+// hasRunOut says that the consumer has taken the last batch of a ring. The caller holds the lock.
+func (f *feedState) hasRunOut(ring *shm.Ring) bool {
+	length, isKnown := f.lengths[ring]
+	return isKnown && ring.Counters().Batches.Load() >= length
 }

@@ -10,37 +10,41 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/treadle-ml/treadle/internal/data/scan"
 	"github.com/treadle-ml/treadle/internal/shard/backlog"
 	"github.com/treadle-ml/treadle/internal/shard/split"
 )
 
 const reportInterval = 100 * time.Millisecond
 
-// A streamBatcher groups the rows of a backlog's pieces into batches. When there is no piece at hand, it
-// delivers the rows that it has before it waits.
+// A streamBatcher groups the rows of pieces into batches, for a feed with results, a ledger or a watch. When no
+// piece is available, it delivers the rows that it has before it waits.
 type streamBatcher struct {
-	Reader
+	spec    *spec
+	reader  *scan.Reader
 	service *Service
 	state   *feedState
 	it      *iteration
-	// results, if the feed has one, owns the visit and finishes its pieces.
+	// results is nil unless the feed has results open. Then it owns the session, and finishes its pieces.
 	results *resultWriter
 	session *session
 
+	// isPaused says that the session has found no piece, and waits to be resumed.
 	isPaused bool
 	random   *rand.Rand
 	// windowedRows counts the rows that have gone into windows.
 	windowedRows int
 
 	mu sync.Mutex
-	// windowEnds, under shuffling, are the only counts of rows that tell which have been consumed.
+	// windowEnds has the count of rows at the end of each shuffle window. Only at those counts is it known which
+	// rows have been consumed.
 	windowEnds []int
 	consumed   consumption
 }
 
 func (s *streamBatcher) run(ctx context.Context) (err error) {
 	if s.results != nil {
-		if err := s.results.attach(ctx, s.it, s.Reader); err != nil {
+		if err := s.results.attach(ctx, s.it, s.reader); err != nil {
 			return err
 		}
 		s.session = s.results.session
@@ -48,11 +52,11 @@ func (s *streamBatcher) run(ctx context.Context) (err error) {
 		s.session.update(func() { s.session.isExhausted = err == nil })
 		return err
 	}
-	s.session, err = s.service.join(ctx, s.spec, s.state)
+	s.session, err = s.service.openSession(ctx, s.spec, s.state)
 	if err != nil {
 		return err
 	}
-	s.session.start(ctx, s.Reader)
+	s.session.start(ctx, s.reader)
 	batched := make(chan struct{})
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
@@ -68,20 +72,21 @@ func (s *streamBatcher) run(ctx context.Context) (err error) {
 
 func (s *streamBatcher) makeBatches(ctx context.Context) error {
 	if s.session.membership.Member == 0 { // one listing is enough to fail the job
-		if err := s.CheckPaths(ctx); err != nil {
+		if err := s.reader.CheckPaths(ctx); err != nil {
 			return err
 		}
 	}
 	s.it.isRationed = s.session.membership.HasPeers
-	s.random = rand.New(rand.NewPCG(s.session.membership.Seed, uint64(s.session.membership.Member)<<40|uint64(s.session.id.Round)))
+	s.random = rand.New(rand.NewPCG(s.session.membership.Seed,
+		uint64(s.session.membership.Member)<<40|uint64(s.session.id.Round)))
 	if s.spec.Seed != nil {
 		s.random = rand.New(rand.NewPCG(*s.spec.Seed, uint64(s.session.membership.Member)))
 	}
-	own := &rowStream{nextWindow: func(spent []Row) ([]Row, error) { return s.nextWindow(ctx, spent) }}
+	own := &rowStream{source: sessionRows{ctx, s}}
 	if s.spec.Tail == split.Pad {
 		return s.runInLockStep(ctx, own)
 	}
-	var rows []Row
+	var rows []scan.Row
 	for {
 		var err error
 		rows, err = s.take(own, rows[:0], s.spec.BatchSize)
@@ -98,19 +103,34 @@ func (s *streamBatcher) makeBatches(ctx context.Context) error {
 	}
 }
 
-func (s *streamBatcher) submit(ctx context.Context, rows []Row, filler int) error {
+func (s *streamBatcher) submit(ctx context.Context, rows []scan.Row, filler int) error {
 	s.session.addBatch(len(rows) - filler)
 	return s.it.submit(ctx, rows, filler)
 }
 
-// take gives fewer rows than are wanted only if there is no piece at hand.
-func (s *streamBatcher) take(own *rowStream, rows []Row, want int) ([]Row, error) {
+// take returns fewer rows than are wanted only if no piece is available.
+func (s *streamBatcher) take(own *rowStream, rows []scan.Row, want int) ([]scan.Row, error) {
 	own.ended = false
 	rows, err := own.take(rows, want)
-	return rows, s.EarliestError(rows, err)
+	return rows, s.reader.EarliestError(rows, err)
 }
 
-func (s *streamBatcher) nextWindow(ctx context.Context, rows []Row) ([]Row, error) {
+// sessionRows is the rowSource of a streamBatcher.
+type sessionRows struct {
+	ctx     context.Context
+	batcher *streamBatcher
+}
+
+func (r sessionRows) NextRows(buffer []scan.Row) ([]scan.Row, error) {
+	return r.batcher.nextWindow(r.ctx, buffer)
+}
+
+// Close has nothing to do, since the session's reading is stopped when the batcher leaves.
+func (sessionRows) Close() {}
+
+// nextWindow appends the rows of a shuffle window, or of one block without shuffling. It ends the window early if
+// no piece is available.
+func (s *streamBatcher) nextWindow(ctx context.Context, rows []scan.Row) ([]scan.Row, error) {
 	for used := 0; used <= s.spec.window(); {
 		if s.isPaused {
 			s.isPaused = false
@@ -125,7 +145,8 @@ func (s *streamBatcher) nextWindow(ctx context.Context, rows []Row) ([]Row, erro
 			if s.isPaused {
 				return s.closeWindow(rows), nil
 			}
-			rows, used = next.AppendRows(rows), used+next.Footprint()
+			rows = next.AppendRows(rows)
+			used += next.Footprint()
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
@@ -133,7 +154,7 @@ func (s *streamBatcher) nextWindow(ctx context.Context, rows []Row) ([]Row, erro
 	return s.closeWindow(rows), nil
 }
 
-func (s *streamBatcher) closeWindow(rows []Row) []Row {
+func (s *streamBatcher) closeWindow(rows []scan.Row) []scan.Row {
 	s.windowedRows += len(rows)
 	if s.spec.Shuffle && len(rows) > 0 {
 		s.random.Shuffle(len(rows), func(i, j int) { rows[i], rows[j] = rows[j], rows[i] })
@@ -144,8 +165,9 @@ func (s *streamBatcher) closeWindow(rows []Row) []Row {
 	return rows
 }
 
+// await waits for the dispatcher to have a piece, grant a step or end the feed.
 func (s *streamBatcher) await(ctx context.Context, progress backlog.Progress) (backlog.Verdict, error) {
-	defer s.Counters.peers.start()()
+	defer s.state.counters.PeerWait.Start()()
 	if s.spec.Watch && progress.RowsOf == nil {
 		s.state.hasWatched.Store(true)
 		s.state.watching.Add(1)
@@ -157,8 +179,8 @@ func (s *streamBatcher) await(ctx context.Context, progress backlog.Progress) (b
 // runInLockStep delivers a full batch for each replica at every step that any member has rows for.
 func (s *streamBatcher) runInLockStep(ctx context.Context, own *rowStream) (err error) {
 	batchSize, stepSize := s.spec.BatchSize, s.spec.BatchSize*s.spec.Replicas
-	padding := streamFiller{Reader: s.Reader, limit: stepSize}
-	var rows []Row
+	padding := streamFiller{spec: s.spec, reader: s.reader, limit: stepSize}
+	var rows []scan.Row
 	var grant backlog.Verdict
 	for step, delivered := 0, 0; ; {
 		rows, err = s.take(own, rows[:0], stepSize)
@@ -185,24 +207,27 @@ func (s *streamBatcher) runInLockStep(ctx context.Context, own *rowStream) (err 
 			return err
 		}
 		for start := 0; start < stepSize; start += batchSize {
-			if err := s.submit(ctx, rows[start:start+batchSize],
-				min(max(start+batchSize-ownRows, 0), batchSize)); err != nil {
+			fillerRows := min(max(start+batchSize-ownRows, 0), batchSize)
+			if err := s.submit(ctx, rows[start:start+batchSize], fillerRows); err != nil {
 				return err
 			}
 		}
-		step, delivered = step+1, delivered+ownRows
+		step++
+		delivered += ownRows
 	}
 }
 
-// report finishes the pieces that have been consumed. It holds back the end of the data until all
-// are, so that a script which has seen that end may exit.
+// report finishes the pieces that have been consumed. It holds back the end of the data until all are finished, so
+// that a script which has seen that end may exit.
 func (s *streamBatcher) report(ctx context.Context, batched <-chan struct{}) error {
 	ticker := time.NewTicker(reportInterval)
 	defer ticker.Stop()
 	for isBatched, lookAhead := false, s.spec.LookAhead; ; {
 		select {
 		case <-batched:
-			isBatched, lookAhead, batched = true, 0, nil
+			isBatched = true
+			lookAhead = 0
+			batched = nil
 		case <-ticker.C:
 		case <-ctx.Done():
 			return ctx.Err()
@@ -229,7 +254,8 @@ func (s *streamBatcher) consumedRows(lookAhead int) int {
 	return s.windowEnds[0]
 }
 
-// consumption counts a batch once the consumer has asked for the next, since it may die of the one it holds.
+// consumption counts a batch as consumed once the consumer has asked for the next, since it may die while it works
+// on the one that it holds.
 type consumption struct {
 	last    consumerProgress
 	batches int
@@ -240,7 +266,8 @@ func (c *consumption) observe(now consumerProgress, lookAhead int) (batches int)
 	if now.batches == c.last.batches && now.waited > c.last.waited {
 		passed++
 	}
-	c.last, c.batches = now, max(c.batches, passed-lookAhead)
+	c.last = now
+	c.batches = max(c.batches, passed-lookAhead)
 	return c.batches
 }
 
@@ -251,9 +278,10 @@ func (s *streamBatcher) leave(ctx context.Context, cause string) {
 	s.session.stopReading()
 	consumed := s.consumedRows(s.spec.LookAhead)
 	if _, err := s.session.finishUpTo(ctx, consumed); err != nil && !errors.Is(err, ctx.Err()) && cause == "" {
-		s.Notices.Warn("ledger", 1, "the last rows that were consumed will be delivered again: "+err.Error())
+		s.state.notices.Warn("ledger", 1, "the last rows that were consumed will be delivered again: "+err.Error())
 	}
-	// Failing this, the desk is told when the task ends.
-	_ = s.session.source.Leave(ctx, s.session.id, backlog.Farewell{Cause: cause, Begun: s.session.startedPieces(consumed)})
+	// If this call fails, the dispatcher is told when the task ends.
+	leaveRequest := backlog.Farewell{Cause: cause, Begun: s.session.startedPieces(consumed)}
+	_ = s.session.source.Leave(ctx, s.session.id, leaveRequest)
 	s.session = nil
 }

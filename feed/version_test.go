@@ -83,10 +83,10 @@ func TestAnEpochReadsOneVersionOfAFileOrFails(t *testing.T) {
 		"in passes": {1, func(_ *testing.T, s *spec) {
 			s.Shuffle, s.ShuffleBytes, s.MaxBadRows = true, 128<<10, 9
 		}},
-		"in claims":         {2, func(*testing.T, *spec) {}},
-		"in shares":         {2, func(_ *testing.T, s *spec) { s.Tail = split.Pad }},
-		"in pieces":         {2, func(t *testing.T, s *spec) { s.Ledger = t.TempDir() }},
-		"in pieces by seam": {2, func(t *testing.T, s *spec) { s.Ledger, s.SplitFiles = t.TempDir(), true }},
+		"in leases":               {2, func(*testing.T, *spec) {}},
+		"in shares":               {2, func(_ *testing.T, s *spec) { s.Tail = split.Pad }},
+		"in pieces":               {2, func(t *testing.T, s *spec) { s.Ledger = t.TempDir() }},
+		"in pieces by byte range": {2, func(t *testing.T, s *spec) { s.Ledger, s.SplitFiles = t.TempDir(), true }},
 		"joined": {2, func(t *testing.T, s *spec) {
 			other, _ := writeIDs(t)
 			s.Inputs, s.Joined = [][]string{other.Inputs[0], s.Inputs[0]}, []string{"other", "id"}

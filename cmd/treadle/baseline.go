@@ -14,8 +14,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/treadle-ml/treadle/feed"
 	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/inspect"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
@@ -31,8 +31,8 @@ type baseline struct {
 	Unavailable string `json:"unavailable,omitempty"`
 }
 
-func measureBaseline(ctx context.Context, subject feed.Subject, trial feed.Trial) baseline {
-	if slices.ContainsFunc(subject.Paths, func(path string) bool { return !storage.IsLocal(path) }) {
+func measureBaseline(ctx context.Context, dataset inspect.Dataset, trial inspect.Trial) baseline {
+	if slices.ContainsFunc(dataset.Paths, func(path string) bool { return !storage.IsLocal(path) }) {
 		return baseline{Unavailable: "it is compared on local files only; copy some here to see it"}
 	}
 	python, err := exec.LookPath("python3")
@@ -43,26 +43,29 @@ func measureBaseline(ctx context.Context, subject feed.Subject, trial feed.Trial
 		}
 	}
 	// tf.data knows no key=value folders, so it reads only the files' own columns.
-	subject.Features = slices.DeleteFunc(slices.Clone(subject.Features), func(feature batch.Feature) bool {
+	dataset.Features = slices.DeleteFunc(slices.Clone(dataset.Features), func(feature batch.Feature) bool {
 		return feature.Partition
 	})
 	request, _ := json.Marshal(struct { // it holds nothing that JSON refuses
-		feed.Subject
+		inspect.Dataset
 		BatchSize int     `json:"batch_size"`
 		Threads   int     `json:"threads"`
 		Shuffle   bool    `json:"shuffle"`
 		Seconds   float64 `json:"seconds"`
-	}{subject, trial.BatchSize, trial.Threads, trial.Shuffle, trial.Duration.Seconds()})
+	}{dataset, trial.BatchSize, trial.Threads, trial.Shuffle, trial.Duration.Seconds()})
 
 	ctx, cancel := context.WithTimeout(ctx, baselineAllowance+4*trial.Duration)
 	defer cancel()
-	var complaints bytes.Buffer
+	var stderr bytes.Buffer
 	process := exec.CommandContext(ctx, python, baselineProgram()...)
-	process.Stdin, process.Stderr, process.WaitDelay = bytes.NewReader(request), &complaints, time.Second
+	process.Stdin = bytes.NewReader(request)
+	process.Stderr = &stderr
+	process.WaitDelay = time.Second
 	process.Env = append(os.Environ(), "NO_GCE_CHECK=true") // or TensorFlow may ask a metadata address for credentials
 	allocator := "the default allocator"
 	if library := findTcmalloc(); library != "" && os.Getenv("LD_PRELOAD") == "" {
-		process.Env, allocator = append(process.Env, "LD_PRELOAD="+library), "tcmalloc"
+		process.Env = append(process.Env, "LD_PRELOAD="+library)
+		allocator = "tcmalloc"
 	}
 	answer, err := process.Output()
 	var measured baseline
@@ -72,7 +75,7 @@ func measureBaseline(ctx context.Context, subject feed.Subject, trial feed.Trial
 	if err != nil {
 		return baseline{
 			Unavailable: fmt.Sprintf("%s failed (%v): %s",
-				python, cmp.Or(ctx.Err(), err), lastLine(complaints.String())),
+				python, cmp.Or(ctx.Err(), err), lastLine(stderr.String())),
 		}
 	}
 	if measured.Pipeline != "" {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/treadle-ml/treadle/feed"
+	"github.com/treadle-ml/treadle/internal/data/inspect"
 	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
@@ -24,28 +24,28 @@ type benchReport struct {
 	BatchSize     int    `json:"batch_size"`
 	Shuffle       bool   `json:"shuffle"`
 	Ordered       bool   `json:"ordered"`
-	feed.Speed
+	inspect.Speed
 	Baseline baseline `json:"tf_data"`
 }
 
 func newBenchCommand() *cobra.Command {
 	const maxSeconds = 24 * 60 * 60
-	var trial feed.Trial
+	var trial inspect.Trial
 	var seconds float64
 	var asJSON bool
-	command := newInspectCommand(func(command *cobra.Command, files feed.Inspector) error {
-		subject, err := files.Examine(command.Context())
+	command := newInspectCommand(func(command *cobra.Command, files inspect.Inspector) error {
+		dataset, err := files.Examine(command.Context())
 		if err != nil {
 			return err
 		}
 		trial.Duration = time.Duration(seconds * float64(time.Second))
-		speed, err := files.Measure(command.Context(), subject.Features, trial)
+		speed, err := files.Measure(command.Context(), dataset.Features, trial)
 		if err != nil {
 			return err
 		}
 		report := benchReport{
-			Files: len(subject.Paths), Bytes: subject.Bytes, Format: subject.Format,
-			Features: len(subject.Features), VectorColumns: subject.VectorColumns,
+			Files: len(dataset.Paths), Bytes: dataset.Bytes, Format: dataset.Format,
+			Features: len(dataset.Features), VectorColumns: dataset.VectorColumns,
 			BatchSize: trial.BatchSize, Shuffle: trial.Shuffle, Ordered: trial.Ordered, Speed: speed,
 		}
 		out := command.OutOrStdout()
@@ -54,7 +54,7 @@ func newBenchCommand() *cobra.Command {
 				return err
 			}
 		}
-		report.Baseline = measureBaseline(command.Context(), subject, trial)
+		report.Baseline = measureBaseline(command.Context(), dataset, trial)
 		if err := command.Context().Err(); err != nil {
 			return err
 		}
@@ -106,7 +106,7 @@ func (r benchReport) describeFeed() string {
 	for _, stage := range r.Stages {
 		fmt.Fprintf(&text, "         %-14s %.2f of %.1f threads busy\n", stage.Name, stage.Busy, stage.Available)
 	}
-	fmt.Fprintf(&text, "Limit    %s: %s\n\n", r.Limit, r.Remedy)
+	fmt.Fprintf(&text, "Limit    %s: %s\n\n", r.Bottleneck, r.Recommendation)
 	return text.String()
 }
 
@@ -114,7 +114,8 @@ func (r benchReport) describeBaseline() string {
 	if r.Baseline.Unavailable != "" {
 		return "tf.data  not measured: " + r.Baseline.Unavailable + "\n"
 	}
-	return fmt.Sprintf("tf.data  %s rows/s, %.1f cores busy (%s)\nRatio    Treadle is %.1f times as fast, counting up to its batches in shared memory\n",
+	return fmt.Sprintf("tf.data  %s rows/s, %.1f cores busy (%s)\n"+
+		"Ratio    Treadle is %.1f times as fast, counting up to its batches in shared memory\n",
 		abbreviated(r.Baseline.RowsPerSecond), r.Baseline.CoresBusy, r.Baseline.Pipeline,
 		r.RowsPerSecond/r.Baseline.RowsPerSecond)
 }

@@ -8,17 +8,19 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/treadle-ml/treadle/feed"
 	"github.com/treadle-ml/treadle/internal/client/convert"
 	"github.com/treadle-ml/treadle/internal/data/codec"
+	"github.com/treadle-ml/treadle/internal/data/inspect"
 )
 
 func newConvertCommand() *cobra.Command {
 	var options convert.Options
-	command := newReadingCommand("from", func(command *cobra.Command, files feed.Inspector) error {
+	command := newReadingCommand("from", func(command *cobra.Command, files inspect.Inspector) error {
 		last := len(files.Paths) - 1
 		options.Sources, options.Destination = files.Paths[:last], files.Paths[last]
-		options.Reading, options.Warn, options.Progress = files.Options, files.Warn, command.ErrOrStderr()
+		options.Reading = files.Options
+		options.Warn = files.Warn
+		options.Progress = command.ErrOrStderr()
 		started := time.Now()
 		summary, err := convert.Run(command.Context(), files.Store, options)
 		if err == nil {
@@ -27,9 +29,10 @@ func newConvertCommand() *cobra.Command {
 		}
 		return err
 	})
-	command.Use, command.Short = "convert SRC… DST --format csv|csv2|tfrecord|idx",
-		"Convert IDX, CSV and TFRecord files to a folder of parts"
-	command.Long = "A SRC is a file, a folder or a glob of CSV, TFRecords or MNIST's IDX files, which may be in a zip.\n" +
+	command.Use = "convert SRC… DST --format csv|csv2|tfrecord|idx"
+	command.Short = "Convert IDX, CSV and TFRecord files to a folder of parts"
+	command.Long = "A SRC is a file, a folder or a glob of CSV, TFRecords or MNIST's IDX files, " +
+		"which may be in a zip.\n" +
 		"DST is a folder. Each is local or on hdfs://, viewfs://, s3:// or gs://.\n" +
 		"The flags of `treadle cat` say how to read the sources, except that its --format is --from here."
 

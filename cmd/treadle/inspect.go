@@ -12,13 +12,15 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/treadle-ml/treadle/feed"
+	"github.com/treadle-ml/treadle/internal/data/feedhost"
+	"github.com/treadle-ml/treadle/internal/data/inspect"
+	"github.com/treadle-ml/treadle/internal/data/scan"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
 func newCatCommand() *cobra.Command {
 	var limit uint
-	command := newInspectCommand(func(command *cobra.Command, files feed.Inspector) error {
+	command := newInspectCommand(func(command *cobra.Command, files inspect.Inspector) error {
 		if !command.Flags().Changed("limit") {
 			limit = math.MaxInt
 		}
@@ -30,7 +32,7 @@ func newCatCommand() *cobra.Command {
 }
 
 func newSchemaCommand() *cobra.Command {
-	command := newInspectCommand(func(command *cobra.Command, files feed.Inspector) error {
+	command := newInspectCommand(func(command *cobra.Command, files inspect.Inspector) error {
 		return files.WriteSchema(command.Context(), command.OutOrStdout())
 	})
 	command.Use, command.Short = "schema PATH…", "Print the inferred format and features, ready to paste into Python"
@@ -38,7 +40,8 @@ func newSchemaCommand() *cobra.Command {
 }
 
 // namedArgument finds the advice in an error, which speaks of a Feed's arguments.
-var namedArgument = regexp.MustCompile(`(?:give|with|or|and|,) (format|dialect|header|delimiter|encoding|skip_rows|decimal|quote|escape|comment|blank_rows)=`)
+var namedArgument = regexp.MustCompile(`(?:give|with|or|and|,) ` +
+	`(format|dialect|header|delimiter|encoding|skip_rows|decimal|quote|escape|comment|blank_rows)=`)
 
 // withFlags adds the flags that stand for the arguments which an error names.
 func withFlags(err error, formatFlag string) error {
@@ -55,17 +58,17 @@ func withFlags(err error, formatFlag string) error {
 	return fmt.Errorf("%w (here that is %s)", err, strings.Join(flags, ", "))
 }
 
-func newInspectCommand(run func(*cobra.Command, feed.Inspector) error) *cobra.Command {
+func newInspectCommand(run func(*cobra.Command, inspect.Inspector) error) *cobra.Command {
 	return newReadingCommand("format", run)
 }
 
 // newReadingCommand has a flag for each of a Feed's arguments that says how files are written.
-func newReadingCommand(formatFlag string, run func(*cobra.Command, feed.Inspector) error) *cobra.Command {
+func newReadingCommand(formatFlag string, run func(*cobra.Command, inspect.Inspector) error) *cobra.Command {
 	command := &cobra.Command{
 		Long: "A PATH is a file, a folder or a glob, local or on hdfs://, viewfs://, s3:// or gs://.\n" +
 			"Each flag is the argument of treadle.Feed with that name. What is not given is found from the content.",
 	}
-	var options feed.Options
+	var options scan.Options
 	flags := command.Flags()
 	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		return pflag.NormalizedName(strings.ReplaceAll(name, "_", "-"))
@@ -116,11 +119,11 @@ func newReadingCommand(formatFlag string, run func(*cobra.Command, feed.Inspecto
 		for i, path := range paths {
 			paths[i] = storage.Resolve(folder, path)
 		}
-		store := storage.New(accessFromEnvironment)
+		store := feedhost.NewEnvironmentStore()
 		defer store.Close() //nolint:errcheck // it was only read
 		warn := func(message string) { command.PrintErrln("treadle: warning:", message) }
-		return withFlags(run(command, feed.Inspector{Store: store, Paths: paths, Options: options, Warn: warn}),
-			formatFlag)
+		files := inspect.Inspector{Store: store, Paths: paths, Options: options, Warn: warn}
+		return withFlags(run(command, files), formatFlag)
 	}
 	return command
 }

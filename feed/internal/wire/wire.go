@@ -14,7 +14,7 @@
 //
 // After Files (no payload) and the service's End, the connection speaks the file system's protocol.
 //
-// End of file is never a clean end: it means that the peer died or walked away.
+// End of file is never a clean end: it means that the peer died or hung up.
 package wire
 
 import (

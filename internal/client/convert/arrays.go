@@ -18,7 +18,8 @@ import (
 	"github.com/treadle-ml/treadle/tfrecord"
 )
 
-// fewFiles are all looked into. Among more, only those are whose names suggest IDX.
+// If there are up to fewFiles files, each is opened to see whether it is IDX. Among more, only those are opened
+// whose names suggest it.
 const fewFiles = 16
 
 var arrayName = regexp.MustCompile(`(?i)idx\d|ubyte|\.idx(\.|$)`)
@@ -31,7 +32,7 @@ type array struct {
 	open func(context.Context) (io.ReadCloser, error)
 }
 
-// findArrays returns none if the files are CSV or TFRecords.
+// findArrays returns the IDX files among the sources. It returns none if they are CSV or TFRecords.
 func (c *conversion) findArrays(ctx context.Context, files []storage.Info) (arrays []array, _ error) {
 	if c.Reading.Format != "" {
 		return nil, nil
@@ -74,9 +75,8 @@ func (c *conversion) findArrays(ctx context.Context, files []storage.Info) (arra
 	if len(arrays) == 0 || len(others) == 0 {
 		return arrays, nil
 	}
-	if at := slices.IndexFunc(others, func(file storage.Info) bool {
-		return slices.Contains(c.Sources, file.Path)
-	}); at >= 0 {
+	isNamed := func(file storage.Info) bool { return slices.Contains(c.Sources, file.Path) }
+	if at := slices.IndexFunc(others, isNamed); at >= 0 {
 		return nil, fmt.Errorf("%s is an IDX file, but %s is not, or is damaged at its start; convert them apart",
 			arrays[0].path, others[at].Path)
 	}
@@ -93,7 +93,8 @@ const (
 	zipContent
 )
 
-// sniff reads the header, if there is one. A file that is named like IDX is damaged without one.
+// sniff says what kind of file this is, and reads its IDX header if it has one. A file that is named like IDX is
+// damaged without one.
 func (a *array) sniff(ctx context.Context) (content, error) {
 	stored, err := a.open(ctx)
 	if err != nil {
@@ -124,7 +125,7 @@ func (a *array) sniff(ctx context.Context) (content, error) {
 	return arrayContent, nil
 }
 
-// name lacks the suffix of any compression.
+// name returns the file's name without the suffix of any compression.
 func (a *array) name() string {
 	name := path.Base(a.path)
 	if codec.HasSuffix(name) {

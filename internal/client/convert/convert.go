@@ -2,6 +2,11 @@
 //
 // CSV and TFRecords are read twice. The first reading counts the rows and looks at every value, so
 // that no later row can surprise the second, which writes. IDX files say as much in their headers.
+//
+//	sources ─► plan ─► decode and encode ─► hidden draft folder ─► destination
+//	          plan.go  write.go             destination.go
+//
+// Start reading at [Run].
 package convert
 
 import (
@@ -15,8 +20,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/treadle-ml/treadle/feed"
 	"github.com/treadle-ml/treadle/internal/data/codec"
+	"github.com/treadle-ml/treadle/internal/data/scan"
 	"github.com/treadle-ml/treadle/internal/storage"
 	"github.com/treadle-ml/treadle/internal/text/plural"
 )
@@ -51,7 +56,7 @@ type Options struct {
 	OneHot *bool
 	// Strings names the CSV columns that stay text in an Example.
 	Strings []string
-	Reading feed.Options
+	Reading scan.Options
 
 	Warn func(message string)
 	// Progress gets a bar if it is a terminal.
@@ -76,7 +81,7 @@ func (o *Options) Validate() error {
 
 func (o *Options) wantsOneHot() bool { return o.OneHot != nil && *o.OneHot }
 
-// needsImages says that the layout has no room for any other table.
+// needsImages says that the output can hold only images and labels, and no other table.
 func (o *Options) needsImages() bool { return o.Format == CSV2 || o.Format == IDX || o.wantsOneHot() }
 
 // Summary is what a conversion has written.
@@ -96,7 +101,8 @@ func (s Summary) String() string {
 	var counts []string
 	rows := 0
 	for _, each := range s.Sets {
-		rows, counts = rows+each.Rows, append(counts, fmt.Sprint(each.Name, " ", each.Rows))
+		rows += each.Rows
+		counts = append(counts, fmt.Sprint(each.Name, " ", each.Rows))
 	}
 	text := plural.Count(rows, "row")
 	if len(counts) > 1 {
@@ -110,11 +116,12 @@ type conversion struct {
 	store      *storage.Store
 	progress   *progressBar
 	partitions partitions
-	// warned has the warnings that are not to be repeated.
+	// warned has the topics of the warnings that have been given, so that none is repeated.
 	warned sync.Map
 }
 
-// Run converts. The options are valid. Until all of the new output is written, the destination keeps what it had.
+// Run converts the sources, with options that have been validated. Until all of the new output is written, the
+// destination keeps what it had.
 func Run(ctx context.Context, store *storage.Store, options Options) (Summary, error) {
 	c := &conversion{Options: options, store: store, progress: newProgressBar(options.Progress)}
 	defer c.progress.finish()

@@ -21,7 +21,7 @@ const (
 	successName = "_SUCCESS"
 	// draftPrefix is Hadoop's name for unfinished work, which readers leave out.
 	draftPrefix = "_temporary"
-	// cleanUpTime is how long after an interruption the destination is still being put in order.
+	// cleanUpTime is how long after an interruption the draft may still be published or removed.
 	cleanUpTime      = 30 * time.Second
 	parallelRequests = 8
 )
@@ -41,7 +41,7 @@ type destination struct {
 	bytes   int64
 }
 
-// openDestination changes nothing yet.
+// openDestination checks that the destination may be written. It changes nothing yet.
 func (c *conversion) openDestination(ctx context.Context, sources []storage.Info) (*destination, error) {
 	d := &destination{conversion: c, sources: sources, folders: map[string]bool{}}
 	d.draft = storage.Join(c.Destination, draftPrefix+"-"+rand.Text()[:10])
@@ -55,14 +55,14 @@ func (c *conversion) openDestination(ctx context.Context, sources []storage.Info
 	} else if err != nil {
 		return nil, err
 	} else if !found.IsDir {
-		return nil,
-			fmt.Errorf("%s exists and is a file, which not even --overwrite replaces; the last argument is a folder for the output", c.Destination)
+		return nil, fmt.Errorf("%s exists and is a file, which not even --overwrite replaces; "+
+			"the last argument is a folder for the output", c.Destination)
 	}
 	_, _, err = d.findOld(ctx)
 	return d, err
 }
 
-// write takes a path within the destination.
+// write writes one file of the draft. Its name is relative to the destination.
 func (d *destination) write(ctx context.Context, name string, content func(io.Writer) error) error {
 	if folder := path.Dir(name); !d.folders[folder] {
 		if err := d.store.MakeFolder(ctx, storage.Join(d.draft, folder)); err != nil {
@@ -100,7 +100,7 @@ func (d *destination) finish(interruptible context.Context, failure error) error
 	}
 	var entries, markers []storage.Info
 	if failure == nil {
-		entries, markers, failure = d.findOld(interruptible) // which may have come meanwhile
+		entries, markers, failure = d.findOld(interruptible) // an output may have appeared meanwhile
 	}
 	if failure != nil {
 		if err := d.discard(ctx); err != nil {
@@ -122,12 +122,13 @@ func (d *destination) discard(ctx context.Context) error {
 		return err
 	}
 	if left, err := d.store.List(ctx, d.Destination); err != nil || len(left) > 0 {
-		return nil // the folder is another's now
+		return nil // somebody else has begun to use the folder
 	}
 	return d.store.RemoveAll(ctx, d.Destination)
 }
 
-// publish removes the old markers first and writes the new ones last, so that none ever vouches for a mixture.
+// publish moves the draft into place. It removes the old _SUCCESS markers first and writes the new ones last, so
+// that no marker ever stands beside a mixture of old and new files.
 func (d *destination) publish(ctx context.Context, old, oldMarkers []storage.Info) error {
 	written, err := d.store.List(ctx, d.draft)
 	if err != nil {

@@ -29,12 +29,12 @@ func isMNIST(features []batch.Feature) bool {
 	return err == nil && features[0].Name == "image" && features[0].Width() == mnistPixels
 }
 
-// imageFeatures takes Examples with a label and one other feature.
+// imageFeatures returns the image and the label of Examples that have a label and one other feature.
 func imageFeatures(features []batch.Feature) ([][]batch.Feature, error) {
 	at := slices.IndexFunc(features, func(feature batch.Feature) bool { return feature.Name == "label" })
 	if len(features) != 2 || at < 0 {
-		return nil,
-			fmt.Errorf(`%w, so the records must have "label" and one other feature; use --format csv or tfrecord without --one-hot`, errNotImages)
+		return nil, fmt.Errorf(`%w, so the records must have "label" and one other feature; `+
+			`use --format csv or tfrecord without --one-hot`, errNotImages)
 	}
 	image, label := features[1-at], features[at]
 	if image.Ragged || label.Ragged || image.DType == batch.String || label.DType != batch.Int64 {
@@ -44,7 +44,7 @@ func imageFeatures(features []batch.Feature) ([][]batch.Feature, error) {
 	return [][]batch.Feature{{image, label}}, nil
 }
 
-// imageColumns takes the label from the column of that name, or else from the first.
+// imageColumns returns the image and the label of a table. The label is the column of that name, or else the first.
 func imageColumns(columns []csv.Column, seen *csv.Survey) ([][]batch.Feature, error) {
 	at := max(0, slices.IndexFunc(columns, func(column csv.Column) bool {
 		return strings.EqualFold(column.Name, "label")
@@ -73,12 +73,13 @@ func joinColumns(name string, columns []csv.Column, seen *csv.Survey) (batch.Fea
 	return joined, nil
 }
 
-// planJoinedText takes the CSV of TensorFlowOnSpark 1, with its folders of images and labels.
+// planJoinedText makes the plan for the CSV of TensorFlowOnSpark 1, which has a folder of images and one of labels.
 func (c *conversion) planJoinedText(ctx context.Context, work *plan, images, labels *profile) error {
 	for i, seen := range []*profile{images, labels} {
 		name := []string{"image", "label"}[i]
 		if seen.text == nil {
-			return fmt.Errorf("the folder %ss holds TFRecords, but images and labels pair up only as CSV; convert each folder by itself", name)
+			return fmt.Errorf("the folder %ss holds TFRecords, but images and labels pair up only as CSV; "+
+				"convert each folder by itself", name)
 		}
 		columns, _, err := seen.text.Columns(func(string) bool { return false })
 		if err != nil {
@@ -110,7 +111,8 @@ func (c *conversion) planImages(ctx context.Context, work *plan) (err error) {
 	if c.wantsOneHot() {
 		label.Shape, fillLabel = []int{classes}, fillOneHot
 	}
-	work.isImages, work.outputs = true, make([]output, 2)
+	work.isImages = true
+	work.outputs = make([]output, 2)
 	images, labels := &work.outputs[0], &work.outputs[1]
 	switch {
 	case c.Format == IDX:
@@ -125,7 +127,8 @@ func (c *conversion) planImages(ctx context.Context, work *plan) (err error) {
 		images.fill, labels.fill = fillImage, fillLabel
 	default:
 		*images, err = c.newOutput("", []batch.Feature{label, image}, false)
-		work.outputs, images.fill = work.outputs[:1], func(into *batch.Builder, from []batch.Values, row int) error {
+		work.outputs = work.outputs[:1]
+		images.fill = func(into *batch.Builder, from []batch.Values, row int) error {
 			return errors.Join(fillLabel(into, from, row), fillImage(into, from, row))
 		}
 		if c.Format == TFRecord {
@@ -154,7 +157,7 @@ func fillImage(into *batch.Builder, from []batch.Values, row int) error {
 	return nil
 }
 
-// imageShape takes a row of pixels for a square, if it can be one.
+// imageShape returns a square for a flat row of pixels, if their number allows that.
 func imageShape(image batch.Feature) []int {
 	if side := int(math.Sqrt(float64(image.Width()))); len(image.Shape) < 2 && side*side == image.Width() {
 		return []int{side, side}

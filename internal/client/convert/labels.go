@@ -8,7 +8,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/batch"
 )
 
-// countClasses reads every label, which also proves those that are one-hot.
+// countClasses reads every label to find the number of classes. That also checks the labels that are one-hot.
 func (c *conversion) countClasses(ctx context.Context, work *plan) (classes int, _ error) {
 	last := work.features[len(work.features)-1]
 	label := last[len(last)-1:]
@@ -16,7 +16,7 @@ func (c *conversion) countClasses(ctx context.Context, work *plan) (classes int,
 	if classes == 1 {
 		classes = mnistClasses
 	}
-	// Each piece is encoded as its greatest label.
+	// Each slice of rows is encoded as its greatest label, in two bytes.
 	labels := &plan{features: [][]batch.Feature{label}, outputs: []output{{
 		check: func(from []batch.Values, row int) error {
 			class, err := labelOf(&from[0], row)
@@ -39,13 +39,13 @@ func (c *conversion) countClasses(ctx context.Context, work *plan) (classes int,
 	c.progress.start("reading labels", work.rows())
 	for _, each := range work.sets {
 		each.inputs = each.inputs[len(each.inputs)-1:]
-		pieces := convertSet(ctx, labels, each, 1)
-		next, err := pieces.next()
-		for ; next != nil; next, err = pieces.next() {
+		converted := convertSet(ctx, labels, each, 1)
+		next, err := converted.next()
+		for ; next != nil; next, err = converted.next() {
 			classes = max(classes, 1+int(next.encoded[0][0])+int(next.encoded[0][1])<<8)
 			c.progress.add(next.rows)
 		}
-		pieces.close()
+		converted.close()
 		if err != nil {
 			return 0, err
 		}
@@ -64,7 +64,7 @@ func numberAt(values *batch.Values, index int) (_ int64, isWhole bool) {
 	return int64(value), value == math.Trunc(value) && math.Abs(value) < 1<<63
 }
 
-// labelOf takes one number, or a one-hot row.
+// labelOf returns a row's label, which is stored as one number or as a one-hot vector.
 func labelOf(labels *batch.Values, row int) (label int64, _ error) {
 	first, end := labels.Row(row)
 	if end-first == 1 {

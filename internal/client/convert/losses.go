@@ -12,9 +12,10 @@ import (
 
 type rowCheck = func(from []batch.Values, row int) error
 
-// checkEach visits the elements of a dtype. It returns nil if no feature has any.
-func checkEach(features []batch.Feature, dtype batch.DType, visit func(column *batch.Values,
-	index int) error) rowCheck {
+// checkEach returns a check that visits each value of a dtype in a row, or nil if no feature has that dtype.
+func checkEach(
+	features []batch.Feature, dtype batch.DType, visit func(column *batch.Values, index int) error,
+) rowCheck {
 	if !slices.ContainsFunc(features, func(feature batch.Feature) bool { return feature.DType == dtype }) {
 		return nil
 	}
@@ -61,8 +62,8 @@ func (c *conversion) textCheck(features []batch.Feature) rowCheck {
 	const topic = "bytes"
 	return checkEach(features, batch.String, func(column *batch.Values, index int) error {
 		if !utf8.Valid(column.Bytes(index)) && !c.hasWarned(topic) {
-			c.warnOnce(topic,
-				fmt.Sprintf("%q holds bytes that are not UTF-8, which are written as they are; read them back with --from csv --encoding bytes", column.Name))
+			c.warnOnce(topic, fmt.Sprintf("%q holds bytes that are not UTF-8, which are written as they are; "+
+				"read them back with --from csv --encoding bytes", column.Name))
 		}
 		return nil
 	})

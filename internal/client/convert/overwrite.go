@@ -23,7 +23,8 @@ var (
 	outputFolder = regexp.MustCompile(`^(train|test|validation|images|labels)$`)
 )
 
-// refuseOverlap goes by names. An old output's files are compared with the sources too, when they are listed.
+// refuseOverlap refuses a destination that contains a source or lies inside one, going by their paths. findOld also
+// compares an old output's files with the sources.
 func (c *conversion) refuseOverlap(files []storage.Info) error {
 	target := locationOf(c.store.Target(c.Destination))
 	for _, source := range c.Sources {
@@ -71,7 +72,8 @@ func withoutLinks(name string) string {
 	return path.Join(withoutLinks(path.Dir(name)), path.Base(name))
 }
 
-// contains takes the default file system for any other, since it may be.
+// contains says whether other is p or lies below it. The default file system counts as equal to any other, since it
+// may be.
 func (p location) contains(other location) bool {
 	return p.scheme == other.scheme && (p.authority == other.authority || p.authority == "" || other.authority == "") &&
 		strings.HasPrefix(other.path+"/", strings.TrimSuffix(p.path, "/")+"/")
@@ -115,8 +117,8 @@ func (d *destination) findOld(ctx context.Context) (entries, markers []storage.I
 
 func isDraft(entry storage.Info) bool { return strings.HasPrefix(entry.Name(), draftPrefix) }
 
-// listOutput gives the files below a folder's entries, unless they are plainly not an output. A few
-// strays pass among more parts, and so does a folder of any name beside a marker or a draft.
+// listOutput returns the files below a folder's entries, or an error if they are plainly not an earlier output. It
+// allows a few foreign files among more parts, and a folder of any name beside a marker or a draft.
 func (d *destination) listOutput(
 	ctx context.Context, entries []storage.Info, depth int, isInDraft bool,
 ) (files []storage.Info, _ error) {
@@ -163,10 +165,11 @@ func isLink(name string) bool {
 }
 
 func (c *conversion) foreignError(foreign string) error {
-	return fmt.Errorf("%s does not look like an earlier output, since it holds %s, so not even --overwrite empties it; remove it yourself, or choose another folder", c.Destination, foreign)
+	return fmt.Errorf("%s does not look like an earlier output, since it holds %s, "+
+		"so not even --overwrite empties it; remove it yourself, or choose another folder", c.Destination, foreign)
 }
 
-// isSameFile takes two of one size. A remote file can have several paths, as through viewfs://.
+// isSameFile compares two files of the same size. A remote file can have several paths, as through viewfs://.
 func isSameFile(a, b storage.Info) bool {
 	if !a.ModTime.Equal(b.ModTime) || storage.IsLocal(a.Path) != storage.IsLocal(b.Path) {
 		return false

@@ -19,6 +19,11 @@ func (a *array) stem() string {
 	return strings.Join(nameWords.FindAllString(strings.ToLower(pairWords.ReplaceAllString(a.name(), "")), -1), "-")
 }
 
+// isCopyOf says that two files differ at most in their compression, going by their paths.
+func (a *array) isCopyOf(other *array) bool {
+	return a.name() == other.name() && folderOf(a.path) == folderOf(other.path)
+}
+
 // A pair is images and then labels.
 type pair [2]*array
 
@@ -36,7 +41,7 @@ func pairUp(arrays []array) ([]pair, error) {
 		found := pairs[key]
 		if earlier := found[role]; earlier == nil {
 			found[role] = each
-		} else if each.name() != earlier.name() || folderOf(each.path) != folderOf(earlier.path) { // else it is a compressed copy
+		} else if !each.isCopyOf(earlier) {
 			return nil,
 				fmt.Errorf("%s and %s both hold %s, by their headers; name one file of images and one of labels",
 					earlier.path, each.path, []string{"images", "labels"}[role])

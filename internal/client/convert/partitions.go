@@ -45,7 +45,9 @@ func (p *partitions) besideText(own []csv.Column, isText func(name string) bool)
 		}
 		added := csv.Column{Feature: batch.Feature{Name: column.Key, DType: column.DType()}, HasGaps: column.HasGaps()}
 		if added.DType == batch.String || isText(column.Key) {
-			added.DType, added.HasGaps, added.Default = batch.String, false, [][]byte{{}}
+			added.DType = batch.String
+			added.HasGaps = false
+			added.Default = [][]byte{{}}
 		}
 		columns = append(columns, added)
 	}
@@ -55,9 +57,8 @@ func (p *partitions) besideText(own []csv.Column, isText func(name string) bool)
 // besideRecords gives the columns that Examples do not have themselves. A null is an empty list.
 func (p *partitions) besideRecords(own []batch.Feature, texts []string) (features []batch.Feature) {
 	for _, column := range p.columns {
-		if column.Key == payloads[0].Name || slices.ContainsFunc(own, func(other batch.Feature) bool {
-			return other.Name == column.Key
-		}) {
+		hasKey := func(other batch.Feature) bool { return other.Name == column.Key }
+		if column.Key == payloads[0].Name || slices.ContainsFunc(own, hasKey) {
 			continue
 		}
 		added := batch.Feature{Name: column.Key, DType: column.DType(), Ragged: column.HasGaps()}
@@ -130,7 +131,8 @@ func (c *conversion) keepFolders(work *plan, profiles []*profile) {
 			}
 			at, isKnown := byName[name]
 			if !isKnown {
-				at, byName[name] = len(sets), len(sets)
+				at = len(sets)
+				byName[name] = at
 				sets = append(sets, set{name: name, files: make([][]storage.Info, len(whole.files))})
 			}
 			sets[at].rows += whole.rowsByFile[file.Path]

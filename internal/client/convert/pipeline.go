@@ -5,46 +5,47 @@ import (
 	"runtime"
 )
 
-// maxWorkers bounds memory. More would wait for the one goroutine that reads.
+// maxWorkers bounds memory. More workers would only wait for the one goroutine that reads.
 const maxWorkers = 16
 
-// A pipeline runs tasks side by side and hands their results back in order. Each task works at one of
-// a few stations, which hold the buffers and the result.
-type pipeline[Station any] struct {
+// A pipeline runs tasks side by side and hands their results back in order. Each task gets one of a few Scratch
+// values, which holds its buffers and its result.
+type pipeline[Scratch any] struct {
 	cancel  context.CancelFunc
-	free    chan *Station
-	started chan task[Station]
-	// lent is the station that next has returned last.
-	lent *Station
+	free    chan *Scratch
+	started chan task[Scratch]
+	// lent is the scratch that next has returned last.
+	lent *Scratch
 	// end is why the producer has ended. It is set before started is closed.
 	end error
 }
 
-type task[Station any] struct {
-	scratch *Station
+type task[Scratch any] struct {
+	scratch *Scratch
 	done    chan error
 }
 
-// A submitter starts work as soon as a station is free.
-type submitter[Station any] func(work func(*Station) error) error
+// A submitter starts work as soon as a scratch is free.
+type submitter[Scratch any] func(work func(*Scratch) error) error
 
 // startPipeline runs produce on a goroutine of its own. The pipeline must be closed.
-func startPipeline[Station any](ctx context.Context, produce func(context.Context,
-	submitter[Station]) error) *pipeline[Station] {
+func startPipeline[Scratch any](
+	ctx context.Context, produce func(context.Context, submitter[Scratch]) error,
+) *pipeline[Scratch] {
 	ctx, cancel := context.WithCancel(ctx)
-	scratches := min(runtime.GOMAXPROCS(0), maxWorkers) + 2
-	p := &pipeline[Station]{
-		cancel: cancel, free: make(chan *Station, scratches), started: make(chan task[Station], scratches),
+	inFlight := min(runtime.GOMAXPROCS(0), maxWorkers) + 2
+	p := &pipeline[Scratch]{
+		cancel: cancel, free: make(chan *Scratch, inFlight), started: make(chan task[Scratch], inFlight),
 	}
-	for range scratches {
-		p.free <- new(Station)
+	for range inFlight {
+		p.free <- new(Scratch)
 	}
 	go func() {
 		defer close(p.started)
-		p.end = produce(ctx, func(work func(*Station) error) error {
+		p.end = produce(ctx, func(work func(*Scratch) error) error {
 			select {
 			case scratch := <-p.free:
-				next := task[Station]{scratch, make(chan error, 1)}
+				next := task[Scratch]{scratch, make(chan error, 1)}
 				go func() { next.done <- work(scratch) }()
 				p.started <- next
 			case <-ctx.Done():
@@ -55,8 +56,8 @@ func startPipeline[Station any](ctx context.Context, produce func(context.Contex
 	return p
 }
 
-// next lends the station of the oldest task until the next call. At the end it returns nil.
-func (p *pipeline[Station]) next() (*Station, error) {
+// next waits for the oldest task, and lends its scratch until the next call. At the end it returns nil.
+func (p *pipeline[Scratch]) next() (*Scratch, error) {
 	if p.lent != nil {
 		p.free <- p.lent
 	}
@@ -71,7 +72,7 @@ func (p *pipeline[Station]) next() (*Station, error) {
 	return oldest.scratch, nil
 }
 
-func (p *pipeline[Station]) close() {
+func (p *pipeline[Scratch]) close() {
 	p.cancel()
 	for left := range p.started {
 		<-left.done

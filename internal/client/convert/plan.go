@@ -11,7 +11,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-// A plan is all that is known before the first row is written.
+// A plan says what to read and what to write. It is complete before the first row is written.
 type plan struct {
 	sets []set
 	// features are those to decode from each of a set's inputs.
@@ -29,15 +29,16 @@ type set struct {
 	bytes int64
 	// inputs are one, or images and then labels, whose rows pair up.
 	inputs []input
-	// files are those of each input, if they are CSV or TFRecords, and rowsByFile has those of the first.
+	// files has the files of each input, if they are CSV or TFRecords. rowsByFile counts the rows in each file of
+	// the first input.
 	files      [][]storage.Info
 	rowsByFile map[string]int
 }
 
-// An input can be read any number of times.
+// An input opens a stream of its rows. It can be read any number of times.
 type input func(context.Context) (stream, error)
 
-// A stream deals out rows in order.
+// A stream gives the rows of an input in order.
 type stream interface {
 	// ready says how many rows take can give at once, which is 0 only at the end.
 	ready(ctx context.Context) (rows int, _ error)
@@ -73,8 +74,8 @@ func (c *conversion) findFiles(ctx context.Context) ([]storage.Info, error) {
 			continue
 		}
 		if info, err := os.Stat(file.Path); err == nil && !info.Mode().IsRegular() {
-			return nil,
-				fmt.Errorf("%s is a pipe or a device, which can be read only once, and counting rows takes a reading of its own; save it to a file", file.Path)
+			return nil, fmt.Errorf("%s is a pipe or a device, which can be read only once, "+
+				"and counting rows takes a reading of its own; save it to a file", file.Path)
 		}
 	}
 	return files, err
@@ -109,9 +110,9 @@ func (p *plan) rows() (total int) {
 	return total
 }
 
-// sliceRows keeps a decoded piece in the cache.
+// sliceRows is how many rows are converted at a time. It keeps their decoded values in the CPU's cache.
 func (p *plan) sliceRows() int {
-	const pieceBytes, mostRows = 1 << 20, 4096
+	const sliceBytes, mostRows = 1 << 20, 4096
 	features, rowBytes := slices.Concat(p.features...), 0
 	for _, each := range p.outputs {
 		features = append(features, each.features...)
@@ -119,5 +120,5 @@ func (p *plan) sliceRows() int {
 	for _, feature := range features {
 		rowBytes += feature.Width() * feature.DType.Size()
 	}
-	return min(pieceBytes/rowBytes+1, mostRows)
+	return min(sliceBytes/rowBytes+1, mostRows)
 }

@@ -5,13 +5,14 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/treadle-ml/treadle/feed"
 	"github.com/treadle-ml/treadle/internal/data/format/csv"
 	"github.com/treadle-ml/treadle/internal/data/format/example"
+	"github.com/treadle-ml/treadle/internal/data/notice"
+	"github.com/treadle-ml/treadle/internal/data/scan"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-// A profile is what the values of some rows have been. All sets share one, so that their dtypes agree.
+// A profile says what kinds of values some rows hold. All sets share one, so that their dtypes agree.
 type profile struct {
 	// text is nil for TFRecords.
 	text       *csv.Survey
@@ -19,8 +20,8 @@ type profile struct {
 	hasRecords bool
 	// isOpaque says that payloads which are copied are not all Examples of one schema.
 	isOpaque bool
-	// rows are those that a survey of one stretch has looked at.
-	rows feed.Stretch
+	// rows is set in the profile of one slice of records, which is then merged into that of all.
+	rows recordSlice
 }
 
 type inputSize struct {
@@ -32,11 +33,10 @@ type inputSize struct {
 // copiesRecords says that TFRecords would be written as they are, whatever they hold.
 func (c *conversion) copiesRecords() bool { return c.Format == TFRecord && c.OneHot == nil }
 
+// profileFiles is the first reading. It counts the files' rows, and adds their values to all.
 func (c *conversion) profileFiles(ctx context.Context, files []storage.Info, all *profile) (inputSize, error) {
 	profiles := startPipeline(ctx, func(ctx context.Context, submit submitter[profile]) error {
-		records := feed.Inspector{
-			Store: c.store, Paths: c.Sources, Options: c.Reading, Warn: c.warn,
-		}.Records(files, c.partitions.keys)
+		records := c.newRecordReader(files, c.Reading, notice.NewLimiter(c.warn))
 		defer records.Close()
 		for {
 			next, err := records.Next(ctx)
@@ -59,7 +59,8 @@ func (c *conversion) profileFiles(ctx context.Context, files []storage.Info, all
 		if err := c.mergeProfile(all, next); err != nil {
 			return size, fmt.Errorf("%s: %w", rows.Path(), err)
 		}
-		size.rows, size.rowsByFile[rows.Path()] = size.rows+rows.Len(), size.rowsByFile[rows.Path()]+rows.Len()
+		size.rows += rows.Len()
+		size.rowsByFile[rows.Path()] += rows.Len()
 		for i := range rows.Len() {
 			size.bytes += int64(len(rows.Record(i)))
 		}
@@ -67,7 +68,7 @@ func (c *conversion) profileFiles(ctx context.Context, files []storage.Info, all
 	}
 }
 
-func (c *conversion) profileRows(rows feed.Stretch, into *profile) error {
+func (c *conversion) profileRows(rows recordSlice, into *profile) error {
 	form, isText := rows.Text()
 	*into = profile{hasRecords: !isText, rows: rows}
 	switch {
@@ -82,7 +83,7 @@ func (c *conversion) profileRows(rows feed.Stretch, into *profile) error {
 		}
 	case c.copiesRecords():
 		_ = into.examples.Add(rows.Record(0)) // it only tells whether they are images, and any payload can be copied
-	case c.Reading.Format != rawFormat:
+	case c.Reading.Format != scan.RawTFRecord:
 		for i := range rows.Len() {
 			if err := into.examples.Add(rows.Record(i)); err != nil {
 				return rows.ErrorAt(i, err)
@@ -96,7 +97,10 @@ func (c *conversion) mergeProfile(all, next *profile) error {
 	isFirst := all.text == nil && !all.hasRecords
 	switch {
 	case isFirst:
-		all.text, all.examples, all.hasRecords, all.isOpaque = next.text, next.examples, next.hasRecords, next.isOpaque
+		all.text = next.text
+		all.examples = next.examples
+		all.hasRecords = next.hasRecords
+		all.isOpaque = next.isOpaque
 		return nil
 	case all.hasRecords != next.hasRecords:
 		return errors.New("of this file and the first, one is text and the other holds TFRecords; convert them apart")

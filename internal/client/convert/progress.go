@@ -28,13 +28,13 @@ func newProgressBar(to io.Writer) *progressBar {
 	return &progressBar{}
 }
 
-func (m *progressBar) start(title string, rows int) {
-	m.finish()
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.terminal != nil {
-		m.bar = progressbar.NewOptions(rows,
-			progressbar.OptionSetWriter(m.terminal), progressbar.OptionSetDescription("treadle: "+title),
+func (p *progressBar) start(title string, rows int) {
+	p.finish()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.terminal != nil {
+		p.bar = progressbar.NewOptions(rows,
+			progressbar.OptionSetWriter(p.terminal), progressbar.OptionSetDescription("treadle: "+title),
 			progressbar.OptionSetWidth(20),
 			progressbar.OptionShowCount(), progressbar.OptionThrottle(100*time.Millisecond),
 			progressbar.OptionClearOnFinish(),
@@ -43,31 +43,31 @@ func (m *progressBar) start(title string, rows int) {
 }
 
 // withBar ignores errors, since a broken terminal is no reason to fail.
-func (m *progressBar) withBar(use func(*progressbar.ProgressBar) error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.bar != nil {
-		_ = use(m.bar)
+func (p *progressBar) withBar(use func(*progressbar.ProgressBar) error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.bar != nil {
+		_ = use(p.bar)
 	}
 }
 
-func (m *progressBar) add(rows int) {
-	m.withBar(func(bar *progressbar.ProgressBar) error { return bar.Add(rows) })
+func (p *progressBar) add(rows int) {
+	p.withBar(func(bar *progressbar.ProgressBar) error { return bar.Add(rows) })
 }
 
-// printAbove gives say a clean line. The bar comes back with the next rows.
-func (m *progressBar) printAbove(show func()) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.bar != nil {
-		_ = m.bar.Clear() // a broken terminal is no reason to fail
+// printAbove clears the bar, so that show prints on a clean line. The bar comes back with the next rows.
+func (p *progressBar) printAbove(show func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.bar != nil {
+		_ = p.bar.Clear() // a broken terminal is no reason to fail
 	}
 	show()
 }
 
-func (m *progressBar) finish() {
-	m.withBar(func(bar *progressbar.ProgressBar) error {
-		m.bar = nil
+func (p *progressBar) finish() {
+	p.withBar(func(bar *progressbar.ProgressBar) error {
+		p.bar = nil
 		return bar.Clear()
 	})
 }

@@ -3,120 +3,134 @@ package convert
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/format/csv"
+	"github.com/treadle-ml/treadle/internal/data/notice"
+	"github.com/treadle-ml/treadle/internal/data/scan"
+	"github.com/treadle-ml/treadle/internal/data/scan/infer"
 	"github.com/treadle-ml/treadle/internal/shard/split"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-// Records reads files in order, a stretch at a time. Each reading of the same files gives the same
-// records, since neither their form nor which of them are bad depends on any features.
-type Records struct {
-	reader Reader
-	from   *Input
-	files  []storage.Info
-	// named are the first CSV file's columns, whose names may settle what another leaves in doubt.
+// A recordReader reads files in order, a block at a time. Each reading of the same files gives the same records,
+// since neither their format nor which of them are bad depends on any features.
+type recordReader struct {
+	reader *scan.Reader
+	budget scan.Budget
+	from   *scan.Input
+	// files have not been opened yet.
+	files []storage.Info
+	// first is the first file that was not empty. If it is CSV, named has its columns, whose names may show
+	// whether another file has a header.
+	first *scan.File
 	named []batch.Feature
-	first *File
 
-	source BlockSource
-	sieve  *BadRowFilter
+	// source is nil between files, and filter is nil unless bad rows may be skipped.
+	source scan.BlockSource
+	filter *scan.BadRowFilter
 }
 
-// A Stretch is neighbouring records of one file.
-type Stretch struct {
-	block *Block
+// A recordSlice is neighbouring records of one file.
+type recordSlice struct {
+	block *scan.Block
 	spans []batch.Span
 }
 
-// Records starts to read some of the files of the inspector's paths. Partitions are the features
-// that their key=value folders are to give.
-func (i Inspector) Records(files []storage.Info, partitions []batch.Feature) *Records {
-	return &Records{
-		reader: i.reader(nil, newNotices(i.Warn)).excusingAlone(),
-		from:   newInput(i.Paths, partitions, false),
+// newRecordReader returns a reader of some of the sources' files, which must be closed.
+func (c *conversion) newRecordReader(
+	files []storage.Info, options scan.Options, notices *notice.Limiter,
+) *recordReader {
+	config := scan.Config{Inputs: [][]string{c.Sources}, Options: options, BlockBytes: scan.DefaultBlockBytes}
+	reader := scan.NewReader(c.store, config, notices, nil)
+	return &recordReader{
+		reader: reader,
+		budget: reader.NewLocalBudget(),
+		from:   scan.NewInput(c.Sources, c.partitions.keys),
 		files:  files,
 	}
 }
 
-// Next returns an empty stretch only at the end.
-func (r *Records) Next(ctx context.Context) (Stretch, error) {
+// Next returns an empty slice only at the end.
+func (r *recordReader) Next(ctx context.Context) (recordSlice, error) {
 	for r.source != nil || len(r.files) > 0 {
 		if r.source == nil {
 			if err := r.openNext(ctx); err != nil {
-				return Stretch{}, err
+				return recordSlice{}, err
 			}
 		}
 		next, err := r.source.Next()
 		if next == nil {
 			r.Close()
-		} else if r.sieve != nil {
-			err = r.sieve.Filter(next)
+		} else if r.filter != nil {
+			err = r.filter.Filter(next)
 		}
 		if err == nil && next != nil && next.Bad.Count > 0 {
-			err = r.reader.onBad(ctx, next.Bad)
+			err = r.budget(ctx, next.Bad)
 		}
 		if err != nil {
-			return Stretch{}, err
+			return recordSlice{}, err
 		}
 		if next != nil && len(next.Spans) > 0 {
-			return Stretch{next, next.Spans}, nil
+			return recordSlice{next, next.Spans}, nil
 		}
 	}
-	return Stretch{}, nil
+	return recordSlice{}, nil
 }
 
-func (r *Records) openNext(ctx context.Context) error {
+func (r *recordReader) openNext(ctx context.Context) error {
 	stored := r.files[0]
-	opened, err := r.reader.Open(ctx, r.from.WithFeatures(nil), stored.Path, stored.Size, 0)
-	if IsSideFile(err) {
+	target := scan.Target{Path: stored.Path, Size: stored.Size}
+	opened, err := r.reader.Open(ctx, r.from.WithFeatures(nil), target)
+	if scan.IsSideFile(err) {
 		return err
 	}
-	_, isData := errors.AsType[*DataError](err)
+	isData := scan.IsDataError(err)
 	if isData && r.first == nil {
 		r.named = r.namesAhead(ctx)
 	}
 	if len(r.named) > 0 && (isData || err == nil && lacksHeader(opened.File)) {
-		if byName, failure := r.reader.Open(ctx, r.from.WithFeatures(r.named), stored.Path, stored.Size, 0); failure == nil {
+		if byName, failure := r.reader.Open(ctx, r.from.WithFeatures(r.named), target); failure == nil {
 			if err == nil {
 				opened.Close()
 			}
 			opened, err = byName, nil
 		}
 	}
-	if err != nil { // a side file may be why, and that error has a glob
-		return cmp.Or(r.reader.RefuseSideFile(ctx, r.from.WithFeatures(r.named), split.Whole(stored.Path, stored.Size)), err)
+	if err != nil { // a side file may be why, and that error suggests a glob
+		return cmp.Or(r.reader.RefuseSideFile(ctx, r.from.WithFeatures(r.named), split.Whole(stored.Path, stored.Size)),
+			err)
 	}
-	rows := opened.scan(r.reader, stored.Size)
-	rows.skipsDamage = r.reader.spec.MaxBadRows > 0
-	r.files, r.source, r.sieve = r.files[1:], fileSource{rows, opened}, nil
+	r.files = r.files[1:]
+	r.source = r.reader.Scan(opened)
+	r.filter = nil
 
-	text, isText := textOf(opened.form)
+	text, isText := opened.Text()
 	if isText && text.Empty() {
 		return nil
 	}
 	if r.first == nil {
 		r.first, r.named = opened.File, text.ByName()
 	}
-	if _, firstIsText := textOf(r.first.form); isText != firstIsText && len(opened.head) > 0 {
+	if _, firstIsText := r.first.Text(); isText != firstIsText && opened.HasBytes() {
 		return fmt.Errorf("of %s and %s, one is text and the other holds TFRecords; give paths that match one kind",
 			r.first.Path, stored.Path)
 	}
-	if rows.skipsDamage {
-		r.sieve, err = newFormSieve(opened.File)
+	if r.reader.Config.MaxBadRows > 0 {
+		r.filter, err = scan.NewMalformedRowFilter(opened.File)
 	}
 	return err
 }
 
-// namesAhead helps with a first file that has a header and no rows, as Spark often writes.
-func (r *Records) namesAhead(ctx context.Context) []batch.Feature {
-	for _, stored := range r.files[1:min(len(r.files), sampledFiles)] {
-		if opened, err := r.reader.Open(ctx, r.from.WithFeatures(nil), stored.Path, stored.Size, 2*headBytes); err == nil {
+// namesAhead returns the column names of a later file. They help with a first file that has a header and no rows,
+// as Spark often writes.
+func (r *recordReader) namesAhead(ctx context.Context) []batch.Feature {
+	for _, stored := range r.files[1:min(len(r.files), infer.SampledFiles)] {
+		target := scan.Target{Path: stored.Path, Size: stored.Size, Expected: scan.HeadOnly}
+		if opened, err := r.reader.Open(ctx, r.from.WithFeatures(nil), target); err == nil {
 			opened.Close()
-			if text, _ := textOf(opened.form); !text.Empty() {
+			if text, _ := opened.Text(); !text.Empty() {
 				return text.ByName()
 			}
 		}
@@ -124,31 +138,13 @@ func (r *Records) namesAhead(ctx context.Context) []batch.Feature {
 	return nil
 }
 
-func lacksHeader(opened *File) bool {
-	text, isText := textOf(opened.form)
+func lacksHeader(opened *scan.File) bool {
+	text, isText := opened.Text()
 	return isText && !text.Empty() && len(text.ByName()) == 0
 }
 
-// newFormSieve takes out the rows that no features could read.
-func newFormSieve(from *File) (*BadRowFilter, error) {
-	whole := batch.Feature{Name: RawFeature, DType: batch.String}
-	text, isText := textOf(from.form)
-	if isText {
-		whole.Name, whole.Shape = "row", []int{text.Columns()}
-		for column := range text.Columns() {
-			whole.Columns = append(whole.Columns, batch.Source{Index: column})
-		}
-	}
-	made, err := newSieve(&spec{Features: []batch.Feature{whole}})
-	if err == nil && !isText {
-		made.thread.decoders[decoderKey{form: from.form}], err = recordForm{raw: true}.NewDecoder(
-			[]batch.Feature{whole})
-	}
-	return made, err
-}
-
 // Close closes the file that is being read.
-func (r *Records) Close() {
+func (r *recordReader) Close() {
 	if r.source != nil {
 		r.source.Close()
 		r.source = nil
@@ -156,51 +152,31 @@ func (r *Records) Close() {
 }
 
 // Len is the number of records.
-func (s Stretch) Len() int { return len(s.spans) }
+func (s recordSlice) Len() int { return len(s.spans) }
 
-// Cut parts the first records from the rest.
-func (s Stretch) Cut(records int) (head, rest Stretch) {
-	return Stretch{s.block, s.spans[:records]}, Stretch{s.block, s.spans[records:]}
+// Cut divides the slice after so many records.
+func (s recordSlice) Cut(records int) (head, rest recordSlice) {
+	return recordSlice{s.block, s.spans[:records]}, recordSlice{s.block, s.spans[records:]}
 }
 
 // Record is a row of CSV without its line end, or a whole TFRecord whose payload is not checked yet.
-func (s Stretch) Record(index int) []byte { return s.block.Record(s.spans[index]) }
+func (s recordSlice) Record(index int) []byte { return s.block.Record(s.spans[index]) }
 
-// Path is that of the file.
-func (s Stretch) Path() string { return s.block.File.Path }
+// Path is the path of the records' file.
+func (s recordSlice) Path() string { return s.block.File.Path }
 
-// Text gives the form of a CSV file.
-func (s Stretch) Text() (_ csv.Form, isText bool) { return textOf(s.block.File.form) }
+// Text returns the dialect and the header of the file, if it is CSV.
+func (s recordSlice) Text() (_ csv.Form, isText bool) { return s.block.File.Text() }
 
 // ErrorAt puts a record's file and place before cause.
-func (s Stretch) ErrorAt(index int, cause error) error {
+func (s recordSlice) ErrorAt(index int, cause error) error {
 	return s.block.File.ErrorAt(s.spans[index].Position, cause)
 }
 
-// A StretchDecoder turns stretches into batches. It is not safe for concurrent use.
-type StretchDecoder struct {
-	thread *decodeThread
-	memory batch.Heap
-	rows   []Row
-}
-
-// NewStretchDecoder returns a decoder of up to rows records at a time.
-func NewStretchDecoder(features []batch.Feature, rows int) (*StretchDecoder, error) {
-	layout, err := batch.NewLayout(features, rows, false)
-	if err != nil {
-		return nil, err
+// appendRows appends a reference to each record.
+func (s recordSlice) appendRows(rows []scan.Row) []scan.Row {
+	for _, span := range s.spans {
+		rows = append(rows, s.block.Row(span))
 	}
-	return &StretchDecoder{thread: newDecodeThread(&spec{Features: features}, layout)}, nil
-}
-
-// Decode returns a finished batch, which lasts until the next call.
-func (d *StretchDecoder) Decode(records Stretch) ([]byte, error) {
-	d.rows = d.rows[:0]
-	for _, span := range records.spans {
-		d.rows = append(d.rows, Row{records.block, span.Start, span.End})
-	}
-	if err := d.thread.decode(d.rows, 0, &d.memory); err != nil {
-		return nil, err
-	}
-	return d.memory.Reserve(0)
+	return rows
 }

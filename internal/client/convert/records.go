@@ -9,17 +9,16 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/treadle-ml/treadle/feed"
+	"github.com/treadle-ml/treadle/internal/data/notice"
+	"github.com/treadle-ml/treadle/internal/data/scan"
 	"github.com/treadle-ml/treadle/internal/storage"
 	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
-const rawFormat = "tfrecord-raw"
-
-// A folder with one of these names shows that it and those beside it must not be mixed.
+// setNames mark sets. If a folder has one of these names, it and the folders beside it are converted apart.
 var setNames = []string{"train", "training", "test", "testing", "validation", "valid", "val", "eval", "dev"}
 
-// planRecords takes CSV or TFRecords.
+// planRecords makes the plan for CSV or TFRecord files, which takes a first reading of them.
 func (c *conversion) planRecords(ctx context.Context, files []storage.Info) (_ *plan, err error) {
 	c.partitions, err = findPartitions(c.Sources, files)
 	if err != nil {
@@ -29,8 +28,8 @@ func (c *conversion) planRecords(ctx context.Context, files []storage.Info) (_ *
 	if found := bySubfolder(files); len(c.Sources) == 1 && len(found) > 1 &&
 		slices.ContainsFunc(setNames, func(name string) bool { return found[name] != nil }) {
 		if loose := found[""]; loose != nil {
-			return nil,
-				fmt.Errorf("%s belongs to none of the sets in the folders beside it; move it into one, or convert them one by one", loose[0].Path)
+			return nil, fmt.Errorf("%s belongs to none of the sets in the folders beside it; "+
+				"move it into one, or convert them one by one", loose[0].Path)
 		}
 		sets = found
 	}
@@ -70,7 +69,7 @@ func (c *conversion) planRecords(ctx context.Context, files []storage.Info) (_ *
 	return work, err
 }
 
-// bySubfolder parts files by the folders where their paths first differ. Those in no such folder are under "".
+// bySubfolder groups files by the folders where their paths first differ. Files in no such folder are under "".
 func bySubfolder(files []storage.Info) map[string][]storage.Info {
 	common := files[0].Path
 	for _, file := range files {
@@ -108,7 +107,9 @@ func (c *conversion) countSet(
 		if err != nil {
 			return set{}, err
 		}
-		found.rows, found.bytes, rowsByFile = size.rows, found.bytes+size.bytes, append(rowsByFile, size.rowsByFile)
+		found.rows = size.rows
+		found.bytes += size.bytes
+		rowsByFile = append(rowsByFile, size.rowsByFile)
 		found.inputs = append(found.inputs, c.recordsOf(files, profiles[i]))
 	}
 	found.rowsByFile = rowsByFile[0]
@@ -129,23 +130,23 @@ func (c *conversion) countSet(
 	return found, nil
 }
 
-// folderOf keeps the two slashes of a scheme.
+// folderOf is like path.Dir, but keeps the two slashes of a scheme.
 func folderOf(name string) string { return strings.TrimSuffix(name, "/"+path.Base(name)) }
 
-// recordsOf reads surveyed files again, without repeating any warning.
+// recordsOf reads files again after they have been profiled, without repeating any warning.
 func (c *conversion) recordsOf(files []storage.Info, seen *profile) input {
 	return func(context.Context) (stream, error) {
-		inspector := feed.Inspector{Store: c.store, Paths: c.Sources, Options: c.Reading, Warn: func(string) {}}
+		options := c.Reading
 		if seen.text == nil && c.copiesRecords() {
-			inspector.Options.Format = rawFormat
+			options.Format = scan.RawTFRecord
 		}
-		return &recordStream{records: inspector.Records(files, c.partitions.keys)}, nil
+		return &recordStream{records: c.newRecordReader(files, options, notice.Silent())}, nil
 	}
 }
 
 type recordStream struct {
-	records *feed.Records
-	pending feed.Stretch
+	records *recordReader
+	pending recordSlice
 }
 
 func (s *recordStream) ready(ctx context.Context) (_ int, err error) {
@@ -157,22 +158,23 @@ func (s *recordStream) ready(ctx context.Context) (_ int, err error) {
 
 func (s *recordStream) take(rows int) (rowSlice, error) {
 	var taken undecodedRecords
-	taken.Stretch, s.pending = s.pending.Cut(rows)
+	taken.recordSlice, s.pending = s.pending.Cut(rows)
 	return taken, nil
 }
 
 func (s *recordStream) close() { s.records.Close() }
 
-type undecodedRecords struct{ feed.Stretch }
+type undecodedRecords struct{ recordSlice }
 
 func (p undecodedRecords) decode(with *decoder) (_ []byte, err error) {
 	if with.records == nil {
-		with.records, err = feed.NewStretchDecoder(with.features, with.rows)
+		with.records, err = scan.NewHeapDecoder(scan.Config{Features: with.features}, with.rows)
 		if err != nil {
 			return nil, err
 		}
 	}
-	return with.records.Decode(p.Stretch)
+	with.references = p.appendRows(with.references[:0])
+	return with.records.Decode(with.references)
 }
 
 func (p undecodedRecords) errorAt(row int, cause error) error { return p.ErrorAt(row, cause) }

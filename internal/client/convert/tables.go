@@ -12,6 +12,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/encode"
 	"github.com/treadle-ml/treadle/internal/data/format/csv"
+	"github.com/treadle-ml/treadle/internal/data/scan"
 	"github.com/treadle-ml/treadle/tfrecord"
 )
 
@@ -27,7 +28,8 @@ func (c *conversion) planText(ctx context.Context, work *plan, seen *csv.Survey)
 		if err == nil {
 			if seen.SeemsLabelledLast() && !seen.HasHeader() && len(labelled) == len(columns) &&
 				work.rows() > mnistClasses {
-				c.warn("the first column is taken for the label, but it is always 0; if the label is the last, move it to the front")
+				c.warn("the first column is taken for the label, but it is always 0; " +
+					"if the label is the last, move it to the front")
 			}
 			return c.planImages(ctx, work)
 		}
@@ -67,15 +69,14 @@ func (c *conversion) planColumns(work *plan, columns []csv.Column, hasHeader boo
 			Name: feature.Name, DType: feature.DType, Ragged: column.HasGaps || feature.Ragged,
 		})
 		if feature.DType == batch.Bool {
-			c.warnOnce("bools",
-				fmt.Sprintf(
-					"an Example has no bools, so columns such as %q become 1 and 0; --strings keeps a column's text",
-					feature.Name))
+			c.warnOnce("bools", fmt.Sprintf(
+				"an Example has no bools, so columns such as %q become 1 and 0; --strings keeps a column's text",
+				feature.Name))
 		}
 		if column.HasGaps {
 			twin := feature
-			feature.Default, twin.Default = [][]byte{make([]byte, feature.DType.Size())},
-				[][]byte{make([]byte, feature.DType.Size())}
+			feature.Default = [][]byte{make([]byte, feature.DType.Size())}
+			twin.Default = [][]byte{make([]byte, feature.DType.Size())}
 			twin.Default[0][0] = 1
 			twins = append(twins, twin)
 		}
@@ -141,21 +142,22 @@ func copyList(into *batch.Builder, column *batch.Column, from *batch.Values, row
 	return err
 }
 
-var payloads = []batch.Feature{{Name: "record", DType: batch.String}}
+var payloads = []batch.Feature{{Name: scan.RawFeature, DType: batch.String}}
 
 func (c *conversion) planExamples(ctx context.Context, work *plan, profiled *profile) (err error) {
 	seen := &profiled.examples
 	features, err := seen.Features()
 	partitions := c.partitions.besideRecords(features, c.Strings)
 	if c.copiesRecords() {
-		work.features, work.isImages = [][]batch.Feature{payloads}, isMNIST(features)
-		if len(partitions) > 0 && err == nil && !profiled.isOpaque && c.Reading.Format != rawFormat {
+		work.features = [][]batch.Feature{payloads}
+		work.isImages = isMNIST(features)
+		if len(partitions) > 0 && err == nil && !profiled.isOpaque && c.Reading.Format != scan.RawTFRecord {
 			return c.planAppending(work, partitions)
 		}
 		work.outputs = []output{{path: c.partPath(""), header: noHeader, encode: appendPayloads}}
 		return nil
 	}
-	if c.Reading.Format == rawFormat {
+	if c.Reading.Format == scan.RawTFRecord {
 		features = payloads
 	} else if err != nil {
 		return err
@@ -173,14 +175,17 @@ func (c *conversion) planExamples(ctx context.Context, work *plan, profiled *pro
 	}
 	for _, feature := range features {
 		if feature.Ragged && !seen.HoldsAtMostOne(feature.ExampleKey()) {
-			return fmt.Errorf("feature %q has a variable length, but CSV rows have a fixed one; use --format tfrecord, or `treadle cat` for JSON Lines", feature.Name)
+			return fmt.Errorf("feature %q has a variable length, but CSV rows have a fixed one; "+
+				"use --format tfrecord, or `treadle cat` for JSON Lines", feature.Name)
 		}
 	}
 	features, hasHeader := inColumnOrder(features)
 	features = slices.Concat(features, partitions)
 	to, err := c.newOutput("", features, hasHeader || len(partitions) > 0)
 	to.check = c.textCheck(features)
-	work.features, work.outputs, work.isImages = [][]batch.Feature{features}, []output{to}, false
+	work.features = [][]batch.Feature{features}
+	work.outputs = []output{to}
+	work.isImages = false
 	return err
 }
 
@@ -224,7 +229,7 @@ func (c *conversion) newOutput(folder string, features []batch.Feature, hasHeade
 
 func noHeader(set) []byte { return nil }
 
-// partPath gives the names that Spark does.
+// partPath names parts as Spark does.
 func (c *conversion) partPath(folder string) func(set, int) string {
 	pattern := "part-%05d"
 	if c.Format == TFRecord {

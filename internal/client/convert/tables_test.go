@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/treadle-ml/treadle/feed"
 	"github.com/treadle-ml/treadle/internal/data/codec"
+	"github.com/treadle-ml/treadle/internal/data/scan"
 	"github.com/treadle-ml/treadle/tfrecord"
 )
 
@@ -78,8 +78,10 @@ func TestTheLastRowCountsForEveryDType(t *testing.T) {
 	s.refuse("clash text2", Options{Format: CSV}, `feature "a"`)
 }
 
-func TestWhatChangesIsSaidOnce(t *testing.T) {
-	s := newWorkspace(t, tree{"in": "x,y,flag\n0.123456789,0.987654321,true\n16777217,0.5,false\n", "huge": "x\n1e300\n"})
+func TestWhatChangesIsWarnedOfOnce(t *testing.T) {
+	s := newWorkspace(t, tree{
+		"in": "x,y,flag\n0.123456789,0.987654321,true\n16777217,0.5,false\n", "huge": "x\n1e300\n",
+	})
 	s.convert("in out", Options{Format: TFRecord})
 	s.warned("no bools", `0.123456789 in "x" to 0.12345679`)
 	kept := s.convert("in kept", Options{Format: TFRecord, Strings: []string{"x", "y", "flag"}})
@@ -135,7 +137,7 @@ func TestAnyPayloadIsCopied(t *testing.T) {
 	s.same(tree{"_SUCCESS": "", "part-r-00000": first, "part-r-00001": second},
 		s.convert("in out", Options{Format: TFRecord, Shards: 2}))
 	s.same("record\n\xff no Example\n\"\"\n",
-		joined(s.convert("in text", Options{Format: CSV, Reading: feed.Options{Format: rawFormat}})))
+		joined(s.convert("in text", Options{Format: CSV, Reading: scan.Options{Format: scan.RawTFRecord}})))
 }
 
 func TestBadRowsAreSkippedOnlyOnRequest(t *testing.T) {
@@ -145,7 +147,7 @@ func TestBadRowsAreSkippedOnlyOnRequest(t *testing.T) {
 	})
 	s.refuse("text out", Options{Format: TFRecord}, "text, line 3: the row has 1 cells")
 	s.refuse("records out", Options{Format: TFRecord}, "records, byte 33: the record's checksum")
-	lenient := feed.Options{MaxBadRows: 1}
+	lenient := scan.Options{MaxBadRows: 1}
 	s.same("a,b\n1,2\na,b\n5,6\n", joined(s.convert("text out", Options{Format: CSV, Shards: 2, Reading: lenient})))
 	s.warned("skipped a bad row")
 	s.same(good+good, joined(s.convert("records copy", Options{Format: TFRecord, Reading: lenient})))

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"io"
 
-	"github.com/treadle-ml/treadle/feed"
 	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/scan"
 )
 
 var errChanged = errors.New(
@@ -14,11 +14,12 @@ var errChanged = errors.New(
 
 // A decoder makes batches of certain features, in buffers that it creates when it first needs them.
 type decoder struct {
-	features []batch.Feature
-	rows     int
-	records  *feed.StretchDecoder
-	builder  *batch.Builder
-	memory   batch.Heap
+	features   []batch.Feature
+	rows       int
+	records    *scan.HeapDecoder
+	references []scan.Row
+	builder    *batch.Builder
+	memory     batch.Heap
 }
 
 func (d *decoder) build(rows int, fill func(*batch.Builder) error) ([]byte, error) {
@@ -41,32 +42,33 @@ func (d *decoder) build(rows int, fill func(*batch.Builder) error) ([]byte, erro
 	return d.memory.Reserve(0)
 }
 
-// A scratch is where one piece of each input becomes some bytes of each output.
+// A scratch has the buffers in which one slice of rows from each input becomes some bytes of each output.
 type scratch struct {
 	inputs, outputs []decoder
 	rows            int
 	encoded         [][]byte
 }
 
-func (b *scratch) prepare(work *plan) {
+func (s *scratch) prepare(work *plan) {
 	rows := work.sliceRows()
 	for _, features := range work.features {
-		b.inputs = append(b.inputs, decoder{features: features, rows: rows})
+		s.inputs = append(s.inputs, decoder{features: features, rows: rows})
 	}
 	for _, each := range work.outputs {
-		b.outputs, b.encoded = append(b.outputs, decoder{features: each.features, rows: rows}), append(b.encoded, nil)
+		s.outputs = append(s.outputs, decoder{features: each.features, rows: rows})
+		s.encoded = append(s.encoded, nil)
 	}
 }
 
-func (b *scratch) convert(work *plan, pieces []rowSlice, rows int) (err error) {
-	b.rows = rows
-	if b.inputs == nil {
-		b.prepare(work)
+func (s *scratch) convert(work *plan, taken []rowSlice, rows int) (err error) {
+	s.rows = rows
+	if s.inputs == nil {
+		s.prepare(work)
 	}
 	var values []batch.Values
 	var decoded []byte
-	for i, each := range pieces {
-		decoded, err = each.decode(&b.inputs[i])
+	for i, each := range taken {
+		decoded, err = each.decode(&s.inputs[i])
 		if err != nil {
 			return err
 		}
@@ -76,9 +78,9 @@ func (b *scratch) convert(work *plan, pieces []rowSlice, rows int) (err error) {
 		for row := range rows {
 			err := do(row)
 			if _, isLabel := errors.AsType[labelError](err); isLabel {
-				return labelError{pieces[len(pieces)-1].errorAt(row, err)}
+				return labelError{taken[len(taken)-1].errorAt(row, err)}
 			} else if err != nil {
-				return pieces[0].errorAt(row, err)
+				return taken[0].errorAt(row, err)
 			}
 		}
 		return nil
@@ -89,12 +91,12 @@ func (b *scratch) convert(work *plan, pieces []rowSlice, rows int) (err error) {
 			err = eachRow(func(row int) error { return to.check(values, row) })
 		}
 		if to.fill != nil && err == nil {
-			finished, err = b.outputs[i].build(rows, func(into *batch.Builder) error {
+			finished, err = s.outputs[i].build(rows, func(into *batch.Builder) error {
 				return eachRow(func(row int) error { return to.fill(into, values, row) })
 			})
 		}
 		if err == nil {
-			b.encoded[i], err = to.encode(b.encoded[i][:0], finished, 0, rows)
+			s.encoded[i], err = to.encode(s.encoded[i][:0], finished, 0, rows)
 		}
 		if err != nil {
 			return err
@@ -106,7 +108,7 @@ func (b *scratch) convert(work *plan, pieces []rowSlice, rows int) (err error) {
 // rowsInPart gives the first parts one row more than the rest, where they cannot be equal.
 func rowsInPart(rows, shards, part int) int { return (rows + shards - 1 - part) / shards }
 
-// convertSet starts to convert pieces, none of which reaches over the end of a part.
+// convertSet starts to convert a set in slices of rows, none of which reaches over the end of a part.
 func convertSet(ctx context.Context, work *plan, from set, shards int) *pipeline[scratch] {
 	return startPipeline(ctx, func(ctx context.Context, submit submitter[scratch]) error {
 		streams := make([]stream, len(from.inputs))
@@ -121,9 +123,9 @@ func convertSet(ctx context.Context, work *plan, from set, shards int) *pipeline
 		limit := work.sliceRows()
 		for part := range shards {
 			for left := rowsInPart(from.rows, shards, part); left > 0; {
-				pieces, rows, err := takeSlices(ctx, streams, min(left, limit))
+				taken, rows, err := takeSlices(ctx, streams, min(left, limit))
 				if err == nil {
-					err = submit(func(at *scratch) error { return at.convert(work, pieces, rows) })
+					err = submit(func(at *scratch) error { return at.convert(work, taken, rows) })
 				}
 				left -= rows
 				if err != nil {
@@ -142,7 +144,8 @@ func convertSet(ctx context.Context, work *plan, from set, shards int) *pipeline
 	})
 }
 
-func takeSlices(ctx context.Context, streams []stream, limit int) (pieces []rowSlice, rows int, _ error) {
+// takeSlices takes the same number of rows from each stream, up to limit.
+func takeSlices(ctx context.Context, streams []stream, limit int) (taken []rowSlice, rows int, _ error) {
 	rows = limit
 	for _, each := range streams {
 		ready, err := each.ready(ctx)
@@ -155,13 +158,13 @@ func takeSlices(ctx context.Context, streams []stream, limit int) (pieces []rowS
 		}
 	}
 	for _, each := range streams {
-		taken, err := each.take(rows)
+		next, err := each.take(rows)
 		if err != nil {
 			return nil, 0, err
 		}
-		pieces = append(pieces, taken)
+		taken = append(taken, next)
 	}
-	return pieces, rows, nil
+	return taken, rows, nil
 }
 
 func (c *conversion) write(ctx context.Context, work *plan, target *destination) (summary Summary, _ error) {

@@ -54,7 +54,7 @@ func newCSV(features []batch.Feature, options Options) (*Encoder, error) {
 		}}, nil
 }
 
-// endLine takes cells that each have a comma after them. If all are empty it quotes one, since readers
+// endLine ends a row whose cells each have a comma after them. If all cells are empty it quotes one, since readers
 // skip blank rows.
 func endLine(dst []byte, start, cells int) []byte {
 	if len(dst)-start == cells {
@@ -64,7 +64,7 @@ func endLine(dst []byte, start, cells int) []byte {
 	return dst
 }
 
-// appendCells puts a comma after each.
+// appendCells appends a column's values as cells, with a comma after each.
 func appendCells(dst []byte, column *batch.Values, first, end int) []byte {
 	switch column.DType {
 	case batch.Uint8:
@@ -90,7 +90,7 @@ func appendCells(dst []byte, column *batch.Values, first, end int) []byte {
 	return dst
 }
 
-// byteCells has the digits and the comma of each value in its low half, and their number above.
+// byteCells has, for each byte, its digits and a comma in the low four bytes, and their length in the high four.
 var byteCells = func() (cells [256]uint64) {
 	for value := range cells {
 		var text [8]byte

@@ -1,4 +1,5 @@
-// Package encode writes the rows of a finished batch as CSV, JSON Lines or TFRecords.
+// Package encode writes the rows of a finished batch as CSV, JSON Lines or TFRecords, for results and for
+// `treadle convert`. Start reading at [New].
 package encode
 
 import (
@@ -68,8 +69,8 @@ func (o Options) New(format string, features []batch.Feature) (*Encoder, error) 
 // Header is the line that starts a CSV file, with its line end. It is nil for the other formats.
 func (e *Encoder) Header() []byte { return e.header }
 
-// Append appends the rows from from up to to. The batch is one that a batch.Builder has finished or
-// batch.Check has accepted.
+// Append appends the rows numbered from from up to, but not including, to. The batch is one that a batch.Builder
+// has finished or batch.Check has accepted.
 func (e *Encoder) Append(dst, finished []byte, from, to int) (_ []byte, err error) {
 	if rows := batch.Rows(finished); from < 0 || from > to || to > rows {
 		return dst, fmt.Errorf("a batch of %d rows has no rows %d to %d", rows, from, to)

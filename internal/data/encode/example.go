@@ -19,7 +19,8 @@ const (
 	thirdField  = 3<<3 | 2
 )
 
-// examples has the indexes of the features, in the order of their names.
+// examples encodes rows as Examples. context and lists have the indexes of the plain and of the nested features, in
+// the order of their names.
 type examples struct {
 	context, lists []int
 	hasGaps        bool
@@ -55,7 +56,7 @@ func (e examples) appendRow(dst []byte, columns []batch.Values, row int) ([]byte
 		return dst[:start], fmt.Errorf("a row takes %d bytes as an Example, and TensorFlow reads none above 2 GiB",
 			len(payload))
 	}
-	return tfrecord.Append(dst[:start], payload), nil // which is in its place already
+	return tfrecord.Append(dst[:start], payload), nil // the payload is in its place already
 }
 
 func (e examples) appendMap(dst []byte, tag byte, order []int, columns []batch.Values, row int) []byte {
@@ -115,7 +116,7 @@ func appendNumbers(dst []byte, column *batch.Values, first, end int) []byte {
 			dst = binary.LittleEndian.AppendUint32(dst, math.Float32bits(float32(column.Float(index))))
 		}
 	case batch.Uint8:
-		// From 128 on, a byte is its own first half as a varint, and 1 is the second.
+		// As a varint, a value from 128 on is that same byte followed by a 1.
 		at := len(dst)
 		dst = slices.Grow(dst, 2*(end-first))[:at+2*(end-first)]
 		for _, value := range column.Raw(first, end) {

@@ -1,20 +1,22 @@
 package inspect
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
-	"net"
-	"runtime"
 	"time"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/treadle-ml/treadle/feed/internal/wire"
+	"github.com/treadle-ml/treadle/feed"
 	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/feedhost"
+	"github.com/treadle-ml/treadle/internal/data/metrics"
+	"github.com/treadle-ml/treadle/internal/data/notice"
+	"github.com/treadle-ml/treadle/internal/data/scan"
+	"github.com/treadle-ml/treadle/internal/data/scan/infer"
 	"github.com/treadle-ml/treadle/internal/shard/split"
 )
 
@@ -25,8 +27,8 @@ type Trial struct {
 	Duration           time.Duration
 }
 
-// A Subject is the files of a trial, with as much as another reader needs to know of them.
-type Subject struct {
+// A Dataset is the files of a trial, with what tf.data needs to know to read them too.
+type Dataset struct {
 	Paths    []string        `json:"paths"`
 	Bytes    int64           `json:"bytes"`
 	Format   string          `json:"format"`
@@ -42,63 +44,107 @@ type Subject struct {
 
 // Speed is what a trial has found, from its first batch to its last.
 type Speed struct {
-	Threads            int     `json:"threads"`
-	Seconds            float64 `json:"seconds"`
-	RowsPerSecond      float64 `json:"rows_per_second"`
-	MegabytesPerSecond float64 `json:"megabytes_per_second"`
-	CoresBusy          float64 `json:"cores_busy"`
-	Stages             []Stage `json:"stages"`
-	// Limit is the name of a stage, and Remedy what would speed it up.
-	Limit  string `json:"limit"`
-	Remedy string `json:"remedy"`
+	Threads            int             `json:"threads"`
+	Seconds            float64         `json:"seconds"`
+	RowsPerSecond      float64         `json:"rows_per_second"`
+	MegabytesPerSecond float64         `json:"megabytes_per_second"`
+	CoresBusy          float64         `json:"cores_busy"`
+	Stages             []metrics.Stage `json:"stages"`
+	// Bottleneck is the name of the slowest stage, and Recommendation says what would speed it up.
+	Bottleneck     string `json:"limit"`
+	Recommendation string `json:"remedy"`
 }
 
 // Examine lists the files, and infers the features that a user would be likely to give.
-func (i Inspector) Examine(ctx context.Context) (Subject, error) {
-	sampler := i.reader(nil, newNotices(i.Warn))
-	found, err := sampler.infer(ctx)
+func (i Inspector) Examine(ctx context.Context) (Dataset, error) {
+	sampler := i.newReader(nil, notice.NewLimiter(i.Warn))
+	found, err := infer.Features(ctx, sampler, infer.AllFiles(i.Store))
 	if err != nil {
-		return Subject{}, err
+		return Dataset{}, err
 	}
-	files, err := split.ListFrom(i.Store)(ctx, sampler.spec.Inputs)
+	files, err := sampler.List(ctx)
 	if err != nil {
-		return Subject{}, err
+		return Dataset{}, err
 	}
-	subject := Subject{Format: cmp.Or(i.Options.Format, TFRecord), Features: found.features}
+	dataset := Dataset{Format: cmp.Or(i.Options.Format, scan.TFRecord), Features: found.Features}
 	for index := range files.Len() {
 		each := files.At(index)
-		subject.Paths, subject.Bytes = append(subject.Paths, each.Path), subject.Bytes+each.Size
+		dataset.Paths = append(dataset.Paths, each.Path)
+		dataset.Bytes += each.Size
 	}
-	first, err := sampler.Open(ctx, sampler.Inputs[0].WithFeatures(nil), found.First.Path, headBytes, 2*headBytes)
+	target := scan.Target{Path: found.Sample.First.Path, Size: scan.HeadBytes, Expected: scan.HeadOnly}
+	first, err := sampler.Open(ctx, sampler.Inputs[0].WithFeatures(nil), target)
 	if err != nil {
-		return Subject{}, err
+		return Dataset{}, err
 	}
 	first.Close()
-	subject.IsAsStored = first.IsAsStored
-	if text, isText := textOf(first.form); isText {
-		subject.Format = CSV
+	dataset.IsAsStored = first.IsAsStored
+	if text, isText := first.Text(); isText {
+		dataset.Format = scan.CSV
 		if delimiter, skipped, isSimple := text.Simple(); isSimple {
-			subject.Delimiter, subject.SkippedLines = string(rune(delimiter)), skipped
+			dataset.Delimiter = string(rune(delimiter))
+			dataset.SkippedLines = skipped
 		}
-		subject.Features = asVectors(found.features)
-		for _, each := range subject.Features {
+		dataset.Features = asVectors(found.Features)
+		for _, each := range dataset.Features {
 			if len(each.Columns) > 1 {
-				subject.VectorColumns += len(each.Columns)
+				dataset.VectorColumns += len(each.Columns)
 			}
 		}
 	}
-	return subject, nil
+	return dataset, nil
 }
 
-// Measure runs a feed, round and round its files, for a consumer that returns each batch at once.
+// A feedRequest has those of a Feed's arguments that a trial sets, as the Python package would send them.
+type feedRequest struct {
+	scan.Options
+	Inputs    [][]string      `json:"inputs"`
+	Features  []batch.Feature `json:"features"`
+	Inferred  bool            `json:"inferred"`
+	BatchSize int             `json:"batch_size"`
+	Replicas  int             `json:"replicas"`
+	Shuffle   bool            `json:"shuffle"`
+	Ordered   bool            `json:"ordered"`
+	Tail      split.Tail      `json:"tail"`
+	Threads   int             `json:"threads"`
+}
+
+// A trialHost hosts the service of a trial, and receives the measurements of its one iteration.
+type trialHost struct {
+	feed.WarnFunc
+	iterations chan observedIteration
+}
+
+type observedIteration struct {
+	totals func() metrics.Totals
+	setup  metrics.Setup
+}
+
+var _ feedhost.Observer = trialHost{}
+
+func (h trialHost) ObserveIteration(totals func() metrics.Totals, setup metrics.Setup) {
+	h.iterations <- observedIteration{totals, setup}
+}
+
+// Measure runs an endless feed of the files for the trial's duration, with a consumer that takes no time.
 func (i Inspector) Measure(ctx context.Context, features []batch.Feature, trial Trial) (_ Speed, err error) {
-	request := &spec{
-		Object: "trial", Inputs: [][]string{i.Paths}, Features: features, Inferred: true, Options: i.Options,
-		BatchSize: trial.BatchSize, Replicas: 1, Shuffle: trial.Shuffle, Ordered: trial.Ordered, Tail: split.Keep,
-		hasOwnThreads: trial.Threads > 0,
-		Threads:       cmp.Or(trial.Threads, max(runtime.GOMAXPROCS(0), 2)),
+	request, err := json.Marshal(feedRequest{
+		Options:   i.Options,
+		Inputs:    [][]string{i.Paths},
+		Features:  features,
+		Inferred:  true,
+		BatchSize: trial.BatchSize,
+		Replicas:  1,
+		Shuffle:   trial.Shuffle,
+		Ordered:   trial.Ordered,
+		Tail:      split.Keep,
+		Threads:   trial.Threads,
+	})
+	if err != nil {
+		return Speed{}, err
 	}
-	service, err := Listen(Config{Key: rand.Text(), Store: i.Store, Warn: i.Warn})
+	host := trialHost{i.Warn, make(chan observedIteration, 1)}
+	service, err := feed.Listen(feed.Config{Key: rand.Text(), Host: host})
 	if err != nil {
 		return Speed{}, err
 	}
@@ -110,56 +156,36 @@ func (i Inspector) Measure(ctx context.Context, features []batch.Feature, trial 
 		err = errors.Join(err, <-served)
 	}()
 
-	state := service.stateOf(request)
-	var first Totals
-	var cpuAtFirst float64
-	err = service.drain(ctx, request, func() bool {
-		if first == (Totals{}) {
-			first, cpuAtFirst = state.activity(), cpuSeconds()
+	var iteration observedIteration
+	var started time.Time
+	var atStart metrics.Totals
+	var cpuAtStart float64
+	err = service.Consume(ctx, request, func() bool {
+		if started.IsZero() { // the clock starts at the first batch
+			iteration = <-host.iterations
+			atStart, cpuAtStart = iteration.totals(), cpuSeconds()
+			started = time.Now()
 		}
-		return time.Since(processStart).Seconds()-first.Elapsed < trial.Duration.Seconds()
+		return time.Since(started) < trial.Duration
 	})
+	if err == nil && started.IsZero() {
+		err = errors.New("the feed ended before its first batch")
+	}
 	if err != nil {
 		return Speed{}, cmp.Or(ctx.Err(), err)
 	}
-	done, chosen := state.activity().Since(first), service.setupOf(request)
-	limit, _ := done.BusiestStage(chosen)
+	done := iteration.totals().Since(atStart)
+	slowest, _ := done.BusiestStage(iteration.setup)
 	return Speed{
-		Threads: request.Threads, Seconds: done.Elapsed, CoresBusy: (cpuSeconds() - cpuAtFirst) / done.Elapsed,
-		RowsPerSecond: done.Rows / done.Elapsed, MegabytesPerSecond: done.StoredBytes / done.Elapsed / 1e6,
-		Stages: done.Stages(chosen), Limit: limit.Name, Remedy: done.Bottleneck(chosen, limit).Recommendation,
+		Threads:            iteration.setup.Threads,
+		Seconds:            done.Elapsed,
+		RowsPerSecond:      done.Rows / done.Elapsed,
+		MegabytesPerSecond: done.StoredBytes / done.Elapsed / 1e6,
+		CoresBusy:          (cpuSeconds() - cpuAtStart) / done.Elapsed,
+		Stages:             done.Stages(iteration.setup),
+		Bottleneck:         slowest.Name,
+		Recommendation:     done.Bottleneck(iteration.setup, slowest).Recommendation,
 	}, nil
-}
-
-// drain is a consumer of an endless feed. It asks after each batch whether to go on.
-func (s *Service) drain(ctx context.Context, request *spec, goesOn func() bool) error {
-	payload, err := json.Marshal(request)
-	if err != nil {
-		return err
-	}
-	conn, err := new(net.Dialer).DialContext(ctx, "unix", s.Address())
-	if err != nil {
-		return err
-	}
-	defer conn.Close() //nolint:errcheck // nothing is left to send
-	err = errors.Join(
-		wire.Write(conn, wire.Frame{Kind: wire.Hello, Number: wire.Version, Payload: []byte(s.config.Key)}),
-		wire.Write(conn, wire.Frame{Kind: wire.Iterate, Payload: payload}),
-	)
-	for replies := bufio.NewReader(conn); err == nil; {
-		var reply wire.Frame
-		reply, err = wire.ReadReply(replies)
-		switch {
-		case err != nil, reply.Kind == wire.Ring:
-		case reply.Kind != wire.Batch:
-			return errors.New(string(reply.Payload))
-		case !goesOn():
-			return nil
-		default:
-			err = wire.Write(conn, wire.Frame{Kind: wire.Release, Number: reply.Number})
-		}
-	}
-	return err
 }
 
 func cpuSeconds() float64 {

@@ -1,6 +1,11 @@
+// Package inspect is the back end of the commands that look at data files.
+//
+// Start reading at [Inspector]. Its WriteSchema is `treadle schema`, its WriteRows is `treadle cat`, and its Examine
+// and Measure are `treadle bench`.
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,7 +13,9 @@ import (
 	"strings"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
-	"github.com/treadle-ml/treadle/internal/data/format/csv"
+	"github.com/treadle-ml/treadle/internal/data/notice"
+	"github.com/treadle-ml/treadle/internal/data/scan"
+	"github.com/treadle-ml/treadle/internal/data/scan/infer"
 	"github.com/treadle-ml/treadle/internal/shard/split"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
@@ -16,36 +23,41 @@ import (
 // An Inspector shows what a feed with inferred features would make of some files.
 type Inspector struct {
 	Store *storage.Store
-	// Paths are absolute, and Options valid.
+	// The Paths are absolute, and the Options have been validated.
 	Paths   []string
-	Options Options
+	Options scan.Options
 	Warn    func(message string)
 }
 
-func (i Inspector) reader(features []batch.Feature, notices *notices) Reader {
-	return newReader(i.Store, &spec{
-		Inputs: [][]string{i.Paths}, Options: i.Options, Features: features, sizes: defaultSizes,
-	}, notices)
+func (i Inspector) newReader(features []batch.Feature, notices *notice.Limiter) *scan.Reader {
+	config := scan.Config{
+		Inputs: [][]string{i.Paths}, Features: features, Options: i.Options, BlockBytes: scan.DefaultBlockBytes,
+	}
+	return scan.NewReader(i.Store, config, notices, nil)
+}
+
+func (i Inspector) inferFeatures(ctx context.Context, notices *notice.Limiter) (infer.Result, error) {
+	return infer.Features(ctx, i.newReader(nil, notices), infer.AllFiles(i.Store))
 }
 
 // WriteSchema writes the files' format and features as Python.
 func (i Inspector) WriteSchema(ctx context.Context, out io.Writer) error {
-	found, err := i.reader(nil, newNotices(i.Warn)).infer(ctx)
+	found, err := i.inferFeatures(ctx, notice.NewLimiter(i.Warn))
 	if err != nil {
 		return err
 	}
-	if found.Fault != nil {
-		i.Warn(found.Fault.Error())
+	if found.Sample.Fault != nil {
+		i.Warn(found.Sample.Fault.Error())
 	}
-	format, about := TFRecord, ""
-	if text, isText := found.First.form.(csv.Form); isText {
-		format, about = CSV, ", with "+text.Describe()
-	} else if i.Options.Format == RawTFRecord {
-		format = RawTFRecord
+	format, about := scan.TFRecord, ""
+	if text, isText := found.Sample.First.Text(); isText {
+		format, about = scan.CSV, ", with "+text.Describe()
+	} else if i.Options.Format == scan.RawTFRecord {
+		format = scan.RawTFRecord
 	}
 	var python strings.Builder
-	fmt.Fprintf(&python, "# Inferred from %d rows%s.\nformat = %q\nfeatures = {\n", found.Rows, about, format)
-	for _, feature := range found.features {
+	fmt.Fprintf(&python, "# Inferred from %d rows%s.\nformat = %q\nfeatures = {\n", found.Sample.Rows, about, format)
+	for _, feature := range found.Features {
 		fmt.Fprintf(&python, "    %s: %s,\n", batch.PythonString(feature.Name), feature.Python())
 	}
 	_, err = io.WriteString(out, python.String()+"}\n")
@@ -55,22 +67,28 @@ func (i Inspector) WriteSchema(ctx context.Context, out io.Writer) error {
 // WriteRows writes up to limit rows in file order, each as a line of JSON. Where a row does not fit
 // the features that the first ones suggested, they are widened, so nothing is left out or rounded.
 func (i Inspector) WriteRows(ctx context.Context, out io.Writer, limit int) error {
-	notices := newNotices(i.Warn)
-	found, err := i.reader(nil, notices).infer(ctx)
-	if errors.Is(err, ErrNoContent) {
+	notices := notice.NewLimiter(i.Warn)
+	found, err := i.inferFeatures(ctx, notices)
+	if errors.Is(err, infer.ErrNoContent) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	rows := i.reader(found.features, notices)
-	files, err := split.ListFrom(i.Store)(ctx, rows.spec.Inputs)
+	reader := i.newReader(found.Features, notices)
+	files, err := reader.List(ctx)
 	if err != nil {
 		return err
 	}
-	printer := rowPrinter{Inference: found.Inference, notices: notices, out: out, left: limit, spec: *rows.spec}
-	rows = rows.excusingAlone()
+	printer := rowPrinter{
+		reader:    reader,
+		inference: found.Sample,
+		widened:   reader.Config,
+		budget:    reader.NewLocalBudget(),
+		out:       out,
+		left:      limit,
+	}
 	for index := range files.Len() {
-		if err := printer.printFile(ctx, rows, files.At(index)); err != nil || printer.left == 0 {
+		if err := printer.printFile(ctx, files.At(index)); err != nil || printer.left == 0 {
 			return err
 		}
 	}
@@ -78,17 +96,19 @@ func (i Inspector) WriteRows(ctx context.Context, out io.Writer, limit int) erro
 }
 
 type rowPrinter struct {
-	*Inference
-	notices *notices
-	spec    spec
+	reader    *scan.Reader
+	inference *infer.Inference
+	// widened is the reader's config, with features that fit every row so far.
+	widened scan.Config
+	budget  scan.Budget
 	out     io.Writer
-	left    int
-	memory  batch.Heap
-	lines   []byte
+	// left is how many more rows may be printed.
+	left  int
+	lines []byte
 }
 
-func (p *rowPrinter) printFile(ctx context.Context, rows Reader, from split.Split) error {
-	source, _, err := rows.openSplit(ctx, from)
+func (p *rowPrinter) printFile(ctx context.Context, from split.Split) error {
+	source, _, err := p.reader.OpenSplit(ctx, from, 0)
 	if err != nil {
 		return err
 	}
@@ -101,7 +121,10 @@ func (p *rowPrinter) printFile(ctx context.Context, rows Reader, from split.Spli
 		if err := p.widen(next); err != nil {
 			return err
 		}
-		if err := p.printBlock(ctx, rows, next); err != nil {
+		if err := p.skipBadRows(ctx, next); err != nil {
+			return err
+		}
+		if err := p.printBlock(next); err != nil {
 			return err
 		}
 		next.Recycle()
@@ -109,39 +132,47 @@ func (p *rowPrinter) printFile(ctx context.Context, rows Reader, from split.Spli
 	return nil
 }
 
-func (p *rowPrinter) widen(rows *Block) (err error) {
+// widen makes the features fit a block's rows too.
+func (p *rowPrinter) widen(rows *scan.Block) (err error) {
 	if len(rows.Spans) == 0 {
 		return nil
 	}
-	if err := p.Start(rows.File); err != nil {
+	if err := p.inference.Start(rows.File); err != nil {
 		return err
 	}
 	for _, span := range rows.Spans {
-		p.Add(rows, span)
+		p.inference.Add(rows, span)
 	}
-	p.spec.Features, err = p.Features(p.notices)
+	p.widened.Features, err = p.inference.Features(p.reader.Notices)
 	return err
 }
 
-// printBlock takes a row at a time, so that every row before a bad one is printed.
-func (p *rowPrinter) printBlock(ctx context.Context, from Reader, rows *Block) error {
-	single, err := newSieve(&p.spec)
-	if err == nil && p.spec.MaxBadRows > 0 {
-		err = single.Filter(rows)
+func (p *rowPrinter) skipBadRows(ctx context.Context, rows *scan.Block) error {
+	if p.widened.MaxBadRows == 0 {
+		return nil
 	}
-	if err == nil && rows.Bad.Count > 0 {
-		err = from.onBad(ctx, rows.Bad)
+	filter, err := scan.NewBadRowFilter(p.widened)
+	if err != nil {
+		return err
 	}
+	if err := filter.Filter(rows); err != nil {
+		return err
+	}
+	return p.budget(ctx, rows.Bad)
+}
+
+// printBlock decodes a row at a time, so that every row before a bad one is printed.
+func (p *rowPrinter) printBlock(rows *scan.Block) error {
+	decoder, err := scan.NewHeapDecoder(p.widened, 1)
 	p.lines = p.lines[:0]
 	for i := 0; i < len(rows.Spans) && p.left > 0 && err == nil; i++ {
-		err = single.thread.decode([]Row{{rows, rows.Spans[i].Start, rows.Spans[i].End}}, 0, &p.memory)
+		var finished []byte
+		finished, err = decoder.Decode([]scan.Row{rows.Row(rows.Spans[i])})
 		if err == nil {
-			finished, _ := p.memory.Reserve(0) // a heap never fails
-			p.lines, p.left = batch.AppendJSON(p.lines, p.spec.Features, finished), p.left-1
+			p.lines = batch.AppendJSON(p.lines, p.widened.Features, finished)
+			p.left--
 		}
 	}
-	if _, failure := p.out.Write(p.lines); err == nil {
-		err = failure
-	}
-	return err
+	_, failure := p.out.Write(p.lines)
+	return cmp.Or(err, failure)
 }

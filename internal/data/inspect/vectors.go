@@ -17,7 +17,8 @@ func asVectors(features []batch.Feature) (joined []batch.Feature) {
 			run++
 		}
 		if run < minVectorColumns {
-			joined, features = append(joined, first), features[1:]
+			joined = append(joined, first)
+			features = features[1:]
 			continue
 		}
 		start := first.Columns[0].Index
@@ -30,7 +31,8 @@ func asVectors(features []batch.Feature) (joined []batch.Feature) {
 				vector.Default = each.Default
 			}
 		}
-		joined, features = append(joined, vector), features[run:]
+		joined = append(joined, vector)
+		features = features[run:]
 	}
 	return joined
 }

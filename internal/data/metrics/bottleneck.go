@@ -5,7 +5,7 @@ import (
 	"math"
 )
 
-// A RecommendationKind says where a limit can be lifted.
+// A RecommendationKind says where the user can remove a bottleneck.
 type RecommendationKind string
 
 // These names are stored in jobs' histories.
@@ -19,62 +19,63 @@ const (
 	Elsewhere RecommendationKind = "elsewhere"
 )
 
-// A Bottleneck is why a feed has kept its consumer waiting. The zero value blames nothing.
+// A Bottleneck is why a feed has kept its consumer waiting. The zero value means that nothing has.
 type Bottleneck struct {
-	// Stage is the stage to blame, and Remedy says for people what would speed it up.
+	// Stage is the name of the slowest stage, and Recommendation tells the user what would speed it up.
 	Stage, Recommendation string
 	Kind                  RecommendationKind
 	// Width is how many files were open, for MoreOpenFiles, and otherwise how many threads could run.
 	Width int
 }
 
-// Bottleneck prefers a setting to a change of the script, and that to one of the data.
-func (a Totals) Bottleneck(s Setup, limit Stage) Bottleneck {
-	if open := a.PerTurn(a.OpenFiles); a.wantsOpenFiles(s, limit) {
+// Bottleneck recommends how to speed up the slowest stage. It prefers a setting of the job to a change of the
+// script, and a change of the script to a change of the data.
+func (a Totals) Bottleneck(s Setup, slowest Stage) Bottleneck {
+	if open := a.PerTurn(a.OpenFiles); a.wantsOpenFiles(s, slowest) {
 		width := int(math.Round(open))
 		recommendation := fmt.Sprintf("each file is slow to start, so raise %s above the %d now open",
 			s.OpenFilesSetting, width)
-		return Bottleneck{limit.Name, recommendation, MoreOpenFiles, width}
+		return Bottleneck{slowest.Name, recommendation, MoreOpenFiles, width}
 	}
-	kind, recommendation := a.recommend(s, limit)
-	return Bottleneck{limit.Name, recommendation, kind, int(s.parallelism())}
+	kind, recommendation := a.recommend(s, slowest)
+	return Bottleneck{slowest.Name, recommendation, kind, int(s.parallelism())}
 }
 
-// hasSmallFiles says that most of the work on files is for their first blocks, which are all that is read ahead.
+// hasSmallFiles says that most of the work on files goes into their first blocks. Only those are read ahead.
 func (a Totals) hasSmallFiles() bool { return a.Opening >= a.Scanning/2 }
 
-func (a Totals) wantsOpenFiles(s Setup, limit Stage) bool {
-	hasCoreToSpare := limit.Name != decodingStage && a.PerTurn(a.OpenFiles) <= s.parallelism()-0.5
-	return s.OpenFilesSetting != "" && (limit.Name == readingStage || hasCoreToSpare) && a.hasSmallFiles() &&
-		a.PerTurn(a.TurnsWithRoom) >= 0.5
+func (a Totals) wantsOpenFiles(s Setup, slowest Stage) bool {
+	hasIdleCore := slowest.Name != decodingStage && a.PerTurn(a.OpenFiles) <= s.parallelism()-0.5
+	hasRoom := a.PerTurn(a.TurnsWithRoom) >= 0.5
+	return s.OpenFilesSetting != "" && (slowest.Name == readingStage || hasIdleCore) && a.hasSmallFiles() && hasRoom
 }
 
-func (a Totals) recommend(s Setup, limit Stage) (RecommendationKind, string) {
+func (a Totals) recommend(s Setup, slowest Stage) (RecommendationKind, string) {
 	const fasterStorage = "use faster or nearer storage, or compress the files"
 	kind, moreThreads := s.moreThreads()
 	switch {
-	case limit.Name == decodingStage:
+	case slowest.Name == decodingStage:
 		return kind, moreThreads
 	case s.ByPieces:
-		return Elsewhere,
-			"with results, a ledger or a watch, a task reads one file at a time; use more workers, or fewer and larger files"
-	case limit.Name == readingStage && a.hasSmallFiles() && s.OpenFilesSetting != "":
-		return Elsewhere,
-			"each file is slow to start and no more can be open, so write fewer and larger files, or use nearer storage"
+		return Elsewhere, "with results, a ledger or a watch, a task reads one file at a time; " +
+			"use more workers, or fewer and larger files"
+	case slowest.Name == readingStage && a.hasSmallFiles() && s.OpenFilesSetting != "":
+		return Elsewhere, "each file is slow to start and no more can be open, " +
+			"so write fewer and larger files, or use nearer storage"
 	case s.Threads == 1 && s.HasFilePerThread:
 		return kind, moreThreads
 	case s.InFileOrder && a.PerTurn(a.OpenFiles) > 1:
 		return InScript, "ordered=False lets as many files be read at once as there are threads"
 	case a.PerTurn(a.ActiveFiles) <= max(s.parallelism()-0.5, 1):
 		return Elsewhere, "each file gets one thread for that, so write the data as more files" + s.andUnordered()
-	case limit.Name == readingStage && s.HasFilePerThread && kind != Elsewhere:
+	case slowest.Name == readingStage && s.HasFilePerThread && kind != Elsewhere:
 		return kind, moreThreads + ", to read more files at once; or " + fasterStorage
-	case limit.Name == readingStage:
+	case slowest.Name == readingStage:
 		return Elsewhere, fasterStorage
 	case !s.HasFilePerThread && s.Cores >= s.MachineCores: // no quota holds the files' threads back
 		kind, moreThreads = Elsewhere, "use more workers"
 	}
-	if limit.Name == decompressingStage {
+	if slowest.Name == decompressingStage {
 		moreThreads += "; or use a faster codec, such as zstd or LZ4"
 	}
 	return kind, moreThreads
@@ -87,6 +88,7 @@ func (s Setup) andUnordered() string {
 	return ""
 }
 
+// moreThreads recommends how to let more of the feed's threads run.
 func (s Setup) moreThreads() (RecommendationKind, string) {
 	moreCores := "give the feed more cores"
 	if s.CoresSetting != "" {

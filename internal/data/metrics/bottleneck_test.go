@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-func TestACureIsOneThatWouldHelp(t *testing.T) {
+func TestARecommendationIsOneThatWouldHelp(t *testing.T) {
 	job := Setup{
 		Threads:          2,
 		Cores:            16,
@@ -27,9 +27,9 @@ func TestACureIsOneThatWouldHelp(t *testing.T) {
 	for name, test := range map[string]struct {
 		setup  Setup
 		second second
-		cure   RecommendationKind
+		kind   RecommendationKind
 		width  int
-		remedy string
+		text   string
 	}{
 		"small files far away": {job, smallFiles, MoreOpenFiles, 2, "treadle.feed.open-files above the 2"},
 		"the same on one thread": {
@@ -78,8 +78,8 @@ func TestACureIsOneThatWouldHelp(t *testing.T) {
 		"a slower peer":        {job, second{wait: 0.5, peers: 0.5, decoding: 1.9, files: 1}, "", 0, ""},
 	} {
 		detector := StallDetector{firstWait: 0.1, setup: test.setup}
-		if got := detector.Bottleneck(test.second.times(60)); got.Kind != test.cure || got.Width != test.width ||
-			!strings.Contains(got.Recommendation, test.remedy) {
+		if got := detector.Bottleneck(test.second.times(60)); got.Kind != test.kind || got.Width != test.width ||
+			!strings.Contains(got.Recommendation, test.text) {
 			t.Errorf("%s: %+v", name, got)
 		}
 	}

@@ -1,156 +1,151 @@
+// Package metrics measures a feed, finds the stage that keeps its consumer waiting, and recommends a fix.
+//
+// It stands outside the data path. The code that reads and decodes files starts and stops a clock, or wraps an
+// io.Reader, and nothing here opens a file or calls back into that code.
+//
+//	Counters ─► Totals ─► Stages ─► Bottleneck, with its recommendation
+//	               └────► StallDetector ─► a warning while training runs
+//
+// Start reading at [Counters].
 package metrics
 
 import (
-	"context"
 	"io"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/treadle-ml/treadle/internal/shard/split"
 )
 
-// A gauge adds up the time that a feed's stages are busy. It is touched once for each read, block
-// or batch, and never for a record.
-type gauge struct {
-	// lanes covers all that is done to a file before its rows are batched, the next two included.
-	lanes, reading, decompressing stopwatch
-	decoding                      stopwatch
-	// opening is the part of lanes before each split's first block, which reading ahead can hide.
-	opening stopwatch
-	// peers is spent waiting for the coordinator, and so for other tasks or for new files.
-	peers             waitClock
-	storedBytes, rows atomic.Int64
-	// turnLanes adds up, over the turns, how many files were being read side by side.
-	turns, turnLanes atomic.Int64
-	// turnFiles includes those that were read ahead in. In roomyTurns there could have been more.
-	turnFiles, roomyTurns atomic.Int64
+// Counters add up the time that a feed's stages are busy. They are updated once for each read, block or batch,
+// and never for a row. The zero value is ready, and is safe for concurrent use.
+type Counters struct {
+	// Reading is spent opening files in storage and waiting for their bytes.
+	Reading Stopwatch
+	// Decoding is spent turning rows into batches, and Rows counts those rows.
+	Decoding Stopwatch
+	Rows     atomic.Int64
+	// PeerWait is spent waiting for the coordinator, and so for other tasks or for new files.
+	PeerWait WaitClock
+
+	// These are explained at the fields of Totals with the same names.
+	scanning, opening, decompressing             Stopwatch
+	storedBytes                                  atomic.Int64
+	turns, activeFiles, openFiles, turnsWithRoom atomic.Int64
 }
 
-type stopwatch struct{ atomic.Int64 }
+// CountTurn records that a block is about to be taken from one of the open files. The active files are those
+// that take turns, and the other open ones are only read ahead. hasRoom says that more files could be open.
+func (c *Counters) CountTurn(active, open int, hasRoom bool) {
+	c.turns.Add(1)
+	c.activeFiles.Add(int64(active))
+	c.openFiles.Add(int64(open))
+	if hasRoom {
+		c.turnsWithRoom.Add(1)
+	}
+}
 
-func (s *stopwatch) addSince(started time.Time) { s.Add(int64(time.Since(started))) }
+// AddScanning counts the time since started as work on a file: reading, decompressing or framing it.
+func (c *Counters) AddScanning(started time.Time) { c.scanning.AddSince(started) }
 
-func (s *stopwatch) seconds() float64 { return time.Duration(s.Load()).Seconds() }
+// AddOpening marks the time since started as leading up to a split's first block. The caller also counts that
+// time with AddScanning.
+func (c *Counters) AddOpening(started time.Time) { c.opening.AddSince(started) }
 
-// A waitClock runs while anybody waits. A wait may be long, and so counts before it has ended.
-type waitClock struct {
+// processStart turns a point in time into a number, which can be subtracted like the other totals.
+var processStart = time.Now()
+
+// Totals returns the counts so far. The consumer measures its own wait, so the caller passes that in.
+func (c *Counters) Totals(consumerWaitSeconds float64) Totals {
+	return Totals{
+		Elapsed:       time.Since(processStart).Seconds(),
+		ConsumerWait:  consumerWaitSeconds,
+		PeerWait:      c.PeerWait.Elapsed().Seconds(),
+		Scanning:      c.scanning.seconds(),
+		Opening:       c.opening.seconds(),
+		Reading:       c.Reading.seconds(),
+		Decompressing: c.decompressing.seconds(),
+		Decoding:      c.Decoding.seconds(),
+		StoredBytes:   float64(c.storedBytes.Load()),
+		Rows:          float64(c.Rows.Load()),
+		Turns:         float64(c.turns.Load()),
+		ActiveFiles:   float64(c.activeFiles.Load()),
+		OpenFiles:     float64(c.openFiles.Load()),
+		TurnsWithRoom: float64(c.turnsWithRoom.Load()),
+	}
+}
+
+// A Stopwatch adds up the time that any number of goroutines have spent on something.
+type Stopwatch struct{ nanoseconds atomic.Int64 }
+
+// AddSince adds the time that has passed since started.
+func (s *Stopwatch) AddSince(started time.Time) { s.add(time.Since(started)) }
+
+func (s *Stopwatch) add(spent time.Duration) { s.nanoseconds.Add(int64(spent)) }
+
+func (s *Stopwatch) seconds() float64 { return time.Duration(s.nanoseconds.Load()).Seconds() }
+
+// A WaitClock runs while at least one goroutine waits. A wait may be long, so it counts before it has ended.
+type WaitClock struct {
 	mu      sync.Mutex
 	waiters int
 	since   time.Time
 	total   time.Duration
 }
 
-func (c *waitClock) start() (stop func()) {
-	c.count(1)
-	return func() { c.count(-1) }
+// Start begins a wait, which lasts until stop is called.
+func (c *WaitClock) Start() (stop func()) {
+	c.update(1)
+	return func() { c.update(-1) }
 }
 
-func (c *waitClock) elapsed() time.Duration { return c.count(0) }
+// Elapsed returns the time so far during which somebody was waiting.
+func (c *WaitClock) Elapsed() time.Duration { return c.update(0) }
 
-func (c *waitClock) count(newWaiters int) time.Duration {
+func (c *WaitClock) update(newWaiters int) time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := time.Now()
 	if c.waiters > 0 {
 		c.total += now.Sub(c.since)
 	}
-	c.waiters, c.since = c.waiters+newWaiters, now
+	c.waiters += newWaiters
+	c.since = now
 	return c.total
 }
 
-func (g *gauge) countTurn(lanes, files int, hasRoom bool) {
-	g.turns.Add(1)
-	g.turnLanes.Add(int64(lanes))
-	g.turnFiles.Add(int64(files))
-	if hasRoom {
-		g.roomyTurns.Add(1)
-	}
-}
-
-// processStart makes a point in time a number that can be subtracted like the others.
-var processStart = time.Now()
-
-// activity gives the totals so far, of which only differences have a meaning.
-func (f *feedState) activity() Totals {
-	g := &f.gauge
-	return Totals{
-		Elapsed: time.Since(processStart).Seconds(), ConsumerWait: f.statistics().WaitSeconds,
-		PeerWait: g.peers.elapsed().Seconds(),
-		Scanning: g.lanes.seconds(), Reading: g.reading.seconds(), Decompressing: g.decompressing.seconds(),
-		Decoding:    g.decoding.seconds(),
-		StoredBytes: float64(g.storedBytes.Load()), Rows: float64(g.rows.Load()),
-		Turns: float64(g.turns.Load()), ActiveFiles: float64(g.turnLanes.Load()),
-		Opening: g.opening.seconds(), OpenFiles: float64(g.turnFiles.Load()), TurnsWithRoom: float64(g.roomyTurns.Load()),
-	}
-}
-
-// timedRead is read, with the clock stopped while a block waits to be taken.
-func (r Reader) timedRead(ctx context.Context, from split.Split, deliver func(*Block) error) error {
-	resumed, isOpen := time.Now(), false
-	defer func() { r.Counters.lanes.addSince(resumed) }()
-	return r.read(ctx, from, func(next *Block) error {
-		r.Counters.lanes.addSince(resumed)
-		if !isOpen {
-			isOpen = true
-			r.Counters.opening.addSince(resumed)
-		}
-		err := deliver(next)
-		resumed = time.Now()
-		return err
-	})
-}
-
-type timedFile struct {
+// A TimedFile counts the time and the bytes of the reads from a stored file.
+type TimedFile struct {
 	io.ReadCloser
-	gauge *gauge
-	spent time.Duration
+	counters *Counters
+	spent    time.Duration
 }
 
-func (r Reader) openStored(ctx context.Context, path string, offset, expected int64) (*timedFile, error) {
-	defer r.Counters.reading.addSince(time.Now())
-	file, err := r.openListed(ctx, path, offset, expected)
-	if err != nil {
-		return nil, err
-	}
-	return &timedFile{ReadCloser: file, gauge: r.Counters}, nil
+// TimeReads wraps a file that has been opened in storage.
+func (c *Counters) TimeReads(stored io.ReadCloser) *TimedFile {
+	return &TimedFile{ReadCloser: stored, counters: c}
 }
 
-func (f *timedFile) Read(buffer []byte) (int, error) {
+func (f *TimedFile) Read(buffer []byte) (int, error) {
 	started := time.Now()
 	n, err := f.ReadCloser.Read(buffer)
 	took := time.Since(started)
 	f.spent += took
-	f.gauge.reading.Add(int64(took))
-	f.gauge.storedBytes.Add(int64(n))
+	f.counters.Reading.add(took)
+	f.counters.storedBytes.Add(int64(n))
 	return n, err
 }
 
-// A timedDecompressor leaves out the time that it waits for its file.
+// TimeDecompression wraps a decompressor that reads from f. The time that it waits for f is left out.
+func (f *TimedFile) TimeDecompression(plain io.Reader) io.Reader { return timedDecompressor{plain, f} }
+
 type timedDecompressor struct {
 	plain  io.Reader
-	stored *timedFile
+	stored *TimedFile
 }
 
 func (d timedDecompressor) Read(buffer []byte) (int, error) {
-	started, before := time.Now(), d.stored.spent
+	started, spentBefore := time.Now(), d.stored.spent
 	n, err := d.plain.Read(buffer)
-	d.stored.gauge.decompressing.addSince(started.Add(d.stored.spent - before))
+	d.stored.counters.decompressing.add(time.Since(started) - (d.stored.spent - spentBefore))
 	return n, err
-}
-
-// A timedSource times the calls in which other tasks can hold this one up.
-type timedSource struct {
-	split.Source
-	gauge *gauge
-}
-
-func (s timedSource) Claim(ctx context.Context, id split.ID, n int) (split.Claim, error) {
-	defer s.gauge.peers.start()()
-	return s.Source.Claim(ctx, id, n)
-}
-
-func (s timedSource) Advance(ctx context.Context, id split.ID, progress split.Progress) (split.Grant, error) {
-	defer s.gauge.peers.start()()
-	return s.Source.Advance(ctx, id, progress)
 }

@@ -5,26 +5,45 @@ import (
 	"slices"
 )
 
-// Totals is what a feed did over some time. Times are in seconds, added up over threads.
+// Totals are what a feed has done. Only the difference between two readings of its counters has a meaning.
+// Times are in seconds, added up over threads.
 type Totals struct {
-	Elapsed, ConsumerWait, PeerWait            float64
-	Scanning, Reading, Decompressing, Decoding float64
-	StoredBytes, Rows, Turns, ActiveFiles      float64
-	Opening, OpenFiles, TurnsWithRoom          float64
+	Elapsed, ConsumerWait, PeerWait float64
+	// Scanning is all that is done to a file before its rows are batched, Reading and Decompressing included.
+	Scanning, Reading, Decompressing float64
+	// Opening is the part of Scanning before each split's first block, which reading ahead can hide.
+	Opening  float64
+	Decoding float64
+	// StoredBytes have been read from storage, and Rows have been decoded.
+	StoredBytes, Rows float64
+	// Turns counts the times that a block was taken from one of the open files. ActiveFiles adds up, over the
+	// turns, how many files were read side by side, and OpenFiles also includes those that were read ahead.
+	Turns, ActiveFiles, OpenFiles float64
+	// TurnsWithRoom counts the turns at which more files could have been open.
+	TurnsWithRoom float64
 }
 
-// plus adds b so many times.
+// plus returns the sum of a and a multiple of b.
 func (a Totals) plus(times float64, b Totals) Totals {
 	return Totals{
-		a.Elapsed + times*b.Elapsed, a.ConsumerWait + times*b.ConsumerWait, a.PeerWait + times*b.PeerWait,
-		a.Scanning + times*b.Scanning, a.Reading + times*b.Reading, a.Decompressing + times*b.Decompressing,
-		a.Decoding + times*b.Decoding,
-		a.StoredBytes + times*b.StoredBytes, a.Rows + times*b.Rows, a.Turns + times*b.Turns,
-		a.ActiveFiles + times*b.ActiveFiles,
-		a.Opening + times*b.Opening, a.OpenFiles + times*b.OpenFiles, a.TurnsWithRoom + times*b.TurnsWithRoom,
+		Elapsed:       a.Elapsed + times*b.Elapsed,
+		ConsumerWait:  a.ConsumerWait + times*b.ConsumerWait,
+		PeerWait:      a.PeerWait + times*b.PeerWait,
+		Scanning:      a.Scanning + times*b.Scanning,
+		Reading:       a.Reading + times*b.Reading,
+		Decompressing: a.Decompressing + times*b.Decompressing,
+		Opening:       a.Opening + times*b.Opening,
+		Decoding:      a.Decoding + times*b.Decoding,
+		StoredBytes:   a.StoredBytes + times*b.StoredBytes,
+		Rows:          a.Rows + times*b.Rows,
+		Turns:         a.Turns + times*b.Turns,
+		ActiveFiles:   a.ActiveFiles + times*b.ActiveFiles,
+		OpenFiles:     a.OpenFiles + times*b.OpenFiles,
+		TurnsWithRoom: a.TurnsWithRoom + times*b.TurnsWithRoom,
 	}
 }
 
+// Since returns what has been done after an earlier reading.
 func (a Totals) Since(earlier Totals) Totals { return a.plus(-1, earlier) }
 
 const (
@@ -39,19 +58,23 @@ type Stage struct {
 	Name string `json:"name"`
 	// Busy is how many threads were at work in it, on average.
 	Busy float64 `json:"busy_threads"`
-	// Available is how many could have been. All stages but decoding share one for each open file.
+	// Available is how many threads could have been. All stages but decoding share one thread for each open file.
 	Available float64 `json:"available_threads"`
 }
 
-// A Setup is what the user has chosen, and could choose otherwise.
+// A Setup is what the user has chosen for a feed, and so what a recommendation can change.
 type Setup struct {
-	// Threads were asked for, and cores is how many of them can run at once. The machine has machineCores.
+	// Threads were asked for, Cores is how many of them can run at once, and the machine has MachineCores.
 	Threads, Cores, MachineCores int
-	HasOwnThreads, InFileOrder   bool
+	// HasOwnThreads says that the script has set threads=.
+	HasOwnThreads bool
+	// InFileOrder says that the feed is ordered and not shuffled.
+	InFileOrder bool
 	// HasFilePerThread says that as many files are read side by side as there are threads.
 	HasFilePerThread bool
-	// ByPieces says that one file is read at a time, whatever is asked for.
-	ByPieces                       bool
+	// ByPieces says that the feed reads pieces, and so one file at a time whatever is asked for.
+	ByPieces bool
+	// CoresSetting and OpenFilesSetting are the job's keys for more cores and more open files, if there are any.
 	CoresSetting, OpenFilesSetting string
 }
 
@@ -60,7 +83,7 @@ func (a Totals) PerTurn(sum float64) float64 { return sum / max(a.Turns, 1) }
 
 func (s Setup) parallelism() float64 { return float64(min(s.Threads, s.Cores)) }
 
-// Stages ends with decoding.
+// Stages returns the load on each stage, in the order of the data path. The last one is decoding.
 func (a Totals) Stages(s Setup) []Stage {
 	files := min(max(a.PerTurn(a.ActiveFiles), 1), s.parallelism())
 	return []Stage{
@@ -71,15 +94,15 @@ func (a Totals) Stages(s Setup) []Stage {
 	}
 }
 
-// BusiestStage finds whether the files' threads or the decoders are the fuller, and how full. Among the
-// stages that share the former, it blames the costliest.
+// BusiestStage finds whether the files' threads or the decoders have the higher load, and returns that load. Among
+// the stages that share the files' threads, it picks the costliest.
 func (a Totals) BusiestStage(s Setup) (_ Stage, load float64) {
 	stages := a.Stages(s)
 	perFile, decoding := stages[:len(stages)-1], stages[len(stages)-1]
 	for _, each := range perFile {
 		load += each.Busy / each.Available
 	}
-	costliest := slices.MaxFunc(perFile, func(a, b Stage) int { return cmp.Compare(a.Busy, b.Busy) })
+	costliest := slices.MaxFunc(perFile, func(x, y Stage) int { return cmp.Compare(x.Busy, y.Busy) })
 	// Where every thread has a file, the stages compete for the same cores and only their costs matter.
 	isDecodingCostlier := costliest.Available == decoding.Available && decoding.Busy >= costliest.Busy
 	if decoders := decoding.Busy / decoding.Available; decoders >= load || isDecodingCostlier {
@@ -89,8 +112,9 @@ func (a Totals) BusiestStage(s Setup) (_ Stage, load float64) {
 }
 
 const (
+	// notableWait is the fraction of its time that a consumer must wait before the user is warned.
 	notableWait = 0.2
-	// A stage that has time to spare holds nobody back.
+	// A stage with less than notableLoad has idle time, so it keeps nobody waiting.
 	notableLoad = 0.4
 )
 

@@ -12,9 +12,9 @@ type second struct{ wait, peers, reading, decompressing, framing, decoding, file
 func (s second) times(seconds float64) Totals {
 	return Totals{}.plus(seconds, Totals{
 		Elapsed: 1, ConsumerWait: s.wait, PeerWait: s.peers, Scanning: s.reading + s.decompressing + s.framing,
-		Reading: s.reading, Decompressing: s.decompressing, Decoding: s.decoding, Turns: 1, ActiveFiles: s.files,
-		OpenFiles: s.files + s.ahead,
-		Opening:   s.opening, TurnsWithRoom: s.room,
+		Reading: s.reading, Decompressing: s.decompressing, Decoding: s.decoding, Turns: 1,
+		ActiveFiles: s.files, OpenFiles: s.files + s.ahead,
+		Opening: s.opening, TurnsWithRoom: s.room,
 	})
 }
 
@@ -92,20 +92,5 @@ func TestAFeedSaysWhatHoldsTrainingBack(t *testing.T) {
 				}
 			}
 		})
-	}
-}
-
-func TestEveryStageIsGauged(t *testing.T) {
-	for name, rowCounts := range map[string][]int{"plain": {5000}, "gzip": {0, 5000}} {
-		service, request := startServices(t, 1)[0], writeParts(t, rowCounts...)
-		request.Object = name
-		if _, err := iterate(service, request); err != nil {
-			t.Fatal(err)
-		}
-		done := service.stateOf(&request).activity()
-		if done.Rows != 5000 || min(done.StoredBytes, done.Reading, done.Scanning, done.Decoding, done.PeerWait) <= 0 ||
-			(done.Decompressing > 0) != (name == "gzip") || done.ActiveFiles != done.Turns {
-			t.Errorf("%s: %+v", name, done)
-		}
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/batch"
 )
 
-// A File is what a binding needs to know of one.
+// A File is what a binding needs to know of a data file.
 type File struct {
 	Folders []Folder
 	// Columns are those that the file is known to have. A decoder that is a batch.Holder tells of others.
@@ -21,7 +21,7 @@ type File struct {
 	IgnoresCase bool
 }
 
-// A Binding has the elements of some features that one file's folders give. Its zero value has none.
+// A Binding has the values that one file's folders give to elements of some features. Its zero value has none.
 type Binding struct {
 	elements []element
 	// key lists the elements that the file's decoder is to pass over.
@@ -57,7 +57,8 @@ func (b *Binding) Add(index int, feature *batch.Feature, from File) {
 	}
 }
 
-// sourcesOf gives none for a feature that one value for each of its columns cannot fill.
+// sourcesOf returns the column of each of a feature's elements. It returns none if one value for each column cannot
+// fill the feature.
 func sourcesOf(feature *batch.Feature) []batch.Source {
 	switch {
 	case feature.Nested || feature.Place == batch.InLists:
@@ -92,7 +93,8 @@ func (b *Binding) Key() string { return b.key }
 // IsEmpty says that Fill has nothing to do.
 func (b *Binding) IsEmpty() bool { return len(b.elements) == 0 }
 
-// Mark gives the features as the file's decoder needs them.
+// Mark returns the features with the columns marked that come from folders, so that the file's decoder passes over
+// them.
 func (b *Binding) Mark(features []batch.Feature) []batch.Feature {
 	if b.key == "" {
 		return features
@@ -152,7 +154,8 @@ func (e *element) store(into *batch.Builder, column *batch.Column, row int) (err
 	return nil
 }
 
-// check lets the file's value stand under a folder that the user has named, as Spark does.
+// check makes sure that a row's own value agrees with its folder's. Under a folder that the user's path spells out,
+// the row's value stands, as it does in Spark.
 func (e *element) check(into *batch.Builder, column *batch.Column, row int) error {
 	if e.folder.IsNamed || e.folder.Name == "" {
 		return nil
@@ -165,7 +168,8 @@ func (e *element) check(into *batch.Builder, column *batch.Column, row int) erro
 		(items == 0 && e.value == nil || items == 1 && e.value != nil && into.HasElement(column, index, e.value)) {
 		return nil
 	}
-	return fmt.Errorf("the row's own value differs from that of its folder, %s; to read the rows' values, list the %s=… folders themselves as the paths, "+
+	return fmt.Errorf("the row's own value differs from that of its folder, %s; "+
+		"to read the rows' values, list the %s=… folders themselves as the paths, "+
 		"and to read both, rename the folders to another key", e.folder.Name, e.folder.Key)
 }
 
@@ -182,8 +186,8 @@ func valueOf(folder Folder, feature *batch.Feature, offset int) ([]byte, error) 
 	case len(feature.Default) > 0:
 		return append([]byte{}, feature.Default[offset%len(feature.Default)]...), nil
 	case folder.Name == "":
-		return nil,
-			fmt.Errorf("other files get it from their %s=… folders, but this one is in none; give the feature a default", folder.Key)
+		return nil, fmt.Errorf("other files get it from their %s=… folders, but this one is in none; "+
+			"give the feature a default", folder.Key)
 	case feature.DType == batch.String:
 		return []byte{}, nil
 	default:
@@ -191,15 +195,15 @@ func valueOf(folder Folder, feature *batch.Feature, offset int) ([]byte, error) 
 	}
 }
 
-// pack's errors complete a sentence that starts with the value.
+// pack encodes a value in the feature's dtype. Its errors complete a sentence that starts with the value.
 func pack(value string, feature *batch.Feature) ([]byte, error) {
 	dtype := feature.DType
 	switch {
 	case dtype == batch.String:
 		return []byte(value), nil
 	case feature.Partition && !kindOf(value).fits(dtype):
-		return nil,
-			fmt.Errorf(`cannot be read unchanged as %s, which was inferred from other folders; give it treadle.Feature("string")`, dtype)
+		return nil, fmt.Errorf(`cannot be read unchanged as %s, which was inferred from other folders; `+
+			`give it treadle.Feature("string")`, dtype)
 	case dtype.IsFloat():
 		number, err := strconv.ParseFloat(value, 8*dtype.Size())
 		if err != nil || strings.ContainsAny(value, "xX_") { // those are Go's syntax

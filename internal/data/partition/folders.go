@@ -1,5 +1,8 @@
 // Package partition gives the columns that key=value folders stand for, as Hive and Spark write them.
 // It knows no file format.
+//
+// Start reading at [Table], which finds a file's folders and infers their columns. A [Binding] then writes one
+// file's values into each of its rows.
 package partition
 
 import (
@@ -35,7 +38,7 @@ type Table struct {
 	prefixes map[string]int
 }
 
-// NewTable costs nothing until a file's path turns out to have a key=value folder.
+// NewTable returns the table of some paths. It costs nothing until a file turns out to have a key=value folder.
 func NewTable(paths []string) *Table { return &Table{paths: paths} }
 
 // Folders gives a file's key=value folders, outermost first. They are those below the folder that
@@ -48,7 +51,8 @@ func (t *Table) Folders(file string) ([]Folder, error) {
 	var folders []Folder
 	for at := parent(withinSystem(file)); at != ""; at = parent(at) {
 		folder, isPartition := parseFolder(at[len(parent(at))+1:])
-		folder.IsNamed, folder.isCommon = t.prefixes[at] > 0, t.prefixes[at] == len(t.paths)
+		folder.IsNamed = t.prefixes[at] > 0
+		folder.isCommon = t.prefixes[at] == len(t.paths)
 		if folder.IsNamed && !isPartition {
 			break
 		}
@@ -58,15 +62,15 @@ func (t *Table) Folders(file string) ([]Folder, error) {
 		case inner < 0:
 			folders = append(folders, folder)
 		case folders[inner].Value != folder.Value && !folder.IsNamed:
-			return nil,
-				fmt.Errorf("its folders %s and %s give one column two values; rename one, or give the outer folder as the path", folder.Name, folders[inner].Name)
+			return nil, fmt.Errorf("its folders %s and %s give one column two values; "+
+				"rename one, or give the outer folder as the path", folder.Name, folders[inner].Name)
 		}
 	}
 	slices.Reverse(folders)
 	return folders, nil
 }
 
-// countPrefixes takes a glob as it is written. What follows its fixed part is then no file's folder.
+// countPrefixes treats a glob like any other path. The prefixes that have a wildcard then match no file's folder.
 func (t *Table) countPrefixes() {
 	t.prefixes = map[string]int{}
 	for _, path := range t.paths {
@@ -90,17 +94,18 @@ func parseFolder(name string) (_ Folder, isPartition bool) {
 	if value == hiveNull {
 		value = ""
 	}
-	return Folder{Name: name, Key: strings.ToValidUTF8(unescape(key), "?"), Value: unescape(value)}, hasSign &&
-		key != ""
+	folder := Folder{Name: name, Key: strings.ToValidUTF8(unescape(key), "?"), Value: unescape(value)}
+	return folder, hasSign && key != ""
 }
 
-// unescape differs from a URL's in that Hive and Spark keep a % that starts no escape.
+// unescape undoes %XX escapes. Unlike in a URL, a % that starts no escape is kept, as Hive and Spark keep it.
 func unescape(text string) string {
 	var plain []byte
 	for i := 0; i < len(text); i++ {
 		if text[i] == '%' && i+2 < len(text) {
 			if decoded, err := hex.DecodeString(text[i+1 : i+3]); err == nil {
-				plain, i = append(plain, decoded[0]), i+2
+				plain = append(plain, decoded[0])
+				i += 2
 				continue
 			}
 		}

@@ -78,8 +78,8 @@ func (k kind) fits(dtype batch.DType) bool {
 	}
 }
 
-// Columns looks at the path of every file. A folder that the user's paths spell out gives a column
-// only if it tells them apart, and all files have one of its key.
+// Columns infers the partition columns from the paths of all files. A folder that the user's paths spell out gives
+// a column only if it tells those paths apart, and all files have a folder of its key.
 func (t *Table) Columns(files iter.Seq[string]) ([]Column, error) {
 	var columns []Column
 	first, previous := "", ""
@@ -94,14 +94,14 @@ func (t *Table) Columns(files iter.Seq[string]) ([]Column, error) {
 		for _, folder := range folders {
 			at := slices.IndexFunc(columns, func(column Column) bool { return column.Key == folder.Key })
 			if at < 0 {
-				at, columns = len(columns), append(columns, Column{Key: folder.Key, Lacking: first})
+				at = len(columns)
+				columns = append(columns, Column{Key: folder.Key, Lacking: first})
 			}
 			columns[at].add(folder)
 		}
 		for i := range columns {
-			if columns[i].Lacking == "" && !slices.ContainsFunc(folders, func(folder Folder) bool {
-				return folder.Key == columns[i].Key
-			}) {
+			hasKey := func(folder Folder) bool { return folder.Key == columns[i].Key }
+			if columns[i].Lacking == "" && !slices.ContainsFunc(folders, hasKey) {
 				columns[i].Lacking = file
 			}
 		}
@@ -116,7 +116,8 @@ func (t *Table) Columns(files iter.Seq[string]) ([]Column, error) {
 }
 
 func (c *Column) add(folder Folder) {
-	c.isListed, c.isCommon = c.isListed || !folder.IsNamed, c.isCommon || folder.isCommon
+	c.isListed = c.isListed || !folder.IsNamed
+	c.isCommon = c.isCommon || folder.isCommon
 	if folder.Value == "" {
 		c.hasNulls = true
 	} else {
@@ -127,7 +128,7 @@ func (c *Column) add(folder Folder) {
 // HasGaps says that some files have no value.
 func (c *Column) HasGaps() bool { return c.hasNulls || c.Lacking != "" }
 
-// DType is that of the values that there are.
+// DType is the type that fits all the values that are not missing.
 func (c *Column) DType() batch.DType {
 	switch {
 	case c.kinds != 0 && c.kinds.fits(batch.Int64):
@@ -139,17 +140,20 @@ func (c *Column) DType() batch.DType {
 	}
 }
 
-// Feature gives numbers with gaps as floats, as for CSV, since only NaN cannot be mistaken for a value.
+// Feature returns the column's inferred feature. Numbers with gaps become floats, as for CSV, since only NaN cannot
+// be mistaken for a value.
 func (c *Column) Feature() batch.Feature {
 	feature := batch.Feature{Name: c.Key, DType: c.DType(), Partition: true}
 	switch {
 	case !c.HasGaps():
 	case feature.DType != batch.String && c.kinds.fits(batch.Float64):
-		feature.DType, feature.Default = batch.Float64, [][]byte{
+		feature.DType = batch.Float64
+		feature.Default = [][]byte{
 			binary.LittleEndian.AppendUint64(nil, math.Float64bits(math.NaN())),
 		}
 	case c.Lacking != "":
-		feature.DType, feature.Default = batch.String, [][]byte{{}}
+		feature.DType = batch.String
+		feature.Default = [][]byte{{}}
 	default:
 		feature.DType = batch.String
 	}

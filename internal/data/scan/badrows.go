@@ -1,13 +1,13 @@
 package scan
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
-	"github.com/treadle-ml/treadle/internal/shard/results"
 )
 
 // loggedBadRows is how many of a feed's bad rows the user is told of.
@@ -16,80 +16,78 @@ const loggedBadRows = 10
 // BadRows are the rows that a block has lost.
 type BadRows struct {
 	Count  int
-	causes []badCause
+	Causes []BadRow
 }
 
-type badCause struct {
-	error
-	// count includes the block's earlier bad rows.
-	count int
-	// after is how many of its good rows come before.
-	after int
+// A BadRow is one fault, which has cost a block one row or several.
+type BadRow struct {
+	Err error
+	// Rows is how many rows were lost.
+	Rows int
+	// After is how many of the block's good rows come before them.
+	After int
 }
 
 func (b *BadRows) add(rows, after int, cause error) {
 	b.Count += rows
-	b.causes = append(b.causes, badCause{cause, b.Count, after})
+	b.Causes = append(b.Causes, BadRow{Err: cause, Rows: rows, After: after})
 }
 
-// all gives each cause with its own number of rows.
-func (b *BadRows) all(yield func(cause badCause, rows int) bool) {
-	for i, before := 0, 0; i < len(b.causes) && yield(b.causes[i], b.causes[i].count-before); i++ {
-		before = b.causes[i].count
-	}
-}
-
-// listed describes the bad rows of a block that comes after so many good ones.
-func (b *BadRows) listed(path string, earlier int) (list []results.Skipped) {
-	for cause, rows := range b.all {
-		entry := results.Skipped{File: path, Rows: rows, After: earlier + cause.after, Cause: cause.Error()}
-		if bad, isData := errors.AsType[*DataError](cause.error); isData {
-			if at, hasPlace := errors.AsType[*rowError](bad.Cause); hasPlace {
-				entry.File, entry.Cause, entry.Byte = at.file.Path, at.Error(), &at.position
-				if at.file.CountsLines {
-					entry.Line, entry.Byte = &at.position, nil
-				}
-			}
-		}
-		list = append(list, entry)
-	}
-	return list
-}
-
-// A BadRowFilter takes the bad rows out of blocks, so that batches can be formed of good ones alone.
-// It has to decode each row for that, which is why it is used only with max_bad_rows.
+// A BadRowFilter takes the bad rows out of blocks, so that batches can be formed of good rows alone. It has to
+// decode each row for that, which is why it is used only with max_bad_rows.
 type BadRowFilter struct {
-	thread *decodeThread
-	memory batch.Heap
+	decoder *Decoder
+	memory  batch.Heap
 }
 
-func newSieve(request *spec) (*BadRowFilter, error) {
-	layout, err := batch.NewLayout(request.Features, 1, false)
+// NewBadRowFilter returns a filter of the rows that cannot be decoded into the config's features.
+func NewBadRowFilter(config Config) (*BadRowFilter, error) {
+	layout, err := batch.NewLayout(config.Features, 1, false)
 	if err != nil {
 		return nil, err
 	}
-	return &BadRowFilter{thread: newDecodeThread(request, layout)}, nil
+	return &BadRowFilter{decoder: NewDecoder(config, layout)}, nil
 }
 
-func (s *BadRowFilter) Filter(rows *Block) (err error) {
+// NewMalformedRowFilter returns a filter for one file, which takes out only the rows that no features could read.
+func NewMalformedRowFilter(from *File) (*BadRowFilter, error) {
+	whole := batch.Feature{Name: RawFeature, DType: batch.String}
+	text, isText := from.Text()
+	if isText {
+		whole.Name = "row"
+		whole.Shape = []int{text.Columns()}
+		for column := range text.Columns() {
+			whole.Columns = append(whole.Columns, batch.Source{Index: column})
+		}
+	}
+	features := []batch.Feature{whole}
+	filter, err := NewBadRowFilter(Config{Features: features})
+	if err == nil && !isText { // a payload need not be an Example
+		filter.decoder.byFormat[decoderKey{format: from.format}], err = recordFormat{raw: true}.NewDecoder(features)
+	}
+	return filter, err
+}
+
+// Filter moves a block's bad rows from its Spans to its Bad.
+func (f *BadRowFilter) Filter(rows *Block) (err error) {
 	if len(rows.Spans) == 0 {
 		return nil
 	}
-	decoder, err := s.thread.decoderOf(rows.File)
+	decoder, err := f.decoder.decoderOf(rows.File)
 	if err != nil {
 		return &DataError{rows.File.Path, err}
 	}
-	text, isText := textOf(rows.File.form)
-	// Damage in the framing lies after the block's records.
+	text, isText := rows.File.Text()
+	// Damage that the framer has skipped lies after the block's records, so it is added last.
 	damage := rows.Bad
 	rows.Bad = BadRows{}
 	good := 0
 	rows.Spans = slices.DeleteFunc(rows.Spans, func(span batch.Span) bool {
-		err = s.thread.builder.Start(&s.memory)
+		err = f.decoder.builder.Start(&f.memory)
 		if err != nil {
 			return false
 		}
-		cause := decoder.decode(rows.File, rows.Record(span), s.thread.builder, 0)
+		cause := decoder.decode(rows.File, rows.Record(span), f.decoder.builder, 0)
 		if cause == nil || errors.Is(cause, batch.ErrTooLarge) { // that is not the row's fault
 			good++
 			return false
@@ -104,30 +102,48 @@ func (s *BadRowFilter) Filter(rows *Block) (err error) {
 		rows.Bad.add(lost, good, rows.File.ErrorAt(span.Position, cause))
 		return true
 	})
-	for cause, lost := range damage.all {
-		rows.Bad.add(lost, good, cause.error)
+	for _, cause := range damage.Causes {
+		rows.Bad.add(cause.Rows, good, cause.Err)
 	}
 	return err
 }
 
-// ChargeBudget logs bad rows, or fails if they bring the epoch's total past the budget.
-func (r Reader) ChargeBudget(bad BadRows, total int) error {
-	before := total - bad.Count
-	for _, cause := range bad.causes {
-		if before+cause.count > r.spec.MaxBadRows {
-			return fmt.Errorf("%w; there are more bad rows than max_bad_rows=%d", cause.error, r.spec.MaxBadRows)
+// A Budget is charged with the bad rows of each block, in the order in which the blocks are taken. It returns an
+// error once there are more than max_bad_rows.
+type Budget func(context.Context, BadRows) error
+
+// ChargeBudget warns of a block's bad rows, or fails if they bring the epoch's total past max_bad_rows. The total
+// includes them.
+func (r *Reader) ChargeBudget(bad BadRows, total int) error {
+	charged := total - bad.Count
+	for _, cause := range bad.Causes {
+		charged += cause.Rows
+		if charged > r.Config.MaxBadRows {
+			return fmt.Errorf("%w; there are more bad rows than max_bad_rows=%d", cause.Err, r.Config.MaxBadRows)
 		}
-		r.Notices.Warn("bad rows", loggedBadRows, "skipped a bad row: "+cause.Error())
+		r.Notices.Warn("bad rows", loggedBadRows, "skipped a bad row: "+cause.Err.Error())
 	}
 	return nil
 }
 
-// excusingAlone is for a pass over the files that no other task shares.
-func (r Reader) excusingAlone() Reader {
+// NewLocalBudget returns the budget of one pass over the files that no other task shares.
+func (r *Reader) NewLocalBudget() Budget {
 	total := 0
-	r.onBad = func(_ context.Context, bad BadRows) error {
+	return func(_ context.Context, bad BadRows) error {
 		total += bad.Count
 		return r.ChargeBudget(bad, total)
 	}
-	return r
+}
+
+// EarliestError is for a batch that a data error has cut short. If one of the rows that were read before is bad
+// too, it returns that row's error, since the user expects to hear of the first. Otherwise it returns later.
+func (r *Reader) EarliestError(rows []Row, later error) error {
+	if !IsDataError(later) {
+		return later
+	}
+	single, err := NewHeapDecoder(r.Config, 1)
+	for i := 0; i < len(rows) && err == nil; i++ {
+		_, err = single.Decode(rows[i : i+1])
+	}
+	return cmp.Or(err, later)
 }

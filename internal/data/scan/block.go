@@ -11,14 +11,15 @@ import (
 
 const minBlockBytes = 512
 
-// A Block is a stretch of one file, with the records that lie wholly in it.
+// A Block is a range of one file's bytes, with the spans of the records that lie wholly in it.
 type Block struct {
 	File  *File
 	data  []byte
 	Spans []batch.Span
-	// Undelivered counts down the records. Only the goroutine that publishes batches touches it.
+	// Undelivered counts the records that have not been released. Once the block has been handed on, only the
+	// goroutine that delivers batches touches it.
 	Undelivered int
-	// Bad are the rows that were left out of spans.
+	// Bad are the rows that were left out of Spans.
 	Bad BadRows
 }
 
@@ -28,8 +29,13 @@ type Row struct {
 	start, end uint32
 }
 
+// Record returns the record's bytes, which are not decoded yet.
 func (r Row) Record() []byte { return r.block.data[r.start:r.end] }
 
+// Block returns the block that holds the record.
+func (r Row) Block() *Block { return r.block }
+
+// Span searches the block for the record's span, which also has its position in the file.
 func (r Row) Span() batch.Span {
 	index, _ := slices.BinarySearchFunc(r.block.Spans, r.start, func(span batch.Span, start uint32) int {
 		return int(span.Start) - int(start)
@@ -46,13 +52,16 @@ func newBlock(from *File, size int) *Block {
 	if !reused {
 		fresh = &Block{data: make([]byte, 1<<class, 1<<class+batch.Padding)}
 	}
-	fresh.File, fresh.Spans, fresh.Bad = from, fresh.Spans[:0], BadRows{}
+	fresh.File = from
+	fresh.Spans = fresh.Spans[:0]
+	fresh.Bad = BadRows{}
 	return fresh
 }
 
-// Recycle spares the garbage collector. A block that is merely dropped does no harm.
+// Recycle lets the block's memory be used again, which saves the garbage collector work. A block that is merely
+// dropped does no harm.
 func (b *Block) Recycle() {
-	// A pool would keep alive each of the ever larger blocks that a long record goes through.
+	// A long record passes through ever larger blocks, and a pool would keep each of them alive.
 	const largestPooled = 8 << 20
 	b.File = nil
 	if len(b.data) <= largestPooled {
@@ -65,6 +74,10 @@ func (b *Block) Footprint() int {
 	return len(b.data) + len(b.Spans)*int(unsafe.Sizeof(batch.Span{})+unsafe.Sizeof(Row{}))
 }
 
+// Row returns a reference to the record at one of the block's spans.
+func (b *Block) Row(span batch.Span) Row { return Row{b, span.Start, span.End} }
+
+// AppendRows appends a reference to each of the block's records.
 func (b *Block) AppendRows(rows []Row) []Row {
 	for _, span := range b.Spans {
 		rows = append(rows, Row{b, span.Start, span.End})
@@ -72,8 +85,10 @@ func (b *Block) AppendRows(rows []Row) []Row {
 	return rows
 }
 
+// Record returns the bytes of the record at one of the block's spans.
 func (b *Block) Record(span batch.Span) []byte { return b.data[span.Start:span.End] }
 
+// RecordBytes adds up the sizes of the block's records.
 func (b *Block) RecordBytes() int { return bytesOf(b.Spans) }
 
 func bytesOf(spans []batch.Span) (size int) {
@@ -94,7 +109,7 @@ func (b *Block) compacted() *Block {
 	return small
 }
 
-// CopyOf gives a block of some of the records.
+// CopyOf returns a new block with copies of some of the records.
 func (b *Block) CopyOf(spans []batch.Span) *Block {
 	copied, at := newBlock(b.File, bytesOf(spans)), 0
 	for _, span := range spans {
@@ -105,6 +120,7 @@ func (b *Block) CopyOf(spans []batch.Span) *Block {
 	return copied
 }
 
+// Release says that rows have been decoded, and recycles each block whose last row that was. It clears the slice.
 func Release(rows []Row) {
 	for _, delivered := range rows {
 		delivered.block.Undelivered--

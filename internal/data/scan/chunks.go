@@ -15,58 +15,62 @@ import (
 	"github.com/treadle-ml/treadle/tfrecord"
 )
 
-// canChunk says whether a file may be entered in the middle: where that cannot be misread, or the
-// user allows it. Every worker must come to the same answer.
-func (r Reader) canChunk(f *OpenFile) bool {
-	text, isText := f.form.(csv.Form)
-	if len(r.spec.Joined) > 0 || !f.hasBoundaries() {
+// canChunk says whether a file may be entered in the middle, because that cannot be misread or because the user
+// allows it. Every worker must come to the same answer.
+func (r *Reader) canChunk(f *OpenFile) bool {
+	text, isText := f.format.(csv.Form)
+	if len(r.Config.Joined) > 0 || !f.hasBoundaries() {
 		return false
 	}
-	return r.spec.SplitFiles || isText && r.spec.MaxBadRows == 0 &&
-		text.ReadsOnlyNumbers(f.ownFeatures(r.spec.Features))
+	return r.Config.SplitFiles || isText && r.Config.MaxBadRows == 0 &&
+		text.ReadsOnlyNumbers(f.ownFeatures(r.Config.Features))
 }
 
-// hasBoundaries says that a place in the middle of the file can look like a record's start.
+// hasBoundaries says that record boundaries can be searched for in the middle of the file.
 func (f *OpenFile) hasBoundaries() bool {
-	text, isText := f.form.(csv.Form)
+	text, isText := f.format.(csv.Form)
 	return f.IsAsStored && (!isText || !text.Empty() && text.HasSeams())
 }
 
-// A chunkSource reads a split's chunks. A chunk runs from the first seam at or after its nominal
-// start to the first at or after the next one's, so neighbours agree on where they meet. If a
-// chunk starts at a record and is framed cleanly, the seam at its end is a record's start too.
+// A chunkSource reads a split's chunks. A chunk runs from the first record boundary at or after its nominal start
+// to the first one at or after the next chunk's, so neighbours agree on where they meet. A boundary that is found
+// by searching may be false. But if a chunk starts at a record and is framed without damage, the boundary at its
+// end is a true one too.
 type chunkSource struct {
-	Reader
+	reader       *Reader
 	ctx          context.Context
 	file         *File
 	from         split.Split
 	findBoundary func([]byte) (int, bool)
-	body         int64
-	// The chunks are visited in strides, from any one, until none is left.
+	// body is the offset of the first record, after any header.
+	body int64
+	// There are count chunks, of which left have not been visited. The next is number at, and then at+stride.
 	count, left, at, stride int64
 
 	current *scanner
 	stored  io.Closer
 }
 
-func (r Reader) openChunks(ctx context.Context, opened *File, from split.Split) *chunkSource {
+func (r *Reader) openChunks(ctx context.Context, opened *File, from split.Split, seed uint64) *chunkSource {
 	c := &chunkSource{
-		Reader: r, ctx: ctx, file: opened.countingBytes(), from: from, findBoundary: example.FindSeam, stride: 1,
+		reader: r, ctx: ctx, file: opened.countingBytes(), from: from, findBoundary: example.FindSeam, stride: 1,
 	}
-	if text, isText := opened.form.(csv.Form); isText {
-		c.findBoundary, c.body = csv.FindSeam, int64(text.Body())
+	if text, isText := opened.format.(csv.Form); isText {
+		c.findBoundary = csv.FindSeam
+		c.body = int64(text.Body())
 	}
 	c.count = max((from.Size-c.body)/from.Chunk, 1)
 	c.left = c.count
-	if r.spec.Shuffle {
-		c.at, c.stride = rand.New(rand.NewPCG(r.seed, from.From<<32|uint64(from.Phase))).
-			Int64N(c.count), evenStride(c.count)
+	if r.Config.Shuffle {
+		random := rand.New(rand.NewPCG(seed, from.From<<32|uint64(from.Phase)))
+		c.at = random.Int64N(c.count)
+		c.stride = evenStride(c.count)
 	}
 	return c
 }
 
-// evenStride visits each of count places once, and any few in a row lie all over. It avoids the
-// golden ratio, by which stripes pick their chunks.
+// evenStride returns a stride that visits each of count chunks once, so that any few visits in a row lie all over
+// the file. It avoids the golden ratio, by which stripes pick their chunks.
 func evenStride(count int64) int64 {
 	for stride := max(int64(float64(count)*(math.Sqrt2-1)), 1); ; stride++ {
 		a, b := stride, count
@@ -91,7 +95,8 @@ func (c *chunkSource) Next() (*Block, error) {
 			return nil, nil
 		}
 		chunk := c.at
-		c.at, c.left = (c.at+c.stride)%c.count, c.left-1
+		c.at = (c.at + c.stride) % c.count
+		c.left--
 		if c.from.Keeps(uint64(chunk)) {
 			if err := c.openChunk(chunk); err != nil {
 				return nil, err
@@ -100,42 +105,40 @@ func (c *chunkSource) Next() (*Block, error) {
 	}
 }
 
-// boundarySearchBytes is how much is searched for a seam at a time.
+// boundarySearchBytes is how much is searched for a record boundary at a time.
 const boundarySearchBytes = 4 << 10
 
 func (c *chunkSource) openChunk(chunk int64) error {
-	start, length, isLast := c.body+chunk*c.from.Chunk, c.from.Chunk, chunk == c.count-1
+	start, length := c.body+chunk*c.from.Chunk, c.from.Chunk
+	isLast := chunk == c.count-1
 	expected := length + 16*boundarySearchBytes
 	if isLast {
 		length, expected = math.MaxInt64, 0
 	}
-	stored, err := c.openStored(c.ctx, c.file.Path, start, expected)
+	target := Target{Path: c.file.Path, Pin: c.from.Pin(c.file.Path), Expected: expected}
+	stored, err := c.reader.openStored(c.ctx, target, start)
 	if err != nil {
 		return err
 	}
 	c.stored = stored
-	text := &boundaryReader{source: bufio.NewReaderSize(stored, boundarySearchBytes), findBoundary: c.findBoundary, beforeSearch: length}
+	text := &boundaryReader{
+		source: bufio.NewReaderSize(stored, boundarySearchBytes), findBoundary: c.findBoundary, beforeSearch: length,
+	}
 	if chunk > 0 {
 		skipped, err := io.CopyN(io.Discard, &boundaryReader{source: text.source, findBoundary: c.findBoundary}, length)
-		if !errors.Is(err, io.EOF) { // unless it is a fault, the whole chunk lies inside one record
+		if !errors.Is(err, io.EOF) { // without an error, the whole chunk lies inside one record
 			c.Close()
 			return err
 		}
 		start, text.beforeSearch = start+skipped, length-skipped
 	}
-	c.current = &scanner{
-		Reader:     c.Reader,
-		file:       c.file,
-		source:     text,
-		framer:     example.NewFramerAt(start),
-		blockBytes: c.spec.sizes.block,
-	}
-	if form, isText := c.file.form.(csv.Form); isText {
+	c.current = &scanner{reader: c.reader, file: c.file, source: text, framer: example.NewFramerAt(start)}
+	if form, isText := c.file.format.(csv.Form); isText {
 		c.current.framer = form.NewFramerAt(start)
 	}
-	// Before the last chunk, damage cannot be told from a seam that does not meet.
-	c.current.skipsDamage = isLast && c.spec.MaxBadRows > 0
-	if c.spec.SplitFiles {
+	// Before the last chunk, damage cannot be told from a false boundary.
+	c.current.skipsDamage = isLast && c.reader.Config.MaxBadRows > 0
+	if c.reader.Config.SplitFiles {
 		c.current.explain = func(damage error) error {
 			return fmt.Errorf("%w; or else the file was cut by byte range inside a row, and needs split_files=False",
 				damage)
@@ -151,7 +154,7 @@ func (c *chunkSource) Close() {
 	c.stored, c.current = nil, nil
 }
 
-// A boundaryReader ends at the first seam after some bytes.
+// A boundaryReader reads beforeSearch bytes, and then on to the next record boundary.
 type boundaryReader struct {
 	source       *bufio.Reader
 	findBoundary func([]byte) (int, bool)
@@ -171,7 +174,7 @@ func (r *boundaryReader) Read(buffer []byte) (int, error) {
 			r.beforeSearch, r.atBoundary = int64(at), true
 		case err != nil:
 			r.beforeSearch, r.atBoundary = int64(len(window)), true
-		default: // a seam may show only in part
+		default: // a boundary may lie across the end of the window
 			r.beforeSearch = int64(len(window) - tfrecord.HeaderSize)
 		}
 	}

@@ -3,7 +3,6 @@ package scan
 import (
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/kernel"
@@ -13,24 +12,24 @@ import (
 // maxCachedDecoders bounds what files with ever new headers can make a thread remember.
 const maxCachedDecoders = 64
 
-// Shuffled rows lie all over a window, so their starts are fetched ahead. The CPU foresees the rest.
+// Shuffled rows lie all over a window, so the start of each is prefetched. The CPU prefetches the rest by itself.
 const prefetchedRows, prefetchedBytes = 2, 1024
 
-// A decodeThread decodes whole batches straight into their slots.
-type decodeThread struct {
-	spec     *spec
+// A Decoder decodes whole batches straight into their memory. It is not safe for concurrent use.
+type Decoder struct {
+	config   Config
 	builder  *batch.Builder
-	decoders map[decoderKey]batch.Decoder
-	// byFile spares hashing a long header for each of a shuffled batch's rows.
+	byFormat map[decoderKey]batch.Decoder
+	// byFile saves hashing a long header for each row of a shuffled batch.
 	byFile      map[*File]fileDecoder
 	lastFile    *File
 	lastDecoder fileDecoder
 	run         batch.Run
 }
 
-// Files share a decoder if they have one form, and their folders replace the same columns.
+// Files share a decoder if they have one format, and their folders replace the same columns.
 type decoderKey struct {
-	form    form
+	format  fileFormat
 	binding string
 }
 
@@ -56,144 +55,160 @@ func (d *fileDecoder) decode(from *File, record []byte, into *batch.Builder, row
 	return err
 }
 
-func newDecodeThread(request *spec, layout *batch.Layout) *decodeThread {
-	return &decodeThread{
-		spec:     request,
+// NewDecoder returns a decoder of the config's features into batches of a layout.
+func NewDecoder(config Config, layout *batch.Layout) *Decoder {
+	return &Decoder{
+		config:   config,
 		builder:  layout.NewBuilder(),
-		decoders: map[decoderKey]batch.Decoder{},
+		byFormat: map[decoderKey]batch.Decoder{},
 		byFile:   map[*File]fileDecoder{},
 	}
 }
 
-func decodeJobs(request *spec, jobs <-chan *job, gauge *gauge) {
-	thread := newDecodeThread(request, request.layout)
-	for next := range jobs {
-		started := time.Now()
-		err := thread.decode(next.rows, next.filler, next.slot)
-		gauge.decoding.addSince(started)
-		gauge.rows.Add(int64(len(next.rows)))
-		next.decoded <- err
-	}
-}
-
-func (t *decodeThread) decode(rows []Row, filler int, into batch.Memory) error {
-	if err := t.builder.Start(into); err != nil {
+// Decode writes one finished batch, of which the last filler rows are marked as filler.
+func (d *Decoder) Decode(rows []Row, filler int, into batch.Memory) error {
+	if err := d.builder.Start(into); err != nil {
 		return err
 	}
-	clear(t.byFile)
-	t.lastFile = nil
+	clear(d.byFile)
+	d.lastFile = nil
 	for first := 0; first < len(rows); first += batch.RunRows {
 		end := min(first+batch.RunRows, len(rows))
-		if end-first == batch.RunRows && t.decodeRun(rows[first:end], first) {
+		if end-first == batch.RunRows && d.decodeRun(rows[first:end], first) {
 			continue
 		}
 		for index := first; index < end; index++ {
 			if index+prefetchedRows < len(rows) {
-				t.prefetch(rows[index+prefetchedRows])
+				d.prefetch(rows[index+prefetchedRows])
 			}
-			if err := t.decodeRow(rows[index], index); err != nil {
+			if err := d.decodeRow(rows[index], index); err != nil {
 				return err
 			}
 		}
 	}
-	return t.builder.Finish(len(rows), filler)
+	return d.builder.Finish(len(rows), filler)
 }
 
-func (t *decodeThread) prefetch(coming Row) {
-	if t.spec.Shuffle {
+func (d *Decoder) prefetch(coming Row) {
+	if d.config.Shuffle {
 		kernel.Prefetch(coming.Record()[:min(coming.end-coming.start, prefetchedBytes)])
 	}
 }
 
-func (t *decodeThread) decodeRow(each Row, index int) error {
-	decoder, err := t.decoderOf(each.block.File)
+func (d *Decoder) decodeRow(each Row, index int) error {
+	decoder, err := d.decoderOf(each.block.File)
 	if err != nil {
 		return &DataError{each.block.File.Path, err}
 	}
-	err = decoder.decode(each.block.File, each.Record(), t.builder, index)
+	err = decoder.decode(each.block.File, each.Record(), d.builder, index)
 	if err == nil {
 		return nil
 	}
-	if t.spec.Inferred && t.spec.Format != RawTFRecord {
-		err = fmt.Errorf(
-			"%w (the features were inferred from the first rows; `treadle schema` prints them for you to edit)", err)
+	if d.config.Inferred && d.config.Format != RawTFRecord {
+		err = fmt.Errorf("%w (the features were inferred from the first rows; "+
+			"`treadle schema` prints them for you to edit)", err)
 	}
 	return each.errorAt(err)
 }
 
-// decodeRun leaves any fault for decodeRow to report.
-func (t *decodeThread) decodeRun(rows []Row, first int) bool {
-	start, _ := t.decoderOf(rows[0].block.File)
+// decodeRun is the fast path, which decodes batch.RunRows rows at once. If it returns false, decodeRow takes the
+// rows one by one, and reports any error.
+func (d *Decoder) decodeRun(rows []Row, first int) bool {
+	start, _ := d.decoderOf(rows[0].block.File)
 	shared, hasFolders := start.own, start.folders != nil
 	decoder, takesRuns := shared.(batch.RunDecoder)
 	if !takesRuns {
 		return false
 	}
-	defer clear(t.run[:]) // or it would keep blocks alive
+	defer clear(d.run[:]) // or it would keep blocks alive
 	for i, each := range rows {
-		if each.block.File != t.lastFile {
-			next, _ := t.decoderOf(each.block.File)
+		if each.block.File != d.lastFile {
+			next, _ := d.decoderOf(each.block.File)
 			if next.own != shared {
 				return false
 			}
 			hasFolders = hasFolders || next.folders != nil
 		}
-		t.prefetch(each)
-		t.run[i] = each.Record()
+		d.prefetch(each)
+		d.run[i] = each.Record()
 	}
-	return decoder.DecodeRun(&t.run, t.builder, first) && (!hasFolders || t.fillRun(rows, first))
+	return decoder.DecodeRun(&d.run, d.builder, first) && (!hasFolders || d.fillRun(rows, first))
 }
 
-func (t *decodeThread) fillRun(rows []Row, first int) bool {
+// fillRun fills in the partition columns of a run that has been decoded.
+func (d *Decoder) fillRun(rows []Row, first int) bool {
 	for i, each := range rows {
-		decoder, _ := t.decoderOf(each.block.File) // decodeRun has found it
-		if decoder.folders != nil && decoder.folders.Fill(t.builder, first+i, nil) != nil {
+		decoder, _ := d.decoderOf(each.block.File) // decodeRun has found it
+		if decoder.folders != nil && decoder.folders.Fill(d.builder, first+i, nil) != nil {
 			return false
 		}
 	}
 	return true
 }
 
-// decoderOf gives what lasts until its next call. After an error that has no decoder.
-func (t *decodeThread) decoderOf(source *File) (_ *fileDecoder, err error) {
-	if source != t.lastFile {
-		t.lastFile = source
-		t.lastDecoder, err = t.lookUp(source)
+// decoderOf returns a file's decoder, which is valid until the next call. After an error its fields are nil.
+func (d *Decoder) decoderOf(source *File) (_ *fileDecoder, err error) {
+	if source != d.lastFile {
+		d.lastFile = source
+		d.lastDecoder, err = d.findDecoder(source)
 		if err != nil {
-			t.lastFile = nil
+			d.lastFile = nil
 		}
 	}
-	return &t.lastDecoder, err
+	return &d.lastDecoder, err
 }
 
-func (t *decodeThread) lookUp(source *File) (decoder fileDecoder, err error) {
-	decoder = t.byFile[source]
+func (d *Decoder) findDecoder(source *File) (decoder fileDecoder, err error) {
+	decoder = d.byFile[source]
 	if decoder.own != nil {
 		return decoder, nil
 	}
-	key := decoderKey{form: source.form}
-	decoder.folders = source.binding(t.spec.Features)
+	key := decoderKey{format: source.format}
+	decoder.folders = source.binding(d.config.Features)
 	if decoder.folders != nil {
 		key.binding = decoder.folders.Key()
 	}
-	decoder.own = t.decoders[key]
+	decoder.own = d.byFormat[key]
 	if decoder.own == nil {
-		features := t.spec.Features
+		features := d.config.Features
 		if decoder.folders != nil {
 			features = decoder.folders.Mark(features)
 		}
-		decoder.own, err = source.form.NewDecoder(features)
+		decoder.own, err = source.format.NewDecoder(features)
 		if err != nil {
 			return fileDecoder{}, err
 		}
-		if len(t.decoders) == maxCachedDecoders {
-			clear(t.decoders)
+		if len(d.byFormat) == maxCachedDecoders {
+			clear(d.byFormat)
 		}
-		t.decoders[key] = decoder.own
+		d.byFormat[key] = decoder.own
 	}
 	if decoder.folders != nil {
 		decoder.holder, _ = decoder.own.(batch.Holder)
 	}
-	t.byFile[source] = decoder
+	d.byFile[source] = decoder
 	return decoder, nil
+}
+
+// A HeapDecoder decodes batches into memory of its own, for callers that have no ring.
+type HeapDecoder struct {
+	decoder *Decoder
+	memory  batch.Heap
+}
+
+// NewHeapDecoder returns a decoder of up to rows rows at a time.
+func NewHeapDecoder(config Config, rows int) (*HeapDecoder, error) {
+	layout, err := batch.NewLayout(config.Features, rows, false)
+	if err != nil {
+		return nil, err
+	}
+	return &HeapDecoder{decoder: NewDecoder(config, layout)}, nil
+}
+
+// Decode returns a finished batch, which is valid until the next call.
+func (d *HeapDecoder) Decode(rows []Row) ([]byte, error) {
+	if err := d.decoder.Decode(rows, 0, &d.memory); err != nil {
+		return nil, err
+	}
+	return d.memory.Reserve(0)
 }

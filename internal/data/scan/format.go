@@ -13,87 +13,75 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/partition"
 )
 
-const (
-	CSV         = "csv"
-	TFRecord    = "tfrecord"
-	RawTFRecord = "tfrecord-raw"
-)
-
-// A framer cuts a stretch of one file into records.
-type framer interface {
-	Frame(data []byte, final bool, spans []batch.Span) (_ []batch.Span, consumed int, _ error)
-	// Skip passes over the damage at which Frame has stopped. Size is 0 if it cannot, or not yet.
-	Skip(rest []byte, final bool) (size, rows int)
-	Position() int64
-}
-
-// A form is how a file is written. Forms are comparable, and equal ones share decoders.
-type form interface {
+// A fileFormat is all that decoding needs to know of how a file is written. It is comparable, so that files with
+// equal formats share a decoder.
+type fileFormat interface {
 	NewDecoder(features []batch.Feature) (batch.Decoder, error)
 }
 
-type recordForm struct{ raw bool }
+// recordFormat is the format of a TFRecord file. Unless it is raw, the records hold Examples.
+type recordFormat struct{ raw bool }
 
-func (f recordForm) NewDecoder(features []batch.Feature) (batch.Decoder, error) {
+func (f recordFormat) NewDecoder(features []batch.Feature) (batch.Decoder, error) {
 	if f.raw {
 		return example.NewRawDecoder(features)
 	}
 	return example.NewDecoder(features)
 }
 
-// textOf gives the form of a CSV file.
-func textOf(of form) (text csv.Form, isText bool) {
-	if whole, isWhole := of.(wholeRowForm); isWhole {
+// A framer finds the records in the bytes of one file.
+type framer interface {
+	Frame(data []byte, final bool, spans []batch.Span) (_ []batch.Span, consumed int, _ error)
+	// Skip passes over the damage at which Frame has stopped. The size is 0 if it cannot, or needs more bytes.
+	Skip(rest []byte, final bool) (size, rows int)
+	Position() int64
+}
+
+// textOf returns the dialect and the header of a CSV file.
+func textOf(of fileFormat) (text csv.Form, isText bool) {
+	if whole, isWhole := of.(wholeRowFormat); isWhole {
 		return whole.Form, true
 	}
 	text, isText = of.(csv.Form)
 	return text, isText
 }
 
+// Text returns the file's dialect and header, if it is CSV.
+func (f *File) Text() (_ csv.Form, isText bool) { return textOf(f.format) }
+
+// Format returns CSV, TFRecord or RawTFRecord.
+func (f *File) Format() string {
+	switch f.format {
+	case recordFormat{raw: true}:
+		return RawTFRecord
+	case recordFormat{}:
+		return TFRecord
+	default:
+		return CSV
+	}
+}
+
+// A File is what a block knows of the file that its records come from.
 type File struct {
-	Path string
-	form form
-	// CountsLines says that positions are lines, and not offsets.
+	Path   string
+	format fileFormat
+	// CountsLines says that the positions of records are line numbers, and not byte offsets.
 	CountsLines bool
-	// joined are the files that a joined one is made of.
+	// joined has the files that are read side by side, if this File stands for a join.
 	joined []*File
-	// folders are the key=value ones above it, and bound what they give the features that last read it.
+	// folders are the key=value folders above the file. bound caches the values that they give to the features that
+	// last read it.
 	folders []partition.Folder
 	bound   atomic.Pointer[boundFile]
 }
 
-// countingBytes gives the same file for a reader that starts in the middle, and so knows no lines.
-func (f *File) countingBytes() *File { return &File{Path: f.Path, form: f.form, folders: f.folders} }
-
-// A DataError is a fault in a file's content, as opposed to a failure to read it.
-type DataError struct {
-	Where string
-	Cause error
+// countingBytes returns the same file for a scanner that starts in the middle, and so knows no line numbers.
+func (f *File) countingBytes() *File {
+	return &File{Path: f.Path, format: f.format, folders: f.folders}
 }
 
-func (e *DataError) Error() string { return e.Where + ": " + e.Cause.Error() }
-
-func (f *File) ErrorAt(position int64, cause error) error {
-	if input, isInput := errors.AsType[*inputError](cause); isInput && f.joined != nil {
-		return f.joined[input.index].ErrorAt(input.position, cause)
-	}
-	unit := "byte"
-	if f.CountsLines {
-		unit = "line"
-	}
-	return &DataError{fmt.Sprintf("%s, %s %d", f.Path, unit, position), &rowError{cause, f, position}}
-}
-
-// A rowError is the cause of a dataError that has a place in its file.
-type rowError struct {
-	error
-	file     *File
-	position int64
-}
-
-func (r Row) errorAt(cause error) error { return r.block.File.ErrorAt(r.Span().Position, cause) }
-
-// foreignFormats are refused by name. A magic number that text could start with needs a second sign.
+// foreignFormats are refused with their names. A magic number that text could start with counts only together with
+// the suffix, or with binary content.
 var foreignFormats = []struct{ magic, suffix, name string }{
 	{"PAR1\x15", "", "a Parquet file"},
 	{"PAR1", ".parquet", "a Parquet file"},
@@ -110,27 +98,8 @@ var foreignFormats = []struct{ magic, suffix, name string }{
 	{"\x89LZO", "", "compressed with LZO"},
 }
 
-// A noTableError says that a file cannot be read whatever the features are.
-type noTableError struct{ error }
-
-func (e noTableError) Unwrap() error { return e.error }
-
-func isNoTable(err error) bool {
-	_, is := errors.AsType[noTableError](causeOf(err))
-	return is
-}
-
-func isLFSPointer(err error) bool { return errors.Is(causeOf(err), errLFSPointer) }
-
-// causeOf looks into a dataError.
-func causeOf(err error) error {
-	if fault, isData := errors.AsType[*DataError](err); isData {
-		return fault.Cause
-	}
-	return err
-}
-
-var errLFSPointer = errors.New("this is a Git LFS pointer, and not the file that it stands for; run `git lfs pull` in its repository to fetch that")
+var errLFSPointer = errors.New("this is a Git LFS pointer, and not the file that it stands for; " +
+	"run `git lfs pull` in its repository to fetch that")
 
 func refuseForeign(path string, head []byte) error {
 	if bytes.HasPrefix(head, []byte("version https://git-lfs.github.com/spec/")) {
@@ -146,7 +115,8 @@ func refuseForeign(path string, head []byte) error {
 	return nil
 }
 
-// looksBinary lets the odd control character pass. A TFRecord's length always has zeros in a row.
+// looksBinary allows text a few control characters. A TFRecord is always binary, since its length has zero bytes in
+// a row.
 func looksBinary(head []byte) bool {
 	head = head[:min(len(head), 4096)]
 	controls := 0
@@ -162,7 +132,8 @@ func refuseNonTable(head []byte) error {
 	switch {
 	case looksBinary(head):
 		return errors.New(`this is neither text nor a TFRecord with a valid checksum at byte 0; ` +
-			`for UTF-16 text give encoding="utf-16-le" or "utf-16-be", or if you know better, format="csv" or format="tfrecord"`)
+			`for UTF-16 text give encoding="utf-16-le" or "utf-16-be", ` +
+			`or if you know better, format="csv" or format="tfrecord"`)
 	case bytes.HasPrefix(head, []byte(`{"`)), bytes.HasPrefix(head, []byte(`[{"`)),
 		bytes.HasPrefix(head, []byte("<?xml")):
 		return errors.New(

@@ -12,8 +12,8 @@ import (
 	"github.com/treadle-ml/treadle/internal/shard/split"
 )
 
-// A joined record has a part for each input: u32 size, u64 position, and the input's own record.
-// Copying them together lets stripes, shuffling and bad rows treat it like any other.
+// A joined record has an entry for each input: u32 size, u64 position, and the input's own record. Copying the
+// inputs' records together lets stripes, shuffling and the bad-row filter treat the result like any other record.
 const inputHeaderSize = 12
 
 // A joinSource pairs the rows of one file from each input.
@@ -31,20 +31,20 @@ type joinCursor struct {
 	spans []batch.Span
 }
 
-func (r Reader) openJoin(ctx context.Context, from split.Split) (BlockSource, error) {
-	join := &joinSource{file: &File{Path: from.Path}, blockBytes: r.spec.sizes.block}
+func (r *Reader) openJoin(ctx context.Context, from split.Split) (BlockSource, error) {
+	join := &joinSource{file: &File{Path: from.Path}, blockBytes: r.Config.BlockBytes}
 	for i, path := range append([]string{from.Path}, from.Joined...) {
-		opened, err := r.Open(ctx, r.Inputs[i], path, from.Size, 0)
+		opened, err := r.Open(ctx, r.Inputs[i], Target{Path: path, Size: from.Size, Pin: from.Pin(path)})
 		if err != nil {
 			join.Close()
 			return nil, err
 		}
 		// Damage is never skipped here: the rows after it would be paired wrongly.
-		join.inputs = append(join.inputs, &joinCursor{blocks: fileSource{opened.scan(r, from.Size), opened}})
+		join.inputs = append(join.inputs, &joinCursor{blocks: fileSource{r.newScanner(opened), opened}})
 		join.file.joined = append(join.file.joined, opened.File)
 	}
-	for _, part := range slices.Backward(join.file.joined) {
-		join.file.form = joinedForm{part.form, join.file.form}
+	for _, input := range slices.Backward(join.file.joined) {
+		join.file.format = joinedFormat{input.format, join.file.format}
 	}
 	return join, nil
 }
@@ -67,7 +67,7 @@ func (j *joinSource) Next() (joined *Block, _ error) {
 	for at := 0; ; j.rows++ {
 		size, err := j.nextSize()
 		if joined != nil && (size == 0 || at+size > len(joined.data)) {
-			return joined.compacted(), nil // any error comes again
+			return joined.compacted(), nil // the next call meets any error again
 		}
 		if size == 0 {
 			return nil, err
@@ -95,7 +95,8 @@ func (j *joinSource) nextSize() (size int, _ error) {
 		case err != nil:
 			return 0, err
 		case hasRow:
-			going, size = i, size+inputHeaderSize+len(from.block.Record(from.spans[0]))
+			going = i
+			size += inputHeaderSize + len(from.block.Record(from.spans[0]))
 		default:
 			ended = i
 		}
@@ -120,12 +121,12 @@ func (j *joinSource) Close() {
 	}
 }
 
-// A joinedForm is a list of forms that can be compared. Rest is nil after the last.
-type joinedForm struct{ first, rest form }
+// A joinedFormat is the formats of a join's files, as a linked list so that it is comparable. The last rest is nil.
+type joinedFormat struct{ first, rest fileFormat }
 
-func (f joinedForm) NewDecoder(features []batch.Feature) (batch.Decoder, error) {
+func (f joinedFormat) NewDecoder(features []batch.Feature) (batch.Decoder, error) {
 	var decoders joinedDecoder
-	for more := true; more; f, more = f.rest.(joinedForm) {
+	for more := true; more; f, more = f.rest.(joinedFormat) {
 		decoder, err := f.first.NewDecoder(features[len(decoders):][:1])
 		if err != nil {
 			return nil, err
@@ -166,17 +167,17 @@ func inputErrorAt(record []byte, index int, cause error) error {
 	return &inputError{cause, index, int64(binary.LittleEndian.Uint64(record[4:]))}
 }
 
-// An inputError is a fault in one part of a joined record.
+// An inputError is a fault in one input's entry of a joined record.
 type inputError struct {
 	error
 	index    int
 	position int64
 }
 
-// A wholeRowForm gives all of a row's cells to the one feature.
-type wholeRowForm struct{ csv.Form }
+// A wholeRowFormat gives all of a row's cells to the one feature.
+type wholeRowFormat struct{ csv.Form }
 
-func (f wholeRowForm) NewDecoder(features []batch.Feature) (batch.Decoder, error) {
+func (f wholeRowFormat) NewDecoder(features []batch.Feature) (batch.Decoder, error) {
 	return f.Form.NewDecoder(withEveryColumn(features[0]))
 }
 
@@ -188,7 +189,7 @@ func withEveryColumn(feature batch.Feature) []batch.Feature {
 }
 
 // sniffInput lets a feature without columns stand for the whole row, unless the header has its name.
-func sniffInput(head []byte, final bool, options csv.Options, features []batch.Feature) (form, error) {
+func sniffInput(head []byte, final bool, options csv.Options, features []batch.Feature) (fileFormat, error) {
 	sniff := func(features []batch.Feature) (csv.Form, error) {
 		found, err := csv.Sniff(head, final, options, features)
 		if options.BlankRows == "" { // skipping one would shift the pairs
@@ -206,5 +207,5 @@ func sniffInput(head []byte, final bool, options csv.Options, features []batch.F
 		err = fmt.Errorf("feature %q has shape %v, but the rows have %d cells; give it another shape, or columns=",
 			feature.Name, feature.Shape, whole.Columns())
 	}
-	return wholeRowForm{whole}, err
+	return wholeRowFormat{whole}, err
 }

@@ -2,12 +2,12 @@ package scan
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"sync"
-	"sync/atomic"
+	"time"
 
 	"golang.org/x/text/transform"
 
@@ -15,79 +15,61 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/codec"
 	"github.com/treadle-ml/treadle/internal/data/format/csv"
 	"github.com/treadle-ml/treadle/internal/data/format/example"
-	"github.com/treadle-ml/treadle/internal/data/partition"
+	"github.com/treadle-ml/treadle/internal/data/metrics"
+	"github.com/treadle-ml/treadle/internal/shard/split"
+	"github.com/treadle-ml/treadle/internal/storage"
 	"github.com/treadle-ml/treadle/tfrecord"
 )
 
-// headBytes is one more than a sniff needs, which shows whether the file goes on.
-const headBytes = csv.SampleBytes + 1
+const (
+	// HeadBytes is how much of a file is read to recognise it. That is one byte more than sniffing CSV needs,
+	// which shows whether the file goes on.
+	HeadBytes = csv.SampleBytes + 1
+	// HeadOnly is the [Target.Expected] of a file that is opened only to be recognised.
+	HeadOnly = 2 * HeadBytes
+)
 
-// An Input is one of a feed's lists of paths, with the features that come from it.
-type Input struct {
-	*inputPaths
-	features []batch.Feature
-	isJoined bool
-	// keys are the partition columns that have been inferred.
-	keys []string
-	// reference is the first CSV file that was opened. Where columns go by index, the rest must be like it.
-	reference atomic.Pointer[File]
+const changeAdvice = "a feed reads one version of each file, so write new data under a new name, " +
+	"or make a new Feed to read the new version"
+
+// A Target is a file to open.
+type Target struct {
+	Path string
+	// Size is the size that was listed.
+	Size int64
+	// Pin, if it is set, is the version that the file must have, so that all who read parts of it read the same one.
+	Pin storage.Pin
+	// Expected is how many bytes are likely to be read, or 0 for all.
+	Expected int64
 }
 
-func newInputs(request *spec) (inputs []*Input) {
-	for i, paths := range request.Inputs {
-		features, isJoined := request.Features, len(request.Joined) > 0
-		if isJoined && len(features) > 0 {
-			features = features[i : i+1]
-		}
-		inputs = append(inputs, newInput(paths, features, isJoined))
-	}
-	return inputs
-}
-
-// An inputPaths is an input's paths, with what is known of their files whatever the features are.
-type inputPaths struct {
-	Paths []string
-	Table *partition.Table
-	// first is the first file of data that was opened. One with another kind of name is compared with it.
-	first atomic.Pointer[fileStart]
-	// alike are the kinds that have passed that comparison, and cleared those that a listing has shown to be no side files.
-	alike, cleared kindSet
-
-	mu sync.Mutex
-	// listedKeys are those of all the files' folders, once a file has been found to lack a column.
-	listedKeys []string
-	isListed   bool
-}
-
-func newInput(paths []string, features []batch.Feature, isJoined bool) *Input {
-	shared := &inputPaths{Paths: paths, Table: partition.NewTable(paths)}
-	return &Input{inputPaths: shared, features: features, isJoined: isJoined, keys: PartitionKeys(features)}
-}
-
-// WithFeatures gives the same paths with other features, and no yardstick.
-func (in *Input) WithFeatures(features []batch.Feature) *Input {
-	return &Input{inputPaths: in.inputPaths, features: features, keys: in.keys}
-}
-
-// An OpenFile is a file whose form is known, and whose content has been read only as far as that took.
+// An OpenFile is a file whose format is known. Only its head has been read, as far as it took to recognise it.
 type OpenFile struct {
 	*File
-	head []byte
-	rest io.Reader
-	// end is why the rest has ended, if it has.
-	end error
-	// IsAsStored says that offsets in the content are offsets in the file.
+	// IsAsStored says that offsets in the content are offsets in the file, which is neither compressed nor transcoded.
 	IsAsStored bool
+
+	listedSize int64
+	head       []byte
+	rest       io.Reader
+	// end is the error with which rest has ended, or nil if there may be more.
+	end error
+	// titleLines counts the lines above a CSV header that were taken for a title.
+	titleLines int
 	closers    []io.Closer
 }
 
-// Open takes the file's listed size, and how much of it is likely to be read, or 0 for all.
-func (r Reader) Open(ctx context.Context, from *Input, path string, size, expected int64) (*OpenFile, error) {
-	opened, err := r.openHead(ctx, from, path, size, expected)
+// Open opens a file of an input, and recognises its compression and its format. It refuses a side file.
+func (r *Reader) Open(ctx context.Context, from *Input, target Target) (*OpenFile, error) {
+	opened, err := r.openHead(ctx, from, target)
 	if opened == nil {
 		return nil, err
 	}
-	err = r.checkOpened(ctx, opened, size, from, err)
+	if lines := opened.titleLines; lines > 0 {
+		r.Notices.Warn("title", 1, fmt.Sprintf("%s: what is above line %d is taken for a title, as with skip_rows=%d",
+			opened.Path, lines+1, lines))
+	}
+	err = r.checkOpened(ctx, opened, from, err)
 	if err != nil {
 		opened.Close()
 		return nil, err
@@ -95,23 +77,40 @@ func (r Reader) Open(ctx context.Context, from *Input, path string, size, expect
 	return opened, nil
 }
 
-// openHead also returns a file whose form is at fault, which has to be closed all the same.
-func (r Reader) openHead(ctx context.Context, from *Input, path string, size, expected int64) (*OpenFile, error) {
-	stored, err := r.openStored(ctx, path, 0, expected)
+// openStored opens a file in storage at an offset.
+func (r *Reader) openStored(ctx context.Context, target Target, offset int64) (*metrics.TimedFile, error) {
+	started := time.Now()
+	stored, err := r.Store.OpenPinned(ctx, target.Path, target.Pin, offset, target.Expected)
+	r.Counters.Reading.AddSince(started)
+	if change, hasChanged := errors.AsType[*storage.ChangeError](err); hasChanged {
+		return nil, fmt.Errorf("%w; %s", err, cmp.Or(change.Advice, changeAdvice))
+	}
 	if err != nil {
 		return nil, err
 	}
-	opened := &OpenFile{File: &File{Path: path}, closers: []io.Closer{stored}}
-	plain, compressed, err := codec.Decompress(stored, path)
+	return r.Counters.TimeReads(stored), nil
+}
+
+// openHead does the work of Open, apart from the check for a side file. If the file opens but is not recognised, it
+// is returned with the error and must still be closed.
+func (r *Reader) openHead(ctx context.Context, from *Input, target Target) (*OpenFile, error) {
+	stored, err := r.openStored(ctx, target, 0)
+	if err != nil {
+		return nil, err
+	}
+	opened := &OpenFile{File: &File{Path: target.Path}, listedSize: target.Size, closers: []io.Closer{stored}}
+	plain, compressed, err := codec.Decompress(stored, target.Path)
 	if err != nil {
 		opened.end = err
 	} else {
-		opened.rest, opened.IsAsStored, opened.closers = plain, !compressed, []io.Closer{plain, stored}
+		opened.rest = plain
+		opened.IsAsStored = !compressed
+		opened.closers = []io.Closer{plain, stored}
 		if compressed {
-			opened.rest = timedDecompressor{plain, stored}
+			opened.rest = stored.TimeDecompression(plain)
 		}
-		opened.readHead(int(min(size+1, headBytes))) // a small file needs no large buffer
-		opened.readHead(headBytes)
+		opened.readHead(int(min(target.Size+1, HeadBytes))) // a small file needs no large buffer
+		opened.readHead(HeadBytes)
 	}
 	err = from.findFolders(opened.File)
 	if err == nil {
@@ -123,12 +122,14 @@ func (r Reader) openHead(ctx context.Context, from *Input, path string, size, ex
 	return opened, err
 }
 
+// readHead extends the head to size bytes, or to the end of the file.
 func (f *OpenFile) readHead(size int) {
 	if f.end == nil && len(f.head) < size {
 		longer := make([]byte, size)
 		filled := copy(longer, f.head)
 		more, err := codec.Fill(f.rest, longer[filled:])
-		f.head, f.end = longer[:filled+more], err
+		f.head = longer[:filled+more]
+		f.end = err
 	}
 }
 
@@ -144,6 +145,7 @@ type failingReader struct{ err error }
 
 func (r failingReader) Read([]byte) (int, error) { return 0, r.err }
 
+// Close closes the file. It may be called more than once.
 func (f *OpenFile) Close() {
 	for _, closer := range f.closers {
 		_ = closer.Close() // it was only read
@@ -156,7 +158,8 @@ func isTruncation(err error) bool {
 	return isCorrupt && corrupt.Truncated()
 }
 
-// failure is what has gone wrong in reading the head. What precedes a truncation can still be read.
+// failure returns what has gone wrong in reading the head. A truncation is not a failure yet, because the content
+// before it can still be read.
 func (f *OpenFile) failure() error {
 	if f.end == nil || f.end == io.EOF || isTruncation(f.end) { //nolint:errorlint // a wrapped EOF is a fault
 		return nil
@@ -167,36 +170,40 @@ func (f *OpenFile) failure() error {
 	return f.end
 }
 
-func (r Reader) recognise(ctx context.Context, f *OpenFile, from *Input) error {
+// recognise sets the file's format from its head and the user's options.
+func (r *Reader) recognise(ctx context.Context, f *OpenFile, from *Input) error {
 	if err := f.failure(); err != nil {
 		return err
 	}
-	format := r.spec.Format
+	format := r.Config.Format
 	_, notRecord := tfrecord.RecordSize(f.head)
 	if notRecord != nil {
 		if err := refuseForeign(f.Path, f.head); err != nil {
 			return &DataError{f.Path, noTableError{err}}
 		}
 	}
-	// Whatever is left of a stream that is cut short so early is damage in either format.
-	isStub := isTruncation(f.end) && errors.Is(notRecord, tfrecord.ErrTruncated)
+	// A compressed stream that ends before its first record's header is damaged, whichever format it has.
+	isCutEarly := isTruncation(f.end) && errors.Is(notRecord, tfrecord.ErrTruncated)
 	if format == "" && errors.Is(notRecord, tfrecord.ErrLength) && looksBinary(f.head) {
-		// The checksum of its payload can vouch for a first record whose header is damaged.
+		// If the first record's header is damaged, the checksum of its payload can still show that it is a
+		// TFRecord.
 		if size, _ := new(example.Framer).Skip(f.head, f.end != nil); size > 0 {
 			format = TFRecord
 		}
 	}
-	if format == TFRecord || format == RawTFRecord || format == "" && (notRecord == nil || isStub) {
-		f.form = recordForm{raw: format == RawTFRecord}
+	if format == TFRecord || format == RawTFRecord || format == "" && (notRecord == nil || isCutEarly) {
+		f.format = recordFormat{raw: format == RawTFRecord}
 		return nil
 	}
 	if notRecord == nil {
 		return &DataError{f.Path, noTableError{errors.New(`this is a TFRecord file, but format="csv"`)}}
 	}
-	options := r.spec.ForFile(f.Path, f.head, r.spec.Inferred)
+	options := r.Config.ForFile(f.Path, f.head, r.Config.Inferred)
 	if transcoder := csv.Transcoder(f.head, options); transcoder != nil {
-		f.rest, f.head, f.end, f.IsAsStored = transform.NewReader(f.content(0), transcoder), nil, nil, false
-		f.readHead(headBytes)
+		f.rest = transform.NewReader(f.content(0), transcoder)
+		f.head, f.end = nil, nil
+		f.IsAsStored = false
+		f.readHead(HeadBytes)
 	}
 	if err := refuseNonTable(f.head); err != nil && format == "" {
 		return &DataError{f.Path, noTableError{err}}
@@ -205,8 +212,8 @@ func (r Reader) recognise(ctx context.Context, f *OpenFile, from *Input) error {
 	return r.sniff(ctx, f, from, options)
 }
 
-// sniff reads as much of a CSV file as it takes to know its form.
-func (r Reader) sniff(ctx context.Context, f *OpenFile, from *Input, options csv.Options) (err error) {
+// sniff reads as much of a CSV file as it takes to know its dialect and its header.
+func (r *Reader) sniff(ctx context.Context, f *OpenFile, from *Input, options csv.Options) (err error) {
 	for {
 		if err := f.failure(); err != nil {
 			return err
@@ -215,7 +222,7 @@ func (r Reader) sniff(ctx context.Context, f *OpenFile, from *Input, options csv
 		if isTruncation(f.end) {
 			head = head[:bytes.LastIndexAny(head, "\r\n")+1]
 		}
-		f.form, err = sniffPartition(f.File, from.features, func(features []batch.Feature) (form, error) {
+		f.format, err = sniffPartition(f.File, from.features, func(features []batch.Feature) (fileFormat, error) {
 			if from.isJoined {
 				return sniffInput(head, f.end != nil, options, features)
 			}
@@ -227,11 +234,8 @@ func (r Reader) sniff(ctx context.Context, f *OpenFile, from *Input, options csv
 		atLine, hasLine := errors.AsType[*csv.LineError](err)
 		switch {
 		case err == nil:
-			if text, _ := textOf(f.form); text.TitleLines() > 0 {
-				r.Notices.Warn("title", 1,
-					fmt.Sprintf("%s: what is above line %d is taken for a title, as with skip_rows=%d",
-						f.Path, text.TitleLines()+1, text.TitleLines()))
-			}
+			text, _ := f.Text()
+			f.titleLines = text.TitleLines()
 			return nil
 		case errors.Is(err, csv.ErrShortSample):
 			f.readHead(2*len(f.head) - 1)
@@ -245,39 +249,25 @@ func (r Reader) sniff(ctx context.Context, f *OpenFile, from *Input, options csv
 	}
 }
 
-// scan frames the file from its start.
-func (f *OpenFile) scan(r Reader, size int64) *scanner {
-	s := &scanner{
-		Reader: r, file: f.File, source: f.content(0), framer: example.NewFramerAt(0), blockBytes: r.spec.sizes.block,
-	}
-	if text, isText := textOf(f.form); isText {
-		s.source, s.framer = f.content(text.Body()), text.NewFramer()
-	}
-	if f.end != nil {
-		size = int64(len(f.head))
-	}
-	if f.end != nil || f.IsAsStored && size >= int64(len(f.head)) {
-		s.firstBytes = int(min(size+1, int64(s.blockBytes))) // one more, to meet the end at once
-	}
-	return s
-}
+// IsEmpty says that the file has no content at all. A compressed file that is cut short is not empty.
+func (f *OpenFile) IsEmpty() bool { return !f.HasBytes() && !isTruncation(f.end) }
 
-func (in *Input) checkAgainstReference(opened *File) error {
-	own, isText := textOf(opened.form)
-	if !isText || own.Empty() || in.reference.CompareAndSwap(nil, opened) {
-		return nil
+// HasBytes says that some of the file's content could be read.
+func (f *OpenFile) HasBytes() bool { return len(f.head) > 0 }
+
+// IsCompressed says whether a file is compressed. It leaves any error for the reading of the file to report.
+func (r *Reader) IsCompressed(ctx context.Context, file split.Split) bool {
+	if codec.HasSuffix(file.Path) || file.Size == 0 {
+		return file.Size > 0
 	}
-	first := in.reference.Load()
-	other, _ := textOf(first.form)
-	features := in.features
-	if _, isWhole := opened.form.(wholeRowForm); isWhole {
-		features = withEveryColumn(features[0])
+	stored, err := r.Store.OpenAt(ctx, file.Path, 0, HeadOnly)
+	if err != nil {
+		return false
 	}
-	if err := own.Mismatch(other, features); err != nil {
-		return &DataError{
-			opened.Path + " and " + first.Path,
-			fmt.Errorf("%w, so an index cannot pick the same column in both; pick columns by name, or read the files apart", err),
-		}
+	defer stored.Close() //nolint:errcheck // it was only read
+	plain, compressed, err := codec.Decompress(stored, file.Path)
+	if err == nil {
+		_ = plain.Close() // it was not even read
 	}
-	return nil
+	return compressed
 }

@@ -22,7 +22,8 @@ type boundFile struct {
 	features []batch.Feature
 }
 
-// findFolders also notes the inferred keys that this file lacks, since their values are then missing.
+// findFolders sets a file's key=value folders. It adds the inferred keys that the file lacks, whose values are then
+// missing.
 func (in *Input) findFolders(f *File) (err error) {
 	f.folders, err = in.Table.Folders(f.Path)
 	if err != nil {
@@ -32,6 +33,7 @@ func (in *Input) findFolders(f *File) (err error) {
 	return nil
 }
 
+// PartitionKeys returns the names of the features that were inferred from key=value folders.
 func PartitionKeys(features []batch.Feature) (keys []string) {
 	for i := range features {
 		if features[i].Partition {
@@ -44,12 +46,12 @@ func PartitionKeys(features []batch.Feature) (keys []string) {
 // described tells a binding which columns the file has itself.
 func (f *File) described() partition.File {
 	described := partition.File{Folders: f.folders}
-	if text, isText := textOf(f.form); isText {
+	if text, isText := f.Text(); isText {
 		described.IgnoresCase = true
 		for _, named := range text.ByName() {
 			described.Columns = append(described.Columns, named.Name)
 		}
-	} else if f.form == (recordForm{raw: true}) {
+	} else if f.format == (recordFormat{raw: true}) {
 		described.Folders = slices.DeleteFunc(slices.Clone(f.folders), func(folder partition.Folder) bool {
 			return folder.Key == RawFeature
 		})
@@ -64,8 +66,8 @@ func bind(features []batch.Feature, described partition.File) (binding partition
 	return binding
 }
 
-// binding is nil for a file whose folders give these features nothing. It is kept, since a shuffled
-// batch has rows of many files.
+// binding returns what the file's folders give to these features, or nil if they give nothing. The result is
+// cached, since a shuffled batch has rows of many files.
 func (f *File) binding(features []batch.Feature) *partition.Binding {
 	if len(f.folders) == 0 && f.joined == nil {
 		return nil
@@ -76,9 +78,9 @@ func (f *File) binding(features []batch.Feature) *partition.Binding {
 		if f.joined == nil {
 			bound.Binding = bind(features, f.described())
 		}
-		for i, part := range f.joined {
-			if len(part.folders) > 0 {
-				bound.Add(i, &features[i], part.described())
+		for i, input := range f.joined {
+			if len(input.folders) > 0 {
+				bound.Add(i, &features[i], input.described())
 			}
 		}
 		f.bound.Store(bound)
@@ -89,7 +91,7 @@ func (f *File) binding(features []batch.Feature) *partition.Binding {
 	return &bound.Binding
 }
 
-// ownFeatures leaves out of some features what the file's folders give.
+// ownFeatures returns the features that are read from the file itself, and not from its folders.
 func (f *File) ownFeatures(features []batch.Feature) []batch.Feature {
 	if len(f.folders) == 0 {
 		return features
@@ -97,7 +99,8 @@ func (f *File) ownFeatures(features []batch.Feature) []batch.Feature {
 	return withoutFolders(features, f.described())
 }
 
-// withoutFolders drops what it can, so that a partition column has no say in which rows are blank.
+// withoutFolders drops the features that come wholly from folders, so that a partition column has no say in which
+// rows are blank.
 func withoutFolders(features []batch.Feature, described partition.File) []batch.Feature {
 	binding := bind(features, described)
 	return slices.DeleteFunc(slices.Clone(binding.Mark(features)), func(feature batch.Feature) bool {
@@ -107,8 +110,10 @@ func withoutFolders(features []batch.Feature, described partition.File) []batch.
 	})
 }
 
-// sniffPartition finds the form of a CSV file that may lack the columns which its folders give.
-func sniffPartition(f *File, features []batch.Feature, sniff func([]batch.Feature) (form, error)) (form, error) {
+// sniffPartition finds the format of a CSV file that may lack the columns which its folders give.
+func sniffPartition(
+	f *File, features []batch.Feature, sniff func([]batch.Feature) (fileFormat, error),
+) (fileFormat, error) {
 	described := partition.File{Folders: f.folders, IgnoresCase: true}
 	if len(f.folders) == 0 {
 		return sniff(features)
@@ -123,17 +128,18 @@ func sniffPartition(f *File, features []batch.Feature, sniff func([]batch.Featur
 	if text, _ := textOf(found); err == nil && len(text.ByName()) > 0 {
 		return found, nil
 	}
-	// The first row may name the keys too, and be known for a header by that alone.
+	// The first row may name the partition keys too, and that alone may show it to be a header.
 	withKeys, failure := sniff(features)
-	if _, isWhole := withKeys.(wholeRowForm); failure == nil && !isWhole || errors.Is(failure, csv.ErrShortSample) {
+	if _, isWhole := withKeys.(wholeRowFormat); failure == nil && !isWhole || errors.Is(failure, csv.ErrShortSample) {
 		return withKeys, failure
 	}
 	return found, err
 }
 
-// adoptMissingKey says whether a column that a file lacks is a key of other files' folders. It takes
-// a listing, which only the first file that would otherwise fail pays for.
-func (r Reader) adoptMissingKey(ctx context.Context, f *File, from *Input, cause error) bool {
+// adoptMissingKey handles a column that a file lacks. If other files get it from their folders, it becomes a
+// missing value of this file, and the result is true. That takes a listing, which only the first such file pays
+// for.
+func (r *Reader) adoptMissingKey(ctx context.Context, f *File, from *Input, cause error) bool {
 	missing, isMissing := errors.AsType[*csv.MissingColumnError](cause)
 	if !isMissing {
 		return false
@@ -141,8 +147,9 @@ func (r Reader) adoptMissingKey(ctx context.Context, f *File, from *Input, cause
 	from.mu.Lock()
 	defer from.mu.Unlock()
 	isWanted := func(key string) bool { return strings.EqualFold(key, missing.Name) }
-	if !from.isListed || r.spec.Watch && !slices.ContainsFunc(from.listedKeys, isWanted) {
-		from.listedKeys, from.isListed = r.listKeys(ctx, from), true
+	if !from.isListed || r.Config.Watch && !slices.ContainsFunc(from.listedKeys, isWanted) {
+		from.listedKeys = r.listKeys(ctx, from)
+		from.isListed = true
 	}
 	before := len(f.folders)
 	if at := slices.IndexFunc(from.listedKeys, isWanted); at >= 0 {
@@ -151,8 +158,9 @@ func (r Reader) adoptMissingKey(ctx context.Context, f *File, from *Input, cause
 	return len(f.folders) > before
 }
 
-// listKeys gives none if it fails, since its caller has a fault of its own to report.
-func (r Reader) listKeys(ctx context.Context, from *Input) (keys []string) {
+// listKeys returns the partition keys of all files. It returns none if it fails, since its caller has an error of
+// its own to report.
+func (r *Reader) listKeys(ctx context.Context, from *Input) (keys []string) {
 	columns, _ := from.Table.Columns(PathsOf(r.listPresent(ctx, from)))
 	for _, column := range columns {
 		keys = append(keys, column.Key)
@@ -160,6 +168,7 @@ func (r Reader) listKeys(ctx context.Context, from *Input) (keys []string) {
 	return keys
 }
 
+// PathsOf yields the path of each file.
 func PathsOf(files split.Sequence) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for i := range files.Len() {
@@ -170,7 +179,7 @@ func PathsOf(files split.Sequence) iter.Seq[string] {
 	}
 }
 
-// withNearestKey adds to the error for a name that the file lacks.
+// withNearestKey suggests a partition key, in the error for a name that the file lacks.
 func (f *File) withNearestKey(cause error) error {
 	var name string
 	if column, isColumn := errors.AsType[*csv.MissingColumnError](cause); isColumn {
@@ -186,24 +195,4 @@ func (f *File) withNearestKey(cause error) error {
 		return fmt.Errorf("%w (did you mean %q, of the %s=… folders?)", cause, meant, meant)
 	}
 	return cause
-}
-
-// withPartitions appends the columns that the file does not have itself.
-func withPartitions(features []batch.Feature, columns []partition.Column, ignoresCase bool) []batch.Feature {
-	own := len(features)
-	for _, column := range columns {
-		isTaken := slices.ContainsFunc(features[:own], func(feature batch.Feature) bool {
-			return feature.Name == column.Key || ignoresCase && strings.EqualFold(feature.Name, column.Key)
-		})
-		if !isTaken {
-			features = append(features, column.Feature())
-		}
-	}
-	return features
-}
-
-// storedFeatures are those that go into the digest in a results folder. Inferred partition columns are
-// left out: the manifest's paths fix them already, and they decide no row.
-func (s *spec) storedFeatures() []batch.Feature {
-	return slices.DeleteFunc(s.sortedFeatures(), func(feature batch.Feature) bool { return feature.Partition })
 }

@@ -1,68 +1,66 @@
+// Package scan reads files into blocks of framed records, and decodes those records into batches.
+//
+//	split ─► open, decompress, recognise ─► frame ─► keep a stripe, drop bad rows ─► Block ─► Decoder ─► batch
+//	         open.go                     scanner.go  read.go, badrows.go           block.go   decode.go
+//
+// To frame is to find where records end. That is cheap, and is done on one goroutine for each file. Decoding comes
+// later and on any goroutine, so in between the caller can shuffle and batch references to rows.
+//
+// Start reading at [Reader.Read]. The other ways through a file branch off from there:
+//
+//	chunks.go               a file that can be entered in the middle, read by byte range
+//	join.go                 several files whose rows pair up
+//	piece.go                a run of one file's rows, for streams and results
+//	partition.go            columns whose values are in the names of folders
+//	sidefile.go, compare.go files that lie among the data but are not data
 package scan
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"io"
 	"slices"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/codec"
+	"github.com/treadle-ml/treadle/internal/data/metrics"
+	"github.com/treadle-ml/treadle/internal/data/notice"
 	"github.com/treadle-ml/treadle/internal/shard/split"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
-// A Reader turns splits into blocks.
+// A Reader turns splits into blocks. It is safe for concurrent use, and its fields never change.
 type Reader struct {
-	Store    *storage.Store
-	spec     *spec
+	Store  *storage.Store
+	Config Config
+	// Inputs has an entry for each list of paths in the Config.
 	Inputs   []*Input
-	Notices  *notices
-	Counters *gauge
-	ahead    readAhead
-	// listed is the split that is being read, whose files must still have their versions.
-	listed *split.Split
-	// seed decides the order of chunks, under shuffling.
-	seed uint64
-	// onBad, if it is set, hears of bad rows in the order in which blocks are taken.
-	onBad func(context.Context, BadRows) error
+	Notices  *notice.Limiter
+	Counters *metrics.Counters
 }
 
-func newReader(store *storage.Store, request *spec, notices *notices) Reader {
-	return Reader{Store: store, spec: request, Inputs: newInputs(request), Notices: notices, Counters: &gauge{}}
-}
-
-// calibrate gives all workers the same yardstick, whichever files they go on to read. It also says
-// whether the largest file can be read by chunks, where that matters to the plan.
-func (r Reader) calibrate(ctx context.Context, files split.Survey, plansByCost bool) (chunkable bool) {
-	byIndex := len(r.spec.Joined) > 0 || slices.ContainsFunc(r.spec.Features, func(feature batch.Feature) bool {
-		return slices.ContainsFunc(feature.Columns, func(column batch.Source) bool { return column.Name == "" })
-	})
-	if files.Largest.Size == 0 || !plansByCost && (!byIndex || files.Files == 1) {
-		return false
+// NewReader returns a reader that has not opened anything yet. If counters is nil, nobody sees its measurements.
+func NewReader(store *storage.Store, config Config, notices *notice.Limiter, counters *metrics.Counters) *Reader {
+	if counters == nil {
+		counters = new(metrics.Counters)
 	}
-	for i, path := range append([]string{files.Largest.Path}, files.Largest.Joined...) {
-		// A fault is for whoever reads the file to report.
-		if opened, err := r.Open(ctx, r.Inputs[i], path, files.Largest.Size, 2*headBytes); err == nil {
-			chunkable = r.canChunk(opened)
-			opened.Close()
-		}
-	}
-	return chunkable
+	return &Reader{Store: store, Config: config, Inputs: newInputs(config), Notices: notices, Counters: counters}
 }
 
-// read passes each block of a split to deliver, until that returns an error.
-func (r Reader) read(ctx context.Context, from split.Split, deliver func(*Block) error) error {
-	source, isStriped, err := r.openSplit(ctx, from)
+// List returns all of the reader's files, each as one split.
+func (r *Reader) List(ctx context.Context) (split.Sequence, error) {
+	return split.ListFrom(r.Store)(ctx, r.Config.Inputs)
+}
+
+// Read passes each block of a split to deliver, until deliver returns an error. When shuffling, seed decides the
+// order of the split's chunks.
+func (r *Reader) Read(ctx context.Context, from split.Split, seed uint64, deliver func(*Block) error) error {
+	source, isStriped, err := r.OpenSplit(ctx, from, seed)
 	if err != nil {
 		return err
 	}
 	defer source.Close()
-	var bad *BadRowFilter
-	if r.spec.MaxBadRows > 0 {
-		bad, err = newSieve(r.spec)
+	var filter *BadRowFilter
+	if r.Config.MaxBadRows > 0 {
+		filter, err = NewBadRowFilter(r.Config)
 		if err != nil {
 			return err
 		}
@@ -77,12 +75,12 @@ func (r Reader) read(ctx context.Context, from split.Split, deliver func(*Block)
 				records++
 				return !from.Keeps(records - 1)
 			})
-			if !from.Keeps(records) { // damage goes with the record that follows it
+			if !from.Keeps(records) { // damage belongs to the stripe of the record that follows it
 				next.Bad = BadRows{}
 			}
 		}
-		if bad != nil {
-			if err := bad.Filter(next); err != nil {
+		if filter != nil {
+			if err := filter.Filter(next); err != nil {
 				return err
 			}
 		}
@@ -100,68 +98,34 @@ func (r Reader) read(ctx context.Context, from split.Split, deliver func(*Block)
 	}
 }
 
-// openSplit also says whether the source gives records that belong to other stripes.
-func (r Reader) openSplit(ctx context.Context, from split.Split) (_ BlockSource, isStriped bool, _ error) {
-	r.listed = &from
+// A BlockSource gives the blocks of one split in order.
+type BlockSource interface {
+	// Next returns the next block, which may have no records. It returns nil at the end, and with an error.
+	Next() (*Block, error)
+	Close()
+}
+
+// OpenSplit picks the way to read a split: joined, by chunks, or from the start of its file. The source filters
+// nothing, and isStriped says that it also gives the records of other stripes.
+func (r *Reader) OpenSplit(
+	ctx context.Context, from split.Split, seed uint64,
+) (_ BlockSource, isStriped bool, _ error) {
 	if len(from.Joined) > 0 {
 		source, err := r.openJoin(ctx, from)
 		return source, !from.IsWhole(), err
 	}
-	wantsChunks := from.Chunk > 0 && (!from.IsWhole() || r.spec.Shuffle)
-	var expected int64
+	wantsChunks := from.Chunk > 0 && (!from.IsWhole() || r.Config.Shuffle)
+	target := Target{Path: from.Path, Size: from.Size, Pin: from.Pin(from.Path)}
 	if wantsChunks && !codec.HasSuffix(from.Path) {
-		expected = 2 * headBytes
+		target.Expected = HeadOnly
 	}
-	opened, err := r.Open(ctx, r.Inputs[0], from.Path, from.Size, expected)
+	opened, err := r.Open(ctx, r.Inputs[0], target)
 	if err != nil {
 		return nil, false, err
 	}
 	if wantsChunks && r.canChunk(opened) {
 		opened.Close()
-		return r.openChunks(ctx, opened.File, from), false, nil
+		return r.openChunks(ctx, opened.File, from, seed), false, nil
 	}
-	whole := opened.scan(r, from.Size)
-	whole.skipsDamage = r.spec.MaxBadRows > 0
-	return fileSource{whole, opened}, !from.IsWhole(), nil
-}
-
-// openListed opens the version of a file that the split names, so that all who read parts of it read the same one.
-func (r Reader) openListed(ctx context.Context, path string, offset, expected int64) (io.ReadCloser, error) {
-	var pin storage.Pin
-	if r.listed != nil {
-		pin = r.listed.Pin(path)
-	}
-	file, err := r.Store.OpenPinned(ctx, path, pin, offset, expected)
-	if change, hasChanged := errors.AsType[*storage.ChangeError](err); hasChanged {
-		return nil, fmt.Errorf("%w; %s", err, cmp.Or(change.Advice, changeAdvice))
-	}
-	return file, err
-}
-
-const changeAdvice = "a feed reads one version of each file, so write new data under a new name, or make a new Feed to read the new version"
-
-// A fileSource reads a file from its start.
-type fileSource struct {
-	*scanner
-	opened *OpenFile
-}
-
-func (s fileSource) Close() { s.opened.Close() }
-
-// count frames every file, whoever shares the feed.
-func (r Reader) count(ctx context.Context) (rows int, _ error) {
-	files, err := split.ListFrom(r.Store)(ctx, r.spec.Inputs)
-	if err != nil {
-		return 0, err
-	}
-	blocks := openBlocks(ctx, r.excusingAlone(), fromList(files), interleaved(r.spec.Threads))
-	defer blocks.close()
-	for {
-		next, err := blocks.next()
-		if next == nil {
-			return rows, err
-		}
-		rows += len(next.Spans)
-		next.Recycle()
-	}
+	return r.Scan(opened), !from.IsWhole(), nil
 }

@@ -8,36 +8,62 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/data/codec"
 	"github.com/treadle-ml/treadle/internal/data/format/csv"
+	"github.com/treadle-ml/treadle/internal/data/format/example"
 )
 
 // maxSalvageBytes bounds the search for the end of a damaged record.
 const maxSalvageBytes = 64 << 20
 
-// A BlockSource gives the blocks of a split, which may be empty, and then nil.
-type BlockSource interface {
-	Next() (*Block, error)
-	Close()
+// Scan frames an open file from its start. Closing the source closes the file.
+func (r *Reader) Scan(opened *OpenFile) BlockSource {
+	whole := r.newScanner(opened)
+	whole.skipsDamage = r.Config.MaxBadRows > 0
+	return fileSource{whole, opened}
 }
 
-// A scanner frames a stretch of a file, a block at a time.
+// A fileSource reads a whole file.
+type fileSource struct {
+	*scanner
+	opened *OpenFile
+}
+
+func (s fileSource) Close() { s.opened.Close() }
+
+func (r *Reader) newScanner(f *OpenFile) *scanner {
+	s := &scanner{reader: r, file: f.File, source: f.content(0), framer: example.NewFramerAt(0)}
+	if text, isText := f.Text(); isText {
+		s.source = f.content(text.Body())
+		s.framer = text.NewFramer()
+	}
+	size := f.listedSize
+	if f.end != nil {
+		size = int64(len(f.head))
+	}
+	if f.end != nil || f.IsAsStored && size >= int64(len(f.head)) {
+		s.firstBytes = int(min(size+1, int64(r.Config.BlockBytes))) // one more, so that the first read finds the end
+	}
+	return s
+}
+
+// A scanner frames a file, or a chunk of one, a block at a time.
 type scanner struct {
-	Reader
+	reader *Reader
 	file   *File
 	source io.Reader
 	framer framer
-	// firstBytes is the size of the first block, if the stretch is known to be shorter than most.
-	blockBytes, firstBytes int
+	// firstBytes is the size of the first block, if the file is known to be smaller than a usual block.
+	firstBytes int
 	// skipsDamage lets damage in the framing count as bad rows.
 	skipsDamage bool
-	// explain, if it is set, adds to such damage.
+	// explain, if it is set, adds advice to the error for such damage.
 	explain func(error) error
 
-	// pending has the first filled bytes of what is not framed yet.
+	// pending is the next block. Its first filled bytes have been read, and are not framed yet.
 	pending *Block
 	filled  int
-	// end is why the source has ended, if it has.
+	// end is the error with which the source has ended, or nil if there may be more.
 	end error
-	// done says that there are no more blocks, and err why.
+	// done says that there are no more blocks, and err is the error to return then.
 	done bool
 	err  error
 }
@@ -47,7 +73,7 @@ func (s *scanner) Next() (*Block, error) {
 		return nil, s.err
 	}
 	if s.pending == nil {
-		s.pending = newBlock(s.file, cmp.Or(s.firstBytes, s.blockBytes))
+		s.pending = newBlock(s.file, cmp.Or(s.firstBytes, s.reader.Config.BlockBytes))
 	}
 	framed := s.pending
 	if s.end == nil {
@@ -66,20 +92,12 @@ func (s *scanner) Next() (*Block, error) {
 	case s.end != nil:
 		s.finish()
 	}
-	if text, isText := s.framer.(*csv.Framer); isText && text.EmptyRows > 0 && s.spec.BlankRows == "" {
-		text.EmptyRows = 0
-		treatment := "read as missing values"
-		if form, _ := textOf(s.file.form); form.SkipsEmptyRows() {
-			treatment = "skipped"
-		}
-		s.Notices.Warn("empty rows", 1, s.file.Path+" has rows of nothing but delimiters, which are "+treatment+
-			`; blank_rows="skip" or "keep" settles that`)
-	}
+	s.warnOfEmptyRows()
 	if s.done {
 		return framed.compacted(), nil
 	}
-	// There is room to read as much again, so a long record takes few rounds.
-	s.pending = newBlock(s.file, max(s.blockBytes, 2*len(rest)))
+	// There is room to read as much again, so that a long record is copied only a few times.
+	s.pending = newBlock(s.file, max(s.reader.Config.BlockBytes, 2*len(rest)))
 	s.filled = copy(s.pending.data, rest)
 	return framed, nil
 }
@@ -100,10 +118,12 @@ func (s *scanner) handleDamage(damage error, rest []byte, final bool) []byte {
 	if s.explain != nil {
 		damage = s.explain(damage)
 	}
-	s.done, s.err = true, s.file.ErrorAt(position, damage)
+	s.done = true
+	s.err = s.file.ErrorAt(position, damage)
 	return nil
 }
 
+// finish handles the end of the source, which may be a truncation or a failure.
 func (s *scanner) finish() {
 	s.done = true
 	_, isCorrupt := errors.AsType[codec.CorruptError](s.end)
@@ -120,4 +140,18 @@ func (s *scanner) finish() {
 	default:
 		s.err = s.end
 	}
+}
+
+func (s *scanner) warnOfEmptyRows() {
+	text, isText := s.framer.(*csv.Framer)
+	if !isText || text.EmptyRows == 0 || s.reader.Config.BlankRows != "" {
+		return
+	}
+	text.EmptyRows = 0
+	treatment := "read as missing values"
+	if form, _ := s.file.Text(); form.SkipsEmptyRows() {
+		treatment = "skipped"
+	}
+	s.reader.Notices.Warn("empty rows", 1, s.file.Path+" has rows of nothing but delimiters, which are "+treatment+
+		`; blank_rows="skip" or "keep" settles that`)
 }

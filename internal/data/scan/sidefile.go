@@ -23,19 +23,21 @@ import (
 const (
 	// maxStems bounds the comparisons and the listings where every name is different.
 	maxStems = 16
-	// maxPointers bounds the files that are opened to find all the pointers that a glob has to leave out.
+	// maxPointers bounds the files that are opened to find all the Git LFS pointers that a glob has to leave out.
 	maxPointers = 64
 )
 
-// A sideFileError is the cause of a dataError that no other file's rows can make up for.
+// A sideFileError is the cause of a DataError about a side file. Unlike other faults of one file, it ends inference
+// even if other files have rows.
 type sideFileError struct{ error }
 
+// IsSideFile says whether err refuses a side file.
 func IsSideFile(err error) bool {
 	_, is := errors.AsType[sideFileError](causeOf(err))
 	return is
 }
 
-// An sideFile is a side file, with how that is known.
+// A sideFile is a file that is not data, with the reason for thinking so.
 type sideFile struct {
 	split.Split
 	reason error
@@ -45,10 +47,11 @@ type sideFile struct {
 	mayBeData bool
 }
 
-// CheckListing refuses a side file among a listing's unusual ones. It takes what Survey has returned.
-func (r Reader) CheckListing(ctx context.Context, survey split.Survey, failure error) error {
+// CheckListing refuses a side file among the unusual files of the coordinator's listing. If that listing has
+// failed, it returns the failure, unless a side file explains it.
+func (r *Reader) CheckListing(ctx context.Context, listing split.Survey, failure error) error {
 	if failure == nil {
-		return r.CheckUnusual(ctx, r.Inputs[0], survey.Typical, survey.Unusual)
+		return r.CheckUnusual(ctx, r.Inputs[0], listing.Typical, listing.Unusual)
 	}
 	if len(r.Inputs) > 1 { // a side file may be why the inputs do not pair up
 		if err := r.CheckPaths(ctx); err != nil {
@@ -58,11 +61,12 @@ func (r Reader) CheckListing(ctx context.Context, survey split.Survey, failure e
 	return failure
 }
 
-// CheckPaths takes a listing of its own. Any failure of that is for the feed's listing to report.
-func (r Reader) CheckPaths(ctx context.Context) error {
+// CheckPaths lists the inputs itself, and refuses a side file among them. If the listing fails, that is left for
+// the feed's own listing to report.
+func (r *Reader) CheckPaths(ctx context.Context) error {
 	for _, from := range r.Inputs {
 		typical, unusual := split.PickUnusual(r.listPresent(ctx, from))
-		if r.spec.Watch { // a file may be half written, so only its name can tell yet
+		if r.Config.Watch { // a file may be half written, so only its name can tell yet
 			unusual = slices.DeleteFunc(unusual, func(file split.Split) bool {
 				return sidefile.KindOf(file.Path).Role == ""
 			})
@@ -74,7 +78,8 @@ func (r Reader) CheckPaths(ctx context.Context) error {
 	return nil
 }
 
-func (r Reader) CheckUnusual(ctx context.Context, from *Input, typical split.Split, unusual []split.Split) error {
+// CheckUnusual compares the unusual files of an input with a typical one, and refuses the first side file.
+func (r *Reader) CheckUnusual(ctx context.Context, from *Input, typical split.Split, unusual []split.Split) error {
 	if len(unusual) == 0 {
 		return nil
 	}
@@ -84,13 +89,13 @@ func (r Reader) CheckUnusual(ctx context.Context, from *Input, typical split.Spl
 	return nil
 }
 
-// checkOpened takes the outcome of opening a file. It returns that, unless the file is a side file.
-func (r Reader) checkOpened(ctx context.Context, opened *OpenFile, size int64, from *Input, failure error) error {
-	if _, isData := errors.AsType[*DataError](failure); failure != nil && !isData || len(opened.head) == 0 ||
-		size == 0 {
+// checkOpened takes a file with the error of recognising it, which may be nil. It returns that error, unless the
+// file is a side file.
+func (r *Reader) checkOpened(ctx context.Context, opened *OpenFile, from *Input, failure error) error {
+	if failure != nil && !IsDataError(failure) || !opened.HasBytes() || opened.listedSize == 0 {
 		return failure
 	}
-	own := newFileStart(opened, size)
+	own := newFileStart(opened)
 	if failure == nil && own.kind.Role == "" && !own.startsWithoutKeys() && !own.isEmpty() {
 		from.first.CompareAndSwap(nil, own)
 	}
@@ -98,7 +103,7 @@ func (r Reader) checkOpened(ctx context.Context, opened *OpenFile, size int64, f
 	var isSuspect bool
 	switch {
 	case failure != nil:
-		// Without features, a file may only be in doubt.
+		// Without features, the failure may only mean that the file's header is in doubt.
 		isSuspect = isLFSPointer(failure) ||
 			(own.kind.Role != "" || len(from.features) > 0 || isNoTable(failure)) && !from.cleared.has(own.kind)
 	case own.startsWithoutKeys():
@@ -118,7 +123,7 @@ func (r Reader) checkOpened(ctx context.Context, opened *OpenFile, size int64, f
 	if !isSuspect {
 		return failure
 	}
-	suspects := []split.Split{split.Whole(opened.Path, size)}
+	suspects := []split.Split{split.Whole(opened.Path, opened.listedSize)}
 	if first != nil {
 		suspects = append(suspects, split.Whole(first.Path, first.size))
 	}
@@ -129,7 +134,7 @@ func (r Reader) checkOpened(ctx context.Context, opened *OpenFile, size int64, f
 	return failure
 }
 
-// A kindSet holds kinds of names. Where every name is different, it comes to go by their suffixes.
+// A kindSet holds kinds of names. Once it has many, it tells new ones apart only by their suffixes.
 type kindSet struct {
 	mu    sync.Mutex
 	kinds map[sidefile.Kind]bool
@@ -157,9 +162,11 @@ func (s *kindSet) coarsened(kind sidefile.Kind) sidefile.Kind {
 	return kind
 }
 
-// findSideFiles compares files with a typical one, whose path is empty if there is none.
-func (r Reader) findSideFiles(ctx context.Context, from *Input, picked split.Split, unusual []split.Split) (sideFiles []sideFile) {
-	r.Notices = newNotices(func(string) {})
+// findSideFiles compares unusual files with the one that was picked as typical, whose path is empty if there is
+// none.
+func (r *Reader) findSideFiles(
+	ctx context.Context, from *Input, picked split.Split, unusual []split.Split,
+) (sideFiles []sideFile) {
 	apart := from.WithFeatures(from.features)
 	apart.isJoined = from.isJoined
 	typical := r.findTypical(ctx, apart, slices.Concat([]split.Split{picked}, unusual))
@@ -169,7 +176,7 @@ func (r Reader) findSideFiles(ctx context.Context, from *Input, picked split.Spl
 	for _, each := range unusual {
 		own := r.readStart(ctx, apart, each)
 		if own == nil || len(own.head) == 0 {
-			continue // its reader will meet the same
+			continue // the worker that reads it will report any error
 		}
 		reason := r.whySideFile(from, own, typical)
 		if reason == nil {
@@ -182,9 +189,8 @@ func (r Reader) findSideFiles(ctx context.Context, from *Input, picked split.Spl
 		if mayBeData && from.isNamed(own.Path) && !from.isNamed(typical.Path) {
 			continue
 		}
-		sideFiles = append(sideFiles, sideFile{
-			each, reason, !isLFSPointer(own.failure) && (typical == nil || own.kind != typical.kind), mayBeData,
-		})
+		isKnownByName := !isLFSPointer(own.failure) && (typical == nil || own.kind != typical.kind)
+		sideFiles = append(sideFiles, sideFile{each, reason, isKnownByName, mayBeData})
 	}
 	return sideFiles
 }
@@ -194,8 +200,9 @@ func (in *Input) isNamed(file string) bool {
 	return slices.ContainsFunc(in.Paths, func(given string) bool { return path.Base(given) == path.Base(file) })
 }
 
-// findTypical prefers a file that is not plainly a side file itself. That becomes the yardstick.
-func (r Reader) findTypical(ctx context.Context, from *Input, candidates []split.Split) (first *fileStart) {
+// findTypical returns the first candidate that is not plainly a side file itself. Opening it makes it the input's
+// reference file.
+func (r *Reader) findTypical(ctx context.Context, from *Input, candidates []split.Split) (first *fileStart) {
 	for _, candidate := range candidates {
 		if candidate.Path == "" || sidefile.KindOf(candidate.Path).Role != "" {
 			continue
@@ -209,8 +216,8 @@ func (r Reader) findTypical(ctx context.Context, from *Input, candidates []split
 	return first
 }
 
-// whySideFile gives the reason why a file is a side file, if it is. The usual one may be nil.
-func (r Reader) whySideFile(from *Input, own, typical *fileStart) error {
+// whySideFile returns the reason why a file is a side file, or nil if it is data. The typical file may be nil.
+func (r *Reader) whySideFile(from *Input, own, typical *fileStart) error {
 	switch {
 	case isLFSPointer(own.failure):
 		return errLFSPointer
@@ -229,9 +236,10 @@ func (r Reader) whySideFile(from *Input, own, typical *fileStart) error {
 }
 
 // whySideFileByName believes a name such as README.md or stats.pb, unless the file has the data's header or
-// Examples like it, or the user has asked for nothing but such files.
-func (r Reader) whySideFileByName(from *Input, own, typical *fileStart) error {
-	if own.failure == nil && len(own.keys()) > 0 && (typical == nil || own.differenceFrom(typical, from.features) == nil) {
+// Examples like the data's, or the user has asked for nothing but such files.
+func (r *Reader) whySideFileByName(from *Input, own, typical *fileStart) error {
+	if own.failure == nil && len(own.keys()) > 0 &&
+		(typical == nil || own.differenceFrom(typical, from.features) == nil) {
 		return nil
 	}
 	if typical != nil && own.failure == nil && own.hasHeaderOf(typical) {
@@ -245,30 +253,28 @@ func (r Reader) whySideFileByName(from *Input, own, typical *fileStart) error {
 		return path.Ext(given) == suffix
 	})
 	// A watch may have seen no data yet, so there a format says nothing of this file.
-	if isSpeltOut || !r.spec.Watch && (r.spec.Format != "" || own.failure != nil) {
+	if isSpeltOut || !r.Config.Watch && (r.Config.Format != "" || own.failure != nil) {
 		return nil
 	}
 	return fmt.Errorf("by its name this is %s, and no data lies beside it; if it is data, give a glob that ends in %s",
 		own.kind.Role, batch.PythonString("*"+suffix))
 }
 
-// RefuseSideFile lists the paths, and returns an error if one of the suspects is a side file among them. Its
-// glob also leaves out the others that there are.
-func (r Reader) RefuseSideFile(ctx context.Context, from *Input, suspects ...split.Split) error {
+// RefuseSideFile lists the input, and returns an error if one of the suspects is a side file. The error suggests a
+// glob that also leaves out the other side files.
+func (r *Reader) RefuseSideFile(ctx context.Context, from *Input, suspects ...split.Split) error {
 	files := r.listPresent(ctx, from)
 	typical, unusual := split.PickUnusual(files)
 	sideFiles := r.findSideFiles(ctx, from, typical, slices.Concat(suspects, unusual))
-	if len(sideFiles) == 0 || !slices.ContainsFunc(suspects, func(suspect split.Split) bool {
-		return suspect.Path == sideFiles[0].Path
-	}) {
+	isFirst := func(suspect split.Split) bool { return suspect.Path == sideFiles[0].Path }
+	if len(sideFiles) == 0 || !slices.ContainsFunc(suspects, isFirst) {
 		return nil
 	}
 	if errors.Is(sideFiles[0].reason, errLFSPointer) {
 		sideFiles = append(sideFiles, r.findSideFiles(ctx, from, split.Split{}, pointerSized(files))...)
 	}
-	return &DataError{
-		sideFiles[0].Path, sideFileError{fmt.Errorf("%w%s", sideFiles[0].reason, r.adviseLeavingOut(ctx, from, files, sideFiles))},
-	}
+	advice := r.adviseLeavingOut(ctx, from, files, sideFiles)
+	return &DataError{sideFiles[0].Path, sideFileError{fmt.Errorf("%w%s", sideFiles[0].reason, advice)}}
 }
 
 func pointerSized(files split.Sequence) (found []split.Split) {
@@ -280,8 +286,9 @@ func pointerSized(files split.Sequence) (found []split.Split) {
 	return found
 }
 
-// listPresent passes over the paths that cannot be listed, as those of a watch that do not exist yet.
-func (r Reader) listPresent(ctx context.Context, from *Input) split.Sequence {
+// listPresent lists an input, but passes over the paths that cannot be listed, such as those of a watch that do not
+// exist yet.
+func (r *Reader) listPresent(ctx context.Context, from *Input) split.Sequence {
 	all := &storage.Files{}
 	for _, given := range from.Paths {
 		files, err := r.Store.FindFiles(ctx, []string{given})
@@ -293,12 +300,12 @@ func (r Reader) listPresent(ctx context.Context, from *Input) split.Sequence {
 }
 
 // adviseLeavingOut gives a clause to append to the reason, or "" if no data would be left.
-func (r Reader) adviseLeavingOut(ctx context.Context, from *Input, files split.Sequence, sideFiles []sideFile) string {
-	oddPaths, oddKinds := map[string]bool{}, map[sidefile.Kind]bool{}
+func (r *Reader) adviseLeavingOut(ctx context.Context, from *Input, files split.Sequence, sideFiles []sideFile) string {
+	sidePaths, sideKinds := map[string]bool{}, map[sidefile.Kind]bool{}
 	for _, each := range sideFiles {
-		oddPaths[each.Path] = true
+		sidePaths[each.Path] = true
 		if each.isKnownByName {
-			oddKinds[sidefile.KindOf(each.Path)] = true
+			sideKinds[sidefile.KindOf(each.Path)] = true
 		}
 	}
 	at := slices.IndexFunc(from.Paths, func(given string) bool {
@@ -308,14 +315,15 @@ func (r Reader) adviseLeavingOut(ctx context.Context, from *Input, files split.S
 	if storage.IsWithin(replaced, sideFiles[0].Path) { // a shell has expanded a glob
 		replaced, what = storage.Join(replaced, ".."), "the only path"
 	} else if len(from.Paths) > 1 {
-		files, what = r.listPresent(ctx, newInput([]string{replaced}, nil, false)), "the path, in place of "+replaced
+		files = r.listPresent(ctx, NewInput([]string{replaced}, nil))
+		what = "the path, in place of " + replaced
 	}
 	var kept []string
 	leftOut := []string{sideFiles[0].Path}
 	for i := range files.Len() {
 		switch file := files.At(i); {
 		case file.Size == 0 || file.Path == sideFiles[0].Path:
-		case oddPaths[file.Path] || oddKinds[sidefile.KindOf(file.Path)] || isPlainlyNoData(file.Path):
+		case sidePaths[file.Path] || sideKinds[sidefile.KindOf(file.Path)] || isPlainlyNoData(file.Path):
 			leftOut = append(leftOut, file.Path)
 		default:
 			kept = append(kept, file.Path)
@@ -333,13 +341,13 @@ func (r Reader) adviseLeavingOut(ctx context.Context, from *Input, files split.S
 	if sideFiles[0].mayBeData {
 		advice += "; if it is data, give a list of that glob and the file"
 	}
-	if r.spec.isStream() {
+	if r.Config.IsStream {
 		advice += "; files that arrive later may not match the glob, so it is safer to start this one's name with _"
 	}
 	return advice
 }
 
-// alsoLeftOut names the others, so that the user can see whether any of them is data.
+// alsoLeftOut names the other files that a glob leaves out, so that the user can see whether any of them is data.
 func alsoLeftOut(files []string) string {
 	const mostNamed = 3
 	if len(files) == 0 {

@@ -15,8 +15,8 @@ import (
 // maxAlternatives keeps a glob short enough to paste.
 const maxAlternatives = 64
 
-// Glob returns one that finds the files which are kept and none of those which are left out, or "".
-// They are all the files of the path that it is to replace. Empty files are in neither list. Each
+// Glob returns a glob that finds the files which are kept and none of those which are left out, or "" if it knows
+// of none. Together they are all the files of the path that the glob is to replace, apart from empty ones. Each
 // candidate is tried on the store, so the result is known to work.
 func Glob(ctx context.Context, store *storage.Store, replaced string, kept, leftOut []string) string {
 	if len(kept) == 0 {
@@ -49,7 +49,7 @@ func Glob(ctx context.Context, store *storage.Store, replaced string, kept, left
 	return ""
 }
 
-// folderOf keeps the two slashes of a scheme.
+// folderOf is like path.Dir, but keeps the two slashes of a scheme.
 func folderOf(file string) string { return storage.Join(file, "..") }
 
 func findsExactly(ctx context.Context, store *storage.Store, glob string, kept []string) bool {
@@ -81,7 +81,7 @@ var (
 
 func escape(text string) string { return special.ReplaceAllString(text, `\$0`) }
 
-// namePatterns gives some that match all the names, the most natural first.
+// namePatterns returns patterns that each match all the files' names, the most natural first.
 func namePatterns(files []string) (patterns []string) {
 	generalisations := []func(name string) string{
 		func(name string) string { return "*" + digits.ReplaceAllString(escape(path.Ext(name)), "*") },
@@ -102,7 +102,8 @@ func namePatterns(files []string) (patterns []string) {
 	return patterns
 }
 
-// distinctStarts has, of each path below base, as much as tells it from those that are left out.
+// distinctStarts returns a pattern of the kept paths below base, each cut to as much as tells it from those that
+// are left out.
 func distinctStarts(base string, kept, leftOut []string) string {
 	below := func(file string) string { return strings.TrimPrefix(storage.Join(file), base+"/") }
 	others := make([]string, len(leftOut))

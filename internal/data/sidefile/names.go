@@ -1,5 +1,7 @@
 // Package sidefile finds, by names and sizes alone, the files of a listing that may not be data:
 // statistics, indexes, manifests and the like. It also finds a glob that leaves them out.
+//
+// Start reading at [Pick]. Package scan opens the files that it picks, and decides by their content.
 package sidefile
 
 import (
@@ -26,8 +28,8 @@ type Kind struct {
 
 var doubtfulStems = []string{
 	"stats", "statistics", "summary", "describe", "index", "manifest", "metadata", "schema", "readme", "checksum",
-	"checksums",
-	"labels", "classes", "vocab", "vocabulary", "counts", "nrows", "rowcount", "totals", "mean", "means", "std",
+	"checksums", "labels", "classes", "vocab", "vocabulary", "counts", "nrows", "rowcount", "totals", "mean", "means",
+	"std",
 }
 
 var rolesBySuffix = map[string]string{
@@ -54,7 +56,7 @@ var rolesByName = []struct {
 // hashDigits at the start of a name make it a hash or a UUID, whose first letters are chance.
 const hashDigits = 8
 
-// KindOf takes a file's path.
+// KindOf returns the kind of the name at the end of a path.
 func KindOf(file string) Kind {
 	name := strings.ToLower(path.Base(file))
 	if codec.HasSuffix(name) {
@@ -92,6 +94,7 @@ const (
 	maxKinds, maxUnusual = 1024, 8
 )
 
+// A group is the files of one kind.
 type group struct {
 	Kind
 	files int
@@ -162,6 +165,7 @@ func (g *group) isOutweighedBy(other *group) bool {
 	return other.Role == "" && (other.files > g.files && other.bytes > g.bytes || other.bytes/manyTimes > g.bytes)
 }
 
+// doubt ranks kinds by how unlikely their files are to be data.
 func (k Kind) doubt() int {
 	switch {
 	case k.Role != "":
@@ -174,7 +178,8 @@ func (k Kind) doubt() int {
 }
 
 func (g *group) add(index int, size int64) {
-	g.files, g.bytes = g.files+1, g.bytes+size
+	g.files++
+	g.bytes += size
 	if size > g.mostBytes {
 		g.largest, g.mostBytes = index, size
 	}

@@ -1,3 +1,7 @@
+// Package infer works out the features of files from a sample of their rows.
+//
+// Start reading at [Features]. It checks for side files, samples the starts of some files into an [Inference] for
+// each input, and adds the columns of key=value folders.
 package infer
 
 import (
@@ -10,116 +14,105 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/format/csv"
 	"github.com/treadle-ml/treadle/internal/data/format/example"
+	"github.com/treadle-ml/treadle/internal/data/notice"
 	"github.com/treadle-ml/treadle/internal/data/partition"
-	"github.com/treadle-ml/treadle/internal/shard/backlog"
+	"github.com/treadle-ml/treadle/internal/data/scan"
 	"github.com/treadle-ml/treadle/internal/shard/split"
+	"github.com/treadle-ml/treadle/internal/storage"
 )
 
 const (
-	// Features are inferred from sampledBytes, at the starts of sampledFiles files or of more small ones.
-	sampledBytes                  = 8 << 20
-	sampledFiles, maxSampledFiles = 16, 128
-
-	RawFeature = "record"
+	// Features are inferred from sampledBytes, taken from the starts of SampledFiles files.
+	sampledBytes = 8 << 20
+	SampledFiles = 16
+	// If the files are small, up to maxSampledFiles are sampled.
+	maxSampledFiles = 128
 )
 
-// An Inference gathers what the rows of one input show.
+// An Inference gathers what the rows of one input show about their features.
 type Inference struct {
-	// First is the first file that had a form.
-	First       *File
-	text        csv.Inference
-	records     example.Inference
-	Rows, bytes int
-	// Fault is the first in the sample. It matters here only if there is nothing else to go by.
+	// First is the first file that was not empty.
+	First   *scan.File
+	text    csv.Inference
+	records example.Inference
+	// Rows counts the rows that were added without an error.
+	Rows  int
+	bytes int
+	// Fault is the first data error in the sample. It fails the inference only if there are no good rows to go by.
 	Fault error
 	// partitions come from the paths of all files, and not only from the sample.
 	partitions []partition.Column
 }
 
-type inferred struct {
-	*Inference
-	features []batch.Feature
+// A Result is the inferred features, with the inference of the last input.
+type Result struct {
+	Features []batch.Feature
+	Sample   *Inference
 }
 
-// infer waits for the first files of a watch. It gives no features if the job stops before they come.
-func (s *Service) infer(ctx context.Context, request *spec, state *feedState) ([]batch.Feature, error) {
-	from := newReader(s.config.Store, request, state.notices)
-	isRaw, list := request.Format == RawTFRecord && len(request.Joined) == 0, from.list
-	if request.Watch {
-		state.watching.Add(1)
-		files, err := backlog.FirstFiles(ctx, s.config.Store, request.Inputs[0], s.own.Stop())
-		state.watching.Add(-1)
-		if len(files) == 0 && (err != nil || !isRaw) {
-			return nil, err
-		}
-		list = func(context.Context, *Input) (split.Sequence, error) { return split.Slice(files), nil }
+// A Lister returns the files of an input that features are inferred from.
+type Lister func(context.Context, *scan.Input) (split.Sequence, error)
+
+// AllFiles returns the lister of all the files that an input's paths match.
+func AllFiles(store *storage.Store) Lister {
+	return func(ctx context.Context, from *scan.Input) (split.Sequence, error) {
+		return split.ListFrom(store)(ctx, [][]string{from.Paths})
 	}
-	if isRaw {
-		return from.inferRaw(ctx, list)
-	}
-	found, err := from.inferFrom(ctx, list)
-	return found.features, err
 }
 
-type lister func(context.Context, *Input) (split.Sequence, error)
-
-func (r Reader) list(ctx context.Context, from *Input) (split.Sequence, error) {
-	return split.ListFrom(r.Store)(ctx, [][]string{from.Paths})
-}
-
-// inferRaw opens no file, so it also serves for a pipe and for files that are empty.
-func (r Reader) inferRaw(ctx context.Context, list lister) ([]batch.Feature, error) {
+// RawFeatures returns the features of raw TFRecords. It opens no file, so it also serves for a pipe and for empty
+// files.
+func RawFeatures(ctx context.Context, r *scan.Reader, list Lister) ([]batch.Feature, error) {
 	files, err := list(ctx, r.Inputs[0])
 	if err != nil {
 		return nil, err
 	}
-	columns, err := r.Inputs[0].Table.Columns(PathsOf(files))
-	return withPartitions([]batch.Feature{{Name: RawFeature, DType: batch.String}}, columns, false), err
+	columns, err := r.Inputs[0].Table.Columns(scan.PathsOf(files))
+	return withPartitions([]batch.Feature{{Name: scan.RawFeature, DType: batch.String}}, columns, false), err
 }
 
-func (r Reader) infer(ctx context.Context) (inferred, error) { return r.inferFrom(ctx, r.list) }
-
-func (r Reader) inferFrom(ctx context.Context, list lister) (found inferred, _ error) {
+// Features infers the features of each of the reader's inputs.
+func Features(ctx context.Context, r *scan.Reader, list Lister) (found Result, _ error) {
 	for i, from := range r.Inputs {
 		files, err := list(ctx, from)
 		if err != nil {
-			return inferred{}, err
+			return Result{}, err
 		}
-		found.Inference = &Inference{}
-		found.partitions, err = from.Table.Columns(PathsOf(files))
+		found.Sample = &Inference{}
+		found.Sample.partitions, err = from.Table.Columns(scan.PathsOf(files))
 		if err != nil {
-			return inferred{}, err
+			return Result{}, err
 		}
 		typical, unusual := split.PickUnusual(files)
 		if err := r.CheckUnusual(ctx, from.WithFeatures(nil), typical, unusual); err != nil {
-			return inferred{}, err
+			return Result{}, err
 		}
-		if err := r.sample(ctx, from, files, found.Inference); err != nil {
-			return inferred{}, err
+		if err := sample(ctx, r, from, files, found.Sample); err != nil {
+			return Result{}, err
 		}
 		var features []batch.Feature
-		if len(r.spec.Joined) > 0 {
-			features, err = found.joinedFeature(r.spec.Joined[i])
+		if len(r.Config.Joined) > 0 {
+			features, err = found.Sample.joinedFeature(r.Config.Joined[i])
 		} else {
-			features, err = found.Inference.Features(r.Notices)
+			features, err = found.Sample.Features(r.Notices)
 		}
 		if err != nil {
-			return inferred{}, err
+			return Result{}, err
 		}
-		// Only with features can a file that fails to open be told from one that is merely in doubt.
-		if len(r.spec.Joined) == 0 && found.Fault != nil {
+		// It takes features to tell a file that cannot be read from one whose header is merely in doubt.
+		if len(r.Config.Joined) == 0 && found.Sample.Fault != nil {
 			if err := r.CheckUnusual(ctx, from.WithFeatures(features), typical, unusual); err != nil {
-				return inferred{}, err
+				return Result{}, err
 			}
 		}
-		found.features = append(found.features, features...)
+		found.Features = append(found.Features, features...)
 	}
 	return found, nil
 }
 
-// sample spreads over the files, and goes on to those between them while they are small.
-func (r Reader) sample(ctx context.Context, from *Input, files split.Sequence, into *Inference) error {
-	stride, opened := (files.Len()+sampledFiles-1)/sampledFiles, 0
+// sample takes files at even distances in the listing. While they are small, it goes on to the files between them.
+func sample(ctx context.Context, r *scan.Reader, from *scan.Input, files split.Sequence, into *Inference) error {
+	stride, opened := (files.Len()+SampledFiles-1)/SampledFiles, 0
 	for first := range stride {
 		for i := first; i < files.Len(); i += stride {
 			opened++
@@ -127,8 +120,8 @@ func (r Reader) sample(ctx context.Context, from *Input, files split.Sequence, i
 				(opened > maxSampledFiles || into.bytes >= sampledBytes) {
 				return nil
 			}
-			err := r.sampleFile(ctx, from, files.At(i), sampledBytes/min(files.Len(), sampledFiles), into)
-			if _, isData := errors.AsType[*DataError](err); err != nil && !isData || IsSideFile(err) {
+			err := sampleFile(ctx, r, from, files.At(i), sampledBytes/min(files.Len(), SampledFiles), into)
+			if err != nil && !scan.IsDataError(err) || scan.IsSideFile(err) {
 				return err
 			}
 			if into.Fault == nil {
@@ -139,29 +132,32 @@ func (r Reader) sample(ctx context.Context, from *Input, files split.Sequence, i
 	return nil
 }
 
-func (r Reader) sampleFile(ctx context.Context, of *Input, from split.Split, budget int, into *Inference) error {
-	opened, err := r.Open(ctx, of.WithFeatures(nil), from.Path, from.Size, int64(2*budget))
-	if _, isData := errors.AsType[*DataError](err); isData && !IsSideFile(err) && into.First != nil {
+func sampleFile(
+	ctx context.Context, r *scan.Reader, of *scan.Input, from split.Split, budget int, into *Inference,
+) error {
+	target := scan.Target{Path: from.Path, Size: from.Size, Expected: int64(2 * budget)}
+	opened, err := r.Open(ctx, of.WithFeatures(nil), target)
+	if scan.IsDataError(err) && !scan.IsSideFile(err) && into.First != nil {
 		// The first file's names may settle what this one alone leaves in doubt.
-		if text, _ := textOf(into.First.form); len(text.ByName()) > 0 {
-			opened, err = r.Open(ctx, of.WithFeatures(text.ByName()), from.Path, from.Size, int64(2*budget))
+		if text, _ := into.First.Text(); len(text.ByName()) > 0 {
+			opened, err = r.Open(ctx, of.WithFeatures(text.ByName()), target)
 		}
 	}
 	if err != nil {
 		return err
 	}
 	defer opened.Close()
-	if len(opened.head) == 0 && !isTruncation(opened.end) {
+	if opened.IsEmpty() {
 		return nil
 	}
 	if from.Size == 0 {
-		return fmt.Errorf("%s is a pipe, which can be read only once, and inferring features takes a reading of its own; save it to a file, or give features", from.Path)
+		return fmt.Errorf("%s is a pipe, which can be read only once, "+
+			"and inferring features takes a reading of its own; save it to a file, or give features", from.Path)
 	}
 	if err := into.Start(opened.File); err != nil {
 		return err
 	}
-	rows := opened.scan(r, from.Size)
-	rows.skipsDamage = r.spec.MaxBadRows > 0
+	rows := r.Scan(opened)
 	for budget > 0 {
 		next, err := rows.Next()
 		if next == nil {
@@ -178,32 +174,33 @@ func (r Reader) sampleFile(ctx context.Context, of *Input, from split.Split, bud
 	return nil
 }
 
-// Start says that rows of this file follow.
-func (in *Inference) Start(from *File) error {
-	text, isText := textOf(from.form)
+// Start says that the rows of a file follow.
+func (in *Inference) Start(from *scan.File) error {
+	text, isText := from.Text()
 	if isText && text.Empty() {
 		return nil
 	}
 	if in.First == nil {
 		in.First = from
 	}
-	if _, firstIsText := textOf(in.First.form); isText != firstIsText {
+	if _, firstIsText := in.First.Text(); isText != firstIsText {
 		return fmt.Errorf("of %s and %s, one is text and the other holds TFRecords; give paths that match one kind",
 			in.First.Path, from.Path)
 	}
 	if isText {
 		if err := in.text.Start(text); err != nil {
-			return &DataError{from.Path, err}
+			return &scan.DataError{Where: from.Path, Cause: err}
 		}
 	}
 	return nil
 }
 
-func (in *Inference) Add(from *Block, span batch.Span) {
+// Add takes one record of the file that was started last.
+func (in *Inference) Add(from *scan.Block, span batch.Span) {
 	var err error
-	switch from.File.form {
-	case recordForm{raw: true}:
-	case recordForm{}:
+	switch from.File.Format() {
+	case scan.RawTFRecord:
+	case scan.TFRecord:
 		err = in.records.Add(from.Record(span))
 	default:
 		in.text.Add(from.Record(span))
@@ -227,31 +224,33 @@ func (in *Inference) requireRows() error {
 	}
 }
 
+// ErrNoContent says that no file has anything in it.
 var ErrNoContent = errors.New("the files are empty, so their features cannot be inferred")
 
-func (in *Inference) Features(notices *notices) (features []batch.Feature, err error) {
+// Features returns the features that fit all the rows so far, followed by the partition columns.
+func (in *Inference) Features(notices *notice.Limiter) (features []batch.Feature, err error) {
 	if err := in.requireRows(); err != nil {
 		return nil, err
 	}
 	var remarks []string
-	switch in.First.form {
-	case recordForm{raw: true}:
-		features = []batch.Feature{{Name: RawFeature, DType: batch.String}}
-	case recordForm{}:
+	switch in.First.Format() {
+	case scan.RawTFRecord:
+		features = []batch.Feature{{Name: scan.RawFeature, DType: batch.String}}
+	case scan.TFRecord:
 		features, err = in.records.Features()
 	default:
 		features, remarks, err = in.text.Features()
 	}
 	if err != nil {
-		return nil, &DataError{in.First.Path, err}
+		return nil, &scan.DataError{Where: in.First.Path, Cause: err}
 	}
 	for _, remark := range remarks {
 		notices.Warn("inference", 10, in.First.Path+": "+remark)
 	}
-	_, isText := textOf(in.First.form)
+	_, isText := in.First.Text()
 	features = withPartitions(features, in.partitions, isText)
 	for _, column := range in.partitions {
-		if column.Lacking != "" && slices.Contains(PartitionKeys(features), column.Key) {
+		if column.Lacking != "" && slices.Contains(scan.PartitionKeys(features), column.Key) {
 			notices.Warn("partitions", 10,
 				fmt.Sprintf("%s is in no %s=… folder, as other files are, so its rows have no value for %q",
 					column.Lacking, column.Key, column.Key))
@@ -260,15 +259,16 @@ func (in *Inference) Features(notices *notices) (features []batch.Feature, err e
 	return features, nil
 }
 
-// joinedFeature is the input's feature of that name or, in CSV without one, its whole row.
+// joinedFeature returns the input's feature of that name. If a CSV file has no such column, the feature is its
+// whole row.
 func (in *Inference) joinedFeature(name string) ([]batch.Feature, error) {
-	features, err := in.Features(newNotices(func(string) {}))
+	features, err := in.Features(notice.Silent())
 	if err != nil {
 		return nil, err
 	}
-	_, isText := textOf(in.First.form)
-	isRaw := in.First.form == (recordForm{raw: true})
-	isKey := slices.Contains(PartitionKeys(features), name)
+	_, isText := in.First.Text()
+	isRaw := in.First.Format() == scan.RawTFRecord
+	isKey := slices.Contains(scan.PartitionKeys(features), name)
 	for _, feature := range features {
 		if feature.Name == name || isText && strings.EqualFold(feature.Name, name) || isRaw && !isKey {
 			feature.Name = name
@@ -276,12 +276,26 @@ func (in *Inference) joinedFeature(name string) ([]batch.Feature, error) {
 		}
 	}
 	if !isText {
-		return nil, &DataError{in.First.Path, fmt.Errorf("its records have no feature %q", name)}
+		return nil, &scan.DataError{Where: in.First.Path, Cause: fmt.Errorf("its records have no feature %q", name)}
 	}
 	whole, err := in.text.Whole()
 	whole.Name = name
 	if err != nil {
-		return nil, &DataError{in.First.Path, err}
+		return nil, &scan.DataError{Where: in.First.Path, Cause: err}
 	}
 	return []batch.Feature{whole}, nil
+}
+
+// withPartitions appends the columns that the file does not have itself.
+func withPartitions(features []batch.Feature, columns []partition.Column, ignoresCase bool) []batch.Feature {
+	own := len(features)
+	for _, column := range columns {
+		isTaken := slices.ContainsFunc(features[:own], func(feature batch.Feature) bool {
+			return feature.Name == column.Key || ignoresCase && strings.EqualFold(feature.Name, column.Key)
+		})
+		if !isTaken {
+			features = append(features, column.Feature())
+		}
+	}
+	return features
 }

@@ -1,0 +1,60 @@
+// Package feed is the service that turns CSV and TFRecord files into batches in shared memory. Its consumer is the
+// treadle Python package, which reaches a [Service] over a Unix socket.
+//
+// Another program can host a service with [Listen], as `treadle feed-service` does. But this package may change in
+// any release: tfrecord is the only Go API that Treadle promises.
+//
+// # The data path
+//
+// Start reading at Service.serveConnection. The rows of an iteration go this way:
+//
+//	splits or pieces, from the coordinator     batcher.go, or stream_batcher.go
+//	   ▼
+//	open ─► decompress ─► frame                internal/data/scan         a goroutine for each split
+//	   ▼ blocks
+//	interleave ─► shuffle                      feed/internal/{interleave,shuffle}
+//	   ▼ references to rows
+//	group into batches                         the batcher                one goroutine
+//	   ▼
+//	decode into a slot of the ring             iterate.go                 on every thread
+//	   ▼
+//	lend the slot to the consumer              iterate.go                 in order
+//
+// Records are framed before they are decoded. So batches have exact sizes and a fixed order, one compressed file
+// still decodes on every core, and shuffling moves references and not rows.
+//
+// There are two batchers. The ordinary one reads splits, epoch by epoch. A feed with results, a ledger or a watch is
+// read in pieces instead (session.go), and results.go stores what the script writes for their rows.
+//
+// # The socket's protocol
+//
+// Each connection carries one request. Package feed/internal/wire has the bytes of the frames.
+//
+//	consumer                                 service
+//	Hello (version, key)         ─────────►
+//	then one of:
+//
+//	Count, Stats or Infer (spec) ─────────►
+//	                             ◄─────────  End (the answer)
+//
+//	Iterate (spec)               ─────────►
+//	                             ◄─────────  Ring (the memfd)
+//	                             ◄─────────  Batch (slot)      ┐ for each batch; slots come
+//	Release (slot)               ─────────►                    ┘ back in any order
+//	Waiting                      ─────────►                      if no batch was ready
+//	                             ◄─────────  End
+//	hangs up                                                     this ends the iteration
+//
+//	Results (spec)               ─────────►
+//	                             ◄─────────  End
+//	Columns (features)           ─────────►                      at first, and when they change
+//	Rows (a batch)               ─────────►                    ┐ for each write
+//	                             ◄─────────  End               ┘
+//	Close or Abandon             ─────────►
+//	                             ◄─────────  End
+//
+//	Files                        ─────────►
+//	                             ◄─────────  End                 then internal/storage/tfplugin takes over
+//
+// In place of any End the service may send Error or DataError, which is final.
+package feed

@@ -1,0 +1,48 @@
+// Package feedhost declares what Treadle's own processes can give a feed service beyond the exported feed.Host.
+//
+// The service looks for these optional interfaces on its host, as net/http's users look for an http.Hijacker.
+// They are declared here so that package feed exports no internal type.
+package feedhost
+
+import (
+	"os"
+
+	"github.com/treadle-ml/treadle/internal/data/metrics"
+	"github.com/treadle-ml/treadle/internal/hadoop/auth/identity"
+	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
+	"github.com/treadle-ml/treadle/internal/shard/backlog"
+	"github.com/treadle-ml/treadle/internal/shard/results"
+	"github.com/treadle-ml/treadle/internal/shard/split"
+	"github.com/treadle-ml/treadle/internal/storage"
+)
+
+// A Runner is a host that serves one task of a job.
+type Runner interface {
+	// Store returns the store that reads as the job's user. The service does not close it.
+	Store() *storage.Store
+	// Sources returns what shares splits and pieces with the other tasks. Both are nil if this task shares no rows.
+	Sources() (split.Source, backlog.Source)
+	// NotePartCount is told how many parts a folder of results lacks, for the feeds that are not shared. It must
+	// not block.
+	NotePartCount(count results.Tally)
+}
+
+// An Observer is a host that wants the measurements of each iteration, as `treadle bench` does.
+type Observer interface {
+	// ObserveIteration is called before an iteration's first batch is delivered. The host may call totals at any
+	// later time.
+	ObserveIteration(totals func() metrics.Totals, setup metrics.Setup)
+}
+
+// NewEnvironmentStore returns the store of a process outside a job. It takes Hadoop's configuration and user from
+// the environment when a path first needs them. The caller closes it.
+func NewEnvironmentStore() *storage.Store {
+	return storage.New(func() (storage.Access, error) {
+		hadoop, err := hadoopconf.Load(hadoopconf.SiteFiles(os.Getenv)...)
+		if err != nil {
+			return storage.Access{}, err
+		}
+		user, err := identity.Resolve(hadoop, os.Getenv)
+		return storage.AccessAs(hadoop, user), err
+	})
+}

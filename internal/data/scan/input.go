@@ -1,0 +1,107 @@
+package scan
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/partition"
+	"github.com/treadle-ml/treadle/internal/shard/split"
+)
+
+// An Input is one of a feed's lists of paths, with the features that are read from its files.
+type Input struct {
+	*inputPaths
+	features []batch.Feature
+	isJoined bool
+	// keys are the partition columns that have been inferred.
+	keys []string
+	// reference is the first CSV file that was opened. Where columns are picked by index, the other files must have
+	// its schema.
+	reference atomic.Pointer[File]
+}
+
+func newInputs(config Config) (inputs []*Input) {
+	for i, paths := range config.Inputs {
+		features, isJoined := config.Features, len(config.Joined) > 0
+		if isJoined && len(features) > 0 {
+			features = features[i : i+1]
+		}
+		input := NewInput(paths, features)
+		input.isJoined = isJoined
+		inputs = append(inputs, input)
+	}
+	return inputs
+}
+
+// inputPaths are an input's paths, with what is known of their files whatever the features are.
+type inputPaths struct {
+	Paths []string
+	Table *partition.Table
+	// first is the first data file that was opened. A file with another kind of name is compared with it.
+	first atomic.Pointer[fileStart]
+	// alike has the kinds of names that have passed that comparison, and cleared has those that a listing has shown
+	// not to be side files.
+	alike, cleared kindSet
+
+	mu sync.Mutex
+	// listedKeys are the partition keys of all the files. They are listed once a file is found to lack a column.
+	listedKeys []string
+	isListed   bool
+}
+
+// NewInput returns an input that is not part of a join.
+func NewInput(paths []string, features []batch.Feature) *Input {
+	shared := &inputPaths{Paths: paths, Table: partition.NewTable(paths)}
+	return &Input{inputPaths: shared, features: features, keys: PartitionKeys(features)}
+}
+
+// WithFeatures returns an input of the same paths that is read into other features, and has no reference file yet.
+func (in *Input) WithFeatures(features []batch.Feature) *Input {
+	return &Input{inputPaths: in.inputPaths, features: features, keys: in.keys}
+}
+
+// checkAgainstReference refuses a CSV file in which an index would pick another column than in the reference file.
+// The first file becomes the reference.
+func (in *Input) checkAgainstReference(opened *File) error {
+	own, isText := opened.Text()
+	if !isText || own.Empty() || in.reference.CompareAndSwap(nil, opened) {
+		return nil
+	}
+	first := in.reference.Load()
+	other, _ := first.Text()
+	features := in.features
+	if _, isWhole := opened.format.(wholeRowFormat); isWhole {
+		features = withEveryColumn(features[0])
+	}
+	if err := own.Mismatch(other, features); err != nil {
+		return &DataError{
+			opened.Path + " and " + first.Path,
+			fmt.Errorf("%w, so an index cannot pick the same column in both; "+
+				"pick columns by name, or read the files apart", err),
+		}
+	}
+	return nil
+}
+
+// OpenReference makes the largest file the reference, so that all workers have the same one whichever files they
+// go on to read. It also says whether that file can be read by chunks, if wantsChunkable says that this matters.
+func (r *Reader) OpenReference(ctx context.Context, files split.Survey, wantsChunkable bool) (chunkable bool) {
+	byIndex := len(r.Config.Joined) > 0 || slices.ContainsFunc(r.Config.Features, func(feature batch.Feature) bool {
+		return slices.ContainsFunc(feature.Columns, func(column batch.Source) bool { return column.Name == "" })
+	})
+	if files.Largest.Size == 0 || !wantsChunkable && (!byIndex || files.Files == 1) {
+		return false
+	}
+	for i, path := range append([]string{files.Largest.Path}, files.Largest.Joined...) {
+		opened, err := r.Open(ctx, r.Inputs[i], Target{Path: path, Size: files.Largest.Size, Expected: HeadOnly})
+		if err == nil { // an error is for the worker that reads the file to report
+			chunkable = r.canChunk(opened)
+			opened.Close()
+		}
+	}
+	return chunkable
+}
