@@ -1,8 +1,6 @@
 package feed
 
 import (
-	"maps"
-	"slices"
 	"time"
 )
 
@@ -44,19 +42,13 @@ type Bottleneck struct {
 }
 
 // Activity adds up all the feeds. It may be called at any time.
-func (s *Service) Activity() (total Activity) {
+func (s *Service) Activity() Activity {
 	s.mu.Lock()
-	states := slices.Collect(maps.Values(s.feeds))
-	total.FirstBatch, total.FirstWait = s.firstBatch, s.firstWait
+	firstBatch, firstWait := s.firstBatch, s.firstWait
 	s.mu.Unlock()
-	var longestWait float64
-	for _, state := range states {
-		state.addTo(&total)
-		if found, wait := state.bottleneck(); found.Stage != "" && wait > longestWait {
-			total.Bottleneck, longestWait = found, wait
-		}
-	}
-	total.Waited = max(total.Waited-total.FirstWait, 0)
+	total := s.feeds.activity()
+	total.FirstBatch, total.FirstWait = firstBatch, firstWait
+	total.Waited = max(total.Waited-firstWait, 0)
 	return total
 }
 
@@ -85,11 +77,21 @@ func (f *feedState) addTo(total *Activity) {
 	}
 }
 
-// bottleneck also returns how long the feed's consumer has waited.
-func (f *feedState) bottleneck() (_ Bottleneck, waitSeconds float64) {
-	now := f.measurements()
-	found := f.stalls.Bottleneck(now)
-	return Bottleneck{found.Stage, found.Recommendation, string(found.Kind), found.Width}, now.ConsumerWait
+// slowestOf finds the feed with the longest wait, among those that have a bottleneck. It passes over nil.
+func slowestOf(states []*feedState) (slowest *feedState, bottleneck Bottleneck) {
+	var longestWait float64
+	for _, state := range states {
+		if state == nil {
+			continue
+		}
+		now := state.measurements()
+		if found := state.stalls.Bottleneck(now); found.Stage != "" && now.ConsumerWait > longestWait {
+			slowest = state
+			longestWait = now.ConsumerWait
+			bottleneck = Bottleneck{found.Stage, found.Recommendation, string(found.Kind), found.Width}
+		}
+	}
+	return slowest, bottleneck
 }
 
 // noteFirstBatch is called at each iteration's first batch, with the time at which the iteration began.

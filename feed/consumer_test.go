@@ -114,6 +114,12 @@ func serve(t *testing.T, service *Service) {
 	})
 }
 
+// stateOf returns the state of a Feed that has been used recently.
+func (s *Service) stateOf(request *spec) *feedState {
+	defer s.feeds.release(request.Object)
+	return s.feeds.acquire(request.Object)
+}
+
 // A consumer does what python/native/client.c does, so that the race detector sees the service.
 type consumer struct {
 	conn *net.UnixConn

@@ -45,13 +45,11 @@ type Service struct {
 	localSplits split.Source
 	dispatcher  *backlog.Desk
 
+	feeds *feedTable
+	// The feeds that are not shared are numbered apart, since only some tasks may make them.
+	sharedNumbers, localNumbers *numbering
+
 	mu sync.Mutex
-	// feeds has an entry for each of the consumers' Feed objects, and namesakes counts them by name.
-	feeds     map[string]*feedState
-	namesakes map[string]int
-	// unshared counts the feeds that are not shared apart, since only some tasks may make them.
-	unshared map[string]int
-	rounds   map[roundCounter]int
 	// firstBatch is when any feed's first batch was ready, and firstWait is how long that took.
 	firstBatch time.Time
 	firstWait  time.Duration
@@ -74,9 +72,13 @@ func Listen(config Config) (*Service, error) {
 		config.Host = WarnFunc(warnOnStandardError)
 	}
 	config.Threads = cmp.Or(config.Threads, max(runtime.GOMAXPROCS(0), 2))
-	s := &Service{config: config, listener: listener, sizes: defaultSizes,
-		feeds: map[string]*feedState{}, namesakes: map[string]int{}, unshared: map[string]int{},
-		rounds: map[roundCounter]int{},
+	s := &Service{
+		config:        config,
+		listener:      listener,
+		sizes:         defaultSizes,
+		feeds:         newFeedTable(config.Host.Warn, keptStates, keptRecords),
+		sharedNumbers: newNumbering(keptRecords),
+		localNumbers:  newNumbering(keptRecords),
 	}
 	notePartCount := s.warnOfMissingParts
 	if runner, isRunner := config.Host.(feedhost.Runner); isRunner {
@@ -166,7 +168,8 @@ func (s *Service) serveConnection(ctx context.Context, conn *net.UnixConn) {
 		sendLastFrame(conn, nil, err)
 		return
 	}
-	state := s.stateOf(request)
+	state := s.feeds.acquire(request.Object)
+	defer s.feeds.release(request.Object)
 	switch frame.Kind {
 	case wire.Iterate:
 		s.iterate(ctx, conn, request, state)
@@ -181,7 +184,7 @@ func (s *Service) serveConnection(ctx context.Context, conn *net.UnixConn) {
 	case wire.Results:
 		s.serveResults(ctx, conn, request, state)
 	case wire.Stats:
-		sendLastFrame(conn, state.statistics(), nil)
+		sendLastFrame(conn, state.lifetimeStatistics(), nil)
 	default:
 		sendLastFrame(conn, nil, fmt.Errorf("request %d is unknown", frame.Kind))
 	}

@@ -90,31 +90,23 @@ func (s *Service) openSession(ctx context.Context, request *spec, state *feedSta
 func (s *Service) nextSession(request *spec, state *feedState) (backlog.Source, backlog.ID) {
 	state.mu.Lock()
 	defer state.mu.Unlock()
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	state.isShared = request.Shard && s.sharedPieces != nil
-	key := cmp.Or(request.Ledger, request.Output.Path, state.watchKey)
+	state.sessions++
+	numbers := s.numberingOf(state.isShared)
+	key := cmp.Or(request.Ledger, request.Output.Path)
 	if key == "" {
 		// The name leaves out the features, which tasks may have inferred from different files.
 		name := fmt.Sprint("the feed of ", request.Inputs[0][0], " (",
 			digest(request.Name, request.Inputs, request.BatchSize, state.isShared), ")")
-		state.watchKey = fmt.Sprint(name, "/", s.namesakes[name])
-		key = state.watchKey
-		s.namesakes[name]++
+		numbers.assign(&state.watch, name)
+		key = state.watch.String()
 	}
 	source := s.dispatcher.Member(0)
 	if state.isShared {
 		source = s.sharedPieces
 		s.coordinator.Stop().Begin(key, request.Watch)
 	}
-	counter := roundCounter{key, state.isShared}
-	s.rounds[counter]++
-	return source, backlog.ID{Key: key, Round: s.rounds[counter] - 1}
-}
-
-type roundCounter struct {
-	key      string
-	isShared bool
+	return source, backlog.ID{Key: key, Round: numbers.nextSession(key)}
 }
 
 // start begins to read pieces, until stopReading is called.

@@ -1,7 +1,6 @@
 package feed
 
 import (
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,16 +11,28 @@ import (
 	"github.com/treadle-ml/treadle/internal/shard/split"
 )
 
-// feedState is what lasts from one iteration of a Feed object to the next.
-type feedState struct {
-	mu sync.Mutex
-	// name and source are set by the first iteration.
-	name       string
+// A feedRecord is the least that the service must remember of a Feed object, for it to carry on where it was.
+type feedRecord struct {
+	// instance and source are set by the first iteration over splits, and iterations counts those.
+	instance   instance
 	source     split.Source
 	iterations int
-	isShared   bool
-	// watchKey names a watch that has neither a ledger nor results.
-	watchKey string
+	// watch names a watch that has neither a ledger nor results. sessions counts the iterations over pieces.
+	watch    instance
+	sessions int
+	isShared bool
+	// earlier is the Feed's statistics up to when it was last retired.
+	earlier statistics
+	notices *notice.Limiter
+}
+
+// feedState is what lasts from one iteration of a Feed object to the next.
+type feedState struct {
+	// connections is guarded by the lock of the feedTable.
+	connections int
+
+	mu sync.Mutex
+	feedRecord
 	// results is nil unless the script has results open.
 	results *resultWriter
 	// watching counts the requests that wait for a file to arrive.
@@ -35,7 +46,6 @@ type feedState struct {
 	lengths   map[*shm.Ring]uint64
 	exhausted int
 
-	notices  *notice.Limiter
 	counters metrics.Counters
 	stalls   metrics.StallDetector
 }
@@ -59,39 +69,31 @@ func (s *statistics) add(counters *shm.Counters) {
 	s.WaitSeconds += time.Duration(counters.WaitNanoseconds.Load()).Seconds()
 }
 
-func (s *Service) stateOf(request *spec) *feedState {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.feeds[request.Object] == nil {
-		s.feeds[request.Object] = &feedState{
-			rings: map[*shm.Ring]bool{}, lengths: map[*shm.Ring]uint64{},
-			notices: notice.NewLimiter(s.config.Host.Warn),
-		}
+func newFeedState(record feedRecord) *feedState {
+	return &feedState{feedRecord: record, rings: map[*shm.Ring]bool{}, lengths: map[*shm.Ring]uint64{}}
+}
+
+func (s *Service) numberingOf(isShared bool) *numbering {
+	if isShared {
+		return s.sharedNumbers
 	}
-	return s.feeds[request.Object]
+	return s.localNumbers
 }
 
 // nextIteration gives an iteration the ID that the same iteration has on the other tasks.
 func (s *Service) nextIteration(request *spec, state *feedState) (split.Source, split.ID) {
 	state.mu.Lock()
 	defer state.mu.Unlock()
-	if state.source == nil && request.Shard && s.sharedSplits != nil {
-		state.name, state.source = s.numbered(request.sharedName(), s.namesakes), s.sharedSplits
-	} else if state.source == nil {
-		state.name, state.source = s.numbered(request.sharedName(), s.unshared), s.localSplits
+	if state.source == nil {
+		state.source = s.localSplits
+		if request.Shard && s.sharedSplits != nil {
+			state.source = s.sharedSplits
+		}
 	}
 	state.isShared = state.source != s.localSplits
+	s.numberingOf(state.isShared).assign(&state.instance, request.sharedName())
 	state.iterations++
-	return state.source, split.ID{Feed: state.name, Iteration: state.iterations - 1}
-}
-
-// numbered tells a feed from the earlier ones of its name, alike on all tasks that make the same feeds.
-func (s *Service) numbered(name string, counts map[string]int) string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	number := counts[name]
-	counts[name]++
-	return fmt.Sprintf("%s/%d", name, number)
+	return state.source, split.ID{Feed: state.instance.String(), Iteration: state.iterations - 1}
 }
 
 func (f *feedState) openResults() *resultWriter {
@@ -106,6 +108,20 @@ func (f *feedState) setResults(to *resultWriter) {
 	f.results = to
 }
 
+// lifetimeStatistics includes what the Feed had done before it was last retired.
+func (f *feedState) lifetimeStatistics() statistics {
+	all := f.statistics()
+	all.Rows += f.earlier.Rows
+	all.Batches += f.earlier.Batches
+	all.CopiedBatches += f.earlier.CopiedBatches
+	all.FillerRows += f.earlier.FillerRows
+	all.DroppedRows += f.earlier.DroppedRows
+	all.BadRows += f.earlier.BadRows
+	all.WaitSeconds += f.earlier.WaitSeconds
+	return all
+}
+
+// statistics covers the time since the Feed was made, or came back from being retired.
 func (f *feedState) statistics() statistics {
 	f.mu.Lock()
 	defer f.mu.Unlock()

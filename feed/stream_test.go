@@ -44,7 +44,8 @@ func TestAStreamDeliversEachRowOnceAcrossStopsAndJobs(t *testing.T) {
 	eachSeed(t, 40, func(t *testing.T, random *rand.Rand, request spec, values []any, _ int) {
 		t.Parallel()
 		request.Weighted, request.Shuffle, request.ShuffleBytes = true, random.IntN(2) == 0, pick(random, 0, 1)
-		request.Tail, request.Replicas, request.Ledger = pick(random, split.Keep, split.Pad), 1+random.IntN(2), t.TempDir()
+		request.Tail, request.Replicas, request.Ledger = pick(random, split.Keep, split.Pad), 1+random.IntN(2),
+			t.TempDir()
 		arrive := watchEmptyFolder(t, &request)
 		var got []any
 		for _, files := range []int{random.IntN(3), 9} {
