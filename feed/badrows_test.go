@@ -21,6 +21,7 @@ func headerOf(length uint64) string {
 }
 
 func TestDamageIsAnErrorOrSkippedAndCounted(t *testing.T) {
+	t.Parallel()
 	record, lines := string(tfrecord.Append(nil, []byte("payload"))), "id,text\n1,a\n2,b\n"
 	zipped := string(compress("gzip", []byte(lines+"3,c\n4,d\n5,e\n")))
 	for _, test := range []struct {
@@ -61,6 +62,7 @@ func TestDamageIsAnErrorOrSkippedAndCounted(t *testing.T) {
 }
 
 func TestWorkersShareOneBudgetOfBadRows(t *testing.T) {
+	t.Parallel()
 	request, services := writeParts(t), startServices(t, 2)
 	writeFile(t, request.Inputs[0][0], "part",
 		[]byte("id,text\n"+strings.Repeat("1,a\n", 99)+strings.Repeat("x,a\n", 10)))

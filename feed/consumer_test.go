@@ -114,6 +114,15 @@ func serve(t *testing.T, service *Service) {
 	})
 }
 
+func waitUntil(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("timed out waiting until", what)
+		}
+	}
+}
+
 // stateOf returns the state of a Feed that has been used recently.
 func (s *Service) stateOf(request *spec) *feedState {
 	defer s.feeds.release(request.Object)

@@ -85,6 +85,7 @@ func isCounting(ids []int64, rows, times int) bool {
 }
 
 func TestRowsComeInFileOrderWhateverTheThreads(t *testing.T) {
+	t.Parallel()
 	request, service := writeParts(t, 9000, 0, 1, 12000, 7), startServices(t, 1)[0]
 	for _, request.Threads = range []int{1, 7} {
 		if ids := mustIterate(t, service, request); !isCounting(ids, 21008, 1) {
@@ -97,6 +98,7 @@ func TestRowsComeInFileOrderWhateverTheThreads(t *testing.T) {
 }
 
 func TestShufflingFollowsTheSeedAndTheEpoch(t *testing.T) {
+	t.Parallel()
 	request, service := writeParts(t, 6000, 6000, 6000), startServices(t, 1)[0]
 	request.Shuffle, request.Seed, request.ShuffleBytes, request.Object = true, new(uint64(5)), 2<<20, "first"
 	first, second := mustIterate(t, service, request), mustIterate(t, service, request)
@@ -114,6 +116,7 @@ func TestShufflingFollowsTheSeedAndTheEpoch(t *testing.T) {
 }
 
 func TestALockStepPeerThatLeavesEarlyIsAnError(t *testing.T) {
+	t.Parallel()
 	request, services := writeParts(t, 20000), startServices(t, 2)
 	request.Tail = split.Pad
 	quitter := connect(services[0], testKey, wire.Iterate, request)
@@ -127,6 +130,7 @@ func TestALockStepPeerThatLeavesEarlyIsAnError(t *testing.T) {
 }
 
 func TestARowLongerThanABlock(t *testing.T) {
+	t.Parallel()
 	request, long := writeParts(t), strings.Repeat("long\n", defaultSizes.block)
 	writeFile(t, request.Inputs[0][0], "part", []byte("id,text\n1,\""+long+"\"\n2,short\n"))
 	batches, err := iterate(startServices(t, 1)[0], request)
@@ -136,6 +140,7 @@ func TestARowLongerThanABlock(t *testing.T) {
 }
 
 func TestFailuresComeAfterTheGoodBatchesAndSayWhere(t *testing.T) {
+	t.Parallel()
 	good := "id,text\n" + strings.Repeat("1,a\n", 250)
 	for _, test := range []struct {
 		content, want string
@@ -160,6 +165,7 @@ func TestFailuresComeAfterTheGoodBatchesAndSayWhere(t *testing.T) {
 }
 
 func TestPartsMustAgreeWhereColumnsGoByIndex(t *testing.T) {
+	t.Parallel()
 	for want, parts := range map[string][]string{
 		`column 0 is "`:           {"x,y\n1,100\n", "y,x\n200,2\n"},
 		"columns and the other":   {"1,100\n", "0,2,200\n"},
@@ -178,6 +184,7 @@ func TestPartsMustAgreeWhereColumnsGoByIndex(t *testing.T) {
 }
 
 func TestFeedsAreSharedWhateverTheOrderOfTheirFeatures(t *testing.T) {
+	t.Parallel()
 	request, services := writeParts(t, 10, 10), startServices(t, 2)
 	mustIterate(t, services[0], request)
 	request.Features = []batch.Feature{request.Features[1], request.Features[0]}
@@ -187,6 +194,7 @@ func TestFeedsAreSharedWhateverTheOrderOfTheirFeatures(t *testing.T) {
 }
 
 func TestAnEndlessFeedWithoutRowsIsAnError(t *testing.T) {
+	t.Parallel()
 	request := writeParts(t, 0, 0)
 	request.Epochs = 0
 	for _, request.Tail = range []split.Tail{split.Keep, split.Pad, split.Drop} {
@@ -198,6 +206,7 @@ func TestAnEndlessFeedWithoutRowsIsAnError(t *testing.T) {
 }
 
 func TestAWrongKeyGetsNoData(t *testing.T) {
+	t.Parallel()
 	if answer, err := ask(startServices(t, 1)[0], "another key", wire.Count, writeParts(t, 5)); err == nil ||
 		!strings.Contains(answer, "refused") {
 		t.Errorf("got %q, %v", answer, err)
@@ -205,6 +214,7 @@ func TestAWrongKeyGetsNoData(t *testing.T) {
 }
 
 func TestAKeyIsAllThatAServiceNeeds(t *testing.T) {
+	t.Parallel()
 	service, err := Listen(Config{Key: testKey})
 	if err != nil {
 		t.Fatal(err)

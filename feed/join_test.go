@@ -10,6 +10,7 @@ import (
 )
 
 func TestJoinedInputs(t *testing.T) {
+	t.Parallel()
 	images := func(from, to int) (text string) {
 		for id := from; id < to; id++ {
 			text += fmt.Sprintf("%d,%d,%s\n", id, -id, strings.Repeat("0", 1+id%50))

@@ -3,6 +3,7 @@ package feed
 import "testing"
 
 func TestEveryStageIsMeasured(t *testing.T) {
+	t.Parallel()
 	for name, rowCounts := range map[string][]int{"plain": {5000}, "gzip": {0, 5000}} {
 		service, request := startServices(t, 1)[0], writeParts(t, rowCounts...)
 		request.Object = name

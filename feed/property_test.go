@@ -142,6 +142,7 @@ func writeKind(t *testing.T, folder string, data kind, random *rand.Rand) (value
 }
 
 func TestTuningNeverChangesTheRows(t *testing.T) {
+	t.Parallel()
 	seeds := uint64(160)
 	if testing.Short() {
 		seeds /= 5
@@ -209,8 +210,8 @@ func totalsOf(services []*Service, request spec) (totals statistics) {
 
 func checkSharing(t *testing.T, services []*Service, request spec, values []any, bad int) {
 	results := iterateTogether(t, services, request)
-	got, want, totals := realValues(slices.Concat(results...)), slices.Repeat(values, request.Epochs),
-		totalsOf(services, request)
+	got, want := realValues(slices.Concat(results...)), slices.Repeat(values, request.Epochs)
+	totals := totalsOf(services, request)
 	if len(got)+int(totals.DroppedRows) != len(want) || int(totals.BadRows) != bad*request.Epochs ||
 		request.Tail != split.Drop && totals.DroppedRows > 0 {
 		t.Errorf("got %d rows and %+v; want %d, and %d bad ones in each epoch", len(got), totals, len(want), bad)
@@ -260,7 +261,12 @@ func writeRows(t *testing.T, data kind, codecs []string, rowCounts ...int) (requ
 
 var uncompressed = []string{""}
 
+func areSameBatches(some, others [][][]any) bool {
+	return slices.EqualFunc(some, others, func(a, b [][]any) bool { return slices.EqualFunc(a, b, slices.Equal) })
+}
+
 func TestLockStepWastesLittleAndRepeatsItself(t *testing.T) {
+	t.Parallel()
 	for name, rowCounts := range map[string][]int{
 		"skewed": {20000, 30, 1, 900}, "one file": {20000}, "many files": slices.Repeat([]int{30, 250}, 130),
 		"one among empty files": append(make([]int, 300), 10000),
@@ -277,8 +283,8 @@ func TestLockStepWastesLittleAndRepeatsItself(t *testing.T) {
 			if waste := max(delivered-len(values), len(values)-delivered); waste > len(values)/50+3*request.BatchSize {
 				t.Errorf("%s, %s: %d rows for %d", name, request.Tail, delivered, len(values))
 			}
-			if again := iterateTogether(t, startTunedServices(t, 3, sizes{defaultSizes.block, 1}),
-				request); fmt.Sprint(again) != fmt.Sprint(results) {
+			again := iterateTogether(t, startTunedServices(t, 3, sizes{defaultSizes.block, 1}), request)
+			if !slices.EqualFunc(again, results, areSameBatches) {
 				t.Errorf("%s, %s: the same seed gave other batches", name, request.Tail)
 			}
 		}
@@ -286,6 +292,7 @@ func TestLockStepWastesLittleAndRepeatsItself(t *testing.T) {
 }
 
 func TestASlowWorkerLeavesItsRowsToTheOthers(t *testing.T) {
+	t.Parallel()
 	for _, rowCounts := range [][]int{{6000}, slices.Repeat([]int{200}, 30)} {
 		for _, shuffle := range []bool{false, true} {
 			request, values := writeRows(t, kinds[0], uncompressed, rowCounts...)
@@ -309,6 +316,7 @@ func TestASlowWorkerLeavesItsRowsToTheOthers(t *testing.T) {
 
 // In sorted data each tenth stands for a label. Every run of 500 rows must have nearly all labels.
 func TestShufflingMixesSortedDataThatOutgrowsTheBuffer(t *testing.T) {
+	t.Parallel()
 	const rows = 40000
 	for name, test := range map[string]struct {
 		data      kind
@@ -344,6 +352,7 @@ func TestShufflingMixesSortedDataThatOutgrowsTheBuffer(t *testing.T) {
 }
 
 func TestIndependentWorkersEachSeeEverySortedFile(t *testing.T) {
+	t.Parallel()
 	request, values := writeRows(t, kinds[1], uncompressed, slices.Repeat([]int{500}, 8)...)
 	request.Shuffle, request.Seed, request.BatchSize = true, new(uint64(1)), 200
 	for _, request.Epochs = range []int{0, 1} {
@@ -366,6 +375,7 @@ func TestIndependentWorkersEachSeeEverySortedFile(t *testing.T) {
 }
 
 func TestAFalseRecordBoundaryInsideARowIsADataError(t *testing.T) {
+	t.Parallel()
 	for _, data := range []kind{kinds[0], kinds[2]} {
 		request, _ := writeRows(t, data, uncompressed, 5000)
 		request.Shuffle, request.ShuffleBytes, request.SplitFiles, request.MaxBadRows = true, 1, true, 1<<30

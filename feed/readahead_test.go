@@ -8,6 +8,7 @@ import (
 )
 
 func TestReadingAheadChangesNoBatch(t *testing.T) {
+	t.Parallel()
 	var rowCounts []int
 	for part := range 90 {
 		rowCounts = append(rowCounts, part*37%200)

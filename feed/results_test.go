@@ -154,6 +154,7 @@ func randomJob(t *testing.T, random *rand.Rand) testJob {
 }
 
 func TestResultsLineUpWithTheInputWhoeverDies(t *testing.T) {
+	t.Parallel()
 	eachSeed(t, 60, func(t *testing.T, random *rand.Rand, request spec, _ []any, bad int) {
 		output, want := filepath.Join(t.TempDir(), "out"), plainLines(t, request)
 		for range random.IntN(3) {
@@ -163,8 +164,8 @@ func TestResultsLineUpWithTheInputWhoeverDies(t *testing.T) {
 		if exists(output, "_SUCCESS") && stored < len(want) {
 			t.Errorf("_SUCCESS is there with %d of %d rows", stored, len(want))
 		}
-		if rows := echoTogether(t, randomJob(t, random), request, output, results.Resume,
-			toTheEnd); rows != len(want)-stored {
+		rows := echoTogether(t, randomJob(t, random), request, output, results.Resume, toTheEnd)
+		if rows != len(want)-stored {
 			t.Errorf("%d rows were read, with %d of %d stored", rows, stored, len(want))
 		}
 		if got := linesOf(t, output+"/part-*"); !slices.Equal(got, want) || !exists(output, "_SUCCESS") {
@@ -186,6 +187,7 @@ func TestResultsLineUpWithTheInputWhoeverDies(t *testing.T) {
 }
 
 func TestARestartedTaskTakesWhatItLeft(t *testing.T) {
+	t.Parallel()
 	request, _ := writeRows(t, kinds[1], []string{"gzip"}, 3000)
 	output, job := filepath.Join(t.TempDir(), "out"), startJob(t, 2, defaultSizes)
 	first, err := openEcho(job.services[0], request, output, results.Refuse)
@@ -211,6 +213,7 @@ func TestARestartedTaskTakesWhatItLeft(t *testing.T) {
 }
 
 func TestAMiscountTakesBackThePartsThatAreInDoubt(t *testing.T) {
+	t.Parallel()
 	request, _ := writeRows(t, kinds[1], uncompressed, slices.Repeat([]int{50}, 6)...)
 	for _, request.Ledger = range []string{"", t.TempDir()} {
 		output := filepath.Join(t.TempDir(), "out")
@@ -238,6 +241,7 @@ func TestAMiscountTakesBackThePartsThatAreInDoubt(t *testing.T) {
 }
 
 func TestALargePartAppearsWholeOrNotAtAll(t *testing.T) {
+	t.Parallel()
 	folder, output := t.TempDir(), filepath.Join(t.TempDir(), "out")
 	writeFile(t, folder, "a", bytes.Repeat([]byte(strings.Repeat("x", 9999)+",1\n"), 1000))
 	request := spec{
@@ -262,6 +266,7 @@ func TestALargePartAppearsWholeOrNotAtAll(t *testing.T) {
 }
 
 func TestAStopLeavesResultsToBeResumed(t *testing.T) {
+	t.Parallel()
 	request, _ := writeRows(t, kinds[1], uncompressed, slices.Repeat([]int{500}, 40)...)
 	output, job := filepath.Join(t.TempDir(), "out"), startJob(t, 1, sizes{defaultSizes.block, 1})
 	task, err := openEcho(job.services[0], request, output, results.Refuse)
@@ -275,8 +280,8 @@ func TestAStopLeavesResultsToBeResumed(t *testing.T) {
 		job.partCounts.All()[0].MissingParts != 40-rows/500 {
 		t.Fatalf("%d rows, %v", rows, err)
 	}
-	if more := echoTogether(t, startJob(t, 2, defaultSizes), request, output, results.Resume,
-		toTheEnd); rows+more != 20000 || !exists(output, "_SUCCESS") {
+	more := echoTogether(t, startJob(t, 2, defaultSizes), request, output, results.Resume, toTheEnd)
+	if rows+more != 20000 || !exists(output, "_SUCCESS") {
 		t.Errorf("%d and %d rows", rows, more)
 	}
 }

@@ -41,6 +41,7 @@ func sorted(values []any) (texts []string) {
 }
 
 func TestAStreamDeliversEachRowOnceAcrossStopsAndJobs(t *testing.T) {
+	t.Parallel()
 	eachSeed(t, 40, func(t *testing.T, random *rand.Rand, request spec, values []any, _ int) {
 		t.Parallel()
 		request.Weighted, request.Shuffle, request.ShuffleBytes = true, random.IntN(2) == 0, pick(random, 0, 1)
@@ -74,14 +75,14 @@ func TestAStreamDeliversEachRowOnceAcrossStopsAndJobs(t *testing.T) {
 }
 
 func TestAStreamsResultsComeOnceWhoeverDies(t *testing.T) {
+	t.Parallel()
 	eachSeed(t, 40, func(t *testing.T, random *rand.Rand, request spec, _ []any, _ int) {
 		t.Parallel()
 		want, output := plainLines(t, request), filepath.Join(t.TempDir(), "out")
 		request.Ledger = pick(random, "", t.TempDir())
 		arrive := watchEmptyFolder(t, &request)
-		for _, batches := range []func() int{func() int {
-			return random.IntN(5)
-		}, func() int { return random.IntN(9) }, toTheEnd} {
+		upTo := func(limit int) func() int { return func() int { return random.IntN(limit) } }
+		for _, batches := range []func() int{upTo(5), upTo(9), toTheEnd} {
 			arrive(2)
 			job := randomJob(t, random)
 			job.stop()
@@ -96,6 +97,7 @@ func TestAStreamsResultsComeOnceWhoeverDies(t *testing.T) {
 }
 
 func TestAnIdleStreamFlushesAndPadsItsWorkers(t *testing.T) {
+	t.Parallel()
 	request, values := writeRows(t, kinds[1], uncompressed, 3, 4000)
 	request.Tail = split.Pad
 	arrive, job := watchEmptyFolder(t, &request), startJob(t, 2, defaultSizes)
@@ -121,9 +123,9 @@ func TestAnIdleStreamFlushesAndPadsItsWorkers(t *testing.T) {
 	if rows := step(); rows[0]+rows[1] != 3 {
 		t.Errorf("the first step has %v rows", rows)
 	}
-	for !job.services[0].Activity().Watching || !job.services[1].Activity().Watching {
-		time.Sleep(time.Millisecond)
-	}
+	waitUntil(t, "both workers wait for a file", func() bool {
+		return job.services[0].Activity().Watching && job.services[1].Activity().Watching
+	})
 	arrive(1)
 	var total [2]int
 	for total[0]+total[1] < len(values)-3 {
@@ -140,6 +142,7 @@ func TestAnIdleStreamFlushesAndPadsItsWorkers(t *testing.T) {
 }
 
 func TestAStopEndsAnOrdinaryFeedOnTheSameBatch(t *testing.T) {
+	t.Parallel()
 	request, _ := writeRows(t, kinds[1], uncompressed, 700, 30)
 	request.Epochs = 0
 	for _, request.Tail = range []split.Tail{split.Keep, split.Pad, split.Drop} {
@@ -169,18 +172,24 @@ func TestAStopEndsAnOrdinaryFeedOnTheSameBatch(t *testing.T) {
 }
 
 func TestAStreamPassesOverAFileThatHasGone(t *testing.T) {
+	t.Parallel()
 	request, _ := writeRows(t, kinds[1], uncompressed, 200, 200, 200)
 	request.Ledger = t.TempDir()
 	first := startJob(t, 1, defaultSizes)
 	rows := connect(first.services[0], testKey, wire.Iterate, request)
 	_, _, err := rows.next()
+	// A new file enters the ledger only once it has rested, so the first batch may come before the second file has.
+	// And the next job must not start before this one has left.
+	state := first.services[0].stateOf(&request)
+	waitUntil(t, "every file has been read", func() bool { return state.measurements().Rows == 600 })
 	rows.close()
+	awaitIdle(t, first.services[0].feeds)
 	if err := errors.Join(err, os.Remove(request.Inputs[0][0]+"/part-01")); err != nil {
 		t.Fatal(err)
 	}
 	job := startJob(t, 1, defaultSizes)
 	batches, err := iterate(job.services[0], request)
-	if got := len(realValues(batches)); err != nil || got != 400 ||
+	if got := len(realValues(batches)); err != nil || got != 400 || len(job.warnings) == 0 ||
 		!strings.Contains(<-job.warnings, "part-01: it has been changed or removed") {
 		t.Errorf("got %d rows, %v", got, err)
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/treadle-ml/treadle/feed/internal/wire"
 	"github.com/treadle-ml/treadle/internal/data/metrics"
@@ -22,16 +21,11 @@ func startForgetfulService(t *testing.T, states, records int) *Service {
 // awaitIdle waits until the service has noticed that every consumer has hung up.
 func awaitIdle(t *testing.T, table *feedTable) {
 	t.Helper()
-	isIdle := func() bool {
+	waitUntil(t, "no Feed has a connection", func() bool {
 		table.mu.Lock()
 		defer table.mu.Unlock()
 		return len(table.states) == len(table.idle)
-	}
-	for deadline := time.Now().Add(time.Minute); !isIdle(); time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("a Feed still has a connection")
-		}
-	}
+	})
 }
 
 func rowsInStats(t *testing.T, service *Service, request spec) uint64 {
@@ -80,6 +74,7 @@ func TestThousandsOfFeedsTakeBoundedMemory(t *testing.T) {
 }
 
 func TestARetiredFeedCarriesOn(t *testing.T) {
+	t.Parallel()
 	const rows = 300
 	request := writeParts(t, rows)
 	request.Object, request.Shuffle = "training", true
@@ -106,6 +101,7 @@ func TestARetiredFeedCarriesOn(t *testing.T) {
 }
 
 func TestARetiredFeedsBottleneckIsStillReported(t *testing.T) {
+	t.Parallel()
 	table := newFeedTable(nil, 0, 1)
 	slow := table.acquire("slow")
 	// These totals put the feed's start 100 s back, and make it wait for its decoders ever since.
@@ -123,6 +119,7 @@ func TestARetiredFeedsBottleneckIsStillReported(t *testing.T) {
 }
 
 func TestNumbersInUseAreKeptAndOthersForgotten(t *testing.T) {
+	t.Parallel()
 	numbers := newNumbering(2)
 	var first, second instance
 	numbers.assign(&first, "a")

@@ -72,6 +72,7 @@ func writeIDs(t *testing.T) (spec, string) {
 }
 
 func TestAnEpochReadsOneVersionOfAFileOrFails(t *testing.T) {
+	t.Parallel()
 	small := defaultSizes
 	small.block = 4 << 10
 	readings := map[string]struct {
@@ -148,6 +149,7 @@ func TestAnEpochReadsOneVersionOfAFileOrFails(t *testing.T) {
 }
 
 func TestAFeedKeepsItsVersionsAndANewFeedReadsTheNewOnes(t *testing.T) {
+	t.Parallel()
 	for replaced, replace := range replacements {
 		request, name := writeIDs(t)
 		service := startServices(t, 1)[0]
@@ -155,8 +157,10 @@ func TestAFeedKeepsItsVersionsAndANewFeedReadsTheNewOnes(t *testing.T) {
 		if err := errors.Join(err, replace(name)); err != nil {
 			t.Fatal(err)
 		}
-		if batches, err := iterate(service, request); len(batches) > 0 || !strings.Contains(fmt.Sprint(err),
-			name+": it has") || !strings.Contains(fmt.Sprint(err), "make a new Feed") {
+		batches, err := iterate(service, request)
+		message := fmt.Sprint(err)
+		if len(batches) > 0 || !strings.Contains(message, name+": it has") ||
+			!strings.Contains(message, "make a new Feed") {
 			t.Errorf("%s: got %d batches, %v", replaced, len(batches), err)
 		}
 		request.Object = "a new feed"

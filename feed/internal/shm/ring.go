@@ -5,7 +5,7 @@
 //	0                  the consumer's counters
 //	(i+1) × 4 GiB      slot i, which takes only the memory that has been written
 //
-// A slot goes round: Acquire, fill, Lend, Return. Slots change hands through a socket, whose system
+// A slot's cycle is Acquire, fill, Lend, Return. Slots change hands through a socket, whose system
 // calls order the memory accesses of both sides, and they come back in any order.
 package shm
 
@@ -90,7 +90,7 @@ func New(slots, heldBack int) (*Ring, error) {
 	return ring, nil
 }
 
-// Widen lets one more slot go round, if any is held back.
+// Widen puts one more slot to use, if any is held back.
 func (r *Ring) Widen() {
 	r.mu.Lock()
 	defer r.mu.Unlock()

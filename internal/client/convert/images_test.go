@@ -68,6 +68,7 @@ func layoutOf(name string) tree {
 }
 
 func TestEveryLayoutBecomesEveryOther(t *testing.T) {
+	t.Parallel()
 	layouts := map[string]Options{
 		"csv": {Format: CSV}, "csv2": {Format: CSV2}, "tfr": {Format: TFRecord, OneHot: new(false)},
 		"one-hot-csv": {Format: CSV, OneHot: new(true)}, "one-hot-tfr": {Format: TFRecord, OneHot: new(true)},

@@ -100,6 +100,7 @@ func TestWhatChangesIsWarnedOfOnce(t *testing.T) {
 }
 
 func TestPartsAreBalancedAndInOrder(t *testing.T) {
+	t.Parallel()
 	for _, each := range []struct {
 		rows, shards int
 		compression  string

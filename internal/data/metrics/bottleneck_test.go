@@ -52,10 +52,9 @@ func TestARecommendationIsOneThatWouldHelp(t *testing.T) {
 			job, second{wait: 0.8, decompressing: 1, files: 1}, Elsewhere, 2, "more files",
 		},
 		"small gzip files, and idle cores": {
-			but(func(s *Setup) {
-				s.Threads = 8
-			}), second{wait: 0.8, decompressing: 1.9, opening: 1.9, files: 1, ahead: 1, room: 1}, MoreOpenFiles, 2,
-			"open-files",
+			but(func(s *Setup) { s.Threads = 8 }),
+			second{wait: 0.8, decompressing: 1.9, opening: 1.9, files: 1, ahead: 1, room: 1},
+			MoreOpenFiles, 2, "open-files",
 		},
 		"a gzip file for each thread": {
 			unordered, second{wait: 0.8, decompressing: 1.9, files: 2, room: 1}, MoreCores, 2, "tony.worker.vcores",

@@ -39,9 +39,8 @@ func TestAFeedSaysWhatHoldsTrainingBack(t *testing.T) {
 			inJob, decoding.repeated(60), []string{"50%", "decoding is", "tony.worker.vcores above the 2 threads"},
 		},
 		"decoding on too few threads": {
-			Setup{
-				Threads: 1, Cores: 8, MachineCores: 8, HasOwnThreads: true,
-			}, second{wait: 0.5, framing: 0.1, decoding: 1, files: 1}.repeated(9),
+			Setup{Threads: 1, Cores: 8, MachineCores: 8, HasOwnThreads: true},
+			second{wait: 0.5, framing: 0.1, decoding: 1, files: 1}.repeated(9),
 			[]string{"decoding is", "raise threads= (now 1), and"},
 		},
 		"more threads than cores": {
@@ -49,9 +48,9 @@ func TestAFeedSaysWhatHoldsTrainingBack(t *testing.T) {
 			[]string{"decoding is", "limit: give the feed more cores"},
 		},
 		"decoding that shares its cores with the other stages": {
-			Setup{Threads: 2, Cores: 2}, second{
-				wait: 0.9, reading: 0.5, framing: 0.6, decoding: 0.9, files: 2,
-			}.repeated(9), []string{"decoding is"},
+			Setup{Threads: 2, Cores: 2},
+			second{wait: 0.9, reading: 0.5, framing: 0.6, decoding: 0.9, files: 2}.repeated(9),
+			[]string{"decoding is"},
 		},
 		"gzip in file order, though decoding costs more": {
 			wideInOrder, unzippingMany.repeated(9), []string{"decompressing is", "ordered=False"},

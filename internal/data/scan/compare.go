@@ -229,7 +229,7 @@ func (s *fileStart) hasNumbers() bool {
 func (s *fileStart) findsNumbers(rows [][]byte) bool {
 	text, _ := s.Text()
 	var seen csv.Inference
-	_ = seen.Start(text) // a first form is never refused
+	_ = seen.Start(text) // the first file is never refused
 	for _, row := range rows {
 		seen.Add(row)
 	}
