@@ -105,7 +105,7 @@ func (s *Service) iterate(ctx context.Context, conn *net.UnixConn, request *spec
 			state.markDelivered(it.ring.Load(), it.lent)
 		}
 		// The consumer may catch a failure and keep its iterator, so the peers are told now.
-		sendLastFrame(conn, nil, err)
+		sendAnswer(conn, nil, err)
 		if err != nil {
 			<-produced
 			leave(err.Error())

@@ -62,12 +62,12 @@ func (s *Service) serveResults(ctx context.Context, conn *net.UnixConn, request 
 	}
 	if err == nil {
 		state.setResults(writer)
-		sendLastFrame(conn, nil, nil)
-		err = writer.serve(ctx, frames, func() { sendLastFrame(conn, nil, nil) })
+		sendAnswer(conn, nil, nil)
+		err = writer.serve(ctx, frames, func() { sendAnswer(conn, nil, nil) })
 		state.setResults(nil)
 		err = writer.close(ctx, err)
 	}
-	sendLastFrame(conn, nil, err)
+	sendAnswer(conn, nil, err)
 }
 
 // attach lets an iteration read the pieces of the writer's session.

@@ -156,7 +156,7 @@ func (s *Service) serveConnection(ctx context.Context, conn *net.UnixConn) {
 
 	frame, err := s.readRequest(conn)
 	if err == nil && frame.Kind == wire.Files {
-		sendLastFrame(conn, nil, nil)
+		sendAnswer(conn, nil, nil)
 		s.files.Serve(ctx, conn)
 		return
 	}
@@ -165,7 +165,7 @@ func (s *Service) serveConnection(ctx context.Context, conn *net.UnixConn) {
 		request, err = s.specOf(frame)
 	}
 	if err != nil {
-		sendLastFrame(conn, nil, err)
+		sendAnswer(conn, nil, err)
 		return
 	}
 	state := s.feeds.acquire(request.Object)
@@ -176,17 +176,17 @@ func (s *Service) serveConnection(ctx context.Context, conn *net.UnixConn) {
 	case wire.Count:
 		go cancelOnHangUp(conn, cancel)
 		rows, err := s.countRows(ctx, request, state)
-		sendLastFrame(conn, rows, err)
+		sendAnswer(conn, rows, err)
 	case wire.Infer:
 		go cancelOnHangUp(conn, cancel)
 		features, err := s.inferFeatures(ctx, request, state)
-		sendLastFrame(conn, features, err)
+		sendAnswer(conn, features, err)
 	case wire.Results:
 		s.serveResults(ctx, conn, request, state)
 	case wire.Stats:
-		sendLastFrame(conn, state.lifetimeStatistics(), nil)
+		sendAnswer(conn, state.lifetimeStatistics(), nil)
 	default:
-		sendLastFrame(conn, nil, fmt.Errorf("request %d is unknown", frame.Kind))
+		sendAnswer(conn, nil, fmt.Errorf("request %d is unknown", frame.Kind))
 	}
 }
 
@@ -240,8 +240,8 @@ func peerUser(conn *net.UnixConn) (int, error) {
 	return int(peer.Uid), nil
 }
 
-// sendLastFrame sends a request's last frame.
-func sendLastFrame(conn *net.UnixConn, answer any, failure error) {
+// sendAnswer sends End with the answer, or else the failure.
+func sendAnswer(conn *net.UnixConn, answer any, failure error) {
 	last := wire.Frame{Kind: wire.End}
 	if failure == nil {
 		last.Payload, failure = json.Marshal(answer)
