@@ -15,10 +15,10 @@ import (
 
 	"github.com/treadle-ml/treadle/am/internal/job"
 	"github.com/treadle-ml/treadle/am/internal/snapshot"
-	"github.com/treadle-ml/treadle/internal/client/staging"
 	"github.com/treadle-ml/treadle/internal/job/control"
 	"github.com/treadle-ml/treadle/internal/job/history"
 	"github.com/treadle-ml/treadle/internal/job/history/eventlog"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	"github.com/treadle-ml/treadle/internal/job/redact"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/storage"
@@ -49,7 +49,7 @@ type backend interface {
 }
 
 type master struct {
-	manifest *staging.Manifest
+	manifest *jobmanifest.Manifest
 	store    *storage.Store
 	logger   *zap.Logger
 	attempt  int
@@ -85,7 +85,7 @@ type master struct {
 // Run is the master of the job that is staged in the working directory. When ctx ends, a local job
 // is killed, and a job on YARN is left for YARN to retry or to end.
 func Run(ctx context.Context, logger *zap.Logger) error {
-	manifest, err := staging.Load(".")
+	manifest, err := jobmanifest.Load(".")
 	if err != nil {
 		return err
 	}
@@ -107,7 +107,7 @@ func Run(ctx context.Context, logger *zap.Logger) error {
 	return m.run(ctx)
 }
 
-func newMaster(manifest *staging.Manifest, logger *zap.Logger) *master {
+func newMaster(manifest *jobmanifest.Manifest, logger *zap.Logger) *master {
 	m := &master{
 		manifest: manifest, store: manifest.OpenStore(), logger: logger, attempt: 1,
 		events: make(chan job.Event, 256), stopped: make(chan struct{}),

@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 
 	"github.com/treadle-ml/treadle/am/internal/snapshot"
-	"github.com/treadle-ml/treadle/internal/client/staging"
 	"github.com/treadle-ml/treadle/internal/job/control"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/shard/backlog"
 	"github.com/treadle-ml/treadle/internal/shard/partcount"
@@ -21,7 +21,7 @@ import (
 
 // feeds is the master's state of the feeds that the job's tasks share.
 type feeds struct {
-	manifest    *staging.Manifest
+	manifest    *jobmanifest.Manifest
 	store       *storage.Store
 	warn        func(string)
 	memberIndex map[jobspec.TaskID]int
@@ -42,7 +42,7 @@ type sharedFeeds struct {
 	durableChanges int64
 }
 
-func newFeeds(manifest *staging.Manifest, store *storage.Store, warn func(string)) *feeds {
+func newFeeds(manifest *jobmanifest.Manifest, store *storage.Store, warn func(string)) *feeds {
 	f := &feeds{manifest: manifest, store: store, warn: warn, memberIndex: map[jobspec.TaskID]int{}}
 	for index, task := range manifest.Spec.Sharers() {
 		f.memberIndex[task] = index

@@ -9,12 +9,12 @@ import (
 	"testing"
 
 	"github.com/treadle-ml/treadle/am/internal/snapshot"
-	"github.com/treadle-ml/treadle/internal/client/staging"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/shard/backlog"
 	"github.com/treadle-ml/treadle/internal/shard/results"
 	"github.com/treadle-ml/treadle/internal/shard/split"
-	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/local"
 )
 
 const folders, filesPerFolder, readers = 1000, 1000, 100
@@ -73,7 +73,7 @@ func BenchmarkAMillionFiles(b *testing.B) {
 	spec, _, err := jobspec.Build(&jobspec.Flags{
 		Executes: "run", Conf: []string{fmt.Sprint("tony.worker.instances=", readers)},
 	})
-	manifest, store := &staging.Manifest{Spec: must(spec, err)}, storage.New(nil)
+	manifest, store := &jobmanifest.Manifest{Spec: must(spec, err)}, local.NewStore()
 	measure := func(name string, handOut func(*testing.B, *sharedFeeds) int) {
 		b.Run(name, func(b *testing.B) {
 			debug.FreeOSMemory()

@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"github.com/treadle-ml/treadle/am/internal/job"
-	"github.com/treadle-ml/treadle/internal/client/staging"
 	"github.com/treadle-ml/treadle/internal/hadoop/auth/credentials"
 	"github.com/treadle-ml/treadle/internal/job/localnode"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
@@ -100,7 +100,7 @@ func (b *hostingBackend) startRunner(container string, task jobspec.TaskID, args
 		return strings.HasPrefix(pair, "KEYSTORE_") || strings.HasPrefix(pair, "TRUSTSTORE_")
 	})
 	logDir, _, _ := strings.Cut(os.Getenv("LOG_DIRS"), ",")
-	log := filepath.Join(logDir, staging.HostedLogPrefix(task)+strings.TrimPrefix(container, b.prefix)+".stderr")
+	log := filepath.Join(logDir, jobmanifest.HostedLogPrefix(task)+strings.TrimPrefix(container, b.prefix)+".stderr")
 	return localnode.StartWithin(folder, log, args, append(variables, credentials.FileVariable+"="+tokens))
 }
 

@@ -6,9 +6,10 @@ import (
 	"os"
 
 	"github.com/treadle-ml/treadle/am/internal/job"
-	"github.com/treadle-ml/treadle/internal/client/staging"
 	"github.com/treadle-ml/treadle/internal/job/control"
+	"github.com/treadle-ml/treadle/internal/job/localize"
 	"github.com/treadle-ml/treadle/internal/job/localnode"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
@@ -16,14 +17,14 @@ import (
 // A localBackend grants every request at once. Its containers are folders in the master's own.
 // Only the master's loop calls it.
 type localBackend struct {
-	manifest  *staging.Manifest
+	manifest  *jobmanifest.Manifest
 	store     *storage.Store
 	post      func(job.Event)
 	clientPID int
 	runners   *children
 }
 
-func newLocalBackend(manifest *staging.Manifest, store *storage.Store, post func(job.Event)) backend {
+func newLocalBackend(manifest *jobmanifest.Manifest, store *storage.Store, post func(job.Event)) backend {
 	return &localBackend{
 		manifest: manifest, store: store, post: post, clientPID: os.Getppid(), runners: newChildren(post),
 	}
@@ -48,7 +49,7 @@ func (b *localBackend) launch(container string, task jobspec.TaskID, args []stri
 			return nil, err
 		}
 		for _, file := range b.manifest.FilesFor(task.Type) {
-			if err := staging.Localize(ctx, b.store, file, container); err != nil {
+			if err := localize.File(ctx, b.store, file, container); err != nil {
 				return nil, err
 			}
 		}

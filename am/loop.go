@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/am/internal/job"
-	"github.com/treadle-ml/treadle/internal/client/staging"
 	"github.com/treadle-ml/treadle/internal/job/control"
 	"github.com/treadle-ml/treadle/internal/job/history"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	"github.com/treadle-ml/treadle/internal/job/resident"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
@@ -81,7 +81,7 @@ func (m *master) perform(action job.Action) {
 		m.backend.avoid(action)
 	case job.Launch:
 		m.mailboxes.open(action.Container)
-		args := control.RunnerArgs(staging.Executable, action.Task, m.server.Address())
+		args := control.RunnerArgs(jobmanifest.Executable, action.Task, m.server.Address())
 		m.backend.launch(action.Container, action.Task, args)
 	case job.SetDesiredState:
 		m.mailboxes.find(action.Container).put(action.Orders)

@@ -18,10 +18,10 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/treadle-ml/treadle/am/internal/job"
-	"github.com/treadle-ml/treadle/internal/client/staging"
 	"github.com/treadle-ml/treadle/internal/job/control"
 	"github.com/treadle-ml/treadle/internal/job/history"
 	"github.com/treadle-ml/treadle/internal/job/history/eventlog"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
@@ -29,7 +29,7 @@ import (
 const simulationVariable = "TREADLE_SIMULATED_MASTER"
 
 type simulation struct {
-	Manifest *staging.Manifest
+	Manifest *jobmanifest.Manifest
 	Key      control.Key
 	Attempt  int
 }
@@ -76,7 +76,7 @@ func (unlimitedCluster) finish(context.Context, job.Finish) error     { return n
 // A fleet is a job's runners. Each has a connection of its own, and makes a real runner's calls.
 type fleet struct {
 	testing.TB
-	manifest *staging.Manifest
+	manifest *jobmanifest.Manifest
 	size     int
 	attempt  int
 	master   *exec.Cmd
@@ -95,7 +95,7 @@ func newFleet(tb testing.TB, size int) *fleet {
 	c := &fleet{
 		TB:   tb,
 		size: size,
-		manifest: &staging.Manifest{
+		manifest: &jobmanifest.Manifest{
 			Spec: must(spec, err), Key: control.NewKey(), Folder: tb.TempDir(), History: tb.TempDir(),
 		},
 	}

@@ -9,11 +9,12 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/am/internal/job"
-	"github.com/treadle-ml/treadle/internal/client/staging"
 	"github.com/treadle-ml/treadle/internal/hadoop/auth/credentials"
 	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
 	"github.com/treadle-ml/treadle/internal/job/control"
 	"github.com/treadle-ml/treadle/internal/job/history"
+	"github.com/treadle-ml/treadle/internal/job/localize"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
@@ -26,7 +27,7 @@ const (
 )
 
 type yarnBackend struct {
-	manifest *staging.Manifest
+	manifest *jobmanifest.Manifest
 	store    *storage.Store
 	post     func(job.Event)
 	// endAttempt makes the master leave the job as it is, for the next attempt.
@@ -50,7 +51,7 @@ type yarnBackend struct {
 }
 
 func newYARNBackend(
-	manifest *staging.Manifest, store *storage.Store, post func(job.Event), endAttempt func(error),
+	manifest *jobmanifest.Manifest, store *storage.Store, post func(job.Event), endAttempt func(error),
 ) (_ backend, attempt int, _ error) {
 	own, err := yarn.ParseContainerID(os.Getenv("CONTAINER_ID"))
 	if err != nil {
@@ -80,7 +81,7 @@ func newYARNBackend(
 func (b *yarnBackend) start(ctx context.Context, server *control.Server) (err error) {
 	b.files = map[string][]yarn.LocalResource{}
 	for _, taskType := range b.manifest.Spec.Types {
-		b.files[taskType.Name], err = staging.LocalResources(ctx, b.store, b.manifest.FilesFor(taskType.Name))
+		b.files[taskType.Name], err = localize.ForYARN(ctx, b.store, b.manifest.FilesFor(taskType.Name))
 		if err != nil {
 			return err
 		}

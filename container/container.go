@@ -29,10 +29,10 @@ import (
 	"github.com/treadle-ml/treadle/container/internal/proc"
 	"github.com/treadle-ml/treadle/container/internal/taskenv"
 	"github.com/treadle-ml/treadle/gpu"
-	"github.com/treadle-ml/treadle/internal/client/staging"
 	"github.com/treadle-ml/treadle/internal/job/control"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
-	"github.com/treadle-ml/treadle/internal/shard/results"
+	"github.com/treadle-ml/treadle/internal/shard/partcount"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
@@ -41,7 +41,7 @@ const lastOutputTimeout = 2 * time.Second
 
 type runner struct {
 	control.Runner
-	manifest   *staging.Manifest
+	manifest   *jobmanifest.Manifest
 	taskType   jobspec.TaskType
 	env        *taskenv.Task
 	stacks     proc.StacksFile
@@ -52,7 +52,7 @@ type runner struct {
 	logger     *zap.Logger
 	outbox     *logs.Outbox
 	heartbeat  *heartbeat
-	partCounts results.Tallies
+	partCounts partcount.Tracker
 
 	// These are set by prepare, and serve every run.
 	ports []network.Port
@@ -104,7 +104,7 @@ func newRunner(task, master string, logger *zap.Logger) (*runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	job, err := staging.Load(workDir)
+	job, err := jobmanifest.Load(workDir)
 	if err != nil {
 		return nil, err
 	}
@@ -141,7 +141,7 @@ func (r *runner) captureConfig() logs.CaptureConfig {
 		config.Dir, _, _ = strings.Cut(config.Dir, ",")
 	}
 	if r.taskType.InMaster {
-		config.Prefix = staging.HostedLogPrefix(r.Task)
+		config.Prefix = jobmanifest.HostedLogPrefix(r.Task)
 	}
 	return config
 }
@@ -217,7 +217,7 @@ func (r *runner) reportAfterOutput(ctx context.Context, failed bool, change func
 
 // notePartCount reports the parts that an unshared feed's results lack. The master hears of a new
 // folder at once, in case this container is lost.
-func (r *runner) notePartCount(count results.Tally) {
+func (r *runner) notePartCount(count partcount.Count) {
 	send := r.heartbeat.update
 	if r.partCounts.Add(count) {
 		send = r.heartbeat.updateNow

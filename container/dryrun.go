@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/treadle-ml/treadle/container/internal/taskenv"
-	"github.com/treadle-ml/treadle/internal/client/staging"
 	"github.com/treadle-ml/treadle/internal/job/control"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
@@ -18,7 +18,7 @@ import (
 // without the variables that lead to a runner. If the task could not have started, the error says why,
 // and the results are as near as they can be.
 func DryRun(ctx context.Context, workDir string) (host string, environ []string, _ error) {
-	job, err := staging.Load(workDir)
+	job, err := jobmanifest.Load(workDir)
 	if err != nil {
 		return "", nil, err
 	}

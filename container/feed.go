@@ -3,16 +3,20 @@ package container
 import (
 	"context"
 	"encoding/hex"
-	"net"
 	"runtime"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/treadle-ml/treadle/feed"
+	"github.com/treadle-ml/treadle/internal/data/feedhost"
 	"github.com/treadle-ml/treadle/internal/job/control"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
-	"github.com/treadle-ml/treadle/internal/storage/tfplugin"
+	"github.com/treadle-ml/treadle/internal/shard/backlog"
+	"github.com/treadle-ml/treadle/internal/shard/partcount"
+	"github.com/treadle-ml/treadle/internal/shard/remote"
+	"github.com/treadle-ml/treadle/internal/shard/split"
+	"github.com/treadle-ml/treadle/internal/storage"
 )
 
 // These keep a read from an unresponsive DataNode from delaying the task's report for long.
@@ -27,27 +31,27 @@ type hostedFeed struct {
 }
 
 func (r *runner) startFeed(ctx context.Context) (hostedFeed, error) {
-	files := tfplugin.NewServer(r.store, r.warn)
 	vcores := r.taskType.Resources.VCores
 	if r.manifest.Local {
 		vcores = runtime.NumCPU()
 	}
-	// The task gets a key of its own, so that printing its environment gives nothing else away.
+	host := &feedHost{runner: r}
 	config := feed.Config{
-		Key:   hex.EncodeToString(r.manifest.Key.Derive("feed " + r.Container)),
-		Store: r.store, Seed: r.manifest.Seed, Threads: feedThreads(runtime.GOMAXPROCS(0), runtime.NumCPU(), vcores),
-		Warn:      r.warn,
-		OpenFiles: r.manifest.Spec.FeedOpenFiles, OpenFilesSetting: jobspec.OpenFilesKey,
-		Job:   r.manifest.ID + "/" + r.Task.String(),
-		Tally: r.notePartCount,
-		Files: func(ctx context.Context, conn *net.UnixConn) { files.Serve(ctx, conn) },
+		// The task gets a key of its own, so that printing its environment gives nothing else away.
+		Key:              hex.EncodeToString(r.manifest.Key.Derive("feed " + r.Container)),
+		Host:             host,
+		Seed:             r.manifest.Seed,
+		Threads:          feedThreads(runtime.GOMAXPROCS(0), runtime.NumCPU(), vcores),
+		OpenFiles:        r.manifest.Spec.FeedOpenFiles,
+		OpenFilesSetting: jobspec.OpenFilesKey,
+		Job:              r.manifest.ID + "/" + r.Task.String(),
 	}
 	if !r.manifest.Local {
 		config.CoresSetting = "tony." + r.Task.Type + ".vcores"
 	}
 	run, endRun := context.WithCancel(context.WithoutCancel(ctx))
 	if sharers := r.manifest.Spec.Sharers(); slices.Contains(sharers, r.Task) {
-		config.Peers, config.Desk = masterSource{r.session, run}, masterDesk{r.session, run}
+		host.splits, host.pieces = remote.Splits(run, r.session), remote.Pieces(run, r.session)
 	} else {
 		config.IsBystander = len(sharers) > 0
 	}
@@ -74,7 +78,7 @@ func (r *runner) startFeed(ctx context.Context) (hostedFeed, error) {
 		drain:    service.Drain,
 		stop: func() {
 			defer endRun()
-			files.Finish()
+			service.FinishWrites()
 			cancel()
 			r.awaitFeed(ctx, stopped)
 		},
@@ -104,3 +108,21 @@ func feedThreads(allowed, machineCores, vcores int) int {
 	}
 	return max(allowed, 2)
 }
+
+// A feedHost gives the feed service the runner's store, and its way to the master.
+type feedHost struct {
+	runner *runner
+	// splits and pieces are nil unless the task shares rows with others.
+	splits split.Source
+	pieces backlog.Source
+}
+
+var _ feedhost.Runner = (*feedHost)(nil)
+
+func (h *feedHost) Warn(message string) { h.runner.warn(message) }
+
+func (h *feedHost) Store() *storage.Store { return h.runner.store }
+
+func (h *feedHost) Sources() (split.Source, backlog.Source) { return h.splits, h.pieces }
+
+func (h *feedHost) NotePartCount(count partcount.Count) { h.runner.notePartCount(count) }

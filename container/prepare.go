@@ -8,7 +8,7 @@ import (
 
 	"github.com/treadle-ml/treadle/container/internal/network"
 	"github.com/treadle-ml/treadle/gpu"
-	"github.com/treadle-ml/treadle/internal/client/staging"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
@@ -51,7 +51,7 @@ func (r *runner) prepare(ctx context.Context) (address string, err error) {
 			"lower tony.%s.gpus or .instances", gpuTimeout, r.Task.Type))
 	defer cancel()
 	r.gpus, err = gpu.Assign(waiting, gpu.Request{
-		Count: r.taskType.Resources.GPUs, Tools: gpu.Tools{NVML: staging.NVML, SMI: spec.NvidiaSMI},
+		Count: r.taskType.Resources.GPUs, Tools: gpu.Tools{NVML: jobmanifest.NVML, SMI: spec.NvidiaSMI},
 		Environ: r.env.UserEnviron(os.Environ()), Warn: r.warn,
 	})
 	return network.Address(host, port), err

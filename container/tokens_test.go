@@ -5,9 +5,9 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/treadle-ml/treadle/internal/client/staging"
 	"github.com/treadle-ml/treadle/internal/hadoop/auth/credentials"
 	"github.com/treadle-ml/treadle/internal/hadoop/auth/identity"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 )
 
 func TestNewTokensReachTheTasksTokenFile(t *testing.T) {
@@ -24,7 +24,7 @@ func TestNewTokensReachTheTasksTokenFile(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	r := &runner{manifest: &staging.Manifest{User: identity.User{Proof: &identity.Proof{}}}}
+	r := &runner{manifest: &jobmanifest.Manifest{User: identity.User{Proof: &identity.Proof{}}}}
 	if err := r.storeTokens(holding("new")); err != nil {
 		t.Fatal(err)
 	}

@@ -35,7 +35,7 @@ type batcher struct {
 }
 
 func (b *batcher) run(ctx context.Context) (err error) {
-	b.listing, err = b.source.Survey(ctx, b.id, b.spec.Inputs)
+	b.listing, err = b.source.List(ctx, b.id, b.spec.Inputs)
 	err = b.reader.CheckListing(ctx, b.listing, err)
 	if err != nil {
 		return err
@@ -77,14 +77,14 @@ func (b *batcher) leave(ctx context.Context, cause string) {
 // runIndependently leases splits as it goes, so that a faster task reads more of them.
 func (b *batcher) runIndependently(ctx context.Context) error {
 	leases, sawRows := 0, false
-	pending, err := b.source.Claim(ctx, b.id, leases)
+	pending, err := b.source.Acquire(ctx, b.id, leases)
 	for err == nil && !pending.Exhausted {
 		epoch := pending.Epoch
 		// The first lease of a later epoch ends this epoch, and stays pending until its own begins.
 		splits := func(ctx context.Context) (next split.Split, more bool, err error) {
 			if len(pending.Splits) == 0 {
 				leases++
-				pending, err = b.source.Claim(ctx, b.id, leases)
+				pending, err = b.source.Acquire(ctx, b.id, leases)
 			}
 			more = len(pending.Splits) > 0 && pending.Epoch == epoch
 			if more {

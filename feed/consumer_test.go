@@ -21,9 +21,10 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/batch/batchtest"
 	"github.com/treadle-ml/treadle/internal/data/feedhost"
 	"github.com/treadle-ml/treadle/internal/shard/backlog"
-	"github.com/treadle-ml/treadle/internal/shard/results"
+	"github.com/treadle-ml/treadle/internal/shard/partcount"
 	"github.com/treadle-ml/treadle/internal/shard/split"
 	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/local"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -45,7 +46,7 @@ type testJob struct {
 	coordinator *split.Coordinator
 	dispatcher  *backlog.Desk
 	warnings    chan string
-	partCounts  *results.Tallies
+	partCounts  *partcount.Tracker
 }
 
 func (j testJob) stop() {
@@ -59,16 +60,16 @@ func startJob(t *testing.T, tasks int, tuning sizes) testJob {
 	t.Helper()
 	warnings := make(chan string, 1000)
 	warn := func(message string) { warnings <- message }
-	store := storage.New(nil)
+	store := local.NewStore()
 	names := make([]string, tasks)
 	for i := range names {
 		names[i] = fmt.Sprint("worker:", i)
 	}
 	coordinator := split.NewCoordinator(names, 1, split.ListFrom(store), func(string) {})
-	partCounts := new(results.Tallies)
+	partCounts := new(partcount.Tracker)
 	dispatcher := backlog.NewDesk(backlog.Config{
 		Store: store, Members: names, Job: rand.Text(), Stop: coordinator.Stop(), Warn: warn,
-		Tally: func(count results.Tally) { partCounts.Add(count) },
+		Tally: func(count partcount.Count) { partCounts.Add(count) },
 	})
 	t.Cleanup(dispatcher.Close)
 	services := make([]*Service, tasks)
@@ -99,7 +100,7 @@ func (r testRunner) Store() *storage.Store { return r.store }
 
 func (r testRunner) Sources() (split.Source, backlog.Source) { return r.splits, r.pieces }
 
-func (testRunner) NotePartCount(results.Tally) {}
+func (testRunner) NotePartCount(partcount.Count) {}
 
 // serve runs a service until the end of the test.
 func serve(t *testing.T, service *Service) {

@@ -61,9 +61,9 @@ type timedSource struct {
 	wait *metrics.WaitClock
 }
 
-func (s timedSource) Claim(ctx context.Context, id split.ID, n int) (split.Claim, error) {
+func (s timedSource) Acquire(ctx context.Context, id split.ID, n int) (split.Claim, error) {
 	defer s.wait.Start()()
-	return s.Source.Claim(ctx, id, n)
+	return s.Source.Acquire(ctx, id, n)
 }
 
 func (s timedSource) Advance(ctx context.Context, id split.ID, progress split.Progress) (split.Grant, error) {

@@ -20,7 +20,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/feedhost"
 	"github.com/treadle-ml/treadle/internal/data/scan"
 	"github.com/treadle-ml/treadle/internal/shard/backlog"
-	"github.com/treadle-ml/treadle/internal/shard/results"
+	"github.com/treadle-ml/treadle/internal/shard/partcount"
 	"github.com/treadle-ml/treadle/internal/shard/split"
 	"github.com/treadle-ml/treadle/internal/storage"
 	"github.com/treadle-ml/treadle/internal/storage/tfplugin"
@@ -109,7 +109,7 @@ func Listen(config Config) (*Service, error) {
 }
 
 // warnOfMissingParts stands in for the master, which in a job reports incomplete results at the end.
-func (s *Service) warnOfMissingParts(count results.Tally) {
+func (s *Service) warnOfMissingParts(count partcount.Count) {
 	if count.IsLeft && count.MissingParts > 0 {
 		s.config.Host.Warn(count.String())
 	}

@@ -16,12 +16,13 @@ import (
 
 	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
 	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/backends"
 )
 
 const bufferBytes = 512 << 10
 
 func main() {
-	store := storage.New(func() (storage.Access, error) {
+	store := backends.NewStore(func() (storage.Access, error) {
 		hadoop, err := hadoopconf.Load(hadoopconf.SiteFiles(os.Getenv)...)
 		return storage.Access{Hadoop: hadoop, User: os.Getenv("HADOOP_USER_NAME")}, err
 	})

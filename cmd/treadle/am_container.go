@@ -9,6 +9,7 @@ import (
 
 	"github.com/treadle-ml/treadle/am"
 	"github.com/treadle-ml/treadle/container"
+	"github.com/treadle-ml/treadle/internal/job/control"
 )
 
 // newMasterCommand is the process in a job's first container.
@@ -25,15 +26,15 @@ func newMasterCommand() *cobra.Command {
 func newContainerCommand() *cobra.Command {
 	var task, master string
 	command := &cobra.Command{
-		Use:    "container",
+		Use:    control.RunnerCommand,
 		Hidden: true,
 		Args:   cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			return container.Run(command.Context(), task, master, newLogger())
 		},
 	}
-	command.Flags().StringVar(&task, "task", "", "the task to run, such as worker:0")
-	command.Flags().StringVar(&master, "master", "", "the master's host and port")
+	command.Flags().StringVar(&task, control.TaskFlag, "", "the task to run, such as worker:0")
+	command.Flags().StringVar(&master, control.MasterFlag, "", "the master's host and port")
 	return command
 }
 

@@ -105,9 +105,9 @@ func newProbeCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, master []string) error {
 			ctx := command.Context()
 			if len(master) == 0 {
-				return probe.RunAlone(ctx, container.Rehearse, command.InOrStdin(), command.OutOrStdout())
+				return probe.RunAlone(ctx, container.DryRun, command.InOrStdin(), command.OutOrStdout())
 			}
-			err := probe.Run(ctx, container.Rehearse, master[0])
+			err := probe.Run(ctx, container.DryRun, master[0])
 			if ctx.Err() != nil {
 				os.Exit(exitTerminated)
 			}

@@ -1,14 +1,12 @@
 package storage
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
+	"path"
 	"strings"
 	"syscall"
-
-	"path"
-
-	"errors"
 )
 
 var (

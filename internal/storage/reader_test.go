@@ -2,13 +2,12 @@ package storage
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
 	"testing"
 	"testing/synctest"
-
-	"errors"
 )
 
 // A changingFile has the next of its contents each time that it is opened.

@@ -12,6 +12,8 @@ import (
 	"github.com/treadle-ml/treadle/internal/job/control"
 	"github.com/treadle-ml/treadle/internal/shard/split"
 	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/list"
+	"github.com/treadle-ml/treadle/internal/storage/local"
 )
 
 // runSnapshotter starts a snapshotter. Each of its saves ends with the next error that is sent on the channel.
@@ -91,9 +93,9 @@ func TestLogEntriesAreSavedInTimeAndAnIdleJobWritesNothing(t *testing.T) {
 }
 
 func TestTheNextAttemptGetsTheLastSnapshotWithItsListings(t *testing.T) {
-	files, folder := storage.New(nil), t.TempDir()
+	files, folder := local.NewStore(), t.TempDir()
 	listing := func(path string) []*split.Listing {
-		files := &storage.Files{}
+		files := &list.Files{}
 		files.Add(storage.Info{Path: path, Size: 1})
 		return []*split.Listing{split.NewListing(files)}
 	}

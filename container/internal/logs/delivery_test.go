@@ -8,11 +8,12 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/job/control"
 	"github.com/treadle-ml/treadle/internal/job/history"
+	"github.com/treadle-ml/treadle/internal/job/history/eventlog"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
-func serveLog(t *testing.T, key control.Key, attempt int) (*control.Server, *history.Log) {
-	server, log := must(control.Listen(t.Context(), key, "localhost", jobspec.PortRange{})), history.NewLog(attempt)
+func serveLog(t *testing.T, key control.Key, attempt int) (*control.Server, *eventlog.Log) {
+	server, log := must(control.Listen(t.Context(), key, "localhost", jobspec.PortRange{})), eventlog.NewLog(attempt)
 	control.Handle(server, control.Enrol, func(context.Context, control.Testimony) (int, error) { return attempt, nil })
 	control.HandleRunners(server, attempt, control.Print,
 		func(_ context.Context, _ control.Runner, lines control.Lines) (history.Position, control.Receipt, error) {
@@ -49,7 +50,7 @@ func TestTheNextMasterGetsTheLinesThatAreNotInTheHistory(t *testing.T) {
 	say("unseen")
 
 	var echoes history.Echoes
-	read := func(log *history.Log, withEchoes bool) (texts []string) {
+	read := func(log *eventlog.Log, withEchoes bool) (texts []string) {
 		for _, event := range must(log.After(t.Context(), history.Position{}, 1<<20)) {
 			if withEchoes || !echoes.IsEcho(&event) {
 				texts = append(texts, event.Text)

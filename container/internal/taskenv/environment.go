@@ -11,8 +11,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/treadle-ml/treadle/internal/client/staging"
 	"github.com/treadle-ml/treadle/internal/job/control"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
@@ -127,7 +127,8 @@ func (t *Task) Environ(inherited []string, desired control.Orders, others ...map
 		"AM_HOST": masterHost, "AM_PORT": masterPort, "METRICS_RPC_PORT": masterPort,
 		TaskFileVariable: t.taskFile(), StacksFileVariable: t.StacksFile(),
 		// The shipped package comes first, since it alone is sure to match this runner.
-		"PYTHONPATH": strings.TrimSuffix(filepath.Join(t.WorkDir, staging.PythonDir)+":"+variables["PYTHONPATH"], ":"),
+		"PYTHONPATH": strings.TrimSuffix(filepath.Join(t.WorkDir, jobmanifest.PythonDir)+":"+variables["PYTHONPATH"],
+			":"),
 	})
 	setIf := func(condition bool, name, value string) {
 		if condition {

@@ -9,10 +9,10 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/treadle-ml/treadle/internal/client/staging"
 	"github.com/treadle-ml/treadle/internal/hadoop/auth/identity"
 	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
 	"github.com/treadle-ml/treadle/internal/job/control"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
@@ -20,7 +20,7 @@ func taskOf(id jobspec.TaskID, flags jobspec.Flags) *Task {
 	flags.Executes = "run"
 	spec, _, err := jobspec.Build(&flags)
 	return &Task{
-		Manifest: &staging.Manifest{ID: "app", Spec: must(spec, err), User: identity.User{Name: "submitter"}},
+		Manifest: &jobmanifest.Manifest{ID: "app", Spec: must(spec, err), User: identity.User{Name: "submitter"}},
 		ID:       id,
 		WorkDir:  "/container",
 		Master:   "m:7",

@@ -9,16 +9,17 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/treadle-ml/treadle/internal/client/staging"
+	"github.com/treadle-ml/treadle/internal/job/localize"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
 // CopyFiles gives the task its own copy of the job's files, so that it cannot change another container's.
 func (t *Task) CopyFiles(ctx context.Context, store *storage.Store, warn func(string)) error {
-	if err := t.Manifest.Unshare(ctx, store, t.ID.Type, t.WorkDir, warn); err != nil {
+	if err := localize.MakeOwnCopies(ctx, store, t.Manifest.FilesFor(t.ID.Type), t.WorkDir, warn); err != nil {
 		return err
 	}
-	if err := copySource(staging.SourceName, t.WorkDir, warn); err != nil {
+	if err := copySource(jobmanifest.SourceName, t.WorkDir, warn); err != nil {
 		return fmt.Errorf("cannot copy src_dir: %w", err)
 	}
 	return nil

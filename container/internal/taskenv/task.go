@@ -4,13 +4,13 @@ package taskenv
 
 import (
 	"github.com/treadle-ml/treadle/container/internal/network"
-	"github.com/treadle-ml/treadle/internal/client/staging"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
 // A Task is one task of a job, in its container.
 type Task struct {
-	Manifest *staging.Manifest
+	Manifest *jobmanifest.Manifest
 	ID       jobspec.TaskID
 	WorkDir  string
 	// Master is the application master's address.

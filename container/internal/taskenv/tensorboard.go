@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/treadle-ml/treadle/internal/client/staging"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
@@ -58,7 +58,8 @@ func (t *Task) tensorBoardVariables() map[string]string {
 		if len(sources) > 1 {
 			flag = "--logdir_spec="
 		}
-		variables[jobspec.BoardMainVariable] = filepath.Join(t.WorkDir, staging.PythonDir, "treadle", "_tensorboard.py")
+		variables[jobspec.BoardMainVariable] = filepath.Join(t.WorkDir, jobmanifest.PythonDir, "treadle",
+			"_tensorboard.py")
 		variables[jobspec.BoardSourceVariable] = flag + strings.Join(sources, ",")
 	}
 	return variables

@@ -9,6 +9,7 @@ import (
 	"github.com/treadle-ml/treadle/container/internal/proc"
 	"github.com/treadle-ml/treadle/feed"
 	"github.com/treadle-ml/treadle/gpu"
+	"github.com/treadle-ml/treadle/internal/data/metrics"
 	"github.com/treadle-ml/treadle/internal/job/history"
 )
 
@@ -74,10 +75,12 @@ func TestGPUUseIsWeightedByTimeAndLeavesOutWhatIsUnknown(t *testing.T) {
 
 func TestTheLastPointCoversTheTimeAfterTheLastSample(t *testing.T) {
 	exit := &unix.Rusage{Maxrss: 300 << 10, Utime: unix.Timeval{Sec: 7}}
-	verdict := feed.Verdict{Limit: "reading", Remedy: "open more", Cure: feed.MoreOpenFiles, Width: 2}
+	verdict := feed.Bottleneck{
+		Stage: "reading", Recommendation: "open more", Kind: string(metrics.MoreOpenFiles), Width: 2,
+	}
 	last := Reading{
 		At: atSecond(8), Runner: proc.RunnerUsage{CPU: 3 * time.Second, Peak: 40 << 20},
-		Feeds: feed.Activity{FirstBatch: atSecond(1), Rows: 900, Waited: 2 * time.Second, Verdict: verdict},
+		Feeds: feed.Activity{FirstBatch: atSecond(1), Rows: 900, Waited: 2 * time.Second, Bottleneck: verdict},
 	}
 	samples := NewSampler(atSecond(0), proc.RunnerUsage{CPU: time.Second})
 	samples.Add(Reading{

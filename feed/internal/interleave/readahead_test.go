@@ -6,7 +6,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/data/scan"
 	"github.com/treadle-ml/treadle/internal/shard/split"
-	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/local"
 )
 
 func TestReadingAheadIsBounded(t *testing.T) {
@@ -21,7 +21,7 @@ func TestReadingAheadIsBounded(t *testing.T) {
 		"files that peers share": {split.Whole("absent", 10<<10), split.Plan{Rationed: true, Due: 20}, 10},
 	} {
 		test.file.Path = t.TempDir() + "/" + test.file.Path
-		reader := scan.NewReader(storage.New(nil), scan.Config{Inputs: [][]string{{""}}}, nil, nil)
+		reader := scan.NewReader(local.NewStore(), scan.Config{Inputs: [][]string{{""}}}, nil, nil)
 		splits := FromList(split.Slice(slices.Repeat([]split.Split{test.file}, 100)))
 		blocks := Open(t.Context(), reader, splits, InOrder(), Options{ReadAhead: PlanReadAhead(1000, test.plan)})
 		if err := blocks.openSplits(); err != nil || len(blocks.open) != test.want {

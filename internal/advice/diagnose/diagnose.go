@@ -23,7 +23,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/advice/diagnose/check"
 	"github.com/treadle-ml/treadle/internal/advice/diagnose/probe"
-	"github.com/treadle-ml/treadle/internal/client/staging"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/storage"
 	"github.com/treadle-ml/treadle/internal/text/escape"
@@ -56,7 +56,7 @@ type diagnosis struct {
 	stderr io.Writer
 	// job is the job that the settings describe. manifest is that of the probes, which stand in for its tasks.
 	job      *jobspec.Spec
-	manifest *staging.Manifest
+	manifest *jobmanifest.Manifest
 	store    *storage.Store
 	secrets  secrets
 	report   *Report
@@ -115,7 +115,7 @@ func (d *diagnosis) run(ctx context.Context, stdout io.Writer) error {
 func (d *diagnosis) checkOptions() error {
 	d.Flags.Local = d.Flags.Local || strings.HasPrefix(d.JobID, "local_")
 	switch {
-	case d.JobID != "" && !staging.IsJobID(d.JobID):
+	case d.JobID != "" && !jobmanifest.IsJobID(d.JobID):
 		return jobspec.Usagef("%q is not a job's id, such as application_1700000000000_0001; `treadle list` shows them",
 			d.JobID)
 	case d.Wait <= 0 || d.Limit <= 0:

@@ -14,7 +14,8 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/advice/diagnose/probe"
 	"github.com/treadle-ml/treadle/internal/advice/diagnose/sweep"
-	"github.com/treadle-ml/treadle/internal/client/staging"
+	"github.com/treadle-ml/treadle/internal/job/localize"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 )
 
 // checkThisMachine runs one probe, where and as `treadle submit --local` would run a task.
@@ -42,7 +43,7 @@ func (d *diagnosis) runLocalProbe(ctx context.Context) (findings probe.Findings,
 	}
 	defer os.RemoveAll(workDir) //nolint:errcheck // the findings matter more
 	for _, file := range d.manifest.FilesFor(d.manifest.Spec.Types[0].Name) {
-		if err := staging.Localize(ctx, d.store, file, workDir); err != nil {
+		if err := localize.File(ctx, d.store, file, workDir); err != nil {
 			return findings, err
 		}
 	}
@@ -50,7 +51,7 @@ func (d *diagnosis) runLocalProbe(ctx context.Context) (findings probe.Findings,
 	ctx, cancel := context.WithTimeout(ctx, d.Limit+cleanupTimeout)
 	defer cancel()
 	var stderr bytes.Buffer
-	process := exec.CommandContext(ctx, filepath.Join(workDir, staging.Executable), probe.Command)
+	process := exec.CommandContext(ctx, filepath.Join(workDir, jobmanifest.Executable), probe.Command)
 	process.Dir = workDir
 	process.Stdin = bytes.NewReader(config)
 	process.Stderr = &stderr

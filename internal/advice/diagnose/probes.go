@@ -12,6 +12,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/client/submit"
 	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
 	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/list"
 	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
@@ -57,7 +58,7 @@ func (d *diagnosis) findSamples(ctx context.Context) (samples []string) {
 		path = storage.Resolve(d.manifest.Base, path)
 		if storage.IsLocal(path) {
 			samples = append(samples, storage.URL(path))
-		} else if files, err := d.store.FindFiles(ctx, []string{path}); err != nil {
+		} else if files, err := list.FindFiles(ctx, d.store, []string{path}); err != nil {
 			d.add(dataCheck.Failf("%v", err).
 				WithFix("Check the path. One without a scheme is on the default file system."))
 		} else {

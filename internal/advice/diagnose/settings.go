@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/internal/advice/diagnose/check"
-	"github.com/treadle-ml/treadle/internal/client/manage"
-	"github.com/treadle-ml/treadle/internal/client/staging"
+	"github.com/treadle-ml/treadle/internal/client/submitter"
 	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	"github.com/treadle-ml/treadle/internal/job/redact"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/storage"
@@ -29,7 +29,7 @@ const (
 
 // buildSpecs reads the settings as `treadle submit` does, for a job that only starts its interpreter.
 func (d *diagnosis) buildSpecs(ctx context.Context) error {
-	flags, discard, err := manage.FetchConfFile(ctx, d.Flags)
+	flags, discard, err := submitter.FetchConfFile(ctx, d.Flags)
 	if err != nil {
 		return err
 	}
@@ -65,7 +65,7 @@ func (d *diagnosis) buildSpecs(ctx context.Context) error {
 	d.secrets.learn(given.Settings, job.Env)
 	d.settings["settings.json"] = redact.Settings(given.Settings.WithoutSecrets(), job.Env)
 	d.job = job
-	d.manifest = &staging.Manifest{
+	d.manifest = &jobmanifest.Manifest{
 		Submitted: time.Now(), Local: flags.Local, Spec: d.forProbes(probes, job.Framework),
 	}
 	if len(warnings) == 0 {
@@ -109,7 +109,7 @@ func (d *diagnosis) checkIdentity() (home string, resolved bool) {
 	hadoop, unreadable := hadoopconf.Load(paths...)
 	d.secrets.learn(hadoop, nil)
 	d.settings["hadoop.json"] = redact.Settings(hadoop.WithoutSecrets())
-	home, err := manage.ResolveSubmitter(m)
+	home, err := submitter.Resolve(m)
 	switch {
 	case m.Local && m.HadoopProblem != "":
 		d.add(hadoopCheck.Warnf("a local job could not use HDFS: %s", m.HadoopProblem))
@@ -145,7 +145,7 @@ func describeFiles(paths []string) string {
 	return strings.Join(names, ", ") + " in " + folder
 }
 
-func describeUser(m *staging.Manifest) string {
+func describeUser(m *jobmanifest.Manifest) string {
 	text := m.User.Name + " (" + m.User.Source + ")"
 	if m.User.RealName != "" {
 		text += ", through " + m.User.RealName

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/treadle-ml/treadle/feed"
+	"github.com/treadle-ml/treadle/internal/data/metrics"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/text/plural"
 )
@@ -61,17 +61,17 @@ func (a *analysis) checkInput(g *group) {
 	// The feed must get faster by this factor for the wait to go.
 	speedUp := 1 / max(1-worst.allWait()/(worst.feedSeconds+worst.longFirstWait()), 0.01)
 	advice := fmt.Sprintf("The feed's bottleneck was %s: %s.", usage.FeedLimit, usage.FeedRemedy)
-	switch width := max(usage.FeedWidth, 1); feed.Cure(usage.FeedCure) {
-	case feed.MoreOpenFiles:
+	switch width := max(usage.FeedWidth, 1); metrics.RecommendationKind(usage.FeedCure) {
+	case metrics.MoreOpenFiles:
 		a.openMoreFiles(width, speedUp, fmt.Sprintf("%s, with %s open", measurement, plural.Count(width, "file")))
-	case feed.MoreCores:
+	case metrics.MoreCores:
 		// A feed has two threads even with one vcore, so only more vcores than threads give it more.
 		threads := int(math.Ceil(float64(width) * min(speedUp*headroom, maxCoresGrowth)))
 		g.Advised.VCores = g.Granted.VCores + threads - min(width, g.Granted.VCores)
 		g.coresReason = fmt.Sprintf("%s, with %s busy", measurement, plural.Count(width, "thread"))
-	case feed.InScript:
+	case metrics.InScript:
 		advice += " That is an argument of the Feed, which no setting overrides."
-	case feed.Elsewhere:
+	case metrics.Elsewhere:
 		advice += " No setting of the feed would help."
 	}
 	a.addFinding(inputWait, g.Name, measurement, advice)

@@ -11,7 +11,8 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/internal/job/history"
-	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/job/history/eventlog"
+	"github.com/treadle-ml/treadle/internal/storage/local"
 )
 
 func changed(change func(*history.Run)) worker {
@@ -264,9 +265,9 @@ func TestTheLinesPasteIntoAShellWhateverAHistoryHolds(t *testing.T) {
 }
 
 func TestAnyPartOfAHistoryMayBeMissing(t *testing.T) {
-	store := storage.New(nil)
+	store := local.NewStore()
 	here, _ := filepath.Abs("../../job/history/testdata/v1")
-	old, err := history.Load(t.Context(), store, here)
+	old, err := eventlog.Load(t.Context(), store, here)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -15,7 +15,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/local"
 )
 
 func TestNumbersAreShownForPeopleAndBareInCSV(t *testing.T) {
@@ -159,7 +159,7 @@ func TestJSONNamesItsFormat(t *testing.T) {
 }
 
 func TestFolder(t *testing.T) {
-	store, parent := storage.New(nil), filepath.Join(t.TempDir(), "new")
+	store, parent := local.NewStore(), filepath.Join(t.TempDir(), "new")
 	at := time.Date(2024, 3, 1, 1, 2, 3, 0, time.FixedZone("", 7200))
 	folder := NewFolder("qual", at, []File{{"a.csv", []byte("a")}, {"more/b.json", []byte("b")}})
 	if !regexp.MustCompile(`^qual_20240229230203_[0-9a-f]{8}$`).MatchString(folder.Name) ||

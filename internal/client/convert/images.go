@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
-	"github.com/treadle-ml/treadle/internal/data/format/csv"
+	"github.com/treadle-ml/treadle/internal/data/format/csv/detect"
 	"github.com/treadle-ml/treadle/internal/data/format/idx"
 )
 
@@ -45,8 +45,8 @@ func imageFeatures(features []batch.Feature) ([][]batch.Feature, error) {
 }
 
 // imageColumns returns the image and the label of a table. The label is the column of that name, or else the first.
-func imageColumns(columns []csv.Column, seen *csv.Survey) ([][]batch.Feature, error) {
-	at := max(0, slices.IndexFunc(columns, func(column csv.Column) bool {
+func imageColumns(columns []detect.Column, seen *detect.FullInference) ([][]batch.Feature, error) {
+	at := max(0, slices.IndexFunc(columns, func(column detect.Column) bool {
 		return strings.EqualFold(column.Name, "label")
 	}))
 	if label := columns[at]; label.DType != batch.Int64 || label.HasGaps || len(columns) == 1 {
@@ -57,7 +57,7 @@ func imageColumns(columns []csv.Column, seen *csv.Survey) ([][]batch.Feature, er
 	return [][]batch.Feature{{image, columns[at].Feature}}, err
 }
 
-func joinColumns(name string, columns []csv.Column, seen *csv.Survey) (batch.Feature, error) {
+func joinColumns(name string, columns []detect.Column, seen *detect.FullInference) (batch.Feature, error) {
 	joined := batch.Feature{Name: name, DType: batch.Int64, Shape: []int{len(columns)}}
 	for _, column := range columns {
 		joined.Columns = append(joined.Columns, column.Columns...)

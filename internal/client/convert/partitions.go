@@ -7,7 +7,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/encode"
-	"github.com/treadle-ml/treadle/internal/data/format/csv"
+	"github.com/treadle-ml/treadle/internal/data/format/csv/detect"
 	"github.com/treadle-ml/treadle/internal/data/partition"
 	"github.com/treadle-ml/treadle/internal/storage"
 	"github.com/treadle-ml/treadle/tfrecord"
@@ -38,12 +38,16 @@ func findPartitions(sources []string, files []storage.Info) (found partitions, e
 }
 
 // besideText gives the columns that a CSV table does not have itself.
-func (p *partitions) besideText(own []csv.Column, isText func(name string) bool) (columns []csv.Column) {
+func (p *partitions) besideText(own []detect.Column, isText func(name string) bool) (columns []detect.Column) {
 	for _, column := range p.columns {
-		if slices.ContainsFunc(own, func(other csv.Column) bool { return strings.EqualFold(other.Name, column.Key) }) {
+		if slices.ContainsFunc(own, func(other detect.Column) bool {
+			return strings.EqualFold(other.Name, column.Key)
+		}) {
 			continue
 		}
-		added := csv.Column{Feature: batch.Feature{Name: column.Key, DType: column.DType()}, HasGaps: column.HasGaps()}
+		added := detect.Column{
+			Feature: batch.Feature{Name: column.Key, DType: column.DType()}, HasGaps: column.HasGaps(),
+		}
 		if added.DType == batch.String || isText(column.Key) {
 			added.DType = batch.String
 			added.HasGaps = false

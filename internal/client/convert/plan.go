@@ -9,6 +9,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/list"
 )
 
 // A plan says what to read and what to write. It is complete before the first row is written.
@@ -68,7 +69,7 @@ type output struct {
 }
 
 func (c *conversion) findFiles(ctx context.Context) ([]storage.Info, error) {
-	files, err := c.store.Find(ctx, c.Sources)
+	files, err := list.Find(ctx, c.store, c.Sources)
 	for _, file := range files {
 		if file.Size > 0 || !storage.IsLocal(file.Path) {
 			continue

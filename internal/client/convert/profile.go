@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/treadle-ml/treadle/internal/data/format/csv"
+	"github.com/treadle-ml/treadle/internal/data/format/csv/detect"
 	"github.com/treadle-ml/treadle/internal/data/format/example"
 	"github.com/treadle-ml/treadle/internal/data/notice"
 	"github.com/treadle-ml/treadle/internal/data/scan"
@@ -15,7 +15,7 @@ import (
 // A profile says what kinds of values some rows hold. All sets share one, so that their dtypes agree.
 type profile struct {
 	// text is nil for TFRecords.
-	text       *csv.Survey
+	text       *detect.FullInference
 	examples   example.Inference
 	hasRecords bool
 	// isOpaque says that payloads which are copied are not all Examples of one schema.
@@ -73,7 +73,7 @@ func (c *conversion) profileRows(rows recordSlice, into *profile) error {
 	*into = profile{hasRecords: !isText, rows: rows}
 	switch {
 	case isText:
-		into.text = form.NewSurvey()
+		into.text = detect.NewFullInference(form)
 		for i := range rows.Len() {
 			into.text.Add(rows.Record(i))
 		}

@@ -11,16 +11,16 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/encode"
-	"github.com/treadle-ml/treadle/internal/data/format/csv"
+	"github.com/treadle-ml/treadle/internal/data/format/csv/detect"
 	"github.com/treadle-ml/treadle/internal/data/scan"
 	"github.com/treadle-ml/treadle/tfrecord"
 )
 
-func (c *conversion) planText(ctx context.Context, work *plan, seen *csv.Survey) error {
+func (c *conversion) planText(ctx context.Context, work *plan, seen *detect.FullInference) error {
 	mayBeImages := c.needsImages() || !seen.HasHeader() && len(c.Strings) == 0
 	isText := func(name string) bool { return slices.Contains(c.Strings, name) }
 	columns, remarks, err := seen.Columns(isText)
-	labelled := withLabel(columns, c.partitions.besideText(columns, isText), func(column csv.Column) string {
+	labelled := withLabel(columns, c.partitions.besideText(columns, isText), func(column detect.Column) string {
 		return column.Name
 	})
 	if err == nil && mayBeImages && (c.needsImages() || len(labelled) == 1+mnistPixels || seen.IsLabelledList()) {
@@ -49,7 +49,7 @@ func (c *conversion) planText(ctx context.Context, work *plan, seen *csv.Survey)
 	partitions := c.partitions.besideText(columns, isText)
 	columns = append(columns, partitions...)
 	for _, name := range c.Strings {
-		if !slices.ContainsFunc(columns, func(column csv.Column) bool { return column.Name == name }) {
+		if !slices.ContainsFunc(columns, func(column detect.Column) bool { return column.Name == name }) {
 			return fmt.Errorf("--strings names %q, but there is no such column; `treadle schema` prints their names",
 				name)
 		}
@@ -61,7 +61,7 @@ func (c *conversion) planText(ctx context.Context, work *plan, seen *csv.Survey)
 }
 
 // planColumns decodes a column with gaps twice, with two defaults. A cell is missing where the two differ.
-func (c *conversion) planColumns(work *plan, columns []csv.Column, hasHeader bool) error {
+func (c *conversion) planColumns(work *plan, columns []detect.Column, hasHeader bool) error {
 	var read, twins, written []batch.Feature
 	for _, column := range columns {
 		feature := column.Feature

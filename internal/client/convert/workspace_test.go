@@ -20,7 +20,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/treadle-ml/treadle/internal/data/codec"
-	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/local"
 	"github.com/treadle-ml/treadle/tfrecord"
 )
 
@@ -72,7 +72,7 @@ func (s *workspace) try(paths string, options Options) error {
 	if options.Warn == nil {
 		options.Warn = func(message string) { s.warnings = append(s.warnings, message) }
 	}
-	_, err := Run(s.ctx, storage.New(nil), options)
+	_, err := Run(s.ctx, local.NewStore(), options)
 	return err
 }
 

@@ -9,7 +9,6 @@ import (
 	"path"
 	"strings"
 
-	"github.com/treadle-ml/treadle/internal/data/codec"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
@@ -41,9 +40,7 @@ func (c *conversion) arraysInZip(ctx context.Context, file storage.Info) (arrays
 }
 
 func (c *conversion) openZip(ctx context.Context, file storage.Info) ([]*zip.File, io.Closer, error) {
-	stored := &seekingReader{open: func(offset int64) (io.ReadCloser, error) {
-		return c.store.OpenAt(ctx, file.Path, offset, 0)
-	}}
+	stored := c.store.ReaderAt(ctx, file.Path)
 	archive, err := zip.NewReader(stored, file.Size)
 	if errors.Is(err, zip.ErrFormat) {
 		err = fmt.Errorf("%s is a zip file that is cut short or damaged; fetch or copy it again", file.Path)
@@ -76,33 +73,4 @@ func (c *conversion) openMember(ctx context.Context, file storage.Info, index in
 		io.Reader
 		io.Closer
 	}{member, stored}, nil
-}
-
-// A seekingReader keeps its stream for as long as each read starts where the last has ended.
-type seekingReader struct {
-	open   func(offset int64) (io.ReadCloser, error)
-	stream io.ReadCloser
-	offset int64
-}
-
-func (r *seekingReader) ReadAt(into []byte, offset int64) (filled int, err error) {
-	if r.stream == nil || offset != r.offset {
-		_ = r.Close() // it was only read
-		r.stream, err = r.open(offset)
-		if err != nil {
-			return 0, err
-		}
-	}
-	filled, err = codec.Fill(r.stream, into)
-	r.offset = offset + int64(filled)
-	return filled, err
-}
-
-func (r *seekingReader) Close() error {
-	stream := r.stream
-	r.stream = nil
-	if stream == nil {
-		return nil
-	}
-	return stream.Close()
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/client/manage"
 	"github.com/treadle-ml/treadle/internal/job/history"
+	"github.com/treadle-ml/treadle/internal/job/history/eventlog"
 	"github.com/treadle-ml/treadle/internal/job/web"
 )
 
@@ -32,7 +33,7 @@ type entry struct {
 	manage.StoredHistory
 	// key names the job in URLs. It is the job's id, with a number after it if several histories have that id.
 	key    string
-	output *history.Browser
+	output *eventlog.Browser
 
 	mu sync.Mutex
 	// overview is kept once the job has ended.
@@ -70,7 +71,7 @@ func (l *library) refresh(ctx context.Context) (entries []*entry, problems []str
 		}
 		byKey[key] = l.byKey[key]
 		if byKey[key] == nil || byKey[key].Folder != stored.Folder {
-			output := history.NewBrowser(stored.Store, stored.Folder, nil)
+			output := eventlog.NewBrowser(stored.Store, stored.Folder, nil)
 			byKey[key] = &entry{StoredHistory: stored, key: key, output: output}
 		}
 		entries = append(entries, byKey[key])

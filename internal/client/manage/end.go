@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/internal/job/history"
+	"github.com/treadle-ml/treadle/internal/job/history/eventlog"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
@@ -35,7 +36,7 @@ func (j *Job) finalize(
 		end.Host = j.masterHost(ctx)
 		j.explainMemoryKill(&end)
 		explainWrongArchitecture(&end)
-		err = history.Conclude(ctx, j.store, j.history, later(last, history.Position{Attempt: final.attempt}), end)
+		err = eventlog.WriteEnd(ctx, j.store, j.history, later(last, history.Position{Attempt: final.attempt}), end)
 	}
 	if j.manifest != nil {
 		_ = j.store.RemoveAll(ctx, j.folder) // what is left expires, and the job's result matters more

@@ -11,9 +11,10 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/client/terminal"
 	"github.com/treadle-ml/treadle/internal/job/history"
+	"github.com/treadle-ml/treadle/internal/job/history/eventlog"
 	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
-	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/local"
 )
 
 // A scriptedCluster runs a job whose master never publishes an address.
@@ -48,13 +49,13 @@ func scriptedJob(t *testing.T, now func() (appStatus, error)) (*Job, func(...his
 	manifest := &jobmanifest.Manifest{
 		ID: "job", Submitted: time.Now(), Spec: spec, Folder: t.TempDir(), History: t.TempDir(),
 	}
-	job, err := New(manifest, storage.New(nil), &scriptedCluster{now: now})
+	job, err := New(manifest, local.NewStore(), &scriptedCluster{now: now})
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(job.Close)
-	log := history.NewLog(1)
-	archiver := history.NewArchiver(log, new(history.Series), job.store, job.history, 1<<20)
+	log := eventlog.NewLog(1)
+	archiver := eventlog.NewArchiver(log, new(history.Series), job.store, job.history, 1<<20)
 	return job, func(events ...history.Event) {
 		log.Append(events...)
 		if err := archiver.Flush(t.Context()); err != nil {
@@ -131,7 +132,7 @@ func TestAJobWithoutAMasterIsExplainedAndThenKilled(t *testing.T) {
 			var shown strings.Builder
 			result, err := job.Follow(ctx, terminal.NewPrinter(&shown, &shown), options)
 			synctest.Wait()
-			stored, _ := history.ReadEvents(t.Context(), job.store, job.history)
+			stored, _ := eventlog.ReadEvents(t.Context(), job.store, job.history)
 			if len(stored) != 1 || stored[0].Result != history.Killed {
 				t.Errorf("the history is %v", stored)
 			}

@@ -10,6 +10,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/client/terminal"
 	"github.com/treadle-ml/treadle/internal/job/control"
 	"github.com/treadle-ml/treadle/internal/job/history"
+	"github.com/treadle-ml/treadle/internal/job/history/eventlog"
 	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
@@ -24,7 +25,7 @@ const (
 // history.
 type follower struct {
 	*Job
-	stored  *history.Reader
+	stored  *eventlog.Reader
 	printer *terminal.Printer
 
 	// Output and other events are stored apart, and so may be read out of step.
@@ -38,7 +39,7 @@ type follower struct {
 }
 
 func (j *Job) newFollower(printer *terminal.Printer) *follower {
-	return &follower{Job: j, stored: history.NewReader(j.store, j.history), printer: printer}
+	return &follower{Job: j, stored: eventlog.NewReader(j.store, j.history), printer: printer}
 }
 
 // watch shows events until the job has ended, or until observe returns false. Observe is called with each answer of

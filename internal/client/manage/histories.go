@@ -13,9 +13,11 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/internal/job/history"
+	"github.com/treadle-ml/treadle/internal/job/history/eventlog"
 	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/list"
 )
 
 // A StoredHistory is where one job's history is. It may be read concurrently, until its Finder is closed.
@@ -87,13 +89,13 @@ func (f *Finder) historiesAt(ctx context.Context, path string) ([]StoredHistory,
 			return nil, err
 		}
 	}
-	files, err := s.store.Find(ctx, []string{path})
+	files, err := list.Find(ctx, s.store, []string{path})
 	if err != nil {
 		return nil, jobspec.Usagef("%w; give a job's id, or a folder with jobs' histories", err)
 	}
 	folders := map[string]bool{}
 	for _, file := range files {
-		if history.IsSegment(file.Name()) {
+		if eventlog.IsSegment(file.Name()) {
 			folders[strings.TrimSuffix(file.Path, "/"+file.Name())] = true
 		}
 	}
@@ -111,7 +113,7 @@ func (f *Finder) historiesAt(ctx context.Context, path string) ([]StoredHistory,
 
 // Summary reads the history. If that has no end, the job's cluster is asked whether it still runs.
 func (h StoredHistory) Summary(ctx context.Context) (*history.Summary, error) {
-	summary, err := history.Load(ctx, h.Store, h.Folder)
+	summary, err := eventlog.Load(ctx, h.Store, h.Folder)
 	if errors.Is(err, fs.ErrNotExist) && h.location != nil {
 		return nil, fmt.Errorf("%s has no history in %s; %s: %w", h.ID, h.Folder, searchAdvice, fs.ErrNotExist)
 	}
@@ -122,7 +124,7 @@ func (h StoredHistory) Summary(ctx context.Context) (*history.Summary, error) {
 	switch {
 	case err != nil: // the history alone has to do
 	case overview.HasEnded():
-		return history.Load(ctx, h.Store, h.Folder) // the end has just been recorded
+		return eventlog.Load(ctx, h.Store, h.Folder) // the end has just been recorded
 	case overview.State != Unknown:
 		summary.Name, summary.User, summary.Queue = overview.Name, overview.User, overview.Queue
 		summary.Submitted = cmp.Or(summary.Submitted, overview.Submitted)
@@ -150,7 +152,7 @@ func (h StoredHistory) Overview(ctx context.Context) (Overview, error) {
 	if h.location != nil {
 		return (&candidate{location: *h.location}).describe(ctx)
 	}
-	events, err := history.ReadEnds(ctx, h.Store, h.Folder)
+	events, err := eventlog.ReadEnds(ctx, h.Store, h.Folder)
 	summary := history.Summarise(events, nil)
 	overview := Overview{
 		ID:        h.ID,

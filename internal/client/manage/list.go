@@ -16,6 +16,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
 	"github.com/treadle-ml/treadle/internal/job/history"
+	"github.com/treadle-ml/treadle/internal/job/history/eventlog"
 	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 )
 
@@ -210,7 +211,7 @@ func (c *candidate) describe(ctx context.Context) (Overview, error) {
 	if c.unreachable != nil {
 		job.cluster = unreachableCluster{c.unreachable}
 	}
-	status, err := job.status(ctx, history.ReadEnds)
+	status, err := job.status(ctx, eventlog.ReadEnds)
 	if err != nil {
 		return Overview{}, err
 	}
@@ -221,7 +222,7 @@ func (c *candidate) describe(ctx context.Context) (Overview, error) {
 func (c *candidate) missingParts(ctx context.Context) int {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	events, _ := history.ReadEnds(ctx, c.store, c.history)
+	events, _ := eventlog.ReadEnds(ctx, c.store, c.history)
 	return history.Summarise(events, nil).MissingParts
 }
 

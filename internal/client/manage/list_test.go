@@ -10,9 +10,10 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/internal/job/history"
+	"github.com/treadle-ml/treadle/internal/job/history/eventlog"
 	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
-	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/local"
 )
 
 // homeWithoutHadoop gives the test an empty home folder, and returns the folder of the histories there.
@@ -29,12 +30,12 @@ func writeEndedJob(t *testing.T, folder string) {
 		t.Fatal(err)
 	}
 	end := history.Event{Result: history.Succeeded}
-	if err := history.Conclude(t.Context(), storage.New(nil), folder, history.Position{}, end); err != nil {
+	if err := eventlog.WriteEnd(t.Context(), local.NewStore(), folder, history.Position{}, end); err != nil {
 		t.Fatal(err)
 	}
 }
 
-func list(t *testing.T, limit int) (ids []string, _ Listing) {
+func listAll(t *testing.T, limit int) (ids []string, _ Listing) {
 	finder := must(NewFinder(t.Context(), jobspec.Flags{}))
 	defer finder.Close()
 	listing := must(finder.List(t.Context(), limit))
@@ -53,11 +54,11 @@ func TestAListReadsOnlyTheNewestJobs(t *testing.T) {
 	if err := os.WriteFile(segment, []byte("damaged"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	ids, listing := list(t, 2)
+	ids, listing := listAll(t, 2)
 	if strings.Join(ids, " ") != "local_11_1 local_10_1" || listing.Older != 2 || listing.Problems != nil {
 		t.Errorf("got %+v", listing)
 	}
-	if ids, listing := list(t, 9); len(ids) != 3 || len(listing.Problems) != 1 {
+	if ids, listing := listAll(t, 9); len(ids) != 3 || len(listing.Problems) != 1 {
 		t.Errorf("got %+v", listing)
 	}
 }
@@ -87,7 +88,7 @@ func TestPointersExpireAndNewerOnesAreIgnored(t *testing.T) {
 		t.Fatal(err)
 	}
 	remember("local_3_1")
-	if ids, listing := list(t, 9); strings.Join(ids, " ") != "local_3_1" || listing.Problems != nil {
+	if ids, listing := listAll(t, 9); strings.Join(ids, " ") != "local_3_1" || listing.Problems != nil {
 		t.Errorf("got %+v", listing)
 	}
 }

@@ -3,7 +3,7 @@ package manage
 import (
 	"context"
 
-	"github.com/treadle-ml/treadle/internal/job/history"
+	"github.com/treadle-ml/treadle/internal/job/history/eventlog"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
@@ -21,7 +21,7 @@ func (j *Job) PublicSettings(ctx context.Context) map[string]string {
 	if description := j.description(); description != nil {
 		return description.Settings
 	}
-	events, _ := j.storedEvents(ctx, history.ReadEnds) // Status reports this error
+	events, _ := j.storedEvents(ctx, eventlog.ReadEnds) // Status reports this error
 	for _, event := range events {
 		if event.Job != nil {
 			return event.Job.Settings

@@ -8,8 +8,9 @@ import (
 	"github.com/treadle-ml/treadle/internal/client/terminal"
 	"github.com/treadle-ml/treadle/internal/job/control"
 	"github.com/treadle-ml/treadle/internal/job/history"
+	"github.com/treadle-ml/treadle/internal/job/history/eventlog"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
-	"github.com/treadle-ml/treadle/internal/shard/results"
+	"github.com/treadle-ml/treadle/internal/shard/partcount"
 )
 
 // A State is one of the constants below, or the history.Result of a job or a task that has ended.
@@ -53,11 +54,11 @@ type Status struct {
 	// Notice is the latest news of a job that has not ended, such as what it waits for.
 	Notice string `json:"notice,omitempty"`
 	// Page is the URL of a running job's page.
-	Page        string              `json:"page,omitempty"`
-	TensorBoard string              `json:"tensorboard,omitempty"`
-	Failure     *Failure            `json:"failure,omitempty"`
-	Shortfalls  []results.Shortfall `json:"incomplete_results,omitempty"`
-	Tasks       []TaskStatus        `json:"tasks"`
+	Page        string                `json:"page,omitempty"`
+	TensorBoard string                `json:"tensorboard,omitempty"`
+	Failure     *Failure              `json:"failure,omitempty"`
+	Shortfalls  []partcount.Shortfall `json:"incomplete_results,omitempty"`
+	Tasks       []TaskStatus          `json:"tasks"`
 
 	end *history.Event
 }
@@ -84,7 +85,7 @@ type TaskStatus struct {
 
 // Status describes the job. If the job has ended without a record of that in its history, Status adds one.
 func (j *Job) Status(ctx context.Context) (*Status, error) {
-	return j.status(ctx, history.ReadEvents)
+	return j.status(ctx, eventlog.ReadEvents)
 }
 
 func (j *Job) status(ctx context.Context, read eventReader) (*Status, error) {

@@ -8,7 +8,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/client/terminal"
 	"github.com/treadle-ml/treadle/internal/job/history"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
-	"github.com/treadle-ml/treadle/internal/shard/results"
+	"github.com/treadle-ml/treadle/internal/shard/partcount"
 )
 
 // statusFrom builds a status from a job's events. It leaves the job's State for the caller to set.
@@ -97,7 +97,7 @@ func (s *Status) finish(end history.Event) {
 	s.Notice, s.TensorBoard = "", ""
 	s.Stopping = false
 	s.Shortfalls = end.Shortfalls
-	s.MissingParts = results.MissingParts(end.Shortfalls)
+	s.MissingParts = partcount.MissingParts(end.Shortfalls)
 	if end.Result.IsFailure() {
 		s.Failure = &Failure{Reason: end.Text, Task: end.Task, Exit: end.Exit, Advice: end.Advice}
 	}

@@ -20,6 +20,7 @@ import (
 	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/local"
 )
 
 const week = 7 * 24 * time.Hour
@@ -45,7 +46,7 @@ type user struct {
 }
 
 func newUser(t *testing.T) *user {
-	u := &user{T: t, home: t.TempDir(), store: storage.New(nil), local: true, clock: time.Now().Add(time.Minute)}
+	u := &user{T: t, home: t.TempDir(), store: local.NewStore(), local: true, clock: time.Now().Add(time.Minute)}
 	t.Chdir(u.home)
 	t.Setenv("XDG_CACHE_HOME", filepath.Join(u.home, ".cache"))
 	u.write("install/bin/treadle", "binary")

@@ -134,8 +134,9 @@ func (s *source) content(ctx context.Context, format archive.Format, meter *mete
 				return visit(header, meteredReader{ctx, body, meter})
 			})
 		case format == archive.Zip:
-			file := &seeker{ctx: ctx, store: s.store, name: s.Path, meter: meter}
-			defer file.close()
+			file := s.store.ReaderAt(ctx, s.Path)
+			file.Progress = meter.add
+			defer file.Close() //nolint:errcheck // it was only read
 			return archive.OfZip(file, s.Size)(visit)
 		default:
 			return s.read(ctx, meter, func(from io.Reader) error { return archive.OfTar(from, format)(visit) })

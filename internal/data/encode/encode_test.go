@@ -16,7 +16,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/batch/batchtest"
 	"github.com/treadle-ml/treadle/internal/data/encode"
-	"github.com/treadle-ml/treadle/internal/data/format/csv"
+	"github.com/treadle-ml/treadle/internal/data/format/csv/detect"
 	"github.com/treadle-ml/treadle/internal/data/format/example"
 	"github.com/treadle-ml/treadle/tfrecord"
 )
@@ -134,8 +134,8 @@ func TestCSVComesBackThroughOurReader(t *testing.T) {
 					batch.Source{Name: fmt.Sprint(feature.Name, "_", element)})
 			}
 		}
-		form := must(csv.Sniff(text, true, csv.Options{Encoding: "bytes"}, features))
-		body := batchtest.Pad(text[form.Body():])
+		form := must(detect.Sniff(text, true, detect.Options{Encoding: "bytes"}, features))
+		body := batchtest.Pad(text[form.BodyOffset:])
 		spans, _, err := form.NewFramer().Frame(body, true, nil)
 		var records [][]byte
 		for _, span := range must(spans, err) {

@@ -11,9 +11,10 @@ import (
 	"github.com/treadle-ml/treadle/internal/hadoop/auth/identity"
 	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
 	"github.com/treadle-ml/treadle/internal/shard/backlog"
-	"github.com/treadle-ml/treadle/internal/shard/results"
+	"github.com/treadle-ml/treadle/internal/shard/partcount"
 	"github.com/treadle-ml/treadle/internal/shard/split"
 	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/backends"
 )
 
 // A Runner is a host that serves one task of a job.
@@ -24,7 +25,7 @@ type Runner interface {
 	Sources() (split.Source, backlog.Source)
 	// NotePartCount is told how many parts a folder of results lacks, for the feeds that are not shared. It must
 	// not block.
-	NotePartCount(count results.Tally)
+	NotePartCount(count partcount.Count)
 }
 
 // An Observer is a host that wants the measurements of each iteration, as `treadle bench` does.
@@ -37,7 +38,7 @@ type Observer interface {
 // NewEnvironmentStore returns the store of a process outside a job. It takes Hadoop's configuration and user from
 // the environment when a path first needs them. The caller closes it.
 func NewEnvironmentStore() *storage.Store {
-	return storage.New(func() (storage.Access, error) {
+	return backends.NewStore(func() (storage.Access, error) {
 		hadoop, err := hadoopconf.Load(hadoopconf.SiteFiles(os.Getenv)...)
 		if err != nil {
 			return storage.Access{}, err

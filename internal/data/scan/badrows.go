@@ -55,8 +55,8 @@ func NewMalformedRowFilter(from *File) (*BadRowFilter, error) {
 	text, isText := from.Text()
 	if isText {
 		whole.Name = "row"
-		whole.Shape = []int{text.Columns()}
-		for column := range text.Columns() {
+		whole.Shape = []int{text.Columns}
+		for column := range text.Columns {
 			whole.Columns = append(whole.Columns, batch.Source{Index: column})
 		}
 	}

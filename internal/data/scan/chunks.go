@@ -57,7 +57,7 @@ func (r *Reader) openChunks(ctx context.Context, opened *File, from split.Split,
 	}
 	if text, isText := opened.format.(csv.Form); isText {
 		c.findBoundary = csv.FindSeam
-		c.body = int64(text.Body())
+		c.body = int64(text.BodyOffset)
 	}
 	c.count = max((from.Size-c.body)/from.Chunk, 1)
 	c.left = c.count

@@ -10,6 +10,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/format/csv"
+	"github.com/treadle-ml/treadle/internal/data/format/csv/detect"
 	"github.com/treadle-ml/treadle/internal/data/format/example"
 	"github.com/treadle-ml/treadle/internal/data/sidefile"
 	"github.com/treadle-ml/treadle/internal/shard/split"
@@ -65,7 +66,7 @@ func (s *fileStart) rows() (rows [][]byte) {
 	var framing framer = example.NewFramerAt(0)
 	head := s.head
 	if text, isText := s.Text(); isText {
-		framing, head = text.NewFramer(), head[min(text.Body(), len(head)):]
+		framing, head = text.NewFramer(), head[min(text.BodyOffset, len(head)):]
 	}
 	head = append(make([]byte, 0, len(head)+batch.Padding), head...)
 	spans, _, _ := framing.Frame(head, s.isWhole, nil) // damage is for the file's reader to report
@@ -175,7 +176,7 @@ func (s *fileStart) recordDifference(typical *fileStart, features []batch.Featur
 func (s *fileStart) textDifference(text csv.Form, typical *fileStart, features []batch.Feature) string {
 	typicalText, typicalIsText := typical.Text()
 	names, typicalNames, isInferring := s.names(), typical.names(), len(features) == 0
-	hasOtherWidth := typicalIsText && text.Columns() != typicalText.Columns()
+	hasOtherWidth := typicalIsText && text.Columns != typicalText.Columns
 	hasOtherColumns := hasOtherWidth || !slices.Equal(names, typicalNames)
 	hasOtherSuffix := s.kind.Suffix != typical.kind.Suffix
 	switch {
@@ -191,9 +192,9 @@ func (s *fileStart) textDifference(text csv.Form, typical *fileStart, features [
 	case hasOtherColumns && len(names) > 0 && len(typicalNames) > 0 &&
 		(s.kind.IsDoubtful || isInferring && 2*countCommon(names, typicalNames) < len(typicalNames)):
 		return fmt.Sprintf("its %d columns are %.40q, and not %.40q",
-			text.Columns(), firstFew(names), firstFew(typicalNames))
+			text.Columns, firstFew(names), firstFew(typicalNames))
 	case hasOtherWidth && isInferring && countCommon(names, typicalNames) == 0:
-		return fmt.Sprintf("it has %d columns, and not %d", text.Columns(), typicalText.Columns())
+		return fmt.Sprintf("it has %d columns, and not %d", text.Columns, typicalText.Columns)
 	case typicalIsText && (hasOtherSuffix || s.kind.IsDoubtful) && len(names) == 0 && len(s.rows()) > 0 &&
 		!s.hasNumbers() && typical.hasNumberColumn():
 		return "it has words where that one has numbers"
@@ -207,7 +208,7 @@ func (s *fileStart) textDifference(text csv.Form, typical *fileStart, features [
 
 // isListOrSummary says that a file has one column, as a vocabulary does, or only a few rows, as statistics do.
 func (s *fileStart) isListOrSummary(text csv.Form, typical *fileStart) bool {
-	return text.Columns() == 1 || s.isWhole && len(s.rows()) < len(typical.rows())
+	return text.Columns == 1 || s.isWhole && len(s.rows()) < len(typical.rows())
 }
 
 // mentions says whether head has the file's name in it. It ignores a name that is short enough to be there by
@@ -228,7 +229,7 @@ func (s *fileStart) hasNumbers() bool {
 
 func (s *fileStart) findsNumbers(rows [][]byte) bool {
 	text, _ := s.Text()
-	var seen csv.Inference
+	var seen detect.Inference
 	_ = seen.Start(text) // the first file is never refused
 	for _, row := range rows {
 		seen.Add(row)

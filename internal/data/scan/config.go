@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
-	"github.com/treadle-ml/treadle/internal/data/format/csv"
+	"github.com/treadle-ml/treadle/internal/data/format/csv/detect"
 )
 
 // The values of [Options.Format].
@@ -29,7 +29,7 @@ const DefaultBlockBytes = 512 << 10
 type Options struct {
 	// Format is "csv", "tfrecord" or "tfrecord-raw".
 	Format string `json:"format"`
-	csv.Options
+	detect.Options
 	MaxBadRows int `json:"max_bad_rows"`
 }
 

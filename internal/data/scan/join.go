@@ -9,6 +9,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/format/csv"
+	"github.com/treadle-ml/treadle/internal/data/format/csv/detect"
 	"github.com/treadle-ml/treadle/internal/shard/split"
 )
 
@@ -189,23 +190,23 @@ func withEveryColumn(feature batch.Feature) []batch.Feature {
 }
 
 // sniffInput lets a feature without columns stand for the whole row, unless the header has its name.
-func sniffInput(head []byte, final bool, options csv.Options, features []batch.Feature) (fileFormat, error) {
+func sniffInput(head []byte, final bool, options detect.Options, features []batch.Feature) (fileFormat, error) {
 	sniff := func(features []batch.Feature) (csv.Form, error) {
-		found, err := csv.Sniff(head, final, options, features)
+		found, err := detect.Sniff(head, final, options, features)
 		if options.BlankRows == "" { // skipping one would shift the pairs
 			found = found.KeepingEmptyRows()
 		}
 		return found, err
 	}
 	byName, err := sniff(features)
-	if err == nil || errors.Is(err, csv.ErrShortSample) || len(features) == 0 || len(features[0].Columns) > 0 {
+	if err == nil || errors.Is(err, detect.ErrShortSample) || len(features) == 0 || len(features[0].Columns) > 0 {
 		return byName, err
 	}
 	feature := features[0]
 	whole, err := sniff(withEveryColumn(feature))
-	if err == nil && whole.Columns() != feature.Width() {
+	if err == nil && whole.Columns != feature.Width() {
 		err = fmt.Errorf("feature %q has shape %v, but the rows have %d cells; give it another shape, or columns=",
-			feature.Name, feature.Shape, whole.Columns())
+			feature.Name, feature.Shape, whole.Columns)
 	}
 	return wholeRowFormat{whole}, err
 }

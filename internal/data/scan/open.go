@@ -13,7 +13,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/codec"
-	"github.com/treadle-ml/treadle/internal/data/format/csv"
+	"github.com/treadle-ml/treadle/internal/data/format/csv/detect"
 	"github.com/treadle-ml/treadle/internal/data/format/example"
 	"github.com/treadle-ml/treadle/internal/data/metrics"
 	"github.com/treadle-ml/treadle/internal/shard/split"
@@ -24,7 +24,7 @@ import (
 const (
 	// HeadBytes is how much of a file is read to recognise it. That is one byte more than sniffing CSV needs,
 	// which shows whether the file goes on.
-	HeadBytes = csv.SampleBytes + 1
+	HeadBytes = detect.SampleBytes + 1
 	// HeadOnly is the [Target.Expected] of a file that is opened only to be recognised.
 	HeadOnly = 2 * HeadBytes
 )
@@ -199,7 +199,7 @@ func (r *Reader) recognise(ctx context.Context, f *OpenFile, from *Input) error 
 		return &DataError{f.Path, noTableError{errors.New(`this is a TFRecord file, but format="csv"`)}}
 	}
 	options := r.Config.ForFile(f.Path, f.head, r.Config.Inferred)
-	if transcoder := csv.Transcoder(f.head, options); transcoder != nil {
+	if transcoder := detect.Transcoder(f.head, options); transcoder != nil {
 		f.rest = transform.NewReader(f.content(0), transcoder)
 		f.head, f.end = nil, nil
 		f.IsAsStored = false
@@ -213,7 +213,7 @@ func (r *Reader) recognise(ctx context.Context, f *OpenFile, from *Input) error 
 }
 
 // sniff reads as much of a CSV file as it takes to know its dialect and its header.
-func (r *Reader) sniff(ctx context.Context, f *OpenFile, from *Input, options csv.Options) (err error) {
+func (r *Reader) sniff(ctx context.Context, f *OpenFile, from *Input, options detect.Options) (err error) {
 	for {
 		if err := f.failure(); err != nil {
 			return err
@@ -226,18 +226,18 @@ func (r *Reader) sniff(ctx context.Context, f *OpenFile, from *Input, options cs
 			if from.isJoined {
 				return sniffInput(head, f.end != nil, options, features)
 			}
-			return csv.Sniff(head, f.end != nil, options, features)
+			return detect.Sniff(head, f.end != nil, options, features)
 		})
 		if r.adoptMissingKey(ctx, f.File, from, err) {
 			continue
 		}
-		atLine, hasLine := errors.AsType[*csv.LineError](err)
+		atLine, hasLine := errors.AsType[*detect.LineError](err)
 		switch {
 		case err == nil:
 			text, _ := f.Text()
-			f.titleLines = text.TitleLines()
+			f.titleLines = text.TitleLines
 			return nil
-		case errors.Is(err, csv.ErrShortSample):
+		case errors.Is(err, detect.ErrShortSample):
 			f.readHead(2*len(f.head) - 1)
 		case isTruncation(f.end):
 			return f.ErrorAt(1, f.end)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/format/csv"
+	"github.com/treadle-ml/treadle/internal/data/format/csv/detect"
 	"github.com/treadle-ml/treadle/internal/data/format/example"
 	"github.com/treadle-ml/treadle/internal/data/partition"
 	"github.com/treadle-ml/treadle/internal/shard/split"
@@ -122,7 +123,7 @@ func sniffPartition(
 		return sniff(features)
 	}
 	found, err := sniff(withoutFolders(features, described))
-	if errors.Is(err, csv.ErrShortSample) {
+	if errors.Is(err, detect.ErrShortSample) {
 		return found, err
 	}
 	if text, _ := textOf(found); err == nil && len(text.ByName()) > 0 {
@@ -130,7 +131,8 @@ func sniffPartition(
 	}
 	// The first row may name the partition keys too, and that alone may show it to be a header.
 	withKeys, failure := sniff(features)
-	if _, isWhole := withKeys.(wholeRowFormat); failure == nil && !isWhole || errors.Is(failure, csv.ErrShortSample) {
+	if _, isWhole := withKeys.(wholeRowFormat); failure == nil && !isWhole ||
+		errors.Is(failure, detect.ErrShortSample) {
 		return withKeys, failure
 	}
 	return found, err

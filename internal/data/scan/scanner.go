@@ -32,7 +32,7 @@ func (s fileSource) Close() { s.opened.Close() }
 func (r *Reader) newScanner(f *OpenFile) *scanner {
 	s := &scanner{reader: r, file: f.File, source: f.content(0), framer: example.NewFramerAt(0)}
 	if text, isText := f.Text(); isText {
-		s.source = f.content(text.Body())
+		s.source = f.content(text.BodyOffset)
 		s.framer = text.NewFramer()
 	}
 	size := f.listedSize

@@ -14,6 +14,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/sidefile"
 	"github.com/treadle-ml/treadle/internal/shard/split"
 	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/list"
 )
 
 // A side file lies among the data without being data. Names and sizes pick the few files that may be
@@ -289,9 +290,9 @@ func pointerSized(files split.Sequence) (found []split.Split) {
 // listPresent lists an input, but passes over the paths that cannot be listed, such as those of a watch that do not
 // exist yet.
 func (r *Reader) listPresent(ctx context.Context, from *Input) split.Sequence {
-	all := &storage.Files{}
+	all := &list.Files{}
 	for _, given := range from.Paths {
-		files, err := r.Store.FindFiles(ctx, []string{given})
+		files, err := list.FindFiles(ctx, r.Store, []string{given})
 		for i := 0; err == nil && i < files.Len(); i++ {
 			all.Add(files.At(i))
 		}
@@ -309,7 +310,7 @@ func (r *Reader) adviseLeavingOut(ctx context.Context, from *Input, files split.
 		}
 	}
 	at := slices.IndexFunc(from.Paths, func(given string) bool {
-		return storage.IsWithin(sideFiles[0].Path, given) || storage.Covers(given, sideFiles[0].Path)
+		return storage.IsWithin(sideFiles[0].Path, given) || list.Covers(given, sideFiles[0].Path)
 	})
 	replaced, what := from.Paths[max(at, 0)], "the path"
 	if storage.IsWithin(replaced, sideFiles[0].Path) { // a shell has expanded a glob

@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/list"
 )
 
 // maxAlternatives keeps a glob short enough to paste.
@@ -29,7 +30,7 @@ func Glob(ctx context.Context, store *storage.Store, replaced string, kept, left
 	}
 	var candidates []string
 	for _, name := range namePatterns(kept) {
-		matches := func(file string) bool { return storage.Covers("/"+name, "/"+path.Base(file)) }
+		matches := func(file string) bool { return list.Covers("/"+name, "/"+path.Base(file)) }
 		if slices.ContainsFunc(leftOut, matches) {
 			continue
 		}
@@ -53,7 +54,7 @@ func Glob(ctx context.Context, store *storage.Store, replaced string, kept, left
 func folderOf(file string) string { return storage.Join(file, "..") }
 
 func findsExactly(ctx context.Context, store *storage.Store, glob string, kept []string) bool {
-	files, err := store.FindFiles(ctx, []string{glob})
+	files, err := list.FindFiles(ctx, store, []string{glob})
 	if err != nil {
 		return false
 	}
@@ -116,7 +117,7 @@ func distinctStarts(base string, kept, leftOut []string) string {
 		file, shared := below(kept[i]), 0
 		at, _ := slices.BinarySearch(others, file)
 		for _, neighbour := range others[max(at-1, 0):min(at+1, len(others))] {
-			start, _ := storage.SharedEnds(file, neighbour)
+			start, _ := list.SharedEnds(file, neighbour)
 			shared = max(shared, start)
 		}
 		end := shared + 1

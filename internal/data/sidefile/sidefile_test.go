@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/local"
 )
 
 func TestFewFilesOfALargeListingArePicked(t *testing.T) {
@@ -62,7 +62,7 @@ func TestGlobs(t *testing.T) {
 		if each.replaced != "" {
 			create("test-0.csv")
 		}
-		if got := Glob(t.Context(), storage.New(nil), filepath.Join(folder, each.replaced), kept,
+		if got := Glob(t.Context(), local.NewStore(), filepath.Join(folder, each.replaced), kept,
 			leftOut); got != folder+"/"+each.want {
 			t.Errorf("%s without %s: got %q, want %q",
 				each.kept, each.leftOut, strings.TrimPrefix(got, folder+"/"), each.want)

@@ -9,6 +9,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/hadoop/auth/identity"
 	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
 	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/backends"
 )
 
 // LogIn finds who this process is on a cluster: the job's principal if it has a keytab, and otherwise
@@ -45,7 +46,7 @@ func (m *Manifest) Delegation() delegation.Job {
 
 // OpenStore returns a store that acts as the submitter.
 func (m *Manifest) OpenStore() *storage.Store {
-	return storage.New(func() (storage.Access, error) {
+	return backends.NewStore(func() (storage.Access, error) {
 		if m.HadoopProblem != "" {
 			return storage.Access{}, errors.New(m.HadoopProblem)
 		}

@@ -17,7 +17,7 @@ import (
 	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
 	"github.com/treadle-ml/treadle/internal/job/history"
 	"github.com/treadle-ml/treadle/internal/job/history/eventlog"
-	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/local"
 )
 
 const caller = "127.0.0.9"
@@ -33,7 +33,7 @@ func ask(t *testing.T, site http.Handler, method, path, cookie string) *httptest
 func emptyJob(t *testing.T, board string) Job {
 	return Job{
 		Summary: func(context.Context) (*history.Summary, error) { return history.Summarise(nil, nil), nil },
-		Output:  eventlog.NewBrowser(storage.New(nil), t.TempDir(), nil), Board: func() string { return board },
+		Output:  eventlog.NewBrowser(local.NewStore(), t.TempDir(), nil), Board: func() string { return board },
 	}
 }
 

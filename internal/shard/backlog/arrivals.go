@@ -8,6 +8,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/shard/split"
 	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/watch"
 )
 
 const pollInterval, forgetInterval = 200 * time.Millisecond, 24 * time.Hour
@@ -18,7 +19,7 @@ func (s *pieceSource) watch(ctx context.Context, stop <-chan struct{}, deliver f
 	if s.ledger == nil {
 		return nil
 	}
-	watcher := s.config.Store.Watch(s.paths(), func(file storage.Info) bool {
+	watcher := watch.New(s.config.Store, s.paths(), func(file storage.Info) bool {
 		known, isKnown := s.ledger.Lookup(file.Path)
 		return isKnown && known.Size == file.Size && known.Time == file.ModTime.UnixMilli()
 	})
@@ -105,7 +106,7 @@ func (s *pieceSource) admit(ctx context.Context, arrived []storage.Info, deliver
 func FirstFiles(
 	ctx context.Context, store *storage.Store, paths []string, stop *split.Stop,
 ) (files []split.Split, _ error) {
-	watcher := store.Watch(paths, func(storage.Info) bool { return false })
+	watcher := watch.New(store, paths, func(storage.Info) bool { return false })
 	var stopped time.Time
 	for {
 		if stopped.IsZero() && stop.IsRequested() {

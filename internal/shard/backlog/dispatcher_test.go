@@ -13,7 +13,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/shard/results"
 	"github.com/treadle-ml/treadle/internal/shard/split"
-	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/local"
 )
 
 // A fixture is a dispatcher for the members a and b, over three small files. It runs on synctest's clock.
@@ -36,7 +36,7 @@ func withFixture(t *testing.T, test func(*fixture)) {
 			}
 		}
 		dispatcher := NewDesk(Config{
-			Store:   storage.New(nil),
+			Store:   local.NewStore(),
 			Members: []string{"a", "b"},
 			Job:     "job",
 			Stop:    coordinator.Stop(),

@@ -15,6 +15,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/shard/results"
 	"github.com/treadle-ml/treadle/internal/shard/split"
 	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/list"
 )
 
 const (
@@ -69,7 +70,7 @@ func (s *pieceSource) open(ctx context.Context) (pieces []split.Piece, err error
 func (s *pieceSource) checkOutputIsApart() error {
 	output := s.feed.Output
 	for _, input := range slices.Concat(s.feed.Inputs...) {
-		if output.Path != "" && (storage.Covers(input, storage.Join(output.Path, "part-00000."+output.Format)) ||
+		if output.Path != "" && (list.Covers(input, storage.Join(output.Path, "part-00000."+output.Format)) ||
 			storage.IsWithin(input, output.Path)) {
 			return fmt.Errorf(
 				"the results in %s would be mixed up with the input %s; give a folder that is apart from it",

@@ -16,7 +16,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/shard/partcount"
 	"github.com/treadle-ml/treadle/internal/shard/results"
 	"github.com/treadle-ml/treadle/internal/shard/split"
-	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/local"
 )
 
 const files = 12
@@ -137,7 +137,7 @@ func readThroughFailovers(t *testing.T, kind string, seed uint64) {
 	s := &failoverTest{T: t, random: rand.New(rand.NewPCG(seed, 0))}
 	var counts partcount.Tracker
 	s.Desk = NewDesk(Config{
-		Store: storage.New(nil), Members: []string{"a", "b", "c"}, Job: "job", Stop: coordinator.Stop(),
+		Store: local.NewStore(), Members: []string{"a", "b", "c"}, Job: "job", Stop: coordinator.Stop(),
 		Warn: func(string) {}, Tally: func(count partcount.Count) { counts.Add(count) },
 	})
 	defer func() { s.Close() }()

@@ -13,10 +13,10 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/treadle-ml/treadle/internal/shard/split"
-	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/local"
 )
 
-var store = storage.New(nil)
+var store = local.NewStore()
 
 func must(t rapid.TB, err error) {
 	t.Helper()

@@ -15,7 +15,7 @@ import (
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/shard/backlog"
 	"github.com/treadle-ml/treadle/internal/shard/split"
-	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/local"
 )
 
 func must[T any](value T, err error) T {
@@ -33,7 +33,7 @@ type master struct {
 }
 
 func startMaster(t *testing.T, caller string) master {
-	folder, store, key := t.TempDir(), storage.New(nil), control.NewKey()
+	folder, store, key := t.TempDir(), local.NewStore(), control.NewKey()
 	must(0, os.WriteFile(filepath.Join(folder, "rows"), []byte("1\n"), 0o600))
 	members, entries := []string{"worker:0"}, make(chan LogEntry, 16)
 	coordinator := split.NewCoordinator(members, 1, split.ListFrom(store), nil)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/data/sidefile"
 	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/list"
 )
 
 // A Sequence is splits that are made as they are needed, since there may be millions.
@@ -36,7 +37,7 @@ func Collect(splits Sequence) []Split {
 
 // A Listing is the sequence of a feed's whole files. Several inputs are joined, file by file.
 type Listing struct {
-	inputs  []*storage.Files
+	inputs  []*list.Files
 	bytes   float64
 	largest int
 	// overview is worked out once, when it is first needed.
@@ -46,7 +47,7 @@ type Listing struct {
 }
 
 // NewListing returns the listing of some inputs, which must have the same number of files.
-func NewListing(inputs ...*storage.Files) *Listing {
+func NewListing(inputs ...*list.Files) *Listing {
 	l := &Listing{inputs: inputs}
 	var most int64
 	for i := range l.Len() {
@@ -128,10 +129,10 @@ func (s Split) Beside(file storage.Info) Split {
 // ListFrom returns the lister of a store.
 func ListFrom(store *storage.Store) Lister {
 	return func(ctx context.Context, inputs [][]string) (*Listing, error) {
-		found := make([]*storage.Files, len(inputs))
+		found := make([]*list.Files, len(inputs))
 		for input, paths := range inputs {
 			var err error
-			found[input], err = store.FindFiles(ctx, paths)
+			found[input], err = list.FindFiles(ctx, store, paths)
 			if err != nil {
 				return nil, err
 			}

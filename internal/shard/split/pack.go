@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/list"
 )
 
 // A packed listing starts with three varints: the version, the number of inputs and the number of files. The files
@@ -42,7 +43,7 @@ func (l *Listing) packSome(to io.Writer, count int, pick func(int) int) error {
 		before, earlier := "", storage.Version{}
 		for i := range count {
 			file := input.At(pick(i))
-			start, end := storage.SharedEnds(before, file.Path)
+			start, end := list.SharedEnds(before, file.Path)
 			put(int(file.Size), start, end, len(file.Path)-start-end)
 			_, _ = buffered.WriteString(file.Path[start : len(file.Path)-end]) // as above
 			version := file.Version()
@@ -66,10 +67,10 @@ func Unpack(from io.Reader) (_ *Listing, err error) {
 	if version := get(); err == nil && version != packVersion {
 		return nil, fmt.Errorf("the list of files is of version %d, from another release of Treadle", version)
 	}
-	var inputs []*storage.Files
+	var inputs []*list.Files
 	var middle []byte
 	for wanted, count := get(), get(); uint64(len(inputs)) < wanted && err == nil; {
-		files, cursor, version := &storage.Files{}, "", storage.Version{}
+		files, cursor, version := &list.Files{}, "", storage.Version{}
 		for uint64(files.Len()) < count && err == nil {
 			size, start, end, length := get(), get(), get(), get()
 			if max(start, end) > uint64(len(cursor)) || length > maxPathBytes {

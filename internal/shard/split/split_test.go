@@ -18,6 +18,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/list"
 )
 
 func filesOf(sizes ...int64) (files []Split) {
@@ -28,7 +29,7 @@ func filesOf(sizes ...int64) (files []Split) {
 }
 
 func listingOf(files []Split) *Listing {
-	packed := &storage.Files{}
+	packed := &list.Files{}
 	for i, file := range files {
 		fingerprint := storage.Fingerprint{ID: ^uint64(i), StatusTime: uint32(file.Size), Host: uint32(i % 2)}
 		packed.Add(storage.Info{

@@ -21,11 +21,10 @@ import (
 	"sync/atomic"
 	"testing"
 
-	sdk "github.com/aws/aws-sdk-go-v2/service/s3"
-	api "google.golang.org/api/storage/v1"
-
 	"github.com/aws/aws-sdk-go-v2/aws"
+	sdk "github.com/aws/aws-sdk-go-v2/service/s3"
 	"google.golang.org/api/option"
+	api "google.golang.org/api/storage/v1"
 
 	"github.com/treadle-ml/treadle/internal/storage"
 	"github.com/treadle-ml/treadle/internal/storage/bucket"

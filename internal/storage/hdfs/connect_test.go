@@ -3,12 +3,11 @@ package hdfs
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"net"
 	"syscall"
 	"testing"
 	"testing/synctest"
-
-	"io/fs"
 
 	"github.com/treadle-ml/treadle/internal/hadoop/rpc"
 	"github.com/treadle-ml/treadle/internal/storage"

@@ -3,6 +3,7 @@
 package hdfs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,8 +14,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"cmp"
 
 	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/hdfsfile"
 	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/namenode"

@@ -1,11 +1,10 @@
 package local
 
 import (
+	"errors"
 	"os"
 
 	"golang.org/x/sys/unix"
-
-	"errors"
 )
 
 // A stream is a pipe or a device.

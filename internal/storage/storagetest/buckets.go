@@ -2,11 +2,10 @@ package storagetest
 
 import (
 	"crypto/rand"
+	"net/url"
 	"os"
 	"strings"
 	"testing"
-
-	"net/url"
 )
 
 // EmulatorURL returns the address of the S3 or GCS emulator that an environment variable names.

@@ -3,9 +3,8 @@ package watch
 import (
 	"context"
 	"io/fs"
-	"time"
-
 	"path"
+	"time"
 
 	"github.com/treadle-ml/treadle/internal/storage"
 	"github.com/treadle-ml/treadle/internal/storage/list"

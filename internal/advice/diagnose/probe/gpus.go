@@ -14,7 +14,7 @@ import (
 
 	"github.com/treadle-ml/treadle/gpu"
 	"github.com/treadle-ml/treadle/internal/advice/diagnose/check"
-	"github.com/treadle-ml/treadle/internal/client/staging"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
@@ -43,7 +43,7 @@ func (c heldGPUs) release() {
 }
 
 func (c *checker) checkGPUs(ctx context.Context) heldGPUs {
-	tools := gpu.Tools{NVML: staging.NVML, SMI: c.manifest.Spec.NvidiaSMI}
+	tools := gpu.Tools{NVML: jobmanifest.NVML, SMI: c.manifest.Spec.NvidiaSMI}
 	inventory, err := gpu.TakeInventory(ctx, tools, c.environ)
 	c.addFact(DriverVersion, inventory.Driver)
 	for _, device := range inventory.Devices {

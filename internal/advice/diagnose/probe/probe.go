@@ -26,7 +26,7 @@ import (
 	"strings"
 
 	"github.com/treadle-ml/treadle/internal/advice/diagnose/check"
-	"github.com/treadle-ml/treadle/internal/client/staging"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
@@ -35,13 +35,11 @@ const taskCheck check.Name = "task"
 
 // A DryRun sets a working directory up as a runner would. It returns the host by which the task's peers would know it,
 // and the task's environment, even with an error.
-type DryRun func(
-	ctx context.Context, manifest *staging.Manifest, workDir string,
-) (host string, environ []string, _ error)
+type DryRun func(ctx context.Context, workDir string) (host string, environ []string, _ error)
 
 // A checker runs the checks of one node, and collects their findings.
 type checker struct {
-	manifest *staging.Manifest
+	manifest *jobmanifest.Manifest
 	config   Config
 	// root is where /proc, /sys, /etc and /dev are.
 	root, workDir string
@@ -58,14 +56,14 @@ func newChecker(ctx context.Context, dryRun DryRun) (_ *checker, err error) {
 	if err != nil {
 		return nil, err
 	}
-	c.manifest, err = staging.Load(c.workDir)
+	c.manifest, err = jobmanifest.Load(c.workDir)
 	if err != nil {
 		return nil, err
 	}
 	if err := storage.AdoptCloudSettings(c.manifest.Spec.Env); err != nil {
 		return nil, err
 	}
-	c.host, c.environ, err = dryRun(ctx, c.manifest, c.workDir)
+	c.host, c.environ, err = dryRun(ctx, c.workDir)
 	if err != nil {
 		c.findings.Checks = append(c.findings.Checks, taskCheck.Failf("%v", err))
 	}

@@ -11,9 +11,9 @@ import (
 
 	"github.com/treadle-ml/treadle/gpu"
 	"github.com/treadle-ml/treadle/internal/advice/diagnose/check"
-	"github.com/treadle-ml/treadle/internal/client/staging"
 	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
 	"github.com/treadle-ml/treadle/internal/job/control"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
@@ -28,7 +28,7 @@ func machineWith(t *testing.T, files map[string]string) *checker {
 			t.Fatal(err)
 		}
 	}
-	manifest := &staging.Manifest{Spec: &jobspec.Spec{Framework: jobspec.TensorFlow}}
+	manifest := &jobmanifest.Manifest{Spec: &jobspec.Spec{Framework: jobspec.TensorFlow}}
 	return &checker{
 		root:     root,
 		workDir:  root,

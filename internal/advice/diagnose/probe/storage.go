@@ -15,6 +15,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/advice/diagnose/check"
 	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/list"
 )
 
 const (
@@ -125,7 +126,7 @@ func writeNear(ctx context.Context, store *storage.Store, wanted string) (string
 
 // readFirst finds files as a feed does, and reads the start of the first.
 func readFirst(ctx context.Context, store *storage.Store, path string) (string, error) {
-	files, err := store.FindFiles(ctx, []string{path})
+	files, err := list.FindFiles(ctx, store, []string{path})
 	if err != nil {
 		return "", err
 	}

@@ -9,10 +9,11 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/internal/advice/diagnose/probe"
-	"github.com/treadle-ml/treadle/internal/client/staging"
 	"github.com/treadle-ml/treadle/internal/hadoop/auth/credentials"
 	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
 	"github.com/treadle-ml/treadle/internal/job/control"
+	"github.com/treadle-ml/treadle/internal/job/localize"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
@@ -23,7 +24,7 @@ const (
 
 // A master connects the scheduler to YARN and to the probes' calls.
 type master struct {
-	manifest *staging.Manifest
+	manifest *jobmanifest.Manifest
 	store    *storage.Store
 	yarn     *yarn.Master
 	launch   yarn.Launch
@@ -35,7 +36,7 @@ type master struct {
 
 // Run is the master of the probes that are staged in the working directory. The client removes the staged files.
 func Run(ctx context.Context) error {
-	manifest, err := staging.Load(".")
+	manifest, err := jobmanifest.Load(".")
 	if err != nil {
 		return err
 	}
@@ -61,7 +62,7 @@ func Run(ctx context.Context) error {
 	}
 	defer server.Close()
 	m.launch = yarn.Launch{
-		Args:   []string{staging.Executable, probe.Command, server.Address()},
+		Args:   []string{jobmanifest.Executable, probe.Command, server.Address()},
 		Env:    manifest.Spec.LaunchEnv(manifest.Spec.Types[0].Image),
 		Stdout: "stdout", Stderr: "stderr", Credentials: tokens.ForWorkers(),
 	}
@@ -91,7 +92,7 @@ func (m *master) prepare(ctx context.Context, server *control.Server) error {
 	if err != nil {
 		return err
 	}
-	m.launch.Files, err = staging.LocalResources(ctx, m.store, m.manifest.FilesFor(m.manifest.Spec.Types[0].Name))
+	m.launch.Files, err = localize.ForYARN(ctx, m.store, m.manifest.FilesFor(m.manifest.Spec.Types[0].Name))
 	if err != nil {
 		return err
 	}

@@ -26,9 +26,9 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/internal/advice/diagnose/probe"
-	"github.com/treadle-ml/treadle/internal/client/staging"
 	"github.com/treadle-ml/treadle/internal/hadoop/yarn"
 	"github.com/treadle-ml/treadle/internal/job/control"
+	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
@@ -93,16 +93,16 @@ type Outcome struct {
 }
 
 // Stage leaves the config in the staging folder, for the master.
-func (p Config) Stage(ctx context.Context, store *storage.Store, manifest *staging.Manifest) error {
+func (p Config) Stage(ctx context.Context, store *storage.Store, manifest *jobmanifest.Manifest) error {
 	return save(ctx, store, manifest, configFile, p)
 }
 
 // FetchResult reads the result of a master that has succeeded.
-func FetchResult(ctx context.Context, store *storage.Store, manifest *staging.Manifest) (Result, error) {
+func FetchResult(ctx context.Context, store *storage.Store, manifest *jobmanifest.Manifest) (Result, error) {
 	return load[Result](ctx, store, manifest, resultFile)
 }
 
-func save(ctx context.Context, store *storage.Store, manifest *staging.Manifest, name string, value any) error {
+func save(ctx context.Context, store *storage.Store, manifest *jobmanifest.Manifest, name string, value any) error {
 	content, err := json.Marshal(value)
 	if err != nil {
 		return err
@@ -111,7 +111,7 @@ func save(ctx context.Context, store *storage.Store, manifest *staging.Manifest,
 }
 
 func load[T any](
-	ctx context.Context, store *storage.Store, manifest *staging.Manifest, name string,
+	ctx context.Context, store *storage.Store, manifest *jobmanifest.Manifest, name string,
 ) (value T, _ error) {
 	content, err := store.ReadFile(ctx, storage.Join(manifest.Folder, name))
 	if err == nil {

@@ -8,8 +8,9 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/client/manage"
 	"github.com/treadle-ml/treadle/internal/job/history"
+	"github.com/treadle-ml/treadle/internal/job/history/eventlog"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
-	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/local"
 )
 
 func check(t *testing.T, err error) {
@@ -28,7 +29,7 @@ func TestUsersTextCannotActOnATerminal(t *testing.T) {
 	}
 	folder := filepath.Join(home, ".treadle", "history", "local_1_1")
 	check(t, os.MkdirAll(folder, 0o700))
-	check(t, history.Conclude(t.Context(), storage.New(nil), folder, history.Position{}, history.Event{
+	check(t, eventlog.WriteEnd(t.Context(), local.NewStore(), folder, history.Position{}, history.Event{
 		Result: history.Failed,
 		Job:    &history.Job{Name: name},
 		Exit:   &history.Exit{Stderr: []string{"\x1b[31mred"}},

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
-	"github.com/treadle-ml/treadle/internal/data/format/csv"
+	"github.com/treadle-ml/treadle/internal/data/format/csv/detect"
 	"github.com/treadle-ml/treadle/internal/data/format/example"
 	"github.com/treadle-ml/treadle/internal/data/notice"
 	"github.com/treadle-ml/treadle/internal/data/partition"
@@ -33,7 +33,7 @@ const (
 type Inference struct {
 	// First is the first file that was not empty.
 	First   *scan.File
-	text    csv.Inference
+	text    detect.Inference
 	records example.Inference
 	// Rows counts the rows that were added without an error.
 	Rows  int

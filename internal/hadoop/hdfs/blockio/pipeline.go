@@ -2,10 +2,9 @@ package blockio
 
 import (
 	"context"
+	"io/fs"
 
 	"github.com/colinmarc/hdfs/v2"
-
-	"io/fs"
 
 	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/namenode"
 )

@@ -13,10 +13,10 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/job/history"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
-	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/local"
 )
 
-var store = storage.New(nil)
+var store = local.NewStore()
 
 func must[T any](value T, err error) T {
 	if err != nil {
