@@ -28,14 +28,14 @@ const (
 // A recoveryWindow is the time in which a new master collects the runners' resync states. No runner's call is
 // answered until the window is over.
 type recoveryWindow struct {
-	states chan control.Testimony
+	states chan control.ResyncState
 	// over is closed once the state machine has handled its first events.
 	over chan struct{}
 }
 
 // reregister hands a runner's resync state to awaitRunners, if that still listens, and answers when the recovery
 // window is over.
-func (m *master) reregister(ctx context.Context, state control.Testimony) (attempt int, _ error) {
+func (m *master) reregister(ctx context.Context, state control.ResyncState) (attempt int, _ error) {
 	for states := m.recovery.states; ; states = nil {
 		select {
 		case states <- state:
@@ -54,7 +54,7 @@ func (m *master) initMachine(ctx context.Context) []job.Event {
 	saved, err := m.loadSnapshot(ctx)
 	var deferred []job.Event
 	if saved != nil && err == nil {
-		var states []control.Testimony
+		var states []control.ResyncState
 		var lost []job.ContainerEnded
 		states, lost, deferred = m.awaitRunners(ctx)
 		err = m.adopt(ctx, saved, states)
@@ -94,8 +94,8 @@ func (m *master) loadSnapshot(ctx context.Context) (saved *snapshot.Snapshot, er
 
 // adopt rebuilds the feeds from the snapshot and the runners' log entries. It fails if a runner was told something
 // that the snapshot lacks.
-func (m *master) adopt(ctx context.Context, saved *snapshot.Snapshot, states []control.Testimony) error {
-	if slices.ContainsFunc(states, func(each control.Testimony) bool { return each.Needs > saved.Sequence }) {
+func (m *master) adopt(ctx context.Context, saved *snapshot.Snapshot, states []control.ResyncState) error {
+	if slices.ContainsFunc(states, func(each control.ResyncState) bool { return each.Needs > saved.Sequence }) {
 		return errors.New("the last master could not store all that it told them")
 	}
 	if err := m.feeds.restore(ctx, saved, states); err != nil {
@@ -112,7 +112,7 @@ func (m *master) adopt(ctx context.Context, saved *snapshot.Snapshot, states []c
 // arrive in that time are returned as deferred.
 func (m *master) awaitRunners(
 	ctx context.Context,
-) (states []control.Testimony, lost []job.ContainerEnded, deferred []job.Event) {
+) (states []control.ResyncState, lost []job.ContainerEnded, deferred []job.Event) {
 	runners, absent := m.machine.Runners(), map[string]bool{}
 	for _, runner := range runners {
 		absent[runner.Container] = true

@@ -111,7 +111,7 @@ func newMaster(manifest *jobmanifest.Manifest, logger *zap.Logger) *master {
 	m := &master{
 		manifest: manifest, store: manifest.OpenStore(), logger: logger, attempt: 1,
 		events: make(chan job.Event, 256), stopped: make(chan struct{}),
-		recovery: recoveryWindow{make(chan control.Testimony), make(chan struct{})},
+		recovery: recoveryWindow{make(chan control.ResyncState), make(chan struct{})},
 	}
 	m.feeds = newFeeds(manifest, m.store, m.warn)
 	return m

@@ -35,7 +35,7 @@ type feeds struct {
 // sharedFeeds is the part of that state which starts afresh when the whole gang restarts.
 type sharedFeeds struct {
 	splits *split.Coordinator
-	pieces *backlog.Desk
+	pieces *backlog.Dispatcher
 
 	mu sync.Mutex
 	// durableChanges is how many durable changes of splits and pieces the snapshotter has been told of.
@@ -64,9 +64,9 @@ func (f *feeds) reset() *sharedFeeds {
 	if f.isDraining {
 		fresh.splits.Drain()
 	}
-	fresh.pieces = backlog.NewDesk(backlog.Config{
+	fresh.pieces = backlog.NewDispatcher(backlog.Config{
 		Store: f.store, Members: names, Job: f.manifest.ID, Seed: f.manifest.Seed, Stop: fresh.splits.Stop(),
-		Warn: f.warn, Tally: func(count partcount.Count) { f.partCounts.Add(count) },
+		Warn: f.warn, OnPartCount: func(count partcount.Count) { f.partCounts.Add(count) },
 	})
 	if before := f.current.Swap(fresh); before != nil {
 		go before.pieces.Close() // the loop must not wait for storage
@@ -120,7 +120,7 @@ func (f *feeds) snapshot() (state snapshot.Snapshot, err error) {
 }
 
 // restore loads the feeds from a snapshot, and replays the runners' later log entries in their order.
-func (f *feeds) restore(ctx context.Context, saved *snapshot.Snapshot, states []control.Testimony) error {
+func (f *feeds) restore(ctx context.Context, saved *snapshot.Snapshot, states []control.ResyncState) error {
 	type memberEntry struct {
 		control.LogEntry
 		member int

@@ -40,7 +40,7 @@ func BenchmarkAMillionFiles(b *testing.B) {
 	leaseAll := func(b *testing.B, current *sharedFeeds) (files int) {
 		for member := range readers {
 			must(current.splits.Member(member).Join(b.Context(), id,
-				split.Terms{Inputs: inputs, Tail: split.Keep, Epochs: 1, Window: 64 << 20}))
+				split.FeedConfig{Inputs: inputs, Tail: split.Keep, Epochs: 1, Window: 64 << 20}))
 		}
 		for n := 0; ; n++ {
 			lease := must(current.splits.Member(n%readers).Acquire(b.Context(), id, n/readers))
@@ -53,7 +53,7 @@ func BenchmarkAMillionFiles(b *testing.B) {
 	dealShares := func(b *testing.B, current *sharedFeeds) (files int) {
 		for member := range readers {
 			plan := must(current.splits.Member(member).Join(b.Context(), id,
-				split.Terms{Inputs: inputs, Tail: split.Pad, Epochs: 1}))
+				split.FeedConfig{Inputs: inputs, Tail: split.Pad, Epochs: 1}))
 			must(json.Marshal(plan))
 			files += plan.Share.Len()
 		}
@@ -62,7 +62,7 @@ func BenchmarkAMillionFiles(b *testing.B) {
 	takeAll := func(b *testing.B, current *sharedFeeds) (files int) {
 		source, id := current.pieces.Member(0), backlog.ID{Key: "out"}
 		must(source.Join(b.Context(), id,
-			backlog.Terms{Inputs: inputs, Output: results.Output{Path: b.TempDir(), Format: "csv"}}))
+			backlog.FeedConfig{Inputs: inputs, Output: results.Output{Path: b.TempDir(), Format: "csv"}}))
 		take := func() *split.Piece { return must(source.Take(b.Context(), id, files)) }
 		for piece := take(); piece != nil; piece = take() {
 			must(0, source.Finish(b.Context(), id, []int{piece.Number()}))

@@ -84,7 +84,7 @@ func (m *master) perform(action job.Action) {
 		args := control.RunnerArgs(jobmanifest.Executable, action.Task, m.server.Address())
 		m.backend.launch(action.Container, action.Task, args)
 	case job.SetDesiredState:
-		m.mailboxes.find(action.Container).put(action.Orders)
+		m.mailboxes.find(action.Container).put(action.DesiredState)
 	case job.Release:
 		m.mailboxes.close(action.Container)
 		m.backend.release(action.Container)
@@ -102,7 +102,7 @@ func (m *master) perform(action job.Action) {
 	case job.Record:
 		m.record(history.Event(action))
 		if action.Kind == history.TaskStarted || action.Kind == history.TaskAdopted && action.Result == "" {
-			m.releasePagesOnce.Do(resident.Shed)
+			m.releasePagesOnce.Do(resident.ReleasePages)
 		}
 	default:
 		panic(fmt.Sprintf("the state machine asked for %T", action))

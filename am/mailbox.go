@@ -27,7 +27,7 @@ func (m *mailboxes) find(container string) *mailbox {
 // A mailbox holds a runner's latest desired state, so that the state machine never waits for a runner.
 type mailbox struct {
 	mu      sync.Mutex
-	desired control.Orders
+	desired control.DesiredState
 	// clusterSince is the version in which the cluster's addresses last changed. A runner that has acknowledged it is
 	// not sent the addresses again.
 	clusterSince int
@@ -35,7 +35,7 @@ type mailbox struct {
 	lastPrint    int
 }
 
-func (b *mailbox) put(desired control.Orders) {
+func (b *mailbox) put(desired control.DesiredState) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	close(b.replaced)
@@ -47,7 +47,7 @@ func (b *mailbox) put(desired control.Orders) {
 }
 
 // await returns a desired state that is newer than version. If ctx ends first, it returns the zero value.
-func (b *mailbox) await(ctx context.Context, version int) control.Orders {
+func (b *mailbox) await(ctx context.Context, version int) control.DesiredState {
 	for {
 		b.mu.Lock()
 		desired, replaced := b.desired, b.replaced
@@ -61,7 +61,7 @@ func (b *mailbox) await(ctx context.Context, version int) control.Orders {
 		select {
 		case <-replaced:
 		case <-ctx.Done():
-			return control.Orders{}
+			return control.DesiredState{}
 		}
 	}
 }

@@ -17,8 +17,8 @@ const followBytes = 4 << 20
 
 // route registers the handlers of the control channel's calls.
 func (m *master) route() {
-	control.Handle(m.server, control.Enrol, m.reregister)
-	control.HandleRunners(m.server, m.attempt, control.Sync, m.heartbeat)
+	control.Handle(m.server, control.Reregister, m.reregister)
+	control.HandleRunners(m.server, m.attempt, control.Heartbeat, m.heartbeat)
 	control.HandleRunners(m.server, m.attempt, control.Print, m.print)
 	control.Handle(m.server, control.Follow, m.follow)
 	control.Handle(m.server, control.Events, func(context.Context, control.Nothing) ([]history.Event, error) {
@@ -75,28 +75,28 @@ func (m *master) commit(ctx context.Context, current *sharedFeeds, entry remote.
 // else after heartbeatHold.
 func (m *master) heartbeat(
 	ctx context.Context, caller control.Runner, report control.Report,
-) (control.Tidings, control.Receipt, error) {
+) (control.HeartbeatResponse, control.Receipt, error) {
 	box := m.mailboxes.find(caller.Container)
 	if box == nil {
 		// The master has released this container, or has not adopted it, so the runner must leave.
-		leave := control.Orders{Version: math.MaxInt32, Stop: true, Leave: true}
-		return control.Tidings{Orders: leave}, control.Receipt{}, nil
+		leave := control.DesiredState{Version: math.MaxInt32, Stop: true, Leave: true}
+		return control.HeartbeatResponse{Desired: leave}, control.Receipt{}, nil
 	}
 	report.Runner = caller
 	if report.Activity.Latest.Seconds > 0 {
 		run := history.RunID{Task: caller.Task, Restarts: report.Run - 1}
 		m.series.Add(run, report.Activity.Usage, report.Activity.Latest)
 	}
-	m.feeds.addPartCounts(report.Results...)
+	m.feeds.addPartCounts(report.PartCounts...)
 	m.post(job.Reported(report))
 	ctx, cancel := context.WithTimeout(ctx, m.heartbeatHold())
 	defer cancel()
-	if desired := box.await(ctx, report.Obeying); desired.Version > 0 {
+	if desired := box.await(ctx, report.AckedVersion); desired.Version > 0 {
 		if receipt, err := m.snapshotter.Await(ctx); err == nil {
-			return control.Tidings{Orders: desired, Archived: m.archiver.Archived()}, receipt, nil
+			return control.HeartbeatResponse{Desired: desired, Archived: m.archiver.Archived()}, receipt, nil
 		}
 	}
-	return control.Tidings{Archived: m.archiver.Archived()}, m.snapshotter.Receipt(), nil
+	return control.HeartbeatResponse{Archived: m.archiver.Archived()}, m.snapshotter.Receipt(), nil
 }
 
 // heartbeatHold is how long a heartbeat's response may be held back. It keeps a big job to about a thousand

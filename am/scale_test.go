@@ -130,7 +130,7 @@ func (c *fleet) startMaster() {
 // awaitAll follows the job as its client does, until every task has had an event of a kind.
 func (c *fleet) awaitAll(kind history.Kind) {
 	store := c.manifest.OpenStore()
-	client := must(control.NewClient(control.ClientConfig{Key: c.manifest.Key, Patience: time.Minute,
+	client := must(control.NewClient(control.ClientConfig{Key: c.manifest.Key, RetryTimeout: time.Minute,
 		Locate: func(ctx context.Context) (string, error) {
 			return c.manifest.PublishedAddress(ctx, store)
 		}}))
@@ -157,7 +157,7 @@ func (c *fleet) startRunners(from, to int) {
 			session := control.NewSession(client, control.Runner{
 				Task: jobspec.TaskID{Type: jobspec.Worker, Index: index}, Container: containerOf(int64(index)),
 			})
-			_, err := control.Ask(c.Context(), session, control.Print,
+			_, err := control.CallInSession(c.Context(), session, control.Print,
 				control.Lines{Attempt: 1, Number: 1, Events: []history.Event{{Kind: history.Output, Text: "here"}}})
 			<-turns
 			c.arrived.Done()
@@ -177,8 +177,8 @@ func (c *fleet) sendHeartbeats(index int, session *control.Session) {
 		if report.Run > 0 {
 			report.Activity = busyFor(time.Since(began).Seconds())
 		}
-		response, err := control.Ask(ctx, session, control.Sync, report)
-		switch desired := response.Orders; {
+		response, err := control.CallInSession(ctx, session, control.Heartbeat, report)
+		switch desired := response.Desired; {
 		case err != nil:
 			ctx, report.End = c.lifetime, &control.End{Exit: &history.Exit{}}
 		case desired.Leave:
@@ -193,7 +193,7 @@ func (c *fleet) sendHeartbeats(index int, session *control.Session) {
 			report.Run, began = desired.Run, time.Now()
 			c.started.Done()
 		}
-		report.Obeying = max(report.Obeying, response.Orders.Version)
+		report.AckedVersion = max(report.AckedVersion, response.Desired.Version)
 	}
 }
 

@@ -31,7 +31,7 @@ func (m *master) manageTokens(ctx context.Context) {
 	publisher := &tokenPublisher{proof: m.manifest.User.Proof, replaced: make(chan struct{})}
 	publisher.publish()
 	control.Handle(m.server, control.Tokens, publisher.await)
-	m.manifest.Delegation().Keep(ctx, delegation.News{Warn: m.warn, Replaced: func(message string) {
+	m.manifest.Delegation().Keep(ctx, delegation.Callbacks{Warn: m.warn, Replaced: func(message string) {
 		publisher.publish()
 		m.record(history.Event{Time: time.Now(), Kind: history.Notice, Text: message})
 	}})
@@ -40,7 +40,7 @@ func (m *master) manageTokens(ctx context.Context) {
 func (p *tokenPublisher) publish() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.current = control.TokenFile{Edition: rand.Text(), Content: p.proof.Credentials().ForWorkers().Marshal()}
+	p.current = control.TokenFile{Version: rand.Text(), Content: p.proof.Credentials().ForWorkers().Marshal()}
 	close(p.replaced)
 	p.replaced = make(chan struct{})
 }
@@ -50,7 +50,7 @@ func (p *tokenPublisher) await(ctx context.Context, held string) (control.TokenF
 		p.mu.Lock()
 		current, replaced := p.current, p.replaced
 		p.mu.Unlock()
-		if current.Edition != held {
+		if current.Version != held {
 			return current, nil
 		}
 		select {

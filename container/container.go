@@ -222,7 +222,7 @@ func (r *runner) notePartCount(count partcount.Count) {
 	if r.partCounts.Add(count) {
 		send = r.heartbeat.updateNow
 	}
-	send(func(report *control.Report) { report.Results = r.partCounts.All() })
+	send(func(report *control.Report) { report.PartCounts = r.partCounts.All() })
 }
 
 func (r *runner) warn(message string) {

@@ -27,7 +27,7 @@ func DryRun(ctx context.Context, workDir string) (host string, environ []string,
 	task := taskenv.Task{Manifest: job, ID: jobspec.TaskID{Type: job.Spec.Types[0].Name}, WorkDir: workDir}
 	copyErr := task.CopyFiles(ctx, store, func(string) {})
 	networkErr := task.FindEndpoint()
-	environ = slices.DeleteFunc(task.Environ(os.Environ(), control.Orders{}), func(pair string) bool {
+	environ = slices.DeleteFunc(task.Environ(os.Environ(), control.DesiredState{}), func(pair string) bool {
 		name, _, _ := strings.Cut(pair, "=")
 		return name == taskenv.TaskFileVariable || name == taskenv.StacksFileVariable
 	})

@@ -93,7 +93,7 @@ func (r *runner) awaitFeed(ctx context.Context, stopped <-chan struct{}) {
 		return
 	case <-time.After(feedStopTimeout):
 	}
-	if _, err := control.Ask(ctx, r.session, control.Print, control.Lines{}); err == nil {
+	if _, err := control.CallInSession(ctx, r.session, control.Print, control.Lines{}); err == nil {
 		select {
 		case <-stopped:
 		case <-time.After(leaveTimeout):

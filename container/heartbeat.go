@@ -15,7 +15,7 @@ import (
 type heartbeat struct {
 	mu      sync.Mutex
 	report  control.Report
-	desired control.Orders
+	desired control.DesiredState
 	// replaced is closed when a newer desired state arrives.
 	replaced chan struct{}
 	// interrupt breaks off the call that is waiting for a response.
@@ -42,7 +42,7 @@ func (h *heartbeat) updateNow(change func(*control.Report)) {
 }
 
 // desiredState returns the latest desired state, and a channel that is closed when there is a newer one.
-func (h *heartbeat) desiredState() (control.Orders, <-chan struct{}) {
+func (h *heartbeat) desiredState() (control.DesiredState, <-chan struct{}) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return h.desired, h.replaced
@@ -58,7 +58,7 @@ func (h *heartbeat) run(
 		report := h.report
 		h.interrupt = interrupt
 		h.mu.Unlock()
-		response, err := control.Ask(call, session, control.Sync, report)
+		response, err := control.CallInSession(call, session, control.Heartbeat, report)
 		ended := call.Err()
 		interrupt()
 		switch {
@@ -70,13 +70,13 @@ func (h *heartbeat) run(
 			noteArchived(response.Archived)
 		}
 		h.mu.Lock()
-		if desired := response.Orders; desired.Version > h.desired.Version {
+		if desired := response.Desired; desired.Version > h.desired.Version {
 			close(h.replaced)
 			if desired.Cluster == nil {
 				desired.Cluster = h.desired.Cluster
 			}
 			h.desired = desired
-			h.report.Obeying = desired.Version
+			h.report.AckedVersion = desired.Version
 			h.replaced = make(chan struct{})
 		}
 		h.mu.Unlock()

@@ -21,7 +21,7 @@ import (
 const leftoverGrace = time.Second
 
 // runCommand makes one run, and returns when none of its processes is left.
-func (r *runner) runCommand(ctx context.Context, desired control.Orders) (*control.End, error) {
+func (r *runner) runCommand(ctx context.Context, desired control.DesiredState) (*control.End, error) {
 	spec := r.manifest.Spec
 	if desired.Stop {
 		return &control.End{Stopped: true}, nil
@@ -62,7 +62,7 @@ func (r *runner) runCommand(ctx context.Context, desired control.Orders) (*contr
 	}
 	r.logger.Info("the task has started", zap.Int("pid", tree.PID))
 
-	resident.Shed()
+	resident.ReleasePages()
 	stopSampling := r.startSampling(ctx, output, feed)
 	stoppedByMaster := r.supervise(ctx, tree, feed, desired)
 	end := &control.End{Stopped: stoppedByMaster}
@@ -91,7 +91,7 @@ func (r *runner) runCommand(ctx context.Context, desired control.Orders) (*contr
 
 // supervise applies each new desired state, until the command has exited or must be stopped.
 func (r *runner) supervise(
-	ctx context.Context, tree *proc.Tree, feed hostedFeed, applied control.Orders,
+	ctx context.Context, tree *proc.Tree, feed hostedFeed, applied control.DesiredState,
 ) (stoppedByMaster bool) {
 	for {
 		desired, replaced := r.heartbeat.desiredState()

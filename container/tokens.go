@@ -23,7 +23,7 @@ func (r *runner) followTokens(ctx context.Context) {
 	for version := ""; ctx.Err() == nil; {
 		file, err := control.Call(ctx, r.client, control.Tokens, version)
 		if err == nil {
-			version = file.Edition
+			version = file.Version
 			if err := r.storeTokens(file.Content); err != nil {
 				r.warn("cannot pass the job's new tokens on to the task's own processes: " + err.Error())
 			}

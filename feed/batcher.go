@@ -21,7 +21,7 @@ type batcher struct {
 
 	source   split.Source
 	id       split.ID
-	config   split.Terms
+	config   split.FeedConfig
 	isShared bool
 	// openFiles is how many files the user would like to have open.
 	openFiles int
@@ -29,7 +29,7 @@ type batcher struct {
 	stop *split.Stop
 
 	// listing and plan are the coordinator's answers at the start of the iteration.
-	listing  split.Survey
+	listing  split.Overview
 	plan     split.Plan
 	progress leaseProgress
 }
@@ -46,7 +46,7 @@ func (b *batcher) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	b.it.isRationed = b.plan.Rationed
+	b.it.isRationed = b.plan.LimitsPrefetch
 	if b.spec.Shuffle && b.spec.ShuffleBytes < 1<<20 {
 		b.state.notices.Warn("shuffle_buffer", 1,
 			fmt.Sprintf("shuffle_buffer=%d is in bytes and not in rows, so it mixes very little; the default is %d",
@@ -181,16 +181,16 @@ func (b *batcher) openRows(ctx context.Context, splits interleave.Splits, epoch 
 // unshuffledOrder says how many splits take turns in a feed that is not shuffled.
 func (b *batcher) unshuffledOrder() interleave.Order {
 	switch {
-	case b.plan.Rationed && b.plan.Due < split.MaxOpen: // opening one of so few early would take much from the others
+	case b.plan.LimitsPrefetch && b.plan.ExpectedSplits < split.MaxOpen: // opening one of so few early would take much from the others
 		return interleave.Among(1)
 	case b.spec.Ordered:
 		return interleave.InOrder()
-	case b.plan.Rationed:
-		return interleave.Among(min(b.plan.Due/4, b.spec.Threads))
+	case b.plan.LimitsPrefetch:
+		return interleave.Among(min(b.plan.ExpectedSplits/4, b.spec.Threads))
 	case b.config.Tail != split.Keep: // which rows are dropped or repeated must not depend on the threads
-		return interleave.Among(min(b.plan.Due, split.MaxOpen/2))
+		return interleave.Among(min(b.plan.ExpectedSplits, split.MaxOpen/2))
 	default:
-		return interleave.Among(min(b.plan.Due, b.spec.Threads))
+		return interleave.Among(min(b.plan.ExpectedSplits, b.spec.Threads))
 	}
 }
 

@@ -44,7 +44,7 @@ func startTunedServices(t *testing.T, tasks int, tuning sizes) []*Service {
 type testJob struct {
 	services    []*Service
 	coordinator *split.Coordinator
-	dispatcher  *backlog.Desk
+	dispatcher  *backlog.Dispatcher
 	warnings    chan string
 	partCounts  *partcount.Tracker
 }
@@ -67,9 +67,9 @@ func startJob(t *testing.T, tasks int, tuning sizes) testJob {
 	}
 	coordinator := split.NewCoordinator(names, 1, split.ListFrom(store), func(string) {})
 	partCounts := new(partcount.Tracker)
-	dispatcher := backlog.NewDesk(backlog.Config{
+	dispatcher := backlog.NewDispatcher(backlog.Config{
 		Store: store, Members: names, Job: rand.Text(), Stop: coordinator.Stop(), Warn: warn,
-		Tally: func(count partcount.Count) { partCounts.Add(count) },
+		OnPartCount: func(count partcount.Count) { partCounts.Add(count) },
 	})
 	t.Cleanup(dispatcher.Close)
 	services := make([]*Service, tasks)

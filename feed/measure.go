@@ -61,7 +61,7 @@ type timedSource struct {
 	wait *metrics.WaitClock
 }
 
-func (s timedSource) Acquire(ctx context.Context, id split.ID, n int) (split.Claim, error) {
+func (s timedSource) Acquire(ctx context.Context, id split.ID, n int) (split.Lease, error) {
 	defer s.wait.Start()()
 	return s.Source.Acquire(ctx, id, n)
 }

@@ -238,7 +238,7 @@ func (w *resultWriter) close(ctx context.Context, failure error) error {
 	if w.part != nil {
 		w.part.Discard()
 	}
-	var leaveRequest backlog.Farewell
+	var leaveRequest backlog.LeaveRequest
 	if failure != nil {
 		leaveRequest.Cause = failure.Error()
 	}

@@ -43,7 +43,7 @@ type Service struct {
 	// The feeds that are not shared have a coordinator and a dispatcher here, whose only member is this task.
 	coordinator *split.Coordinator
 	localSplits split.Source
-	dispatcher  *backlog.Desk
+	dispatcher  *backlog.Dispatcher
 
 	feeds *feedTable
 	// The feeds that are not shared are numbered apart, since only some tasks may make them.
@@ -96,21 +96,21 @@ func Listen(config Config) (*Service, error) {
 	if config.IsBystander {
 		s.coordinator.Stop().Begin("", false)
 	}
-	s.dispatcher = backlog.NewDesk(backlog.Config{
-		Store:   s.store,
-		Members: members,
-		Job:     cmp.Or(config.Job, rand.Text()),
-		Seed:    config.Seed,
-		Stop:    s.coordinator.Stop(),
-		Warn:    warn,
-		Tally:   notePartCount,
+	s.dispatcher = backlog.NewDispatcher(backlog.Config{
+		Store:       s.store,
+		Members:     members,
+		Job:         cmp.Or(config.Job, rand.Text()),
+		Seed:        config.Seed,
+		Stop:        s.coordinator.Stop(),
+		Warn:        warn,
+		OnPartCount: notePartCount,
 	})
 	return s, nil
 }
 
 // warnOfMissingParts stands in for the master, which in a job reports incomplete results at the end.
 func (s *Service) warnOfMissingParts(count partcount.Count) {
-	if count.IsLeft && count.MissingParts > 0 {
+	if count.HasNoWriters && count.MissingParts > 0 {
 		s.config.Host.Warn(count.String())
 	}
 }
@@ -248,7 +248,7 @@ func sendAnswer(conn *net.UnixConn, answer any, failure error) {
 	}
 	if failure != nil {
 		last = wire.Frame{Kind: wire.Error, Payload: []byte(failure.Error())}
-		if scan.IsDataError(failure) || errors.Is(failure, split.ErrUnequalParts) {
+		if scan.IsDataError(failure) || errors.Is(failure, split.ErrUnequalInputs) {
 			last.Kind = wire.DataError
 		}
 	}

@@ -21,7 +21,7 @@ import (
 type session struct {
 	source     backlog.Source
 	id         backlog.ID
-	membership backlog.Seat
+	membership backlog.Membership
 	state      *feedState
 	store      *storage.Store
 
@@ -59,9 +59,9 @@ type pieceRows struct {
 
 // openSession joins the feed's next iteration at its dispatcher.
 func (s *Service) openSession(ctx context.Context, request *spec, state *feedState) (*session, error) {
-	config := backlog.Terms{
+	config := backlog.FeedConfig{
 		Inputs: request.Inputs, Watch: request.Watch, Ledger: request.Ledger, Output: request.Output,
-		InStep: request.Tail == split.Pad, Seams: request.SplitFiles,
+		InStep: request.Tail == split.Pad, ByRange: request.SplitFiles,
 	}
 	if !request.isStream() {
 		// The digest leaves out max_bad_rows, since a job that has met bad rows is resumed with a higher one.
@@ -82,7 +82,7 @@ func (s *Service) openSession(ctx context.Context, request *spec, state *feedSta
 	if err != nil {
 		return nil, err
 	}
-	opened.id.Round = opened.membership.Round
+	opened.id.Iteration = opened.membership.Iteration
 	return opened, nil
 }
 
@@ -106,7 +106,7 @@ func (s *Service) nextSession(request *spec, state *feedState) (backlog.Source, 
 		source = s.sharedPieces
 		s.coordinator.Stop().Begin(key, request.Watch)
 	}
-	return source, backlog.ID{Key: key, Round: numbers.nextSession(key)}
+	return source, backlog.ID{Key: key, Iteration: numbers.nextSession(key)}
 }
 
 // start begins to read pieces, until stopReading is called.

@@ -159,8 +159,8 @@ func (s *spec) sharedName() string {
 
 // iterationConfig is what the tasks that share an iteration must agree on. Each iteration gets the epochs that
 // follow those of the one before.
-func (s *spec) iterationConfig(iteration int) split.Terms {
-	return split.Terms{
+func (s *spec) iterationConfig(iteration int) split.FeedConfig {
+	return split.FeedConfig{
 		Inputs: s.Inputs, Tail: s.Tail, Window: s.window(), Seed: s.Seed,
 		FirstEpoch: s.StartEpoch + iteration*max(s.Epochs, 1), Epochs: s.Epochs,
 		Reading: digest(s.Options, s.SplitFiles, s.sortedFeatures()),

@@ -78,7 +78,7 @@ func (s *streamBatcher) makeBatches(ctx context.Context) error {
 	}
 	s.it.isRationed = s.session.membership.HasPeers
 	s.random = rand.New(rand.NewPCG(s.session.membership.Seed,
-		uint64(s.session.membership.Member)<<40|uint64(s.session.id.Round)))
+		uint64(s.session.membership.Member)<<40|uint64(s.session.id.Iteration)))
 	if s.spec.Seed != nil {
 		s.random = rand.New(rand.NewPCG(*s.spec.Seed, uint64(s.session.membership.Member)))
 	}
@@ -166,7 +166,7 @@ func (s *streamBatcher) closeWindow(rows []scan.Row) []scan.Row {
 }
 
 // await waits for the dispatcher to have a piece, grant a step or end the feed.
-func (s *streamBatcher) await(ctx context.Context, progress backlog.Progress) (backlog.Verdict, error) {
+func (s *streamBatcher) await(ctx context.Context, progress backlog.Progress) (backlog.Grant, error) {
 	defer s.state.counters.PeerWait.Start()()
 	if s.spec.Watch && progress.RowsOf == nil {
 		s.state.hasWatched.Store(true)
@@ -181,7 +181,7 @@ func (s *streamBatcher) runInLockStep(ctx context.Context, own *rowStream) (err 
 	batchSize, stepSize := s.spec.BatchSize, s.spec.BatchSize*s.spec.Replicas
 	padding := streamFiller{spec: s.spec, reader: s.reader, limit: stepSize}
 	var rows []scan.Row
-	var grant backlog.Verdict
+	var grant backlog.Grant
 	for step, delivered := 0, 0; ; {
 		rows, err = s.take(own, rows[:0], stepSize)
 		if err != nil {
@@ -281,7 +281,7 @@ func (s *streamBatcher) leave(ctx context.Context, cause string) {
 		s.state.notices.Warn("ledger", 1, "the last rows that were consumed will be delivered again: "+err.Error())
 	}
 	// If this call fails, the dispatcher is told when the task ends.
-	leaveRequest := backlog.Farewell{Cause: cause, Begun: s.session.startedPieces(consumed)}
+	leaveRequest := backlog.LeaveRequest{Cause: cause, Begun: s.session.startedPieces(consumed)}
 	_ = s.session.source.Leave(ctx, s.session.id, leaveRequest)
 	s.session = nil
 }

@@ -13,9 +13,9 @@ type Inventory struct {
 	Driver string
 	// Cards counts the NVIDIA cards on the PCI bus, which needs no driver.
 	Cards int
-	// Fenced says that a devices cgroup or Docker may keep some cards from this process.
-	Fenced  bool
-	Devices []Sample
+	// Isolated says that a devices cgroup or Docker may keep some cards from this process.
+	Isolated bool
+	Devices  []Sample
 }
 
 // TakeInventory reserves nothing. Its error is why no tool could list the devices, and the other
@@ -30,7 +30,7 @@ func takeInventory(ctx context.Context, querier *querier, files deviceFiles, sys
 		return strings.TrimSpace(string(content))
 	}
 	inventory := Inventory{
-		Driver: attribute(sysfs, "module/nvidia/version"), Fenced: isolates(files, querier.environ, 0, 0),
+		Driver: attribute(sysfs, "module/nvidia/version"), Isolated: isolates(files, querier.environ, 0, 0),
 	}
 	const nvidia, displayClass = "0x10de", "0x03"
 	slots, _ := filepath.Glob(filepath.Join(sysfs, "bus/pci/devices/*")) // the pattern is well formed

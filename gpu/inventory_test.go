@@ -25,13 +25,13 @@ func TestAnInventoryShowsCardsThatNoToolCanList(t *testing.T) {
 	broken := newQuerier(Tools{SMI: script(t, smiName, "echo 'version mismatch'; exit 18")}, []string{})
 	found, err := takeInventory(t.Context(), broken, deviceFiles{isolated: 1}, sysfs)
 	expectError(t, err, "version mismatch")
-	if found.Driver != "550.54.15" || found.Cards != 1 || !found.Fenced || found.Devices != nil {
+	if found.Driver != "550.54.15" || found.Cards != 1 || !found.Isolated || found.Devices != nil {
 		t.Errorf("got %+v", found)
 	}
 
 	found, err = takeInventory(t.Context(), newQuerier(Tools{SMI: script(t, smiName, oneCardXML)}, []string{}),
 		deviceFiles{usable: 1}, sysfs)
-	if err != nil || found.Fenced || len(found.Devices) != 1 {
+	if err != nil || found.Isolated || len(found.Devices) != 1 {
 		t.Errorf("got %+v, %v", found, err)
 	}
 }

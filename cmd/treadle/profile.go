@@ -56,7 +56,7 @@ func findHardware(command *cobra.Command, r *reporter.Reporter, workerInfo strin
 	var hardware *profile.Hardware
 	client, conf, err := r.Finder.ResourceManager()
 	if client != nil {
-		hardware, err = profile.Survey(ctx, client, conf)
+		hardware, err = profile.FetchHardware(ctx, client, conf)
 	}
 	if err != nil && ctx.Err() == nil {
 		r.Warn(fmt.Errorf("tasks are not fitted to the cluster's nodes: %w", err))

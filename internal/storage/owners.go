@@ -142,7 +142,7 @@ func (s *Store) CheckOwners(ctx context.Context, name string) error {
 // SecureFolder makes a folder that only the user can enter, and that nobody else could replace. It creates what is
 // missing of the path, and removes others' permissions from a folder of the user's own. Otherwise it fails as
 // CheckOwners does.
-func (s *Store) ClaimFolder(ctx context.Context, folder string) error {
+func (s *Store) SecureFolder(ctx context.Context, folder string) error {
 	return s.Do(ctx, "use", folder, func(system Backend, inner string) error {
 		tree, isTree := system.(Tree)
 		if !isTree {

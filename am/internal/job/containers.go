@@ -66,7 +66,7 @@ func (m *Machine) giveUpContainer(t *task) {
 		delete(m.byAsk, t.ask)
 		m.emit(Withdraw{t.ask, t.kind.Name})
 	case t.phase == ready:
-		m.setDesired(t, func(desired *control.Orders) { desired.Stop, desired.Leave = true, true })
+		m.setDesired(t, func(desired *control.DesiredState) { desired.Stop, desired.Leave = true, true })
 		m.leaving = append(m.leaving, leavingRunner{t.container, m.now})
 	case t.container != "":
 		m.emit(Release{t.container})

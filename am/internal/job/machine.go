@@ -58,7 +58,7 @@ type task struct {
 type placement struct {
 	container, host, node string
 	size                  jobspec.Resources
-	desired               control.Orders
+	desired               control.DesiredState
 	// lastHeartbeat is zero until the runner's first heartbeat.
 	lastHeartbeat time.Time
 	ackedVersion  int
@@ -230,7 +230,7 @@ func (m *Machine) setPhase(t *task, to phase) {
 }
 
 // setDesired changes a runner's desired state, and sends it under a new version.
-func (m *Machine) setDesired(t *task, change func(*control.Orders)) {
+func (m *Machine) setDesired(t *task, change func(*control.DesiredState)) {
 	t.desired.Version++
 	change(&t.desired)
 	m.emit(SetDesiredState{t.container, t.desired})

@@ -47,7 +47,7 @@ func TestTranscripts(t *testing.T) {
 }
 
 func replay(t *testing.T, transcript string) string {
-	s := &script{desired: map[string]control.Orders{}, silent: map[string]bool{}}
+	s := &script{desired: map[string]control.DesiredState{}, silent: map[string]bool{}}
 	var got strings.Builder
 	now := time.Unix(0, 0)
 	for line := range strings.Lines(transcript) {
@@ -95,7 +95,7 @@ func restored(t *testing.T, from *Machine) *Machine {
 // A script stands in for the runners. They acknowledge their last desired state, unless they are "silent".
 type script struct {
 	machine *Machine
-	desired map[string]control.Orders
+	desired map[string]control.DesiredState
 	silent  map[string]bool
 }
 
@@ -104,10 +104,10 @@ var lossNames = map[string]Loss{"preempted": Preempted, "lost": NodeLost, "pmem"
 func (s *script) report(container string, change func(*Reported)) Event {
 	desired := s.desired[container]
 	report := Reported{
-		Runner:  control.Runner{Container: container},
-		Address: container + ":1",
-		Obeying: desired.Version,
-		Run:     desired.Run,
+		Runner:       control.Runner{Container: container},
+		Address:      container + ":1",
+		AckedVersion: desired.Version,
+		Run:          desired.Run,
 	}
 	if change != nil {
 		change(&report)
@@ -175,7 +175,7 @@ func (s *script) events(t *testing.T, words []string) (events []Event) {
 	case "stale": // the end of the run before
 		return one(func(r *Reported) { r.Run, r.End = r.Run-1, &control.End{Exit: &history.Exit{Code: 1}} })
 	case "failing":
-		return one(func(r *Reported) { r.Obeying, r.Failure = 0, &history.Exit{Code: number(2)} })
+		return one(func(r *Reported) { r.AckedVersion, r.Failure = 0, &history.Exit{Code: number(2)} })
 	case "stopped":
 		return one(func(r *Reported) {
 			r.End = &control.End{Exit: &history.Exit{Code: 143, Signal: "SIGTERM"}, Stopped: true}
@@ -236,7 +236,7 @@ func (s *script) describe(action Action) string {
 		return fmt.Sprint("restart the member ", jobspec.TaskID(action))
 	case SetDesiredState:
 		before := s.desired[action.Container]
-		s.desired[action.Container] = action.Orders
+		s.desired[action.Container] = action.DesiredState
 		what := fmt.Sprint("cluster is ", action.Cluster.Addresses())
 		switch {
 		case action.Version == before.Version:

@@ -93,7 +93,7 @@ type (
 	// SetDesiredState replaces what a runner is to do.
 	SetDesiredState struct {
 		Container string
-		control.Orders
+		control.DesiredState
 	}
 	// Release gives a container back, which kills whatever runs in it.
 	Release struct{ Container string }

@@ -32,7 +32,7 @@ func (m *Machine) startReady() {
 	if m.spec.Gang && m.any(func(t *task) bool { return t.phase == ready && t.desired.Run == 0 }) {
 		// A task in a new container has a new address. Running tasks are sent it, so that they can look it up.
 		m.each(func(t *task) bool { return t.isRunning() && !t.isSidecar() }, func(t *task) {
-			m.setDesired(t, func(desired *control.Orders) { desired.Cluster = m.cluster })
+			m.setDesired(t, func(desired *control.DesiredState) { desired.Cluster = m.cluster })
 		})
 	}
 	m.each(inPhase(ready), func(t *task) {
@@ -43,7 +43,7 @@ func (m *Machine) startReady() {
 		t.stopped = time.Time{}
 		t.forcedOutcome = nil
 		t.failing = false
-		m.setDesired(t, func(desired *control.Orders) {
+		m.setDesired(t, func(desired *control.DesiredState) {
 			desired.Run = t.runs
 			desired.Cluster = m.cluster
 			desired.Stop = false
@@ -58,7 +58,7 @@ func (m *Machine) startReady() {
 // stop tells a runner to end its task's run. If forcedOutcome is not nil, it is recorded as the run's end.
 func (m *Machine) stop(t *task, forcedOutcome *history.Event) {
 	if t.stopped.IsZero() {
-		m.setDesired(t, func(desired *control.Orders) { desired.Stop = true })
+		m.setDesired(t, func(desired *control.DesiredState) { desired.Stop = true })
 		t.stopped = m.now
 		t.stopVersion = t.desired.Version
 		t.forcedOutcome = forcedOutcome
@@ -71,7 +71,7 @@ func (m *Machine) handleHeartbeat(report control.Report) {
 		return
 	}
 	t.lastHeartbeat = m.now
-	t.ackedVersion = max(t.ackedVersion, report.Obeying)
+	t.ackedVersion = max(t.ackedVersion, report.AckedVersion)
 	switch {
 	case t.phase == launching && report.Problem != "":
 		m.loseContainer(t, Unexplained, report.Problem)
@@ -168,7 +168,7 @@ func (m *Machine) endRun(t *task, outcome history.Event) {
 			m.chiefSucceeded = m.now
 			if m.any((*task).isAwaited) {
 				m.each((*task).isRunning, func(t *task) {
-					m.setDesired(t, func(desired *control.Orders) { desired.TrainingDone = true })
+					m.setDesired(t, func(desired *control.DesiredState) { desired.TrainingDone = true })
 				})
 			}
 		}

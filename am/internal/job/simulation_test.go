@@ -51,7 +51,7 @@ type message struct {
 
 type simulatedRunner struct {
 	report           control.Report
-	mailbox, desired control.Orders
+	mailbox, desired control.DesiredState
 	launched, frozen bool
 	// busyUntil is zero for a command that hangs.
 	busyUntil, started time.Time
@@ -178,7 +178,7 @@ func (j *simulatedJob) advanceRunner(r *simulatedRunner) {
 		return
 	}
 	if !j.chance(0.2) {
-		r.desired, r.report.Obeying = r.mailbox, r.mailbox.Version
+		r.desired, r.report.AckedVersion = r.mailbox, r.mailbox.Version
 	}
 	report := &r.report
 	report.Address = report.Container + ":1"
@@ -263,7 +263,7 @@ func (j *simulatedJob) perform(action Action) {
 		if j.drained && !action.Drain && !action.Leave && action.Version > j.runner(action.Container).mailbox.Version {
 			j.fatalf("%s is not told that the job is stopping", action.Container)
 		}
-		j.runner(action.Container).mailbox = action.Orders
+		j.runner(action.Container).mailbox = action.DesiredState
 	case Drain:
 		if j.drained {
 			j.fatalf("the feeds are drained twice")

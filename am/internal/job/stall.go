@@ -138,7 +138,7 @@ func (m *Machine) dumpStacks(match func(*task) bool) {
 	m.each(match, func(t *task) { chosen = append(chosen, t) })
 	slices.SortStableFunc(chosen, func(a, b *task) int { return a.id.Index - b.id.Index })
 	for _, t := range chosen[:min(len(chosen), maxStackDumps)] {
-		m.setDesired(t, func(desired *control.Orders) { desired.Dumps++ })
+		m.setDesired(t, func(desired *control.DesiredState) { desired.Dumps++ })
 	}
 }
 

@@ -14,7 +14,7 @@ func (m *Machine) drain() {
 	m.draining = true
 	m.announceDrain()
 	m.each((*task).isRunning, func(t *task) {
-		m.setDesired(t, func(desired *control.Orders) { desired.Drain = true })
+		m.setDesired(t, func(desired *control.DesiredState) { desired.Drain = true })
 	})
 }
 

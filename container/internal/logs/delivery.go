@@ -85,7 +85,7 @@ func (d *delivery) switchAttempt(attempt int) {
 	}
 	for _, each := range d.kept {
 		for i := range each.events {
-			each.events[i].Again = d.attempt > 0
+			each.events[i].Resent = d.attempt > 0
 		}
 	}
 	d.attempt, d.delivered = attempt, 0
@@ -95,7 +95,7 @@ func (d *delivery) deliver(ctx context.Context) (err error) {
 	for d.delivered < len(d.kept) {
 		next := &d.kept[d.delivered]
 		d.calls++
-		next.logged, err = control.Ask(ctx, d.session, control.Print,
+		next.logged, err = control.CallInSession(ctx, d.session, control.Print,
 			control.Lines{Attempt: d.attempt, Number: d.calls, Events: next.events})
 		if err != nil {
 			return err

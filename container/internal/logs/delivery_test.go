@@ -14,7 +14,9 @@ import (
 
 func serveLog(t *testing.T, key control.Key, attempt int) (*control.Server, *eventlog.Log) {
 	server, log := must(control.Listen(t.Context(), key, "localhost", jobspec.PortRange{})), eventlog.NewLog(attempt)
-	control.Handle(server, control.Enrol, func(context.Context, control.Testimony) (int, error) { return attempt, nil })
+	control.Handle(server, control.Reregister, func(context.Context, control.ResyncState) (int, error) {
+		return attempt, nil
+	})
 	control.HandleRunners(server, attempt, control.Print,
 		func(_ context.Context, _ control.Runner, lines control.Lines) (history.Position, control.Receipt, error) {
 			if lines.Attempt == attempt {
@@ -32,7 +34,7 @@ func TestTheNextMasterGetsTheLinesThatAreNotInTheHistory(t *testing.T) {
 	first, firstLog := serveLog(t, key, 1)
 	next, nextLog := serveLog(t, key, 2)
 	client := must(control.NewClient(control.ClientConfig{
-		Key: key, Address: first.Address(), Patience: time.Minute, Locate: func(context.Context) (string, error) {
+		Key: key, Address: first.Address(), RetryTimeout: time.Minute, Locate: func(context.Context) (string, error) {
 			return next.Address(), nil
 		},
 	}))
@@ -49,10 +51,10 @@ func TestTheNextMasterGetsTheLinesThatAreNotInTheHistory(t *testing.T) {
 	first.Close()
 	say("unseen")
 
-	var echoes history.Echoes
+	var echoes history.Deduplicator
 	read := func(log *eventlog.Log, withEchoes bool) (texts []string) {
 		for _, event := range must(log.After(t.Context(), history.Position{}, 1<<20)) {
-			if withEchoes || !echoes.IsEcho(&event) {
+			if withEchoes || !echoes.IsDuplicate(&event) {
 				texts = append(texts, event.Text)
 			}
 		}

@@ -112,7 +112,7 @@ func (t *Task) UserEnviron(inherited []string) []string { return pairsOf(t.userV
 
 // Environ is the environment of one run. The variables that describe the task override those in
 // others, which override the user's.
-func (t *Task) Environ(inherited []string, desired control.Orders, others ...map[string]string) []string {
+func (t *Task) Environ(inherited []string, desired control.DesiredState, others ...map[string]string) []string {
 	spec, variables := t.Manifest.Spec, t.userVariables(inherited)
 	for _, each := range others {
 		maps.Copy(variables, each)

@@ -44,7 +44,7 @@ func TestAWorkersEnvironment(t *testing.T) {
 		"A=node", "B=node", "D=old", "E=old", "PATH=/node", "MALLOC_ARENA_MAX=4", "IS_CHIEF=true",
 		"HADOOP_USER_NAME=yarn",
 	},
-		control.Orders{Cluster: control.PackCluster(cluster), GangRestarts: 1},
+		control.DesiredState{Cluster: control.PackCluster(cluster), GangRestarts: 1},
 		map[string]string{"CUDA_VISIBLE_DEVICES": "GPU-1"})
 	want := pairsOf(map[string]string{
 		"A": "$B", "D": "node/java/lib:old", "E": "node/java", "B": "node", "C": `node:node:node:$UNSET:{"a":{}}`,

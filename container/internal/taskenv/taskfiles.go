@@ -28,7 +28,7 @@ func (t *Task) taskFile() string { return filepath.Join(t.WorkDir, "__treadle_ta
 func (t *Task) Marker() string { return TaskFileVariable + "=" + t.taskFile() }
 
 // WriteTaskFile replaces the task file in one step, so that a reader never sees half of it.
-func (t *Task) WriteTaskFile(desired control.Orders) error {
+func (t *Task) WriteTaskFile(desired control.DesiredState) error {
 	content := asJSON(map[string]any{
 		"type":          t.ID.Type,
 		"index":         t.ID.Index,

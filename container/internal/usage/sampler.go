@@ -108,8 +108,8 @@ func (s *Sampler) advance(now Reading) {
 		usage.RunnerPeakMemoryMB = now.Runner.Peak >> 20
 	}
 	usage.Rows, usage.Watches = feeds.Rows, feeds.HasWatched
-	usage.FeedLimit, usage.FeedRemedy = feeds.Bottleneck.Stage, feeds.Bottleneck.Recommendation
-	usage.FeedCure, usage.FeedWidth = feeds.Bottleneck.Kind, feeds.Bottleneck.Width
+	usage.FeedBottleneck, usage.FeedAdvice = feeds.Bottleneck.Stage, feeds.Bottleneck.Recommendation
+	usage.FeedRecommendation, usage.FeedWidth = feeds.Bottleneck.Kind, feeds.Bottleneck.Width
 	if !feeds.FirstBatch.IsZero() {
 		// The command starts just before the sampler does, and 0 would mean that there was no batch.
 		usage.FirstBatchSeconds = max(feeds.FirstBatch.Sub(s.first.At), time.Millisecond).Seconds()

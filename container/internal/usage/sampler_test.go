@@ -92,8 +92,8 @@ func TestTheLastPointCoversTheTimeAfterTheLastSample(t *testing.T) {
 	usage := history.Usage{
 		PeakMemoryMB: 300, CPUSeconds: 7, GPUPercent: 50, SampledGPUs: 1, RunnerPeakMemoryMB: 40, RunnerCPUSeconds: 2,
 		PeakVirtualMB:     1000,
-		FirstBatchSeconds: 1, Rows: 900, InputWaitSeconds: 2, FeedLimit: "reading", FeedRemedy: "open more",
-		FeedCure: "open_files", FeedWidth: 2,
+		FirstBatchSeconds: 1, Rows: 900, InputWaitSeconds: 2, FeedBottleneck: "reading", FeedAdvice: "open more",
+		FeedRecommendation: "open_files", FeedWidth: 2,
 	}
 	if got.Latest != point || got.Usage != usage {
 		t.Errorf("%+v", got)

@@ -23,10 +23,10 @@ type ReadAhead struct {
 
 // PlanReadAhead limits reading ahead by the splits that this worker can expect to get.
 func PlanReadAhead(wanted int, plan split.Plan) ReadAhead {
-	if plan.Rationed { // a split must be leased to be opened, and a slow worker must leave some to the others
-		return ReadAhead{wanted, min(plan.Due/2, MaxOpenFiles)}
+	if plan.LimitsPrefetch { // a split must be leased to be opened, and a slow worker must leave some to the others
+		return ReadAhead{wanted, min(plan.ExpectedSplits/2, MaxOpenFiles)}
 	}
-	return ReadAhead{wanted, min(plan.Due, MaxOpenFiles)}
+	return ReadAhead{wanted, min(plan.ExpectedSplits, MaxOpenFiles)}
 }
 
 func footprintOf(of split.Split) int64 {

@@ -15,10 +15,12 @@ func TestReadingAheadIsBounded(t *testing.T) {
 		plan split.Plan
 		want int
 	}{
-		"small files":            {split.Whole("absent", 10<<10), split.Plan{Due: 100}, MaxOpenFiles},
-		"large files":            {split.Whole("absent", 1<<30), split.Plan{Due: 100}, split.MaxOpen},
-		"files that will grow":   {split.Whole("absent.gz", 200<<10), split.Plan{Due: 100}, split.MaxOpen},
-		"files that peers share": {split.Whole("absent", 10<<10), split.Plan{Rationed: true, Due: 20}, 10},
+		"small files":          {split.Whole("absent", 10<<10), split.Plan{ExpectedSplits: 100}, MaxOpenFiles},
+		"large files":          {split.Whole("absent", 1<<30), split.Plan{ExpectedSplits: 100}, split.MaxOpen},
+		"files that will grow": {split.Whole("absent.gz", 200<<10), split.Plan{ExpectedSplits: 100}, split.MaxOpen},
+		"files that peers share": {
+			split.Whole("absent", 10<<10), split.Plan{LimitsPrefetch: true, ExpectedSplits: 20}, 10,
+		},
 	} {
 		test.file.Path = t.TempDir() + "/" + test.file.Path
 		reader := scan.NewReader(local.NewStore(), scan.Config{Inputs: [][]string{{""}}}, nil, nil)

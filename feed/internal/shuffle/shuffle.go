@@ -62,7 +62,7 @@ func Open(ctx context.Context, reader *scan.Reader, splits interleave.Splits, co
 	w := &Windows{
 		ctx:        ctx,
 		cancel:     cancel,
-		isRationed: config.Plan.Rationed,
+		isRationed: config.Plan.LimitsPrefetch,
 		loader:     windowLoader{passes: passes{reader: reader, config: config, splits: splits}},
 		random:     rand.New(rand.NewPCG(config.Reading.Seed, 0)),
 		filled:     make(chan window, 1),
@@ -199,11 +199,12 @@ type passes struct {
 // next returns nil after the last pass.
 func (p *passes) next(ctx context.Context) (*interleave.Stream, error) {
 	plan, options := p.config.Plan, p.config.Reading
-	if p.splits != nil && (plan.DueBytes > smallBytes || !plan.Rationed && plan.Due > split.MaxOpen) {
+	if p.splits != nil &&
+		(plan.ExpectedBytes > smallBytes || !plan.LimitsPrefetch && plan.ExpectedSplits > split.MaxOpen) {
 		all := p.splits
 		p.splits = nil
-		p.warnIfUnmixed(plan.DueBytes)
-		return interleave.Open(ctx, p.reader, all, interleave.Among(plan.Due).BySize(), options), nil
+		p.warnIfUnmixed(plan.ExpectedBytes)
+		return interleave.Open(ctx, p.reader, all, interleave.Among(plan.ExpectedSplits).BySize(), options), nil
 	}
 	if p.left == 0 {
 		if err := p.takeGroup(ctx); err != nil || len(p.group) == 0 {
@@ -234,7 +235,7 @@ func (p *passes) takeStripes() []split.Split {
 	width = min(width, p.left, stripesOfAGroup-p.at)
 	pass := slices.Clone(p.group)
 	for i := range pass {
-		pass[i] = pass[i].Parts(p.at, p.at+width, stripesOfAGroup)
+		pass[i] = pass[i].Stripes(p.at, p.at+width, stripesOfAGroup)
 	}
 	p.at = (p.at + width) % stripesOfAGroup
 	p.left -= width
@@ -244,13 +245,13 @@ func (p *passes) takeStripes() []split.Split {
 // groupSize depends on the number of open files only where timing decides which worker gets which split anyway.
 func (p *passes) groupSize(openFiles int) int {
 	plan := p.config.Plan
-	size := max(min(plan.Due, split.MaxOpen), plan.Due/8, 1)
+	size := max(min(plan.ExpectedSplits, split.MaxOpen), plan.ExpectedSplits/8, 1)
 	switch {
 	case plan.Sample > 0:
 		return plan.Sample
 	case p.config.Files == 1: // any stripe is a sample of all the rows
-		return max(plan.Due/8, 1)
-	case plan.Rationed:
+		return max(plan.ExpectedSplits/8, 1)
+	case plan.LimitsPrefetch:
 		return max(size, min(openFiles, p.config.Reading.ReadAhead.Limit))
 	}
 	return size

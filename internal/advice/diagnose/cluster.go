@@ -37,7 +37,7 @@ func (d *diagnosis) checkCluster(ctx context.Context, home string) {
 	// partitions.
 	asJob := *d.manifest
 	asJob.Spec = d.job
-	cluster, err := submit.Survey(ctx, client, &asJob)
+	cluster, err := submit.QueryCluster(ctx, client, &asJob)
 	if err != nil {
 		d.add(managerCheck.Failf("%v", err))
 		return

@@ -105,7 +105,7 @@ func (d *diagnosis) unstage(ctx context.Context) {
 func (d *diagnosis) runMaster(
 	ctx context.Context, cluster *submit.Cluster, nodes int, contact *masterContact,
 ) (sweep.Result, error) {
-	d.manifest.Spec.AM.MemoryMB = min(d.manifest.Spec.AM.MemoryMB, cluster.Largest.MemoryMB)
+	d.manifest.Spec.Master.MemoryMB = min(d.manifest.Spec.Master.MemoryMB, cluster.Largest.MemoryMB)
 	err := cluster.Start(ctx, d.manifest, d.store, sweep.Command)
 	if err != nil && ctx.Err() == nil && !errors.Is(err, yarn.ErrUnreachable) {
 		return sweep.Result{}, fmt.Errorf("%w: %w", errRefused, err)

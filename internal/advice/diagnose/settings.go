@@ -82,7 +82,7 @@ func (d *diagnosis) forProbes(spec *jobspec.Spec, framework string) *jobspec.Spe
 	worker := spec.Type(jobspec.Worker)
 	worker.Resources = jobspec.Resources{MemoryMB: min(worker.Resources.MemoryMB, maxProbeMemoryMB), VCores: 1}
 	spec.Types = []jobspec.TaskType{worker}
-	spec.AM = jobspec.Resources{MemoryMB: masterMemoryMB, VCores: 1}
+	spec.Master = jobspec.Resources{MemoryMB: masterMemoryMB, VCores: 1}
 	spec.Name = "treadle diagnose"
 	spec.Framework = framework
 	spec.LogDir = ""

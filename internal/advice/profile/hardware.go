@@ -73,7 +73,7 @@ func positive(conf hadoopconf.Conf, key string) int64 {
 const fetchTimeout = 5 * time.Second
 
 // FetchHardware asks a ResourceManager for its usable nodes.
-func Survey(ctx context.Context, client *yarn.Client, conf hadoopconf.Conf) (*Hardware, error) {
+func FetchHardware(ctx context.Context, client *yarn.Client, conf hadoopconf.Conf) (*Hardware, error) {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	nodes, err := client.Nodes(ctx)

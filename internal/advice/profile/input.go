@@ -52,7 +52,7 @@ func (a *analysis) checkInput(g *group) {
 		measurement += fmt.Sprintf(", with %s for first batches", duration(first))
 	}
 	usage := worst.usage
-	if usage.FeedLimit == "" {
+	if usage.FeedBottleneck == "" {
 		a.addFinding(inputWait, g.Name, measurement,
 			"No stage of the feed was busy meanwhile, so it was listing files, "+
 				"or waiting for other workers or the master.")
@@ -60,8 +60,8 @@ func (a *analysis) checkInput(g *group) {
 	}
 	// The feed must get faster by this factor for the wait to go.
 	speedUp := 1 / max(1-worst.allWait()/(worst.feedSeconds+worst.longFirstWait()), 0.01)
-	advice := fmt.Sprintf("The feed's bottleneck was %s: %s.", usage.FeedLimit, usage.FeedRemedy)
-	switch width := max(usage.FeedWidth, 1); metrics.RecommendationKind(usage.FeedCure) {
+	advice := fmt.Sprintf("The feed's bottleneck was %s: %s.", usage.FeedBottleneck, usage.FeedAdvice)
+	switch width := max(usage.FeedWidth, 1); metrics.RecommendationKind(usage.FeedRecommendation) {
 	case metrics.MoreOpenFiles:
 		a.openMoreFiles(width, speedUp, fmt.Sprintf("%s, with %s open", measurement, plural.Count(width, "file")))
 	case metrics.MoreCores:

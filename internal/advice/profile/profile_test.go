@@ -29,7 +29,7 @@ func failing(megabytes int64, code int, cause string) worker {
 
 func starved(wait float64, recommendation string, width int) worker {
 	w := changed(func(r *history.Run) {
-		r.Usage.FeedLimit, r.Usage.FeedCure, r.Usage.FeedWidth = "reading", recommendation, width
+		r.Usage.FeedBottleneck, r.Usage.FeedRecommendation, r.Usage.FeedWidth = "reading", recommendation, width
 	})
 	w.wait, w.peakMB = wait, 1000
 	return w
@@ -103,7 +103,7 @@ func TestInputWait(t *testing.T) {
 	slowToStart := func(watches bool) *history.Summary {
 		return jobOf(usual, changed(func(r *history.Run) {
 			r.Usage.FirstBatchSeconds, r.Usage.FirstWaitSeconds, r.Usage.Watches = 50, 48, watches
-			r.Usage.FeedLimit, r.Usage.FeedCure, r.Usage.FeedWidth = "reading", "open_files", 16
+			r.Usage.FeedBottleneck, r.Usage.FeedRecommendation, r.Usage.FeedWidth = "reading", "open_files", 16
 		}))
 	}
 	runCases(t, map[string]testCase{
@@ -250,7 +250,7 @@ func TestTheLinesPasteIntoAShellWhateverAHistoryHolds(t *testing.T) {
 	const hostile = "a`echo owned`$(echo owned)'\"\\\n;!x\x1b[2J"
 	job := jobOf(sized(16, 16, 0), starved(0.7, "open_files", 2))
 	odd := starved(0.9, "open_files", 2).run(0, sized(16, 1, 0))
-	odd.Task.Type, odd.Usage.FeedRemedy, job.Name = hostile, hostile, hostile
+	odd.Task.Type, odd.Usage.FeedAdvice, job.Name = hostile, hostile, hostile
 	job.Runs = append(job.Runs, odd)
 
 	text := Document([]*Profile{Of(job, nil)}, nil).Text()

@@ -197,10 +197,10 @@ func (s symptom) outliers(tasks []task, factorFor func(task) float64) []string {
 
 func (g *group) adviseOnStraggler(t task) string {
 	switch {
-	case t.waitSeconds >= starvedShare*t.feedSeconds && t.usage.FeedLimit != "":
+	case t.waitSeconds >= starvedShare*t.feedSeconds && t.usage.FeedBottleneck != "":
 		return fmt.Sprintf(
 			"Its feed's bottleneck was %s. Look at that host's disks and network, and at the files that it read.",
-			t.usage.FeedLimit)
+			t.usage.FeedBottleneck)
 	case slices.ContainsFunc(g.Tasks, func(peer task) bool { return peer.Host != t.Host }):
 		return "Look at what else ran on that host and at its hardware, or at whether this task is given more work."
 	default:

@@ -166,7 +166,7 @@ func (s recordSlice) Record(index int) []byte { return s.block.Record(s.spans[in
 func (s recordSlice) Path() string { return s.block.File.Path }
 
 // Text returns the dialect and the header of the file, if it is CSV.
-func (s recordSlice) Text() (_ csv.Form, isText bool) { return s.block.File.Text() }
+func (s recordSlice) Text() (_ csv.Format, isText bool) { return s.block.File.Text() }
 
 // ErrorAt puts a record's file and place before cause.
 func (s recordSlice) ErrorAt(index int, cause error) error {

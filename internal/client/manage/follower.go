@@ -31,7 +31,7 @@ type follower struct {
 	// Output and other events are stored apart, and so may be read out of step.
 	shownOutput, shownEvents history.Position
 	// echoes recognises the output that a runner sends again to a new master.
-	echoes history.Echoes
+	echoes history.Deduplicator
 	// end is the latest end that has been read, if any.
 	end *history.Event
 	// findPage, if it is set, gives the URL that is shown when a master starts.
@@ -158,12 +158,12 @@ func (f *follower) show(events []history.Event, gapReason string) {
 			fresh = append(fresh, terminal.Message(missing+" of output "+gapReason))
 		}
 		shown := &f.shownEvents
-		if event.Kind == history.Output || event.Surplus {
+		if event.Kind == history.Output || event.Overflow {
 			shown = &f.shownOutput
 		}
 		if shown.Before(event.Position) {
 			*shown = event.Position
-			if !f.echoes.IsEcho(&event) {
+			if !f.echoes.IsDuplicate(&event) {
 				fresh = append(fresh, event)
 			}
 			fresh = f.appendURLs(fresh, &event)

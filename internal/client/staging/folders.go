@@ -46,7 +46,7 @@ func (p *Plan) makeFolders(ctx context.Context, progress io.Writer) error {
 func (p *Plan) claimFolders(ctx context.Context) error {
 	var group errgroup.Group
 	for _, folder := range []string{p.cache, p.manifest.Folder, p.manifest.History} {
-		group.Go(func() error { return p.store.ClaimFolder(ctx, folder) })
+		group.Go(func() error { return p.store.SecureFolder(ctx, folder) })
 	}
 	return group.Wait()
 }

@@ -49,7 +49,7 @@ func shortagef(format string, args ...any) *obstacle {
 
 // labelsOf lists the node labels that a job uses. It includes "", which stands for the queue's default label.
 func labelsOf(spec *jobspec.Spec) []string {
-	labels := []string{"", spec.Label, spec.AMLabel}
+	labels := []string{"", spec.Label, spec.MasterLabel}
 	for _, t := range spec.Types {
 		labels = append(labels, t.Label)
 	}
@@ -114,7 +114,7 @@ func (c clusterInfo) clip(spec *jobspec.Spec) (warnings []string) {
 		}
 	}
 	if !spec.Hosted().InMaster {
-		clip("the application master", &spec.AM)
+		clip("the application master", &spec.Master)
 	}
 	for i, t := range spec.Types {
 		if t.Name == jobspec.Solo {

@@ -36,7 +36,7 @@ func masterOf(spec *jobspec.Spec) demand {
 		hosted:   spec.Hosted().Instances,
 		count:    1,
 		size:     spec.MasterContainer(),
-		label:    cmp.Or(spec.AMLabel, spec.Label),
+		label:    cmp.Or(spec.MasterLabel, spec.Label),
 	}
 }
 

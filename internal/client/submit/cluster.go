@@ -27,7 +27,7 @@ type Cluster struct {
 }
 
 // QueryCluster asks the ResourceManager what `treadle submit` would ask before submitting the manifest's job.
-func Survey(ctx context.Context, client *yarn.Client, manifest *jobmanifest.Manifest) (*Cluster, error) {
+func QueryCluster(ctx context.Context, client *yarn.Client, manifest *jobmanifest.Manifest) (*Cluster, error) {
 	t := &yarnTarget{client: client, queried: make(chan struct{})}
 	t.query(ctx, manifest.Spec)
 	if t.err != nil {
@@ -87,9 +87,10 @@ func (c *Cluster) Start(
 	spec := manifest.Spec
 	submission := yarn.Submission{
 		ID: c.ID, Name: spec.Name, Queue: spec.Queue, Type: spec.Kind, Tags: spec.Tags,
-		Resources: yarn.Resources(spec.AM), Label: spec.Label, MasterLabel: spec.AMLabel, MaxAttempts: spec.MaxAttempts,
+		Resources: yarn.Resources(spec.Master), Label: spec.Label, MasterLabel: spec.MasterLabel,
+		MaxAttempts: spec.MaxAttempts,
 		Launch: yarn.Launch{
-			Files: files, Env: spec.LaunchEnv(spec.AMImage), Args: []string{jobmanifest.Executable, command},
+			Files: files, Env: spec.LaunchEnv(spec.MasterImage), Args: []string{jobmanifest.Executable, command},
 			Stdout: "stdout", Stderr: "stderr",
 		},
 	}

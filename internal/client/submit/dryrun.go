@@ -47,10 +47,10 @@ func (s *submission) printPlan(files *staging.Plan, admitted admission, home str
 	}
 	onYARN("Master", spec.MasterContainer().String())
 	if hosted := spec.Hosted(); hosted.InMaster {
-		line("  holds", fmt.Sprintf("%d × %s, and %s for itself", hosted.Instances, hosted.Name, spec.AM))
+		line("  holds", fmt.Sprintf("%d × %s, and %s for itself", hosted.Instances, hosted.Name, spec.Master))
 	}
-	onYARN("  label", cmp.Or(spec.AMLabel, spec.Label))
-	onYARN("  image", spec.AMImage)
+	onYARN("  label", cmp.Or(spec.MasterLabel, spec.Label))
+	onYARN("  image", spec.MasterImage)
 	byStage := func(a, b jobspec.TaskType) int { return cmp.Compare(a.Stage, b.Stage) }
 	for _, t := range slices.SortedStableFunc(slices.Values(spec.Types), byStage) {
 		line("Tasks", fmt.Sprintf("%d × %s, each of %s; %s, in the %s stage",

@@ -26,13 +26,13 @@ func (*localTarget) admit(_ context.Context, manifest *jobmanifest.Manifest) (ad
 	spec.MaxNodeFailures = 0 // there is no other node
 	anyType := func(has func(jobspec.TaskType) bool) bool { return slices.ContainsFunc(spec.Types, has) }
 	var ignored []string
-	if spec.Label != "" || spec.AMLabel != "" || anyType(func(t jobspec.TaskType) bool { return t.Label != "" }) {
+	if spec.Label != "" || spec.MasterLabel != "" || anyType(func(t jobspec.TaskType) bool { return t.Label != "" }) {
 		ignored = append(ignored, "node labels")
 	}
 	if anyType(func(t jobspec.TaskType) bool { return t.Placement != "" }) {
 		ignored = append(ignored, "placement constraints")
 	}
-	if spec.AMImage != "" || spec.LaunchEnv("")["YARN_CONTAINER_RUNTIME_TYPE"] == "docker" {
+	if spec.MasterImage != "" || spec.LaunchEnv("")["YARN_CONTAINER_RUNTIME_TYPE"] == "docker" {
 		ignored = append(ignored, "Docker settings")
 	}
 	admitted := admission{id: fmt.Sprintf("local_%d_%d", time.Now().UnixMilli(), os.Getpid())}

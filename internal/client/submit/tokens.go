@@ -45,7 +45,7 @@ func PlanTokens(m *jobmanifest.Manifest, plan *staging.Plan) (warnings []string)
 		}
 	}
 	if m.User.Proof.Kerberos == nil {
-		if lacking := m.Delegation().Lacking(); len(lacking) > 0 {
+		if lacking := m.Delegation().MissingTokens(); len(lacking) > 0 {
 			warnf("the token file has no token for hdfs://%s, and without kinit none can be fetched",
 				strings.Join(lacking, " or hdfs://"))
 		}

@@ -125,10 +125,10 @@ func (t *yarnTarget) start(
 	spec := manifest.Spec
 	submission := yarn.Submission{
 		ID: t.id, Name: spec.Name, Queue: spec.Queue, Type: spec.Kind, Tags: spec.Tags,
-		Resources: yarn.Resources(spec.MasterContainer()), Label: spec.Label, MasterLabel: spec.AMLabel,
+		Resources: yarn.Resources(spec.MasterContainer()), Label: spec.Label, MasterLabel: spec.MasterLabel,
 		MaxAttempts: spec.MaxAttempts, FailureWindow: spec.FailureWindow, KeepContainers: !spec.Hosted().InMaster,
 		Launch: yarn.Launch{
-			Files: files, Env: spec.LaunchEnv(spec.AMImage), Args: []string{jobmanifest.Executable, "am"},
+			Files: files, Env: spec.LaunchEnv(spec.MasterImage), Args: []string{jobmanifest.Executable, "am"},
 			Stdout: "stdout", Stderr: "stderr", Viewers: spec.Viewers,
 		},
 	}

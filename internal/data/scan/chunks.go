@@ -18,7 +18,7 @@ import (
 // canChunk says whether a file may be entered in the middle, because that cannot be misread or because the user
 // allows it. Every worker must come to the same answer.
 func (r *Reader) canChunk(f *OpenFile) bool {
-	text, isText := f.format.(csv.Form)
+	text, isText := f.format.(csv.Format)
 	if len(r.Config.Joined) > 0 || !f.hasBoundaries() {
 		return false
 	}
@@ -28,8 +28,8 @@ func (r *Reader) canChunk(f *OpenFile) bool {
 
 // hasBoundaries says that record boundaries can be searched for in the middle of the file.
 func (f *OpenFile) hasBoundaries() bool {
-	text, isText := f.format.(csv.Form)
-	return f.IsAsStored && (!isText || !text.Empty() && text.HasSeams())
+	text, isText := f.format.(csv.Format)
+	return f.IsAsStored && (!isText || !text.Empty() && text.HasRecordBoundaries())
 }
 
 // A chunkSource reads a split's chunks. A chunk runs from the first record boundary at or after its nominal start
@@ -53,10 +53,11 @@ type chunkSource struct {
 
 func (r *Reader) openChunks(ctx context.Context, opened *File, from split.Split, seed uint64) *chunkSource {
 	c := &chunkSource{
-		reader: r, ctx: ctx, file: opened.countingBytes(), from: from, findBoundary: example.FindSeam, stride: 1,
+		reader: r, ctx: ctx, file: opened.countingBytes(), from: from, findBoundary: example.FindRecordBoundary,
+		stride: 1,
 	}
-	if text, isText := opened.format.(csv.Form); isText {
-		c.findBoundary = csv.FindSeam
+	if text, isText := opened.format.(csv.Format); isText {
+		c.findBoundary = csv.FindRecordBoundary
 		c.body = int64(text.BodyOffset)
 	}
 	c.count = max((from.Size-c.body)/from.Chunk, 1)
@@ -133,7 +134,7 @@ func (c *chunkSource) openChunk(chunk int64) error {
 		start, text.beforeSearch = start+skipped, length-skipped
 	}
 	c.current = &scanner{reader: c.reader, file: c.file, source: text, framer: example.NewFramerAt(start)}
-	if form, isText := c.file.format.(csv.Form); isText {
+	if form, isText := c.file.format.(csv.Format); isText {
 		c.current.framer = form.NewFramerAt(start)
 	}
 	// Before the last chunk, damage cannot be told from a false boundary.

@@ -173,7 +173,7 @@ func (s *fileStart) recordDifference(typical *fileStart, features []batch.Featur
 	}
 }
 
-func (s *fileStart) textDifference(text csv.Form, typical *fileStart, features []batch.Feature) string {
+func (s *fileStart) textDifference(text csv.Format, typical *fileStart, features []batch.Feature) string {
 	typicalText, typicalIsText := typical.Text()
 	names, typicalNames, isInferring := s.names(), typical.names(), len(features) == 0
 	hasOtherWidth := typicalIsText && text.Columns != typicalText.Columns
@@ -207,7 +207,7 @@ func (s *fileStart) textDifference(text csv.Form, typical *fileStart, features [
 }
 
 // isListOrSummary says that a file has one column, as a vocabulary does, or only a few rows, as statistics do.
-func (s *fileStart) isListOrSummary(text csv.Form, typical *fileStart) bool {
+func (s *fileStart) isListOrSummary(text csv.Format, typical *fileStart) bool {
 	return text.Columns == 1 || s.isWhole && len(s.rows()) < len(typical.rows())
 }
 

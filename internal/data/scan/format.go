@@ -38,16 +38,16 @@ type framer interface {
 }
 
 // textOf returns the dialect and the header of a CSV file.
-func textOf(of fileFormat) (text csv.Form, isText bool) {
+func textOf(of fileFormat) (text csv.Format, isText bool) {
 	if whole, isWhole := of.(wholeRowFormat); isWhole {
-		return whole.Form, true
+		return whole.Format, true
 	}
-	text, isText = of.(csv.Form)
+	text, isText = of.(csv.Format)
 	return text, isText
 }
 
 // Text returns the file's dialect and header, if it is CSV.
-func (f *File) Text() (_ csv.Form, isText bool) { return textOf(f.format) }
+func (f *File) Text() (_ csv.Format, isText bool) { return textOf(f.format) }
 
 // Format returns CSV, TFRecord or RawTFRecord.
 func (f *File) Format() string {

@@ -89,7 +89,7 @@ func (in *Input) checkAgainstReference(opened *File) error {
 
 // OpenReference makes the largest file the reference, so that all workers have the same one whichever files they
 // go on to read. It also says whether that file can be read by chunks, if wantsChunkable says that this matters.
-func (r *Reader) OpenReference(ctx context.Context, files split.Survey, wantsChunkable bool) (chunkable bool) {
+func (r *Reader) OpenReference(ctx context.Context, files split.Overview, wantsChunkable bool) (chunkable bool) {
 	byIndex := len(r.Config.Joined) > 0 || slices.ContainsFunc(r.Config.Features, func(feature batch.Feature) bool {
 		return slices.ContainsFunc(feature.Columns, func(column batch.Source) bool { return column.Name == "" })
 	})

@@ -176,10 +176,10 @@ type inputError struct {
 }
 
 // A wholeRowFormat gives all of a row's cells to the one feature.
-type wholeRowFormat struct{ csv.Form }
+type wholeRowFormat struct{ csv.Format }
 
 func (f wholeRowFormat) NewDecoder(features []batch.Feature) (batch.Decoder, error) {
-	return f.Form.NewDecoder(withEveryColumn(features[0]))
+	return f.Format.NewDecoder(withEveryColumn(features[0]))
 }
 
 func withEveryColumn(feature batch.Feature) []batch.Feature {
@@ -191,7 +191,7 @@ func withEveryColumn(feature batch.Feature) []batch.Feature {
 
 // sniffInput lets a feature without columns stand for the whole row, unless the header has its name.
 func sniffInput(head []byte, final bool, options detect.Options, features []batch.Feature) (fileFormat, error) {
-	sniff := func(features []batch.Feature) (csv.Form, error) {
+	sniff := func(features []batch.Feature) (csv.Format, error) {
 		found, err := detect.Sniff(head, final, options, features)
 		if options.BlankRows == "" { // skipping one would shift the pairs
 			found = found.KeepingEmptyRows()

@@ -103,7 +103,7 @@ func (p *PieceReader) open(ctx context.Context, piece split.Piece) (isChunk bool
 	if err != nil {
 		return false, err
 	}
-	if piece.Seams && len(piece.Joined) == 0 {
+	if piece.ByRange && len(piece.Joined) == 0 {
 		target := Target{Path: piece.Path, Size: piece.Size, Pin: whole.Pin(piece.Path), Expected: HeadOnly}
 		opened, err := p.reader.Open(ctx, p.reader.Inputs[0], target)
 		if err != nil {
@@ -143,7 +143,7 @@ func (p *PieceReader) verify(ctx context.Context, listed split.Cut) (whole split
 		if i == 0 {
 			whole = split.Listed(found)
 		} else {
-			whole = whole.Beside(found)
+			whole = whole.JoinedWith(found)
 		}
 	}
 	now := split.Uncut(whole)

@@ -50,7 +50,7 @@ type sideFile struct {
 
 // CheckListing refuses a side file among the unusual files of the coordinator's listing. If that listing has
 // failed, it returns the failure, unless a side file explains it.
-func (r *Reader) CheckListing(ctx context.Context, listing split.Survey, failure error) error {
+func (r *Reader) CheckListing(ctx context.Context, listing split.Overview, failure error) error {
 	if failure == nil {
 		return r.CheckUnusual(ctx, r.Inputs[0], listing.Typical, listing.Unusual)
 	}

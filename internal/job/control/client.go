@@ -32,7 +32,7 @@ type ClientConfig struct {
 	// Locate looks the address up again after a failure, since each attempt has its own.
 	Locate func(context.Context) (string, error)
 	// RetryTimeout is how long a call is repeated while no call of this client gets a response.
-	Patience time.Duration
+	RetryTimeout time.Duration
 	// MaxDelay is the longest pause between retries. It is two seconds unless this is longer.
 	MaxDelay time.Duration
 }
@@ -93,7 +93,7 @@ func Call[Request, Response any](
 		failed := time.Now()
 		if next := client.suspectAddress(); next != answered {
 			answered = next
-			deadline = failed.Add(client.config.Patience)
+			deadline = failed.Add(client.config.RetryTimeout)
 			delay = firstRetryDelay
 		}
 		if !failed.Before(deadline) {

@@ -20,8 +20,8 @@ type Cluster []byte
 type clusterCarrier interface{ cluster() *Cluster }
 
 func (a *runnerResponse[Result]) cluster() *Cluster {
-	if response, carries := any(&a.Result).(*Tidings); carries {
-		return &response.Orders.Cluster
+	if response, carries := any(&a.Result).(*HeartbeatResponse); carries {
+		return &response.Desired.Cluster
 	}
 	return new(Cluster)
 }

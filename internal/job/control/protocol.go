@@ -17,7 +17,7 @@ type Nothing struct{}
 // The calls of a runner. Those of its feeds are in internal/shard/remote.
 const (
 	// Heartbeat is answered when there is a newer desired state, or when an interval has passed.
-	Sync RunnerEndpoint[Report, Tidings] = "/v1/heartbeat"
+	Heartbeat RunnerEndpoint[Report, HeartbeatResponse] = "/v1/heartbeat"
 	// Print adds lines to the job's event log, and returns the position of the log's last event.
 	Print RunnerEndpoint[Lines, history.Position] = "/v1/print"
 )
@@ -49,9 +49,9 @@ type Report struct {
 	// Problem is why the runner will never be ready.
 	Problem string `json:"problem,omitempty"`
 	// AckedVersion is the version of the last desired state that the runner has received.
-	Obeying int `json:"acked_version"`
+	AckedVersion int `json:"acked_version"`
 	// PartCounts are for the results of the feeds that the task does not share, over all its runs.
-	Results []partcount.Count `json:"part_counts,omitempty"`
+	PartCounts []partcount.Count `json:"part_counts,omitempty"`
 	// Run is the number of the last run that the runner was told to start. The fields below describe that run.
 	Run      int      `json:"run"`
 	Activity Activity `json:"activity,omitzero"`
@@ -89,15 +89,15 @@ type End struct {
 }
 
 // A HeartbeatResponse is the master's response to a [Report].
-type Tidings struct {
-	Orders Orders `json:"desired,omitzero"`
+type HeartbeatResponse struct {
+	Desired DesiredState `json:"desired,omitzero"`
 	// Archived is how far this attempt's history is stored.
 	Archived history.Position `json:"archived"`
 }
 
 // A DesiredState is all that the master wants of a runner. Each change has a higher Version, and version 0 means that
 // nothing has changed.
-type Orders struct {
+type DesiredState struct {
 	Version int `json:"version"`
 	// Run counts the starts of the task's command from 1, over all its containers, and is 0 before the first. When it
 	// rises, the runner starts the command. It rises only after the End of the run before.

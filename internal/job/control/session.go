@@ -24,7 +24,7 @@ type LogEntry struct {
 }
 
 // A ResyncState is what a runner sends to each master before any other call.
-type Testimony struct {
+type ResyncState struct {
 	Runner
 	// Needs is the oldest snapshot that agrees with all that the runner has been told.
 	Needs   SequenceNumber `json:"needs"`
@@ -36,7 +36,7 @@ type Testimony struct {
 
 // Reregister is a runner's first call to each master. The master answers with its attempt number, once it has heard
 // from all the runners that it adopts.
-const Enrol Endpoint[Testimony, int] = "/v1/reregister"
+const Reregister Endpoint[ResyncState, int] = "/v1/reregister"
 
 // A RunnerEndpoint is an endpoint that runners call through a [Session].
 type RunnerEndpoint[Argument, Result any] string
@@ -86,12 +86,12 @@ type Session struct {
 	mu sync.Mutex
 	// attempt is the master that the runner is registered with, or 0. newest is the highest attempt that it has met.
 	attempt, newest int
-	state           Testimony
+	state           ResyncState
 }
 
 // NewSession returns a session, which connects at its first call.
 func NewSession(client *Client, runner Runner) *Session {
-	return &Session{client: client, registering: make(chan struct{}, 1), state: Testimony{Runner: runner}}
+	return &Session{client: client, registering: make(chan struct{}, 1), state: ResyncState{Runner: runner}}
 }
 
 // NoteRun records a run in the resync state. It must be called before the task's command is started.
@@ -102,7 +102,7 @@ func (s *Session) NoteRun(run int) {
 }
 
 // CallInSession is [Call] for a runner. If a new master answers, it re-registers and repeats the call.
-func Ask[Argument, Result any](
+func CallInSession[Argument, Result any](
 	ctx context.Context, s *Session, endpoint RunnerEndpoint[Argument, Result], argument Argument,
 ) (none Result, _ error) {
 	for {
@@ -132,7 +132,7 @@ func (s *Session) reregister(ctx context.Context) (attempt int, err error) {
 	attempt, newest, state := s.attempt, s.newest, s.state
 	s.mu.Unlock()
 	for attempt == 0 {
-		attempt, err = Call(ctx, s.client, Enrol, state)
+		attempt, err = Call(ctx, s.client, Reregister, state)
 		if err != nil {
 			return 0, err
 		}

@@ -15,10 +15,10 @@ import (
 // reflectReceipt is answered with the receipt that its request holds.
 const reflectReceipt RunnerEndpoint[Receipt, int] = "/reflect"
 
-func serveAttempt(t *testing.T, key Key, attempt int) (*Server, <-chan Testimony) {
+func serveAttempt(t *testing.T, key Key, attempt int) (*Server, <-chan ResyncState) {
 	server, _ := serve(t, key, jobspec.PortRange{})
-	states := make(chan Testimony, 9)
-	Handle(server, Enrol, func(_ context.Context, state Testimony) (int, error) {
+	states := make(chan ResyncState, 9)
+	Handle(server, Reregister, func(_ context.Context, state ResyncState) (int, error) {
 		states <- state
 		return attempt, nil
 	})
@@ -40,15 +40,15 @@ func TestTheNextMasterIsToldWhatNoSnapshotHas(t *testing.T) {
 		{Entry: entry(1, "")}, {Entry: entry(3, "step"), Needs: 7},
 		{Entry: entry(4, ""), Saved: 2}, {Entry: entry(5, "step")},
 	} {
-		if attempt, err := Ask(t.Context(), session, reflectReceipt, receipt); attempt != 1 {
+		if attempt, err := CallInSession(t.Context(), session, reflectReceipt, receipt); attempt != 1 {
 			t.Fatal(attempt, err)
 		}
 	}
 	first.Close()
-	if attempt, err := Ask(t.Context(), session, reflectReceipt, Receipt{}); attempt != 2 {
+	if attempt, err := CallInSession(t.Context(), session, reflectReceipt, Receipt{}); attempt != 2 {
 		t.Fatal(attempt, err)
 	}
-	if diff := cmp.Diff(Testimony{runner, 7, []LogEntry{*entry(4, ""), *entry(5, "step")}, 0}, <-states); diff != "" {
+	if diff := cmp.Diff(ResyncState{runner, 7, []LogEntry{*entry(4, ""), *entry(5, "step")}, 0}, <-states); diff != "" {
 		t.Error(diff)
 	}
 	if session.accept(1, 1, Receipt{Entry: entry(6, "")}) {
@@ -66,11 +66,11 @@ func TestARunnerDoesNotGoBackToAMasterThatWasReplaced(t *testing.T) {
 	locate := func(context.Context) (string, error) {
 		return []*Server{second, replaced, third}[min(lookUps.Add(1)-1, 2)].Address(), nil
 	}
-	client, _ := NewClient(ClientConfig{Key: key, Patience: time.Minute, Locate: locate})
+	client, _ := NewClient(ClientConfig{Key: key, RetryTimeout: time.Minute, Locate: locate})
 	defer client.Close()
 	session := NewSession(client, Runner{Task: jobspec.TaskID{Type: "worker"}})
 	for want := 2; want <= 3; want++ {
-		if attempt, err := Ask(t.Context(), session, reflectReceipt, Receipt{}); attempt != want {
+		if attempt, err := CallInSession(t.Context(), session, reflectReceipt, Receipt{}); attempt != want {
 			t.Fatal(attempt, err)
 		}
 		second.Close()

@@ -5,6 +5,6 @@ const Tokens Endpoint[string, TokenFile] = "/v1/tokens"
 
 // TokenFile is the tokens that tasks may have, in Hadoop's format.
 type TokenFile struct {
-	Edition string `json:"version"`
+	Version string `json:"version"`
 	Content []byte `json:"content"`
 }

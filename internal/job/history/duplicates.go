@@ -8,7 +8,7 @@ import (
 
 // A Deduplicator finds the events that more than one attempt has logged. It goes by time, since no two events of a
 // runner have the same time. The zero value is ready to use.
-type Echoes struct{ latest map[eventSource]time.Time }
+type Deduplicator struct{ latest map[eventSource]time.Time }
 
 // An eventSource is a task's output, or its other events. The two are stored apart, and so may be read out of step
 // with each other.
@@ -18,12 +18,12 @@ type eventSource struct {
 }
 
 // IsDuplicate says whether an earlier attempt has logged the event. It must see each event once, in order.
-func (e *Echoes) IsEcho(event *Event) bool {
+func (e *Deduplicator) IsDuplicate(event *Event) bool {
 	if event.Kind != Output && event.Kind != Warning && event.Kind != Stacks {
 		return false
 	}
 	from := eventSource{event.Task, event.IsKeptAsOutput()}
-	if event.Again && !event.Time.After(e.latest[from]) {
+	if event.Resent && !event.Time.After(e.latest[from]) {
 		return true
 	}
 	if e.latest == nil {

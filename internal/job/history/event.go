@@ -82,10 +82,10 @@ type Event struct {
 	Stream string `json:"stream,omitempty"`
 	// Resent marks an event that a runner has sent to an earlier attempt too. A [Deduplicator] tells whether that
 	// attempt logged it.
-	Again bool `json:"again,omitempty"`
+	Resent bool `json:"again,omitempty"`
 	// Overflow marks a notice, warning or stack dump of a job that has had too many. It is stored with the output,
 	// and may be deleted with it.
-	Surplus bool `json:"surplus,omitempty"`
+	Overflow bool `json:"surplus,omitempty"`
 
 	Job       *Job               `json:"job,omitempty"`
 	Container string             `json:"container,omitempty"`
@@ -143,12 +143,12 @@ type Usage struct {
 	Watches bool `json:"watches,omitempty"`
 	// FeedBottleneck is the stage of the feed that caused the wait, if one did. FeedAdvice says in words what would
 	// speed it up.
-	FeedLimit  string `json:"feed_limit,omitempty"`
-	FeedRemedy string `json:"feed_remedy,omitempty"`
+	FeedBottleneck string `json:"feed_limit,omitempty"`
+	FeedAdvice     string `json:"feed_remedy,omitempty"`
 	// FeedRecommendation is that advice for programs: "open_files", "cores", "script" or "elsewhere". FeedWidth is
 	// how many files were open, for "open_files", and otherwise how many threads could run.
-	FeedCure  string `json:"feed_cure,omitempty"`
-	FeedWidth int    `json:"feed_width,omitempty"`
+	FeedRecommendation string `json:"feed_cure,omitempty"`
+	FeedWidth          int    `json:"feed_width,omitempty"`
 }
 
 // BoardAddress returns TensorBoard's address, or "" unless the event says that TensorBoard runs. Making its URL also
@@ -173,7 +173,7 @@ func (e *Event) DescribeShortfalls() (lines []string) {
 }
 
 // IsKeptAsOutput says whether the event is stored with the output, and so may be deleted with it.
-func (e *Event) IsKeptAsOutput() bool { return e.Kind == Output || e.Surplus }
+func (e *Event) IsKeptAsOutput() bool { return e.Kind == Output || e.Overflow }
 
 // Footprint is about the size of an event, stored or in memory.
 func (e *Event) Footprint() int { return 200 + len(e.Text) }

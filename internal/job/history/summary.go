@@ -72,9 +72,9 @@ func Summarise(events []Event, tracks []Track) *Summary {
 		State: Unfinished, Masters: []Master{}, Runs: []Run{}, Messages: []Event{}, PointColumns: PointColumns,
 	}
 	runs := runBuilder{summary: s, latest: map[jobspec.TaskID]int{}}
-	var duplicates Echoes
+	var duplicates Deduplicator
 	for _, event := range events {
-		if !duplicates.IsEcho(&event) {
+		if !duplicates.IsDuplicate(&event) {
 			s.add(event)
 			runs.add(event)
 		}

@@ -29,7 +29,7 @@ func (m *Manifest) lookUpInterval() time.Duration {
 // may be empty. RetryFor is how long a call goes on trying while no master answers.
 func (m *Manifest) NewClient(store *storage.Store, address string, retryFor time.Duration) (*control.Client, error) {
 	return control.NewClient(control.ClientConfig{
-		Key: m.Key, Address: address, Patience: retryFor, MaxDelay: m.lookUpInterval(),
+		Key: m.Key, Address: address, RetryTimeout: retryFor, MaxDelay: m.lookUpInterval(),
 		Locate: func(ctx context.Context) (string, error) { return m.PublishedAddress(ctx, store) },
 	})
 }

@@ -40,8 +40,8 @@ func (m *Manifest) loadCredentials() (err error) {
 }
 
 // Delegation describes the job to the code that fetches and renews its tokens on a secure cluster.
-func (m *Manifest) Delegation() delegation.Job {
-	return delegation.Job{Hadoop: m.Hadoop, User: m.User, Systems: m.TokenSystems}
+func (m *Manifest) Delegation() delegation.Owner {
+	return delegation.Owner{Hadoop: m.Hadoop, User: m.User, Systems: m.TokenSystems}
 }
 
 // OpenStore returns a store that acts as the submitter.

@@ -11,7 +11,7 @@ import (
 
 // ReleasePages unmaps the program's unchanged pages. YARN charges each container for every page that is mapped, and
 // most have served only to start the process. Those that are needed again come back from the page cache.
-func Shed() {
+func ReleasePages() {
 	program, err := os.Executable()
 	if err != nil {
 		return

@@ -18,7 +18,7 @@ func mappedKilobytes(t *testing.T) int {
 
 func TestTheProgramRunsOnWithFewerPages(t *testing.T) {
 	before := mappedKilobytes(t)
-	Shed()
+	ReleasePages()
 	if after := mappedKilobytes(t); after >= before {
 		t.Errorf("%d kB are mapped, and %d kB were", after, before)
 	}

@@ -23,15 +23,15 @@ func (d *draft) hostServers() error {
 	switch {
 	case servers.Resources.GPUs > 0:
 		return Usagef(refusal + "which has no GPU; set tony.ps.gpus=0, or give them containers of their own")
-	case d.isSet("tony.ps.node-label") && servers.Label != cmp.Or(d.AMLabel, d.Label):
+	case d.isSet("tony.ps.node-label") && servers.Label != cmp.Or(d.MasterLabel, d.Label):
 		return Usagef(refusal + "so tony.ps.node-label cannot be met; set tony.am.node-label instead")
 	case d.isSet("tony.ps.placement-spec") || d.isSet("tony.ps.allocation-tags"):
 		return Usagef(refusal +
 			"which has neither constraints nor tags; remove tony.ps.placement-spec and tony.ps.allocation-tags")
-	case servers.Image != d.AMImage:
+	case servers.Image != d.MasterImage:
 		return Usagef(refusal+
 			"whose Docker image is %s and not their %s; set tony.docker.am.image and tony.docker.ps.image alike",
-			cmp.Or(d.AMImage, "none"), cmp.Or(servers.Image, "none"))
+			cmp.Or(d.MasterImage, "none"), cmp.Or(servers.Image, "none"))
 	}
 	// Servers that outgrow the container would otherwise have the gang start again without end.
 	d.FailureWindow = 0
@@ -53,7 +53,7 @@ func (s *Spec) Hosted() TaskType {
 
 // MasterContainer has room for the master and the tasks that it hosts.
 func (s *Spec) MasterContainer() Resources {
-	size, hosted := s.AM, s.Hosted()
+	size, hosted := s.Master, s.Hosted()
 	size.MemoryMB += int64(hosted.Instances) * hosted.Resources.MemoryMB
 	size.VCores += hosted.Instances * hosted.Resources.VCores
 	return size

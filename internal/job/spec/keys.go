@@ -188,14 +188,14 @@ func (d *draft) table(t *typeDraft, g *groupDraft) []section {
 				"tony.am.memory", "1g",
 				"The master's memory. In a single-node or preprocessing job it is that task's memory, " +
 					"with a default of 2g.",
-				memory(&d.AM.MemoryMB),
+				memory(&d.Master.MemoryMB),
 			},
 			{
 				"tony.am.vcores", "1",
 				"The cores of the master, or of the single-node or preprocessing task.",
-				atLeast(1, &d.AM.VCores),
+				atLeast(1, &d.Master.VCores),
 			},
-			{"tony.am.gpus", "0", "The GPUs of the single-node or preprocessing task.", atLeast(0, &d.AM.GPUs)},
+			{"tony.am.gpus", "0", "The GPUs of the single-node or preprocessing task.", atLeast(0, &d.Master.GPUs)},
 			{
 				"tony.am.command", "",
 				"The command of the single-node or preprocessing task, in place of `--executes`.",
@@ -206,12 +206,12 @@ func (d *draft) table(t *typeDraft, g *groupDraft) []section {
 				"tony.docker.am.image", "",
 				"The Docker image of the master, and of the single-node or preprocessing task. " +
 					"With no image here or in `tony.docker.containers.image`, they run outside Docker.",
-				text(&d.AMImage),
+				text(&d.MasterImage),
 			},
 			{
 				"tony.am.node-label", "",
 				"The YARN node label for the master, and for the single-node or preprocessing task.",
-				text(&d.AMLabel),
+				text(&d.MasterLabel),
 			},
 			{
 				inMasterKey, "false",

@@ -137,10 +137,10 @@ type Spec struct {
 	Types []TaskType `json:"types"`
 
 	// Master is what the master itself needs. [Spec.MasterContainer] is what YARN is asked for.
-	AM      Resources `json:"am"`
-	AMLabel string    `json:"am_label"`
-	AMImage string    `json:"am_image"`
-	Mounts  string    `json:"mounts"`
+	Master      Resources `json:"am"`
+	MasterLabel string    `json:"am_label"`
+	MasterImage string    `json:"am_image"`
+	Mounts      string    `json:"mounts"`
 
 	// Env is the user's variables. Those named in NodeEnv may refer to the node's, as in $PATH:/opt/bin.
 	Env       map[string]string `json:"env"`

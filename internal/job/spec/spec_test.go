@@ -107,7 +107,7 @@ func TestHostedServersEnlargeTheMasterOnYARNAlone(t *testing.T) {
 		t.Errorf("got %s for %+v", spec.MasterContainer(), spec.Hosted())
 	}
 	local := mustBuild(t, append(args, "--local", "--conf=tony.ps.gpus=1")...)
-	if local.MasterContainer() != local.AM {
+	if local.MasterContainer() != local.Master {
 		t.Errorf("a local master has %s", local.MasterContainer())
 	}
 }
@@ -342,7 +342,7 @@ func TestAJobWithoutInstancesRunsOneTaskOfTheMastersSize(t *testing.T) {
 			Vital:     true,
 		},
 	}
-	if diff := cmp.Diff([]any{want, Resources{1024, 1, 0}}, []any{spec.Types, spec.AM}); diff != "" {
+	if diff := cmp.Diff([]any{want, Resources{1024, 1, 0}}, []any{spec.Types, spec.Master}); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -355,7 +355,7 @@ func TestTypesFallBackOnTheApplicationsPlacement(t *testing.T) {
 		"tony.docker.containers.mount=/a:/a:ro,/b:/b:rw")...)
 	ps, worker := spec.Type("ps"), spec.Type(Worker)
 	got := []any{
-		ps.Label, worker.Label, ps.Placement, ps.Tags, spec.AMImage, ps.Image, spec.LaunchEnv(worker.Image),
+		ps.Label, worker.Label, ps.Placement, ps.Tags, spec.MasterImage, ps.Image, spec.LaunchEnv(worker.Image),
 	}
 	want := []any{"cpu", "all", "NOTIN,NODE,a", []string{"a", "b"}, "base", "base", map[string]string{
 		"YARN_CONTAINER_RUNTIME_TYPE": "docker", "YARN_CONTAINER_RUNTIME_DOCKER_IMAGE": "cuda",
@@ -376,7 +376,7 @@ func TestWhatTonYLetsPassIsNotRefused(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	got := []any{spec.Env, spec.AMImage, spec.Files[0].Items, warnings}
+	got := []any{spec.Env, spec.MasterImage, spec.Files[0].Items, warnings}
 	want := []any{
 		map[string]string{"BARE": "", "X": "1,y", "SKIP_HADOOP_PATH": "", "a.b": "1,B=2"}, "small",
 		[]string{"hdfs:///h.tgz#archive"},

@@ -44,9 +44,9 @@ func (d *draft) hasTasks(taskType string) bool {
 }
 
 func (d *draft) addTypes() error {
-	d.AMImage = cmp.Or(d.AMImage, d.image)
+	d.MasterImage = cmp.Or(d.MasterImage, d.image)
 	if !d.docker {
-		d.AMImage = ""
+		d.MasterImage = ""
 	}
 	d.warnOfUnusedKeys()
 	d.addSolo()
@@ -83,21 +83,21 @@ func (d *draft) addSolo() {
 				d.warnf("%s has no effect here: it is for single-node and preprocessing jobs", key)
 			}
 		}
-		d.AM.GPUs = 0
+		d.Master.GPUs = 0
 		return
 	}
 	solo := d.typeNamed(Solo)
 	solo.Instances = 1
-	solo.Resources = d.AM
+	solo.Resources = d.Master
 	solo.Command = d.soloCommand
-	solo.Label = d.AMLabel
+	solo.Label = d.MasterLabel
 	solo.files = d.soloFiles
-	solo.Image = d.AMImage
+	solo.Image = d.MasterImage
 	if !d.isSet("tony.am.memory") {
 		solo.Resources.MemoryMB = soloMemoryMB
 	}
 	d.preprocess = !single
-	d.AM = Resources{MemoryMB: min(d.AM.MemoryMB, masterMemoryMB), VCores: 1}
+	d.Master = Resources{MemoryMB: min(d.Master.MemoryMB, masterMemoryMB), VCores: 1}
 }
 
 func (d *draft) addType(draft *typeDraft) error {
@@ -264,9 +264,9 @@ func (d *draft) checkCaps() error {
 		if tasks > maxTasks {
 			return Usagef("the job has more than %d tasks; lower tony.%s.instances", maxTasks, t.Name)
 		}
-		memory += count*t.Resources.MemoryMB
-		vcores += count*int64(t.Resources.VCores)
-		gpus += count*int64(t.Resources.GPUs)
+		memory += count * t.Resources.MemoryMB
+		vcores += count * int64(t.Resources.VCores)
+		gpus += count * int64(t.Resources.GPUs)
 	}
 	for _, total := range []struct {
 		name, unit string

@@ -11,7 +11,7 @@ import (
 const defaultJobs, maxJobs = 100, 1_000_000
 
 // An Index has the jobs that the list page shows. Its methods are called concurrently.
-type Library interface {
+type Index interface {
 	// List gives the newest jobs.
 	List(ctx context.Context, limit int) (Listing, error)
 	Find(ctx context.Context, key string) (_ Job, found bool)
@@ -42,7 +42,7 @@ type Entry struct {
 }
 
 // Jobs returns the site of an index: the list page, jobs.json, and each job's own site beneath jobs/.
-func Jobs(index Library) http.Handler {
+func Jobs(index Index) http.Handler {
 	return http.HandlerFunc(func(reply http.ResponseWriter, call *http.Request) {
 		switch ofJob, isJob := strings.CutPrefix(call.URL.Path, "jobs/"); {
 		case isJob:

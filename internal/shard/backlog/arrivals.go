@@ -29,7 +29,7 @@ func (s *pieceSource) watch(ctx context.Context, stop <-chan struct{}, deliver f
 	}
 	for polls, lastWarning := 0, ""; ; polls++ {
 		started := time.Now()
-		files, failure := watcher.Look(ctx)
+		files, failure := watcher.Poll(ctx)
 		if err := s.admit(ctx, files, deliver); err != nil {
 			return err
 		}
@@ -61,7 +61,7 @@ func (s *pieceSource) watch(ctx context.Context, stop <-chan struct{}, deliver f
 		case <-stop:
 			stop = nil
 			ending = time.Now()
-			watcher.Hurry()
+			watcher.ForceRescan()
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -92,7 +92,7 @@ func (s *pieceSource) admit(ctx context.Context, arrived []storage.Info, deliver
 		}
 	}
 	cutter := split.Cutter{
-		Store: s.config.Store, Shares: len(s.config.Members), Smallest: minStreamPieceBytes, Seams: s.feed.Seams,
+		Store: s.config.Store, Shares: len(s.config.Members), Smallest: minStreamPieceBytes, ByRange: s.feed.ByRange,
 	}
 	cuts := cutter.Cut(ctx, split.Slice(files), s.ledger.Next())
 	if err := s.ledger.Admit(ctx, cuts); err != nil {
@@ -112,7 +112,7 @@ func FirstFiles(
 		if stopped.IsZero() && stop.IsRequested() {
 			stopped = time.Now()
 		}
-		found, err := watcher.Look(ctx)
+		found, err := watcher.Poll(ctx)
 		for _, file := range found {
 			files = append(files, split.Listed(file))
 		}

@@ -56,7 +56,7 @@ func (s memberships) has(member int) bool {
 }
 
 // openAndRefill opens a backlog's source, and refills its queue for as long as files arrive.
-func (d *Desk) openAndRefill(ctx context.Context, b *backlog) {
+func (d *Dispatcher) openAndRefill(ctx context.Context, b *backlog) {
 	pieces, err := b.open(ctx)
 	if err != nil {
 		d.changeDurably(func() { b.endRefill(err) })
@@ -70,7 +70,7 @@ func (d *Desk) openAndRefill(ctx context.Context, b *backlog) {
 	d.refill(ctx, b)
 }
 
-func (d *Desk) refill(ctx context.Context, b *backlog) {
+func (d *Dispatcher) refill(ctx context.Context, b *backlog) {
 	err := b.watch(ctx, b.stop(), func(more []split.Piece) {
 		d.mu.Lock()
 		defer d.mu.Unlock()
@@ -83,14 +83,14 @@ func (d *Desk) refill(ctx context.Context, b *backlog) {
 	d.changeDurably(func() { b.endRefill(err) })
 }
 
-func (d *Desk) haltOnStop(ctx context.Context, b *backlog) {
+func (d *Dispatcher) haltOnStop(ctx context.Context, b *backlog) {
 	if b.isStoppable && b.awaitHalt(ctx, b.stop()) {
 		d.changeDurably(func() { b.isHalted = true })
 	}
 }
 
 // changeDurably makes a change that no log entry replays, so that it needs a snapshot.
-func (d *Desk) changeDurably(change func()) {
+func (d *Dispatcher) changeDurably(change func()) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	change()
@@ -135,7 +135,7 @@ func (b *backlog) awaitHalt(ctx context.Context, stop <-chan struct{}) bool {
 	}
 }
 
-func (b *backlog) canContinueAs(feed Terms) bool {
+func (b *backlog) canContinueAs(feed FeedConfig) bool {
 	feed.InStep = b.feed.InStep
 	return b.feed.Watch && b.failure == nil && reflect.DeepEqual(feed, b.feed)
 }
@@ -177,18 +177,18 @@ func (b *backlog) isComplete() bool { return b.isFilled && len(b.queue) == 0 && 
 
 // reportPartCount tells the dispatcher's owner how many parts the results lack.
 func (b *backlog) reportPartCount() {
-	if !b.isOpen || b.output == nil || b.isRetired || b.detached != nil || b.config.Tally == nil {
+	if !b.isOpen || b.output == nil || b.isRetired || b.detached != nil || b.config.OnPartCount == nil {
 		return
 	}
 	missing := len(b.queue)
 	for each := range b.members {
 		missing += len(each.held)
 	}
-	b.config.Tally(partcount.Count{
+	b.config.OnPartCount(partcount.Count{
 		Shortfall: partcount.Shortfall{Folder: b.output.Folder, MissingParts: missing},
 		// A watch has no end to reach, so it owes only the parts of the files that it has seen.
-		IsComplete: missing == 0 && (b.feed.Watch || b.isMarked && b.failure == nil),
-		IsLeft:     len(b.members) == 0,
-		Time:       time.Now(),
+		IsComplete:   missing == 0 && (b.feed.Watch || b.isMarked && b.failure == nil),
+		HasNoWriters: len(b.members) == 0,
+		Time:         time.Now(),
 	})
 }

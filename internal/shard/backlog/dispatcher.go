@@ -34,11 +34,11 @@ type Config struct {
 	Warn func(message string)
 	// OnPartCount, if it is set, is called whenever the number of parts that a folder lacks changes. It must not
 	// wait.
-	Tally func(partcount.Count)
+	OnPartCount func(partcount.Count)
 }
 
 // A Dispatcher hands out the pieces of feeds to a fixed set of members. It is safe for concurrent use.
-type Desk struct {
+type Dispatcher struct {
 	config         Config
 	lifetime       context.Context
 	end            context.CancelFunc
@@ -66,8 +66,8 @@ type resumeCursor struct {
 }
 
 // NewDispatcher returns a dispatcher, which must be closed.
-func NewDesk(config Config) *Desk {
-	d := &Desk{
+func NewDispatcher(config Config) *Dispatcher {
+	d := &Dispatcher{
 		config:     config,
 		iterations: map[ID]*iteration{},
 		latest:     map[string]*backlog{},
@@ -81,7 +81,7 @@ func NewDesk(config Config) *Desk {
 }
 
 // Close stops watching. All that was finished is stored already.
-func (d *Desk) Close() {
+func (d *Dispatcher) Close() {
 	d.mu.Lock()
 	d.end()
 	d.mu.Unlock()
@@ -89,25 +89,25 @@ func (d *Desk) Close() {
 }
 
 // Member returns the view of the member at this index.
-func (d *Desk) Member(index int) Source { return member{d, index} }
+func (d *Dispatcher) Member(index int) Source { return member{d, index} }
 
 // Depart says that a member will make no more calls.
-func (d *Desk) Depart(index int) {
+func (d *Dispatcher) Depart(index int) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.departed[index] = true
 	for id := range d.iterations {
-		d.removeMember(id, index, Farewell{})
+		d.removeMember(id, index, LeaveRequest{})
 	}
 }
 
 // Restart says that a member has died and will start again.
-func (d *Desk) Restart(index int) {
+func (d *Dispatcher) Restart(index int) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for id, current := range d.iterations {
 		if current.members[index] != nil {
-			d.removeMember(id, index, Farewell{})
+			d.removeMember(id, index, LeaveRequest{})
 		}
 	}
 	for _, each := range d.cursors[index] {
@@ -115,7 +115,7 @@ func (d *Desk) Restart(index int) {
 	}
 }
 
-func (d *Desk) wake() {
+func (d *Dispatcher) wake() {
 	if d.changed != nil {
 		close(d.changed)
 		d.changed = nil
@@ -125,7 +125,7 @@ func (d *Desk) wake() {
 var errClosed = errors.New("the job's tasks are being started again, or it has ended")
 
 // wait lets go of the lock until something may have changed.
-func (d *Desk) wait(ctx context.Context) error {
+func (d *Dispatcher) wait(ctx context.Context) error {
 	if d.changed == nil {
 		d.changed = make(chan struct{})
 	}
@@ -143,27 +143,27 @@ func (d *Desk) wait(ctx context.Context) error {
 }
 
 type member struct {
-	*Desk
+	*Dispatcher
 	index int
 }
 
 func (m member) name() string { return m.config.Members[m.index] }
 
-func (m member) Join(ctx context.Context, id ID, feed Terms) (Seat, error) {
+func (m member) Join(ctx context.Context, id ID, feed FeedConfig) (Membership, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	id = m.translate(id)
 	current, err := m.iterationFor(ctx, id, feed)
 	if err != nil {
-		return Seat{}, err
+		return Membership{}, err
 	}
 	if !reflect.DeepEqual(feed, current.feed) {
-		return Seat{}, fmt.Errorf("%s and %s share a feed but differ in its paths, tail, watch, ledger, "+
+		return Membership{}, fmt.Errorf("%s and %s share a feed but differ in its paths, tail, watch, ledger, "+
 			"results or the way its files are read; "+
 			"make them alike, or give each its own name=, ledger and output", current.firstMember, m.name())
 	}
 	if current.left[m.index] && feed.InStep && len(current.left) > 1 {
-		return Seat{}, fmt.Errorf(`%s cannot start again by itself, `+
+		return Membership{}, fmt.Errorf(`%s cannot start again by itself, `+
 			`since with tail="pad" all workers take the same steps; `+
 			"set tony.am.retry-count in place of max-restarts", m.name())
 	}
@@ -180,11 +180,11 @@ func (m member) Join(ctx context.Context, id ID, feed Terms) (Seat, error) {
 	}
 	err = errors.Join(err, current.failure)
 	if err != nil {
-		m.removeMember(id, m.index, Farewell{Cause: err.Error()})
-		return Seat{}, err
+		m.removeMember(id, m.index, LeaveRequest{Cause: err.Error()})
+		return Membership{}, err
 	}
-	return Seat{
-		Round: id.Round, Member: m.index, Seed: m.config.Seed, Parts: current.names(),
+	return Membership{
+		Iteration: id.Iteration, Member: m.index, Seed: m.config.Seed, Parts: current.names(),
 		HasPeers: len(current.left) > 1,
 	}, nil
 }
@@ -194,20 +194,20 @@ func (m member) Join(ctx context.Context, id ID, feed Terms) (Seat, error) {
 func (m member) translate(id ID) ID {
 	last := m.cursors[m.index][id.Key]
 	if last == nil {
-		last = &resumeCursor{Iteration: id.Round, Asked: id.Round}
+		last = &resumeCursor{Iteration: id.Iteration, Asked: id.Iteration}
 		m.cursors[m.index][id.Key] = last
 	}
-	if !last.HasRestarted && last.Asked != id.Round {
-		last.Iteration += id.Round - last.Asked
+	if !last.HasRestarted && last.Asked != id.Iteration {
+		last.Iteration += id.Iteration - last.Asked
 	}
-	last.HasRestarted, last.Asked = false, id.Round
+	last.HasRestarted, last.Asked = false, id.Iteration
 	return ID{id.Key, last.Iteration}
 }
 
 // iterationFor finds or starts an iteration. A watch with the same config goes on with the backlog of the iteration
 // before. Any other iteration has to wait until that one is over, since it takes over the ledger or clears the
 // output.
-func (m member) iterationFor(ctx context.Context, id ID, feed Terms) (*iteration, error) {
+func (m member) iterationFor(ctx context.Context, id ID, feed FeedConfig) (*iteration, error) {
 	bounded, cancel := context.WithTimeout(ctx, ownIterationTimeout)
 	defer cancel()
 	for m.iterations[id] == nil {
@@ -237,7 +237,7 @@ func (m member) iterationFor(ctx context.Context, id ID, feed Terms) (*iteration
 }
 
 // retireOldest bounds the cost of a program that makes ever new feeds.
-func (d *Desk) retireOldest() {
+func (d *Dispatcher) retireOldest() {
 	idle := slices.DeleteFunc(slices.Collect(maps.Keys(d.latest)), func(key string) bool {
 		return !d.latest[key].isIdle()
 	})
@@ -248,10 +248,10 @@ func (d *Desk) retireOldest() {
 	}
 }
 
-func (m member) open(id ID, feed Terms) *backlog {
+func (m member) open(id ID, feed FeedConfig) *backlog {
 	ctx, cancel := context.WithCancel(m.lifetime)
 	fresh := &backlog{
-		pieceSource: pieceSource{config: m.config, feed: feed, job: fmt.Sprintf("%s/%d", m.config.Job, id.Round)},
+		pieceSource: pieceSource{config: m.config, feed: feed, job: fmt.Sprintf("%s/%d", m.config.Job, id.Iteration)},
 		cancel:      cancel,
 		members:     memberships{},
 		skipped:     map[int]int{},
@@ -263,7 +263,7 @@ func (m member) open(id ID, feed Terms) *backlog {
 }
 
 // removeMember takes a member out of an iteration, and puts the pieces that it holds back in the queue.
-func (d *Desk) removeMember(id ID, index int, leave Farewell) {
+func (d *Dispatcher) removeMember(id ID, index int, leave LeaveRequest) {
 	current := d.iterations[id]
 	if current == nil {
 		return

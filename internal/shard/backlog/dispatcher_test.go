@@ -18,9 +18,9 @@ import (
 
 // A fixture is a dispatcher for the members a and b, over three small files. It runs on synctest's clock.
 type fixture struct {
-	*Desk
+	*Dispatcher
 	t     *testing.T
-	feed  Terms
+	feed  FeedConfig
 	drain func()
 	takes int
 }
@@ -35,7 +35,7 @@ func withFixture(t *testing.T, test func(*fixture)) {
 				t.Fatal(err)
 			}
 		}
-		dispatcher := NewDesk(Config{
+		dispatcher := NewDispatcher(Config{
 			Store:   local.NewStore(),
 			Members: []string{"a", "b"},
 			Job:     "job",
@@ -43,8 +43,8 @@ func withFixture(t *testing.T, test func(*fixture)) {
 			Warn:    func(string) {},
 		})
 		defer dispatcher.Close()
-		feed := Terms{Inputs: [][]string{{folder}}}
-		test(&fixture{Desk: dispatcher, t: t, feed: feed, drain: coordinator.Drain})
+		feed := FeedConfig{Inputs: [][]string{{folder}}}
+		test(&fixture{Dispatcher: dispatcher, t: t, feed: feed, drain: coordinator.Drain})
 	})
 }
 
@@ -76,7 +76,7 @@ func (f *fixture) join(member, number int) func(string) {
 	feed := f.feed
 	return f.later(func(ctx context.Context) (any, error) {
 		joined, err := f.Member(member).Join(ctx, ID{"key", number}, feed)
-		return fmt.Sprint("iteration ", joined.Round), err
+		return fmt.Sprint("iteration ", joined.Iteration), err
 	})
 }
 
@@ -100,7 +100,7 @@ func (f *fixture) await(member, number int) func(string) {
 
 func (f *fixture) leave(member, number int) {
 	f.later(func(ctx context.Context) (any, error) {
-		return "left", f.Member(member).Leave(ctx, ID{"key", number}, Farewell{})
+		return "left", f.Member(member).Leave(ctx, ID{"key", number}, LeaveRequest{})
 	})("left <nil>")
 }
 
@@ -184,7 +184,7 @@ func TestOnlyAFewAbandonedWatchesAreKept(t *testing.T) {
 		for i := range 3 * maxIdleBacklogs {
 			id := ID{Key: fmt.Sprint(i)}
 			_, err := f.Member(1).Join(f.t.Context(), id, f.feed)
-			if err := errors.Join(err, f.Member(1).Leave(f.t.Context(), id, Farewell{})); err != nil {
+			if err := errors.Join(err, f.Member(1).Leave(f.t.Context(), id, LeaveRequest{})); err != nil {
 				f.t.Fatal(err)
 			}
 		}

@@ -13,7 +13,7 @@ import (
 // An iteration is one loop of the members' scripts over a backlog.
 type iteration struct {
 	*backlog
-	feed        Terms
+	feed        FeedConfig
 	firstMember string
 	// members has nil for a member that has not joined, or has left.
 	members []*membership
@@ -39,7 +39,7 @@ type membership struct {
 	idleAtStep int
 }
 
-func newIteration(over *backlog, feed Terms, firstMember string, departed []bool) *iteration {
+func newIteration(over *backlog, feed FeedConfig, firstMember string, departed []bool) *iteration {
 	return &iteration{
 		backlog: over, feed: feed, firstMember: firstMember,
 		members: make([]*membership, len(departed)), left: slices.Clone(departed), causes: map[int]string{},
@@ -52,7 +52,7 @@ func (it *iteration) add(index int) {
 	it.backlog.members[it.members[index]] = true
 }
 
-func (it *iteration) remove(index int, leave Farewell) {
+func (it *iteration) remove(index int, leave LeaveRequest) {
 	leaving := it.members[index]
 	it.members[index], it.left[index] = nil, true
 	if leaving == nil {
@@ -103,17 +103,17 @@ func (m member) Take(_ context.Context, id ID, n int) (*split.Piece, error) {
 	return own.taken, nil
 }
 
-func (m member) Await(ctx context.Context, id ID, progress Progress) (Verdict, error) {
+func (m member) Await(ctx context.Context, id ID, progress Progress) (Grant, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for isFirst := true; ; isFirst = false {
 		current, own, err := m.membershipIn(id)
 		if err != nil {
-			return Verdict{}, err
+			return Grant{}, err
 		}
 		if current.feed.InStep && progress.Step >= current.steps && !current.ended {
 			if err := m.checkPeers(current, progress); err != nil {
-				return Verdict{}, err
+				return Grant{}, err
 			}
 		}
 		if isFirst && current.recordProgress(own, progress) {
@@ -123,12 +123,12 @@ func (m member) Await(ctx context.Context, id ID, progress Progress) (Verdict, e
 			current.ended = current.feed.InStep
 			m.wake()
 		}
-		grant := Verdict{Steps: current.steps, Ended: current.isOver(), Sample: current.sample}
+		grant := Grant{Steps: current.steps, Ended: current.isOver(), Sample: current.sample}
 		if grant.Ended || progress.Step < grant.Steps || current.hasPieceFor(own) {
 			return grant, nil
 		}
 		if err := m.wait(ctx); err != nil {
-			return Verdict{}, err
+			return Grant{}, err
 		}
 	}
 }
@@ -205,7 +205,7 @@ func (b *backlog) noteRetracted(by *membership, pieces []split.Piece) {
 	}
 }
 
-func (m member) Leave(_ context.Context, id ID, leave Farewell) (err error) {
+func (m member) Leave(_ context.Context, id ID, leave LeaveRequest) (err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	current, own, _ := m.membershipIn(id)
@@ -235,7 +235,7 @@ func (m member) Leave(_ context.Context, id ID, leave Farewell) (err error) {
 
 // store writes to storage without holding the lock. The write goes on even if the caller gives up, and its failure
 // fails every member.
-func (d *Desk) store(of *backlog, write func(context.Context) error) error {
+func (d *Dispatcher) store(of *backlog, write func(context.Context) error) error {
 	if of.detached != nil {
 		return of.detached
 	}

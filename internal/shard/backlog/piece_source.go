@@ -30,7 +30,7 @@ const (
 // once it is open.
 type pieceSource struct {
 	config Config
-	feed   Terms
+	feed   FeedConfig
 	job    string
 	// output is nil without results, and ledger for a fixed input, whose parts show what is finished.
 	output *results.Folder
@@ -97,7 +97,7 @@ func (s *pieceSource) openFixed(ctx context.Context) (pieces []split.Piece, _ er
 			}
 		}
 	}
-	cutter := split.Cutter{Store: s.config.Store, Shares: 1, Smallest: minPieceBytes, Seams: s.feed.Seams}
+	cutter := split.Cutter{Store: s.config.Store, Shares: 1, Smallest: minPieceBytes, ByRange: s.feed.ByRange}
 	if members := len(s.config.Members); members > 1 {
 		cutter.Shares = piecesPerMember * members
 	}

@@ -11,11 +11,11 @@ import (
 type LogEntry struct {
 	ID ID `json:"id"`
 	// One of these is the call's argument, or for Await its answer.
-	Take   *int      `json:"take,omitempty"`
-	Await  *Verdict  `json:"await,omitempty"`
-	Finish []int     `json:"finish,omitempty"`
-	Skip   *Skipped  `json:"skip,omitempty"`
-	Leave  *Farewell `json:"leave,omitempty"`
+	Take   *int          `json:"take,omitempty"`
+	Await  *Grant        `json:"await,omitempty"`
+	Finish []int         `json:"finish,omitempty"`
+	Skip   *Skipped      `json:"skip,omitempty"`
+	Leave  *LeaveRequest `json:"leave,omitempty"`
 
 	Taken *split.Piece `json:"taken,omitempty"`
 }
@@ -53,7 +53,7 @@ func (r recorder) Take(ctx context.Context, id ID, n int) (*split.Piece, error) 
 	return piece, err
 }
 
-func (r recorder) Await(ctx context.Context, id ID, progress Progress) (Verdict, error) {
+func (r recorder) Await(ctx context.Context, id ID, progress Progress) (Grant, error) {
 	grant, err := r.Source.Await(ctx, id, progress)
 	*r.entry = LogEntry{ID: id, Await: &grant}
 	return grant, err
@@ -69,7 +69,7 @@ func (r recorder) Skip(ctx context.Context, id ID, skipped Skipped) (int, error)
 	return r.Source.Skip(ctx, id, skipped)
 }
 
-func (r recorder) Leave(ctx context.Context, id ID, leave Farewell) error {
+func (r recorder) Leave(ctx context.Context, id ID, leave LeaveRequest) error {
 	*r.entry = LogEntry{ID: id, Leave: &leave}
 	return r.Source.Leave(ctx, id, leave)
 }

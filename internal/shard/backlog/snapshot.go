@@ -27,7 +27,7 @@ type snapshot struct {
 }
 
 type savedBacklog struct {
-	Feed     Terms
+	Feed     FeedConfig
 	Job      string
 	Names    results.Names
 	LastJoin int
@@ -46,12 +46,12 @@ type savedBacklog struct {
 type savedIteration struct {
 	ID          ID
 	Backlog     int
-	Feed        Terms
+	Feed        FeedConfig
 	FirstMember string
 	Members     []savedMembership
 	Left        []bool
 	Causes      map[int]string
-	Grant       Verdict
+	Grant       Grant
 }
 
 type savedMembership struct {
@@ -62,10 +62,10 @@ type savedMembership struct {
 
 // DurableChanges counts the changes that no [LogEntry] replays. A response is safe to act on once a snapshot includes
 // all of them, and every Depart and Restart.
-func (d *Desk) DurableChanges() int64 { return d.durableChanges.Load() }
+func (d *Dispatcher) DurableChanges() int64 { return d.durableChanges.Load() }
 
 // Snapshot returns the state for [Dispatcher.Restore].
-func (d *Desk) Snapshot() ([]byte, error) {
+func (d *Dispatcher) Snapshot() ([]byte, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	saved := snapshot{Latest: map[string]int{}, Joins: d.joins, Departed: d.departed, Cursors: d.cursors}
@@ -83,7 +83,7 @@ func (d *Desk) Snapshot() ([]byte, error) {
 	for id, each := range d.iterations {
 		state := savedIteration{
 			id, placeOf(each.backlog), each.feed, each.firstMember, nil, each.left, each.causes,
-			Verdict{each.steps, each.ended, each.sample},
+			Grant{each.steps, each.ended, each.sample},
 		}
 		for _, own := range each.members {
 			if own != nil {
@@ -122,7 +122,7 @@ func (b *backlog) save() savedBacklog {
 
 // Restore loads a snapshot into an unused dispatcher that has the same Config. It then replays the entries that
 // followed the snapshot, which must be in their order.
-func (d *Desk) Restore(ctx context.Context, state []byte, entries []MemberEntry) error {
+func (d *Dispatcher) Restore(ctx context.Context, state []byte, entries []MemberEntry) error {
 	var saved snapshot
 	if err := json.Unmarshal(state, &saved); err != nil {
 		return err
@@ -183,7 +183,7 @@ func (s savedBacklog) restore(config Config) *backlog {
 }
 
 // resume reopens the source of a restored backlog. A failure on storage fails that backlog, and not the adoption.
-func (d *Desk) resume(ctx context.Context, b *backlog, isMarking bool) {
+func (d *Dispatcher) resume(ctx context.Context, b *backlog, isMarking bool) {
 	var refilling context.Context
 	refilling, b.cancel = context.WithCancel(d.lifetime)
 	switch {

@@ -24,7 +24,7 @@ const files = 12
 // A failoverTest has a dispatcher that is replaced again and again, as a master's is.
 type failoverTest struct {
 	*testing.T
-	*Desk
+	*Dispatcher
 	random  *rand.Rand
 	state   []byte
 	saved   int64
@@ -47,7 +47,7 @@ func (s *failoverTest) save() {
 
 func (s *failoverTest) replace() {
 	s.Close()
-	s.Desk = NewDesk(s.config)
+	s.Dispatcher = NewDispatcher(s.config)
 	s.check(s.Restore(s.Context(), s.state, s.entries))
 	s.save()
 }
@@ -82,7 +82,7 @@ type reader struct {
 	held                                 *split.Piece
 }
 
-func (r *reader) step(s *failoverTest, member int, feed Terms, finished map[string][]int) (isDone bool) {
+func (r *reader) step(s *failoverTest, member int, feed FeedConfig, finished map[string][]int) (isDone bool) {
 	id := ID{Key: "key"}
 	switch {
 	case !r.hasJoined:
@@ -91,7 +91,7 @@ func (r *reader) step(s *failoverTest, member int, feed Terms, finished map[stri
 			return err
 		})
 	case r.hasEnded || r.quits && r.held != nil:
-		var leave Farewell
+		var leave LeaveRequest
 		if r.held != nil {
 			leave.Begun = []split.Piece{{Cut: r.held.Cut, Skip: 1}}
 		}
@@ -103,7 +103,7 @@ func (r *reader) step(s *failoverTest, member int, feed Terms, finished map[stri
 			finished[r.held.Path], r.held = append(finished[r.held.Path], r.held.Skip), nil
 		}
 	case r.mustWait:
-		var grant Verdict
+		var grant Grant
 		r.mustWait = !s.call(member, func(ctx context.Context, source Source) (err error) {
 			grant, err = source.Await(ctx, id, Progress{})
 			return err
@@ -136,13 +136,13 @@ func readThroughFailovers(t *testing.T, kind string, seed uint64) {
 	inbox, coordinator := t.TempDir(), split.NewCoordinator(nil, 0, nil, nil)
 	s := &failoverTest{T: t, random: rand.New(rand.NewPCG(seed, 0))}
 	var counts partcount.Tracker
-	s.Desk = NewDesk(Config{
+	s.Dispatcher = NewDispatcher(Config{
 		Store: local.NewStore(), Members: []string{"a", "b", "c"}, Job: "job", Stop: coordinator.Stop(),
-		Warn: func(string) {}, Tally: func(count partcount.Count) { counts.Add(count) },
+		Warn: func(string) {}, OnPartCount: func(count partcount.Count) { counts.Add(count) },
 	})
 	defer func() { s.Close() }()
 	s.save()
-	feed := Terms{Inputs: [][]string{{inbox}}, Watch: kind == "watch" || kind == "watch with results"}
+	feed := FeedConfig{Inputs: [][]string{{inbox}}, Watch: kind == "watch" || kind == "watch with results"}
 	if kind == "ledger" {
 		feed.Ledger = t.TempDir()
 	} else if kind != "watch" {
@@ -198,7 +198,7 @@ func readThroughFailovers(t *testing.T, kind string, seed uint64) {
 // replace gives the fixture a dispatcher that has only the snapshot, as if all members had lost their log entries.
 func (f *fixture) replace(state []byte) {
 	f.Close()
-	f.Desk = NewDesk(f.config)
+	f.Dispatcher = NewDispatcher(f.config)
 	f.t.Cleanup(f.Close)
 	if err := f.Restore(f.t.Context(), state, nil); err != nil {
 		f.t.Fatal(err)
@@ -238,7 +238,7 @@ func TestAnOutputThatHasGoneFailsItsMembersAndNotTheDispatcher(t *testing.T) {
 		f.replace(state)
 		f.take(0, 0)("cannot be carried on")
 		f.later(func(ctx context.Context) (any, error) {
-			return nil, f.Member(0).Leave(ctx, ID{Key: "key"}, Farewell{Retracted: []split.Piece{*piece}})
+			return nil, f.Member(0).Leave(ctx, ID{Key: "key"}, LeaveRequest{Retracted: []split.Piece{*piece}})
 		})("cannot be carried on")
 	})
 }
@@ -253,7 +253,7 @@ func TestStepsAndBadRowsAreReplayed(t *testing.T) {
 		_, _ = Record(f.Member(0), &entries[0].LogEntry).
 			Await(f.t.Context(), id, Progress{Step: 4, RowsOf: &split.Cut{Path: "x"}})
 		_, _ = Record(f.Member(0), &entries[1].LogEntry).Skip(f.t.Context(), id, Skipped{Piece: 0, Rows: 3})
-		next := NewDesk(f.config)
+		next := NewDispatcher(f.config)
 		defer next.Close()
 		_ = next.Restore(f.t.Context(), state, entries)
 		grant, _ := next.Member(1).Await(f.t.Context(), id, Progress{Step: 4})

@@ -10,12 +10,12 @@ import (
 // ID names one iteration, alike on all members.
 type ID struct {
 	// Key is the ledger, or else the output, or else the feed's name.
-	Key   string `json:"key"`
-	Round int    `json:"iteration"`
+	Key       string `json:"key"`
+	Iteration int    `json:"iteration"`
 }
 
 // A FeedConfig is what all members of an iteration must agree on.
-type Terms struct {
+type FeedConfig struct {
 	Inputs [][]string     `json:"inputs"`
 	Watch  bool           `json:"watch"`
 	Ledger string         `json:"ledger"`
@@ -23,17 +23,17 @@ type Terms struct {
 	// InStep says that all members deliver the same number of batches.
 	InStep bool `json:"in_step"`
 	// ByRange allows cutting files by byte range. Reading is a digest of whatever else decides a piece's rows.
-	Seams   bool   `json:"by_range"`
+	ByRange bool   `json:"by_range"`
 	Reading string `json:"reading"`
 }
 
 // A Membership is a member's place in an iteration.
-type Seat struct {
+type Membership struct {
 	// Iteration is the one that was asked for or, after a restart, the one that the member died in.
-	Round  int           `json:"iteration"`
-	Member int           `json:"member"`
-	Seed   uint64        `json:"seed"`
-	Parts  results.Names `json:"parts"`
+	Iteration int           `json:"iteration"`
+	Member    int           `json:"member"`
+	Seed      uint64        `json:"seed"`
+	Parts     results.Names `json:"parts"`
 	// HasPeers says that a piece which the member takes early is withheld from other members.
 	HasPeers bool `json:"has_peers"`
 }
@@ -47,7 +47,7 @@ type Progress struct {
 }
 
 // A Grant ends a member's wait. If it neither grants the step nor ends the iteration, there is a piece to take.
-type Verdict struct {
+type Grant struct {
 	Steps int  `json:"steps"`
 	Ended bool `json:"ended,omitempty"`
 	// Sample is a file that has rows, for filler.
@@ -60,8 +60,8 @@ type Skipped struct {
 	Rows  int `json:"rows"`
 }
 
-// A Farewell says how a member leaves.
-type Farewell struct {
+// A LeaveRequest says how a member leaves.
+type LeaveRequest struct {
 	// Cause is the member's failure, if any.
 	Cause string `json:"cause,omitempty"`
 	// Begun are unfinished pieces, with how many of their rows it has consumed.
@@ -73,16 +73,16 @@ type Farewell struct {
 // Source is one member's view of the dispatcher. Every call can safely be repeated.
 type Source interface {
 	// Join comes first. It opens the ledger and the output, if no member has.
-	Join(ctx context.Context, id ID, feed Terms) (Seat, error)
+	Join(ctx context.Context, id ID, feed FeedConfig) (Membership, error)
 	// Take makes the member's nth attempt to get a piece, and gives nil if none is at hand.
 	Take(ctx context.Context, id ID, n int) (*split.Piece, error)
 	// Await waits for a step to be granted, a piece to arrive or the iteration to end. A step is granted as soon as
 	// any member has rows for it.
-	Await(ctx context.Context, id ID, progress Progress) (Verdict, error)
+	Await(ctx context.Context, id ID, progress Progress) (Grant, error)
 	// Finish returns once the ledger has these pieces.
 	Finish(ctx context.Context, id ID, numbers []int) error
 	// Skip returns how many bad rows all members have met.
 	Skip(ctx context.Context, id ID, skipped Skipped) (total int, err error)
 	// Leave comes last. The last member to leave a complete output marks it so.
-	Leave(ctx context.Context, id ID, leave Farewell) error
+	Leave(ctx context.Context, id ID, leave LeaveRequest) error
 }

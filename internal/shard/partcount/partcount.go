@@ -46,8 +46,8 @@ type Count struct {
 	Shortfall
 	IsComplete bool `json:"complete,omitempty"`
 	// HasNoWriters says that the last writer has left the folder.
-	IsLeft bool      `json:"left,omitempty"`
-	Time   time.Time `json:"time"`
+	HasNoWriters bool      `json:"left,omitempty"`
+	Time         time.Time `json:"time"`
 }
 
 // A Tracker keeps the latest count of each folder. Its zero value is empty, and it is safe for concurrent use.

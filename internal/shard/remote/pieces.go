@@ -9,12 +9,12 @@ import (
 )
 
 const (
-	joinBacklog   endpoint[backlog.ID, backlog.Terms, backlog.Seat]       = "/v1/backlog/join"
-	takePiece     endpoint[backlog.ID, int, *split.Piece]                 = "/v1/backlog/take"
-	awaitBacklog  endpoint[backlog.ID, backlog.Progress, backlog.Verdict] = "/v1/backlog/await"
-	finishPieces  endpoint[backlog.ID, []int, control.Nothing]            = "/v1/backlog/finish"
-	skipPieceRows endpoint[backlog.ID, backlog.Skipped, int]              = "/v1/backlog/skip"
-	leaveBacklog  endpoint[backlog.ID, backlog.Farewell, control.Nothing] = "/v1/backlog/leave"
+	joinBacklog   endpoint[backlog.ID, backlog.FeedConfig, backlog.Membership] = "/v1/backlog/join"
+	takePiece     endpoint[backlog.ID, int, *split.Piece]                      = "/v1/backlog/take"
+	awaitBacklog  endpoint[backlog.ID, backlog.Progress, backlog.Grant]        = "/v1/backlog/await"
+	finishPieces  endpoint[backlog.ID, []int, control.Nothing]                 = "/v1/backlog/finish"
+	skipPieceRows endpoint[backlog.ID, backlog.Skipped, int]                   = "/v1/backlog/skip"
+	leaveBacklog  endpoint[backlog.ID, backlog.LeaveRequest, control.Nothing]  = "/v1/backlog/leave"
 )
 
 func routePieces(r router) {
@@ -40,7 +40,7 @@ type pieceStub struct {
 	session  *control.Session
 }
 
-func (s pieceStub) Join(ctx context.Context, id backlog.ID, config backlog.Terms) (backlog.Seat, error) {
+func (s pieceStub) Join(ctx context.Context, id backlog.ID, config backlog.FeedConfig) (backlog.Membership, error) {
 	return joinBacklog.call(ctx, s.session, id, config)
 }
 
@@ -50,7 +50,7 @@ func (s pieceStub) Take(ctx context.Context, id backlog.ID, n int) (*split.Piece
 
 func (s pieceStub) Await(
 	ctx context.Context, id backlog.ID, progress backlog.Progress,
-) (backlog.Verdict, error) {
+) (backlog.Grant, error) {
 	return awaitBacklog.call(ctx, s.session, id, progress)
 }
 
@@ -63,7 +63,7 @@ func (s pieceStub) Skip(ctx context.Context, id backlog.ID, skipped backlog.Skip
 	return skipPieceRows.call(ctx, s.session, id, skipped)
 }
 
-func (s pieceStub) Leave(_ context.Context, id backlog.ID, leave backlog.Farewell) error {
+func (s pieceStub) Leave(_ context.Context, id backlog.ID, leave backlog.LeaveRequest) error {
 	_, err := leaveBacklog.call(s.lifetime, s.session, id, leave)
 	return err
 }

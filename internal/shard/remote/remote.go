@@ -95,5 +95,5 @@ func (e endpoint[ID, Argument, Result]) call(
 	ctx context.Context, session *control.Session, id ID, argument Argument,
 ) (Result, error) {
 	path := control.RunnerEndpoint[request[ID, Argument], Result](e)
-	return control.Ask(ctx, session, path, request[ID, Argument]{id, argument})
+	return control.CallInSession(ctx, session, path, request[ID, Argument]{id, argument})
 }

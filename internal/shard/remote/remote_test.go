@@ -37,7 +37,7 @@ func startMaster(t *testing.T, caller string) master {
 	must(0, os.WriteFile(filepath.Join(folder, "rows"), []byte("1\n"), 0o600))
 	members, entries := []string{"worker:0"}, make(chan LogEntry, 16)
 	coordinator := split.NewCoordinator(members, 1, split.ListFrom(store), nil)
-	dispatcher := backlog.NewDesk(backlog.Config{Store: store, Members: members, Stop: coordinator.Stop()})
+	dispatcher := backlog.NewDispatcher(backlog.Config{Store: store, Members: members, Stop: coordinator.Stop()})
 	t.Cleanup(dispatcher.Close)
 	commit := func(_ context.Context, entry LogEntry) (control.Receipt, error) {
 		if !entry.IsEmpty() {
@@ -48,8 +48,8 @@ func startMaster(t *testing.T, caller string) master {
 
 	server := must(control.Listen(t.Context(), key, "localhost", jobspec.PortRange{}))
 	t.Cleanup(server.Close)
-	firstAttempt := func(context.Context, control.Testimony) (int, error) { return 1, nil }
-	control.Handle(server, control.Enrol, firstAttempt)
+	firstAttempt := func(context.Context, control.ResyncState) (int, error) { return 1, nil }
+	control.Handle(server, control.Reregister, firstAttempt)
 	Handle(server, 1, func(runner control.Runner) (Member, error) {
 		if runner.Task.Type != jobspec.Worker {
 			return Member{}, errors.New("not a member")
@@ -83,7 +83,7 @@ func cancelled(t *testing.T) context.Context {
 
 func TestCallsOfSplitsReachTheCoordinatorAndAreLogged(t *testing.T) {
 	m, ctx, id := startMaster(t, jobspec.Worker), t.Context(), split.ID{Feed: "train/0"}
-	source, config := Splits(ctx, m.session), split.Terms{Inputs: m.inputs, Tail: split.Keep, Epochs: 1}
+	source, config := Splits(ctx, m.session), split.FeedConfig{Inputs: m.inputs, Tail: split.Keep, Epochs: 1}
 	if overview := must(source.List(ctx, id, m.inputs)); overview.Files != 1 {
 		t.Errorf("got %+v", overview)
 	}
@@ -111,20 +111,20 @@ func TestCallsOfSplitsReachTheCoordinatorAndAreLogged(t *testing.T) {
 
 func TestCallsOfPiecesReachTheDispatcherAndAreLogged(t *testing.T) {
 	m, ctx, id := startMaster(t, jobspec.Worker), t.Context(), backlog.ID{Key: "out"}
-	source, config := Pieces(ctx, m.session), backlog.Terms{Inputs: m.inputs}
+	source, config := Pieces(ctx, m.session), backlog.FeedConfig{Inputs: m.inputs}
 	config.Output.Path, config.Output.Format = t.TempDir(), "csv"
 	must(source.Join(ctx, id, config))
 	piece := must(source.Take(ctx, id, 0))
 	must(source.Skip(ctx, id, backlog.Skipped{Rows: 2}))
 	must(0, source.Finish(cancelled(t), id, []int{0}))
 	must(source.Await(ctx, id, backlog.Progress{}))
-	must(0, source.Leave(cancelled(t), id, backlog.Farewell{}))
+	must(0, source.Leave(cancelled(t), id, backlog.LeaveRequest{}))
 	m.checkEntries(t,
 		LogEntry{Piece: backlog.LogEntry{ID: id, Take: new(0), Taken: piece}},
 		LogEntry{Piece: backlog.LogEntry{ID: id, Skip: &backlog.Skipped{Rows: 2}}},
 		LogEntry{Piece: backlog.LogEntry{ID: id, Finish: []int{0}}},
-		LogEntry{Piece: backlog.LogEntry{ID: id, Await: &backlog.Verdict{Ended: true}}},
-		LogEntry{Piece: backlog.LogEntry{ID: id, Leave: &backlog.Farewell{}}},
+		LogEntry{Piece: backlog.LogEntry{ID: id, Await: &backlog.Grant{Ended: true}}},
+		LogEntry{Piece: backlog.LogEntry{ID: id, Leave: &backlog.LeaveRequest{}}},
 	)
 }
 

@@ -8,13 +8,13 @@ import (
 )
 
 const (
-	listFiles    endpoint[split.ID, [][]string, split.Survey]    = "/v1/feed/list"
-	joinFeed     endpoint[split.ID, split.Terms, split.Plan]     = "/v1/feed/join"
-	acquireLease endpoint[split.ID, int, split.Claim]            = "/v1/feed/acquire"
-	finishLeases endpoint[split.ID, int, control.Nothing]        = "/v1/feed/finish"
-	advanceFeed  endpoint[split.ID, split.Progress, split.Grant] = "/v1/feed/advance"
-	skipRows     endpoint[split.ID, split.Skipped, int]          = "/v1/feed/skip"
-	leaveFeed    endpoint[split.ID, string, control.Nothing]     = "/v1/feed/leave"
+	listFiles    endpoint[split.ID, [][]string, split.Overview]   = "/v1/feed/list"
+	joinFeed     endpoint[split.ID, split.FeedConfig, split.Plan] = "/v1/feed/join"
+	acquireLease endpoint[split.ID, int, split.Lease]             = "/v1/feed/acquire"
+	finishLeases endpoint[split.ID, int, control.Nothing]         = "/v1/feed/finish"
+	advanceFeed  endpoint[split.ID, split.Progress, split.Grant]  = "/v1/feed/advance"
+	skipRows     endpoint[split.ID, split.Skipped, int]           = "/v1/feed/skip"
+	leaveFeed    endpoint[split.ID, string, control.Nothing]      = "/v1/feed/leave"
 )
 
 func routeSplits(r router) {
@@ -41,15 +41,15 @@ type splitStub struct {
 	session  *control.Session
 }
 
-func (s splitStub) List(ctx context.Context, id split.ID, inputs [][]string) (split.Survey, error) {
+func (s splitStub) List(ctx context.Context, id split.ID, inputs [][]string) (split.Overview, error) {
 	return listFiles.call(ctx, s.session, id, inputs)
 }
 
-func (s splitStub) Join(ctx context.Context, id split.ID, config split.Terms) (split.Plan, error) {
+func (s splitStub) Join(ctx context.Context, id split.ID, config split.FeedConfig) (split.Plan, error) {
 	return joinFeed.call(ctx, s.session, id, config)
 }
 
-func (s splitStub) Acquire(ctx context.Context, id split.ID, n int) (split.Claim, error) {
+func (s splitStub) Acquire(ctx context.Context, id split.ID, n int) (split.Lease, error) {
 	return acquireLease.call(ctx, s.session, id, n)
 }
 

@@ -49,7 +49,7 @@ type feedFiles struct {
 // An iteration is one loop of the members' scripts over a feed, for one or more epochs. A snapshot keeps its exported
 // fields, and those of the structs that it embeds.
 type iteration struct {
-	Config       Terms
+	Config       FeedConfig
 	FirstMember  int
 	Joined, Left bitset.Set
 	IsStoppable  bool
@@ -121,7 +121,7 @@ type member struct {
 
 var errNotJoined = errors.New("the application master does not know this iteration of the feed")
 
-func (m member) Join(ctx context.Context, id ID, config Terms) (Plan, error) {
+func (m member) Join(ctx context.Context, id ID, config FeedConfig) (Plan, error) {
 	listing, err := m.listFiles(ctx, id.Feed, config.Inputs)
 	if err != nil {
 		return Plan{}, err
@@ -142,23 +142,23 @@ func (m member) Join(ctx context.Context, id ID, config Terms) (Plan, error) {
 	}
 	members, laid := len(m.members), current.layout
 	plan := Plan{
-		Member:    m.index,
-		Seed:      current.seed,
-		Due:       (laid.leases*max(laid.sample(), 1) + members - 1) / members,
-		DueBytes:  laid.listing.bytes / float64(members),
-		Sample:    laid.sample(),
-		Rationed:  laid.limitsPrefetch,
-		Resumable: current.isResumable(),
-		Chunkable: laid.chunkable,
+		Member:         m.index,
+		Seed:           current.seed,
+		ExpectedSplits: (laid.leases*max(laid.sample(), 1) + members - 1) / members,
+		ExpectedBytes:  laid.listing.bytes / float64(members),
+		Sample:         laid.sample(),
+		LimitsPrefetch: laid.limitsPrefetch,
+		Resumable:      current.isResumable(),
+		Chunkable:      laid.chunkable,
 	}
 	if laid.isInStep {
 		plan.Share = laid.shares[m.index]
-		plan.Due = laid.shares[m.index].Len()
+		plan.ExpectedSplits = laid.shares[m.index].Len()
 	}
 	return plan, nil
 }
 
-func (m member) join(id ID, config Terms, listing *Listing) (_ *iteration, isBack bool, err error) {
+func (m member) join(id ID, config FeedConfig, listing *Listing) (_ *iteration, isBack bool, err error) {
 	if m.restarts != nil {
 		config, err = m.resume(id, config)
 		if err != nil {
@@ -199,7 +199,7 @@ func (c *Coordinator) install(id ID, it *iteration, listing *Listing) {
 }
 
 // seedOf gives each feed without a seed its own, so that one which is made anew for each epoch has a new order.
-func (c *Coordinator) seedOf(id ID, config Terms) uint64 {
+func (c *Coordinator) seedOf(id ID, config FeedConfig) uint64 {
 	if config.Seed != nil {
 		return *config.Seed
 	}
@@ -258,10 +258,10 @@ func (c *Coordinator) forgetListings() {
 	c.listings = slices.Delete(c.listings, 0, len(c.listings)-kept)
 }
 
-func (m member) List(ctx context.Context, id ID, inputs [][]string) (Survey, error) {
+func (m member) List(ctx context.Context, id ID, inputs [][]string) (Overview, error) {
 	listing, err := m.listFiles(ctx, id.Feed, inputs)
 	if err != nil {
-		return Survey{}, err
+		return Overview{}, err
 	}
 	return listing.overview(), nil
 }

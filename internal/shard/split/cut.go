@@ -25,8 +25,8 @@ type Cut struct {
 	Pieces int `json:"pieces"`
 	// Piece k has the records that start at k × Step or later, where each record counts as its length plus one. With
 	// ByRange, if the file can be cut by byte range, piece k is the kth chunk of Step bytes.
-	Step  int64 `json:"step,omitempty"`
-	Seams bool  `json:"seams,omitempty"`
+	Step    int64 `json:"step,omitempty"`
+	ByRange bool  `json:"seams,omitempty"`
 	// Fingerprint covers all the joined files. It is not stored, so that a later job can go on with a faithful copy.
 	Fingerprint storage.Fingerprint `json:"-"`
 }
@@ -94,7 +94,7 @@ type Cutter struct {
 	// Smallest.
 	Shares   int
 	Smallest int64
-	Seams    bool
+	ByRange  bool
 }
 
 // Cut divides the files into pieces, which it numbers from first on.
@@ -118,7 +118,7 @@ func (c Cutter) Cut(ctx context.Context, files Sequence, first int) []Cut {
 				inflations[kind] = c.measureInflation(ctx, file.Path)
 			}
 			cuts[i].Step = int64(float64(file.Size) * inflations[kind] / float64(pieces))
-			cuts[i].Seams = c.Seams
+			cuts[i].ByRange = c.ByRange
 		}
 	}
 	return cuts

@@ -37,12 +37,12 @@ func (c *leases) awaitsRestart() bool {
 	return c.isResumable() && len(c.Unfinished)+len(c.Returned) > 0
 }
 
-func (m member) Acquire(_ context.Context, id ID, n int) (Claim, error) {
+func (m member) Acquire(_ context.Context, id ID, n int) (Lease, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	current := m.iterations[m.translate(id)]
 	if current == nil {
-		return Claim{}, errNotJoined
+		return Lease{}, errNotJoined
 	}
 	if current.isNew(m.index, n) {
 		number := noNumber
@@ -93,10 +93,10 @@ func (c *leases) issue(index int, issued leaseID) {
 	}
 }
 
-func (it *iteration) leaseOf(number int) Claim {
+func (it *iteration) leaseOf(number int) Lease {
 	if number == noNumber {
 		it.order = nil
-		return Claim{Number: number, Exhausted: true}
+		return Lease{Number: number, Exhausted: true}
 	}
 	epoch, position := it.Config.FirstEpoch+number/it.layout.leases, number%it.layout.leases
 	if it.Config.Window > 0 {
@@ -106,7 +106,7 @@ func (it *iteration) leaseOf(number int) Claim {
 		}
 		position = int(it.order[position])
 	}
-	return Claim{Splits: it.layout.leaseSplits(position), Epoch: epoch, Number: number}
+	return Lease{Splits: it.layout.leaseSplits(position), Epoch: epoch, Number: number}
 }
 
 func (m member) Finish(_ context.Context, id ID, leases int) error {

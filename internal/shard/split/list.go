@@ -41,7 +41,7 @@ type Listing struct {
 	bytes   float64
 	largest int
 	// overview is worked out once, when it is first needed.
-	overview func() Survey
+	overview func() Overview
 	// lastLayout is a cache, which belongs to the coordinator that made the listing.
 	lastLayout *layout
 }
@@ -58,9 +58,9 @@ func NewListing(inputs ...*list.Files) *Listing {
 			most = size
 		}
 	}
-	l.overview = sync.OnceValue(func() Survey {
+	l.overview = sync.OnceValue(func() Overview {
 		typical, unusual := PickUnusual(l)
-		return Survey{Files: l.Len(), Largest: l.At(l.largest), Typical: typical, Unusual: unusual}
+		return Overview{Files: l.Len(), Largest: l.At(l.largest), Typical: typical, Unusual: unusual}
 	})
 	return l
 }
@@ -88,7 +88,7 @@ func (l *Listing) Len() int { return l.inputs[0].Len() }
 func (l *Listing) At(index int) Split {
 	file := Listed(l.inputs[0].At(index))
 	for _, input := range l.inputs[1:] {
-		file = file.Beside(input.At(index))
+		file = file.JoinedWith(input.At(index))
 	}
 	return file
 }
@@ -110,8 +110,8 @@ func (l *Listing) footprint() (bytes int) {
 // A Lister expands each input's paths.
 type Lister func(ctx context.Context, inputs [][]string) (*Listing, error)
 
-// ErrUnequalParts says that inputs cannot be joined.
-var ErrUnequalParts = errors.New("joined inputs need the same number of files, which are paired in name order")
+// ErrUnequalInputs says that inputs cannot be joined.
+var ErrUnequalInputs = errors.New("joined inputs need the same number of files, which are paired in name order")
 
 // Listed is the split of all of a file that a store has described.
 func Listed(file storage.Info) Split {
@@ -119,7 +119,7 @@ func Listed(file storage.Info) Split {
 }
 
 // JoinedWith returns a listed split with one more file whose rows go beside its own.
-func (s Split) Beside(file storage.Info) Split {
+func (s Split) JoinedWith(file storage.Info) Split {
 	s.Joined = append(s.Joined, file.Path)
 	s.Size += file.Size
 	s.Versions = append(s.Versions, file.Version())
@@ -138,7 +138,7 @@ func ListFrom(store *storage.Store) Lister {
 			}
 			if found[input].Len() != found[0].Len() {
 				return nil, fmt.Errorf("%s has %d files and %s has %d: %w",
-					inputs[0][0], found[0].Len(), paths[0], found[input].Len(), ErrUnequalParts)
+					inputs[0][0], found[0].Len(), paths[0], found[input].Len(), ErrUnequalInputs)
 			}
 		}
 		return NewListing(found...), nil

@@ -88,7 +88,7 @@ type layoutConfig struct {
 	window, epochs                      int
 }
 
-func (l *Listing) layOut(members int, config Terms) *layout {
+func (l *Listing) layOut(members int, config FeedConfig) *layout {
 	wanted := layoutConfig{
 		isInStep:       config.Tail != Keep,
 		limitsPrefetch: config.limitsPrefetch(members),
@@ -127,7 +127,7 @@ func (l *layout) planShares() {
 	// A stripe of every file is an exact share, whatever the sizes of rows.
 	if l.members == 1 || l.isFewAndCheap(256, cheapBytes) {
 		for member, share := range l.shares {
-			stripe := Whole("", 0).Part(member, l.members)
+			stripe := Whole("", 0).Stripe(member, l.members)
 			for number := range l.listing.Len() {
 				share.add(number, stripe.From, stripe.To)
 			}
@@ -242,11 +242,11 @@ func (l *layout) sample() int {
 func (l *layout) leaseSplits(position int) (splits []Split) {
 	if l.firstLeases == nil {
 		for number := range l.listing.Len() {
-			splits = append(splits, l.file(number).Part(position, l.leases))
+			splits = append(splits, l.file(number).Stripe(position, l.leases))
 		}
 		return splits
 	}
 	next, _ := slices.BinarySearch(l.firstLeases, uint32(position+1))
 	first := int(l.firstLeases[next-1])
-	return []Split{l.file(next-1).Part(position-first, int(l.firstLeases[next])-first)}
+	return []Split{l.file(next-1).Stripe(position-first, int(l.firstLeases[next])-first)}
 }

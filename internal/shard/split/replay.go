@@ -11,12 +11,12 @@ import (
 type LogEntry struct {
 	ID ID `json:"id"`
 	// One of these is set, to the call's argument.
-	Join    *Terms    `json:"join,omitempty"`
-	Acquire *int      `json:"acquire,omitempty"`
-	Finish  *int      `json:"finish,omitempty"`
-	Advance *Progress `json:"advance,omitempty"`
-	Skip    *Skipped  `json:"skip,omitempty"`
-	Leave   *string   `json:"leave,omitempty"`
+	Join    *FeedConfig `json:"join,omitempty"`
+	Acquire *int        `json:"acquire,omitempty"`
+	Finish  *int        `json:"finish,omitempty"`
+	Advance *Progress   `json:"advance,omitempty"`
+	Skip    *Skipped    `json:"skip,omitempty"`
+	Leave   *string     `json:"leave,omitempty"`
 
 	Number int   `json:"number,omitempty"`
 	Grant  Grant `json:"grant,omitzero"`
@@ -41,7 +41,7 @@ type recorder struct {
 	entry *LogEntry
 }
 
-func (r recorder) Join(ctx context.Context, id ID, config Terms) (Plan, error) {
+func (r recorder) Join(ctx context.Context, id ID, config FeedConfig) (Plan, error) {
 	plan, err := r.Source.Join(ctx, id, config)
 	// The entry keeps the first member's hint, since that member's own entry may be lost.
 	config.Chunkable = plan.Chunkable
@@ -49,7 +49,7 @@ func (r recorder) Join(ctx context.Context, id ID, config Terms) (Plan, error) {
 	return plan, err
 }
 
-func (r recorder) Acquire(ctx context.Context, id ID, n int) (Claim, error) {
+func (r recorder) Acquire(ctx context.Context, id ID, n int) (Lease, error) {
 	lease, err := r.Source.Acquire(ctx, id, n)
 	*r.entry = LogEntry{ID: id, Acquire: &n, Number: lease.Number}
 	return lease, err

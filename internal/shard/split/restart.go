@@ -93,7 +93,7 @@ func (m member) translate(id ID) ID {
 }
 
 // resume decides where a restarted member that is about to join carries on, and returns that iteration's config.
-func (m member) resume(id ID, config Terms) (Terms, error) {
+func (m member) resume(id ID, config FeedConfig) (FeedConfig, error) {
 	name, _ := splitName(id.Feed)
 	cursors := m.restarts.Cursors[m.index]
 	cursor := cursors[name]
@@ -134,7 +134,7 @@ func (id ID) isFirst() bool {
 
 // recordJoin moves a member's resume cursor. A member that left an iteration and then joins another has left on
 // purpose, so its unfinished leases there are dropped.
-func (m member) recordJoin(id ID, config Terms) {
+func (m member) recordJoin(id ID, config FeedConfig) {
 	cursors := m.restarts.Cursors[m.index]
 	for _, cursor := range cursors {
 		before := m.iterations[cursor.Last]

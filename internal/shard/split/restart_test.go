@@ -26,11 +26,11 @@ func newRestartable(t *testing.T, members ...string) restartable {
 }
 
 // read acquires at most the given number of leases, and finishes all but the last two.
-func (r restartable) read(member int, id ID, startEpoch, most int) (leased []Claim) {
+func (r restartable) read(member int, id ID, startEpoch, most int) (leased []Lease) {
 	r.Helper()
 	source := r.Member(member)
 	if _, err := source.Join(r.Context(), id,
-		Terms{Tail: Keep, Epochs: 1, FirstEpoch: startEpoch + id.Iteration}); err != nil {
+		FeedConfig{Tail: Keep, Epochs: 1, FirstEpoch: startEpoch + id.Iteration}); err != nil {
 		r.Fatal(err)
 	}
 	for len(leased) < most {
@@ -114,9 +114,9 @@ func TestALoneMemberGetsTheEpochThatItAsksFor(t *testing.T) {
 
 func TestAMemberInLockStepCannotRestartAlone(t *testing.T) {
 	r := newRestartable(t, "a", "b")
-	_, _ = r.Member(0).Join(t.Context(), ID{"train/0", 0}, Terms{Tail: Pad})
+	_, _ = r.Member(0).Join(t.Context(), ID{"train/0", 0}, FeedConfig{Tail: Pad})
 	r.Restart(0)
-	if _, err := r.Member(0).Join(t.Context(), ID{"train/0", 0}, Terms{Tail: Pad}); err == nil ||
+	if _, err := r.Member(0).Join(t.Context(), ID{"train/0", 0}, FeedConfig{Tail: Pad}); err == nil ||
 		!strings.Contains(err.Error(), "tony.am.retry-count") {
 		t.Errorf("got %v", err)
 	}

@@ -116,13 +116,13 @@ func TestEveryRecordIsLeasedOnceInEachEpochThoughCoordinatorsAreReplaced(t *test
 	rapid.Check(t, func(t *rapid.T) {
 		files, members := filesOf(rapid.SliceOfN(rapid.Int64Range(1, 1<<32), 1, 9).Draw(t, "sizes")...),
 			rapid.IntRange(1, 4).Draw(t, "members")
-		s, config := newFailoverTest(t, members, files, members%2 == 0), Terms{
+		s, config := newFailoverTest(t, members, files, members%2 == 0), FeedConfig{
 			Tail: Keep, Epochs: 2, Window: rapid.SampledFrom([]int{0, 1 << 20}).Draw(t, "window"),
 		}
 		leases, epochs := slices.Repeat([]int{-1}, members), map[int][]Split{}
 		exhausted := make([]bool, members)
 		s.run(members, func(member int) bool {
-			var lease Claim
+			var lease Lease
 			isAnswered := s.call(member, func(ctx context.Context, source Source) (err error) {
 				switch own := config; {
 				case leases[member] < 0:
@@ -163,7 +163,7 @@ func TestMembersKeepInStepThoughCoordinatorsAreReplaced(t *testing.T) {
 			switch {
 			case !hasJoined[member]:
 				hasJoined[member] = s.call(member, func(ctx context.Context, source Source) error {
-					_, err := source.Join(ctx, id, Terms{Tail: tail, Epochs: epochs})
+					_, err := source.Join(ctx, id, FeedConfig{Tail: tail, Epochs: epochs})
 					return err
 				}, false)
 			case progress.Epoch == epochs:
@@ -188,7 +188,7 @@ func TestMembersKeepInStepThoughCoordinatorsAreReplaced(t *testing.T) {
 
 func TestARestartAfterAReplacementGetsOnlyWhatWasNotFinished(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		s, config := newFailoverTest(t, 1, filesOf(5, 5, 5, 5), true), Terms{Tail: Keep, Epochs: 1}
+		s, config := newFailoverTest(t, 1, filesOf(5, 5, 5, 5), true), FeedConfig{Tail: Keep, Epochs: 1}
 		do := func(call func(context.Context, Source) error) {
 			for !s.call(0, call, false) {
 				s.replace()

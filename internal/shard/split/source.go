@@ -27,7 +27,7 @@ func (id ID) Name() string {
 }
 
 // A FeedConfig is what all members of an iteration must agree on.
-type Terms struct {
+type FeedConfig struct {
 	Inputs [][]string `json:"inputs"`
 	Tail   Tail       `json:"tail"`
 	// Window is the bytes within which rows are shuffled, or 0 if they are not.
@@ -43,7 +43,7 @@ type Terms struct {
 }
 
 // An Overview describes a feed's listing without sending all of it.
-type Survey struct {
+type Overview struct {
 	Files   int   `json:"files"`
 	Largest Split `json:"largest"`
 	// Unusual are files that may not be data, and Typical is one to compare them with.
@@ -52,7 +52,9 @@ type Survey struct {
 	Unusual []Split `json:"unusual,omitempty"`
 }
 
-func (t Terms) limitsPrefetch(members int) bool { return t.Tail == Keep && members > 1 && t.Epochs > 0 }
+func (t FeedConfig) limitsPrefetch(members int) bool {
+	return t.Tail == Keep && members > 1 && t.Epochs > 0
+}
 
 // MaxOpen is how many splits a member reads at once. It bounds the memory for reading ahead.
 const MaxOpen = 16
@@ -62,13 +64,13 @@ type Plan struct {
 	Member int    `json:"member"`
 	Seed   uint64 `json:"seed"`
 	// ExpectedSplits is about how many splits the member will read in an epoch, and ExpectedBytes is their size.
-	Due      int     `json:"expected_splits"`
-	DueBytes float64 `json:"expected_bytes"`
+	ExpectedSplits int     `json:"expected_splits"`
+	ExpectedBytes  float64 `json:"expected_bytes"`
 	// Sample, if it is not 0, is the number of splits in each lease, which together sample all rows.
 	Sample int `json:"sample,omitempty"`
 	// LimitsPrefetch says that the member should not take leases early, since that withholds them from faster
 	// members.
-	Rationed bool `json:"limits_prefetch,omitempty"`
+	LimitsPrefetch bool `json:"limits_prefetch,omitempty"`
 	// Resumable says that the member should report which leases it has finished.
 	Resumable bool `json:"resumable,omitempty"`
 	// In lock-step, Share is the member's splits in every epoch.
@@ -84,7 +86,7 @@ type Skipped struct {
 }
 
 // A Lease is the next splits for a member that is not in lock-step.
-type Claim struct {
+type Lease struct {
 	Splits []Split `json:"splits"`
 	Epoch  int     `json:"epoch"`
 	// Number counts the leases of all members and epochs.
@@ -112,11 +114,11 @@ type Grant struct {
 // Source is one member's view of the coordinator. Every call can safely be repeated.
 type Source interface {
 	// List makes the feed's listing, if no member has, and returns an overview of it.
-	List(ctx context.Context, id ID, inputs [][]string) (Survey, error)
+	List(ctx context.Context, id ID, inputs [][]string) (Overview, error)
 	// Join comes before the calls below.
-	Join(ctx context.Context, id ID, config Terms) (Plan, error)
+	Join(ctx context.Context, id ID, config FeedConfig) (Plan, error)
 	// Acquire returns the member's nth lease, counted from 0.
-	Acquire(ctx context.Context, id ID, n int) (Claim, error)
+	Acquire(ctx context.Context, id ID, n int) (Lease, error)
 	// Finish says that all rows of the member's first n leases have been consumed.
 	Finish(ctx context.Context, id ID, n int) error
 	// Advance waits until it is known whether the step is to be delivered. Under Pad a step needs

@@ -54,11 +54,11 @@ func (s Split) Keeps(n uint64) bool {
 	return s.From <= point && point < s.To
 }
 
-// Part returns one of several equal stripes of the split.
-func (s Split) Part(index, parts int) Split { return s.Parts(index, index+1, parts) }
+// Stripe returns one of several equal stripes of the split.
+func (s Split) Stripe(index, parts int) Split { return s.Stripes(index, index+1, parts) }
 
 // Stripes returns adjacent stripes as one split.
-func (s Split) Parts(from, to, parts int) Split {
+func (s Split) Stripes(from, to, parts int) Split {
 	width := s.To - s.From
 	s.From, s.To = s.From+width*uint64(from)/uint64(parts), s.From+width*uint64(to)/uint64(parts)
 	return s

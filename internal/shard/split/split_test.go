@@ -39,7 +39,7 @@ func listingOf(files []Split) *Listing {
 	return NewListing(packed)
 }
 
-func queueOf(files []Split, members int, config Terms) (queue []Split) {
+func queueOf(files []Split, members int, config FeedConfig) (queue []Split) {
 	config.Tail = Keep
 	laid := listingOf(files).layOut(members, config)
 	for position := range laid.leases {
@@ -49,7 +49,7 @@ func queueOf(files []Split, members int, config Terms) (queue []Split) {
 }
 
 // sharesOf returns the shares as their members get them, after a trip through JSON.
-func sharesOf(t rapid.TB, files []Split, members int, config Terms) (shares [][]Split) {
+func sharesOf(t rapid.TB, files []Split, members int, config FeedConfig) (shares [][]Split) {
 	config.Tail = Pad
 	for _, share := range listingOf(files).layOut(members, config).shares {
 		var received Share
@@ -100,7 +100,7 @@ func TestPlansGiveEveryRecordToOneMemberAndBalanceBytes(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		files := filesOf(rapid.SliceOfN(rapid.Int64Range(0, 1<<40), 1, 20).Draw(t, "sizes")...)
 		members := rapid.IntRange(1, 12).Draw(t, "members")
-		config := Terms{
+		config := FeedConfig{
 			Tail:   Keep,
 			Epochs: rapid.IntRange(0, 2).Draw(t, "epochs"),
 			Window: rapid.IntRange(0, 1<<26).Draw(t, "window"),
@@ -118,7 +118,7 @@ func TestPlansGiveEveryRecordToOneMemberAndBalanceBytes(t *testing.T) {
 }
 
 func TestAStripeGetsItsShareOfAShortFile(t *testing.T) {
-	for _, stripe := range queueOf(filesOf(1), 3, Terms{}) {
+	for _, stripe := range queueOf(filesOf(1), 3, FeedConfig{}) {
 		kept := 0
 		for record := range uint64(300) {
 			if stripe.Keeps(record) {
@@ -134,7 +134,7 @@ func TestAStripeGetsItsShareOfAShortFile(t *testing.T) {
 func TestCompressedAndPlainFilesAreDealtApart(t *testing.T) {
 	files := filesOf(1<<30, 1<<30)
 	files[1].Path += ".gz"
-	for member, share := range sharesOf(t, files, 2, Terms{}) {
+	for member, share := range sharesOf(t, files, 2, FeedConfig{}) {
 		if len(share) != 2 || share[0].Bytes() != 1<<29 || share[1].Bytes() != 1<<29 {
 			t.Errorf("member %d has %v", member, share)
 		}
@@ -144,13 +144,13 @@ func TestCompressedAndPlainFilesAreDealtApart(t *testing.T) {
 func TestAQueueIsCutFinerOnlyWhereThatIsCheap(t *testing.T) {
 	for _, test := range []struct {
 		size   int64
-		config Terms
+		config FeedConfig
 		want   int
 	}{
-		{1 << 20, Terms{Tail: Keep, Epochs: 1}, 24},
-		{1 << 20, Terms{Tail: Keep}, 3},
-		{1 << 30, Terms{Tail: Keep, Epochs: 1}, 3},
-		{1 << 30, Terms{Tail: Keep, Epochs: 1, Chunkable: true}, 24},
+		{1 << 20, FeedConfig{Tail: Keep, Epochs: 1}, 24},
+		{1 << 20, FeedConfig{Tail: Keep}, 3},
+		{1 << 30, FeedConfig{Tail: Keep, Epochs: 1}, 3},
+		{1 << 30, FeedConfig{Tail: Keep, Epochs: 1, Chunkable: true}, 24},
 	} {
 		if queue := queueOf(filesOf(test.size), 3, test.config); len(queue) != test.want {
 			t.Errorf("%+v: got %d splits", test, len(queue))
@@ -159,7 +159,7 @@ func TestAQueueIsCutFinerOnlyWhereThatIsCheap(t *testing.T) {
 }
 
 func TestBadRowsAddUpAcrossMembersWithinAnEpoch(t *testing.T) {
-	_, sources := joined(t, Terms{Tail: Keep}, "a", "b")
+	_, sources := joined(t, FeedConfig{Tail: Keep}, "a", "b")
 	var totals []int
 	for _, call := range [][3]int{{0, 0, 2}, {0, 0, 2}, {1, 0, 1}, {1, 1, 1}, {0, 0, 3}} {
 		total, _ := sources[call[0]].Skip(t.Context(), id, Skipped{Epoch: call[1], Rows: call[2]})
@@ -176,7 +176,7 @@ func listFour(context.Context, [][]string) (*Listing, error) {
 	return listingOf(filesOf(5, 5, 5, 5)), nil
 }
 
-func joined(t *testing.T, config Terms, members ...string) (*Coordinator, []Source) {
+func joined(t *testing.T, config FeedConfig, members ...string) (*Coordinator, []Source) {
 	t.Helper()
 	coordinator := NewCoordinator(members, 1, listFour, nil)
 	var sources []Source
@@ -190,7 +190,7 @@ func joined(t *testing.T, config Terms, members ...string) (*Coordinator, []Sour
 }
 
 func TestARepeatedAcquireTakesNothingMore(t *testing.T) {
-	_, sources := joined(t, Terms{Tail: Keep, FirstEpoch: 3, Epochs: 2}, "a", "b")
+	_, sources := joined(t, FeedConfig{Tail: Keep, FirstEpoch: 3, Epochs: 2}, "a", "b")
 	var got []string
 	for n := range 5 {
 		for _, source := range sources {
@@ -209,8 +209,8 @@ func TestARepeatedAcquireTakesNothingMore(t *testing.T) {
 }
 
 func TestMembersMustAgree(t *testing.T) {
-	_, sources := joined(t, Terms{Tail: Pad}, "worker:0", "worker:1")
-	if _, err := sources[1].Join(t.Context(), id, Terms{Tail: Keep}); err == nil ||
+	_, sources := joined(t, FeedConfig{Tail: Pad}, "worker:0", "worker:1")
+	if _, err := sources[1].Join(t.Context(), id, FeedConfig{Tail: Keep}); err == nil ||
 		!strings.Contains(err.Error(), "worker:0 and worker:1") {
 		t.Errorf("got %v", err)
 	}
@@ -226,7 +226,7 @@ func TestAFailedListingIsTriedAgainAndAGoodOneStands(t *testing.T) {
 		return listingOf(filesOf(1)), nil
 	}, nil).Member(0)
 	for iteration := range 3 {
-		if _, err := source.Join(t.Context(), ID{"train", iteration}, Terms{}); (err != nil) != (iteration == 0) {
+		if _, err := source.Join(t.Context(), ID{"train", iteration}, FeedConfig{}); (err != nil) != (iteration == 0) {
 			t.Errorf("iteration %d: %v", iteration, err)
 		}
 	}
@@ -265,7 +265,7 @@ func expect(t *testing.T, poll func() string, want string) {
 
 func TestPadGrantsAStepOnceAnyMemberHasIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		_, sources := joined(t, Terms{Tail: Pad}, "a", "b")
+		_, sources := joined(t, FeedConfig{Tail: Pad}, "a", "b")
 		idle := ask(t, sources[0], 0, false)
 		expect(t, idle, "waiting")
 		expect(t, ask(t, sources[1], 0, true), "1 <nil>")
@@ -279,7 +279,7 @@ func TestPadGrantsAStepOnceAnyMemberHasIt(t *testing.T) {
 
 func TestADrainEndsAllMembersAtTheStepsThatAnyWasGranted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		coordinator, sources := joined(t, Terms{Tail: Pad}, "a", "b", "c")
+		coordinator, sources := joined(t, FeedConfig{Tail: Pad}, "a", "b", "c")
 		expect(t, ask(t, sources[0], 0, true), "1 <nil>")
 		expect(t, ask(t, sources[0], 1, true), "2 <nil>")
 		idle := ask(t, sources[1], 2, false)
@@ -322,7 +322,7 @@ func TestAStopDoesNotEndWhatMayBeTheLastStep(t *testing.T) {
 
 func TestDropGrantsAStepOnceAllMembersHaveIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		_, sources := joined(t, Terms{Tail: Drop}, "a", "b")
+		_, sources := joined(t, FeedConfig{Tail: Drop}, "a", "b")
 		ahead := ask(t, sources[0], 0, true)
 		expect(t, ahead, "waiting")
 		expect(t, ask(t, sources[1], 0, true), "1 <nil>")
@@ -337,7 +337,7 @@ func TestDropGrantsAStepOnceAllMembersHaveIt(t *testing.T) {
 func TestNobodyWaitsForAMemberThatHasGone(t *testing.T) {
 	for _, tail := range []Tail{Pad, Drop} {
 		synctest.Test(t, func(t *testing.T) {
-			coordinator, sources := joined(t, Terms{Tail: tail}, "a", "b")
+			coordinator, sources := joined(t, FeedConfig{Tail: tail}, "a", "b")
 			waiter := ask(t, sources[0], 0, tail == Drop)
 			expect(t, waiter, "waiting")
 			coordinator.Depart(1)
@@ -352,7 +352,7 @@ func TestNobodyWaitsForAMemberThatHasGone(t *testing.T) {
 
 func TestAPeersFailureIsPassedOn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		_, sources := joined(t, Terms{Tail: Drop}, "a", "b")
+		_, sources := joined(t, FeedConfig{Tail: Drop}, "a", "b")
 		waiter := ask(t, sources[0], 0, true)
 		_ = sources[1].Leave(t.Context(), id, "a bad cell")
 		if !strings.HasSuffix(waiter(), "a bad cell") {
@@ -364,10 +364,10 @@ func TestAPeersFailureIsPassedOn(t *testing.T) {
 func TestAPeerThatMovesOnAloneHasLeft(t *testing.T) {
 	for movers, want := range []string{"waiting", "0 b left the feed", "waiting"} {
 		synctest.Test(t, func(t *testing.T) {
-			_, sources := joined(t, Terms{Tail: Drop}, "a", "b")
+			_, sources := joined(t, FeedConfig{Tail: Drop}, "a", "b")
 			waiter := ask(t, sources[0], 0, true)
 			for _, mover := range sources[2-movers:] {
-				_, _ = mover.Join(t.Context(), ID{id.Feed, 1}, Terms{Tail: Drop})
+				_, _ = mover.Join(t.Context(), ID{id.Feed, 1}, FeedConfig{Tail: Drop})
 			}
 			time.Sleep(time.Hour) // on the bubble's clock
 			expect(t, waiter, want)
@@ -391,7 +391,7 @@ func TestWaitingForAMemberThatNeverJoinsIsExplained(t *testing.T) {
 		source := NewCoordinator([]string{"a", "b"}, 1, listFour, func(message string) {
 			warnings <- message
 		}).Member(0)
-		if _, err := source.Join(t.Context(), id, Terms{Inputs: [][]string{{"data"}}, Tail: Drop}); err != nil {
+		if _, err := source.Join(t.Context(), id, FeedConfig{Inputs: [][]string{{"data"}}, Tail: Drop}); err != nil {
 			t.Fatal(err)
 		}
 		ask(t, source, 0, true)

@@ -87,13 +87,13 @@ func TestALocalFolderIsSecuredOnlyIfNobodyElseCouldReplaceIt(t *testing.T) {
 			if test.cause != "" {
 				cause := strings.ReplaceAll(test.cause, "ABOVE", above)
 				storagetest.WantError(t, store.CheckOwners(t.Context(), folder), cause)
-				err := store.ClaimFolder(t.Context(), folder)
+				err := store.SecureFolder(t.Context(), folder)
 				storagetest.WantError(t, err, cause)
 				fix := regexp.MustCompile("`(.*)`").FindStringSubmatch(err.Error())[1]
 				storagetest.Must(t, exec.CommandContext(t.Context(), "sh", "-c", fix).Run())
 			}
 			storagetest.Must(t, store.CheckOwners(t.Context(), folder))
-			storagetest.Must(t, store.ClaimFolder(t.Context(), folder))
+			storagetest.Must(t, store.SecureFolder(t.Context(), folder))
 			if info, err := os.Stat(folder); err != nil || info.Mode() != fs.ModeDir|0o700 {
 				t.Errorf("got %v, %v", info, err)
 			}
@@ -112,7 +112,7 @@ func TestAPathThatIsNotAbsoluteIsNotTakenFromTheRoot(t *testing.T) {
 func TestALoopOfLinksIsNotSecured(t *testing.T) {
 	loop := filepath.Join(t.TempDir(), "loop")
 	storagetest.Must(t, os.Symlink("loop", loop))
-	if err := local.NewStore().ClaimFolder(t.Context(), loop); !errors.Is(err, unix.ELOOP) {
+	if err := local.NewStore().SecureFolder(t.Context(), loop); !errors.Is(err, unix.ELOOP) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -36,7 +36,7 @@ func (v *TestWatcher) Expect(want string) {
 	var found []storage.Info
 	for polls := 0; polls < 2 || v.IsBehind(); polls++ {
 		v.ahead += 2 * time.Second // the coarsest step of a folder's time
-		files, err := v.Look(v.t.Context())
+		files, err := v.Poll(v.t.Context())
 		Must(v.t, err)
 		found = append(found, files...)
 	}
@@ -96,7 +96,7 @@ func checkPartialListings(t *testing.T, store *storage.Store, root string) {
 	Must(t, err)
 	if _, isFlat := system.(storage.FlatBackend); isFlat { // it cannot tell that a file with an early name has come
 		large.Expect("[]")
-		large.Hurry()
+		large.ForceRescan()
 	}
 	large.Expect("[a]")
 }

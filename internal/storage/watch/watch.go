@@ -74,7 +74,7 @@ func New(store *storage.Store, paths []string, isOld func(storage.Info) bool) *W
 
 // Poll returns the files that are new or replaced since the last poll, in name order. A failure in one folder does
 // not hold back the other folders' files, and the next poll tries that folder again.
-func (w *Watcher) Look(ctx context.Context) ([]storage.Info, error) {
+func (w *Watcher) Poll(ctx context.Context) ([]storage.Info, error) {
 	failures := []error{w.resolve(ctx)}
 	isRescan := !w.Now().Before(w.nextRescan)
 	for i := 0; i < len(w.folders) && isRescan; i++ {
@@ -97,7 +97,7 @@ func (w *Watcher) Look(ctx context.Context) ([]storage.Info, error) {
 }
 
 // ForceRescan makes the next poll list every folder in full, whatever that costs.
-func (w *Watcher) Hurry() {
+func (w *Watcher) ForceRescan() {
 	w.nextRescan = time.Time{}
 	for _, folder := range w.folders {
 		folder.nextPoll, folder.nextListing = time.Time{}, time.Time{}

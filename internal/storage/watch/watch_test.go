@@ -22,13 +22,13 @@ func TestALocalFileMustRest(t *testing.T) {
 	for size := 1; size < 4; size++ {
 		storagetest.Must(t, os.WriteFile(growing, make([]byte, size), 0o644))
 		storagetest.Must(t, os.Chtimes(growing, moment, moment))
-		if files, err := v.Look(t.Context()); len(files) > 0 || err != nil {
+		if files, err := v.Poll(t.Context()); len(files) > 0 || err != nil {
 			t.Fatalf("took a file that was just written: %v, %v", files, err)
 		}
 		moment = moment.Add(150 * time.Millisecond) // half of the time for which a closed file must rest
 	}
 	moment = moment.Add(storage.RestTime)
-	if files, err := v.Look(t.Context()); len(files) != 1 || files[0].Size != 3 || err != nil {
+	if files, err := v.Poll(t.Context()); len(files) != 1 || files[0].Size != 3 || err != nil {
 		t.Errorf("got %v, %v", files, err)
 	}
 }

@@ -90,7 +90,7 @@ func judgeGPUs(found gpu.Inventory, listErr error, config Config, local bool) (_
 	busy := gpuCheck.Warnf("YARN offers %s, but had none free for the probe", plural.Count(offered, "GPU")).
 		WithFix("Try again when one is free.")
 	switch {
-	case count == 0 && offered > 0 && !granted && found.Fenced:
+	case count == 0 && offered > 0 && !granted && found.Isolated:
 		return busy, false
 	case count == 0 && offered > 0 && found.Cards == 0 && found.Driver == "":
 		return gpuCheck.Failf("YARN offers %s, but the node has no NVIDIA card, so tasks would run on the CPU",
@@ -110,13 +110,13 @@ func judgeGPUs(found gpu.Inventory, listErr error, config Config, local bool) (_
 		return gpuCheck.Passf("%s", has), true
 	case offered == 0:
 		return gpuCheck.Warnf("%s, but YARN offers none", has).WithFix(countFix), false
-	case !found.Fenced && count < offered:
+	case !found.Isolated && count < offered:
 		return gpuCheck.Failf("%s, but YARN offers %d, so tasks would wait for cards that do not exist", has, offered).
 			WithFix(countFix), granted
 	case !granted:
 		busy.Detail = has + "; " + busy.Detail
 		return busy, false
-	case found.Fenced:
+	case found.Isolated:
 		return gpuCheck.Passf("%s; YARN offers %d, and isolates them", has, offered), true
 	}
 	return gpuCheck.Passf("%s; YARN offers %d", has, offered), true

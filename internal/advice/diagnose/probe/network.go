@@ -118,10 +118,10 @@ func Run(ctx context.Context, dryRun DryRun, masterAddress string) error {
 
 func dial(key control.Key, address string, timeout time.Duration) (*control.Client, error) {
 	return control.NewClient(control.ClientConfig{
-		Key:      key,
-		Address:  address,
-		Patience: timeout,
-		Locate:   func(context.Context) (string, error) { return address, nil },
+		Key:          key,
+		Address:      address,
+		RetryTimeout: timeout,
+		Locate:       func(context.Context) (string, error) { return address, nil },
 	})
 }
 

@@ -109,12 +109,12 @@ func TestGPUsAreComparedWithWhatYARNOffers(t *testing.T) {
 		{gpu.Inventory{}, 2, 1, check.Fail, "would run on the CPU", false},
 		{gpu.Inventory{Cards: 1}, 0, 0, check.Warn, "no driver", false},
 		{gpu.Inventory{Cards: 1}, 1, 1, check.Fail, "no driver", false},
-		{gpu.Inventory{Cards: 2, Fenced: true}, 2, 1, check.Fail, "devices cgroup", false},
-		{gpu.Inventory{Cards: 2, Fenced: true}, 2, 0, check.Warn, "none free", false},
+		{gpu.Inventory{Cards: 2, Isolated: true}, 2, 1, check.Fail, "devices cgroup", false},
+		{gpu.Inventory{Cards: 2, Isolated: true}, 2, 0, check.Warn, "none free", false},
 		{gpu.Inventory{Devices: one}, 0, 0, check.Warn, "YARN offers none", false},
 		{gpu.Inventory{Devices: one}, 1, 0, check.Warn, "none free", false},
 		{gpu.Inventory{Devices: one}, 2, 1, check.Fail, "cards that do not exist", true},
-		{gpu.Inventory{Devices: one, Fenced: true}, 2, 1, check.Pass, "isolates", true},
+		{gpu.Inventory{Devices: one, Isolated: true}, 2, 1, check.Pass, "isolates", true},
 		{gpu.Inventory{Devices: one, Driver: "550.1"}, 1, 1, check.Pass, "1 × T4 of 16 GiB, driver 550.1", true},
 	} {
 		config := Config{Offered: yarn.Resources{GPUs: c.offered}, Granted: yarn.Resources{GPUs: c.granted}}

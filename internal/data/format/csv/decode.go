@@ -12,7 +12,7 @@ import (
 
 // A decoder writes the rows of one Format into batches, a row at a time.
 type decoder struct {
-	Form
+	Format
 	header []string
 	stepGroups
 	index cellIndex

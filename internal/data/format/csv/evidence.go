@@ -32,7 +32,7 @@ type Evidence struct {
 }
 
 // AddCell counts an unquoted cell, or the items of a list. It may append to scratch.
-func (e *Evidence) AddCell(cell []byte, format *Form, scratch *[]byte) {
+func (e *Evidence) AddCell(cell []byte, format *Format, scratch *[]byte) {
 	if !format.IsList(cell) {
 		e.add(TrimSpace(cell), &format.Notation, scratch)
 		return

@@ -10,7 +10,7 @@ import (
 )
 
 // A Format is how one file is written. Formats are comparable, and files with equal ones can share decoders.
-type Form struct {
+type Format struct {
 	Dialect
 	Notation
 	Charset Charset
@@ -30,29 +30,29 @@ type Form struct {
 }
 
 // NewFramer returns a framer for the text from BodyOffset on, whose positions are lines.
-func (f Form) NewFramer() *Framer {
+func (f Format) NewFramer() *Framer {
 	return &Framer{Dialect: f.Dialect, blanks: f.Blanks, columns: f.Columns, position: f.BodyLine}
 }
 
 // NewFramerAt returns a framer for the text from a record boundary on, whose positions are offsets.
-func (f Form) NewFramerAt(offset int64) *Framer {
+func (f Format) NewFramerAt(offset int64) *Framer {
 	return &Framer{Dialect: f.Dialect, blanks: f.Blanks, columns: f.Columns, position: offset, countsBytes: true}
 }
 
 // Empty says that the file has not even a header.
-func (f Form) Empty() bool { return f.Columns == 0 }
+func (f Format) Empty() bool { return f.Columns == 0 }
 
 // SkipsEmptyRows says whether a row of nothing but delimiters is skipped.
-func (f Form) SkipsEmptyRows() bool { return f.Blanks.SkipsEmptyCells }
+func (f Format) SkipsEmptyRows() bool { return f.Blanks.SkipsEmptyCells }
 
 // KeepingEmptyRows returns the same format, but one that keeps the rows of nothing but delimiters.
-func (f Form) KeepingEmptyRows() Form {
+func (f Format) KeepingEmptyRows() Format {
 	f.Blanks.SkipsEmptyCells = false
 	return f
 }
 
 // ByName returns a string feature for each column that has a name in the header.
-func (f Form) ByName() (features []batch.Feature) {
+func (f Format) ByName() (features []batch.Feature) {
 	for _, name := range f.Names() {
 		if strings.TrimSpace(name) != "" {
 			features = append(features, batch.Feature{Name: name, DType: batch.String})
@@ -62,7 +62,7 @@ func (f Form) ByName() (features []batch.Feature) {
 }
 
 // Describe gives what was found from the content, as a Feed's arguments.
-func (f Form) Describe() string {
+func (f Format) Describe() string {
 	delimiter := batch.PythonString(string(f.Delimiter))
 	if f.AllDelimiters != "" {
 		var each []string
@@ -91,17 +91,17 @@ func (f Form) Describe() string {
 }
 
 // HasRecordBoundaries says that FindRecordBoundary can be wrong only inside quotes.
-func (f Form) HasSeams() bool { return f.Escape == NoByte && f.Blanks.SkipsEmptyLines }
+func (f Format) HasRecordBoundaries() bool { return f.Escape == NoByte && f.Blanks.SkipsEmptyLines }
 
 // ReadsOnlyNumbers says whether the features read every column as a number. A line end inside quotes is then an error,
 // so a false record boundary cannot go unnoticed.
-func (f Form) ReadsOnlyNumbers(features []batch.Feature) bool {
+func (f Format) ReadsOnlyNumbers(features []batch.Feature) bool {
 	targets, _ := FindTargets(features, f.Names(), f.Columns)
 	return len(NumberColumns(targets, features)) == f.Columns
 }
 
 // RowsIn is how many rows may be lost with a bad record. A stray quote runs several into one.
-func (f Form) RowsIn(record []byte) int {
+func (f Format) RowsIn(record []byte) int {
 	if cells, _, _ := f.SplitRow(record); len(cells) == f.Columns {
 		return 1
 	}
@@ -109,7 +109,7 @@ func (f Form) RowsIn(record []byte) int {
 }
 
 // Names returns the header's names, or nil if there is no header.
-func (f Form) Names() []string {
+func (f Format) Names() []string {
 	if !f.HasHeader {
 		return nil
 	}
@@ -118,7 +118,7 @@ func (f Form) Names() []string {
 
 // Mismatch returns an error if a column that the features pick by index may mean one thing in this format and another
 // in the other.
-func (f Form) Mismatch(other Form, features []batch.Feature) error {
+func (f Format) Mismatch(other Format, features []batch.Feature) error {
 	if f == other {
 		return nil
 	}
@@ -142,7 +142,7 @@ func (f Form) Mismatch(other Form, features []batch.Feature) error {
 
 // Simple says whether a reader that knows only one delimiter and RFC 4180's quotes would find the
 // same cells, once it has skipped so many lines.
-func (f Form) Simple() (delimiter byte, skippedLines int, isSimple bool) {
+func (f Format) Simple() (delimiter byte, skippedLines int, isSimple bool) {
 	isSimple = f.AllDelimiters == "" && f.Escape == NoByte && f.Comment == "" && f.DecimalMark != ',' &&
 		(f.Quote == '"' || f.Quote == NoByte)
 	return f.Delimiter, int(f.BodyLine) - 1, isSimple

@@ -267,7 +267,7 @@ func (d *Dialect) scanRow(data []byte, at int) (end int, closed bool) {
 }
 
 // FindRecordBoundary finds the first line end in data. A row starts there, unless the line end is inside quotes.
-func FindSeam(data []byte) (at int, found bool) {
+func FindRecordBoundary(data []byte) (at int, found bool) {
 	at = bytes.IndexAny(data, "\r\n")
 	return at, at >= 0
 }

@@ -39,7 +39,7 @@ func (d *decoder) checkInferred(text []byte, inferred *batch.Feature, fault erro
 	}
 	if fault != nil && d.IsList(text) {
 		seen = evidenceOf(inferred)
-		seen.AddCell(text, &d.Form, scratch)
+		seen.AddCell(text, &d.Format, scratch)
 	}
 	wider, _ := seen.Feature()
 	wider.Name, wider.Shape, wider.Columns = inferred.Name, inferred.Shape, inferred.Columns

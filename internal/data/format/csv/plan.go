@@ -42,9 +42,9 @@ type run struct{ first, end int }
 const minSmallColumns = 8
 
 // NewDecoder compiles features into a decoder for files of this format.
-func (f Form) NewDecoder(features []batch.Feature) (batch.Decoder, error) {
+func (f Format) NewDecoder(features []batch.Feature) (batch.Decoder, error) {
 	d := &decoder{
-		Form:   f,
+		Format: f,
 		header: f.Names(),
 		index:  newCellIndex(&f.Dialect, f.Columns),
 		point:  cmp.Or(f.DecimalMark, '.'),

@@ -61,7 +61,7 @@ func TestRunsOfRowsAgreeWithSingleRows(t *testing.T) {
 			}
 			records[row] = batchtest.Pad([]byte(strings.Join(text, ",")))
 		}
-		format := csv.Form{Dialect: csv.Commas, Columns: len(cells)}
+		format := csv.Format{Dialect: csv.Commas, Columns: len(cells)}
 		decoder, err := format.NewDecoder(features)
 		if err != nil {
 			t.Fatal(err)
@@ -89,7 +89,7 @@ func TestARunTakesNoAllocation(t *testing.T) {
 	for row := range records {
 		records[row] = record
 	}
-	decoder, _ := csv.Form{Dialect: csv.Commas, Columns: 5}.NewDecoder(features)
+	decoder, _ := csv.Format{Dialect: csv.Commas, Columns: 5}.NewDecoder(features)
 	if count := batchtest.Allocations(t, wholeRun{decoder.(batch.RunDecoder), &records}, features, record); count > 0 {
 		t.Errorf("%v allocations", count)
 	}

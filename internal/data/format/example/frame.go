@@ -96,7 +96,7 @@ func startsRecord(data []byte) bool {
 }
 
 // FindRecordBoundary finds the first place in data at which a record starts, even if that is inside another's payload.
-func FindSeam(data []byte) (at int, found bool) {
+func FindRecordBoundary(data []byte) (at int, found bool) {
 	for at := range data {
 		if startsRecord(data[at:]) {
 			return at, true

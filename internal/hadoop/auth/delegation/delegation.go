@@ -26,7 +26,7 @@ import (
 const timeout = 20 * time.Second
 
 // An Owner is a user of a secure cluster, with the file systems for which the user's job needs tokens.
-type Job struct {
+type Owner struct {
 	Hadoop hadoopconf.Conf
 	User   identity.User
 	// Systems are authorities of hdfs:// URLs.
@@ -36,7 +36,7 @@ type Job struct {
 // Gather returns the credentials of the job's application master: a new token for each file system,
 // which renewer will keep alive, and the keytab if there is one. Tokens from the user's token file
 // are passed on too. Those are borrowed, and must not be cancelled when the job ends.
-func (j Job) Gather(ctx context.Context, renewer string) (_ *credentials.Credentials, borrowed bool, _ error) {
+func (j Owner) Gather(ctx context.Context, renewer string) (_ *credentials.Credentials, borrowed bool, _ error) {
 	gathered := credentials.Credentials{Tokens: j.User.Proof.Credentials().Tokens}.ForWorkers()
 	borrowed = len(gathered.Tokens) > 0
 	login := j.User.Proof.Kerberos
@@ -73,20 +73,20 @@ func (j Job) Gather(ctx context.Context, renewer string) (_ *credentials.Credent
 }
 
 // MissingTokens lists the file systems for which the user has no token.
-func (j Job) Lacking() []string {
+func (j Owner) MissingTokens() []string {
 	return slices.DeleteFunc(slices.Clone(j.Systems), func(system string) bool {
 		_, found := j.heldToken(system)
 		return found
 	})
 }
 
-func (j Job) heldToken(system string) (credentials.Token, bool) {
+func (j Owner) heldToken(system string) (credentials.Token, bool) {
 	return j.User.Proof.Credentials().Find(credentials.KindHDFS, namenode.TokenServices(j.Hadoop, system))
 }
 
 // isExemptFromRenewal reads the key by which MapReduce names the clusters that the ResourceManager cannot reach.
 // The ResourceManager would fail a job that had a renewable token for such a cluster.
-func (j Job) isExemptFromRenewal(system string) bool {
+func (j Owner) isExemptFromRenewal(system string) bool {
 	host, _, err := net.SplitHostPort(system)
 	if err != nil {
 		host = system
@@ -97,13 +97,13 @@ func (j Job) isExemptFromRenewal(system string) bool {
 
 // connect logs in with Kerberos alone, since a NameNode neither issues nor renews a token for a client that has
 // logged in with a token.
-func (j Job) connect(system string) *namenode.Client {
+func (j Owner) connect(system string) *namenode.Client {
 	user := j.User
 	user.Proof = &identity.Proof{Kerberos: j.User.Proof.Kerberos}
 	return namenode.NewClient(namenode.ServiceOf(j.Hadoop, system, user), timeout)
 }
 
-func (j Job) fetch(ctx context.Context, system, renewer string) (credentials.Token, error) {
+func (j Owner) fetch(ctx context.Context, system, renewer string) (credentials.Token, error) {
 	client := j.connect(system)
 	defer client.Close()
 	token, err := client.Delegate(ctx, renewer, namenode.TokenServices(j.Hadoop, system)[0])
@@ -113,7 +113,7 @@ func (j Job) fetch(ctx context.Context, system, renewer string) (credentials.Tok
 	return token, nil
 }
 
-func (j Job) renew(ctx context.Context, system string, token credentials.Token) (time.Time, error) {
+func (j Owner) renew(ctx context.Context, system string, token credentials.Token) (time.Time, error) {
 	client := j.connect(system)
 	defer client.Close()
 	expiry, err := client.Renew(ctx, token)

@@ -19,7 +19,7 @@ const (
 )
 
 // Callbacks are told what Keep does.
-type News struct {
+type Callbacks struct {
 	// Replaced is called when the user's proof has a new token.
 	Replaced func(message string)
 	Warn     func(message string)
@@ -29,7 +29,7 @@ type News struct {
 // after two thirds of its life. It returns only after trying to replace those that are already due, because YARN
 // gives every attempt of a master the submitter's original tokens. Without a keytab, it can only warn before the
 // tokens end.
-func (j Job) Keep(ctx context.Context, events News) {
+func (j Owner) Keep(ctx context.Context, events Callbacks) {
 	login := j.User.Proof.Kerberos
 	if login == nil {
 		go j.warnOfEnd(ctx, events)
@@ -53,7 +53,7 @@ func (j Job) Keep(ctx context.Context, events News) {
 
 // withRestartWarning adds a warning to the first replacement. A NodeManager fetches a master's files with the
 // submitter's tokens, unless the ResourceManager may get it new ones.
-func (j Job) withRestartWarning(events News) News {
+func (j Owner) withRestartWarning(events Callbacks) Callbacks {
 	const key = "yarn.resourcemanager.proxy-user-privileges.enabled"
 	if strings.EqualFold(j.Hadoop.Get(key), "true") {
 		return events
@@ -62,13 +62,13 @@ func (j Job) withRestartWarning(events News) News {
 		events.Warn("once the submitter's tokens have ended, YARN can restart the job's master only on a node " +
 			"that has run a part of the job; for any node, ask the cluster's administrator to set " + key)
 	})
-	return News{Warn: events.Warn, Replaced: func(message string) {
+	return Callbacks{Warn: events.Warn, Replaced: func(message string) {
 		events.Replaced(message)
 		warnOnce()
 	}}
 }
 
-func (j Job) warnOfEnd(ctx context.Context, events News) {
+func (j Owner) warnOfEnd(ctx context.Context, events Callbacks) {
 	var issued, end time.Time
 	for _, token := range j.User.Proof.Credentials().Tokens {
 		from, to := token.Life()
@@ -86,7 +86,7 @@ func (j Job) warnOfEnd(ctx context.Context, events News) {
 }
 
 // renewalInterval is how long a token lasts that nobody renews.
-func (j Job) renewalInterval() time.Duration {
+func (j Owner) renewalInterval() time.Duration {
 	if ms, err := strconv.ParseInt(j.Hadoop.Get("dfs.namenode.delegation.token.renew-interval"), 10, 64); err == nil {
 		return time.Duration(ms) * time.Millisecond
 	}
@@ -98,7 +98,7 @@ func (j Job) renewalInterval() time.Duration {
 type refresher struct {
 	system string
 	token  credentials.Token
-	events News
+	events Callbacks
 	fetch  func() (credentials.Token, error)
 	renew  func(credentials.Token) (expiry time.Time, _ error)
 	store  func(credentials.Credentials)

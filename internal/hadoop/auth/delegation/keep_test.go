@@ -56,8 +56,8 @@ func (log *recorder) fail(what string, err error) {
 	log.failure[what] = err
 }
 
-func (log *recorder) events() News {
-	return News{Replaced: func(string) {}, Warn: func(message string) { _ = log.record(message) }}
+func (log *recorder) events() Callbacks {
+	return Callbacks{Replaced: func(string) {}, Warn: func(message string) { _ = log.record(message) }}
 }
 
 func (log *recorder) refresher(token credentials.Token) *refresher {
@@ -150,7 +150,7 @@ func TestWithoutAKeytabTheEndIsAnnounced(t *testing.T) {
 			proof.Add(credentials.Credentials{Tokens: map[string]credentials.Token{
 				"first": issue(c.renewer, c.life), "later": issue("yarn", 9*day), "other": {Kind: credentials.KindAMRM},
 			}})
-			Job{User: identity.User{Proof: proof}}.Keep(t.Context(), log.events())
+			Owner{User: identity.User{Proof: proof}}.Keep(t.Context(), log.events())
 			time.Sleep(10 * day)
 			synctest.Wait()
 			if len(log.entries) != 1 ||
@@ -164,8 +164,10 @@ func TestWithoutAKeytabTheEndIsAnnounced(t *testing.T) {
 func TestTheFirstReplacementWarnsUnlessYARNGetsTokensToo(t *testing.T) {
 	for privileges, want := range map[string]int{"": 1, "false": 1, "true": 0} {
 		var replaced, warned int
-		job := Job{Hadoop: hadoopconf.Conf{"yarn.resourcemanager.proxy-user-privileges.enabled": privileges}}
-		events := job.withRestartWarning(News{Replaced: func(string) { replaced++ }, Warn: func(string) { warned++ }})
+		job := Owner{Hadoop: hadoopconf.Conf{"yarn.resourcemanager.proxy-user-privileges.enabled": privileges}}
+		events := job.withRestartWarning(Callbacks{Replaced: func(string) {
+			replaced++
+		}, Warn: func(string) { warned++ }})
 		events.Replaced("first")
 		events.Replaced("second")
 		if replaced != 2 || warned != want {

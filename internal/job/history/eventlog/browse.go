@@ -62,8 +62,8 @@ func (b *Browser) Read(ctx context.Context, query Query) (Excerpt, error) {
 	}
 	lines := s.Excerpt.Lines
 	slices.Reverse(lines)
-	var duplicates history.Echoes
-	s.Excerpt.Lines = slices.DeleteFunc(lines, func(line history.Event) bool { return duplicates.IsEcho(&line) })
+	var duplicates history.Deduplicator
+	s.Excerpt.Lines = slices.DeleteFunc(lines, func(line history.Event) bool { return duplicates.IsDuplicate(&line) })
 	return s.Excerpt, err
 }
 
@@ -100,7 +100,7 @@ func (s *search) scan(lines []history.Event, mask func(*history.Event)) (isDone 
 			s.End = line.Position
 		}
 		mask(&line)
-		if line.Kind == history.Notice && !line.Surplus || s.matches(&line) {
+		if line.Kind == history.Notice && !line.Overflow || s.matches(&line) {
 			s.HasEarlier = len(s.Excerpt.Lines) >= s.Query.Lines || s.bytes > maxExcerptBytes
 			if s.HasEarlier {
 				return true

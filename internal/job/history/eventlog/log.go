@@ -51,7 +51,7 @@ func (l *Log) Append(events ...history.Event) {
 		l.last.Sequence++
 		if event.Kind == history.Notice || event.Kind == history.Warning || event.Kind == history.Stacks {
 			l.messages += event.Footprint()
-			event.Surplus = l.messages > messageBytes
+			event.Overflow = l.messages > messageBytes
 		}
 		event.Position = l.last
 		if !event.IsKeptAsOutput() {

@@ -60,7 +60,7 @@ func Parse(text string, piece int, options detect.Options, features ...batch.Fea
 
 func frame(
 	text string, piece int, options detect.Options, features []batch.Feature,
-) (format csv.Form, records [][]byte, err error) {
+) (format csv.Format, records [][]byte, err error) {
 	if err := options.Validate(); err != nil {
 		return format, nil, err
 	}

@@ -24,7 +24,7 @@ type FullInference struct {
 }
 
 // NewFullInference starts on rows of a format that is not empty.
-func NewFullInference(f csv.Form) *FullInference {
+func NewFullInference(f csv.Format) *FullInference {
 	s := &FullInference{in: Inference{first: f, names: f.Names(), columns: make([]csv.Evidence, f.Columns)}}
 	for delimiter := range strings.SplitSeq(cmp.Or(f.AllDelimiters, string(f.Delimiter)), csv.ListSeparator) {
 		if len(delimiter) == 1 && !f.HasNulls {

@@ -14,11 +14,11 @@ import (
 type Inference struct {
 	// first is the format of the first file, which names the columns. Other files' columns are matched by name, in any
 	// order.
-	first   csv.Form
+	first   csv.Format
 	names   []string
 	columns []csv.Evidence
 
-	current csv.Form
+	current csv.Format
 	// order maps each column of the current format to one of the first, or to -1.
 	order   []int
 	scratch []byte
@@ -27,7 +27,7 @@ type Inference struct {
 }
 
 // Start says that rows of this format follow.
-func (in *Inference) Start(format csv.Form) error {
+func (in *Inference) Start(format csv.Format) error {
 	if in.columns == nil {
 		in.first = format
 		in.names = format.Names()

@@ -62,7 +62,7 @@ func (e *LineError) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e
 // parseSample takes rows from the sample until it has limit of them, or minSampleRows and cellLimit cells.
 func parseSample(from sample, dialect csv.Dialect, skipsEmptyCells bool, limit, cellLimit int) parsedSample {
 	result := parsedSample{Dialect: dialect}
-	framer := csv.Form{
+	framer := csv.Format{
 		Dialect: dialect,
 		Blanks: csv.BlankRules{
 			SkipsEmptyLines: true,

@@ -37,11 +37,11 @@ type sniffer struct {
 
 // Sniff finds the format of the file that starts with head. Final says that the file ends there too. If head is too
 // short, the error is ErrShortSample. A head that is longer than needed does not change the result.
-func Sniff(head []byte, final bool, options Options, features []batch.Feature) (csv.Form, error) {
+func Sniff(head []byte, final bool, options Options, features []batch.Feature) (csv.Format, error) {
 	options = options.unescaped()
 	for size := SampleBytes; ; size *= 2 {
 		if len(head) <= size && !final {
-			return csv.Form{}, ErrShortSample
+			return csv.Format{}, ErrShortSample
 		}
 		s := sniffer{Options: options, Notation: newNotation(options), features: features}
 		format, err := s.sniff(sample{text: head[:min(size, len(head))], final: len(head) <= size, line: 1})
@@ -49,14 +49,14 @@ func Sniff(head []byte, final bool, options Options, features []batch.Feature) (
 			return format, err
 		}
 		if size > csv.MaxRowBytes {
-			return csv.Form{}, fmt.Errorf("the first %d MiB hold no table", csv.MaxRowBytes>>20)
+			return csv.Format{}, fmt.Errorf("the first %d MiB hold no table", csv.MaxRowBytes>>20)
 		}
 	}
 }
 
-func (s *sniffer) sniff(from sample) (csv.Form, error) {
+func (s *sniffer) sniff(from sample) (csv.Format, error) {
 	if first := from.text[:min(len(from.text), 256)]; s.Encoding == "" && 3*bytes.Count(first, []byte{0}) > len(first) {
-		return csv.Form{}, errors.New(`the text is full of zero bytes, as UTF-16 without a byte-order mark is; ` +
+		return csv.Format{}, errors.New(`the text is full of zero bytes, as UTF-16 without a byte-order mark is; ` +
 			`give encoding="utf-16-le", "utf-16-be" or "utf-8"`)
 	}
 	s.skipLines(&from)
@@ -67,9 +67,9 @@ func (s *sniffer) sniff(from sample) (csv.Form, error) {
 		chosen, err = s.chooseDelimiter(from)
 	}
 	if err != nil {
-		return csv.Form{}, err
+		return csv.Format{}, err
 	}
-	format := csv.Form{
+	format := csv.Format{
 		Dialect:    chosen.Dialect,
 		Notation:   s.Notation,
 		Charset:    s.charset(),
@@ -86,17 +86,17 @@ func (s *sniffer) sniff(from sample) (csv.Form, error) {
 	if first := chosen.rows[0]; chosen.hasHeader || chosen.ambiguity != nil {
 		for _, name := range first.cells {
 			if err := format.Charset.Check([]byte(name)); err != nil {
-				return csv.Form{}, &LineError{first.line, fmt.Errorf("%.40q %w", name, err)}
+				return csv.Format{}, &LineError{first.line, fmt.Errorf("%.40q %w", name, err)}
 			}
 		}
 	}
 	for _, row := range chosen.rows {
 		if err := format.CheckSparkQuoting(from.text[row.start:row.textEnd]); err != nil {
-			return csv.Form{}, &LineError{row.line, err}
+			return csv.Format{}, &LineError{row.line, err}
 		}
 	}
 	if chosen.ambiguity != nil {
-		return csv.Form{}, chosen.ambiguity
+		return csv.Format{}, chosen.ambiguity
 	}
 	if chosen.hasTitle {
 		format.TitleLines = int(chosen.rows[0].line - 1)
@@ -110,7 +110,7 @@ func (s *sniffer) sniff(from sample) (csv.Form, error) {
 	targets, err := csv.FindTargets(s.features, format.Names(), format.Columns)
 	err = cmp.Or(err, format.CheckLists(targets, s.features))
 	if err != nil {
-		return csv.Form{}, err
+		return csv.Format{}, err
 	}
 	format.Blanks = s.blankRules(format.Columns, format.Family)
 	format.IsJava = format.Family != csv.RFCFamily && !format.IsDecimalStated
@@ -185,7 +185,7 @@ func (s *sniffer) blankRules(columns int, of csv.Family) csv.BlankRules {
 }
 
 // decimalOf returns the file's decimal mark, or 0 if the sample does not tell.
-func (s *sniffer) decimalOf(body sample, format csv.Form, wantsNumber map[int]bool) byte {
+func (s *sniffer) decimalOf(body sample, format csv.Format, wantsNumber map[int]bool) byte {
 	// Semicolons are the sign of a country in which points stand between thousands.
 	suspectsPoints := format.Delimiter == ';'
 	text := body.text[body.start:]
