@@ -13,12 +13,13 @@ linters:
     gocritic:
       # These two find work that hides in the first clause of an if.
       enabled-checks: [initClause, sloppyReassign]
-    # Variables are named conf and spec.
+    # Variables are named conf, spec and manifest.
     importas:
       no-unaliased: true
       alias:
         - {pkg: github.com/treadle-ml/treadle/internal/hadoop/conf, alias: hadoopconf}
         - {pkg: github.com/treadle-ml/treadle/internal/job/spec, alias: jobspec}
+        - {pkg: github.com/treadle-ml/treadle/internal/job/manifest, alias: jobmanifest}
     lll:
       line-length: 120
       tab-width: 4
@@ -37,26 +38,69 @@ linters:
           files: ["**/container/**"]
           deny:
             - pkg: github.com/treadle-ml/treadle/am
-        the-feed-knows-no-cluster:
-          files: ["**/feed/**", "**/tfrecord/**", "**/internal/shard/split/**", "**/internal/storage/**"]
+        only-runners-and-commands-host-a-feed:
+          files: ["!**/cmd/**", "!**/container/**", "!**/feed/**"]
           deny:
-            - pkg: github.com/treadle-ml/treadle/internal/job/control
-            - pkg: github.com/treadle-ml/treadle/internal/job/spec
-            - pkg: github.com/treadle-ml/treadle/internal/client/staging
+            - pkg: github.com/treadle-ml/treadle/feed
+        a-running-job-needs-no-client:
+          files: ["**/am/**", "**/container/**", "**/internal/job/**", "**/diagnose/probe/**", "**/diagnose/sweep/**"]
+          deny:
+            - pkg: github.com/treadle-ml/treadle/internal/client
+        reports-need-no-client:
+          files: ["**/advice/report/**", "**/advice/profile/**", "**/advice/qualify/**"]
+          deny:
+            - pkg: github.com/treadle-ml/treadle/internal/client
+        the-feed-knows-no-cluster:
+          files: ["**/feed/**", "**/tfrecord/**", "**/internal/data/**", "**/internal/shard/**", "**/internal/storage/**", "!**/shard/remote/**"]
+          deny:
+            - pkg: github.com/treadle-ml/treadle/internal/advice
+            - pkg: github.com/treadle-ml/treadle/internal/client
+            - pkg: github.com/treadle-ml/treadle/internal/job
             - pkg: github.com/treadle-ml/treadle/internal/hadoop/yarn
+            - pkg: github.com/treadle-ml/treadle/internal/shard/remote
+        storage-knows-no-rows:
+          files: ["**/internal/storage/**"]
+          deny:
+            - pkg: github.com/treadle-ml/treadle/internal/data
+            - pkg: github.com/treadle-ml/treadle/internal/shard
+        hadoop-clients-stand-alone:
+          files: ["**/internal/hadoop/**"]
+          deny:
+            - pkg: github.com/treadle-ml/treadle/internal/advice
+            - pkg: github.com/treadle-ml/treadle/internal/client
+            - pkg: github.com/treadle-ml/treadle/internal/data
+            - pkg: github.com/treadle-ml/treadle/internal/job
+            - pkg: github.com/treadle-ml/treadle/internal/shard
+            - pkg: github.com/treadle-ml/treadle/internal/storage
+        messages-need-no-storage:
+          files: ["**/job/control/**", "**/job/history/*.go", "**/shard/partcount/**", "**/am/internal/job/**", "!$test"]
+          deny:
+            - pkg: github.com/treadle-ml/treadle/internal/storage
+            - pkg: github.com/treadle-ml/treadle/internal/job/history/eventlog
+            - pkg: github.com/treadle-ml/treadle/internal/shard/backlog
+            - pkg: github.com/treadle-ml/treadle/internal/shard/results
+            - pkg: github.com/treadle-ml/treadle/internal/shard/split
         wire-types-stay-with-their-clients:
-          files: ["!**/internal/hadoop/rpc/**", "!**/internal/hadoop/hdfs/datanode/**", "!**/internal/hadoop/hdfs/namenode/**", "!**/internal/hadoop/yarn/**", "!$test"]
+          files: ["!**/hadoop/rpc/**", "!**/hdfs/blockio/**", "!**/hdfs/datanode/**", "!**/hdfs/namenode/**", "!**/hadoop/yarn/**", "!$test"]
           deny:
             - pkg: github.com/treadle-ml/treadle/internal/hadoop/rpc
         decoders-know-no-files:
-          files: ["**/internal/data/batch/**", "**/internal/data/format/csv/**", "**/internal/data/format/example/**"]
+          files: ["**/data/batch/**", "**/format/csv/**", "**/format/example/**"]
           deny:
             - pkg: os
             - pkg: golang.org/x/sys
-            - pkg: github.com/treadle-ml/treadle/feed
+            - pkg: github.com/treadle-ml/treadle/internal/storage
+        the-csv-decoder-detects-nothing:
+          files: ["**/format/csv/*.go", "!$test"]
+          deny:
+            - pkg: github.com/treadle-ml/treadle/internal/data/format/csv/detect
+        reading-is-measured-from-outside:
+          files: ["**/data/metrics/**"]
+          deny:
+            - pkg: github.com/treadle-ml/treadle/internal/data/scan
             - pkg: github.com/treadle-ml/treadle/internal/storage
         hot-loops-stand-alone:
-          files: ["**/internal/data/kernel/**", "**/internal/data/codec/inflate/**"]
+          files: ["**/data/kernel/**", "**/codec/inflate/**"]
           deny:
             - pkg: github.com/treadle-ml/treadle
         the-state-machine-does-no-io:
