@@ -181,7 +181,8 @@ func (b *batcher) openRows(ctx context.Context, splits interleave.Splits, epoch 
 // unshuffledOrder says how many splits take turns in a feed that is not shuffled.
 func (b *batcher) unshuffledOrder() interleave.Order {
 	switch {
-	case b.plan.LimitsPrefetch && b.plan.ExpectedSplits < split.MaxOpen: // opening one of so few early would take much from the others
+	case b.plan.LimitsPrefetch && b.plan.ExpectedSplits < split.MaxOpen:
+		// With so few splits, leasing one early would take a large share from the other workers.
 		return interleave.Among(1)
 	case b.spec.Ordered:
 		return interleave.InOrder()

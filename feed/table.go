@@ -32,25 +32,41 @@ type feedTable struct {
 
 	mu sync.Mutex
 	// states has the connected and the idle Feeds by their ids, and idle has the ids of the latter, oldest first.
-	states map[string]*feedState
-	idle   []string
-	// Retired Feeds that have been iterated more than once are kept apart, so that no number of Feeds that are each
-	// used once can push a training loop's out.
-	usedOnce, reused *lruMap[feedRecord]
+	states  map[string]*feedState
+	idle    []string
+	retired map[recordClass]*lruMap[feedRecord]
 	// retiredSum adds up all Feeds that have been retired. Of those with a bottleneck, slowestRetired has kept its
 	// consumer waiting longest.
 	retiredSum     Activity
 	slowestRetired *feedState
 }
 
+// A recordClass has a table of its own, so that no number of Feeds of another class can push its records out.
+type recordClass struct {
+	// All tasks make the same shared Feeds, and so they forget the same ones, whatever else one of them reads.
+	isShared bool
+	// A training loop's Feed is iterated more than once.
+	isReused bool
+}
+
 func newFeedTable(warn func(message string), idleLimit, recordLimit int) *feedTable {
-	return &feedTable{
-		warn:      warn,
-		idleLimit: idleLimit,
-		states:    map[string]*feedState{},
-		usedOnce:  newLRUMap[feedRecord](recordLimit),
-		reused:    newLRUMap[feedRecord](recordLimit),
+	retired := map[recordClass]*lruMap[feedRecord]{}
+	for _, isShared := range []bool{false, true} {
+		for _, isReused := range []bool{false, true} {
+			retired[recordClass{isShared, isReused}] = newLRUMap[feedRecord](recordLimit)
+		}
 	}
+	return &feedTable{warn: warn, idleLimit: idleLimit, states: map[string]*feedState{}, retired: retired}
+}
+
+// takeRecord returns the record of a retired Feed, or else a new one. The caller holds the lock.
+func (t *feedTable) takeRecord(id string) feedRecord {
+	for _, records := range t.retired {
+		if record, found := records.take(id); found {
+			return record
+		}
+	}
+	return feedRecord{notices: notice.NewLimiter(t.warn)}
 }
 
 // acquire returns a Feed's state, which stays the same one until release has been called as often.
@@ -59,14 +75,7 @@ func (t *feedTable) acquire(id string) *feedState {
 	defer t.mu.Unlock()
 	state := t.states[id]
 	if state == nil {
-		record, found := t.usedOnce.take(id)
-		if !found {
-			record, found = t.reused.take(id)
-		}
-		if !found {
-			record.notices = notice.NewLimiter(t.warn)
-		}
-		state = newFeedState(record)
+		state = newFeedState(t.takeRecord(id))
 		t.states[id] = state
 	}
 	state.connections++
@@ -98,11 +107,8 @@ func (t *feedTable) retire(id string) {
 
 	record := state.feedRecord
 	record.earlier = state.lifetimeStatistics()
-	switch uses := record.iterations + record.sessions; {
-	case uses > 1:
-		t.reused.put(id, record)
-	case uses == 1:
-		t.usedOnce.put(id, record)
+	if uses := record.iterations + record.sessions; uses > 0 {
+		t.retired[recordClass{isShared: record.isShared, isReused: uses > 1}].put(id, record)
 	}
 }
 

@@ -57,10 +57,12 @@ func TestThousandsOfFeedsTakeBoundedMemory(t *testing.T) {
 
 	table := service.feeds
 	held := []int{
-		len(table.states), len(table.usedOnce.entries), len(table.reused.entries),
+		len(table.states), len(table.retired[recordClass{}].entries),
+		len(table.retired[recordClass{isShared: true}].entries),
+		len(table.retired[recordClass{isShared: true, isReused: true}].entries),
 		len(service.sharedNumbers.instances.entries), len(service.localNumbers.instances.entries),
 	}
-	if want := []int{states, records, 1, records, records}; !slices.Equal(held, want) {
+	if want := []int{states, records, records, 1, records, records}; !slices.Equal(held, want) {
 		t.Errorf("the tables have %v entries, and not %v", held, want)
 	}
 	const all, shared = feeds + 2, feeds/2 + 2
@@ -96,6 +98,25 @@ func TestARetiredFeedCarriesOn(t *testing.T) {
 		}
 		if got := service.Activity().Rows; got != 2*(epoch+1)*rows {
 			t.Errorf("after epoch %d the activity has %d rows", epoch, got)
+		}
+	}
+}
+
+func TestATasksOwnFeedsNeverPushOutASharedOne(t *testing.T) {
+	t.Parallel()
+	for iterations := 1; iterations <= 2; iterations++ {
+		table := newFeedTable(nil, 0, 2)
+		use := func(id string, isShared bool) {
+			state := table.acquire(id)
+			state.isShared, state.iterations = isShared, iterations
+			table.release(id)
+		}
+		use("shared", true)
+		for i := range 10 {
+			use(fmt.Sprint(i), false)
+		}
+		if got := table.acquire("shared").iterations; got != iterations {
+			t.Errorf("after %d iterations, the shared feed would go on from %d", iterations, got)
 		}
 	}
 }
