@@ -39,7 +39,7 @@ linters:
           deny:
             - pkg: github.com/treadle-ml/treadle/am
         only-runners-and-commands-host-a-feed:
-          files: ["!**/cmd/**", "!**/container/**", "!**/feed/**"]
+          files: ["!**/cmd/**", "!**/container/**", "!**/feed/**", "!**/client/bench/**"]
           deny:
             - pkg: github.com/treadle-ml/treadle/feed
         a-running-job-needs-no-client:

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/treadle-ml/treadle/internal/client/bench"
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/inspect"
 	"github.com/treadle-ml/treadle/internal/storage"
@@ -31,7 +32,7 @@ type baseline struct {
 	Unavailable string `json:"unavailable,omitempty"`
 }
 
-func measureBaseline(ctx context.Context, dataset inspect.Dataset, trial inspect.Trial) baseline {
+func measureBaseline(ctx context.Context, dataset inspect.Dataset, trial bench.Trial) baseline {
 	if slices.ContainsFunc(dataset.Paths, func(path string) bool { return !storage.IsLocal(path) }) {
 		return baseline{Unavailable: "it is compared on local files only; copy some here to see it"}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/treadle-ml/treadle/internal/client/bench"
 	"github.com/treadle-ml/treadle/internal/data/inspect"
 	"github.com/treadle-ml/treadle/internal/text/plural"
 )
@@ -24,13 +25,13 @@ type benchReport struct {
 	BatchSize     int    `json:"batch_size"`
 	Shuffle       bool   `json:"shuffle"`
 	Ordered       bool   `json:"ordered"`
-	inspect.Speed
+	bench.Speed
 	Baseline baseline `json:"tf_data"`
 }
 
 func newBenchCommand() *cobra.Command {
 	const maxSeconds = 24 * 60 * 60
-	var trial inspect.Trial
+	var trial bench.Trial
 	var seconds float64
 	var asJSON bool
 	command := newInspectCommand(func(command *cobra.Command, files inspect.Inspector) error {
@@ -39,7 +40,7 @@ func newBenchCommand() *cobra.Command {
 			return err
 		}
 		trial.Duration = time.Duration(seconds * float64(time.Second))
-		speed, err := files.Measure(command.Context(), dataset.Features, trial)
+		speed, err := bench.Measure(command.Context(), files, dataset.Features, trial)
 		if err != nil {
 			return err
 		}

@@ -1,7 +1,7 @@
 // Package inspect is the back end of the commands that look at data files.
 //
 // Start reading at [Inspector]. Its WriteSchema is `treadle schema`, its WriteRows is `treadle cat`, and its Examine
-// and Measure are `treadle bench`.
+// describes the files for `treadle bench`.
 package inspect
 
 import (
