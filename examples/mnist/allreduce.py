@@ -1,4 +1,4 @@
-"""Trains on every worker in step, with MultiWorkerMirroredStrategy."""
+"""Trains on all workers in lock-step, with MultiWorkerMirroredStrategy."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ def main() -> None:
 
     @tf.function
     def train_step(batch: dict[str, Any]) -> tf.Tensor:
-        losses = strategy.run(lambda own: digits.learn(model, optimizer, own), args=(batch,))
+        losses = strategy.run(lambda rows: digits.learn(model, optimizer, rows), args=(batch,))
         return strategy.reduce("sum", losses, axis=None)
 
     # Every worker gets the same number of batches, so no step count is needed. The rows that fill

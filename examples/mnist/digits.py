@@ -53,7 +53,7 @@ def build_model() -> tuple[keras.Model, keras.Optimizer]:
 
 
 def learn(model: keras.Model, optimizer: keras.Optimizer, batch: dict[str, Any]) -> tf.Tensor:
-    """Takes one replica's step, and returns its part of the mean loss."""
+    """Trains one replica on a batch, and returns that replica's part of the mean loss."""
     with tf.GradientTape() as tape:
         logits = model(batch["image"], training=True)
         losses = tf.nn.sparse_softmax_cross_entropy_with_logits(batch["label"], logits)
@@ -66,7 +66,7 @@ def learn(model: keras.Model, optimizer: keras.Optimizer, batch: dict[str, Any])
 def report_accuracy(arguments: argparse.Namespace, model: keras.Model) -> None:
     correct = total = 0
     for batch in open_feed(arguments, "test", shard=False).dataset():
-        guesses = tf.argmax(model(batch["image"]), axis=1, output_type=tf.int32)
-        correct += int(tf.math.count_nonzero(guesses == batch["label"]))
-        total += len(guesses)
+        predictions = tf.argmax(model(batch["image"]), axis=1, output_type=tf.int32)
+        correct += int(tf.math.count_nonzero(predictions == batch["label"]))
+        total += len(predictions)
     print(f"held-out accuracy: {correct / total:.1%} of {total} digits")

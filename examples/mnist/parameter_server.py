@@ -1,4 +1,4 @@
-"""Trains with ParameterServerStrategy: a chief schedules steps, and each worker reads its own.
+"""Trains with ParameterServerStrategy: a chief schedules steps, and workers read the rows.
 
 With `--conf treadle.ps.in-am=true` the parameter servers take no container of their own.
 """
@@ -15,6 +15,7 @@ import treadle
 
 
 def serve(resolver: Any) -> None:
+    """Runs a worker or a parameter server, which only executes what the chief sends it."""
     task = treadle.task()
     server = tf.distribute.Server(
         resolver.cluster_spec(), job_name=task.type, task_index=task.index, protocol="grpc"
@@ -38,7 +39,7 @@ def parse(arguments: argparse.Namespace, rows: tf.Tensor) -> dict[str, tf.Tensor
 
 
 def open_input(arguments: argparse.Namespace, strategy: Any) -> tuple[Any, int]:
-    """Returns what makes a worker's dataset, and the rows in an epoch.
+    """Returns a function that makes a worker's dataset, and the number of rows in an epoch.
 
     The datasets have no end, since the first worker to run out would cancel all scheduled steps.
     """
@@ -59,6 +60,7 @@ def open_input(arguments: argparse.Namespace, strategy: Any) -> tuple[Any, int]:
 
 
 def coordinate(arguments: argparse.Namespace, resolver: Any) -> None:
+    """Runs the chief, which builds the model and schedules the steps."""
     strategy = tf.distribute.ParameterServerStrategy(resolver)
     coordinator = tf.distribute.coordinator.ClusterCoordinator(strategy)
     with strategy.scope():
@@ -66,12 +68,14 @@ def coordinate(arguments: argparse.Namespace, resolver: Any) -> None:
 
     @tf.function
     def train_step(batches: Any) -> tf.Tensor:
-        return strategy.run(lambda own: digits.learn(model, optimizer, own), args=(next(batches),))
+        batch = next(batches)
+        return strategy.run(lambda rows: digits.learn(model, optimizer, rows), args=(batch,))
 
     make_dataset, rows = open_input(arguments, strategy)
     batches = iter(coordinator.create_per_worker_dataset(make_dataset))
     steps = rows // digits.BATCH_SIZE
-    # After `treadle stop`, a feed ends in mid-epoch. TensorFlow's own readers go on.
+    # After `treadle stop`, a feed ends in mid-epoch, and its steps raise OutOfRangeError.
+    # TensorFlow's own readers go on, so the loop also checks `stopping`.
     with contextlib.suppress(tf.errors.OutOfRangeError):
         for epoch in range(1, arguments.epochs + 1):
             losses = [coordinator.schedule(train_step, args=(batches,)) for _ in range(steps)]
@@ -83,9 +87,9 @@ def coordinate(arguments: argparse.Namespace, resolver: Any) -> None:
 
 
 def main() -> None:
-    own = argparse.ArgumentParser(add_help=False)
-    own.add_argument("--input", choices=["feed", "tensorflow"], default="feed")
-    arguments = digits.parse_arguments(__doc__, own)
+    input_flag = argparse.ArgumentParser(add_help=False)
+    input_flag.add_argument("--input", choices=["feed", "tensorflow"], default="feed")
+    arguments = digits.parse_arguments(__doc__, input_flag)
     resolver = tf.distribute.cluster_resolver.TFConfigClusterResolver()
     if treadle.task().is_chief:
         coordinate(arguments, resolver)

@@ -30,8 +30,8 @@ def main() -> None:
     feed = treadle.Feed(arguments.input, features, batch_size=256, watch=arguments.watch)
     with feed.results(arguments.output, mode=arguments.mode) as out:
         for batch in feed.dataset():
-            guesses = tf.argmax(model(batch["image"]), axis=1)
-            out.write({"label": batch["label"], "prediction": guesses})
+            predictions = tf.argmax(model(batch["image"]), axis=1)
+            out.write({"label": batch["label"], "prediction": predictions})
     print(f"predicted {feed.stats()['rows']} digits")
 
 

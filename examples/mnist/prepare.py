@@ -1,6 +1,6 @@
 """Writes 5,000 MNIST digits as CSV and TFRecord parts: OUT/{csv,tfrecord}/{train,test}/part-*.
 
-OUT may be on hdfs://, s3:// or gs://. With the whole of MNIST at hand, this is all that it takes:
+OUT may be on hdfs://, s3:// or gs://. If you have all of MNIST, you need only this command:
 `treadle convert mnist.zip OUT/csv --format csv`.
 
 MNIST is the work of Yann LeCun, Corinna Cortes and Christopher J. C. Burges, derived from NIST's
@@ -35,7 +35,7 @@ def main() -> None:
 
     digits = load_digits()
     held_out = np.arange(len(digits)) % 5 == 0
-    # The rows stay sorted by label. Mixing them is the feed's work.
+    # The rows stay sorted by label. The feed shuffles them.
     sets = {"train": (digits[~held_out], TRAIN_PARTS), "test": (digits[held_out], TEST_PARTS)}
     for name, (rows, parts) in sets.items():
         with tempfile.NamedTemporaryFile() as source:

@@ -45,7 +45,7 @@ def main() -> None:
     if checkpoints.restore_or_initialize():
         print(f"resumed after epoch {int(epoch)}, at step {int(optimizer.iterations.numpy())}")
 
-    def own_batches(context: Any) -> Any:
+    def worker_batches(context: Any) -> Any:
         records = read(f"{arguments.data}/train")
         records = records.shard(context.num_input_pipelines, context.input_pipeline_id)
         size = context.get_per_replica_batch_size(BATCH_SIZE)
@@ -59,7 +59,7 @@ def main() -> None:
         return loss
 
     step = tf.function(lambda batch: strategy.reduce("sum", strategy.run(learn, batch), axis=None))
-    batches = iter(strategy.distribute_datasets_from_function(own_batches))
+    batches = iter(strategy.distribute_datasets_from_function(worker_batches))
     summaries = tf.summary.create_file_writer(f"{arguments.model}/logs") if is_chief else None
     while epoch < arguments.epochs:
         loss = sum(float(step(next(batches))) for _ in range(STEPS)) / STEPS

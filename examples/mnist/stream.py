@@ -28,7 +28,7 @@ def main() -> None:
 
     @tf.function
     def train_step(batch: dict[str, Any]) -> tf.Tensor:
-        strategy.run(lambda own: digits.learn(model, optimizer, own), args=(batch,))
+        strategy.run(lambda rows: digits.learn(model, optimizer, rows), args=(batch,))
         return strategy.reduce("sum", batch["weight"], axis=0)
 
     # A worker that has too few rows for a step gets filler, whose weight is 0.

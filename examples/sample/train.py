@@ -1,7 +1,8 @@
-"""The sample that the installers lay out. It needs TensorFlow, and no internet.
+"""The sample job that the installers put on a cluster. It needs TensorFlow, and no internet.
 
-The chief draws smudged digits into CSV files, and the workers learn them from a feed: in step, or
-through parameter servers if the job has any. The job fails unless the model has learnt.
+The chief writes noisy images of digits to CSV files. The workers train on them from a feed, in
+lock-step, or through parameter servers if the job has any. The job fails unless the model is
+accurate.
 """
 
 from __future__ import annotations
@@ -17,8 +18,12 @@ import tensorflow as tf
 
 import treadle
 
-SIDE, BATCH_SIZE, STEPS, FILES, ROWS_PER_FILE = 12, 64, 300, 8, 1000
-LEARNING_RATE, REQUIRED_ACCURACY = 0.15, 0.9
+SIDE = 12  # pixels
+FILES, ROWS_PER_FILE = 8, 1000
+BATCH_SIZE = 64
+STEPS = 300
+LEARNING_RATE = 0.15
+REQUIRED_ACCURACY = 0.9
 FEATURES = {
     "label": treadle.Feature("int32", columns=0),
     "image": treadle.Feature("uint8", shape=[SIDE * SIDE], columns=range(1, 1 + SIDE * SIDE)),
@@ -83,7 +88,7 @@ def open_feed(folder: str) -> treadle.Feed:
     )
 
 
-def train_in_step(folder: str) -> Model:
+def train_in_lock_step(folder: str) -> Model:
     strategy = tf.distribute.MultiWorkerMirroredStrategy()
     print(f"training in step, with {strategy.num_replicas_in_sync} replicas")
     # The first weights come from the chief, so this also waits until it has written the files.
@@ -103,7 +108,8 @@ def train_through_servers(folder: str) -> Model:
     coordinator = tf.distribute.coordinator.ClusterCoordinator(strategy)
     with strategy.scope():
         model = Model()
-    # A gradient is as stale as there are workers, so more of them take more and smaller steps.
+    # With more workers, a gradient is older by the time it is applied. So the steps are made
+    # smaller, and there are more of them.
     workers = resolver.cluster_spec().num_tasks("worker")
     rate = LEARNING_RATE / workers
     step = tf.function(lambda batches: strategy.run(model.learn, args=(next(batches), rate)))
@@ -145,14 +151,14 @@ def main() -> None:
     digits = treadle.path(f"{arguments.data_dir}/{job}-digits")
 
     task = treadle.task()
-    train = train_through_servers if "ps" in task.cluster else train_in_step
+    train = train_through_servers if "ps" in task.cluster else train_in_lock_step
     if task.is_chief:
         write_digits(digits)
         try:
             evaluate_and_save(train(digits), treadle.path(f"{arguments.working_dir}/{job}-model"))
         finally:
             tf.io.gfile.rmtree(digits)
-    elif train is train_in_step:
+    elif train is train_in_lock_step:
         train(digits)
     else:
         serve(task)

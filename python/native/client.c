@@ -1,3 +1,4 @@
+// Implements client.h, which describes the calls.
 #define _GNU_SOURCE
 #include "client.h"
 
@@ -19,7 +20,8 @@
 enum {
   PROTOCOL_VERSION = 1,
   MAX_SLOTS = 32,
-  // With fewer slots left to the producer, a consumer that collects batches would starve itself.
+  // These slots are never lent. Otherwise a script that keeps its batches would leave the service
+  // no slot to fill, and would wait for ever.
   RESERVED_SLOTS = 2,
   MAX_MESSAGE = 1 << 20,
   // Bounds the wait for the rest of a frame, and for a service that has stopped reading.
@@ -53,7 +55,7 @@ typedef struct {
 
 struct treadle_batch {
   atomic_int references;
-  treadle_stream *lender;  // NULL for a copy
+  treadle_reader *lender;  // NULL for a copy
   uint32_t index;
   treadle_slot *slot;
 };
@@ -62,23 +64,23 @@ typedef struct {
   treadle_batch batch;
   size_t mapped;
   bool lent;
-  void *for_child;  // during a fork
+  void *for_child;  // during a fork, the copy of the slot that the child will get
 } ring_slot;
 
-struct treadle_stream {
+struct treadle_reader {
   int socket;
   int ring;
   pid_t owner;
-  treadle_stream *next;  // guarded by streams_lock
+  treadle_reader *next;  // guarded by readers_lock
 
   pthread_mutex_t reading;
-  treadle_outcome outcome;  // TREADLE_BATCH until the stream has ended
+  treadle_outcome outcome;  // TREADLE_BATCH until the request has ended
   treadle_batch *pending;   // found by treadle_wait, for treadle_next
   char *message;
   counters *counters;
   uint64_t wait_nanoseconds;
-  uint32_t complaints;  // how many batches were not ready
-  bool has_complained;  // of the next batch
+  uint32_t waiting_frames;  // how many FRAME_WAITING have been sent
+  bool has_sent_waiting;    // whether one has been sent for the next batch
   // One system call fetches the frames of a whole ring.
   char inbox[MAX_SLOTS * sizeof(frame)], *unread;
   size_t unread_size;
@@ -95,16 +97,16 @@ static pthread_mutex_t service_lock = PTHREAD_MUTEX_INITIALIZER;
 static char service_address[sizeof(((struct sockaddr_un *)0)->sun_path)];
 static char service_key[128];
 
-static pthread_mutex_t streams_lock = PTHREAD_MUTEX_INITIALIZER;
-static treadle_stream *streams;
+static pthread_mutex_t readers_lock = PTHREAD_MUTEX_INITIALIZER;
+static treadle_reader *readers;
 
 // A forked child inherits views of slots that its parent will give back. So each lent slot is
 // copied before a fork, and the copy takes its place in the child.
 static void before_fork(void) {
-  pthread_mutex_lock(&streams_lock);
-  for (treadle_stream *stream = streams; stream; stream = stream->next) {
-    pthread_mutex_lock(&stream->lending);
-    for (ring_slot *slot = stream->slots; slot < stream->slots + MAX_SLOTS; slot++) {
+  pthread_mutex_lock(&readers_lock);
+  for (treadle_reader *reader = readers; reader; reader = reader->next) {
+    pthread_mutex_lock(&reader->lending);
+    for (ring_slot *slot = reader->slots; slot < reader->slots + MAX_SLOTS; slot++) {
       if (!slot->lent) continue;
       slot->for_child =
           mmap(NULL, slot->mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -114,21 +116,21 @@ static void before_fork(void) {
 }
 
 static void after_fork(bool in_child) {
-  for (treadle_stream *stream = streams; stream; stream = stream->next) {
-    for (ring_slot *slot = stream->slots; slot < stream->slots + MAX_SLOTS; slot++) {
+  for (treadle_reader *reader = readers; reader; reader = reader->next) {
+    for (ring_slot *slot = reader->slots; slot < reader->slots + MAX_SLOTS; slot++) {
       if (!slot->lent) continue;
       if (!in_child) {
         if (slot->for_child != MAP_FAILED) munmap(slot->for_child, slot->mapped);
       } else if (slot->for_child == MAP_FAILED ||
                  mremap(slot->for_child, slot->mapped, slot->mapped, MREMAP_MAYMOVE | MREMAP_FIXED,
                         slot->batch.slot) == MAP_FAILED) {
-        mprotect(slot->batch.slot, slot->mapped, PROT_NONE);  // a crash beats wrong values
+        mprotect(slot->batch.slot, slot->mapped, PROT_NONE);  // a crash is better than wrong values
       }
     }
-    pthread_mutex_unlock(&stream->lending);
+    pthread_mutex_unlock(&reader->lending);
   }
-  if (in_child) streams = NULL;  // they remain the parent's
-  pthread_mutex_unlock(&streams_lock);
+  if (in_child) readers = NULL;  // they remain the parent's
+  pthread_mutex_unlock(&readers_lock);
 }
 
 static void after_fork_in_parent(void) { after_fork(false); }
@@ -145,16 +147,16 @@ void treadle_use_service(const char *address, const char *key) {
   pthread_mutex_unlock(&service_lock);
 }
 
-static void fail(treadle_stream *stream, const char *what, int cause) {
-  free(stream->message);
-  if (asprintf(&stream->message, "%s%s%s", what, cause ? ": " : "", cause ? strerror(cause) : "") <
+static void fail(treadle_reader *reader, const char *what, int cause) {
+  free(reader->message);
+  if (asprintf(&reader->message, "%s%s%s", what, cause ? ": " : "", cause ? strerror(cause) : "") <
       0)
-    stream->message = NULL;
-  stream->outcome = TREADLE_FAILED;
+    reader->message = NULL;
+  reader->outcome = TREADLE_FAILED;
 }
 
-static void fail_disconnected(treadle_stream *stream) {
-  fail(stream, "the feed service went away before the end of the data", errno);
+static void fail_disconnected(treadle_reader *reader) {
+  fail(reader, "the feed service went away before the end of the data", errno);
 }
 
 static bool send_all(int socket, const void *data, size_t size) {
@@ -173,35 +175,36 @@ static bool send_frame(int socket, uint32_t kind, uint32_t number, const char *d
   return send_all(socket, &header, sizeof header) && send_all(socket, data, size);
 }
 
-// Also keeps the ring's descriptor if it comes along. At end of file errno is 0.
-static bool fill_inbox(treadle_stream *stream) {
+// Receives more bytes, and the ring's descriptor if it comes with them. At end of file it returns
+// false with errno 0.
+static bool fill_inbox(treadle_reader *reader) {
   union {
     struct cmsghdr header;
     char space[CMSG_SPACE(sizeof(int))];
   } control;
-  struct iovec part = {stream->inbox, sizeof stream->inbox};
+  struct iovec part = {reader->inbox, sizeof reader->inbox};
   struct msghdr message = {
       .msg_iov = &part, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
   ssize_t received;
-  do received = recvmsg(stream->socket, &message, MSG_CMSG_CLOEXEC);
+  do received = recvmsg(reader->socket, &message, MSG_CMSG_CLOEXEC);
   while (received < 0 && errno == EINTR);
   if (received == 0) errno = 0;
   if (received <= 0) return false;
   struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
   if (rights && rights->cmsg_type == SCM_RIGHTS)
-    memcpy(&stream->ring, CMSG_DATA(rights), sizeof(int));
-  stream->unread = stream->inbox;
-  stream->unread_size = (size_t)received;
+    memcpy(&reader->ring, CMSG_DATA(rights), sizeof(int));
+  reader->unread = reader->inbox;
+  reader->unread_size = (size_t)received;
   return true;
 }
 
-static bool receive_all(treadle_stream *stream, void *data, size_t size) {
+static bool receive_all(treadle_reader *reader, void *data, size_t size) {
   for (char *at = data; size > 0;) {
-    if (stream->unread_size == 0 && !fill_inbox(stream)) return false;
-    size_t part = size < stream->unread_size ? size : stream->unread_size;
-    at = mempcpy(at, stream->unread, part);
-    stream->unread += part;
-    stream->unread_size -= part;
+    if (reader->unread_size == 0 && !fill_inbox(reader)) return false;
+    size_t part = size < reader->unread_size ? size : reader->unread_size;
+    at = mempcpy(at, reader->unread, part);
+    reader->unread += part;
+    reader->unread_size -= part;
     size -= part;
   }
   return true;
@@ -248,22 +251,22 @@ int treadle_connect(treadle_request request, const char *spec, size_t size, cons
   return -1;
 }
 
-treadle_stream *treadle_open(treadle_request request, const char *spec, size_t size) {
-  treadle_stream *stream = calloc(1, sizeof *stream);
-  if (!stream) return NULL;
-  stream->socket = stream->ring = -1;
-  stream->owner = getpid();
-  stream->outcome = TREADLE_BATCH;
-  pthread_mutex_init(&stream->reading, NULL);
-  pthread_mutex_init(&stream->lending, NULL);
-  pthread_mutex_lock(&streams_lock);
-  stream->next = streams;
-  streams = stream;
-  pthread_mutex_unlock(&streams_lock);
+treadle_reader *treadle_open(treadle_request request, const char *spec, size_t size) {
+  treadle_reader *reader = calloc(1, sizeof *reader);
+  if (!reader) return NULL;
+  reader->socket = reader->ring = -1;
+  reader->owner = getpid();
+  reader->outcome = TREADLE_BATCH;
+  pthread_mutex_init(&reader->reading, NULL);
+  pthread_mutex_init(&reader->lending, NULL);
+  pthread_mutex_lock(&readers_lock);
+  reader->next = readers;
+  readers = reader;
+  pthread_mutex_unlock(&readers_lock);
   const char *problem;
-  stream->socket = treadle_connect(request, spec, size, &problem);
-  if (stream->socket < 0) fail(stream, problem, errno);
-  return stream;
+  reader->socket = treadle_connect(request, spec, size, &problem);
+  if (reader->socket < 0) fail(reader, problem, errno);
+  return reader;
 }
 
 static uint64_t now_nanoseconds(void) {
@@ -272,36 +275,36 @@ static uint64_t now_nanoseconds(void) {
   return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
-static bool await_frame(treadle_stream *stream, int timeout_ms) {
-  if (stream->unread_size > 0) return true;
-  struct pollfd readable = {.fd = stream->socket, .events = POLLIN};
-  // The service may hold slots back, so that a slow worker does not hoard rows. Each complaint frees
-  // one. A failure to send shows in the read that follows.
-  if (!stream->has_complained && stream->complaints < stream->slot_count) {
+static bool await_frame(treadle_reader *reader, int timeout_ms) {
+  if (reader->unread_size > 0) return true;
+  struct pollfd readable = {.fd = reader->socket, .events = POLLIN};
+  // The service may hold slots back, so that a slow worker does not hoard rows. Each FRAME_WAITING
+  // makes it release one. A failure to send shows in the read that follows.
+  if (!reader->has_sent_waiting && reader->waiting_frames < reader->slot_count) {
     if (poll(&readable, 1, 0) > 0) return true;
-    send_frame(stream->socket, FRAME_WAITING, 0, NULL, 0);
-    stream->complaints++;
-    stream->has_complained = true;
+    send_frame(reader->socket, FRAME_WAITING, 0, NULL, 0);
+    reader->waiting_frames++;
+    reader->has_sent_waiting = true;
   }
   uint64_t started = now_nanoseconds();
   int ready = poll(&readable, 1, timeout_ms);
-  stream->wait_nanoseconds += now_nanoseconds() - started;
-  if (stream->counters) stream->counters->wait_nanoseconds = stream->wait_nanoseconds;
+  reader->wait_nanoseconds += now_nanoseconds() - started;
+  if (reader->counters) reader->counters->wait_nanoseconds = reader->wait_nanoseconds;
   return ready > 0;
 }
 
-static void attach_ring(treadle_stream *stream, uint32_t slot_count) {
+static void attach_ring(treadle_reader *reader, uint32_t slot_count) {
   void *page;
-  if (stream->ring < 0) {
-    fail(stream, "the ring's descriptor did not arrive; raise the limit on open files", 0);
+  if (reader->ring < 0) {
+    fail(reader, "the ring's descriptor did not arrive; raise the limit on open files", 0);
   } else if (slot_count <= RESERVED_SLOTS || slot_count > MAX_SLOTS) {
-    fail(stream, "the feed service offered a ring of an impossible size", 0);
-  } else if ((page = mmap(NULL, sizeof(counters), PROT_READ | PROT_WRITE, MAP_SHARED, stream->ring,
+    fail(reader, "the feed service offered a ring of an impossible size", 0);
+  } else if ((page = mmap(NULL, sizeof(counters), PROT_READ | PROT_WRITE, MAP_SHARED, reader->ring,
                           0)) == MAP_FAILED) {
-    fail(stream, "cannot map the ring", errno);
+    fail(reader, "cannot map the ring", errno);
   } else {
-    stream->counters = page;
-    stream->slot_count = slot_count;
+    reader->counters = page;
+    reader->slot_count = slot_count;
   }
 }
 
@@ -310,27 +313,27 @@ static void unmap_slot(ring_slot *slot) {
   slot->mapped = 0;
 }
 
-static bool map_slot(treadle_stream *stream, uint32_t index, size_t size) {
-  ring_slot *slot = &stream->slots[index];
+static bool map_slot(treadle_reader *reader, uint32_t index, size_t size) {
+  ring_slot *slot = &reader->slots[index];
   if (slot->mapped >= size) return true;
   unmap_slot(slot);
   slot->batch.slot =
-      mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, stream->ring, (index + 1) * SLOT_STRIDE);
+      mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, reader->ring, (index + 1) * SLOT_STRIDE);
   if (slot->batch.slot == MAP_FAILED) return false;
   slot->mapped = size;
   return true;
 }
 
-// A tensor that outlives its stream should keep its own slot in memory, not the whole ring.
-static void discard_slot(treadle_stream *stream, uint32_t index) {
-  unmap_slot(&stream->slots[index]);
-  fallocate(stream->ring, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (index + 1) * SLOT_STRIDE,
+// A tensor that outlives its reader should keep its own slot in memory, not the whole ring.
+static void discard_slot(treadle_reader *reader, uint32_t index) {
+  unmap_slot(&reader->slots[index]);
+  fallocate(reader->ring, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (index + 1) * SLOT_STRIDE,
             SLOT_STRIDE);
 }
 
 // A failure needs no report here: the next read sees the broken socket.
-static void return_slot(treadle_stream *stream, uint32_t index) {
-  send_frame(stream->socket, FRAME_RELEASE, index, NULL, 0);
+static void return_slot(treadle_reader *reader, uint32_t index) {
+  send_frame(reader->socket, FRAME_RELEASE, index, NULL, 0);
 }
 
 static treadle_batch *copy_batch(const treadle_slot *slot) {
@@ -343,138 +346,138 @@ static treadle_batch *copy_batch(const treadle_slot *slot) {
   return copy;
 }
 
-static void borrow_batch(treadle_stream *stream, frame header) {
+static void borrow_batch(treadle_reader *reader, frame header) {
   uint32_t index = header.number;
-  if (index >= stream->slot_count) {
-    fail(stream, "the feed service named an unknown slot", 0);
+  if (index >= reader->slot_count) {
+    fail(reader, "the feed service named an unknown slot", 0);
     return;
   }
-  if (!map_slot(stream, index, header.size)) {
-    fail(stream, "cannot map a batch", errno);
+  if (!map_slot(reader, index, header.size)) {
+    fail(reader, "cannot map a batch", errno);
     return;
   }
-  treadle_batch *batch = &stream->slots[index].batch;
+  treadle_batch *batch = &reader->slots[index].batch;
 
-  pthread_mutex_lock(&stream->lending);
-  bool lend = stream->lent_count + RESERVED_SLOTS < stream->slot_count;
-  stream->slots[index].lent = lend;
-  stream->lent_count += lend;
-  pthread_mutex_unlock(&stream->lending);
+  pthread_mutex_lock(&reader->lending);
+  bool lend = reader->lent_count + RESERVED_SLOTS < reader->slot_count;
+  reader->slots[index].lent = lend;
+  reader->lent_count += lend;
+  pthread_mutex_unlock(&reader->lending);
 
   if (lend) {
-    batch->lender = stream;
+    batch->lender = reader;
     batch->index = index;
   } else if ((batch = copy_batch(batch->slot))) {
-    return_slot(stream, index);
-    stream->counters->copied_batches++;
+    return_slot(reader, index);
+    reader->counters->copied_batches++;
   } else {
-    fail(stream, "cannot copy a batch", ENOMEM);
+    fail(reader, "cannot copy a batch", ENOMEM);
     return;
   }
   atomic_store(&batch->references, 1);
-  stream->counters->batches++;
-  stream->counters->rows += batch->slot->rows - batch->slot->filler_rows;
-  stream->counters->filler_rows += batch->slot->filler_rows;
-  stream->pending = batch;
-  stream->has_complained = false;
+  reader->counters->batches++;
+  reader->counters->rows += batch->slot->rows - batch->slot->filler_rows;
+  reader->counters->filler_rows += batch->slot->filler_rows;
+  reader->pending = batch;
+  reader->has_sent_waiting = false;
 }
 
-// Frees the service and all memory that is not lent.
-static void hang_up(treadle_stream *stream) {
-  pthread_mutex_lock(&stream->lending);
-  if (!stream->hung_up && stream->socket >= 0) {
-    shutdown(stream->socket, SHUT_RDWR);  // a forked child may hold it too
-    close(stream->socket);
-    for (uint32_t index = 0; index < stream->slot_count; index++)
-      if (!stream->slots[index].lent) discard_slot(stream, index);
+// Disconnects, so that the service can end the iteration, and frees every slot that is not lent.
+static void hang_up(treadle_reader *reader) {
+  pthread_mutex_lock(&reader->lending);
+  if (!reader->hung_up && reader->socket >= 0) {
+    shutdown(reader->socket, SHUT_RDWR);  // a forked child may hold it too
+    close(reader->socket);
+    for (uint32_t index = 0; index < reader->slot_count; index++)
+      if (!reader->slots[index].lent) discard_slot(reader, index);
   }
-  stream->hung_up = true;
-  pthread_mutex_unlock(&stream->lending);
+  reader->hung_up = true;
+  pthread_mutex_unlock(&reader->lending);
 }
 
-static void finish(treadle_stream *stream, treadle_outcome outcome, uint64_t size) {
+static void finish(treadle_reader *reader, treadle_outcome outcome, uint64_t size) {
   if (size > MAX_MESSAGE) size = MAX_MESSAGE;
-  stream->outcome = outcome;
-  if (!(stream->message = calloc(1, size + 1)))
-    fail(stream, "cannot read the feed service's answer", ENOMEM);
-  else if (!receive_all(stream, stream->message, size))
-    fail_disconnected(stream);
+  reader->outcome = outcome;
+  if (!(reader->message = calloc(1, size + 1)))
+    fail(reader, "cannot read the feed service's answer", ENOMEM);
+  else if (!receive_all(reader, reader->message, size))
+    fail_disconnected(reader);
   else if (outcome == TREADLE_END)
-    hang_up(stream);  // an exhausted iterator may be kept for long
+    hang_up(reader);  // the script may keep an exhausted iterator for a long time
 }
 
-static void read_frame(treadle_stream *stream) {
+static void read_frame(treadle_reader *reader) {
   frame header;
-  if (!receive_all(stream, &header, sizeof header)) {
-    fail_disconnected(stream);
+  if (!receive_all(reader, &header, sizeof header)) {
+    fail_disconnected(reader);
     return;
   }
   switch (header.kind) {
-    case FRAME_RING: attach_ring(stream, header.number); break;
-    case FRAME_BATCH: borrow_batch(stream, header); break;
-    case FRAME_END: finish(stream, TREADLE_END, header.size); break;
-    case FRAME_ERROR: finish(stream, TREADLE_FAILED, header.size); break;
-    case FRAME_DATA_ERROR: finish(stream, TREADLE_BAD_DATA, header.size); break;
-    default: fail(stream, "the feed service sent an unknown frame", 0);
+    case FRAME_RING: attach_ring(reader, header.number); break;
+    case FRAME_BATCH: borrow_batch(reader, header); break;
+    case FRAME_END: finish(reader, TREADLE_END, header.size); break;
+    case FRAME_ERROR: finish(reader, TREADLE_FAILED, header.size); break;
+    case FRAME_DATA_ERROR: finish(reader, TREADLE_BAD_DATA, header.size); break;
+    default: fail(reader, "the feed service sent an unknown frame", 0);
   }
 }
 
-static bool has_news(const treadle_stream *stream) {
-  return stream->pending || stream->outcome != TREADLE_BATCH;
+static bool has_result(const treadle_reader *reader) {
+  return reader->pending || reader->outcome != TREADLE_BATCH;
 }
 
-bool treadle_wait(treadle_stream *stream, int timeout_ms) {
-  if (stream->owner != getpid()) return true;
-  pthread_mutex_lock(&stream->reading);
-  while (!has_news(stream) && await_frame(stream, timeout_ms)) read_frame(stream);
-  bool ready = has_news(stream);
-  pthread_mutex_unlock(&stream->reading);
+bool treadle_wait(treadle_reader *reader, int timeout_ms) {
+  if (reader->owner != getpid()) return true;
+  pthread_mutex_lock(&reader->reading);
+  while (!has_result(reader) && await_frame(reader, timeout_ms)) read_frame(reader);
+  bool ready = has_result(reader);
+  pthread_mutex_unlock(&reader->reading);
   return ready;
 }
 
-treadle_outcome treadle_next(treadle_stream *stream, treadle_batch **batch) {
-  if (stream->owner != getpid()) {
-    fail(stream, "an iteration cannot go on in a forked process; start a new one there", 0);
+treadle_outcome treadle_next(treadle_reader *reader, treadle_batch **batch) {
+  if (reader->owner != getpid()) {
+    fail(reader, "an iteration cannot go on in a forked process; start a new one there", 0);
     return TREADLE_FAILED;
   }
-  pthread_mutex_lock(&stream->reading);
-  while (!has_news(stream))
-    if (await_frame(stream, -1)) read_frame(stream);
-  *batch = stream->pending;
-  stream->pending = NULL;
-  treadle_outcome outcome = stream->outcome;
-  pthread_mutex_unlock(&stream->reading);
+  pthread_mutex_lock(&reader->reading);
+  while (!has_result(reader))
+    if (await_frame(reader, -1)) read_frame(reader);
+  *batch = reader->pending;
+  reader->pending = NULL;
+  treadle_outcome outcome = reader->outcome;
+  pthread_mutex_unlock(&reader->reading);
   return outcome;
 }
 
-const char *treadle_message(const treadle_stream *stream) {
-  return stream->message ? stream->message : "out of memory";
+const char *treadle_message(const treadle_reader *reader) {
+  return reader->message ? reader->message : "out of memory";
 }
 
-static void destroy(treadle_stream *stream) {
-  pthread_mutex_lock(&streams_lock);
-  treadle_stream **link = &streams;
-  while (*link != stream) link = &(*link)->next;
-  *link = stream->next;
-  pthread_mutex_unlock(&streams_lock);
-  if (stream->counters) munmap(stream->counters, sizeof(counters));
-  if (stream->ring >= 0) close(stream->ring);
-  pthread_mutex_destroy(&stream->reading);
-  pthread_mutex_destroy(&stream->lending);
-  free(stream->message);
-  free(stream);
+static void destroy(treadle_reader *reader) {
+  pthread_mutex_lock(&readers_lock);
+  treadle_reader **link = &readers;
+  while (*link != reader) link = &(*link)->next;
+  *link = reader->next;
+  pthread_mutex_unlock(&readers_lock);
+  if (reader->counters) munmap(reader->counters, sizeof(counters));
+  if (reader->ring >= 0) close(reader->ring);
+  pthread_mutex_destroy(&reader->reading);
+  pthread_mutex_destroy(&reader->lending);
+  free(reader->message);
+  free(reader);
 }
 
-void treadle_close(treadle_stream *stream) {
+void treadle_close(treadle_reader *reader) {
   // A forked child shares the socket and the ring with a parent that is still using them.
-  if (stream->owner != getpid()) return;
-  if (stream->pending) treadle_batch_release(stream->pending);
-  hang_up(stream);
-  pthread_mutex_lock(&stream->lending);
-  stream->closed = true;
-  bool unused = stream->lent_count == 0;
-  pthread_mutex_unlock(&stream->lending);
-  if (unused) destroy(stream);
+  if (reader->owner != getpid()) return;
+  if (reader->pending) treadle_batch_release(reader->pending);
+  hang_up(reader);
+  pthread_mutex_lock(&reader->lending);
+  reader->closed = true;
+  bool unused = reader->lent_count == 0;
+  pthread_mutex_unlock(&reader->lending);
+  if (unused) destroy(reader);
 }
 
 const treadle_slot *treadle_batch_slot(const treadle_batch *batch) { return batch->slot; }
@@ -483,20 +486,20 @@ void treadle_batch_retain(treadle_batch *batch) { atomic_fetch_add(&batch->refer
 
 void treadle_batch_release(treadle_batch *batch) {
   if (atomic_fetch_sub(&batch->references, 1) != 1) return;
-  treadle_stream *stream = batch->lender;
-  if (!stream) {
+  treadle_reader *reader = batch->lender;
+  if (!reader) {
     free(batch);
     return;
   }
-  if (stream->owner != getpid()) return;
-  pthread_mutex_lock(&stream->lending);
-  stream->slots[batch->index].lent = false;
-  stream->lent_count--;
-  if (stream->hung_up)
-    discard_slot(stream, batch->index);
+  if (reader->owner != getpid()) return;
+  pthread_mutex_lock(&reader->lending);
+  reader->slots[batch->index].lent = false;
+  reader->lent_count--;
+  if (reader->hung_up)
+    discard_slot(reader, batch->index);
   else
-    return_slot(stream, batch->index);
-  bool unused = stream->closed && stream->lent_count == 0;
-  pthread_mutex_unlock(&stream->lending);
-  if (unused) destroy(stream);
+    return_slot(reader, batch->index);
+  bool unused = reader->closed && reader->lent_count == 0;
+  pthread_mutex_unlock(&reader->lending);
+  if (unused) destroy(reader);
 }

@@ -1,5 +1,11 @@
-// The consumer's half of the feed: it connects to the service, maps the ring and borrows batches.
+// The script's half of the feed: it connects to the service, maps the ring and borrows batches.
 // The NumPy path calls it through ctypes, and the TensorFlow ops link against it.
+//
+// A caller goes through these steps:
+//
+//   treadle_open -> treadle_wait -> treadle_next -> end or error -> treadle_close
+//                        ^               |
+//                        +--- a batch ---+   (treadle_batch_release it later, from any thread)
 //
 // The structures and constants here are wire format. feed/internal/wire, feed/internal/shm and
 // internal/data/batch hold the Go side.
@@ -60,32 +66,33 @@ typedef enum {
   TREADLE_FILES = 13,
 } treadle_request;
 
-typedef struct treadle_stream treadle_stream;
+// A reader is one request to the service, and the connection on which its batches come.
+typedef struct treadle_reader treadle_reader;
 typedef struct treadle_batch treadle_batch;
 
-// Names the service that later calls of treadle_open reach.
+// Sets the address and the key of the service that later requests connect to.
 TREADLE_API void treadle_use_service(const char *address, const char *key);
 
-// Sends a request, and returns the socket on which its answer will come. Failing that it returns
+// Sends a request, and returns the socket on which its answer will come. On failure it returns
 // -1, and says why in *problem and in errno, which may be 0.
 TREADLE_API int treadle_connect(treadle_request request, const char *spec, size_t size,
                                 const char **problem);
 
 // Sends a request about a feed. A failure is reported by treadle_next; NULL means out of memory.
-TREADLE_API treadle_stream *treadle_open(treadle_request request, const char *spec, size_t size);
+TREADLE_API treadle_reader *treadle_open(treadle_request request, const char *spec, size_t size);
 
 // Waits for at most timeout_ms, and says whether treadle_next has something to return.
-TREADLE_API bool treadle_wait(treadle_stream *stream, int timeout_ms);
+TREADLE_API bool treadle_wait(treadle_reader *reader, int timeout_ms);
 
 // Returns at once after a successful treadle_wait. With TREADLE_BATCH the caller holds one
 // reference to *batch. The other outcomes are final, and come with treadle_message.
-TREADLE_API treadle_outcome treadle_next(treadle_stream *stream, treadle_batch **batch);
+TREADLE_API treadle_outcome treadle_next(treadle_reader *reader, treadle_batch **batch);
 
 // The error's text, or the answer to a request that has no batches.
-TREADLE_API const char *treadle_message(const treadle_stream *stream);
+TREADLE_API const char *treadle_message(const treadle_reader *reader);
 
-// Ends the stream. Batches that are still referenced stay valid.
-TREADLE_API void treadle_close(treadle_stream *stream);
+// Ends the request. Batches that are still referenced stay valid.
+TREADLE_API void treadle_close(treadle_reader *reader);
 
 TREADLE_API const treadle_slot *treadle_batch_slot(const treadle_batch *batch);
 TREADLE_API void treadle_batch_retain(treadle_batch *batch);

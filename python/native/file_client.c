@@ -1,3 +1,4 @@
+// Implements file_client.h, and keeps open channels safe across fork and exit.
 #define _GNU_SOURCE
 #include "file_client.h"
 
@@ -61,7 +62,8 @@ static void watch_process(void) {
 }
 
 void channel_init(channel *self) {
-  // Not in a constructor: this late, before_exit runs ahead of TensorFlow's own destructors.
+  // atexit's functions run in reverse order. Registering before_exit here, and not in a
+  // constructor, makes it run before TensorFlow's own destructors.
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, watch_process);
   *self = (channel){.socket = -1, .link = &channels};
@@ -98,13 +100,13 @@ bool report(TF_Status *status, int code, const char *format, ...) {
   return false;
 }
 
-// The socket's time limit is passed over: the server bounds its own waits, and a copy may be long.
-static bool may_go_on(void) { return errno == EINTR || errno == EAGAIN; }
+// The socket's timeout is ignored: the server bounds its own waits, and a copy may take long.
+static bool is_retryable(void) { return errno == EINTR || errno == EAGAIN; }
 
 static bool send_all(int socket, const void *data, size_t size) {
   for (const char *at = data; size > 0;) {
     ssize_t sent = send(socket, at, size, MSG_NOSIGNAL);
-    if (sent < 0 && may_go_on()) continue;
+    if (sent < 0 && is_retryable()) continue;
     if (sent < 0) return false;
     at += sent;
     size -= (size_t)sent;
@@ -115,7 +117,7 @@ static bool send_all(int socket, const void *data, size_t size) {
 static bool receive_all(int socket, void *data, size_t size) {
   for (char *at = data; size > 0;) {
     ssize_t received = recv(socket, at, size, 0);
-    if (received < 0 && may_go_on()) continue;
+    if (received < 0 && is_retryable()) continue;
     if (received <= 0) return false;
     at += received;
     size -= (size_t)received;
@@ -123,20 +125,20 @@ static bool receive_all(int socket, void *data, size_t size) {
   return true;
 }
 
-static bool lose(channel *self, TF_Status *status) {
+static bool fail_disconnected(channel *self, TF_Status *status) {
   channel_hang_up(self);
   return report(status, TF_UNKNOWN, "the treadle process that serves remote files went away");
 }
 
 // Reads up to a request's last frame, which is of the given kind unless the service refuses.
-static bool await(channel *self, uint32_t last, answer *into, TF_Status *status) {
+static bool await_answer(channel *self, uint32_t last, answer *into, TF_Status *status) {
   frame header;
   for (;;) {
-    if (!receive_all(self->socket, &header, sizeof header)) return lose(self, status);
+    if (!receive_all(self->socket, &header, sizeof header)) return fail_disconnected(self, status);
     if (header.kind != FILE_DATA) break;
     if (!into || header.size > into->capacity - into->filled ||
         !receive_all(self->socket, into->data + into->filled, header.size))
-      return lose(self, status);
+      return fail_disconnected(self, status);
     into->filled += header.size;
   }
   char *text = malloc(header.size + 1);
@@ -147,7 +149,7 @@ static bool await(channel *self, uint32_t last, answer *into, TF_Status *status)
   text[header.size] = '\0';
   bool succeeded = false;
   if (!receive_all(self->socket, text, header.size)) {
-    lose(self, status);
+    fail_disconnected(self, status);
   } else if (header.kind != last || header.code != TF_OK) {
     TF_SetStatus(status, header.kind == last ? (int)header.code : TF_UNKNOWN, text);
   } else {
@@ -169,8 +171,8 @@ bool channel_ask(channel *self, file_frame kind, const void *payload, size_t siz
   // After a refusal, the server's reason for hanging up is still there to be read.
   if (!(send_all(self->socket, &header, sizeof header) && send_all(self->socket, payload, size)) &&
       errno != EPIPE)
-    return lose(self, status);
-  return await(self, FILE_DONE, into, status);
+    return fail_disconnected(self, status);
+  return await_answer(self, FILE_DONE, into, status);
 }
 
 bool channel_open(channel *self, file_frame kind, const char *path, const char *target,
@@ -186,7 +188,7 @@ bool channel_open(channel *self, file_frame kind, const char *path, const char *
   char *paths;
   int size = asprintf(&paths, "%s%c%s", path, '\0', target ? target : "");
   bool opened = size < 0 ? report(status, TF_RESOURCE_EXHAUSTED, "out of memory")
-                         : await(self, SERVICE_END, NULL, status) &&
+                         : await_answer(self, SERVICE_END, NULL, status) &&
                                channel_ask(self, kind, paths, (size_t)size, into, status);
   if (size >= 0) free(paths);
   if (!opened) channel_hang_up(self);

@@ -31,7 +31,8 @@ typedef enum {
   FILE_DONE,
 } file_frame;
 
-// One operation or one open file. In a forked child, it is unlocked and not connected.
+// A connection to the server, for one operation or one open file. A forked child finds it unlocked
+// and not connected.
 typedef struct channel {
   int socket;  // -1 while it is not connected
   pthread_mutex_t lock;

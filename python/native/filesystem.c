@@ -13,12 +13,13 @@ enum { MAX_SCHEMES = 8 };
 static char schemes[MAX_SCHEMES][16];
 static size_t scheme_count;
 
-static bool operate(file_frame kind, const char *path, const char *target, answer *into,
+// Makes one request, on a connection of its own.
+static bool request(file_frame kind, const char *path, const char *target, answer *into,
                     TF_Status *status) {
-  channel own;
-  channel_init(&own);
-  bool succeeded = channel_open(&own, kind, path, target, into, status);
-  channel_destroy(&own);
+  channel connection;
+  channel_init(&connection);
+  bool succeeded = channel_open(&connection, kind, path, target, into, status);
+  channel_destroy(&connection);
   return succeeded;
 }
 
@@ -32,7 +33,7 @@ static void clean_up(TF_Filesystem *system) { (void)system; }
 #define PATH_OPERATION(name, kind)                                                     \
   static void name(const TF_Filesystem *system, const char *path, TF_Status *status) { \
     (void)system;                                                                      \
-    operate(kind, path, NULL, NULL, status);                                           \
+    request(kind, path, NULL, NULL, status);                                           \
   }
 
 PATH_OPERATION(make_folder, FILE_MAKE_FOLDER)
@@ -45,19 +46,19 @@ static void remove_all(const TF_Filesystem *system, const char *path, uint64_t *
                        uint64_t *folders_left, TF_Status *status) {
   (void)system;
   *files_left = 0;
-  *folders_left = !operate(FILE_REMOVE_ALL, path, NULL, NULL, status);
+  *folders_left = !request(FILE_REMOVE_ALL, path, NULL, NULL, status);
 }
 
 static void rename_path(const TF_Filesystem *system, const char *from, const char *to,
                         TF_Status *status) {
   (void)system;
-  operate(FILE_RENAME, from, to, NULL, status);
+  request(FILE_RENAME, from, to, NULL, status);
 }
 
 static void copy_file(const TF_Filesystem *system, const char *from, const char *to,
                       TF_Status *status) {
   (void)system;
-  operate(FILE_COPY, from, to, NULL, status);
+  request(FILE_COPY, from, to, NULL, status);
 }
 
 static void describe(const TF_Filesystem *system, const char *path, TF_FileStatistics *statistics,
@@ -65,7 +66,7 @@ static void describe(const TF_Filesystem *system, const char *path, TF_FileStati
   (void)system;
   answer described = {0};
   int64_t numbers[3] = {0};
-  if (!operate(FILE_STAT, path, NULL, &described, status)) return;
+  if (!request(FILE_STAT, path, NULL, &described, status)) return;
   if (described.size == sizeof numbers) memcpy(numbers, described.text, sizeof numbers);
   *statistics = (TF_FileStatistics){numbers[0], numbers[1], numbers[2] != 0};
   free(described.text);
@@ -79,7 +80,7 @@ static char *keep_name(const TF_Filesystem *system, const char *path) {
 
 static int ask_for_names(file_frame kind, const char *path, char ***names, TF_Status *status) {
   answer listed = {0};
-  if (!operate(kind, path, NULL, &listed, status)) return -1;
+  if (!request(kind, path, NULL, &listed, status)) return -1;
   int count = 0, copied = 0;
   for (size_t i = 0; i < listed.size; i++) count += listed.text[i] == '\0';
   if ((*names = calloc((size_t)count + 1, sizeof **names)))
@@ -129,7 +130,8 @@ TREADLE_API void treadle_claim_scheme(const char *scheme) {
   if (scheme_count < MAX_SCHEMES) snprintf(schemes[scheme_count++], sizeof *schemes, "%s", scheme);
 }
 
-// TensorFlow frees all that it is handed. If memory runs out, it refuses the missing table.
+// TensorFlow frees every table that it is given, so it gets copies. If memory runs out, the table
+// is NULL, and TensorFlow refuses the plugin.
 static void *copy_of(const void *original, size_t size) {
   void *copy = malloc(size);
   return copy ? memcpy(copy, original, size) : NULL;

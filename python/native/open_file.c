@@ -1,3 +1,4 @@
+// Implements open_file.h.
 #define _GNU_SOURCE
 #include "open_file.h"
 
@@ -8,11 +9,11 @@
 
 #include "file_client.h"
 
-// TensorFlow reads and writes a record's length and checksum by themselves.
+// Files are buffered because TensorFlow makes separate calls for a record's length and checksum.
 enum { BUFFER_BYTES = 128 << 10 };
 
 typedef struct {
-  channel channel;  // first, so that a channel leads to its file
+  channel channel;  // first, so that a pointer to it can be cast to its file
   char *path;
   pid_t opener;
   bool is_closed;
@@ -57,7 +58,7 @@ void open_to_read(const TF_Filesystem *system, const char *path, TF_File *handle
 
 static void clean_up_reader(TF_File *handle) { destroy(handle->plugin_file); }
 
-// Falls short only at the file's end. In a forked child it opens the file again.
+// Fills the answer, unless the file ends first. In a forked child it opens the file again.
 static bool fetch(open_file *file, uint64_t offset, answer *into, TF_Status *status) {
   uint64_t span[] = {offset, into->capacity};
   return (file->channel.socket >= 0 ||
@@ -114,21 +115,24 @@ static bool send_buffered(open_file *file, TF_Status *status) {
   return size == 0 || channel_ask(&file->channel, FILE_WRITE, file->buffer, size, NULL, status);
 }
 
-static void conclude(open_file *file, file_frame how, TF_Status *status) {
+static void flush_or_close(open_file *file, file_frame how, TF_Status *status) {
   if (is_writable(file, status) && send_buffered(file, status))
     channel_ask(&file->channel, how, NULL, 0, NULL, status);
 }
 
-// Nobody is left to take an error, so it is printed.
-static void conclude_unasked(open_file *file, file_frame how) {
+// This is for callers that have no status to return an error in, so it prints the error.
+static void flush_or_close_and_warn(open_file *file, file_frame how) {
   TF_Status *status = TF_NewStatus();
-  conclude(file, how, status);
+  flush_or_close(file, how, status);
   if (TF_GetCode(status) != TF_OK) fprintf(stderr, "treadle: warning: %s\n", TF_Message(status));
   TF_DeleteStatus(status);
 }
 
-// Not a close: another thread may be halfway through a file that would replace a good one.
-static void flush_at_exit(channel *own) { conclude_unasked((open_file *)own, FILE_FLUSH_NOW); }
+// This does not close the file: another thread may be halfway through writing it, and closing would
+// replace a good file with half of one.
+static void flush_at_exit(channel *self) {
+  flush_or_close_and_warn((open_file *)self, FILE_FLUSH_NOW);
+}
 
 static void open_writer(file_frame how, const char *path, TF_File *handle, TF_Status *status) {
   open_file *file = handle->plugin_file = create(how, path, status);
@@ -151,7 +155,7 @@ void open_to_append(const TF_Filesystem *system, const char *path, TF_File *hand
 static void clean_up_writer(TF_File *handle) {
   open_file *file = handle->plugin_file;
   pthread_mutex_lock(&file->channel.lock);
-  if (file->channel.socket >= 0) conclude_unasked(file, FILE_CLOSE);
+  if (file->channel.socket >= 0) flush_or_close_and_warn(file, FILE_CLOSE);
   channel_hang_up(&file->channel);
   pthread_mutex_unlock(&file->channel.lock);
   destroy(file);
@@ -185,15 +189,15 @@ static int64_t tell(const TF_File *handle, TF_Status *status) {
 static void flush(const TF_File *handle, TF_Status *status) {
   open_file *file = handle->plugin_file;
   pthread_mutex_lock(&file->channel.lock);
-  conclude(file, FILE_FLUSH, status);
+  flush_or_close(file, FILE_FLUSH, status);
   pthread_mutex_unlock(&file->channel.lock);
 }
 
-// A forked child may close its parent's file, which leaves that alone.
+// A forked child may close a file that its parent opened. The parent's file then stays open.
 static void close_writer(const TF_File *handle, TF_Status *status) {
   open_file *file = handle->plugin_file;
   pthread_mutex_lock(&file->channel.lock);
-  if (!file->is_closed && file->opener == getpid()) conclude(file, FILE_CLOSE, status);
+  if (!file->is_closed && file->opener == getpid()) flush_or_close(file, FILE_CLOSE, status);
   file->is_closed = true;
   channel_hang_up(&file->channel);
   pthread_mutex_unlock(&file->channel.lock);

@@ -1,6 +1,6 @@
 // Three TensorFlow ops. TreadleOpen starts an iteration and returns a token, whose deallocation
-// ends it. TreadleWait says whether that iteration has news. TreadleNext then lends its next batch,
-// as tensors that point into the ring.
+// ends it. TreadleWait says whether that iteration has a batch, has ended or has failed.
+// TreadleNext then lends its next batch, as tensors that point into the ring.
 #define _GNU_SOURCE
 #include <pthread.h>
 #include <signal.h>
@@ -17,7 +17,7 @@ enum { WAIT_MILLISECONDS = 100 };
 
 typedef struct iteration {
   _Alignas(TREADLE_ALIGNMENT) int64_t token;  // the token tensor's data
-  treadle_stream *stream;
+  treadle_reader *reader;
   atomic_bool has_failed, was_interrupted;
   struct iteration *next;
 } iteration;
@@ -39,7 +39,8 @@ static void note_interrupt(int number) {
 
 TREADLE_API void treadle_clear_interrupt(void) { interrupt_is_pending = false; }
 
-// To be called right after signal.signal. The next call of that undoes it.
+// Wraps the SIGINT handler that Python's signal.signal has just set. The next signal.signal removes
+// the wrapper.
 TREADLE_API void treadle_note_interrupts(void) {
   struct sigaction action;
   if (sigaction(SIGINT, NULL, &action) < 0 || action.sa_flags & SA_SIGINFO ||
@@ -60,7 +61,7 @@ static void end_iteration(void *data, size_t bytes, void *argument) {
   while (*link != ended) link = &(*link)->next;
   *link = ended->next;
   pthread_mutex_unlock(&iterations_lock);
-  treadle_close(ended->stream);
+  treadle_close(ended->reader);
   free(ended);
 }
 
@@ -87,8 +88,8 @@ static void open_feed(TF_OpKernelContext *context, const void *input, TF_Status 
   size_t size;
   const char *spec = tstring_read(input, &size);
   iteration *opened = aligned_alloc(_Alignof(iteration), sizeof *opened);
-  if (opened) opened->stream = treadle_open(TREADLE_ITERATE, spec, size);
-  if (!opened || !opened->stream) {
+  if (opened) opened->reader = treadle_open(TREADLE_ITERATE, spec, size);
+  if (!opened || !opened->reader) {
     free(opened);
     TF_SetStatus(status, TF_RESOURCE_EXHAUSTED, "out of memory while opening a feed");
     return;
@@ -110,17 +111,17 @@ static void release_batch(void *data, size_t bytes, void *batch) {
   treadle_batch_release(batch);
 }
 
-// glibc gives a batch's long strings back to the kernel when they are freed, and faults them in again
-// for the next. Freeing one larger block makes it raise its thresholds for that, as it would for any
-// program that handles such blocks, and unless the user has set them.
+// When a batch's long strings are freed, glibc returns their pages to the kernel, and faults them
+// in again for the next batch. Freeing one larger block makes glibc raise its thresholds for doing
+// that, as it would in any program that handles such blocks. Thresholds that the user has set stay.
 static void keep_heap_warm(void) {
   enum { LARGEST_THAT_COUNTS = (32 << 20) - (64 << 10) };
   void *volatile block = malloc(LARGEST_THAT_COUNTS);
   free(block);
 }
 
-// Ops such as gather copy a string view's pointer and let go of the slot, so long strings are
-// owned.
+// Copies long strings into memory that TensorFlow owns. A view into the slot would dangle, because
+// ops such as gather copy the view's pointer and then release the slot.
 static void output_owned_strings(TF_OpKernelContext *context, int index, const treadle_slot *slot,
                                  const treadle_tensor *tensor, TF_Status *status) {
   TF_Tensor *output = TF_AllocateOutput(context, index, TF_STRING, tensor->dims, tensor->rank,
@@ -163,27 +164,28 @@ static void output_batch(TF_OpKernelContext *context, treadle_batch *batch, TF_S
   treadle_batch_release(batch);
 }
 
-// An interrupt that stays pending for a whole wait means that the main thread is stuck. It is
-// final, because stages such as batch drop the rows that they hold when an error passes them.
+// An interrupt that stays pending for a whole wait means that the main thread is blocked in
+// TensorFlow. The iteration then stays cancelled: stages such as batch drop the rows that they hold
+// when an error passes through them, so going on would lose rows.
 static bool wait_unless_interrupted(iteration *current) {
   if (current->was_interrupted) return false;
   bool was_pending = interrupt_is_pending;
-  bool has_news = treadle_wait(current->stream, WAIT_MILLISECONDS);
-  if (!has_news && was_pending && interrupt_is_pending) current->was_interrupted = true;
-  return has_news;
+  bool has_result = treadle_wait(current->reader, WAIT_MILLISECONDS);
+  if (!has_result && was_pending && interrupt_is_pending) current->was_interrupted = true;
+  return has_result;
 }
 
 static void wait_for_batch(TF_OpKernelContext *context, const void *token, TF_Status *status) {
   iteration *current = find_iteration(token, status);
   if (!current) return;
-  bool has_news = wait_unless_interrupted(current);
+  bool has_result = wait_unless_interrupted(current);
   if (current->was_interrupted) {
     TF_SetStatus(status, TF_CANCELLED, "Ctrl-C interrupted this iteration; start a new one");
     return;
   }
   TF_Tensor *ready = TF_AllocateOutput(context, 0, TF_BOOL, NULL, 0, 1, status);
   if (!ready) return;
-  *(bool *)TF_TensorData(ready) = has_news;
+  *(bool *)TF_TensorData(ready) = has_result;
   TF_DeleteTensor(ready);
 }
 
@@ -191,7 +193,7 @@ static void next_batch(TF_OpKernelContext *context, const void *token, TF_Status
   iteration *current = find_iteration(token, status);
   if (!current) return;
   treadle_batch *batch;
-  treadle_outcome outcome = treadle_next(current->stream, &batch);
+  treadle_outcome outcome = treadle_next(current->reader, &batch);
   if (outcome == TREADLE_BATCH) {
     output_batch(context, batch, status);
   } else if (outcome == TREADLE_END) {
@@ -200,7 +202,7 @@ static void next_batch(TF_OpKernelContext *context, const void *token, TF_Status
     // A failure is final. ignore_errors would ask again for ever after any code but CANCELLED.
     int code = outcome == TREADLE_BAD_DATA ? TF_DATA_LOSS : TF_UNKNOWN;
     if (atomic_exchange(&current->has_failed, true)) code = TF_CANCELLED;
-    TF_SetStatus(status, code, treadle_message(current->stream));
+    TF_SetStatus(status, code, treadle_message(current->reader));
   }
 }
 

@@ -66,7 +66,7 @@ void TF_OpKernelContext_Failure(TF_OpKernelContext *, TF_Status *);
 
 typedef struct TF_Filesystem TF_Filesystem;
 
-// TensorFlow's TF_RandomAccessFile and TF_WritableFile both.
+// This stands for both TF_RandomAccessFile and TF_WritableFile, which have the same layout.
 typedef struct {
   void *plugin_file;
 } TF_File;
@@ -97,7 +97,7 @@ typedef void TF_OnTwoPaths(const TF_Filesystem *, const char *from, const char *
 typedef int TF_List(const TF_Filesystem *, const char *path, char ***names, TF_Status *);
 typedef void TF_LeftToTensorFlow(void);
 
-// The start of TensorFlow's table. It takes the rest to be NULL.
+// This is only the start of TensorFlow's table. TensorFlow takes the remaining entries to be NULL.
 typedef struct {
   void (*init)(TF_Filesystem *, TF_Status *);
   void (*cleanup)(TF_Filesystem *);

@@ -14,7 +14,7 @@ Paths = Union[str, "os.PathLike[str]", Iterable[Union[str, "os.PathLike[str]"]]]
 
 
 def inputs_of(paths: Any) -> list[list[str]]:
-    """Gives the absolute paths of each input. There is one, unless a dict joins several."""
+    """Returns the absolute paths of each input. Only a dict of paths has several inputs."""
     if not isinstance(paths, Mapping):
         return [_absolute(paths)]
     if not paths or not all(isinstance(name, str) and name for name in paths):
@@ -55,7 +55,7 @@ def text(argument: str, value: Any) -> str | None:
 
 
 def texts(argument: str, value: Any) -> list[str] | None:
-    """Sorts them, since workers must agree and the order means nothing."""
+    """Returns the strings sorted: their order means nothing, and workers must send the same."""
     if value is None:
         return None
     listed = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]

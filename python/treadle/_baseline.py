@@ -26,7 +26,8 @@ except ModuleNotFoundError as missing:
 
 _BUFFER_BYTES = 256 << 10
 _SHUFFLED_ROWS = 10_000
-_HEAT = 0.2  # of the time for the winner
+# Each candidate is tried for this fraction of the time for which the fastest is then measured.
+_TRIAL_FRACTION = 0.2
 
 Parse = Callable[[Any], Any]
 
@@ -121,11 +122,12 @@ def _records(request: _Request, compression: str, path: Any) -> Any:
 
 
 def _pipelines(request: _Request) -> Iterator[tuple[str, Any]]:
-    """Each gives the number of rows in a batch, with the batch."""
+    """Yields named candidates. An element of each is a batch's number of rows, and the batch."""
     plain = tf.autograph.experimental.do_not_convert
-    compression, cores = _compression(request), request.threads or len(os.sched_getaffinity(0))
+    compression = _compression(request)
+    cores = request.threads or len(os.sched_getaffinity(0))
     files = tf.data.Dataset.from_tensor_slices(request.paths).repeat()
-    lanes = min(cores, len(request.paths))
+    open_files = min(cores, len(request.paths))
     options = tf.data.Options()
     if request.threads:
         options.threading.private_threadpool_size = request.threads
@@ -140,7 +142,9 @@ def _pipelines(request: _Request) -> Iterator[tuple[str, Any]]:
         )
 
     def interleave(read: Callable[[Any], Any]) -> Any:
-        mixed = files.interleave(plain(read), lanes, num_parallel_calls=lanes, deterministic=False)
+        mixed = files.interleave(
+            plain(read), open_files, num_parallel_calls=open_files, deterministic=False
+        )
         return mixed.with_options(options)
 
     def arrangements(name: str, parse: Parse) -> Iterator[tuple[str, Any]]:
@@ -155,7 +159,7 @@ def _pipelines(request: _Request) -> Iterator[tuple[str, Any]]:
 
 
 def _time(batches: Any, seconds: float) -> dict[str, float]:
-    """Times from the first batch. The loop is traced, so that Python costs nothing for each."""
+    """Times a pipeline after a warm-up. The loop is traced, so no Python runs for a batch."""
 
     def count_rows(iterator: Any, length: Any) -> Any:
         deadline = tf.timestamp() + length
@@ -166,7 +170,8 @@ def _time(batches: Any, seconds: float) -> dict[str, float]:
             parallel_iterations=1,
         )[0]
 
-    traced, iterator = tf.function(count_rows, autograph=False), iter(batches)
+    traced = tf.function(count_rows, autograph=False)
+    iterator = iter(batches)
     traced(iterator, tf.constant(seconds / 10, tf.float64))
     started, cpu_at_start = time.perf_counter(), time.process_time()
     rows = int(traced(iterator, tf.constant(seconds, tf.float64)))
@@ -174,11 +179,13 @@ def _time(batches: Any, seconds: float) -> dict[str, float]:
     return {"rows_per_second": rows / elapsed, "cores_busy": cpu / elapsed}
 
 
-def _race(request: _Request) -> dict[str, Any]:
-    pipelines, rates, failures = dict(_pipelines(request)), {}, []
+def _time_fastest(request: _Request) -> dict[str, Any]:
+    pipelines = dict(_pipelines(request))
+    rates = {}
+    failures = []
     for name, batches in pipelines.items():
         try:
-            rates[name] = _time(batches, request.seconds * _HEAT)["rows_per_second"]
+            rates[name] = _time(batches, request.seconds * _TRIAL_FRACTION)["rows_per_second"]
         except tf.errors.OpError as failure:
             failures.append(failure)
     if not rates:
@@ -192,7 +199,7 @@ def _answer(asked: dict[str, Any]) -> dict[str, Any]:
         return {"unavailable": f"TensorFlow is not installed for {sys.executable}"}
     asked["paths"] = [path.removeprefix("file://") for path in asked["paths"]]
     try:
-        return _race(_Request(**{name: asked[name] for name in _Request.__annotations__}))
+        return _time_fastest(_Request(**{name: asked[name] for name in _Request.__annotations__}))
     except _UnreadableError as reason:
         return {"unavailable": str(reason)}
     except tf.errors.OpError as failure:

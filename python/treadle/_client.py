@@ -23,7 +23,7 @@ from treadle._errors import DataError, Error
 
 _ADDRESS_VARIABLE = "TREADLE_FEED_ADDRESS"
 _KEY_VARIABLE = "TREADLE_FEED_KEY"
-# Python runs its signal handlers only between calls.
+# Each wait in C is short, because Python runs its signal handlers only between calls.
 _WAIT_MILLISECONDS = 100
 _SERVICE_TIMEOUT_SECONDS = 30
 
@@ -72,27 +72,29 @@ class _ChildService:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
-        self._stays = False
+        self._runs_until_exit = False
         self.address = self.key = b""
         atexit.register(self._stop)
         os.register_at_fork(after_in_child=self._disown)
 
     def ensure_running(self, until_exit: bool) -> None:
+        """With `until_exit`, the service outlives atexit's functions and ends with the process."""
         with self._lock:
             if self._process is None or self._process.poll() is not None:
-                until_exit, self._stays = until_exit or self._stays, False
+                until_exit = until_exit or self._runs_until_exit
+                self._runs_until_exit = False
                 self._stop()
                 self._start()
-            if until_exit and not self._stays:
+            if until_exit and not self._runs_until_exit:
                 # Files are closed after atexit's functions have run. This copy of the service's
                 # input is left for the kernel to close, here and in forked children.
                 assert self._process
                 assert self._process.stdin
                 os.dup(self._process.stdin.fileno())
-                self._stays = True
+                self._runs_until_exit = True
 
     def _start(self) -> None:
-        # In a session of its own it is spared the Ctrl-C that the script may mean to survive.
+        # In its own session the service gets no Ctrl-C, which the script may catch and survive.
         process = self._process = subprocess.Popen(
             [_bundle.binary(), "feed-service"],
             stdin=subprocess.PIPE,
@@ -102,7 +104,8 @@ class _ChildService:
         )
         assert process.stdin
         assert process.stdout
-        key, address = secrets.token_hex(16).encode(), b""
+        key = secrets.token_hex(16).encode()
+        address = b""
         with process.stdout, contextlib.suppress(BrokenPipeError):
             process.stdin.write(key + b"\n")
             poller = select.poll()
@@ -116,7 +119,7 @@ class _ChildService:
         library().treadle_use_service(address, key)
 
     def _stop(self) -> None:
-        if self._stays:
+        if self._runs_until_exit:
             self._disown()
         process, self._process = self._process, None
         if process is not None:
@@ -124,7 +127,8 @@ class _ChildService:
                 process.kill()  # it holds nothing that needs saving
 
     def _disown(self) -> None:
-        process, self._process, self._lock = self._process, None, threading.Lock()
+        process, self._process = self._process, None
+        self._lock = threading.Lock()
         if process is not None and process.stdin:
             process.stdin.close()
             process.returncode = 0  # it is not this process's to wait for
@@ -139,7 +143,7 @@ def ensure_service(*, until_exit: bool = False) -> None:
 
 
 def connect() -> tuple[socket.socket, bytes]:
-    """Gives a connection for a request that has no batches, and the key to present."""
+    """Returns a socket for a request that has no batches, and the key to send on it."""
     ensure_service()
     address = os.environ.get(_ADDRESS_VARIABLE, "").encode() or _child_service.address
     key = os.environ.get(_KEY_VARIABLE, "").encode() or _child_service.key
@@ -157,7 +161,7 @@ def connect() -> tuple[socket.socket, bytes]:
 
 
 class Loan:
-    """A borrowed batch. It goes back when this object, the base of its arrays, is freed."""
+    """A borrowed batch. Its arrays all reference this object, and freeing it returns the slot."""
 
     def __init__(self, batch: int | None) -> None:
         self._release = functools.partial(library().treadle_batch_release, batch)
@@ -175,20 +179,23 @@ class Loan:
         self._release()
 
 
-class _Stream:
-    """One request. Unlike a generator, it never looks finished after an error or Ctrl-C."""
+class _Reader:
+    """Sends one request to the feed service, and reads its batches or its answer.
+
+    This is not a generator, because a generator looks finished after an error or Ctrl-C.
+    """
 
     def __init__(
         self, request: Request, spec: bytes, check: Callable[[], None] | None = None
     ) -> None:
         self._request, self._spec, self._check = request, spec, check
-        self._stream: int | None = None
+        self._handle: int | None = None
         self._failure: tuple[type[Error], str] | None = None
         self._lock = threading.Lock()
         self.answer: bytes | None = None
 
     def take(self) -> Loan | None:
-        """Gives the next batch, or None once there is an answer."""
+        """Returns the next batch, or None once the request has ended and `answer` is set."""
         with self._lock:
             loan = self._receive() if self.answer is None and self._failure is None else None
             if self._failure is not None:
@@ -198,21 +205,21 @@ class _Stream:
 
     def _receive(self) -> Loan | None:
         client = library()
-        if self._stream is None:
+        if self._handle is None:
             if self._check is not None:
                 self._check()
             ensure_service()
             self._close = client.treadle_close
-            self._stream = client.treadle_open(self._request, self._spec, len(self._spec))
-            if not self._stream:
+            self._handle = client.treadle_open(self._request, self._spec, len(self._spec))
+            if not self._handle:
                 raise MemoryError
-        while not client.treadle_wait(self._stream, _WAIT_MILLISECONDS):
+        while not client.treadle_wait(self._handle, _WAIT_MILLISECONDS):
             pass
         batch = ctypes.c_void_p()
-        outcome = client.treadle_next(self._stream, ctypes.byref(batch))
+        outcome = client.treadle_next(self._handle, ctypes.byref(batch))
         if outcome == _Outcome.BATCH:
             return Loan(batch.value)
-        message = client.treadle_message(self._stream)
+        message = client.treadle_message(self._handle)
         if outcome == _Outcome.END:
             self.answer = message
         else:
@@ -222,23 +229,24 @@ class _Stream:
         return None
 
     def close(self) -> None:
-        stream, self._stream = self._stream, None
-        if stream:
-            self._close(stream)
+        handle, self._handle = self._handle, None
+        if handle:
+            self._close(handle)
 
     __del__ = close
 
 
 def borrow_batches(spec: bytes, check: Callable[[], None] | None = None) -> Iterator[Loan]:
-    """`check` is called when the first batch is asked for, and may raise."""
-    return iter(_Stream(Request.ITERATE, spec, check).take, None)
+    """Iterates a feed. `check` is called when the first batch is asked for, and may raise."""
+    return iter(_Reader(Request.ITERATE, spec, check).take, None)
 
 
 def ask(request: Request, spec: bytes) -> Any:
-    stream = _Stream(request, spec)
+    """Sends a request that has no batches, and returns its decoded JSON answer."""
+    reader = _Reader(request, spec)
     try:
-        stream.take()
+        reader.take()
     finally:
-        stream.close()  # a traceback would keep it open
-    assert stream.answer is not None
-    return json.loads(stream.answer)
+        reader.close()  # a traceback would keep it open
+    assert reader.answer is not None
+    return json.loads(reader.answer)

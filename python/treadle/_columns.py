@@ -23,11 +23,11 @@ _DTYPE_NUMBERS = {name: number for number, name in DTYPE_NAMES.items()}
 
 @dataclass(frozen=True)
 class Column:
-    """Numbers of a dtype that a feed has, or objects that are bytes."""
+    """One column of results: numbers of a dtype that a feed supports, or `bytes` objects."""
 
     values: NDArray[Any]
     splits: tuple[NDArray[np.int64], ...] = ()
-    """Those of each variable dimension, outermost first."""
+    """The row splits of each variable dimension, outermost first."""
 
     @property
     def rows(self) -> int:
@@ -48,6 +48,7 @@ class Column:
 
 
 def gather(results: Any) -> dict[str, Column]:
+    """Checks the argument of Results.write, and converts each of its columns."""
     if not isinstance(results, Mapping) or not results:
         raise ArgumentError(
             'write takes a dict of columns, such as {"prediction": values}, '
@@ -75,7 +76,7 @@ def _column(given: Any) -> Column:
     if hasattr(given, "row_splits"):
         inner = _column(given.values)
         column = Column(inner.values, (np.asarray(given.row_splits, np.int64), *inner.splits))
-    elif _is_uneven(given):
+    elif _is_ragged(given):
         inner = _column(list(itertools.chain.from_iterable(given)))
         splits = np.cumsum([0, *map(len, given)], dtype=np.int64)
         column = Column(inner.values, (splits, *inner.splits))
@@ -88,8 +89,8 @@ def _column(given: Any) -> Column:
     return column
 
 
-def _is_uneven(given: Any) -> bool:
-    """Rows that are all empty count too, since no shape has a 0."""
+def _is_ragged(given: Any) -> bool:
+    """Whether it is a list of rows of varying length, or of empty rows, which fit no shape."""
     is_list = isinstance(given, (list, tuple)) or getattr(given, "dtype", None) is np.dtype(object)
     if not is_list or not all(isinstance(row, (list, tuple, np.ndarray)) for row in given):
         return False
@@ -130,7 +131,7 @@ def _widened(array: NDArray[Any]) -> str:
 
 
 def lay_out(columns: list[Column]) -> list[bytes | memoryview]:
-    """Gives the batch in pieces, which mostly view the columns."""
+    """Returns the batch as a list of buffers. Most are views of the columns, not copies."""
     tensors = [tensor for column in columns for tensor in (column.values, *column.splits)]
     descriptors: list[bytes] = []
     contents: list[bytes | memoryview] = []
@@ -138,7 +139,8 @@ def lay_out(columns: list[Column]) -> list[bytes | memoryview]:
     for tensor in tensors:
         dtype, dims, text = tensor.dtype.name, tensor.shape, b""
         if tensor.dtype == object:
-            dtype, (tensor, text) = "string", _string_cells(tensor, offset)
+            dtype = "string"
+            tensor, text = _string_cells(tensor, offset)
         unused = [0] * (_MAX_RANK - len(dims))
         descriptors.append(
             _TENSOR.pack(_DTYPE_NUMBERS[dtype], len(dims), offset, tensor.nbytes, *dims, *unused)
@@ -152,7 +154,7 @@ def lay_out(columns: list[Column]) -> list[bytes | memoryview]:
 
 
 def _string_cells(strings: NDArray[Any], offset: int) -> tuple[NDArray[np.uint64], bytes]:
-    """Gives every string the long form, with the text straight after the cells."""
+    """Returns a `large` treadle_string for each string, and the text that follows those cells."""
     items = strings.ravel().tolist()
     sizes = np.fromiter(map(len, items), np.uint64, len(items))
     cells = np.zeros((len(items), 3), np.uint64)

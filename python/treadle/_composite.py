@@ -10,20 +10,20 @@ import tensorflow as tf
 from treadle._output import Indexed, Output, Padded, Partitioned, Sparse
 
 
-def assemble(output: Output, parts: Any) -> Any:
-    """`parts` is a dense output's tensor, or else the values and splits of each of its reads."""
+def assemble(output: Output, components: Any) -> Any:
+    """`components` is a dense output's tensor, or else the values and splits of each read."""
     if output.is_dense:
-        return parts
-    form = output.form
-    values, *others = (_nest(flat, splits) for flat, *splits in parts)
-    if isinstance(form, Padded):
-        return values.to_tensor(tf.constant(form.padding, values.dtype))
-    if isinstance(form, Sparse):
+        return components
+    tensor_kind = output.tensor_kind
+    values, *others = (_nest(flat, splits) for flat, *splits in components)
+    if isinstance(tensor_kind, Padded):
+        return values.to_tensor(tf.constant(tensor_kind.padding, values.dtype))
+    if isinstance(tensor_kind, Sparse):
         return values.to_sparse()
-    if isinstance(form, Indexed):
-        return _index(output.reads[0].key, values, others, form)
-    if isinstance(form, Partitioned):
-        return _partition(output.reads[0].key, values, others, form)
+    if isinstance(tensor_kind, Indexed):
+        return _index(output.reads[0].key, values, others, tensor_kind)
+    if isinstance(tensor_kind, Partitioned):
+        return _partition(output.reads[0].key, values, others, tensor_kind)
     return values
 
 
@@ -37,7 +37,7 @@ def _checked(tensor: Any, conditions: Sequence[Any], problem: str) -> Any:
         return tf.identity(tensor)
 
 
-def _index(key: str, values: Any, indices: Sequence[Any], form: Indexed) -> Any:
+def _index(key: str, values: Any, indices: Sequence[Any], tensor_kind: Indexed) -> Any:
     rows = _checked(
         values.value_rowids(),
         [tf.equal(each.row_splits, values.row_splits) for each in indices],
@@ -47,24 +47,27 @@ def _index(key: str, values: Any, indices: Sequence[Any], form: Indexed) -> Any:
         positions = tf.stack([rows, *(each.values for each in indices)], axis=1)
     # parse_example leaves this size out of the static shape.
     records = tf.compat.v1.placeholder_with_default(values.nrows(), [])
-    sparse = tf.SparseTensor(positions, values.values, tf.stack([records, *form.size]))
-    return sparse if form.already_sorted else tf.sparse.reorder(sparse)
+    sparse = tf.SparseTensor(positions, values.values, tf.stack([records, *tensor_kind.size]))
+    return sparse if tensor_kind.already_sorted else tf.sparse.reorder(sparse)
 
 
-def _partition(key: str, values: Any, keyed: list[Any], form: Partitioned) -> Any:
-    """Works outwards. `splits` says which of the items so far belong to each record or step."""
+def _partition(key: str, values: Any, keyed: list[Any], tensor_kind: Partitioned) -> Any:
+    """Applies a RaggedFeature's partitions, from the innermost to the outermost.
+
+    Throughout, `splits` says which of the current items belong to each record or step.
+    """
     *outer, splits = values.nested_row_splits
     items = values.flat_values
 
     def narrow(row_splits: Any) -> Any:
-        return tf.cast(row_splits, form.splits_dtype)
+        return tf.cast(row_splits, tensor_kind.splits_dtype)
 
-    for partition in reversed(form.partitions):
+    for partition in reversed(tensor_kind.partitions):
         problem = f"a record's values of {key!r} do not agree with its {partition}"
         if isinstance(partition, tf.io.RaggedFeature.UniformRowLength):
             splits = _checked(splits, [tf.equal(splits % partition.length, 0)], problem)
             splits //= partition.length
-            length = tf.constant(partition.length, form.splits_dtype)
+            length = tf.constant(partition.length, tensor_kind.splits_dtype)
             items = tf.RaggedTensor.from_uniform_row_length(items, length, validate=False)
             continue
         given = keyed.pop()
@@ -73,12 +76,12 @@ def _partition(key: str, values: Any, keyed: list[Any], form: Partitioned) -> An
                 given.values.row_splits, [tf.equal(given.row_splits, outer[0])], problem
             )
             given = _nest(given.flat_values, [steps])
-        inner, splits = _cut(partition, given, splits, problem)
+        inner, splits = _row_splits_of(partition, given, splits, problem)
         items = _nest(items, [narrow(inner)])
     return _nest(items, [narrow(each) for each in (*outer, splits)])
 
 
-def _cut(partition: Any, given: Any, splits: Any, problem: str) -> tuple[Any, Any]:
+def _row_splits_of(partition: Any, given: Any, splits: Any, problem: str) -> tuple[Any, Any]:
     """Returns the splits that group the items into rows, and those that group the rows by record.
 
     They are always checked, since a partition that is one short would move items between records.

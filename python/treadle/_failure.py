@@ -16,20 +16,20 @@ from contextlib import suppress
 from types import FrameType
 from typing import Any, Callable, Optional
 
-# The seconds after the failure for which Python waits for threads and children,
+# These are seconds after the failure. Python waits this long for threads and child processes.
 _THREAD_LIMIT = 5
-# for which a function that atexit runs may wait for a thread,
+# A function that atexit runs may wait this long for a thread.
 _ATEXIT_WAIT_LIMIT = 20
-# and after which the process ends whatever it is doing.
+# After this long, the process ends whatever it is doing.
 _CLEANUP_LIMIT = 300
 
 
 class _Abandoned(SystemExit):
-    """Interrupts a wait. Old Pythons keep quiet only about a SystemExit in atexit's functions."""
+    """Interrupts a wait. Old Pythons print any exception of an atexit function but SystemExit."""
 
 
 class Deadline:
-    """Limits the waits of an exiting Python, from the time that it is made."""
+    """Limits the waits of an exiting Python, counting from this object's creation."""
 
     def __init__(self) -> None:
         self._start = time.monotonic()
@@ -39,12 +39,15 @@ class Deadline:
         # This lock tells the runner that the task is failing, and so must not be stopped as idle.
         with suppress(KeyError, OSError):
             fcntl.lockf(os.open(os.environ["TREADLE_STACKS_FILE"], os.O_RDONLY), fcntl.LOCK_SH)
-        # This timer and faulthandler's work at a stage in which Python starts no more threads.
+        # An exiting Python starts no more threads, but this timer and faulthandler's still work.
         signal.signal(signal.SIGALRM, self._interrupt)
         signal.setitimer(signal.ITIMER_REAL, _THREAD_LIMIT, 1)
 
     def limit_cleanup(self) -> None:
-        """Would hang in a forked child whose parent has a timer of faulthandler's running."""
+        """Ends the process at the last limit, with a dump of its stacks.
+
+        Do not call this in a forked child: it hangs if the parent had a faulthandler timer running.
+        """
         faulthandler.dump_traceback_later(_CLEANUP_LIMIT, exit=True, file=2)
 
     def join_threads(self, join: Callable[[], None]) -> None:
@@ -56,7 +59,7 @@ class Deadline:
                 self._joining_threads = False
 
     def stop_interrupting(self) -> None:
-        """Leaves the limit to the kernel, since libraries may hang after Python has ended."""
+        """Lets SIGALRM kill the process, in case a library hangs after Python has ended."""
         signal.setitimer(signal.ITIMER_REAL, _CLEANUP_LIMIT)
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
 

@@ -1,3 +1,5 @@
+"""The classes that say what to read from each row, and their JSON for the feed service."""
+
 from __future__ import annotations
 
 import base64
@@ -15,8 +17,8 @@ if TYPE_CHECKING:
 
 
 class _DType(NamedTuple):
-    number: int  # TensorFlow's
-    packing: str  # for struct
+    number: int  # TensorFlow's number for the dtype
+    packing: str  # the format for struct.pack
 
 
 _DTYPES = {
@@ -34,26 +36,34 @@ DTYPE_NAMES = {dtype.number: name for name, dtype in _DTYPES.items()}
 
 @dataclass(frozen=True)
 class Ragged:
-    """Rows of varying length in NumPy: row i is values[row_splits[i]:row_splits[i + 1]].
+    """Rows of varying length, as a feed delivers them to NumPy.
 
-    With two variable dimensions, `values` is a Ragged of all the rows' steps.
+    Row `i` is `values[row_splits[i]:row_splits[i + 1]]`, as in a `tf.RaggedTensor`.
     """
 
     values: NDArray[Any] | Ragged
+    """All rows' values, end to end. With two variable dimensions, a `Ragged` of all their steps."""
     row_splits: NDArray[Any]
+    """The index in `values` at which each row starts, and finally the number of values."""
 
 
 class Feature:
-    """One named value of every row.
+    """Says how to read one tensor of a batch from each row.
+
+    Its name is its key in a feed's `features`. Its arguments are also its attributes.
 
     Args:
-        dtype: bool, uint8, int32, int64, float32, float64 or string, by name or as TensorFlow's or
-            NumPy's dtype. A value that does not fit is an error. Strings come out as bytes.
-        shape: The shape in one row. [None] is a list of any length, and [None, 3] one of triples.
-            [None, None] is a SequenceExample's feature list whose steps vary in length.
-        columns: A CSV index or header name, the key of key=value folders, or a sequence of them.
-            Left out, the feature's name.
-        default: Fills an empty cell or a missing key: one value, or one for each element.
+        dtype: "bool", "uint8", "int32", "int64", "float32", "float64" or "string", or TensorFlow's
+            or NumPy's dtype for one of those. A value that does not fit is bad data. Strings come
+            out as bytes.
+        shape: The shape of one row's value. The default is a scalar. `[None]` is a list of any
+            length, and `[None, 3]` a list of triples. `[None, None]` is a SequenceExample's feature
+            list whose steps vary in length.
+        columns: The column to read: a CSV index from 0, a header name, or the key of `key=value`
+            folders. With a `shape`, a sequence of one column for each element. By default the
+            feature reads the column or key of its own name.
+        default: The value for an empty cell or a missing key. Give one value, or one for each
+            element of the shape.
     """
 
     def __init__(
@@ -69,8 +79,8 @@ class Feature:
         self.columns = None if columns is None else _checked_columns(columns)
         self.default = default
         width = math.prod(size or 1 for size in self.shape)
-        is_varied = None in self.shape and self.shape != (None,)
-        if is_varied and (columns is not None or default is not None):
+        is_nested_list = None in self.shape and self.shape != (None,)
+        if is_nested_list and (columns is not None or default is not None):
             raise ArgumentError(
                 "a variable-length feature takes neither columns nor a default, "
                 "unless its shape is [None], as for a list in a cell of Hive's text"
@@ -99,19 +109,23 @@ class _Partition(Feature):
 
 @dataclass(frozen=True)
 class Context:
-    """Reads a `Feature` or a `tf.io` specification from a SequenceExample's context only."""
+    """Reads a feature from a SequenceExample's context, and never from its feature lists.
+
+    Args:
+        feature: A `Feature`, or one of `tf.io.parse_sequence_example`'s `context_features`.
+    """
 
     feature: Any
 
 
 @dataclass(frozen=True)
 class FeatureList:
-    """Reads a `Feature` or a `tf.io` specification from a SequenceExample's feature lists only.
+    """Reads a feature from a SequenceExample's feature lists, and never from its context.
 
     Args:
-        feature: A variable-length `Feature`, or one of `parse_sequence_example`'s
+        feature: A variable-length `Feature`, or one of `tf.io.parse_sequence_example`'s
             `sequence_features`.
-        key: The list's name in the records, if the batch is to have it under another.
+        key: The list's name in the records. By default it is the feature's name in the batch.
     """
 
     feature: Any
@@ -123,12 +137,12 @@ def ragged_rank(feature: Feature) -> int:
 
 
 def item_shape(feature: Feature) -> tuple[int, ...]:
-    """Gives the shape without its variable dimensions."""
+    """Returns the shape without its variable dimensions."""
     return tuple(size for size in feature.shape if size is not None)
 
 
 def describe(name: str, feature: Feature) -> dict[str, Any]:
-    """Gives the feature as the service reads it."""
+    """Returns the feature's JSON for the feed service."""
     return {
         "name": name,
         "dtype": _DTYPES[feature.dtype].number,
@@ -145,7 +159,7 @@ def describe(name: str, feature: Feature) -> dict[str, Any]:
 
 
 def from_description(described: Mapping[str, Any]) -> tuple[str, Feature | Context | FeatureList]:
-    """Gives the name and the feature that the service has inferred. It leaves out empty fields."""
+    """Returns the name and the feature in the service's JSON, which leaves out empty fields."""
     dtype = DTYPE_NAMES[described["dtype"]]
     variable = [None for field in ("ragged", "nested") if described.get(field)]
     columns = [each.get("name") or each.get("index", 0) for each in described.get("columns", ())]
@@ -204,6 +218,7 @@ def _checked_columns(columns: int | str | Iterable[int | str]) -> tuple[int | st
 
 
 def flatten(value: Any) -> list[Any]:
+    """Returns the elements of a tensor, an array, nested lists or a scalar as one flat list."""
     if hasattr(value, "numpy"):
         value = value.numpy()
     if hasattr(value, "tolist"):

@@ -1,3 +1,5 @@
+"""`Feed`, which turns its arguments into requests to the feed service."""
+
 from __future__ import annotations
 
 import json
@@ -14,77 +16,99 @@ from treadle._feature import Feature, from_description
 from treadle._results import Results
 from treadle._schema import Schema
 
-# Up to three wait in its buffers and in that of `transform`, and one more is being fetched.
+# A strategy fetches steps before the script asks for them. Up to three wait in its buffers and in
+# the prefetch after `transform`, and one more is being fetched.
 _STEPS_FETCHED_BY_A_STRATEGY = 4
 
-# Each feed's are kept outside it, so that it can be pickled.
+# The Results that each feed opened last, by the feed's id. They hold a socket, so a Feed that kept
+# them as an attribute could not be pickled.
 _latest_results: weakref.WeakValueDictionary[str, Results] = weakref.WeakValueDictionary()
 
 
 class Stats(TypedDict):
-    """What this task has taken from a feed, over all its iterations."""
+    """What this task has taken from a feed, over all its iterations. `Feed.stats` returns it."""
 
     rows: int
-    """Real rows, without filler."""
+    """Rows delivered, not counting filler."""
     batches: int
+    """Batches delivered."""
     copied_batches: int
-    """Batches that were copied because the consumer held nearly all of the ring."""
+    """Batches that had to be copied, because the script still held too many earlier ones."""
     filler_rows: int
+    """Repeated rows that `tail="pad"` added."""
     dropped_rows: int
+    """Rows that `tail="drop"` left out."""
     bad_rows: int
+    """Rows that were skipped under `max_bad_rows`."""
     wait_seconds: float
-    """Time that the consumer spent waiting for a batch."""
+    """Time that the script spent waiting for batches."""
 
 
 class Feed:
-    """Batches of rows from CSV or TFRecord files, decoded into shared memory.
+    """Reads CSV or TFRecord files, and delivers their rows in batches through shared memory.
+
+    A batch is a dict with one array or tensor for each feature. In a job, the workers share the
+    rows. Iterate the feed for NumPy arrays, or call `dataset` or `distribute` for tensors. Bad data
+    raises `DataError`, and any other failure `Error`.
 
     Args:
-        paths: A file, folder or glob, or a list of them. See `treadle.path`. A dict of feature name
-            to paths joins those inputs row by row.
-        features: A `Feature` or a `tf.io.parse_example` specification for each name in a batch.
-            By default they are inferred from the first rows, as `treadle schema` prints them.
-        batch_size: Rows in a batch. `distribute` gives each replica one. Keras's `fit` takes a
-            batch of `dataset()` as the global one, and divides it among all replicas.
-        format: "csv", "tfrecord", or "tfrecord-raw" for each payload as `record`. By default the
-            content tells, as it does the compression.
-        dialect: Who wrote the CSV files: "rfc4180", "spark" or "hive". By default Spark's file
-            names and Hive's Ctrl-A tell, and otherwise it is the first.
-        header: Whether a CSV file starts with column names. By default the content tells, as it
-            does `delimiter`, `skip_rows` and `decimal`.
-        delimiter: What separates CSV cells, or a list of which any does.
-        encoding: That of CSV files, whose strings come out as UTF-8. By default they are UTF-8, or
-            what a byte-order mark says. "bytes" leaves strings as they are.
-        skip_rows: Lines to skip at the top of each CSV file, blank ones included.
-        decimal: "." or ",". Once it is given, the other may stand between thousands.
-        null_values: The spellings of a missing value, in any column. By default NA, NULL, \\N
-            and the like, in number columns only.
-        quote: What encloses CSV cells; "" for nothing. By default the dialect's.
-        escape: What makes the quote, delimiter or line end after it ordinary, such as a backslash.
-        comment: Lines that start with this are skipped.
-        blank_rows: "skip" or "keep" rows of nothing but delimiters. By default they are kept if
-            every feature can be missing.
-        epochs: Epochs in one iteration; None has no end. Iterating again goes on to the next ones.
-        start_epoch: The number of the first epoch, which decides how it is shuffled.
-        shuffle: Mixes files and rows, differently in each epoch.
-        seed: Makes shuffling repeatable. By default each feed has its own, new in each job.
-        shuffle_buffer: Bytes of memory for shuffling; 128 MiB by default.
-        ordered: Without shuffling, keeps file order. False lets files interleave.
-        shard: Shares the rows among the job's workers. False gives this task all of them.
-        name: Says which tasks' feeds are the same one. By default the arguments tell.
-        tail: "keep" gives every row once, with a short last batch. "pad" gives every worker the
-            same number of full batches, filled up with repeated rows; "drop" leaves rows out
-            instead. By default "pad" where workers share rows under MultiWorkerMirroredStrategy
-            or PyTorch, and otherwise "keep".
-        weight: Names an extra float32 feature: 1 for a real row, 0 for filler.
-        max_bad_rows: Bad rows that may be skipped in an epoch, by all workers together.
-        split_files: Lets big files be cut by byte range, which is safe if no cell holds a line
-            end and no TFRecord holds another. A damaged TFRecord length cannot then be skipped.
-        threads: How many threads decode. By default the CPUs that the task may use.
-        watch: Reads the files that are there, and then those that arrive, until `treadle stop`.
-            A batch comes out short, or padded, when no more rows are at hand.
-        ledger: A folder that records which files have been consumed. A later feed with the same
-            one reads only the others.
+        paths: A file, folder or glob, or a list of them. `treadle.path` says where a relative path
+            leads. A dict from each feature's name to its own paths joins those inputs row by row.
+        features: A dict from each name in a batch to a `Feature`, or to a specification such as
+            `tf.io.FixedLenFeature`. By default the features are inferred from the first rows, as
+            `treadle schema` prints them.
+        batch_size: The number of rows in a batch. `distribute` gives each replica such a batch.
+            Keras's `fit` instead divides a batch of `dataset()` among all replicas.
+        format: "csv", "tfrecord", or "tfrecord-raw", which gives each record's unparsed bytes as
+            the feature `record`. By default the format is detected. Compression always is.
+        dialect: The CSV files' rules for quotes and missing values: "rfc4180", "spark" or "hive".
+            By default Spark's files are recognised by their names and Hive's by Ctrl-A, and any
+            others are "rfc4180".
+        header: Whether a CSV file starts with column names. By default this is detected.
+        delimiter: The text between CSV cells, or a list of texts that all count as delimiters. By
+            default it is detected.
+        encoding: The CSV files' encoding, from which strings are converted to UTF-8. The default is
+            UTF-8, or what a byte-order mark says. "bytes" leaves strings as they are.
+        skip_rows: The number of lines to skip at the top of each CSV file, blank ones included. By
+            default only a title above a header is skipped.
+        decimal: The decimal mark, "." or ",". By default it is detected. Once it is given, the
+            other mark may separate thousands.
+        null_values: The spellings of a missing value, in any column. By default they are `NA`,
+            `NULL`, `\\N` and the like, in number columns only.
+        quote: The character that encloses CSV cells, or "" for none. The default is the dialect's.
+        escape: A character, such as a backslash, that makes the quote, delimiter or line end after
+            it ordinary text.
+        comment: CSV lines that start with this text are skipped.
+        blank_rows: Whether to "skip" or "keep" rows of nothing but delimiters. By default they are
+            kept if every feature can be missing.
+        epochs: How many times one loop over the feed reads all rows. None repeats them for ever.
+            The next loop goes on with the following epochs.
+        start_epoch: The number of the first epoch. An epoch's number decides how it is shuffled.
+        shuffle: Whether to mix files and rows, differently in each epoch.
+        seed: Makes shuffling repeatable. By default each feed has a seed of its own, which is new
+            in each job.
+        shuffle_buffer: The bytes of memory to use for shuffling. The default is 128 MiB.
+        ordered: Whether a feed that does not shuffle keeps the files' order. False lets it read
+            several files at once, and interleave their rows.
+        shard: Whether the job's workers share the rows. False gives this task all of them.
+        name: Feeds with the same name, in different tasks, share their rows. By default feeds are
+            matched by their paths, features and batch size.
+        tail: What happens at the end of an epoch. "keep" gives every row once, with a short last
+            batch. "pad" gives every worker the same number of full batches, filled up with repeated
+            rows (filler). "drop" does so by leaving rows out. The default is "pad" if workers share
+            rows under MultiWorkerMirroredStrategy or PyTorch, and otherwise "keep".
+        weight: The name of an extra float32 feature that is 1 for a real row and 0 for filler.
+        max_bad_rows: How many rows that cannot be decoded may be skipped in an epoch, by all
+            workers together.
+        split_files: Whether large files may be cut by byte range, so that each worker reads only
+            its own bytes. That is safe if no cell holds a line end and no TFRecord holds another. A
+            TFRecord with a damaged length cannot then be skipped.
+        threads: How many threads decode rows. The default is the number of CPUs that the task may
+            use.
+        watch: Whether to go on reading files as they arrive, until `treadle stop`. When no more
+            rows have arrived, a batch comes out short, or padded.
+        ledger: A folder in which the feed records the files that it has finished. A later feed with
+            the same ledger reads only the others.
     """
 
     def __init__(
@@ -157,45 +181,52 @@ class Feed:
             "split_files": bool(split_files),
             "threads": None if threads is None else at_least(1, "threads", threads),
             "watch": bool(watch),
-            "ledger": "" if ledger is None else _folder(ledger),
+            "ledger": "" if ledger is None else _canonical_folder(ledger),
         }
         if watch or ledger is not None:
             self._check_stream("watch" if watch else "ledger", epochs)
         if features is None and format == "tfrecord-raw" and self._arguments["joined"]:
             features = {key: Feature("string") for key in self._arguments["joined"]}
         if features is not None:
-            self._adopt(features)
+            self._set_features(features)
 
     @property
     def features(self) -> dict[str, Any]:
-        """The features that were given or, after a look at the files, inferred."""
+        """The features that were given, or else those that are inferred by sampling the files."""
         self._resolved_schema()
         return dict(self._features)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        """Gives dicts of read-only NumPy arrays, which stay valid while they are referenced."""
+        """Yields dicts of read-only NumPy arrays, which stay valid while they are referenced.
+
+        This does not need TensorFlow.
+        """
         self._check_consumer()
         if not self._has_features():
             return iter(())
         view = self._resolved_schema().numpy_view()
-        spec = self._spec(self._tail_under(None))
+        spec = self._spec(self._resolve_tail(None))
         return map(view, _client.borrow_batches(spec, self._check_consumer))
 
     def dataset(self) -> Any:
-        """Returns a tf.data.Dataset of dicts of tensors, with auto-sharding and autotuning off.
+        """Returns a `tf.data.Dataset` of dicts of tensors, with auto-sharding and autotuning off.
 
-        The feed works ahead by itself. If you add costly stages, end them with `prefetch`.
+        The feed reads ahead by itself. If you add costly stages, end them with `prefetch`.
         """
         self._check_consumer()
-        tail = self._tail_under(None)
+        tail = self._resolve_tail(None)
         return self._dataset(tail, replicas=1, is_distributed=tail == "pad")
 
     def distribute(self, strategy: Any, transform: Callable[[Any], Any] | None = None) -> Any:
-        """Returns a distributed dataset for a custom loop. `transform` maps each batch.
+        """Returns a distributed dataset for a custom training loop.
 
         Under ParameterServerStrategy, call it inside `create_per_worker_dataset`.
+
+        Args:
+            strategy: The `tf.distribute.Strategy`. Each replica gets batches of `batch_size` rows.
+            transform: A function to apply to each batch, as in `Dataset.map`.
         """
-        tail = self._tail_under(strategy)
+        tail = self._resolve_tail(strategy)
 
         def for_this_worker(context: Any) -> Any:
             replicas = context.num_replicas_in_sync // context.num_input_pipelines
@@ -207,27 +238,30 @@ class Feed:
     def results(
         self, path: str | os.PathLike[str], format: str = "csv", mode: str = "error"
     ) -> Results:
-        """Opens a folder for one result for each row, in parts whose order is the input's.
+        """Opens a folder that stores one result for each row, in the order of the input.
 
-        Iterate the feed once while it is open, and `write` the results in the order of the rows:
+        Iterate the feed once while the results are open, and `write` them in the order of the rows.
+        The feed must not shuffle, pad, drop rows or have several epochs.
 
             with feed.results("predictions") as out:
                 for batch in feed:
                     out.write({"id": batch["id"], "digit": predict(batch)})
 
         Args:
-            path: The folder, which all the tasks that share the feed give alike.
-            format: "csv", "jsonl" or "tfrecord".
-            mode: What to do if it exists: "error", "resume" to add the parts that it lacks, or
-                "overwrite". A retry within a job resumes, as does a feed with the same `ledger`.
+            path: The folder. All tasks that share the feed must give the same one.
+            format: The format of the folder's files, called parts: "csv", "jsonl" or "tfrecord".
+            mode: What to do if the folder is not empty: raise an "error", "resume" by adding the
+                missing parts, or "overwrite" it. A retry within a job always resumes. A feed with
+                the same `ledger` as before resumes under "error" too.
         """
         output = {
-            "path": _folder(path),
+            "path": _canonical_folder(path),
             "format": one_of("format", format or "", "csv", "jsonl", "tfrecord"),
             "mode": one_of("mode", mode or "", "error", "resume", "overwrite"),
         }
         self._check_consumer()
-        arguments, tail = self._arguments, self._tail_under(None, for_results=True)
+        arguments = self._arguments
+        tail = self._resolve_tail(None, for_results=True)
         for is_refused, what, instead in (
             (arguments["shuffle"], "is shuffled", "shuffle=False"),
             (tail != "keep", f"has tail={tail!r}", "tail='keep'"),
@@ -245,7 +279,10 @@ class Feed:
         return results
 
     def count(self) -> int:
-        """Returns the exact number of rows in the files, whoever shares them. It reads them all."""
+        """Returns the exact number of rows in the files, not only in this worker's share.
+
+        It lists and reads all the files. Rows that `max_bad_rows` skips are not counted.
+        """
         self._resolved_schema()
         return int(_client.ask(_client.Request.COUNT, self._spec("keep")))
 
@@ -258,7 +295,8 @@ class Feed:
         rows = None if tail == "keep" else self._arguments["batch_size"]
         schema = self._resolved_schema()
         look_ahead = _STEPS_FETCHED_BY_A_STRATEGY * replicas if is_distributed else 0
-        # A coordinator shares no rows, so the datasets that it sends to its workers call no Python.
+        # A dataset that calls Python cannot be sent to another process. The chief of a job with
+        # parameter servers shares no rows, so the datasets that it sends have no such check.
         check = _sharing.refuse_adapt if self._is_shared() else None
         return schema.dataset(self._spec(tail, replicas, look_ahead=look_ahead), rows, check)
 
@@ -266,7 +304,10 @@ class Feed:
         return bool(self._arguments["shard"]) and _task.has_peers()
 
     def _check_consumer(self) -> None:
-        """An iterator calls this again for its first batch, since it may have been handed on."""
+        """Refuses uses of the feed that would repeat or lose rows.
+
+        An iterator calls this again before its first batch, since it may have been passed on.
+        """
         _sharing.refuse_data_loader_worker()
         if self._arguments["shard"]:
             _sharing.refuse_several_ranks()
@@ -274,23 +315,24 @@ class Feed:
             _sharing.refuse_adapt()
 
     def _check_stream(self, argument: str, epochs: int | None) -> None:
-        for is_refused, complaint in (
+        for is_refused, reason in (
             (self._arguments["joined"], "cannot join inputs, whose files do not arrive together"),
             (self._tail == "drop", "never leaves rows out; use tail='pad', with weight="),
             (epochs not in (1, None), "reads each file once; leave epochs out"),
         ):
             if is_refused:
-                raise ArgumentError(f"a feed with {argument}= {complaint}")
+                raise ArgumentError(f"a feed with {argument}= {reason}")
         self._arguments["epochs"] = 1
         if self._arguments["ledger"]:
-            _client.ensure_service(until_exit=True)  # to record a loop that was left just before
+            # The service must outlast the script, to record a loop that was left just before exit.
+            _client.ensure_service(until_exit=True)
 
     def _has_features(self) -> bool:
-        """It has none if it watches, and its job has been stopped before any file came."""
+        """Infers the features if need be. A stream has none if it was stopped before any file."""
         if self._schema is None:
             described = _client.ask(_client.Request.INFER, self._spec("keep"))
             if described is not None:
-                self._adopt(dict(map(from_description, described)))
+                self._set_features(dict(map(from_description, described)))
         return self._schema is not None
 
     def _resolved_schema(self) -> Schema:
@@ -299,9 +341,10 @@ class Feed:
         assert self._schema is not None
         return self._schema
 
-    def _adopt(self, features: Mapping[str, Any]) -> None:
+    def _set_features(self, features: Mapping[str, Any]) -> None:
         schema = Schema(features, self._weight)
-        names, joined = [feature["name"] for feature in schema.described], self._arguments["joined"]
+        names = [feature["name"] for feature in schema.described]
+        joined = self._arguments["joined"]
         if joined and sorted(names) != sorted(joined):
             raise ArgumentError(
                 f"joined paths need one entry for each feature, but they have {sorted(joined)} "
@@ -310,29 +353,29 @@ class Feed:
         if joined:
             inputs = dict(zip(joined, self._arguments["inputs"]))
             self._arguments.update(joined=names, inputs=[inputs[name] for name in names])
-        self._arguments["features"], self._features, self._schema = (
-            schema.described,
-            features,
-            schema,
-        )
+        self._arguments["features"] = schema.described
+        self._features = features
+        self._schema = schema
 
-    def _tail_under(self, strategy: Any, *, for_results: bool = False) -> str:
+    def _resolve_tail(self, strategy: Any, *, for_results: bool = False) -> str:
+        """Returns the `tail` that was given, or else the default under this strategy."""
         if self._tail is not None:
             return self._tail
         if strategy is None and not self._arguments["shard"]:
             return "keep"  # workers that each read every row take the same steps anyway
-        if _sharing.is_tensorflow_in_step(strategy):
+        if _sharing.is_tensorflow_in_lock_step(strategy):
             return "pad"
         # Ranks that only predict do not wait for each other, and filler would get results.
         results = _latest_results.get(self._arguments["object"])
         predicts = for_results or (results is not None and not results.closed)
-        return "pad" if _sharing.is_pytorch_in_step() and not predicts else "keep"
+        return "pad" if _sharing.is_pytorch_in_lock_step() and not predicts else "keep"
 
     def _spec(self, tail: str, replicas: int = 1, **more: Any) -> bytes:
+        """Returns the JSON that describes this feed in every request to the feed service."""
         return json.dumps({**self._arguments, "tail": tail, "replicas": replicas, **more}).encode()
 
 
-def _folder(path: str | os.PathLike[str]) -> str:
-    """Spells it so that tasks and jobs agree."""
+def _canonical_folder(path: str | os.PathLike[str]) -> str:
+    """Normalises a folder's path, so that all tasks and later jobs spell it the same way."""
     absolute = _task.path(path).removeprefix("file://localhost").removeprefix("file://")
     return absolute.rstrip("/") or "/"

@@ -1,7 +1,7 @@
 """Registers the file system plugin with TensorFlow.
 
-A job's sitecustomize runs this file alone, in any Python 3. Importing the package would load the
-feed's ops too, and needs a newer Python. Hence the type comments.
+A job's sitecustomize loads this file without the package, which would load the feed's ops too and
+needs a newer Python. So this file must run in any Python 3, and has its types in comments.
 """
 
 import ctypes
@@ -16,7 +16,7 @@ _lock = threading.Lock()
 
 def register():
     # type: () -> None
-    """Claims the schemes that TensorFlow, which has been imported, does not have yet."""
+    """Registers the schemes that TensorFlow lacks. TensorFlow must have been imported."""
     tensorflow = sys.modules["tensorflow"]
     if not hasattr(tensorflow.io.gfile, "get_registered_schemes"):
         return  # before 2.6, HDFS and S3 were built in

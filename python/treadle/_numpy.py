@@ -13,27 +13,29 @@ from treadle._client import Loan
 from treadle._feature import DTYPE_NAMES, Ragged, ragged_rank
 from treadle._output import Output, Padded, Partitioned
 
-# treadle_slot, treadle_tensor and treadle_string in native/client.h.
+# These are the layouts of treadle_slot, treadle_tensor and treadle_string in native/client.h.
 _HEADER = struct.Struct("<16xQ")
 _TENSOR = struct.Struct("<IH2xQQ8q")
 _STRING = struct.Struct("<QQ8x")
 
 
 def view(outputs: Mapping[str, Output], loan: Loan) -> dict[str, Any]:
-    """Takes only outputs that have a NumPy form."""
+    """Returns a batch's arrays. None of the outputs may be one that needs TensorFlow."""
     tensors = _tensors(np.asarray(loan))
     return {name: _assemble(output, tensors) for name, output in outputs.items()}
 
 
 def _assemble(output: Output, tensors: Iterator[NDArray[Any]]) -> NDArray[Any] | Ragged:
-    values, form = next(tensors), output.form
-    if not (rank := ragged_rank(output.reads[0].feature)):
+    values = next(tensors)
+    tensor_kind = output.tensor_kind
+    rank = ragged_rank(output.reads[0].feature)
+    if not rank:
         return values
     splits = [next(tensors) for _ in range(rank)]
-    if isinstance(form, Padded):
-        return _pad(values, splits[0], form.padding)
-    if isinstance(form, Partitioned):
-        splits = [_read_only(each.astype(form.splits_dtype, copy=False)) for each in splits]
+    if isinstance(tensor_kind, Padded):
+        return _pad(values, splits[0], tensor_kind.padding)
+    if isinstance(tensor_kind, Partitioned):
+        splits = [_read_only(each.astype(tensor_kind.splits_dtype, copy=False)) for each in splits]
     return Ragged(values if rank == 1 else Ragged(values, splits[1]), splits[0])
 
 

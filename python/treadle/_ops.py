@@ -1,4 +1,4 @@
-"""The library of TensorFlow ops."""
+"""Loads the TensorFlow ops of native/ops.c, and lets Ctrl-C interrupt them."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def _library() -> ctypes.PyDLL:
 
 
 def _watch_for_interrupts() -> None:
-    """Leaves a script's own handler alone, since that may well mean to carry on."""
+    """Wraps Python's SIGINT handler, but not a script's own, which may want the feed to go on."""
     raises = signal.getsignal(signal.SIGINT) in (signal.default_int_handler, _raise_interrupt)
     if raises and threading.current_thread() is threading.main_thread():
         library = _library()
@@ -46,8 +46,8 @@ def _watch_for_interrupts() -> None:
 
 def _raise_interrupt(number: int, frame: FrameType | None) -> object:
     _library().treadle_clear_interrupt()
-    # The first code to run after a cancelled op makes its error. TensorFlow's bindings would turn
-    # a KeyboardInterrupt from there into a RuntimeError.
+    # The first Python code to run after a cancelled op is the constructor of the op's error.
+    # TensorFlow's bindings would turn a KeyboardInterrupt from there into a RuntimeError.
     if frame is not None and _constructs_an_error(frame):
         return _InterruptAgain()
     raise KeyboardInterrupt
@@ -58,6 +58,9 @@ def _constructs_an_error(frame: FrameType) -> bool:
 
 
 class _InterruptAgain:
-    """Repeats the signal once the handler has returned this. Any sooner, it would land in there."""
+    """Repeats the signal when it is freed, which is after the handler has returned it.
+
+    A signal that was repeated sooner would be handled inside the handler itself.
+    """
 
     __del__ = staticmethod(_thread.interrupt_main)

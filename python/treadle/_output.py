@@ -1,4 +1,4 @@
-"""What the service reads for one name in a batch, and what is then made of it."""
+"""What the feed service decodes for one name in a batch, and which kind of tensor it becomes."""
 
 from __future__ import annotations
 
@@ -68,10 +68,13 @@ class Partitioned:
 
 @dataclass(frozen=True)
 class Output:
-    """The first read holds the values. Without a form, they are given as they are."""
+    """One entry of a batch.
+
+    The first read holds the values. Without a `tensor_kind`, they are delivered as they are.
+    """
 
     reads: tuple[Read, ...]
-    form: Padded | Sparse | Indexed | Partitioned | None = None
+    tensor_kind: Padded | Sparse | Indexed | Partitioned | None = None
 
     @property
     def is_dense(self) -> bool:
@@ -80,7 +83,7 @@ class Output:
 
     @property
     def needs_tensorflow(self) -> bool:
-        form = self.form
-        return isinstance(form, Indexed) or (
-            isinstance(form, Partitioned) and bool(form.partitions)
+        tensor_kind = self.tensor_kind
+        return isinstance(tensor_kind, Indexed) or (
+            isinstance(tensor_kind, Partitioned) and bool(tensor_kind.partitions)
         )

@@ -39,7 +39,11 @@ class _Kind(enum.IntEnum):
 
 
 class Results:
-    """Where a task writes one result for each row that it takes from a feed; see `Feed.results`."""
+    """An open folder of results, as `Feed.results` returns it.
+
+    A task writes one result here for each row that it takes from the feed. Use it in a `with`
+    statement, which closes it. If the block raises, the results stay incomplete and can be resumed.
+    """
 
     def __init__(self, spec: bytes, format: str) -> None:
         self._format = format
@@ -47,7 +51,7 @@ class Results:
         self._lock = threading.Lock()
         self._kinds: dict[str, str | None] = {}
         self._described = b""
-        self._ending: Error | None = None
+        self._final_error: Error | None = None
         self._has_failed = False
         self._socket, key = _client.connect()
         self._exchange(
@@ -56,40 +60,48 @@ class Results:
         _unclosed[self._path] = weakref.ref(self)
 
     def write(self, columns: Mapping[str, Any]) -> None:
-        """Takes the results of the next rows, however many.
+        """Writes the results of the next rows, which may be any number of rows.
 
-        Each column is an array, a tensor or a list, with one entry for each row. An entry is a
-        number, a boolean, a string or an array of those. Every write has the same names.
+        Raises `Error` if that makes more results than the rows that this task has taken.
+
+        Args:
+            columns: A dict from names to arrays, tensors or lists, each with one entry for each
+                row. An entry is a number, a boolean, a string or an array of those. Every write
+                must have the same names.
         """
         from treadle import _columns
 
         given = _columns.gather(columns)
         with self._lock:
-            if self._ending is not None:
-                raise self._ending
+            if self._final_error is not None:
+                raise self._final_error
             if next(iter(given.values())).rows == 0:
                 return
-            self._check_alike(given)
+            self._check_same_columns(given)
             described = json.dumps([given[name].describe(name) for name in self._kinds]).encode()
             frames = _frame(_Kind.ROWS, _columns.lay_out([given[name] for name in self._kinds]))
             if described != self._described:
-                frames, self._described = _frame(_Kind.COLUMNS, [described]) + frames, described
+                frames = _frame(_Kind.COLUMNS, [described]) + frames
+                self._described = described
             self._exchange(frames)
 
     def close(self) -> None:
-        """Checks that every row has had its result. The last task to close adds `_SUCCESS`."""
+        """Finishes this task's results. The last task to close adds `_SUCCESS` to the folder.
+
+        Raises `Error` if some row has no result.
+        """
         with self._lock:
             if self._has_failed:
-                assert self._ending is not None
-                raise self._ending
-            if self._ending is None:
+                assert self._final_error is not None
+                raise self._final_error
+            if self._final_error is None:
                 self._exchange(_frame(_Kind.CLOSE, []))
                 self._end(Error("the results have been closed"))
 
     @property
     def closed(self) -> bool:
         """Whether the results have been closed, or have failed."""
-        return self._ending is not None
+        return self._final_error is not None
 
     def __enter__(self) -> Results:
         return self
@@ -104,11 +116,11 @@ class Results:
 
     def _abandon(self) -> None:
         with self._lock, contextlib.suppress(Error):
-            if self._ending is None:
+            if self._final_error is None:
                 self._socket.settimeout(_ABANDON_SECONDS)
                 self._exchange(_frame(_Kind.ABANDON, []))
 
-    def _check_alike(self, given: Mapping[str, Any]) -> None:
+    def _check_same_columns(self, given: Mapping[str, Any]) -> None:
         if not self._kinds:
             self._kinds = dict.fromkeys(given)
         if given.keys() != self._kinds.keys():
@@ -128,13 +140,14 @@ class Results:
                     )
                 self._kinds[name] = kind
 
-    def _exchange(self, pieces: Sequence[bytes | memoryview]) -> None:
+    def _exchange(self, buffers: Sequence[bytes | memoryview]) -> None:
+        """Sends frames and waits for the service's answer. Any failure ends the results."""
         try:
-            # A service that has failed has left its reason to be read.
+            # If the service has failed and hung up, its error message can still be read below.
             with contextlib.suppress(BrokenPipeError, ConnectionResetError):
-                for piece in pieces:
-                    if len(piece):
-                        self._socket.sendall(piece, socket.MSG_NOSIGNAL)
+                for buffer in buffers:
+                    if len(buffer):
+                        self._socket.sendall(buffer, socket.MSG_NOSIGNAL)
             kind, _, size = _FRAME.unpack(self._receive(_FRAME.size))
             message = self._receive(size).decode(errors="replace")
         except OSError as error:
@@ -159,7 +172,7 @@ class Results:
         return error
 
     def _end(self, error: Error) -> None:
-        self._ending = error
+        self._final_error = error
         if _unclosed.get(self._path) == weakref.ref(self):
             del _unclosed[self._path]
         with contextlib.suppress(OSError):
@@ -174,7 +187,7 @@ os.register_at_fork(after_in_child=_unclosed.clear)
 
 @atexit.register
 def _fail_if_unclosed() -> None:
-    """Does for a script outside a job what the application master does for a job."""
+    """Fails a script that leaves results unclosed outside a job. In a job, the master does so."""
     if in_job() or not _unclosed:
         return
     for path, reference in list(_unclosed.items()):

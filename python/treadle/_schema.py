@@ -17,7 +17,7 @@ class Schema:
     """Checks a feed's `features` and `weight`.
 
     Attributes:
-        described: The features as the service reads them, without the weight.
+        described: The features' JSON for the feed service, without the weight.
     """
 
     def __init__(self, features: Mapping[str, Any], weight: str | None) -> None:
@@ -25,7 +25,7 @@ class Schema:
             raise ArgumentError(
                 'features must be a dict such as {"label": treadle.Feature("int32")}'
             )
-        self._outputs = {name: _output(name, feature) for name, feature in features.items()}
+        self._outputs = {name: _checked_output(name, feature) for name, feature in features.items()}
         self.described = [
             read.describe(f"{name}[{read.key}]" if index else name)
             for name, output in self._outputs.items()
@@ -34,10 +34,10 @@ class Schema:
         if weight is not None:
             if not isinstance(weight, str) or not weight or weight in features:
                 raise ArgumentError(f"weight must be a name that no feature has, not {weight!r}")
-            self._outputs[weight] = _output(weight, Feature("float32"))
+            self._outputs[weight] = _checked_output(weight, Feature("float32"))
 
     def numpy_view(self) -> Callable[[Loan], dict[str, Any]]:
-        """Returns what makes a dict of arrays of a borrowed batch."""
+        """Returns a function that turns a borrowed batch into a dict of arrays."""
         from treadle import _numpy
 
         for name, output in self._outputs.items():
@@ -49,22 +49,23 @@ class Schema:
         return functools.partial(_numpy.view, self._outputs)
 
     def dataset(self, spec: bytes, rows: int | None, check: Callable[[], None] | None) -> Any:
-        """Returns the feed that `spec` asks for. `rows` is given if every batch has as many."""
+        """Returns a tf.data.Dataset. `rows` is the size of every batch, or None if sizes vary."""
         from treadle import _tensorflow
 
         return _tensorflow.dataset(spec, self._outputs, rows, check)
 
 
-def _output(name: str, given: Any) -> Output:
+def _checked_output(name: str, given: Any) -> Output:
     key, feature, place = name, given, Place.ANYWHERE
     if isinstance(given, Context):
         feature, place = given.feature, Place.CONTEXT
     elif isinstance(given, FeatureList):
-        key, feature, place = name if given.key is None else given.key, given.feature, Place.LISTS
+        key = name if given.key is None else given.key
+        feature, place = given.feature, Place.LISTS
     output = None
     if isinstance(name, str) and name:
         try:
-            output = _lower(key, feature, place)
+            output = _to_output(key, feature, place)
         except ArgumentError as error:
             raise ArgumentError(f"feature {name!r}: {error}") from None
     if output is None:
@@ -78,15 +79,15 @@ def _output(name: str, given: Any) -> Output:
     return output
 
 
-def _lower(key: str, feature: Any, place: Place) -> Output | None:
+def _to_output(key: str, feature: Any, place: Place) -> Output | None:
     if isinstance(feature, Feature):
         if place is Place.LISTS and ragged_rank(feature) == 0:
             raise ArgumentError("a feature list has any number of steps; start its shape with None")
         if place is Place.CONTEXT and ragged_rank(feature) > 1:
             raise ArgumentError("only a feature list can have two Nones in its shape")
         return Output((Read(key, feature, place),))
-    if "tensorflow" not in sys.modules:  # then nobody has made a specification
+    if "tensorflow" not in sys.modules:  # so it cannot be a tf.io specification
         return None
     from treadle import _specification
 
-    return _specification.lower(key, feature, place)
+    return _specification.to_output(key, feature, place)

@@ -16,8 +16,8 @@ from treadle._errors import Error
 _KERAS_MODULES = ("keras.", "tf_keras.", "tensorflow.python.keras.")
 
 
-def is_tensorflow_in_step(strategy: Any) -> bool:
-    """Looks at the strategy in scope if none is given."""
+def is_tensorflow_in_lock_step(strategy: Any) -> bool:
+    """Whether the given strategy, or else the one in scope, makes workers wait for each other."""
     if "tensorflow" not in sys.modules:
         return False
     from treadle import _tensorflow
@@ -25,7 +25,7 @@ def is_tensorflow_in_step(strategy: Any) -> bool:
     return _tensorflow.is_synchronous_multi_worker(strategy)
 
 
-def is_pytorch_in_step() -> bool:
+def is_pytorch_in_lock_step() -> bool:
     """Whether this task shares rows with others that DDP would have it wait for at each step."""
     return _task.has_peers() and (_task.framework() == "pytorch" or _process_group_size() > 1)
 
@@ -38,7 +38,7 @@ def _process_group_size() -> int:
 
 
 def refuse_data_loader_worker() -> None:
-    """Whether each worker should get all rows or a part depends on what the script does next."""
+    """Raises in a DataLoader's worker, where a feed cannot know if it should get all rows."""
     data = sys.modules.get("torch.utils.data")
     if data is not None and data.get_worker_info() is not None:
         raise Error(
@@ -61,7 +61,7 @@ def refuse_several_ranks() -> None:
 
 
 def refuse_adapt() -> None:
-    """Looks at every thread, since tf.data may open a feed in one of its own."""
+    """Raises if Keras's adapt() is running on any thread: tf.data may open a feed on another."""
     for innermost in sys._current_frames().values():
         for frame, _ in traceback.walk_stack(innermost):
             module = frame.f_globals.get("__name__", "")

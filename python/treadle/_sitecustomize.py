@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class ImportWatcher:
-    """Has the usual finders find a module, and adds a step to its loading."""
+    """An import hook that calls `step` right after the named module has been imported."""
 
     def __init__(self, module, step):
         # type: (str, Callable[[], None]) -> None
@@ -90,7 +90,7 @@ def _dump_stacks_on_request():
 
 
 class _Exit:
-    """Is sys.exit, but always makes its SystemExit, which before 3.12 Python may skip."""
+    """Replaces sys.exit, which before Python 3.12 may exit without making a SystemExit object."""
 
     __module__ = "sys"
 
@@ -111,10 +111,10 @@ class _Exit:
 
 def _record_exit_codes(codes):
     # type: (list[Any]) -> None
-    """Adds the code of a SystemExit that ends the main thread.
+    """Arranges for the code of a SystemExit that ends the main thread to be appended to `codes`.
 
-    Python has no hook for that, and shows the code to nobody before it waits for the other threads.
-    But it reads the attribute, and nothing else does so with no Python frame on the stack.
+    Python has no hook for that, and does not reveal the code before it waits for the other threads.
+    But it reads the exception's `code` attribute, and it alone does so with no frame on the stack.
     """
     import gc
 
@@ -136,7 +136,7 @@ def _record_exit_codes(codes):
 def _has_main_thread_failed(codes):
     # type: (list[Any]) -> bool
     if sys.flags.inspect:
-        return False  # a prompt outlives its exceptions
+        return False  # an interactive prompt carries on after an exception
     if codes:
         code = codes[-1]
         return code % 256 != 0 if isinstance(code, int) else code is not None
@@ -186,8 +186,9 @@ def _exit_when_main_thread_fails():
     threading._shutdown = shut_down  # type: ignore[attr-defined]
 
 
-def _run_the_one_that_this_hides():
+def _run_shadowed_sitecustomize():
     # type: () -> None
+    """Runs the environment's own sitecustomize, which this file precedes on sys.path."""
     from importlib.machinery import PathFinder
     from importlib.util import module_from_spec
 
@@ -198,7 +199,7 @@ def _run_the_one_that_this_hides():
         spec.loader.exec_module(hidden)
 
 
-# Python 2 must get through this file in silence, hence the type comments too.
+# Python 2 must be able to run this file without an error, which is also why types are in comments.
 if __name__ == "sitecustomize" and sys.version_info[0] >= 3:
     try:  # noqa: SIM105 (importing contextlib would slow every start)
         _dump_stacks_on_request()
@@ -210,4 +211,4 @@ if __name__ == "sitecustomize" and sys.version_info[0] >= 3:
         sys.meta_path.insert(0, ImportWatcher("tensorflow", _add_remote_files))
     if "TREADLE_TB_SOCKET" in os.environ:
         sys.meta_path.insert(0, ImportWatcher("tensorboard.program", _confine_tensorboard))
-    _run_the_one_that_this_hides()
+    _run_shadowed_sitecustomize()

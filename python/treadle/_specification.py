@@ -16,11 +16,12 @@ from treadle._feature import Feature, flatten
 from treadle._output import Indexed, Output, Padded, Partitioned, Place, Read, Sparse
 
 
-def lower(key: str, spec: Any, place: Place) -> Output | None:
-    """Returns None for what is not a specification."""
+def to_output(key: str, spec: Any, place: Place) -> Output | None:
+    """Returns None if `spec` is not one of TensorFlow's specifications."""
     if isinstance(spec, tf.io.FixedLenSequenceFeature):
         return _fixed_len_sequence(key, spec, place)
-    # The rank of the others cannot wait for the data to say where the key is.
+    # The other kinds have one more dimension over a feature list. A tensor's rank must be known
+    # before any data is read, so without a wrapper they read only an Example or a context.
     place = Place.EXAMPLE if place is Place.ANYWHERE else place
     if isinstance(spec, tf.io.FixedLenFeature):
         return _fixed_len(key, spec, place)

@@ -17,37 +17,46 @@ _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*):(?://([^/]*))?(/.*)?", re.DOTALL)
 
 @dataclass(frozen=True)
 class Task:
-    """This process's place in its job. Outside a job it is the one worker, and the chief."""
+    """This process's place in its job, as `treadle.task()` returns it.
+
+    Outside a job, the process is the only worker, and the chief.
+    """
 
     type: str
+    """The task type, such as "worker", "chief" or "ps"."""
     index: int
+    """The task's number among those of its type, from 0."""
     is_chief: bool
+    """Whether this is the `chief` task, or worker 0 of a job that has none."""
     num_workers: int
     """How many tasks share the rows of a feed."""
     cluster: dict[str, list[str]]
-    """The addresses in TF_CONFIG, or a restarted task's new one. Call `task` again for news."""
+    """The tasks' addresses by type, as in `TF_CONFIG`. Call `task()` again to get the new address
+    of a task that has restarted."""
     attempt: int
-    """0, then 1 more for each restart."""
+    """0 at first, and 1 more after each restart."""
 
     @property
     def training_done(self) -> bool:
-        """Whether the chief has succeeded. Each look gives the current answer."""
-        return bool(_description().get("training_done"))
+        """Whether the chief has succeeded. Each access gives the current answer."""
+        return bool(_read_task_file().get("training_done"))
 
     @property
     def stopping(self) -> bool:
-        """Whether `treadle stop` has been run. Each look gives the current answer.
+        """Whether `treadle stop` has been run. Each access gives the current answer.
 
-        Tasks hear of it at different moments, so workers in lock-step must end with their feed.
+        Tasks learn of a stop at different moments. So workers in lock-step must not leave their
+        loop because of it, and should go on until their feed ends.
         """
-        return bool(_description().get("stopping"))
+        return bool(_read_task_file().get("stopping"))
 
 
 def in_job() -> bool:
     return _FILE_VARIABLE in os.environ
 
 
-def _description() -> dict[str, Any]:
+def _read_task_file() -> dict[str, Any]:
+    """Reads the file in which the runner keeps the task's current state."""
     if not in_job():
         return {}
     with open(os.environ[_FILE_VARIABLE], encoding="utf-8") as file:
@@ -56,39 +65,43 @@ def _description() -> dict[str, Any]:
 
 def has_peers() -> bool:
     """Whether this task shares the rows of its feeds with others."""
-    known = _description()
-    return bool(known.get("shares_rows")) and known["num_workers"] > 1
+    state = _read_task_file()
+    return bool(state.get("shares_rows")) and state["num_workers"] > 1
 
 
 def framework() -> str | None:
-    """Gives the job's tony.application.framework."""
-    return _description().get("framework")
+    """Returns the job's tony.application.framework."""
+    return _read_task_file().get("framework")
 
 
 def task() -> Task:
     """Describes the task that this process belongs to."""
-    known = _description()
+    state = _read_task_file()
     return Task(
-        type=known.get("type", "worker"),
-        index=known.get("index", 0),
-        is_chief=known.get("is_chief", True),
-        num_workers=known.get("num_workers", 1),
-        cluster=known.get("cluster", {}),
-        attempt=known.get("attempt", 0),
+        type=state.get("type", "worker"),
+        index=state.get("index", 0),
+        is_chief=state.get("is_chief", True),
+        num_workers=state.get("num_workers", 1),
+        cluster=state.get("cluster", {}),
+        attempt=state.get("attempt", 0),
     )
 
 
 def path(p: str | os.PathLike[str]) -> str:
-    """Makes a path absolute, as a feed does.
+    """Returns the absolute path that a feed would read.
 
-    In a job on YARN a path with no scheme is on the default file system, and a relative one is
-    under the submitter's home there. Everywhere else it is local.
+    In a job on YARN, a path with no scheme is on the default file system, and a relative path is
+    under the submitter's home there. Everywhere else, a path with no scheme is local.
+
+    Args:
+        p: A path or a URL.
     """
     return resolve([p])[0]
 
 
 def resolve(paths: list[str | os.PathLike[str]]) -> list[str]:
-    base = _description().get("base") or os.getcwd()
+    """Does what `path` does for many paths, and reads the task's file only once."""
+    base = _read_task_file().get("base") or os.getcwd()
     on_cluster = _URL.fullmatch(base)
     root, folder = "", base
     if on_cluster:

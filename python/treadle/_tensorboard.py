@@ -41,7 +41,7 @@ class _PrivateServer:
 
 
 def confine() -> None:
-    """Applies to any TensorBoard of this process that is given TB_PORT as its port."""
+    """Makes any TensorBoard of this process whose port is TB_PORT serve on the Unix socket."""
     from tensorboard.program import TensorBoard
 
     configure = TensorBoard.configure
@@ -59,10 +59,10 @@ def confine() -> None:
 
 
 if __name__ == "__main__":
-    # As under `python -m`, the package's own modules must not hide others.
+    # Behave like `python -m`: this folder on sys.path would let the package's modules hide others.
     if os.path.realpath(sys.path[0]) == os.path.dirname(os.path.realpath(__file__)):
         sys.path[0] = os.getcwd()
     from tensorboard.main import run_main
 
-    confine()  # `python -I` has skipped sitecustomize, which does this for other commands
+    confine()  # sitecustomize does this too, but `python -I` skips sitecustomize
     run_main()

@@ -17,7 +17,8 @@ def dataset(
 ) -> Any:
     """Each iteration of the result is a new iteration of the feed, in the process that runs it.
 
-    `check` is called before each, and may raise. It ties the dataset to this process.
+    `check` is called before each iteration, and may raise. A dataset that has one can run only in
+    this process.
     """
     _client.ensure_service()
     ops = _ops.load()
@@ -29,17 +30,18 @@ def dataset(
         with tf.control_dependencies(checked):
             token = ops.treadle_open(spec)
         # Dataset.repeat would make a new iterator for each element.
-        turns = tf.data.Dataset.range(tf.int64.max)
+        polls = tf.data.Dataset.range(tf.int64.max)
         structure = tf.TensorSpec([], tf.bool), tf.TensorSpec([], tf.int64)
-        return _map_inline(turns, lambda turn: (ops.treadle_wait(token), token), structure)
+        return _map_inline(polls, lambda poll: (ops.treadle_wait(token), token), structure)
 
     def next_batch(ready: Any, token: Any) -> Any:
         in_slot_order = list(structure.values())
-        tensors = ops.treadle_next(token, [part.dtype for part in tf.nest.flatten(in_slot_order)])
+        dtypes = [each.dtype for each in tf.nest.flatten(in_slot_order)]
+        tensors = ops.treadle_next(token, dtypes)
         return dict(zip(structure, tf.nest.pack_sequence_as(in_slot_order, tensors)))
 
     def assemble(batch: dict[str, Any]) -> dict[str, Any]:
-        return {name: _composite.assemble(outputs[name], parts) for name, parts in batch.items()}
+        return {name: _composite.assemble(outputs[name], entry) for name, entry in batch.items()}
 
     waits = tf.data.Dataset.from_tensors(spec).flat_map(plain(keep_waiting))
     batches = _map_inline(waits.filter(plain(lambda ready, token: ready)), next_batch, structure)
@@ -54,7 +56,7 @@ def dataset(
 
 
 def _map_inline(source: Any, function: Callable[..., Any], structure: Any) -> Any:
-    """Unlike Dataset.map, this spares a thread hop and lets an op's OUT_OF_RANGE end the data."""
+    """Like Dataset.map, but stays on one thread, and lets an op's OUT_OF_RANGE end the data."""
     arguments = tf.nest.flatten(source.element_spec)
     traced = tf.function(function, autograph=False).get_concrete_function(*arguments)
     mapped = tf.raw_ops.MapDataset(
@@ -84,7 +86,7 @@ def _ragged_structure(feature: Feature, rows: int | None) -> tuple[Any, ...]:
 
 
 def is_synchronous_multi_worker(strategy: Any = None) -> bool:
-    """Looks at the strategy in scope if none is given."""
+    """Tests the given strategy, or else the one in scope."""
     kinds = (
         tf.distribute.MultiWorkerMirroredStrategy,
         tf.distribute.experimental.MultiWorkerMirroredStrategy,
