@@ -4,11 +4,14 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 
-/** Turns the JVM's arguments into the command's. */
+/** Turns the JVM's arguments into those of the treadle command. */
 final class Arguments {
   private Arguments() {}
 
-  /** The first may name one of TonY's classes, as "yarn jar" passes it to a jar's Main-Class. */
+  /**
+   * The first argument may name one of TonY's classes. When a jar has a Main-Class, "yarn jar"
+   * passes such a name on as an ordinary argument.
+   */
   static List<String> forCommand(List<String> given) throws LaunchException {
     for (String argument : given) {
       // The JVM has already replaced the bytes that the locale could not decode.

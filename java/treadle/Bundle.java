@@ -13,7 +13,7 @@ import java.nio.file.attribute.PosixFilePermissions;
  * The command and the Python package for one architecture.
  *
  * <p>The files are under bundle/linux-ARCH/ in the jar. A class loader cannot list a folder and
- * knows nothing of modes, so each has a line such as "rwxr-xr-x bin/treadle" in
+ * knows nothing of modes, so each file has a line such as "rwxr-xr-x bin/treadle" in
  * bundle/linux-ARCH.index.
  */
 final class Bundle {

@@ -3,7 +3,7 @@ package treadle;
 import java.io.IOException;
 import java.util.concurrent.TimeUnit;
 
-/** The command's process, which another thread may stop before or after it starts. */
+/** The treadle command's process, which another thread may stop before or after it starts. */
 final class Child {
   private static final int GRACE_SECONDS = 60;
   private static final int EXIT_TERMINATED = 128 + 15;
@@ -11,7 +11,7 @@ final class Child {
   private Process process;
   private boolean stopped;
 
-  /** Returns the exit code. */
+  /** Starts the command, waits for it, and returns its exit code. */
   int run(ProcessBuilder command) throws IOException, InterruptedException {
     synchronized (this) {
       if (stopped) {

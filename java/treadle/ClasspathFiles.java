@@ -25,34 +25,41 @@ final class ClasspathFiles {
 
   private ClasspathFiles() {}
 
-  /** Lists the files that are present. Those inside jars are first copied into the folder. */
-  static String asPathList(Path copies) throws IOException {
+  /**
+   * Returns the paths of the configuration files that the classpath has. A file that is inside a
+   * jar is first copied into copyFolder.
+   */
+  static String asPathList(Path copyFolder) throws IOException {
     StringJoiner list = new StringJoiner(File.pathSeparator);
     for (String name : NAMES) {
       URL url = find(name);
       if (url != null) {
-        Path file = toFile(url, copies.resolve(name));
+        Path file = toFile(url, copyFolder.resolve(name));
         list.add(file.toString());
-        copyIncluded(file, copies.resolve("included"));
+        copyIncluded(file, copyFolder.resolve("included"));
       }
     }
     return list.toString();
   }
 
-  /** Stores the system properties, which the files' values may refer to, with NUL between them. */
-  static void saveProperties(Path copies) throws IOException {
+  /**
+   * Writes the system properties to a file, as NUL-separated NAME=VALUE pairs, because values in
+   * Hadoop's configuration may refer to them.
+   */
+  static void saveProperties(Path copyFolder) throws IOException {
     StringJoiner pairs = new StringJoiner("\0");
     for (String name : System.getProperties().stringPropertyNames()) {
       pairs.add(name + "=" + System.getProperty(name));
     }
-    Files.createDirectories(copies);
-    Files.write(copies.resolve("properties"), pairs.toString().getBytes(StandardCharsets.UTF_8));
+    Files.createDirectories(copyFolder);
+    byte[] content = pairs.toString().getBytes(StandardCharsets.UTF_8);
+    Files.write(copyFolder.resolve("properties"), content);
   }
 
   /** Copies what a file includes from the classpath. Each copy's name is its href in hex. */
   private static void copyIncluded(Path file, Path folder) throws IOException {
     if (!Files.isRegularFile(file) || !Files.isReadable(file)) {
-      return; // The command reports it.
+      return; // The treadle command reports a file that it cannot read.
     }
     Matcher href = HREF.matcher(new String(Files.readAllBytes(file), StandardCharsets.UTF_8));
     while (href.find()) {
@@ -73,7 +80,7 @@ final class ClasspathFiles {
     }
   }
 
-  /** Hadoop asks the context class loader, to which a job scheduler may have added files. */
+  /** Asks the context class loader first, as Hadoop does: a job scheduler may add files to it. */
   private static URL find(String name) {
     ClassLoader context = Thread.currentThread().getContextClassLoader();
     URL url = context == null ? null : context.getResource(name);
@@ -81,7 +88,7 @@ final class ClasspathFiles {
   }
 
   private static Path toFile(URL url, Path copy) throws IOException {
-    // A plain file stays where it is, so that errors name it.
+    // A plain file stays where it is, so that errors give its real path.
     if (url.getProtocol().equals("file")) {
       try {
         return Paths.get(url.toURI());

@@ -5,7 +5,12 @@ import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.List;
 
-/** Runs the treadle command that this jar carries. */
+/**
+ * Runs the treadle command that this jar carries. Start reading at {@link #run}.
+ *
+ * <p>The launcher unpacks the command into a temporary folder, tells it where the classpath's
+ * configuration files are, forwards signals to it, and exits with its exit code.
+ */
 public final class Launcher {
   private Launcher() {}
 

@@ -8,14 +8,14 @@ import java.lang.invoke.MethodType;
 /**
  * Catches the signals that would end the JVM.
  *
- * <p>A shutdown hook could choose the exit code only by halting, which would cut short the hook
- * with which "yarn jar" cleans up. Every JDK has sun.misc.Signal, but javac hides it, hence the
- * reflection.
+ * <p>A shutdown hook could choose the exit code only by halting the JVM, which would cut short the
+ * hook with which "yarn jar" cleans up. So this class uses sun.misc.Signal. Every JDK has that
+ * class, but javac hides it, so it is called through reflection.
  */
 final class Signals {
   private Signals() {}
 
-  /** Runs the action, in a new thread each time, in place of shutting down. */
+  /** Makes each signal run the action in a new thread, rather than shut the JVM down. */
   static void onTermination(Runnable action) {
     try {
       Class<?> signal = Class.forName("sun.misc.Signal");

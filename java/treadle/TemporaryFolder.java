@@ -34,7 +34,7 @@ final class TemporaryFolder implements AutoCloseable {
     return root.resolve(name);
   }
 
-  /** Only warns if it fails, because the command's exit code matters more. */
+  /** Removes the folder. A failure only warns, because the command's exit code matters more. */
   @Override
   public void close() {
     try (Stream<Path> paths = Files.walk(root)) {

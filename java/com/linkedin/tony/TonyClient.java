@@ -2,7 +2,7 @@ package com.linkedin.tony;
 
 import treadle.Launcher;
 
-/** TonY's other way to submit. It is a command only: the API for embedding is not here. */
+/** TonY's second entry point. Only its main method is here, and not TonY's Java API. */
 public final class TonyClient {
   private TonyClient() {}
 

@@ -2,7 +2,7 @@ package com.linkedin.tony.cli;
 
 import treadle.Launcher;
 
-/** Here so that its users get a reason, and not a ClassNotFoundException. */
+/** Not supported. It exists so that users get a reason, and not a ClassNotFoundException. */
 public final class NotebookSubmitter {
   private NotebookSubmitter() {}
 
