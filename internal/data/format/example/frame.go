@@ -16,8 +16,8 @@ import (
 	"github.com/treadle-ml/treadle/tfrecord"
 )
 
-// MaxRecordBytes limits one record.
-const MaxRecordBytes = 1 << 30
+// maxRecordBytes limits one record.
+const maxRecordBytes = 1 << 30
 
 // checksumSize follows each payload.
 const checksumSize = 4
@@ -36,8 +36,8 @@ func (f *Framer) Position() int64 { return f.offset }
 func (f *Framer) Frame(data []byte, final bool, spans []batch.Span) (_ []batch.Span, consumed int, _ error) {
 	for consumed < len(data) {
 		size, err := tfrecord.RecordSize(data[consumed:])
-		if size > MaxRecordBytes {
-			return spans, consumed, fmt.Errorf("the record has %d bytes; the limit is %d", size, MaxRecordBytes)
+		if size > maxRecordBytes {
+			return spans, consumed, fmt.Errorf("the record has %d bytes; the limit is %d", size, maxRecordBytes)
 		}
 		if size > len(data)-consumed {
 			err = tfrecord.ErrTruncated
@@ -59,7 +59,7 @@ func (f *Framer) Frame(data []byte, final bool, spans []batch.Span) (_ []batch.S
 // at the end of a file that is cut short, or at the checksum of its payload.
 func (f *Framer) Skip(rest []byte, final bool) (size, records int) {
 	if claimed, err := tfrecord.RecordSize(rest); errors.Is(err, tfrecord.ErrTruncated) ||
-		err == nil && claimed <= MaxRecordBytes {
+		err == nil && claimed <= maxRecordBytes {
 		size = len(rest)
 	} else {
 		size = findEnd(rest, final)
@@ -88,7 +88,7 @@ func findEnd(record []byte, final bool) int {
 }
 
 func startsRecord(data []byte) bool {
-	if len(data) < tfrecord.HeaderSize || binary.LittleEndian.Uint64(data) > MaxRecordBytes {
+	if len(data) < tfrecord.HeaderSize || binary.LittleEndian.Uint64(data) > maxRecordBytes {
 		return false
 	}
 	_, err := tfrecord.RecordSize(data)
