@@ -46,7 +46,7 @@ func (b *batcher) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	b.it.isRationed = b.plan.LimitsPrefetch
+	b.it.limitsPrefetch = b.plan.LimitsPrefetch
 	if b.spec.Shuffle && b.spec.ShuffleBytes < 1<<20 {
 		b.state.notices.Warn("shuffle_buffer", 1,
 			fmt.Sprintf("shuffle_buffer=%d is in bytes and not in rows, so it mixes very little; the default is %d",

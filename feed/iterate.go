@@ -20,8 +20,8 @@ type iteration struct {
 	conn  *net.UnixConn
 	spec  *spec
 	state *feedState
-	// isRationed keeps the ring small until the consumer has to wait.
-	isRationed bool
+	// limitsPrefetch keeps the ring small until the consumer has to wait.
+	limitsPrefetch bool
 	// ring is sized by the first batch.
 	ring atomic.Pointer[shm.Ring]
 	// pending has an entry for each slot. No batch queues for a decoder, or its rows and its slot would have left
@@ -183,7 +183,7 @@ func (it *iteration) openRing(first []scan.Row) error {
 		}
 	}
 	slots, heldBack := min(max(it.spec.sizes.ring/size, shm.MinSlots), shm.MaxSlots), 0
-	if it.isRationed {
+	if it.limitsPrefetch {
 		heldBack = slots - 2
 	}
 	ring, err := it.state.openRing(slots, heldBack)

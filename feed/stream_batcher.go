@@ -76,7 +76,7 @@ func (s *streamBatcher) makeBatches(ctx context.Context) error {
 			return err
 		}
 	}
-	s.it.isRationed = s.session.membership.HasPeers
+	s.it.limitsPrefetch = s.session.membership.HasPeers
 	s.random = rand.New(rand.NewPCG(s.session.membership.Seed,
 		uint64(s.session.membership.Member)<<40|uint64(s.session.id.Iteration)))
 	if s.spec.Seed != nil {

@@ -35,9 +35,9 @@ type Config struct {
 
 // Windows gives an epoch's rows in shuffled order. It is not safe for concurrent use.
 type Windows struct {
-	ctx        context.Context
-	cancel     context.CancelFunc
-	isRationed bool
+	ctx            context.Context
+	cancel         context.CancelFunc
+	limitsPrefetch bool
 
 	// One goroutine at a time fills a window. It alone uses loader and random, and sends the window to filled.
 	filling sync.WaitGroup
@@ -60,12 +60,12 @@ type window struct {
 func Open(ctx context.Context, reader *scan.Reader, splits interleave.Splits, config Config) *Windows {
 	ctx, cancel := context.WithCancel(ctx)
 	w := &Windows{
-		ctx:        ctx,
-		cancel:     cancel,
-		isRationed: config.Plan.LimitsPrefetch,
-		loader:     windowLoader{passes: passes{reader: reader, config: config, splits: splits}},
-		random:     rand.New(rand.NewPCG(config.Reading.Seed, 0)),
-		filled:     make(chan window, 1),
+		ctx:            ctx,
+		cancel:         cancel,
+		limitsPrefetch: config.Plan.LimitsPrefetch,
+		loader:         windowLoader{passes: passes{reader: reader, config: config, splits: splits}},
+		random:         rand.New(rand.NewPCG(config.Reading.Seed, 0)),
+		filled:         make(chan window, 1),
 	}
 	w.startFilling(nil)
 	return w
@@ -93,7 +93,7 @@ func (w *Windows) NextRows([]scan.Row) ([]scan.Row, error) {
 		return nil, next.err
 	}
 	// Reading the next window leases its splits, which a slow worker should put off.
-	if early := len(w.current) * 3 / 4; w.isRationed && early > 0 {
+	if early := len(w.current) * 3 / 4; w.limitsPrefetch && early > 0 {
 		w.heldBack = w.current[early:]
 		return w.current[:early], nil
 	}

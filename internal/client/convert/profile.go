@@ -69,11 +69,11 @@ func (c *conversion) profileFiles(ctx context.Context, files []storage.Info, all
 }
 
 func (c *conversion) profileRows(rows recordSlice, into *profile) error {
-	form, isText := rows.Text()
+	format, isText := rows.Text()
 	*into = profile{hasRecords: !isText, rows: rows}
 	switch {
 	case isText:
-		into.text = detect.NewFullInference(form)
+		into.text = detect.NewFullInference(format)
 		for i := range rows.Len() {
 			into.text.Add(rows.Record(i))
 		}

@@ -134,14 +134,14 @@ func TestCSVComesBackThroughOurReader(t *testing.T) {
 					batch.Source{Name: fmt.Sprint(feature.Name, "_", element)})
 			}
 		}
-		form := must(detect.Sniff(text, true, detect.Options{Encoding: "bytes"}, features))
-		body := batchtest.Pad(text[form.BodyOffset:])
-		spans, _, err := form.NewFramer().Frame(body, true, nil)
+		format := must(detect.Sniff(text, true, detect.Options{Encoding: "bytes"}, features))
+		body := batchtest.Pad(text[format.BodyOffset:])
+		spans, _, err := format.NewFramer().Frame(body, true, nil)
 		var records [][]byte
 		for _, span := range must(spans, err) {
 			records = append(records, body[span.Start:span.End])
 		}
-		got, err := batchtest.Decode(must(form.NewDecoder(features)), features, records...)
+		got, err := batchtest.Decode(must(format.NewDecoder(features)), features, records...)
 		requireSame(t, finished, got, err)
 	})
 }

@@ -134,8 +134,8 @@ func (c *chunkSource) openChunk(chunk int64) error {
 		start, text.beforeSearch = start+skipped, length-skipped
 	}
 	c.current = &scanner{reader: c.reader, file: c.file, source: text, framer: example.NewFramerAt(start)}
-	if form, isText := c.file.format.(csv.Format); isText {
-		c.current.framer = form.NewFramerAt(start)
+	if format, isText := c.file.format.(csv.Format); isText {
+		c.current.framer = format.NewFramerAt(start)
 	}
 	// Before the last chunk, damage cannot be told from a false boundary.
 	c.current.skipsDamage = isLast && c.reader.Config.MaxBadRows > 0

@@ -149,7 +149,7 @@ func (s *scanner) warnOfEmptyRows() {
 	}
 	text.EmptyRows = 0
 	treatment := "read as missing values"
-	if form, _ := s.file.Text(); form.SkipsEmptyRows() {
+	if format, _ := s.file.Text(); format.SkipsEmptyRows() {
 		treatment = "skipped"
 	}
 	s.reader.Notices.Warn("empty rows", 1, s.file.Path+" has rows of nothing but delimiters, which are "+treatment+

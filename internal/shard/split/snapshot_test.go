@@ -76,7 +76,7 @@ func (s *failoverTest) call(member int, do func(context.Context, Source) error, 
 		return false
 	}
 	s.check(err)
-	outcome := rapid.IntRange(0, 19).Draw(s.T, "fate")
+	outcome := rapid.IntRange(0, 19).Draw(s.T, "outcome")
 	if outcome == 1 || s.DurableChanges() > s.saved {
 		// The snapshot has the call's effect, and yet the call's entry is replayed after it.
 		s.save()

@@ -192,7 +192,7 @@ func setNumber(cell []byte, out *batch.Column, index int) error {
 	return err
 }
 
-// shapeError explains a row that has broken quotes or the wrong number of cells, and names the likeliest remedy.
+// shapeError explains a row that has broken quotes or the wrong number of cells, and names the likeliest fix.
 func (d *decoder) shapeError(record []byte) error {
 	cells, _, err := d.SplitRow(record)
 	err = cmp.Or(err, d.CheckSparkQuoting(record))
