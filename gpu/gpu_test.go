@@ -245,11 +245,11 @@ func TestAWaitingTaskSaysWhyAndHoldsNothing(t *testing.T) {
 	var warnings []string
 	a, err := n.assign(t.Context(), 2, func(text string) {
 		warnings = append(warnings, text)
-		spare, err := tryLock(n.cards[1].UUID)
+		free, err := tryLock(n.cards[1].UUID)
 		if err != nil {
 			t.Fatal("the waiting task keeps the free card:", err)
 		}
-		spare.release()
+		free.release()
 		holder.Release()
 	})
 	if err != nil {

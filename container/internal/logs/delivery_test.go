@@ -51,10 +51,10 @@ func TestTheNextMasterGetsTheLinesThatAreNotInTheHistory(t *testing.T) {
 	first.Close()
 	say("unseen")
 
-	var echoes history.Deduplicator
-	read := func(log *eventlog.Log, withEchoes bool) (texts []string) {
+	var duplicates history.Deduplicator
+	read := func(log *eventlog.Log, withDuplicates bool) (texts []string) {
 		for _, event := range must(log.After(t.Context(), history.Position{}, 1<<20)) {
-			if withEchoes || !echoes.IsDuplicate(&event) {
+			if withDuplicates || !duplicates.IsDuplicate(&event) {
 				texts = append(texts, event.Text)
 			}
 		}

@@ -75,12 +75,12 @@ func TestGPUUseIsWeightedByTimeAndLeavesOutWhatIsUnknown(t *testing.T) {
 
 func TestTheLastPointCoversTheTimeAfterTheLastSample(t *testing.T) {
 	exit := &unix.Rusage{Maxrss: 300 << 10, Utime: unix.Timeval{Sec: 7}}
-	verdict := feed.Bottleneck{
+	bottleneck := feed.Bottleneck{
 		Stage: "reading", Recommendation: "open more", Kind: string(metrics.MoreOpenFiles), Width: 2,
 	}
 	last := Reading{
 		At: atSecond(8), Runner: proc.RunnerUsage{CPU: 3 * time.Second, Peak: 40 << 20},
-		Feeds: feed.Activity{FirstBatch: atSecond(1), Rows: 900, Waited: 2 * time.Second, Bottleneck: verdict},
+		Feeds: feed.Activity{FirstBatch: atSecond(1), Rows: 900, Waited: 2 * time.Second, Bottleneck: bottleneck},
 	}
 	samples := NewSampler(atSecond(0), proc.RunnerUsage{CPU: time.Second})
 	samples.Add(Reading{

@@ -83,7 +83,7 @@ func (l *library) refresh(ctx context.Context) (entries []*entry, problems []str
 	return entries, problems, nil
 }
 
-// List implements web.Library.
+// List implements web.Index.
 func (l *library) List(ctx context.Context, limit int) (web.Listing, error) {
 	entries, problems, err := l.refresh(ctx)
 	listing := web.Listing{
@@ -128,7 +128,7 @@ func (e *entry) describe(ctx context.Context) (_ manage.Overview, err error) {
 	return e.overview, err
 }
 
-// Find implements web.Library.
+// Find implements web.Index.
 func (l *library) Find(ctx context.Context, key string) (_ web.Job, found bool) {
 	known := l.lookUp(key)
 	if known == nil {

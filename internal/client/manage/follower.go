@@ -30,8 +30,8 @@ type follower struct {
 
 	// Output and other events are stored apart, and so may be read out of step.
 	shownOutput, shownEvents history.Position
-	// echoes recognises the output that a runner sends again to a new master.
-	echoes history.Deduplicator
+	// duplicates recognises the output that a runner sends again to a new master.
+	duplicates history.Deduplicator
 	// end is the latest end that has been read, if any.
 	end *history.Event
 	// findPage, if it is set, gives the URL that is shown when a master starts.
@@ -163,7 +163,7 @@ func (f *follower) show(events []history.Event, gapReason string) {
 		}
 		if shown.Before(event.Position) {
 			*shown = event.Position
-			if !f.echoes.IsDuplicate(&event) {
+			if !f.duplicates.IsDuplicate(&event) {
 				fresh = append(fresh, event)
 			}
 			fresh = f.appendURLs(fresh, &event)

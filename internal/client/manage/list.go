@@ -119,7 +119,7 @@ func (f *Finder) ListLocal(ctx context.Context, limit int) (Listing, error) {
 	return local.List(ctx, limit)
 }
 
-// gather adds the jobs that have a history or staged files at the site.
+// addCandidates adds the jobs that have a history or staged files at the site.
 func (s *site) addCandidates(ctx context.Context, candidates map[string]*candidate) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*answerTimeout)
 	defer cancel()

@@ -29,7 +29,7 @@ func (p *Plan) CheckFolders(ctx context.Context) error {
 // makeFolders creates the job's folders and the cache. It refuses folders that another user owns or could replace: a
 // job's id can be foreseen, so that user could read the job's key, or have the job run other code.
 func (p *Plan) makeFolders(ctx context.Context, progress io.Writer) error {
-	err := p.claimFolders(ctx)
+	err := p.secureFolders(ctx)
 	if p.isOpenHome(err) {
 		home := p.manifest.Base
 		err = p.store.MakeSticky(ctx, home)
@@ -37,13 +37,13 @@ func (p *Plan) makeFolders(ctx context.Context, progress io.Writer) error {
 			// A broken terminal is no reason to fail.
 			_, _ = fmt.Fprintf(progress, "treadle: others can write to %s, so it now has the sticky bit, "+
 				"which keeps them from replacing your files\n", home)
-			err = p.claimFolders(ctx)
+			err = p.secureFolders(ctx)
 		}
 	}
 	return explainFolder(err)
 }
 
-func (p *Plan) claimFolders(ctx context.Context) error {
+func (p *Plan) secureFolders(ctx context.Context) error {
 	var group errgroup.Group
 	for _, folder := range []string{p.cache, p.manifest.Folder, p.manifest.History} {
 		group.Go(func() error { return p.store.SecureFolder(ctx, folder) })

@@ -48,7 +48,7 @@ func (c *conn) proveTicket(login *ticketLogin, policy Policy) error {
 		return err
 	}
 	if len(layers) != 4 {
-		return fmt.Errorf("%w: its GSSAPI terms have %d bytes", errMalformed, len(layers))
+		return fmt.Errorf("%w: its offer of GSSAPI security layers has %d bytes", errMalformed, len(layers))
 	}
 	var offered []digest.Protection
 	for protection := range digest.Privacy + 1 {
