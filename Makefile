@@ -90,7 +90,7 @@ build/release/SHA256SUMS: dist/treadle.jar $(INSTALLERS) scripts/emr/gpu-configu
 	$(VENV)/python scripts/build_release.py $(@D) --architecture=$$(go env GOHOSTARCH) >/dev/null
 
 soak: soak-setup
-	$(VENV)/pytest -m slow integration/soak integration/test_*.py $(SOAK_FLAGS)
+	$(VENV)/pytest -m slow integration/soak integration $(SOAK_FLAGS)
 
 soak-setup: test-setup .tools/jdk-8/bin/java .tools/pyspark/version-$(PYSPARK_VERSION) \
 		$(OTHER_TENSORFLOWS:%=.tools/tensorflow-%/installed)

@@ -58,5 +58,5 @@ def _may_ask_for_the_sandbox(item):
     parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
     names = {value for value in parameters if isinstance(value, str)}
     if "request" in inspect.signature(item.function).parameters:
-        return item.path.parent.name == "integration" and "local" not in names
+        return item.path.parents[1].name == "integration" and "local" not in names
     return bool(names & {"yarn", "jar"})

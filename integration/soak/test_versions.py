@@ -56,8 +56,8 @@ def test_the_main_tests_on_hadoop(hadoop, record_property):
 @pytest.mark.parametrize("hadoop", versions("OLDEST_HADOOP"))
 def test_gpu_jobs_on_hadoop(hadoop, record_property):
     chosen = [
-        "integration/test_gpus.py::test_two_users_jobs_get_distinct_cards_and_a_ps_sees_none",
-        "integration/test_yarn.py::test_no_task_starts_until_the_whole_gang_has_gpus",
+        "integration/jobs/test_gpus.py::test_two_users_jobs_get_distinct_cards_and_a_ps_sees_none",
+        "integration/jobs/test_yarn.py::test_no_task_starts_until_the_whole_gang_has_gpus",
     ]
     variables = {"TREADLE_HADOOP_VERSION": hadoop, "JAVA_HOME": str(TOOLS / "jdk-8")}
     record_property("tests", run_tests(sys.executable, *chosen, **variables))

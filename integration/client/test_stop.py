@@ -4,7 +4,7 @@ import json
 import signal
 from pathlib import Path
 
-JAR = Path(__file__).resolve().parent.parent / "dist" / "treadle.jar"
+JAR = Path(__file__).resolve().parents[2] / "dist" / "treadle.jar"
 
 
 def test_a_stopped_job_succeeds_and_stays_stopping_through_a_restart(anywhere, tmp_path):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-TREADLE = Path(__file__).resolve().parent.parent / "bin" / "treadle"
+TREADLE = Path(__file__).resolve().parents[2] / "bin" / "treadle"
 PRICES = ["--cpu_price=0.5", "--gpu_price=1"]
 FILES = [f"qualification_summary.{kind}" for kind in ("csv", "html", "json")]
 HOSTILE = '=cmd|"<script>alert(1)</script>"\u202e'

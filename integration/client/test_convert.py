@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-REPOSITORY = Path(__file__).resolve().parent.parent
+REPOSITORY = Path(__file__).resolve().parents[2]
 TREADLE = REPOSITORY / "bin" / "treadle"
 
 GENERATOR = np.random.default_rng(0)

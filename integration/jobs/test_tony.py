@@ -15,7 +15,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-REPOSITORY = Path(__file__).resolve().parent.parent
+REPOSITORY = Path(__file__).resolve().parents[2]
 SHOW = "python -c 'import json, os; print(json.dumps(dict(os.environ)))'"
 FOR_EVER = "sleep 1000"
 TONYS_RULE = "--conf=tony.application.fail-on-worker-failure-enabled=false"

@@ -14,7 +14,7 @@ import pytest
 
 import treadle
 
-EXAMPLES = Path(__file__).resolve().parent.parent / "examples" / "mnist"
+EXAMPLES = Path(__file__).resolve().parents[2] / "examples" / "mnist"
 
 
 @pytest.fixture(scope="module")

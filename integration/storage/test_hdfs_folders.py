@@ -5,7 +5,7 @@ import re
 import shlex
 from pathlib import Path
 
-TREADLE = Path(__file__).resolve().parent.parent / "bin" / "treadle"
+TREADLE = Path(__file__).resolve().parents[2] / "bin" / "treadle"
 
 WRITER = """
 import sys, time, tensorflow as tf, treadle

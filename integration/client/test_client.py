@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-REPOSITORY = Path(__file__).resolve().parent.parent
+REPOSITORY = Path(__file__).resolve().parents[2]
 TREADLE = REPOSITORY / "bin" / "treadle"
 WORKER = "--conf=tony.worker.instances=1"
 

@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 
 TONY = "com.linkedin.tony.cli.ClusterSubmitter"
-REPOSITORY = Path(__file__).resolve().parent.parent
+REPOSITORY = Path(__file__).resolve().parents[2]
 BUILD_JAR = REPOSITORY / "scripts" / "build-jar"
 PRINT_ARGUMENTS = 'for word; do printf "%s|" "$word"; done'
 PRINT_FILES = 'printf %s "$TREADLE_CLASSPATH_FILES"'

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-REPOSITORY = Path(__file__).resolve().parent.parent
+REPOSITORY = Path(__file__).resolve().parents[2]
 PYTHON = REPOSITORY / ".tools" / "pytorch" / "bin" / "python"
 SKEWED = [900, 40, 0, 1, 100]
 
@@ -30,7 +30,7 @@ def test_ranks_take_the_same_steps_and_each_row_once(local, rows):
     """The job is not declared as PyTorch's, so only the process group shows what it is."""
     root = local.folder
     local.start(
-        f"--src_dir={Path(__file__).with_name('tasks')}",
+        f"--src_dir={Path(__file__).parents[1] / 'tasks'}",
         "--executes=ddp.py",
         f"--task_params={root}",
         f"--python_binary_path={PYTHON}",

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-TASKS = Path(__file__).resolve().parent / "tasks"
+TASKS = Path(__file__).resolve().parents[1] / "tasks"
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 

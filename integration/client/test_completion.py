@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-BIN = Path(__file__).resolve().parent.parent / "bin"
+BIN = Path(__file__).resolve().parents[2] / "bin"
 SET_UP = """PS1=
 source /usr/share/bash-completion/bash_completion
 source <(treadle completion bash)

@@ -19,7 +19,7 @@ import pytest
 if TYPE_CHECKING:
     from conftest import Sandbox
 
-SANDBOX_SCRIPT = Path(__file__).resolve().parent.parent / "scripts" / "sandbox"
+SANDBOX_SCRIPT = Path(__file__).resolve().parents[2] / "scripts" / "sandbox"
 MAIN_CLASSES = ["DataNode", "NameNode", "NodeManager", "NodeManager", "ResourceManager"]
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-REPOSITORY = Path(__file__).resolve().parent.parent
+REPOSITORY = Path(__file__).resolve().parents[2]
 SHOW = 'echo "sees [${CUDA_VISIBLE_DEVICES-everything}]"'
 ONE_GPU = "--conf=tony.worker.gpus=1"
 

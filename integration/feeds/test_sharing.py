@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-TASKS = Path(__file__).with_name("tasks")
+TASKS = Path(__file__).parents[1] / "tasks"
 WORKERS, EPOCHS, BATCH_SIZE = 3, 3, 30
 LAYOUTS = {
     "skewed": [2500, 40, 0, 1, 300],
