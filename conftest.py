@@ -1,4 +1,3 @@
-import inspect
 import os
 import re
 import signal
@@ -8,19 +7,25 @@ import pytest
 # TensorFlow and cloud SDKs must not ask a metadata address, however the tests are started.
 os.environ["NO_GCE_CHECK"] = "true"
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+# NumPy's threads spin while they wait for work, which takes the cores from other tests.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 # Under nohup or in the background these are ignored, which the commands under test would inherit.
 for number in (signal.SIGHUP, signal.SIGINT):
     if signal.getsignal(number) == signal.SIG_IGN:
         signal.signal(number, lambda *_: None)
 
-pytest.register_assert_rewrite("browsing", "cloud", "spark_rows")
+pytest.register_assert_rewrite(
+    "browsing", "buckets", "cloud", "cluster", "go_tests", "spark_rows", "submitting"
+)
+pytest_plugins = ["parallel"]
 
 
 def pytest_configure(config):
     for mark in (
         "sandbox: may use Hadoop; set from a test's fixtures",
         "mode(*flags): runs once on the sandbox that each string of flags for `up` starts",
+        "alone: needs the whole sandbox, as it restarts a daemon, fills the nodes or counts jobs",
         "slow: left to `make soak`, as a costly variant of a test that `make test` runs",
         "every_hadoop: `make soak` runs it on the other versions of Hadoop too",
     ):
@@ -40,23 +45,21 @@ def _name_of_mode(flags):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(items):
-    # The mark lets `make test` run two processes, of which only one starts sandboxes.
+    # With this mark, the Makefile gives the tests that need Hadoop to one run of pytest.
     for item in items:
-        if "sandbox" in item.fixturenames or _may_ask_for_the_sandbox(item):
+        if "sandbox" in item.fixturenames or _chooses_the_sandbox(item):
             item.add_marker("sandbox")
     yield
-    # Each mode is started once.
-    items.sort(key=_mode_of)
+    # Each mode is started once. The tests that run alone go together, as each must wait for all
+    # that run beside it. They go first, while other runs of pytest can use the idle cores.
+    items.sort(key=lambda item: (_mode_of(item), item.get_closest_marker("alone") is None))
 
 
 def _mode_of(item):
     return (hasattr(item, "callspec") and item.callspec.params.get("sandbox")) or ""
 
 
-def _may_ask_for_the_sandbox(item):
+def _chooses_the_sandbox(item):
     """Some tests choose where their job runs by a parameter that names a fixture."""
     parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
-    names = {value for value in parameters if isinstance(value, str)}
-    if "request" in inspect.signature(item.function).parameters:
-        return item.path.parents[1].name == "integration" and "local" not in names
-    return bool(names & {"yarn", "jar"})
+    return any(value in ("yarn", "jar") for value in parameters if isinstance(value, str))

@@ -11,14 +11,13 @@ import pytest
 
 from diagnosis import (
     NO_PYTHON,
-    REPOSITORY,
-    TREADLE,
     Diagnosis,
     by_name,
     stand_in_cards,
     stand_in_tensorflow,
     with_status,
 )
+from repository import JAR, TREADLE
 
 LEAKY_TASK = """
     import os, sys
@@ -28,6 +27,7 @@ LEAKY_TASK = """
 """
 
 
+@pytest.mark.alone
 def test_every_node_is_probed_as_a_task_would_find_it(yarn, confinement, tmp_path):
     staging, data = tmp_path / "staging", tmp_path / "rows.csv"
     data.write_text("1\n")
@@ -57,11 +57,12 @@ def test_every_node_is_probed_as_a_task_would_find_it(yarn, confinement, tmp_pat
     assert not list(staging.iterdir())
 
 
+@pytest.mark.alone
 def test_a_failed_job_is_added_without_its_secrets_through_the_jar(yarn, tmp_path):
     secrets = ["--shell_env=API_TOKEN=variable-secret", "--conf=my.db.password=setting-secret"]
     job = yarn.start_script(LEAKY_TASK, *secrets, "--conf=tony.worker.memory=1g", worker=1)
     job.finish(255)
-    jar = ("yarn", "jar", REPOSITORY / "dist" / "treadle.jar")
+    jar = ("yarn", "jar", JAR)
     mirror = tmp_path / "mirror"
     flags = [job.id, NO_PYTHON, *secrets, f"--remote_folder=file://{mirror}", "--yes"]
     found = Diagnosis(yarn, *flags, program=jar)
@@ -80,6 +81,7 @@ def test_a_failed_job_is_added_without_its_secrets_through_the_jar(yarn, tmp_pat
     assert (mirror / found.archive.name).read_bytes() == found.archive.read_bytes()
 
 
+@pytest.mark.alone
 def test_ctrl_c_leaves_nothing(yarn, sandbox, tmp_path):
     started, staging = tmp_path / "started", tmp_path / "staging"
     os.mkfifo(started)

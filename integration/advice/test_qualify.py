@@ -5,11 +5,11 @@ import json
 import re
 import subprocess
 import uuid
-from pathlib import Path
 
 import pytest
 
-TREADLE = Path(__file__).resolve().parents[2] / "bin" / "treadle"
+from repository import TREADLE
+
 PRICES = ["--cpu_price=0.5", "--gpu_price=1"]
 FILES = [f"qualification_summary.{kind}" for kind in ("csv", "html", "json")]
 HOSTILE = '=cmd|"<script>alert(1)</script>"\u202e'

@@ -11,8 +11,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-REPOSITORY = Path(__file__).resolve().parents[2]
-TREADLE = REPOSITORY / "bin" / "treadle"
+from repository import JAR, TREADLE
+
 WORKER = "--conf=tony.worker.instances=1"
 
 
@@ -293,7 +293,11 @@ def test_a_queue_that_a_rule_might_create_is_left_to_the_cluster(cluster):
 @pytest.mark.parametrize(
     ("setting", "ending"),
     [
-        ("worker.instances=10000", r"failed after .*tony.container.allocation.timeout"),
+        pytest.param(
+            "worker.instances=10000",
+            r"failed after .*tony.container.allocation.timeout",
+            marks=pytest.mark.alone,
+        ),
         ("am.node-label=fast", r"did not start within 1s \(tony.container.allocation.timeout\)"),
     ],
 )
@@ -304,6 +308,7 @@ def test_a_job_that_waits_for_more_nodes_fails_on_its_allocation_timeout(cluster
     assert re.search(ending, said[said.rindex("treadle: ") :])
 
 
+@pytest.mark.alone
 def test_a_job_that_is_stuck_in_its_queue_says_why_and_is_killed_in_time(cluster):
     small = ["--conf=tony.yarn.queue=small"]
     first = cluster.detach("sleep 1000", *small, "--conf=tony.am.startup-timeout=60s")
@@ -330,7 +335,7 @@ def test_a_detached_job_that_yarn_kills_shows_as_killed_through_the_jar_too(clus
     eventually(lambda: "] up" in cluster.run("logs", job).stdout)
     sandbox.run("yarn", "application", "-kill", job)
     assert cluster.states()[job] == "killed"
-    jar = ["yarn", "jar", REPOSITORY / "dist" / "treadle.jar"]
+    jar = ["yarn", "jar", JAR]
     assert re.search(
         r"was killed after .*by user trainer", cluster.run("status", job, program=jar).stdout
     )
@@ -343,9 +348,7 @@ def test_settings_come_from_a_url_and_from_further_hadoop_files(cluster, sandbox
         (cluster.folder / name).write_text(f"<configuration>{setting}</configuration>")
         return cluster.folder / name
 
-    sandbox.run(
-        "hdfs", "dfs", "-put", "-f", write("job.xml", "tony.application.name", "afar"), "job.xml"
-    )
+    sandbox.hdfs.put(write("job.xml", "tony.application.name", "afar"), "job.xml")
     further = write("more.xml", "dfs.user.home.dir.prefix", "/homes")
     flags = ["--dry-run", "--executes=true", f"--conf=tony.application.hdfs-conf-path={further}"]
     plan = cluster.submit(*flags, "--conf_file=hdfs:///user/trainer/job.xml").stdout

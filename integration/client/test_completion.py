@@ -5,11 +5,12 @@ import pty
 import select
 import socket
 import subprocess
-from pathlib import Path
 
 import pytest
 
-BIN = Path(__file__).resolve().parents[2] / "bin"
+from repository import TREADLE
+
+BIN = TREADLE.parent
 SET_UP = """PS1=
 source /usr/share/bash-completion/bash_completion
 source <(treadle completion bash)

@@ -11,13 +11,12 @@ import subprocess
 import time
 import urllib.request
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-REPOSITORY = Path(__file__).resolve().parents[2]
-TREADLE = REPOSITORY / "bin" / "treadle"
+from no_proxy import DIRECT
+from repository import JAR, TREADLE
 
 GENERATOR = np.random.default_rng(0)
 SETS = {
@@ -152,9 +151,8 @@ def test_an_interruption_leaves_nothing(mnist, tmp_path):
 
 
 def test_buckets_at_both_ends(mnist, bucket, gcs, tmp_path):
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     creation = urllib.request.Request(f"{gcs}/storage/v1/b", b'{"name": "converted"}')
-    direct.open(creation, timeout=60).close()
+    DIRECT.open(creation, timeout=60).close()
     env = {**os.environ, **bucket.env, "STORAGE_EMULATOR_HOST": gcs}
     bucket.put("mnist.zip", mnist.read_bytes())
     (tmp_path / "bad.csv").write_text("a,b\n1,2\n3\n")
@@ -176,7 +174,7 @@ def test_buckets_at_both_ends(mnist, bucket, gcs, tmp_path):
 
 def test_hdfs_through_the_jar(sandbox, mnist):
     folder = f"hdfs:///user/trainer/convert-{os.urandom(4).hex()}"
-    jar = ["yarn", "jar", REPOSITORY / "dist" / "treadle.jar"]
+    jar = ["yarn", "jar", JAR]
     sandbox.run(*jar, "convert", mnist, f"{folder}/tfr", "--format", "tfrecord", "--shards", "3")
 
     back = ["convert", f"{folder}/tfr", f"{folder}/csv", "--format=csv", "--overwrite"]

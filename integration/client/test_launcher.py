@@ -16,8 +16,9 @@ from pathlib import Path
 
 import pytest
 
+from repository import JAR, REPOSITORY
+
 TONY = "com.linkedin.tony.cli.ClusterSubmitter"
-REPOSITORY = Path(__file__).resolve().parents[2]
 BUILD_JAR = REPOSITORY / "scripts" / "build-jar"
 PRINT_ARGUMENTS = 'for word; do printf "%s|" "$word"; done'
 PRINT_FILES = 'printf %s "$TREADLE_CLASSPATH_FILES"'
@@ -221,7 +222,7 @@ def test_bundles_are_filed_by_the_architecture_of_their_binary(tmp_path: Path) -
 
 
 def test_the_launch_benchmark_with_treadle_in_tonys_place(sandbox, tmp_path: Path) -> None:
-    flags = ["--pairs=1", f"--tony-jar={REPOSITORY / 'dist/treadle.jar'}", f"--folder={tmp_path}"]
+    flags = ["--pairs=1", f"--tony-jar={JAR}", f"--folder={tmp_path}"]
     printed = sandbox.run(sys.executable, REPOSITORY / "bench/launch.py", *flags).stdout
     figures = json.loads((tmp_path / "launch.json").read_text())
     (theirs,), (ours,), (direct,) = figures["seconds"].values()

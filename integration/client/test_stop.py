@@ -2,9 +2,8 @@
 
 import json
 import signal
-from pathlib import Path
 
-JAR = Path(__file__).resolve().parents[2] / "dist" / "treadle.jar"
+from repository import JAR
 
 
 def test_a_stopped_job_succeeds_and_stays_stopping_through_a_restart(anywhere, tmp_path):

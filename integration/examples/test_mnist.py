@@ -13,22 +13,30 @@ import numpy as np
 import pytest
 
 import treadle
+from repository import REPOSITORY
 
-EXAMPLES = Path(__file__).resolve().parents[2] / "examples" / "mnist"
-
-
-@pytest.fixture(scope="module")
-def digits(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("digits") / "mnist"
-    subprocess.run([sys.executable, EXAMPLES / "prepare.py", folder], check=True, timeout=120)
-    return folder
+EXAMPLES = REPOSITORY / "examples" / "mnist"
 
 
 @pytest.fixture(scope="module")
-def digits_in_hdfs(sandbox, digits):
-    sandbox.run("hdfs", "dfs", "-put", "-f", digits, ".")
-    # Only the submitter may read them, so a container that acts as anyone else fails.
-    sandbox.run("hdfs", "dfs", "-chmod", "-R", "go-rwx", "mnist")
+def digits(make_once):
+    def prepare(folder):
+        command = [sys.executable, EXAMPLES / "prepare.py", folder / "mnist"]
+        subprocess.run(command, check=True, timeout=120)
+
+    return make_once("digits", prepare) / "mnist"
+
+
+@pytest.fixture(scope="module")
+def digits_in_hdfs(sandbox, digits, make_once):
+    def upload(_):
+        sandbox.hdfs.put(digits, "mnist")
+        # Only the submitter may read them, so a container that acts as anyone else fails.
+        sandbox.hdfs.chmod("mnist", "700")
+        for path, status in sandbox.hdfs.walk("mnist").items():
+            sandbox.hdfs.chmod(path, "600" if status["type"] == "FILE" else "700")
+
+    make_once(f"digits-in-{sandbox.folder.name}", upload)
 
 
 def train(submitter, script, parameters, *flags, **instances):
@@ -138,7 +146,7 @@ def test_a_model_is_trained_on_a_stream_and_then_predicts(yarn, sandbox, digits,
         flags = ["--src_dir", EXAMPLES, "--executes", script, "--task_params", parameters]
         return yarn.start(*flags, worker=2)
 
-    sandbox.run("hdfs", "dfs", "-mkdir", "-p", f"{folder}/in")
+    sandbox.hdfs.mkdir(f"{folder}/in")
     job = start("stream.py", f"--inbox {folder}/in --model {folder}/model")
     job.await_line("watching")
     sandbox.run("hdfs", "dfs", "-put", *sorted(tmp_path.glob("*.csv")), f"{folder}/in")
@@ -150,7 +158,7 @@ def test_a_model_is_trained_on_a_stream_and_then_predicts(yarn, sandbox, digits,
     start(
         "predict.py", f"--input mnist/csv/test --model {folder}/model --output {folder}/out"
     ).finish()
-    results = sandbox.run("hdfs", "dfs", "-cat", f"{folder}/out/part-*").stdout.splitlines()
+    results = sandbox.hdfs.cat(f"{folder}/out", "part-*").splitlines()
     pairs = [line.split(",") for line in results if line != "label,prediction"]
     labels = [line[0] for part in sorted((digits / "csv/test").iterdir()) for line in part.open()]
     assert [label for label, _ in pairs] == labels

@@ -44,6 +44,7 @@ def test_a_retry_restarts_the_gang_in_the_same_containers(anywhere):
         assert (first[:4], second[:4], first[4:]) == ("0 0 ", "1 1 ", second[4:])
 
 
+@pytest.mark.alone
 def test_a_node_that_keeps_failing_is_avoided(yarn):
     bad = yarn.folder / "bad"
     command = f"[ -e {bad} ] || echo $NM_PORT > {bad}; echo $NM_PORT; ! grep -q $NM_PORT {bad}"
@@ -104,6 +105,7 @@ def test_a_gang_restart_reads_the_feed_afresh(local):
 
 
 @pytest.mark.every_hadoop
+@pytest.mark.alone
 def test_preemption_uses_up_no_retry(yarn):
     big = "--conf=tony.worker.gpus=2"
     job = yarn.start_script(THREE_RUNS, RETRY_ONCE, big, "--conf=tony.yarn.queue=spare", worker=2)
@@ -114,6 +116,7 @@ def test_preemption_uses_up_no_retry(yarn):
     assert "preempted" in restarts[0][1]
 
 
+@pytest.mark.alone
 def test_a_lost_node_uses_up_no_retry(yarn, sandbox):
     big = "--conf=tony.worker.gpus=2"
     job = yarn.start_script(THREE_RUNS, RETRY_ONCE, big, worker=2)
@@ -126,6 +129,7 @@ def test_a_lost_node_uses_up_no_retry(yarn, sandbox):
     assert "lost with its node" in restarts[0][1]
 
 
+@pytest.mark.alone
 def test_memory_kills_tell_physical_from_virtual(yarn, sandbox):
     nodes = ["nodemanager1", "nodemanager2"]
     checks = ["resource.memory.enforced=false", "vmem-check-enabled=true"]
@@ -157,6 +161,7 @@ def test_memory_kills_tell_physical_from_virtual(yarn, sandbox):
         sandbox.control("restart", *nodes)
 
 
+@pytest.mark.alone
 def test_two_jobs_that_each_need_most_of_the_cluster_both_finish(yarn):
     # The older job asks last and is served first, so each comes to hold two GPUs and need three.
     prepared, freed = yarn.folder / "prepared", yarn.folder / "freed"

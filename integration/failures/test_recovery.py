@@ -12,9 +12,9 @@ from browsing import fetch, serve_history
 
 
 @pytest.mark.every_hadoop
-def test_the_next_master_adopts_tasks_feeds_and_history(yarn, sandbox, tally):
+def test_the_next_master_adopts_tasks_feeds_and_history(yarn, sandbox, row_log):
     others = ["--conf=tony.early.instances=1", "--conf=tony.early.command=echo once"]
-    job = tally.start(*others)
+    job = row_log.start(*others)
     job.await_line("early:0 succeeded")
     tasks = {pid for pid, command in job.processes().items() if "task.py" in command}
     # A task on its node could read the master's own token there.
@@ -26,7 +26,7 @@ def test_the_next_master_adopts_tasks_feeds_and_history(yarn, sandbox, tally):
         time.sleep(0.1)
 
     job.kill_master()
-    tally.resume(linger=True)
+    row_log.resume(linger=True)
     for worker in range(2):
         job.await_line(rf"^\[worker:{worker}\] linger$")
     assert tasks <= set(job.processes())
@@ -48,9 +48,9 @@ def test_the_next_master_adopts_tasks_feeds_and_history(yarn, sandbox, tally):
         ("worker:1", None),
     ]
 
-    tally.resume()
+    row_log.resume()
     assert "attempt 2, on" in job.finish()
-    assert tally.ids() == tally.ids(attempt=0) == tally.EVERY_ROW
+    assert row_log.ids() == row_log.ids(attempt=0) == row_log.EVERY_ROW
     history = yarn.manage("logs", job.id)
     history.finish()
     for told in (job, history):
@@ -59,6 +59,7 @@ def test_the_next_master_adopts_tasks_feeds_and_history(yarn, sandbox, tally):
     assert sandbox.application(job.id)["attempts"] == 2
 
 
+@pytest.mark.alone
 def test_a_superseded_master_leaves_the_job_to_the_next(yarn, sandbox):
     gate = yarn.folder / "gate"
     job = yarn.start(f"--executes=echo up; until [ -e {gate} ]; do sleep 0.05; done", worker=1)

@@ -1,5 +1,6 @@
 """The feed reads compressed files as Hadoop's and TensorFlow's own code writes them."""
 
+import functools
 import shutil
 
 import pytest
@@ -37,6 +38,7 @@ public class Compress {
 """
 
 
+@functools.cache
 def rows(count):
     return [(i, f"word-{i * 2654435761 % 2**32:x}-{i % 7}".encode()) for i in range(count)]
 
@@ -55,9 +57,12 @@ def read_csv(path):
 
 
 @pytest.fixture(scope="module")
-def written(sandbox, tmp_path_factory):
+def written(sandbox, make_once):
     """A folder with each of the texts in each of Hadoop's codecs."""
-    folder = tmp_path_factory.mktemp("codecs")
+    return make_once("codecs", lambda folder: write_with_hadoop(sandbox, folder))
+
+
+def write_with_hadoop(sandbox, folder):
     for name, count in ROWS.items():
         (folder / name).write_bytes(b"".join(b"%d,%s\n" % row for row in rows(count)))
     (folder / "Compress.java").write_text(WRITER)
@@ -65,7 +70,6 @@ def written(sandbox, tmp_path_factory):
     sandbox.run("javac", "-proc:none", "-cp", classpath, folder / "Compress.java")
     targets = [folder / f"{name}.{suffix}" for name in ROWS for suffix in SUFFIXES]
     sandbox.run("java", "-cp", f"{classpath}:{folder}", "Compress", *targets)
-    return folder
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)

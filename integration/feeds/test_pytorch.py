@@ -4,12 +4,12 @@ import json
 import os
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
 
-REPOSITORY = Path(__file__).resolve().parents[2]
-PYTHON = REPOSITORY / ".tools" / "pytorch" / "bin" / "python"
+from repository import REPOSITORY, TASKS, TOOLS
+
+PYTHON = TOOLS / "pytorch" / "bin" / "python"
 SKEWED = [900, 40, 0, 1, 100]
 
 
@@ -30,7 +30,7 @@ def test_ranks_take_the_same_steps_and_each_row_once(local, rows):
     """The job is not declared as PyTorch's, so only the process group shows what it is."""
     root = local.folder
     local.start(
-        f"--src_dir={Path(__file__).parents[1] / 'tasks'}",
+        f"--src_dir={TASKS}",
         "--executes=ddp.py",
         f"--task_params={root}",
         f"--python_binary_path={PYTHON}",

@@ -6,8 +6,6 @@ import re
 
 import pytest
 
-from browsing import fetch
-
 DOUBLER = """
     import os, sys, time, treadle
     source, output, mode, fatal, watch = sys.argv[1:]
@@ -17,8 +15,8 @@ DOUBLER = """
     with feed.results(output, "jsonl", mode) as out:
         print("open")
         for batch in feed:
-            if int(fatal) in batch["id"] and not os.path.exists(os.environ["GRAVE"]):
-                os.mkdir(os.environ["GRAVE"])
+            if int(fatal) in batch["id"] and not os.path.exists(os.environ["HAS_DIED"]):
+                os.mkdir(os.environ["HAS_DIED"])
                 os.kill(os.getpid(), 9)
             out.write({"id": batch["id"], "twice": 2 * batch["id"]})
             print("wrote", len(batch["id"]), "up to", batch["id"][-1])
@@ -27,8 +25,8 @@ DOUBLER = """
 
 def start(submitter, source, output, *flags, mode="error", fatal=-1, watch="once", workers=2):
     parameters = f"--task_params={source} {output} {mode} {fatal} {watch}"
-    grave = f"--shell_env=GRAVE={submitter.folder}/grave"
-    return submitter.start_script(DOUBLER, parameters, grave, *flags, worker=workers)
+    marker = f"--shell_env=HAS_DIED={submitter.folder}/has-died"
+    return submitter.start_script(DOUBLER, parameters, marker, *flags, worker=workers)
 
 
 def write_rows(file, ids):
@@ -64,9 +62,9 @@ def source(tmp_path):
 @pytest.mark.every_hadoop
 def test_a_job_that_lost_a_worker_is_resumed_on_hdfs(yarn, sandbox, source):
     folder = f"inference-{os.urandom(4).hex()}"
-    sandbox.run("hdfs", "dfs", "-put", source, folder)
+    sandbox.hdfs.put(source, folder)
     start(yarn, folder, f"{folder}-out", fatal=6000).finish(255)
-    sandbox.run("hdfs", "dfs", "-get", f"{folder}-out", yarn.folder / "first")
+    sandbox.hdfs.get(f"{folder}-out", yarn.folder / "first")
     stored = ids_under(yarn.folder / "first")
     assert stored
     assert 6000 not in stored
@@ -75,7 +73,7 @@ def test_a_job_that_lost_a_worker_is_resumed_on_hdfs(yarn, sandbox, source):
     resumed = start(yarn, folder, f"{folder}-out", mode="resume", workers=3)
     resumed.finish()
     assert rows_written(resumed) == 9999 - len(stored)
-    sandbox.run("hdfs", "dfs", "-get", f"{folder}-out", yarn.folder / "second")
+    sandbox.hdfs.get(f"{folder}-out", yarn.folder / "second")
     assert ids_under(yarn.folder / "second") == list(range(9999))
     assert (yarn.folder / "second" / "_SUCCESS").exists()
 
@@ -112,10 +110,10 @@ def test_a_job_that_may_lose_workers_says_what_it_has_left_undone(local, source,
         worker=2,
     )
     job.finish(255)
-    expect_shortfall(local, job, tmp_path / "out", "failed")
+    expect_missing_parts(local, job, tmp_path / "out", "failed")
 
 
-def expect_shortfall(submitter, job, output, state):
+def expect_missing_parts(submitter, job, output, state):
     """Checks that each command gives the number of parts that the folder lacks."""
     files = json.loads((output / "_manifest.json").read_text())["files"]
     missing = sum(file["pieces"] for file in files) - len(list(output.glob("part-*")))
@@ -132,7 +130,7 @@ def expect_shortfall(submitter, job, output, state):
     assert re.search(rf"{job.id} +{state}, {missing} parts? missing", listed)
 
 
-QUITTER = """
+ENDS_EARLY = """
     import os, sys, time, treadle
     source, output, how = sys.argv[1:]
     task = treadle.task()
@@ -156,23 +154,23 @@ QUITTER = """
 """
 
 
-def start_quitter(submitter, source, how, *flags):
+def start_ending_early(submitter, source, how, *flags):
     output = submitter.folder / "out"
     parameters = f"--task_params={source} {output} {how}"
-    return submitter.start_script(QUITTER, parameters, *flags, worker=1), output
+    return submitter.start_script(ENDS_EARLY, parameters, *flags, worker=1), output
 
 
 @pytest.mark.parametrize("how", ["early", "never", "alone", "forget"])
 def test_a_job_whose_tasks_succeed_fails_without_its_results(local, source, how):
-    job, output = start_quitter(local, source, how, "--conf=tony.am.retry-count=1")
+    job, output = start_ending_early(local, source, how, "--conf=tony.am.retry-count=1")
     assert "worker:0 succeeded" in job.finish(255)
-    expect_shortfall(local, job, output, "failed")
+    expect_missing_parts(local, job, output, "failed")
     start(local, f"file://{source}", f"file://{output}", mode="resume").finish()
     assert ids_under(output) == list(range(9999))
 
 
 def test_results_that_a_retry_has_finished_may_be_moved(local, source):
-    job, output = start_quitter(local, source, "move", "--conf=tony.am.retry-count=1")
+    job, output = start_ending_early(local, source, "move", "--conf=tony.am.retry-count=1")
     job.finish()
     assert ids_under(output.with_suffix(".moved")) == list(range(9999))
 
@@ -191,33 +189,28 @@ def test_a_stream_that_is_left_without_a_stop_fails_for_the_files_it_had_seen(lo
     assert "its results are incomplete, with 4 parts missing" in job.finish(255)
 
 
-def yarn_report(sandbox, job):
-    manager = f"http://127.0.0.1:{sandbox.port('resourcemanager.webapp.address')}"
-    return json.loads(fetch(f"{manager}/ws/v1/cluster/apps/{job.id}")[1])["app"]
-
-
 def test_yarn_hears_of_missing_parts_from_the_master_that_adopted_the_job(yarn, sandbox, source):
-    job, output = start_quitter(yarn, source, "wait")
+    job, output = start_ending_early(yarn, source, "wait")
     job.await_line(r"\] pausing")
     job.kill_master()
     job.await_line("carrying on with")
     output.with_suffix(".go").touch()
     job.finish(255)
-    expect_shortfall(yarn, job, output, "failed")
-    assert yarn_report(sandbox, job)["finalStatus"] == "FAILED"
+    expect_missing_parts(yarn, job, output, "failed")
+    assert sandbox.application(job.id)["finalStatus"] == "FAILED"
 
 
 @pytest.mark.every_hadoop
 def test_a_stop_that_leaves_parts_missing_exits_with_0_but_is_no_success(yarn, sandbox, source):
-    job, output = start_quitter(yarn, source, "wait")
+    job, output = start_ending_early(yarn, source, "wait")
     job.await_line(r"\] pausing")
     stop = yarn.manage("stop", job.id)
     job.await_line("stopping, as")
     output.with_suffix(".go").touch()
     assert re.search("was stopped after .* with 2 parts missing", stop.finish())
     job.finish()
-    expect_shortfall(yarn, job, output, "stopped")
-    report = yarn_report(sandbox, job)
+    expect_missing_parts(yarn, job, output, "stopped")
+    report = sandbox.application(job.id)
     assert report["finalStatus"] == "ENDED"
     assert "2 parts missing" in report["diagnostics"]
 
@@ -225,7 +218,7 @@ def test_a_stop_that_leaves_parts_missing_exits_with_0_but_is_no_success(yarn, s
 def test_a_stream_on_hdfs_survives_a_kill_and_a_stop(yarn, sandbox, tmp_path):
     inbox = f"inbox-{os.urandom(4).hex()}"
     files = [write_rows(tmp_path / f"{n}.csv", range(100 * n, 100 * n + 100)) for n in range(4)]
-    sandbox.run("hdfs", "dfs", "-mkdir", inbox)
+    sandbox.hdfs.mkdir(inbox)
     job = start(
         yarn, inbox, f"{inbox}-out", "--conf=tony.am.retry-count=1", fatal=170, watch="watch"
     )
@@ -236,12 +229,13 @@ def test_a_stream_on_hdfs_survives_a_kill_and_a_stop(yarn, sandbox, tmp_path):
     yarn.manage("stop", job.id).finish()
     job.finish()
 
-    sandbox.run("hdfs", "dfs", "-put", *files[2:], inbox)
+    for file in files[2:]:
+        sandbox.hdfs.put(file, f"{inbox}/{file.name}")
     later = start(yarn, inbox, f"{inbox}-out", mode="resume", watch="watch")
     yarn.manage("stop", later.id).finish()
     later.finish()
     assert rows_written(later) == 200
-    sandbox.run("hdfs", "dfs", "-get", f"{inbox}-out", tmp_path / "out")
+    sandbox.hdfs.get(f"{inbox}-out", tmp_path / "out")
     assert ids_under(tmp_path / "out") == list(range(400))
     assert (tmp_path / "out" / "_SUCCESS").exists()
 

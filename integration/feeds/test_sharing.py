@@ -4,11 +4,11 @@ import gzip
 import json
 import os
 import re
-from pathlib import Path
 
 import pytest
 
-TASKS = Path(__file__).parents[1] / "tasks"
+from repository import TASKS
+
 WORKERS, EPOCHS, BATCH_SIZE = 3, 3, 30
 LAYOUTS = {
     "skewed": [2500, 40, 0, 1, 300],

@@ -9,7 +9,8 @@ import zipfile
 
 import pytest
 
-from cloud import RELEASE, await_hold, make_environment, pretend_tensorflow
+from cloud import await_hold, make_environment, pretend_tensorflow
+from repository import RELEASE
 
 DEFAULTS = {"tony.worker.instances": "2", "tony.worker.memory": "4g"}
 CPU_SUFFIX = "-cpu" if platform.machine() == "x86_64" else ""

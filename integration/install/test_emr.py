@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from cloud import RELEASE, pretend_tensorflow
+from cloud import pretend_tensorflow
+from repository import RELEASE
 
 FROM_THE_BUCKET = "treadle_release=s3://bucket/treadle/"
 

@@ -12,7 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from cloud import RELEASE, REPOSITORY, make_environment
+from cloud import make_environment
+from repository import RELEASE, REPOSITORY
 from treadle import __version__
 
 SAMPLE = ("--src_dir", REPOSITORY / "examples" / "sample", "--executes=train.py")

@@ -4,7 +4,8 @@ import signal
 
 import pytest
 
-from cloud import REPOSITORY, await_hold, pretend_tensorflow
+from cloud import await_hold, pretend_tensorflow
+from repository import REPOSITORY
 
 VALIDATE = (REPOSITORY / "scripts" / "dataproc" / "validate.sh", "trial", "gs://bucket")
 

@@ -2,6 +2,8 @@
 
 import os
 
+import pytest
+
 # No emulator is registered for this machine type, which is unassigned.
 FOREIGN = b"\x7fELF\2\1\1" + bytes(9) + b"\2\0\xfe\xfe" + bytes(200)
 
@@ -16,6 +18,7 @@ MAKE_THE_NODES_COPY_FOREIGN = f"""
 """
 
 
+@pytest.mark.alone
 def test_a_node_that_cannot_run_treadle_is_explained(yarn):
     # Its own staging folder gives it its own copy on each node. Two tasks of two GPUs reach both.
     staging = f"--conf=treadle.staging.dir=hdfs:///user/trainer/foreign-{os.urandom(8).hex()}"

@@ -92,7 +92,7 @@ def test_files_on_hdfs_are_fetched_from_there_and_a_zip_is_repacked_once(yarn, s
     pack(local / "c.tgz", {"c.txt": "c"})
     pack(local / "env.zip", {"d.txt": "d"})
     pack(local / "escaping.tgz", {"../escaped": ""})
-    sandbox.run("hdfs", "dfs", "-put", local, local.name)
+    sandbox.hdfs.put(local, local.name)
     remote = f"hdfs:///user/trainer/{local.name}"
     flags = [
         f"--conf=treadle.staging.dir={local.name}/staged",
@@ -177,6 +177,9 @@ SHOW_THEN_DAMAGE = """
 """
 
 
+@pytest.mark.parametrize(
+    "anywhere", ["local", pytest.param("yarn", marks=pytest.mark.alone)], indirect=True
+)
 def test_a_later_job_gets_what_was_shipped_whatever_a_task_did_to_its_files(anywhere):
     unique = str(anywhere.folder)
     pack(anywhere.folder / "env.tar.gz", {"lib/a": "a", "lib/b": unique, **BULK})
@@ -221,12 +224,13 @@ def test_what_a_killed_job_left_expires_and_a_running_job_keeps_its_files(yarn, 
     sandbox.run("yarn", "application", "-kill", killed.id)
     start("last", "true", "--conf=treadle.cache.retention=1ms").finish()
 
-    listing = sandbox.run("hdfs", "dfs", "-ls", "-R", staged).stdout
-    assert f"jobs/{running.id}/" in listing
-    assert f"jobs/{killed.id}" not in listing
-    sizes = re.findall(r" (\d+) \S+ \S+ \S+/cache/treadle-\w+/files.tar.gz", listing)
+    assert sandbox.hdfs.list(f"{staged}/jobs/{running.id}")
+    assert killed.id not in sandbox.hdfs.list(f"{staged}/jobs")
+    cache = sandbox.hdfs.walk(f"{staged}/cache")
+    archive = re.compile(r"/cache/treadle-\w+/files.tar.gz")
+    sizes = [status["length"] for path, status in cache.items() if archive.search(path)]
     kept = [(yarn.folder / f"{name}.tar.gz").stat().st_size for name in ("running", "last")]
-    assert sorted(map(int, sizes))[:-1] == sorted(kept)  # The largest is Treadle itself.
+    assert sorted(sizes)[:-1] == sorted(kept)  # The largest is Treadle itself.
 
 
 def test_what_cannot_run_is_refused_before_anything_is_staged(local):

@@ -5,11 +5,11 @@ import os
 import signal
 import subprocess
 import uuid
-from pathlib import Path
 
 import pytest
 
-REPOSITORY = Path(__file__).resolve().parents[2]
+from repository import REPOSITORY
+
 SHOW = 'echo "sees [${CUDA_VISIBLE_DEVICES-everything}]"'
 ONE_GPU = "--conf=tony.worker.gpus=1"
 

@@ -8,14 +8,14 @@ import signal
 import socket
 import sys
 import time
-import urllib.request
 import zipfile
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
-REPOSITORY = Path(__file__).resolve().parents[2]
+from no_proxy import DIRECT
+from repository import JAR
+
 SHOW = "python -c 'import json, os; print(json.dumps(dict(os.environ)))'"
 FOR_EVER = "sleep 1000"
 TONYS_RULE = "--conf=tony.application.fail-on-worker-failure-enabled=false"
@@ -58,7 +58,7 @@ def test_the_command_that_dataproc_runs(sandbox, tmp_path):  # 4, 33
     # tony.xml is found on the classpath.
     hadoop = sandbox.run("hadoop", "classpath").stdout.strip()
     result = sandbox.with_env(TONY_CONF_DIR=str(tmp_path / "site")).run(
-        *("java", "-cp", f"{hadoop}:{REPOSITORY / 'dist' / 'treadle.jar'}:{tmp_path / 'job'}"),
+        *("java", "-cp", f"{hadoop}:{JAR}:{tmp_path / 'job'}"),
         "com.linkedin.tony.cli.ClusterSubmitter",
         *(f"--src_dir={tmp_path / 'src'}", "-executes", "train.py"),
         *('--task_params="--data_dir /tmp"', f"-python_venv={tmp_path / 'tf.zip'}"),
@@ -157,6 +157,7 @@ def test_standalone_is_one_task_and_horovod_is_refused(local):  # 16, 17
     assert "Horovod is not supported" in horovod.finish(2)
 
 
+@pytest.mark.alone
 def test_fcfs_runs_more_tasks_than_fit_at_once(yarn):
     flags = ["--conf=tony.application.distributed-mode=FCFS", "--conf=tony.worker.gpus=2"]
     job = yarn.start('--executes=echo "[$TF_CONFIG] $DISTRIBUTED_MODE"', *flags, worker=3)
@@ -347,8 +348,7 @@ def test_the_tensorboard_sidecar_serves_the_jobs_scalars(local):  # 27
     )
     board = job.await_line(r"TensorBoard is at (\S+)")[1]
     job.await_line(r"\[tensorboard:0\] TensorBoard \S+ at")
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    while b"loss" not in direct.open(f"{board}data/plugin/scalars/tags").read():
+    while b"loss" not in DIRECT.open(f"{board}data/plugin/scalars/tags").read():
         time.sleep(0.1)
     gate.touch()
     assert "tensorboard:0 stopped" in job.finish()
@@ -398,6 +398,7 @@ def test_docker_variables_reach_yarn(yarn):
         }
 
 
+@pytest.mark.alone
 def test_a_placement_constraint_keeps_workers_apart(yarn):
     job = yarn.start(
         "--executes=echo $NM_PORT",
@@ -410,6 +411,7 @@ def test_a_placement_constraint_keeps_workers_apart(yarn):
     assert "on a node that meets NOTIN,NODE,w" in job.summary
 
 
+@pytest.mark.alone
 def test_node_labels_choose_the_partition(yarn, sandbox):
     port = sandbox.port("nodemanager2.address")
     relabel = ["yarn", "rmadmin", "-replaceLabelsOnNode"]

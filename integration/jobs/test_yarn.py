@@ -4,24 +4,15 @@ import json
 import re
 import sys
 import uuid
-from pathlib import Path
 
 import pytest
 
-REPOSITORY = Path(__file__).resolve().parents[2]
+from go_tests import run_go_tests
 
 
-def listing(sandbox, folder):
-    """Maps each path below a folder to its permissions and its owner."""
-    rows = [
-        line.split() for line in sandbox.run("hdfs", "dfs", "-ls", "-R", folder).stdout.splitlines()
-    ]
-    return {row[-1]: (row[0], row[2]) for row in rows}
-
-
-def test_the_go_packages_against_real_daemons(sandbox):
-    packages = ["./internal/hadoop/yarn", "./internal/storage"]
-    sandbox.run("go", "test", "-C", REPOSITORY, "-race", "-count=1", "-tags=hadoop", *packages)
+@pytest.mark.alone
+def test_the_go_packages_for_hadoop_against_real_daemons(sandbox):
+    run_go_tests("hadoop", "internal/hadoop", sandbox.env)
 
 
 @pytest.mark.every_hadoop
@@ -31,19 +22,24 @@ def test_staging_is_private_cached_and_cleaned_and_history_stays(yarn, sandbox):
     code = "import treadle; print(treadle.path('a'), treadle.path('/b'), treadle.path('hdfs:///c'))"
     first = yarn.start_script(code, *flags, worker=1)
     assert re.search(r"\] (hdfs://[^/]+)/user/trainer/a \1/b \1/c$", first.finish(), re.MULTILINE)
-    modified = ["hdfs", "dfs", "-stat", "%Y %n", f"{staged}/cache/*/*"]
-    cached = sandbox.run(*modified).stdout
-    yarn.start("--executes=true", *flags, worker=1).finish()
-    assert sandbox.run(*modified).stdout == cached
-    assert len(cached.splitlines()) == 1
 
-    files = listing(sandbox, staged)
-    assert {owner for _, owner in files.values()} == {"trainer"}
-    assert {mode for mode, _ in files.values() if mode[0] == "d"} == {"drwx------"}
+    def cached_files():
+        cache = sandbox.hdfs.walk(f"{staged}/cache")
+        return {path: cache[path]["modificationTime"] for path in cache if path.count("/") == 3}
+
+    cached = cached_files()
+    yarn.start("--executes=true", *flags, worker=1).finish()
+    assert cached_files() == cached
+    assert len(cached) == 1
+
+    files = sandbox.hdfs.walk(staged)
+    assert {status["owner"] for status in files.values()} == {"trainer"}
+    folders = [status for status in files.values() if status["type"] == "DIRECTORY"]
+    assert {(status["permission"], status.get("aclBit")) for status in folders} == {("700", None)}
     assert not [path for path in files if path.startswith(f"{staged}/jobs/")]
     assert [path for path in files if path.endswith(".used")]
 
-    stored = sandbox.run("hdfs", "dfs", "-cat", f"{staged}/history/{first.id}/*").stdout
+    stored = sandbox.hdfs.cat(f"{staged}/history/{first.id}")
     lines = [json.loads(line) for line in stored.splitlines()]
     assert lines[0] == {"format": "treadle-history", "version": 1}
     events = sorted((line for line in lines if "seq" in line), key=lambda event: event["seq"])
@@ -51,9 +47,8 @@ def test_staging_is_private_cached_and_cleaned_and_history_stays(yarn, sandbox):
         *("job_started", "task_allocated", "task_ready", "task_started"),
         *("output", "task_ended", "job_ended"),
     ]
-    report = sandbox.run("yarn", "application", "-status", first.id).stdout
-    assert "User : trainer" in report
-    assert "Final-State : SUCCEEDED" in report
+    report = sandbox.application(first.id)
+    assert (report["user"], report["finalStatus"]) == ("trainer", "SUCCEEDED")
     logs = sandbox.run("yarn", "logs", "-applicationId", first.id).stdout
     assert "execution.out" in logs
     assert "hunter2" not in logs + stored
@@ -84,6 +79,7 @@ def test_what_cannot_run_is_refused(yarn, setting, code, message):
     assert message in yarn.start("--executes=true", "--conf", setting, worker=1).finish(code)
 
 
+@pytest.mark.alone
 def test_no_task_starts_until_the_whole_gang_has_gpus(yarn):
     flags = ["--conf=tony.worker.gpus=1", "--conf=tony.container.allocation.timeout=8s"]
     output = yarn.start("--executes=echo started", *flags, worker=5).finish(255)
@@ -98,15 +94,15 @@ def test_a_job_that_yarn_kills_ends_as_killed(yarn, sandbox):
     job.await_line(r"\] up$")
     sandbox.run("yarn", "application", "-kill", job.id)
     assert re.search(r"was killed after .*killed by user trainer", job.finish(255))
-    assert not sandbox.run("hdfs", "dfs", "-ls", ".treadle/jobs").stdout.count(job.id)
-    stored = sandbox.run("hdfs", "dfs", "-cat", f".treadle/history/{job.id}/events-*").stdout
+    assert job.id not in "".join(sandbox.hdfs.list(".treadle/jobs"))
+    stored = sandbox.hdfs.cat(f".treadle/history/{job.id}", "events-*")
     assert json.loads(stored.splitlines()[-1])["result"] == "killed"
 
 
 def test_a_feed_reads_hdfs_outside_a_job(sandbox, tmp_path):
     (tmp_path / "ids.csv").write_text("id\n" + "".join(f"{i}\n" for i in range(400_000)))
     # Small blocks make the reader cross many of their edges.
-    sandbox.run("hdfs", "dfs", "-Ddfs.blocksize=1m", "-put", "-f", tmp_path / "ids.csv", "ids.csv")
+    sandbox.hdfs.put(tmp_path / "ids.csv", "ids.csv", blocksize=str(1 << 20))
     code = """if True:
         import numpy, treadle
         features = {"id": treadle.Feature("int64")}

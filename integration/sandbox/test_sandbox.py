@@ -9,17 +9,14 @@ import re
 import socket
 import subprocess
 import sys
-import urllib.request
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pytest
 
-if TYPE_CHECKING:
-    from conftest import Sandbox
+from cluster import Sandbox
+from repository import SANDBOX_SCRIPT
 
-SANDBOX_SCRIPT = Path(__file__).resolve().parents[2] / "scripts" / "sandbox"
 MAIN_CLASSES = ["DataNode", "NameNode", "NodeManager", "NodeManager", "ResourceManager"]
 
 
@@ -49,12 +46,8 @@ def listening_addresses(pid: int) -> list[str]:
 
 
 def memory_by_node(sandbox: Sandbox) -> list[int]:
-    url = re.search(r"YARN +(\S+)", sandbox.run(SANDBOX_SCRIPT, "status").stdout)[1]
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with opener.open(f"{url}/ws/v1/cluster/nodes?states=RUNNING", timeout=30) as response:
-        return sorted(
-            node["totalResource"]["memory"] for node in json.load(response)["nodes"]["node"]
-        )
+    nodes = sandbox.ask_yarn("nodes?states=RUNNING")["nodes"]["node"]
+    return sorted(node["totalResource"]["memory"] for node in nodes)
 
 
 def run_script(command: str, folder: Path, **variables: str) -> subprocess.CompletedProcess[str]:
@@ -133,6 +126,7 @@ def test_up_again_changes_nothing(sandbox: Sandbox) -> None:
     assert daemon_pids(sandbox) == before
 
 
+@pytest.mark.alone
 def test_restart_changes_settings_for_one_run(sandbox: Sandbox) -> None:
     try:
         setting = "yarn.nodemanager.resource.memory-mb=4096"
@@ -236,7 +230,7 @@ def test_a_failed_start_shows_the_log_and_stops_the_rest(tmp_path: Path) -> None
             assert Path(f"/proc/{pid}/cmdline").read_text() == ""  # A zombie has none.
 
 
-def test_down_ends_orphaned_containers_and_spares_a_reused_pid(tmp_path: Path) -> None:
+def test_down_ends_orphaned_containers_and_leaves_a_reused_pid_alone(tmp_path: Path) -> None:
     def sleeper(sandbox_id: str) -> subprocess.Popen[bytes]:
         return subprocess.Popen(
             ["sleep", "600"], env={**os.environ, "HADOOP_SANDBOX_ID": sandbox_id}

@@ -38,13 +38,13 @@ PYTHON = f"--python_binary_path={sys.executable}"
 pytestmark = pytest.mark.mode(" ".join(f"--set {key}={value}" for key, value in DEFAULTS.items()))
 
 
-def test_every_row_is_read_through_a_namenodes_safe_mode(sandbox, tally):
-    job = tally.start(PYTHON, "--conf=tony.worker.memory=1500m", "--conf=tony.worker.vcores=2")
+def test_every_row_is_read_through_a_namenodes_safe_mode(sandbox, row_log):
+    job = row_log.start(PYTHON, "--conf=tony.worker.memory=1500m", "--conf=tony.worker.vcores=2")
     sandbox.control("stop", "namenode")
-    tally.resume()
+    row_log.resume()
     sandbox.control("restart", "namenode")
     job.finish()
-    assert tally.ids() == tally.EVERY_ROW
+    assert row_log.ids() == row_log.EVERY_ROW
 
 
 @pytest.mark.parametrize(

@@ -10,13 +10,13 @@ WHOLE_NODE = "--conf=tony.worker.gpus=2"
 RESTART_ALONE = "--conf=treadle.worker.max-restarts=1"
 
 
-def assert_only_the_dead_tasks_rows_repeat(tally, dead):
+def assert_only_the_dead_tasks_rows_repeat(row_log, dead):
     """It had taken five batches: one whole file, and the start of a second, which comes again."""
-    counts = Counter(tally.ids())
-    assert tuple(counts) == tally.EVERY_ROW
+    counts = Counter(row_log.ids())
+    assert tuple(counts) == row_log.EVERY_ROW
     repeated = {row for row, count in counts.items() if count > 1}
     assert set(counts.values()) == {1, 2}
-    assert repeated <= set(tally.ids(worker=dead, attempt=0))
+    assert repeated <= set(row_log.ids(worker=dead, attempt=0))
 
 
 def node_without_the_master(job):
@@ -31,8 +31,8 @@ def await_restart(job):
 
 
 @pytest.mark.mode("--ha", "--kerberos --ha")
-def test_the_resource_manager_fails_over_and_back(yarn, sandbox, tally):
-    reading = tally.start(WHOLE_NODE)
+def test_the_resource_manager_fails_over_and_back(yarn, sandbox, row_log):
+    reading = row_log.start(WHOLE_NODE)
     asking = yarn.start("--executes=echo $CONTAINER_ID", WHOLE_NODE, worker=1)
     sandbox.await_open_ask(asking.id)
     first = sandbox.active("resourcemanager")
@@ -42,9 +42,9 @@ def test_the_resource_manager_fails_over_and_back(yarn, sandbox, tally):
     yarn.start("--executes=true", worker=1).finish()
     sandbox.control("failover", "resourcemanager")
 
-    tally.resume()
+    row_log.resume()
     reading.finish()
-    assert tally.ids() == tally.ids(attempt=0) == tally.EVERY_ROW
+    assert row_log.ids() == row_log.ids(attempt=0) == row_log.EVERY_ROW
     assert re.search(r"\] container_e\d+_", asking.finish())
     for job in (reading, asking):
         report = sandbox.application(job.id)
@@ -52,32 +52,32 @@ def test_the_resource_manager_fails_over_and_back(yarn, sandbox, tally):
 
 
 @pytest.mark.parametrize("outage", [[], ["resourcemanager"]], ids=["alone", "unseen-by-yarn"])
-def test_a_node_is_lost(sandbox, tally, outage):
+def test_a_node_is_lost(sandbox, row_log, outage):
     """A ResourceManager that was down when a node died never reports its containers."""
-    job = tally.start(RESTART_ALONE, WHOLE_NODE, "--conf=tony.task.max-missed-heartbeats=10")
+    job = row_log.start(RESTART_ALONE, WHOLE_NODE, "--conf=tony.task.max-missed-heartbeats=10")
     lost = node_without_the_master(job)
     sandbox.control("stop", *outage, lost)
     try:
         dead = await_restart(job)
         if outage:
             sandbox.control("restart", *outage)
-        tally.resume()
+        row_log.resume()
         # Its new container is the one that the survivor leaves.
         job.finish()
     finally:
         sandbox.control("restart", *outage, lost)
     assert "avoiding the node" in job.output
-    assert_only_the_dead_tasks_rows_repeat(tally, dead)
+    assert_only_the_dead_tasks_rows_repeat(row_log, dead)
 
 
-def test_a_container_is_preempted(yarn, tally):
-    job = tally.start(RESTART_ALONE, WHOLE_NODE, "--conf=tony.yarn.queue=spare")
+def test_a_container_is_preempted(yarn, row_log):
+    job = row_log.start(RESTART_ALONE, WHOLE_NODE, "--conf=tony.yarn.queue=spare")
     yarn.start("--executes=true", WHOLE_NODE, worker=1).finish()
     dead = await_restart(job)
     assert "was preempted" in job.output
-    tally.resume()
+    row_log.resume()
     job.finish()
-    assert_only_the_dead_tasks_rows_repeat(tally, dead)
+    assert_only_the_dead_tasks_rows_repeat(row_log, dead)
 
 
 def test_an_ask_waits_for_the_only_node_that_is_large_enough(yarn, sandbox):

@@ -7,17 +7,17 @@ import re
 import shutil
 import subprocess
 import time
-import urllib.request
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
-REPOSITORY = Path(__file__).resolve().parents[2]
-TREADLE = REPOSITORY / "bin" / "treadle"
-SCRIPT = (REPOSITORY / "integration" / "tasks" / "score_and_copy.py").read_text()
+from go_tests import run_go_tests
+from no_proxy import DIRECT
+from repository import REPOSITORY, SANDBOX_SCRIPT, TASKS, TOOLS, TREADLE
+
+SCRIPT = (TASKS / "score_and_copy.py").read_text()
 NEWEST_HADOOP = re.search(r"NEWEST_HADOOP := (\S+)", (REPOSITORY / "Makefile").read_text())[1]
-DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def write_rows(folder, files, rows_per_file, width):
@@ -62,29 +62,18 @@ def is_in_mid_read(sandbox, data_node):
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize(
-    ("package", "test", "hadoop"),
+    ("folder", "hadoop"),
     [
-        ("hadoopconf", "TestSitesAre", "3.3.6"),
-        ("hadoopconf", "TestSitesAre", NEWEST_HADOOP),
-        ("storage", "TestWarehouse", "3.3.6"),
+        ("internal/hadoop", "3.3.6"),
+        ("internal/hadoop/conf", NEWEST_HADOOP),
+        ("internal/storage", "3.3.6"),
     ],
 )
-def test_against_hadoops_own_classes(package, test, hadoop):
-    fetch = [REPOSITORY / "scripts" / "sandbox", "fetch", f"--hadoop-version={hadoop}"]
+def test_against_hadoops_own_classes(folder, hadoop):
+    fetch = [SANDBOX_SCRIPT, "fetch", f"--hadoop-version={hadoop}"]
     subprocess.run(fetch, check=True)
-    env = {**os.environ, "HADOOP_JARS": str(REPOSITORY / ".tools" / "hadoop" / hadoop / "lib")}
-    command = [
-        "go",
-        "test",
-        "-count=1",
-        "-tags=jars",
-        "-v",
-        f"-run=^{test}",
-        f"./internal/{package}",
-    ]
-    ended = subprocess.run(command, cwd=REPOSITORY, env=env, capture_output=True, text=True)
-    assert ended.returncode == 0, ended.stdout + ended.stderr
-    assert f"--- PASS: {test}" in ended.stdout
+    env = {**os.environ, "HADOOP_JARS": str(TOOLS / "hadoop" / hadoop / "lib")}
+    run_go_tests("jars", folder, env, race=False)
 
 
 @pytest.mark.timeout(600)
@@ -122,7 +111,7 @@ def test_name_nodes_and_a_data_node_die_under_a_job(yarn, sandbox, tmp_path, rec
         (gates / "all").touch()
         job.finish()
     finally:
-        status = sandbox.run(REPOSITORY / "scripts" / "sandbox", "status", check=False).stdout
+        status = sandbox.run(SANDBOX_SCRIPT, "status", check=False).stdout
         if dead := re.findall(r"(\w+) .* dead$", status, re.MULTILINE):
             sandbox.control("restart", *dead)
 

@@ -10,8 +10,8 @@ from xml.sax.saxutils import escape
 
 import pytest
 
-TREADLE = Path(__file__).parents[2] / "bin" / "treadle"
-TASKS = Path(__file__).parents[1] / "tasks"
+from repository import TASKS, TREADLE
+
 REALM = "SANDBOX.TEST"
 
 # test_kerberos_lifetimes.py is at integrity, and test_security.py at privacy without AES.

@@ -14,7 +14,8 @@ from pathlib import Path
 
 import pytest
 
-TREADLE = Path(__file__).parents[2] / "bin" / "treadle"
+from repository import TREADLE
+
 NOBODY = 65534
 
 # As in test_kerberos.py, so that one sandbox serves both.

@@ -4,11 +4,11 @@ import os
 import re
 import signal
 import time
-from pathlib import Path
 
 import pytest
 
-TREADLE = Path(__file__).parents[2] / "bin" / "treadle"
+from repository import TREADLE
+
 TOKEN_SECONDS = 45
 PRIVILEGES = "yarn.resourcemanager.proxy-user-privileges.enabled"
 

@@ -11,9 +11,11 @@ from pathlib import Path
 
 import pytest
 
+from repository import TASKS
+
 pytestmark = pytest.mark.mode("--set yarn.resourcemanager.am.max-attempts=9")
 
-BUSY_FEED = (Path(__file__).parents[1] / "tasks" / "busy_feed.py").read_text()
+BUSY_FEED = (TASKS / "busy_feed.py").read_text()
 FILES, ROWS_PER_FILE, KILLS, WORKERS = 240, 500, 3, 3
 EVERY_ROW = range(FILES * ROWS_PER_FILE)
 
@@ -160,16 +162,16 @@ def test_a_task_that_quits_while_there_is_no_master_hands_its_rows_on(yarn, rows
     assert len(EVERY_ROW) - len(seen) <= 20  # The batch that it took, and did not print.
 
 
-def test_a_node_takes_the_master_and_a_task(sandbox, tally):
-    job = tally.start("--conf=tony.worker.gpus=2", "--conf=treadle.worker.max-restarts=1")
+def test_a_node_takes_the_master_and_a_task(sandbox, row_log):
+    job = row_log.start("--conf=tony.worker.gpus=2", "--conf=treadle.worker.max-restarts=1")
     lost = re.search(r"nodemanager\d", os.readlink(f"/proc/{job.master()}/cwd"))[0]
     sandbox.control("restart", lost)
     dead = job.await_line(r"starting worker:(\d) again \(this uses up no ")[1]
-    tally.resume()
+    row_log.resume()
     job.finish()
-    seen = Counter(tally.ids())
-    assert tuple(seen) == tally.EVERY_ROW
-    assert {row for row, count in seen.items() if count > 1} <= set(tally.ids(dead, attempt=0))
+    seen = Counter(row_log.ids())
+    assert tuple(seen) == row_log.EVERY_ROW
+    assert {row for row, count in seen.items() if count > 1} <= set(row_log.ids(dead, attempt=0))
 
 
 def test_tasks_start_again_when_the_checkpoint_is_out_of_date(yarn, sandbox):

@@ -9,7 +9,7 @@ import zipfile
 
 import pytest
 
-from cloud import REPOSITORY
+from repository import REPOSITORY, TREADLE
 
 pytestmark = pytest.mark.timeout(1800)
 
@@ -50,7 +50,7 @@ def test_under_emulation_it_converts_and_reads_the_same_rows(release, tmp_path):
     flags = ["--format=tfrecord", "--compression=gzip"]
     output_of(*treadle, "convert", tmp_path / "rows.csv", tmp_path / "records", *flags)
     for path in (tmp_path / "rows.csv", tmp_path / "records"):
-        native = output_of(REPOSITORY / "bin" / "treadle", "cat", path)
+        native = output_of(TREADLE, "cat", path)
         assert native.count("\n") == 20_000
         assert output_of(*treadle, "cat", path) == native
 

@@ -3,20 +3,19 @@
 import json
 import random
 import subprocess
-from pathlib import Path
 
 import pytest
 
 import spark_rows
 import treadle
+from repository import REPOSITORY, TOOLS
 
-REPOSITORY = Path(__file__).resolve().parents[2]
 SUPPORT = REPOSITORY / "integration" / "support"
 ROWS = 3000
 
 
 def spark(*arguments):
-    python = REPOSITORY / ".tools" / "pyspark" / "bin" / "python"
+    python = TOOLS / "pyspark" / "bin" / "python"
     command = [python, SUPPORT / "spark_tables.py", *map(str, arguments)]
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, timeout=280).stdout
 

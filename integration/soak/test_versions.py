@@ -4,12 +4,11 @@ import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-REPOSITORY = Path(__file__).resolve().parents[2]
-TOOLS = REPOSITORY / ".tools"
+from repository import REPOSITORY, TASKS, TOOLS
+
 MAKEFILE = (REPOSITORY / "Makefile").read_text()
 
 USE_REMOTE_FILES = """
@@ -73,7 +72,7 @@ def test_the_file_system_plugin_under_tensorflow(local, bucket, tensorflow):
     job = local.start_script(
         USE_REMOTE_FILES,
         f"--python_binary_path={python_with(tensorflow)}",
-        f"--shell_env=PYTHONPATH={REPOSITORY / 'integration' / 'tasks'}",
+        f"--shell_env=PYTHONPATH={TASKS}",
         f"--task_params={bucket.url}/root",
         *bucket.flags,
         worker=1,

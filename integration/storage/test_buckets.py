@@ -6,13 +6,12 @@ import os
 import re
 import subprocess
 import sys
-import urllib.request
-from pathlib import Path
 
 import pytest
 
-REPOSITORY = Path(__file__).resolve().parents[2]
-DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+from go_tests import run_go_tests
+from no_proxy import DIRECT, send
+from repository import REPOSITORY
 
 READER = """
 import json, treadle
@@ -21,11 +20,6 @@ for cloud in ("s3", "gs"):
     feed = treadle.Feed(f"{cloud}://data/{{train,extra}}/**", features, batch_size=64, header=False)
     print(cloud, json.dumps([int(row) for batch in feed for row in batch["id"]]))
 """
-
-
-def send(method, url, content):
-    headers = {"Content-Type": "application/octet-stream"}
-    DIRECT.open(urllib.request.Request(url, content, headers, method=method), timeout=60).close()
 
 
 @pytest.fixture(scope="module")
@@ -62,10 +56,9 @@ def rows_by_reader(output, cloud):
     return [json.loads(rows) for rows in re.findall(rf"\b{cloud} (\[.*\])$", output, re.MULTILINE)]
 
 
-def test_the_go_package_against_both_servers(s3, gcs):
-    command = ["go", "test", "-race", "-count=1", "-tags=buckets", "./internal/storage"]
+def test_the_go_packages_against_both_servers(s3, gcs):
     env = {**os.environ, "TREADLE_TEST_S3": s3, "TREADLE_TEST_GCS": gcs}
-    subprocess.run(command, cwd=REPOSITORY, env=env, check=True)
+    run_go_tests("buckets", "internal/storage", env)
 
 
 def test_a_feed_reads_buckets_in_a_script_and_in_a_job(clouds, local):

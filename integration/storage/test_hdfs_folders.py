@@ -3,9 +3,9 @@
 import os
 import re
 import shlex
-from pathlib import Path
 
-TREADLE = Path(__file__).resolve().parents[2] / "bin" / "treadle"
+from go_tests import run_go_tests
+from repository import TREADLE
 
 WRITER = """
 import sys, time, tensorflow as tf, treadle
@@ -71,11 +71,15 @@ def acls_below(sandbox, folder):
     }
 
 
+def test_the_go_packages_for_storage_against_real_daemons(sandbox):
+    run_go_tests("hadoop", "internal/storage", sandbox.env)
+
+
 def test_a_default_acl_gives_what_hadoops_client_gets_and_staging_stays_private(yarn, sandbox):
     out, rows = f"/user/trainer/acl-{os.urandom(4).hex()}", yarn.folder / "rows.csv"
     rows.write_text("id\n1\n2\n")
-    sandbox.run("hdfs", "dfs", "-mkdir", out)
-    sandbox.run("hdfs", "dfs", "-setfacl", "-m", "default:user:analyst:rwx", out)
+    sandbox.hdfs.mkdir(out)
+    sandbox.hdfs.add_acl(out, "default:user:analyst:rwx")
     sandbox.run("hdfs", "dfs", "-mkdir", f"{out}/theirs")
     sandbox.run("hdfs", "dfs", "-put", rows, f"{out}/theirs")
     sandbox.run(TREADLE, "convert", "--format=tfrecord", rows, f"hdfs://{out}/ours/converted")
@@ -86,11 +90,11 @@ def test_a_default_acl_gives_what_hadoops_client_gets_and_staging_stays_private(
     acls = acls_below(sandbox, out)
     key = f"{out}/staging/jobs/{job.id}/key"
     assert key in acls
-    peek = sandbox.as_user("analyst").run("hdfs", "dfs", "-cat", key, check=False)
+    intrusion = sandbox.as_user("analyst").run("hdfs", "dfs", "-cat", key, check=False)
     gate.touch()
     job.finish()
 
-    assert "Permission denied" in peek.stderr
+    assert "Permission denied" in intrusion.stderr
     for private in ("", "/cache", f"/jobs/{job.id}", f"/history/{job.id}"):
         assert {"mask::---", "other::---"} <= set(acls[f"{out}/staging{private}"])
     folder, file = acls[f"{out}/theirs"], acls[f"{out}/theirs/rows.csv"]
@@ -105,11 +109,13 @@ def test_a_default_acl_gives_what_hadoops_client_gets_and_staging_stays_private(
 def test_folders_that_another_user_could_replace_are_refused_until_they_are_fixed(yarn, sandbox):
     root, admin = f"/tmp/owners-{os.urandom(4).hex()}", sandbox.as_user("hdfs")
     theirs, opened, granted, team = (f"{root}/{name}" for name in ("a", "b", "c", "d"))
-    admin.run("hdfs", "dfs", "-Dfs.permissions.umask-mode=002", "-mkdir", "-p", granted, team)
-    admin.run("hdfs", "dfs", "-Dfs.permissions.umask-mode=000", "-mkdir", theirs, opened)
-    admin.run("hdfs", "dfs", "-chown", "analyst", theirs)
-    admin.run("hdfs", "dfs", "-chgrp", "users", team)
-    admin.run("hdfs", "dfs", "-setfacl", "-m", "user:trainer:rwx,user:analyst:rwx", granted)
+    for folder in (root, granted, team):
+        admin.hdfs.mkdir(folder, "775")
+    for folder in (theirs, opened):
+        admin.hdfs.mkdir(folder, "777")
+    admin.hdfs.chown(theirs, owner="analyst")
+    admin.hdfs.chown(team, group="users")
+    admin.hdfs.add_acl(granted, "user:trainer:rwx,user:analyst:rwx")
 
     def refusal(*flags):
         return yarn.start("--executes=true", *flags, worker=1).finish(2)
@@ -132,11 +138,11 @@ def test_folders_that_another_user_could_replace_are_refused_until_they_are_fixe
 def test_a_home_that_is_open_to_all_as_on_emr_gets_the_sticky_bit(yarn, sandbox):
     user = f"emr{os.urandom(4).hex()}"
     home, admin = f"/user/{user}", sandbox.as_user("hdfs")
-    admin.run("hdfs", "dfs", "-Dfs.permissions.umask-mode=000", "-mkdir", home)
-    admin.run("hdfs", "dfs", "-chown", user, home)
+    admin.hdfs.mkdir(home, "777")
+    admin.hdfs.chown(home, owner=user)
     yarn.env = sandbox.as_user(user).env
     assert "now has the sticky bit" in yarn.start("--executes=true", worker=1).finish()
-    assert admin.run("hdfs", "dfs", "-ls", "-d", home).stdout.startswith("drwxrwxrwt")
+    assert admin.hdfs.stat(home)["permission"] == "1777"
 
 
 def test_a_feed_on_yarn_names_a_replaced_file_and_suggests_a_local_path(yarn):

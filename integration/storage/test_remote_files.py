@@ -7,12 +7,11 @@ import sys
 import time
 import urllib.error
 import urllib.request
-from pathlib import Path
 
 import pytest
 
-TASKS = Path(__file__).resolve().parents[1] / "tasks"
-DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+from no_proxy import DIRECT
+from repository import TASKS
 
 
 def await_scalars(board, expected):

@@ -9,7 +9,8 @@ import urllib.request
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+from no_proxy import DIRECT
+
 # Chromium would otherwise look up its maker's hosts.
 CONFINED = [
     "--disable-gpu",

@@ -13,11 +13,11 @@ import venv
 from pathlib import Path
 from xml.etree import ElementTree
 
-REPOSITORY = Path(__file__).resolve().parents[2]
-RELEASE = REPOSITORY / "build" / "release"
-STAND_INS = ("get_metadata_value", "gcloud", "gsutil", "aws", "sudo", "mount", "mountpoint")
+from repository import RELEASE
+
+STAND_INS = ("gcloud", "gsutil", "aws", "sudo", "mount", "mountpoint")
 # The PATH has nothing else, so that a machine's real gcloud or aws cannot be reached.
-TOOLS = """awk bash cat chmod cp dirname env flock grep gzip ln mkdir mktemp mv od readlink rm
+COMMANDS = """awk bash cat chmod cp dirname env flock grep gzip ln mkdir mktemp mv od readlink rm
     sha256sum sort tar timeout tr uname unzip zip"""
 
 # As the test of Dataproc's own TonY action types it.
@@ -53,11 +53,13 @@ class Cloud:
     def __init__(self, folder):
         self.folder, self.bin = folder, folder / "bin"
         self.bin.mkdir(parents=True)
-        for tool in TOOLS.split():
+        for tool in COMMANDS.split():
             (self.bin / tool).symlink_to(shutil.which(tool))
         for name in STAND_INS:
             command = [sys.executable, "-IS", Path(__file__).with_name("stand_in.py"), folder, name]
             self.script(self.bin / name, f'exec {shlex.join(map(str, command))} "$@"')
+        command = [Path(__file__).with_name("get_metadata_value"), folder]
+        self.script(self.bin / "get_metadata_value", f'exec {shlex.join(map(str, command))} "$@"')
         assert (RELEASE / "SHA256SUMS").exists(), "run `make test-setup`"
         for scheme in ("gs", "s3"):
             shutil.copytree(
@@ -151,17 +153,24 @@ class Node:
     """A machine of the cluster `trial`, with what both clouds' images have."""
 
     def __init__(self, cloud, root):
-        self.cloud, self.root, self.install = cloud, root, root / "opt" / "treadle"
+        self.cloud = cloud
+        self.root = root
+        self.install = root / "opt" / "treadle"
+        self._instance = root / "mnt/var/lib/info/instance.json"
         self.variables = {"TREADLE_INSTALL_ROOT": str(root)}
         for folder in ("opt", "usr/local/bin", "usr/share/google", "mnt/var/lib/info"):
             (root / folder).mkdir(parents=True)
         (root / "usr/share/google/get_metadata_value").symlink_to(cloud.bin / "get_metadata_value")
-        (root / "metadata.json").touch()
-        (root / "mnt/var/lib/info/instance.json").touch()
+        (root / "metadata").mkdir()
+        self._instance.touch()
 
     def dataproc_action(self, role="Master", **metadata):
         known = {"dataproc-role": role, "treadle_release": "gs://bucket/treadle", **metadata}
-        (self.root / "metadata.json").write_text(json.dumps(known))
+        for earlier in (self.root / "metadata").iterdir():
+            earlier.unlink()
+        for key, value in known.items():
+            if value is not None:
+                (self.root / "metadata" / key).write_text(value)
         return self.cloud.object("gs://bucket/treadle/treadle.sh")
 
     def dataproc(self, code=0, **metadata):
@@ -169,13 +178,13 @@ class Node:
 
     def emr(self, *arguments, primary=True, code=0):
         instance = json.dumps({"instanceGroupId": "ig-1", "isMaster": primary}, indent=2)
-        (self.root / "mnt/var/lib/info/instance.json").write_text(instance)
+        self._instance.write_text(instance)
         action = self.cloud.object("s3://bucket/treadle/bootstrap.sh")
         return self.cloud.run(action, *arguments, code=code, **self.variables)
 
     def files(self):
         """Every path but the metadata's, with what shows that a file has not been made again."""
-        paths = (path for path in self.root.rglob("*") if path.suffix != ".json")
+        paths = set(self.root.rglob("*")) - {*self.root.glob("metadata/*"), self._instance}
         return {
             path: (status.st_ino, status.st_mode, path.is_file() and status.st_mtime_ns)
             for path in paths

@@ -4,10 +4,9 @@ import json
 import subprocess
 import tarfile
 import uuid
-from pathlib import Path
 
-REPOSITORY = Path(__file__).resolve().parents[2]
-TREADLE = REPOSITORY / "bin" / "treadle"
+from repository import REPOSITORY, TREADLE
+
 # Spares the import of TensorFlow, where a test is about something else.
 NO_PYTHON = "--python_binary_path=no-such-python"
 

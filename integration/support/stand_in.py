@@ -44,7 +44,9 @@ def create_cluster(name, flags):
         command.parent.mkdir(parents=True)
         command.symlink_to(CLOUD / "bin" / command.name)
         metadata = dict(pair.split("=", 1) for pair in pairs) | {"dataproc-role": role}
-        (root / "metadata.json").write_text(json.dumps(metadata))
+        (root / "metadata").mkdir()
+        for key, value in metadata.items():
+            (root / "metadata" / key).write_text(value)
         for action in actions.split(","):
             env = {**os.environ, "TREADLE_INSTALL_ROOT": str(root)}
             if subprocess.run(["bash", local(action)], env=env, check=False).returncode:
@@ -77,10 +79,6 @@ def main(words):
         signal.pause()
     clusters = CLOUD / "clusters"
     match words:
-        case ["get_metadata_value", key]:
-            known = Path(os.environ["TREADLE_INSTALL_ROOT"], "metadata.json").read_text()
-            value = json.loads(known).get(key.removeprefix("attributes/"))
-            sys.exit(22) if value is None else print(value, end="")
         case (
             ["gsutil", "-q", "cp", *urls]
             | ["gcloud", "storage", "cp", *urls]

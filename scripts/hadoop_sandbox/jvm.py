@@ -27,6 +27,9 @@ _FLAGS = (
     "-Djava.net.preferIPv4Stack=true",
 )
 
+# Verifying Hadoop's classes takes a seventh of a JVM's start.
+_DAEMON_FLAGS = ("-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote")
+
 _USERS_AND_CLASSES = {
     NAME_NODE: (HDFS_USER, "hdfs.server.namenode.NameNode"),
     DATA_NODE: (HDFS_USER, "hdfs.server.datanode.DataNode"),
@@ -57,6 +60,7 @@ class Runtime:
         (home / "tmp").mkdir(exist_ok=True)
         command = [
             *self._java(folder),
+            *_DAEMON_FLAGS,
             f"-Djava.io.tmpdir={home / 'tmp'}",
             f"-Dhadoop.log.dir={folder.logs}",
             "-cp",

@@ -1,4 +1,4 @@
-"""Questions and requests to the daemons over HTTP, which spares starting a JVM for each."""
+"""Questions and requests to the daemons over HTTP, so that none has to start a JVM."""
 
 from __future__ import annotations
 
