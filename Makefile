@@ -6,6 +6,8 @@ GOLANGCI_LINT_VERSION := 2.12.2
 GOLANGCI_LINT := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 BIOME_VERSION := 2.4.10
 BIOME := .tools/biome-$(BIOME_VERSION)/bin/biome
+ACTIONLINT_VERSION := 1.7.7
+ACTIONLINT := .tools/actionlint-$(ACTIONLINT_VERSION)/bin/actionlint
 
 # The S3 and GCS servers of the tests. They have an environment of their own, apart from the product's.
 SERVERS := .tools/servers
@@ -23,13 +25,29 @@ OLDEST_HADOOP := 3.1.0
 NEWEST_HADOOP := 3.5.0
 JDK_8_VERSION := 8.0.472
 
-GO_SOURCES := go.mod go.sum $(shell find am cmd container feed gpu internal tfrecord \( -name '*.go' -o -name '*.[sh]' \) ! -name '*_test.go') \
-	$(wildcard internal/job/web/assets/* internal/advice/report/*.css internal/advice/diagnose/probe/*.py)
+# These include the assembly, and the files that Go embeds.
+GO_SOURCES := go.mod go.sum $(shell find am cmd container feed gpu internal tfrecord -type f \
+	! -name '*_test.go' ! -path '*/testdata/*' ! -path '*/__pycache__/*')
+ASSEMBLY_PACKAGES := $(sort $(addprefix ./,$(dir $(filter %.s,$(GO_SOURCES)))))
 PYTHON_SOURCES := $(wildcard python/treadle/*.py)
 LIBRARIES := python/treadle/lib/libtreadle_ops.so
 INSTALLERS := scripts/install.sh scripts/dataproc/treadle.sh scripts/emr/bootstrap.sh
-SHELL_SCRIPTS := .ci/run scripts/build-jar scripts/demo scripts/require scripts/require-packages scripts/hadoop_sandbox/command.sh \
-	scripts/dataproc/validate.sh $(INSTALLERS)
+SHELL_SCRIPTS := .ci/run scripts/build-jar scripts/check-go-generate scripts/demo scripts/require \
+	scripts/require-packages scripts/test-go scripts/hadoop_sandbox/command.sh scripts/dataproc/validate.sh \
+	integration/support/get_metadata_value $(INSTALLERS)
+
+# With these, Go finds in its cache the packages that it compiled for bin/treadle.
+AS_FOR_THE_BINARY := CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath -tags=grpcnotrace"
+CONFIGURATION_TABLES := $(AS_FOR_THE_BINARY) go test -vet=off ./internal/job/spec
+
+# How many tests run side by side. The sandbox's nodes have room for about three jobs.
+SANDBOX_WORKERS ?= 3
+LOCAL_WORKERS ?= 2
+# Each worker is given one test at a time, as their lengths differ a hundredfold.
+pytest-on = $(VENV)/pytest --numprocesses=$(1) --maxschedchunk=1
+# Makes the targets side by side, and prints each one's output when it ends.
+side-by-side = $(MAKE) --no-print-directory --jobs=3 --output-sync --keep-going \
+	--assume-old=test-setup --assume-old=build-tools
 
 # Takes further compiler flags. The standard library is compiled as for bin/treadle, and so only once.
 go-install = CGO_ENABLED=0 go install -trimpath -ldflags='-s -w' -gcflags='all=-dwarf=false $(1)' -gcflags=std=
@@ -40,6 +58,7 @@ export AWS_EC2_METADATA_DISABLED := true
 
 .DELETE_ON_ERROR:
 .PHONY: setup build dist demo lint bench bench-launch clean build-tools hadoop-tools hadoop-jars
+.PHONY: check generate lint-generated race-dependencies
 .PHONY: test test-setup test-servers test-sandbox test-go test-local test-python system-packages soak soak-setup
 
 setup: hadoop-tools build dist/treadle.jar hadoop-jars
@@ -56,29 +75,34 @@ dist: hadoop-tools .venv/installed
 demo: setup
 	scripts/demo
 
-# The tests on the sandbox mostly wait for YARN, so the others run beside them.
+# The integration tests spend much of their time waiting, so the others run beside them.
 test: test-setup
-	@$(MAKE) --no-print-directory --jobs=2 --output-sync --keep-going \
-		--assume-old=test-setup --assume-old=build-tools test-sandbox test-go test-local test-python
+	+@$(side-by-side) test-sandbox test-local test-go test-python
 
+check: test-setup
+	+@$(side-by-side) test-local test-python test-go lint
+
+# A test with a mode starts a sandbox of its own. All the others share one.
 test-sandbox: test-setup
-	$(VENV)/pytest -m 'sandbox and not slow'
+	$(VENV)/pytest -m 'mode and not slow' integration; code=$$?; \
+		$(call pytest-on,$(SANDBOX_WORKERS)) -m 'sandbox and not mode and not slow' integration && exit $$code
 
-# Vetting is left to `make lint`. The race detector slows exhaustive tests tenfold. So it is spared the
-# packages that have no goroutines, and most of the feed's seeds.
 test-go: build-tools
-	go test -race -short -vet=off $$(go list ./... | grep -Ev '/internal/(data/kernel|data/codec|job$$)')
-	CGO_ENABLED=0 go test -trimpath -tags=grpcnotrace -vet=off ./internal/data/kernel/... ./internal/data/codec/... ./am/internal/job
-	CGO_ENABLED=0 go test -trimpath -tags=grpcnotrace -vet=off ./feed ./internal/job/history -run 'TestTuningNever|TestAWeekOf'
+	scripts/test-go
 
 test-local: test-setup
-	$(VENV)/pytest -m 'not sandbox and not slow' integration
+	$(call pytest-on,$(LOCAL_WORKERS)) -m 'not sandbox and not slow' integration
 
 test-python: test-setup
-	$(VENV)/pytest -m 'not sandbox' --deselect integration/
+	$(VENV)/pytest python/tests bench
 
 test-setup: setup system-packages test-servers .venv/bench-installed .tools/pytorch/version-$(PYTORCH_VERSION) \
-	build/release/SHA256SUMS
+	build/release/SHA256SUMS race-dependencies
+
+# Compiles the other modules' packages, which the Go tests and golangci-lint both need with -race.
+race-dependencies: build-tools
+	@go build -race $$(go list -race -deps -test \
+		-f '{{with .Module}}{{if not .Main}}{{$$.ImportPath}}{{end}}{{end}}' ./...)
 
 system-packages:
 	@scripts/require-packages krb5kdc=krb5-kdc kadmin.local=krb5-admin-server kinit=krb5-user \
@@ -90,7 +114,7 @@ build/release/SHA256SUMS: dist/treadle.jar $(INSTALLERS) scripts/emr/gpu-configu
 	$(VENV)/python scripts/build_release.py $(@D) --architecture=$$(go env GOHOSTARCH) >/dev/null
 
 soak: soak-setup
-	$(VENV)/pytest -m slow integration/soak integration $(SOAK_FLAGS)
+	$(VENV)/pytest -m slow --override-ini='norecursedirs=.*' integration $(SOAK_FLAGS)
 
 soak-setup: test-setup .tools/jdk-8/bin/java .tools/pyspark/version-$(PYSPARK_VERSION) \
 		$(OTHER_TENSORFLOWS:%=.tools/tensorflow-%/installed)
@@ -101,15 +125,28 @@ soak-setup: test-setup .tools/jdk-8/bin/java .tools/pyspark/version-$(PYSPARK_VE
 test-servers: build-tools $(SERVERS)/moto-$(MOTO_VERSION) $(SERVERS)/fake-gcs-server-$(FAKE_GCS_VERSION)
 
 # golangci-lint has every package compiled. With -race, it shares that work with the tests.
-lint: .venv/installed $(GOLANGCI_LINT) $(BIOME)
+lint: .venv/installed $(GOLANGCI_LINT) $(BIOME) $(ACTIONLINT) lint-generated
 	GOFLAGS="$$(go env GOFLAGS) -race" $(GOLANGCI_LINT) run
-	GOARCH=arm64 go vet ./internal/data/kernel ./internal/data/codec/inflate
+	GOARCH=arm64 go vet $(ASSEMBLY_PACKAGES)
 	$(VENV)/ruff check
 	$(VENV)/ruff format --check
 	$(VENV)/mypy
 	$(BIOME) ci --error-on-warnings
 	$(VENV)/shellcheck $(SHELL_SCRIPTS)
 	$(CC) -std=c11 -O2 -Wall -Wextra -Werror -fsyntax-only python/native/*.c
+	$(ACTIONLINT) -shellcheck=$(VENV)/shellcheck .github/workflows/*.y*ml
+
+lint-generated: .venv/installed
+	$(AS_FOR_THE_BINARY) scripts/check-go-generate
+	go mod tidy -diff
+	$(CONFIGURATION_TABLES)
+	$(VENV)/python scripts/build_python_reference.py --check
+
+generate: .venv/installed
+	$(AS_FOR_THE_BINARY) go generate ./...
+	go mod tidy
+	$(CONFIGURATION_TABLES) -rewrite
+	$(VENV)/python scripts/build_python_reference.py
 
 bench: build .venv/bench-installed
 	$(VENV)/python bench/run.py $(BENCH_FLAGS)
@@ -189,17 +226,25 @@ $(GOLANGCI_LINT): | build-tools
 		micromamba create --quiet --yes --prefix "$(abspath $(@D))/conda" --override-channels \
 			--channel conda-forge golangci-lint==$(GOLANGCI_LINT_VERSION) && \
 		ln -s conda/bin/golangci-lint $@; } || \
-	GOBIN="$(abspath $(@D))" $(call go-install) github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION)
+	GOBIN="$(abspath $(@D))" $(call go-install) \
+		github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION)
 
 $(BIOME):
 	{ command -v micromamba >/dev/null && \
 		micromamba create --quiet --yes --prefix "$(abspath $(@D)/..)" --override-channels \
 			--channel conda-forge biome==$(BIOME_VERSION); } || \
-	{ scripts/require npm && npm install --silent --global --prefix "$(abspath $(@D)/..)" @biomejs/biome@$(BIOME_VERSION); }
+	{ scripts/require npm && \
+		npm install --silent --global --prefix "$(abspath $(@D)/..)" @biomejs/biome@$(BIOME_VERSION); }
+
+$(ACTIONLINT): | build-tools
+	{ command -v micromamba >/dev/null && \
+		micromamba create --quiet --yes --prefix "$(abspath $(@D)/..)" --override-channels \
+			--channel conda-forge --no-deps actionlint==$(ACTIONLINT_VERSION); } || \
+	GOBIN="$(abspath $(@D))" $(call go-install) github.com/rhysd/actionlint/cmd/actionlint@v$(ACTIONLINT_VERSION)
 
 $(SERVERS)/moto-$(MOTO_VERSION): | build-tools
 	$(PYTHON) -m venv $(SERVERS)
-	$(SERVERS)/bin/pip install --quiet --no-compile 'moto[s3]==$(MOTO_VERSION)' $(MOTO_DEPENDENCIES)
+	$(SERVERS)/bin/pip install --quiet 'moto[s3]==$(MOTO_VERSION)' $(MOTO_DEPENDENCIES)
 	rm -f $(SERVERS)/moto-*
 	touch $@
 
