@@ -49,12 +49,24 @@ accept() {
   case $key in
     worker_instances) pattern='[1-9][0-9]{0,3}' wanted='a whole number from 1 to 9999' ;;
     worker_gpus | ps_instances) pattern=$count wanted='a whole number below 10000' ;;
-    worker_memory | ps_memory) pattern='[1-9][0-9]{0,3}[gG][bB]?|[1-9][0-9]{2,6}([mM][bB]?)?' wanted='a size such as 512m or 4g, of 100m at least' ;;
+    worker_memory | ps_memory)
+      pattern='[1-9][0-9]{0,3}[gG][bB]?|[1-9][0-9]{2,6}([mM][bB]?)?'
+      wanted='a size such as 512m or 4g, of 100m at least'
+      ;;
     tf_gpu) pattern='true|false' wanted='true or false' value=${value,,} ;;
-    tf_version) pattern='[0-9]{1,2}\.[1-9]?[0-9](\.[0-9]{1,3}(rc[0-9])?)?|tf-nightly(-gpu)?' wanted='a version such as 2.19.1, or tf-nightly' ;;
-    treadle_release | treadle_environment) pattern=$place wanted='a gs://, s3:// or absolute path of letters, digits and ._+=@/-' ;;
+    tf_version)
+      pattern='[0-9]{1,2}\.[1-9]?[0-9](\.[0-9]{1,3}(rc[0-9])?)?|tf-nightly(-gpu)?'
+      wanted='a version such as 2.19.1, or tf-nightly'
+      ;;
+    treadle_release | treadle_environment)
+      pattern=$place
+      wanted='a gs://, s3:// or absolute path of letters, digits and ._+=@/-'
+      ;;
     treadle_python) pattern='/[A-Za-z0-9._+/-]+' wanted='the absolute path of a Python' ;;
-    *) fail "$(printf %q "$key") is not a setting; write install.sh treadle_release=FOLDER [KEY=VALUE...], with the keys in docs/reference/install.md" 2 ;;
+    *)
+      local usage="install.sh treadle_release=FOLDER [KEY=VALUE...], with the keys in docs/reference/install.md"
+      fail "$(printf %q "$key") is not a setting; write $usage" 2
+      ;;
   esac
   [[ $1 == *=* ]] || fail "$key needs a value: write $key=VALUE" 2
   [[ $value =~ ^($pattern)$ ]] || fail "$key must be $wanted, and it is $(printf %q "$value")" 2
@@ -69,7 +81,8 @@ read_settings() {
   tf_version=${given[tf_version]:-} tf_gpu=${given[tf_gpu]:-false} servers=${given[ps_instances]:-0}
 
   if [[ $tf_version == [0-9]* ]] && ! printf '%s\n' "$OLDEST_TENSORFLOW" "$tf_version" | sort -CV; then
-    fail "tf_version is $tf_version, but Treadle needs TensorFlow $OLDEST_TENSORFLOW or newer; leave it out for the newest tested one" 2
+    fail "tf_version is $tf_version, but Treadle needs TensorFlow $OLDEST_TENSORFLOW or newer; \
+leave it out for the newest tested one" 2
   fi
   [[ ! -d $environment ]] || fail "treadle_environment is a folder; pack it as a zip, tar or tar.gz" 2
   if [[ $environment && ${given[treadle_python]:-} ]]; then
@@ -119,7 +132,8 @@ fetch_checked() {
   local expected
   expected=$(awk -v name="$1" '$2 == name { print $1 }' "$WORK/SHA256SUMS")
   fetch "$release/$1" "$WORK/$1"
-  [[ $(sha256sum <"$WORK/$1") == "$expected  -" ]] || fail "$release/$1 does not match SHA256SUMS; upload the whole release again"
+  [[ $(sha256sum <"$WORK/$1") == "$expected  -" ]] ||
+    fail "$release/$1 does not match SHA256SUMS; upload the whole release again"
 }
 
 # Sets the name of the tarball, and that of the install: the same inputs give the same name.
@@ -127,7 +141,8 @@ identify() {
   local digest key
   fetch "$release/SHA256SUMS" "$WORK/SHA256SUMS"
   tarball=$(grep -Eom1 "treadle-[A-Za-z0-9.+]+-linux-$architecture\.tar\.gz$" "$WORK/SHA256SUMS") ||
-    fail "the release in $release has no build for this machine's architecture, linux/$architecture; \`make dist\` builds both"
+    fail "the release in $release has no build for this machine's architecture, linux/$architecture; \
+\`make dist\` builds both"
   [[ -z $environment ]] || fetch "$environment" "$WORK/environment"
   digest=$({
     for key in "${!given[@]}"; do echo "$key=${given[$key]}"; done | sort
@@ -142,7 +157,8 @@ unpack_release() {
   tar -xzf "$WORK/$tarball" -C "$TREE" --strip-components=1 --no-same-owner
   mv "$WORK/treadle.jar" "$TREE"
   chmod 644 "$TREE/treadle.jar"
-  "$TREE/bin/treadle" completion bash >"$TREE/completion.bash" || fail "the command cannot run from $ROOT/opt; is that mounted noexec?"
+  "$TREE/bin/treadle" completion bash >"$TREE/completion.bash" ||
+    fail "the command cannot run from $ROOT/opt; is that mounted noexec?"
 }
 
 # The environment, which is tf/ in tf.zip, as TonY's is
@@ -168,12 +184,15 @@ install_tensorflow() {
   # The environment links to this Python, so it must be one that every node has. Dataproc's is Conda's.
   [[ $python || ! -x $ROOT/opt/conda/default/bin/python3 ]] || python=$ROOT/opt/conda/default/bin/python3
   python=${python:-/usr/bin/python3}
-  "$python" -c 'import sys; sys.exit(sys.version_info < (3, 9))' || fail "$python is not Python 3.9 or newer; $otherwise"
+  "$python" -c 'import sys; sys.exit(sys.version_info < (3, 9))' ||
+    fail "$python is not Python 3.9 or newer; $otherwise"
   "$python" -m venv "$WORK/tf" || fail "$python cannot make a virtual environment; $otherwise"
   wanted=$(requirement)
   say "installing $wanted"
-  bounded "$WORK/tf/bin/python3" -m pip install --quiet --no-cache-dir --disable-pip-version-check --only-binary=:all: "$wanted" ||
-    fail "pip cannot install $wanted for $python; check tf_version, or with no internet give a ready-made treadle_environment"
+  bounded "$WORK/tf/bin/python3" -m pip install --quiet --no-cache-dir --disable-pip-version-check \
+    --only-binary=:all: "$wanted" ||
+    fail "pip cannot install $wanted for $python; \
+check tf_version, or with no internet give a ready-made treadle_environment"
 }
 
 unpack_environment() {
@@ -191,22 +210,26 @@ unpack_environment() {
     [[ $python == *3 ]] || ln -s python "$WORK/tf/bin/python3"
     return
   done
-  fail "$environment has no bin/python, at its top or in a folder there; pack it with conda-pack, venv-pack or \`zip -ry\`"
+  fail "$environment has no bin/python, at its top or in a folder there; \
+pack it with conda-pack, venv-pack or \`zip -ry\`"
 }
 
 check_environment() {
   local found version cuda source=${environment:-the new environment}
   local report='import tensorflow as tf; print(tf.__version__, tf.test.is_built_with_cuda())'
   found=$(NO_GCE_CHECK=true bounded "$WORK/tf/bin/python3" -I -c "$report") ||
-    fail "the Python of $source cannot import TensorFlow; it must be packed on linux/$architecture, and a venv needs its Python on every node"
+    fail "the Python of $source cannot import TensorFlow; \
+it must be packed on linux/$architecture, and a venv needs its Python on every node"
   read -r version cuda <<<"${found##*$'\n'}"
-  printf '%s\n' "$OLDEST_TENSORFLOW" "$version" | sort -CV || fail "$source has TensorFlow $version, and Treadle needs $OLDEST_TENSORFLOW or newer"
+  printf '%s\n' "$OLDEST_TENSORFLOW" "$version" | sort -CV ||
+    fail "$source has TensorFlow $version, and Treadle needs $OLDEST_TENSORFLOW or newer"
   case $tf_version in
     '') ;;
     tf-nightly*) [[ $version == *dev* ]] ;;
     *) [[ ${version//-/}. == "$tf_version".* ]] ;;
   esac || fail "tf_version is $tf_version, but $source has TensorFlow $version; change one, or leave out tf_version" 2
-  [[ $tf_gpu == false || $cuda == True ]] || fail "tf_gpu is true, but the TensorFlow of $source is built without CUDA" 2
+  [[ $tf_gpu == false || $cuda == True ]] ||
+    fail "tf_gpu is true, but the TensorFlow of $source is built without CUDA" 2
 }
 
 make_environment() {
@@ -251,7 +274,8 @@ make_folder() {
 check_earlier_install() {
   local part
   for part in "${LINKS[@]}"; do
-    [[ -e $ROOT/opt/$install/$part ]] || fail "$ROOT/opt/$install has lost its $part; move that folder away, and run this again"
+    [[ -e $ROOT/opt/$install/$part ]] ||
+      fail "$ROOT/opt/$install has lost its $part; move that folder away, and run this again"
   done
 }
 

@@ -1,4 +1,4 @@
-"""`treadle diagnose` on the sandbox and on this machine. The soak has the unsound clusters."""
+"""`treadle diagnose` on the sandbox and on this machine. The soak has the faulty clusters."""
 
 import json
 import os
@@ -43,8 +43,8 @@ def test_every_node_is_probed_as_a_task_would_find_it(yarn, confinement, tmp_pat
     assert found.client["identity"].startswith("pass: trainer ")
     assert len({node["container"] for node in found.report["nodes"]}) == 2
     for checks in found.nodes.values():
-        sound = {"os", "cpu", "storage", "read", "gpu", "python", "tensorflow", "feed", "network"}
-        assert with_status("pass", checks) >= sound
+        healthy = {"os", "cpu", "storage", "read", "gpu", "python", "tensorflow", "feed", "network"}
+        assert with_status("pass", checks) >= healthy
         assert with_status("fail", checks) == {"write", "cuda"}
         assert "permission denied for user trainer" in checks["write"]
         assert "TensorFlow finds no GPU" in checks["cuda"]
@@ -93,7 +93,7 @@ def test_ctrl_c_leaves_nothing(yarn, sandbox, tmp_path):
     command.process.send_signal(signal.SIGINT)
     assert command.finish(1).endswith("treadle: interrupted\n")
     assert sandbox.application(application)["state"] == "KILLED"
-    command.output += f"submitted {application}\n"  # by which its processes are known
+    command.output += f"submitted {application}\n"  # The job's processes are found by this id.
     command.await_no_processes()
     assert not [*staging.glob("jobs/*"), *staging.glob("history/*"), *tmp_path.glob("*diag_*")]
 

@@ -20,13 +20,13 @@ TRAIN = """
     print("order", order)
 """
 HOLD = "import time; held = b'x' * (300 << 20); time.sleep({})"
-SNUG = "--conf=tony.worker.memory=1g"
+ONE_GIGABYTE = "--conf=tony.worker.memory=1g"
 
 
 def test_a_job_starved_of_input_is_found_and_mended(local, bucket):
     source = put_small_files(bucket, files=80, rows=100)
     with far_away(bucket, latency=0.25) as far:
-        flags = [f"--task_params={source} 1 0.06", SNUG, *far]
+        flags = [f"--task_params={source} 1 0.06", ONE_GIGABYTE, *far]
         starved = local.start_script(TRAIN, *flags, worker=1)
         before = Profile(local, starved)
         assert before.found == {("input_wait", "worker")}, before.text
@@ -45,8 +45,10 @@ def test_a_straggler_is_found_and_a_healthy_job_left_alone(local, tmp_path):
     rows.mkdir()
     for file in range(200):
         (rows / f"{file:03}.csv").write_text("1,1\n" * 400)
-    uneven = local.start_script(TRAIN, f"--task_params={rows} 1 0.02 0.02 0.08", SNUG, worker=3)
-    healthy = local.start_script(TRAIN, f"--task_params={rows} 1 0.027", SNUG, worker=3)
+    uneven = local.start_script(
+        TRAIN, f"--task_params={rows} 1 0.02 0.02 0.08", ONE_GIGABYTE, worker=3
+    )
+    healthy = local.start_script(TRAIN, f"--task_params={rows} 1 0.027", ONE_GIGABYTE, worker=3)
 
     profile = Profile(local, uneven)
     assert profile.found == {("straggler", "worker:2")}, profile.text

@@ -73,23 +73,23 @@ def shell_of(submitter):
 
 
 @pytest.fixture
-def laptop(local):
+def local_shell(local):
     yield from shell_of(local)
 
 
 @pytest.fixture
-def cluster(yarn):
+def yarn_shell(yarn):
     yield from shell_of(yarn)
 
 
 @pytest.fixture
-def either(anywhere):
+def shell(anywhere):
     yield from shell_of(anywhere)
 
 
-def eventually(look):
+def eventually(condition):
     deadline = time.monotonic() + 60
-    while not (seen := look()):
+    while not (seen := condition()):
         assert time.monotonic() < deadline
         time.sleep(0.05)
     return seen
@@ -111,150 +111,157 @@ def pid_of(job, role):
     return max(pid for pid, arguments in processes(job).items() if arguments[1:] == [role])
 
 
-def test_a_detached_job_is_listed_described_followed_and_killed_with_grace(either):
+def test_a_detached_job_is_listed_described_followed_and_killed_with_grace(shell):
     command = 'trap "echo saved; exit" TERM; echo "up $TASK_INDEX"; sleep 1000 & wait'
     name = "--conf=tony.application.name=a\x1b[2Jb"
-    job = either.detach(command, name, "--conf=tony.worker.instances=2")
-    impatient, patient = either.follow(job), either.follow(job)
+    job = shell.detach(command, name, "--conf=tony.worker.instances=2")
+    interrupted, follower = shell.follow(job), shell.follow(job)
     for index in range(2):
-        impatient.await_line(rf"^\[worker:{index}\] up {index}$")
-    impatient.process.send_signal(signal.SIGINT)
-    impatient.finish()
+        interrupted.await_line(rf"^\[worker:{index}\] up {index}$")
+    interrupted.process.send_signal(signal.SIGINT)
+    interrupted.finish()
 
-    status = either.status(job)
+    status = shell.status(job)
     assert (status["state"], status["name"]) == ("running", "a\x1b[2Jb")
     assert [(task["task"], task["state"]) for task in status["tasks"]] == [
         ("worker:0", "running"),
         ("worker:1", "running"),
     ]
-    assert re.search(rf"^{job} +running .* a\\x1b\[2Jb$", either.run("list").stdout, re.MULTILINE)
-    table = either.run("status", job).stdout
+    assert re.search(rf"^{job} +running .* a\\x1b\[2Jb$", shell.run("list").stdout, re.MULTILINE)
+    table = shell.run("status", job).stdout
     assert re.search(r"^worker:1 +running +\S+ +container_\S+ +0 ", table, re.MULTILINE)
-    assert either.run("logs", job, "--task", "worker:1").stdout == "[worker:1] up 1\n"
-    assert "it has worker:0 to worker:1" in either.run("logs", job, "--task=ps:0", code=2).stderr
+    assert shell.run("logs", job, "--task", "worker:1").stdout == "[worker:1] up 1\n"
+    assert "it has worker:0 to worker:1" in shell.run("logs", job, "--task=ps:0", code=2).stderr
 
     assert re.search(
-        r"was killed after \S+: `treadle kill` was run$", either.run("kill", job).stderr
+        r"was killed after \S+: `treadle kill` was run$", shell.run("kill", job).stderr
     )
-    followed = patient.finish()
+    followed = follower.finish()
     assert followed.count("] up") == followed.count("] saved") == 2
     assert "was killed" in followed.splitlines()[-1]
-    assert either.states()[job] == either.status(job)["state"] == "killed"
-    assert either.run("logs", job).stdout.count("] saved") == 2
-    assert "has already ended" in either.run("kill", job).stderr
-    eventually(lambda: not processes(job) and not list(either.folder.glob("treadle-local_*")))
+    assert shell.states()[job] == shell.status(job)["state"] == "killed"
+    assert shell.run("logs", job).stdout.count("] saved") == 2
+    assert "has already ended" in shell.run("kill", job).stderr
+    eventually(lambda: not processes(job) and not list(shell.folder.glob("treadle-local_*")))
 
 
-def test_a_failed_job_keeps_its_summary_and_its_output(laptop):
-    job = laptop.detach("echo out; echo ValueError >&2; exit 7")
-    laptop.run("logs", "-f", job)
-    status = laptop.status(job)
+def test_a_failed_job_keeps_its_summary_and_its_output(local_shell):
+    job = local_shell.detach("echo out; echo ValueError >&2; exit 7")
+    local_shell.run("logs", "-f", job)
+    status = local_shell.status(job)
     assert (status["state"], status["tasks"][0]["exit"]["code"]) == ("failed", 7)
     assert status["failure"]["exit"]["stderr"] == ["ValueError"]
     summary = r"failed after \S+: worker:0 on \S+ failed: exit code 7\n.*\n  ValueError\n$"
-    assert re.search(summary, laptop.run("status", job).stdout)
-    logs = laptop.run("logs", job)
+    assert re.search(summary, local_shell.run("status", job).stdout)
+    logs = local_shell.run("logs", job)
     assert sorted(logs.stdout.splitlines()) == ["[worker:0] ValueError", "[worker:0] out"]
     assert re.search(summary, logs.stderr)
-    eventually(lambda: not list(laptop.folder.glob("treadle-local_*")))
-    assert not list(laptop.folder.glob(".treadle/jobs/*"))
+    eventually(lambda: not list(local_shell.folder.glob("treadle-local_*")))
+    assert not list(local_shell.folder.glob(".treadle/jobs/*"))
 
 
-def test_logs_join_the_history_to_what_only_the_master_has(laptop):
-    os.mkfifo(laptop.folder / "gate")
+def test_logs_join_the_history_to_what_only_the_master_has(local_shell):
+    os.mkfifo(local_shell.folder / "gate")
     count = "for ((; i < {}; i++)); do echo $((i)); done"
-    steps = [count.format(100), f"read <{laptop.folder}/gate", count.format(30000), "sleep 1000"]
-    job = laptop.detach("; ".join(steps))
-    eventually(lambda: list(laptop.folder.glob(f".treadle/history/{job}/output-*")))
-    (laptop.folder / "gate").write_text("\n")
-    shown = eventually(lambda: re.fullmatch(r"(?s).* 29999\n", laptop.run("logs", job).stdout))[0]
+    steps = [
+        count.format(100),
+        f"read <{local_shell.folder}/gate",
+        count.format(30000),
+        "sleep 1000",
+    ]
+    job = local_shell.detach("; ".join(steps))
+    eventually(lambda: list(local_shell.folder.glob(f".treadle/history/{job}/output-*")))
+    (local_shell.folder / "gate").write_text("\n")
+    shown = eventually(
+        lambda: re.fullmatch(r"(?s).* 29999\n", local_shell.run("logs", job).stdout)
+    )[0]
     assert shown.splitlines() == [f"[worker:0] {i}" for i in range(30000)]
 
 
-@pytest.mark.parametrize("victims", [["am"], ["keep", "am"]])
-def test_a_detached_local_job_whose_master_dies_has_failed(laptop, victims):
-    job = laptop.detach("echo up; sleep 1000")
-    eventually(lambda: "] up" in laptop.run("logs", job).stdout)
-    pids = [pid_of(job, role) for role in victims]
-    os.kill(pids[-1], signal.SIGSTOP)  # or it would record its keeper's death
+@pytest.mark.parametrize("killed", [["am"], ["keep", "am"]])
+def test_a_detached_local_job_whose_master_dies_has_failed(local_shell, killed):
+    job = local_shell.detach("echo up; sleep 1000")
+    eventually(lambda: "] up" in local_shell.run("logs", job).stdout)
+    pids = [pid_of(job, role) for role in killed]
+    os.kill(pids[-1], signal.SIGSTOP)  # Or it would record its parent's death.
     for pid in pids:
         os.kill(pid, signal.SIGKILL)
     eventually(lambda: not processes(job))
-    assert laptop.states() == {job: "failed"}
-    assert "the application master" in laptop.status(job)["failure"]["reason"]
-    assert not list(laptop.folder.glob(".treadle/jobs/*"))
-    if "keep" not in victims:
-        assert not list(laptop.folder.glob("treadle-local_*"))
+    assert local_shell.states() == {job: "failed"}
+    assert "the application master" in local_shell.status(job)["failure"]["reason"]
+    assert not list(local_shell.folder.glob(".treadle/jobs/*"))
+    if "keep" not in killed:
+        assert not list(local_shell.folder.glob("treadle-local_*"))
 
 
-def test_a_job_in_other_folders_is_found_by_its_pointer_or_its_settings(either):
+def test_a_job_in_other_folders_is_found_by_its_pointer_or_its_settings(shell):
     folders = ["--conf=treadle.staging.dir=elsewhere", "--conf=treadle.history.dir=elsewhere/past"]
-    job = either.detach("echo hello", *folders)
-    assert either.run("logs", "-f", job).stdout == "[worker:0] hello\n"
-    assert either.states()[job] == "succeeded"
-    (either.folder / ".treadle" / "pointers" / job).unlink()
-    either.detached.clear()
-    assert job not in either.states()
-    assert "give the same with --conf" in either.run("logs", job, code=1).stderr
-    assert either.states(*folders)[job] == either.status(job, *folders)["state"] == "succeeded"
+    job = shell.detach("echo hello", *folders)
+    assert shell.run("logs", "-f", job).stdout == "[worker:0] hello\n"
+    assert shell.states()[job] == "succeeded"
+    (shell.folder / ".treadle" / "pointers" / job).unlink()
+    shell.detached.clear()
+    assert job not in shell.states()
+    assert "give the same with --conf" in shell.run("logs", job, code=1).stderr
+    assert shell.states(*folders)[job] == shell.status(job, *folders)["state"] == "succeeded"
 
 
-def test_a_wrong_id_is_named(laptop):
-    assert laptop.states() == {}
-    assert "is not a job's id" in laptop.run("status", "../..", code=2).stderr
-    assert "takes one job's id" in laptop.run("kill", code=2).stderr
-    assert "there is no job local_1_1" in laptop.run("logs", "local_1_1", code=1).stderr
-    assert "HADOOP_CONF_DIR" in laptop.run("status", "application_1_0001", code=2).stderr
+def test_a_wrong_id_is_named(local_shell):
+    assert local_shell.states() == {}
+    assert "is not a job's id" in local_shell.run("status", "../..", code=2).stderr
+    assert "takes one job's id" in local_shell.run("kill", code=2).stderr
+    assert "there is no job local_1_1" in local_shell.run("logs", "local_1_1", code=1).stderr
+    assert "HADOOP_CONF_DIR" in local_shell.run("status", "application_1_0001", code=2).stderr
 
 
-def test_a_dry_run_prints_the_plan_and_writes_nothing(laptop):
-    (laptop.folder / "src").mkdir()
-    (laptop.folder / "src" / "train.py").touch()
-    before = set(laptop.folder.rglob("*"))
+def test_a_dry_run_prints_the_plan_and_writes_nothing(local_shell):
+    (local_shell.folder / "src").mkdir()
+    (local_shell.folder / "src" / "train.py").touch()
+    before = set(local_shell.folder.rglob("*"))
     flags = ["--dry-run", "--src_dir=src", "--shell_env=TOKEN=hunter2", WORKER]
     flags += ["--conf=tony.ps.instances=2", "--conf=tony.ps.node-label=fast"]
-    result = laptop.submit("--executes=train.py", *flags)
+    result = local_shell.submit("--executes=train.py", *flags)
     assert "2 × ps, each of 2048 MB, 1 vcore; untracked, in the training stage" in result.stdout  # noqa: RUF001
-    for part in ("python3 train.py", f"from {laptop.folder}/src", ".treadle/history", "TOKEN"):
+    for part in ("python3 train.py", f"from {local_shell.folder}/src", ".treadle/history", "TOKEN"):
         assert part in result.stdout
     assert "hunter2" not in result.stdout
     assert "no effect with --local: node labels" in result.stderr
-    assert "trian.py" in laptop.submit("--executes=trian.py", *flags, code=2).stderr
-    assert set(laptop.folder.rglob("*")) == before
+    assert "trian.py" in local_shell.submit("--executes=trian.py", *flags, code=2).stderr
+    assert set(local_shell.folder.rglob("*")) == before
 
 
-def test_a_dry_run_hides_the_values_of_variables_in_the_settings_too(laptop):
+def test_a_dry_run_hides_the_values_of_variables_in_the_settings_too(local_shell):
     flags = ["--shell_env=AWS_SECRET_ACCESS_KEY=hunter2,hunter3=x", "--container_env=B=${my.word}"]
     flags += ["--conf=my.word=hunter4", "--conf=tony.execution.env=C=hunter5"]
-    result = laptop.submit("--dry-run", "--debug", "--executes=true", WORKER, *flags)
+    result = local_shell.submit("--dry-run", "--debug", "--executes=true", WORKER, *flags)
     assert "AWS_SECRET_ACCESS_KEY=(hidden)</value>" in result.stdout
     assert "<name>tony.worker.instances</name><value>1</value>" in result.stdout
     assert "hunter" not in result.stdout + result.stderr
 
 
-def test_debug_keeps_the_merged_settings(laptop):
-    said = laptop.submit("--debug", "--executes=true", "--shell_env=A=1", WORKER).stderr
+def test_debug_keeps_the_merged_settings(local_shell):
+    said = local_shell.submit("--debug", "--executes=true", "--shell_env=A=1", WORKER).stderr
     final = ElementTree.parse(re.search(r"settings are in (\S+/tony-final.xml)", said)[1])
     settings = {each.findtext("name"): each.findtext("value") for each in final.iter("property")}
     assert settings["tony.containers.command"] == "true"
     assert "A=1" in settings["tony.execution.envs"].split(",")
 
 
-def test_warnings_come_with_an_error(laptop):
-    said = laptop.submit(WORKER, "--conf=tony.wroker.command=true", code=2).stderr
+def test_warnings_come_with_an_error(local_shell):
+    said = local_shell.submit(WORKER, "--conf=tony.wroker.command=true", code=2).stderr
     assert "did you mean worker?" in said
     assert "there is nothing to run" in said
 
 
-def test_tensorboard_gets_a_url(laptop):
+def test_tensorboard_gets_a_url(local_shell):
     flags = [
         "--sidecar_tensorboard_log_dir=logs",
         "--conf=tony.tensorboard.command=sleep 1000",
     ]
-    job = laptop.detach("sleep 1000", *flags)
-    board = eventually(lambda: laptop.status(job).get("tensorboard"))
+    job = local_shell.detach("sleep 1000", *flags)
+    board = eventually(lambda: local_shell.status(job).get("tensorboard"))
     assert re.fullmatch(r"http://127\.0\.0\.1:\d+/[0-9a-f]{32}/", board)
-    assert f"TensorBoard is at {board}" in laptop.run("logs", job).stderr
+    assert f"TensorBoard is at {board}" in local_shell.run("logs", job).stderr
 
 
 @pytest.mark.parametrize(
@@ -273,21 +280,25 @@ def test_tensorboard_gets_a_url(laptop):
         ("worker.placement-spec=NOTIN,SHELF,a", "is not a placement constraint"),
     ],
 )
-def test_what_the_cluster_could_never_run_is_refused_even_in_a_dry_run(cluster, settings, message):
+def test_what_the_cluster_could_never_run_is_refused_even_in_a_dry_run(
+    yarn_shell, settings, message
+):
     flags = [f"--conf=tony.{setting}" for setting in settings.split()]
-    assert message in cluster.submit("--dry-run", "--executes=true", WORKER, *flags, code=2).stderr
+    assert (
+        message in yarn_shell.submit("--dry-run", "--executes=true", WORKER, *flags, code=2).stderr
+    )
 
 
-def test_a_single_node_job_is_clipped_to_the_largest_container(cluster):
-    said = cluster.submit("--executes=true", "--conf=tony.am.memory=64g").stderr
+def test_a_single_node_job_is_clipped_to_the_largest_container(yarn_shell):
+    said = yarn_shell.submit("--executes=true", "--conf=tony.am.memory=64g").stderr
     assert "so the task gets 8192 MB" in said
     assert re.search(r"am:0 got \S+ on \S+ \(8192 MB", said)
 
 
-def test_a_queue_that_a_rule_might_create_is_left_to_the_cluster(cluster):
+def test_a_queue_that_a_rule_might_create_is_left_to_the_cluster(yarn_shell):
     flags = ["--executes=true", WORKER, "--conf=tony.yarn.queue=root.users.new"]
-    assert "only a placement rule can create" in cluster.submit("--dry-run", *flags).stderr
-    assert "the cluster refused the job" in cluster.submit(*flags, code=2).stderr
+    assert "only a placement rule can create" in yarn_shell.submit("--dry-run", *flags).stderr
+    assert "the cluster refused the job" in yarn_shell.submit(*flags, code=2).stderr
 
 
 @pytest.mark.parametrize(
@@ -301,57 +312,59 @@ def test_a_queue_that_a_rule_might_create_is_left_to_the_cluster(cluster):
         ("am.node-label=fast", r"did not start within 1s \(tony.container.allocation.timeout\)"),
     ],
 )
-def test_a_job_that_waits_for_more_nodes_fails_on_its_allocation_timeout(cluster, setting, ending):
+def test_a_job_that_waits_for_more_nodes_fails_on_its_allocation_timeout(
+    yarn_shell, setting, ending
+):
     flags = [WORKER, f"--conf=tony.{setting}", "--conf=tony.container.allocation.timeout=1000"]
-    said = cluster.submit("--executes=true", *flags, code=255).stderr
+    said = yarn_shell.submit("--executes=true", *flags, code=255).stderr
     assert "The job waits up to 1s for more nodes" in said
     assert re.search(ending, said[said.rindex("treadle: ") :])
 
 
 @pytest.mark.alone
-def test_a_job_that_is_stuck_in_its_queue_says_why_and_is_killed_in_time(cluster):
+def test_a_job_that_is_stuck_in_its_queue_says_why_and_is_killed_in_time(yarn_shell):
     small = ["--conf=tony.yarn.queue=small"]
-    first = cluster.detach("sleep 1000", *small, "--conf=tony.am.startup-timeout=60s")
-    assert cluster.status(first)["state"] == "running"
+    first = yarn_shell.detach("sleep 1000", *small, "--conf=tony.am.startup-timeout=60s")
+    assert yarn_shell.status(first)["state"] == "running"
     why = "other jobs' masters use all that queue (root.)?small allows masters"
     flags = ["--executes=true", *small]
-    patient = cluster.submitter.start(*flags, worker=1)
-    starting = cluster.submitter.start(*flags, "--conf=tony.am.startup-timeout=1000", worker=1)
-    limited = cluster.submitter.start(*flags, "--conf=tony.application.timeout=1000", worker=1)
+    waiting = yarn_shell.submitter.start(*flags, worker=1)
+    starting = yarn_shell.submitter.start(*flags, "--conf=tony.am.startup-timeout=1000", worker=1)
+    limited = yarn_shell.submitter.start(*flags, "--conf=tony.application.timeout=1000", worker=1)
     assert re.search(rf"within 1s \(tony.am.startup-timeout\): {why}", starting.finish(255))
     assert "ran for more than 1s (tony.application.timeout)" in limited.finish(255)
-    patient.await_line(f"waiting for the application master to start: {why}")
-    status = cluster.status(patient.id)
-    assert status["state"] == cluster.states()[patient.id] == "waiting"
+    waiting.await_line(f"waiting for the application master to start: {why}")
+    status = yarn_shell.status(waiting.id)
+    assert status["state"] == yarn_shell.states()[waiting.id] == "waiting"
     assert re.search(why, status["notice"])
-    cluster.run("kill", patient.id)
-    assert "was killed" in patient.finish(255)
-    status = cluster.status(patient.id)
+    yarn_shell.run("kill", waiting.id)
+    assert "was killed" in waiting.finish(255)
+    status = yarn_shell.status(waiting.id)
     assert (status["queue"], status["tasks"][0]["state"]) == ("small", "unstarted")
 
 
-def test_a_detached_job_that_yarn_kills_shows_as_killed_through_the_jar_too(cluster, sandbox):
-    job = cluster.detach("echo up; sleep 1000")
-    eventually(lambda: "] up" in cluster.run("logs", job).stdout)
+def test_a_detached_job_that_yarn_kills_shows_as_killed_through_the_jar_too(yarn_shell, sandbox):
+    job = yarn_shell.detach("echo up; sleep 1000")
+    eventually(lambda: "] up" in yarn_shell.run("logs", job).stdout)
     sandbox.run("yarn", "application", "-kill", job)
-    assert cluster.states()[job] == "killed"
+    assert yarn_shell.states()[job] == "killed"
     jar = ["yarn", "jar", JAR]
     assert re.search(
-        r"was killed after .*by user trainer", cluster.run("status", job, program=jar).stdout
+        r"was killed after .*by user trainer", yarn_shell.run("status", job, program=jar).stdout
     )
-    assert cluster.status(job)["tasks"][0]["state"] != "running"
+    assert yarn_shell.status(job)["tasks"][0]["state"] != "running"
 
 
-def test_settings_come_from_a_url_and_from_further_hadoop_files(cluster, sandbox):
+def test_settings_come_from_a_url_and_from_further_hadoop_files(yarn_shell, sandbox):
     def write(name, key, value):
         setting = f"<property><name>{key}</name><value>{value}</value></property>"
-        (cluster.folder / name).write_text(f"<configuration>{setting}</configuration>")
-        return cluster.folder / name
+        (yarn_shell.folder / name).write_text(f"<configuration>{setting}</configuration>")
+        return yarn_shell.folder / name
 
     sandbox.hdfs.put(write("job.xml", "tony.application.name", "afar"), "job.xml")
     further = write("more.xml", "dfs.user.home.dir.prefix", "/homes")
     flags = ["--dry-run", "--executes=true", f"--conf=tony.application.hdfs-conf-path={further}"]
-    plan = cluster.submit(*flags, "--conf_file=hdfs:///user/trainer/job.xml").stdout
+    plan = yarn_shell.submit(*flags, "--conf_file=hdfs:///user/trainer/job.xml").stdout
     assert re.search(r"^Name +afar$", plan, re.MULTILINE)
     assert re.search(r"^Staging +hdfs://\S+/homes/trainer/", plan, re.MULTILINE)
-    assert "--conf_file" in cluster.submit(*flags, "--conf_file=hdfs:///none.xml", code=2).stderr
+    assert "--conf_file" in yarn_shell.submit(*flags, "--conf_file=hdfs:///none.xml", code=2).stderr

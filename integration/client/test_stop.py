@@ -45,13 +45,13 @@ def test_a_job_that_does_not_end_is_left_stopping_until_it_is_killed(local):
     assert "has not ended within 1s" in said
     assert "--no-wait" in local.manage("stop", job.id, "--timeout=-1s").finish(2)
 
-    impatient, patient = local.manage("stop", job.id), local.manage("stop", job.id)
-    for each in (impatient, patient):
+    interrupted, waiting = local.manage("stop", job.id), local.manage("stop", job.id)
+    for each in (interrupted, waiting):
         each.await_line("is already stopping")
-    impatient.process.send_signal(signal.SIGINT)
-    assert "is left stopping" in impatient.finish(1)
+    interrupted.process.send_signal(signal.SIGINT)
+    assert "is left stopping" in interrupted.finish(1)
     local.manage("kill", job.id).finish()
-    assert "was killed" in patient.finish(255)
+    assert "was killed" in waiting.finish(255)
     job.finish(255)
 
 

@@ -82,7 +82,7 @@ def test_a_restarted_worker_takes_what_remains_and_no_row_is_lost(local):
     assert output.count("worker:0 started") == 1
     ids = [int(i) for line in job.said(r"worker:\d") for i in line.split()]
     assert set(ids) == set(range(4000))
-    # Files that it had claimed but not begun repeat nothing.
+    # Files that it had leased but not begun repeat nothing.
     assert len(ids) - 4000 < 300
 
 
@@ -112,7 +112,7 @@ def test_preemption_uses_up_no_retry(yarn):
     job.await_line(r"(?s)\] run 0.*\] run 0")
     yarn.start("--executes=true", big, worker=1).finish()
     restarts = re.findall(r"starting all tasks again \((.*?)\), because (.*)", job.finish())
-    assert [paid for paid, _ in restarts] == ["this uses up no retry", "retry 1 of 1"]
+    assert [cost for cost, _ in restarts] == ["this uses up no retry", "retry 1 of 1"]
     assert "preempted" in restarts[0][1]
 
 
@@ -121,11 +121,11 @@ def test_a_lost_node_uses_up_no_retry(yarn, sandbox):
     big = "--conf=tony.worker.gpus=2"
     job = yarn.start_script(THREE_RUNS, RETRY_ONCE, big, worker=2)
     job.await_line(r"(?s)\] run 0.*\] run 0")
-    master = max(pid for pid, command in job.processes().items() if "treadle am" in command)
+    master = job.master()
     on_first = "nodemanager1" in os.readlink(f"/proc/{master}/cwd")
     sandbox.control("restart", "nodemanager2" if on_first else "nodemanager1")
     restarts = re.findall(r"starting all tasks again \((.*?)\), because (.*)", job.finish())
-    assert [paid for paid, _ in restarts] == ["this uses up no retry", "retry 1 of 1"]
+    assert [cost for cost, _ in restarts] == ["this uses up no retry", "retry 1 of 1"]
     assert "lost with its node" in restarts[0][1]
 
 
@@ -246,8 +246,8 @@ def test_after_the_chief_idle_tasks_are_stopped_and_busy_ones_finish(anywhere):
     assert "evaluator:0 succeeded" in job.finish()
 
 
-@pytest.mark.parametrize("victim", ["treadle container", "task.py"])
-def test_a_kill_leaves_no_shared_memory_or_socket(local, victim):
+@pytest.mark.parametrize("killed", ["treadle container", "task.py"])
+def test_a_kill_leaves_no_shared_memory_or_socket(local, killed):
     (local.folder / "rows.csv").write_text("x\n1\n")
     code = """
         import os, time, treadle
@@ -260,7 +260,7 @@ def test_a_kill_leaves_no_shared_memory_or_socket(local, victim):
     address = job.await_line(r"\] at (\S+)")[1]
     with open("/proc/net/unix") as sockets:
         assert address in sockets.read()
-    os.kill(max(p for p, command in job.processes().items() if victim in command), signal.SIGKILL)
+    os.kill(max(p for p, command in job.processes().items() if killed in command), signal.SIGKILL)
     job.finish(255)
     with open("/proc/net/unix") as sockets:
         assert address not in sockets.read()

@@ -175,7 +175,7 @@ def test_results_that_a_retry_has_finished_may_be_moved(local, source):
     assert ids_under(output.with_suffix(".moved")) == list(range(9999))
 
 
-def test_a_stream_that_is_left_without_a_stop_fails_for_the_files_it_had_seen(local, source):
+def test_a_stream_that_ends_without_a_stop_fails_for_the_files_it_had_seen(local, source):
     job = local.start_script(
         f"""
         import treadle

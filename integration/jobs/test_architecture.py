@@ -20,7 +20,8 @@ MAKE_THE_NODES_COPY_FOREIGN = f"""
 
 @pytest.mark.alone
 def test_a_node_that_cannot_run_treadle_is_explained(yarn):
-    # Its own staging folder gives it its own copy on each node. Two tasks of two GPUs reach both.
+    # With its own staging folder, the job has its own copy of Treadle on each node. Two tasks of
+    # two GPUs each reach both nodes.
     staging = f"--conf=treadle.staging.dir=hdfs:///user/trainer/foreign-{os.urandom(8).hex()}"
     stages = ["--conf=tony.first.gpus=2", "--conf=tony.application.prepare-stage=first"]
     job = yarn.start_script(MAKE_THE_NODES_COPY_FOREIGN, staging, *stages, first=2, worker=1)

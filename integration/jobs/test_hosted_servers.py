@@ -7,7 +7,7 @@ import signal
 import time
 from pathlib import Path
 
-IN_AM = "--conf=treadle.ps.in-am=true"
+IN_MASTER = "--conf=treadle.ps.in-am=true"
 
 SCRIPT = """
     import json, os, signal, sys, time, treadle
@@ -29,7 +29,7 @@ def start(yarn, tmp_path, *flags):
     (tmp_path / "own.txt").touch()
     return yarn.start_script(
         SCRIPT,
-        IN_AM,
+        IN_MASTER,
         f"--conf=tony.ps.resources={tmp_path}/own.txt::in/own.txt",
         f"--shell_env=DONE={tmp_path}/done",
         *flags,
@@ -72,7 +72,7 @@ def test_servers_die_with_their_master_and_the_next_is_still_stopping(yarn, tmp_
     job = start(yarn, tmp_path, "--conf=treadle.stop.grace=10m")
     servers = [facts(job, task) for task in ("ps:0", "ps:1")]
     yarn.manage("stop", job.id, "--no-wait").finish()
-    # Frozen, they would sit out any gentler end.
+    # A frozen server cannot exit by itself, so only a kill can end it.
     for server in servers:
         os.kill(server["pid"], signal.SIGSTOP)
     status = Path(f"/proc/{servers[0]['runner']}/status").read_text()
@@ -88,7 +88,7 @@ def test_servers_die_with_their_master_and_the_next_is_still_stopping(yarn, tmp_
 
 
 def test_the_master_is_sized_for_its_servers_or_the_job_is_refused(yarn):
-    flags = ["--executes=true", "--dry-run", IN_AM]
+    flags = ["--executes=true", "--dry-run", IN_MASTER]
     plan = yarn.start(*flags, ps=2, worker=1).finish()
     assert re.search(r"^Master +5120 MB, 3 vcores\n +holds +2 . ps", plan, re.MULTILINE)
     refusal = yarn.start(*flags, ps=4, worker=1).finish(2)

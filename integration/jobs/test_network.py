@@ -12,9 +12,9 @@ SCRIPT = """
     host, _, port = config["cluster"]["worker"][task.index].rpartition(":")
     address = (host.strip("[]"), int(port))
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    with socket.socket(family) as stranger:
+    with socket.socket(family) as other:
         try:
-            stranger.bind(address)
+            other.bind(address)
         except OSError:
             socket.create_server(address, family=family).close()
             names = [name for name in os.environ if name.startswith(("NCCL_", "GLOO_", "TP_"))]

@@ -1,4 +1,4 @@
-"""What a TonY job relies on. The numbers are the places of like scenarios in TonY's own suite."""
+"""What a TonY job relies on. A test's number is that of a similar test in TonY's own suite."""
 
 import json
 import os
@@ -282,7 +282,7 @@ def test_a_type_that_is_no_longer_waited_for_can_still_fail_the_job(local):  # 3
     assert "worker:0 on" in job.summary
 
 
-def find(job, command):
+def pid_of(job, command):
     return max(pid for pid, running in job.processes().items() if command in running)
 
 
@@ -295,16 +295,16 @@ QUICK_HEARTBEATS = [
 def test_a_runner_that_misses_its_heartbeats_fails_the_job(yarn):  # 2, 11
     job = yarn.start(f"--executes=echo up; {FOR_EVER}", *QUICK_HEARTBEATS, worker=1)
     job.await_line(r"\] up$")
-    os.kill(find(job, "treadle container"), signal.SIGSTOP)
+    os.kill(pid_of(job, "treadle container"), signal.SIGSTOP)
     job.finish(255)
     assert "its runner has been silent for 4s" in job.summary
 
 
 def test_a_runner_that_loses_its_master_ends_its_task(yarn):  # 32
-    patience = "--conf=treadle.am.recovery-timeout=5s"
-    job = yarn.start(f"--executes=echo up; {FOR_EVER}", *QUICK_HEARTBEATS, patience, worker=1)
+    timeout = "--conf=treadle.am.recovery-timeout=5s"
+    job = yarn.start(f"--executes=echo up; {FOR_EVER}", *QUICK_HEARTBEATS, timeout, worker=1)
     job.await_line(r"\] up$")
-    master = find(job, "treadle am")
+    master = job.master()
     os.kill(master, signal.SIGSTOP)
     try:
         while FOR_EVER in "".join(job.processes().values()):
@@ -317,7 +317,7 @@ def test_a_runner_that_loses_its_master_ends_its_task(yarn):  # 32
 def test_a_master_that_dies_fails_the_job(local):  # 8, 9
     job = local.start(f"--executes=echo up; {FOR_EVER}", *QUICK_HEARTBEATS, worker=1)
     job.await_line(r"\] up$")
-    os.kill(find(job, "treadle am"), signal.SIGKILL)
+    os.kill(job.master(), signal.SIGKILL)
     job.finish(255)
     assert "the application master ended" in job.summary
 
@@ -365,8 +365,8 @@ def test_a_port_stays_reserved_through_a_slow_start(local):
         worker=1,
     )
     port = int(job.await_line(r"worker:0 started at 127.0.0.1:(\d+)")[1])
-    with socket.socket() as rival, pytest.raises(OSError, match="in use"):
-        rival.bind(("127.0.0.1", port))
+    with socket.socket() as other, pytest.raises(OSError, match="in use"):
+        other.bind(("127.0.0.1", port))
     gate.touch()
     job.finish()
 

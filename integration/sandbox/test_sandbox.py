@@ -236,13 +236,13 @@ def test_down_ends_orphaned_containers_and_leaves_a_reused_pid_alone(tmp_path: P
             ["sleep", "600"], env={**os.environ, "HADOOP_SANDBOX_ID": sandbox_id}
         )
 
-    with sleeper(str(tmp_path)) as container, sleeper(f"{tmp_path}-other") as stranger:
+    with sleeper(str(tmp_path)) as container, sleeper(f"{tmp_path}-other") as unrelated:
         try:
-            daemons = {"nodemanager1": [stranger.pid, "an earlier start time"]}
+            daemons = {"nodemanager1": [unrelated.pid, "an earlier start time"]}
             record = {"version": "3.3.6", "ports": {}, "id": str(tmp_path), "daemons": daemons}
             (tmp_path / "hadoop-sandbox.json").write_text(json.dumps(record))
             assert run_script("down", tmp_path).returncode == 0
-            assert (container.poll(), stranger.poll()) == (-9, None)
+            assert (container.poll(), unrelated.poll()) == (-9, None)
         finally:
             container.kill()
-            stranger.kill()
+            unrelated.kill()

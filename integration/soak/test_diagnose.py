@@ -61,9 +61,9 @@ def test_probes_use_the_submitters_tokens(yarn, sandbox, tmp_path):
         for checks in found.nodes.values():
             assert with_status("pass", checks) >= {"storage", "write", "network"}
 
-    stranger = Diagnosis(yarn, NO_PYTHON)
-    assert re.match(r"fail: .*kinit", stranger.client["identity"])
-    assert not stranger.nodes
+    logged_out = Diagnosis(yarn, NO_PYTHON)
+    assert re.match(r"fail: .*kinit", logged_out.client["identity"])
+    assert not logged_out.nodes
 
 
 @pytest.mark.mode(HADOOPS_DEFAULTS)

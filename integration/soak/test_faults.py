@@ -11,7 +11,7 @@ RESTART_ALONE = "--conf=treadle.worker.max-restarts=1"
 
 
 def assert_only_the_dead_tasks_rows_repeat(row_log, dead):
-    """It had taken five batches: one whole file, and the start of a second, which comes again."""
+    """The dead task had taken one file and the start of a second. Only the second comes again."""
     counts = Counter(row_log.ids())
     assert tuple(counts) == row_log.EVERY_ROW
     repeated = {row for row, count in counts.items() if count > 1}
@@ -20,7 +20,7 @@ def assert_only_the_dead_tasks_rows_repeat(row_log, dead):
 
 
 def node_without_the_master(job):
-    master = max(pid for pid, command in job.processes().items() if "treadle am" in command)
+    master = job.master()
     on_first = "nodemanager1" in os.readlink(f"/proc/{master}/cwd")
     return "nodemanager2" if on_first else "nodemanager1"
 

@@ -91,23 +91,23 @@ def test_name_nodes_and_a_data_node_die_under_a_job(yarn, sandbox, tmp_path, rec
         for index in range(2):
             job.await_line(rf"^\[worker:{index}\] stage {stage}$")
 
-    def strike(stage, victims, *recovery):
+    def stop_daemons(stage, daemons, *recovery):
         """The tasks go on into the outage, with a file half read and one half written."""
-        sandbox.control("stop", *victims)
+        sandbox.control("stop", *daemons)
         (gates / str(stage)).touch()
         if recovery:
             sandbox.control(*recovery)
         began = time.monotonic()
         await_stage(stage + 1)
-        record_property(f"s to go on without {victims}", round(time.monotonic() - began, 1))
+        record_property(f"s to go on without {daemons}", round(time.monotonic() - began, 1))
 
     await_stage(1)
     pair = ["namenode1", "namenode2"]
     try:
-        strike(1, [sandbox.active("namenode")], "failover", "namenode")
-        strike(2, pair, "restart", *pair)
+        stop_daemons(1, [sandbox.active("namenode")], "failover", "namenode")
+        stop_daemons(2, pair, "restart", *pair)
         serving = [name for name in ("datanode1", "datanode2") if is_in_mid_read(sandbox, name)]
-        strike(3, [serving[0]])
+        stop_daemons(3, [serving[0]])
         (gates / "all").touch()
         job.finish()
     finally:
@@ -192,7 +192,7 @@ def mount_everything(sandbox, folder, root):
     hdfs = f"hdfs://127.0.0.1:{sandbox.port('namenode.rpc-address')}"
     # The NodeManagers, which fetch the staged files and resources, do not know this name service.
     links = {"/homes": f"{hdfs}{root}/homes", "/data/in": f"hdfs://lone{root}/inputs"}
-    links["/shelf"] = f"{hdfs}{root}/inputs/rows"
+    links["/mounted"] = f"{hdfs}{root}/inputs/rows"
     provider = "org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider"
     table = "fs.viewfs.mounttable.all"
     (extra / "table.xml").write_text(
@@ -230,7 +230,7 @@ def test_a_job_lives_on_viewfs(jar, sandbox, tmp_path):
     job = jar.start_script(
         f"assert open('first').read(2) == '0,'\n{SCRIPT}",
         f"--task_params={paths} {tmp_path}",
-        "--conf=tony.containers.resources=viewfs:///shelf/000.csv::first",
+        "--conf=tony.containers.resources=viewfs:///mounted/000.csv::first",
         worker=2,
     )
     job.finish()

@@ -174,7 +174,7 @@ def test_a_node_takes_the_master_and_a_task(sandbox, row_log):
     assert {row for row, count in seen.items() if count > 1} <= set(row_log.ids(dead, attempt=0))
 
 
-def test_tasks_start_again_when_the_checkpoint_is_out_of_date(yarn, sandbox):
+def test_tasks_start_again_when_the_snapshot_is_out_of_date(yarn, sandbox):
     code = """
         import sys, time, treadle
         from pathlib import Path

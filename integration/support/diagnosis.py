@@ -7,7 +7,7 @@ import uuid
 
 from repository import REPOSITORY, TREADLE
 
-# Spares the import of TensorFlow, where a test is about something else.
+# Avoids the import of TensorFlow, where a test is about something else.
 NO_PYTHON = "--python_binary_path=no-such-python"
 
 

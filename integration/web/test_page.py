@@ -228,7 +228,7 @@ def test_missing_parts_are_shown_live_and_from_history(local, page, tmp_path):
     expect_missing_parts()
 
 
-def test_history_keeps_strangers_out_unless_told_otherwise(local, tmp_path):
+def test_history_keeps_other_users_out_unless_told_otherwise(local, tmp_path):
     local.start("--executes=true", worker=1).finish()
     private = serve_history(local)
     assert private.startswith("http://127.0.0.1:")

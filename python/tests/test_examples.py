@@ -314,7 +314,7 @@ EDGE_SPECS = [
 EDGE_SEQUENCES = [FixedLenSequenceFeature(shape, tf.int64, True) for shape in ([], [2])]
 
 
-def assert_same_verdict(feed, parse):
+def assert_same_outcome(feed, parse):
     try:
         expected = parse()
     except tf.errors.InvalidArgumentError:
@@ -329,7 +329,7 @@ def test_what_parse_example_refuses_is_bad_data(write, spec):
     for value in EDGE_VALUES:
         records = [record({} if value is None else {"x": value})]
         feed = Feed(write(records), {"x": spec}, batch_size=1)
-        assert_same_verdict(feed, lambda r=records: tf.io.parse_example(r, {"x": spec}))
+        assert_same_outcome(feed, lambda r=records: tf.io.parse_example(r, {"x": spec}))
 
 
 @pytest.mark.parametrize("spec", EDGE_SPECS, ids=repr)
@@ -337,7 +337,7 @@ def test_a_context_follows_parse_sequence_example(write, spec):
     for value in EDGE_VALUES:
         records = [record({} if value is None else {"x": value}, x=[ints(5)])]
         feed = Feed(write(records), {"x": Context(spec)}, batch_size=1)
-        assert_same_verdict(feed, lambda r=records: tf.io.parse_sequence_example(r, {"x": spec})[0])
+        assert_same_outcome(feed, lambda r=records: tf.io.parse_sequence_example(r, {"x": spec})[0])
 
 
 @pytest.mark.parametrize(
@@ -347,7 +347,7 @@ def test_a_step_follows_parse_sequence_example(write, spec):
     for value in EDGE_VALUES:
         records = [record() if value is None else record(x=[value])]
         feed = Feed(write(records), {"x": FeatureList(spec)}, batch_size=1)
-        assert_same_verdict(
+        assert_same_outcome(
             feed, lambda r=records: tf.io.parse_sequence_example(r, None, {"x": spec})[1]
         )
 

@@ -49,7 +49,7 @@ def report(work):
 '''
 
 
-# Enough for the first batches, from which on a feed counts its waiting.
+# These rows fill the first batches. A feed counts the time that it waits only after those.
 ROWS_BEFORE_STALL = 2005
 
 
@@ -348,7 +348,7 @@ def test_a_killed_consumer_leaves_nothing_in_the_service(consume, service, table
 
     service.process.send_signal(signal.SIGQUIT)  # Go then prints every goroutine
     stacks = service.process.stderr.read().split("\n\n")
-    # One that is about to return does not wait.
+    # A goroutine that is about to return does not count as waiting.
     waiting = [stack for stack in stacks if not re.match(r"goroutine .*\[runn", stack)]
     assert ["Accept" in stack for stack in waiting if "treadle/feed." in stack] == [True]
 

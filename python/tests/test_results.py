@@ -375,7 +375,7 @@ def test_feeds_that_would_not_line_up_are_refused(source, output, options):
 
 
 def test_an_output_of_version_1_still_resumes(tmp_path, output):
-    """It was cut for two workers, and has lost two of its parts."""
+    """The stored output was written by two workers, and has lost two of its parts."""
     (tmp_path / "rows.csv").write_text(
         "id\n" + "".join(f"{i}\n" for i in range(10**9, 10**9 + 1500))
     )

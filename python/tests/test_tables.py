@@ -252,7 +252,7 @@ def test_a_ledger_goes_on_with_a_new_partition(tmp_path):
 
 
 def test_results_resume_when_a_feed_gains_partition_columns(tmp_path):
-    """So do those of a release that inferred none."""
+    """The results of a release that inferred no partition columns also resume."""
     table, output = nested(tmp_path / "table", "csv"), tmp_path / "results"
 
     def predict(features):
@@ -343,7 +343,7 @@ def test_a_side_file_is_refused_with_a_glob_that_works(tmp_path, kind, name):
     table = with_side_files(tmp_path / "table[1]", kind, {name: SIDE_FILES[name]})
     lenient = {"features": {"id": Feature("int64", default=-1)}, "max_bad_rows": 100}
     for options in ({}, lenient, {**lenient, "format": kind}):
-        # No name or size gives that one away, so it may come to light only when it is opened.
+        # Neither name nor size marks that side file, so it may be found only when it is opened.
         take = list if name == "part-2.data" else next
         with pytest.raises(treadle.DataError) as refusal:
             take(iter(treadle.Feed(table, batch_size=1, **options)))

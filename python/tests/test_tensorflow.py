@@ -46,7 +46,7 @@ def test_a_tensors_data_lies_inside_the_ring(table, ring_ranges):
             start = address_of(batch[name])
             end = start + batch[name].numpy().nbytes - 1
             assert any(start in span and end in span for span in spans)
-        # The check can tell: a computed tensor is elsewhere.
+        # A computed tensor is outside the ring, which shows that the check can fail.
         assert not any(address_of(batch["vector"] + 1) in span for span in spans)
         seen += 1
     assert seen == 250
@@ -134,7 +134,7 @@ def test_a_stalled_source_is_waited_for(tmp_path):
         with open(tmp_path / "pipe", "w") as pipe:
             pipe.write("x\n" + "".join(f"{i}\n" for i in range(200_000)))
             pipe.flush()
-            # By then the op has come back empty-handed more than once.
+            # By then the op has returned without a batch more than once.
             while feed.stats()["wait_seconds"] < 0.5:
                 assert not wait([reading], timeout=0.05).done
             pipe.write("200000\n")

@@ -16,7 +16,7 @@ ID = {"id": treadle.Feature("int64", columns=0)}
 def arrive(inbox, name, ids):
     draft = inbox / f".{name}"
     draft.write_text("".join(f"{i}\n" for i in ids))
-    os.utime(draft, (1, 1))  # so that it need not rest
+    os.utime(draft, (1, 1))  # An old file is read at once.
     draft.rename(inbox / name)
 
 

@@ -34,7 +34,8 @@ for key in "${KEYS[@]}"; do
   fi
 done
 
-release=$(metadata treadle_release 2>/dev/null) || fail "say where the release is, with --metadata treadle_release=gs://BUCKET/FOLDER" 2
+release=$(metadata treadle_release 2>/dev/null) ||
+  fail "say where the release is, with --metadata treadle_release=gs://BUCKET/FOLDER" 2
 [[ $release =~ ^gs://[A-Za-z0-9._+=@/-]+$ ]] ||
   fail "treadle_release must be a gs:// folder of letters, digits and ._+=@/-, and it is $(printf %q "$release")" 2
 release=${release%/}
@@ -44,7 +45,8 @@ trap 'rm -rf "$work"' EXIT
 if command -v gsutil >/dev/null; then copy=(gsutil -q cp); else copy=(gcloud storage cp); fi
 for file in SHA256SUMS install.sh; do
   timeout --foreground 600 "${copy[@]}" "$release/$file" "$work/$file" ||
-    fail "cannot copy $release/$file; upload all that \`make dist\` builds, and let the cluster's service account read it"
+    fail "cannot copy $release/$file; \
+upload all that \`make dist\` builds, and let the cluster's service account read it"
 done
 (cd "$work" && grep '  install\.sh$' SHA256SUMS | sha256sum --check --status) ||
   fail "$release/install.sh does not match SHA256SUMS; upload the whole release again"

@@ -29,7 +29,9 @@ delete_cluster() {
   local remaining
   timeout 30m gcloud dataproc clusters delete "$cluster" --quiet && return 0
   # It may never have been made.
-  remaining=$(timeout 5m gcloud dataproc clusters list --filter="clusterName = $cluster" --format='value(clusterName)') && [[ -z $remaining ]]
+  remaining=$(timeout 5m gcloud dataproc clusters list --filter="clusterName = $cluster" \
+    --format='value(clusterName)') &&
+    [[ -z $remaining ]]
 }
 
 clean_up() {
@@ -49,7 +51,8 @@ clean_up() {
 (($# >= 2)) || fail "usage: validate.sh CLUSTER_PREFIX BUCKET [FLAG...]" 2
 prefix=$1 bucket=${2#gs://} bucket=${bucket%/}
 shift 2
-[[ $prefix =~ ^[a-z][a-z0-9-]{0,39}$ ]] || fail "the prefix must be up to 40 lower-case letters, digits and hyphens, and start with a letter" 2
+[[ $prefix =~ ^[a-z][a-z0-9-]{0,39}$ ]] ||
+  fail "the prefix must be up to 40 lower-case letters, digits and hyphens, and start with a letter" 2
 [[ $bucket =~ ^[a-z0-9][A-Za-z0-9._/-]+$ ]] || fail "$(printf %q "$bucket") is not the name of a bucket" 2
 
 # Dataproc itself deletes a cluster that is left behind, as when this script gets SIGKILL.
@@ -73,7 +76,8 @@ done
 dist=${TREADLE_DIST:-$(dirname "${BASH_SOURCE[0]}")/../../dist}
 (cd "$dist" && sha256sum --check --quiet SHA256SUMS) || fail "$dist is not a whole release; run \`make dist\`"
 command -v gcloud >/dev/null || fail "gcloud is not on the PATH; install the Google Cloud CLI"
-[[ $(gcloud config get dataproc/region 2>/dev/null) ]] || fail "choose a region, with \`gcloud config set dataproc/region REGION\`" 2
+[[ $(gcloud config get dataproc/region 2>/dev/null) ]] ||
+  fail "choose a region, with \`gcloud config set dataproc/region REGION\`" 2
 
 cluster=$prefix-$(od -An -tx4 -N4 /dev/urandom | tr -d ' ')
 release=gs://$bucket/$cluster
@@ -98,5 +102,6 @@ interruptibly gcloud dataproc jobs submit hadoop "--cluster=$cluster" \
   "--python_venv=$SAMPLES/deps/tf.zip" --python_binary_path=tf/bin/python3 >"$output" 2>&1 || status=$?
 cat "$output"
 ((status == 0)) || fail "the sample failed"
-grep -Eq 'held-out accuracy: (9[0-9]|100)\.' "$output" || fail "the job succeeded, but did not report an accuracy of 90% or more"
+grep -Eq 'held-out accuracy: (9[0-9]|100)\.' "$output" ||
+  fail "the job succeeded, but did not report an accuracy of 90% or more"
 echo "validate: passed" >&2

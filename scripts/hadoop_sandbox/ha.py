@@ -53,6 +53,6 @@ def promote(folder: Folder, state: State, daemon: str) -> None:
         user, command = HDFS_USER, [str(folder.bin / "hdfs"), "haadmin"]
     login = kerberos.variables(folder, user) if state.mode.kerberos else {"HADOOP_USER_NAME": user}
     # It asks the partner first, which may be dead.
-    impatient = ["-D", "ipc.client.connect.max.retries=0"]
-    command += [*impatient, "-transitionToActive", "--forceactive", id_of(daemon)]
+    no_retries = ["-D", "ipc.client.connect.max.retries=0"]
+    command += [*no_retries, "-transitionToActive", "--forceactive", id_of(daemon)]
     processes.run(command, login, f"making {daemon} active")

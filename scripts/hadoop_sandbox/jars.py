@@ -51,13 +51,13 @@ def fetch(version: str) -> Path:
     if not re.fullmatch(r"\d+\.\d+\.\d+", version):
         raise SandboxError(f"{version!r} is not a Hadoop version such as 3.3.6")
     folder = REPOSITORY / ".tools" / "hadoop" / version
-    stamp = folder / "pom.sha256"
+    digest_file = folder / "pom.sha256"
     digest = hashlib.sha256((PACKAGE / "pom.xml").read_bytes()).hexdigest()
     with locked(folder):
-        if not (stamp.exists() and stamp.read_text() == digest):
-            stamp.unlink(missing_ok=True)
+        if not (digest_file.exists() and digest_file.read_text() == digest):
+            digest_file.unlink(missing_ok=True)
             _resolve(version, folder)
-            stamp.write_text(digest)
+            digest_file.write_text(digest)
     return folder / "lib"
 
 
