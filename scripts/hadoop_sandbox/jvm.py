@@ -27,8 +27,13 @@ _FLAGS = (
     "-Djava.net.preferIPv4Stack=true",
 )
 
-# Verifying Hadoop's classes takes a seventh of a JVM's start.
-_DAEMON_FLAGS = ("-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote")
+# These shorten a daemon's start, most of which is loading classes.
+_DAEMON_FLAGS = (
+    "-XX:+UnlockDiagnosticVMOptions",
+    "-XX:-BytecodeVerificationRemote",
+    # Below this size, loaded classes set off no full collection.
+    "-XX:MetaspaceSize=128m",
+)
 
 _USERS_AND_CLASSES = {
     NAME_NODE: (HDFS_USER, "hdfs.server.namenode.NameNode"),
