@@ -111,7 +111,7 @@ def cloud(tmp_path):
 def confinement(tmp_path_factory):
     """Flags that keep a job's tasks to loopback, and away from metadata addresses."""
     library = tmp_path_factory.mktemp("loopback") / "loopback.so"
-    source = Path(__file__).parent / "support" / "loopback.c"
+    source = Path(__file__).with_name("loopback.c")
     build = ["cc", "-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", "-o", library, source]
     subprocess.run(build, check=True, timeout=60)
     variables = ["NO_GCE_CHECK=true", "AWS_EC2_METADATA_DISABLED=true", f"LD_PRELOAD={library}"]
