@@ -88,6 +88,7 @@ def test_allreduce_on_tfrecord(yarn):
         pytest.param("--input tensorflow --format tfrecord", 1, marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.alone
 def test_a_parameter_server_costs_no_container(yarn, sandbox, parameters, workers):
     flags = ["--conf=treadle.ps.in-am=true", "--conf=treadle.network.interface=lo"]
     instances = {"chief": 1, "ps": 1, "worker": workers}

@@ -12,6 +12,7 @@ from browsing import fetch, serve_history
 
 
 @pytest.mark.every_hadoop
+@pytest.mark.alone
 def test_the_next_master_adopts_tasks_feeds_and_history(yarn, sandbox, row_log):
     others = ["--conf=tony.early.instances=1", "--conf=tony.early.command=echo once"]
     job = row_log.start(*others)

@@ -57,6 +57,7 @@ def expect_the_failure(page):
 
 
 @pytest.mark.every_hadoop
+@pytest.mark.alone
 def test_a_job_is_shown_through_the_proxy_and_then_from_its_history(yarn, page):
     (yarn.folder / "rows.csv").write_text("a,b\n" + "1,2\n" * 5000)
     job = yarn.start_script(
