@@ -30,6 +30,8 @@ def write_layouts(root):
     return " ".join(f"file://{root / name}" for name in LAYOUTS)
 
 
+# Each step waits for all three workers to get a core, which on a busy machine adds up to minutes.
+@pytest.mark.timeout(600)
 @pytest.mark.parametrize(
     ("way", "loop", "replicas"),
     [

@@ -1,11 +1,11 @@
 """Trains in all-reduce on each folder, with each tail, and prints the ids that it was fed."""
 
 import argparse
+import functools
 import json
 from pathlib import Path
 
 import tensorflow as tf
-import tf_keras
 from tensorflow.python.distribute.collective_all_reduce_strategy import CollectiveAllReduceExtended
 
 import treadle
@@ -31,12 +31,13 @@ if arguments.replicas > 1:
 strategy = tf.distribute.MultiWorkerMirroredStrategy()
 
 
-def custom_loop(feed):
-    @tf.function
-    def step(batch):
-        rows = strategy.run(lambda own: tf.reduce_sum(own["real"]), args=(batch,))
-        return strategy.reduce("sum", rows, axis=None)
+@tf.function
+def step(batch):
+    rows = strategy.run(lambda own: tf.reduce_sum(own["real"]), args=(batch,))
+    return strategy.reduce("sum", rows, axis=None)
 
+
+def custom_loop(feed):
     batches, epochs = feed.distribute(strategy), []
     for _ in range(EPOCHS):
         epoch = {"steps": 0, "rows": 0, "ids": []}
@@ -49,7 +50,11 @@ def custom_loop(feed):
     return epochs
 
 
-def fit(feed):
+@functools.cache
+def compiled_model():
+    """All feeds train one model, since tracing its step takes seconds."""
+    import tf_keras
+
     with strategy.scope():
         model = tf_keras.Sequential([tf_keras.layers.Dense(1, input_shape=[1])])
         rows = tf_keras.metrics.Sum(name="rows")
@@ -57,9 +62,15 @@ def fit(feed):
         update = rows.update_state
         rows.update_state = lambda labels, _, sample_weight=None: update(labels)
         model.compile("sgd", "mse", metrics=[rows])
+    return model
+
+
+def fit(feed):
+    model = compiled_model()
+    earlier_steps = int(model.optimizer.iterations.numpy())
     pairs = feed.dataset().map(lambda batch: (batch["x"][:, None], batch["real"]))
     history = model.fit(pairs, epochs=EPOCHS, verbose=0).history
-    steps = int(model.optimizer.iterations.numpy()) / EPOCHS
+    steps = (int(model.optimizer.iterations.numpy()) - earlier_steps) / EPOCHS
     return [{"steps": steps, "rows": int(count)} for count in history["rows"]]
 
 
