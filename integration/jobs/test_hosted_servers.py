@@ -7,6 +7,8 @@ import signal
 import time
 from pathlib import Path
 
+import pytest
+
 IN_MASTER = "--conf=treadle.ps.in-am=true"
 
 SCRIPT = """
@@ -42,6 +44,7 @@ def facts(job, task, attempt=0):
     return json.loads(job.await_line(rf"^\[{task}\] (.*) attempt {attempt}$")[1])
 
 
+@pytest.mark.alone  # On a full cluster, the master's container may not be the first.
 def test_servers_have_what_a_container_gives_and_restart_as_any_task(yarn, tmp_path):
     budgets = ["--conf=treadle.ps.max-restarts=1", "--conf=tony.am.retry-count=1"]
     job = start(yarn, tmp_path, "--conf=tony.worker.gpus=1", *budgets)

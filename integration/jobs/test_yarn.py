@@ -11,6 +11,7 @@ from go_tests import run_go_tests
 
 
 @pytest.mark.alone
+@pytest.mark.timeout(600)  # It may have to compile them first.
 def test_the_go_packages_for_hadoop_against_real_daemons(sandbox):
     run_go_tests("hadoop", "internal/hadoop", sandbox.env)
 

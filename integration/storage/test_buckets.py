@@ -56,6 +56,7 @@ def rows_by_reader(output, cloud):
     return [json.loads(rows) for rows in re.findall(rf"\b{cloud} (\[.*\])$", output, re.MULTILINE)]
 
 
+@pytest.mark.timeout(600)  # It may have to compile them first.
 def test_the_go_packages_against_both_servers(s3, gcs):
     env = {**os.environ, "TREADLE_TEST_S3": s3, "TREADLE_TEST_GCS": gcs}
     run_go_tests("buckets", "internal/storage", env)

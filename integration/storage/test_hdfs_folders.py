@@ -4,6 +4,8 @@ import os
 import re
 import shlex
 
+import pytest
+
 from go_tests import run_go_tests
 from repository import TREADLE
 
@@ -71,6 +73,7 @@ def acls_below(sandbox, folder):
     }
 
 
+@pytest.mark.timeout(600)  # It may have to compile them first.
 def test_the_go_packages_for_storage_against_real_daemons(sandbox):
     run_go_tests("hadoop", "internal/storage", sandbox.env)
 
