@@ -30,8 +30,6 @@ def write_layouts(root):
     return " ".join(f"file://{root / name}" for name in LAYOUTS)
 
 
-# Each step waits for all three workers to get a core, which on a busy machine adds up to minutes.
-@pytest.mark.timeout(600)
 @pytest.mark.parametrize(
     ("way", "loop", "replicas"),
     [
@@ -43,14 +41,16 @@ def write_layouts(root):
 def test_allreduce_workers_finish_every_epoch_with_no_step_count(request, way, loop, replicas):
     submitter = request.getfixturevalue(way)
     root = submitter.folder
+    # Keras divides each batch into a step for every worker, so both loops take steps of one size.
+    batch_size = BATCH_SIZE * WORKERS if loop == "fit" else BATCH_SIZE
     submitter.start(
         f"--src_dir={TASKS}",
         "--executes=lockstep.py",
-        f"--task_params={loop} {replicas} {write_layouts(root)}",
+        f"--task_params={loop} {replicas} {batch_size} {write_layouts(root)}",
         "--shell_env=TF_USE_LEGACY_KERAS=1",
         worker=WORKERS,
     ).finish()
-    step_rows = WORKERS * replicas * BATCH_SIZE
+    step_rows = WORKERS * replicas * batch_size
     for name, counts in LAYOUTS.items():
         total = sum(counts)
         for tail in ("pad", "drop"):
@@ -66,7 +66,7 @@ def test_allreduce_workers_finish_every_epoch_with_no_step_count(request, way, l
             else:
                 assert rows % step_rows == 0 <= total - rows <= 0.02 * total + step_rows, name
             if loop == "fit":  # Keras divides the batches, and shows neither them nor the ids
-                assert tail == "drop" or steps >= total / (replicas * BATCH_SIZE)
+                assert tail == "drop" or steps >= total / (replicas * batch_size)
                 continue
             assert abs(steps * step_rows - total) <= 0.02 * total + step_rows
             for number in range(EPOCHS):

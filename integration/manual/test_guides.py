@@ -4,8 +4,8 @@ A comment on the line above a block says what to do with it:
 
     (none)                    Run an `sh` or a `python` block. Any other kind is left alone.
     <!-- file: train.py -->   Save it under that name.
-    <!-- output -->           The block before it printed these lines, in any order. `...` stands for
-                              any text, and any run of spaces for any other.
+    <!-- output -->           The block before it printed these lines, in any order. `...` stands
+                              for any text, and any run of spaces for any other.
     <!-- fails -->            Run it, and expect an exit code other than 0.
     <!-- not run: WHY -->     Leave it alone, as it needs a cloud or a GPU, for example.
 

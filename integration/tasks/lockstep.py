@@ -10,11 +10,12 @@ from tensorflow.python.distribute.collective_all_reduce_strategy import Collecti
 
 import treadle
 
-EPOCHS, BATCH_SIZE = 3, 30
+EPOCHS = 3
 
 parser = argparse.ArgumentParser()
 parser.add_argument("loop", choices=["custom", "fit"])
 parser.add_argument("replicas", type=int)
+parser.add_argument("batch_size", type=int)
 parser.add_argument("folders", nargs="+")
 arguments = parser.parse_args()
 
@@ -79,13 +80,13 @@ for folder in arguments.folders:
         feed = treadle.Feed(
             folder,
             {"id": treadle.Feature("int64"), "x": treadle.Feature("float32")},
-            batch_size=BATCH_SIZE,
+            batch_size=arguments.batch_size,
             shuffle=True,
             seed=1,
             tail=tail,
             weight="real",
         )
-        if arguments.loop == "fit" and tail == "drop" and feed.count() < 3 * BATCH_SIZE:
+        if arguments.loop == "fit" and tail == "drop" and feed.count() < 3 * arguments.batch_size:
             continue  # Keras refuses an epoch without steps
         epochs = (fit if arguments.loop == "fit" else custom_loop)(feed)
         report = {"epochs": epochs, "stats": feed.stats()}

@@ -38,7 +38,7 @@ func Rank(jobs []Job, options Options) (*Ranking, error) {
 	}
 	slices.SortStableFunc(r.Apps, r.compare)
 	ranked := r.where(func(a *app) bool { return a.RankedAs == "" })
-	r.Apps = append(ranked, r.where(func(a *app) bool { return a.RankedAs != "" })...)
+	r.Apps = slices.Concat(ranked, r.where(func(a *app) bool { return a.RankedAs != "" }))
 
 	r.Totals.idleFigures = gpus.report(options.Prices)
 	for _, a := range r.rankedRuns() {

@@ -50,11 +50,12 @@ func (c *conversion) openDestination(ctx context.Context, sources []storage.Info
 	}
 	found, err := c.store.Stat(ctx, c.Destination)
 	d.isNew = errors.Is(err, fs.ErrNotExist)
-	if d.isNew {
+	switch {
+	case d.isNew:
 		return d, nil
-	} else if err != nil {
+	case err != nil:
 		return nil, err
-	} else if !found.IsDir {
+	case !found.IsDir:
 		return nil, fmt.Errorf("%s exists and is a file, which not even --overwrite replaces; "+
 			"the last argument is a folder for the output", c.Destination)
 	}

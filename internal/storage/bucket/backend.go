@@ -35,7 +35,7 @@ func keyOf(name string) string { return strings.TrimPrefix(name, "/") }
 
 func keysBelow(folder string) string { return keyOf(strings.TrimSuffix(folder, "/") + "/") }
 
-// bool says whether repeating a request that failed with this error could help.
+// IsTransient implements [storage.Backend].
 func (Backend) IsTransient(err error) bool { return IsTransient(err) }
 
 func (b Backend) eachPage(ctx context.Context, query ListQuery, visit func([]storage.Info) (more bool, _ error)) error {

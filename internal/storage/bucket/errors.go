@@ -64,6 +64,7 @@ func HasStatus(err error, status int) bool {
 	return ok && failure.Status == status
 }
 
+// IsTransient says whether repeating a request that failed with this error could help.
 func IsTransient(err error) bool {
 	if failure, ok := errors.AsType[*StatusError](err); ok {
 		return failure.Transient

@@ -22,9 +22,9 @@ import (
 )
 
 const (
-	// Features are inferred from sampledBytes, taken from the starts of SampledFiles files.
-	sampledBytes = 8 << 20
+	// SampledFiles is how many files features are inferred from. Their starts give sampledBytes in all.
 	SampledFiles = 16
+	sampledBytes = 8 << 20
 	// If the files are small, up to maxSampledFiles are sampled.
 	maxSampledFiles = 128
 )
