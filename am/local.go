@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/treadle-ml/treadle/am/internal/job"
 	"github.com/treadle-ml/treadle/internal/job/control"
@@ -13,6 +14,9 @@ import (
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
+
+// submitterGone is why a local job ends when its master is signalled. The kernel signals it when the client dies.
+const submitterGone = "its submitter went away"
 
 // A localBackend grants every request at once. Its containers are folders in the master's own.
 // Only the master's loop calls it.
@@ -57,9 +61,10 @@ func (b *localBackend) launch(container string, task jobspec.TaskID, args []stri
 	})
 }
 
-func (b *localBackend) finish(ctx context.Context, _ job.Finish) error {
+func (b *localBackend) finish(ctx context.Context, end job.Finish) error {
 	b.runners.await(ctx)
-	if os.Getppid() != b.clientPID {
+	// The signal comes when one of the client's threads has exited, but the parent changes only after the last.
+	if strings.HasPrefix(end.Reason, submitterGone) || os.Getppid() != b.clientPID {
 		// The client made this folder, and has died before it could remove it.
 		if folder, err := os.Getwd(); err == nil {
 			_ = os.RemoveAll(folder) // nobody is left to tell

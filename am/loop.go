@@ -41,7 +41,7 @@ func (m *master) loop(ctx context.Context) (_ job.Finish, finished bool) {
 				m.warn("the application master has to leave: " + context.Cause(ctx).Error())
 				return job.Finish{}, false
 			}
-			event = job.Abort{Result: history.Killed, Reason: "its submitter went away"}
+			event = job.Abort{Result: history.Killed, Reason: submitterGone}
 			interrupted = nil
 		}
 		end = m.handle(event)

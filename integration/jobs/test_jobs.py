@@ -170,6 +170,20 @@ def test_a_local_job_ends_with_its_killed_client(local):
     assert not list(local.folder.glob("treadle-local_*"))
 
 
+def test_a_local_master_cleans_up_while_its_client_is_still_dying(local):
+    job = local.start("--executes", "echo up; sleep 1000; true", worker=1)
+    job.await_line(r"\] up$")
+    # The kernel sends this signal before the client has ceased to be the master's parent.
+    job.process.send_signal(signal.SIGSTOP)
+    try:
+        os.kill(job.master(), signal.SIGTERM)
+        job.await_no_processes()
+    finally:
+        job.process.kill()
+    job.finish(-signal.SIGKILL)
+    assert not list(local.folder.glob("treadle-local_*"))
+
+
 def test_an_interrupt_kills_the_job_while_the_terminal_is_blocked(local):
     code = "import time; print('up'); print(('x' * 99 + '\\n') * 50_000); time.sleep(1000)"
     job = local.start_script(code, worker=1)

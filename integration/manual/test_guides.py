@@ -125,4 +125,5 @@ def test_a_guide_works_without_hadoop(guide, tmp_path, confined):
 
 @guides(on_hadoop=True)
 def test_a_guide_works_on_hadoop(guide, tmp_path, sandbox, confined):
-    follow(guide, tmp_path, {**sandbox.env, **confined})
+    # On a gateway, the reader's login name is their Hadoop user.
+    follow(guide, tmp_path, {**sandbox.env, **confined, "USER": sandbox.env["HADOOP_USER_NAME"]})
