@@ -41,7 +41,7 @@ jobs:
         with:
           path: |
             /go/pkg/mod
-            /root/.m2
+            .tools/hadoop
             ~/.cache/go-build
             ~/.cache/pip
           key: tools-${{ hashFiles('go.sum', 'requirements-dev.txt', 'Makefile', 'scripts/hadoop_sandbox/pom.xml') }}
