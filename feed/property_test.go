@@ -271,6 +271,9 @@ func TestLockStepWastesLittleAndRepeatsItself(t *testing.T) {
 		"skewed": {20000, 30, 1, 900}, "one file": {20000}, "many files": slices.Repeat([]int{30, 250}, 130),
 		"one among empty files": append(make([]int, 300), 10000),
 	} {
+		if testing.Short() && name != "skewed" {
+			continue
+		}
 		codecs := []string{"gzip", ""}
 		if len(rowCounts) > 256 {
 			codecs = uncompressed
@@ -328,6 +331,9 @@ func TestShufflingMixesSortedDataThatOutgrowsTheBuffer(t *testing.T) {
 		"records":       {kinds[2], "", []int{rows}},
 		"unequal files": {kinds[0], "", []int{rows / 2, rows / 4, rows / 8, rows / 8}},
 	} {
+		if testing.Short() && name != "gzip" {
+			continue
+		}
 		request, values := writeRows(t, test.data, []string{test.codec}, test.rowCounts...)
 		request.Shuffle, request.Seed, request.ShuffleBytes = true, new(uint64(1)), 1<<20
 		labels := map[any]int{}
