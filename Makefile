@@ -94,10 +94,15 @@ test-local: test-setup
 	$(call pytest-on,$(LOCAL_WORKERS)) -m 'not sandbox and not slow' integration
 
 test-python: test-setup
-	$(VENV)/pytest python/tests bench
+	$(call pytest-on,$(LOCAL_WORKERS)) python/tests bench
 
 test-setup: setup system-packages test-servers .venv/bench-installed .tools/pytorch/version-$(PYTORCH_VERSION) \
-	build/release/SHA256SUMS race-dependencies
+	.venv/quick-imports build/release/SHA256SUMS race-dependencies
+
+.venv/quick-imports: integration/support/quick_imports.py .venv/installed
+	packages=$$(echo .venv/lib/python*/site-packages) && cp $< $$packages && \
+		echo 'import quick_imports' >$$packages/quick_imports.pth
+	touch $@
 
 # Compiles the other modules' packages, which the Go tests and golangci-lint both need with -race.
 race-dependencies: build-tools

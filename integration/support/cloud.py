@@ -41,7 +41,8 @@ def make_environment(folder, tensorflow=None):
     (packages,) = folder.glob("lib/python*/site-packages")
     if tensorflow is None:
         # Python reads no further .pth files there, so the checkout stays out of sight.
-        (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+        borrowed = sysconfig.get_path("purelib")
+        (packages / "borrowed.pth").write_text(f"{borrowed}\nimport quick_imports\n")
     else:
         (packages / "tensorflow.py").write_text(tensorflow)
     return folder
