@@ -21,6 +21,7 @@ import (
 	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	"github.com/treadle-ml/treadle/internal/job/redact"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/shard/account"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
@@ -80,6 +81,8 @@ type master struct {
 	// boardAddress is TensorBoard's host and port, as a string.
 	boardAddress atomic.Value
 	feeds        *feeds
+	// accounts is the method of feeds, unless a test supplies the accounts.
+	accounts func(isFinal bool) []account.Feed
 }
 
 // Run is the master of the job that is staged in the working directory. When ctx ends, a local job
@@ -114,6 +117,7 @@ func newMaster(manifest *jobmanifest.Manifest, logger *zap.Logger) *master {
 		recovery: recoveryWindow{make(chan control.ResyncState), make(chan struct{})},
 	}
 	m.feeds = newFeeds(manifest, m.store, m.warn)
+	m.accounts = m.feeds.accounts
 	return m
 }
 
@@ -141,6 +145,7 @@ func (m *master) run(ctx context.Context) (err error) {
 	defer m.server.Close()
 	m.server.Page = m.newPage()
 	m.route()
+	m.publishAccounts()
 	m.manageTokens(ctx)
 	go func() {
 		if err := m.server.Serve(); err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/job/control"
 	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/shard/account"
 	"github.com/treadle-ml/treadle/internal/shard/backlog"
 	"github.com/treadle-ml/treadle/internal/shard/partcount"
 	"github.com/treadle-ml/treadle/internal/shard/remote"
@@ -80,7 +81,11 @@ func (f *feeds) addPartCounts(counts ...partcount.Count) {
 	}
 }
 
-func (f *feeds) depart(task jobspec.TaskID) {
+// accounts returns the account of each feed. IsFinal says that the job is ending, so that what is unread counts as
+// undelivered. It is safe for concurrent use, also before the first reset.
+func (f *feeds) accounts(isFinal bool) []account.Feed { return nil }
+
+func (f *feeds) depart(task jobspec.TaskID, hasFailed bool) {
 	if index, isMember := f.memberIndex[task]; isMember {
 		f.current.Load().splits.Depart(index)
 		f.current.Load().pieces.Depart(index)

@@ -92,7 +92,7 @@ func (m *master) perform(action job.Action) {
 		m.mailboxes.close(action.Container)
 		m.backend.forget(action.Container)
 	case job.RemoveMember:
-		m.feeds.depart(jobspec.TaskID(action))
+		m.feeds.depart(action.Task, action.HasFailed)
 	case job.RestartMember:
 		m.feeds.restart(jobspec.TaskID(action))
 	case job.ResetFeeds:

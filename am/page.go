@@ -47,6 +47,9 @@ func (m *master) summarise(context.Context) (*history.Summary, error) {
 	m.viewers.mu.Lock()
 	defer m.viewers.mu.Unlock()
 	summary := history.Summarise(slices.Concat(m.earlierEvents, m.log.PublicEvents()), m.series.Tracks())
+	if summary.End == nil {
+		summary.SetFeeds(m.log.MaskFeeds(m.latestAccounts()))
+	}
 	if summary.ID == "" {
 		summary.Job = *m.manifest.Describe()
 	}

@@ -84,7 +84,12 @@ func (m *Machine) unplace(t *task) {
 func (m *Machine) endTask(t *task) {
 	m.giveUpContainer(t)
 	m.setPhase(t, ended)
-	m.emit(RemoveMember(t.id))
+	m.removeMember(t)
+}
+
+func (m *Machine) removeMember(t *task) {
+	isCutShort := t.result != history.Succeeded && m.halt != nil && m.halt.Result.IsFailure()
+	m.emit(RemoveMember{Task: t.id, HasFailed: t.result == history.Failed || isCutShort})
 }
 
 func (m *Machine) containerEnded(event ContainerEnded) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/job/history"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/shard/account"
 	"github.com/treadle-ml/treadle/internal/shard/partcount"
 	"github.com/treadle-ml/treadle/internal/text/plural"
 )
@@ -86,7 +87,7 @@ func (m *Machine) restartGang(budget string) {
 	m.countNodeFailure(f)
 	m.each(func(t *task) bool { return t.phase != laterStage && t.phase != running }, func(t *task) {
 		if t.phase == ended && (t.isSidecar() || t.kind.Stage < m.stage && t.kind.Role == jobspec.Tracked) {
-			m.emit(RemoveMember(t.id))
+			m.removeMember(t)
 			return
 		}
 		m.prepareRestart(t)
@@ -107,7 +108,7 @@ func (m *Machine) finish() {
 
 // FinishOf returns what the cluster is told of a job's end.
 func FinishOf(end history.Event) Finish {
-	lines := append([]string{end.Text}, end.DescribeShortfalls()...)
+	lines := append([]string{end.Text}, end.DescribeMissing()...)
 	if end.Exit != nil {
 		lines = append(lines, end.Exit.Stderr...)
 	}
@@ -128,6 +129,18 @@ func WithShortfalls(end history.Event, shortfalls []partcount.Shortfall, wasAske
 	}
 	if missing := partcount.MissingParts(shortfalls); missing > 0 {
 		end.Text += ", with " + plural.Count(missing, "part") + " missing"
+	}
+	return end
+}
+
+// WithAccounts adds to a job's end the final accounts of its feeds. A job has not succeeded if a failure has kept rows
+// from every worker, unless it was asked to stop. It comes after [WithShortfalls], whose reason takes precedence.
+func WithAccounts(end history.Event, feeds []account.Feed, wasAskedToStop bool) history.Event {
+	end.Feeds = feeds
+	losses := account.DescribeLosses(feeds)
+	if len(losses) > 0 && end.Result == history.Succeeded && !wasAskedToStop {
+		end.Result = history.Failed
+		end.Text = strings.Join(losses, "\n")
 	}
 	return end
 }

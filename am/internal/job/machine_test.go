@@ -15,6 +15,8 @@ import (
 	"github.com/treadle-ml/treadle/internal/job/control"
 	"github.com/treadle-ml/treadle/internal/job/history"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/shard/account"
+	"github.com/treadle-ml/treadle/internal/shard/partcount"
 )
 
 var rewrite = flag.Bool("rewrite", false, "rewrite the transcripts' expected actions")
@@ -97,6 +99,12 @@ type script struct {
 	machine *Machine
 	desired map[string]control.DesiredState
 	silent  map[string]bool
+	// Most transcripts are not about the feeds, so they leave out the removal of members.
+	showsMembers bool
+	// feed and shortfalls are what the master adds to the job's end.
+	feed       account.Feed
+	shortfalls []partcount.Shortfall
+	end        history.Event
 }
 
 var lossNames = map[string]Loss{"preempted": Preempted, "lost": NodeLost, "pmem": PhysicalMemory, "vmem": VirtualMemory}
@@ -137,6 +145,18 @@ func (s *script) events(t *testing.T, words []string) (events []Event) {
 		return append(events, Tick{})
 	case "silent":
 		s.silent[words[1]] = true
+		return nil
+	case "show-members":
+		s.showsMembers = true
+		return nil
+	case "lost", "unread": // ROWS CAUSE
+		cause := account.Cause{Rows: int64(number(1)), Text: strings.Join(words[2:], " "), IsFailure: words[0] == "lost"}
+		s.feed.Name = "train"
+		s.feed.UndeliveredRows += cause.Rows
+		s.feed.Undelivered = append(s.feed.Undelivered, cause)
+		return nil
+	case "incomplete": // FOLDER PARTS
+		s.shortfalls = append(s.shortfalls, partcount.Shortfall{Folder: words[1], MissingParts: number(2)})
 		return nil
 	case "grant", "up": // ASK CONTAINER [NODE]
 		grant := Granted{
@@ -232,6 +252,10 @@ func (s *script) describe(action Action) string {
 		return "drain the feeds"
 	case ResetFeeds:
 		return "reset all feeds"
+	case RemoveMember:
+		if s.showsMembers {
+			return fmt.Sprintf("remove the member %s, failed %t", action.Task, action.HasFailed)
+		}
 	case RestartMember:
 		return fmt.Sprint("restart the member ", jobspec.TaskID(action))
 	case SetDesiredState:
@@ -267,8 +291,14 @@ func (s *script) describe(action Action) string {
 			return strings.TrimSpace(fmt.Sprint("adopted ", action.Task, " in ", action.Container, " ", action.Result))
 		case history.TaskEnded:
 			return fmt.Sprint(action.Task, " ", action.Result)
+		case history.JobEnded:
+			s.end = history.Event(action)
 		}
 	case Finish:
+		if s.feed.Name != "" {
+			end := WithShortfalls(s.end, s.shortfalls, s.machine.draining)
+			action = FinishOf(WithAccounts(end, []account.Feed{s.feed}, s.machine.draining))
+		}
 		return fmt.Sprintf("finish %s %q", action.Result, action.Reason)
 	}
 	return ""

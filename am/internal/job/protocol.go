@@ -100,7 +100,11 @@ type (
 	// Forget says that a container has ended by itself.
 	Forget struct{ Container string }
 	// RemoveMember says that a task has ended for good, so the shared feeds must not wait for it.
-	RemoveMember jobspec.TaskID
+	RemoveMember struct {
+		Task jobspec.TaskID
+		// HasFailed is false for a task that has succeeded, or that was stopped because the job no longer needs it.
+		HasFailed bool
+	}
 	// RestartMember says that one task starts again, so the shared feeds must hand out what it had not finished.
 	RestartMember jobspec.TaskID
 	// ResetFeeds says that all tasks start again, so the shared feeds start afresh.

@@ -34,6 +34,11 @@ func (j *Job) finalize(
 		end = *recorded
 	} else {
 		end.Host = j.masterHost(ctx)
+		if recorded != nil && recorded.Attempt >= final.attempt {
+			end.Feeds = recorded.Feeds
+		} else {
+			end.Feeds = j.storedFeeds(ctx)
+		}
 		j.explainMemoryKill(&end)
 		explainWrongArchitecture(&end)
 		err = eventlog.WriteEnd(ctx, j.store, j.history, later(last, history.Position{Attempt: final.attempt}), end)

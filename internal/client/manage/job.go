@@ -23,7 +23,9 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/job/control"
 	"github.com/treadle-ml/treadle/internal/job/history"
+	"github.com/treadle-ml/treadle/internal/job/history/eventlog"
 	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
+	"github.com/treadle-ml/treadle/internal/shard/account"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
@@ -89,6 +91,25 @@ func (j *Job) storedEvents(ctx context.Context, read eventReader) ([]history.Eve
 		return nil, nil
 	}
 	return events, err
+}
+
+// latestFeeds returns the accounts of a job that has not ended. It asks the master only if that has just answered,
+// since a second wait for a silent master would gain nothing.
+func (j *Job) latestFeeds(ctx context.Context, hasAnswered bool) []account.Feed {
+	if hasAnswered {
+		callCtx, cancel := context.WithTimeout(ctx, answerTimeout)
+		defer cancel()
+		feeds, err := call(callCtx, j, control.Accounts, control.Nothing{})
+		if err == nil {
+			return feeds
+		}
+	}
+	return j.storedFeeds(ctx)
+}
+
+func (j *Job) storedFeeds(ctx context.Context) []account.Feed {
+	feeds, _ := eventlog.LoadFeeds(ctx, j.store, j.history) // damaged samples must not hide the job's state
+	return feeds
 }
 
 // pageURL returns the URL of a running job's page, or "" if there is none.

@@ -28,7 +28,7 @@ func (j *Job) Kill(ctx context.Context, printer *terminal.Printer, reason string
 	}
 	after, err := j.Status(ctx)
 	if err == nil {
-		printer.PrintSummary(after.Summary())
+		printer.PrintSummary(after.Summary(), after.Feeds)
 	}
 	return err
 }

@@ -58,7 +58,7 @@ func (j *Job) Logs(ctx context.Context, stdout, stderr io.Writer, only string, f
 		}
 	}
 	if status.HasEnded() && only == "" {
-		printer.PrintSummary(status.Summary())
+		printer.PrintSummary(status.Summary(), status.Feeds)
 	}
 	return nil
 }

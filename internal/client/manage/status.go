@@ -10,6 +10,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/job/history"
 	"github.com/treadle-ml/treadle/internal/job/history/eventlog"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/shard/account"
 	"github.com/treadle-ml/treadle/internal/shard/partcount"
 )
 
@@ -59,8 +60,12 @@ type Status struct {
 	Failure     *Failure              `json:"failure,omitempty"`
 	Shortfalls  []partcount.Shortfall `json:"incomplete_results,omitempty"`
 	Tasks       []TaskStatus          `json:"tasks"`
+	// Feeds are the final accounts of the job's feeds, or else the latest that are known.
+	Feeds []account.Feed `json:"feeds"`
 
 	end *history.Event
+	// isLive says that the events came from the master, and not from the history.
+	isLive bool
 }
 
 // Failure is why a job failed or was killed.
@@ -85,7 +90,11 @@ type TaskStatus struct {
 
 // Status describes the job. If the job has ended without a record of that in its history, Status adds one.
 func (j *Job) Status(ctx context.Context) (*Status, error) {
-	return j.status(ctx, eventlog.ReadEvents)
+	status, err := j.status(ctx, eventlog.ReadEvents)
+	if err == nil && !status.HasEnded() {
+		status.Feeds = append(status.Feeds, j.latestFeeds(ctx, status.isLive)...)
+	}
+	return status, err
 }
 
 func (j *Job) status(ctx context.Context, read eventReader) (*Status, error) {
@@ -118,6 +127,7 @@ func (j *Job) status(ctx context.Context, read eventReader) (*Status, error) {
 		}
 	}
 	status := j.statusFrom(events)
+	status.isLive = live
 	status.Name = cmp.Or(status.Name, current.name)
 	status.User = cmp.Or(status.User, current.user)
 	status.Queue = cmp.Or(current.queue, status.Queue)

@@ -8,12 +8,13 @@ import (
 	"github.com/treadle-ml/treadle/internal/client/terminal"
 	"github.com/treadle-ml/treadle/internal/job/history"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/shard/account"
 	"github.com/treadle-ml/treadle/internal/shard/partcount"
 )
 
 // statusFrom builds a status from a job's events. It leaves the job's State for the caller to set.
 func (j *Job) statusFrom(events []history.Event) *Status {
-	s := &Status{Overview: Overview{ID: j.id}, History: j.history, Tasks: []TaskStatus{}}
+	s := &Status{Overview: Overview{ID: j.id}, History: j.history, Tasks: []TaskStatus{}, Feeds: []account.Feed{}}
 	rows := map[jobspec.TaskID]int{}
 	begin := func(job *history.Job) {
 		s.Name, s.User, s.Queue, s.Submitted = job.Name, job.User, job.Queue, job.Submitted
@@ -96,6 +97,7 @@ func (s *Status) finish(end history.Event) {
 	s.Finished = end.Time
 	s.Notice, s.TensorBoard = "", ""
 	s.Stopping = false
+	s.Feeds = append([]account.Feed{}, end.Feeds...)
 	s.Shortfalls = end.Shortfalls
 	s.MissingParts = partcount.MissingParts(end.Shortfalls)
 	if end.Result.IsFailure() {

@@ -59,7 +59,7 @@ func (j *Job) awaitStop(ctx context.Context, printer *terminal.Printer) (history
 		case err != nil:
 			return "", fmt.Errorf("cannot tell that %s has ended: %w", j.id, err)
 		case status.HasEnded():
-			printer.PrintSummary(status.Summary())
+			printer.PrintSummary(status.Summary(), status.Feeds)
 			return status.end.Result, nil
 		}
 		printer.Printf("%s; `treadle kill %s` ends the job now", status.describeStop(), j.id)

@@ -85,7 +85,7 @@ func (j *Job) Follow(
 	f.findPage = nil
 	end := f.showRest(context.WithoutCancel(ctx), final)
 	printer.Printf("history is in %s", j.history)
-	printer.PrintSummary(terminal.Summary(j.id, end, time.Since(j.manifest.Submitted)))
+	printer.PrintSummary(terminal.Summary(j.id, end, time.Since(j.manifest.Submitted)), end.Feeds)
 	return end.Result, nil
 }
 

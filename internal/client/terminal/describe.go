@@ -2,10 +2,12 @@ package terminal
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/treadle-ml/treadle/internal/job/history"
+	"github.com/treadle-ml/treadle/internal/shard/account"
 	"github.com/treadle-ml/treadle/internal/text/plural"
 )
 
@@ -61,6 +63,12 @@ func AlreadyEnded(id string, end history.Event) string {
 	return strings.Join(append([]string{text}, end.DescribeShortfalls()...), "\n  ")
 }
 
+// FeedNotes returns the lines that go before a summary, about rows that came again or never came. It leaves out those
+// that the summary has itself.
+func FeedNotes(feeds []account.Feed, summary string) []string {
+	return slices.DeleteFunc(account.Describe(feeds), func(line string) bool { return strings.Contains(summary, line) })
+}
+
 // Summary describes a job's end, starting with its first failure. Elapsed is zero if it is not known.
 func Summary(id string, end history.Event, elapsed time.Duration) string {
 	text := id + " " + verb(end.Result)
@@ -70,7 +78,7 @@ func Summary(id string, end history.Event, elapsed time.Duration) string {
 	if end.Result != history.Succeeded && end.Text != "" {
 		text += ": " + indent(end.Text)
 	}
-	for _, line := range end.DescribeShortfalls() {
+	for _, line := range end.DescribeMissing() {
 		text += "\n  " + line
 	}
 	if end.Exit != nil && len(end.Exit.Stderr) > 0 {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/job/history"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/shard/account"
 )
 
 // clientMessage is the kind of the client's own messages, which no history has.
@@ -80,10 +81,12 @@ func (p *Printer) PrintEvents(events []history.Event) {
 	_ = buffer.Flush()
 }
 
-// PrintSummary prints the last message, which stays last on the screen.
-func (p *Printer) PrintSummary(summary string) {
+// PrintSummary prints the last message, which stays last on the screen. Its [FeedNotes] go before it.
+func (p *Printer) PrintSummary(summary string, feeds []account.Feed) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.summarised = true
-	_, _ = fmt.Fprintf(p.stderr, "treadle: %s\n", summary)
+	for _, message := range append(FeedNotes(feeds, summary), summary) {
+		_, _ = fmt.Fprintf(p.stderr, "treadle: %s\n", message)
+	}
 }

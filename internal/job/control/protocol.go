@@ -5,6 +5,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/job/history"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/shard/account"
 	"github.com/treadle-ml/treadle/internal/shard/partcount"
 )
 
@@ -28,6 +29,8 @@ const (
 	Follow Endpoint[history.Position, []history.Event] = "/v1/follow"
 	// Events returns this attempt's events so far, without output.
 	Events Endpoint[Nothing, []history.Event] = "/v1/events"
+	// Accounts returns the accounts of the job's feeds, as they are now.
+	Accounts Endpoint[Nothing, []account.Feed] = "/v1/accounts"
 	// Kill ends the job at once. Its request is the reason.
 	Kill Endpoint[string, Nothing] = "/v1/kill"
 	// Stop drains the job's feeds.

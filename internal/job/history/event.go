@@ -9,6 +9,7 @@ import (
 	"time"
 
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/shard/account"
 	"github.com/treadle-ml/treadle/internal/shard/partcount"
 	"github.com/treadle-ml/treadle/internal/text/plural"
 )
@@ -103,6 +104,9 @@ type Event struct {
 	Advice string `json:"advice,omitempty"`
 	// Shortfalls are the folders of results that are incomplete at the job's end.
 	Shortfalls []partcount.Shortfall `json:"incomplete_results,omitempty"`
+	// Feeds are the accounts at the job's end. In an end that a client has recorded, they are the last that were
+	// stored.
+	Feeds []account.Feed `json:"feeds,omitempty"`
 }
 
 // Exit is how a task's process ended.
@@ -168,6 +172,16 @@ func (e *Event) DescribeShortfalls() (lines []string) {
 			return append(lines, "and so on, for "+plural.Count(len(e.Shortfalls)-i, "more folder"))
 		}
 		lines = append(lines, shortfall.String())
+	}
+	return lines
+}
+
+// DescribeMissing returns the lines that follow the reason for a job's end. They name its incomplete folders, and then
+// the lost rows that would have been the reason without those.
+func (e *Event) DescribeMissing() []string {
+	lines := e.DescribeShortfalls()
+	if len(lines) > 0 && e.Result == Failed {
+		lines = append(lines, account.DescribeLosses(e.Feeds)...)
 	}
 	return lines
 }

@@ -5,10 +5,12 @@ import (
 	"encoding/json"
 	"maps"
 	"math"
+	"reflect"
 	"slices"
 	"sync"
 
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/shard/account"
 )
 
 const (
@@ -88,14 +90,15 @@ func (t *Track) add(point Point, step float64) {
 	t.Points = append(t.Points, point)
 }
 
-// A Series holds a job's tracks in bounded memory: whenever they are full, every other point is dropped. The zero
-// value is ready, and is safe for concurrent use.
+// A Series holds a job's tracks in bounded memory: whenever they are full, every other point is dropped. It also
+// holds the latest accounts of the job's feeds. The zero value is ready, and is safe for concurrent use.
 type Series struct {
 	mu     sync.Mutex
 	tracks map[RunID]*Track
 	step   float64
 	points int
-	// changes counts the points that have been taken in.
+	feeds  []account.Feed
+	// changes counts the points and the accounts that have been taken in.
 	changes int
 }
 
@@ -136,6 +139,23 @@ func (s *Series) downsample() {
 		}
 		s.points += len(track.Points)
 	}
+}
+
+// SetFeeds replaces the accounts, unless it is given none. The caller must not change them afterwards.
+func (s *Series) SetFeeds(feeds []account.Feed) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(feeds) > 0 && !reflect.DeepEqual(feeds, s.feeds) {
+		s.feeds = feeds
+		s.changes++
+	}
+}
+
+// Feeds returns the latest accounts, which the caller must not change.
+func (s *Series) Feeds() []account.Feed {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.feeds
 }
 
 // Tracks returns a copy, in order of task and start.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/shard/account"
 	"github.com/treadle-ml/treadle/internal/shard/partcount"
 )
 
@@ -33,6 +34,9 @@ type Summary struct {
 	Runs         []Run    `json:"runs"`
 	PointColumns []string `json:"point_columns"`
 	Messages     []Event  `json:"messages"`
+	// Feeds are the final accounts, or else the latest. FeedNotes say in words which rows came again or never came.
+	Feeds     []account.Feed `json:"feeds"`
+	FeedNotes []string       `json:"feed_notes,omitempty"`
 	// BoardAddress is TensorBoard's address, while it runs. TensorBoard is its URL, which only a holder of the job's
 	// key can fill in.
 	BoardAddress string `json:"-"`
@@ -70,6 +74,7 @@ type Run struct {
 func Summarise(events []Event, tracks []Track) *Summary {
 	s := &Summary{
 		State: Unfinished, Masters: []Master{}, Runs: []Run{}, Messages: []Event{}, PointColumns: PointColumns,
+		Feeds: []account.Feed{},
 	}
 	runs := runBuilder{summary: s, latest: map[jobspec.TaskID]int{}}
 	var duplicates Deduplicator
@@ -85,6 +90,7 @@ func Summarise(events []Event, tracks []Track) *Summary {
 		s.Until = s.End.Time
 		s.BoardAddress = ""
 		s.MissingParts = partcount.MissingParts(s.End.Shortfalls)
+		s.SetFeeds(s.End.Feeds)
 		for i := range s.Runs {
 			s.Runs[i].endIfOpen(s.Until, Stopped)
 		}
@@ -95,6 +101,12 @@ func Summarise(events []Event, tracks []Track) *Summary {
 	s.FirstFailure = s.firstFailure()
 	s.Phases = s.phases()
 	return s
+}
+
+// SetFeeds gives the summary its accounts. Events have them only at the job's end.
+func (s *Summary) SetFeeds(feeds []account.Feed) {
+	s.Feeds = append([]account.Feed{}, feeds...)
+	s.FeedNotes = account.Describe(feeds)
 }
 
 // RunsAt says that a job without an end is known to be running now.
@@ -142,8 +154,9 @@ func (s *Summary) firstFailure() *Event {
 			first = &s.Runs[i]
 		}
 	}
-	// Results are often incomplete because of a failure that the job has gone on from.
-	isConsequence := first != nil && s.End != nil && len(s.End.Shortfalls) > 0 && s.End.Task.Type == ""
+	// Results are often incomplete, and rows lost, because of a failure that the job has gone on from.
+	isConsequence := first != nil && s.End != nil && s.End.Task.Type == "" &&
+		(len(s.End.Shortfalls) > 0 || len(account.DescribeLosses(s.End.Feeds)) > 0)
 	switch {
 	case restart == nil && s.End != nil && s.End.Result == Failed && !isConsequence:
 		return s.End

@@ -9,8 +9,12 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/treadle-ml/treadle/internal/client/manage"
+	"github.com/treadle-ml/treadle/internal/client/terminal"
 	"github.com/treadle-ml/treadle/internal/job/history"
+	"github.com/treadle-ml/treadle/internal/shard/account"
 	"github.com/treadle-ml/treadle/internal/text/escape"
 	"github.com/treadle-ml/treadle/internal/text/plural"
 )
@@ -26,7 +30,8 @@ func Jobs(jobs []manage.Overview) string {
 	return align(rows)
 }
 
-// Status returns a job's details, a table of its tasks, and then its latest notice or the summary of its failure.
+// Status returns a job's details, tables of its tasks and its feeds, and then its latest notice or the summary of its
+// failure.
 func Status(s *manage.Status) string {
 	state := describeState(s.Overview)
 	if s.Stopping {
@@ -62,6 +67,12 @@ func Status(s *manage.Status) string {
 	if s.Failure != nil || len(s.Shortfalls) > 0 {
 		closing = s.Summary()
 	}
+	if len(s.Feeds) > 0 {
+		text += "\n" + tabulateFeeds(s.Feeds)
+	}
+	if notes := terminal.FeedNotes(s.Feeds, closing); len(notes) > 0 {
+		text += "\n" + strings.Join(notes, "\n") + "\n"
+	}
 	if closing != "" {
 		text += "\n"
 		for line := range strings.SplitSeq(closing, "\n") {
@@ -69,6 +80,29 @@ func Status(s *manage.Status) string {
 		}
 	}
 	return text
+}
+
+func tabulateFeeds(feeds []account.Feed) string {
+	rows := [][]string{{"FEED", "PROGRESS", "ROWS", "REPEATED", "UNDELIVERED"}}
+	for _, feed := range feeds {
+		undelivered := humanize.Comma(feed.UndeliveredRows)
+		if feed.UndeliveredRows > 0 {
+			undelivered = "about " + undelivered
+		}
+		rows = append(rows, []string{
+			feed.Name, describeProgress(feed.Progress), humanize.Comma(feed.Rows), humanize.Comma(feed.RepeatedRows),
+			undelivered,
+		})
+	}
+	return align(rows)
+}
+
+// describeProgress keeps 100% for a feed that is done.
+func describeProgress(progress float64) string {
+	if progress < 1 {
+		progress = min(progress, 0.99)
+	}
+	return fmt.Sprintf("%.0f%%", 100*progress)
 }
 
 func describeMaster(s *manage.Status) string {

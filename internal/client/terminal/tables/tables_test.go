@@ -10,6 +10,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/job/history"
 	"github.com/treadle-ml/treadle/internal/job/history/eventlog"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/shard/account"
 	"github.com/treadle-ml/treadle/internal/storage/local"
 )
 
@@ -32,6 +33,7 @@ func TestUsersTextCannotActOnATerminal(t *testing.T) {
 	check(t, eventlog.WriteEnd(t.Context(), local.NewStore(), folder, history.Position{}, history.Event{
 		Result: history.Failed,
 		Job:    &history.Job{Name: name},
+		Feeds:  []account.Feed{{Name: name, RepeatedRows: 1, Repeated: []account.Cause{{Rows: 1, Text: name}}}},
 		Exit:   &history.Exit{Stderr: []string{"\x1b[31mred"}},
 	}))
 	finder, err := manage.NewFinder(t.Context(), jobspec.Flags{})
@@ -50,5 +52,27 @@ func TestUsersTextCannotActOnATerminal(t *testing.T) {
 		if !strings.Contains(text, escapedName) || strings.Contains(text, "\x1b") {
 			t.Errorf("got %q", text)
 		}
+	}
+}
+
+func TestStatusShowsFeeds(t *testing.T) {
+	const want = `
+FEED   PROGRESS  ROWS    REPEATED  UNDELIVERED
+train  99%       61,000  800       about 19,000
+test   100%      10      0         0
+
+800 rows of train came again, since worker:1 failed
+about 19,000 rows of train never came, since worker:0 left its loop early
+`
+	got := Status(&manage.Status{Feeds: []account.Feed{
+		{
+			Name: "train", Rows: 61000, RepeatedRows: 800, UndeliveredRows: 19000, Progress: 0.999,
+			Repeated:    []account.Cause{{Rows: 800, Text: "worker:1 failed"}},
+			Undelivered: []account.Cause{{Rows: 19000, Text: "worker:0 left its loop early"}},
+		},
+		{Name: "test", Rows: 10, Progress: 1},
+	}})
+	if !strings.HasSuffix(got, want) {
+		t.Errorf("got %s", got)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/internal/job/history"
+	"github.com/treadle-ml/treadle/internal/shard/account"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
@@ -23,6 +24,9 @@ const (
 
 // Archiver copies a log to storage. Only Archived is safe for concurrent use.
 type Archiver struct {
+	// Accounts, if it is set before Run, gives the accounts to store with the series.
+	Accounts func() []account.Feed
+
 	log            *Log
 	series         *history.Series
 	store          *storage.Store
@@ -99,12 +103,15 @@ func (a *Archiver) Flush(ctx context.Context) error {
 }
 
 func (a *Archiver) flushSeries(ctx context.Context) error {
+	if a.Accounts != nil {
+		a.series.SetFeeds(a.Accounts())
+	}
 	tracks, changes := a.series.Snapshot()
 	if changes == a.seriesChanges {
 		return nil
 	}
 	name := nameSegment(a.folder, seriesStream, a.log.End().Attempt, a.seriesWrites+1)
-	content, err := encodeLines(seriesFormat, tracks)
+	content, err := encodeSeries(tracks, a.log.MaskFeeds(a.series.Feeds()))
 	if err == nil {
 		err = a.store.WriteFile(ctx, name, content)
 	}

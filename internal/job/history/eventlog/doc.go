@@ -13,5 +13,6 @@
 //	series-<attempt>-<number>.jsonl   all samples so far; the one before is deleted
 //
 // A segment's first line is {"format":"treadle-history","version":1}, and each other line is a [history.Event]. A
-// series names "treadle-series" instead, and each other line is a [history.Track].
+// series names "treadle-series" instead, and each other line is a [history.Track], except that the last may be
+// {"feeds":[...]}, with the latest accounts. A reader that does not know that line sees a track without points.
 package eventlog

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/treadle-ml/treadle/internal/job/history"
+	"github.com/treadle-ml/treadle/internal/shard/account"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
@@ -20,6 +22,23 @@ var (
 	eventFormat  = format{"treadle-history", 1}
 	seriesFormat = format{"treadle-series", 1}
 )
+
+// A seriesLine has either a track or the accounts of the job's feeds.
+type seriesLine struct {
+	*history.Track
+	Feeds []account.Feed `json:"feeds,omitempty"`
+}
+
+func encodeSeries(tracks []history.Track, feeds []account.Feed) ([]byte, error) {
+	var lines []seriesLine
+	for i := range tracks {
+		lines = append(lines, seriesLine{Track: &tracks[i]})
+	}
+	if len(feeds) > 0 {
+		lines = append(lines, seriesLine{Feeds: feeds})
+	}
+	return encodeLines(seriesFormat, lines)
+}
 
 func encodeLines[Line any](kind format, lines []Line) ([]byte, error) {
 	var content bytes.Buffer

@@ -8,6 +8,7 @@ import (
 	"path"
 
 	"github.com/treadle-ml/treadle/internal/job/history"
+	"github.com/treadle-ml/treadle/internal/shard/account"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
@@ -20,6 +21,9 @@ func Load(ctx context.Context, store *storage.Store, folder string) (*history.Su
 	var series history.Series
 	_, err = loadSeries(ctx, store, folder, &series)
 	summary := history.Summarise(events, series.Tracks())
+	if len(summary.Feeds) == 0 {
+		summary.SetFeeds(series.Feeds())
+	}
 	if _, isUnreadable := errors.AsType[formatError](err); isUnreadable {
 		text := "the job's samples are left out: " + err.Error()
 		warning := history.Event{Time: summary.Until, Kind: history.Warning, Text: text}
@@ -31,7 +35,15 @@ func Load(ctx context.Context, store *storage.Store, folder string) (*history.Su
 	return summary, nil
 }
 
-// loadSeries takes in the stored tracks, and returns the files that had them.
+// LoadFeeds returns the accounts that a job's master has stored last. The job's end has later ones, if the master has
+// recorded it.
+func LoadFeeds(ctx context.Context, store *storage.Store, folder string) ([]account.Feed, error) {
+	var series history.Series
+	_, err := loadSeries(ctx, store, folder, &series)
+	return series.Feeds(), err
+}
+
+// loadSeries takes in the stored tracks and accounts, and returns the files that had them.
 func loadSeries(
 	ctx context.Context, store *storage.Store, folder string, series *history.Series,
 ) (files []string, _ error) {
@@ -39,13 +51,16 @@ func loadSeries(
 	for try := 1; ; try++ {
 		segments, err := listSegments(ctx, store, folder, seriesStream)
 		for i := 0; i < len(segments) && err == nil; i++ {
-			var tracks []history.Track
-			tracks, err = readLines[history.Track](ctx, store, segments[i].path, seriesFormat)
+			var lines []seriesLine
+			lines, err = readLines[seriesLine](ctx, store, segments[i].path, seriesFormat)
 			if err == nil {
 				files = append(files, segments[i].path)
 			}
-			for _, track := range tracks {
-				series.Add(track.RunID, track.Usage, track.Points...)
+			for _, line := range lines {
+				if line.Track != nil {
+					series.Add(line.RunID, line.Usage, line.Points...)
+				}
+				series.SetFeeds(line.Feeds)
 			}
 		}
 		if !errors.Is(err, fs.ErrNotExist) || try == tries {

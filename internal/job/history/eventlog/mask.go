@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/treadle-ml/treadle/internal/job/history"
+	"github.com/treadle-ml/treadle/internal/shard/account"
 )
 
 // Hide masks the given secrets in all that is stored of the log or shown on a page. Only callers of [Log.After] and
@@ -31,6 +32,7 @@ func (l *Log) mask(event *history.Event) {
 	for i, shortfall := range event.Shortfalls {
 		event.Shortfalls[i].Folder = l.secrets.Replace(shortfall.Folder)
 	}
+	event.Feeds = l.MaskFeeds(event.Feeds)
 	if event.Exit != nil {
 		exit := *event.Exit
 		exit.Stderr = slices.Clone(exit.Stderr)
@@ -39,4 +41,26 @@ func (l *Log) mask(event *history.Event) {
 			exit.Stderr[i] = l.secrets.Replace(line)
 		}
 	}
+}
+
+// MaskFeeds returns accounts with secrets masked. A feed's name may be a path that has one.
+func (l *Log) MaskFeeds(feeds []account.Feed) []account.Feed {
+	if l.secrets == nil {
+		return feeds
+	}
+	feeds = slices.Clone(feeds)
+	for i, feed := range feeds {
+		feeds[i].Name = l.secrets.Replace(feed.Name)
+		feeds[i].Repeated = l.maskCauses(feed.Repeated)
+		feeds[i].Undelivered = l.maskCauses(feed.Undelivered)
+	}
+	return feeds
+}
+
+func (l *Log) maskCauses(causes []account.Cause) []account.Cause {
+	causes = slices.Clone(causes)
+	for i, cause := range causes {
+		causes[i].Text = l.secrets.Replace(cause.Text)
+	}
+	return causes
 }

@@ -3,6 +3,7 @@
 import { drawCharts } from "./charts.js";
 import { drawEvents, drawSettings } from "./details.js";
 import { byId, fetchJSON, note } from "./dom.js";
+import { drawFeeds } from "./feeds.js";
 import { filterLog, followLog, offerTasks } from "./logs.js";
 import { buildModel } from "./model.js";
 import { drawOverview } from "./overview.js";
@@ -48,6 +49,7 @@ async function refresh() {
     offerTasks(model);
     drawOverview(model, showLog);
     drawGraphics();
+    drawFeeds(model);
     drawEvents(model);
     drawSettings(model);
     note("trouble", "");
