@@ -95,6 +95,11 @@ type Section struct {
 	FileEnd int64
 	// IsBeingWritten says that an HDFS file is open, and so grows although its time stays the same.
 	IsBeingWritten bool
-	// Confirm, if it is set, is called after the last byte, and fails unless all the bytes were of this version.
-	Confirm func() error
+	// Reopen is set by a back end that has looked up where this version is stored, and need not do so again.
+	Reopen Reopener
 }
+
+// A Reopener is like [Backend.Open] for the version of an earlier section, whatever its name has led to since. It holds
+// nothing that must be closed, and is safe for concurrent use. A [File] keeps it until it or one of its sections fails,
+// and then opens the file by name again.
+type Reopener func(ctx context.Context, offset, length int64, pin Pin) (Section, error)

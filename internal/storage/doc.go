@@ -1,5 +1,6 @@
 // Package storage reads and writes files by absolute path: locally, on HDFS, on S3 and on GCS, and through the mount
-// tables of viewfs. Start reading at [Store], which is all that most callers use.
+// tables of viewfs. Start reading at [Store], which is all that most callers use. A caller that reads
+// many ranges of one file keeps a [File].
 //
 // This package holds what is the same everywhere: paths, mount tables, retries, and reads that resume after a fault
 // and never mix two versions of a file. It imports no back end, so using a Store does not link the cloud SDKs.

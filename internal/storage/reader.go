@@ -3,10 +3,8 @@ package storage
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
-	"math"
 )
 
 const (
@@ -33,59 +31,70 @@ func (s *Store) OpenAt(ctx context.Context, name string, offset, expected int64)
 // OpenPinned is like OpenAt, for a file that has been listed. It fails with a [ChangeError] if the listed version
 // is no longer there.
 func (s *Store) OpenPinned(ctx context.Context, name string, pin Pin, offset, expected int64) (io.ReadCloser, error) {
-	file := &resumingReader{ctx: ctx, store: s, name: name, pin: pin, offset: offset, extra: FirstExtraRange}
-	if expected > 0 && expected <= math.MaxInt64-offset {
-		file.rangeEnd = offset + expected
-	}
-	err := s.Do(ctx, "read", name, func(system Backend, inner string) error {
-		if offset < 0 || expected < 0 {
-			return fmt.Errorf("the offset %d or the length %d is negative", offset, expected)
-		}
-		file.system, file.inner = system, inner
-		err := Retry(ctx, system.IsTransient, func() (err error) {
-			file.source, err = file.open()
-			return err
-		})
-		if err != nil {
-			return withoutEOF(err)
-		}
-		file.version, file.fileEnd = file.source.Version, file.source.FileEnd
-		return pin.check(file.source, offset)
-	})
-	if err != nil {
-		_ = file.closeSource() // nothing was read
-		return nil, err
-	}
-	return file, nil
+	return s.File(name, pin).OpenAt(ctx, offset, expected)
 }
 
 // A resumingReader reads a file as a series of sections. It opens the next after a fault, or at the end of a
 // range, and checks that all are of one version.
 type resumingReader struct {
-	ctx         context.Context
-	store       *Store
-	system      Backend
-	name, inner string
-	pin         Pin
-	version     Version
-	fileEnd     int64 // the greatest FileEnd of any section so far
+	ctx     context.Context
+	file    *File
+	system  Backend
+	inner   string
+	pin     Pin
+	version Version
+	fileEnd int64 // the greatest FileEnd of any section so far
 
 	offset   int64
-	rangeEnd int64   // 0 if the whole file is wanted
-	extra    int64   // the length of the next range
-	source   Section // has no reader between ranges and after a fault
-	ended    error   // what every further read returns
+	rangeEnd int64     // 0 if the whole file is wanted
+	extra    int64     // the length of the next range
+	source   Section   // has no reader between ranges and after a fault
+	reopen   *Reopener // what holds the locations that source reads from, if anything does
+	ended    error     // what every further read returns
 }
 
-func (r *resumingReader) open() (Section, error) {
+// openSource opens the next section, by name only if the file knows no quicker way.
+func (r *resumingReader) openSource() (err error) {
+	length := r.nextLength()
+	r.reopen = r.file.reopen.Load()
+	if r.reopen != nil {
+		r.source, err = (*r.reopen)(r.ctx, r.offset, length, r.pin)
+		if err == nil || r.ctx.Err() != nil {
+			return err
+		}
+		r.forgetLocations()
+	}
+	r.source, err = r.system.Open(r.ctx, r.inner, r.offset, length, r.pin)
+	return err
+}
+
+func (r *resumingReader) nextLength() int64 {
 	if r.rangeEnd == 0 {
-		return r.system.Open(r.ctx, r.inner, r.offset, 0, r.pin)
+		return 0
 	}
 	if r.offset >= r.rangeEnd {
 		r.rangeEnd = r.offset + r.extra
 		r.extra = min(4*r.extra, lastExtraRange)
 	}
-	return r.system.Open(r.ctx, r.inner, r.offset, r.rangeEnd-r.offset, r.pin)
+	return r.rangeEnd - r.offset
+}
+
+// acceptSource checks a new section's version, and only then lets the file's other readers use its locations.
+func (r *resumingReader) acceptSource() error {
+	if err := r.file.check(r.source, r.offset); err != nil {
+		return err
+	}
+	if r.source.Reopen != nil {
+		r.reopen = new(r.source.Reopen)
+		r.file.reopen.Store(r.reopen)
+	}
+	return nil
+}
+
+// forgetLocations leaves in place any newer ones that another reader has found.
+func (r *resumingReader) forgetLocations() {
+	r.file.reopen.CompareAndSwap(r.reopen, nil)
+	r.reopen = nil
 }
 
 func (r *resumingReader) Read(buffer []byte) (n int, _ error) {
@@ -95,10 +104,13 @@ func (r *resumingReader) Read(buffer []byte) (n int, _ error) {
 			if err != nil {
 				_ = r.closeSource() // the first error is the one to report
 			}
+			if err != nil && r.ctx.Err() == nil {
+				r.forgetLocations()
+			}
 			return err
 		})
 		if err != nil {
-			r.ended = r.store.explain("read", r.name, withoutEOF(err))
+			r.ended = r.file.store.explain("read", r.file.name, withoutEOF(err))
 		}
 	}
 	if n > 0 {
@@ -117,15 +129,13 @@ func (r *resumingReader) readOnce(buffer []byte) (int, error) {
 		return 0, err
 	}
 	if r.source.ReadCloser == nil {
-		var err error
-		r.source, err = r.open()
-		if err != nil {
+		if err := r.openSource(); err != nil {
 			return 0, err
 		}
 		if !r.resumesVersion() {
 			return 0, ErrChanged
 		}
-		if err := r.pin.check(r.source, r.offset); err != nil {
+		if err := r.acceptSource(); err != nil {
 			return 0, err
 		}
 		r.fileEnd = max(r.fileEnd, r.source.FileEnd)
@@ -140,11 +150,6 @@ func (r *resumingReader) readOnce(buffer []byte) (int, error) {
 	case r.offset+int64(n) < r.fileEnd: // a restarted NameNode has yet to hear of an open file's last block
 		return 0, errEndsEarly
 	default:
-		if r.source.Confirm != nil {
-			if err := r.source.Confirm(); err != nil {
-				return 0, err
-			}
-		}
 		r.ended = io.EOF
 	}
 	r.offset += int64(n)

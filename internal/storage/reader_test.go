@@ -32,7 +32,8 @@ func TestAResumedReadDoesNotEndBeforeTheEndThatItHasKnown(t *testing.T) {
 	for _, known := range []int{0, offset, offset + 1} {
 		system := &changingFile{contents: []string{whole[:known], whole}}
 		resumed := &resumingReader{
-			ctx: t.Context(), store: New(nil, nil, nil), system: system, offset: offset, fileEnd: int64(len(whole)),
+			ctx: t.Context(), file: New(nil, nil, nil).File("", Pin{}), system: system, offset: offset,
+			fileEnd: int64(len(whole)),
 		}
 		if got, err := io.ReadAll(resumed); string(got) != whole[offset:] || err != nil {
 			t.Errorf("with %d bytes known: got %q, %v", known, got, err)

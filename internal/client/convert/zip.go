@@ -40,7 +40,7 @@ func (c *conversion) arraysInZip(ctx context.Context, file storage.Info) (arrays
 }
 
 func (c *conversion) openZip(ctx context.Context, file storage.Info) ([]*zip.File, io.Closer, error) {
-	stored := c.store.ReaderAt(ctx, file.Path)
+	stored := c.store.File(file.Path, storage.Pin{}).SequentialReaderAt(ctx)
 	archive, err := zip.NewReader(stored, file.Size)
 	if errors.Is(err, zip.ErrFormat) {
 		err = fmt.Errorf("%s is a zip file that is cut short or damaged; fetch or copy it again", file.Path)

@@ -134,7 +134,7 @@ func (s *source) content(ctx context.Context, format archive.Format, meter *mete
 				return visit(header, meteredReader{ctx, body, meter})
 			})
 		case format == archive.Zip:
-			file := s.store.ReaderAt(ctx, s.Path)
+			file := s.store.File(s.Path, storage.Pin{}).SequentialReaderAt(ctx)
 			file.Progress = meter.add
 			defer file.Close() //nolint:errcheck // it was only read
 			return archive.OfZip(file, s.Size)(visit)

@@ -8,11 +8,12 @@
 //	                          │                        (in this process)
 //	                          └──blocks──► watchedConn or amendedConn ──► Client.Dial ──► DataNodes
 //
-// There are three workarounds:
+// There are four workarounds:
 //
 //   - relay.go poses as the library's NameNode. The handler answers from a layout that is already known, or corrects
 //     the call and forwards it.
 //   - reader.go drops bytes that the library returns without having compared them with their checksums.
+//   - stamps.go finds out whether a block has been rewritten, which a read does not.
 //   - request.go adds the fields that the library leaves out of its requests to write a block.
 package blockio
 

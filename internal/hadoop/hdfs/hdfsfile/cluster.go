@@ -1,5 +1,5 @@
 // Package hdfsfile reads and writes the content of HDFS files. It adds erasure coding, encryption and the recovery of a
-// write to package blockio, which moves the stored bytes. Start reading at [Cluster.Open] and [Cluster.Create].
+// write to package blockio, which moves the stored bytes. Start reading at [Located] and [Cluster.Create].
 //
 // A read passes through these layers:
 //

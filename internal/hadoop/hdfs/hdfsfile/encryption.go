@@ -17,6 +17,15 @@ import (
 
 // keystream returns the cipher stream of an encrypted file from an offset on, or nil for a plain file.
 func (c *Cluster) keystream(ctx context.Context, status namenode.Status, offset int64) (cipher.Stream, error) {
+	key, err := c.fileKey(ctx, status)
+	if err != nil || status.Encryption() == nil {
+		return nil, err
+	}
+	return keystreamAt(key, status.Encryption().IV, offset)
+}
+
+// fileKey has the KMS decrypt the key of an encrypted file. It returns nil for a plain file.
+func (c *Cluster) fileKey(ctx context.Context, status namenode.Status) ([]byte, error) {
 	sealed := status.Encryption()
 	if sealed == nil {
 		return nil, nil
@@ -41,7 +50,7 @@ func (c *Cluster) keystream(ctx context.Context, status namenode.Status, offset 
 		}
 		return nil, PermanentError{err}
 	}
-	return keystreamAt(key, sealed.IV, offset)
+	return key, nil
 }
 
 // keystreamAt starts AES-CTR at an offset. The counter is the IV plus the number of the cipher's block, as one

@@ -2,48 +2,92 @@ package hdfsfile
 
 import (
 	"context"
+	"crypto/cipher"
 	"io"
 	"net/http"
 
 	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/namenode"
 )
 
-// Open reads a located file from an offset. It also returns the offset at which the read will end, which for a
-// file that is being written is not its listed size. The reader cannot be cancelled. It tries each replica once,
-// and bytes that come with its error have not been checked. To retry, locate the file again, which brings fresh
-// locations and tokens.
-func (c *Cluster) Open(
-	ctx context.Context, status namenode.Status, layout namenode.Layout, offset int64,
-) (_ io.ReadCloser, end int64, _ error) {
-	keystream, err := c.keystream(ctx, status, offset)
+// Located has all that is needed to read a file without the NameNode or the KMS, until its blocks move or its tokens
+// expire. It holds no connection, and is safe for concurrent use.
+type Located struct {
+	cluster *Cluster
+	status  namenode.Status
+	layout  namenode.Layout
+	key     []byte // nil for a plain file
+}
+
+// Prepare gets a file's key if it is encrypted, and measures its last block if it is being written.
+func (c *Cluster) Prepare(ctx context.Context, status namenode.Status, layout namenode.Layout) (*Located, error) {
+	key, err := c.fileKey(ctx, status)
 	if err != nil {
-		return nil, 0, err
+		return nil, err
 	}
 	if status.Coding() == nil {
 		layout, err = c.Guard.Measure(ctx, layout)
 		if err != nil {
-			return nil, 0, err
+			return nil, err
 		}
 	}
-	stored, err := c.openStored(ctx, status, layout, offset)
-	if err != nil || keystream == nil {
-		return stored, layout.Size(), err
-	}
-	return decrypter{stored, keystream}, layout.Size(), nil
+	return &Located{c, status, layout, key}, nil
 }
 
-func (c *Cluster) openStored(
-	ctx context.Context, status namenode.Status, layout namenode.Layout, offset int64,
-) (io.ReadCloser, error) {
-	if coding := status.Coding(); coding != nil {
-		return c.openStriped(ctx, *coding, layout, status.Size(), offset)
+// Size is how much can be read, which for a file that is being written is not its listed size.
+func (f *Located) Size() int64 { return f.layout.Size() }
+
+// Open reads from offset to end, which must not be past the file's size, and asks DataNodes for no more than that. The
+// reader cannot be cancelled. It tries each replica once, and bytes that come with its error have not been checked. To
+// retry, locate the file again, which brings fresh locations and tokens.
+func (f *Located) Open(ctx context.Context, offset, end int64) (_ io.ReadCloser, err error) {
+	var keystream cipher.Stream
+	if sealed := f.status.Encryption(); sealed != nil {
+		keystream, err = keystreamAt(f.key, sealed.IV, offset)
+		if err != nil {
+			return nil, err
+		}
 	}
-	file, err := c.Blocks.Open(ctx, layout)
+	stored, err := f.openStored(ctx, offset, end)
+	if err != nil || keystream == nil {
+		return stored, err
+	}
+	return decrypter{stored, keystream}, nil
+}
+
+func (f *Located) openStored(ctx context.Context, offset, end int64) (io.ReadCloser, error) {
+	if coding := f.status.Coding(); coding != nil {
+		return f.cluster.openStriped(ctx, *coding, f.layout, offset, end)
+	}
+	if offset >= end {
+		return http.NoBody, nil
+	}
+	file, err := f.cluster.Blocks.Open(ctx, f.layout.Range(offset, end))
 	if err != nil {
 		return nil, err
 	}
-	if _, err := file.Seek(offset, io.SeekStart); err != nil { // it fails only past the end
-		return http.NoBody, file.Close()
+	if _, err := file.Seek(offset, io.SeekStart); err != nil {
+		_ = file.Close() // nothing was read
+		return nil, err
 	}
-	return file, nil
+	// A DataNode sends whole checksum chunks, and the library passes on all of the last.
+	return struct {
+		io.Reader
+		io.Closer
+	}{io.LimitReader(file, end-offset), file}, nil
+}
+
+// maxBlocksToCheck is where asking DataNodes about each block becomes much slower than one call to the NameNode.
+const maxBlocksToCheck = 8
+
+// IsUnchanged says that DataNodes vouch for the blocks of a range being as they were located. If they do not, only the
+// NameNode can tell. It cannot be cancelled.
+//
+// A block keeps its id when its file is truncated and appended to, and DataNodes then serve the new bytes to a reader
+// that asks for the old. HDFS does neither to the blocks of an erasure-coded file.
+func (f *Located) IsUnchanged(ctx context.Context, offset, end int64) bool {
+	blocks := f.layout.CountBlocks(offset, end)
+	if f.status.Coding() != nil || blocks == 0 {
+		return true
+	}
+	return blocks <= maxBlocksToCheck && f.cluster.Blocks.CheckStamps(ctx, f.layout, offset, end) == nil
 }

@@ -13,10 +13,10 @@ import (
 // A stripedReader reads an erasure-coded file. Within a group of blocks, the file's cells go to the data units in
 // turn. One cell from each data unit, with one from each parity unit, makes what HDFS calls a stripe.
 type stripedReader struct {
-	coding       namenode.Coding
-	layout       namenode.Layout
-	open         func(namenode.Layout) (*blockio.Reader, error)
-	size, offset int64
+	coding      namenode.Coding
+	layout      namenode.Layout
+	open        func(namenode.Layout) (*blockio.Reader, error)
+	offset, end int64
 
 	group namenode.Group
 	units []unit
@@ -26,11 +26,12 @@ type stripedReader struct {
 
 type unit struct {
 	reader  *blockio.Reader // nil until it is needed
+	end     int64           // where the reader ends within the block
 	failure error
 }
 
 func (c *Cluster) openStriped(
-	ctx context.Context, coding namenode.Coding, layout namenode.Layout, size, offset int64,
+	ctx context.Context, coding namenode.Coding, layout namenode.Layout, offset, end int64,
 ) (io.ReadCloser, error) {
 	if coding.DataUnits == 0 || coding.CellBytes == 0 {
 		return nil, PermanentError{
@@ -41,11 +42,11 @@ func (c *Cluster) openStriped(
 		return nil, PermanentError{errors.New("it is erasure-coded and still being written; read it once it is closed")}
 	}
 	open := func(unit namenode.Layout) (*blockio.Reader, error) { return c.Blocks.Open(ctx, unit) }
-	return &stripedReader{coding: coding, layout: layout, open: open, size: size, offset: offset}, nil
+	return &stripedReader{coding: coding, layout: layout, open: open, offset: offset, end: end}, nil
 }
 
 func (r *stripedReader) Read(into []byte) (n int, err error) {
-	if r.offset >= r.size {
+	if r.offset >= r.end {
 		return 0, io.EOF
 	}
 	if len(r.rebuilt) == 0 {
@@ -78,7 +79,7 @@ func (r *stripedReader) readCell(into []byte) (int, error) {
 	cell := within / cellBytes
 	index := int(cell % width)
 	at := cell/width*cellBytes + within%cellBytes
-	left := min(cellBytes-within%cellBytes, r.group.Size-within)
+	left := min(cellBytes-within%cellBytes, r.group.Size-within, r.end-r.offset)
 	into = into[:min(int64(len(into)), left)]
 	if r.readUnit(index, at, into) {
 		return len(into), nil
@@ -104,8 +105,14 @@ func (r *stripedReader) readUnit(index int, at int64, into []byte) (isRead bool)
 	if stored == 0 {
 		return true
 	}
+	if from.reader != nil && at+stored > from.end { // rebuilding a cell can need more of a block than the range has
+		_ = from.reader.Close() // it was only read
+		from.reader = nil
+	}
 	if from.failure == nil && from.reader == nil {
-		from.reader, from.failure = r.open(r.group.Unit(index, size))
+		inRange := unitSize(r.coding, min(r.group.Size, r.end-r.group.Offset), index)
+		from.end = max(inRange, at+stored)
+		from.reader, from.failure = r.open(r.group.Unit(index, from.end))
 	}
 	if from.failure == nil {
 		_, from.failure = from.reader.Seek(at, io.SeekStart)

@@ -32,7 +32,7 @@ func (l Layout) Measured(measure func(*wire.LocatedBlock) (uint64, error)) (Layo
 			return Layout{}, err
 		}
 	}
-	// The list lacks the last block if the NameNode takes that to end before the offset.
+	// The list lacks the last block if the NameNode takes that to be empty.
 	isLast := func(block *wire.LocatedBlock) bool { return block.GetBlock().GetId() == last.GetBlock().GetId() }
 	locations.Blocks = append(slices.DeleteFunc(locations.Blocks, isLast), last)
 	last.Block.Size = &size

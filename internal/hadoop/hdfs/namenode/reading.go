@@ -18,13 +18,11 @@ type Layout struct {
 	locations *wire.LocationsResponse_Locations
 }
 
-// Locate finds the blocks from an offset on, and then describes the file. It asks by name, so the caller
+// Locate finds a file's blocks, and then describes the file. It asks by name, so the caller
 // must check that the name led to the same file before.
-func (c *Client) Locate(ctx context.Context, file string, offset int64) (Status, Layout, error) {
+func (c *Client) Locate(ctx context.Context, file string) (Status, Layout, error) {
 	var response wire.LocationsResponse
-	request := &wire.LocationsRequest{
-		File: &file, Offset: new(uint64(offset)), Length: new(uint64(math.MaxInt64 - offset)),
-	}
+	request := &wire.LocationsRequest{File: &file, Offset: new(uint64(0)), Length: new(uint64(math.MaxInt64))}
 	err := c.call(ctx, "getBlockLocations", request, &response)
 	if err == nil && response.GetLocations() == nil {
 		err = fs.ErrNotExist
@@ -44,6 +42,52 @@ func (l Layout) Size() int64 { return int64(l.status.GetSize()) }
 
 // IsOpen says that the file is being written.
 func (l Layout) IsOpen() bool { return l.locations.GetIsOpen() }
+
+// Range returns the layout of a closed, replicated file as if it ended at end, without the blocks before offset. The
+// library asks a DataNode for all the rest of a block, so this is how to make it ask for less.
+func (l Layout) Range(offset, end int64) Layout {
+	var blocks []*wire.LocatedBlock
+	for _, located := range l.blocksIn(offset, end) {
+		if wanted := uint64(end) - located.GetOffset(); wanted < located.GetBlock().GetSize() {
+			located = proto.CloneOf(located)
+			located.Block.Size = &wanted
+		}
+		blocks = append(blocks, located)
+	}
+	return closedLayout(l.status, end, blocks)
+}
+
+// FirstBytes returns a layout with only the first byte of each block that holds a part of a range.
+func (l Layout) FirstBytes(offset, end int64) Layout {
+	var blocks []*wire.LocatedBlock
+	for i, located := range l.blocksIn(offset, end) {
+		located = proto.CloneOf(located)
+		located.Offset, located.Block.Size = new(uint64(i)), new(uint64(1))
+		blocks = append(blocks, located)
+	}
+	return closedLayout(l.status, int64(len(blocks)), blocks)
+}
+
+// CountBlocks says how many blocks hold a part of a range.
+func (l Layout) CountBlocks(offset, end int64) int { return len(l.blocksIn(offset, end)) }
+
+func (l Layout) blocksIn(offset, end int64) (blocks []*wire.LocatedBlock) {
+	for _, located := range l.locations.GetBlocks() {
+		start, size := int64(located.GetOffset()), int64(located.GetBlock().GetSize())
+		if max(start, offset) < min(start+size, end) {
+			blocks = append(blocks, located)
+		}
+	}
+	return blocks
+}
+
+func closedLayout(like *wire.FileStatus, size int64, blocks []*wire.LocatedBlock) Layout {
+	status := proto.CloneOf(like)
+	status.Size = new(uint64(size))
+	return Layout{status, &wire.LocationsResponse_Locations{
+		Size: status.Size, Blocks: blocks, IsOpen: new(false), IsLastComplete: new(true),
+	}}
+}
 
 // A Group is what stands for one block in an erasure-coded file: a block for each data and parity unit.
 type Group struct {
@@ -76,11 +120,7 @@ func (g Group) Unit(index int, size int64) Layout {
 			unit.Token = tokens[i]
 		}
 	}
-	status := proto.CloneOf(g.status)
-	status.Size = unit.GetBlock().Size
-	return Layout{status, &wire.LocationsResponse_Locations{
-		Size: status.Size, Blocks: []*wire.LocatedBlock{unit}, IsOpen: new(false), IsLastComplete: new(true),
-	}}
+	return closedLayout(g.status, size, []*wire.LocatedBlock{unit})
 }
 
 // ReadHandler returns the handler for a client of the library that reads this layout, under any name.

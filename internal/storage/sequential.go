@@ -9,9 +9,10 @@ import (
 // maxSkipBytes is how much is quicker to read past than to open a remote file again.
 const maxSkipBytes = 1 << 20
 
-// A ReaderAt reads a file at any offset. It suits a caller that mostly reads from front to back, such as a zip reader,
-// since it keeps one stream open and opens another only to go back or far ahead. Concurrent calls take turns.
-type ReaderAt struct {
+// A SequentialReaderAt reads a [File] at any offset. It suits a caller that mostly reads from front to back, such as a
+// zip reader, since it keeps one stream open and opens another only to go back or far ahead. Concurrent calls take
+// turns.
+type SequentialReaderAt struct {
 	// Progress, if it is set, is told of all the bytes that are fetched, including those that are skipped.
 	Progress func(bytes int)
 
@@ -22,15 +23,15 @@ type ReaderAt struct {
 	offset int64         // of the stream's next byte
 }
 
-// ReaderAt returns a reader that opens the file at its first read. The caller closes it.
-func (s *Store) ReaderAt(ctx context.Context, name string) *ReaderAt {
-	return &ReaderAt{open: func(offset int64) (io.ReadCloser, error) {
-		return s.OpenAt(ctx, name, offset, maxSkipBytes)
+// SequentialReaderAt returns a reader that opens the file at its first read. The caller closes it.
+func (f *File) SequentialReaderAt(ctx context.Context) *SequentialReaderAt {
+	return &SequentialReaderAt{open: func(offset int64) (io.ReadCloser, error) {
+		return f.OpenAt(ctx, offset, maxSkipBytes)
 	}}
 }
 
 // ReadAt implements [io.ReaderAt].
-func (r *ReaderAt) ReadAt(into []byte, offset int64) (filled int, err error) {
+func (r *SequentialReaderAt) ReadAt(into []byte, offset int64) (filled int, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if err := r.seek(offset); err != nil {
@@ -46,7 +47,7 @@ func (r *ReaderAt) ReadAt(into []byte, offset int64) (filled int, err error) {
 	return filled, err
 }
 
-func (r *ReaderAt) seek(offset int64) error {
+func (r *SequentialReaderAt) seek(offset int64) error {
 	if gap := offset - r.offset; r.stream != nil && 0 <= gap && gap <= maxSkipBytes {
 		skipped, err := io.CopyN(io.Discard, r.stream, gap)
 		r.advance(int(skipped))
@@ -61,7 +62,7 @@ func (r *ReaderAt) seek(offset int64) error {
 	return nil
 }
 
-func (r *ReaderAt) advance(bytes int) {
+func (r *SequentialReaderAt) advance(bytes int) {
 	r.offset += int64(bytes)
 	if r.Progress != nil {
 		r.Progress(bytes)
@@ -69,13 +70,13 @@ func (r *ReaderAt) advance(bytes int) {
 }
 
 // Close closes the open stream, if there is one.
-func (r *ReaderAt) Close() error {
+func (r *SequentialReaderAt) Close() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.closeStream()
 }
 
-func (r *ReaderAt) closeStream() error {
+func (r *SequentialReaderAt) closeStream() error {
 	stream := r.stream
 	if stream == nil {
 		return nil

@@ -7,15 +7,16 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/treadle-ml/treadle/internal/storage"
 	"github.com/treadle-ml/treadle/internal/storage/local"
 	"github.com/treadle-ml/treadle/internal/storage/storagetest"
 )
 
-func TestAReaderAtGivesTheBytesAtAnyOffset(t *testing.T) {
+func TestASequentialReaderAtGivesTheBytesAtAnyOffset(t *testing.T) {
 	store, name := local.NewStore(), filepath.Join(t.TempDir(), "file")
 	content := storagetest.RandomBytes(1, 3<<20)
 	storagetest.Must(t, store.WriteFile(t.Context(), name, content))
-	file := store.ReaderAt(t.Context(), name)
+	file := store.File(name, storage.Pin{}).SequentialReaderAt(t.Context())
 	fetched := 0
 	file.Progress = func(bytes int) { fetched += bytes }
 	const length, end = 10, 3 << 20
