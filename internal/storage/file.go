@@ -23,7 +23,7 @@ type File struct {
 	reopen atomic.Pointer[Reopener]
 
 	mu sync.Mutex
-	// first is the version that was first read. Even a pin that is set may accept several, as one from another node does.
+	// first is the version that was first read. A pin alone may accept several, as one from another node does.
 	first Version
 }
 

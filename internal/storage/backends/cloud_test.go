@@ -1,12 +1,15 @@
 package backends
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -111,6 +114,44 @@ func TestAServerThatIgnoresRangesIsStillReadCorrectly(t *testing.T) {
 				t.Errorf("%s: got %q, %v", name, got, err)
 			}
 			storagetest.Must(t, file.Close())
+		}
+	}
+}
+
+func TestRangesOfAFileAreBoundedAndShareTheirConnections(t *testing.T) {
+	const readers, rounds, length = 16, 4, 400 << 10
+	content := storagetest.RandomBytes(1, (readers+1)*length)
+	for _, name := range []string{"s3://bucket/x", "gs://bucket/x"} {
+		var ranges, peers sync.Map
+		var arrived sync.WaitGroup
+		store, _ := mockClouds(t, func(w http.ResponseWriter, r *http.Request) {
+			ranges.Store(r.Header.Get("Range"), true)
+			peers.Store(r.RemoteAddr, true)
+			arrived.Done()
+			arrived.Wait() // so every reader needs a connection of its own
+			http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(content))
+		})
+		file := store.File(name, storage.Pin{})
+		for range rounds {
+			arrived.Add(readers)
+			var reading sync.WaitGroup
+			for i := range readers {
+				reading.Go(func() { storagetest.CheckRange(t, file, content, i*length, length) })
+			}
+			reading.Wait()
+		}
+		for i := range readers {
+			want := fmt.Sprintf("bytes=%d-%d", i*length, (i+1)*length-1)
+			if _, wasAsked := ranges.Load(want); !wasAsked {
+				t.Errorf("%s: %s was not asked for", name, want)
+			}
+		}
+		connections := 0
+		for range peers.Range {
+			connections++
+		}
+		if connections != readers {
+			t.Errorf("%s: %d readers used %d connections", name, readers, connections)
 		}
 	}
 }

@@ -203,6 +203,10 @@ func (mini *miniCluster) checkEncryption(t *testing.T) {
 		mini.checkHadoopReads(t, "/withheld/file", content)
 	})
 
+	// A File keeps its key, so this one goes on after the KMS has ended.
+	kept := store.File("hdfs:///key128/ours", storage.Pin{})
+	storagetest.CheckRange(t, kept, content, block-1, 100)
+
 	t.Run("a KMS that wants Kerberos", func(t *testing.T) {
 		keys := keytab.New()
 		storagetest.Must(t, keys.AddEntry("HTTP/localhost", "SANDBOX.TEST", "password", time.Now(), 1,
@@ -217,6 +221,7 @@ func (mini *miniCluster) checkEncryption(t *testing.T) {
 		mini.command(t, "stop-kms")
 		system, inner, err := store.LocateTarget(ctx, "hdfs:///key128/ours")
 		storagetest.Must(t, err)
+		storagetest.CheckRange(t, kept, content, 17, block)
 		_, err = system.Open(ctx, inner, 0, 0, storage.Pin{})
 		storagetest.WantError(t, err, "no KMS answers")
 		if !system.IsTransient(err) {

@@ -33,7 +33,9 @@ func versionOf(status namenode.Status) storage.Version {
 	}
 }
 
-func (c cluster) Open(ctx context.Context, name string, offset, length int64, pin storage.Pin) (storage.Section, error) {
+func (c cluster) Open(
+	ctx context.Context, name string, offset, length int64, pin storage.Pin,
+) (storage.Section, error) {
 	status, layout, err := c.locate(ctx, name, pin)
 	if err != nil {
 		return storage.Section{}, err

@@ -15,9 +15,11 @@ func Run(t *testing.T, newStore func() *storage.Store, root string) {
 	checkFiles(t, store, root)
 	checkFolders(t, store, root)
 	checkPins(t, store, storage.Join(root, "pinned"))
+	checkRanges(t, store, storage.Join(root, "ranges"))
 	checkRenames(t, store, storage.Join(root, "renames"))
 	checkWatching(t, store, storage.Join(root, "watched"))
 	if !storage.IsLocal(root) {
 		checkFaults(t, store, newStore, root)
+		checkRangeTraffic(t, store, newStore, storage.Join(root, "traffic"))
 	}
 }
