@@ -77,9 +77,9 @@ linters:
           deny:
             - pkg: github.com/treadle-ml/treadle/internal/storage
             - pkg: github.com/treadle-ml/treadle/internal/job/history/eventlog
-            - pkg: github.com/treadle-ml/treadle/internal/shard/backlog
+            - pkg: github.com/treadle-ml/treadle/internal/data/unit
             - pkg: github.com/treadle-ml/treadle/internal/shard/results
-            - pkg: github.com/treadle-ml/treadle/internal/shard/split
+            - pkg: github.com/treadle-ml/treadle/internal/shard/core
         wire-types-stay-with-their-clients:
           files: ["!**/hadoop/rpc/**", "!**/hdfs/blockio/**", "!**/hdfs/datanode/**", "!**/hdfs/namenode/**", "!**/hadoop/yarn/**", "!$test"]
           deny:

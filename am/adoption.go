@@ -74,7 +74,7 @@ func (m *master) initMachine(ctx context.Context) []job.Event {
 		m.record(history.Event{Time: time.Now(), Kind: history.Notice, Text: "starting all tasks again"})
 	}
 	m.machine = job.New(m.manifest.Spec, earlierStarts, m.manifest.Seed)
-	m.feeds.reset()
+	m.feeds.coordinator.Reset()
 	return slices.Insert(deferred, 0, job.Event(job.Start{}))
 }
 

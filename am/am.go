@@ -117,7 +117,7 @@ func newMaster(manifest *jobmanifest.Manifest, logger *zap.Logger) *master {
 		recovery: recoveryWindow{make(chan control.ResyncState), make(chan struct{})},
 	}
 	m.feeds = newFeeds(manifest, m.store, m.warn)
-	m.accounts = m.feeds.accounts
+	m.accounts = m.feeds.coordinator.Accounts
 	return m
 }
 

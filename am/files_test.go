@@ -1,19 +1,21 @@
 package am
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"slices"
 	"testing"
 
 	"github.com/treadle-ml/treadle/am/internal/snapshot"
+	"github.com/treadle-ml/treadle/internal/data/unit"
 	jobmanifest "github.com/treadle-ml/treadle/internal/job/manifest"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
-	"github.com/treadle-ml/treadle/internal/shard/backlog"
+	"github.com/treadle-ml/treadle/internal/shard"
+	"github.com/treadle-ml/treadle/internal/shard/core"
+	"github.com/treadle-ml/treadle/internal/shard/plan"
 	"github.com/treadle-ml/treadle/internal/shard/results"
-	"github.com/treadle-ml/treadle/internal/shard/split"
 	"github.com/treadle-ml/treadle/internal/storage/local"
 )
 
@@ -36,37 +38,31 @@ func BenchmarkAMillionFiles(b *testing.B) {
 			must(0, os.Link(name(0), name(part)))
 		}
 	}
-	inputs, id := [][]string{{root}}, split.ID{Feed: "train/0"}
-	leaseAll := func(b *testing.B, current *sharedFeeds) (files int) {
-		for member := range readers {
-			must(current.splits.Member(member).Join(b.Context(), id,
-				split.FeedConfig{Inputs: inputs, Tail: split.Keep, Epochs: 1, Window: 64 << 20}))
+	// handOut leases a whole epoch to the readers in turn, who finish each lease as they ask for the next.
+	handOut := func(b *testing.B, coordinator *shard.Coordinator, config core.Config) (files int) {
+		config.Inputs, config.Epochs = [][]string{{root}}, core.Epochs{End: 1}
+		demand := plan.Demand{
+			IsInStep: config.Tail != core.Keep, Epochs: 1, Window: config.Window, Lanes: 1,
+			Sample: unit.Sample{RowBytes: 100, IsCompressed: true},
 		}
-		for n := 0; ; n++ {
-			lease := must(current.splits.Member(n%readers).Acquire(b.Context(), id, n/readers))
-			files += len(lease.Splits)
-			if lease.Exhausted {
-				return files
+		for member := range readers {
+			join := core.Join{Config: config, Demand: demand}
+			must(coordinator.Member(member)(b.Context(), core.Request{Feed: "train", Join: &join}))
+		}
+		for number, hasLeases := 0, true; hasLeases; number++ {
+			hasLeases = false
+			for member := range readers {
+				request := core.Request{Feed: "train", Acquire: &core.Acquire{Number: number}}
+				if rows := int64(number); number > 0 {
+					request.Progress = core.Progress{
+						FirstEnd: number - 1, Ends: []int64{rows}, Taken: rows, Consumed: rows, Forgotten: rows,
+					}
+				}
+				if lease := must(coordinator.Member(member)(b.Context(), request)).Lease; lease != nil {
+					files += len(slices.Concat(lease.Split.Lanes...))
+					hasLeases = true
+				}
 			}
-		}
-	}
-	dealShares := func(b *testing.B, current *sharedFeeds) (files int) {
-		for member := range readers {
-			plan := must(current.splits.Member(member).Join(b.Context(), id,
-				split.FeedConfig{Inputs: inputs, Tail: split.Pad, Epochs: 1}))
-			must(json.Marshal(plan))
-			files += plan.Share.Len()
-		}
-		return files
-	}
-	takeAll := func(b *testing.B, current *sharedFeeds) (files int) {
-		source, id := current.pieces.Member(0), backlog.ID{Key: "out"}
-		must(source.Join(b.Context(), id,
-			backlog.FeedConfig{Inputs: inputs, Output: results.Output{Path: b.TempDir(), Format: "csv"}}))
-		take := func() *split.Piece { return must(source.Take(b.Context(), id, files)) }
-		for piece := take(); piece != nil; piece = take() {
-			must(0, source.Finish(b.Context(), id, []int{piece.Number()}))
-			files++
 		}
 		return files
 	}
@@ -74,22 +70,25 @@ func BenchmarkAMillionFiles(b *testing.B) {
 		Executes: "run", Conf: []string{fmt.Sprint("tony.worker.instances=", readers)},
 	})
 	manifest, store := &jobmanifest.Manifest{Spec: must(spec, err)}, local.NewStore()
-	measure := func(name string, handOut func(*testing.B, *sharedFeeds) int) {
+	measure := func(name string, config core.Config) {
 		b.Run(name, func(b *testing.B) {
 			debug.FreeOSMemory()
 			must(0, os.WriteFile("/proc/self/clear_refs", []byte("5"), 0)) // resets the peak
 			for b.Loop() {
 				shared := newFeeds(manifest, store, func(string) {})
-				if files := handOut(b, shared.reset()); files < folders*filesPerFolder {
+				if config.Output.Format != "" {
+					config.Output.Path = b.TempDir()
+				}
+				if files := handOut(b, shared.coordinator, config); files < folders*filesPerFolder {
 					b.Fatalf("only %d files are handed out", files)
 				}
 				must(0, snapshot.NewStore(store, b.TempDir(), 1).Save(b.Context(), must(shared.snapshot())))
-				shared.current.Load().pieces.Close()
+				shared.coordinator.Close()
 			}
 			b.ReportMetric(peakMiB(os.Getpid()), "peak-MiB")
 		})
 	}
-	measure("keep", leaseAll)
-	measure("pad", dealShares)
-	measure("results", takeAll)
+	measure("keep", core.Config{Tail: core.Keep, Window: 64 << 20})
+	measure("pad", core.Config{Tail: core.Pad})
+	measure("results", core.Config{Tail: core.Keep, Output: results.Output{Format: "csv"}})
 }

@@ -96,7 +96,7 @@ func (m *master) perform(action job.Action) {
 	case job.RestartMember:
 		m.feeds.restart(jobspec.TaskID(action))
 	case job.ResetFeeds:
-		m.feeds.reset()
+		m.feeds.coordinator.Reset()
 	case job.Drain:
 		m.feeds.drain()
 	case job.Record:

@@ -10,6 +10,7 @@ import (
 	"github.com/treadle-ml/treadle/am/internal/job"
 	"github.com/treadle-ml/treadle/internal/job/control"
 	"github.com/treadle-ml/treadle/internal/job/history"
+	"github.com/treadle-ml/treadle/internal/shard/core"
 	"github.com/treadle-ml/treadle/internal/shard/remote"
 )
 
@@ -32,43 +33,34 @@ func (m *master) route() {
 		m.post(job.Stop{})
 		return control.Nothing{}, nil
 	})
-	remote.Handle(m.server, m.attempt, m.findMember)
+	control.HandleRunners(m.server, m.attempt, remote.Endpoint, m.serveFeed)
 }
 
 func (m *master) follow(ctx context.Context, after history.Position) ([]history.Event, error) {
 	return m.log.After(ctx, after, followBytes)
 }
 
-// findMember gives a runner's call its view of the shared feeds.
-func (m *master) findMember(caller control.Runner) (remote.Member, error) {
+// serveFeed answers a runner's request about a shared feed, and makes sure that the next master can learn of it. It waits
+// for a snapshot of any durable change, and puts the request's log entry in the receipt, for the runner to keep.
+func (m *master) serveFeed(
+	ctx context.Context, caller control.Runner, request core.Request,
+) (response core.Response, receipt control.Receipt, err error) {
 	index, isMember := m.feeds.memberIndex[caller.Task]
 	if !isMember || m.mailboxes.find(caller.Container) == nil {
-		return remote.Member{}, fmt.Errorf("%s has no part in the job's feeds", caller.Task)
+		return response, receipt, fmt.Errorf("%s has no part in the job's feeds", caller.Task)
 	}
-	current := m.feeds.current.Load()
-	return remote.Member{
-		Splits: current.splits.Member(index),
-		Pieces: current.pieces.Member(index),
-		Commit: func(ctx context.Context, entry remote.LogEntry) (control.Receipt, error) {
-			return m.commit(ctx, current, entry)
-		},
-	}, nil
-}
-
-// commit makes sure that the next master can learn of a feed's call. It waits for a snapshot of any durable change,
-// and puts the call's log entry in the receipt, for the runner to keep.
-func (m *master) commit(ctx context.Context, current *sharedFeeds, entry remote.LogEntry) (control.Receipt, error) {
-	if m.snapshotter == nil {
-		return control.Receipt{}, nil
+	response, err = m.feeds.coordinator.Member(index)(ctx, request)
+	if err != nil || m.snapshotter == nil {
+		return response, receipt, err
 	}
 	sequence := m.snapshotter.NextSequence()
-	current.reportDurableChanges(m.snapshotter)
-	receipt, err := m.snapshotter.Await(ctx)
-	if err == nil && !entry.IsEmpty() {
+	m.feeds.reportDurableChanges(m.snapshotter)
+	receipt, err = m.snapshotter.Await(ctx)
+	if entry := core.EntryOf(request, response); err == nil && entry != nil {
 		receipt.Entry = &control.LogEntry{Sequence: sequence, CompactionKey: entry.CompactionKey()}
 		receipt.Entry.Content, err = json.Marshal(entry)
 	}
-	return receipt, err
+	return response, receipt, err
 }
 
 // heartbeat passes a runner's report to the state machine. It answers as soon as there is a newer desired state, or

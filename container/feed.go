@@ -12,10 +12,9 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/feedhost"
 	"github.com/treadle-ml/treadle/internal/job/control"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
-	"github.com/treadle-ml/treadle/internal/shard/backlog"
+	"github.com/treadle-ml/treadle/internal/shard"
 	"github.com/treadle-ml/treadle/internal/shard/partcount"
 	"github.com/treadle-ml/treadle/internal/shard/remote"
-	"github.com/treadle-ml/treadle/internal/shard/split"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
@@ -51,7 +50,7 @@ func (r *runner) startFeed(ctx context.Context) (hostedFeed, error) {
 	}
 	run, endRun := context.WithCancel(context.WithoutCancel(ctx))
 	if sharers := r.manifest.Spec.Sharers(); slices.Contains(sharers, r.Task) {
-		host.splits, host.pieces = remote.Splits(run, r.session), remote.Pieces(run, r.session)
+		host.source = remote.Source(run, r.session)
 	} else {
 		config.IsBystander = len(sharers) > 0
 	}
@@ -112,9 +111,8 @@ func feedThreads(allowed, machineCores, vcores int) int {
 // A feedHost gives the feed service the runner's store, and its way to the master.
 type feedHost struct {
 	runner *runner
-	// splits and pieces are nil unless the task shares rows with others.
-	splits split.Source
-	pieces backlog.Source
+	// source is nil unless the task shares rows with others.
+	source shard.Source
 }
 
 var _ feedhost.Runner = (*feedHost)(nil)
@@ -123,6 +121,6 @@ func (h *feedHost) Warn(message string) { h.runner.warn(message) }
 
 func (h *feedHost) Store() *storage.Store { return h.runner.store }
 
-func (h *feedHost) Sources() (split.Source, backlog.Source) { return h.splits, h.pieces }
+func (h *feedHost) Source() shard.Source { return h.source }
 
 func (h *feedHost) NotePartCount(count partcount.Count) { h.runner.notePartCount(count) }

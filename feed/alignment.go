@@ -3,11 +3,8 @@ package feed
 import (
 	"fmt"
 
-	"github.com/treadle-ml/treadle/internal/shard/split"
+	"github.com/treadle-ml/treadle/internal/data/unit"
 )
-
-// usualPrefetch is how many batches a script may have fetched and not yet seen.
-const usualPrefetch = 4
 
 // alignment tracks whether results line up with their rows. Results carry no identity, so only their count can show
 // that.
@@ -15,7 +12,7 @@ type alignment struct {
 	// written counts the results so far.
 	written int
 	// published are the pieces that have been stored since the results last matched the rows taken.
-	published []split.Piece
+	published []unit.Piece
 	// These describe the last write that ended at the end of a batch: how many writes ago it was, how many batches
 	// then had their results, and how many of published had been stored.
 	writesAgo, batches, stored int
@@ -38,8 +35,8 @@ func (a *alignment) isOnBatch() bool { return a.writesAgo == 0 }
 
 // suspects returns the parts to retract when results are given up before they can be counted. A script that writes
 // once for each batch, and yet not up to a batch's end, has probably lost count.
-func (a *alignment) suspects(taken consumerProgress) []split.Piece {
-	if owed := int(taken.batches) - a.batches - a.writesAgo; owed < 0 || owed > 1+usualPrefetch {
+func (a *alignment) suspects(taken consumerProgress) []unit.Piece {
+	if owed := taken.batches - a.batches - a.writesAgo; owed < 0 || owed > 1+usualPrefetch {
 		return nil
 	}
 	return a.published[a.stored:]

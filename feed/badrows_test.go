@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/treadle-ml/treadle/internal/data/scan"
-	"github.com/treadle-ml/treadle/internal/shard/split"
+	"github.com/treadle-ml/treadle/internal/shard/core"
 	"github.com/treadle-ml/treadle/tfrecord"
 )
 
@@ -66,7 +66,7 @@ func TestWorkersShareOneBudgetOfBadRows(t *testing.T) {
 	request, services := writeParts(t), startServices(t, 2)
 	writeFile(t, request.Inputs[0][0], "part",
 		[]byte("id,text\n"+strings.Repeat("1,a\n", 99)+strings.Repeat("x,a\n", 10)))
-	request.Tail, request.MaxBadRows = split.Pad, 9
+	request.Tail, request.MaxBadRows = core.Pad, 9
 	failures := make(chan error)
 	for _, service := range services {
 		go func() {

@@ -20,9 +20,8 @@ import (
 	"github.com/treadle-ml/treadle/feed/internal/wire"
 	"github.com/treadle-ml/treadle/internal/data/batch/batchtest"
 	"github.com/treadle-ml/treadle/internal/data/feedhost"
-	"github.com/treadle-ml/treadle/internal/shard/backlog"
+	"github.com/treadle-ml/treadle/internal/shard"
 	"github.com/treadle-ml/treadle/internal/shard/partcount"
-	"github.com/treadle-ml/treadle/internal/shard/split"
 	"github.com/treadle-ml/treadle/internal/storage"
 	"github.com/treadle-ml/treadle/internal/storage/local"
 )
@@ -43,8 +42,7 @@ func startTunedServices(t *testing.T, tasks int, tuning sizes) []*Service {
 // A testJob is what a master and its runners hold.
 type testJob struct {
 	services    []*Service
-	coordinator *split.Coordinator
-	dispatcher  *backlog.Dispatcher
+	coordinator *shard.Coordinator
 	warnings    chan string
 	partCounts  *partcount.Tracker
 }
@@ -65,16 +63,15 @@ func startJob(t *testing.T, tasks int, tuning sizes) testJob {
 	for i := range names {
 		names[i] = fmt.Sprint("worker:", i)
 	}
-	coordinator := split.NewCoordinator(names, 1, split.ListFrom(store), func(string) {})
 	partCounts := new(partcount.Tracker)
-	dispatcher := backlog.NewDispatcher(backlog.Config{
-		Store: store, Members: names, Job: rand.Text(), Stop: coordinator.Stop(), Warn: warn,
+	coordinator := shard.New(shard.Config{
+		Store: store, Members: names, Job: rand.Text(), Seed: 1, Warn: warn,
 		OnPartCount: func(count partcount.Count) { partCounts.Add(count) },
 	})
-	t.Cleanup(dispatcher.Close)
+	t.Cleanup(coordinator.Close)
 	services := make([]*Service, tasks)
 	for i := range services {
-		host := testRunner{warn, store, coordinator.Member(i), dispatcher.Member(i)}
+		host := testRunner{warn, store, coordinator.Member(i)}
 		service, err := Listen(Config{Key: testKey, Host: host, Threads: 2})
 		if err != nil {
 			t.Fatal(err)
@@ -83,22 +80,21 @@ func startJob(t *testing.T, tasks int, tuning sizes) testJob {
 		serve(t, service)
 		services[i] = service
 	}
-	return testJob{services, coordinator, dispatcher, warnings, partCounts}
+	return testJob{services, coordinator, warnings, partCounts}
 }
 
 // A testRunner is the host of one task's service.
 type testRunner struct {
 	WarnFunc
 	store  *storage.Store
-	splits split.Source
-	pieces backlog.Source
+	source shard.Source
 }
 
 var _ feedhost.Runner = testRunner{}
 
 func (r testRunner) Store() *storage.Store { return r.store }
 
-func (r testRunner) Sources() (split.Source, backlog.Source) { return r.splits, r.pieces }
+func (r testRunner) Source() shard.Source { return r.source }
 
 func (testRunner) NotePartCount(partcount.Count) {}
 
@@ -160,20 +156,11 @@ func (c *consumer) close() {
 
 func (c *consumer) count() *shm.Counters { return (*shm.Counters)(unsafe.Pointer(&c.counters[0])) }
 
-// awaitFrame counts its waiting, by which the service knows that the last batch has been consumed.
-func (c *consumer) awaitFrame() {
-	raw, _ := c.conn.SyscallConn()
-	for ready, tries := 0, 0; ready <= 0 && c.counters != nil && tries < 6000; tries++ {
-		_ = raw.Control(func(socket uintptr) {
-			ready, _ = unix.Poll([]unix.PollFd{{Fd: int32(socket), Events: unix.POLLIN}}, 10)
-		})
-		c.count().WaitNanoseconds.Add(1)
-	}
-}
-
 // next returns a batch's tensors or, at the end, nil and the service's answer.
 func (c *consumer) next() (tensors [][]any, answer string, _ error) {
-	c.awaitFrame()
+	if c.counters != nil {
+		c.count().Passed.Store(c.count().Batches.Load())
+	}
 	header, rights := make([]byte, 16), make([]byte, unix.CmsgSpace(4))
 	if _, _, _, _, err := c.conn.ReadMsgUnix(header, rights); err != nil {
 		return nil, "", err

@@ -13,7 +13,7 @@ import (
 
 	"github.com/treadle-ml/treadle/feed/internal/wire"
 	"github.com/treadle-ml/treadle/internal/data/batch"
-	"github.com/treadle-ml/treadle/internal/shard/split"
+	"github.com/treadle-ml/treadle/internal/shard/core"
 )
 
 func wordsOf(id int64) string { return fmt.Sprintf("row\n%d,%s", id, strings.Repeat("x", int(id%200))) }
@@ -39,7 +39,7 @@ func writeParts(t *testing.T, rowCounts ...int) spec {
 	return spec{
 		Inputs:    [][]string{{folder}},
 		Features:  []batch.Feature{{Name: "id", DType: batch.Int64}, {Name: "text", DType: batch.String}},
-		BatchSize: 100, Replicas: 1, Epochs: 1, Ordered: true, Shard: true, Tail: split.Keep, Weighted: true,
+		BatchSize: 100, Replicas: 1, Epochs: 1, Ordered: true, Shard: true, Tail: core.Keep, Weighted: true,
 	}
 }
 
@@ -118,10 +118,12 @@ func TestShufflingFollowsTheSeedAndTheEpoch(t *testing.T) {
 func TestALockStepPeerThatLeavesEarlyIsAnError(t *testing.T) {
 	t.Parallel()
 	request, services := writeParts(t, 20000), startServices(t, 2)
-	request.Tail = split.Pad
+	request.Tail = core.Pad
 	quitter := connect(services[0], testKey, wire.Iterate, request)
-	if _, _, err := quitter.next(); err != nil {
-		t.Fatal(err)
+	for range 2 { // one batch would be a peek
+		if _, _, err := quitter.next(); err != nil {
+			t.Fatal(err)
+		}
 	}
 	quitter.close()
 	if _, err := iterate(services[1], request); err == nil || !strings.Contains(err.Error(), "worker:0 left the feed") {
@@ -197,7 +199,7 @@ func TestAnEndlessFeedWithoutRowsIsAnError(t *testing.T) {
 	t.Parallel()
 	request := writeParts(t, 0, 0)
 	request.Epochs = 0
-	for _, request.Tail = range []split.Tail{split.Keep, split.Pad, split.Drop} {
+	for _, request.Tail = range []core.Tail{core.Keep, core.Pad, core.Drop} {
 		if _, err := iterate(startServices(t, 1)[0], request); err == nil ||
 			!strings.Contains(err.Error(), "wait for ever") {
 			t.Errorf("%s: got %v", request.Tail, err)

@@ -38,17 +38,10 @@ type iteration struct {
 
 // consumerProgress is what a consumer has taken from an iteration, and how long it has waited.
 type consumerProgress struct {
-	rows    int
-	batches uint64
-	waited  time.Duration
-}
-
-// A producer is one of the two batchers. Its run method submits the iteration's batches.
-type producer interface {
-	run(ctx context.Context) error
-	// leave is called after run: with the cause if the iteration has failed, and with "" once the consumer has
-	// gone.
-	leave(ctx context.Context, cause string)
+	rows, batches int
+	// passed is how many batches it had taken when it last asked for one.
+	passed int
+	waited time.Duration
 }
 
 // A pendingBatch has been submitted, and is being decoded or waits to be lent.
@@ -68,7 +61,11 @@ func (s *Service) iterate(ctx context.Context, conn *net.UnixConn, request *spec
 		conn: conn, spec: request, state: state,
 		toDecode: make(chan *pendingBatch), toDeliver: make(chan *pendingBatch, shm.MaxSlots),
 	}
-	batches := s.producerOf(it)
+	defer s.iterations.add(conn)()
+	batches := &batcher{
+		service: s, spec: request, state: state, it: it, results: state.openResults(),
+		reader: scan.NewReader(s.store, request.scanConfig(), state.notices, &state.counters),
+	}
 	producing, stopProducing := context.WithCancel(ctx)
 	defer stopProducing()
 
@@ -122,32 +119,6 @@ func (s *Service) iterate(ctx context.Context, conn *net.UnixConn, request *spec
 			s.config.Host.Warn("cannot release a feed's memory: " + err.Error())
 		}
 	}
-}
-
-// producerOf chooses between the two batchers. A feed with results, a ledger or a watch is read in pieces, and any
-// other feed in splits.
-func (s *Service) producerOf(it *iteration) producer {
-	request, state := it.spec, it.state
-	reader := scan.NewReader(s.store, request.scanConfig(), state.notices, &state.counters)
-	if writer := state.openResults(); writer != nil || request.isStream() {
-		return &streamBatcher{service: s, spec: request, state: state, reader: reader, it: it, results: writer}
-	}
-	source, id := s.nextIteration(request, state)
-	ordinary := &batcher{
-		spec:      request,
-		state:     state,
-		reader:    reader,
-		it:        it,
-		source:    timedSource{source, &state.counters.PeerWait},
-		id:        id,
-		config:    request.iterationConfig(id.Iteration),
-		isShared:  source != s.localSplits,
-		openFiles: s.config.OpenFiles,
-	}
-	if stop := s.coordinator.Stop(); stop.Begin(id.Name(), request.Epochs == 0) {
-		ordinary.stop = stop
-	}
-	return ordinary
 }
 
 // submit takes a batch whose last filler rows are filler, and does not keep the slice. It waits for a free slot,
@@ -234,12 +205,11 @@ func (it *iteration) progress() consumerProgress {
 	case ring == nil:
 		return consumerProgress{}
 	}
-	// The wait is read last. So if a later call finds it longer, the consumer has waited after taking these
-	// batches.
 	counters := ring.Counters()
 	return consumerProgress{
+		passed:  int(counters.Passed.Load()), // it is read first, so that it is never more than the batches
 		rows:    int(counters.Rows.Load()),
-		batches: counters.Batches.Load(),
+		batches: int(counters.Batches.Load()),
 		waited:  time.Duration(counters.WaitNanoseconds.Load()),
 	}
 }

@@ -1,13 +1,12 @@
 package feed
 
 import (
-	"context"
 	"runtime"
 	"time"
 
 	"github.com/treadle-ml/treadle/internal/data/feedhost"
 	"github.com/treadle-ml/treadle/internal/data/metrics"
-	"github.com/treadle-ml/treadle/internal/shard/split"
+	"github.com/treadle-ml/treadle/internal/shard/core"
 )
 
 // sampleInterval is the least time between two readings of a feed's counters.
@@ -27,8 +26,8 @@ func (s *Service) measureIteration(request *spec, state *feedState) (afterBatch 
 		MachineCores:     runtime.NumCPU(),
 		HasOwnThreads:    request.hasOwnThreads,
 		InFileOrder:      request.Ordered && !request.Shuffle,
-		HasFilePerThread: !request.Ordered && !request.Shuffle && request.Tail == split.Keep,
-		ByPieces:         request.isStream() || state.openResults() != nil,
+		HasFilePerThread: !request.Ordered && !request.Shuffle && request.Tail == core.Keep,
+		ByPieces:         request.isStream() && !request.Shuffle || state.openResults() != nil,
 		CoresSetting:     s.config.CoresSetting,
 		OpenFilesSetting: s.config.OpenFilesSetting,
 	}
@@ -53,20 +52,4 @@ func (s *Service) measureIteration(request *spec, state *feedState) (afterBatch 
 		sampled = time.Now()
 		last = now
 	}
-}
-
-// A timedSource times the calls in which other tasks can keep this one waiting.
-type timedSource struct {
-	split.Source
-	wait *metrics.WaitClock
-}
-
-func (s timedSource) Acquire(ctx context.Context, id split.ID, n int) (split.Lease, error) {
-	defer s.wait.Start()()
-	return s.Source.Acquire(ctx, id, n)
-}
-
-func (s timedSource) Advance(ctx context.Context, id split.ID, progress split.Progress) (split.Grant, error) {
-	defer s.wait.Start()()
-	return s.Source.Advance(ctx, id, progress)
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/treadle-ml/treadle/feed/internal/wire"
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/scan"
-	"github.com/treadle-ml/treadle/internal/shard/split"
+	"github.com/treadle-ml/treadle/internal/shard/core"
 	"github.com/treadle-ml/treadle/tfrecord"
 )
 
@@ -157,10 +157,10 @@ func TestTuningNeverChangesTheRows(t *testing.T) {
 				Options: scan.Options{Format: data.format, MaxBadRows: bad},
 				Shard:   true, Weighted: true, BatchSize: 1 + random.IntN(300), Replicas: 1 + random.IntN(2),
 				Epochs:  1 + random.IntN(2),
-				Threads: 1 + random.IntN(6), Tail: pick(random, split.Keep, split.Pad, split.Drop),
+				Threads: 1 + random.IntN(6), Tail: pick(random, core.Keep, core.Pad, core.Drop),
 				Ordered: random.IntN(3) > 0,
 				Shuffle: random.IntN(2) == 0, ShuffleBytes: pick(random, 0, 1, 1, 1<<19),
-				SplitFiles: data.hasBoundaries && random.IntN(2) == 0,
+				SplitFiles: pick(random, nil, new(data.hasBoundaries)),
 			}
 			tuning := sizes{block: pick(random, 1, 1<<13, 1<<19), ring: pick(random, 1, 1<<17, 1<<26)}
 			services, openFiles := startTunedServices(t, 1+random.IntN(4), tuning), pick(random, 0, 0, 3, 64)
@@ -213,7 +213,7 @@ func checkSharing(t *testing.T, services []*Service, request spec, values []any,
 	got, want := realValues(slices.Concat(results...)), slices.Repeat(values, request.Epochs)
 	totals := totalsOf(services, request)
 	if len(got)+int(totals.DroppedRows) != len(want) || int(totals.BadRows) != bad*request.Epochs ||
-		request.Tail != split.Drop && totals.DroppedRows > 0 {
+		request.Tail != core.Drop && totals.DroppedRows > 0 {
 		t.Errorf("got %d rows and %+v; want %d, and %d bad ones in each epoch", len(got), totals, len(want), bad)
 	}
 	missing := map[any]int{}
@@ -226,7 +226,7 @@ func checkSharing(t *testing.T, services []*Service, request spec, values []any,
 			t.Fatalf("%q is not in the files, or came too often", value)
 		}
 	}
-	if len(services) == 1 && request.Ordered && !request.Shuffle && request.Tail != split.Drop &&
+	if len(services) == 1 && request.Ordered && !request.Shuffle && request.Tail != core.Drop &&
 		!slices.Equal(got, want) {
 		t.Error("the rows are not in file order")
 	}
@@ -234,7 +234,7 @@ func checkSharing(t *testing.T, services []*Service, request spec, values []any,
 		short := slices.ContainsFunc(batches, func(tensors [][]any) bool {
 			return len(tensors[0]) != request.BatchSize
 		})
-		if request.Tail != split.Keep &&
+		if request.Tail != core.Keep &&
 			(short || len(batches) != len(results[0]) || len(batches)%request.Replicas != 0) {
 			t.Errorf("worker %d has %d batches (short: %v) for %d replicas, and worker 0 has %d",
 				i, len(batches), short, request.Replicas, len(results[0]))
@@ -255,7 +255,7 @@ func writeRows(t *testing.T, data kind, codecs []string, rowCounts ...int) (requ
 	return spec{
 		Object: "shared", Inputs: [][]string{{folder}}, Features: data.features,
 		Options:   scan.Options{Format: data.format},
-		BatchSize: 50, Replicas: 1, Epochs: 1, Ordered: true, Shard: true, Tail: split.Keep, Weighted: true,
+		BatchSize: 50, Replicas: 1, Epochs: 1, Ordered: true, Shard: true, Tail: core.Keep, Weighted: true,
 	}, values
 }
 
@@ -280,7 +280,7 @@ func TestLockStepWastesLittleAndRepeatsItself(t *testing.T) {
 		}
 		request, values := writeRows(t, kinds[1], codecs, rowCounts...)
 		request.Shuffle, request.Seed, request.ShuffleBytes = true, new(uint64(3)), 1<<20
-		for _, request.Tail = range []split.Tail{split.Pad, split.Drop} {
+		for _, request.Tail = range []core.Tail{core.Pad, core.Drop} {
 			results := iterateTogether(t, startServices(t, 3), request)
 			delivered := 3 * len(results[0]) * request.BatchSize
 			if waste := max(delivered-len(values), len(values)-delivered); waste > len(values)/50+3*request.BatchSize {
@@ -376,18 +376,6 @@ func TestIndependentWorkersEachSeeEverySortedFile(t *testing.T) {
 			if len(files) < 8 {
 				t.Errorf("epochs %d: a batch draws on %d files", request.Epochs, len(files))
 			}
-		}
-	}
-}
-
-func TestAFalseRecordBoundaryInsideARowIsADataError(t *testing.T) {
-	t.Parallel()
-	for _, data := range []kind{kinds[0], kinds[2]} {
-		request, _ := writeRows(t, data, uncompressed, 5000)
-		request.Shuffle, request.ShuffleBytes, request.SplitFiles, request.MaxBadRows = true, 1, true, 1<<30
-		if _, err := iterate(startServices(t, 1)[0], request); !strings.HasPrefix(fmt.Sprint(err), "data error") ||
-			!strings.Contains(err.Error(), "split_files=False") {
-			t.Errorf("%s: got %v", data.name, err)
 		}
 	}
 }

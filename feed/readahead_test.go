@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/treadle-ml/treadle/internal/shard/split"
+	"github.com/treadle-ml/treadle/internal/shard/core"
 )
 
 func TestReadingAheadChangesNoBatch(t *testing.T) {
@@ -18,8 +18,8 @@ func TestReadingAheadChangesNoBatch(t *testing.T) {
 	for name, change := range map[string]func(*spec){
 		"in order":     func(*spec) {},
 		"unordered":    func(s *spec) { s.Ordered = false },
-		"in lock-step": func(s *spec) { s.Ordered, s.Tail = false, split.Drop },
-		"shuffled":     func(s *spec) { s.Shuffle, s.ShuffleBytes, s.Tail = true, 1, split.Pad },
+		"in lock-step": func(s *spec) { s.Ordered, s.Tail = false, core.Drop },
+		"shuffled":     func(s *spec) { s.Shuffle, s.Tail = true, core.Pad },
 	} {
 		request := base
 		change(&request)

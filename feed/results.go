@@ -12,10 +12,8 @@ import (
 	"github.com/treadle-ml/treadle/feed/internal/wire"
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/encode"
-	"github.com/treadle-ml/treadle/internal/data/scan"
-	"github.com/treadle-ml/treadle/internal/shard/backlog"
+	"github.com/treadle-ml/treadle/internal/shard/core"
 	"github.com/treadle-ml/treadle/internal/shard/results"
-	"github.com/treadle-ml/treadle/internal/shard/split"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
@@ -32,7 +30,9 @@ type resultWriter struct {
 	store   *storage.Store
 	state   *feedState
 	session *session
-	stop    *split.Stop
+	pieces  *pieceList
+	// stopping ends when the job is stopped, and closed when the results are.
+	stopping, closed context.Context
 	// iteration is the one whose rows the results are for. It is guarded by the state's lock.
 	iteration *iteration
 
@@ -50,32 +50,59 @@ func (s *Service) serveResults(ctx context.Context, conn *net.UnixConn, request 
 		defer cancel()
 		for {
 			frame, err := wire.Read(conn, batch.MaxBytes)
-			if err != nil || send(ctx, frames, frame) != nil {
+			if err != nil {
+				return
+			}
+			select {
+			case frames <- frame:
+			case <-ctx.Done():
 				return
 			}
 		}
 	}()
-	writer := &resultWriter{spec: request, store: s.store, state: state, stop: s.coordinator.Stop()}
-	err := errors.New("this feed has results open already; close those first")
-	if state.openResults() == nil {
-		writer.session, err = s.openSession(ctx, request, state)
+	closed, closeResults := context.WithCancel(context.Background())
+	defer closeResults()
+	writer := &resultWriter{spec: request, store: s.store, state: state, stopping: s.coordinator.Stopping(), closed: closed}
+	err := state.checkResultsMayOpen()
+	if err == nil {
+		writer.session, err = s.openSession(ctx, request, state, nil, func() consumerProgress { return consumerProgress{} })
+		writer.pieces = &pieceList{session: writer.session, store: s.store}
+		writer.session.pieces = writer.pieces
+		if err != nil {
+			_ = writer.close(ctx, err) // the coordinator may have let this task join before the request was given up
+		}
 	}
 	if err == nil {
 		state.setResults(writer)
 		sendAnswer(conn, nil, nil)
 		err = writer.serve(ctx, frames, func() { sendAnswer(conn, nil, nil) })
 		state.setResults(nil)
+		closeResults()
 		err = writer.close(ctx, err)
 	}
 	sendAnswer(conn, nil, err)
 }
 
+func (f *feedState) checkResultsMayOpen() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	switch {
+	case f.results != nil:
+		return errors.New("this feed has results open already; close those first")
+	case f.place != nil && f.place.position != nil:
+		return errResultsHaveNoState
+	}
+	return nil
+}
+
+var errResultsClosed = errors.New("the feed's results have been closed, so this iteration cannot go on")
+
 // attach lets an iteration read the pieces of the writer's session.
-func (w *resultWriter) attach(ctx context.Context, it *iteration, reader *scan.Reader) error {
+func (w *resultWriter) attach(it *iteration) error {
 	w.state.mu.Lock()
 	defer w.state.mu.Unlock()
 	switch {
-	case it.spec.Tail != split.Keep:
+	case it.spec.Tail != core.Keep:
 		return errors.New(
 			`results need every row exactly once, and under this strategy the feed pads; give it tail="keep"`)
 	case w.iteration != nil || w.state.results != w:
@@ -83,7 +110,7 @@ func (w *resultWriter) attach(ctx context.Context, it *iteration, reader *scan.R
 			"since each row gets one result; peek with another Feed that has shard=False")
 	}
 	w.iteration = it
-	w.session.start(ctx, reader)
+	w.session.update(func() { w.session.consumer = it.progress })
 	return nil
 }
 
@@ -164,18 +191,18 @@ func (w *resultWriter) write(ctx context.Context, finished []byte, acknowledge f
 		return miscount{w.alignment.written + rows, taken.rows}
 	}
 	// The consumer waits for a part to be stored, but not for rows to be encoded.
-	if w.alignment.written+rows < w.session.firstPiece().end {
+	if w.alignment.written+rows < w.pieces.first().end {
 		acknowledge()
 		acknowledge = func() {}
 	}
 	for from := 0; from < rows; {
-		to := min(rows, from+w.session.firstPiece().end-w.alignment.written)
+		to := min(rows, from+w.pieces.first().end-w.alignment.written)
 		if err := w.append(ctx, finished, from, to); err != nil {
 			return err
 		}
 		from = to
 	}
-	batches, isExact := w.session.batchesIn(w.alignment.written)
+	batches, isExact := w.pieces.batchesIn(w.alignment.written, w.alignment.batches)
 	w.alignment.note(taken, batches, isExact)
 	acknowledge()
 	return nil
@@ -184,7 +211,7 @@ func (w *resultWriter) write(ctx context.Context, finished []byte, acknowledge f
 // append encodes results that all belong to the first unfinished piece, and publishes its part if they complete it.
 func (w *resultWriter) append(ctx context.Context, finished []byte, from, to int) (err error) {
 	if w.part == nil {
-		w.part = w.session.membership.Parts.NewPart(w.store, w.session.firstPiece().Number())
+		w.part = w.session.membership.Parts.NewPart(w.store, w.pieces.first().Number())
 		w.part.Held = append(w.part.Held, w.encoder.Header()...)
 	}
 	w.part.Held, err = w.encoder.Append(w.part.Held, finished, from, to)
@@ -192,14 +219,14 @@ func (w *resultWriter) append(ctx context.Context, finished []byte, from, to int
 		return err
 	}
 	w.alignment.written += to - from
-	done, err := w.session.awaitFirstPiece(ctx, w.alignment.written)
+	done, err := w.pieces.awaitFirst(ctx, w.alignment.written)
 	if err != nil {
 		return err
 	}
 	if !done.isWhole || done.end > w.alignment.written {
 		return w.part.Spill(ctx)
 	}
-	if err := w.session.listSkipped(ctx, &done); err != nil {
+	if err := w.pieces.listSkipped(ctx, &done); err != nil {
 		return err
 	}
 	if err := w.part.Publish(ctx); err != nil {
@@ -207,8 +234,7 @@ func (w *resultWriter) append(ctx context.Context, finished []byte, from, to int
 	}
 	w.part = nil
 	w.alignment.published = append(w.alignment.published, done.Piece)
-	_, err = w.session.finishUpTo(ctx, w.alignment.written)
-	return err
+	return w.pieces.finishFirst(ctx)
 }
 
 // checkComplete makes sure that the script, which is closing its results, has written one for each row. A script
@@ -217,14 +243,14 @@ func (w *resultWriter) append(ctx context.Context, finished []byte, from, to int
 func (w *resultWriter) checkComplete(ctx context.Context) error {
 	taken, isIterated := w.progress()
 	switch {
-	case w.alignment.written < taken.rows && (!w.alignment.isOnBatch() || w.session.hasEndedAt(taken.rows)):
+	case w.alignment.written < taken.rows && (!w.alignment.isOnBatch() || w.pieces.hasEndedAt(taken.rows)):
 		return miscount{w.alignment.written, taken.rows}
-	case w.spec.Watch || w.stop.IsRequested():
+	case w.spec.Watch || w.stopping.Err() != nil:
 		return nil
 	case !isIterated:
 		return errors.New("there are too few results: the feed was not iterated while they were open")
 	}
-	if isComplete, err := w.session.endsAt(ctx, w.alignment.written); err != nil || isComplete {
+	if isComplete, err := w.pieces.endsAt(ctx, w.alignment.written); err != nil || isComplete {
 		return err
 	}
 	return fmt.Errorf(
@@ -234,20 +260,19 @@ func (w *resultWriter) checkComplete(ctx context.Context) error {
 
 // close leaves the session. After a failure it retracts the parts that may not line up with their rows.
 func (w *resultWriter) close(ctx context.Context, failure error) error {
-	w.session.stopReading()
 	if w.part != nil {
 		w.part.Discard()
 	}
-	var leaveRequest backlog.LeaveRequest
+	leave := core.Leave{HasEnded: failure == nil}
 	if failure != nil {
-		leaveRequest.Cause = failure.Error()
+		leave.Cause = failure.Error()
 	}
 	if _, isMiscount := errors.AsType[miscount](failure); isMiscount {
-		leaveRequest.Retracted = w.alignment.published
+		leave.Retracted = w.alignment.published
 	} else if taken, _ := w.progress(); failure != nil {
-		leaveRequest.Retracted = w.alignment.suspects(taken)
+		leave.Retracted = w.alignment.suspects(taken)
 	}
 	leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
 	defer cancel()
-	return errors.Join(failure, w.session.source.Leave(leaving, w.session.id, leaveRequest))
+	return errors.Join(failure, w.session.leave(leaving, leave))
 }

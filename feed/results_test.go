@@ -17,8 +17,8 @@ import (
 	"github.com/treadle-ml/treadle/feed/internal/wire"
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/scan"
+	"github.com/treadle-ml/treadle/internal/shard/core"
 	"github.com/treadle-ml/treadle/internal/shard/results"
-	"github.com/treadle-ml/treadle/internal/shard/split"
 )
 
 // An echo writes each row back as its own result.
@@ -114,7 +114,7 @@ func exists(path ...string) bool {
 // plainLines is what an ordinary feed makes of the files.
 func plainLines(t *testing.T, request spec) []string {
 	t.Helper()
-	request.Watch, request.Ledger, request.SplitFiles = false, "", false
+	request.Watch, request.Ledger, request.SplitFiles = false, "", nil
 	rows := connect(startServices(t, 1)[0], testKey, wire.Iterate, request)
 	defer rows.close()
 	var text []byte
@@ -142,8 +142,8 @@ func eachSeed(t *testing.T, seeds uint64, test func(*testing.T, *rand.Rand, spec
 				Object: "shared", Inputs: [][]string{{folder}}, Features: data.features,
 				Options: scan.Options{Format: data.format, MaxBadRows: bad},
 				Shard:   true, BatchSize: 10 + random.IntN(300), Replicas: 1, Epochs: 1, Threads: 1 + random.IntN(4),
-				Tail:    split.Keep,
-				Ordered: true, SplitFiles: data.hasBoundaries && random.IntN(2) == 0,
+				Tail:    core.Keep,
+				Ordered: true, SplitFiles: pick(random, nil, new(data.hasBoundaries)),
 			}, values, bad)
 		})
 	}
@@ -203,7 +203,7 @@ func TestARestartedTaskTakesWhatItLeft(t *testing.T) {
 		t.Fatalf("%v, %v, or _SUCCESS came early", err, peerErr)
 	}
 	first.die()
-	job.dispatcher.Restart(0)
+	job.coordinator.Restart(0)
 	job.services = job.services[:1]
 	rows := echoTogether(t, job, request, output, results.Refuse, toTheEnd)
 	if rows == 0 || rows > 3000/2 || !slices.Equal(linesOf(t, output+"/part-*"), plainLines(t, request)) ||
@@ -247,7 +247,7 @@ func TestALargePartAppearsWholeOrNotAtAll(t *testing.T) {
 	request := spec{
 		Object: "o", Inputs: [][]string{{folder}},
 		Features:  []batch.Feature{{Name: "x", DType: batch.String, Columns: []batch.Source{{}}}},
-		BatchSize: 100, Replicas: 1, Epochs: 1, Tail: split.Keep,
+		BatchSize: 100, Replicas: 1, Epochs: 1, Tail: core.Keep,
 	}
 	request.Header = new(false)
 	task, err := openEcho(startServices(t, 1)[0], request, output, results.Refuse)

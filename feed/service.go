@@ -19,9 +19,9 @@ import (
 	"github.com/treadle-ml/treadle/feed/internal/wire"
 	"github.com/treadle-ml/treadle/internal/data/feedhost"
 	"github.com/treadle-ml/treadle/internal/data/scan"
-	"github.com/treadle-ml/treadle/internal/shard/backlog"
+	"github.com/treadle-ml/treadle/internal/data/unit"
+	"github.com/treadle-ml/treadle/internal/shard"
 	"github.com/treadle-ml/treadle/internal/shard/partcount"
-	"github.com/treadle-ml/treadle/internal/shard/split"
 	"github.com/treadle-ml/treadle/internal/storage"
 	"github.com/treadle-ml/treadle/internal/storage/tfplugin"
 )
@@ -37,13 +37,11 @@ type Service struct {
 	// files serves TensorFlow's file system plugin.
 	files *tfplugin.Server
 
-	// sharedSplits and sharedPieces divide rows among the job's tasks. They are nil if there are no such tasks.
-	sharedSplits split.Source
-	sharedPieces backlog.Source
-	// The feeds that are not shared have a coordinator and a dispatcher here, whose only member is this task.
-	coordinator *split.Coordinator
-	localSplits split.Source
-	dispatcher  *backlog.Dispatcher
+	// shared divides rows among the job's tasks. It is nil if there are no such tasks.
+	shared shard.Source
+	// coordinator is that of the feeds that are not shared. Its only member is this task.
+	coordinator *shard.Coordinator
+	iterations  openIterations
 
 	feeds *feedTable
 	// The feeds that are not shared are numbered apart, since only some tasks may make them.
@@ -83,28 +81,24 @@ func Listen(config Config) (*Service, error) {
 	notePartCount := s.warnOfMissingParts
 	if runner, isRunner := config.Host.(feedhost.Runner); isRunner {
 		s.store = runner.Store()
-		s.sharedSplits, s.sharedPieces = runner.Sources()
+		s.shared = runner.Source()
 		notePartCount = runner.NotePartCount
 	} else {
 		s.store = feedhost.NewEnvironmentStore()
 		s.ownsStore = true
 	}
-	members, warn := []string{"this task"}, config.Host.Warn
-	s.files = tfplugin.NewServer(s.store, warn)
-	s.coordinator = split.NewCoordinator(members, config.Seed, split.ListFrom(s.store), warn)
-	s.localSplits = s.coordinator.Member(0)
-	if config.IsBystander {
-		s.coordinator.Stop().Begin("", false)
-	}
-	s.dispatcher = backlog.NewDispatcher(backlog.Config{
+	s.files = tfplugin.NewServer(s.store, config.Host.Warn)
+	s.coordinator = shard.New(shard.Config{
 		Store:       s.store,
-		Members:     members,
+		Members:     []string{"this task"},
 		Job:         cmp.Or(config.Job, rand.Text()),
 		Seed:        config.Seed,
-		Stop:        s.coordinator.Stop(),
-		Warn:        warn,
+		Warn:        config.Host.Warn,
 		OnPartCount: notePartCount,
 	})
+	if config.IsBystander {
+		s.coordinator.NoteIteration(false)
+	}
 	return s, nil
 }
 
@@ -131,7 +125,7 @@ func (s *Service) Serve(ctx context.Context) error {
 	if s.ownsStore {
 		defer s.store.Close() //nolint:errcheck // its writes have ended
 	}
-	defer s.dispatcher.Close()
+	defer s.coordinator.Close()
 	var connections sync.WaitGroup
 	defer connections.Wait()
 	ctx, cancel := context.WithCancel(ctx)
@@ -181,6 +175,10 @@ func (s *Service) serveConnection(ctx context.Context, conn *net.UnixConn) {
 		go cancelOnHangUp(conn, cancel)
 		features, err := s.inferFeatures(ctx, request, state)
 		sendAnswer(conn, features, err)
+	case wire.Position:
+		go cancelOnHangUp(conn, cancel)
+		answer, err := s.servePosition(ctx, request, state)
+		sendAnswer(conn, answer, err)
 	case wire.Results:
 		s.serveResults(ctx, conn, request, state)
 	case wire.Stats:
@@ -248,7 +246,7 @@ func sendAnswer(conn *net.UnixConn, answer any, failure error) {
 	}
 	if failure != nil {
 		last = wire.Frame{Kind: wire.Error, Payload: []byte(failure.Error())}
-		if scan.IsDataError(failure) || errors.Is(failure, split.ErrUnequalInputs) {
+		if scan.IsDataError(failure) || errors.Is(failure, unit.ErrUnequalInputs) {
 			last.Kind = wire.DataError
 		}
 	}

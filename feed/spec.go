@@ -11,8 +11,9 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/scan"
+	"github.com/treadle-ml/treadle/internal/shard/core"
+	"github.com/treadle-ml/treadle/internal/shard/plan"
 	"github.com/treadle-ml/treadle/internal/shard/results"
-	"github.com/treadle-ml/treadle/internal/shard/split"
 )
 
 // sizes change how fast rows come, and never which.
@@ -48,21 +49,24 @@ type spec struct {
 	Replicas int `json:"replicas"`
 	scan.Options
 	// Epochs is 0 for no end.
-	Epochs       int        `json:"epochs"`
-	StartEpoch   int        `json:"start_epoch"`
-	Shuffle      bool       `json:"shuffle"`
-	Seed         *uint64    `json:"seed"`
-	ShuffleBytes int        `json:"shuffle_buffer"`
-	Ordered      bool       `json:"ordered"`
-	Shard        bool       `json:"shard"`
-	Tail         split.Tail `json:"tail"`
-	Weighted     bool       `json:"weighted"`
-	SplitFiles   bool       `json:"split_files"`
-	Threads      int        `json:"threads"`
-	Watch        bool       `json:"watch"`
-	Ledger       string     `json:"ledger"`
-	// LookAhead is how many batches TensorFlow may take before the script asks for them.
-	LookAhead int `json:"look_ahead"`
+	Epochs       int       `json:"epochs"`
+	StartEpoch   int       `json:"start_epoch"`
+	Shuffle      bool      `json:"shuffle"`
+	Seed         *uint64   `json:"seed"`
+	ShuffleBytes int       `json:"shuffle_buffer"`
+	Ordered      bool      `json:"ordered"`
+	Shard        bool      `json:"shard"`
+	Tail         core.Tail `json:"tail"`
+	Weighted     bool      `json:"weighted"`
+	SplitFiles   *bool     `json:"split_files"`
+	Threads      int       `json:"threads"`
+	Watch        bool      `json:"watch"`
+	Ledger       string    `json:"ledger"`
+	// LookAhead is how many batches TensorFlow may take before the script asks for them, or unknownLookAhead.
+	LookAhead     int  `json:"look_ahead"`
+	IsOfFramework bool `json:"framework"`
+	// Position is set in a request about the feed's position.
+	Position positionRequest `json:"position,omitzero"`
 	// Output is set in a request for results.
 	Output results.Output `json:"output"`
 
@@ -86,8 +90,9 @@ func parseSpec(payload []byte, defaultThreads int, limits sizes) (*spec, error) 
 	parsed.Threads = cmp.Or(parsed.Threads, defaultThreads)
 	parsed.ShuffleBytes = cmp.Or(parsed.ShuffleBytes, defaultShuffleBytes)
 	if parsed.Shuffle {
-		// A window must have room for many blocks.
-		parsed.sizes.block = min(limits.block, parsed.window()/32)
+		// Each lane of a window must have room for a few blocks.
+		const smallest = 4 << 10
+		parsed.sizes.block = min(limits.block, max(parsed.window()/plan.MaxLanes/4, smallest))
 	}
 	if len(parsed.Features) > 0 {
 		var err error
@@ -103,9 +108,9 @@ func (s *spec) isInRange() bool {
 	lacksPaths := slices.ContainsFunc(s.Inputs, func(paths []string) bool { return len(paths) == 0 })
 	return len(s.Inputs) == max(len(s.Joined), 1) && !lacksPaths &&
 		(len(s.Joined) == 0 || len(s.Features) == 0 || len(s.Features) == len(s.Joined)) &&
-		s.Replicas > 0 && min(s.Epochs, s.StartEpoch, s.ShuffleBytes, s.Threads, s.LookAhead) >= 0 &&
-		slices.Contains([]split.Tail{split.Keep, split.Pad, split.Drop}, s.Tail) &&
-		(!s.isStream() || len(s.Joined) == 0 && s.Tail != split.Drop)
+		s.Replicas > 0 && min(s.Epochs, s.StartEpoch, s.ShuffleBytes, s.Threads, s.LookAhead+1) >= 0 &&
+		slices.Contains([]core.Tail{core.Keep, core.Pad, core.Drop}, s.Tail) &&
+		(!s.isStream() || len(s.Joined) == 0 && s.Tail != core.Drop)
 }
 
 // scanConfig returns the arguments that say how the files are read.
@@ -116,7 +121,7 @@ func (s *spec) scanConfig() scan.Config {
 		Features:   s.Features,
 		Inferred:   s.Inferred,
 		Options:    s.Options,
-		SplitFiles: s.SplitFiles,
+		SplitFiles: s.trustsBoundaries(),
 		Shuffle:    s.Shuffle,
 		Watch:      s.Watch,
 		IsStream:   s.isStream(),
@@ -126,6 +131,9 @@ func (s *spec) scanConfig() scan.Config {
 
 // isStream says that files are taken on as they are found, and each is read once.
 func (s *spec) isStream() bool { return s.Watch || s.Ledger != "" }
+
+// trustsBoundaries says that the user has promised that no record holds what looks like the start of another.
+func (s *spec) trustsBoundaries() bool { return s.SplitFiles != nil && *s.SplitFiles }
 
 // window is the memory for one shuffle window, or 0 without shuffling.
 func (s *spec) window() int {
@@ -146,25 +154,6 @@ func (s *spec) sortedFeatures() []batch.Feature {
 	return slices.SortedFunc(slices.Values(s.Features), func(a, b batch.Feature) int {
 		return cmp.Compare(a.Name, b.Name)
 	})
-}
-
-// sharedName says which tasks' feeds are the same one. It leaves out what may differ among them,
-// and what the coordinator can report as a mismatch.
-func (s *spec) sharedName() string {
-	if s.Name != "" {
-		return s.Name
-	}
-	return digest(slices.Sorted(slices.Values(slices.Concat(s.Inputs...))), s.sortedFeatures(), s.BatchSize)
-}
-
-// iterationConfig is what the tasks that share an iteration must agree on. Each iteration gets the epochs that
-// follow those of the one before.
-func (s *spec) iterationConfig(iteration int) split.FeedConfig {
-	return split.FeedConfig{
-		Inputs: s.Inputs, Tail: s.Tail, Window: s.window(), Seed: s.Seed,
-		FirstEpoch: s.StartEpoch + iteration*max(s.Epochs, 1), Epochs: s.Epochs,
-		Reading: digest(s.Options, s.SplitFiles, s.sortedFeatures()),
-	}
 }
 
 // storedFeatures are those that go into the digest in a results folder. Inferred partition columns are

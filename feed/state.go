@@ -8,19 +8,25 @@ import (
 	"github.com/treadle-ml/treadle/feed/internal/shm"
 	"github.com/treadle-ml/treadle/internal/data/metrics"
 	"github.com/treadle-ml/treadle/internal/data/notice"
-	"github.com/treadle-ml/treadle/internal/shard/split"
+	"github.com/treadle-ml/treadle/internal/data/unit"
 )
 
 // A feedRecord is the least that the service must remember of a Feed object, for it to carry on where it was.
 type feedRecord struct {
-	// instance and source are set by the first iteration over splits, and iterations counts those.
-	instance   instance
-	source     split.Source
+	// origin is the number of the iteration at which the Feed was new, and place is where its next one begins. Both are
+	// nil at first. seed is set once a state has been loaded.
+	origin *int
+	place  *place
+	seed   *uint64
+	// latest is the session of its latest iteration, and iterations counts those.
+	latest     *session
 	iterations int
-	// watch names a watch that has neither a ledger nor results. sessions counts the iterations over pieces.
-	watch    instance
-	sessions int
-	isShared bool
+	// peeks counts the latest iterations that were peeks. isTracked says that the script has asked about the Feed's
+	// position. Until then beforePeeks is where the Feed would be if peeks had not moved it.
+	peeks       int
+	isTracked   bool
+	beforePeeks *place
+	isShared    bool
 	// earlier is the Feed's statistics up to when it was last retired.
 	earlier statistics
 	notices *notice.Limiter
@@ -35,6 +41,8 @@ type feedState struct {
 	feedRecord
 	// results is nil unless the script has results open.
 	results *resultWriter
+	// sample is nil until the Feed has looked at a file of its listing.
+	sample atomic.Pointer[unit.Sample]
 	// watching counts the requests that wait for a file to arrive.
 	watching   atomic.Int32
 	hasWatched atomic.Bool
@@ -71,29 +79,6 @@ func (s *statistics) add(counters *shm.Counters) {
 
 func newFeedState(record feedRecord) *feedState {
 	return &feedState{feedRecord: record, rings: map[*shm.Ring]bool{}, lengths: map[*shm.Ring]uint64{}}
-}
-
-func (s *Service) numberingOf(isShared bool) *numbering {
-	if isShared {
-		return s.sharedNumbers
-	}
-	return s.localNumbers
-}
-
-// nextIteration gives an iteration the ID that the same iteration has on the other tasks.
-func (s *Service) nextIteration(request *spec, state *feedState) (split.Source, split.ID) {
-	state.mu.Lock()
-	defer state.mu.Unlock()
-	if state.source == nil {
-		state.source = s.localSplits
-		if request.Shard && s.sharedSplits != nil {
-			state.source = s.sharedSplits
-		}
-	}
-	state.isShared = state.source != s.localSplits
-	s.numberingOf(state.isShared).assign(&state.instance, request.sharedName())
-	state.iterations++
-	return state.source, split.ID{Feed: state.instance.String(), Iteration: state.iterations - 1}
 }
 
 func (f *feedState) openResults() *resultWriter {

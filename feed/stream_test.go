@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/feed/internal/wire"
+	"github.com/treadle-ml/treadle/internal/shard/core"
 	"github.com/treadle-ml/treadle/internal/shard/results"
-	"github.com/treadle-ml/treadle/internal/shard/split"
 )
 
 // watchEmptyFolder points a spec at a new folder, and returns what moves in so many of its files.
@@ -45,7 +45,7 @@ func TestAStreamDeliversEachRowOnceAcrossStopsAndJobs(t *testing.T) {
 	eachSeed(t, 40, func(t *testing.T, random *rand.Rand, request spec, values []any, _ int) {
 		t.Parallel()
 		request.Weighted, request.Shuffle, request.ShuffleBytes = true, random.IntN(2) == 0, pick(random, 0, 1)
-		request.Tail, request.Replicas, request.Ledger = pick(random, split.Keep, split.Pad), 1+random.IntN(2),
+		request.Tail, request.Replicas, request.Ledger = pick(random, core.Keep, core.Pad), 1+random.IntN(2),
 			t.TempDir()
 		arrive := watchEmptyFolder(t, &request)
 		var got []any
@@ -61,7 +61,7 @@ func TestAStreamDeliversEachRowOnceAcrossStopsAndJobs(t *testing.T) {
 				short := slices.ContainsFunc(batches, func(tensors [][]any) bool {
 					return len(tensors[0]) != request.BatchSize
 				})
-				if request.Tail == split.Pad &&
+				if request.Tail == core.Pad &&
 					(short || len(batches) != len(each[0]) || len(batches)%request.Replicas != 0) {
 					t.Errorf("one worker has %d batches (short: %v), and another %d", len(batches), short, len(each[0]))
 				}
@@ -87,7 +87,7 @@ func TestAStreamsResultsComeOnceWhoeverDies(t *testing.T) {
 			job := randomJob(t, random)
 			job.stop()
 			echoTogether(t, job, request, output, results.Resume, batches)
-			job.dispatcher.Close()
+			job.coordinator.Close()
 		}
 		if got := linesOf(t, output+"/part-*"); !slices.Equal(got, want) || !exists(output, "_SUCCESS") {
 			t.Errorf("the parts have %d rows and the input %d, or another order; _SUCCESS: %v",
@@ -99,7 +99,7 @@ func TestAStreamsResultsComeOnceWhoeverDies(t *testing.T) {
 func TestAnIdleStreamFlushesAndPadsItsWorkers(t *testing.T) {
 	t.Parallel()
 	request, values := writeRows(t, kinds[1], uncompressed, 3, 4000)
-	request.Tail = split.Pad
+	request.Tail = core.Pad
 	arrive, job := watchEmptyFolder(t, &request), startJob(t, 2, defaultSizes)
 	workers := []*consumer{
 		connect(job.services[0], testKey, wire.Iterate, request),
@@ -145,7 +145,7 @@ func TestAStopEndsAnOrdinaryFeedOnTheSameBatch(t *testing.T) {
 	t.Parallel()
 	request, _ := writeRows(t, kinds[1], uncompressed, 700, 30)
 	request.Epochs = 0
-	for _, request.Tail = range []split.Tail{split.Keep, split.Pad, split.Drop} {
+	for _, request.Tail = range []core.Tail{core.Keep, core.Pad, core.Drop} {
 		job, counts := startJob(t, 3, defaultSizes), make([]int, 3)
 		var workers sync.WaitGroup
 		for i, service := range job.services {
@@ -165,7 +165,7 @@ func TestAStopEndsAnOrdinaryFeedOnTheSameBatch(t *testing.T) {
 			})
 		}
 		workers.Wait()
-		if slices.Max(counts) < 24 || request.Tail != split.Keep && slices.Min(counts) != slices.Max(counts) {
+		if slices.Max(counts) < 24 || request.Tail != core.Keep && slices.Min(counts) != slices.Max(counts) {
 			t.Errorf("%s: the workers took %v batches", request.Tail, counts)
 		}
 	}

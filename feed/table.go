@@ -107,8 +107,12 @@ func (t *feedTable) retire(id string) {
 
 	record := state.feedRecord
 	record.earlier = state.lifetimeStatistics()
-	if uses := record.iterations + record.sessions; uses > 0 {
-		t.retired[recordClass{isShared: record.isShared, isReused: uses > 1}].put(id, record)
+	if !record.isTracked {
+		record.latest = nil // it would keep the whole state alive
+	}
+	if record.iterations > 0 || record.isTracked {
+		isReused := record.iterations > 1 || record.isTracked
+		t.retired[recordClass{isShared: record.isShared, isReused: isReused}].put(id, record)
 	}
 }
 

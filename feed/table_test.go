@@ -60,7 +60,7 @@ func TestThousandsOfFeedsTakeBoundedMemory(t *testing.T) {
 		len(table.states), len(table.retired[recordClass{}].entries),
 		len(table.retired[recordClass{isShared: true}].entries),
 		len(table.retired[recordClass{isShared: true, isReused: true}].entries),
-		len(service.sharedNumbers.instances.entries), len(service.localNumbers.instances.entries),
+		len(service.sharedNumbers.counts.entries), len(service.localNumbers.counts.entries),
 	}
 	if want := []int{states, records, records, 1, records, records}; !slices.Equal(held, want) {
 		t.Errorf("the tables have %v entries, and not %v", held, want)
@@ -142,18 +142,13 @@ func TestARetiredFeedsBottleneckIsStillReported(t *testing.T) {
 func TestNumbersInUseAreKeptAndOthersForgotten(t *testing.T) {
 	t.Parallel()
 	numbers := newNumbering(2)
-	var first, second instance
-	numbers.assign(&first, "a")
 	for i := range 5000 {
-		numbers.assign(new(instance), fmt.Sprint(i))
-		numbers.nextSession(fmt.Sprint(i))
-		if got := numbers.nextSession("ledger"); got != i {
-			t.Fatalf("session %d has the number %d", i, got)
+		numbers.advance(fmt.Sprint(i), 1)
+		if got := numbers.advance("ledger", 1); got != i {
+			t.Fatalf("iteration %d has the number %d", i, got)
 		}
 	}
-	numbers.assign(&first, "a")
-	numbers.assign(&second, "a")
-	if first.String() != "a/0" || second.String() != "a/1" || len(numbers.sessions.entries) != 2 {
-		t.Errorf("got %s and %s, with %d counts of sessions", first, second, len(numbers.sessions.entries))
+	if got := numbers.advance("0", 1); got != 0 || len(numbers.counts.entries) != 2 {
+		t.Errorf("an old name goes on from %d, with %d counts", got, len(numbers.counts.entries))
 	}
 }

@@ -14,7 +14,7 @@ import (
 
 	"github.com/treadle-ml/treadle/feed/internal/wire"
 	"github.com/treadle-ml/treadle/internal/data/batch"
-	"github.com/treadle-ml/treadle/internal/shard/split"
+	"github.com/treadle-ml/treadle/internal/shard/core"
 )
 
 const versionRows = 40_000
@@ -67,7 +67,7 @@ func writeIDs(t *testing.T) (spec, string) {
 	}
 	return spec{
 		Inputs: [][]string{{name}}, Features: []batch.Feature{{Name: "id", DType: batch.Int64}},
-		BatchSize: 500, Replicas: 1, Epochs: 1, Shard: true, Tail: split.Keep, Object: "the feed",
+		BatchSize: 500, Replicas: 1, Epochs: 1, Shard: true, Tail: core.Keep, Object: "the feed",
 	}, name
 }
 
@@ -85,9 +85,9 @@ func TestAnEpochReadsOneVersionOfAFileOrFails(t *testing.T) {
 			s.Shuffle, s.ShuffleBytes, s.MaxBadRows = true, 128<<10, 9
 		}},
 		"in leases":               {2, func(*testing.T, *spec) {}},
-		"in shares":               {2, func(_ *testing.T, s *spec) { s.Tail = split.Pad }},
+		"in shares":               {2, func(_ *testing.T, s *spec) { s.Tail = core.Pad }},
 		"in pieces":               {2, func(t *testing.T, s *spec) { s.Ledger = t.TempDir() }},
-		"in pieces by byte range": {2, func(t *testing.T, s *spec) { s.Ledger, s.SplitFiles = t.TempDir(), true }},
+		"in pieces by byte range": {2, func(t *testing.T, s *spec) { s.Ledger, s.SplitFiles = t.TempDir(), new(true) }},
 		"joined": {2, func(t *testing.T, s *spec) {
 			other, _ := writeIDs(t)
 			s.Inputs, s.Joined = [][]string{other.Inputs[0], s.Inputs[0]}, []string{"other", "id"}

@@ -18,7 +18,7 @@
 #include <unistd.h>
 
 enum {
-  PROTOCOL_VERSION = 1,
+  PROTOCOL_VERSION = 2,
   MAX_SLOTS = 32,
   // These slots are never lent. Otherwise a script that keeps its batches would leave the service
   // no slot to fill, and would wait for ever.
@@ -51,6 +51,8 @@ typedef struct {
 // The start of the ring file. The consumer writes it and the service reads it.
 typedef struct {
   _Atomic uint64_t batches, copied_batches, rows, filler_rows, wait_nanoseconds;
+  // How many batches had been taken when one was last asked for. A plain loop is done with those.
+  _Atomic uint64_t passed;
 } counters;
 
 struct treadle_batch {
@@ -429,6 +431,7 @@ static bool has_result(const treadle_reader *reader) {
 bool treadle_wait(treadle_reader *reader, int timeout_ms) {
   if (reader->owner != getpid()) return true;
   pthread_mutex_lock(&reader->reading);
+  if (reader->counters && !reader->pending) reader->counters->passed = reader->counters->batches;
   while (!has_result(reader) && await_frame(reader, timeout_ms)) read_frame(reader);
   bool ready = has_result(reader);
   pthread_mutex_unlock(&reader->reading);

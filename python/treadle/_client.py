@@ -33,6 +33,7 @@ class Request(enum.IntEnum):
     COUNT = 3
     STATS = 4
     INFER = 11
+    POSITION = 19
 
 
 class _Outcome(enum.IntEnum):

@@ -20,6 +20,9 @@ from treadle._schema import Schema
 # the prefetch after `transform`, and one more is being fetched.
 _STEPS_FETCHED_BY_A_STRATEGY = 4
 
+# What the feed service takes for the look-ahead of a dataset that the script has added stages to.
+_UNKNOWN_LOOK_AHEAD = -1
+
 # The Results that each feed opened last, by the feed's id. They hold a socket, so a Feed that kept
 # them as an attribute could not be pickled.
 _latest_results: weakref.WeakValueDictionary[str, Results] = weakref.WeakValueDictionary()
@@ -100,9 +103,9 @@ class Feed:
         weight: The name of an extra float32 feature that is 1 for a real row and 0 for filler.
         max_bad_rows: How many rows that cannot be decoded may be skipped in an epoch, by all
             workers together.
-        split_files: Whether large files may be cut by byte range, so that each worker reads only
-            its own bytes. That is safe if no cell holds a line end and no TFRecord holds another. A
-            TFRecord with a damaged length cannot then be skipped.
+        split_files: How a file that is not compressed is entered in its middle. By default the feed
+            looks for a place that many well-formed rows follow. True promises that no cell holds a
+            line end and no TFRecord holds another. False makes it find every row from the start.
         threads: How many threads decode rows. The default is the number of CPUs that the task may
             use.
         watch: Whether to go on reading files as they arrive, until `treadle stop`. When no more
@@ -140,13 +143,14 @@ class Feed:
         tail: str | None = None,
         weight: str | None = None,
         max_bad_rows: int = 0,
-        split_files: bool = False,
+        split_files: bool | None = None,
         threads: int | None = None,
         watch: bool = False,
         ledger: str | os.PathLike[str] | None = None,
     ) -> None:
         self._schema: Schema | None = None
         self._weight = weight
+        self._is_read_elsewhere = False
         self._tail: str | None = one_of("tail", tail, "keep", "pad", "drop")
         self._arguments: dict[str, Any] = {
             "object": uuid.uuid4().hex,
@@ -178,7 +182,7 @@ class Feed:
             "shard": bool(shard),
             "weighted": weight is not None,
             "max_bad_rows": at_least(0, "max_bad_rows", max_bad_rows),
-            "split_files": bool(split_files),
+            "split_files": None if split_files is None else bool(split_files),
             "threads": None if threads is None else at_least(1, "threads", threads),
             "watch": bool(watch),
             "ledger": "" if ledger is None else _canonical_folder(ledger),
@@ -195,6 +199,11 @@ class Feed:
         """The features that were given, or else those that are inferred by sampling the files."""
         self._resolved_schema()
         return dict(self._features)
+
+    @property
+    def epoch(self) -> int:
+        """The epoch that the next loop over the feed begins with."""
+        return int(self._ask_of_position())
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         """Yields dicts of read-only NumPy arrays, which stay valid while they are referenced.
@@ -215,7 +224,10 @@ class Feed:
         """
         self._check_consumer()
         tail = self._resolve_tail(None)
-        return self._dataset(tail, replicas=1, is_distributed=tail == "pad")
+        staged = self._dataset(tail, 1, _UNKNOWN_LOOK_AHEAD)
+        from treadle import _tensorflow
+
+        return _tensorflow.with_direct_loop(staged, lambda: self._dataset(tail, 1, 0))
 
     def distribute(self, strategy: Any, transform: Callable[[Any], Any] | None = None) -> Any:
         """Returns a distributed dataset for a custom training loop.
@@ -227,10 +239,11 @@ class Feed:
             transform: A function to apply to each batch, as in `Dataset.map`.
         """
         tail = self._resolve_tail(strategy)
+        self._is_read_elsewhere = _sharing.has_parameter_servers(strategy)
 
         def for_this_worker(context: Any) -> Any:
             replicas = context.num_replicas_in_sync // context.num_input_pipelines
-            batches = self._dataset(tail, replicas, is_distributed=True)
+            batches = self._dataset(tail, replicas, _STEPS_FETCHED_BY_A_STRATEGY * replicas)
             return batches if transform is None else batches.map(transform).prefetch(1)
 
         return strategy.distribute_datasets_from_function(for_this_worker)
@@ -278,6 +291,49 @@ class Feed:
         _latest_results[arguments["object"]] = results
         return results
 
+    def state_dict(self, steps: int | None = None) -> dict[str, Any]:
+        """Returns the position of the whole job in the feed, as a small dict that survives JSON.
+
+        Only the chief need call this, and save the result with the model.
+
+        Args:
+            steps: How many steps the current loop over the feed has trained. By default, all the
+                batches that it has taken. Inside a loop over `dataset` or `distribute` it must be
+                given, since tf.data fetches batches before they are trained on.
+        """
+        self._check_position()
+        steps = None if steps is None else at_least(0, "steps", steps)
+        state: dict[str, Any] = self._ask_of_position(saves=True, steps=steps)
+        return state
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Makes the next loop over the feed begin at a position, on any number of workers.
+
+        Every worker must load the same state. It is refused if the files have changed since it was
+        saved, or the arguments that say how they are read.
+
+        Args:
+            state: What `state_dict` has returned, in this job or an earlier one.
+        """
+        self._check_position()
+        if not isinstance(state, Mapping):
+            raise ArgumentError(
+                f"state must be the dict that state_dict() returns, not {type(state).__name__}"
+            )
+        self._ask_of_position(loads=dict(state))
+
+    def trackable(self) -> Any:
+        """Returns an object that keeps the feed's position in a `tf.train.Checkpoint`.
+
+        Set its `steps` before each save, to what `state_dict` would be given.
+
+            position = feed.trackable()
+            checkpoint = tf.train.Checkpoint(model=model, feed=position)
+        """
+        from treadle import _tensorflow
+
+        return _tensorflow.Position(self.state_dict, self.load_state_dict)
+
     def count(self) -> int:
         """Returns the exact number of rows in the files, not only in this worker's share.
 
@@ -291,14 +347,25 @@ class Feed:
         stats: Stats = _client.ask(_client.Request.STATS, self._spec("keep"))
         return stats
 
-    def _dataset(self, tail: str, replicas: int, *, is_distributed: bool) -> Any:
+    def _check_position(self) -> None:
+        if self._is_read_elsewhere:
+            raise Error(
+                "under ParameterServerStrategy the workers read the feed, and the chief cannot "
+                "know which rows they have trained on; to resume, give start_epoch="
+            )
+        self._resolved_schema()
+
+    def _ask_of_position(self, **asked: Any) -> Any:
+        return _client.ask(_client.Request.POSITION, self._spec("keep", position=asked))
+
+    def _dataset(self, tail: str, replicas: int, look_ahead: int) -> Any:
         rows = None if tail == "keep" else self._arguments["batch_size"]
         schema = self._resolved_schema()
-        look_ahead = _STEPS_FETCHED_BY_A_STRATEGY * replicas if is_distributed else 0
         # A dataset that calls Python cannot be sent to another process. The chief of a job with
         # parameter servers shares no rows, so the datasets that it sends have no such check.
         check = _sharing.refuse_adapt if self._is_shared() else None
-        return schema.dataset(self._spec(tail, replicas, look_ahead=look_ahead), rows, check)
+        spec = self._spec(tail, replicas, look_ahead=look_ahead, framework=True)
+        return schema.dataset(spec, rows, check)
 
     def _is_shared(self) -> bool:
         return bool(self._arguments["shard"]) and _task.has_peers()

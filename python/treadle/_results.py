@@ -22,7 +22,7 @@ from treadle._errors import ArgumentError, DataError, Error
 from treadle._task import in_job
 
 _FRAME = struct.Struct("<IIQ")
-_PROTOCOL_VERSION = 1
+_PROTOCOL_VERSION = 2
 # The service answers Abandon at once, unless its storage hangs.
 _ABANDON_SECONDS = 10
 

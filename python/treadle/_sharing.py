@@ -25,6 +25,11 @@ def is_tensorflow_in_lock_step(strategy: Any) -> bool:
     return _tensorflow.is_synchronous_multi_worker(strategy)
 
 
+def has_parameter_servers(strategy: Any) -> bool:
+    """Whether a strategy runs its datasets in other processes than the one that has made them."""
+    return any(kind.__name__ == "ParameterServerStrategyV2" for kind in type(strategy).__mro__)
+
+
 def is_pytorch_in_lock_step() -> bool:
     """Whether this task shares rows with others that DDP would have it wait for at each step."""
     return _task.has_peers() and (_task.framework() == "pytorch" or _process_group_size() > 1)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -53,6 +55,51 @@ def dataset(
     # Nothing here needs tuning, and the tuner measures every string of a batch after each stage.
     options.autotune.enabled = False
     return batches.with_options(options)
+
+
+class _FeedDataset(tf.data.Dataset):  # type: ignore[misc]
+    """A dataset that a loop in Python reads from a twin.
+
+    Stages that are added to a dataset never call its `__iter__`. So the twin's batches are known to
+    go straight to the script, which is done with each when it asks for the next.
+    """
+
+    def __init__(self, staged: Any, make_twin: Callable[[], Any]) -> None:
+        self._staged, self._make_twin = staged, functools.cache(make_twin)
+        super().__init__(tf.data.experimental.to_variant(staged))
+
+    def _inputs(self) -> list[Any]:
+        return [self._staged]
+
+    @property
+    def element_spec(self) -> Any:
+        return self._staged.element_spec
+
+    def __iter__(self) -> Any:
+        return iter(self._make_twin()) if tf.executing_eagerly() else super().__iter__()
+
+
+def with_direct_loop(staged: Any, make_twin: Callable[[], Any]) -> Any:
+    return _FeedDataset(staged, make_twin)
+
+
+class Position(tf.train.experimental.PythonState):  # type: ignore[misc]
+    """A feed's position, as part of a checkpoint."""
+
+    def __init__(
+        self,
+        save: Callable[[int | None], Mapping[str, Any]],
+        load: Callable[[Mapping[str, Any]], None],
+    ) -> None:
+        self._save, self._load = save, load
+        self.steps: Any = None
+
+    def serialize(self) -> str:
+        steps, self.steps = self.steps, None  # a count must not outlast its loop
+        return json.dumps(self._save(None if steps is None else int(steps)))
+
+    def deserialize(self, string_value: str | bytes) -> None:
+        self._load(json.loads(string_value))
 
 
 def _map_inline(source: Any, function: Callable[..., Any], structure: Any) -> Any:

@@ -9,8 +9,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/treadle-ml/treadle/internal/data/unit"
 	"github.com/treadle-ml/treadle/internal/job/control"
-	"github.com/treadle-ml/treadle/internal/shard/split"
 	"github.com/treadle-ml/treadle/internal/storage"
 	"github.com/treadle-ml/treadle/internal/storage/list"
 	"github.com/treadle-ml/treadle/internal/storage/local"
@@ -94,10 +94,10 @@ func TestLogEntriesAreSavedInTimeAndAnIdleJobWritesNothing(t *testing.T) {
 
 func TestTheNextAttemptGetsTheLastSnapshotWithItsListings(t *testing.T) {
 	files, folder := local.NewStore(), t.TempDir()
-	listing := func(path string) []*split.Listing {
+	listing := func(path string) []*unit.Listing {
 		files := &list.Files{}
 		files.Add(storage.Info{Path: path, Size: 1})
-		return []*split.Listing{split.NewListing(files)}
+		return []*unit.Listing{unit.NewListing(files)}
 	}
 	first := NewStore(files, folder, 1)
 	if err := errors.Join(first.Save(t.Context(), Snapshot{Sequence: 1, Listings: listing("old")}),

@@ -9,9 +9,9 @@ import (
 	"io/fs"
 	"slices"
 
+	"github.com/treadle-ml/treadle/internal/data/unit"
 	"github.com/treadle-ml/treadle/internal/job/control"
 	"github.com/treadle-ml/treadle/internal/shard/partcount"
-	"github.com/treadle-ml/treadle/internal/shard/split"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
@@ -19,10 +19,10 @@ const formatVersion = 1
 
 // A Snapshot is a master's state, with every change up to Sequence.
 type Snapshot struct {
-	Sequence            control.SequenceNumber
-	Job, Splits, Pieces json.RawMessage
-	Listings            []*split.Listing `json:"-"`
-	PartCounts          []partcount.Count
+	Sequence   control.SequenceNumber
+	Job, Feeds json.RawMessage
+	Listings   []*unit.Listing `json:"-"`
+	PartCounts []partcount.Count
 }
 
 type snapshotFile struct {
@@ -40,13 +40,13 @@ type Store struct {
 	folder  string
 	attempt int
 
-	names   map[*split.Listing]string
+	names   map[*unit.Listing]string
 	written int
 }
 
 // NewStore returns the snapshot store of an attempt.
 func NewStore(files *storage.Store, folder string, attempt int) *Store {
-	return &Store{files: files, folder: folder, attempt: attempt, names: map[*split.Listing]string{}}
+	return &Store{files: files, folder: folder, attempt: attempt, names: map[*unit.Listing]string{}}
 }
 
 func (s *Store) path(attempt int) string {
@@ -99,7 +99,7 @@ func (s *Store) Load(ctx context.Context) (*Snapshot, error) {
 			if err != nil {
 				return nil, err
 			}
-			listing, err := split.Unpack(bytes.NewReader(packed))
+			listing, err := unit.Unpack(bytes.NewReader(packed))
 			if err != nil {
 				return nil, err
 			}

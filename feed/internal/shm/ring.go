@@ -32,6 +32,8 @@ const (
 // Counters are written by the consumer.
 type Counters struct {
 	Batches, CopiedBatches, Rows, FillerRows, WaitNanoseconds atomic.Uint64
+	// Passed is how many batches the consumer had taken when it last asked for one.
+	Passed atomic.Uint64
 }
 
 // Ring is safe for concurrent use, apart from Close.

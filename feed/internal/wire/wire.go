@@ -2,7 +2,7 @@
 //
 // A connection carries one request:
 //
-//	client   Hello (number: Version; payload: the key), then Iterate, Count, Stats or Infer (a spec)
+//	client   Hello (number: Version; payload: the key), then Iterate, Count, Stats, Infer or Position (a spec)
 //	service  for Iterate: Ring (number: slots; with the memfd), then any number of
 //	         Batch (number: slot; size: bytes to map), which the client answers with Release
 //	client   Waiting, when it finds no batch ready, up to once for each slot
@@ -27,7 +27,7 @@ import (
 )
 
 // Version changes with the frames, the ring's layout or a batch's.
-const Version = 1
+const Version = 2
 
 // Kind tells frames apart.
 type Kind uint32
@@ -52,6 +52,7 @@ const (
 	Rows
 	Close
 	Abandon
+	Position
 )
 
 const headerSize = 16

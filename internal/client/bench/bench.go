@@ -17,7 +17,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/inspect"
 	"github.com/treadle-ml/treadle/internal/data/metrics"
 	"github.com/treadle-ml/treadle/internal/data/scan"
-	"github.com/treadle-ml/treadle/internal/shard/split"
+	"github.com/treadle-ml/treadle/internal/shard/core"
 )
 
 // A Trial says how to run a feed whose speed is measured. Threads may be 0, for one on each core.
@@ -50,7 +50,7 @@ type feedRequest struct {
 	Replicas  int             `json:"replicas"`
 	Shuffle   bool            `json:"shuffle"`
 	Ordered   bool            `json:"ordered"`
-	Tail      split.Tail      `json:"tail"`
+	Tail      core.Tail       `json:"tail"`
 	Threads   int             `json:"threads"`
 }
 
@@ -82,7 +82,7 @@ func Measure(ctx context.Context, files inspect.Inspector, features []batch.Feat
 		Replicas:  1,
 		Shuffle:   trial.Shuffle,
 		Ordered:   trial.Ordered,
-		Tail:      split.Keep,
+		Tail:      core.Keep,
 		Threads:   trial.Threads,
 	})
 	if err != nil {

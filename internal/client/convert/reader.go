@@ -10,7 +10,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/notice"
 	"github.com/treadle-ml/treadle/internal/data/scan"
 	"github.com/treadle-ml/treadle/internal/data/scan/infer"
-	"github.com/treadle-ml/treadle/internal/shard/split"
+	"github.com/treadle-ml/treadle/internal/data/unit"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
@@ -99,7 +99,7 @@ func (r *recordReader) openNext(ctx context.Context) error {
 		}
 	}
 	if err != nil { // a side file may be why, and that error suggests a glob
-		return cmp.Or(r.reader.RefuseSideFile(ctx, r.from.WithFeatures(r.named), split.Whole(stored.Path, stored.Size)),
+		return cmp.Or(r.reader.RefuseSideFile(ctx, r.from.WithFeatures(r.named), unit.Whole(stored.Path, stored.Size)),
 			err)
 	}
 	r.files = r.files[1:]

@@ -10,9 +10,8 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/metrics"
 	"github.com/treadle-ml/treadle/internal/hadoop/auth/identity"
 	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
-	"github.com/treadle-ml/treadle/internal/shard/backlog"
+	"github.com/treadle-ml/treadle/internal/shard"
 	"github.com/treadle-ml/treadle/internal/shard/partcount"
-	"github.com/treadle-ml/treadle/internal/shard/split"
 	"github.com/treadle-ml/treadle/internal/storage"
 	"github.com/treadle-ml/treadle/internal/storage/backends"
 )
@@ -21,8 +20,8 @@ import (
 type Runner interface {
 	// Store returns the store that reads as the job's user. The service does not close it.
 	Store() *storage.Store
-	// Sources returns what shares splits and pieces with the other tasks. Both are nil if this task shares no rows.
-	Sources() (split.Source, backlog.Source)
+	// Source returns the way to the master's coordinator, or nil if this task shares no rows.
+	Source() shard.Source
 	// NotePartCount is told how many parts a folder of results lacks, for the feeds that are not shared. It must
 	// not block.
 	NotePartCount(count partcount.Count)

@@ -16,7 +16,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/notice"
 	"github.com/treadle-ml/treadle/internal/data/scan"
 	"github.com/treadle-ml/treadle/internal/data/scan/infer"
-	"github.com/treadle-ml/treadle/internal/shard/split"
+	"github.com/treadle-ml/treadle/internal/data/unit"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
@@ -107,8 +107,8 @@ type rowPrinter struct {
 	lines []byte
 }
 
-func (p *rowPrinter) printFile(ctx context.Context, from split.Split) error {
-	source, _, err := p.reader.OpenSplit(ctx, from, 0)
+func (p *rowPrinter) printFile(ctx context.Context, from unit.Unit) error {
+	source, err := p.reader.OpenWhole(ctx, from)
 	if err != nil {
 		return err
 	}

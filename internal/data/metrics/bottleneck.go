@@ -57,8 +57,8 @@ func (a Totals) recommend(s Setup, slowest Stage) (RecommendationKind, string) {
 	case slowest.Name == decodingStage:
 		return kind, moreThreads
 	case s.ByPieces:
-		return Elsewhere, "with results, a ledger or a watch, a task reads one file at a time; " +
-			"use more workers, or fewer and larger files"
+		return Elsewhere, "with results, a ledger or a watch, a task keeps its rows in the order of the files; " +
+			"use more workers"
 	case slowest.Name == readingStage && a.hasSmallFiles() && s.OpenFilesSetting != "":
 		return Elsewhere, "each file is slow to start and no more can be open, " +
 			"so write fewer and larger files, or use nearer storage"

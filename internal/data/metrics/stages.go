@@ -72,7 +72,7 @@ type Setup struct {
 	InFileOrder bool
 	// HasFilePerThread says that as many files are read side by side as there are threads.
 	HasFilePerThread bool
-	// ByPieces says that the feed reads pieces, and so one file at a time whatever is asked for.
+	// ByPieces says that the feed reads pieces, and so in the order of the files whatever is asked for.
 	ByPieces bool
 	// CoresSetting and OpenFilesSetting are the job's keys for more cores and more open files, if there are any.
 	CoresSetting, OpenFilesSetting string

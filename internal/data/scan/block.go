@@ -4,7 +4,6 @@ import (
 	"math/bits"
 	"slices"
 	"sync"
-	"unsafe"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
 )
@@ -13,9 +12,11 @@ const minBlockBytes = 512
 
 // A Block is a range of one file's bytes, with the spans of the records that lie wholly in it.
 type Block struct {
-	File  *File
-	data  []byte
-	Spans []batch.Span
+	File *File
+	data []byte
+	// offset is where data starts in the file's content. It is not kept in a copy.
+	offset int64
+	Spans  []batch.Span
 	// Undelivered counts the records that have not been released. Once the block has been handed on, only the
 	// goroutine that delivers batches touches it.
 	Undelivered int
@@ -67,11 +68,6 @@ func (b *Block) Recycle() {
 	if len(b.data) <= largestPooled {
 		blockPools[bits.Len(uint(len(b.data)-1))].Put(b)
 	}
-}
-
-// Footprint is the memory that the block takes while it waits in a shuffle window.
-func (b *Block) Footprint() int {
-	return len(b.data) + len(b.Spans)*int(unsafe.Sizeof(batch.Span{})+unsafe.Sizeof(Row{}))
 }
 
 // Row returns a reference to the record at one of the block's spans.

@@ -13,7 +13,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/format/csv/detect"
 	"github.com/treadle-ml/treadle/internal/data/format/example"
 	"github.com/treadle-ml/treadle/internal/data/sidefile"
-	"github.com/treadle-ml/treadle/internal/shard/split"
+	"github.com/treadle-ml/treadle/internal/data/unit"
 	"github.com/treadle-ml/treadle/tfrecord"
 )
 
@@ -32,7 +32,7 @@ type fileStart struct {
 }
 
 // readStart reads the start of a file. It returns nil for a file that cannot be read at all.
-func (r *Reader) readStart(ctx context.Context, from *Input, listed split.Split) *fileStart {
+func (r *Reader) readStart(ctx context.Context, from *Input, listed unit.Unit) *fileStart {
 	opened, err := r.openHead(ctx, from, Target{Path: listed.Path, Size: listed.Size, Expected: HeadOnly})
 	if opened == nil {
 		return nil

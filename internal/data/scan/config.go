@@ -53,9 +53,9 @@ type Config struct {
 	Features []batch.Feature
 	Inferred bool
 	Options
-	// SplitFiles says that the user allows files to be cut by byte range.
+	// SplitFiles is the user's promise that no record holds what looks like the start of another.
 	SplitFiles bool
-	// Shuffle says that the rows will be shuffled, so a file is read by chunks in a random order if it can be.
+	// Shuffle says that the rows will be shuffled, so a range is not followed by the next one of its file.
 	Shuffle bool
 	// Watch says that files may still be arriving. IsStream is true of a watch, and also of a feed with a ledger.
 	Watch, IsStream bool

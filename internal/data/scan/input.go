@@ -9,7 +9,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/partition"
-	"github.com/treadle-ml/treadle/internal/shard/split"
+	"github.com/treadle-ml/treadle/internal/data/unit"
 )
 
 // An Input is one of a feed's lists of paths, with the features that are read from its files.
@@ -88,20 +88,18 @@ func (in *Input) checkAgainstReference(opened *File) error {
 }
 
 // OpenReference makes the largest file the reference, so that all workers have the same one whichever files they
-// go on to read. It also says whether that file can be read by chunks, if wantsChunkable says that this matters.
-func (r *Reader) OpenReference(ctx context.Context, files split.Overview, wantsChunkable bool) (chunkable bool) {
+// go on to read.
+func (r *Reader) OpenReference(ctx context.Context, files unit.Overview) {
 	byIndex := len(r.Config.Joined) > 0 || slices.ContainsFunc(r.Config.Features, func(feature batch.Feature) bool {
 		return slices.ContainsFunc(feature.Columns, func(column batch.Source) bool { return column.Name == "" })
 	})
-	if files.Largest.Size == 0 || !wantsChunkable && (!byIndex || files.Files == 1) {
-		return false
+	if files.Largest.Size == 0 || !byIndex || files.Files == 1 {
+		return
 	}
 	for i, path := range append([]string{files.Largest.Path}, files.Largest.Joined...) {
 		opened, err := r.Open(ctx, r.Inputs[i], Target{Path: path, Size: files.Largest.Size, Expected: HeadOnly})
 		if err == nil { // an error is for the worker that reads the file to report
-			chunkable = r.canChunk(opened)
 			opened.Close()
 		}
 	}
-	return chunkable
 }

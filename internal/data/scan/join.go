@@ -10,7 +10,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/format/csv"
 	"github.com/treadle-ml/treadle/internal/data/format/csv/detect"
-	"github.com/treadle-ml/treadle/internal/shard/split"
+	"github.com/treadle-ml/treadle/internal/data/unit"
 )
 
 // A joined record has an entry for each input: u32 size, u64 position, and the input's own record. Copying the
@@ -32,7 +32,7 @@ type joinCursor struct {
 	spans []batch.Span
 }
 
-func (r *Reader) openJoin(ctx context.Context, from split.Split) (BlockSource, error) {
+func (r *Reader) openJoin(ctx context.Context, from unit.Unit) (BlockSource, error) {
 	join := &joinSource{file: &File{Path: from.Path}, blockBytes: r.Config.BlockBytes}
 	for i, path := range append([]string{from.Path}, from.Joined...) {
 		opened, err := r.Open(ctx, r.Inputs[i], Target{Path: path, Size: from.Size, Pin: from.Pin(path)})

@@ -16,7 +16,6 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/format/csv/detect"
 	"github.com/treadle-ml/treadle/internal/data/format/example"
 	"github.com/treadle-ml/treadle/internal/data/metrics"
-	"github.com/treadle-ml/treadle/internal/shard/split"
 	"github.com/treadle-ml/treadle/internal/storage"
 	"github.com/treadle-ml/treadle/tfrecord"
 )
@@ -49,9 +48,11 @@ type OpenFile struct {
 	// IsAsStored says that offsets in the content are offsets in the file, which is neither compressed nor transcoded.
 	IsAsStored bool
 
-	listedSize int64
-	head       []byte
-	rest       io.Reader
+	stored       *storage.File
+	isCompressed bool
+	listedSize   int64
+	head         []byte
+	rest         io.Reader
 	// end is the error with which rest has ended, or nil if there may be more.
 	end error
 	// titleLines counts the lines above a CSV header that were taken for a title.
@@ -77,10 +78,10 @@ func (r *Reader) Open(ctx context.Context, from *Input, target Target) (*OpenFil
 	return opened, nil
 }
 
-// openStored opens a file in storage at an offset.
-func (r *Reader) openStored(ctx context.Context, target Target, offset int64) (*metrics.TimedFile, error) {
+// openAt opens a file in storage at an offset.
+func (r *Reader) openAt(ctx context.Context, file *storage.File, offset, expected int64) (*metrics.TimedFile, error) {
 	started := time.Now()
-	stored, err := r.Store.OpenPinned(ctx, target.Path, target.Pin, offset, target.Expected)
+	stored, err := file.OpenAt(ctx, offset, expected)
 	r.Counters.Reading.AddSince(started)
 	if change, hasChanged := errors.AsType[*storage.ChangeError](err); hasChanged {
 		return nil, fmt.Errorf("%w; %s", err, cmp.Or(change.Advice, changeAdvice))
@@ -94,17 +95,18 @@ func (r *Reader) openStored(ctx context.Context, target Target, offset int64) (*
 // openHead does the work of Open, apart from the check for a side file. If the file opens but is not recognised, it
 // is returned with the error and must still be closed.
 func (r *Reader) openHead(ctx context.Context, from *Input, target Target) (*OpenFile, error) {
-	stored, err := r.openStored(ctx, target, 0)
+	file := r.Store.File(target.Path, target.Pin)
+	stored, err := r.openAt(ctx, file, 0, target.Expected)
 	if err != nil {
 		return nil, err
 	}
-	opened := &OpenFile{File: &File{Path: target.Path}, listedSize: target.Size, closers: []io.Closer{stored}}
+	opened := &OpenFile{File: &File{Path: target.Path}, stored: file, listedSize: target.Size, closers: []io.Closer{stored}}
 	plain, compressed, err := codec.Decompress(stored, target.Path)
 	if err != nil {
 		opened.end = err
 	} else {
 		opened.rest = plain
-		opened.IsAsStored = !compressed
+		opened.IsAsStored, opened.isCompressed = !compressed, compressed
 		opened.closers = []io.Closer{plain, stored}
 		if compressed {
 			opened.rest = stored.TimeDecompression(plain)
@@ -254,20 +256,3 @@ func (f *OpenFile) IsEmpty() bool { return !f.HasBytes() && !isTruncation(f.end)
 
 // HasBytes says that some of the file's content could be read.
 func (f *OpenFile) HasBytes() bool { return len(f.head) > 0 }
-
-// IsCompressed says whether a file is compressed. It leaves any error for the reading of the file to report.
-func (r *Reader) IsCompressed(ctx context.Context, file split.Split) bool {
-	if codec.HasSuffix(file.Path) || file.Size == 0 {
-		return file.Size > 0
-	}
-	stored, err := r.Store.OpenAt(ctx, file.Path, 0, HeadOnly)
-	if err != nil {
-		return false
-	}
-	defer stored.Close() //nolint:errcheck // it was only read
-	plain, compressed, err := codec.Decompress(stored, file.Path)
-	if err == nil {
-		_ = plain.Close() // it was not even read
-	}
-	return compressed
-}

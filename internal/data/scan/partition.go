@@ -13,7 +13,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/format/csv/detect"
 	"github.com/treadle-ml/treadle/internal/data/format/example"
 	"github.com/treadle-ml/treadle/internal/data/partition"
-	"github.com/treadle-ml/treadle/internal/shard/split"
+	"github.com/treadle-ml/treadle/internal/data/unit"
 	"github.com/treadle-ml/treadle/internal/text/spelling"
 )
 
@@ -171,7 +171,7 @@ func (r *Reader) listKeys(ctx context.Context, from *Input) (keys []string) {
 }
 
 // PathsOf yields the path of each file.
-func PathsOf(files split.Sequence) iter.Seq[string] {
+func PathsOf(files unit.Sequence) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for i := range files.Len() {
 			if !yield(files.At(i).Path) {

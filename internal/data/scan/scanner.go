@@ -34,6 +34,7 @@ func (r *Reader) newScanner(f *OpenFile) *scanner {
 	if text, isText := f.Text(); isText {
 		s.source = f.content(text.BodyOffset)
 		s.framer = text.NewFramer()
+		s.offset = int64(text.BodyOffset)
 	}
 	size := f.listedSize
 	if f.end != nil {
@@ -45,7 +46,7 @@ func (r *Reader) newScanner(f *OpenFile) *scanner {
 	return s
 }
 
-// A scanner frames a file, or a chunk of one, a block at a time.
+// A scanner frames a file, from its start or from a record in the middle, a block at a time.
 type scanner struct {
 	reader *Reader
 	file   *File
@@ -57,9 +58,12 @@ type scanner struct {
 	skipsDamage bool
 	// explain, if it is set, adds advice to the error for such damage.
 	explain func(error) error
+	// wanted, if it is not 0, is the offset after which the caller needs only one more record.
+	wanted int64
 
-	// pending is the next block. Its first filled bytes have been read, and are not framed yet.
+	// pending is the next block, which starts at offset. Its first filled bytes have been read, and are not framed yet.
 	pending *Block
+	offset  int64
 	filled  int
 	// end is the error with which the source has ended, or nil if there may be more.
 	end error
@@ -76,9 +80,10 @@ func (s *scanner) Next() (*Block, error) {
 		s.pending = newBlock(s.file, cmp.Or(s.firstBytes, s.reader.Config.BlockBytes))
 	}
 	framed := s.pending
+	framed.offset = s.offset
 	if s.end == nil {
 		var more int
-		more, s.end = codec.Fill(s.source, framed.data[s.filled:])
+		more, s.end = codec.Fill(s.source, framed.data[s.filled:s.fillLimit()])
 		s.filled += more
 	}
 	final := s.end == io.EOF //nolint:errorlint // a wrapped EOF is a fault
@@ -94,12 +99,28 @@ func (s *scanner) Next() (*Block, error) {
 	}
 	s.warnOfEmptyRows()
 	if s.done {
-		return framed.compacted(), nil
+		return framed, nil
 	}
 	// There is room to read as much again, so that a long record is copied only a few times.
 	s.pending = newBlock(s.file, max(s.reader.Config.BlockBytes, 2*len(rest)))
+	s.offset += int64(s.filled - len(rest))
 	s.filled = copy(s.pending.data, rest)
 	return framed, nil
+}
+
+// overshootBytes is how far past the end of a range is read at first, for the records that lie across it.
+const overshootBytes = 8 << 10
+
+// fillLimit is how much of the pending block to fill.
+func (s *scanner) fillLimit() int {
+	if s.wanted == 0 {
+		return len(s.pending.data)
+	}
+	limit := s.wanted + overshootBytes - s.offset
+	if limit <= int64(s.filled) || s.offset >= s.wanted {
+		limit = max(2*int64(s.filled), overshootBytes)
+	}
+	return int(min(limit, int64(len(s.pending.data))))
 }
 
 // handleDamage skips damage or stops at it, and returns what is left to frame.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/sidefile"
-	"github.com/treadle-ml/treadle/internal/shard/split"
+	"github.com/treadle-ml/treadle/internal/data/unit"
 	"github.com/treadle-ml/treadle/internal/storage"
 	"github.com/treadle-ml/treadle/internal/storage/list"
 )
@@ -40,7 +40,7 @@ func IsSideFile(err error) bool {
 
 // A sideFile is a file that is not data, with the reason for thinking so.
 type sideFile struct {
-	split.Split
+	unit.Unit
 	reason error
 	// isKnownByName says that all files with its kind of name are taken for side files.
 	isKnownByName bool
@@ -50,7 +50,7 @@ type sideFile struct {
 
 // CheckListing refuses a side file among the unusual files of the coordinator's listing. If that listing has
 // failed, it returns the failure, unless a side file explains it.
-func (r *Reader) CheckListing(ctx context.Context, listing split.Overview, failure error) error {
+func (r *Reader) CheckListing(ctx context.Context, listing unit.Overview, failure error) error {
 	if failure == nil {
 		return r.CheckUnusual(ctx, r.Inputs[0], listing.Typical, listing.Unusual)
 	}
@@ -66,9 +66,9 @@ func (r *Reader) CheckListing(ctx context.Context, listing split.Overview, failu
 // the feed's own listing to report.
 func (r *Reader) CheckPaths(ctx context.Context) error {
 	for _, from := range r.Inputs {
-		typical, unusual := split.PickUnusual(r.listPresent(ctx, from))
+		typical, unusual := unit.PickUnusual(r.listPresent(ctx, from))
 		if r.Config.Watch { // a file may be half written, so only its name can tell yet
-			unusual = slices.DeleteFunc(unusual, func(file split.Split) bool {
+			unusual = slices.DeleteFunc(unusual, func(file unit.Unit) bool {
 				return sidefile.KindOf(file.Path).Role == ""
 			})
 		}
@@ -80,12 +80,12 @@ func (r *Reader) CheckPaths(ctx context.Context) error {
 }
 
 // CheckUnusual compares the unusual files of an input with a typical one, and refuses the first side file.
-func (r *Reader) CheckUnusual(ctx context.Context, from *Input, typical split.Split, unusual []split.Split) error {
+func (r *Reader) CheckUnusual(ctx context.Context, from *Input, typical unit.Unit, unusual []unit.Unit) error {
 	if len(unusual) == 0 {
 		return nil
 	}
 	if sideFiles := r.findSideFiles(ctx, from, typical, unusual); len(sideFiles) > 0 {
-		return r.RefuseSideFile(ctx, from, sideFiles[0].Split)
+		return r.RefuseSideFile(ctx, from, sideFiles[0].Unit)
 	}
 	return nil
 }
@@ -124,9 +124,9 @@ func (r *Reader) checkOpened(ctx context.Context, opened *OpenFile, from *Input,
 	if !isSuspect {
 		return failure
 	}
-	suspects := []split.Split{split.Whole(opened.Path, opened.listedSize)}
+	suspects := []unit.Unit{unit.Whole(opened.Path, opened.listedSize)}
 	if first != nil {
-		suspects = append(suspects, split.Whole(first.Path, first.size))
+		suspects = append(suspects, unit.Whole(first.Path, first.size))
 	}
 	if err := r.RefuseSideFile(ctx, from, suspects...); err != nil {
 		return err
@@ -166,11 +166,11 @@ func (s *kindSet) coarsened(kind sidefile.Kind) sidefile.Kind {
 // findSideFiles compares unusual files with the one that was picked as typical, whose path is empty if there is
 // none.
 func (r *Reader) findSideFiles(
-	ctx context.Context, from *Input, picked split.Split, unusual []split.Split,
+	ctx context.Context, from *Input, picked unit.Unit, unusual []unit.Unit,
 ) (sideFiles []sideFile) {
 	apart := from.WithFeatures(from.features)
 	apart.isJoined = from.isJoined
-	typical := r.findTypical(ctx, apart, slices.Concat([]split.Split{picked}, unusual))
+	typical := r.findTypical(ctx, apart, slices.Concat([]unit.Unit{picked}, unusual))
 	if typical != nil && picked.Path != "" && typical.Path != picked.Path {
 		unusual = append(slices.Clip(unusual), picked)
 	}
@@ -203,7 +203,7 @@ func (in *Input) isNamed(file string) bool {
 
 // findTypical returns the first candidate that is not plainly a side file itself. Opening it makes it the input's
 // reference file.
-func (r *Reader) findTypical(ctx context.Context, from *Input, candidates []split.Split) (first *fileStart) {
+func (r *Reader) findTypical(ctx context.Context, from *Input, candidates []unit.Unit) (first *fileStart) {
 	for _, candidate := range candidates {
 		if candidate.Path == "" || sidefile.KindOf(candidate.Path).Role != "" {
 			continue
@@ -263,22 +263,22 @@ func (r *Reader) whySideFileByName(from *Input, own, typical *fileStart) error {
 
 // RefuseSideFile lists the input, and returns an error if one of the suspects is a side file. The error suggests a
 // glob that also leaves out the other side files.
-func (r *Reader) RefuseSideFile(ctx context.Context, from *Input, suspects ...split.Split) error {
+func (r *Reader) RefuseSideFile(ctx context.Context, from *Input, suspects ...unit.Unit) error {
 	files := r.listPresent(ctx, from)
-	typical, unusual := split.PickUnusual(files)
+	typical, unusual := unit.PickUnusual(files)
 	sideFiles := r.findSideFiles(ctx, from, typical, slices.Concat(suspects, unusual))
-	isFirst := func(suspect split.Split) bool { return suspect.Path == sideFiles[0].Path }
+	isFirst := func(suspect unit.Unit) bool { return suspect.Path == sideFiles[0].Path }
 	if len(sideFiles) == 0 || !slices.ContainsFunc(suspects, isFirst) {
 		return nil
 	}
 	if errors.Is(sideFiles[0].reason, errLFSPointer) {
-		sideFiles = append(sideFiles, r.findSideFiles(ctx, from, split.Split{}, pointerSized(files))...)
+		sideFiles = append(sideFiles, r.findSideFiles(ctx, from, unit.Unit{}, pointerSized(files))...)
 	}
 	advice := r.adviseLeavingOut(ctx, from, files, sideFiles)
 	return &DataError{sideFiles[0].Path, sideFileError{fmt.Errorf("%w%s", sideFiles[0].reason, advice)}}
 }
 
-func pointerSized(files split.Sequence) (found []split.Split) {
+func pointerSized(files unit.Sequence) (found []unit.Unit) {
 	for i := 0; i < files.Len() && len(found) < maxPointers; i++ {
 		if file := files.At(i); sidefile.MayBePointer(file.Size) {
 			found = append(found, file)
@@ -289,7 +289,7 @@ func pointerSized(files split.Sequence) (found []split.Split) {
 
 // listPresent lists an input, but passes over the paths that cannot be listed, such as those of a watch that do not
 // exist yet.
-func (r *Reader) listPresent(ctx context.Context, from *Input) split.Sequence {
+func (r *Reader) listPresent(ctx context.Context, from *Input) unit.Sequence {
 	all := &list.Files{}
 	for _, given := range from.Paths {
 		files, err := list.FindFiles(ctx, r.Store, []string{given})
@@ -297,11 +297,11 @@ func (r *Reader) listPresent(ctx context.Context, from *Input) split.Sequence {
 			all.Add(files.At(i))
 		}
 	}
-	return split.NewListing(all)
+	return unit.NewListing(all)
 }
 
 // adviseLeavingOut gives a clause to append to the reason, or "" if no data would be left.
-func (r *Reader) adviseLeavingOut(ctx context.Context, from *Input, files split.Sequence, sideFiles []sideFile) string {
+func (r *Reader) adviseLeavingOut(ctx context.Context, from *Input, files unit.Sequence, sideFiles []sideFile) string {
 	sidePaths, sideKinds := map[string]bool{}, map[sidefile.Kind]bool{}
 	for _, each := range sideFiles {
 		sidePaths[each.Path] = true

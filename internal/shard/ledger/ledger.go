@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/treadle-ml/treadle/internal/shard/split"
+	"github.com/treadle-ml/treadle/internal/data/unit"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
@@ -27,12 +27,14 @@ type Ledger struct {
 	files      map[string]*file
 	unfinished map[int]*file
 	next       int
-	output     string
-	unwritten  []entry
+	// last is the file that was recorded last.
+	last      *file
+	output    string
+	unwritten []entry
 }
 
 type file struct {
-	split.Cut
+	unit.Cut
 	// Taken is when it was recorded, in seconds since 1970.
 	Taken int64 `json:"taken"`
 }
@@ -97,7 +99,7 @@ func (l *Ledger) apply(change entry) {
 				delete(l.unfinished, replaced.First+index)
 			}
 		}
-		l.files[change.File.Path] = change.File
+		l.files[change.File.Path], l.last = change.File, change.File
 		l.next = max(l.next, change.File.First+change.File.Pieces)
 		for _, number := range change.Open {
 			l.unfinished[number] = change.File
@@ -115,13 +117,13 @@ func (l *Ledger) apply(change entry) {
 }
 
 // Lookup gives the file of a path as it was recorded.
-func (l *Ledger) Lookup(path string) (_ split.Cut, isKnown bool) {
+func (l *Ledger) Lookup(path string) (_ unit.Cut, isKnown bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if known := l.files[path]; known != nil {
 		return known.Cut, true
 	}
-	return split.Cut{}, false
+	return unit.Cut{}, false
 }
 
 // ExampleUnlessAny returns the path of some file in the ledger, or "" if any file's path passes the test.
@@ -144,14 +146,62 @@ func (l *Ledger) Next() int {
 }
 
 // Unfinished returns the pieces that are not finished, in order.
-func (l *Ledger) Unfinished() (pieces []split.Piece) {
+func (l *Ledger) Unfinished() (pieces []unit.Piece) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, number := range slices.Sorted(maps.Keys(l.unfinished)) {
 		of := l.unfinished[number]
-		pieces = append(pieces, split.Piece{Cut: of.Cut, Index: number - of.First})
+		pieces = append(pieces, unit.Piece{Cut: of.Cut, Index: number - of.First})
 	}
 	return pieces
+}
+
+// Piece returns an unfinished piece.
+func (l *Ledger) Piece(number int) (_ unit.Piece, isUnfinished bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	of := l.unfinished[number]
+	if of == nil {
+		return unit.Piece{}, false
+	}
+	return unit.Piece{Cut: of.Cut, Index: number - of.First}, true
+}
+
+// Last returns the path of the file that has the piece before a number, or "" if that file is no longer known.
+func (l *Ledger) Last(next int) string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.last != nil && l.last.First+l.last.Pieces == next {
+		return l.last.Path
+	}
+	for _, known := range l.files {
+		if known.First < next && next <= known.First+known.Pieces {
+			return known.Path
+		}
+	}
+	return ""
+}
+
+// Rewind makes exactly those pieces unfinished that pass a test. It comes before Begin, which stores the change. It
+// returns how many of the pieces before Next that pass are no longer known, since their files were replaced or
+// forgotten.
+func (l *Ledger) Rewind(isLeft func(number int) bool) (unknown int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	clear(l.unfinished)
+	for _, known := range l.files {
+		for number := known.First; number < known.First+known.Pieces; number++ {
+			if isLeft(number) {
+				l.unfinished[number] = known
+			}
+		}
+	}
+	for number := range l.next {
+		if l.unfinished[number] == nil && isLeft(number) {
+			unknown++
+		}
+	}
+	return unknown
 }
 
 // Output is the folder of the results of the unfinished pieces, if they have any.
@@ -172,7 +222,7 @@ func (l *Ledger) Begin(ctx context.Context, finished []int, output string) error
 }
 
 // Admit records files, all of whose pieces are unfinished.
-func (l *Ledger) Admit(ctx context.Context, cuts []split.Cut) error {
+func (l *Ledger) Admit(ctx context.Context, cuts []unit.Cut) error {
 	changes, now := make([]entry, len(cuts)), time.Now().Unix()
 	for i, cut := range cuts {
 		changes[i].File = &file{cut, now}
@@ -189,7 +239,7 @@ func (l *Ledger) Finish(ctx context.Context, numbers []int) error {
 }
 
 // Reopen makes finished pieces unfinished again.
-func (l *Ledger) Reopen(ctx context.Context, pieces []split.Piece) error {
+func (l *Ledger) Reopen(ctx context.Context, pieces []unit.Piece) error {
 	changes := make([]entry, len(pieces))
 	for i, piece := range pieces {
 		changes[i] = entry{Reopened: &file{Cut: piece.Cut}, Open: []int{piece.Number()}}

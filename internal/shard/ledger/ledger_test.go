@@ -12,7 +12,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/treadle-ml/treadle/internal/shard/split"
+	"github.com/treadle-ml/treadle/internal/data/unit"
 	"github.com/treadle-ml/treadle/internal/storage/local"
 )
 
@@ -45,17 +45,17 @@ func TestWhatIsStoredIsWhatWasInMemory(t *testing.T) {
 	rapid.Check(t, func(r *rapid.T) {
 		folder := t.TempDir()
 		stored, model := begin(t, folder), InMemory()
-		var pieces []split.Piece
+		var pieces []unit.Piece
 		r.Repeat(map[string]func(*rapid.T){
 			"admit": func(r *rapid.T) {
-				cut := split.Cut{
+				cut := unit.Cut{
 					Path:   rapid.StringMatching(`[a-d"\n]`).Draw(r, "path"),
 					First:  stored.Next(),
 					Pieces: rapid.IntRange(1, 3).Draw(r, "pieces"),
 				}
-				pieces = append(pieces, split.Piece{Cut: cut, Index: cut.Pieces - 1})
-				must(r, errors.Join(stored.Admit(t.Context(), []split.Cut{cut}),
-					model.Admit(t.Context(), []split.Cut{cut})))
+				pieces = append(pieces, unit.Piece{Cut: cut, Index: cut.Pieces - 1})
+				must(r, errors.Join(stored.Admit(t.Context(), []unit.Cut{cut}),
+					model.Admit(t.Context(), []unit.Cut{cut})))
 			},
 			"finish": func(r *rapid.T) {
 				numbers := []int{rapid.IntRange(0, stored.Next()).Draw(r, "number")}
@@ -78,7 +78,7 @@ func TestWhatIsStoredIsWhatWasInMemory(t *testing.T) {
 func TestALongJobKeepsFewSegmentsAndForgetsWhatHasLongGone(t *testing.T) {
 	folder := t.TempDir()
 	l := begin(t, folder)
-	must(t, l.Admit(t.Context(), []split.Cut{
+	must(t, l.Admit(t.Context(), []unit.Cut{
 		{Path: "present", Pieces: 1}, {Path: "unfinished", First: 1, Pieces: 1}, {Path: "gone", First: 2, Pieces: 1},
 	}))
 	must(t, l.Finish(t.Context(), []int{0, 2}))
@@ -101,12 +101,12 @@ func TestALongJobKeepsFewSegmentsAndForgetsWhatHasLongGone(t *testing.T) {
 func TestTheLaterJobKeepsTheLedger(t *testing.T) {
 	folder := t.TempDir()
 	earlier := begin(t, folder)
-	must(t, earlier.Admit(t.Context(), []split.Cut{{Path: "a", Pieces: 1}}))
+	must(t, earlier.Admit(t.Context(), []unit.Cut{{Path: "a", Pieces: 1}}))
 	later := begin(t, folder)
-	if err := earlier.Admit(t.Context(), []split.Cut{{Path: "b", First: 1, Pieces: 1}}); !errors.Is(err, ErrTakenOver) {
+	if err := earlier.Admit(t.Context(), []unit.Cut{{Path: "b", First: 1, Pieces: 1}}); !errors.Is(err, ErrTakenOver) {
 		t.Errorf("got %v", err)
 	}
-	must(t, later.Admit(t.Context(), []split.Cut{{Path: "c", First: 1, Pieces: 1}}))
+	must(t, later.Admit(t.Context(), []unit.Cut{{Path: "c", First: 1, Pieces: 1}}))
 	if got, want := describe(begin(t, folder)), "2 files, next 2, output , [a#0=0 c#0=1]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}

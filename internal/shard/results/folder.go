@@ -23,8 +23,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/treadle-ml/treadle/internal/data/unit"
 	"github.com/treadle-ml/treadle/internal/shard/partcount"
-	"github.com/treadle-ml/treadle/internal/shard/split"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
@@ -72,9 +72,9 @@ type Manifest struct {
 	// Digits is the width of their numbers.
 	Digits int `json:"digits"`
 	// Either Ledger has the inputs, or Files does, and Reading is a digest of how they are read.
-	Ledger  string      `json:"ledger,omitempty"`
-	Reading string      `json:"reading,omitempty"`
-	Files   []split.Cut `json:"files,omitempty"`
+	Ledger  string     `json:"ledger,omitempty"`
+	Reading string     `json:"reading,omitempty"`
+	Files   []unit.Cut `json:"files,omitempty"`
 }
 
 // A Folder is an output that is ready for parts.
@@ -216,14 +216,14 @@ func (m *Manifest) difference(now Manifest) string {
 	case m.Ledger != now.Ledger:
 		return "it was written with the ledger " + m.Ledger
 	}
-	paths := func(file split.Cut) []string { return append([]string{file.Path}, file.Joined...) }
+	paths := func(file unit.Cut) []string { return append([]string{file.Path}, file.Joined...) }
 	for i := range max(len(m.Files), len(now.Files)) {
 		switch {
 		case i < len(m.Files) && i < len(now.Files) && slices.Equal(paths(m.Files[i]), paths(now.Files[i])):
 			if m.Files[i].Size != now.Files[i].Size || m.Files[i].Time != now.Files[i].Time {
 				return "the input " + strings.Join(paths(m.Files[i]), " or ") + " has changed"
 			}
-		case i < len(m.Files) && !slices.ContainsFunc(now.Files[i:], func(file split.Cut) bool {
+		case i < len(m.Files) && !slices.ContainsFunc(now.Files[i:], func(file unit.Cut) bool {
 			return file.Path == m.Files[i].Path
 		}):
 			return m.Files[i].Path + " is no longer among the inputs"

@@ -90,9 +90,6 @@ func (f Format) Describe() string {
 	return described
 }
 
-// HasRecordBoundaries says that FindRecordBoundary can be wrong only inside quotes.
-func (f Format) HasRecordBoundaries() bool { return f.Escape == NoByte && f.Blanks.SkipsEmptyLines }
-
 // ReadsOnlyNumbers says whether the features read every column as a number. A line end inside quotes is then an error,
 // so a false record boundary cannot go unnoticed.
 func (f Format) ReadsOnlyNumbers(features []batch.Feature) bool {

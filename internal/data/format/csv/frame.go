@@ -265,9 +265,3 @@ func (d *Dialect) scanRow(data []byte, at int) (end int, closed bool) {
 		at = end + size
 	}
 }
-
-// FindRecordBoundary finds the first line end in data. A row starts there, unless the line end is inside quotes.
-func FindRecordBoundary(data []byte) (at int, found bool) {
-	at = bytes.IndexAny(data, "\r\n")
-	return at, at >= 0
-}

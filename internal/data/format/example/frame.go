@@ -94,13 +94,3 @@ func startsRecord(data []byte) bool {
 	_, err := tfrecord.RecordSize(data)
 	return err == nil
 }
-
-// FindRecordBoundary finds the first place in data at which a record starts, even if that is inside another's payload.
-func FindRecordBoundary(data []byte) (at int, found bool) {
-	for at := range data {
-		if startsRecord(data[at:]) {
-			return at, true
-		}
-	}
-	return 0, false
-}

@@ -17,7 +17,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/notice"
 	"github.com/treadle-ml/treadle/internal/data/partition"
 	"github.com/treadle-ml/treadle/internal/data/scan"
-	"github.com/treadle-ml/treadle/internal/shard/split"
+	"github.com/treadle-ml/treadle/internal/data/unit"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
@@ -51,12 +51,12 @@ type Result struct {
 }
 
 // A Lister returns the files of an input that features are inferred from.
-type Lister func(context.Context, *scan.Input) (split.Sequence, error)
+type Lister func(context.Context, *scan.Input) (unit.Sequence, error)
 
 // AllFiles returns the lister of all the files that an input's paths match.
 func AllFiles(store *storage.Store) Lister {
-	return func(ctx context.Context, from *scan.Input) (split.Sequence, error) {
-		return split.ListFrom(store)(ctx, [][]string{from.Paths})
+	return func(ctx context.Context, from *scan.Input) (unit.Sequence, error) {
+		return unit.ListFrom(store)(ctx, [][]string{from.Paths})
 	}
 }
 
@@ -83,7 +83,7 @@ func Features(ctx context.Context, r *scan.Reader, list Lister) (found Result, _
 		if err != nil {
 			return Result{}, err
 		}
-		typical, unusual := split.PickUnusual(files)
+		typical, unusual := unit.PickUnusual(files)
 		if err := r.CheckUnusual(ctx, from.WithFeatures(nil), typical, unusual); err != nil {
 			return Result{}, err
 		}
@@ -111,7 +111,7 @@ func Features(ctx context.Context, r *scan.Reader, list Lister) (found Result, _
 }
 
 // sample takes files at even distances in the listing. While they are small, it goes on to the files between them.
-func sample(ctx context.Context, r *scan.Reader, from *scan.Input, files split.Sequence, into *Inference) error {
+func sample(ctx context.Context, r *scan.Reader, from *scan.Input, files unit.Sequence, into *Inference) error {
 	stride, opened := (files.Len()+SampledFiles-1)/SampledFiles, 0
 	for first := range stride {
 		for i := first; i < files.Len(); i += stride {
@@ -133,7 +133,7 @@ func sample(ctx context.Context, r *scan.Reader, from *scan.Input, files split.S
 }
 
 func sampleFile(
-	ctx context.Context, r *scan.Reader, of *scan.Input, from split.Split, budget int, into *Inference,
+	ctx context.Context, r *scan.Reader, of *scan.Input, from unit.Unit, budget int, into *Inference,
 ) error {
 	target := scan.Target{Path: from.Path, Size: from.Size, Expected: int64(2 * budget)}
 	opened, err := r.Open(ctx, of.WithFeatures(nil), target)

@@ -1,0 +1,124 @@
+package feed
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/treadle-ml/treadle/internal/shard/core"
+)
+
+const (
+	// unknownLookAhead is the look-ahead of a dataset that the script has added stages to.
+	unknownLookAhead = -1
+	// usualPrefetch is how many batches such a script is supposed to have fetched and not yet seen, where a wrong guess
+	// loses no row.
+	usualPrefetch = 4
+)
+
+// consumption works out which of a session's rows the script is done with. That is told, and never guessed:
+//
+//   - A plain loop has consumed a batch when it asks for the next.
+//   - A strategy fetches a known number of batches ahead.
+//   - Behind other stages of tf.data nobody can know, so the script has to say how many steps it has trained.
+//   - With results, a piece is consumed when its part is stored.
+//
+// The session's lock guards it.
+type consumption struct {
+	consumer func() consumerProgress
+	// lookAhead is how many batches the consumer may have fetched before the script asks for them.
+	lookAhead, replicas int
+	// batchesPerStep is 1 unless the feed is in lock-step, where the coordinator grants a batch for each replica at once.
+	batchesPerStep int
+	// isOfFramework says that the batches go through TensorFlow.
+	isOfFramework bool
+	// peekBatches is the most that a peek takes.
+	peekBatches int
+
+	marks core.Marks
+	// length is the number of batches, once the last has been submitted. Until then it is -1.
+	length int
+	// consumed never goes back. hasTold says that the script has said how many steps it has trained.
+	consumed int64
+	hasTold  bool
+	// epochStarts has the first rows of the last two epochs of a fixed listing.
+	epochStarts [2]int64
+	hasResults  bool
+}
+
+func (c *consumption) rowsIn(batches int) int64 {
+	return c.marks.RowsBefore(max(batches, 0) / c.batchesPerStep)
+}
+
+// hasEnded says that the consumer has asked for a batch after the last.
+func (c *consumption) hasEnded() bool { return c.length >= 0 && c.consumer().passed >= c.length }
+
+func (c *consumption) isReading() bool {
+	return c.hasResults || c.hasTold || c.consumer().batches > c.peekBatches || c.hasEnded()
+}
+
+// observe returns the progress so far.
+func (c *consumption) observe() core.Progress {
+	now := c.consumer()
+	old := now.batches - core.HistorySteps*c.batchesPerStep
+	forgotten := c.rowsIn(old)
+	switch {
+	case c.hasResults:
+		forgotten = c.consumed
+	case c.lookAhead == unknownLookAhead:
+		// An endless feed must not repeat all its epochs after a restart. No pipeline holds this much.
+		c.consumed = max(c.consumed, min(forgotten, c.epochStarts[0]))
+	default:
+		c.consumed = max(c.consumed, c.rowsIn(now.passed-c.lookAhead))
+	}
+	if !c.hasResults {
+		c.marks.Forget(old / c.batchesPerStep)
+	}
+	return core.Progress{
+		Taken: c.rowsIn(now.batches + c.batchesPerStep - 1), Consumed: c.consumed, Forgotten: forgotten,
+		Delivered: int64(now.rows), IsReading: c.isReading(),
+	}
+}
+
+var errStepsNeeded = errors.New("tf.data may have fetched batches that have not been trained on, and the feed cannot " +
+	"know how many; give state_dict(steps=...) the number of steps that this loop has trained")
+
+// tell takes the script's word for how many steps it has trained, or nil for all that it has taken. It returns where
+// that is.
+func (c *consumption) tell(steps *int) (core.Locate, error) {
+	now := c.consumer()
+	batches := now.batches
+	switch {
+	case steps == nil && c.isOfFramework && !c.hasEnded():
+		return core.Locate{}, errStepsNeeded
+	case steps == nil:
+	case *steps == 0 && c.hasEnded() && c.consumed >= c.rowsIn(now.batches):
+		// The script is done with this iteration, so it counts the steps of the next, which has not begun.
+	case (*steps-1)*c.replicas >= now.batches:
+		return core.Locate{}, fmt.Errorf("steps=%d is more than the %d that this iteration of the feed has given; "+
+			"count the steps of each loop from 1, and repeat a feed with epochs=None and not with repeat()",
+			*steps, (now.batches+c.replicas-1)/c.replicas)
+	case *steps*c.replicas < now.batches-core.HistorySteps*c.batchesPerStep:
+		return core.Locate{}, fmt.Errorf("steps=%d is over %d steps behind the feed, which no longer knows its rows",
+			*steps, core.HistorySteps)
+	default:
+		batches = min(*steps*c.replicas, now.batches)
+	}
+	if c.lookAhead != unknownLookAhead && batches < now.passed-c.lookAhead { // the script has a buffer of its own
+		c.lookAhead = unknownLookAhead
+	}
+	c.hasTold = c.hasTold || batches > 0
+	c.consumed = max(c.consumed, c.rowsIn(batches))
+	return core.Locate{Steps: batches / c.batchesPerStep, Rows: c.rowsIn(batches)}, nil
+}
+
+// presumed returns the rows that a script has consumed if it has left its loop on purpose, and not by failing.
+func (c *consumption) presumed(isStream bool) int64 {
+	switch {
+	case c.hasEnded():
+		return c.rowsIn(c.length)
+	case isStream && c.lookAhead == unknownLookAhead && !c.hasTold:
+		// Otherwise loops over dataset.take(n) would never get past a stream's first rows.
+		return c.rowsIn(c.consumer().passed)
+	}
+	return 0
+}

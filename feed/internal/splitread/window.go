@@ -1,0 +1,207 @@
+package splitread
+
+import (
+	"context"
+	"math"
+	"math/bits"
+	"math/rand/v2"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/codec"
+	"github.com/treadle-ml/treadle/internal/data/scan"
+	"github.com/treadle-ml/treadle/internal/data/unit"
+	"github.com/treadle-ml/treadle/internal/shard/plan"
+)
+
+// A window has the next rows of each lane of a split, in proportion to the lane's size. It is closed: all its rows are
+// delivered before any of the next. If rows could stay behind, each would keep its block alive, and memory would have
+// no bound.
+//
+// Which rows a window has follows from the sizes of the records alone, and never from those of blocks or structs. Stored
+// positions depend on that, on these constants and on the shuffle below.
+const (
+	// turnBytes is each lane's part of a window that is not shuffled.
+	turnBytes = 512 << 10
+	// A shuffled window leaves a fifth of its rows for the next, unless it is the last. Otherwise the last could have
+	// only the ends of a few lanes.
+	heldBackPart = 5
+)
+
+// A windowLane is a lane, with the rows that have been read and are in no window yet.
+type windowLane struct {
+	lane
+	weight float64
+	held   []heldRows
+	// cost is the memory of the held rows, and quota is how much of that the next window may have.
+	cost, quota int64
+	// isSpent says that the lane has no rows beyond its quota.
+	isSpent bool
+	bad     scan.BadRows
+	err     error
+}
+
+type heldRows struct {
+	block *scan.Block
+	spans []batch.Span
+}
+
+func costOf(span batch.Span) int64 { return int64(span.End-span.Start) + plan.RowOverhead }
+
+func (s *Stream) readWindows(from *segment) error {
+	split := from.lease.Split
+	lanes := make([]*windowLane, len(split.Lanes))
+	for i, units := range split.Lanes {
+		lanes[i] = &windowLane{lane: lane{reader: s.reader, cursor: s.reader.NewCursor(), units: units}}
+		defer lanes[i].cursor.Close()
+		for _, each := range units {
+			lanes[i].weight += weightOf(each)
+		}
+	}
+	random := rand.NewPCG(split.Seed, 0)
+	for isLast := len(lanes) == 0; !isLast; {
+		setQuotas(lanes, split.Window)
+		s.fill(lanes)
+		var next Chunk
+		select {
+		case next.Rows = <-s.spare:
+		default:
+		}
+		isLast = true
+		for _, each := range lanes {
+			if each.err != nil {
+				return each.err
+			}
+			isLast = isLast && each.isSpent
+		}
+		for _, each := range lanes {
+			each.moveTo(&next, split.Window > 0 && !isLast)
+		}
+		if split.Window > 0 {
+			shuffle(next.Rows, random)
+		}
+		if err := s.send(from, next); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// weightOf is a whole number, so that sums of weights are the same on every processor.
+func weightOf(of unit.Unit) float64 {
+	if codec.HasSuffix(of.Path) {
+		return math.Ceil(of.Bytes())*unit.Inflation + 1
+	}
+	return math.Ceil(of.Bytes()) + 1
+}
+
+// setQuotas divides a window among the lanes that have more to give.
+func setQuotas(lanes []*windowLane, window int) {
+	var weights, count float64
+	for _, each := range lanes {
+		if !each.isSpent {
+			weights += each.weight
+			count++
+		}
+	}
+	bytes := float64(window)
+	if window == 0 {
+		bytes = count * turnBytes
+	}
+	for _, each := range lanes {
+		each.quota = math.MaxInt64
+		if !each.isSpent {
+			each.quota = int64(bytes * each.weight / weights)
+		}
+	}
+}
+
+// fill reads each lane past its quota, or to its end.
+func (s *Stream) fill(lanes []*windowLane) {
+	var readers errgroup.Group
+	limit, reading := max(plan.FewLanes, s.openFiles), 0
+	readers.SetLimit(limit)
+	for _, each := range lanes {
+		if !each.isSpent {
+			reading++
+			readers.Go(func() error {
+				each.fill(s.ctx)
+				return nil
+			})
+		}
+	}
+	_ = readers.Wait() // each lane keeps its own error, so that the first lane's is reported
+	s.reader.Counters.CountTurn(min(reading, limit), min(reading, limit), reading > limit && limit < maxOpenFiles)
+}
+
+func (l *windowLane) fill(ctx context.Context) {
+	for l.cost <= l.quota {
+		var next *scan.Block
+		next, l.err = l.next(ctx)
+		if next == nil {
+			l.isSpent = true
+			l.cursor.Close()
+			return
+		}
+		l.bad.Count += next.Bad.Count
+		l.bad.Causes = append(l.bad.Causes, next.Bad.Causes...)
+		l.cost += int64(next.RecordBytes() + len(next.Spans)*plan.RowOverhead)
+		if len(next.Spans) > 0 {
+			l.held = append(l.held, heldRows{next, next.Spans})
+		}
+	}
+}
+
+// countWithinQuota counts the first held rows that fit in the quota. The first always does.
+func (l *windowLane) countWithinQuota() (count int) {
+	var cost int64
+	for _, each := range l.held {
+		if l.isSpent {
+			count += len(each.spans)
+			continue
+		}
+		for _, span := range each.spans {
+			cost += costOf(span)
+			if cost > l.quota && count > 0 {
+				return count
+			}
+			count++
+		}
+	}
+	return count
+}
+
+// moveTo adds the lane's part to a window.
+func (l *windowLane) moveTo(window *Chunk, holdsBack bool) {
+	count := l.countWithinQuota()
+	if holdsBack {
+		count -= count / heldBackPart
+	}
+	for count > 0 {
+		first := &l.held[0]
+		moved := first.spans[:min(count, len(first.spans))]
+		for _, span := range moved {
+			window.Rows = append(window.Rows, first.block.Row(span))
+			l.cost -= costOf(span)
+		}
+		count -= len(moved)
+		first.spans = first.spans[len(moved):]
+		if len(first.spans) == 0 {
+			*first = heldRows{}
+			l.held = l.held[1:]
+		}
+	}
+	window.Bad.Count += l.bad.Count
+	window.Bad.Causes = append(window.Bad.Causes, l.bad.Causes...)
+	window.Gone = append(window.Gone, l.gone...)
+	l.bad, l.gone = scan.BadRows{}, nil
+}
+
+// shuffle is Fisher and Yates's. The standard library's does not promise the same order in a later release.
+func shuffle(rows []scan.Row, random *rand.PCG) {
+	for i := len(rows) - 1; i > 0; i-- {
+		j, _ := bits.Mul64(random.Uint64(), uint64(i+1))
+		rows[i], rows[j] = rows[j], rows[i]
+	}
+}

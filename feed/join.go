@@ -1,0 +1,267 @@
+package feed
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/treadle-ml/treadle/internal/data/scan"
+	"github.com/treadle-ml/treadle/internal/shard"
+	"github.com/treadle-ml/treadle/internal/shard/core"
+	"github.com/treadle-ml/treadle/internal/shard/plan"
+)
+
+// maxPeeks is how many short iterations in a row count as peeks. Any more are a script's way of reading.
+const maxPeeks = 3
+
+// A place is where a Feed's next iteration begins.
+type place struct {
+	// epoch is its first, and nominal is the one that it would have begun with if it had not been resumed.
+	epoch, nominal int
+	// position is a state that the script has loaded, for as long as it has rows of that epoch or a later one.
+	position *plan.Position
+}
+
+// epochs returns those of the next iteration, which has count of them unless it is resumed.
+func (p place) epochs(count int) core.Epochs {
+	epochs := core.Epochs{First: p.epoch, Nominal: p.nominal}
+	if count > 0 {
+		epochs.End = max(p.nominal+count, p.epoch+1)
+	}
+	if at := p.position; at != nil {
+		epochs.Resumed = digest(at.Epoch, at.Seed, at.Begun, at.Stream)
+	}
+	return epochs
+}
+
+// after returns the place that follows an iteration.
+func (p place) after(read core.Epochs) place {
+	next := place{epoch: max(read.End, read.First+1)}
+	next.nominal = next.epoch
+	isLater := func(left plan.Remainder) bool { return left.Epoch >= next.epoch }
+	if p.position != nil && read.End > 0 && slices.ContainsFunc(p.position.Begun, isLater) {
+		next.position = p.position
+	}
+	return next
+}
+
+// sourceOf returns a feed's coordinator, and the count of its iterations there.
+func (s *Service) sourceOf(request *spec) (_ shard.Source, _ *numbering, isShared bool) {
+	if request.Shard && s.shared != nil {
+		return s.shared, s.sharedNumbers, true
+	}
+	return s.coordinator.Member(0), s.localNumbers, false
+}
+
+// openSession joins a feed's next iteration. The reader is nil for results, which are opened before their iteration. A
+// session is returned even with an error, since it may have to be left.
+func (s *Service) openSession(
+	ctx context.Context, request *spec, state *feedState, reader *scan.Reader, consumer func() consumerProgress,
+) (*session, error) {
+	s.iterations.awaitHangUps(ctx)
+	source, numbers, isShared := s.sourceOf(request)
+	opened := newSession(source, request, state, consumer)
+	number := numbers.advance(opened.feed, 1)
+	join := core.Join{Iteration: number, Config: request.sharedConfig(), Label: request.label()}
+
+	state.mu.Lock()
+	state.isShared = isShared
+	state.iterations++
+	join.Origin = state.originFor(request, number)
+	from := state.placeFor(request)
+	epochs := from.epochs(request.Epochs)
+	state.place = new(from.after(epochs))
+	join.Config.Seed, join.Config.Epochs, join.Position = cmp.Or(state.seed, request.Seed), epochs, from.position
+	state.mu.Unlock()
+	opened.numbers, opened.number, opened.epoch, opened.from = numbers, number, epochs.First, from
+
+	var err error
+	if join.Config.HasPieces() { // the tasks need not agree on how often each has iterated its Feed
+		join.Config.Epochs = core.Epochs{End: 1, Resumed: epochs.Resumed}
+	} else {
+		join.Demand, err = demandOf(ctx, opened, request, reader, join.Origin)
+	}
+	if err != nil {
+		return opened, err
+	}
+	if isShared {
+		s.coordinator.NoteIteration(request.Watch || request.Epochs == 0)
+	}
+	response, err := source(ctx, core.Request{Feed: opened.feed, Session: opened.name, Join: &join})
+	if err != nil {
+		return opened, err
+	}
+	adopt(opened, request, response.Membership)
+	return opened, nil
+}
+
+func newSession(source shard.Source, request *spec, state *feedState, consumer func() consumerProgress) *session {
+	made := &session{
+		source: source, feed: request.sharedName(), name: rand.Text(), state: state, isStream: request.isStream(),
+		consumption: consumption{
+			consumer: consumer, lookAhead: request.LookAhead, replicas: request.Replicas, batchesPerStep: 1,
+			isOfFramework: request.IsOfFramework, peekBatches: request.Replicas, length: -1,
+			hasResults: request.Output.Path != "",
+		},
+	}
+	if request.Tail != core.Keep {
+		made.batchesPerStep = request.Replicas
+	}
+	made.changed = sync.NewCond(&made.mu)
+	return made
+}
+
+// originFor returns the number of the iteration at which the Feed was new. The caller holds the lock.
+func (f *feedState) originFor(request *spec, next int) int {
+	if request.Output.Path != "" || request.Ledger != "" { // storage says where these are
+		return 0
+	}
+	if f.origin == nil {
+		f.origin = &next
+	}
+	return *f.origin
+}
+
+// placeFor is called under the lock.
+func (f *feedState) placeFor(request *spec) place {
+	if f.place == nil {
+		return place{epoch: request.StartEpoch, nominal: request.StartEpoch}
+	}
+	return *f.place
+}
+
+// demandOf checks a fixed listing, and says what its layout has to serve.
+func demandOf(ctx context.Context, of *session, request *spec, reader *scan.Reader, origin int) (plan.Demand, error) {
+	listed, err := of.source(ctx, core.Request{Feed: of.feed, List: &core.List{Origin: origin, Inputs: request.Inputs}})
+	if err := reader.CheckListing(ctx, listed.Overview, err); err != nil {
+		return plan.Demand{}, err
+	}
+	reader.OpenReference(ctx, listed.Overview)
+	demand := plan.Demand{
+		IsInStep: request.Tail != core.Keep, Epochs: request.Epochs, Window: request.window(), Lanes: 1,
+		NeverGuesses: request.SplitFiles != nil && !*request.SplitFiles,
+	}
+	switch {
+	case request.Ordered:
+	case demand.IsInStep: // which rows are dropped or repeated must not depend on the threads
+		demand.Lanes = plan.FewLanes / 2
+	default:
+		demand.Lanes = min(request.Threads, plan.FewLanes)
+	}
+	sample := of.state.sample.Load()
+	if sample == nil {
+		sample = new(reader.Sample(ctx, listed.Overview.Largest))
+		of.state.sample.Store(sample)
+	}
+	demand.Sample = *sample
+	return demand, nil
+}
+
+// adopt takes the iteration that the coordinator has given, which after a restart is not the one that was asked for.
+func adopt(opened *session, request *spec, joined core.Membership) {
+	next := joined.Iteration + 1
+	if joined.IsOver {
+		next--
+	}
+	opened.numbers.replace(opened.feed, opened.number+1, next)
+	opened.membership, opened.number = joined, joined.Iteration
+
+	state := opened.state
+	state.mu.Lock()
+	defer state.mu.Unlock()
+	if request.Output.Path == "" && request.Ledger == "" {
+		state.origin = &joined.Origin
+	}
+	if joined.IsOver {
+		return
+	}
+	if !request.sharedConfig().HasPieces() && joined.Epochs.First != opened.epoch {
+		opened.epoch, opened.from = joined.Epochs.First, place{epoch: joined.Epochs.First, nominal: joined.Epochs.Nominal}
+		state.place = new(opened.from.after(joined.Epochs))
+	}
+	// A lone task's iterations each get an epoch, however short, unless its script follows the epochs itself.
+	opened.keepsPlace = joined.Members > 1 || joined.IsRejoined || state.isTracked
+	switch {
+	case state.peeks >= maxPeeks && opened.keepsPlace:
+		opened.peekBatches = -1
+	case opened.keepsPlace && request.LookAhead == unknownLookAhead:
+		opened.peekBatches += usualPrefetch
+	case opened.keepsPlace || !opened.isStream:
+		opened.peekBatches += max(request.LookAhead, 0)
+	}
+	if request.Output.Path == "" {
+		state.latest = opened
+	}
+}
+
+// closeSession leaves an iteration. After a peek the Feed goes back to where it was, and so stays in step with its
+// peers.
+func closeSession(ctx context.Context, left *session, cause string) error {
+	left.mu.Lock()
+	leave := core.Leave{
+		Cause: cause, HasEnded: left.hasEnded(), IsPeek: cause == "" && !left.isReading(),
+		Presumed: left.presumed(left.isStream),
+	}
+	final := left.consumer()
+	left.consumer = func() consumerProgress { return final } // the session outlasts the iteration's memory
+	left.mu.Unlock()
+	if left.membership.IsOver {
+		return nil
+	}
+
+	state := left.state
+	state.mu.Lock()
+	isLatest, hasJoined := state.latest == left, left.membership.Members > 0
+	switch {
+	case hasJoined && !leave.IsPeek:
+		state.peeks, state.beforePeeks = 0, nil
+	case !hasJoined || isLatest && left.keepsPlace:
+		state.place = &left.from
+		state.peeks += min(final.batches, 1)
+		left.numbers.replace(left.feed, left.number+1, left.number)
+	case isLatest && state.beforePeeks == nil:
+		state.beforePeeks = &left.from
+	}
+	state.mu.Unlock()
+	return left.leave(ctx, leave)
+}
+
+// sharedName says which tasks' feeds are the same one. It leaves out what may differ among them, and what the
+// coordinator can report as a mismatch.
+func (s *spec) sharedName() string {
+	switch {
+	case s.Ledger != "" || s.Output.Path != "":
+		return cmp.Or(s.Ledger, s.Output.Path)
+	case s.Watch: // tasks may have inferred the features from different files
+		return fmt.Sprint("watch ", digest(s.Name, s.Inputs, s.BatchSize))
+	case s.Name != "":
+		return "name " + s.Name
+	}
+	return digest(slices.Sorted(slices.Values(slices.Concat(s.Inputs...))), s.sortedFeatures(), s.BatchSize)
+}
+
+// label is what the user is shown as the feed's name.
+func (s *spec) label() string { return cmp.Or(s.Name, s.Inputs[0][0]) }
+
+// sharedConfig is what the tasks that share an iteration must agree on, apart from its seed and its epochs.
+func (s *spec) sharedConfig() core.Config {
+	config := core.Config{
+		Inputs: s.Inputs, Tail: s.Tail, Window: s.window(), Watch: s.Watch, Ledger: s.Ledger, Output: s.Output,
+	}
+	switch {
+	case s.isStream():
+		config.ByRange = s.trustsBoundaries()
+	case s.Output.Path != "":
+		// The digest is stored. It leaves out max_bad_rows, since a job that has met bad rows is resumed with a higher
+		// one, and it was first made when the usual quote was always spelt out.
+		options := s.Options
+		options.MaxBadRows, options.Quote = 0, cmp.Or(options.Quote, new(`"`))
+		config.Reading, config.ByRange = digest(options, s.storedFeatures()), s.trustsBoundaries()
+	default:
+		config.Reading = digest(s.Options, s.SplitFiles, s.sortedFeatures())
+	}
+	return config
+}

@@ -1,0 +1,193 @@
+package feed
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/treadle-ml/treadle/internal/data/scan"
+	"github.com/treadle-ml/treadle/internal/shard/core"
+	"github.com/treadle-ml/treadle/internal/shard/plan"
+)
+
+// A positionRequest is a call of a Feed's state_dict or load_state_dict, or with neither a look at its epoch.
+type positionRequest struct {
+	Saves bool `json:"saves"`
+	// Steps is nil if the script has not said how many it has trained.
+	Steps *int            `json:"steps"`
+	Loads json.RawMessage `json:"loads"`
+}
+
+func (s *Service) servePosition(ctx context.Context, request *spec, state *feedState) (answer any, _ error) {
+	s.iterations.awaitHangUps(ctx)
+	state.mu.Lock()
+	state.isTracked = true
+	if state.beforePeeks != nil {
+		state.place, state.beforePeeks = state.beforePeeks, nil
+	}
+	next, latest, hasResults := state.placeFor(request), state.latest, state.results != nil
+	state.mu.Unlock()
+	switch asked := request.Position; {
+	case !asked.Saves && asked.Loads == nil:
+		return next.epoch, nil
+	case hasResults:
+		return nil, errResultsHaveNoState
+	case request.Watch && request.Ledger == "":
+		return nil, errors.New("a stream's state refers to the files that its ledger has recorded; give it ledger=")
+	case asked.Saves:
+		position, err := s.locate(ctx, request, state, next, latest)
+		if err != nil {
+			return nil, err
+		}
+		position.Arguments = request.positionArguments()
+		stored, err := position.Encode()
+		return json.RawMessage(stored), err
+	default:
+		return nil, s.load(ctx, request, state)
+	}
+}
+
+var errResultsHaveNoState = errors.New(
+	`a feed with results needs no state, since its parts show what is done; give results() mode="resume"`)
+
+// locate returns the job's position, after the steps that the script has trained in its latest iteration.
+func (s *Service) locate(
+	ctx context.Context, request *spec, state *feedState, next place, latest *session,
+) (*plan.Position, error) {
+	steps := request.Position.Steps
+	isTrained := steps != nil && *steps > 0
+	if latest != nil {
+		latest.mu.Lock()
+		isPeek := latest.isPeek
+		latest.mu.Unlock()
+		if isTrained || !isPeek {
+			return locateIn(ctx, latest, steps, next)
+		}
+	}
+	if isTrained {
+		return nil, fmt.Errorf("steps=%d, but the feed has not been iterated in this task since it was made or loaded",
+			*steps)
+	}
+	if next.position != nil && next.position.Epoch == next.epoch {
+		return new(*next.position), nil
+	}
+	// Only the coordinator knows the listing, the seed and the ledger, so this joins the next iteration as a peek would.
+	reader := scan.NewReader(s.store, request.scanConfig(), state.notices, nil)
+	opened, err := s.openSession(ctx, request, state, reader, func() consumerProgress { return consumerProgress{} })
+	opened.peekBatches, opened.isOfFramework = 0, false
+	defer func() {
+		leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
+		defer cancel()
+		_ = closeSession(leaving, opened, "") // if this fails, the coordinator is told when the task ends
+	}()
+	if err != nil {
+		return nil, err
+	}
+	opened.update(func() { opened.isOver = true })
+	return locateIn(ctx, opened, nil, next)
+}
+
+func locateIn(ctx context.Context, in *session, steps *int, next place) (*plan.Position, error) {
+	in.mu.Lock()
+	at, err := in.tell(steps)
+	isAtEnd := in.length >= 0 && at.Steps*in.batchesPerStep >= in.length
+	in.mu.Unlock()
+	if err != nil {
+		return nil, err
+	}
+	// Whether these rows end their epoch shows once the next have been read.
+	if err := in.await(ctx, func() bool { return in.rows > at.Rows || in.isIdle }); err != nil {
+		return nil, err
+	}
+	response, err := in.call(ctx, core.Request{Locate: &at})
+	if err != nil {
+		return nil, err
+	}
+	position := response.Position
+	if position.Stream != nil {
+		position.Epoch = in.epoch
+		if isAtEnd && len(position.Stream.Runs) == 0 {
+			position.Epoch++
+		}
+		position.FirstEpoch = position.Epoch
+	}
+	if loaded := next.position; loaded != nil { // it may have begun epochs that no iteration has reached yet
+		for _, left := range loaded.Begun {
+			isKnown := slices.ContainsFunc(position.Begun, func(own plan.Remainder) bool { return own.Epoch >= left.Epoch })
+			if left.Epoch >= max(next.epoch, position.Epoch) && !isKnown {
+				position.Begun = append(position.Begun, left)
+			}
+		}
+	}
+	return position, nil
+}
+
+// load makes the Feed's next iteration begin at a position.
+func (s *Service) load(ctx context.Context, request *spec, state *feedState) error {
+	position, err := plan.Decode(request.Position.Loads)
+	if err != nil {
+		return fmt.Errorf("the feed's state cannot be loaded: %w", err)
+	}
+	own := request.positionArguments()
+	var changed []string
+	for _, name := range slices.Sorted(maps.Keys(own)) {
+		if own[name] != position.Arguments[name] {
+			changed = append(changed, name)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(position.Arguments)) {
+		if own[name] == "" {
+			changed = append(changed, name)
+		}
+	}
+	if request.Shuffle && request.Seed != nil && *request.Seed != position.Seed {
+		changed = append(changed, "seed")
+	}
+	if len(changed) > 0 || request.isStream() != (position.Stream != nil) {
+		return fmt.Errorf("the feed's state was saved with other values of %s; give the same ones, "+
+			`or leave the state out and give start_epoch=state["epoch"]`, strings.Join(changed, ", "))
+	}
+	if !request.isStream() {
+		source, numbers, _ := s.sourceOf(request)
+		state.mu.Lock()
+		list := core.List{Origin: numbers.advance(request.sharedName(), 0), Inputs: request.Inputs}
+		if state.origin != nil {
+			list.Origin = *state.origin
+		}
+		state.mu.Unlock()
+		list.Expected = &position.Files
+		if _, err := source(ctx, core.Request{Feed: request.sharedName(), List: &list}); err != nil {
+			return err
+		}
+	}
+	state.mu.Lock()
+	defer state.mu.Unlock()
+	state.place = &place{epoch: position.Epoch, nominal: position.FirstEpoch, position: position}
+	state.seed, state.latest, state.peeks = &position.Seed, nil, 0
+	return nil
+}
+
+// positionArguments has a digest of each argument that decides which rows a position means, and is not at its default.
+// So a position still loads when a later release adds an argument.
+func (s *spec) positionArguments() map[string]string {
+	var values map[string]any
+	encoded, _ := json.Marshal(s.Options) // they have come from JSON
+	_ = json.Unmarshal(encoded, &values)
+	delete(values, "max_bad_rows") // a job that has met bad rows is resumed with a higher one
+	values["features"], values["ledger"] = s.storedFeatures(), s.Ledger
+	values["shuffle"], values["ordered"] = s.Shuffle, !s.Ordered && !s.Shuffle
+	if s.Shuffle && s.ShuffleBytes != defaultShuffleBytes {
+		values["shuffle_buffer"] = s.ShuffleBytes
+	}
+	digests := map[string]string{}
+	for name, value := range values {
+		if value != nil && value != "" && (value != false || name == "header") {
+			digests[name] = digest(value)
+		}
+	}
+	return digests
+}

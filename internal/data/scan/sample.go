@@ -1,0 +1,55 @@
+package scan
+
+import (
+	"context"
+
+	"github.com/treadle-ml/treadle/internal/data/unit"
+)
+
+// Sample looks at the start of a typical file, for the planning of units. It leaves any error for the worker that
+// reads the file to report.
+func (r *Reader) Sample(ctx context.Context, typical unit.Unit) (sample unit.Sample) {
+	if typical.Size == 0 { // it may be a pipe, which can be read only once
+		return sample
+	}
+	target := Target{Path: typical.Path, Size: typical.Size, Expected: HeadOnly}
+	opened, err := r.Open(ctx, r.Inputs[0], target)
+	if err != nil {
+		return sample
+	}
+	defer opened.Close()
+	sample.IsCompressed = opened.isCompressed
+	// The size of the blocks is fixed, since the plan must not depend on tuning.
+	sampler := &Reader{Config: r.Config, Notices: r.Notices}
+	sampler.Config.BlockBytes = unit.MinProbe
+	source := sampler.newScanner(opened)
+	first, _ := source.Next()
+	for first != nil && len(first.Spans) == 0 {
+		first, _ = source.Next()
+	}
+	if first == nil {
+		return sample
+	}
+	last := first.Spans[len(first.Spans)-1]
+	sample.RowBytes = max(float64(last.End-first.Spans[0].Start)/float64(len(first.Spans)), 1)
+	if file := r.asSeekable(opened); file != nil && len(typical.Joined) == 0 {
+		sample.IsSeekable = true
+		sample.CanGuess = file.isTrusted || canGuessIn(file, first)
+	}
+	return sample
+}
+
+// canGuessIn says that guesses would be sure in a file that goes on like its first block, and that they would be right.
+func canGuessIn(file *seekableFile, first *Block) bool {
+	const longRecord = 16 << 10
+	for _, span := range first.Spans {
+		if record := first.Record(span); len(record) >= longRecord {
+			if _, found := file.FindBoundary(record); found {
+				return false
+			}
+		}
+	}
+	records := first.data[first.Spans[0].Start:first.Spans[len(first.Spans)-1].End]
+	_, isSure, _ := file.ConfirmBoundary(records, true, len(records)+1)
+	return isSure
+}

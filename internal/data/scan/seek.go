@@ -1,0 +1,337 @@
+package scan
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/codec"
+	"github.com/treadle-ml/treadle/internal/data/format/csv"
+	"github.com/treadle-ml/treadle/internal/data/format/example"
+	"github.com/treadle-ml/treadle/internal/data/unit"
+	"github.com/treadle-ml/treadle/internal/storage"
+)
+
+// A range starts at some byte in the middle of a file, where a quoted line end or a TFRecord inside a payload can look
+// like the start of a record. There are three ways to find the true one:
+//
+//  1. Guess: take the first place that looks like a start, if a whole probe of records follows it.
+//  2. If the guess is unsure, guess at the starts of earlier ranges, and frame on from there.
+//  3. Frame on from the last place that is known, which at first is the start of the file.
+//
+// A guess that is sure can be wrong only inside a record that is half a probe long, and holds records itself. The
+// reader of the range before has that record, and checks the guess. So no row is ever lost or doubled in silence.
+
+// A boundaryFinder looks for the starts of records in the middle of a file.
+type boundaryFinder interface {
+	// FindBoundary finds the first place after data's first byte that looks like the start of a record.
+	FindBoundary(data []byte) (at int, found bool)
+	// ConfirmBoundary judges data that starts at such a place, and returns where its first record starts. Its answer
+	// depends on nothing but the file and the probe.
+	ConfirmBoundary(data []byte, final bool, probe int) (at int, isSure, needsMore bool)
+	// StartOf returns where a record starts, given where its span does.
+	StartOf(data []byte, start int) int
+}
+
+// A seekableFile is what is known of a file that is neither compressed nor transcoded.
+type seekableFile struct {
+	boundaryFinder
+	*File
+	stored *storage.File
+	// body is the offset of the first record, after any header.
+	body int64
+	// isTrusted says that whatever looks like the start of a record is one, or else that would be an error anyway.
+	isTrusted bool
+
+	mu sync.Mutex
+	// known has some offsets from which framing is right, in order.
+	known []int64
+}
+
+// An extent is where a record lies in its file.
+type extent struct{ start, end int64 }
+
+func (f *seekableFile) extentOf(in *Block, span batch.Span) extent {
+	return extent{in.offset + int64(f.StartOf(in.data, int(span.Start))), in.offset + int64(span.End)}
+}
+
+// asSeekable returns nil for a file that can be read only from its start.
+func (r *Reader) asSeekable(opened *OpenFile) *seekableFile {
+	text, isText := opened.Text()
+	if !opened.IsAsStored || isText && text.Empty() {
+		return nil
+	}
+	file := &seekableFile{boundaryFinder: example.Boundaries{}, File: opened.countingBytes(), stored: opened.stored}
+	file.isTrusted = r.Config.SplitFiles
+	if isText {
+		file.boundaryFinder, file.body = text, int64(text.BodyOffset)
+		// A line end inside a number is an error.
+		isNumeric := r.Config.MaxBadRows == 0 && text.ReadsOnlyNumbers(opened.ownFeatures(r.Config.Features))
+		file.isTrusted = (file.isTrusted || isNumeric) && text.HasRecordBoundaries()
+	}
+	file.known = []int64{file.body}
+	return file
+}
+
+// maxSeekableFiles bounds how many files a reader remembers, so that it need not read their heads again.
+const maxSeekableFiles = 2048
+
+type seekableFiles struct {
+	mu     sync.Mutex
+	byPath map[string]func() (*seekableFile, error)
+}
+
+// seekableOf recognises a unit's file, unless that has been done. It returns nil if the file is not seekable.
+func (r *Reader) seekableOf(ctx context.Context, of unit.Unit) (*seekableFile, error) {
+	files := &r.seekable
+	files.mu.Lock()
+	if files.byPath == nil || len(files.byPath) == maxSeekableFiles && files.byPath[of.Path] == nil {
+		files.byPath = map[string]func() (*seekableFile, error){}
+	}
+	if files.byPath[of.Path] == nil {
+		files.byPath[of.Path] = sync.OnceValues(func() (*seekableFile, error) { return r.recogniseSeekable(ctx, of) })
+	}
+	recognise := files.byPath[of.Path]
+	files.mu.Unlock()
+	return recognise()
+}
+
+func (r *Reader) recogniseSeekable(ctx context.Context, of unit.Unit) (*seekableFile, error) {
+	opened, err := r.Open(ctx, r.Inputs[0], Target{Path: of.Path, Size: of.Size, Pin: of.Pin(of.Path), Expected: HeadOnly})
+	if err != nil {
+		return nil, err
+	}
+	defer opened.Close()
+	return r.asSeekable(opened), nil
+}
+
+// openRange finds a place at or before the range's first record, unless the cursor is there already.
+func (c *Cursor) openRange(ctx context.Context) (err error) {
+	bounds := c.unit.Range
+	c.from, c.to = bounds.From, cmp.Or(bounds.To, math.MaxInt64)
+	if c.source != nil {
+		return nil
+	}
+	if bounds.From == 0 {
+		return c.openFirstRange(ctx)
+	}
+	if c.seekable == nil {
+		c.seekable, err = c.reader.seekableOf(ctx, c.unit)
+	}
+	if c.seekable == nil {
+		return err
+	}
+	var entered *middleSource
+	if bounds.Probe > 0 && bounds.From > c.seekable.body {
+		entered, err = c.guess(ctx, bounds.From)
+	}
+	if entered == nil && err == nil {
+		entered, err = c.catchUp(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	if c.reader.Config.Shuffle {
+		entered.wanted = bounds.To
+	}
+	c.source = entered
+	return nil
+}
+
+// openFirstRange reads from the start of the file, and so knows the numbers of its lines.
+func (c *Cursor) openFirstRange(ctx context.Context) error {
+	target := Target{Path: c.unit.Path, Size: c.unit.Size, Pin: c.unit.Pin(c.unit.Path)}
+	if c.reader.Config.Shuffle {
+		target.Expected = max(c.expectedFrom(0), HeadOnly)
+	}
+	opened, err := c.reader.Open(ctx, c.reader.Inputs[0], target)
+	if err != nil {
+		return err
+	}
+	c.source, c.seekable = c.reader.Scan(opened), c.reader.asSeekable(opened)
+	if c.seekable == nil {
+		c.to = math.MaxInt64
+	}
+	return nil
+}
+
+// expectedFrom is how many bytes are likely to be read from an offset on, or 0 for all.
+func (c *Cursor) expectedFrom(offset int64) int64 {
+	if c.unit.Range.To == 0 {
+		return 0
+	}
+	return max(c.unit.Range.To-offset, int64(c.unit.Range.Probe)) + 2*overshootBytes
+}
+
+// A middleSource frames a file from a record in its middle.
+type middleSource struct {
+	*scanner
+	stored io.Closer
+}
+
+func (s *middleSource) Close() { _ = s.stored.Close() } // it was only read
+
+func (c *Cursor) openMiddle(ctx context.Context, offset int64) (*middleSource, error) {
+	stored, err := c.reader.openAt(ctx, c.seekable.stored, offset, c.expectedFrom(offset))
+	if err != nil {
+		return nil, err
+	}
+	middle := &scanner{
+		reader: c.reader, file: c.seekable.File, source: stored, skipsDamage: c.reader.Config.MaxBadRows > 0,
+	}
+	if c.reader.Config.SplitFiles {
+		middle.skipsDamage = middle.skipsDamage && c.unit.Range.To == 0 // it could be a false boundary
+		middle.explain = func(damage error) error { return fmt.Errorf("%w; or else %w", damage, errFalseBoundary) }
+	}
+	middle.startAt(offset)
+	return &middleSource{middle, stored}, nil
+}
+
+func (s *scanner) startAt(offset int64) {
+	s.offset, s.framer = offset, example.NewFramerAt(offset)
+	if text, isText := s.file.format.(csv.Format); isText {
+		s.framer = text.NewFramerAt(offset)
+	}
+}
+
+// maxGuessBytes bounds what is read for one guess.
+const maxGuessBytes = 64 << 20
+
+// guess enters the file at the first record that starts at an offset or later. It returns nil if it is unsure.
+func (c *Cursor) guess(ctx context.Context, offset int64) (*middleSource, error) {
+	s, err := c.openMiddle(ctx, offset-1)
+	if err != nil {
+		return nil, err
+	}
+	file, probe := c.seekable, c.unit.Range.Probe
+	for size := probe + overshootBytes; size <= maxGuessBytes; size *= 2 {
+		longer := newBlock(file.File, max(size, c.reader.Config.BlockBytes))
+		if s.pending != nil {
+			copy(longer.data, s.pending.data[:s.filled])
+			s.pending.Recycle()
+		}
+		var more int
+		more, s.end = codec.Fill(s.source, longer.data[s.filled:size])
+		s.pending = longer
+		s.filled += more
+		final := s.end == io.EOF //nolint:errorlint // a wrapped EOF is a fault
+		if s.end != nil && !final {
+			s.Close()
+			return nil, s.end
+		}
+		data := longer.data[:s.filled]
+		at, found := file.FindBoundary(data)
+		isSure, needsMore := final, !final
+		switch {
+		case !found: // at the end of the file, any damage here is for the range before to find
+			at = len(data)
+		case file.isTrusted:
+			isSure = true
+		default:
+			var skipped int
+			skipped, isSure, needsMore = file.ConfirmBoundary(data[at:], final, probe)
+			at += skipped
+		}
+		if isSure {
+			s.filled = copy(longer.data, data[at:])
+			s.startAt(offset - 1 + int64(at))
+			return s, nil
+		}
+		if !needsMore {
+			break
+		}
+	}
+	s.Close()
+	return nil, nil
+}
+
+// catchUp enters the file shortly before the range, at a place to which it has framed its way.
+func (c *Cursor) catchUp(ctx context.Context) (*middleSource, error) {
+	file, bounds := c.seekable, c.unit.Range
+	// The file's other readers wait, since they would mostly frame the same bytes.
+	file.mu.Lock()
+	defer file.mu.Unlock()
+	if bounds.From-file.knownBefore(bounds.From) > 2*int64(c.reader.Config.BlockBytes) {
+		if err := c.frameUpTo(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return c.openMiddle(ctx, file.knownBefore(bounds.From))
+}
+
+// knownBefore returns the last known offset before another, or else the first. A record that lies across the other
+// offset is then read, and so can be checked. The caller holds the lock.
+func (f *seekableFile) knownBefore(offset int64) int64 {
+	next, _ := slices.BinarySearch(f.known, offset)
+	return f.known[max(next-1, 0)]
+}
+
+// frameUpTo frames the file up to the range, and notes where each block starts.
+func (c *Cursor) frameUpTo(ctx context.Context) (err error) {
+	file, bounds := c.seekable, c.unit.Range
+	known := file.knownBefore(bounds.From)
+	var source *middleSource
+	// Only the starts of ranges are guessed at, since no other guess would be checked.
+	for back := bounds.Stride; bounds.Probe > 0 && back > 0 && bounds.From-back > known && source == nil; back *= 2 {
+		source, err = c.guess(ctx, bounds.From-back)
+		if err != nil {
+			return err
+		}
+		if source != nil && source.offset >= bounds.From { // it would not frame the record that lies across the start
+			source.Close()
+			source = nil
+		}
+	}
+	if source == nil {
+		source, err = c.openMiddle(ctx, known)
+		if err != nil {
+			return err
+		}
+	}
+	defer source.Close()
+	for !source.done && source.offset < bounds.From {
+		if at, isKnown := slices.BinarySearch(file.known, source.offset); !isKnown {
+			file.known = slices.Insert(file.known, at, source.offset)
+		}
+		if passed, _ := source.Next(); passed != nil {
+			passed.Recycle()
+		}
+	}
+	return source.err
+}
+
+var errFalseBoundary = errors.New("the file was cut by byte range inside a row, and needs split_files=False")
+
+// noteSuspect looks at a record that may lie across the end of the range, and notes it if a guess could go wrong there.
+func (c *Cursor) noteSuspect(in *Block, span batch.Span) {
+	record, probe := c.seekable.extentOf(in, span), int64(c.unit.Range.Probe)
+	if probe == 0 || record.end <= c.to || record.end-c.to < probe/2 && !c.seekable.isTrusted {
+		return
+	}
+	if _, found := c.seekable.FindBoundary(in.data[c.to-1-in.offset : span.End]); found {
+		c.suspect = record
+	}
+}
+
+// checkEnd fails if the reader of the next range would start inside this range's last record.
+func (c *Cursor) checkEnd(ctx context.Context) error {
+	last := c.suspect
+	if last.end <= c.to {
+		return nil
+	}
+	next, err := c.guess(ctx, c.to)
+	if next == nil {
+		return err
+	}
+	next.Close()
+	if next.offset < last.end {
+		return c.seekable.ErrorAt(last.start, fmt.Errorf("this row holds what looks like rows, so %w", errFalseBoundary))
+	}
+	return nil
+}

@@ -1,0 +1,80 @@
+// Package unit names the rows of a feed's files, before any of them is read.
+//
+// A [Listing] has the files, each pinned to its version. A [Unit] is one of them, with a selector of its rows: all, a
+// byte range, a stripe or a piece. Package scan reads units, and package plan decides which units there are.
+package unit
+
+import "github.com/treadle-ml/treadle/internal/storage"
+
+// Inflation is how many times larger a compressed file is supposed to get.
+const Inflation = 8
+
+// A Unit is a version of a file, and a selector of its rows. It has at most one selector, and without one it has all
+// the rows.
+type Unit struct {
+	Path string `json:"path"`
+	// Joined are the files whose rows go beside this one's. Size includes them.
+	Joined []string `json:"joined,omitempty"`
+	Size   int64    `json:"size"`
+	// Versions are what the listing found at Path, and then at each of Joined. Without them, any version is read.
+	Versions []storage.Version `json:"versions,omitempty"`
+
+	Range  Range  `json:"range,omitzero"`
+	Stripe Stripe `json:"stripe,omitzero"`
+	// Phase shifts the stripe. It differs from file to file, or one stripe would get the first record of each.
+	Phase int64  `json:"phase,omitempty"`
+	Piece *Piece `json:"piece,omitempty"`
+}
+
+// A Range selects the records that start at byte From or later, and before To. In a file that turns out not to be
+// seekable, the range that starts at 0 has all the records.
+type Range struct {
+	From int64 `json:"from,omitempty"`
+	// To is 0 for the end of the file.
+	To int64 `json:"to,omitempty"`
+	// Probe is how many bytes must look like records for a reader to start at them. If it is 0, the reader frames the
+	// file from its start instead.
+	Probe int `json:"probe,omitempty"`
+	// Stride, if it is not 0, is the distance between the starts of the file's ranges.
+	Stride int64 `json:"stride,omitempty"`
+}
+
+// MinProbe is the least [Range.Probe] that is not 0.
+const MinProbe = 64 << 10
+
+// A Sample is what the start of a typical file shows.
+type Sample struct {
+	// RowBytes is the mean size of a record, or 0 if none was found.
+	RowBytes     float64 `json:"row_bytes"`
+	IsCompressed bool    `json:"compressed"`
+	// IsSeekable says that the file can be read by ranges, and CanGuess that their first records can be found without
+	// framing the file from its start.
+	IsSeekable bool `json:"seekable"`
+	CanGuess   bool `json:"can_guess"`
+}
+
+// Whole is the unit of all of a file's records.
+func Whole(path string, size int64) Unit { return Unit{Path: path, Size: size} }
+
+// Pin holds a read of one of the unit's files to its listed version.
+func (u Unit) Pin(path string) storage.Pin {
+	for i, version := range u.Versions {
+		if i == 0 && path == u.Path || i > 0 && path == u.Joined[i-1] {
+			// Of a file's ranges only the last reads to its end, but all its stripes do.
+			return storage.Pin{Version: version, MayGrow: u.Stripe.IsWhole()}
+		}
+	}
+	return storage.Pin{}
+}
+
+// Bytes is about how much of the stored file the unit keeps.
+func (u Unit) Bytes() float64 {
+	switch {
+	case u.Piece != nil:
+		return float64(u.Size) / float64(u.Piece.Pieces)
+	case u.Range.To > 0:
+		return float64(u.Range.To - u.Range.From)
+	default:
+		return float64(u.Size-u.Range.From) * u.Stripe.Fraction()
+	}
+}

@@ -1,0 +1,246 @@
+package core
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/treadle-ml/treadle/internal/shard/internal/bitset"
+	"github.com/treadle-ml/treadle/internal/shard/partcount"
+	"github.com/treadle-ml/treadle/internal/shard/plan"
+)
+
+// State is all that the coordinator knows. Its JSON is its snapshot, so the fields of the types below are exported. It
+// is not safe for concurrent use.
+type State struct {
+	Members []string
+	// Seed is where the feeds without one derive theirs from.
+	Seed     uint64
+	Feeds    map[string]*feed
+	Supplies map[int]*supply
+	Accounts map[string]*feedAccount
+	// Clock orders feeds and supplies by when they were made and used.
+	Clock int
+	// Departed members will make no more calls. Some of them have Failed.
+	Departed, Failed bitset.Set
+	// LastFeeds has the feed that each member has joined last.
+	LastFeeds map[int]string
+	Stop      stop
+
+	// PieceBytes, if it is set, gives the size of a piece after decompression.
+	PieceBytes func(supply, number int) float64 `json:"-"`
+
+	effects Effects
+}
+
+// Effects are what the caller has to do after a change.
+type Effects struct {
+	// Wakes says that requests which have had to wait may now be answered.
+	Wakes bool
+	// IsDurable says that no log entry replays the change, so no member may hear of it before a snapshot has it.
+	IsDurable bool
+	Warnings  []string
+	// Opened supplies are to be opened, and Retired ones closed.
+	Opened  []Supply
+	Retired []int
+	// Stores are to be written before the response is sent. [State.Stored] follows each.
+	Stores     []Store
+	PartCounts []partcount.Count
+}
+
+// A feed is the iterations over the members' feeds of one name.
+type feed struct {
+	Made       int
+	Iterations []*iteration
+	// Cursors says where each member is.
+	Cursors map[int]*cursor
+	// HasBegun says that an iteration began before the stop.
+	HasBegun bool
+}
+
+// An iteration is one loop of the members' scripts over a feed, for one or more epochs.
+type iteration struct {
+	Feed           string
+	Number, Origin int
+	Config         Config
+	FirstMember    int
+	Sessions       map[int]*session
+	// IsRead says that some session has been more than a peek.
+	IsRead                 bool
+	IsStoppable, IsStopped bool
+
+	// Supply is the number of the supply that the pieces come from, or 0.
+	Supply int
+	fixedSupply
+	lockStep
+}
+
+// New returns the state of a job in which nothing has been read.
+func New(members []string, seed uint64) *State {
+	return &State{
+		Members: members, Seed: seed, Feeds: map[string]*feed{}, Supplies: map[int]*supply{},
+		Accounts: map[string]*feedAccount{}, LastFeeds: map[int]string{},
+	}
+}
+
+// TakeEffects returns the effects of the changes since the last call.
+func (s *State) TakeEffects() Effects {
+	taken := s.effects
+	s.effects = Effects{}
+	return taken
+}
+
+func (s *State) warn(message string) { s.effects.Warnings = append(s.effects.Warnings, message) }
+
+func (s *State) changeDurably() { s.effects.IsDurable, s.effects.Wakes = true, true }
+
+func (s *State) tick() int {
+	s.Clock++
+	return s.Clock
+}
+
+var errNotJoined = errors.New("the application master does not know this iteration of the feed")
+
+// Apply answers a member's request, or returns [ErrNotYet].
+func (s *State) Apply(now time.Time, member int, request Request) (response Response, err error) {
+	if request.Join != nil {
+		response.Membership, err = s.join(now, member, request)
+		return response, err
+	}
+	it, own := s.find(member, request)
+	switch {
+	case request.Leave != nil && (own == nil || own.HasLeft):
+		return response, nil
+	case own == nil || own.HasLeft && request.Locate == nil:
+		return response, errNotJoined
+	}
+	response.BadRows = s.progress(it, own, request.Progress)
+	if request.Leave != nil {
+		s.leave(it, own, *request.Leave)
+		return response, nil
+	}
+	if err := cmp.Or(s.failureOf(it), s.checkTails(it, own)); err != nil {
+		return response, err
+	}
+	switch {
+	case request.Acquire != nil:
+		response.Lease = s.acquire(now, it, own, *request.Acquire)
+	case request.Step != nil:
+		response.Grant, err = s.step(now, it, own, *request.Step)
+	case request.Locate != nil:
+		response.Position, err = s.locate(it, own, *request.Locate)
+	}
+	return response, err
+}
+
+// Replay repeats a call that came after the snapshot, with the same outcome. Entries must come in their order. A call
+// whose response was lost has no entry, and its member will make it again.
+func (s *State) Replay(member int, entry LogEntry) {
+	request := entry.Request
+	it, own := s.find(member, request)
+	if own == nil {
+		return
+	}
+	s.progress(it, own, request.Progress)
+	switch {
+	case own.HasLeft:
+	case entry.Lease != nil && request.Acquire.Number == own.leaseCount():
+		s.issue(it, own, entry.Lease.Epoch, entry.Lease.Run)
+	case request.Step != nil && it.Config.isInStep():
+		it.replayStep(own, *request.Step, entry.Verdict)
+	}
+}
+
+// find returns the session that a request is about, if there is one.
+func (s *State) find(member int, request Request) (*iteration, *session) {
+	if known := s.Feeds[request.Feed]; known != nil {
+		for _, it := range slices.Backward(known.Iterations) {
+			if own := it.Sessions[member]; own != nil && own.Name == request.Session {
+				return it, own
+			}
+		}
+	}
+	return nil, nil
+}
+
+// iterations gives every iteration, in an order that does not depend on chance.
+func (s *State) iterations(yield func(*iteration) bool) {
+	for _, known := range s.feedsByAge() {
+		for _, it := range slices.Clone(known.Iterations) {
+			if !yield(it) {
+				return
+			}
+		}
+	}
+}
+
+func (s *State) feedsByAge() []*feed {
+	return slices.SortedFunc(maps.Values(s.Feeds), func(a, b *feed) int { return a.Made - b.Made })
+}
+
+// sessions gives an iteration's sessions in the order of their members.
+func (it *iteration) sessions() []*session {
+	return slices.SortedFunc(maps.Values(it.Sessions), func(a, b *session) int { return a.Member - b.Member })
+}
+
+// isActive says that some member is in the iteration.
+func (it *iteration) isActive() bool {
+	for _, each := range it.Sessions {
+		if !each.HasLeft {
+			return true
+		}
+	}
+	return false
+}
+
+// isPast says that every member has left the iteration for good, or has departed.
+func (s *State) isPast(it *iteration) bool {
+	for member := range s.Members {
+		own := it.Sessions[member]
+		if !s.Departed.Has(member) && (own == nil || !own.HasLeft || own.IsPeek) {
+			return false
+		}
+	}
+	return true
+}
+
+// NeedsListing says whether members may yet read a listing.
+func (s *State) NeedsListing(name string, origin int) bool {
+	known := s.Feeds[name]
+	return known != nil && slices.ContainsFunc(known.Iterations, func(it *iteration) bool {
+		return it.Origin == origin && it.Supply == 0 && !s.isPast(it)
+	})
+}
+
+// forgetPast drops the iterations that every member has gone on from. One that a stop has cut short stays, since it
+// has the job's position.
+func (s *State) forgetPast(known *feed) {
+	hasStopped := false
+	known.Iterations = slices.DeleteFunc(known.Iterations, func(it *iteration) bool {
+		if it.IsStopped && !hasStopped {
+			hasStopped = true
+			return false
+		}
+		for member := range s.Members {
+			if at := known.Cursors[member]; !s.Departed.Has(member) && (at == nil || at.Iteration <= it.Number) {
+				return false
+			}
+		}
+		if it.isActive() {
+			return false
+		}
+		s.closeAccount(it)
+		return true
+	})
+}
+
+// runsOf returns the queue of an epoch that a member takes its leases from.
+func (s *State) runsOf(it *iteration, member, epoch int) *[]plan.Run {
+	if it.Supply != 0 {
+		return &s.Supplies[it.Supply].Queue
+	}
+	shares := it.epoch(epoch, len(s.Members)).Shares
+	return &shares[member%len(shares)]
+}

@@ -1,0 +1,192 @@
+package shard
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/treadle-ml/treadle/internal/data/unit"
+	"github.com/treadle-ml/treadle/internal/shard/core"
+	"github.com/treadle-ml/treadle/internal/shard/plan"
+)
+
+// These bound the memory of a program that keeps making new feeds. The least recently used listing is dropped, and
+// made again if its feed comes back. The last minListings stay whatever their size, as do those that are being read.
+const maxListings, maxListingBytes, minListings = 64, 96 << 20, 3
+
+// keptPlans covers the members that are still in one epoch while others have begun the next.
+const keptPlans = 2
+
+// listed is one Feed's listing, which is the same for all its iterations.
+type listed struct {
+	feed   string
+	origin int
+	// listing is a lock, which is held while the files are listed. That must neither block other feeds nor be done
+	// twice. files is set under the coordinator's lock too.
+	listing chan struct{}
+	files   *unit.Listing
+
+	mu    sync.Mutex
+	plans []cachedPlan
+}
+
+type cachedPlan struct {
+	planKey
+	*plan.Plan
+}
+
+type planKey struct {
+	layout plan.Layout
+	seed   uint64
+	epoch  int
+}
+
+func newListed(feed string, origin int, files *unit.Listing) *listed {
+	return &listed{feed: feed, origin: origin, listing: make(chan struct{}, 1), files: files}
+}
+
+func (l *listed) planOf(layout plan.Layout, seed uint64, epoch int) *plan.Plan {
+	key := planKey{layout, seed, epoch}
+	if layout.Window == 0 {
+		key = planKey{layout: layout}
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if at := slices.IndexFunc(l.plans, func(each cachedPlan) bool { return each.planKey == key }); at >= 0 {
+		return l.plans[at].Plan
+	}
+	if len(l.plans) == keptPlans {
+		l.plans = slices.Delete(l.plans, 0, 1)
+	}
+	made := plan.New(l.files, layout, seed, epoch)
+	l.plans = append(l.plans, cachedPlan{key, made})
+	return made
+}
+
+// listingOf lists a Feed's files, unless that has been done.
+func (c *Coordinator) listingOf(ctx context.Context, feed string, origin int, inputs [][]string) (*listed, error) {
+	c.mu.Lock()
+	var known *listed
+	if at := slices.IndexFunc(c.listings, func(l *listed) bool { return l.feed == feed && l.origin == origin }); at >= 0 {
+		known = c.listings[at]
+		c.listings = slices.Delete(c.listings, at, at+1)
+	} else {
+		known = newListed(feed, origin, nil)
+		c.forgetListings()
+	}
+	c.listings = append(c.listings, known)
+	c.mu.Unlock()
+
+	select {
+	case known.listing <- struct{}{}:
+		defer func() { <-known.listing }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if known.files == nil {
+		files, err := unit.ListFrom(c.config.Store)(ctx, inputs)
+		if err != nil {
+			return nil, err
+		}
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		known.files = files
+	}
+	return known, nil
+}
+
+// forgetListings drops old listings, to make room for one more.
+func (c *Coordinator) forgetListings() {
+	kept, bytes := 0, 0
+	for at, each := range slices.Backward(slices.Clone(c.listings)) {
+		if each.files != nil {
+			bytes += each.files.Footprint()
+		}
+		kept++
+		isSpare := kept >= maxListings || kept >= minListings && bytes > maxListingBytes
+		if isSpare && !c.state.NeedsListing(each.feed, each.origin) {
+			c.listings = slices.Delete(c.listings, at, at+1)
+		}
+	}
+}
+
+func (c *Coordinator) list(ctx context.Context, feed string, asked core.List) (response core.Response, _ error) {
+	known, err := c.listingOf(ctx, feed, asked.Origin, asked.Inputs)
+	if err != nil {
+		return response, err
+	}
+	response.Overview = known.files.Overview()
+	if asked.Expected != nil {
+		err = checkFiles(*asked.Expected, known.files)
+	}
+	return response, err
+}
+
+func checkFiles(saved unit.Digest, files *unit.Listing) error {
+	if difference := saved.Difference(files); difference != "" {
+		return fmt.Errorf("the feed's state does not fit its files: %s; "+
+			`restore the files, or leave the state out and give start_epoch=state["epoch"]`, difference)
+	}
+	return nil
+}
+
+// open works out what an iteration needs to know of its files.
+func (c *Coordinator) open(
+	ctx context.Context, feed string, join core.Join, needed *core.OpeningError,
+) (*core.Opening, error) {
+	config := needed.Config
+	known, err := c.listingOf(ctx, feed, needed.Origin, config.Inputs)
+	if err != nil {
+		return nil, err
+	}
+	demand, shares := join.Demand, 1
+	demand.Members = len(c.config.Members)
+	if demand.IsInStep {
+		shares = demand.Members
+	}
+	opening := &core.Opening{Files: known.files.Digest(), Layout: plan.Choose(known.files, demand)}
+	opening.MixesPoorly = opening.Layout.MixesPoorly(known.files, demand)
+	if config.Epochs.Resumed == "" || join.Position == nil {
+		return opening, nil
+	}
+	if err := checkFiles(join.Position.Files, known.files); err != nil {
+		return nil, err
+	}
+	for _, left := range join.Position.Begun {
+		if left.Epoch < config.Epochs.First || config.Epochs.End > 0 && left.Epoch >= config.Epochs.End {
+			continue
+		}
+		planned := func() *plan.Plan { return known.planOf(left.Layout, needed.Seed, left.Epoch) }
+		switch runs := slices.Concat(left.Shares...); {
+		case !demand.IsInStep && demand.Members > 1:
+			left.Shares = [][]plan.Run{planned().Loosen(runs, demand.Members, demand.Sample.RowBytes)}
+		case len(left.Shares) != shares:
+			left.Shares = planned().Deal(runs, shares, demand.Sample.RowBytes)
+		}
+		opening.Resumed = append(opening.Resumed, left)
+	}
+	return opening, nil
+}
+
+// splitOf finds the units of a lease.
+func (c *Coordinator) splitOf(ctx context.Context, feed string, lease *core.Lease) (plan.Split, error) {
+	source := lease.Source
+	if source.Supply != 0 {
+		c.mu.Lock()
+		from := c.supplies[source.Supply]
+		c.mu.Unlock()
+		if from == nil {
+			return plan.Split{}, errClosed
+		}
+		return from.splitOf(lease), nil
+	}
+	known, err := c.listingOf(ctx, feed, source.Origin, source.Config.Inputs)
+	if err != nil {
+		return plan.Split{}, err
+	}
+	if difference := source.Files.Difference(known.files); difference != "" { // it has been dropped, and made again
+		return plan.Split{}, fmt.Errorf("the feed's files are not those that its epoch began with: %s", difference)
+	}
+	return known.planOf(source.Layout, source.Seed, lease.Epoch).Split(lease.Run.First), nil
+}
