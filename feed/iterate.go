@@ -97,7 +97,8 @@ func (s *Service) iterate(ctx context.Context, conn *net.UnixConn, request *spec
 		defer stopLeaving()
 		batches.leave(leaving, cause)
 	}
-	if ctx.Err() == nil {
+	// Lending a batch to a consumer that has just hung up fails, but the iteration has not.
+	if ctx.Err() == nil && !hasHungUp(conn) {
 		if err == nil {
 			state.markDelivered(it.ring.Load(), it.lent)
 		}
