@@ -1,0 +1,246 @@
+"""Saving a feed's position and resuming from it, outside a job."""
+
+import gzip
+import itertools
+import json
+import os
+import shutil
+
+import pytest
+
+import treadle
+
+ID = {"id": treadle.Feature("int64", columns=0)}
+
+
+def write(folder, name, ids):
+    text = "".join(f"{i},row {i}\n" for i in ids).encode()
+    (folder / name).write_bytes(gzip.compress(text, mtime=0) if name.endswith(".gz") else text)
+    os.utime(folder / name, (1_700_000_000, 1_700_000_000))
+
+
+@pytest.fixture
+def rows(tmp_path):
+    folder = tmp_path / "rows"
+    folder.mkdir()
+    for part in range(3):
+        write(folder, f"part-{part}", range(1000 * part, 1000 * part + 1000))
+    return folder
+
+
+def ids(batches):
+    return [[int(i) for i in batch["id"]] for batch in batches]
+
+
+def through_json(state):
+    return json.loads(json.dumps(state))
+
+
+def train(feed, epochs, states):
+    """The manual's loop. It returns each step's epoch and ids, and adds the state after each."""
+    steps = []
+    for epoch in range(feed.epoch, epochs):
+        for batch in feed:
+            steps.append((epoch, batch["id"].tolist()))
+            states.append(through_json(feed.state_dict()))
+    return steps
+
+
+@pytest.mark.parametrize("tail", ["keep", "pad", "drop"])
+@pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.parametrize("batch_size", [500, 700])
+def test_a_run_resumes_with_the_very_batches_from_any_step(rows, tail, shuffle, batch_size):
+    def make():
+        return treadle.Feed(rows, ID, batch_size=batch_size, tail=tail, shuffle=shuffle)
+
+    states = []
+    whole = train(make(), 2, states)
+    for done, state in enumerate(states, 1):
+        resumed = make()
+        resumed.load_state_dict(state)
+        assert resumed.epoch == (whole[done][0] if done < len(whole) else 2)
+        assert train(resumed, 2, []) == whole[done:]
+
+
+@pytest.mark.parametrize("epochs", [3, None])
+def test_a_loop_of_several_epochs_ends_where_it_would_have(rows, epochs):
+    feed = treadle.Feed(rows, ID, batch_size=400, shuffle=True, epochs=epochs)
+    batches = iter(feed)
+    next(itertools.islice(batches, 10, None))
+    resumed = treadle.Feed(rows, ID, batch_size=400, shuffle=True, epochs=epochs)
+    resumed.load_state_dict(feed.state_dict())
+    assert resumed.epoch == 1
+    assert ids(itertools.islice(resumed, 40)) == ids(itertools.islice(batches, 40))
+
+
+def test_a_state_is_exact_before_a_loop_after_one_and_after_a_break(rows):
+    feed = treadle.Feed(rows, ID, batch_size=100, shuffle=True)
+    before = feed.state_dict()
+    first = ids(feed)
+    after = feed.state_dict()
+    head = ids(itertools.islice(feed, 7))
+    broken = feed.state_dict()
+
+    def resume(state):
+        resumed = treadle.Feed(rows, ID, batch_size=100, shuffle=True)
+        resumed.load_state_dict(state)
+        assert resumed.state_dict() == state
+        next(iter(resumed))  # a peek, as to build a model
+        return resumed.epoch, ids(resumed)
+
+    assert resume(before) == (0, first)
+    epoch, second = resume(after)
+    assert (epoch, second[:7]) == (1, head)
+    assert resume(broken) == (1, second[7:])
+
+
+def test_a_peek_takes_an_epoch_unless_the_script_follows_the_epochs(rows):
+    feed = treadle.Feed(rows, ID, batch_size=100, shuffle=True, seed=1)
+    first, second = (next(iter(feed))["id"].tolist() for _ in range(2))
+    assert first != second
+    assert feed.epoch == 0
+    assert ids(feed)[0] == first
+
+
+def test_joins_bad_rows_and_another_batch_size(tmp_path):
+    (tmp_path / "a").write_text("".join(f"{i if i % 500 else 'bad'}\n" for i in range(1, 3001)))
+    (tmp_path / "b.gz").write_bytes(gzip.compress(b"".join(b"%d\n" % -i for i in range(1, 3001))))
+
+    def make(batch_size, max_bad_rows=6):
+        paths = {"id": tmp_path / "a", "minus": tmp_path / "b.gz"}
+        features = {name: treadle.Feature("int64") for name in paths}
+        options = {"shuffle": True, "header": False, "max_bad_rows": max_bad_rows}
+        return treadle.Feed(paths, features, batch_size=batch_size, **options)
+
+    feed = make(100)
+    head = ids(itertools.islice(feed, 17))
+    resumed = make(64)
+    resumed.load_state_dict(feed.state_dict())
+    rest = list(resumed)
+    assert all((batch["id"] == -batch["minus"]).all() for batch in rest)
+    assert sorted(sum(head + ids(rest), [])) == [i for i in range(1, 3001) if i % 500]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda rows: write(rows, "part-1", range(5)), "part-1 has changed its size or time"),
+        (lambda rows: write(rows, "part-9", range(5)), "part-9 is not among the files"),
+        (lambda rows: (rows / "part-2").unlink(), "part-2 is no longer among the files"),
+    ],
+)
+def test_changed_files_are_refused_by_name(rows, change, message):
+    state = treadle.Feed(rows, ID, batch_size=10).state_dict()
+    change(rows)
+    with pytest.raises(treadle.Error, match=message):
+        treadle.Feed(rows, ID, batch_size=10).load_state_dict(state)
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [
+        {"seed": 2},
+        {"shuffle": False},
+        {"shuffle_buffer": 2**21},
+        {"skip_rows": 1},
+        {"header": False},
+        {"features": {"id": treadle.Feature("int32", columns=0)}},
+    ],
+)
+def test_changed_arguments_are_refused_by_name(rows, changed):
+    arguments = {"features": ID, "batch_size": 10, "shuffle": True, "seed": 1}
+    state = treadle.Feed(rows, **arguments).state_dict()
+    with pytest.raises(treadle.Error, match=f"other values of {next(iter(changed))};"):
+        treadle.Feed(rows, **{**arguments, **changed}).load_state_dict(state)
+
+
+def test_what_is_no_state_is_refused(rows, tmp_path):
+    feed = treadle.Feed(rows, ID, batch_size=10)
+    state = feed.state_dict()
+    for given, message in [
+        (json.dumps(state), "must be the dict"),
+        ({"model": 1}, "not what a feed's state_dict"),
+        ({**state, "version": 99}, "later release"),
+        ({**state, "epoch": "1"}, "damaged"),
+    ]:
+        with pytest.raises(treadle.Error, match=message):
+            feed.load_state_dict(given)
+    with pytest.raises(treadle.Error, match="has not been iterated"):
+        feed.state_dict(steps=3)
+    with pytest.raises(treadle.Error, match="give it ledger="):
+        treadle.Feed(rows, ID, batch_size=10, watch=True).state_dict()
+    feed.load_state_dict(state)
+    with pytest.raises(treadle.Error, match='mode="resume"'):
+        feed.results(tmp_path / "out")
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_a_streams_state_takes_its_ledger_back(rows, tmp_path, shuffle):
+    def make():
+        return treadle.Feed(rows, ID, batch_size=100, ledger=tmp_path / "ledger", shuffle=shuffle)
+
+    feed, steps = make(), []
+    for batch in feed:
+        steps.append(batch["id"].tolist())
+        if len(steps) == 13:
+            state = through_json(feed.state_dict())
+    write(rows, "part-3", range(3000, 3100))
+    assert sorted(sum(ids(make()), [])) == list(range(3000, 3100))
+    resumed = make()
+    resumed.load_state_dict(state)
+    assert sorted(sum(steps[:13] + ids(resumed), [])) == list(range(3100))
+    assert ids(make()) == []
+
+    shutil.rmtree(tmp_path / "ledger")
+    resumed = make()
+    resumed.load_state_dict(state)
+    with pytest.raises(treadle.Error, match="removed or replaced since"):
+        ids(resumed)
+
+
+@pytest.mark.parametrize("way", ["direct", "staged", "distributed"])
+def test_behind_tf_data_the_script_tells_its_steps(rows, way):
+    import tensorflow as tf
+
+    def dataset_of(feed):
+        if way == "distributed":
+            return feed.distribute(tf.distribute.MirroredStrategy(["CPU:0"]), lambda batch: batch)
+        return feed.dataset() if way == "direct" else feed.dataset().prefetch(8)
+
+    def make():
+        return treadle.Feed(rows, ID, batch_size=100, shuffle=True)
+
+    feed, steps, states = make(), [], {}
+    for step, batch in enumerate(dataset_of(feed), 1):
+        steps.append(batch["id"].numpy().tolist())
+        states[step] = feed.state_dict(steps=step)
+        if step == 1:
+            with pytest.raises(treadle.Error, match=r"state_dict\(steps="):
+                feed.state_dict()
+            with pytest.raises(treadle.Error, match="is more than the"):
+                feed.state_dict(steps=31)
+    assert feed.state_dict()["epoch"] == states[30]["epoch"] == 1
+    for step in (1, 12, 29):
+        resumed = make()
+        resumed.load_state_dict(states[step])
+        assert ids(dataset_of(resumed)) == steps[step:]
+
+
+def test_a_checkpoint_keeps_the_position(rows, tmp_path):
+    import tensorflow as tf
+
+    def make():
+        feed = treadle.Feed(rows, ID, batch_size=100, shuffle=True)
+        position = feed.trackable()
+        return feed, position, tf.train.Checkpoint(total=tf.Variable(0), feed=position)
+
+    feed, position, checkpoint = make()
+    steps = []
+    for step, batch in enumerate(feed.dataset().prefetch(4), 1):
+        steps.append(batch["id"].numpy().tolist())
+        if step == 9:
+            position.steps = tf.Variable(step)
+            saved = checkpoint.save(str(tmp_path / "checkpoint"))
+    feed, position, checkpoint = make()
+    checkpoint.restore(saved).assert_consumed()
+    assert ids(feed.dataset()) == steps[9:]
