@@ -140,11 +140,8 @@ func (c *Coordinator) open(
 	if err != nil {
 		return nil, err
 	}
-	demand, shares := join.Demand, 1
+	demand := join.Demand
 	demand.Members = len(c.config.Members)
-	if demand.IsInStep {
-		shares = demand.Members
-	}
 	opening := &core.Opening{Files: known.files.Digest(), Layout: plan.Choose(known.files, demand)}
 	opening.MixesPoorly = opening.Layout.MixesPoorly(known.files, demand)
 	if config.Epochs.Resumed == "" || join.Position == nil {
@@ -158,13 +155,7 @@ func (c *Coordinator) open(
 			continue
 		}
 		planned := func() *plan.Plan { return known.planOf(left.Layout, needed.Seed, left.Epoch) }
-		switch runs := slices.Concat(left.Shares...); {
-		case !demand.IsInStep && demand.Members > 1:
-			left.Shares = [][]plan.Run{planned().Loosen(runs, demand.Members, demand.Sample.RowBytes)}
-		case len(left.Shares) != shares:
-			left.Shares = planned().Deal(runs, shares, demand.Sample.RowBytes)
-		}
-		opening.Resumed = append(opening.Resumed, left)
+		opening.Resumed = append(opening.Resumed, left.DealtFor(demand, planned))
 	}
 	return opening, nil
 }

@@ -33,6 +33,8 @@ type repeat struct {
 	Why  string
 	// IsAll says that the run has no other rows.
 	IsAll bool `json:",omitempty"`
+	// End is the run's. Pieces that were mixed must be leased together again, or other rows would come first.
+	End int `json:",omitempty"`
 }
 
 // repeats has the repeat of each run in a queue that has one.
@@ -69,7 +71,7 @@ func (s *State) noteRepeat(it *iteration, own *session, index int, before int64,
 			again = repeat{Rows: taken, Why: why}
 		}
 	}
-	again.Rows -= before
+	again.Rows, again.End = again.Rows-before, returned.Run.End
 	again.IsAll = again.IsAll || returned.endsBy(own.Taken) && !returned.IsCutShort && !own.IsPeek
 	if all := s.repeatsOf(it); again.Rows > 0 || again.IsAll {
 		if *all == nil {
@@ -187,39 +189,27 @@ func (s *State) interrupt(name string) {
 	}
 }
 
-// countTaken adds the rows that a member has taken since its last report.
-func (s *State) countTaken(it *iteration, own *session, reported Progress) {
-	if own.IsPeek || reported.Taken <= own.Taken {
-		return
-	}
-	of := s.Accounts[it.Feed]
-	of.Rows += reported.Delivered - own.Delivered
-	of.Reached += reported.Taken - own.Taken
-	for index, before := range own.leasesAfter(own.Taken) {
+// countTaken adds the rows that a member has taken to the account. Those of a peek are left out, since the loop that
+// follows is their first real use. So it is called only once the session is known to be more than that.
+func (s *State) countTaken(it *iteration, own *session) {
+	of, delivered := s.Accounts[it.Feed], own.Delivered-own.CountedDelivered
+	of.Rows += delivered
+	of.Reached += own.Taken - own.Counted
+	for index, before := range own.leasesAfter(own.Counted) {
 		start, again := own.startOf(index), own.Leases[index].Again
-		if start == unknownEnd || start >= reported.Taken {
+		if start == unknownEnd || start >= own.Taken {
 			break
 		}
-		if rows := min(again.Rows, reported.Taken-start) - before; rows > 0 {
+		if rows := min(again.Rows, own.Taken-start) - before; rows > 0 {
 			of.Repeated = addCause(of.Repeated, account.Cause{Rows: rows, Text: again.Why})
 			of.Reached -= rows
 		}
 	}
-	if of.Owed > 0 && reported.IsReading {
-		rows := min(of.Owed, reported.Delivered-own.Charged)
+	if rows := min(of.Owed, delivered); rows > 0 {
 		of.Repeated = addCause(of.Repeated, account.Cause{Rows: rows, Text: "its workers started again"})
 		of.Owed -= rows
-		own.Charged = reported.Delivered
 	}
-	own.Taken, own.Delivered = reported.Taken, reported.Delivered
-}
-
-// uncountPeek leaves the rows of a peek out of the account, since the loop that follows is their first real use.
-func (s *State) uncountPeek(it *iteration, own *session) {
-	of := s.Accounts[it.Feed]
-	of.Rows -= own.Delivered
-	of.Reached -= own.Taken
-	own.Consumed, own.Presumed = 0, 0
+	own.Counted, own.CountedDelivered = own.Taken, own.Delivered
 }
 
 // closeAccount is called before an iteration is forgotten.

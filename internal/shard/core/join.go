@@ -76,6 +76,7 @@ func (s *State) join(now time.Time, member int, request Request) (Membership, er
 	}
 	own := &session{Name: request.Session, Member: member, IsRejoined: isRejoined}
 	it.Sessions[member] = own
+	it.IsStopped = it.IsStoppable && s.Stop.isRequested()
 	it.Gone.Put(member, false)
 	it.Dry.Put(member, false)
 	at.Iteration, at.HasMovedOn, at.WaitingSince = it.Number, false, time.Time{}
@@ -182,7 +183,6 @@ func (s *State) begin(now time.Time, member int, name string, join Join) (_ *ite
 	if err != nil {
 		return nil, err
 	}
-	it.IsStopped = it.IsStoppable && s.Stop.isRequested()
 	known.Iterations = append(known.Iterations, it)
 	s.openAccount(name, join)
 	return it, nil

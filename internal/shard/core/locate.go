@@ -33,10 +33,7 @@ func (s *State) locate(it *iteration, own *session, asked Locate) (*plan.Positio
 	position := &plan.Position{Seed: it.Seed, Files: it.Files, Rows: s.Accounts[it.Feed].Reached}
 	for _, in := range related {
 		for _, each := range in.Sessions {
-			if !each.IsPeek {
-				position.Rows -= each.Taken
-			}
-			position.Rows += rowsOf(in, each)
+			position.Rows += rowsOf(in, each) - each.Counted
 		}
 	}
 	if from := s.Supplies[it.Supply]; from != nil {
@@ -116,7 +113,6 @@ func (s *State) awaitStep(it *iteration, steps int) error {
 	if !isDecided {
 		return ErrNotYet
 	}
-	it.isLocating = false
 	return nil
 }
 

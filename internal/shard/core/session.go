@@ -23,8 +23,8 @@ type session struct {
 	Cause                                string
 	// IsReleased says that its unconsumed rows have gone back to their queues.
 	IsReleased bool
-	// Charged is how many of the delivered rows have been set against those that the account owes.
-	Charged                              int64
+	// The account has the rows before Counted, of which CountedDelivered were not dropped.
+	Counted, CountedDelivered            int64
 	HasLeft, HasEnded, IsPeek, HasFailed bool
 
 	// In lock-step, Steps is how many the member has been granted, and Marks say which rows they had.
@@ -103,9 +103,11 @@ func (s *State) progress(it *iteration, own *session, reported Progress) (badRow
 			own.Leases[index].End = end
 		}
 	}
-	s.countTaken(it, own, reported)
-	it.IsRead = it.IsRead || reported.IsReading
-	own.Consumed = max(own.Consumed, reported.Consumed)
+	own.Taken, own.Delivered = max(own.Taken, reported.Taken), max(own.Delivered, reported.Delivered)
+	if reported.IsReading {
+		it.IsRead, own.Consumed = true, max(own.Consumed, reported.Consumed)
+		s.countTaken(it, own)
+	}
 	s.settle(it, own)
 	if !it.Config.isInStep() {
 		own.forget(min(reported.Forgotten, own.Consumed))
@@ -144,12 +146,10 @@ func (own *session) forget(row int64) {
 
 func (s *State) leave(it *iteration, own *session, leave Leave) {
 	own.HasLeft, own.HasEnded, own.IsPeek, own.Cause = true, leave.HasEnded, leave.IsPeek, leave.Cause
-	own.Presumed = leave.Presumed
-	if leave.IsPeek {
-		s.uncountPeek(it, own)
-	} else {
-		it.IsRead = true
+	if !leave.IsPeek {
+		it.IsRead, own.Presumed = true, leave.Presumed
 		it.Gone.Put(own.Member, true)
+		s.countTaken(it, own)
 	}
 	// The leases stay if nobody else could read them, so that the member can still ask for an exact position.
 	if it.Config.Output.Path != "" || !it.Config.isPlanned() && len(s.Members) > 1 {

@@ -78,6 +78,7 @@ type lockStep struct {
 	// IsOver says that a stream has no further step.
 	IsOver bool
 
+	// isLocating says that a [Locate] may be waiting for a member to be granted a step.
 	hasWarned, isLocating bool
 }
 
@@ -112,7 +113,7 @@ func (s *State) step(now time.Time, it *iteration, own *session, asked Step) (Gr
 	grant := Grant{Verdict: verdict}
 	if verdict == Granted {
 		own.Steps = max(own.Steps, asked.Step+1)
-		s.effects.Wakes = s.effects.Wakes || it.isLocating
+		s.effects.Wakes, it.isLocating = s.effects.Wakes || it.isLocating, false
 		if asked.NeedsFiller {
 			grant.Filler = s.fillerFor(it, own.Member, asked)
 		}

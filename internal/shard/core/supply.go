@@ -185,10 +185,17 @@ func (s *State) splitsPerLease(it *iteration, queue []plan.Run) int {
 		return 1
 	}
 	members, first := len(s.Members), queue[0].First
+	endOfRepeat := func(piece int) int {
+		return (*s.repeatsOf(it))[keyOf(it.Config.Epochs.First, plan.Run{First: piece})].End
+	}
+	if end := endOfRepeat(first); end > 0 {
+		return min(end, queue[0].End) - first
+	}
 	most := min(queue[0].End-first, (countSplits(queue)+members-1)/members, plan.MaxLanes)
 	count, bytes := 0, 0.0
-	for ; count < most && (count < plan.FewLanes || bytes < float64(it.Config.Window)); count++ {
+	for count < most && (count < plan.FewLanes || bytes < float64(it.Config.Window)) && endOfRepeat(first+count) == 0 {
 		bytes += s.PieceBytes(it.Supply, first+count)
+		count++
 	}
 	return count
 }

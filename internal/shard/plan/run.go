@@ -92,6 +92,18 @@ func Fresh(layout Layout, shares int) [][]Run {
 	return dealt
 }
 
+// DealtFor returns the same rows, in the shares that a demand needs. Members in lock-step that are as many as before
+// keep their shares, and so get the same steps. It asks for the epoch's plan only if it needs that.
+func (r Remainder) DealtFor(demand Demand, planned func() *Plan) Remainder {
+	switch runs := slices.Concat(r.Shares...); {
+	case !demand.IsInStep && demand.Members > 1:
+		r.Shares = [][]Run{planned().Loosen(runs, demand.Members, demand.Sample.RowBytes)}
+	case len(r.Shares) != demand.Members:
+		r.Shares = planned().Deal(runs, demand.Members, demand.Sample.RowBytes)
+	}
+	return r
+}
+
 // maxStripedRuns bounds the runs that Deal makes by striping each for every share.
 const maxStripedRuns = 1024
 
