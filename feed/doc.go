@@ -8,13 +8,13 @@
 //
 // Start reading at Service.serveConnection. The rows of an iteration go this way:
 //
-//	splits or pieces, from the coordinator     batcher.go, or stream_batcher.go
-//	   ▼
-//	open ─► decompress ─► frame                internal/data/scan         a goroutine for each split
+//	leases, from the coordinator               session.go
+//	   ▼ units
+//	open ─► decompress ─► frame                internal/data/scan         a goroutine for each open file
 //	   ▼ blocks
-//	interleave ─► shuffle                      feed/internal/{interleave,shuffle}
+//	gather into windows ─► shuffle             feed/internal/splitread
 //	   ▼ references to rows
-//	group into batches                         the batcher                one goroutine
+//	group into batches                         batcher.go                 one goroutine
 //	   ▼
 //	decode into a slot of the ring             iterate.go                 on every thread
 //	   ▼
@@ -23,8 +23,8 @@
 // Records are framed before they are decoded. So batches have exact sizes and a fixed order, one compressed file
 // still decodes on every core, and shuffling moves references and not rows.
 //
-// There are two batchers. The ordinary one reads splits, epoch by epoch. A feed with results, a ledger or a watch is
-// read in pieces instead (session.go), and results.go stores what the script writes for their rows.
+// What the script has consumed flows back the other way: from the ring's counters (consumption.go) to the coordinator,
+// which gives positions (position.go). results.go stores what the script writes for the rows.
 //
 // # The socket's protocol
 //
@@ -34,7 +34,8 @@
 //	Hello (version, key)         ─────────►
 //	then one of:
 //
-//	Count, Stats or Infer (spec) ─────────►
+//	Count, Stats, Infer or       ─────────►
+//	Position (spec)
 //	                             ◄─────────  End (the answer)
 //
 //	Iterate (spec)               ─────────►

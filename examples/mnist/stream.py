@@ -1,6 +1,6 @@
 """Trains on CSV files as they are moved into a folder, until `treadle stop`.
 
-A later job with the same arguments carries on from the model, with the files that are new.
+A later job with the same arguments carries on from the last checkpoint, at the very next row.
 """
 
 import argparse
@@ -22,9 +22,6 @@ def main() -> None:
     strategy = tf.distribute.MultiWorkerMirroredStrategy()
     with strategy.scope():
         model, optimizer = digits.build_model()
-    state = tf.train.Checkpoint(model=model, optimizer=optimizer)
-    checkpoints = tf.train.CheckpointManager(state, f"{folder}/checkpoints", max_to_keep=2)
-    checkpoints.restore_or_initialize()
 
     @tf.function
     def train_step(batch: dict[str, Any]) -> tf.Tensor:
@@ -41,12 +38,18 @@ def main() -> None:
         watch=True,
         ledger=f"{folder}/ledger",
     )
+    position = feed.trackable()
+    state = tf.train.Checkpoint(model=model, optimizer=optimizer, feed=position)
+    checkpoints = tf.train.CheckpointManager(state, f"{folder}/checkpoints", max_to_keep=2)
+    checkpoints.restore_or_initialize()
+
     print("watching")
     step = rows = 0
     for step, batch in enumerate(feed.distribute(strategy), 1):
         rows += int(train_step(batch))
         if step % 20 == 0 and treadle.task().is_chief:
             print(f"step {step}: {rows} rows so far")
+            position.steps = step
             checkpoints.save()
     print(f"stopped after {step} steps on {rows} rows")
     if treadle.task().is_chief:
