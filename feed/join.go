@@ -92,6 +92,7 @@ func (s *Service) openSession(
 	}
 	response, err := source(ctx, core.Request{Feed: opened.feed, Session: opened.name, Join: &join})
 	if err != nil {
+		opened.isRefused = ctx.Err() == nil
 		return opened, err
 	}
 	adopt(opened, request, response.Membership)
@@ -135,7 +136,8 @@ func (f *feedState) placeFor(request *spec) place {
 
 // demandOf checks a fixed listing, and says what its layout has to serve.
 func demandOf(ctx context.Context, of *session, request *spec, reader *scan.Reader, origin int) (plan.Demand, error) {
-	listed, err := of.source(ctx, core.Request{Feed: of.feed, List: &core.List{Origin: origin, Inputs: request.Inputs}})
+	list := core.List{Origin: origin, Inputs: request.Inputs, Object: request.Object}
+	listed, err := of.source(ctx, core.Request{Feed: of.feed, List: &list})
 	if err := reader.CheckListing(ctx, listed.Overview, err); err != nil {
 		return plan.Demand{}, err
 	}
@@ -218,6 +220,8 @@ func closeSession(ctx context.Context, left *session, cause string) error {
 	switch {
 	case hasJoined && !leave.IsPeek:
 		state.peeks, state.beforePeeks = 0, nil
+	case left.isRefused: // the coordinator keeps the iteration with its failure, so the next needs another number
+		state.place = &left.from
 	case !hasJoined || isLatest && left.keepsPlace:
 		state.place = &left.from
 		state.peeks += min(final.batches, 1)

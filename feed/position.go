@@ -154,7 +154,7 @@ func (s *Service) load(ctx context.Context, request *spec, state *feedState) err
 	if !request.isStream() {
 		source, numbers, _ := s.sourceOf(request)
 		state.mu.Lock()
-		list := core.List{Origin: numbers.advance(request.sharedName(), 0), Inputs: request.Inputs}
+		list := core.List{Origin: numbers.advance(request.sharedName(), 0), Inputs: request.Inputs, Object: request.Object}
 		if state.origin != nil {
 			list.Origin = *state.origin
 		}

@@ -38,8 +38,8 @@ type session struct {
 	// isIdle says that no lease was at hand, and isOver that no more rows will be read. isExhausted adds that this is
 	// because there are none.
 	isIdle, isOver, isExhausted bool
-	// isPeek is set when the session has been left as one.
-	isPeek bool
+	// isPeek is set when the session has been left as one. isRefused says that its Join was answered with an error.
+	isPeek, isRefused bool
 	// pieces is nil unless the feed has results open.
 	pieces *pieceList
 }

@@ -174,7 +174,7 @@ func (c *Coordinator) dispatch() []core.Store {
 
 func (c *Coordinator) answer(ctx context.Context, member int, request core.Request) (core.Response, error) {
 	if request.List != nil {
-		return c.list(ctx, request.Feed, *request.List)
+		return c.list(ctx, member, request.Feed, *request.List)
 	}
 	var retracting error
 	if request.Leave != nil && len(request.Leave.Retracted) > 0 {

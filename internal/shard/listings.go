@@ -26,6 +26,8 @@ type listed struct {
 	// twice. files is set under the coordinator's lock too.
 	listing chan struct{}
 	files   *unit.Listing
+	// objects has the Feed that each member has asked with, and is guarded by the coordinator's lock.
+	objects map[int]string
 
 	mu    sync.Mutex
 	plans []cachedPlan
@@ -43,7 +45,7 @@ type planKey struct {
 }
 
 func newListed(feed string, origin int, files *unit.Listing) *listed {
-	return &listed{feed: feed, origin: origin, listing: make(chan struct{}, 1), files: files}
+	return &listed{feed: feed, origin: origin, listing: make(chan struct{}, 1), files: files, objects: map[int]string{}}
 }
 
 func (l *listed) planOf(layout plan.Layout, seed uint64, epoch int) *plan.Plan {
@@ -64,10 +66,8 @@ func (l *listed) planOf(layout plan.Layout, seed uint64, epoch int) *plan.Plan {
 	return made
 }
 
-// listingOf lists a Feed's files, unless that has been done.
-func (c *Coordinator) listingOf(ctx context.Context, feed string, origin int, inputs [][]string) (*listed, error) {
-	c.mu.Lock()
-	var known *listed
+// findListing returns a Feed's entry, which may have no files yet. The caller holds the lock.
+func (c *Coordinator) findListing(feed string, origin int) (known *listed) {
 	if at := slices.IndexFunc(c.listings, func(l *listed) bool { return l.feed == feed && l.origin == origin }); at >= 0 {
 		known = c.listings[at]
 		c.listings = slices.Delete(c.listings, at, at+1)
@@ -76,6 +76,27 @@ func (c *Coordinator) listingOf(ctx context.Context, feed string, origin int, in
 		c.forgetListings()
 	}
 	c.listings = append(c.listings, known)
+	return known
+}
+
+// renewListing drops a listing that an earlier Feed has left without reading it, as after a peek or an error. The new
+// Feed has the same origin, and would miss the files that have changed since.
+func (c *Coordinator) renewListing(member int, feed string, asked core.List) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	known := c.findListing(feed, asked.Origin)
+	if before := known.objects[member]; before != asked.Object {
+		if hadPeeks, isInUse := c.state.ForgetPeeks(feed, asked.Origin); !isInUse && (hadPeeks || before != "") {
+			c.listings = c.listings[:len(c.listings)-1]
+		}
+	}
+	c.findListing(feed, asked.Origin).objects[member] = asked.Object
+}
+
+// listingOf lists a Feed's files, unless that has been done.
+func (c *Coordinator) listingOf(ctx context.Context, feed string, origin int, inputs [][]string) (*listed, error) {
+	c.mu.Lock()
+	known := c.findListing(feed, origin)
 	c.mu.Unlock()
 
 	select {
@@ -111,7 +132,10 @@ func (c *Coordinator) forgetListings() {
 	}
 }
 
-func (c *Coordinator) list(ctx context.Context, feed string, asked core.List) (response core.Response, _ error) {
+func (c *Coordinator) list(
+	ctx context.Context, member int, feed string, asked core.List,
+) (response core.Response, _ error) {
+	c.renewListing(member, feed, asked)
 	known, err := c.listingOf(ctx, feed, asked.Origin, asked.Inputs)
 	if err != nil {
 		return response, err
@@ -119,6 +143,11 @@ func (c *Coordinator) list(ctx context.Context, feed string, asked core.List) (r
 	response.Overview = known.files.Overview()
 	if asked.Expected != nil {
 		err = checkFiles(*asked.Expected, known.files)
+	}
+	if err != nil { // the user may restore the files and try the same Feed again, which must then count as a new one
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		known.objects[member] = "refused"
 	}
 	return response, err
 }

@@ -136,6 +136,25 @@ def test_changed_files_are_refused_by_name(rows, change, message):
         treadle.Feed(rows, ID, batch_size=10).load_state_dict(state)
 
 
+def test_a_state_loads_once_its_files_are_restored(rows):
+    state = treadle.Feed(rows, ID, batch_size=1000).state_dict()
+    (rows / "part-2").rename(rows / "_aside")
+    feed = treadle.Feed(rows, ID, batch_size=1000)
+    with pytest.raises(treadle.Error, match="no longer among"):
+        feed.load_state_dict(state)
+    (rows / "_aside").rename(rows / "part-2")
+    feed.load_state_dict(state)
+    assert len(ids(feed)) == 3
+
+
+def test_a_new_feed_has_the_files_that_came_after_a_peek(rows):
+    peeked = treadle.Feed(rows, ID, batch_size=1000)
+    assert peeked.epoch == 0
+    next(iter(peeked))
+    write(rows, "part-3", range(3000, 4000))
+    assert len(ids(treadle.Feed(rows, ID, batch_size=1000))) == 4
+
+
 @pytest.mark.parametrize(
     "changed",
     [
@@ -156,6 +175,8 @@ def test_changed_arguments_are_refused_by_name(rows, changed):
 
 def test_what_is_no_state_is_refused(rows, tmp_path):
     feed = treadle.Feed(rows, ID, batch_size=10)
+    with pytest.raises(treadle.Error, match="has not been iterated"):
+        feed.state_dict(steps=3)
     state = feed.state_dict()
     for given, message in [
         (json.dumps(state), "must be the dict"),
@@ -165,8 +186,6 @@ def test_what_is_no_state_is_refused(rows, tmp_path):
     ]:
         with pytest.raises(treadle.Error, match=message):
             feed.load_state_dict(given)
-    with pytest.raises(treadle.Error, match="has not been iterated"):
-        feed.state_dict(steps=3)
     with pytest.raises(treadle.Error, match="give it ledger="):
         treadle.Feed(rows, ID, batch_size=10, watch=True).state_dict()
     feed.load_state_dict(state)

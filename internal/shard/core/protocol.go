@@ -117,6 +117,8 @@ type BadRows struct {
 type List struct {
 	Origin int        `json:"origin"`
 	Inputs [][]string `json:"inputs"`
+	// Object tells the member's Feeds apart.
+	Object string `json:"object"`
 	// Expected, if it is set, is the listing of a position. Any other is refused.
 	Expected *unit.Digest `json:"expected,omitempty"`
 }

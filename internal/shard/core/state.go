@@ -214,6 +214,20 @@ func (s *State) NeedsListing(name string, origin int) bool {
 	})
 }
 
+// ForgetPeeks drops the iterations over a listing, unless one is in use or has been more than a peek.
+func (s *State) ForgetPeeks(name string, origin int) (hadPeeks, isInUse bool) {
+	over := slices.DeleteFunc(slices.Clone(cmp.Or(s.Feeds[name], &feed{}).Iterations), func(it *iteration) bool {
+		return it.Origin != origin
+	})
+	if slices.ContainsFunc(over, func(it *iteration) bool { return it.IsRead || it.isActive() || it.Number > origin }) {
+		return false, true
+	}
+	for _, it := range over {
+		s.abandon(it)
+	}
+	return len(over) > 0, false
+}
+
 // forgetPast drops the iterations that every member has gone on from. One that a stop has cut short stays, since it
 // has the job's position.
 func (s *State) forgetPast(known *feed) {
