@@ -266,6 +266,9 @@ func (r *Reader) whySideFileByName(from *Input, own, typical *fileStart) error {
 func (r *Reader) RefuseSideFile(ctx context.Context, from *Input, suspects ...unit.Unit) error {
 	files := r.listPresent(ctx, from)
 	typical, unusual := unit.PickUnusual(files)
+	if len(suspects) == 1 && suspects[0].Path == typical.Path { // it cannot be compared with itself
+		unusual = append(unusual, files.At(0), files.At(files.Len()-1))
+	}
 	sideFiles := r.findSideFiles(ctx, from, typical, slices.Concat(suspects, unusual))
 	isFirst := func(suspect unit.Unit) bool { return suspect.Path == sideFiles[0].Path }
 	if len(sideFiles) == 0 || !slices.ContainsFunc(suspects, isFirst) {
