@@ -102,16 +102,16 @@ func (b *batcher) makeBatches(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if b.spec.isStream() && b.results == nil {
-		// The end of the data is held back until the ledger has all of it, so that a script which has seen it may exit.
-		if err := b.session.awaitConsumer(ctx, b.batches); err != nil {
-			return err
-		}
-		b.session.update(func() { b.session.consumed = b.session.rowsIn(b.batches) })
-		err = b.session.report(ctx)
-	}
 	b.session.update(func() { b.session.length = b.batches })
-	return err
+	if !b.spec.isStream() || b.results != nil {
+		return nil
+	}
+	// The end of the data is held back until the ledger has all of it, so that a script which has seen it may exit.
+	if err := b.session.awaitConsumer(ctx, b.batches); err != nil {
+		return err
+	}
+	b.session.update(func() { b.session.consumed = b.session.rowsIn(b.batches) })
+	return b.session.report(ctx)
 }
 
 // runIndependently delivers rows for as long as there are any, so that a faster task gets more of them. When none is at

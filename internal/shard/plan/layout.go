@@ -106,11 +106,11 @@ const (
 type totals struct {
 	Demand
 	files int
-	// content estimates their bytes after decompression. typical is the size of the file that a random byte lies in,
-	// or 0 for a file that is cut by range.
-	content, typical float64
-	hasCompressed    bool
-	streamBytes      int
+	// content estimates their bytes after decompression. typicalSize is that of the file that a random byte lies in,
+	// and typical is the same but counts 0 for a file that is cut by range.
+	content, typicalSize, typical float64
+	hasCompressed                 bool
+	streamBytes                   int
 }
 
 func totalsOf(files *unit.Listing, demand Demand) totals {
@@ -124,10 +124,12 @@ func totalsOf(files *unit.Listing, demand Demand) totals {
 			t.typical += size * size
 		}
 		t.content += size
+		t.typicalSize += size * size
 		t.hasCompressed = t.hasCompressed || named != 0
 		t.streamBytes = max(t.streamBytes, named.StreamBytes())
 	}
 	t.content = max(t.content, 1)
+	t.typicalSize /= t.content
 	t.typical /= t.content
 	return t
 }
@@ -210,10 +212,12 @@ func (t totals) shuffled(layout Layout) Layout {
 		budget = max(budget, rereadOneFileBytes/float64(t.files*min(t.files, 4)))
 	}
 	isAffordable := float64(sampled/t.Members)*t.content <= budget && (!canScatter || t.content <= cheapBytes)
+	// Files that are too small to cut would make scattered shares unequal, and they mix as well when they are dealt.
+	hasSmallFiles := t.typicalSize < max(t.content/windows/MaxLanes, smallFileBytes)
 	switch {
 	case sampled == 1 || isAffordable && t.files <= maxSampledFiles && sampled <= unit.Period/FewLanes:
 		layout.Method, layout.Splits, layout.Lanes = Sampled, sampled, min(t.files, t.mostLanes(), smallFileLanes)
-	case canScatter:
+	case canScatter && !(layout.IsExact && hasSmallFiles):
 		layout.Method, layout.Splits = Scattered, roundUp(windows, t.shares(0))
 		rangeBytes := max(minRangeBytes, 4*t.rowBytes())
 		layout.Lanes = int(min(max(t.content/float64(layout.Splits)/rangeBytes, 1), MaxLanes))
