@@ -67,7 +67,7 @@ func (f *filler) fill(
 	}
 	if !f.spec.Weighted {
 		f.state.notices.Warn("filler", 1, fmt.Sprintf(
-			"the feed of %s fills up its batches with repeated rows when it has too few; weight= marks them",
+			"the feed of %s fills up its last batches with repeated rows; weight= marks them",
 			f.spec.Inputs[0][0]))
 	}
 	for f.isEmpty() {

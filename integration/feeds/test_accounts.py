@@ -123,7 +123,7 @@ def test_rows_that_a_failure_keeps_from_every_worker_fail_the_job(local):
                 sys.exit(3)
         mark("finished")
         """
-    run = Run(local, code, TOLERANT, exit_code=1)
+    run = Run(local, code, TOLERANT, exit_code=255)
     assert "train.csv never came, since worker:1 failed" in run.output
     assert run.feeds[0]["undelivered_rows"] > 0
 

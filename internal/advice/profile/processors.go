@@ -35,7 +35,7 @@ func (a *analysis) checkGPUs(g *group) {
 	case g.isStarved:
 		advice = "They were waiting for input, so mend that first."
 	case isUnused:
-		advice = "They did no work. If they were meant to, check that the environment's TensorFlow finds CUDA; " +
+		advice = "They did no work. If they were meant to, check that your framework finds CUDA; " +
 			"otherwise give them up."
 		if a.sawFullRun(g) {
 			g.Advised.GPUs = 0

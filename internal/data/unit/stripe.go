@@ -1,5 +1,7 @@
 package unit
 
+import "cmp"
+
 // Stored positions depend on these.
 const (
 	// Period is the number of rows after which stripes repeat.
@@ -14,7 +16,20 @@ const (
 type Stripe struct {
 	From int `json:"from"`
 	To   int `json:"to"`
+	// Of is set only by [OneIn]. Such a stripe cannot be divided further.
+	Of int `json:"of,omitempty"`
 }
+
+// OneIn returns one of count stripes that are exactly equal: each keeps one of every count rows. Which one changes from
+// group to group, so that rows which repeat a pattern are mixed too.
+func OneIn(count, index int) Stripe {
+	if count == 1 {
+		return Stripe{}
+	}
+	return Stripe{From: index, To: index + 1, Of: count}
+}
+
+func pointOf(row int64) int { return int(row % Period * goldenStep % Period) }
 
 // IsWhole says that the stripe keeps every row.
 func (s Stripe) IsWhole() bool { return s.width() == Period }
@@ -27,11 +42,14 @@ func (s Stripe) width() int {
 }
 
 // Fraction is the part of the rows that the stripe keeps.
-func (s Stripe) Fraction() float64 { return float64(s.width()) / Period }
+func (s Stripe) Fraction() float64 { return float64(s.width()) / float64(cmp.Or(s.Of, Period)) }
 
 // Keeps says whether the stripe has the row with this number.
 func (s Stripe) Keeps(row int64) bool {
-	point := int(row % Period * goldenStep % Period)
+	point := pointOf(row)
+	if size := int64(s.Of); size > 0 {
+		point = (int(row%size) + pointOf(row/size)*s.Of/Period) % s.Of
+	}
 	return s.From <= point && point < s.From+s.width()
 }
 
@@ -39,7 +57,7 @@ func (s Stripe) Keeps(row int64) bool {
 // same fraction share no row and lose none.
 func (s Stripe) Part(from, to float64) (_ Stripe, hasRows bool) {
 	width := float64(s.width())
-	part := Stripe{s.From + int(from*width+0.5), s.From + int(to*width+0.5)}
+	part := Stripe{From: s.From + int(from*width+0.5), To: s.From + int(to*width+0.5)}
 	if part.To-part.From == Period {
 		return Stripe{}, true
 	}

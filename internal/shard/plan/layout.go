@@ -189,6 +189,9 @@ func (t totals) unshuffled(layout Layout) Layout {
 		layout.Method, layout.Splits = Sampled, t.Members
 		return layout
 	}
+	if t.content <= cheapBytes { // stripes cost it no more than ranges would, and their errors can name a line
+		layout.IsSeekable, t.typical = false, t.typicalSize
+	}
 	layout.Method, layout.Shares = Dealt, t.shares(t.typical)
 	splits := t.content / float64(max(splitBytes, t.Lanes*laneBytes))
 	if t.Lanes > 1 && t.typical > 0 { // each lane should have a few whole files, or one would end long before another

@@ -155,11 +155,7 @@ func evenStride(count int) int {
 }
 
 func (p *Plan) sampledLanes(number int) [][]unit.Unit {
-	splits := float64(p.layout.Splits)
-	stripe, hasRows := unit.Stripe{}.Part(float64(number)/splits, float64(number+1)/splits)
-	if !hasRows {
-		return nil
-	}
+	splits := p.layout.Splits
 	var shift int64
 	if p.layout.Window > 0 { // so that other rows share a window in each epoch
 		shift = int64(SeedOf(p.seed, p.epoch, -1) % unit.Period)
@@ -167,7 +163,8 @@ func (p *Plan) sampledLanes(number int) [][]unit.Unit {
 	lanes := make([][]unit.Unit, min(p.layout.Lanes, p.files.Len()))
 	for i := range p.files.Len() {
 		file := p.files.At(i)
-		file.Stripe, file.Phase = stripe, phaseOf(i)+shift
+		// The files take turns at having a row more or less for a split.
+		file.Stripe, file.Phase = unit.OneIn(splits, (number+i)%splits), shift*int64(splits)
 		lanes[i%len(lanes)] = append(lanes[i%len(lanes)], file)
 	}
 	return lanes
