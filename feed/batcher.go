@@ -46,6 +46,7 @@ func (b *batcher) run(ctx context.Context) (err error) {
 		b.session = b.results.session
 	} else {
 		b.session, err = b.service.openSession(ctx, b.spec, b.state, b.reader, b.it.progress)
+		b.session.update(func() { b.session.replace = b.it.replace })
 	}
 	if err != nil || b.session.membership.IsOver {
 		return err

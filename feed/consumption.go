@@ -52,8 +52,12 @@ func (c *consumption) rowsIn(batches int) int64 {
 // hasEnded says that the consumer has asked for a batch after the last.
 func (c *consumption) hasEnded() bool { return c.length >= 0 && c.consumer().passed >= c.length }
 
+// isReading says that the session is more than a peek. Keras takes all of an epoch's batches without asking for its
+// end, and whether a prefetch has asked by then is chance. The workers must not differ by that.
 func (c *consumption) isReading() bool {
-	return c.hasResults || c.hasTold || c.consumer().batches > c.peekBatches || c.hasEnded()
+	batches := c.consumer().batches
+	hasTakenAll := c.length >= 0 && batches >= c.length && (c.lookAhead != 0 || batches > 1)
+	return c.hasResults || c.hasTold || batches > c.peekBatches || hasTakenAll || c.hasEnded()
 }
 
 // observe returns the progress so far.

@@ -215,6 +215,16 @@ func (it *iteration) progress() consumerProgress {
 	}
 }
 
+// replace ends a peek whose iterator the script has kept, as if it had hung up.
+func (it *iteration) replace() {
+	it.mu.Lock()
+	defer it.mu.Unlock()
+	if ring := it.ring.Load(); ring != nil && it.final == nil {
+		ring.Counters().IsReplaced.Store(1)
+		_, _ = it.conn.CloseRead(), it.conn.CloseWrite() // they fail only if the consumer has gone
+	}
+}
+
 // takeBackSlots returns when the consumer hangs up or breaks the protocol.
 func (it *iteration) takeBackSlots() {
 	frames := bufio.NewReader(it.conn)

@@ -14,9 +14,6 @@ import (
 	"github.com/treadle-ml/treadle/internal/shard/plan"
 )
 
-// maxPeeks is how many short iterations in a row count as peeks. Any more are a script's way of reading.
-const maxPeeks = 3
-
 // A place is where a Feed's next iteration begins.
 type place struct {
 	// epoch is its first, and nominal is the one that it would have begun with if it had not been resumed.
@@ -61,7 +58,7 @@ func (s *Service) sourceOf(request *spec) (_ shard.Source, _ *numbering, isShare
 func (s *Service) openSession(
 	ctx context.Context, request *spec, state *feedState, reader *scan.Reader, consumer func() consumerProgress,
 ) (*session, error) {
-	s.iterations.awaitHangUps(ctx)
+	s.endPeeks(ctx, state)
 	source, numbers, isShared := s.sourceOf(request)
 	opened := newSession(source, request, state, consumer)
 	number := numbers.advance(opened.feed, 1)
@@ -184,16 +181,7 @@ func adopt(opened *session, request *spec, joined core.Membership) {
 		opened.epoch, opened.from = joined.Epochs.First, place{epoch: joined.Epochs.First, nominal: joined.Epochs.Nominal}
 		state.place = new(opened.from.after(joined.Epochs))
 	}
-	// A lone task's iterations each get an epoch, however short, unless its script follows the epochs itself.
-	opened.keepsPlace = joined.Members > 1 || joined.IsRejoined || state.isTracked
-	switch {
-	case state.peeks >= maxPeeks && opened.keepsPlace:
-		opened.peekBatches = -1
-	case opened.keepsPlace && request.LookAhead == unknownLookAhead:
-		opened.peekBatches += usualPrefetch
-	case opened.keepsPlace || !opened.isStream:
-		opened.peekBatches += max(request.LookAhead, 0)
-	}
+	allowPeek(opened, request)
 	if request.Output.Path == "" {
 		state.latest = opened
 	}
@@ -208,7 +196,7 @@ func closeSession(ctx context.Context, left *session, cause string) error {
 		Presumed: left.presumed(left.isStream),
 	}
 	final := left.consumer()
-	left.consumer = func() consumerProgress { return final } // the session outlasts the iteration's memory
+	left.consumer, left.replace = func() consumerProgress { return final }, nil // the session outlasts the iteration
 	left.mu.Unlock()
 	if left.membership.IsOver {
 		return nil

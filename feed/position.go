@@ -33,6 +33,9 @@ func (s *Service) servePosition(ctx context.Context, request *spec, state *feedS
 	state.mu.Unlock()
 	switch asked := request.Position; {
 	case !asked.Saves && asked.Loads == nil:
+		if peek, _ := state.keptPeek(); peek != nil {
+			return peek.epoch, nil
+		}
 		return next.epoch, nil
 	case hasResults:
 		return nil, errResultsHaveNoState
@@ -164,6 +167,7 @@ func (s *Service) load(ctx context.Context, request *spec, state *feedState) err
 			return err
 		}
 	}
+	s.endPeeks(ctx, state)
 	state.mu.Lock()
 	defer state.mu.Unlock()
 	state.place = &place{epoch: position.Epoch, nominal: position.FirstEpoch, position: position}

@@ -40,6 +40,8 @@ type session struct {
 	isIdle, isOver, isExhausted bool
 	// isPeek is set when the session has been left as one. isRefused says that its Join was answered with an error.
 	isPeek, isRefused bool
+	// replace ends the iteration from the service's side. It is nil unless a consumer is iterating.
+	replace func()
 	// pieces is nil unless the feed has results open.
 	pieces *pieceList
 }

@@ -54,11 +54,12 @@ class Run:
 
 
 @pytest.mark.parametrize("tail", ["keep", "pad"])
-def test_a_peek_of_the_chief_alone_changes_nothing(local, tail):
+@pytest.mark.parametrize("peek", ["next(iter(feed))", "next(kept := iter(feed))"])
+def test_a_peek_of_the_chief_alone_changes_nothing(local, tail, peek):
     code = f"""
         feed = make(tail={tail!r}, shuffle=True)
         if task.is_chief:
-            next(iter(feed))
+            {peek}
             mark("peeked")
         await_mark("peeked")
         for epoch in range(2):

@@ -53,6 +53,8 @@ typedef struct {
   _Atomic uint64_t batches, copied_batches, rows, filler_rows, wait_nanoseconds;
   // How many batches had been taken when one was last asked for. A plain loop is done with those.
   _Atomic uint64_t passed;
+  // The service alone writes this. It is set when another iteration has taken a peek's place.
+  _Atomic uint64_t is_replaced;
 } counters;
 
 struct treadle_batch {
@@ -428,9 +430,19 @@ static bool has_result(const treadle_reader *reader) {
   return reader->pending || reader->outcome != TREADLE_BATCH;
 }
 
+// The batches that wait in the socket are now the other iteration's, so they must not be read.
+static void refuse_if_replaced(treadle_reader *reader) {
+  if (reader->counters && reader->counters->is_replaced && !has_result(reader))
+    fail(reader,
+         "this iterator was taken for a peek, since the feed was iterated again after its first "
+         "batch; to read two iterations at once, make two feeds, each with a name= of its own",
+         0);
+}
+
 bool treadle_wait(treadle_reader *reader, int timeout_ms) {
   if (reader->owner != getpid()) return true;
   pthread_mutex_lock(&reader->reading);
+  refuse_if_replaced(reader);
   if (reader->counters && !reader->pending) reader->counters->passed = reader->counters->batches;
   while (!has_result(reader) && await_frame(reader, timeout_ms)) read_frame(reader);
   bool ready = has_result(reader);

@@ -102,6 +102,20 @@ def test_a_peek_takes_an_epoch_unless_the_script_follows_the_epochs(rows):
     assert ids(feed)[0] == first
 
 
+@pytest.mark.parametrize("way", ["numpy", "dataset"])
+def test_a_peek_whose_iterator_is_kept_loses_no_row(rows, way):
+    feed = treadle.Feed(rows, ID, batch_size=100, shuffle=True)
+    head = ids(itertools.islice(feed, 7))
+    feed.load_state_dict(feed.state_dict())
+    batches = feed if way == "numpy" else feed.dataset()
+    kept = iter(batches)
+    next(kept)
+    assert feed.epoch == 0
+    assert sorted(sum(head + ids(batches), [])) == list(range(3000))
+    with pytest.raises(Exception, match="taken for a peek"):
+        next(kept)
+
+
 def test_joins_bad_rows_and_another_batch_size(tmp_path):
     (tmp_path / "a").write_text("".join(f"{i if i % 500 else 'bad'}\n" for i in range(1, 3001)))
     (tmp_path / "b.gz").write_bytes(gzip.compress(b"".join(b"%d\n" % -i for i in range(1, 3001))))

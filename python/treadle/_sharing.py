@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import sys
 import traceback
+from types import FrameType
 from typing import Any
 
 from treadle import _task
@@ -67,11 +68,17 @@ def refuse_several_ranks() -> None:
 
 def refuse_adapt() -> None:
     """Raises if Keras's adapt() is running on any thread: tf.data may open a feed on another."""
-    for innermost in sys._current_frames().values():
-        for frame, _ in traceback.walk_stack(innermost):
-            module = frame.f_globals.get("__name__", "")
-            if frame.f_code.co_name == "adapt" and module.startswith(_KERAS_MODULES):
-                raise Error(
-                    "Keras's adapt() would see only this worker's share of the feed's rows, so "
-                    "the workers' layers would differ; adapt to a feed that has shard=False"
-                )
+    # A variable that held this function's own frame would keep its caller's iterator open.
+    if any(map(_is_adapting, sys._current_frames().values())):
+        raise Error(
+            "Keras's adapt() would see only this worker's share of the feed's rows, so "
+            "the workers' layers would differ; adapt to a feed that has shard=False"
+        )
+
+
+def _is_adapting(innermost: FrameType) -> bool:
+    return any(
+        frame.f_code.co_name == "adapt"
+        and frame.f_globals.get("__name__", "").startswith(_KERAS_MODULES)
+        for frame, _ in traceback.walk_stack(innermost)
+    )

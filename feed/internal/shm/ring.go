@@ -34,6 +34,8 @@ type Counters struct {
 	Batches, CopiedBatches, Rows, FillerRows, WaitNanoseconds atomic.Uint64
 	// Passed is how many batches the consumer had taken when it last asked for one.
 	Passed atomic.Uint64
+	// IsReplaced is written by the service. It makes the consumer fail, whatever batches it has been sent.
+	IsReplaced atomic.Uint64
 }
 
 // Ring is safe for concurrent use, apart from Close.
@@ -77,7 +79,8 @@ func New(slots, heldBack int) (*Ring, error) {
 			unix.F_SEAL_SHRINK|unix.F_SEAL_GROW|unix.F_SEAL_SEAL)
 	}
 	if err == nil {
-		ring.header, err = unix.Mmap(descriptor, 0, int(unsafe.Sizeof(Counters{})), unix.PROT_READ, unix.MAP_SHARED)
+		ring.header, err = unix.Mmap(descriptor, 0, int(unsafe.Sizeof(Counters{})),
+			unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot create the ring: %w", err), unix.Close(descriptor))
