@@ -1,0 +1,36 @@
+package scan_test
+
+import (
+	"bytes"
+	"compress/gzip"
+	"strings"
+	"testing"
+
+	"github.com/treadle-ml/treadle/internal/data/unit"
+)
+
+func TestASampleSaysHowAFileCanBeCut(t *testing.T) {
+	rows := "a,b\n" + strings.Repeat("1234,5678\n", 1000)
+	var zipped bytes.Buffer
+	writer := gzip.NewWriter(&zipped)
+	_, _ = writer.Write([]byte(rows))
+	_ = writer.Close()
+	for _, test := range []struct {
+		kind, content string
+		want          unit.Sample
+	}{
+		{"prose", rows, unit.Sample{RowBytes: 10, IsSeekable: true, CanGuess: true}},
+		{"prose", zipped.String(), unit.Sample{RowBytes: 10, IsCompressed: true}},
+		{"prose", "a,b\n", unit.Sample{}},
+		{"escapes", rows, unit.Sample{RowBytes: 10, IsSeekable: true}},
+		{"records", strings.Repeat(record("four"), 9), unit.Sample{RowBytes: 20, IsSeekable: true, CanGuess: true}},
+		{"records", record(strings.Repeat(record("four"), 1000)), unit.Sample{RowBytes: 20016, IsSeekable: true}},
+	} {
+		file := store(t, t.TempDir(), test.content)
+		got := newReader(kindNamed(test.kind).config(), file).Sample(t.Context(), file)
+		got.RowBytes = float64(int(got.RowBytes + 0.5))
+		if got != test.want {
+			t.Errorf("%s, %.20q: got %+v; want %+v", test.kind, test.content, got, test.want)
+		}
+	}
+}
