@@ -14,8 +14,9 @@ const minBlockBytes = 512
 type Block struct {
 	File *File
 	data []byte
-	// offset is where data starts in the file's content. It is not kept in a copy.
+	// offset is where data starts in the file's content, and filled is how much of it was read. A copy keeps neither.
 	offset int64
+	filled int
 	Spans  []batch.Span
 	// Undelivered counts the records that have not been released. Once the block has been handed on, only the
 	// goroutine that delivers batches touches it.

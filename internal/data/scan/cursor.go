@@ -24,8 +24,8 @@ type Cursor struct {
 	// and seekable is set. For a piece they add up the sizes of records, and so does offset.
 	from, to, offset int64
 	seekable         *seekableFile
-	// suspect is a record that lies across the end of the range, if the next range could be entered inside it.
-	suspect extent
+	// candidate is the first place after the range that looks like the start of a record, or 0 while that is unknown.
+	candidate int64
 	// hasBegun says that the unit has had a record, and isAtEnd that it has had its last.
 	hasBegun, isAtEnd bool
 	// records counts the records of a stripe's file.
@@ -109,11 +109,12 @@ func (c *Cursor) nextSelected(ctx context.Context) (_ *Block, err error) {
 		}
 		if c.rest == nil {
 			if err == nil {
-				err = c.checkEnd(ctx)
+				err = c.checkEnd(ctx, nil)
 			}
 			c.Close()
 			return nil, err
 		}
+		c.noteCandidate(c.rest)
 		c.advance(c.from)
 		own, next := c.advance(c.to), c.rest
 		c.hasBegun = c.hasBegun || len(own) > 0 || c.from == 0
@@ -142,7 +143,7 @@ func (c *Cursor) endWithin(ctx context.Context, last *Block, own []batch.Span) (
 	if c.seekable == nil {
 		return last.CopyOf(own), nil
 	}
-	if err := c.checkEnd(ctx); err != nil {
+	if err := c.checkEnd(ctx, last); err != nil {
 		return nil, err
 	}
 	if !c.reader.Config.Shuffle {
@@ -161,14 +162,11 @@ func (c *Cursor) advance(bound int64) (passed []batch.Span) {
 	switch {
 	case c.seekable != nil:
 		count, _ = slices.BinarySearchFunc(spans, bound, func(span batch.Span, bound int64) int {
-			if c.seekable.extentOf(block, span).start < bound {
+			if c.seekable.startOf(block, span) < bound {
 				return -1
 			}
 			return 1
 		})
-		if count > 0 {
-			c.noteSuspect(block, spans[count-1])
-		}
 	case bound == math.MaxInt64 && c.offset >= c.from:
 		count = len(spans)
 	default:

@@ -33,7 +33,7 @@ func storedPieces(data kind, content string, rows []string, cut unit.Cut) [][]st
 func TestPiecesKeepTheirStoredRows(t *testing.T) {
 	for _, data := range kinds {
 		folder := t.TempDir()
-		for seed := range *seeds / 4 {
+		for seed := range *seeds/2 + 1 {
 			random, config := rand.New(rand.NewPCG(seed, 3)), data.config()
 			content := data.write(random, 5+random.IntN(100), false)
 			file := store(t, folder, content)
@@ -52,6 +52,22 @@ func TestPiecesKeepTheirStoredRows(t *testing.T) {
 				}
 			}
 			cursor.Close()
+		}
+	}
+}
+
+func TestPiecesByRangeSkipARecordThatIsCutShort(t *testing.T) {
+	config, content := kindNamed("records").config(), strings.Repeat(record("four"), 30)
+	config.SplitFiles, config.MaxBadRows = true, 1
+	file := store(t, t.TempDir(), content[:len(content)-1])
+	cut := unit.Uncut(file)
+	cut.Pieces, cut.Step, cut.ByRange = 3, 200, true
+	cursor := newReader(config, file).NewCursor()
+	defer cursor.Close()
+	for index, want := range []struct{ rows, bad int }{{10, 0}, {9, 1}} {
+		got := read(t, cursor, unit.Piece{Cut: cut, Index: index + 1}.Unit())
+		if got.err != nil || len(got.rows) != want.rows || got.bad != want.bad {
+			t.Errorf("piece %d: got %+v; want %+v", index+1, got, want)
 		}
 	}
 }

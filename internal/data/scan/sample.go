@@ -3,6 +3,7 @@ package scan
 import (
 	"context"
 
+	"github.com/treadle-ml/treadle/internal/data/format/csv"
 	"github.com/treadle-ml/treadle/internal/data/unit"
 )
 
@@ -34,7 +35,10 @@ func (r *Reader) Sample(ctx context.Context, typical unit.Unit) (sample unit.Sam
 	sample.RowBytes = max(float64(last.End-first.Spans[0].Start)/float64(len(first.Spans)), 1)
 	if file := r.asSeekable(opened); file != nil && len(typical.Joined) == 0 {
 		sample.IsSeekable = true
-		sample.CanGuess = file.isTrusted || canGuessIn(file, first)
+		// A stray quote joins lines into one bad row. A guess among them would fail a feed that may skip that row.
+		text, isText := file.Text()
+		mayJoinLines := r.Config.MaxBadRows > 0 && isText && text.Quote != csv.NoByte
+		sample.CanGuess = file.isTrusted || !mayJoinLines && canGuessIn(file, first)
 	}
 	return sample
 }

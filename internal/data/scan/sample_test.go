@@ -34,3 +34,13 @@ func TestASampleSaysHowAFileCanBeCut(t *testing.T) {
 		}
 	}
 }
+
+func TestAFeedThatSkipsBadRowsDoesNotGuessAmongQuotes(t *testing.T) {
+	for name, canGuess := range map[string]bool{"prose": false, "no quotes": true} {
+		config, file := kindNamed(name).config(), store(t, t.TempDir(), "a,b\n1,2\n3,4\n")
+		config.MaxBadRows = 1
+		if got := newReader(config, file).Sample(t.Context(), file); !got.IsSeekable || got.CanGuess != canGuess {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+}

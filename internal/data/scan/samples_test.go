@@ -107,6 +107,13 @@ var kinds = []kind{
 	textKind("numbers", "", detect.Options{}, numbers).numeric().plain(),
 	textKind("a byte order mark", "\ufeffa,b\r\n", detect.Options{}, numbers).plain(),
 	textKind("a title", "The title\n\na,b\n", detect.Options{}, numbers).numeric().plain(),
+	textKind("skipped lines", "1,\"2\n3,4\na,b\n", detect.Options{SkipRows: new(2)}, numbers).plain(),
+	textKind("blank rows", "a,b\n", detect.Options{BlankRows: detect.SkipBlankRows}, func(id int, random *rand.Rand) string {
+		return pick(random, "", "", ",\n", " \r\n", "\"\",\"\"\n") + quotedLines("x", "\n,\n")(id+1, random)
+	}),
+	textKind("no quotes", "a,b\n", detect.Options{Quote: new("")}, func(id int, random *rand.Rand) string {
+		return fmt.Sprint(id, ",", jumble(random, "word", `"`), lineEnd(random))
+	}).plain(),
 	textKind("quotes", "a,b\n", detect.Options{}, quotedLines("word", ",", `"`)).plain(),
 	textKind("prose", "a,b\n", detect.Options{}, quotedLines("word ", "word, ", `"`, "\n", "\r\n")),
 	textKind("rows in cells", "\"a\na\",b\n", detect.Options{}, quotedLines("\n1,2", "\n1,2\n", "\r\n3,\"x\"\r\n")),
@@ -130,12 +137,15 @@ var kinds = []kind{
 	textKind("spaces", "a b\n", detect.Options{Delimiters: []string{`\s+`}}, func(id int, random *rand.Rand) string {
 		return fmt.Sprint(jumble(random, " ", "\t"), id, "  7", lineEnd(random))
 	}).plain(),
-	textKind("a long delimiter", "a::b\n", detect.Options{Delimiters: []string{"::"}},
+	textKind("a long delimiter", "a::b\n", detect.Options{Delimiters: []string{"::"}, Quote: new(`"`)},
 		func(id int, random *rand.Rand) string {
 			return fmt.Sprint(id, "::", quoted(jumble(random, "x", "\n", "::")), lineEnd(random))
 		}),
 	recordKind("records", func(id int, random *rand.Rand) string {
 		return fmt.Sprint(id, jumble(random, "word", "\x00\x00\x00\x00"))
+	}).plain(),
+	recordKind("empty and long records", func(id int, random *rand.Rand) string {
+		return pick(random, "", "", fmt.Sprint(id), fmt.Sprint(id, jumble(random, strings.Repeat("\x00long", 9))))
 	}).plain(),
 	recordKind("records in records", func(id int, random *rand.Rand) string {
 		return fmt.Sprint(id, jumble(random, record("x"), record(record(""))), pick(random, "", "", "tail"))

@@ -86,6 +86,7 @@ func (s *scanner) Next() (*Block, error) {
 		more, s.end = codec.Fill(s.source, framed.data[s.filled:s.fillLimit()])
 		s.filled += more
 	}
+	framed.filled = s.filled
 	final := s.end == io.EOF //nolint:errorlint // a wrapped EOF is a fault
 	var consumed int
 	var damage error

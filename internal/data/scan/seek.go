@@ -25,8 +25,8 @@ import (
 //  2. If the guess is unsure, guess at the starts of earlier ranges, and frame on from there.
 //  3. Frame on from the last place that is known, which at first is the start of the file.
 //
-// A guess that is sure can be wrong only inside a record that is half a probe long, and holds records itself. The
-// reader of the range before has that record, and checks the guess. So no row is ever lost or doubled in silence.
+// Even a sure guess can be wrong. But the reader of the range before frames on to the first record of this one, and
+// fails unless the guess leads to that very record. The first range needs no guess, so all are right or one fails.
 
 // A boundaryFinder looks for the starts of records in the middle of a file.
 type boundaryFinder interface {
@@ -37,6 +37,8 @@ type boundaryFinder interface {
 	ConfirmBoundary(data []byte, final bool, probe int) (at int, isSure, needsMore bool)
 	// StartOf returns where a record starts, given where its span does.
 	StartOf(data []byte, start int) int
+	// MayPassOver says that ConfirmBoundary could take a true record at the start of its data for the rest of another.
+	MayPassOver(record []byte) bool
 }
 
 // A seekableFile is what is known of a file that is neither compressed nor transcoded.
@@ -54,11 +56,9 @@ type seekableFile struct {
 	known []int64
 }
 
-// An extent is where a record lies in its file.
-type extent struct{ start, end int64 }
-
-func (f *seekableFile) extentOf(in *Block, span batch.Span) extent {
-	return extent{in.offset + int64(f.StartOf(in.data, int(span.Start))), in.offset + int64(span.End)}
+// startOf returns the offset of a record in the file.
+func (f *seekableFile) startOf(in *Block, span batch.Span) int64 {
+	return in.offset + int64(f.StartOf(in.data, int(span.Start)))
 }
 
 // asSeekable returns nil for a file that can be read only from its start.
@@ -115,6 +115,7 @@ func (r *Reader) recogniseSeekable(ctx context.Context, of unit.Unit) (*seekable
 func (c *Cursor) openRange(ctx context.Context) (err error) {
 	bounds := c.unit.Range
 	c.from, c.to = bounds.From, cmp.Or(bounds.To, math.MaxInt64)
+	c.candidate = 0
 	if c.source != nil {
 		return nil
 	}
@@ -186,7 +187,6 @@ func (c *Cursor) openMiddle(ctx context.Context, offset int64) (*middleSource, e
 		reader: c.reader, file: c.seekable.File, source: stored, skipsDamage: c.reader.Config.MaxBadRows > 0,
 	}
 	if c.reader.Config.SplitFiles {
-		middle.skipsDamage = middle.skipsDamage && c.unit.Range.To == 0 // it could be a false boundary
 		middle.explain = func(damage error) error { return fmt.Errorf("%w; or else %w", damage, errFalseBoundary) }
 	}
 	middle.startAt(offset)
@@ -231,6 +231,7 @@ func (c *Cursor) guess(ctx context.Context, offset int64) (*middleSource, error)
 		switch {
 		case !found: // at the end of the file, any damage here is for the range before to find
 			at = len(data)
+		case at == len(data) && !final: // an LF may yet follow a CR
 		case file.isTrusted:
 			isSure = true
 		default:
@@ -308,30 +309,61 @@ func (c *Cursor) frameUpTo(ctx context.Context) (err error) {
 
 var errFalseBoundary = errors.New("the file was cut by byte range inside a row, and needs split_files=False")
 
-// noteSuspect looks at a record that may lie across the end of the range, and notes it if a guess could go wrong there.
-func (c *Cursor) noteSuspect(in *Block, span batch.Span) {
-	record, probe := c.seekable.extentOf(in, span), int64(c.unit.Range.Probe)
-	if probe == 0 || record.end <= c.to || record.end-c.to < probe/2 && !c.seekable.isTrusted {
-		return
-	}
-	if _, found := c.seekable.FindBoundary(in.data[c.to-1-in.offset : span.End]); found {
-		c.suspect = record
+// isEndGuessed says that the reader of the next range may guess at its start.
+func (c *Cursor) isEndGuessed() bool {
+	return c.seekable != nil && c.unit.Range.Probe > 0 && c.to != math.MaxInt64 && c.to > c.seekable.body
+}
+
+// noteCandidate finds where a guess at the next range would start, if the block shows that.
+func (c *Cursor) noteCandidate(in *Block) {
+	if from := c.to - 1 - in.offset; c.isEndGuessed() && from >= 0 && from < int64(in.filled) {
+		if at, found := c.seekable.FindBoundary(in.data[from:in.filled]); found {
+			c.candidate = c.to - 1 + int64(at)
+		}
 	}
 }
 
-// checkEnd fails if the reader of the next range would start inside this range's last record.
-func (c *Cursor) checkEnd(ctx context.Context) error {
-	last := c.suspect
-	if last.end <= c.to {
+// checkEnd fails unless a guess at the next range leads to the first record of rest, which is nil at the file's end.
+func (c *Cursor) checkEnd(ctx context.Context, rest *Block) error {
+	if !c.isEndGuessed() {
 		return nil
+	}
+	file, first := c.seekable, int64(noRecord)
+	if rest != nil {
+		first = file.startOf(rest, rest.Spans[0])
+		if first == c.candidate && (file.isTrusted || !file.MayPassOver(rest.Record(rest.Spans[0]))) {
+			return nil // this is the usual case, which needs no more reading
+		}
 	}
 	next, err := c.guess(ctx, c.to)
 	if next == nil {
 		return err
 	}
-	next.Close()
-	if next.offset < last.end {
-		return c.seekable.ErrorAt(last.start, fmt.Errorf("this row holds what looks like rows, so %w", errFalseBoundary))
+	defer next.Close()
+	next.wanted = c.to
+	guessed, err := file.firstRecord(next)
+	if err != nil && !IsDataError(err) {
+		return err
+	}
+	if err != nil || guessed != first {
+		return file.ErrorAt(c.to, fmt.Errorf("a row here holds what looks like rows, or is damaged, so %w", errFalseBoundary))
 	}
 	return nil
+}
+
+const noRecord = -1
+
+// firstRecord returns the offset of a source's next record, or noRecord.
+func (f *seekableFile) firstRecord(of BlockSource) (int64, error) {
+	for {
+		next, err := of.Next()
+		if next == nil {
+			return noRecord, err
+		}
+		if len(next.Spans) > 0 {
+			defer next.Recycle()
+			return f.startOf(next, next.Spans[0]), nil
+		}
+		next.Recycle()
+	}
 }

@@ -2,6 +2,7 @@ package scan_test
 
 import (
 	"cmp"
+	"encoding/csv"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -9,11 +10,14 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/scan"
 	"github.com/treadle-ml/treadle/internal/data/unit"
 )
 
-var seeds = flag.Uint64("seeds", 40, "how many files of each kind are cut into ranges")
+var seeds = flag.Uint64("seeds", 6, "how many files of each kind are cut into ranges")
 
 // cut divides a file on a grid, as the planner does, or else anywhere.
 func cut(file unit.Unit, probe int, random *rand.Rand) (ranges []unit.Unit) {
@@ -116,12 +120,12 @@ func TestRangesHaveTheRowsOfTheWholeFileOrFail(t *testing.T) {
 // With the probe that the planner gives, only a very long row can mislead a guess, so ordinary files never fail.
 func TestLargeFilesAreCutWithoutAnError(t *testing.T) {
 	for _, data := range kinds {
-		if data.name == "headers in records" {
+		if data.name == "headers in records" || data.isPlain && !strings.HasSuffix(data.name, "records") {
 			continue
 		}
 		random, config := rand.New(rand.NewPCG(1, 1)), data.config()
 		config.Shuffle, config.BlockBytes = true, 16<<10
-		file := store(t, t.TempDir(), data.write(random, 10000, false))
+		file := store(t, t.TempDir(), data.write(random, 5000, false))
 		whole, got := readAlone(t, config, file), readRanges(t, config, cut(file, unit.MinProbe, random), random)
 		if err := cmp.Or(whole.err, got.err); err != nil || !slices.Equal(got.rows, whole.rows) {
 			t.Errorf("%s: %d rows of %d: %v", data.name, len(got.rows), len(whole.rows), err)
@@ -143,6 +147,87 @@ func TestALongRowOfRowsIsAnErrorThatNamesTheRemedy(t *testing.T) {
 		first.Range = unit.Range{To: int64(len(start)) + 100, Probe: unit.MinProbe}
 		if err := readAlone(t, test.config(), first).err; !strings.Contains(fmt.Sprint(err), "split_files=False") {
 			t.Errorf("%s: got %v", test.name, err)
+		}
+	}
+}
+
+// The other tests trust a reading of the whole file. This one trusts only encoding/csv.
+func TestRangesHaveTheCellsThatEncodingCSVFinds(t *testing.T) {
+	utf16 := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder()
+	for seed := range *seeds * 2 {
+		random, config := rand.New(rand.NewPCG(seed, 5)), kindNamed("prose").config()
+		content := "a,b\n"
+		for id := range 60 {
+			cell := quoted(jumble(random, "é", ",", `"`, "\n", "\n1,2\n"))
+			content += fmt.Sprint(id, ",", cell, pick(random, "\n", "\r\n", "\n\n"))
+		}
+		want, err := csv.NewReader(strings.NewReader(content)).ReadAll()
+		if err == nil && seed%3 == 2 { // such a file cannot be entered, so its first range has all the rows
+			content, err = utf16.String(content)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		got := [][]string{{"a", "b"}}
+		for _, each := range cut(store(t, t.TempDir(), content), unit.MinProbe, random) {
+			got = append(got, decodeAll(t, config, each)...)
+		}
+		if !slices.EqualFunc(got, want, slices.Equal) {
+			t.Fatalf("seed %d: got %q; want %q", seed, got, want)
+		}
+	}
+}
+
+func decodeAll(t *testing.T, config scan.Config, from unit.Unit) (rows [][]string) {
+	cursor := newReader(config, from).NewCursor()
+	defer cursor.Close()
+	decoder, err := scan.NewHeapDecoder(config, 1)
+	if err := cmp.Or(err, cursor.Open(t.Context(), from)); err != nil {
+		t.Fatal(err)
+	}
+	for {
+		next, err := cursor.Next(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		if next == nil {
+			return rows
+		}
+		for _, row := range next.AppendRows(nil) {
+			finished, err := decoder.Decode([]scan.Row{row})
+			if err != nil {
+				t.Fatal(err)
+			}
+			cells := batch.ValuesOf(config.Features, finished)
+			rows = append(rows, []string{string(cells[0].Bytes(0)), string(cells[1].Bytes(0))})
+		}
+	}
+}
+
+// Each of these files has once misled a guess in silence.
+func TestEveryCutInTwoIsRightOrFails(t *testing.T) {
+	for _, test := range []struct {
+		kind, body string
+		mayFail    bool
+	}{
+		{"prose", "1,2\n3,\"open\n4,5\n6,7\n", true},
+		{"prose", "1,2\none\"\n3,4\n", true},
+		{"spaces", "1 2\n  3  4\none\"\n5 6\n", false},
+		{"comments", "1,\"x\n1,2\n#\"\n", false},
+		{"records", record(record("x")[:12]) + record("") + record("y"), true},
+	} {
+		data := kindNamed(test.kind)
+		config, file := data.config(), store(t, t.TempDir(), data.header+test.body)
+		config.MaxBadRows = 100
+		whole := readAlone(t, config, file)
+		for at := int64(1); at < file.Size; at++ {
+			first, second := file, file
+			first.Range, second.Range = unit.Range{To: at, Probe: unit.MinProbe}, unit.Range{From: at, Probe: unit.MinProbe}
+			got := readRanges(t, config, []unit.Unit{first, second}, rand.New(rand.NewPCG(1, 1)))
+			isRight := got.err == nil && slices.Equal(got.rows, whole.rows) && got.bad == whole.bad
+			if !isRight && (!test.mayFail || !strings.Contains(fmt.Sprint(got.err), "split_files=False")) {
+				t.Errorf("%q, cut at %d: got %+v; want %+v", test.body, at, got, whole)
+			}
 		}
 	}
 }

@@ -29,7 +29,7 @@ func (f Format) StartOf(data []byte, start int) int {
 // ConfirmBoundary judges the first probe bytes after a line end. It reads them twice: as rows, and as the rest of a
 // quoted cell. If just one reading is well formed, it returns where the first row starts.
 //
-// It can be wrong only inside a cell that goes on for most of the probe, with lines that are all like the file's rows.
+// Among well-formed rows, it can be wrong only inside a cell that outlasts the probe, with lines that are all like rows.
 func (f Format) ConfirmBoundary(data []byte, final bool, probe int) (at int, isSure, needsMore bool) {
 	switch {
 	case f.Escape != NoByte:
@@ -47,10 +47,9 @@ func (f Format) ConfirmBoundary(data []byte, final bool, probe int) (at int, isS
 	if bytes.IndexByte(data, f.Quote) < 0 {
 		return 0, areRows, false
 	}
-	end, isRestOfRow := f.endOfQuotedRow(data)
-	if isRestOfRow && f.areRows(data[end:], final) {
+	if end, isRestOfRow := f.endOfQuotedRow(data, final); isRestOfRow {
 		// A stray quote looks like a closing one. So the lines that are passed over must not be rows themselves.
-		return end, !areRows && !f.hasWholeLine(data[:end]), false
+		return end, !areRows && f.areRows(data[end:], final) && !f.hasWholeLine(data[:end]), false
 	}
 	return 0, areRows, false
 }
@@ -84,18 +83,26 @@ func (f Format) areRows(text []byte, final bool) bool {
 }
 
 // endOfQuotedRow takes text for the rest of a quoted cell, and returns where the next row then starts.
-func (f Format) endOfQuotedRow(text []byte) (next int, isWellFormed bool) {
+func (f Format) endOfQuotedRow(text []byte, final bool) (next int, isWellFormed bool) {
 	reopened := append([]byte{f.Quote}, text...)
 	end, closed := f.scanRow(reopened, 0)
-	if !closed || end >= len(reopened)-1 {
+	if !closed || !final && end >= len(reopened)-1 {
 		return 0, false
 	}
 	cells, hasStrayQuote, err := f.SplitRow(reopened[:end])
 	return AfterLineEnd(reopened, end) - 1, err == nil && !hasStrayQuote && len(cells) <= f.Columns
 }
 
+// MayPassOver says that ConfirmBoundary could take a row at the start of its data for the rest of a quoted cell.
+func (f Format) MayPassOver(row []byte) bool {
+	return f.Quote != NoByte && (bytes.ContainsAny(row, "\r\n") || !f.hasWholeLine(row))
+}
+
 func (f Format) hasWholeLine(text []byte) bool {
 	for line := range bytes.FieldsFuncSeq(text, func(c rune) bool { return c == '\n' || c == '\r' }) {
+		if f.AllDelimiters == AnySpaces {
+			line = line[leadingSpaces(line):]
+		}
 		if cells, _, _ := f.SplitRow(line); len(cells) == f.Columns {
 			return true
 		}

@@ -30,9 +30,12 @@ func (Boundaries) FindBoundary(data []byte) (at int, found bool) {
 // StartOf returns start, since a record's span has all of it.
 func (Boundaries) StartOf(_ []byte, start int) int { return start }
 
+// MayPassOver returns false, since ConfirmBoundary never moves on from the start of its data.
+func (Boundaries) MayPassOver([]byte) bool { return false }
+
 // ConfirmBoundary follows the records from the start of data, until one starts after probe bytes or the file ends.
 //
-// It can be wrong only inside a payload that holds so many bytes of records itself.
+// It can be wrong only inside a payload that holds records, or their headers, itself.
 func (Boundaries) ConfirmBoundary(data []byte, final bool, probe int) (at int, isSure, needsMore bool) {
 	for next := 0; ; {
 		if next == len(data) && final {
