@@ -204,7 +204,7 @@ func decodeAll(t *testing.T, config scan.Config, from unit.Unit) (rows [][]strin
 	}
 }
 
-// Each of these files has once misled a guess in silence.
+// Each of these files has a place that looks like the start of a row, or like the end of a cell, and is not.
 func TestEveryCutInTwoIsRightOrFails(t *testing.T) {
 	for _, test := range []struct {
 		kind, body string
@@ -212,7 +212,7 @@ func TestEveryCutInTwoIsRightOrFails(t *testing.T) {
 	}{
 		{"prose", "1,2\n3,\"open\n4,5\n6,7\n", true},
 		{"prose", "1,2\none\"\n3,4\n", true},
-		{"spaces", "1 2\n  3  4\none\"\n5 6\n", false},
+		{"spaces", "1 2\n  3  4\none\"\n5 6\n", true},
 		{"comments", "1,\"x\n1,2\n#\"\n", false},
 		{"records", record(record("x")[:12]) + record("") + record("y"), true},
 	} {
