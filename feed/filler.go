@@ -116,7 +116,7 @@ func (f *filler) read(ctx context.Context, from plan.Split) error {
 			if bytes >= fillerBytes && len(f.rows) >= f.limit {
 				return nil
 			}
-			bytes += len(row.Record()) + plan.RowOverhead
+			bytes += row.Size() + plan.RowOverhead
 			row.Block().Undelivered = math.MaxInt
 			f.rows = append(f.rows, row)
 		}

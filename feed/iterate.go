@@ -151,7 +151,7 @@ func (it *iteration) openRing(first []scan.Row) error {
 	size := it.spec.layout.FixedBytes()
 	if it.spec.layout.Grows() {
 		for _, each := range first {
-			size += len(each.Record())
+			size += each.Size()
 		}
 	}
 	slots, heldBack := min(max(it.spec.sizes.ring/size, shm.MinSlots), shm.MaxSlots), 0

@@ -46,7 +46,9 @@ func eachChunk(
 }
 
 func (s *Service) countRows(ctx context.Context, request *spec, state *feedState) (rows int, _ error) {
-	reader := scan.NewReader(s.store, request.scanConfig(), state.notices, nil)
+	config := request.scanConfig()
+	config.OnlyCounts = true
+	reader := scan.NewReader(s.store, config, state.notices, nil)
 	budget := reader.NewLocalBudget()
 	err := eachChunk(ctx, reader, min(request.Threads, plan.FewLanes), func(next splitread.Chunk) (bool, error) {
 		rows += len(next.Rows)

@@ -6,7 +6,9 @@ import (
 	"fmt"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/format"
 	"github.com/treadle-ml/treadle/internal/data/format/csv"
+	"github.com/treadle-ml/treadle/internal/data/format/csv/detect"
 	"github.com/treadle-ml/treadle/internal/data/notice"
 	"github.com/treadle-ml/treadle/internal/data/scan"
 	"github.com/treadle-ml/treadle/internal/data/scan/infer"
@@ -103,22 +105,25 @@ func (r *recordReader) openNext(ctx context.Context) error {
 			err)
 	}
 	r.files = r.files[1:]
-	r.source = r.reader.Scan(opened)
+	r.source = r.reader.Scan(ctx, opened)
 	r.filter = nil
 
-	text, isText := opened.Text()
-	if isText && text.Empty() {
+	records, hasRecords := opened.Layout.(format.Records)
+	if !hasRecords {
+		return fmt.Errorf("%s %s, which convert does not read", stored.Path, opened.Format.Naming().Predicate)
+	}
+	if records.Traits().IsEmpty {
 		return nil
 	}
 	if r.first == nil {
-		r.first, r.named = opened.File, text.ByName()
+		r.first, r.named = opened.File, records.ByName()
 	}
-	if _, firstIsText := r.first.Text(); isText != firstIsText && opened.HasBytes() {
-		return fmt.Errorf("of %s and %s, one is text and the other holds TFRecords; give paths that match one kind",
-			r.first.Path, stored.Path)
+	if opened.Format != r.first.Format && opened.HasBytes() {
+		return fmt.Errorf("of %s and %s, %s; give paths that match one kind",
+			r.first.Path, stored.Path, format.Mixed(r.first.Format, opened.Format))
 	}
 	if r.reader.Config.MaxBadRows > 0 {
-		r.filter, err = scan.NewMalformedRowFilter(opened.File)
+		r.filter, err = scan.NewMalformedRowFilter(records)
 	}
 	return err
 }
@@ -130,7 +135,7 @@ func (r *recordReader) namesAhead(ctx context.Context) []batch.Feature {
 		target := scan.Target{Path: stored.Path, Size: stored.Size, Expected: scan.HeadOnly}
 		if opened, err := r.reader.Open(ctx, r.from.WithFeatures(nil), target); err == nil {
 			opened.Close()
-			if text, _ := opened.Text(); !text.Empty() {
+			if text, _ := textOf(opened.File); !text.Empty() {
 				return text.ByName()
 			}
 		}
@@ -138,8 +143,13 @@ func (r *recordReader) namesAhead(ctx context.Context) []batch.Feature {
 	return nil
 }
 
+func textOf(file *scan.File) (_ csv.Format, isText bool) {
+	text, isText := file.Layout.(detect.Layout)
+	return text.Format, isText
+}
+
 func lacksHeader(opened *scan.File) bool {
-	text, isText := opened.Text()
+	text, isText := textOf(opened)
 	return isText && !text.Empty() && len(text.ByName()) == 0
 }
 
@@ -166,7 +176,7 @@ func (s recordSlice) Record(index int) []byte { return s.block.Record(s.spans[in
 func (s recordSlice) Path() string { return s.block.File.Path }
 
 // Text returns the dialect and the header of the file, if it is CSV.
-func (s recordSlice) Text() (_ csv.Format, isText bool) { return s.block.File.Text() }
+func (s recordSlice) Text() (_ csv.Format, isText bool) { return textOf(s.block.File) }
 
 // ErrorAt puts a record's file and place before cause.
 func (s recordSlice) ErrorAt(index int, cause error) error {

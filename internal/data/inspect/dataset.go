@@ -1,7 +1,6 @@
 package inspect
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
@@ -25,6 +24,11 @@ type Dataset struct {
 	SkippedLines int    `json:"skipped_lines"`
 }
 
+// A delimited layout is one that tf.data's CSV reader may be able to read.
+type delimited interface {
+	Simple() (delimiter byte, skippedLines int, isSimple bool)
+}
+
 // Examine lists the files, and infers the features that a user would be likely to give.
 func (i Inspector) Examine(ctx context.Context) (Dataset, error) {
 	sampler := i.newReader(nil, notice.NewLimiter(i.Warn))
@@ -36,7 +40,7 @@ func (i Inspector) Examine(ctx context.Context) (Dataset, error) {
 	if err != nil {
 		return Dataset{}, err
 	}
-	dataset := Dataset{Format: cmp.Or(i.Options.Format, scan.TFRecord), Features: found.Features}
+	dataset := Dataset{Format: found.Sample.First.Layout.Traits().Option, Features: found.Features}
 	for index := range files.Len() {
 		each := files.At(index)
 		dataset.Paths = append(dataset.Paths, each.Path)
@@ -49,8 +53,7 @@ func (i Inspector) Examine(ctx context.Context) (Dataset, error) {
 	}
 	first.Close()
 	dataset.IsAsStored = first.IsAsStored
-	if text, isText := first.Text(); isText {
-		dataset.Format = scan.CSV
+	if text, isText := first.Layout.(delimited); isText {
 		if delimiter, skipped, isSimple := text.Simple(); isSimple {
 			dataset.Delimiter = string(rune(delimiter))
 			dataset.SkippedLines = skipped

@@ -49,11 +49,10 @@ func (i Inspector) WriteSchema(ctx context.Context, out io.Writer) error {
 	if found.Sample.Fault != nil {
 		i.Warn(found.Sample.Fault.Error())
 	}
-	format, about := scan.TFRecord, ""
-	if text, isText := found.Sample.First.Text(); isText {
-		format, about = scan.CSV, ", with "+text.Describe()
-	} else if i.Options.Format == scan.RawTFRecord {
-		format = scan.RawTFRecord
+	layout := found.Sample.First.Layout
+	format, about := layout.Traits().Option, layout.Describe()
+	if about != "" {
+		about = ", with " + about
 	}
 	var python strings.Builder
 	fmt.Fprintf(&python, "# Inferred from %d rows%s.\nformat = %q\nfeatures = {\n", found.Sample.Rows, about, format)
@@ -132,9 +131,9 @@ func (p *rowPrinter) printFile(ctx context.Context, from unit.Unit) error {
 	return nil
 }
 
-// widen makes the features fit a block's rows too.
+// widen makes the features fit a block's rows too. A table's have been decoded for the features as they were.
 func (p *rowPrinter) widen(rows *scan.Block) (err error) {
-	if len(rows.Spans) == 0 {
+	if len(rows.Spans) == 0 || rows.File.IsTable() {
 		return nil
 	}
 	if err := p.inference.Start(rows.File); err != nil {

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/format"
 )
 
 // loggedBadRows is how many of a feed's bad rows the user is told of.
@@ -49,22 +50,17 @@ func NewBadRowFilter(config Config) (*BadRowFilter, error) {
 	return &BadRowFilter{decoder: NewDecoder(config, layout)}, nil
 }
 
-// NewMalformedRowFilter returns a filter for one file, which takes out only the rows that no features could read.
-func NewMalformedRowFilter(from *File) (*BadRowFilter, error) {
-	whole := batch.Feature{Name: RawFeature, DType: batch.String}
-	text, isText := from.Text()
-	if isText {
-		whole.Name = "row"
-		whole.Shape = []int{text.Columns}
-		for column := range text.Columns {
-			whole.Columns = append(whole.Columns, batch.Source{Index: column})
-		}
-	}
+// NewMalformedRowFilter returns a filter for one file of records, which takes out only those that no features could
+// read.
+func NewMalformedRowFilter(from format.Records) (*BadRowFilter, error) {
+	plainest, whole := from.Plainest()
 	features := []batch.Feature{whole}
 	filter, err := NewBadRowFilter(Config{Features: features})
-	if err == nil && !isText { // a payload need not be an Example
-		filter.decoder.byFormat[decoderKey{format: from.format}], err = recordFormat{raw: true}.NewDecoder(features)
+	if err != nil {
+		return nil, err
 	}
+	decoder, err := plainest.NewDecoder(features)
+	filter.decoder.byLayout[decoderKey{layout: from}] = rowDecoder{own: decoder}
 	return filter, err
 }
 
@@ -77,7 +73,7 @@ func (f *BadRowFilter) Filter(rows *Block) (err error) {
 	if err != nil {
 		return &DataError{rows.File.Path, err}
 	}
-	text, isText := rows.File.Text()
+	records, hasRecords := rows.File.Layout.(format.Records)
 	// Damage that the framer has skipped lies after the block's records, so it is added last.
 	damage := rows.Bad
 	rows.Bad = BadRows{}
@@ -87,14 +83,14 @@ func (f *BadRowFilter) Filter(rows *Block) (err error) {
 		if err != nil {
 			return false
 		}
-		cause := decoder.decode(rows.File, rows.Record(span), f.decoder.builder, 0)
+		cause := decoder.decode(rows.Row(span), f.decoder.builder, 0)
 		if cause == nil || errors.Is(cause, batch.ErrTooLarge) { // that is not the row's fault
 			good++
 			return false
 		}
 		lost := 1
-		if isText {
-			lost = text.RowsIn(rows.Record(span))
+		if hasRecords {
+			lost = records.RowsIn(rows.Record(span))
 		}
 		if lost > 1 {
 			cause = fmt.Errorf("%w (a quote joins %d lines here, and each counts as a row)", cause, lost)

@@ -6,17 +6,21 @@ import (
 	"sync"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/format"
 )
 
 const minBlockBytes = 512
 
-// A Block is a range of one file's bytes, with the spans of the records that lie wholly in it.
+// A Block is a range of one file's bytes, with the spans of the records that lie wholly in it. Or else it is a
+// chunk of a table (table.go).
 type Block struct {
 	File *File
 	data []byte
 	// offset is where data starts in the file's content, and filled is how much of it was read. A copy keeps neither.
 	offset int64
 	filled int
+	// chunks has the chunk of a table's block, whose data is nil. In a join it has those that the records refer to.
+	chunks []format.Chunk
 	Spans  []batch.Span
 	// Undelivered counts the records that have not been released. Once the block has been handed on, only the
 	// goroutine that delivers batches touches it.
@@ -31,8 +35,11 @@ type Row struct {
 	start, end uint32
 }
 
-// Record returns the record's bytes, which are not decoded yet.
-func (r Row) Record() []byte { return r.block.data[r.start:r.end] }
+// record returns the row's bytes, which are not decoded yet. A row of a table has none.
+func (r Row) record() []byte { return r.block.data[r.start:r.end] }
+
+// Size is about the memory that the row takes.
+func (r Row) Size() int { return int(r.end - r.start) }
 
 // Block returns the block that holds the record.
 func (r Row) Block() *Block { return r.block }
@@ -65,8 +72,8 @@ func newBlock(from *File, size int) *Block {
 func (b *Block) Recycle() {
 	// A long record passes through ever larger blocks, and a pool would keep each of them alive.
 	const largestPooled = 8 << 20
-	b.File = nil
-	if len(b.data) <= largestPooled {
+	b.File, b.chunks = nil, nil
+	if b.data != nil && len(b.data) <= largestPooled {
 		blockPools[bits.Len(uint(len(b.data)-1))].Put(b)
 	}
 }
@@ -82,7 +89,7 @@ func (b *Block) AppendRows(rows []Row) []Row {
 	return rows
 }
 
-// Record returns the bytes of the record at one of the block's spans.
+// Record returns the bytes of the record at one of the block's spans. The file must not be a table.
 func (b *Block) Record(span batch.Span) []byte { return b.data[span.Start:span.End] }
 
 // RecordBytes adds up the sizes of the block's records.
@@ -108,7 +115,11 @@ func (b *Block) compacted() *Block {
 
 // CopyOf returns a new block with copies of some of the records.
 func (b *Block) CopyOf(spans []batch.Span) *Block {
+	if b.data == nil {
+		return &Block{File: b.File, chunks: b.chunks, Spans: slices.Clone(spans)}
+	}
 	copied, at := newBlock(b.File, bytesOf(spans)), 0
+	copied.chunks = b.chunks
 	for _, span := range spans {
 		end := at + copy(copied.data[at:], b.Record(span))
 		copied.Spans = append(copied.Spans, batch.Span{Start: uint32(at), End: uint32(end), Position: span.Position})

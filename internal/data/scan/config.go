@@ -2,24 +2,25 @@ package scan
 
 import (
 	"errors"
-	"fmt"
-	"slices"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/format"
 	"github.com/treadle-ml/treadle/internal/data/format/csv/detect"
+	"github.com/treadle-ml/treadle/internal/data/format/example"
+	"github.com/treadle-ml/treadle/internal/data/format/formats"
 )
 
-// The values of [Options.Format].
+// These values of [Options.Format] are for the commands that write files, or choose how to read them.
 const (
-	CSV = "csv"
+	CSV = detect.Option
 	// TFRecord is records that hold Examples.
-	TFRecord = "tfrecord"
+	TFRecord = example.Option
 	// RawTFRecord is records whose payloads are delivered as they are, in the feature RawFeature.
-	RawTFRecord = "tfrecord-raw"
+	RawTFRecord = example.RawOption
 )
 
 // RawFeature names the feature that holds a whole payload.
-const RawFeature = "record"
+const RawFeature = format.RawFeature
 
 // DefaultBlockBytes is small enough that a block is still in the CPU's cache when it is decoded.
 const DefaultBlockBytes = 512 << 10
@@ -27,7 +28,7 @@ const DefaultBlockBytes = 512 << 10
 // Options say how files are to be read. The zero value lets their content tell. Their JSON goes into
 // digests that are stored with results, so it must not change.
 type Options struct {
-	// Format is "csv", "tfrecord" or "tfrecord-raw".
+	// Format is an option of one of the listed formats.
 	Format string `json:"format"`
 	detect.Options
 	MaxBadRows int `json:"max_bad_rows"`
@@ -35,8 +36,8 @@ type Options struct {
 
 // Validate refuses options that no file could have.
 func (o Options) Validate() error {
-	if !slices.Contains([]string{"", CSV, TFRecord, RawTFRecord}, o.Format) {
-		return fmt.Errorf("format must be %q, %q or %q, not %q", CSV, TFRecord, RawTFRecord, o.Format)
+	if err := formats.Validate(o.Format); err != nil {
+		return err
 	}
 	if o.MaxBadRows < 0 {
 		return errors.New("max_bad_rows cannot be negative")
@@ -59,6 +60,8 @@ type Config struct {
 	Shuffle bool
 	// Watch says that files may still be arriving. IsStream is true of a watch, and also of a feed with a ledger.
 	Watch, IsStream bool
+	// OnlyCounts says that no row will be decoded, so the columns of a table need not be read.
+	OnlyCounts bool
 	// BlockBytes is how much of a file is read at a time. It changes how fast rows come, and never which.
 	BlockBytes int
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/format"
 	"github.com/treadle-ml/treadle/internal/data/kernel"
 	"github.com/treadle-ml/treadle/internal/data/partition"
 )
@@ -19,29 +20,77 @@ const prefetchedRows, prefetchedBytes = 2, 1024
 type Decoder struct {
 	config   Config
 	builder  *batch.Builder
-	byFormat map[decoderKey]batch.Decoder
+	byLayout map[decoderKey]rowDecoder
 	// byFile saves hashing a long header for each row of a shuffled batch.
 	byFile      map[*File]fileDecoder
 	lastFile    *File
 	lastDecoder fileDecoder
 	run         batch.Run
+	refs        []format.Ref
 }
 
-// Files share a decoder if they have one format, and their folders replace the same columns.
+// Files share a decoder if they have one layout, and their folders replace the same columns.
 type decoderKey struct {
-	format  fileFormat
+	layout  any
 	binding string
+}
+
+// layoutKey is equal for the files that can share a decoder.
+func (f *File) layoutKey() (key any) {
+	switch {
+	case f.joined != nil:
+		for _, input := range f.joined {
+			key = [2]any{key, input.layoutKey()}
+		}
+		return key
+	case f.IsTable():
+		return f.Format
+	default:
+		return f.Layout
+	}
+}
+
+// A rowDecoder decodes a file's own columns. One of its fields is set.
+type rowDecoder struct {
+	own      batch.Decoder
+	gatherer *tableDecoder
+	inputs   *joinedDecoder
+}
+
+func (f *File) newDecoder(features []batch.Feature) (decoder rowDecoder, err error) {
+	switch layout := f.Layout.(type) {
+	case format.Records:
+		decoder.own, err = layout.NewDecoder(features)
+	case format.Table:
+		decoder.gatherer = &tableDecoder{}
+		decoder.gatherer.Gatherer, err = layout.NewGatherer(features)
+	default:
+		inputs := make(joinedDecoder, len(f.joined))
+		decoder.inputs = &inputs
+		for i := 0; i < len(f.joined) && err == nil; i++ {
+			inputs[i], err = f.joined[i].newDecoder(features[i : i+1])
+		}
+	}
+	return decoder, err
 }
 
 // A fileDecoder decodes a file's own columns, and then fills in those of its folders, if it has any.
 type fileDecoder struct {
-	own     batch.Decoder
+	rowDecoder
 	folders *partition.Binding
 	holder  batch.Holder
 }
 
-func (d *fileDecoder) decode(from *File, record []byte, into *batch.Builder, row int) error {
-	err := d.own.Decode(record, into, row)
+func (d *fileDecoder) decode(each Row, into *batch.Builder, row int) (err error) {
+	from := each.block.File
+	switch {
+	case d.own != nil:
+		err = d.own.Decode(each.record(), into, row)
+	case d.gatherer != nil:
+		err = d.gatherer.gatherOne(format.Ref{Chunk: each.block.chunks[0], Index: each.index()}, into, row)
+	default:
+		err = d.inputs.decode(each, into, row)
+	}
 	if err != nil {
 		return from.withNearestKey(err)
 	}
@@ -50,7 +99,7 @@ func (d *fileDecoder) decode(from *File, record []byte, into *batch.Builder, row
 	}
 	err = d.folders.Fill(into, row, d.holder)
 	if fault, isFault := errors.AsType[*partition.Error](err); isFault && from.joined != nil {
-		return inputErrorAt(record, fault.Feature, err)
+		return inputErrorAt(each.record(), fault.Feature, err)
 	}
 	return err
 }
@@ -60,7 +109,7 @@ func NewDecoder(config Config, layout *batch.Layout) *Decoder {
 	return &Decoder{
 		config:   config,
 		builder:  layout.NewBuilder(),
-		byFormat: map[decoderKey]batch.Decoder{},
+		byLayout: map[decoderKey]rowDecoder{},
 		byFile:   map[*File]fileDecoder{},
 	}
 }
@@ -72,7 +121,11 @@ func (d *Decoder) Decode(rows []Row, filler int, into batch.Memory) error {
 	}
 	clear(d.byFile)
 	d.lastFile = nil
-	for first := 0; first < len(rows); first += batch.RunRows {
+	gathered := 0
+	for before := -1; before < gathered && gathered < len(rows); {
+		before, gathered = gathered, d.gather(rows, gathered)
+	}
+	for first := gathered; first < len(rows); first += batch.RunRows {
 		end := min(first+batch.RunRows, len(rows))
 		if end-first == batch.RunRows && d.decodeRun(rows[first:end], first) {
 			continue
@@ -90,8 +143,8 @@ func (d *Decoder) Decode(rows []Row, filler int, into batch.Memory) error {
 }
 
 func (d *Decoder) prefetch(coming Row) {
-	if d.config.Shuffle {
-		kernel.Prefetch(coming.Record()[:min(coming.end-coming.start, prefetchedBytes)])
+	if d.config.Shuffle && coming.block.data != nil {
+		kernel.Prefetch(coming.record()[:min(coming.end-coming.start, prefetchedBytes)])
 	}
 }
 
@@ -100,11 +153,11 @@ func (d *Decoder) decodeRow(each Row, index int) error {
 	if err != nil {
 		return &DataError{each.block.File.Path, err}
 	}
-	err = decoder.decode(each.block.File, each.Record(), d.builder, index)
+	err = decoder.decode(each, d.builder, index)
 	if err == nil {
 		return nil
 	}
-	if d.config.Inferred && d.config.Format != RawTFRecord {
+	if d.config.Inferred && !each.block.File.isRaw() {
 		err = fmt.Errorf("%w (the features were inferred from the first rows; "+
 			"`treadle schema` prints them for you to edit)", err)
 	}
@@ -130,7 +183,7 @@ func (d *Decoder) decodeRun(rows []Row, first int) bool {
 			hasFolders = hasFolders || next.folders != nil
 		}
 		d.prefetch(each)
-		d.run[i] = each.Record()
+		d.run[i] = each.record()
 	}
 	return decoder.DecodeRun(&d.run, d.builder, first) && (!hasFolders || d.fillRun(rows, first))
 }
@@ -159,32 +212,35 @@ func (d *Decoder) decoderOf(source *File) (_ *fileDecoder, err error) {
 }
 
 func (d *Decoder) findDecoder(source *File) (decoder fileDecoder, err error) {
-	decoder = d.byFile[source]
-	if decoder.own != nil {
+	decoder, isKnown := d.byFile[source]
+	if isKnown {
 		return decoder, nil
 	}
-	key := decoderKey{format: source.format}
+	key := decoderKey{layout: source.layoutKey()}
 	decoder.folders = source.binding(d.config.Features)
 	if decoder.folders != nil {
 		key.binding = decoder.folders.Key()
 	}
-	decoder.own = d.byFormat[key]
-	if decoder.own == nil {
+	decoder.rowDecoder, isKnown = d.byLayout[key]
+	if !isKnown {
 		features := d.config.Features
 		if decoder.folders != nil {
 			features = decoder.folders.Mark(features)
 		}
-		decoder.own, err = source.format.NewDecoder(features)
+		decoder.rowDecoder, err = source.newDecoder(features)
 		if err != nil {
 			return fileDecoder{}, err
 		}
-		if len(d.byFormat) == maxCachedDecoders {
-			clear(d.byFormat)
+		if len(d.byLayout) == maxCachedDecoders {
+			clear(d.byLayout)
 		}
-		d.byFormat[key] = decoder.own
+		d.byLayout[key] = decoder.rowDecoder
 	}
 	if decoder.folders != nil {
 		decoder.holder, _ = decoder.own.(batch.Holder)
+		if decoder.inputs != nil {
+			decoder.holder = decoder.inputs
+		}
 	}
 	d.byFile[source] = decoder
 	return decoder, nil

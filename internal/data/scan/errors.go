@@ -1,8 +1,12 @@
 package scan
 
 import (
+	"context"
 	"errors"
 	"fmt"
+
+	"github.com/treadle-ml/treadle/internal/data/format"
+	"github.com/treadle-ml/treadle/internal/data/format/formats"
 )
 
 // A DataError is a fault in a file's content, as opposed to a failure to read it.
@@ -22,6 +26,8 @@ func (f *File) ErrorAt(position int64, cause error) error {
 	unit := "byte"
 	if f.CountsLines {
 		unit = "line"
+	} else if f.IsTable() {
+		unit = "row"
 	}
 	return &DataError{fmt.Sprintf("%s, %s %d", f.Path, unit, position), &RowError{cause, f, position}}
 }
@@ -30,7 +36,7 @@ func (f *File) ErrorAt(position int64, cause error) error {
 type RowError struct {
 	error
 	File *File
-	// Position is a line number or a byte offset, as File.CountsLines says.
+	// Position is a line, a byte or a row, as File.CountsLines says.
 	Position int64
 }
 
@@ -47,17 +53,12 @@ func AsRowError(err error) (_ *RowError, hasPlace bool) {
 
 func (r Row) errorAt(cause error) error { return r.block.File.ErrorAt(r.Span().Position, cause) }
 
-// A noTableError says that a file cannot be read whatever the features are.
-type noTableError struct{ error }
-
-func (e noTableError) Unwrap() error { return e.error }
-
 func isNoTable(err error) bool {
-	_, is := errors.AsType[noTableError](causeOf(err))
+	_, is := errors.AsType[format.NoTableError](causeOf(err))
 	return is
 }
 
-func isLFSPointer(err error) bool { return errors.Is(causeOf(err), errLFSPointer) }
+func isLFSPointer(err error) bool { return errors.Is(causeOf(err), formats.ErrLFSPointer) }
 
 // causeOf returns the cause of a DataError, and any other error as it is.
 func causeOf(err error) error {
@@ -65,4 +66,20 @@ func causeOf(err error) error {
 		return fault.Cause
 	}
 	return err
+}
+
+// A readError is a failure of storage on its way through a format, whose own errors are faults in the content.
+type readError struct{ error }
+
+func (e readError) Unwrap() error { return e.error }
+
+// blame makes a DataError of an error from the file's format, unless the content is not at fault.
+func (f *File) blame(ctx context.Context, err error) error {
+	if _, isRead := errors.AsType[readError](err); isRead || err == nil || ctx.Err() != nil {
+		return err
+	}
+	if at, hasPosition := errors.AsType[*format.PositionError](err); hasPosition {
+		return f.ErrorAt(at.Position, at.Cause)
+	}
+	return &DataError{f.Path, f.withNearestKey(err)}
 }

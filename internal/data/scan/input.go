@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/format"
 	"github.com/treadle-ml/treadle/internal/data/partition"
 	"github.com/treadle-ml/treadle/internal/data/unit"
 )
@@ -19,7 +20,7 @@ type Input struct {
 	isJoined bool
 	// keys are the partition columns that have been inferred.
 	keys []string
-	// reference is the first CSV file that was opened. Where columns are picked by index, the other files must have
+	// reference is the first text file that was opened. Where columns are picked by index, the other files must have
 	// its schema.
 	reference atomic.Pointer[File]
 }
@@ -64,20 +65,16 @@ func (in *Input) WithFeatures(features []batch.Feature) *Input {
 	return &Input{inputPaths: in.inputPaths, features: features, keys: in.keys}
 }
 
-// checkAgainstReference refuses a CSV file in which an index would pick another column than in the reference file.
+// checkAgainstReference refuses a file in which an index would pick another column than in the reference file.
 // The first file becomes the reference.
 func (in *Input) checkAgainstReference(opened *File) error {
-	own, isText := opened.Text()
-	if !isText || own.Empty() || in.reference.CompareAndSwap(nil, opened) {
+	own, hasRecords := opened.Layout.(format.Records)
+	// Only lines have columns that an index can pick.
+	if !hasRecords || !opened.CountsLines || own.Traits().IsEmpty || in.reference.CompareAndSwap(nil, opened) {
 		return nil
 	}
 	first := in.reference.Load()
-	other, _ := first.Text()
-	features := in.features
-	if _, isWhole := opened.format.(wholeRowFormat); isWhole {
-		features = withEveryColumn(features[0])
-	}
-	if err := own.Mismatch(other, features); err != nil {
+	if err := own.Mismatch(first.Layout, in.features); err != nil {
 		return &DataError{
 			opened.Path + " and " + first.Path,
 			fmt.Errorf("%w, so an index cannot pick the same column in both; "+

@@ -3,19 +3,19 @@ package scan
 import (
 	"context"
 	"encoding/binary"
-	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
-	"github.com/treadle-ml/treadle/internal/data/format/csv"
-	"github.com/treadle-ml/treadle/internal/data/format/csv/detect"
+	"github.com/treadle-ml/treadle/internal/data/format"
 	"github.com/treadle-ml/treadle/internal/data/unit"
 )
 
 // A joined record has an entry for each input: u32 size, u64 position, and the input's own record. Copying the
 // inputs' records together lets stripes, shuffling and the bad-row filter treat the result like any other record.
-const inputHeaderSize = 12
+//
+// For a row of a table, the place of the record has a u32 index in the block's chunks and a u32 index in that chunk. It
+// is padded to the row's size, so that a window counts the memory that the row keeps alive.
+const inputHeaderSize, refSize = 12, 8
 
 // A joinSource pairs the rows of one file from each input.
 type joinSource struct {
@@ -30,6 +30,37 @@ type joinCursor struct {
 	block  *Block
 	// spans are the block's records that have not been taken.
 	spans []batch.Span
+	// chunk is the index of the block's chunk among those of the joined block, or -1 if it is not there yet.
+	chunk int
+}
+
+// entrySize is what the next row takes in a joined record, after its header.
+func (c *joinCursor) entrySize() int {
+	size := int(c.spans[0].End - c.spans[0].Start)
+	if c.block.data == nil {
+		return max(size, refSize)
+	}
+	return size
+}
+
+// take writes the next row's entry at an offset of a joined block, and returns where it ends.
+func (c *joinCursor) take(into *Block, at int) (end int) {
+	size, span := c.entrySize(), c.spans[0]
+	c.spans = c.spans[1:]
+	binary.LittleEndian.PutUint32(into.data[at:], uint32(size))
+	binary.LittleEndian.PutUint64(into.data[at+4:], uint64(span.Position))
+	entry := into.data[at+inputHeaderSize:]
+	if c.block.data != nil {
+		copy(entry, c.block.Record(span))
+		return at + inputHeaderSize + size
+	}
+	if c.chunk < 0 {
+		c.chunk = len(into.chunks)
+		into.chunks = append(into.chunks, c.block.chunks[0])
+	}
+	binary.LittleEndian.PutUint32(entry, uint32(c.chunk))
+	binary.LittleEndian.PutUint32(entry[4:], uint32(c.block.Row(span).index()))
+	return at + inputHeaderSize + size
 }
 
 func (r *Reader) openJoin(ctx context.Context, from unit.Unit) (BlockSource, error) {
@@ -41,11 +72,8 @@ func (r *Reader) openJoin(ctx context.Context, from unit.Unit) (BlockSource, err
 			return nil, err
 		}
 		// Damage is never skipped here: the rows after it would be paired wrongly.
-		join.inputs = append(join.inputs, &joinCursor{blocks: fileSource{r.newScanner(opened), opened}})
+		join.inputs = append(join.inputs, &joinCursor{blocks: r.scan(ctx, opened, false)})
 		join.file.joined = append(join.file.joined, opened.File)
-	}
-	for _, input := range slices.Backward(join.file.joined) {
-		join.file.format = joinedFormat{input.format, join.file.format}
 	}
 	return join, nil
 }
@@ -59,7 +87,7 @@ func (c *joinCursor) hasRow() (_ bool, err error) {
 		if c.block == nil {
 			return false, err
 		}
-		c.spans = c.block.Spans
+		c.spans, c.chunk = c.block.Spans, -1
 	}
 	return true, nil
 }
@@ -75,14 +103,13 @@ func (j *joinSource) Next() (joined *Block, _ error) {
 		}
 		if joined == nil {
 			joined = newBlock(j.file, max(j.blockBytes, size))
+			for _, from := range j.inputs {
+				from.chunk = -1
+			}
 		}
 		joined.Spans = append(joined.Spans, batch.Span{Start: uint32(at), End: uint32(at + size)})
 		for _, from := range j.inputs {
-			span := from.spans[0]
-			binary.LittleEndian.PutUint32(joined.data[at:], span.End-span.Start)
-			binary.LittleEndian.PutUint64(joined.data[at+4:], uint64(span.Position))
-			at += inputHeaderSize + copy(joined.data[at+inputHeaderSize:], from.block.Record(span))
-			from.spans = from.spans[1:]
+			at = from.take(joined, at)
 		}
 	}
 }
@@ -97,7 +124,7 @@ func (j *joinSource) nextSize() (size int, _ error) {
 			return 0, err
 		case hasRow:
 			going = i
-			size += inputHeaderSize + len(from.block.Record(from.spans[0]))
+			size += inputHeaderSize + from.entrySize()
 		default:
 			ended = i
 		}
@@ -122,30 +149,20 @@ func (j *joinSource) Close() {
 	}
 }
 
-// A joinedFormat is the formats of a join's files, as a linked list so that it is comparable. The last rest is nil.
-type joinedFormat struct{ first, rest fileFormat }
-
-func (f joinedFormat) NewDecoder(features []batch.Feature) (batch.Decoder, error) {
-	var decoders joinedDecoder
-	for more := true; more; f, more = f.rest.(joinedFormat) {
-		decoder, err := f.first.NewDecoder(features[len(decoders):][:1])
-		if err != nil {
-			return nil, err
-		}
-		decoders = append(decoders, decoder)
-	}
-	return decoders, nil
-}
-
 // A joinedDecoder has a decoder for each feature.
-type joinedDecoder []batch.Decoder
+type joinedDecoder []rowDecoder
 
-func (d joinedDecoder) Decode(record []byte, into *batch.Builder, row int) (err error) {
-	columns := into.Columns
+func (d joinedDecoder) decode(each Row, into *batch.Builder, row int) (err error) {
+	record, columns := each.record(), into.Columns
 	for i := 0; i < len(d) && err == nil; i++ {
 		end := inputHeaderSize + binary.LittleEndian.Uint32(record)
 		into.Columns = columns[i : i+1]
-		err = d[i].Decode(record[inputHeaderSize:end], into, row)
+		if entry := record[inputHeaderSize:end]; d[i].own != nil {
+			err = d[i].own.Decode(entry, into, row)
+		} else {
+			chunk, index := binary.LittleEndian.Uint32(entry), binary.LittleEndian.Uint32(entry[4:])
+			err = d[i].gatherer.gatherOne(format.Ref{Chunk: each.block.chunks[chunk], Index: int(index)}, into, row)
+		}
 		if err != nil {
 			err = &inputError{err, i, int64(binary.LittleEndian.Uint64(record[4:]))}
 		}
@@ -157,7 +174,7 @@ func (d joinedDecoder) Decode(record []byte, into *batch.Builder, row int) (err 
 
 // Holds implements batch.Holder.
 func (d joinedDecoder) Holds(feature int) bool {
-	holder, isHolder := d[feature].(batch.Holder)
+	holder, isHolder := d[feature].own.(batch.Holder)
 	return isHolder && holder.Holds(0)
 }
 
@@ -173,40 +190,4 @@ type inputError struct {
 	error
 	index    int
 	position int64
-}
-
-// A wholeRowFormat gives all of a row's cells to the one feature.
-type wholeRowFormat struct{ csv.Format }
-
-func (f wholeRowFormat) NewDecoder(features []batch.Feature) (batch.Decoder, error) {
-	return f.Format.NewDecoder(withEveryColumn(features[0]))
-}
-
-func withEveryColumn(feature batch.Feature) []batch.Feature {
-	for column := range feature.Width() {
-		feature.Columns = append(feature.Columns, batch.Source{Index: column})
-	}
-	return []batch.Feature{feature}
-}
-
-// sniffInput lets a feature without columns stand for the whole row, unless the header has its name.
-func sniffInput(head []byte, final bool, options detect.Options, features []batch.Feature) (fileFormat, error) {
-	sniff := func(features []batch.Feature) (csv.Format, error) {
-		found, err := detect.Sniff(head, final, options, features)
-		if options.BlankRows == "" { // skipping one would shift the pairs
-			found = found.KeepingEmptyRows()
-		}
-		return found, err
-	}
-	byName, err := sniff(features)
-	if err == nil || errors.Is(err, detect.ErrShortSample) || len(features) == 0 || len(features[0].Columns) > 0 {
-		return byName, err
-	}
-	feature := features[0]
-	whole, err := sniff(withEveryColumn(feature))
-	if err == nil && whole.Columns != feature.Width() {
-		err = fmt.Errorf("feature %q has shape %v, but the rows have %d cells; give it another shape, or columns=",
-			feature.Name, feature.Shape, whole.Columns)
-	}
-	return wholeRowFormat{whole}, err
 }

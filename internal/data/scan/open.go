@@ -13,17 +13,15 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/codec"
-	"github.com/treadle-ml/treadle/internal/data/format/csv/detect"
-	"github.com/treadle-ml/treadle/internal/data/format/example"
+	"github.com/treadle-ml/treadle/internal/data/format"
+	"github.com/treadle-ml/treadle/internal/data/format/formats"
 	"github.com/treadle-ml/treadle/internal/data/metrics"
 	"github.com/treadle-ml/treadle/internal/storage"
-	"github.com/treadle-ml/treadle/tfrecord"
 )
 
 const (
-	// HeadBytes is how much of a file is read to recognise it. That is one byte more than sniffing CSV needs,
-	// which shows whether the file goes on.
-	HeadBytes = detect.SampleBytes + 1
+	// HeadBytes is how much of a file is read to recognise it. The one byte more shows whether the file goes on.
+	HeadBytes = 64<<10 + 1
 	// HeadOnly is the [Target.Expected] of a file that is opened only to be recognised.
 	HeadOnly = 2 * HeadBytes
 )
@@ -48,16 +46,16 @@ type OpenFile struct {
 	// IsAsStored says that offsets in the content are offsets in the file, which is neither compressed nor transcoded.
 	IsAsStored bool
 
+	// features are those of the file's input.
+	features     []batch.Feature
 	stored       *storage.File
 	isCompressed bool
 	listedSize   int64
 	head         []byte
 	rest         io.Reader
 	// end is the error with which rest has ended, or nil if there may be more.
-	end error
-	// titleLines counts the lines above a CSV header that were taken for a title.
-	titleLines int
-	closers    []io.Closer
+	end     error
+	closers []io.Closer
 }
 
 // Open opens a file of an input, and recognises its compression and its format. It refuses a side file.
@@ -66,9 +64,8 @@ func (r *Reader) Open(ctx context.Context, from *Input, target Target) (*OpenFil
 	if opened == nil {
 		return nil, err
 	}
-	if lines := opened.titleLines; lines > 0 {
-		r.Notices.Warn("title", 1, fmt.Sprintf("%s: what is above line %d is taken for a title, as with skip_rows=%d",
-			opened.Path, lines+1, lines))
+	if opened.Layout != nil {
+		r.remark(opened.File, opened.Layout.Traits().Remark)
 	}
 	err = r.checkOpened(ctx, opened, from, err)
 	if err != nil {
@@ -100,7 +97,10 @@ func (r *Reader) openHead(ctx context.Context, from *Input, target Target) (*Ope
 	if err != nil {
 		return nil, err
 	}
-	opened := &OpenFile{File: &File{Path: target.Path}, stored: file, listedSize: target.Size, closers: []io.Closer{stored}}
+	opened := &OpenFile{
+		File: &File{Path: target.Path}, features: from.features, stored: file, listedSize: target.Size,
+		closers: []io.Closer{stored},
+	}
 	plain, compressed, err := codec.Decompress(stored, target.Path)
 	if err != nil {
 		opened.end = err
@@ -116,7 +116,7 @@ func (r *Reader) openHead(ctx context.Context, from *Input, target Target) (*Ope
 	}
 	err = from.findFolders(opened.File)
 	if err == nil {
-		err = r.recognise(ctx, opened, from)
+		err = r.recognise(ctx, opened, from, storedFile{r, file, target, opened.isCompressed})
 	}
 	if err == nil {
 		err = from.checkAgainstReference(opened.File)
@@ -172,81 +172,60 @@ func (f *OpenFile) failure() error {
 	return f.end
 }
 
-// recognise sets the file's format from its head and the user's options.
-func (r *Reader) recognise(ctx context.Context, f *OpenFile, from *Input) error {
+// recognise sets the file's format and layout from its head and the user's options.
+func (r *Reader) recognise(ctx context.Context, f *OpenFile, from *Input, stored format.Stored) (err error) {
 	if err := f.failure(); err != nil {
 		return err
 	}
-	format := r.Config.Format
-	_, notRecord := tfrecord.RecordSize(f.head)
-	if notRecord != nil {
-		if err := refuseForeign(f.Path, f.head); err != nil {
-			return &DataError{f.Path, noTableError{err}}
+	source := &format.Source{
+		Path: f.Path, Untranscoded: f.head, Stored: stored,
+		Stated: r.Config.Format, Options: r.Config.Options.Options, IsInferred: r.Config.Inferred, IsJoined: from.isJoined,
+	}
+	f.Format, err = formats.Recognise(f.withHead(source))
+	if err != nil {
+		return &DataError{f.Path, format.NoTableError{Cause: err}}
+	}
+	if text, isTranscoded := f.Format.(format.Transcoded); isTranscoded {
+		f.CountsLines = true // for an error in its header
+		if transcoder := text.Transcoder(source); transcoder != nil {
+			f.rest = transform.NewReader(f.content(0), transcoder)
+			f.head, f.end = nil, nil
+			f.IsAsStored = false
+			f.readHead(HeadBytes)
 		}
 	}
-	// A compressed stream that ends before its first record's header is damaged, whichever format it has.
-	isCutEarly := isTruncation(f.end) && errors.Is(notRecord, tfrecord.ErrTruncated)
-	if format == "" && errors.Is(notRecord, tfrecord.ErrLength) && looksBinary(f.head) {
-		// If the first record's header is damaged, the checksum of its payload can still show that it is a
-		// TFRecord.
-		if size, _ := new(example.Framer).Skip(f.head, f.end != nil); size > 0 {
-			format = TFRecord
-		}
+	if err := r.findLayout(ctx, f, from, source); err != nil {
+		return err
 	}
-	if format == TFRecord || format == RawTFRecord || format == "" && (notRecord == nil || isCutEarly) {
-		f.format = recordFormat{raw: format == RawTFRecord}
-		return nil
-	}
-	if notRecord == nil {
-		return &DataError{f.Path, noTableError{errors.New(`this is a TFRecord file, but format="csv"`)}}
-	}
-	options := r.Config.ForFile(f.Path, f.head, r.Config.Inferred)
-	if transcoder := detect.Transcoder(f.head, options); transcoder != nil {
-		f.rest = transform.NewReader(f.content(0), transcoder)
-		f.head, f.end = nil, nil
-		f.IsAsStored = false
-		f.readHead(HeadBytes)
-	}
-	if err := refuseNonTable(f.head); err != nil && format == "" {
-		return &DataError{f.Path, noTableError{err}}
-	}
-	f.CountsLines = true
-	return r.sniff(ctx, f, from, options)
+	records, hasRecords := f.Layout.(format.Records)
+	f.CountsLines = hasRecords && records.Framing().CountsLines
+	return nil
 }
 
-// sniff reads as much of a CSV file as it takes to know its dialect and its header.
-func (r *Reader) sniff(ctx context.Context, f *OpenFile, from *Input, options detect.Options) (err error) {
+// withHead tells a source of all that has been read.
+func (f *OpenFile) withHead(source *format.Source) *format.Source {
+	source.Head, source.IsWhole, source.IsCutShort = f.head, f.end != nil, isTruncation(f.end)
+	return source
+}
+
+// findLayout reads as much of a file as its format needs to open it.
+func (r *Reader) findLayout(ctx context.Context, f *OpenFile, from *Input, source *format.Source) (err error) {
 	for {
 		if err := f.failure(); err != nil {
 			return err
 		}
-		head := f.head
-		if isTruncation(f.end) {
-			head = head[:bytes.LastIndexAny(head, "\r\n")+1]
-		}
-		f.format, err = sniffPartition(f.File, from.features, func(features []batch.Feature) (fileFormat, error) {
-			if from.isJoined {
-				return sniffInput(head, f.end != nil, options, features)
-			}
-			return detect.Sniff(head, f.end != nil, options, features)
+		f.Layout, err = openPartition(f.File, from.features, func(features []batch.Feature) (format.Layout, error) {
+			source.Features = features
+			return f.Format.Open(ctx, f.withHead(source))
 		})
-		if r.adoptMissingKey(ctx, f.File, from, err) {
-			continue
-		}
-		atLine, hasLine := errors.AsType[*detect.LineError](err)
 		switch {
-		case err == nil:
-			text, _ := f.Text()
-			f.titleLines = text.TitleLines
-			return nil
-		case errors.Is(err, detect.ErrShortSample):
+		case r.adoptMissingKey(ctx, f.File, from, err):
+		case errors.Is(err, format.ErrShortHead) && f.end == nil:
 			f.readHead(2*len(f.head) - 1)
-		case isTruncation(f.end):
+		case err != nil && isTruncation(f.end) && !isNoTable(err):
 			return f.ErrorAt(1, f.end)
-		case hasLine:
-			return f.ErrorAt(atLine.Line, atLine.Cause)
 		default:
-			return &DataError{f.Path, f.withNearestKey(err)}
+			return f.blame(ctx, err)
 		}
 	}
 }

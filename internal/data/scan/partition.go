@@ -9,9 +9,7 @@ import (
 	"strings"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
-	"github.com/treadle-ml/treadle/internal/data/format/csv"
-	"github.com/treadle-ml/treadle/internal/data/format/csv/detect"
-	"github.com/treadle-ml/treadle/internal/data/format/example"
+	"github.com/treadle-ml/treadle/internal/data/format"
 	"github.com/treadle-ml/treadle/internal/data/partition"
 	"github.com/treadle-ml/treadle/internal/data/unit"
 	"github.com/treadle-ml/treadle/internal/text/spelling"
@@ -46,13 +44,12 @@ func PartitionKeys(features []batch.Feature) (keys []string) {
 
 // described tells a binding which columns the file has itself.
 func (f *File) described() partition.File {
-	described := partition.File{Folders: f.folders}
-	if text, isText := f.Text(); isText {
-		described.IgnoresCase = true
-		for _, named := range text.ByName() {
-			described.Columns = append(described.Columns, named.Name)
-		}
-	} else if f.format == (recordFormat{raw: true}) {
+	traits := f.Layout.Traits()
+	described := partition.File{Folders: f.folders, IgnoresCase: traits.IgnoresCase}
+	for _, named := range f.Layout.ByName() {
+		described.Columns = append(described.Columns, named.Name)
+	}
+	if traits.IsRaw {
 		described.Folders = slices.DeleteFunc(slices.Clone(f.folders), func(folder partition.Folder) bool {
 			return folder.Key == RawFeature
 		})
@@ -92,6 +89,15 @@ func (f *File) binding(features []batch.Feature) *partition.Binding {
 	return &bound.Binding
 }
 
+// marked returns the features with the columns marked that the file's folders give.
+func (f *File) marked(features []batch.Feature) []batch.Feature {
+	if len(f.folders) == 0 {
+		return features
+	}
+	binding := bind(features, f.described())
+	return binding.Mark(features)
+}
+
 // ownFeatures returns the features that are read from the file itself, and not from its folders.
 func (f *File) ownFeatures(features []batch.Feature) []batch.Feature {
 	if len(f.folders) == 0 {
@@ -111,28 +117,27 @@ func withoutFolders(features []batch.Feature, described partition.File) []batch.
 	})
 }
 
-// sniffPartition finds the format of a CSV file that may lack the columns which its folders give.
-func sniffPartition(
-	f *File, features []batch.Feature, sniff func([]batch.Feature) (fileFormat, error),
-) (fileFormat, error) {
+// openPartition finds the layout of a file that may lack the columns which its folders give.
+func openPartition(
+	f *File, features []batch.Feature, open func([]batch.Feature) (format.Layout, error),
+) (format.Layout, error) {
 	described := partition.File{Folders: f.folders, IgnoresCase: true}
 	if len(f.folders) == 0 {
-		return sniff(features)
+		return open(features)
 	}
 	if binding := bind(features, described); binding.IsEmpty() {
-		return sniff(features)
+		return open(features)
 	}
-	found, err := sniff(withoutFolders(features, described))
-	if errors.Is(err, detect.ErrShortSample) {
+	found, err := open(withoutFolders(features, described))
+	if errors.Is(err, format.ErrShortHead) {
 		return found, err
 	}
-	if text, _ := textOf(found); err == nil && len(text.ByName()) > 0 {
+	if err == nil && len(found.ByName()) > 0 {
 		return found, nil
 	}
 	// The first row may name the partition keys too, and that alone may show it to be a header.
-	withKeys, failure := sniff(features)
-	if _, isWhole := withKeys.(wholeRowFormat); failure == nil && !isWhole ||
-		errors.Is(failure, detect.ErrShortSample) {
+	withKeys, failure := open(features)
+	if failure == nil && !withKeys.Traits().IsWholeRow || errors.Is(failure, format.ErrShortHead) {
 		return withKeys, failure
 	}
 	return found, err
@@ -142,13 +147,13 @@ func sniffPartition(
 // missing value of this file, and the result is true. That takes a listing, which only the first such file pays
 // for.
 func (r *Reader) adoptMissingKey(ctx context.Context, f *File, from *Input, cause error) bool {
-	missing, isMissing := errors.AsType[*csv.MissingColumnError](cause)
+	missing, isMissing := errors.AsType[format.MissingError](cause)
 	if !isMissing {
 		return false
 	}
 	from.mu.Lock()
 	defer from.mu.Unlock()
-	isWanted := func(key string) bool { return strings.EqualFold(key, missing.Name) }
+	isWanted := func(key string) bool { return strings.EqualFold(key, missing.Missing()) }
 	if !from.isListed || r.Config.Watch && !slices.ContainsFunc(from.listedKeys, isWanted) {
 		from.listedKeys = r.listKeys(ctx, from)
 		from.isListed = true
@@ -184,10 +189,8 @@ func PathsOf(files unit.Sequence) iter.Seq[string] {
 // withNearestKey suggests a partition key, in the error for a name that the file lacks.
 func (f *File) withNearestKey(cause error) error {
 	var name string
-	if column, isColumn := errors.AsType[*csv.MissingColumnError](cause); isColumn {
-		name = column.Name
-	} else if key, isKey := errors.AsType[*example.MissingKeyError](cause); isKey {
-		name = key.Key
+	if missing, isMissing := errors.AsType[format.MissingError](cause); isMissing {
+		name = missing.Missing()
 	}
 	var keys []string
 	for _, folder := range f.folders {

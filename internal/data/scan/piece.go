@@ -35,7 +35,11 @@ func (c *Cursor) openPiece(ctx context.Context, piece unit.Piece) error {
 }
 
 func (c *Cursor) openVerified(ctx context.Context, piece unit.Piece, whole unit.Unit) (err error) {
-	if piece.ByRange && len(piece.Joined) == 0 {
+	if len(piece.Joined) > 0 {
+		c.source, err = c.reader.OpenWhole(ctx, whole)
+		return err
+	}
+	if piece.ByRange {
 		// The file is not looked up among those that the reader remembers, since a stream's may have been replaced.
 		file, err := c.reader.recogniseSeekable(ctx, whole)
 		if err != nil {
@@ -47,8 +51,19 @@ func (c *Cursor) openVerified(ctx context.Context, piece unit.Piece, whole unit.
 			return c.openRange(ctx)
 		}
 	}
-	c.source, err = c.reader.OpenWhole(ctx, whole)
-	return err
+	target := Target{Path: whole.Path, Size: whole.Size, Pin: whole.Pin(whole.Path)}
+	opened, err := c.reader.Open(ctx, c.reader.Inputs[0], target)
+	if err != nil {
+		return err
+	}
+	if opened.IsTable() { // its ranges are always exact
+		opened.Close()
+		c.unit.Range, _ = rangeOf(piece, &seekableFile{File: opened.File})
+		c.openTableRange(ctx, opened.File)
+		return nil
+	}
+	c.source = c.reader.Scan(ctx, opened)
+	return nil
 }
 
 // rangeOf returns the bytes of a piece that was cut by range, if its file can be read so. Ledgers and results store
@@ -57,12 +72,13 @@ func rangeOf(piece unit.Piece, file *seekableFile) (_ unit.Range, isRange bool) 
 	if file == nil {
 		return unit.Range{}, false
 	}
-	first := file.body
-	if text, isText := file.Text(); isText {
-		if !text.HasRecordBoundaries() {
+	var first int64
+	if !file.IsTable() {
+		framing := file.Framing()
+		if !framing.HasBoundaries {
 			return unit.Range{}, false
 		}
-		first++ // a row belongs to the piece that has the line end before it
+		first = framing.Body + framing.Separator
 	}
 	bounds := unit.Range{Probe: unit.MinProbe, Stride: piece.Step}
 	if piece.Index > 0 {

@@ -6,13 +6,16 @@
 // To frame is to find where records end. That is cheap, and is done on one goroutine for each file. Decoding comes
 // later and on any goroutine, so in between the caller can shuffle and batch references to rows.
 //
+// Package format has all that depends on a file's format.
+//
 // Start reading at [Cursor]. The other ways through a file branch off from there:
 //
 //	seek.go                 entering a file in the middle, to read a byte range
+//	table.go                files that are stored by column, whose blocks hold decoded chunks
 //	join.go                 several files whose rows pair up
 //	piece.go                a run of one file's rows, for streams and results
 //	partition.go            columns whose values are in the names of folders
-//	sidefile.go, compare.go files that lie among the data but are not data
+//	sidefile.go             files that lie among the data but are not data
 package scan
 
 import (
@@ -56,7 +59,7 @@ type BlockSource interface {
 	Close()
 }
 
-// OpenWhole frames a unit's file from its start, or its files side by side if it is a join. It ignores the unit's
+// OpenWhole reads a unit's file from its start, or its files side by side if it is a join. It ignores the unit's
 // selector, and filters nothing.
 func (r *Reader) OpenWhole(ctx context.Context, from unit.Unit) (BlockSource, error) {
 	if len(from.Joined) > 0 {
@@ -66,5 +69,5 @@ func (r *Reader) OpenWhole(ctx context.Context, from unit.Unit) (BlockSource, er
 	if err != nil {
 		return nil, err
 	}
-	return r.Scan(opened), nil
+	return r.Scan(ctx, opened), nil
 }

@@ -3,7 +3,7 @@ package scan
 import (
 	"context"
 
-	"github.com/treadle-ml/treadle/internal/data/format/csv"
+	"github.com/treadle-ml/treadle/internal/data/format"
 	"github.com/treadle-ml/treadle/internal/data/unit"
 )
 
@@ -20,6 +20,12 @@ func (r *Reader) Sample(ctx context.Context, typical unit.Unit) (sample unit.Sam
 	}
 	defer opened.Close()
 	sample.IsCompressed = opened.isCompressed
+	if table, isTable := opened.Layout.(format.Table); isTable {
+		sample.RowBytes = float64(typical.Size) / float64(max(table.Rows(), 1))
+		sample.IsSeekable = len(typical.Joined) == 0
+		sample.CanGuess = sample.IsSeekable
+		return sample
+	}
 	// The size of the blocks is fixed, since the plan must not depend on tuning.
 	sampler := &Reader{Config: r.Config, Notices: r.Notices}
 	sampler.Config.BlockBytes = unit.MinProbe
@@ -36,9 +42,8 @@ func (r *Reader) Sample(ctx context.Context, typical unit.Unit) (sample unit.Sam
 	if file := r.asSeekable(opened); file != nil && len(typical.Joined) == 0 {
 		sample.IsSeekable = true
 		// A stray quote joins lines into one bad row. A guess among them would fail a feed that may skip that row.
-		text, isText := file.Text()
-		mayJoinLines := r.Config.MaxBadRows > 0 && isText && text.Quote != csv.NoByte
-		sample.CanGuess = file.isTrusted || !mayJoinLines && canGuessIn(file, first)
+		mayJoinRows := r.Config.MaxBadRows > 0 && file.Framing().MayJoinRows
+		sample.CanGuess = file.isTrusted || !mayJoinRows && canGuessIn(file, first)
 	}
 	return sample
 }

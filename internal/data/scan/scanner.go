@@ -2,22 +2,31 @@ package scan
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 
 	"github.com/treadle-ml/treadle/internal/data/codec"
-	"github.com/treadle-ml/treadle/internal/data/format/csv"
-	"github.com/treadle-ml/treadle/internal/data/format/example"
+	"github.com/treadle-ml/treadle/internal/data/format"
+	"github.com/treadle-ml/treadle/internal/data/unit"
 )
 
 // maxSalvageBytes bounds the search for the end of a damaged record.
 const maxSalvageBytes = 64 << 20
 
-// Scan frames an open file from its start. Closing the source closes the file.
-func (r *Reader) Scan(opened *OpenFile) BlockSource {
+// Scan reads an open file from its start. Closing the source closes the file.
+func (r *Reader) Scan(ctx context.Context, opened *OpenFile) BlockSource {
+	return r.scan(ctx, opened, r.Config.MaxBadRows > 0)
+}
+
+func (r *Reader) scan(ctx context.Context, opened *OpenFile, skipsDamage bool) BlockSource {
+	if opened.IsTable() {
+		opened.Close()
+		return r.readTable(ctx, opened.File, opened.features, unit.Range{})
+	}
 	whole := r.newScanner(opened)
-	whole.skipsDamage = r.Config.MaxBadRows > 0
+	whole.skipsDamage = skipsDamage
 	return fileSource{whole, opened}
 }
 
@@ -30,12 +39,9 @@ type fileSource struct {
 func (s fileSource) Close() { s.opened.Close() }
 
 func (r *Reader) newScanner(f *OpenFile) *scanner {
-	s := &scanner{reader: r, file: f.File, source: f.content(0), framer: example.NewFramerAt(0)}
-	if text, isText := f.Text(); isText {
-		s.source = f.content(text.BodyOffset)
-		s.framer = text.NewFramer()
-		s.offset = int64(text.BodyOffset)
-	}
+	records := f.Layout.(format.Records)
+	body := records.Framing().Body
+	s := &scanner{reader: r, file: f.File, source: f.content(int(body)), framer: records.NewFramer(), offset: body}
 	size := f.listedSize
 	if f.end != nil {
 		size = int64(len(f.head))
@@ -51,7 +57,7 @@ type scanner struct {
 	reader *Reader
 	file   *File
 	source io.Reader
-	framer framer
+	framer format.Framer
 	// firstBytes is the size of the first block, if the file is known to be smaller than a usual block.
 	firstBytes int
 	// skipsDamage lets damage in the framing count as bad rows.
@@ -98,7 +104,9 @@ func (s *scanner) Next() (*Block, error) {
 	case s.end != nil:
 		s.finish()
 	}
-	s.warnOfEmptyRows()
+	if framer, hasRemarks := s.framer.(format.Remarker); hasRemarks {
+		s.reader.remark(s.file, framer.Remark())
+	}
 	if s.done {
 		return framed, nil
 	}
@@ -162,18 +170,4 @@ func (s *scanner) finish() {
 	default:
 		s.err = s.end
 	}
-}
-
-func (s *scanner) warnOfEmptyRows() {
-	text, isText := s.framer.(*csv.Framer)
-	if !isText || text.EmptyRows == 0 || s.reader.Config.BlankRows != "" {
-		return
-	}
-	text.EmptyRows = 0
-	treatment := "read as missing values"
-	if format, _ := s.file.Text(); format.SkipsEmptyRows() {
-		treatment = "skipped"
-	}
-	s.reader.Notices.Warn("empty rows", 1, s.file.Path+" has rows of nothing but delimiters, which are "+treatment+
-		`; blank_rows="skip" or "keep" settles that`)
 }

@@ -12,8 +12,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/codec"
-	"github.com/treadle-ml/treadle/internal/data/format/csv"
-	"github.com/treadle-ml/treadle/internal/data/format/example"
+	"github.com/treadle-ml/treadle/internal/data/format"
 	"github.com/treadle-ml/treadle/internal/data/unit"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
@@ -28,22 +27,10 @@ import (
 // Even a sure guess can be wrong. But the reader of the range before frames on to the first record of this one, and
 // fails unless the guess leads to that very record. The first range needs no guess, so all are right or one fails.
 
-// A boundaryFinder looks for the starts of records in the middle of a file.
-type boundaryFinder interface {
-	// FindBoundary finds the first place after data's first byte that looks like the start of a record.
-	FindBoundary(data []byte) (at int, found bool)
-	// ConfirmBoundary judges data that starts at such a place, and returns where its first record starts. Its answer
-	// depends on nothing but the file and the probe.
-	ConfirmBoundary(data []byte, final bool, probe int) (at int, isSure, needsMore bool)
-	// StartOf returns where a record starts, given where its span does.
-	StartOf(data []byte, start int) int
-	// MayPassOver says that ConfirmBoundary could take a true record at the start of its data for the rest of another.
-	MayPassOver(record []byte) bool
-}
-
 // A seekableFile is what is known of a file that is neither compressed nor transcoded.
 type seekableFile struct {
-	boundaryFinder
+	// Records is nil for a table, which needs no search for its rows.
+	format.Records
 	*File
 	stored *storage.File
 	// body is the offset of the first record, after any header.
@@ -63,17 +50,15 @@ func (f *seekableFile) startOf(in *Block, span batch.Span) int64 {
 
 // asSeekable returns nil for a file that can be read only from its start.
 func (r *Reader) asSeekable(opened *OpenFile) *seekableFile {
-	text, isText := opened.Text()
-	if !opened.IsAsStored || isText && text.Empty() {
+	if !opened.IsAsStored || opened.Layout.Traits().IsEmpty {
 		return nil
 	}
-	file := &seekableFile{boundaryFinder: example.Boundaries{}, File: opened.countingBytes(), stored: opened.stored}
-	file.isTrusted = r.Config.SplitFiles
-	if isText {
-		file.boundaryFinder, file.body = text, int64(text.BodyOffset)
-		// A line end inside a number is an error.
-		isNumeric := r.Config.MaxBadRows == 0 && text.ReadsOnlyNumbers(opened.ownFeatures(r.Config.Features))
-		file.isTrusted = (file.isTrusted || isNumeric) && text.HasRecordBoundaries()
+	file := &seekableFile{File: opened.countingBytes(), stored: opened.stored}
+	if records, hasRecords := opened.Layout.(format.Records); hasRecords {
+		framing := records.Framing()
+		file.Records, file.body = records, framing.Body
+		file.isTrusted = framing.HasBoundaries && (r.Config.SplitFiles ||
+			r.Config.MaxBadRows == 0 && records.RefusesFalseRows(opened.ownFeatures(r.Config.Features)))
 	}
 	file.known = []int64{file.body}
 	return file
@@ -128,6 +113,10 @@ func (c *Cursor) openRange(ctx context.Context) (err error) {
 	if c.seekable == nil {
 		return err
 	}
+	if c.seekable.IsTable() {
+		c.openTableRange(ctx, c.seekable.File)
+		return nil
+	}
 	var entered *middleSource
 	if bounds.Probe > 0 && bounds.From > c.seekable.body {
 		entered, err = c.guess(ctx, bounds.From)
@@ -155,7 +144,12 @@ func (c *Cursor) openFirstRange(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.source, c.seekable = c.reader.Scan(opened), c.reader.asSeekable(opened)
+	if opened.IsTable() {
+		opened.Close()
+		c.openTableRange(ctx, opened.File)
+		return nil
+	}
+	c.source, c.seekable = c.reader.Scan(ctx, opened), c.reader.asSeekable(opened)
 	if c.seekable == nil {
 		c.to = math.MaxInt64
 	}
@@ -189,15 +183,8 @@ func (c *Cursor) openMiddle(ctx context.Context, offset int64) (*middleSource, e
 	if c.reader.Config.SplitFiles {
 		middle.explain = func(damage error) error { return fmt.Errorf("%w; or else %w", damage, errFalseBoundary) }
 	}
-	middle.startAt(offset)
+	middle.offset, middle.framer = offset, c.seekable.NewFramerAt(offset)
 	return &middleSource{middle, stored}, nil
-}
-
-func (s *scanner) startAt(offset int64) {
-	s.offset, s.framer = offset, example.NewFramerAt(offset)
-	if text, isText := s.file.format.(csv.Format); isText {
-		s.framer = text.NewFramerAt(offset)
-	}
 }
 
 // maxGuessBytes bounds what is read for one guess.
@@ -241,7 +228,8 @@ func (c *Cursor) guess(ctx context.Context, offset int64) (*middleSource, error)
 		}
 		if isSure {
 			s.filled = copy(longer.data, data[at:])
-			s.startAt(offset - 1 + int64(at))
+			s.offset = offset - 1 + int64(at)
+			s.framer = file.NewFramerAt(s.offset)
 			return s, nil
 		}
 		if !needsMore {
@@ -346,7 +334,8 @@ func (c *Cursor) checkEnd(ctx context.Context, rest *Block) error {
 		return err
 	}
 	if err != nil || guessed != first {
-		return file.ErrorAt(c.to, fmt.Errorf("a row here holds what looks like rows, or is damaged, so %w", errFalseBoundary))
+		return file.ErrorAt(c.to,
+			fmt.Errorf("a row here holds what looks like rows, or is damaged, so %w", errFalseBoundary))
 	}
 	return nil
 }

@@ -11,6 +11,8 @@ import (
 	"sync"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/format"
+	"github.com/treadle-ml/treadle/internal/data/format/formats"
 	"github.com/treadle-ml/treadle/internal/data/sidefile"
 	"github.com/treadle-ml/treadle/internal/data/unit"
 	"github.com/treadle-ml/treadle/internal/storage"
@@ -46,6 +48,36 @@ type sideFile struct {
 	isKnownByName bool
 	// mayBeData says that only its name speaks against it, so it is read if the user singles it out.
 	mayBeData bool
+}
+
+// A fileStart is the start of a listed file.
+type fileStart struct {
+	format.Start
+	size int64
+	// failure is why the file could not be opened.
+	failure error
+}
+
+func newFileStart(opened *OpenFile) *fileStart {
+	return &fileStart{size: opened.listedSize, Start: format.Start{
+		Path: opened.Path, Kind: sidefile.KindOf(opened.Path), Head: opened.head, IsWhole: opened.end != nil,
+		Format: opened.Format, Layout: opened.Layout,
+	}}
+}
+
+// readStart returns nil for a file that cannot be read at all.
+func (r *Reader) readStart(ctx context.Context, from *Input, listed unit.Unit) *fileStart {
+	opened, err := r.openHead(ctx, from, Target{Path: listed.Path, Size: listed.Size, Expected: HeadOnly})
+	if opened == nil {
+		return nil
+	}
+	opened.Close()
+	if err != nil && !IsDataError(err) {
+		return nil
+	}
+	found := newFileStart(opened)
+	found.failure = err
+	return found
 }
 
 // CheckListing refuses a side file among the unusual files of the coordinator's listing. If that listing has
@@ -97,7 +129,7 @@ func (r *Reader) checkOpened(ctx context.Context, opened *OpenFile, from *Input,
 		return failure
 	}
 	own := newFileStart(opened)
-	if failure == nil && own.kind.Role == "" && !own.startsWithoutKeys() && !own.isEmpty() {
+	if failure == nil && own.Kind.Role == "" && !own.IsOtherData() && !own.IsEmpty() {
 		from.first.CompareAndSwap(nil, own)
 	}
 	first := from.first.Load()
@@ -106,20 +138,20 @@ func (r *Reader) checkOpened(ctx context.Context, opened *OpenFile, from *Input,
 	case failure != nil:
 		// Without features, the failure may only mean that the file's header is in doubt.
 		isSuspect = isLFSPointer(failure) ||
-			(own.kind.Role != "" || len(from.features) > 0 || isNoTable(failure)) && !from.cleared.has(own.kind)
-	case own.startsWithoutKeys():
-		isSuspect = !from.cleared.has(own.kind)
-	case own.kind.Role == "" && (first == nil || own.kind == first.kind), from.alike.has(own.kind):
+			(own.Kind.Role != "" || len(from.features) > 0 || isNoTable(failure)) && !from.cleared.has(own.Kind)
+	case own.IsOtherData():
+		isSuspect = !from.cleared.has(own.Kind)
+	case own.Kind.Role == "" && (first == nil || own.Kind == first.Kind), from.alike.has(own.Kind):
 		return nil
-	case own.kind.Role != "" && len(own.keys()) == 0:
-		isSuspect = !from.cleared.has(own.kind)
+	case own.Kind.Role != "" && len(own.Keys()) == 0:
+		isSuspect = !from.cleared.has(own.Kind)
 	default:
-		isUnlike := first != nil && (own.differenceFrom(first, from.features) != nil ||
-			first.differenceFrom(own, from.features) != nil)
+		isUnlike := first != nil && (own.DifferenceFrom(&first.Start, from.features) != nil ||
+			first.DifferenceFrom(&own.Start, from.features) != nil)
 		if !isUnlike {
-			from.alike.add(own.kind)
+			from.alike.add(own.Kind)
 		}
-		isSuspect = isUnlike && !from.cleared.has(own.kind)
+		isSuspect = isUnlike && !from.cleared.has(own.Kind)
 	}
 	if !isSuspect {
 		return failure
@@ -131,7 +163,7 @@ func (r *Reader) checkOpened(ctx context.Context, opened *OpenFile, from *Input,
 	if err := r.RefuseSideFile(ctx, from, suspects...); err != nil {
 		return err
 	}
-	from.cleared.add(own.kind)
+	from.cleared.add(own.Kind)
 	return failure
 }
 
@@ -176,7 +208,7 @@ func (r *Reader) findSideFiles(
 	}
 	for _, each := range unusual {
 		own := r.readStart(ctx, apart, each)
-		if own == nil || len(own.head) == 0 {
+		if own == nil || len(own.Head) == 0 {
 			continue // the worker that reads it will report any error
 		}
 		reason := r.whySideFile(from, own, typical)
@@ -184,13 +216,13 @@ func (r *Reader) findSideFiles(
 			continue
 		}
 		renamed := *own
-		renamed.kind.Role, renamed.kind.IsDoubtful = "", false
+		renamed.Kind.Role, renamed.Kind.IsDoubtful = "", false
 		mayBeData := typical != nil && own.failure == nil && r.whySideFile(from, &renamed, typical) == nil
 		// A shell names every file, so only one that is named beside a glob has been singled out.
 		if mayBeData && from.isNamed(own.Path) && !from.isNamed(typical.Path) {
 			continue
 		}
-		isKnownByName := !isLFSPointer(own.failure) && (typical == nil || own.kind != typical.kind)
+		isKnownByName := !isLFSPointer(own.failure) && (typical == nil || own.Kind != typical.Kind)
 		sideFiles = append(sideFiles, sideFile{each, reason, isKnownByName, mayBeData})
 	}
 	return sideFiles
@@ -209,7 +241,7 @@ func (r *Reader) findTypical(ctx context.Context, from *Input, candidates []unit
 			continue
 		}
 		typical := r.readStart(ctx, from, candidate)
-		if typical == nil || !isNoTable(typical.failure) && !typical.startsWithoutKeys() {
+		if typical == nil || !isNoTable(typical.failure) && !typical.IsOtherData() {
 			return typical
 		}
 		first = cmp.Or(first, typical)
@@ -221,15 +253,15 @@ func (r *Reader) findTypical(ctx context.Context, from *Input, candidates []unit
 func (r *Reader) whySideFile(from *Input, own, typical *fileStart) error {
 	switch {
 	case isLFSPointer(own.failure):
-		return errLFSPointer
-	case own.kind.Role != "":
+		return formats.ErrLFSPointer
+	case own.Kind.Role != "":
 		return r.whySideFileByName(from, own, typical)
 	case typical == nil || typical.failure != nil || own.Path == typical.Path:
 		return nil
 	case own.failure == nil:
-		return own.differenceFrom(typical, from.features)
+		return own.DifferenceFrom(&typical.Start, from.features)
 	// Without features, one text file among others may only be in doubt about its header.
-	case isNoTable(own.failure) || own.kind != typical.kind && (len(from.features) > 0 || len(typical.keys()) > 0):
+	case isNoTable(own.failure) || own.Kind != typical.Kind && (len(from.features) > 0 || len(typical.Keys()) > 0):
 		return fmt.Errorf("this file cannot be read like %s: %w", typical.Path, causeOf(own.failure))
 	default:
 		return nil
@@ -239,15 +271,15 @@ func (r *Reader) whySideFile(from *Input, own, typical *fileStart) error {
 // whySideFileByName believes a name such as README.md or stats.pb, unless the file has the data's header or
 // Examples like the data's, or the user has asked for nothing but such files.
 func (r *Reader) whySideFileByName(from *Input, own, typical *fileStart) error {
-	if own.failure == nil && len(own.keys()) > 0 &&
-		(typical == nil || own.differenceFrom(typical, from.features) == nil) {
+	if own.failure == nil && len(own.Keys()) > 0 &&
+		(typical == nil || own.DifferenceFrom(&typical.Start, from.features) == nil) {
 		return nil
 	}
-	if typical != nil && own.failure == nil && own.hasHeaderOf(typical) {
+	if typical != nil && own.failure == nil && own.HasHeaderOf(&typical.Start) {
 		return nil
 	}
 	if typical != nil {
-		return fmt.Errorf("by its name this is %s, and not data like %s", own.kind.Role, typical.Path)
+		return fmt.Errorf("by its name this is %s, and not data like %s", own.Kind.Role, typical.Path)
 	}
 	suffix := path.Ext(own.Path)
 	isSpeltOut := from.isNamed(own.Path) || suffix != "" && slices.ContainsFunc(from.Paths, func(given string) bool {
@@ -258,7 +290,7 @@ func (r *Reader) whySideFileByName(from *Input, own, typical *fileStart) error {
 		return nil
 	}
 	return fmt.Errorf("by its name this is %s, and no data lies beside it; if it is data, give a glob that ends in %s",
-		own.kind.Role, batch.PythonString("*"+suffix))
+		own.Kind.Role, batch.PythonString("*"+suffix))
 }
 
 // RefuseSideFile lists the input, and returns an error if one of the suspects is a side file. The error suggests a
@@ -274,7 +306,7 @@ func (r *Reader) RefuseSideFile(ctx context.Context, from *Input, suspects ...un
 	if len(sideFiles) == 0 || !slices.ContainsFunc(suspects, isFirst) {
 		return nil
 	}
-	if errors.Is(sideFiles[0].reason, errLFSPointer) {
+	if errors.Is(sideFiles[0].reason, formats.ErrLFSPointer) {
 		sideFiles = append(sideFiles, r.findSideFiles(ctx, from, unit.Unit{}, pointerSized(files))...)
 	}
 	advice := r.adviseLeavingOut(ctx, from, files, sideFiles)

@@ -24,7 +24,8 @@ type Cut struct {
 	First  int `json:"first"`
 	Pieces int `json:"pieces"`
 	// Piece k has the records that start at k × Step or later, where each record counts as its length plus one. With
-	// ByRange, if the file can be cut by byte range, piece k is the kth chunk of Step bytes.
+	// ByRange, if the file can be cut by byte range, piece k is the kth chunk of Step bytes. In a file that is
+	// stored by column it always is.
 	Step    int64 `json:"step,omitempty"`
 	ByRange bool  `json:"seams,omitempty"`
 	// Fingerprint covers all the joined files. It is not stored, so that a later job can go on with a faithful copy.

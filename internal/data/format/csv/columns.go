@@ -122,6 +122,9 @@ type MissingColumnError struct {
 	header []string
 }
 
+// Missing returns the column's name.
+func (e *MissingColumnError) Missing() string { return e.Name }
+
 func (e *MissingColumnError) Error() string {
 	if e.header == nil {
 		return fmt.Sprintf("column %q is asked for by name, but header=False; give columns=INDEX", e.Name)

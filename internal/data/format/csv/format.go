@@ -90,9 +90,9 @@ func (f Format) Describe() string {
 	return described
 }
 
-// ReadsOnlyNumbers says whether the features read every column as a number. A line end inside quotes is then an error,
+// RefusesFalseRows says whether the features read every column as a number. A line end inside quotes is then an error,
 // so a false record boundary cannot go unnoticed.
-func (f Format) ReadsOnlyNumbers(features []batch.Feature) bool {
+func (f Format) RefusesFalseRows(features []batch.Feature) bool {
 	targets, _ := FindTargets(features, f.Names(), f.Columns)
 	return len(NumberColumns(targets, features)) == f.Columns
 }

@@ -7,11 +7,8 @@ import (
 	"github.com/treadle-ml/treadle/tfrecord"
 )
 
-// Boundaries finds records in the middle of a file.
-type Boundaries struct{}
-
 // FindBoundary finds the first record that starts after the first byte of data. It may be inside another's payload.
-func (Boundaries) FindBoundary(data []byte) (at int, found bool) {
+func (layout) FindBoundary(data []byte) (at int, found bool) {
 	// The upper half of any allowed length is zero, and searching for that is much faster than checking each header.
 	const lowerHalf = 4
 	for at = 1; at+lowerHalf < len(data); at++ {
@@ -28,15 +25,15 @@ func (Boundaries) FindBoundary(data []byte) (at int, found bool) {
 }
 
 // StartOf returns start, since a record's span has all of it.
-func (Boundaries) StartOf(_ []byte, start int) int { return start }
+func (layout) StartOf(_ []byte, start int) int { return start }
 
 // MayPassOver returns false, since ConfirmBoundary never moves on from the start of its data.
-func (Boundaries) MayPassOver([]byte) bool { return false }
+func (layout) MayPassOver([]byte) bool { return false }
 
 // ConfirmBoundary follows the records from the start of data, until one starts after probe bytes or the file ends.
 //
 // It can be wrong only inside a payload that holds records, or their headers, itself.
-func (Boundaries) ConfirmBoundary(data []byte, final bool, probe int) (at int, isSure, needsMore bool) {
+func (layout) ConfirmBoundary(data []byte, final bool, probe int) (at int, isSure, needsMore bool) {
 	for next := 0; ; {
 		if next == len(data) && final {
 			return 0, true, false

@@ -172,6 +172,9 @@ type MissingKeyError struct {
 	Key string
 }
 
+// Missing returns the key.
+func (e *MissingKeyError) Missing() string { return e.Key }
+
 // explainMissing suggests the nearest of the record's keys that no other feature reads.
 func (d *decoder) explainMissing(cause error, example []byte, feature int) error {
 	if !errors.Is(cause, errMissing) && !errors.Is(cause, errMissingList) {

@@ -12,8 +12,7 @@ import (
 	"strings"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
-	"github.com/treadle-ml/treadle/internal/data/format/csv/detect"
-	"github.com/treadle-ml/treadle/internal/data/format/example"
+	"github.com/treadle-ml/treadle/internal/data/format"
 	"github.com/treadle-ml/treadle/internal/data/notice"
 	"github.com/treadle-ml/treadle/internal/data/partition"
 	"github.com/treadle-ml/treadle/internal/data/scan"
@@ -32,9 +31,9 @@ const (
 // An Inference gathers what the rows of one input show about their features.
 type Inference struct {
 	// First is the first file that was not empty.
-	First   *scan.File
-	text    detect.Inference
-	records example.Inference
+	First *scan.File
+	// found is the inference of its format.
+	found format.Inference
 	// Rows counts the rows that were added without an error.
 	Rows  int
 	bytes int
@@ -139,8 +138,8 @@ func sampleFile(
 	opened, err := r.Open(ctx, of.WithFeatures(nil), target)
 	if scan.IsDataError(err) && !scan.IsSideFile(err) && into.First != nil {
 		// The first file's names may settle what this one alone leaves in doubt.
-		if text, _ := into.First.Text(); len(text.ByName()) > 0 {
-			opened, err = r.Open(ctx, of.WithFeatures(text.ByName()), target)
+		if named := into.First.Layout.ByName(); len(named) > 0 {
+			opened, err = r.Open(ctx, of.WithFeatures(named), target)
 		}
 	}
 	if err != nil {
@@ -157,7 +156,12 @@ func sampleFile(
 	if err := into.Start(opened.File); err != nil {
 		return err
 	}
-	rows := r.Scan(opened)
+	if table, isTable := opened.Layout.(format.Table); isTable { // its layout has told all
+		into.Rows += int(table.Rows())
+		into.bytes += budget
+		return nil
+	}
+	rows := r.Scan(ctx, opened)
 	for budget > 0 {
 		next, err := rows.Next()
 		if next == nil {
@@ -176,35 +180,25 @@ func sampleFile(
 
 // Start says that the rows of a file follow.
 func (in *Inference) Start(from *scan.File) error {
-	text, isText := from.Text()
-	if isText && text.Empty() {
+	if from.Layout.Traits().IsEmpty {
 		return nil
 	}
 	if in.First == nil {
-		in.First = from
+		in.First, in.found = from, from.Layout.NewInference()
 	}
-	if _, firstIsText := in.First.Text(); isText != firstIsText {
-		return fmt.Errorf("of %s and %s, one is text and the other holds TFRecords; give paths that match one kind",
-			in.First.Path, from.Path)
+	if from.Format != in.First.Format {
+		return fmt.Errorf("of %s and %s, %s; give paths that match one kind",
+			in.First.Path, from.Path, format.Mixed(in.First.Format, from.Format))
 	}
-	if isText {
-		if err := in.text.Start(text); err != nil {
-			return &scan.DataError{Where: from.Path, Cause: err}
-		}
+	if err := in.found.Start(from.Layout); err != nil {
+		return &scan.DataError{Where: from.Path, Cause: err}
 	}
 	return nil
 }
 
 // Add takes one record of the file that was started last.
 func (in *Inference) Add(from *scan.Block, span batch.Span) {
-	var err error
-	switch from.File.Format() {
-	case scan.RawTFRecord:
-	case scan.TFRecord:
-		err = in.records.Add(from.Record(span))
-	default:
-		in.text.Add(from.Record(span))
-	}
+	err := in.found.Add(from.Record(span))
 	in.bytes += len(from.Record(span))
 	if err == nil {
 		in.Rows++
@@ -232,23 +226,14 @@ func (in *Inference) Features(notices *notice.Limiter) (features []batch.Feature
 	if err := in.requireRows(); err != nil {
 		return nil, err
 	}
-	var remarks []string
-	switch in.First.Format() {
-	case scan.RawTFRecord:
-		features = []batch.Feature{{Name: scan.RawFeature, DType: batch.String}}
-	case scan.TFRecord:
-		features, err = in.records.Features()
-	default:
-		features, remarks, err = in.text.Features()
-	}
+	features, remarks, err := in.found.Features()
 	if err != nil {
 		return nil, &scan.DataError{Where: in.First.Path, Cause: err}
 	}
 	for _, remark := range remarks {
 		notices.Warn("inference", 10, in.First.Path+": "+remark)
 	}
-	_, isText := in.First.Text()
-	features = withPartitions(features, in.partitions, isText)
+	features = withPartitions(features, in.partitions, in.First.Layout.Traits().IgnoresCase)
 	for _, column := range in.partitions {
 		if column.Lacking != "" && slices.Contains(scan.PartitionKeys(features), column.Key) {
 			notices.Warn("partitions", 10,
@@ -259,26 +244,20 @@ func (in *Inference) Features(notices *notice.Limiter) (features []batch.Feature
 	return features, nil
 }
 
-// joinedFeature returns the input's feature of that name. If a CSV file has no such column, the feature is its
-// whole row.
+// joinedFeature returns the input's feature of that name. If the files have no such column, their format may let it
+// be the whole row.
 func (in *Inference) joinedFeature(name string) ([]batch.Feature, error) {
 	features, err := in.Features(notice.Silent())
 	if err != nil {
 		return nil, err
 	}
-	_, isText := in.First.Text()
-	isRaw := in.First.Format() == scan.RawTFRecord
-	isKey := slices.Contains(scan.PartitionKeys(features), name)
 	for _, feature := range features {
-		if feature.Name == name || isText && strings.EqualFold(feature.Name, name) || isRaw && !isKey {
+		if feature.Name == name || in.First.Layout.Traits().IgnoresCase && strings.EqualFold(feature.Name, name) {
 			feature.Name = name
 			return []batch.Feature{feature}, nil
 		}
 	}
-	if !isText {
-		return nil, &scan.DataError{Where: in.First.Path, Cause: fmt.Errorf("its records have no feature %q", name)}
-	}
-	whole, err := in.text.Whole()
+	whole, err := in.found.Whole(name)
 	whole.Name = name
 	if err != nil {
 		return nil, &scan.DataError{Where: in.First.Path, Cause: err}

@@ -12,11 +12,12 @@ import (
 	"unique"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/format"
 	"github.com/treadle-ml/treadle/internal/data/format/csv"
 )
 
 // ErrShortSample asks for more of the file.
-var ErrShortSample = errors.New("the sample holds too few rows")
+var ErrShortSample = format.ErrShortHead
 
 // A sample is the start of a file, of which the lines before start are to be skipped.
 type sample struct {
