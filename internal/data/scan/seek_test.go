@@ -182,26 +182,19 @@ func decodeAll(t *testing.T, config scan.Config, from unit.Unit) (rows [][]strin
 	cursor := newReader(config, from).NewCursor()
 	defer cursor.Close()
 	decoder, err := scan.NewHeapDecoder(config, 1)
-	if err := cmp.Or(err, cursor.Open(t.Context(), from)); err != nil {
+	found, failure := appendRows(t, nil, cursor, from)
+	if err := cmp.Or(err, failure); err != nil {
 		t.Fatal(err)
 	}
-	for {
-		next, err := cursor.Next(t.Context())
+	for _, row := range found {
+		finished, err := decoder.Decode([]scan.Row{row})
 		if err != nil {
 			t.Fatal(err)
 		}
-		if next == nil {
-			return rows
-		}
-		for _, row := range next.AppendRows(nil) {
-			finished, err := decoder.Decode([]scan.Row{row})
-			if err != nil {
-				t.Fatal(err)
-			}
-			cells := batch.ValuesOf(config.Features, finished)
-			rows = append(rows, []string{string(cells[0].Bytes(0)), string(cells[1].Bytes(0))})
-		}
+		cells := batch.ValuesOf(config.Features, finished)
+		rows = append(rows, []string{string(cells[0].Bytes(0)), string(cells[1].Bytes(0))})
 	}
+	return rows
 }
 
 // Each of these files has a place that looks like the start of a row, or like the end of a cell, and is not.
