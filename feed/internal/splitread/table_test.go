@@ -217,7 +217,7 @@ func TestATableThatCannotBeReadIsADataError(t *testing.T) {
 		content               []byte
 		stated, feature, want string
 	}{
-		{toyFile(0)[:5004], "", "id", "the footer is damaged"},
+		{toyFile(0)[:4804], "", "id", "the footer is damaged"},
 		{zipped.Bytes(), "", "id", "cannot be compressed as a whole"},
 		{toyFile(0), "csv", "id", `this is a Toy file, but format="csv"`},
 		{toyFile(0), "toy", "age", `there is no column "age"`},
