@@ -170,7 +170,14 @@ type middleSource struct {
 	stored io.Closer
 }
 
-func (s *middleSource) Close() { _ = s.stored.Close() } // it was only read
+func (s *middleSource) Close() {
+	_ = s.stored.Close() // it was only read
+	// A scanner that is done has given its last block away.
+	if s.pending != nil && !s.done {
+		s.pending.Recycle()
+	}
+	s.pending, s.done = nil, true
+}
 
 func (c *Cursor) openMiddle(ctx context.Context, offset int64) (*middleSource, error) {
 	stored, err := c.reader.openAt(ctx, c.seekable.stored, offset, c.expectedFrom(offset))

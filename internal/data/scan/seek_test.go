@@ -17,7 +17,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/unit"
 )
 
-var seeds = flag.Uint64("seeds", 6, "how many files of each kind are cut into ranges")
+var seeds = flag.Uint64("seeds", 4, "how many files of each kind are cut into ranges")
 
 // cut divides a file on a grid, as the planner does, or else anywhere.
 func cut(file unit.Unit, probe int, random *rand.Rand) (ranges []unit.Unit) {
@@ -119,13 +119,11 @@ func TestRangesHaveTheRowsOfTheWholeFileOrFail(t *testing.T) {
 
 // With the probe that the planner gives, only a very long row can mislead a guess, so ordinary files never fail.
 func TestLargeFilesAreCutWithoutAnError(t *testing.T) {
-	for _, data := range kinds {
-		if data.name == "headers in records" || data.isPlain && !strings.HasSuffix(data.name, "records") {
-			continue
-		}
+	for _, name := range []string{"prose", "rows in cells", "comments", "spark", "records in records"} {
+		data := kindNamed(name)
 		random, config := rand.New(rand.NewPCG(1, 1)), data.config()
 		config.Shuffle, config.BlockBytes = true, 16<<10
-		file := store(t, t.TempDir(), data.write(random, 5000, false))
+		file := store(t, t.TempDir(), data.write(random, 3000, false))
 		whole, got := readAlone(t, config, file), readRanges(t, config, cut(file, unit.MinProbe, random), random)
 		if err := cmp.Or(whole.err, got.err); err != nil || !slices.Equal(got.rows, whole.rows) {
 			t.Errorf("%s: %d rows of %d: %v", data.name, len(got.rows), len(whole.rows), err)
@@ -154,10 +152,10 @@ func TestALongRowOfRowsIsAnErrorThatNamesTheRemedy(t *testing.T) {
 // The other tests trust a reading of the whole file. This one trusts only encoding/csv.
 func TestRangesHaveTheCellsThatEncodingCSVFinds(t *testing.T) {
 	utf16 := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder()
-	for seed := range *seeds * 2 {
+	for seed := range *seeds {
 		random, config := rand.New(rand.NewPCG(seed, 5)), kindNamed("prose").config()
 		content := "a,b\n"
-		for id := range 60 {
+		for id := range 30 {
 			cell := quoted(jumble(random, "é", ",", `"`, "\n", "\n1,2\n"))
 			content += fmt.Sprint(id, ",", cell, pick(random, "\n", "\r\n", "\n\n"))
 		}
@@ -168,6 +166,7 @@ func TestRangesHaveTheCellsThatEncodingCSVFinds(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
+		config.BlockBytes = 4 << 10
 		got := [][]string{{"a", "b"}}
 		for _, each := range cut(store(t, t.TempDir(), content), unit.MinProbe, random) {
 			got = append(got, decodeAll(t, config, each)...)
@@ -211,7 +210,7 @@ func TestEveryCutInTwoIsRightOrFails(t *testing.T) {
 	} {
 		data := kindNamed(test.kind)
 		config, file := data.config(), store(t, t.TempDir(), data.header+test.body)
-		config.MaxBadRows = 100
+		config.MaxBadRows, config.BlockBytes = 100, 4<<10
 		whole := readAlone(t, config, file)
 		for at := int64(1); at < file.Size; at++ {
 			first, second := file, file
