@@ -128,7 +128,7 @@ func TestEveryLayoutGivesEachRowOfATableOnce(t *testing.T) {
 		{Method: plan.Dealt, Splits: 7, Shares: 7, Lanes: 1, IsSeekable: true},
 		{Method: plan.Dealt, Splits: 2, Shares: 2, Lanes: 1, IsExact: true},
 		{Method: plan.Sampled, Splits: 3, Shares: 3, Lanes: 3, Window: 8 << 10},
-		{Method: plan.Scattered, Splits: 4, Shares: 4, Lanes: 9, Window: 8 << 10, IsSeekable: true, Probe: unit.MinProbe},
+		{Method: plan.Scattered, Splits: 4, Shares: 4, Lanes: 9, Window: 8 << 10, IsSeekable: true, Probe: 1 << 16},
 	} {
 		toyValuesRead.Store(0)
 		got := readEpoch(t, reader, layout)
@@ -143,14 +143,16 @@ func TestEveryLayoutGivesEachRowOfATableOnce(t *testing.T) {
 
 func TestPiecesOfATableReadOnlyTheirOwnRowGroupsAndColumns(t *testing.T) {
 	path := writeFile(t, t.TempDir()+"/part.toy", toyFile(0))
-	reader := newReader(t, scan.Config{Inputs: [][]string{{path}}, Features: []batch.Feature{{Name: "id", DType: batch.Int64}}})
+	features := []batch.Feature{{Name: "id", DType: batch.Int64}}
+	reader := newReader(t, scan.Config{Inputs: [][]string{{path}}, Features: features})
 	for _, byRange := range []bool{false, true} {
 		cutter, id := unit.Cutter{Store: reader.Store, Shares: 4, ByRange: byRange}, 0
 		cut := cutter.Cut(t.Context(), listing(t, reader), 0)[0]
 		for index, want := range []int{300, 300, 200, 250} {
 			toyValuesRead.Store(0)
 			rows, _, err := readUnit(t, reader, unit.Piece{Cut: cut, Index: index}.Unit())
-			if err != nil || len(rows) != want || toyValuesRead.Load() != int64(want) || rows[0] != fmt.Sprintf(`{"id": %d}`, id) {
+			if err != nil || len(rows) != want || toyValuesRead.Load() != int64(want) ||
+				rows[0] != fmt.Sprintf(`{"id": %d}`, id) {
 				t.Fatalf("piece %d: %d rows from %d values: %v", index, len(rows), toyValuesRead.Load(), err)
 			}
 			id += want
@@ -182,7 +184,8 @@ func TestTablesJoinWithEachOtherAndWithText(t *testing.T) {
 func TestCountingATableReadsNoColumn(t *testing.T) {
 	path := writeFile(t, t.TempDir()+"/part.toy", toyFile(0))
 	reader := newReader(t, scan.Config{Inputs: [][]string{{path}}, OnlyCounts: true})
-	stream := splitread.Open(t.Context(), reader, splitread.Only(plan.Split{Lanes: [][]unit.Unit{{listing(t, reader).At(0)}}}), 0)
+	split := plan.Split{Lanes: [][]unit.Unit{{listing(t, reader).At(0)}}}
+	stream := splitread.Open(t.Context(), reader, splitread.Only(split), 0)
 	defer stream.Close()
 	toyValuesRead.Store(0)
 	rows := 0
@@ -195,10 +198,12 @@ func TestCountingATableReadsNoColumn(t *testing.T) {
 }
 
 func TestABadRowOfATableIsNamedAndCanBeSkipped(t *testing.T) {
-	path := writeFile(t, t.TempDir()+"/part.toy", encodeToy([]string{"id"}, 257, func(row, _ int) int64 { return int64(row) }))
+	content := encodeToy([]string{"id"}, 257, func(row, _ int) int64 { return int64(row) })
+	path := writeFile(t, t.TempDir()+"/part.toy", content)
 	config := scan.Config{Inputs: [][]string{{path}}, Features: []batch.Feature{{Name: "id", DType: batch.Uint8}}}
 	want := path + `, row 257: 256 does not fit feature "id"`
-	if _, _, err := readUnit(t, newReader(t, config), unit.Whole(path, 1)); !scan.IsDataError(err) || err.Error() != want {
+	_, _, err := readUnit(t, newReader(t, config), unit.Whole(path, 1))
+	if !scan.IsDataError(err) || err.Error() != want {
 		t.Errorf("got %v; want %s", err, want)
 	}
 	config.MaxBadRows = 1
@@ -236,7 +241,9 @@ func TestATableThatCannotBeReadIsADataError(t *testing.T) {
 
 func TestCatAndSchemaShowATable(t *testing.T) {
 	folder, want := writeDays(t)
-	inspector := inspect.Inspector{Store: local.NewStore(), Paths: []string{folder}, Warn: func(text string) { t.Error(text) }}
+	inspector := inspect.Inspector{
+		Store: local.NewStore(), Paths: []string{folder}, Warn: func(text string) { t.Error(text) },
+	}
 	var schema, rows strings.Builder
 	must(0, cmp.Or(inspector.WriteSchema(t.Context(), &schema), inspector.WriteRows(t.Context(), &rows, 1<<20)))
 	if got := linesOf(rows.String()); !slices.Equal(got, want) {

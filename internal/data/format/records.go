@@ -47,7 +47,7 @@ type Framing struct {
 
 // A Framer finds the records in the bytes of one file.
 type Framer interface {
-	// Frame appends the complete records in data to spans. The next call starts with the bytes that it has not consumed.
+	// Frame appends the complete records in data to spans. The next call starts with what it has not consumed.
 	Frame(data []byte, final bool, spans []batch.Span) (_ []batch.Span, consumed int, _ error)
 	// Skip passes over the damage at which Frame has stopped. The size is 0 if it cannot, or needs more bytes.
 	Skip(rest []byte, final bool) (size, rows int)

@@ -178,8 +178,8 @@ func (r *Reader) recognise(ctx context.Context, f *OpenFile, from *Input, stored
 		return err
 	}
 	source := &format.Source{
-		Path: f.Path, Untranscoded: f.head, Stored: stored,
-		Stated: r.Config.Format, Options: r.Config.Options.Options, IsInferred: r.Config.Inferred, IsJoined: from.isJoined,
+		Path: f.Path, Untranscoded: f.head, Stored: stored, Stated: r.Config.Format, Options: r.Config.Options.Options,
+		IsInferred: r.Config.Inferred, IsJoined: from.isJoined,
 	}
 	f.Format, err = formats.Recognise(f.withHead(source))
 	if err != nil {

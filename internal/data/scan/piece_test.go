@@ -48,7 +48,8 @@ func TestPiecesKeepTheirStoredRows(t *testing.T) {
 				}
 				got := read(t, cursor, unit.Piece{Cut: cut, Index: index}.Unit())
 				if got.err != nil || !slices.Equal(got.rows, want) {
-					t.Fatalf("%s, seed %d, piece %d: got %q and %v; want %q", data.name, seed, index, got.rows, got.err, want)
+					t.Fatalf("%s, seed %d, piece %d: got %q and %v; want %q",
+						data.name, seed, index, got.rows, got.err, want)
 				}
 			}
 			cursor.Close()

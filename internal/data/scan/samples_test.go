@@ -60,7 +60,8 @@ func textKind(name, header string, options detect.Options, row func(int, *rand.R
 		options.Delimiters = []string{","}
 	}
 	return kind{
-		name: name, header: header, options: scan.Options{Options: options}, features: twoColumns(batch.String), row: row,
+		name: name, header: header, options: scan.Options{Options: options}, row: row,
+		features: twoColumns(batch.String),
 		bad: func(_ int, random *rand.Rand) string {
 			return pick(random, "one\n", "1,2,3\n", "\"a\nb\"\n", "1,\"open\n", "one\"\n", "1,\"a\"b\n")
 		},
@@ -108,7 +109,7 @@ var kinds = []kind{
 	textKind("a byte order mark", "\ufeffa,b\r\n", detect.Options{}, numbers).plain(),
 	textKind("a title", "The title\n\na,b\n", detect.Options{}, numbers).numeric().plain(),
 	textKind("skipped lines", "1,\"2\n3,4\na,b\n", detect.Options{SkipRows: new(2)}, numbers).plain(),
-	textKind("blank rows", "a,b\n", detect.Options{BlankRows: detect.SkipBlankRows}, func(id int, random *rand.Rand) string {
+	textKind("blank rows", "a,b\n", detect.Options{BlankRows: "skip"}, func(id int, random *rand.Rand) string {
 		return pick(random, "", "", ",\n", " \r\n", "\"\",\"\"\n") + quotedLines("x", "\n,\n")(id+1, random)
 	}),
 	textKind("no quotes", "a,b\n", detect.Options{Quote: new("")}, func(id int, random *rand.Rand) string {

@@ -84,11 +84,20 @@ func (r *Reader) seekableOf(ctx context.Context, of unit.Unit) (*seekableFile, e
 	}
 	recognise := files.byPath[of.Path]
 	files.mu.Unlock()
-	return recognise()
+	file, err := recognise()
+	if err == nil {
+		return file, nil
+	}
+	// A failure is not remembered or shared, since it may only mean that another cursor has been cancelled.
+	files.mu.Lock()
+	delete(files.byPath, of.Path)
+	files.mu.Unlock()
+	return r.recogniseSeekable(ctx, of)
 }
 
 func (r *Reader) recogniseSeekable(ctx context.Context, of unit.Unit) (*seekableFile, error) {
-	opened, err := r.Open(ctx, r.Inputs[0], Target{Path: of.Path, Size: of.Size, Pin: of.Pin(of.Path), Expected: HeadOnly})
+	target := Target{Path: of.Path, Size: of.Size, Pin: of.Pin(of.Path), Expected: HeadOnly}
+	opened, err := r.Open(ctx, r.Inputs[0], target)
 	if err != nil {
 		return nil, err
 	}

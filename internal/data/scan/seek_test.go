@@ -2,6 +2,7 @@ package scan_test
 
 import (
 	"cmp"
+	"context"
 	"encoding/csv"
 	"flag"
 	"fmt"
@@ -84,7 +85,8 @@ func checkCut(t testing.TB, config scan.Config, file unit.Unit, whole reading, m
 		for at < min(len(got.rows), len(whole.rows)) && got.rows[at] == whole.rows[at] {
 			at++
 		}
-		t.Errorf("%s: %d rows of %d; from row %d on they are %.60q, and not %.60q", about, len(got.rows), len(whole.rows),
+		t.Errorf("%s: %d rows of %d; from row %d on they are %.60q, and not %.60q",
+			about, len(got.rows), len(whole.rows),
 			at, got.rows[at:min(at+3, len(got.rows))], whole.rows[at:min(at+3, len(whole.rows))])
 	case got.bad != whole.bad:
 		t.Errorf("%s: %d bad rows, and not %d", about, got.bad, whole.bad)
@@ -214,13 +216,30 @@ func TestEveryCutInTwoIsRightOrFails(t *testing.T) {
 		whole := readAlone(t, config, file)
 		for at := int64(1); at < file.Size; at++ {
 			first, second := file, file
-			first.Range, second.Range = unit.Range{To: at, Probe: unit.MinProbe}, unit.Range{From: at, Probe: unit.MinProbe}
+			first.Range = unit.Range{To: at, Probe: unit.MinProbe}
+			second.Range = unit.Range{From: at, Probe: unit.MinProbe}
 			got := readRanges(t, config, []unit.Unit{first, second}, rand.New(rand.NewPCG(1, 1)))
 			isRight := got.err == nil && slices.Equal(got.rows, whole.rows) && got.bad == whole.bad
 			if !isRight && (!test.mayFail || !strings.Contains(fmt.Sprint(got.err), "split_files=False")) {
 				t.Errorf("%q, cut at %d: got %+v; want %+v", test.body, at, got, whole)
 			}
 		}
+	}
+}
+
+// A feed's streams share one reader, and the stream that reads filler is closed early.
+func TestACancelledCursorDoesNotFailTheNext(t *testing.T) {
+	file := store(t, t.TempDir(), strings.Repeat(record("four"), 3))
+	file.Range = unit.Range{From: 1}
+	cursor := newReader(kindNamed("records").config(), file).NewCursor()
+	defer cursor.Close()
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := cursor.Open(cancelled, file); err == nil {
+		t.Fatal("a cancelled cursor has opened its file")
+	}
+	if got := read(t, cursor, file); got.err != nil || len(got.rows) != 2 {
+		t.Errorf("got %q and %v", got.rows, got.err)
 	}
 }
 

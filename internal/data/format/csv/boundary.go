@@ -29,7 +29,7 @@ func (f Format) StartOf(data []byte, start int) int {
 // ConfirmBoundary judges the first probe bytes after a line end. It reads them twice: as rows, and as the rest of a
 // quoted cell. If just one reading is well formed, it returns where the first row starts.
 //
-// Among well-formed rows, it can be wrong only inside a cell that outlasts the probe, with lines that are all like rows.
+// Among well-formed rows, it can be wrong only inside a cell that outlasts the probe, and whose lines are like rows.
 func (f Format) ConfirmBoundary(data []byte, final bool, probe int) (at int, isSure, needsMore bool) {
 	switch {
 	case f.Escape != NoByte:

@@ -9,8 +9,8 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/format"
 )
 
-// foreignFormats are refused by name, unless a format claims them.
-// A magic number that text could start with counts only together with the suffix, or with binary content.
+// foreignFormats are refused by name, unless a format claims them. A magic number that text could start with counts
+// only together with the suffix, or with binary content.
 var foreignFormats = []struct{ magic, suffix, name string }{
 	{"PAR1\x15", "", "a Parquet file"},
 	{"PAR1", ".parquet", "a Parquet file"},

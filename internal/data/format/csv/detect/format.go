@@ -187,7 +187,8 @@ func (f remarkingFramer) Remark() format.Remark {
 	}
 	return format.Remark{
 		Topic: "empty rows",
-		Text:  " has rows of nothing but delimiters, which are " + treatment + `; blank_rows="skip" or "keep" settles that`,
+		Text: " has rows of nothing but delimiters, which are " + treatment +
+			`; blank_rows="skip" or "keep" settles that`,
 	}
 }
 
