@@ -1,10 +1,12 @@
 """Saving a feed's position and resuming from it, outside a job."""
 
 import gzip
+import hashlib
 import itertools
 import json
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -185,6 +187,26 @@ def test_changed_arguments_are_refused_by_name(rows, changed):
     state = treadle.Feed(rows, **arguments).state_dict()
     with pytest.raises(treadle.Error, match=f"other values of {next(iter(changed))};"):
         treadle.Feed(rows, **{**arguments, **changed}).load_state_dict(state)
+
+
+KEPT = json.loads((Path(__file__).parent / "position-version-1.json").read_text())
+
+
+def kept_feed(folder, case):
+    for part in range(case["files"]):
+        first, end = (each * case["rows"] // case["files"] for each in (part, part + 1))
+        write(folder, f"part-{part:03}{case['suffix']}", range(first, end))
+    return treadle.Feed(folder, ID, batch_size=100, **case["arguments"])
+
+
+@pytest.mark.parametrize("case", KEPT, ids=lambda case: case["name"])
+def test_a_state_of_version_1_gives_the_batches_that_it_did(tmp_path, case):
+    feed = kept_feed(tmp_path, case)
+    # The digest of the files depends on their folder, so the coordinator's tests keep one instead.
+    feed.load_state_dict({**case["state"], "files": feed.state_dict()["files"]})
+    rest = ids(feed)
+    assert (len(rest), rest[0][:5]) == (case["batches"], case["first_ids"])
+    assert hashlib.sha256(json.dumps(rest).encode()).hexdigest() == case["sha256"]
 
 
 def test_what_is_no_state_is_refused(rows, tmp_path):
