@@ -1,25 +1,19 @@
 package job
 
 import (
-	"flag"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/google/go-cmp/cmp"
 
 	"github.com/treadle-ml/treadle/internal/job/control"
 	"github.com/treadle-ml/treadle/internal/job/history"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/shard/account"
 	"github.com/treadle-ml/treadle/internal/shard/partcount"
+	"github.com/treadle-ml/treadle/internal/text/transcripttest"
 )
-
-var rewrite = flag.Bool("rewrite", false, "rewrite the transcripts' expected actions")
 
 func specOf(t *testing.T, keys ...string) *jobspec.Spec {
 	t.Helper()
@@ -30,37 +24,13 @@ func specOf(t *testing.T, keys ...string) *jobspec.Spec {
 	return spec
 }
 
-// A transcript has an event on each line, and the actions that it must bring indented below it.
-func TestTranscripts(t *testing.T) {
-	names, _ := filepath.Glob("testdata/*.txt")
-	if len(names) == 0 {
-		t.Fatal("there are no transcripts")
-	}
-	for _, name := range names {
-		t.Run(filepath.Base(name), func(t *testing.T) {
-			want, _ := os.ReadFile(name)
-			if got := replay(t, string(want)); *rewrite {
-				_ = os.WriteFile(name, []byte(got), 0o600)
-			} else if diff := cmp.Diff(string(want), got); diff != "" {
-				t.Error(diff)
-			}
-		})
-	}
-}
+// A transcript's commands are events, and its output is the actions that they bring.
+func TestTranscripts(t *testing.T) { transcripttest.Run(t, newPlayer) }
 
-func replay(t *testing.T, transcript string) string {
+func newPlayer(t *testing.T) transcripttest.Player {
 	s := &script{desired: map[string]control.DesiredState{}, silent: map[string]bool{}}
-	var got strings.Builder
 	now := time.Unix(0, 0)
-	for line := range strings.Lines(transcript) {
-		if strings.HasPrefix(line, "  ") {
-			continue
-		}
-		got.WriteString(line)
-		words := strings.Fields(line)
-		if len(words) == 0 || words[0] == "#" {
-			continue
-		}
+	return func(words []string) (actions []string) {
 		switch words[0] {
 		case "start":
 			s.machine = New(specOf(t, words[1:]...), 0, 0)
@@ -73,12 +43,12 @@ func replay(t *testing.T, transcript string) string {
 		for _, event := range s.events(t, words) {
 			for _, action := range s.machine.Handle(now, event) {
 				if text := s.describe(action); text != "" {
-					fmt.Fprintf(&got, "  %s\n", text)
+					actions = append(actions, text)
 				}
 			}
 		}
+		return actions
 	}
-	return got.String()
 }
 
 func restored(t *testing.T, from *Machine) *Machine {
