@@ -111,6 +111,16 @@ linters:
             - pkg: net
             - pkg: os
             - pkg: sync
+        the-coordinators-core-does-no-io:
+          files: ["**/shard/core/**", "!$test"]
+          deny:
+            - pkg: context
+            - pkg: math/rand
+            - pkg: net
+            - pkg: os
+            - pkg: sync
+            - pkg: github.com/treadle-ml/treadle/internal/shard/ledger
+            - pkg: github.com/treadle-ml/treadle/internal/storage
   exclusions:
     generated: strict
     rules:

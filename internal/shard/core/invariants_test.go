@@ -58,11 +58,16 @@ func (j *job) stop() {
 	j.change(func(s *State) { s.Drain(j.now) })
 }
 
+// isHalted says that a stop keeps rows from being handed out. A watch first hands out what it has seen.
+func (j *job) isHalted() bool {
+	return j.state.IsStopping() && (!j.config.Watch || !j.isForgetful() && j.now.Sub(j.state.Stop.Time) >= drainTime)
+}
+
 func (j *job) noteAnswer(from *loop, request Request, response Response) {
 	isNewLease := response.Lease != nil && !j.config.isPlanned() && request.Acquire.Number > j.leasesAtStop[from]
 	isNewStep := response.Grant.Verdict == Granted && j.config.isPlanned() && request.Step.Step >= j.stepsAtStop[from.Iteration]
 	switch {
-	case j.state.IsStopping() && (isNewLease || isNewStep):
+	case j.isHalted() && (isNewLease || isNewStep):
 		j.failf("the stop has not ended the loop of member %d", from.member)
 	case request.Leave != nil && !request.Leave.HasEnded && !from.isPeek:
 		j.mayLackRows = true
@@ -205,7 +210,7 @@ func (j *job) checkEnd() {
 	if want := j.deliveries - len(j.isDelivered); shown.RepeatedRows != int64(want) && !j.isRetry {
 		j.failf("the account has %d repeated rows, not %d", shown.RepeatedRows, want)
 	}
-	isWhole := !j.hasCrashed && !j.mayLackRows && !j.state.IsStopping()
+	isWhole := !j.hasCrashed && !j.mayLackRows && !j.isHalted()
 	if isWhole && shown.UndeliveredRows > 0 && !j.isRetry {
 		j.failf("the account has %+v, though all rows came", shown.Undelivered)
 	}
@@ -231,6 +236,7 @@ func (j *job) checkRows(isWhole bool, shown account.Feed) {
 		hasArrived := !j.config.HasPieces() || each.split < len(j.isFinished)
 		isStored := j.config.HasPieces() && hasArrived && hasOpened && j.isFinished[each.split]
 		switch {
+		case j.config.Watch && !hasArrived:
 		case isWhole && j.config.HasPieces() && !isStored:
 			j.failf("the piece of %v is not finished", each)
 		case j.hasResults():
@@ -240,7 +246,7 @@ func (j *job) checkRows(isWhole bool, shown account.Feed) {
 		case j.isTrained[each] || j.isDropped[each]:
 		case isWhole || isStored:
 			j.failf("%v is lost", each)
-		case !j.isDelivered[each] && isBegun[each.epoch] && hasArrived && shown.UndeliveredRows == 0:
+		case !j.isDelivered[each] && isBegun[each.epoch] && hasArrived && shown.UndeliveredRows == 0 && !j.config.Watch:
 			j.failf("%v never came, and the account does not say so", each)
 		}
 	}

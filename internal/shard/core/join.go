@@ -76,7 +76,7 @@ func (s *State) join(now time.Time, member int, request Request) (Membership, er
 	}
 	own := &session{Name: request.Session, Member: member, IsRejoined: isRejoined}
 	it.Sessions[member] = own
-	it.IsStopped = it.IsStoppable && s.Stop.isRequested()
+	s.applyStop(it)
 	it.Gone.Put(member, false)
 	it.Dry.Put(member, false)
 	at.Iteration, at.HasMovedOn, at.WaitingSince = it.Number, false, time.Time{}
@@ -180,6 +180,7 @@ func (s *State) begin(now time.Time, member int, name string, join Join) (_ *ite
 		it.Opening, it.NextEpoch = *join.Opening, config.Epochs.First
 		it.IsStoppable = s.isEndedByStop(known, config.isEndless())
 	}
+	it.IsUntouched = s.Stop.isRequested() && len(it.Resumed) == 0
 	if err != nil {
 		return nil, err
 	}

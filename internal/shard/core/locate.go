@@ -14,7 +14,8 @@ func (s *State) locate(it *iteration, own *session, asked Locate) (*plan.Positio
 	if stopped := related[0]; it.Config.isPlanned() && stopped != it {
 		it, asked.Steps = stopped, stopped.Steps
 		related = related[:1]
-	} else if it.Config.isInStep() {
+	}
+	if it.Config.isInStep() {
 		if err := s.awaitStep(it, asked.Steps); err != nil {
 			return nil, err
 		}

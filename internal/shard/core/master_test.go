@@ -202,6 +202,7 @@ func (m *master) open() {
 			}
 		}
 		runs = plan.Merge(append(runs, begun...))
+		m.isComplete = m.isComplete && len(runs) == 0 && !opened.Config.IsStream()
 		m.change(func(s *State) { s.Supplied(opened.Number, partsOf(opened), runs, len(m.isFinished)) })
 	}
 }

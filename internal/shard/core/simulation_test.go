@@ -25,7 +25,7 @@ func TestSimulation(t *testing.T) {
 		newSimulation(t, uint64(*onlySeed)).run()
 		return
 	}
-	for seed, failures := uint64(0), 0; seed < *seeds && failures < 60; seed++ {
+	for seed, failures := uint64(0), 0; seed < *seeds && failures < 10; seed++ {
 		if !newSimulation(t, seed).run() {
 			failures++
 		}
@@ -100,6 +100,11 @@ func newSimulation(t *testing.T, seed uint64) *simulation {
 		s.epochs = 1 + random.IntN(3)
 		s.epochsPerLoop = []int{1, s.epochs}[random.IntN(2)]
 	}
+	if s.config.HasPieces() && random.IntN(2) == 0 {
+		s.config.Watch = true
+		s.config.Ledger = s.config.Ledger[:random.IntN(2)*len(s.config.Ledger)]
+		s.stored.isFinished = nil
+	}
 	s.isCoupled = s.config.isInStep() && (s.config.IsStream() || random.IntN(2) == 0)
 	for i, most := 0, 2+random.Int64N(10); i < splits; i++ {
 		s.splitRows[i] = random.Int64N(most)
@@ -112,6 +117,11 @@ func newSimulation(t *testing.T, seed uint64) *simulation {
 }
 
 func (s *simulation) hasResults() bool { return s.config.Output.Path != "" }
+
+// isForgetful says that nothing is stored of the files that a watch has seen.
+func (s *simulation) isForgetful() bool {
+	return s.config.Watch && s.config.Ledger == "" && !s.hasResults()
+}
 
 func (s *simulation) happens(what fault, oneIn int) bool {
 	return s.allows[what] && s.random.IntN(oneIn*s.rarity) == 0
@@ -132,6 +142,9 @@ func (s *simulation) tracef(format string, values ...any) {
 
 func (s *simulation) String() string {
 	words := []string{string(s.config.Tail), s.config.Ledger + s.config.Output.Path}
+	if s.config.Watch {
+		words = append(words, "watch")
+	}
 	for each, isAllowed := range s.allows {
 		if isAllowed {
 			words = append(words, faultNames[each])
@@ -218,6 +231,9 @@ func (s *simulation) newJob(last *job) *job {
 	if s.config.IsStream() && s.random.IntN(2) == 0 {
 		j.loaded = nil // the ledger alone says what is left
 	}
+	if s.isForgetful() {
+		*s.stored = storage{}
+	}
 	members := 1 + s.random.IntN(maxMembers)
 	if last != nil && s.random.IntN(2) == 0 {
 		members = len(last.processes)
@@ -286,11 +302,16 @@ func (j *job) moveStorage() {
 	case len(j.opening) > 0:
 		j.open()
 	case j.filling() == nil:
+	case j.config.Watch && j.state.IsStopping():
+		j.fill(nil)
 	case len(j.isFinished) < splits:
 		j.arrive(1 + j.random.IntN(splits-len(j.isFinished)))
 		j.tracef("there are %d pieces", len(j.isFinished))
-	default:
+	case !j.config.Watch:
 		j.fill(nil)
+	case j.idle > 50: // only a stop ends a watch
+		j.tracef("stop")
+		j.stop()
 	}
 }
 
@@ -384,5 +405,5 @@ func (j *job) isAhead(own *loop, steps int) bool {
 
 // maySave is false once an iteration may have been given up, since a position does not go back to that.
 func (j *job) maySave() bool {
-	return !j.hasResults() && (!j.hasDeserter || j.epochs == j.epochsPerLoop)
+	return !j.hasResults() && !j.isForgetful() && (!j.hasDeserter || j.epochs == j.epochsPerLoop)
 }

@@ -68,8 +68,9 @@ type iteration struct {
 	FirstMember    int
 	Sessions       map[int]*session
 	// IsRead says that some session has been more than a peek.
-	IsRead                 bool
-	IsStoppable, IsStopped bool
+	IsRead bool
+	// IsUntouched says that it began after the stop and without a position, so if the stop ends it, all its rows are left.
+	IsStoppable, IsStopped, IsUntouched bool
 
 	// Supply is the number of the supply that the pieces come from, or 0.
 	Supply int
@@ -228,13 +229,13 @@ func (s *State) ForgetPeeks(name string, origin int) (hadPeeks, isInUse bool) {
 	return len(over) > 0, false
 }
 
-// forgetPast drops the iterations that every member has gone on from. One that a stop has cut short stays, since it
-// has the job's position.
+// forgetPast drops the iterations that every member has gone on from. Those that a stop has cut short stay up to the
+// first that is untouched, since they have the job's position.
 func (s *State) forgetPast(known *feed) {
-	hasStopped := false
+	hasUntouched := false
 	known.Iterations = slices.DeleteFunc(known.Iterations, func(it *iteration) bool {
-		if it.IsStopped && !hasStopped {
-			hasStopped = true
+		if it.IsStopped && !hasUntouched {
+			hasUntouched = it.IsUntouched
 			return false
 		}
 		for member := range s.Members {

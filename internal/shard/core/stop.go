@@ -25,9 +25,16 @@ func (s *State) Drain(now time.Time) {
 	}
 	s.Stop.Time = now
 	for it := range s.iterations {
-		it.IsStopped = it.IsStoppable && it.isActive()
+		if it.isActive() {
+			s.applyStop(it)
+		}
 	}
 	s.changeDurably()
+}
+
+// applyStop spares an iteration whose steps have all been granted, since a position lies beyond it.
+func (s *State) applyStop(it *iteration) {
+	it.IsStopped = it.IsStoppable && s.Stop.isRequested() && it.hasEpoch(it.Epoch)
 }
 
 // NoteIteration tells the state of an iteration that another coordinator has, for the sake of what a stop ends.
