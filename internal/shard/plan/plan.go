@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"math"
+	"math/bits"
 	"math/rand/v2"
 	"slices"
 
@@ -24,6 +25,12 @@ func SeedOf(seed uint64, epoch, split int) uint64 {
 	return rand.NewPCG(rand.NewPCG(seed, uint64(epoch)).Uint64(), uint64(split)).Uint64()
 }
 
+// below draws a number under a limit. The methods of rand.Rand do not promise the same numbers in a later release.
+func below(limit int, random *rand.PCG) int {
+	drawn, _ := bits.Mul64(random.Uint64(), uint64(limit))
+	return int(drawn)
+}
+
 // A Plan is the splits of one epoch. It takes about twelve bytes for each file, and is safe for concurrent use.
 type Plan struct {
 	files  *unit.Listing
@@ -39,12 +46,12 @@ type Plan struct {
 // New plans an epoch. The seed and the epoch matter only if the layout shuffles.
 func New(files *unit.Listing, layout Layout, seed uint64, epoch int) *Plan {
 	p := &Plan{files: files, layout: layout, seed: seed, epoch: epoch}
-	random := rand.New(rand.NewPCG(SeedOf(seed, epoch, -1), 0))
+	random := rand.NewPCG(SeedOf(seed, epoch, -1), 0)
 	switch layout.Method {
 	case Scattered:
 		p.lines = []*line{newLine(files, layout, p.kinds()[0], layout.Lanes)}
 		for range layout.Lanes {
-			p.turns = append(p.turns, random.IntN(layout.Splits))
+			p.turns = append(p.turns, below(layout.Splits, random))
 		}
 	case Dealt:
 		for _, kind := range p.kinds() {
@@ -82,9 +89,12 @@ func (p *Plan) kinds() (kinds [][]uint32) {
 
 // dealOut orders files as a dealer would: each round gives one of the next files to every hand, at random. So each
 // hand samples all of a sorted listing.
-func dealOut(files []uint32, hands int, random *rand.Rand) []uint32 {
+func dealOut(files []uint32, hands int, random *rand.PCG) []uint32 {
 	for round := range slices.Chunk(files, hands) {
-		random.Shuffle(len(round), func(i, j int) { round[i], round[j] = round[j], round[i] })
+		for i := range round {
+			j := below(i+1, random)
+			round[i], round[j] = round[j], round[i]
+		}
 	}
 	dealt := make([]uint32, 0, len(files))
 	for hand := range hands {

@@ -83,6 +83,28 @@ func Merge(runs []Run) (merged []Run) {
 	return merged
 }
 
+// maxLooseRuns keeps a position under 64 KiB.
+const maxLooseRuns = 2000
+
+// Coarsen bounds the number of merged runs, by joining those that lie closest. The splits between them come again. Runs
+// get so many only where one member says what it has consumed, and its peers never do.
+func Coarsen(runs []Run) []Run {
+	for gap := 1; len(runs) > maxLooseRuns && gap < runs[len(runs)-1].End; gap *= 2 {
+		fewer := runs[:1]
+		for i, run := range runs[1:] {
+			last := &fewer[len(fewer)-1]
+			isNeeded := len(fewer)+len(runs)-1-i > maxLooseRuns
+			if isNeeded && run.First-last.End <= gap && !last.IsPartial() && !run.IsPartial() {
+				last.End = run.End
+			} else {
+				fewer = append(fewer, run)
+			}
+		}
+		runs = fewer
+	}
+	return runs
+}
+
 // Fresh returns the shares of a whole epoch.
 func Fresh(layout Layout, shares int) [][]Run {
 	dealt := make([][]Run, shares)

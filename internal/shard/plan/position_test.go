@@ -1,0 +1,149 @@
+package plan
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/treadle-ml/treadle/internal/data/unit"
+)
+
+// keptSizes are those of the files that the kept position was saved over.
+var keptSizes = []int64{900_000_000, 3_000, 0, 40_000_000, 250_000_000, 12_345, 70_000_000, 8_000_000}
+
+func keptSuffix(file int) string { return []string{"", "", "", ".gz"}[file%4] }
+
+func kept(t *testing.T, name string) (*Position, string) {
+	t.Helper()
+	stored, err := os.ReadFile("testdata/" + name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	position, err := Decode(stored)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return position, string(stored)
+}
+
+// describe has all that decides the rows of a run and their order. It hashes the units, which may be thousands.
+func describe(p *Plan, run Run) string {
+	hash, units := sha256.New(), 0
+	for number := run.First; number < run.End; number++ {
+		split := p.Split(number)
+		_, _ = fmt.Fprintln(hash, split.Window, split.Seed)
+		for lane, own := range split.Lanes {
+			for _, each := range own {
+				_, _ = fmt.Fprintln(hash, lane, each.Path, each.Range.From, each.Range.To, each.Stripe.From, each.Stripe.To, each.Phase)
+				units++
+			}
+		}
+	}
+	var rows []int64
+	for i := range int64(3) {
+		rows = append(rows, run.After(i+1).Skip-1)
+	}
+	return fmt.Sprintf("epoch %d, splits %d to %d, rows %v...: %d units, %x", p.epoch, run.First, run.End, rows, units, hash.Sum(nil)[:6])
+}
+
+// If this fails, saved positions would resume at other rows. Raise the version, and keep this one's meaning.
+func TestVersion1ResumesToTheSameRows(t *testing.T) {
+	position, _ := kept(t, "position-v1.json")
+	files := listingOf(keptSuffix, keptSizes...)
+	if difference := position.Files.Difference(files); difference != "" {
+		t.Error(difference)
+	}
+	got := []string{fmt.Sprint(position.Epoch, position.FirstEpoch, position.Seed, position.Rows, position.Arguments)}
+	for _, left := range position.Begun {
+		p := New(files, left.Layout, position.Seed, left.Epoch)
+		left = left.DealtFor(Demand{Members: 2, IsInStep: true}, func() *Plan { return p })
+		got = append(got, fmt.Sprint(left.Layout.Method, " after ", left.Steps, " steps and ", left.BadRows, " bad rows"))
+		for _, run := range slices.Concat(left.Shares...) {
+			got = append(got, describe(p, run))
+		}
+	}
+	want := []string{
+		"3 2 14195525072311490898 31000000 map[features:5f0c1a7e shuffle:b5bea41b]",
+		"dealt after 120 steps and 2 bad rows",
+		"epoch 3, splits 1 to 2, rows [1234 1235 1236]...: 4 units, 1a4a552c3bc4",
+		"epoch 3, splits 2 to 3, rows [0 1 2]...: 2 units, 96358a6b778c",
+		"epoch 3, splits 3 to 4, rows [80 83 85]...: 2 units, 07a2230d6be5",
+		"epoch 3, splits 4 to 6, rows [0 1 2]...: 7 units, 485664303322",
+		"dealt after 0 steps and 0 bad rows",
+		"epoch 4, splits 1 to 2, rows [1234 1235 1236]...: 8 units, 6cb60e2c8ac0",
+		"epoch 4, splits 2 to 3, rows [0 1 2]...: 8 units, 0588cabf22b4",
+		"epoch 4, splits 3 to 4, rows [80 83 85]...: 6 units, b0984e591cd9",
+		"epoch 4, splits 4 to 6, rows [0 1 2]...: 14 units, 85de8c4dff8f",
+		"dealt after 0 steps and 0 bad rows",
+		"epoch 5, splits 1 to 2, rows [1234 1235 1236]...: 0 units, 2699342b1071",
+		"epoch 5, splits 2 to 3, rows [0 1 2]...: 3 units, 8f2e3e66b8bc",
+		"epoch 5, splits 3 to 4, rows [80 83 85]...: 0 units, 556546d2eeee",
+		"epoch 5, splits 4 to 6, rows [0 1 2]...: 4 units, e9a8b56f730e",
+		"scattered after 0 steps and 0 bad rows",
+		"epoch 6, splits 1 to 2, rows [1234 1235 1236]...: 97 units, a39f8b7babdf",
+		"epoch 6, splits 2 to 3, rows [0 1 2]...: 100 units, c8e3466c98d4",
+		"epoch 6, splits 3 to 4, rows [80 83 85]...: 97 units, 6c322bd922ab",
+		"epoch 6, splits 4 to 6, rows [0 1 2]...: 196 units, af6e788ef543",
+		"sampled after 0 steps and 0 bad rows",
+		"epoch 7, splits 1 to 2, rows [1234 1235 1236]...: 8 units, 4f6b9bdb267a",
+		"epoch 7, splits 2 to 3, rows [0 1 2]...: 8 units, 1c71a6e97964",
+		"epoch 7, splits 3 to 4, rows [80 83 85]...: 8 units, 171a9c69f59c",
+		"epoch 7, splits 4 to 6, rows [0 1 2]...: 16 units, 576417f1da04",
+		"sampled after 0 steps and 0 bad rows",
+		"epoch 8, splits 1 to 2, rows [1234 1235 1236]...: 8 units, c6f55857476d",
+		"epoch 8, splits 2 to 3, rows [0 1 2]...: 8 units, 748ac1e7edc8",
+		"epoch 8, splits 3 to 4, rows [80 83 85]...: 8 units, f36a02872751",
+		"epoch 8, splits 4 to 6, rows [0 1 2]...: 16 units, 86c2c37f4f51",
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestVersion1OfAStreamStillOpens(t *testing.T) {
+	position, _ := kept(t, "position-v1-stream.json")
+	want := &StreamPosition{Next: 9, Runs: []Run{{First: 3, End: 5, Skip: 700}, {First: 8, End: 9}}, Last: "/in/c"}
+	if diff := cmp.Diff(want, position.Stream); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestAPositionThatCannotBeTrustedIsRefused(t *testing.T) {
+	_, stored := kept(t, "position-v1.json")
+	for _, test := range []struct{ old, spoilt, want string }{
+		{`"treadle-position"`, `"other"`, "not what a feed's state_dict() returns"},
+		{`"version":1`, `"version":2`, "from a later release"},
+		{`"epoch":3`, `"epoch":-3`, "out of range"},
+		{`"splits":6`, `"splits":0`, "out of range"},
+		{`"dealt"`, `"other"`, "out of range"},
+		{`[2,3]`, `[2,300]`, "out of range"},
+		{`[2,3]`, `[3,2]`, "out of range"},
+		{`[2,3]`, `[2]`, "out of range"},
+	} {
+		if _, err := Decode([]byte(strings.Replace(stored, test.old, test.spoilt, 1))); !strings.Contains(fmt.Sprint(err), test.want) {
+			t.Errorf("with %s: got %v", test.spoilt, err)
+		}
+	}
+}
+
+func TestAChangedFileIsNamedAmongMany(t *testing.T) {
+	sizes := slices.Repeat([]int64{1000}, 100_000)
+	saved := listingOf(plain, sizes...).Digest()
+	sizes[54_321]++
+	changed := listingOf(plain, sizes...)
+	sizes[54_321]--
+	for want, files := range map[string]*unit.Listing{
+		"/data/54321.csv has changed its size or time": changed,
+		"/data/100000.csv is not among the files":      listingOf(plain, append(sizes, 1)...),
+		"there were 100000 files, and there are now":   listingOf(plain, sizes[:99_999]...),
+	} {
+		if got := saved.Difference(files); !strings.Contains(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
