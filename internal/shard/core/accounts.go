@@ -59,7 +59,7 @@ func (s *State) repeatsOf(it *iteration) *repeats {
 }
 
 // noteRepeat is called when a lease goes back to its queue without its first rows.
-func (s *State) noteRepeat(it *iteration, own *session, index int, before int64, why string) {
+func (s *State) noteRepeat(it *iteration, own *session, index int, before int64) {
 	returned, start := own.Leases[index], own.startOf(index)
 	again := returned.Again
 	if start != unknownEnd && !own.IsPeek {
@@ -68,11 +68,11 @@ func (s *State) noteRepeat(it *iteration, own *session, index int, before int64,
 			taken = min(taken, returned.End-start)
 		}
 		if taken > again.Rows {
-			again = repeat{Rows: taken, Why: why}
+			again = repeat{Rows: taken, Why: own.whyLeft(s.Members)}
 		}
 	}
 	again.Rows, again.End = again.Rows-before, returned.Run.End
-	again.IsAll = again.IsAll || returned.endsBy(own.Taken) && !returned.IsCutShort && !own.IsPeek
+	again.IsAll = again.IsAll || returned.endsBy(own.Taken) && !own.IsPeek
 	if all := s.repeatsOf(it); again.Rows > 0 || again.IsAll {
 		if *all == nil {
 			*all = repeats{}
@@ -226,7 +226,7 @@ func (s *State) Report(isFinal bool) []account.Feed {
 		shown := s.Accounts[name].Feed
 		shown.Repeated, shown.Undelivered = slices.Clone(shown.Repeated), slices.Clone(shown.Undelivered)
 		for _, it := range cmp.Or(s.Feeds[name], &feed{}).Iterations {
-			if it.IsRead || it.isActive() {
+			if (it.IsRead || it.isActive()) && (!it.IsStopped || !it.IsUntouched) {
 				shown.Progress = s.progressOf(it)
 			}
 			if isFinal || s.isPast(it) && !it.hasFailure() {

@@ -72,7 +72,7 @@ func (j *job) noteAnswer(from *loop, request Request, response Response) {
 	case request.Leave != nil && !request.Leave.HasEnded && !from.isPeek:
 		j.mayLackRows = true
 	case response.Grant.Verdict == Ended && !j.config.isInStep() && j.epochs == j.epochsPerLoop && !from.peeks:
-		j.mayLackRows = false
+		j.mayLackRows = slices.ContainsFunc(j.loops, func(l *loop) bool { return l.presumed > 0 && !l.isDone })
 	}
 }
 
@@ -171,7 +171,7 @@ func (j *job) checkPosition(l *loop, asked Locate, at *plan.Position, err error)
 		}
 	}
 	for each, count := range left {
-		mustBeDone := isDone[each] && (isExact || j.isSettled[each] && !j.isMixed[each])
+		mustBeDone := isDone[each] && (isExact || !j.config.isInStep() && j.isSettled[each] && !j.isMixed[each])
 		if count > 1 || j.due[each] == 0 && !j.isMixed[each] || mustBeDone {
 			j.failf("%v is repeated by %s", each, encoded(at))
 		}
@@ -183,11 +183,14 @@ func (j *job) checkPosition(l *loop, asked Locate, at *plan.Position, err error)
 
 // rowsBefore returns the rows of all members, up to a step of an iteration in lock-step.
 func (j *job) rowsBefore(iteration, step int) map[row]bool {
-	rows := map[row]bool{}
+	rows, granted := map[row]bool{}, map[int]int{}
+	for _, l := range j.loops {
+		granted[l.Iteration] = max(granted[l.Iteration], l.submitted)
+	}
 	for _, l := range j.loops {
 		steps := l.steps[:min(step, len(l.steps))]
 		if l.Iteration < iteration {
-			steps = l.steps[:l.submitted]
+			steps = l.steps[:min(granted[l.Iteration], len(l.steps))]
 		}
 		if l.Iteration <= iteration && (!l.isPeek || j.config.isPlanned() && l.Iteration == iteration) {
 			for _, each := range slices.Concat(steps...) {

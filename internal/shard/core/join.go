@@ -71,7 +71,7 @@ func (s *State) join(now time.Time, member int, request Request) (Membership, er
 	for _, other := range known.Iterations {
 		before := other.Sessions[member]
 		if before != nil && (other == it || before.HasLeft && it.Supply != 0 && other.Supply == it.Supply) {
-			s.release(other, before, before.Consumed, before.whyLeft(s.Members))
+			s.release(other, before)
 		}
 	}
 	own := &session{Name: request.Session, Member: member, IsRejoined: isRejoined}
@@ -154,7 +154,7 @@ func (s *State) twinOf(known *feed, number int, except *iteration) *iteration {
 // abandon drops an iteration that no member is in, and whose rows another one is to deliver.
 func (s *State) abandon(it *iteration) {
 	for _, each := range it.sessions() {
-		s.release(it, each, each.Consumed, each.whyLeft(s.Members))
+		s.release(it, each)
 	}
 	known := s.Feeds[it.Feed]
 	known.Iterations = slices.DeleteFunc(known.Iterations, func(other *iteration) bool { return other == it })

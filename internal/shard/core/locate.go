@@ -154,7 +154,7 @@ func (s *State) remainderOf(in *iteration, number int, rowsOf func(*session) int
 			left.Shares[i] = plan.Append(left.Shares[i], run)
 		}
 		if !in.Config.isPlanned() {
-			left.Shares[i] = plan.Merge(left.Shares[i])
+			left.Shares[i] = plan.Coarsen(plan.Merge(left.Shares[i]))
 		}
 		if left.Shares[i] == nil {
 			left.Shares[i] = []plan.Run{}

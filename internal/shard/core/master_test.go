@@ -26,7 +26,7 @@ type master struct {
 	snapshot []byte
 	log      []keptEntry
 
-	*storage
+	*fakeStorage
 	// opening has the supplies that are not open yet, and writes has the stores that have not been made.
 	opening []Supply
 	writes  []Store
@@ -38,14 +38,14 @@ type keptEntry struct {
 	content []byte
 }
 
-// storage is a ledger or a folder of results. It outlasts masters and jobs.
-type storage struct {
+// A fakeStorage is a ledger or a folder of results. It outlasts masters and jobs.
+type fakeStorage struct {
 	// isFinished has an element for each piece that has arrived.
 	isFinished []bool
 	isComplete bool
 }
 
-func (s *storage) unfinished() (numbers []int) {
+func (s *fakeStorage) unfinished() (numbers []int) {
 	for number, isFinished := range s.isFinished {
 		if !isFinished {
 			numbers = append(numbers, number)
@@ -65,8 +65,8 @@ func encoded(value any) []byte { return must(json.Marshal(value)) }
 
 func decoded[T any](text []byte) (value T) { return must(value, json.Unmarshal(text, &value)) }
 
-func newMaster(members []string, layout plan.Layout, stored *storage) *master {
-	m := &master{state: New(members, 1), now: time.Unix(1, 0).UTC(), layout: layout, storage: stored}
+func newMaster(members []string, layout plan.Layout, stored *fakeStorage) *master {
+	m := &master{state: New(members, 1), now: time.Unix(1, 0).UTC(), layout: layout, fakeStorage: stored}
 	m.state.PieceBytes = pieceBytes
 	m.save()
 	return m

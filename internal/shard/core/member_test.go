@@ -66,6 +66,8 @@ type loop struct {
 	taken, passed, trained int
 	consumed               int64
 	hasTold                bool
+	// presumed is how many batches a script that has quit has trained on, unless it then fails.
+	presumed int
 	// acknowledged is the latest progress that a master has answered.
 	acknowledged Progress
 	// unstored has the pieces of results that have been read and have no part yet.
@@ -125,6 +127,9 @@ func (p *process) run() {
 		p.failf("member %d has failed: %v", p.member, err)
 	}
 	if p.yield(struct{}{}) {
+		if err == nil && p.loop != nil {
+			p.loop.train(p.loop.presumed)
+		}
 		p.end(func(s *State) { s.Depart(p.member, err != nil) })
 	}
 }
@@ -191,7 +196,7 @@ func (l *loop) leave(failure error) error {
 		l.train(l.submitted)
 	case l.config.IsStream() && l.isUntold && !l.hasTold && !l.isPeek:
 		leave.Presumed = l.marks.RowsBefore(l.passed)
-		l.train(l.passed)
+		l.presumed = l.passed
 	}
 	l.hasLeft, l.hasHungUp, l.report, l.locate = true, false, nil, nil
 	_, err := l.send(Request{Leave: &leave})

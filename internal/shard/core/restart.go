@@ -64,7 +64,7 @@ func (s *State) endSessions(member int, hasFailed bool) {
 		}
 		s.confirm(it, own)
 		if own.HasFailed && !it.Config.isPlanned() {
-			s.release(it, own, own.Consumed, own.whyLeft(s.Members))
+			s.release(it, own)
 		}
 	}
 	s.changeDurably()

@@ -151,9 +151,9 @@ func (s *State) leave(it *iteration, own *session, leave Leave) {
 		it.Gone.Put(own.Member, true)
 		s.countTaken(it, own)
 	}
-	// The leases stay if nobody else could read them, so that the member can still ask for an exact position.
-	if it.Config.Output.Path != "" || !it.Config.isPlanned() && len(s.Members) > 1 {
-		s.release(it, own, max(own.Consumed, own.Presumed), own.whyLeft(s.Members))
+	// Until it is known whether presumed rows are consumed, a peer must not finish the piece that has them.
+	if own.Presumed <= own.Consumed {
+		s.passOn(it, own)
 	}
 	if from := s.Supplies[it.Supply]; from != nil {
 		s.leaveSupply(from, leave)
@@ -168,12 +168,25 @@ func (s *State) confirm(it *iteration, own *session) {
 		s.settle(it, own)
 		s.changeDurably()
 	}
+	s.passOn(it, own)
 }
 
-// release puts a session's rows back in their queues, from one on. Of a lease that it has begun, it keeps the part
-// before that row.
-func (s *State) release(it *iteration, own *session, from int64, why string) {
+// passOn releases a session that has ended, if a peer could read its rows. Otherwise its leases stay, so that the member
+// can still ask for an exact position.
+func (s *State) passOn(it *iteration, own *session) {
+	if !own.IsReleased && (it.Config.Output.Path != "" || !it.Config.isPlanned() && len(s.Members) > 1) {
+		s.release(it, own)
+		s.changeDurably()
+	}
+}
+
+// release puts a session's unconsumed rows back in their queues. It keeps the consumed part of a lease.
+func (s *State) release(it *iteration, own *session) {
+	if own.IsReleased {
+		return
+	}
 	own.IsReleased = true
+	from := own.Consumed
 	for index, before := range own.leasesAfter(from) {
 		// Pieces that are mixed go back whole, since their order would change if one of their files went away.
 		if run := own.Leases[index].Run; run.End > run.First+1 {
@@ -189,7 +202,7 @@ func (s *State) release(it *iteration, own *session, from int64, why string) {
 		}
 		if !each.IsStored {
 			returned[each.Epoch] = plan.Append(returned[each.Epoch], each.Run.After(before))
-			s.noteRepeat(it, own, index, before, why)
+			s.noteRepeat(it, own, index, before)
 		}
 	}
 	own.Leases = own.Leases[:kept]

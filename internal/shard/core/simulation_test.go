@@ -74,7 +74,7 @@ type simulation struct {
 	allows     [faults]bool
 	rarity     int
 
-	stored *storage
+	stored *fakeStorage
 	// saved is the latest position, and isRedealt says that the number of members has changed.
 	saved     *plan.Position
 	isRedealt bool
@@ -85,7 +85,7 @@ func newSimulation(t *testing.T, seed uint64) *simulation {
 	s := &simulation{
 		t: t, seed: seed, random: random, epochs: 1, epochsPerLoop: 1, batchSize: 1 + random.IntN(4),
 		prefetch: 1 + random.IntN(3), lookAhead: random.IntN(3), isUntold: random.IntN(3) == 0,
-		savesEvery: 6, rarity: 1, stored: &storage{},
+		savesEvery: 6, rarity: 1, stored: &fakeStorage{},
 	}
 	s.config = Config{Inputs: [][]string{{"data"}}, Tail: []Tail{Keep, Keep, Pad, Drop}[random.IntN(4)]}
 	switch random.IntN(6) {
@@ -232,7 +232,7 @@ func (s *simulation) newJob(last *job) *job {
 		j.loaded = nil // the ledger alone says what is left
 	}
 	if s.isForgetful() {
-		*s.stored = storage{}
+		*s.stored = fakeStorage{}
 	}
 	members := 1 + s.random.IntN(maxMembers)
 	if last != nil && s.random.IntN(2) == 0 {

@@ -19,14 +19,14 @@ const scriptSplits, scriptRows = 4, 10
 // A transcript's commands are what members and the master do, and its output is the answers and effects.
 func TestTranscripts(t *testing.T) {
 	transcripttest.Run(t, func(t *testing.T) transcripttest.Player {
-		return (&script{t: t, stored: &storage{}, feeds: map[string]Config{}}).play
+		return (&script{t: t, stored: &fakeStorage{}, feeds: map[string]Config{}}).play
 	})
 }
 
 type script struct {
 	*master
 	t       *testing.T
-	stored  *storage
+	stored  *fakeStorage
 	feeds   map[string]Config
 	readers []*reader
 	saved   *plan.Position
@@ -139,7 +139,7 @@ func (r *reader) play(command string, words []string) {
 	switch command {
 	case "loads": // FEED
 		config, at := r.feeds[words[0]], r.saved
-		config.Epochs = Epochs{First: at.Epoch, End: at.FirstEpoch + config.Epochs.End, Nominal: at.FirstEpoch, Resumed: "saved"}
+		config.Epochs = Epochs{First: at.Epoch, End: max(at.FirstEpoch+config.Epochs.End, at.Epoch+1), Nominal: at.FirstEpoch, Resumed: "saved"}
 		r.next[words[0]] = Join{Config: config, Position: at}
 	case "joins": // FEED OPTION...
 		r.join(words[0], words[1:])
@@ -166,6 +166,8 @@ func (r *reader) play(command string, words []string) {
 		r.leave(Leave{IsPeek: true})
 	case "breaks": // [CAUSE]
 		r.leave(Leave{Cause: strings.Join(words, " ")})
+	case "breaks-untold": // behind tf.data, so that the rows which it has taken are presumed to be consumed
+		r.leave(Leave{Presumed: r.taken})
 	case "finishes":
 		if r.joined.Config.Tail == Keep {
 			r.taken = r.leasedRows()
