@@ -142,7 +142,7 @@ func (c *Coordinator) retract(member int, request core.Request) (err error) {
 	c.mu.Lock()
 	from := c.supplies[c.state.SupplyOf(member, request)]
 	c.mu.Unlock()
-	if from == nil || from.output == nil {
+	if from == nil || from.Config.Output.Path == "" {
 		return nil
 	}
 	retracted := request.Leave.Retracted
