@@ -118,7 +118,9 @@ build/release/SHA256SUMS: dist/treadle.jar $(INSTALLERS) scripts/emr/gpu-configu
 		scripts/build_release.py scripts/wheel_hook.py examples/sample/train.py
 	$(VENV)/python scripts/build_release.py $(@D) --architecture=$$(go env GOHOSTARCH) >/dev/null
 
+SOAK_SEEDS ?= 50000
 soak: soak-setup
+	go test ./internal/shard/core -run Simulation -timeout 1h -seeds $(SOAK_SEEDS)
 	$(VENV)/pytest -m slow --override-ini='norecursedirs=.*' integration $(SOAK_FLAGS)
 
 soak-setup: test-setup .tools/jdk-8/bin/java .tools/pyspark/version-$(PYSPARK_VERSION) \

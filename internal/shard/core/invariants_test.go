@@ -192,7 +192,7 @@ func (j *job) rowsBefore(iteration, step int) map[row]bool {
 		if l.Iteration < iteration {
 			steps = l.steps[:min(granted[l.Iteration], len(l.steps))]
 		}
-		if l.Iteration <= iteration && (!l.isPeek || j.config.isPlanned() && l.Iteration == iteration) {
+		if l.Iteration <= iteration && (!l.isPeek || j.config.isPlanned()) {
 			for _, each := range slices.Concat(steps...) {
 				rows[each] = true
 			}
