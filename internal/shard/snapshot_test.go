@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -91,6 +92,22 @@ func TestAMemberThatDiesWithItsMasterRepeatsNothingThatIsStored(t *testing.T) {
 		f.Restart(1)
 		f.call(1, f.joining(nil))
 		f.expectRest(1, "y#0=1 z#0=2")
+	})
+}
+
+func TestANewMasterMakesTheWriteThatTheOldOneOwed(t *testing.T) {
+	withFixture(t, func(f *fixture) {
+		f.feed.Ledger = f.TempDir()
+		f.call(0, f.joining(nil))
+		f.acquire(0)
+		unwritten := f.copyKept(f.feed.Ledger)
+		f.consume(0)
+		replace := f.save()
+		f.check(errors.Join(os.RemoveAll(f.feed.Ledger), os.Rename(unwritten, f.feed.Ledger)))
+		replace()
+		f.newJob()
+		f.call(0, f.joining(nil))
+		f.expectRest(0, "y#0=1 z#0=2")
 	})
 }
 

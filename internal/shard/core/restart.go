@@ -63,9 +63,6 @@ func (s *State) endSessions(member int, hasFailed bool) {
 			s.leave(it, own, Leave{})
 		}
 		s.confirm(it, own)
-		if own.HasFailed && !it.Config.isPlanned() {
-			s.release(it, own)
-		}
 	}
 	s.changeDurably()
 }

@@ -121,6 +121,8 @@ func withOptions(config Config, options []string) Config {
 		case "start_epoch":
 			first := must(strconv.Atoi(value))
 			config.Epochs = Epochs{First: first, End: first + 1, Nominal: first}
+		case "shuffle":
+			config.Window = 1
 		case "watch":
 			config.Watch = true
 		case "ledger":
