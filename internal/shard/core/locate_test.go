@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"sync"
 	"testing"
 	"time"
 
@@ -19,30 +20,35 @@ type largeJob struct {
 	demand plan.Demand
 	// isUntold says that only the member which saves positions says what it has consumed.
 	isUntold bool
+
+	layout  plan.Layout
+	planned func() *plan.Plan
 }
 
-func eachLargeJob(do func(name string, job largeJob)) {
-	for _, kind := range []struct {
-		suffix string
-		size   int64
-	}{{"csv", 4 << 10}, {"csv", 64 << 20}, {"csv.gz", 4 << 10}, {"csv.gz", 4 << 20}} {
-		listed, random := &list.Files{}, rand.New(rand.NewPCG(1, 1))
-		for i := range 100_000 {
-			listed.Add(storage.Info{Path: fmt.Sprintf("/data/part-%05d.%s", i, kind.suffix), Size: random.Int64N(2 * kind.size)})
-		}
-		listing, isPlain := unit.NewListing(listed), kind.suffix == "csv"
-		sample := unit.Sample{RowBytes: 100, IsCompressed: !isPlain, IsSeekable: isPlain, CanGuess: isPlain}
-		for _, window := range []int{0, 64 << 20} {
+func newLargeJob(suffix string, meanBytes int64) largeJob {
+	listed, random := &list.Files{}, rand.New(rand.NewPCG(1, 1))
+	for i := range 100_000 {
+		listed.Add(storage.Info{Path: fmt.Sprintf("/data/part-%05d.%s", i, suffix), Size: random.Int64N(2 * meanBytes)})
+	}
+	isPlain := suffix == "csv"
+	sample := unit.Sample{RowBytes: 100, IsCompressed: !isPlain, IsSeekable: isPlain, CanGuess: isPlain}
+	return largeJob{files: unit.NewListing(listed), demand: plan.Demand{Epochs: 1, Lanes: 1, Sample: sample}}
+}
+
+func eachLargeJob(meanBytes int64, do func(name string, job largeJob)) {
+	for _, suffix := range []string{"csv", "csv.gz"} {
+		job := newLargeJob(suffix, meanBytes)
+		for _, job.demand.Window = range []int{0, 64 << 20} {
 			for _, members := range []string{"lock-step", "independent", "untold"} {
-				demand := plan.Demand{IsInStep: members == "lock-step", Epochs: 1, Window: window, Lanes: 1, Sample: sample}
-				do(fmt.Sprintf("%d KiB %s, window %d, %s", kind.size>>10, kind.suffix, window, members), largeJob{listing, demand, members == "untold"})
+				job.demand.IsInStep, job.isUntold = members == "lock-step", members == "untold"
+				do(fmt.Sprintf("%d KiB %s, window %d, %s", meanBytes>>10, suffix, job.demand.Window, members), job)
 			}
 		}
 	}
 }
 
 // run has the members read about so many splits each, and the start of another. It returns a way to ask for the position.
-func (j largeJob) run(members, splits int, from *plan.Position) (locate func() *plan.Position) {
+func (j *largeJob) run(members, splits int, from *plan.Position) (locate func() *plan.Position) {
 	state, random := New(make([]string, members), 1), rand.New(rand.NewPCG(uint64(members), 1))
 	apply := func(member int, request Request) Response {
 		response, err := state.Apply(time.Time{}, member, request)
@@ -52,15 +58,17 @@ func (j largeJob) run(members, splits int, from *plan.Position) (locate func() *
 		return response
 	}
 	j.demand.Members = members
-	layout := plan.Choose(j.files, j.demand)
+	if from == nil {
+		j.layout = plan.Choose(j.files, j.demand)
+		j.planned = sync.OnceValue(func() *plan.Plan { return plan.New(j.files, j.layout, 1, 0) })
+	}
+	layout := j.layout
 	join := Join{Config: Config{Tail: Keep, Epochs: Epochs{End: 1}}, Opening: &Opening{Files: j.files.Digest(), Layout: layout}}
 	if j.demand.IsInStep {
 		join.Config.Tail = Pad
 	}
 	if from != nil {
-		layout = from.Begun[0].Layout
-		planned := func() *plan.Plan { return plan.New(j.files, layout, from.Seed, 0) }
-		join.Opening.Resumed = []plan.Remainder{from.Begun[0].DealtFor(j.demand, planned)}
+		join.Opening.Resumed = []plan.Remainder{from.Begun[0].DealtFor(j.demand, j.planned)}
 	}
 	for member := range members {
 		apply(member, Request{Join: &join})
@@ -81,7 +89,8 @@ func (j largeJob) run(members, splits int, from *plan.Position) (locate func() *
 			} else {
 				own.Taken += 1 + random.Int64N(splitRows/100+1)
 			}
-			if own.IsReading = true; member == 0 || !j.isUntold {
+			own.IsReading = true
+			if member == 0 || !j.isUntold {
 				own.Consumed = own.Taken
 			}
 			apply(member, Request{Progress: *own})
@@ -108,17 +117,23 @@ func (j largeJob) runAll() (locates []func() *plan.Position) {
 }
 
 func TestAPositionStaysSmall(t *testing.T) {
-	eachLargeJob(func(name string, job largeJob) {
+	eachLargeJob(256<<10, func(name string, job largeJob) {
 		for resumes, locate := range job.runAll() {
 			if size := len(must(locate().Encode())); size >= 64<<10 {
 				t.Errorf("%s: it has %d bytes after %d resumes", name, size, resumes)
 			}
 		}
 	})
+	// Each split that the first member has consumed lies between two that its peer has not.
+	job := newLargeJob("csv", 4<<20)
+	job.isUntold = true
+	if size := len(must(job.run(2, 15_000, nil)().Encode())); size >= 64<<10 {
+		t.Errorf("it has %d bytes after many splits", size)
+	}
 }
 
 func BenchmarkLocate(b *testing.B) {
-	eachLargeJob(func(name string, job largeJob) {
+	measure := func(name string, job largeJob) {
 		locates := job.runAll()
 		for _, resumes := range []int{0, len(locates) - 1} {
 			b.Run(fmt.Sprintf("%s, %d resumes", name, resumes), func(b *testing.B) {
@@ -127,5 +142,7 @@ func BenchmarkLocate(b *testing.B) {
 				}
 			})
 		}
-	})
+	}
+	eachLargeJob(4<<10, measure)
+	eachLargeJob(16<<20, measure)
 }

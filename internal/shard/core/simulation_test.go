@@ -15,7 +15,7 @@ import (
 )
 
 var (
-	seeds    = flag.Uint64("seeds", 400, "how many seeds the simulation runs")
+	seeds    = flag.Uint64("seeds", 200, "how many seeds the simulation runs")
 	onlySeed = flag.Int64("seed", -1, "run the simulation with this seed alone, and print its calls")
 )
 

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -80,9 +81,7 @@ func isPartition(units []unit.Unit, size int64) bool {
 		if from != reached || isStriped && (each.Range != unit.Range{} || each.Phase != units[0].Phase) {
 			return false
 		}
-		if reached = to; to == 0 {
-			reached = size
-		}
+		reached = cmp.Or(to, size)
 	}
 	return reached == size
 }

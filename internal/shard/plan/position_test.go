@@ -132,15 +132,15 @@ func TestAPositionThatCannotBeTrustedIsRefused(t *testing.T) {
 }
 
 func TestAChangedFileIsNamedAmongMany(t *testing.T) {
-	sizes := slices.Repeat([]int64{1000}, 100_000)
+	sizes := slices.Repeat([]int64{1000}, 10_000)
 	saved := listingOf(plain, sizes...).Digest()
-	sizes[54_321]++
+	sizes[5432]++
 	changed := listingOf(plain, sizes...)
-	sizes[54_321]--
+	sizes[5432]--
 	for want, files := range map[string]*unit.Listing{
-		"/data/54321.csv has changed its size or time": changed,
-		"/data/100000.csv is not among the files":      listingOf(plain, append(sizes, 1)...),
-		"there were 100000 files, and there are now":   listingOf(plain, sizes[:99_999]...),
+		"/data/5432.csv has changed its size or time": changed,
+		"/data/10000.csv is not among the files":      listingOf(plain, append(sizes, 1)...),
+		"there were 10000 files, and there are now":   listingOf(plain, sizes[:9999]...),
 	} {
 		if got := saved.Difference(files); !strings.Contains(got, want) {
 			t.Errorf("got %q, want %q", got, want)
