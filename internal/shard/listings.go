@@ -68,7 +68,8 @@ func (l *listed) planOf(layout plan.Layout, seed uint64, epoch int) *plan.Plan {
 
 // findListing returns a Feed's entry, which may have no files yet. The caller holds the lock.
 func (c *Coordinator) findListing(feed string, origin int) (known *listed) {
-	if at := slices.IndexFunc(c.listings, func(l *listed) bool { return l.feed == feed && l.origin == origin }); at >= 0 {
+	at := slices.IndexFunc(c.listings, func(l *listed) bool { return l.feed == feed && l.origin == origin })
+	if at >= 0 {
 		known = c.listings[at]
 		c.listings = slices.Delete(c.listings, at, at+1)
 	} else {

@@ -42,7 +42,8 @@ func (p *pieces) open(ctx context.Context) (runs []plan.Run, next int, err error
 	unfinished, next := p.unfinished()
 	var begun []plan.Run
 	if p.Position != nil {
-		begun = slices.DeleteFunc(slices.Clone(p.Position.Runs), func(run plan.Run) bool { return !p.canResume(ctx, run) })
+		comesWhole := func(run plan.Run) bool { return !p.canResume(ctx, run) }
+		begun = slices.DeleteFunc(slices.Clone(p.Position.Runs), comesWhole)
 	}
 	for _, number := range unfinished {
 		if !slices.ContainsFunc(begun, func(run plan.Run) bool { return run.First <= number && number < run.End }) {
@@ -133,7 +134,8 @@ func (p *pieces) openFixed(ctx context.Context) error {
 	cuts := cutter.Cut(ctx, listing, 0)
 	last := cuts[len(cuts)-1]
 	wanted := results.Manifest{
-		Job: p.resultsJob(), Digits: max(len(strconv.Itoa(last.First+last.Pieces-1)), 5), Reading: p.Config.Reading, Files: cuts,
+		Job: p.resultsJob(), Digits: max(len(strconv.Itoa(last.First+last.Pieces-1)), 5),
+		Reading: p.Config.Reading, Files: cuts,
 	}
 	p.output, err = results.Open(ctx, p.config.Store, p.Config.Output, wanted)
 	return err
@@ -235,7 +237,8 @@ func (p *pieces) checkLedgerUse() error {
 		return nil
 	case hasResults && p.output == nil:
 		return fmt.Errorf("the ledger %s belongs to the results in %s, and what this loop read would get none; "+
-			"iterate inside feed.results(), and peek with a Feed that has no ledger", p.Config.Ledger, p.ledger.Output())
+			"iterate inside feed.results(), and peek with a Feed that has no ledger",
+			p.Config.Ledger, p.ledger.Output())
 	case !hasResults && p.output != nil:
 		return fmt.Errorf("the ledger %s has been read without results, so what it has as finished has none; "+
 			"remove it or give another, and peek with a Feed that has no ledger", p.Config.Ledger)

@@ -86,7 +86,7 @@ func (p *pieces) piece(number int) (unit.Piece, bool) {
 		return p.ledger.Piece(number)
 	}
 	files := p.output.Manifest.Files
-	next, _ := slices.BinarySearchFunc(files, number+1, func(file unit.Cut, first int) int { return file.First - first })
+	next, _ := slices.BinarySearchFunc(files, number+1, func(file unit.Cut, n int) int { return file.First - n })
 	return unit.Piece{Cut: files[next-1], Index: number - files[next-1].First}, true
 }
 

@@ -36,7 +36,8 @@ func (c *Coordinator) Snapshot() (state []byte, listings []*unit.Listing, _ erro
 	saved := snapshot{State: c.state, Ledgers: map[int]*ledger.Ledger{}}
 	for _, each := range c.listings {
 		if each.files != nil {
-			saved.Listed, listings = append(saved.Listed, savedListing{each.feed, each.origin}), append(listings, each.files)
+			saved.Listed = append(saved.Listed, savedListing{each.feed, each.origin})
+			listings = append(listings, each.files)
 		}
 	}
 	for number, each := range c.supplies {
@@ -50,7 +51,9 @@ func (c *Coordinator) Snapshot() (state []byte, listings []*unit.Listing, _ erro
 
 // Restore loads a snapshot into an unused coordinator that has the same Config. It then replays the entries that
 // followed the snapshot, which must be in their order. A failure on storage fails one feed, and not the restoring.
-func (c *Coordinator) Restore(ctx context.Context, state []byte, listings []*unit.Listing, entries []MemberEntry) error {
+func (c *Coordinator) Restore(
+	ctx context.Context, state []byte, listings []*unit.Listing, entries []MemberEntry,
+) error {
 	saved := snapshot{State: core.New(nil, 0)}
 	if err := json.Unmarshal(state, &saved); err != nil {
 		return err

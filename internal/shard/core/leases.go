@@ -180,7 +180,8 @@ func without(runs []plan.Run, taken plan.Run) []plan.Run {
 			continue
 		}
 		rest := []plan.Run{{First: run.First, End: taken.First}, {First: taken.End, End: run.End}}
-		return slices.Replace(runs, i, i+1, slices.DeleteFunc(rest, func(r plan.Run) bool { return r.First == r.End })...)
+		rest = slices.DeleteFunc(rest, func(r plan.Run) bool { return r.First == r.End })
+		return slices.Replace(runs, i, i+1, rest...)
 	}
 	return runs
 }

@@ -93,8 +93,10 @@ func (s *State) resume(known *feed, member int, session string, join *Join) (isR
 	})
 	isAlone := len(s.Members) == 1
 	if index >= 0 && !isAlone && known.Iterations[index].Config.isInStep() && known.Iterations[index].IsRead {
-		return false, fmt.Errorf("%s cannot start again by itself, since with tail=%q all workers take the same steps; "+
-			"set tony.am.retry-count in place of max-restarts", s.Members[member], known.Iterations[index].Config.Tail)
+		return false, fmt.Errorf(
+			"%s cannot start again by itself, since with tail=%q all workers take the same steps; "+
+				"set tony.am.retry-count in place of max-restarts",
+			s.Members[member], known.Iterations[index].Config.Tail)
 	}
 	isNew := at.HasRestarted
 	at.HasRestarted, at.Rejoined = false, session

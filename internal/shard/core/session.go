@@ -171,8 +171,8 @@ func (s *State) confirm(it *iteration, own *session) {
 	s.passOn(it, own)
 }
 
-// passOn releases a session that has ended, if a peer could read its rows. Otherwise its leases stay, so that the member
-// can still ask for an exact position.
+// passOn releases a session that has ended, if a peer could read its rows. Otherwise its leases stay, so that the
+// member can still ask for an exact position.
 func (s *State) passOn(it *iteration, own *session) {
 	if !own.IsReleased && (it.Config.Output.Path != "" || !it.Config.isPlanned() && len(s.Members) > 1) {
 		s.release(it, own)

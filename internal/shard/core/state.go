@@ -69,7 +69,7 @@ type iteration struct {
 	Sessions       map[int]*session
 	// IsRead says that some session has been more than a peek.
 	IsRead bool
-	// IsUntouched says that it began after the stop and without a position, so if the stop ends it, all its rows are left.
+	// IsUntouched says that it began after the stop and with no position, so a stop leaves all its rows.
 	IsStoppable, IsStopped, IsUntouched bool
 
 	// Supply is the number of the supply that the pieces come from, or 0.

@@ -179,7 +179,7 @@ func (s *State) failureOf(it *iteration) error {
 	return nil
 }
 
-// splitsPerLease is 1, but for a stream whose pieces may be mixed. That gets as many as are at hand and fit in a window.
+// splitsPerLease is 1, but for a stream whose pieces may be mixed. That gets those at hand that fit in a window.
 func (s *State) splitsPerLease(it *iteration, queue []plan.Run) int {
 	if it.Supply == 0 || it.Config.Window == 0 || s.PieceBytes == nil {
 		return 1

@@ -55,7 +55,8 @@ func (r *Run) UnmarshalJSON(text []byte) error {
 
 // Append adds a run to a list, and joins it to the last one if it carries that on.
 func Append(runs []Run, next Run) []Run {
-	if last := len(runs) - 1; last >= 0 && runs[last].End == next.First && !runs[last].IsPartial() && !next.IsPartial() {
+	last := len(runs) - 1
+	if last >= 0 && runs[last].End == next.First && !runs[last].IsPartial() && !next.IsPartial() {
 		runs[last].End = next.End
 		return runs
 	}
