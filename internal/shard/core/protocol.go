@@ -234,8 +234,9 @@ const (
 	HasWork Verdict = "work"
 	// EpochEnded says that the epoch has no such step.
 	EpochEnded Verdict = "epoch ended"
-	// Ended says that no rows are left, and Stopped that those which are left will not be read.
-	Ended   Verdict = "ended"
+	// Ended says that no rows are left.
+	Ended Verdict = "ended"
+	// Stopped says that the rows which are left will not be read.
 	Stopped Verdict = "stopped"
 )
 

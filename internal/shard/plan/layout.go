@@ -220,7 +220,7 @@ func (t totals) shuffled(layout Layout) Layout {
 	switch {
 	case sampled == 1 || isAffordable && t.files <= maxSampledFiles && sampled <= unit.Period/FewLanes:
 		layout.Method, layout.Splits, layout.Lanes = Sampled, sampled, min(t.files, t.mostLanes(), smallFileLanes)
-	case canScatter && !(layout.IsExact && hasSmallFiles):
+	case canScatter && (!layout.IsExact || !hasSmallFiles):
 		layout.Method, layout.Splits = Scattered, roundUp(windows, t.shares(0))
 		rangeBytes := max(minRangeBytes, 4*t.rowBytes())
 		layout.Lanes = int(min(max(t.content/float64(layout.Splits)/rangeBytes, 1), MaxLanes))
