@@ -266,6 +266,8 @@ func (s *State) undelivered(it *iteration) (cause account.Cause) {
 		cause.Text = early.whyLeft(s.Members)
 	case failed != nil:
 		cause.Text, cause.IsFailure = failed.whyLeft(s.Members), true
+	case it.Supply != 0 && it.Config.Tail == Pad: // the ledger keeps them for a later iteration
+		cause.Text = "a peek gave them back after the last step was decided"
 	default: // a stream's files that came after its end, or rows that were dropped
 		return cause
 	}

@@ -69,7 +69,7 @@ func (j *job) noteAnswer(from *loop, request Request, response Response) {
 	switch {
 	case j.isHalted() && (isNewLease || isNewStep):
 		j.failf("the stop has not ended the loop of member %d", from.member)
-	case request.Leave != nil && !request.Leave.HasEnded && !from.isPeek:
+	case request.Leave != nil && !request.Leave.HasEnded && (!from.isPeek || j.config.isInStep() && j.config.IsStream()):
 		j.mayLackRows = true
 	case response.Grant.Verdict == Ended && !j.config.isInStep() && j.epochs == j.epochsPerLoop && !from.peeks:
 		j.mayLackRows = slices.ContainsFunc(j.loops, func(l *loop) bool { return l.presumed > 0 && !l.isDone })

@@ -338,7 +338,7 @@ func (j *job) disturb() {
 				each.end(func(s *State) { s.Depart(each.member, true) })
 			}
 		}
-	case p.isDone:
+	case p.isDone || len(j.loops) > 200: // a script that keeps restarting would never end
 	case j.happens(departure, 400):
 		p.kill()
 		j.hasDeserter, j.mayLackRows = true, true
