@@ -76,9 +76,9 @@ func isPartition(units []unit.Unit, size int64) bool {
 	for _, each := range units {
 		from, to := each.Range.From, each.Range.To
 		if isStriped {
-			from, to, size = int64(each.Stripe.From), int64(each.Stripe.To), unit.Period
+			from, to, size = int64(each.Stripe.From), int64(each.Stripe.To), int64(cmp.Or(units[0].Stripe.Of, unit.Period))
 		}
-		if from != reached || isStriped && (each.Range != unit.Range{} || each.Phase != units[0].Phase) {
+		if from != reached || isStriped && (each.Range != unit.Range{} || each.Phase != units[0].Phase || each.Stripe.Of != units[0].Stripe.Of) {
 			return false
 		}
 		reached = cmp.Or(to, size)

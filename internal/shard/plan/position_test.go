@@ -39,7 +39,10 @@ func describe(p *Plan, run Run) string {
 		_, _ = fmt.Fprintln(hash, split.Window, split.Seed)
 		for lane, own := range split.Lanes {
 			for _, each := range own {
-				_, _ = fmt.Fprintln(hash, lane, each.Path, each.Range.From, each.Range.To, each.Stripe.From, each.Stripe.To, each.Phase)
+				_, _ = fmt.Fprintln(hash, lane, each.Path, each.Range.From, each.Range.To)
+				for row := range int64(200) {
+					_, _ = fmt.Fprint(hash, each.Stripe.Keeps(row+each.Phase))
+				}
 				units++
 			}
 		}
@@ -70,35 +73,35 @@ func TestVersion1ResumesToTheSameRows(t *testing.T) {
 	want := []string{
 		"3 2 14195525072311490898 31000000 map[features:5f0c1a7e shuffle:b5bea41b]",
 		"dealt after 120 steps and 2 bad rows",
-		"epoch 3, splits 1 to 2, rows [1234 1235 1236]...: 4 units, 1a4a552c3bc4",
-		"epoch 3, splits 2 to 3, rows [0 1 2]...: 2 units, 96358a6b778c",
-		"epoch 3, splits 3 to 4, rows [80 83 85]...: 2 units, 07a2230d6be5",
-		"epoch 3, splits 4 to 6, rows [0 1 2]...: 7 units, 485664303322",
+		"epoch 3, splits 1 to 2, rows [1234 1235 1236]...: 4 units, 1eee37b307a6",
+		"epoch 3, splits 2 to 3, rows [0 1 2]...: 2 units, 625db6b597c3",
+		"epoch 3, splits 3 to 4, rows [80 83 85]...: 2 units, 84d8076e2f1f",
+		"epoch 3, splits 4 to 6, rows [0 1 2]...: 7 units, 57b2135dc7a2",
 		"dealt after 0 steps and 0 bad rows",
-		"epoch 4, splits 1 to 2, rows [1234 1235 1236]...: 8 units, 6cb60e2c8ac0",
-		"epoch 4, splits 2 to 3, rows [0 1 2]...: 8 units, 0588cabf22b4",
-		"epoch 4, splits 3 to 4, rows [80 83 85]...: 6 units, b0984e591cd9",
-		"epoch 4, splits 4 to 6, rows [0 1 2]...: 14 units, 85de8c4dff8f",
+		"epoch 4, splits 1 to 2, rows [1234 1235 1236]...: 8 units, 2f7a17f94bf2",
+		"epoch 4, splits 2 to 3, rows [0 1 2]...: 8 units, e6ae2021cd84",
+		"epoch 4, splits 3 to 4, rows [80 83 85]...: 6 units, d516836f298e",
+		"epoch 4, splits 4 to 6, rows [0 1 2]...: 14 units, 5e13b135853c",
 		"dealt after 0 steps and 0 bad rows",
 		"epoch 5, splits 1 to 2, rows [1234 1235 1236]...: 0 units, 2699342b1071",
-		"epoch 5, splits 2 to 3, rows [0 1 2]...: 3 units, 8f2e3e66b8bc",
+		"epoch 5, splits 2 to 3, rows [0 1 2]...: 3 units, cdb794527f58",
 		"epoch 5, splits 3 to 4, rows [80 83 85]...: 0 units, 556546d2eeee",
-		"epoch 5, splits 4 to 6, rows [0 1 2]...: 4 units, e9a8b56f730e",
+		"epoch 5, splits 4 to 6, rows [0 1 2]...: 4 units, 9cee2b893e52",
 		"scattered after 0 steps and 0 bad rows",
-		"epoch 6, splits 1 to 2, rows [1234 1235 1236]...: 97 units, a39f8b7babdf",
-		"epoch 6, splits 2 to 3, rows [0 1 2]...: 100 units, c8e3466c98d4",
-		"epoch 6, splits 3 to 4, rows [80 83 85]...: 97 units, 6c322bd922ab",
-		"epoch 6, splits 4 to 6, rows [0 1 2]...: 196 units, af6e788ef543",
+		"epoch 6, splits 1 to 2, rows [1234 1235 1236]...: 97 units, 7e4717225bbd",
+		"epoch 6, splits 2 to 3, rows [0 1 2]...: 100 units, 1332bd52fe01",
+		"epoch 6, splits 3 to 4, rows [80 83 85]...: 97 units, fbf9e52a7599",
+		"epoch 6, splits 4 to 6, rows [0 1 2]...: 196 units, 420c042aca45",
 		"sampled after 0 steps and 0 bad rows",
-		"epoch 7, splits 1 to 2, rows [1234 1235 1236]...: 8 units, 4f6b9bdb267a",
-		"epoch 7, splits 2 to 3, rows [0 1 2]...: 8 units, 1c71a6e97964",
-		"epoch 7, splits 3 to 4, rows [80 83 85]...: 8 units, 171a9c69f59c",
-		"epoch 7, splits 4 to 6, rows [0 1 2]...: 16 units, 576417f1da04",
+		"epoch 7, splits 1 to 2, rows [1234 1235 1236]...: 8 units, 69268d4f7116",
+		"epoch 7, splits 2 to 3, rows [0 1 2]...: 8 units, 66028394819b",
+		"epoch 7, splits 3 to 4, rows [80 83 85]...: 8 units, eabd09c99c43",
+		"epoch 7, splits 4 to 6, rows [0 1 2]...: 16 units, 15f4c5f374a1",
 		"sampled after 0 steps and 0 bad rows",
-		"epoch 8, splits 1 to 2, rows [1234 1235 1236]...: 8 units, c6f55857476d",
-		"epoch 8, splits 2 to 3, rows [0 1 2]...: 8 units, 748ac1e7edc8",
-		"epoch 8, splits 3 to 4, rows [80 83 85]...: 8 units, f36a02872751",
-		"epoch 8, splits 4 to 6, rows [0 1 2]...: 16 units, 86c2c37f4f51",
+		"epoch 8, splits 1 to 2, rows [1234 1235 1236]...: 8 units, c8c82805f14b",
+		"epoch 8, splits 2 to 3, rows [0 1 2]...: 8 units, 89719cdd40c5",
+		"epoch 8, splits 3 to 4, rows [80 83 85]...: 8 units, a9b4f7f3d32d",
+		"epoch 8, splits 4 to 6, rows [0 1 2]...: 16 units, f1f196352687",
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
