@@ -1,6 +1,7 @@
 """Shows how well a shuffle mixes 1 GB that is sorted by label, beside a true shuffle."""
 
 import argparse
+import gzip
 import itertools
 import subprocess
 import sys
@@ -16,7 +17,7 @@ import treadle
 
 TOTAL_BYTES, LABELS, GLOBAL_BATCH, BLOCK_ROWS = 10**9, 100, 256, 2000
 TREADLE = Path(__file__).resolve().parents[1] / "bin" / "treadle"
-CODECS = {"gz": "gzip", "zst": "zstd", "lz4": "lz4"}
+CODECS = {".zst": pyarrow.Codec("zstd", compression_level=3), ".lz4": pyarrow.Codec("lz4")}
 CASES = [
     *(f"{suffix}:{files}:1:keep" for suffix in ("csv", "tfrecord") for files in (1, 2, 4, 200)),
     *(f"csv:1:{workers}:pad" for workers in (2, 8)),
@@ -39,16 +40,17 @@ def block_of(label: int, suffix: str, scratch: Path) -> tuple[bytes, int]:
                 writer.write(record)
         return scratch.read_bytes(), scratch.stat().st_size
     text = "".join(f"{label},row {','.join(map(str, row))}\n" for row in values.tolist()).encode()
-    codec = CODECS.get(suffix.rpartition(".")[2])
-    return pyarrow.compress(text, codec, asbytes=True) if codec else text, len(text)
+    return gzip.compress(text) if suffix.endswith(".gz") else text, len(text)
 
 
 def write_sorted(folder: Path, suffix: str, files: int) -> None:
     blocks = [block_of(label, suffix, folder / ".block") for label in range(LABELS)]
     copies = TOTAL_BYTES // sum(size for _, size in blocks)
     for number, labels in enumerate(np.array_split(np.arange(LABELS).repeat(copies), files)):
-        with (folder / f"part-{number:05}.{suffix}").open("wb") as file:
-            file.writelines(blocks[label][0] for label in labels)
+        path = folder / f"part-{number:05}.{suffix}"
+        content = b"".join(blocks[label][0] for label in labels)
+        codec = CODECS.get(path.suffix)  # one frame, since a frame's size decides its memory
+        path.write_bytes(codec.compress(content, asbytes=True) if codec else content)
 
 
 def read_labels(folder: Path, tail: str) -> None:

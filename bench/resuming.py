@@ -14,7 +14,9 @@ RUNS, BATCH_SIZE, STEPS_BETWEEN_STATES = 9, 1024, 20
 
 
 def make_feed(folder: Path, suffix: str, *, shuffle: bool) -> treadle.Feed:
-    label = treadle.Feature("int64") if suffix == "tfrecord" else treadle.Feature("int64", columns=0)
+    label = (
+        treadle.Feature("int64") if suffix == "tfrecord" else treadle.Feature("int64", columns=0)
+    )
     return treadle.Feed(folder, {"label": label}, batch_size=BATCH_SIZE, shuffle=shuffle, seed=1)
 
 

@@ -40,9 +40,13 @@ class Resumable:
         """Returns each worker's batches of each feed. Without steps, it reads to the epoch's end."""
         job = next(self.jobs)
         flags = [f"--src_dir={TASKS}", "--executes=resume.py"]
-        self.local.start(*flags, f"--task_params={self.folder} {job} {steps}", worker=workers).finish()
+        self.local.start(
+            *flags, f"--task_params={self.folder} {job} {steps}", worker=workers
+        ).finish()
         return {
-            name: [json.loads((self.folder / f"{name}.{job}.{i}").read_text()) for i in range(workers)]
+            name: [
+                json.loads((self.folder / f"{name}.{job}.{i}").read_text()) for i in range(workers)
+            ]
             for name in self.feeds
         }
 

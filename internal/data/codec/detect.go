@@ -45,18 +45,6 @@ var namedFamilies = []family{"", gzipFamily, zlibFamily, snappyFamily, lz4Family
 // OfName returns the codec that a name claims.
 func OfName(name string) Named { return Named(slices.Index(namedFamilies, familyOf(name))) }
 
-// StreamBytes is about the memory that decompressing one file takes, as the usual writers set the codec up.
-func (n Named) StreamBytes() int {
-	switch namedFamilies[n] {
-	case zstdFamily, bzip2Family:
-		return 4 << 20
-	case snappyFamily, lz4Family:
-		return 1 << 20
-	default:
-		return 256 << 10
-	}
-}
-
 func familyOf(name string) family { return suffixes[strings.ToLower(path.Ext(name))] }
 
 // signatures are the magic numbers with which no text starts.

@@ -3,6 +3,7 @@ package scan
 import (
 	"context"
 
+	"github.com/treadle-ml/treadle/internal/data/codec"
 	"github.com/treadle-ml/treadle/internal/data/format"
 	"github.com/treadle-ml/treadle/internal/data/unit"
 )
@@ -19,7 +20,9 @@ func (r *Reader) Sample(ctx context.Context, typical unit.Unit) (sample unit.Sam
 		return sample
 	}
 	defer opened.Close()
-	sample.IsCompressed = opened.isCompressed
+	if opened.isCompressed {
+		sample.IsCompressed, sample.StreamBytes = true, streamBytesOf(ctx, opened)
+	}
 	if table, isTable := opened.Layout.(format.Table); isTable {
 		sample.RowBytes = float64(typical.Size) / float64(max(table.Rows(), 1))
 		sample.IsSeekable = len(typical.Joined) == 0
@@ -61,4 +64,15 @@ func canGuessIn(file *seekableFile, first *Block) bool {
 	records := first.data[first.Spans[0].Start:first.Spans[len(first.Spans)-1].End]
 	_, isSure, _ := file.ConfirmBoundary(records, true, len(records)+1)
 	return isSure
+}
+
+func streamBytesOf(ctx context.Context, compressed *OpenFile) int {
+	stored, err := compressed.stored.OpenAt(ctx, 0, codec.StreamHeadBytes)
+	if err != nil {
+		return codec.UsualStreamBytes
+	}
+	defer stored.Close() //nolint:errcheck // it was only read
+	head := make([]byte, codec.StreamHeadBytes)
+	filled, _ := codec.Fill(stored, head)
+	return codec.StreamBytes(compressed.Path, head[:filled])
 }

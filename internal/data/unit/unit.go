@@ -47,6 +47,8 @@ type Sample struct {
 	// RowBytes is the mean size of a record, or 0 if none was found.
 	RowBytes     float64 `json:"row_bytes"`
 	IsCompressed bool    `json:"compressed"`
+	// StreamBytes is the memory that decompressing the file takes.
+	StreamBytes int `json:"stream_bytes,omitempty"`
 	// IsSeekable says that the file can be read by ranges, and CanGuess that their first records can be found without
 	// framing the file from its start.
 	IsSeekable bool `json:"seekable"`

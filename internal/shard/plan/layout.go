@@ -12,6 +12,7 @@
 package plan
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/treadle-ml/treadle/internal/data/codec"
@@ -95,8 +96,11 @@ const (
 	// sharesPerMember lets a slow member leave most of its part to the others.
 	sharesPerMember = 8
 
-	// streamBytes bounds the memory of the compressed files that are open at once.
-	streamBytes   = 32 << 20
+	// streamBytes bounds the memory of the compressed files that are open at once. For the sake of mixing they may have
+	// mixingStreamBytes, and most of the windows' memory too.
+	streamBytes, mixingStreamBytes = 32 << 20, 128 << 20
+	// mixingLanes gives a batch of 256 rows about two thirds of 100 sorted labels.
+	mixingLanes   = 72
 	minRangeBytes = 4 << 10
 	// filesPerWindow bounds the time to the first batch, where files are tiny.
 	filesPerWindow = 4096
@@ -114,7 +118,8 @@ type totals struct {
 }
 
 func totalsOf(files *unit.Listing, demand Demand) totals {
-	t := totals{Demand: demand, files: files.Len(), streamBytes: codec.Named(0).StreamBytes()}
+	t := totals{Demand: demand, files: files.Len(), streamBytes: max(demand.Sample.StreamBytes, codec.LeastStreamBytes)}
+	var first codec.Named
 	for i := range t.files {
 		size, named := float64(files.Size(i)), files.Codec(i)
 		if named != 0 || demand.Sample.IsCompressed {
@@ -125,9 +130,12 @@ func totalsOf(files *unit.Listing, demand Demand) totals {
 		}
 		t.content += size
 		t.typicalSize += size * size
-		t.hasCompressed = t.hasCompressed || named != 0
-		t.streamBytes = max(t.streamBytes, named.StreamBytes())
+		first = cmp.Or(first, named)
+		if named != 0 && (named != first || !demand.Sample.IsCompressed) { // the sample may not be of this codec
+			t.streamBytes = max(t.streamBytes, codec.UsualStreamBytes)
+		}
 	}
+	t.hasCompressed = first != 0
 	t.content = max(t.content, 1)
 	t.typicalSize /= t.content
 	t.typical /= t.content
@@ -226,7 +234,7 @@ func (t totals) shuffled(layout Layout) Layout {
 		layout.Lanes = int(min(max(t.content/float64(layout.Splits)/rangeBytes, 1), MaxLanes))
 	default:
 		layout.Method, layout.Shares = Dealt, t.Members
-		layout.Lanes = t.mostLanes()
+		layout.Lanes, layout.Window = t.lanesAndWindow()
 		filesPerSplit := layout.Lanes
 		if !t.IsInStep { // the members mix between them, and smaller splits let a slow one leave more to the others
 			filesPerSplit = max(layout.Lanes/t.Members, FewLanes)
@@ -234,6 +242,16 @@ func (t totals) shuffled(layout Layout) Layout {
 		layout.Splits = roundUp(min(float64(t.files)/float64(filesPerSplit), windows), layout.Shares)
 	}
 	return layout
+}
+
+// lanesAndWindow trades memory between the two. More open files mix sorted data better than a larger window does.
+func (t totals) lanesAndWindow() (lanes, window int) {
+	const leastWindowPart = 8
+	leastWindow := t.Window / leastWindowPart
+	affordable := (mixingStreamBytes + 2*(t.Window-leastWindow)) / t.streamBytes
+	lanes = max(t.mostLanes(), min(mixingLanes/t.Members, affordable))
+	borrowed := max(min(lanes, t.files)-FewLanes, 0) * t.streamBytes
+	return lanes, max(t.Window-borrowed/2, leastWindow)
 }
 
 // MixesPoorly says that shuffled rows come from few places in the data at a time, and far from all of each.
