@@ -181,6 +181,7 @@ func adopt(opened *session, request *spec, joined core.Membership) {
 		opened.epoch, opened.from = joined.Epochs.First, place{epoch: joined.Epochs.First, nominal: joined.Epochs.Nominal}
 		state.place = new(opened.from.after(joined.Epochs))
 	}
+	noteOuter(opened)
 	allowPeek(opened, request)
 	if request.Output.Path == "" {
 		state.latest = opened
@@ -217,6 +218,10 @@ func closeSession(ctx context.Context, left *session, cause string) error {
 	case isLatest && state.beforePeeks == nil:
 		state.beforePeeks = &left.from
 	}
+	if isLatest && leave.IsPeek && left.outer != nil { // the Feed's position is still that of the loop around the peek
+		state.latest = left.outer
+	}
+	left.outer = nil
 	state.mu.Unlock()
 	return left.leave(ctx, leave)
 }

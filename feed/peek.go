@@ -19,6 +19,24 @@ func allowPeek(opened *session, request *spec) {
 	}
 }
 
+// noteOuter finds the loop that a session begins within, if any. Peeks are not in a row if that loop has gone on
+// between them. The caller holds the feed's lock.
+func noteOuter(opened *session) {
+	outer := opened.state.latest
+	if outer == nil {
+		return
+	}
+	outer.mu.Lock()
+	defer outer.mu.Unlock()
+	if outer.replace == nil || !outer.isReading() || outer.hasEnded() {
+		return
+	}
+	opened.outer = outer
+	if batches := outer.consumer().batches; batches > outer.peekedAt {
+		outer.peekedAt, opened.state.peeks = batches, 0
+	}
+}
+
 // keptPeek returns the Feed's latest session if that is still open, has been no more than a peek so far, and must not
 // move the Feed's place. replace ends it.
 func (f *feedState) keptPeek() (_ *session, replace func()) {

@@ -118,6 +118,38 @@ def test_a_peek_whose_iterator_is_kept_loses_no_row(rows, way):
         next(kept)
 
 
+@pytest.mark.parametrize("tail", ["keep", "pad"])
+def test_peeks_within_a_loop_leave_its_position(rows, tail):
+    def make():
+        return treadle.Feed(rows, ID, batch_size=100, tail=tail)
+
+    feed = make()
+    assert feed.epoch == 0
+    for step, _ in enumerate(itertools.islice(feed, 12), 1):
+        if step % 2 == 0:
+            next(iter(feed))
+            state = feed.state_dict()
+    resumed = make()
+    resumed.load_state_dict(state)
+    assert (resumed.epoch, sum(ids(resumed), [])) == (0, list(range(1200, 3000)))
+
+
+@pytest.mark.parametrize(("steps", "epoch", "left"), [(7, 0, 23), (None, 1, 30)])
+def test_a_state_outlasts_a_loop_over_another_feed_of_the_same_files(rows, steps, epoch, left):
+    feed = treadle.Feed(rows, ID, batch_size=100, shuffle=True)
+    ids(itertools.islice(feed, steps))
+    evaluation = treadle.Feed(rows, ID, batch_size=100)
+    for _ in range(2):
+        ids(evaluation)
+    feed.load_state_dict(feed.state_dict())
+    assert (feed.epoch, len(ids(feed))) == (epoch, left)
+
+    for _ in range(20):
+        ids(evaluation)
+    with pytest.raises(treadle.Error, match="no longer known"):
+        feed.state_dict()
+
+
 def test_joins_bad_rows_and_another_batch_size(tmp_path):
     (tmp_path / "a").write_text("".join(f"{i if i % 500 else 'bad'}\n" for i in range(1, 3001)))
     (tmp_path / "b.gz").write_bytes(gzip.compress(b"".join(b"%d\n" % -i for i in range(1, 3001))))

@@ -102,7 +102,11 @@ func (s *State) tick() int {
 	return s.Clock
 }
 
-var errNotJoined = errors.New("the application master does not know this iteration of the feed")
+var (
+	errNotJoined = errors.New("the application master does not know this iteration of the feed")
+	errForgotten = errors.New("so many other feeds have been iterated since this one's last loop that its position " +
+		"is no longer known; call state_dict() before them")
+)
 
 // Apply answers a member's request, or returns [ErrNotYet].
 func (s *State) Apply(now time.Time, member int, request Request) (response Response, err error) {
@@ -114,6 +118,8 @@ func (s *State) Apply(now time.Time, member int, request Request) (response Resp
 	switch {
 	case request.Leave != nil && (own == nil || own.HasLeft):
 		return response, nil
+	case own == nil && request.Locate != nil:
+		return response, errForgotten
 	case own == nil || own.HasLeft && request.Locate == nil:
 		return response, errNotJoined
 	}
@@ -229,26 +235,58 @@ func (s *State) ForgetPeeks(name string, origin int) (hadPeeks, isInUse bool) {
 	return len(over) > 0, false
 }
 
+// keptLastIterations is for how many later iterations of the same name a Feed can still ask for its position.
+const keptLastIterations = 16
+
 // forgetPast drops the iterations that every member has gone on from. Those that a stop has cut short stay up to the
-// first that is untouched, since they have the job's position.
+// first that is untouched, since they have the job's position. So does each Feed's last one, for a while.
 func (s *State) forgetPast(known *feed) {
-	hasUntouched := false
+	hasUntouched, newest, lastOf := false, 0, map[int]int{}
+	for _, it := range known.Iterations {
+		newest, lastOf[it.Origin] = max(newest, it.Number), max(lastOf[it.Origin], it.Number)
+	}
+	reached := make([]int, len(s.Members))
+	for member := range reached {
+		reached[member] = known.reachedBy(member)
+	}
 	known.Iterations = slices.DeleteFunc(known.Iterations, func(it *iteration) bool {
 		if it.IsStopped && !hasUntouched {
 			hasUntouched = it.IsUntouched
 			return false
 		}
 		for member := range s.Members {
-			if at := known.Cursors[member]; !s.Departed.Has(member) && (at == nil || at.Iteration <= it.Number) {
+			if !s.Departed.Has(member) && reached[member] <= it.Number {
 				return false
 			}
 		}
-		if it.isActive() {
+		isRecent := it.Supply == 0 && it.IsRead && it.Number+keptLastIterations >= newest
+		if it.isActive() || isRecent && lastOf[it.Origin] == it.Number && !it.hasFailure() {
 			return false
 		}
 		s.closeAccount(it)
 		return true
 	})
+}
+
+// reachedBy returns the latest iteration that a member has joined, other than for a peek that is over.
+func (f *feed) reachedBy(member int) int {
+	at := f.Cursors[member]
+	if at == nil {
+		return -1
+	}
+	hasPeeked := false
+	for _, it := range f.Iterations {
+		if own := it.Sessions[member]; own != nil && it.Number == at.Iteration {
+			if !own.IsPeek {
+				return at.Iteration
+			}
+			hasPeeked = true
+		}
+	}
+	if hasPeeked {
+		return at.Iteration - 1
+	}
+	return at.Iteration
 }
 
 // runsOf returns the queue of an epoch that a member takes its leases from.

@@ -229,10 +229,10 @@ func (s *State) checkPeers(now time.Time, it *iteration, own *session, asked Ste
 	if now.Sub(own.since) < overtakenTimeout {
 		return ErrNotYet
 	}
-	cursors := s.Feeds[it.Feed].Cursors
-	for peer, at := range cursors {
+	known := s.Feeds[it.Feed]
+	for peer := range known.Cursors {
 		// It has kept its iterator, and gone on to an iteration that this member has not begun.
-		if at.Iteration > cursors[own.Member].Iteration && isAwaited(peer) {
+		if known.reachedBy(peer) > known.Cursors[own.Member].Iteration && isAwaited(peer) {
 			return s.peerLeftError(it, peer, asked.Step)
 		}
 	}
