@@ -111,8 +111,8 @@ func (s *State) findIteration(known *feed, member int, join Join) (*iteration, e
 		return nil, nil
 	}
 	it, config := known.Iterations[index], join.Config
-	if known.Cursors[member].IsAdrift {
-		config.Epochs = it.Config.Epochs
+	if known.Cursors[member].IsAdrift { // it may have loaded a later state than its peers, which has set both
+		config.Epochs, config.Seed = it.Config.Epochs, it.Config.Seed
 	}
 	switch {
 	case reflect.DeepEqual(config, it.Config):

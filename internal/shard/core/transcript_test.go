@@ -142,6 +142,7 @@ func (r *reader) play(command string, words []string) {
 	case "loads": // FEED
 		config, at := r.feeds[words[0]], r.saved
 		config.Epochs = Epochs{First: at.Epoch, End: max(at.FirstEpoch+config.Epochs.End, at.Epoch+1), Nominal: at.FirstEpoch, Resumed: "saved"}
+		config.Seed = &at.Seed
 		r.next[words[0]] = Join{Config: config, Position: at}
 	case "joins": // FEED OPTION...
 		r.join(words[0], words[1:])
