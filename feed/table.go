@@ -108,7 +108,9 @@ func (t *feedTable) retire(id string) {
 	record := state.feedRecord
 	record.earlier = state.lifetimeStatistics()
 	if !record.isTracked {
-		record.latest = nil // it would keep the whole state alive
+		record.latest = nil
+	} else if record.latest != nil {
+		record.latest.state = nil // it would keep the whole state alive, and a session that has been left needs none
 	}
 	if record.iterations > 0 || record.isTracked {
 		isReused := record.iterations > 1 || record.isTracked

@@ -150,6 +150,16 @@ def test_a_state_outlasts_a_loop_over_another_feed_of_the_same_files(rows, steps
         feed.state_dict()
 
 
+def test_a_state_outlasts_many_other_feeds(rows):
+    feed = treadle.Feed(rows, ID, batch_size=100)
+    assert feed.epoch == 0
+    ids(itertools.islice(feed, 7))
+    for number in range(70):
+        ids(treadle.Feed(rows, ID, batch_size=3000, name=f"other {number}"))
+    feed.load_state_dict(feed.state_dict())
+    assert len(ids(feed)) == 23
+
+
 def test_joins_bad_rows_and_another_batch_size(tmp_path):
     (tmp_path / "a").write_text("".join(f"{i if i % 500 else 'bad'}\n" for i in range(1, 3001)))
     (tmp_path / "b.gz").write_bytes(gzip.compress(b"".join(b"%d\n" % -i for i in range(1, 3001))))
