@@ -31,8 +31,8 @@ type consumption struct {
 	batchesPerStep int
 	// isOfFramework says that the batches go through TensorFlow.
 	isOfFramework bool
-	// peekBatches is the most that a peek takes.
-	peekBatches int
+	// peekBatches is the most that a peek takes. For doubtfulBatches more, the coordinator decides.
+	peekBatches, doubtfulBatches int
 
 	marks core.Marks
 	// length is the number of batches, once the last has been submitted. Until then it is -1.
@@ -52,12 +52,19 @@ func (c *consumption) rowsIn(batches int) int64 {
 // hasEnded says that the consumer has asked for a batch after the last.
 func (c *consumption) hasEnded() bool { return c.length >= 0 && c.consumer().passed >= c.length }
 
-// isReading says that the session is more than a peek. Keras takes all of an epoch's batches without asking for its
-// end, and whether a prefetch has asked by then is chance. The workers must not differ by that.
+// excess is how many more batches have been taken than a peek may have, if nothing else shows the session to be more
+// than one. Keras takes all of an epoch's batches without asking for its end, and whether a prefetch has asked by then
+// is chance. The workers must not differ by that.
+func (c *consumption) excess() (batches int, mayBePeek bool) {
+	taken := c.consumer().batches
+	hasTakenAll := c.length >= 0 && taken >= c.length && (c.lookAhead != 0 || taken > 1)
+	return taken - c.peekBatches, !c.hasResults && !c.hasTold && !hasTakenAll && !c.hasEnded()
+}
+
+// isReading says that the session is certainly more than a peek.
 func (c *consumption) isReading() bool {
-	batches := c.consumer().batches
-	hasTakenAll := c.length >= 0 && batches >= c.length && (c.lookAhead != 0 || batches > 1)
-	return c.hasResults || c.hasTold || batches > c.peekBatches || hasTakenAll || c.hasEnded()
+	excess, mayBePeek := c.excess()
+	return !mayBePeek || excess > c.doubtfulBatches
 }
 
 // observe returns the progress so far.

@@ -54,7 +54,7 @@ func hasHungUp(conn *net.UnixConn) (hasHungUp bool) {
 		err = raw.Control(func(socket uintptr) {
 			polled := []unix.PollFd{{Fd: int32(socket), Events: unix.POLLRDHUP}}
 			for {
-				if _, err := unix.Poll(polled, 0); err != unix.EINTR { //nolint:errorlint // it is a bare number
+				if _, err := unix.Poll(polled, 0); err != unix.EINTR {
 					break
 				}
 			}

@@ -61,6 +61,10 @@ func (s *Service) openSession(
 	s.endPeeks(ctx, state)
 	source, numbers, isShared := s.sourceOf(request)
 	opened := newSession(source, request, state, consumer)
+	opened.membership.IsOver = state.passSpentIteration(request)
+	if opened.membership.IsOver {
+		return opened, nil
+	}
 	number := numbers.advance(opened.feed, 1)
 	join := core.Join{Iteration: number, Config: request.sharedConfig(), Label: request.label()}
 
@@ -110,6 +114,19 @@ func newSession(source shard.Source, request *spec, state *feedState, consumer f
 	}
 	made.changed = sync.NewCond(&made.mu)
 	return made
+}
+
+// passSpentIteration says whether the loaded state is from the last step of an iteration of several epochs. Nothing is
+// left of that iteration, and the Feed then goes on to the next.
+func (f *feedState) passSpentIteration(request *spec) (isSpent bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	at := f.placeFor(request)
+	if request.Epochs > 1 && at.epoch == at.nominal+request.Epochs {
+		f.place = &place{epoch: at.epoch, nominal: at.epoch, position: at.position}
+		return true
+	}
+	return false
 }
 
 // originFor returns the number of the iteration at which the Feed was new. The caller holds the lock.
@@ -197,17 +214,22 @@ func closeSession(ctx context.Context, left *session, cause string) error {
 		Presumed: left.presumed(left.isStream),
 	}
 	final := left.consumer()
+	if excess, _ := left.excess(); leave.IsPeek && left.doubtfulBatches > 0 && final.batches > 0 {
+		leave.Excess, leave.IsPeek = &excess, excess <= 0
+	}
 	left.consumer, left.replace = func() consumerProgress { return final }, nil // the session outlasts the iteration
 	left.mu.Unlock()
 	if left.membership.IsOver {
 		return nil
 	}
+	isPeek, err := left.leave(ctx, leave)
 
 	state := left.state
 	state.mu.Lock()
+	defer state.mu.Unlock()
 	isLatest, hasJoined := state.latest == left, left.membership.Members > 0
 	switch {
-	case hasJoined && !leave.IsPeek:
+	case hasJoined && !isPeek:
 		state.peeks, state.beforePeeks = 0, nil
 	case left.isRefused: // the coordinator keeps the iteration with its failure, so the next needs another number
 		state.place = &left.from
@@ -218,12 +240,11 @@ func closeSession(ctx context.Context, left *session, cause string) error {
 	case isLatest && state.beforePeeks == nil:
 		state.beforePeeks = &left.from
 	}
-	if isLatest && leave.IsPeek && left.outer != nil { // the Feed's position is still that of the loop around the peek
+	if isLatest && isPeek && left.outer != nil { // the Feed's position is still that of the loop around the peek
 		state.latest = left.outer
 	}
 	left.outer = nil
-	state.mu.Unlock()
-	return left.leave(ctx, leave)
+	return err
 }
 
 // sharedName says which tasks' feeds are the same one. It leaves out what may differ among them, and what the

@@ -1,6 +1,10 @@
 package feed
 
-import "context"
+import (
+	"context"
+
+	"github.com/treadle-ml/treadle/internal/shard/core"
+)
 
 // maxPeeks is how many short iterations in a row count as peeks. Any more are a script's way of reading.
 const maxPeeks = 3
@@ -16,6 +20,9 @@ func allowPeek(opened *session, request *spec) {
 		opened.peekBatches += usualPrefetch
 	case opened.keepsPlace || !opened.isStream:
 		opened.peekBatches += max(request.LookAhead, 0)
+	}
+	if opened.peekBatches > 0 && request.LookAhead != 0 && opened.membership.Members > 1 {
+		opened.doubtfulBatches = core.MaxExcess
 	}
 }
 

@@ -97,6 +97,7 @@ func (s *Service) locate(
 func locateIn(ctx context.Context, in *session, steps *int, next place) (*plan.Position, error) {
 	in.mu.Lock()
 	at, err := in.tell(steps)
+	hasEnded := in.hasEnded()
 	isAtEnd := in.length >= 0 && at.Steps*in.batchesPerStep >= in.length
 	in.mu.Unlock()
 	if err != nil {
@@ -117,6 +118,10 @@ func locateIn(ctx context.Context, in *session, steps *int, next place) (*plan.P
 			position.Epoch++
 		}
 		position.FirstEpoch = position.Epoch
+	}
+	// The rest of a loop over several epochs is nothing. A loop over one is followed by the next epoch's.
+	if epochs := in.membership.Epochs; position.Epoch == epochs.End && epochs.End > epochs.Nominal+1 && !hasEnded {
+		position.FirstEpoch = epochs.Nominal
 	}
 	if loaded := next.position; loaded != nil { // it may have begun epochs that no iteration has reached yet
 		for _, left := range loaded.Begun {

@@ -274,5 +274,6 @@ func (w *resultWriter) close(ctx context.Context, failure error) error {
 	}
 	leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
 	defer cancel()
-	return errors.Join(failure, w.session.leave(leaving, leave))
+	_, left := w.session.leave(leaving, leave)
+	return errors.Join(failure, left)
 }

@@ -36,6 +36,8 @@ type session struct {
 	// leases counts those that the session has had, and rows counts their rows that have been read.
 	leases int
 	rows   int64
+	// rowBytes is the size of one of them.
+	rowBytes int
 	// ends has where the leases from number firstEnd on end, until the coordinator has been told.
 	ends     []int64
 	firstEnd int
@@ -71,7 +73,7 @@ func (s *session) await(ctx context.Context, holds func() bool) error {
 // progress is called under the lock.
 func (s *session) progress() core.Progress {
 	progress := s.observe()
-	progress.FirstEnd, progress.Ends = s.firstEnd, slices.Clone(s.ends)
+	progress.FirstEnd, progress.Ends, progress.RowBytes = s.firstEnd, slices.Clone(s.ends), s.rowBytes
 	return progress
 }
 
@@ -150,6 +152,9 @@ func (s *session) noteChunk(next splitread.Chunk) {
 	s.update(func() {
 		s.isIdle = next.Lease == nil
 		s.rows += int64(len(next.Rows))
+		if s.rowBytes == 0 && len(next.Rows) > 0 {
+			s.rowBytes = next.Rows[len(next.Rows)/2].Size() + 1
+		}
 		if next.IsEnd {
 			s.ends = append(s.ends, s.rows)
 		}
@@ -181,11 +186,17 @@ func (s *session) awaitConsumer(ctx context.Context, batches int) error {
 	}
 }
 
-// leave ends the session. It may be called more than once, and also if joining has failed.
-func (s *session) leave(ctx context.Context, leave core.Leave) error {
-	s.update(func() { s.isOver, s.isPeek = true, s.isPeek || leave.IsPeek })
-	_, err := s.call(ctx, core.Request{Leave: &leave})
-	return err
+// leave ends the session, and says whether it was a peek. It may be called more than once, and also if joining has
+// failed.
+func (s *session) leave(ctx context.Context, leave core.Leave) (isPeek bool, _ error) {
+	s.update(func() { s.isOver = true })
+	response, err := s.call(ctx, core.Request{Leave: &leave})
+	isPeek = leave.IsPeek
+	if leave.Excess != nil && err == nil {
+		isPeek = response.IsPeek
+	}
+	s.update(func() { s.isPeek = s.isPeek || isPeek })
+	return isPeek, err
 }
 
 // isUntold says that the session cannot know what the script has consumed, and that the script has never said.

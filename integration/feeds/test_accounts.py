@@ -69,6 +69,26 @@ def test_a_peek_of_the_chief_alone_changes_nothing(local, tail, peek):
     run = Run(local, code)
     assert run.counts("epoch0") == run.counts("epoch1") == dict.fromkeys(range(ROWS), 1)
     assert (run.feeds[0]["rows"], run.feeds[0]["repeated_rows"]) == (2 * ROWS, 0)
+    assert "did not share" not in run.output
+
+
+def test_a_worker_that_reads_an_epoch_alone_is_named(local):
+    code = """
+        feed = make()
+        for epoch in range(2 if task.is_chief else 1):
+            for batch in feed:
+                pass
+        """
+    assert "so they did not share every epoch" in Run(local, code).output
+
+
+def test_the_rows_of_a_stream_that_is_left_early_are_estimated(local):
+    code = """
+        for step, batch in enumerate(make(ledger="ledger", tail="pad"), 1):
+            if step == 10:
+                break
+        """
+    assert Run(local, code).feeds[0]["undelivered_rows"] == pytest.approx(38_000, rel=0.5)
 
 
 def test_the_rows_of_a_worker_that_leaves_early_go_to_the_other(local):

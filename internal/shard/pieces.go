@@ -90,9 +90,13 @@ func (p *pieces) piece(number int) (unit.Piece, bool) {
 	return unit.Piece{Cut: files[next-1], Index: number - files[next-1].First}, true
 }
 
-// pieceBytes is called by the state, under the lock.
+// pieceBytes is 0 unless the piece is an open stream's. The state calls it, under the lock.
 func (c *Coordinator) pieceBytes(supply, number int) float64 {
-	piece, isKnown := c.supplies[supply].piece(number)
+	from := c.supplies[supply]
+	if from == nil || from.ledger == nil {
+		return 0
+	}
+	piece, isKnown := from.piece(number)
 	switch {
 	case !isKnown:
 		return 0

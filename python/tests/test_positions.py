@@ -75,6 +75,14 @@ def test_a_loop_of_several_epochs_ends_where_it_would_have(rows, epochs):
     assert ids(itertools.islice(resumed, 40)) == ids(itertools.islice(batches, 40))
 
 
+def test_nothing_is_left_of_a_loop_of_several_epochs_at_its_last_step(rows):
+    feed, resumed = (treadle.Feed(rows, ID, batch_size=1000, epochs=3) for _ in range(2))
+    states = [feed.state_dict() for _ in feed]
+    resumed.load_state_dict(states[-1])
+    assert (resumed.epoch, ids(resumed)) == (3, [])
+    assert (resumed.epoch, len(ids(resumed))) == (3, 9)
+
+
 def test_a_state_is_exact_before_a_loop_after_one_and_after_a_break(rows):
     feed = treadle.Feed(rows, ID, batch_size=100, shuffle=True)
     before = feed.state_dict()

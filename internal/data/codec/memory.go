@@ -9,8 +9,10 @@ import (
 const (
 	// StreamHeadBytes is how much of a file [StreamBytes] needs.
 	StreamHeadBytes = zstd.HeaderMaxSize
-	// LeastStreamBytes is the memory that gzip takes, and UsualStreamBytes covers every codec at its default settings.
-	LeastStreamBytes, UsualStreamBytes = 256 << 10, 4 << 20
+	// LeastStreamBytes is the memory that gzip takes.
+	LeastStreamBytes = 256 << 10
+	// UsualStreamBytes covers every codec at its default settings.
+	UsualStreamBytes = 4 << 20
 )
 
 // StreamBytes is about the memory that decompressing a file takes, given its name and its first bytes as stored.

@@ -22,7 +22,7 @@ type storedFile struct {
 // Size cannot use the listed size, which in a join covers several files.
 func (f storedFile) Size(ctx context.Context) (int64, error) {
 	if f.target.Pin.IsSet() {
-		return f.target.Pin.Version.Size, nil
+		return f.target.Pin.Size, nil
 	}
 	found, err := f.reader.Store.Stat(ctx, f.target.Path)
 	if err != nil {
@@ -46,7 +46,7 @@ type storedStream struct{ io.ReadCloser }
 
 func (s storedStream) Read(into []byte) (int, error) {
 	filled, err := s.ReadCloser.Read(into)
-	if err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a fault
+	if err != nil && err != io.EOF {
 		err = readError{err}
 	}
 	return filled, err

@@ -289,6 +289,9 @@ func (s *State) rowsPerSplit(it *iteration) float64 {
 	if rows > 0 && (it.Supply != 0 || it.Layout.Method != plan.Dealt || splits > float64(it.Layout.Splits)/2) {
 		return rows / splits
 	}
+	if from := s.Supplies[it.Supply]; from != nil && it.RowBytes > 0 && from.IsOpen {
+		return max(s.PieceBytes(it.Supply, from.Next-1)/float64(it.RowBytes), 1)
+	}
 	return max(float64(it.Layout.Rows)/float64(max(it.Layout.Splits, 1)), 1)
 }
 

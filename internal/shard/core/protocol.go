@@ -83,6 +83,8 @@ type Response struct {
 	Lease      *Lease         `json:"lease,omitempty"`
 	Grant      Grant          `json:"grant,omitzero"`
 	Position   *plan.Position `json:"position,omitempty"`
+	// IsPeek answers [Leave.Excess].
+	IsPeek bool `json:"peek,omitempty"`
 	// BadRows answers [Progress.Bad] with how many all members have met in that epoch.
 	BadRows int `json:"bad_rows,omitempty"`
 }
@@ -102,6 +104,8 @@ type Progress struct {
 	Forgotten int64 `json:"forgotten,omitempty"`
 	// Delivered is Taken without the rows that were dropped.
 	Delivered int64 `json:"delivered,omitempty"`
+	// RowBytes is the size of some row, by which the account estimates those that are never read.
+	RowBytes int `json:"row_bytes,omitempty"`
 	// IsReading says that the session is more than a peek.
 	IsReading bool     `json:"reading,omitempty"`
 	Bad       *BadRows `json:"bad,omitempty"`
@@ -261,6 +265,9 @@ type Leave struct {
 	// and will begin the same iteration again.
 	HasEnded bool `json:"ended,omitempty"`
 	IsPeek   bool `json:"peek,omitempty"`
+	// Excess is set if IsPeek is in doubt, since a prefetch has decided it. It is how many more batches have been fetched
+	// than a peek may have, and is at most [MaxExcess].
+	Excess *int `json:"excess,omitempty"`
 	// The rows before Presumed are consumed, unless the member fails before it does anything else.
 	Presumed int64 `json:"presumed,omitempty"`
 	// Retracted are finished pieces whose results have turned out not to line up with their rows.

@@ -45,6 +45,7 @@ func (s *State) Depart(member int, hasFailed bool) {
 	for it := range s.iterations {
 		it.Gone.Put(member, true)
 	}
+	s.warnOfDrift(member)
 }
 
 // endSessions settles the sessions of a member whose process has ended.

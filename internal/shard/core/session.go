@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 
@@ -104,6 +105,7 @@ func (s *State) progress(it *iteration, own *session, reported Progress) (badRow
 		}
 	}
 	own.Taken, own.Delivered = max(own.Taken, reported.Taken), max(own.Delivered, reported.Delivered)
+	it.RowBytes = cmp.Or(it.RowBytes, reported.RowBytes)
 	if reported.IsReading {
 		it.IsRead, own.Consumed = true, max(own.Consumed, reported.Consumed)
 		s.countTaken(it, own)

@@ -58,6 +58,9 @@ type feed struct {
 	Cursors map[int]*cursor
 	// HasBegun says that an iteration began before the stop.
 	HasBegun bool
+	// FirstToEnd is the first member to succeed, and HasDrifted says that another has made other iterations than it.
+	FirstToEnd *int
+	HasDrifted bool
 }
 
 // An iteration is one loop of the members' scripts over a feed, for one or more epochs.
@@ -71,6 +74,8 @@ type iteration struct {
 	IsRead bool
 	// IsUntouched says that it began after the stop and with no position, so a stop leaves all its rows.
 	IsStoppable, IsStopped, IsUntouched bool
+	// PeekExcess is the largest [Leave.Excess] that counts as a peek, and RowBytes is as in [Progress].
+	PeekExcess, RowBytes int
 
 	// Supply is the number of the supply that the pieces come from, or 0.
 	Supply int
@@ -117,7 +122,7 @@ func (s *State) Apply(now time.Time, member int, request Request) (response Resp
 	it, own := s.find(member, request)
 	switch {
 	case request.Leave != nil && (own == nil || own.HasLeft):
-		return response, nil
+		return Response{IsPeek: own == nil && request.Leave.IsPeek || own != nil && own.IsPeek}, nil
 	case own == nil && request.Locate != nil:
 		return response, errForgotten
 	case own == nil || own.HasLeft && request.Locate == nil:
@@ -125,7 +130,8 @@ func (s *State) Apply(now time.Time, member int, request Request) (response Resp
 	}
 	response.BadRows = s.progress(it, own, request.Progress)
 	if request.Leave != nil {
-		s.leave(it, own, *request.Leave)
+		s.leave(it, own, it.judgePeek(*request.Leave))
+		response.IsPeek = own.IsPeek
 		return response, nil
 	}
 	if err := cmp.Or(s.failureOf(it), s.checkTails(it, own)); err != nil {

@@ -1,0 +1,50 @@
+package core
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// MaxExcess bounds [Leave.Excess]. It is more than the batches by which the prefetches of two like loops differ.
+const MaxExcess = 4
+
+// judgePeek decides whether a session that is in doubt was a peek. Members that run the same loop must get the same
+// verdict, or they would be in different iterations from then on. So each verdict moves the limit away from its case.
+func (it *iteration) judgePeek(leave Leave) Leave {
+	if leave.Excess == nil {
+		return leave
+	}
+	excess := *leave.Excess
+	leave.IsPeek = excess <= it.PeekExcess
+	if leave.IsPeek {
+		it.PeekExcess = max(it.PeekExcess, min(excess, 0)+MaxExcess-1)
+	} else {
+		it.PeekExcess = min(it.PeekExcess, excess-MaxExcess)
+	}
+	return leave
+}
+
+// warnOfDrift is called when a member has departed. If it has iterated a feed more or less often than a peer, then one
+// of them has read an epoch alone, which the account would not show.
+func (s *State) warnOfDrift(member int) {
+	if s.Failed.Has(member) || s.Stop.isRequested() {
+		return
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Feeds)) {
+		known := s.Feeds[name]
+		own := known.reachedBy(member) + 1
+		if known.HasDrifted || own == 0 || known.Cursors[member].IsAdrift || s.Accounts[name] == nil {
+			continue
+		}
+		if known.FirstToEnd == nil {
+			known.FirstToEnd = &member
+		}
+		if peers := known.reachedBy(*known.FirstToEnd) + 1; own != peers {
+			known.HasDrifted = true
+			s.warn(fmt.Sprintf("%s has made %d iterations of %s and %s has made %d, so they did not share every "+
+				"epoch; iterate a shared feed equally often on every worker, and give any other shard=False",
+				s.Members[member], own, s.Accounts[name].Name, s.Members[*known.FirstToEnd], peers))
+		}
+	}
+}
