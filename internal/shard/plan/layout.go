@@ -87,9 +87,10 @@ const (
 	maxFramedBytes  = 8 << 30
 	maxSampledFiles = 256
 
-	// splitBytes bounds what a resume reads only to skip it, if rows are not shuffled. laneBytes is enough to be worth
-	// opening a file for.
-	splitBytes, laneBytes = 8 << 20, 2 << 20
+	// splitBytes bounds what a resume reads only to skip it, if rows are not shuffled. A lane that is read beside
+	// others begins with a guess, which costs a probe, so it is longer.
+	splitBytes, laneBytes = 8 << 20, 48 << 20
+	longProbe             = 1 << 20
 	filesPerSplit         = 64
 	// Small files get more lanes than there are threads, so that many can be opened at once.
 	smallFileBytes, smallFileLanes = 256 << 10, 64
@@ -159,7 +160,7 @@ func Choose(files *unit.Listing, demand Demand) Layout {
 		return t.shuffled(layout)
 	}
 	if mayGuess { // a longer probe is surer, and the ranges are long
-		layout.Probe = max(layout.Probe, laneBytes/2)
+		layout.Probe = max(layout.Probe, longProbe)
 	}
 	return t.unshuffled(layout)
 }
@@ -201,7 +202,10 @@ func (t totals) unshuffled(layout Layout) Layout {
 		layout.IsSeekable, t.typical = false, t.typicalSize
 	}
 	layout.Method, layout.Shares = Dealt, t.shares(t.typical)
-	splits := t.content / float64(max(splitBytes, t.Lanes*laneBytes))
+	splits := t.content / splitBytes
+	if t.Lanes > 1 {
+		splits = t.content / float64(t.Lanes*laneBytes)
+	}
 	if t.Lanes > 1 && t.typical > 0 { // each lane should have a few whole files, or one would end long before another
 		splits = min(splits, t.content/t.typical/float64(4*t.Lanes))
 	} else if !layout.IsSeekable {
