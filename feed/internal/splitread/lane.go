@@ -16,29 +16,51 @@ type lane struct {
 	// units are those that have not ended, and isOpen says that the cursor is in the first.
 	units  []unit.Unit
 	isOpen bool
-	// gone has the files that have been passed over, until the caller takes them.
-	gone []GoneFile
 }
 
-// next returns a block that has rows or bad rows, or nil after the last.
-func (l *lane) next(ctx context.Context) (next *scan.Block, err error) {
+// A laneBlock is what a lane has next. Its block is nil after the last.
+type laneBlock struct {
+	block *scan.Block
+	// gone has the files that have been passed over since the block before.
+	gone []GoneFile
+	err  error
+}
+
+// next returns a block that has rows or bad rows.
+func (l *lane) next(ctx context.Context) (next laneBlock) {
 	started, counters := time.Now(), l.reader.Counters
 	defer counters.AddScanning(started)
 	for len(l.units) > 0 {
 		if l.isOpen {
-			next, err = l.cursor.Next(ctx)
+			next.block, next.err = l.cursor.Next(ctx)
 		} else {
-			next, err = l.open(ctx)
+			next.block, next.err = l.open(ctx)
 		}
-		if errors.Is(err, scan.ErrInputChanged) && l.reader.Config.IsStream {
-			l.gone, err = append(l.gone, GoneFile{l.units[0].Path, err}), nil
+		if errors.Is(next.err, scan.ErrInputChanged) && l.reader.Config.IsStream {
+			next.gone, next.err = append(next.gone, GoneFile{l.units[0].Path, next.err}), nil
 		}
-		if next != nil || err != nil {
-			return next, err
+		if next.block != nil || next.err != nil {
+			return next
 		}
 		l.units, l.isOpen = l.units[1:], false
 	}
-	return nil, nil
+	return next
+}
+
+// readAhead sends the lane's blocks, up to the first that is nil.
+func (l *lane) readAhead(ctx context.Context, to chan<- laneBlock) {
+	defer l.cursor.Close()
+	for {
+		next := l.next(ctx)
+		select {
+		case to <- next:
+		case <-ctx.Done():
+			return
+		}
+		if next.block == nil {
+			return
+		}
+	}
 }
 
 func (l *lane) open(ctx context.Context) (*scan.Block, error) {

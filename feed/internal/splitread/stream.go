@@ -229,9 +229,9 @@ func (s *Stream) start(next *segment) {
 	switch {
 	case next.unit == nil:
 		// One window is read while the one before is delivered, and no more, since each takes half of the memory.
-		read, mustWait = s.readWindows, before != nil
-		if next.lease.Split.Window > 0 {
-			next.chunks = make(chan Chunk)
+		read, mustWait, next.chunks = s.readWindows, before != nil, make(chan Chunk)
+		if next.lease.Split.Window == 0 {
+			read = s.readTurns
 		}
 	case before != nil && before.cursor != nil && scan.Follows(*next.unit, *before.unit):
 		next.cursor, mustWait = before.cursor, true
@@ -283,15 +283,14 @@ func (s *Stream) closeIdleFile() {
 func (s *Stream) readUnit(from *segment) error {
 	own := lane{reader: s.reader, cursor: from.cursor, units: []unit.Unit{*from.unit}}
 	for {
-		next, err := own.next(s.ctx)
-		if next == nil && (err != nil || len(own.gone) == 0) {
-			return err
+		next := own.next(s.ctx)
+		if next.block == nil && (next.err != nil || len(next.gone) == 0) {
+			return next.err
 		}
-		chunk := Chunk{block: next, Gone: own.gone}
-		if next != nil {
-			chunk.Bad = next.Bad
+		chunk := Chunk{block: next.block, Gone: next.gone}
+		if next.block != nil {
+			chunk.Bad = next.block.Bad
 		}
-		own.gone = nil
 		if err := s.send(from, chunk); err != nil {
 			return err
 		}

@@ -1,10 +1,13 @@
 package splitread
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"math/bits"
 	"math/rand/v2"
+	"slices"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -39,6 +42,7 @@ type windowLane struct {
 	// isSpent says that the lane has no rows beyond its quota.
 	isSpent bool
 	bad     scan.BadRows
+	gone    []GoneFile
 	err     error
 }
 
@@ -49,25 +53,72 @@ type heldRows struct {
 
 func costOf(span batch.Span) int64 { return int64(span.End-span.Start) + plan.RowOverhead }
 
-func (s *Stream) readWindows(from *segment) error {
-	split := from.lease.Split
+func (s *Stream) lanesOf(split plan.Split) []*windowLane {
 	lanes := make([]*windowLane, len(split.Lanes))
 	for i, units := range split.Lanes {
 		lanes[i] = &windowLane{lane: lane{reader: s.reader, cursor: s.reader.NewCursor(), units: units}}
-		defer lanes[i].cursor.Close()
 		for _, each := range units {
 			lanes[i].weight += weightOf(each)
 		}
+	}
+	return lanes
+}
+
+// readTurns reads a split that is not shuffled. Its lanes read ahead by themselves, and each one's part of a window is
+// passed on at once, while it is still in the processor's cache.
+func (s *Stream) readTurns(from *segment) error {
+	ctx, cancel := context.WithCancel(s.ctx)
+	var readers sync.WaitGroup
+	defer readers.Wait()
+	defer cancel()
+	lanes := s.lanesOf(from.lease.Split)
+	blocks := map[*windowLane]chan laneBlock{}
+	for _, each := range lanes {
+		ahead := make(chan laneBlock)
+		blocks[each] = ahead
+		readers.Go(func() {
+			defer close(ahead)
+			each.readAhead(ctx, ahead)
+		})
+	}
+	for len(lanes) > 0 {
+		setQuotas(lanes, 0)
+		s.reader.Counters.CountTurn(len(lanes), len(lanes), false)
+		for _, each := range lanes {
+			each.fill(func() laneBlock { return <-blocks[each] })
+			if err := cmp.Or(each.err, ctx.Err()); err != nil {
+				return err
+			}
+			next := s.newChunk()
+			each.moveTo(&next, false)
+			if err := s.send(from, next); err != nil {
+				return err
+			}
+		}
+		lanes = slices.DeleteFunc(lanes, func(each *windowLane) bool { return each.isSpent })
+	}
+	return nil
+}
+
+func (s *Stream) newChunk() (next Chunk) {
+	select {
+	case next.Rows = <-s.spare:
+	default:
+	}
+	return next
+}
+
+func (s *Stream) readWindows(from *segment) error {
+	split := from.lease.Split
+	lanes := s.lanesOf(split)
+	for _, each := range lanes {
+		defer each.cursor.Close()
 	}
 	random := rand.NewPCG(split.Seed, 0)
 	for isLast := len(lanes) == 0; !isLast; {
 		setQuotas(lanes, split.Window)
 		s.fill(lanes)
-		var next Chunk
-		select {
-		case next.Rows = <-s.spare:
-		default:
-		}
+		next := s.newChunk()
 		isLast = true
 		for _, each := range lanes {
 			if each.err != nil {
@@ -76,11 +127,9 @@ func (s *Stream) readWindows(from *segment) error {
 			isLast = isLast && each.isSpent
 		}
 		for _, each := range lanes {
-			each.moveTo(&next, split.Window > 0 && !isLast)
+			each.moveTo(&next, !isLast)
 		}
-		if split.Window > 0 {
-			shuffle(next.Rows, random)
-		}
+		shuffle(next.Rows, random)
 		if err := s.send(from, next); err != nil {
 			return err
 		}
@@ -126,7 +175,10 @@ func (s *Stream) fill(lanes []*windowLane) {
 		if !each.isSpent {
 			reading++
 			readers.Go(func() error {
-				each.fill(s.ctx)
+				each.fill(func() laneBlock { return each.next(s.ctx) })
+				if each.isSpent {
+					each.cursor.Close()
+				}
 				return nil
 			})
 		}
@@ -135,13 +187,13 @@ func (s *Stream) fill(lanes []*windowLane) {
 	s.reader.Counters.CountTurn(min(reading, limit), min(reading, limit), reading > limit && limit < maxOpenFiles)
 }
 
-func (l *windowLane) fill(ctx context.Context) {
+func (l *windowLane) fill(read func() laneBlock) {
 	for l.cost <= l.quota {
-		var next *scan.Block
-		next, l.err = l.next(ctx)
+		got := read()
+		next := got.block
+		l.gone, l.err = append(l.gone, got.gone...), got.err
 		if next == nil {
 			l.isSpent = true
-			l.cursor.Close()
 			return
 		}
 		l.bad.Count += next.Bad.Count

@@ -90,7 +90,7 @@ const (
 	// splitBytes bounds what a resume reads only to skip it, if rows are not shuffled. A lane that is read beside
 	// others begins with a guess, which costs a probe, so it is longer.
 	splitBytes, laneBytes = 8 << 20, 48 << 20
-	longProbe             = 1 << 20
+	longProbe             = 256 << 10
 	filesPerSplit         = 64
 	// Small files get more lanes than there are threads, so that many can be opened at once.
 	smallFileBytes, smallFileLanes = 256 << 10, 64
