@@ -56,6 +56,7 @@ func BenchmarkAMillionFiles(b *testing.B) {
 				if rows := int64(number); number > 0 {
 					request.Progress = core.Progress{
 						FirstEnd: number - 1, Ends: []int64{rows}, Taken: rows, Consumed: rows, Forgotten: rows,
+						IsReading: true,
 					}
 				}
 				if lease := must(coordinator.Member(member)(b.Context(), request)).Lease; lease != nil {

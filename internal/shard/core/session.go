@@ -130,7 +130,7 @@ func (s *State) settle(it *iteration, own *session) {
 		}
 	}
 	if len(finished) > 0 {
-		s.finishPieces(s.Supplies[it.Supply], finished)
+		s.finishPieces(s.Supplies[it.Supply], own, finished)
 	}
 }
 

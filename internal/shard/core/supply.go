@@ -1,8 +1,10 @@
 package core
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"reflect"
 	"slices"
@@ -60,7 +62,8 @@ type supply struct {
 	// IsRetired says that another supply has taken over.
 	IsRetired bool
 
-	storing int
+	// storing counts the writes in progress, and missing is the latest count of the parts that are lacking.
+	storing, missing int
 }
 
 // A Store is a write to a supply's storage.
@@ -141,21 +144,25 @@ func (s *State) retire(b *supply) {
 const anyMember = -1
 
 // readersOf gives the sessions that take pieces from a supply.
-func (s *State) readersOf(b *supply) (readers []*session) {
-	if known := s.Feeds[b.Feed]; known != nil {
-		for _, it := range known.Iterations {
-			if it.Supply == b.Number {
-				readers = slices.AppendSeq(readers, maps.Values(it.Sessions))
+func (s *State) readersOf(b *supply) iter.Seq[*session] {
+	return func(yield func(*session) bool) {
+		for _, it := range cmp.Or(s.Feeds[b.Feed], &feed{}).Iterations {
+			for _, each := range it.Sessions {
+				if it.Supply == b.Number && !yield(each) {
+					return
+				}
 			}
 		}
 	}
-	return readers
 }
 
 func (s *State) isRead(b *supply, member int) bool {
-	return slices.ContainsFunc(s.readersOf(b), func(each *session) bool {
-		return !each.HasLeft && (member == anyMember || each.Member == member)
-	})
+	for each := range s.readersOf(b) {
+		if !each.HasLeft && (member == anyMember || each.Member == member) {
+			return true
+		}
+	}
+	return false
 }
 
 // isHalted says that no more pieces are handed out. A stop never halts a watch without a ledger, since that would lose
@@ -233,12 +240,18 @@ func (b *supply) fail(failure error) {
 	}
 }
 
-func (s *State) finishPieces(b *supply, numbers []int) {
+func (s *State) finishPieces(b *supply, by *session, numbers []int) {
 	for _, number := range numbers {
 		delete(b.Bad.BySplit, number)
 	}
 	s.store(b, Store{Supply: b.Number, Finished: numbers})
-	s.countParts(b)
+	if by.HasLeft || b.IsRetired || b.missing <= len(numbers) {
+		s.countParts(b)
+		return
+	}
+	b.missing -= len(numbers) // counting anew would visit every member for each piece
+	lacking := partcount.Shortfall{Folder: b.Parts.Folder, MissingParts: b.missing}
+	s.effects.PartCounts = append(s.effects.PartCounts, partcount.Count{Shortfall: lacking})
 }
 
 func (s *State) store(b *supply, write Store) {
@@ -283,10 +296,11 @@ func (s *State) countParts(b *supply) {
 		return
 	}
 	missing, hasWriters := countSplits(b.Queue), false
-	for _, each := range s.readersOf(b) {
+	for each := range s.readersOf(b) {
 		missing += each.leaseCount() - each.Settled
 		hasWriters = hasWriters || !each.HasLeft
 	}
+	b.missing = missing
 	s.effects.PartCounts = append(s.effects.PartCounts, partcount.Count{
 		Shortfall: partcount.Shortfall{Folder: b.Parts.Folder, MissingParts: missing},
 		// A watch has no end to reach, so it owes only the parts of the files that it has seen.
@@ -337,7 +351,7 @@ func (s *State) Reopened(number int, unfinished []int, next int) {
 			}
 		}
 	}
-	for _, each := range s.readersOf(b) {
+	for each := range s.readersOf(b) {
 		for i := each.Settled - each.FirstLease; i < len(each.Leases); i++ {
 			each.Leases[i].IsStored = !hasRows(each.Leases[i].Run)
 		}

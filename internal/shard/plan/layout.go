@@ -94,6 +94,8 @@ const (
 	filesPerSplit         = 64
 	// Small files get more lanes than there are threads, so that many can be opened at once.
 	smallFileBytes, smallFileLanes = 256 << 10, 64
+	// maxSplitsPerShare bounds the leases that are kept for positions in lock-step.
+	maxSplitsPerShare = 128
 	// sharesPerMember lets a slow member leave most of its part to the others.
 	sharesPerMember = 8
 
@@ -210,6 +212,9 @@ func (t totals) unshuffled(layout Layout) Layout {
 		splits = min(splits, t.content/t.typical/float64(4*t.Lanes))
 	} else if !layout.IsSeekable {
 		splits = min(splits, float64(t.files))
+	}
+	if t.IsInStep {
+		splits = min(splits, float64(maxSplitsPerShare*t.Members))
 	}
 	layout.Splits = roundUp(max(splits, float64(t.files)/float64(filesPerSplit*layout.Lanes)), layout.Shares)
 	return layout
