@@ -91,7 +91,8 @@ func (c *consumption) observe() core.Progress {
 }
 
 var errStepsNeeded = errors.New("tf.data may have fetched batches that have not been trained on, and the feed cannot " +
-	"know how many; give state_dict(steps=...) the number of steps that this loop has trained")
+	"know how many; give state_dict(steps=...) the number of steps that this loop has trained, " +
+	"or set the trackable's steps before each save")
 
 // tell takes the script's word for how many steps it has trained, or nil for all that it has taken. It returns where
 // that is.

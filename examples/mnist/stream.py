@@ -41,7 +41,9 @@ def main() -> None:
     position = feed.trackable()
     state = tf.train.Checkpoint(model=model, optimizer=optimizer, feed=position)
     checkpoints = tf.train.CheckpointManager(state, f"{folder}/checkpoints", max_to_keep=2)
-    checkpoints.restore_or_initialize()
+    if not checkpoints.restore_or_initialize() and treadle.task().is_chief:
+        # Otherwise an early crash would leave a new model with a ledger that has moved on.
+        checkpoints.save()
 
     print("watching")
     step = rows = 0

@@ -9,7 +9,7 @@ import pytest
 ROWS, BATCH_SIZE = 40_000, 100
 
 PROLOGUE = """
-import os, pathlib, signal, sys, time, treadle
+import json, os, pathlib, signal, sys, time, treadle
 root, task = pathlib.Path({root!r}), treadle.task()
 is_first_run_of_peer = (task.index, task.attempt) == (1, 0)
 
@@ -147,6 +147,36 @@ def test_rows_that_a_failure_keeps_from_every_worker_fail_the_job(local):
     run = Run(local, code, TOLERANT, exit_code=255)
     assert "train.csv never came, since worker:1 failed" in run.output
     assert run.feeds[0]["undelivered_rows"] > 0
+
+
+def test_a_worker_that_is_stopped_for_a_peers_failure_is_not_blamed(local):
+    code = """
+        for step, batch in enumerate(make(), 1):
+            if step == 5 and task.is_chief:
+                mark("reading")
+                await_mark("never")
+            elif step == 5:
+                await_mark("reading")
+                sys.exit(3)
+        """
+    assert "train.csv never came, since the job failed" in Run(local, code, exit_code=255).output
+
+
+def test_the_rows_left_of_an_epoch_that_began_on_other_workers_are_estimated(local):
+    code = """
+        feed, own = make(shuffle=True), make(shuffle=True, shard=False)
+        batches = iter(own)
+        for _ in range(100):
+            next(batches)
+        (root / f"state-{task.index}").write_text(json.dumps(own.state_dict()))
+        mark(f"saved-{task.index}")
+        await_mark("saved-0")
+        feed.load_state_dict(json.loads((root / "state-0").read_text()))
+        for step, batch in enumerate(feed, 1):
+            if step == 10:
+                break
+        """
+    assert Run(local, code).feeds[0]["undelivered_rows"] == pytest.approx(28_000, rel=0.2)
 
 
 RESTARTING = "--conf=treadle.worker.max-restarts=1"

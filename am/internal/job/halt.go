@@ -137,6 +137,10 @@ func WithShortfalls(end history.Event, shortfalls []partcount.Shortfall, wasAske
 // from every worker, unless it was asked to stop. It comes after [WithShortfalls], whose reason takes precedence.
 func WithAccounts(end history.Event, feeds []account.Feed, wasAskedToStop bool) history.Event {
 	end.Feeds = feeds
+	// When a task fails the job, the others are stopped, which their feeds cannot tell from failing.
+	if end.Result == history.Failed && len(end.Shortfalls) == 0 {
+		end.Feeds = account.Blame(feeds, "the job failed")
+	}
 	losses := account.DescribeLosses(feeds)
 	if len(losses) > 0 && end.Result == history.Succeeded && !wasAskedToStop {
 		end.Result = history.Failed

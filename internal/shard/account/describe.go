@@ -37,6 +37,18 @@ func DescribeLosses(feeds []Feed) (lines []string) {
 	return lines
 }
 
+// Blame returns the same accounts, but with one cause for all the rows that failures have kept from the workers.
+func Blame(feeds []Feed, text string) (blamed []Feed) {
+	for _, feed := range feeds {
+		if failures := feed.failures(); len(failures) > 0 {
+			others := slices.DeleteFunc(slices.Clone(feed.Undelivered), func(cause Cause) bool { return cause.IsFailure })
+			feed.Undelivered = slices.Insert(others, 0, Cause{Rows: sumRows(failures), Text: text, IsFailure: true})
+		}
+		blamed = append(blamed, feed)
+	}
+	return blamed
+}
+
 func (f *Feed) failures() []Cause {
 	return slices.DeleteFunc(slices.Clone(f.Undelivered), func(cause Cause) bool { return !cause.IsFailure })
 }

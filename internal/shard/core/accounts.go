@@ -275,13 +275,24 @@ func (s *State) undelivered(it *iteration) (cause account.Cause) {
 	return cause
 }
 
+// sizeOf measures a run in splits of the iteration's layout. A resumed epoch keeps the layout that it began with.
+func (it *iteration) sizeOf(epoch int, run plan.Run) float64 {
+	size := float64(run.End - run.First)
+	for _, resumed := range it.Resumed {
+		if resumed.Epoch == epoch {
+			return size * float64(it.Layout.Splits) / float64(resumed.Layout.Splits)
+		}
+	}
+	return size
+}
+
 // rowsPerSplit estimates the rows of a split, from those that have been read if there are any.
 func (s *State) rowsPerSplit(it *iteration) float64 {
 	var splits, rows float64
 	for _, own := range it.sessions() {
 		for index, each := range own.Leases {
 			if each.End != unknownEnd && !each.IsCutShort && each.Run.Skip == 0 {
-				splits += float64(each.Run.End-each.Run.First) * each.Run.Stripe.Fraction()
+				splits += it.sizeOf(each.Epoch, each.Run) * each.Run.Stripe.Fraction()
 				rows += float64(each.End - own.startOf(index))
 			}
 		}
@@ -298,13 +309,13 @@ func (s *State) rowsPerSplit(it *iteration) float64 {
 // rowsLeft estimates the rows that no member has taken. For an endless iteration it counts the epochs that are open.
 func (s *State) rowsLeft(it *iteration) (rows float64) {
 	perSplit := s.rowsPerSplit(it)
-	rowsOf := func(run plan.Run) float64 {
-		return max(float64(run.End-run.First)*perSplit-float64(run.Skip), 1) * run.Stripe.Fraction()
+	rowsOf := func(epoch int, run plan.Run) float64 {
+		return max(it.sizeOf(epoch, run)*perSplit-float64(run.Skip), 1) * run.Stripe.Fraction()
 	}
 	addQueue := func(epoch int, queue []plan.Run) {
 		for _, run := range queue {
 			if len(*s.repeatsOf(it)) == 0 {
-				rows += rowsOf(run)
+				rows += rowsOf(epoch, run)
 				continue
 			}
 			for each := run; each.First < run.End; each.First = each.End {
@@ -312,7 +323,7 @@ func (s *State) rowsLeft(it *iteration) (rows float64) {
 					each.End = each.First + 1
 				}
 				if again := (*s.repeatsOf(it))[keyOf(epoch, each)]; !again.IsAll {
-					rows += max(rowsOf(each)-float64(again.Rows), 1)
+					rows += max(rowsOf(epoch, each)-float64(again.Rows), 1)
 				}
 			}
 		}
@@ -328,7 +339,7 @@ func (s *State) rowsLeft(it *iteration) (rows float64) {
 	for _, own := range it.sessions() {
 		for index, before := range own.leasesAfter(own.Taken) {
 			if each := own.Leases[index]; each.End == unknownEnd {
-				rows += rowsOf(each.Run.After(before))
+				rows += rowsOf(each.Epoch, each.Run.After(before))
 			} else {
 				rows += float64(each.End - own.startOf(index) - before)
 			}
