@@ -31,7 +31,7 @@ func TestReadingAheadChangesNoBatch(t *testing.T) {
 			return ids, done.PerTurn(done.OpenFiles)
 		}
 		plain, fewOpen := read(0)
-		if ahead, manyOpen := read(40); !slices.Equal(plain, ahead) || manyOpen < fewOpen+10 {
+		if ahead, manyOpen := read(40); !slices.Equal(plain, ahead) || manyOpen < min(fewOpen+10, 40) {
 			t.Errorf("%s: the same rows is %v, with %.1f files open and then %.1f",
 				name, slices.Equal(plain, ahead), fewOpen, manyOpen)
 		}

@@ -20,7 +20,7 @@ func TestASampleSaysHowAFileCanBeCut(t *testing.T) {
 		want          unit.Sample
 	}{
 		{"prose", rows, unit.Sample{RowBytes: 10, IsSeekable: true, CanGuess: true}},
-		{"prose", zipped.String(), unit.Sample{RowBytes: 10, IsCompressed: true}},
+		{"prose", zipped.String(), unit.Sample{RowBytes: 10, IsCompressed: true, StreamBytes: 256 << 10}},
 		{"prose", "a,b\n", unit.Sample{}},
 		{"escapes", rows, unit.Sample{RowBytes: 10, IsSeekable: true}},
 		{"records", strings.Repeat(record("four"), 9), unit.Sample{RowBytes: 20, IsSeekable: true, CanGuess: true}},
