@@ -40,8 +40,8 @@ func (m *master) follow(ctx context.Context, after history.Position) ([]history.
 	return m.log.After(ctx, after, followBytes)
 }
 
-// serveFeed answers a runner's request about a shared feed, and makes sure that the next master can learn of it. It waits
-// for a snapshot of any durable change, and puts the request's log entry in the receipt, for the runner to keep.
+// serveFeed answers a runner's request about a shared feed, and makes sure that the next master can learn of it. It
+// waits for a snapshot of any durable change, and puts the request's log entry in the receipt, for the runner to keep.
 func (m *master) serveFeed(
 	ctx context.Context, caller control.Runner, request core.Request,
 ) (response core.Response, receipt control.Receipt, err error) {

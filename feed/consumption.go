@@ -27,7 +27,7 @@ type consumption struct {
 	consumer func() consumerProgress
 	// lookAhead is how many batches the consumer may have fetched before the script asks for them.
 	lookAhead, replicas int
-	// batchesPerStep is 1 unless the feed is in lock-step, where the coordinator grants a batch for each replica at once.
+	// batchesPerStep is 1 unless the feed is in lock-step, where a step has a batch for each replica.
 	batchesPerStep int
 	// isOfFramework says that the batches go through TensorFlow.
 	isOfFramework bool

@@ -22,7 +22,7 @@ const (
 	refreshSteps = 64
 )
 
-// A filler pads steps with repeated rows. It reads those of a fixed listing from a lease that depends only on the epoch.
+// A filler pads steps with repeated rows. It reads a fixed listing's from a lease that depends only on the epoch.
 // Of a stream it keeps copies of recent rows, since their files may have gone.
 type filler struct {
 	*batcher
@@ -72,7 +72,8 @@ func (f *filler) fill(
 	}
 	for f.isEmpty() {
 		if from == nil {
-			return nil, errors.New("this task has no rows, and the feed's files no longer hold any to fill its batches with")
+			return nil, errors.New(
+				"this task has no rows, and the feed's files no longer hold any to fill its batches with")
 		}
 		if err := f.read(ctx, from.Split); err != nil {
 			return nil, err

@@ -44,6 +44,9 @@ type consumerProgress struct {
 	waited time.Duration
 }
 
+// noConsumer is the progress of a session that no script is iterating.
+func noConsumer() consumerProgress { return consumerProgress{} }
+
 // A pendingBatch has been submitted, and is being decoded or waits to be lent.
 type pendingBatch struct {
 	rows    []scan.Row

@@ -195,7 +195,8 @@ func adopt(opened *session, request *spec, joined core.Membership) {
 		return
 	}
 	if !request.sharedConfig().HasPieces() && joined.Epochs.First != opened.epoch {
-		opened.epoch, opened.from = joined.Epochs.First, place{epoch: joined.Epochs.First, nominal: joined.Epochs.Nominal}
+		opened.epoch = joined.Epochs.First
+		opened.from = place{epoch: joined.Epochs.First, nominal: joined.Epochs.Nominal}
 		state.place = new(opened.from.after(joined.Epochs))
 	}
 	noteOuter(opened)

@@ -78,9 +78,9 @@ func (s *Service) locate(
 	if next.position != nil && next.position.Epoch == next.epoch {
 		return new(*next.position), nil
 	}
-	// Only the coordinator knows the listing, the seed and the ledger, so this joins the next iteration as a peek would.
+	// Only the coordinator knows the listing, the seed and the ledger, so this peeks at the next iteration.
 	reader := scan.NewReader(s.store, request.scanConfig(), state.notices, nil)
-	opened, err := s.openSession(ctx, request, state, reader, func() consumerProgress { return consumerProgress{} })
+	opened, err := s.openSession(ctx, request, state, reader, noConsumer)
 	opened.peekBatches, opened.isOfFramework = 0, false
 	defer func() {
 		leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
@@ -125,8 +125,8 @@ func locateIn(ctx context.Context, in *session, steps *int, next place) (*plan.P
 	}
 	if loaded := next.position; loaded != nil { // it may have begun epochs that no iteration has reached yet
 		for _, left := range loaded.Begun {
-			isKnown := slices.ContainsFunc(position.Begun, func(own plan.Remainder) bool { return own.Epoch >= left.Epoch })
-			if left.Epoch >= max(next.epoch, position.Epoch) && !isKnown {
+			isAsLate := func(own plan.Remainder) bool { return own.Epoch >= left.Epoch }
+			if left.Epoch >= max(next.epoch, position.Epoch) && !slices.ContainsFunc(position.Begun, isAsLate) {
 				position.Begun = append(position.Begun, left)
 			}
 		}
@@ -162,12 +162,12 @@ func (s *Service) load(ctx context.Context, request *spec, state *feedState) err
 	if !request.isStream() {
 		source, numbers, _ := s.sourceOf(request)
 		state.mu.Lock()
-		list := core.List{Origin: numbers.advance(request.sharedName(), 0), Inputs: request.Inputs, Object: request.Object}
+		list := core.List{Inputs: request.Inputs, Object: request.Object, Expected: &position.Files}
+		list.Origin = numbers.advance(request.sharedName(), 0)
 		if state.origin != nil {
 			list.Origin = *state.origin
 		}
 		state.mu.Unlock()
-		list.Expected = &position.Files
 		if _, err := source(ctx, core.Request{Feed: request.sharedName(), List: &list}); err != nil {
 			return err
 		}

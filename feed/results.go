@@ -62,10 +62,12 @@ func (s *Service) serveResults(ctx context.Context, conn *net.UnixConn, request 
 	}()
 	closed, closeResults := context.WithCancel(context.Background())
 	defer closeResults()
-	writer := &resultWriter{spec: request, store: s.store, state: state, stopping: s.coordinator.Stopping(), closed: closed}
+	writer := &resultWriter{
+		spec: request, store: s.store, state: state, stopping: s.coordinator.Stopping(), closed: closed,
+	}
 	err := state.checkResultsMayOpen()
 	if err == nil {
-		writer.session, err = s.openSession(ctx, request, state, nil, func() consumerProgress { return consumerProgress{} })
+		writer.session, err = s.openSession(ctx, request, state, nil, noConsumer)
 		writer.pieces = &pieceList{session: writer.session, store: s.store}
 		writer.session.pieces = writer.pieces
 		if err != nil {

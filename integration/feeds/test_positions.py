@@ -27,7 +27,10 @@ class Resumable:
         shuffles["windowed"] = {"shuffle": True, "seed": 7, "shuffle_buffer": 20_000}
         self.feeds = {
             f"{suffix}-{order}-{tail}": {
-                **{"paths": suffix, "tail": tail, "batch_size": BATCH_SIZE, "header": False},
+                "paths": suffix,
+                "tail": tail,
+                "batch_size": BATCH_SIZE,
+                "header": False,
                 **shuffles[order],
             }
             for suffix, order, tail in itertools.product(("csv", "gz"), shuffles, tails)
@@ -37,7 +40,7 @@ class Resumable:
         self.jobs = itertools.count()
 
     def read(self, workers, steps=0):
-        """Returns each worker's batches of each feed. Without steps, it reads to the epoch's end."""
+        """Returns each worker's batches of each feed. Without steps, it ends the epoch."""
         job = next(self.jobs)
         flags = [f"--src_dir={TASKS}", "--executes=resume.py"]
         self.local.start(

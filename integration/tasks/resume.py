@@ -1,6 +1,6 @@
 """Reads some steps of several feeds, each from the state that the job before has saved.
 
-For each feed it leaves the ids of its batches in FOLDER/NAME.JOB.INDEX, and the chief leaves the state.
+For each feed it leaves its batches' ids in FOLDER/NAME.JOB.INDEX, and the chief leaves the state.
 """
 
 import json

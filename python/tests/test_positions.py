@@ -34,6 +34,10 @@ def ids(batches):
     return [[int(i) for i in batch["id"]] for batch in batches]
 
 
+def in_order(batches):
+    return sorted(itertools.chain.from_iterable(batches))
+
+
 def through_json(state):
     return json.loads(json.dumps(state))
 
@@ -121,7 +125,7 @@ def test_a_peek_whose_iterator_is_kept_loses_no_row(rows, way):
     kept = iter(batches)
     next(kept)
     assert feed.epoch == 0
-    assert sorted(sum(head + ids(batches), [])) == list(range(3000))
+    assert in_order(head + ids(batches)) == list(range(3000))
     with pytest.raises(Exception, match="taken for a peek"):
         next(kept)
 
@@ -139,7 +143,10 @@ def test_peeks_within_a_loop_leave_its_position(rows, tail):
             state = feed.state_dict()
     resumed = make()
     resumed.load_state_dict(state)
-    assert (resumed.epoch, sum(ids(resumed), [])) == (0, list(range(1200, 3000)))
+    assert (resumed.epoch, list(itertools.chain.from_iterable(ids(resumed)))) == (
+        0,
+        list(range(1200, 3000)),
+    )
 
 
 @pytest.mark.parametrize(("steps", "epoch", "left"), [(7, 0, 23), (None, 1, 30)])
@@ -184,7 +191,7 @@ def test_joins_bad_rows_and_another_batch_size(tmp_path):
     resumed.load_state_dict(feed.state_dict())
     rest = list(resumed)
     assert all((batch["id"] == -batch["minus"]).all() for batch in rest)
-    assert sorted(sum(head + ids(rest), [])) == [i for i in range(1, 3001) if i % 500]
+    assert in_order(head + ids(rest)) == [i for i in range(1, 3001) if i % 500]
 
 
 @pytest.mark.parametrize(
@@ -290,10 +297,10 @@ def test_a_streams_state_takes_its_ledger_back(rows, tmp_path, shuffle):
         if len(steps) == 13:
             state = through_json(feed.state_dict())
     write(rows, "part-3", range(3000, 3100))
-    assert sorted(sum(ids(make()), [])) == list(range(3000, 3100))
+    assert in_order(ids(make())) == list(range(3000, 3100))
     resumed = make()
     resumed.load_state_dict(state)
-    assert sorted(sum(steps[:13] + ids(resumed), [])) == list(range(3100))
+    assert in_order(steps[:13] + ids(resumed)) == list(range(3100))
     assert ids(make()) == []
 
     shutil.rmtree(tmp_path / "ledger")

@@ -22,8 +22,8 @@ import (
 // delivered before any of the next. If rows could stay behind, each would keep its block alive, and memory would have
 // no bound.
 //
-// Which rows a window has follows from the sizes of the records alone, and never from those of blocks or structs. Stored
-// positions depend on that, on these constants and on the shuffle below.
+// Which rows a window has follows from the sizes of the records alone, and never from those of blocks or structs.
+// Stored positions depend on that, on these constants and on the shuffle below.
 const (
 	// turnBytes is each lane's part of a window that is not shuffled.
 	turnBytes = 512 << 10
