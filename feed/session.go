@@ -25,8 +25,8 @@ type session struct {
 	number, epoch int
 	from          place
 	keepsPlace    bool
-	// outer is the session that was open when this one began, and peekedAt is how many batches this one had given at the
-	// latest peek within it. The feed's lock guards both.
+	// outer is the session that was open when this one began, and peekedAt is how many batches this one had given
+	// at the latest peek within it. The feed's lock guards both.
 	outer    *session
 	peekedAt int
 

@@ -41,7 +41,7 @@ func DescribeLosses(feeds []Feed) (lines []string) {
 func Blame(feeds []Feed, text string) (blamed []Feed) {
 	for _, feed := range feeds {
 		if failures := feed.failures(); len(failures) > 0 {
-			others := slices.DeleteFunc(slices.Clone(feed.Undelivered), func(cause Cause) bool { return cause.IsFailure })
+			others := slices.DeleteFunc(slices.Clone(feed.Undelivered), func(c Cause) bool { return c.IsFailure })
 			feed.Undelivered = slices.Insert(others, 0, Cause{Rows: sumRows(failures), Text: text, IsFailure: true})
 		}
 		blamed = append(blamed, feed)

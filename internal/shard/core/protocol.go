@@ -265,8 +265,8 @@ type Leave struct {
 	// and will begin the same iteration again.
 	HasEnded bool `json:"ended,omitempty"`
 	IsPeek   bool `json:"peek,omitempty"`
-	// Excess is set if IsPeek is in doubt, since a prefetch has decided it. It is how many more batches have been fetched
-	// than a peek may have, and is at most [MaxExcess].
+	// Excess is set if IsPeek is in doubt, since a prefetch has decided it. It is how many more batches have been
+	// fetched than a peek may have, and is at most [MaxExcess].
 	Excess *int `json:"excess,omitempty"`
 	// The rows before Presumed are consumed, unless the member fails before it does anything else.
 	Presumed int64 `json:"presumed,omitempty"`
