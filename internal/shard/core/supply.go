@@ -129,10 +129,38 @@ func (s *State) replaceSupply(before *supply, key string, it *iteration, join Jo
 	}}
 	if join.Position != nil {
 		fresh.Position = join.Position.Stream
+	} else if before != nil && before.canServe(it.Config) && it.Config.Output.Path == "" {
+		s.handOver(before, fresh)
 	}
 	s.Supplies[fresh.Number] = fresh
 	s.effects.Opened = append(s.effects.Opened, fresh.Supply)
 	return fresh
+}
+
+// handOver gives a supply what the one before it has left. A ledger records only whole pieces, so the next loop would
+// otherwise begin again with the piece that the last one was left in.
+func (s *State) handOver(before, fresh *supply) {
+	for _, it := range s.Feeds[before.Feed].Iterations {
+		if it.Supply == before.Number {
+			for _, each := range it.sessions() {
+				s.release(it, each)
+			}
+		}
+	}
+	fresh.Queue, fresh.Repeats, before.Queue, before.Repeats = before.Queue, before.Repeats, nil, nil
+}
+
+// asLeft returns the unfinished pieces of a ledger, with any that have been begun as the supply before left them.
+func asLeft(unfinished, left []plan.Run) []plan.Run {
+	for _, begun := range left {
+		has := func(run plan.Run) bool {
+			return !run.IsPartial() && run.First <= begun.First && begun.End <= run.End
+		}
+		if begun.IsPartial() && slices.ContainsFunc(unfinished, has) {
+			unfinished = append(without(unfinished, plan.Run{First: begun.First, End: begun.End}), begun)
+		}
+	}
+	return plan.Merge(unfinished)
 }
 
 // retire halts a supply, so that a member that comes late to an earlier iteration gets nothing.
@@ -216,6 +244,9 @@ func (s *State) Supplied(number int, parts results.Names, runs []plan.Run, next 
 	// A new master finds arrivals in a ledger on storage, but not in one that is only in memory.
 	s.effects.IsDurable = s.effects.IsDurable || !b.IsOpen || b.Config.Ledger == "" && b.Config.Output.Path == ""
 	s.effects.Wakes = true
+	if !b.IsOpen && len(b.Queue) > 0 {
+		runs, b.Queue = asLeft(runs, b.Queue), nil
+	}
 	b.IsOpen, b.Parts, b.Position, b.Next = true, parts, nil, next
 	for _, run := range runs {
 		b.Queue = plan.Append(b.Queue, run)
