@@ -46,7 +46,12 @@ func (b *batcher) run(ctx context.Context) (err error) {
 		b.session = b.results.session
 	} else {
 		b.session, err = b.service.openSession(ctx, b.spec, b.state, b.reader, b.it.progress)
-		b.session.update(func() { b.session.replace = b.it.replace })
+		b.session.update(func() {
+			b.session.replace = b.it.replace
+			if b.session.peekBatches >= 0 {
+				b.session.declared = b.it.declared
+			}
+		})
 	}
 	if err != nil || b.session.membership.IsOver {
 		return err
@@ -254,6 +259,14 @@ func (b *batcher) submit(ctx context.Context, rows []scan.Row, own int) error {
 			"call state_dict(steps=...) at each checkpoint")
 	}
 	return nil
+}
+
+// awaitDeclaration returns once it is known whether a declared peek was one. A pipeline that has fetched all the rows
+// hangs up before the script has taken its second element.
+func (b *batcher) awaitDeclaration() {
+	if b.session != nil && b.results == nil && b.session.declared != nil {
+		<-b.session.declared.settled
+	}
 }
 
 // leave is called after run: with the cause if the iteration has failed, and with "" once the consumer has gone.

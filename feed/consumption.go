@@ -33,6 +33,8 @@ type consumption struct {
 	isOfFramework bool
 	// peekBatches is the most that a peek takes. For doubtfulBatches more, the coordinator decides.
 	peekBatches, doubtfulBatches int
+	// declared is nil unless the script has declared the session a peek.
+	declared *declaration
 
 	marks core.Marks
 	// length is the number of batches, once the last has been submitted. Until then it is -1.
@@ -49,8 +51,15 @@ func (c *consumption) rowsIn(batches int) int64 {
 	return c.marks.RowsBefore(max(batches, 0) / c.batchesPerStep)
 }
 
+// isDeclaredPeek says that the script's word for that stands.
+func (c *consumption) isDeclaredPeek() bool {
+	return c.declared != nil && !c.declared.isWithdrawn.Load() && !c.hasTold
+}
+
 // hasEnded says that the consumer has asked for a batch after the last.
-func (c *consumption) hasEnded() bool { return c.length >= 0 && c.consumer().passed >= c.length }
+func (c *consumption) hasEnded() bool {
+	return c.length >= 0 && c.consumer().passed >= c.length && !c.isDeclaredPeek()
+}
 
 // excess is how many more batches have been taken than a peek may have, if nothing else shows the session to be more
 // than one. Keras takes all of an epoch's batches without asking for its end, and whether a prefetch has asked by then
@@ -64,7 +73,7 @@ func (c *consumption) excess() (batches int, mayBePeek bool) {
 // isReading says that the session is certainly more than a peek.
 func (c *consumption) isReading() bool {
 	excess, mayBePeek := c.excess()
-	return !mayBePeek || excess > c.doubtfulBatches
+	return !c.isDeclaredPeek() && (!mayBePeek || excess > c.doubtfulBatches)
 }
 
 // observe returns the progress so far.

@@ -54,6 +54,11 @@
 //	Close or Abandon             ─────────►
 //	                             ◄─────────  End
 //
+//	Peek (spec)                  ─────────►                      declares the Feed's next iteration a peek
+//	                             ◄─────────  End
+//	Close, or hangs up           ─────────►                      Close withdraws that
+//	                             ◄─────────  End
+//
 //	Files                        ─────────►
 //	                             ◄─────────  End                 then internal/storage/tfplugin takes over
 //

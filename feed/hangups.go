@@ -9,26 +9,26 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// openIterations has the connections of the iterations that have not been left at the coordinator. Its zero value is
+// openIterations has the iterations that have not been left at the coordinator. Its zero value is
 // empty, and it is safe for concurrent use.
 type openIterations struct {
 	mu   sync.Mutex
-	left map[*net.UnixConn]chan struct{}
+	left map[*iteration]chan struct{}
 }
 
 // add notes an iteration, until remove is called.
-func (o *openIterations) add(conn *net.UnixConn) (remove func()) {
+func (o *openIterations) add(it *iteration) (remove func()) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.left == nil {
-		o.left = map[*net.UnixConn]chan struct{}{}
+		o.left = map[*iteration]chan struct{}{}
 	}
-	o.left[conn] = make(chan struct{})
+	o.left[it] = make(chan struct{})
 	return func() {
 		o.mu.Lock()
 		defer o.mu.Unlock()
-		close(o.left[conn])
-		delete(o.left, conn)
+		close(o.left[it])
+		delete(o.left, it)
 	}
 }
 
@@ -38,8 +38,8 @@ func (o *openIterations) awaitHangUps(ctx context.Context) {
 	o.mu.Lock()
 	open := maps.Clone(o.left)
 	o.mu.Unlock()
-	for conn, left := range open {
-		if hasHungUp(conn) {
+	for it, left := range open {
+		if it.isDropped() {
 			select {
 			case <-left:
 			case <-ctx.Done():

@@ -20,6 +20,8 @@ type iteration struct {
 	conn  *net.UnixConn
 	spec  *spec
 	state *feedState
+	// declared is nil unless the script has declared the iteration a peek.
+	declared *declaration
 	// limitsPrefetch keeps the ring small until the consumer has to wait.
 	limitsPrefetch bool
 	// ring is sized by the first batch.
@@ -61,10 +63,10 @@ func (s *Service) iterate(ctx context.Context, conn *net.UnixConn, request *spec
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	it := &iteration{
-		conn: conn, spec: request, state: state,
+		conn: conn, spec: request, state: state, declared: state.declared.Swap(nil),
 		toDecode: make(chan *pendingBatch), toDeliver: make(chan *pendingBatch, shm.MaxSlots),
 	}
-	defer s.iterations.add(conn)()
+	defer s.iterations.add(it)()
 	batches := &batcher{
 		service: s, spec: request, state: state, it: it, results: state.openResults(),
 		reader: scan.NewReader(s.store, request.scanConfig(), state.notices, &state.counters),
@@ -114,6 +116,7 @@ func (s *Service) iterate(ctx context.Context, conn *net.UnixConn, request *spec
 	}
 	stages.Wait()
 	defer leave("")
+	defer batches.awaitDeclaration()
 	final := it.progress()
 	it.mu.Lock()
 	it.final = &final
@@ -222,10 +225,18 @@ func (it *iteration) progress() consumerProgress {
 func (it *iteration) replace() {
 	it.mu.Lock()
 	defer it.mu.Unlock()
+	if it.declared != nil {
+		it.declared.settle()
+	}
 	if ring := it.ring.Load(); ring != nil && it.final == nil {
 		ring.Counters().IsReplaced.Store(1)
 		_, _ = it.conn.CloseRead(), it.conn.CloseWrite() // they fail only if the consumer has gone
 	}
+}
+
+// isDropped says that the script has let go of the iteration.
+func (it *iteration) isDropped() bool {
+	return hasHungUp(it.conn) && (it.declared == nil || hasHungUp(it.declared.conn))
 }
 
 // takeBackSlots returns when the consumer hangs up or breaks the protocol.

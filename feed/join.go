@@ -215,7 +215,8 @@ func closeSession(ctx context.Context, left *session, cause string) error {
 		Presumed: left.presumed(left.isStream),
 	}
 	final := left.consumer()
-	if excess, _ := left.excess(); leave.IsPeek && left.doubtfulBatches > 0 && final.batches > 0 {
+	if excess, _ := left.excess(); leave.IsPeek && left.doubtfulBatches > 0 && final.batches > 0 &&
+		!left.isDeclaredPeek() {
 		leave.Excess, leave.IsPeek = &excess, excess <= 0
 	}
 	left.consumer, left.replace = func() consumerProgress { return final }, nil // the session outlasts the iteration
@@ -231,7 +232,7 @@ func closeSession(ctx context.Context, left *session, cause string) error {
 	isLatest, hasJoined := state.latest == left, left.membership.Members > 0
 	switch {
 	case hasJoined && !isPeek:
-		state.peeks, state.beforePeeks = 0, nil
+		state.peeks, state.beforePeeks, state.isLatestLost = 0, nil, false
 	case left.isRefused: // the coordinator keeps the iteration with its failure, so the next needs another number
 		state.place = &left.from
 	case !hasJoined || isLatest && left.keepsPlace:

@@ -2,12 +2,47 @@ package feed
 
 import (
 	"context"
+	"errors"
+	"net"
+	"sync/atomic"
 
+	"github.com/treadle-ml/treadle/feed/internal/wire"
 	"github.com/treadle-ml/treadle/internal/shard/core"
 )
 
 // maxPeeks is how many short iterations in a row count as peeks. Any more are a script's way of reading.
 const maxPeeks = 3
+
+// A declaration is the script's word that it has taken only the first element of a tf.data pipeline, however much that
+// has fetched. It stands until the script withdraws it, and for good if the script hangs up first.
+type declaration struct {
+	conn        *net.UnixConn
+	isWithdrawn atomic.Bool
+	// settled is closed when it can no longer change.
+	settled chan struct{}
+}
+
+func servePeek(conn *net.UnixConn, state *feedState) {
+	declared := &declaration{conn: conn, settled: make(chan struct{})}
+	defer close(declared.settled)
+	state.declared.Store(declared)
+	sendAnswer(conn, nil, nil)
+	frame, err := wire.Read(conn, 0)
+	state.declared.CompareAndSwap(declared, nil)
+	if err == nil && frame.Kind == wire.Close {
+		declared.isWithdrawn.Store(true)
+		sendAnswer(conn, nil, nil)
+	}
+}
+
+var errTakenForPeek = errors.New("this iterator was taken for a peek, since the feed was iterated again after its " +
+	"first batch; to read two iterations at once, make two feeds, each with a name= of its own")
+
+// settle keeps the declaration from being withdrawn. The script gets an error if it tries.
+func (d *declaration) settle() {
+	sendAnswer(d.conn, nil, errTakenForPeek)
+	_ = d.conn.CloseRead() // it fails only if the script has gone
+}
 
 // allowPeek says how many batches a session may take and still be a peek. The caller holds the feed's lock.
 func allowPeek(opened *session, request *spec) {

@@ -71,6 +71,12 @@ func (s *Service) locate(
 			return locateIn(ctx, latest, steps, next)
 		}
 	}
+	state.mu.Lock()
+	isLost := state.isLatestLost
+	state.mu.Unlock()
+	if isLost {
+		return nil, core.ErrForgotten
+	}
 	if isTrained {
 		return nil, fmt.Errorf("steps=%d, but the feed has not been iterated in this task since it was made or loaded",
 			*steps)
@@ -176,7 +182,7 @@ func (s *Service) load(ctx context.Context, request *spec, state *feedState) err
 	state.mu.Lock()
 	defer state.mu.Unlock()
 	state.place = &place{epoch: position.Epoch, nominal: position.FirstEpoch, position: position}
-	state.seed, state.latest, state.peeks = &position.Seed, nil, 0
+	state.seed, state.latest, state.peeks, state.isLatestLost = &position.Seed, nil, 0, false
 	return nil
 }
 

@@ -179,6 +179,8 @@ func (s *Service) serveConnection(ctx context.Context, conn *net.UnixConn) {
 		go cancelOnHangUp(conn, cancel)
 		answer, err := s.servePosition(ctx, request, state)
 		sendAnswer(conn, answer, err)
+	case wire.Peek:
+		servePeek(conn, state)
 	case wire.Results:
 		s.serveResults(ctx, conn, request, state)
 	case wire.Stats:

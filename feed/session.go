@@ -199,6 +199,12 @@ func (s *session) leave(ctx context.Context, leave core.Leave) (isPeek bool, _ e
 	return isPeek, err
 }
 
+func (s *session) wasLeftEarly() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return !s.isPeek && !s.hasEnded()
+}
+
 // isUntold says that the session cannot know what the script has consumed, and that the script has never said.
 func (s *session) isUntold() bool {
 	s.mu.Lock()

@@ -27,6 +27,8 @@ type feedRecord struct {
 	isTracked   bool
 	beforePeeks *place
 	isShared    bool
+	// isLatestLost says that a loop was left early, and that its session was dropped when the Feed was retired.
+	isLatestLost bool
 	// earlier is the Feed's statistics up to when it was last retired.
 	earlier statistics
 	notices *notice.Limiter
@@ -43,6 +45,8 @@ type feedState struct {
 	results *resultWriter
 	// sample is nil until the Feed has looked at a file of its listing.
 	sample atomic.Pointer[unit.Sample]
+	// declared is nil unless the script has declared the Feed's next iteration a peek.
+	declared atomic.Pointer[declaration]
 	// watching counts the requests that wait for a file to arrive.
 	watching   atomic.Int32
 	hasWatched atomic.Bool

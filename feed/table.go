@@ -107,8 +107,8 @@ func (t *feedTable) retire(id string) {
 
 	record := state.feedRecord
 	record.earlier = state.lifetimeStatistics()
-	if !record.isTracked {
-		record.latest = nil
+	if record.latest != nil && !record.isTracked {
+		record.latest, record.isLatestLost = nil, record.latest.wasLeftEarly()
 	} else if record.latest != nil {
 		record.latest.state = nil // it would keep the whole state alive, and a session that has been left needs none
 	}

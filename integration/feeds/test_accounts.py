@@ -1,6 +1,7 @@
 """No row is lost or doubled in silence, whatever the workers do."""
 
 import collections
+import itertools
 import json
 import textwrap
 
@@ -53,8 +54,15 @@ class Run:
         assert self.counts().total() - ROWS <= account["repeated_rows"] <= repeated_rows
 
 
-@pytest.mark.parametrize("tail", ["keep", "pad"])
-@pytest.mark.parametrize("peek", ["next(iter(feed))", "next(kept := iter(feed))"])
+@pytest.mark.parametrize(
+    ("tail", "peek"),
+    [
+        *itertools.product(["keep", "pad"], ["next(iter(feed))", "next(kept := iter(feed))"]),
+        ("keep", "next(iter(feed.dataset().shuffle(1000)))"),
+        ("pad", "list(feed.dataset().shuffle(50).take(1))"),
+        ("keep", "next(kept := iter(feed.dataset().shuffle(1000)))"),
+    ],
+)
 def test_a_peek_of_the_chief_alone_changes_nothing(local, tail, peek):
     code = f"""
         feed = make(tail={tail!r}, shuffle=True)

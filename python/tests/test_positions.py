@@ -175,6 +175,17 @@ def test_a_state_outlasts_many_other_feeds(rows):
     assert len(ids(feed)) == 23
 
 
+def test_a_loop_that_was_left_is_not_forgotten_in_silence(rows):
+    feed = treadle.Feed(rows, ID, batch_size=100)
+    ids(itertools.islice(feed, 7))
+    for number in range(70):
+        ids(treadle.Feed(rows, ID, batch_size=3000, name=f"other {number}"))
+    with pytest.raises(treadle.Error, match="no longer known"):
+        feed.state_dict()
+    assert len(ids(feed)) == 30
+    assert feed.state_dict()["epoch"] == 2
+
+
 def test_joins_bad_rows_and_another_batch_size(tmp_path):
     (tmp_path / "a").write_text("".join(f"{i if i % 500 else 'bad'}\n" for i in range(1, 3001)))
     (tmp_path / "b.gz").write_bytes(gzip.compress(b"".join(b"%d\n" % -i for i in range(1, 3001))))
@@ -308,6 +319,26 @@ def test_a_streams_state_takes_its_ledger_back(rows, tmp_path, shuffle):
     resumed.load_state_dict(state)
     with pytest.raises(treadle.Error, match="removed or replaced since"):
         ids(resumed)
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_a_ledgers_next_loop_goes_on_within_a_file(rows, tmp_path, shuffle):
+    (rows / "part-1").unlink()
+    (rows / "part-2").unlink()
+    feed = treadle.Feed(rows, ID, batch_size=100, ledger=tmp_path / "ledger", shuffle=shuffle)
+    # The batch that a loop is left at has not been consumed.
+    first, second = (ids(itertools.islice(feed, 4))[:3] for _ in range(2))
+    write(rows, "part-1", range(1000, 2000))
+    assert in_order(first + second + ids(feed)) == list(range(2000))
+    assert ids(feed) == []
+
+
+def test_a_removed_ledger_starts_every_file_again(rows, tmp_path):
+    feed = treadle.Feed(rows, ID, batch_size=100, ledger=tmp_path / "ledger")
+    ids(itertools.islice(feed, 4))
+    assert feed.epoch == 1
+    shutil.rmtree(tmp_path / "ledger")
+    assert in_order(ids(feed)) == list(range(3000))
 
 
 @pytest.mark.parametrize("way", ["direct", "staged", "distributed"])

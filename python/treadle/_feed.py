@@ -225,9 +225,10 @@ class Feed:
         self._check_consumer()
         tail = self._resolve_tail(None)
         staged = self._dataset(tail, 1, _UNKNOWN_LOOK_AHEAD)
-        from treadle import _tensorflow
+        from treadle import _peeks, _tensorflow
 
-        return _tensorflow.with_direct_loop(staged, lambda: self._dataset(tail, 1, 0))
+        batches = _tensorflow.with_direct_loop(staged, lambda: self._dataset(tail, 1, 0))
+        return _peeks.declaring(batches, self._spec(tail))
 
     def distribute(self, strategy: Any, transform: Callable[[Any], Any] | None = None) -> Any:
         """Returns a distributed dataset for a custom training loop.
@@ -246,7 +247,10 @@ class Feed:
             batches = self._dataset(tail, replicas, _STEPS_FETCHED_BY_A_STRATEGY * replicas)
             return batches if transform is None else batches.map(transform).prefetch(1)
 
-        return strategy.distribute_datasets_from_function(for_this_worker)
+        from treadle import _peeks
+
+        distributed = strategy.distribute_datasets_from_function(for_this_worker)
+        return _peeks.declaring(distributed, self._spec(tail))
 
     def results(
         self, path: str | os.PathLike[str], format: str = "csv", mode: str = "error"

@@ -5,37 +5,22 @@ from __future__ import annotations
 import atexit
 import contextlib
 import ctypes
-import enum
 import json
 import os
 import socket
-import struct
 import sys
 import threading
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from types import TracebackType
 from typing import Any
 
-from treadle import _client
-from treadle._errors import ArgumentError, DataError, Error
+from treadle import _client, _frames
+from treadle._errors import ArgumentError, Error
 from treadle._task import in_job
 
-_FRAME = struct.Struct("<IIQ")
-_PROTOCOL_VERSION = 2
 # The service answers Abandon at once, unless its storage hangs.
 _ABANDON_SECONDS = 10
-
-
-class _Kind(enum.IntEnum):
-    HELLO = 1
-    END = 8
-    DATA_ERROR = 10
-    RESULTS = 14
-    COLUMNS = 15
-    ROWS = 16
-    CLOSE = 17
-    ABANDON = 18
 
 
 class Results:
@@ -54,9 +39,7 @@ class Results:
         self._final_error: Error | None = None
         self._has_failed = False
         self._socket, key = _client.connect()
-        self._exchange(
-            _frame(_Kind.HELLO, [key], _PROTOCOL_VERSION) + _frame(_Kind.RESULTS, [spec])
-        )
+        self._exchange(_frames.request(_frames.Kind.RESULTS, spec, key))
         _unclosed[self._path] = weakref.ref(self)
 
     def write(self, columns: Mapping[str, Any]) -> None:
@@ -79,9 +62,11 @@ class Results:
                 return
             self._check_same_columns(given)
             described = json.dumps([given[name].describe(name) for name in self._kinds]).encode()
-            frames = _frame(_Kind.ROWS, _columns.lay_out([given[name] for name in self._kinds]))
+            frames = _frames.frame(
+                _frames.Kind.ROWS, _columns.lay_out([given[name] for name in self._kinds])
+            )
             if described != self._described:
-                frames = _frame(_Kind.COLUMNS, [described]) + frames
+                frames = _frames.frame(_frames.Kind.COLUMNS, [described]) + frames
                 self._described = described
             self._exchange(frames)
 
@@ -95,7 +80,7 @@ class Results:
                 assert self._final_error is not None
                 raise self._final_error
             if self._final_error is None:
-                self._exchange(_frame(_Kind.CLOSE, []))
+                self._exchange(_frames.frame(_frames.Kind.CLOSE))
                 self._end(Error("the results have been closed"))
 
     @property
@@ -118,7 +103,7 @@ class Results:
         with self._lock, contextlib.suppress(Error):
             if self._final_error is None:
                 self._socket.settimeout(_ABANDON_SECONDS)
-                self._exchange(_frame(_Kind.ABANDON, []))
+                self._exchange(_frames.frame(_frames.Kind.ABANDON))
 
     def _check_same_columns(self, given: Mapping[str, Any]) -> None:
         if not self._kinds:
@@ -140,31 +125,15 @@ class Results:
                     )
                 self._kinds[name] = kind
 
-    def _exchange(self, buffers: Sequence[bytes | memoryview]) -> None:
+    def _exchange(self, buffers: _frames.Buffers) -> None:
         """Sends frames and waits for the service's answer. Any failure ends the results."""
         try:
-            # If the service has failed and hung up, its error message can still be read below.
-            with contextlib.suppress(BrokenPipeError, ConnectionResetError):
-                for buffer in buffers:
-                    if len(buffer):
-                        self._socket.sendall(buffer, socket.MSG_NOSIGNAL)
-            kind, _, size = _FRAME.unpack(self._receive(_FRAME.size))
-            message = self._receive(size).decode(errors="replace")
-        except OSError as error:
-            raise self._fail(Error(f"the feed service went away: {error}")) from None
+            _frames.exchange(self._socket, buffers)
+        except Error as error:
+            raise self._fail(error) from None
         except BaseException:
             self._fail(Error("a write of results was interrupted, so no more can follow"))
             raise
-        if kind != _Kind.END:
-            raise self._fail((DataError if kind == _Kind.DATA_ERROR else Error)(message))
-
-    def _receive(self, size: int) -> bytes:
-        received = b""
-        while len(received) < size:
-            if not (more := self._socket.recv(size - len(received))):
-                raise ConnectionResetError("it closed the connection")
-            received += more
-        return received
 
     def _fail(self, error: Error) -> Error:
         self._has_failed = True
@@ -203,9 +172,3 @@ def _fail_if_unclosed() -> None:
     # buffered. The C library's handlers run once Python has finished.
     libc = ctypes.CDLL(None)
     libc["__cxa_atexit"](libc["_exit"], ctypes.c_void_p(1), None)
-
-
-def _frame(
-    kind: _Kind, payload: Sequence[bytes | memoryview], number: int = 0
-) -> list[bytes | memoryview]:
-    return [_FRAME.pack(kind, number, sum(map(len, payload))), *payload]

@@ -12,6 +12,8 @@
 // its first Rows (a finished batch) and when they change, and at last Close or Abandon. All but
 // Columns get an End or an Error, and an Error is final.
 //
+// After Peek (a spec) and the service's End, the client may send Close, which gets an End or an Error.
+//
 // After Files (no payload) and the service's End, the connection speaks the file system's protocol.
 //
 // End of file is never a clean end: it means that the peer died or hung up.
@@ -53,6 +55,7 @@ const (
 	Close
 	Abandon
 	Position
+	Peek
 )
 
 const headerSize = 16

@@ -27,6 +27,8 @@ type session struct {
 	// The account has the rows before Counted, of which CountedDelivered were not dropped.
 	Counted, CountedDelivered            int64
 	HasLeft, HasEnded, IsPeek, HasFailed bool
+	// IsReading says that it is known to be more than a peek.
+	IsReading bool
 
 	// In lock-step, Steps is how many the member has been granted, and Marks say which rows they had.
 	Steps int
@@ -107,7 +109,7 @@ func (s *State) progress(it *iteration, own *session, reported Progress) (badRow
 	own.Taken, own.Delivered = max(own.Taken, reported.Taken), max(own.Delivered, reported.Delivered)
 	it.RowBytes = cmp.Or(it.RowBytes, reported.RowBytes)
 	if reported.IsReading {
-		it.IsRead, own.Consumed = true, max(own.Consumed, reported.Consumed)
+		it.IsRead, own.IsReading, own.Consumed = true, true, max(own.Consumed, reported.Consumed)
 		s.countTaken(it, own)
 	}
 	s.settle(it, own)

@@ -107,11 +107,11 @@ func (s *State) tick() int {
 	return s.Clock
 }
 
-var (
-	errNotJoined = errors.New("the application master does not know this iteration of the feed")
-	errForgotten = errors.New("so many other feeds have been iterated since this one's last loop that its position " +
-		"is no longer known; call state_dict() before them")
-)
+var errNotJoined = errors.New("the application master does not know this iteration of the feed")
+
+// ErrForgotten answers a request for the position of an iteration that is long past.
+var ErrForgotten = errors.New("so many other feeds have been iterated since this one's last loop that its position " +
+	"is no longer known; call state_dict() before them")
 
 // Apply answers a member's request, or returns [ErrNotYet].
 func (s *State) Apply(now time.Time, member int, request Request) (response Response, err error) {
@@ -124,7 +124,7 @@ func (s *State) Apply(now time.Time, member int, request Request) (response Resp
 	case request.Leave != nil && (own == nil || own.HasLeft):
 		return Response{IsPeek: own == nil && request.Leave.IsPeek || own != nil && own.IsPeek}, nil
 	case own == nil && request.Locate != nil:
-		return response, errForgotten
+		return response, ErrForgotten
 	case own == nil || own.HasLeft && request.Locate == nil:
 		return response, errNotJoined
 	}

@@ -283,6 +283,9 @@ func (s *State) forgetSteps(it *iteration) {
 	}
 	slowest := it.Steps
 	for _, own := range it.Sessions {
+		if !own.IsReading { // a peek gives all its leases back
+			return
+		}
 		slowest = min(slowest, own.Steps)
 	}
 	if slowest <= HistorySteps {

@@ -1,0 +1,62 @@
+"""The requests that keep their connection to the feed service; see feed/internal/wire."""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+import socket
+import struct
+from collections.abc import Sequence
+
+from treadle._errors import DataError, Error
+
+_HEADER = struct.Struct("<IIQ")
+_PROTOCOL_VERSION = 2
+
+Buffers = Sequence["bytes | memoryview"]
+
+
+class Kind(enum.IntEnum):
+    HELLO = 1
+    END = 8
+    DATA_ERROR = 10
+    RESULTS = 14
+    COLUMNS = 15
+    ROWS = 16
+    CLOSE = 17
+    ABANDON = 18
+    PEEK = 20
+
+
+def frame(kind: Kind, payload: Buffers = (), number: int = 0) -> list[bytes | memoryview]:
+    return [_HEADER.pack(kind, number, sum(map(len, payload))), *payload]
+
+
+def request(kind: Kind, spec: bytes, key: bytes) -> Buffers:
+    """Returns the frames that a connection begins with."""
+    return frame(Kind.HELLO, [key], _PROTOCOL_VERSION) + frame(kind, [spec])
+
+
+def exchange(connection: socket.socket, buffers: Buffers) -> None:
+    """Sends frames, and raises unless the service answers them with End."""
+    try:
+        # If the service has failed and hung up, its error message can still be read below.
+        with contextlib.suppress(BrokenPipeError, ConnectionResetError):
+            for buffer in buffers:
+                if len(buffer):
+                    connection.sendall(buffer, socket.MSG_NOSIGNAL)
+        kind, _, size = _HEADER.unpack(_receive(connection, _HEADER.size))
+        message = _receive(connection, size).decode(errors="replace")
+    except OSError as error:
+        raise Error(f"the feed service went away: {error}") from None
+    if kind != Kind.END:
+        raise (DataError if kind == Kind.DATA_ERROR else Error)(message)
+
+
+def _receive(connection: socket.socket, size: int) -> bytes:
+    received = b""
+    while len(received) < size:
+        if not (more := connection.recv(size - len(received))):
+            raise ConnectionResetError("it closed the connection")
+        received += more
+    return received
