@@ -73,7 +73,7 @@ class _Declaration:
 def declaring(dataset: Any, spec: bytes, is_single: bool = False) -> Any:
     """Makes a dataset declare its peeks. `is_single` says that it has been cut to one element."""
     if tf.executing_eagerly():
-        dataset.__class__ = _dataset_class(type(dataset))
+        dataset.__class__ = _dataset_class(dataset.__class__)
         dataset._treadle_peeks = spec, is_single
     return dataset
 
@@ -87,7 +87,7 @@ def _dataset_class(base: Any) -> Any:
         iterator = base.__iter__(self)
         if tf.executing_eagerly():
             iterator._treadle_declaration = _Declaration(*self._treadle_peeks)
-            iterator.__class__ = _iterator_class(type(iterator))
+            iterator.__class__ = _iterator_class(iterator.__class__)
         return iterator
 
     def stage(name: str) -> Callable[..., Any]:
