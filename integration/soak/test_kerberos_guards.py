@@ -76,8 +76,8 @@ def post(address, path, folder, key):
 
 def ask_feed(address, key, user):
     """Asks for the feed service's files, and returns its refusal, or nothing."""
-    hello, end, files = 1, 8, 13
-    frames = struct.pack("<IIQ", hello, 1, len(key)) + key + struct.pack("<IIQ", files, 0, 0)
+    hello, end, files, version = 1, 8, 13, 2
+    frames = struct.pack("<IIQ", hello, version, len(key)) + key + struct.pack("<IIQ", files, 0, 0)
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(30)
         own = os.geteuid()

@@ -115,7 +115,7 @@ func Open(ctx context.Context, reader *scan.Reader, leases Leases, openFiles int
 	ctx, cancel := context.WithCancel(ctx)
 	return &Stream{
 		ctx: ctx, cancel: cancel, reader: reader, leases: leases, openFiles: min(openFiles, maxOpenFiles),
-		spare: make(chan []scan.Row, 1),
+		spare: make(chan []scan.Row, 2),
 	}
 }
 

@@ -49,6 +49,7 @@ type windowLane struct {
 type heldRows struct {
 	block *scan.Block
 	spans []batch.Span
+	cost  int64
 }
 
 func costOf(span batch.Span) int64 { return int64(span.End-span.Start) + plan.RowOverhead }
@@ -198,9 +199,9 @@ func (l *windowLane) fill(read func() laneBlock) {
 		}
 		l.bad.Count += next.Bad.Count
 		l.bad.Causes = append(l.bad.Causes, next.Bad.Causes...)
-		l.cost += int64(next.RecordBytes() + len(next.Spans)*plan.RowOverhead)
 		if len(next.Spans) > 0 {
-			l.held = append(l.held, heldRows{next, next.Spans})
+			cost := int64(next.RecordBytes() + len(next.Spans)*plan.RowOverhead)
+			l.held, l.cost = append(l.held, heldRows{next, next.Spans, cost}), l.cost+cost
 		}
 	}
 }
@@ -209,8 +210,8 @@ func (l *windowLane) fill(read func() laneBlock) {
 func (l *windowLane) countWithinQuota() (count int) {
 	var cost int64
 	for _, each := range l.held {
-		if l.isSpent {
-			count += len(each.spans)
+		if l.isSpent || cost+each.cost <= l.quota {
+			count, cost = count+len(each.spans), cost+each.cost
 			continue
 		}
 		for _, span := range each.spans {
@@ -233,10 +234,11 @@ func (l *windowLane) moveTo(window *Chunk, holdsBack bool) {
 	for count > 0 {
 		first := &l.held[0]
 		moved := first.spans[:min(count, len(first.spans))]
+		rows, cost := window.Rows, int64(0)
 		for _, span := range moved {
-			window.Rows = append(window.Rows, first.block.Row(span))
-			l.cost -= costOf(span)
+			rows, cost = append(rows, first.block.Row(span)), cost+costOf(span)
 		}
+		window.Rows, first.cost, l.cost = rows, first.cost-cost, l.cost-cost
 		count -= len(moved)
 		first.spans = first.spans[len(moved):]
 		if len(first.spans) == 0 {

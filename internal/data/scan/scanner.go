@@ -110,9 +110,13 @@ func (s *scanner) Next() (*Block, error) {
 	if s.done {
 		return framed, nil
 	}
-	// There is room to read as much again, so that a long record is copied only a few times.
-	s.pending = newBlock(s.file, max(s.reader.Config.BlockBytes, 2*len(rest)))
 	s.offset += int64(s.filled - len(rest))
+	size := int64(s.reader.Config.BlockBytes)
+	if s.wanted > 0 { // a block that is mostly empty would be copied to a smaller one
+		size = min(size, max(s.wanted-s.offset, 0)+overshootBytes)
+	}
+	// There is room to read as much again, so that a long record is copied only a few times.
+	s.pending = newBlock(s.file, max(int(size), 2*len(rest)))
 	s.filled = copy(s.pending.data, rest)
 	return framed, nil
 }
