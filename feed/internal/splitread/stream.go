@@ -227,12 +227,13 @@ func (s *Stream) start(next *segment) {
 	next.done, next.chunks = make(chan struct{}), make(chan Chunk, 1)
 	read, mustWait := s.readUnit, false
 	switch {
-	case next.unit == nil:
+	case next.unit == nil && next.lease.Split.Window > 0:
 		// One window is read while the one before is delivered, and no more, since each takes half of the memory.
 		read, mustWait, next.chunks = s.readWindows, before != nil, make(chan Chunk)
-		if next.lease.Split.Window == 0 {
-			read = s.readTurns
-		}
+	case next.unit == nil:
+		// A few lanes open their files early, or the decoders would wait for them.
+		hasMany := len(next.lease.Split.Lanes) > plan.FewLanes/2
+		read, mustWait, next.chunks = s.readTurns, before != nil && hasMany, make(chan Chunk)
 	case before != nil && before.cursor != nil && scan.Follows(*next.unit, *before.unit):
 		next.cursor, mustWait = before.cursor, true
 	default:
