@@ -48,9 +48,7 @@ func (b *batcher) run(ctx context.Context) (err error) {
 		b.session, err = b.service.openSession(ctx, b.spec, b.state, b.reader, b.it.progress)
 		b.session.update(func() {
 			b.session.replace = b.it.replace
-			if b.session.peekBatches >= 0 {
-				b.session.declared = b.it.declared
-			}
+			b.session.adopt(b.it.declared)
 		})
 	}
 	if err != nil || b.session.membership.IsOver {
@@ -275,6 +273,11 @@ func (b *batcher) leave(ctx context.Context, cause string) {
 		return
 	}
 	err := closeSession(ctx, b.session, cause)
+	if b.spec.isStream() && cause == "" && b.session.isUntold() && b.session.hasDeclaration && b.session.wasLeftEarly() {
+		b.state.notices.Warn("untold", 1, "the stream "+b.spec.label()+" cannot know which rows the stages after "+
+			"dataset() still held when the loop was left, so all of that loop's will come again; "+
+			"give it ledger=, and call state_dict(steps=...) before leaving")
+	}
 	if err != nil && b.spec.Ledger != "" && cause == "" && ctx.Err() == nil {
 		b.state.notices.Warn("ledger", 1, "the last rows that were consumed will be delivered again: "+err.Error())
 	}

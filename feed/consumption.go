@@ -18,7 +18,7 @@ const (
 // consumption works out which of a session's rows the script is done with. That is told, and never guessed:
 //
 //   - A plain loop has consumed a batch when it asks for the next.
-//   - A strategy fetches a known number of batches ahead.
+//   - A strategy fetches a known number of batches ahead, and so do some stages that the script declares.
 //   - Behind other stages of tf.data nobody can know, so the script has to say how many steps it has trained.
 //   - With results, a piece is consumed when its part is stored.
 //
@@ -33,8 +33,9 @@ type consumption struct {
 	isOfFramework bool
 	// peekBatches is the most that a peek takes. For doubtfulBatches more, the coordinator decides.
 	peekBatches, doubtfulBatches int
-	// declared is nil unless the script has declared the session a peek.
-	declared *declaration
+	// declared is nil unless the script has declared the session a peek, and it may be one.
+	declared       *declaration
+	hasDeclaration bool
 
 	marks core.Marks
 	// length is the number of batches, once the last has been submitted. Until then it is -1.
@@ -49,6 +50,17 @@ type consumption struct {
 
 func (c *consumption) rowsIn(batches int) int64 {
 	return c.marks.RowsBefore(max(batches, 0) / c.batchesPerStep)
+}
+
+// adopt takes what the script has declared, if anything.
+func (c *consumption) adopt(declared *declaration) {
+	c.hasDeclaration = declared != nil
+	if c.hasDeclaration && c.lookAhead == unknownLookAhead {
+		c.lookAhead = declared.lookAhead
+	}
+	if c.peekBatches >= 0 {
+		c.declared = declared
+	}
 }
 
 // isDeclaredPeek says that the script's word for that stands.
@@ -137,8 +149,8 @@ func (c *consumption) presumed(isStream bool) int64 {
 	switch {
 	case c.hasEnded():
 		return c.rowsIn(c.length)
-	case isStream && c.lookAhead == unknownLookAhead && !c.hasTold:
-		// Otherwise loops over dataset.take(n) would never get past a stream's first rows.
+	case isStream && c.lookAhead == unknownLookAhead && !c.hasTold && !c.hasDeclaration:
+		// Otherwise Keras's fit with steps_per_epoch would never get past a stream's first rows.
 		return c.rowsIn(c.consumer().passed)
 	}
 	return 0

@@ -16,14 +16,16 @@ const maxPeeks = 3
 // A declaration is the script's word that it has taken only the first element of a tf.data pipeline, however much that
 // has fetched. It stands until the script withdraws it, and for good if the script hangs up first.
 type declaration struct {
-	conn        *net.UnixConn
+	conn *net.UnixConn
+	// lookAhead is what the script knows of the pipeline's, and holds for a loop too.
+	lookAhead   int
 	isWithdrawn atomic.Bool
 	// settled is closed when it can no longer change.
 	settled chan struct{}
 }
 
-func servePeek(conn *net.UnixConn, state *feedState) {
-	declared := &declaration{conn: conn, settled: make(chan struct{})}
+func servePeek(conn *net.UnixConn, request *spec, state *feedState) {
+	declared := &declaration{conn: conn, lookAhead: request.LookAhead, settled: make(chan struct{})}
 	defer close(declared.settled)
 	state.declared.Store(declared)
 	sendAnswer(conn, nil, nil)
@@ -85,12 +87,13 @@ func (f *feedState) keptPeek() (_ *session, replace func()) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	latest := f.latest
-	if latest == nil || !latest.keepsPlace && !f.isTracked {
+	if latest == nil {
 		return nil, nil
 	}
 	latest.mu.Lock()
 	defer latest.mu.Unlock()
-	if latest.replace == nil || latest.consumer().batches == 0 || latest.isReading() {
+	mustEnd := latest.keepsPlace || f.isTracked || latest.isStream && latest.isDeclaredPeek()
+	if !mustEnd || latest.replace == nil || latest.consumer().batches == 0 || latest.isReading() {
 		return nil, nil
 	}
 	latest.keepsPlace = true

@@ -180,7 +180,7 @@ func (s *Service) serveConnection(ctx context.Context, conn *net.UnixConn) {
 		answer, err := s.servePosition(ctx, request, state)
 		sendAnswer(conn, answer, err)
 	case wire.Peek:
-		servePeek(conn, state)
+		servePeek(conn, request, state)
 	case wire.Results:
 		s.serveResults(ctx, conn, request, state)
 	case wire.Stats:

@@ -70,6 +70,51 @@ def test_a_kept_peek_that_has_fetched_everything_gives_no_more(make):
         next(kept)
 
 
+@pytest.mark.parametrize("is_spent", [True, False])
+def test_a_kept_peek_does_not_hold_a_ledger(make, tmp_path, is_spent):
+    dataset = make(ledger=tmp_path / "ledger").dataset().shuffle(1000)
+    kept = iter(dataset.take(1))
+    assert len(list(kept) if is_spent else [next(kept)]) == 1
+    assert ids(dataset) == list(range(3000))
+
+
+@pytest.mark.parametrize("pipeline", ["prefetch", "shuffle"])
+def test_a_break_loses_none_of_a_files_rows_in_the_buffers(make, tmp_path, pipeline):
+    feed = make(ledger=tmp_path / "ledger")
+    dataset = feed.dataset().prefetch(4) if pipeline == "prefetch" else PIPELINES[pipeline](feed)
+    first = ids(itertools.islice(dataset, 3))
+    assert set(first + ids(dataset)) == set(range(3000))
+
+
+@pytest.mark.parametrize(
+    ("stages", "starts"),
+    [
+        (lambda dataset: dataset.map(lambda batch: batch), [900]),
+        (lambda dataset: dataset.prefetch(2), [600, 700, 800]),
+        (lambda dataset: dataset.unbatch().shuffle(500).batch(100), range(100)),
+    ],
+)
+def test_a_watch_goes_on_from_the_rows_that_the_stages_may_have_held(make, stages, starts):
+    dataset = stages(make(watch=True).dataset())
+    assert len(ids(dataset.take(10))) == 1000
+    assert ids(dataset.take(20))[0] in starts
+
+
+def test_an_element_of_all_the_rows_is_no_peek(make):
+    feed = resumed_at(make, 2)
+    assert len(next(iter(feed.dataset().unbatch().batch(10**5)))["id"]) == 2800
+    assert feed.epoch == 1
+
+
+def test_a_loop_through_a_bound_method_is_no_peek(make):
+    feed = resumed_at(make, 2)
+    take = iter(feed.dataset().prefetch(1)).get_next
+    for _ in range(9):
+        take()
+    assert len(list(feed)) == 30
+    assert feed.epoch == 2
+
+
 @pytest.mark.parametrize("is_argument", [True, False])
 @pytest.mark.parametrize("pipeline", ["whole shuffle", "distribute"])
 def test_a_loop_that_goes_on_in_a_function_is_no_peek(make, pipeline, is_argument):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import uuid
@@ -19,9 +20,6 @@ from treadle._schema import Schema
 # A strategy fetches steps before the script asks for them. Up to three wait in its buffers and in
 # the prefetch after `transform`, and one more is being fetched.
 _STEPS_FETCHED_BY_A_STRATEGY = 4
-
-# What the feed service takes for the look-ahead of a dataset that the script has added stages to.
-_UNKNOWN_LOOK_AHEAD = -1
 
 # The Results that each feed opened last, by the feed's id. They hold a socket, so a Feed that kept
 # them as an attribute could not be pickled.
@@ -224,11 +222,12 @@ class Feed:
         """
         self._check_consumer()
         tail = self._resolve_tail(None)
-        staged = self._dataset(tail, 1, _UNKNOWN_LOOK_AHEAD)
+        self._resolved_schema()
         from treadle import _peeks, _tensorflow
 
+        staged = self._dataset(tail, 1, _peeks.UNKNOWN_LOOK_AHEAD)
         batches = _tensorflow.with_direct_loop(staged, lambda: self._dataset(tail, 1, 0))
-        return _peeks.declaring(batches, self._spec(tail))
+        return self._declaring(batches)
 
     def distribute(self, strategy: Any, transform: Callable[[Any], Any] | None = None) -> Any:
         """Returns a distributed dataset for a custom training loop.
@@ -247,10 +246,7 @@ class Feed:
             batches = self._dataset(tail, replicas, _STEPS_FETCHED_BY_A_STRATEGY * replicas)
             return batches if transform is None else batches.map(transform).prefetch(1)
 
-        from treadle import _peeks
-
-        distributed = strategy.distribute_datasets_from_function(for_this_worker)
-        return _peeks.declaring(distributed, self._spec(tail))
+        return self._declaring(strategy.distribute_datasets_from_function(for_this_worker))
 
     def results(
         self, path: str | os.PathLike[str], format: str = "csv", mode: str = "error"
@@ -370,6 +366,12 @@ class Feed:
         check = _sharing.refuse_adapt if self._is_shared() else None
         spec = self._spec(tail, replicas, look_ahead=look_ahead, framework=True)
         return schema.dataset(spec, rows, check)
+
+    def _declaring(self, dataset: Any) -> Any:
+        from treadle import _peeks
+
+        spec = functools.partial(self._spec, "keep")
+        return _peeks.declaring(dataset, spec, self._arguments["batch_size"])
 
     def _is_shared(self) -> bool:
         return bool(self._arguments["shard"]) and _task.has_peers()

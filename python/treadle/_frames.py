@@ -38,17 +38,14 @@ def request(kind: Kind, spec: bytes, key: bytes) -> Buffers:
 
 
 def exchange(connection: socket.socket, buffers: Buffers) -> None:
-    """Sends frames, and raises unless the service answers them with End."""
-    try:
-        # If the service has failed and hung up, its error message can still be read below.
-        with contextlib.suppress(BrokenPipeError, ConnectionResetError):
-            for buffer in buffers:
-                if len(buffer):
-                    connection.sendall(buffer, socket.MSG_NOSIGNAL)
-        kind, _, size = _HEADER.unpack(_receive(connection, _HEADER.size))
-        message = _receive(connection, size).decode(errors="replace")
-    except OSError as error:
-        raise Error(f"the feed service went away: {error}") from None
+    """Sends frames, and raises the service's error if it has one, or OSError if it has gone."""
+    # If the service has failed and hung up, its error message can still be read below.
+    with contextlib.suppress(BrokenPipeError, ConnectionResetError):
+        for buffer in buffers:
+            if len(buffer):
+                connection.sendall(buffer, socket.MSG_NOSIGNAL)
+    kind, _, size = _HEADER.unpack(_receive(connection, _HEADER.size))
+    message = _receive(connection, size).decode(errors="replace")
     if kind != Kind.END:
         raise (DataError if kind == Kind.DATA_ERROR else Error)(message)
 

@@ -1,92 +1,152 @@
-"""Tells the feed service when a script takes only the first element of a tf.data pipeline.
+"""Tells the feed service what the script's own iterator knows of a tf.data pipeline.
 
 The service sees what the pipeline fetches, and a shuffle or a prefetch may fetch a whole epoch for
-its first element. Only the script's own iterator can tell that from a loop. So the datasets that
-are made from a feed's, and their iterators, are given a subclass of their own class.
+its first element. Only the script's iterator can tell such a peek from a loop, and knows the stages
+that batches may wait in. So the datasets that are made from a feed's, and their iterators, are
+given a subclass of their own class.
 """
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import functools
+import inspect
+import os
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import tensorflow as tf
 
 from treadle import _client, _frames
+from treadle._errors import Error
 
 # These stages read their input once for each iteration of their own, and not before they are asked.
+_BATCHING_STAGES = ("batch", "padded_batch", "ragged_batch", "sparse_batch")
 _STAGES = (
-    "batch",
-    "bucket_by_sequence_length",
+    *_BATCHING_STAGES,
     "enumerate",
     "filter",
     "flat_map",
-    "group_by_window",
     "ignore_errors",
     "interleave",
     "map",
-    "padded_batch",
     "prefetch",
-    "ragged_batch",
-    "rebatch",
-    "scan",
     "shuffle",
     "skip",
-    "sparse_batch",
     "take",
     "take_while",
     "unbatch",
     "unique",
-    "window",
 )
+
+
+# These give at most one element for each that they are given, in order, and hold none back.
+_PASSING_STAGES = ("enumerate", "map", "skip", "take", "take_while")
+
+UNKNOWN_LOOK_AHEAD = -1
+
+
+@dataclasses.dataclass(frozen=True)
+class _Pipeline:
+    """What is known of the stages after a feed.
+
+    An element has at most `rows` rows, and at most `look_ahead` batches wait in the stages.
+    """
+
+    spec: Callable[..., bytes]
+    batch_size: int
+    rows: int
+    look_ahead: int
+    has_one_element: bool = False
+
+    def after(self, stage: str, arguments: Mapping[str, Any]) -> _Pipeline | None:
+        """Returns None if an element may be larger than a batch, and so be more than a peek."""
+        rows = 1 if stage == "unbatch" else self.rows
+        if stage in _BATCHING_STAGES:
+            size = arguments["batch_size"]
+            if not isinstance(size, int) or rows * size > self.batch_size:
+                return None
+            rows *= size
+        count = arguments.get("count") if stage == "take" else None
+        return dataclasses.replace(
+            self,
+            rows=rows,
+            look_ahead=self._look_ahead_after(stage, arguments),
+            has_one_element=self.has_one_element or (isinstance(count, int) and count == 1),
+        )
+
+    def _look_ahead_after(self, stage: str, arguments: Mapping[str, Any]) -> int:
+        if self.look_ahead == UNKNOWN_LOOK_AHEAD:
+            return UNKNOWN_LOOK_AHEAD
+        if stage in _PASSING_STAGES and arguments.get("num_parallel_calls") is None:
+            return self.look_ahead
+        size = arguments.get("buffer_size")
+        if stage == "prefetch" and isinstance(size, int) and size >= 0:
+            return self.look_ahead + size + 1
+        return UNKNOWN_LOOK_AHEAD
 
 
 class _Declaration:
     """Declares the feed's next iteration a peek. That stands unless it is withdrawn."""
 
-    def __init__(self, spec: bytes, is_single: bool) -> None:
-        self._spec, self._is_single = spec, is_single
+    def __init__(self, pipeline: _Pipeline) -> None:
+        self._pipeline = pipeline
         self._connection: socket.socket | None = None
+        self._process = os.getpid()
+        self._is_over = False
         self.has_element = False
 
     def allows_element(self) -> bool:
         """Is called before each element, and says whether the iteration is still a peek."""
-        if self._connection is not None:
-            return self._is_single
-        self._connection, key = _client.connect()
-        _frames.exchange(self._connection, _frames.request(_frames.Kind.PEEK, self._spec, key))
+        if self._is_over or self._connection is not None:
+            return not self._is_over and self._pipeline.has_one_element
+        spec = self._pipeline.spec(look_ahead=self._pipeline.look_ahead)
+        with contextlib.suppress(Error, OSError):  # the iteration itself will report the cause
+            self._connection, key = _client.connect()
+            _frames.exchange(self._connection, _frames.request(_frames.Kind.PEEK, spec, key))
         return True
 
     def withdraw(self) -> None:
-        connection, self._connection = self._connection, None
+        try:
+            if self._connection is not None:
+                with contextlib.suppress(OSError):  # the iteration itself will miss the service
+                    _frames.exchange(self._connection, _frames.frame(_frames.Kind.CLOSE))
+        finally:
+            self.close()
+
+    def close(self) -> None:
+        connection, self._connection, self._is_over = self._connection, None, True
         if connection is not None:
-            with connection:
-                _frames.exchange(connection, _frames.frame(_frames.Kind.CLOSE))
+            with connection, contextlib.suppress(OSError):
+                if self._process == os.getpid():
+                    connection.shutdown(socket.SHUT_RDWR)  # a forked child may hold it too
 
-    def __del__(self) -> None:
-        if self._connection is not None:
-            self._connection.close()
+    __del__ = close
 
 
-def declaring(dataset: Any, spec: bytes, is_single: bool = False) -> Any:
-    """Makes a dataset declare its peeks. `is_single` says that it has been cut to one element."""
-    if tf.executing_eagerly():
+def declaring(dataset: Any, spec: Callable[..., bytes], batch_size: int) -> Any:
+    """Makes a feed's dataset declare its peeks. `spec` describes the feed, given a look-ahead."""
+    return _follow(dataset, _Pipeline(spec, batch_size, rows=batch_size, look_ahead=0))
+
+
+def _follow(dataset: Any, pipeline: _Pipeline | None) -> Any:
+    if pipeline is not None and tf.executing_eagerly():
         dataset.__class__ = _dataset_class(dataset.__class__)
-        dataset._treadle_peeks = spec, is_single
+        dataset._treadle_pipeline = pipeline
     return dataset
 
 
 @functools.cache
 def _dataset_class(base: Any) -> Any:
-    if hasattr(base, "_treadle_peeks"):  # some stages return their input
+    if hasattr(base, "_treadle_pipeline"):  # some stages return their input
         return base
 
     def iterate(self: Any) -> Any:
         iterator = base.__iter__(self)
         if tf.executing_eagerly():
-            iterator._treadle_declaration = _Declaration(*self._treadle_peeks)
+            iterator._treadle_declaration = _Declaration(self._treadle_pipeline)
             iterator.__class__ = _iterator_class(iterator.__class__)
         return iterator
 
@@ -95,15 +155,14 @@ def _dataset_class(base: Any) -> Any:
 
         @functools.wraps(method)
         def add(self: Any, *args: Any, **kwargs: Any) -> Any:
-            spec, is_single = self._treadle_peeks
-            count = (args[0] if args else kwargs.get("count")) if name == "take" else None
-            is_cut = isinstance(count, int) and count == 1
-            return declaring(method(self, *args, **kwargs), spec, is_single or is_cut)
+            staged = method(self, *args, **kwargs)
+            arguments = inspect.signature(method).bind(self, *args, **kwargs).arguments
+            return _follow(staged, self._treadle_pipeline.after(name, arguments))
 
         return add
 
     stages = {name: stage(name) for name in _STAGES if hasattr(base, name)}
-    return type(base.__name__, (base,), {"_treadle_peeks": None, "__iter__": iterate, **stages})
+    return type(base.__name__, (base,), {"_treadle_pipeline": None, "__iter__": iterate, **stages})
 
 
 @functools.cache
@@ -117,16 +176,18 @@ def _iterator_class(base: Any) -> Any:
 
     def taking(name: str) -> Callable[..., Any]:
         def take(self: Any, *args: Any, **kwargs: Any) -> Any:
-            if not tf.executing_eagerly() or not self._treadle_declaration.allows_element():
+            declaration = self._treadle_declaration
+            if not tf.executing_eagerly() or not declaration.allows_element():
                 return getattr(withdraw(self), name)(*args, **kwargs)
             self.__class__ = base  # its methods call each other
             try:
                 element = getattr(self, name)(*args, **kwargs)
             except BaseException:
-                if not self._treadle_declaration.has_element:  # an empty iteration is no peek
-                    withdraw(self)
+                if not declaration.has_element:  # an empty iteration is no peek
+                    declaration.withdraw()
+                declaration.close()
                 raise
-            self.__class__, self._treadle_declaration.has_element = declared, True
+            self.__class__, declaration.has_element = declared, True
             return element
 
         return take

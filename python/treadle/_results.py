@@ -129,6 +129,8 @@ class Results:
         """Sends frames and waits for the service's answer. Any failure ends the results."""
         try:
             _frames.exchange(self._socket, buffers)
+        except OSError as error:
+            raise self._fail(Error(f"the feed service went away: {error}")) from None
         except Error as error:
             raise self._fail(error) from None
         except BaseException:
