@@ -273,7 +273,8 @@ func (b *batcher) leave(ctx context.Context, cause string) {
 		return
 	}
 	err := closeSession(ctx, b.session, cause)
-	if b.spec.isStream() && cause == "" && b.session.isUntold() && b.session.hasDeclaration && b.session.wasLeftEarly() {
+	comesAgain := b.session.hasDeclaration && b.session.isUntold() && b.session.wasLeftEarly()
+	if b.spec.isStream() && cause == "" && comesAgain {
 		b.state.notices.Warn("untold", 1, "the stream "+b.spec.label()+" cannot know which rows the stages after "+
 			"dataset() still held when the loop was left, so all of that loop's will come again; "+
 			"give it ledger=, and call state_dict(steps=...) before leaving")
