@@ -273,11 +273,10 @@ func (b *batcher) leave(ctx context.Context, cause string) {
 		return
 	}
 	err := closeSession(ctx, b.session, cause)
-	comesAgain := b.session.hasDeclaration && b.session.isUntold() && b.session.wasLeftEarly()
-	if b.spec.isStream() && cause == "" && comesAgain {
+	if b.spec.isStream() && cause == "" && b.session.isUntold() && b.session.wasLeftEarly() {
 		b.state.notices.Warn("untold", 1, "the stream "+b.spec.label()+" cannot know which rows the stages after "+
 			"dataset() still held when the loop was left, so all of that loop's will come again; "+
-			"give it ledger=, and call state_dict(steps=...) before leaving")
+			"with ledger=, call state_dict(steps=...) before the loop is left")
 	}
 	if err != nil && b.spec.Ledger != "" && cause == "" && ctx.Err() == nil {
 		b.state.notices.Warn("ledger", 1, "the last rows that were consumed will be delivered again: "+err.Error())

@@ -34,8 +34,7 @@ type consumption struct {
 	// peekBatches is the most that a peek takes. For doubtfulBatches more, the coordinator decides.
 	peekBatches, doubtfulBatches int
 	// declared is nil unless the script has declared the session a peek, and it may be one.
-	declared       *declaration
-	hasDeclaration bool
+	declared *declaration
 
 	marks core.Marks
 	// length is the number of batches, once the last has been submitted. Until then it is -1.
@@ -54,8 +53,7 @@ func (c *consumption) rowsIn(batches int) int64 {
 
 // adopt takes what the script has declared, if anything.
 func (c *consumption) adopt(declared *declaration) {
-	c.hasDeclaration = declared != nil
-	if c.hasDeclaration && c.lookAhead == unknownLookAhead {
+	if declared != nil && c.lookAhead == unknownLookAhead {
 		c.lookAhead = declared.lookAhead
 	}
 	if c.peekBatches >= 0 {
@@ -144,14 +142,10 @@ func (c *consumption) tell(steps *int) (core.Locate, error) {
 	return core.Locate{Steps: batches / c.batchesPerStep, Rows: c.rowsIn(batches)}, nil
 }
 
-// presumed returns the rows that a script has consumed if it has left its loop on purpose, and not by failing.
-func (c *consumption) presumed(isStream bool) int64 {
-	switch {
-	case c.hasEnded():
+// presumed returns the rows that a script has consumed if its loop has ended, and it does not go on to fail.
+func (c *consumption) presumed() int64 {
+	if c.hasEnded() {
 		return c.rowsIn(c.length)
-	case isStream && c.lookAhead == unknownLookAhead && !c.hasTold && !c.hasDeclaration:
-		// Otherwise Keras's fit with steps_per_epoch would never get past a stream's first rows.
-		return c.rowsIn(c.consumer().passed)
 	}
 	return 0
 }

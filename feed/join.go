@@ -212,7 +212,7 @@ func closeSession(ctx context.Context, left *session, cause string) error {
 	left.mu.Lock()
 	leave := core.Leave{
 		Cause: cause, HasEnded: left.hasEnded(), IsPeek: cause == "" && !left.isReading(),
-		Presumed: left.presumed(left.isStream),
+		Presumed: left.presumed(),
 	}
 	final := left.consumer()
 	if excess, _ := left.excess(); leave.IsPeek && left.doubtfulBatches > 0 && final.batches > 0 &&

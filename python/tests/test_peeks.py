@@ -1,5 +1,6 @@
 """Peeks behind the stages of tf.data, which fetch more than the script takes."""
 
+import gc
 import itertools
 
 import pytest
@@ -98,6 +99,20 @@ def test_a_watch_goes_on_from_the_rows_that_the_stages_may_have_held(make, stage
     dataset = stages(make(watch=True).dataset())
     assert len(ids(dataset.take(10))) == 1000
     assert ids(dataset.take(20))[0] in starts
+
+
+@pytest.mark.parametrize(("tells", "first_left"), [(False, 0), (True, 1000)])
+def test_keras_takes_from_a_ledger_only_the_steps_that_it_tells(make, tmp_path, tells, first_left):
+    feed = make(ledger=tmp_path / "ledger")
+    pairs = feed.dataset().map(lambda batch: (batch["id"][:, None], batch["id"])).prefetch(8)
+    model = tf.keras.Sequential([tf.keras.Input([1]), tf.keras.layers.Dense(1)])
+    model.compile(loss="mae")
+    tell = tf.keras.callbacks.LambdaCallback(
+        on_epoch_end=lambda epoch, logs: feed.state_dict(steps=(epoch + 1) * 5)
+    )
+    model.fit(pairs, steps_per_epoch=5, epochs=2, shuffle=False, callbacks=[tell] if tells else [])
+    gc.collect()  # Keras leaves its iterator in a cycle
+    assert ids(feed.dataset()) == list(range(first_left, 3000))
 
 
 def test_an_element_of_all_the_rows_is_no_peek(make):

@@ -84,14 +84,6 @@ func (own *session) startOf(index int) int64 {
 	return own.Leases[index-1].End
 }
 
-// startOfLeaseAt returns the number of the first row of the lease that has a row.
-func (own *session) startOfLeaseAt(row int64) int64 {
-	for _, before := range own.leasesAfter(row) {
-		return row - before
-	}
-	return row
-}
-
 // whyLeft is a clause for the account.
 func (own *session) whyLeft(names []string) string {
 	switch {
@@ -160,9 +152,6 @@ func (s *State) leave(it *iteration, own *session, leave Leave) {
 	own.HasLeft, own.HasEnded, own.IsPeek, own.Cause = true, leave.HasEnded, leave.IsPeek, leave.Cause
 	if !leave.IsPeek {
 		it.IsRead, own.Presumed = true, leave.Presumed
-		if !it.Config.Watch && !leave.HasEnded { // a piece that has been begun may have rows in the script's buffers
-			own.Presumed = own.startOfLeaseAt(leave.Presumed)
-		}
 		it.Gone.Put(own.Member, true)
 		s.countTaken(it, own)
 	}

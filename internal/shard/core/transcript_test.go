@@ -169,7 +169,7 @@ func (r *reader) play(command string, words []string) {
 		r.leave(Leave{IsPeek: true})
 	case "breaks": // [CAUSE]
 		r.leave(Leave{Cause: strings.Join(words, " ")})
-	case "breaks-untold": // behind tf.data, so that the rows which it has taken are presumed to be consumed
+	case "leaves-presumed": // the rows that it has taken are consumed, unless it then fails
 		r.leave(Leave{Presumed: r.taken})
 	case "finishes":
 		if r.joined.Config.Tail == Keep {
