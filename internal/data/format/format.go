@@ -15,6 +15,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/filter"
 )
 
 // A Format recognises and opens files. It must be comparable.
@@ -57,6 +58,8 @@ type Source struct {
 	// Features is empty while they are being inferred, and IsInferred says that the user has not given them.
 	Features   []batch.Feature
 	IsInferred bool
+	// Filter is what is left of the user's once the file's key=value folders have had their say. A [Table] applies it.
+	Filter filter.Filter
 	// IsJoined says that the file is one input of a join, and so has at most one feature.
 	IsJoined bool
 }
