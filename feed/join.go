@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -12,6 +13,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/shard"
 	"github.com/treadle-ml/treadle/internal/shard/core"
 	"github.com/treadle-ml/treadle/internal/shard/plan"
+	"github.com/treadle-ml/treadle/internal/storage/list"
 )
 
 // A place is where a Feed's next iteration begins.
@@ -148,10 +150,19 @@ func (f *feedState) placeFor(request *spec) place {
 	return *f.place
 }
 
+// askListing completes a request for a feed's fixed listing, and makes it.
+func askListing(ctx context.Context, source shard.Source, request *spec, asked core.List) (core.Response, error) {
+	asked.Inputs, asked.Filters, asked.Object = request.Inputs, request.Filters, request.Object
+	response, err := source(ctx, core.Request{Feed: request.sharedName(), List: &asked})
+	if response.Refusal != "" {
+		err = list.Refuse(errors.New(response.Refusal))
+	}
+	return response, err
+}
+
 // demandOf checks a fixed listing, and says what its layout has to serve.
 func demandOf(ctx context.Context, of *session, request *spec, reader *scan.Reader, origin int) (plan.Demand, error) {
-	list := core.List{Origin: origin, Inputs: request.Inputs, Object: request.Object}
-	listed, err := of.source(ctx, core.Request{Feed: of.feed, List: &list})
+	listed, err := askListing(ctx, of.source, request, core.List{Origin: origin})
 	if err := reader.CheckListing(ctx, listed.Overview, err); err != nil {
 		return plan.Demand{}, err
 	}
@@ -256,11 +267,12 @@ func (s *spec) sharedName() string {
 	case s.Ledger != "" || s.Output.Path != "":
 		return cmp.Or(s.Ledger, s.Output.Path)
 	case s.Watch: // tasks may have inferred the features from different files
-		return fmt.Sprint("watch ", digest(s.Name, s.Inputs, s.BatchSize))
+		return fmt.Sprint("watch ", digest(s.Name, s.Inputs, s.BatchSize), s.Filters.Digest())
 	case s.Name != "":
 		return "name " + s.Name
 	}
-	return digest(slices.Sorted(slices.Values(slices.Concat(s.Inputs...))), s.sortedFeatures(), s.BatchSize)
+	return digest(slices.Sorted(slices.Values(slices.Concat(s.Inputs...))), s.sortedFeatures(), s.BatchSize) +
+		s.Filters.Digest()
 }
 
 // label is what the user is shown as the feed's name.
@@ -269,7 +281,8 @@ func (s *spec) label() string { return cmp.Or(s.Name, s.Inputs[0][0]) }
 // sharedConfig is what the tasks that share an iteration must agree on, apart from its seed and its epochs.
 func (s *spec) sharedConfig() core.Config {
 	config := core.Config{
-		Inputs: s.Inputs, Tail: s.Tail, Window: s.window(), Watch: s.Watch, Ledger: s.Ledger, Output: s.Output,
+		Inputs: s.Inputs, Filters: s.Filters, Tail: s.Tail, Window: s.window(),
+		Watch: s.Watch, Ledger: s.Ledger, Output: s.Output,
 	}
 	switch {
 	case s.isStream():

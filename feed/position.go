@@ -168,13 +168,13 @@ func (s *Service) load(ctx context.Context, request *spec, state *feedState) err
 	if !request.isStream() {
 		source, numbers, _ := s.sourceOf(request)
 		state.mu.Lock()
-		list := core.List{Inputs: request.Inputs, Object: request.Object, Expected: &position.Files}
+		list := core.List{Expected: &position.Files}
 		list.Origin = numbers.advance(request.sharedName(), 0)
 		if state.origin != nil {
 			list.Origin = *state.origin
 		}
 		state.mu.Unlock()
-		if _, err := source(ctx, core.Request{Feed: request.sharedName(), List: &list}); err != nil {
+		if _, err := askListing(ctx, source, request, list); err != nil {
 			return err
 		}
 	}

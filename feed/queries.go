@@ -65,7 +65,7 @@ func (s *Service) inferFeatures(ctx context.Context, request *spec, state *feedS
 	list := infer.AllFiles(s.store)
 	if request.Watch {
 		state.watching.Add(1)
-		files, err := s.coordinator.FirstFiles(ctx, request.Inputs[0])
+		files, err := s.coordinator.FirstFiles(ctx, request.Inputs[0], reader.Inputs[0].Table.Judge)
 		state.watching.Add(-1)
 		if len(files) == 0 && (err != nil || !isRaw) {
 			return nil, err

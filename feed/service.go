@@ -23,6 +23,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/shard"
 	"github.com/treadle-ml/treadle/internal/shard/partcount"
 	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/list"
 	"github.com/treadle-ml/treadle/internal/storage/tfplugin"
 )
 
@@ -248,7 +249,7 @@ func sendAnswer(conn *net.UnixConn, answer any, failure error) {
 	}
 	if failure != nil {
 		last = wire.Frame{Kind: wire.Error, Payload: []byte(failure.Error())}
-		if scan.IsDataError(failure) || errors.Is(failure, unit.ErrUnequalInputs) {
+		if scan.IsDataError(failure) || errors.Is(failure, unit.ErrUnequalInputs) || list.IsRefusal(failure) {
 			last.Kind = wire.DataError
 		}
 	}

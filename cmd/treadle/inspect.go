@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -13,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/treadle-ml/treadle/internal/data/feedhost"
+	"github.com/treadle-ml/treadle/internal/data/filter"
 	"github.com/treadle-ml/treadle/internal/data/inspect"
 	"github.com/treadle-ml/treadle/internal/data/scan"
 	"github.com/treadle-ml/treadle/internal/storage"
@@ -73,8 +75,8 @@ func newReadingCommand(formatFlag string, run func(*cobra.Command, inspect.Inspe
 	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		return pflag.NormalizedName(strings.ReplaceAll(name, "_", "-"))
 	})
-	flags.StringVar(&options.Format, formatFlag, "", "csv, tfrecord or tfrecord-raw")
-	completeFlag(command, formatFlag, "csv", "tfrecord", "tfrecord-raw")
+	flags.StringVar(&options.Format, formatFlag, "", "csv, parquet, tfrecord or tfrecord-raw")
+	completeFlag(command, formatFlag, "csv", "parquet", "tfrecord", "tfrecord-raw")
 	flags.StringVar(&options.Dialect, "dialect", "", "rfc4180, spark or hive")
 	completeFlag(command, "dialect", "rfc4180", "spark", "hive")
 	header := flags.Bool("header", false, "the first row has the column names; --header=false if it is data")
@@ -90,8 +92,10 @@ func newReadingCommand(formatFlag string, run func(*cobra.Command, inspect.Inspe
 	flags.StringVar(&options.Comment, "comment", "", "skip lines that start with this `text`")
 	flags.StringVar(&options.BlankRows, "blank-rows", "", "skip or keep rows of nothing but delimiters")
 	flags.IntVar(&options.MaxBadRows, "max-bad-rows", 0, "skip up to `N` bad rows")
+	filters := flags.StringArray("filters", nil,
+		"read only the rows that meet these `conditions`, such as '[(\"dt\", \">=\", \"2026-12-01\")]'")
 
-	command.Args = func(_ *cobra.Command, paths []string) error {
+	command.Args = func(_ *cobra.Command, paths []string) (err error) {
 		if len(paths) == 0 {
 			return fmt.Errorf("%s needs a file, a folder or a glob", command.Name())
 		}
@@ -109,7 +113,13 @@ func newReadingCommand(formatFlag string, run func(*cobra.Command, inspect.Inspe
 		if flags.Changed("quote") {
 			options.Quote = quote
 		}
-		return options.Validate()
+		if len(*filters) > 1 {
+			return errors.New("give --filters once, with all the conditions in one list")
+		}
+		if len(*filters) == 1 {
+			options.Filters, err = filter.Parse((*filters)[0])
+		}
+		return cmp.Or(err, options.Validate())
 	}
 	command.RunE = func(_ *cobra.Command, paths []string) error {
 		folder, err := os.Getwd()

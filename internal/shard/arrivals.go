@@ -6,9 +6,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/treadle-ml/treadle/internal/data/partition"
 	"github.com/treadle-ml/treadle/internal/data/unit"
 	"github.com/treadle-ml/treadle/internal/shard/plan"
 	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/list"
 	"github.com/treadle-ml/treadle/internal/storage/watch"
 )
 
@@ -17,7 +19,8 @@ const pollInterval, forgetInterval = 200 * time.Millisecond, 24 * time.Hour
 // watch delivers the pieces of the files that are there. With Watch set, it goes on with the files that arrive, until
 // a stop.
 func (p *pieces) watch(ctx context.Context, stop <-chan struct{}, deliver func(plan.Run)) error {
-	watcher := watch.New(p.config.Store, p.paths(), func(file storage.Info) bool {
+	table := partition.NewFilteredTable(p.paths(), p.Config.Filters)
+	watcher := watch.New(p.config.Store, p.paths(), table.Judge, func(file storage.Info) bool {
 		known, isKnown := p.ledger.Lookup(file.Path)
 		return isKnown && known.Size == file.Size && known.Time == file.ModTime.UnixMilli()
 	})
@@ -33,7 +36,8 @@ func (p *pieces) watch(ctx context.Context, stop <-chan struct{}, deliver func(p
 		}
 		missing := watcher.Missing()
 		switch {
-		case failure != nil && (polls == 0 && len(watcher.Present()) == 0 || !p.Config.Watch || ctx.Err() != nil):
+		case list.IsRefusal(failure),
+			failure != nil && (polls == 0 && len(watcher.Present()) == 0 || !p.Config.Watch || ctx.Err() != nil):
 			return failure
 		case failure != nil && failure.Error() != lastWarning:
 			lastWarning = failure.Error()
@@ -101,8 +105,10 @@ func (p *pieces) admit(ctx context.Context, arrived []storage.Info, deliver func
 }
 
 // FirstFiles waits until some files of a watch are complete. After a stop there may be none.
-func (c *Coordinator) FirstFiles(ctx context.Context, paths []string) (files []unit.Unit, _ error) {
-	watcher := watch.New(c.config.Store, paths, func(storage.Info) bool { return false })
+func (c *Coordinator) FirstFiles(
+	ctx context.Context, paths []string, pruner list.Pruner,
+) (files []unit.Unit, _ error) {
+	watcher := watch.New(c.config.Store, paths, pruner, func(storage.Info) bool { return false })
 	var stopped time.Time
 	for {
 		if stopped.IsZero() && c.stopping.Err() != nil {

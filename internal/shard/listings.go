@@ -6,9 +6,11 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/treadle-ml/treadle/internal/data/filter"
 	"github.com/treadle-ml/treadle/internal/data/unit"
 	"github.com/treadle-ml/treadle/internal/shard/core"
 	"github.com/treadle-ml/treadle/internal/shard/plan"
+	"github.com/treadle-ml/treadle/internal/storage/list"
 )
 
 // These bound the memory of a program that keeps making new feeds. The least recently used listing is dropped, and
@@ -95,7 +97,9 @@ func (c *Coordinator) renewListing(member int, feed string, asked core.List) {
 }
 
 // listingOf lists a Feed's files, unless that has been done.
-func (c *Coordinator) listingOf(ctx context.Context, feed string, origin int, inputs [][]string) (*listed, error) {
+func (c *Coordinator) listingOf(
+	ctx context.Context, feed string, origin int, inputs [][]string, wanted filter.Filter,
+) (*listed, error) {
 	c.mu.Lock()
 	known := c.findListing(feed, origin)
 	c.mu.Unlock()
@@ -107,7 +111,7 @@ func (c *Coordinator) listingOf(ctx context.Context, feed string, origin int, in
 		return nil, ctx.Err()
 	}
 	if known.files == nil {
-		files, err := unit.ListFrom(c.config.Store)(ctx, inputs)
+		files, err := unit.List(ctx, c.config.Store, inputs, wanted)
 		if err != nil {
 			return nil, err
 		}
@@ -137,7 +141,10 @@ func (c *Coordinator) list(
 	ctx context.Context, member int, feed string, asked core.List,
 ) (response core.Response, _ error) {
 	c.renewListing(member, feed, asked)
-	known, err := c.listingOf(ctx, feed, asked.Origin, asked.Inputs)
+	known, err := c.listingOf(ctx, feed, asked.Origin, asked.Inputs, asked.Filters)
+	if list.IsRefusal(err) {
+		return core.Response{Refusal: err.Error()}, nil
+	}
 	if err != nil {
 		return response, err
 	}
@@ -166,7 +173,7 @@ func (c *Coordinator) open(
 	ctx context.Context, feed string, join core.Join, needed *core.OpeningError,
 ) (*core.Opening, error) {
 	config := needed.Config
-	known, err := c.listingOf(ctx, feed, needed.Origin, config.Inputs)
+	known, err := c.listingOf(ctx, feed, needed.Origin, config.Inputs, config.Filters)
 	if err != nil {
 		return nil, err
 	}
@@ -202,7 +209,7 @@ func (c *Coordinator) splitOf(ctx context.Context, feed string, lease *core.Leas
 		}
 		return from.splitOf(lease), nil
 	}
-	known, err := c.listingOf(ctx, feed, source.Origin, source.Config.Inputs)
+	known, err := c.listingOf(ctx, feed, source.Origin, source.Config.Inputs, source.Config.Filters)
 	if err != nil {
 		return plan.Split{}, err
 	}

@@ -88,7 +88,7 @@ func (p *pieces) reopen(ctx context.Context) (unfinished []int, next int, err er
 				finished = append(finished, piece.Number())
 			}
 		}
-		err = p.ledger.Begin(ctx, finished, p.Config.Output.Path)
+		err = p.ledger.Begin(ctx, finished, p.Config.Output.Path, p.Config.Filters.Digest())
 	}
 	if err != nil {
 		return nil, 0, err
@@ -111,7 +111,7 @@ func (p *pieces) checkOutputIsApart() error {
 }
 
 func (p *pieces) openFixed(ctx context.Context) error {
-	listing, err := unit.ListFrom(p.config.Store)(ctx, p.Config.Inputs)
+	listing, err := unit.List(ctx, p.config.Store, p.Config.Inputs, p.Config.Filters)
 	if err != nil {
 		return err
 	}
@@ -187,10 +187,15 @@ func (p *pieces) openStream(ctx context.Context) (err error) {
 			}
 		}
 	}
+	hasFinished := len(finished) > 0 || len(p.ledger.Unfinished()) < p.ledger.Next()
+	if hasFinished && p.ledger.Filters() != p.Config.Filters.Digest() {
+		return fmt.Errorf("the ledger %s has been read with other filters, so what it has as finished may lack rows "+
+			"that are wanted now; give the same filters, or start a new ledger", path)
+	}
 	if err := p.rewind(); err != nil {
 		return err
 	}
-	return p.ledger.Begin(ctx, finished, output.Path)
+	return p.ledger.Begin(ctx, finished, output.Path, p.Config.Filters.Digest())
 }
 
 // rewind takes the ledger back to a position that the script has loaded, or forward.

@@ -7,10 +7,10 @@ import json
 import os
 import uuid
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypedDict
 
-from treadle import _client, _sharing, _task
+from treadle import _client, _filters, _sharing, _task
 from treadle._arguments import Paths, at_least, inputs_of, one_of, text, texts
 from treadle._errors import ArgumentError, Error
 from treadle._feature import Feature, from_description
@@ -46,7 +46,7 @@ class Stats(TypedDict):
 
 
 class Feed:
-    """Reads CSV or TFRecord files, and delivers their rows in batches through shared memory.
+    """Reads CSV, Parquet or TFRecord files, and delivers batches of rows through shared memory.
 
     A batch is a dict with one array or tensor for each feature. In a job, the workers share the
     rows. Iterate the feed for NumPy arrays, or call `dataset` or `distribute` for tensors. Bad data
@@ -60,8 +60,12 @@ class Feed:
             `treadle schema` prints them.
         batch_size: The number of rows in a batch. `distribute` gives each replica such a batch.
             Keras's `fit` instead divides a batch of `dataset()` among all replicas.
-        format: "csv", "tfrecord", or "tfrecord-raw", which gives each record's unparsed bytes as
-            the feature `record`. By default the format is detected. Compression always is.
+        format: "csv", "parquet", "tfrecord", or "tfrecord-raw", which gives each record's unparsed
+            bytes as the feature `record`. By default the format is detected. Compression always is.
+        filters: Conditions that a row must all meet, as in pyarrow: `[("dt", ">=", "2026-12-01"),
+            ("country", "in", ["de", "fr"])]`. A list of such lists keeps the rows that meet any one
+            of them. Partition folders that are ruled out are not listed. For CSV and TFRecord, only
+            partition columns can be named.
         dialect: The CSV files' rules for quotes and missing values: "rfc4180", "spark" or "hive".
             By default Spark's files are recognised by their names and Hive's by Ctrl-A, and any
             others are "rfc4180".
@@ -93,7 +97,7 @@ class Feed:
             several files at once, and interleave their rows.
         shard: Whether the job's workers share the rows. False gives this task all of them.
         name: Feeds with the same name, in different tasks, share their rows. By default feeds are
-            matched by their paths, features and batch size.
+            matched by their paths, filters, features and batch size.
         tail: What happens at the end of an epoch. "keep" gives every row once, with a short last
             batch. "pad" gives every worker the same number of full batches, filled up with repeated
             rows (filler). "drop" does so by leaving rows out. The default is "pad" if workers share
@@ -119,6 +123,7 @@ class Feed:
         *,
         batch_size: int,
         format: str | None = None,
+        filters: Sequence[Sequence[Any]] | None = None,
         dialect: str | None = None,
         header: bool | None = None,
         delimiter: str | Iterable[str] | None = None,
@@ -157,7 +162,8 @@ class Feed:
             "joined": list(paths) if isinstance(paths, Mapping) else [],
             "inferred": features is None,
             "batch_size": at_least(1, "batch_size", batch_size),
-            "format": one_of("format", format, "csv", "tfrecord", "tfrecord-raw"),
+            "format": one_of("format", format, "csv", "parquet", "tfrecord", "tfrecord-raw"),
+            "filters": _filters.described(filters),
             "dialect": one_of("dialect", dialect, "rfc4180", "spark", "hive"),
             "header": one_of("header", header, True, False),
             "delimiter": texts("delimiter", delimiter),
@@ -337,7 +343,8 @@ class Feed:
     def count(self) -> int:
         """Returns the exact number of rows in the files, not only in this worker's share.
 
-        It lists and reads all the files. Rows that `max_bad_rows` skips are not counted.
+        It lists and reads all the files. Rows that `filters` or `max_bad_rows` leaves out are not
+        counted.
         """
         self._resolved_schema()
         return int(_client.ask(_client.Request.COUNT, self._spec("keep")))

@@ -101,7 +101,7 @@ func readUnit(t *testing.T, reader *scan.Reader, from unit.Unit) (rows, bad []st
 }
 
 func listing(t *testing.T, reader *scan.Reader) *unit.Listing {
-	return must(unit.ListFrom(reader.Store)(t.Context(), reader.Config.Inputs))
+	return must(unit.List(t.Context(), reader.Store, reader.Config.Inputs, reader.Config.Filters))
 }
 
 func readEpoch(t *testing.T, reader *scan.Reader, layout plan.Layout) (all []string) {

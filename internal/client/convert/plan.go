@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/partition"
 	"github.com/treadle-ml/treadle/internal/storage"
-	"github.com/treadle-ml/treadle/internal/storage/list"
 )
 
 // A plan says what to read and what to write. It is complete before the first row is written.
@@ -69,7 +69,8 @@ type output struct {
 }
 
 func (c *conversion) findFiles(ctx context.Context) ([]storage.Info, error) {
-	files, err := list.Find(ctx, c.store, c.Sources)
+	listed, err := partition.NewFilteredTable(c.Sources, c.Reading.Filters).List(ctx, c.store)
+	files := listed.All()
 	for _, file := range files {
 		if file.Size > 0 || !storage.IsLocal(file.Path) {
 			continue
@@ -86,6 +87,9 @@ func (c *conversion) makePlan(ctx context.Context, files []storage.Info) (*plan,
 	arrays, err := c.findArrays(ctx, files)
 	if err != nil {
 		return nil, err
+	}
+	if len(arrays) > 0 && len(c.Reading.Filters) > 0 {
+		return nil, fmt.Errorf("%s is an IDX file, which cannot be filtered; leave --filters out", arrays[0].path)
 	}
 	if len(arrays) > 0 {
 		return c.planArrays(ctx, arrays)

@@ -49,7 +49,7 @@ func (c *conversion) newRecordReader(
 	return &recordReader{
 		reader: reader,
 		budget: reader.NewLocalBudget(),
-		from:   scan.NewInput(c.Sources, c.partitions.keys),
+		from:   scan.NewInput(c.Sources, options.Filters, c.partitions.keys),
 		files:  files,
 	}
 }

@@ -2,7 +2,7 @@
 // It knows no file format.
 //
 // Start reading at [Table], which finds a file's folders and infers their columns. A [Binding] then writes one
-// file's values into each of its rows.
+// file's values into each of its rows. A table with a filter also says which folders need not be listed (filter.go).
 package partition
 
 import (
@@ -31,11 +31,17 @@ type Folder struct {
 
 // A Table is the paths of one input: files, folders or globs.
 type Table struct {
-	paths []string
+	paths  []string
+	filter [][]condition
 
 	once sync.Once
 	// prefixes counts, for each folder, the paths that spell it out.
 	prefixes map[string]int
+
+	mu sync.Mutex
+	// pruned has the values of the folders that the filter has left out, and lastPruned names the greatest of them.
+	pruned     []Column
+	lastPruned string
 }
 
 // NewTable returns the table of some paths. It costs nothing until a file turns out to have a key=value folder.

@@ -92,12 +92,7 @@ func (t *Table) Columns(files iter.Seq[string]) ([]Column, error) {
 			return nil, fmt.Errorf("%s: %w", file, err)
 		}
 		for _, folder := range folders {
-			at := slices.IndexFunc(columns, func(column Column) bool { return column.Key == folder.Key })
-			if at < 0 {
-				at = len(columns)
-				columns = append(columns, Column{Key: folder.Key, Lacking: first})
-			}
-			columns[at].add(folder)
+			columns = withFolder(columns, folder, first)
 		}
 		for i := range columns {
 			hasKey := func(folder Folder) bool { return folder.Key == columns[i].Key }
@@ -110,9 +105,20 @@ func (t *Table) Columns(files iter.Seq[string]) ([]Column, error) {
 		}
 		previous = parent(file)
 	}
-	return slices.DeleteFunc(columns, func(column Column) bool {
+	return slices.DeleteFunc(t.withPruned(columns, first), func(column Column) bool {
 		return !column.isListed && (column.isCommon || column.Lacking != "")
 	}), nil
+}
+
+// withFolder adds a folder to the column of its key. If that is new, the earlier file lacks it.
+func withFolder(columns []Column, folder Folder, earlierFile string) []Column {
+	at := slices.IndexFunc(columns, func(column Column) bool { return column.Key == folder.Key })
+	if at < 0 {
+		at = len(columns)
+		columns = append(columns, Column{Key: folder.Key, Lacking: earlierFile})
+	}
+	columns[at].add(folder)
+	return columns
 }
 
 func (c *Column) add(folder Folder) {

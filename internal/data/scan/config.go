@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/filter"
 	"github.com/treadle-ml/treadle/internal/data/format"
 	"github.com/treadle-ml/treadle/internal/data/format/csv/detect"
 	"github.com/treadle-ml/treadle/internal/data/format/example"
@@ -32,6 +33,8 @@ type Options struct {
 	Format string `json:"format"`
 	detect.Options
 	MaxBadRows int `json:"max_bad_rows"`
+	// Filters says which rows are wanted.
+	Filters filter.Filter `json:"filters,omitempty"`
 }
 
 // Validate refuses options that no file could have.
@@ -41,6 +44,9 @@ func (o Options) Validate() error {
 	}
 	if o.MaxBadRows < 0 {
 		return errors.New("max_bad_rows cannot be negative")
+	}
+	if err := o.Filters.Validate(); err != nil {
+		return err
 	}
 	return o.Options.Validate()
 }

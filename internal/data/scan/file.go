@@ -22,11 +22,13 @@ type File struct {
 	// last read it.
 	folders []partition.Folder
 	bound   atomic.Pointer[boundFile]
+	// hasRowFilter says that the folders leave some of the filter to the file's layout, which is then a table.
+	hasRowFilter bool
 }
 
 // countingBytes returns the same file for a scanner that starts in the middle, and so knows no line numbers.
 func (f *File) countingBytes() *File {
-	return &File{Path: f.Path, Format: f.Format, Layout: f.Layout, folders: f.folders}
+	return &File{Path: f.Path, Format: f.Format, Layout: f.Layout, folders: f.folders, hasRowFilter: f.hasRowFilter}
 }
 
 // IsTable says that the file is stored by column, so its rows have no bytes of their own.

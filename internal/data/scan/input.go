@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/filter"
 	"github.com/treadle-ml/treadle/internal/data/format"
 	"github.com/treadle-ml/treadle/internal/data/partition"
 	"github.com/treadle-ml/treadle/internal/data/unit"
@@ -31,7 +32,7 @@ func newInputs(config Config) (inputs []*Input) {
 		if isJoined && len(features) > 0 {
 			features = features[i : i+1]
 		}
-		input := NewInput(paths, features)
+		input := NewInput(paths, config.Filters, features)
 		input.isJoined = isJoined
 		inputs = append(inputs, input)
 	}
@@ -55,8 +56,8 @@ type inputPaths struct {
 }
 
 // NewInput returns an input that is not part of a join.
-func NewInput(paths []string, features []batch.Feature) *Input {
-	shared := &inputPaths{Paths: paths, Table: partition.NewTable(paths)}
+func NewInput(paths []string, wanted filter.Filter, features []batch.Feature) *Input {
+	shared := &inputPaths{Paths: paths, Table: partition.NewFilteredTable(paths, wanted)}
 	return &Input{inputPaths: shared, features: features, keys: PartitionKeys(features)}
 }
 

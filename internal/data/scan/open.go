@@ -47,7 +47,9 @@ type OpenFile struct {
 	IsAsStored bool
 
 	// features are those of the file's input.
-	features     []batch.Feature
+	features []batch.Feature
+	// nullKeys are the partition keys for which the file has neither a folder nor a column.
+	nullKeys     []string
 	stored       *storage.File
 	isCompressed bool
 	listedSize   int64
@@ -214,12 +216,18 @@ func (r *Reader) findLayout(ctx context.Context, f *OpenFile, from *Input, sourc
 		if err := f.failure(); err != nil {
 			return err
 		}
+		if err := f.narrowFilter(from, source); err != nil {
+			return err
+		}
 		f.Layout, err = openPartition(f.File, from.features, func(features []batch.Feature) (format.Layout, error) {
 			source.Features = features
 			return f.Format.Open(ctx, f.withHead(source))
 		})
+		if err == nil {
+			err = f.checkRowFilter(source)
+		}
 		switch {
-		case r.adoptMissingKey(ctx, f.File, from, err):
+		case r.adoptMissingKey(ctx, f, from, err):
 		case errors.Is(err, format.ErrShortHead) && f.end == nil:
 			f.readHead(2*len(f.head) - 1)
 		case err != nil && isTruncation(f.end) && !isNoTable(err):

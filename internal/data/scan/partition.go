@@ -146,29 +146,43 @@ func openPartition(
 // adoptMissingKey handles a column that a file lacks. If other files get it from their folders, it becomes a
 // missing value of this file, and the result is true. That takes a listing, which only the first such file pays
 // for.
-func (r *Reader) adoptMissingKey(ctx context.Context, f *File, from *Input, cause error) bool {
+func (r *Reader) adoptMissingKey(ctx context.Context, f *OpenFile, from *Input, cause error) bool {
 	missing, isMissing := errors.AsType[format.MissingError](cause)
 	if !isMissing {
 		return false
 	}
+	key := r.findKey(ctx, from, missing.Missing())
+	if key == "" || slices.Contains(f.nullKeys, key) {
+		return false
+	}
+	f.folders = partition.WithKeys(f.folders, []string{key})
+	f.nullKeys = append(f.nullKeys, key)
+	return true
+}
+
+// findKey returns the partition key of any file that a name stands for, or "".
+func (r *Reader) findKey(ctx context.Context, from *Input, name string) string {
+	isWanted := func(key string) bool { return strings.EqualFold(key, name) }
+	if at := slices.IndexFunc(from.keys, isWanted); at >= 0 {
+		return from.keys[at]
+	}
 	from.mu.Lock()
 	defer from.mu.Unlock()
-	isWanted := func(key string) bool { return strings.EqualFold(key, missing.Missing()) }
 	if !from.isListed || r.Config.Watch && !slices.ContainsFunc(from.listedKeys, isWanted) {
 		from.listedKeys = r.listKeys(ctx, from)
 		from.isListed = true
 	}
-	before := len(f.folders)
 	if at := slices.IndexFunc(from.listedKeys, isWanted); at >= 0 {
-		f.folders = partition.WithKeys(f.folders, from.listedKeys[at:at+1])
+		return from.listedKeys[at]
 	}
-	return len(f.folders) > before
+	return ""
 }
 
 // listKeys returns the partition keys of all files. It returns none if it fails, since its caller has an error of
 // its own to report.
 func (r *Reader) listKeys(ctx context.Context, from *Input) (keys []string) {
-	columns, _ := from.Table.Columns(PathsOf(r.listPresent(ctx, from)))
+	files, _ := r.listPresent(ctx, from)
+	columns, _ := from.Table.Columns(PathsOf(files))
 	for _, column := range columns {
 		keys = append(keys, column.Key)
 	}

@@ -15,6 +15,7 @@
 //	join.go                 several files whose rows pair up
 //	piece.go                a run of one file's rows, for streams and results
 //	partition.go            columns whose values are in the names of folders
+//	filter.go               what is left of a filter for a file, once its folders have had their say
 //	sidefile.go             files that lie among the data but are not data
 package scan
 
@@ -49,7 +50,7 @@ func NewReader(store *storage.Store, config Config, notices *notice.Limiter, cou
 
 // List returns all of the reader's files, each as one unit.
 func (r *Reader) List(ctx context.Context) (unit.Sequence, error) {
-	return unit.ListFrom(r.Store)(ctx, r.Config.Inputs)
+	return unit.List(ctx, r.Store, r.Config.Inputs, r.Config.Filters)
 }
 
 // A BlockSource gives the blocks of one file in order.
@@ -60,7 +61,7 @@ type BlockSource interface {
 }
 
 // OpenWhole reads a unit's file from its start, or its files side by side if it is a join. It ignores the unit's
-// selector, and filters nothing.
+// selector, and keeps bad rows.
 func (r *Reader) OpenWhole(ctx context.Context, from unit.Unit) (BlockSource, error) {
 	if len(from.Joined) > 0 {
 		return r.openJoin(ctx, from)

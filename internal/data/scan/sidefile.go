@@ -94,11 +94,15 @@ func (r *Reader) CheckListing(ctx context.Context, listing unit.Overview, failur
 	return failure
 }
 
-// CheckPaths lists the inputs itself, and refuses a side file among them. If the listing fails, that is left for
-// the feed's own listing to report.
+// CheckPaths lists the inputs itself, and refuses a side file among them. If the listing fails and has not
+// refused anything, that is left for the feed's own listing to report.
 func (r *Reader) CheckPaths(ctx context.Context) error {
 	for _, from := range r.Inputs {
-		typical, unusual := unit.PickUnusual(r.listPresent(ctx, from))
+		files, refusal := r.listPresent(ctx, from)
+		if refusal != nil {
+			return refusal
+		}
+		typical, unusual := unit.PickUnusual(files)
 		if r.Config.Watch { // a file may be half written, so only its name can tell yet
 			unusual = slices.DeleteFunc(unusual, func(file unit.Unit) bool {
 				return sidefile.KindOf(file.Path).Role == ""
@@ -296,7 +300,10 @@ func (r *Reader) whySideFileByName(from *Input, own, typical *fileStart) error {
 // RefuseSideFile lists the input, and returns an error if one of the suspects is a side file. The error suggests a
 // glob that also leaves out the other side files.
 func (r *Reader) RefuseSideFile(ctx context.Context, from *Input, suspects ...unit.Unit) error {
-	files := r.listPresent(ctx, from)
+	files, refusal := r.listPresent(ctx, from)
+	if refusal != nil {
+		return refusal
+	}
 	typical, unusual := unit.PickUnusual(files)
 	if len(suspects) == 1 && suspects[0].Path == typical.Path { // it cannot be compared with itself
 		unusual = append(unusual, files.At(0), files.At(files.Len()-1))
@@ -323,16 +330,19 @@ func pointerSized(files unit.Sequence) (found []unit.Unit) {
 }
 
 // listPresent lists an input, but passes over the paths that cannot be listed, such as those of a watch that do not
-// exist yet.
-func (r *Reader) listPresent(ctx context.Context, from *Input) unit.Sequence {
-	all := &list.Files{}
+// exist yet. The files are never nil.
+func (r *Reader) listPresent(ctx context.Context, from *Input) (_ unit.Sequence, refusal error) {
+	all, screen := &list.Files{}, list.NewScreen(r.Store, from.Table.Judge)
 	for _, given := range from.Paths {
-		files, err := list.FindFiles(ctx, r.Store, []string{given})
+		files, err := screen.Find(ctx, []string{given})
+		if list.IsRefusal(err) {
+			return unit.Slice(nil), err
+		}
 		for i := 0; err == nil && i < files.Len(); i++ {
 			all.Add(files.At(i))
 		}
 	}
-	return unit.NewListing(all)
+	return unit.NewListing(all), nil
 }
 
 // adviseLeavingOut gives a clause to append to the reason, or "" if no data would be left.
@@ -351,7 +361,7 @@ func (r *Reader) adviseLeavingOut(ctx context.Context, from *Input, files unit.S
 	if storage.IsWithin(replaced, sideFiles[0].Path) { // a shell has expanded a glob
 		replaced, what = storage.Join(replaced, ".."), "the only path"
 	} else if len(from.Paths) > 1 {
-		files = r.listPresent(ctx, NewInput([]string{replaced}, nil))
+		files, _ = r.listPresent(ctx, NewInput([]string{replaced}, r.Config.Filters, nil)) // it has passed before
 		what = "the path, in place of " + replaced
 	}
 	var kept []string
@@ -368,7 +378,7 @@ func (r *Reader) adviseLeavingOut(ctx context.Context, from *Input, files unit.S
 	if len(kept) == 0 && len(from.Paths) == 1 {
 		return ""
 	}
-	glob := sidefile.Glob(ctx, r.Store, replaced, kept, leftOut)
+	glob := sidefile.Glob(ctx, list.NewScreen(r.Store, from.Table.Judge), replaced, kept, leftOut)
 	if glob == "" {
 		return "; give paths that leave it out, or start its name with _"
 	}

@@ -18,8 +18,8 @@ const maxAlternatives = 64
 
 // Glob returns a glob that finds the files which are kept and none of those which are left out, or "" if it knows
 // of none. Together they are all the files of the path that the glob is to replace, apart from empty ones. Each
-// candidate is tried on the store, so the result is known to work.
-func Glob(ctx context.Context, store *storage.Store, replaced string, kept, leftOut []string) string {
+// candidate is tried through the screen, so the result is known to work.
+func Glob(ctx context.Context, screen *list.Screen, replaced string, kept, leftOut []string) string {
 	if len(kept) == 0 {
 		return ""
 	}
@@ -43,7 +43,7 @@ func Glob(ctx context.Context, store *storage.Store, replaced string, kept, left
 		candidates = append(candidates, base+"/"+starts)
 	}
 	for _, candidate := range candidates {
-		if findsExactly(ctx, store, candidate, kept) {
+		if findsExactly(ctx, screen, candidate, kept) {
 			return candidate
 		}
 	}
@@ -53,8 +53,8 @@ func Glob(ctx context.Context, store *storage.Store, replaced string, kept, left
 // folderOf is like path.Dir, but keeps the two slashes of a scheme.
 func folderOf(file string) string { return storage.Join(file, "..") }
 
-func findsExactly(ctx context.Context, store *storage.Store, glob string, kept []string) bool {
-	files, err := list.FindFiles(ctx, store, []string{glob})
+func findsExactly(ctx context.Context, screen *list.Screen, glob string, kept []string) bool {
+	files, err := screen.Find(ctx, []string{glob})
 	if err != nil {
 		return false
 	}

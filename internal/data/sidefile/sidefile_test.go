@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/treadle-ml/treadle/internal/storage/list"
 	"github.com/treadle-ml/treadle/internal/storage/local"
 )
 
@@ -62,7 +63,7 @@ func TestGlobs(t *testing.T) {
 		if each.replaced != "" {
 			create("test-0.csv")
 		}
-		if got := Glob(t.Context(), local.NewStore(), filepath.Join(folder, each.replaced), kept,
+		if got := Glob(t.Context(), list.NewScreen(local.NewStore(), nil), filepath.Join(folder, each.replaced), kept,
 			leftOut); got != folder+"/"+each.want {
 			t.Errorf("%s without %s: got %q, want %q",
 				each.kept, each.leftOut, strings.TrimPrefix(got, folder+"/"), each.want)

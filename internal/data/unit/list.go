@@ -7,6 +7,8 @@ import (
 	"sync"
 
 	"github.com/treadle-ml/treadle/internal/data/codec"
+	"github.com/treadle-ml/treadle/internal/data/filter"
+	"github.com/treadle-ml/treadle/internal/data/partition"
 	"github.com/treadle-ml/treadle/internal/data/sidefile"
 	"github.com/treadle-ml/treadle/internal/storage"
 	"github.com/treadle-ml/treadle/internal/storage/list"
@@ -125,9 +127,6 @@ func (l *Listing) Footprint() (bytes int) {
 	return bytes
 }
 
-// A Lister expands each input's paths.
-type Lister func(ctx context.Context, inputs [][]string) (*Listing, error)
-
 // ErrUnequalInputs says that inputs cannot be joined.
 var ErrUnequalInputs = errors.New("joined inputs need the same number of files, which are paired in name order")
 
@@ -144,21 +143,23 @@ func (s Unit) JoinedWith(file storage.Info) Unit {
 	return s
 }
 
-// ListFrom returns the lister of a store.
-func ListFrom(store *storage.Store) Lister {
-	return func(ctx context.Context, inputs [][]string) (*Listing, error) {
-		found := make([]*list.Files, len(inputs))
-		for input, paths := range inputs {
-			var err error
-			found[input], err = list.FindFiles(ctx, store, paths)
-			if err != nil {
-				return nil, err
-			}
-			if found[input].Len() != found[0].Len() {
-				return nil, fmt.Errorf("%s has %d files and %s has %d: %w",
-					inputs[0][0], found[0].Len(), paths[0], found[input].Len(), ErrUnequalInputs)
-			}
+// List expands each input's paths, without the folders that a filter leaves out.
+func List(ctx context.Context, store *storage.Store, inputs [][]string, wanted filter.Filter) (*Listing, error) {
+	found := make([]*list.Files, len(inputs))
+	for input, paths := range inputs {
+		var err error
+		found[input], err = partition.NewFilteredTable(paths, wanted).List(ctx, store)
+		if err != nil {
+			return nil, err
 		}
-		return NewListing(found...), nil
+		if found[input].Len() != found[0].Len() {
+			advice := ""
+			if len(wanted) > 0 {
+				advice = "; with filters, every input needs the key=value folders that it names"
+			}
+			return nil, fmt.Errorf("%s has %d files and %s has %d: %w%s",
+				inputs[0][0], found[0].Len(), paths[0], found[input].Len(), ErrUnequalInputs, advice)
+		}
 	}
+	return NewListing(found...), nil
 }

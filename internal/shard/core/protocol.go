@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/treadle-ml/treadle/internal/data/filter"
 	"github.com/treadle-ml/treadle/internal/data/unit"
 	"github.com/treadle-ml/treadle/internal/shard/plan"
 	"github.com/treadle-ml/treadle/internal/shard/results"
@@ -21,8 +22,9 @@ const (
 
 // A Config is what all members of an iteration must agree on.
 type Config struct {
-	Inputs [][]string `json:"inputs"`
-	Tail   Tail       `json:"tail"`
+	Inputs  [][]string    `json:"inputs"`
+	Filters filter.Filter `json:"filters,omitempty"`
+	Tail    Tail          `json:"tail"`
 	// Window is the memory for one shuffle window, or 0 if rows are not shuffled.
 	Window int     `json:"window,omitempty"`
 	Seed   *uint64 `json:"seed,omitempty"`
@@ -83,6 +85,8 @@ type Response struct {
 	Lease      *Lease         `json:"lease,omitempty"`
 	Grant      Grant          `json:"grant,omitzero"`
 	Position   *plan.Position `json:"position,omitempty"`
+	// Refusal answers a [List] whose folders are at fault. As an error it would lose its type on the way to a member.
+	Refusal string `json:"refusal,omitempty"`
 	// IsPeek answers [Leave.Excess].
 	IsPeek bool `json:"peek,omitempty"`
 	// BadRows answers [Progress.Bad] with how many all members have met in that epoch.
@@ -119,8 +123,9 @@ type BadRows struct {
 
 // List asks for an overview of a fixed listing. It needs no session, and package shard answers it.
 type List struct {
-	Origin int        `json:"origin"`
-	Inputs [][]string `json:"inputs"`
+	Origin  int           `json:"origin"`
+	Inputs  [][]string    `json:"inputs"`
+	Filters filter.Filter `json:"filters,omitempty"`
 	// Object tells the member's Feeds apart.
 	Object string `json:"object"`
 	// Expected, if it is set, is the listing of a position. Any other is refused.

@@ -30,6 +30,7 @@ type Ledger struct {
 	// last is the file that was recorded last.
 	last      *file
 	output    string
+	filters   string
 	unwritten []entry
 }
 
@@ -211,12 +212,19 @@ func (l *Ledger) Output() string {
 	return l.output
 }
 
-// Begin must be a job's first write. It records the pieces that have turned out to be finished, and this job's folder
-// of results.
-func (l *Ledger) Begin(ctx context.Context, finished []int, output string) error {
+// Filters is the digest of the filters with which the files were read, or "" if there were none.
+func (l *Ledger) Filters() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.filters
+}
+
+// Begin must be a job's first write. It records the pieces that have turned out to be finished, this job's folder
+// of results, and the digest of its filters.
+func (l *Ledger) Begin(ctx context.Context, finished []int, output, filters string) error {
 	l.mu.Lock()
 	l.apply(entry{Finished: finished})
-	l.output = output
+	l.output, l.filters = output, filters
 	l.mu.Unlock()
 	return l.write(ctx, true)
 }
@@ -280,7 +288,7 @@ func (l *Ledger) write(ctx context.Context, whole bool) error {
 	l.writing.Lock()
 	defer l.writing.Unlock()
 	l.mu.Lock()
-	changes, count, head := l.unwritten, len(l.unwritten), header{Output: l.output, Next: l.next}
+	changes, count, head := l.unwritten, len(l.unwritten), header{Output: l.output, Filters: l.filters, Next: l.next}
 	whole = whole || count > 0 && l.segments.needsCompaction(len(l.files))
 	if whole {
 		changes = l.snapshot()

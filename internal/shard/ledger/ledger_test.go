@@ -29,7 +29,7 @@ func begin(t *testing.T, folder string) *Ledger {
 	t.Helper()
 	l, err := Open(t.Context(), store, folder, rand.Text())
 	must(t, err)
-	must(t, l.Begin(t.Context(), nil, l.Output()))
+	must(t, l.Begin(t.Context(), nil, l.Output(), ""))
 	return l
 }
 
@@ -119,7 +119,7 @@ func TestARetryCannotTakeALedgerBack(t *testing.T) {
 		if errors.Is(err, ErrTakenOver) != (i == 3) {
 			t.Fatalf("opening %d: %v", i, err)
 		} else if err == nil {
-			must(t, l.Begin(t.Context(), nil, ""))
+			must(t, l.Begin(t.Context(), nil, "", ""))
 		}
 	}
 }

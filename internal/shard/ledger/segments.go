@@ -47,6 +47,7 @@ type header struct {
 	Format  string `json:"format"`
 	Version int    `json:"version"`
 	Output  string `json:"output,omitempty"`
+	Filters string `json:"filters,omitempty"`
 	// Next is the next piece's number. It is stored because the files that used earlier numbers may be forgotten.
 	Next int `json:"next"`
 }
@@ -144,7 +145,7 @@ func (s *segments) read(ctx context.Context, path string, into *Ledger) error {
 	if err == nil && head.Format == formatName && head.Version > formatVersion {
 		return fmt.Errorf("%s is of version %d, from a later release of Treadle; use that one", path, head.Version)
 	}
-	into.output = head.Output
+	into.output, into.filters = head.Output, head.Filters
 	into.next = max(into.next, head.Next)
 	for err == nil && head.Format == formatName {
 		var change entry

@@ -113,6 +113,14 @@ func (f *Files) At(index int) storage.Info {
 	}
 }
 
+// All describes every file. A nil list has none.
+func (f *Files) All() (files []storage.Info) {
+	for i := 0; f != nil && i < f.Len(); i++ {
+		files = append(files, f.At(i))
+	}
+	return files
+}
+
 // Size returns a file's size, more cheaply than At.
 func (f *Files) Size(index int) int64 {
 	place := f.places[index]

@@ -13,6 +13,7 @@ import (
 	"path"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -26,18 +27,15 @@ const maxDepth = 32
 // Each path's files come once, in name order. A path that names no file is an error.
 func Find(ctx context.Context, store *storage.Store, paths []string) ([]storage.Info, error) {
 	packed, err := FindFiles(ctx, store, paths)
-	if err != nil {
-		return nil, err
-	}
-	files := make([]storage.Info, packed.Len())
-	for i := range files {
-		files[i] = packed.At(i)
-	}
-	return files, nil
+	return packed.All(), err
 }
 
 // FindFiles is like Find, but returns a packed list, and so suits any number of files.
 func FindFiles(ctx context.Context, store *storage.Store, paths []string) (*Files, error) {
+	return findFiles(ctx, store, paths, nil)
+}
+
+func findFiles(ctx context.Context, store *storage.Store, paths []string, screen *Screen) (*Files, error) {
 	files := &Files{}
 	for _, name := range paths {
 		system, _, err := store.Locate(ctx, name)
@@ -45,13 +43,13 @@ func FindFiles(ctx context.Context, store *storage.Store, paths []string) (*File
 			return nil, err
 		}
 		earlier := files.Len()
-		finder := search{store: store, system: system, found: files}
+		finder := search{store: store, system: system, screen: screen, found: files}
 		if err := finder.run(ctx, name); errors.Is(err, fs.ErrNotExist) {
 			return nil, fmt.Errorf("%w%s", err, store.SuggestLocal(name))
 		} else if err != nil {
 			return nil, err
 		}
-		if files.Len() == earlier {
+		if files.Len() == earlier && !finder.hasPruned.Load() {
 			return nil, fmt.Errorf("%s matches no data files (names that start with _ or . are left out)%s",
 				name, store.SuggestLocal(name))
 		}
@@ -64,6 +62,9 @@ func FindFiles(ctx context.Context, store *storage.Store, paths []string) (*File
 type search struct {
 	store  *storage.Store
 	system storage.Backend
+	// screen is nil unless the files are for a feed.
+	screen    *Screen
+	hasPruned atomic.Bool
 
 	mu      sync.Mutex
 	found   *Files
@@ -75,6 +76,8 @@ type search struct {
 type pendingFolder struct {
 	folder string
 	rest   glob
+	// subfolder is set if the glob starts further up. It is the folder's path from there, and ends in a slash.
+	subfolder string
 }
 
 func (s *search) run(ctx context.Context, name string) error {
@@ -83,6 +86,11 @@ func (s *search) run(ctx context.Context, name string) error {
 		return err
 	}
 	if pattern == "" {
+		if !base.IsDir {
+			if verdict, err := s.judge(storage.Join(base.Path, "..")); verdict == Unwanted {
+				return err
+			}
+		}
 		s.record(base, nil)
 		return s.followAll(ctx)
 	}
@@ -126,7 +134,7 @@ func (s *search) record(entry storage.Info, rest glob) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if entry.IsDir {
-		s.pending = append(s.pending, pendingFolder{entry.Path, rest})
+		s.pending = append(s.pending, pendingFolder{folder: entry.Path, rest: rest})
 	} else if len(rest) == 0 {
 		s.found.Add(entry)
 	}
@@ -140,7 +148,7 @@ func (s *search) followAll(ctx context.Context) error {
 		group, ctx := errgroup.WithContext(ctx)
 		group.SetLimit(storage.ParallelRequests)
 		for _, next := range level {
-			group.Go(func() error { return s.follow(ctx, next.folder, next.rest) })
+			group.Go(func() error { return s.follow(ctx, next) })
 		}
 		if err := group.Wait(); err != nil {
 			return err
@@ -149,17 +157,31 @@ func (s *search) followAll(ctx context.Context) error {
 	return nil
 }
 
-func (s *search) follow(ctx context.Context, folder string, rest glob) error {
+func (s *search) judge(folder string) (Verdict, error) {
+	verdict, err := s.screen.Judge(folder)
+	if verdict == Unwanted {
+		s.hasPruned.Store(true)
+	}
+	return verdict, err
+}
+
+func (s *search) follow(ctx context.Context, next pendingFolder) error {
+	folder, rest := next.folder, next.rest
+	verdict, err := s.judge(folder)
+	isAnyDepth := len(rest) == 0 || rest[0].text == anyDepth
 	switch {
-	case len(rest) == 0 || rest[0].text == anyDepth:
-		return s.walk(ctx, folder, "", rest)
+	case verdict == Unwanted:
+		return err
+	case isAnyDepth && verdict == Wanted && s.isFlat():
+		return s.walk(ctx, next, "")
+	case isAnyDepth:
+		return s.descend(ctx, next)
 	case IsPattern(rest[0].text):
-		return s.matchEntries(ctx, folder, rest)
+		return s.matchEntries(ctx, folder, rest, verdict)
 	}
 	// A bucket need not be asked about a folder on the way.
 	entry := storage.Info{Path: storage.Join(folder, rest[0].text), IsDir: true}
 	if len(rest) == 1 || !s.isFlat() {
-		var err error
 		entry, err = s.store.Stat(ctx, entry.Path)
 		if err != nil {
 			return storage.IgnoreMissing(err)
@@ -169,7 +191,7 @@ func (s *search) follow(ctx context.Context, folder string, rest glob) error {
 	return nil
 }
 
-func (s *search) matchEntries(ctx context.Context, folder string, rest glob) error {
+func (s *search) matchEntries(ctx context.Context, folder string, rest glob, verdict Verdict) error {
 	var folders []storage.Info
 	matchesAll := true
 	err := s.store.ScanPrefix(ctx, folder, rest[0].prefix(), func(entry storage.Info) (err error) {
@@ -189,8 +211,8 @@ func (s *search) matchEntries(ctx context.Context, folder string, rest glob) err
 		return storage.IgnoreMissing(err)
 	}
 	// One listing of everything beats a listing of each folder. sortFrom drops the files found twice.
-	if s.isFlat() && len(rest) == 1 && matchesAll && len(folders) > storage.ParallelRequests {
-		return s.walk(ctx, folder, rest[0].prefix(), rest)
+	if s.isFlat() && len(rest) == 1 && matchesAll && len(folders) > storage.ParallelRequests && verdict == Wanted {
+		return s.walk(ctx, pendingFolder{folder: folder, rest: rest}, rest[0].prefix())
 	}
 	for _, each := range folders {
 		s.record(each, rest[1:])
@@ -198,46 +220,52 @@ func (s *search) matchEntries(ctx context.Context, folder string, rest glob) err
 	return nil
 }
 
-// walk notes the files at any depth that a glob selects. They all start with prefix.
-func (s *search) walk(ctx context.Context, folder, prefix string, rest glob) error {
-	visit := func(file storage.Info) (err error) {
-		if rest.selects(file.Path) {
-			file.Path, err = EntryPath(folder, file.Path)
-			if err == nil {
-				s.record(file, nil)
-			}
-		}
-		return err
-	}
-	if bucket, flat := s.system.(storage.FlatBackend); flat {
-		return s.store.Do(ctx, "list", folder, func(_ storage.Backend, inner string) error {
-			return bucket.Walk(ctx, inner, prefix, visit)
+// walk notes the files at any depth of a bucket's folder that a glob selects. They all start with prefix.
+func (s *search) walk(ctx context.Context, in pendingFolder, prefix string) error {
+	return s.store.Do(ctx, "list", in.folder, func(_ storage.Backend, inner string) error {
+		return s.system.(storage.FlatBackend).Walk(ctx, inner, prefix, func(file storage.Info) error {
+			return s.recordIfSelected(in, file)
 		})
-	}
-	return s.descend(ctx, folder, "", rest, visit)
+	})
 }
 
-// descend visits the files below a subfolder, by their paths within the top one.
-func (s *search) descend(
-	ctx context.Context, folder, subfolder string, rest glob, visit func(storage.Info) error,
-) error {
-	if err := CheckDepth(folder, subfolder); err != nil {
+// descend notes the files of one folder that a glob selects, and goes on to its subfolders.
+func (s *search) descend(ctx context.Context, in pendingFolder) error {
+	if err := CheckDepth(in.folder, in.subfolder); err != nil {
 		return err
 	}
-	var folders []string
-	err := s.store.ScanPrefix(ctx, folder, "", func(entry storage.Info) error {
+	var folders []pendingFolder
+	err := s.store.ScanPrefix(ctx, in.folder, "", func(entry storage.Info) error {
 		switch {
-		case !rest.mayContainName(entry.Path):
-		case entry.IsDir:
-			folders = append(folders, entry.Path)
-		default:
-			entry.Path = subfolder + entry.Path
-			return visit(entry)
+		case !in.rest.mayContainName(entry.Path):
+			return nil
+		case !entry.IsDir:
+			return s.recordIfSelected(in, entry)
 		}
-		return nil
+		below, err := EntryPath(in.folder, entry.Path)
+		folders = append(folders, pendingFolder{below, in.rest, in.subfolder + entry.Path + "/"})
+		return err
 	})
+	if s.isFlat() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.pending = append(s.pending, folders...)
+		return err
+	}
+	// Going deep first meets a loop of links before it has fanned out.
 	for i := 0; i < len(folders) && err == nil; i++ {
-		err = s.descend(ctx, storage.Child(folder, folders[i]), subfolder+folders[i]+"/", rest, visit)
+		err = s.follow(ctx, folders[i])
+	}
+	return err
+}
+
+// recordIfSelected takes a file by its path within a folder.
+func (s *search) recordIfSelected(in pendingFolder, file storage.Info) (err error) {
+	if in.rest.selects(in.subfolder + file.Path) {
+		file.Path, err = EntryPath(in.folder, file.Path)
+		if err == nil {
+			s.record(file, nil)
+		}
 	}
 	return err
 }

@@ -25,7 +25,7 @@ func NewWatcher(t *testing.T, store *storage.Store, root string, paths ...string
 		paths[i] = storage.Join(root, paths[i])
 	}
 	isOld := func(file storage.Info) bool { return file.Name() == "old" }
-	v := &TestWatcher{Watcher: watch.New(store, paths, isOld), t: t, root: root}
+	v := &TestWatcher{Watcher: watch.New(store, paths, nil, isOld), t: t, root: root}
 	v.Now = func() time.Time { return time.Now().Add(v.ahead) }
 	return v
 }

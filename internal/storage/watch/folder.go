@@ -19,7 +19,7 @@ const (
 
 // A watchedFolder is listed when its time has changed. A large folder is listed in full only now and then. In
 // between it gets partial listings, which find the usual arrivals for much less. In a bucket, a watchedFolder
-// stands for all keys below it, and may have changed at any time.
+// may have changed at any time. It stands for all keys below it, unless some of its subfolders may be unwanted.
 type watchedFolder struct {
 	selection      *list.Selection
 	path, relative string
@@ -28,6 +28,8 @@ type watchedFolder struct {
 	// last is the greatest name that is data.
 	last   string
 	isGone bool
+	// isUndecided is the pruner's verdict. isInBucket is known after the first poll.
+	isUndecided, isInBucket bool
 
 	// changed is the folder's time, which was first seen at noticed.
 	changed, noticed time.Time
@@ -72,6 +74,7 @@ func (f *watchedFolder) refresh(
 	ctx context.Context, system storage.Backend, inner string, tuning Tuning,
 ) (listing, error) {
 	if bucket, isFlat := system.(storage.FlatBackend); isFlat {
+		f.isInBucket = true
 		return f.refreshKeys(ctx, bucket, inner, tuning)
 	}
 	tree, isTree := system.(storage.Tree)
@@ -208,20 +211,43 @@ func (f *watchedFolder) refreshKeys(
 ) (listing, error) {
 	started := tuning.Now()
 	f.nextPoll = started.Add(bucketInterval)
-	after := ""
-	if started.Before(f.nextListing) {
-		after = f.last
+	var prefix, after string
+	if f.relative == "" {
+		prefix = f.selection.Prefix()
 	}
 	var entries []storage.Info
-	err := bucket.WalkAfter(ctx, inner, f.selection.Prefix(), after, func(object storage.Info) error {
-		entries = append(entries, object)
+	collect := func(entry storage.Info) error {
+		entries = append(entries, entry)
 		return nil
-	})
+	}
+	var err error
+	switch isDue := !started.Before(f.nextListing); {
+	case f.isUndecided && !isDue: // a listing of one level cannot start in the middle
+		return listing{}, nil
+	case f.isUndecided:
+		err = bucket.Scan(ctx, inner, prefix, collect)
+	default:
+		if !isDue {
+			after = f.last
+		}
+		err = bucket.WalkAfter(ctx, inner, prefix, after, collect)
+	}
 	if err == nil && after == "" {
 		f.last = ""
 		f.scheduleListing(len(entries), tuning.DelayPerKey, started, tuning)
 	}
 	return listingAfter(after, entries), err
+}
+
+// noteChanges gives a bucket's folder the time that it does not have itself.
+func (f *watchedFolder) noteChanges(fresh []storage.Info, now time.Time) {
+	for _, entry := range fresh {
+		if entry.IsDir {
+			f.changed = now
+		} else if entry.ModTime.After(f.changed) {
+			f.changed = entry.ModTime
+		}
+	}
 }
 
 // update applies a listing, and returns the entries that are new or have changed.

@@ -27,6 +27,8 @@ const (
 	quietFolder = 10 * time.Minute
 	// delayPerFolder is how much each watched folder adds to the time between polls of a quiet one.
 	delayPerFolder = 10 * time.Millisecond
+	// delayPerBucketFolder is the same in a bucket, where it applies however few the folders are.
+	delayPerBucketFolder = 100 * time.Millisecond
 	// A rescan lists even the folders that have not changed, to find a file that was written in place. Each known
 	// entry makes the time between rescans longer.
 	rescanInterval      = time.Second
@@ -41,8 +43,9 @@ type Watcher struct {
 	// Tuning may be changed before the first poll.
 	Tuning
 
-	store *storage.Store
-	isOld func(storage.Info) bool
+	store  *storage.Store
+	screen *list.Screen
+	isOld  func(storage.Info) bool
 	// missing are the paths that lead nowhere yet.
 	missing    []string
 	folders    []*watchedFolder
@@ -60,20 +63,23 @@ type Tuning struct {
 	DelayPerEntry, DelayPerKey time.Duration
 }
 
-// New returns a watcher of paths, which it reads as [list.Find] does. It skips the files for which isOld holds, so
-// those cost no more than their listing.
-func New(store *storage.Store, paths []string, isOld func(storage.Info) bool) *Watcher {
+// New returns a watcher of paths, which it reads as [list.Screen.Find] does. The pruner may be nil. It skips the files
+// for which isOld holds, so those cost no more than their listing.
+func New(store *storage.Store, paths []string, pruner list.Pruner, isOld func(storage.Info) bool) *Watcher {
 	tuning := Tuning{
 		Now:           time.Now,
 		LargeFolder:   storage.PageSize,
 		DelayPerEntry: 5 * time.Millisecond,
 		DelayPerKey:   500 * time.Microsecond,
 	}
-	return &Watcher{Tuning: tuning, store: store, isOld: isOld, missing: slices.Clone(paths)}
+	return &Watcher{
+		Tuning: tuning, store: store, screen: list.NewScreen(store, pruner), isOld: isOld, missing: slices.Clone(paths),
+	}
 }
 
 // Poll returns the files that are new or replaced since the last poll, in name order. A failure in one folder does
-// not hold back the other folders' files, and the next poll tries that folder again.
+// not hold back the other folders' files, and the next poll tries that folder again. But after a refusal there are no
+// files, and the watcher is of no more use.
 func (w *Watcher) Poll(ctx context.Context) ([]storage.Info, error) {
 	failures := []error{w.resolve(ctx)}
 	isRescan := !w.Now().Before(w.nextRescan)
@@ -91,6 +97,9 @@ func (w *Watcher) Poll(ctx context.Context) ([]storage.Info, error) {
 		for _, folder := range w.folders {
 			w.nextRescan = w.nextRescan.Add(time.Duration(len(folder.entries)) * rescanDelayPerEntry)
 		}
+	}
+	if at := slices.IndexFunc(failures, list.IsRefusal); at >= 0 {
+		return nil, failures[at]
 	}
 	complete, err := w.takeComplete(ctx)
 	return complete, errors.Join(append(failures, err, ctx.Err())...)
@@ -122,13 +131,23 @@ func (w *Watcher) resolve(ctx context.Context) (failure error) {
 	w.missing = slices.DeleteFunc(w.missing, func(name string) bool {
 		selection, err := list.Select(ctx, w.store, name)
 		if err == nil {
-			w.folders = append(w.folders, &watchedFolder{selection: selection, path: selection.Base})
+			failure = errors.Join(failure, w.addFolder(&watchedFolder{selection: selection, path: selection.Base}))
 		} else if !errors.Is(err, fs.ErrNotExist) {
 			failure = errors.Join(failure, err)
 		}
 		return err == nil
 	})
 	return failure
+}
+
+// addFolder watches a folder from now on, unless it is unwanted.
+func (w *Watcher) addFolder(folder *watchedFolder) error {
+	verdict, err := w.screen.Judge(folder.path)
+	if verdict != list.Unwanted {
+		folder.isUndecided = verdict == list.Undecided
+		w.folders = append(w.folders, folder)
+	}
+	return err
 }
 
 func (w *Watcher) pollFolder(ctx context.Context, folder *watchedFolder) error {
@@ -144,11 +163,18 @@ func (w *Watcher) pollFolder(ctx context.Context, folder *watchedFolder) error {
 		found = listingAfter("", nil)
 		folder.changed = time.Time{}
 	}
-	if len(w.folders) > fewFolders && folder.relative != "" && w.Now().Sub(folder.changed) > quietFolder {
+	fresh := folder.update(found)
+	if folder.isInBucket {
+		folder.noteChanges(fresh, w.Now())
+	}
+	switch isQuiet := folder.relative != "" && w.Now().Sub(folder.changed) > quietFolder; {
+	case isQuiet && folder.isInBucket:
+		folder.nextPoll = w.Now().Add(bucketInterval + time.Duration(len(w.folders))*delayPerBucketFolder)
+	case isQuiet && len(w.folders) > fewFolders:
 		folder.nextPoll = w.Now().Add(time.Duration(len(w.folders)) * delayPerFolder)
 	}
 	var failures []error
-	for _, entry := range folder.update(found) {
+	for _, entry := range fresh {
 		failures = append(failures, w.addEntry(folder, entry))
 	}
 	return errors.Join(failures...)
@@ -166,10 +192,13 @@ func (w *Watcher) addEntry(in *watchedFolder, entry storage.Info) (err error) {
 		if err := list.CheckDepth(storage.Child(in.path, name), relative); err != nil {
 			return err
 		}
-		below := &watchedFolder{selection: in.selection, path: storage.Child(in.path, name), relative: relative}
+		below := &watchedFolder{selection: in.selection, relative: relative}
+		below.path, err = list.EntryPath(in.path, name)
+		if err != nil {
+			return err
+		}
 		in.below[name] = below
-		w.folders = append(w.folders, below)
-		return nil
+		return w.addFolder(below)
 	}
 	isTemporary := slices.ContainsFunc(temporarySuffixes, func(suffix string) bool {
 		return strings.HasSuffix(name, suffix)

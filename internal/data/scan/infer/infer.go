@@ -52,10 +52,14 @@ type Result struct {
 // A Lister returns the files of an input that features are inferred from.
 type Lister func(context.Context, *scan.Input) (unit.Sequence, error)
 
-// AllFiles returns the lister of all the files that an input's paths match.
+// AllFiles returns the lister of all the files that an input's paths match, and its filter does not rule out.
 func AllFiles(store *storage.Store) Lister {
 	return func(ctx context.Context, from *scan.Input) (unit.Sequence, error) {
-		return unit.ListFrom(store)(ctx, [][]string{from.Paths})
+		files, err := from.Table.List(ctx, store)
+		if err != nil {
+			return nil, err
+		}
+		return unit.NewListing(files), nil
 	}
 }
 
