@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"time"
 
@@ -36,8 +37,15 @@ type resultWriter struct {
 	// iteration is the one whose rows the results are for. It is guarded by the state's lock.
 	iteration *iteration
 
-	columns   []batch.Feature
-	encoder   *encode.Encoder
+	columns []batch.Feature
+	encoder *encode.Encoder
+	// Only Parquet has a schema, and sample is in use until that is known. dtypes are those that the script asks for.
+	schema []encode.Column
+	sample schemaSample
+	dtypes map[string]string
+	// file writes the part, and encoded is its buffer. Between parts, both it and part are nil.
+	file      io.WriteCloser
+	encoded   []byte
 	part      *results.Part
 	alignment alignment
 }
@@ -166,11 +174,23 @@ func (w *resultWriter) warnOfLag(before consumerProgress) {
 
 // setColumns takes the columns of the writes that follow.
 func (w *resultWriter) setColumns(described []byte) error {
-	var columns []batch.Feature
-	if err := json.Unmarshal(described, &columns); err != nil {
+	var given []struct {
+		batch.Feature
+		Stored string `json:"stored"`
+	}
+	if err := json.Unmarshal(described, &given); err != nil {
 		return err
 	}
-	encoder, err := encode.New(w.spec.Output.Format, columns)
+	var columns []batch.Feature
+	w.dtypes = map[string]string{}
+	for _, column := range given {
+		columns, w.dtypes[column.Name] = append(columns, column.Feature), column.Stored
+	}
+	return w.useEncoder(columns)
+}
+
+func (w *resultWriter) useEncoder(columns []batch.Feature) error {
+	encoder, err := encode.Options{Schema: w.schema}.New(w.spec.Output.Format, columns)
 	if err != nil {
 		return err
 	}
@@ -211,32 +231,44 @@ func (w *resultWriter) write(ctx context.Context, finished []byte, acknowledge f
 }
 
 // append encodes results that all belong to the first unfinished piece, and publishes its part if they complete it.
-func (w *resultWriter) append(ctx context.Context, finished []byte, from, to int) (err error) {
-	if w.part == nil {
-		w.part = w.session.membership.Parts.NewPart(w.store, w.pieces.first().Number())
-		w.part.Held = append(w.part.Held, w.encoder.Header()...)
-	}
-	w.part.Held, err = w.encoder.Append(w.part.Held, finished, from, to)
-	if err != nil {
-		return err
-	}
+func (w *resultWriter) append(ctx context.Context, finished []byte, from, to int) error {
 	w.alignment.written += to - from
 	done, err := w.pieces.awaitFirst(ctx, w.alignment.written)
 	if err != nil {
 		return err
 	}
-	if !done.isWhole || done.end > w.alignment.written {
-		return w.part.Spill(ctx)
+	endsPart := done.isWhole && done.end <= w.alignment.written
+	if err := w.storeSampled(ctx, heldWrite{w.columns, finished, from, to}, endsPart); err != nil || !endsPart {
+		return err
+	}
+	if err := w.file.Close(); err != nil {
+		return err
 	}
 	if err := w.pieces.listSkipped(ctx, &done); err != nil {
 		return err
 	}
-	if err := w.part.Publish(ctx); err != nil {
+	if err := w.part.Publish(); err != nil {
 		return err
 	}
-	w.part = nil
+	w.part, w.file = nil, nil
 	w.alignment.published = append(w.alignment.published, done.Piece)
 	return w.pieces.finishFirst(ctx)
+}
+
+// encode adds results to the part of the first unfinished piece.
+func (w *resultWriter) encode(ctx context.Context, write heldWrite) (err error) {
+	w.encoded, err = w.encoder.Append(w.encoded[:0], write.finished, write.from, write.to)
+	if err != nil {
+		return w.adviseOnMisfit(err)
+	}
+	if w.part == nil {
+		w.part = w.session.membership.Parts.NewPart(ctx, w.store, w.pieces.first().Number())
+		if w.file, err = w.encoder.NewWriter(w.part); err != nil {
+			return err
+		}
+	}
+	_, err = w.file.Write(w.encoded)
+	return err
 }
 
 // checkComplete makes sure that the script, which is closing its results, has written one for each row. A script

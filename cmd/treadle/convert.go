@@ -29,7 +29,7 @@ func newConvertCommand() *cobra.Command {
 		}
 		return err
 	})
-	command.Use = "convert SRC… DST --format csv|csv2|tfrecord|idx"
+	command.Use = "convert SRC… DST --format csv|csv2|tfrecord|parquet|idx"
 	command.Short = "Convert IDX, CSV and TFRecord files to a folder of parts"
 	command.Long = "A SRC is a file, a folder or a glob of CSV, TFRecords or MNIST's IDX files, " +
 		"which may be in a zip.\n" +
@@ -37,17 +37,18 @@ func newConvertCommand() *cobra.Command {
 		"The flags of `treadle cat` say how to read the sources, except that its --format is --from here."
 
 	flags := command.Flags()
-	flags.StringVar(&options.Format, "format", "", "what to write: csv, csv2 (label|pixels), tfrecord or idx")
+	flags.StringVar(&options.Format, "format", "", "what to write: csv, csv2 (label|pixels), tfrecord, parquet or idx")
 	flags.IntVar(&options.Shards, "shards", 0,
 		"write `N` parts in each folder (default 10 for MNIST, else one for each 128 MiB read)")
-	compression := flags.String("compression", "none",
-		"none, gzip, zlib, zstd, lz4 or snappy; TensorFlow itself reads the first three")
+	compression := flags.String("compression", "",
+		"none, gzip, zlib, zstd, lz4 or snappy; TensorFlow itself reads the first three "+
+			"(default none, but snappy for parquet)")
 	flags.BoolVar(&options.Overwrite, "overwrite", false, "replace an earlier output, once the new one is whole")
 	oneHot := flags.Bool("one-hot", false,
 		"write labels as TensorFlowOnSpark 1 does; --one-hot=false undoes that in TFRecords")
 	flags.StringArrayVar(&options.Strings, "strings", nil,
-		"keep a CSV `column` as text in Examples; repeat it for several")
-	completeFlag(command, "format", "csv", "csv2", "tfrecord", "idx")
+		"keep a CSV `column` as text in Examples or Parquet; repeat it for several")
+	completeFlag(command, "format", "csv", "csv2", "tfrecord", "parquet", "idx")
 	completeFlag(command, "compression", "none", "gzip", "zlib", "zstd", "lz4", "snappy")
 
 	checkReading := command.Args
@@ -56,7 +57,7 @@ func newConvertCommand() *cobra.Command {
 		case len(paths) < 2 || paths[len(paths)-1] == "":
 			return errors.New("convert needs a source and then a folder for the output")
 		case !flags.Changed("format"):
-			return errors.New("say what to write, with --format csv, csv2, tfrecord or idx")
+			return errors.New("say what to write, with --format csv, csv2, tfrecord, parquet or idx")
 		case flags.Changed("shards") && options.Shards < 1:
 			return fmt.Errorf("--shards must be between 1 and %d", convert.MaxShards)
 		case flags.Changed("one-hot"):
@@ -65,6 +66,12 @@ func newConvertCommand() *cobra.Command {
 		options.Format = strings.ToLower(options.Format)
 		if options.Format == "tfr" || options.Format == "tfrecords" {
 			options.Format = convert.TFRecord
+		}
+		if !flags.Changed("compression") {
+			*compression = "none"
+			if options.Format == convert.Parquet {
+				*compression = "snappy"
+			}
 		}
 		options.Compression, err = codec.FindCompression(*compression)
 		if err != nil {

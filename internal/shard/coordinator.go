@@ -194,6 +194,9 @@ func (c *Coordinator) answer(ctx context.Context, member int, request core.Reque
 			lease.Split, err = c.splitOf(ctx, request.Feed, lease)
 		}
 	}
+	if request.Schema != nil && err == nil {
+		response.Schema, err = c.agreeOnSchema(ctx, member, request)
+	}
 	if position := response.Position; position != nil && position.Stream != nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/treadle-ml/treadle/internal/data/codec"
+	"github.com/treadle-ml/treadle/internal/data/encode"
 	"github.com/treadle-ml/treadle/internal/data/unit"
 	"github.com/treadle-ml/treadle/internal/shard/core"
 	"github.com/treadle-ml/treadle/internal/shard/ledger"
@@ -161,6 +162,20 @@ func (c *Coordinator) retract(member int, request core.Request) (err error) {
 		c.change(func() { c.state.Filled(from.Number, err) })
 	}
 	return err
+}
+
+// agreeOnSchema returns the schema of a member's results, which is the first that any member has proposed.
+func (c *Coordinator) agreeOnSchema(ctx context.Context, member int, request core.Request) ([]encode.Column, error) {
+	c.mu.Lock()
+	to := c.supplies[c.state.SupplyOf(member, request)]
+	c.mu.Unlock()
+	if to == nil || to.output == nil && to.failure == nil {
+		return nil, errClosed
+	}
+	if to.failure != nil {
+		return nil, to.failure
+	}
+	return to.output.Schema(ctx, request.Schema)
 }
 
 // resultsJob tells the results of one iteration from those of the job's others.

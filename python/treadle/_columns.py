@@ -37,13 +37,14 @@ class Column:
     def dtype(self) -> str:
         return "string" if self.values.dtype == object else self.values.dtype.name
 
-    def describe(self, name: str) -> dict[str, Any]:
+    def describe(self, name: str, stored: str | None) -> dict[str, Any]:
         return {
             "name": name,
             "dtype": _DTYPE_NUMBERS[self.dtype],
             "shape": self.values.shape[1:],
             "ragged": len(self.splits) > 0,
             "nested": len(self.splits) > 1,
+            "stored": stored,
         }
 
 
@@ -77,7 +78,11 @@ def _column(given: Any) -> Column:
         inner = _column(given.values)
         column = Column(inner.values, (np.asarray(given.row_splits, np.int64), *inner.splits))
     elif _is_ragged(given):
-        inner = _column(list(itertools.chain.from_iterable(given)))
+        inner = _column(
+            np.concatenate(list(given))
+            if _are_like_arrays(given)
+            else list(itertools.chain.from_iterable(given))
+        )
         splits = np.cumsum([0, *map(len, given)], dtype=np.int64)
         column = Column(inner.values, (splits, *inner.splits))
     elif type(given).__name__ == "PerReplica":
@@ -98,8 +103,20 @@ def _is_ragged(given: Any) -> bool:
     return len(lengths) > 1 or lengths == {0}
 
 
+def _are_like_arrays(rows: Any) -> bool:
+    """Whether the rows are arrays that can be joined, which keeps their dtype and dimensions."""
+    return (
+        all(type(row) is np.ndarray and row.ndim > 0 for row in rows)
+        and len({(row.dtype, row.shape[1:]) for row in rows}) == 1
+        and 0 not in rows[0].shape[1:]
+    )
+
+
 def _array(given: Any) -> NDArray[Any]:
-    if isinstance(given, (list, tuple)):
+    is_list = isinstance(given, (list, tuple))
+    if is_list and _are_like_arrays(given):
+        given = np.stack(given)
+    elif is_list:
         # NumPy's own string types would drop trailing zero bytes, and make text of numbers.
         given = np.array(given, dtype=object)
     array = np.asarray(given)
@@ -107,7 +124,7 @@ def _array(given: Any) -> NDArray[Any]:
         raise ValueError("it is a single value, and not one for each row")
     if array.dtype.kind in "OSUT":
         items = array.ravel().tolist()
-        if items and all(isinstance(item, (str, bytes)) for item in items):
+        if (items or not is_list) and all(isinstance(item, (str, bytes)) for item in items):
             strings = np.empty(len(items), dtype=object)
             strings[:] = [item.encode() if isinstance(item, str) else item for item in items]
             return strings.reshape(array.shape)

@@ -14,7 +14,7 @@ from treadle import _client, _filters, _sharing, _task
 from treadle._arguments import Paths, at_least, inputs_of, one_of, text, texts
 from treadle._errors import ArgumentError, Error
 from treadle._feature import Feature, from_description
-from treadle._results import Results
+from treadle._results import Results, check_dtypes
 from treadle._schema import Schema
 
 # A strategy fetches steps before the script asks for them. Up to three wait in its buffers and in
@@ -255,7 +255,12 @@ class Feed:
         return self._declaring(strategy.distribute_datasets_from_function(for_this_worker))
 
     def results(
-        self, path: str | os.PathLike[str], format: str = "csv", mode: str = "error"
+        self,
+        path: str | os.PathLike[str],
+        format: str = "csv",
+        mode: str = "error",
+        *,
+        dtypes: Mapping[str, str] | None = None,
     ) -> Results:
         """Opens a folder that stores one result for each row, in the order of the input.
 
@@ -268,16 +273,20 @@ class Feed:
 
         Args:
             path: The folder. All tasks that share the feed must give the same one.
-            format: The format of the folder's files, called parts: "csv", "jsonl" or "tfrecord".
+            format: The format of the folder's files, called parts: "csv", "jsonl", "tfrecord" or
+                "parquet".
             mode: What to do if the folder is not empty: raise an "error", "resume" by adding the
                 missing parts, or "overwrite" it. A retry within a job always resumes. A feed with
                 the same `ledger` as before resumes under "error" too.
+            dtypes: For Parquet, the types of some columns by name: a feature's dtype, or "binary"
+                for bytes that need not be UTF-8. The others are inferred from the first results.
         """
         output = {
             "path": _canonical_folder(path),
-            "format": one_of("format", format or "", "csv", "jsonl", "tfrecord"),
+            "format": one_of("format", format or "", "csv", "jsonl", "tfrecord", "parquet"),
             "mode": one_of("mode", mode or "", "error", "resume", "overwrite"),
         }
+        stored = check_dtypes(dtypes, output["format"])
         self._check_consumer()
         arguments = self._arguments
         tail = self._resolve_tail(None, for_results=True)
@@ -293,7 +302,7 @@ class Feed:
                 )
         if not arguments["watch"]:
             self._resolved_schema()
-        results = Results(self._spec(tail, output=output), format)
+        results = Results(self._spec(tail, output=output), format, stored)
         _latest_results[arguments["object"]] = results
         return results
 

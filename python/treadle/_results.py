@@ -17,10 +17,26 @@ from typing import Any
 
 from treadle import _client, _frames
 from treadle._errors import ArgumentError, Error
+from treadle._feature import DTYPE_NAMES
 from treadle._task import in_job
 
 # The service answers Abandon at once, unless its storage hangs.
 _ABANDON_SECONDS = 10
+
+
+def check_dtypes(dtypes: Mapping[str, str] | None, format: str) -> dict[str, str]:
+    """Checks the argument of `Feed.results`."""
+    if dtypes is None:
+        return {}
+    if format != "parquet":
+        raise ArgumentError(f'dtypes is for format="parquet", since {format} has no schema')
+    if not isinstance(dtypes, Mapping):
+        raise ArgumentError('dtypes takes a dict, such as {"image": "binary"}')
+    choices = [*DTYPE_NAMES.values(), "binary"]
+    for name, dtype in dtypes.items():
+        if not isinstance(dtype, str) or dtype not in choices:
+            raise ArgumentError(f"dtypes[{name!r}] must be one of {choices}, not {dtype!r}")
+    return dict(dtypes)
 
 
 class Results:
@@ -30,8 +46,9 @@ class Results:
     statement, which closes it. If the block raises, the results stay incomplete and can be resumed.
     """
 
-    def __init__(self, spec: bytes, format: str) -> None:
+    def __init__(self, spec: bytes, format: str, dtypes: Mapping[str, str]) -> None:
         self._format = format
+        self._dtypes = dtypes
         self._path: str = json.loads(spec)["output"]["path"]
         self._lock = threading.Lock()
         self._kinds: dict[str, str | None] = {}
@@ -61,7 +78,7 @@ class Results:
             if next(iter(given.values())).rows == 0:
                 return
             self._check_same_columns(given)
-            described = json.dumps([given[name].describe(name) for name in self._kinds]).encode()
+            described = json.dumps([given[name].describe(name, self._dtypes.get(name)) for name in self._kinds]).encode()
             frames = _frames.frame(
                 _frames.Kind.ROWS, _columns.lay_out([given[name] for name in self._kinds])
             )
@@ -107,6 +124,8 @@ class Results:
 
     def _check_same_columns(self, given: Mapping[str, Any]) -> None:
         if not self._kinds:
+            if unknown := [name for name in self._dtypes if name not in given]:
+                raise ArgumentError(f"dtypes names {unknown}, but the columns are {list(given)}")
             self._kinds = dict.fromkeys(given)
         if given.keys() != self._kinds.keys():
             raise ArgumentError(

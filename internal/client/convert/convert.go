@@ -31,6 +31,7 @@ const (
 	CSV      = "csv"
 	CSV2     = "csv2"
 	TFRecord = "tfrecord"
+	Parquet  = "parquet"
 	IDX      = "idx"
 )
 
@@ -54,7 +55,7 @@ type Options struct {
 	Overwrite   bool
 	// OneHot says how to write labels. If it is nil they are numbers, but TFRecords that stay TFRecords are copied.
 	OneHot *bool
-	// Strings names the CSV columns that stay text in an Example.
+	// Strings names the CSV columns that stay text in an Example or in Parquet.
 	Strings []string
 	Reading scan.Options
 
@@ -66,8 +67,10 @@ type Options struct {
 // Validate refuses ways of writing that suit no files.
 func (o *Options) Validate() error {
 	switch {
-	case !slices.Contains([]string{CSV, CSV2, TFRecord, IDX}, o.Format):
-		return fmt.Errorf("--format must be %s, %s, %s or %s, not %q", CSV, CSV2, TFRecord, IDX, o.Format)
+	case !slices.Contains([]string{CSV, CSV2, TFRecord, Parquet, IDX}, o.Format):
+		return fmt.Errorf("--format must be %s, %s, %s, %s or %s, not %q", CSV, CSV2, TFRecord, Parquet, IDX, o.Format)
+	case o.Format == Parquet && o.Compression.Name == "zlib":
+		return errors.New("--format parquet has no zlib; give --compression gzip, which compresses alike")
 	case o.Shards < 0 || o.Shards > MaxShards:
 		return fmt.Errorf("--shards must be between 1 and %d", MaxShards)
 	case o.Format == IDX && o.Shards > 1:
@@ -147,6 +150,9 @@ func (c *conversion) run(ctx context.Context) (Summary, error) {
 		return Summary{}, err
 	}
 	summary, err := c.write(ctx, work, target)
+	for c.retypeAsBinary(work, err) {
+		summary, err = c.write(ctx, work, target)
+	}
 	return summary, target.finish(ctx, err)
 }
 

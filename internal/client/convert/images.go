@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"slices"
 	"strings"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/encode"
 	"github.com/treadle-ml/treadle/internal/data/format/csv/detect"
 	"github.com/treadle-ml/treadle/internal/data/format/idx"
 )
@@ -116,7 +118,7 @@ func (c *conversion) planImages(ctx context.Context, work *plan) (err error) {
 	images, labels := &work.outputs[0], &work.outputs[1]
 	switch {
 	case c.Format == IDX:
-		*images, *labels = arrayOutput("images", imageShape(read[imageAt])), arrayOutput("labels", nil)
+		*images, *labels = c.arrayOutput("images", imageShape(read[imageAt])), c.arrayOutput("labels", nil)
 		images.fill, labels.fill = fillImage, fillLabel
 	case c.Format == CSV && c.wantsOneHot():
 		label.DType = batch.Float32
@@ -166,7 +168,7 @@ func imageShape(image batch.Feature) []int {
 }
 
 // arrayOutput writes one IDX file of bytes for each set, under MNIST's names.
-func arrayOutput(content string, shape []int) output {
+func (c *conversion) arrayOutput(content string, shape []int) output {
 	features := []batch.Feature{{Name: content, DType: batch.Uint8, Shape: shape}}
 	return output{
 		features: features,
@@ -174,7 +176,10 @@ func arrayOutput(content string, shape []int) output {
 			prefix := strings.Replace(of.name+"-", "test-", "t10k-", 1)
 			return fmt.Sprintf("%s%s-idx%d-ubyte", strings.TrimPrefix(prefix, "-"), content, 1+len(shape))
 		},
-		header: func(of set) []byte { return idx.Header{Type: idx.Uint8, Items: of.rows, Shape: shape}.Append(nil) },
+		open: func(of set, file io.Writer) (io.WriteCloser, error) {
+			header := idx.Header{Type: idx.Uint8, Items: of.rows, Shape: shape}
+			return encode.NewRecordWriter(file, c.Compression, header.Append(nil))
+		},
 		encode: func(dst, finished []byte, from, to int) ([]byte, error) {
 			width := features[0].Width()
 			return append(dst, batch.ValuesOf(features, finished)[0].Raw(from*width, to*width)...), nil

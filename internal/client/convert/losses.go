@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/encode"
 )
 
 type rowCheck = func(from []batch.Values, row int) error
@@ -55,6 +57,20 @@ func keepsDigits(value float64) bool {
 	var room [32]byte
 	back, _ := strconv.ParseFloat(string(strconv.AppendFloat(room[:0], value, 'e', -1, 32)), 64)
 	return back == value
+}
+
+// retypeAsBinary says whether writing has failed on a string that is not UTF-8, and can start again with its column
+// as binary. That mostly happens within the first rows, so it costs less than checking each string in advance.
+func (c *conversion) retypeAsBinary(work *plan, failure error) bool {
+	misfit, isMisfit := errors.AsType[*encode.MisfitError](failure)
+	if !isMisfit || misfit.Found.Type != encode.Binary {
+		return false
+	}
+	to := &work.outputs[0]
+	to.schema[slices.Index(to.schema, misfit.Column)].Type = encode.Binary
+	c.warn(fmt.Sprintf("%q holds bytes that are not UTF-8, so its type is binary rather than string",
+		misfit.Column.Name))
+	return c.setEncoder(to, true) == nil
 }
 
 // textCheck warns of bytes that a reader of CSV would take for text in some encoding.

@@ -79,7 +79,7 @@ func (c *conversion) planAppending(work *plan, added []batch.Feature) error {
 	encoder, err := encode.Options{HasGaps: true}.New(encode.TFRecord, added)
 	features := slices.Concat(added, payloads)
 	to := output{
-		path: c.partPath(""), header: noHeader, check: c.floatCheck(added, "; --strings keeps a column's text"),
+		path: c.partPath(""), open: c.openPlain, check: c.floatCheck(added, "; --strings keeps a column's text"),
 	}
 	to.encode = func(dst, finished []byte, from, to int) (_ []byte, err error) {
 		var record, payload []byte

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/encode"
 	"github.com/treadle-ml/treadle/internal/data/partition"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
@@ -58,8 +60,10 @@ type rowSlice interface {
 type output struct {
 	// path is relative to the destination.
 	path func(of set, part int) string
-	// header starts each part.
-	header func(of set) []byte
+	// open starts a part, which then takes what encode gives.
+	open func(of set, file io.Writer) (io.WriteCloser, error)
+	// schema has the columns that features would be in Parquet.
+	schema []encode.Column
 	// fill builds one row of features from the decoded ones. Without it, those are encoded as they are.
 	features []batch.Feature
 	fill     func(into *batch.Builder, from []batch.Values, row int) error

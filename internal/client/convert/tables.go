@@ -1,10 +1,12 @@
 package convert
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"path"
 	"slices"
 	"strconv"
@@ -63,12 +65,16 @@ func (c *conversion) planText(ctx context.Context, work *plan, seen *detect.Full
 // planColumns decodes a column with gaps twice, with two defaults. A cell is missing where the two differ.
 func (c *conversion) planColumns(work *plan, columns []detect.Column, hasHeader bool) error {
 	var read, twins, written []batch.Feature
+	var withGaps []string
 	for _, column := range columns {
 		feature := column.Feature
+		if feature.DType == batch.String && !feature.Ragged {
+			column.HasGaps = c.Format == Parquet // only that tells a null from an empty string
+		}
 		written = append(written, batch.Feature{
 			Name: feature.Name, DType: feature.DType, Ragged: column.HasGaps || feature.Ragged,
 		})
-		if feature.DType == batch.Bool {
+		if feature.DType == batch.Bool && c.Format != Parquet {
 			c.warnOnce("bools", fmt.Sprintf(
 				"an Example has no bools, so columns such as %q become 1 and 0; --strings keeps a column's text",
 				feature.Name))
@@ -78,12 +84,12 @@ func (c *conversion) planColumns(work *plan, columns []detect.Column, hasHeader 
 			feature.Default = [][]byte{make([]byte, feature.DType.Size())}
 			twin.Default = [][]byte{make([]byte, feature.DType.Size())}
 			twin.Default[0][0] = 1
-			twins = append(twins, twin)
+			twins, withGaps = append(twins, twin), append(withGaps, feature.Name)
 		}
 		read = append(read, feature)
 	}
 	work.features = [][]batch.Feature{slices.Concat(read, twins)}
-	to, err := c.newOutput("", written, hasHeader)
+	to, err := c.newOutput("", written, hasHeader, withGaps...)
 	if len(twins) > 0 {
 		to.fill = fillAroundGaps
 	}
@@ -104,13 +110,9 @@ func fillAroundGaps(into *batch.Builder, from []batch.Values, row int) (err erro
 			}
 			continue
 		}
-		if column.DType == batch.String {
-			into.SetString(column, row, from[i].Bytes(row))
-			continue
-		}
-		value := from[i].Raw(row, row+1)
+		value := valueAt(&from[i], row)
 		if column.Ragged {
-			isMissing := value[0] != twins[0].Raw(row, row+1)[0]
+			isMissing := !bytes.Equal(value, valueAt(&twins[0], row))
 			twins = twins[1:]
 			column.StartRow(row)
 			if isMissing {
@@ -121,9 +123,20 @@ func fillAroundGaps(into *batch.Builder, from []batch.Values, row int) (err erro
 				return err
 			}
 		}
-		copy(column.Data[index*len(value):], value)
+		if column.DType == batch.String {
+			into.SetString(column, index, value)
+		} else {
+			copy(column.Data[index*len(value):], value)
+		}
 	}
 	return nil
+}
+
+func valueAt(values *batch.Values, index int) []byte {
+	if values.DType == batch.String {
+		return values.Bytes(index)
+	}
+	return values.Raw(index, index+1)
 }
 
 func copyList(into *batch.Builder, column *batch.Column, from *batch.Values, row int) error {
@@ -154,7 +167,7 @@ func (c *conversion) planExamples(ctx context.Context, work *plan, profiled *pro
 		if len(partitions) > 0 && err == nil && !profiled.isOpaque && c.Reading.Format != scan.RawTFRecord {
 			return c.planAppending(work, partitions)
 		}
-		work.outputs = []output{{path: c.partPath(""), header: noHeader, encode: appendPayloads}}
+		work.outputs = []output{{path: c.partPath(""), open: c.openPlain, encode: appendPayloads}}
 		return nil
 	}
 	if c.Reading.Format == scan.RawTFRecord {
@@ -163,26 +176,32 @@ func (c *conversion) planExamples(ctx context.Context, work *plan, profiled *pro
 		return err
 	}
 	labelled := withLabel(features, partitions, func(feature batch.Feature) string { return feature.Name })
-	if c.Format != CSV || c.needsImages() || isMNIST(labelled) {
+	if c.Format == TFRecord || c.needsImages() || isMNIST(labelled) {
 		work.features, err = imageFeatures(labelled)
 		if err == nil {
 			err = c.planImages(ctx, work)
 		}
 		// Labels that are not one-hot are just more columns.
-		if c.Format != CSV || c.needsImages() || !errors.As(err, new(labelError)) {
+		if c.Format == TFRecord || c.needsImages() || !errors.As(err, new(labelError)) {
 			return err
 		}
 	}
-	for _, feature := range features {
-		if feature.Ragged && !seen.HoldsAtMostOne(feature.ExampleKey()) {
+	var withGaps []string
+	for _, feature := range slices.Concat(features, partitions) {
+		isPartition := slices.ContainsFunc(partitions, func(key batch.Feature) bool { return key.Name == feature.Name })
+		if feature.Ragged && (isPartition || seen.HoldsAtMostOne(feature.ExampleKey())) {
+			withGaps = append(withGaps, feature.Name)
+		} else if feature.Ragged && c.Format == CSV {
 			return fmt.Errorf("feature %q has a variable length, but CSV rows have a fixed one; "+
-				"use --format tfrecord, or `treadle cat` for JSON Lines", feature.Name)
+				"use --format parquet or tfrecord, or `treadle cat` for JSON Lines", feature.Name)
 		}
 	}
 	features, hasHeader := inColumnOrder(features)
 	features = slices.Concat(features, partitions)
-	to, err := c.newOutput("", features, hasHeader || len(partitions) > 0)
-	to.check = c.textCheck(features)
+	to, err := c.newOutput("", features, hasHeader || len(partitions) > 0, withGaps...)
+	if c.Format == CSV {
+		to.check = c.textCheck(features)
+	}
 	work.features = [][]batch.Feature{features}
 	work.outputs = []output{to}
 	work.isImages = false
@@ -210,24 +229,44 @@ func inColumnOrder(features []batch.Feature) (_ []batch.Feature, hasHeader bool)
 	return numbered, false
 }
 
-// newOutput writes parts into a folder within each set's own.
-func (c *conversion) newOutput(folder string, features []batch.Feature, hasHeader bool) (output, error) {
-	format := encode.CSV
-	if c.Format == TFRecord {
-		format = encode.TFRecord
+// newOutput writes parts into a folder within each set's own. withGaps names the ragged features that are one value
+// or none, rather than lists.
+func (c *conversion) newOutput(
+	folder string, features []batch.Feature, hasHeader bool, withGaps ...string,
+) (output, error) {
+	to := output{path: c.partPath(folder), features: features}
+	for i := range features {
+		column := encode.ColumnOf(&features[i])
+		if slices.Contains(withGaps, column.Name) {
+			column.HasGaps = true
+			column.Lists--
+		}
+		to.schema = append(to.schema, column)
 	}
-	encoder, err := encode.Options{HasGaps: true, IsLabelled: c.Format == CSV2}.New(format, features)
-	if err != nil {
-		return output{}, err
-	}
-	to := output{path: c.partPath(folder), header: noHeader, features: features, encode: encoder.Append}
-	if hasHeader {
-		to.header = func(set) []byte { return encoder.Header() }
-	}
-	return to, nil
+	err := c.setEncoder(&to, hasHeader)
+	return to, err
 }
 
-func noHeader(set) []byte { return nil }
+func (c *conversion) setEncoder(to *output, hasHeader bool) error {
+	format := c.Format
+	if format == CSV2 {
+		format = encode.CSV
+	}
+	encoder, err := encode.Options{
+		HasGaps: true, IsLabelled: c.Format == CSV2, OmitsHeader: !hasHeader,
+		Schema: to.schema, Compression: c.Compression,
+	}.New(format, to.features)
+	if err != nil {
+		return err
+	}
+	to.encode = encoder.Append
+	to.open = func(_ set, file io.Writer) (io.WriteCloser, error) { return encoder.NewWriter(file) }
+	return nil
+}
+
+func (c *conversion) openPlain(_ set, file io.Writer) (io.WriteCloser, error) {
+	return encode.NewRecordWriter(file, c.Compression, nil)
+}
 
 // partPath names parts as Spark does.
 func (c *conversion) partPath(folder string) func(set, int) string {

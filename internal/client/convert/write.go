@@ -169,6 +169,7 @@ func takeSlices(ctx context.Context, streams []stream, limit int) (taken []rowSl
 
 func (c *conversion) write(ctx context.Context, work *plan, target *destination) (summary Summary, _ error) {
 	c.progress.start("writing", work.rows())
+	target.files, target.bytes = 0, 0
 	for _, each := range work.sets {
 		if err := c.writeSet(ctx, work, each, target); err != nil {
 			return summary, err
@@ -191,12 +192,12 @@ func (c *conversion) writeSet(ctx context.Context, work *plan, from set, target 
 				return c.copyRows(files, converted, rowsInPart(from.rows, shards, part))
 			}
 			to := work.outputs[len(files)]
-			return target.write(ctx, to.path(from, part)+c.Compression.Suffix, func(stored io.Writer) error {
-				file := c.Compression.NewWriter(stored)
-				_, err := file.Write(to.header(from))
-				if err == nil {
-					err = openRest(append(files, file))
+			return target.write(ctx, to.path(from, part)+c.suffix(), func(stored io.Writer) error {
+				file, err := to.open(from, stored)
+				if err != nil {
+					return err
 				}
+				err = openRest(append(files, file))
 				if closing := file.Close(); err == nil {
 					err = closing
 				}
@@ -209,6 +210,14 @@ func (c *conversion) writeSet(ctx context.Context, work *plan, from set, target 
 	}
 	_, err := converted.next()
 	return err
+}
+
+// suffix ends the name of each part. Parquet is compressed within.
+func (c *conversion) suffix() string {
+	if c.Format == Parquet {
+		return ".parquet"
+	}
+	return c.Compression.Suffix
 }
 
 func (c *conversion) copyRows(files []io.Writer, converted *pipeline[scratch], rows int) error {
@@ -230,3 +239,5 @@ func (c *conversion) copyRows(files []io.Writer, converted *pipeline[scratch], r
 
 // A sourceError is no fault of the file that is being written, and is reported without its name.
 type sourceError struct{ error }
+
+func (e sourceError) Unwrap() error { return e.error }

@@ -54,6 +54,20 @@ func (v *Values) Step(step int) (first, end int) {
 	return intAt(v.splits[1], 8*step) * v.width, intAt(v.splits[1], 8*step+8) * v.width
 }
 
+// Len is the number of elements in all rows.
+func (v *Values) Len() int { return len(v.elements) / v.elementSize }
+
+// Items gives the indexes of the items within an item, one dimension at a time. The items at depth 0 are the rows, and
+// those of the last dimension are the elements.
+func (v *Values) Items(depth, item int) (first, end int) {
+	ragged := v.tensors() - 1
+	if depth < ragged {
+		return intAt(v.splits[depth], 8*item), intAt(v.splits[depth], 8*item+8)
+	}
+	size := v.Shape[depth-ragged]
+	return item * size, (item + 1) * size
+}
+
 // Int gives an element that is an integer, or a bool as 0 or 1.
 func (v *Values) Int(index int) int64 { return intOf(v.DType, v.elements[index*v.elementSize:]) }
 

@@ -1,11 +1,14 @@
-// Package encode writes the rows of a finished batch as CSV, JSON Lines or TFRecords, for results and for
-// `treadle convert`. Start reading at [New].
+// Package encode writes the rows of a finished batch as CSV, JSON Lines, TFRecords or Parquet, for results and for
+// `treadle convert`. [Encoder.Append] encodes rows, on any number of goroutines, and a writer from
+// [Encoder.NewWriter] makes a file of them. Start reading at [New].
 package encode
 
 import (
 	"fmt"
+	"io"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/codec"
 )
 
 // The formats.
@@ -13,6 +16,7 @@ const (
 	CSV      = "csv"
 	JSONL    = "jsonl"
 	TFRecord = "tfrecord"
+	Parquet  = "parquet"
 )
 
 // An Encoder writes rows that have certain features. It is safe for concurrent use.
@@ -20,6 +24,7 @@ type Encoder struct {
 	features  []batch.Feature
 	header    []byte
 	appendRow func(dst []byte, columns []batch.Values, row int) ([]byte, error)
+	newWriter func(file io.Writer) (io.WriteCloser, error)
 }
 
 // New returns an encoder for one of the formats.
@@ -37,6 +42,12 @@ type Options struct {
 	HasGaps bool
 	// IsLabelled puts a bar instead of a comma after the first cell in CSV, which is a number.
 	IsLabelled bool
+	// OmitsHeader leaves the header out of a CSV file.
+	OmitsHeader bool
+	// Schema has Parquet's columns in order, one for each feature. Without it, each is the [ColumnOf] its feature.
+	Schema []Column
+	// Compression is that of the whole file or, in Parquet, of its pages. By default only Parquet has any, Snappy.
+	Compression codec.Compression
 }
 
 // New returns an encoder with these options.
@@ -51,6 +62,24 @@ func (o Options) New(format string, features []batch.Feature) (*Encoder, error) 
 		}
 		names[feature.Name] = true
 	}
+	if format == Parquet {
+		return newParquet(features, o)
+	}
+	encoder, err := o.newRecords(format, features)
+	if err != nil {
+		return nil, err
+	}
+	encoder.newWriter = func(file io.Writer) (io.WriteCloser, error) {
+		if o.OmitsHeader {
+			return NewRecordWriter(file, o.Compression, nil)
+		}
+		return NewRecordWriter(file, o.Compression, encoder.header)
+	}
+	return encoder, nil
+}
+
+// newRecords makes an encoder for a format whose files are their rows, one after another.
+func (o Options) newRecords(format string, features []batch.Feature) (*Encoder, error) {
 	switch format {
 	case CSV:
 		return newCSV(features, o)
@@ -62,9 +91,26 @@ func (o Options) New(format string, features []batch.Feature) (*Encoder, error) 
 				return batch.AppendJSONRow(dst, columns, row), nil
 			}}, nil
 	default:
-		return nil, fmt.Errorf("format must be %q, %q or %q, not %q", CSV, JSONL, TFRecord, format)
+		return nil, fmt.Errorf("format must be %q, %q, %q or %q, not %q", CSV, JSONL, TFRecord, Parquet, format)
 	}
 }
+
+// NewRecordWriter starts a file that is a header and then the bytes that are written to it.
+func NewRecordWriter(file io.Writer, compression codec.Compression, header []byte) (io.WriteCloser, error) {
+	if compression.NewWriter == nil {
+		compression, _ = codec.FindCompression("none") // that one exists
+	}
+	writer := compression.NewWriter(file)
+	if _, err := writer.Write(header); err != nil {
+		_ = writer.Close() // it would repeat the error
+		return nil, err
+	}
+	return writer, nil
+}
+
+// NewWriter starts a file. Each write must be whole rows from Append, of this encoder or of one with the same header
+// or schema. Closing the writer ends the format, as with a footer, and leaves the file open.
+func (e *Encoder) NewWriter(file io.Writer) (io.WriteCloser, error) { return e.newWriter(file) }
 
 // Header is the line that starts a CSV file, with its line end. It is nil for the other formats.
 func (e *Encoder) Header() []byte { return e.header }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/treadle-ml/treadle/internal/data/encode"
 	"github.com/treadle-ml/treadle/internal/data/filter"
 	"github.com/treadle-ml/treadle/internal/data/unit"
 	"github.com/treadle-ml/treadle/internal/shard/plan"
@@ -76,6 +77,8 @@ type Request struct {
 	Step    *Step    `json:"step,omitempty"`
 	Locate  *Locate  `json:"locate,omitempty"`
 	Leave   *Leave   `json:"leave,omitempty"`
+	// Schema proposes the columns of the session's results. The state ignores it, since their folder keeps the answer.
+	Schema []encode.Column `json:"schema,omitempty"`
 }
 
 // A Response has the field that answers the request's command.
@@ -86,7 +89,8 @@ type Response struct {
 	Grant      Grant          `json:"grant,omitzero"`
 	Position   *plan.Position `json:"position,omitempty"`
 	// Refusal answers a [List] whose folders are at fault. As an error it would lose its type on the way to a member.
-	Refusal string `json:"refusal,omitempty"`
+	Refusal string          `json:"refusal,omitempty"`
+	Schema  []encode.Column `json:"schema,omitempty"`
 	// IsPeek answers [Leave.Excess].
 	IsPeek bool `json:"peek,omitempty"`
 	// BadRows answers [Progress.Bad] with how many all members have met in that epoch.

@@ -2,6 +2,7 @@
 // writes one piece's results into it.
 //
 //	_manifest.json        what is being written; it comes first
+//	_schema.json          the columns of Parquet parts; it comes before the first of them
 //	part-<n>.<format>     the results of the input's nth piece, unless that has no rows
 //	_skipped-<n>.jsonl    the bad rows of that piece; it comes before its part
 //	_ledger/              for files that are watched, unless the feed has a ledger of its own
@@ -22,7 +23,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
+	"github.com/treadle-ml/treadle/internal/data/encode"
 	"github.com/treadle-ml/treadle/internal/data/unit"
 	"github.com/treadle-ml/treadle/internal/shard/partcount"
 	"github.com/treadle-ml/treadle/internal/storage"
@@ -86,6 +89,9 @@ type Folder struct {
 	Found map[int]bool
 
 	store *storage.Store
+	// schema is nil until a writer has asked for it.
+	schemaLock sync.Mutex
+	schema     []encode.Column
 }
 
 // Open makes an output ready for what wanted describes: it starts it, resumes it, clears it or refuses.

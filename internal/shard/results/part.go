@@ -60,8 +60,9 @@ func (n Names) ListSkipped(ctx context.Context, store *storage.Store, number int
 
 // A Part gathers the results of one piece, and appears when it is published.
 type Part struct {
-	// Held is the buffered content. The caller appends to it, and then calls Spill.
-	Held []byte
+	// ctx is that of all its writes.
+	ctx  context.Context
+	held []byte
 
 	store *storage.Store
 	path  string
@@ -71,25 +72,29 @@ type Part struct {
 }
 
 // NewPart returns a part that must be published or discarded.
-func (n Names) NewPart(store *storage.Store, number int) *Part {
-	return &Part{store: store, path: n.part(number)}
+func (n Names) NewPart(ctx context.Context, store *storage.Store, number int) *Part {
+	return &Part{ctx: ctx, store: store, path: n.part(number)}
 }
 
-// Spill sends the buffered content to storage, if there is much of it.
-func (p *Part) Spill(ctx context.Context) error {
-	if len(p.Held) < heldBytes {
-		return nil
+// Write buffers content, and sends it to storage once there is much of it.
+func (p *Part) Write(content []byte) (int, error) {
+	if len(p.held)+len(content) < heldBytes {
+		p.held = append(p.held, content...)
+		return len(content), nil
 	}
-	return p.flush(ctx)
+	if err := p.flush(); err != nil {
+		return 0, err
+	}
+	return p.upload.Write(content)
 }
 
-func (p *Part) flush(ctx context.Context) error {
+func (p *Part) flush() error {
 	if p.upload == nil {
 		var content *io.PipeReader
 		content, p.upload = io.Pipe()
 		p.stored = make(chan error, 1)
 		go func() {
-			err := p.store.Write(ctx, p.path, func(to io.Writer) error {
+			err := p.store.Write(p.ctx, p.path, func(to io.Writer) error {
 				_, err := io.CopyBuffer(struct{ io.Writer }{to}, content, make([]byte, 1<<20))
 				return err
 			})
@@ -97,17 +102,17 @@ func (p *Part) flush(ctx context.Context) error {
 			p.stored <- err
 		}()
 	}
-	_, err := p.upload.Write(p.Held)
-	p.Held = p.Held[:0]
+	_, err := p.upload.Write(p.held)
+	p.held = p.held[:0]
 	return err
 }
 
 // Publish stores the rest of the part, and makes it appear whole under its name.
-func (p *Part) Publish(ctx context.Context) error {
+func (p *Part) Publish() error {
 	if p.upload == nil {
-		return p.store.WriteFile(ctx, p.path, p.Held)
+		return p.store.WriteFile(p.ctx, p.path, p.held)
 	}
-	return p.end(p.flush(ctx))
+	return p.end(p.flush())
 }
 
 // Discard leaves nothing of a part that has not been published.
