@@ -4,6 +4,7 @@ import json
 import random
 import subprocess
 
+import numpy as np
 import pytest
 
 import spark_rows
@@ -73,3 +74,37 @@ def test_spark_reads_csv_results_back(tables, tmp_path):
     written = spark_rows.read_by_spark(tables / "untrimmed")["rows"]
     expected = [[*row, row[0] % 2 == 1, numbers[row[0] % 6]] for row in written]
     assert sorted(map(str, read)) == sorted(map(str, expected))  # as text, since NaN is not NaN
+
+
+def test_spark_reads_and_filters_parquet_results(tmp_path):
+    rows = 50_000  # several pages
+    (tmp_path / "ids.csv").write_text("id\n" + "".join(f"k{i}\n" for i in range(rows)))
+    numbers = np.arange(rows)
+    columns = {
+        "a.b, c": numbers,
+        "byte": numbers.astype(np.uint8),
+        "odd": numbers % 2 == 1,
+        "x": np.where(numbers == 7, np.nan, numbers / 2),
+        "grid": np.arange(6 * rows, dtype=np.int32).reshape(rows, 2, 3),
+    }
+    columns = {name: (values, values.tolist()) for name, values in columns.items()}
+    words = [["", "ž"][: i % 3] for i in range(rows)]
+    images = [b"\xff" * (i % 3) for i in range(rows)]
+    columns |= {"words": (words, words), "image": (images, [image.hex() for image in images])}
+    feed = treadle.Feed(tmp_path / "ids.csv", batch_size=rows, header=True)
+    with feed.results(tmp_path / "results", "parquet") as out:
+        for batch in feed:
+            out.write(batch | {name: given for name, (given, _) in columns.items()})
+    queries = [
+        "select * from t order by `a.b, c`",
+        "select id from t where x > 1e9",  # only NaN is
+        "select id from t where id = 'k49999' and byte = 79",
+    ]
+    whole, greatest, last = json.loads(spark("query", tmp_path / "results", *queries))
+    assert " ".join(whole["types"]) == (
+        "string bigint smallint boolean double array<array<int>> array<string> binary"
+    )
+    ids = [f"k{i}" for i in range(rows)]
+    expected = zip(ids, *(values for _, values in columns.values()), strict=True)
+    assert list(map(str, whole["rows"])) == [str(list(row)) for row in expected]
+    assert (greatest["rows"], last["rows"]) == ([["k7"]], [["k49999"]])

@@ -2,6 +2,7 @@
 
 spark_tables.py write FOLDER SEED ROWS    writes each table to FOLDER/NAME, with NAME.json beside it
 spark_tables.py read FOLDER SCHEMA        prints the rows of a folder of Treadle's CSV results
+spark_tables.py query FOLDER SQL...       prints the types and rows of queries on the Parquet in `t`
 """
 
 import json
@@ -86,5 +87,17 @@ def read(folder, schema):
     print(json.dumps([list(row) for row in results.collect()]))
 
 
+def query(folder, *queries):
+    spark = start()
+    spark.read.option("parquet.page.verify-checksum.enabled", True).parquet(folder).createTempView(
+        "t"
+    )
+    answers = [
+        {"types": [kind for _, kind in table.dtypes], "rows": table.collect()}
+        for table in map(spark.sql, queries)
+    ]
+    print(json.dumps(answers, default=bytes.hex))
+
+
 if __name__ == "__main__":
-    {"write": write, "read": read}[sys.argv[1]](*sys.argv[2:])
+    {"write": write, "read": read, "query": query}[sys.argv[1]](*sys.argv[2:])

@@ -105,7 +105,9 @@ def test_a_batch_that_is_written_back_has_strings(tmp_path, framework):
         "id": treadle.Feature("string", columns=0),
         "tags": treadle.Feature("string", [None], columns=1),
     }
-    feed = treadle.Feed([tmp_path / "0", tmp_path / "1"], features, batch_size=1, dialect="hive")
+    feed = treadle.Feed(
+        [tmp_path / "0", tmp_path / "1"], features, batch_size=1, dialect="hive", header=False
+    )
     with feed.results(tmp_path / "out", "parquet") as out:
         for batch in feed if framework == "numpy" else feed.dataset():
             out.write(batch)
@@ -151,6 +153,8 @@ def test_a_resumed_run_keeps_to_the_schema(tmp_path):
     source = source_of(tmp_path, 2, 2)
     store(source, [{"raw": [b"\xff", b""], "n": [0.5, 1]}] * 2)
     (tmp_path / "out" / "part-00001.parquet").unlink()
+    stored = [{"name": "raw", "type": "binary"}, {"name": "n", "type": "float64"}]
+    assert json.loads((tmp_path / "out" / "_schema.json").read_text()) == {"columns": stored}
     for wrong, message in [
         ({"raw": ["a", "b"]}, "all parts must have the columns"),
         ({"raw": ["a", "b"], "n": [[1], [2]]}, "same number of dimensions"),
@@ -174,7 +178,7 @@ def test_a_resumed_run_keeps_to_the_schema(tmp_path):
 def test_wrong_dtypes_are_refused(tmp_path, format, dtypes, message):
     feed = treadle.Feed(source_of(tmp_path, 1), ID, batch_size=1)
     with (
-        pytest.raises(treadle.ArgumentError, match=message),
+        pytest.raises(ValueError, match=message),
         feed.results(tmp_path / "out", format, dtypes=dtypes) as out,
     ):
         out.write(next(iter(feed)))

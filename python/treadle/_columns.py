@@ -95,12 +95,17 @@ def _column(given: Any) -> Column:
 
 
 def _is_ragged(given: Any) -> bool:
-    """Whether it is a list of rows of varying length, or of empty rows, which fit no shape."""
+    """Whether it has lists of varying length at any depth, or empty ones, which fit no shape."""
     is_list = isinstance(given, (list, tuple)) or getattr(given, "dtype", None) is np.dtype(object)
     if not is_list or not all(isinstance(row, (list, tuple, np.ndarray)) for row in given):
         return False
     lengths = set(map(len, given))
-    return len(lengths) > 1 or lengths == {0}
+    if len(lengths) != 1 or lengths == {0}:
+        return len(lengths) > 0
+    has_inner_lists = isinstance(given[0], (list, tuple)) and isinstance(
+        given[0][0], (list, tuple, np.ndarray)
+    )
+    return has_inner_lists and _is_ragged(list(itertools.chain.from_iterable(given)))
 
 
 def _are_like_arrays(rows: Any) -> bool:

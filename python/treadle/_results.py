@@ -78,7 +78,9 @@ class Results:
             if next(iter(given.values())).rows == 0:
                 return
             self._check_same_columns(given)
-            described = json.dumps([given[name].describe(name, self._dtypes.get(name)) for name in self._kinds]).encode()
+            described = json.dumps(
+                [given[name].describe(name, self._dtypes.get(name)) for name in self._kinds]
+            ).encode()
             frames = _frames.frame(
                 _frames.Kind.ROWS, _columns.lay_out([given[name] for name in self._kinds])
             )

@@ -17,8 +17,8 @@ func newCSV(features []batch.Feature, options Options) (*Encoder, error) {
 	for _, feature := range features {
 		if feature.Ragged && (!options.HasGaps || feature.Nested || len(feature.Shape) > 0) {
 			return nil,
-				fmt.Errorf("feature %q has a variable length, but CSV rows have a fixed one; use the format %q, %q or %q",
-					feature.Name, JSONL, TFRecord, Parquet)
+				fmt.Errorf("feature %q has a variable length, but CSV rows have a fixed one; "+
+					"use the format %q, %q or %q", feature.Name, JSONL, TFRecord, Parquet)
 		}
 		for element := range feature.Width() {
 			name := feature.Name

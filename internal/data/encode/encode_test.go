@@ -189,7 +189,7 @@ func TestWhatCannotBeWrittenIsRefused(t *testing.T) {
 		features []batch.Feature
 		want     string
 	}{
-		{"csv", []batch.Feature{{Name: "a", DType: batch.Int64, Ragged: true}}, `"jsonl" or "tfrecord"`},
+		{"csv", []batch.Feature{{Name: "a", DType: batch.Int64, Ragged: true}}, `"jsonl", "tfrecord" or "parquet"`},
 		{
 			"csv", []batch.Feature{{Name: "a", DType: batch.Int64, Shape: []int{2}}, {Name: "a_1", DType: batch.Int64}},
 			`both have a column "a_1"`,

@@ -21,10 +21,12 @@ const (
 	// A page's bytes count as if its values were plain. These limits are those of Spark's writer.
 	pageBytes, pageRows = 1 << 20, 20_000
 	dictionaryBytes     = 1 << 20
+	// A wider table has no dictionaries, since each takes far more memory than its row group's bytes show.
+	maxDictionaryColumns = 256
 	// maxBoundBytes keeps images and long texts out of the footer.
 	maxBoundBytes = 4 << 10
-	// pendingBytes is how much of the prepared rows is gathered before the library gets their values.
-	pendingBytes = 64 << 10
+	// pendingBytes is how much of the prepared rows is gathered, for each column, before the library gets the values.
+	pendingBytes = 4 << 10
 )
 
 func parquetCodec(compression string) (compress.Codec, error) {
@@ -49,7 +51,7 @@ type parquetWriter struct {
 	// The library writes to output, which is the file until the footer comes.
 	file    io.Writer
 	output  struct{ io.Writer }
-	library *parquet.Writer
+	library *parquet.Writer //nolint:staticcheck // its generic successor adds 2 MB to the program
 	columns []columnWriter
 	// groups counts the row groups that are written. The next has rows so far, and starts at the offset start.
 	groups, rows int
@@ -79,7 +81,12 @@ func (g orderedGroup) Fields() []parquet.Field { return g.fields }
 func newParquetWriter(file io.Writer, schema []Column, codec compress.Codec) *parquetWriter {
 	root := orderedGroup{Group: parquet.Group{}}
 	for _, column := range schema {
-		node := parquet.Optional(leafOf(column))
+		leaf := parquet.Encoded(leafOf(column), &parquet.Plain)
+		dtype := column.dtype()
+		if column.Type != Binary && dtype != batch.Bool && !dtype.IsFloat() && len(schema) <= maxDictionaryColumns {
+			leaf = parquet.Encoded(leafOf(column), &parquet.RLEDictionary)
+		}
+		node := parquet.Optional(leaf)
 		for range column.Lists {
 			node = parquet.Optional(parquet.List(node))
 		}
@@ -88,9 +95,10 @@ func newParquetWriter(file io.Writer, schema []Column, codec compress.Codec) *pa
 	}
 	w := &parquetWriter{file: file}
 	w.output.Writer = file
-	// Older readers, such as Hive's and Impala's, know only the first version of pages.
+	// Older readers, such as Hive's and Impala's, know only the first version of pages. The library's own limit
+	// on a page is out of the way, since it would count a dictionary's codes and no rows.
 	w.library = parquet.NewWriter(&w.output, parquet.NewSchema("schema", root), parquet.Compression(codec),
-		parquet.DataPageVersion(1), parquet.DataPageStatistics(false), parquet.PageBufferSize(pageBytes),
+		parquet.DataPageVersion(1), parquet.DataPageStatistics(false), parquet.PageBufferSize(2*pageBytes),
 		parquet.DictionaryMaxBytes(dictionaryBytes), parquet.WriteBufferSize(0))
 	for i, pages := range w.library.ColumnWriters() {
 		w.columns = append(w.columns, columnWriter{
@@ -103,26 +111,27 @@ func newParquetWriter(file io.Writer, schema []Column, codec compress.Codec) *pa
 func leafOf(column Column) parquet.Node {
 	switch dtype := column.dtype(); {
 	case column.Type == Binary:
-		return parquet.Encoded(parquet.Leaf(parquet.ByteArrayType), &parquet.Plain)
+		return parquet.Leaf(parquet.ByteArrayType)
 	case dtype == batch.String:
-		return parquet.Encoded(parquet.String(), &parquet.RLEDictionary)
+		return parquet.String()
 	case dtype == batch.Bool:
-		return parquet.Encoded(parquet.Leaf(parquet.BooleanType), &parquet.Plain)
+		return parquet.Leaf(parquet.BooleanType)
 	case dtype == batch.Float32:
-		return parquet.Encoded(parquet.Leaf(parquet.FloatType), &parquet.Plain)
+		return parquet.Leaf(parquet.FloatType)
 	case dtype == batch.Float64:
-		return parquet.Encoded(parquet.Leaf(parquet.DoubleType), &parquet.Plain)
+		return parquet.Leaf(parquet.DoubleType)
 	case dtype == batch.Uint8:
-		return parquet.Encoded(parquet.Uint(8), &parquet.RLEDictionary)
+		return parquet.Uint(8)
 	default:
-		return parquet.Encoded(parquet.Int(8*dtype.Size()), &parquet.RLEDictionary)
+		return parquet.Int(8 * dtype.Size())
 	}
 }
 
 // Write takes whole rows.
 func (w *parquetWriter) Write(rows []byte) (int, error) {
+	step := min(pendingBytes*len(w.columns), pageBytes)
 	for rest := rows; len(rest) > 0; {
-		for limit := len(rest) - pendingBytes; len(rest) > max(limit, 0) && w.rows < rowGroupRows; w.rows++ {
+		for limit := max(len(rest)-step, 0); len(rest) > limit && w.rows < rowGroupRows; w.rows++ {
 			for i := range w.columns {
 				column := &w.columns[i]
 				rest = column.takeRow(rest, w.groups)
