@@ -4,6 +4,8 @@ import json
 import os
 import re
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 DOUBLER = """
@@ -272,3 +274,79 @@ def test_waiting_for_files_is_no_stall_and_a_stop_needs_none(local, tmp_path):
     job.await_line("waited")
     local.manage("stop", job.id).finish()
     assert job.finish().count("] []") == 2
+
+
+def test_workers_agree_on_one_parquet_schema(local, source, tmp_path):
+    local.start_script(
+        f"""
+        import os, time, treadle
+        feed = treadle.Feed("{source}", dict(id=treadle.Feature("int64", columns=0)), batch_size=64)
+        is_chief = treadle.task().is_chief
+        def wait_for(name):
+            while not os.path.exists("{tmp_path}/" + name):
+                time.sleep(0.01)
+        with feed.results("{tmp_path}/out", "parquet") as out:
+            for batch in feed:
+                ids = batch["id"]
+                if is_chief:
+                    wait_for("taken")
+                    out.write(dict(id=ids, raw=[b"\\xff"] * len(ids)))
+                else:
+                    open("{tmp_path}/taken", "w").close()
+                    wait_for("out/_schema.json")
+                    out.write(dict(raw=["text"] * len(ids), id=ids.astype("int32")))
+        """,
+        worker=2,
+    ).finish()
+    table = pa.concat_tables(map(pq.read_table, sorted(tmp_path.glob("out/part-*.parquet"))))
+    assert table.schema == pa.schema({"id": pa.int64(), "raw": pa.binary()})
+    assert table["id"].to_pylist() == list(range(9999))
+    assert set(table["raw"].to_pylist()) == {b"\xff", b"text"}
+
+
+# The chief writes results of its own, and then the other task does, to the same path.
+TAKE_TURNS = """
+    import os, sys, time, treadle
+    source, output, first, mode = sys.argv[1:]
+    is_chief = treadle.task().is_chief
+    def wait_for(suffix):
+        while not os.path.exists(output + suffix):
+            time.sleep(0.01)
+    if not is_chief:
+        wait_for(".turn")
+    features = {"id": treadle.Feature("int64", columns=0)}
+    feed = treadle.Feed(source, features, batch_size=64, shard=False)
+    try:
+        with feed.results("file://" + output, "jsonl", mode) as out:
+            for batch in feed:
+                if is_chief and first != "whole" and 9050 in batch["id"]:
+                    raise KeyError
+                out.write({"id": batch["id"], "twice": 2 * batch["id"]})
+    except KeyError:
+        if first == "elsewhere":  # as if each task had its own node's disk
+            os.rename(output, output + ".other")
+    open(output + (".turn" if is_chief else ".done"), "w").close()
+    wait_for(".done")
+"""
+
+
+def take_turns(submitter, source, first, mode):
+    parameters = f"--task_params={source} {submitter.folder}/out {first} {mode}"
+    return submitter.start_script(TAKE_TURNS, parameters, worker=2)
+
+
+def test_complete_results_do_not_hide_another_tasks_at_the_same_path(local, source):
+    output = take_turns(local, source, "elsewhere", "error").finish(255)
+    assert "its results are incomplete, with 2 parts missing" in output
+
+
+@pytest.mark.parametrize("first", ["whole", "partial"])
+def test_a_task_does_not_overwrite_another_tasks_results(local, source, first):
+    output = take_turns(local, source, first, "overwrite").finish(255)
+    assert "give each task a folder of its own" in output
+    assert ids_under(local.folder / "out") == list(range(9999 if first == "whole" else 9000))
+
+
+def test_a_task_may_finish_another_tasks_results(local, source):
+    take_turns(local, source, "partial", "resume").finish()
+    assert ids_under(local.folder / "out") == list(range(9999))

@@ -156,7 +156,7 @@ func (c *Coordinator) dispatch() []core.Store {
 		c.config.Warn(message)
 	}
 	for _, count := range effects.PartCounts {
-		count.Time = time.Now()
+		count.Time, count.Writer = time.Now(), c.config.Job
 		c.config.OnPartCount(count)
 	}
 	for _, number := range effects.Retired {

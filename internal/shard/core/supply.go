@@ -282,7 +282,7 @@ func (s *State) finishPieces(b *supply, by *session, numbers []int) {
 	}
 	b.missing -= len(numbers) // counting anew would visit every member for each piece
 	lacking := partcount.Shortfall{Folder: b.Parts.Folder, MissingParts: b.missing}
-	s.effects.PartCounts = append(s.effects.PartCounts, partcount.Count{Shortfall: lacking})
+	s.effects.PartCounts = append(s.effects.PartCounts, partcount.Count{Shortfall: lacking, Origin: b.Parts.Origin})
 }
 
 func (s *State) store(b *supply, write Store) {
@@ -334,6 +334,7 @@ func (s *State) countParts(b *supply) {
 	b.missing = missing
 	s.effects.PartCounts = append(s.effects.PartCounts, partcount.Count{
 		Shortfall: partcount.Shortfall{Folder: b.Parts.Folder, MissingParts: missing},
+		Origin:    b.Parts.Origin,
 		// A watch has no end to reach, so it owes only the parts of the files that it has seen.
 		IsComplete:   missing == 0 && (b.Config.Watch || b.IsMarked && !b.IsMarking && b.Failure == ""),
 		HasNoWriters: !hasWriters,

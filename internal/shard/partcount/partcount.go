@@ -7,8 +7,8 @@
 package partcount
 
 import (
+	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -44,30 +44,38 @@ func MissingParts(shortfalls []Shortfall) (sum int) {
 // A Count says how many parts a folder lacked at some time.
 type Count struct {
 	Shortfall
-	IsComplete bool `json:"complete,omitempty"`
+	// Writer is the coordinator that has counted, and Origin is the Job in the folder's manifest. One path can be
+	// several folders, as it is on each node's own disk.
+	Writer     string `json:"writer,omitempty"`
+	Origin     string `json:"origin,omitempty"`
+	IsComplete bool   `json:"complete,omitempty"`
 	// HasNoWriters says that the last writer has left the folder.
 	HasNoWriters bool      `json:"left,omitempty"`
 	Time         time.Time `json:"time"`
 }
 
+// isRivalOf says that only the later of two counts holds. They are of the same results, or else a writer has replaced
+// its own.
+func (c Count) isRivalOf(other Count) bool {
+	return c.Folder == other.Folder && (c.Origin == other.Origin || c.Writer == other.Writer)
+}
+
 // A Tracker keeps the latest count of each folder. Its zero value is empty, and it is safe for concurrent use.
 type Tracker struct {
 	mu     sync.Mutex
-	latest map[string]Count
+	latest []Count
 }
 
 // Add records a count, which may come late or more than once. It says whether the folder is new.
 func (t *Tracker) Add(count Count) (isNew bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	known, isKnown := t.latest[count.Folder]
-	if count.Time.Before(known.Time) {
+	isNewer := func(known Count) bool { return count.isRivalOf(known) && count.Time.Before(known.Time) }
+	if slices.ContainsFunc(t.latest, isNewer) {
 		return false
 	}
-	if t.latest == nil {
-		t.latest = map[string]Count{}
-	}
-	t.latest[count.Folder] = count
+	isKnown := slices.ContainsFunc(t.latest, count.isRivalOf)
+	t.latest = append(slices.DeleteFunc(t.latest, count.isRivalOf), count)
 	if !isKnown {
 		t.forgetOldestComplete()
 	}
@@ -75,11 +83,12 @@ func (t *Tracker) Add(count Count) (isNew bool) {
 }
 
 func (t *Tracker) forgetOldestComplete() {
-	complete := slices.DeleteFunc(slices.Collect(maps.Values(t.latest)), func(each Count) bool {
+	complete := slices.DeleteFunc(slices.Clone(t.latest), func(each Count) bool {
 		return !each.IsComplete
 	})
 	if len(complete) > keptComplete {
-		delete(t.latest, slices.MinFunc(complete, func(a, b Count) int { return a.Time.Compare(b.Time) }).Folder)
+		oldest := slices.MinFunc(complete, func(a, b Count) int { return a.Time.Compare(b.Time) })
+		t.latest = slices.DeleteFunc(t.latest, oldest.isRivalOf)
 	}
 }
 
@@ -87,5 +96,7 @@ func (t *Tracker) forgetOldestComplete() {
 func (t *Tracker) All() []Count {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return slices.SortedFunc(maps.Values(t.latest), func(a, b Count) int { return strings.Compare(a.Folder, b.Folder) })
+	return slices.SortedFunc(slices.Values(t.latest), func(a, b Count) int {
+		return cmp.Or(strings.Compare(a.Folder, b.Folder), strings.Compare(a.Writer, b.Writer))
+	})
 }

@@ -69,7 +69,7 @@ func (o Output) OwnLedger() string { return storage.Join(o.Path, ledgerName) }
 type Manifest struct {
 	Format  string `json:"format"`
 	Version int    `json:"version"`
-	// Job lets a retry know its own output.
+	// Job lets a retry know its own output. It is job/iteration or, if the feed is not shared, job/task/iteration.
 	Job   string `json:"job"`
 	Parts string `json:"parts"`
 	// Digits is the width of their numbers.
@@ -109,6 +109,8 @@ func Open(ctx context.Context, store *storage.Store, output Output, wanted Manif
 	isRetry := earlier != nil && earlier.Job == wanted.Job
 	switch {
 	case !slices.ContainsFunc(entries, isContent):
+	case output.Mode != Resume && earlier != nil && areOfTwoTasks(earlier.Job, wanted.Job):
+		return nil, fmt.Errorf("%s has the results of another task of this job; %s", output.Path, ownFolderAdvice)
 	case output.Mode == Overwrite && !isRetry && sharesLedger:
 		return nil, fmt.Errorf(`the ledger %s says that the results in %s are done, so they would not be made again; `+
 			`remove the ledger's folder and that one, or use mode="resume"`, wanted.Ledger, output.Path)
@@ -138,6 +140,39 @@ func Open(ctx context.Context, store *storage.Store, output Output, wanted Manif
 		err = store.Write(ctx, storage.Join(output.Path, manifestName), wanted.encode)
 	}
 	return newFolder(store, output.Path, wanted, nil), err
+}
+
+const ownFolderAdvice = "give each task a folder of its own, or have the tasks share the feed"
+
+// areOfTwoTasks says that the Jobs of two manifests are those of unshared feeds, in different tasks of one job.
+func areOfTwoTasks(one, other string) bool {
+	a, b := strings.Split(one, "/"), strings.Split(other, "/")
+	return len(a) == 3 && len(b) == 3 && a[0] == b[0] && a[1] != b[1]
+}
+
+// originOf returns the Job of a folder's manifest, or "" if it has none. It reads no further, since the files that
+// follow may be millions.
+func originOf(ctx context.Context, store *storage.Store, folder string) (string, error) {
+	file, err := store.Open(ctx, storage.Join(folder, manifestName))
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	} else if err != nil {
+		return "", err
+	}
+	defer file.Close() //nolint:errcheck // it was only read
+	decoder := json.NewDecoder(file)
+	_, err = decoder.Token()
+	for err == nil && decoder.More() {
+		var key json.Token
+		var value any
+		if key, err = decoder.Token(); err == nil {
+			err = decoder.Decode(&value)
+		}
+		if job, isText := value.(string); isText && key == "job" {
+			return job, nil
+		}
+	}
+	return "", err
 }
 
 // encode writes the manifest one file at a time, since there may be millions.
@@ -172,7 +207,8 @@ func Reopen(ctx context.Context, store *storage.Store, path string) (*Folder, er
 }
 
 func newFolder(store *storage.Store, path string, manifest Manifest, found map[int]bool) *Folder {
-	return &Folder{Names: Names{path, manifest.Parts, manifest.Digits}, Manifest: manifest, Found: found, store: store}
+	names := Names{path, manifest.Parts, manifest.Digits, manifest.Job}
+	return &Folder{Names: names, Manifest: manifest, Found: found, store: store}
 }
 
 func listOutput(ctx context.Context, store *storage.Store, path string) ([]storage.Info, error) {
@@ -281,8 +317,17 @@ func (f *Folder) MarkIncomplete(ctx context.Context) error {
 	return f.store.RemoveAll(ctx, storage.Join(f.Folder, successName))
 }
 
-// MarkComplete writes _SUCCESS, after removing the temporary files of writers that were killed.
+// MarkComplete writes _SUCCESS, after removing the temporary files of writers that were killed. It fails if the
+// folder is no longer these results', as when two writers have each found it empty.
 func (f *Folder) MarkComplete(ctx context.Context) error {
+	origin, err := originOf(ctx, f.store, f.Folder)
+	if err != nil {
+		return fmt.Errorf("cannot read the %s of %s: %w", manifestName, f.Folder, err)
+	}
+	if origin != f.Origin {
+		return fmt.Errorf("another task or job has replaced or removed the %s of %s, so its parts may be mixed; "+
+			`%s, and run again with mode="overwrite"`, manifestName, f.Folder, ownFolderAdvice)
+	}
 	entries, err := f.store.List(ctx, f.Folder)
 	if err != nil {
 		return err
@@ -298,6 +343,10 @@ func (f *Folder) MarkComplete(ctx context.Context) error {
 
 // Retract removes a piece's part. The part of a stream is only set aside, since its input may have gone.
 func (f *Folder) Retract(ctx context.Context, number int) error {
+	// Another task that has resumed the folder may have taken this part for good.
+	if err := f.MarkIncomplete(ctx); err != nil {
+		return err
+	}
 	if f.Manifest.Ledger != "" {
 		aside := storage.Join(f.Folder, "_doubtful-"+path.Base(f.part(number)))
 		if err := f.store.Rename(ctx, f.part(number), aside); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -308,14 +357,20 @@ func (f *Folder) Retract(ctx context.Context, number int) error {
 }
 
 // Shortfalls returns the folders that are incomplete. A folder that has its _SUCCESS is complete whatever its count
-// says, since a writer may have died before it could send the last count.
+// says, since a writer may have died before it could send the last count. That of other results at the same path,
+// as on the master's own disk, proves nothing.
 func Shortfalls(ctx context.Context, store *storage.Store, counts []partcount.Count) []partcount.Shortfall {
 	var shortfalls []partcount.Shortfall
 	for _, count := range counts {
 		if count.IsComplete {
 			continue
 		}
-		if _, err := store.Stat(ctx, storage.Join(count.Folder, successName)); err != nil {
+		var origin string
+		_, err := store.Stat(ctx, storage.Join(count.Folder, successName))
+		if err == nil {
+			origin, err = originOf(ctx, store, count.Folder)
+		}
+		if err != nil || origin != count.Origin {
 			shortfalls = append(shortfalls, count.Shortfall)
 		}
 	}

@@ -22,6 +22,8 @@ type Names struct {
 	Folder string `json:"folder"`
 	Format string `json:"format"`
 	Digits int    `json:"digits"`
+	// Origin is the Job in the folder's manifest.
+	Origin string `json:"origin,omitempty"`
 }
 
 func (n Names) part(number int) string {
