@@ -29,6 +29,9 @@ const (
 	pendingBytes = 4 << 10
 )
 
+// pageBuffers grow in small steps, since a table may have thousands of columns.
+var pageBuffers = parquet.NewChunkBufferPool(8 << 10)
+
 func parquetCodec(compression string) (compress.Codec, error) {
 	switch compression {
 	case "", "snappy":
@@ -99,7 +102,7 @@ func newParquetWriter(file io.Writer, schema []Column, codec compress.Codec) *pa
 	// on a page is out of the way, since it would count a dictionary's codes and no rows.
 	w.library = parquet.NewWriter(&w.output, parquet.NewSchema("schema", root), parquet.Compression(codec),
 		parquet.DataPageVersion(1), parquet.DataPageStatistics(false), parquet.PageBufferSize(2*pageBytes),
-		parquet.DictionaryMaxBytes(dictionaryBytes), parquet.WriteBufferSize(0))
+		parquet.DictionaryMaxBytes(dictionaryBytes), parquet.WriteBufferSize(0), parquet.ColumnPageBuffers(pageBuffers))
 	for i, pages := range w.library.ColumnWriters() {
 		w.columns = append(w.columns, columnWriter{
 			pages: pages, index: i, dtype: schema[i].dtype(), lists: schema[i].Lists, hasNaN: map[int]bool{},
