@@ -111,7 +111,7 @@ def test_tensorflow_reads_every_layout(mnist, tmp_path):
     [
         ("in --format=csv", "a source and then a folder"),
         ("in out", "say what to write"),
-        ("in out --format=parquet", "--format must be"),
+        ("in out --format=orc", "--format must be"),
         ("in out --format=csv --shards=0", "--shards must be"),
         ("in out --format=idx --shards=2", "leave --shards out"),
         ("in out --format=csv2 --one-hot", "leave --one-hot out"),
