@@ -153,7 +153,7 @@ func TestFailuresComeAfterTheGoodBatchesAndSayWhere(t *testing.T) {
 		{good + "x,a\n1,\"a\n", `data error: FILE, line 252: feature "id"`, 2},
 		{"id,word\n1,a\n", `data error: FILE: feature "text": the first row names no column "text"`, 0},
 		{"\x1f\x8b\x08\x00\x00", "data error: FILE, byte 0: the", 0},
-		{"PAR1\x15\x04", "data error: FILE: this is a Parquet file", 0},
+		{"PAR1\x15\x04", "data error: FILE: this Parquet file does not end in a footer", 0},
 		{"\x05\x00\x00\x00\x00\x00\x00\x00bad!", "data error: FILE: this is neither text", 0},
 	} {
 		request := writeParts(t)

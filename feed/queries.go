@@ -55,7 +55,7 @@ func (s *Service) countRows(ctx context.Context, request *spec, state *feedState
 		scan.Release(next.Rows)
 		return true, budget(ctx, next.Bad)
 	})
-	return rows, err
+	return rows + int(reader.CountedRows.Load()), err
 }
 
 // inferFeatures waits for the first files of a watch. It returns no features if the job stops before they come.

@@ -154,8 +154,8 @@ def test_tensorflowonsparks_layouts(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("part", b"PAR1\x15\x04\x15", "a Parquet file"),
-        ("part.snappy.parquet", b"PAR1 anything", "a Parquet file"),
+        ("part", b"PAR1\x15\x04\x15", "Parquet file does not end in a footer"),
+        ("part.snappy.parquet", b"PAR1 anything", "Parquet file does not end in a footer"),
         ("part", b"Obj\x01\x04\x16avro.schema\x00\x02\x04", "an Avro file"),
         ("000000_0", b"ORC\n\x0b\n\x03\x00\x00\x00\x12\x04", "an ORC file"),
         ("part", b'{"a": 1}\n', "looks like JSON"),

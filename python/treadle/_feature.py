@@ -57,13 +57,15 @@ class Feature:
             or NumPy's dtype for one of those. A value that does not fit is bad data. Strings come
             out as bytes.
         shape: The shape of one row's value. The default is a scalar. `[None]` is a list of any
-            length, and `[None, 3]` a list of triples. `[None, None]` is a SequenceExample's feature
-            list whose steps vary in length.
-        columns: The column to read: a CSV index from 0, a header name, or the key of `key=value`
-            folders. With a `shape`, a sequence of one column for each element. By default the
-            feature reads the column or key of its own name.
-        default: The value for an empty cell or a missing key. Give one value, or one for each
-            element of the shape.
+            length, and `[None, 3]` a list of triples. `[None, None]` is a list of lists, or a
+            SequenceExample's feature list whose steps vary in length.
+        columns: The column to read: a name, a CSV index from 0, or the key of `key=value` folders.
+            In Parquet, "a.b" is a struct's field. With a `shape`, a column of lists, or a sequence
+            of one column for each element. By default the feature reads the column or key of its
+            own name.
+        default: The value for an empty cell, a null, or a missing key or Parquet column. Give one
+            value, or one for each element of the shape. A list of any length may have `[]`, which
+            allows its column to be missing and its elements no nulls.
     """
 
     def __init__(
@@ -79,19 +81,16 @@ class Feature:
         self.columns = None if columns is None else _checked_columns(columns)
         self.default = default
         width = math.prod(size or 1 for size in self.shape)
-        is_nested_list = None in self.shape and self.shape != (None,)
-        if is_nested_list and (columns is not None or default is not None):
+        is_ragged = None in self.shape
+        # One column may hold lists. Only the file can tell.
+        if self.columns is not None and len(self.columns) not in (1, 1 if is_ragged else width):
             raise ArgumentError(
-                "a variable-length feature takes neither columns nor a default, "
-                "unless its shape is [None], as for a list in a cell of Hive's text"
-            )
-        if self.columns is not None and len(self.columns) != width:
-            raise ArgumentError(
-                f"columns names {len(self.columns)} columns, but shape {list(self.shape)} holds "
-                f"{width}; did you mean shape=[{len(self.columns)}]?"
+                f"columns names {len(self.columns)} columns, but shape {list(self.shape)} "
+                f"{'takes one' if is_ragged else f'holds {width}'}; "
+                f"did you mean shape=[{len(self.columns)}]?"
             )
         values = [] if default is None else flatten(default)
-        if default is not None and len(values) not in (1, width):
+        if default is not None and len(values) not in (0 if is_ragged else 1, 1, width):
             raise ArgumentError(f"default has {len(values)} values, but the shape holds {width}")
         self._packed_default = [_pack(value, self.dtype) for value in values]
 
@@ -154,6 +153,7 @@ def describe(name: str, feature: Feature) -> dict[str, Any]:
             for column in feature.columns or ()
         ],
         "default": [base64.b64encode(value).decode() for value in feature._packed_default],
+        "may_be_absent": feature.default is not None and not feature._packed_default,
         "partition": isinstance(feature, _Partition),
     }
 
@@ -166,12 +166,13 @@ def from_description(described: Mapping[str, Any]) -> tuple[str, Feature | Conte
     default = [
         _unpack(base64.b64decode(each or ""), dtype) for each in described.get("default", ())
     ]
+    no_default: list[Any] | None = [] if described.get("may_be_absent") else None
     kind = _Partition if described.get("partition") else Feature
     feature = kind(
         dtype,
         [*variable, *described.get("shape", ())],
         columns=columns or None,
-        default=default[0] if len(default) == 1 else default or None,
+        default=default[0] if len(default) == 1 else default or no_default,
     )
     if described.get("place") == "context":
         return described["name"], Context(feature)

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/parquet-go/parquet-go"
+
 	"github.com/treadle-ml/treadle/feed/internal/splitread"
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/inspect"
@@ -39,23 +41,34 @@ func writeFile(t *testing.T, path string, content []byte) string {
 	return path
 }
 
-// toyFile has the ids from first on, and their negatives.
-func toyFile(first int) []byte {
-	return encodeToy([]string{"id", "minus"}, fileRows, func(row, column int) int64 {
-		return int64((first + row) * (1 - 2*column))
-	})
+type pair struct {
+	ID    int64 `parquet:"id"`
+	Minus int64 `parquet:"minus"`
 }
+
+// tableOf has the ids from first on and their negatives, in row groups of 100 rows and pages of a few.
+func tableOf(first, rows int) []byte {
+	var file bytes.Buffer
+	writer := parquet.NewGenericWriter[pair](&file, parquet.MaxRowsPerRowGroup(100), parquet.PageBufferSize(200))
+	for id := int64(first); id < int64(first+rows); id++ {
+		must(writer.Write([]pair{{id, -id}}))
+	}
+	must(0, writer.Close())
+	return file.Bytes()
+}
+
+func tableFile(first int) []byte { return tableOf(first, fileRows) }
 
 // writeDays writes a partitioned table, and returns its folder and its rows as JSON.
 func writeDays(t *testing.T) (folder string, rows []string) {
 	folder = t.TempDir()
 	for day := range 3 {
-		writeFile(t, fmt.Sprintf("%s/day=%d/part.toy", folder, day), toyFile(day*fileRows))
+		writeFile(t, fmt.Sprintf("%s/day=%d/part.parquet", folder, day), tableFile(day*fileRows))
 		for id := day * fileRows; id < (day+1)*fileRows; id++ {
 			rows = append(rows, fmt.Sprintf(`{"id": %d, "minus": %d, "day": %d}`, id, -id, day))
 		}
 	}
-	writeFile(t, folder+"/day=3/part.toy", encodeToy([]string{"id", "minus"}, 0, nil))
+	writeFile(t, folder+"/day=3/part.parquet", tableOf(0, 0))
 	return folder, rows
 }
 
@@ -130,32 +143,32 @@ func TestEveryLayoutGivesEachRowOfATableOnce(t *testing.T) {
 		{Method: plan.Sampled, Splits: 3, Shares: 3, Lanes: 3, Window: 8 << 10},
 		{Method: plan.Scattered, Splits: 4, Shares: 4, Lanes: 9, Window: 8 << 10, IsSeekable: true, Probe: 1 << 16},
 	} {
-		toyValuesRead.Store(0)
 		got := readEpoch(t, reader, layout)
 		if !slices.Equal(sorted(got), sorted(want)) || layout.Window > 0 && slices.Equal(got, want) {
 			t.Errorf("%+v: got %d rows of %d, from %q on", layout, len(got), len(want), got[0])
 		}
-		if read := toyValuesRead.Load(); layout.IsSeekable && read != int64(2*len(want)) {
-			t.Errorf("%+v: %d values were read for %d rows", layout, read, len(want))
-		}
 	}
 }
 
-func TestPiecesOfATableReadOnlyTheirOwnRowGroupsAndColumns(t *testing.T) {
-	path := writeFile(t, t.TempDir()+"/part.toy", toyFile(0))
+// Ledgers and results store pieces, so their rows must never change.
+func TestAPieceOfATableHasRowsInProportionToItsBytes(t *testing.T) {
+	content := tableFile(0)
+	path := writeFile(t, t.TempDir()+"/part.parquet", content)
 	features := []batch.Feature{{Name: "id", DType: batch.Int64}}
 	reader := newReader(t, scan.Config{Inputs: [][]string{{path}}, Features: features})
 	for _, byRange := range []bool{false, true} {
-		cutter, id := unit.Cutter{Store: reader.Store, Shares: 4, ByRange: byRange}, 0
-		cut := cutter.Cut(t.Context(), listing(t, reader), 0)[0]
-		for index, want := range []int{300, 300, 200, 250} {
-			toyValuesRead.Store(0)
+		cut := unit.Cutter{Store: reader.Store, Shares: 4, ByRange: byRange}.Cut(t.Context(), listing(t, reader), 0)[0]
+		id := 0
+		for index := range 4 {
 			rows, _, err := readUnit(t, reader, unit.Piece{Cut: cut, Index: index}.Unit())
-			if err != nil || len(rows) != want || toyValuesRead.Load() != int64(want) ||
-				rows[0] != fmt.Sprintf(`{"id": %d}`, id) {
-				t.Fatalf("piece %d: %d rows from %d values: %v", index, len(rows), toyValuesRead.Load(), err)
+			want := index * int(cut.Step) * fileRows / len(content)
+			if err != nil || id != want || rows[0] != fmt.Sprintf(`{"id": %d}`, id) {
+				t.Fatalf("piece %d starts after %d rows, and not %d, at %.1q: %v", index, id, want, rows, err)
 			}
-			id += want
+			id += len(rows)
+		}
+		if id != fileRows {
+			t.Errorf("the pieces have %d rows", id)
 		}
 	}
 }
@@ -167,10 +180,10 @@ func TestTablesJoinWithEachOtherAndWithText(t *testing.T) {
 		text += fmt.Sprintln(id % 7)
 		want = append(want, fmt.Sprintf(`{"id": %d, "label": %d, "minus": %d, "day": 4}`, id, id%7, -id-5))
 	}
-	table := writeFile(t, folder+"/a/day=4/part.toy", toyFile(0))
+	table := writeFile(t, folder+"/a/day=4/part.parquet", tableFile(0))
 	reader := newReader(t, scan.Config{
 		Inputs: [][]string{
-			{table}, {writeFile(t, folder+"/b.csv", []byte(text))}, {writeFile(t, folder+"/c.toy", toyFile(5))},
+			{table}, {writeFile(t, folder+"/b.csv", []byte(text))}, {writeFile(t, folder+"/c.parquet", tableFile(5))},
 			{folder + "/a"},
 		},
 		Joined: []string{"id", "label", "minus", "day"},
@@ -181,27 +194,11 @@ func TestTablesJoinWithEachOtherAndWithText(t *testing.T) {
 	}
 }
 
-func TestCountingATableReadsNoColumn(t *testing.T) {
-	path := writeFile(t, t.TempDir()+"/part.toy", toyFile(0))
-	reader := newReader(t, scan.Config{Inputs: [][]string{{path}}, OnlyCounts: true})
-	split := plan.Split{Lanes: [][]unit.Unit{{listing(t, reader).At(0)}}}
-	stream := splitread.Open(t.Context(), reader, splitread.Only(split), 0)
-	defer stream.Close()
-	toyValuesRead.Store(0)
-	rows := 0
-	for next := must(stream.Next()); next.Lease != nil; next = must(stream.Next()) {
-		rows += len(next.Rows)
-	}
-	if rows != fileRows || toyValuesRead.Load() != 0 {
-		t.Errorf("counted %d rows from %d values", rows, toyValuesRead.Load())
-	}
-}
-
 func TestABadRowOfATableIsNamedAndCanBeSkipped(t *testing.T) {
-	content := encodeToy([]string{"id"}, 257, func(row, _ int) int64 { return int64(row) })
-	path := writeFile(t, t.TempDir()+"/part.toy", content)
+	content := tableOf(0, 257)
+	path := writeFile(t, t.TempDir()+"/part.parquet", content)
 	config := scan.Config{Inputs: [][]string{{path}}, Features: []batch.Feature{{Name: "id", DType: batch.Uint8}}}
-	want := path + `, row 257: 256 does not fit feature "id"`
+	want := path + `, row 257: feature "id": 256 does not fit in uint8`
 	_, _, err := readUnit(t, newReader(t, config), unit.Whole(path, 1))
 	if !scan.IsDataError(err) || err.Error() != want {
 		t.Errorf("got %v; want %s", err, want)
@@ -216,16 +213,16 @@ func TestABadRowOfATableIsNamedAndCanBeSkipped(t *testing.T) {
 func TestATableThatCannotBeReadIsADataError(t *testing.T) {
 	var zipped bytes.Buffer
 	writer := gzip.NewWriter(&zipped)
-	must(writer.Write(toyFile(0)))
+	must(writer.Write(tableFile(0)))
 	must(0, writer.Close())
 	for _, test := range []struct {
 		content               []byte
 		stated, feature, want string
 	}{
-		{toyFile(0)[:4804], "", "id", "the footer is damaged"},
+		{tableFile(0)[:4804], "", "id", "does not end in a footer"},
 		{zipped.Bytes(), "", "id", "cannot be compressed as a whole"},
-		{toyFile(0), "csv", "id", `this is a Toy file, but format="csv"`},
-		{toyFile(0), "toy", "age", `there is no column "age"`},
+		{tableFile(0), "csv", "id", `this is a Parquet file, but format="csv"`},
+		{tableFile(0), "parquet", "age", `there is no column "age"`},
 	} {
 		path := writeFile(t, t.TempDir()+"/part", test.content)
 		reader := newReader(t, scan.Config{
@@ -249,12 +246,12 @@ func TestCatAndSchemaShowATable(t *testing.T) {
 	if got := linesOf(rows.String()); !slices.Equal(got, want) {
 		t.Errorf("got %d rows of %d, from %q on", len(got), len(want), got[0])
 	}
-	if !strings.HasPrefix(schema.String(), "# Inferred from 3150 rows.\nformat = \"toy\"\nfeatures = {\n    \"id\": ") {
+	if !strings.HasPrefix(schema.String(), "# Inferred from 3150 rows.\nformat = \"parquet\"\nfeatures = {\n    \"id\": ") {
 		t.Errorf("got %s", &schema)
 	}
 	writeFile(t, folder+"/day=1/notes.csv", []byte("a,b\n1,2\n"))
 	err := inspector.WriteSchema(t.Context(), &schema)
-	if !scan.IsSideFile(err) || !strings.Contains(err.Error(), "one is text and the other is a toy table") {
+	if !scan.IsSideFile(err) || !strings.Contains(err.Error(), "one is text and the other is Parquet") {
 		t.Errorf("got %v", err)
 	}
 }

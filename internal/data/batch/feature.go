@@ -62,7 +62,7 @@ func (t DType) Range() (least, greatest int64) {
 	}
 }
 
-// Source picks a CSV column: by its header name or, if that is empty, by its index.
+// Source picks a column: by its name or, if that is empty, by its index.
 type Source struct {
 	Name  string `json:"name,omitempty"`
 	Index int    `json:"index,omitempty"`
@@ -97,6 +97,8 @@ type Feature struct {
 	Columns []Source `json:"columns,omitempty"`
 	// Default is nothing, one element or a whole row. Numbers are little-endian.
 	Default [][]byte `json:"default,omitempty"`
+	// MayBeAbsent gives a ragged feature no items in a table that lacks its column. Any default does that too.
+	MayBeAbsent bool `json:"may_be_absent,omitempty"`
 
 	// Key is the feature's name in an Example, if that is not Name.
 	Key   string `json:"key,omitempty"`
@@ -109,6 +111,9 @@ type Feature struct {
 	// HoldsBools says that a float feature has 1 and 0 for true and false, so that NaN can mark a gap. Only printing
 	// uses it.
 	HoldsBools bool `json:"-"`
+	// HoldsGaps says that a ragged feature has one item for a value, and none for a gap. Only printing and writing use
+	// it.
+	HoldsGaps bool `json:"-"`
 	// Partition says that the feature was inferred from key=value folders.
 	Partition bool `json:"partition,omitempty"`
 }

@@ -27,7 +27,13 @@ func AppendJSONRow(lines []byte, columns []Values, row int) []byte {
 	for i := range columns {
 		column := &columns[i]
 		lines = append(appendJSONString(separate(lines, i), []byte(column.Name)), ": "...)
-		lines = column.appendValue(lines, column.splits[:column.tensors()-1], column.Shape, row)
+		if !column.HoldsGaps {
+			lines = column.appendValue(lines, column.splits[:column.tensors()-1], column.Shape, row)
+		} else if first, end := column.Row(row); first < end {
+			lines = column.appendValue(lines, nil, nil, first)
+		} else {
+			lines = append(lines, "null"...)
+		}
 	}
 	return append(lines, "}\n"...)
 }

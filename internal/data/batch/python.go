@@ -32,6 +32,8 @@ func (f *Feature) Python() string {
 	}
 	if len(defaults) > 0 {
 		arguments = append(arguments, "default="+oneOrList(defaults))
+	} else if f.MayBeAbsent {
+		arguments = append(arguments, "default=[]")
 	}
 	feature := "treadle.Feature(" + strings.Join(arguments, ", ") + ")"
 	switch {

@@ -68,6 +68,8 @@ type Source struct {
 // as they are or wrapped, so that they are not taken for damage.
 type Stored interface {
 	Size(ctx context.Context) (int64, error)
+	// IsRemote says that each OpenAt takes a round trip.
+	IsRemote() bool
 	// OpenAt reads from an offset on. Expected is how many bytes the caller will probably take, or 0 for all.
 	OpenAt(ctx context.Context, offset, expected int64) (io.ReadCloser, error)
 }
@@ -112,7 +114,7 @@ type Remark struct {
 // An Inference finds the features that fit some files.
 type Inference interface {
 	// Start says that a file follows. It has the inference's own format.
-	Start(file Layout) error
+	Start(ctx context.Context, file Layout) error
 	// Add takes a record of that file, unless the file is a [Table].
 	Add(record []byte) error
 	// Features also gives remarks on the choices that may surprise.

@@ -107,6 +107,11 @@ type rowPrinter struct {
 }
 
 func (p *rowPrinter) printFile(ctx context.Context, from unit.Unit) error {
+	if p.inference.First.IsTable() {
+		if err := p.widenForTable(ctx, from); err != nil {
+			return err
+		}
+	}
 	source, err := p.reader.OpenWhole(ctx, from)
 	if err != nil {
 		return err
@@ -117,7 +122,7 @@ func (p *rowPrinter) printFile(ctx context.Context, from unit.Unit) error {
 		if next == nil {
 			return err
 		}
-		if err := p.widen(next); err != nil {
+		if err := p.widen(ctx, next); err != nil {
 			return err
 		}
 		if err := p.skipBadRows(ctx, next); err != nil {
@@ -131,12 +136,31 @@ func (p *rowPrinter) printFile(ctx context.Context, from unit.Unit) error {
 	return nil
 }
 
+// widenForTable makes the features fit a file before it is read, since its rows are decoded as they are read.
+func (p *rowPrinter) widenForTable(ctx context.Context, from unit.Unit) error {
+	input := p.reader.Inputs[0].WithFeatures(nil)
+	opened, err := p.reader.Open(ctx, input, scan.Target{Path: from.Path, Size: from.Size, Expected: scan.HeadOnly})
+	if err == nil { // an error is for the reading to report, and may not arise with features
+		opened.Close()
+		err = p.inference.Start(ctx, opened.File)
+		if err == nil {
+			p.widened.Features, err = p.inference.Features(p.reader.Notices)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	p.widened.Inferred = true
+	p.reader = p.reader.WithConfig(p.widened)
+	return nil
+}
+
 // widen makes the features fit a block's rows too. A table's have been decoded for the features as they were.
-func (p *rowPrinter) widen(rows *scan.Block) (err error) {
+func (p *rowPrinter) widen(ctx context.Context, rows *scan.Block) (err error) {
 	if len(rows.Spans) == 0 || rows.File.IsTable() {
 		return nil
 	}
-	if err := p.inference.Start(rows.File); err != nil {
+	if err := p.inference.Start(ctx, rows.File); err != nil {
 		return err
 	}
 	for _, span := range rows.Spans {

@@ -56,3 +56,5 @@ func (variant) scalars(entries []byte, keys *KeyTable, row int, stamp uint64) in
 }
 
 func convertMost[T any](variant, []T, []uint16) (done int, bits uint16) { return 0, 0 }
+
+func (variant) interleaveMost([]byte, int, [][]byte, int) (rows int) { return 0 }

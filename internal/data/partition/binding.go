@@ -87,8 +87,14 @@ func (f File) folder(name string) (_ Folder, isFound bool) {
 	return f.Folders[at], true
 }
 
-// Key is the same for bindings whose files can share a decoder. It is empty if the folders replace no column.
-func (b *Binding) Key() string { return b.key }
+// Key is the same for bindings whose files can share a decoder. It is empty if the folders replace no column, and
+// for a nil binding.
+func (b *Binding) Key() string {
+	if b == nil {
+		return ""
+	}
+	return b.key
+}
 
 // IsEmpty says that Fill has nothing to do.
 func (b *Binding) IsEmpty() bool { return len(b.elements) == 0 }

@@ -73,6 +73,9 @@ func (f *BadRowFilter) Filter(rows *Block) (err error) {
 	if err != nil {
 		return &DataError{rows.File.Path, err}
 	}
+	if rows.chunk != nil && !rows.chunk.MayFail() && decoder.folders == nil {
+		return nil
+	}
 	records, hasRecords := rows.File.Layout.(format.Records)
 	// Damage that the framer has skipped lies after the block's records, so it is added last.
 	damage := rows.Bad

@@ -19,8 +19,11 @@ type Block struct {
 	// offset is where data starts in the file's content, and filled is how much of it was read. A copy keeps neither.
 	offset int64
 	filled int
-	// chunks has the chunk of a table's block, whose data is nil. In a join it has those that the records refer to.
-	chunks []format.Chunk
+	// chunk is set in a table's block, whose data is nil. It is released with the block, unless it isShared with others.
+	chunk    format.Chunk
+	isShared bool
+	// joined has the chunks that the records of a join refer to.
+	joined []format.Chunk
 	Spans  []batch.Span
 	// Undelivered counts the records that have not been released. Once the block has been handed on, only the
 	// goroutine that delivers batches touches it.
@@ -67,13 +70,26 @@ func newBlock(from *File, size int) *Block {
 	return fresh
 }
 
+var tableBlocks = sync.Pool{New: func() any { return &Block{} }}
+
+func newTableBlock(from *File) *Block {
+	fresh := tableBlocks.Get().(*Block)
+	*fresh = Block{File: from, Spans: fresh.Spans[:0]}
+	return fresh
+}
+
 // Recycle lets the block's memory be used again, which saves the garbage collector work. A block that is merely
 // dropped does no harm.
 func (b *Block) Recycle() {
 	// A long record passes through ever larger blocks, and a pool would keep each of them alive.
 	const largestPooled = 8 << 20
-	b.File, b.chunks = nil, nil
-	if b.data != nil && len(b.data) <= largestPooled {
+	if b.chunk != nil && !b.isShared {
+		b.chunk.Release()
+	}
+	b.File, b.chunk, b.joined = nil, nil, nil
+	if b.data == nil {
+		tableBlocks.Put(b)
+	} else if len(b.data) <= largestPooled {
 		blockPools[bits.Len(uint(len(b.data)-1))].Put(b)
 	}
 }
@@ -104,7 +120,7 @@ func bytesOf(spans []batch.Span) (size int) {
 
 // compacted moves the records to a block of their own size, if that saves memory.
 func (b *Block) compacted() *Block {
-	if max(b.RecordBytes(), minBlockBytes) > len(b.data)/2 {
+	if b.data == nil || max(b.RecordBytes(), minBlockBytes) > len(b.data)/2 {
 		return b
 	}
 	small := b.CopyOf(b.Spans)
@@ -116,10 +132,11 @@ func (b *Block) compacted() *Block {
 // CopyOf returns a new block with copies of some of the records.
 func (b *Block) CopyOf(spans []batch.Span) *Block {
 	if b.data == nil {
-		return &Block{File: b.File, chunks: b.chunks, Spans: slices.Clone(spans)}
+		b.isShared = true
+		return &Block{File: b.File, chunk: b.chunk, isShared: true, Spans: slices.Clone(spans)}
 	}
 	copied, at := newBlock(b.File, bytesOf(spans)), 0
-	copied.chunks = b.chunks
+	copied.joined = b.joined
 	for _, span := range spans {
 		end := at + copy(copied.data[at:], b.Record(span))
 		copied.Spans = append(copied.Spans, batch.Span{Start: uint32(at), End: uint32(end), Position: span.Position})

@@ -64,6 +64,9 @@ func (c *Cursor) Open(ctx context.Context, next unit.Unit) (err error) {
 	}
 	c.from, c.to = 0, math.MaxInt64
 	c.source, err = c.reader.OpenWhole(ctx, next)
+	if table, isTable := c.source.(*tableSource); isTable {
+		c.leaveToTable(table)
+	}
 	return err
 }
 
@@ -74,7 +77,7 @@ func (c *Cursor) Next(ctx context.Context) (*Block, error) {
 		if next == nil {
 			return nil, err
 		}
-		if !c.unit.Stripe.IsWhole() {
+		if !c.unit.Stripe.IsWhole() && next.chunk == nil {
 			c.keepStripe(next)
 		}
 		if c.filter != nil {
@@ -91,11 +94,14 @@ func (c *Cursor) Next(ctx context.Context) (*Block, error) {
 	}
 }
 
+// isNextInStripe is called once for each of the file's records.
+func (c *Cursor) isNextInStripe() bool {
+	c.records++
+	return c.unit.Stripe.Keeps(c.unit.Phase + c.records - 1)
+}
+
 func (c *Cursor) keepStripe(of *Block) {
-	of.Spans = slices.DeleteFunc(of.Spans, func(batch.Span) bool {
-		c.records++
-		return !c.unit.Stripe.Keeps(c.unit.Phase + c.records - 1)
-	})
+	of.Spans = slices.DeleteFunc(of.Spans, func(batch.Span) bool { return !c.isNextInStripe() })
 	if !c.unit.Stripe.Keeps(c.unit.Phase + c.records) { // damage belongs to the stripe of the record that follows it
 		of.Bad = BadRows{}
 	}

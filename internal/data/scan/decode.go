@@ -87,7 +87,7 @@ func (d *fileDecoder) decode(each Row, into *batch.Builder, row int) (err error)
 	case d.own != nil:
 		err = d.own.Decode(each.record(), into, row)
 	case d.gatherer != nil:
-		err = d.gatherer.gatherOne(format.Ref{Chunk: each.block.chunks[0], Index: each.index()}, into, row)
+		err = d.gatherer.gatherOne(each.ref(), into, row)
 	default:
 		err = d.inputs.decode(each, into, row)
 	}
@@ -191,8 +191,8 @@ func (d *Decoder) decodeRun(rows []Row, first int) bool {
 // fillRun fills in the partition columns of a run that has been decoded.
 func (d *Decoder) fillRun(rows []Row, first int) bool {
 	for i, each := range rows {
-		decoder, _ := d.decoderOf(each.block.File) // decodeRun has found it
-		if decoder.folders != nil && decoder.folders.Fill(d.builder, first+i, nil) != nil {
+		folders := each.block.File.binding(d.config.Features)
+		if folders != nil && folders.Fill(d.builder, first+i, nil) != nil {
 			return false
 		}
 	}
@@ -216,11 +216,8 @@ func (d *Decoder) findDecoder(source *File) (decoder fileDecoder, err error) {
 	if isKnown {
 		return decoder, nil
 	}
-	key := decoderKey{layout: source.layoutKey()}
 	decoder.folders = source.binding(d.config.Features)
-	if decoder.folders != nil {
-		key.binding = decoder.folders.Key()
-	}
+	key := decoderKey{layout: source.layoutKey(), binding: decoder.folders.Key()}
 	decoder.rowDecoder, isKnown = d.byLayout[key]
 	if !isKnown {
 		features := d.config.Features

@@ -73,8 +73,8 @@ type readError struct{ error }
 
 func (e readError) Unwrap() error { return e.error }
 
-// blame makes a DataError of an error from the file's format, unless the content is not at fault.
-func (f *File) blame(ctx context.Context, err error) error {
+// Blame makes a DataError of an error from the file's format, unless the content is not at fault.
+func (f *File) Blame(ctx context.Context, err error) error {
 	if _, isRead := errors.AsType[readError](err); isRead || err == nil || ctx.Err() != nil {
 		return err
 	}

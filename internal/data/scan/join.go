@@ -55,11 +55,11 @@ func (c *joinCursor) take(into *Block, at int) (end int) {
 		return at + inputHeaderSize + size
 	}
 	if c.chunk < 0 {
-		c.chunk = len(into.chunks)
-		into.chunks = append(into.chunks, c.block.chunks[0])
+		c.chunk, c.block.isShared = len(into.joined), true
+		into.joined = append(into.joined, c.block.chunk)
 	}
 	binary.LittleEndian.PutUint32(entry, uint32(c.chunk))
-	binary.LittleEndian.PutUint32(entry[4:], uint32(c.block.Row(span).index()))
+	binary.LittleEndian.PutUint32(entry[4:], span.Start)
 	return at + inputHeaderSize + size
 }
 
@@ -161,7 +161,7 @@ func (d joinedDecoder) decode(each Row, into *batch.Builder, row int) (err error
 			err = d[i].own.Decode(entry, into, row)
 		} else {
 			chunk, index := binary.LittleEndian.Uint32(entry), binary.LittleEndian.Uint32(entry[4:])
-			err = d[i].gatherer.gatherOne(format.Ref{Chunk: each.block.chunks[chunk], Index: int(index)}, into, row)
+			err = d[i].gatherer.gatherOne(format.Ref{Chunk: each.block.joined[chunk], Index: int(index)}, into, row)
 		}
 		if err != nil {
 			err = &inputError{err, i, int64(binary.LittleEndian.Uint64(record[4:]))}

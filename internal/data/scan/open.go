@@ -24,6 +24,8 @@ const (
 	HeadBytes = 64<<10 + 1
 	// HeadOnly is the [Target.Expected] of a file that is opened only to be recognised.
 	HeadOnly = 2 * HeadBytes
+	// tableHeadBytes is enough to recognise a table, whose other bytes may be of columns that are not wanted.
+	tableHeadBytes = 512
 )
 
 const changeAdvice = "a feed reads one version of each file, so write new data under a new name, " +
@@ -95,6 +97,9 @@ func (r *Reader) openAt(ctx context.Context, file *storage.File, offset, expecte
 // is returned with the error and must still be closed.
 func (r *Reader) openHead(ctx context.Context, from *Input, target Target) (*OpenFile, error) {
 	file := r.Store.File(target.Path, target.Pin)
+	if r.expectsTable(from, target.Path) {
+		target.Expected = tableHeadBytes
+	}
 	stored, err := r.openAt(ctx, file, 0, target.Expected)
 	if err != nil {
 		return nil, err
@@ -113,8 +118,13 @@ func (r *Reader) openHead(ctx context.Context, from *Input, target Target) (*Ope
 		if compressed {
 			opened.rest = stored.TimeDecompression(plain)
 		}
-		opened.readHead(int(min(target.Size+1, HeadBytes))) // a small file needs no large buffer
-		opened.readHead(HeadBytes)
+		if target.Expected == tableHeadBytes {
+			opened.readHead(tableHeadBytes)
+		}
+		if !formats.IsTable(&format.Source{Path: target.Path, Head: opened.head}) {
+			opened.readHead(int(min(target.Size+1, HeadBytes))) // a small file needs no large buffer
+			opened.readHead(HeadBytes)
+		}
 	}
 	err = from.findFolders(opened.File)
 	if err == nil {
@@ -124,6 +134,12 @@ func (r *Reader) openHead(ctx context.Context, from *Input, target Target) (*Ope
 		err = from.checkAgainstReference(opened.File)
 	}
 	return opened, err
+}
+
+// expectsTable guesses, before a file is opened, that it is stored by column.
+func (r *Reader) expectsTable(from *Input, path string) bool {
+	first := from.first.Load()
+	return formats.NamesTable(r.Config.Format, path) || first != nil && formats.IsColumnar(first.Format)
 }
 
 // readHead extends the head to size bytes, or to the end of the file.
@@ -233,7 +249,7 @@ func (r *Reader) findLayout(ctx context.Context, f *OpenFile, from *Input, sourc
 		case err != nil && isTruncation(f.end) && !isNoTable(err):
 			return f.ErrorAt(1, f.end)
 		default:
-			return f.blame(ctx, err)
+			return f.Blame(ctx, err)
 		}
 	}
 }

@@ -39,9 +39,8 @@ func (c *Cursor) openVerified(ctx context.Context, piece unit.Piece, whole unit.
 		c.source, err = c.reader.OpenWhole(ctx, whole)
 		return err
 	}
-	if piece.ByRange {
-		// The file is not looked up among those that the reader remembers, since a stream's may have been replaced.
-		file, err := c.reader.recogniseSeekable(ctx, whole)
+	if piece.ByRange || piece.Pieces > 1 && c.reader.expectsTable(c.reader.Inputs[0], whole.Path) {
+		file, err := c.reader.seekableOf(ctx, whole)
 		if err != nil {
 			return err
 		}
@@ -75,7 +74,7 @@ func rangeOf(piece unit.Piece, file *seekableFile) (_ unit.Range, isRange bool) 
 	var first int64
 	if !file.IsTable() {
 		framing := file.Framing()
-		if !framing.HasBoundaries {
+		if !piece.ByRange || !framing.HasBoundaries {
 			return unit.Range{}, false
 		}
 		first = framing.Body + framing.Separator

@@ -21,6 +21,7 @@ package scan
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/treadle-ml/treadle/internal/data/metrics"
 	"github.com/treadle-ml/treadle/internal/data/notice"
@@ -37,6 +38,9 @@ type Reader struct {
 	Notices  *notice.Limiter
 	Counters *metrics.Counters
 
+	// CountedRows has the rows that no block has, since [Config.OnlyCounts] is set and their files have told how many.
+	CountedRows atomic.Int64
+
 	seekable seekableFiles
 }
 
@@ -46,6 +50,15 @@ func NewReader(store *storage.Store, config Config, notices *notice.Limiter, cou
 		counters = new(metrics.Counters)
 	}
 	return &Reader{Store: store, Config: config, Inputs: newInputs(config), Notices: notices, Counters: counters}
+}
+
+// WithConfig returns a reader of the same paths with other features. It keeps what is known of their files.
+func (r *Reader) WithConfig(config Config) *Reader {
+	other := NewReader(r.Store, config, r.Notices, r.Counters)
+	for i, each := range other.Inputs {
+		each.inputPaths = r.Inputs[i].inputPaths
+	}
+	return other
 }
 
 // List returns all of the reader's files, each as one unit.

@@ -27,6 +27,9 @@ func (r *Reader) Sample(ctx context.Context, typical unit.Unit) (sample unit.Sam
 		sample.RowBytes = float64(typical.Size) / float64(max(table.Rows(), 1))
 		sample.IsSeekable = len(typical.Joined) == 0
 		sample.CanGuess = sample.IsSeekable
+		if sample.IsSeekable {
+			sample.Table = table.Cost(opened.marked(opened.features))
+		}
 		return sample
 	}
 	// The size of the blocks is fixed, since the plan must not depend on tuning.

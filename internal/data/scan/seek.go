@@ -9,6 +9,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/codec"
@@ -64,25 +65,34 @@ func (r *Reader) asSeekable(opened *OpenFile) *seekableFile {
 	return file
 }
 
-// maxSeekableFiles bounds how many files a reader remembers, so that it need not read their heads again.
-const maxSeekableFiles = 2048
+// These bound the files that a reader remembers, so that it need not read their heads or footers again.
+const maxSeekableFiles, maxFooterBytes = 2048, 32 << 20
 
 type seekableFiles struct {
-	mu     sync.Mutex
-	byPath map[string]func() (*seekableFile, error)
+	mu          sync.Mutex
+	byVersion   map[fileVersion]func() (*seekableFile, error)
+	footerBytes atomic.Int64
+}
+
+// A stream may meet several versions of one path.
+type fileVersion struct {
+	path string
+	storage.Pin
 }
 
 // seekableOf recognises a unit's file, unless that has been done. It returns nil if the file is not seekable.
 func (r *Reader) seekableOf(ctx context.Context, of unit.Unit) (*seekableFile, error) {
-	files := &r.seekable
+	files, key := &r.seekable, fileVersion{of.Path, of.Pin(of.Path)}
 	files.mu.Lock()
-	if files.byPath == nil || len(files.byPath) == maxSeekableFiles && files.byPath[of.Path] == nil {
-		files.byPath = map[string]func() (*seekableFile, error){}
+	if files.byVersion[key] == nil {
+		if files.byVersion == nil || len(files.byVersion) == maxSeekableFiles ||
+			files.footerBytes.Load() > maxFooterBytes {
+			files.byVersion = map[fileVersion]func() (*seekableFile, error){}
+			files.footerBytes.Store(0)
+		}
+		files.byVersion[key] = sync.OnceValues(func() (*seekableFile, error) { return r.recogniseSeekable(ctx, of) })
 	}
-	if files.byPath[of.Path] == nil {
-		files.byPath[of.Path] = sync.OnceValues(func() (*seekableFile, error) { return r.recogniseSeekable(ctx, of) })
-	}
-	recognise := files.byPath[of.Path]
+	recognise := files.byVersion[key]
 	files.mu.Unlock()
 	file, err := recognise()
 	if err == nil {
@@ -90,7 +100,7 @@ func (r *Reader) seekableOf(ctx context.Context, of unit.Unit) (*seekableFile, e
 	}
 	// A failure is not remembered or shared, since it may only mean that another cursor has been cancelled.
 	files.mu.Lock()
-	delete(files.byPath, of.Path)
+	delete(files.byVersion, key)
 	files.mu.Unlock()
 	return r.recogniseSeekable(ctx, of)
 }
@@ -102,6 +112,9 @@ func (r *Reader) recogniseSeekable(ctx context.Context, of unit.Unit) (*seekable
 		return nil, err
 	}
 	defer opened.Close()
+	if table, isTable := opened.Layout.(format.Table); isTable {
+		r.seekable.footerBytes.Add(int64(table.Footprint()))
+	}
 	return r.asSeekable(opened), nil
 }
 

@@ -31,6 +31,8 @@ func (f storedFile) Size(ctx context.Context) (int64, error) {
 	return found.Size, nil
 }
 
+func (f storedFile) IsRemote() bool { return !storage.IsLocal(f.target.Path) }
+
 func (f storedFile) OpenAt(ctx context.Context, offset, expected int64) (io.ReadCloser, error) {
 	if f.isCompressed {
 		return nil, errCompressed

@@ -2,8 +2,6 @@ package scan
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"math"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
@@ -11,29 +9,28 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/unit"
 )
 
-// A tableSource gives a block for each chunk of some rows of a table. Such a block has no bytes. Its spans are of equal
-// length, as if the decoded rows lay end to end, so windows and pieces measure them as they do records.
+// A tableSource gives a block for each chunk of some rows of a table. Such a block has no bytes. Its spans are as long as
+// the decoded rows, so windows and pieces measure them as they do records.
 type tableSource struct {
 	ctx      context.Context
 	file     *File
 	features []batch.Feature
-	// The rows from next on and before end have not been given yet.
-	next, end int64
+	rows     format.Selection
 	// chunks is nil until the first block is asked for.
 	chunks format.Chunks
 }
 
 func (r *Reader) readTable(ctx context.Context, file *File, features []batch.Feature, bytes unit.Range) *tableSource {
 	table := file.Layout.(format.Table)
-	source := &tableSource{ctx: ctx, file: file, end: table.Rows()}
+	source := &tableSource{ctx: ctx, file: file, rows: format.Selection{To: table.Rows(), IsOneOfMany: r.Config.Shuffle}}
 	if !r.Config.OnlyCounts || r.Config.MaxBadRows > 0 { // bad rows are found only by decoding them
 		source.features = file.marked(features)
 	}
 	if bytes.From > 0 {
-		source.next = table.RowAt(bytes.From)
+		source.rows.From = table.RowAt(bytes.From)
 	}
 	if bytes.To > 0 {
-		source.end = table.RowAt(bytes.To)
+		source.rows.To = table.RowAt(bytes.To)
 	}
 	return source
 }
@@ -44,64 +41,61 @@ func (c *Cursor) openTableRange(ctx context.Context, file *File) {
 	c.from, c.to, c.seekable = 0, math.MaxInt64, nil
 }
 
+// leaveToTable lets a whole table do what it can do more cheaply than the cursor. It decodes no rows for other stripes,
+// which its chunks would keep alive, and it gives none that are only to be counted.
+func (c *Cursor) leaveToTable(table *tableSource) {
+	if !c.unit.Stripe.IsWhole() {
+		table.rows.Keeps = c.isNextInStripe
+	} else if c.reader.Config.OnlyCounts && table.features == nil && !table.file.hasRowFilter {
+		c.reader.CountedRows.Add(table.rows.To)
+		table.rows.To = 0
+	}
+}
+
 func (s *tableSource) Next() (_ *Block, err error) {
-	if s.next == s.end {
-		return nil, nil
+	if s.chunks == nil && s.rows.From < s.rows.To {
+		s.chunks, err = s.file.Layout.(format.Table).Read(s.ctx, s.features, s.rows)
 	}
 	if s.chunks == nil {
-		s.chunks, err = s.file.Layout.(format.Table).Read(s.ctx, s.features, s.next, s.end)
-		if err != nil {
-			s.chunks = nil
-			return nil, s.file.blame(s.ctx, err)
-		}
+		return nil, s.file.Blame(s.ctx, err)
 	}
-	chunk, err := s.chunks.Next()
-	if err != nil {
-		return nil, s.file.blame(s.ctx, err)
-	}
-	if chunk == nil || int64(chunk.Rows()) > s.end-s.next {
-		return nil, s.file.ErrorAt(s.next+1, errRowCount)
-	}
-	size := max(chunk.RowBytes(), 1)
-	if chunk.Rows()*size > math.MaxUint32 {
-		return nil, s.file.ErrorAt(s.next+1, fmt.Errorf("%d rows take more than 4 GiB", chunk.Rows()))
-	}
-	block := &Block{File: s.file, chunks: []format.Chunk{chunk}, Spans: make([]batch.Span, chunk.Rows())}
-	for i := range block.Spans {
-		s.next++
-		block.Spans[i] = batch.Span{Start: uint32(i * size), End: uint32((i + 1) * size), Position: s.next}
+	block := newTableBlock(s.file)
+	block.chunk, block.Spans, err = s.chunks.Next(block.Spans)
+	if block.chunk == nil {
+		block.Recycle()
+		return nil, s.file.Blame(s.ctx, err)
 	}
 	return block, nil
 }
 
-var errRowCount = errors.New("the file does not have as many rows as it says")
-
 func (s *tableSource) Close() {
 	if s.chunks != nil {
 		s.chunks.Close()
+		s.chunks, s.rows = nil, format.Selection{}
 	}
 }
 
-// index is the number of a table's row in its chunk.
-func (r Row) index() int { return int(r.start / (r.end - r.start)) }
+func (r Row) ref() format.Ref { return format.Ref{Chunk: r.block.chunk, Index: int(r.start)} }
 
 // gather decodes the rows from first on for as long as they are of tables that share a gatherer, and returns where they
 // end. If it fails, it returns first.
 func (d *Decoder) gather(rows []Row, first int) (end int) {
-	start, _ := d.decoderOf(rows[first].block.File)
-	shared, hasFolders := start.gatherer, false
-	if shared == nil {
+	leader := rows[first].block.File
+	decoder, _ := d.decoderOf(leader)
+	if decoder.gatherer == nil {
 		return first
 	}
-	for end = first; end < len(rows); end++ {
-		each := rows[end]
-		decoder, _ := d.decoderOf(each.block.File)
-		if decoder.gatherer != shared {
+	shared, marks, hasFolders := decoder.gatherer, decoder.folders.Key(), false
+	// The files of a shuffled batch take turns at random, so they are compared and not looked up.
+	for _, each := range rows[first:] {
+		from := each.block.File
+		folders := from.binding(d.config.Features)
+		if each.block.chunk == nil || folders.Key() != marks || from.Format != leader.Format {
 			break
 		}
-		hasFolders = hasFolders || decoder.folders != nil
-		d.refs = append(d.refs, format.Ref{Chunk: each.block.chunks[0], Index: each.index()})
+		d.refs, hasFolders = append(d.refs, each.ref()), hasFolders || folders != nil
 	}
+	end = first + len(d.refs)
 	err := shared.Gather(d.refs, d.builder, first)
 	clear(d.refs) // or it would keep chunks alive
 	d.refs = d.refs[:0]

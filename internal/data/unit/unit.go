@@ -53,6 +53,22 @@ type Sample struct {
 	// framing the file from its start.
 	IsSeekable bool `json:"seekable"`
 	CanGuess   bool `json:"can_guess"`
+	// Table is set for a file that is stored by column.
+	Table TableCost `json:"table,omitzero"`
+}
+
+// A TableCost estimates what reading some features of a table takes.
+type TableCost struct {
+	// RowBytes is the memory of a decoded row, and StoredRowBytes is what is fetched for one.
+	RowBytes       float64 `json:"row_bytes"`
+	StoredRowBytes float64 `json:"stored_row_bytes"`
+	// EntryRows is how many rows cost as much as starting to read in the middle of the file does.
+	EntryRows float64 `json:"entry_rows"`
+	// ReaderBytes is the memory that an open range takes.
+	ReaderBytes int `json:"reader_bytes"`
+	// IsFiltered says that a filter looks at each row, and IsPruned that it keeps none in some parts of the file.
+	IsFiltered bool `json:"filtered"`
+	IsPruned   bool `json:"pruned"`
 }
 
 // Whole is the unit of all of a file's records.

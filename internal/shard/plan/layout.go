@@ -152,6 +152,9 @@ func Choose(files *unit.Listing, demand Demand) Layout {
 		Window: demand.Window, Lanes: 1, Shares: demand.Members, IsExact: demand.IsInStep && demand.Members > 1,
 		Rows: int64(t.content / t.rowBytes()),
 	}
+	if t.isTable() {
+		return t.ofTable(layout)
+	}
 	// Small data is framed from its start, which is cheap and needs no guess.
 	mayGuess := demand.Sample.CanGuess && !demand.NeverGuesses && t.content > cheapBytes
 	layout.IsSeekable = demand.Sample.IsSeekable && (mayGuess || t.content <= maxFramedBytes)
@@ -265,7 +268,7 @@ func (t totals) lanesAndWindow() (lanes, window int) {
 
 // MixesPoorly says that shuffled rows come from few places in the data at a time, and far from all of each.
 func (l Layout) MixesPoorly(files *unit.Listing, demand Demand) bool {
-	if l.Window == 0 || l.Method != Dealt {
+	if l.Window == 0 || l.Method != Dealt || demand.Sample.Table != (unit.TableCost{}) {
 		return false
 	}
 	t := totalsOf(files, demand)

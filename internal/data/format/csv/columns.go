@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
-
-	"golang.org/x/text/unicode/norm"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/format"
 	"github.com/treadle-ml/treadle/internal/text/spelling"
 )
 
@@ -76,35 +74,16 @@ func NumberColumns(targets []Target, features []batch.Feature) map[int]bool {
 
 // A NameIndex finds a header's columns by name.
 type NameIndex struct {
+	format.NameIndex
 	header []string
-	// Exact has the columns of each name as it is written, and loose those of each normalised name.
-	Exact, loose map[string][]int
 }
 
 // IndexNames indexes a header, which may be nil.
-func IndexNames(header []string) NameIndex {
-	index := NameIndex{header, map[string][]int{}, map[string][]int{}}
-	for column, name := range header {
-		index.Exact[name] = append(index.Exact[name], column)
-		index.loose[normaliseName(name)] = append(index.loose[normaliseName(name)], column)
-	}
-	return index
-}
+func IndexNames(header []string) NameIndex { return NameIndex{format.IndexNames(header), header} }
 
-// normaliseName ignores case and spacing, and composes the accents that macOS stores apart from their letters.
-func normaliseName(name string) string {
-	return norm.NFC.String(strings.ToLower(strings.Join(strings.Fields(name), " ")))
-}
-
-// Has says whether any column has this name, apart from case and spacing.
-func (n NameIndex) Has(name string) bool { return len(n.loose[normaliseName(name)]) > 0 }
-
-// Find returns the one column of this name. An exact match wins over one that differs in case or spacing.
+// Find returns the one column of this name.
 func (n NameIndex) Find(name string) (int, error) {
-	columns := n.Exact[name]
-	if len(columns) == 0 {
-		columns = n.loose[normaliseName(name)]
-	}
+	columns := n.Matches(name)
 	switch {
 	case len(columns) == 1:
 		return columns[0], nil

@@ -87,7 +87,7 @@ type fileInference struct {
 	isRaw    bool
 }
 
-func (*fileInference) Start(format.Layout) error { return nil }
+func (*fileInference) Start(context.Context, format.Layout) error { return nil }
 
 func (in *fileInference) Add(record []byte) error {
 	if in.isRaw {

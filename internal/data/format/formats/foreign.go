@@ -12,9 +12,6 @@ import (
 // foreignFormats are refused by name, unless a format claims them. A magic number that text could start with counts
 // only together with the suffix, or with binary content.
 var foreignFormats = []struct{ magic, suffix, name string }{
-	{"PAR1\x15", "", "a Parquet file"},
-	{"PAR1", ".parquet", "a Parquet file"},
-	{"PARE", ".parquet", "a Parquet file"},
 	{"Obj\x01", ".avro", "an Avro file"},
 	{"ORC", ".orc", "an ORC file"},
 	{"SEQ", ".seq", "a Hadoop SequenceFile"},

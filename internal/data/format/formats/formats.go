@@ -10,12 +10,14 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/format"
 	"github.com/treadle-ml/treadle/internal/data/format/csv/detect"
 	"github.com/treadle-ml/treadle/internal/data/format/example"
+	"github.com/treadle-ml/treadle/internal/data/format/parquet"
 )
 
 // List has every format. A file that none of them claims is taken for the first.
 var List = []format.Format{
 	detect.Format{},
 	example.Format{},
+	parquet.Format{},
 }
 
 // Recognise returns a file's format. It refuses a file that plainly has another than the stated one, or a foreign one.
@@ -37,6 +39,24 @@ func Recognise(file *format.Source) (format.Format, error) {
 		return List[0], nil
 	}
 	return stated, nil
+}
+
+// IsColumnar says that a format's files are tables.
+func IsColumnar(of format.Format) bool {
+	_, isColumnar := of.(format.Columnar)
+	return isColumnar
+}
+
+// IsTable says that a columnar format claims a file.
+func IsTable(file *format.Source) bool {
+	return slices.ContainsFunc(List, func(each format.Format) bool { return IsColumnar(each) && each.Claims(file) })
+}
+
+// NamesTable says that the stated format, or else a file's name, is that of a table.
+func NamesTable(stated, path string) bool {
+	return IsColumnar(named(stated)) || slices.ContainsFunc(List, func(each format.Format) bool {
+		return IsColumnar(each) && each.(format.Columnar).IsUsualName(path)
+	})
 }
 
 func named(option string) format.Format {

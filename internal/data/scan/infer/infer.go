@@ -5,6 +5,7 @@
 package infer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -115,20 +116,27 @@ func Features(ctx context.Context, r *scan.Reader, list Lister) (found Result, _
 
 // sample takes files at even distances in the listing. While they are small, it goes on to the files between them.
 func sample(ctx context.Context, r *scan.Reader, from *scan.Input, files unit.Sequence, into *Inference) error {
-	stride, opened := (files.Len()+SampledFiles-1)/SampledFiles, 0
+	take := func(index int) error {
+		err := sampleFile(ctx, r, from, files.At(index), sampledBytes/min(files.Len(), SampledFiles), into)
+		if err != nil && !scan.IsDataError(err) || scan.IsSideFile(err) {
+			return err
+		}
+		into.Fault = cmp.Or(into.Fault, err)
+		return nil
+	}
+	stride, opened, last := (files.Len()+SampledFiles-1)/SampledFiles, 0, files.Len()-1
 	for first := range stride {
-		for i := first; i < files.Len(); i += stride {
+		for i := first; i <= last; i += stride {
 			opened++
 			if (into.Rows > 0 || into.Fault != nil) && first > 0 &&
 				(opened > maxSampledFiles || into.bytes >= sampledBytes) {
+				if into.First != nil && into.First.IsTable() && last%stride >= first {
+					return take(last) // the newest file has any column that a table has gained
+				}
 				return nil
 			}
-			err := sampleFile(ctx, r, from, files.At(i), sampledBytes/min(files.Len(), SampledFiles), into)
-			if err != nil && !scan.IsDataError(err) || scan.IsSideFile(err) {
+			if err := take(i); err != nil {
 				return err
-			}
-			if into.Fault == nil {
-				into.Fault = err
 			}
 		}
 	}
@@ -140,7 +148,7 @@ func sampleFile(
 ) error {
 	target := scan.Target{Path: from.Path, Size: from.Size, Expected: int64(2 * budget)}
 	opened, err := r.Open(ctx, of.WithFeatures(nil), target)
-	if scan.IsDataError(err) && !scan.IsSideFile(err) && into.First != nil {
+	if scan.IsDataError(err) && !scan.IsSideFile(err) && into.First != nil && !into.First.IsTable() {
 		// The first file's names may settle what this one alone leaves in doubt.
 		if named := into.First.Layout.ByName(); len(named) > 0 {
 			opened, err = r.Open(ctx, of.WithFeatures(named), target)
@@ -157,7 +165,7 @@ func sampleFile(
 		return fmt.Errorf("%s is a pipe, which can be read only once, "+
 			"and inferring features takes a reading of its own; save it to a file, or give features", from.Path)
 	}
-	if err := into.Start(opened.File); err != nil {
+	if err := into.Start(ctx, opened.File); err != nil {
 		return err
 	}
 	if table, isTable := opened.Layout.(format.Table); isTable { // its layout has told all
@@ -183,7 +191,7 @@ func sampleFile(
 }
 
 // Start says that the rows of a file follow.
-func (in *Inference) Start(from *scan.File) error {
+func (in *Inference) Start(ctx context.Context, from *scan.File) error {
 	if from.Layout.Traits().IsEmpty {
 		return nil
 	}
@@ -194,8 +202,8 @@ func (in *Inference) Start(from *scan.File) error {
 		return fmt.Errorf("of %s and %s, %s; give paths that match one kind",
 			in.First.Path, from.Path, format.Mixed(in.First.Format, from.Format))
 	}
-	if err := in.found.Start(from.Layout); err != nil {
-		return &scan.DataError{Where: from.Path, Cause: err}
+	if err := in.found.Start(ctx, from.Layout); err != nil {
+		return from.Blame(ctx, err)
 	}
 	return nil
 }

@@ -195,7 +195,7 @@ func (f remarkingFramer) Remark() format.Remark {
 // A fileInference implements [format.Inference].
 type fileInference struct{ Inference }
 
-func (in *fileInference) Start(file format.Layout) error {
+func (in *fileInference) Start(_ context.Context, file format.Layout) error {
 	return in.Inference.Start(file.(Layout).Format)
 }
 

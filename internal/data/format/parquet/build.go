@@ -1,0 +1,184 @@
+package parquet
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/format/parquet/internal/column"
+	"github.com/treadle-ml/treadle/internal/data/format/parquet/internal/pool"
+	"github.com/treadle-ml/treadle/internal/data/format/parquet/internal/schema"
+	"github.com/treadle-ml/treadle/internal/data/kernel"
+)
+
+// A builder makes chunks from the vectors of a plan's inputs.
+type builder struct {
+	*plan
+	budget *column.Budget
+
+	chunk *chunk
+	// spans has the chunk's rows, whose sizes grow by their lists and long strings.
+	spans []batch.Span
+	// run has the elements of columns that are neighbours in a record, from runOffset on, and of one size.
+	run                [][]byte
+	runOffset, runSize int
+}
+
+func (b *builder) build(group *rowGroup, spans []batch.Span) (*chunk, error) {
+	b.chunk, b.spans = &chunk{}, spans
+	if err := b.budget.Spend(len(spans) * b.layout.size()); err != nil {
+		return nil, fmt.Errorf("row group %d: %w", group.number, err)
+	}
+	b.chunk.records = b.chunk.borrow(len(spans) * b.layout.size())
+	for i := range b.outputs {
+		out := &b.outputs[i]
+		for element, from := range out.sources {
+			var err error
+			if out.isList {
+				err = b.addList(out, from)
+			} else {
+				err = b.addScalars(from, b.layout.offsets[out.index]+element*elementSize(out.DType))
+			}
+			if err != nil {
+				return nil, damaged(group, from.Name, err)
+			}
+		}
+	}
+	b.storeRun()
+	b.takeTexts()
+	return b.chunk, nil
+}
+
+// fail keeps a row's first fault, for whoever gathers the row.
+func (b *builder) fail(row int, cause error) {
+	if b.chunk.faults == nil {
+		b.chunk.faults = make([]error, len(b.spans))
+	}
+	if b.chunk.faults[row] == nil {
+		b.chunk.faults[row] = cause
+	}
+}
+
+func (b *builder) addScalars(from *source, offset int) error {
+	elements, err := b.convert(from)
+	if err != nil {
+		return err
+	}
+	levels, size := from.vector.Definitions, elementSize(from.to)
+	if len(elements) < len(b.spans)*size {
+		elements = from.withNulls(elements, levels)
+		for row := 0; from.fill == nil && row < len(levels); row++ {
+			if levels[row] != from.Definition {
+				b.fail(row, from.errNull)
+			}
+		}
+	}
+	if b.hasLongStrings(from) {
+		views := pool.As[column.View](elements)
+		for row := range views {
+			b.spans[row].End += longBytes(views[row : row+1])
+		}
+	}
+	if size != b.runSize || offset != b.runOffset+len(b.run)*size {
+		b.storeRun()
+		b.runOffset, b.runSize = offset, size
+	}
+	b.run = append(b.run, elements)
+	return nil
+}
+
+func (b *builder) storeRun() {
+	if len(b.run) > 0 {
+		kernel.Interleave(b.chunk.records[b.runOffset:], b.layout.size(), b.run, b.runSize)
+	}
+	b.run = b.run[:0]
+}
+
+// convert returns an element for each value that is not null, and fails the rows of those that do not fit.
+func (b *builder) convert(from *source) ([]byte, error) {
+	v := from.vector
+	elements, err := from.convert(v, b.budget)
+	slices.SortStableFunc(from.faults, func(x, y fault) int { return x.index - y.index })
+	faults, row, value := from.faults, 0, 0
+	for entry := 0; len(faults) > 0; entry++ {
+		if len(v.Starts) == 0 {
+			row = entry
+		} else if entry == int(v.Starts[row+1]) {
+			row++
+		}
+		value += boolToInt(v.IsValue(entry))
+		for ; len(faults) > 0 && faults[0].index < value; faults = faults[1:] {
+			b.fail(row, fmt.Errorf("%s: %w", from.label, faults[0].cause))
+		}
+	}
+	return elements, err
+}
+
+// withNulls returns an element for each level, with the source's fill for those that are null.
+func (s *source) withNulls(elements []byte, levels []uint8) []byte {
+	size := elementSize(s.to)
+	fill := elements[len(elements):][:size:size] // it is in the padding
+	clear(fill)
+	copy(fill, s.fill)
+	s.filled = pool.Resize(s.filled, len(levels)*size)
+	switch elements = elements[:len(elements)+size]; size {
+	case 1:
+		spread[uint8](s.filled, elements, levels, s.Definition)
+	case 4:
+		spread[uint32](s.filled, elements, levels, s.Definition)
+	case 8:
+		spread[uint64](s.filled, elements, levels, s.Definition)
+	default:
+		spread[column.View](s.filled, elements, levels, s.Definition)
+	}
+	return s.filled
+}
+
+// spread takes the last element for each null. It has no branch, since nulls come at random.
+func spread[T any](out, elements []byte, levels []uint8, full uint8) {
+	to, from := pool.As[T](out)[:len(levels)], pool.As[T](elements)
+	next, last := 0, len(from)-1
+	for i, level := range levels {
+		isValue := boolToInt(level == full)
+		to[i] = from[last+(next-last)&-isValue]
+		next += isValue
+	}
+}
+
+func (b *builder) hasLongStrings(from *source) bool {
+	return from.to == batch.String &&
+		(from.vector.HasLongStrings() || from.texts.HasLongStrings() || b.defaults.HasLongStrings())
+}
+
+func longBytes(views []column.View) (total uint32) {
+	for i := range views {
+		if views[i].IsLong() {
+			_, _, size := views[i].Place()
+			total += size
+		}
+	}
+	return total
+}
+
+// takeTexts gives the chunk the long strings that its views refer to.
+func (b *builder) takeTexts() {
+	take := func(texts *column.Texts) {
+		if b.chunk.texts == nil && texts.HasLongStrings() {
+			b.chunk.texts = make([][]byte, b.texts)
+		}
+		if texts.HasLongStrings() && b.chunk.texts[texts.First+1] == nil {
+			b.chunk.texts[texts.First], b.chunk.texts[texts.First+1] = texts.Dictionary, b.chunk.copyOf(texts.Own)
+		}
+	}
+	take(&b.defaults)
+	for i := range b.outputs {
+		for _, from := range b.outputs[i].sources {
+			if from.to == batch.String {
+				take(&from.texts)
+			}
+			if from.Kind == schema.String {
+				take(&from.vector.Texts)
+			}
+		}
+	}
+}

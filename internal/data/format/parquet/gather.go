@@ -1,0 +1,152 @@
+package parquet
+
+import (
+	"encoding/binary"
+
+	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/format"
+	"github.com/treadle-ml/treadle/internal/data/format/parquet/internal/column"
+	"github.com/treadle-ml/treadle/internal/data/kernel"
+)
+
+const (
+	// Rows are gathered a tile at a time, so that their records stay in the nearest cache from one feature to the next.
+	tileRows = 32
+	// The start of each record and list is prefetched, and the CPU prefetches the rest by itself.
+	prefetchedBytes, prefetchedLists = 1024, 2
+)
+
+// A gatherer implements [format.Gatherer].
+type gatherer struct {
+	layout recordLayout
+	// tiles has the one that is being gathered, and the next.
+	tiles [2][tileRows]located
+}
+
+// A located row has been found in its chunk.
+type located struct {
+	record []byte
+	chunk  *chunk
+}
+
+func (g *gatherer) Gather(rows []format.Ref, into *batch.Builder, first int) error {
+	defer clear(g.tiles[:]) // or they would keep chunks alive
+	tile, err := g.locate(rows, g.tiles[0][:])
+	for turn := 1; len(tile) > 0 && err == nil; turn++ {
+		rows = rows[len(tile):]
+		next, fault := g.locate(rows, g.tiles[turn%2][:])
+		if fault != nil {
+			return fault
+		}
+		err = g.gatherTile(tile, into, first)
+		tile, first = next, first+len(tile)
+	}
+	return err
+}
+
+// locate finds the first rows, and prefetches them.
+func (g *gatherer) locate(rows []format.Ref, tile []located) ([]located, error) {
+	size := g.layout.size()
+	tile = tile[:min(len(tile), len(rows))]
+	for i := range tile {
+		from, index := rows[i].Chunk.(*chunk), rows[i].Index
+		if from.faults != nil && from.faults[index] != nil {
+			return nil, from.faults[index]
+		}
+		record := from.records[index*size:][:size]
+		kernel.Prefetch(record[:min(size, prefetchedBytes)])
+		tile[i] = located{record, from}
+	}
+	return tile, nil
+}
+
+func (g *gatherer) gatherTile(tile []located, into *batch.Builder, first int) error {
+	for feature := range into.Columns {
+		to, offset, size := &into.Columns[feature], g.layout.offsets[feature], g.layout.sizeOf(feature)
+		switch {
+		case size == 0:
+		case to.Ragged:
+			if err := gatherLists(tile, feature, offset, into, first); err != nil {
+				return err
+			}
+		case to.DType == batch.String:
+			for i, row := range tile {
+				setStrings(into, to, (first+i)*size/column.ViewSize, row.record[offset:][:size], row.chunk)
+			}
+		case size == 4:
+			for i := range tile {
+				*(*[4]byte)(to.Data[(first+i)*4:]) = [4]byte(tile[i].record[offset:])
+			}
+		case size == 8:
+			for i := range tile {
+				*(*[8]byte)(to.Data[(first+i)*8:]) = [8]byte(tile[i].record[offset:])
+			}
+		default:
+			for i, row := range tile {
+				copy(to.Data[(first+i)*size:], row.record[offset:][:size])
+			}
+		}
+	}
+	return nil
+}
+
+// setStrings stores views from an index on.
+func setStrings(into *batch.Builder, to *batch.Column, index int, views []byte, from *chunk) {
+	cellSize := batch.String.Size()
+	for ; len(views) > 0; index, views = index+1, views[column.ViewSize:] {
+		if view := (*column.View)(views); view.IsLong() {
+			text, offset, size := view.Place()
+			into.SetString(to, index, from.texts[text][offset:][:size])
+		} else {
+			*(*column.View)(to.Data[index*cellSize:]) = *view
+		}
+	}
+}
+
+// ref returns the bounds of a ragged feature's elements or steps.
+func (l *located) ref(offset int) (first, end int) {
+	both := binary.LittleEndian.Uint64(l.record[offset:])
+	return int(uint32(both)), int(uint32(both)) + int(both>>32)
+}
+
+func gatherLists(tile []located, feature, offset int, into *batch.Builder, first int) error {
+	to := &into.Columns[feature]
+	size, width := elementSize(to.DType), to.Width()
+	extend := func(row int, from *chunk, start, end int) error {
+		items := end - start
+		if width > 1 {
+			items /= width
+		}
+		index, err := to.Extend(row, items)
+		if err != nil {
+			return err
+		}
+		if elements := from.lists[feature].elements[start*size : end*size]; to.DType == batch.String {
+			setStrings(into, to, index, elements, from)
+		} else {
+			copy(to.Data[index*size:], elements)
+		}
+		return nil
+	}
+	for i := range tile {
+		if coming := i + prefetchedLists; coming < len(tile) && !to.Nested {
+			start, end := tile[coming].ref(offset)
+			kernel.Prefetch(tile[coming].chunk.lists[feature].elements[start*size : min(end*size, start*size+prefetchedBytes)])
+		}
+		from := tile[i].chunk
+		start, end := tile[i].ref(offset)
+		to.StartRow(first + i)
+		if !to.Nested {
+			if err := extend(first+i, from, start, end); err != nil {
+				return err
+			}
+			continue
+		}
+		for steps := from.lists[feature].steps; start < end; start++ {
+			if err := extend(first+i, from, int(steps[start]), int(steps[start+1])); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,77 @@
+// Package pool lends buffers of bytes, so that pages and chunks cost the garbage collector nothing.
+package pool
+
+import (
+	"math/bits"
+	"sync"
+	"unsafe"
+)
+
+// Padding is the spare capacity of every buffer, which lets hot loops load and store whole words.
+const Padding = 64
+
+const (
+	smallest = 256
+	// A pool would keep a rare large buffer alive.
+	largest = 8 << 20
+	// stepBits gives four sizes to each power of two, so a buffer is at most a quarter too large.
+	stepBits = 2
+)
+
+var pools [bits.UintSize << stepBits]sync.Pool
+
+func classOf(size int) (class, capacity int) {
+	last := uint(max(size, smallest) - 1)
+	shift := bits.Len(last) - 1 - stepBits
+	step := int(last >> shift)
+	return shift<<stepBits + step, (step + 1) << shift
+}
+
+// Get returns a buffer that may hold anything.
+func Get(size int) []byte {
+	class, capacity := classOf(size + Padding)
+	if capacity > largest {
+		return make([]byte, size, size+Padding)
+	}
+	// A pointer goes into an interface without an allocation, and a slice does not.
+	if first, isReused := pools[class].Get().(*byte); isReused {
+		return unsafe.Slice(first, capacity)[:size]
+	}
+	return make([]byte, size, capacity)
+}
+
+// Put takes back a buffer from this package, or nil. A buffer that is merely dropped does no harm.
+func Put(buffer []byte) {
+	if class, capacity := classOf(cap(buffer)); capacity == cap(buffer) && capacity <= largest {
+		pools[class].Put(unsafe.SliceData(buffer))
+	}
+}
+
+// Resize returns a buffer of some size in place of another, whose content is lost.
+func Resize(buffer []byte, size int) []byte {
+	if size+Padding <= cap(buffer) {
+		return buffer[:size]
+	}
+	Put(buffer)
+	return Get(size)
+}
+
+// Extend lengthens a buffer, and returns the new part of it.
+func Extend(buffer *[]byte, more int) (added []byte) {
+	before := *buffer
+	size := len(before) + more
+	if size+Padding > cap(before) {
+		*buffer = Get(max(size, len(before)+len(before)/2))
+		copy(*buffer, before)
+		Put(before)
+	}
+	*buffer = (*buffer)[:size]
+	return (*buffer)[len(before):]
+}
+
+// As views a buffer as elements of a type without pointers. The view has the buffer's padding.
+func As[T any](buffer []byte) []T {
+	var element T
+	size := int(unsafe.Sizeof(element))
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(buffer))), cap(buffer)/size)[:len(buffer)/size]
+}

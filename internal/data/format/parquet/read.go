@@ -1,0 +1,288 @@
+package parquet
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/format"
+	"github.com/treadle-ml/treadle/internal/data/format/parquet/internal/column"
+	"github.com/treadle-ml/treadle/internal/data/format/parquet/internal/fetch"
+	"github.com/treadle-ml/treadle/internal/data/format/parquet/internal/pool"
+)
+
+const (
+	// A chunk and the vectors that it is made from fit in a core's own cache, unless there are very many columns.
+	usualChunkBytes, leastColumnBytes = 128 << 10, 1 << 10
+	// The first chunk is short where rows differ in size, since nothing tells how large they are.
+	firstChunkRows, maxChunkRows = 16, 8192
+	// localAheadBytes is the most that is read at once from a local disk, to save a read for each small column.
+	localAheadBytes = 1 << 20
+)
+
+// chunks implements [format.Chunks].
+type chunks struct {
+	ctx   context.Context
+	table *table
+	*plan
+	format.Selection
+	builder builder
+	budget  column.Budget
+
+	// group is nil between row groups. Its rows from next on and before end are still to be read, counted within it.
+	group     *rowGroup
+	next, end int64
+	// rows is how many are read for the next chunk.
+	rows int
+	// kept says which of the latest rows are, and matches is for the filter to work in.
+	kept, matches []bool
+}
+
+func (t *table) Read(ctx context.Context, features []batch.Feature, rows format.Selection) (format.Chunks, error) {
+	planned, err := t.newPlan(features)
+	if err != nil {
+		return nil, err
+	}
+	c := &chunks{ctx: ctx, table: t, plan: planned, Selection: rows}
+	c.builder = builder{plan: planned, budget: &c.budget}
+	c.rows = c.rowsOfSize(c.layout.size())
+	if slices.ContainsFunc(c.inputs, func(each *input) bool { return len(each.Lists) > 0 || each.HasStrings() }) {
+		c.rows = min(c.rows, firstChunkRows)
+	}
+	return c, nil
+}
+
+func (p *plan) chunkBytes() int { return max(usualChunkBytes, leastColumnBytes*len(p.inputs)) }
+
+func (p *plan) rowsOfSize(rowBytes int) int {
+	return min(max(p.chunkBytes()/max(rowBytes, 1), 1), maxChunkRows)
+}
+
+func (c *chunks) Next(spans []batch.Span) (format.Chunk, []batch.Span, error) {
+	for c.ctx.Err() == nil {
+		if c.next == c.end {
+			if err := c.closeGroup(); err != nil || !c.nextGroup() {
+				return nil, spans, err
+			}
+		}
+		first, rows := c.next, int(min(int64(c.rows), c.end-c.next))
+		c.next += int64(rows)
+		c.budget = column.MaxBytes
+		count, err := c.readRows(first, rows)
+		if err != nil {
+			return nil, spans, err
+		} else if count == 0 {
+			continue
+		}
+		spans = c.appendSpans(spans, c.group.first+first, rows, count)
+		built, err := c.builder.build(c.group, spans[len(spans)-count:])
+		if err != nil {
+			return nil, spans, err
+		}
+		c.adapt(rows)
+		return built, spans, nil
+	}
+	return nil, spans, c.ctx.Err()
+}
+
+// adapt sizes the next chunk by the memory that the last one has taken, which is about twice its own size.
+func (c *chunks) adapt(rows int) {
+	c.rows = min(2*c.rows, c.rowsOfSize(max(int(column.MaxBytes-c.budget)/2/rows, c.layout.size())))
+}
+
+func (c *chunks) appendSpans(spans []batch.Span, first int64, rows, count int) []batch.Span {
+	spans = slices.Grow(spans, count)
+	size, index := uint32(max(c.layout.size(), 1)), uint32(0)
+	for row := range rows {
+		if count == rows || c.kept[row] {
+			spans = append(spans, batch.Span{Start: index, End: index + size, Position: first + int64(row) + 1})
+			index++
+		}
+	}
+	return spans
+}
+
+// nextGroup goes to the next row group that may have selected rows.
+func (c *chunks) nextGroup() (hasGroup bool) {
+	groups := c.table.groups
+	at, _ := slices.BinarySearchFunc(groups, c.From, func(group rowGroup, row int64) int {
+		return 2*boolToInt(group.first+group.rows > row) - 1
+	})
+	for ; at < len(groups) && max(groups[at].first, c.From) < c.To; at++ {
+		if group := &groups[at]; !group.isPruned {
+			c.group, c.next, c.end = group, max(c.From-group.first, 0), min(c.To-group.first, group.rows)
+			c.From = group.first + c.end
+			return true
+		}
+	}
+	return false
+}
+
+// readRows fills each input's vector with the rows that are kept, and counts them. The filter's columns come first, so
+// that the others can pass over whole pages.
+func (c *chunks) readRows(first int64, rows int) (count int, _ error) {
+	if len(c.table.filter.alternatives) == 0 && c.Keeps == nil {
+		return rows, c.readColumns(first, rows, false)
+	}
+	if err := c.readColumns(first, rows, true); err != nil {
+		return 0, err
+	}
+	count = c.selectRows(rows)
+	if count == 0 {
+		return 0, nil
+	}
+	if err := c.readColumns(first, rows, false); err != nil {
+		return 0, err
+	}
+	for _, each := range c.inputs {
+		if err := each.vector.Select(c.kept, &c.budget); err != nil {
+			return 0, damaged(c.group, each.Name, err)
+		}
+	}
+	return count, nil
+}
+
+func (c *chunks) selectRows(rows int) (count int) {
+	c.kept, c.matches = slices.Grow(c.kept[:0], rows)[:rows], slices.Grow(c.matches[:0], rows)[:rows]
+	c.table.filter.apply(c.kept, c.matches, c.byColumn)
+	for row := range c.kept {
+		c.kept[row] = c.kept[row] && (c.Keeps == nil || c.Keeps())
+		count += boolToInt(c.kept[row])
+	}
+	return count
+}
+
+func (c *chunks) readColumns(first int64, rows int, areFiltered bool) (err error) {
+	if err := c.openColumns(first, areFiltered); err != nil {
+		return err
+	}
+	for _, each := range c.inputs {
+		switch {
+		case each.isFiltered != areFiltered:
+			continue
+		case each.Column == absent:
+			if each.vector == nil {
+				each.vector = new(column.NewVector(absent, 0))
+				each.vector.Values = pool.Get(0)
+			}
+			each.vector.SetNulls(rows)
+			continue
+		case each.row < first:
+			err = each.reader.Skip(first - each.row)
+		}
+		if err == nil {
+			each.vector, err = each.reader.Read(rows)
+		}
+		if err != nil {
+			return damaged(c.group, each.Name, err)
+		}
+		each.row = first + int64(rows)
+	}
+	return nil
+}
+
+// openColumns takes the readers that the row group does not have yet to a row.
+func (c *chunks) openColumns(row int64, areFiltered bool) error {
+	var opened []*input
+	var ranges []*fetch.Range
+	for _, each := range c.inputs {
+		if each.isFiltered != areFiltered || each.reader != nil || each.Column == absent {
+			continue
+		}
+		described := &c.group.chunks[each.Index]
+		if err := described.check(each.Column, c.group.rows); err != nil {
+			return damaged(c.group, each.Name, err)
+		}
+		pages := fetch.NewRange(c.ctx, c.table.stored, described.Start, described.Limit)
+		each.reader = column.NewReader(described.Chunk, pages, column.NewVector(each.Column, each.firstText), &c.budget)
+		each.row, opened, ranges = row, append(opened, each), append(ranges, pages)
+	}
+	if len(opened) == 0 {
+		return nil
+	}
+	return c.enter(opened, ranges, row)
+}
+
+func (c *chunks) enter(opened []*input, ranges []*fetch.Range, row int64) (err error) {
+	ahead, areFetched := c.table.aheadBytes(len(c.inputs), c.IsOneOfMany), false
+	if row == 0 && c.end == c.group.rows {
+		areFetched, err = fetch.FetchSmall(ranges, ahead)
+	}
+	if err != nil {
+		return damaged(c.group, opened[0].Name, err)
+	}
+	waits := c.table.stored.IsRemote() && !areFetched
+	failures := make([]error, len(opened))
+	var entries errgroup.Group
+	entries.SetLimit(fetch.ParallelRequests)
+	for i, each := range opened {
+		enter := func() error {
+			failures[i] = c.enterColumn(each, row)
+			return nil
+		}
+		if waits {
+			entries.Go(enter)
+		} else {
+			_ = enter()
+		}
+	}
+	_ = entries.Wait() // each column keeps its own error, so that the first column's is reported
+	if waits {
+		fetch.ReadTogether(ranges, ahead)
+	}
+	return cmp.Or(failures...)
+}
+
+func (c *chunks) enterColumn(of *input, row int64) error {
+	var places *column.Places
+	if row > 0 {
+		places = c.group.placesOf(of.Column)
+	}
+	if err := of.reader.Enter(row, c.end, c.group.rows, places); err != nil {
+		return damaged(c.group, of.Name, err)
+	}
+	return nil
+}
+
+// aheadBytes is how much of a row group may be fetched before it is needed.
+func (t *table) aheadBytes(columns int, isOneOfMany bool) int {
+	const perColumn, most = 128 << 10, 8 << 20
+	switch {
+	case !t.stored.IsRemote():
+		return localAheadBytes
+	case isOneOfMany:
+		return min(max(columns*perColumn, localAheadBytes), most)
+	default:
+		return most
+	}
+}
+
+// closeGroup checks the columns that have been read to the row group's end.
+func (c *chunks) closeGroup() (err error) {
+	for _, each := range c.inputs {
+		if each.reader != nil && each.row == c.group.rows && err == nil {
+			if err = each.reader.CheckEnd(); err != nil {
+				err = damaged(c.group, each.Name, err)
+			}
+		}
+	}
+	c.closeReaders()
+	return err
+}
+
+func (c *chunks) closeReaders() {
+	for _, each := range c.inputs {
+		if each.reader != nil {
+			each.reader.Close()
+			each.reader = nil
+		}
+	}
+}
+
+func (c *chunks) Close() {
+	c.closeReaders()
+	c.release()
+}
