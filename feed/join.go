@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/treadle-ml/treadle/internal/data/scan"
+	"github.com/treadle-ml/treadle/internal/data/unit"
 	"github.com/treadle-ml/treadle/internal/shard"
 	"github.com/treadle-ml/treadle/internal/shard/core"
 	"github.com/treadle-ml/treadle/internal/shard/plan"
@@ -96,10 +97,22 @@ func (s *Service) openSession(
 	response, err := source(ctx, core.Request{Feed: opened.feed, Session: opened.name, Join: &join})
 	if err != nil {
 		opened.isRefused = ctx.Err() == nil
+		if opened.isRefused && join.Config.HasPieces() {
+			err = s.typedFailure(ctx, request, err)
+		}
 		return opened, err
 	}
 	adopt(opened, request, response.Membership)
 	return opened, nil
+}
+
+// typedFailure returns the refusal of a feed's folders if there is one, since the coordinator keeps only the text of
+// a failure.
+func (s *Service) typedFailure(ctx context.Context, request *spec, failure error) error {
+	if _, err := unit.List(ctx, s.store, request.Inputs, request.Filters); list.IsRefusal(err) {
+		return err
+	}
+	return failure
 }
 
 func newSession(source shard.Source, request *spec, state *feedState, consumer func() consumerProgress) *session {

@@ -518,3 +518,30 @@ def test_ordinary_folders_without_headers_are_read(tmp_path, files):
     wanted = sorted(line[0] for text in files.values() for line in text.splitlines())
     assert sorted(row["v"] for row in read(write(tmp_path, files), FIRST_COLUMN)) == wanted
     assert len(cat(tmp_path, "-n", "1000")) == len(wanted)
+
+
+@pytest.mark.parametrize(
+    ("sign", "file", "title"),
+    [
+        ("_delta_log/00000000000000000000.json", "dt=1/part-0.csv", "a Delta table"),
+        ("metadata/v1.metadata.json", "data/dt=1/part-0.csv", "an Iceberg table"),
+        (".hoodie/hoodie.properties", "2026/12/01/part-0.csv", "a Hudi table"),
+        ("_spark_metadata/0", "dt=1/part-0.csv", "the output of Spark structured streaming"),
+        ("_tmp", "delta_0000001_0000001_0000/000000_0", "part of a Hive ACID table"),
+    ],
+)
+def test_a_table_with_a_log_is_refused_by_name(tmp_path, sign, file, title):
+    table = write(tmp_path / "table", {sign: "{}", file: part("csv", [1])})
+    message = f"{table} is {title}, .* export it as plain Parquet"
+    given = {"id": Feature("int64")}
+    for path in (table, (table / file).parent, table / file, f"{tmp_path}/t*/**/*0*"):
+        for features in (None, given):
+            for options in ({}, {"watch": True}, {"ledger": tmp_path / "ledger"}):
+                with pytest.raises(treadle.DataError, match=message):
+                    read(path, features, **options)
+    feed = treadle.Feed(table, given, batch_size=1)
+    for use in (feed.count, feed.state_dict, lambda: feed.results(tmp_path / "results")):
+        with pytest.raises(treadle.DataError, match=message):
+            use()
+    for command in (["cat"], ["schema"], ["bench"], ["convert", tmp_path / "out", "--format=csv"]):
+        assert re.search(message, run(command[0], table, *command[1:], code=1).stderr)

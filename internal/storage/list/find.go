@@ -2,6 +2,8 @@
 //
 // A search lists as little as it can: it goes down one level of a glob at a time, and asks only for the names that
 // start with that level's literal prefix. [Files] holds the result compactly, since there may be millions of files.
+//
+// A feed lists through a [Screen], which prunes folders, and refuses tables whose folders hold more than their rows.
 package list
 
 import (
@@ -193,8 +195,11 @@ func (s *search) follow(ctx context.Context, next pendingFolder) error {
 
 func (s *search) matchEntries(ctx context.Context, folder string, rest glob, verdict Verdict) error {
 	var folders []storage.Info
-	matchesAll := true
-	err := s.store.ScanPrefix(ctx, folder, rest[0].prefix(), func(entry storage.Info) (err error) {
+	matchesAll, prefix := true, ""
+	if s.isFlat() { // elsewhere a prefix saves nothing, and would hide the markers of tables
+		prefix = rest[0].prefix()
+	}
+	err := s.scan(ctx, folder, prefix, func(entry storage.Info) (err error) {
 		if !rest[0].matches(entry.Path) {
 			matchesAll = matchesAll && (!entry.IsDir || !IsData(entry.Path))
 			return nil
@@ -212,7 +217,7 @@ func (s *search) matchEntries(ctx context.Context, folder string, rest glob, ver
 	}
 	// One listing of everything beats a listing of each folder. sortFrom drops the files found twice.
 	if s.isFlat() && len(rest) == 1 && matchesAll && len(folders) > storage.ParallelRequests && verdict == Wanted {
-		return s.walk(ctx, pendingFolder{folder: folder, rest: rest}, rest[0].prefix())
+		return s.walk(ctx, pendingFolder{folder: folder, rest: rest}, prefix)
 	}
 	for _, each := range folders {
 		s.record(each, rest[1:])
@@ -222,11 +227,28 @@ func (s *search) matchEntries(ctx context.Context, folder string, rest glob, ver
 
 // walk notes the files at any depth of a bucket's folder that a glob selects. They all start with prefix.
 func (s *search) walk(ctx context.Context, in pendingFolder, prefix string) error {
-	return s.store.Do(ctx, "list", in.folder, func(_ storage.Backend, inner string) error {
+	err := s.store.Do(ctx, "list", in.folder, func(_ storage.Backend, inner string) error {
 		return s.system.(storage.FlatBackend).Walk(ctx, inner, prefix, func(file storage.Info) error {
+			s.screen.NoteEntry(in.folder, file)
 			return s.recordIfSelected(in, file)
 		})
 	})
+	if err == nil {
+		s.screen.NoteListing(in.folder, prefix, true)
+	}
+	return err
+}
+
+// scan lists one level of a folder, and shows that to the screen.
+func (s *search) scan(ctx context.Context, folder, prefix string, visit func(storage.Info) error) error {
+	err := s.store.ScanPrefix(ctx, folder, prefix, func(entry storage.Info) error {
+		s.screen.NoteEntry(folder, entry)
+		return visit(entry)
+	})
+	if err == nil {
+		s.screen.NoteListing(folder, prefix, false)
+	}
+	return err
 }
 
 // descend notes the files of one folder that a glob selects, and goes on to its subfolders.
@@ -235,7 +257,7 @@ func (s *search) descend(ctx context.Context, in pendingFolder) error {
 		return err
 	}
 	var folders []pendingFolder
-	err := s.store.ScanPrefix(ctx, in.folder, "", func(entry storage.Info) error {
+	err := s.scan(ctx, in.folder, "", func(entry storage.Info) error {
 		switch {
 		case !in.rest.mayContainName(entry.Path):
 			return nil

@@ -38,16 +38,32 @@ func IsRefusal(err error) bool {
 type Screen struct {
 	store  *storage.Store
 	pruner Pruner
+	tables *tableSearch
 }
 
 // NewScreen returns a screen. Without a pruner, it wants every folder.
 func NewScreen(store *storage.Store, pruner Pruner) *Screen {
-	return &Screen{store: store, pruner: pruner}
+	return &Screen{store: store, pruner: pruner, tables: newTableSearch()}
 }
 
-// Find is like [FindFiles], but leaves out the unwanted folders. A path may have no files if that is why.
+// Find is like [FindFiles], but leaves out the unwanted folders, and refuses the files of tables that have a log.
+// A path may have no files if its folders are unwanted.
 func (s *Screen) Find(ctx context.Context, paths []string) (*Files, error) {
-	return findFiles(ctx, s.store, paths, s)
+	files, err := findFiles(ctx, s.store, paths, s)
+	if err != nil {
+		return nil, err
+	}
+	err = s.RefuseTables(ctx, func(yield func(string) bool) {
+		for i := range files.Len() {
+			if !yield(files.At(i).Path) {
+				return
+			}
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return files, nil
 }
 
 // Judge asks the pruner about a folder. A nil screen wants every folder.

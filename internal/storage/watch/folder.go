@@ -211,10 +211,7 @@ func (f *watchedFolder) refreshKeys(
 ) (listing, error) {
 	started := tuning.Now()
 	f.nextPoll = started.Add(bucketInterval)
-	var prefix, after string
-	if f.relative == "" {
-		prefix = f.selection.Prefix()
-	}
+	prefix, after := f.prefix(), ""
 	var entries []storage.Info
 	collect := func(entry storage.Info) error {
 		entries = append(entries, entry)
@@ -237,6 +234,14 @@ func (f *watchedFolder) refreshKeys(
 		f.scheduleListing(len(entries), tuning.DelayPerKey, started, tuning)
 	}
 	return listingAfter(after, entries), err
+}
+
+// prefix is what all the entries that are listed start with.
+func (f *watchedFolder) prefix() string {
+	if f.isInBucket && f.relative == "" {
+		return f.selection.Prefix()
+	}
+	return ""
 }
 
 // noteChanges gives a bucket's folder the time that it does not have itself.

@@ -50,6 +50,8 @@ type Watcher struct {
 	missing    []string
 	folders    []*watchedFolder
 	nextRescan time.Time
+	// unscreened are the paths of the arrivals that may yet turn out to belong to a table.
+	unscreened []string
 	arrivals
 }
 
@@ -98,9 +100,15 @@ func (w *Watcher) Poll(ctx context.Context) ([]storage.Info, error) {
 			w.nextRescan = w.nextRescan.Add(time.Duration(len(folder.entries)) * rescanDelayPerEntry)
 		}
 	}
+	unscreened := w.screen.RefuseTables(ctx, slices.Values(w.unscreened))
+	failures = append(failures, unscreened)
 	if at := slices.IndexFunc(failures, list.IsRefusal); at >= 0 {
 		return nil, failures[at]
 	}
+	if unscreened != nil {
+		return nil, errors.Join(failures...)
+	}
+	w.unscreened = nil
 	complete, err := w.takeComplete(ctx)
 	return complete, errors.Join(append(failures, err, ctx.Err())...)
 }
@@ -173,8 +181,12 @@ func (w *Watcher) pollFolder(ctx context.Context, folder *watchedFolder) error {
 	case isQuiet && len(w.folders) > fewFolders:
 		folder.nextPoll = w.Now().Add(time.Duration(len(w.folders)) * delayPerFolder)
 	}
+	if len(fresh) > 0 { // a folder's first listing is a full one
+		w.screen.NoteListing(folder.path, folder.prefix(), folder.isInBucket && !folder.isUndecided)
+	}
 	var failures []error
 	for _, entry := range fresh {
+		w.screen.NoteEntry(folder.path, entry)
 		failures = append(failures, w.addEntry(folder, entry))
 	}
 	return errors.Join(failures...)
@@ -210,6 +222,7 @@ func (w *Watcher) addEntry(in *watchedFolder, entry storage.Info) (err error) {
 	entry.Path, err = list.EntryPath(in.path, name)
 	if err == nil && !w.isOld(entry) {
 		w.addArrival(entry)
+		w.unscreened = append(w.unscreened, entry.Path)
 	}
 	return err
 }
