@@ -33,6 +33,9 @@ type baseline struct {
 }
 
 func measureBaseline(ctx context.Context, dataset inspect.Dataset, trial bench.Trial) baseline {
+	if dataset.TableFormat != "" {
+		return baseline{Unavailable: "TensorFlow has no reader for " + dataset.TableFormat}
+	}
 	if slices.ContainsFunc(dataset.Paths, func(path string) bool { return !storage.IsLocal(path) }) {
 		return baseline{Unavailable: "it is compared on local files only; copy some here to see it"}
 	}

@@ -30,8 +30,8 @@ func newConvertCommand() *cobra.Command {
 		return err
 	})
 	command.Use = "convert SRC… DST --format csv|csv2|tfrecord|parquet|idx"
-	command.Short = "Convert IDX, CSV and TFRecord files to a folder of parts"
-	command.Long = "A SRC is a file, a folder or a glob of CSV, TFRecords or MNIST's IDX files, " +
+	command.Short = "Convert IDX, CSV, TFRecord and Parquet files to a folder of parts"
+	command.Long = "A SRC is a file, a folder or a glob of CSV, TFRecords, Parquet or MNIST's IDX files, " +
 		"which may be in a zip.\n" +
 		"DST is a folder. Each is local or on hdfs://, viewfs://, s3:// or gs://.\n" +
 		"The flags of `treadle cat` say how to read the sources, except that its --format is --from here."
@@ -47,7 +47,7 @@ func newConvertCommand() *cobra.Command {
 	oneHot := flags.Bool("one-hot", false,
 		"write labels as TensorFlowOnSpark 1 does; --one-hot=false undoes that in TFRecords")
 	flags.StringArrayVar(&options.Strings, "strings", nil,
-		"keep a CSV `column` as text in Examples or Parquet; repeat it for several")
+		"keep a `column` of CSV, or of decimals, as text in Examples or Parquet; repeat it for several")
 	completeFlag(command, "format", "csv", "csv2", "tfrecord", "parquet", "idx")
 	completeFlag(command, "compression", "none", "gzip", "zlib", "zstd", "lz4", "snappy")
 

@@ -9,6 +9,8 @@ import sys
 import venv
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import tensorflow as tf
 
@@ -87,3 +89,12 @@ def test_bad_data_and_bad_flags_are_refused(tmp_path):
     assert "line 1002" in bench(tmp_path, code=1)
     for flag in "--seconds=0", "--seconds=nan", "--batch-size=0", "--threads=0":
         assert flag.split("=")[0] in bench(tmp_path, flag, code=2)
+
+
+def test_parquet_has_no_baseline(tmp_path):
+    pq.write_table(pa.table({"id": range(5000), "name": ["a", None] * 2500}), tmp_path / "part")
+    report = json.loads(bench(tmp_path, "--json"))
+    assert [report["format"], report["features"]] == ["parquet", 2]
+    assert min(report["rows_per_second"], report["megabytes_per_second"]) > 0
+    assert report["tf_data"] == {"unavailable": "TensorFlow has no reader for Parquet"}
+    assert "Ratio" not in bench(tmp_path)

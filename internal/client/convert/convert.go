@@ -1,6 +1,6 @@
-// Package convert rewrites IDX, CSV and TFRecord files as a folder of balanced parts.
+// Package convert rewrites IDX, CSV, TFRecord and Parquet files as a folder of balanced parts.
 //
-// CSV and TFRecords are read twice. The first reading counts the rows and looks at every value, so
+// All but IDX are read twice. The first reading counts the rows and looks at every value, so
 // that no later row can surprise the second, which writes. IDX files say as much in their headers.
 //
 //	sources ─► plan ─► decode and encode ─► hidden draft folder ─► destination
@@ -55,7 +55,7 @@ type Options struct {
 	Overwrite   bool
 	// OneHot says how to write labels. If it is nil they are numbers, but TFRecords that stay TFRecords are copied.
 	OneHot *bool
-	// Strings names the CSV columns that stay text in an Example or in Parquet.
+	// Strings names the columns that stay text in an Example or in Parquet.
 	Strings []string
 	Reading scan.Options
 

@@ -16,10 +16,14 @@ func (c *conversion) countClasses(ctx context.Context, work *plan) (classes int,
 	if classes == 1 {
 		classes = mnistClasses
 	}
+	read := label
+	if work.isTable {
+		read = last
+	}
 	// Each slice of rows is encoded as its greatest label, in two bytes.
-	labels := &plan{features: [][]batch.Feature{label}, outputs: []output{{
+	labels := &plan{features: [][]batch.Feature{read}, outputs: []output{{
 		check: func(from []batch.Values, row int) error {
-			class, err := labelOf(&from[0], row)
+			class, err := labelOf(&from[len(read)-1], row)
 			if err == nil && (class < 0 || class >= maxClasses) {
 				err = labelError{
 					fmt.Errorf("the label %d cannot be one-hot, which takes labels from 0 to %d", class, maxClasses-1),
@@ -28,9 +32,9 @@ func (c *conversion) countClasses(ctx context.Context, work *plan) (classes int,
 			return err
 		},
 		encode: func(dst, finished []byte, from, to int) ([]byte, error) {
-			values, greatest := batch.ValuesOf(label, finished), int64(0)
+			values, greatest := batch.ValuesOf(read, finished), int64(0)
 			for row := from; row < to; row++ {
-				class, _ := labelOf(&values[0], row)
+				class, _ := labelOf(&values[len(read)-1], row)
 				greatest = max(greatest, class)
 			}
 			return append(dst, byte(greatest), byte(greatest>>8)), nil

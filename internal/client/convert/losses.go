@@ -23,7 +23,7 @@ func checkEach(
 	}
 	return func(from []batch.Values, row int) error {
 		for i := range features {
-			for index, end := from[i].Row(row); index < end && features[i].DType == dtype; index++ {
+			for index, end := elementsOf(&from[i], row); index < end && features[i].DType == dtype; index++ {
 				if err := visit(&from[i], index); err != nil {
 					return err
 				}
@@ -31,6 +31,16 @@ func checkEach(
 		}
 		return nil
 	}
+}
+
+// elementsOf gives the indexes of all the elements in a row, of whichever step.
+func elementsOf(column *batch.Values, row int) (first, end int) {
+	first, end = column.Row(row)
+	if column.Nested && first < end {
+		first, _ = column.Step(first)
+		_, end = column.Step(end - 1)
+	}
+	return first, end
 }
 
 // floatCheck warns of the first float64 that an Example rounds, and refuses one that it would make infinite.

@@ -79,7 +79,7 @@ func (c *conversion) planAppending(work *plan, added []batch.Feature) error {
 	encoder, err := encode.Options{HasGaps: true}.New(encode.TFRecord, added)
 	features := slices.Concat(added, payloads)
 	to := output{
-		path: c.partPath(""), open: c.openPlain, check: c.floatCheck(added, "; --strings keeps a column's text"),
+		path: c.partPath(""), open: c.openPlain, check: c.floatCheck(added, keepText),
 	}
 	to.encode = func(dst, finished []byte, from, to int) (_ []byte, err error) {
 		var record, payload []byte
@@ -110,13 +110,14 @@ func withLabel[T any](own, partitions []T, nameOf func(T) string) []T {
 // keepFolders divides each set by the key=value folders that give none of the plan's features.
 func (c *conversion) keepFolders(work *plan, profiles []*profile) {
 	read := slices.Concat(work.features...)
+	ignoresCase := profiles[0].text != nil || profiles[0].table != nil
 	isKept := func(folder partition.Folder) bool {
 		isColumn := slices.ContainsFunc(c.partitions.columns, func(column partition.Column) bool {
 			return column.Key == folder.Key
 		})
 		return isColumn && !slices.ContainsFunc(read, func(feature batch.Feature) bool {
 			return feature.Name == folder.Key ||
-				profiles[0].text != nil && !work.isImages && strings.EqualFold(feature.Name, folder.Key)
+				ignoresCase && !work.isImages && strings.EqualFold(feature.Name, folder.Key)
 		})
 	}
 	var sets []set

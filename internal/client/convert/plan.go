@@ -22,6 +22,8 @@ type plan struct {
 	// outputs are written side by side, each with every row.
 	outputs  []output
 	isImages bool
+	// isTable says that the features are decoded as the rows are read, so that none can be left out.
+	isTable bool
 }
 
 // A set is rows that go into one folder, such as those for training. It has no name if it is alone.
@@ -32,7 +34,7 @@ type set struct {
 	bytes int64
 	// inputs are one, or images and then labels, whose rows pair up.
 	inputs []input
-	// files has the files of each input, if they are CSV or TFRecords. rowsByFile counts the rows in each file of
+	// files has the files of each input, unless they are IDX. rowsByFile counts the rows in each file of
 	// the first input.
 	files      [][]storage.Info
 	rowsByFile map[string]int
@@ -64,6 +66,9 @@ type output struct {
 	open func(of set, file io.Writer) (io.WriteCloser, error)
 	// schema has the columns that features would be in Parquet.
 	schema []encode.Column
+	// twinned and quotesEmpty are options of the encoder.
+	twinned     []string
+	quotesEmpty bool
 	// fill builds one row of features from the decoded ones. Without it, those are encoded as they are.
 	features []batch.Feature
 	fill     func(into *batch.Builder, from []batch.Values, row int) error

@@ -20,6 +20,9 @@ type profile struct {
 	hasRecords bool
 	// isOpaque says that payloads which are copied are not all Examples of one schema.
 	isOpaque bool
+	// table is nil unless the files are tables. Then lengths has an entry for each of its columns.
+	table   *table
+	lengths []lengthRange
 	// rows is set in the profile of one slice of records, which is then merged into that of all.
 	rows recordSlice
 }
@@ -36,14 +39,14 @@ func (c *conversion) copiesRecords() bool { return c.Format == TFRecord && c.One
 // profileFiles is the first reading. It counts the files' rows, and adds their values to all.
 func (c *conversion) profileFiles(ctx context.Context, files []storage.Info, all *profile) (inputSize, error) {
 	profiles := startPipeline(ctx, func(ctx context.Context, submit submitter[profile]) error {
-		records := c.newRecordReader(files, c.Reading, notice.NewLimiter(c.warn))
+		records := c.newRecordReader(files, c.Reading, notice.NewLimiter(c.warn), all.table.read())
 		defer records.Close()
 		for {
 			next, err := records.Next(ctx)
 			if next.Len() == 0 {
 				return err
 			}
-			if err := submit(func(into *profile) error { return c.profileRows(next, into) }); err != nil {
+			if err := submit(func(into *profile) error { return c.profileRows(next, all.table, into) }); err != nil {
 				return err
 			}
 		}
@@ -61,17 +64,17 @@ func (c *conversion) profileFiles(ctx context.Context, files []storage.Info, all
 		}
 		size.rows += rows.Len()
 		size.rowsByFile[rows.Path()] += rows.Len()
-		for i := range rows.Len() {
-			size.bytes += int64(len(rows.Record(i)))
-		}
+		size.bytes += rows.Bytes()
 		c.progress.add(rows.Len())
 	}
 }
 
-func (c *conversion) profileRows(rows recordSlice, into *profile) error {
+func (c *conversion) profileRows(rows recordSlice, of *table, into *profile) (err error) {
 	format, isText := rows.Text()
 	*into = profile{hasRecords: !isText, rows: rows}
 	switch {
+	case of != nil:
+		into.lengths, err = of.measure(rows)
 	case isText:
 		into.text = detect.NewFullInference(format)
 		for i := range rows.Len() {
@@ -90,12 +93,15 @@ func (c *conversion) profileRows(rows recordSlice, into *profile) error {
 			}
 		}
 	}
-	return nil
+	return err
 }
 
 func (c *conversion) mergeProfile(all, next *profile) error {
 	isFirst := all.text == nil && !all.hasRecords
 	switch {
+	case all.table != nil:
+		all.lengths = mergeLengths(all.lengths, next.lengths)
+		return nil
 	case isFirst:
 		all.text = next.text
 		all.examples = next.examples

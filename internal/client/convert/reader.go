@@ -17,7 +17,7 @@ import (
 )
 
 // A recordReader reads files in order, a block at a time. Each reading of the same files gives the same records,
-// since neither their format nor which of them are bad depends on any features.
+// since neither their format nor which of them are bad depends on any features. Those of a table fit all its rows.
 type recordReader struct {
 	reader *scan.Reader
 	budget scan.Budget
@@ -28,6 +28,8 @@ type recordReader struct {
 	// whether another file has a header.
 	first *scan.File
 	named []batch.Feature
+	// features are set if the files are tables, whose rows are decoded as they are read.
+	features []batch.Feature
 
 	// source is nil between files, and filter is nil unless bad rows may be skipped.
 	source scan.BlockSource
@@ -42,15 +44,18 @@ type recordSlice struct {
 
 // newRecordReader returns a reader of some of the sources' files, which must be closed.
 func (c *conversion) newRecordReader(
-	files []storage.Info, options scan.Options, notices *notice.Limiter,
+	files []storage.Info, options scan.Options, notices *notice.Limiter, features []batch.Feature,
 ) *recordReader {
-	config := scan.Config{Inputs: [][]string{c.Sources}, Options: options, BlockBytes: scan.DefaultBlockBytes}
+	config := scan.Config{
+		Inputs: [][]string{c.Sources}, Options: options, BlockBytes: scan.DefaultBlockBytes, Inferred: features != nil,
+	}
 	reader := scan.NewReader(c.store, config, notices, nil)
 	return &recordReader{
-		reader: reader,
-		budget: reader.NewLocalBudget(),
-		from:   scan.NewInput(c.Sources, options.Filters, c.partitions.keys),
-		files:  files,
+		reader:   reader,
+		budget:   reader.NewLocalBudget(),
+		from:     scan.NewInput(c.Sources, options.Filters, c.partitions.keys),
+		files:    files,
+		features: features,
 	}
 }
 
@@ -84,6 +89,9 @@ func (r *recordReader) Next(ctx context.Context) (recordSlice, error) {
 func (r *recordReader) openNext(ctx context.Context) error {
 	stored := r.files[0]
 	target := scan.Target{Path: stored.Path, Size: stored.Size}
+	if r.features != nil {
+		return r.openTable(ctx, target)
+	}
 	opened, err := r.reader.Open(ctx, r.from.WithFeatures(nil), target)
 	if scan.IsSideFile(err) {
 		return err
@@ -108,24 +116,44 @@ func (r *recordReader) openNext(ctx context.Context) error {
 	r.source = r.reader.Scan(ctx, opened)
 	r.filter = nil
 
-	records, hasRecords := opened.Layout.(format.Records)
-	if !hasRecords {
-		return fmt.Errorf("%s %s, which convert does not read", stored.Path, opened.Format.Naming().Predicate)
-	}
-	if records.Traits().IsEmpty {
+	if opened.Layout.Traits().IsEmpty {
 		return nil
 	}
 	if r.first == nil {
-		r.first, r.named = opened.File, records.ByName()
+		r.first, r.named = opened.File, opened.Layout.ByName()
 	}
 	if opened.Format != r.first.Format && opened.HasBytes() {
-		return fmt.Errorf("of %s and %s, %s; give paths that match one kind",
-			r.first.Path, stored.Path, format.Mixed(r.first.Format, opened.Format))
+		return mixedError(r.first, opened.File)
+	}
+	records, hasRecords := opened.Layout.(format.Records)
+	if !hasRecords { // it was no table when the files were surveyed
+		return errChanged
 	}
 	if r.reader.Config.MaxBadRows > 0 {
 		r.filter, err = scan.NewMalformedRowFilter(records)
 	}
 	return err
+}
+
+func (r *recordReader) openTable(ctx context.Context, target scan.Target) error {
+	opened, err := r.reader.Open(ctx, r.from.WithFeatures(r.features), target)
+	if err != nil {
+		return err
+	}
+	r.files = r.files[1:]
+	r.source = r.reader.Scan(ctx, opened)
+	if !opened.IsTable() && !opened.Layout.Traits().IsEmpty {
+		return errChanged
+	}
+	if r.reader.Config.MaxBadRows > 0 && r.filter == nil {
+		r.filter, err = scan.NewBadRowFilter(scan.Config{Features: r.features})
+	}
+	return err
+}
+
+func mixedError(first, other *scan.File) error {
+	return fmt.Errorf("of %s and %s, %s; give paths that match one kind",
+		first.Path, other.Path, format.Mixed(first.Format, other.Format))
 }
 
 // namesAhead returns the column names of a later file. They help with a first file that has a header and no rows,
@@ -135,7 +163,7 @@ func (r *recordReader) namesAhead(ctx context.Context) []batch.Feature {
 		target := scan.Target{Path: stored.Path, Size: stored.Size, Expected: scan.HeadOnly}
 		if opened, err := r.reader.Open(ctx, r.from.WithFeatures(nil), target); err == nil {
 			opened.Close()
-			if text, _ := textOf(opened.File); !text.Empty() {
+			if text, isText := textOf(opened.File); isText && !text.Empty() {
 				return text.ByName()
 			}
 		}
@@ -171,6 +199,14 @@ func (s recordSlice) Cut(records int) (head, rest recordSlice) {
 
 // Record is a row of CSV without its line end, or a whole TFRecord whose payload is not checked yet.
 func (s recordSlice) Record(index int) []byte { return s.block.Record(s.spans[index]) }
+
+// Bytes is the size of the records or, in a table, of the decoded rows.
+func (s recordSlice) Bytes() (size int64) {
+	for _, span := range s.spans {
+		size += int64(span.End - span.Start)
+	}
+	return size
+}
 
 // Path is the path of the records' file.
 func (s recordSlice) Path() string { return s.block.File.Path }

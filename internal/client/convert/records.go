@@ -18,7 +18,7 @@ import (
 // setNames mark sets. If a folder has one of these names, it and the folders beside it are converted apart.
 var setNames = []string{"train", "training", "test", "testing", "validation", "valid", "val", "eval", "dev"}
 
-// planRecords makes the plan for CSV or TFRecord files, which takes a first reading of them.
+// planRecords makes the plan for CSV, TFRecord or Parquet files, which takes a first reading of them.
 func (c *conversion) planRecords(ctx context.Context, files []storage.Info) (_ *plan, err error) {
 	c.partitions, err = findPartitions(c.Sources, files)
 	if err != nil {
@@ -35,10 +35,17 @@ func (c *conversion) planRecords(ctx context.Context, files []storage.Info) (_ *
 	}
 	work, profiles := &plan{}, []*profile{{}}
 	c.progress.start("counting", unknownRows)
+	profiles[0].table, err = c.surveyTable(ctx, files)
+	if err != nil {
+		return nil, err
+	}
 	for _, name := range slices.SortedFunc(maps.Keys(sets), compareSets) {
 		inputs := [][]storage.Info{sets[name]}
 		if found := bySubfolder(sets[name]); len(found) == 2 && found["images"] != nil && found["labels"] != nil {
 			inputs = [][]storage.Info{found["images"], found["labels"]}
+		}
+		if len(inputs) == 2 && profiles[0].table != nil {
+			return nil, errors.New("images and labels pair up only as CSV; convert each folder by itself")
 		}
 		if len(work.sets) == 0 && len(inputs) == 2 {
 			profiles = append(profiles, &profile{})
@@ -53,11 +60,13 @@ func (c *conversion) planRecords(ctx context.Context, files []storage.Info) (_ *
 		work.sets = append(work.sets, next)
 	}
 	if work.rows() == 0 {
-		return nil, fmt.Errorf("there are no rows in %s", strings.Join(c.Sources, " or "))
+		return nil, c.noRowsError()
 	}
 	switch {
 	case len(profiles) == 2:
 		err = c.planJoinedText(ctx, work, profiles[0], profiles[1])
+	case profiles[0].table != nil:
+		err = c.planTable(ctx, work, profiles[0].table, profiles[0].lengths)
 	case profiles[0].text != nil:
 		err = c.planText(ctx, work, profiles[0].text)
 	default:
@@ -67,6 +76,14 @@ func (c *conversion) planRecords(ctx context.Context, files []storage.Info) (_ *
 		c.keepFolders(work, profiles)
 	}
 	return work, err
+}
+
+func (c *conversion) noRowsError() error {
+	where := strings.Join(c.Sources, " or ")
+	if len(c.Reading.Filters) > 0 {
+		where += " that --filters keeps"
+	}
+	return fmt.Errorf("there are no rows in %s", where)
 }
 
 // bySubfolder groups files by the folders where their paths first differ. Files in no such folder are under "".
@@ -137,10 +154,10 @@ func folderOf(name string) string { return strings.TrimSuffix(name, "/"+path.Bas
 func (c *conversion) recordsOf(files []storage.Info, seen *profile) input {
 	return func(context.Context) (stream, error) {
 		options := c.Reading
-		if seen.text == nil && c.copiesRecords() {
+		if seen.text == nil && seen.table == nil && c.copiesRecords() {
 			options.Format = scan.RawTFRecord
 		}
-		return &recordStream{records: c.newRecordReader(files, options, notice.Silent())}, nil
+		return &recordStream{records: c.newRecordReader(files, options, notice.Silent(), seen.table.read())}, nil
 	}
 }
 

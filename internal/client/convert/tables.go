@@ -52,14 +52,22 @@ func (c *conversion) planText(ctx context.Context, work *plan, seen *detect.Full
 	columns = append(columns, partitions...)
 	for _, name := range c.Strings {
 		if !slices.ContainsFunc(columns, func(column detect.Column) bool { return column.Name == name }) {
-			return fmt.Errorf("--strings names %q, but there is no such column; `treadle schema` prints their names",
-				name)
+			return noColumnError(name)
 		}
 	}
 	for _, remark := range remarks {
 		c.warn(remark)
 	}
 	return c.planColumns(work, columns, seen.HasHeader() || len(partitions) > 0)
+}
+
+func noColumnError(name string) error {
+	return fmt.Errorf("--strings names %q, but there is no such column; `treadle schema` prints their names", name)
+}
+
+func variableLengthError(name string) error {
+	return fmt.Errorf("feature %q has a variable length, but CSV rows have a fixed one; "+
+		"use --format parquet or tfrecord, or `treadle cat` for JSON Lines", name)
 }
 
 // planColumns decodes a column with gaps twice, with two defaults. A cell is missing where the two differ.
@@ -94,7 +102,7 @@ func (c *conversion) planColumns(work *plan, columns []detect.Column, hasHeader 
 		to.fill = fillAroundGaps
 	}
 	if c.Format == TFRecord {
-		to.check = c.floatCheck(read, "; --strings keeps a column's text")
+		to.check = c.floatCheck(read, keepText)
 	}
 	work.outputs = []output{to}
 	return err
@@ -192,8 +200,7 @@ func (c *conversion) planExamples(ctx context.Context, work *plan, profiled *pro
 		if feature.Ragged && (isPartition || seen.HoldsAtMostOne(feature.ExampleKey())) {
 			withGaps = append(withGaps, feature.Name)
 		} else if feature.Ragged && c.Format == CSV {
-			return fmt.Errorf("feature %q has a variable length, but CSV rows have a fixed one; "+
-				"use --format parquet or tfrecord, or `treadle cat` for JSON Lines", feature.Name)
+			return variableLengthError(feature.Name)
 		}
 	}
 	features, hasHeader := inColumnOrder(features)
@@ -254,7 +261,7 @@ func (c *conversion) setEncoder(to *output, hasHeader bool) error {
 	}
 	encoder, err := encode.Options{
 		HasGaps: true, IsLabelled: c.Format == CSV2, OmitsHeader: !hasHeader,
-		Schema: to.schema, Compression: c.Compression,
+		Schema: to.schema, Compression: c.Compression, Twinned: to.twinned, QuotesEmpty: to.quotesEmpty,
 	}.New(format, to.features)
 	if err != nil {
 		return err

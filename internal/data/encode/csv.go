@@ -14,7 +14,9 @@ import (
 func newCSV(features []batch.Feature, options Options) (*Encoder, error) {
 	var header []byte
 	owners := map[string]string{}
-	for _, feature := range features {
+	twins := make([]int, len(features))
+	for i, feature := range features {
+		twins[i] = options.twinOf(features, i)
 		if feature.Ragged && (!options.HasGaps || feature.Nested || len(feature.Shape) > 0) {
 			return nil,
 				fmt.Errorf("feature %q has a variable length, but CSV rows have a fixed one; "+
@@ -36,13 +38,15 @@ func newCSV(features []batch.Feature, options Options) (*Encoder, error) {
 	return &Encoder{features: features, header: endLine(header, 0, len(owners)),
 		appendRow: func(dst []byte, columns []batch.Values, row int) ([]byte, error) {
 			start := len(dst)
-			for i := range columns {
+			for i, twin := range twins {
 				first, end := columns[i].Row(row)
 				switch {
 				case first == end:
 					dst = append(dst, ',')
 				case columns[i].Ragged && end-first > 1:
 					return dst[:start], fmt.Errorf("feature %q has %d values for one cell", columns[i].Name, end-first)
+				case twin > 0 || options.QuotesEmpty && columns[i].DType == batch.String:
+					dst = options.appendAroundNulls(dst, columns, i, twin, row)
 				default:
 					dst = appendCells(dst, &columns[i], first, end)
 				}
@@ -52,6 +56,22 @@ func newCSV(features []batch.Feature, options Options) (*Encoder, error) {
 			}
 			return endLine(dst, start, len(owners)), nil
 		}}, nil
+}
+
+// appendAroundNulls is like appendCells, for a column that has a twin or whose empty strings are quoted.
+func (o Options) appendAroundNulls(dst []byte, columns []batch.Values, own, twin, row int) []byte {
+	column := &columns[own]
+	for index, end := column.Row(row); index < end; index++ {
+		switch {
+		case twin > 0 && IsNull(column, &columns[twin], index):
+			dst = append(dst, ',')
+		case o.QuotesEmpty && column.DType == batch.String && len(column.Bytes(index)) == 0:
+			dst = append(dst, `"",`...)
+		default:
+			dst = appendCells(dst, column, index, index+1)
+		}
+	}
+	return dst
 }
 
 // endLine ends a row whose cells each have a comma after them. If all cells are empty it quotes one, since readers

@@ -4,8 +4,10 @@
 package encode
 
 import (
+	"bytes"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/codec"
@@ -40,6 +42,12 @@ type Options struct {
 	// HasGaps says that each ragged feature is one value, which a row may lack. Then its cell is empty
 	// in CSV, and its key is left out of an Example.
 	HasGaps bool
+	// Twinned names the features whose lists may have null items. Each has a twin after all other features, in this
+	// order, which has been read with another default. An item is null where the two differ. An Example has no nulls,
+	// and gets the first default.
+	Twinned []string
+	// QuotesEmpty writes an empty string as "" in CSV, as Spark does, which tells it from a gap.
+	QuotesEmpty bool
 	// IsLabelled puts a bar instead of a comma after the first cell in CSV, which is a number.
 	IsLabelled bool
 	// OmitsHeader leaves the header out of a CSV file.
@@ -52,6 +60,30 @@ type Options struct {
 
 // New returns an encoder with these options.
 func (o Options) New(format string, features []batch.Feature) (*Encoder, error) {
+	encoder, err := o.newEncoder(format, features[:len(features)-len(o.Twinned)])
+	if err == nil {
+		encoder.features = features
+	}
+	return encoder, err
+}
+
+// twinOf returns the index of the twin of one of the features that are written, or 0 if it has none.
+func (o Options) twinOf(features []batch.Feature, index int) int {
+	if at := slices.Index(o.Twinned, features[index].Name); at >= 0 {
+		return len(features) + at
+	}
+	return 0
+}
+
+// IsNull says that an item differs from its twin. See [Options.Twinned].
+func IsNull(values, twin *batch.Values, index int) bool {
+	if values.DType == batch.String {
+		return !bytes.Equal(values.Bytes(index), twin.Bytes(index))
+	}
+	return !bytes.Equal(values.Raw(index, index+1), twin.Raw(index, index+1))
+}
+
+func (o Options) newEncoder(format string, features []batch.Feature) (*Encoder, error) {
 	if err := batch.Validate(features); err != nil {
 		return nil, err
 	}

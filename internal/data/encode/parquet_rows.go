@@ -16,7 +16,7 @@ import (
 //	repetition level   1 byte, of the run's first value; it is 0 only in a column's first run
 //	definition level   1 byte
 //	count              a uvarint; 0 stands for a null or an empty list
-//	values             as in a batch, but that a string is a uvarint length and its bytes
+//	values             as in a batch, but that a string is a uvarint length and its bytes; see also parquet_types.go
 //
 // Every column, list and element is optional, as in Spark's files. So each list adds two definition levels.
 
@@ -49,6 +49,7 @@ func newParquet(features []batch.Feature, options Options) (*Encoder, error) {
 	shredders := make([]shredder, len(schema))
 	for i, column := range schema {
 		shredders[i] = shredder{Column: column, found: ColumnOf(&features[places[i]]), dtype: column.dtype()}
+		shredders[i].twin = options.twinOf(features, places[i])
 		if column.HasGaps {
 			shredders[i].skipped = 1
 			shredders[i].found.Lists--
@@ -60,7 +61,11 @@ func newParquet(features []batch.Feature, options Options) (*Encoder, error) {
 		appendRow: func(dst []byte, columns []batch.Values, row int) (_ []byte, err error) {
 			start := len(dst)
 			for i := range shredders {
-				dst, err = shredders[i].appendItems(dst, &columns[places[i]], 0, row, row+1, 0)
+				own := items{Values: &columns[places[i]]}
+				if twin := shredders[i].twin; twin > 0 {
+					own.twin = &columns[twin]
+				}
+				dst, err = shredders[i].appendItems(dst, own, 0, row, row+1, 0)
 				if err != nil {
 					return nil, err
 				}
@@ -83,15 +88,26 @@ type shredder struct {
 	// found is the column that the feature would have, and skipped is 1 if its first dimension stands for gaps.
 	found   Column
 	skipped int
+	// twin is the index of the feature's twin, or 0.
+	twin int
+}
+
+// items are a feature's values, with those of its twin if it has one.
+type items struct {
+	*batch.Values
+	twin *batch.Values
 }
 
 // appendItems appends the runs of neighbouring items, which are rows at depth 0, their items at depth 1, and so on.
 func (s *shredder) appendItems(
-	dst []byte, values *batch.Values, depth, first, end, repetition int,
+	dst []byte, values items, depth, first, end, repetition int,
 ) (_ []byte, err error) {
 	lists := max(depth-s.skipped, 0)
 	if depth == s.found.Lists+s.skipped {
-		return s.appendValues(dst, values, first, end, repetition)
+		if values.twin != nil {
+			return s.appendAroundNulls(dst, values, first, end, repetition)
+		}
+		return s.appendValues(dst, values.Values, first, end, repetition)
 	}
 	for item := first; item < end && err == nil; item++ {
 		switch from, to := values.Items(depth, item); {
@@ -111,11 +127,27 @@ func (s *shredder) appendItems(
 	return dst, err
 }
 
+// appendAroundNulls makes a run of each item.
+func (s *shredder) appendAroundNulls(dst []byte, values items, first, end, repetition int) (_ []byte, err error) {
+	for index := first; index < end && err == nil; index++ {
+		if IsNull(values.Values, values.twin, index) {
+			dst = append(dst, byte(repetition), byte(2*s.Lists), 0)
+		} else {
+			dst, err = s.appendValues(dst, values.Values, index, index+1, repetition)
+		}
+		repetition = s.Lists
+	}
+	return dst, err
+}
+
 func (s *shredder) appendValues(dst []byte, values *batch.Values, first, end, repetition int) ([]byte, error) {
 	if s.found.Lists != s.Lists {
 		return nil, &MisfitError{s.Column, s.found}
 	}
 	dst = binary.AppendUvarint(append(dst, byte(repetition), byte(2*s.Lists+1)), uint64(end-first))
+	if s.Kind == batch.Dates || s.Kind.IsNumberAsText() {
+		return s.appendLogical(dst, values, first, end)
+	}
 	if values.DType == s.dtype && s.dtype != batch.String {
 		return append(dst, values.Raw(first, end)...), nil
 	}

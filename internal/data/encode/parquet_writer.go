@@ -66,6 +66,8 @@ type columnWriter struct {
 	index int
 	dtype batch.DType
 	lists int
+	// isDecimal says that the values are byte arrays of one length, and are ordered as signed numbers.
+	isDecimal bool
 	// pending may refer to the bytes that Write was given.
 	pending             []parquet.Value
 	pageBytes, pageRows int
@@ -86,7 +88,8 @@ func newParquetWriter(file io.Writer, schema []Column, codec compress.Codec) *pa
 	for _, column := range schema {
 		leaf := parquet.Encoded(leafOf(column), &parquet.Plain)
 		dtype := column.dtype()
-		if column.Type != Binary && dtype != batch.Bool && !dtype.IsFloat() && len(schema) <= maxDictionaryColumns {
+		if column.Type != Binary && column.Kind != batch.Decimals && dtype != batch.Bool && !dtype.IsFloat() &&
+			len(schema) <= maxDictionaryColumns {
 			leaf = parquet.Encoded(leafOf(column), &parquet.RLEDictionary)
 		}
 		node := parquet.Optional(leaf)
@@ -105,29 +108,11 @@ func newParquetWriter(file io.Writer, schema []Column, codec compress.Codec) *pa
 		parquet.DictionaryMaxBytes(dictionaryBytes), parquet.WriteBufferSize(0), parquet.ColumnPageBuffers(pageBuffers))
 	for i, pages := range w.library.ColumnWriters() {
 		w.columns = append(w.columns, columnWriter{
-			pages: pages, index: i, dtype: schema[i].dtype(), lists: schema[i].Lists, hasNaN: map[int]bool{},
+			pages: pages, index: i, dtype: schema[i].preparedAs(), lists: schema[i].Lists, hasNaN: map[int]bool{},
+			isDecimal: schema[i].Kind == batch.Decimals,
 		})
 	}
 	return w
-}
-
-func leafOf(column Column) parquet.Node {
-	switch dtype := column.dtype(); {
-	case column.Type == Binary:
-		return parquet.Leaf(parquet.ByteArrayType)
-	case dtype == batch.String:
-		return parquet.String()
-	case dtype == batch.Bool:
-		return parquet.Leaf(parquet.BooleanType)
-	case dtype == batch.Float32:
-		return parquet.Leaf(parquet.FloatType)
-	case dtype == batch.Float64:
-		return parquet.Leaf(parquet.DoubleType)
-	case dtype == batch.Uint8:
-		return parquet.Uint(8)
-	default:
-		return parquet.Int(8 * dtype.Size())
-	}
 }
 
 // Write takes whole rows.
@@ -204,6 +189,9 @@ func (c *columnWriter) valueAt(data []byte, group int) (_ parquet.Value, size in
 		return parquet.DoubleValue(value), 8
 	default:
 		length, start := binary.Uvarint(data)
+		if c.isDecimal {
+			return parquet.FixedLenByteArrayValue(data[start:][:length]), start + int(length)
+		}
 		return parquet.ByteArrayValue(data[start:][:length]), start + int(length)
 	}
 }

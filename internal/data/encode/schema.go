@@ -26,6 +26,8 @@ type Column struct {
 	Lists int `json:"lists,omitempty"`
 	// HasGaps says that the column's feature has one more dimension, with one item or none. None is a null.
 	HasGaps bool `json:"-"`
+	// Meaning gives the column one of Parquet's logical types. Its feature has the dtype that the kind is read as.
+	batch.Meaning `json:"-"`
 }
 
 // ColumnOf returns the column that has a feature's dtype and dimensions.

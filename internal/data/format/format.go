@@ -123,6 +123,33 @@ type Inference interface {
 	Whole(name string) (batch.Feature, error)
 }
 
+// A TableInference is the inference of a [Table]. In place of Start and Features, it can find all that a copy of the
+// files must keep.
+type TableInference interface {
+	// Survey takes a file. It reads the columns of which the file's description leaves something open.
+	Survey(ctx context.Context, file Layout) error
+	// Columns has a remark on each column that is left out.
+	Columns() (_ []Column, remarks []string)
+}
+
+// A Column is what all the files of a table have under one name.
+type Column struct {
+	Name string
+	// DType holds each value exactly. It is 0 if no file gives the column a type.
+	DType batch.DType
+	batch.Meaning
+	// Lists is how many lists are around each value.
+	Lists int
+	// HasNullLists and HasNullItems are about those lists. A feature has an empty list for a null one.
+	HasNullLists, HasNullItems bool
+	// ExceedsInt says that some whole number does not fit an int64.
+	ExceedsInt bool
+	// HasNanoseconds says that some time is finer than the microseconds that a feature has.
+	HasNanoseconds bool
+	// IsFlattened says that the column is a part of a struct or a map, or a vector that is read as a list.
+	IsFlattened bool
+}
+
 // ErrShortHead asks for more of the file.
 var ErrShortHead = errors.New("the head of the file is too short")
 

@@ -15,6 +15,8 @@ type Dataset struct {
 	Bytes    int64           `json:"bytes"`
 	Format   string          `json:"format"`
 	Features []batch.Feature `json:"features"`
+	// TableFormat names the format if it is stored by column, as none is that tf.data reads.
+	TableFormat string `json:"-"`
 	// VectorColumns is how many CSV columns were joined into vector features.
 	VectorColumns int `json:"vector_columns"`
 	// IsAsStored is false for files that are compressed, or text that is not read as it is.
@@ -45,6 +47,10 @@ func (i Inspector) Examine(ctx context.Context) (Dataset, error) {
 		each := files.At(index)
 		dataset.Paths = append(dataset.Paths, each.Path)
 		dataset.Bytes += each.Size
+	}
+	if found.Sample.First.IsTable() {
+		dataset.TableFormat = found.Sample.First.Format.Naming().Title
+		return dataset, nil
 	}
 	target := scan.Target{Path: found.Sample.First.Path, Size: scan.HeadBytes, Expected: scan.HeadOnly}
 	first, err := sampler.Open(ctx, sampler.Inputs[0].WithFeatures(nil), target)

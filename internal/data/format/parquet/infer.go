@@ -1,12 +1,15 @@
 package parquet
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
+	"strings"
+	"time"
 
 	thrift "github.com/parquet-go/parquet-go/format"
 
@@ -50,6 +53,8 @@ type evidence struct {
 	isOptional, hasText bool
 	// obstacle is why no feature can be inferred.
 	obstacle string
+	// surveyed takes the place of dtype, lists and the facts, if the files are surveyed.
+	surveyed format.Column
 }
 
 func (in *inference) Start(ctx context.Context, file format.Layout) error {
@@ -85,10 +90,7 @@ func (in *inference) otherSpelling(name string, of *table) string {
 }
 
 func (t *table) evidenceOf(ctx context.Context, of field) (*evidence, error) {
-	own := &evidence{name: of.name, files: boolToInt(t.rows > 0)}
-	if _, err := t.find(of.name); err != nil {
-		own.obstacle = "another column has the same name"
-	}
+	own := &evidence{name: of.name, files: boolToInt(t.rows > 0), obstacle: t.obstacleOf(of)}
 	if of.vector != nil {
 		own.dtype, own.lists, own.size = batch.Float64, 1, t.vectorSizes[of.name]
 		own.isOptional = own.size > 0 && t.facts[of.vector.IsDense.Index].hasNulls
@@ -99,10 +101,9 @@ func (t *table) evidenceOf(ctx context.Context, of field) (*evidence, error) {
 	own.isOptional = own.lists == 0 && c.Definition > 0 || own.hasNulls || own.mayHaveNulls
 	own.hasText = c.Kind == schema.Decimal || c.Kind == schema.Unsigned && c.Physical == thrift.Int64
 	switch {
-	case !c.IsReadable():
-		own.obstacle = "it holds " + string(c.Kind)
-	case own.lists > 2:
-		own.obstacle = "it holds " + describeDepth(own.lists)
+	case own.lists > 2 && c.IsReadable():
+		own.obstacle = "it holds " + describeDepth(own.lists) // with advice
+	case own.obstacle != "":
 	case own.dtype.IsFloat() || own.dtype == batch.String || t.rows == 0:
 	case own.mayHaveNulls && !own.hasNulls || !own.hasBounds && (own.hasNulls || own.hasText):
 		return own, t.sampleFacts(ctx, c, &own.facts)
@@ -112,8 +113,24 @@ func (t *table) evidenceOf(ctx context.Context, of field) (*evidence, error) {
 
 // sampleFacts reads the first values of a column whose statistics leave its dtype open.
 func (t *table) sampleFacts(ctx context.Context, of *schema.Column, into *facts) error {
-	const sampledEntries, stepRows = 1 << 16, 64
-	group, budget := &t.groups[0], column.Budget(column.MaxBytes)
+	const sampledEntries = 1 << 16
+	isNull := func(level uint8) bool {
+		return level < of.Definition && (len(of.Lists) == 0 || level >= of.Lists[len(of.Lists)-1])
+	}
+	return t.visit(ctx, &t.groups[0], of, sampledEntries, func(values *column.Vector) {
+		into.hasNulls = into.hasNulls || slices.ContainsFunc(values.Definitions, isNull)
+		for i := 0; i < values.Count() && !into.hasBounds; i++ {
+			into.addValue(values.Value(i), of.Type)
+		}
+	})
+}
+
+// visit reads a column of a row group, until it has seen so many entries.
+func (t *table) visit(
+	ctx context.Context, group *rowGroup, of *schema.Column, limit int, see func(*column.Vector),
+) error {
+	const stepRows = 64
+	budget := column.Budget(column.MaxBytes)
 	described := &group.chunks[of.Index]
 	if err := described.check(of, group.rows); err != nil {
 		return damaged(group, of.Name, err)
@@ -121,19 +138,14 @@ func (t *table) sampleFacts(ctx context.Context, of *schema.Column, into *facts)
 	pages := fetch.NewRange(ctx, t.stored, described.Start, described.Limit)
 	reader := column.NewReader(described.Chunk, pages, column.NewVector(of, 0), &budget)
 	defer reader.Close()
-	isNull := func(level uint8) bool {
-		return level < of.Definition && (len(of.Lists) == 0 || level >= of.Lists[len(of.Lists)-1])
-	}
-	for rows, entries := group.rows, 0; rows > 0 && entries < sampledEntries; rows -= stepRows {
+	for rows, entries := group.rows, 0; rows > 0 && entries < limit; rows -= stepRows {
+		budget = column.MaxBytes
 		values, err := reader.Read(int(min(rows, stepRows)))
 		if err != nil {
 			return damaged(group, of.Name, err)
 		}
 		entries += values.Entries
-		into.hasNulls = into.hasNulls || slices.ContainsFunc(values.Definitions, isNull)
-		for i := 0; i < values.Count() && !into.hasBounds; i++ {
-			into.addValue(values.Value(i), of.Type)
-		}
+		see(values)
 	}
 	return nil
 }
@@ -262,4 +274,180 @@ func (in *inference) Whole(name string) (batch.Feature, error) {
 	}
 	features[0].Columns = []batch.Source{{Name: features[0].Name}}
 	return features[0], nil
+}
+
+// Survey implements [format.TableInference].
+func (in *inference) Survey(ctx context.Context, file format.Layout) error {
+	t := file.(*table)
+	if t.rows == 0 {
+		return nil
+	}
+	in.files++
+	leaves := slices.DeleteFunc(slices.Clone(t.elements[1:]), func(each thrift.SchemaElement) bool {
+		return !each.Type.Valid || each.NumChildren.V > 0
+	})
+	for _, each := range t.fields {
+		key := each.name
+		if in.byName[key] == nil {
+			key = in.otherSpelling(key, t)
+		}
+		if in.byName[key] == nil {
+			in.byName[key] = &evidence{name: key}
+			in.fields = append(in.fields, in.byName[key])
+		}
+		known := in.byName[key]
+		known.obstacle = cmp.Or(known.obstacle, t.obstacleOf(each))
+		if known.obstacle != "" {
+			continue
+		}
+		own, err := t.survey(ctx, each, leaves)
+		if err == nil && known.files > 0 {
+			own, err = mergeColumns(known.surveyed, own)
+		}
+		if err != nil {
+			return err
+		}
+		known.surveyed, known.files = own, known.files+1
+	}
+	return nil
+}
+
+// Columns implements [format.TableInference].
+func (in *inference) Columns() (columns []format.Column, remarks []string) {
+	for _, each := range in.fields {
+		if each.obstacle != "" {
+			remarks = append(remarks, fmt.Sprintf("column %q is left out, since %s", each.name, each.obstacle))
+			continue
+		}
+		own := each.surveyed
+		own.HasNullLists = own.Lists > 0 && (own.HasNullLists || each.files < in.files)
+		columns = append(columns, own)
+	}
+	return columns, remarks
+}
+
+// obstacleOf says why no feature can be inferred for a field, or returns "".
+func (t *table) obstacleOf(of field) string {
+	switch _, err := t.find(of.name); {
+	case err != nil:
+		return "another column has the same name"
+	case of.vector != nil:
+		return ""
+	case !of.column.IsReadable():
+		return "it holds " + string(of.column.Kind)
+	case len(of.column.Lists) > 2:
+		return fmt.Sprintf("it holds lists %d deep", len(of.column.Lists))
+	default:
+		return ""
+	}
+}
+
+func (t *table) survey(ctx context.Context, of field, leaves []thrift.SchemaElement) (own format.Column, err error) {
+	if of.vector != nil {
+		return format.Column{
+			Name: of.name, DType: batch.Float64, Lists: 1, IsFlattened: true,
+			HasNullLists: t.facts[of.vector.IsDense.Index].hasNulls,
+		}, nil
+	}
+	c, known := of.column, t.facts[of.column.Index]
+	own = format.Column{
+		Name: of.name, DType: dtypeOf(c.Type), Meaning: meaningOf(c, &leaves[c.Index]), Lists: len(c.Lists),
+	}
+	own.IsFlattened = strings.Contains(of.name, ".") &&
+		!slices.ContainsFunc(t.elements, func(each thrift.SchemaElement) bool { return each.Name == of.name })
+	if own.Kind.IsNumberAsText() {
+		own.DType = batch.String
+	}
+	lacksBounds := own.Kind.IsNumberAsText() && c.Scale == 0 && !known.hasBounds
+	mayBeFine := c.Unit == time.Nanosecond || c.Physical == thrift.Int96
+	see := func(values *column.Vector) {
+		for _, level := range values.Definitions {
+			if own.Lists > 0 && level < c.Definition && !slices.Contains(c.Lists, level+1) {
+				isItem := level >= c.Lists[own.Lists-1]
+				own.HasNullItems, own.HasNullLists = own.HasNullItems || isItem, own.HasNullLists || !isItem
+			}
+		}
+		for i := 0; i < values.Count() && lacksBounds; i++ {
+			known.addValue(values.Value(i), c.Type)
+		}
+		for i := 0; i < values.Count() && mayBeFine; i++ {
+			own.HasNanoseconds = own.HasNanoseconds || readInteger(values.Value(i)[:8])%1000 != 0
+		}
+	}
+	for i := 0; i < len(t.groups) && err == nil && (own.Lists > 0 || lacksBounds || mayBeFine); i++ {
+		err = t.visit(ctx, &t.groups[i], c, math.MaxInt, see)
+	}
+	own.ExceedsInt = known.exceedsInt && own.Kind.IsNumberAsText()
+	return own, err
+}
+
+func meaningOf(of *schema.Column, element *thrift.SchemaElement) (meaning batch.Meaning) {
+	const mostDigits = 76
+	digits, isUTC := element.Precision.V, true
+	switch logical := element.LogicalType.Value.(type) {
+	case *thrift.DecimalType:
+		digits = logical.Precision
+	case *thrift.TimeType:
+		isUTC = logical.IsAdjustedToUTC
+	case *thrift.TimestampType:
+		isUTC = logical.IsAdjustedToUTC
+	}
+	isPlain := !element.ConvertedType.Valid && element.LogicalType.Value == nil
+	switch {
+	case of.Kind == schema.Decimal:
+		return batch.Meaning{Kind: batch.Decimals, Digits: min(max(int(digits), of.Scale, 1), mostDigits), Scale: of.Scale}
+	case of.Kind == schema.Unsigned && of.Physical == thrift.Int64:
+		meaning.Kind = batch.Uint64s
+	case of.Kind == schema.Date:
+		meaning.Kind = batch.Dates
+	case of.Kind == schema.Time:
+		meaning.Kind, meaning.IsUTC = batch.Times, isUTC
+	case of.Kind == schema.Timestamp:
+		meaning.Kind, meaning.IsUTC = batch.Timestamps, isUTC
+	case of.Kind == schema.String && (isPlain || of.Physical == thrift.FixedLenByteArray):
+		meaning.Kind = batch.Bytes
+	}
+	return meaning
+}
+
+// mergeColumns returns a column that holds the values of an earlier file and of a later one.
+func mergeColumns(a, b format.Column) (format.Column, error) {
+	merged := a
+	switch {
+	case b.DType == 0 && b.Lists <= a.Lists:
+		merged.HasNullLists = a.HasNullLists || b.Lists < a.Lists
+	case a.DType == 0 && a.Lists <= b.Lists:
+		merged.DType, merged.Meaning, merged.Lists = b.DType, b.Meaning, b.Lists
+		merged.HasNullLists = a.HasNullLists || a.Lists < b.Lists
+	case describeColumn(a) != describeColumn(b):
+		return merged, fmt.Errorf("its column %q holds %s, and an earlier file's holds %s; convert them apart",
+			b.Name, describeColumn(b), describeColumn(a))
+	case a.DType == b.DType:
+		merged.Kind, merged.Scale = cmp.Or(a.Kind, b.Kind), max(a.Scale, b.Scale)
+		merged.Digits = max(a.Digits-a.Scale, b.Digits-b.Scale) + merged.Scale
+	case a.DType.IsFloat() || b.DType.IsFloat():
+		merged.DType = batch.Float64
+	default:
+		merged.DType = batch.Int64
+	}
+	merged.HasNullLists, merged.HasNullItems = merged.HasNullLists || b.HasNullLists, a.HasNullItems || b.HasNullItems
+	merged.ExceedsInt, merged.HasNanoseconds = a.ExceedsInt || b.ExceedsInt, a.HasNanoseconds || b.HasNanoseconds
+	merged.IsFlattened = a.IsFlattened || b.IsFlattened
+	return merged, nil
+}
+
+// describeColumn is the same for columns that can be merged.
+func describeColumn(of format.Column) string {
+	values := "numbers"
+	switch {
+	case of.Kind == batch.Timestamps && !of.IsUTC:
+		values = "local timestamps"
+	case of.Kind != "" && of.Kind != batch.Bytes:
+		values = string(of.Kind)
+	case of.DType == batch.String:
+		values = "strings"
+	case of.DType == batch.Bool:
+		values = "bools"
+	}
+	return strings.Repeat("lists of ", of.Lists) + values
 }
