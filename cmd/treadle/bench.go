@@ -40,7 +40,7 @@ func newBenchCommand() *cobra.Command {
 			return err
 		}
 		trial.Duration = time.Duration(seconds * float64(time.Second))
-		speed, err := bench.Measure(command.Context(), files, dataset.Features, trial)
+		speed, err := bench.Measure(command.Context(), files, dataset, trial)
 		if err != nil {
 			return err
 		}
@@ -105,7 +105,7 @@ func (r benchReport) describeFeed() string {
 	fmt.Fprintf(&text, "Treadle  %s rows/s, %.0f MB/s read, %.1f cores busy\n",
 		abbreviated(r.RowsPerSecond), r.MegabytesPerSecond, r.CoresBusy)
 	for _, stage := range r.Stages {
-		fmt.Fprintf(&text, "         %-14s %.2f of %.1f threads busy\n", stage.Name, stage.Busy, stage.Available)
+		fmt.Fprintf(&text, "         %-15s %.2f of %.1f threads busy\n", stage.Name, stage.Busy, stage.Available)
 	}
 	fmt.Fprintf(&text, "Limit    %s: %s\n\n", r.Bottleneck, r.Recommendation)
 	return text.String()

@@ -96,5 +96,6 @@ def test_parquet_has_no_baseline(tmp_path):
     report = json.loads(bench(tmp_path, "--json"))
     assert [report["format"], report["features"]] == ["parquet", 2]
     assert min(report["rows_per_second"], report["megabytes_per_second"]) > 0
+    assert busy_stages(report) == ["reading", "unpacking pages", "decoding"]
     assert report["tf_data"] == {"unavailable": "TensorFlow has no reader for Parquet"}
     assert "Ratio" not in bench(tmp_path)

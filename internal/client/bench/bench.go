@@ -72,11 +72,11 @@ func (h trialHost) ObserveIteration(totals func() metrics.Totals, setup metrics.
 }
 
 // Measure runs an endless feed of the files for the trial's duration, with a consumer that takes no time.
-func Measure(ctx context.Context, files inspect.Inspector, features []batch.Feature, trial Trial) (_ Speed, err error) {
+func Measure(ctx context.Context, files inspect.Inspector, dataset inspect.Dataset, trial Trial) (_ Speed, err error) {
 	request, err := json.Marshal(feedRequest{
 		Options:   files.Options,
 		Inputs:    [][]string{files.Paths},
-		Features:  features,
+		Features:  dataset.Features,
 		Inferred:  true,
 		BatchSize: trial.BatchSize,
 		Replicas:  1,
@@ -119,6 +119,7 @@ func Measure(ctx context.Context, files inspect.Inspector, features []batch.Feat
 	if err != nil {
 		return Speed{}, cmp.Or(ctx.Err(), err)
 	}
+	iteration.setup.IsTable = dataset.TableFormat != ""
 	done := iteration.totals().Since(atStart)
 	slowest, _ := done.BusiestStage(iteration.setup)
 	return Speed{

@@ -32,7 +32,7 @@ type array struct {
 	open func(context.Context) (io.ReadCloser, error)
 }
 
-// findArrays returns the IDX files among the sources. It returns none if they are CSV or TFRecords.
+// findArrays returns the IDX files among the sources. It returns none if they are in another format.
 func (c *conversion) findArrays(ctx context.Context, files []storage.Info) (arrays []array, _ error) {
 	if c.Reading.Format != "" {
 		return nil, nil

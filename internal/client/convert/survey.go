@@ -101,7 +101,8 @@ func (c *conversion) newTable(columns []format.Column, remarks []string) (*table
 		if at < 0 {
 			return nil, noColumnError(name)
 		} else if found.columns[at].DType != batch.String {
-			return nil, fmt.Errorf("--strings names %q, but of a table's numbers only decimals and uint64 can be text", name)
+			return nil, fmt.Errorf("--strings names %q, but of a table's numbers only decimals and uint64 can be text",
+				name)
 		}
 	}
 	return found, nil

@@ -34,7 +34,7 @@ func (c *conversion) arraysInZip(ctx context.Context, file storage.Info) (arrays
 		}
 	}
 	if len(arrays) == 0 {
-		return nil, fmt.Errorf("%s is a zip file without IDX files; if it holds CSV or TFRecords, unpack it", file.Path)
+		return nil, fmt.Errorf("%s is a zip file without IDX files; if it holds other data, unpack it", file.Path)
 	}
 	return arrays, nil
 }

@@ -12,6 +12,7 @@ type Meaning struct {
 // A Kind is a type that no dtype stands for. Its text is for messages.
 type Kind string
 
+// These are all the kinds.
 const (
 	// Dates are days since 1970. Times are microseconds since midnight, and Timestamps since 1970.
 	Dates      Kind = "dates"

@@ -51,7 +51,11 @@ func (a Totals) wantsOpenFiles(s Setup, slowest Stage) bool {
 }
 
 func (a Totals) recommend(s Setup, slowest Stage) (RecommendationKind, string) {
-	const fasterStorage = "use faster or nearer storage, or compress the files"
+	const fewerColumns = "give features for only the columns that you need"
+	fasterStorage := "use faster or nearer storage, or compress the files"
+	if s.IsTable {
+		fasterStorage = "use faster or nearer storage, or " + fewerColumns
+	}
 	kind, moreThreads := s.moreThreads()
 	switch {
 	case slowest.Name == decodingStage:
@@ -77,6 +81,9 @@ func (a Totals) recommend(s Setup, slowest Stage) (RecommendationKind, string) {
 	}
 	if slowest.Name == decompressingStage {
 		moreThreads += "; or use a faster codec, such as zstd or LZ4"
+	}
+	if slowest.Name == unpackingStage {
+		moreThreads += "; or " + fewerColumns
 	}
 	return kind, moreThreads
 }

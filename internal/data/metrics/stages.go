@@ -50,6 +50,7 @@ const (
 	readingStage       = "reading"
 	decompressingStage = "decompressing"
 	framingStage       = "finding rows"
+	unpackingStage     = "unpacking pages"
 	decodingStage      = "decoding"
 )
 
@@ -74,6 +75,8 @@ type Setup struct {
 	HasFilePerThread bool
 	// ByPieces says that the feed reads pieces, and so in the order of the files whatever is asked for.
 	ByPieces bool
+	// IsTable says that the files are stored by column. Their pages are decompressed and decoded in one step.
+	IsTable bool
 	// CoresSetting and OpenFilesSetting are the job's keys for more cores and more open files, if there are any.
 	CoresSetting, OpenFilesSetting string
 }
@@ -86,11 +89,16 @@ func (s Setup) parallelism() float64 { return float64(min(s.Threads, s.Cores)) }
 // Stages returns the load on each stage, in the order of the data path. The last one is decoding.
 func (a Totals) Stages(s Setup) []Stage {
 	files := min(max(a.PerTurn(a.ActiveFiles), 1), s.parallelism())
+	reading := Stage{readingStage, a.Reading / a.Elapsed, files}
+	decoding := Stage{decodingStage, a.Decoding / a.Elapsed, s.parallelism()}
+	if s.IsTable {
+		return []Stage{reading, {unpackingStage, max(a.Scanning-a.Reading, 0) / a.Elapsed, files}, decoding}
+	}
 	return []Stage{
-		{readingStage, a.Reading / a.Elapsed, files},
+		reading,
 		{decompressingStage, a.Decompressing / a.Elapsed, files},
 		{framingStage, max(a.Scanning-a.Reading-a.Decompressing, 0) / a.Elapsed, files},
-		{decodingStage, a.Decoding / a.Elapsed, s.parallelism()},
+		decoding,
 	}
 }
 

@@ -395,7 +395,8 @@ func meaningOf(of *schema.Column, element *thrift.SchemaElement) (meaning batch.
 	isPlain := !element.ConvertedType.Valid && element.LogicalType.Value == nil
 	switch {
 	case of.Kind == schema.Decimal:
-		return batch.Meaning{Kind: batch.Decimals, Digits: min(max(int(digits), of.Scale, 1), mostDigits), Scale: of.Scale}
+		meaning.Kind, meaning.Scale = batch.Decimals, of.Scale
+		meaning.Digits = min(max(int(digits), of.Scale, 1), mostDigits)
 	case of.Kind == schema.Unsigned && of.Physical == thrift.Int64:
 		meaning.Kind = batch.Uint64s
 	case of.Kind == schema.Date:

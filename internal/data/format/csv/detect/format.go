@@ -95,7 +95,7 @@ func refuseNonTable(head []byte) error {
 	case bytes.HasPrefix(head, []byte(`{"`)), bytes.HasPrefix(head, []byte(`[{"`)),
 		bytes.HasPrefix(head, []byte("<?xml")):
 		return errors.New(
-			`this looks like JSON or XML; Treadle reads CSV and TFRecord, so convert it, or give format="csv"`)
+			`this looks like JSON or XML; Treadle reads CSV, Parquet and TFRecord, so convert it, or give format="csv"`)
 	default:
 		return nil
 	}

@@ -18,7 +18,7 @@ var unusualDelimiters = []string{"::", " ", csv.AnySpaces, "\x02", "\x1f", "~", 
 var libsvmRow = regexp.MustCompile(`^[-+.,\d]+(\s+qid:\d+)?(\s+\d+:[-+.\deE]+)+\s*(#.*)?$`)
 
 var errLibsvm = errors.New(`this is LIBSVM's sparse format, which Treadle does not read; ` +
-	`convert it to CSV or TFRecord, or give delimiter="\t" for whole lines`)
+	`convert it to CSV, Parquet or TFRecord, or give delimiter="\t" for whole lines`)
 
 // chooseUnusual takes a table of one column or none, and looks for a sign that it has more.
 func (s *sniffer) chooseUnusual(from sample, single table) (table, error) {
