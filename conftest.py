@@ -16,7 +16,7 @@ for number in (signal.SIGHUP, signal.SIGINT):
         signal.signal(number, lambda *_: None)
 
 pytest.register_assert_rewrite(
-    "browsing", "buckets", "cloud", "cluster", "go_tests", "spark_rows", "submitting"
+    "browsing", "buckets", "cloud", "cluster", "go_tests", "spark_rows", "submitting", "wide_table"
 )
 pytest_plugins = ["parallel"]
 

@@ -17,6 +17,7 @@ from parallel import is_worker, locked, shared_folder
 from repository import JAR, REPOSITORY, TREADLE
 from row_log import RowLog
 from submitting import Submitter
+from wide_table import WideTable
 
 
 @pytest.fixture(scope="session")
@@ -99,6 +100,11 @@ def gcs(tmp_path_factory):
 @pytest.fixture
 def bucket(s3):
     return Bucket(s3, f"bucket-{os.urandom(8).hex()}")
+
+
+@pytest.fixture(scope="session")
+def wide_table(make_once):
+    return WideTable(make_once("wide-table", WideTable.write))
 
 
 @pytest.fixture

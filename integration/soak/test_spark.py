@@ -1,7 +1,9 @@
 """Real Spark writes what Treadle reads, and reads what Treadle writes."""
 
 import json
+import os
 import random
+import re
 import subprocess
 
 import numpy as np
@@ -12,13 +14,22 @@ import treadle
 from repository import REPOSITORY, TOOLS
 
 SUPPORT = REPOSITORY / "integration" / "support"
+PYSPARK = TOOLS / "pyspark" / "bin" / "python"
 ROWS = 3000
+PARQUET = [
+    *("default", "legacy", "version-2", "version-2-plain", "decimals", "decimals-legacy"),
+    *("millis", "millis-legacy", "micros-legacy", "far-zone", "partitioned", "appended", "empty"),
+    *(f"codec-{name}" for name in ("none", "snappy", "gzip", "zstd", "lz4", "lz4_raw")),
+]
+VECTORS = ["vectors", "vectors-legacy"]
+FAR_AND_LEGACY = ["far-zone-int96-legacy", "far-zone-micros-legacy"]
+
+pytestmark = pytest.mark.timeout(600)  # Spark takes minutes to write all the tables.
 
 
-def spark(*arguments):
-    python = TOOLS / "pyspark" / "bin" / "python"
-    command = [python, SUPPORT / "spark_tables.py", *map(str, arguments)]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, timeout=280).stdout
+def spark(*arguments, env=None):
+    command = [PYSPARK, SUPPORT / "spark_tables.py", *map(str, arguments)]
+    return subprocess.run(command, check=True, env=env, stdout=subprocess.PIPE, timeout=580).stdout
 
 
 @pytest.fixture(scope="module")
@@ -26,6 +37,15 @@ def tables(tmp_path_factory):
     folder, seed = tmp_path_factory.mktemp("spark"), random.randrange(2**32)
     print("the tables' seed is", seed)
     spark("write", folder, seed, ROWS)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def parquet(tmp_path_factory):
+    folder, seed = tmp_path_factory.mktemp("spark-parquet"), random.randrange(2**32)
+    print("the tables' seed is", seed)
+    spark("parquet", folder, seed, 1000)
+    assert {table.stem for table in folder.glob("*.json")} == {*PARQUET, *VECTORS, *FAR_AND_LEGACY}
     return folder
 
 
@@ -108,3 +128,81 @@ def test_spark_reads_and_filters_parquet_results(tmp_path):
     expected = zip(ids, *(values for _, values in columns.values()), strict=True)
     assert list(map(str, whole["rows"])) == [str(list(row)) for row in expected]
     assert (greatest["rows"], last["rows"]) == ([["k7"]], [["k49999"]])
+
+
+@pytest.mark.parametrize("name", PARQUET + VECTORS)
+def test_a_parquet_table_reads_as_in_spark(parquet, name):
+    spark_rows.check_parquet_values(parquet / name)
+
+
+@pytest.mark.parametrize("name", PARQUET)
+def test_filters_keep_the_rows_that_sparks_where_does(parquet, name):
+    spark_rows.check_parquet_filters(parquet / name)
+
+
+@pytest.mark.parametrize("name", FAR_AND_LEGACY)
+def test_legacy_times_before_1900_in_another_zone_are_bad_rows(parquet, name):
+    features, expected = spark_rows.parquet_columns(parquet / name)
+    with pytest.raises(treadle.DataError, match="1900"):
+        spark_rows.read_by_id(parquet / name, features)
+    first = np.datetime64("1900", "us").astype(np.int64)
+    good = [i for i, time in enumerate(expected["time"]) if time >= first]
+    read = spark_rows.read_by_id(parquet / name, features, max_bad_rows=len(expected["id"]))
+    assert read == {column: [rows[i] for i in good] for column, rows in expected.items()}
+    del features["time"]
+    assert spark_rows.read_by_id(parquet / name, features)["day"] == expected["day"]
+
+
+@pytest.mark.parametrize("name", FAR_AND_LEGACY)
+def test_a_filter_does_not_guess_at_those_times(parquet, name):
+    _, expected = spark_rows.parquet_columns(parquet / name)
+    oldest = min(expected["time"])
+    filters = [("time", "=", np.datetime64(oldest, "us"))]
+    try:
+        read = spark_rows.read_by_id(
+            parquet / name, {"id": treadle.Feature("int64")}, filters=filters
+        )
+    except treadle.DataError as error:
+        read = str(error)
+    wanted = [i for i, time in enumerate(expected["time"]) if time == oldest]
+    assert read == {"id": wanted} or "before 1900" in read
+
+
+def test_two_workers_train_on_sparks_table_and_spark_joins_their_predictions(
+    sandbox, yarn, record_property
+):
+    example = REPOSITORY / "examples" / "parquet"
+    folder = f"hdfs:///user/trainer/orders-{os.urandom(4).hex()}"
+    spark_env = {**sandbox.env, "SPARK_LOCAL_IP": "127.0.0.1"}
+    settings = ["--conf=spark.ui.enabled=false", "--conf=spark.driver.host=127.0.0.1"]
+    spark_env["PYSPARK_SUBMIT_ARGS"] = " ".join(["--master=local[2]", *settings, "pyspark-shell"])
+    command = [PYSPARK, example / "prepare.py", f"{folder}/table"]
+    subprocess.run(command, check=True, env=spark_env, timeout=120)
+
+    parameters = f"--table {folder}/table --since 2026-12-04 --output {folder}/predictions"
+    job = yarn.start(
+        "--src_dir", example, "--executes=train.py", "--task_params", parameters, worker=2
+    )
+    output = job.finish()
+
+    joined = f"""
+        select dt >= date '2026-12-04' wanted, count(p.id) predictions,
+            first((p.chance > 0.5) = t.returned) correct
+        from parquet.`{folder}/table` t full join parquet.`{folder}/predictions` p on t.id = p.id
+        group by t.id, dt
+    """
+    summary = (
+        f"select wanted, predictions, count(*), avg(int(correct)) from ({joined}) group by all"
+    )
+    (answer,) = json.loads(spark("sql", f"{summary} order by 1", env=sandbox.env))
+    assert [row[:3] for row in answer] == [[False, 0, 30_000], [True, 1, 70_000]]
+    assert answer[1][3] > 0.9
+    # Both workers took the same steps, and each row was trained on once in each epoch.
+    steps = re.findall(r"epoch \d: (\d+) steps", output)
+    assert steps == steps[:1] * 4
+    trained = [int(rows) for rows in re.findall(r"trained on (\d+) rows", output)]
+    assert sum(trained) == 2 * 70_000
+    assert min(trained) > 0.99 * 70_000
+    record_property("rows trained by each worker", trained)
+    record_property("rows predicted by each worker", re.findall(r"predicted (\d+) rows", output))
+    record_property("accuracy", f"{answer[1][3]:.1%}")

@@ -2,8 +2,11 @@
 
 import contextlib
 import json
+import select
 import socket
+import socketserver
 import subprocess
+import threading
 import time
 
 import pytest
@@ -40,6 +43,38 @@ def serving(folder, name, *flags):
     finally:
         server.kill()
         server.wait()
+
+
+class Meter(socketserver.ThreadingTCPServer):
+    """A way to a server, which counts all that the server sends, even if the client hangs up."""
+
+    def __init__(self, server):
+        super().__init__(("127.0.0.1", 0), None)
+        self.url = f"http://127.0.0.1:{self.server_address[1]}"
+        self._port, self._sizes = int(server.rpartition(":")[2]), []
+        threading.Thread(target=self.serve_forever, args=[0.01]).start()
+
+    def finish_request(self, request, _):
+        with socket.create_connection(("127.0.0.1", self._port)) as server:
+            ends = [server, request]
+            while server in ends:
+                source = select.select(ends, [], [])[0][0]
+                content = b""
+                with contextlib.suppress(ConnectionError):
+                    content = source.recv(1 << 20)
+                    if source is server:
+                        self._sizes.append(len(content))
+                    (request if source is server else server).sendall(content)
+                if not content:
+                    ends.remove(source)
+                    with contextlib.suppress(OSError):
+                        server.shutdown(socket.SHUT_WR)
+
+    def total(self):
+        """Waits for the connections to end, and returns the number of bytes."""
+        self.shutdown()
+        self.server_close()
+        return sum(self._sizes)
 
 
 class Bucket:

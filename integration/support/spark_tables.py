@@ -1,8 +1,10 @@
 """Has real Spark write tables of awkward values, and read tables back. It runs in PySpark's Python.
 
 spark_tables.py write FOLDER SEED ROWS    writes each table to FOLDER/NAME, with NAME.json beside it
+spark_tables.py parquet FOLDER SEED ROWS [NAME...]    does so for the tables of spark_parquet.py
 spark_tables.py read FOLDER SCHEMA        prints the rows of a folder of Treadle's CSV results
 spark_tables.py query FOLDER SQL...       prints the types and rows of queries on the Parquet in `t`
+spark_tables.py sql SQL...                runs statements, and prints each one's rows
 """
 
 import json
@@ -12,6 +14,8 @@ import sys
 from pathlib import Path
 
 from pyspark.sql import SparkSession
+
+import spark_parquet
 
 PIECES = [*'""\\\\,,\t;|\n\r ', "\r\n", "a", "N", "1", "#", "'", "ž", "字"]
 # Folder names must escape most of these.
@@ -82,6 +86,10 @@ def write(folder, seed, count):
         path.with_suffix(".json").write_text(json.dumps(described) + "\n")
 
 
+def parquet(folder, seed, count, *names):
+    spark_parquet.write(start(), random.Random(int(seed)), folder, int(count), names)
+
+
 def read(folder, schema):
     results = start().read.csv(folder, schema=schema, header=True, escape='"', multiLine=True)
     print(json.dumps([list(row) for row in results.collect()]))
@@ -99,5 +107,11 @@ def query(folder, *queries):
     print(json.dumps(answers, default=bytes.hex))
 
 
+def sql(*statements):
+    spark = start()
+    print(json.dumps([spark.sql(statement).collect() for statement in statements]))
+
+
 if __name__ == "__main__":
-    {"write": write, "read": read, "query": query}[sys.argv[1]](*sys.argv[2:])
+    commands = {command.__name__: command for command in (write, parquet, read, query, sql)}
+    commands[sys.argv[1]](*sys.argv[2:])

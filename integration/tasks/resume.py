@@ -23,7 +23,8 @@ def await_condition(holds):
 
 
 def read(name, arguments):
-    features = {"id": treadle.Feature("int64", columns=0)}
+    is_parquet = arguments.get("format") == "parquet"
+    features = {"id": treadle.Feature("int64", columns="id" if is_parquet else 0)}
     feed = treadle.Feed(features=features, name=name, weight="real", **arguments)
     state, rows_before = folder / f"{name}.state", 0
     if state.exists():
