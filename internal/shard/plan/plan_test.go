@@ -38,6 +38,13 @@ func drawPlan(t *rapid.T) (*Plan, Demand) {
 		Window: rapid.SampledFrom([]int{0, 1 << 24, 1 << 28}).Draw(t, "window"),
 		Sample: rapid.SampledFrom([]unit.Sample{seekable, seekable, {RowBytes: 100, IsSeekable: true}, {IsCompressed: true}}).Draw(t, "sample"),
 	}
+	if demand.Sample == seekable && rapid.Bool().Draw(t, "table") {
+		demand.Sample.Table = unit.TableCost{
+			RowBytes: rapid.Float64Range(0, 1e4).Draw(t, "row"), StoredRowBytes: rapid.Float64Range(0, 100).Draw(t, "stored"),
+			EntryRows: rapid.Float64Range(0, 1e6).Draw(t, "entry"), ReaderBytes: 1 << rapid.IntRange(18, 30).Draw(t, "reader"),
+			IsFiltered: rapid.Bool().Draw(t, "filtered"), IsPruned: rapid.Bool().Draw(t, "pruned"),
+		}
+	}
 	return New(files, Choose(files, demand), rapid.Uint64().Draw(t, "seed"), 1), demand
 }
 
