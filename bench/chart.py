@@ -2,7 +2,7 @@
 
 from xml.sax.saxutils import escape
 
-from report import Figures
+from report import Figures, against_tfdata
 
 _WIDTH, _TOP, _ROW, _BAR = 720, 62, 30, 18
 _LEFT, _RIGHT = 176, 150
@@ -11,7 +11,7 @@ _INK, _ACCENT = "#768390", "#2f81f7"
 
 
 def svg(figures: Figures) -> str:
-    workloads = figures["workloads"]
+    workloads = against_tfdata(figures["workloads"])
     ratios = {name: each["ratios"]["vs tf.data"]["median"] for name, each in workloads.items()}
     unit = (_WIDTH - _LEFT - _RIGHT) / max(1, *ratios.values())
     parity, bottom = _LEFT + unit, _TOP + _ROW * len(ratios)

@@ -1,12 +1,14 @@
 """Who competes. A side may have several candidates, of which a trial picks the fastest."""
 
 import importlib
-from collections.abc import Iterator, Mapping, Sequence
+import os
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
+from allocators import GLIBC, TCMALLOC
 from corpus import Corpus
-from synthetic import Column
+from synthetic import Batch
 from workloads import Workload
 
 BASELINE = "tf.data"
@@ -14,6 +16,7 @@ TREADLE = "Treadle"
 TREADLE_ORDERED = "Treadle, file order"
 POLARS = "polars"
 PYARROW = "pyarrow"
+BARE_READS = {POLARS: "polars, bare read", PYARROW: "pyarrow, bare read"}
 
 # Imported late, so that each process carries only its own library.
 _READERS = {
@@ -25,6 +28,14 @@ _READERS = {
 }
 
 _BUILT_IN = "its own"  # polars and pyarrow bring their allocators with them
+
+# Those allocators otherwise return freed memory to the kernel, and fault it in for the next file.
+_KEEP_MEMORY = {
+    "_RJEM_MALLOC_CONF": "dirty_decay_ms:-1,muzzy_decay_ms:-1",
+    "MIMALLOC_PURGE_DELAY": "-1",
+}
+_CORES = len(os.sched_getaffinity(0))
+_PARQUET_READERS = {POLARS: "read_polars.PolarsParquet", PYARROW: "read_pyarrow.PyarrowParquet"}
 
 
 @dataclass(frozen=True)
@@ -42,7 +53,7 @@ class Reader(Protocol):
     fewest_steps: int
     """A shorter run says nothing of the rate."""
 
-    def one_epoch(self) -> Iterator[Mapping[str, Column]]:
+    def one_epoch(self) -> Iterator[Batch]:
         """Gives every row once, for checking."""
 
     def consume(self, steps: int) -> Window:
@@ -61,7 +72,7 @@ class Contender:
     cores: int | None = None
     environment: dict[str, str] = field(default_factory=dict)
     decodes: bool = True
-    """False for a side that only moves bytes, and so has no values to check."""
+    """False for a side that stops short of batches, and so has no values to check."""
 
     @property
     def variant(self) -> str:
@@ -77,6 +88,8 @@ class Contender:
 
 
 def candidates(workload: Workload, allocators: Sequence[str]) -> list[Contender]:
+    if workload.is_parquet:
+        return _parquet_candidates(workload, allocators)
     parsers = ["decode_csv" if workload.is_csv else "parse_example"]
     if workload.is_csv and not workload.quoted:
         parsers.append("split")
@@ -91,4 +104,33 @@ def candidates(workload: Workload, allocators: Sequence[str]) -> list[Contender]
     if workload.is_csv:
         found += [Contender(POLARS, _BUILT_IN, {"call": call}) for call in ("read", "scan")]
         found += [Contender(PYARROW, _BUILT_IN, {"block_mib": size}) for size in (1, 8)]
+    return found
+
+
+def _parquet_candidates(workload: Workload, allocators: Sequence[str]) -> list[Contender]:
+    def peer(side: str, library: str, **settings: Any) -> Contender:
+        # NumPy's arrays come from this allocator, and the peers are faster with tcmalloc.
+        allocator = TCMALLOC if TCMALLOC in allocators else GLIBC
+        reader, decodes = _PARQUET_READERS[library], side == library
+        return Contender(
+            side, allocator, settings, reader, environment=_KEEP_MEMORY, decodes=decodes
+        )
+
+    has_lists = any(field.ragged for field in workload.fields)
+    fastest = "take-bytes" if has_lists else "scatter"
+    found = [
+        Contender(TREADLE, allocator, {"into": into}, "read_feed.shuffled_reader")
+        for into in ("dataset", "numpy")
+        for allocator in allocators
+    ]
+    found += [
+        peer(library, library, shuffle=shuffle, files=files)
+        for library in (POLARS, PYARROW)
+        for shuffle, files in ((fastest, _CORES), (fastest, _CORES + 1), ("take", _CORES))
+    ]
+    found += [
+        peer(side, library, files=files)
+        for library, side in BARE_READS.items()
+        for files in (_CORES, _CORES + 1)
+    ]
     return found

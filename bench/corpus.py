@@ -2,15 +2,17 @@
 
 import functools
 import hashlib
+import importlib.metadata
 import json
 import multiprocessing
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 import digest
 import serialize
@@ -18,7 +20,7 @@ import synthetic
 import variants
 import workloads
 from digest import Digest
-from synthetic import Column
+from synthetic import Batch, Column, Ragged
 from workloads import FILE_COUNT, Field, Workload
 
 SEED = 1
@@ -62,8 +64,16 @@ def as_one_file(corpus: Corpus) -> str:
     return str(joined)
 
 
+def row_hashes(workload: Workload) -> NDArray[np.uint64]:
+    """Draws the rows again, and returns their hashes in the order of the files."""
+    batches = (batch for part in range(FILE_COUNT) for batch in _draw(workload, part))
+    return np.concatenate([digest.row_hashes(_as_delivered(workload, one)) for one in batches])
+
+
 def _recipe(workload: Workload) -> str:
     recipe = hashlib.sha256(f"{workload.batches_per_file} {np.__version__}".encode())
+    if workload.is_parquet:
+        recipe.update(importlib.metadata.version("pyarrow").encode())
     for source in (
         __file__,
         digest.__file__,
@@ -97,6 +107,8 @@ def _write_files(workload: Workload, paths: tuple[str, ...]) -> Digest:
 
 
 def _write_file(workload: Workload, part: int, path: str) -> Digest:
+    if workload.is_parquet:
+        return _write_parquet(workload, part, path)
     if workload.delimiter is not None:
         with open(path, "wb") as file:
             return _draw_into(
@@ -114,26 +126,58 @@ def _write_file(workload: Workload, part: int, path: str) -> Digest:
 
     with tf.io.TFRecordWriter(path, "GZIP" if workload.gzip else "") as writer:
 
-        def write_records(batch: dict[str, Column]) -> None:
+        def write_records(batch: Batch) -> None:
             for record in examples(batch):
                 writer.write(record)
 
         return _draw_into(write_records, workload, part)
 
 
-def _draw_into(
-    write: Callable[[dict[str, Column]], object], workload: Workload, part: int
-) -> Digest:
-    random = np.random.default_rng([SEED, part])
+def _write_parquet(workload: Workload, part: int, path: str) -> Digest:
+    # Imported late, since every contender's process imports this module.
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    tables = []
+
+    def keep(batch: Batch) -> None:
+        columns = {}
+        for field in workload.fields:
+            column = batch[field.name]
+            if field.ragged:
+                columns[field.name] = pa.ListArray.from_arrays(column.row_splits, column.values)
+            else:
+                elements = column.reshape(-1, field.width).T
+                columns.update(zip(field.parquet_columns, elements, strict=True))
+        tables.append(pa.table(columns))
+
+    drawn = _draw_into(keep, workload, part)
+    # One call with whole columns leaves the row groups and the pages to pyarrow's defaults.
+    parquet.write_table(pa.concat_tables(tables).combine_chunks(), path)
+    return drawn
+
+
+def _draw_into(write: Callable[[Batch], object], workload: Workload, part: int) -> Digest:
     digests = []
-    for _ in range(workload.batches_per_file):
-        drawn = list(zip(workload.fields, workload.draw(random, workload.batch_size), strict=True))
-        write({field.name: column for field, column in drawn})
-        delivered = {field.name: _as_delivered(field, column) for field, column in drawn}
-        digests.append(digest.digest_of([delivered]))
+    for batch in _draw(workload, part):
+        write(batch)
+        digests.append(digest.digest_of([_as_delivered(workload, batch)]))
     return digest.combine(digests)
 
 
-def _as_delivered(field: Field, column: Column) -> Column:
+def _draw(workload: Workload, part: int) -> Iterator[Batch]:
+    random = np.random.default_rng([SEED, part])
+    names = [field.name for field in workload.fields]
+    for _ in range(workload.batches_per_file):
+        yield dict(zip(names, workload.draw(random, workload.batch_size), strict=True))
+
+
+def _as_delivered(workload: Workload, batch: Batch) -> Batch:
+    return {field.name: _filled(field, batch[field.name]) for field in workload.fields}
+
+
+def _filled(field: Field, column: Column | Ragged) -> Column | Ragged:
+    if isinstance(column, Ragged):
+        return Ragged(_filled(field, column.values), column.row_splits)
     dtype = object if field.dtype == "string" else field.dtype
     return np.ma.filled(column, field.default).astype(dtype)

@@ -1,13 +1,13 @@
 """A digest of whole rows that does not depend on their order or on how they are batched."""
 
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from synthetic import Column
+from synthetic import Batch, Column, Ragged
 
 
 class Digest(NamedTuple):
@@ -15,7 +15,7 @@ class Digest(NamedTuple):
     checksum: int
 
 
-def digest_of(batches: Iterable[Mapping[str, Column]]) -> Digest:
+def digest_of(batches: Iterable[Batch]) -> Digest:
     return combine(map(_digest_of_batch, batches))
 
 
@@ -27,16 +27,41 @@ def combine(parts: Iterable[Digest]) -> Digest:
     return Digest(rows, checksum % 2**64)
 
 
-def _digest_of_batch(batch: Mapping[str, Column]) -> Digest:
-    row_hashes = np.uint64(0)
+def row_hashes(batch: Batch) -> NDArray[np.uint64]:
+    sums = np.uint64(0)
     for name, column in batch.items():
-        words = _words(column).reshape(len(column), -1)
-        # The keys tie each value to its name, type, shape and place in the row.
-        salt = zlib.crc32(f"{name} {column.dtype} {column.shape[1:]}".encode())
-        keys = _mix(np.arange(words.shape[1], dtype=np.uint64) + (salt << 32))
-        row_hashes = row_hashes + _mix(words + keys).sum(axis=1)
+        is_ragged = hasattr(column, "row_splits")  # Treadle has its own class for lists
+        sums = sums + (_ragged_sums if is_ragged else _dense_sums)(name, column)
     # Mixing again keeps values that swap rows from cancelling out.
-    return Digest(len(row_hashes), int(_mix(row_hashes).sum()))
+    return _mix(sums)
+
+
+def _digest_of_batch(batch: Batch) -> Digest:
+    hashes = row_hashes(batch)
+    return Digest(len(hashes), int(hashes.sum()))
+
+
+def _dense_sums(name: str, column: Column) -> NDArray[np.uint64]:
+    words = _words(column).reshape(len(column), -1)
+    keys = _keys(f"{name} {column.dtype} {column.shape[1:]}", np.arange(words.shape[1]))
+    return _mix(words + keys).sum(axis=1)
+
+
+def _ragged_sums(name: str, column: Ragged) -> NDArray[np.uint64]:
+    values, splits = column.values, column.row_splits
+    if splits[0] != 0 or splits[-1] != len(values):
+        raise ValueError(
+            f"{name} has {len(values)} values, but row splits from {splits[0]} to {splits[-1]}"
+        )
+    places = np.arange(len(values)) - np.repeat(splits[:-1], np.diff(splits))
+    running = np.zeros(len(values) + 1, np.uint64)
+    _mix(_words(values) + _keys(f"{name} {values.dtype} ragged", places)).cumsum(out=running[1:])
+    return np.diff(running[splits])
+
+
+def _keys(description: str, places: Column) -> NDArray[np.uint64]:
+    """The keys tie each value to its name, type, shape and place in the row."""
+    return _mix(places.astype(np.uint64) + (zlib.crc32(description.encode()) << 32))
 
 
 def _words(column: Column) -> NDArray[np.uint64]:

@@ -7,9 +7,12 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from contenders import TREADLE, TREADLE_ORDERED, Contender
-from corpus import Corpus
+from corpus import Corpus, row_hashes
 from worker import BenchmarkError, Run, Worker
+from workloads import FILE_COUNT
 
 # Shares of a timed run's length.
 _HEAT = 0.15
@@ -17,6 +20,8 @@ _FINAL = 0.4
 # A heat is too short to tell close candidates apart, and autotuning is slow to get going.
 _FINALIST_SHARE_OF_BEST = 0.7
 _MAX_FINALISTS = 3
+# The median distance between successive rows, as a share of a file. Permuting a file gives 0.29.
+_LEAST_SHUFFLED_DISTANCE = 0.05
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,10 @@ def measure(corpus: Corpus, candidates: Sequence[Contender], rounds: int, second
             _trial(list(rivals), seconds, trial_rates)
             for _, rivals in itertools.groupby(entrants, lambda worker: worker.contender.side)
         ]
-        check_values([worker for worker in workers if worker.contender.decodes], corpus)
+        decoding = [worker for worker in workers if worker.contender.decodes]
+        check_values(decoding, corpus)
+        if corpus.workload.is_parquet:
+            check_shuffling(decoding, corpus)
 
         sides = {w.contender.side: Side(w.contender, w.idle_bytes, []) for w in workers}
         for round_number in range(1, rounds + 1):
@@ -75,6 +83,23 @@ def check_values(workers: Sequence[Worker], corpus: Corpus) -> None:
     wrong = [f"{who} delivers {digest}" for who, digest in digests if digest != corpus.digest]
     if wrong:
         raise BenchmarkError(f"{corpus.workload.name} holds {corpus.digest}; {'; '.join(wrong)}")
+
+
+def check_shuffling(workers: Sequence[Worker], corpus: Corpus) -> None:
+    """Requires that successive rows come from far apart in the files. Check the values first.
+
+    Shuffling only the files, only whole batches, or only the rows within each batch falls short.
+    """
+    hashes, places = np.unique(row_hashes(corpus.workload), return_index=True)
+    least = _LEAST_SHUFFLED_DISTANCE * corpus.digest.rows / FILE_COUNT
+    for worker in workers:
+        origins = places[np.searchsorted(hashes, worker.row_hashes())]
+        distance = np.median(np.abs(np.diff(origins)))
+        if distance < least:
+            raise BenchmarkError(
+                f"{worker.contender} does not shuffle {corpus.workload.name}: successive rows "
+                f"come from {distance:,.0f} rows apart in the median, and {least:,.0f} are required"
+            )
 
 
 def _trial(workers: list[Worker], seconds: float, rates: dict[str, float]) -> Worker:

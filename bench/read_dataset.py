@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 import tensorflow as tf
 
 from contenders import Window
-from synthetic import Column
+from synthetic import Batch, Column, Ragged
 
 _Tally = tuple[tf.Tensor, tf.Tensor, tf.Tensor]
 
@@ -19,8 +19,10 @@ class DatasetReader:
         self._build = build
         self._endless = build(None)
 
-    def one_epoch(self) -> Iterator[Mapping[str, Column]]:
-        return self._build(1).as_numpy_iterator()
+    def one_epoch(self) -> Iterator[Batch]:
+        # as_numpy_iterator would turn a ragged tensor into an array of arrays.
+        for batch in self._build(1):
+            yield {name: _to_numpy(tensor) for name, tensor in batch.items()}
 
     def consume(self, steps: int) -> Window:
         """Times from the first batch to the last.
@@ -32,14 +34,26 @@ class DatasetReader:
         return Window(int(rows), float(first_arrival), float(last_arrival))
 
 
+def _to_numpy(tensor: tf.Tensor | tf.RaggedTensor) -> Column | Ragged:
+    if isinstance(tensor, tf.RaggedTensor):
+        return Ragged(tensor.values.numpy(), tensor.row_splits.numpy())
+    return tensor.numpy()
+
+
 @tf.function(autograph=False)
 def _drain(batches: tf.data.Dataset) -> _Tally:
     # The dataset is an opaque argument, so the unread columns cannot be pruned from its parsing.
     def count(tally: _Tally, batch: Mapping[str, tf.Tensor]) -> _Tally:
         rows, first_arrival, _ = tally
         now = tf.timestamp()
-        rows += tf.size(batch["label"], tf.int64) * tf.cast(now > first_arrival, tf.int64)
+        rows += _row_count(batch) * tf.cast(now > first_arrival, tf.int64)
         return rows, tf.minimum(first_arrival, now), now
 
     never = tf.constant(math.inf, tf.float64)
     return batches.reduce((tf.constant(0, tf.int64), never, never), count)
+
+
+def _row_count(batch: Mapping[str, tf.Tensor]) -> tf.Tensor:
+    if "label" in batch:
+        return tf.size(batch["label"], tf.int64)
+    return tf.shape(batch["values"], tf.int64)[0]

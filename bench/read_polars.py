@@ -1,10 +1,13 @@
-"""polars, with the schema given."""
+"""polars. For CSV, it is given the schema."""
+
+from collections.abc import Callable
 
 import polars as pl
 
 from corpus import Corpus
+from read_parquet import ParquetReader
 from read_table import TableReader
-from synthetic import Column
+from synthetic import Column, Ragged
 from workloads import Field
 
 _TYPES = {
@@ -35,3 +38,22 @@ class PolarsReader(TableReader):
     def to_numpy(self, column: pl.Series, field: Field) -> Column:
         filled = column.fill_null(field.default) if field.may_be_blank else column
         return (filled.cast(pl.Binary) if field.dtype == "string" else filled).to_numpy()
+
+
+class PolarsParquet(ParquetReader):
+    def read(self, path: str) -> pl.DataFrame:
+        return pl.scan_parquet(path).collect(engine="streaming")
+
+    def permutation(self, rows: int) -> Column:
+        return pl.int_range(rows, eager=True).shuffle().to_numpy()
+
+    def matrix(self, table: pl.DataFrame, names: list[str]) -> Column:
+        return table[names].to_numpy(order="c")
+
+    def lists(self, column: pl.Series) -> Ragged:
+        array = column.to_arrow()
+        return Ragged(array.values.to_numpy(), array.offsets.to_numpy())
+
+    def list_taker(self, column: pl.Series) -> Callable[[Column], Ragged]:
+        whole = column.rechunk()
+        return lambda rows: self.lists(whole.gather(rows))

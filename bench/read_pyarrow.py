@@ -1,11 +1,15 @@
-"""pyarrow, with the schema given."""
+"""pyarrow. For CSV, it is given the schema."""
 
+from collections.abc import Callable
+
+import numpy as np
 import pyarrow as pa
-from pyarrow import csv
+from pyarrow import csv, parquet
 
 from corpus import Corpus
+from read_parquet import BLOCK_ROWS, ParquetReader
 from read_table import TableReader
-from synthetic import Column
+from synthetic import Column, Ragged
 from workloads import Field
 
 # Binary spares pyarrow a check of UTF-8 that TensorFlow does not make either.
@@ -36,3 +40,45 @@ class PyarrowReader(TableReader):
 
     def to_numpy(self, column: pa.ChunkedArray, field: Field) -> Column:
         return (column.fill_null(field.default) if column.null_count else column).to_numpy()
+
+
+class PyarrowParquet(ParquetReader):
+    def read(self, path: str) -> pa.Table:
+        with parquet.ParquetFile(path, memory_map=True, pre_buffer=False) as file:
+            return file.read().combine_chunks()
+
+    def permutation(self, rows: int) -> Column:
+        # Sorting row numbers under random high bits is faster than NumPy's own permutation.
+        bits = rows.bit_length()
+        keys = np.random.SFC64().random_raw(rows)
+        keys <<= bits
+        keys |= np.arange(rows, dtype=np.uint64)
+        keys.sort()
+        keys &= (1 << bits) - 1
+        return keys.view(np.int64)
+
+    def matrix(self, table: pa.Table, names: list[str]) -> Column:
+        # One to_tensor for the whole table takes three times as long.
+        matrix = np.empty((len(table), len(names)), table[names[0]].type.to_pandas_dtype())
+        for number, block in enumerate(table.select(names).to_batches(BLOCK_ROWS)):
+            start = number * BLOCK_ROWS
+            matrix[start : start + BLOCK_ROWS] = block.to_tensor(row_major=False).to_numpy()
+        return matrix
+
+    def lists(self, column: pa.ChunkedArray) -> Ragged:
+        (array,) = column.chunks
+        return Ragged(array.values.to_numpy(), array.offsets.to_numpy())
+
+    def list_taker(self, column: pa.ChunkedArray) -> Callable[[Column], Ragged]:
+        # A list view's rows are copied whole, while a list's are copied a value at a time.
+        (array,) = column.chunks
+        views = pa.ListViewArray.from_arrays(
+            array.offsets[:-1], array.value_lengths(), array.values
+        )
+
+        def take(rows: Column) -> Ragged:
+            taken = views.take(rows)
+            row_splits = np.concatenate([[0], taken.sizes.to_numpy().cumsum()])
+            return Ragged(taken.flatten().to_numpy(), row_splits)
+
+        return take

@@ -5,34 +5,14 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-import treadle
 from corpus import Corpus
 from read_dataset import DatasetReader
+from read_feed import feed_of
 
 
 class TreadleReader(DatasetReader):
     def __init__(self, corpus: Corpus, **settings: Any) -> None:
-        workload = corpus.workload
-        features = {
-            field.name: treadle.Feature(
-                field.dtype,
-                field.shape,
-                columns=columns if workload.is_csv else None,
-                default=field.default if field.may_be_blank else None,
-            )
-            for field, columns in workload.csv_columns().items()
-        }
-
-        def build(epochs: int | None) -> tf.data.Dataset:
-            return treadle.Feed(
-                corpus.paths,
-                features,
-                batch_size=workload.batch_size,
-                epochs=epochs,
-                **settings,
-            ).dataset()
-
-        super().__init__(build)
+        super().__init__(lambda epochs: feed_of(corpus, epochs, **settings).dataset())
 
     def hold_in_memory(self, batches: int = -1) -> None:
         """From now on, timed runs go round so many batches (or all) as tensors of their own."""

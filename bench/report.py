@@ -13,7 +13,7 @@ from typing import Any
 import psutil
 
 from allocators import TCMALLOC, TCMALLOC_PACKAGE
-from contenders import BASELINE, POLARS, PYARROW, TREADLE, TREADLE_ORDERED
+from contenders import BARE_READS, BASELINE, POLARS, PYARROW, TREADLE, TREADLE_ORDERED
 from measure import Result, Side
 
 Figures = dict[str, Any]
@@ -55,12 +55,17 @@ def _revision() -> str:
 
 def figures_of(result: Result) -> Figures:
     corpus, sides = result.corpus, result.sides
-    comparisons = {
-        "vs tf.data": (TREADLE, BASELINE),
-        "In file order, vs tf.data": (TREADLE_ORDERED, BASELINE),
-        "vs polars": (TREADLE, POLARS),
-        "vs pyarrow": (TREADLE, PYARROW),
-    }
+    if corpus.workload.is_parquet:
+        comparisons = {
+            "vs the better peer": (TREADLE, _fastest(sides, [POLARS, PYARROW])),
+            "vs the faster bare read": (TREADLE, _fastest(sides, BARE_READS.values())),
+        }
+    else:
+        comparisons = {
+            "vs tf.data": (TREADLE, BASELINE),
+            "In file order, vs tf.data": (TREADLE_ORDERED, BASELINE),
+        }
+    comparisons |= {"vs polars": (TREADLE, POLARS), "vs pyarrow": (TREADLE, PYARROW)}
     return {
         "records": corpus.digest.rows,
         "bytes": corpus.size,
@@ -71,6 +76,14 @@ def figures_of(result: Result) -> Figures:
         "sides": sides_of(result),
         "trial_records_per_second": result.trial_rates,
     }
+
+
+def _fastest(sides: dict[str, Side], names: Iterable[str]) -> str:
+    return max(names, key=lambda name: statistics.median(run.rate for run in sides[name].runs))
+
+
+def against_tfdata(workloads: Figures) -> Figures:
+    return {name: each for name, each in workloads.items() if BASELINE in each["sides"]}
 
 
 def ratio(ours: Side, theirs: Side) -> Figures:
@@ -119,10 +132,17 @@ def markdown(figures: Figures) -> str:
 
 
 def _workload_sections(workloads: Figures) -> list[str]:
+    records = against_tfdata(workloads)
+    parquet = {name: each for name, each in workloads.items() if name not in records}
+    summaries = [
+        table(row(name, workload) for name, workload in group.items())
+        for row, group in ((_summary_row, records), (_parquet_row, parquet))
+        if group
+    ]
     return [
         "## Treadle's speed as a multiple of the others'",
         "The median over the pairs, with the range.",
-        table(_summary_row(name, workload) for name, workload in workloads.items()),
+        *summaries,
         "## Each side",
         table(
             _side_row(name, side_name, side)
@@ -133,7 +153,8 @@ def _workload_sections(workloads: Figures) -> list[str]:
         "MB/s counts bytes on disk.\n"
         "CPU and memory cover all of a side's processes. Idle memory is what its imports took.\n"
         "The feed's own memory is the peak of its service, ring included.\n"
-        "polars and pyarrow stop at their own tables; they make no tensors.",
+        "On CSV and in a bare read, polars and pyarrow stop at their own tables. "
+        "On Parquet, they make shuffled NumPy batches.",
     ]
 
 
@@ -164,10 +185,28 @@ def _summary_row(name: str, workload: Figures) -> dict[str, str]:
         "MB": f"{workload['bytes'] / 1e6:,.0f}",
         "Best tf.data, records/s": _rate(workload["sides"][BASELINE]),
         "Treadle, records/s": _rate(workload["sides"][TREADLE]),
+        **_ratio_cells(workload),
+    }
+
+
+def _parquet_row(name: str, workload: Figures) -> dict[str, str]:
+    sides = workload["sides"]
+    return {
+        "Shuffled workload": name,
+        "MB": f"{workload['bytes'] / 1e6:,.0f}",
         **{
-            title: "{median:.2f}x ({min:.2f}-{max:.2f})".format(**ratio) if ratio else ""
-            for title, ratio in workload["ratios"].items()
+            f"{peer} (bare read), records/s": f"{_rate(sides[peer])} ({_rate(sides[bare])})"
+            for peer, bare in BARE_READS.items()
         },
+        "Treadle, records/s": f"{_rate(sides[TREADLE])} ({sides[TREADLE]['variant']})",
+        **_ratio_cells(workload),
+    }
+
+
+def _ratio_cells(workload: Figures) -> dict[str, str]:
+    return {
+        title: "{median:.2f}x ({min:.2f}-{max:.2f})".format(**ratio) if ratio else ""
+        for title, ratio in workload["ratios"].items()
     }
 
 

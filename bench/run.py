@@ -1,7 +1,7 @@
 """Times Treadle's feed beside the best tf.data pipeline, polars and pyarrow.
 
 The tables go to standard output, every run's figures to results.json, and a chart to chart.svg.
-With neither --workloads nor --figures, it measures the main workloads and all other figures.
+With neither --workloads nor --figures, it measures all but the variants.
 """
 
 import argparse
@@ -20,9 +20,10 @@ import report
 from races import Bench
 from variants import VARIANTS
 from worker import BenchmarkError
-from workloads import WORKLOADS
+from workloads import PARQUET_WORKLOADS, WORKLOADS
 
-_ALL_WORKLOADS = WORKLOADS | VARIANTS
+_GROUPS = {"main": WORKLOADS, "parquet": PARQUET_WORKLOADS, "variants": VARIANTS}
+_ALL_WORKLOADS = WORKLOADS | PARQUET_WORKLOADS | VARIANTS
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -56,7 +57,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
             result = bench.race(_ALL_WORKLOADS[name])
             figures["workloads"][name] = report.figures_of(result)
             save()
-            (options.folder / "chart.svg").write_text(chart.svg(figures))
+            if report.against_tfdata(figures["workloads"]):
+                (options.folder / "chart.svg").write_text(chart.svg(figures))
         for figure in comparisons.measure_all(options.figures, bench):
             figures["figures"].append(figure)
             save()
@@ -66,8 +68,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def _redraw(results: Path, path: Path) -> None:
     figures = json.loads(results.read_text()) if results.exists() else {}
-    if not figures.get("workloads"):
-        raise BenchmarkError(f"{results} has no workloads to draw; measure some first")
+    if not report.against_tfdata(figures.get("workloads", {})):
+        raise BenchmarkError(f"{results} has no ratios to tf.data; measure --workloads main first")
     path.write_text(chart.svg(figures))
 
 
@@ -75,10 +77,11 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--workloads",
-        type=_some_of(_ALL_WORKLOADS, main=WORKLOADS, variants=VARIANTS),
+        type=_some_of(_ALL_WORKLOADS, **_GROUPS),
         default=[],
         metavar="A,B",
-        help=f"main ({', '.join(WORKLOADS)}), variants ({', '.join(VARIANTS)}), or some of those",
+        help="".join(f"{group} ({', '.join(names)}), " for group, names in _GROUPS.items())
+        + "or some of those",
     )
     parser.add_argument(
         "--figures",
@@ -107,7 +110,8 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     )
     options = parser.parse_args(arguments)
     if not options.workloads and not options.figures:
-        options.workloads, options.figures = list(WORKLOADS), list(comparisons.FIGURES)
+        options.workloads = [*WORKLOADS, *PARQUET_WORKLOADS]
+        options.figures = list(comparisons.FIGURES)
     return options
 
 

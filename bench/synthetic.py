@@ -1,5 +1,7 @@
 """Draws random rows that resemble well-known data sets in what matters to a parser."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -7,6 +9,17 @@ from numpy.typing import NDArray
 
 Column = NDArray[Any]
 """One value or one vector for each row. Blank cells are masked."""
+
+
+@dataclass(frozen=True)
+class Ragged:
+    """A list for each row: row i is values[row_splits[i]:row_splits[i + 1]]."""
+
+    values: Column
+    row_splits: Column
+
+
+Batch = Mapping[str, Column | Ragged]
 
 _COUNT_BLANK_RATES = (0.45, 0, 0.21, 0.22, 0.03, 0.22, 0.04, 0, 0.04, 0.45, 0.04, 0.77, 0.22)
 _CATEGORY_BLANK_RATES = (
@@ -47,6 +60,18 @@ def higgs(random: np.random.Generator, rows: int) -> list[Column]:
     is_angle = np.arange(28) % 3 == 1
     label = random.integers(0, 2, rows).astype(np.float32)
     return [label, np.where(is_angle, features, np.exp(features / 2))]
+
+
+def higgs_matrix(random: np.random.Generator, rows: int) -> list[Column]:
+    return [np.column_stack(higgs(random, rows))]
+
+
+def item_lists(random: np.random.Generator, rows: int) -> list[Column | Ragged]:
+    """Ten million items, whose popularity follows Zipf's law and has no relation to their ids."""
+    items = 10**7
+    row_splits = np.concatenate([[0], random.integers(1, 200, rows, endpoint=True).cumsum()])
+    zipf_rank = (items ** random.random(row_splits[-1])).astype(np.int64)
+    return [random.integers(0, 2, rows), Ragged(zipf_rank * 0x9E3779B1 % items, row_splits)]
 
 
 def higgs_four_places(random: np.random.Generator, rows: int) -> list[Column]:

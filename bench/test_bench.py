@@ -6,11 +6,13 @@ import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 import tensorflow as tf
+from pyarrow import parquet
 
 import allocators
 import containers
@@ -21,10 +23,11 @@ import run
 import serialize
 from contenders import Contender
 from digest import digest_of
+from synthetic import Ragged
 from usage import Meter
 from variants import VARIANTS
 from worker import BenchmarkError
-from workloads import WORKLOADS
+from workloads import PARQUET_WORKLOADS, WORKLOADS
 
 TINY = 0.001
 
@@ -37,6 +40,13 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def criteo(folder):
     return corpus.prepare(WORKLOADS["criteo-tsv"].scaled(TINY), folder)
+
+
+@pytest.fixture(scope="module", params=PARQUET_WORKLOADS)
+def tables(request, tmp_path_factory):
+    """Each file has several batches, and ends within a block of the peers' transposition."""
+    workload = replace(PARQUET_WORKLOADS[request.param], batches_per_file=5)
+    return corpus.prepare(workload, tmp_path_factory.mktemp("parquet"))
 
 
 def with_one_cell_changed(files, folder, column, text):
@@ -83,6 +93,67 @@ def test_a_tiny_run_reports_every_side(folder, monkeypatch, capsys):
     longer, shorter = (float(bar.get("width")) for bar in bars)
     ratios = [workload["ratios"]["vs tf.data"]["median"] for workload in results.values()]
     assert longer / shorter == pytest.approx(max(ratios) / min(ratios), rel=0.05)
+
+
+def test_a_tiny_parquet_run_compares_treadle_with_the_better_peer(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(allocators, "available", lambda: [allocators.GLIBC])
+    flags = f"--workloads parquet --scale {TINY} --pairs 1 --seconds 0.05"
+    run.main([*flags.split(), "--folder", str(tmp_path)])
+
+    printed = capsys.readouterr().out
+    results = json.loads((tmp_path / "results.json").read_text())["workloads"]
+    assert list(results) == ["higgs-parquet", "lists-parquet"]
+    for name, workload in results.items():
+        sides, ratios = workload["sides"], workload["ratios"]
+        assert list(sides) == ["Treadle", "polars", "pyarrow", *contenders.BARE_READS.values()]
+        ours, *theirs = (side["records_per_second"] for side in sides.values())
+        assert ratios["vs the better peer"]["median"] == pytest.approx(ours / max(theirs[:2]))
+        assert ratios["vs the faster bare read"]["median"] == pytest.approx(ours / max(theirs[2:]))
+        assert sides["Treadle"]["feed_peak_bytes"] > 0
+        summary, *details = (line for line in printed.splitlines() if f"| {name} " in line)
+        assert f"{ratios['vs the better peer']['median']:.2f}x" in summary
+        assert sides["Treadle"]["variant"] in summary
+        assert len(details) == len(sides)
+    with pytest.raises(BenchmarkError, match=r"no ratios to tf\.data"):
+        run.main(["--folder", str(tmp_path), "--chart", str(tmp_path / "chart.svg")])
+
+
+def test_parquet_files_have_the_stated_columns(tables):
+    file = parquet.ParquetFile(tables.paths[0])
+    expected = {
+        "higgs-parquet": ["float"] * 29,
+        "lists-parquet": ["int64", "list<element: int64>"],
+    }
+    assert list(map(str, file.schema_arrow.types)) == expected[tables.workload.name]
+    assert (file.metadata.num_rows, file.metadata.num_row_groups) == (5000, 1)
+    assert file.metadata.row_group(0).column(1).compression == "SNAPPY"
+
+
+@pytest.mark.parametrize("side", [contenders.TREADLE, contenders.POLARS, contenders.PYARROW])
+def test_every_parquet_candidate_delivers_the_rows_shuffled(side, tables):
+    everyone = contenders.candidates(tables.workload, [allocators.GLIBC])
+    rivals = [one for one in everyone if one.side == side]
+    assert len(rivals) > 1
+    with contextlib.ExitStack() as cleanup:
+        workers = measure.start(rivals, tables, cleanup)
+        measure.check_values(workers, tables)
+        measure.check_shuffling(workers, tables)
+        assert all(worker.run(0).rows > 0 for worker in workers)
+
+
+def test_the_check_of_shuffling_refuses_less_than_permuted_files(tables):
+    workload = replace(tables.workload, batches_per_file=50, batch_size=100)
+    in_order, random = corpus.row_hashes(workload), np.random.default_rng(0)
+
+    def check(hashes):
+        worker = SimpleNamespace(contender="the reader", row_hashes=hashes.ravel)
+        measure.check_shuffling([worker], replace(tables, workload=workload))
+
+    check(random.permuted(in_order.reshape(len(tables.paths), -1), axis=1))
+    batches = in_order.reshape(-1, workload.batch_size)
+    for hashes in in_order, random.permutation(batches), random.permuted(batches, axis=1):
+        with pytest.raises(BenchmarkError, match="the reader does not shuffle"):
+            check(hashes)
 
 
 def test_figures_can_be_measured_alone(tmp_path, monkeypatch, capsys):
@@ -150,6 +221,20 @@ def test_the_digest_ignores_order_and_batching_and_nothing_else():
     assert original != digest(label, image[:, ::-1])
     assert original != digest(label.astype(np.int32), image)
     assert original != digest(label[:, None], image)
+
+
+def test_the_digest_of_lists_ignores_order_and_batching_and_nothing_else():
+    def batch(labels, lists, dtype=np.int64):
+        values = np.array([value for row in lists for value in row], dtype)
+        return {"label": np.array(labels), "ids": Ragged(values, np.cumsum([0, *map(len, lists)]))}
+
+    original = digest_of([batch([0, 1, 2], [[5, 6], [], [0]])])
+    assert original == digest_of([batch([1], [[]]), batch([2, 0], [[0], [5, 6]])])
+    for lists in [[6, 5], [], [0]], [[5], [6], [0]], [[0], [], [5, 6]], [[5, 6], [], [0, 0]]:
+        assert original != digest_of([batch([0, 1, 2], lists)])
+    assert original != digest_of([batch([0, 1, 2], [[5, 6], [], [0]], np.int32)])
+    with pytest.raises(ValueError, match="row splits from 1 to 3"):
+        digest_of([{"ids": Ragged(np.arange(3), np.array([1, 3]))}])
 
 
 @pytest.mark.parametrize("name", ["mnist-tfrecord", "criteo-tfrecord", "blobs"])

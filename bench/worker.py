@@ -11,10 +11,13 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 import allocators
 from contenders import Contender
 from corpus import Corpus
-from digest import Digest, digest_of
+from digest import Digest, digest_of, row_hashes
 from usage import Meter
 
 _REPLY_TIMEOUT_SECONDS = 600
@@ -75,6 +78,11 @@ class Worker:
         self._connection.send(("digest",))
 
     def await_digest(self) -> Digest:
+        return self._receive()
+
+    def row_hashes(self) -> NDArray[np.uint64]:
+        """Returns the hashes of one epoch's rows, in the order of their arrival."""
+        self._connection.send(("row hashes",))
         return self._receive()
 
     def run(self, at_least_seconds: float) -> Run:
@@ -139,6 +147,8 @@ def _serve(connection: Connection) -> None:
         match connection.recv():
             case ("digest",):
                 connection.send(digest_of(reader.one_epoch()))
+            case ("row hashes",):
+                connection.send(np.concatenate(list(map(row_hashes, reader.one_epoch()))))
             case ("consume", steps):
                 connection.send(reader.consume(steps))
 

@@ -1,7 +1,7 @@
 """What each workload holds, and so what every contender has to deliver."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,6 +19,8 @@ class Field:
     dtype: str
     shape: tuple[int, ...] = ()
     may_be_blank: bool = False
+    ragged: bool = False
+    """Whether a row has a list of any length."""
 
     @property
     def width(self) -> int:
@@ -28,23 +30,30 @@ class Field:
     def default(self) -> int | str:
         return "" if self.dtype == "string" else 0
 
+    @property
+    def parquet_columns(self) -> list[str]:
+        """Each element of a fixed shape is a column of its own."""
+        return [f"{self.name}{index}" for index in range(self.width)] if self.shape else [self.name]
+
 
 @dataclass(frozen=True)
 class Workload:
     name: str
     fields: tuple[Field, ...]
-    draw: Callable[[np.random.Generator, int], list[synthetic.Column]]
+    draw: Callable[[np.random.Generator, int], Sequence[synthetic.Column | synthetic.Ragged]]
     """Draws so many rows, as one column for each field."""
     batches_per_file: int
     batch_size: int = 1024
     delimiter: str | None = None
-    """None for TFRecord."""
+    """None for TFRecord and Parquet."""
     gzip: bool = False
     float_format: str | None = "%.18e"
     """None for the shortest spelling that reads back the same."""
     quoted: bool = False
     line_end: str = "\n"
     shuffled_keys: bool = False
+    is_parquet: bool = False
+    """Parquet is delivered shuffled, and its baseline is the better of polars and pyarrow."""
 
     @property
     def is_csv(self) -> bool:
@@ -114,6 +123,28 @@ WORKLOADS = {
             synthetic.blobs,
             batches_per_file=14,
             batch_size=64,
+        ),
+    )
+}
+
+PARQUET_WORKLOADS = {
+    workload.name: workload
+    for workload in (
+        Workload(
+            "higgs-parquet",
+            (Field("values", "float32", (29,)),),
+            synthetic.higgs_matrix,
+            batches_per_file=500,
+            batch_size=1000,
+            is_parquet=True,
+        ),
+        Workload(
+            "lists-parquet",
+            (Field("label", "int64"), Field("ids", "int64", ragged=True)),
+            synthetic.item_lists,
+            batches_per_file=125,
+            batch_size=1000,
+            is_parquet=True,
         ),
     )
 }
