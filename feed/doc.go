@@ -1,5 +1,5 @@
-// Package feed is the service that turns CSV and TFRecord files into batches in shared memory. Its consumer is the
-// treadle Python package, which reaches a [Service] over a Unix socket.
+// Package feed is the service that turns CSV, Parquet and TFRecord files into batches in shared memory. Its consumer is
+// the treadle Python package, which reaches a [Service] over a Unix socket.
 //
 // Another program can host a service with [Listen], as `treadle feed-service` does. But this package may change in
 // any release: tfrecord is the only Go API that Treadle promises.
@@ -21,7 +21,8 @@
 //	lend the slot to the consumer              iterate.go                 in order
 //
 // Records are framed before they are decoded. So batches have exact sizes and a fixed order, one compressed file
-// still decodes on every core, and shuffling moves references and not rows.
+// still decodes on every core, and shuffling moves references and not rows. Parquet has no records to frame: its
+// columns are decoded into chunks as the file is read, and the rows of those are copied into the slot.
 //
 // What the script has consumed flows back the other way: from the ring's counters (consumption.go) to the coordinator,
 // which gives positions (position.go). results.go stores what the script writes for the rows.

@@ -1,4 +1,4 @@
-"""Feeds CSV and TFRecord files to TensorFlow and NumPy through shared memory.
+"""Feeds CSV, Parquet and TFRecord files to TensorFlow and NumPy through shared memory.
 
 Start with `Feed`, which reads files, and `Feature`, which says what to read from each row.
 TensorFlow is imported only when a method that needs it is called.

@@ -352,8 +352,8 @@ class Feed:
     def count(self) -> int:
         """Returns the exact number of rows in the files, not only in this worker's share.
 
-        It lists and reads all the files. Rows that `filters` or `max_bad_rows` leaves out are not
-        counted.
+        It lists and reads all the files, or mostly just the footers of Parquet. Rows that `filters`
+        or `max_bad_rows` leaves out are not counted.
         """
         self._resolved_schema()
         return int(_client.ask(_client.Request.COUNT, self._spec("keep")))
