@@ -250,3 +250,20 @@ def test_tensorflow_gets_ragged_tensors_and_takes_its_own_specifications(write):
     assert batch["words"].to_list() == [[b"a", LONG.encode()], []]
     assert batch["pair"].numpy().tolist() == [[1, 2], [3, 4]]
     assert batch["age"].numpy().tolist() == [-1, 3]
+
+
+@pytest.mark.parametrize("is_int96", [False, True])
+def test_a_filter_never_guesses_at_old_times_in_an_unknown_zone(tmp_path, is_int96):
+    times = np.array(["1850-01-01", "1990-01-01"], "datetime64[us]")
+    table = pa.table({"id": [0, 1], "time": pa.array(times, pa.timestamp("us", "UTC"))})
+    table = table.replace_schema_metadata({"org.apache.spark.version": "2.4.8"})
+    pq.write_table(table, tmp_path / "old.parquet", use_deprecated_int96_timestamps=is_int96)
+
+    def ids(*condition):
+        features = {"id": Feature("int64")}
+        feed = treadle.Feed(tmp_path, features, batch_size=2, filters=[("time", *condition)])
+        return [int(each) for batch in feed for each in batch["id"]]
+
+    assert (ids("<", "1950-01-01"), ids(">", "1950-01-01")) == ([0], [1])
+    with pytest.raises(treadle.DataError, match=r'column "time".*before 1900.*CORRECTED'):
+        ids("<", "1849-12-31 23:00:00")

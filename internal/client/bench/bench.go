@@ -119,7 +119,6 @@ func Measure(ctx context.Context, files inspect.Inspector, dataset inspect.Datas
 	if err != nil {
 		return Speed{}, cmp.Or(ctx.Err(), err)
 	}
-	iteration.setup.IsTable = dataset.TableFormat != ""
 	done := iteration.totals().Since(atStart)
 	slowest, _ := done.BusiestStage(iteration.setup)
 	return Speed{

@@ -104,6 +104,30 @@ func checkQuotedLineEnd(t *testing.T, text string) {
 
 var quotedLine = regexp.MustCompile(`^(("[^"\r\n]*")*[^"\r\n,]*,)*("[^"\r\n]*")*[^"\r\n,]*[\r\n]`)
 
+func TestColumnsAreInterleavedAndNothingElseIsWritten(t *testing.T) {
+	const gap, untouched = 3, 0xee
+	for _, size := range []int{1, 4, 8, 16} {
+		for _, count := range []int{1, 7, 8, 9, 16, 19} {
+			for _, rows := range []int{1, 7, 8, 63, 64, 65, 139} {
+				stride, columns := count*size+gap, make([][]byte, count)
+				want := bytes.Repeat([]byte{untouched}, rows*stride-gap)
+				records := roomFor[byte](len(want), 0)
+				copy(records, want)
+				for i := range columns {
+					columns[i] = make([]byte, rows*size)
+					for at := range columns[i] {
+						columns[i][at] = byte(31*i + at)
+						want[at/size*stride+i*size+at%size] = columns[i][at]
+					}
+				}
+				if Interleave(records, stride, columns, size); !bytes.Equal(records, want) {
+					t.Fatalf("%d rows of %d columns of %d bytes differ", rows, count, size)
+				}
+			}
+		}
+	}
+}
+
 func TestCodesAreFoundAtEveryPlace(t *testing.T) {
 	code := regexp.MustCompile(`([^0-9.+-]0|(^|[^eE])[+-]0|[0-9][eE])[0-9]`)
 	random := rand.New(rand.NewPCG(7, 7))

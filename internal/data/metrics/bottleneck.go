@@ -53,7 +53,7 @@ func (a Totals) wantsOpenFiles(s Setup, slowest Stage) bool {
 func (a Totals) recommend(s Setup, slowest Stage) (RecommendationKind, string) {
 	const fewerColumns = "give features for only the columns that you need"
 	fasterStorage := "use faster or nearer storage, or compress the files"
-	if s.IsTable {
+	if a.TableChunks > 0 {
 		fasterStorage = "use faster or nearer storage, or " + fewerColumns
 	}
 	kind, moreThreads := s.moreThreads()

@@ -24,6 +24,8 @@ type Counters struct {
 	// Decoding is spent turning rows into batches, and Rows counts those rows.
 	Decoding Stopwatch
 	Rows     atomic.Int64
+	// TableChunks counts those that have been read from files that are stored by column.
+	TableChunks atomic.Int64
 	// PeerWait is spent waiting for the coordinator, and so for other tasks or for new files.
 	PeerWait WaitClock
 
@@ -67,6 +69,7 @@ func (c *Counters) Totals(consumerWaitSeconds float64) Totals {
 		Decoding:      c.Decoding.seconds(),
 		StoredBytes:   float64(c.storedBytes.Load()),
 		Rows:          float64(c.Rows.Load()),
+		TableChunks:   float64(c.TableChunks.Load()),
 		Turns:         float64(c.turns.Load()),
 		ActiveFiles:   float64(c.activeFiles.Load()),
 		OpenFiles:     float64(c.openFiles.Load()),

@@ -16,6 +16,8 @@ type Totals struct {
 	Decoding float64
 	// StoredBytes have been read from storage, and Rows have been decoded.
 	StoredBytes, Rows float64
+	// TableChunks have been read from files that are stored by column, whose pages are unpacked in one step.
+	TableChunks float64
 	// Turns counts the times that a block was taken from one of the open files. ActiveFiles adds up, over the
 	// turns, how many files were read side by side, and OpenFiles also includes those that were read ahead.
 	Turns, ActiveFiles, OpenFiles float64
@@ -36,6 +38,7 @@ func (a Totals) plus(times float64, b Totals) Totals {
 		Decoding:      a.Decoding + times*b.Decoding,
 		StoredBytes:   a.StoredBytes + times*b.StoredBytes,
 		Rows:          a.Rows + times*b.Rows,
+		TableChunks:   a.TableChunks + times*b.TableChunks,
 		Turns:         a.Turns + times*b.Turns,
 		ActiveFiles:   a.ActiveFiles + times*b.ActiveFiles,
 		OpenFiles:     a.OpenFiles + times*b.OpenFiles,
@@ -75,8 +78,6 @@ type Setup struct {
 	HasFilePerThread bool
 	// ByPieces says that the feed reads pieces, and so in the order of the files whatever is asked for.
 	ByPieces bool
-	// IsTable says that the files are stored by column. Their pages are decompressed and decoded in one step.
-	IsTable bool
 	// CoresSetting and OpenFilesSetting are the job's keys for more cores and more open files, if there are any.
 	CoresSetting, OpenFilesSetting string
 }
@@ -91,7 +92,7 @@ func (a Totals) Stages(s Setup) []Stage {
 	files := min(max(a.PerTurn(a.ActiveFiles), 1), s.parallelism())
 	reading := Stage{readingStage, a.Reading / a.Elapsed, files}
 	decoding := Stage{decodingStage, a.Decoding / a.Elapsed, s.parallelism()}
-	if s.IsTable {
+	if a.TableChunks > 0 {
 		return []Stage{reading, {unpackingStage, max(a.Scanning-a.Reading, 0) / a.Elapsed, files}, decoding}
 	}
 	return []Stage{

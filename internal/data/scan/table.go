@@ -6,6 +6,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/format"
+	"github.com/treadle-ml/treadle/internal/data/metrics"
 	"github.com/treadle-ml/treadle/internal/data/unit"
 )
 
@@ -16,13 +17,15 @@ type tableSource struct {
 	file     *File
 	features []batch.Feature
 	rows     format.Selection
+	counters *metrics.Counters
 	// chunks is nil until the first block is asked for.
 	chunks format.Chunks
 }
 
 func (r *Reader) readTable(ctx context.Context, file *File, features []batch.Feature, bytes unit.Range) *tableSource {
 	table := file.Layout.(format.Table)
-	source := &tableSource{ctx: ctx, file: file, rows: format.Selection{To: table.Rows(), IsOneOfMany: r.Config.Shuffle}}
+	source := &tableSource{ctx: ctx, file: file, counters: r.Counters}
+	source.rows = format.Selection{To: table.Rows(), IsOneOfMany: r.Config.Shuffle}
 	if !r.Config.OnlyCounts || r.Config.MaxBadRows > 0 { // bad rows are found only by decoding them
 		source.features = file.marked(features)
 	}
@@ -65,6 +68,7 @@ func (s *tableSource) Next() (_ *Block, err error) {
 		block.Recycle()
 		return nil, s.file.Blame(s.ctx, err)
 	}
+	s.counters.TableChunks.Add(1)
 	return block, nil
 }
 

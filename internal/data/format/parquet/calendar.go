@@ -42,7 +42,18 @@ func (c calendar) isOldFor(column schema.Type) bool {
 	if column.Physical == thrift.Int96 {
 		return c.isOldForInt96
 	}
-	return c.isOld && (column.Kind == schema.Timestamp || column.Kind == schema.Date)
+	// Spark has had local timestamps only since it changed its calendar.
+	return c.isOld && (column.Kind == schema.Timestamp && !column.IsLocal || column.Kind == schema.Date)
+}
+
+// isUnknownBefore1900 says that a column's earliest times cannot be told without the history of a time zone.
+func (c calendar) isUnknownBefore1900(column schema.Type) bool {
+	return column.Kind == schema.Timestamp && c.isOldFor(column) && !c.isUTC
+}
+
+// isBefore takes a timestamp as a plain page has it.
+func isBefore(day int64, value []byte, of schema.Type) bool {
+	return floorDivide(readInteger(value), int64(24*time.Hour/of.Unit)) < day
 }
 
 // rebase is rebaseDay for a time in UTC, of which so many make a day.

@@ -26,6 +26,8 @@ type condition struct {
 	keepsNull bool
 	// literals are in rising order.
 	literals []literal
+	// needsOldTimes says that the answer may depend on times that the file does not tell exactly.
+	needsOldTimes bool
 }
 
 // setFilter binds a filter, and prunes the row groups in which it can keep no row.
@@ -77,6 +79,11 @@ func (t *table) bindCondition(given filter.Condition, features []batch.Feature) 
 	if err != nil {
 		return bound, fmt.Errorf("column %q %w", found.name, err)
 	}
+	if t.calendar.isUnknownBefore1900(bound.column.Type) {
+		bound.needsOldTimes = slices.ContainsFunc(given.Values, func(value filter.Value) bool {
+			return isNear1900OrBefore(value, bound.column.Type)
+		})
+	}
 	return bound, nil
 }
 
@@ -118,7 +125,7 @@ func (c *condition) mayHold(footer *meta.Footer, group *rowGroup) bool {
 		return false
 	case len(c.literals) == 0:
 		return c.isNegated()
-	case !known.hasBounds:
+	case !known.hasBounds || c.needsOldTimes && isBefore(dayOf1900, known.least, c.column.Type):
 		return true
 	}
 	nearest := c.nearest(known.least)
@@ -134,7 +141,7 @@ func (c *condition) mayHold(footer *meta.Footer, group *rowGroup) bool {
 }
 
 // apply says which of the inputs' rows are kept. Matches is as long as kept.
-func (f *rowFilter) apply(kept, matches []bool, inputs map[*schema.Column]*input) {
+func (f *rowFilter) apply(kept, matches []bool, inputs map[*schema.Column]*input) error {
 	for row := range kept {
 		kept[row] = len(f.alternatives) == 0
 	}
@@ -143,22 +150,30 @@ func (f *rowFilter) apply(kept, matches []bool, inputs map[*schema.Column]*input
 			matches[row] = !kept[row]
 		}
 		for i := range all {
-			all[i].narrow(matches, inputs[all[i].column].vector)
+			if err := all[i].narrow(matches, inputs[all[i].column].vector); err != nil {
+				return fmt.Errorf("filters: column %q: %w", all[i].column.Name, err)
+			}
 		}
 		for row := range kept {
 			kept[row] = kept[row] || matches[row]
 		}
 	}
+	return nil
 }
 
-func (c *condition) narrow(matches []bool, values *column.Vector) {
+func (c *condition) narrow(matches []bool, values *column.Vector) error {
 	index := 0
 	for row := range matches {
 		if !values.IsValue(row) {
 			matches[row] = matches[row] && c.keepsNull
 			continue
 		}
-		matches[row] = matches[row] && c.holds(values.Value(index))
+		value := values.Value(index)
+		if matches[row] && c.needsOldTimes && isBefore(dayOf1900, value, c.column.Type) {
+			return errOldTime
+		}
+		matches[row] = matches[row] && c.holds(value)
 		index++
 	}
+	return nil
 }

@@ -100,6 +100,13 @@ func inStoredUnits(value filter.Value, of schema.Type) (number *big.Rat, isValid
 	return number.Mul(number, new(big.Rat).SetInt(power)), true
 }
 
+// isNear1900OrBefore allows a day for the difference between time zones. A null or an infinity is near nothing.
+func isNear1900OrBefore(value filter.Value, of schema.Type) bool {
+	number, isValid := inStoredUnits(value, of)
+	limit := new(big.Rat).Mul(big.NewRat(dayOf1900+1, 1), big.NewRat(int64(24*time.Hour), int64(of.Unit)))
+	return isValid && value.Text != "-inf" && number.Cmp(limit) < 0
+}
+
 // exactReader returns the function that reads the integer which a value is stored as.
 func exactReader(of schema.Type, days calendar) func(value []byte) wide {
 	isOld := days.isOldFor(of)

@@ -3,6 +3,7 @@ package parquet
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -130,9 +131,9 @@ func (c *chunks) readRows(first int64, rows int) (count int, _ error) {
 	if err := c.readColumns(first, rows, true); err != nil {
 		return 0, err
 	}
-	count = c.selectRows(rows)
+	count, err := c.selectRows(rows)
 	if count == 0 {
-		return 0, nil
+		return 0, err
 	}
 	if err := c.readColumns(first, rows, false); err != nil {
 		return 0, err
@@ -145,14 +146,16 @@ func (c *chunks) readRows(first int64, rows int) (count int, _ error) {
 	return count, nil
 }
 
-func (c *chunks) selectRows(rows int) (count int) {
+func (c *chunks) selectRows(rows int) (count int, _ error) {
 	c.kept, c.matches = slices.Grow(c.kept[:0], rows)[:rows], slices.Grow(c.matches[:0], rows)[:rows]
-	c.table.filter.apply(c.kept, c.matches, c.byColumn)
+	if err := c.table.filter.apply(c.kept, c.matches, c.byColumn); err != nil {
+		return 0, fmt.Errorf("row group %d: %w", c.group.number, err)
+	}
 	for row := range c.kept {
 		c.kept[row] = c.kept[row] && (c.Keeps == nil || c.Keeps())
 		count += boolToInt(c.kept[row])
 	}
-	return count
+	return count, nil
 }
 
 func (c *chunks) readColumns(first int64, rows int, areFiltered bool) (err error) {

@@ -18,6 +18,8 @@ type Type struct {
 	Scale int
 	// Unit is that of a time or a timestamp.
 	Unit time.Duration
+	// IsLocal says that a timestamp is a wall clock's, in no time zone.
+	IsLocal bool
 }
 
 // A Kind is what values mean. Its text is for messages.
@@ -131,7 +133,7 @@ func (t *Type) addLogical(logical format.LogicalTypeValue) {
 	case *format.TimeType:
 		t.Kind, t.Unit = Time, durationOf(logical.Unit)
 	case *format.TimestampType:
-		t.Kind, t.Unit = Timestamp, durationOf(logical.Unit)
+		t.Kind, t.Unit, t.IsLocal = Timestamp, durationOf(logical.Unit), !logical.IsAdjustedToUTC
 	case *format.IntType:
 		t.Kind = Unsigned
 		if logical.IsSigned {
