@@ -9,6 +9,7 @@ import (
 
 	"github.com/treadle-ml/treadle/feed/internal/splitread"
 	"github.com/treadle-ml/treadle/internal/data/scan"
+	"github.com/treadle-ml/treadle/internal/data/unit"
 	"github.com/treadle-ml/treadle/internal/shard/core"
 )
 
@@ -81,12 +82,16 @@ func (b *batcher) warnOfShuffle() {
 			fmt.Sprintf("shuffle_buffer=%d is in bytes and not in rows, so it mixes very little; the default is %d",
 				b.spec.ShuffleBytes, defaultShuffleBytes))
 	}
-	if b.session.membership.MixesPoorly {
-		b.state.notices.Warn("mixing", 1, b.spec.Inputs[0][0]+
-			" is much larger than shuffle_buffer and its files are read from front to back, "+
-			"so only nearby rows are mixed; if it is sorted, give a larger shuffle_buffer, "+
-			"or write it uncompressed, or as 100 gzip parts or more")
+	if !b.session.membership.MixesPoorly {
+		return
 	}
+	cause, cure := "its files are read from front to back", "write it uncompressed, or as 100 gzip parts or more"
+	if sample := b.state.sample.Load(); sample != nil && sample.Table != (unit.TableCost{}) {
+		cause = "its pages and dictionaries are too large to read many at once"
+		cure = "write it with smaller ones, or in a random order"
+	}
+	b.state.notices.Warn("mixing", 1, b.spec.Inputs[0][0]+" is much larger than shuffle_buffer and "+cause+
+		", so only nearby rows are mixed; if it is sorted, give a larger shuffle_buffer, or "+cure)
 }
 
 func (b *batcher) makeBatches(ctx context.Context) (err error) {

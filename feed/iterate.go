@@ -2,6 +2,7 @@ package feed
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"net"
 	"sync"
@@ -13,7 +14,11 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/scan"
 )
 
-const leaveTimeout = 10 * time.Second
+const (
+	leaveTimeout = 10 * time.Second
+	// Up to mostUnsent batches are lent at once, if each has been decoded within quickBatch.
+	mostUnsent, quickBatch = 8, 200 * time.Microsecond
+)
 
 // An iteration carries batches from the batcher, through the decoders, to one consumer.
 type iteration struct {
@@ -55,6 +60,8 @@ type pendingBatch struct {
 	filler  int
 	slot    *shm.Slot
 	decoded chan error
+	// took is how long the decoding has taken.
+	took time.Duration
 }
 
 // iterate serves one iteration. The batcher submits batches, the decoders fill their slots, and deliver lends those
@@ -179,21 +186,28 @@ func (it *iteration) decode() {
 	for next := range it.toDecode {
 		started := time.Now()
 		err := decoder.Decode(next.rows, next.filler, next.slot)
+		next.took = time.Since(started)
 		counters.Decoding.AddSince(started)
 		counters.Rows.Add(int64(len(next.rows)))
 		next.decoded <- err
 	}
 }
 
-// deliver lends the batches in order, up to the first that is bad.
+// deliver lends the batches in order, up to the first that is bad. Waking the consumer costs as much as decoding a small
+// batch, so one that has been decoded waits briefly for those that are already submitted.
 func (it *iteration) deliver(afterBatch func()) error {
+	frames, unsent := bufio.NewWriter(it.conn), 0
 	for next := range it.toDeliver {
 		if err := <-next.decoded; err != nil {
-			return err
+			return cmp.Or(frames.Flush(), err)
 		}
 		scan.Release(next.rows)
-		index := next.slot.Index
-		if err := wire.WriteBatch(it.conn, index, it.ring.Load().Lend(next.slot)); err != nil {
+		isQuick, index := next.took < quickBatch, next.slot.Index
+		err := wire.WriteBatch(frames, index, it.ring.Load().Lend(next.slot))
+		if unsent++; err == nil && (!isQuick || len(it.toDeliver) == 0 || unsent == mostUnsent) {
+			err, unsent = frames.Flush(), 0
+		}
+		if err != nil {
 			return err
 		}
 		it.lent++

@@ -48,7 +48,7 @@ def test_a_bucket_sends_only_what_is_wanted(
 def test_sharing_a_row_group_costs_no_more_than_a_copy_for_each_worker(
     gcs, bucket_name, local, shuffle, record_property
 ):
-    rows, workers, file = 1_000_000, 3, io.BytesIO()
+    rows, workers, file = 999_000, 3, io.BytesIO()
     numbers = np.random.default_rng(0).integers(2**31, size=(2, rows), dtype=np.int32)
     pq.write_table(pa.table(dict(zip("ab", numbers, strict=True))), file)
     upload = f"{gcs}/upload/storage/v1/b/{bucket_name}/o?uploadType=media&name=one.parquet"
@@ -57,7 +57,7 @@ def test_sharing_a_row_group_costs_no_more_than_a_copy_for_each_worker(
         import treadle
         features = dict.fromkeys("ab", treadle.Feature("int32"))
         path = "gs://{bucket_name}/one.parquet"
-        feed = treadle.Feed(path, features, batch_size=1000, shuffle={shuffle}, tail="pad")
+        feed = treadle.Feed(path, features, batch_size=1000, shuffle={shuffle}, tail="drop")
         for batch in feed:
             pass
         print("took", feed.stats()["rows"])

@@ -97,6 +97,8 @@ type Section struct {
 	IsBeingWritten bool
 	// Reopen is set by a back end that has looked up where this version is stored, and need not do so again.
 	Reopen Reopener
+	// MoveTo is set if the reader has all of the file, and can go to any offset at no cost.
+	MoveTo func(offset int64) error
 }
 
 // A Reopener is like [Backend.Open] for the version of an earlier section, whatever its name has led to since. It holds

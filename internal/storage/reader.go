@@ -119,6 +119,15 @@ func (r *resumingReader) Read(buffer []byte) (n int, _ error) {
 	return 0, r.ended
 }
 
+// MoveTo goes to another offset, if that is cheaper than opening the file there. It says whether it has.
+func (r *resumingReader) MoveTo(offset int64) (hasMoved bool) {
+	if r.ended != nil || r.source.MoveTo == nil || r.source.MoveTo(offset) != nil {
+		return false
+	}
+	r.offset = offset
+	return true
+}
+
 func (r *resumingReader) isTransient(err error) bool {
 	return !errors.Is(err, ErrChanged) && r.system.IsTransient(err)
 }

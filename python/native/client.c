@@ -103,6 +103,8 @@ static char service_key[128];
 
 static pthread_mutex_t readers_lock = PTHREAD_MUTEX_INITIALIZER;
 static treadle_reader *readers;
+// Each batch checks this three times, and getpid is a system call.
+static pid_t this_process;
 
 // A forked child inherits views of slots that its parent will give back. So each lent slot is
 // copied before a fork, and the copy takes its place in the child.
@@ -138,9 +140,14 @@ static void after_fork(bool in_child) {
 }
 
 static void after_fork_in_parent(void) { after_fork(false); }
-static void after_fork_in_child(void) { after_fork(true); }
+
+static void after_fork_in_child(void) {
+  this_process = getpid();
+  after_fork(true);
+}
 
 __attribute__((constructor)) static void watch_forks(void) {
+  this_process = getpid();
   pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
@@ -259,7 +266,7 @@ treadle_reader *treadle_open(treadle_request request, const char *spec, size_t s
   treadle_reader *reader = calloc(1, sizeof *reader);
   if (!reader) return NULL;
   reader->socket = reader->ring = -1;
-  reader->owner = getpid();
+  reader->owner = this_process;
   reader->outcome = TREADLE_BATCH;
   pthread_mutex_init(&reader->reading, NULL);
   pthread_mutex_init(&reader->lending, NULL);
@@ -440,7 +447,7 @@ static void refuse_if_replaced(treadle_reader *reader) {
 }
 
 bool treadle_wait(treadle_reader *reader, int timeout_ms) {
-  if (reader->owner != getpid()) return true;
+  if (reader->owner != this_process) return true;
   pthread_mutex_lock(&reader->reading);
   refuse_if_replaced(reader);
   if (reader->counters && !reader->pending) reader->counters->passed = reader->counters->batches;
@@ -451,7 +458,7 @@ bool treadle_wait(treadle_reader *reader, int timeout_ms) {
 }
 
 treadle_outcome treadle_next(treadle_reader *reader, treadle_batch **batch) {
-  if (reader->owner != getpid()) {
+  if (reader->owner != this_process) {
     fail(reader, "an iteration cannot go on in a forked process; start a new one there", 0);
     return TREADLE_FAILED;
   }
@@ -485,7 +492,7 @@ static void destroy(treadle_reader *reader) {
 
 void treadle_close(treadle_reader *reader) {
   // A forked child shares the socket and the ring with a parent that is still using them.
-  if (reader->owner != getpid()) return;
+  if (reader->owner != this_process) return;
   if (reader->pending) treadle_batch_release(reader->pending);
   hang_up(reader);
   pthread_mutex_lock(&reader->lending);
@@ -506,7 +513,7 @@ void treadle_batch_release(treadle_batch *batch) {
     free(batch);
     return;
   }
-  if (reader->owner != getpid()) return;
+  if (reader->owner != this_process) return;
   pthread_mutex_lock(&reader->lending);
   reader->slots[batch->index].lent = false;
   reader->lent_count--;

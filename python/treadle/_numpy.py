@@ -61,7 +61,7 @@ def _tensors(slot: NDArray[np.uint8]) -> Iterator[NDArray[Any]]:
         if dtype == "string":
             yield _strings(memory, offset, size).reshape(dims[:rank])
         else:
-            yield slot[offset : offset + size].view(dtype).reshape(dims[:rank])
+            yield np.ndarray(dims[:rank], dtype, slot, offset)
 
 
 def _strings(memory: memoryview, offset: int, size: int) -> NDArray[Any]:

@@ -127,6 +127,7 @@ func (s *Stream) readWindows(from *segment) error {
 			}
 			isLast = isLast && each.isSpent
 		}
+		next.Rows = slices.Grow(next.Rows, heldRowsOf(lanes))
 		for _, each := range lanes {
 			each.moveTo(&next, !isLast)
 		}
@@ -136,6 +137,15 @@ func (s *Stream) readWindows(from *segment) error {
 		}
 	}
 	return nil
+}
+
+func heldRowsOf(lanes []*windowLane) (count int) {
+	for _, each := range lanes {
+		for _, held := range each.held {
+			count += len(held.spans)
+		}
+	}
+	return count
 }
 
 // weightOf is a whole number, so that sums of weights are the same on every processor.
@@ -254,8 +264,15 @@ func (l *windowLane) moveTo(window *Chunk, holdsBack bool) {
 
 // shuffle is Fisher and Yates's. The standard library's does not promise the same order in a later release.
 func shuffle(rows []scan.Row, random *rand.PCG) {
-	for i := len(rows) - 1; i > 0; i-- {
-		j, _ := bits.Mul64(random.Uint64(), uint64(i+1))
-		rows[i], rows[j] = rows[j], rows[i]
+	// The places are drawn ahead, so that the CPU can wait for many of them at once.
+	var places [256]uint64
+	for last := len(rows) - 1; last > 0; last -= len(places) {
+		drawn := places[:min(last, len(places))]
+		for i := range drawn {
+			drawn[i], _ = bits.Mul64(random.Uint64(), uint64(last-i+1))
+		}
+		for i, place := range drawn {
+			rows[last-i], rows[place] = rows[place], rows[last-i]
+		}
 	}
 }

@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"cmp"
 	"encoding/binary"
 	"slices"
 	"sync/atomic"
@@ -19,8 +20,12 @@ type Memory interface {
 // Column holds one feature's elements, row after row.
 type Column struct {
 	*Feature
-	// Data lies in the batch's memory. For a ragged feature it is a separate buffer, which Finish copies there.
+	// Data lies in the batch's memory. For a ragged feature it is a separate buffer, which Finish copies there,
+	// unless [Builder.Expect] has found it a place.
 	Data []byte
+	// place is the offset of a ragged feature's Data in the batch, or 0. While it is not, buffer keeps the separate one.
+	place  int
+	buffer []byte
 
 	elementSize    int
 	width          int
@@ -135,7 +140,7 @@ func (c *Column) Extend(row, items int) (first int, err error) {
 		c.rowSplits[row+1] += int64(items)
 	}
 	if size > cap(c.Data) {
-		c.Data = slices.Grow(c.Data, size-len(c.Data))
+		c.Data, c.place = slices.Grow(c.Data, size-len(c.Data)), 0
 	}
 	c.Data = c.Data[:size]
 	return int(before) * c.width, nil
@@ -203,6 +208,9 @@ func (b *Builder) Start(memory Memory) error {
 		column.hasLongStrings = false
 		fixed := bytes[b.layout.offsets[i]:]
 		if column.Ragged {
+			if column.place != 0 {
+				column.Data, column.place = column.buffer, 0
+			}
 			column.Data = column.Data[:0]
 			column.rowSplits = view[int64](fixed)[:b.layout.rows+1]
 			column.rowSplits[0] = 0
@@ -214,6 +222,17 @@ func (b *Builder) Start(memory Memory) error {
 		}
 	}
 	return nil
+}
+
+// Expect says how many bytes of elements a ragged column will probably have, before its first row. If the memory has
+// room, they are then written straight into it, among the long strings.
+func (b *Builder) Expect(column *Column, size int) {
+	start := align(b.layout.fixedBytes+b.longBytes) - b.layout.fixedBytes
+	if column.place != 0 || size == 0 || start+size > len(b.free) {
+		return
+	}
+	column.place, column.buffer, column.Data = b.layout.fixedBytes+start, column.Data, b.free[start:start:start+size]
+	b.longBytes, b.copiedBytes = start+size, start+size
 }
 
 // SetString stores a string. A long one may be read again by Finish, and must not change before then.
@@ -284,9 +303,10 @@ func (b *Builder) Finish(rows, fillerRows int) error {
 	raggedOffset := align(b.layout.fixedBytes + b.longBytes)
 	size := raggedOffset
 	for i := range b.Columns {
-		if column := &b.Columns[i]; column.Ragged {
-			size += align(len(column.Data)) + align(8*len(column.stepSplits))
+		if column := &b.Columns[i]; column.Ragged && column.place == 0 {
+			size += align(len(column.Data))
 		}
+		size += align(8 * len(b.Columns[i].stepSplits))
 	}
 	if size > MaxBytes {
 		return ErrTooLarge
@@ -309,9 +329,11 @@ func (b *Builder) Finish(rows, fillerRows int) error {
 			continue
 		}
 		items := len(column.Data) / column.elementSize / column.width
-		tensors.add(column.DType, column.hasLongStrings, raggedOffset, items, column.Shape)
+		tensors.add(column.DType, column.hasLongStrings, cmp.Or(column.place, raggedOffset), items, column.Shape)
 		tensors.add(Int64, false, offset, rows+1, nil)
-		raggedOffset += align(copy(bytes[raggedOffset:], column.Data))
+		if column.place == 0 {
+			raggedOffset += align(copy(bytes[raggedOffset:], column.Data))
+		}
 		if column.Nested {
 			tensors.add(Int64, false, raggedOffset, len(column.stepSplits), nil)
 			raggedOffset += align(8 * copy(view[int64](bytes[raggedOffset:]), column.stepSplits))

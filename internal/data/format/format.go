@@ -74,6 +74,11 @@ type Stored interface {
 	OpenAt(ctx context.Context, offset, expected int64) (io.ReadCloser, error)
 }
 
+// A Mover is a stream from [Stored.OpenAt] that may be able to go to another offset. It says whether it has.
+type Mover interface {
+	MoveTo(offset int64) (hasMoved bool)
+}
+
 // A Layout is how one file is written.
 type Layout interface {
 	Traits() Traits

@@ -40,8 +40,9 @@ type Selection struct {
 	From, To int64
 	// Keeps, if it is set, is called once for each of them that the filter keeps, in order.
 	Keeps func() bool
-	// IsOneOfMany says that many selections are being read side by side, so each should read little ahead.
-	IsOneOfMany bool
+	// IsShuffled says that many selections are being read side by side, so each should read little ahead. Their rows
+	// will have left the CPU's cache before they are gathered.
+	IsShuffled bool
 }
 
 // Chunks gives rows in order, a few hundred KiB at a time.

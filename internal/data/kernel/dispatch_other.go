@@ -58,3 +58,9 @@ func (variant) scalars(entries []byte, keys *KeyTable, row int, stamp uint64) in
 func convertMost[T any](variant, []T, []uint16) (done int, bits uint16) { return 0, 0 }
 
 func (variant) interleaveMost([]byte, int, [][]byte, int) (rows int) { return 0 }
+
+func (variant) concatenate(out []byte, pieces [][]byte) { concatenatePortable(out, pieces) }
+
+func (variant) copyMostUncached(_, _ []byte) (done int) { return 0 }
+
+func (variant) lookUpMost(_, _ []uint32, _ []int32) (done int) { return 0 }

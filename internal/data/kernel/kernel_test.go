@@ -128,6 +128,57 @@ func TestColumnsAreInterleavedAndNothingElseIsWritten(t *testing.T) {
 	}
 }
 
+func TestPiecesOfEveryLengthAreConcatenated(t *testing.T) {
+	random := rand.New(rand.NewPCG(8, 8))
+	text := make([]byte, 3000)
+	for i := range text {
+		text[i] = byte(random.Uint32())
+	}
+	placed := atEdges(string(text), "x")[1]
+	for range 2000 {
+		pieces, longest := make([][]byte, random.IntN(40)), 1<<random.IntN(12)
+		for i := range pieces {
+			end := len(placed) - random.IntN(2)*random.IntN(900)
+			pieces[i] = placed[end-random.IntN(longest) : end]
+		}
+		want := bytes.Join(pieces, nil)
+		out := roomFor[byte](len(want), 0)
+		if Concatenate(out, pieces); !bytes.Equal(out, want) {
+			t.Fatalf("%d pieces of under %d bytes differ", len(pieces), longest)
+		}
+		out = roomFor[byte](len(want), -len(want)&63*random.IntN(2))
+		clear(out)
+		if CopyUncached(out, want); !bytes.Equal(out, want) {
+			t.Fatalf("a copy of %d bytes differs", len(want))
+		}
+	}
+}
+
+func TestCodesAreLookedUpOrRefused(t *testing.T) {
+	random := rand.New(rand.NewPCG(9, 9))
+	for range 3000 {
+		entries := roomFor[uint32]([]int{0, 1, 7, 8, 30, 20_000}[random.IntN(6)], 0)
+		for i := range entries[max(len(entries)-100, 0):] {
+			entries[len(entries)-1-i] = random.Uint32()
+		}
+		codes, areValid := make([]int32, random.IntN(40)), true
+		var want []uint32
+		for i, code := 0, max(len(entries)-random.IntN(60), 0); i < len(codes); i, code = i+1, code+1 {
+			codes[i] = int32(code)
+			if random.IntN(20) == 0 {
+				codes[i] = []int32{0, int32(len(entries) / 2), int32(len(entries)), -1, math.MinInt32}[random.IntN(5)]
+			}
+			if areValid = areValid && codes[i] >= 0 && int(codes[i]) < len(entries); areValid {
+				want = append(want, entries[codes[i]])
+			}
+		}
+		out := make([]uint32, len(codes))
+		if LookUp32(out, entries, codes) != areValid || areValid && !slices.Equal(out, want) {
+			t.Fatalf("%v among %d entries gave %v", codes, len(entries), out)
+		}
+	}
+}
+
 func TestCodesAreFoundAtEveryPlace(t *testing.T) {
 	code := regexp.MustCompile(`([^0-9.+-]0|(^|[^eE])[+-]0|[0-9][eE])[0-9]`)
 	random := rand.New(rand.NewPCG(7, 7))

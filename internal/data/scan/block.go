@@ -4,6 +4,7 @@ import (
 	"math/bits"
 	"slices"
 	"sync"
+	"unique"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/format"
@@ -21,6 +22,7 @@ type Block struct {
 	filled int
 	// chunk is set in a table's block, whose data is nil. It is released with the block, unless it isShared with others.
 	chunk    format.Chunk
+	kind     unique.Handle[chunkKind]
 	isShared bool
 	// joined has the chunks that the records of a join refer to.
 	joined []format.Chunk
@@ -133,7 +135,7 @@ func (b *Block) compacted() *Block {
 func (b *Block) CopyOf(spans []batch.Span) *Block {
 	if b.data == nil {
 		b.isShared = true
-		return &Block{File: b.File, chunk: b.chunk, isShared: true, Spans: slices.Clone(spans)}
+		return &Block{File: b.File, chunk: b.chunk, kind: b.kind, isShared: true, Spans: slices.Clone(spans)}
 	}
 	copied, at := newBlock(b.File, bytesOf(spans)), 0
 	copied.joined = b.joined

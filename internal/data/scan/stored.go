@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 
+	"github.com/treadle-ml/treadle/internal/data/format"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
 
@@ -41,10 +42,13 @@ func (f storedFile) OpenAt(ctx context.Context, offset, expected int64) (io.Read
 	if err != nil {
 		return nil, readError{err}
 	}
-	return storedStream{stream}, nil
+	return storedStream{stream, stream.ReadCloser.(format.Mover)}, nil
 }
 
-type storedStream struct{ io.ReadCloser }
+type storedStream struct {
+	io.ReadCloser
+	format.Mover
+}
 
 func (s storedStream) Read(into []byte) (int, error) {
 	filled, err := s.ReadCloser.Read(into)

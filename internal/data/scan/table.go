@@ -3,6 +3,8 @@ package scan
 import (
 	"context"
 	"math"
+	"slices"
+	"unique"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/format"
@@ -17,15 +19,33 @@ type tableSource struct {
 	file     *File
 	features []batch.Feature
 	rows     format.Selection
+	kind     unique.Handle[chunkKind]
 	counters *metrics.Counters
 	// chunks is nil until the first block is asked for.
 	chunks format.Chunks
 }
 
+// Chunks of one kind can be gathered together.
+type chunkKind struct {
+	format format.Format
+	// binding is the key of the columns that the file's folders replace, and hasFolders says that they give any.
+	binding    string
+	hasFolders bool
+}
+
+func (f *File) chunkKind(features []batch.Feature) unique.Handle[chunkKind] {
+	kind := chunkKind{format: f.Format}
+	if len(f.folders) > 0 {
+		binding := bind(features, f.described())
+		kind.binding, kind.hasFolders = binding.Key(), !binding.IsEmpty()
+	}
+	return unique.Make(kind)
+}
+
 func (r *Reader) readTable(ctx context.Context, file *File, features []batch.Feature, bytes unit.Range) *tableSource {
 	table := file.Layout.(format.Table)
-	source := &tableSource{ctx: ctx, file: file, counters: r.Counters}
-	source.rows = format.Selection{To: table.Rows(), IsOneOfMany: r.Config.Shuffle}
+	source := &tableSource{ctx: ctx, file: file, kind: file.chunkKind(features), counters: r.Counters}
+	source.rows = format.Selection{To: table.Rows(), IsShuffled: r.Config.Shuffle}
 	if !r.Config.OnlyCounts || r.Config.MaxBadRows > 0 { // bad rows are found only by decoding them
 		source.features = file.marked(features)
 	}
@@ -40,18 +60,19 @@ func (r *Reader) readTable(ctx context.Context, file *File, features []batch.Fea
 
 // openTableRange reads the unit's range of a table. The source ends with the range, so the cursor has no bounds.
 func (c *Cursor) openTableRange(ctx context.Context, file *File) {
-	c.source = c.reader.readTable(ctx, file, c.reader.Inputs[0].features, c.unit.Range)
-	c.from, c.to, c.seekable = 0, math.MaxInt64, nil
+	table := c.reader.readTable(ctx, file, c.reader.Inputs[0].features, c.unit.Range)
+	c.source, c.from, c.to, c.seekable = table, 0, math.MaxInt64, nil
+	c.leaveToTable(table)
 }
 
-// leaveToTable lets a whole table do what it can do more cheaply than the cursor. It decodes no rows for other stripes,
+// leaveToTable lets a table do what it can do more cheaply than the cursor. It decodes no rows for other stripes,
 // which its chunks would keep alive, and it gives none that are only to be counted.
 func (c *Cursor) leaveToTable(table *tableSource) {
 	if !c.unit.Stripe.IsWhole() {
 		table.rows.Keeps = c.isNextInStripe
 	} else if c.reader.Config.OnlyCounts && table.features == nil && !table.file.hasRowFilter {
-		c.reader.CountedRows.Add(table.rows.To)
-		table.rows.To = 0
+		c.reader.CountedRows.Add(table.rows.To - table.rows.From)
+		table.rows.To = table.rows.From
 	}
 }
 
@@ -63,6 +84,7 @@ func (s *tableSource) Next() (_ *Block, err error) {
 		return nil, s.file.Blame(s.ctx, err)
 	}
 	block := newTableBlock(s.file)
+	block.kind = s.kind
 	block.chunk, block.Spans, err = s.chunks.Next(block.Spans)
 	if block.chunk == nil {
 		block.Recycle()
@@ -84,26 +106,22 @@ func (r Row) ref() format.Ref { return format.Ref{Chunk: r.block.chunk, Index: i
 // gather decodes the rows from first on for as long as they are of tables that share a gatherer, and returns where they
 // end. If it fails, it returns first.
 func (d *Decoder) gather(rows []Row, first int) (end int) {
-	leader := rows[first].block.File
-	decoder, _ := d.decoderOf(leader)
+	leader := rows[first].block
+	decoder, _ := d.decoderOf(leader.File)
 	if decoder.gatherer == nil {
 		return first
 	}
-	shared, marks, hasFolders := decoder.gatherer, decoder.folders.Key(), false
-	// The files of a shuffled batch take turns at random, so they are compared and not looked up.
+	refs := slices.Grow(d.refs[:0], len(rows)-first)
 	for _, each := range rows[first:] {
-		from := each.block.File
-		folders := from.binding(d.config.Features)
-		if each.block.chunk == nil || folders.Key() != marks || from.Format != leader.Format {
+		if each.block.kind != leader.kind {
 			break
 		}
-		d.refs, hasFolders = append(d.refs, each.ref()), hasFolders || folders != nil
+		refs = append(refs, each.ref())
 	}
-	end = first + len(d.refs)
-	err := shared.Gather(d.refs, d.builder, first)
-	clear(d.refs) // or it would keep chunks alive
-	d.refs = d.refs[:0]
-	if err != nil || hasFolders && !d.fillRun(rows[first:end], first) {
+	d.refs, end = refs, first+len(refs)
+	defer clear(refs) // or it would keep chunks alive
+	err := decoder.gatherer.Gather(refs, d.builder, first)
+	if err != nil || leader.kind.Value().hasFolders && !d.fillRun(rows[first:end], first) {
 		return first
 	}
 	return end

@@ -268,10 +268,13 @@ func (t totals) lanesAndWindow() (lanes, window int) {
 
 // MixesPoorly says that shuffled rows come from few places in the data at a time, and far from all of each.
 func (l Layout) MixesPoorly(files *unit.Listing, demand Demand) bool {
-	if l.Window == 0 || l.Method != Dealt || demand.Sample.Table != (unit.TableCost{}) {
+	t := totalsOf(files, demand)
+	if l.Window > 0 && t.isTable() {
+		return t.mixesTablePoorly(l)
+	}
+	if l.Window == 0 || l.Method != Dealt {
 		return false
 	}
-	t := totalsOf(files, demand)
 	places := min(t.files, min(l.Lanes, (t.files+l.Splits-1)/l.Splits)*demand.Members)
 	return places < MaxLanes/2 && t.typical > 2*float64(l.Window)/float64(min(places, l.Lanes))
 }

@@ -170,14 +170,34 @@ func (p *Plan) sampledLanes(number int) [][]unit.Unit {
 	if p.layout.Window > 0 { // so that other rows share a window in each epoch
 		shift = int64(SeedOf(p.seed, p.epoch, -1) % unit.Period)
 	}
-	lanes := make([][]unit.Unit, min(p.layout.Lanes, p.files.Len()))
-	for i := range p.files.Len() {
-		file := p.files.At(i)
-		// The files take turns at having a row more or less for a split.
-		file.Stripe, file.Phase = unit.OneIn(splits, (number+i)%splits), shift*int64(splits)
-		lanes[i%len(lanes)] = append(lanes[i%len(lanes)], file)
+	units := p.sampledUnits()
+	lanes := make([][]unit.Unit, min(p.layout.Lanes, len(units)))
+	for i, each := range units {
+		// The units take turns at having a row more or less for a split.
+		each.Stripe, each.Phase = unit.OneIn(splits, (number+i)%splits), shift*int64(splits)
+		lanes[i%len(lanes)] = append(lanes[i%len(lanes)], each)
 	}
 	return lanes
+}
+
+// sampledUnits are the files, or ranges of them if a layout that may cut them has lanes to spare.
+func (p *Plan) sampledUnits() (units []unit.Unit) {
+	spare, total := int64(0), int64(1)
+	if p.layout.IsSeekable {
+		spare = int64(max(p.layout.Lanes-p.files.Len(), 0))
+	}
+	for i := range p.files.Len() {
+		total += p.files.Size(i)
+	}
+	for i := range p.files.Len() {
+		file := p.files.At(i)
+		count := max(min(1+(file.Size+1)*spare/total, file.Size), 1)
+		for part := range count {
+			file.Range = unit.Range{From: file.Size * part / count, To: file.Size * ((part + 1) % count) / count}
+			units = append(units, file)
+		}
+	}
+	return units
 }
 
 // phaseOf spreads the first rows of the files evenly over the stripes.

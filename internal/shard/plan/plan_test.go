@@ -75,22 +75,46 @@ func TestEveryLayoutGivesEachRowOnce(t *testing.T) {
 	})
 }
 
-// isPartition says that a file's units are ranges that tile its bytes, or stripes of one phase that tile a period.
+// isPartition says that a file's units have ranges that tile its bytes, each with stripes of one phase that tile a period.
 func isPartition(units []unit.Unit, size int64) bool {
-	isStriped := slices.ContainsFunc(units, func(u unit.Unit) bool { return !u.Stripe.IsWhole() })
-	slices.SortFunc(units, func(a, b unit.Unit) int { return int(a.Range.From-b.Range.From) + a.Stripe.From - b.Stripe.From })
+	slices.SortFunc(units, func(a, b unit.Unit) int {
+		return cmp.Or(cmp.Compare(a.Range.From, b.Range.From), a.Stripe.From-b.Stripe.From)
+	})
 	var reached int64
-	for _, each := range units {
-		from, to := each.Range.From, each.Range.To
-		if isStriped {
-			from, to, size = int64(each.Stripe.From), int64(each.Stripe.To), int64(cmp.Or(units[0].Stripe.Of, unit.Period))
+	for len(units) > 0 {
+		first, covered := units[0], 0
+		period := cmp.Or(first.Stripe.Of, unit.Period)
+		for ; covered < period && len(units) > 0; units = units[1:] {
+			each := units[0]
+			if each.Range != first.Range || each.Phase != first.Phase || each.Stripe.Of != first.Stripe.Of || each.Stripe.From != covered {
+				return false
+			}
+			covered = cmp.Or(each.Stripe.To, period)
 		}
-		if from != reached || isStriped && (each.Range != unit.Range{} || each.Phase != units[0].Phase || each.Stripe.Of != units[0].Stripe.Of) {
+		if first.Range.From != reached || covered != period {
 			return false
 		}
-		reached = cmp.Or(to, size)
+		reached = cmp.Or(first.Range.To, size)
 	}
 	return reached == size
+}
+
+func TestALargeFilteredTableIsMixedOrSaysThatItIsNot(t *testing.T) {
+	files := listingOf(func(int) string { return "" }, 1<<30)
+	demand := Demand{Members: 2, IsInStep: true, Epochs: 1, Window: 64 << 20, Sample: seekable}
+	demand.Sample.Table = unit.TableCost{RowBytes: 100, StoredRowBytes: 100, EntryRows: 1e4, ReaderBytes: 1 << 20, IsFiltered: true}
+	layout := Choose(files, demand)
+	if lanes := len(New(files, layout, 0, 0).Split(0).Lanes); lanes < 100 || layout.MixesPoorly(files, demand) {
+		t.Errorf("%+v has %d lanes", layout, lanes)
+	}
+	demand.Sample.Table.ReaderBytes = 32 << 20
+	if layout = Choose(files, demand); !layout.MixesPoorly(files, demand) {
+		t.Errorf("%+v is said to mix well", layout)
+	}
+	demand.Window *= 4
+	if layout = Choose(files, demand); layout.Lanes < FewLanes || layout.MixesPoorly(files, demand) {
+		t.Errorf("a larger buffer gives only %+v", layout)
+	}
 }
 
 // rowsIn counts how often the runs have each of the first rows of each split.

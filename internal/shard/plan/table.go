@@ -26,11 +26,13 @@ func (t totals) ofTable(layout Layout) Layout {
 	const margin = 1.15
 	windows := 0.0
 	if t.Window > 0 {
-		windows = max(rows*(cost.RowBytes+RowOverhead)*margin/float64(t.Window), float64(t.files)/filesPerWindow)
+		windows = max(t.tableWindows(layout)*margin, float64(t.files)/filesPerWindow)
 	}
 	fetched := rows * max(cost.StoredRowBytes, 1)
 	ranges := rows / max(entriesPerRange*cost.EntryRows, 1)
-	affordable := min(max(mixingStreamBytes/max(cost.ReaderBytes, 1), leastTableLanes), MaxLanes)
+	// More lanes mix better, and are worth entering a range for up to as long as reading it takes.
+	places := max(entriesPerRange*ranges, float64(t.files))
+	affordable := min(max(max(mixingStreamBytes, 2*t.Window)/max(cost.ReaderBytes, 1), leastTableLanes), MaxLanes)
 
 	// Sizes say nothing of where a filter's rows are, so shares of bytes could leave one member all of them. Many ranges
 	// from all over even that out, unless those rows lie together, in which case stripes skip most of the data anyway.
@@ -44,6 +46,8 @@ func (t totals) ofTable(layout Layout) Layout {
 		}
 		if isCheap && stripes <= unit.Period/FewLanes {
 			layout.Splits = stripes
+		} else if t.Window > 0 && stripes > t.Members { // a stripe takes several windows
+			layout.IsSeekable, layout.Lanes = true, int(min(places, float64(affordable)))
 		}
 		return layout
 	}
@@ -59,8 +63,6 @@ func (t totals) ofTable(layout Layout) Layout {
 		layout.Splits = roundUp(max(splits, float64(t.files)/float64(filesPerSplit*layout.Lanes)), layout.Shares)
 		return layout
 	}
-	// More lanes mix better, and are worth entering a range for up to as long as reading it takes.
-	places := max(entriesPerRange*ranges, float64(t.files))
 	layout.Method = Scattered
 	layout.Lanes = int(min(max(places/float64(t.Members), leastTableLanes), float64(affordable)))
 	layout.Shares = t.Members
@@ -71,6 +73,19 @@ func (t totals) ofTable(layout Layout) Layout {
 		layout.Method = Dealt
 	}
 	return layout
+}
+
+func (t totals) tableWindows(of Layout) float64 {
+	return float64(max(of.Rows, 1)) * (t.Sample.Table.RowBytes + RowOverhead) / float64(t.Window)
+}
+
+// mixesTablePoorly says that the windows of all members together have less than a quarter of the data, from few places.
+func (t totals) mixesTablePoorly(of Layout) bool {
+	places, windows := of.Lanes*t.Members, t.tableWindows(of)/float64(t.Members)
+	if of.Method == Sampled {
+		places, windows = of.Lanes, t.tableWindows(of)/float64(of.Splits)
+	}
+	return places < FewLanes && windows > 4
 }
 
 // tableShares lets a slow member leave rows to the others, if the data is worth so many parts.

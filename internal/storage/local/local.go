@@ -91,7 +91,8 @@ func (d disk) Open(ctx context.Context, name string, offset, _ int64, pin storag
 		version := storage.Version{
 			Size: info.Size(), Time: info.ModTime().UnixNano(), Fingerprint: d.Fingerprint(filepath.Dir(name), info),
 		}
-		return storage.Section{ReadCloser: checkedFile{file, info, pin.StatusTime != 0}, Version: version}, nil
+		checked := checkedFile{file, info, pin.StatusTime != 0}
+		return storage.Section{ReadCloser: checked, Version: version, MoveTo: checked.moveTo}, nil
 	}
 	// A device that does not support deadlines never makes a read wait.
 	stop := context.AfterFunc(ctx, func() { _ = file.SetReadDeadline(time.Now()) })

@@ -2,6 +2,7 @@ package local
 
 import (
 	"hash/crc32"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -69,6 +70,11 @@ func (f checkedFile) Read(buffer []byte) (int, error) {
 		return 0, storage.ErrChanged
 	}
 	return n, err
+}
+
+func (f checkedFile) moveTo(offset int64) error {
+	_, err := f.file.Seek(offset, io.SeekStart)
+	return err
 }
 
 func (f checkedFile) hasChanged(now fs.FileInfo) bool {

@@ -1,5 +1,5 @@
-// Package unsnap decodes bare Snappy blocks, as Parquet's pages have them. On amd64 it is faster than the library at
-// columns of numbers, as BenchmarkDecode shows, and anywhere it can decode only the start of a block.
+// Package unsnap decodes bare Snappy blocks, as Parquet's pages have them. With AVX2 it is faster than the library at
+// most columns, as BenchmarkDecode shows, and anywhere it can decode only the start of a block.
 //
 // A block is a varint of its plain size, and then elements. The low two bits of an element's first byte, its tag, say
 // what it is:
@@ -13,9 +13,27 @@ package unsnap
 import (
 	"encoding/binary"
 	"errors"
+
+	"github.com/klauspost/compress/snappy"
 )
 
 var errCorrupt = errors.New("snappy: corrupt input")
+
+// Decode fills plain from a block that has exactly its size.
+func Decode(plain, block []byte) error {
+	size, read := binary.Uvarint(block)
+	if read <= 0 || size != uint64(len(plain)) {
+		return errCorrupt
+	}
+	if !hasBulk {
+		_, err := snappy.DecodeStrict(plain, block)
+		return err
+	}
+	if _, isWhole := decode(plain, block[read:]); !isWhole {
+		return errCorrupt
+	}
+	return nil
+}
 
 // DecodeStart returns as much of a block's start as fits in plain. The block may be cut short.
 func DecodeStart(plain, block []byte) []byte {

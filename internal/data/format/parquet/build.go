@@ -14,9 +14,12 @@ import (
 // A builder makes chunks from the vectors of a plan's inputs.
 type builder struct {
 	*plan
-	budget *column.Budget
+	budget     *column.Budget
+	isShuffled bool
 
 	chunk *chunk
+	// records are the chunk's own, unless it is shuffled. Then they are built in scratch, which stays in the cache.
+	records, scratch []byte
 	// spans has the chunk's rows, whose sizes grow by their lists and long strings.
 	spans []batch.Span
 	// run has the elements of columns that are neighbours in a record, from runOffset on, and of one size.
@@ -26,10 +29,16 @@ type builder struct {
 
 func (b *builder) build(group *rowGroup, spans []batch.Span) (*chunk, error) {
 	b.chunk, b.spans = &chunk{}, spans
-	if err := b.budget.Spend(len(spans) * b.layout.size()); err != nil {
+	size := len(spans) * b.layout.stride()
+	if err := b.budget.Spend(size); err != nil {
 		return nil, fmt.Errorf("row group %d: %w", group.number, err)
 	}
-	b.chunk.records = b.chunk.borrow(len(spans) * b.layout.size())
+	if b.isShuffled {
+		b.scratch = pool.Resize(b.scratch, size)
+		b.records = b.scratch
+	} else {
+		b.records = b.chunk.borrow(size)
+	}
 	for i := range b.outputs {
 		out := &b.outputs[i]
 		for element, from := range out.sources {
@@ -46,7 +55,28 @@ func (b *builder) build(group *rowGroup, spans []batch.Span) (*chunk, error) {
 	}
 	b.storeRun()
 	b.takeTexts()
+	b.chunk.records = b.records
+	if b.isShuffled {
+		b.chunk.records = b.keep(b.records)
+	}
 	return b.chunk, nil
+}
+
+// keep returns a copy that belongs to the chunk.
+func (b *builder) keep(buffer []byte) []byte {
+	copied := b.chunk.borrow(len(buffer))
+	if b.isShuffled {
+		kernel.CopyUncached(copied, buffer)
+	} else {
+		copy(copied, buffer)
+	}
+	return copied
+}
+
+func (b *builder) release() {
+	b.plan.release()
+	pool.Put(b.scratch)
+	b.scratch = nil
 }
 
 // fail keeps a row's first fault, for whoever gathers the row.
@@ -89,7 +119,7 @@ func (b *builder) addScalars(from *source, offset int) error {
 
 func (b *builder) storeRun() {
 	if len(b.run) > 0 {
-		kernel.Interleave(b.chunk.records[b.runOffset:], b.layout.size(), b.run, b.runSize)
+		kernel.Interleave(b.records[b.runOffset:], b.layout.stride(), b.run, b.runSize)
 	}
 	b.run = b.run[:0]
 }
@@ -167,7 +197,7 @@ func (b *builder) takeTexts() {
 			b.chunk.texts = make([][]byte, b.texts)
 		}
 		if texts.HasLongStrings() && b.chunk.texts[texts.First+1] == nil {
-			b.chunk.texts[texts.First], b.chunk.texts[texts.First+1] = texts.Dictionary, b.chunk.copyOf(texts.Own)
+			b.chunk.texts[texts.First], b.chunk.texts[texts.First+1] = texts.Dictionary, b.keep(texts.Own)
 		}
 	}
 	take(&b.defaults)

@@ -36,6 +36,15 @@ func layoutOf(features []batch.Feature) recordLayout {
 
 func (l recordLayout) size() int { return l.offsets[len(l.offsets)-1] }
 
+// stride starts each record at a cache line if that wastes little, since a shuffled row then has one line less.
+func (l recordLayout) stride() int {
+	const lineBytes, wastedPart = 64, 8
+	if padding := -l.size() & (lineBytes - 1); padding <= l.size()/wastedPart {
+		return l.size() + padding
+	}
+	return l.size()
+}
+
 func (l recordLayout) sizeOf(feature int) int { return l.offsets[feature+1] - l.offsets[feature] }
 
 // A chunk implements [format.Chunk].
@@ -70,10 +79,4 @@ func (c *chunk) Release() {
 func (c *chunk) borrow(size int) []byte {
 	c.lent = append(c.lent, pool.Get(size))
 	return c.lent[len(c.lent)-1]
-}
-
-func (c *chunk) copyOf(buffer []byte) []byte {
-	copied := c.borrow(len(buffer))
-	copy(copied, buffer)
-	return copied
 }

@@ -2,6 +2,7 @@ package parquet
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/format"
@@ -10,8 +11,9 @@ import (
 )
 
 const (
-	// Rows are gathered a tile at a time, so that their records stay in the nearest cache from one feature to the next.
-	tileRows = 32
+	// Narrow features are gathered a tile of rows at a time, so that the records stay in the nearest cache from one to
+	// the next. Numbers of wideBytes or more are gathered for all rows at once.
+	tileRows, wideBytes = 32, 32
 	// The start of each record and list is prefetched, and the CPU prefetches the rest by itself.
 	prefetchedBytes, prefetchedLists = 1024, 2
 )
@@ -21,6 +23,8 @@ type gatherer struct {
 	layout recordLayout
 	// tiles has the one that is being gathered, and the next.
 	tiles [2][tileRows]located
+	// pieces has an entry for each feature. That has each row's elements, if the feature [isConcatenated].
+	pieces [][][]byte
 }
 
 // A located row has been found in its chunk.
@@ -29,8 +33,83 @@ type located struct {
 	chunk  *chunk
 }
 
+func isConcatenated(feature *batch.Feature, size int) bool {
+	return feature.DType != batch.String && !feature.Nested && (feature.Ragged && size > 0 || size >= wideBytes)
+}
+
 func (g *gatherer) Gather(rows []format.Ref, into *batch.Builder, first int) error {
-	defer clear(g.tiles[:]) // or they would keep chunks alive
+	defer g.forget()
+	hasNarrow := false
+	for feature := range into.Columns {
+		to, size := &into.Columns[feature], g.layout.sizeOf(feature)
+		hasNarrow = hasNarrow || size > 0 && (to.Ragged || !isConcatenated(to.Feature, size))
+	}
+	if hasNarrow {
+		if err := g.gatherTiles(rows, into, first); err != nil {
+			return err
+		}
+	}
+	for feature := range into.Columns {
+		to := &into.Columns[feature]
+		if !isConcatenated(to.Feature, g.layout.sizeOf(feature)) {
+			continue
+		}
+		var err error
+		if to.Ragged {
+			err = concatenateLists(g.pieces[feature], to, into, first)
+		} else {
+			err = g.concatenateFixed(rows, feature, to, first)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// forget drops all that would keep chunks alive.
+func (g *gatherer) forget() {
+	clear(g.tiles[:])
+	for feature, pieces := range g.pieces {
+		clear(pieces)
+		g.pieces[feature] = pieces[:0]
+	}
+}
+
+func (g *gatherer) concatenateFixed(rows []format.Ref, feature int, to *batch.Column, first int) error {
+	offset, size, stride := g.layout.offsets[feature], g.layout.sizeOf(feature), g.layout.stride()
+	pieces := slices.Grow(g.pieces[feature], len(rows))[:len(rows)]
+	g.pieces[feature] = pieces
+	for i, row := range rows {
+		from := row.Chunk.(*chunk)
+		if from.faults != nil && from.faults[row.Index] != nil {
+			return from.faults[row.Index]
+		}
+		pieces[i] = from.records[row.Index*stride+offset:][:size]
+	}
+	kernel.Concatenate(to.Data[first*size:][:len(rows)*size], pieces)
+	return nil
+}
+
+func concatenateLists(lists [][]byte, to *batch.Column, into *batch.Builder, first int) error {
+	size, itemBytes := 0, to.Width()*to.DType.Size()
+	for _, elements := range lists {
+		size += len(elements)
+	}
+	if first == 0 {
+		into.Expect(to, size)
+	}
+	for i, elements := range lists {
+		to.StartRow(first + i)
+		if _, err := to.Extend(first+i, len(elements)/itemBytes); err != nil {
+			return err
+		}
+	}
+	kernel.Concatenate(to.Data[len(to.Data)-size:], lists)
+	return nil
+}
+
+func (g *gatherer) gatherTiles(rows []format.Ref, into *batch.Builder, first int) error {
 	tile, err := g.locate(rows, g.tiles[0][:])
 	for turn := 1; len(tile) > 0 && err == nil; turn++ {
 		rows = rows[len(tile):]
@@ -46,14 +125,14 @@ func (g *gatherer) Gather(rows []format.Ref, into *batch.Builder, first int) err
 
 // locate finds the first rows, and prefetches them.
 func (g *gatherer) locate(rows []format.Ref, tile []located) ([]located, error) {
-	size := g.layout.size()
+	size, stride := g.layout.size(), g.layout.stride()
 	tile = tile[:min(len(tile), len(rows))]
 	for i := range tile {
 		from, index := rows[i].Chunk.(*chunk), rows[i].Index
 		if from.faults != nil && from.faults[index] != nil {
 			return nil, from.faults[index]
 		}
-		record := from.records[index*size:][:size]
+		record := from.records[index*stride:][:size]
 		kernel.Prefetch(record[:min(size, prefetchedBytes)])
 		tile[i] = located{record, from}
 	}
@@ -65,6 +144,10 @@ func (g *gatherer) gatherTile(tile []located, into *batch.Builder, first int) er
 		to, offset, size := &into.Columns[feature], g.layout.offsets[feature], g.layout.sizeOf(feature)
 		switch {
 		case size == 0:
+		case isConcatenated(to.Feature, size):
+			if to.Ragged {
+				g.pieces[feature] = appendLists(g.pieces[feature], tile, feature, offset, to.DType.Size())
+			}
 		case to.Ragged:
 			if err := gatherLists(tile, feature, offset, into, first); err != nil {
 				return err
@@ -109,6 +192,15 @@ func (l *located) ref(offset int) (first, end int) {
 	return int(uint32(both)), int(uint32(both)) + int(both>>32)
 }
 
+func appendLists(lists [][]byte, tile []located, feature, offset, size int) [][]byte {
+	for i := range tile {
+		start, end := tile[i].ref(offset)
+		lists = append(lists, tile[i].chunk.lists[feature].elements[start*size:end*size])
+	}
+	return lists
+}
+
+// gatherLists takes lists of strings and lists of lists.
 func gatherLists(tile []located, feature, offset int, into *batch.Builder, first int) error {
 	to := &into.Columns[feature]
 	size, width := elementSize(to.DType), to.Width()

@@ -206,9 +206,9 @@ func wrongLength(out *output, from *source, length uint32) error {
 }
 
 func (b *builder) storeFixed(out *output, from *source, elements []byte) {
-	size, stride, hasLongStrings := elementSize(out.DType), b.layout.size(), b.hasLongStrings(from)
+	size, stride, hasLongStrings := elementSize(out.DType), b.layout.stride(), b.hasLongStrings(from)
 	for row := range b.spans {
-		slot := b.chunk.records[row*stride+b.layout.offsets[out.index]:][:b.layout.sizeOf(out.index)]
+		slot := b.records[row*stride+b.layout.offsets[out.index]:][:b.layout.sizeOf(out.index)]
 		first, end := int(out.shape.elementAt(0, uint32(row))), int(out.shape.elementAt(0, uint32(row+1)))
 		switch {
 		case (end-first)*size == len(slot):
@@ -235,14 +235,14 @@ func (b *builder) storeRagged(out *output, from *source, elements []byte) error 
 		b.chunk.lists = make([]list, len(b.layout.offsets))
 	}
 	own, offsets := &b.chunk.lists[out.index], out.shape.offsets[0]
-	own.elements = b.chunk.copyOf(elements)
+	own.elements = b.keep(elements)
 	if out.Nested {
 		own.steps = pool.As[uint32](b.chunk.borrow(4 * int(slices.Max(offsets)+1)))
 		for step := range own.steps {
 			own.steps[step] = out.shape.elementAt(1, uint32(step))
 		}
 	}
-	size, stride, hasLongStrings := uint32(elementSize(out.DType)), b.layout.size(), b.hasLongStrings(from)
+	size, stride, hasLongStrings := uint32(elementSize(out.DType)), b.layout.stride(), b.hasLongStrings(from)
 	for row := range b.spans {
 		first, end := out.shape.elementAt(0, uint32(row)), out.shape.elementAt(0, uint32(row+1))
 		b.spans[row].End += (end - first) * size
@@ -253,7 +253,7 @@ func (b *builder) storeRagged(out *output, from *source, elements []byte) error 
 			first, end = offsets[row], offsets[row+1]
 			b.spans[row].End += 4 * (end - first)
 		}
-		ref := b.chunk.records[row*stride+b.layout.offsets[out.index]:]
+		ref := b.records[row*stride+b.layout.offsets[out.index]:]
 		binary.LittleEndian.PutUint64(ref, uint64(end-first)<<32|uint64(first))
 	}
 	return nil

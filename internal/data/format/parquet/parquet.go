@@ -112,7 +112,7 @@ func (t *table) RowAt(offset int64) int64 {
 }
 
 func (t *table) NewGatherer(features []batch.Feature) (format.Gatherer, error) {
-	return &gatherer{layout: layoutOf(features)}, nil
+	return &gatherer{layout: layoutOf(features), pieces: make([][][]byte, len(features))}, nil
 }
 
 // damaged names the place of a fault in a file's pages.

@@ -28,6 +28,7 @@ const (
 type chunks struct {
 	ctx   context.Context
 	table *table
+	file  fetch.KeptFile
 	*plan
 	format.Selection
 	builder builder
@@ -47,8 +48,8 @@ func (t *table) Read(ctx context.Context, features []batch.Feature, rows format.
 	if err != nil {
 		return nil, err
 	}
-	c := &chunks{ctx: ctx, table: t, plan: planned, Selection: rows}
-	c.builder = builder{plan: planned, budget: &c.budget}
+	c := &chunks{ctx: ctx, table: t, file: fetch.KeptFile{Stored: t.stored}, plan: planned, Selection: rows}
+	c.builder = builder{plan: planned, budget: &c.budget, isShuffled: rows.IsShuffled}
 	c.rows = c.rowsOfSize(c.layout.size())
 	if slices.ContainsFunc(c.inputs, func(each *input) bool { return len(each.Lists) > 0 || each.HasStrings() }) {
 		c.rows = min(c.rows, firstChunkRows)
@@ -95,11 +96,11 @@ func (c *chunks) adapt(rows int) {
 }
 
 func (c *chunks) appendSpans(spans []batch.Span, first int64, rows, count int) []batch.Span {
-	spans = slices.Grow(spans, count)
-	size, index := uint32(max(c.layout.size(), 1)), uint32(0)
+	spans = slices.Grow(spans, count)[:len(spans)+count]
+	added, size, index := spans[len(spans)-count:], uint32(max(c.layout.size(), 1)), uint32(0)
 	for row := range rows {
 		if count == rows || c.kept[row] {
-			spans = append(spans, batch.Span{Start: index, End: index + size, Position: first + int64(row) + 1})
+			added[index] = batch.Span{Start: index, End: index + size, Position: first + int64(row) + 1}
 			index++
 		}
 	}
@@ -199,7 +200,7 @@ func (c *chunks) openColumns(row int64, areFiltered bool) error {
 		if err := described.check(each.Column, c.group.rows); err != nil {
 			return damaged(c.group, each.Name, err)
 		}
-		pages := fetch.NewRange(c.ctx, c.table.stored, described.Start, described.Limit)
+		pages := fetch.NewRange(c.ctx, &c.file, described.Start, described.Limit)
 		each.reader = column.NewReader(described.Chunk, pages, column.NewVector(each.Column, each.firstText), &c.budget)
 		each.row, opened, ranges = row, append(opened, each), append(ranges, pages)
 	}
@@ -210,7 +211,7 @@ func (c *chunks) openColumns(row int64, areFiltered bool) error {
 }
 
 func (c *chunks) enter(opened []*input, ranges []*fetch.Range, row int64) (err error) {
-	ahead, areFetched := c.table.aheadBytes(len(c.inputs), c.IsOneOfMany), false
+	ahead, areFetched := c.table.aheadBytes(len(c.inputs), c.IsShuffled), false
 	if row == 0 && c.end == c.group.rows {
 		areFetched, err = fetch.FetchSmall(ranges, ahead)
 	}
@@ -251,12 +252,12 @@ func (c *chunks) enterColumn(of *input, row int64) error {
 }
 
 // aheadBytes is how much of a row group may be fetched before it is needed.
-func (t *table) aheadBytes(columns int, isOneOfMany bool) int {
+func (t *table) aheadBytes(columns int, isShuffled bool) int {
 	const perColumn, most = 128 << 10, 8 << 20
 	switch {
 	case !t.stored.IsRemote():
 		return localAheadBytes
-	case isOneOfMany:
+	case isShuffled:
 		return min(max(columns*perColumn, localAheadBytes), most)
 	default:
 		return most
@@ -287,5 +288,6 @@ func (c *chunks) closeReaders() {
 
 func (c *chunks) Close() {
 	c.closeReaders()
-	c.release()
+	c.file.Close()
+	c.builder.release()
 }

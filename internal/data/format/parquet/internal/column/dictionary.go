@@ -9,6 +9,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/format/parquet/internal/fetch"
 	"github.com/treadle-ml/treadle/internal/data/format/parquet/internal/meta"
 	"github.com/treadle-ml/treadle/internal/data/format/parquet/internal/pool"
+	"github.com/treadle-ml/treadle/internal/data/kernel"
 )
 
 var errNoDictionary = errors.New("a page has codes, but the column has no dictionary")
@@ -124,7 +125,7 @@ func (d *codeDecoder) decode(out []byte, of *Vector, _ *Budget) error {
 func (d *dictionary) lookUp(out []byte, codes []int32, width int) (areValid bool) {
 	switch width {
 	case 4:
-		return lookUp[uint32](out, d.values, codes)
+		return kernel.LookUp32(pool.As[uint32](out), pool.As[uint32](d.values), codes)
 	case 8:
 		return lookUp[uint64](out, d.values, codes)
 	case ViewSize:

@@ -105,11 +105,13 @@ func (r *Reader) openPage(header *meta.PageHeader) error {
 	if header.V2.Valid {
 		open, encoding = r.openV2, header.V2.V.Values
 	}
-	values, err := open(header, stored)
+	end := r.input.Offset() + int64(len(stored))
+	isKept := r.codecOf(header) == format.Uncompressed && r.page.keep(r.input.Detach(len(stored))) != nil
+	values, err := open(header, stored, isKept)
 	if err != nil {
 		return err
 	}
-	r.input.MoveTo(r.input.Offset() + int64(len(stored)))
+	r.input.MoveTo(end)
 	// A writer that has given up its dictionary hardly ever takes it up again.
 	if !hasCodes(encoding) && r.fetches < 2 {
 		r.dropDictionary()
@@ -119,13 +121,28 @@ func (r *Reader) openPage(header *meta.PageHeader) error {
 	return err
 }
 
+func (r *Reader) codecOf(header *meta.PageHeader) format.CompressionCodec {
+	if isCompressed := header.V2.V.IsCompressed; isCompressed.Valid && !isCompressed.V {
+		return format.Uncompressed
+	}
+	return r.chunk.Codec
+}
+
+// plainOf returns bytes that last as long as the page. isKept says that the stored ones do, and are not compressed.
+func (r *Reader) plainOf(codec format.CompressionCodec, stored []byte, size int, isKept bool) ([]byte, error) {
+	if isKept && len(stored) == size {
+		return stored, nil
+	}
+	plain, err := decompress(codec, stored, size)
+	return r.page.keep(plain), err
+}
+
 func (r *Reader) levelWidths() (repetition, definition int) {
 	return bits.Len(uint(len(r.vector.Column.Lists))), bits.Len8(r.vector.Column.Definition)
 }
 
-func (r *Reader) openV1(header *meta.PageHeader, stored []byte) (values []byte, err error) {
-	values, err = decompress(r.chunk.Codec, stored, int(header.PlainBytes))
-	r.page.keep(values)
+func (r *Reader) openV1(header *meta.PageHeader, stored []byte, isKept bool) (values []byte, err error) {
+	values, err = r.plainOf(r.chunk.Codec, stored, int(header.PlainBytes), isKept)
 	repetition, definition := r.levelWidths()
 	if err == nil && repetition > 0 {
 		r.page.repetitions, values, err = r.cutLevels(values, header.V1.V.Repetitions, repetition, entriesOf(header))
@@ -157,7 +174,7 @@ func (r *Reader) cutLevels(data []byte, encoding format.Encoding, width, count i
 	return runs{width: width, left: count, packed: packed}, data[size:], nil
 }
 
-func (r *Reader) openV2(header *meta.PageHeader, stored []byte) (values []byte, err error) {
+func (r *Reader) openV2(header *meta.PageHeader, stored []byte, isKept bool) (values []byte, err error) {
 	second := header.V2.V
 	size := int(second.RepetitionBytes + second.DefinitionBytes)
 	levels := r.page.keep(pool.Get(size))
@@ -165,10 +182,5 @@ func (r *Reader) openV2(header *meta.PageHeader, stored []byte) (values []byte, 
 	repetition, definition := r.levelWidths()
 	r.page.repetitions = newRuns(levels[:second.RepetitionBytes], repetition)
 	r.page.definitions = newRuns(levels[second.RepetitionBytes:], definition)
-	codec := r.chunk.Codec
-	if second.IsCompressed.Valid && !second.IsCompressed.V {
-		codec = format.Uncompressed
-	}
-	values, err = decompress(codec, stored[size:], int(header.PlainBytes)-size)
-	return r.page.keep(values), err
+	return r.plainOf(r.codecOf(header), stored[size:], int(header.PlainBytes)-size, isKept)
 }

@@ -215,7 +215,7 @@ func (r *Reader) peekRepetitions(header *meta.PageHeader) (runs, error) {
 	}
 	stored, err := peekPage(r.input, header)
 	if err == nil {
-		_, err = r.openV1(header, stored)
+		_, err = r.openV1(header, stored, false)
 	}
 	return r.page.repetitions, err
 }

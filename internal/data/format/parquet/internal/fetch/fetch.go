@@ -1,7 +1,7 @@
 // Package fetch reads the column chunks of a row group from storage, in few requests and little memory.
 //
-// Each chunk is a [Range], which its reader takes from front to back. No stream stays open between reads, since a
-// shuffled feed has thousands of chunks open. Where a request is slow, [ReadTogether] lets the ranges make
+// Each chunk is a [Range], which its reader takes from front to back. No chunk has a stream of its own, since a
+// shuffled feed has thousands of them open. Where a request is slow, [ReadTogether] lets the ranges make
 // theirs at the same time.
 package fetch
 
@@ -107,6 +107,17 @@ func (r *Range) MoveTo(offset int64) {
 	}
 }
 
+// Detach gives away the buffer that holds the next bytes, and moves past them. It returns nil if copying them would
+// cost less than copying the bytes after them.
+func (r *Range) Detach(size int) (buffer []byte) {
+	if size < len(r.buffer)-len(r.buffer)/8 {
+		return nil
+	}
+	buffer, r.buffer, r.data = r.buffer, nil, r.data[size:]
+	r.reserve(0)
+	return buffer
+}
+
 // reserve moves the data to a buffer with room for more, and returns that room.
 func (r *Range) reserve(more int) []byte {
 	fresh := pool.Get(len(r.data) + more)
@@ -170,6 +181,9 @@ type request struct {
 
 // serve reads near requests from one stream, and the others side by side.
 func serve(requests []request) error {
+	if len(requests) == 1 {
+		return readNear(requests)
+	}
 	slices.SortFunc(requests, func(a, b request) int { return cmp.Compare(a.next, b.next) })
 	var streams errgroup.Group
 	streams.SetLimit(ParallelRequests)
@@ -204,8 +218,10 @@ func readNear(requests []request) error {
 	}
 	defer stream.Close() //nolint:errcheck // it was only read
 	for _, each := range requests {
-		if _, err := io.CopyN(io.Discard, stream, each.next-at); err != nil {
-			return withoutEOF(err)
+		if each.next > at {
+			if _, err := io.CopyN(io.Discard, stream, each.next-at); err != nil {
+				return withoutEOF(err)
+			}
 		}
 		if filled, err := codec.Fill(stream, each.reserve(each.size)); filled < each.size {
 			return withoutEOF(err)

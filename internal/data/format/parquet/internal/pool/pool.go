@@ -3,7 +3,10 @@ package pool
 
 import (
 	"math/bits"
+	"os"
+	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 )
 
@@ -14,8 +17,10 @@ const (
 	smallest = 256
 	// A pool would keep a rare large buffer alive.
 	largest = 8 << 20
-	// stepBits gives four sizes to each power of two, so a buffer is at most a quarter too large.
-	stepBits = 2
+	// stepBits gives eight sizes to each power of two, so a buffer is at most an eighth too large.
+	stepBits = 3
+	// manyBytes is much more than the rest of a feed's heap.
+	manyBytes = 64 << 20
 )
 
 var pools [bits.UintSize << stepBits]sync.Pool
@@ -37,8 +42,22 @@ func Get(size int) []byte {
 	if first, isReused := pools[class].Get().(*byte); isReused {
 		return unsafe.Slice(first, capacity)[:size]
 	}
+	if total := allocated.Add(int64(capacity)); total >= manyBytes {
+		collectSooner()
+	}
 	return make([]byte, size, capacity)
 }
+
+var allocated atomic.Int64
+
+// collectSooner is for a heap that is mostly these buffers. By default Go would let garbage grow as large as they are,
+// though it takes no time to mark them.
+var collectSooner = sync.OnceFunc(func() {
+	const percent = 15
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(percent)
+	}
+})
 
 // Put takes back a buffer from this package, or nil. A buffer that is merely dropped does no harm.
 func Put(buffer []byte) {

@@ -1,0 +1,58 @@
+package kernel
+
+import (
+	"math"
+	"unsafe"
+)
+
+func (v variant) concatenate(out []byte, pieces [][]byte) {
+	// The bytes on their way from memory are about as many as a core can ask for at once.
+	const aheadBytes, mostAhead = 4096, 32
+	if v == portable || len(pieces) == 0 {
+		concatenatePortable(out, pieces)
+		return
+	}
+	ahead := min(max(aheadBytes*len(pieces)/max(len(out), 1), 1), mostAhead)
+	if !concatenateAVX2(out, pieces, ahead) {
+		panic("the pieces are larger than their output")
+	}
+}
+
+// concatenateAVX2 may overwrite a vector after out.
+//
+//go:noescape
+func concatenateAVX2(out []byte, pieces [][]byte, ahead int) (fit bool)
+
+func (v variant) copyMostUncached(out, in []byte) (done int) {
+	const lineBytes = 64
+	if v == portable || len(in) < lineBytes || uintptr(unsafe.Pointer(&out[0]))%lineBytes != 0 {
+		return 0
+	}
+	done = len(in) &^ (lineBytes - 1)
+	copyUncachedAVX2(&out[0], in[:done])
+	return done
+}
+
+//go:noescape
+func copyUncachedAVX2(out *byte, in []byte)
+
+func (v variant) lookUpMost(out, entries []uint32, codes []int32) (done int) {
+	if v == portable || len(entries) == 0 || len(entries) > math.MaxInt32 {
+		return 0
+	}
+	const cachedEntries = 16 << 10
+	if len(entries) > cachedEntries {
+		prefetchEntriesAVX2(&entries[0], codes)
+	}
+	return lookUpAVX2(unsafe.SliceData(out), entries, codes)
+}
+
+// lookUpAVX2 takes eight codes at a time, and stops before one that has no entry.
+//
+//go:noescape
+func lookUpAVX2(out *uint32, entries []uint32, codes []int32) (done int)
+
+// prefetchEntriesAVX2 leaves out stretches of ascending codes. Among those, the CPU would wait for each other entry alone.
+//
+//go:noescape
+func prefetchEntriesAVX2(entries *uint32, codes []int32)
