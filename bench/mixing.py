@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow
+import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 import serialize
@@ -26,6 +27,8 @@ CASES = [
     *(f"csv.gz:{files}:1:keep" for files in (1, 4, 50, 200, 1000)),
     "csv.gz:200:4:pad",
     *(f"csv.{suffix}:200:1:keep" for suffix in ("zst", "lz4")),
+    *(f"{kind}:{files}:1:keep" for kind in ("parquet", "wide.parquet") for files in (1, 200)),
+    "wide.parquet:4:8:pad",
 ]
 
 
@@ -43,7 +46,21 @@ def block_of(label: int, suffix: str, scratch: Path) -> tuple[bytes, int]:
     return gzip.compress(text) if suffix.endswith(".gz") else text, len(text)
 
 
+def write_sorted_parquet(folder: Path, suffix: str, files: int) -> None:
+    """A plain table has two columns of floats, and a wide one 28. Each gets a dictionary."""
+    random, width = np.random.default_rng(0), 28 if suffix.startswith("wide") else 2
+    labels = np.arange(LABELS, dtype=np.int8).repeat(TOTAL_BYTES // (4 * width) // LABELS)
+    for number, own in enumerate(np.array_split(labels, files)):
+        columns = {f"x{i}": random.random(len(own), np.float32) for i in range(width)}
+        pq.write_table(
+            pyarrow.table({"label": own, **columns}), folder / f"part-{number:05}.{suffix}"
+        )
+
+
 def write_sorted(folder: Path, suffix: str, files: int) -> None:
+    if suffix.endswith("parquet"):
+        write_sorted_parquet(folder, suffix, files)
+        return
     blocks = [block_of(label, suffix, folder / ".block") for label in range(LABELS)]
     copies = TOTAL_BYTES // sum(size for _, size in blocks)
     for number, labels in enumerate(np.array_split(np.arange(LABELS).repeat(copies), files)):
@@ -56,10 +73,14 @@ def write_sorted(folder: Path, suffix: str, files: int) -> None:
 def read_labels(folder: Path, tail: str) -> None:
     """Runs in each worker. It stores the labels of its batches."""
     task = treadle.task()
-    is_csv = not any(folder.glob("*.tfrecord"))
+    features = {"label": treadle.Feature("int64", columns=0)}
+    if any(folder.glob("*.tfrecord")):
+        features = {"label": treadle.Feature("int64")}
+    elif any(folder.glob("*.parquet")):  # a column takes memory only if it is read
+        features = treadle.Feed(folder, batch_size=1).features
     feed = treadle.Feed(
         folder,
-        {"label": treadle.Feature("int64", columns=0) if is_csv else treadle.Feature("int64")},
+        features,
         batch_size=GLOBAL_BATCH // len(task.cluster["worker"]),
         shuffle=True,
         tail=tail,

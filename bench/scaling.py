@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 import synthetic
 import treadle
@@ -22,6 +24,8 @@ FEATURES = {
     "label": treadle.Feature("int32", columns=0),
     "image": treadle.Feature("uint8", [784], columns=range(1, 785)),
 }
+HIGGS_COLUMNS = [f"x{i}" for i in range(29)]
+HIGGS_FEATURES = {"x": treadle.Feature("float32", [29], columns=HIGGS_COLUMNS)}
 
 
 @contextlib.contextmanager
@@ -42,10 +46,11 @@ def peak_mib(service: psutil.Process) -> float:
 def measure(path: Path, runs: int, **options: Any) -> tuple[float, float]:
     """Gives the median milliseconds to the first batch or the refusal, and the highest peak."""
     waits, peaks = [], []
+    features = HIGGS_FEATURES if path.suffix == ".parquet" else FEATURES
     for run in range(runs):
         with fresh_service(path) as service:
             started = time.perf_counter()
-            batches = iter(treadle.Feed(path, FEATURES, batch_size=1024, **options))
+            batches = iter(treadle.Feed(path, features, batch_size=1024, **options))
             refused = False
             try:
                 next(batches)
@@ -68,6 +73,25 @@ def write(path: Path, piece: bytes, copies: int) -> Path:
     return path
 
 
+def write_row_groups(path: Path, count: int) -> Path:
+    """Each row group has 1 GB."""
+    (values,) = synthetic.higgs_matrix(np.random.default_rng(0), 500_000)
+    table = pa.concat_tables([pa.table(list(values.T), HIGGS_COLUMNS)] * 17)
+    with pq.ParquetWriter(path, table.schema) as writer:
+        for _ in range(count):
+            writer.write_table(table, row_group_size=len(table))
+    return path
+
+
+def print_rows(kind: str, files: list[Path]) -> None:
+    for shuffle in (False, True):
+        waits, peaks = zip(*(measure(f, RUNS, shuffle=shuffle) for f in files), strict=True)
+        cells = " | ".join(f"{value:.0f}" for value in (*waits, *peaks))
+        print(f"| {kind}{', shuffled' * shuffle} | {cells} |", flush=True)
+    for each in files:
+        each.unlink()
+
+
 def main() -> None:
     rows = np.column_stack(synthetic.mnist(np.random.default_rng(0), 4096))
     text = "".join(",".join(map(str, row)) + "\n" for row in rows.tolist()).encode()
@@ -77,11 +101,8 @@ def main() -> None:
         print("| Input | First batch, ms | At 10 times | Peak MiB | At 10 times |")
         print("|---|---|---|---|---|")
         for kind, piece in (("CSV", text), ("gzip", gzip.compress(text))):
-            files = [write(folder / f"{times}", piece, COPIES * times) for times in (1, 10)]
-            for shuffle in (False, True):
-                waits, peaks = zip(*(measure(f, RUNS, shuffle=shuffle) for f in files), strict=True)
-                cells = " | ".join(f"{value:.0f}" for value in (*waits, *peaks))
-                print(f"| {kind}{', shuffled' * shuffle} | {cells} |")
+            print_rows(kind, [write(folder / f"{n}", piece, COPIES * n) for n in (1, 10)])
+        print_rows("Parquet", [write_row_groups(folder / f"{n}.parquet", n) for n in (1, 10)])
 
         quote = write(folder / "endless quote", text[: text.index(b"\n", 100_000) + 1] + b'"', 1)
         os.truncate(quote, 10 << 30)

@@ -267,3 +267,20 @@ def test_a_filter_never_guesses_at_old_times_in_an_unknown_zone(tmp_path, is_int
     assert (ids("<", "1950-01-01"), ids(">", "1950-01-01")) == ([0], [1])
     with pytest.raises(treadle.DataError, match=r'column "time".*before 1900.*CORRECTED'):
         ids("<", "1849-12-31 23:00:00")
+
+
+@pytest.mark.parametrize(
+    ("operator", "value", "ids"),
+    [
+        ("=", 0.1, [0]),
+        ("in", [0.7, 1e300], [1]),
+        ("!=", 0.1, [1, 2]),
+        ("<=", np.float32(0.1), [0]),
+        (">", np.float32(0.7), [2]),
+        (">", 0.1, [0, 1, 2]),
+    ],
+)
+def test_a_filter_finds_the_float32_that_was_written(write, operator, value, ids):
+    path = write(id=[0, 1, 2], x=np.array([0.1, 0.7, np.inf], np.float32))
+    feed = treadle.Feed(path, batch_size=3, filters=[("x", operator, value)])
+    assert next(iter(feed))["id"].tolist() == ids

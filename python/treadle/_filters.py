@@ -91,7 +91,8 @@ def _value(value: Any) -> tuple[str, str]:
     if isinstance(value, (int, np.integer)) and not isinstance(value, np.timedelta64):
         return "number", str(int(value))
     if isinstance(value, (float, np.floating, decimal.Decimal)):
-        text = str(value)
+        # The shortest text of a float32 would be another number as a float64.
+        text = str(float(value) if isinstance(value, np.floating) else value)
         if "nan" in text.lower():
             raise ValueError("has NaN, which equals nothing; a missing value is 'in' [None]")
         return "number", text.replace("Infinity", "inf")

@@ -55,7 +55,11 @@ func (i Inspector) WriteSchema(ctx context.Context, out io.Writer) error {
 		about = ", with " + about
 	}
 	var python strings.Builder
-	fmt.Fprintf(&python, "# Inferred from %d rows%s.\nformat = %q\nfeatures = {\n", found.Sample.Rows, about, format)
+	sample := fmt.Sprint(found.Sample.Rows, " rows")
+	if found.Sample.Rows == 1 {
+		sample = "1 row"
+	}
+	fmt.Fprintf(&python, "# Inferred from %s%s.\nformat = %q\nfeatures = {\n", sample, about, format)
 	for _, feature := range found.Features {
 		fmt.Fprintf(&python, "    %s: %s,\n", batch.PythonString(feature.Name), feature.Python())
 	}

@@ -158,8 +158,11 @@ func (d *Decoder) decodeRow(each Row, index int) error {
 		return nil
 	}
 	if d.config.Inferred && !each.block.File.isRaw() {
-		err = fmt.Errorf("%w (the features were inferred from the first rows; "+
-			"`treadle schema` prints them for you to edit)", err)
+		sample := "the first rows"
+		if each.block.File.IsTable() {
+			sample = "some of the files"
+		}
+		err = fmt.Errorf("%w (the features were inferred from %s; `treadle schema` prints them for you to edit)", err, sample)
 	}
 	return each.errorAt(err)
 }

@@ -25,7 +25,7 @@ func (t *table) Cost(features []batch.Feature) (cost unit.TableCost) {
 		}
 	}
 	var stored, entry, decoded float64
-	held := float64(4*planned.chunkBytes() + t.aheadBytes(len(planned.inputs), true))
+	held := float64(4 * planned.chunkBytes())
 	for _, each := range planned.inputs {
 		if each.Column == absent || group.chunks[each.Index].End == 0 {
 			continue
@@ -47,6 +47,10 @@ func (t *table) Cost(features []batch.Feature) (cost unit.TableCost) {
 		if each.HasStrings() {
 			decoded, held = decoded+size*inflation, held+dictionary*inflation
 		}
+	}
+	// A local row group is read ahead only if it is small enough to be read at once.
+	if ahead := float64(t.aheadBytes(len(planned.inputs), true)); t.stored.IsRemote() || stored <= ahead {
+		held += min(ahead, stored)
 	}
 	rows := float64(group.rows)
 	cost.RowBytes, cost.StoredRowBytes = float64(planned.layout.size())+decoded/rows, stored/rows

@@ -74,7 +74,7 @@ func (t *table) bindCondition(given filter.Condition, features []batch.Feature) 
 	}
 	bound.column = found.column
 	if bound.column.Kind != schema.Null {
-		bound.literals, err = literalsOf(given.Values, bound.column.Type, t.calendar)
+		bound.literals, err = literalsOf(given, bound.column.Type, t.calendar)
 	}
 	if err != nil {
 		return bound, fmt.Errorf("column %q %w", found.name, err)

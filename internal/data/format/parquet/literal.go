@@ -19,12 +19,13 @@ import (
 )
 
 // A literal says how a column's value, as a plain page has it, compares with one of a filter's. Nothing is rounded for
-// that, except that a float column takes the literal as a float64.
+// that, except that a float column takes the literal as a float.
 type literal func(value []byte) int
 
 // literalsOf leaves out nulls, and sorts the rest. Its error completes a sentence that starts with the column.
-func literalsOf(values []filter.Value, of schema.Type, days calendar) ([]literal, error) {
-	values = slices.DeleteFunc(slices.Clone(values), func(value filter.Value) bool { return value.Kind == filter.Null })
+func literalsOf(given filter.Condition, of schema.Type, days calendar) ([]literal, error) {
+	isNull := func(value filter.Value) bool { return value.Kind == filter.Null }
+	values := slices.DeleteFunc(slices.Clone(given.Values), isNull)
 	switch of.Kind {
 	case schema.String:
 		parse := func(value filter.Value) ([]byte, bool) { return []byte(value.Text), value.Kind == filter.String }
@@ -34,6 +35,11 @@ func literalsOf(values []filter.Value, of schema.Type, days calendar) ([]literal
 	case schema.Float:
 		parse := func(value filter.Value) (float64, bool) {
 			number, _ := strconv.ParseFloat(value.Text, 64) // one that is too large is infinite
+			// No float32 is exactly 0.1, so equality means the nearest one.
+			isEquality := given.Operator.TakesList() || given.Operator == filter.Equal || given.Operator == filter.NotEqual
+			if isEquality && of.Physical == thrift.Float && math.Abs(number) <= math.MaxFloat32 {
+				number = float64(float32(number))
+			}
 			return number, value.Kind == filter.Number
 		}
 		return sortedLiterals(values, of, parse, cmp.Compare, func(own float64) literal {

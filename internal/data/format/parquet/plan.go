@@ -175,9 +175,13 @@ func (p *plan) findField(t *table, named batch.Source, feature *batch.Feature) (
 	case !mayBeAbsent(feature):
 		return field{}, fmt.Errorf("%w; if only some files have it, give the feature a default", err)
 	case p.remark.Text == "" && !t.isInferred:
+		content := "has its default"
+		if feature.Ragged {
+			content = "is empty"
+		}
 		p.remark = format.Remark{
 			Topic: "missing column " + named.Name,
-			Text:  fmt.Sprintf(": %s, so feature %q has its default in all of the file's rows", missing, feature.Name),
+			Text:  fmt.Sprintf(": %s, so feature %q %s in all of the file's rows", missing, feature.Name, content),
 		}
 	}
 	return field{name: named.Name, column: absent}, nil

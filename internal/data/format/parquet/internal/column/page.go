@@ -53,7 +53,9 @@ func readHeader(input *fetch.Range) (header meta.PageHeader, _ error) {
 			wanted = 4 * int64(len(data))
 			continue
 		}
-		if err != nil {
+		if errors.Is(err, meta.ErrShort) && len(data) >= maxHeaderBytes {
+			return header, fmt.Errorf("%w, or has more than %d MiB, which is the limit", errHeader, maxHeaderBytes>>20)
+		} else if err != nil {
 			return header, fmt.Errorf("%w: %w", errHeader, err)
 		}
 		input.MoveTo(input.Offset() + int64(size))

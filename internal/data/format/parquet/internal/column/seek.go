@@ -87,7 +87,7 @@ func (r *Reader) jump(row int64, places *Places) (*meta.PageHeader, error) {
 
 func (r *Reader) readIndex() (places []place, _ error) {
 	if r.chunk.IndexBytes > maxIndexBytes {
-		return nil, errIndex
+		return nil, fmt.Errorf("its offset index has more than %d MiB, which is the limit", maxIndexBytes>>20)
 	}
 	input := r.input.Section(r.chunk.IndexOffset, r.chunk.IndexOffset+int64(r.chunk.IndexBytes))
 	defer input.Close()
