@@ -79,13 +79,13 @@ func (t totals) tableWindows(of Layout) float64 {
 	return float64(max(of.Rows, 1)) * (t.Sample.Table.RowBytes + RowOverhead) / float64(t.Window)
 }
 
-// mixesTablePoorly says that the windows of all members together have less than a quarter of the data, from few places.
+// mixesTablePoorly says that the windows of all members together have less than an eighth of the data, from few places.
 func (t totals) mixesTablePoorly(of Layout) bool {
 	places, windows := of.Lanes*t.Members, t.tableWindows(of)/float64(t.Members)
 	if of.Method == Sampled {
 		places, windows = of.Lanes, t.tableWindows(of)/float64(of.Splits)
 	}
-	return places < FewLanes && windows > 4
+	return places < FewLanes && windows > 8
 }
 
 // tableShares lets a slow member leave rows to the others, if the data is worth so many parts.
