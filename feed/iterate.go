@@ -193,8 +193,8 @@ func (it *iteration) decode() {
 	}
 }
 
-// deliver lends the batches in order, up to the first that is bad. Waking the consumer costs as much as decoding a small
-// batch, so one that has been decoded waits briefly for those that are already submitted.
+// deliver lends the batches in order, up to the first that is bad. Waking the consumer costs as much as decoding a
+// small batch, so one that has been decoded waits briefly for those that are already submitted.
 func (it *iteration) deliver(afterBatch func()) error {
 	frames, unsent := bufio.NewWriter(it.conn), 0
 	for next := range it.toDeliver {
@@ -204,7 +204,8 @@ func (it *iteration) deliver(afterBatch func()) error {
 		scan.Release(next.rows)
 		isQuick, index := next.took < quickBatch, next.slot.Index
 		err := wire.WriteBatch(frames, index, it.ring.Load().Lend(next.slot))
-		if unsent++; err == nil && (!isQuick || len(it.toDeliver) == 0 || unsent == mostUnsent) {
+		unsent++
+		if err == nil && (!isQuick || len(it.toDeliver) == 0 || unsent == mostUnsent) {
 			err, unsent = frames.Flush(), 0
 		}
 		if err != nil {

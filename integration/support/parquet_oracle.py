@@ -1,5 +1,6 @@
 """What a feed should make of a table that pyarrow has read, worked out in plain Python."""
 
+import itertools
 import math
 
 import numpy as np
@@ -57,7 +58,7 @@ def scalars(array):
 
 
 def cut(items, splits):
-    return [items[start:end] for start, end in zip(splits[:-1], splits[1:], strict=True)]
+    return [items[start:end] for start, end in itertools.pairwise(splits)]
 
 
 def plain(value, default=None):

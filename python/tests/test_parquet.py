@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from parquet_oracle import read
 
 import treadle
+from parquet_oracle import read
 from treadle import Feature
 
 VECTOR = pa.struct(

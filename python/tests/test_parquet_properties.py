@@ -10,9 +10,9 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from parquet_oracle import expect, is_list, read, types
 
 import treadle
+from parquet_oracle import expect, is_list, read, types
 
 SEEDS = range(int(os.environ.get("PARQUET_SEEDS", "40")))
 PUBLIC = Path(__file__).parents[3] / "shared/data/parquet-testing"

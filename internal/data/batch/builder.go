@@ -23,7 +23,8 @@ type Column struct {
 	// Data lies in the batch's memory. For a ragged feature it is a separate buffer, which Finish copies there,
 	// unless [Builder.Expect] has found it a place.
 	Data []byte
-	// place is the offset of a ragged feature's Data in the batch, or 0. While it is not, buffer keeps the separate one.
+	// place is the offset of a ragged feature's Data in the batch, or 0. While it is not,
+	// buffer keeps the separate one.
 	place  int
 	buffer []byte
 

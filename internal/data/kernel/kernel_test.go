@@ -120,7 +120,8 @@ func TestColumnsAreInterleavedAndNothingElseIsWritten(t *testing.T) {
 						want[at/size*stride+i*size+at%size] = columns[i][at]
 					}
 				}
-				if Interleave(records, stride, columns, size); !bytes.Equal(records, want) {
+				Interleave(records, stride, columns, size)
+				if !bytes.Equal(records, want) {
 					t.Fatalf("%d rows of %d columns of %d bytes differ", rows, count, size)
 				}
 			}
@@ -143,12 +144,14 @@ func TestPiecesOfEveryLengthAreConcatenated(t *testing.T) {
 		}
 		want := bytes.Join(pieces, nil)
 		out := roomFor[byte](len(want), 0)
-		if Concatenate(out, pieces); !bytes.Equal(out, want) {
+		Concatenate(out, pieces)
+		if !bytes.Equal(out, want) {
 			t.Fatalf("%d pieces of under %d bytes differ", len(pieces), longest)
 		}
 		out = roomFor[byte](len(want), -len(want)&63*random.IntN(2))
 		clear(out)
-		if CopyUncached(out, want); !bytes.Equal(out, want) {
+		CopyUncached(out, want)
+		if !bytes.Equal(out, want) {
 			t.Fatalf("a copy of %d bytes differs", len(want))
 		}
 	}

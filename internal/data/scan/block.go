@@ -20,7 +20,7 @@ type Block struct {
 	// offset is where data starts in the file's content, and filled is how much of it was read. A copy keeps neither.
 	offset int64
 	filled int
-	// chunk is set in a table's block, whose data is nil. It is released with the block, unless it isShared with others.
+	// chunk is set in a table's block, whose data is nil. It is released with the block, unless it isShared.
 	chunk    format.Chunk
 	kind     unique.Handle[chunkKind]
 	isShared bool

@@ -162,7 +162,8 @@ func (d *Decoder) decodeRow(each Row, index int) error {
 		if each.block.File.IsTable() {
 			sample = "some of the files"
 		}
-		err = fmt.Errorf("%w (the features were inferred from %s; `treadle schema` prints them for you to edit)", err, sample)
+		err = fmt.Errorf("%w (the features were inferred from %s; `treadle schema` prints them for you to edit)",
+			err, sample)
 	}
 	return each.errorAt(err)
 }

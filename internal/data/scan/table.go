@@ -12,8 +12,8 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/unit"
 )
 
-// A tableSource gives a block for each chunk of some rows of a table. Such a block has no bytes. Its spans are as long as
-// the decoded rows, so windows and pieces measure them as they do records.
+// A tableSource gives a block for each chunk of some rows of a table. Such a block has no bytes. Its spans are as long
+// as the decoded rows, so windows and pieces measure them as they do records.
 type tableSource struct {
 	ctx      context.Context
 	file     *File

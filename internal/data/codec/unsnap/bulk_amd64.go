@@ -17,15 +17,15 @@ const (
 
 // Tables for the assembly.
 var (
-	// byTag has each tag's size less the part of the distance that is in the tag, whose low byte is the size. Then it has
-	// the mask of the part that follows the tag.
+	// byTag has each tag's size less the part of the distance that is in the tag, whose low byte is the size. Then
+	// it has the mask of the part that follows the tag.
 	byTag [256][2]int32
 	// shortByTag has the same for the elements that take and give up to 16 bytes.
 	shortByTag [256][2]int32
 	// patterns has two shuffles for each distance under 16. One repeats that many bytes, and one moves on by 16.
 	patterns [16][2][16]byte
-	// picks turn a distance from each of 16 bytes into a shuffle of those bytes, and into one of the next 16. Each shuffle
-	// has its top bit set, and so gives 0, where the other applies.
+	// picks turn a distance from each of 16 bytes into a shuffle of those bytes, and into one of the next 16. Each
+	// shuffle has its top bit set, and so gives 0, where the other applies.
 	picks [2][16]byte
 )
 

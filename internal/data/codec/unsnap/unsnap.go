@@ -13,6 +13,7 @@ package unsnap
 import (
 	"encoding/binary"
 	"errors"
+	"math"
 
 	"github.com/klauspost/compress/snappy"
 )
@@ -25,14 +26,14 @@ func Decode(plain, block []byte) error {
 	if read <= 0 || size != uint64(len(plain)) {
 		return errCorrupt
 	}
-	if !hasBulk {
-		_, err := snappy.DecodeStrict(plain, block)
-		return err
+	// The usual encoders never copy from beyond 16 bits. The library is faster at the blocks of those that do.
+	if hasBulk {
+		if _, isWhole := decode(plain, block[read:], math.MaxUint16); isWhole {
+			return nil
+		}
 	}
-	if _, isWhole := decode(plain, block[read:]); !isWhole {
-		return errCorrupt
-	}
-	return nil
+	_, err := snappy.DecodeStrict(plain, block)
+	return err
 }
 
 // DecodeStart returns as much of a block's start as fits in plain. The block may be cut short.
@@ -41,18 +42,19 @@ func DecodeStart(plain, block []byte) []byte {
 	if read <= 0 {
 		return nil
 	}
-	written, _ := decode(plain, block[read:])
+	written, _ := decode(plain, block[read:], len(plain))
 	return plain[:written]
 }
 
-// decode stops at a fault, or at the end of either slice. isWhole says that the two have ended together.
-func decode(plain, elements []byte) (written int, isWhole bool) {
+// decode stops at a fault, at a copy from beyond maxDistance, or at the end of either slice. isWhole says that the two
+// have ended together.
+func decode(plain, elements []byte, maxDistance int) (written int, isWhole bool) {
 	for len(elements) > 0 {
 		var read int
 		written, read = decodeBulk(plain, written, elements)
 		elements = elements[read:]
 		size, distance, read := parse(elements)
-		if read == 0 || distance > written {
+		if read == 0 || distance > min(written, maxDistance) {
 			return written, false
 		}
 		elements = elements[read:]

@@ -7,6 +7,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"testing"
 
 	"github.com/klauspost/compress/s2"
@@ -87,6 +88,11 @@ func FuzzDecodeAgreesWithTheLibrary(f *testing.F) {
 			if (err == nil) != (wantErr == nil) || err == nil && !bytes.Equal(got, want) {
 				t.Fatalf("the two differ; the errors are %v and, from the library, %v", err, wantErr)
 			}
+			// Decode would hide a good block that was given up, since it then asks the library.
+			got = DecodeStart(guarded(t, make([]byte, size), atStart), guarded(t, block, atStart))
+			if wantErr == nil && !bytes.Equal(got, want) {
+				t.Fatalf("DecodeStart gave %d of %d bytes, or wrong ones", len(got), size)
+			}
 		}
 	})
 }
@@ -104,6 +110,17 @@ func TestDecodeStartGivesWhatItHasBytesAndRoomFor(t *testing.T) {
 	}
 }
 
+// encodeInFragments compresses each 64 KiB by itself, as the encoders of Spark, Arrow and polars do.
+func encodeInFragments(page []byte) []byte {
+	block := binary.AppendUvarint(nil, uint64(len(page)))
+	for fragment := range slices.Chunk(page, 64<<10) {
+		encoded := snappy.Encode(nil, fragment)
+		_, header := binary.Uvarint(encoded)
+		block = append(block, encoded[header:]...)
+	}
+	return block
+}
+
 func BenchmarkDecode(b *testing.B) {
 	decoders := map[string]func(plain, block []byte) error{
 		"own": Decode,
@@ -113,7 +130,7 @@ func BenchmarkDecode(b *testing.B) {
 		},
 	}
 	for name, page := range pages(1 << 20) {
-		block := snappy.Encode(nil, page)
+		block := encodeInFragments(page)
 		for side, decode := range decoders {
 			b.Run(name+"/"+side, func(b *testing.B) {
 				b.SetBytes(int64(len(page)))

@@ -129,7 +129,8 @@ func (f Format) Mismatch(other Format, features []batch.Feature) error {
 				return fmt.Errorf("one has %d columns and the other %d", f.Columns, other.Columns)
 			case f.HasHeader != other.HasHeader:
 				return errors.New("one seems to start with a header and the other does not")
-			case f.HasHeader && format.NormaliseName(names[source.Index]) != format.NormaliseName(otherNames[source.Index]):
+			case f.HasHeader &&
+				format.NormaliseName(names[source.Index]) != format.NormaliseName(otherNames[source.Index]):
 				return fmt.Errorf("column %d is %.40q in one and %.40q in the other",
 					source.Index, names[source.Index], otherNames[source.Index])
 			}

@@ -223,7 +223,8 @@ func gatherLists(tile []located, feature, offset int, into *batch.Builder, first
 	for i := range tile {
 		if coming := i + prefetchedLists; coming < len(tile) && !to.Nested {
 			start, end := tile[coming].ref(offset)
-			kernel.Prefetch(tile[coming].chunk.lists[feature].elements[start*size : min(end*size, start*size+prefetchedBytes)])
+			elements := tile[coming].chunk.lists[feature].elements
+			kernel.Prefetch(elements[start*size : min(end*size, start*size+prefetchedBytes)])
 		}
 		from := tile[i].chunk
 		start, end := tile[i].ref(offset)

@@ -43,7 +43,8 @@ func (s *shape) readByRow(v *column.Vector, rows int) (isTaken bool) {
 		s.offsets[0] = append(s.offsets[0], v.Starts...)
 		return true
 	}
-	offsets, elements := append(s.offsets[0], 0), uint32(0)
+	offsets, elements := s.offsets[0], uint32(0)
+	offsets = append(offsets, 0)
 	for row := range rows {
 		if len(v.Column.Lists) == 0 {
 			elements += uint32(boolToInt(v.IsValue(row)))
@@ -199,7 +200,8 @@ func (b *builder) checkLengths(out *output, from *source) {
 
 func wrongLength(out *output, from *source, length uint32) error {
 	if out.Ragged {
-		return fmt.Errorf("%s: a list has %d elements, which do not make items of shape %v", from.label, length, out.Shape)
+		return fmt.Errorf("%s: a list has %d elements, which do not make items of shape %v",
+			from.label, length, out.Shape)
 	}
 	return fmt.Errorf("%s: a list has %d elements, which does not fit the shape %v; for lists of any length, "+
 		"start the shape with None", from.label, length, out.Shape)

@@ -36,7 +36,8 @@ func literalsOf(given filter.Condition, of schema.Type, days calendar) ([]litera
 		parse := func(value filter.Value) (float64, bool) {
 			number, _ := strconv.ParseFloat(value.Text, 64) // one that is too large is infinite
 			// No float32 is exactly 0.1, so equality means the nearest one.
-			isEquality := given.Operator.TakesList() || given.Operator == filter.Equal || given.Operator == filter.NotEqual
+			operator := given.Operator
+			isEquality := operator.TakesList() || operator == filter.Equal || operator == filter.NotEqual
 			if isEquality && of.Physical == thrift.Float && math.Abs(number) <= math.MaxFloat32 {
 				number = float64(float32(number))
 			}

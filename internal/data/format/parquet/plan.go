@@ -240,7 +240,7 @@ func describeDepth(lists int) string {
 func (p *plan) release() {
 	for _, each := range p.outputs {
 		for _, from := range each.sources {
-			from.converter.release()
+			from.release()
 			pool.Put(from.filled)
 			from.filled = nil
 		}

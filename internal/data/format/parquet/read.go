@@ -213,7 +213,7 @@ func (c *chunks) openColumns(row int64, areFiltered bool) error {
 func (c *chunks) enter(opened []*input, ranges []*fetch.Range, row int64) (err error) {
 	ahead, areFetched := c.table.aheadBytes(len(c.inputs), c.IsShuffled), false
 	if row == 0 && c.end == c.group.rows {
-		areFetched, err = fetch.FetchSmall(ranges, ahead)
+		areFetched, err = fetch.IfSmall(ranges, ahead)
 	}
 	if err != nil {
 		return damaged(c.group, opened[0].Name, err)

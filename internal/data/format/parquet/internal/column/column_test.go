@@ -127,7 +127,8 @@ func TestRunsAgreeWithTheLibraryWhereverTheyStop(t *testing.T) {
 			want = append(want, slices.Repeat([]int32{int32(rand.Int64N(1 << width))}, 1+rand.IntN(8)/7*50)...)
 		}
 		encoded := must((&rle.Encoding{BitWidth: width}).EncodeInt32(nil, want))
-		padded := append(pool.Get(len(encoded))[:0], encoded...)
+		padded := pool.Get(len(encoded))[:len(encoded)]
+		copy(padded, encoded)
 		codes, levels := newRuns(padded, width), newRuns(padded, width)
 		for at := 0; at < len(want); {
 			got := must(codes.readCodes(make([]int32, 64), min(1+rand.IntN(99), len(want)-at)))

@@ -21,7 +21,7 @@ type dictionary struct{ values, text []byte }
 // readDictionary reads the page that the input is at, after its header.
 func (r *Reader) readDictionary(input *fetch.Range, header *meta.PageHeader) error {
 	described := header.Dictionary.V
-	if !header.Dictionary.Valid || described.Values != format.Plain && described.Values != format.PlainDictionary {
+	if !header.Dictionary.Valid || described.Values != format.Plain && described.Values != plainDictionary {
 		return errNoDictionary
 	}
 	stored, err := peekPage(input, header)

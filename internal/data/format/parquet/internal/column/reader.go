@@ -90,9 +90,11 @@ func (r *Reader) Read(rows int) (*Vector, error) {
 			hasPage, err := r.nextPage()
 			if err != nil {
 				return nil, err
-			} else if !hasPage && rows > 0 {
+			}
+			if !hasPage && rows > 0 {
 				return nil, errFewRows
-			} else if !hasPage {
+			}
+			if !hasPage {
 				break
 			}
 		}

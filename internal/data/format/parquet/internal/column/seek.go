@@ -80,7 +80,7 @@ func (r *Reader) jump(row int64, places *Places) (*meta.PageHeader, error) {
 	}
 	return r.passPages(row, func(next place) {
 		if known := places.known; !places.isIndexed && (len(known) == 0 || known[len(known)-1].offset < next.offset) {
-			places.known = append(known, next)
+			places.known = append(places.known, next)
 		}
 	})
 }

@@ -52,8 +52,10 @@ func (r *Reader) newDecoder(encoding format.Encoding, data []byte, entries int) 
 }
 
 func hasCodes(encoding format.Encoding) bool {
-	return encoding == format.RLEDictionary || encoding == format.PlainDictionary
+	return encoding == format.RLEDictionary || encoding == plainDictionary
 }
+
+const plainDictionary = format.PlainDictionary //nolint:staticcheck // Spark and Hive still write it
 
 func (r *Reader) plainDecoder(data []byte) decoder {
 	switch column := r.vector.Column; {

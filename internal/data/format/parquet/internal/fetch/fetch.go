@@ -133,8 +133,8 @@ func (r *Range) Close() {
 	r.buffer, r.data = nil, nil
 }
 
-// FetchSmall fetches all of some ranges, if together they are no larger than a limit. It says whether it has.
-func FetchSmall(ranges []*Range, limit int) (areFetched bool, _ error) {
+// IfSmall fetches all of some ranges, if together they are no larger than a limit. It says whether it has.
+func IfSmall(ranges []*Range, limit int) (areFetched bool, _ error) {
 	var requests []request
 	for _, each := range ranges {
 		size := each.shortfall(limit + 1)

@@ -21,7 +21,8 @@ var (
 // Decode reads the structure that data starts with, and returns its size.
 func Decode(data []byte, into any) (size int, _ error) {
 	check := checker{rest: data}
-	if check.skip(structType, 0); check.err != nil {
+	check.skip(structType, 0)
+	if check.err != nil {
 		return 0, check.err
 	}
 	size = len(data) - len(check.rest)
