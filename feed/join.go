@@ -194,6 +194,9 @@ func demandOf(ctx context.Context, of *session, request *spec, reader *scan.Read
 	sample := of.state.sample.Load()
 	if sample == nil {
 		sample = new(reader.Sample(ctx, listed.Overview.Largest))
+		if cost := &sample.Table; cost.IsFiltered && !cost.IsPruned { // the largest file may have all the kept rows
+			cost.IsPruned = reader.Sample(ctx, listed.Overview.Typical).Table.IsPruned
+		}
 		of.state.sample.Store(sample)
 	}
 	demand.Sample = *sample

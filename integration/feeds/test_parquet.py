@@ -74,6 +74,23 @@ def test_one_row_group_feeds_three_workers_evenly(local, layout, record_property
     assert faults == []
 
 
+def test_a_filter_that_folders_settle_for_the_largest_file_still_shares_evenly(local):
+    # It takes this many rows for reading all of them to be dear.
+    for day, rows in enumerate([(0, 600_000), *[(0, 500_000)] * 4]):
+        (local.folder / f"table/day={day}").mkdir(parents=True)
+        pq.write_table(table_of(*rows), local.folder / f"table/day={day}/part-0.parquet")
+    arguments = {
+        "paths": str(local.folder / "table"),
+        "batch_size": 1000,
+        "filters": [[("day", "=", 0)], [("id", "<", 0)]],
+        "tail": "drop",
+    }
+    (local.folder / "feeds.json").write_text(json.dumps({"either": arguments}))
+    local.start_script(SHARING, f"--task_params={local.folder}", worker=WORKERS).finish()
+    ids = np.concatenate([np.load(local.folder / f"either.{i}.npy") for i in range(WORKERS)])
+    assert np.array_equal(np.sort(ids, axis=None), np.arange(600_000))
+
+
 def test_one_epoch_on_three_then_two_then_four_workers(local):
     rows, steps = 30_000, 7
     for layout, options in {"groups": {"row_group_size": 1700}, **LAYOUTS}.items():

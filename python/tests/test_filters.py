@@ -261,3 +261,22 @@ def test_bench_measures_the_files_that_are_left(sales):
     command = [BINARY, "bench", sales, "--json", "--seconds=0.1", "--filters=[('shop','=',9)]"]
     result = subprocess.run(command, capture_output=True, env={"PATH": ""}, timeout=120, check=True)
     assert json.loads(result.stdout)["files"] == 3
+
+
+def test_a_filter_never_goes_by_a_folder_that_the_rows_overrule(tmp_path):
+    folder = write(tmp_path, {"price=7/part-0.csv": [1]}) / "price=7"
+    with pytest.raises(treadle.DataError, match="both a column of this file and the key"):
+        ids(feed_of(folder, [("price", "=", 7)]))
+    assert ids(feed_of(tmp_path, [("price", "=", 7)])) == [1]
+
+
+def test_an_hour_is_a_time(tmp_path):
+    write(tmp_path, {"at=2026-12-01T09/part-0.csv": [9], "at=2026-12-01T10/part-0.csv": [10]})
+    assert ids(feed_of(tmp_path, [("at", ">=", "2026-12-01 10:00")])) == [10]
+
+
+@pytest.mark.parametrize("day", ["2026_01_05", "2026%2F01%2F05", "2026-12-01-09"])
+def test_times_with_other_separators_are_not_compared_as_text(tmp_path, day):
+    write(tmp_path, {f"dt={day}/part-0.csv": [1]})
+    with pytest.raises(treadle.DataError, match="is written in another way"):
+        ids(feed_of(tmp_path, [("dt", ">=", "2026-12-01 10:00")]))

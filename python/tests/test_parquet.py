@@ -25,6 +25,7 @@ VECTOR = pa.struct(
     ]
 )
 VECTORS = pa.array([(1, None, None, [1, 2, 3]), (0, 3, [1], [5]), None, (0, 3, [], [])], VECTOR)
+DATE = datetime.date
 LONG = "a string that is too long for a cell"
 
 
@@ -284,3 +285,52 @@ def test_a_filter_finds_the_float32_that_was_written(write, operator, value, ids
     path = write(id=[0, 1, 2], x=np.array([0.1, 0.7, np.inf], np.float32))
     feed = treadle.Feed(path, batch_size=3, filters=[("x", operator, value)])
     assert next(iter(feed))["id"].tolist() == ids
+
+
+@pytest.mark.parametrize(
+    ("folders", "values", "rows"),
+    [
+        (["1969-12-31", "2026-12-01"], [DATE(1969, 12, 31), DATE(2026, 12, 1)], [-1, 20788]),
+        (["1970-01-01%2000%3A00%3A01.500000"], pa.array([1500], pa.timestamp("ms")), [1_500_000]),
+        (["1970-01-02"], [datetime.datetime(1970, 1, 2)], [86_400_000_000]),
+        (["00%3A01%3A00"], [datetime.time(0, 1)], [60_000_000]),
+        (["false", "true", "__HIVE_DEFAULT_PARTITION__"], [False, True, None], ["NaN", 0, 1]),
+    ],
+)
+def test_files_may_hold_their_partition_column_as_polars_writes_it(
+    write, tmp_path, folders, values, rows
+):
+    values = pa.array(values)
+    for i, folder in enumerate(folders):
+        write(f"k={folder}/0.parquet", k=values[i : i + 1])
+    assert read(tmp_path)["k"] == rows
+
+
+def test_a_date_that_is_not_its_folders_is_a_bad_row(write, tmp_path):
+    write("k=2026-12-01/0.parquet", k=[DATE(2026, 12, 2)])
+    with pytest.raises(treadle.DataError, match="differs from that of its folder"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize("features", [None, {"at": Feature("int64")}])
+@pytest.mark.parametrize("other", [DATE(2020, 1, 1), datetime.time(1), 7])
+def test_a_column_cannot_change_its_units_between_files(write, tmp_path, features, other):
+    write("jan.parquet", at=[datetime.datetime(2020, 1, 1)])
+    write("feb.parquet", at=[other])
+    with pytest.raises(treadle.DataError, match=r'column "at" holds .* different units'):
+        read(tmp_path, features)
+
+
+def test_a_filter_on_a_newer_column_hides_no_file_from_inference(write, tmp_path):
+    write("jan.parquet", id=[1], old=[0.5])
+    write("feb.parquet", id=[2, 3], new=[5, 6])
+    rows = read(tmp_path, filters=[("new", "in", [None, 5])])
+    assert sorted(rows) == ["id", "new", "old"]
+    assert rows["id"] == [2, 1]
+
+
+def test_a_file_that_lacks_a_column_is_not_taken_for_a_side_file(write, tmp_path):
+    write("jan.parquet", id=[1], new=[5])
+    write("feb.parquet", id=[2])
+    with pytest.raises(treadle.DataError, match=r"give the feature a default$"):
+        read(tmp_path, {"new": Feature("int64")})

@@ -149,6 +149,24 @@ def test_a_later_value_that_does_not_fit_gets_advice_that_works(tmp_path, first,
     assert table["x"].to_pylist() == [*first, *later]
 
 
+def test_rows_need_not_be_indexed_by_position(tmp_path):
+    class Labelled:  # It is like a pandas Series that has been filtered.
+        dtype = np.dtype(object)
+
+        def __iter__(self):
+            return iter([[1, 2], [3, 4]])
+
+        def __array__(self, dtype=None, copy=None):
+            return np.array(list(self))
+
+    (tmp_path / "in.csv").write_text("id\n0\n1\n")
+    feed = treadle.Feed(tmp_path / "in.csv", batch_size=2)
+    with feed.results(tmp_path / "out", "parquet") as out:
+        for _ in feed:
+            out.write({"x": Labelled()})
+    assert pq.read_table(tmp_path / "out")["x"].to_pylist() == [[1, 2], [3, 4]]
+
+
 def test_a_resumed_run_keeps_to_the_schema(tmp_path):
     source = source_of(tmp_path, 2, 2)
     store(source, [{"raw": [b"\xff", b""], "n": [0.5, 1]}] * 2)

@@ -102,8 +102,9 @@ def _is_ragged(given: Any) -> bool:
     lengths = set(map(len, given))
     if len(lengths) != 1 or lengths == {0}:
         return len(lengths) > 0
-    has_inner_lists = isinstance(given[0], (list, tuple)) and isinstance(
-        given[0][0], (list, tuple, np.ndarray)
+    first = next(iter(given))  # A pandas Series would take [0] for a label.
+    has_inner_lists = isinstance(first, (list, tuple)) and isinstance(
+        first[0], (list, tuple, np.ndarray)
     )
     return has_inner_lists and _is_ragged(list(itertools.chain.from_iterable(given)))
 

@@ -2,6 +2,7 @@ package format
 
 import (
 	"context"
+	"iter"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/unit"
@@ -27,6 +28,9 @@ type Table interface {
 	Read(ctx context.Context, features []batch.Feature, rows Selection) (Chunks, error)
 	// NewGatherer returns a gatherer of the chunks that any file of this format has read for these features.
 	NewGatherer(features []batch.Feature) (Gatherer, error)
+
+	// Quantities yields each of the features' columns of numbers, with a word for what they count, such as "dates".
+	Quantities(features []batch.Feature) iter.Seq2[string, string]
 
 	// Cost estimates what reading these features takes.
 	Cost(features []batch.Feature) unit.TableCost

@@ -8,8 +8,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/filter"
 )
 
 // A File is what a binding needs to know of a data file.
@@ -36,6 +38,8 @@ type element struct {
 	// value is packed like a default. It is nil if a ragged feature has no item, or if there is a fault.
 	value []byte
 	fault error
+	// numbers are what a table's own column may hold for a value that is spelt as a date, a time or a bool.
+	numbers [][]byte
 }
 
 // Add binds the feature at an index to the folders that it names.
@@ -50,6 +54,9 @@ func (b *Binding) Add(index int, feature *batch.Feature, from File) {
 			return from.matches(column, source.Name)
 		})
 		bound.value, bound.fault = valueOf(folder, feature, offset)
+		if bound.isInFile && bound.fault != nil {
+			bound.numbers = numbersOf(folder.Value, feature)
+		}
 		if !bound.isInFile {
 			b.key += fmt.Sprint(index, ".", offset, " ")
 		}
@@ -170,8 +177,8 @@ func (e *element) check(into *batch.Builder, column *batch.Column, row int) erro
 	if column.Ragged {
 		index, items = column.Items(row)
 	}
-	if e.fault == nil &&
-		(items == 0 && e.value == nil || items == 1 && e.value != nil && into.HasElement(column, index, e.value)) {
+	isStored := func(value []byte) bool { return items == 1 && value != nil && into.HasElement(column, index, value) }
+	if e.fault == nil && items == 0 && e.value == nil || isStored(e.value) || slices.ContainsFunc(e.numbers, isStored) {
 		return nil
 	}
 	return fmt.Errorf("the row's own value differs from that of its folder, %s; "+
@@ -199,6 +206,28 @@ func valueOf(folder Folder, feature *batch.Feature, offset int) ([]byte, error) 
 	default:
 		return nil, fmt.Errorf("the folder %s stands for a missing value; give the feature a default", folder.Name)
 	}
+}
+
+// numbersOf packs a value in each of the units that a feature has for dates, timestamps, times of day and bools.
+func numbersOf(value string, feature *batch.Feature) (packed [][]byte) {
+	const day = 24 * time.Hour
+	var numbers []int64
+	if moment, isTime := filter.ParseTime(value); isTime {
+		numbers = append(numbers, moment.UnixMicro())
+		if moment.Equal(moment.Truncate(day)) {
+			numbers = append(numbers, moment.Unix()/int64(day.Seconds()))
+		}
+	} else if clock, err := time.Parse(time.TimeOnly, value); err == nil {
+		numbers = append(numbers, clock.Sub(clock.Truncate(day)).Microseconds())
+	} else if truth := slices.Index([]string{"false", "true"}, strings.ToLower(value)); truth >= 0 {
+		numbers = append(numbers, int64(truth))
+	}
+	for _, number := range numbers {
+		if own, err := pack(strconv.FormatInt(number, 10), feature); err == nil {
+			packed = append(packed, own)
+		}
+	}
+	return packed
 }
 
 // pack encodes a value in the feature's dtype. Its errors complete a sentence that starts with the value.

@@ -119,9 +119,22 @@ func (o *operand) compare(other *operand) (order int, _ error) {
 		return 0, o.isNo("date or time")
 	case o.isTime && other.isPlain && len(other.Text) > len("2026"):
 		return 0, o.isNo("number")
+	case o.isTime != other.isTime && differInSeparator(o.Text, other.Text):
+		return 0, fmt.Errorf("is written in another way; give a value that is written like %s", o)
 	default:
 		return strings.Compare(o.Text, other.Text), nil
 	}
+}
+
+// differInSeparator says that the order of two texts with the same year would hang on something other than digits.
+func differInSeparator(a, b string) bool {
+	isDigit := func(c byte) bool { return '0' <= c && c <= '9' }
+	for i := range min(len(a), len(b)) {
+		if a[i] != b[i] {
+			return i >= len("2026") && (!isDigit(a[i]) || !isDigit(b[i]))
+		}
+	}
+	return false
 }
 
 func (o *operand) isNo(what string) error {

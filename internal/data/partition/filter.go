@@ -43,6 +43,21 @@ func (t *Table) Narrow(folders []Folder) (left filter.Filter, keepsAny bool, fai
 	return left, len(left) > 0, failure
 }
 
+// LooksBeyond says that the filter names a column which is not the key of one of the folders.
+func (t *Table) LooksBeyond(folders []Folder) bool {
+	return slices.ContainsFunc(slices.Concat(t.filter...), func(each condition) bool {
+		_, isFound := File{Folders: folders, IgnoresCase: true}.folder(each.Column)
+		return !isFound
+	})
+}
+
+// Tests says that the filter names a column.
+func (t *Table) Tests(column string) bool {
+	return slices.ContainsFunc(slices.Concat(t.filter...), func(each condition) bool {
+		return strings.EqualFold(each.Column, column)
+	})
+}
+
 // narrowList does not mind a value that it cannot compare if another condition rules the folder out.
 func narrowList(conditions []condition, file File) (undecided []filter.Condition, mayHold bool, failure error) {
 	for i := range conditions {

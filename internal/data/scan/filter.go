@@ -20,6 +20,9 @@ func (f *OpenFile) narrowFilter(from *Input, source *format.Source) (err error) 
 	if err != nil {
 		return &DataError{f.Path, err}
 	}
+	if from.isSampled && formats.IsColumnar(f.Format) {
+		left = nil
+	}
 	source.Filter, f.hasRowFilter = left, len(left) > 0
 	if !keepsAny {
 		f.head, f.end, f.IsAsStored = nil, io.EOF, false
@@ -27,6 +30,23 @@ func (f *OpenFile) narrowFilter(from *Input, source *format.Source) (err error) 
 		f.Format, err = formats.Recognise(f.withHead(source))
 	}
 	return err
+}
+
+// checkNamedFolders refuses a filter that has gone by a folder whose value the file's own column takes the place of.
+func (f *OpenFile) checkNamedFolders(from *Input) error {
+	for _, folder := range f.folders {
+		if folder.IsNamed && from.Table.Tests(folder.Key) && f.hasColumn(folder.Key) {
+			return fmt.Errorf("filters names %q, which is both a column of this file and the key of a folder that "+
+				"the path spells out, and the two may differ; to go by the folders, give the folder above %s as the "+
+				"path, and to go by the rows, select them in your script", folder.Key, folder.Name)
+		}
+	}
+	return nil
+}
+
+func (f *OpenFile) hasColumn(name string) bool {
+	isWanted := func(own string) bool { return strings.EqualFold(own, name) }
+	return f.HasBytes() && slices.ContainsFunc(append(newFileStart(f).Keys(), f.described().Columns...), isWanted)
 }
 
 // checkRowFilter refuses conditions that are left for a file which cannot apply them. It then drops the file's layout.
@@ -42,14 +62,13 @@ func (f *OpenFile) checkRowFilter(source *format.Source) error {
 	if source.IsJoined {
 		where = "in joined inputs, whose rows must stay paired"
 	}
-	columns := append(newFileStart(f).Keys(), f.described().Columns...)
-	f.Layout = nil
+	defer func() { f.Layout = nil }()
 	refuse := func(column string) error {
 		return fmt.Errorf("filters names %q, but this file is in no %s=… folder, "+
 			"and only partition columns can be filtered %s", column, column, where)
 	}
 	for _, condition := range slices.Concat(source.Filter...) {
-		if !slices.ContainsFunc(columns, func(own string) bool { return strings.EqualFold(own, condition.Column) }) {
+		if !f.hasColumn(condition.Column) {
 			return missingKeyError{refuse(condition.Column), condition.Column}
 		}
 	}

@@ -19,11 +19,15 @@ type Input struct {
 	*inputPaths
 	features []batch.Feature
 	isJoined bool
+	// isSampled says that the files are opened to infer features, in which a filter on rows has no say.
+	isSampled bool
 	// keys are the partition columns that have been inferred.
 	keys []string
 	// reference is the first text file that was opened. Where columns are picked by index, the other files must have
 	// its schema.
 	reference atomic.Pointer[File]
+	// quantities has the first [quantity] that a table has shown for each column that is read.
+	quantities sync.Map
 }
 
 func newInputs(config Config) (inputs []*Input) {
@@ -66,9 +70,37 @@ func (in *Input) WithFeatures(features []batch.Feature) *Input {
 	return &Input{inputPaths: in.inputPaths, features: features, keys: in.keys}
 }
 
+// ForSampling returns an input of the same paths, whose files are opened only to infer features.
+func (in *Input) ForSampling() *Input {
+	sampled := in.WithFeatures(nil)
+	sampled.isSampled = true
+	return sampled
+}
+
+// A quantity is what the numbers of a file's column count.
+type quantity struct{ what, path string }
+
+// checkQuantities refuses a table whose column would give a feature other units than an earlier file's has.
+func (in *Input) checkQuantities(opened *File, table format.Table) error {
+	for column, what := range table.Quantities(in.features) {
+		known, _ := in.quantities.LoadOrStore(column, quantity{what, opened.Path})
+		if first := known.(quantity); first.what != what {
+			return &DataError{
+				opened.Path + " and " + first.path,
+				fmt.Errorf("column %q holds %s in one and %s in the other, which are in different units; "+
+					"read the files apart, or give features that leave it out", column, what, first.what),
+			}
+		}
+	}
+	return nil
+}
+
 // checkAgainstReference refuses a file in which an index would pick another column than in the reference file.
 // The first file becomes the reference.
 func (in *Input) checkAgainstReference(opened *File) error {
+	if table, isTable := opened.Layout.(format.Table); isTable {
+		return in.checkQuantities(opened, table)
+	}
 	own, hasRecords := opened.Layout.(format.Records)
 	// Only lines have columns that an index can pick.
 	if !hasRecords || !opened.CountsLines || own.Traits().IsEmpty || in.reference.CompareAndSwap(nil, opened) {

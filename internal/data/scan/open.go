@@ -240,7 +240,7 @@ func (r *Reader) findLayout(ctx context.Context, f *OpenFile, from *Input, sourc
 			return f.Format.Open(ctx, f.withHead(source))
 		})
 		if err == nil {
-			err = f.checkRowFilter(source)
+			err = cmp.Or(f.checkNamedFolders(from), f.checkRowFilter(source))
 		}
 		switch {
 		case r.adoptMissingKey(ctx, f, from, err):

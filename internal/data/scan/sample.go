@@ -29,6 +29,9 @@ func (r *Reader) Sample(ctx context.Context, typical unit.Unit) (sample unit.Sam
 		sample.CanGuess = sample.IsSeekable
 		if sample.IsSeekable {
 			sample.Table = table.Cost(opened.marked(opened.features))
+			// This file's folders may settle one alternative of a filter, while other files have their rows tested.
+			sample.Table.IsFiltered = opened.hasRowFilter || r.Inputs[0].Table.LooksBeyond(opened.folders)
+			sample.Table.IsPruned = sample.Table.IsPruned || sample.Table.IsFiltered && !opened.hasRowFilter
 		}
 		return sample
 	}

@@ -264,6 +264,8 @@ func (r *Reader) whySideFile(from *Input, own, typical *fileStart) error {
 		return nil
 	case own.failure == nil:
 		return own.DifferenceFrom(&typical.Start, from.features)
+	case own.Format == typical.Format && formats.IsColumnar(own.Format) && !isNoTable(own.failure):
+		return nil // a table's columns may change, and its reader says what to do about that
 	// Without features, one text file among others may only be in doubt about its header.
 	case isNoTable(own.failure) || own.Kind != typical.Kind && (len(from.features) > 0 || len(typical.Keys()) > 0):
 		return fmt.Errorf("this file cannot be read like %s: %w", typical.Path, causeOf(own.failure))

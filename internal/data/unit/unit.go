@@ -66,7 +66,7 @@ type TableCost struct {
 	EntryRows float64 `json:"entry_rows"`
 	// ReaderBytes is the memory that an open range takes.
 	ReaderBytes int `json:"reader_bytes"`
-	// IsFiltered says that a filter looks at each row, and IsPruned that it keeps none in some parts of the file.
+	// IsFiltered says that a filter looks at each row, and IsPruned that the rows which it keeps lie together.
 	IsFiltered bool `json:"filtered"`
 	IsPruned   bool `json:"pruned"`
 }

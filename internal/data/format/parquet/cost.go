@@ -55,7 +55,6 @@ func (t *table) Cost(features []batch.Feature) (cost unit.TableCost) {
 	rows := float64(group.rows)
 	cost.RowBytes, cost.StoredRowBytes = float64(planned.layout.size())+decoded/rows, stored/rows
 	cost.EntryRows, cost.ReaderBytes = rows*entry/max(stored, 1), int(min(held, column.MaxBytes))
-	cost.IsFiltered = len(t.filter.alternatives) > 0
 	return cost
 }
 

@@ -12,6 +12,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"math/bits"
 	"path"
 	"slices"
@@ -19,6 +20,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/format"
+	"github.com/treadle-ml/treadle/internal/data/format/parquet/internal/schema"
 )
 
 // Option is the value of format= that asks for Parquet.
@@ -113,6 +115,30 @@ func (t *table) RowAt(offset int64) int64 {
 
 func (t *table) NewGatherer(features []batch.Feature) (format.Gatherer, error) {
 	return &gatherer{layout: layoutOf(features), pieces: make([][][]byte, len(features))}, nil
+}
+
+func (t *table) Quantities(features []batch.Feature) iter.Seq2[string, string] {
+	return func(yield func(column, what string) bool) {
+		for i := 0; i < len(features) && t.rows > 0; i++ {
+			for _, source := range sourcesOf(&features[i]) {
+				found, _ := t.find(source.Name) // the file has been opened, so it may lack the column
+				if what := quantityOf(found.column); what != "" && !yield(source.Name, what) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func quantityOf(column *schema.Column) string {
+	switch {
+	case column == nil || column.Kind == schema.Null || column.Kind == schema.String:
+		return ""
+	case column.Kind == schema.Date || column.Kind == schema.Time || column.Kind == schema.Timestamp:
+		return string(column.Kind)
+	default:
+		return "plain numbers"
+	}
 }
 
 // damaged names the place of a fault in a file's pages.

@@ -147,7 +147,7 @@ func sampleFile(
 	ctx context.Context, r *scan.Reader, of *scan.Input, from unit.Unit, budget int, into *Inference,
 ) error {
 	target := scan.Target{Path: from.Path, Size: from.Size, Expected: int64(2 * budget)}
-	opened, err := r.Open(ctx, of.WithFeatures(nil), target)
+	opened, err := r.Open(ctx, of.ForSampling(), target)
 	if scan.IsDataError(err) && !scan.IsSideFile(err) && into.First != nil && !into.First.IsTable() {
 		// The first file's names may settle what this one alone leaves in doubt.
 		if named := into.First.Layout.ByName(); len(named) > 0 {
