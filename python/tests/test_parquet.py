@@ -278,7 +278,8 @@ def test_a_filter_never_guesses_at_old_times_in_an_unknown_zone(tmp_path, is_int
         ("!=", 0.1, [1, 2]),
         ("<=", np.float32(0.1), [0]),
         (">", np.float32(0.7), [2]),
-        (">", 0.1, [0, 1, 2]),
+        (">", 0.1, [1, 2]),
+        (">=", 0.7, [1, 2]),
     ],
 )
 def test_a_filter_finds_the_float32_that_was_written(write, operator, value, ids):

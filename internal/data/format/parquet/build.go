@@ -2,7 +2,6 @@ package parquet
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/format/parquet/internal/column"
@@ -28,7 +27,7 @@ type builder struct {
 }
 
 func (b *builder) build(group *rowGroup, spans []batch.Span) (*chunk, error) {
-	b.chunk, b.spans = &chunk{}, spans
+	b.chunk, b.spans, b.run = &chunk{}, spans, b.run[:0]
 	size := len(spans) * b.layout.stride()
 	if err := b.budget.Spend(size); err != nil {
 		return nil, fmt.Errorf("row group %d: %w", group.number, err)
@@ -126,20 +125,9 @@ func (b *builder) storeRun() {
 
 // convert returns an element for each value that is not null, and fails the rows of those that do not fit.
 func (b *builder) convert(from *source) ([]byte, error) {
-	v := from.vector
-	elements, err := from.convert(v, b.budget)
-	slices.SortStableFunc(from.faults, func(x, y fault) int { return x.index - y.index })
-	faults, row, value := from.faults, 0, 0
-	for entry := 0; len(faults) > 0; entry++ {
-		if len(v.Starts) == 0 {
-			row = entry
-		} else if entry == int(v.Starts[row+1]) {
-			row++
-		}
-		value += boolToInt(v.IsValue(entry))
-		for ; len(faults) > 0 && faults[0].index < value; faults = faults[1:] {
-			b.fail(row, fmt.Errorf("%s: %w", from.label, faults[0].cause))
-		}
+	elements, err := from.convert(from.vector, b.budget)
+	for _, each := range from.faults.found {
+		b.fail(each.row, fmt.Errorf("%s: %w", from.label, each.cause))
 	}
 	return elements, err
 }

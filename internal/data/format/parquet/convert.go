@@ -44,15 +44,8 @@ type converter struct {
 
 	decoded, converted, scratch []byte
 	// texts has the long strings that decode has made.
-	texts column.Texts
-	// faults are those of the latest values, in no order.
-	faults []fault
-}
-
-// A fault is a value that does not fit.
-type fault struct {
-	index int
-	cause error
+	texts  column.Texts
+	faults faults
 }
 
 func elementSize(of batch.DType) int {
@@ -110,7 +103,7 @@ func setSteps[T number](c *converter, decode func(*converter, []byte, *column.Ve
 
 // convert returns padded elements, which are valid until the next call and while the vector is.
 func (c *converter) convert(values *column.Vector, budget *column.Budget) ([]byte, error) {
-	c.faults, c.texts.Own = c.faults[:0], c.texts.Own[:0]
+	c.faults.found, c.texts.Own = c.faults.found[:0], c.texts.Own[:0]
 	if values.Values == nil {
 		values.Values = pool.Get(0)
 	}
@@ -120,6 +113,7 @@ func (c *converter) convert(values *column.Vector, budget *column.Budget) ([]byt
 			return nil, err
 		}
 		c.decoded, c.scratch = pool.Resize(c.decoded, count*c.decodedSize), pool.Resize(c.scratch, maxTextBytes)
+		c.faults.startPass(values)
 		c.decode(c, c.decoded, values)
 		elements = c.decoded
 	}
@@ -128,6 +122,7 @@ func (c *converter) convert(values *column.Vector, budget *column.Budget) ([]byt
 			return nil, err
 		}
 		c.converted = pool.Resize(c.converted, count*c.to.Size())
+		c.faults.startPass(values)
 		c.cast(c, c.converted, elements)
 		elements = c.converted
 	}
@@ -151,16 +146,16 @@ func boolToInt(is bool) int {
 // asString is for a callee that does not keep the text.
 func asString(text []byte) string { return unsafe.String(unsafe.SliceData(text), len(text)) }
 
-func (c *converter) fail(index int, cause error) { c.faults = append(c.faults, fault{index, cause}) }
-
 func (c *converter) misfit(index int, value any) {
-	c.fail(index, fmt.Errorf("%v does not fit in %s", value, c.to))
+	if !c.faults.hasFailed(index) {
+		c.faults.add(index, fmt.Errorf("%v does not fit in %s", value, c.to))
+	}
 }
 
 func decodeNothing(c *converter, out []byte, values *column.Vector) {
 	clear(out)
 	for i := range values.Count() {
-		c.fail(i, errors.New("it has a value, though its type says that it has only nulls"))
+		c.faults.add(i, errors.New("it has a value, though its type says that it has only nulls"))
 	}
 }
 
@@ -170,7 +165,7 @@ func (c *converter) decimalAt(values *column.Vector, index int) wide {
 	}
 	number, isValid := readDecimal(values.Value(index), c.from.Physical)
 	if !isValid {
-		c.fail(index, errWideDecimal)
+		c.faults.add(index, errWideDecimal)
 	}
 	return number
 }
@@ -230,13 +225,13 @@ func decodeTimes(c *converter, out []byte, values *column.Vector) {
 			count = floorDivide(count, perMicro)
 		case c.from.Unit == time.Microsecond:
 		case count < math.MinInt64/perMicro || count > math.MaxInt64/perMicro:
-			c.fail(i, fmt.Errorf("%d milliseconds are too many microseconds for int64", count))
+			c.faults.add(i, fmt.Errorf("%d milliseconds are too many microseconds for int64", count))
 		default:
 			count *= perMicro
 		}
 		if isOld && count < dayOf1900*microsPerDay {
 			if !c.calendar.isUTC {
-				c.fail(i, errOldTime)
+				c.faults.add(i, errOldTime)
 			}
 			count = rebase(count, microsPerDay)
 		}

@@ -133,7 +133,7 @@ func (t *table) visit(
 		return damaged(group, of.Name, err)
 	}
 	pages := fetch.NewRange(ctx, t.stored, described.Start, described.Limit)
-	reader := column.NewReader(described.Chunk, pages, column.NewVector(of, 0), &budget)
+	reader := column.NewReader(described.Chunk, pages, column.NewVector(of, 0), &budget, new(column.Held))
 	defer reader.Close()
 	for rows, entries := group.rows, 0; rows > 0 && entries < limit; rows -= stepRows {
 		budget = column.MaxBytes

@@ -199,6 +199,10 @@ func (b *builder) checkLengths(out *output, from *source) {
 }
 
 func wrongLength(out *output, from *source, length uint32) error {
+	if length == 0 && len(from.Lists) > 1 {
+		return fmt.Errorf("%s: a list is empty, or an inner one is null, which does not fit the shape %v; "+
+			"for lists of any length, give the shape [None, None]", from.label, out.Shape)
+	}
 	if out.Ragged {
 		return fmt.Errorf("%s: a list has %d elements, which do not make items of shape %v",
 			from.label, length, out.Shape)

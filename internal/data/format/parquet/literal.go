@@ -35,10 +35,8 @@ func literalsOf(given filter.Condition, of schema.Type, days calendar) ([]litera
 	case schema.Float:
 		parse := func(value filter.Value) (float64, bool) {
 			number, _ := strconv.ParseFloat(value.Text, 64) // one that is too large is infinite
-			// No float32 is exactly 0.1, so equality means the nearest one.
-			operator := given.Operator
-			isEquality := operator.TakesList() || operator == filter.Equal || operator == filter.NotEqual
-			if isEquality && of.Physical == thrift.Float && math.Abs(number) <= math.MaxFloat32 {
+			// No float32 is exactly 0.1, so that means the nearest one.
+			if of.Physical == thrift.Float && math.Abs(number) <= math.MaxFloat32 {
 				number = float64(float32(number))
 			}
 			return number, value.Kind == filter.Number

@@ -173,6 +173,55 @@ func TestNoSizeInAFileTakesMuchMemory(t *testing.T) {
 	}
 }
 
+func TestChunksStaySmallWhenRowsSuddenlyGrow(t *testing.T) {
+	type row struct {
+		Image []byte `parquet:"image,optional,zstd"`
+	}
+	const nulls, images, size = 9000, 1200, 40_000
+	var file bytes.Buffer
+	rows := append(make([]row, nulls), slices.Repeat([]row{{make([]byte, size)}}, images)...)
+	must(0, library.Write(&file, rows))
+	features := []batch.Feature{{Name: "image", DType: batch.String, Default: [][]byte{{}}}}
+	table := must((&memoryFile{content: file.Bytes()}).open(features, nil))
+
+	asked, next := 0, int64(1)
+	everyOther := format.Selection{To: table.Rows(), Keeps: func() bool { asked++; return asked%2 == 1 }}
+	must(0, eachChunk(table, features, everyOther, func(_ format.Chunk, spans []batch.Span) error {
+		held := 0
+		for _, span := range spans {
+			if span.Position != next {
+				t.Fatalf("row %d came in place of row %d", span.Position, next)
+			}
+			held, next = held+int(span.End-span.Start), next+2
+		}
+		if held > overrun*usualChunkBytes {
+			t.Errorf("a chunk has %d bytes", held)
+		}
+		return nil
+	}))
+	if asked != len(rows) || next != int64(len(rows))+1 {
+		t.Errorf("of %d rows, %d were asked about, and the last to come was %d", len(rows), asked, next-2)
+	}
+}
+
+func TestAListOfMisfitsMakesOneError(t *testing.T) {
+	type row struct {
+		X []int32 `parquet:"x,list"`
+	}
+	var file bytes.Buffer
+	must(0, library.Write(&file, []row{{}, {[]int32{1}}, {slices.Repeat([]int32{300}, 500_000)}, {[]int32{2, -1}}}))
+	features := []batch.Feature{{Name: "x", DType: batch.Uint8, Ragged: true}}
+	table := must((&memoryFile{content: file.Bytes()}).open(features, nil))
+	var rows []string
+	if size := allocatedBy(func() { rows = must(readRows(table, features, 0, 4)) }); size > 32<<20 {
+		t.Errorf("reading took %d bytes", size)
+	}
+	if !strings.Contains(rows[1], "[1]") || !strings.Contains(rows[2], "300 does not fit") ||
+		!strings.Contains(rows[3], "-1 does not fit") {
+		t.Errorf("the rows are %q", rows)
+	}
+}
+
 func withFooter(content, footer []byte) []byte {
 	data := content[:len(content)-8-int(binary.LittleEndian.Uint32(content[len(content)-8:]))]
 	return slices.Concat(data, footer, binary.LittleEndian.AppendUint32(nil, uint32(len(footer))), []byte(magic))

@@ -3,6 +3,7 @@ package parquet
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -20,6 +21,8 @@ const (
 	usualChunkBytes, leastColumnBytes = 128 << 10, 1 << 10
 	// The first chunk is short where rows differ in size, since nothing tells how large they are.
 	firstChunkRows, maxChunkRows = 16, 8192
+	// A chunk that takes so many times the usual memory is read again with fewer rows, since its rows have grown.
+	overrun, shortening = 64, 16
 	// localAheadBytes is the most that is read at once from a local disk, to save a read for each small column.
 	localAheadBytes = 1 << 20
 )
@@ -33,12 +36,18 @@ type chunks struct {
 	format.Selection
 	builder builder
 	budget  column.Budget
+	held    column.Held
 
 	// group is nil between row groups. Its rows from next on and before end are still to be read, counted within it.
 	group     *rowGroup
 	next, end int64
 	// rows is how many are read for the next chunk.
 	rows int
+	// shortUntil is the row of the file before which chunks do not grow, since a longer one has taken too much memory.
+	shortUntil int64
+	// answers has what Keeps has said of the rows from next on, and used counts those that the latest chunk has taken.
+	answers []bool
+	used    int
 	// kept says which of the latest rows are, and matches is for the filter to work in.
 	kept, matches []bool
 }
@@ -70,29 +79,57 @@ func (c *chunks) Next(spans []batch.Span) (format.Chunk, []batch.Span, error) {
 				return nil, spans, err
 			}
 		}
-		first, rows := c.next, int(min(int64(c.rows), c.end-c.next))
-		c.next += int64(rows)
-		c.budget = column.MaxBytes
-		count, err := c.readRows(first, rows)
-		if err != nil {
-			return nil, spans, err
-		} else if count == 0 {
+		rows := int(min(int64(c.rows), c.end-c.next))
+		built, longer, err := c.readChunk(rows, spans)
+		if errors.Is(err, column.ErrTooLarge) && rows > 1 {
+			c.closeReaders()
+			c.rows, c.shortUntil = max(rows/shortening, 1), c.group.first+c.next+int64(rows)
 			continue
-		}
-		spans = c.appendSpans(spans, c.group.first+first, rows, count)
-		built, err := c.builder.build(c.group, spans[len(spans)-count:])
-		if err != nil {
+		} else if err != nil {
 			return nil, spans, err
 		}
-		c.adapt(rows)
-		return built, spans, nil
+		c.next, c.answers = c.next+int64(rows), slices.Delete(c.answers, 0, c.used)
+		if built != nil {
+			return built, longer, nil
+		}
 	}
 	return nil, spans, c.ctx.Err()
 }
 
+// readChunk reads the next rows, and returns no chunk if none of them is kept.
+func (c *chunks) readChunk(rows int, spans []batch.Span) (*chunk, []batch.Span, error) {
+	allowed := column.MaxBytes
+	if rows > firstChunkRows {
+		allowed = min(overrun*c.chunkBytes(), allowed)
+	}
+	c.budget, c.used = column.Budget(allowed), 0
+	count, err := c.readRows(c.next, rows)
+	var built *chunk
+	if count > 0 && err == nil {
+		spans = c.appendSpans(spans, c.group.first+c.next, rows, count)
+		built, err = c.builder.build(c.group, spans[len(spans)-count:])
+	}
+	if err == nil {
+		c.adapt(rows, allowed-int(c.budget))
+	}
+	return built, spans, err
+}
+
 // adapt sizes the next chunk by the memory that the last one has taken, which is about twice its own size.
-func (c *chunks) adapt(rows int) {
-	c.rows = min(2*c.rows, c.rowsOfSize(max(int(column.MaxBytes-c.budget)/2/rows, c.layout.size())))
+func (c *chunks) adapt(rows, taken int) {
+	if c.group.first+c.next >= c.shortUntil {
+		c.rows *= 2
+	}
+	c.rows = min(c.rows, c.rowsOfSize(max(taken/2/rows, c.layout.size())))
+}
+
+// isSelected asks Keeps about the next row that the filter keeps, unless that row is being read again.
+func (c *chunks) isSelected() bool {
+	if c.used == len(c.answers) {
+		c.answers = append(c.answers, c.Keeps())
+	}
+	c.used++
+	return c.answers[c.used-1]
 }
 
 func (c *chunks) appendSpans(spans []batch.Span, first int64, rows, count int) []batch.Span {
@@ -153,7 +190,7 @@ func (c *chunks) selectRows(rows int) (count int, _ error) {
 		return 0, fmt.Errorf("row group %d: %w", c.group.number, err)
 	}
 	for row := range c.kept {
-		c.kept[row] = c.kept[row] && (c.Keeps == nil || c.Keeps())
+		c.kept[row] = c.kept[row] && (c.Keeps == nil || c.isSelected())
 		count += boolToInt(c.kept[row])
 	}
 	return count, nil
@@ -201,7 +238,8 @@ func (c *chunks) openColumns(row int64, areFiltered bool) error {
 			return damaged(c.group, each.Name, err)
 		}
 		pages := fetch.NewRange(c.ctx, &c.file, described.Start, described.Limit)
-		each.reader = column.NewReader(described.Chunk, pages, column.NewVector(each.Column, each.firstText), &c.budget)
+		vector := column.NewVector(each.Column, each.firstText)
+		each.reader = column.NewReader(described.Chunk, pages, vector, &c.budget, &c.held)
 		each.row, opened, ranges = row, append(opened, each), append(ranges, pages)
 	}
 	if len(opened) == 0 {

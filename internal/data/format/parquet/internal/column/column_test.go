@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"errors"
 	"io"
 	"math/rand/v2"
 	"slices"
@@ -58,10 +59,28 @@ func prefixed(data ...byte) []byte {
 func readerOf(pages []byte, of schema.Column, codec format.CompressionCodec, budget Budget) *Reader {
 	size := int64(len(pages))
 	chunk := Chunk{End: size, Limit: size, Entries: 1 << 40, Codec: codec}
-	return NewReader(chunk, fetch.NewRange(context.Background(), memoryFile(pages), 0, size), NewVector(&of, 0), &budget)
+	input := fetch.NewRange(context.Background(), memoryFile(pages), 0, size)
+	return NewReader(chunk, input, NewVector(&of, 0), &budget, new(Held))
 }
 
 var int32s = schema.Type{Physical: format.Int32, Kind: schema.Signed}
+
+func TestThePagesOfAllColumnsShareALimit(t *testing.T) {
+	const size = 1000
+	pages := bytes.Repeat(dataPage(size/4, format.ByteStreamSplit, format.RLE, make([]byte, size)), 5)
+	for room, want := range map[int64]error{2 * size: nil, size - 1: errHeldTooMuch} {
+		reader := readerOf(pages, schema.Column{Type: int32s}, format.Uncompressed, MaxBytes)
+		held := &reader.page.share.of.bytes
+		held.Store(maxHeldBytes - room) // other columns have the rest
+		if _, err := reader.Read(5 * size / 4); !errors.Is(err, want) {
+			t.Errorf("with room for %d bytes, the error is %v", room, err)
+		}
+		reader.Close()
+		if kept := held.Load() - (maxHeldBytes - room); kept != 0 {
+			t.Errorf("a closed reader still counts for %d bytes", kept)
+		}
+	}
+}
 
 // FuzzPages gives true headers to false pages, so that no mutation is wasted on Thrift.
 func FuzzPages(f *testing.F) {
@@ -168,7 +187,7 @@ func TestLimits(t *testing.T) {
 		return pageOf(meta.PageHeader{PlainBytes: size, V1: thrift.New(meta.PageV1{Entries: 1})}, []byte{1, 2, 3, 4})
 	}
 	for want, page := range map[string][]byte{
-		"a few rows take more than":   dataPage(billion, format.Plain, format.RLE, oneRow),
+		"a row takes more than":   dataPage(billion, format.Plain, format.RLE, oneRow),
 		"says that it has more than":  claiming(billion + 1),
 		"does not have the size that": claiming(billion),
 	} {

@@ -28,12 +28,15 @@ func (r *Reader) readDictionary(input *fetch.Range, header *meta.PageHeader) err
 	if err != nil {
 		return err
 	}
+	r.dropDictionary()
+	if err := r.dictionaryShare.grow(int(header.PlainBytes)); err != nil {
+		return err
+	}
 	plain, err := decompress(r.chunk.Codec, stored, int(header.PlainBytes))
 	if err != nil {
 		return err
 	}
 	input.MoveTo(input.Offset() + int64(len(stored)))
-	r.dropDictionary()
 	r.dictionary, err = r.decodeDictionary(plain, int(described.Entries))
 	return err
 }
@@ -57,10 +60,10 @@ func (r *Reader) decodeDictionary(plain []byte, count int) (*dictionary, error) 
 		return &dictionary{values: plain[:count*entries.Width]}, nil
 	}
 	defer pool.Put(plain)
-	budget := Budget(MaxBytes)
-	if err := budget.Spend(count * entries.Width); err != nil {
+	if err := r.dictionaryShare.grow(count * entries.Width); err != nil {
 		return nil, err
 	}
+	budget := Budget(MaxBytes)
 	values := pool.Get(count * entries.Width)
 	err := r.plainDecoder(plain).decode(values, &entries, &budget)
 	return &dictionary{values, entries.Own}, err
@@ -68,6 +71,7 @@ func (r *Reader) decodeDictionary(plain []byte, count int) (*dictionary, error) 
 
 // dropDictionary leaves the text to the garbage collector, since chunks may still refer to it.
 func (r *Reader) dropDictionary() {
+	r.dictionaryShare.release()
 	if r.dictionary != nil {
 		pool.Put(r.dictionary.values)
 		r.dictionary = nil

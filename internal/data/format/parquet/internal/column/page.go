@@ -25,6 +25,7 @@ type page struct {
 	repetitions, definitions runs
 	values                   decoder
 	buffers                  [][]byte
+	share                    share
 }
 
 // keep holds a buffer until the page has been read.
@@ -38,7 +39,8 @@ func (p *page) release() {
 		pool.Put(buffer)
 	}
 	clear(p.buffers)
-	*p = page{buffers: p.buffers[:0]}
+	p.share.release()
+	*p = page{buffers: p.buffers[:0], share: p.share}
 }
 
 // readHeader takes a page's header from the input.
@@ -134,6 +136,9 @@ func (r *Reader) codecOf(header *meta.PageHeader) format.CompressionCodec {
 func (r *Reader) plainOf(codec format.CompressionCodec, stored []byte, size int, isKept bool) ([]byte, error) {
 	if isKept && len(stored) == size {
 		return stored, nil
+	}
+	if err := r.page.share.grow(size); err != nil {
+		return nil, err
 	}
 	plain, err := decompress(codec, stored, size)
 	return r.page.keep(plain), err

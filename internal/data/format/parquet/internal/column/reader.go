@@ -47,8 +47,9 @@ type Reader struct {
 	vector Vector
 	budget *Budget
 
-	page       page
-	dictionary *dictionary
+	page            page
+	dictionary      *dictionary
+	dictionaryShare share
 	// fetches counts how often the reader has gone back for the dictionary.
 	fetches int
 	// pending has the repetition levels of the next entries. It is a part of levels.
@@ -65,10 +66,13 @@ type Reader struct {
 }
 
 // NewReader returns a reader at the chunk's first row, which should be closed. It fills the vector, and takes the
-// memory for that from the budget.
-func NewReader(chunk Chunk, input *fetch.Range, vector Vector, budget *Budget) *Reader {
+// memory for that from the budget. Its page and its dictionary count in held.
+func NewReader(chunk Chunk, input *fetch.Range, vector Vector, budget *Budget, held *Held) *Reader {
 	input.Wanted = chunk.End
-	return &Reader{chunk: chunk, input: input, vector: vector, budget: budget}
+	return &Reader{
+		chunk: chunk, input: input, vector: vector, budget: budget,
+		page: page{share: share{of: held}}, dictionaryShare: share{of: held},
+	}
 }
 
 // Close gives back the reader's memory.

@@ -41,11 +41,14 @@ func (r *Reader) newDecoder(encoding format.Encoding, data []byte, entries int) 
 	case (encoding == format.DeltaLengthByteArray || encoding == format.DeltaByteArray) && isArray:
 		return newDeltaStrings(data, encoding == format.DeltaByteArray)
 	case encoding == format.ByteStreamSplit && column.Physical != format.ByteArray && column.Physical != format.Boolean:
+		if err := r.page.share.grow(len(data)); err != nil {
+			return nil, err
+		}
 		joined := pool.Get(len(data))
 		_, err := new(bytestreamsplit.Encoding).DecodeFixedLenByteArray(joined, data, column.StoredWidth())
 		return r.plainDecoder(r.page.keep(joined)), err
 	case encoding == format.ALP && (column.Physical == format.Float || column.Physical == format.Double):
-		floats, err := decodeALP(data, column.StoredWidth(), entries)
+		floats, err := decodeALP(data, column.StoredWidth(), entries, &r.page.share)
 		return r.plainDecoder(r.page.keep(floats)), err
 	}
 	return nil, fmt.Errorf("a page has encoding %d (%s), which is not one for %s", encoding, encoding, column.Type)
@@ -77,11 +80,14 @@ func cutPrefixed(data []byte) (prefixed, rest []byte, _ error) {
 	return data[4:end], data[end:], nil
 }
 
-func decodeALP(data []byte, width, entries int) (floats []byte, err error) {
+func decodeALP(data []byte, width, entries int, held *share) (floats []byte, err error) {
 	const countOffset = 3
 	count := int(binary.LittleEndian.Uint32(data[:countOffset+4][countOffset:]))
 	if len(data) < countOffset+4 || count > entries || count*width > MaxBytes {
 		return nil, errors.New("a page has more values than its header says, or than the limit allows")
+	}
+	if err := held.grow(count * width); err != nil {
+		return nil, err
 	}
 	floats = pool.Get(count * width)
 	if width == 4 {

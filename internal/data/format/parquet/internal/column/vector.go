@@ -2,29 +2,10 @@ package column
 
 import (
 	"encoding/binary"
-	"fmt"
 
 	"github.com/treadle-ml/treadle/internal/data/format/parquet/internal/pool"
 	"github.com/treadle-ml/treadle/internal/data/format/parquet/internal/schema"
 )
-
-// MaxBytes limits one page, and the decoded columns of the rows that are read together.
-const MaxBytes = 1 << 30
-
-// ErrTooLarge says that a [Budget] is spent.
-var ErrTooLarge = fmt.Errorf("a few rows take more than %d GiB once they are decoded, which is the limit", MaxBytes>>30)
-
-// A Budget is the memory that is left for the rows that are being read.
-type Budget int
-
-// Spend is called before memory is taken.
-func (b *Budget) Spend(bytes int) error {
-	*b -= Budget(bytes)
-	if *b < 0 {
-		return ErrTooLarge
-	}
-	return nil
-}
 
 // A Vector is some rows of one column. Its buffers are from package pool.
 //
@@ -95,10 +76,7 @@ func (v *Vector) SetNulls(rows int) {
 func (v *Vector) Select(kept []bool, budget *Budget) error {
 	entries, values, from, rows := 0, 0, 0, 0
 	for row, isKept := range kept {
-		first, end := row, row+1
-		if len(v.Starts) > 0 {
-			first, end = int(v.Starts[row]), int(v.Starts[row+1])
-		}
+		first, end := v.entriesIn(row)
 		count := v.valuesAmong(first, end)
 		if isKept {
 			if len(v.Starts) > 0 {
@@ -119,6 +97,16 @@ func (v *Vector) Select(kept []bool, budget *Budget) error {
 	v.Repetitions = v.Repetitions[:min(entries, len(v.Repetitions))]
 	return v.copyStrings(pool.As[View](v.Values), budget)
 }
+
+func (v *Vector) entriesIn(row int) (first, end int) {
+	if len(v.Starts) == 0 {
+		return row, row + 1
+	}
+	return int(v.Starts[row]), int(v.Starts[row+1])
+}
+
+// ValuesIn counts the values of a row.
+func (v *Vector) ValuesIn(row int) int { return v.valuesAmong(v.entriesIn(row)) }
 
 func (v *Vector) valuesAmong(first, end int) (count int) {
 	if len(v.Definitions) == 0 {

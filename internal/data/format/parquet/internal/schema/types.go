@@ -95,6 +95,13 @@ func typeOf(element *format.SchemaElement) Type {
 		t.addConverted(element)
 	}
 	t.addLogical(element.LogicalType.Value)
+	// A damaged file's two annotations may disagree, and the newer one counts.
+	if t.Kind != Decimal {
+		t.Scale = 0
+	}
+	if t.Kind != Time && t.Kind != Timestamp {
+		t.Unit = 0
+	}
 	if !t.isValid() {
 		t.Kind = Invalid
 	}
