@@ -275,8 +275,14 @@ def test_an_hour_is_a_time(tmp_path):
     assert ids(feed_of(tmp_path, [("at", ">=", "2026-12-01 10:00")])) == [10]
 
 
-@pytest.mark.parametrize("day", ["2026_01_05", "2026%2F01%2F05", "2026-12-01-09"])
+@pytest.mark.parametrize("day", ["2026_01_05", "2026%2F01%2F05", "2026-12-01-09", "05.01.2027"])
 def test_times_with_other_separators_are_not_compared_as_text(tmp_path, day):
     write(tmp_path, {f"dt={day}/part-0.csv": [1]})
     with pytest.raises(treadle.DataError, match="is written in another way"):
         ids(feed_of(tmp_path, [("dt", ">=", "2026-12-01 10:00")]))
+
+
+@pytest.mark.parametrize("day", ["12/01/2026", "1.12.26", "Dec 1, 2026", "1 Dec 2026"])
+def test_a_date_with_its_year_last_is_not_compared_as_text(sales, day):
+    with pytest.raises(treadle.DataError, match='give a value that is written like "2026-1'):
+        ids(feed_of(sales, [("dt", ">=", day)]))

@@ -335,3 +335,11 @@ def test_a_file_that_lacks_a_column_is_not_taken_for_a_side_file(write, tmp_path
     write("feb.parquet", id=[2])
     with pytest.raises(treadle.DataError, match=r"give the feature a default$"):
         read(tmp_path, {"new": Feature("int64")})
+
+
+def test_durations_are_microseconds_in_whatever_unit_they_were_written(write, tmp_path):
+    waits = [datetime.timedelta(seconds=each) for each in (5, 7)]
+    for unit in ("s", "ms", "us", "ns"):
+        write(f"{unit}.parquet", ids=[[1], [2]], wait=pa.array(waits, pa.duration(unit)))
+    rows = read(tmp_path, filters=[("wait", "<", 6_000_000)])
+    assert rows == {"ids": [[1]] * 4, "wait": [5_000_000] * 4}

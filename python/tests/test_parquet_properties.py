@@ -22,7 +22,7 @@ SCALARS = [
     *(pa.uint8(), pa.uint32(), pa.uint64(), pa.float16(), pa.float32(), pa.float64()),
     *(pa.string(), pa.string(), pa.binary(), pa.binary(3), pa.binary(20)),
     *(pa.decimal128(7, 2), pa.decimal128(18, 0), pa.decimal128(38, 18), pa.decimal256(70, 30)),
-    *(pa.date32(), pa.time32("ms"), pa.time64("ns")),
+    *(pa.date32(), pa.time32("ms"), pa.time64("ns"), pa.duration("ms"), pa.duration("ns")),
     *(pa.timestamp("ms"), pa.timestamp("us", "UTC"), pa.timestamp("ns")),
 ]
 

@@ -149,7 +149,8 @@ def _widened(array: NDArray[Any]) -> str:
     if name in ("float16", "bfloat16"):
         return "float32"
     raise ValueError(
-        "its values must be all strings, or all booleans or numbers that fit int64 or float64"
+        "its values must be all strings, or all booleans or numbers that fit int64 or float64; "
+        "write a date or a time as a number or as text, and a missing number as NaN"
     )
 
 

@@ -133,7 +133,7 @@ type Inference interface {
 type TableInference interface {
 	// Survey takes a file. It reads the columns of which the file's description leaves something open.
 	Survey(ctx context.Context, file Layout) error
-	// Columns has a remark on each column that is left out.
+	// Columns has a remark on each column that is left out, or that loses its type.
 	Columns() (_ []Column, remarks []string)
 }
 

@@ -52,7 +52,8 @@ func (v variant) lookUpMost(out, entries []uint32, codes []int32) (done int) {
 //go:noescape
 func lookUpAVX2(out *uint32, entries []uint32, codes []int32) (done int)
 
-// prefetchEntriesAVX2 leaves out stretches of ascending codes. Among those, the CPU would wait for each other entry alone.
+// prefetchEntriesAVX2 leaves out stretches of ascending codes. Among those, the CPU would wait for each other entry
+// alone.
 //
 //go:noescape
 func prefetchEntriesAVX2(entries *uint32, codes []int32)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math/big"
+	"regexp"
 	"strings"
 	"time"
 
@@ -119,12 +120,16 @@ func (o *operand) compare(other *operand) (order int, _ error) {
 		return 0, o.isNo("date or time")
 	case o.isTime && other.isPlain && len(other.Text) > len("2026"):
 		return 0, o.isNo("number")
-	case o.isTime != other.isTime && differInSeparator(o.Text, other.Text):
+	case o.isTime != other.isTime &&
+		(differInSeparator(o.Text, other.Text) || yearLast.MatchString(o.Text) || yearLast.MatchString(other.Text)):
 		return 0, fmt.Errorf("is written in another way; give a value that is written like %s", o)
 	default:
 		return strings.Compare(o.Text, other.Text), nil
 	}
 }
+
+// yearLast matches dates such as 12/03/2026, 3.12.26 and Dec 3, 2026.
+var yearLast = regexp.MustCompile(`^\D*\d\d?\D+\d`)
 
 // differInSeparator says that the order of two texts with the same year would hang on something other than digits.
 func differInSeparator(a, b string) bool {

@@ -5,11 +5,13 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"time"
 	"weak"
 
 	thrift "github.com/parquet-go/parquet-go/format"
 
 	"github.com/treadle-ml/treadle/internal/data/format"
+	"github.com/treadle-ml/treadle/internal/data/format/parquet/internal/meta"
 	"github.com/treadle-ml/treadle/internal/data/format/parquet/internal/schema"
 	"github.com/treadle-ml/treadle/internal/text/spelling"
 )
@@ -18,6 +20,8 @@ import (
 type columns struct {
 	schema.Schema
 	elements []thrift.SchemaElement
+	// units are those that Arrow's schema gives to durations.
+	units []time.Duration
 	// fields has each column that is not part of a vector, and each vector, in the order of the schema.
 	fields []field
 	// byName indexes named, and byAlias indexes aliased.
@@ -38,11 +42,14 @@ var latest struct {
 	weak.Pointer[columns]
 }
 
-func columnsOf(elements []thrift.SchemaElement) (*columns, error) {
+func columnsOf(footer *meta.Footer) (*columns, error) {
+	elements := footer.Schema
+	arrowSchema, _ := property(footer, "ARROW:schema")
+	units := leafUnits(arrowSchema, len(elements))
 	latest.Lock()
 	known := latest.Value()
 	latest.Unlock()
-	if known != nil && reflect.DeepEqual(known.elements, elements) {
+	if known != nil && slices.Equal(known.units, units) && reflect.DeepEqual(known.elements, elements) {
 		return known, nil
 	}
 	elements = slices.Clone(elements)
@@ -53,7 +60,8 @@ func columnsOf(elements []thrift.SchemaElement) (*columns, error) {
 	if err != nil {
 		return nil, err
 	}
-	found := &columns{Schema: *parsed, elements: elements}
+	markDurations(parsed.Columns, units)
+	found := &columns{Schema: *parsed, elements: elements, units: units}
 	found.index()
 	latest.Lock()
 	defer latest.Unlock()

@@ -68,7 +68,8 @@ func (c *converter) prepare() error {
 	case hasText && c.to == batch.String:
 		c.decode, c.decodedSize = decodeText, column.ViewSize
 	case kind == schema.String || c.to == batch.String:
-		return fmt.Errorf("it holds %s, which cannot be read as %s", kind, c.to)
+		return fmt.Errorf("it holds %s, which cannot be read as %s; this file's can be read as %s",
+			kind, c.to, dtypeOf(c.from))
 	case kind == schema.Decimal && c.to.IsFloat():
 		setSteps[float64](c, decodeFractions)
 	case kind == schema.Decimal:
@@ -217,6 +218,8 @@ func decodeOldDates(_ *converter, out []byte, values *column.Vector) {
 // decodeTimes gives microseconds, and rounds nanoseconds down.
 func decodeTimes(c *converter, out []byte, values *column.Vector) {
 	const perMicro = 1000
+	micros := max(c.from.Unit.Microseconds(), 1)
+	least, greatest := math.MinInt64/micros, math.MaxInt64/micros
 	times, isOld := pool.As[int64](out), c.calendar.isOldFor(c.from)
 	for i := range times {
 		count := readInteger(values.Values[i*values.Width:][:values.Width])
@@ -224,10 +227,10 @@ func decodeTimes(c *converter, out []byte, values *column.Vector) {
 		case c.from.Unit == time.Nanosecond:
 			count = floorDivide(count, perMicro)
 		case c.from.Unit == time.Microsecond:
-		case count < math.MinInt64/perMicro || count > math.MaxInt64/perMicro:
-			c.faults.add(i, fmt.Errorf("%d milliseconds are too many microseconds for int64", count))
+		case count < least || count > greatest:
+			c.faults.add(i, fmt.Errorf("%d times %v are too many microseconds for int64", count, c.from.Unit))
 		default:
-			count *= perMicro
+			count *= micros
 		}
 		if isOld && count < dayOf1900*microsPerDay {
 			if !c.calendar.isUTC {

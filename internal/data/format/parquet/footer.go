@@ -72,7 +72,7 @@ func readFooter(ctx context.Context, stored format.Stored) (*table, *meta.Footer
 		return nil, nil, errEncrypted
 	}
 	if err == nil {
-		opened.columns, err = columnsOf(footer.Schema)
+		opened.columns, err = columnsOf(footer)
 	}
 	if err == nil {
 		err = opened.addGroups(footer, size-trailerBytes-int64(len(encoded)))

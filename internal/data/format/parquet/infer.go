@@ -51,7 +51,8 @@ type evidence struct {
 	// obstacle is why no feature can be inferred.
 	obstacle string
 	// surveyed takes the place of dtype, lists and the facts, if the files are surveyed.
-	surveyed format.Column
+	surveyed     format.Column
+	hasDurations bool
 }
 
 func (in *inference) Start(ctx context.Context, file format.Layout) error {

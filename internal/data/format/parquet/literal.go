@@ -83,7 +83,8 @@ func inStoredUnits(value filter.Value, of schema.Type) (number *big.Rat, isValid
 	}
 	switch {
 	case of.Kind == schema.Bool || value.Kind == filter.Bool:
-		return big.NewRat(int64(boolToInt(value.Text == "true")), 1), of.Kind == schema.Bool && value.Kind == filter.Bool
+		areBothBools := of.Kind == schema.Bool && value.Kind == filter.Bool
+		return big.NewRat(int64(boolToInt(value.Text == "true")), 1), areBothBools
 	case value.Kind != filter.Number:
 		at, isTime := filter.ParseTime(value.Text)
 		if !isTime || of.Kind != schema.Date && of.Kind != schema.Timestamp {

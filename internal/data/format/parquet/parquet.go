@@ -59,7 +59,8 @@ func (f Format) Open(ctx context.Context, file *format.Source) (format.Layout, e
 		return &table{columns: &columns{}, isEmpty: true}, nil
 	}
 	if !bytes.HasPrefix(file.Head, []byte(magic)) && !bytes.HasPrefix(file.Head, []byte(encryptedMagic)) {
-		return nil, format.NoTableError{Cause: errors.New("this is not a Parquet file, since it does not start with PAR1")}
+		cause := errors.New("this is not a Parquet file, since it does not start with PAR1")
+		return nil, format.NoTableError{Cause: cause}
 	}
 	opened, footer, err := readFooter(ctx, file.Stored)
 	if err != nil {
@@ -134,7 +135,7 @@ func quantityOf(column *schema.Column) string {
 	switch {
 	case column == nil || column.Kind == schema.Null || column.Kind == schema.String:
 		return ""
-	case column.Kind == schema.Date || column.Kind == schema.Time || column.Kind == schema.Timestamp:
+	case column.Kind == schema.Date || column.Unit > 0:
 		return string(column.Kind)
 	default:
 		return "plain numbers"

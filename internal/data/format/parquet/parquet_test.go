@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/base64"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -219,6 +220,25 @@ func TestAListOfMisfitsMakesOneError(t *testing.T) {
 	if !strings.Contains(rows[1], "[1]") || !strings.Contains(rows[2], "300 does not fit") ||
 		!strings.Contains(rows[3], "-1 does not fit") {
 		t.Errorf("the rows are %q", rows)
+	}
+}
+
+func TestAnyArrowSchemaIsSurvived(t *testing.T) {
+	// pyarrow wrote this for a list of durations in nanoseconds, and a string.
+	message := must(base64.StdEncoding.DecodeString(
+		"/////8gAAAAQAAAAAAAKAAwABgAFAAgACgAAAAABBAAMAAAACAAIAAAABAAIAAAABAAAAAIAAAAsAAAABAAAALD///8AAAEFEAAA" +
+			"ABQAAAAEAAAAAAAAAAEAAABiAAAA2P///9T///8AAAEMFAAAABwAAAAEAAAAAQAAACQAAAABAAAAYQAAAAQABAAEAAAAEAAUAAgA" +
+			"BgAHAAwAAAAQABAAAAAAAAESEAAAABwAAAAEAAAAAAAAAAQAAABpdGVtAAAGAAgABgAGAAAAAAADAA=="))
+	if units := leafUnits(base64.StdEncoding.EncodeToString(message), 9); !slices.Equal(units, []time.Duration{1, 0}) {
+		t.Errorf("the units are %v", units)
+	}
+	for at := range message {
+		for _, value := range []byte{0, 4, 0x7f, 0xff} {
+			damaged := slices.Concat(message[:at], []byte{value}, message[at+1:])
+			if units := leafUnits(base64.StdEncoding.EncodeToString(damaged), 9); len(units) > 9 {
+				t.Errorf("with %d at byte %d there are %d columns", value, at, len(units))
+			}
+		}
 	}
 }
 

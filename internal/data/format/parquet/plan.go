@@ -189,9 +189,11 @@ func (p *plan) findField(t *table, named batch.Source, feature *batch.Feature) (
 
 func (p *plan) newSource(t *table, from field, feature *batch.Feature) (*source, error) {
 	added := &source{
-		input:     p.inputOf(from.column),
-		converter: converter{from: from.column.Type, to: feature.DType, calendar: t.calendar, mustBeExact: t.isInferred},
-		label:     fmt.Sprintf("feature %q", feature.Name),
+		input: p.inputOf(from.column),
+		converter: converter{
+			from: from.column.Type, to: feature.DType, calendar: t.calendar, mustBeExact: t.isInferred,
+		},
+		label: fmt.Sprintf("feature %q", feature.Name),
 	}
 	if from.name != feature.Name {
 		added.label += fmt.Sprintf(", column %q", from.name)

@@ -21,7 +21,8 @@ type statistics struct {
 
 func statisticsOf(footer *meta.Footer, group int, of *schema.Column) statistics {
 	stored := &footer.RowGroups[group].Columns[of.Index].Pages.Statistics
-	known := statistics{nulls: stored.Nulls.V, hasNulls: stored.Nulls.Valid && stored.Nulls.V >= 0 || of.Definition == 0}
+	isCounted := stored.Nulls.Valid && stored.Nulls.V >= 0
+	known := statistics{nulls: stored.Nulls.V, hasNulls: isCounted || of.Definition == 0}
 	isArray := of.Physical == thrift.ByteArray || of.Physical == thrift.FixedLenByteArray
 	least, greatest := stored.Min, stored.Max
 	switch hasOrder := of.Index < len(footer.ColumnOrders) && footer.ColumnOrders[of.Index].OfType.Valid; {

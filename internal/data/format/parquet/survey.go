@@ -49,6 +49,7 @@ func (in *inference) Survey(ctx context.Context, file format.Layout) error {
 			return err
 		}
 		known.surveyed, known.files = own, known.files+1
+		known.hasDurations = known.hasDurations || each.column != nil && each.column.Kind == schema.Duration
 	}
 	return nil
 }
@@ -61,6 +62,9 @@ func (in *inference) Columns() (columns []format.Column, remarks []string) {
 			continue
 		}
 		own := each.surveyed
+		if each.hasDurations {
+			remarks = append(remarks, fmt.Sprintf("column %q holds durations, which become microseconds", each.name))
+		}
 		own.HasNullLists = own.Lists > 0 && (own.HasNullLists || each.files < in.files)
 		columns = append(columns, own)
 	}

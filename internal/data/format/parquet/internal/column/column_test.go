@@ -187,7 +187,7 @@ func TestLimits(t *testing.T) {
 		return pageOf(meta.PageHeader{PlainBytes: size, V1: thrift.New(meta.PageV1{Entries: 1})}, []byte{1, 2, 3, 4})
 	}
 	for want, page := range map[string][]byte{
-		"a row takes more than":   dataPage(billion, format.Plain, format.RLE, oneRow),
+		"a row takes more than":       dataPage(billion, format.Plain, format.RLE, oneRow),
 		"says that it has more than":  claiming(billion + 1),
 		"does not have the size that": claiming(billion),
 	} {

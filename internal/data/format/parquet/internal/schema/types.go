@@ -16,7 +16,7 @@ type Type struct {
 	Kind   Kind
 	// Scale is how many of a decimal's digits come after the point.
 	Scale int
-	// Unit is that of a time or a timestamp.
+	// Unit is that of a time, a timestamp or a duration.
 	Unit time.Duration
 	// IsLocal says that a timestamp is a wall clock's, in no time zone.
 	IsLocal bool
@@ -35,6 +35,7 @@ const (
 	Date      Kind = "dates"
 	Time      Kind = "times of day"
 	Timestamp Kind = "timestamps"
+	Duration  Kind = "durations"
 	String    Kind = "strings"
 	// Null is the kind of a column that has never had a value.
 	Null Kind = "nulls"
