@@ -6,8 +6,8 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/unit"
 )
 
-// A table is dear to enter in its middle, since each column's dictionary and a page must be decoded first. So its ranges
-// are long, and a shuffled split goes on through many windows with the same lanes open.
+// A table is dear to enter in its middle, since each column's dictionary and a page must be decoded first. So its
+// ranges are long, and a shuffled split goes on through many windows with the same lanes open.
 const (
 	// entriesPerRange makes entering a range cost about a tenth of reading it.
 	entriesPerRange = 8
@@ -34,8 +34,8 @@ func (t totals) ofTable(layout Layout) Layout {
 	places := max(entriesPerRange*ranges, float64(t.files))
 	affordable := min(max(max(mixingStreamBytes, 2*t.Window)/max(cost.ReaderBytes, 1), leastTableLanes), MaxLanes)
 
-	// Sizes say nothing of where a filter's rows are, so shares of bytes could leave one member all of them. Many ranges
-	// from all over even that out, unless those rows lie together, in which case stripes skip most of the data anyway.
+	// Sizes say nothing of where a filter's rows are, so shares of bytes could leave one member all of them. Many
+	// ranges from all over even that out, unless those rows lie together, in which case stripes skip most of the data anyway.
 	needsStripes := layout.IsExact && cost.IsFiltered && (t.Window == 0 || cost.IsPruned || fetched <= maxStripedBytes)
 	stripes := roundUp(windows, t.Members)
 	isCheap := float64(stripes/t.Members)*max(fetched, rows*cost.RowBytes) <= cheapBytes && t.files <= maxSampledFiles

@@ -48,7 +48,8 @@ func newDeltas(data []byte) (*deltas, error) {
 		return nil, errDeltas
 	}
 	d := &deltas{
-		rest: data[size:], miniblocks: miniblocks, miniblockSize: block / miniblocks, left: max(count-1, 0), last: first,
+		rest: data[size:], miniblocks: miniblocks, miniblockSize: block / miniblocks,
+		left: max(count-1, 0), last: first,
 	}
 	d.buffer[0] = first
 	d.ready = d.buffer[:min(count, 1)]
