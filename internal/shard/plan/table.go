@@ -35,7 +35,8 @@ func (t totals) ofTable(layout Layout) Layout {
 	affordable := min(max(max(mixingStreamBytes, 2*t.Window)/max(cost.ReaderBytes, 1), leastTableLanes), MaxLanes)
 
 	// Sizes say nothing of where a filter's rows are, so shares of bytes could leave one member all of them. Many
-	// ranges from all over even that out, unless those rows lie together, in which case stripes skip most of the data anyway.
+	// ranges from all over even that out, unless those rows lie together, in which case stripes skip most of the
+	// data anyway.
 	needsStripes := layout.IsExact && cost.IsFiltered && (t.Window == 0 || cost.IsPruned || fetched <= maxStripedBytes)
 	stripes := roundUp(windows, t.Members)
 	isCheap := float64(stripes/t.Members)*max(fetched, rows*cost.RowBytes) <= cheapBytes && t.files <= maxSampledFiles
