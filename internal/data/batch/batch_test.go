@@ -97,3 +97,24 @@ func TestImpossibleLayoutsAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestAColumnKeepsItsSizeWhenAConsumerZeroesTheMemory(t *testing.T) {
+	const rows, items = 4, 3
+	layout, err := batch.NewLayout([]batch.Feature{{Name: "list", DType: batch.Int32, Ragged: true}}, rows, false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	builder, memory := layout.NewBuilder(), &batch.Heap{}
+	if err := builder.Start(memory); err != nil {
+		t.Fatal(err)
+	}
+	column := &builder.Columns[0]
+	for row := range rows {
+		bytes, _ := memory.Reserve(0)
+		clear(bytes)
+		column.StartRow(row)
+		if first, err := column.Extend(row, items); err != nil || first != row*items {
+			t.Fatalf("row %d starts at element %d, with the error %v", row, first, err)
+		}
+	}
+}

@@ -10,7 +10,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/kernel"
 )
 
-// Memory is where a batch is built.
+// Memory is where a batch is built. A consumer that hangs up may zero it at any time, so no size is read back from it.
 type Memory interface {
 	// Reserve returns at least size bytes, aligned to 64. The content survives a later call, but
 	// the slice that an earlier call returned does not.
@@ -207,19 +207,19 @@ func (b *Builder) Start(memory Memory) error {
 	for i := range b.Columns {
 		column := &b.Columns[i]
 		column.hasLongStrings = false
-		fixed := bytes[b.layout.offsets[i]:]
 		if column.Ragged {
 			if column.place != 0 {
 				column.Data, column.place = column.buffer, 0
 			}
 			column.Data = column.Data[:0]
-			column.rowSplits = view[int64](fixed)[:b.layout.rows+1]
-			column.rowSplits[0] = 0
+			if column.rowSplits == nil {
+				column.rowSplits = make([]int64, b.layout.rows+1)
+			}
 			if column.Nested {
 				column.stepSplits = append(column.stepSplits[:0], 0)
 			}
 		} else {
-			column.Data = fixed[:b.layout.rows*column.width*column.elementSize]
+			column.Data = bytes[b.layout.offsets[i]:][:b.layout.rows*column.width*column.elementSize]
 		}
 	}
 	return nil
@@ -288,6 +288,9 @@ func (b *Builder) stringIn(cell []byte) []byte {
 		return cell[1:][:cell[0]>>2]
 	}
 	offset := intAt(cell, 8) - b.layout.fixedBytes
+	if offset < 0 { // the memory has just been zeroed
+		return nil
+	}
 	if offset < b.copiedBytes {
 		return b.free[offset:][:intAt(cell, 0)>>2]
 	}
@@ -331,7 +334,7 @@ func (b *Builder) Finish(rows, fillerRows int) error {
 		}
 		items := len(column.Data) / column.elementSize / column.width
 		tensors.add(column.DType, column.hasLongStrings, cmp.Or(column.place, raggedOffset), items, column.Shape)
-		tensors.add(Int64, false, offset, rows+1, nil)
+		tensors.add(Int64, false, offset, copy(view[int64](bytes[offset:]), column.rowSplits[:rows+1]), nil)
 		if column.place == 0 {
 			raggedOffset += align(copy(bytes[raggedOffset:], column.Data))
 		}
