@@ -287,8 +287,8 @@ func (s *spec) sharedName() string {
 	case s.Name != "":
 		return "name " + s.Name
 	}
-	return digest(slices.Sorted(slices.Values(slices.Concat(s.Inputs...))), s.sortedFeatures(), s.BatchSize) +
-		s.Filters.Digest()
+	read, _ := splitTransforms(s.sortedFeatures())
+	return digest(slices.Sorted(slices.Values(slices.Concat(s.Inputs...))), read, s.BatchSize) + s.Filters.Digest()
 }
 
 // label is what the user is shown as the feed's name.
@@ -303,6 +303,9 @@ func (s *spec) sharedConfig() core.Config {
 	switch {
 	case s.isStream():
 		config.ByRange = s.trustsBoundaries()
+		if _, transforms := splitTransforms(s.Features); len(transforms) > 0 {
+			config.Reading = digest(transforms)
+		}
 	case s.Output.Path != "":
 		// The digest is stored. It leaves out max_bad_rows, since a job that has met bad rows is resumed with a higher
 		// one, and it was first made when the usual quote was always spelt out.

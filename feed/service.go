@@ -19,6 +19,7 @@ import (
 	"github.com/treadle-ml/treadle/feed/internal/wire"
 	"github.com/treadle-ml/treadle/internal/data/feedhost"
 	"github.com/treadle-ml/treadle/internal/data/scan"
+	"github.com/treadle-ml/treadle/internal/data/transform/vocabulary"
 	"github.com/treadle-ml/treadle/internal/data/unit"
 	"github.com/treadle-ml/treadle/internal/shard"
 	"github.com/treadle-ml/treadle/internal/shard/partcount"
@@ -36,7 +37,8 @@ type Service struct {
 	// ownsStore says that the store is not the host's, so Serve closes it.
 	ownsStore bool
 	// files serves TensorFlow's file system plugin.
-	files *tfplugin.Server
+	files        *tfplugin.Server
+	vocabularies vocabulary.Store
 
 	// shared divides rows among the job's tasks. It is nil if there are no such tasks.
 	shared shard.Source
@@ -127,6 +129,7 @@ func (s *Service) Serve(ctx context.Context) error {
 		defer s.store.Close() //nolint:errcheck // its writes have ended
 	}
 	defer s.coordinator.Close()
+	defer s.vocabularies.Close()
 	var connections sync.WaitGroup
 	defer connections.Wait()
 	ctx, cancel := context.WithCancel(ctx)
@@ -155,9 +158,17 @@ func (s *Service) serveConnection(ctx context.Context, conn *net.UnixConn) {
 		s.files.Serve(ctx, conn)
 		return
 	}
+	if err == nil && frame.Kind == wire.Vocabulary {
+		s.serveVocabulary(ctx, conn, frame.Payload)
+		return
+	}
+	if err == nil && frame.Kind == wire.Tokens {
+		s.serveTokens(conn, frame.Payload)
+		return
+	}
 	var request *spec
 	if err == nil {
-		request, err = s.specOf(frame)
+		request, err = s.specOf(ctx, frame)
 	}
 	if err != nil {
 		sendAnswer(conn, nil, err)
@@ -218,10 +229,13 @@ func (s *Service) readRequest(conn *net.UnixConn) (none wire.Frame, _ error) {
 	return request, conn.SetReadDeadline(time.Time{})
 }
 
-func (s *Service) specOf(frame wire.Frame) (*spec, error) {
+func (s *Service) specOf(ctx context.Context, frame wire.Frame) (*spec, error) {
 	request, err := parseSpec(frame.Payload, s.config.Threads, s.sizes)
 	if err == nil && request.layout == nil && (frame.Kind == wire.Iterate || frame.Kind == wire.Count) {
 		return nil, errors.New("a feed needs at least one feature")
+	}
+	if err == nil && (frame.Kind == wire.Iterate || frame.Kind == wire.Count) {
+		err = s.bindTransforms(ctx, request)
 	}
 	return request, err
 }

@@ -67,6 +67,8 @@ type spec struct {
 	IsOfFramework bool `json:"framework"`
 	// Position is set in a request about the feed's position.
 	Position positionRequest `json:"position,omitzero"`
+	// Vocabularies is empty unless the spec may reach another service than the one that was given them.
+	Vocabularies []vocabularySource `json:"vocabularies,omitempty"`
 	// Output is set in a request for results.
 	Output results.Output `json:"output"`
 

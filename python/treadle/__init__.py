@@ -11,15 +11,21 @@ from treadle._feed import Feed, Stats
 from treadle._remote_files import enable_remote_files
 from treadle._results import Results
 from treadle._task import Task, path, task
+from treadle._transforms import Bucketize, Hash, Log1p, Lookup, Normalize
 from treadle._version import __version__
 
 __all__ = [
+    "Bucketize",
     "Context",
     "DataError",
     "Error",
     "Feature",
     "FeatureList",
     "Feed",
+    "Hash",
+    "Log1p",
+    "Lookup",
+    "Normalize",
     "Ragged",
     "Results",
     "Stats",

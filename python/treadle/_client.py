@@ -143,15 +143,20 @@ def ensure_service(*, until_exit: bool = False) -> None:
         _child_service.ensure_running(until_exit)
 
 
+def address() -> bytes:
+    """Returns that of this process's feed service, which it starts if need be."""
+    ensure_service()
+    return os.environ.get(_ADDRESS_VARIABLE, "").encode() or _child_service.address
+
+
 def connect() -> tuple[socket.socket, bytes]:
     """Returns a socket for a request that has no batches, and the key to send on it."""
-    ensure_service()
-    address = os.environ.get(_ADDRESS_VARIABLE, "").encode() or _child_service.address
+    service = address()
     key = os.environ.get(_KEY_VARIABLE, "").encode() or _child_service.key
     connection = socket.socket(socket.AF_UNIX)
     connection.settimeout(None)  # whatever the script's default
     try:
-        connection.connect(b"\0" + address[1:])
+        connection.connect(b"\0" + service[1:])
         peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("3I"))
         if struct.unpack("3I", peer)[1] != os.geteuid():
             raise PermissionError("it belongs to another user")

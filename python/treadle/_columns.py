@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treadle._errors import ArgumentError
-from treadle._feature import DTYPE_NAMES
+from treadle._dtypes import DTYPE_NAMES
 
 _HEADER = struct.Struct("<QIIQ")
 _TENSOR = struct.Struct("<IH2xQQ8q")

@@ -5,33 +5,17 @@ from __future__ import annotations
 import base64
 import math
 import operator
-import struct
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
+from treadle._dtypes import DTYPE_NAMES, DTYPES, dtype_name, flatten, pack, unpack
 from treadle._errors import ArgumentError
+from treadle._transforms import Chain, Transform
+from treadle._vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
-
-
-class _DType(NamedTuple):
-    number: int  # TensorFlow's number for the dtype
-    packing: str  # the format for struct.pack
-
-
-_DTYPES = {
-    "bool": _DType(10, "<B"),
-    "uint8": _DType(4, "<B"),
-    "int32": _DType(3, "<i"),
-    "int64": _DType(9, "<q"),
-    "float32": _DType(1, "<f"),
-    "float64": _DType(2, "<d"),
-    "string": _DType(7, ""),
-}
-_STRING_NAMES = {"str", "str_", "bytes", "bytes_", "object", "object_"}
-DTYPE_NAMES = {dtype.number: name for name, dtype in _DTYPES.items()}
 
 
 @dataclass(frozen=True)
@@ -66,6 +50,9 @@ class Feature:
         default: The value for an empty cell, a null, or a missing key or Parquet column. Give one
             value, or one for each element of the shape. A list of any length may have `[]`, which
             allows its column to be missing and its elements no nulls.
+        transform: A `Hash`, `Lookup`, `Bucketize`, `Normalize` or `Log1p`, or a list of them to
+            apply in order. `dtype` and `default` are of what is read, and the last transform
+            decides the dtype in the batch.
     """
 
     def __init__(
@@ -75,11 +62,14 @@ class Feature:
         *,
         columns: int | str | Iterable[int | str] | None = None,
         default: Any = None,
+        transform: Transform | Sequence[Transform] | None = None,
     ) -> None:
-        self.dtype = _dtype_name(dtype)
+        self.dtype = dtype_name(dtype)
         self.shape = _checked_shape(shape)
         self.columns = None if columns is None else _checked_columns(columns)
         self.default = default
+        self.transform = transform
+        self._chain = Chain(transform, self.dtype, item_shape(self))
         width = math.prod(size or 1 for size in self.shape)
         is_ragged = None in self.shape
         # One column may hold lists. Only the file can tell.
@@ -92,10 +82,10 @@ class Feature:
         values = [] if default is None else flatten(default)
         if default is not None and len(values) not in (0 if is_ragged else 1, 1, width):
             raise ArgumentError(f"default has {len(values)} values, but the shape holds {width}")
-        self._packed_default = [_pack(value, self.dtype) for value in values]
+        self._packed_default = [pack(value, self.dtype, "default") for value in values]
 
     def __repr__(self) -> str:
-        optional = {"columns": self.columns, "default": self.default}
+        optional = {"columns": self.columns, "default": self.default, "transform": self.transform}
         given = "".join(
             f", {key}={value!r}" for key, value in optional.items() if value is not None
         )
@@ -140,11 +130,20 @@ def item_shape(feature: Feature) -> tuple[int, ...]:
     return tuple(size for size in feature.shape if size is not None)
 
 
+def delivered_dtype(feature: Feature) -> str:
+    """Returns the dtype that the feature has in a batch."""
+    return feature._chain.dtype
+
+
+def vocabularies(feature: Feature) -> list[Vocabulary]:
+    return feature._chain.vocabularies()
+
+
 def describe(name: str, feature: Feature) -> dict[str, Any]:
     """Returns the feature's JSON for the feed service."""
     return {
         "name": name,
-        "dtype": _DTYPES[feature.dtype].number,
+        "dtype": DTYPES[feature.dtype].number,
         "shape": item_shape(feature),
         "ragged": ragged_rank(feature) > 0,
         "nested": ragged_rank(feature) > 1,
@@ -155,6 +154,7 @@ def describe(name: str, feature: Feature) -> dict[str, Any]:
         "default": [base64.b64encode(value).decode() for value in feature._packed_default],
         "may_be_absent": feature.default is not None and not feature._packed_default,
         "partition": isinstance(feature, _Partition),
+        "transform": feature._chain.describe(),
     }
 
 
@@ -163,9 +163,7 @@ def from_description(described: Mapping[str, Any]) -> tuple[str, Feature | Conte
     dtype = DTYPE_NAMES[described["dtype"]]
     variable = [None for field in ("ragged", "nested") if described.get(field)]
     columns = [each.get("name") or each.get("index", 0) for each in described.get("columns", ())]
-    default = [
-        _unpack(base64.b64decode(each or ""), dtype) for each in described.get("default", ())
-    ]
+    default = [unpack(base64.b64decode(each or ""), dtype) for each in described.get("default", ())]
     no_default: list[Any] | None = [] if described.get("may_be_absent") else None
     kind = _Partition if described.get("partition") else Feature
     feature = kind(
@@ -179,18 +177,6 @@ def from_description(described: Mapping[str, Any]) -> tuple[str, Feature | Conte
     if described.get("place") == "lists":
         return described["name"], FeatureList(feature, described.get("key"))
     return described["name"], feature
-
-
-def _dtype_name(dtype: Any) -> str:
-    name = dtype if isinstance(dtype, str) else getattr(dtype, "__name__", None)
-    name = str(name or getattr(dtype, "name", dtype))
-    if name in _STRING_NAMES:
-        return "string"
-    if name == "bool_":
-        return "bool"
-    if name not in _DTYPES:
-        raise ArgumentError(f"dtype {name!r} is not one of {', '.join(_DTYPES)}")
-    return name
 
 
 def _checked_shape(shape: Sequence[int | None]) -> tuple[int | None, ...]:
@@ -216,35 +202,3 @@ def _checked_columns(columns: int | str | Iterable[int | str]) -> tuple[int | st
         else:
             raise ArgumentError(f"a column is a header name or an index from 0, not {column!r}")
     return tuple(checked)
-
-
-def flatten(value: Any) -> list[Any]:
-    """Returns the elements of a tensor, an array, nested lists or a scalar as one flat list."""
-    if hasattr(value, "numpy"):
-        value = value.numpy()
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, (list, tuple)):
-        return [element for item in value for element in flatten(item)]
-    return [value]
-
-
-def _pack(value: Any, dtype: str) -> bytes:
-    if dtype == "string" and isinstance(value, (str, bytes)):
-        return value.encode() if isinstance(value, str) else value
-    if isinstance(value, float) and value.is_integer() and not dtype.startswith("float"):
-        value = int(value)
-    problem = ArgumentError(f"default {value!r} does not fit in {dtype}")
-    if dtype == "bool" and value not in (0, 1):
-        raise problem
-    try:
-        return struct.pack(_DTYPES[dtype].packing, value)
-    except (struct.error, OverflowError):
-        raise problem from None
-
-
-def _unpack(packed: bytes, dtype: str) -> Any:
-    if dtype == "string":
-        return packed
-    (value,) = struct.unpack(_DTYPES[dtype].packing, packed)
-    return bool(value) if dtype == "bool" else value

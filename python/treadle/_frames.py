@@ -26,6 +26,8 @@ class Kind(enum.IntEnum):
     CLOSE = 17
     ABANDON = 18
     PEEK = 20
+    VOCABULARY = 22
+    TOKENS = 23
 
 
 def frame(kind: Kind, payload: Buffers = (), number: int = 0) -> list[bytes | memoryview]:
@@ -37,23 +39,24 @@ def request(kind: Kind, spec: bytes, key: bytes) -> Buffers:
     return frame(Kind.HELLO, [key], _PROTOCOL_VERSION) + frame(kind, [spec])
 
 
-def exchange(connection: socket.socket, buffers: Buffers) -> None:
-    """Sends frames, and raises the service's error if it has one, or OSError if it has gone."""
+def exchange(connection: socket.socket, buffers: Buffers) -> bytes:
+    """Sends frames, and returns the answer. Raises the service's error, or OSError if it has gone."""
     # If the service has failed and hung up, its error message can still be read below.
     with contextlib.suppress(BrokenPipeError, ConnectionResetError):
         for buffer in buffers:
             if len(buffer):
                 connection.sendall(buffer, socket.MSG_NOSIGNAL)
     kind, _, size = _HEADER.unpack(_receive(connection, _HEADER.size))
-    message = _receive(connection, size).decode(errors="replace")
+    answer = _receive(connection, size)
     if kind != Kind.END:
-        raise (DataError if kind == Kind.DATA_ERROR else Error)(message)
+        raise (DataError if kind == Kind.DATA_ERROR else Error)(answer.decode(errors="replace"))
+    return answer
 
 
 def _receive(connection: socket.socket, size: int) -> bytes:
-    received = b""
+    received = bytearray()
     while len(received) < size:
-        if not (more := connection.recv(size - len(received))):
+        if not (more := connection.recv(min(size - len(received), 1 << 20))):
             raise ConnectionResetError("it closed the connection")
         received += more
-    return received
+    return bytes(received)

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from treadle._client import Loan
-from treadle._feature import DTYPE_NAMES, Ragged, ragged_rank
+from treadle._dtypes import DTYPE_NAMES
+from treadle._feature import Ragged, ragged_rank
 from treadle._output import Output, Padded, Partitioned
 
 # These are the layouts of treadle_slot, treadle_tensor and treadle_string in native/client.h.

@@ -7,9 +7,10 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from treadle import _task
 from treadle._client import Loan
-from treadle._errors import ArgumentError
-from treadle._feature import Context, Feature, FeatureList, ragged_rank
+from treadle._errors import ArgumentError, Error
+from treadle._feature import Context, Feature, FeatureList, ragged_rank, vocabularies
 from treadle._output import Output, Place, Read
 
 
@@ -26,15 +27,31 @@ class Schema:
                 'features must be a dict such as {"label": treadle.Feature("int32")}'
             )
         self._outputs = {name: _checked_output(name, feature) for name, feature in features.items()}
-        self.described = [
-            read.describe(f"{name}[{read.key}]" if index else name)
+        reads = [
+            (f"{name}[{read.key}]" if index else name, read)
             for name, output in self._outputs.items()
             for index, read in enumerate(output.reads)
         ]
+        self.described = [_described(name, read) for name, read in reads]
+        self._vocabularies = {
+            each.send(): each for _, read in reads for each in vocabularies(read.feature)
+        }
         if weight is not None:
             if not isinstance(weight, str) or not weight or weight in features:
                 raise ArgumentError(f"weight must be a name that no feature has, not {weight!r}")
             self._outputs[weight] = _checked_output(weight, Feature("float32"))
+
+    def send_vocabularies(self) -> list[dict[str, Any]]:
+        """Gives them to the feed service if it is a new one, as it may be in another process.
+
+        Returns those that a request has to carry. With parameter servers that is all, since the
+        workers run the chief's datasets.
+        """
+        for each in self._vocabularies.values():
+            each.send()
+        if self._vocabularies and "ps" in _task.task().cluster:
+            return [each.describe() for each in self._vocabularies.values()]
+        return []
 
     def numpy_view(self) -> Callable[[Loan], dict[str, Any]]:
         """Returns a function that turns a borrowed batch into a dict of arrays."""
@@ -53,6 +70,13 @@ class Schema:
         from treadle import _tensorflow
 
         return _tensorflow.dataset(spec, self._outputs, rows, check)
+
+
+def _described(name: str, read: Read) -> dict[str, Any]:
+    try:
+        return read.describe(name)
+    except Error as error:
+        raise ArgumentError(f"feature {name!r}: {error}") from None
 
 
 def _checked_output(name: str, given: Any) -> Output:

@@ -10,7 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from treadle import _client, _composite, _ops
-from treadle._feature import Feature, item_shape, ragged_rank
+from treadle._feature import Feature, delivered_dtype, item_shape, ragged_rank
 from treadle._output import Output
 
 
@@ -121,12 +121,12 @@ def _map_inline(source: Any, function: Callable[..., Any], structure: Any) -> An
 def _structure_of(output: Output, rows: int | None) -> Any:
     if output.is_dense:
         feature = output.reads[0].feature
-        return tf.TensorSpec([rows, *feature.shape], feature.dtype)
+        return tf.TensorSpec([rows, *feature.shape], delivered_dtype(feature))
     return tuple(_ragged_structure(read.feature, rows) for read in output.reads)
 
 
 def _ragged_structure(feature: Feature, rows: int | None) -> tuple[Any, ...]:
-    values = tf.TensorSpec([None, *item_shape(feature)], feature.dtype)
+    values = tf.TensorSpec([None, *item_shape(feature)], delivered_dtype(feature))
     row_splits = tf.TensorSpec([None if rows is None else rows + 1], tf.int64)
     step_splits = [tf.TensorSpec([None], tf.int64)] * (ragged_rank(feature) - 1)
     return values, row_splits, *step_splits

@@ -14,6 +14,9 @@
 //
 // After Peek (a spec) and the service's End, the client may send Close, which gets an End or an Error.
 //
+// Vocabulary (where its tokens are, as JSON) may be followed by bytes that are no frame, and gets an End with the
+// digest. Tokens (a digest) gets an End with the tokens.
+//
 // After Files (no payload) and the service's End, the connection speaks the file system's protocol.
 //
 // End of file is never a clean end: it means that the peer died or hung up.
@@ -56,6 +59,9 @@ const (
 	Abandon
 	Position
 	Peek
+	_
+	Vocabulary
+	Tokens
 )
 
 const headerSize = 16

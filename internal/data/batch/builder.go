@@ -21,7 +21,7 @@ type Memory interface {
 type Column struct {
 	*Feature
 	// Data lies in the batch's memory. For a ragged feature it is a separate buffer, which Finish copies there,
-	// unless [Builder.Expect] has found it a place.
+	// unless [Builder.Expect] has found it a place. It is a separate buffer too if the feature is transformed.
 	Data []byte
 	// place is the offset of a ragged feature's Data in the batch, or 0. While it is not,
 	// buffer keeps the separate one.
@@ -33,6 +33,7 @@ type Column struct {
 	rowSplits      []int64
 	stepSplits     []int64
 	hasLongStrings bool
+	transformed
 }
 
 // Number is an element type that is not a string. Bool is stored as uint8.
@@ -218,8 +219,11 @@ func (b *Builder) Start(memory Memory) error {
 			if column.Nested {
 				column.stepSplits = append(column.stepSplits[:0], 0)
 			}
-		} else {
+		} else if column.Transformer == nil {
 			column.Data = bytes[b.layout.offsets[i]:][:b.layout.rows*column.width*column.elementSize]
+		}
+		if column.Transformer != nil {
+			column.startTransformed(b.layout.rows, bytes[b.layout.offsets[i]:])
 		}
 	}
 	return nil
@@ -229,7 +233,7 @@ func (b *Builder) Start(memory Memory) error {
 // room, they are then written straight into it, among the long strings.
 func (b *Builder) Expect(column *Column, size int) {
 	start := align(b.layout.fixedBytes+b.longBytes) - b.layout.fixedBytes
-	if column.place != 0 || size == 0 || start+size > len(b.free) {
+	if column.place != 0 || column.Transformer != nil || size == 0 || start+size > len(b.free) {
 		return
 	}
 	column.place, column.buffer, column.Data = b.layout.fixedBytes+start, column.Data, b.free[start:start:start+size]
@@ -239,7 +243,10 @@ func (b *Builder) Expect(column *Column, size int) {
 // SetString stores a string. A long one may be read again by Finish, and must not change before then.
 func (b *Builder) SetString(column *Column, index int, value []byte) {
 	cell := (*[stringCellSize]byte)(column.Data[index*stringCellSize:])
-	if len(value) > kernel.MaxShortString {
+	if len(value) > kernel.MaxShortString && column.Transformer != nil {
+		column.held.add(cell, value)
+		return
+	} else if len(value) > kernel.MaxShortString {
 		binary.LittleEndian.PutUint64(cell[:], uint64(len(value))<<2|1)
 		binary.LittleEndian.PutUint64(cell[8:], uint64(b.layout.fixedBytes+b.longBytes))
 		b.longBytes += len(value)
@@ -278,14 +285,16 @@ func (b *Builder) SetElement(column *Column, index int, value []byte) {
 func (b *Builder) HasElement(column *Column, index int, value []byte) bool {
 	stored := column.Data[index*column.elementSize:][:column.elementSize]
 	if column.DType == String {
-		stored = b.stringIn(stored)
+		stored = b.stringIn(column, stored)
 	}
 	return string(stored) == string(value)
 }
 
-func (b *Builder) stringIn(cell []byte) []byte {
+func (b *Builder) stringIn(column *Column, cell []byte) []byte {
 	if cell[0]&1 == 0 {
 		return cell[1:][:cell[0]>>2]
+	} else if column.Transformer != nil {
+		return column.held.LongString(cell)
 	}
 	offset := intAt(cell, 8) - b.layout.fixedBytes
 	if offset < 0 { // the memory has just been zeroed
@@ -304,11 +313,14 @@ func (b *Builder) stringIn(cell []byte) []byte {
 
 // Finish completes a batch of rows rows, of which the last fillerRows are filler.
 func (b *Builder) Finish(rows, fillerRows int) error {
+	if err := b.transformColumns(rows, false); err != nil {
+		return err
+	}
 	raggedOffset := align(b.layout.fixedBytes + b.longBytes)
 	size := raggedOffset
 	for i := range b.Columns {
 		if column := &b.Columns[i]; column.Ragged && column.place == 0 {
-			size += align(len(column.Data))
+			size += align(len(column.delivered()))
 		}
 		size += align(8 * len(b.Columns[i].stepSplits))
 	}
@@ -329,14 +341,15 @@ func (b *Builder) Finish(rows, fillerRows int) error {
 	for i := range b.Columns {
 		column, offset := &b.Columns[i], b.layout.offsets[i]
 		if !column.Ragged {
-			tensors.add(column.DType, column.hasLongStrings, offset, rows, column.Shape)
+			tensors.add(column.deliveredDType(), column.hasLongStrings, offset, rows, column.Shape)
 			continue
 		}
 		items := len(column.Data) / column.elementSize / column.width
-		tensors.add(column.DType, column.hasLongStrings, cmp.Or(column.place, raggedOffset), items, column.Shape)
+		start := cmp.Or(column.place, raggedOffset)
+		tensors.add(column.deliveredDType(), column.hasLongStrings, start, items, column.Shape)
 		tensors.add(Int64, false, offset, copy(view[int64](bytes[offset:]), column.rowSplits[:rows+1]), nil)
 		if column.place == 0 {
-			raggedOffset += align(copy(bytes[raggedOffset:], column.Data))
+			raggedOffset += align(copy(bytes[raggedOffset:], column.delivered()))
 		}
 		if column.Nested {
 			tensors.add(Int64, false, raggedOffset, len(column.stepSplits), nil)

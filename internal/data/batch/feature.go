@@ -116,6 +116,10 @@ type Feature struct {
 	HoldsGaps bool `json:"-"`
 	// Partition says that the feature was inferred from key=value folders.
 	Partition bool `json:"partition,omitempty"`
+
+	// Transform says what is done to the values that have been read. It takes effect only once Transformer is set.
+	Transform   []Transform `json:"transform,omitempty"`
+	Transformer Transformer `json:"-"`
 }
 
 // ExampleKey is the name under which an Example holds the feature.

@@ -59,11 +59,11 @@ func NewLayout(features []Feature, rows int, weighted bool) (*Layout, error) {
 		if err := feature.validate(); err != nil {
 			return nil, fmt.Errorf("feature %q: %w", feature.Name, err)
 		}
-		rowBytes := feature.Width() * dtypes[feature.DType].size
+		rowBytes, readBytes := feature.Width()*feature.deliveredDType().Size(), feature.Width()*feature.DType.Size()
 		if feature.Ragged {
-			rowBytes = 8
+			rowBytes, readBytes = 8, 8
 		}
-		if rowBytes > (MaxBytes-layout.fixedBytes)/rows {
+		if max(rowBytes, readBytes) > (MaxBytes-layout.fixedBytes)/rows {
 			return nil, ErrTooLarge
 		}
 		layout.offsets = append(layout.offsets, layout.reserve(rows*rowBytes))
@@ -91,7 +91,7 @@ func (l *Layout) FixedBytes() int { return l.fixedBytes }
 // Grows says whether a batch can be larger than FixedBytes.
 func (l *Layout) Grows() bool {
 	for i := range l.features {
-		if l.features[i].Ragged || l.features[i].DType == String {
+		if l.features[i].Ragged || l.features[i].deliveredDType() == String {
 			return true
 		}
 	}

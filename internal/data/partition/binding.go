@@ -26,7 +26,7 @@ type File struct {
 // A Binding has the values that one file's folders give to elements of some features. Its zero value has none.
 type Binding struct {
 	elements []element
-	// key lists the elements that the file's decoder is to pass over.
+	// key lists the elements that the file's decoder is to pass over, or to leave untransformed.
 	key string
 }
 
@@ -57,8 +57,8 @@ func (b *Binding) Add(index int, feature *batch.Feature, from File) {
 		if bound.isInFile && bound.fault != nil {
 			bound.numbers = numbersOf(folder.Value, feature)
 		}
-		if !bound.isInFile {
-			b.key += fmt.Sprint(index, ".", offset, " ")
+		if !bound.isInFile || len(feature.Transform) > 0 {
+			b.key += fmt.Sprint(index, ".", offset, bound.isInFile, " ")
 		}
 		b.elements = append(b.elements, bound)
 	}
@@ -107,14 +107,16 @@ func (b *Binding) Key() string {
 func (b *Binding) IsEmpty() bool { return len(b.elements) == 0 }
 
 // Mark returns the features with the columns marked that come from folders, so that the file's decoder passes over
-// them.
+// them. It must not transform those features either, since Fill works on the values that are read.
 func (b *Binding) Mark(features []batch.Feature) []batch.Feature {
 	if b.key == "" {
 		return features
 	}
 	marked := slices.Clone(features)
 	for _, bound := range b.elements {
-		if feature := &marked[bound.feature]; !bound.isInFile {
+		feature := &marked[bound.feature]
+		feature.Transformer = nil
+		if !bound.isInFile {
 			feature.Columns = slices.Clone(sourcesOf(feature))
 			feature.Columns[bound.offset].IsPartition = true
 		}

@@ -73,7 +73,7 @@ func (f *BadRowFilter) Filter(rows *Block) (err error) {
 	if err != nil {
 		return &DataError{rows.File.Path, err}
 	}
-	if rows.chunk != nil && !rows.chunk.MayFail() && decoder.folders == nil {
+	if rows.chunk != nil && !rows.chunk.MayFail() && decoder.folders == nil && !f.decoder.builder.MayFailToTransform() {
 		return nil
 	}
 	records, hasRecords := rows.File.Layout.(format.Records)
@@ -87,6 +87,9 @@ func (f *BadRowFilter) Filter(rows *Block) (err error) {
 			return false
 		}
 		cause := decoder.decode(rows.Row(span), f.decoder.builder, 0)
+		if cause == nil {
+			cause = f.decoder.builder.CheckTransforms(1)
+		}
 		if cause == nil || errors.Is(cause, batch.ErrTooLarge) { // that is not the row's fault
 			good++
 			return false

@@ -139,7 +139,11 @@ func (d *Decoder) Decode(rows []Row, filler int, into batch.Memory) error {
 			}
 		}
 	}
-	return d.builder.Finish(len(rows), filler)
+	err := d.builder.Finish(len(rows), filler)
+	if fault, isFault := errors.AsType[*batch.TransformError](err); isFault {
+		return rows[fault.Row].errorAt(fault.Cause)
+	}
+	return err
 }
 
 func (d *Decoder) prefetch(coming Row) {

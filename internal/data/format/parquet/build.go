@@ -45,7 +45,7 @@ func (b *builder) build(group *rowGroup, spans []batch.Span) (*chunk, error) {
 			if out.isList {
 				err = b.addList(out, from)
 			} else {
-				err = b.addScalars(from, b.layout.offsets[out.index]+element*elementSize(out.DType))
+				err = b.addScalars(from, b.layout.offsets[out.index]+element*from.size)
 			}
 			if err != nil {
 				return nil, damaged(group, from.Name, err)
@@ -93,7 +93,8 @@ func (b *builder) addScalars(from *source, offset int) error {
 	if err != nil {
 		return err
 	}
-	levels, size := from.vector.Definitions, elementSize(from.to)
+	elements = from.transformed(elements)
+	levels, size := from.vector.Definitions, from.size
 	if len(elements) < len(b.spans)*size {
 		elements = from.withNulls(elements, levels)
 		for row := 0; from.fill == nil && row < len(levels); row++ {
@@ -134,7 +135,7 @@ func (b *builder) convert(from *source) ([]byte, error) {
 
 // withNulls returns an element for each level, with the source's fill for those that are null.
 func (s *source) withNulls(elements []byte, levels []uint8) []byte {
-	size := elementSize(s.to)
+	size := s.size
 	fill := elements[len(elements):][:size:size] // it is in the padding
 	clear(fill)
 	copy(fill, s.fill)
@@ -164,7 +165,7 @@ func spread[T any](out, elements []byte, levels []uint8, full uint8) {
 }
 
 func (b *builder) hasLongStrings(from *source) bool {
-	return from.to == batch.String &&
+	return from.to == batch.String && from.early == nil &&
 		(from.vector.HasLongStrings() || from.texts.HasLongStrings() || b.defaults.HasLongStrings())
 }
 
@@ -191,6 +192,9 @@ func (b *builder) takeTexts() {
 	take(&b.defaults)
 	for i := range b.outputs {
 		for _, from := range b.outputs[i].sources {
+			if from.early != nil {
+				continue
+			}
 			if from.to == batch.String {
 				take(&from.texts)
 			}

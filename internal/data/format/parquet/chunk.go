@@ -11,8 +11,7 @@ import (
 // nested feature they count steps.
 const listRefBytes = 8
 
-// A recordLayout places the features in a record, which is the fixed part of one decoded row. Stored positions depend
-// on its size.
+// A recordLayout places the features in a record, which is the fixed part of one decoded row.
 type recordLayout struct {
 	// offsets has an entry for each feature, and then the size of the record. A feature that comes wholly from
 	// key=value folders takes no room.

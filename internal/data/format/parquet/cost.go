@@ -53,7 +53,7 @@ func (t *table) Cost(features []batch.Feature) (cost unit.TableCost) {
 		held += min(ahead, stored)
 	}
 	rows := float64(group.rows)
-	cost.RowBytes, cost.StoredRowBytes = float64(planned.layout.size())+decoded/rows, stored/rows
+	cost.RowBytes, cost.StoredRowBytes = float64(planned.readBytes)+decoded/rows, stored/rows
 	cost.EntryRows, cost.ReaderBytes = rows*entry/max(stored, 1), int(min(held, column.MaxBytes))
 	return cost
 }

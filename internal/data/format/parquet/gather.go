@@ -21,10 +21,26 @@ const (
 // A gatherer implements [format.Gatherer].
 type gatherer struct {
 	layout recordLayout
+	// features have the dtypes that chunks hold, and isEarly says which of them are transformed there.
+	features []batch.Feature
+	isEarly  []bool
+	// data has the elements of each feature in the batch that is being gathered, unless the feature is ragged.
+	data [][]byte
 	// tiles has the one that is being gathered, and the next.
 	tiles [2][tileRows]located
 	// pieces has an entry for each feature. That has each row's elements, if the feature [isConcatenated].
 	pieces [][][]byte
+}
+
+func newGatherer(features []batch.Feature) *gatherer {
+	held := asInChunks(features)
+	g := &gatherer{
+		layout: layoutOf(held), features: held, data: make([][]byte, len(held)), pieces: make([][][]byte, len(held)),
+	}
+	for i := range features {
+		g.isEarly = append(g.isEarly, isTransformedEarly(&features[i]))
+	}
+	return g
 }
 
 // A located row has been found in its chunk.
@@ -42,7 +58,11 @@ func (g *gatherer) Gather(rows []format.Ref, into *batch.Builder, first int) err
 	hasNarrow := false
 	for feature := range into.Columns {
 		to, size := &into.Columns[feature], g.layout.sizeOf(feature)
-		hasNarrow = hasNarrow || size > 0 && (to.Ragged || !isConcatenated(to.Feature, size))
+		hasNarrow = hasNarrow || size > 0 && (to.Ragged || !isConcatenated(&g.features[feature], size))
+		g.data[feature] = to.Data
+		if g.isEarly[feature] {
+			g.data[feature] = to.Results(first, first+len(rows))
+		}
 	}
 	if hasNarrow {
 		if err := g.gatherTiles(rows, into, first); err != nil {
@@ -51,14 +71,14 @@ func (g *gatherer) Gather(rows []format.Ref, into *batch.Builder, first int) err
 	}
 	for feature := range into.Columns {
 		to := &into.Columns[feature]
-		if !isConcatenated(to.Feature, g.layout.sizeOf(feature)) {
+		if !isConcatenated(&g.features[feature], g.layout.sizeOf(feature)) {
 			continue
 		}
 		var err error
 		if to.Ragged {
 			err = concatenateLists(g.pieces[feature], to, into, first)
 		} else {
-			err = g.concatenateFixed(rows, feature, to, first)
+			err = g.concatenateFixed(rows, feature, first)
 		}
 		if err != nil {
 			return err
@@ -76,7 +96,7 @@ func (g *gatherer) forget() {
 	}
 }
 
-func (g *gatherer) concatenateFixed(rows []format.Ref, feature int, to *batch.Column, first int) error {
+func (g *gatherer) concatenateFixed(rows []format.Ref, feature, first int) error {
 	offset, size, stride := g.layout.offsets[feature], g.layout.sizeOf(feature), g.layout.stride()
 	pieces := slices.Grow(g.pieces[feature], len(rows))[:len(rows)]
 	g.pieces[feature] = pieces
@@ -87,7 +107,7 @@ func (g *gatherer) concatenateFixed(rows []format.Ref, feature int, to *batch.Co
 		}
 		pieces[i] = from.records[row.Index*stride+offset:][:size]
 	}
-	kernel.Concatenate(to.Data[first*size:][:len(rows)*size], pieces)
+	kernel.Concatenate(g.data[feature][first*size:][:len(rows)*size], pieces)
 	return nil
 }
 
@@ -142,9 +162,10 @@ func (g *gatherer) locate(rows []format.Ref, tile []located) ([]located, error) 
 func (g *gatherer) gatherTile(tile []located, into *batch.Builder, first int) error {
 	for feature := range into.Columns {
 		to, offset, size := &into.Columns[feature], g.layout.offsets[feature], g.layout.sizeOf(feature)
+		held, data := &g.features[feature], g.data[feature]
 		switch {
 		case size == 0:
-		case isConcatenated(to.Feature, size):
+		case isConcatenated(held, size):
 			if to.Ragged {
 				g.pieces[feature] = appendLists(g.pieces[feature], tile, feature, offset, to.DType.Size())
 			}
@@ -152,21 +173,21 @@ func (g *gatherer) gatherTile(tile []located, into *batch.Builder, first int) er
 			if err := gatherLists(tile, feature, offset, into, first); err != nil {
 				return err
 			}
-		case to.DType == batch.String:
+		case held.DType == batch.String:
 			for i, row := range tile {
 				setStrings(into, to, (first+i)*size/column.ViewSize, row.record[offset:][:size], row.chunk)
 			}
 		case size == 4:
 			for i := range tile {
-				*(*[4]byte)(to.Data[(first+i)*4:]) = [4]byte(tile[i].record[offset:])
+				*(*[4]byte)(data[(first+i)*4:]) = [4]byte(tile[i].record[offset:])
 			}
 		case size == 8:
 			for i := range tile {
-				*(*[8]byte)(to.Data[(first+i)*8:]) = [8]byte(tile[i].record[offset:])
+				*(*[8]byte)(data[(first+i)*8:]) = [8]byte(tile[i].record[offset:])
 			}
 		default:
 			for i, row := range tile {
-				copy(to.Data[(first+i)*size:], row.record[offset:][:size])
+				copy(data[(first+i)*size:], row.record[offset:][:size])
 			}
 		}
 	}

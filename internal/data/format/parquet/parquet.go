@@ -115,7 +115,7 @@ func (t *table) RowAt(offset int64) int64 {
 }
 
 func (t *table) NewGatherer(features []batch.Feature) (format.Gatherer, error) {
-	return &gatherer{layout: layoutOf(features), pieces: make([][][]byte, len(features))}, nil
+	return newGatherer(features), nil
 }
 
 func (t *table) Quantities(features []batch.Feature) iter.Seq2[string, string] {

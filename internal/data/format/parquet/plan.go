@@ -18,8 +18,10 @@ var absent = &schema.Column{Index: -1, Type: schema.Type{Physical: thrift.Int32,
 
 // A plan says which of a file's columns make which features. It has the buffers of one reader.
 type plan struct {
-	layout  recordLayout
-	outputs []output
+	layout recordLayout
+	// readBytes is the size that a record has without transforms. Stored positions depend on it.
+	readBytes int
+	outputs   []output
 	// inputs has each column that is read once, and byColumn finds them.
 	inputs   []*input
 	byColumn map[*schema.Column]*input
@@ -35,6 +37,9 @@ type input struct {
 	firstText int
 	// isFiltered says that the filter reads it.
 	isFiltered bool
+	// users counts its sources, and recoding is set if the only one leaves its transform to the reader.
+	users    int
+	recoding column.Recoding
 
 	// reader is nil until the column is needed in a row group, and has then come as far as row.
 	reader *column.Reader
@@ -60,6 +65,9 @@ type output struct {
 type source struct {
 	*input
 	converter
+	// early is nil unless the feature [isTransformedEarly], and size is that of an element in a chunk.
+	early *earlyTransform
+	size  int
 	// errNull is the fault of a null that has no default.
 	errNull error
 	// fill takes the place of a null, or is nil if that is a fault. filled has the latest elements with their nulls.
@@ -68,7 +76,9 @@ type source struct {
 }
 
 func (t *table) newPlan(features []batch.Feature) (*plan, error) {
-	p := &plan{layout: layoutOf(features), byColumn: map[*schema.Column]*input{}}
+	p := &plan{
+		layout: layoutOf(asInChunks(features)), readBytes: layoutOf(features).size(), byColumn: map[*schema.Column]*input{},
+	}
 	p.defaults.First = p.newTexts()
 	for _, each := range t.filter.columns {
 		p.inputOf(each).isFiltered = true
@@ -81,6 +91,7 @@ func (t *table) newPlan(features []batch.Feature) (*plan, error) {
 			return nil, fmt.Errorf("feature %q: %w", features[i].Name, err)
 		}
 	}
+	p.leaveToReaders()
 	return p, nil
 }
 
@@ -135,6 +146,9 @@ func (p *plan) addOutput(t *table, feature *batch.Feature, index int) error {
 			added.fill = make([]byte, elementSize(feature.DType))
 		} else if len(out.defaults) > 0 {
 			added.fill = out.defaults[element%len(out.defaults)]
+		}
+		if isTransformedEarly(feature) {
+			added.transformEarly(feature, element, &p.defaults)
 		}
 		out.sources = append(out.sources, added)
 		out.isList = feature.Ragged || len(named) < feature.Width() || len(found.column.Lists) > 0
@@ -193,8 +207,10 @@ func (p *plan) newSource(t *table, from field, feature *batch.Feature) (*source,
 		converter: converter{
 			from: from.column.Type, to: feature.DType, calendar: t.calendar, mustBeExact: t.isInferred,
 		},
+		size:  elementSize(feature.DType),
 		label: fmt.Sprintf("feature %q", feature.Name),
 	}
+	added.users++
 	if from.name != feature.Name {
 		added.label += fmt.Sprintf(", column %q", from.name)
 	}
@@ -245,6 +261,10 @@ func (p *plan) release() {
 			from.release()
 			pool.Put(from.filled)
 			from.filled = nil
+			if from.early != nil {
+				pool.Put(from.early.results)
+				from.early.results = nil
+			}
 		}
 	}
 }

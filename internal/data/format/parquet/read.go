@@ -134,7 +134,7 @@ func (c *chunks) isSelected() bool {
 
 func (c *chunks) appendSpans(spans []batch.Span, first int64, rows, count int) []batch.Span {
 	spans = slices.Grow(spans, count)[:len(spans)+count]
-	added, size, index := spans[len(spans)-count:], uint32(max(c.layout.size(), 1)), uint32(0)
+	added, size, index := spans[len(spans)-count:], uint32(max(c.readBytes, 1)), uint32(0)
 	for row := range rows {
 		if count == rows || c.kept[row] {
 			added[index] = batch.Span{Start: index, End: index + size, Position: first + int64(row) + 1}
@@ -240,6 +240,9 @@ func (c *chunks) openColumns(row int64, areFiltered bool) error {
 		pages := fetch.NewRange(c.ctx, &c.file, described.Start, described.Limit)
 		vector := column.NewVector(each.Column, each.firstText)
 		each.reader = column.NewReader(described.Chunk, pages, vector, &c.budget, &c.held)
+		if each.recoding.Apply != nil {
+			each.reader.Recode(each.recoding)
+		}
 		each.row, opened, ranges = row, append(opened, each), append(ranges, pages)
 	}
 	if len(opened) == 0 {

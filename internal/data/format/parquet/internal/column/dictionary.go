@@ -66,6 +66,10 @@ func (r *Reader) decodeDictionary(plain []byte, count int) (*dictionary, error) 
 	budget := Budget(MaxBytes)
 	values := pool.Get(count * entries.Width)
 	err := r.plainDecoder(plain).decode(values, &entries, &budget)
+	if r.recoding.Apply != nil && err == nil {
+		entries.Values = values
+		return r.recodeEntries(&entries), nil
+	}
 	return &dictionary{values, entries.Own}, err
 }
 

@@ -46,6 +46,9 @@ type Reader struct {
 	input  *fetch.Range
 	vector Vector
 	budget *Budget
+	// With a recoding, strings has the values before they are recoded.
+	recoding Recoding
+	strings  Vector
 
 	page            page
 	dictionary      *dictionary
@@ -80,6 +83,7 @@ func (r *Reader) Close() {
 	r.page.release()
 	r.dropDictionary()
 	r.vector.Release()
+	r.strings.Release()
 	r.input.Close()
 	pool.Put(r.levels)
 	r.levels = nil
@@ -168,7 +172,7 @@ func (r *Reader) take(entries int) error {
 	if err != nil || values == 0 {
 		return err
 	}
-	return r.page.values.decode(pool.Extend(&r.vector.Values, values*r.vector.Width), &r.vector, r.budget)
+	return r.decodeValues(values)
 }
 
 // takeDefinitions counts the values among some entries. Spark marks every column as nullable, so most pages have one

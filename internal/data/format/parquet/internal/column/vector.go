@@ -196,6 +196,9 @@ func (t *Texts) Bytes(view *View) []byte {
 	return t.Own[offset:][:size]
 }
 
+// LongString finds the string of a long view.
+func (t *Texts) LongString(view []byte) []byte { return t.Bytes((*View)(view)) }
+
 // copyStrings replaces the texts with one that has only the strings of some views.
 func (t *Texts) copyStrings(views []View, budget *Budget) error {
 	if !t.HasLongStrings() {

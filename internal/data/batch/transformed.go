@@ -1,0 +1,123 @@
+package batch
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// transformed is the part of a [Column] that only a feature with a [Transformer] uses. Decoders write such a column
+// to memory of its own, and only its results enter the batch.
+type transformed struct {
+	// own has a ragged feature's results, and any other's Data.
+	own Heap
+	// doneRows counts the first rows, which have their results.
+	doneRows int
+	held     heldStrings
+	// results lies in the batch's memory, unless the feature is ragged.
+	results []byte
+}
+
+func (c *Column) startTransformed(rows int, place []byte) {
+	clear(c.held)
+	c.held, c.doneRows = c.held[:0], 0
+	if !c.Ragged {
+		size := rows * c.width * c.elementSize
+		own, _ := c.own.Reserve(size + alignment) // kernels may write into the line after a column
+		c.Data, c.results = own[:size], place[:c.deliveredBytes(size)]
+	}
+}
+
+// deliveredBytes is the size in the batch of so many bytes of Data.
+func (c *Column) deliveredBytes(read int) int {
+	return read / c.elementSize * c.deliveredDType().Size()
+}
+
+// delivered is the elements of a ragged column as the batch has them.
+func (c *Column) delivered() []byte {
+	if c.Transformer != nil {
+		return c.results
+	}
+	return c.Data
+}
+
+// Results is for a decoder that applies the transformer itself, which must be one that cannot fail, of a feature that
+// is not ragged. It returns the results of all rows, of which the decoder writes those from first on and before end.
+func (c *Column) Results(first, end int) []byte {
+	_ = c.transformRows(first)
+	c.doneRows = end
+	return c.results
+}
+
+// transformRows gives the rows before end their results, in a column that is not ragged.
+func (c *Column) transformRows(end int) error {
+	if end <= c.doneRows {
+		return nil
+	}
+	first, rowBytes := c.doneRows, c.width*c.elementSize
+	c.doneRows = end
+	return c.transform(c.results[c.deliveredBytes(first*rowBytes):], first*c.width, end*c.width, end)
+}
+
+// transform writes the results of some elements, which lie in the first rows.
+func (c *Column) transform(out []byte, first, end, rows int) error {
+	data := c.Data[first*c.elementSize : end*c.elementSize]
+	in := Input{Data: data, Size: c.elementSize, Long: &c.held, Step: 1}
+	err := c.Transformer.Apply(out[:c.deliveredBytes(len(data))], in)
+	if fault, isFault := errors.AsType[*ElementError](err); isFault {
+		return &TransformError{c.rowOf(first+fault.Index, rows), fmt.Errorf("feature %q: %w", c.Name, fault.Cause)}
+	}
+	return err
+}
+
+func (c *Column) rowOf(element, rows int) int {
+	holderOf := func(splits []int64, item int) int {
+		after, _ := slices.BinarySearch(splits, int64(item+1))
+		return after - 1
+	}
+	item := element / c.width
+	if c.Nested {
+		item = holderOf(c.stepSplits, item)
+	}
+	if c.Ragged {
+		item = holderOf(c.rowSplits[:rows+1], item)
+	}
+	return item
+}
+
+// transformColumns gives the first rows their results. Of several faults it returns that of the earliest row.
+func (b *Builder) transformColumns(rows int, onlyFallible bool) error {
+	var earliest *TransformError
+	for i := range b.Columns {
+		column := &b.Columns[i]
+		if column.Transformer == nil || onlyFallible && !column.Transformer.MayFail() {
+			continue
+		}
+		var err error
+		if column.Ragged {
+			size := column.deliveredBytes(len(column.Data))
+			own, _ := column.own.Reserve(size)
+			column.results = own[:size]
+			err = column.transform(column.results, 0, len(column.Data)/column.elementSize, rows)
+		} else {
+			err = column.transformRows(rows)
+		}
+		if fault, isFault := errors.AsType[*TransformError](err); isFault && (earliest == nil || fault.Row < earliest.Row) {
+			earliest = fault
+		}
+	}
+	if earliest != nil {
+		return earliest
+	}
+	return nil
+}
+
+// CheckTransforms returns the [TransformError] that Finish would, for a caller that needs no batch.
+func (b *Builder) CheckTransforms(rows int) error { return b.transformColumns(rows, true) }
+
+// MayFailToTransform is false if CheckTransforms never returns an error.
+func (b *Builder) MayFailToTransform() bool {
+	return slices.ContainsFunc(b.layout.features, func(feature Feature) bool {
+		return feature.Transformer != nil && feature.Transformer.MayFail()
+	})
+}

@@ -1,0 +1,113 @@
+package transform
+
+import (
+	"errors"
+	"math"
+	"strconv"
+
+	"github.com/dchest/siphash"
+	"github.com/dgryski/go-farm"
+
+	"github.com/treadle-ml/treadle/internal/data/batch"
+)
+
+// A hash is Keras's Hashing.
+type hash struct {
+	// bins leaves out the mask's.
+	bins uint64
+	salt []int64
+	// mask is nil if there is none.
+	mask *[]byte
+}
+
+func newHash(described batch.Transform, from batch.DType) (step, error) {
+	h := &hash{bins: uint64(described.Bins), salt: described.Salt}
+	switch mask := described.Mask; {
+	case described.Bins < 1 || len(h.salt) != 0 && len(h.salt) != 2:
+		return step{}, errors.New("it needs a bin, and a salt has two numbers")
+	case mask != nil && from != batch.String && len(*mask) != from.Size():
+		return step{}, errors.New("its mask is of another dtype")
+	case mask != nil && h.bins > 1:
+		h.bins, h.mask = h.bins-1, mask
+	}
+	made := step{to: batch.Int64}
+	switch from {
+	case batch.String:
+		made.apply = h.ofStrings
+	case batch.Float32:
+		made.apply = hashNumbers(h, appendTruncated[float32], flush32)
+	case batch.Float64:
+		made.apply = hashNumbers(h, appendTruncated[float64], flush64)
+	case batch.Int64:
+		made.apply = hashNumbers(h, appendInteger[int64], nil)
+	case batch.Int32:
+		made.apply = hashNumbers(h, appendInteger[int32], nil)
+	case batch.Uint8:
+		made.apply = hashNumbers(h, appendInteger[uint8], nil)
+	case batch.Bool:
+		made.apply = hashNumbers(h, appendBool, nil)
+	}
+	return made, nil
+}
+
+// binOf takes a value that is not the mask.
+func (h *hash) binOf(text []byte) int64 {
+	var sum uint64
+	if len(h.salt) == 0 {
+		sum = farm.Fingerprint64(text)
+	} else {
+		sum = siphash.Hash(uint64(h.salt[0]), uint64(h.salt[1]), text)
+	}
+	if h.mask != nil {
+		return 1 + int64(sum%h.bins)
+	}
+	return int64(sum % h.bins)
+}
+
+func (h *hash) ofStrings(out []byte, in batch.Input) error {
+	results := batch.View[int64](out)[:in.Len()]
+	for i := range results {
+		if text := in.String(i); h.mask != nil && string(text) == string(*h.mask) {
+			results[i] = 0
+		} else {
+			results[i] = h.binOf(text)
+		}
+	}
+	return nil
+}
+
+// hashNumbers hashes the numbers' text. Floats are flushed before they are compared with the mask.
+func hashNumbers[T batch.Number](h *hash, spell func([]byte, T) []byte, flush func(T) T) func([]byte, batch.Input) error {
+	if flush == nil {
+		flush = func(value T) T { return value }
+	}
+	var mask T
+	if h.mask != nil {
+		mask = flush(unpack[T](*h.mask)[0])
+	}
+	return func(out []byte, in batch.Input) error {
+		results, text := batch.View[int64](out), make([]byte, 0, len("-9223372036854775808"))
+		for i, value := range batch.View[T](in.Data) {
+			if h.mask != nil && flush(value) == mask {
+				results[i] = 0
+			} else {
+				results[i] = h.binOf(spell(text, value))
+			}
+		}
+		return nil
+	}
+}
+
+func appendInteger[T uint8 | int32 | int64](text []byte, value T) []byte {
+	return strconv.AppendInt(text, int64(value), 10)
+}
+
+func appendBool(text []byte, value uint8) []byte { return strconv.AppendBool(text, value != 0) }
+
+// appendTruncated takes a float that no int64 holds for the least one, as TensorFlow does on x86.
+func appendTruncated[T float32 | float64](text []byte, value T) []byte {
+	if math.Abs(float64(value)) < 1<<63 {
+		return strconv.AppendInt(text, int64(value), 10)
+	}
+	return strconv.AppendInt(text, math.MinInt64, 10)
+}

@@ -1,0 +1,74 @@
+package transform
+
+import (
+	"math"
+	"sync"
+
+	"github.com/treadle-ml/treadle/internal/data/batch"
+)
+
+// Most of what goes into a logarithm is counts, so those of the first are worked out only once.
+var logsOfCounts = sync.OnceValue(func() *[1 << 12]float32 {
+	var logs [1 << 12]float32
+	for count := range logs {
+		logs[count] = log1p(float32(count))
+	}
+	return &logs
+})
+
+func newLog1p() step {
+	logs := logsOfCounts()
+	return step{to: batch.Float32, apply: func(out []byte, in batch.Input) error {
+		values := batch.View[float32](in.Data)
+		results := batch.View[float32](out)[:len(values)]
+		for i, value := range values {
+			count := int32(value) & int32(len(logs)-1)
+			if math.Float32bits(float32(count)) == math.Float32bits(value) {
+				results[i] = logs[count]
+			} else {
+				results[i] = log1p(value)
+			}
+		}
+		return nil
+	}}
+}
+
+// log1p gives the float32 nearest to log(1+x), of those within one unit in the last place of TensorFlow's estimate.
+//
+// TensorFlow has two answers. Its vectors give an estimate that is up to four units off, and a tensor's last few
+// elements get the true value. Only a result between the two can be close to whichever a server computes.
+func log1p(x float32) float32 {
+	sum := 1 + x
+	if sum == 1 || !(sum > 0) || sum > math.MaxFloat32 {
+		return float32(math.Log1p(float64(flush32(x))))
+	}
+	// The sum is 2^exponent × (1+fraction), with the second factor between √½ and √2.
+	const rootOfHalf, mantissaBits = 0x3f3504f3, 23
+	shift := int32(math.Float32bits(sum)-rootOfHalf) >> mantissaBits
+	exponent, fraction := float32(shift), math.Float32frombits(math.Float32bits(sum)-uint32(shift)<<mantissaBits)-1
+
+	estimate := math.Float32bits(x * (estimateLog(exponent, fraction) / (sum - 1)))
+	scale := math.Float64frombits(uint64(1023-shift) << 52)
+	exact := math.Float32bits(float32(preciseLog(float64(exponent), float64((1+float64(x))*scale)-1)))
+	return math.Float32frombits(min(max(exact, estimate-1), estimate+1))
+}
+
+// estimateLog has the rational function that TensorFlow has from Eigen. The conversions forbid fused operations, which
+// TensorFlow's builds for x86 do not use.
+func estimateLog(exponent, f float32) float32 {
+	above := f * (float32((float32(0.18256296349849254*f)+1)*f) + 1)
+	below := float32((float32((float32(0.049616247954120038*f)+0.59923249590823520)*f)+1.5)*f) + 1
+	return float32(exponent*math.Ln2) + above/below
+}
+
+// preciseLog sums the series of 2·atanh(f/(2+f)), to a few thousandths of a float32's last place.
+func preciseLog(exponent, f float64) float64 {
+	s := f / (2 + f)
+	square, series := s*s, 2.0/11
+	series = float64(series*square) + 2.0/9
+	series = float64(series*square) + 2.0/7
+	series = float64(series*square) + 2.0/5
+	series = float64(series*square) + 2.0/3
+	series = float64(series*square) + 2
+	return float64(exponent*math.Ln2) + float64(series*s)
+}
