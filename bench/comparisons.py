@@ -17,7 +17,7 @@ from measure import Result, measure
 from races import Bench
 from report import Figures
 from worker import Run
-from workloads import WORKLOADS
+from workloads import CRITEO_LOOKED_UP, WORKLOADS
 
 
 @dataclass(frozen=True)
@@ -107,6 +107,16 @@ def _full_ring(_: _Setting) -> Iterator[_Comparison]:
     yield _Comparison("CPU while the ring is full", paused, [], "none", "% of a core", percent)
 
 
+def _transforms(setting: _Setting) -> Iterator[_Comparison]:
+    mapped = [
+        replace(_feed("then a map", "read_treadle.MapReader", columns=columns), allocator=allocator)
+        for columns in ("together", "apart")
+        for allocator in setting.bench.allocators
+    ]
+    aim = "at least 2x" if setting.files.workload.name == CRITEO_LOOKED_UP.name else "at least 1.7x"
+    yield _Comparison("Transforms in the feed, against a map after it", _PLAIN, mapped, aim)
+
+
 def _hdfs(setting: _Setting) -> Iterator[_Comparison]:
     paths, environment = setting.cleanup.enter_context(hdfs.copy_of(setting.files))
     remote = replace(_PLAIN, side="Treadle from HDFS", paths=paths, environment=environment)
@@ -127,6 +137,7 @@ FIGURES = {
     "shuffle": (_shuffle, _TEXT_AND_RECORDS),
     "one-file": (_one_file, _TEXT_AND_RECORDS),
     "cores": (_cores, _TEXT_AND_RECORDS),
+    "transforms": (_transforms, ("criteo-hashed", CRITEO_LOOKED_UP.name)),
     "limits": (_limits, ("mnist-csv",)),
     "training": (_training, ("mnist-csv",)),
     "hand-over": (_hand_over, ("criteo-tsv",)),
@@ -136,7 +147,7 @@ FIGURES = {
 
 # Sides that are compared should run close together in time. Daemons get a turn of their own, last.
 _TURNS = (
-    ("shuffle", "one-file", "cores", "limits", "hand-over", "full-ring"),
+    ("shuffle", "one-file", "cores", "transforms", "limits", "hand-over", "full-ring"),
     ("training",),
     ("hdfs",),
 )
@@ -144,7 +155,7 @@ _TURNS = (
 
 def measure_all(names: Sequence[str], bench: Bench) -> Iterator[Figures]:
     for turn in _TURNS:
-        for workload in WORKLOADS.values():
+        for workload in (*WORKLOADS.values(), CRITEO_LOOKED_UP):
             wanted = [name for name in turn if name in names and workload.name in FIGURES[name][1]]
             if wanted:
                 print(f"{workload.name}: {', '.join(wanted)}", file=sys.stderr)

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from allocators import GLIBC, TCMALLOC
 from corpus import Corpus
+from prepared import FARMHASH, MULTIPLY_SHIFT, POLARS_HASH
 from synthetic import Batch
 from workloads import Workload
 
@@ -34,6 +35,7 @@ _KEEP_MEMORY = {
     "_RJEM_MALLOC_CONF": "dirty_decay_ms:-1,muzzy_decay_ms:-1",
     "MIMALLOC_PURGE_DELAY": "-1",
 }
+_OWN_HASHES = {POLARS: POLARS_HASH, PYARROW: MULTIPLY_SHIFT}
 _CORES = len(os.sched_getaffinity(0))
 _PARQUET_READERS = {POLARS: "read_polars.PolarsParquet", PYARROW: "read_pyarrow.PyarrowParquet"}
 
@@ -73,6 +75,7 @@ class Contender:
     environment: dict[str, str] = field(default_factory=dict)
     decodes: bool = True
     """False for a side that stops short of batches, and so has no values to check."""
+    hashing: str = FARMHASH
 
     @property
     def variant(self) -> str:
@@ -101,7 +104,7 @@ def candidates(workload: Workload, allocators: Sequence[str]) -> list[Contender]
     ]
     found += [Contender(TREADLE, allocator, {"ordered": False}) for allocator in allocators]
     found += [Contender(TREADLE_ORDERED, allocator, {"ordered": True}) for allocator in allocators]
-    if workload.is_csv:
+    if workload.is_csv and not workload.has_transforms:
         found += [Contender(POLARS, _BUILT_IN, {"call": call}) for call in ("read", "scan")]
         found += [Contender(PYARROW, _BUILT_IN, {"block_mib": size}) for size in (1, 8)]
     return found
@@ -112,9 +115,10 @@ def _parquet_candidates(workload: Workload, allocators: Sequence[str]) -> list[C
         # NumPy's arrays come from this allocator, and the peers are faster with tcmalloc.
         allocator = TCMALLOC if TCMALLOC in allocators else GLIBC
         reader, decodes = _PARQUET_READERS[library], side == library
-        return Contender(
+        made = Contender(
             side, allocator, settings, reader, environment=_KEEP_MEMORY, decodes=decodes
         )
+        return replace(made, hashing=_OWN_HASHES[library]) if workload.has_transforms else made
 
     has_lists = any(field.ragged for field in workload.fields)
     fastest = "take-bytes" if has_lists else "scatter"

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import digest
+import prepared
 import serialize
 import synthetic
 import variants
@@ -64,10 +65,12 @@ def as_one_file(corpus: Corpus) -> str:
     return str(joined)
 
 
-def row_hashes(workload: Workload) -> NDArray[np.uint64]:
+@functools.lru_cache(3)
+def row_hashes(workload: Workload, hashing: str = prepared.FARMHASH) -> NDArray[np.uint64]:
     """Draws the rows again, and returns their hashes in the order of the files."""
     batches = (batch for part in range(FILE_COUNT) for batch in _draw(workload, part))
-    return np.concatenate([digest.row_hashes(_as_delivered(workload, one)) for one in batches])
+    delivered = (_as_delivered(workload, one, hashing) for one in batches)
+    return np.concatenate(list(map(digest.row_hashes, delivered)))
 
 
 def _recipe(workload: Workload) -> str:
@@ -77,6 +80,7 @@ def _recipe(workload: Workload) -> str:
     for source in (
         __file__,
         digest.__file__,
+        prepared.__file__,
         serialize.__file__,
         synthetic.__file__,
         variants.__file__,
@@ -148,7 +152,10 @@ def _write_parquet(workload: Workload, part: int, path: str) -> Digest:
                 columns[field.name] = pa.ListArray.from_arrays(column.row_splits, column.values)
             else:
                 elements = column.reshape(-1, field.width).T
-                columns.update(zip(field.parquet_columns, elements, strict=True))
+                for name, each in zip(field.parquet_columns, elements, strict=True):
+                    nulls = np.ma.getmaskarray(each) if field.may_be_blank else None
+                    array = pa.array(np.ma.getdata(each), mask=nulls)
+                    columns[name] = array.cast(pa.string()) if field.dtype == "string" else array
         tables.append(pa.table(columns))
 
     drawn = _draw_into(keep, workload, part)
@@ -172,8 +179,11 @@ def _draw(workload: Workload, part: int) -> Iterator[Batch]:
         yield dict(zip(names, workload.draw(random, workload.batch_size), strict=True))
 
 
-def _as_delivered(workload: Workload, batch: Batch) -> Batch:
-    return {field.name: _filled(field, batch[field.name]) for field in workload.fields}
+def _as_delivered(workload: Workload, batch: Batch, hashing: str = prepared.FARMHASH) -> Batch:
+    return {
+        field.name: prepared.expected(field, _filled(field, batch[field.name]), hashing)
+        for field in workload.fields
+    }
 
 
 def _filled(field: Field, column: Column | Ragged) -> Column | Ragged:

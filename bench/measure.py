@@ -11,6 +11,8 @@ import numpy as np
 
 from contenders import TREADLE, TREADLE_ORDERED, Contender
 from corpus import Corpus, row_hashes
+from digest import Digest
+from prepared import FARMHASH
 from worker import BenchmarkError, Run, Worker
 from workloads import FILE_COUNT
 
@@ -80,9 +82,20 @@ def check_values(workers: Sequence[Worker], corpus: Corpus) -> None:
     for worker in workers:
         worker.begin_digest()
     digests = [(worker.contender, worker.await_digest()) for worker in workers]
-    wrong = [f"{who} delivers {digest}" for who, digest in digests if digest != corpus.digest]
+    wrong = [
+        f"{who} delivers {digest}, not {_digest_for(who, corpus)}"
+        for who, digest in digests
+        if digest != _digest_for(who, corpus)
+    ]
     if wrong:
-        raise BenchmarkError(f"{corpus.workload.name} holds {corpus.digest}; {'; '.join(wrong)}")
+        raise BenchmarkError(f"{corpus.workload.name}: {'; '.join(wrong)}")
+
+
+def _digest_for(contender: Contender, corpus: Corpus) -> Digest:
+    if contender.hashing == FARMHASH:
+        return corpus.digest
+    hashes = row_hashes(corpus.workload, contender.hashing)
+    return Digest(len(hashes), int(hashes.sum()))
 
 
 def check_shuffling(workers: Sequence[Worker], corpus: Corpus) -> None:
@@ -90,9 +103,10 @@ def check_shuffling(workers: Sequence[Worker], corpus: Corpus) -> None:
 
     Shuffling only the files, only whole batches, or only the rows within each batch falls short.
     """
-    hashes, places = np.unique(row_hashes(corpus.workload), return_index=True)
     least = _LEAST_SHUFFLED_DISTANCE * corpus.digest.rows / FILE_COUNT
     for worker in workers:
+        in_order = row_hashes(corpus.workload, worker.contender.hashing)
+        hashes, places = np.unique(in_order, return_index=True)
         origins = places[np.searchsorted(hashes, worker.row_hashes())]
         distance = np.median(np.abs(np.diff(origins)))
         if distance < least:

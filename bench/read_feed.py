@@ -5,10 +5,19 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import synthetic
 import treadle
 from contenders import Reader, Window
 from corpus import Corpus
 from synthetic import Batch
+from workloads import BINS, HASH, LOG1P, LOOKUP
+
+_TRANSFORMS = {
+    None: lambda: None,
+    LOG1P: treadle.Log1p,
+    HASH: lambda: treadle.Hash(BINS),
+    LOOKUP: lambda: treadle.Lookup(synthetic.criteo_vocabulary()),
+}
 
 
 def feed_of(corpus: Corpus, epochs: int | None, **settings: Any) -> treadle.Feed:
@@ -21,6 +30,7 @@ def feed_of(corpus: Corpus, epochs: int | None, **settings: Any) -> treadle.Feed
             [None] if field.ragged else field.shape,
             columns=span if workload.is_csv else names,
             default=field.default if field.may_be_blank else None,
+            transform=_TRANSFORMS[field.transform](),
         )
     return treadle.Feed(
         corpus.paths, features, batch_size=workload.batch_size, epochs=epochs, **settings

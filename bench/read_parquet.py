@@ -48,6 +48,10 @@ class ParquetReader(abc.ABC):
         """Reads a whole file into a table."""
 
     @abc.abstractmethod
+    def read_prepared(self, path: str, fields: Iterable[Field]) -> Any:
+        """Reads a whole file into a table, fills its nulls and transforms its values."""
+
+    @abc.abstractmethod
     def permutation(self, rows: int) -> Column:
         """Returns the row numbers in a new random order."""
 
@@ -92,9 +96,14 @@ class ParquetReader(abc.ABC):
 
     def _load(self, path: str) -> _File:
         """Gathers each batch only when it is asked for, so that it stays in the cache."""
-        table, workload = self.read(path), self._corpus.workload
+        workload = self._corpus.workload
         if self._shuffle is None:
-            return len(table), ()
+            return len(self.read(path)), ()
+        table = (
+            self.read_prepared(path, workload.fields)
+            if workload.has_transforms
+            else self.read(path)
+        )
         order = self.permutation(len(table))
         cutters = {field.name: self._cutter(table, field, order) for field in workload.fields}
         size = workload.batch_size
@@ -109,12 +118,12 @@ class ParquetReader(abc.ABC):
             as_bytes = self._shuffle == "take-bytes"
             take = _bytes_taker(self.lists(column)) if as_bytes else self.list_taker(column)
             return lambda rows: take(order[rows])
-        if not field.shape:
-            return table[field.name].to_numpy().take(order).__getitem__
         if self._shuffle == "scatter":
             columns = [table[name].to_numpy() for name in field.parquet_columns]
-            # This applies the inverse of the order, so it suits only a workload of one field.
-            return _scatter(columns, order).__getitem__
+            # This applies the inverse of the order, so it suits only a workload without lists.
+            return _scatter(columns, order).reshape(-1, *field.shape).__getitem__
+        if not field.shape:
+            return table[field.name].to_numpy().take(order).__getitem__
         matrix = self.matrix(table, field.parquet_columns)
         return lambda rows: matrix.take(order[rows], axis=0)
 

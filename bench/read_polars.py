@@ -1,6 +1,6 @@
 """polars. For CSV, it is given the schema."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import polars as pl
 
@@ -8,7 +8,7 @@ from corpus import Corpus
 from read_parquet import ParquetReader
 from read_table import TableReader
 from synthetic import Column, Ragged
-from workloads import Field
+from workloads import BINS, HASH, LOG1P, Field
 
 _TYPES = {
     "int32": pl.Int32,
@@ -43,6 +43,15 @@ class PolarsReader(TableReader):
 class PolarsParquet(ParquetReader):
     def read(self, path: str) -> pl.DataFrame:
         return pl.scan_parquet(path).collect(engine="streaming")
+
+    def read_prepared(self, path: str, fields: Iterable[Field]) -> pl.DataFrame:
+        def prepared(field: Field) -> pl.Expr:
+            values = pl.col(field.parquet_columns).fill_null(field.default)
+            if field.transform == HASH:
+                return (values.hash() & (BINS - 1)).reinterpret(signed=True)
+            return values.cast(pl.Float32).log1p() if field.transform == LOG1P else values
+
+        return pl.scan_parquet(path).select(map(prepared, fields)).collect(engine="streaming")
 
     def permutation(self, rows: int) -> Column:
         return pl.int_range(rows, eager=True).shuffle().to_numpy()

@@ -1,16 +1,17 @@
 """pyarrow. For CSV, it is given the schema."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import csv, parquet
 
 from corpus import Corpus
+from prepared import multiply_shift
 from read_parquet import BLOCK_ROWS, ParquetReader
 from read_table import TableReader
 from synthetic import Column, Ragged
-from workloads import Field
+from workloads import HASH, LOG1P, Field
 
 # Binary spares pyarrow a check of UTF-8 that TensorFlow does not make either.
 _TYPES = {
@@ -47,6 +48,27 @@ class PyarrowParquet(ParquetReader):
         with parquet.ParquetFile(path, memory_map=True, pre_buffer=False) as file:
             return file.read().combine_chunks()
 
+    def read_prepared(self, path: str, fields: Iterable[Field]) -> pa.Table:
+        """A column is prepared as soon as it is read, while it is in the cache."""
+        columns = {}
+        with parquet.ParquetFile(path, memory_map=True, pre_buffer=False) as file:
+            strings = [
+                name
+                for field in fields
+                if field.transform == HASH
+                for name in field.parquet_columns
+            ]
+            coded = [name for name in strings if _has_only_codes(file, name)]
+        with parquet.ParquetFile(
+            path, memory_map=True, pre_buffer=False, read_dictionary=coded
+        ) as file:
+            for field in fields:
+                for name in field.parquet_columns:
+                    chunks = file.read([name], use_threads=False)[name].chunks
+                    parts = [_prepared(chunk, field) for chunk in chunks]
+                    columns[name] = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        return pa.table(columns)
+
     def permutation(self, rows: int) -> Column:
         # Sorting row numbers under random high bits is faster than NumPy's own permutation.
         bits = rows.bit_length()
@@ -82,3 +104,24 @@ class PyarrowParquet(ParquetReader):
             return Ragged(taken.flatten().to_numpy(), row_splits)
 
         return take
+
+
+def _has_only_codes(file: parquet.ParquetFile, name: str) -> bool:
+    """Any other column would have to be encoded again to be read as a dictionary."""
+    chunk = file.metadata.row_group(0).column(file.schema_arrow.get_field_index(name))
+    return chunk.total_uncompressed_size < 4 * chunk.num_values
+
+
+def _prepared(values: pa.Array, field: Field) -> Column:
+    if field.transform == LOG1P:
+        return np.log1p(values.fill_null(0).to_numpy(), dtype=np.float32)
+    if field.transform != HASH:
+        return values.to_numpy()
+    if pa.types.is_dictionary(values.type):
+        hashes = np.append(_prepared(values.dictionary, field), 0)
+        return hashes.take(values.indices.fill_null(len(hashes) - 1).to_numpy())
+    # pyarrow has no hash function. This one is cheap because every string has eight bytes or none.
+    words = np.frombuffer(values.buffers()[2], np.uint64, len(values) - values.null_count)
+    hashes = np.zeros(len(values), np.int64)
+    hashes[values.is_valid().to_numpy(zero_copy_only=False)] = multiply_shift(words)
+    return hashes

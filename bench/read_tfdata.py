@@ -3,7 +3,6 @@
 CsvDataset and interleaving single records are several times slower, so they do not take part.
 """
 
-import functools
 import itertools
 import os
 from collections.abc import Callable
@@ -11,18 +10,21 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from corpus import Corpus
+from map_transforms import Batch, transformer
 from read_dataset import DatasetReader
 from workloads import Workload
 
 _BUFFER_BYTES = 256 << 10
 
-Batch = dict[str, tf.Tensor]
 Parse = Callable[[tf.Tensor], Batch]
 
 
 class TfDataReader(DatasetReader):
     def __init__(self, corpus: Corpus, pipeline: str, parse: str) -> None:
-        parse_batch = functools.partial(_PARSERS[parse], corpus.workload)
+        transform = transformer(corpus.workload)
+
+        def parse_batch(records: tf.Tensor) -> Batch:
+            return transform(_PARSERS[parse](corpus.workload, records))
 
         def build(epochs: int | None) -> tf.data.Dataset:
             # Repeating the names, not the batches, keeps the pipeline full between epochs.

@@ -1,11 +1,13 @@
 """Treadle, through its public API."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from corpus import Corpus
+from map_transforms import Batch, transformer
 from read_dataset import DatasetReader
 from read_feed import feed_of
 
@@ -25,3 +27,35 @@ class TreadleReader(DatasetReader):
         self._endless = held.repeat()
         if batches < 0:
             self._build = held.repeat
+
+
+class MapReader(DatasetReader):
+    """A feed without transforms, followed by a `map` that applies them on every core."""
+
+    def __init__(self, corpus: Corpus, columns: str, **settings: Any) -> None:
+        """`columns` is "together" for a feature for each field, "apart" for each column."""
+        workload, transform = corpus.workload, transformer(corpus.workload)
+        read = {field: [replace(field, transform=None)] for field in workload.fields}
+        if columns == "apart":
+            read = {
+                field: [replace(own, name=name, shape=()) for name in field.parquet_columns]
+                for field, (own,) in read.items()
+            }
+        fields = tuple(each for parts in read.values() for each in parts)
+        plain = replace(corpus, workload=replace(workload, fields=fields))
+
+        def joined(batch: Batch) -> Batch:
+            return {
+                field.name: tf.stack([batch[each.name] for each in parts], 1)
+                if len(parts) > 1
+                else batch[field.name]
+                for field, parts in read.items()
+            }
+
+        super().__init__(
+            lambda epochs: (
+                feed_of(plain, epochs, **settings)
+                .dataset()
+                .map(lambda batch: transform(joined(batch)), tf.data.AUTOTUNE, deterministic=False)
+            )
+        )

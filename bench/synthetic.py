@@ -44,6 +44,30 @@ def criteo_text(random: np.random.Generator, rows: int) -> list[Column]:
     return [label, *counts, *map(_as_hex, categories)]
 
 
+def criteo_matrices(random: np.random.Generator, rows: int) -> list[Column]:
+    """The values of criteo_text, with the counts in one field and the categories in another."""
+    label, *columns = criteo_text(random, rows)
+    return [label, np.ma.column_stack(columns[:13]), np.ma.column_stack(columns[13:])]
+
+
+def criteo_table(random: np.random.Generator, rows: int) -> list[Column]:
+    """The categories have from 10 to 16 million values, whose popularity follows Zipf's law."""
+    counts = random.lognormal(1 + np.arange(13) % 5, 1.5, (rows, 13)).astype(np.int32)
+    zipf_ranks = (np.geomspace(10, 16e6, 26) ** random.random((rows, 26))).astype(np.int64)
+    categories = _as_hex(_category(zipf_ranks, np.arange(26) * 2).ravel()).data.reshape(rows, 26)
+    return [
+        (random.random(rows) < 0.25).astype(np.int32),
+        np.ma.masked_array(counts, random.random(counts.shape) < 0.15),
+        np.ma.masked_array(categories, random.random(categories.shape) < 0.1),
+    ]
+
+
+def criteo_vocabulary() -> Column:
+    """Each of criteo_text's categories gives up to 100,000 of its most popular values."""
+    ranks = [np.arange(1, min(10 ** (1 + index % 7), 100_001)) for index in range(26)]
+    return _as_hex(np.concatenate([_category(each, i) for i, each in enumerate(ranks)])).data
+
+
 def criteo_numbers(random: np.random.Generator, rows: int) -> list[Column]:
     """The usual preprocessing: logarithms of the counts, and categories as integers."""
     label, counts, categories = _criteo(random, rows)
@@ -112,9 +136,12 @@ def _criteo(random: np.random.Generator, rows: int) -> tuple[Column, list[Column
     for index, rate in enumerate(_CATEGORY_BLANK_RATES):
         vocabulary_size = 10 ** (1 + index % 7)
         zipf_rank = (vocabulary_size ** random.random(rows)).astype(np.int64)
-        hashed = (zipf_rank + index * 10**7) * 0x9E3779B1 % 2**32
-        categories.append(with_blanks(hashed, rate))
+        categories.append(with_blanks(_category(zipf_rank, index), rate))
     return (random.random(rows) < 0.25).astype(np.int64), counts, categories
+
+
+def _category(zipf_rank: Column, index: Column | int) -> Column:
+    return (zipf_rank + index * 10**7) * 0x9E3779B1 % 2**32
 
 
 def _as_hex(column: Column) -> Column:

@@ -19,6 +19,7 @@ import containers
 import contenders
 import corpus
 import measure
+import prepared
 import run
 import serialize
 from contenders import Contender
@@ -27,7 +28,7 @@ from synthetic import Ragged
 from usage import Meter
 from variants import VARIANTS
 from worker import BenchmarkError
-from workloads import PARQUET_WORKLOADS, WORKLOADS
+from workloads import CRITEO_LOOKED_UP, PARQUET_WORKLOADS, WORKLOADS
 
 TINY = 0.001
 
@@ -102,7 +103,7 @@ def test_a_tiny_parquet_run_compares_treadle_with_the_better_peer(tmp_path, monk
 
     printed = capsys.readouterr().out
     results = json.loads((tmp_path / "results.json").read_text())["workloads"]
-    assert list(results) == ["higgs-parquet", "lists-parquet"]
+    assert list(results) == ["criteo-parquet", "higgs-parquet", "lists-parquet"]
     for name, workload in results.items():
         sides, ratios = workload["sides"], workload["ratios"]
         assert list(sides) == ["Treadle", "polars", "pyarrow", *contenders.BARE_READS.values()]
@@ -121,6 +122,7 @@ def test_a_tiny_parquet_run_compares_treadle_with_the_better_peer(tmp_path, monk
 def test_parquet_files_have_the_stated_columns(tables):
     file = parquet.ParquetFile(tables.paths[0])
     expected = {
+        "criteo-parquet": ["int32"] * 14 + ["string"] * 26,
         "higgs-parquet": ["float"] * 29,
         "lists-parquet": ["int64", "list<element: int64>"],
     }
@@ -146,13 +148,13 @@ def test_the_check_of_shuffling_refuses_less_than_permuted_files(tables):
     in_order, random = corpus.row_hashes(workload), np.random.default_rng(0)
 
     def check(hashes):
-        worker = SimpleNamespace(contender="the reader", row_hashes=hashes.ravel)
+        worker = SimpleNamespace(contender=Contender("the reader", ""), row_hashes=hashes.ravel)
         measure.check_shuffling([worker], replace(tables, workload=workload))
 
     check(random.permuted(in_order.reshape(len(tables.paths), -1), axis=1))
     batches = in_order.reshape(-1, workload.batch_size)
     for hashes in in_order, random.permutation(batches), random.permuted(batches, axis=1):
-        with pytest.raises(BenchmarkError, match="the reader does not shuffle"):
+        with pytest.raises(BenchmarkError, match=r"the reader .* does not shuffle"):
             check(hashes)
 
 
@@ -175,6 +177,20 @@ def test_variants_hold_the_values_that_were_drawn(name, tmp_path):
     for contender in dataset_candidates(files.workload):
         if "autotuned" not in contender.variant:
             assert digest_of(contender.open(files).one_epoch()) == files.digest, contender
+
+
+@pytest.mark.parametrize("workload", [WORKLOADS["criteo-hashed"], CRITEO_LOOKED_UP])
+def test_transforms_give_the_same_values_in_the_feed_and_in_a_map(workload, tmp_path):
+    files = corpus.prepare(replace(workload, batches_per_file=1, batch_size=64), tmp_path)
+    mapped = [
+        Contender("map", allocators.GLIBC, {"columns": columns}, "read_treadle.MapReader")
+        for columns in ("together", "apart")
+    ]
+    for contender in dataset_candidates(files.workload)[1::2] + mapped:
+        batches = [
+            prepared.comparable(workload, each) for each in contender.open(files).one_epoch()
+        ]
+        assert digest_of(batches) == files.digest, contender
 
 
 def test_shuffled_keys_change_the_bytes_and_not_the_examples():

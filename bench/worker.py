@@ -1,5 +1,6 @@
 """Runs one contender in a process of its own, which stays alive between timed runs."""
 
+import functools
 import math
 import os
 import subprocess
@@ -15,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import allocators
+import prepared
 from contenders import Contender
 from corpus import Corpus
 from digest import Digest, digest_of, row_hashes
@@ -143,12 +145,14 @@ def _serve(connection: Connection) -> None:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: contender.cores])
     reader = contender.open(corpus)
     connection.send(reader.fewest_steps)
+    comparable = functools.partial(prepared.comparable, corpus.workload)
     while True:
         match connection.recv():
             case ("digest",):
-                connection.send(digest_of(reader.one_epoch()))
+                connection.send(digest_of(map(comparable, reader.one_epoch())))
             case ("row hashes",):
-                connection.send(np.concatenate(list(map(row_hashes, reader.one_epoch()))))
+                batches = map(comparable, reader.one_epoch())
+                connection.send(np.concatenate(list(map(row_hashes, batches))))
             case ("consume", steps):
                 connection.send(reader.consume(steps))
 

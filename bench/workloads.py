@@ -9,6 +9,8 @@ import numpy as np
 import synthetic
 
 FILE_COUNT = 4
+LOG1P, HASH, LOOKUP = "log1p", "hash", "lookup"
+BINS = 2**20
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class Field:
     may_be_blank: bool = False
     ragged: bool = False
     """Whether a row has a list of any length."""
+    transform: str | None = None
+    """LOG1P gives float32. HASH gives one of BINS, and LOOKUP an index in Criteo's vocabulary."""
 
     @property
     def width(self) -> int:
@@ -59,6 +63,10 @@ class Workload:
     def is_csv(self) -> bool:
         return self.delimiter is not None
 
+    @property
+    def has_transforms(self) -> bool:
+        return any(field.transform for field in self.fields)
+
     def scaled(self, scale: float) -> "Workload":
         return replace(self, batches_per_file=math.ceil(self.batches_per_file * scale))
 
@@ -82,6 +90,24 @@ def _criteo_fields(label: str, count: str, category: str, blanks: bool) -> tuple
     )
 
 
+def _prepared_criteo_fields(categories: str) -> tuple[Field, ...]:
+    return (
+        Field("label", "int32"),
+        Field("counts", "int32", (13,), may_be_blank=True, transform=LOG1P),
+        Field("categories", "string", (26,), may_be_blank=True, transform=categories),
+    )
+
+
+_CRITEO_HASHED = Workload(
+    "criteo-hashed",
+    _prepared_criteo_fields(HASH),
+    synthetic.criteo_matrices,
+    batches_per_file=256,
+    delimiter="\t",
+)
+CRITEO_LOOKED_UP = replace(
+    _CRITEO_HASHED, name="criteo-looked-up", fields=_prepared_criteo_fields(LOOKUP)
+)
 _MNIST_TFRECORD = Workload(
     "mnist-tfrecord", _mnist_fields("int64"), synthetic.mnist, batches_per_file=80
 )
@@ -106,6 +132,7 @@ WORKLOADS = {
             batches_per_file=256,
             delimiter="\t",
         ),
+        _CRITEO_HASHED,
         Workload(
             "higgs-csv",
             (Field("label", "float32"), Field("features", "float32", (28,))),
@@ -130,6 +157,14 @@ WORKLOADS = {
 PARQUET_WORKLOADS = {
     workload.name: workload
     for workload in (
+        Workload(
+            "criteo-parquet",
+            _prepared_criteo_fields(HASH),
+            synthetic.criteo_table,
+            batches_per_file=500,
+            batch_size=1000,
+            is_parquet=True,
+        ),
         Workload(
             "higgs-parquet",
             (Field("values", "float32", (29,)),),
