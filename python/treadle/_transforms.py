@@ -149,7 +149,8 @@ class Lookup(Transform):
         # objects keeps it from padding each string to the longest.
         specials = [mask] * (mask is not None) + [unknown] * self.oov
         vocabulary = np.array(specials + tokens, object if chosen == "string" else np.int64)
-        return kind(vocabulary=vocabulary, num_oov_indices=self.oov, mask_token=mask)
+        given = vocabulary.tolist() if _uses_tf_keras() else vocabulary  # it cannot save an array
+        return kind(vocabulary=given, num_oov_indices=self.oov, mask_token=mask)
 
     def _dtype(self) -> str:
         return "int64" if self._kinds == {True} or isinstance(self.mask, int) else "string"
@@ -274,7 +275,7 @@ class Log1p(Transform):
     def layer(self) -> Any:
         """Returns a layer that applies `keras.ops.log1p`."""
         keras = _keras()
-        if hasattr(keras, "ops"):
+        if not _uses_tf_keras():
             return keras.layers.Activation(keras.ops.log1p)
         import tensorflow as tf
 
@@ -317,10 +318,13 @@ class Chain:
         ]
 
 
+def _uses_tf_keras() -> bool:
+    return os.environ.get("TF_USE_LEGACY_KERAS") in ("1", "true", "True")
+
+
 def _keras() -> Any:
     """Returns the Keras that `tf.keras` stands for."""
-    is_legacy = os.environ.get("TF_USE_LEGACY_KERAS") in ("1", "true", "True")
-    return importlib.import_module("tf_keras" if is_legacy else "keras")
+    return importlib.import_module("tf_keras" if _uses_tf_keras() else "keras")
 
 
 def _require_numbers(transform: Transform, dtype: str) -> None:

@@ -107,11 +107,26 @@ func (c *Column) Route(route *kernel.Route, element int) {
 	route.Stride = int64(c.width * c.elementSize)
 }
 
-// RunOfStrings gives a run's cells in a column of single strings. The 8 bytes after them, which a kernel may overwrite,
-// belong to a later row or to the cache line that follows each column.
-func (c *Column) RunOfStrings(first int) *[stringCellSize*RunRows + 8]byte {
+// A StringRun is one string for each of a run's rows, and 8 bytes that a kernel may overwrite.
+type StringRun = [stringCellSize*RunRows + 8]byte
+
+// RunOfStrings gives a run's cells in a column of single strings. The 8 bytes after them belong to a later row or to
+// the cache line that follows each column.
+func (c *Column) RunOfStrings(first int) *StringRun {
 	cells := c.Data[first*stringCellSize : len(c.Data) : len(c.Data)+8]
-	return (*[stringCellSize*RunRows + 8]byte)(cells[:stringCellSize*RunRows+8])
+	return (*StringRun)(cells[:stringCellSize*RunRows+8])
+}
+
+// SetRun stores one element of each of a run's rows, from an index on.
+func (c *Column) SetRun(index int, cells *StringRun) {
+	for row := range RunRows {
+		*(*[stringCellSize]byte)(c.Data[(index+row*c.width)*stringCellSize:]) = [stringCellSize]byte(cells[row*stringCellSize:])
+	}
+}
+
+// CopyToRun copies the string at an index to a row of a run.
+func (c *Column) CopyToRun(cells *StringRun, row, index int) {
+	copy(cells[row*stringCellSize:][:stringCellSize], c.Data[index*stringCellSize:])
 }
 
 // StartRow begins a row of a ragged column, with nothing in it. Rows are started in order, each at

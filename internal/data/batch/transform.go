@@ -24,6 +24,9 @@ type Transform struct {
 type Transformer interface {
 	// DType is that of the results, which are numbers.
 	DType() DType
+	// Narrow returns a transformer of the same results as int32s, if they are int64s that are sure to fit, and
+	// otherwise this one.
+	Narrow() Transformer
 	// MayFail is false if every value has a result.
 	MayFail() bool
 	// Apply writes a result for each element, or returns an [ElementError].

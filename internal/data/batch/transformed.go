@@ -11,6 +11,8 @@ import (
 type transformed struct {
 	// own has a ragged feature's results, and any other's Data.
 	own Heap
+	// run has the results of one run.
+	run Heap
 	// doneRows counts the first rows, which have their results.
 	doneRows int
 	held     heldStrings
@@ -47,6 +49,34 @@ func (c *Column) Results(first, end int) []byte {
 	_ = c.transformRows(first)
 	c.doneRows = end
 	return c.results
+}
+
+// TransformRun gives one element of each of a run's rows its result at once, while the strings are in the nearest
+// cache. The transformer must be one that cannot fail, and the other elements must get their results this way too.
+func (c *Column) TransformRun(first, element int, cells *StringRun) {
+	in := Input{Data: cells[:stringCellSize*RunRows], Size: stringCellSize, Long: &c.held, First: element}
+	results := c.Results(first, first+RunRows)
+	run, _ := c.run.Reserve(8 * RunRows)
+	if size := c.Transformer.DType().Size(); size == 8 {
+		_ = c.Transformer.Apply(run[:8*RunRows], in)
+		storeRun(view[int64](results)[first*c.width+element:], c.width, view[int64](run))
+	} else {
+		_ = c.Transformer.Apply(run[:4*RunRows], in)
+		storeRun(view[int32](results)[first*c.width+element:], c.width, view[int32](run))
+	}
+}
+
+func storeRun[T Number](out []T, stride int, values []T) {
+	for row, value := range values[:RunRows] {
+		out[row*stride] = value
+	}
+}
+
+// Rewind forgets the results of the rows from first on, which are about to be decoded again.
+func (b *Builder) Rewind(first int) {
+	for i := range b.Columns {
+		b.Columns[i].doneRows = min(b.Columns[i].doneRows, first)
+	}
 }
 
 // transformRows gives the rows before end their results, in a column that is not ragged.

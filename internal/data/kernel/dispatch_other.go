@@ -64,3 +64,9 @@ func (variant) concatenate(out []byte, pieces [][]byte) { concatenatePortable(ou
 func (variant) copyMostUncached(_, _ []byte) (done int) { return 0 }
 
 func (variant) lookUpMost(_, _ []uint32, _ []int32) (done int) { return 0 }
+
+func (variant) spreadMost(_, _ unsafe.Pointer, _ int, _ []uint8, _ uint8, _ uint32) (done, used int) {
+	return 0, 0
+}
+
+func (variant) widenMost([]int64, []int32) (done int) { return 0 }

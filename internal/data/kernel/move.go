@@ -1,5 +1,7 @@
 package kernel
 
+import "unsafe"
+
 // vectorBytes is what AVX2 moves at once.
 const vectorBytes = 32
 
@@ -38,4 +40,35 @@ func LookUp32(out, entries []uint32, codes []int32) (areValid bool) {
 		out[i] = entries[uint32(codes[i])]
 	}
 	return true
+}
+
+// Spread writes the next of values for each level that is full, and fill for any other. There must be a value for each
+// full level, and the values must be padded.
+func Spread[T any](out, values []T, levels []uint8, full uint8, fill T) {
+	out = out[:len(levels)]
+	if unsafe.Sizeof(fill) == 4 {
+		RequirePadding(unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), 4*cap(values))[:4*len(values)])
+		done, used := best.spreadMost(unsafe.Pointer(unsafe.SliceData(out)), unsafe.Pointer(unsafe.SliceData(values)),
+			len(values), levels, full, *(*uint32)(unsafe.Pointer(&fill)))
+		out, values, levels = out[done:], values[used:], levels[done:]
+	}
+	// The fill stands after the values, so that the loop needs no branch. Nulls come at random.
+	next, last := 0, len(values)
+	values = append(values[:last:last+1], fill)
+	for i, level := range levels {
+		isValue := 0
+		if level == full {
+			isValue = 1
+		}
+		out[i] = values[last+(next-last)&-isValue]
+		next += isValue
+	}
+}
+
+// Widen copies values to out.
+func Widen(out []int64, values []int32) {
+	out = out[:len(values)]
+	for i := best.widenMost(out, values); i < len(values); i++ {
+		out[i] = int64(values[i])
+	}
 }

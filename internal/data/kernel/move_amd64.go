@@ -2,6 +2,7 @@ package kernel
 
 import (
 	"math"
+	"math/bits"
 	"unsafe"
 )
 
@@ -57,3 +58,34 @@ func lookUpAVX2(out *uint32, entries []uint32, codes []int32) (done int)
 //
 //go:noescape
 func prefetchEntriesAVX2(entries *uint32, codes []int32)
+
+// spreadOrders has, for each pattern of eight levels, the value that each lane takes: the count of those before it.
+var spreadOrders = func() (orders [256][8]uint8) {
+	for pattern := range orders {
+		for lane := range 8 {
+			orders[pattern][lane] = uint8(bits.OnesCount(uint(pattern) & (1<<lane - 1)))
+		}
+	}
+	return orders
+}()
+
+// spreadMost takes so many values of 32 bits. It returns how many levels it has done, and how many values they took.
+func (v variant) spreadMost(out, values unsafe.Pointer, count int, levels []uint8, full uint8, fill uint32) (int, int) {
+	if v == portable {
+		return 0, 0
+	}
+	return spreadAVX2(out, values, count, levels, uint32(full), fill)
+}
+
+//go:noescape
+func spreadAVX2(out, values unsafe.Pointer, count int, levels []uint8, full, fill uint32) (done, used int)
+
+func (v variant) widenMost(out []int64, values []int32) (done int) {
+	if v == portable {
+		return 0
+	}
+	return widenAVX2(unsafe.SliceData(out), values)
+}
+
+//go:noescape
+func widenAVX2(out *int64, values []int32) (done int)

@@ -182,3 +182,67 @@ scattered:
 	ENTRY(28)
 	ADDQ      $8, AX
 	JMP       check
+
+TEXT ·spreadAVX2(SB), NOSPLIT, $0-72
+	MOVQ         out+0(FP), DI
+	MOVQ         values+8(FP), BX
+	MOVQ         count+16(FP), R10
+	MOVQ         levels_base+24(FP), SI
+	MOVQ         levels_len+32(FP), CX
+	ANDQ         $~7, CX
+	MOVL         full+48(FP), AX
+	VMOVD        AX, X14
+	VPBROADCASTB X14, X14
+	MOVL         fill+52(FP), AX
+	VMOVD        AX, X15
+	VPBROADCASTD X15, Y15
+	LEAQ         ·spreadOrders(SB), R9
+	XORL         AX, AX
+	XORL         DX, DX
+
+next:
+	CMPQ      AX, CX
+	JCC       done
+	CMPQ      DX, R10
+	JHI       done
+	VMOVQ     (SI)(AX*1), X0
+	VPCMPEQB  X0, X14, X0
+	VPMOVMSKB X0, R8
+	MOVBLZX   R8, R8
+	VPMOVZXBD (R9)(R8*8), Y1
+	VPERMD    (BX)(DX*4), Y1, Y1
+	VPMOVSXBD X0, Y0
+	VPBLENDVB Y0, Y1, Y15, Y1
+	VMOVDQU   Y1, (DI)(AX*4)
+	POPCNTL   R8, R8
+	ADDQ      R8, DX
+	ADDQ      $8, AX
+	JMP       next
+
+done:
+	MOVQ AX, done+56(FP)
+	MOVQ DX, used+64(FP)
+	VZEROUPPER
+	RET
+
+TEXT ·widenAVX2(SB), NOSPLIT, $0-40
+	MOVQ out+0(FP), DI
+	MOVQ values_base+8(FP), SI
+	MOVQ values_len+16(FP), CX
+	ANDQ $~7, CX
+	XORL AX, AX
+
+next:
+	CMPQ      AX, CX
+	JCC       done
+	VPMOVSXDQ (SI)(AX*4), Y0
+	VPMOVSXDQ 16(SI)(AX*4), Y1
+	VMOVDQU   Y0, (DI)(AX*8)
+	VMOVDQU   Y1, 32(DI)(AX*8)
+	ADDQ      $8, AX
+	JMP       next
+
+done:
+	MOVQ AX, done+32(FP)
+	VZEROUPPER
+	RET

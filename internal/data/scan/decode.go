@@ -130,6 +130,7 @@ func (d *Decoder) Decode(rows []Row, filler int, into batch.Memory) error {
 		if end-first == batch.RunRows && d.decodeRun(rows[first:end], first) {
 			continue
 		}
+		d.builder.Rewind(first)
 		for index := first; index < end; index++ {
 			if index+prefetchedRows < len(rows) {
 				d.prefetch(rows[index+prefetchedRows])

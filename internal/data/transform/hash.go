@@ -17,7 +17,8 @@ type hash struct {
 	bins uint64
 	salt []int64
 	// mask is nil if there is none.
-	mask *[]byte
+	mask    *[]byte
+	maskSum int64
 }
 
 func newHash(described batch.Transform, from batch.DType) (step, error) {
@@ -28,9 +29,9 @@ func newHash(described batch.Transform, from batch.DType) (step, error) {
 	case mask != nil && from != batch.String && len(*mask) != from.Size():
 		return step{}, errors.New("its mask is of another dtype")
 	case mask != nil && h.bins > 1:
-		h.bins, h.mask = h.bins-1, mask
+		h.bins, h.mask, h.maskSum = h.bins-1, mask, h.sumOf(*mask)
 	}
-	made := step{to: batch.Int64}
+	made := step{to: batch.Int64, indices: described.Bins}
 	switch from {
 	case batch.String:
 		made.apply = h.ofStrings
@@ -50,27 +51,40 @@ func newHash(described batch.Transform, from batch.DType) (step, error) {
 	return made, nil
 }
 
-// binOf takes a value that is not the mask.
-func (h *hash) binOf(text []byte) int64 {
-	var sum uint64
+func (h *hash) sumOf(text []byte) int64 {
 	if len(h.salt) == 0 {
-		sum = farm.Fingerprint64(text)
-	} else {
-		sum = siphash.Hash(uint64(h.salt[0]), uint64(h.salt[1]), text)
+		return int64(farm.Fingerprint64(text))
 	}
+	return int64(siphash.Hash(uint64(h.salt[0]), uint64(h.salt[1]), text))
+}
+
+// binOf takes the sum of a value that is not the mask.
+func (h *hash) binOf(sum int64) int64 {
 	if h.mask != nil {
-		return 1 + int64(sum%h.bins)
+		return 1 + int64(uint64(sum)%h.bins)
 	}
-	return int64(sum % h.bins)
+	return int64(uint64(sum) % h.bins)
 }
 
 func (h *hash) ofStrings(out []byte, in batch.Input) error {
 	results := batch.View[int64](out)[:in.Len()]
-	for i := range results {
-		if text := in.String(i); h.mask != nil && string(text) == string(*h.mask) {
+	if len(h.salt) == 0 {
+		fingerprints(results, &in)
+	} else {
+		for i := range results {
+			results[i] = h.sumOf(in.String(i))
+		}
+	}
+	if lowBits := int64(h.bins - 1); h.mask == nil && int64(h.bins)&lowBits == 0 {
+		for i := range results {
+			results[i] &= lowBits
+		}
+		return nil
+	}
+	for i, sum := range results {
+		results[i] = h.binOf(sum)
+		if h.mask != nil && sum == h.maskSum && string(in.String(i)) == string(*h.mask) {
 			results[i] = 0
-		} else {
-			results[i] = h.binOf(text)
 		}
 	}
 	return nil
@@ -91,7 +105,7 @@ func hashNumbers[T batch.Number](h *hash, spell func([]byte, T) []byte, flush fu
 			if h.mask != nil && flush(value) == mask {
 				results[i] = 0
 			} else {
-				results[i] = h.binOf(spell(text, value))
+				results[i] = h.binOf(h.sumOf(spell(text, value)))
 			}
 		}
 		return nil

@@ -33,6 +33,23 @@ func newLog1p() step {
 	}}
 }
 
+// newLog1pOfIntegers saves the cast to float32 and back.
+func newLog1pOfIntegers[T int32 | int64]() step {
+	logs := logsOfCounts()
+	return step{to: batch.Float32, apply: func(out []byte, in batch.Input) error {
+		values := batch.View[T](in.Data)
+		results := batch.View[float32](out)[:len(values)]
+		for i, value := range values {
+			if uint64(value) < uint64(len(logs)) {
+				results[i] = logs[value]
+			} else {
+				results[i] = log1p(float32(value))
+			}
+		}
+		return nil
+	}}
+}
+
 // log1p gives the float32 nearest to log(1+x), of those within one unit in the last place of TensorFlow's estimate.
 //
 // TensorFlow has two answers. Its vectors give an estimate that is up to four units off, and a tensor's last few

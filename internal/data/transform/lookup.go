@@ -3,6 +3,7 @@ package transform
 import (
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/dgryski/go-farm"
 
@@ -28,6 +29,7 @@ func newLookup(described batch.Transform, from batch.DType, tables Tables) (step
 		l.masks = 1
 	}
 	made := step{to: batch.Int64, apply: l.ofStrings, mayFail: l.oov == 0}
+	made.indices = l.masks + min(l.oov, math.MaxUint32) + int64(table.Len())
 	if table.HasIntegers() {
 		made.apply = l.ofIntegers
 	}

@@ -6,6 +6,8 @@ package transform
 import (
 	"errors"
 	"fmt"
+	"math"
+	"slices"
 	"sync"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
@@ -17,6 +19,8 @@ type step struct {
 	to      batch.DType
 	apply   func(out []byte, in batch.Input) error
 	mayFail bool
+	// indices is how many results a hash or a lookup can have.
+	indices int64
 }
 
 // A chain implements [batch.Transformer].
@@ -57,6 +61,13 @@ func (c *chain) add(described batch.Transform, width int, tables Tables) (err er
 		if c.DType() == batch.String {
 			return errors.New("it cannot take strings")
 		}
+		if described.Kind == "log1p" && c.DType() == batch.Int32 {
+			next = newLog1pOfIntegers[int32]()
+			break
+		} else if described.Kind == "log1p" && c.DType() == batch.Int64 {
+			next = newLog1pOfIntegers[int64]()
+			break
+		}
 		c.cast(batch.Float32)
 		next, err = newNumeric(described, width)
 	}
@@ -77,6 +88,13 @@ func (c *chain) DType() batch.DType {
 		return c.read
 	}
 	return c.steps[len(c.steps)-1].to
+}
+
+func (c *chain) Narrow() batch.Transformer {
+	if last := c.steps[len(c.steps)-1]; last.to != batch.Int64 || last.indices > math.MaxInt32 {
+		return c
+	}
+	return &chain{c.read, append(slices.Clip(c.steps), step{to: batch.Int32, apply: cast[int64, int32]})}
 }
 
 func (c *chain) MayFail() bool {

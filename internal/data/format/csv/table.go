@@ -14,7 +14,8 @@ const (
 	// maxTableBytes keeps a run of rows, and the places of its cells, in the cache.
 	maxTableBytes, maxTableColumns = 64 << 10, 1 << 10
 	// pausedRuns is how many runs are left to Decode after one that could not be joined.
-	pausedRuns = 15
+	pausedRuns              = 15
+	maxColumnsBesideStrings = 64
 )
 
 // A tableDecoder is for features that each have one column or a few. It joins a run of rows into one text, and goes
@@ -24,20 +25,26 @@ type tableDecoder struct {
 	text   []byte
 	places []uint32
 	pause  int
+	// features are as the decoder was given them, so a transformer is one that it may apply.
+	features []batch.Feature
 
+	strings      batch.StringRun
 	integers     [batch.RunRows]int32
 	before, ends [batch.RunRows]uint32
 	floatColumn  [batch.RunRows + kernel.Slack]float32
 	doubleColumn [batch.RunRows + kernel.Slack]float64
 }
 
-// isTable says whether a tableDecoder can decode these features, and would be faster.
+// isTable says whether a tableDecoder can decode these features, and would be faster. Long rows of numbers are faster
+// a row at a time, unless strings stand among them.
 func (d *decoder) isTable() bool {
+	widest := minSmallColumns - 1
+	if slices.ContainsFunc(d.groups, func(g group) bool { return g.dtype == batch.String }) {
+		widest = maxColumnsBesideStrings
+	}
 	return d.index.marks.Delimiter != 0 && d.Columns <= maxTableColumns &&
 		!slices.ContainsFunc(d.groups, func(g group) bool {
-			return g.dtype == 0 || slices.ContainsFunc(g.steps, func(s step) bool {
-				return s.count >= minSmallColumns || g.dtype == batch.String && s.width > 1
-			})
+			return g.dtype == 0 || slices.ContainsFunc(g.steps, func(s step) bool { return s.count > widest })
 		})
 }
 
@@ -63,7 +70,11 @@ func (t *tableDecoder) DecodeRun(records *batch.Run, into *batch.Builder, first 
 				var declined uint32
 				switch group.dtype {
 				case batch.String:
-					declined = kernel.StringColumn(t.text, cells, group.routes[route].Size, out.RunOfStrings(index))
+					strings := &t.strings
+					if step.width == 1 && !t.transformsRuns(step.Feature) {
+						strings = out.RunOfStrings(index)
+					}
+					declined = kernel.StringColumn(t.text, cells, group.routes[route].Size, strings)
 					if mayHoldNulls {
 						declined |= t.pick(cells, isHiveNull)
 					}
@@ -82,10 +93,35 @@ func (t *tableDecoder) DecodeRun(records *batch.Run, into *batch.Builder, first 
 				if declined != 0 && !t.decodeDeclined(declined, records, cells, into, out, index, step.width) {
 					return false
 				}
+				if group.dtype == batch.String {
+					t.storeStrings(step, out, first, step.Element+offset, declined)
+				}
 			}
 		}
 	}
 	return true
+}
+
+func (t *tableDecoder) transformsRuns(feature int) bool {
+	transformer := t.features[feature].Transformer
+	return transformer != nil && !transformer.MayFail()
+}
+
+// storeStrings passes on one element of a run's rows from t.strings. The declined ones are in their column already.
+func (t *tableDecoder) storeStrings(of *step, out *batch.Column, first, element int, declined uint32) {
+	transforms, index := t.transformsRuns(of.Feature), first*of.width+element
+	if of.width == 1 && !transforms {
+		return
+	}
+	for ; declined != 0; declined &= declined - 1 {
+		row := bits.TrailingZeros32(declined)
+		out.CopyToRun(&t.strings, row, index+row*of.width)
+	}
+	if transforms {
+		out.TransformRun(first, element, &t.strings)
+	} else {
+		out.SetRun(index, &t.strings)
+	}
 }
 
 // pick sets a bit for each row whose cell a kernel may have been wrong to take.
@@ -159,10 +195,10 @@ func (t *tableDecoder) integerColumn(
 	case !hasDeclined && isInPlace:
 		return 0
 	case !hasDeclined && out.DType == batch.Int64:
-		wide := batch.Elements[int64](out)[index:]
-		for row, value := range values {
-			wide[row*width] = int64(value)
-		}
+		storeColumn(batch.Elements[int64](out)[index:], width, values)
+		return 0
+	case !hasDeclined && out.DType == batch.Int32:
+		storeColumn(batch.Elements[int32](out)[index:], width, values)
 		return 0
 	}
 	least, greatest := out.DType.Range()
@@ -179,6 +215,12 @@ func (t *tableDecoder) integerColumn(
 		}
 	}
 	return declined
+}
+
+func storeColumn[T int32 | int64](out []T, width int, values *[batch.RunRows]int32) {
+	for row, value := range values {
+		out[row*width] = T(value)
+	}
 }
 
 func floatColumn[T float32 | float64](

@@ -2,6 +2,7 @@ package parquet
 
 import (
 	"fmt"
+	"unsafe"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/format/parquet/internal/column"
@@ -135,33 +136,25 @@ func (b *builder) convert(from *source) ([]byte, error) {
 
 // withNulls returns an element for each level, with the source's fill for those that are null.
 func (s *source) withNulls(elements []byte, levels []uint8) []byte {
-	size := s.size
-	fill := elements[len(elements):][:size:size] // it is in the padding
-	clear(fill)
-	copy(fill, s.fill)
-	s.filled = pool.Resize(s.filled, len(levels)*size)
-	switch elements = elements[:len(elements)+size]; size {
+	s.filled = pool.Resize(s.filled, len(levels)*s.size)
+	switch s.size {
 	case 1:
-		spread[uint8](s.filled, elements, levels, s.Definition)
+		spread[uint8](s, elements, levels)
 	case 4:
-		spread[uint32](s.filled, elements, levels, s.Definition)
+		spread[uint32](s, elements, levels)
 	case 8:
-		spread[uint64](s.filled, elements, levels, s.Definition)
+		spread[uint64](s, elements, levels)
 	default:
-		spread[column.View](s.filled, elements, levels, s.Definition)
+		spread[column.View](s, elements, levels)
 	}
 	return s.filled
 }
 
-// spread takes the last element for each null. It has no branch, since nulls come at random.
-func spread[T any](out, elements []byte, levels []uint8, full uint8) {
-	to, from := pool.As[T](out)[:len(levels)], pool.As[T](elements)
-	next, last := 0, len(from)-1
-	for i, level := range levels {
-		isValue := boolToInt(level == full)
-		to[i] = from[last+(next-last)&-isValue]
-		next += isValue
-	}
+func spread[T any](s *source, elements []byte, levels []uint8) {
+	var fill T
+	copy(unsafe.Slice((*byte)(unsafe.Pointer(&fill)), s.size), s.fill)
+	values := pool.As[T](elements[:cap(elements)])[:len(elements)/s.size]
+	kernel.Spread(pool.As[T](s.filled), values, levels, s.Definition, fill)
 }
 
 func (b *builder) hasLongStrings(from *source) bool {

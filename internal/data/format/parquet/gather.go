@@ -26,6 +26,8 @@ type gatherer struct {
 	isEarly  []bool
 	// data has the elements of each feature in the batch that is being gathered, unless the feature is ragged.
 	data [][]byte
+	// narrow has the results that chunks hold as int32s, on their way to becoming int64s.
+	narrow []batch.Heap
 	// tiles has the one that is being gathered, and the next.
 	tiles [2][tileRows]located
 	// pieces has an entry for each feature. That has each row's elements, if the feature [isConcatenated].
@@ -37,6 +39,7 @@ func newGatherer(features []batch.Feature) *gatherer {
 	g := &gatherer{
 		layout: layoutOf(held), features: held, data: make([][]byte, len(held)), pieces: make([][][]byte, len(held)),
 	}
+	g.narrow = make([]batch.Heap, len(held))
 	for i := range features {
 		g.isEarly = append(g.isEarly, isTransformedEarly(&features[i]))
 	}
@@ -60,7 +63,9 @@ func (g *gatherer) Gather(rows []format.Ref, into *batch.Builder, first int) err
 		to, size := &into.Columns[feature], g.layout.sizeOf(feature)
 		hasNarrow = hasNarrow || size > 0 && (to.Ragged || !isConcatenated(&g.features[feature], size))
 		g.data[feature] = to.Data
-		if g.isEarly[feature] {
+		if g.isNarrowed(feature, to) {
+			g.data[feature], _ = g.narrow[feature].Reserve((first + len(rows)) * size)
+		} else if g.isEarly[feature] {
 			g.data[feature] = to.Results(first, first+len(rows))
 		}
 	}
@@ -84,7 +89,21 @@ func (g *gatherer) Gather(rows []format.Ref, into *batch.Builder, first int) err
 			return err
 		}
 	}
+	g.widen(into, first, first+len(rows))
 	return nil
+}
+
+func (g *gatherer) isNarrowed(feature int, to *batch.Column) bool {
+	return g.isEarly[feature] && g.features[feature].DType != to.Transformer.DType()
+}
+
+func (g *gatherer) widen(into *batch.Builder, first, end int) {
+	for feature := range into.Columns {
+		if to := &into.Columns[feature]; g.isNarrowed(feature, to) {
+			results, width := batch.View[int64](to.Results(first, end)), to.Width()
+			kernel.Widen(results[first*width:], batch.View[int32](g.data[feature])[first*width:end*width])
+		}
+	}
 }
 
 // forget drops all that would keep chunks alive.

@@ -10,11 +10,12 @@ import (
 )
 
 // isTransformedEarly says that chunks hold a feature's results. Then a dictionary's strings are transformed once each,
-// and shuffled rows are shorter. The other features are transformed in their batch.
+// and shuffled rows are shorter. The other features are transformed in their batch. The long strings of such a
+// feature do not count in a row's size, so stored positions depend on this choice.
 func isTransformedEarly(feature *batch.Feature) bool {
 	hasScalarColumns := len(feature.Shape) == 0 || len(feature.Columns) > 1
 	return feature.Transformer != nil && !feature.Transformer.MayFail() && !feature.Ragged && hasScalarColumns &&
-		feature.Transformer.DType().Size() <= elementSize(feature.DType)
+		feature.Transformer.Narrow().DType().Size() <= elementSize(feature.DType)
 }
 
 // asInChunks returns the features with the dtypes that chunks hold.
@@ -22,7 +23,7 @@ func asInChunks(features []batch.Feature) []batch.Feature {
 	held := slices.Clone(features)
 	for i := range held {
 		if isTransformedEarly(&features[i]) {
-			held[i].DType = features[i].Transformer.DType()
+			held[i].DType = features[i].Transformer.Narrow().DType()
 		}
 	}
 	return held
@@ -42,8 +43,8 @@ func (t *earlyTransform) apply(out, elements []byte, size int, texts *column.Tex
 
 // transformEarly makes the source give results, also in place of nulls.
 func (s *source) transformEarly(feature *batch.Feature, element int, defaults *column.Texts) {
-	s.early = &earlyTransform{transformer: feature.Transformer, element: element}
-	s.size = feature.Transformer.DType().Size()
+	s.early = &earlyTransform{transformer: feature.Transformer.Narrow(), element: element}
+	s.size = s.early.transformer.DType().Size()
 	if s.fill != nil {
 		value, result := pool.Get(len(s.fill)), pool.Get(s.size)
 		defer pool.Put(value)

@@ -42,6 +42,7 @@ type Table struct {
 	// text has the long tokens, each after its 32-bit length.
 	text        []byte
 	seed        uint64
+	tokens      int
 	hasIntegers bool
 }
 
@@ -57,11 +58,14 @@ func newTable(of contents) (*Table, error) {
 	_ = unix.Madvise(memory, unix.MADV_HUGEPAGE) // this only makes lookups faster
 	t := &Table{
 		slots: unsafe.Slice((*slot)(unsafe.Pointer(&memory[0])), slots), text: memory[slotBytes:slotBytes],
-		seed: rand.Uint64(), hasIntegers: of.hasIntegers,
+		seed: rand.Uint64(), tokens: of.tokens, hasIntegers: of.hasIntegers,
 	}
 	runtime.AddCleanup(t, func(memory []byte) { _ = unix.Munmap(memory) }, memory)
 	return t, nil
 }
+
+// Len is the number of tokens.
+func (t *Table) Len() int { return t.tokens }
 
 // HasIntegers says that the tokens are integers, and not strings.
 func (t *Table) HasIntegers() bool { return t.hasIntegers }
