@@ -114,6 +114,8 @@ type Feature struct {
 	// HoldsGaps says that a ragged feature has one item for a value, and none for a gap. Only printing and writing use
 	// it.
 	HoldsGaps bool `json:"-"`
+	// IsShadow says that the feature repeats another with a different default, so its values need no check.
+	IsShadow bool `json:"-"`
 	// Partition says that the feature was inferred from key=value folders.
 	Partition bool `json:"partition,omitempty"`
 

@@ -26,7 +26,7 @@ func AppendJSONRow(lines []byte, columns []Values, row int) []byte {
 	lines = append(lines, '{')
 	for i := range columns {
 		column := &columns[i]
-		lines = append(appendJSONString(separate(lines, i), []byte(column.Name)), ": "...)
+		lines = append(AppendJSONString(separate(lines, i), []byte(column.Name)), ": "...)
 		if !column.HoldsGaps {
 			lines = column.appendValue(lines, column.splits[:column.tensors()-1], column.Shape, row)
 		} else if first, end := column.Row(row); first < end {
@@ -83,7 +83,7 @@ func (v *Values) appendElement(line, element []byte) []byte {
 	case String:
 		text := v.stringOf(element)
 		if utf8.Valid(text) {
-			return appendJSONString(line, text)
+			return AppendJSONString(line, text)
 		}
 		return append(base64.StdEncoding.AppendEncode(append(line, `{"base64": "`...), text), `"}`...)
 	default:
@@ -115,7 +115,8 @@ func shortEscape(character rune) string {
 	return ""
 }
 
-func appendJSONString(line, text []byte) []byte {
+// AppendJSONString appends text in quotes, with escapes for all that would act on a terminal.
+func AppendJSONString(line, text []byte) []byte {
 	line = append(line, '"')
 	for len(text) > 0 {
 		character, size := utf8.DecodeRune(text)

@@ -172,7 +172,7 @@ func (e *element) store(into *batch.Builder, column *batch.Column, row int) (err
 // check makes sure that a row's own value agrees with its folder's. Under a folder that the user's path spells out,
 // the row's value stands, as it does in Spark.
 func (e *element) check(into *batch.Builder, column *batch.Column, row int) error {
-	if e.folder.IsNamed || e.folder.Name == "" {
+	if e.folder.IsNamed || e.folder.Name == "" || column.IsShadow {
 		return nil
 	}
 	index, items := row*e.width+e.offset, 1
