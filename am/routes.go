@@ -34,6 +34,7 @@ func (m *master) route() {
 		return control.Nothing{}, nil
 	})
 	control.HandleRunners(m.server, m.attempt, remote.Endpoint, m.serveFeed)
+	m.routePasses()
 }
 
 func (m *master) follow(ctx context.Context, after history.Position) ([]history.Event, error) {

@@ -5,6 +5,7 @@
 package feedhost
 
 import (
+	"context"
 	"os"
 
 	"github.com/treadle-ml/treadle/internal/data/metrics"
@@ -12,6 +13,7 @@ import (
 	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
 	"github.com/treadle-ml/treadle/internal/shard"
 	"github.com/treadle-ml/treadle/internal/shard/partcount"
+	"github.com/treadle-ml/treadle/internal/shard/pass"
 	"github.com/treadle-ml/treadle/internal/storage"
 	"github.com/treadle-ml/treadle/internal/storage/backends"
 )
@@ -25,6 +27,12 @@ type Runner interface {
 	// NotePartCount is told how many parts a folder of results lacks, for the feeds that are not shared. It must
 	// not block.
 	NotePartCount(count partcount.Count)
+}
+
+// A PassSharer is a host whose task shares the reading for statistics with the job's other tasks.
+type PassSharer interface {
+	// AskBoard is a [pass.Source].
+	AskBoard(ctx context.Context, request pass.Request) (pass.Response, error)
 }
 
 // An Observer is a host that wants the measurements of each iteration, as `treadle bench` does.
