@@ -43,6 +43,7 @@ func (r *runner) startFeed(ctx context.Context) (hostedFeed, error) {
 		Threads:          feedThreads(runtime.GOMAXPROCS(0), runtime.NumCPU(), vcores),
 		OpenFiles:        r.manifest.Spec.FeedOpenFiles,
 		OpenFilesSetting: jobspec.OpenFilesKey,
+		SpillFolder:      r.env.WorkDir,
 		Job:              r.manifest.ID + "/" + r.Task.String(),
 	}
 	if !r.manifest.Local {

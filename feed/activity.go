@@ -16,6 +16,8 @@ type Activity struct {
 	Watching bool
 	// HasWatched says that some iteration has waited for a file at some time.
 	HasWatched bool
+	// Summarizing says that a consumer waits for statistics, which are being computed.
+	Summarizing bool
 
 	// FirstBatch is when the first batch was ready, which was FirstWait after it was asked for. Rows counts the
 	// rows that have been taken, without filler.
@@ -48,6 +50,7 @@ func (s *Service) Activity() Activity {
 	s.mu.Unlock()
 	total := s.feeds.activity()
 	total.FirstBatch, total.FirstWait = firstBatch, firstWait
+	total.Summarizing = len(s.summarizing) > 0
 	total.Waited = max(total.Waited-firstWait, 0)
 	return total
 }

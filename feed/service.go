@@ -46,6 +46,10 @@ type Service struct {
 	coordinator *shard.Coordinator
 	iterations  openIterations
 
+	// summarizing is a lock, which is held while statistics are computed. It guards cohorts.
+	summarizing chan struct{}
+	cohorts     *lruMap[cohort]
+
 	feeds *feedTable
 	// The feeds that are not shared are numbered apart, since only some tasks may make them.
 	sharedNumbers, localNumbers *numbering
@@ -77,6 +81,8 @@ func Listen(config Config) (*Service, error) {
 		config:        config,
 		listener:      listener,
 		sizes:         defaultSizes,
+		summarizing:   make(chan struct{}, 1),
+		cohorts:       newLRUMap[cohort](keptRecords),
 		feeds:         newFeedTable(config.Host.Warn, keptStates, keptRecords),
 		sharedNumbers: newNumbering(keptRecords),
 		localNumbers:  newNumbering(keptRecords),
@@ -195,6 +201,9 @@ func (s *Service) serveConnection(ctx context.Context, conn *net.UnixConn) {
 		servePeek(conn, request, state)
 	case wire.Results:
 		s.serveResults(ctx, conn, request, state)
+	case wire.Statistics:
+		go cancelOnHangUp(conn, cancel)
+		sendAnswer(conn, nil, s.summarize(ctx, conn, request, state))
 	case wire.Stats:
 		sendAnswer(conn, state.lifetimeStatistics(), nil)
 	default:

@@ -69,6 +69,8 @@ type spec struct {
 	Position positionRequest `json:"position,omitzero"`
 	// Vocabularies is empty unless the spec may reach another service than the one that was given them.
 	Vocabularies []vocabularySource `json:"vocabularies,omitempty"`
+	// Statistics is set in a request for those.
+	Statistics statisticsRequest `json:"statistics,omitzero"`
 	// Output is set in a request for results.
 	Output results.Output `json:"output"`
 

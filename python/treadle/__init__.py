@@ -10,6 +10,7 @@ from treadle._feature import Context, Feature, FeatureList, Ragged
 from treadle._feed import Feed, Stats
 from treadle._remote_files import enable_remote_files
 from treadle._results import Results
+from treadle._statistics import Statistics
 from treadle._task import Task, path, task
 from treadle._transforms import Bucketize, Hash, Log1p, Lookup, Normalize
 from treadle._version import __version__
@@ -28,6 +29,7 @@ __all__ = [
     "Normalize",
     "Ragged",
     "Results",
+    "Statistics",
     "Stats",
     "Task",
     "__version__",

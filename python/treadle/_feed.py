@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypedDict
 
-from treadle import _client, _filters, _sharing, _task
+from treadle import _client, _filters, _sharing, _statistics, _task
 from treadle._arguments import Paths, at_least, inputs_of, one_of, text, texts
 from treadle._errors import ArgumentError, Error
 from treadle._feature import Feature, from_description
@@ -357,6 +357,27 @@ class Feed:
         """
         self._resolved_schema()
         return int(_client.ask(_client.Request.COUNT, self._spec("keep")))
+
+    def statistics(self, *, max_tokens: int | None = None) -> dict[str, _statistics.Statistics]:
+        """Reads all rows once, and returns each feature's `Statistics`, before its transform.
+
+        In a job, the tasks that call this share the reading, and all get the same answer. None of
+        them waits for a task that does not call it. The feed's epoch and position do not change.
+
+        Args:
+            max_tokens: Keeps only the most frequent tokens of each vocabulary. As in Keras, it
+                counts the place for unknown values, so a vocabulary has one entry less. By default
+                vocabularies are whole, and a feature with over a million distinct values has none.
+        """
+        if self._arguments["watch"]:
+            raise ArgumentError(
+                "statistics need all the rows, and a feed with watch= has no end; "
+                "ask a feed of the same paths without watch=, for the files that are there now"
+            )
+        limit = 0 if max_tokens is None else at_least(2, "max_tokens", max_tokens)
+        self._resolved_schema()
+        found = _statistics.ask(self._arguments, limit)
+        return {name: found[name] for name in self._features}
 
     def stats(self) -> Stats:
         """Returns what this task has taken from the feed so far."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import enum
+import io
 import socket
 import struct
 from collections.abc import Sequence
@@ -26,6 +27,7 @@ class Kind(enum.IntEnum):
     CLOSE = 17
     ABANDON = 18
     PEEK = 20
+    STATISTICS = 21
     VOCABULARY = 22
     TOKENS = 23
 
@@ -46,11 +48,22 @@ def exchange(connection: socket.socket, buffers: Buffers) -> bytes:
         for buffer in buffers:
             if len(buffer):
                 connection.sendall(buffer, socket.MSG_NOSIGNAL)
-    kind, _, size = _HEADER.unpack(_receive(connection, _HEADER.size))
-    answer = _receive(connection, size)
+    kind, answer = _receive_frame(connection)
+    if kind == Kind.ROWS:  # A long answer comes in pieces, before the frame that ends it.
+        pieces = io.BytesIO()
+        while kind == Kind.ROWS:
+            pieces.write(answer)
+            kind, answer = _receive_frame(connection)
+        if kind == Kind.END:
+            return pieces.getvalue()
     if kind != Kind.END:
         raise (DataError if kind == Kind.DATA_ERROR else Error)(answer.decode(errors="replace"))
     return answer
+
+
+def _receive_frame(connection: socket.socket) -> tuple[int, bytes]:
+    kind, _, size = _HEADER.unpack(_receive(connection, _HEADER.size))
+    return kind, _receive(connection, size)
 
 
 def _receive(connection: socket.socket, size: int) -> bytes:

@@ -62,8 +62,9 @@ func (s *Sampler) Add(now Reading) control.Activity {
 	usage.PeakVirtualMB = max(usage.PeakVirtualMB, (now.Virtual+now.Runner.Virtual)>>20)
 	s.activity.Latest.MemoryMB = float64((now.Resident + now.Runner.Resident) >> 20)
 	busy = s.countGPUs(now.GPUs, seconds) || busy
-	// The time spent waiting for files must not count against the task once one has come.
-	if now.Printed != s.last.Printed || now.Feeds.Batches != s.last.Feeds.Batches || now.Feeds.Watching {
+	// The time spent waiting for files or for statistics must not count against the task once they have come.
+	isWaiting := now.Feeds.Watching || now.Feeds.Summarizing
+	if now.Printed != s.last.Printed || now.Feeds.Batches != s.last.Feeds.Batches || isWaiting {
 		s.lastProgress, busy = now.At, true
 	}
 	// Stopping a failing task as idle would hide its failure.

@@ -132,6 +132,7 @@ func TestWhatCountsAsActivity(t *testing.T) {
 		"a kernel":  {Reading{GPUs: []gpu.Sample{{Utilization: 40}}}, false, true},
 		"printing":  {Reading{Printed: 1}, false, false},
 		"watching":  {Reading{Feeds: feed.Activity{Watching: true}}, false, false},
+		"summaries": {Reading{Feeds: feed.Activity{Summarizing: true}}, false, false},
 		"a batch":   {Reading{Feeds: feed.Activity{Batches: 1}}, false, false},
 	} {
 		test.At = start.Add(10 * time.Second)

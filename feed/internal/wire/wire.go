@@ -17,6 +17,8 @@
 // Vocabulary (where its tokens are, as JSON) may be followed by bytes that are no frame, and gets an End with the
 // digest. Tokens (a digest) gets an End with the tokens.
 //
+// After Statistics (a spec), the service sends its answer in any number of Rows, and then an End or an Error.
+//
 // After Files (no payload) and the service's End, the connection speaks the file system's protocol.
 //
 // End of file is never a clean end: it means that the peer died or hung up.
@@ -59,7 +61,7 @@ const (
 	Abandon
 	Position
 	Peek
-	_
+	Statistics
 	Vocabulary
 	Tokens
 )
