@@ -60,8 +60,8 @@ func run() int {
 	root.AddCommand(
 		newSubmitCommand(), newListCommand(), newStatusCommand(), newLogsCommand(), newStopCommand(), newKillCommand(),
 		newHistoryCommand(), newProfileCommand(), newQualifyCommand(),
-		newCatCommand(), newSchemaCommand(), newConvertCommand(), newBenchCommand(), newVersionCommand(),
-		newSupervisorCommand(), newMasterCommand(), newContainerCommand(), newFeedServiceCommand(),
+		newCatCommand(), newSchemaCommand(), newStatsCommand(), newConvertCommand(), newBenchCommand(),
+		newVersionCommand(), newSupervisorCommand(), newMasterCommand(), newContainerCommand(), newFeedServiceCommand(),
 	)
 	root.AddCommand(newDiagnoseCommands()...)
 	addCompletionCommand(root)

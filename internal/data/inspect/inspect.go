@@ -1,7 +1,7 @@
 // Package inspect is the back end of the commands that look at data files.
 //
-// Start reading at [Inspector]. Its WriteSchema is `treadle schema`, its WriteRows is `treadle cat`, and its Examine
-// describes the files for `treadle bench`.
+// Start reading at [Inspector]. Its WriteSchema is `treadle schema`, its WriteRows is `treadle cat`, its Statistics is
+// `treadle stats`, and its Examine describes the files for `treadle bench`.
 package inspect
 
 import (
@@ -83,12 +83,10 @@ func (i Inspector) WriteRows(ctx context.Context, out io.Writer, limit int) erro
 		return err
 	}
 	printer := rowPrinter{
-		reader:    reader,
-		inference: found.Sample,
-		widened:   reader.Config,
-		budget:    reader.NewLocalBudget(),
-		out:       out,
-		left:      limit,
+		widener: widener{reader: reader, inference: found.Sample, widened: reader.Config},
+		budget:  reader.NewLocalBudget(),
+		out:     out,
+		left:    limit,
 	}
 	for index := range files.Len() {
 		if err := printer.printFile(ctx, files.At(index)); err != nil || printer.left == 0 {
@@ -98,13 +96,18 @@ func (i Inspector) WriteRows(ctx context.Context, out io.Writer, limit int) erro
 	return nil
 }
 
-type rowPrinter struct {
+// A widener changes inferred features to fit the rows that come after their sample.
+type widener struct {
 	reader    *scan.Reader
 	inference *infer.Inference
 	// widened is the reader's config, with features that fit every row so far.
 	widened scan.Config
-	budget  scan.Budget
-	out     io.Writer
+}
+
+type rowPrinter struct {
+	widener
+	budget scan.Budget
+	out    io.Writer
 	// left is how many more rows may be printed.
 	left  int
 	lines []byte
@@ -141,36 +144,36 @@ func (p *rowPrinter) printFile(ctx context.Context, from unit.Unit) error {
 }
 
 // widenForTable makes the features fit a file before it is read, since its rows are decoded as they are read.
-func (p *rowPrinter) widenForTable(ctx context.Context, from unit.Unit) error {
-	input := p.reader.Inputs[0].WithFeatures(nil)
-	opened, err := p.reader.Open(ctx, input, scan.Target{Path: from.Path, Size: from.Size, Expected: scan.HeadOnly})
+func (w *widener) widenForTable(ctx context.Context, from unit.Unit) error {
+	input := w.reader.Inputs[0].WithFeatures(nil)
+	opened, err := w.reader.Open(ctx, input, scan.Target{Path: from.Path, Size: from.Size, Expected: scan.HeadOnly})
 	if err == nil { // an error is for the reading to report, and may not arise with features
 		opened.Close()
-		err = p.inference.Start(ctx, opened.File)
+		err = w.inference.Start(ctx, opened.File)
 		if err == nil {
-			p.widened.Features, err = p.inference.Features(p.reader.Notices)
+			w.widened.Features, err = w.inference.Features(w.reader.Notices)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	p.widened.Inferred = true
-	p.reader = p.reader.WithConfig(p.widened)
+	w.widened.Inferred = true
+	w.reader = w.reader.WithConfig(w.widened)
 	return nil
 }
 
 // widen makes the features fit a block's rows too. A table's have been decoded for the features as they were.
-func (p *rowPrinter) widen(ctx context.Context, rows *scan.Block) (err error) {
+func (w *widener) widen(ctx context.Context, rows *scan.Block) (err error) {
 	if len(rows.Spans) == 0 || rows.File.IsTable() {
 		return nil
 	}
-	if err := p.inference.Start(ctx, rows.File); err != nil {
+	if err := w.inference.Start(ctx, rows.File); err != nil {
 		return err
 	}
 	for _, span := range rows.Spans {
-		p.inference.Add(rows, span)
+		w.inference.Add(rows, span)
 	}
-	p.widened.Features, err = p.inference.Features(p.reader.Notices)
+	w.widened.Features, err = w.inference.Features(w.reader.Notices)
 	return err
 }
 

@@ -1,4 +1,4 @@
-// Package tables lays out what `treadle list` and `treadle status` print.
+// Package tables lays out what `treadle list`, `treadle status` and `treadle stats` print.
 package tables
 
 import (
