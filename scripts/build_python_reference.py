@@ -77,7 +77,7 @@ def parameters(node: ast.ClassDef | ast.FunctionDef) -> list[str]:
 def signature(name: str, node: ast.ClassDef | ast.FunctionDef) -> str:
     returns = node.returns if isinstance(node, ast.FunctionDef) else None
     result = f" -> {ast.unparse(returns)}" if returns else ""
-    if any(ast.unparse(decorator) == "property" for decorator in node.decorator_list):
+    if {"property", "cached_property"} & set(map(ast.unparse, node.decorator_list)):
         return parameter(name, returns, None)
     line = f"{name}({', '.join(parameters(node))}){result}"
     if len(line) <= 100:
@@ -91,10 +91,10 @@ def table(heading: str, rows: dict[str, str]) -> str:
 
 
 def fields(node: ast.ClassDef) -> dict[str, str]:
-    """Returns each field's declaration, and the docstring that follows it."""
+    """Returns each public field's declaration, and the docstring that follows it."""
     found = {}
     for field, following in zip(node.body, [*node.body[1:], None]):
-        if isinstance(field, ast.AnnAssign):
+        if isinstance(field, ast.AnnAssign) and not ast.unparse(field.target).startswith("_"):
             if not isinstance(following, ast.Expr):
                 sys.exit(f"{node.name}.{ast.unparse(field.target)} has no docstring")
             found[ast.unparse(field).replace("|", r"\|")] = ast.literal_eval(following.value)
