@@ -20,7 +20,7 @@ type Config struct {
 	Threads int
 	// OpenFiles is how many files a feed keeps open to read ahead, if that is more than it would anyway.
 	OpenFiles int
-	// SpillFolder is where statistics spill what does not fit in memory. By default it is the temporary folder.
+	// SpillFolder is where statistics and vocabularies keep what is not in memory. By default it is the temporary one.
 	SpillFolder string
 
 	// Job lets a retry recognise the results that it wrote before. If it is empty, there are no retries.

@@ -81,6 +81,7 @@ func Listen(config Config) (*Service, error) {
 		config:        config,
 		listener:      listener,
 		sizes:         defaultSizes,
+		vocabularies:  vocabulary.Store{Folder: config.SpillFolder},
 		summarizing:   make(chan struct{}, 1),
 		cohorts:       newLRUMap[cohort](keptRecords),
 		feeds:         newFeedTable(config.Host.Warn, keptStates, keptRecords),

@@ -11,7 +11,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/treadle-ml/treadle/feed/internal/wire"
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/codec"
 	"github.com/treadle-ml/treadle/internal/data/transform"
@@ -35,14 +34,15 @@ type vocabularySource struct {
 // serveVocabulary adds a vocabulary, which specs then name by its digest.
 func (s *Service) serveVocabulary(ctx context.Context, conn *net.UnixConn, payload []byte) {
 	var source vocabularySource
-	if err := errors.Join(json.Unmarshal(payload, &source), conn.SetReadDeadline(time.Now().Add(uploadTimeout))); err != nil {
+	if err := json.Unmarshal(payload, &source); err != nil {
 		sendAnswer(conn, nil, err)
 		return
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	if source.Path != "" {
-		_ = conn.SetReadDeadline(time.Time{}) // it has just been set
+	if source.Path == "" {
+		_ = conn.SetReadDeadline(time.Now().Add(uploadTimeout)) // it fails only if the reads will
+	} else {
 		go cancelOnHangUp(conn, cancel)
 	}
 	summary, err := s.addVocabulary(ctx, source, io.LimitReader(conn, source.Bytes))
@@ -51,12 +51,11 @@ func (s *Service) serveVocabulary(ctx context.Context, conn *net.UnixConn, paylo
 
 // serveTokens sends those of the vocabulary that has a digest.
 func (s *Service) serveTokens(conn *net.UnixConn, digest []byte) {
-	packed, err := s.vocabularies.Read(string(digest))
-	if err != nil {
-		sendAnswer(conn, nil, err)
-		return
+	packed, err := s.vocabularies.Open(string(digest))
+	if err == nil {
+		_, err = io.Copy(answerFrames{conn}, packed)
 	}
-	_ = wire.Write(conn, wire.Frame{Kind: wire.End, Payload: packed}) // a consumer that has gone needs no answer
+	sendAnswer(conn, nil, err)
 }
 
 func (s *Service) addVocabulary(
@@ -83,32 +82,35 @@ func (s *Service) addVocabularyFile(ctx context.Context, source vocabularySource
 	if err != nil {
 		return vocabulary.Summary{}, err
 	}
-	defer file.Close()
+	defer file.Close() //nolint:errcheck // it is only read
 	plain, _, err := codec.Decompress(file, source.Path)
 	if err != nil {
 		return vocabulary.Summary{}, err
 	}
-	defer plain.Close()
+	defer plain.Close() //nolint:errcheck // it is only read
 	return s.vocabularies.Add(source.Request, vocabulary.Lines(plain, source.HasIntegers))
+}
+
+// useVocabulary returns a table that stays in memory until ctx ends. It adds a vocabulary that the request carries.
+func (s *Service) useVocabulary(ctx context.Context, request *spec, digest string) (*vocabulary.Table, error) {
+	table, done, err := s.vocabularies.Use(digest)
+	at := slices.IndexFunc(request.Vocabularies, func(each vocabularySource) bool { return each.Digest == digest })
+	if errors.Is(err, vocabulary.ErrUnknown) && at >= 0 {
+		source := request.Vocabularies[at]
+		if _, err := s.addVocabulary(ctx, source, bytes.NewReader(source.Tokens)); err != nil {
+			return nil, err
+		}
+		table, done, err = s.vocabularies.Use(digest)
+	}
+	if err == nil {
+		context.AfterFunc(ctx, done)
+	}
+	return table, err
 }
 
 // bindTransforms makes a request's transforms take effect, until ctx ends.
 func (s *Service) bindTransforms(ctx context.Context, request *spec) (err error) {
-	tables := func(digest string) (*vocabulary.Table, error) {
-		table, done, err := s.vocabularies.Use(digest)
-		at := slices.IndexFunc(request.Vocabularies, func(each vocabularySource) bool { return each.Digest == digest })
-		if errors.Is(err, vocabulary.ErrUnknown) && at >= 0 {
-			source := request.Vocabularies[at]
-			if _, err := s.addVocabulary(ctx, source, bytes.NewReader(source.Tokens)); err != nil {
-				return nil, err
-			}
-			table, done, err = s.vocabularies.Use(digest)
-		}
-		if err == nil {
-			context.AfterFunc(ctx, done)
-		}
-		return table, err
-	}
+	tables := func(digest string) (*vocabulary.Table, error) { return s.useVocabulary(ctx, request, digest) }
 	for i := range request.Features {
 		if feature := &request.Features[i]; len(feature.Transform) > 0 {
 			feature.Transformer, err = transform.New(feature, tables)

@@ -4,6 +4,7 @@ import csv
 import os
 import random
 from dataclasses import dataclass
+from itertools import pairwise
 
 import keras
 import numpy as np
@@ -99,7 +100,7 @@ class Column:
                 return [value(sizes[1:]) for _ in range(sizes[0] or rng.randrange(4))]
             return None if has_gaps and rng.random() < 0.1 else rng.choice(pool)
 
-        is_spread = format == "csv" or format == "parquet" and rng.random() < 0.7
+        is_spread = format == "csv" or (format == "parquet" and rng.random() < 0.7)
         is_spread = is_spread and None not in shape
         return cls(name, dtype, shape, default, [value(shape) for _ in range(count)], is_spread)
 
@@ -109,7 +110,10 @@ class Column:
     def stored(self):
         if not self.is_spread:
             return {self.name: self.rows}
-        return {f"{self.name}{i}": list(each) for i, each in enumerate(zip(*map(flat, self.rows)))}
+        return {
+            f"{self.name}{i}": list(each)
+            for i, each in enumerate(zip(*map(flat, self.rows), strict=True))
+        }
 
     def feature(self, transform):
         columns = list(self.stored()) if self.is_spread else None
@@ -125,15 +129,15 @@ def flat(value):
 def write_csv(rng, path, columns):
     cells = {name: values for column in columns for name, values in column.stored().items()}
     with path.open("w", newline="") as file:
-        csv.writer(file).writerows([list(cells), *zip(*cells.values())])
+        csv.writer(file).writerows([list(cells), *zip(*cells.values(), strict=True)])
 
 
 def write_tfrecord(rng, path, columns):
     lists = {"string": "bytes_list", "int64": "int64_list", "float32": "float_list"}
     with tf.io.TFRecordWriter(str(path)) as writer:
-        for row in zip(*(column.rows for column in columns)):
+        for row in zip(*(column.rows for column in columns), strict=True):
             example = tf.train.Example()
-            for column, value in zip(columns, row):
+            for column, value in zip(columns, row, strict=True):
                 if value is not None:
                     values = [x.encode() if isinstance(x, str) else x for x in flat(value)]
                     feature = example.features.feature[column.name]
@@ -170,7 +174,7 @@ def rows_of(values):
     if not isinstance(values, treadle.Ragged):
         return list(np.asarray(values))
     items, splits = rows_of(values.values), values.row_splits
-    return [items[start:end] for start, end in zip(splits, splits[1:])]
+    return [items[start:end] for start, end in pairwise(splits)]
 
 
 def bits_of(values):
@@ -244,7 +248,7 @@ def test_log1p_is_within_one_unit_of_keras(dtype, tmp_path):
 
     assert units_off(keras.ops.log1p(values).numpy()).max() <= 1
     assert units_off(transform.layer()(values).numpy()).max() <= 1
-    # Keras gives the true value for a tensor's last few elements, and that is up to four units away.
+    # Keras gives the true value for a tensor's last few elements, up to four units away.
     with np.errstate(all="ignore"):
         true = np.log1p(values.astype(np.float32).astype(np.float64)).astype(np.float32)
     is_normal = np.abs(values) >= np.finfo(np.float32).smallest_normal

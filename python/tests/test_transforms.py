@@ -5,6 +5,7 @@ import os
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -236,6 +237,28 @@ def test_a_resume_compares_transforms(table, tmp_path):
     resumed.load_state_dict(state)
     indices = np.concatenate(done + [batch["word"] for batch in resumed])
     assert sorted(indices) == list(range(1, table.rows + 1))
+
+
+def kept_feed(folder):
+    """Its windows are small, so the order of its rows depends on the size that each counts for."""
+    words = [f"{i}" * (i % 9) for i in range(3000)]
+    pq.write_table(pa.table({"id": range(3000), "word": words}), folder / "part")
+    features = {
+        "id": Feature("int64"),
+        "hashed": Feature("string", columns="word", transform=Hash(99, salt=1, mask="")),
+        "found": Feature("string", columns="word", transform=Lookup(words[1:8], oov=2)),
+        "size": Feature(
+            "int64", columns="id", transform=[Log1p(), Normalize(1, 2), Bucketize([3])]
+        ),
+    }
+    return Feed(folder, features, batch_size=100, shuffle=True, shuffle_buffer=1 << 16)
+
+
+def test_a_kept_state_gives_the_batches_that_it_did(tmp_path):
+    kept = json.loads((Path(__file__).parent / "position-with-transforms.json").read_text())
+    feed = kept_feed(tmp_path)
+    feed.load_state_dict({**kept["state"], "files": feed.state_dict()["files"]})
+    assert [int(batch["id"].sum()) for batch in feed] == kept["sums"]
 
 
 def test_a_vocabulary_outlasts_its_objects_and_its_file(table, tmp_path):

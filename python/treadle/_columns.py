@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from treadle._errors import ArgumentError
 from treadle._dtypes import DTYPE_NAMES
+from treadle._errors import ArgumentError
 
 _HEADER = struct.Struct("<QIIQ")
 _TENSOR = struct.Struct("<IH2xQQ8q")

@@ -482,8 +482,8 @@ class Feed:
 
     def _spec(self, tail: str, replicas: int = 1, **more: Any) -> bytes:
         """Returns the JSON that describes this feed in every request to the feed service."""
-        if self._schema is not None and (carried := self._schema.send_vocabularies()):
-            more["vocabularies"] = carried
+        if self._schema is not None:
+            more["vocabularies"] = self._schema.send_vocabularies()
         return json.dumps({**self._arguments, "tail": tail, "replicas": replicas, **more}).encode()
 
 

@@ -42,7 +42,7 @@ def request(kind: Kind, spec: bytes, key: bytes) -> Buffers:
 
 
 def exchange(connection: socket.socket, buffers: Buffers) -> bytes:
-    """Sends frames, and returns the answer. Raises the service's error, or OSError if it has gone."""
+    """Sends frames, and returns the answer. Raises the service's error, or else OSError."""
     # If the service has failed and hung up, its error message can still be read below.
     with contextlib.suppress(BrokenPipeError, ConnectionResetError):
         for buffer in buffers:

@@ -16,8 +16,8 @@ from types import TracebackType
 from typing import Any
 
 from treadle import _client, _frames
-from treadle._errors import ArgumentError, Error
 from treadle._dtypes import DTYPE_NAMES
+from treadle._errors import ArgumentError, Error
 from treadle._task import in_job
 
 # The service answers Abandon at once, unless its storage hangs.

@@ -11,8 +11,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from treadle._errors import ArgumentError
 from treadle._dtypes import flatten
+from treadle._errors import ArgumentError
 from treadle._feature import Feature
 from treadle._output import Indexed, Output, Padded, Partitioned, Place, Read, Sparse
 

@@ -279,7 +279,10 @@ class Log1p(Transform):
             return keras.layers.Activation(keras.ops.log1p)
         import tensorflow as tf
 
-        return keras.layers.Lambda(lambda x: tf.math.log1p(tf.cast(x, tf.float32)))
+        # tf-keras can save a layer that it has made from an op, but no function. Rescaling casts.
+        traced = keras.Input(())
+        log1p = keras.Model(traced, tf.math.log1p(traced)).layers[-1]
+        return keras.Sequential([keras.layers.Rescaling(1), log1p])
 
     def _check(self, dtype: str, shape: tuple[int, ...]) -> str:
         _require_numbers(self, dtype)

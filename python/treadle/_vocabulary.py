@@ -20,7 +20,8 @@ _TOKENS_AT_ONCE = 1 << 16
 
 def pack(tokens: Iterable[Any]) -> tuple[bytes, bool]:
     """Returns each token after its length, and whether the tokens are integers."""
-    remaining, parts, has_integers = iter(tokens), [], False
+    remaining, has_integers = iter(tokens), False
+    parts: list[bytes] = []
     while some := list(itertools.islice(remaining, _TOKENS_AT_ONCE)):
         if not parts:
             has_integers = not isinstance(some[0], (str, bytes))

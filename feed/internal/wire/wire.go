@@ -15,7 +15,7 @@
 // After Peek (a spec) and the service's End, the client may send Close, which gets an End or an Error.
 //
 // Vocabulary (where its tokens are, as JSON) may be followed by bytes that are no frame, and gets an End with the
-// digest. Tokens (a digest) gets an End with the tokens.
+// digest. Tokens (a digest) gets the tokens in Rows, and then an End.
 //
 // After Statistics (a spec), the service sends its answer in any number of Rows, and then an End or an Error.
 //

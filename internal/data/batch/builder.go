@@ -120,7 +120,8 @@ func (c *Column) RunOfStrings(first int) *StringRun {
 // SetRun stores one element of each of a run's rows, from an index on.
 func (c *Column) SetRun(index int, cells *StringRun) {
 	for row := range RunRows {
-		*(*[stringCellSize]byte)(c.Data[(index+row*c.width)*stringCellSize:]) = [stringCellSize]byte(cells[row*stringCellSize:])
+		to := (*[stringCellSize]byte)(c.Data[(index+row*c.width)*stringCellSize:])
+		*to = [stringCellSize]byte(cells[row*stringCellSize:])
 	}
 }
 

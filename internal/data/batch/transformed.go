@@ -132,7 +132,8 @@ func (b *Builder) transformColumns(rows int, onlyFallible bool) error {
 		} else {
 			err = column.transformRows(rows)
 		}
-		if fault, isFault := errors.AsType[*TransformError](err); isFault && (earliest == nil || fault.Row < earliest.Row) {
+		fault, isFault := errors.AsType[*TransformError](err)
+		if isFault && (earliest == nil || fault.Row < earliest.Row) {
 			earliest = fault
 		}
 	}

@@ -3,12 +3,14 @@ package transform
 import (
 	"errors"
 	"math"
+	"math/bits"
 	"strconv"
 
 	"github.com/dchest/siphash"
 	"github.com/dgryski/go-farm"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/kernel"
 )
 
 // A hash is Keras's Hashing.
@@ -90,8 +92,21 @@ func (h *hash) ofStrings(out []byte, in batch.Input) error {
 	return nil
 }
 
+// fingerprints writes FarmHash's Fingerprint64 of each string.
+func fingerprints(sums []int64, in *batch.Input) {
+	for first := 0; first < len(sums); first += kernel.FingerprintCells {
+		some := sums[first:min(first+kernel.FingerprintCells, len(sums))]
+		for left := kernel.Fingerprints(some, in.Data[first*in.Size:], in.Size); left != 0; left &= left - 1 {
+			i := bits.TrailingZeros64(left)
+			some[i] = int64(farm.Fingerprint64(in.String(first + i)))
+		}
+	}
+}
+
 // hashNumbers hashes the numbers' text. Floats are flushed before they are compared with the mask.
-func hashNumbers[T batch.Number](h *hash, spell func([]byte, T) []byte, flush func(T) T) func([]byte, batch.Input) error {
+func hashNumbers[T batch.Number](
+	h *hash, spell func([]byte, T) []byte, flush func(T) T,
+) func([]byte, batch.Input) error {
 	if flush == nil {
 		flush = func(value T) T { return value }
 	}

@@ -129,8 +129,8 @@ func (s *State) findIteration(known *feed, member int, join Join) (*iteration, e
 }
 
 func (s *State) mismatch(it *iteration, member int) error {
-	return fmt.Errorf("%s and %s share a feed but differ in its paths, filters, tail, shuffling, seed, epochs, "+
-		"watch, ledger, results or the way its files are read; "+
+	return fmt.Errorf("%s and %s share a feed but differ in its paths, filters, transforms, tail, shuffling, seed, "+
+		"epochs, watch, ledger, results or the way its files are read; "+
 		"make them alike, or give each its own name= or shard=False",
 		s.Members[it.FirstMember], s.Members[member])
 }

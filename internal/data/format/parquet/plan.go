@@ -77,7 +77,8 @@ type source struct {
 
 func (t *table) newPlan(features []batch.Feature) (*plan, error) {
 	p := &plan{
-		layout: layoutOf(asInChunks(features)), readBytes: layoutOf(features).size(), byColumn: map[*schema.Column]*input{},
+		layout: layoutOf(asInChunks(features)), readBytes: layoutOf(features).size(),
+		byColumn: map[*schema.Column]*input{},
 	}
 	p.defaults.First = p.newTexts()
 	for _, each := range t.filter.columns {

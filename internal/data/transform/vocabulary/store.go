@@ -55,6 +55,9 @@ type entry struct {
 
 // A Store is safe for concurrent use, and its zero value is empty.
 type Store struct {
+	// Folder is where the spool is. By default it is the temporary folder.
+	Folder string
+
 	mu sync.Mutex
 	// spool has no name, so it goes with the process. It is nil until it is needed.
 	spool   *os.File
@@ -81,7 +84,7 @@ func (s *Store) Add(request Request, tokens Tokens) (Summary, error) {
 	}
 	if mask := request.Mask; mask != nil && (!request.HasIntegers || len(*mask) == 8) {
 		if found, _, _ := table.slotOf(*mask); found.after != 0 {
-			return Summary{}, fmt.Errorf("it has the mask, %s, which gets the index 0; leave it out", added.spell(*mask))
+			return Summary{}, fmt.Errorf("it has the mask, %s, whose index is 0; leave it out", added.spell(*mask))
 		}
 	}
 	s.entries[digest], s.end = added, max(s.end, added.offset+added.size)
@@ -93,9 +96,9 @@ func (s *Store) open() (err error) {
 	if s.spool != nil {
 		return nil
 	}
-	s.spool, err = os.CreateTemp("", "treadle-vocabularies-")
+	s.spool, err = os.CreateTemp(s.Folder, "treadle-vocabularies-")
 	if err != nil {
-		return fmt.Errorf("cannot keep it on disk, in TMPDIR: %w", err)
+		return fmt.Errorf("cannot keep it on disk: %w", err)
 	}
 	s.entries = map[string]*entry{}
 	return os.Remove(s.spool.Name())
@@ -121,7 +124,7 @@ func (s *Store) write(tokens Tokens, hasIntegers bool) (_ contents, digest strin
 		_, _ = out.Write(append(binary.LittleEndian.AppendUint32(out.AvailableBuffer(), uint32(len(token))), token...))
 	}
 	if err := out.Flush(); err != nil {
-		return contents{}, "", fmt.Errorf("cannot keep it on disk, in TMPDIR: %w", err)
+		return contents{}, "", fmt.Errorf("cannot keep it on disk: %w", err)
 	}
 	if written.tokens == 0 {
 		return contents{}, "", errors.New("it has no tokens")
@@ -167,7 +170,8 @@ func (e *entry) keep(table *Table) {
 }
 
 // ErrUnknown is a digest that the store does not have.
-var ErrUnknown = errors.New("its vocabulary was given to another feed service; make the dataset in the process that runs it")
+var ErrUnknown = errors.New(
+	"its vocabulary was given to another feed service; make the dataset in the process that runs it")
 
 // Use returns a vocabulary's table. Calling done starts the time for which the table is kept idle.
 func (s *Store) Use(digest string) (_ *Table, done func(), _ error) {
@@ -185,17 +189,15 @@ func (s *Store) Use(digest string) (_ *Table, done func(), _ error) {
 	}, err
 }
 
-// Read returns a vocabulary's tokens as [Packed] takes them.
-func (s *Store) Read(digest string) ([]byte, error) {
+// Open returns a vocabulary's tokens as [Packed] takes them.
+func (s *Store) Open(digest string) (io.Reader, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	found := s.entries[digest]
 	if found == nil {
 		return nil, ErrUnknown
 	}
-	packed := make([]byte, found.size)
-	_, err := s.spool.ReadAt(packed, found.offset)
-	return packed, err
+	return io.NewSectionReader(s.spool, found.offset, found.size), nil
 }
 
 // Close frees the store's disk.

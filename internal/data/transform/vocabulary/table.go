@@ -51,7 +51,8 @@ func newTable(of contents) (*Table, error) {
 	const sparseSlots = 1 << 18
 	slots := max(min(4*of.tokens, sparseSlots), of.tokens*3/2) + 1
 	slotBytes := slots * int(unsafe.Sizeof(slot{}))
-	memory, err := unix.Mmap(-1, 0, slotBytes+of.longBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
+	const access, flags = unix.PROT_READ | unix.PROT_WRITE, unix.MAP_ANON | unix.MAP_PRIVATE
+	memory, err := unix.Mmap(-1, 0, slotBytes+of.longBytes, access, flags)
 	if err != nil {
 		return nil, fmt.Errorf("cannot hold its %d tokens: %w", of.tokens, err)
 	}

@@ -87,9 +87,9 @@ func Lines(file io.Reader, hasIntegers bool) Tokens {
 func tokenOf(line []byte, isInteger bool, integer []byte) ([]byte, error) {
 	switch {
 	case bytes.IndexByte(line, '\r') >= 0:
-		return nil, errors.New("it holds a carriage return; end the lines with LF or CRLF, or give the tokens as a list")
+		return nil, errors.New("it holds a carriage return; end the lines with LF or CRLF, or give a list")
 	case !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0:
-		return nil, fmt.Errorf("%s is not UTF-8 text; save the file as UTF-8, or give the tokens as a list", Quote(line))
+		return nil, fmt.Errorf("%s is not UTF-8 text; save the file as UTF-8, or give a list", Quote(line))
 	case !isInteger:
 		return line, nil
 	}

@@ -25,7 +25,7 @@ func TestFingerprintsEqualTheLibrarys(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 2000 {
 		cellSize := []int{16, 24}[random.IntN(2)]
-		sizes := make([]int, random.IntN(40))
+		sizes := make([]int, random.IntN(150))
 		for i := range sizes {
 			sizes[i] = []int{0, 8, 8 + random.IntN(cellSize-9), random.IntN(cellSize - 1)}[random.IntN(4)]
 		}

@@ -1,0 +1,42 @@
+package kernel
+
+import (
+	"encoding/binary"
+	"math/bits"
+)
+
+// FingerprintCells is the most cells that Fingerprints takes at once.
+const FingerprintCells = 64
+
+// farmFactor is FarmHash's constant k2, which is also the fingerprint of the empty string.
+const farmFactor = 0x9ae16a3b2f90404f
+
+// Fingerprints writes FarmHash's Fingerprint64 of the strings in cells that have cellSize bytes, which is at least 16.
+// It takes those that are empty or have 8 to 16 bytes, as most ids do, and sets a bit for each other one.
+func Fingerprints(sums []int64, cells []byte, cellSize int) (declined uint64) {
+	if len(sums) > FingerprintCells || len(cells) < len(sums)*cellSize || cellSize < 16 {
+		panic("the cells do not fit their fingerprints")
+	}
+	done, declined := best.fingerprintMost(sums, cells, cellSize)
+	for i := done; i < len(sums); i++ {
+		switch cell := cells[i*cellSize:][:cellSize]; {
+		case cell[0] == 0:
+			sums[i] = farmFactor - 1<<64
+		case cell[0]&3 == 0 && cell[0] >= 8<<2 && cell[0] <= 16<<2:
+			sums[i] = int64(fingerprintOfTwoWords(cell[1:][:cell[0]>>2]))
+		default:
+			declined |= 1 << i
+		}
+	}
+	return declined
+}
+
+// fingerprintOfTwoWords mixes a string's first eight bytes with its last eight.
+func fingerprintOfTwoWords(text []byte) uint64 {
+	first, last := binary.LittleEndian.Uint64(text)+farmFactor, binary.LittleEndian.Uint64(text[len(text)-8:])
+	factor := farmFactor + 2*uint64(len(text))
+	one, other := bits.RotateLeft64(last, -37)*factor+first, (bits.RotateLeft64(first, -25)+last)*factor
+	sum := (one ^ other) * factor
+	sum = (other ^ sum ^ sum>>47) * factor
+	return (sum ^ sum>>47) * factor
+}
