@@ -65,10 +65,20 @@ def test_only_all_the_special_tokens_together_are_special(transformed):
 
 
 def test_tokens_are_bytes_of_any_kind(transformed):
-    tokens = [b"a", b"a\0", b"\xff", b"line\nend", b"x" * 11, b"x" * 12, b"x" * 5000]
+    tokens = [b"a", b"a\0b", b"\xff", b"line\nend", b"x" * 11, b"x" * 12, b"x" * 5000]
     lookup = Lookup(tokens)
     assert transformed([*tokens, b"x" * 13], lookup) == [1, 2, 3, 4, 5, 6, 7, 0]
     assert lookup.layer()(tf.constant(tokens)).numpy().tolist() == [1, 2, 3, 4, 5, 6, 7]
+    assert transformed([b"a", b"a\0"], Lookup([b"a\0"])) == [0, 1]
+    with pytest.raises(ValueError, match="ends in a NUL"):
+        Lookup([b"a\0"]).layer()
+
+
+def test_a_vocabulary_from_statistics_may_hold_the_mask(transformed, tmp_path):
+    (tmp_path / "words").write_text("id,x\n1,b\n2,\n3,\n4,a\n5,b\n6,b\n")
+    found = Feed(tmp_path / "words", batch_size=9).statistics()["x"]
+    assert found.vocabulary == ["b", "", "a"]
+    assert transformed(["", "c", "b", "a"], Lookup(found.vocabulary, mask="")) == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize(
@@ -323,12 +333,13 @@ import tensorflow as tf
 import treadle
 
 keras = tf.keras
-text, number = keras.Input((), dtype="string"), keras.Input((2,))
+keras.mixed_precision.set_global_policy("mixed_float16")
+text, number = keras.Input((), dtype="string"), keras.Input((2,), dtype="int64")
 outputs = [treadle.Hash(1000, mask=b"").layer()(text), treadle.Lookup([b"a", "b"]).layer()(text)]
 logs = treadle.Log1p().layer()(number)
-outputs += [treadle.Normalize([0, 1], [1, 4]).layer()(logs), treadle.Bucketize([1]).layer()(number)]
+outputs += [treadle.Normalize([0, 1], [1, 4]).layer()(logs), treadle.Bucketize([99_999]).layer()(number)]
 keras.Model([text, number], outputs).save(sys.argv[1])
-served = keras.models.load_model(sys.argv[1])([tf.constant(["a"]), tf.constant([[3.0, 0.0]])])
+served = keras.models.load_model(sys.argv[1])([tf.constant(["a"]), tf.constant([[99_999, 0]], "int64")])
 print([each.numpy().astype(float).round(3).tolist() for each in served])
 """
 
@@ -340,4 +351,4 @@ def test_the_layers_can_be_saved_and_loaded(legacy, tmp_path):
         env={**os.environ, "TF_USE_LEGACY_KERAS": legacy},
         timeout=120,
     )
-    assert json.loads(printed) == [[958], [1], [[1.386, -0.5]], [[1, 0]]]
+    assert json.loads(printed) == [[958], [1], [[11.513, -0.5]], [[1, 0]]]

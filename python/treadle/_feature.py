@@ -68,7 +68,7 @@ class Feature:
         self.shape = _checked_shape(shape)
         self.columns = None if columns is None else _checked_columns(columns)
         self.default = default
-        self.transform = transform
+        self._transform = transform
         self._chain = Chain(transform, self.dtype, item_shape(self))
         width = math.prod(size or 1 for size in self.shape)
         is_ragged = None in self.shape
@@ -83,6 +83,11 @@ class Feature:
         if default is not None and len(values) not in (0 if is_ragged else 1, 1, width):
             raise ArgumentError(f"default has {len(values)} values, but the shape holds {width}")
         self._packed_default = [pack(value, self.dtype, "default") for value in values]
+
+    @property
+    def transform(self) -> Transform | Sequence[Transform] | None:
+        """As it was given. For another one, make another `Feature`."""
+        return self._transform
 
     def __repr__(self) -> str:
         optional = {"columns": self.columns, "default": self.default, "transform": self.transform}

@@ -483,7 +483,9 @@ class Feed:
     def _spec(self, tail: str, replicas: int = 1, **more: Any) -> bytes:
         """Returns the JSON that describes this feed in every request to the feed service."""
         if self._schema is not None:
-            more["vocabularies"] = self._schema.send_vocabularies()
+            self._schema.send_vocabularies()
+            if more.get("framework"):
+                more["vocabularies"] = self._schema.carried_vocabularies()
         return json.dumps({**self._arguments, "tail": tail, "replicas": replicas, **more}).encode()
 
 

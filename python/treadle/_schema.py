@@ -41,14 +41,13 @@ class Schema:
                 raise ArgumentError(f"weight must be a name that no feature has, not {weight!r}")
             self._outputs[weight] = _checked_output(weight, Feature("float32"))
 
-    def send_vocabularies(self) -> list[dict[str, Any]]:
-        """Gives them to the feed service if it is a new one, as it may be in another process.
-
-        Returns those that a request has to carry. With parameter servers that is all, since the
-        workers run the chief's datasets.
-        """
+    def send_vocabularies(self) -> None:
+        """Gives them to the feed service if it is a new one, as it may be in another process."""
         for each in self._vocabularies.values():
             each.send()
+
+    def carried_vocabularies(self) -> list[dict[str, Any]]:
+        """Returns those that a dataset carries, since with parameter servers other tasks run it."""
         if self._vocabularies and "ps" in _task.task().cluster:
             return [each.describe() for each in self._vocabularies.values()]
         return []

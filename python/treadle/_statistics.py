@@ -14,6 +14,7 @@ from typing import Any
 from treadle import _client, _frames
 from treadle._dtypes import DTYPE_NAMES
 from treadle._errors import Error
+from treadle._vocabulary import Counted
 
 _CHUNK_HEADER = struct.Struct("<III")
 _LARGEST_LIMIT = 2**63 - 1
@@ -77,11 +78,11 @@ class Statistics:
         if not self._has_vocabulary():
             return None
         if self._dtype != "string":
-            return [value for chunk in self._chunks for value in _integers(chunk.values)]
+            return Counted(value for chunk in self._chunks for value in _integers(chunk.values))
         try:
-            return [token.decode() for chunk in self._chunks for token in chunk.strings()]
+            return Counted(token.decode() for chunk in self._chunks for token in chunk.strings())
         except UnicodeDecodeError:
-            return [token for chunk in self._chunks for token in chunk.strings()]
+            return Counted(token for chunk in self._chunks for token in chunk.strings())
 
     @cached_property
     def token_counts(self) -> list[int] | None:

@@ -107,6 +107,9 @@ class Lookup(Transform):
         if isinstance(vocabulary, (str, os.PathLike)):
             self._source = _task.path(vocabulary)
             return
+        if isinstance(vocabulary, _vocabulary.Counted) and self.mask is not None:
+            masks = {self.mask, _as_text(self.mask), str(self.mask).encode()}
+            vocabulary = [token for token in vocabulary if token not in masks]
         self._source, has_integers = _vocabulary.pack(_in_order(vocabulary))
         self._kinds.add(has_integers)
         self._vocabulary_of("int64" if has_integers else "string")
@@ -120,7 +123,13 @@ class Lookup(Transform):
     @property
     def size(self) -> int:
         """The number of indices, which is an embedding's number of rows."""
-        return (self.mask is not None) + self.oov + len(self._vocabulary_of(self._dtype()))
+        vocabulary = self._vocabulary_of(self._dtype())
+        if self._may_be_either() and self.oov and next(vocabulary.tokens()) == b"-1":
+            raise ArgumentError(
+                f"{self._source!r} starts with -1, which is a token among strings and stands "
+                "for unknown values among integers; give the Lookup to one Feature first"
+            )
+        return (self.mask is not None) + self.oov + len(vocabulary)
 
     def layer(self, dtype: str | None = None) -> Any:
         """Returns the equal `StringLookup` or `IntegerLookup` layer, which holds the vocabulary.
@@ -136,11 +145,13 @@ class Lookup(Transform):
         chosen = dtype or self._dtype()
         self._check_tokens(chosen)
         tokens = [_as_text(token) for token in self._vocabulary_of(chosen).tokens()]
-        if dtype is None and len(self._kinds) != 1 and self.mask is None and _are_numbers(tokens):
+        if dtype is None and self._may_be_either() and _are_numbers(tokens):
             raise ArgumentError(
                 f"the tokens in {self._source!r} may be strings or integers; "
                 'call layer("string") or layer("int64")'
             )
+        if any(isinstance(token, str) and token.endswith("\0") for token in tokens):
+            raise ArgumentError("a token ends in a NUL, which Keras would lose in a saved model")
         mask, layers = _as_text(self.mask), _keras().layers
         kind, unknown = (
             (layers.StringLookup, "[UNK]") if chosen == "string" else (layers.IntegerLookup, -1)
@@ -151,6 +162,9 @@ class Lookup(Transform):
         vocabulary = np.array(specials + tokens, object if chosen == "string" else np.int64)
         given = vocabulary.tolist() if _uses_tf_keras() else vocabulary  # it cannot save an array
         return kind(vocabulary=given, num_oov_indices=self.oov, mask_token=mask)
+
+    def _may_be_either(self) -> bool:
+        return len(self._kinds) != 1 and self.mask is None
 
     def _dtype(self) -> str:
         return "int64" if self._kinds == {True} or isinstance(self.mask, int) else "string"
@@ -250,7 +264,9 @@ class Normalize(Transform):
     def layer(self) -> Any:
         """Returns the equal `Normalization` layer."""
         axis = tuple(range(-len(self._shape), 0)) or None
-        return _keras().layers.Normalization(axis=axis, mean=self.mean, variance=self.variance)
+        return _keras().layers.Normalization(
+            axis=axis, mean=self.mean, variance=self.variance, dtype="float32"
+        )
 
     def _check(self, dtype: str, shape: tuple[int, ...]) -> str:
         _require_numbers(self, dtype)
@@ -275,14 +291,16 @@ class Log1p(Transform):
     def layer(self) -> Any:
         """Returns a layer that applies `keras.ops.log1p`."""
         keras = _keras()
+        # This only casts. The dtypes keep a policy of mixed precision from rounding the values.
+        cast = keras.layers.Rescaling(1, offset=-0.0, dtype="float32")
         if not _uses_tf_keras():
-            return keras.layers.Activation(keras.ops.log1p)
+            log1p = keras.layers.Activation(keras.ops.log1p, dtype="float32")
+            return keras.layers.Pipeline([cast, log1p])
         import tensorflow as tf
 
-        # tf-keras can save a layer that it has made from an op, but no function. Rescaling casts.
+        # tf-keras can save a layer that it has made from an op, but no function.
         traced = keras.Input(())
-        log1p = keras.Model(traced, tf.math.log1p(traced)).layers[-1]
-        return keras.Sequential([keras.layers.Rescaling(1), log1p])
+        return keras.Sequential([cast, keras.Model(traced, tf.math.log1p(traced)).layers[-1]])
 
     def _check(self, dtype: str, shape: tuple[int, ...]) -> str:
         _require_numbers(self, dtype)
@@ -342,6 +360,7 @@ def _keywords(**given: Any) -> str:
 def _plain(value: Any) -> Any:
     """Returns a tensor or an array as Python's own lists and numbers."""
     value = value.numpy() if hasattr(value, "numpy") else value
+    value = value.to_pylist() if hasattr(value, "to_pylist") else value
     return value.tolist() if hasattr(value, "tolist") else value
 
 

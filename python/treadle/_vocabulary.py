@@ -18,6 +18,10 @@ _PACKED_INTEGER = struct.Struct("<Iq")
 _TOKENS_AT_ONCE = 1 << 16
 
 
+class Counted(list[Any]):
+    """A vocabulary from statistics. No index depends on it yet, so a lookup may drop its mask."""
+
+
 def pack(tokens: Iterable[Any]) -> tuple[bytes, bool]:
     """Returns each token after its length, and whether the tokens are integers."""
     remaining, has_integers = iter(tokens), False
