@@ -337,9 +337,11 @@ keras.mixed_precision.set_global_policy("mixed_float16")
 text, number = keras.Input((), dtype="string"), keras.Input((2,), dtype="int64")
 outputs = [treadle.Hash(1000, mask=b"").layer()(text), treadle.Lookup([b"a", "b"]).layer()(text)]
 logs = treadle.Log1p().layer()(number)
-outputs += [treadle.Normalize([0, 1], [1, 4]).layer()(logs), treadle.Bucketize([99_999]).layer()(number)]
+outputs += [treadle.Normalize([0, 1], [1, 4]).layer()(logs)]
+outputs += [treadle.Bucketize([99_999]).layer()(number)]
 keras.Model([text, number], outputs).save(sys.argv[1])
-served = keras.models.load_model(sys.argv[1])([tf.constant(["a"]), tf.constant([[99_999, 0]], "int64")])
+inputs = [tf.constant(["a"]), tf.constant([[99_999, 0]], "int64")]
+served = keras.models.load_model(sys.argv[1])(inputs)
 print([each.numpy().astype(float).round(3).tolist() for each in served])
 """
 
