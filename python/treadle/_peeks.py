@@ -8,19 +8,15 @@ given a subclass of their own class.
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import functools
 import inspect
-import os
-import socket
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import tensorflow as tf
 
-from treadle import _client, _frames
-from treadle._errors import Error
+from treadle._declaration import Declaration
 
 # These stages read their input once for each iteration of their own, and not before they are asked.
 _BATCHING_STAGES = ("batch", "padded_batch", "ragged_batch", "sparse_batch")
@@ -93,37 +89,28 @@ class _Declaration:
 
     def __init__(self, pipeline: _Pipeline) -> None:
         self._pipeline = pipeline
-        self._connection: socket.socket | None = None
-        self._process = os.getpid()
+        self._declared: Declaration | None = None
         self._is_over = False
         self.has_element = False
 
     def allows_element(self) -> bool:
         """Is called before each element, and says whether the iteration is still a peek."""
-        if self._is_over or self._connection is not None:
+        if self._is_over or self._declared is not None:
             return not self._is_over and self._pipeline.has_one_element
-        spec = self._pipeline.spec(look_ahead=self._pipeline.look_ahead)
-        with contextlib.suppress(Error, OSError):  # the iteration itself will report the cause
-            self._connection, key = _client.connect()
-            _frames.exchange(self._connection, _frames.request(_frames.Kind.PEEK, spec, key))
+        self._declared = Declaration(self._pipeline.spec(look_ahead=self._pipeline.look_ahead))
         return True
 
     def withdraw(self) -> None:
         try:
-            if self._connection is not None:
-                with contextlib.suppress(OSError):  # the iteration itself will miss the service
-                    _frames.exchange(self._connection, _frames.frame(_frames.Kind.CLOSE))
+            if self._declared is not None:
+                self._declared.withdraw()
         finally:
             self.close()
 
     def close(self) -> None:
-        connection, self._connection, self._is_over = self._connection, None, True
-        if connection is not None:
-            with connection, contextlib.suppress(OSError):
-                if self._process == os.getpid():
-                    connection.shutdown(socket.SHUT_RDWR)  # a forked child may hold it too
-
-    __del__ = close
+        declared, self._declared, self._is_over = self._declared, None, True
+        if declared is not None:
+            declared.close()
 
 
 def declaring(dataset: Any, spec: Callable[..., bytes], batch_size: int) -> Any:
