@@ -19,7 +19,7 @@ import (
 // feeds is the master's state of the feeds that the job's tasks share.
 type feeds struct {
 	coordinator *shard.Coordinator
-	memberIndex map[jobspec.TaskID]int
+	sharerIndex map[jobspec.TaskID]int
 	// partCounts covers the results of all tasks, shared or not, and outlasts a restart of the gang.
 	partCounts partcount.Tracker
 	// isDraining is set by a stop. Only the event loop uses it.
@@ -31,14 +31,14 @@ type feeds struct {
 }
 
 func newFeeds(manifest *jobmanifest.Manifest, store *storage.Store, warn func(string)) *feeds {
-	f := &feeds{memberIndex: map[jobspec.TaskID]int{}}
+	f := &feeds{sharerIndex: map[jobspec.TaskID]int{}}
 	var names []string
 	for index, task := range manifest.Spec.Sharers() {
-		f.memberIndex[task] = index
+		f.sharerIndex[task] = index
 		names = append(names, task.String())
 	}
 	f.coordinator = shard.New(shard.Config{
-		Store: store, Members: names, Job: manifest.ID, Seed: manifest.Seed, Warn: warn,
+		Store: store, Tasks: names, Job: manifest.ID, Seed: manifest.Seed, Warn: warn,
 		OnPartCount: func(count partcount.Count) { f.partCounts.Add(count) },
 	})
 	return f
@@ -51,13 +51,13 @@ func (f *feeds) addPartCounts(counts ...partcount.Count) {
 }
 
 func (f *feeds) depart(task jobspec.TaskID, hasFailed bool) {
-	if index, isMember := f.memberIndex[task]; isMember {
+	if index, isSharer := f.sharerIndex[task]; isSharer {
 		f.coordinator.Depart(index, hasFailed)
 	}
 }
 
 func (f *feeds) restart(task jobspec.TaskID) {
-	if index, isMember := f.memberIndex[task]; isMember {
+	if index, isSharer := f.sharerIndex[task]; isSharer {
 		f.coordinator.Restart(index)
 	}
 }
@@ -86,7 +86,7 @@ func (f *feeds) snapshot() (state snapshot.Snapshot, err error) {
 // restore loads the feeds from a snapshot, and replays the runners' later log entries in their order.
 func (f *feeds) restore(ctx context.Context, saved *snapshot.Snapshot, states []control.ResyncState) error {
 	type numberedEntry struct {
-		shard.MemberEntry
+		shard.TaskEntry
 		sequence control.SequenceNumber
 	}
 	var numbered []numberedEntry
@@ -95,7 +95,7 @@ func (f *feeds) restore(ctx context.Context, saved *snapshot.Snapshot, states []
 			if each.Sequence <= saved.Sequence {
 				continue
 			}
-			entry := shard.MemberEntry{Member: f.memberIndex[state.Task]}
+			entry := shard.TaskEntry{Task: f.sharerIndex[state.Task]}
 			if err := json.Unmarshal(each.Content, &entry.LogEntry); err != nil {
 				return err
 			}
@@ -103,9 +103,9 @@ func (f *feeds) restore(ctx context.Context, saved *snapshot.Snapshot, states []
 		}
 	}
 	slices.SortFunc(numbered, func(a, b numberedEntry) int { return cmp.Compare(a.sequence, b.sequence) })
-	entries := make([]shard.MemberEntry, len(numbered))
+	entries := make([]shard.TaskEntry, len(numbered))
 	for i, each := range numbered {
-		entries[i] = each.MemberEntry
+		entries[i] = each.TaskEntry
 	}
 	return f.coordinator.Restore(ctx, saved.Feeds, saved.Listings, entries)
 }

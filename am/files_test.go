@@ -47,7 +47,7 @@ func BenchmarkAMillionFiles(b *testing.B) {
 		}
 		for member := range readers {
 			join := core.Join{Config: config, Demand: demand}
-			must(coordinator.Member(member)(b.Context(), core.Request{Feed: "train", Join: &join}))
+			must(coordinator.Task(member)(b.Context(), core.Request{Feed: "train", Join: &join}))
 		}
 		for number, hasLeases := 0, true; hasLeases; number++ {
 			hasLeases = false
@@ -59,7 +59,7 @@ func BenchmarkAMillionFiles(b *testing.B) {
 						IsReading: true,
 					}
 				}
-				if lease := must(coordinator.Member(member)(b.Context(), request)).Lease; lease != nil {
+				if lease := must(coordinator.Task(member)(b.Context(), request)).Lease; lease != nil {
 					files += len(slices.Concat(lease.Split.Lanes...))
 					hasLeases = true
 				}

@@ -46,11 +46,11 @@ func (m *master) follow(ctx context.Context, after history.Position) ([]history.
 func (m *master) serveFeed(
 	ctx context.Context, caller control.Runner, request core.Request,
 ) (response core.Response, receipt control.Receipt, err error) {
-	index, isMember := m.feeds.memberIndex[caller.Task]
-	if !isMember || m.mailboxes.find(caller.Container) == nil {
+	index, isSharer := m.feeds.sharerIndex[caller.Task]
+	if !isSharer || m.mailboxes.find(caller.Container) == nil {
 		return response, receipt, fmt.Errorf("%s has no part in the job's feeds", caller.Task)
 	}
-	response, err = m.feeds.coordinator.Member(index)(ctx, request)
+	response, err = m.feeds.coordinator.Task(index)(ctx, request)
 	if err != nil || m.snapshotter == nil {
 		return response, receipt, err
 	}

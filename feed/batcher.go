@@ -257,8 +257,8 @@ func (b *batcher) submit(ctx context.Context, rows []scan.Row, own int) error {
 		b.batches++
 	}
 	if b.batches == untoldBatches*b.session.batchesPerStep && b.spec.Ledger != "" && b.session.isUntold() {
-		b.state.notices.Warn("untold", 1, "the ledger "+b.spec.Ledger+" cannot know which rows the stages after "+
-			"dataset() still hold, so after a crash all of this loop's would come again; "+
+		b.state.notices.Warn("untold", 1, "the ledger "+b.spec.Ledger+" cannot know which rows "+b.spec.buffer()+
+			" still hold, so after a crash all of this loop's would come again; "+
 			"call state_dict(steps=...) at each checkpoint")
 	}
 	return nil
@@ -279,8 +279,8 @@ func (b *batcher) leave(ctx context.Context, cause string) {
 	}
 	err := closeSession(ctx, b.session, cause)
 	if b.spec.isStream() && cause == "" && b.session.isUntold() && b.session.wasLeftEarly() {
-		b.state.notices.Warn("untold", 1, "the stream "+b.spec.label()+" cannot know which rows the stages after "+
-			"dataset() still held when the loop was left, so all of that loop's will come again; "+
+		b.state.notices.Warn("untold", 1, "the stream "+b.spec.label()+" cannot know which rows "+b.spec.buffer()+
+			" still held when the loop was left, so all of that loop's will come again; "+
 			"with ledger=, call state_dict(steps=...) before the loop is left")
 	}
 	if err != nil && b.spec.Ledger != "" && cause == "" && ctx.Err() == nil {

@@ -65,13 +65,13 @@ func startJob(t *testing.T, tasks int, tuning sizes) testJob {
 	}
 	partCounts := new(partcount.Tracker)
 	coordinator := shard.New(shard.Config{
-		Store: store, Members: names, Job: rand.Text(), Seed: 1, Warn: warn,
+		Store: store, Tasks: names, Job: rand.Text(), Seed: 1, Warn: warn,
 		OnPartCount: func(count partcount.Count) { partCounts.Add(count) },
 	})
 	t.Cleanup(coordinator.Close)
 	services := make([]*Service, tasks)
 	for i := range services {
-		host := testRunner{warn, store, coordinator.Member(i)}
+		host := testRunner{warn, store, coordinator.Task(i)}
 		service, err := Listen(Config{Key: testKey, Host: host, Threads: 2})
 		if err != nil {
 			t.Fatal(err)

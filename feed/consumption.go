@@ -19,7 +19,8 @@ const (
 //
 //   - A plain loop has consumed a batch when it asks for the next.
 //   - A strategy fetches a known number of batches ahead, and so do some stages that the script declares.
-//   - Behind other stages of tf.data nobody can know, so the script has to say how many steps it has trained.
+//   - Behind other stages of tf.data, or a DataLoader, nobody can know. The script has to say how many steps it has
+//     trained.
 //   - With results, a piece is consumed when its part is stored.
 //
 // The session's lock guards it.
@@ -31,6 +32,9 @@ type consumption struct {
 	batchesPerStep int
 	// isOfFramework says that the batches go through TensorFlow.
 	isOfFramework bool
+	// isInLoader says that they go through a DataLoader, whose loop is not known to have ended. A loader's worker
+	// reaches the end of the batches before the script does.
+	isInLoader bool
 	// peekBatches is the most that a peek takes. For doubtfulBatches more, the coordinator decides.
 	peekBatches, doubtfulBatches int
 	// declared is nil unless the script has declared the session a peek, and it may be one.
@@ -113,12 +117,24 @@ var errStepsNeeded = errors.New("tf.data may have fetched batches that have not 
 	"know how many; give state_dict(steps=...) the number of steps that this loop has trained, " +
 	"or set the trackable's steps before each save")
 
+var errLoaderStepsNeeded = errors.New("a DataLoader may have fetched batches that have not been trained on, and the " +
+	"feed cannot know how many; give state_dict(steps=...) the number of steps that this loop has trained")
+
+// endLoader notes that the script's loop over its DataLoader has run to its end.
+func (c *consumption) endLoader() {
+	if c.isInLoader && c.hasEnded() {
+		c.isInLoader, c.consumed = false, c.rowsIn(c.length)
+	}
+}
+
 // tell takes the script's word for how many steps it has trained, or nil for all that it has taken. It returns where
-// that is.
-func (c *consumption) tell(steps *int) (core.Locate, error) {
+// that is. With isAhead the steps have only been fetched, so their rows do not count as consumed.
+func (c *consumption) tell(steps *int, isAhead bool) (core.Locate, error) {
 	now := c.consumer()
 	batches := now.batches
 	switch {
+	case steps == nil && c.isInLoader:
+		return core.Locate{}, errLoaderStepsNeeded
 	case steps == nil && c.isOfFramework && !c.hasEnded():
 		return core.Locate{}, errStepsNeeded
 	case steps == nil:
@@ -134,12 +150,16 @@ func (c *consumption) tell(steps *int) (core.Locate, error) {
 	default:
 		batches = min(*steps*c.replicas, now.batches)
 	}
+	at := core.Locate{Steps: batches / c.batchesPerStep, Rows: c.rowsIn(batches)}
+	if isAhead {
+		return at, nil
+	}
 	if c.lookAhead != unknownLookAhead && batches < now.passed-c.lookAhead { // the script has a buffer of its own
 		c.lookAhead = unknownLookAhead
 	}
 	c.hasTold = c.hasTold || batches > 0
-	c.consumed = max(c.consumed, c.rowsIn(batches))
-	return core.Locate{Steps: batches / c.batchesPerStep, Rows: c.rowsIn(batches)}, nil
+	c.consumed = max(c.consumed, at.Rows)
+	return at, nil
 }
 
 // presumed returns the rows that a script has consumed if its loop has ended, and it does not go on to fail.

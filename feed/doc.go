@@ -63,5 +63,7 @@
 //	Files                        ─────────►
 //	                             ◄─────────  End                 then internal/storage/tfplugin takes over
 //
+// Outside a job, the services of a script's ranks send each other Attach and Coordinate (ranks.go).
+//
 // In place of any End the service may send Error or DataError, which is final.
 package feed

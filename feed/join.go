@@ -48,12 +48,23 @@ func (p place) after(read core.Epochs) place {
 	return next
 }
 
-// sourceOf returns a feed's coordinator, and the count of its iterations there.
+// sourceOf returns a feed's coordinator, and the count of its iterations there. isShared says that it is the master's.
 func (s *Service) sourceOf(request *spec) (_ shard.Source, _ *numbering, isShared bool) {
-	if request.Shard && s.shared != nil {
-		return s.shared, s.sharedNumbers, true
+	source, host := s.coordinator.Task(0), request.RankHost
+	switch {
+	case !request.Shard || s.shared == nil && request.Rank.Count <= 1:
+		return source, s.localNumbers, false
+	case s.shared != nil:
+		source = s.shared
+	case host.Address != "" && host.Address != s.Address():
+		source = s.hosts.source(host)
 	}
-	return s.coordinator.Member(0), s.localNumbers, false
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.sharedNumbers[request.Rank] == nil {
+		s.sharedNumbers[request.Rank] = newNumbering(keptRecords)
+	}
+	return asRank(source, request.Rank), s.sharedNumbers[request.Rank], s.shared != nil
 }
 
 // openSession joins a feed's next iteration. The reader is nil for results, which are opened before their iteration. A
@@ -121,7 +132,7 @@ func newSession(source shard.Source, request *spec, state *feedState, consumer f
 		consumption: consumption{
 			consumer: consumer, lookAhead: request.LookAhead, replicas: request.Replicas, batchesPerStep: 1,
 			isOfFramework: request.IsOfFramework, peekBatches: request.Replicas, length: -1,
-			hasResults: request.Output.Path != "",
+			hasResults: request.Output.Path != "", isInLoader: request.Loader != nil,
 		},
 	}
 	if request.Tail != core.Keep {

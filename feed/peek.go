@@ -13,8 +13,8 @@ import (
 // maxPeeks is how many short iterations in a row count as peeks. Any more are a script's way of reading.
 const maxPeeks = 3
 
-// A declaration is the script's word that it has taken only the first element of a tf.data pipeline, however much that
-// has fetched. It stands until the script withdraws it, and for good if the script hangs up first.
+// A declaration is the script's word that it has taken only the first element of a tf.data pipeline or a DataLoader,
+// however much that has fetched. It stands until the script withdraws it, and for good if the script hangs up first.
 type declaration struct {
 	conn *net.UnixConn
 	// lookAhead is what the script knows of the pipeline's, and holds for a loop too.
@@ -53,6 +53,9 @@ func allowPeek(opened *session, request *spec) {
 	switch {
 	case opened.state.peeks >= maxPeeks && opened.keepsPlace:
 		opened.peekBatches = -1
+	case request.Loader != nil:
+		opened.peekBatches = request.Loader.PeekBatches
+		return
 	case opened.keepsPlace && request.LookAhead == unknownLookAhead:
 		opened.peekBatches += usualPrefetch
 	case opened.keepsPlace || !opened.isStream:

@@ -20,9 +20,29 @@ type positionRequest struct {
 	// Steps is nil if the script has not said how many it has trained.
 	Steps *int            `json:"steps"`
 	Loads json.RawMessage `json:"loads"`
+	// IsOfLoop asks for a loopPosition. With no steps, the loop is one that has not begun.
+	IsOfLoop bool `json:"of_loop"`
+	// IsAhead says that a DataLoader's worker asks, whose steps have not been trained yet.
+	IsAhead bool `json:"ahead"`
+	// EndsLoader only says that the script's loop over a DataLoader has run to its end.
+	EndsLoader bool `json:"ends_loader"`
+}
+
+// A loopPosition is a position, and whether the loop that it was taken in has no further step.
+type loopPosition struct {
+	State  json.RawMessage `json:"state"`
+	IsLast bool            `json:"is_last"`
 }
 
 func (s *Service) servePosition(ctx context.Context, request *spec, state *feedState) (answer any, _ error) {
+	if request.Position.EndsLoader {
+		state.endLoader()
+		return nil, nil
+	}
+	isBeforeLoop := request.Position.IsOfLoop && request.Position.Steps == nil
+	if isBeforeLoop {
+		s.endPeeks(ctx, state)
+	}
 	s.iterations.awaitHangUps(ctx)
 	state.mu.Lock()
 	state.isTracked = true
@@ -41,16 +61,45 @@ func (s *Service) servePosition(ctx context.Context, request *spec, state *feedS
 		return nil, errResultsHaveNoState
 	case request.Watch && request.Ledger == "":
 		return nil, errors.New("a stream's state refers to the files that its ledger has recorded; give it ledger=")
+	case isBeforeLoop:
+		position, err := s.locateNext(ctx, request, state, next)
+		if err != nil {
+			return nil, err
+		}
+		return encodePosition(request, position, false)
 	case asked.Saves:
 		position, err := s.locate(ctx, request, state, next, latest)
 		if err != nil {
 			return nil, err
 		}
-		position.Arguments = request.positionArguments()
-		stored, err := position.Encode()
-		return json.RawMessage(stored), err
+		return encodePosition(request, position, latest != nil && latest.endsBy(position))
 	default:
 		return nil, s.load(ctx, request, state)
+	}
+}
+
+func encodePosition(request *spec, position *plan.Position, isLast bool) (any, error) {
+	position.Arguments = request.positionArguments()
+	stored, err := position.Encode()
+	if request.Position.IsOfLoop {
+		return loopPosition{State: stored, IsLast: isLast}, err
+	}
+	return json.RawMessage(stored), err
+}
+
+// endsBy says that a position has none of the session's epochs left.
+func (s *session) endsBy(position *plan.Position) bool {
+	if position.Stream != nil {
+		return position.Epoch > s.epoch
+	}
+	return s.membership.Epochs.End > 0 && position.Epoch >= s.membership.Epochs.End
+}
+
+func (f *feedState) endLoader() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.latest != nil {
+		f.latest.update(f.latest.endLoader)
 	}
 }
 
@@ -68,7 +117,7 @@ func (s *Service) locate(
 		isPeek := latest.isPeek
 		latest.mu.Unlock()
 		if isTrained || !isPeek {
-			return locateIn(ctx, latest, steps, next)
+			return locateIn(ctx, latest, request.Position, next)
 		}
 	}
 	state.mu.Lock()
@@ -81,13 +130,20 @@ func (s *Service) locate(
 		return nil, fmt.Errorf("steps=%d, but the feed has not been iterated in this task since it was made or loaded",
 			*steps)
 	}
+	return s.locateNext(ctx, request, state, next)
+}
+
+// locateNext returns the position at which the Feed's next iteration begins.
+func (s *Service) locateNext(
+	ctx context.Context, request *spec, state *feedState, next place,
+) (*plan.Position, error) {
 	if next.position != nil && next.position.Epoch == next.epoch {
 		return new(*next.position), nil
 	}
 	// Only the coordinator knows the listing, the seed and the ledger, so this peeks at the next iteration.
 	reader := scan.NewReader(s.store, request.scanConfig(), state.notices, nil)
 	opened, err := s.openSession(ctx, request, state, reader, noConsumer)
-	opened.peekBatches, opened.isOfFramework = 0, false
+	opened.peekBatches, opened.isOfFramework, opened.isInLoader = 0, false, false
 	defer func() {
 		leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
 		defer cancel()
@@ -97,12 +153,12 @@ func (s *Service) locate(
 		return nil, err
 	}
 	opened.update(func() { opened.isOver = true })
-	return locateIn(ctx, opened, nil, next)
+	return locateIn(ctx, opened, positionRequest{}, next)
 }
 
-func locateIn(ctx context.Context, in *session, steps *int, next place) (*plan.Position, error) {
+func locateIn(ctx context.Context, in *session, asked positionRequest, next place) (*plan.Position, error) {
 	in.mu.Lock()
-	at, err := in.tell(steps)
+	at, err := in.tell(asked.Steps, asked.IsAhead)
 	hasEnded := in.hasEnded()
 	isAtEnd := in.length >= 0 && at.Steps*in.batchesPerStep >= in.length
 	in.mu.Unlock()

@@ -22,6 +22,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/transform/vocabulary"
 	"github.com/treadle-ml/treadle/internal/data/unit"
 	"github.com/treadle-ml/treadle/internal/shard"
+	"github.com/treadle-ml/treadle/internal/shard/core"
 	"github.com/treadle-ml/treadle/internal/shard/partcount"
 	"github.com/treadle-ml/treadle/internal/storage"
 	"github.com/treadle-ml/treadle/internal/storage/list"
@@ -42,9 +43,12 @@ type Service struct {
 
 	// shared divides rows among the job's tasks. It is nil if there are no such tasks.
 	shared shard.Source
-	// coordinator is that of the feeds that are not shared. Its only member is this task.
+	// coordinator is that of the feeds that are not shared with other tasks.
 	coordinator *shard.Coordinator
-	iterations  openIterations
+	// Outside a job, a script's ranks all use the coordinator of one of their services.
+	hosts      hostLinks
+	guests     guests
+	iterations openIterations
 
 	// summarizing is a lock, which is held while statistics are computed. It guards cohorts.
 	summarizing chan struct{}
@@ -52,9 +56,11 @@ type Service struct {
 
 	feeds *feedTable
 	// The feeds that are not shared are numbered apart, since only some tasks may make them.
-	sharedNumbers, localNumbers *numbering
+	localNumbers *numbering
 
 	mu sync.Mutex
+	// sharedNumbers has each rank's numbering of the others.
+	sharedNumbers map[core.Rank]*numbering
 	// firstBatch is when any feed's first batch was ready, and firstWait is how long that took.
 	firstBatch time.Time
 	firstWait  time.Duration
@@ -85,7 +91,7 @@ func Listen(config Config) (*Service, error) {
 		summarizing:   make(chan struct{}, 1),
 		cohorts:       newLRUMap[cohort](keptRecords),
 		feeds:         newFeedTable(config.Host.Warn, keptStates, keptRecords),
-		sharedNumbers: newNumbering(keptRecords),
+		sharedNumbers: map[core.Rank]*numbering{},
 		localNumbers:  newNumbering(keptRecords),
 	}
 	notePartCount := s.warnOfMissingParts
@@ -100,7 +106,7 @@ func Listen(config Config) (*Service, error) {
 	s.files = tfplugin.NewServer(s.store, config.Host.Warn)
 	s.coordinator = shard.New(shard.Config{
 		Store:       s.store,
-		Members:     []string{"this task"},
+		Tasks:       []string{"this task"},
 		Job:         cmp.Or(config.Job, rand.Text()),
 		Seed:        config.Seed,
 		Warn:        config.Host.Warn,
@@ -137,6 +143,7 @@ func (s *Service) Serve(ctx context.Context) error {
 	}
 	defer s.coordinator.Close()
 	defer s.vocabularies.Close()
+	defer s.hosts.close()
 	var connections sync.WaitGroup
 	defer connections.Wait()
 	ctx, cancel := context.WithCancel(ctx)
@@ -160,26 +167,36 @@ func (s *Service) serveConnection(ctx context.Context, conn *net.UnixConn) {
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
 
 	frame, err := s.readRequest(conn)
-	if err == nil && frame.Kind == wire.Files {
+	switch {
+	case err != nil:
+		sendAnswer(conn, nil, err)
+	case frame.Kind == wire.Files:
 		sendAnswer(conn, nil, nil)
 		s.files.Serve(ctx, conn)
-		return
-	}
-	if err == nil && frame.Kind == wire.Vocabulary {
+	case frame.Kind == wire.Vocabulary:
 		s.serveVocabulary(ctx, conn, frame.Payload)
-		return
-	}
-	if err == nil && frame.Kind == wire.Tokens {
+	case frame.Kind == wire.Tokens:
 		s.serveTokens(conn, frame.Payload)
-		return
+	case frame.Kind == wire.Attach:
+		s.guests.serve(conn, frame.Payload)
+	case frame.Kind == wire.Coordinate:
+		go cancelOnHangUp(conn, cancel)
+		response, err := s.serveCoordinate(ctx, frame.Payload)
+		sendAnswer(conn, response, err)
+	default:
+		s.serveFeed(ctx, conn, frame, cancel)
 	}
-	var request *spec
-	if err == nil {
-		request, err = s.specOf(ctx, frame)
-	}
+}
+
+// serveFeed serves a request about a Feed. cancel ends the connection.
+func (s *Service) serveFeed(ctx context.Context, conn *net.UnixConn, frame wire.Frame, cancel func()) {
+	request, err := s.specOf(ctx, frame)
 	if err != nil {
 		sendAnswer(conn, nil, err)
 		return
+	}
+	if request.RankHost.Address == s.Address() {
+		s.guests.expect(request.Rank.Count, request.RankHost.Launcher)
 	}
 	state := s.feeds.acquire(request.Object)
 	defer s.feeds.release(request.Object)

@@ -65,6 +65,11 @@ type spec struct {
 	// LookAhead is how many batches TensorFlow may take before the script asks for them, or unknownLookAhead.
 	LookAhead     int  `json:"look_ahead"`
 	IsOfFramework bool `json:"framework"`
+	// Loader is set if the batches go through a PyTorch DataLoader.
+	Loader *loader `json:"loader"`
+	// Rank is set if the consumer is one of a task's several ranks, and outside a job RankHost is then set too.
+	Rank     core.Rank `json:"rank"`
+	RankHost rankHost  `json:"rank_host"`
 	// Position is set in a request about the feed's position.
 	Position positionRequest `json:"position,omitzero"`
 	// Vocabularies is empty unless the spec may reach another service than the one that was given them.
@@ -78,6 +83,12 @@ type spec struct {
 	sizes  sizes
 	// hasOwnThreads says that the script has set Threads.
 	hasOwnThreads bool
+}
+
+// A loader describes a DataLoader.
+type loader struct {
+	// PeekBatches is the most that the loader fetches for a peek, unless the script declares that.
+	PeekBatches int `json:"peek_batches"`
 }
 
 func parseSpec(payload []byte, defaultThreads int, limits sizes) (*spec, error) {
@@ -112,7 +123,8 @@ func (s *spec) isInRange() bool {
 	lacksPaths := slices.ContainsFunc(s.Inputs, func(paths []string) bool { return len(paths) == 0 })
 	return len(s.Inputs) == max(len(s.Joined), 1) && !lacksPaths &&
 		(len(s.Joined) == 0 || len(s.Features) == 0 || len(s.Features) == len(s.Joined)) &&
-		s.Replicas > 0 && min(s.Epochs, s.StartEpoch, s.ShuffleBytes, s.Threads, s.LookAhead+1) >= 0 &&
+		s.Rank.IsValid() && s.Replicas > 0 &&
+		min(s.Epochs, s.StartEpoch, s.ShuffleBytes, s.Threads, s.LookAhead+1) >= 0 &&
 		slices.Contains([]core.Tail{core.Keep, core.Pad, core.Drop}, s.Tail) &&
 		(!s.isStream() || len(s.Joined) == 0 && s.Tail != core.Drop)
 }
@@ -135,6 +147,14 @@ func (s *spec) scanConfig() scan.Config {
 
 // isStream says that files are taken on as they are found, and each is read once.
 func (s *spec) isStream() bool { return s.Watch || s.Ledger != "" }
+
+// buffer names what holds the batches that have been fetched and not yet trained on.
+func (s *spec) buffer() string {
+	if s.Loader != nil {
+		return "a DataLoader's queues"
+	}
+	return "the stages after dataset()"
+}
 
 // trustsBoundaries says that the user has promised that no record holds what looks like the start of another.
 func (s *spec) trustsBoundaries() bool { return s.SplitFiles != nil && *s.SplitFiles }

@@ -8,13 +8,14 @@ import (
 
 	"github.com/treadle-ml/treadle/feed/internal/wire"
 	"github.com/treadle-ml/treadle/internal/data/metrics"
+	"github.com/treadle-ml/treadle/internal/shard/core"
 )
 
 // startForgetfulService returns a task's service whose limits a few Feeds reach.
 func startForgetfulService(t *testing.T, states, records int) *Service {
 	service := startServices(t, 1)[0]
 	service.feeds = newFeedTable(func(string) {}, states, records)
-	service.sharedNumbers, service.localNumbers = newNumbering(records), newNumbering(records)
+	service.sharedNumbers[core.Rank{}], service.localNumbers = newNumbering(records), newNumbering(records)
 	return service
 }
 
@@ -60,7 +61,7 @@ func TestThousandsOfFeedsTakeBoundedMemory(t *testing.T) {
 		len(table.states), len(table.retired[recordClass{}].entries),
 		len(table.retired[recordClass{isShared: true}].entries),
 		len(table.retired[recordClass{isShared: true, isReused: true}].entries),
-		len(service.sharedNumbers.counts.entries), len(service.localNumbers.counts.entries),
+		len(service.sharedNumbers[core.Rank{}].counts.entries), len(service.localNumbers.counts.entries),
 	}
 	if want := []int{states, records, records, 1, records, records}; !slices.Equal(held, want) {
 		t.Errorf("the tables have %v entries, and not %v", held, want)

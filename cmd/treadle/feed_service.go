@@ -40,6 +40,7 @@ func newFeedServiceCommand() *cobra.Command {
 			go func() {
 				_, _ = io.Copy(io.Discard, input) // however the input ends, the script is gone
 				service.FinishWrites()
+				service.AwaitRanks(ctx)
 				cancel()
 			}()
 			if _, err := fmt.Fprintln(command.OutOrStdout(), service.Address()); err != nil {

@@ -94,7 +94,7 @@ func (p *pieces) admit(ctx context.Context, arrived []storage.Info, deliver func
 		}
 	}
 	cutter := unit.Cutter{
-		Store: p.config.Store, Shares: len(p.config.Members), Smallest: minStreamPieceBytes, ByRange: p.Config.ByRange,
+		Store: p.config.Store, Shares: p.Members, Smallest: minStreamPieceBytes, ByRange: p.Config.ByRange,
 	}
 	cuts := cutter.Cut(ctx, unit.Slice(files), p.ledger.Next())
 	if err := p.ledger.Admit(ctx, cuts); err != nil {

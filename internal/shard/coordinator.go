@@ -12,6 +12,7 @@ package shard
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,8 +28,9 @@ const checkInterval = 2 * time.Second
 
 // Config is what a coordinator needs from the process that it runs in.
 type Config struct {
-	Store   *storage.Store
-	Members []string
+	Store *storage.Store
+	// Tasks has the names of those that share rows.
+	Tasks []string
 	// Job is the same in every retry of a job, and in no other job.
 	Job  string
 	Seed uint64
@@ -37,10 +39,10 @@ type Config struct {
 	OnPartCount func(partcount.Count)
 }
 
-// A Source is one member's way to its coordinator. It returns when the request is answered.
+// A Source is one task's way to its coordinator. It returns when the request is answered.
 type Source func(context.Context, core.Request) (core.Response, error)
 
-// A Coordinator shares feeds among a fixed set of members. It is safe for concurrent use.
+// A Coordinator shares feeds among a fixed set of tasks, and among their ranks. It is safe for concurrent use.
 type Coordinator struct {
 	config         Config
 	lifetime       context.Context
@@ -62,7 +64,7 @@ type Coordinator struct {
 
 // New returns a coordinator, which must be closed.
 func New(config Config) *Coordinator {
-	c := &Coordinator{config: config, state: core.New(config.Members, config.Seed), supplies: map[int]*pieces{}}
+	c := &Coordinator{config: config, state: core.New(config.Tasks, config.Seed), supplies: map[int]*pieces{}}
 	c.state.PieceBytes = c.pieceBytes
 	c.lifetime, c.end = context.WithCancel(context.Background())
 	c.stopping, c.stop = context.WithCancel(context.Background())
@@ -77,20 +79,20 @@ func (c *Coordinator) Close() {
 	c.background.Wait()
 }
 
-// Member returns the source of the member at this index.
-func (c *Coordinator) Member(index int) Source {
+// Task returns the source of the task at this index.
+func (c *Coordinator) Task(index int) Source {
 	return func(ctx context.Context, request core.Request) (core.Response, error) {
 		return c.answer(ctx, index, request)
 	}
 }
 
-// Depart says that a member will make no more calls.
-func (c *Coordinator) Depart(member int, hasFailed bool) {
-	c.change(func() { c.state.Depart(member, hasFailed) })
+// Depart says that a task will make no more calls.
+func (c *Coordinator) Depart(task int, hasFailed bool) {
+	c.change(func() { c.state.Depart(task, hasFailed) })
 }
 
-// Restart says that a member has died and will start again.
-func (c *Coordinator) Restart(member int) { c.change(func() { c.state.Restart(member) }) }
+// Restart says that a task has died and will start again.
+func (c *Coordinator) Restart(task int) { c.change(func() { c.state.Restart(task) }) }
 
 // Reset says that all members start again.
 func (c *Coordinator) Reset() {
@@ -172,35 +174,38 @@ func (c *Coordinator) dispatch() []core.Store {
 	return effects.Stores
 }
 
-func (c *Coordinator) answer(ctx context.Context, member int, request core.Request) (core.Response, error) {
+func (c *Coordinator) answer(ctx context.Context, task int, request core.Request) (core.Response, error) {
+	if !request.Rank.IsValid() {
+		return core.Response{}, fmt.Errorf("there is no local rank %d among %d", request.Rank.Index, request.Rank.Count)
+	}
 	if request.List != nil {
-		return c.list(ctx, member, request.Feed, *request.List)
+		return c.list(ctx, request.Rank.MemberOf(task), request.FeedKey(), *request.List)
 	}
 	var retracting error
 	if request.Leave != nil && len(request.Leave.Retracted) > 0 {
-		retracting = c.retract(member, request)
+		retracting = c.retract(task, request)
 	}
-	response, err := c.await(ctx, member, request)
+	response, err := c.await(ctx, task, request)
 	if needed, isNeeded := errors.AsType[*core.OpeningError](err); isNeeded {
 		join := *request.Join
 		request.Join = &join
-		join.Opening, err = c.open(ctx, request.Feed, join, needed)
+		join.Opening, err = c.open(ctx, request.FeedKey(), join, needed)
 		if err == nil {
-			response, err = c.await(ctx, member, request)
+			response, err = c.await(ctx, task, request)
 		}
 	}
 	for _, lease := range []*core.Lease{response.Lease, response.Grant.Filler} {
 		if lease != nil && lease.Split.Lanes == nil && err == nil {
-			lease.Split, err = c.splitOf(ctx, request.Feed, lease)
+			lease.Split, err = c.splitOf(ctx, request.FeedKey(), lease)
 		}
 	}
 	if request.Schema != nil && err == nil {
-		response.Schema, err = c.agreeOnSchema(ctx, member, request)
+		response.Schema, err = c.agreeOnSchema(ctx, task, request)
 	}
 	if position := response.Position; position != nil && position.Stream != nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if from := c.supplies[c.state.SupplyOf(member, request)]; from != nil && from.ledger != nil {
+		if from := c.supplies[c.state.SupplyOf(task, request)]; from != nil && from.ledger != nil {
 			position.Stream.Last = from.ledger.Last(position.Stream.Next)
 		}
 	}
@@ -210,11 +215,11 @@ func (c *Coordinator) answer(ctx context.Context, member int, request core.Reque
 var errClosed = errors.New("the job's tasks are being started again, or it has ended")
 
 // await applies a request until it is answered, and makes the writes that it causes.
-func (c *Coordinator) await(ctx context.Context, member int, request core.Request) (core.Response, error) {
+func (c *Coordinator) await(ctx context.Context, task int, request core.Request) (core.Response, error) {
 	c.mu.Lock()
 	resets := c.resets
 	for c.resets == resets && c.lifetime.Err() == nil {
-		response, err := c.state.Apply(time.Now(), member, request)
+		response, err := c.state.Apply(time.Now(), task, request)
 		writes := c.dispatch()
 		isWaiting := errors.Is(err, core.ErrNotYet)
 		if isWaiting && c.changed == nil {

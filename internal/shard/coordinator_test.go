@@ -26,7 +26,7 @@ type fixture struct {
 	jobs   int
 	// leases counts those of each member, which have one row each. entries is the members' log.
 	leases  [2]int
-	entries []MemberEntry
+	entries []TaskEntry
 }
 
 func withFixture(t *testing.T, test func(*fixture)) {
@@ -61,16 +61,16 @@ func (f *fixture) newJob() {
 	f.jobs++
 	f.leases, f.entries = [2]int{}, nil
 	f.Coordinator = New(Config{
-		Store: local.NewStore(), Members: []string{"a", "b"}, Job: fmt.Sprint("job ", f.jobs), Warn: func(string) {},
+		Store: local.NewStore(), Tasks: []string{"a", "b"}, Job: fmt.Sprint("job ", f.jobs), Warn: func(string) {},
 		OnPartCount: func(count partcount.Count) { f.counts.Add(count) },
 	})
 }
 
 func (f *fixture) try(member int, request core.Request) (core.Response, error) {
 	request.Feed, request.Session = "feed", "session"
-	response, err := f.Member(member)(f.Context(), request)
+	response, err := f.Task(member)(f.Context(), request)
 	if entry := core.EntryOf(request, response); entry != nil && err == nil {
-		f.entries = append(f.entries, MemberEntry{member, *entry})
+		f.entries = append(f.entries, TaskEntry{member, *entry})
 	}
 	synctest.Wait()
 	return response, err
@@ -175,7 +175,7 @@ func TestOnlyAFewAbandonedWatchesAreKept(t *testing.T) {
 		for i := range watches {
 			for _, request := range []core.Request{f.joining(nil), {Leave: &core.Leave{}}} {
 				request.Feed = fmt.Sprint(i)
-				_, err := f.Member(1)(f.Context(), request)
+				_, err := f.Task(1)(f.Context(), request)
 				f.check(err)
 			}
 		}

@@ -178,7 +178,7 @@ func (c *Coordinator) open(
 		return nil, err
 	}
 	demand := join.Demand
-	demand.Members = len(c.config.Members)
+	demand.Members = needed.Members
 	opening := &core.Opening{Files: known.files.Digest(), Layout: plan.Choose(known.files, demand)}
 	opening.MixesPoorly = opening.Layout.MixesPoorly(known.files, demand)
 	if config.Epochs.Resumed == "" || join.Position == nil {

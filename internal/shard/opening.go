@@ -128,8 +128,8 @@ func (p *pieces) openFixed(ctx context.Context) error {
 		}
 	}
 	cutter := unit.Cutter{Store: p.config.Store, Shares: 1, Smallest: minPieceBytes, ByRange: p.Config.ByRange}
-	if members := len(p.config.Members); members > 1 {
-		cutter.Shares = piecesPerMember * members
+	if p.Members > 1 {
+		cutter.Shares = piecesPerMember * p.Members
 	}
 	cuts := cutter.Cut(ctx, listing, 0)
 	last := cuts[len(cuts)-1]

@@ -143,9 +143,9 @@ func (c *Coordinator) store(write core.Store) (err error) {
 
 // retract takes back the finished pieces that a member names as it leaves, before they are queued again. It tells the
 // ledger before it removes a part, since a part that the ledger has as finished is never made again.
-func (c *Coordinator) retract(member int, request core.Request) (err error) {
+func (c *Coordinator) retract(task int, request core.Request) (err error) {
 	c.mu.Lock()
-	from := c.supplies[c.state.SupplyOf(member, request)]
+	from := c.supplies[c.state.SupplyOf(task, request)]
 	c.mu.Unlock()
 	if from == nil || from.Config.Output.Path == "" {
 		return nil
@@ -165,9 +165,9 @@ func (c *Coordinator) retract(member int, request core.Request) (err error) {
 }
 
 // agreeOnSchema returns the schema of a member's results, which is the first that any member has proposed.
-func (c *Coordinator) agreeOnSchema(ctx context.Context, member int, request core.Request) ([]encode.Column, error) {
+func (c *Coordinator) agreeOnSchema(ctx context.Context, task int, request core.Request) ([]encode.Column, error) {
 	c.mu.Lock()
-	to := c.supplies[c.state.SupplyOf(member, request)]
+	to := c.supplies[c.state.SupplyOf(task, request)]
 	c.mu.Unlock()
 	if to == nil || to.output == nil && to.failure == nil {
 		return nil, errClosed

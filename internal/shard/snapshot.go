@@ -23,9 +23,9 @@ type savedListing struct {
 	Origin int
 }
 
-// A MemberEntry is a log entry, with the member that has kept it.
-type MemberEntry struct {
-	Member int
+// A TaskEntry is a log entry, with the task that has kept it.
+type TaskEntry struct {
+	Task int
 	core.LogEntry
 }
 
@@ -52,7 +52,7 @@ func (c *Coordinator) Snapshot() (state []byte, listings []*unit.Listing, _ erro
 // Restore loads a snapshot into an unused coordinator that has the same Config. It then replays the entries that
 // followed the snapshot, which must be in their order. A failure on storage fails one feed, and not the restoring.
 func (c *Coordinator) Restore(
-	ctx context.Context, state []byte, listings []*unit.Listing, entries []MemberEntry,
+	ctx context.Context, state []byte, listings []*unit.Listing, entries []TaskEntry,
 ) error {
 	saved := snapshot{State: core.New(nil, 0)}
 	if err := json.Unmarshal(state, &saved); err != nil {
@@ -62,7 +62,7 @@ func (c *Coordinator) Restore(
 		return errors.New("some listings are missing")
 	}
 	for _, entry := range entries {
-		saved.State.Replay(entry.Member, entry.LogEntry)
+		saved.State.Replay(entry.Task, entry.LogEntry)
 	}
 	saved.State.TakeEffects() // what storage lacks of them is found below
 	saved.State.PieceBytes = c.pieceBytes

@@ -21,6 +21,9 @@
 //
 // After Files (no payload) and the service's End, the connection speaks the file system's protocol.
 //
+// Outside a job, the service of one rank is a client of another's. It sends Attach (its rank) and keeps that
+// connection, and Coordinate (a request to the coordinator) on a new one for each call.
+//
 // End of file is never a clean end: it means that the peer died or hung up.
 package wire
 
@@ -64,6 +67,12 @@ const (
 	Statistics
 	Vocabulary
 	Tokens
+)
+
+// These are sent only by one service to another.
+const (
+	Attach Kind = iota + 64
+	Coordinate
 )
 
 const headerSize = 16

@@ -18,6 +18,8 @@ const maxAccounts, maxCauses = 256, 32
 // A feedAccount has what is certain of a feed's rows. What its present iterations have left is added when it is shown.
 type feedAccount struct {
 	account.Feed
+	// FeedName is the name by which the members know the feed.
+	FeedName   string
 	Made, Used int
 	// Reached counts the rows that have come, each once, including those before any position that was loaded.
 	Reached int64
@@ -68,7 +70,7 @@ func (s *State) noteRepeat(it *iteration, own *session, index int, before int64)
 			taken = min(taken, returned.End-start)
 		}
 		if taken > again.Rows {
-			again = repeat{Rows: taken, Why: own.whyLeft(s.Members)}
+			again = repeat{Rows: taken, Why: s.whyLeft(it, own)}
 		}
 	}
 	again.Rows, again.End = again.Rows-before, returned.Run.End
@@ -84,10 +86,10 @@ func (s *State) noteRepeat(it *iteration, own *session, index int, before int64)
 // blame corrects the cause of what a member has left. Its script's end closes the feed before anyone knows that it has
 // failed, so until then it seems to have left its loop early.
 func (s *State) blame(it *iteration, own *session) {
-	early := (&session{Member: own.Member}).whyLeft(s.Members)
+	early := s.whyLeft(it, &session{Member: own.Member})
 	correct := func(again repeat) repeat {
 		if again.Why == early {
-			again.Why = own.whyLeft(s.Members)
+			again.Why = s.whyLeft(it, own)
 		}
 		return again
 	}
@@ -103,7 +105,7 @@ func (s *State) blame(it *iteration, own *session) {
 	if at := slices.IndexFunc(of.Repeated, func(c account.Cause) bool { return c.Text == early }); at >= 0 {
 		rows := min(of.Repeated[at].Rows, own.Taken-own.Consumed)
 		of.Repeated = addCause(addCause(of.Repeated, account.Cause{Rows: -rows, Text: early}),
-			account.Cause{Rows: rows, Text: own.whyLeft(s.Members)})
+			account.Cause{Rows: rows, Text: s.whyLeft(it, own)})
 	}
 }
 
@@ -126,7 +128,7 @@ func (s *State) openAccount(name string, join Join) {
 	of := s.Accounts[name]
 	if of == nil {
 		s.forgetAccount()
-		of = &feedAccount{Feed: account.Feed{Name: join.Label}, Made: s.tick()}
+		of = &feedAccount{Feed: account.Feed{Name: join.Label}, FeedName: s.Feeds[name].Name, Made: s.tick()}
 		s.Accounts[name] = of
 	}
 	of.Used = s.tick()
@@ -223,6 +225,9 @@ func (s *State) closeAccount(it *iteration) {
 func (s *State) Report(isFinal bool) []account.Feed {
 	var all []account.Feed
 	for _, name := range s.accountsByAge() {
+		if s.isPeekBeforeRanks(s.Accounts[name]) {
+			continue
+		}
 		shown := s.Accounts[name].Feed
 		shown.Repeated, shown.Undelivered = slices.Clone(shown.Repeated), slices.Clone(shown.Undelivered)
 		for _, it := range cmp.Or(s.Feeds[name], &feed{}).Iterations {
@@ -263,9 +268,9 @@ func (s *State) undelivered(it *iteration) (cause account.Cause) {
 	case it.IsStopped:
 		cause.Text = "the job was stopped"
 	case early != nil:
-		cause.Text = early.whyLeft(s.Members)
+		cause.Text = s.whyLeft(it, early)
 	case failed != nil:
-		cause.Text, cause.IsFailure = failed.whyLeft(s.Members), true
+		cause.Text, cause.IsFailure = s.whyLeft(it, failed), true
 	case it.Supply != 0 && it.Config.Tail == Pad: // the ledger keeps them for a later iteration
 		cause.Text = "a peek gave them back after the last step was decided"
 	default: // a stream's files that came after its end, or rows that were dropped

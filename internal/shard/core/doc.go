@@ -1,8 +1,8 @@
 // Package core decides which member reads which rows. It does no I/O, reads no clock and starts no goroutine: a request
 // and the time go in, and a response and [Effects] come out. Package shard does the rest.
 //
-// A member is a task that reads feeds. One loop of the members' scripts over a feed is an iteration, and a member's
-// part in it is a session:
+// A member is a process that reads feeds: a task, or one of a task's ranks (ranks.go). One loop of the members' scripts
+// over a feed is an iteration, and a member's part in it is a session:
 //
 //	Join ─► Acquire a lease ─► read it, and report progress ─► Leave
 //	            ▲                   │

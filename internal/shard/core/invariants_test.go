@@ -72,13 +72,15 @@ func (j *job) noteAnswer(from *loop, request Request, response Response) {
 	case request.Leave != nil && !request.Leave.HasEnded && (!from.isPeek || j.config.isInStep() && j.config.IsStream()):
 		j.mayLackRows = true
 	case response.Grant.Verdict == Ended && !j.config.isInStep() && j.epochs == j.epochsPerLoop && !from.peeks:
-		j.mayLackRows = slices.ContainsFunc(j.loops, func(l *loop) bool { return l.presumed > 0 && !l.isDone })
+		j.mayLackRows = slices.ContainsFunc(j.loops, func(l *loop) bool {
+			return l.presumed > 0 && l.process == j.processes[l.member] && !j.state.Departed.Has(l.task)
+		})
 	}
 }
 
 func (j *job) noteAcknowledged(from *loop, told Progress) {
-	if request := (Request{Feed: "feed", Session: from.name}); !from.isPeek {
-		if _, own := j.state.find(from.member, request); own != nil {
+	if request := (Request{Feed: "feed", Session: from.name, Rank: from.rank}); !from.isPeek {
+		if _, own := j.state.find(from.task, request); own != nil {
 			for _, each := range from.rows[:min(told.Consumed, own.Consumed)] {
 				j.isSettled[each] = true
 			}
@@ -90,7 +92,7 @@ func (j *job) noteAcknowledged(from *loop, told Progress) {
 func (j *job) replaceMaster() {
 	j.replace()
 	for _, l := range j.loops {
-		if _, own := j.state.find(l.member, Request{Feed: "feed", Session: l.name}); own != nil && !own.IsReleased {
+		if _, own := j.state.find(l.task, Request{Feed: "feed", Session: l.name, Rank: l.rank}); own != nil && !own.IsReleased {
 			if l.acknowledged.IsReading && own.Consumed < l.acknowledged.Consumed {
 				j.failf("a new master has forgotten what member %d has consumed", l.member)
 			}
@@ -103,7 +105,7 @@ func (j *job) replaceMaster() {
 
 // countDelivered is called when a session ends.
 func (j *job) countDelivered(l *loop) {
-	_, own := j.state.find(l.member, Request{Feed: "feed", Session: l.name})
+	_, own := j.state.find(l.task, Request{Feed: "feed", Session: l.name, Rank: l.rank})
 	if own == nil || own.IsPeek || j.isCounted[l] {
 		return
 	}

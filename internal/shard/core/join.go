@@ -34,14 +34,18 @@ func (c *cursor) hasWaited(now time.Time, limit time.Duration) bool {
 	return true
 }
 
-func (s *State) join(now time.Time, member int, request Request) (Membership, error) {
-	if it, own := s.find(member, request); own != nil && !own.HasLeft {
+func (s *State) join(now time.Time, task int, request Request) (Membership, error) {
+	if it, own := s.find(task, request); own != nil && !own.HasLeft {
 		return s.membership(it, own)
 	}
-	known := s.Feeds[request.Feed]
+	key, member := request.FeedKey(), request.Rank.MemberOf(task)
+	known := s.Feeds[key]
 	if known == nil {
-		known = &feed{Made: s.tick(), Cursors: map[int]*cursor{}}
-		s.Feeds[request.Feed] = known
+		known = &feed{Name: request.Feed, group: s.groupOf(request.Rank), Made: s.tick(), Cursors: map[int]*cursor{}}
+		s.Feeds[key] = known
+		if !slices.Contains(s.RankCounts, known.Ranks) {
+			s.RankCounts = append(s.RankCounts, known.Ranks)
+		}
 	}
 	join := *request.Join
 	if known.Cursors[member] == nil {
@@ -52,7 +56,7 @@ func (s *State) join(now time.Time, member int, request Request) (Membership, er
 	if err != nil {
 		return Membership{}, err
 	}
-	s.moveOn(member, request.Feed)
+	s.moveOn(member, key)
 
 	it, err := s.findIteration(known, member, join)
 	if it == nil && err == nil && at.IsAdrift {
@@ -63,7 +67,7 @@ func (s *State) join(now time.Time, member int, request Request) (Membership, er
 		}
 	}
 	if it == nil && err == nil {
-		it, err = s.begin(now, member, request.Feed, join)
+		it, err = s.begin(now, member, key, join)
 	}
 	if err != nil {
 		return Membership{}, err
@@ -87,7 +91,8 @@ func (s *State) join(now time.Time, member int, request Request) (Membership, er
 
 // moveOn notes that a member is alive and has gone on, so it has consumed what it was presumed to have.
 func (s *State) moveOn(member int, to string) {
-	if before := s.Feeds[s.LastFeeds[member]]; before != nil && before.Cursors[member] != nil {
+	who := s.Feeds[to].memberKey(member)
+	if before := s.Feeds[s.LastFeeds[who]]; before != nil && before.Cursors[member] != nil {
 		at := before.Cursors[member]
 		for _, it := range before.Iterations {
 			if own := it.Sessions[member]; own != nil && own.HasLeft && !own.HasFailed {
@@ -96,7 +101,7 @@ func (s *State) moveOn(member int, to string) {
 			}
 		}
 	}
-	s.LastFeeds[member] = to
+	s.LastFeeds[who] = to
 }
 
 // findIteration returns the iteration that a member asks for, or nil if it has not begun.
@@ -123,7 +128,7 @@ func (s *State) findIteration(known *feed, member int, join Join) (*iteration, e
 	case config.Epochs.Resumed != it.Config.Epochs.Resumed:
 		return nil, fmt.Errorf("%s and %s share a feed but have not loaded the same state; "+
 			"call load_state_dict on every worker, with the state that one of them has saved",
-			s.Members[it.FirstMember], s.Members[member])
+			s.nameOf(it.group, it.FirstMember), s.nameOf(it.group, member))
 	}
 	return nil, s.mismatch(it, member)
 }
@@ -132,7 +137,7 @@ func (s *State) mismatch(it *iteration, member int) error {
 	return fmt.Errorf("%s and %s share a feed but differ in its paths, filters, transforms, tail, shuffling, seed, "+
 		"epochs, watch, ledger, results or the way its files are read; "+
 		"make them alike, or give each its own name= or shard=False",
-		s.Members[it.FirstMember], s.Members[member])
+		s.nameOf(it.group, it.FirstMember), s.nameOf(it.group, member))
 }
 
 // checkTails fails a session that is more than a peek, if the same iteration is also being read with another tail.
@@ -168,15 +173,18 @@ func (s *State) begin(now time.Time, member int, name string, join Join) (_ *ite
 		join.Position = nil
 	}
 	it := &iteration{
-		Feed: name, Number: join.Iteration, Origin: join.Origin, Config: config, FirstMember: member,
-		Sessions: map[int]*session{},
+		Feed: name, group: known.group, Number: join.Iteration, Origin: join.Origin, Config: config,
+		FirstMember: member, Sessions: map[int]*session{},
 	}
-	it.Seed, it.Epoch, it.Gone = s.seedOf(name, join), config.Epochs.First, s.Departed.Clone()
+	it.Seed, it.Epoch = s.seedOf(known.Name, join), config.Epochs.First
+	for task := range s.Departed.All {
+		it.putGone(task)
+	}
 	switch {
 	case config.HasPieces():
 		err = s.findSupply(now, it, member, join)
 	case join.Opening == nil:
-		err = &OpeningError{Origin: join.Origin, Config: config, Seed: it.Seed}
+		err = &OpeningError{Members: it.Members, Origin: join.Origin, Config: config, Seed: it.Seed}
 	default:
 		it.Opening, it.NextEpoch = *join.Opening, config.Epochs.First
 		it.IsStoppable = s.isEndedByStop(known, config.isEndless())
@@ -204,7 +212,7 @@ func (s *State) seedOf(name string, join Join) uint64 {
 func (s *State) membership(it *iteration, own *session) (Membership, error) {
 	joined := Membership{
 		Iteration: it.Number, Origin: it.Origin, Epochs: it.Config.Epochs, IsRejoined: own.IsRejoined,
-		Member: own.Member, Members: len(s.Members), IsStoppable: it.IsStoppable, MixesPoorly: it.MixesPoorly,
+		Member: own.Member, Members: it.Members, IsStoppable: it.IsStoppable, MixesPoorly: it.MixesPoorly,
 		FirstStep: it.resumedSteps(it.Config.Epochs.First),
 	}
 	if err := s.failureOf(it); err != nil {

@@ -37,7 +37,7 @@ func (s *State) countBad(it *iteration, in lease, rows int) (total int) {
 	if it.Supply != 0 {
 		bad = &s.Supplies[it.Supply].Bad
 	} else {
-		bad = &it.epoch(in.Epoch, len(s.Members)).Bad
+		bad = &it.epoch(in.Epoch).Bad
 	}
 	if bad.BySplit == nil {
 		bad.BySplit = map[int]int{}
@@ -49,14 +49,14 @@ func (s *State) countBad(it *iteration, in lease, rows int) (total int) {
 }
 
 // epoch returns an epoch, and opens it and those before it if need be.
-func (it *iteration) epoch(number, members int) *epoch {
+func (it *iteration) epoch(number int) *epoch {
 	for ; it.NextEpoch <= number; it.NextEpoch++ {
-		it.Open = append(it.Open, it.newEpoch(it.NextEpoch, members))
+		it.Open = append(it.Open, it.newEpoch(it.NextEpoch))
 	}
 	return it.Open[len(it.Open)-(it.NextEpoch-number)]
 }
 
-func (it *iteration) newEpoch(number, members int) *epoch {
+func (it *iteration) newEpoch(number int) *epoch {
 	for _, resumed := range it.Resumed {
 		if resumed.Epoch == number {
 			resumed.Shares = cloneShares(resumed.Shares)
@@ -65,7 +65,7 @@ func (it *iteration) newEpoch(number, members int) *epoch {
 	}
 	shares := 1
 	if it.Config.isPlanned() {
-		shares = members
+		shares = it.Members
 	}
 	return &epoch{Remainder: plan.Remainder{Epoch: number, Layout: it.Layout, Shares: plan.Fresh(it.Layout, shares)}}
 }
@@ -133,7 +133,7 @@ func (s *State) acquire(now time.Time, it *iteration, own *session, asked Acquir
 func (s *State) describe(it *iteration, epoch int, run plan.Run) *Lease {
 	source := Source{Supply: it.Supply, Origin: it.Origin, Config: it.Config, Seed: it.Seed, Files: it.Files}
 	if it.Supply == 0 {
-		source.Layout = it.epoch(epoch, len(s.Members)).Layout
+		source.Layout = it.epoch(epoch).Layout
 	}
 	return &Lease{Epoch: epoch, Run: run, Source: source}
 }
@@ -148,7 +148,7 @@ func countSplits(runs []plan.Run) (count int) {
 // mayReadAhead says whether a member may take a lease early. That withholds it from faster members, which matters once
 // few are left.
 func (s *State) mayReadAhead(it *iteration, queue []plan.Run, ahead int) bool {
-	members := len(s.Members)
+	members := it.Members
 	if ahead == 0 || members == 1 || it.Config.isPlanned() || it.Supply == 0 && it.hasEpoch(it.NextEpoch) {
 		return true
 	}

@@ -97,7 +97,7 @@ func (s *State) awaitStep(it *iteration, steps int) error {
 		return fmt.Errorf("steps=%d is over %d steps behind the feed; ask for the state sooner", steps, HistorySteps)
 	}
 	it.isLocating = true
-	for member := range s.Members {
+	for member := range it.Members {
 		own := it.Sessions[member]
 		switch {
 		case steps == 0 || own != nil && own.Steps >= steps:
@@ -139,7 +139,7 @@ func (s *State) remainderOf(in *iteration, number int, rowsOf func(*session) int
 	if number < in.NextEpoch-len(in.Open) {
 		return plan.Remainder{Epoch: number, Layout: in.Layout, Shares: [][]plan.Run{{}}}, false
 	}
-	open := in.epoch(number, len(s.Members))
+	open := in.epoch(number)
 	left := plan.Remainder{Epoch: number, Layout: open.Layout, Shares: make([][]plan.Run, len(open.Shares))}
 	for _, each := range in.Sessions {
 		share := &left.Shares[each.Member%len(left.Shares)]

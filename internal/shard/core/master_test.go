@@ -33,7 +33,7 @@ type master struct {
 }
 
 type keptEntry struct {
-	member  int
+	task    int
 	key     string
 	content []byte
 }
@@ -65,8 +65,8 @@ func encoded(value any) []byte { return must(json.Marshal(value)) }
 
 func decoded[T any](text []byte) (value T) { return must(value, json.Unmarshal(text, &value)) }
 
-func newMaster(members []string, layout plan.Layout, stored *fakeStorage) *master {
-	m := &master{state: New(members, 1), now: time.Unix(1, 0).UTC(), layout: layout, fakeStorage: stored}
+func newMaster(tasks []string, layout plan.Layout, stored *fakeStorage) *master {
+	m := &master{state: New(tasks, 1), now: time.Unix(1, 0).UTC(), layout: layout, fakeStorage: stored}
 	m.state.PieceBytes = pieceBytes
 	m.save()
 	return m
@@ -123,10 +123,10 @@ func (m *master) write() {
 }
 
 // serve applies a request once. The caller has to call write before the member hears of it.
-func (m *master) serve(member int, request Request) (Response, error) {
-	response, err := m.apply(m.state, member, request)
+func (m *master) serve(task int, request Request) (Response, error) {
+	response, err := m.apply(m.state, task, request)
 	if m.twin != nil {
-		other, otherErr := m.apply(m.twin, member, request)
+		other, otherErr := m.apply(m.twin, task, request)
 		want, got := fmt.Sprintf("%s %v", encoded(response), err), fmt.Sprintf("%s %v", encoded(other), otherErr)
 		if got != want {
 			panic(fmt.Sprintf("a restored state answers %s, and the original %s", got, want))
@@ -136,8 +136,8 @@ func (m *master) serve(member int, request Request) (Response, error) {
 	return response, err
 }
 
-func (m *master) apply(to *State, member int, request Request) (Response, error) {
-	response, err := to.Apply(m.now, member, request)
+func (m *master) apply(to *State, task int, request Request) (Response, error) {
+	response, err := to.Apply(m.now, task, request)
 	needed, isNeeded := errors.AsType[*OpeningError](err)
 	if !isNeeded {
 		return response, err
@@ -145,7 +145,7 @@ func (m *master) apply(to *State, member int, request Request) (Response, error)
 	join, epochs := *request.Join, needed.Config.Epochs
 	join.Opening, request.Join = &Opening{Layout: m.layout}, &join
 	if epochs.Resumed != "" && join.Position != nil {
-		demand := plan.Demand{Members: len(to.Members), IsInStep: needed.Config.isInStep()}
+		demand := plan.Demand{Members: needed.Members, IsInStep: needed.Config.isInStep()}
 		for _, left := range join.Position.Begun {
 			if left.Epoch >= epochs.First && (epochs.End == 0 || left.Epoch < epochs.End) {
 				planned := func() *plan.Plan { return plan.New(nil, left.Layout, 0, left.Epoch) }
@@ -153,25 +153,25 @@ func (m *master) apply(to *State, member int, request Request) (Response, error)
 			}
 		}
 	}
-	return to.Apply(m.now, member, request)
+	return to.Apply(m.now, task, request)
 }
 
 // keep logs a call whose response has reached its member, as a runner does.
-func (m *master) keep(member int, request Request, response Response) {
+func (m *master) keep(task int, request Request, response Response) {
 	entry := EntryOf(request, response)
 	if entry == nil {
 		return
 	}
 	key := entry.CompactionKey()
-	m.log = slices.DeleteFunc(m.log, func(old keptEntry) bool { return key != "" && old.key == key && old.member == member })
-	m.log = append(m.log, keptEntry{member, key, encoded(entry)})
+	m.log = slices.DeleteFunc(m.log, func(old keptEntry) bool { return key != "" && old.key == key && old.task == task })
+	m.log = append(m.log, keptEntry{task, key, encoded(entry)})
 }
 
 // replace carries on as a new master would.
 func (m *master) replace() {
 	m.state, m.twin, m.opening, m.writes = m.load(), nil, nil, nil
 	for _, entry := range m.log {
-		m.state.Replay(entry.member, decoded[LogEntry](entry.content))
+		m.state.Replay(entry.task, decoded[LogEntry](entry.content))
 	}
 	m.state.TakeEffects()
 	m.wakes++

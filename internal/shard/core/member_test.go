@@ -14,11 +14,12 @@ import (
 // is a coroutine, and the simulation moves its script and its reports between the batcher's pauses.
 type process struct {
 	*job
-	member int
-	resume func() (struct{}, bool)
-	kill   func()
-	yield  func(struct{}) bool
-	isDone bool
+	member, task int
+	rank         Rank
+	resume       func() (struct{}, bool)
+	kill         func()
+	yield        func(struct{}) bool
+	isDone       bool
 
 	// The Feed's next iteration has this number and origin, and begins at this place.
 	number, origin int
@@ -92,7 +93,10 @@ type call struct {
 var errKilled, errHungUp = errors.New("killed"), errors.New("the script has left its loop")
 
 func (j *job) start(member int) *process {
-	p := &process{job: j, member: member}
+	p := &process{job: j, member: member, task: member / j.ranks}
+	if j.ranks > 1 {
+		p.rank = Rank{Index: member % j.ranks, Count: j.ranks}
+	}
 	if at := j.loaded; at != nil {
 		p.place = place{at.Epoch, at.FirstEpoch, at}
 	}
@@ -130,18 +134,22 @@ func (p *process) run() {
 		if err == nil && p.loop != nil {
 			p.loop.train(p.loop.presumed)
 		}
-		p.end(func(s *State) { s.Depart(p.member, err != nil) })
+		p.end()
+		if err != nil {
+			p.killTask(p.task)
+		}
+		if !slices.ContainsFunc(p.ranksOf(p.task), func(each *process) bool { return !each.isDone }) {
+			p.change(func(s *State) { s.Depart(p.task, err != nil) })
+		}
 	}
 }
 
-// end tells the master that the process has ended.
-func (p *process) end(tell func(*State)) {
+func (p *process) end() {
 	p.isDone = true
 	if p.loop != nil {
 		p.countDelivered(p.loop)
 	}
 	p.tracef("%d ends", p.member)
-	p.change(tell)
 }
 
 func (l *loop) run() error {
@@ -221,7 +229,7 @@ func (l *loop) await(holds func() bool) error {
 }
 
 func (l *loop) newCall(request Request) *call {
-	request.Feed, request.Session = "feed", l.name
+	request.Feed, request.Session, request.Rank = "feed", l.name, l.rank
 	if request.Join == nil {
 		request.Progress = l.progress()
 	}

@@ -25,26 +25,32 @@ func (it *iteration) judgePeek(leave Leave) Leave {
 	return leave
 }
 
-// warnOfDrift is called when a member has departed. If it has iterated a feed more or less often than a peer, then one
-// of them has read an epoch alone, which the account would not show.
-func (s *State) warnOfDrift(member int) {
-	if s.Failed.Has(member) || s.Stop.isRequested() {
+// warnOfDrift is called when a task has departed. If one of its members has iterated a feed more or less often than a
+// peer, then one of them has read an epoch alone, which the account would not show.
+func (s *State) warnOfDrift(task int) {
+	if s.Failed.Has(task) || s.Stop.isRequested() {
 		return
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Feeds)) {
-		known := s.Feeds[name]
-		own := known.reachedBy(member) + 1
-		if known.HasDrifted || own == 0 || known.Cursors[member].IsAdrift || s.Accounts[name] == nil {
-			continue
+		for _, member := range s.Feeds[name].membersIn(task) {
+			s.compareIterations(name, member)
 		}
-		if known.FirstToEnd == nil {
-			known.FirstToEnd = &member
-		}
-		if peers := known.reachedBy(*known.FirstToEnd) + 1; own != peers {
-			known.HasDrifted = true
-			s.warn(fmt.Sprintf("%s has made %d iterations of %s and %s has made %d, so they did not share every "+
-				"epoch; iterate a shared feed equally often on every worker, and give any other shard=False",
-				s.Members[member], own, s.Accounts[name].Name, s.Members[*known.FirstToEnd], peers))
-		}
+	}
+}
+
+func (s *State) compareIterations(name string, member int) {
+	known := s.Feeds[name]
+	own := known.reachedBy(member) + 1
+	if known.HasDrifted || own == 0 || known.Cursors[member].IsAdrift || s.Accounts[name] == nil {
+		return
+	}
+	if known.FirstToEnd == nil {
+		known.FirstToEnd = &member
+	}
+	if peers := known.reachedBy(*known.FirstToEnd) + 1; own != peers {
+		known.HasDrifted = true
+		s.warn(fmt.Sprintf("%s has made %d iterations of %s and %s has made %d, so they did not share every "+
+			"epoch; iterate a shared feed equally often on every worker, and give any other shard=False",
+			s.nameOf(known.group, member), own, s.Accounts[name].Name, s.nameOf(known.group, *known.FirstToEnd), peers))
 	}
 }

@@ -70,6 +70,8 @@ type Request struct {
 	Feed     string   `json:"feed"`
 	Session  string   `json:"session,omitempty"`
 	Progress Progress `json:"progress,omitzero"`
+	// Rank says which of its task's members calls.
+	Rank Rank `json:"rank,omitzero"`
 
 	List    *List    `json:"list,omitempty"`
 	Join    *Join    `json:"join,omitempty"`
@@ -164,9 +166,10 @@ type Opening struct {
 
 // An OpeningError asks for a [Join] to be applied again, with an [Opening].
 type OpeningError struct {
-	Origin int
-	Config Config
-	Seed   uint64
+	Members int
+	Origin  int
+	Config  Config
+	Seed    uint64
 }
 
 func (*OpeningError) Error() string { return "the iteration needs its listing" }

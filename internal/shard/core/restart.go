@@ -23,12 +23,22 @@ type restart struct {
 	Resumes int
 }
 
-// Restart says that a member has died and will start again. The rows that it had not consumed are handed out again.
-func (s *State) Restart(member int) {
-	s.endSessions(member, true)
-	last := s.Feeds[s.LastFeeds[member]]
+// Restart says that a task has died and will start again. The rows that it had not consumed are handed out again.
+func (s *State) Restart(task int) {
+	s.endSessions(task, true)
+	for it := range s.iterations {
+		// Ranks in lock-step cannot rejoin a peer's iteration, but those of the only task all start again together.
+		if len(s.Tasks) == 1 && it.Ranks > 1 && it.Config.isInStep() {
+			s.Reset()
+			return
+		}
+	}
 	for _, known := range s.Feeds {
-		if at := known.Cursors[member]; at != nil && at.Iteration >= 0 && !at.HasRestarted {
+		for _, member := range known.membersIn(task) {
+			at, last := known.Cursors[member], s.Feeds[s.LastFeeds[known.memberKey(member)]]
+			if at == nil || at.Iteration < 0 || at.HasRestarted {
+				continue
+			}
 			at.restart = restart{HasRestarted: true, IsAdrift: true, Resumes: at.Iteration}
 			if at.HasMovedOn && last != nil && known.Made > last.Made {
 				at.Resumes++
@@ -37,35 +47,45 @@ func (s *State) Restart(member int) {
 	}
 }
 
-// Depart says that a member will make no more calls, so that nobody waits for it.
-func (s *State) Depart(member int, hasFailed bool) {
-	s.Departed.Put(member, true)
-	s.Failed.Put(member, hasFailed)
-	s.endSessions(member, hasFailed)
+// Depart says that a task will make no more calls, so that nobody waits for it.
+func (s *State) Depart(task int, hasFailed bool) {
+	s.Departed.Put(task, true)
+	s.Failed.Put(task, hasFailed)
+	s.endSessions(task, hasFailed)
 	for it := range s.iterations {
-		it.Gone.Put(member, true)
+		it.putGone(task)
 	}
-	s.warnOfDrift(member)
+	s.warnOfDrift(task)
 }
 
-// endSessions settles the sessions of a member whose process has ended.
-func (s *State) endSessions(member int, hasFailed bool) {
+func (it *iteration) putGone(task int) {
+	for _, member := range it.membersIn(task) {
+		it.Gone.Put(member, true)
+	}
+}
+
+// endSessions settles the sessions of a task whose processes have ended.
+func (s *State) endSessions(task int, hasFailed bool) {
 	for it := range s.iterations {
-		own := it.Sessions[member]
-		if own == nil {
-			continue
+		for _, member := range it.membersIn(task) {
+			if own := it.Sessions[member]; own != nil {
+				s.endSession(it, own, hasFailed)
+			}
 		}
-		at := s.Feeds[it.Feed].Cursors[member]
-		if hasFailed && (!own.HasLeft || at.Iteration == it.Number && !at.HasMovedOn) {
-			own.HasFailed, own.Presumed = true, 0
-			s.blame(it, own)
-		}
-		if !own.HasLeft {
-			s.leave(it, own, Leave{})
-		}
-		s.confirm(it, own)
 	}
 	s.changeDurably()
+}
+
+func (s *State) endSession(it *iteration, own *session, hasFailed bool) {
+	at := s.Feeds[it.Feed].Cursors[own.Member]
+	if hasFailed && (!own.HasLeft || at.Iteration == it.Number && !at.HasMovedOn) {
+		own.HasFailed, own.Presumed = true, 0
+		s.blame(it, own)
+	}
+	if !own.HasLeft {
+		s.leave(it, own, Leave{})
+	}
+	s.confirm(it, own)
 }
 
 // Reset says that all members start again. Only the accounts and any stop are kept.
@@ -73,8 +93,9 @@ func (s *State) Reset() {
 	for name := range s.Feeds {
 		s.interrupt(name)
 	}
-	fresh := New(s.Members, s.Seed)
+	fresh := New(s.Tasks, s.Seed)
 	fresh.Accounts, fresh.Clock, fresh.Stop.Time, fresh.PieceBytes = s.Accounts, s.Clock, s.Stop.Time, s.PieceBytes
+	fresh.RankCounts = s.RankCounts
 	for number := range s.Supplies {
 		s.effects.Retired = append(s.effects.Retired, number)
 	}
@@ -92,12 +113,12 @@ func (s *State) resume(known *feed, member int, session string, join *Join) (isR
 	index := slices.IndexFunc(known.Iterations, func(it *iteration) bool {
 		return it.Number == at.Iteration && it.Sessions[member] != nil
 	})
-	isAlone := len(s.Members) == 1
+	isAlone := known.Members == 1
 	if index >= 0 && !isAlone && known.Iterations[index].Config.isInStep() && known.Iterations[index].IsRead {
 		return false, fmt.Errorf(
 			"%s cannot start again by itself, since with tail=%q all workers take the same steps; "+
 				"set tony.am.retry-count in place of max-restarts",
-			s.Members[member], known.Iterations[index].Config.Tail)
+			s.Tasks[known.taskOf(member)], known.Iterations[index].Config.Tail)
 	}
 	isNew := at.HasRestarted
 	at.HasRestarted, at.Rejoined = false, session
@@ -129,9 +150,9 @@ func (s *State) resume(known *feed, member int, session string, join *Join) (isR
 func (s *State) awaitPeers(now time.Time, known *feed, member int) (isOver bool, _ error) {
 	hasPeer, hasLivePeer := false, false
 	for peer, at := range known.Cursors {
-		if peer != member && !at.IsAdrift && !s.Failed.Has(peer) {
+		if peer != member && !at.IsAdrift && !s.Failed.Has(known.taskOf(peer)) {
 			hasPeer = true
-			hasLivePeer = hasLivePeer || !s.Departed.Has(peer)
+			hasLivePeer = hasLivePeer || !s.Departed.Has(known.taskOf(peer))
 		}
 	}
 	if hasLivePeer && !known.Cursors[member].hasWaited(now, peerTimeout) {

@@ -85,14 +85,14 @@ func (own *session) startOf(index int) int64 {
 }
 
 // whyLeft is a clause for the account.
-func (own *session) whyLeft(names []string) string {
+func (s *State) whyLeft(it *iteration, own *session) string {
 	switch {
-	case own.HasFailed:
-		return names[own.Member] + " failed"
+	case own.HasFailed: // only its task is known to have failed
+		return s.Tasks[it.taskOf(own.Member)] + " failed"
 	case own.Cause != "":
-		return names[own.Member] + " met an error"
+		return s.nameOf(it.group, own.Member) + " met an error"
 	default:
-		return names[own.Member] + " left its loop early"
+		return s.nameOf(it.group, own.Member) + " left its loop early"
 	}
 }
 
@@ -178,7 +178,7 @@ func (s *State) confirm(it *iteration, own *session) {
 // passOn releases a session that has ended, if a peer could read its rows. Otherwise its leases stay, so that the
 // member can still ask for an exact position.
 func (s *State) passOn(it *iteration, own *session) {
-	if !own.IsReleased && (it.Config.Output.Path != "" || !it.Config.isPlanned() && len(s.Members) > 1) {
+	if !own.IsReleased && (it.Config.Output.Path != "" || !it.Config.isPlanned() && it.Members > 1) {
 		s.release(it, own)
 		s.changeDurably()
 	}

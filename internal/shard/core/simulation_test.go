@@ -215,7 +215,9 @@ type job struct {
 	*simulation
 	*master
 	truth
-	loaded    *plan.Position
+	loaded *plan.Position
+	// Each task has so many of the processes.
+	ranks     int
 	processes []*process
 	loops     []*loop
 	// idle counts the turns since anything has moved, which was at movedAt.
@@ -238,18 +240,22 @@ func (s *simulation) newJob(last *job) *job {
 	if last != nil && s.random.IntN(2) == 0 {
 		members = len(last.processes)
 	}
+	j.ranks = 1
+	if count := 1 + s.random.IntN(members); members%count == 0 && s.random.IntN(2) == 0 {
+		j.ranks = count
+	}
 	s.isRedealt = j.loaded != nil && (s.isRedealt || members != len(last.processes))
 	j.truth = j.newTruth()
-	if last != nil && last.hasCrashed && members == len(last.processes) && !last.state.IsStopping() {
+	if last != nil && last.hasCrashed && members == len(last.processes) && j.ranks == last.ranks && !last.state.IsStopping() {
 		j.master, j.earlierRows, j.isRetry = last.master, last.earlierRows+last.deliveries, true
 		j.change((*State).Reset)
 		j.opening = nil
 	} else {
 		layout := plan.Layout{Method: plan.Sampled, Splits: splits, Lanes: 1, Shares: 1}
 		layout.Rows = int64(len(s.rowsOf(0, plan.Run{End: splits})))
-		j.master = newMaster([]string{"a", "b", "c", "d"}[:members], layout, s.stored)
+		j.master = newMaster([]string{"a", "b", "c", "d"}[:members/j.ranks], layout, s.stored)
 	}
-	s.tracef("\n%d members load %s; splits have %v rows, and batches %d", members, encoded(j.loaded), s.splitRows, s.batchSize)
+	s.tracef("\n%d members, %d to a task, load %s; splits have %v rows, and batches %d", members, j.ranks, encoded(j.loaded), s.splitRows, s.batchSize)
 	for member := range members {
 		j.processes = append(j.processes, j.start(member))
 	}
@@ -334,26 +340,40 @@ func (j *job) disturb() {
 		j.hasCrashed = true
 		for _, each := range j.processes {
 			if !each.isDone {
-				each.kill()
-				each.end(func(s *State) { s.Depart(each.member, true) })
+				j.killTask(each.task)
+				j.change(func(s *State) { s.Depart(each.task, true) })
 			}
 		}
 	case p.isDone || len(j.loops) > 200: // a script that keeps restarting would never end
 	case j.happens(departure, 400):
-		p.kill()
+		j.killTask(p.task)
 		j.hasDeserter, j.mayLackRows = true, true
-		p.end(func(s *State) { s.Depart(p.member, true) })
+		j.change(func(s *State) { s.Depart(p.task, true) })
 	case !j.config.isInStep() && (len(j.processes) > 1 || j.loaded == nil) && j.happens(loneRestart, 150):
-		p.kill()
-		p.end(func(s *State) { s.Restart(p.member) })
-		j.processes[p.member] = j.start(p.member)
+		j.killTask(p.task)
+		j.change(func(s *State) { s.Restart(p.task) })
+		for _, each := range j.ranksOf(p.task) {
+			j.processes[each.member] = j.start(each.member)
+		}
+	}
+}
+
+func (j *job) ranksOf(task int) []*process { return j.processes[task*j.ranks:][:j.ranks] }
+
+// killTask ends all of a task's ranks, as their launcher does when one of them fails.
+func (j *job) killTask(task int) {
+	for _, each := range j.ranksOf(task) {
+		if !each.isDone {
+			each.kill()
+			each.end()
+		}
 	}
 }
 
 // try sends a request once. It returns ErrNotYet also if the response is lost.
 func (j *job) try(from *loop, sent *call) (Response, error) {
 	wakes := j.wakes
-	response, err := j.serve(from.member, sent.Request)
+	response, err := j.serve(from.task, sent.Request)
 	if errors.Is(err, ErrNotYet) {
 		j.write()
 		sent.wakes, sent.time = j.wakes, j.now
@@ -385,7 +405,7 @@ func (j *job) try(from *loop, sent *call) (Response, error) {
 		return Response{}, ErrNotYet
 	}
 	if err == nil {
-		j.keep(from.member, sent.Request, response)
+		j.keep(from.task, sent.Request, response)
 		j.noteAcknowledged(from, sent.Progress)
 		from.acknowledge(sent.Progress)
 	}

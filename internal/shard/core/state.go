@@ -15,7 +15,9 @@ import (
 // State is all that the coordinator knows. Its JSON is its snapshot, so the fields of the types below are exported. It
 // is not safe for concurrent use.
 type State struct {
-	Members []string
+	// Tasks has the names of those that share rows. RankCounts has each number of ranks that they have read with.
+	Tasks      []string
+	RankCounts []int
 	// Seed is where the feeds without one derive theirs from.
 	Seed     uint64
 	Feeds    map[string]*feed
@@ -23,10 +25,10 @@ type State struct {
 	Accounts map[string]*feedAccount
 	// Clock orders feeds and supplies by when they were made and used.
 	Clock int
-	// Departed members will make no more calls. Some of them have Failed.
+	// Departed tasks will make no more calls. Some of them have Failed.
 	Departed, Failed bitset.Set
 	// LastFeeds has the feed that each member has joined last.
-	LastFeeds map[int]string
+	LastFeeds map[string]string
 	Stop      stop
 
 	// PieceBytes, if it is set, gives the size of a piece after decompression.
@@ -52,6 +54,8 @@ type Effects struct {
 
 // A feed is the iterations over the members' feeds of one name.
 type feed struct {
+	Name string
+	group
 	Made       int
 	Iterations []*iteration
 	// Cursors says where each member is.
@@ -65,7 +69,9 @@ type feed struct {
 
 // An iteration is one loop of the members' scripts over a feed, for one or more epochs.
 type iteration struct {
-	Feed           string
+	// Feed is the key of its feed, whose group it has.
+	Feed string
+	group
 	Number, Origin int
 	Config         Config
 	FirstMember    int
@@ -84,10 +90,10 @@ type iteration struct {
 }
 
 // New returns the state of a job in which nothing has been read.
-func New(members []string, seed uint64) *State {
+func New(tasks []string, seed uint64) *State {
 	return &State{
-		Members: members, Seed: seed, Feeds: map[string]*feed{}, Supplies: map[int]*supply{},
-		Accounts: map[string]*feedAccount{}, LastFeeds: map[int]string{},
+		Tasks: tasks, Seed: seed, Feeds: map[string]*feed{}, Supplies: map[int]*supply{},
+		Accounts: map[string]*feedAccount{}, LastFeeds: map[string]string{},
 	}
 }
 
@@ -113,13 +119,13 @@ var errNotJoined = errors.New("the application master does not know this iterati
 var ErrForgotten = errors.New("so many other feeds have been iterated since this one's last loop that its position " +
 	"is no longer known; call state_dict() before them")
 
-// Apply answers a member's request, or returns [ErrNotYet].
-func (s *State) Apply(now time.Time, member int, request Request) (response Response, err error) {
+// Apply answers the request of one of a task's members, or returns [ErrNotYet].
+func (s *State) Apply(now time.Time, task int, request Request) (response Response, err error) {
 	if request.Join != nil {
-		response.Membership, err = s.join(now, member, request)
+		response.Membership, err = s.join(now, task, request)
 		return response, err
 	}
-	it, own := s.find(member, request)
+	it, own := s.find(task, request)
 	switch {
 	case request.Leave != nil && (own == nil || own.HasLeft):
 		return Response{IsPeek: own == nil && request.Leave.IsPeek || own != nil && own.IsPeek}, nil
@@ -134,7 +140,7 @@ func (s *State) Apply(now time.Time, member int, request Request) (response Resp
 		response.IsPeek = own.IsPeek
 		return response, nil
 	}
-	if err := cmp.Or(s.failureOf(it), s.checkTails(it, own)); err != nil {
+	if err := cmp.Or(s.failureOf(it), s.checkTails(it, own), s.checkRanks(it, own)); err != nil {
 		return response, err
 	}
 	switch {
@@ -150,9 +156,9 @@ func (s *State) Apply(now time.Time, member int, request Request) (response Resp
 
 // Replay repeats a call that came after the snapshot, with the same outcome. Entries must come in their order. A call
 // whose response was lost has no entry, and its member will make it again.
-func (s *State) Replay(member int, entry LogEntry) {
+func (s *State) Replay(task int, entry LogEntry) {
 	request := entry.Request
-	it, own := s.find(member, request)
+	it, own := s.find(task, request)
 	if own == nil {
 		return
 	}
@@ -167,8 +173,9 @@ func (s *State) Replay(member int, entry LogEntry) {
 }
 
 // find returns the session that a request is about, if there is one.
-func (s *State) find(member int, request Request) (*iteration, *session) {
-	if known := s.Feeds[request.Feed]; known != nil {
+func (s *State) find(task int, request Request) (*iteration, *session) {
+	member := request.Rank.MemberOf(task)
+	if known := s.Feeds[request.FeedKey()]; known != nil {
 		for _, it := range slices.Backward(known.Iterations) {
 			if own := it.Sessions[member]; own != nil && own.Name == request.Session {
 				return it, own
@@ -210,9 +217,9 @@ func (it *iteration) isActive() bool {
 
 // isPast says that every member has left the iteration for good, or has departed.
 func (s *State) isPast(it *iteration) bool {
-	for member := range s.Members {
+	for member := range it.Members {
 		own := it.Sessions[member]
-		if !s.Departed.Has(member) && (own == nil || !own.HasLeft || own.IsPeek) {
+		if !s.Departed.Has(it.taskOf(member)) && (own == nil || !own.HasLeft || own.IsPeek) {
 			return false
 		}
 	}
@@ -251,7 +258,7 @@ func (s *State) forgetPast(known *feed) {
 	for _, it := range known.Iterations {
 		newest, lastOf[it.Origin] = max(newest, it.Number), max(lastOf[it.Origin], it.Number)
 	}
-	reached := make([]int, len(s.Members))
+	reached := make([]int, known.Members)
 	for member := range reached {
 		reached[member] = known.reachedBy(member)
 	}
@@ -260,8 +267,8 @@ func (s *State) forgetPast(known *feed) {
 			hasUntouched = it.IsUntouched
 			return false
 		}
-		for member := range s.Members {
-			if !s.Departed.Has(member) && reached[member] <= it.Number {
+		for member := range it.Members {
+			if !s.Departed.Has(it.taskOf(member)) && reached[member] <= it.Number {
 				return false
 			}
 		}
@@ -300,6 +307,6 @@ func (s *State) runsOf(it *iteration, member, epoch int) *[]plan.Run {
 	if it.Supply != 0 {
 		return &s.Supplies[it.Supply].Queue
 	}
-	shares := it.epoch(epoch, len(s.Members)).Shares
+	shares := it.epoch(epoch).Shares
 	return &shares[member%len(shares)]
 }

@@ -126,7 +126,7 @@ func (s *State) step(now time.Time, it *iteration, own *session, asked Step) (Gr
 
 // vote counts a member's rows for the next step. Under Pad a step needs rows on any member, and under Drop on all.
 func (s *State) vote(it *iteration, member int, asked Step, isExhausted bool) {
-	members, isPadded := len(s.Members), it.Config.Tail == Pad
+	members, isPadded := it.Members, it.Config.Tail == Pad
 	switch {
 	case it.IsStopped && it.Supply == 0:
 	case asked.IsFull || isPadded && asked.Rows > 0:
@@ -206,11 +206,11 @@ func (s *State) fillerFor(it *iteration, member int, asked Step) *Lease {
 	} else if it.Supply != 0 {
 		return nil
 	}
-	splits := it.epoch(asked.Epoch, len(s.Members)).Layout.Splits
+	splits := it.epoch(asked.Epoch).Layout.Splits
 	if asked.FillerTries >= splits {
 		return nil
 	}
-	first := (member*splits/len(s.Members) + asked.FillerTries) % splits
+	first := (member*splits/it.Members + asked.FillerTries) % splits
 	return s.describe(it, asked.Epoch, plan.Run{First: first, End: first + 1})
 }
 
@@ -250,7 +250,7 @@ func (s *State) peerLeftError(it *iteration, peer, step int) error {
 	epoch, first := it.epochOf(step)
 	return fmt.Errorf(
 		"%s left the feed before step %d of epoch %d, and with tail=%q all workers must take the same steps%s",
-		s.Members[peer], step-first, epoch, it.Config.Tail, cause)
+		s.nameOf(it.group, peer), step-first, epoch, it.Config.Tail, cause)
 }
 
 // epochOf returns the epoch that a step belongs to, and the number that its first step has or would have had.
@@ -264,13 +264,13 @@ func (it *iteration) epochOf(step int) (epoch, first int) {
 }
 
 func (s *State) warnOfAbsence(it *iteration, waiter int) {
-	for absent, name := range s.Members {
+	for absent := range it.Members {
 		if own := it.Sessions[absent]; own == nil || own.IsPeek {
 			it.hasWarned = true
 			s.warn(fmt.Sprintf("%s is waiting for %s, which has not opened the same feed of %q. "+
 				"With tail=%q every worker must iterate it, "+
 				"with the same paths, features and batch_size; a feed that is one task's own needs shard=False",
-				s.Members[waiter], name, it.Config.Inputs[0][0], it.Config.Tail))
+				s.nameOf(it.group, waiter), s.nameOf(it.group, absent), it.Config.Inputs[0][0], it.Config.Tail))
 			return
 		}
 	}
@@ -278,7 +278,7 @@ func (s *State) warnOfAbsence(it *iteration, waiter int) {
 
 // forgetSteps drops what is kept of the steps that lie too far behind every member.
 func (s *State) forgetSteps(it *iteration) {
-	if len(it.Sessions) < len(s.Members) {
+	if len(it.Sessions) < it.Members {
 		return
 	}
 	slowest := it.Steps

@@ -35,6 +35,8 @@ const (
 type Supply struct {
 	Number int
 	Config Config
+	// Members is how many share the pieces.
+	Members int
 	// Iteration is the one that it was opened for, and Position is where its ledger is to be taken back to.
 	Iteration   int
 	Position    *plan.StreamPosition
@@ -77,9 +79,10 @@ type Store struct {
 // findSupply gives an iteration its supply. A watch with the same config goes on with the supply of the iteration
 // before. Any other has to wait until that one is over, since it takes over the ledger or clears the output.
 func (s *State) findSupply(now time.Time, it *iteration, member int, join Join) error {
-	known, config, key := s.Feeds[it.Feed], it.Config, it.Feed
+	known, config := s.Feeds[it.Feed], it.Config
+	key := known.Name
 	if config.Ledger == "" && config.Output.Path == "" {
-		key = fmt.Sprint(key, "/", it.Origin)
+		key = fmt.Sprint(it.Feed, "/", it.Origin)
 	}
 	var before *supply
 	for _, each := range s.Supplies {
@@ -89,7 +92,7 @@ func (s *State) findSupply(now time.Time, it *iteration, member int, join Join) 
 	}
 	twin := s.twinOf(known, it.Number, nil)
 	switch {
-	case before != nil && before.canServe(config) &&
+	case before != nil && before.Feed == it.Feed && before.canServe(config) &&
 		(twin != nil && twin.Supply == before.Number || config.Watch && join.Position == nil):
 	case before == nil || !s.isRead(before, anyMember) && before.storing == 0:
 		before = s.replaceSupply(before, key, it, join)
@@ -124,7 +127,7 @@ func (s *State) replaceSupply(before *supply, key string, it *iteration, join Jo
 	maps.DeleteFunc(s.Supplies, func(number int, each *supply) bool { return each.IsRetired && !needed[number] })
 
 	fresh := &supply{Key: key, Feed: it.Feed, Seed: it.Seed, Supply: Supply{
-		Number: s.tick(), Config: it.Config, Iteration: it.Number,
+		Number: s.tick(), Config: it.Config, Members: it.Members, Iteration: it.Number,
 		IsStoppable: s.isEndedByStop(s.Feeds[it.Feed], it.Config.Watch),
 	}}
 	if join.Position != nil {
@@ -219,7 +222,7 @@ func (s *State) splitsPerLease(it *iteration, queue []plan.Run) int {
 	if it.Supply == 0 || it.Config.Window == 0 || s.PieceBytes == nil {
 		return 1
 	}
-	members, first := len(s.Members), queue[0].First
+	members, first := it.Members, queue[0].First
 	endOfRepeat := func(piece int) int {
 		return (*s.repeatsOf(it))[keyOf(it.Config.Epochs.First, plan.Run{First: piece})].End
 	}
@@ -342,8 +345,8 @@ func (s *State) countParts(b *supply) {
 }
 
 // SupplyOf returns the supply of a request's session, or 0 if the session has none or has ended.
-func (s *State) SupplyOf(member int, request Request) int {
-	if it, own := s.find(member, request); own != nil && (!own.HasLeft || request.Locate != nil) {
+func (s *State) SupplyOf(task int, request Request) int {
+	if it, own := s.find(task, request); own != nil && (!own.HasLeft || request.Locate != nil) {
 		return it.Supply
 	}
 	return 0

@@ -3,6 +3,7 @@ package core
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,7 +29,7 @@ type script struct {
 	t       *testing.T
 	stored  *fakeStorage
 	feeds   map[string]Config
-	readers []*reader
+	readers map[string]*reader
 	saved   *plan.Position
 	// sessions counts those of all members.
 	sessions int
@@ -40,7 +41,9 @@ type script struct {
 // A reader is the process of one member. It is in one session at a time.
 type reader struct {
 	*script
-	member int
+	name string
+	task int
+	rank Rank
 	// next has the Join of each feed's next iteration.
 	next          map[string]Join
 	feed, session string
@@ -57,8 +60,8 @@ func (s *script) printf(format string, values ...any) {
 
 func (s *script) play(words []string) []string {
 	s.output = nil
-	if s.master != nil && slices.Contains(s.state.Members, words[0]) {
-		s.readers[slices.Index(s.state.Members, words[0])].play(words[1], words[2:])
+	if r := s.readerOf(words[0]); r != nil {
+		r.play(words[1], words[2:])
 	} else {
 		s.playMaster(words[0], words[1:])
 	}
@@ -72,16 +75,15 @@ func (s *script) play(words []string) []string {
 
 func (s *script) playMaster(command string, words []string) {
 	switch command {
-	case "job": // MEMBER...
+	case "job": // TASK...
 		layout := plan.Layout{Method: plan.Sampled, Splits: scriptSplits, Lanes: 1, Shares: 1, Rows: scriptSplits * scriptRows}
-		s.master, s.readers, s.waiting = newMaster(words, layout, s.stored), make([]*reader, len(words)), nil
+		s.master, s.readers, s.waiting = newMaster(words, layout, s.stored), map[string]*reader{}, nil
 		s.onEffect = s.describeEffects
-		s.startAll()
 	case "feed": // NAME OPTION...
 		s.feeds[words[0]] = withOptions(Config{Inputs: [][]string{{words[0]}}, Tail: Keep, Epochs: Epochs{End: 1}}, words[1:])
 	case "retry":
 		s.change((*State).Reset)
-		s.startAll()
+		clear(s.readers)
 	case "new-master":
 		s.replace()
 	case "stop":
@@ -101,14 +103,20 @@ func (s *script) playMaster(command string, words []string) {
 	}
 }
 
-func (s *script) startAll() {
-	for member := range s.readers {
-		s.start(member)
+// readerOf returns the member of this name, or nil. Task a is "a", and the first of its two ranks is "a.0/2".
+func (s *script) readerOf(name string) *reader {
+	task, rank, hasRanks := strings.Cut(name, ".")
+	if s.master == nil || !slices.Contains(s.state.Tasks, task) {
+		return nil
 	}
-}
-
-func (s *script) start(member int) {
-	s.readers[member] = &reader{script: s, member: member, next: map[string]Join{}}
+	if s.readers[name] == nil {
+		made := &reader{script: s, name: name, task: slices.Index(s.state.Tasks, task), next: map[string]Join{}}
+		if hasRanks {
+			must(fmt.Sscanf(rank, "%d/%d", &made.rank.Index, &made.rank.Count))
+		}
+		s.readers[name] = made
+	}
+	return s.readers[name]
 }
 
 func withOptions(config Config, options []string) Config {
@@ -178,27 +186,27 @@ func (r *reader) play(command string, words []string) {
 		r.consumed = r.taken
 		r.leave(Leave{HasEnded: true})
 	case "exits", "fails":
-		r.change(func(s *State) { s.Depart(r.member, command == "fails") })
+		r.change(func(s *State) { s.Depart(r.task, command == "fails") })
 	case "restarts":
-		r.change(func(s *State) { s.Restart(r.member) })
-		r.start(r.member)
+		r.change(func(s *State) { s.Restart(r.task) })
+		maps.DeleteFunc(r.readers, func(_ string, each *reader) bool { return each.task == r.task })
 	default:
 		r.t.Fatalf("%s is no command of a member", command)
 	}
 }
 
 func (r *reader) say(format string, values ...any) {
-	r.printf("%s: %s", r.state.Members[r.member], fmt.Sprintf(format, values...))
+	r.printf("%s: %s", r.name, fmt.Sprintf(format, values...))
 }
 
 // call makes a call twice, since any may be repeated. If it has to wait, it is made again after each command.
 func (r *reader) call(request Request, onAnswer func(Response)) {
-	request.Feed, request.Session = r.feed, r.session
+	request.Feed, request.Session, request.Rank = r.feed, r.session, r.rank
 	told := &request.Progress
 	told.Ends, told.Taken, told.Delivered, told.Consumed = r.ends, r.taken, r.taken, r.consumed
 	told.IsReading = r.taken > 0 && (request.Leave == nil || !request.Leave.IsPeek)
 	try := func() bool {
-		response, err := r.serve(r.member, request)
+		response, err := r.serve(r.task, request)
 		r.write()
 		switch {
 		case errors.Is(err, ErrNotYet):
@@ -207,10 +215,10 @@ func (r *reader) call(request Request, onAnswer func(Response)) {
 			r.say("error: %v", err)
 			return true
 		}
-		if again, err := r.serve(r.member, request); !response.Membership.IsOver && (err != nil || string(encoded(again)) != string(encoded(response))) {
+		if again, err := r.serve(r.task, request); !response.Membership.IsOver && (err != nil || string(encoded(again)) != string(encoded(response))) {
 			r.say("a repeated call gets %s, %v", encoded(again), err)
 		}
-		r.keep(r.member, request, response)
+		r.keep(r.task, request, response)
 		onAnswer(response)
 		return true
 	}
@@ -231,7 +239,7 @@ func (r *reader) join(feed string, options []string) {
 		asked.Config = r.feeds[feed]
 	}
 	r.sessions++
-	*r = reader{script: r.script, member: r.member, next: r.next, feed: feed, session: fmt.Sprint(r.sessions)}
+	*r = reader{script: r.script, name: r.name, task: r.task, rank: r.rank, next: r.next, feed: feed, session: fmt.Sprint(r.sessions)}
 	asked.Label, asked.Config = feed, withOptions(asked.Config, options)
 	r.call(Request{Join: &asked}, func(got Response) {
 		joined := got.Membership
@@ -278,7 +286,7 @@ func (r *reader) step() {
 		rows := min(r.leasedRows()-r.taken, scriptRows)
 		asked = Step{Epoch: r.epoch, Mark: Mark{r.steps, r.taken, rows}, IsFull: rows == scriptRows, NeedsFiller: rows == 0, IsIrregular: rows < scriptRows}
 		if rows > 0 && r.joined.Config.IsStream() {
-			asked.RowsOf = "a file of " + r.state.Members[r.member]
+			asked.RowsOf = "a file of " + r.name
 		}
 	}
 	r.call(Request{Step: &asked}, func(got Response) {

@@ -7,7 +7,6 @@ package bitset
 import (
 	"encoding/json"
 	"math/bits"
-	"slices"
 )
 
 // Set is empty at first, and knows its size without counting.
@@ -48,9 +47,6 @@ func (s *Set) All(yield func(int) bool) {
 		}
 	}
 }
-
-// Clone shares nothing with the set.
-func (s *Set) Clone() Set { return Set{slices.Clone(s.bits), s.size} }
 
 // MarshalJSON gives the bits as a string.
 func (s Set) MarshalJSON() ([]byte, error) { return json.Marshal(s.bits) }

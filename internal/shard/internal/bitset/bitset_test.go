@@ -22,7 +22,7 @@ func TestASetAgreesWithAMapAlsoAfterBeingStored(t *testing.T) {
 				delete(want, number)
 			}
 		}
-		encoded, _ := json.Marshal(set.Clone())
+		encoded, _ := json.Marshal(set)
 		if err := json.Unmarshal(encoded, &stored); err != nil {
 			t.Fatal(err)
 		}
