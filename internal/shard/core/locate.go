@@ -10,7 +10,7 @@ import (
 // locate gives the job's position. In lock-step it is exact, since every member has taken the same steps. Otherwise it
 // is exact for the member that asks, and for the others it has the rows that are not known to be consumed.
 func (s *State) locate(it *iteration, own *session, asked Locate) (*plan.Position, error) {
-	related := s.relatedTo(it)
+	related := s.relatedTo(it, own.Member)
 	if stopped := related[0]; it.Config.isPlanned() && stopped != it {
 		it, asked.Steps = stopped, stopped.Steps
 		related = related[:1]
@@ -71,20 +71,26 @@ func (s *State) locate(it *iteration, own *session, asked Locate) (*plan.Positio
 
 // relatedTo returns the iterations that a position has to cover, in order. Independent members may be in other
 // iterations of the same Feed than the one that asks. And after a stop, the rest of a script's loop reads nothing.
-func (s *State) relatedTo(it *iteration) (related []*iteration) {
+func (s *State) relatedTo(it *iteration, member int) (related []*iteration) {
 	for _, other := range s.Feeds[it.Feed].Iterations {
 		isAlike := other.Origin == it.Origin && other.Config.isInStep() == it.Config.isInStep()
 		isUnfinished := other.IsStopped || !it.Config.isInStep() && (!s.isPast(other) || other.hasFailure())
 		switch {
 		case it.Supply != 0 && other.Supply != it.Supply:
 		case other == it || it.Supply != 0,
-			isAlike && other.Number < it.Number && isUnfinished,
+			isAlike && other.Number < it.Number && isUnfinished && !s.isReplaced(other, member),
 			isAlike && other.Number > it.Number && !it.Config.isInStep():
 			related = append(related, other)
 		}
 	}
 	slices.SortFunc(related, func(a, b *iteration) int { return a.Number - b.Number })
 	return related
+}
+
+// isReplaced says that an iteration has had only peeks, and that a member has read its epochs with another tail.
+func (s *State) isReplaced(it *iteration, member int) bool {
+	twin := s.twinOf(s.Feeds[it.Feed], it.Number, it)
+	return !it.IsRead && twin != nil && twin.Sessions[member] != nil && !twin.Sessions[member].IsPeek
 }
 
 func (it *iteration) hasFailure() bool {
