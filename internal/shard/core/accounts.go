@@ -342,7 +342,11 @@ func (s *State) rowsLeft(it *iteration) (rows float64) {
 		addQueue(open.Epoch, slices.Concat(open.Shares...))
 	}
 	for _, own := range it.sessions() {
-		for index, before := range own.leasesAfter(own.Taken) {
+		taken := own.Taken
+		if own.IsPeek { // its rows are still to come
+			taken = 0
+		}
+		for index, before := range own.leasesAfter(taken) {
 			if each := own.Leases[index]; each.End == unknownEnd {
 				rows += rowsOf(each.Epoch, each.Run.After(before))
 			} else {
