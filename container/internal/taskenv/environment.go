@@ -43,7 +43,9 @@ func (t *Task) userVariables(inherited []string) map[string]string {
 	}
 	// The first is YARN's setting for JVMs, and slows TensorFlow down. The others would be those of
 	// a job from which this one was submitted.
-	for _, name := range []string{"MALLOC_ARENA_MAX", "IS_CHIEF", "TB_PORT", "TF_CONFIG", "CLUSTER_SPEC"} {
+	for _, name := range []string{
+		"MALLOC_ARENA_MAX", "IS_CHIEF", "TB_PORT", "TF_CONFIG", "CLUSTER_SPEC", "LOCAL_RANK", "LOCAL_WORLD_SIZE",
+	} {
 		delete(variables, name)
 	}
 	variables["PYTHONUNBUFFERED"] = "1"

@@ -49,15 +49,8 @@ func frameworkVariables(spec *jobspec.Spec, task jobspec.TaskID, cluster map[str
 				"task":    map[string]any{"type": task.Type, "index": task.Index},
 			}),
 		}
-	case spec.Framework == jobspec.PyTorch && cluster[jobspec.Worker] != nil:
-		host, port, _ := net.SplitHostPort(cluster[jobspec.Worker][0]) // a runner has made it
-		return map[string]string{
-			"INIT_METHOD": "tcp://" + cluster[jobspec.Worker][0], "RANK": strconv.Itoa(task.Index),
-			"WORLD": strconv.Itoa(trackedTasks(spec)),
-			// Only workers have distinct ranks, and each has its own container's cards.
-			"MASTER_ADDR": host, "MASTER_PORT": port, "WORLD_SIZE": strconv.Itoa(len(cluster[jobspec.Worker])),
-			"LOCAL_RANK": "0",
-		}
+	case spec.Framework == jobspec.PyTorch:
+		return pyTorchVariables(spec, task, cluster)
 	case spec.Framework == jobspec.MXNet && cluster["scheduler"] != nil:
 		host, port, _ := net.SplitHostPort(cluster["scheduler"][0])
 		// MXNet binds to this, so it must be a number.

@@ -40,6 +40,7 @@ func (t *Task) WriteTaskFile(desired control.DesiredState) error {
 		"stopping":      desired.Drain,
 		"base":          t.Manifest.Base,
 		"framework":     t.Manifest.Spec.Framework,
+		"node_rank":     slices.Index(t.Manifest.Spec.Sharers(), t.ID),
 		"shares_rows":   slices.Contains(t.Manifest.Spec.Sharers(), t.ID),
 	})
 	err := os.WriteFile(t.taskFile()+".new", []byte(content), 0o600)

@@ -140,6 +140,9 @@ func TestMistakesAreUsageErrors(t *testing.T) {
 		"a standalone job has one task": {
 			"--conf", "tony.application.framework=standalone", "--conf", "tony.ps.instances=1",
 		},
+		"has no rank in a pytorch job": {
+			"--conf=tony.application.framework=pytorch", "--conf=tony.chief.instances=1", "--conf=tony.ps.instances=1",
+		},
 		"meets at its scheduler": {"--conf", "tony.application.framework=mxnet"},
 		"need one another's addresses": {
 			"--conf", "tony.application.framework=pytorch", "--conf", "tony.application.distributed-mode=fcfs",

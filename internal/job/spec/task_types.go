@@ -243,7 +243,10 @@ func (d *draft) checkFramework() error {
 			"a standalone job has one task, and this has %d; lower the instances, or change tony.application.framework",
 			tasks)
 	case d.Framework == PyTorch && !d.hasTasks(Worker):
-		return Usagef("a pytorch job meets at worker 0; set tony.worker.instances")
+		return Usagef("a pytorch job needs workers; set tony.worker.instances")
+	case d.Framework == PyTorch && d.hasTasks(Chief) && d.hasTasks(ParameterServer):
+		return Usagef("a chief beside parameter servers does not train, so it has no rank in a pytorch job; " +
+			"leave out tony.chief.instances")
 	case d.Framework == MXNet && !d.hasTasks("scheduler"):
 		return Usagef("an mxnet job meets at its scheduler; set tony.scheduler.instances=1")
 	case !d.Gang && (d.Framework == PyTorch || d.Framework == MXNet):
