@@ -149,14 +149,24 @@ def address() -> bytes:
     return os.environ.get(_ADDRESS_VARIABLE, "").encode() or _child_service.address
 
 
+def service() -> tuple[str, str]:
+    """Returns what `use_service` needs for another process to use this one's feed service."""
+    return address().decode(), os.environ.get(_KEY_VARIABLE) or _child_service.key.decode()
+
+
+def use_service(address: str, key: str) -> None:
+    """Makes this process use the feed service of another, from now on."""
+    os.environ.update({_ADDRESS_VARIABLE: address, _KEY_VARIABLE: key})
+    library().treadle_use_service(address.encode(), key.encode())
+
+
 def connect() -> tuple[socket.socket, bytes]:
     """Returns a socket for a request that has no batches, and the key to send on it."""
-    service = address()
-    key = os.environ.get(_KEY_VARIABLE, "").encode() or _child_service.key
+    name, key = (each.encode() for each in service())
     connection = socket.socket(socket.AF_UNIX)
     connection.settimeout(None)  # whatever the script's default
     try:
-        connection.connect(b"\0" + service[1:])
+        connection.connect(b"\0" + name[1:])
         peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("3I"))
         if struct.unpack("3I", peer)[1] != os.geteuid():
             raise PermissionError("it belongs to another user")
@@ -171,7 +181,7 @@ class Loan:
 
     def __init__(self, batch: int | None) -> None:
         self._release = functools.partial(library().treadle_batch_release, batch)
-        address = library().treadle_batch_slot(batch)
+        address = self._address = library().treadle_batch_slot(batch)
         size = ctypes.c_uint64.from_address(address).value
         read_only = True
         self.__array_interface__ = {
@@ -180,6 +190,10 @@ class Loan:
             "shape": (size,),
             "typestr": "|u1",
         }
+
+    def allow_writes(self) -> None:
+        """Makes the arrays that are made from now on writable. The service refills a whole slot."""
+        self.__array_interface__["data"] = (self._address, False)
 
     def __del__(self) -> None:
         self._release()

@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypedDict
 
-from treadle import _client, _filters, _sharing, _statistics, _task
+from treadle import _client, _filters, _ranks, _sharing, _statistics, _task
 from treadle._arguments import Paths, at_least, inputs_of, one_of, text, texts
 from treadle._errors import ArgumentError, Error
 from treadle._feature import Feature, from_description
@@ -49,8 +49,8 @@ class Feed:
     """Reads CSV, Parquet or TFRecord files, and delivers batches of rows through shared memory.
 
     A batch is a dict with one array or tensor for each feature. In a job, the workers share the
-    rows. Iterate the feed for NumPy arrays, or call `dataset` or `distribute` for tensors. Bad data
-    raises `DataError`, and any other failure `Error`.
+    rows. Iterate the feed for NumPy arrays, call `dataset` or `distribute` for TensorFlow, or
+    `torch` for PyTorch. Bad data raises `DataError`, and any other failure `Error`.
 
     Args:
         paths: A file, folder or glob, or a list of them. `treadle.path` says where a relative path
@@ -95,7 +95,8 @@ class Feed:
         shuffle_buffer: The bytes of memory to use for shuffling. The default is 128 MiB.
         ordered: Whether a feed that does not shuffle keeps the files' order. False lets it read
             several files at once, and interleave their rows.
-        shard: Whether the job's workers share the rows. False gives this task all of them.
+        shard: Whether the job's workers, and PyTorch's ranks, share the rows. False gives this
+            process all of them.
         name: Feeds with the same name, in different tasks, share their rows. By default feeds are
             matched by their paths, filters, features and batch size.
         tail: What happens at the end of an epoch. "keep" gives every row once, with a short last
@@ -154,6 +155,10 @@ class Feed:
         self._schema: Schema | None = None
         self._weight = weight
         self._is_read_elsewhere = False
+        self._made_in = os.getpid()
+        # These are the latest state that was loaded, and the service and the id that have it.
+        self._loaded: dict[str, Any] | None = None
+        self._loaded_at: tuple[bytes, str] | None = None
         self._tail: str | None = one_of("tail", tail, "keep", "pad", "drop")
         self._arguments: dict[str, Any] = {
             "object": uuid.uuid4().hex,
@@ -219,7 +224,7 @@ class Feed:
             return iter(())
         view = self._resolved_schema().numpy_view()
         spec = self._spec(self._resolve_tail(None))
-        return map(view, _client.borrow_batches(spec, self._check_consumer))
+        return map(view, _client.borrow_batches(spec, self._first_batch_check()))
 
     def dataset(self) -> Any:
         """Returns a `tf.data.Dataset` of dicts of tensors, with auto-sharding and autotuning off.
@@ -253,6 +258,17 @@ class Feed:
             return batches if transform is None else batches.map(transform).prefetch(1)
 
         return self._declaring(strategy.distribute_datasets_from_function(for_this_worker))
+
+    def torch(self) -> Any:
+        """Returns a PyTorch `IterableDataset` of dicts of tensors, which may be changed in place.
+
+        Loop over it, or give it to a `DataLoader` with `batch_size=None`. A ragged feature is a
+        named tuple of `values` and `row_splits`, and strings are NumPy arrays of bytes. The dataset
+        has `state_dict` and `load_state_dict`, for torchdata's `StatefulDataLoader`.
+        """
+        from treadle import _torch
+
+        return _torch.FeedDataset(self)
 
     def results(
         self,
@@ -313,8 +329,8 @@ class Feed:
 
         Args:
             steps: How many steps the current loop over the feed has trained. By default, all the
-                batches that it has taken. Inside a loop over `dataset` or `distribute` it must be
-                given, since tf.data fetches batches before they are trained on.
+                batches that it has taken. Inside a loop over `dataset`, `distribute` or a
+                `DataLoader` it must be given, since those fetch batches before they are trained on.
         """
         self._check_position()
         steps = None if steps is None else at_least(0, "steps", steps)
@@ -335,7 +351,7 @@ class Feed:
             raise ArgumentError(
                 f"state must be the dict that state_dict() returns, not {type(state).__name__}"
             )
-        self._ask_of_position(loads=dict(state))
+        self._load(dict(state), self._identity())
 
     def trackable(self) -> Any:
         """Returns an object that keeps the feed's position in a `tf.train.Checkpoint`.
@@ -356,7 +372,7 @@ class Feed:
         or `max_bad_rows` leaves out are not counted.
         """
         self._resolved_schema()
-        return int(_client.ask(_client.Request.COUNT, self._spec("keep")))
+        return int(_client.ask(_client.Request.COUNT, self._unshared_spec()))
 
     def statistics(self, *, max_tokens: int | None = None) -> dict[str, _statistics.Statistics]:
         """Reads all rows once, and returns each feature's `Statistics`, before its transform.
@@ -411,18 +427,27 @@ class Feed:
         return _peeks.declaring(dataset, spec, self._arguments["batch_size"])
 
     def _is_shared(self) -> bool:
-        return bool(self._arguments["shard"]) and _task.has_peers()
+        return bool(self._arguments["shard"]) and (_task.has_peers() or bool(_ranks.current()))
 
     def _check_consumer(self) -> None:
-        """Refuses uses of the feed that would repeat or lose rows.
-
-        An iterator calls this again before its first batch, since it may have been passed on.
-        """
+        """Refuses uses of the feed that would repeat or lose rows."""
         _sharing.refuse_data_loader_worker()
-        if self._arguments["shard"]:
-            _sharing.refuse_several_ranks()
         if self._is_shared():
             _sharing.refuse_adapt()
+
+    def _first_batch_check(self) -> Callable[[], None]:
+        """Returns what an iterator calls before its first batch, as it may have been passed on."""
+        identity = self._identity()
+
+        def check() -> None:
+            self._check_consumer()
+            if self._identity() != identity:
+                raise Error(
+                    "this iterator was made before its process became one of several ranks, so "
+                    "it would repeat their rows; make it after init_process_group"
+                )
+
+        return check
 
     def _check_stream(self, argument: str, epochs: int | None) -> None:
         for is_refused, reason in (
@@ -440,7 +465,7 @@ class Feed:
     def _has_features(self) -> bool:
         """Infers the features if need be. A stream has none if it was stopped before any file."""
         if self._schema is None:
-            described = _client.ask(_client.Request.INFER, self._spec("keep"))
+            described = _client.ask(_client.Request.INFER, self._unshared_spec())
             if described is not None:
                 self._set_features(dict(map(from_description, described)))
         return self._schema is not None
@@ -481,12 +506,45 @@ class Feed:
         return "pad" if _sharing.is_pytorch_in_lock_step() and not predicts else "keep"
 
     def _spec(self, tail: str, replicas: int = 1, **more: Any) -> bytes:
-        """Returns the JSON that describes this feed in every request to the feed service."""
+        """Returns the JSON that describes this feed in a request to the feed service."""
+        identity = self._identity()
+        # A state may have been loaded before this process became a rank, or in its parent.
+        if self._loaded is not None and self._loaded_at != _where(identity):
+            self._load(self._loaded, identity)
+        return self._unshared_spec(tail=tail, replicas=replicas, **identity, **more)
+
+    def _unshared_spec(self, **more: Any) -> bytes:
+        """Is `_spec` for a request whose answer is the same in every process."""
         if self._schema is not None:
             self._schema.send_vocabularies()
             if more.get("framework"):
                 more["vocabularies"] = self._schema.carried_vocabularies()
-        return json.dumps({**self._arguments, "tail": tail, "replicas": replicas, **more}).encode()
+        return json.dumps({**self._arguments, "tail": "keep", "replicas": 1, **more}).encode()
+
+    def _identity(self) -> dict[str, Any]:
+        """Says which rank this is. Each rank's copy of a Feed has a position of its own."""
+        own = self._arguments["object"]
+        if not self._arguments["shard"]:
+            index, size = _ranks.process_group()
+            is_copy = size > 1 and os.getpid() != self._made_in
+            return {"object": f"{own}/{index}" if is_copy else own}
+        rank = _ranks.current()
+        if rank is None:
+            return {"object": own}
+        return {
+            "object": f"{own}/{rank.index}/{rank.count}",
+            "rank": {"index": rank.index, "count": rank.count},
+            "rank_host": rank.host,
+        }
+
+    def _load(self, state: dict[str, Any], identity: Mapping[str, Any]) -> None:
+        spec = self._unshared_spec(position={"loads": state}, **identity)
+        _client.ask(_client.Request.POSITION, spec)
+        self._loaded, self._loaded_at = state, _where(identity)
+
+
+def _where(identity: Mapping[str, Any]) -> tuple[bytes, str]:
+    return _client.address(), identity["object"]
 
 
 def _canonical_folder(path: str | os.PathLike[str]) -> str:

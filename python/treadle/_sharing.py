@@ -5,13 +5,12 @@ No framework is imported here. One that the script has not imported cannot be in
 
 from __future__ import annotations
 
-import os
 import sys
 import traceback
 from types import FrameType
 from typing import Any
 
-from treadle import _task
+from treadle import _ranks, _task
 from treadle._errors import Error
 
 _KERAS_MODULES = ("keras.", "tf_keras.", "tensorflow.python.keras.")
@@ -32,15 +31,10 @@ def has_parameter_servers(strategy: Any) -> bool:
 
 
 def is_pytorch_in_lock_step() -> bool:
-    """Whether this task shares rows with others that DDP would have it wait for at each step."""
-    return _task.has_peers() and (_task.framework() == "pytorch" or _process_group_size() > 1)
-
-
-def _process_group_size() -> int:
-    distributed = sys.modules.get("torch.distributed")
-    if distributed is None or not (distributed.is_available() and distributed.is_initialized()):
-        return 1
-    return int(distributed.get_world_size())
+    """Whether this process shares rows with others that DDP would have it wait for at each step."""
+    if _ranks.current() is not None:
+        return True
+    return _task.has_peers() and (_task.framework() == "pytorch" or _ranks.process_group()[1] > 1)
 
 
 def refuse_data_loader_worker() -> None:
@@ -49,20 +43,7 @@ def refuse_data_loader_worker() -> None:
     if data is not None and data.get_worker_info() is not None:
         raise Error(
             "a feed cannot be iterated in a DataLoader's worker processes, where rows would be "
-            "repeated or lost; give the DataLoader num_workers=0, since the feed already reads "
-            "ahead and decodes on every core"
-        )
-
-
-def refuse_several_ranks() -> None:
-    """Rows are shared among tasks, so two ranks of one task would each read a whole share."""
-    started_by_torchrun = int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
-    if started_by_torchrun > 1 or _process_group_size() > _task.task().num_workers:
-        raise Error(
-            "several PyTorch ranks run in this task, and a feed shares its rows among a job's "
-            "workers, so these ranks would repeat each other's rows; submit a job with a worker "
-            "for each rank and tony.application.framework=pytorch, or give the feed shard=False, "
-            'tail="pad" and a seed, and take [rank::world_size] of each column of every batch'
+            "repeated or lost; give the DataLoader num_workers=0, or the dataset of feed.torch()"
         )
 
 

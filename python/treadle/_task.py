@@ -69,6 +69,12 @@ def has_peers() -> bool:
     return bool(state.get("shares_rows")) and state["num_workers"] > 1
 
 
+def node() -> tuple[int, int]:
+    """Returns this task's number among those that it shares rows with, and how many those are."""
+    state = _read_task_file()
+    return (state["node_rank"], state["num_workers"]) if state.get("shares_rows") else (0, 1)
+
+
 def framework() -> str | None:
     """Returns the job's tony.application.framework."""
     return _read_task_file().get("framework")

@@ -1,0 +1,147 @@
+"""Finds out which DataLoader is reading a dataset, and follows the script's loop over it.
+
+PyTorch tells a dataset nothing of its loader. But a loader that batches again, or a trainer that
+shares the batches out again, would give wrong rows in silence, and a loader's workers fetch far
+more than a peek takes. So the loader is looked for among the callers, while it begins a loop.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+import traceback
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+from torch.utils.data.dataloader import _BaseDataLoaderIter
+
+_LIBRARIES = ("torch.utils.data.", "torchdata.", "accelerate.", "lightning.", "pytorch_lightning.")
+# These bound the search of a dataset for the datasets that it wraps.
+_MOST_WRAPPERS, _MOST_PARTS = 8, 1000
+
+T = TypeVar("T")
+
+
+class Follower(Protocol):
+    """Is told how the script's loops over a loader with workers go."""
+
+    def begin(self) -> None:
+        """A loop begins, and the workers have fetched nothing for it yet."""
+
+    def go_on(self) -> None:
+        """The loop is more than a peek."""
+
+    def end(self) -> None:
+        """The script has been given every batch, and has asked for another."""
+
+
+@dataclass(frozen=True)
+class Loader:
+    """A DataLoader that is running. Keeping this would keep its workers alive."""
+
+    # This is None if Lightning iterates the dataset itself.
+    iterator: Any
+    under_lightning: bool
+    # This is Accelerate's wrapper of the loader, or None.
+    prepared: Any
+
+    @property
+    def dataset(self) -> Any:
+        return None if self.iterator is None else self.iterator._dataset
+
+    @property
+    def batches_again(self) -> bool:
+        return self.iterator is not None and bool(self.iterator._auto_collation)
+
+    @property
+    def has_workers(self) -> bool:
+        return self.iterator is not None and bool(self.iterator._num_workers)
+
+    @property
+    def held_batches(self) -> int:
+        """How many batches a trainer takes from the loader before it trains on the first."""
+        return int(self.under_lightning or self.prepared is not None)
+
+    @property
+    def is_dispatched(self) -> bool:
+        """Whether Accelerate reads on one rank, and cuts each batch into parts for all."""
+        return type(self.prepared).__name__ == "DataLoaderDispatcher"
+
+    @property
+    def is_shared_again(self) -> bool:
+        """Whether Accelerate divides the loader's batches among several ranks."""
+        if self.is_dispatched:
+            return bool(self.prepared.state.num_processes > 1)
+        return type(self.dataset).__name__ == "IterableDatasetShard"
+
+    @property
+    def is_followed(self) -> bool:
+        return hasattr(self.iterator, "_treadle_followers")
+
+    def follow(self, followers: list[Follower]) -> None:
+        """Gives the loader's iterator a subclass of its own class, which tells the followers."""
+        self.iterator._treadle_followers = followers
+        self.iterator._treadle_held = self.held_batches
+        if followers:
+            self.iterator.__class__ = _followed_class(self.iterator.__class__)
+
+    def datasets(self, kind: type[T]) -> list[T]:
+        """Returns those of a class that the loader's dataset is, or has among its attributes."""
+        found = {id(each): each for each in _parts(self.dataset, 0) if isinstance(each, kind)}
+        return list(found.values())
+
+
+def running() -> Loader | None:
+    """Returns the innermost loader that has called this."""
+    callers = [
+        frame.f_locals.get("self")
+        for frame, _ in traceback.walk_stack(sys._getframe(1))
+        if frame.f_globals.get("__name__", "").startswith(_LIBRARIES)
+    ]
+    iterator = next((each for each in callers if isinstance(each, _BaseDataLoaderIter)), None)
+    by_class = {type(each).__name__: each for each in callers}
+    under_lightning = "_PrefetchDataFetcher" in by_class
+    if iterator is None and not under_lightning:
+        return None
+    prepared = by_class.get("DataLoaderDispatcher", by_class.get("DataLoaderShard"))
+    return Loader(iterator, under_lightning, prepared)
+
+
+def _parts(whole: Any, depth: int) -> Iterator[Any]:
+    yield whole
+    if isinstance(whole, (list, tuple)):
+        parts = whole
+    elif isinstance(whole, dict):
+        parts = list(whole.values()) if len(whole) <= _MOST_PARTS else []
+    elif hasattr(whole, "__iter__") and hasattr(whole, "__dict__"):
+        parts = list(vars(whole).values())
+    else:
+        return
+    if depth < _MOST_WRAPPERS and len(parts) <= _MOST_PARTS:
+        for part in parts:
+            yield from _parts(part, depth + 1)
+
+
+@functools.cache
+def _followed_class(base: Any) -> Any:
+    def put_index(self: Any) -> None:
+        if self._send_idx == 0:
+            for follower in self._treadle_followers:
+                follower.begin()
+        base._try_put_index(self)
+
+    def take(self: Any) -> Any:
+        if self._num_yielded > self._treadle_held:
+            for follower in self._treadle_followers:
+                follower.go_on()
+        try:
+            return base.__next__(self)
+        except StopIteration:
+            for follower in self._treadle_followers:
+                follower.go_on()
+                if not self._treadle_held:
+                    follower.end()
+            raise
+
+    return type(base.__name__, (base,), {"_try_put_index": put_index, "__next__": take})

@@ -1,0 +1,294 @@
+"""The dataset that `Feed.torch` returns.
+
+Of a DataLoader's workers only the first reads, and it does so in the name of the process that has
+started it. So the batches, their order and the feed's position are those of a plain loop.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import torch
+from torch.utils.data import IterableDataset, get_worker_info
+
+from treadle import _client, _loaders
+from treadle._declaration import Declaration
+from treadle._errors import Error
+from treadle._feature import Ragged
+
+if TYPE_CHECKING:
+    from treadle._feed import Feed
+
+_UNKNOWN_LOOK_AHEAD = -1
+
+
+class RaggedTensors(NamedTuple):
+    """Rows of varying length, as `Ragged` has them. PyTorch and its trainers look inside tuples."""
+
+    values: Any
+    row_splits: Any
+
+
+@dataclass(frozen=True)
+class _Source:
+    """All that is needed to read a feed as the process that has made this would."""
+
+    service: tuple[str, str]
+    arguments: dict[str, Any]
+    # This is None for a stream that was stopped before it had a file.
+    view: Callable[[_client.Loan], dict[str, Any]] | None
+    under_lightning: bool
+
+    def spec(self, **more: Any) -> bytes:
+        return json.dumps({**self.arguments, **more}).encode()
+
+    def ask(self, **asked: Any) -> Any:
+        return _client.ask(_client.Request.POSITION, self.spec(tail="keep", position=asked))
+
+
+class FeedDataset(IterableDataset):  # type: ignore[misc]
+    """Gives a feed's batches as dicts of tensors."""
+
+    def __init__(self, feed: Feed) -> None:
+        self._feed = feed
+        # This is set while a loader starts its workers, and is for those.
+        self._for_workers: _Source | Exception | None = None
+        # This is the latest loop of a loader in this process, and the state that it began with.
+        self._loop: _Loop | None = None
+        self._loaded: Any = None
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        if (worker := get_worker_info()) is not None:
+            source = self._source_in_worker()
+            if worker.id > 0:
+                return iter(())
+            self._loop = _Loop(source, is_ahead=True)
+            return _LoaderBatches(self._loop, _batches(source, None), reports_end=False)
+        self._loop, self._loaded = None, self._feed._loaded
+        loader = _loaders.running()
+        source = self._source(loader)
+        batches = _batches(source, self._feed._first_batch_check())
+        if loader is None:
+            return batches
+        self._loop = _Loop(source, is_ahead=False)
+        is_direct = loader.dataset is self and not loader.held_batches
+        return _LoaderBatches(self._loop, batches, reports_end=is_direct)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Returns the feed's position after the batches that this dataset has given."""
+        if (worker := get_worker_info()) is not None:
+            if worker.id > 0:
+                return {}
+            return (self._loop or _Loop(self._source_in_worker(), is_ahead=True)).position().state
+        if self._loop is None or self._loaded is not self._feed._loaded:
+            return self._feed.state_dict()
+        return self._loop.position().state
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Makes the next loop begin at a position, as `Feed.load_state_dict` does."""
+        self._loop = None
+        if (worker := get_worker_info()) is None:
+            self._feed.load_state_dict(state)
+        elif worker.id == 0:
+            self._source_in_worker().ask(loads=dict(state))
+
+    def __getstate__(self) -> dict[str, Any]:
+        _prepare_workers()
+        return {**vars(self), "_loop": None}
+
+    def _source(self, loader: _loaders.Loader | None) -> _Source:
+        feed = self._feed
+        feed._check_consumer()
+        view = feed._resolved_schema().numpy_view() if feed._has_features() else None
+        arguments = json.loads(feed._spec(feed._resolve_tail(None)))
+        if loader is not None:
+            self._check_loader(loader, arguments)
+            arguments["look_ahead"] = _UNKNOWN_LOOK_AHEAD
+            arguments["loader"] = {"peek_batches": 1 + loader.held_batches}
+        under_lightning = loader is not None and loader.under_lightning
+        return _Source(_client.service(), arguments, view, under_lightning)
+
+    def _check_loader(self, loader: _loaders.Loader, arguments: Mapping[str, Any]) -> None:
+        if loader.batches_again and loader.dataset is self:
+            raise Error(
+                "the feed's rows come in batches already, and this DataLoader would batch those "
+                "again; give it batch_size=None"
+            )
+        cure = (
+            "leave the DataLoader out of accelerator.prepare(), and move each batch with "
+            "accelerate.utils.send_to_device(batch, accelerator.device)"
+        )
+        if loader.is_shared_again and arguments["shard"]:
+            raise Error(
+                "each rank has its own share of the feed already, and Accelerate would share "
+                f"that out again and lose rows; {cure}"
+            )
+        if loader.is_dispatched and any(each["ragged"] for each in arguments.get("features", ())):
+            raise Error(f"Accelerate would cut a ragged feature's values to the batch size; {cure}")
+
+    def _source_in_worker(self) -> _Source:
+        source = self._for_workers
+        if isinstance(source, Exception):
+            raise source
+        if source is None:
+            raise Error(
+                "this DataLoader's worker has not been given the feed by the training process, so "
+                "rows would be repeated or lost; call feed.torch() there, and give the DataLoader "
+                "that dataset or one that has it as an attribute"
+            )
+        _client.use_service(*source.service)
+        return source
+
+
+def _prepare_workers() -> None:
+    """Is called before a dataset is copied to another process, which may be a loader's worker."""
+    loader = _loaders.running()
+    if loader is None or not loader.has_workers or loader.is_followed:
+        return
+    followers: list[_loaders.Follower] = []
+    for dataset in loader.datasets(FeedDataset):
+        dataset._loop = None
+        try:
+            dataset._for_workers = dataset._source(loader)
+        except Error as error:  # Python ignores what is raised before a fork
+            dataset._for_workers = type(error)(*error.args)
+        followers.append(_Follower(dataset))
+    loader.follow(followers)
+
+
+os.register_at_fork(before=_prepare_workers)
+
+
+class _Follower:
+    """Tells the service what only the training process knows of a loop over a loader's workers."""
+
+    def __init__(self, dataset: FeedDataset) -> None:
+        self._dataset = dataset
+        self._source = dataset._for_workers
+        self._peek: Declaration | None = None
+
+    def begin(self) -> None:
+        self._dataset._for_workers = self._dataset._loop = None
+        if self._peek is not None:
+            self._peek.close()
+        if isinstance(self._source, _Source):
+            self._peek = Declaration(self._source.spec())
+
+    def go_on(self) -> None:
+        peek, self._peek = self._peek, None
+        if peek is not None:
+            peek.withdraw()
+
+    def end(self) -> None:
+        if isinstance(self._source, _Source):
+            self._source.ask(ends_loader=True)
+
+
+class _Position(NamedTuple):
+    state: dict[str, Any]
+    is_last: bool
+
+
+class _Loop:
+    """Counts the steps of a loader's loop. With `is_ahead`, they have not been trained yet."""
+
+    def __init__(self, source: _Source, *, is_ahead: bool) -> None:
+        self.source = source
+        self._is_ahead = is_ahead
+        self._given = 0
+        self._has_ended = False
+        # A loader asks twice for each position, once for the dataset and once for its iterator.
+        self._known: tuple[int | None, _Position] | None = None
+
+    def advance(self, has_ended: bool) -> None:
+        self._given += not has_ended
+        self._has_ended, self._known = has_ended, None
+
+    def position(self) -> _Position:
+        steps = self._steps() if self._given else None
+        if self._known is None or self._known[0] != steps:
+            answer = self.source.ask(saves=True, of_loop=True, steps=steps, ahead=self._is_ahead)
+            self._known = steps, _Position(**answer)
+        return self._known[1]
+
+    def _steps(self) -> int:
+        if not self.source.under_lightning:
+            return self._given
+        if self._is_ahead:
+            raise Error(
+                "Lightning holds a batch that it has not trained on, and the state of a loader "
+                "with workers would lose it; give the Trainer feed.torch() itself"
+            )
+        # Lightning holds the next batch. If it saves after an exception, the present one may not
+        # have been trained on either.
+        untrained = (not self._has_ended) + (sys.exc_info()[0] is not None)
+        return max(self._given - untrained, 0)
+
+    def resume_at_end(self, state: dict[str, Any]) -> None:
+        """Makes the loop after this one a whole one, which begins where this one has ended."""
+        self.source.ask(loads={**state, "first_epoch": state["epoch"]})
+        self._known = None, _Position(state, is_last=True)
+
+
+class _LoaderBatches:
+    """The iterator that a loader gets.
+
+    A position that is taken at a loop's last step begins the next loop. But StatefulDataLoader's
+    users expect the rest of the same loop first, which is nothing. This iterator's own state says
+    so, since only that loader saves it.
+    """
+
+    def __init__(self, loop: _Loop, batches: Iterator[dict[str, Any]], reports_end: bool) -> None:
+        self._loop = loop
+        self._reports_end = reports_end
+        self._batches: Iterator[dict[str, Any]] | None = batches
+
+    def __iter__(self) -> _LoaderBatches:
+        return self
+
+    def __next__(self) -> dict[str, Any]:
+        if self._batches is None:
+            raise StopIteration
+        batch = next(self._batches, None)
+        self._loop.advance(has_ended=batch is None)
+        if batch is None:
+            self._batches = None
+            if self._reports_end:
+                self._loop.source.ask(ends_loader=True)
+            raise StopIteration
+        return batch
+
+    def state_dict(self) -> dict[str, Any]:
+        position = self._loop.position()
+        return {"end": json.dumps(position.state) if position.is_last else ""}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        if state["end"]:
+            self._loop.resume_at_end(json.loads(state["end"]))
+            self._batches = None
+
+
+def _batches(source: _Source, check: Callable[[], None] | None) -> Iterator[dict[str, Any]]:
+    view = source.view
+    if view is None:
+        return iter(())
+
+    def convert(loan: _client.Loan) -> dict[str, Any]:
+        loan.allow_writes()
+        return {name: _as_tensors(column) for name, column in view(loan).items()}
+
+    return map(convert, _client.borrow_batches(source.spec(), check))
+
+
+def _as_tensors(column: Any) -> Any:
+    if isinstance(column, Ragged):
+        return RaggedTensors(_as_tensors(column.values), _as_tensors(column.row_splits))
+    # Only what has been put together outside the ring is read-only.
+    array = column if column.flags.writeable else column.copy()
+    return array if array.dtype == np.object_ else torch.from_numpy(array)
