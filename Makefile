@@ -18,6 +18,8 @@ FAKE_GCS_VERSION := v1.56.1
 # PyTorch and Spark also have environments of their own, whose packages would clash with TensorFlow's.
 PYTORCH_VERSION := 2.10.0
 PYSPARK_VERSION := 4.1.4
+# The soak runs these beside PyTorch.
+TRAINERS := torchdata=0.11.0 lightning=2.6.6 accelerate=1.13.0 jax=0.10.2
 
 # What `make soak` tries besides. TensorFlow 2.13 needs a PYTHON of 3.11 or older, and Hadoop 3.1 Java 8.
 OTHER_TENSORFLOWS := 2.13.1 2.16.2 2.19.1
@@ -123,7 +125,7 @@ soak: soak-setup
 	go test ./internal/shard/core -run Simulation -timeout 1h -seeds $(SOAK_SEEDS)
 	$(VENV)/pytest -m slow --override-ini='norecursedirs=.*' integration $(SOAK_FLAGS)
 
-soak-setup: test-setup .tools/jdk-8/bin/java .tools/pyspark/version-$(PYSPARK_VERSION) \
+soak-setup: test-setup .tools/jdk-8/bin/java .tools/pyspark/version-$(PYSPARK_VERSION) .tools/trainers/installed \
 		$(OTHER_TENSORFLOWS:%=.tools/tensorflow-%/installed)
 	@scripts/require-packages qemu-aarch64-static=qemu-user-static
 	$(VENV)/python scripts/sandbox fetch --hadoop-version $(OLDEST_HADOOP)
@@ -218,6 +220,13 @@ dist/treadle.jar: bin/treadle $(LIBRARIES) $(PYTHON_SOURCES) $(shell find java -
 		micromamba create --quiet --yes --prefix "$(abspath $(@D))" --override-channels \
 			--channel conda-forge 'pytorch=$(PYTORCH_VERSION)=cpu_generic*' numpy; } || \
 	{ $(PYTHON) -m venv --clear $(@D) && $(@D)/bin/pip install --quiet torch==$(PYTORCH_VERSION) numpy; }
+	touch $@
+
+.tools/trainers/installed: | build-tools
+	@scripts/require micromamba
+	rm -rf $(@D)
+	micromamba create --quiet --yes --prefix "$(abspath $(@D))" --override-channels --channel conda-forge \
+		python=3.12 'pytorch=$(PYTORCH_VERSION)=cpu_generic*' 'jaxlib=*=cpu*' numpy $(TRAINERS)
 	touch $@
 
 .tools/pyspark/version-$(PYSPARK_VERSION): | build-tools

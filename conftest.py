@@ -16,7 +16,15 @@ for number in (signal.SIGHUP, signal.SIGINT):
         signal.signal(number, lambda *_: None)
 
 pytest.register_assert_rewrite(
-    "browsing", "buckets", "cloud", "cluster", "go_tests", "spark_rows", "submitting", "wide_table"
+    "browsing",
+    "buckets",
+    "cloud",
+    "cluster",
+    "go_tests",
+    "pytorch",
+    "spark_rows",
+    "submitting",
+    "wide_table",
 )
 pytest_plugins = ["parallel"]
 

@@ -1,29 +1,27 @@
 """A feed under real PyTorch."""
 
 import json
-import os
 import re
-import subprocess
+import uuid
 
 import pytest
 
-from repository import REPOSITORY, TASKS, TOOLS
+from pytorch import LOOPBACK, PYTHON, ROWS, check_ranks, run, write_rows
+from repository import TASKS
 
-PYTHON = TOOLS / "pytorch" / "bin" / "python"
-SKEWED = [900, 40, 0, 1, 100]
+TORCHRUN = ["-m", "torch.distributed.run", "--nproc-per-node=2"]
+IN_A_JOB = [f"--python_binary_path={PYTHON}", "--conf=tony.application.framework=pytorch", LOOPBACK]
 
 
 @pytest.fixture
 def rows(tmp_path):
-    if not PYTHON.exists():
-        pytest.fail("PyTorch is not installed; run `make test-setup`")
-    (tmp_path / "rows").mkdir()
-    first = 0
-    for part, count in enumerate(SKEWED):
-        lines = "".join(f"{i},0.5\n" for i in range(first, first + count))
-        (tmp_path / "rows" / f"part-{part}").write_text("id,x\n" + lines)
-        first += count
-    return list(range(first))
+    write_rows(tmp_path / "rows")
+    return ROWS
+
+
+def test_the_dataset_in_one_process(tmp_path, confinement, rows):
+    output = run(confinement, PYTHON, TASKS / "torch_dataset.py", tmp_path)
+    assert len(re.findall(r"^passed: ", output, re.MULTILINE)) == 7
 
 
 def test_ranks_take_the_same_steps_and_each_row_once(local, rows):
@@ -34,7 +32,7 @@ def test_ranks_take_the_same_steps_and_each_row_once(local, rows):
         "--executes=ddp.py",
         f"--task_params={root}",
         f"--python_binary_path={PYTHON}",
-        "--shell_env=GLOO_SOCKET_IFNAME=lo",
+        LOOPBACK,
         worker=2,
     ).finish()
     first, second = (json.loads((root / f"{rank}.json").read_text()) for rank in range(2))
@@ -66,36 +64,111 @@ def test_a_pytorch_job_pads_before_it_has_a_process_group_but_not_its_evaluator(
     assert said["evaluator:0"] == f"[{len(rows) % 32}, 32] {len(rows) // 32 + 1}"
 
 
-def test_ranks_that_would_repeat_each_others_rows_are_refused(tmp_path, rows):
-    code = """
-import json, sys, torch, treadle
-rank = int(sys.argv[1])
-store = f"file://{sys.argv[2]}/store"
-torch.distributed.init_process_group("gloo", init_method=store, rank=rank, world_size=2)
-try:
-    iter(treadle.Feed("rows", batch_size=32))
-except treadle.Error as error:
-    print(error)
-advised = {"shard": False, "tail": "pad", "seed": 1}
-feed = treadle.Feed("rows", batch_size=32, shuffle=True, weight="real", **advised)
-print(json.dumps([batch["id"][rank::2][batch["real"][rank::2] == 1].tolist() for batch in feed]))
-torch.distributed.barrier()
-torch.distributed.destroy_process_group()
-"""
-    env = {**os.environ, "PYTHONPATH": str(REPOSITORY / "python"), "GLOO_SOCKET_IFNAME": "lo"}
-    ranks = [
-        subprocess.Popen(
-            [PYTHON, "-c", code, str(rank), tmp_path], cwd=tmp_path, env=env, stdout=subprocess.PIPE
-        )
-        for rank in range(2)
+def test_a_jobs_ranks_share_rows_and_resume_on_fewer(local, rows):
+    """torchrun needs no flag to find its peers, and the chief's ranks are 0 and 1."""
+    root = local.folder
+    script = ["--src_dir", TASKS, *IN_A_JOB]
+    command = f"--executes={' '.join(TORCHRUN)} torch_ranks.py {root} first"
+    job = local.start(*script, command, chief=1, worker=1)
+    assert "warning" not in job.finish()
+    feeds = json.loads(local.manage("status", "--json", job.id).finish())["feeds"]
+    assert [(each["rows"], each["repeated_rows"], each["undelivered_rows"]) for each in feeds] == [
+        (2 * len(rows), 0, 0),
+        (len(rows), 0, 0),
     ]
+    local.start(*script, f"--executes=torch_ranks.py {root} second 2", worker=1).finish()
+    check_ranks(root, first=4, second=2)
+
+
+def test_ranks_share_rows_outside_a_job(tmp_path, confinement, rows):
+    script = [TASKS / "torch_ranks.py", tmp_path]
+    run(confinement, PYTHON, *script, "first", 2)
+    run(confinement, PYTHON, *TORCHRUN, "--standalone", "--local-addr=127.0.0.1", *script, "second")
+    check_ranks(tmp_path, first=2, second=2)
+
+
+def test_ranks_may_slice_an_unshared_feed_and_outlast_the_first(tmp_path, confinement, rows):
+    (tmp_path / "ranks.py").write_text(
+        """
+import json, os, torch, treadle
+
+def main(rank, sliced, has_ended):
+    early = iter(treadle.Feed("rows", batch_size=32))
+    store = "file://" + os.path.abspath("store")
+    torch.distributed.init_process_group("gloo", store, rank=rank, world_size=2)
     try:
-        said = [rank.communicate(timeout=120)[0].decode().splitlines()[-2:] for rank in ranks]
-    finally:
-        for rank in ranks:
-            rank.kill()
-    for refusal, _ in said:
-        assert 'shard=False, tail="pad" and a seed, and take [rank::world_size]' in refusal
-    first, second = (json.loads(steps) for _, steps in said)
-    assert len(first) == len(second)
-    assert sorted(i for step in first + second for i in step) == rows
+        next(early)
+    except treadle.Error as error:
+        print(error)
+    ids = [batch["id"][rank::2][batch["real"][rank::2] == 1].tolist() for batch in sliced]
+    free = treadle.Feed("rows", batch_size=32, tail="keep")
+    if rank == 0:  # its service is offered first, and so is the host
+        assert free.epoch == 0
+    torch.distributed.barrier()
+    if rank == 1:
+        has_ended.wait()
+    taken = [batch["id"].tolist() for batch in free]
+    with open(f"{rank}.json", "w") as file:
+        json.dump({"sliced": ids, "free": taken}, file)
+
+sliced = treadle.Feed(
+    "rows", batch_size=32, shuffle=True, weight="real", shard=False, tail="pad", seed=1
+)
+context = torch.multiprocessing.get_context("fork")
+has_ended = context.Event()
+ranks = [context.Process(target=main, args=(rank, sliced, has_ended)) for rank in range(2)]
+for rank in ranks:
+    rank.start()
+for rank in ranks:
+    rank.join()
+    has_ended.set()
+"""
+    )
+    output = run(confinement, PYTHON, "ranks.py", cwd=tmp_path)
+    assert output.count("make it after init_process_group") == 2
+    first, second = (json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(2))
+    assert len(first["sliced"]) == len(second["sliced"])
+    for kind in ("sliced", "free"):
+        assert sorted(i for step in first[kind] + second[kind] for i in step) == rows
+
+
+def test_ranks_that_cannot_share_a_feed_are_refused(local, rows):
+    code = """
+        import os, treadle
+        def refusal(**variables):
+            os.environ.update(LOCAL_WORLD_SIZE="2", **variables)
+            try:
+                iter(treadle.Feed("rows", batch_size=32))
+            except treadle.Error as error:
+                print(error)
+        print(treadle.Feed("rows", batch_size=32).count())
+        refusal(LOCAL_RANK="2")
+        refusal(LOCAL_RANK="1", TORCHELASTIC_RESTART_COUNT="1")
+        del os.environ["TREADLE_TASK_FILE"]
+        refusal()
+        refusal(WORLD_SIZE="4")
+    """
+    job = local.start_script(code, worker=1)
+    job.finish()
+    causes = [
+        "1041",
+        "LOCAL_RANK must be",
+        "--max-restarts",
+        "init_process_group",
+        "several machines",
+    ]
+    for cause, line in zip(causes, job.said("worker:0"), strict=True):
+        assert cause in line
+
+
+def test_a_killed_job_ends_with_the_weights_of_one_that_was_not(yarn, sandbox, rows):
+    folder = f"pytorch-{uuid.uuid4().hex}"
+    sandbox.hdfs.put(yarn.folder / "rows", folder)
+    flags = [f"--src_dir={TASKS}", "--executes=torch_resume.py", *IN_A_JOB]
+    flags.append("--conf=tony.am.retry-count=1")
+    whole = yarn.start(*flags, f"--task_params={folder} {yarn.folder}/whole.pt", worker=2)
+    whole.finish()
+    killed = yarn.start(*flags, f"--task_params={folder} {yarn.folder}/killed.pt 11", worker=2)
+    assert killed.finish().count("resumed in epoch 1 after step 8") == 2
+    weights = re.findall(r"\] weights (\w+)", whole.output + killed.output)
+    assert weights == weights[:1] * 4
