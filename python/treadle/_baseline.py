@@ -17,6 +17,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+# When this file is run by its path, the package's own `keras` would hide the real one.
+sys.path = [each for each in sys.path if each != os.path.dirname(os.path.realpath(__file__))]
+
 try:
     import tensorflow as tf
 except ModuleNotFoundError as missing:
