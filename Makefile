@@ -31,7 +31,7 @@ JDK_8_VERSION := 8.0.472
 GO_SOURCES := go.mod go.sum $(shell find am cmd container feed gpu internal tfrecord -type f \
 	! -name '*_test.go' ! -path '*/testdata/*' ! -path '*/__pycache__/*')
 ASSEMBLY_PACKAGES := $(sort $(addprefix ./,$(dir $(filter %.s,$(GO_SOURCES)))))
-PYTHON_SOURCES := $(wildcard python/treadle/*.py)
+PYTHON_SOURCES := $(wildcard python/treadle/*.py python/treadle/keras/*.py)
 LIBRARIES := python/treadle/lib/libtreadle_ops.so
 INSTALLERS := scripts/install.sh scripts/dataproc/treadle.sh scripts/emr/bootstrap.sh
 SHELL_SCRIPTS := .ci/run scripts/build-jar scripts/check-go-generate scripts/demo scripts/require \
@@ -194,9 +194,9 @@ $(LIBRARIES): $(wildcard python/native/*) scripts/build_bundle.py | .venv/instal
 # A release in dist has this jar, so its checksums go when the jar changes.
 dist/treadle.jar: bin/treadle $(LIBRARIES) $(PYTHON_SOURCES) $(shell find java -type f) scripts/build-jar
 	rm -rf build/bundle dist/SHA256SUMS
-	mkdir -p build/bundle/python/treadle dist
+	mkdir -p build/bundle dist
 	cp -R bin build/bundle/
-	cp -R $(PYTHON_SOURCES) python/treadle/py.typed python/treadle/lib build/bundle/python/treadle/
+	cp -R --parents $(PYTHON_SOURCES) python/treadle/py.typed python/treadle/lib build/bundle/
 	scripts/build-jar build/bundle $@
 
 .tools/jdk-8/bin/java:

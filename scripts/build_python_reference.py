@@ -44,6 +44,20 @@ def public_definitions() -> list[ast.ClassDef | ast.FunctionDef]:
     ]
 
 
+def keras_definitions() -> list[ast.ClassDef | ast.FunctionDef]:
+    """Follows the imports that treadle.keras has for type checkers."""
+    imports = ast.walk(ast.parse((PACKAGE / "keras" / "__init__.py").read_text()))
+    return [
+        node
+        for each in imports
+        if isinstance(each, ast.ImportFrom) and (each.module or "").startswith("treadle.keras.")
+        for node in ast.parse(
+            (PACKAGE / "keras" / f"{str(each.module).split('.')[-1]}.py").read_text()
+        ).body
+        if isinstance(node, (ast.ClassDef, ast.FunctionDef)) and node.name == each.names[0].name
+    ]
+
+
 def docstring(node: ast.ClassDef | ast.FunctionDef) -> tuple[str, dict[str, str]]:
     """Returns the text before "Args:", and the description of each argument."""
     text, _, arguments = (ast.get_docstring(node) or "").partition("\n\nArgs:\n")
@@ -101,9 +115,11 @@ def fields(node: ast.ClassDef) -> dict[str, str]:
     return found
 
 
-def blocks(node: ast.ClassDef | ast.FunctionDef, owner: str = "") -> Iterator[str]:
+def blocks(
+    node: ast.ClassDef | ast.FunctionDef, owner: str = "", module: str = "treadle"
+) -> Iterator[str]:
     """Yields the Markdown of a definition, and then that of its public methods."""
-    name = f"{owner or 'treadle'}.{node.name}"
+    name = f"{owner or module}.{node.name}"
     text, arguments = docstring(node)
     yield f"{'###' if owner else '##'} `{name}`"
     # A class that documents no arguments is one that scripts receive, and do not construct.
@@ -127,6 +143,8 @@ def main() -> None:
     parser.add_argument("--check", action="store_true", help="only fail if the page is stale")
     check = parser.parse_args().check
     sections = [block for node in public_definitions() for block in blocks(node)]
+    for node in keras_definitions():
+        sections += blocks(node, module="treadle.keras")
     page = "\n\n".join([INTRODUCTION, *sections]) + "\n"
     if not check:
         PAGE.write_text(page)

@@ -5,6 +5,7 @@ TensorFlow is imported only when a method that needs it is called.
 """
 
 from treadle import _autoload
+from treadle import keras as keras
 from treadle._errors import DataError, Error
 from treadle._feature import Context, Feature, FeatureList, Ragged
 from treadle._feed import Feed, Stats
@@ -14,6 +15,7 @@ from treadle._statistics import Statistics
 from treadle._task import Task, path, task
 from treadle._transforms import Bucketize, Hash, Log1p, Lookup, Normalize
 from treadle._version import __version__
+from treadle.keras import _hooks
 
 __all__ = [
     "Bucketize",
@@ -39,3 +41,4 @@ __all__ = [
 ]
 
 _autoload.install()
+_hooks.install()

@@ -238,16 +238,18 @@ class Feed:
 
         staged = self._dataset(tail, 1, _peeks.UNKNOWN_LOOK_AHEAD)
         batches = _tensorflow.with_direct_loop(staged, lambda: self._dataset(tail, 1, 0))
-        return self._declaring(batches)
+        return self._declaring(batches, tail)
 
     def distribute(self, strategy: Any, transform: Callable[[Any], Any] | None = None) -> Any:
-        """Returns a distributed dataset for a custom training loop.
+        """Returns a distributed dataset, for Keras's `fit` and `evaluate` or a loop of your own.
 
-        Under ParameterServerStrategy, call it inside `create_per_worker_dataset`.
+        Keras needs `treadle.keras.strategy()`. Under ParameterServerStrategy, call this inside
+        `create_per_worker_dataset`.
 
         Args:
             strategy: The `tf.distribute.Strategy`. Each replica gets batches of `batch_size` rows.
-            transform: A function to apply to each batch, as in `Dataset.map`.
+            transform: A function to apply to each batch, as in `Dataset.map`. For Keras, it returns
+                `(x, y)` or `(x, y, sample_weight)`.
         """
         tail = self._resolve_tail(strategy)
         self._is_read_elsewhere = _sharing.has_parameter_servers(strategy)
@@ -257,7 +259,8 @@ class Feed:
             batches = self._dataset(tail, replicas, _STEPS_FETCHED_BY_A_STRATEGY * replicas)
             return batches if transform is None else batches.map(transform).prefetch(1)
 
-        return self._declaring(strategy.distribute_datasets_from_function(for_this_worker))
+        distributed = strategy.distribute_datasets_from_function(for_this_worker)
+        return self._declaring(distributed, tail, strategy, transform)
 
     def torch(self) -> Any:
         """Returns a PyTorch `IterableDataset` of dicts of tensors, which may be changed in place.
@@ -411,20 +414,27 @@ class Feed:
     def _ask_of_position(self, **asked: Any) -> Any:
         return _client.ask(_client.Request.POSITION, self._spec("keep", position=asked))
 
-    def _dataset(self, tail: str, replicas: int, look_ahead: int) -> Any:
+    def _dataset(self, tail: str, replicas: int, look_ahead: int, weight: str | None = None) -> Any:
+        """`weight` stands in for the feed's own argument."""
         rows = None if tail == "keep" else self._arguments["batch_size"]
-        schema = self._resolved_schema()
+        schema, more = self._resolved_schema(), {}
+        if weight is not None:
+            schema, more = Schema(self._features, weight), {"weighted": True}
         # A dataset that calls Python cannot be sent to another process. The chief of a job with
         # parameter servers shares no rows, so the datasets that it sends have no such check.
         check = _sharing.refuse_adapt if self._is_shared() else None
-        spec = self._spec(tail, replicas, look_ahead=look_ahead, framework=True)
+        spec = self._spec(tail, replicas, look_ahead=look_ahead, framework=True, **more)
         return schema.dataset(spec, rows, check)
 
-    def _declaring(self, dataset: Any) -> Any:
+    def _declaring(
+        self, dataset: Any, tail: str, strategy: Any = None, transform: Any = None
+    ) -> Any:
         from treadle import _peeks
 
         spec = functools.partial(self._spec, "keep")
-        return _peeks.declaring(dataset, spec, self._arguments["batch_size"])
+        stages = () if transform is None else (("map", {"map_func": transform}),)
+        origin = _peeks.Origin(self, strategy, tail == "pad", stages)
+        return _peeks.declaring(dataset, spec, self._arguments["batch_size"], origin)
 
     def _is_shared(self) -> bool:
         return bool(self._arguments["shard"]) and (_task.has_peers() or bool(_ranks.current()))

@@ -3,7 +3,7 @@
 The service sees what the pipeline fetches, and a shuffle or a prefetch may fetch a whole epoch for
 its first element. Only the script's iterator can tell such a peek from a loop, and knows the stages
 that batches may wait in. So the datasets that are made from a feed's, and their iterators, are
-given a subclass of their own class.
+given a subclass of their own class. They also record their stages, for Keras's loop to run again.
 """
 
 from __future__ import annotations
@@ -45,6 +45,20 @@ UNKNOWN_LOOK_AHEAD = -1
 
 
 @dataclasses.dataclass(frozen=True)
+class Origin:
+    """How a dataset was made from a feed. `strategy` is None unless that was by `distribute`.
+
+    At most `look_ahead` batches wait in the stages, each of which is a `map` or a `prefetch`.
+    """
+
+    feed: Any
+    strategy: Any
+    is_padded: bool
+    stages: tuple[tuple[str, Mapping[str, Any]], ...] = ()
+    look_ahead: int = 0
+
+
+@dataclasses.dataclass(frozen=True)
 class _Pipeline:
     """What is known of the stages after a feed.
 
@@ -55,6 +69,7 @@ class _Pipeline:
     batch_size: int
     rows: int
     look_ahead: int
+    origin: Origin | None
     has_one_element: bool = False
 
     def after(self, stage: str, arguments: Mapping[str, Any]) -> _Pipeline | None:
@@ -66,10 +81,16 @@ class _Pipeline:
                 return None
             rows *= size
         count = arguments.get("count") if stage == "take" else None
+        look_ahead, origin = self._look_ahead_after(stage, arguments), None
+        if self.origin is not None and stage in ("map", "prefetch"):
+            given = {name: value for name, value in arguments.items() if name != "self"}
+            stages = (*self.origin.stages, (stage, given))
+            origin = dataclasses.replace(self.origin, stages=stages, look_ahead=look_ahead)
         return dataclasses.replace(
             self,
             rows=rows,
-            look_ahead=self._look_ahead_after(stage, arguments),
+            look_ahead=look_ahead,
+            origin=origin,
             has_one_element=self.has_one_element or (isinstance(count, int) and count == 1),
         )
 
@@ -113,9 +134,31 @@ class _Declaration:
             declared.close()
 
 
-def declaring(dataset: Any, spec: Callable[..., bytes], batch_size: int) -> Any:
+def declaring(dataset: Any, spec: Callable[..., bytes], batch_size: int, origin: Origin) -> Any:
     """Makes a feed's dataset declare its peeks. `spec` describes the feed, given a look-ahead."""
-    return _follow(dataset, _Pipeline(spec, batch_size, rows=batch_size, look_ahead=0))
+    return _follow(dataset, _Pipeline(spec, batch_size, batch_size, look_ahead=0, origin=origin))
+
+
+def origin_of(data: Any) -> Origin | None:
+    """Returns None unless the data is a feed's, with no stages but `map` and `prefetch`."""
+    pipeline: _Pipeline | None = getattr(data, "_treadle_pipeline", None)
+    return None if pipeline is None else pipeline.origin
+
+
+def source_of(data: Any) -> Origin | None:
+    """Returns the origin of a feed's dataset that the data is made from, by any stages."""
+    pending = [data]
+    while pending:
+        dataset = pending.pop()
+        origin = origin_of(dataset)
+        if origin is not None:
+            return origin
+        if isinstance(dataset, tf.data.Dataset):
+            pending += dataset._inputs()
+        elif isinstance(dataset, tf.distribute.DistributedDataset):
+            pending += getattr(dataset, "_datasets", ())
+            pending.append(getattr(dataset, "_original_dataset", None))
+    return None
 
 
 def _follow(dataset: Any, pipeline: _Pipeline | None) -> Any:

@@ -1,0 +1,257 @@
+"""Makes a step of several replicas equal to one process's step on all their real rows.
+
+Keras counts every replica alike. Here each counts by its *share*: its real rows over those of the
+average replica. A share is 1 in a full step, and 0 for a replica that has only filler. The model's
+own `train_step` runs unchanged, so Keras's losses and optimizers are adjusted while it is traced.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from treadle.keras._models import is_keras_3, layers_of, metric_variables
+
+_SUM = tf.distribute.ReduceOp.SUM
+
+
+class Replica:
+    """One replica's part in a step. It is kept on the replica's context, which lasts one step."""
+
+    def __init__(self, rows: Any, all_rows: Any) -> None:
+        context = tf.distribute.get_replica_context()
+        self.count = int(context.num_replicas_in_sync)
+        self.rows = tf.cast(rows, tf.float32)
+        self.share = self.rows * self.count / tf.cast(all_rows, tf.float32)
+        self.is_applying = False
+        self.averaged_losses = 0
+        self.all_reduce = context.all_reduce
+        context.all_reduce, context.treadle_replica = self._all_reduce_for_model, self
+
+    def _all_reduce_for_model(self, reduce_op: Any, value: Any, options: Any = None) -> Any:
+        """Keeps filler out of sums, such as those of a synchronized BatchNormalization."""
+        if self.is_applying:
+            return value  # the optimizer has been given the sum
+        if reduce_op not in (_SUM, "sum", "SUM"):
+            return self.all_reduce(reduce_op, value, options)
+        # Gradients get their share at the end. Those that pass between replicas need it before.
+        inverse, is_real = tf.math.reciprocal_no_nan(self.share), tf.sign(self.rows)
+        own = tf.nest.map_structure(lambda x: _scale_gradient(_scale(x, is_real), inverse), value)
+        sums = self.all_reduce(reduce_op, own, options)
+        return tf.nest.map_structure(lambda total: _scale_gradient(total, self.share), sums)
+
+    def sum_gradients(self, gradients: list[Any]) -> list[Any]:
+        present = [_scale(each, self.share) for each in gradients if each is not None]
+        sums = iter(self.all_reduce(_SUM, present) if present else [])
+        return [None if each is None else next(sums) for each in gradients]
+
+    def part_of_mean(self, value: Any) -> Any:
+        """Returns what this replica adds to the mean over all rows, given its own mean."""
+        is_float = value.dtype.is_floating
+        return _scale(value if is_float else tf.cast(value, tf.float32), self.share / self.count)
+
+    @contextlib.contextmanager
+    def without_filler(self, model: Any) -> Iterator[None]:
+        """Takes back what the step adds to the metrics, if this replica has only filler."""
+        before = {id(each): tf.identity(each) for each in metric_variables(model)}
+        yield
+        for variable in metric_variables(model):
+            earlier = before.get(id(variable), tf.zeros_like(variable))
+            variable.assign(tf.where(self.rows > 0, variable, earlier))
+
+    def average_moving_statistics(self, keras: Any, model: Any) -> None:
+        """Keras leaves each replica its own. The workers would then validate different models."""
+        statistics = [
+            variable
+            for layer in layers_of(model)
+            if isinstance(layer, keras.layers.BatchNormalization) and layer.trainable
+            for variable in layer.non_trainable_weights
+        ]
+        parts = [self.part_of_mean(tf.convert_to_tensor(each)) for each in statistics]
+        for variable, mean in zip(statistics, _sum_together(self.all_reduce, parts)):
+            variable.assign(mean)
+
+
+def _current() -> Replica | None:
+    return getattr(tf.distribute.get_replica_context(), "treadle_replica", None)
+
+
+def is_summed(variable: Any) -> bool:
+    is_own = variable.synchronization == tf.VariableSynchronization.ON_READ
+    return bool(is_own and variable.aggregation == tf.VariableAggregation.SUM)
+
+
+def results_of_all(model: Any) -> Any:
+    """Returns Keras 3's metrics over all replicas, by lending each replica the sums."""
+    variables = metric_variables(model)
+    own = [tf.identity(each) for each in variables]
+    sums = _sum_together(tf.distribute.get_replica_context().all_reduce, own)
+    for variable, total in zip(variables, sums):
+        variable.assign(total)
+    results = tf.nest.map_structure(tf.identity, model.get_metrics_result())
+    for variable, value in zip(variables, own):
+        variable.assign(value)
+    return results
+
+
+def _sum_together(all_reduce: Any, values: list[Any]) -> list[Any]:
+    """Sums small tensors in one round between the workers. float64 holds any of their values."""
+    if not values:
+        return []
+    joined = tf.concat([tf.reshape(tf.cast(each, tf.float64), [-1]) for each in values], 0)
+    sums = tf.split(all_reduce(_SUM, joined), [each.shape.num_elements() for each in values])
+    return [tf.cast(tf.reshape(total, of.shape), of.dtype) for total, of in zip(sums, values)]
+
+
+@contextlib.contextmanager
+def adjusted(keras: Any, model: Any) -> Iterator[None]:
+    """Makes Keras's losses and optimizers heed the shares."""
+    loss = functools.partial(_call_loss, is_keras_3(keras))
+    changes: list[tuple[Any, str, Callable[..., Any]]] = [
+        (keras.losses.Loss, "__call__", loss),
+        (tf.nn, "compute_average_loss", _average_loss),
+    ]
+    optimizers = keras.optimizers
+    if is_keras_3(keras):
+        changes += [
+            (optimizers.Optimizer, "apply", _apply),
+            (optimizers.LossScaleOptimizer, "apply", _apply),
+            (keras.metrics.Mean, "update_state", functools.partial(_update_mean, model)),
+        ]
+    else:
+        changes += [
+            (optimizers.Optimizer, "aggregate_gradients", _aggregate),
+            (optimizers.legacy.Optimizer, "_aggregate_gradients", _aggregate),
+        ]
+    with contextlib.ExitStack() as stack:
+        for owner, name, replacement in changes:
+            original = getattr(owner, name)
+            stack.callback(setattr, owner, name, original)
+            setattr(owner, name, _within_replicas(original, replacement))
+        yield
+
+
+def _within_replicas(original: Any, replacement: Callable[..., Any]) -> Any:
+    @functools.wraps(original)
+    def method(*args: Any, **kwargs: Any) -> Any:
+        replica = _current()
+        if replica is None or replica.is_applying:
+            return original(*args, **kwargs)
+        return replacement(replica, original, *args, **kwargs)
+
+    # AutoGraph leaves this function alone, and still converts the script's that it calls.
+    vars(method)["autograph_info__"] = None
+    return method
+
+
+def _apply(
+    replica: Replica, apply: Any, optimizer: Any, grads: Any, trainable_variables: Any = None
+) -> Any:
+    """Keras 3 would clip each replica's gradients, and look for overflow, before it sums them."""
+    sums = replica.sum_gradients(list(grads))
+    replica.is_applying = True
+    try:
+        return apply(optimizer, sums, trainable_variables)
+    finally:
+        replica.is_applying = False
+
+
+def _aggregate(replica: Replica, aggregate: Any, optimizer: Any, grads_and_vars: Any) -> Any:
+    scaled = [
+        (None if gradient is None else _scale(gradient, replica.share), variable)
+        for gradient, variable in grads_and_vars
+    ]
+    replica.is_applying = True
+    try:
+        return aggregate(optimizer, scaled)
+    finally:
+        replica.is_applying = False
+
+
+def _call_loss(
+    of_keras_3: bool,
+    replica: Replica,
+    call: Any,
+    loss: Any,
+    y_true: Any,
+    y_pred: Any,
+    sample_weight: Any = None,
+) -> Any:
+    """Corrects the losses that are not a mean over rows, which is what a share is right for."""
+    averaged_before = replica.averaged_losses
+    value = call(loss, y_true, y_pred, sample_weight)
+    if loss.reduction in (None, "none") or replica.averaged_losses > averaged_before:
+        return value
+    mask = getattr(y_pred, "_keras_mask", None)
+    if loss.reduction == "sum":
+        return _scale(value, tf.math.reciprocal_no_nan(replica.share))
+    weights = None if mask is None else tf.cast(mask, tf.float32)
+    if loss.reduction == "mean_with_sample_weight" and sample_weight is not None:
+        given = tf.cast(sample_weight, tf.float32)
+        weights = given if weights is None else _multiply_by_row(weights, given)
+    if weights is not None:
+        divisor = tf.reduce_sum(weights) * tf.sign(replica.rows)
+        due = tf.math.divide_no_nan(divisor * replica.count, replica.all_reduce(_SUM, divisor))
+        return _scale(value, tf.math.divide_no_nan(due, replica.share))
+    if of_keras_3 and sample_weight is None and _takes_its_own_mean(loss, y_true, y_pred):
+        return value / replica.count  # Keras 3 divides only the means that it takes itself
+    return value
+
+
+def _average_loss(
+    replica: Replica,
+    average: Any,
+    per_example_loss: Any,
+    sample_weight: Any = None,
+    global_batch_size: Any = None,
+) -> Any:
+    """With a fixed divisor, every row has its right weight already."""
+    replica.averaged_losses += 1
+    value = average(per_example_loss, sample_weight, global_batch_size)
+    if global_batch_size is None:
+        return value
+    return _scale(value, tf.math.reciprocal_no_nan(replica.share))
+
+
+def _takes_its_own_mean(loss: Any, y_true: Any, y_pred: Any) -> bool:
+    """The graph drops this second call, of which only the shape is used."""
+    cast = functools.partial(tf.nest.map_structure, lambda each: tf.cast(each, loss.dtype))
+    values = loss.call(cast(y_true), cast(y_pred))
+    return bool(tf.is_tensor(values) and values.shape.rank == 0)
+
+
+def _multiply_by_row(first: Any, second: Any) -> Any:
+    """Broadcasts from the first axis, where TensorFlow would start from the last."""
+    return tf.transpose(first) * tf.transpose(second)
+
+
+def _update_mean(
+    model: Any, replica: Replica, update: Any, mean: Any, values: Any, sample_weight: Any = None
+) -> Any:
+    """Keras 3 weighs each output's loss by the batch's static size, which is unknown here."""
+    if any(mean is each for each in getattr(model._compile_loss, "metrics", ())):
+        sample_weight = replica.rows
+    return update(mean, values, sample_weight=sample_weight)
+
+
+def _scale(value: Any, factor: Any) -> Any:
+    """Multiplies by a factor, of which 0 also cancels infinity and NaN."""
+    if isinstance(value, tf.IndexedSlices):
+        return tf.IndexedSlices(_scale(value.values, factor), value.indices, value.dense_shape)
+    value = tf.convert_to_tensor(value)
+    factor = tf.cast(factor, value.dtype)
+    return tf.math.multiply_no_nan(value, factor) if value.dtype.is_floating else value * factor
+
+
+def _scale_gradient(value: Any, factor: Any) -> Any:
+    if isinstance(value, tf.IndexedSlices) or not value.dtype.is_floating:
+        return value
+
+    def identity(given: Any) -> Any:
+        return tf.identity(given), lambda gradient: _scale(gradient, factor)
+
+    return tf.custom_gradient(identity)(value)
