@@ -13,6 +13,9 @@ import (
 var (
 	missingModule = regexp.MustCompile(`(?:Error|python[\d.]*): No module named '?([\w.]+)`)
 	lostPeer      = regexp.MustCompile(`(?i)unavailable|collective|coordination service|connection (reset|closed)`)
+	// Keras 3 gives a strategy's reduce a whole batch, and then a scalar with an axis (Keras's issue 20585).
+	kerasReduce = regexp.MustCompile(
+		`ValueError: (Attempt to convert a value \(.*PerReplica|Invalid reduction dimension 0 for input with 0 dim)`)
 )
 
 // advise returns the fix for a failure, or "" if its cause is not a known one.
@@ -75,6 +78,10 @@ func (m *Machine) advise(t *task, outcome history.Event, loss Loss) string {
 	case exit.Code == 137:
 		return fmt.Sprintf("SIGKILL most often comes from the kernel, when memory runs out. %s; raise %s.",
 			memory, memoryKey)
+	case kerasReduce.MatchString(stderr):
+		return "If that came from Keras 3's fit or evaluate, it is Keras's bug 20585 with " +
+			"MultiWorkerMirroredStrategy. Use treadle.keras.strategy() in that strategy's place. " +
+			"Or install tf-keras, use tf.keras, and give --shell_env TF_USE_LEGACY_KERAS=1."
 	case strings.Contains(stderr, "Address already in use") && m.spec.HoldPort:
 		return "Treadle keeps the task's ports reserved. A server must set SO_REUSEADDR to take one; " +
 			"or set treadle.port.hold=false."
