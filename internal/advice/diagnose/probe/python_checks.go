@@ -15,7 +15,7 @@ const (
 	cudaCheck       check.Name = "cuda"
 
 	oldestPython, oldestTensorFlow = "3.9", "2.13"
-	// firstWithKeras3 is the first version of TensorFlow in which multi-worker fit needs tf-keras.
+	// firstWithKeras3 is the first version of TensorFlow in which multi-worker fit fails under the plain strategy.
 	firstWithKeras3 = "2.16"
 
 	environmentFix = "Ship an environment with --python_venv, " +
@@ -75,7 +75,8 @@ func judgeTensorFlow(done step) check.Check {
 			WithFix("The feed needs " + oldestTensorFlow + " or newer. " + environmentFix)
 	case !isOlder(version, firstWithKeras3) && done.Facts["tf_keras"] == "":
 		return tensorFlowCheck.Passf(
-			"TensorFlow %s computes on the CPU; multi-worker model.fit would also need tf-keras", version)
+			"TensorFlow %s computes on the CPU; multi-worker model.fit needs treadle.keras.strategy(), or tf-keras",
+			version)
 	}
 	return tensorFlowCheck.Passf("TensorFlow %s computes on the CPU", version)
 }
