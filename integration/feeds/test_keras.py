@@ -49,9 +49,7 @@ def run_checks(submitter, rows, out, workers, replicas, checks, *flags):
     [
         (2, 2, ["defaults", "refusals"], []),
         pytest.param(2, 2, [*COMMON, "arrays"], [], marks=slow),
-        pytest.param(
-            2, 2, [*RARER, "mean_with_sample_weight", "fixed_divisor"], [], marks=slow
-        ),
+        pytest.param(2, 2, [*RARER, "mean_with_sample_weight", "fixed_divisor"], [], marks=slow),
         pytest.param(2, 2, ["defaults", *COMMON], [TF_KERAS], marks=slow),
         pytest.param(2, 2, RARER, [TF_KERAS], marks=slow),
         pytest.param(2, 1, ["defaults", "callbacks"], [TF_KERAS], marks=slow),

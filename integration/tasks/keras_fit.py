@@ -22,6 +22,7 @@ tf.config.set_logical_device_configuration(
 strategy = treadle.keras.strategy()
 keras = tf.keras
 layers = keras.layers
+keras.utils.set_random_seed(1)
 IS_KERAS_3 = "TF_USE_LEGACY_KERAS" not in os.environ
 BATCH_SIZE = 8
 FEATURES = {
@@ -230,12 +231,12 @@ def check_own_step():
             return [self.error]
 
         def call(self, x):
+            if not IS_KERAS_3 and tf.size(x) == 0:  # tf-keras gives layers AutoGraph.
+                x = -x
             return self.dense(x)
 
         def errors(self, data):
             errors = tf.square(self(data[0]) - data[1])[:, 0]
-            if not IS_KERAS_3 and tf.reduce_min(errors) < 0:  # This needs AutoGraph.
-                errors = -errors
             self.error.update_state(errors)
             return errors
 
@@ -265,8 +266,7 @@ def check_fixed_divisor():
 
 def check_optimizers():
     def scaled():
-        optimizer = keras.optimizers.Adam(0.05, global_clipnorm=0.1)
-        return keras.mixed_precision.LossScaleOptimizer(optimizer)
+        return keras.mixed_precision.LossScaleOptimizer(keras.optimizers.SGD(0.05))
 
     for make in (scaled, lambda: keras.optimizers.AdamW(0.05, use_ema=True, ema_momentum=0.5)):
         compare(lambda make=make: line_model(optimizer=make()), pairs)

@@ -17,6 +17,8 @@ import tensorflow as tf
 from treadle.keras._models import is_keras_3, layers_of, metric_variables
 
 _SUM = tf.distribute.ReduceOp.SUM
+# This worker's replicas, while a step is traced.
+_replicas: list[Replica] = []
 
 
 class Replica:
@@ -31,6 +33,7 @@ class Replica:
         self.averaged_losses = 0
         self.all_reduce = context.all_reduce
         context.all_reduce, context.treadle_replica = self._all_reduce_for_model, self
+        _replicas.append(self)
 
     def _all_reduce_for_model(self, reduce_op: Any, value: Any, options: Any = None) -> Any:
         """Keeps filler out of sums, such as those of a synchronized BatchNormalization."""
@@ -128,6 +131,11 @@ def adjusted(keras: Any, model: Any) -> Iterator[None]:
             (optimizers.legacy.Optimizer, "_aggregate_gradients", _aggregate),
         ]
     with contextlib.ExitStack() as stack:
+        stack.callback(_replicas.clear)
+        if is_keras_3(keras):
+            context = tf.distribute.ReplicaContext
+            stack.callback(setattr, context, "all_reduce", context.all_reduce)
+            context.all_reduce = functools.partialmethod(_all_reduce_once, context.all_reduce)
         for owner, name, replacement in changes:
             original = getattr(owner, name)
             stack.callback(setattr, owner, name, original)
@@ -158,6 +166,16 @@ def _apply(
         return apply(optimizer, sums, trainable_variables)
     finally:
         replica.is_applying = False
+
+
+def _all_reduce_once(
+    context: Any, all_reduce: Any, reduce_op: Any, value: Any, options: Any = None
+) -> Any:
+    """A LossScaleOptimizer applies the summed gradients in new contexts, and would sum again."""
+    is_new = not hasattr(context, "treadle_replica")
+    if is_new and any(replica.is_applying for replica in _replicas):
+        return value
+    return all_reduce(context, reduce_op, value, options)
 
 
 def _aggregate(replica: Replica, aggregate: Any, optimizer: Any, grads_and_vars: Any) -> Any:
