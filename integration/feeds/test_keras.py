@@ -71,6 +71,22 @@ def test_callbacks_and_saves_of_two_workers_share_paths_on_hdfs(yarn, rows):
     run_checks(yarn, rows, out, 2, 1, ["callbacks"])
 
 
+@slow
+def test_independent_workers_train_every_row_of_unequal_epochs(local, rows):
+    script = f"""
+        import keras, treadle
+        feed = treadle.Feed({rows!r}, batch_size=4, shuffle=True)
+        model = keras.Sequential([keras.Input([1]), keras.layers.Dense(1)])
+        model.compile("sgd", "mse")
+        model.fit(feed.dataset().map(lambda batch: (batch["a"][:, None], batch["b"])), epochs=4)
+        print("rows", feed.stats()["rows"])
+    """
+    job = local.start_script(script, worker=2)
+    job.finish()
+    said = job.said("worker:0") + job.said("worker:1")
+    assert sum(int(line.split()[1]) for line in said if line.startswith("rows ")) == 4 * ROWS
+
+
 def resume(submitter, rows, backup, parameters, *flags, workers=2, code=0):
     job = submitter.start(
         f"--src_dir={TASKS}",
