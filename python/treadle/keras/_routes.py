@@ -118,7 +118,7 @@ def _is_better_here(keras: Any, strategy: Any, source: _peeks.Origin) -> bool:
     """Whether Keras's own loop would run, but count filler or cut epochs short."""
     if is_keras_3(keras) and _strategy.workers_of(strategy) > 1:
         return False
-    return bool(source.is_padded or source.feed._is_shared() or source.feed._is_resumed)
+    return bool(source.is_padded or source.feed._is_shared() or source.feed._loaded is not None)
 
 
 def _obstacle(keras: Any, model: Any, data: Any, source: _peeks.Origin) -> str | None:
