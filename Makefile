@@ -36,7 +36,7 @@ LIBRARIES := python/treadle/lib/libtreadle_ops.so
 INSTALLERS := scripts/install.sh scripts/dataproc/treadle.sh scripts/emr/bootstrap.sh
 SHELL_SCRIPTS := .ci/run scripts/build-jar scripts/check-go-generate scripts/demo scripts/require \
 	scripts/require-packages scripts/test-go scripts/hadoop_sandbox/command.sh scripts/dataproc/validate.sh \
-	integration/support/get_metadata_value $(INSTALLERS)
+	integration/support/get_metadata_value examples/clicks/make-table $(INSTALLERS)
 
 # With these, Go finds in its cache the packages that it compiled for bin/treadle.
 AS_FOR_THE_BINARY := CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath -tags=grpcnotrace"

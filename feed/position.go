@@ -159,7 +159,9 @@ func (s *Service) locateNext(
 func locateIn(ctx context.Context, in *session, asked positionRequest, next place) (*plan.Position, error) {
 	in.mu.Lock()
 	at, err := in.tell(asked.Steps, asked.IsAhead)
-	hasEnded := in.hasEnded()
+	// Stages that fetch ahead may reach the end during the script's last step, so there only leaving out steps shows it.
+	isInLastStep := asked.Steps != nil && *asked.Steps > 0 && in.lookAhead != 0
+	hasEnded := in.hasEnded() && !isInLastStep
 	isAtEnd := in.length >= 0 && at.Steps*in.batchesPerStep >= in.length
 	in.mu.Unlock()
 	if err != nil {

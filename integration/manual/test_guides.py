@@ -4,6 +4,7 @@ A comment on the line above a block says what to do with it:
 
     (none)                    Run an `sh` or a `python` block. Any other kind is left alone.
     <!-- file: train.py -->   Save it under that name.
+    <!-- append: train.py --> Add it to the end of that file.
     <!-- output -->           The block before it printed these lines, in any order. `...` stands
                               for any text, and any run of spaces for any other.
     <!-- fails -->            Run it, and expect an exit code other than 0.
@@ -29,6 +30,7 @@ from markdown_it import MarkdownIt
 REPOSITORY = Path(__file__).resolve().parents[2]
 GUIDES = sorted((REPOSITORY / "docs" / "guides").glob("*.md"))
 END_OF_STEP = "--- end of step"
+VERBS = ("", "file", "append", "output", "fails", "not run", "needs")
 
 
 @dataclass
@@ -49,11 +51,13 @@ def steps_of(guide):
 
 
 def add_block(steps, block, verb, argument):
-    assert verb in ("", "file", "output", "fails", "not run", "needs"), f"unknown comment: {verb}"
+    assert verb in VERBS, f"unknown comment: {verb}"
     line, text = block.map[0] + 1, shlex.quote(block.content)
     if verb == "file":
         folder, name = shlex.quote(str(Path(argument).parent)), shlex.quote(argument)
         steps.append(Step(line, f"mkdir -p {folder}; printf %s {text} >{name}"))
+    elif verb == "append":
+        steps.append(Step(line, f"printf %s {text} >>{shlex.quote(argument)}"))
     elif verb == "output":
         steps[-1].expected += block.content.splitlines()
     elif verb != "not run" and block.info in ("sh", "python"):

@@ -277,6 +277,18 @@ def test_a_state_of_version_1_gives_the_batches_that_it_did(tmp_path, case):
     assert hashlib.sha256(json.dumps(rest).encode()).hexdigest() == case["sha256"]
 
 
+def test_a_prefetch_that_has_reached_the_end_adds_no_epochs(rows):
+    def make():
+        return treadle.Feed(rows, ID, batch_size=1000, epochs=2)
+
+    feed, resumed = make(), make()
+    steps = len(list(feed.dataset().prefetch(4)))
+    resumed.load_state_dict(feed.state_dict(steps=steps))
+    assert ids(resumed) == []
+    resumed.load_state_dict(feed.state_dict())
+    assert len(ids(resumed)) == steps
+
+
 def test_what_is_no_state_is_refused(rows, tmp_path):
     feed = treadle.Feed(rows, ID, batch_size=10)
     with pytest.raises(treadle.Error, match="has not been iterated"):
