@@ -292,7 +292,7 @@ class Log1p(Transform):
         """Returns a layer that applies `keras.ops.log1p`."""
         keras = _keras()
         # This only casts. The dtypes keep a policy of mixed precision from rounding the values.
-        cast = keras.layers.Rescaling(1, offset=-0.0, dtype="float32")
+        cast = keras.layers.Rescaling(1, dtype="float32")
         if not _uses_tf_keras():
             log1p = keras.layers.Activation(keras.ops.log1p, dtype="float32")
             return keras.layers.Pipeline([cast, log1p])

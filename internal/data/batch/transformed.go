@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/treadle-ml/treadle/internal/data/kernel"
 )
 
 // transformed is the part of a [Column] that only a feature with a [Transformer] uses. Decoders write such a column
@@ -14,15 +16,16 @@ type transformed struct {
 	// run has the results of one run.
 	run Heap
 	// doneRows counts the first rows, which have their results.
-	doneRows int
-	held     heldStrings
+	doneRows   int
+	held       heldStrings
+	resultSize int
 	// results lies in the batch's memory, unless the feature is ragged.
 	results []byte
 }
 
 func (c *Column) startTransformed(rows int, place []byte) {
 	clear(c.held)
-	c.held, c.doneRows = c.held[:0], 0
+	c.held, c.doneRows, c.resultSize = c.held[:0], 0, c.Transformer.DType().Size()
 	if !c.Ragged {
 		size := rows * c.width * c.elementSize
 		own, _ := c.own.Reserve(size + alignment) // kernels may write into the line after a column
@@ -32,7 +35,7 @@ func (c *Column) startTransformed(rows int, place []byte) {
 
 // deliveredBytes is the size in the batch of so many bytes of Data.
 func (c *Column) deliveredBytes(read int) int {
-	return read / c.elementSize * c.deliveredDType().Size()
+	return read / c.elementSize * c.resultSize
 }
 
 // delivered is the elements of a ragged column as the batch has them.
@@ -57,7 +60,11 @@ func (c *Column) TransformRun(first, element int, cells *StringRun) {
 	in := Input{Data: cells[:stringCellSize*RunRows], Size: stringCellSize, Long: &c.held, First: element}
 	results := c.Results(first, first+RunRows)
 	run, _ := c.run.Reserve(8 * RunRows)
-	if size := c.Transformer.DType().Size(); size == 8 {
+	// The slot has left the cache, so each element fetches its share of the next run's results.
+	if share := RunRows * c.resultSize; (first+2*RunRows)*c.width*c.resultSize <= len(results) {
+		kernel.Prefetch(results[(first+RunRows)*c.width*c.resultSize+element*share:][:share])
+	}
+	if c.resultSize == 8 {
 		_ = c.Transformer.Apply(run[:8*RunRows], in)
 		storeRun(view[int64](results)[first*c.width+element:], c.width, view[int64](run))
 	} else {

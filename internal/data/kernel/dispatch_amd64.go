@@ -147,6 +147,11 @@ func convertMost[T any](v variant, out []T, values []uint16) (done int, bits uin
 //go:noescape
 func Prefetch(text []byte)
 
+// PrefetchLines does the same for the cache lines that have these numbers, counted from first.
+//
+//go:noescape
+func PrefetchLines(first unsafe.Pointer, lines []uint32)
+
 //go:noescape
 func delimitersAVX2(text []byte, marks Marks, places []uint32) (count int, found Findings)
 

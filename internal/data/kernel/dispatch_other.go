@@ -7,6 +7,9 @@ func detect() variant { return portable }
 // Prefetch starts to bring text into the cache, where the CPU can be asked to.
 func Prefetch([]byte) {}
 
+// PrefetchLines does nothing either.
+func PrefetchLines(unsafe.Pointer, []uint32) {}
+
 func (variant) firstMark(text []byte, marks Marks) int { return firstMarkPortable(text, marks) }
 
 func (variant) quotedLineEnd(text []byte, delimiter, quote byte) int {
@@ -71,4 +74,4 @@ func (variant) spreadMost(_, _ unsafe.Pointer, _ int, _ []uint8, _ uint8, _ uint
 
 func (variant) widenMost([]int64, []int32) (done int) { return 0 }
 
-func (variant) fingerprintMost([]int64, []byte, int) (done int, declined uint64) { return 0, 0 }
+func (variant) fingerprintMost([]int64, []byte, int, uint64) (done int, declined uint64) { return 0, 0 }

@@ -11,19 +11,19 @@ const FingerprintCells = 64
 // farmFactor is FarmHash's constant k2, which is also the fingerprint of the empty string.
 const farmFactor = 0x9ae16a3b2f90404f
 
-// Fingerprints writes FarmHash's Fingerprint64 of the strings in cells that have cellSize bytes, which is at least 16.
+// Fingerprints writes the kept bits of FarmHash's Fingerprint64 for the strings in cells of at least 16 bytes.
 // It takes those that are empty or have 8 to 16 bytes, as most ids do, and sets a bit for each other one.
-func Fingerprints(sums []int64, cells []byte, cellSize int) (declined uint64) {
+func Fingerprints(sums []int64, cells []byte, cellSize int, kept uint64) (declined uint64) {
 	if len(sums) > FingerprintCells || len(cells) < len(sums)*cellSize || cellSize < 16 {
 		panic("the cells do not fit their fingerprints")
 	}
-	done, declined := best.fingerprintMost(sums, cells, cellSize)
+	done, declined := best.fingerprintMost(sums, cells, cellSize, kept)
 	for i := done; i < len(sums); i++ {
 		switch cell := cells[i*cellSize:][:cellSize]; {
 		case cell[0] == 0:
-			sums[i] = farmFactor - 1<<64
+			sums[i] = int64(farmFactor & kept)
 		case cell[0]&3 == 0 && cell[0] >= 8<<2 && cell[0] <= 16<<2:
-			sums[i] = int64(fingerprintOfTwoWords(cell[1:][:cell[0]>>2]))
+			sums[i] = int64(fingerprintOfTwoWords(cell[1:][:cell[0]>>2]) & kept)
 		default:
 			declined |= 1 << i
 		}

@@ -27,7 +27,7 @@
 	VINSERTI128 $1, offset(SI)(BX*2), Y0, Y0;   \
 	VINSERTI128 $1, offset(SI)(R9*1), Y1, Y1
 
-TEXT ·fingerprintsAVX2(SB), NOSPLIT, $0-48
+TEXT ·fingerprintsAVX2(SB), NOSPLIT, $0-56
 	MOVQ sums_base+0(FP), DI
 	MOVQ sums_len+8(FP), R10
 	MOVQ cells+24(FP), SI
@@ -40,9 +40,11 @@ TEXT ·fingerprintsAVX2(SB), NOSPLIT, $0-48
 
 	// Shifted left by a cell's first byte, this has its sign set for the sizes 0 and 8 to 15.
 	CONSTANT(0x8000000088888888, X11, Y11)
-	VPXOR Y10, Y10, Y10
-	XORL  CX, CX
-	XORL  DX, DX
+	MOVQ         kept+40(FP), AX
+	VMOVQ        AX, X10
+	VPBROADCASTQ X10, Y10
+	XORL         CX, CX
+	XORL         DX, DX
 
 next:
 	LOAD(0)
@@ -86,13 +88,15 @@ next:
 	VPXOR  Y0, Y4, Y4
 	MULTIPLY(Y4)
 
-	VPCMPEQQ  Y9, Y10, Y9
+	VPXOR     Y0, Y0, Y0
+	VPCMPEQQ  Y9, Y0, Y9
 	VPBLENDVB Y9, Y15, Y4, Y4
+	VPAND     Y10, Y4, Y4
 	VMOVDQU   Y4, (DI)(CX*8)
 	LEAQ      (SI)(BX*4), SI
 	ADDQ      $4, CX
 	CMPQ      CX, R10
 	JCS       next
-	MOVQ      DX, declined+40(FP)
+	MOVQ      DX, declined+48(FP)
 	VZEROUPPER
 	RET

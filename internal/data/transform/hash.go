@@ -70,18 +70,16 @@ func (h *hash) binOf(sum int64) int64 {
 
 func (h *hash) ofStrings(out []byte, in batch.Input) error {
 	results := batch.View[int64](out)[:in.Len()]
-	if len(h.salt) == 0 {
-		fingerprints(results, &in)
-	} else {
+	switch {
+	case len(h.salt) == 0 && h.mask == nil && bits.OnesCount64(h.bins) == 1:
+		fingerprints(results, &in, h.bins-1)
+		return nil
+	case len(h.salt) == 0:
+		fingerprints(results, &in, math.MaxUint64)
+	default:
 		for i := range results {
 			results[i] = h.sumOf(in.String(i))
 		}
-	}
-	if lowBits := int64(h.bins - 1); h.mask == nil && int64(h.bins)&lowBits == 0 {
-		for i := range results {
-			results[i] &= lowBits
-		}
-		return nil
 	}
 	for i, sum := range results {
 		results[i] = h.binOf(sum)
@@ -92,13 +90,13 @@ func (h *hash) ofStrings(out []byte, in batch.Input) error {
 	return nil
 }
 
-// fingerprints writes FarmHash's Fingerprint64 of each string.
-func fingerprints(sums []int64, in *batch.Input) {
+// fingerprints writes the kept bits of FarmHash's Fingerprint64 for each string.
+func fingerprints(sums []int64, in *batch.Input, kept uint64) {
 	for first := 0; first < len(sums); first += kernel.FingerprintCells {
 		some := sums[first:min(first+kernel.FingerprintCells, len(sums))]
-		for left := kernel.Fingerprints(some, in.Data[first*in.Size:], in.Size); left != 0; left &= left - 1 {
+		for left := kernel.Fingerprints(some, in.Data[first*in.Size:], in.Size, kept); left != 0; left &= left - 1 {
 			i := bits.TrailingZeros64(left)
-			some[i] = int64(farm.Fingerprint64(in.String(first + i)))
+			some[i] = int64(farm.Fingerprint64(in.String(first+i)) & kept)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package transform
 
 import (
+	"math"
 	"math/rand/v2"
 	"testing"
 
@@ -30,9 +31,10 @@ func TestFingerprintsEqualTheLibrarys(t *testing.T) {
 			sizes[i] = []int{0, 8, 8 + random.IntN(cellSize-9), random.IntN(cellSize - 1)}[random.IntN(4)]
 		}
 		in, sums := cellsOf(random, cellSize, sizes), make([]int64, len(sizes))
-		fingerprints(sums, &in)
+		kept := uint64(math.MaxUint64) >> (44 * random.IntN(2))
+		fingerprints(sums, &in, kept)
 		for i, sum := range sums {
-			if want := farm.Fingerprint64(in.String(i)); uint64(sum) != want {
+			if want := farm.Fingerprint64(in.String(i)) & kept; uint64(sum) != want {
 				t.Fatalf("%q gave %x, not %x", in.String(i), uint64(sum), want)
 			}
 		}
@@ -48,7 +50,7 @@ func BenchmarkFingerprints(b *testing.B) {
 	in, sums := cellsOf(random, 24, sizes), make([]int64, len(sizes))
 	b.Run("own", func(b *testing.B) {
 		for b.Loop() {
-			fingerprints(sums, &in)
+			fingerprints(sums, &in, math.MaxUint64)
 		}
 	})
 	b.Run("library", func(b *testing.B) {

@@ -3,15 +3,12 @@ package vocabulary
 import (
 	"encoding/binary"
 	"fmt"
-	"math/bits"
 	"math/rand/v2"
 	"runtime"
 	"unsafe"
 
 	"github.com/dgryski/go-farm"
 	"golang.org/x/sys/unix"
-
-	"github.com/treadle-ml/treadle/internal/data/batch"
 )
 
 // Unknown is the place of a value that is no token.
@@ -33,6 +30,9 @@ type slot struct {
 	high, after uint32
 }
 
+// A bucket is the slots of one cache line. A token lies in the first free slot from the start of its own bucket on.
+const bucketSlots = 4
+
 // A Table finds the places of tokens in their vocabulary. Most tokens lie in their slot, and so cost one cache miss.
 // It is safe for concurrent use.
 //
@@ -49,7 +49,7 @@ type Table struct {
 func newTable(of contents) (*Table, error) {
 	// A sparse table has few collisions, which is worth its memory for as long as that is little.
 	const sparseSlots = 1 << 18
-	slots := max(min(4*of.tokens, sparseSlots), of.tokens*3/2) + 1
+	slots := (max(min(4*of.tokens, sparseSlots), of.tokens*3/2)/bucketSlots + 1) * bucketSlots
 	slotBytes := slots * int(unsafe.Sizeof(slot{}))
 	const access, flags = unix.PROT_READ | unix.PROT_WRITE, unix.MAP_ANON | unix.MAP_PRIVATE
 	memory, err := unix.Mmap(-1, 0, slotBytes+of.longBytes, access, flags)
@@ -79,9 +79,10 @@ var inlineMasks = func() (masks [16]key) {
 	return masks
 }()
 
-func keyOfCell(cell []byte) key {
-	mask := &inlineMasks[cell[0]>>2%16]
-	return key{binary.LittleEndian.Uint64(cell) & mask.low, binary.LittleEndian.Uint32(cell[8:]) & mask.high}
+// keyOfWords takes the first bytes of a short string's cell.
+func keyOfWords(low uint64, high uint32) key {
+	mask := &inlineMasks[low>>2%16]
+	return key{low & mask.low, high & mask.high}
 }
 
 func keyOfString(text []byte) key {
@@ -90,21 +91,21 @@ func keyOfString(text []byte) key {
 	}
 	cell := [1 + maxInline]byte{byte(len(text) << 2)}
 	copy(cell[1:], text)
-	return keyOfCell(cell[:])
+	return keyOfWords(binary.LittleEndian.Uint64(cell[:]), binary.LittleEndian.Uint32(cell[8:]))
 }
 
-// home is the first slot in which a key may be.
-func (t *Table) home(of key) int {
+// bucketOf gives the first bucket in which a key may be.
+func (t *Table) bucketOf(of key) uint32 {
 	const odd, otherOdd = 0x9e3779b97f4a7c15, 0xd1342543de82ef95
-	high, low := bits.Mul64(of.low^t.seed, uint64(of.high)<<1^odd)
-	index, _ := bits.Mul64((high^low)*otherOdd, uint64(len(t.slots)))
-	return int(index)
+	mixed := (of.low ^ t.seed) * odd
+	mixed = (mixed ^ mixed>>32 ^ uint64(of.high)) * otherOdd
+	return uint32(mixed >> 32 * (uint64(len(t.slots)) / bucketSlots) >> 32)
 }
 
 // probe returns the slot that has a key, or else the free one in which it belongs. Long is nil unless the key is that
 // of a long string.
-func (t *Table) probe(at int, wanted key, long []byte) *slot {
-	for ; ; at++ {
+func (t *Table) probe(wanted key, long []byte) *slot {
+	for at := int(t.bucketOf(wanted)) * bucketSlots; ; at++ {
 		if at == len(t.slots) {
 			at = 0
 		}
@@ -128,7 +129,7 @@ func (t *Table) slotOf(token []byte) (_ *slot, _ key, long []byte) {
 	} else if own = keyOfString(token); len(token) > maxInline {
 		long = token
 	}
-	return t.probe(t.home(own), own, long), own, long
+	return t.probe(own, long), own, long
 }
 
 // add returns the place that the token has already, or Unknown if it is new.
@@ -143,70 +144,4 @@ func (t *Table) add(token []byte, place int) (earlier int) {
 	}
 	*found = slot{own.low, own.high, uint32(place + 1)}
 	return Unknown
-}
-
-// A group is keys that are looked for together. Their first slots are loaded in a loop without branches, so that the
-// CPU waits for all of them at once.
-type group struct {
-	keys  [groupKeys]key
-	homes [groupKeys]int
-}
-
-const groupKeys = 64
-
-func (t *Table) loadHomes(g *group, places []int64) {
-	for i := range places {
-		g.homes[i] = t.home(g.keys[i])
-	}
-	for i := range places {
-		places[i] = int64(t.slots[g.homes[i]].after) - 1
-	}
-}
-
-// isAtHome says that the place from loadHomes is right, for a key that is not that of a long string.
-func (t *Table) isAtHome(g *group, i int) bool {
-	found := &t.slots[g.homes[i]]
-	return min((found.low^g.keys[i].low)|uint64(found.high^g.keys[i].high), uint64(found.after)) == 0
-}
-
-// FindStrings writes each string's place, or Unknown.
-func (t *Table) FindStrings(places []int64, in batch.Input) {
-	defer runtime.KeepAlive(t)
-	var g group
-	for first := 0; first < len(places); first += groupKeys {
-		some := places[first:min(first+groupKeys, len(places))]
-		for i := range some {
-			if cell := in.Data[(first+i)*in.Size:][:1+maxInline]; cell[0]&1 == 0 && cell[0] <= maxInline<<2 {
-				g.keys[i] = keyOfCell(cell)
-			} else {
-				g.keys[i] = keyOfString(in.String(first + i))
-			}
-		}
-		t.loadHomes(&g, some)
-		for i := range some {
-			if g.keys[i].low&1 == 1 {
-				some[i] = int64(t.probe(g.homes[i], g.keys[i], in.String(first+i)).after) - 1
-			} else if !t.isAtHome(&g, i) {
-				some[i] = int64(t.probe(g.homes[i]+1, g.keys[i], nil).after) - 1
-			}
-		}
-	}
-}
-
-// FindIntegers writes each value's place, or Unknown.
-func (t *Table) FindIntegers(places, values []int64) {
-	defer runtime.KeepAlive(t)
-	var g group
-	for first := 0; first < len(places); first += groupKeys {
-		some := places[first:min(first+groupKeys, len(places))]
-		for i := range some {
-			g.keys[i].low = uint64(values[first+i])
-		}
-		t.loadHomes(&g, some)
-		for i := range some {
-			if !t.isAtHome(&g, i) {
-				some[i] = int64(t.probe(g.homes[i]+1, g.keys[i], nil).after) - 1
-			}
-		}
-	}
 }

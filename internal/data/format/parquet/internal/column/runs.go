@@ -82,7 +82,12 @@ func (r *runs) advance(count int) {
 // readBytes reads values of up to 8 bits. It may overwrite the padding of out.
 func (r *runs) readBytes(out []uint8) error {
 	for len(out) > 0 {
-		if err := r.nextRun(); err != nil {
+		if r.width == 1 && r.left == 0 {
+			out = r.readShortRuns(out)
+		}
+		if len(out) == 0 {
+			break
+		} else if err := r.nextRun(); err != nil {
 			return err
 		}
 		count := min(r.left, len(out))
@@ -95,6 +100,48 @@ func (r *runs) readBytes(out []uint8) error {
 		out = out[count:]
 	}
 	return nil
+}
+
+// bytesOfBits gives each bit of a byte a byte of its own.
+var bytesOfBits = func() (spread [256]uint64) {
+	for bits := range spread {
+		spread[bits] = spreadGroup([]byte{uint8(bits), 7: 0}, 1)
+	}
+	return spread
+}()
+
+// readShortRuns reads whole runs of single bits for as long as their headers are one byte, and returns what is left of
+// out. Nulls that come at random make such runs, and each is written in fixed steps to save the CPU guessing its length.
+func (r *runs) readShortRuns(out []uint8) []uint8 {
+	rest := r.rest
+	for len(rest) >= 2 && rest[0] < 0x80 {
+		count := int(rest[0] >> 1)
+		if rest[0]&1 == 0 {
+			if count > len(out) || rest[1] > 1 {
+				break
+			}
+			fillBytes(out[:count], rest[1])
+			out, rest = out[count:], rest[2:]
+			continue
+		}
+		if count*groupSize > len(out) || count >= len(rest) {
+			break
+		}
+		for group := 0; group < count; group += 8 {
+			to, from := (*[64]byte)(out[group*groupSize:][:64]), (*[8]byte)(rest[1+group:][:8])
+			binary.LittleEndian.PutUint64(to[0:], bytesOfBits[from[0]])
+			binary.LittleEndian.PutUint64(to[8:], bytesOfBits[from[1]])
+			binary.LittleEndian.PutUint64(to[16:], bytesOfBits[from[2]])
+			binary.LittleEndian.PutUint64(to[24:], bytesOfBits[from[3]])
+			binary.LittleEndian.PutUint64(to[32:], bytesOfBits[from[4]])
+			binary.LittleEndian.PutUint64(to[40:], bytesOfBits[from[5]])
+			binary.LittleEndian.PutUint64(to[48:], bytesOfBits[from[6]])
+			binary.LittleEndian.PutUint64(to[56:], bytesOfBits[from[7]])
+		}
+		out, rest = out[count*groupSize:], rest[1+count:]
+	}
+	r.rest = rest
+	return out
 }
 
 func (r *runs) unpackBytes(out []uint8) {
