@@ -159,7 +159,7 @@ func (s *Service) locateNext(
 func locateIn(ctx context.Context, in *session, asked positionRequest, next place) (*plan.Position, error) {
 	in.mu.Lock()
 	at, err := in.tell(asked.Steps, asked.IsAhead)
-	// Stages that fetch ahead may reach the end during the script's last step, so there only leaving out steps shows it.
+	// Stages that fetch ahead may reach the end during the script's last step, so that does not show the loop's end.
 	isInLastStep := asked.Steps != nil && *asked.Steps > 0 && in.lookAhead != 0
 	hasEnded := in.hasEnded() && !isInLastStep
 	isAtEnd := in.length >= 0 && at.Steps*in.batchesPerStep >= in.length

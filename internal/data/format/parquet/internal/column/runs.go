@@ -111,7 +111,7 @@ var bytesOfBits = func() (spread [256]uint64) {
 }()
 
 // readShortRuns reads whole runs of single bits for as long as their headers are one byte, and returns what is left of
-// out. Nulls that come at random make such runs, and each is written in fixed steps to save the CPU guessing its length.
+// out. Nulls that come at random make such runs, and writing in fixed steps saves the CPU guessing their lengths.
 func (r *runs) readShortRuns(out []uint8) []uint8 {
 	rest := r.rest
 	for len(rest) >= 2 && rest[0] < 0x80 {
