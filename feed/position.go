@@ -251,11 +251,11 @@ func (s *spec) positionArguments() map[string]string {
 	encoded, _ := json.Marshal(s.Options) // they have come from JSON
 	_ = json.Unmarshal(encoded, &values)
 	delete(values, "max_bad_rows") // a job that has met bad rows is resumed with a higher one
-	values["features"], _ = splitTransforms(s.storedFeatures())
-	if _, transforms := splitTransforms(s.Features); len(transforms) > 0 {
-		values["transform"] = transforms
+	read, transforms := splitTransforms(s.storedFeatures())
+	values["features"], values["ledger"] = read, s.Ledger
+	for name, steps := range transforms {
+		values[fmt.Sprintf("features[%q].transform", name)] = steps
 	}
-	values["ledger"] = s.Ledger
 	values["shuffle"], values["ordered"] = s.Shuffle, !s.Ordered && !s.Shuffle
 	if s.Shuffle && s.ShuffleBytes != defaultShuffleBytes {
 		values["shuffle_buffer"] = s.ShuffleBytes

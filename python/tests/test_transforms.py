@@ -239,7 +239,7 @@ def test_a_resume_compares_transforms(table, tmp_path):
     done = [next(batches)["word"] for _ in range(3)]
     state = json.loads(json.dumps(feed.state_dict()))
     for other in None, Hash(9), Lookup(tokens[::-1]), Lookup(tokens, oov=2):
-        with pytest.raises(treadle.Error, match="other values of transform;"):
+        with pytest.raises(treadle.Error, match=r'values of features\["word"\].transform;'):
             words_feed(table, other).load_state_dict(state)
 
     (tmp_path / "tokens").write_text("\n".join(tokens))
