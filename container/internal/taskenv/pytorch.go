@@ -18,18 +18,19 @@ func pyTorchVariables(spec *jobspec.Spec, task jobspec.TaskID, cluster map[strin
 		return nil
 	}
 	first := cluster[nodes[0].Type][0]
+	host, port, _ := net.SplitHostPort(first) // a runner has made it
+	count := strconv.Itoa(len(nodes))
 	variables := map[string]string{
 		"INIT_METHOD": "tcp://" + first, "RANK": strconv.Itoa(task.Index), "WORLD": strconv.Itoa(trackedTasks(spec)),
+		"MASTER_ADDR": host, "MASTER_PORT": port, "WORLD_SIZE": count,
 	}
-	// Any other task gets only TonY's variables. With the rest, a trainer there would take a worker's place.
+	// Any other task is no node. With the rest of the variables, a launcher there would take a worker's place.
 	if !slices.Contains(nodes, task) {
+		variables["LOCAL_RANK"] = "0"
 		return variables
 	}
-	host, port, _ := net.SplitHostPort(first) // a runner has made it
-	node, count := strconv.Itoa(slices.Index(nodes, task)), strconv.Itoa(len(nodes))
-	maps.Copy(variables, map[string]string{
-		"MASTER_ADDR": host, "MASTER_PORT": port, "RANK": node, "NODE_RANK": node, "WORLD_SIZE": count,
-	})
+	node := strconv.Itoa(slices.Index(nodes, task))
+	variables["RANK"], variables["NODE_RANK"] = node, node
 	torchrun := map[string]string{
 		"PET_MASTER_ADDR": host, "PET_MASTER_PORT": port, "PET_NODE_RANK": node, "PET_NNODES": count,
 	}
