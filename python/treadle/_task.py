@@ -63,6 +63,11 @@ def _read_task_file() -> dict[str, Any]:
         return dict(json.load(file))
 
 
+def shares_rows() -> bool:
+    """Whether this task is of a type that shares rows: a chief or a worker."""
+    return bool(_read_task_file().get("shares_rows"))
+
+
 def has_peers() -> bool:
     """Whether this task shares the rows of its feeds with others."""
     state = _read_task_file()
