@@ -535,7 +535,7 @@ class Feed:
         """Says which rank this is. Each rank's copy of a Feed has a position of its own."""
         own = self._arguments["object"]
         if not self._arguments["shard"]:
-            index, size = _ranks.process_group()
+            index, size = _ranks.latest_process_group()
             is_copy = size > 1 and os.getpid() != self._made_in
             return {"object": f"{own}/{index}" if is_copy else own}
         rank = _ranks.current()
