@@ -51,6 +51,9 @@ func (b *batcher) run(ctx context.Context) (err error) {
 			b.session.replace = b.it.replace
 			b.session.adopt(b.it.declared)
 		})
+		if b.it.pass != nil {
+			b.it.pass.attach(b.session)
+		}
 	}
 	if err != nil || b.session.membership.IsOver {
 		return err
@@ -119,7 +122,9 @@ func (b *batcher) makeBatches(ctx context.Context) (err error) {
 	if err := b.session.awaitConsumer(ctx, b.batches); err != nil {
 		return err
 	}
-	b.session.update(func() { b.session.consumed = b.session.rowsIn(b.batches) })
+	if loader := b.spec.Loader; loader == nil || !loader.hasWorkers() && !loader.HoldsBatch {
+		b.session.update(func() { b.session.consumed = b.session.rowsIn(b.batches) })
+	}
 	return b.session.report(ctx)
 }
 
@@ -264,11 +269,17 @@ func (b *batcher) submit(ctx context.Context, rows []scan.Row, own int) error {
 	return nil
 }
 
-// awaitDeclaration returns once it is known whether a declared peek was one. A pipeline that has fetched all the rows
-// hangs up before the script has taken its second element.
-func (b *batcher) awaitDeclaration() {
-	if b.session != nil && b.results == nil && b.session.declared != nil {
+// awaitScript returns once it is known whether a declared peek was one, and whether a loop over a loader's workers has
+// run to its end. What has fetched all the rows hangs up before the script has taken them.
+func (b *batcher) awaitScript() {
+	if b.session == nil || b.results != nil {
+		return
+	}
+	if b.session.declared != nil {
 		<-b.session.declared.settled
+	}
+	if b.it.pass != nil {
+		<-b.it.pass.over
 	}
 }
 

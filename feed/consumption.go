@@ -32,9 +32,10 @@ type consumption struct {
 	batchesPerStep int
 	// isOfFramework says that the batches go through TensorFlow.
 	isOfFramework bool
-	// isInLoader says that they go through a DataLoader, whose loop is not known to have ended. A loader's worker
-	// reaches the end of the batches before the script does.
-	isInLoader bool
+	// isInLoader says that they go through a DataLoader, whose loop is not known to have ended. isInWorker adds
+	// that the consumer is its worker, which reaches the end of the batches before the script does. With holdsBatch, the
+	// loop ends before a trainer's last step.
+	isInLoader, isInWorker, holdsBatch bool
 	// peekBatches is the most that a peek takes. For doubtfulBatches more, the coordinator decides.
 	peekBatches, doubtfulBatches int
 	// declared is nil unless the script has declared the session a peek, and it may be one.
@@ -74,6 +75,9 @@ func (c *consumption) isDeclaredPeek() bool {
 func (c *consumption) hasEnded() bool {
 	return c.length >= 0 && c.consumer().passed >= c.length && !c.isDeclaredPeek()
 }
+
+// hasScriptEnded says that the script's own loop has done so too.
+func (c *consumption) hasScriptEnded() bool { return c.hasEnded() && !c.isInWorker }
 
 // excess is how many more batches have been taken than a peek may have, if nothing else shows the session to be more
 // than one. Keras takes all of an epoch's batches without asking for its end, and whether a prefetch has asked by then
@@ -122,7 +126,11 @@ var errLoaderStepsNeeded = errors.New("a DataLoader may have fetched batches tha
 
 // endLoader notes that the script's loop over its DataLoader has run to its end.
 func (c *consumption) endLoader() {
-	if c.isInLoader && c.hasEnded() {
+	if !c.isInLoader || !c.hasEnded() {
+		return
+	}
+	c.isInWorker = false
+	if !c.holdsBatch {
 		c.isInLoader, c.consumed = false, c.rowsIn(c.length)
 	}
 }
@@ -164,7 +172,7 @@ func (c *consumption) tell(steps *int, isAhead bool) (core.Locate, error) {
 
 // presumed returns the rows that a script has consumed if its loop has ended, and it does not go on to fail.
 func (c *consumption) presumed() int64 {
-	if c.hasEnded() {
+	if c.hasScriptEnded() {
 		return c.rowsIn(c.length)
 	}
 	return 0

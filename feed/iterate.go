@@ -27,6 +27,8 @@ type iteration struct {
 	state *feedState
 	// declared is nil unless the script has declared the iteration a peek.
 	declared *declaration
+	// pass is nil unless the consumer is a DataLoader's worker.
+	pass *loaderPass
 	// limitsPrefetch keeps the ring small until the consumer has to wait.
 	limitsPrefetch bool
 	// ring is sized by the first batch.
@@ -69,8 +71,13 @@ type pendingBatch struct {
 func (s *Service) iterate(ctx context.Context, conn *net.UnixConn, request *spec, state *feedState) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	pass, err := state.beginPass(conn, request)
+	if err != nil {
+		sendAnswer(conn, nil, err)
+		return
+	}
 	it := &iteration{
-		conn: conn, spec: request, state: state, declared: state.declared.Swap(nil),
+		conn: conn, spec: request, state: state, pass: pass, declared: state.declared.Swap(nil),
 		toDecode: make(chan *pendingBatch), toDeliver: make(chan *pendingBatch, shm.MaxSlots),
 	}
 	defer s.iterations.add(it)()
@@ -99,7 +106,7 @@ func (s *Service) iterate(ctx context.Context, conn *net.UnixConn, request *spec
 		cancel()
 	})
 
-	err := it.deliver(s.measureIteration(request, state))
+	err = it.deliver(s.measureIteration(request, state))
 	if err == nil {
 		err = batcherErr
 	}
@@ -123,7 +130,7 @@ func (s *Service) iterate(ctx context.Context, conn *net.UnixConn, request *spec
 	}
 	stages.Wait()
 	defer leave("")
-	defer batches.awaitDeclaration()
+	defer batches.awaitScript()
 	final := it.progress()
 	it.mu.Lock()
 	it.final = &final
@@ -251,7 +258,11 @@ func (it *iteration) replace() {
 
 // isDropped says that the script has let go of the iteration.
 func (it *iteration) isDropped() bool {
-	return hasHungUp(it.conn) && (it.declared == nil || hasHungUp(it.declared.conn))
+	if it.pass != nil && hasHungUp(it.pass.loop.conn) {
+		return true
+	}
+	isSettled := it.declared == nil || it.declared.isWithdrawn.Load() || hasHungUp(it.declared.conn)
+	return hasHungUp(it.conn) && isSettled && (it.pass == nil || it.pass.isOver())
 }
 
 // takeBackSlots returns when the consumer hangs up or breaks the protocol.

@@ -133,6 +133,7 @@ func newSession(source shard.Source, request *spec, state *feedState, consumer f
 			consumer: consumer, lookAhead: request.LookAhead, replicas: request.Replicas, batchesPerStep: 1,
 			isOfFramework: request.IsOfFramework, peekBatches: request.Replicas, length: -1,
 			hasResults: request.Output.Path != "", isInLoader: request.Loader != nil,
+			isInWorker: request.Loader.hasWorkers(), holdsBatch: request.Loader != nil && request.Loader.HoldsBatch,
 		},
 	}
 	if request.Tail != core.Keep {
@@ -249,7 +250,7 @@ func adopt(opened *session, request *spec, joined core.Membership) {
 func closeSession(ctx context.Context, left *session, cause string) error {
 	left.mu.Lock()
 	leave := core.Leave{
-		Cause: cause, HasEnded: left.hasEnded(), IsPeek: cause == "" && !left.isReading(),
+		Cause: cause, HasEnded: left.hasScriptEnded(), IsPeek: cause == "" && !left.isReading(),
 		Presumed: left.presumed(),
 	}
 	final := left.consumer()

@@ -75,7 +75,7 @@ func noteOuter(opened *session) {
 	}
 	outer.mu.Lock()
 	defer outer.mu.Unlock()
-	if outer.replace == nil || !outer.isReading() || outer.hasEnded() {
+	if outer.replace == nil || !outer.isReading() || outer.hasScriptEnded() {
 		return
 	}
 	opened.outer = outer

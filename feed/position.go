@@ -24,7 +24,7 @@ type positionRequest struct {
 	IsOfLoop bool `json:"of_loop"`
 	// IsAhead says that a DataLoader's worker asks, whose steps have not been trained yet.
 	IsAhead bool `json:"ahead"`
-	// EndsLoader only says that the script's loop over a DataLoader has run to its end.
+	// EndsLoader only says that the script's loop over a DataLoader without workers has run to its end.
 	EndsLoader bool `json:"ends_loader"`
 }
 

@@ -216,7 +216,11 @@ func (s *Service) serveFeed(ctx context.Context, conn *net.UnixConn, frame wire.
 		answer, err := s.servePosition(ctx, request, state)
 		sendAnswer(conn, answer, err)
 	case wire.Peek:
-		servePeek(conn, request, state)
+		if request.Loader.hasWorkers() {
+			s.serveLoaderLoop(ctx, conn, request, state)
+		} else {
+			servePeek(conn, request, state)
+		}
 	case wire.Results:
 		s.serveResults(ctx, conn, request, state)
 	case wire.Statistics:

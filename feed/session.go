@@ -202,7 +202,7 @@ func (s *session) leave(ctx context.Context, leave core.Leave) (isPeek bool, _ e
 func (s *session) wasLeftEarly() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return !s.isPeek && !s.hasEnded()
+	return !s.isPeek && !s.hasScriptEnded()
 }
 
 // isUntold says that the session cannot know what the script has consumed, and that the script has never said.

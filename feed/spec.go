@@ -87,9 +87,14 @@ type spec struct {
 
 // A loader describes a DataLoader.
 type loader struct {
+	// ID is empty unless it has workers. HoldsBatch says that a trainer takes each batch a step before it needs it.
+	ID         string `json:"id"`
+	HoldsBatch bool   `json:"holds_batch"`
 	// PeekBatches is the most that the loader fetches for a peek, unless the script declares that.
 	PeekBatches int `json:"peek_batches"`
 }
+
+func (l *loader) hasWorkers() bool { return l != nil && l.ID != "" }
 
 func parseSpec(payload []byte, defaultThreads int, limits sizes) (*spec, error) {
 	parsed := &spec{sizes: limits}

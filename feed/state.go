@@ -47,6 +47,8 @@ type feedState struct {
 	sample atomic.Pointer[unit.Sample]
 	// declared is nil unless the script has declared the Feed's next iteration a peek.
 	declared atomic.Pointer[declaration]
+	// loops has the open loaderLoop of each DataLoader, by its ID.
+	loops sync.Map
 	// watching counts the requests that wait for a file to arrive.
 	watching   atomic.Int32
 	hasWatched atomic.Bool

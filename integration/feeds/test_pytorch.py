@@ -21,7 +21,7 @@ def rows(tmp_path):
 
 def test_the_dataset_in_one_process(tmp_path, confinement, rows):
     output = run(confinement, PYTHON, TASKS / "torch_dataset.py", tmp_path)
-    assert len(re.findall(r"^passed: ", output, re.MULTILINE)) == 7
+    assert len(re.findall(r"^passed: ", output, re.MULTILINE)) == 10
 
 
 def test_ranks_take_the_same_steps_and_each_row_once(local, rows):
@@ -75,6 +75,7 @@ def test_a_jobs_ranks_share_rows_and_resume_on_fewer(local, rows):
     assert [(each["rows"], each["repeated_rows"], each["undelivered_rows"]) for each in feeds] == [
         (2 * len(rows), 0, 0),
         (len(rows), 0, 0),
+        (len(rows), 0, 0),
     ]
     local.start(*script, f"--executes=torch_ranks.py {root} second 2", worker=1).finish()
     check_ranks(root, first=4, second=2)
@@ -94,6 +95,9 @@ import json, os, torch, treadle
 
 def main(rank, sliced, has_ended):
     early = iter(treadle.Feed("rows", batch_size=32))
+    rows = treadle.Feed("rows", batch_size=32, weight="real", name="peeked").torch()
+    loader = torch.utils.data.DataLoader(rows, None, num_workers=1, persistent_workers=True)
+    next(iter(loader))
     store = "file://" + os.path.abspath("store")
     torch.distributed.init_process_group("gloo", store, rank=rank, world_size=2)
     try:
@@ -105,11 +109,14 @@ def main(rank, sliced, has_ended):
     if rank == 0:  # its service is offered first, and so is the host
         assert free.epoch == 0
     torch.distributed.barrier()
+    peeked = [batch["id"][batch["real"] == 1].tolist() for batch in loader]
     if rank == 1:
         has_ended.wait()
     taken = [batch["id"].tolist() for batch in free]
+    torch.distributed.destroy_process_group()
+    assert sliced.epoch == 1
     with open(f"{rank}.json", "w") as file:
-        json.dump({"sliced": ids, "free": taken}, file)
+        json.dump({"sliced": ids, "free": taken, "peeked": peeked}, file)
 
 sliced = treadle.Feed(
     "rows", batch_size=32, shuffle=True, weight="real", shard=False, tail="pad", seed=1
@@ -128,15 +135,30 @@ for rank in ranks:
     assert output.count("make it after init_process_group") == 2
     first, second = (json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(2))
     assert len(first["sliced"]) == len(second["sliced"])
-    for kind in ("sliced", "free"):
+    for kind in ("sliced", "free", "peeked"):
         assert sorted(i for step in first[kind] + second[kind] for i in step) == rows
+
+
+def test_ranks_may_run_scripts_in_turn(tmp_path, confinement, rows):
+    (tmp_path / "count.py").write_text(
+        """
+import os, sys, treadle
+feed = treadle.Feed("rows", batch_size=32, weight="real")
+os.write(1, f"{sys.argv[1]} took {sum(int(batch['real'].sum()) for batch in feed)}.".encode())
+"""
+    )
+    launch = [*TORCHRUN, "--standalone", "--local-addr=127.0.0.1", "--no-python", "sh", "-c"]
+    scripts = f"{PYTHON} count.py first && {PYTHON} count.py second"
+    output = run(confinement, PYTHON, *launch, scripts, cwd=tmp_path)
+    for script in ("first", "second"):
+        assert sum(map(int, re.findall(rf"{script} took (\d+)", output))) == len(rows)
 
 
 def test_ranks_that_cannot_share_a_feed_are_refused(local, rows):
     code = """
         import os, treadle
         def refusal(**variables):
-            os.environ.update(LOCAL_WORLD_SIZE="2", **variables)
+            os.environ.update({"LOCAL_WORLD_SIZE": "2", **variables})
             try:
                 iter(treadle.Feed("rows", batch_size=32))
             except treadle.Error as error:
@@ -147,6 +169,7 @@ def test_ranks_that_cannot_share_a_feed_are_refused(local, rows):
         del os.environ["TREADLE_TASK_FILE"]
         refusal()
         refusal(WORLD_SIZE="4")
+        refusal(WORLD_SIZE="2", GROUP_WORLD_SIZE="2", LOCAL_WORLD_SIZE="1", LOCAL_RANK="0")
     """
     job = local.start_script(code, worker=1)
     job.finish()
@@ -155,6 +178,7 @@ def test_ranks_that_cannot_share_a_feed_are_refused(local, rows):
         "LOCAL_RANK must be",
         "--max-restarts",
         "init_process_group",
+        "several machines",
         "several machines",
     ]
     for cause, line in zip(causes, job.said("worker:0"), strict=True):

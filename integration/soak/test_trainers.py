@@ -54,6 +54,34 @@ def test_lightning_resumes_from_each_of_its_checkpoints(confinement, root):
     assert output.count("resumed from") == 24
 
 
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_ledger_waits_for_lightnings_last_step(confinement, root, workers):
+    (root / "fit.py").write_text(
+        """
+import sys, lightning, torch, treadle
+
+class Model(lightning.LightningModule):
+    def training_step(self, batch):
+        if self.trainer.is_last_batch and sys.argv[2] == "fail":
+            raise MemoryError
+        print("trained", batch["id"].tolist())
+
+    def configure_optimizers(self):
+        return torch.optim.SGD([torch.nn.Parameter(torch.zeros(1))])
+
+rows = treadle.Feed("rows", batch_size=300, ledger="ledger").torch()
+loader = torch.utils.data.DataLoader(rows, None, num_workers=int(sys.argv[1]))
+quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
+lightning.Trainer(accelerator="cpu", max_epochs=1, **quiet).fit(Model(), loader)
+"""
+    )
+    fit = f"{PYTHON} fit.py {workers}"
+    output = run(confinement, "sh", "-c", f"! {fit} fail && {fit} succeed", cwd=root)
+    assert set(ids_in([map(json.loads, re.findall(r"trained (\[.*)", output))])) == set(ROWS)
+    code = "import treadle; print(list(treadle.Feed('rows', batch_size=1, ledger='ledger')))"
+    assert run(confinement, PYTHON, "-c", code, cwd=root) == "[]\n"
+
+
 def test_lightnings_own_ranks_share_rows_and_resume_outside_a_job(confinement, root):
     script = [PYTHON, TASKS / "torch_lightning.py", root]
     run(confinement, *script, "first", 2, 0, cwd=root)

@@ -55,6 +55,15 @@ class Doubled(IterableDataset):
         return ({"id": batch["id"].mul_(2)} for batch in self.parts["only"][0])
 
 
+class Repeated(IterableDataset):
+    def __init__(self, dataset, times=None):
+        self.dataset, self.times = dataset, times
+
+    def __iter__(self):
+        for _ in itertools.islice(itertools.count(), self.times):
+            yield from self.dataset
+
+
 def tensors_view_the_ring_and_may_be_changed():
     feed = new_feed(batch_size=8, weight="real", tail="pad", epochs=2)
     wanted = [{name: each.tolist() for name, each in batch.items()} for batch in feed]
@@ -157,6 +166,50 @@ def a_peek_costs_no_rows_however_much_the_workers_fetch():
         assert feed.epoch == 2, (options, size)
 
 
+def a_ledger_keeps_the_rows_that_a_worker_has_only_fetched():
+    for number, options in enumerate(LOADERS[1:]):
+        order = {"batch_size": 300, "shuffle": False, "ledger": ROOT / f"ledger-{number}"}
+        fetched = torch.multiprocessing.get_context("fork").Event()
+
+        class Watched(Repeated):
+            def __iter__(self, fetched=fetched):
+                yield from self.dataset
+                fetched.set()
+
+        feed = new_feed(**order)
+        batches = iter(loader_of(Watched(feed.torch()), prefetch_factor=8, **options))
+        trained = ids_of(itertools.islice(batches, 2))
+        assert fetched.wait(60)
+        feed.state_dict(steps=2)
+        del batches
+        rest = ids_of(loader_of(new_feed(**order).torch(), **options))
+        assert sorted(itertools.chain(*trained, *rest)) == list(range(ROWS)), options
+        assert ids_of(new_feed(**order)) == []
+
+
+def persistent_workers_begin_each_loop_anew():
+    feed = new_feed(shuffle=False, watch=True, batch_size=ROWS // 3, ledger=ROOT / "watched")
+    loader = loader_of(feed.torch(), **LOADERS[2])
+    seen = []
+    for batch in loader:  # the worker ends up waiting for a file
+        seen += batch["id"].tolist()
+        if len(seen) == ROWS:
+            break
+    assert next(iter(loader))["id"][0] == 0
+
+
+def a_dataset_may_repeat_the_feed():
+    first, second = epochs_of(2)
+    assert ids_of(loader_of(Repeated(new_feed().torch(), 2), **LOADERS[1])) == first + second
+    endless = loader_of(Repeated(new_feed().torch()), num_workers=1, **FORK)
+    assert ids_of(itertools.islice(endless, 2 * STEPS)) == first + second
+    with refused("epochs=None"):
+        list(loader_of(Repeated(new_feed().torch()), num_workers=2, **FORK))
+    stream = new_feed(ledger=ROOT / "repeated")
+    with refused("twice in one loop"):
+        list(loader_of(Repeated(stream.torch()), num_workers=1, **FORK))
+
+
 def wrong_uses_are_refused():
     dataset = new_feed().torch()
 
@@ -194,6 +247,9 @@ if __name__ == "__main__":
         a_loader_resumes_at_the_step_that_was_trained,
         a_dataset_has_the_state_of_its_loop,
         a_peek_costs_no_rows_however_much_the_workers_fetch,
+        a_ledger_keeps_the_rows_that_a_worker_has_only_fetched,
+        persistent_workers_begin_each_loop_anew,
+        a_dataset_may_repeat_the_feed,
         wrong_uses_are_refused,
     ):
         check()

@@ -17,10 +17,32 @@ from torch.utils.data import DataLoader
 import treadle
 
 SAVED_STEP = 3
+PERSISTENT = {
+    "batch_size": None,
+    "num_workers": 1,
+    "persistent_workers": True,
+    "multiprocessing_context": "fork",
+}
+
+
+def read_in_child(root):
+    try:
+        iter(treadle.Feed(root / "rows", batch_size=32))
+    except treadle.Error as error:
+        return str(error), len(list(treadle.Feed(root / "rows", batch_size=2000, shard=False)))
+    return "", 0
+
+
+def check_child(root):
+    with torch.multiprocessing.get_context("fork").Pool(1) as pool:
+        refusal, batches = pool.apply(read_in_child, [root])
+    assert "give the feed shard=False" in refusal
+    assert batches == 1
 
 
 def train(feed, root, name, is_resumed):
     rank = torch.distributed.get_rank()
+    check_child(root)
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1))
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
     loader = DataLoader(
@@ -48,10 +70,12 @@ def train(feed, root, name, is_resumed):
     assert feed.epoch == 2
 
     if not is_resumed:
-        scored = treadle.Feed(root / "rows", batch_size=32)
+        scored = treadle.Feed(root / "rows", batch_size=32, weight="real", name="scored")
+        loader = DataLoader(scored.torch(), **PERSISTENT)
         with scored.results(root / f"{name}-scores") as out:
-            for batch in scored.torch():
+            for batch in loader:
                 out.write({"id": batch["id"]})
+        assert {len(batch["id"]) for batch in loader} == {32}  # it pads again
 
 
 def spawned(local_rank, ranks, *arguments):
@@ -68,6 +92,8 @@ def main(root, name, ranks=None):
     is_resumed = (root / "state.json").exists()
     if is_resumed:
         feed.load_state_dict(json.loads((root / "state.json").read_text()))
+    if ranks is None:
+        check_child(root)
     assert next(iter(feed))["x"][0] == 0.5
     arguments = feed, root, name, is_resumed
     if ranks is None:

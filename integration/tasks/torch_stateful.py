@@ -3,6 +3,7 @@
 import itertools
 import sys
 
+from torch.utils.data import ChainDataset, IterableDataset
 from torchdata.stateful_dataloader import StatefulDataLoader
 
 import treadle
@@ -40,7 +41,45 @@ def check(epochs, options):
     return len(saved)
 
 
+class Wrapper(IterableDataset):
+    def __init__(self, rows):
+        self.rows = rows
+
+    def __iter__(self):
+        yield from self.rows
+
+    def state_dict(self):
+        return self.rows.state_dict()
+
+    def load_state_dict(self, state):
+        self.rows.load_state_dict(state)
+
+
+def check_wrappers(workers):
+    """A wrapper must pass the state on."""
+
+    def wrapped(wrap):
+        return StatefulDataLoader(wrap(new_loader(1).dataset), batch_size=None, num_workers=workers)
+
+    loader, resumed, rest = wrapped(Wrapper), wrapped(Wrapper), []
+    ids_of(loader)
+    for step, batch in enumerate(loader, 1):
+        if step == 2:
+            resumed.load_state_dict(loader.state_dict())
+        elif step > 2:
+            rest.append(batch["id"].tolist())
+    assert ids_of(resumed) == rest != []
+    refusal = ""
+    try:
+        ids_of(wrapped(lambda rows: ChainDataset([rows])))
+    except treadle.Error as error:
+        refusal = str(error)
+    assert "ChainDataset has no state" in refusal
+
+
 if __name__ == "__main__":
+    check_wrappers(0)
+    check_wrappers(2)
     variants = [
         {},
         {"num_workers": 2},

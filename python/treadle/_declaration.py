@@ -22,11 +22,14 @@ class Declaration:
 
     def withdraw(self) -> None:
         try:
-            if self._connection is not None:
-                with contextlib.suppress(OSError):  # the iteration itself will miss the service
-                    _frames.exchange(self._connection, _frames.frame(_frames.Kind.CLOSE))
+            self._send_close()
         finally:
             self.close()
+
+    def _send_close(self) -> None:
+        if self._connection is not None:
+            with contextlib.suppress(OSError):  # the iteration itself will miss the service
+                _frames.exchange(self._connection, _frames.frame(_frames.Kind.CLOSE))
 
     def close(self) -> None:
         connection, self._connection = self._connection, None
@@ -36,3 +39,19 @@ class Declaration:
                     connection.shutdown(socket.SHUT_RDWR)  # a forked child may hold it too
 
     __del__ = close
+
+
+class LoaderLoop(Declaration):
+    """A loop over a DataLoader's workers, from a peek until it is closed; see feed/loader.go."""
+
+    _is_peek = True
+
+    def withdraw(self) -> None:
+        if self._is_peek:
+            self._is_peek = False
+            self._send_close()
+
+    def end(self) -> None:
+        """Says that the script has been given every batch, and has asked for another."""
+        self.withdraw()
+        super().withdraw()

@@ -26,6 +26,9 @@ T = TypeVar("T")
 class Follower(Protocol):
     """Is told how the script's loops over a loader with workers go."""
 
+    def is_current(self, loader: Loader) -> bool:
+        """Whether workers that were started now would be told what the present ones have been."""
+
     def begin(self) -> None:
         """A loop begins, and the workers have fetched nothing for it yet."""
 
@@ -34,6 +37,9 @@ class Follower(Protocol):
 
     def end(self) -> None:
         """The script has been given every batch, and has asked for another."""
+
+    def leave(self) -> None:
+        """The script will take no more of this loop's batches."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +82,13 @@ class Loader:
         return type(self.dataset).__name__ == "IterableDatasetShard"
 
     @property
+    def resumes_by_skipping(self) -> bool:
+        """Whether this is torchdata's loader, and its dataset has no state for it to save."""
+        is_stateful = hasattr(self.iterator, "state_dict")
+        methods = ("state_dict", "load_state_dict")
+        return is_stateful and not all(hasattr(self.dataset, name) for name in methods)
+
+    @property
     def is_followed(self) -> bool:
         return hasattr(self.iterator, "_treadle_followers")
 
@@ -92,20 +105,37 @@ class Loader:
         return list(found.values())
 
 
-def running() -> Loader | None:
-    """Returns the innermost loader that has called this."""
-    callers = [
-        frame.f_locals.get("self")
-        for frame, _ in traceback.walk_stack(sys._getframe(1))
-        if frame.f_globals.get("__name__", "").startswith(_LIBRARIES)
-    ]
-    iterator = next((each for each in callers if isinstance(each, _BaseDataLoaderIter)), None)
+def running(iterator: Any = None) -> Loader | None:
+    """Returns the innermost loader that has called this, or the one that has the given iterator."""
+    callers = _callers()
+    if iterator is None:
+        iterator = next((each for each in callers if isinstance(each, _BaseDataLoaderIter)), None)
     by_class = {type(each).__name__: each for each in callers}
     under_lightning = "_PrefetchDataFetcher" in by_class
     if iterator is None and not under_lightning:
         return None
     prepared = by_class.get("DataLoaderDispatcher", by_class.get("DataLoaderShard"))
     return Loader(iterator, under_lightning, prepared)
+
+
+def count_in_workers_loop() -> int:
+    """Returns how often this has been called in a worker's present loop."""
+    # A worker makes a new fetcher for each loop.
+    fetcher = next((each for each in _callers() if hasattr(each, "dataset_iter")), None)
+    if fetcher is None:
+        return 0
+    count: int = getattr(fetcher, "_treadle_count", 0) + 1
+    fetcher._treadle_count = count
+    return count
+
+
+def _callers() -> list[Any]:
+    """Returns the libraries' objects whose methods have called this, the innermost first."""
+    return [
+        frame.f_locals.get("self")
+        for frame, _ in traceback.walk_stack(sys._getframe(1))
+        if frame.f_globals.get("__name__", "").startswith(_LIBRARIES)
+    ]
 
 
 def _parts(whole: Any, depth: int) -> Iterator[Any]:
@@ -139,9 +169,27 @@ def _followed_class(base: Any) -> Any:
             return base.__next__(self)
         except StopIteration:
             for follower in self._treadle_followers:
-                follower.go_on()
-                if not self._treadle_held:
-                    follower.end()
+                follower.end()
             raise
 
-    return type(base.__name__, (base,), {"_try_put_index": put_index, "__next__": take})
+    def reset(self: Any, loader: Any, first_iter: bool = False, **options: Any) -> None:
+        if not first_iter:
+            leave(self)
+            now = running(self)
+            # Persistent workers would keep the rank and the tail that they were started with.
+            if not all(follower.is_current(now) for follower in self._treadle_followers):
+                self._shutdown_workers()
+                loader._iterator = loader._get_iterator()
+                return
+        base._reset(self, loader, first_iter, **options)
+
+    def leave(self: Any) -> None:
+        for follower in self._treadle_followers:
+            follower.leave()
+
+    def drop(self: Any) -> None:
+        leave(self)
+        base.__del__(self)
+
+    methods = {"_try_put_index": put_index, "__next__": take, "_reset": reset, "__del__": drop}
+    return type(base.__name__, (base,), methods)

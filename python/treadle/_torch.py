@@ -6,19 +6,21 @@ started it. So the batches, their order and the feed's position are those of a p
 
 from __future__ import annotations
 
+import atexit
 import json
 import os
 import sys
+import uuid
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
 from torch.utils.data import IterableDataset, get_worker_info
 
-from treadle import _client, _loaders
-from treadle._declaration import Declaration
+from treadle import _client, _loaders, _task
+from treadle._declaration import LoaderLoop
 from treadle._errors import Error
 from treadle._feature import Ragged
 
@@ -26,6 +28,8 @@ if TYPE_CHECKING:
     from treadle._feed import Feed
 
 _UNKNOWN_LOOK_AHEAD = -1
+# A dataset that iterates the feed more often in one loop is taken to repeat it for ever.
+_MOST_REPEATS = 10_000
 
 
 class RaggedTensors(NamedTuple):
@@ -42,7 +46,7 @@ class _Source:
     service: tuple[str, str]
     arguments: dict[str, Any]
     # This is None for a stream that was stopped before it had a file.
-    view: Callable[[_client.Loan], dict[str, Any]] | None
+    view: Callable[[_client.Loan], dict[str, Any]] | None = field(compare=False)
     under_lightning: bool
 
     def spec(self, **more: Any) -> bytes:
@@ -50,6 +54,25 @@ class _Source:
 
     def ask(self, **asked: Any) -> Any:
         return _client.ask(_client.Request.POSITION, self.spec(tail="keep", position=asked))
+
+
+# These are the ledgers' feeds whose last loop has ended before a trainer's last step, by process
+# and ledger. A job takes that step as trained if its task succeeds, and this does so outside one.
+_unconfirmed: dict[tuple[int, str], _Source] = {}
+
+
+def _note_end(source: _Source) -> None:
+    arguments = source.arguments
+    if arguments["ledger"] and arguments["loader"]["holds_batch"] and not _task.in_job():
+        _unconfirmed[os.getpid(), arguments["ledger"]] = source
+
+
+@atexit.register
+def _confirm_last_steps() -> None:
+    has_failed = hasattr(sys, "last_value")
+    for (process, _), source in _unconfirmed.items():
+        if process == os.getpid() and not has_failed:
+            source.ask(saves=True, of_loop=True)  # to look at the next loop is to go on
 
 
 class FeedDataset(IterableDataset):  # type: ignore[misc]
@@ -67,6 +90,7 @@ class FeedDataset(IterableDataset):  # type: ignore[misc]
         if (worker := get_worker_info()) is not None:
             source = self._source_in_worker()
             if worker.id > 0:
+                _refuse_endless_repeats()
                 return iter(())
             self._loop = _Loop(source, is_ahead=True)
             return _LoaderBatches(self._loop, _batches(source, None), reports_end=False)
@@ -102,7 +126,7 @@ class FeedDataset(IterableDataset):  # type: ignore[misc]
         _prepare_workers()
         return {**vars(self), "_loop": None}
 
-    def _source(self, loader: _loaders.Loader | None) -> _Source:
+    def _source(self, loader: _loaders.Loader | None, loader_id: str = "") -> _Source:
         feed = self._feed
         feed._check_consumer()
         view = feed._resolved_schema().numpy_view() if feed._has_features() else None
@@ -110,7 +134,11 @@ class FeedDataset(IterableDataset):  # type: ignore[misc]
         if loader is not None:
             self._check_loader(loader, arguments)
             arguments["look_ahead"] = _UNKNOWN_LOOK_AHEAD
-            arguments["loader"] = {"peek_batches": 1 + loader.held_batches}
+            arguments["loader"] = {
+                "id": loader_id,
+                "holds_batch": loader.held_batches > 0,
+                "peek_batches": 1 + loader.held_batches,
+            }
         under_lightning = loader is not None and loader.under_lightning
         return _Source(_client.service(), arguments, view, under_lightning)
 
@@ -119,6 +147,12 @@ class FeedDataset(IterableDataset):  # type: ignore[misc]
             raise Error(
                 "the feed's rows come in batches already, and this DataLoader would batch those "
                 "again; give it batch_size=None"
+            )
+        if loader.resumes_by_skipping:
+            raise Error(
+                f"{type(loader.dataset).__name__} has no state, so this StatefulDataLoader would "
+                "resume with wrong rows; give that class state_dict and load_state_dict methods "
+                "that call those of feed.torch(), or use a DataLoader and feed.state_dict(steps=)"
             )
         cure = (
             "leave the DataLoader out of accelerator.prepare(), and move each batch with "
@@ -146,20 +180,22 @@ class FeedDataset(IterableDataset):  # type: ignore[misc]
         return source
 
 
+def _refuse_endless_repeats() -> None:
+    """Is called in a worker that gets no batches, for which the loader would wait for ever."""
+    if _loaders.count_in_workers_loop() > _MOST_REPEATS:
+        raise Error(
+            "a dataset repeats the feed without end, and only a DataLoader's first worker gets "
+            "batches, so the others would never return; give the feed epochs=None in place of "
+            "repeating it, or give the DataLoader num_workers=1"
+        )
+
+
 def _prepare_workers() -> None:
     """Is called before a dataset is copied to another process, which may be a loader's worker."""
     loader = _loaders.running()
     if loader is None or not loader.has_workers or loader.is_followed:
         return
-    followers: list[_loaders.Follower] = []
-    for dataset in loader.datasets(FeedDataset):
-        dataset._loop = None
-        try:
-            dataset._for_workers = dataset._source(loader)
-        except Error as error:  # Python ignores what is raised before a fork
-            dataset._for_workers = type(error)(*error.args)
-        followers.append(_Follower(dataset))
-    loader.follow(followers)
+    loader.follow([_Follower(dataset, loader) for dataset in loader.datasets(FeedDataset)])
 
 
 os.register_at_fork(before=_prepare_workers)
@@ -168,26 +204,40 @@ os.register_at_fork(before=_prepare_workers)
 class _Follower:
     """Tells the service what only the training process knows of a loop over a loader's workers."""
 
-    def __init__(self, dataset: FeedDataset) -> None:
+    def __init__(self, dataset: FeedDataset, loader: _loaders.Loader) -> None:
         self._dataset = dataset
-        self._source = dataset._for_workers
-        self._peek: Declaration | None = None
+        self._id = uuid.uuid4().hex
+        self._source = dataset._for_workers = self._source_for(loader)
+        self._loop: LoaderLoop | None = None
+        dataset._loop = None
+
+    def is_current(self, loader: _loaders.Loader) -> bool:
+        return self._source == self._source_for(loader)
 
     def begin(self) -> None:
         self._dataset._for_workers = self._dataset._loop = None
-        if self._peek is not None:
-            self._peek.close()
+        self.leave()
         if isinstance(self._source, _Source):
-            self._peek = Declaration(self._source.spec())
+            self._loop = LoaderLoop(self._source.spec())
 
     def go_on(self) -> None:
-        peek, self._peek = self._peek, None
-        if peek is not None:
-            peek.withdraw()
+        if self._loop is not None:
+            self._loop.withdraw()
 
     def end(self) -> None:
-        if isinstance(self._source, _Source):
-            self._source.ask(ends_loader=True)
+        if self._loop is not None and isinstance(self._source, _Source):
+            self._loop.end()
+            _note_end(self._source)
+
+    def leave(self) -> None:
+        if self._loop is not None:
+            self._loop.close()
+
+    def _source_for(self, loader: _loaders.Loader) -> _Source | Exception:
+        try:
+            return self._dataset._source(loader, self._id)
+        except Error as error:  # Python ignores what is raised before a fork
+            return type(error)(*error.args)
 
 
 class _Position(NamedTuple):
@@ -259,6 +309,8 @@ class _LoaderBatches:
         self._loop.advance(has_ended=batch is None)
         if batch is None:
             self._batches = None
+            if get_worker_info() is None:
+                _note_end(self._loop.source)
             if self._reports_end:
                 self._loop.source.ask(ends_loader=True)
             raise StopIteration
