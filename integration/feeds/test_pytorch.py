@@ -6,7 +6,7 @@ import uuid
 
 import pytest
 
-from pytorch import LOOPBACK, PYTHON, ROWS, check_ranks, run, write_rows
+from pytorch import LOOPBACK, PYTHON, ROWS, check_ranks, ids_in, run, write_rows
 from repository import TASKS
 
 TORCHRUN = ["-m", "torch.distributed.run", "--nproc-per-node=2"]
@@ -51,10 +51,15 @@ def test_a_pytorch_job_pads_before_it_has_a_process_group_but_not_its_evaluator(
     output = local.start_script(
         """
         import treadle
+        if treadle.task().type == "evaluator":  # its variables make it rank 0 of the workers' two
+            import os, torch
+            from torch.testing._internal.distributed.fake_pg import FakeStore
+            size = int(os.environ["WORLD_SIZE"])
+            torch.distributed.init_process_group("fake", store=FakeStore(), rank=0, world_size=size)
         feed = treadle.Feed("rows", batch_size=32)
         print("sizes", sorted({len(batch["id"]) for batch in feed}), feed.stats()["batches"])
         """,
-        "--conf=tony.application.framework=pytorch",
+        *IN_A_JOB,
         worker=2,
         evaluator=1,
     ).finish()
@@ -62,6 +67,44 @@ def test_a_pytorch_job_pads_before_it_has_a_process_group_but_not_its_evaluator(
     assert said["worker:0"] == said["worker:1"]
     assert said["worker:0"].startswith("[32] ")
     assert said["evaluator:0"] == f"[{len(rows) % 32}, 32] {len(rows) // 32 + 1}"
+
+
+def test_independent_workers_pass_on_only_what_a_loader_has_not_trained(local, rows):
+    code = """
+        import itertools, multiprocessing, os, time, torch, treadle
+        fetched = multiprocessing.get_context("fork").Event()
+
+        class Watched(torch.utils.data.IterableDataset):
+            def __init__(self, feed):
+                self.rows = feed.torch()
+
+            def __iter__(self):
+                yield from self.rows
+                fetched.set()
+
+        def loader_of(feed):
+            options = {"num_workers": 1, "prefetch_factor": 8, "multiprocessing_context": "fork"}
+            return torch.utils.data.DataLoader(Watched(feed), None, **options)
+
+        for name, steps in (("left", 2), ("whole", None)):
+            feed = treadle.Feed("rows", batch_size=300, tail="keep", name=name)
+            done = os.path.join(os.path.dirname(treadle.path("rows")), name)
+            is_first = treadle.task().index == 0
+            while not is_first and not os.path.exists(done):
+                time.sleep(0.02)
+            batches = iter(loader_of(feed))
+            for batch in itertools.islice(batches, steps if is_first else None):
+                print(name, batch["id"].tolist())
+            assert fetched.wait(60)
+            if is_first:
+                feed.state_dict(steps=steps)
+                del batches
+                feed.epoch  # this returns once the loop has been left
+                open(done, "w").close()
+    """
+    output = local.start_script(code, *IN_A_JOB, worker=2).finish()
+    for name in ("left", "whole"):
+        assert ids_in([map(json.loads, re.findall(rf"\] {name} (\[.*)", output))]) == rows
 
 
 def test_a_jobs_ranks_share_rows_and_resume_on_fewer(local, rows):
