@@ -33,8 +33,8 @@ type consumption struct {
 	// isOfFramework says that the batches go through TensorFlow.
 	isOfFramework bool
 	// isInLoader says that they go through a DataLoader, whose loop is not known to have ended. isInWorker adds
-	// that the consumer is its worker, which reaches the end of the batches before the script does. With holdsBatch, the
-	// loop ends before a trainer's last step.
+	// that the consumer is its worker, which reaches the end of the batches before the script does. With holdsBatch,
+	// the loop ends before a trainer's last step.
 	isInLoader, isInWorker, holdsBatch bool
 	// peekBatches is the most that a peek takes. For doubtfulBatches more, the coordinator decides.
 	peekBatches, doubtfulBatches int

@@ -13,6 +13,7 @@
 // Columns get an End or an Error, and an Error is final.
 //
 // After Peek (a spec) and the service's End, the client may send Close, which gets an End or an Error.
+// For a DataLoader with workers the connection lasts as long as the loop, and a second Close says that it has ended.
 //
 // Vocabulary (where its tokens are, as JSON) may be followed by bytes that are no frame, and gets an End with the
 // digest. Tokens (a digest) gets the tokens in Rows, and then an End.
