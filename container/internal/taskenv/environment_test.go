@@ -72,7 +72,10 @@ func TestEachFrameworksVariables(t *testing.T) {
 			"CLUSTER_SPEC": asJSON(cluster),
 			"TF_CONFIG":    `{"cluster":` + asJSON(cluster) + `,"task":{"index":0,"type":"evaluator"}}`,
 		},
-		"pytorch": {"INIT_METHOD": "tcp://w:1", "RANK": "0", "WORLD": "4"},
+		"pytorch": {
+			"INIT_METHOD": "tcp://w:1", "RANK": "0", "WORLD": "4",
+			"MASTER_ADDR": "w", "MASTER_PORT": "1", "WORLD_SIZE": "2", "LOCAL_RANK": "0",
+		},
 		"mxnet": {
 			"DMLC_ROLE": "evaluator", "DMLC_PS_ROOT_URI": "127.0.0.1", "DMLC_PS_ROOT_PORT": "4", "DMLC_LOCAL": "0",
 			"DMLC_NUM_SERVER": "0", "DMLC_NUM_WORKER": "2",
