@@ -21,7 +21,7 @@ def rows(tmp_path):
 
 def test_the_dataset_in_one_process(tmp_path, confinement, rows):
     output = run(confinement, PYTHON, TASKS / "torch_dataset.py", tmp_path)
-    assert len(re.findall(r"^passed: ", output, re.MULTILINE)) == 10
+    assert len(re.findall(r"^passed: ", output, re.MULTILINE)) == 11
 
 
 def test_ranks_take_the_same_steps_and_each_row_once(local, rows):

@@ -154,6 +154,20 @@ def a_dataset_has_the_state_of_its_loop():
         assert dataset.state_dict()["epoch"] == 1
 
 
+def a_dataset_forgets_its_loop_once_the_feed_has_another():
+    feed = new_feed()
+    dataset = feed.torch()
+    next(iter(loader_of(dataset)))
+    batches = iter(loader_of(feed.torch()))
+    next(batches), next(batches)
+    with refused("steps="):
+        dataset.state_dict()
+    del batches
+    batches = iter(feed)
+    next(batches), next(batches)
+    assert dataset.state_dict() == feed.state_dict()
+
+
 def a_peek_costs_no_rows_however_much_the_workers_fetch():
     for options, size in itertools.product(LOADERS, (BATCH, 400)):
         first, second = epochs_of(2, batch_size=size)
@@ -246,6 +260,7 @@ if __name__ == "__main__":
         any_workers_give_the_batches_of_a_plain_loop,
         a_loader_resumes_at_the_step_that_was_trained,
         a_dataset_has_the_state_of_its_loop,
+        a_dataset_forgets_its_loop_once_the_feed_has_another,
         a_peek_costs_no_rows_however_much_the_workers_fetch,
         a_ledger_keeps_the_rows_that_a_worker_has_only_fetched,
         persistent_workers_begin_each_loop_anew,

@@ -156,6 +156,7 @@ class Feed:
         self._weight = weight
         self._is_read_elsewhere = False
         self._made_in = os.getpid()
+        self._turn = 0
         # These are the latest state that was loaded, and the service and the id that have it.
         self._loaded: dict[str, Any] | None = None
         self._loaded_at: tuple[bytes, str] | None = None
@@ -222,6 +223,7 @@ class Feed:
         self._check_consumer()
         if not self._has_features():
             return iter(())
+        self._take_turn()
         view = self._resolved_schema().numpy_view()
         spec = self._spec(self._resolve_tail(None))
         return map(view, _client.borrow_batches(spec, self._first_batch_check()))
@@ -355,6 +357,7 @@ class Feed:
                 f"state must be the dict that state_dict() returns, not {type(state).__name__}"
             )
         self._load(dict(state), self._identity())
+        self._take_turn()
 
     def trackable(self) -> Any:
         """Returns an object that keeps the feed's position in a `tf.train.Checkpoint`.
@@ -402,6 +405,11 @@ class Feed:
         """Returns what this task has taken from the feed so far."""
         stats: Stats = _client.ask(_client.Request.STATS, self._spec("keep"))
         return stats
+
+    def _take_turn(self) -> int:
+        """Counts a new loop or a loaded state, after which earlier loops have no position."""
+        self._turn += 1
+        return self._turn
 
     def _check_position(self) -> None:
         if self._is_read_elsewhere:

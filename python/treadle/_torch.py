@@ -82,9 +82,9 @@ class FeedDataset(IterableDataset):  # type: ignore[misc]
         self._feed = feed
         # This is set while a loader starts its workers, and is for those.
         self._for_workers: _Source | Exception | None = None
-        # This is the latest loop of a loader in this process, and the state that it began with.
+        # This is the latest loop of a loader in this process, and the feed's turn at its start.
         self._loop: _Loop | None = None
-        self._loaded: Any = None
+        self._turn = 0
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         if (worker := get_worker_info()) is not None:
@@ -94,7 +94,7 @@ class FeedDataset(IterableDataset):  # type: ignore[misc]
                 return iter(())
             self._loop = _Loop(source, is_ahead=True)
             return _LoaderBatches(self._loop, _batches(source, None), reports_end=False)
-        self._loop, self._loaded = None, self._feed._loaded
+        self._loop, self._turn = None, self._feed._take_turn()
         loader = _loaders.running()
         source = self._source(loader)
         batches = _batches(source, self._feed._first_batch_check())
@@ -110,7 +110,7 @@ class FeedDataset(IterableDataset):  # type: ignore[misc]
             if worker.id > 0:
                 return {}
             return (self._loop or _Loop(self._source_in_worker(), is_ahead=True)).position().state
-        if self._loop is None or self._loaded is not self._feed._loaded:
+        if self._loop is None or self._turn != self._feed._turn:
             return self._feed.state_dict()
         return self._loop.position().state
 
@@ -216,6 +216,7 @@ class _Follower:
 
     def begin(self) -> None:
         self._dataset._for_workers = self._dataset._loop = None
+        self._dataset._feed._take_turn()
         self.leave()
         if isinstance(self._source, _Source):
             self._loop = LoaderLoop(self._source.spec())
