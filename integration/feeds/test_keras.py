@@ -11,7 +11,7 @@ from repository import TASKS
 # Two workers of two replicas take 32 rows a step. The last step has 6, 0, 5 and 0 real rows.
 ROWS = 107
 TF_KERAS = "--shell_env=TF_USE_LEGACY_KERAS=1"
-COMMON = ["sample_weights", "batch_normalization", "dataset"]
+COMMON = ["sample_weights", "batch_normalization", "dataset", "static_size"]
 RARER = ["class_weight", "outputs", "masks", "own_step", "optimizers", "ragged", "eager"]
 slow = pytest.mark.slow
 
@@ -47,10 +47,10 @@ def run_checks(submitter, rows, out, workers, replicas, checks, *flags):
 @pytest.mark.parametrize(
     ("workers", "replicas", "checks", "flags"),
     [
-        (2, 2, ["defaults", "refusals"], []),
+        (2, 2, ["defaults", "nested_losses", "ignored_class", "refusals"], []),
         pytest.param(2, 2, [*COMMON, "arrays"], [], marks=slow),
         pytest.param(2, 2, [*RARER, "mean_with_sample_weight", "fixed_divisor"], [], marks=slow),
-        pytest.param(2, 2, ["defaults", *COMMON], [TF_KERAS], marks=slow),
+        pytest.param(2, 2, ["defaults", "ignored_class", *COMMON], [TF_KERAS], marks=slow),
         pytest.param(2, 2, RARER, [TF_KERAS], marks=slow),
         pytest.param(2, 1, ["defaults", "callbacks"], [TF_KERAS], marks=slow),
         pytest.param(3, 1, ["defaults", "callbacks", "unequal_epochs"], [], marks=slow),
@@ -112,7 +112,7 @@ def check_exact_resume(submitter, rows, backup, deaths, options, *flags):
     check_counts(report, 3)
     expected = report["uninterrupted"]
     assert (report["weights"], report["rate"]) == (expected["weights"], expected["rate"])
-    assert report["loss"] == pytest.approx(expected["loss"][report["epochs"][0] :], rel=1e-5)
+    assert report["loss"] == pytest.approx(expected["loss"], rel=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -259,6 +259,89 @@ def check_own_step():
     compare(build, pairs)
 
 
+def check_nested_losses():
+    """Loss objects within a function, another Loss, a layer and a metric, and a step's own log."""
+    squared, summed = keras.losses.MeanSquaredError(), keras.losses.Huber(reduction="sum")
+
+    class Outer(keras.losses.Loss):
+        def call(self, y, predicted):
+            return squared(y, predicted)
+
+    class Pull(layers.Layer):
+        def call(self, x):
+            self.add_loss(squared(tf.ones_like(x), x))
+            return x
+
+    class Guided(keras.Model):
+        def train_step(self, data):
+            with tf.GradientTape() as tape:
+                loss = self.compute_loss(y=data[1], y_pred=self(data[0]))
+                loss += tf.nn.scale_regularization_loss(tf.nn.l2_loss(self.trainable_weights[0]))
+            self.optimizer.apply(
+                tape.gradient(loss, self.trainable_weights), self.trainable_weights
+            )
+            self.metrics[0].update_state(loss)
+            return {"loss": self.metrics[0].result()}
+
+    def build():
+        x = keras.Input([2])
+        model = Guided(x, [Pull()(layers.Dense(1)(x)), layers.Dense(1)(x)])
+        losses = [lambda y, p: squared(y, p) + summed(y, p) / 9, Outer(reduction="sum")]
+        model.compile(keras.optimizers.SGD(0.02), losses)
+        return model
+
+    def transform(batch):
+        return batch["x"], (batch["y"][:, None],) * 2
+
+    model, oracle = twins(build)
+    history = model.fit(make_feed().distribute(strategy, transform), verbose=0).history
+    steps, losses = global_batches(1)[0], []
+    for data in as_dataset(steps, transform):
+        oracle.reset_metrics()
+        losses.append(oracle.train_step(data)["loss"])
+    assert_same_weights(model, oracle)
+    assert_close(history["loss"], np.average(losses, weights=[len(ids) for ids in steps]))
+
+
+def check_ignored_class():
+    """Some replicas have no label that counts. A metric that is one number is weighed by rows."""
+
+    def first(_, predicted):
+        return tf.reduce_mean(predicted[:, 0])
+
+    def build():
+        model = keras.Sequential([keras.Input([2]), layers.Dense(3)])
+        loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=-1)
+        metrics = [first, keras.losses.MeanAbsoluteError(name="error")] if IS_KERAS_3 else [first]
+        model.compile(keras.optimizers.SGD(0.1), loss, metrics=metrics)
+        return model
+
+    def transform(batch):
+        return batch["x"], tf.where(batch["id"] % 4 == 0, batch["y"], -1.0)[:, None]
+
+    of_rows = ["first", "val_first", "error", "val_error"]
+    model, oracle = compare(build, transform, ignored=of_rows)
+    logs = model.evaluate(make_feed().distribute(strategy, transform), verbose=0, return_dict=True)
+    expected = oracle.evaluate(as_dataset([TABLE["id"]], transform), verbose=0, return_dict=True)
+    for name in logs.keys() - {"loss"}:
+        assert_close(logs[name], expected[name], err_msg=name)
+
+
+def check_static_size():
+    sizes = []
+
+    def transform(batch):
+        sizes.append(batch["x"].shape[0])
+        return pairs(batch)
+
+    with strategy.scope():
+        model = line_model()
+    model.fit(make_feed(tail="drop").distribute(strategy, transform), verbose=0)
+    whole = make_feed(tail="drop", batch_size=BATCH_SIZE * strategy.num_replicas_in_sync)
+    model.fit(whole.dataset().map(transform), verbose=0)
+    assert sizes == [BATCH_SIZE, BATCH_SIZE, BATCH_SIZE * strategy.num_replicas_in_sync, BATCH_SIZE]
+
+
 def check_fixed_divisor():
     loss = lambda y, p: tf.nn.compute_average_loss((y - p)[:, 0] ** 2, global_batch_size=32)  # noqa: E731
     compare(lambda: line_model(loss=loss), pairs)
@@ -396,7 +479,15 @@ def check_refusals():
         line_model().fit(feed.distribute(strategy, pairs))
     with pytest.raises(treadle.Error, match=r"feed\.results"):
         model.predict(feed.distribute(strategy, pairs))
+    outside = line_model()
+    for method in (outside.fit, outside.evaluate):
+        with pytest.raises(treadle.Error, match=r"within strategy\.scope"):
+            method(feed.dataset().map(pairs))
     if IS_KERAS_3:
+        with strategy.scope():
+            outside.compile("sgd", "mse")
+        with pytest.raises(treadle.Error, match=r"within strategy\.scope"):
+            outside.fit(make_feed(shard=False).dataset().map(pairs))
         model.compile("sgd", "mse")
         with pytest.raises(treadle.Error, match=r"call compile\(\), within strategy\.scope"):
             model.fit(feed.distribute(strategy, pairs))

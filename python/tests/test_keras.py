@@ -81,7 +81,7 @@ def before_steps(*numbers):
     return [("on_train_batch_begin", number) for number in numbers]
 
 
-EDGES = [("on_test_begin", 1), ("on_epoch_end", 1), ("on_epoch_begin", 2)]
+EDGES = [("on_test_begin", 1), ("on_epoch_end", 1), ("on_epoch_begin", 2), ("on_train_end", 1)]
 
 
 @pytest.mark.parametrize(
@@ -120,8 +120,7 @@ def test_a_run_that_dies_anywhere_ends_as_one_that_did_not(
             run(killer(*moment))
         resumed = run()
         assert [variable.numpy().tolist() for variable in variables] == expected, moment
-        first = resumed.epoch[0]
-        assert resumed.history == {name: logs[first:] for name, logs in expected_logs.items()}
+        assert (resumed.epoch, resumed.history) == ([0, 1], expected_logs)
         assert not (tmp_path / "backup").exists()
 
 
@@ -134,8 +133,70 @@ def test_early_stopping_remembers_its_best_epoch(make_feed, tmp_path):
     with pytest.raises(KilledError):
         run(killer("on_epoch_begin", 3))
     model, history = run()
-    assert history.epoch == [2]
+    assert history.epoch == [0, 1, 2]
     assert model.counts.numpy().tolist() == [1] * ROWS
+
+
+def test_an_earlier_fit_leaves_a_later_ones_backup_alone(make_feed, tmp_path):
+    def run(*callbacks):
+        model, feed = make_model(), make_feed()
+        first = fit(model, feed, tmp_path / "backup").history
+        model.compile(keras.optimizers.SGD(1e-4), "mse")
+        second = fit(model, feed, tmp_path / "backup", *callbacks, epochs=2).history
+        assert model.counts.numpy().tolist() == [3] * ROWS
+        return first, second, model.slope.numpy()
+
+    expected = run()
+    with pytest.raises(KilledError):
+        run(killer("on_train_batch_end", 10))
+    assert run() == expected
+    assert not (tmp_path / "backup").exists()
+
+
+def test_a_model_that_is_not_built_resumes_when_run_eagerly(make_feed, tmp_path):
+    class Unbuilt(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.dense = keras.layers.Dense(1, kernel_initializer="ones")
+
+        def call(self, ids):
+            return self.dense(ids.numpy()[:, None].astype("float32"))
+
+    def run(*callbacks):
+        model = Unbuilt()
+        model.compile("adam", "mse", metrics=["mae"], run_eagerly=True)
+        history = fit(model, make_feed(), tmp_path / "backup", *callbacks).history
+        return history, [each.tolist() for each in model.get_weights()]
+
+    expected = run()
+    with pytest.raises(KilledError):
+        run(killer("on_train_batch_end", 5))
+    assert run() == expected
+
+
+def test_a_script_that_weighs_filler_itself_gets_full_batches(make_feed):
+    def weighted(batch):
+        return tf.reshape(batch["id"], [batch["id"].shape[0]]), pairs(batch)[1], batch["real"]
+
+    model = make_model()
+    model.fit(
+        make_feed(tail="pad", weight="real").dataset().map(weighted), verbose=0, shuffle=False
+    )
+    assert model.counts.numpy().sum() == 56
+
+
+def test_batches_keep_their_static_size_when_the_tail_is_dropped(make_feed, tmp_path):
+    inputs = keras.Input(batch_shape=[8, 1, 1])
+    model = keras.Model(inputs, keras.layers.SimpleRNN(1, stateful=True)(inputs))
+    model.compile("sgd", "mse")
+
+    def sequences(ids, y):
+        return tf.reshape(y, [ids.shape[0], 1, 1]), y
+
+    feed = make_feed(tail="drop")
+    backup = treadle.keras.BackupAndRestore(tmp_path / "backup", feed)
+    model.fit(feed.dataset().map(pairs).map(sequences), callbacks=[backup], verbose=0)
+    assert model.optimizer.iterations.numpy() == ROWS // 8
 
 
 def test_a_ledger_goes_back_to_the_backup_and_then_on_to_new_files(make_feed, tmp_path):

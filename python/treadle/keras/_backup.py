@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import json
 import os
 import uuid
+import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -18,7 +20,7 @@ from treadle._remote_files import enable_remote_files
 from treadle.keras import _archive, _strategy
 from treadle.keras._models import metric_variables, model_variables, optimizer_variables
 from treadle.keras._rows import Rows, is_stream
-from treadle.keras._steps import Steps
+from treadle.keras._steps import Steps, build_eagerly
 
 # What Keras's callbacks remember from one epoch to the next.
 _CALLBACK_STATE = {
@@ -88,6 +90,17 @@ class Progress:
     logs: dict[str, Any] = dataclasses.field(default_factory=dict)
 
 
+@dataclasses.dataclass
+class _Fits:
+    """The calls of `fit` that have returned, for one model and one backup folder."""
+
+    histories: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    is_stopped: bool = False
+
+
+_fits: weakref.WeakKeyDictionary[Any, dict[str, _Fits]] = weakref.WeakKeyDictionary()
+
+
 class Backups:
     """Does the work of a BackupAndRestore in one `fit`. All workers must make the same calls."""
 
@@ -96,7 +109,7 @@ class Backups:
     ) -> None:
         self._callback, self._keras, self._model, self._rows = callback, keras, model, rows
         self._feed, self._folder = callback.feed, callback.path
-        self._strategy = model.distribute_strategy
+        self._strategy, self._history = model.distribute_strategy, model.history
         self._is_chief = _strategy.index_in(self._strategy) == 0
         if rows.feed is not self._feed:
             raise ArgumentError("BackupAndRestore was given another feed than fit trains on")
@@ -114,24 +127,45 @@ class Backups:
                 each for each in others if isinstance(each, getattr(keras.callbacks, kind))
             )
         ]
+        # A stream's ledger knows which rows are left, whichever fit has trained the others.
+        of_model = {} if rows.is_stream else _fits.setdefault(model, {})
+        self._fits = of_model.setdefault(self._folder, _Fits())
         self._unsaved_steps, self._feed_epoch = 0, 0
         self._position: dict[str, Any] | None = None
         self._saved: Any = None
         self._of_epoch: dict[str, list[Any]] = {}
 
+    def skips(self) -> bool:
+        """Whether this fit must leave the backup to another, of the same model and folder."""
+        if self._fits.is_stopped:
+            _set_history(self._history, {"epoch": [], "history": {}})
+            return True
+        if self._model.run_eagerly:  # no trace has made the variables
+            build_eagerly(self._keras, self._model, self._rows.data_spec)
+        with _archive.read(self._folder) as archive:
+            found = _strategy.exchange(self._strategy, archive and archive.header["id"])
+            if len(set(found)) > 1:
+                raise Error(
+                    f"the workers do not all find the same backup in {self._folder}; "
+                    "give them one folder that all can read, such as one on HDFS"
+                )
+            number = len(self._fits.histories)
+            if archive is None or self._rows.is_stream or len(_earlier_fits(archive)) <= number:
+                return False
+            variables = model_variables(self._model)
+            self._assign("model", variables, archive.size("model"), archive.arrays("model"))
+            history = _earlier_fits(archive)[number]
+        self._fits.histories.append(history)
+        _set_history(self._history, history)
+        if self._is_chief:
+            print(f"Skipping a fit that had finished before {self._folder} was saved", flush=True)
+        return True
+
     def restore(self, start: Progress, epochs: int) -> Progress:
         """Returns where to go on from, which is `start` if there is no backup."""
-        if self._model.run_eagerly:  # no trace has built the optimizer
-            with self._strategy.scope():
-                self._model.optimizer.build(self._model.trainable_variables)
         with _archive.read(self._folder) as archive:
             progress = start if archive is None else self._load(archive)
-        found = _strategy.exchange(self._strategy, archive and archive.header["id"])
-        if len(set(found)) > 1:
-            raise Error(
-                f"the workers do not all find the same backup in {self._folder}; "
-                "give them one folder that all can read, such as one on HDFS"
-            )
+        _strategy.exchange(self._strategy, None)  # all must have read it before the next save
         if self._is_chief:
             _archive.remove_unfinished(self._folder)
         if not self._rows.is_stream:
@@ -140,6 +174,7 @@ class Backups:
             self.save(start, None)
         elif progress.epoch >= epochs or (progress.step == 0 and self._model.stop_training):
             self._model.stop_training = False
+            _set_history(self._history, {"epoch": [], "history": {}})
             return start  # the last fit has finished, and this one is for the files since then
         return progress
 
@@ -160,6 +195,8 @@ class Backups:
             if archive.size(key):
                 callback.best_weights = list(archive.arrays(key))
         self._model.stop_training = header["stop_training"]
+        if "history" in header and len(_earlier_fits(archive)) == len(self._fits.histories):
+            _set_history(self._history, header["history"])
         if self._is_chief:
             where = f"after step {progress.step} of" if progress.step else "at the start of"
             print(f"Resuming {where} epoch {progress.epoch + 1}, from {self._folder}", flush=True)
@@ -223,6 +260,8 @@ class Backups:
             "stop_training": bool(self._model.stop_training),
             "position": self._position,
             "callbacks": callbacks,
+            "history": _copy_history(self._history),
+            "earlier_fits": self._fits.histories,
         }
         _archive.write(self._folder, header, {**groups, "metrics": metrics})
 
@@ -236,6 +275,8 @@ class Backups:
         return bool(self._position["first_epoch"] > self._feed_epoch)
 
     def finish(self, is_stopped: bool) -> None:
+        self._fits.is_stopped = is_stopped
+        self._fits.histories.append(_copy_history(self._history))
         if self._is_chief and self._callback.delete_checkpoint and not is_stopped:
             _archive.remove(self._folder)
 
@@ -268,6 +309,26 @@ class Backups:
                     f"which is {variable.dtype.name}{list(variable.shape)}"
                 )
             _assign(variable, array)
+
+
+def _earlier_fits(archive: _archive.Archive) -> list[dict[str, Any]]:
+    """Returns the histories of the fits that had returned before the one that saved the backup."""
+    return list(archive.header.get("earlier_fits", ()))
+
+
+def _copy_history(history: Any) -> dict[str, Any]:
+    """Returns a copy that JSON can hold. A callback may have put anything in the logs."""
+
+    def plain(value: Any) -> Any:
+        return np.asarray(value).tolist() if hasattr(value, "__array__") else str(value)
+
+    parts = {"epoch": history.epoch, "history": history.history}
+    return dict(json.loads(json.dumps(parts, default=plain, skipkeys=True)))
+
+
+def _set_history(history: Any, stored: dict[str, Any]) -> None:
+    history.epoch = list(stored["epoch"])
+    history.history = {name: list(values) for name, values in stored["history"].items()}
 
 
 def _copies(variable: Any) -> Any:

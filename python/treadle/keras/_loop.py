@@ -52,6 +52,8 @@ class _Fit:
     def run(self) -> Any:
         model, callbacks, epochs = self._model, self._callbacks, self._arguments["epochs"]
         model.stop_training = False
+        if self._backups and self._backups.skips():
+            return model.history
         if not is_keras_3(self._keras):
             model._train_counter.assign(0)
         callbacks.on_train_begin()

@@ -6,6 +6,7 @@ BackupAndRestore, or if the feed's epochs may be padded or unequal. Other calls 
 
 from __future__ import annotations
 
+import contextvars
 import inspect
 from typing import Any
 
@@ -15,8 +16,12 @@ from treadle import _peeks, _sharing
 from treadle._errors import ArgumentError, Error
 from treadle.keras import _loop, _strategy, _writers
 from treadle.keras._backup import BackupAndRestore
-from treadle.keras._models import is_keras_3
+from treadle.keras._models import is_keras_3, metric_variables, optimizer_variables
 from treadle.keras._rows import unpadded
+from treadle.keras._steps import outside_scope
+
+# Whether the running `fit` has Treadle's BackupAndRestore. Its validation goes the same way.
+_is_backed_up = contextvars.ContextVar("is_backed_up", default=False)
 
 
 def call(keras: Any, name: str, original: Any, model: Any, args: Any, kwargs: Any) -> Any:
@@ -51,7 +56,11 @@ def _fit(keras: Any, model: Any, arguments: dict[str, Any], run_keras: Any) -> A
     if origin is None:
         history = run_keras(callbacks=arguments["callbacks"])
     else:
-        history = _loop.fit(keras, model, origin, arguments)
+        token = _is_backed_up.set(has_backup)
+        try:
+            history = _loop.fit(keras, model, origin, arguments)
+        finally:
+            _is_backed_up.reset(token)
     _strategy.exchange(strategy, None)  # any worker may now read what another's callbacks wrote
     return history
 
@@ -104,21 +113,47 @@ def _origin(keras: Any, model: Any, data: Any, has_backup: bool = False) -> _pee
     strategy, source = model.distribute_strategy, _peeks.source_of(data)
     if source is None:
         return None
+    _check_scope(keras, model, source)
     obstacle = _obstacle(keras, model, data, source)
     if has_backup or _is_ours(strategy) or _is_ours(source.strategy):
         is_shared = _strategy.workers_of(strategy) > 1 and source.feed._is_shared()
         if obstacle and (has_backup or is_shared or source.is_padded):
             raise ArgumentError(obstacle)
-    elif not _is_better_here(keras, strategy, source):
+    elif not _is_better_here(keras, model, source):
         return None
     return None if obstacle else _peeks.origin_of(data)
 
 
-def _is_better_here(keras: Any, strategy: Any, source: _peeks.Origin) -> bool:
+def _check_scope(keras: Any, model: Any, source: _peeks.Origin) -> None:
+    """Refuses a model that has missed the strategy, and would meet only one worker's rows."""
+    strategy = model.distribute_strategy
+    if _is_ours(strategy):
+        return
+    if _strategy.spans_workers() and source.feed._is_shared():
+        raise outside_scope("the model")
+    has_none = strategy is tf.distribute.get_strategy() and not tf.distribute.has_strategy()
+    if has_none and is_keras_3(keras) and model.compiled:
+        compiled = metric_variables(model) + optimizer_variables(keras, model)
+        if any(isinstance(each, tf.distribute.DistributedValues) for each in compiled):
+            raise outside_scope("the model")
+
+
+def _is_better_here(keras: Any, model: Any, source: _peeks.Origin) -> bool:
     """Whether Keras's own loop would run, but count filler or cut epochs short."""
+    strategy = model.distribute_strategy
+    has_replicas = strategy.num_replicas_in_sync > 1
     if is_keras_3(keras) and _strategy.workers_of(strategy) > 1:
         return False
+    if not _is_backed_up.get():
+        if source.feed._weight and (source.is_padded or has_replicas):
+            return False  # the script deals with filler itself, and may count on full batches
+        if is_keras_3(keras) and has_replicas and _has_own_step(keras, model):
+            return False  # it may divide its loss by the number of replicas itself
     return bool(source.is_padded or source.feed._is_shared() or source.feed._loaded is not None)
+
+
+def _has_own_step(keras: Any, model: Any) -> bool:
+    return type(model).train_step is not keras.Model.train_step
 
 
 def _obstacle(keras: Any, model: Any, data: Any, source: _peeks.Origin) -> str | None:

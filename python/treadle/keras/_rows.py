@@ -27,6 +27,7 @@ class Rows:
     any gets one row of filler, because many layers and losses fail on an empty batch.
 
     Attributes:
+        data_spec: The types and shapes of one replica's data.
         parts: How many elements make up one of the feed's steps.
         is_contested: Whether independent workers share the rows, so that this one may get none.
     """
@@ -54,6 +55,8 @@ class Rows:
         batches = self.feed._dataset(self._tail(local), local, look_ahead, weight)
         if self._divides:
             elements = batches.flat_map(_plain(functools.partial(self._divide, weight)))
+        elif self.feed._tail == "drop":  # it has no filler, so its batches keep their static size
+            elements = batches.map(_plain(lambda batch: (_without_weight(batch), True)))
         else:
             elements = batches.map(_plain(lambda batch: _part(weight, batch, 0, None)))
         for stage, arguments in self._origin.stages:
@@ -64,7 +67,9 @@ class Rows:
                 apply = _plain(functools.partial(_apply, arguments["map_func"], autograph_context))
                 calls = arguments.get("num_parallel_calls")
                 elements = elements.map(apply, calls, deterministic=True if calls else None)
-        return elements.map(_plain(self._finish)).prefetch(1)
+        elements = elements.map(_plain(self._finish))
+        self.data_spec = elements.element_spec[0]
+        return elements.prefetch(1)
 
     def _tail(self, local_replicas: int) -> str:
         """Padding, with its filler cut off, gives the rows of "keep" and equal numbers of steps."""
@@ -78,7 +83,12 @@ class Rows:
 
         def part(index: Any) -> Any:
             start, end = (size * edge // self._replicas for edge in (index, index + 1))
-            return _part(weight, batch, start, end)
+            columns, is_real = _part(weight, batch, start, end)
+            if self.feed._tail == "drop" and size % self._replicas == 0:
+                for column in columns.values():
+                    if isinstance(column, tf.Tensor):
+                        column.set_shape([size // self._replicas, *column.shape[1:]])
+            return columns, is_real
 
         return tf.data.Dataset.range(self._replicas, output_type=tf.int32).map(_plain(part))
 
@@ -119,8 +129,12 @@ def _part(weight: str, batch: dict[str, Any], start: Any, end: Any) -> Any:
     end = real if end is None else tf.minimum(end, real)
     is_real = start < end
     start, end = tf.where(is_real, start, 0), tf.where(is_real, end, 1)
-    kept = {name: column for name, column in batch.items() if name != _WEIGHT}
+    kept = _without_weight(batch)
     return {name: _slice(column, start, end) for name, column in kept.items()}, is_real
+
+
+def _without_weight(batch: dict[str, Any]) -> dict[str, Any]:
+    return {name: column for name, column in batch.items() if name != _WEIGHT}
 
 
 def _slice(column: Any, start: Any, end: Any) -> Any:

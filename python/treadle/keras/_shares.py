@@ -3,12 +3,17 @@
 Keras counts every replica alike. Here each counts by its *share*: its real rows over those of the
 average replica. A share is 1 in a full step, and 0 for a replica that has only filler. The model's
 own `train_step` runs unchanged, so Keras's losses and optimizers are adjusted while it is traced.
+
+In Keras 3, a loss on a replica is its estimate of the whole step's loss, so it may be nested in
+another or be reported. Only the gradients are divided by the number of replicas. tf-keras has
+scripts divide the loss, and so that stays as it is.
 """
 
 from __future__ import annotations
 
 import contextlib
 import functools
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -24,13 +29,18 @@ _replicas: list[Replica] = []
 class Replica:
     """One replica's part in a step. It is kept on the replica's context, which lasts one step."""
 
-    def __init__(self, rows: Any, all_rows: Any) -> None:
+    def __init__(self, rows: Any, all_rows: Any, of_keras_3: bool) -> None:
         context = tf.distribute.get_replica_context()
         self.count = int(context.num_replicas_in_sync)
         self.rows = tf.cast(rows, tf.float32)
         self.share = self.rows * self.count / tf.cast(all_rows, tf.float32)
         self.is_applying = False
-        self.averaged_losses = 0
+        # What the sum of the replicas' gradients is divided by.
+        self.divisor = self.count if of_keras_3 else 1
+        self.reduced_losses = 0
+        self.has_tracked_loss = False
+        # The values and the mask that a Loss has last been about to reduce.
+        self.unreduced: tuple[Any, Any] = None, None
         self.all_reduce = context.all_reduce
         context.all_reduce, context.treadle_replica = self._all_reduce_for_model, self
         _replicas.append(self)
@@ -48,7 +58,8 @@ class Replica:
         return tf.nest.map_structure(lambda total: _scale_gradient(total, self.share), sums)
 
     def sum_gradients(self, gradients: list[Any]) -> list[Any]:
-        present = [_scale(each, self.share) for each in gradients if each is not None]
+        factor = self.share / self.divisor
+        present = [_scale(each, factor) for each in gradients if each is not None]
         sums = iter(self.all_reduce(_SUM, present) if present else [])
         return [None if each is None else next(sums) for each in gradients]
 
@@ -113,22 +124,26 @@ def _sum_together(all_reduce: Any, values: list[Any]) -> list[Any]:
 @contextlib.contextmanager
 def adjusted(keras: Any, model: Any) -> Iterator[None]:
     """Makes Keras's losses and optimizers heed the shares."""
-    loss = functools.partial(_call_loss, is_keras_3(keras))
     changes: list[tuple[Any, str, Callable[..., Any]]] = [
-        (keras.losses.Loss, "__call__", loss),
+        (keras.losses.Loss, "__call__", _call_loss),
+        (keras.metrics.Mean, "update_state", functools.partial(_update_mean, model)),
         (tf.nn, "compute_average_loss", _average_loss),
     ]
-    optimizers = keras.optimizers
+    optimizers, losses = keras.optimizers, sys.modules[keras.losses.Loss.__module__]
     if is_keras_3(keras):
         changes += [
             (optimizers.Optimizer, "apply", _apply),
             (optimizers.LossScaleOptimizer, "apply", _apply),
-            (keras.metrics.Mean, "update_state", functools.partial(_update_mean, model)),
+            (losses, "reduce_weighted_values", _reduce_values),
+            (tf.nn, "scale_regularization_loss", _scale_regularization),
         ]
+        scalings = "scale_loss_for_distribution", "unscale_loss_for_distribution"
+        changes += [(losses, name, _leave_unscaled) for name in scalings if hasattr(losses, name)]
     else:
         changes += [
             (optimizers.Optimizer, "aggregate_gradients", _aggregate),
             (optimizers.legacy.Optimizer, "_aggregate_gradients", _aggregate),
+            (losses.losses_utils, "apply_valid_mask", _apply_mask),
         ]
     with contextlib.ExitStack() as stack:
         stack.callback(_replicas.clear)
@@ -190,23 +205,47 @@ def _aggregate(replica: Replica, aggregate: Any, optimizer: Any, grads_and_vars:
         replica.is_applying = False
 
 
+def _leave_unscaled(replica: Replica, scale: Any, value: Any) -> Any:
+    return value
+
+
+def _scale_regularization(replica: Replica, scale: Any, regularization_loss: Any) -> Any:
+    return _scale(scale(regularization_loss), replica.divisor)
+
+
+def _reduce_values(
+    replica: Replica, reduce: Any, values: Any, sample_weight: Any = None, **options: Any
+) -> Any:
+    """Notes the mask, which may come from the loss itself, as with `ignore_class`."""
+    replica.unreduced = values, options.get("mask")
+    return reduce(values, sample_weight, **options)
+
+
+def _apply_mask(
+    replica: Replica, apply: Any, values: Any, sample_weight: Any, mask: Any, reduction: Any
+) -> Any:
+    """Notes tf-keras's mask. It would divide by zero on a replica whose rows are all masked."""
+    replica.unreduced = values, mask
+    weights = apply(values, sample_weight, mask, reduction)
+    if mask is None:
+        return weights
+    return tf.where(tf.reduce_any(tf.cast(mask, tf.bool)), weights, tf.zeros_like(weights))
+
+
 def _call_loss(
-    of_keras_3: bool,
-    replica: Replica,
-    call: Any,
-    loss: Any,
-    y_true: Any,
-    y_pred: Any,
-    sample_weight: Any = None,
+    replica: Replica, call: Any, loss: Any, y_true: Any, y_pred: Any, sample_weight: Any = None
 ) -> Any:
     """Corrects the losses that are not a mean over rows, which is what a share is right for."""
-    averaged_before = replica.averaged_losses
+    reduced_before = replica.reduced_losses
     value = call(loss, y_true, y_pred, sample_weight)
-    if loss.reduction in (None, "none") or replica.averaged_losses > averaged_before:
+    values, mask = replica.unreduced
+    if loss.reduction in (None, "none"):
         return value
-    mask = getattr(y_pred, "_keras_mask", None)
+    if replica.reduced_losses > reduced_before and _is_scalar(values):
+        return value  # it is made of losses that have been corrected
+    replica.reduced_losses += 1
     if loss.reduction == "sum":
-        return _scale(value, tf.math.reciprocal_no_nan(replica.share))
+        return _scale_sum(replica, value)
     weights = None if mask is None else tf.cast(mask, tf.float32)
     if loss.reduction == "mean_with_sample_weight" and sample_weight is not None:
         given = tf.cast(sample_weight, tf.float32)
@@ -215,8 +254,6 @@ def _call_loss(
         divisor = tf.reduce_sum(weights) * tf.sign(replica.rows)
         due = tf.math.divide_no_nan(divisor * replica.count, replica.all_reduce(_SUM, divisor))
         return _scale(value, tf.math.divide_no_nan(due, replica.share))
-    if of_keras_3 and sample_weight is None and _takes_its_own_mean(loss, y_true, y_pred):
-        return value / replica.count  # Keras 3 divides only the means that it takes itself
     return value
 
 
@@ -228,18 +265,20 @@ def _average_loss(
     global_batch_size: Any = None,
 ) -> Any:
     """With a fixed divisor, every row has its right weight already."""
-    replica.averaged_losses += 1
+    replica.reduced_losses += 1
     value = average(per_example_loss, sample_weight, global_batch_size)
     if global_batch_size is None:
-        return value
-    return _scale(value, tf.math.reciprocal_no_nan(replica.share))
+        return _scale(value, replica.divisor)
+    return _scale_sum(replica, value)
 
 
-def _takes_its_own_mean(loss: Any, y_true: Any, y_pred: Any) -> bool:
-    """The graph drops this second call, of which only the shape is used."""
-    cast = functools.partial(tf.nest.map_structure, lambda each: tf.cast(each, loss.dtype))
-    values = loss.call(cast(y_true), cast(y_pred))
-    return bool(tf.is_tensor(values) and values.shape.rank == 0)
+def _scale_sum(replica: Replica, value: Any) -> Any:
+    """Undoes in advance what is done to the gradients, for a loss that the replicas add up."""
+    return _scale(value, replica.divisor * tf.math.reciprocal_no_nan(replica.share))
+
+
+def _is_scalar(values: Any) -> bool:
+    return isinstance(values, (int, float)) or (tf.is_tensor(values) and values.shape.rank == 0)
 
 
 def _multiply_by_row(first: Any, second: Any) -> Any:
@@ -250,9 +289,12 @@ def _multiply_by_row(first: Any, second: Any) -> Any:
 def _update_mean(
     model: Any, replica: Replica, update: Any, mean: Any, values: Any, sample_weight: Any = None
 ) -> Any:
-    """Keras 3 weighs each output's loss by the batch's static size, which is unknown here."""
-    if any(mean is each for each in getattr(model._compile_loss, "metrics", ())):
+    """Takes a single number for a mean over the replica's rows."""
+    # Keras 3 weighs each output's loss by the batch's static size, which is unknown here.
+    of_outputs = getattr(getattr(model, "_compile_loss", None), "metrics", ())
+    if any(mean is each for each in of_outputs) or (sample_weight is None and _is_scalar(values)):
         sample_weight = replica.rows
+    replica.has_tracked_loss |= mean.name == "loss"
     return update(mean, values, sample_weight=sample_weight)
 
 

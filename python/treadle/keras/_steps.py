@@ -45,6 +45,7 @@ class StepFunction:
         self._strategy = model.distribute_strategy
         # The logs that are the results of metrics. They are read once, after an execution's steps.
         self._of_metrics: set[str] | None = None
+        self._tracks_loss = False
         self._order: list[str] = []
         self._logs: Any = None
         self._model_step = model.train_step if is_training else model.test_step
@@ -87,18 +88,20 @@ class StepFunction:
         return logs
 
     def _step_on_replica(self, data: Any, rows: Any, all_rows: Any) -> Any:
-        model, replica = self._model, _shares.Replica(rows, all_rows)
+        model, replica = self._model, _shares.Replica(rows, all_rows, is_keras_3(self._keras))
         with tf.variable_creator_scope(_create_at_once), replica.without_filler(model):
             logs = _flat(self._model_step(data))
         if self._is_training:
             replica.average_moving_statistics(self._keras, model)
-        self._order = list(logs)
+        self._order, self._tracks_loss = list(logs), replica.has_tracked_loss
         return {name: replica.part_of_mean(value) for name, value in logs.items()}
 
     def _find_metrics(self, names: set[str]) -> set[str]:
         results = set(self._results())
         # A step of the script's own may return a loss that it has not given to Keras's metric.
-        return names if results == names else (results & names) - {"loss"}
+        if results == names or self._tracks_loss:
+            return results & names
+        return (results & names) - {"loss"}
 
     def _results(self) -> dict[str, Any]:
         """Returns the metrics' values for the rows of all replicas."""
@@ -177,6 +180,44 @@ class _Cache:
         self.entries: dict[bool, Any] = {}
 
 
+def build_eagerly(keras: Any, model: Any, data_spec: Any) -> None:
+    """Makes the variables that a first step would, from a row of zeros and without training."""
+    strategy, optimizer = model.distribute_strategy, model.optimizer
+    has_usual_step = type(model).train_step is keras.Model.train_step
+    can_be_built = not model.built and type(model).call is not keras.Model.call
+    # The metrics and the model may each be unbuilt. Only the model's variables are essential.
+    if has_usual_step or can_be_built:
+        data = tf.nest.map_structure(_zeros, data_spec)
+        try:
+            if can_be_built:
+                with strategy.scope():
+                    model(keras.utils.unpack_x_y_sample_weight(data)[0])
+            if has_usual_step:
+                strategy.run(lambda: keras.Model.test_step(model, data))
+        except Exception as error:
+            if not model.built:
+                raise Error(
+                    "with run_eagerly=True, BackupAndRestore needs a model that is built, and "
+                    "this one fails on a row of zeros; call it on an example before fit"
+                ) from error
+    with strategy.scope():
+        if hasattr(optimizer, "_create_all_weights"):  # a legacy optimizer of tf-keras
+            optimizer._create_all_weights(model.trainable_variables)
+        elif not getattr(optimizer, "built", False):
+            optimizer.build(model.trainable_variables)
+
+
+def _zeros(spec: Any) -> Any:
+    if not isinstance(spec, (tf.TensorSpec, tf.RaggedTensorSpec, tf.SparseTensorSpec)):
+        return None
+    zeros = tf.zeros([1 if size is None else size for size in spec.shape or [1]], spec.dtype)
+    if isinstance(spec, tf.RaggedTensorSpec) and spec.ragged_rank:
+        return tf.RaggedTensor.from_tensor(
+            zeros, ragged_rank=spec.ragged_rank, row_splits_dtype=spec.row_splits_dtype
+        )
+    return tf.sparse.from_dense(zeros) if isinstance(spec, tf.SparseTensorSpec) else zeros
+
+
 def steps_per_execution(model: Any) -> int:
     count = getattr(model, "_steps_per_execution", None)  # tf-keras has a variable
     return int(getattr(model, "steps_per_execution", 1) if count is None else count.numpy())
@@ -212,10 +253,14 @@ def _check_scope(keras: Any, model: Any) -> None:
         variables += optimizer_variables(keras, model)
     for variable in variables:
         if not strategy.extended.variable_created_in_scope(variable):
-            raise Error(
-                f"the variable {variable.name} was made outside the strategy's scope; make the "
-                "layers, the optimizer and the metrics, and call compile(), within strategy.scope()"
-            )
+            raise outside_scope(f"the variable {variable.name}")
+
+
+def outside_scope(what: str) -> Error:
+    return Error(
+        f"{what} was made outside the strategy's scope; make the model, its layers, the "
+        "optimizer and the metrics, and call compile(), within strategy.scope()"
+    )
 
 
 @contextlib.contextmanager

@@ -26,6 +26,11 @@ def strategy() -> Any:
     return _make()
 
 
+def spans_workers() -> bool:
+    """Whether the script has asked for the strategy, and shares it with other workers."""
+    return _make.cache_info().currsize > 0 and workers_of(_make()) > 1
+
+
 @functools.cache
 def _make() -> Any:
     try:
