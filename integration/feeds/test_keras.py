@@ -87,6 +87,30 @@ def test_independent_workers_train_every_row_of_unequal_epochs(local, rows):
     assert sum(int(line.split()[1]) for line in said if line.startswith("rows ")) == 4 * ROWS
 
 
+@slow
+def test_a_step_that_scales_its_own_loss_trains_as_in_keras_own_loop(local, rows):
+    script = f"""
+        import tensorflow as tf, treadle
+        strategy = tf.distribute.MultiWorkerMirroredStrategy()
+
+        class Scaled(tf.keras.Model):
+            def train_step(self, batch):
+                with tf.GradientTape() as tape:
+                    loss = tf.reduce_sum(batch["real"] * self.slope) / 64
+                self.optimizer.apply_gradients([(tape.gradient(loss, self.slope), self.slope)])
+                return {{"loss": loss}}
+
+        with strategy.scope():
+            model = Scaled()
+            model.slope = tf.Variable(0.0)
+            model.compile(tf.keras.optimizers.SGD(1.0))
+        feed = treadle.Feed({rows!r}, batch_size=32, weight="real")
+        model.fit(feed.distribute(strategy), steps_per_epoch=2, verbose=0)
+        assert model.slope.numpy() == -{ROWS} / 64, model.slope
+    """
+    local.start_script(script, TF_KERAS, worker=2).finish()
+
+
 def resume(submitter, rows, backup, parameters, *flags, workers=2, code=0):
     job = submitter.start(
         f"--src_dir={TASKS}",

@@ -375,6 +375,17 @@ def check_ragged():
 def check_eager():
     compare(lambda: line_model(metrics=["mae"], run_eagerly=True), pairs)
 
+    def fit_unbuilt():
+        with strategy.scope():
+            model = keras.Sequential([layers.Dense(1)])
+            model.compile("adam", "mse", metrics=["mae"], run_eagerly=True)
+        feed = make_feed()
+        backup = treadle.keras.BackupAndRestore(f"{out}/eager", feed, delete_checkpoint=False)
+        history = model.fit(feed.distribute(strategy, pairs), callbacks=[backup], verbose=0)
+        return history.history, [each.tolist() for each in model.get_weights()]
+
+    assert fit_unbuilt() == fit_unbuilt()
+
 
 def check_dataset():
     """A batch of dataset() is the global batch, and still each row counts once."""

@@ -11,7 +11,13 @@ import tensorflow as tf
 
 from treadle._errors import Error
 from treadle.keras import _shares
-from treadle.keras._models import is_keras_3, metric_variables, model_variables, optimizer_variables
+from treadle.keras._models import (
+    is_keras_3,
+    layers_of,
+    metric_variables,
+    model_variables,
+    optimizer_variables,
+)
 from treadle.keras._rows import Rows
 
 _plain = tf.autograph.experimental.do_not_convert
@@ -247,7 +253,9 @@ def _check_scope(keras: Any, model: Any) -> None:
     strategy = model.distribute_strategy
     if strategy.num_replicas_in_sync == 1:
         return
-    variables = [each for each in model_variables(model) if each.trainable]
+    # tf-keras refuses to list the variables of a model that is not built yet.
+    parts = [model] if is_keras_3(keras) else [each for each in layers_of(model) if each.built]
+    variables = [each for part in parts for each in model_variables(part) if each.trainable]
     variables += metric_variables(model)
     if is_keras_3(keras):
         variables += optimizer_variables(keras, model)
