@@ -2,6 +2,8 @@
 
 package kernel
 
+import "unsafe"
+
 func detect() variant { return portable }
 
 // Prefetch starts to bring text into the cache, where the CPU can be asked to.
