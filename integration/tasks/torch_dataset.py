@@ -55,6 +55,17 @@ class Doubled(IterableDataset):
         return ({"id": batch["id"].mul_(2)} for batch in self.parts["only"][0])
 
 
+class Divided(IterableDataset):
+    """Gives each worker its own batches, as PyTorch's manual says that a dataset must."""
+
+    def __init__(self, dataset):
+        self.dataset = dataset
+
+    def __iter__(self):
+        worker = torch.utils.data.get_worker_info()
+        return itertools.islice(self.dataset, worker.id, None, worker.num_workers)
+
+
 class Repeated(IterableDataset):
     def __init__(self, dataset, times=None):
         self.dataset, self.times = dataset, times
@@ -123,6 +134,12 @@ def any_workers_give_the_batches_of_a_plain_loop():
         assert (feed.epoch, feed.stats()["rows"]) == (3, 3 * ROWS)
     doubled = ids_of(loader_of(Doubled(new_feed().torch()), num_workers=2, **FORK))
     assert doubled == [[2 * i for i in batch] for batch in wanted[0]]
+    for options in LOADERS[1:]:
+        loader = loader_of(Divided(new_feed().torch()), **options)
+        assert [ids_of(loader) for _ in range(3)] == wanted, options
+    # A loader of other data keeps all of its workers.
+    counted = lambda _: torch.utils.data.get_worker_info().num_workers  # noqa: E731
+    assert list(loader_of(range(2), collate_fn=counted, **LOADERS[1])) == [3, 3]
 
 
 def a_loader_resumes_at_the_step_that_was_trained():
@@ -215,10 +232,8 @@ def persistent_workers_begin_each_loop_anew():
 def a_dataset_may_repeat_the_feed():
     first, second = epochs_of(2)
     assert ids_of(loader_of(Repeated(new_feed().torch(), 2), **LOADERS[1])) == first + second
-    endless = loader_of(Repeated(new_feed().torch()), num_workers=1, **FORK)
+    endless = loader_of(Repeated(new_feed().torch()), **LOADERS[1])
     assert ids_of(itertools.islice(endless, 2 * STEPS)) == first + second
-    with refused("epochs=None"):
-        list(loader_of(Repeated(new_feed().torch()), num_workers=2, **FORK))
     stream = new_feed(ledger=ROOT / "repeated")
     with refused("twice in one loop"):
         list(loader_of(Repeated(stream.torch()), num_workers=1, **FORK))

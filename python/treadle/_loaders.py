@@ -2,7 +2,7 @@
 
 PyTorch tells a dataset nothing of its loader. But a loader that batches again, or a trainer that
 shares the batches out again, would give wrong rows in silence, and a loader's workers fetch far
-more than a peek takes. So the loader is looked for among the callers, while it begins a loop.
+more than a peek takes. So the loader is looked for while it begins a loop.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
@@ -61,10 +61,6 @@ class Loader:
         return self.iterator is not None and bool(self.iterator._auto_collation)
 
     @property
-    def has_workers(self) -> bool:
-        return self.iterator is not None and bool(self.iterator._num_workers)
-
-    @property
     def held_batches(self) -> int:
         """How many batches a trainer takes from the loader before it trains on the first."""
         return int(self.under_lightning or self.prepared is not None)
@@ -88,21 +84,32 @@ class Loader:
         methods = ("state_dict", "load_state_dict")
         return is_stateful and not all(hasattr(self.dataset, name) for name in methods)
 
-    @property
-    def is_followed(self) -> bool:
-        return hasattr(self.iterator, "_treadle_followers")
-
     def follow(self, followers: list[Follower]) -> None:
-        """Gives the loader's iterator a subclass of its own class, which tells the followers."""
+        """Limits the loader to one worker, and gives its iterator a class that tells followers."""
+        self.iterator._num_workers = 1
         self.iterator._treadle_followers = followers
         self.iterator._treadle_held = self.held_batches
-        if followers:
-            self.iterator.__class__ = _followed_class(self.iterator.__class__)
+        self.iterator.__class__ = _followed_class(self.iterator.__class__)
 
     def datasets(self, kind: type[T]) -> list[T]:
         """Returns those of a class that the loader's dataset is, or has among its attributes."""
         found = {id(each): each for each in _parts(self.dataset, 0) if isinstance(each, kind)}
         return list(found.values())
+
+
+def before_workers_start(prepare: Callable[[Loader], None]) -> None:
+    """Has every loader with workers call a function, at the start of a loop that starts them."""
+    initialize = _BaseDataLoaderIter.__init__
+
+    @functools.wraps(initialize)
+    def initialize_and_prepare(iterator: Any, *args: Any, **kwargs: Any) -> None:
+        initialize(iterator, *args, **kwargs)
+        if iterator._num_workers and (loader := running(iterator)):
+            # If `prepare` raises, the iterator's destructor must find no workers to stop.
+            iterator._shutdown = True
+            prepare(loader)
+
+    _BaseDataLoaderIter.__init__ = initialize_and_prepare
 
 
 def running(iterator: Any = None) -> Loader | None:
@@ -116,17 +123,6 @@ def running(iterator: Any = None) -> Loader | None:
         return None
     prepared = by_class.get("DataLoaderDispatcher", by_class.get("DataLoaderShard"))
     return Loader(iterator, under_lightning, prepared)
-
-
-def count_in_workers_loop() -> int:
-    """Returns how often this has been called in a worker's present loop."""
-    # A worker makes a new fetcher for each loop.
-    fetcher = next((each for each in _callers() if hasattr(each, "dataset_iter")), None)
-    if fetcher is None:
-        return 0
-    count: int = getattr(fetcher, "_treadle_count", 0) + 1
-    fetcher._treadle_count = count
-    return count
 
 
 def _callers() -> list[Any]:

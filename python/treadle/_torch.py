@@ -1,7 +1,8 @@
 """The dataset that `Feed.torch` returns.
 
-Of a DataLoader's workers only the first reads, and it does so in the name of the process that has
-started it. So the batches, their order and the feed's position are those of a plain loop.
+A DataLoader starts only one worker for it, which reads in the name of the process that has started
+it. So the batches, their order and the feed's position are those of a plain loop, also behind a
+dataset that divides its batches among the workers.
 """
 
 from __future__ import annotations
@@ -28,8 +29,6 @@ if TYPE_CHECKING:
     from treadle._feed import Feed
 
 _UNKNOWN_LOOK_AHEAD = -1
-# A dataset that iterates the feed more often in one loop is taken to repeat it for ever.
-_MOST_REPEATS = 10_000
 
 
 class RaggedTensors(NamedTuple):
@@ -80,18 +79,15 @@ class FeedDataset(IterableDataset):  # type: ignore[misc]
 
     def __init__(self, feed: Feed) -> None:
         self._feed = feed
-        # This is set while a loader starts its workers, and is for those.
-        self._for_workers: _Source | Exception | None = None
+        # This is set while a loader starts its worker, and is for that one.
+        self._for_worker: _Source | None = None
         # This is the latest loop of a loader in this process, and the feed's turn at its start.
         self._loop: _Loop | None = None
         self._turn = 0
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        if (worker := get_worker_info()) is not None:
+        if get_worker_info() is not None:
             source = self._source_in_worker()
-            if worker.id > 0:
-                _refuse_endless_repeats()
-                return iter(())
             self._loop = _Loop(source, is_ahead=True)
             return _LoaderBatches(self._loop, _batches(source, None), reports_end=False)
         self._loop, self._turn = None, self._feed._take_turn()
@@ -106,9 +102,7 @@ class FeedDataset(IterableDataset):  # type: ignore[misc]
 
     def state_dict(self) -> dict[str, Any]:
         """Returns the feed's position after the batches that this dataset has given."""
-        if (worker := get_worker_info()) is not None:
-            if worker.id > 0:
-                return {}
+        if get_worker_info() is not None:
             return (self._loop or _Loop(self._source_in_worker(), is_ahead=True)).position().state
         if self._loop is None or self._turn != self._feed._turn:
             return self._feed.state_dict()
@@ -117,13 +111,12 @@ class FeedDataset(IterableDataset):  # type: ignore[misc]
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next loop begin at a position, as `Feed.load_state_dict` does."""
         self._loop = None
-        if (worker := get_worker_info()) is None:
+        if get_worker_info() is None:
             self._feed.load_state_dict(state)
-        elif worker.id == 0:
+        else:
             self._source_in_worker().ask(loads=dict(state))
 
     def __getstate__(self) -> dict[str, Any]:
-        _prepare_workers()
         return {**vars(self), "_loop": None}
 
     def _source(self, loader: _loaders.Loader | None, loader_id: str = "") -> _Source:
@@ -167,9 +160,7 @@ class FeedDataset(IterableDataset):  # type: ignore[misc]
             raise Error(f"Accelerate would cut a ragged feature's values to the batch size; {cure}")
 
     def _source_in_worker(self) -> _Source:
-        source = self._for_workers
-        if isinstance(source, Exception):
-            raise source
+        source = self._for_worker
         if source is None:
             raise Error(
                 "this DataLoader's worker has not been given the feed by the training process, so "
@@ -180,25 +171,12 @@ class FeedDataset(IterableDataset):  # type: ignore[misc]
         return source
 
 
-def _refuse_endless_repeats() -> None:
-    """Is called in a worker that gets no batches, for which the loader would wait for ever."""
-    if _loaders.count_in_workers_loop() > _MOST_REPEATS:
-        raise Error(
-            "a dataset repeats the feed without end, and only a DataLoader's first worker gets "
-            "batches, so the others would never return; give the feed epochs=None in place of "
-            "repeating it, or give the DataLoader num_workers=1"
-        )
+def _prepare_worker(loader: _loaders.Loader) -> None:
+    if datasets := loader.datasets(FeedDataset):
+        loader.follow([_Follower(dataset, loader) for dataset in datasets])
 
 
-def _prepare_workers() -> None:
-    """Is called before a dataset is copied to another process, which may be a loader's worker."""
-    loader = _loaders.running()
-    if loader is None or not loader.has_workers or loader.is_followed:
-        return
-    loader.follow([_Follower(dataset, loader) for dataset in loader.datasets(FeedDataset)])
-
-
-os.register_at_fork(before=_prepare_workers)
+_loaders.before_workers_start(_prepare_worker)
 
 
 class _Follower:
@@ -207,38 +185,31 @@ class _Follower:
     def __init__(self, dataset: FeedDataset, loader: _loaders.Loader) -> None:
         self._dataset = dataset
         self._id = uuid.uuid4().hex
-        self._source = dataset._for_workers = self._source_for(loader)
+        self._source = dataset._for_worker = dataset._source(loader, self._id)
         self._loop: LoaderLoop | None = None
         dataset._loop = None
 
     def is_current(self, loader: _loaders.Loader) -> bool:
-        return self._source == self._source_for(loader)
+        return self._source == self._dataset._source(loader, self._id)
 
     def begin(self) -> None:
-        self._dataset._for_workers = self._dataset._loop = None
+        self._dataset._for_worker = self._dataset._loop = None
         self._dataset._feed._take_turn()
         self.leave()
-        if isinstance(self._source, _Source):
-            self._loop = LoaderLoop(self._source.spec())
+        self._loop = LoaderLoop(self._source.spec())
 
     def go_on(self) -> None:
         if self._loop is not None:
             self._loop.withdraw()
 
     def end(self) -> None:
-        if self._loop is not None and isinstance(self._source, _Source):
+        if self._loop is not None:
             self._loop.end()
             _note_end(self._source)
 
     def leave(self) -> None:
         if self._loop is not None:
             self._loop.close()
-
-    def _source_for(self, loader: _loaders.Loader) -> _Source | Exception:
-        try:
-            return self._dataset._source(loader, self._id)
-        except Error as error:  # Python ignores what is raised before a fork
-            return type(error)(*error.args)
 
 
 class _Position(NamedTuple):
