@@ -13,6 +13,7 @@ ROWS = 107
 TF_KERAS = "--shell_env=TF_USE_LEGACY_KERAS=1"
 COMMON = ["sample_weights", "batch_normalization", "dataset", "static_size"]
 RARER = ["class_weight", "outputs", "masks", "own_step", "optimizers", "ragged", "eager"]
+OWN_LOSSES = ["own_reductions", "tracked_loss"]
 slow = pytest.mark.slow
 
 
@@ -47,7 +48,8 @@ def run_checks(submitter, rows, out, workers, replicas, checks, *flags):
 @pytest.mark.parametrize(
     ("workers", "replicas", "checks", "flags"),
     [
-        (2, 2, ["defaults", "nested_losses", "ignored_class", "refusals"], []),
+        (2, 2, ["defaults", "nested_losses", "ignored_class", "refusals", *OWN_LOSSES], []),
+        pytest.param(2, 2, OWN_LOSSES, [TF_KERAS], marks=slow),
         pytest.param(2, 2, [*COMMON, "arrays"], [], marks=slow),
         pytest.param(2, 2, [*RARER, "mean_with_sample_weight", "fixed_divisor"], [], marks=slow),
         pytest.param(2, 2, ["defaults", "ignored_class", *COMMON], [TF_KERAS], marks=slow),

@@ -259,6 +259,102 @@ def check_own_step():
     compare(build, pairs)
 
 
+def stepping(reduce, update=None, **compiled):
+    """Returns a model whose own step reduces each row's loss with a function."""
+
+    class Stepping(keras.Model):
+        def train_step(self, data):
+            weights = self.trainable_weights
+            with tf.GradientTape() as tape:
+                loss = reduce(tf.square(self(data[0]) - data[1])[:, 0], weights[0])
+            if update:
+                update(self.optimizer, tape, loss, weights)
+            else:
+                gradients, _ = tf.clip_by_global_norm(tape.gradient(loss, weights), 0.3)
+                self.optimizer.apply_gradients(zip(gradients, weights, strict=True))
+            return {"own": loss}
+
+    x = keras.Input([2])
+    model = Stepping(x, layers.Dense(1)(x))
+    model.compile(keras.optimizers.SGD(0.1), **compiled)
+    return model
+
+
+def check_own_reductions():
+    """Each cure that the error names gives one process's step, with its own clipping too."""
+
+    def cured(rows, kernel):
+        fixed = tf.nn.compute_average_loss(rows, global_batch_size=32)
+        own = tf.nn.scale_regularization_loss(tf.reduce_mean(rows) + tf.nn.l2_loss(kernel))
+        return tf.nn.compute_average_loss(rows) + fixed / 2 + own
+
+    model, oracle = twins(lambda: stepping(cured))
+    history = model.fit(make_feed().distribute(strategy, pairs), verbose=0).history
+    logs = [oracle.train_step(data) for data in as_dataset(global_batches(1)[0], pairs)]
+    assert_same_weights(model, oracle)
+    assert_close(history["own"], logs[-1]["own"])
+
+    def refuse(cause, build):
+        with strategy.scope():
+            model = build()
+        with pytest.raises(treadle.Error, match=cause):
+            model.fit(make_feed().distribute(strategy, pairs), verbose=0)
+
+    cure = "compute_average_loss"
+    for reduce in (
+        lambda rows, _: tf.reduce_sum(rows) / 32,
+        lambda rows, _: tf.reduce_mean(rows) / strategy.num_replicas_in_sync,
+        lambda rows, kernel: tf.nn.compute_average_loss(rows) + tf.nn.l2_loss(kernel),
+        lambda rows, _: rows,
+    ):
+        refuse(cure, functools.partial(stepping, reduce))
+    refuse(cure, lambda: stepping(lambda rows, _: tf.reduce_mean(rows), run_eagerly=True))
+    refuse(cure, lambda: line_model(loss=keras.losses.MeanSquaredError(reduction="none")))
+
+    def without_tape(optimizer, _, loss, weights):
+        gradients = tf.gradients(loss, [getattr(each, "_value", each) for each in weights])
+        optimizer.apply_gradients(zip(gradients, weights, strict=True))
+
+    def summing(optimizer, tape, loss, weights):
+        sums = tf.distribute.get_replica_context().all_reduce("SUM", tape.gradient(loss, weights))
+        optimizer.apply_gradients(zip(sums, weights, strict=True), skip_gradients_aggregation=True)
+
+    update = without_tape if IS_KERAS_3 else summing
+    refuse("GradientTape.gradient", lambda: stepping(cured, update))
+
+
+def check_tracked_loss():
+    """A tracker that compute_loss feeds has the mean over all rows."""
+
+    class Tracked(keras.Model):
+        def __init__(self, *args):
+            super().__init__(*args)
+            self.tracker = keras.metrics.Mean(name="tracked")
+
+        def compute_loss(self, x=None, y=None, y_pred=None, sample_weight=None):
+            loss = super().compute_loss(x, y, y_pred, sample_weight)
+            self.tracker.update_state(loss)
+            return loss
+
+    def build():
+        x = keras.Input([2])
+        model = Tracked(x, [layers.Dense(1, kernel_regularizer="l2")(x), layers.Dense(1)(x)])
+        model.compile(keras.optimizers.SGD(0.01), ["mse", keras.losses.Huber(reduction="sum")])
+        return model
+
+    def transform(batch):
+        return batch["x"], (batch["y"][:, None],) * 2
+
+    model, oracle = twins(build)
+    history = model.fit(make_feed().distribute(strategy, transform), verbose=0).history
+    expected = oracle.fit(as_dataset(global_batches(1)[0], transform), verbose=0, shuffle=False)
+    # The weights of tf-keras include the tracker's sums.
+    for weights, same in zip(model.trainable_weights, oracle.trainable_weights, strict=True):
+        assert_close(weights.numpy(), same.numpy())
+    assert_close(history["loss"], expected.history["loss"])
+    assert_close(history["tracked"], expected.history["loss"])
+
+
 def check_nested_losses():
     """Loss objects within a function, another Loss, a layer and a metric, and a step's own log."""
     squared, summed = keras.losses.MeanSquaredError(), keras.losses.Huber(reduction="sum")
@@ -375,16 +471,25 @@ def check_ragged():
 def check_eager():
     compare(lambda: line_model(metrics=["mae"], run_eagerly=True), pairs)
 
-    def fit_unbuilt():
+    def die(epoch, _):
+        if epoch == 1:
+            raise InterruptedError
+
+    def fit_unbuilt(folder, *callbacks):
         with strategy.scope():
-            model = keras.Sequential([layers.Dense(1)])
+            model = keras.Sequential([layers.Dense(1, kernel_initializer="ones")])
             model.compile("adam", "mse", metrics=["mae"], run_eagerly=True)
         feed = make_feed()
-        backup = treadle.keras.BackupAndRestore(f"{out}/eager", feed, delete_checkpoint=False)
-        history = model.fit(feed.distribute(strategy, pairs), callbacks=[backup], verbose=0)
+        callbacks = [treadle.keras.BackupAndRestore(f"{out}/{folder}", feed), *callbacks]
+        data = feed.distribute(strategy, pairs)
+        history = model.fit(data, epochs=2, callbacks=callbacks, verbose=0)
         return history.history, [each.tolist() for each in model.get_weights()]
 
-    assert fit_unbuilt() == fit_unbuilt()
+    with pytest.raises(InterruptedError):
+        fit_unbuilt("eager", keras.callbacks.LambdaCallback(on_epoch_begin=die))
+    assert_same_on_all_workers([0])  # waits for the chief's save
+    assert tf.io.gfile.listdir(f"{out}/eager") == ["backup.zip"]
+    assert fit_unbuilt("eager") == fit_unbuilt("whole")
 
 
 def check_dataset():

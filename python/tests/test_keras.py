@@ -1,5 +1,6 @@
 """Keras on a feed in one process. integration/feeds/test_keras.py has several workers."""
 
+import collections
 import json
 import shutil
 import subprocess
@@ -151,6 +152,32 @@ def test_an_earlier_fit_leaves_a_later_ones_backup_alone(make_feed, tmp_path):
         run(killer("on_train_batch_end", 10))
     assert run() == expected
     assert not (tmp_path / "backup").exists()
+
+
+@pytest.mark.parametrize("deletes", [True, False])
+def test_models_that_share_a_path_each_resume_their_own_backup(
+    make_feed, tmp_path, monkeypatch, deletes
+):
+    def search(folder, *callbacks):
+        """Runs as a script does that has just started."""
+        monkeypatch.setattr("treadle.keras._backup._finished_models", collections.Counter())
+        slopes = []
+        for rate, its_callbacks in [(0.1, ()), (0.01, callbacks)]:
+            model, feed = make_model(), make_feed()
+            model.optimizer.learning_rate = rate
+            backup = treadle.keras.BackupAndRestore(folder, feed, 2, delete_checkpoint=deletes)
+            model.fit(feed.dataset().map(pairs), callbacks=[backup, *its_callbacks], verbose=0)
+            assert model.counts.numpy().tolist() == [1] * ROWS
+            slopes.append(model.slope.numpy())
+        return slopes
+
+    expected = search(tmp_path / "whole")
+    assert expected[0] != expected[1]
+    with pytest.raises(KilledError):
+        search(tmp_path / "backup", killer("on_train_batch_end", 5))
+    # Only a model that has resumed ends before its fifth step.
+    assert search(tmp_path / "backup", killer("on_train_batch_end", 5)) == expected
+    assert (tmp_path / "backup").exists() != deletes
 
 
 def test_a_model_that_is_not_built_resumes_when_run_eagerly(make_feed, tmp_path):

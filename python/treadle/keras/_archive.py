@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import posixpath
 import uuid
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,12 +21,18 @@ import tensorflow as tf
 from treadle._errors import Error
 
 _FORMAT, _VERSION = "treadle-keras-backup", 1
-_NAME, _HEADER = "backup.zip", "backup.json"
+_HEADER = "backup.json"
 _UNFINISHED = "unfinished-backup-"
 
 
-def write(folder: str, header: Mapping[str, Any], groups: Mapping[str, Sequence[Any]]) -> None:
-    """Replaces the folder's backup. Only one array of the groups is copied at a time."""
+def path_in(folder: str, earlier_models: int) -> str:
+    """Returns where a model's backup is, given how many the script has trained there before it."""
+    return f"{folder}/backup-{earlier_models + 1}.zip" if earlier_models else f"{folder}/backup.zip"
+
+
+def write(path: str, header: Mapping[str, Any], groups: Mapping[str, Sequence[Any]]) -> None:
+    """Replaces a backup. Only one array of the groups is copied at a time."""
+    folder = posixpath.dirname(path)
     tf.io.gfile.makedirs(folder)
     temporary = f"{folder}/{_UNFINISHED}{uuid.uuid4().hex}"
     sizes = {group: len(values) for group, values in groups.items()}
@@ -39,7 +46,7 @@ def write(folder: str, header: Mapping[str, Any], groups: Mapping[str, Sequence[
     if os.path.exists(temporary):  # a local file must be on the disk before the old one goes
         with open(temporary, "rb") as local:
             os.fsync(local.fileno())
-    tf.io.gfile.rename(temporary, f"{folder}/{_NAME}", overwrite=True)
+    tf.io.gfile.rename(temporary, path, overwrite=True)
 
 
 class _Stream:
@@ -77,9 +84,8 @@ class Archive:
 
 
 @contextlib.contextmanager
-def read(folder: str) -> Iterator[Archive | None]:
-    """Opens the folder's backup, if it has one."""
-    path = f"{folder}/{_NAME}"
+def read(path: str) -> Iterator[Archive | None]:
+    """Opens a backup, if there is one."""
     if not tf.io.gfile.exists(path):
         yield None
         return
@@ -103,9 +109,10 @@ def remove_unfinished(folder: str) -> None:
             tf.io.gfile.remove(f"{folder}/{name}")
 
 
-def remove(folder: str) -> None:
-    """Removes the backup, and its folder unless that holds anything else."""
-    if tf.io.gfile.exists(f"{folder}/{_NAME}"):
-        tf.io.gfile.remove(f"{folder}/{_NAME}")
+def remove(path: str) -> None:
+    """Removes a backup, and its folder unless that holds anything else."""
+    if tf.io.gfile.exists(path):
+        tf.io.gfile.remove(path)
+    folder = posixpath.dirname(path)
     if tf.io.gfile.exists(folder) and not tf.io.gfile.listdir(folder):
         tf.io.gfile.rmtree(folder)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import json
 import os
@@ -94,11 +95,15 @@ class Progress:
 class _Fits:
     """The calls of `fit` that have returned, for one model and one backup folder."""
 
+    path: str
     histories: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     is_stopped: bool = False
 
 
 _fits: weakref.WeakKeyDictionary[Any, dict[str, _Fits]] = weakref.WeakKeyDictionary()
+# This counts the models that have finished a fit, by backup folder. A model whose fit has raised
+# does not count, since the next one is then made to resume it.
+_finished_models: collections.Counter[str] = collections.Counter()
 
 
 class Backups:
@@ -129,7 +134,11 @@ class Backups:
         ]
         # A stream's ledger knows which rows are left, whichever fit has trained the others.
         of_model = {} if rows.is_stream else _fits.setdefault(model, {})
-        self._fits = of_model.setdefault(self._folder, _Fits())
+        earlier_models = 0 if rows.is_stream else _finished_models[self._folder]
+        self._fits = of_model.setdefault(
+            self._folder, _Fits(_archive.path_in(self._folder, earlier_models))
+        )
+        self._path = self._fits.path
         self._unsaved_steps, self._feed_epoch = 0, 0
         self._position: dict[str, Any] | None = None
         self._saved: Any = None
@@ -142,7 +151,7 @@ class Backups:
             return True
         if self._model.run_eagerly:  # no trace has made the variables
             build_eagerly(self._keras, self._model, self._rows.data_spec)
-        with _archive.read(self._folder) as archive:
+        with _archive.read(self._path) as archive:
             found = _strategy.exchange(self._strategy, archive and archive.header["id"])
             if len(set(found)) > 1:
                 raise Error(
@@ -155,15 +164,15 @@ class Backups:
             variables = model_variables(self._model)
             self._assign("model", variables, archive.size("model"), archive.arrays("model"))
             history = _earlier_fits(archive)[number]
-        self._fits.histories.append(history)
+        self._note_return(history)
         _set_history(self._history, history)
         if self._is_chief:
-            print(f"Skipping a fit that had finished before {self._folder} was saved", flush=True)
+            print(f"Skipping a fit that had finished before {self._path} was saved", flush=True)
         return True
 
     def restore(self, start: Progress, epochs: int) -> Progress:
         """Returns where to go on from, which is `start` if there is no backup."""
-        with _archive.read(self._folder) as archive:
+        with _archive.read(self._path) as archive:
             progress = start if archive is None else self._load(archive)
         _strategy.exchange(self._strategy, None)  # all must have read it before the next save
         if self._is_chief:
@@ -199,7 +208,7 @@ class Backups:
             _set_history(self._history, header["history"])
         if self._is_chief:
             where = f"after step {progress.step} of" if progress.step else "at the start of"
-            print(f"Resuming {where} epoch {progress.epoch + 1}, from {self._folder}", flush=True)
+            print(f"Resuming {where} epoch {progress.epoch + 1}, from {self._path}", flush=True)
         return progress
 
     def restore_epoch(self) -> None:
@@ -263,7 +272,7 @@ class Backups:
             "history": _copy_history(self._history),
             "earlier_fits": self._fits.histories,
         }
-        _archive.write(self._folder, header, {**groups, "metrics": metrics})
+        _archive.write(self._path, header, {**groups, "metrics": metrics})
 
     def _has_all_rows(self, progress: Progress, steps: Steps | None) -> bool:
         """Whether the next iteration from the saved position belongs to the next epoch."""
@@ -276,9 +285,14 @@ class Backups:
 
     def finish(self, is_stopped: bool) -> None:
         self._fits.is_stopped = is_stopped
-        self._fits.histories.append(_copy_history(self._history))
+        self._note_return(_copy_history(self._history))
         if self._is_chief and self._callback.delete_checkpoint and not is_stopped:
-            _archive.remove(self._folder)
+            _archive.remove(self._path)
+
+    def _note_return(self, history: dict[str, Any]) -> None:
+        if not self._fits.histories:
+            _finished_models[self._folder] += 1
+        self._fits.histories.append(history)
 
     def _variables(self) -> dict[str, list[Any]]:
         return {
@@ -293,7 +307,7 @@ class Backups:
     def _assign(self, group: str, variables: list[Any], size: int, arrays: Iterable[Any]) -> None:
         def refuse(difference: str) -> Error:
             return Error(
-                f"the backup in {self._folder} is of another {group}: {difference}; "
+                f"the backup {self._path} is of another {group}: {difference}; "
                 "make the same one as before, or remove the backup to train from the start"
             )
 

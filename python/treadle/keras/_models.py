@@ -12,6 +12,14 @@ def is_keras_3(keras: Any) -> bool:
     return hasattr(keras, "ops")
 
 
+def overrides(keras: Any, model: Any, *methods: str) -> bool:
+    """Whether the script has given the model its own version of any of the methods."""
+    return any(
+        getattr(getattr(model, name), "__func__", None) is not getattr(keras.Model, name)
+        for name in methods
+    )
+
+
 def layers_of(model: Any) -> list[Any]:
     return list(model._flatten_layers())
 

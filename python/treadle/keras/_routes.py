@@ -16,7 +16,7 @@ from treadle import _peeks, _sharing
 from treadle._errors import ArgumentError, Error
 from treadle.keras import _loop, _strategy, _writers
 from treadle.keras._backup import BackupAndRestore
-from treadle.keras._models import is_keras_3, metric_variables, optimizer_variables
+from treadle.keras._models import is_keras_3, metric_variables, optimizer_variables, overrides
 from treadle.keras._rows import unpadded
 from treadle.keras._steps import outside_scope
 
@@ -147,13 +147,9 @@ def _is_better_here(keras: Any, model: Any, source: _peeks.Origin) -> bool:
     if not _is_backed_up.get():
         if source.feed._weight and (source.is_padded or has_replicas):
             return False  # the script deals with filler itself, and may count on full batches
-        if is_keras_3(keras) and has_replicas and _has_own_step(keras, model):
+        if has_replicas and overrides(keras, model, "train_step", "compute_loss"):
             return False  # it may divide its loss by the number of replicas itself
     return bool(source.is_padded or source.feed._is_shared() or source.feed._loaded is not None)
-
-
-def _has_own_step(keras: Any, model: Any) -> bool:
-    return type(model).train_step is not keras.Model.train_step
 
 
 def _obstacle(keras: Any, model: Any, data: Any, source: _peeks.Origin) -> str | None:
@@ -175,7 +171,7 @@ def _obstacle(keras: Any, model: Any, data: Any, source: _peeks.Origin) -> str |
             "filters, batch_size and epochs"
         )
     for name in ("make_train_function", "make_test_function"):
-        if getattr(type(model), name) is not getattr(keras.Model, name):
+        if overrides(keras, model, name):
             return f"Treadle does not call the model's {name}; override train_step or test_step"
     return None
 

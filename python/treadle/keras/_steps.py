@@ -10,13 +10,14 @@ from typing import Any
 import tensorflow as tf
 
 from treadle._errors import Error
-from treadle.keras import _shares
+from treadle.keras import _adjustments, _shares
 from treadle.keras._models import (
     is_keras_3,
     layers_of,
     metric_variables,
     model_variables,
     optimizer_variables,
+    overrides,
 )
 from treadle.keras._rows import Rows
 
@@ -54,6 +55,7 @@ class StepFunction:
         self._tracks_loss = False
         self._order: list[str] = []
         self._logs: Any = None
+        self._checks_losses = overrides(keras, model, "train_step", "compute_loss")
         self._model_step = model.train_step if is_training else model.test_step
         if not is_keras_3(keras) and not model.run_eagerly:  # only tf-keras uses AutoGraph
             autograph = tf.__internal__.autograph
@@ -67,6 +69,7 @@ class StepFunction:
             (data, rows), all_rows = element_spec, tf.TensorSpec([], tf.int32)
             first = tf.function(_plain(self._step))
             self._logs = first.get_concrete_function(data, rows, all_rows).structured_outputs
+            self._checks_losses = False  # the check would slow down the graph that is run
             self.execute = tf.function(_plain(self._execute_in_graph))
 
     def in_order(self, logs: Mapping[str, Any]) -> dict[str, Any]:
@@ -82,7 +85,7 @@ class StepFunction:
             logs = _flat(strategy.experimental_local_results(strategy.run(step, (data,)))[0])
             self._order = list(logs)
         else:
-            with _shares.adjusted(self._keras, model):
+            with _adjustments.adjusted(self._keras, model):
                 parts = strategy.run(_plain(self._step_on_replica), (data, rows, all_rows))
             if self._of_metrics is None:
                 self._of_metrics = self._find_metrics(set(parts))
@@ -94,10 +97,11 @@ class StepFunction:
         return logs
 
     def _step_on_replica(self, data: Any, rows: Any, all_rows: Any) -> Any:
-        model, replica = self._model, _shares.Replica(rows, all_rows, is_keras_3(self._keras))
+        model, replica = self._model, _shares.Replica(rows, all_rows, self._checks_losses)
         with tf.variable_creator_scope(_create_at_once), replica.without_filler(model):
             logs = _flat(self._model_step(data))
         if self._is_training:
+            _adjustments.check_training(replica)
             replica.average_moving_statistics(self._keras, model)
         self._order, self._tracks_loss = list(logs), replica.has_tracked_loss
         return {name: replica.part_of_mean(value) for name, value in logs.items()}
@@ -189,8 +193,8 @@ class _Cache:
 def build_eagerly(keras: Any, model: Any, data_spec: Any) -> None:
     """Makes the variables that a first step would, from a row of zeros and without training."""
     strategy, optimizer = model.distribute_strategy, model.optimizer
-    has_usual_step = type(model).train_step is keras.Model.train_step
-    can_be_built = not model.built and type(model).call is not keras.Model.call
+    has_usual_step = not overrides(keras, model, "train_step")
+    can_be_built = not model.built and overrides(keras, model, "call")
     # The metrics and the model may each be unbuilt. Only the model's variables are essential.
     if has_usual_step or can_be_built:
         data = tf.nest.map_structure(_zeros, data_spec)
