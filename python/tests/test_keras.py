@@ -1,6 +1,5 @@
 """Keras on a feed in one process. integration/feeds/test_keras.py has several workers."""
 
-import collections
 import json
 import shutil
 import subprocess
@@ -160,7 +159,7 @@ def test_models_that_share_a_path_each_resume_their_own_backup(
 ):
     def search(folder, *callbacks):
         """Runs as a script does that has just started."""
-        monkeypatch.setattr("treadle.keras._backup._finished_models", collections.Counter())
+        monkeypatch.setattr("treadle.keras._backup._finished", set())
         slopes = []
         for rate, its_callbacks in [(0.1, ()), (0.01, callbacks)]:
             model, feed = make_model(), make_feed()

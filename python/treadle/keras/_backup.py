@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import collections
 import dataclasses
+import itertools
 import json
 import os
 import uuid
@@ -101,9 +101,9 @@ class _Fits:
 
 
 _fits: weakref.WeakKeyDictionary[Any, dict[str, _Fits]] = weakref.WeakKeyDictionary()
-# This counts the models that have finished a fit, by backup folder. A model whose fit has raised
-# does not count, since the next one is then made to resume it.
-_finished_models: collections.Counter[str] = collections.Counter()
+# These backups belong to a model whose latest fit has returned. That of a fit which has raised is
+# left to the next model, which is made to resume it.
+_finished: set[str] = set()
 
 
 class Backups:
@@ -134,11 +134,12 @@ class Backups:
         ]
         # A stream's ledger knows which rows are left, whichever fit has trained the others.
         of_model = {} if rows.is_stream else _fits.setdefault(model, {})
-        earlier_models = 0 if rows.is_stream else _finished_models[self._folder]
-        self._fits = of_model.setdefault(
-            self._folder, _Fits(_archive.path_in(self._folder, earlier_models))
-        )
+        paths = (_archive.path_in(self._folder, earlier) for earlier in itertools.count())
+        free = next(path for path in paths if rows.is_stream or path not in _finished)
+        self._fits = of_model.setdefault(self._folder, _Fits(free))
         self._path = self._fits.path
+        if not self._fits.is_stopped:
+            _finished.discard(self._path)
         self._unsaved_steps, self._feed_epoch = 0, 0
         self._position: dict[str, Any] | None = None
         self._saved: Any = None
@@ -290,8 +291,7 @@ class Backups:
             _archive.remove(self._path)
 
     def _note_return(self, history: dict[str, Any]) -> None:
-        if not self._fits.histories:
-            _finished_models[self._folder] += 1
+        _finished.add(self._path)
         self._fits.histories.append(history)
 
     def _variables(self) -> dict[str, list[Any]]:
