@@ -1,6 +1,10 @@
 package batch
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"github.com/treadle-ml/treadle/internal/data/kernel"
+)
 
 // A Transform describes one step between the value that is read and the one that is delivered. Its JSON goes into
 // digests that are stored with positions and results, so a new field must be left out when it is empty.
@@ -31,6 +35,31 @@ type Transformer interface {
 	MayFail() bool
 	// Apply writes a result for each element, or returns an [ElementError].
 	Apply(out []byte, in Input) error
+	// InText returns nil unless the transforms can take strings where they lie in a text.
+	InText() TextTransform
+}
+
+// A TextTransform writes the results of strings that lie in a text, with stride results for each row.
+type TextTransform func(results []int64, stride int, in *TextInput)
+
+// MaxTextColumns is the most columns of a [TextInput].
+const MaxTextColumns = 64
+
+// A TextInput is Columns neighbouring columns of a run's text, of which Cells is the first.
+type TextInput struct {
+	Text    []byte
+	Cells   kernel.Column
+	Columns int
+	// Empty is the string that an empty cell stands for.
+	Empty []byte
+}
+
+// String gives the string in a row of one of the columns.
+func (in *TextInput) String(row, column int) []byte {
+	if start, end := in.Cells.Beside(column).Cell(row); start < end {
+		return in.Text[start:end]
+	}
+	return in.Empty
 }
 
 // An Input is elements on their way into a [Transformer].

@@ -22,6 +22,9 @@ func (c Column) Cell(i int) (start, end uint32) {
 	return c.Places[i*c.Stride] + 1, c.Places[i*c.Stride+1]
 }
 
+// Beside gives the column that is so many further right.
+func (c Column) Beside(columns int) Column { return Column{c.Places[columns:], c.Stride} }
+
 func (c Column) require(text []byte) {
 	RequirePadding(text)
 	_, end := c.Cell(ColumnCells - 1)

@@ -17,11 +17,21 @@ func (v variant) stringColumn(text []byte, cells Column, least uint32, out *[24*
 // A stringShape turns the 32 bytes from just before a cell into a short string.
 type stringShape struct{ and, or [32]byte }
 
+// integerConstants are vectors for the assembly. With eights, two numbers of four digits become one.
+type integerConstants struct {
+	firstByte, minus, eight, nine, nines [4]uint64
+	eights, beforeOneByte, declined      [8]uint32
+}
+
 // Tables for the assembly.
 var (
 	// stringShapes is indexed by the string's size.
 	stringShapes [MaxShortString + 1]stringShape
-	lowHalves    = [8]uint32{0, 2, 4, 6}
+	integerLanes = integerConstants{
+		firstByte: everyWord(0xff), minus: everyWord('-' ^ '0'), eight: everyWord(8), nine: everyWord(9),
+		nines:  everyWord(9 * everyByte),
+		eights: everyLane(1<<16 | 10000), beforeOneByte: everyLane(56), declined: everyLane(1 << 31),
+	}
 )
 
 func init() {

@@ -4,10 +4,7 @@
 // Both keep the text in SI, the cell's places in R8, the bytes from there to the next cell's in R9, and
 // the output in DI. They fetch the next rows' output ahead, since the CPU cannot follow so many columns.
 
-#define SPLAT64(pattern, x, vector) \
-	MOVQ         pattern, AX; \
-	VMOVQ        AX, x; \
-	VPBROADCASTQ x, vector
+#define INTEGERS(field) ·integerLanes+field(SB)
 
 // CELL fills one vector with the cell's places, and another with the eight bytes that end where it does.
 #define CELL(places, word) \
@@ -16,84 +13,89 @@
 	VPBROADCASTQ -8(SI)(AX*1), word; \
 	ADDQ         R9, R8
 
-#define NEXT_CELL(lanes) \
-	CELL(Y2, Y3); \
-	VPBLENDD $lanes, Y2, Y0, Y0; \
-	VPBLENDD $lanes, Y3, Y1, Y1
+#define NEXT_CELL(lanes, places, word) \
+	CELL(Y8, Y9); \
+	VPBLENDD $lanes, Y8, places, places; \
+	VPBLENDD $lanes, Y9, word, word
 
+// The places become the number of bits before the cell, which is negative for one that is too long. The word becomes
+// the cell's digits, without a sign, which is 0x1d by then.
+#define DIGITS(bits, word, hasSign) \
+	VPSRLQ   $32, bits, Y8; \
+	VPSUBD   Y8, bits, bits; \
+	VPADDD   Y13, bits, bits; \
+	VPMULUDQ Y10, bits, bits; \
+	VPXOR    ·lanes+laneConstants_zeros(SB), word, word; \
+	VPSRLVQ  bits, word, word; \
+	VPAND    INTEGERS(integerConstants_firstByte), word, hasSign; \
+	VPCMPEQQ Y12, hasSign, hasSign; \
+	VPAND    Y12, hasSign, Y8; \
+	VPXOR    Y8, word, word; \
+	VPSLLVQ  bits, word, word
+
+// The digits become two numbers of four.
+#define HALVES(word, areDigits) \
+	VPSUBUSB   INTEGERS(integerConstants_nines), word, areDigits; \
+	VPCMPEQQ   Y11, areDigits, areDigits; \
+	VPMADDUBSW ·lanes+laneConstants_pairs(SB), word, word; \
+	VPMADDWD   ·lanes+laneConstants_fours(SB), word, word
+
+// Two vectors of four cells are packed into one of eight. That mixes their halves, so the cells are loaded mixed.
 TEXT ·integerColumnAVX2(SB), NOSPLIT, $0-41
 	MOVQ         text+0(FP), SI
 	MOVQ         places+8(FP), R8
 	MOVQ         stride+16(FP), R9
 	SHLQ         $2, R9
-	MOVL         gap+24(FP), BX
 	MOVQ         out+32(FP), DI
 	LEAQ         (4*const_ColumnCells)(DI), CX
 	PREFETCHT0   (CX)
 	PREFETCHT0   64(CX)
-	SPLAT64(BX, X15, Y15)
-	SPLAT64($0x8000000080000000, X14, Y14) // Declined, twice
-	SPLAT64($9, X13, Y13)
-	SPLAT64($0x1d, X12, Y12)
-	SPLAT64($0x7676767676767676, X11, Y11)
-	SPLAT64($10000, X10, Y10)
-	SPLAT64($56, X9, Y9)
-	VMOVDQU      ·lowHalves(SB), Y8
-	VPXOR        Y7, Y7, Y7
-	VPXOR        Y6, Y6, Y6
+	VBROADCASTSS gap+24(FP), Y15
+	VMOVDQU      INTEGERS(integerConstants_nine), Y13
+	VMOVDQU      INTEGERS(integerConstants_minus), Y12
+	VMOVDQU      INTEGERS(integerConstants_eight), Y10
+	VPXOR        Y11, Y11, Y11
+	VPXOR        Y14, Y14, Y14
 
 next:
 	CELL(Y0, Y1)
-	NEXT_CELL(0x0c)
-	NEXT_CELL(0x30)
-	NEXT_CELL(0xc0)
+	NEXT_CELL(0x0c, Y0, Y1)
+	CELL(Y4, Y5)
+	NEXT_CELL(0x0c, Y4, Y5)
+	NEXT_CELL(0x30, Y0, Y1)
+	NEXT_CELL(0xc0, Y0, Y1)
+	NEXT_CELL(0x30, Y4, Y5)
+	NEXT_CELL(0xc0, Y4, Y5)
+	DIGITS(Y0, Y1, Y2)
+	DIGITS(Y4, Y5, Y6)
+	HALVES(Y1, Y3)
+	HALVES(Y5, Y7)
+	VSHUFPS   $0x88, Y4, Y0, Y0
+	VPACKUSDW Y5, Y1, Y1
+	VSHUFPS   $0x88, Y6, Y2, Y2
+	VSHUFPS   $0x88, Y7, Y3, Y3
+	VPMADDWD  INTEGERS(integerConstants_eights), Y1, Y1
+	VPXOR     Y2, Y1, Y1
+	VPSUBD    Y2, Y1, Y1
 
-	// Y0 becomes the number of bits before the cell, and is negative for one that is too long.
-	VPSRLQ   $32, Y0, Y2
-	VPBLENDD $0xaa, Y7, Y0, Y0
-	VPSUBQ   Y2, Y0, Y0
-	VPADDQ   Y13, Y0, Y0
-	VPSLLQ   $3, Y0, Y0
+	// Y3 keeps its sign unless there is anything but digits, a sign alone, or too much.
+	VMOVDQU   INTEGERS(integerConstants_beforeOneByte), Y5
+	VPCMPEQD  Y5, Y0, Y4
+	VPAND     Y2, Y4, Y4
+	VPOR      Y0, Y4, Y4
+	VPANDN    Y3, Y4, Y3
+	VPCMPGTD  Y5, Y0, Y0
+	VBLENDVPS Y0, Y15, Y1, Y1
+	VMOVDQU   INTEGERS(integerConstants_declined), Y4
+	VBLENDVPS Y3, Y1, Y4, Y1
+	VMOVDQU   Y1, (DI)
+	VPCMPEQD  Y4, Y1, Y1
+	VPOR      Y1, Y14, Y14
+	ADDQ      $32, DI
+	CMPQ      DI, CX
+	JCS       next
 
-	// Y1 becomes the digits, and Y3 says that there is a sign, which is 0x1d by then.
-	VPXOR    ·lanes+laneConstants_zeros(SB), Y1, Y1
-	VPSRLVQ  Y0, Y1, Y1
-	VPAND    ·lanes+laneConstants_lowByte(SB), Y1, Y3
-	VPCMPEQD Y12, Y3, Y3
-	VPSHUFD  $0xa0, Y3, Y3
-	VPAND    Y12, Y3, Y2
-	VPXOR    Y2, Y1, Y1
-	VPSLLVQ  Y0, Y1, Y1
-
-	// Y4 gets a sign bit if there is anything but digits, a sign alone, or too much.
-	VPADDUSB Y11, Y1, Y4
-	VPCMPGTB Y4, Y7, Y4
-	VPCMPEQQ Y7, Y4, Y4
-	VPCMPEQQ Y7, Y4, Y4
-	VPCMPEQQ Y9, Y0, Y2
-	VPAND    Y3, Y2, Y2
-	VPOR     Y2, Y4, Y4
-	VPOR     Y0, Y4, Y4
-
-	VPMADDUBSW ·lanes+laneConstants_pairs(SB), Y1, Y1
-	VPMADDWD   ·lanes+laneConstants_fours(SB), Y1, Y1
-	VPSRLQ     $32, Y1, Y2
-	VPMULUDQ   Y10, Y1, Y1
-	VPADDD     Y2, Y1, Y1
-	VPXOR      Y3, Y1, Y1
-	VPSUBD     Y3, Y1, Y1
-	VPCMPGTQ   Y9, Y0, Y2
-	VBLENDVPD  Y2, Y15, Y1, Y1
-	VBLENDVPD  Y4, Y14, Y1, Y1
-	VPERMD     Y1, Y8, Y1
-	VMOVDQU    X1, (DI)
-	VPCMPEQD   X14, X1, X1
-	VPOR       X1, X6, X6
-	ADDQ       $16, DI
-	CMPQ       DI, CX
-	JCS        next
-
-	VPTEST X6, X6
+	VPTEST Y14, Y14
 	SETNE  ret+40(FP)
 	VZEROUPPER
 	RET

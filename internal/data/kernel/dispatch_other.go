@@ -77,3 +77,7 @@ func (variant) spreadMost(_, _ unsafe.Pointer, _ int, _ []uint8, _ uint8, _ uint
 func (variant) widenMost([]int64, []int32) (done int) { return 0 }
 
 func (variant) fingerprintMost([]int64, []byte, int, uint64) (done int, declined uint64) { return 0, 0 }
+
+func (variant) fingerprintColumns(text []byte, cells Column, sums Sums, declined []uint32) {
+	fingerprintColumnsPortable(text, cells, sums, declined)
+}

@@ -31,6 +31,40 @@ func Fingerprints(sums []int64, cells []byte, cellSize int, kept uint64) (declin
 	return declined
 }
 
+// Sums is where the fingerprints of neighbouring columns go, with Stride values for each row.
+type Sums struct {
+	Values []int64
+	Stride int
+	// Only the Kept bits are written. An empty cell has those of OfEmpty.
+	Kept, OfEmpty uint64
+}
+
+// FingerprintColumns is Fingerprints for a column of a text and the next ones, one for each element of declined.
+func FingerprintColumns(text []byte, cells Column, sums Sums, declined []uint32) {
+	last := len(declined) - 1
+	cells.require(text)
+	cells.Beside(last).require(text)
+	_ = sums.Values[(ColumnCells-1)*sums.Stride+last]
+	best.fingerprintColumns(text, cells, sums, declined)
+}
+
+func fingerprintColumnsPortable(text []byte, cells Column, sums Sums, declined []uint32) {
+	clear(declined)
+	for row := range ColumnCells {
+		values := sums.Values[row*sums.Stride:][:len(declined)]
+		for column := range values {
+			switch start, end := cells.Beside(column).Cell(row); {
+			case start == end:
+				values[column] = int64(sums.OfEmpty & sums.Kept)
+			case 8 <= end-start && end-start <= 16:
+				values[column] = int64(fingerprintOfTwoWords(text[start:end]) & sums.Kept)
+			default:
+				declined[column] |= 1 << row
+			}
+		}
+	}
+}
+
 // fingerprintOfTwoWords mixes a string's first eight bytes with its last eight.
 func fingerprintOfTwoWords(text []byte) uint64 {
 	first, last := binary.LittleEndian.Uint64(text)+farmFactor, binary.LittleEndian.Uint64(text[len(text)-8:])

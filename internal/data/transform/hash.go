@@ -17,6 +17,8 @@ import (
 type hash struct {
 	// bins leaves out the mask's.
 	bins uint64
+	// inverse is 2^64-1 over bins, since multiplying is several times faster than dividing.
+	inverse uint64
 	salt []int64
 	// mask is nil if there is none.
 	mask    *[]byte
@@ -33,10 +35,14 @@ func newHash(described batch.Transform, from batch.DType) (step, error) {
 	case mask != nil && h.bins > 1:
 		h.bins, h.mask, h.maskSum = h.bins-1, mask, h.sumOf(*mask)
 	}
+	h.inverse = math.MaxUint64 / h.bins
 	made := step{to: batch.Int64, indices: described.Bins}
 	switch from {
 	case batch.String:
 		made.apply = h.ofStrings
+		if len(h.salt) == 0 {
+			made.inText = h.inText
+		}
 	case batch.Float32:
 		made.apply = hashNumbers(h, appendTruncated[float32], flush32)
 	case batch.Float64:
@@ -62,20 +68,58 @@ func (h *hash) sumOf(text []byte) int64 {
 
 // binOf takes the sum of a value that is not the mask.
 func (h *hash) binOf(sum int64) int64 {
+	// The quotient is right, or too small by one.
+	quotient, _ := bits.Mul64(uint64(sum), h.inverse)
+	bin := uint64(sum) - quotient*h.bins
+	bin = min(bin, bin-h.bins)
 	if h.mask != nil {
-		return 1 + int64(uint64(sum)%h.bins)
+		bin++
 	}
-	return int64(uint64(sum) % h.bins)
+	return int64(bin)
+}
+
+// keptBits says which bits of a fingerprint are needed, and whether those are its bin already.
+func (h *hash) keptBits() (kept uint64, areBins bool) {
+	if len(h.salt) == 0 && h.mask == nil && bits.OnesCount64(h.bins) == 1 {
+		return h.bins - 1, true
+	}
+	return math.MaxUint64, false
+}
+
+func (h *hash) inText(results []int64, stride int, in *batch.TextInput) {
+	kept, areBins := h.keptBits()
+	var room [batch.MaxTextColumns]uint32
+	declined := room[:in.Columns]
+	sums := kernel.Sums{Values: results, Stride: stride, Kept: kept, OfEmpty: farm.Fingerprint64(in.Empty)}
+	kernel.FingerprintColumns(in.Text, in.Cells, sums, declined)
+	for column, rows := range declined {
+		for ; rows != 0; rows &= rows - 1 {
+			row := bits.TrailingZeros32(rows)
+			results[row*stride+column] = int64(farm.Fingerprint64(in.String(row, column)) & kept)
+		}
+	}
+	if areBins {
+		return
+	}
+	for row := range batch.RunRows {
+		ofRow := results[row*stride:][:in.Columns]
+		for column, sum := range ofRow {
+			ofRow[column] = h.binOf(sum)
+			if h.mask != nil && sum == h.maskSum && string(in.String(row, column)) == string(*h.mask) {
+				ofRow[column] = 0
+			}
+		}
+	}
 }
 
 func (h *hash) ofStrings(out []byte, in batch.Input) error {
 	results := batch.View[int64](out)[:in.Len()]
-	switch {
-	case len(h.salt) == 0 && h.mask == nil && bits.OnesCount64(h.bins) == 1:
-		fingerprints(results, &in, h.bins-1)
+	switch kept, areBins := h.keptBits(); {
+	case areBins:
+		fingerprints(results, &in, kept)
 		return nil
 	case len(h.salt) == 0:
-		fingerprints(results, &in, math.MaxUint64)
+		fingerprints(results, &in, kept)
 	default:
 		for i := range results {
 			results[i] = h.sumOf(in.String(i))

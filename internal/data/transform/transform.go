@@ -18,6 +18,7 @@ import (
 type step struct {
 	to      batch.DType
 	apply   func(out []byte, in batch.Input) error
+	inText  batch.TextTransform
 	mayFail bool
 	// indices is how many results a hash or a lookup can have.
 	indices int64
@@ -95,6 +96,13 @@ func (c *chain) Narrow() batch.Transformer {
 		return c
 	}
 	return &chain{c.read, append(slices.Clip(c.steps), step{to: batch.Int32, apply: cast[int64, int32]})}
+}
+
+func (c *chain) InText() batch.TextTransform {
+	if len(c.steps) > 1 {
+		return nil
+	}
+	return c.steps[0].inText
 }
 
 func (c *chain) MayFail() bool {

@@ -82,7 +82,7 @@ func (f Format) NewDecoder(features []batch.Feature) (batch.Decoder, error) {
 		d.small = make([]uint16, f.Columns+kernel.Slack)
 	}
 	if d.isTable() {
-		return &tableDecoder{decoder: d, features: features}, nil
+		return newTableDecoder(d, features), nil
 	}
 	return d, nil
 }

@@ -15,7 +15,7 @@ const (
 	maxTableBytes, maxTableColumns = 64 << 10, 1 << 10
 	// pausedRuns is how many runs are left to Decode after one that could not be joined.
 	pausedRuns              = 15
-	maxColumnsBesideStrings = 64
+	maxColumnsBesideStrings = batch.MaxTextColumns
 )
 
 // A tableDecoder is for features that each have one column or a few. It joins a run of rows into one text, and goes
@@ -27,8 +27,11 @@ type tableDecoder struct {
 	pause  int
 	// features are as the decoder was given them, so a transformer is one that it may apply.
 	features []batch.Feature
+	// inText has each feature's transforms, if they can take its strings where they lie.
+	inText []batch.TextTransform
 
 	strings      batch.StringRun
+	cellsInText  batch.TextInput
 	integers     [batch.RunRows]int32
 	before, ends [batch.RunRows]uint32
 	floatColumn  [batch.RunRows + kernel.Slack]float32
@@ -48,6 +51,16 @@ func (d *decoder) isTable() bool {
 		})
 }
 
+func newTableDecoder(rows *decoder, features []batch.Feature) *tableDecoder {
+	t := &tableDecoder{decoder: rows, features: features, inText: make([]batch.TextTransform, len(features))}
+	for i := range features {
+		if t.transformsRuns(i) {
+			t.inText[i] = features[i].Transformer.InText()
+		}
+	}
+	return t
+}
+
 func (t *tableDecoder) DecodeRun(records *batch.Run, into *batch.Builder, first int) bool {
 	if t.pause > 0 {
 		t.pause--
@@ -64,6 +77,11 @@ func (t *tableDecoder) DecodeRun(records *batch.Run, into *batch.Builder, first 
 		route := 0
 		for i := range group.steps {
 			step := &group.steps[i]
+			if t.inText[step.Feature] != nil && !mayHoldNulls && group.needsRecheck == nil {
+				t.transformInText(step, &into.Columns[step.Feature], first)
+				route += step.count
+				continue
+			}
 			for offset := range step.count {
 				cells := kernel.Column{Places: t.places[step.Column+offset:], Stride: t.Columns}
 				out, index := &into.Columns[step.Feature], first*step.width+step.Element+offset
@@ -105,6 +123,24 @@ func (t *tableDecoder) DecodeRun(records *batch.Run, into *batch.Builder, first 
 func (t *tableDecoder) transformsRuns(feature int) bool {
 	transformer := t.features[feature].Transformer
 	return transformer != nil && !transformer.MayFail()
+}
+
+// transformInText saves copying a step's strings, of which only the results are wanted.
+func (t *tableDecoder) transformInText(of *step, out *batch.Column, first int) {
+	results := batch.View[int64](out.Results(first, first+batch.RunRows))[first*of.width+of.Element:]
+	takesDefault := len(out.Default) > 0 && t.isMissingString(nil, nil)
+	in := &t.cellsInText
+	in.Text, in.Columns, in.Empty = t.text, of.count, nil
+	if len(out.Default) > 1 {
+		in.Columns = 1
+	}
+	for offset := 0; offset < of.count; offset += in.Columns {
+		in.Cells = kernel.Column{Places: t.places[of.Column+offset:], Stride: t.Columns}
+		if takesDefault {
+			in.Empty = out.Default[min(of.Element+offset, len(out.Default)-1)]
+		}
+		t.inText[of.Feature](results[offset:], of.width, in)
+	}
 }
 
 // storeStrings passes on one element of a run's rows from t.strings. The declined ones are in their column already.
