@@ -29,11 +29,15 @@ type Holder interface {
 const RunRows = kernel.ColumnCells
 
 // A Run is the records of neighbouring rows.
-type Run [RunRows][]byte
+type Run struct {
+	Records [RunRows][]byte
+	// Text is nil unless the records lie one byte apart. It has kernel.Lead bytes before them, and one after.
+	Text []byte
+}
 
 // A RunDecoder can be faster with several records at once.
 type RunDecoder interface {
 	Decoder
 	// DecodeRun writes the rows from first on. If it declines, Decode writes them again or finds the fault.
-	DecodeRun(records *Run, into *Builder, first int) (isTaken bool)
+	DecodeRun(run *Run, into *Builder, first int) (isTaken bool)
 }

@@ -200,8 +200,8 @@ func (p *pipeline) decodeRun(spans []batch.Span) bool {
 	if !takesRuns || len(spans) < batch.RunRows || p.row%batch.RunRows != 0 {
 		return false
 	}
-	for i := range p.run {
-		p.run[i] = p.block[spans[i].Start:spans[i].End]
+	for i := range p.run.Records {
+		p.run.Records[i] = p.block[spans[i].Start:spans[i].End]
 	}
 	return decoder.DecodeRun(&p.run, p.builder, p.row)
 }

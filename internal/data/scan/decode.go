@@ -182,7 +182,7 @@ func (d *Decoder) decodeRun(rows []Row, first int) bool {
 	if !takesRuns {
 		return false
 	}
-	defer clear(d.run[:]) // or it would keep blocks alive
+	defer func() { d.run = batch.Run{} }() // or it would keep blocks alive
 	for i, each := range rows {
 		if each.block.File != d.lastFile {
 			next, _ := d.decoderOf(each.block.File)
@@ -192,9 +192,24 @@ func (d *Decoder) decodeRun(rows []Row, first int) bool {
 			hasFolders = hasFolders || next.folders != nil
 		}
 		d.prefetch(each)
-		d.run[i] = each.record()
+		d.run.Records[i] = each.record()
 	}
+	d.run.Text = textOf(rows)
 	return decoder.DecodeRun(&d.run, d.builder, first) && (!hasFolders || d.fillRun(rows, first))
+}
+
+// textOf returns a [batch.Run]'s Text.
+func textOf(rows []Row) []byte {
+	first, last := rows[0], rows[len(rows)-1]
+	for i, each := range rows[1:] {
+		if each.block != first.block || each.start != rows[i].end+1 {
+			return nil
+		}
+	}
+	if first.start < kernel.Lead || int(last.end) >= len(first.block.data) {
+		return nil
+	}
+	return first.block.data[first.start-kernel.Lead : last.end+1]
 }
 
 // fillRun fills in the partition columns of a run that has been decoded.

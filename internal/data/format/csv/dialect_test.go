@@ -52,14 +52,14 @@ func decodeBothWays(t *testing.T, options detect.Options, usual, odd string, fea
 		t.Fatal(err)
 	}
 	var records batch.Run
-	for row := range records {
-		records[row] = batchtest.Pad([]byte(usual))
+	for row := range records.Records {
+		records.Records[row] = batchtest.Pad([]byte(usual))
 	}
-	records[batch.RunRows-1] = batchtest.Pad([]byte(odd))
+	records.Records[batch.RunRows-1] = batchtest.Pad([]byte(odd))
 	decoder, _ := format.NewDecoder(features)
-	single, err := batchtest.Decode(decoder, features, records[:]...)
+	single, err := batchtest.Decode(decoder, features, records.Records[:]...)
 	if runs, takesRuns := decoder.(batch.RunDecoder); takesRuns {
-		whole, runErr := batchtest.Decode(wholeRun{runs, &records}, features, records[:]...)
+		whole, runErr := batchtest.Decode(wholeRun{runs, &records}, features, records.Records[:]...)
 		if runErr == nil && (err != nil || fmt.Sprint(whole) != fmt.Sprint(single)) {
 			t.Errorf("%q: a run gives %v, and single rows %v, %v", odd, whole, single, err)
 		}

@@ -107,12 +107,12 @@ func BenchmarkInferredFeatures(b *testing.B) {
 			}
 		}
 		var records batch.Run
-		for row := range records {
-			records[row] = batchtest.Pad([]byte(strings.Join(cells[row], ",")))
+		for row := range records.Records {
+			records.Records[row] = batchtest.Pad([]byte(strings.Join(cells[row], ",")))
 		}
 		for _, isInferred := range []bool{false, true} {
 			b.Run(fmt.Sprintf("%s/inferred=%t", name, isInferred), func(b *testing.B) {
-				format, _ := detect.Sniff(records[0], true, csvtest.NoHeader.ForFile("", nil, isInferred), features)
+				format, _ := detect.Sniff(records.Records[0], true, csvtest.NoHeader.ForFile("", nil, isInferred), features)
 				decoder, _ := format.NewDecoder(features)
 				layout, _ := batch.NewLayout(features, batch.RunRows, false)
 				builder := layout.NewBuilder()

@@ -18,13 +18,14 @@ const (
 	maxColumnsBesideStrings = batch.MaxTextColumns
 )
 
-// A tableDecoder is for features that each have one column or a few. It joins a run of rows into one text, and goes
+// A tableDecoder is for features that each have one column or a few. It takes a run of rows as one text, and goes
 // down each column in turn, so that cells are read side by side and stored next to each other.
 type tableDecoder struct {
 	*decoder
-	text   []byte
-	places []uint32
-	pause  int
+	// text is joined, or the run's own. places starts at the delimiter before its first cell.
+	text, joined      []byte
+	places, allPlaces []uint32
+	pause             int
 	// features are as the decoder was given them, so a transformer is one that it may apply.
 	features []batch.Feature
 	// inText has each feature's transforms, if they can take its strings where they lie.
@@ -61,12 +62,13 @@ func newTableDecoder(rows *decoder, features []batch.Feature) *tableDecoder {
 	return t
 }
 
-func (t *tableDecoder) DecodeRun(records *batch.Run, into *batch.Builder, first int) bool {
+func (t *tableDecoder) DecodeRun(run *batch.Run, into *batch.Builder, first int) bool {
 	if t.pause > 0 {
 		t.pause--
 		return false
 	}
-	if !t.join(records) {
+	defer func() { t.text, t.cellsInText.Text = nil, nil }() // or they would keep a block alive
+	if !t.findCells(run) {
 		t.pause = pausedRuns
 		return false
 	}
@@ -108,7 +110,7 @@ func (t *tableDecoder) DecodeRun(records *batch.Run, into *batch.Builder, first 
 					declined |= t.pick(cells, group.needsRecheck)
 				}
 				route++
-				if declined != 0 && !t.decodeDeclined(declined, records, cells, into, out, index, step.width) {
+				if declined != 0 && !t.decodeDeclined(declined, run, cells, into, out, index, step.width) {
 					return false
 				}
 				if group.dtype == batch.String {
@@ -170,49 +172,75 @@ func (t *tableDecoder) pick(cells kernel.Column, picks func(cell []byte) bool) (
 	return rows
 }
 
-// join copies the rows into t.text and finds their cells. It fails unless each row has the right number of cells, none
-// of which needs unquoting.
-func (t *tableDecoder) join(records *batch.Run) bool {
+// findCells sets t.text and t.places. It fails unless each row has the right number of cells, none of which needs
+// unquoting.
+func (t *tableDecoder) findCells(run *batch.Run) bool {
+	marks := t.index.marks
+	if t.liesInLines(run) {
+		t.text, marks.OtherDelimiter = run.Text, '\n'
+	} else if !t.join(run) {
+		return false
+	}
+	cells := batch.RunRows * t.Columns
+	if t.allPlaces == nil {
+		t.allPlaces = make([]uint32, kernel.Lead+cells+kernel.Slack)
+	}
+	count, found := kernel.Delimiters(t.text, marks, t.allPlaces)
+	// Any earlier delimiters belong to the row before.
+	first := 0
+	for t.allPlaces[first] < kernel.Lead-1 {
+		first++
+	}
+	t.places = t.allPlaces[first:]
+	rows := t.text[kernel.Lead:]
+	if count != first+cells+1 || found&kernel.FoundQuote != 0 ||
+		t.Escape != NoByte && bytes.IndexByte(rows, t.Escape) >= 0 {
+		return false
+	}
+	for row := range run.Records {
+		if t.places[(row+1)*t.Columns]-t.places[row*t.Columns] != uint32(len(run.Records[row])+1) {
+			return false
+		}
+	}
+	t.isTextValid = found&kernel.FoundNonASCII == 0 || t.Charset.Check(rows) == nil
+	return t.isTextValid
+}
+
+// liesInLines says that the run's own text will do, with LF as a second delimiter.
+func (t *tableDecoder) liesInLines(run *batch.Run) bool {
+	text := run.Text
+	return text != nil && len(text) <= maxTableBytes && text[kernel.Lead-1] == '\n' && text[len(text)-1] == '\n' &&
+		t.index.marks.OtherDelimiter == t.index.marks.Delimiter
+}
+
+// join copies the rows into t.text, with a delimiter before and after each.
+func (t *tableDecoder) join(run *batch.Run) bool {
 	size := kernel.Lead
-	for _, record := range records {
-		size += len(record) + 1
+	for row := range run.Records {
+		size += len(run.Records[row]) + 1
 	}
 	if size > maxTableBytes {
 		return false
 	}
-	t.text = append(slices.Grow(t.text[:0], size+kernel.Padding), "0000000"[:kernel.Lead-1]...)
-	t.text = append(t.text, t.index.marks.Delimiter)
-	for _, record := range records {
-		t.text = append(append(t.text, record...), t.index.marks.Delimiter)
+	joined := append(slices.Grow(t.joined[:0], size+kernel.Padding), "0000000"[:kernel.Lead-1]...)
+	joined = append(joined, t.index.marks.Delimiter)
+	for row := range run.Records {
+		joined = append(append(joined, run.Records[row]...), t.index.marks.Delimiter)
 	}
-	cells := batch.RunRows * t.Columns
-	if t.places == nil {
-		t.places = make([]uint32, cells+1+kernel.Slack)
-	}
-	count, found := kernel.Delimiters(t.text, t.index.marks, t.places)
-	if count != cells+1 || found&kernel.FoundQuote != 0 ||
-		t.Escape != NoByte && bytes.IndexByte(t.text, t.Escape) >= 0 {
-		return false
-	}
-	for row, record := range records {
-		if t.places[(row+1)*t.Columns]-t.places[row*t.Columns] != uint32(len(record)+1) {
-			return false
-		}
-	}
-	t.isTextValid = found&kernel.FoundNonASCII == 0 || t.Charset.Check(t.text) == nil
-	return t.isTextValid
+	t.text, t.joined = joined, joined
+	return true
 }
 
 // decodeDeclined passes the declined cells to the general code. It reads them from the records, since a long string has
 // to outlast the joined text.
 func (t *tableDecoder) decodeDeclined(
-	declined uint32, records *batch.Run, cells kernel.Column, into *batch.Builder, out *batch.Column, index, width int,
+	declined uint32, run *batch.Run, cells kernel.Column, into *batch.Builder, out *batch.Column, index, width int,
 ) bool {
 	for ; declined != 0; declined &= declined - 1 {
 		row := bits.TrailingZeros32(declined)
 		start, end := cells.Cell(row)
 		rowStart := t.places[row*t.Columns] + 1
-		if t.decodeCell(records[row][start-rowStart:end-rowStart], into, out, index+row*width) != nil {
+		if t.decodeCell(run.Records[row][start-rowStart:end-rowStart], into, out, index+row*width) != nil {
 			return false
 		}
 	}

@@ -51,7 +51,7 @@ func TestRunsOfRowsAgreeWithSingleRows(t *testing.T) {
 			}
 		}
 		var records batch.Run
-		for row := range records {
+		for row := range records.Records {
 			var text []string
 			for _, choices := range cells {
 				if random.IntN(100*len(cells)) == 0 {
@@ -59,20 +59,20 @@ func TestRunsOfRowsAgreeWithSingleRows(t *testing.T) {
 				}
 				text = append(text, choices[random.IntN(len(choices))])
 			}
-			records[row] = batchtest.Pad([]byte(strings.Join(text, ",")))
+			records.Records[row] = batchtest.Pad([]byte(strings.Join(text, ",")))
 		}
 		format := csv.Format{Dialect: csv.Commas, Columns: len(cells)}
 		decoder, err := format.NewDecoder(features)
 		if err != nil {
 			t.Fatal(err)
 		}
-		want, wantErr := batchtest.Decode(decoder, features, records[:]...)
-		got, err := batchtest.Decode(wholeRun{decoder.(batch.RunDecoder), &records}, features, records[:]...)
+		want, wantErr := batchtest.Decode(decoder, features, records.Records[:]...)
+		got, err := batchtest.Decode(wholeRun{decoder.(batch.RunDecoder), &records}, features, records.Records[:]...)
 		if err == nil {
 			taken++
 		}
 		if err == nil && (wantErr != nil || fmt.Sprint(got) != fmt.Sprint(want)) {
-			t.Fatalf("%q as %+v:\ngot  %v\nwant %v, %v", records, features, got, want, wantErr)
+			t.Fatalf("%q as %+v:\ngot  %v\nwant %v, %v", records.Records, features, got, want, wantErr)
 		}
 	}
 	if taken < rounds*2/3 {
@@ -86,8 +86,8 @@ func TestARunTakesNoAllocation(t *testing.T) {
 		csvtest.At(batch.String, 4),
 	}
 	record, records := batchtest.Pad([]byte("-1,,1e3,0.25,"+strings.Repeat("x", 30))), batch.Run{}
-	for row := range records {
-		records[row] = record
+	for row := range records.Records {
+		records.Records[row] = record
 	}
 	decoder, _ := csv.Format{Dialect: csv.Commas, Columns: 5}.NewDecoder(features)
 	if count := batchtest.Allocations(t, wholeRun{decoder.(batch.RunDecoder), &records}, features, record); count > 0 {
