@@ -14,16 +14,15 @@
 	TESTQ R11, R11; \
 	CMOVLNE BX, AX
 
-// PLACES appends the places of the low byte of AX, which starts at Y3, and moves on to its next byte.
-#define PLACES \
-	MOVBLZX   AX, BX; \
-	SHRQ      $8, AX; \
-	VPMOVZXBD (R15)(BX*8), Y1; \
-	VPADDD    Y3, Y1, Y1; \
-	VPADDD    Y4, Y3, Y3; \
-	VMOVDQU   Y1, (DI)(R8*4); \
-	POPCNTL   BX, BX; \
-	ADDQ      BX, R8
+// PLACES appends the places of the nth byte of AX, which starts at Y3.
+#define PLACES(nth) \
+	RORXQ   $((8*nth-5)&63), AX, BX; \
+	ANDL    $(255<<5), BX; \
+	VPADDD  (R15)(BX*1), Y3, Y1; \
+	VPADDD  Y4, Y3, Y3; \
+	VMOVDQU Y1, (DI)(R8*4); \
+	POPCNTL BX, BX; \
+	ADDQ    BX, R8
 
 // PLACE writes the place of the lowest bit of AX, which starts at R12, and clears that bit.
 #define PLACE(nth) \
@@ -90,14 +89,14 @@ whole:
 dense:
 	VMOVD        R12, X3
 	VPBROADCASTD X3, Y3
-	PLACES
-	PLACES
-	PLACES
-	PLACES
-	PLACES
-	PLACES
-	PLACES
-	PLACES
+	PLACES(0)
+	PLACES(1)
+	PLACES(2)
+	PLACES(3)
+	PLACES(4)
+	PLACES(5)
+	PLACES(6)
+	PLACES(7)
 
 counted:
 	CMPQ R8, R9

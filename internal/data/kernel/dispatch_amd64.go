@@ -24,7 +24,7 @@ var (
 	ascending [64]byte
 	// AVX2 cannot compress a vector, so it looks up each byte of a mask: setBits has the numbers
 	// of its bits, and wordPicks the shuffle that packs the 16-bit lanes which they stand for.
-	setBits   [256][8]byte
+	setBits   [256][8]uint32
 	wordPicks [256][16]byte
 	timesTen  = [16]byte{0, 10, 20, 30, 40, 50, 60, 70, 80, 90}
 )
@@ -37,7 +37,7 @@ func init() {
 		count := 0
 		for bit := range byte(8) {
 			if mask>>bit&1 == 1 {
-				setBits[mask][count], wordPicks[mask][2*count], wordPicks[mask][2*count+1] = bit, 2*bit, 2*bit+1
+				setBits[mask][count], wordPicks[mask][2*count], wordPicks[mask][2*count+1] = uint32(bit), 2*bit, 2*bit+1
 				count++
 			}
 		}

@@ -119,6 +119,7 @@ func (d *Decoder) Decode(rows []Row, filler int, into batch.Memory) error {
 	if err := d.builder.Start(into); err != nil {
 		return err
 	}
+	defer func() { d.run = batch.Run{} }() // or it would keep blocks alive
 	clear(d.byFile)
 	d.lastFile = nil
 	gathered := 0
@@ -182,7 +183,6 @@ func (d *Decoder) decodeRun(rows []Row, first int) bool {
 	if !takesRuns {
 		return false
 	}
-	defer func() { d.run = batch.Run{} }() // or it would keep blocks alive
 	for i, each := range rows {
 		if each.block.File != d.lastFile {
 			next, _ := d.decoderOf(each.block.File)
@@ -191,7 +191,9 @@ func (d *Decoder) decodeRun(rows []Row, first int) bool {
 			}
 			hasFolders = hasFolders || next.folders != nil
 		}
-		d.prefetch(each)
+		if d.config.Shuffle {
+			d.prefetch(each)
+		}
 		d.run.Records[i] = each.record()
 	}
 	d.run.Text = textOf(rows)

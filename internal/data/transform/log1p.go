@@ -8,8 +8,10 @@ import (
 )
 
 // Most of what goes into a logarithm is counts, so those of the first are worked out only once.
-var logsOfCounts = sync.OnceValue(func() *[1 << 12]float32 {
-	var logs [1 << 12]float32
+const tabledCounts = 1 << 12
+
+var logsOfCounts = sync.OnceValue(func() *[tabledCounts]float32 {
+	var logs [tabledCounts]float32
 	for count := range logs {
 		logs[count] = log1p(float32(count))
 	}
@@ -39,15 +41,28 @@ func newLog1pOfIntegers[T int32 | int64]() step {
 	return step{to: batch.Float32, apply: func(out []byte, in batch.Input) error {
 		values := batch.View[T](in.Data)
 		results := batch.View[float32](out)[:len(values)]
-		for i, value := range values {
-			if uint64(value) < uint64(len(logs)) {
-				results[i] = logs[value]
-			} else {
-				results[i] = log1p(float32(value))
+		for ; len(values) >= 8; values, results = values[8:], results[8:] {
+			in, to := (*[8]T)(values), (*[8]float32)(results)
+			const last = tabledCounts - 1
+			to[0], to[1], to[2], to[3] = logs[in[0]&last], logs[in[1]&last], logs[in[2]&last], logs[in[3]&last]
+			to[4], to[5], to[6], to[7] = logs[in[4]&last], logs[in[5]&last], logs[in[6]&last], logs[in[7]&last]
+			if (in[0]|in[1]|in[2]|in[3]|in[4]|in[5]|in[6]|in[7])&^last != 0 {
+				logsOfIntegers(to[:], in[:], logs)
 			}
 		}
+		logsOfIntegers(results, values, logs)
 		return nil
 	}}
+}
+
+func logsOfIntegers[T int32 | int64](results []float32, values []T, logs *[tabledCounts]float32) {
+	for i, value := range values {
+		if uint64(value) < tabledCounts {
+			results[i] = logs[value]
+		} else {
+			results[i] = log1p(float32(value))
+		}
+	}
 }
 
 // log1p gives the float32 nearest to log(1+x), of those within one unit in the last place of TensorFlow's estimate.

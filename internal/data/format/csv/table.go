@@ -14,7 +14,9 @@ const (
 	// maxTableBytes keeps a run of rows, and the places of its cells, in the cache.
 	maxTableBytes, maxTableColumns = 64 << 10, 1 << 10
 	// pausedRuns is how many runs are left to Decode after one that could not be joined.
-	pausedRuns              = 15
+	pausedRuns = 15
+	// minTransposed is the fewest columns that are faster to store together.
+	minTransposed           = 8
 	maxColumnsBesideStrings = batch.MaxTextColumns
 )
 
@@ -33,6 +35,7 @@ type tableDecoder struct {
 
 	strings      batch.StringRun
 	cellsInText  batch.TextInput
+	matrix       [][]byte
 	integers     [batch.RunRows]int32
 	before, ends [batch.RunRows]uint32
 	floatColumn  [batch.RunRows + kernel.Slack]float32
@@ -81,6 +84,11 @@ func (t *tableDecoder) DecodeRun(run *batch.Run, into *batch.Builder, first int)
 			step := &group.steps[i]
 			if t.inText[step.Feature] != nil && !mayHoldNulls && group.needsRecheck == nil {
 				t.transformInText(step, &into.Columns[step.Feature], first)
+				route += step.count
+				continue
+			}
+			if group.dtype == batch.Int32 && group.needsRecheck == nil && step.count >= minTransposed &&
+				t.integerMatrix(step, group.routes[route:], &into.Columns[step.Feature], first) {
 				route += step.count
 				continue
 			}
@@ -244,6 +252,22 @@ func (t *tableDecoder) decodeDeclined(
 			return false
 		}
 	}
+	return true
+}
+
+// integerMatrix stores a step's columns of int32s together. It fails if any cell is not plain.
+func (t *tableDecoder) integerMatrix(of *step, routes []kernel.Route, out *batch.Column, first int) bool {
+	for len(t.matrix) < of.count {
+		t.matrix = append(t.matrix, make([]byte, 4*batch.RunRows))
+	}
+	cells := kernel.Column{Places: t.places[of.Column:], Stride: t.Columns}
+	for offset, column := range t.matrix[:of.count] {
+		values := (*[batch.RunRows]int32)(batch.View[int32](column))
+		if kernel.IntegerColumn(t.text, cells.Beside(offset), routes[offset].ShortGap(), values) {
+			return false
+		}
+	}
+	kernel.Interleave(out.Data[4*(first*of.width+of.Element):], 4*of.width, t.matrix[:of.count], 4)
 	return true
 }
 
