@@ -81,3 +81,7 @@ func (variant) fingerprintMost([]int64, []byte, int, uint64) (done int, declined
 func (variant) fingerprintColumns(text []byte, cells Column, sums Sums, declined []uint32) {
 	fingerprintColumnsPortable(text, cells, sums, declined)
 }
+
+func (variant) gatherFields(records []unsafe.Pointer, fields []Field) {
+	gatherFieldsPortable(records, fields)
+}

@@ -7,16 +7,19 @@ import (
 )
 
 func (v variant) concatenate(out []byte, pieces [][]byte) {
-	// The bytes on their way from memory are about as many as a core can ask for at once.
-	const aheadBytes, mostAhead = 4096, 32
 	if v == portable || len(pieces) == 0 {
 		concatenatePortable(out, pieces)
 		return
 	}
-	ahead := min(max(aheadBytes*len(pieces)/max(len(out), 1), 1), mostAhead)
-	if !concatenateAVX2(out, pieces, ahead) {
+	if !concatenateAVX2(out, pieces, piecesAhead(len(out)/len(pieces))) {
 		panic("the pieces are larger than their output")
 	}
+}
+
+// piecesAhead keeps about as many bytes on their way from memory as a core can ask for at once.
+func piecesAhead(pieceBytes int) int {
+	const aheadBytes, mostAhead = 4096, 32
+	return min(max(aheadBytes/max(pieceBytes, 1), 1), mostAhead)
 }
 
 // concatenateAVX2 may overwrite a vector after out.

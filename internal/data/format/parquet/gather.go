@@ -3,6 +3,7 @@ package parquet
 import (
 	"encoding/binary"
 	"slices"
+	"unsafe"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/format"
@@ -12,8 +13,8 @@ import (
 
 const (
 	// Narrow features are gathered a tile of rows at a time, so that the records stay in the nearest cache from one to
-	// the next. Numbers of wideBytes or more are gathered for all rows at once.
-	tileRows, wideBytes = 32, 32
+	// the next. Numbers of wideBytes or more are gathered a row at a time, as are all of up to fewFeatures.
+	tileRows, wideBytes, fewFeatures = 32, 32, 6
 	// The start of each record and list is prefetched, and the CPU prefetches the rest by itself.
 	prefetchedBytes, prefetchedLists = 1024, 2
 )
@@ -24,13 +25,17 @@ type gatherer struct {
 	// features have the dtypes that chunks hold, and isEarly says which of them are transformed there.
 	features []batch.Feature
 	isEarly  []bool
+	passages []passage
 	// data has the elements of each feature in the batch that is being gathered, unless the feature is ragged.
 	data [][]byte
 	// narrow has the results that chunks hold as int32s, on their way to becoming int64s.
 	narrow []batch.Heap
+	// fields and records are those of the rows that are being gathered.
+	fields  []kernel.Field
+	records []unsafe.Pointer
 	// tiles has the one that is being gathered, and the next.
 	tiles [2][tileRows]located
-	// pieces has an entry for each feature. That has each row's elements, if the feature [isConcatenated].
+	// pieces has an entry for each feature. That has each row's elements, if the feature passes [asLists].
 	pieces [][][]byte
 }
 
@@ -39,7 +44,7 @@ func newGatherer(features []batch.Feature) *gatherer {
 	g := &gatherer{
 		layout: layoutOf(held), features: held, data: make([][]byte, len(held)), pieces: make([][][]byte, len(held)),
 	}
-	g.narrow = make([]batch.Heap, len(held))
+	g.narrow, g.passages = make([]batch.Heap, len(held)), passagesOf(held, g.layout)
 	for i := range features {
 		g.isEarly = append(g.isEarly, isTransformedEarly(&features[i]))
 	}
@@ -52,44 +57,71 @@ type located struct {
 	chunk  *chunk
 }
 
-func isConcatenated(feature *batch.Feature, size int) bool {
-	return feature.DType != batch.String && !feature.Nested && (feature.Ragged && size > 0 || size >= wideBytes)
+// A passage is the way in which a feature gets from chunks into a batch.
+type passage int
+
+const (
+	// A feature that comes wholly from key=value folders is not gathered.
+	notGathered passage = iota
+	// Fields are copied a row at a time.
+	asField
+	// Tiles are copied a feature at a time.
+	inTiles
+	// Lists of numbers are located in tiles, and then concatenated.
+	asLists
+)
+
+func passagesOf(features []batch.Feature, layout recordLayout) []passage {
+	passages := make([]passage, len(features))
+	for i := range features {
+		switch feature, size := &features[i], layout.sizeOf(i); {
+		case size == 0:
+		case feature.DType == batch.String || feature.Nested:
+			passages[i] = inTiles
+		case feature.Ragged:
+			passages[i] = asLists
+		case size >= wideBytes || len(features) <= fewFeatures:
+			passages[i] = asField
+		default:
+			passages[i] = inTiles
+		}
+	}
+	return passages
 }
 
 func (g *gatherer) Gather(rows []format.Ref, into *batch.Builder, first int) error {
 	defer g.forget()
-	hasNarrow := false
-	for feature := range into.Columns {
+	end, hasTiles := first+len(rows), false
+	for feature, passage := range g.passages {
 		to, size := &into.Columns[feature], g.layout.sizeOf(feature)
-		hasNarrow = hasNarrow || size > 0 && (to.Ragged || !isConcatenated(&g.features[feature], size))
 		g.data[feature] = to.Data
-		if g.isNarrowed(feature, to) {
-			g.data[feature], _ = g.narrow[feature].Reserve((first + len(rows)) * size)
-		} else if g.isEarly[feature] {
-			g.data[feature] = to.Results(first, first+len(rows))
+		if g.isEarly[feature] {
+			g.data[feature] = to.Results(first, end)
+		}
+		if passage == asField {
+			g.addField(feature, to, first)
+		} else if g.isNarrowed(feature, to) {
+			g.data[feature], _ = g.narrow[feature].Reserve(end * size)
+		}
+		hasTiles = hasTiles || passage == inTiles || passage == asLists
+	}
+	if err := g.gatherFields(rows); err != nil || !hasTiles {
+		return err
+	}
+	if err := g.gatherTiles(rows, into, first); err != nil {
+		return err
+	}
+	for feature, passage := range g.passages {
+		switch to := &into.Columns[feature]; {
+		case passage == asLists:
+			if err := concatenateLists(g.pieces[feature], to, into, first); err != nil {
+				return err
+			}
+		case passage == inTiles && g.isNarrowed(feature, to):
+			results, width := batch.View[int64](to.Results(first, end)), to.Width()
+			kernel.Widen(results[first*width:], batch.View[int32](g.data[feature])[first*width:end*width])
 		}
 	}
-	if hasNarrow {
-		if err := g.gatherTiles(rows, into, first); err != nil {
-			return err
-		}
-	}
-	for feature := range into.Columns {
-		to := &into.Columns[feature]
-		if !isConcatenated(&g.features[feature], g.layout.sizeOf(feature)) {
-			continue
-		}
-		var err error
-		if to.Ragged {
-			err = concatenateLists(g.pieces[feature], to, into, first)
-		} else {
-			err = g.concatenateFixed(rows, feature, first)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	g.widen(into, first, first+len(rows))
 	return nil
 }
 
@@ -97,37 +129,40 @@ func (g *gatherer) isNarrowed(feature int, to *batch.Column) bool {
 	return g.isEarly[feature] && g.features[feature].DType != to.Transformer.DType()
 }
 
-func (g *gatherer) widen(into *batch.Builder, first, end int) {
-	for feature := range into.Columns {
-		if to := &into.Columns[feature]; g.isNarrowed(feature, to) {
-			results, width := batch.View[int64](to.Results(first, end)), to.Width()
-			kernel.Widen(results[first*width:], batch.View[int32](g.data[feature])[first*width:end*width])
-		}
+func (g *gatherer) addField(feature int, to *batch.Column, first int) {
+	field := kernel.Field{
+		Offset: g.layout.offsets[feature], Size: g.layout.sizeOf(feature), IsWidened: g.isNarrowed(feature, to),
 	}
+	field.Out = g.data[feature][first*field.RowBytes():]
+	g.fields = append(g.fields, field)
 }
 
-// forget drops all that would keep chunks alive.
-func (g *gatherer) forget() {
-	clear(g.tiles[:])
-	for feature, pieces := range g.pieces {
-		clear(pieces)
-		g.pieces[feature] = pieces[:0]
+func (g *gatherer) gatherFields(rows []format.Ref) error {
+	if len(g.fields) == 0 {
+		return nil
 	}
-}
-
-func (g *gatherer) concatenateFixed(rows []format.Ref, feature, first int) error {
-	offset, size, stride := g.layout.offsets[feature], g.layout.sizeOf(feature), g.layout.stride()
-	pieces := slices.Grow(g.pieces[feature], len(rows))[:len(rows)]
-	g.pieces[feature] = pieces
+	size, stride := g.layout.size(), g.layout.stride()
+	g.records = slices.Grow(g.records, len(rows))[:len(rows)]
 	for i, row := range rows {
 		from := row.Chunk.(*chunk)
 		if from.faults != nil && from.faults[row.Index] != nil {
 			return from.faults[row.Index]
 		}
-		pieces[i] = from.records[row.Index*stride+offset:][:size]
+		g.records[i] = unsafe.Pointer(&from.records[row.Index*stride:][:size][0])
 	}
-	kernel.Concatenate(g.data[feature][first*size:][:len(rows)*size], pieces)
+	kernel.GatherFields(g.records, g.fields)
 	return nil
+}
+
+// forget drops all that would keep chunks alive.
+func (g *gatherer) forget() {
+	clear(g.tiles[:])
+	clear(g.records)
+	g.records, g.fields = g.records[:0], g.fields[:0]
+	for feature, pieces := range g.pieces {
+		clear(pieces)
+		g.pieces[feature] = pieces[:0]
+	}
 }
 
 func concatenateLists(lists [][]byte, to *batch.Column, into *batch.Builder, first int) error {
@@ -183,11 +218,9 @@ func (g *gatherer) gatherTile(tile []located, into *batch.Builder, first int) er
 		to, offset, size := &into.Columns[feature], g.layout.offsets[feature], g.layout.sizeOf(feature)
 		held, data := &g.features[feature], g.data[feature]
 		switch {
-		case size == 0:
-		case isConcatenated(held, size):
-			if to.Ragged {
-				g.pieces[feature] = appendLists(g.pieces[feature], tile, feature, offset, to.DType.Size())
-			}
+		case g.passages[feature] == asLists:
+			g.pieces[feature] = appendLists(g.pieces[feature], tile, feature, offset, to.DType.Size())
+		case g.passages[feature] != inTiles:
 		case to.Ragged:
 			if err := gatherLists(tile, feature, offset, into, first); err != nil {
 				return err

@@ -10,6 +10,7 @@ import (
 	"github.com/parquet-go/parquet-go/format"
 
 	"github.com/treadle-ml/treadle/internal/data/format/parquet/internal/pool"
+	"github.com/treadle-ml/treadle/internal/data/kernel"
 )
 
 var errFewValues = errors.New("a page has fewer values than its header says")
@@ -116,7 +117,14 @@ type plainStrings struct{ data []byte }
 
 func (d *plainStrings) decode(out []byte, of *Vector, budget *Budget) error {
 	views, data, fixed, before := pool.As[View](out), d.data, of.Column.Length, len(of.Own)
-	for i := range views {
+	for i := 0; i < len(views); i++ {
+		if fixed == 0 {
+			var count int
+			count, data = setShortOfOneSize(views[i:], data)
+			if i += count; i == len(views) {
+				break
+			}
+		}
 		first, end := 0, fixed
 		if fixed == 0 {
 			first, end = 4, 4+int(binary.LittleEndian.Uint32(data[:4]))
@@ -133,6 +141,26 @@ func (d *plainStrings) decode(out []byte, of *Vector, budget *Budget) error {
 	}
 	d.data = data
 	return budget.Spend(len(of.Own) - before)
+}
+
+// setShortOfOneSize takes the strings that are as long as the first, as ids and codes are. It need not wait for one's
+// length to find the next.
+func setShortOfOneSize(views []View, data []byte) (count int, rest []byte) {
+	size := int(binary.LittleEndian.Uint32(data[:4]))
+	if size > maxInline {
+		return 0, data
+	}
+	at, masks := 0, inlineMasks[size]
+	for ; count < len(views) && at+4+size <= len(data); count, at = count+1, at+4+size {
+		if uint32(kernel.Word(data, at)) != uint32(size) {
+			break
+		}
+		// The length's last byte is 0, and makes room for the view's first.
+		view := &views[count]
+		binary.LittleEndian.PutUint64(view[:], kernel.Word(data, at+3)&masks[0]|uint64(size)<<2)
+		binary.LittleEndian.PutUint64(view[8:], kernel.Word(data, at+11)&masks[1])
+	}
+	return count, data[at:]
 }
 
 type deltaNumbers struct{ *deltas }

@@ -14,7 +14,7 @@ import (
 const Padding = 64
 
 const (
-	smallest = 256
+	smallest, leastListed = 256, 16 << 10
 	// A pool would keep a rare large buffer alive.
 	largest = 8 << 20
 	// stepBits gives eight sizes to each power of two, so a buffer is at most an eighth too large.
@@ -23,7 +23,23 @@ const (
 	manyBytes = 64 << 20
 )
 
-var pools [bits.UintSize << stepBits]sync.Pool
+var (
+	smallPools [bits.UintSize << stepBits]sync.Pool
+	freeLists  [bits.UintSize << stepBits]freeList
+)
+
+type store interface {
+	Get() any
+	Put(first any)
+}
+
+// storeOf leaves small buffers to a sync.Pool, since they change hands too often for a lock.
+func storeOf(class, capacity int) store {
+	if capacity < leastListed {
+		return &smallPools[class]
+	}
+	return &freeLists[class]
+}
 
 func classOf(size int) (class, capacity int) {
 	last := uint(max(size, smallest) - 1)
@@ -39,7 +55,7 @@ func Get(size int) []byte {
 		return make([]byte, size, size+Padding)
 	}
 	// A pointer goes into an interface without an allocation, and a slice does not.
-	if first, isReused := pools[class].Get().(*byte); isReused {
+	if first, isReused := storeOf(class, capacity).Get().(*byte); isReused {
 		return unsafe.Slice(first, capacity)[:size]
 	}
 	if total := allocated.Add(int64(capacity)); total >= manyBytes {
@@ -62,7 +78,7 @@ var collectSooner = sync.OnceFunc(func() {
 // Put takes back a buffer from this package, or nil. A buffer that is merely dropped does no harm.
 func Put(buffer []byte) {
 	if class, capacity := classOf(cap(buffer)); capacity == cap(buffer) && capacity <= largest {
-		pools[class].Put(unsafe.SliceData(buffer))
+		storeOf(class, capacity).Put(unsafe.SliceData(buffer))
 	}
 }
 
