@@ -95,10 +95,10 @@ line:
 	MOVL       offset(SI)(AX*4), R8; \
 	PREFETCHT0 (BX)(R8*4)
 
-#define ENTRY(offset) \
-	MOVL offset(SI)(AX*4), R8; \
-	MOVL (BX)(R8*4), R8;       \
-	MOVL R8, offset(DI)(AX*4)
+#define ENTRY(lane) \
+	MOVL         (4*lane)(SI)(AX*4), R8; \
+	VPBROADCASTD (BX)(R8*4), Y1;         \
+	VPBLENDD     $(1<<lane), Y1, Y0, Y0
 
 TEXT ·prefetchEntriesAVX2(SB), NOSPLIT, $0-32
 	MOVQ      entries+0(FP), BX
@@ -173,13 +173,14 @@ scattered:
 	INCL      R9
 	JNE       done
 	ENTRY(0)
+	ENTRY(1)
+	ENTRY(2)
+	ENTRY(3)
 	ENTRY(4)
-	ENTRY(8)
-	ENTRY(12)
-	ENTRY(16)
-	ENTRY(20)
-	ENTRY(24)
-	ENTRY(28)
+	ENTRY(5)
+	ENTRY(6)
+	ENTRY(7)
+	VMOVDQU   Y0, (DI)(AX*4)
 	ADDQ      $8, AX
 	JMP       check
 

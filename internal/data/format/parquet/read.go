@@ -19,6 +19,8 @@ import (
 const (
 	// A chunk and the vectors that it is made from fit in a core's own cache, unless there are very many columns.
 	usualChunkBytes, leastColumnBytes = 128 << 10, 1 << 10
+	// With dozens of columns a chunk is longer, since each column's dictionary has left the cache by its next turn.
+	dozensChunkBytes, usualColumnBytes = 256 << 10, 6 << 10
 	// The first chunk is short where rows differ in size, since nothing tells how large they are.
 	firstChunkRows, maxChunkRows = 16, 8192
 	// A chunk that takes so many times the usual memory is read again with fewer rows, since its rows have grown.
@@ -66,7 +68,10 @@ func (t *table) Read(ctx context.Context, features []batch.Feature, rows format.
 	return c, nil
 }
 
-func (p *plan) chunkBytes() int { return max(usualChunkBytes, leastColumnBytes*len(p.inputs)) }
+func (p *plan) chunkBytes() int {
+	columns := len(p.inputs)
+	return max(usualChunkBytes, min(usualColumnBytes*columns, dozensChunkBytes), leastColumnBytes*columns)
+}
 
 func (p *plan) rowsOfSize(rowBytes int) int {
 	return min(max(p.chunkBytes()/max(rowBytes, 1), 1), maxChunkRows)
