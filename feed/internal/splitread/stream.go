@@ -11,6 +11,7 @@ package splitread
 
 import (
 	"context"
+	"math/rand/v2"
 	"slices"
 	"sync"
 
@@ -65,6 +66,8 @@ type Chunk struct {
 	IsEnd bool
 
 	block *scan.Block
+	// shuffler is set in a window that is still to be shuffled.
+	shuffler *rand.PCG
 }
 
 // A GoneFile is a file that was not read.
@@ -132,6 +135,9 @@ func (s *Stream) Next() (Chunk, error) {
 			s.reader.Counters.CountTurn(1, len(s.open), !s.isRefused && s.hasRoomAhead())
 		}
 		next, isOpen := <-current.chunks
+		if next.shuffler != nil {
+			shuffle(next.Rows, next.shuffler)
+		}
 		if isOpen {
 			return s.selectRows(current.lease, next), nil
 		}

@@ -131,12 +131,27 @@ func (s *Stream) readWindows(from *segment) error {
 		for _, each := range lanes {
 			each.moveTo(&next, !isLast)
 		}
-		shuffle(next.Rows, random)
-		if err := s.send(from, next); err != nil {
+		if err := s.sendShuffled(from, next, random); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// sendShuffled leaves the shuffling to a receiver that is waiting, so that the lanes can be read meanwhile.
+func (s *Stream) sendShuffled(from *segment, window Chunk, random *rand.PCG) error {
+	unshuffled := window
+	unshuffled.shuffler = new(*random)
+	select {
+	case from.chunks <- unshuffled:
+		for range len(window.Rows) - 1 { // these are the numbers that the receiver draws from its copy
+			random.Uint64()
+		}
+		return nil
+	default:
+		shuffle(window.Rows, random)
+		return s.send(from, window)
+	}
 }
 
 func heldRowsOf(lanes []*windowLane) (count int) {

@@ -14,6 +14,7 @@
 
 // The frame has the bits that are kept, and the sum of an empty string.
 #define KEPT 0(SP)
+#define UPPER_KEPT 4(SP)
 #define OF_EMPTY 32(SP)
 
 // SET_UP takes those two in Y12 and Y13.
@@ -64,17 +65,27 @@
 	MIX(sum, last, factor); \
 	VPXOR last, sum, sum
 
+#define MULTIPLY_WHOLE(sum, last, factor) MULTIPLY(sum, factor)
+#define MULTIPLY_LOWER(sum, last, factor) VPMULUDQ factor, sum, sum
+
 #define FINISH(sum, last, factor) \
-	MULTIPLY(sum, factor);                \
 	VPCMPEQQ  Y15, factor, factor;        \
 	VBLENDVPD factor, OF_EMPTY, sum, sum; \
 	VPAND     KEPT, sum, sum
 
+// The last product needs no upper half if none of that is kept.
 #define HASH \
-	EACH(CROSS);         \
-	EACH(JOIN);          \
-	EACH(MIX_WITH_LAST); \
-	EACH(MIX);           \
+	EACH(CROSS);          \
+	EACH(JOIN);           \
+	EACH(MIX_WITH_LAST);  \
+	EACH(MIX);            \
+	CMPL UPPER_KEPT, $0;  \
+	JEQ  lower;           \
+	EACH(MULTIPLY_WHOLE); \
+	JMP  finish;          \
+lower:                    \
+	EACH(MULTIPLY_LOWER); \
+finish:                   \
 	EACH(FINISH)
 
 // TAKEN shifts the signs of four lanes into the top of DX.

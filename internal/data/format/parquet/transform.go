@@ -9,7 +9,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/format/parquet/internal/schema"
 )
 
-// isTransformedEarly says that chunks hold a feature's results. Then a dictionary's strings are transformed once each,
+// isTransformedEarly says that chunks hold a feature's results. Then a dictionary's entries are transformed once each,
 // and shuffled rows are shorter. The other features are transformed in their batch. The long strings of such a
 // feature do not count in a row's size, so stored positions depend on this choice.
 func isTransformedEarly(feature *batch.Feature) bool {
@@ -55,13 +55,15 @@ func (s *source) transformEarly(feature *batch.Feature, element int, defaults *c
 	}
 }
 
-// leaveToReaders has a column of strings transformed as its pages are read, if nothing else needs the strings.
+// leaveToReaders has a column transformed as its pages are read, if its values need no conversion and nothing else
+// needs them.
 func (p *plan) leaveToReaders() {
 	for _, out := range p.outputs {
 		for _, from := range out.sources {
-			if from.early != nil && from.Kind == schema.String && from.users == 1 && !from.isFiltered {
-				from.recoding = column.Recoding{Width: from.size, Apply: func(out []byte, strings *column.Vector) {
-					from.early.apply(out, strings.Values, column.ViewSize, &strings.Texts)
+			isAsStored := from.decode == nil && from.cast == nil && from.Kind != schema.Bool
+			if from.early != nil && isAsStored && from.users == 1 && !from.isFiltered {
+				from.recoding = column.Recoding{Width: from.size, Apply: func(out []byte, stored *column.Vector) {
+					from.early.apply(out, stored.Values, stored.Width, &stored.Texts)
 				}}
 			}
 		}

@@ -57,7 +57,11 @@ func (r *Reader) decodeDictionary(plain []byte, count int) (*dictionary, error) 
 		return nil, errFewValues
 	}
 	if column.Physical != format.Boolean && !column.HasStrings() {
-		return &dictionary{values: plain[:count*entries.Width]}, nil
+		entries.Values = plain[:count*entries.Width]
+		if r.recoding.Apply != nil {
+			return r.recodeEntries(&entries), nil
+		}
+		return &dictionary{values: entries.Values}, nil
 	}
 	defer pool.Put(plain)
 	if err := r.dictionaryShare.grow(count * entries.Width); err != nil {

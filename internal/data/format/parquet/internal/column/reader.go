@@ -46,9 +46,9 @@ type Reader struct {
 	input  *fetch.Range
 	vector Vector
 	budget *Budget
-	// With a recoding, strings has the values before they are recoded.
+	// With a recoding, stored has the values before they are recoded.
 	recoding Recoding
-	strings  Vector
+	stored   Vector
 
 	page            page
 	dictionary      *dictionary
@@ -83,7 +83,7 @@ func (r *Reader) Close() {
 	r.page.release()
 	r.dropDictionary()
 	r.vector.Release()
-	r.strings.Release()
+	r.stored.Release()
 	r.input.Close()
 	pool.Put(r.levels)
 	r.levels = nil

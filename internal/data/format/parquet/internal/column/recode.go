@@ -2,15 +2,15 @@ package column
 
 import "github.com/treadle-ml/treadle/internal/data/format/parquet/internal/pool"
 
-// A Recoding replaces each of a column's strings by a number of Width bytes.
+// A Recoding replaces each of a column's values by a number of Width bytes.
 type Recoding struct {
 	Width int
-	Apply func(out []byte, strings *Vector)
+	Apply func(out []byte, stored *Vector)
 }
 
-// Recode makes the reader's vectors hold numbers in place of strings. It is called before anything is read.
+// Recode makes the reader's vectors hold those numbers. It is called before anything is read.
 func (r *Reader) Recode(by Recoding) {
-	r.recoding, r.strings = by, NewVector(r.vector.Column, int(r.vector.First))
+	r.recoding, r.stored = by, NewVector(r.vector.Column, int(r.vector.First))
 	r.vector.Width = by.Width
 }
 
@@ -21,15 +21,15 @@ func (r *Reader) decodeValues(count int) error {
 	if _, hasCodes := r.page.values.(*codeDecoder); hasCodes || r.recoding.Apply == nil {
 		return r.page.values.decode(out, &r.vector, r.budget)
 	}
-	r.strings.clear()
-	err := r.page.values.decode(pool.Extend(&r.strings.Values, count*ViewSize), &r.strings, r.budget)
+	r.stored.clear()
+	err := r.page.values.decode(pool.Extend(&r.stored.Values, count*r.stored.Width), &r.stored, r.budget)
 	if err == nil {
-		r.recoding.Apply(out, &r.strings)
+		r.recoding.Apply(out, &r.stored)
 	}
 	return err
 }
 
-// recodeEntries releases a dictionary's strings, and returns the dictionary of their numbers.
+// recodeEntries releases a dictionary's values, and returns the dictionary of their numbers.
 func (r *Reader) recodeEntries(entries *Vector) *dictionary {
 	defer entries.Release()
 	numbers := pool.Get(entries.Count() * r.recoding.Width)
