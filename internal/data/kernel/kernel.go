@@ -7,7 +7,7 @@
 //
 // Start with the exported functions in kernel.go, and their specifications in portable.go. The others are grouped by
 // what they decode: the cells of one row (scatter.go), one column of a run of rows (column.go), and an Example's lone
-// numbers (entries.go). Those that only move a table's values are in move.go and interleave.go, and
+// numbers (entries.go). Those that only move a table's values are in move.go, fields.go and interleave.go, and
 // fingerprint.go hashes strings.
 package kernel
 

@@ -67,7 +67,6 @@ func newBlock(from *File, size int) *Block {
 		fresh = &Block{data: make([]byte, 1<<class, 1<<class+batch.Padding)}
 	}
 	fresh.File = from
-	clear(fresh.Spans)
 	fresh.Spans = fresh.Spans[:0]
 	fresh.Bad = BadRows{}
 	return fresh

@@ -19,7 +19,7 @@ type hash struct {
 	bins uint64
 	// inverse is 2^64-1 over bins, since multiplying is several times faster than dividing.
 	inverse uint64
-	salt []int64
+	salt    []int64
 	// mask is nil if there is none.
 	mask    *[]byte
 	maskSum int64

@@ -61,3 +61,17 @@ func BenchmarkFingerprints(b *testing.B) {
 		}
 	})
 }
+
+func TestABinIsTheRemainder(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	for range 100_000 {
+		bins := max(random.Uint64()>>(1+random.IntN(63)), 1)
+		h := hash{bins: bins, inverse: math.MaxUint64 / bins}
+		multiple := random.Uint64() / bins * bins
+		for _, sum := range []uint64{0, math.MaxUint64, multiple, multiple - 1, random.Uint64()} {
+			if got := h.binOf(int64(sum)); uint64(got) != sum%bins {
+				t.Fatalf("%d in %d bins gave %d", sum, bins, got)
+			}
+		}
+	}
+}

@@ -13,6 +13,23 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/format/csv/csvtest"
 )
 
+// runOf returns rows that lie apart, or in lines that follow the end of another row.
+func runOf(random *rand.Rand, cell func(column int) string, columns int) *batch.Run {
+	run, cells := &batch.Run{}, make([]string, columns)
+	text := []byte(pick(random, "1,2,3,4\n", "\n\n\n\n\n\n\n\n", "\xa9bcdef\\\n", "1234567,"))
+	for row := range run.Records {
+		for column := range cells {
+			cells[column] = cell(column)
+		}
+		run.Records[row] = batchtest.Pad([]byte(strings.Join(cells, ",")))
+		text = append(append(text, run.Records[row]...), '\n')
+	}
+	if random.IntN(2) == 0 {
+		run.Text = batchtest.Pad(text)
+	}
+	return run
+}
+
 func TestRunsOfRowsAgreeWithSingleRows(t *testing.T) {
 	usual := map[batch.DType][]string{
 		batch.Int32: {
@@ -50,24 +67,19 @@ func TestRunsOfRowsAgreeWithSingleRows(t *testing.T) {
 				cells = append(cells, choices)
 			}
 		}
-		var records batch.Run
-		for row := range records.Records {
-			var text []string
-			for _, choices := range cells {
-				if random.IntN(100*len(cells)) == 0 {
-					choices = odd
-				}
-				text = append(text, choices[random.IntN(len(choices))])
+		records := runOf(random, func(column int) string {
+			if random.IntN(100*len(cells)) == 0 {
+				return pick(random, odd...)
 			}
-			records.Records[row] = batchtest.Pad([]byte(strings.Join(text, ",")))
-		}
+			return pick(random, cells[column]...)
+		}, len(cells))
 		format := csv.Format{Dialect: csv.Commas, Columns: len(cells)}
 		decoder, err := format.NewDecoder(features)
 		if err != nil {
 			t.Fatal(err)
 		}
 		want, wantErr := batchtest.Decode(decoder, features, records.Records[:]...)
-		got, err := batchtest.Decode(wholeRun{decoder.(batch.RunDecoder), &records}, features, records.Records[:]...)
+		got, err := batchtest.Decode(wholeRun{decoder.(batch.RunDecoder), records}, features, records.Records[:]...)
 		if err == nil {
 			taken++
 		}

@@ -76,6 +76,7 @@ func passagesOf(features []batch.Feature, layout recordLayout) []passage {
 	for i := range features {
 		switch feature, size := &features[i], layout.sizeOf(i); {
 		case size == 0:
+			passages[i] = notGathered
 		case feature.DType == batch.String || feature.Nested:
 			passages[i] = inTiles
 		case feature.Ragged:
