@@ -170,6 +170,21 @@ def test_a_worker_that_is_stopped_for_a_peers_failure_is_not_blamed(local):
     assert "train.csv never came, since the job failed" in Run(local, code, exit_code=255).output
 
 
+def test_no_worker_is_blamed_for_a_kill(local):
+    (local.folder / "train.csv").write_text("id\n" + "".join(f"{i}\n" for i in range(ROWS)))
+    code = """
+        for step, batch in enumerate(make(), 1):
+            if step == 5:
+                print("reading", flush=True)
+                await_mark("never")
+        """
+    script = PROLOGUE.format(root=str(local.folder)) + textwrap.dedent(code)
+    job = local.start_script(script, worker=2)
+    job.await_line("reading")
+    local.manage("kill", job.id).finish()
+    assert "train.csv never came, since the job was killed" in job.finish(255)
+
+
 def test_the_rows_left_of_an_epoch_that_began_on_other_workers_are_estimated(local):
     code = """
         feed, own = make(shuffle=True), make(shuffle=True, shard=False)

@@ -140,6 +140,8 @@ func WithAccounts(end history.Event, feeds []account.Feed, wasAskedToStop bool) 
 	// When a task fails the job, the others are stopped, which their feeds cannot tell from failing.
 	if end.Result == history.Failed && len(end.Shortfalls) == 0 {
 		end.Feeds = account.Blame(feeds, "the job failed")
+	} else if end.Result == history.Killed {
+		end.Feeds = account.Blame(feeds, "the job was killed")
 	}
 	losses := account.DescribeLosses(feeds)
 	if len(losses) > 0 && end.Result == history.Succeeded && !wasAskedToStop {
