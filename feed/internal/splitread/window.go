@@ -277,7 +277,8 @@ func (l *windowLane) moveTo(window *Chunk, holdsBack bool) {
 	l.bad, l.gone = scan.BadRows{}, nil
 }
 
-// shuffle is Fisher and Yates's. The standard library's does not promise the same order in a later release.
+// shuffle is Fisher and Yates's. The standard library's does not promise the same order in a later release. It
+// draws exactly one number for each row but the first, on which sendShuffled relies.
 func shuffle(rows []scan.Row, random *rand.PCG) {
 	// The places are drawn ahead, so that the CPU can wait for many of them at once.
 	var places [256]uint64

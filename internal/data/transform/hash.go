@@ -114,16 +114,16 @@ func (h *hash) inText(results []int64, stride int, in *batch.TextInput) {
 
 func (h *hash) ofStrings(out []byte, in batch.Input) error {
 	results := batch.View[int64](out)[:in.Len()]
-	switch kept, areBins := h.keptBits(); {
-	case areBins:
+	kept, areBins := h.keptBits()
+	if len(h.salt) == 0 {
 		fingerprints(results, &in, kept)
-		return nil
-	case len(h.salt) == 0:
-		fingerprints(results, &in, kept)
-	default:
+	} else {
 		for i := range results {
 			results[i] = h.sumOf(in.String(i))
 		}
+	}
+	if areBins {
+		return nil
 	}
 	for i, sum := range results {
 		results[i] = h.binOf(sum)

@@ -7,9 +7,9 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/batch"
 )
 
-// Most of what goes into a logarithm is counts, so those of the first are worked out only once.
 const tabledCounts = 1 << 12
 
+// Most of what goes into a logarithm is counts, so those of the first are worked out only once.
 var logsOfCounts = sync.OnceValue(func() *[tabledCounts]float32 {
 	var logs [tabledCounts]float32
 	for count := range logs {

@@ -13,7 +13,7 @@ import (
 const (
 	// maxTableBytes keeps a run of rows, and the places of its cells, in the cache.
 	maxTableBytes, maxTableColumns = 64 << 10, 1 << 10
-	// pausedRuns is how many runs are left to Decode after one that could not be joined.
+	// pausedRuns is how many runs are left to Decode after one whose cells could not be found.
 	pausedRuns = 15
 	// minTransposed is the fewest columns that are faster to store together.
 	minTransposed           = 8

@@ -25,7 +25,8 @@ func (t *table) Cost(features []batch.Feature) (cost unit.TableCost) {
 		}
 	}
 	var stored, entry, decoded float64
-	held := float64(4 * planned.chunkBytes())
+	// Layouts follow from this, and so does the order of the rows for a seed.
+	held := float64(4 * max(usualChunkBytes, leastColumnBytes*len(planned.inputs)))
 	for _, each := range planned.inputs {
 		if each.Column == absent || group.chunks[each.Index].End == 0 {
 			continue
