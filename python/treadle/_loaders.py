@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
@@ -93,8 +93,13 @@ class Loader:
 
     def datasets(self, kind: type[T]) -> list[T]:
         """Returns those of a class that the loader's dataset is, or has among its attributes."""
-        found = {id(each): each for each in _parts(self.dataset, 0) if isinstance(each, kind)}
-        return list(found.values())
+        found: dict[int, Any] = {}
+        level = [self.dataset]
+        for _ in range(_MOST_WRAPPERS + 1):
+            new = {id(each): each for each in level if id(each) not in found}
+            found.update(new)
+            level = [part for whole in new.values() for part in _parts(whole)]
+        return [each for each in found.values() if isinstance(each, kind)]
 
 
 def before_workers_start(prepare: Callable[[Loader], None]) -> None:
@@ -134,19 +139,16 @@ def _callers() -> list[Any]:
     ]
 
 
-def _parts(whole: Any, depth: int) -> Iterator[Any]:
-    yield whole
+def _parts(whole: Any) -> Iterable[Any]:
     if isinstance(whole, (list, tuple)):
-        parts = whole
+        parts: Collection[Any] = whole
     elif isinstance(whole, dict):
-        parts = list(whole.values()) if len(whole) <= _MOST_PARTS else []
+        parts = whole.values()
     elif hasattr(whole, "__iter__") and hasattr(whole, "__dict__"):
-        parts = list(vars(whole).values())
+        parts = vars(whole).values()
     else:
-        return
-    if depth < _MOST_WRAPPERS and len(parts) <= _MOST_PARTS:
-        for part in parts:
-            yield from _parts(part, depth + 1)
+        return ()
+    return parts if len(parts) <= _MOST_PARTS else ()
 
 
 @functools.cache
