@@ -3,17 +3,20 @@
 import json
 import os
 import random
+import re
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
-from repository import TASKS
+from repository import REPOSITORY, TASKS
 
 # Two workers of two replicas take 32 rows a step. The last step has 6, 0, 5 and 0 real rows.
 ROWS = 107
 TF_KERAS = "--shell_env=TF_USE_LEGACY_KERAS=1"
 COMMON = ["sample_weights", "batch_normalization", "dataset", "static_size"]
 RARER = ["class_weight", "outputs", "masks", "own_step", "optimizers", "ragged", "eager"]
-OWN_LOSSES = ["own_reductions", "tracked_loss"]
+OWN_LOSSES = ["own_reductions", "inner_gradients", "recomputation", "summed_loss", "tracked_loss"]
 slow = pytest.mark.slow
 
 
@@ -66,6 +69,18 @@ def test_workers_train_as_one_process_would(local, rows, workers, replicas, chec
     assert feeds or workers == 1
     assert all(feed["repeated_rows"] == feed["undelivered_rows"] == 0 for feed in feeds)
     assert "treadle: warning" not in job.output
+
+
+def test_the_readmes_example_trains(local):
+    script = re.search(r"```python\n(.*?)```", (REPOSITORY / "README.md").read_text(), re.DOTALL)[1]
+    (local.folder / "clicks").mkdir()
+    columns = {"site": ["a", "b", None] * 700, "clicked": [1, 0, 0] * 700}
+    pq.write_table(pa.table(columns), local.folder / "clicks" / "part-0.parquet")
+    job = local.start_script(script, worker=2)
+    job.finish()
+    losses = [float(each) for each in re.findall(r"loss: (\S+)", "\n".join(job.said("worker:0")))]
+    assert len(losses) == 3
+    assert losses == sorted(losses, reverse=True)
 
 
 def test_callbacks_and_saves_of_two_workers_share_paths_on_hdfs(yarn, rows):

@@ -282,11 +282,14 @@ def stepping(reduce, update=None, **compiled):
 
 def check_own_reductions():
     """Each cure that the error names gives one process's step, with its own clipping too."""
+    penalty = tf.nn.scale_regularization_loss
 
     def cured(rows, kernel):
         fixed = tf.nn.compute_average_loss(rows, global_batch_size=32)
-        own = tf.nn.scale_regularization_loss(tf.reduce_mean(rows) + tf.nn.l2_loss(kernel))
-        return tf.nn.compute_average_loss(rows) + fixed / 2 + own
+        picked = tf.nn.compute_average_loss(tf.boolean_mask(rows, rows > 0.2))
+        return (
+            tf.nn.compute_average_loss(rows) + fixed / 2 + picked + penalty(tf.nn.l2_loss(kernel))
+        )
 
     model, oracle = twins(lambda: stepping(cured))
     history = model.fit(make_feed().distribute(strategy, pairs), verbose=0).history
@@ -321,6 +324,76 @@ def check_own_reductions():
 
     update = without_tape if IS_KERAS_3 else summing
     refuse("GradientTape.gradient", lambda: stepping(cured, update))
+
+
+def check_inner_gradients():
+    """A step takes gradients by its inputs, in a tf.function."""
+    squared = keras.losses.MeanSquaredError()
+
+    class Adversarial(keras.Model):
+        @tf.function
+        def loss_of(self, x, y):
+            with tf.GradientTape(persistent=True) as tape:
+                tape.watch(x)
+                predicted = self(x)
+                loss = squared(y, predicted)
+            slopes = tf.reduce_sum(tape.gradient(predicted, x) ** 2, axis=1)
+            moved = x + tf.stop_gradient(5 * tape.gradient(loss, x))
+            if tf.size(x) == 0:  # This needs AutoGraph.
+                moved = x
+            return squared(y, self(moved)) + tf.nn.compute_average_loss(slopes)
+
+        def train_step(self, data):
+            with tf.GradientTape() as tape:
+                loss = self.loss_of(*data)
+            weights = self.trainable_weights
+            self.optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights, strict=True))
+            return {"own": loss}
+
+    def build():
+        x = keras.Input([2])
+        model = Adversarial(x, layers.Dense(1, "tanh")(x))
+        model.compile(keras.optimizers.SGD(0.1))
+        return model
+
+    model, oracle = twins(build)
+    model.fit(make_feed().distribute(strategy, pairs), verbose=0)
+    oracle.fit(as_dataset(global_batches(1)[0], pairs), verbose=0, shuffle=False)
+    assert_same_weights(model, oracle)
+
+
+def check_recomputation():
+    class Recomputed(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.dense = layers.Dense(1, "tanh")
+            self.dense.build([None, 2])
+
+        def call(self, x):
+            return tf.recompute_grad(lambda x: self.dense(x))(x)
+
+    def build():
+        model = Recomputed()
+        model(tf.zeros([1, 2]))
+        model.compile(keras.optimizers.SGD(0.1), "mse")
+        return model
+
+    compare(build, pairs)
+
+
+def check_summed_loss():
+    def mixed(y, predicted):
+        return tf.reduce_sum(y - predicted) + tf.reduce_mean(predicted)
+
+    def summed(y, predicted):
+        return tf.reduce_sum((y - predicted) ** 2) / 32
+
+    for is_eager in (False, True):
+        compare(functools.partial(line_model, loss=summed, run_eagerly=is_eager), pairs)
+    with strategy.scope():
+        model = line_model(loss=mixed)
+    with pytest.raises(treadle.Error, match="adds a sum over the rows to a mean"):
+        model.fit(make_feed().distribute(strategy, pairs), verbose=0)
 
 
 def check_tracked_loss():

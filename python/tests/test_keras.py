@@ -153,13 +153,13 @@ def test_an_earlier_fit_leaves_a_later_ones_backup_alone(make_feed, tmp_path):
     assert not (tmp_path / "backup").exists()
 
 
-@pytest.mark.parametrize("deletes", [True, False])
+@pytest.mark.parametrize(("deletes", "restarts"), [(True, True), (False, True), (True, False)])
 def test_models_that_share_a_path_each_resume_their_own_backup(
-    make_feed, tmp_path, monkeypatch, deletes
+    make_feed, tmp_path, monkeypatch, deletes, restarts
 ):
     def search(folder, *callbacks):
-        """Runs as a script does that has just started."""
-        monkeypatch.setattr("treadle.keras._backup._finished", set())
+        if restarts:  # otherwise it is a notebook's cell that is run again
+            monkeypatch.setattr("treadle.keras._owners._owners", {})
         slopes = []
         for rate, its_callbacks in [(0.1, ()), (0.01, callbacks)]:
             model, feed = make_model(), make_feed()

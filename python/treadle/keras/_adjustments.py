@@ -7,10 +7,13 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
+import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.autograph.core import ag_ctx
 
 from treadle._errors import Error
 from treadle.keras import _losses, _shares
@@ -27,6 +30,7 @@ def adjusted(keras: Any, model: Any) -> Iterator[None]:
     changes: list[_losses.Change] = [
         *_losses.changes(keras),
         (tf.GradientTape, "gradient", _gradient),
+        (tf.__internal__.function.Function, "__call__", _inline),
         (mean, "update_state", functools.partial(_update_mean, model)),
     ]
     if is_keras_3(keras):
@@ -79,18 +83,57 @@ def _within_replicas(original: Any, replacement: Callable[..., Any]) -> Any:
     return method
 
 
+def _inline(replica: Replica, call: Any, function: Any, *args: Any, **kwargs: Any) -> Any:
+    """A trace of the script's tf.function would be kept, and with it one step's share."""
+    body = function.python_function
+    if _losses.is_of_a_library(body) or function._jit_compile:
+        return call(function, *args, **kwargs)
+    # A method is bound to a stand-in for its object, which only a trace would replace.
+    method: Any = getattr(body, "__wrapped__", None)
+    if hasattr(getattr(method, "__self__", None), "weakrefself_target__"):
+        body = types.MethodType(method.__func__, method.__self__.target)
+    if function._autograph and not tf.executing_eagerly():
+        enabled = ag_ctx.ControlStatusCtx(ag_ctx.Status.ENABLED)
+        body = tf.__internal__.autograph.tf_convert(body, enabled)
+    return body(*args, **kwargs)
+
+
 def _gradient(
-    replica: Replica, gradient: Any, tape: Any, target: Any, sources: Any, *args: Any, **more: Any
+    replica: Replica,
+    gradient: Any,
+    tape: Any,
+    target: Any,
+    sources: Any,
+    output_gradients: Any = None,
+    *args: Any,
+    **kwargs: Any,
 ) -> Any:
-    """Gives the variables' gradients for all replicas, so that clipping is as in one process."""
+    """Gives the gradients that one process would get, so that what is done with them is alike."""
     flat = tf.nest.flatten(sources)
-    variables = [each for each in flat if hasattr(each, "assign")]
-    if not variables:
-        return gradient(tape, target, sources, *args, **more)
-    _losses.check(replica, target, lambda: gradient(tape, target, variables))
-    own = list(zip(flat, gradient(tape, target, flat, *args, **more)))
-    sums = iter(replica.sum_gradients([each for of, each in own if hasattr(of, "assign")]))
-    gradients = [next(sums) if hasattr(of, "assign") else each for of, each in own]
+    is_variable = [hasattr(each, "assign") for each in flat]
+    is_scalar = not any(each.shape.rank for each in tf.nest.flatten(target))
+    # A per-row target with no variable is a gradient penalty's, and has nothing of other rows.
+    is_of_loss = is_scalar or (any(is_variable) and output_gradients is None)
+    if replica.is_in_gradient or not (any(is_variable) or (is_of_loss and replica.has_own_step)):
+        return gradient(tape, target, sources, output_gradients, *args, **kwargs)
+    weight = replica.share if is_scalar else tf.sign(replica.rows)
+    if is_scalar:  # to divide only at the end would overflow float16 sooner than one process does
+        if output_gradients is None:
+            output_gradients = tf.nest.map_structure(tf.ones_like, target)
+        output_gradients = tf.nest.map_structure(lambda x: x / replica.count, output_gradients)
+    replica.is_in_gradient = True  # tf.recompute_grad takes gradients of its own meanwhile
+    try:
+        if is_of_loss:
+            _losses.check(replica, is_scalar, lambda: gradient(tape, target, flat))
+        own = gradient(tape, target, flat, output_gradients, *args, **kwargs)
+    finally:
+        replica.is_in_gradient = False
+    of_variables = list(itertools.compress(own, is_variable))
+    sums = iter(replica.sum_gradients(of_variables, weight) if of_variables else [])
+    gradients = [
+        next(sums) if is_summed else None if each is None else _shares.scale(each, weight)
+        for each, is_summed in zip(own, is_variable)
+    ]
     return tf.nest.pack_sequence_as(sources, gradients)
 
 

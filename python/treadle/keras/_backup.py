@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
 import json
 import os
 import uuid
@@ -18,7 +17,7 @@ from treadle._arguments import at_least
 from treadle._errors import ArgumentError, Error
 from treadle._feed import Feed, _canonical_folder
 from treadle._remote_files import enable_remote_files
-from treadle.keras import _archive, _strategy
+from treadle.keras import _archive, _owners, _strategy
 from treadle.keras._models import metric_variables, model_variables, optimizer_variables
 from treadle.keras._rows import Rows, is_stream
 from treadle.keras._steps import Steps, build_eagerly
@@ -101,9 +100,6 @@ class _Fits:
 
 
 _fits: weakref.WeakKeyDictionary[Any, dict[str, _Fits]] = weakref.WeakKeyDictionary()
-# These backups belong to a model whose latest fit has returned. That of a fit which has raised is
-# left to the next model, which is made to resume it.
-_finished: set[str] = set()
 
 
 class Backups:
@@ -133,13 +129,15 @@ class Backups:
             )
         ]
         # A stream's ledger knows which rows are left, whichever fit has trained the others.
-        of_model = {} if rows.is_stream else _fits.setdefault(model, {})
-        paths = (_archive.path_in(self._folder, earlier) for earlier in itertools.count())
-        free = next(path for path in paths if rows.is_stream or path not in _finished)
-        self._fits = of_model.setdefault(self._folder, _Fits(free))
+        if rows.is_stream:
+            self._fits = _Fits(_archive.path_in(self._folder, 0))
+        else:
+            of_model = _fits.setdefault(model, {})
+            if self._folder not in of_model:
+                of_model[self._folder] = _Fits(_owners.claim(self._folder, model, self._feed))
+            self._fits = of_model[self._folder]
         self._path = self._fits.path
-        if not self._fits.is_stopped:
-            _finished.discard(self._path)
+        _owners.note_fit(self._path, has_returned=self._fits.is_stopped)
         self._unsaved_steps, self._feed_epoch = 0, 0
         self._position: dict[str, Any] | None = None
         self._saved: Any = None
@@ -291,7 +289,7 @@ class Backups:
             _archive.remove(self._path)
 
     def _note_return(self, history: dict[str, Any]) -> None:
-        _finished.add(self._path)
+        _owners.note_fit(self._path, has_returned=True)
         self._fits.histories.append(history)
 
     def _variables(self) -> dict[str, list[Any]]:

@@ -6,8 +6,10 @@ may be a mean or a sum, and may or may not be divided by the number of replicas,
 
 from __future__ import annotations
 
+import contextlib
+import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -19,14 +21,16 @@ from treadle.keras._shares import SUM, Replica, is_scalar, scale
 # An object, the name of one of its functions, and what replaces that on a replica. The replacement
 # takes the Replica and the original before the original's arguments.
 Change = tuple[Any, str, Callable[..., Any]]
+_LINEAR = ("AddN", "AddV2", "Cast", "Identity", "Mean", "Neg", "Sub", "Sum")
+_SCALING = ("Mul", "RealDiv")
 
 
 def changes(keras: Any) -> list[Change]:
     module = sys.modules[keras.losses.Loss.__module__]
     found: list[Change] = [
         (keras.losses.Loss, "__call__", _call_loss),
-        (tf.nn, "compute_average_loss", _average_loss),
-        (tf.nn, "scale_regularization_loss", _scale_regularization),
+        (_cell_of(tf.nn.compute_average_loss), "cell_contents", _average_loss),
+        (_cell_of(tf.nn.scale_regularization_loss), "cell_contents", _scale_regularization),
         (tf.GradientTape, "__init__", _make_tape),
     ]
     if is_keras_3(keras):
@@ -40,28 +44,39 @@ def changes(keras: Any) -> list[Change]:
     return [
         *found,
         (module.losses_utils, "apply_valid_mask", _apply_mask),
+        (keras.losses.Loss, "_get_reduction", _reduction),
         (container, "__call__", _call_container),
         (keras.losses.Loss, "__call__", _call_contained_loss),
     ]
 
 
-def check(replica: Replica, loss: Any, gradients: Callable[[], Any]) -> None:
-    """Refuses a loss that depends on a variable other than through known estimates."""
-    is_per_row = any(each.shape.rank for each in tf.nest.flatten(loss))
-    if not is_per_row and not replica.checks_losses:
+def _cell_of(exported: Any) -> Any:
+    """Returns where a wrapper of TensorFlow's keeps its function, for any name that it goes by."""
+    return next(cell for cell in exported.__closure__ if inspect.isfunction(cell.cell_contents))
+
+
+def is_of_a_library(function: Any) -> bool:
+    package = (getattr(function, "__module__", None) or "").partition(".")[0]
+    return package in ("tensorflow", "keras", "tf_keras")
+
+
+def check(replica: Replica, is_scalar: bool, gradients: Callable[[], Any]) -> None:
+    """Refuses a loss that has gradients other than through known estimates."""
+    if is_scalar and not replica.checks_losses:
         return
     replica.is_probing = True
     try:
-        is_known = not is_per_row and all(each is None for each in gradients())
+        is_known = is_scalar and all(each is None for each in gradients())
     finally:
         replica.is_probing = False
     if not is_known:
         raise Error(
             "the model's loss has a part that Keras has not reduced to one number, so it is not "
-            f"clear how the {replica.count} replicas' gradients add up; in train_step or "
-            "compute_loss, reduce a loss for each row with tf.nn.compute_average_loss(per_row), "
-            "and pass a penalty, or a mean that one process would use as it is, through "
-            "tf.nn.scale_regularization_loss(value); in compile(), give the loss a reduction"
+            f"clear how the {replica.count} replicas' gradients add up. In train_step or "
+            "compute_loss, take a mean with tf.nn.compute_average_loss(values), after "
+            "tf.boolean_mask if some are masked, and pass a penalty or the result of a tf.cond "
+            "through tf.nn.scale_regularization_loss. For each row's gradient by its inputs, "
+            "leave the target unreduced. In compile(), give the loss a reduction."
         )
 
 
@@ -97,9 +112,10 @@ def _average_loss(
     """With a fixed divisor, every row has its right weight already."""
     replica.reduced_losses += 1
     value = average(per_example_loss, sample_weight, global_batch_size)
-    if global_batch_size is None:
-        return _known(replica, scale(value, replica.count))
-    return _known(replica, _from_sum(replica, value))
+    if global_batch_size is not None:
+        return _known(replica, _from_sum(replica, value))
+    count = tf.shape(per_example_loss)[0]
+    return _known(replica, _from_mean(replica, scale(value, replica.count), count))
 
 
 def _call_loss(
@@ -113,22 +129,59 @@ def _call_loss(
     if replica.reduced_losses > reduced_before and is_scalar(values):
         return _known(replica, value)  # it is made of losses that are estimates
     replica.reduced_losses += 1
-    if loss.reduction == "sum":
+    if loss.reduction == "sum" or (is_scalar(values) and _is_sum(values, loss, y_true, y_pred)):
         return _known(replica, _from_sum(replica, value))
     weights = None if mask is None else tf.cast(mask, tf.float32)
     if loss.reduction == "mean_with_sample_weight" and sample_weight is not None:
         given = tf.cast(sample_weight, tf.float32)
         weights = given if weights is None else _multiply_by_row(weights, given)
-    return _known(replica, value if weights is None else _from_mean(replica, value, weights))
+    if weights is not None:
+        return _known(replica, _from_mean(replica, value, tf.reduce_sum(weights)))
+    # The script may have picked some of the rows or tokens. To count them takes an all-reduce.
+    may_pick = replica.has_own_step or not is_of_a_library(getattr(loss, "fn", type(loss)))
+    if may_pick and not is_scalar(values):
+        return _known(replica, _from_mean(replica, value, tf.size(values)))
+    return _known(replica, value)
+
+
+def _is_sum(number: Any, loss: Any, y_true: Any, y_pred: Any) -> bool:
+    """Reads from the graph how a loss function that gives one number has reduced its rows."""
+    if tf.executing_eagerly():
+        with contextlib.suppress(Exception):  # a function that needs NumPy cannot be traced
+            number = tf.function(loss.call).get_concrete_function(y_true, y_pred).outputs[0]
+    shape = tf.nest.flatten(y_pred)[0].shape
+    rows = shape[0] if shape.rank else None
+    reductions = set(_reductions(number, rows)) if tf.is_symbolic_tensor(number) else set()
+    if len(reductions) > 1:
+        raise Error(
+            "a loss function adds a sum over the rows to a mean, and several replicas need them "
+            "apart; have it return a value for each row, or take the mean with "
+            "tf.nn.compute_average_loss and the sum with a Loss whose reduction is 'sum'"
+        )
+    return reductions == {"Sum"}
+
+
+def _reductions(number: Any, rows: int | None) -> Iterator[str]:
+    """Yields "Sum" or "Mean" for each term that is one over the rows, times a constant."""
+    kind, inputs = number.op.type, list(number.op.inputs)
+    varying = [each for each in inputs if tf.get_static_value(each) is None]
+    if kind in ("Sum", "Mean") and inputs[0].shape.rank != 0:
+        if inputs[0].shape.rank is None or inputs[0].shape[0] in (None, rows):
+            yield kind
+    elif kind in _LINEAR or (kind in _SCALING and len(varying) == 1):
+        for each in varying:
+            yield from _reductions(each, rows)
 
 
 def _from_sum(replica: Replica, value: Any) -> Any:
     return scale(value, replica.count * tf.math.reciprocal_no_nan(replica.share))
 
 
-def _from_mean(replica: Replica, value: Any, weights: Any) -> Any:
-    """A share is right for a mean over rows. This one's divisor is the sum of the weights."""
-    divisor = tf.reduce_sum(weights) * tf.sign(replica.rows)
+def _from_mean(replica: Replica, value: Any, divisor: Any) -> Any:
+    """A share is right for a mean over rows. This one has a divisor of its own."""
+    if tf.compat.v1.get_default_graph() is not replica.graph:
+        return value  # in a branch of a tf.cond, the other replicas may never come
+    divisor = tf.cast(divisor, tf.float32) * tf.sign(replica.rows)
     due = tf.math.divide_no_nan(divisor * replica.count, replica.all_reduce(SUM, divisor))
     return scale(value, tf.math.divide_no_nan(due, replica.share))
 
@@ -155,6 +208,11 @@ def _apply_mask(
     if mask is None:
         return weights
     return tf.where(tf.reduce_any(tf.cast(mask, tf.bool)), weights, tf.zeros_like(weights))
+
+
+def _reduction(replica: Replica, reduction: Any, loss: Any) -> str:
+    """tf-keras would refuse a mean outside compile(), since it cannot divide it rightly."""
+    return "sum_over_batch_size" if loss.reduction == "auto" else str(loss.reduction)
 
 
 def _call_container(replica: Replica, call: Any, *args: Any, **kwargs: Any) -> Any:

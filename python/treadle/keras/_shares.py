@@ -24,17 +24,20 @@ class Replica:
     """One replica's part in a step. It is kept on the replica's context, which lasts one step.
 
     Attributes:
-        checks_losses: Whether the script may have reduced a loss itself, which must be found out.
+        has_own_step: Whether the model has its own steps or `compute_loss`.
+        checks_losses: Whether to find out now if those reduce a loss themselves.
         is_probing: Whether gradients stop at the losses that are known to be estimates.
         unreduced: The values and the mask that a Loss has last been about to reduce.
     """
 
-    def __init__(self, rows: Any, all_rows: Any, checks_losses: bool) -> None:
+    def __init__(self, rows: Any, all_rows: Any, has_own_step: bool, is_first: bool) -> None:
         context = tf.distribute.get_replica_context()
         self.count = int(context.num_replicas_in_sync)
         self.rows = tf.cast(rows, tf.float32)
         self.share = self.rows * self.count / tf.cast(all_rows, tf.float32)
-        self.checks_losses, self.is_probing = checks_losses, False
+        self.graph = tf.compat.v1.get_default_graph()
+        self.has_own_step, self.checks_losses = has_own_step, has_own_step and is_first
+        self.is_probing = self.is_in_gradient = False
         self.has_gradients = self.has_applied = self.is_applying = False
         self.has_tracked_loss = self.is_in_compiled_loss = False
         self.reduced_losses = 0
@@ -50,10 +53,10 @@ class Replica:
             return self.all_reduce(reduce_op, value, options)
         return self._weighted_sum(value, tf.sign(self.rows), options)
 
-    def sum_gradients(self, gradients: list[Any]) -> list[Any]:
+    def sum_gradients(self, gradients: list[Any], weight: Any) -> list[Any]:
         self.has_gradients = True
         present = [each for each in gradients if each is not None]
-        sums = iter(self._weighted_sum(present, self.share / self.count) if present else [])
+        sums = iter(self._weighted_sum(present, weight) if present else [])
         return [None if each is None else next(sums) for each in gradients]
 
     def _weighted_sum(self, value: Any, weight: Any, options: Any = None) -> Any:

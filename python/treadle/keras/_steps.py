@@ -55,7 +55,6 @@ class StepFunction:
         self._tracks_loss = False
         self._order: list[str] = []
         self._logs: Any = None
-        self._checks_losses = overrides(keras, model, "train_step", "compute_loss")
         self._model_step = model.train_step if is_training else model.test_step
         if not is_keras_3(keras) and not model.run_eagerly:  # only tf-keras uses AutoGraph
             autograph = tf.__internal__.autograph
@@ -69,7 +68,6 @@ class StepFunction:
             (data, rows), all_rows = element_spec, tf.TensorSpec([], tf.int32)
             first = tf.function(_plain(self._step))
             self._logs = first.get_concrete_function(data, rows, all_rows).structured_outputs
-            self._checks_losses = False  # the check would slow down the graph that is run
             self.execute = tf.function(_plain(self._execute_in_graph))
 
     def in_order(self, logs: Mapping[str, Any]) -> dict[str, Any]:
@@ -97,7 +95,10 @@ class StepFunction:
         return logs
 
     def _step_on_replica(self, data: Any, rows: Any, all_rows: Any) -> Any:
-        model, replica = self._model, _shares.Replica(rows, all_rows, self._checks_losses)
+        model = self._model
+        has_own_step = overrides(self._keras, model, "train_step", "test_step", "compute_loss")
+        # Only the first trace checks the losses, since that would slow down the graph that is run.
+        replica = _shares.Replica(rows, all_rows, has_own_step, is_first=self._logs is None)
         with tf.variable_creator_scope(_create_at_once), replica.without_filler(model):
             logs = _flat(self._model_step(data))
         if self._is_training:

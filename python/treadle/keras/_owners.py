@@ -1,0 +1,57 @@
+"""Gives each model that a script trains a backup of its own, when they share a folder."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from typing import Any
+
+from treadle._feed import Feed
+from treadle.keras import _archive
+from treadle.keras._models import layers_of
+
+
+@dataclasses.dataclass
+class _Owner:
+    """The model of this process that has last been trained with a backup."""
+
+    settings: str
+    has_returned: bool = False
+
+
+_owners: dict[str, _Owner] = {}
+
+
+def claim(folder: str, model: Any, feed: Feed) -> str:
+    """Returns the path of a new model's backup, which is the first whose fit has not returned.
+
+    If that fit has raised, the script may be trying its model again. Or it may have begun anew with
+    an earlier one, as when a notebook's cell is run again. The settings tell which.
+    """
+    settings, earlier = _settings_of(model, feed), []
+    for number in itertools.count():
+        path = _archive.path_in(folder, number)
+        if path not in _owners or not _owners[path].has_returned:
+            break
+        earlier.append(path)
+    if path in _owners:
+        path = next((each for each in (path, *earlier) if _owners[each].settings == settings), path)
+    _owners[path] = _Owner(settings)
+    return path
+
+
+def note_fit(path: str, *, has_returned: bool) -> None:
+    if path in _owners:
+        _owners[path].has_returned = has_returned
+
+
+def _settings_of(model: Any, feed: Feed) -> str:
+    """Describes what tells the models of a search or of a cross-validation apart."""
+    numbers = [
+        value
+        for layer in layers_of(model)
+        for name, value in vars(layer).items()
+        if type(value) in (int, float) and not name.startswith("_")
+    ]
+    optimizer = {**model.optimizer.get_config(), "name": None} if model.optimizer else None
+    return repr((numbers, optimizer, feed._arguments))
