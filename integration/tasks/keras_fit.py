@@ -205,9 +205,9 @@ def check_masks():
 def check_batch_normalization():
     def build(synchronized=True):
         normalize = layers.BatchNormalization(momentum=0.5, synchronized=synchronized)
-        model = keras.Sequential(
-            [keras.Input([2]), layers.Dense(3, "tanh"), normalize, layers.Dense(1)]
-        )
+        # The replicas take turns at the layer's sums, and each must keep its own regularizer.
+        hidden = layers.Dense(3, "tanh", activity_regularizer="l2")
+        model = keras.Sequential([keras.Input([2]), hidden, normalize, layers.Dense(1)])
         model.compile(keras.optimizers.SGD(0.05), "mse")
         return model
 

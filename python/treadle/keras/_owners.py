@@ -54,4 +54,4 @@ def _settings_of(model: Any, feed: Feed) -> str:
         if type(value) in (int, float) and not name.startswith("_")
     ]
     optimizer = {**model.optimizer.get_config(), "name": None} if model.optimizer else None
-    return repr((numbers, optimizer, feed._arguments))
+    return repr((numbers, optimizer, {**feed._arguments, "object": None}))

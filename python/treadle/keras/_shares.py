@@ -97,6 +97,23 @@ def current() -> Replica | None:
     return getattr(tf.distribute.get_replica_context(), "treadle_replica", None)
 
 
+def keep_added_losses_apart(model: Any) -> None:
+    """The replicas take turns at each sum, and Keras 3 has one list of `add_loss` for them all."""
+    context = tf.distribute.get_replica_context()
+    merge_call = context.merge_call
+
+    def merge_and_restore(*args: Any, **kwargs: Any) -> Any:
+        own = [(layer, list(layer._losses)) for layer in layers_of(model)]
+        for layer, _ in own:
+            layer._losses.clear()
+        result = merge_call(*args, **kwargs)
+        for layer, losses in own:
+            layer._losses[:] = losses
+        return result
+
+    context.merge_call = merge_and_restore
+
+
 def is_summed(variable: Any) -> bool:
     is_own = variable.synchronization == tf.VariableSynchronization.ON_READ
     return bool(is_own and variable.aggregation == tf.VariableAggregation.SUM)

@@ -99,6 +99,8 @@ class StepFunction:
         has_own_step = overrides(self._keras, model, "train_step", "test_step", "compute_loss")
         # Only the first trace checks the losses, since that would slow down the graph that is run.
         replica = _shares.Replica(rows, all_rows, has_own_step, is_first=self._logs is None)
+        if is_keras_3(self._keras):
+            _shares.keep_added_losses_apart(model)
         with tf.variable_creator_scope(_create_at_once), replica.without_filler(model):
             logs = _flat(self._model_step(data))
         if self._is_training:
