@@ -263,6 +263,11 @@ def test_a_backup_that_does_not_fit_is_refused(make_feed, tmp_path):
         fit(other, make_feed(), folder)
     with pytest.raises(treadle.Error, match="other values of seed"):
         fit(other, make_feed(seed=2), folder)
+    slower = make_model()
+    slower.optimizer.learning_rate = 0.001
+    with pytest.raises(treadle.Error, match="a model with other settings"):
+        fit(slower, make_feed(), folder)
+    assert slower.counts.numpy().sum() == 0
     stored = (folder / "backup.zip").read_bytes()
     (folder / "backup.zip").write_bytes(stored[:-100])
     with pytest.raises(treadle.Error, match="is damaged"):

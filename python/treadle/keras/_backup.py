@@ -190,6 +190,9 @@ class Backups:
         header, progress = archive.header, Progress(**archive.header["progress"])
         self._feed.load_state_dict(header["position"])
         self._position = header["position"]
+        # Other variables get a more exact error below. Nothing of the model has been changed yet.
+        if all(archive.size(group) == len(each) for group, each in self._variables().items()):
+            _owners.check(self._path, self._model)
         for group, variables in self._variables().items():
             self._assign(group, variables, archive.size(group), archive.arrays(group))
         if progress.step > 0:
