@@ -49,7 +49,16 @@ _ONE_CORE = replace(_PLAIN, side="one core", cores=1)
 
 def _shuffle(_: _Setting) -> Iterator[_Comparison]:
     shuffled = _feed("shuffled", shuffle=True)
-    yield _Comparison("Shuffled, against not", shuffled, [_PLAIN], "at least 0.75x")
+    yield _Comparison("Shuffled, against not", shuffled, [_PLAIN], "at least 0.9x")
+
+
+def _options(_: _Setting) -> Iterator[_Comparison]:
+    for title, side, aim in (
+        ("To NumPy", _feed("NumPy", "read_feed.NumpyReader"), 0.25),
+        ("With max_bad_rows", _feed("max_bad_rows", max_bad_rows=10), 0.9),
+        ("With inferred features", _feed("inferred", "read_treadle.InferringReader"), 0.8),
+    ):
+        yield _Comparison(f"{title}, against the plain feed", side, [_PLAIN], f"at least {aim}x")
 
 
 def _one_file(setting: _Setting) -> Iterator[_Comparison]:
@@ -63,7 +72,7 @@ def _cores(_: _Setting) -> Iterator[_Comparison]:
         print("  two cores cannot be compared with one on a single core", file=sys.stderr)
         return
     two = _PLAIN if available == 2 else replace(_PLAIN, side="two cores", cores=2)
-    yield _Comparison("Two cores, against one", two, [_ONE_CORE], "at least 1.6x")
+    yield _Comparison("Two cores, against one", two, [_ONE_CORE], "at least 1.75x")
 
 
 def _limits(_: _Setting) -> Iterator[_Comparison]:
@@ -135,6 +144,7 @@ _TEXT_AND_RECORDS = ("mnist-csv", "criteo-tsv", "criteo-tfrecord")
 
 FIGURES = {
     "shuffle": (_shuffle, _TEXT_AND_RECORDS),
+    "options": (_options, ("criteo-tsv",)),
     "one-file": (_one_file, _TEXT_AND_RECORDS),
     "cores": (_cores, _TEXT_AND_RECORDS),
     "transforms": (_transforms, ("criteo-hashed", CRITEO_LOOKED_UP.name)),
@@ -147,7 +157,7 @@ FIGURES = {
 
 # Sides that are compared should run close together in time. Daemons get a turn of their own, last.
 _TURNS = (
-    ("shuffle", "one-file", "cores", "transforms", "limits", "hand-over", "full-ring"),
+    ("shuffle", "options", "one-file", "cores", "transforms", "limits", "hand-over", "full-ring"),
     ("training",),
     ("hdfs",),
 )

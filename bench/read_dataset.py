@@ -54,6 +54,7 @@ def _drain(batches: tf.data.Dataset) -> _Tally:
 
 
 def _row_count(batch: Mapping[str, tf.Tensor]) -> tf.Tensor:
-    if "label" in batch:
-        return tf.size(batch["label"], tf.int64)
+    for name in "label", "column_0":
+        if name in batch:
+            return tf.size(batch[name], tf.int64)
     return tf.shape(batch["values"], tf.int64)[0]

@@ -1,8 +1,9 @@
 """Makes a workload's feed, and reads it into NumPy. Importing this leaves TensorFlow out."""
 
+import functools
 import itertools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import synthetic
@@ -39,24 +40,20 @@ def feed_of(corpus: Corpus, epochs: int | None, **settings: Any) -> treadle.Feed
 
 def shuffled_reader(corpus: Corpus, into: str) -> Reader:
     """`into` is "numpy" or "dataset"."""
-
-    def build(epochs: int | None) -> treadle.Feed:
-        return feed_of(corpus, epochs, shuffle=True)
-
     if into == "numpy":
-        return _NumpyReader(build, corpus)
+        return NumpyReader(corpus, shuffle=True)
 
-    from read_dataset import DatasetReader
+    from read_treadle import TreadleReader
 
-    return DatasetReader(lambda epochs: build(epochs).dataset())
+    return TreadleReader(corpus, shuffle=True)
 
 
-class _NumpyReader:
+class NumpyReader:
     fewest_steps = 64  # more than a feed has ready when its first batch arrives
 
-    def __init__(self, build: Callable[[int | None], treadle.Feed], corpus: Corpus) -> None:
-        self._build = build
-        self._endless = build(None)
+    def __init__(self, corpus: Corpus, **settings: Any) -> None:
+        self._build = functools.partial(feed_of, corpus, **settings)
+        self._endless = self._build(None)
         self._dense_name = next(field.name for field in corpus.workload.fields if not field.ragged)
         # The benchmark meters only the processes that exist before a run, so start the service.
         next(self.one_epoch())

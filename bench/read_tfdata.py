@@ -78,7 +78,8 @@ def _decode_csv(workload: Workload, lines: tf.Tensor) -> Batch:
     for field in workload.fields:
         default = tf.constant([field.default] if field.may_be_blank else [], field.dtype)
         defaults += [default] * field.width
-    cells = tf.io.decode_csv(lines, defaults, workload.delimiter, use_quote_delim=workload.quoted)
+    has_quotes = bool(workload.quoted)
+    cells = tf.io.decode_csv(lines, defaults, workload.delimiter, use_quote_delim=has_quotes)
     return {
         field.name: tf.stack(cells[span.start : span.stop], 1) if field.shape else cells[span.start]
         for field, span in workload.csv_columns().items()

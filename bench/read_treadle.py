@@ -1,15 +1,19 @@
 """Treadle, through its public API."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+import synthetic
+import treadle
 from corpus import Corpus
 from map_transforms import Batch, transformer
 from read_dataset import DatasetReader
 from read_feed import feed_of
+from workloads import Field
 
 
 class TreadleReader(DatasetReader):
@@ -27,6 +31,30 @@ class TreadleReader(DatasetReader):
         self._endless = held.repeat()
         if batches < 0:
             self._build = held.repeat
+
+
+class InferringReader(DatasetReader):
+    """A feed that is given no features. It reads integers as int64, or float64 if some are blank."""
+
+    def __init__(self, corpus: Corpus, **settings: Any) -> None:
+        self._fields = corpus.workload.fields
+        settings["batch_size"] = corpus.workload.batch_size
+        super().__init__(
+            lambda epochs: treadle.Feed(corpus.paths, epochs=epochs, **settings).dataset()
+        )
+
+    def one_epoch(self) -> Iterator[synthetic.Batch]:
+        for batch in super().one_epoch():
+            yield {
+                field.name: _as_declared(batch[f"column_{number}"], field)
+                for number, field in enumerate(self._fields)
+            }
+
+
+def _as_declared(column: synthetic.Column, field: Field) -> synthetic.Column:
+    if field.dtype == "string":
+        return column
+    return np.nan_to_num(column, nan=field.default).astype(field.dtype)
 
 
 class MapReader(DatasetReader):

@@ -20,12 +20,15 @@ class _Piece(NamedTuple):
 
 def csv_text(columns: Mapping[str, Column], workload: Workload) -> bytes:
     cells = []
-    for column in columns.values():
+    for field in workload.fields:
+        column, is_quoted = columns[field.name], field.dtype in workload.quoted
         spelt = _spell(np.ma.getdata(column), workload.float_format)
+        if is_quoted and field.dtype == "string":
+            spelt = np.char.replace(spelt, b'"', b'""')
         text = np.where(np.ma.getmaskarray(column), b"", spelt)
         padded = text.reshape(len(text), -1, 1).view(np.uint8)
         delimiters = np.full((*padded.shape[:2], 1), ord(workload.delimiter), np.uint8)
-        if workload.quoted:
+        if is_quoted:
             quotes = np.full_like(delimiters, ord('"'))
             padded = np.concatenate([quotes, padded, quotes], axis=2)
         cells.append(np.concatenate([padded, delimiters], axis=2).reshape(len(text), -1))

@@ -117,6 +117,22 @@ def integers(
     return [random.integers(0, 10, rows), values]
 
 
+def sentences(random: np.random.Generator, rows: int) -> list[Column]:
+    """A sentence has 5 to 40 words. A tenth of them have a comma, and one in 25 is in quotes."""
+    sizes = random.integers(1, 9, (rows, 40, 1), np.uint8, endpoint=True)
+    letters = random.integers(ord("a"), ord("z"), (rows, 40, 9), np.uint8, endpoint=True)
+    quotes = (random.random(sizes.shape) < 0.04) * np.uint8(ord('"'))
+    commas = (random.random(sizes.shape) < 0.1) * np.uint8(ord(","))
+    spaces = np.full_like(quotes, ord(" "))
+    words = np.concatenate([spaces, quotes, letters * (np.arange(9) < sizes), quotes, commas], 2)
+    counts = random.integers(5, 40, rows, endpoint=True)
+    texts = [
+        row[:count].tobytes().translate(None, b"\0")[1:] + b"."
+        for row, count in zip(words, counts, strict=True)
+    ]
+    return [random.integers(0, 10**9, rows), np.array(texts)]
+
+
 def blobs(random: np.random.Generator, rows: int) -> list[Column]:
     sizes = random.integers(60_000, 160_000, rows, endpoint=True)
     contents = np.array([random.bytes(size) for size in sizes], object)

@@ -48,8 +48,8 @@ VARIANTS = {
             float_format=None,
             batches_per_file=48,
         ),
-        replace(_MNIST, name="mnist-quoted-csv", quoted=True, batches_per_file=12),
-        replace(_CRITEO, name="criteo-quoted-tsv", quoted=True, batches_per_file=96),
+        replace(_MNIST, name="mnist-quoted-csv", quoted=("int32",), batches_per_file=12),
+        replace(_CRITEO, name="criteo-quoted-tsv", quoted=("int32", "string"), batches_per_file=96),
         replace(_MNIST, name="mnist-crlf-csv", line_end="\r\n", batches_per_file=18),
         replace(_CRITEO, name="criteo-crlf-tsv", line_end="\r\n", batches_per_file=128),
         replace(

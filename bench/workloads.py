@@ -53,7 +53,8 @@ class Workload:
     gzip: bool = False
     float_format: str | None = "%.18e"
     """None for the shortest spelling that reads back the same."""
-    quoted: bool = False
+    quoted: tuple[str, ...] = ()
+    """The dtypes whose cells are in quotes."""
     line_end: str = "\n"
     shuffled_keys: bool = False
     is_parquet: bool = False
@@ -139,6 +140,14 @@ WORKLOADS = {
             synthetic.higgs,
             batches_per_file=88,
             delimiter=",",
+        ),
+        Workload(
+            "quoted-text",
+            (Field("label", "int64"), Field("text", "string")),
+            synthetic.sentences,
+            batches_per_file=400,
+            delimiter=",",
+            quoted=("string",),
         ),
         _MNIST_TFRECORD,
         _CRITEO_TFRECORD,
