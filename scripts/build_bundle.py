@@ -84,7 +84,8 @@ def build_libraries(folder: Path, architecture: str) -> None:
         # which Python has loaded privately by then.
         (scratch / "empty.c").write_text("void treadle_placeholder(void) {}\n")
         framework = link(scratch / "libtensorflow_framework.so.2", scratch / "empty.c")
-        client = link(scratch / "libtreadle_client.so", NATIVE / "client.c")
+        client_sources = [NATIVE / name for name in ("client.c", "python_strings.c")]
+        client = link(scratch / "libtreadle_client.so", *client_sources)
         ops = link(scratch / "libtreadle_ops.so", NATIVE / "ops.c", client, framework)
         plugin = [NATIVE / name for name in ("filesystem.c", "open_file.c", "file_client.c")]
         files = link(scratch / "libtreadle_files.so", *plugin, client, framework)

@@ -181,7 +181,7 @@ class Loan:
 
     def __init__(self, batch: int | None) -> None:
         self._release = functools.partial(library().treadle_batch_release, batch)
-        address = self._address = library().treadle_batch_slot(batch)
+        address = self.address = library().treadle_batch_slot(batch)
         size = ctypes.c_uint64.from_address(address).value
         read_only = True
         self.__array_interface__ = {
@@ -193,7 +193,7 @@ class Loan:
 
     def allow_writes(self) -> None:
         """Makes the arrays that are made from now on writable. The service refills a whole slot."""
-        self.__array_interface__["data"] = (self._address, False)
+        self.__array_interface__["data"] = (self.address, False)
 
     def __del__(self) -> None:
         self._release()

@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
+import ctypes
+import functools
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from treadle._client import Loan
+from treadle._client import Loan, library
 from treadle._dtypes import DTYPE_NAMES
 from treadle._feature import Ragged, ragged_rank
 from treadle._output import Output, Padded, Partitioned
 
-# These are the layouts of treadle_slot, treadle_tensor and treadle_string in native/client.h.
+# These are the layouts of treadle_slot and treadle_tensor in native/client.h.
 _HEADER = struct.Struct("<16xQ")
 _TENSOR = struct.Struct("<IH2xQQ8q")
-_STRING = struct.Struct("<QQ8x")
 
 
 def view(outputs: Mapping[str, Output], loan: Loan) -> dict[str, Any]:
     """Returns a batch's arrays. None of the outputs may be one that needs TensorFlow."""
-    tensors = _tensors(np.asarray(loan))
+    tensors = _tensors(loan)
     return {name: _assemble(output, tensors) for name, output in outputs.items()}
 
 
@@ -53,24 +54,26 @@ def _read_only(array: NDArray[Any]) -> NDArray[Any]:
     return array
 
 
-def _tensors(slot: NDArray[np.uint8]) -> Iterator[NDArray[Any]]:
+def _tensors(loan: Loan) -> Iterator[NDArray[Any]]:
+    slot = np.asarray(loan)
     memory = slot.data
     (count,) = _HEADER.unpack_from(memory)
     descriptors = memory[_HEADER.size : _HEADER.size + count * _TENSOR.size]
-    for number, rank, offset, size, *dims in _TENSOR.iter_unpack(descriptors):
+    for number, rank, offset, _, *dims in _TENSOR.iter_unpack(descriptors):
         dtype = DTYPE_NAMES[number]
         if dtype == "string":
-            yield _strings(memory, offset, size).reshape(dims[:rank])
+            strings = np.empty(dims[:rank], object)
+            _string_maker()(loan.address, offset, strings.ctypes.data, strings.size)
+            yield _read_only(strings)
         else:
             yield np.ndarray(dims[:rank], dtype, slot, offset)
 
 
-def _strings(memory: memoryview, offset: int, size: int) -> NDArray[Any]:
-    strings = np.empty(size // _STRING.size, dtype=object)
-    for i, (tagged, start) in enumerate(_STRING.iter_unpack(memory[offset : offset + size])):
-        if tagged & 1:
-            strings[i] = bytes(memory[start : start + (tagged >> 2)])
-        else:
-            inline = offset + i * _STRING.size + 1
-            strings[i] = bytes(memory[inline : inline + ((tagged & 0xFF) >> 2)])
-    return _read_only(strings)
+@functools.cache
+def _string_maker() -> Callable[[int, int, int, int], None]:
+    """Binds native/python_strings.c. Its prototype keeps the GIL, and raises Python's errors."""
+    pointer, size = ctypes.c_void_p, ctypes.c_size_t
+    prototype = ctypes.PYFUNCTYPE(None, pointer, pointer, size, pointer, size)
+    names = "PyBytes_FromStringAndSize", "Py_IncRef", "Py_DecRef"
+    functions = (pointer * 3)(*(ctypes.cast(ctypes.pythonapi[name], pointer) for name in names))
+    return functools.partial(prototype(("treadle_python_strings", library())), functions)
