@@ -25,9 +25,10 @@ package tfrecord
 import (
 	"encoding/binary"
 	"errors"
-	"hash/crc32"
 	"math"
 	"math/bits"
+
+	"github.com/treadle-ml/treadle/tfrecord/internal/crc32c"
 )
 
 // HeaderSize is the number of bytes that precede a payload.
@@ -42,11 +43,9 @@ var (
 	ErrPayload   = errors.New("the record's checksum does not match its content")
 )
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
 func checksum(data []byte) uint32 {
 	const mask = 0xa282ead8
-	return bits.RotateLeft32(crc32.Checksum(data, castagnoli), -15) + mask
+	return bits.RotateLeft32(crc32c.Sum(data), -15) + mask
 }
 
 // Append adds a record that holds payload to file.
