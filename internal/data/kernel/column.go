@@ -31,13 +31,31 @@ func (c Column) require(text []byte) {
 	_ = text[c.Places[0]+1-Lead : end]
 }
 
-// Declined stands for an integer that IntegerColumn has not read.
-const Declined = math.MinInt32
+const (
+	// Declined stands for an integer that IntegerColumn has not read.
+	Declined = math.MinInt32
+	// Gap is another value that no cell of eight bytes has.
+	Gap = math.MaxInt32
+)
 
-// IntegerColumn reads cells of up to eight bytes, with any minus sign. An empty one gives gap.
-func IntegerColumn(text []byte, cells Column, gap int32, out *[ColumnCells]int32) (hasDeclined bool) {
+// IntegerColumn reads cells of up to eight bytes, with any minus sign. An empty one gives gap. Unless it has declined
+// one, it also says whether any is like 007 or -0, which say more than their value.
+func IntegerColumn(text []byte, cells Column, gap int32, out *[ColumnCells]int32) (hasDeclined, hasOddZero bool) {
 	cells.require(text)
 	return best.integerColumn(text, cells, gap, out)
+}
+
+// ColumnToFloats converts integers, and gives fallback for [Gap].
+func ColumnToFloats[T float32 | float64](out *[ColumnCells]T, integers *[ColumnCells]int32, fallback T) {
+	if convertColumn(best, out, integers, fallback) {
+		return
+	}
+	for i, value := range integers {
+		out[i] = T(value)
+		if value == Gap {
+			out[i] = fallback
+		}
+	}
 }
 
 // StringColumn stores short strings as Strings does, side by side, and may overwrite the 8 bytes after them. It sets a
@@ -65,7 +83,9 @@ func ColumnMayHoldCode(text []byte, cells Column) bool {
 	return letters&letterBits != 0
 }
 
-func integerColumnPortable(text []byte, cells Column, gap int32, out *[ColumnCells]int32) (hasDeclined bool) {
+func integerColumnPortable(
+	text []byte, cells Column, gap int32, out *[ColumnCells]int32,
+) (hasDeclined, hasOddZero bool) {
 	for i := range out {
 		start, end := cells.Cell(i)
 		switch value, ok := Integer(text[start:end]); {
@@ -73,12 +93,14 @@ func integerColumnPortable(text []byte, cells Column, gap int32, out *[ColumnCel
 			out[i] = gap
 		case ok && end-start <= 8:
 			out[i] = int32(value)
+			word := Word(text, int(start))
+			hasOddZero = hasOddZero || end-start > 1 && (byte(word) == '0' || uint16(word) == '-'|'0'<<8)
 		default:
 			out[i] = Declined
 		}
 		hasDeclined = hasDeclined || out[i] == Declined
 	}
-	return hasDeclined
+	return hasDeclined, hasOddZero
 }
 
 func stringColumnPortable(text []byte, cells Column, least uint32, out *[24*ColumnCells + 8]byte) (declined uint32) {

@@ -41,7 +41,7 @@
 	VPMADDWD   ·lanes+laneConstants_fours(SB), word, word
 
 // Two vectors of four cells are packed into one of eight. That mixes their halves, so the cells are loaded mixed.
-TEXT ·integerColumnAVX2(SB), NOSPLIT, $0-41
+TEXT ·integerColumnAVX2(SB), NOSPLIT, $0-42
 	MOVQ         text+0(FP), SI
 	MOVQ         places+8(FP), R8
 	MOVQ         stride+16(FP), R9
@@ -56,6 +56,7 @@ TEXT ·integerColumnAVX2(SB), NOSPLIT, $0-41
 	VMOVDQU      INTEGERS(integerConstants_eight), Y10
 	VPXOR        Y11, Y11, Y11
 	VPXOR        Y14, Y14, Y14
+	XORL         DX, DX
 
 next:
 	CELL(Y0, Y1)
@@ -75,11 +76,22 @@ next:
 	VSHUFPS   $0x88, Y6, Y2, Y2
 	VSHUFPS   $0x88, Y7, Y3, Y3
 	VPMADDWD  INTEGERS(integerConstants_eights), Y1, Y1
+
+	// DX gathers the cells of several bytes whose number is too small for its digits.
+	VMOVDQU   INTEGERS(integerConstants_beforeOneByte), Y5
+	VPSUBD    Y0, Y5, Y4
+	VPSRAD    $3, Y4, Y6
+	VPADDD    Y2, Y6, Y6
+	VPERMD    INTEGERS(integerConstants_least), Y6, Y6
+	VPCMPGTD  Y1, Y6, Y6
+	VPCMPGTD  Y11, Y4, Y4
+	VPAND     Y4, Y6, Y6
+	VPMOVMSKB Y6, AX
+	ORL       AX, DX
 	VPXOR     Y2, Y1, Y1
 	VPSUBD    Y2, Y1, Y1
 
 	// Y3 keeps its sign unless there is anything but digits, a sign alone, or too much.
-	VMOVDQU   INTEGERS(integerConstants_beforeOneByte), Y5
 	VPCMPEQD  Y5, Y0, Y4
 	VPAND     Y2, Y4, Y4
 	VPOR      Y0, Y4, Y4
@@ -96,7 +108,9 @@ next:
 	JCS       next
 
 	VPTEST Y14, Y14
-	SETNE  ret+40(FP)
+	SETNE  declined+40(FP)
+	TESTL  DX, DX
+	SETNE  odd+41(FP)
 	VZEROUPPER
 	RET
 

@@ -1,4 +1,6 @@
 #include "textflag.h"
+#include "go_asm.h"
+#include "vector_amd64.h"
 
 // Each takes a multiple of 16 values at SI, CX of them, writes to DI and gathers their bits in Y3.
 
@@ -82,4 +84,45 @@ next:
 	VMOVDQU   Y0, 32(DI)
 	NEXT(64)
 	MOVW      AX, ret+32(FP)
+	RET
+
+// These two take a column of integers at SI. Y1 has what stands for a gap, and Y2 what replaces it.
+
+TEXT ·columnToFloat32AVX2(SB), NOSPLIT, $0-20
+	MOVQ         out+0(FP), DI
+	MOVQ         integers+8(FP), SI
+	SPLAT(const_Gap, X1, Y1)
+	VBROADCASTSS fallback+16(FP), Y2
+	XORL         AX, AX
+
+next:
+	VCVTDQ2PS  (SI)(AX*4), Y0
+	VPCMPEQD   (SI)(AX*4), Y1, Y3
+	VBLENDVPS  Y3, Y2, Y0, Y0
+	VMOVDQU    Y0, (DI)(AX*4)
+	PREFETCHT0 (4*const_ColumnCells)(DI)(AX*4)
+	ADDL       $8, AX
+	CMPL       AX, $const_ColumnCells
+	JCS        next
+	VZEROUPPER
+	RET
+
+TEXT ·columnToFloat64AVX2(SB), NOSPLIT, $0-24
+	MOVQ         out+0(FP), DI
+	MOVQ         integers+8(FP), SI
+	SPLAT(const_Gap, X1, Y1)
+	VCVTDQ2PD    X1, Y1
+	VBROADCASTSD fallback+16(FP), Y2
+	XORL         AX, AX
+
+next:
+	VCVTDQ2PD  (SI)(AX*4), Y0
+	VPCMPEQQ   Y0, Y1, Y3
+	VBLENDVPD  Y3, Y2, Y0, Y0
+	VMOVDQU    Y0, (DI)(AX*8)
+	PREFETCHT0 (8*const_ColumnCells)(DI)(AX*8)
+	ADDL       $4, AX
+	CMPL       AX, $const_ColumnCells
+	JCS        next
+	VZEROUPPER
 	RET

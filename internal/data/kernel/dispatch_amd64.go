@@ -9,7 +9,7 @@ import (
 // detect picks the best variant that the CPU has. It obeys GODEBUG, as in cpu.avx512f=off or cpu.avx2=off.
 func detect() variant {
 	switch x86 := &cpu.X86; {
-	case !x86.HasAVX2 || !x86.HasBMI1 || !x86.HasBMI2 || !x86.HasPOPCNT:
+	case !x86.HasAVX2 || !x86.HasBMI1 || !x86.HasBMI2 || !x86.HasPOPCNT || !x86.HasPCLMULQDQ:
 		return portable
 	case x86.HasAVX512F && x86.HasAVX512BW && x86.HasAVX512DQ && x86.HasAVX512VL && x86.HasAVX512VBMI2:
 		return avx512
@@ -27,11 +27,22 @@ var (
 	setBits   [256][8]uint32
 	wordPicks [256][16]byte
 	timesTen  = [16]byte{0, 10, 20, 30, 40, 50, 60, 70, 80, 90}
+
+	smallLanes = smallConstants{zeros: everyLane(0x30303030), pastNine: everyLane(0x76767676)}
 )
+
+type smallConstants struct {
+	nothing, zeros, pastNine [8]uint32
+	// afterEnd, from byte n on, has the top bit set in the last n lanes, and the next bit in every other one of those.
+	afterEnd [64]byte
+}
 
 func init() {
 	for i := range ascending {
 		ascending[i] = byte(i)
+	}
+	for i := 32; i < len(smallLanes.afterEnd); i += 2 {
+		smallLanes.afterEnd[i], smallLanes.afterEnd[i+1] = 0xc0, 0x80
 	}
 	for mask := range 256 {
 		count := 0
@@ -53,6 +64,13 @@ func (v variant) delimiters(text []byte, marks Marks, places []uint32) (int, Fin
 	default:
 		return delimitersPortable(text, marks, places)
 	}
+}
+
+func (v variant) quotedDelimiters(text []byte, marks Marks, places []uint32) (int, Findings) {
+	if v == portable {
+		return quotedDelimitersPortable(text, marks, places)
+	}
+	return quotedDelimitersAVX2(text, marks, places)
 }
 
 func (v variant) smallIntegers(text []byte, marks Marks, out []uint16) int {
@@ -157,6 +175,9 @@ func delimitersAVX2(text []byte, marks Marks, places []uint32) (count int, found
 
 //go:noescape
 func delimitersAVX512(text []byte, marks Marks, places []uint32) (count int, found Findings)
+
+//go:noescape
+func quotedDelimitersAVX2(text []byte, marks Marks, places []uint32) (count int, found Findings)
 
 //go:noescape
 func codeAfterAVX2(text []byte) int

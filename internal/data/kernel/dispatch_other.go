@@ -22,6 +22,10 @@ func (variant) delimiters(text []byte, marks Marks, places []uint32) (int, Findi
 	return delimitersPortable(text, marks, places)
 }
 
+func (variant) quotedDelimiters(text []byte, marks Marks, places []uint32) (int, Findings) {
+	return quotedDelimitersPortable(text, marks, places)
+}
+
 func (variant) smallIntegers(text []byte, marks Marks, out []uint16) int {
 	return smallIntegersPortable(text, marks, out)
 }
@@ -48,7 +52,7 @@ func (variant) strings(text []byte, cells *Cells, routes []Route, row int) int {
 	return stringsPortable(text, cells, routes, row)
 }
 
-func (variant) integerColumn(text []byte, cells Column, gap int32, out *[ColumnCells]int32) bool {
+func (variant) integerColumn(text []byte, cells Column, gap int32, out *[ColumnCells]int32) (declined, odd bool) {
 	return integerColumnPortable(text, cells, gap, out)
 }
 
@@ -85,3 +89,5 @@ func (variant) fingerprintColumns(text []byte, cells Column, sums Sums, declined
 func (variant) gatherFields(records []unsafe.Pointer, fields []Field) {
 	gatherFieldsPortable(records, fields)
 }
+
+func convertColumn[T any](variant, *[ColumnCells]T, *[ColumnCells]int32, T) (isDone bool) { return false }

@@ -5,10 +5,117 @@
 // Every lane computes the number that would end just before it, from the digits shifted by one to
 // four lanes. The lanes of the delimiters are then packed together. The end counts as a delimiter.
 //
-// Both keep the text in SI, the bytes left in CX, the output in DI and its end in R9. R10 has the
-// digits of the vector before, in its top bits.
+// Both keep the text in SI, the bytes left in CX, the output in DI and its end in R9.
 
-// EARLIER sets mask to the lanes that have a digit n lanes before them. R8 has this vector's digits.
+// NUMBERS reads the vector in Y0. It becomes the digits' values, with 0x80 for a delimiter, and Y8 has that of the vector
+// before. Y4 to Y7 are the same from one to four lanes earlier. Faults gather in Y9, which keeps the greatest digit, and
+// in Y13, whose lanes lose their sign at an empty cell or a fifth digit.
+//
+// No two delimiters are neighbours, so each 16-bit lane of Y4 ends up with at most one number.
+#define NUMBERS \
+	VPCMPEQB     Y10, Y0, Y1; \
+	VPCMPEQB     Y11, Y0, Y2; \
+	VPOR         Y2, Y1, Y1; \
+	VPSUBB       SMALL(smallConstants_zeros), Y0, Y0; \
+	VPANDN       Y0, Y1, Y0; \
+	VPMAXUB      Y0, Y9, Y9; \
+	VPAND        Y14, Y1, Y2; \
+	VPOR         Y2, Y0, Y0; \
+	VPERM2I128   $0x21, Y0, Y8, Y2; \
+	VMOVDQA      Y0, Y8; \
+	VPALIGNR     $15, Y2, Y0, Y4; \
+	VPALIGNR     $14, Y2, Y0, Y5; \
+	VPALIGNR     $13, Y2, Y0, Y6; \
+	VPALIGNR     $12, Y2, Y0, Y7; \
+	VPOR         Y4, Y5, Y2; \
+	VPOR         Y6, Y7, Y3; \
+	VPOR         Y2, Y3, Y2; \
+	VPOR         Y0, Y2, Y2; \
+	VPAND        Y0, Y4, Y3; \
+	VPANDN       Y2, Y3, Y2; \
+	VPAND        Y2, Y13, Y13; \
+	VPSHUFB      Y5, Y15, Y2; \
+	VPADDB       Y2, Y4, Y4; \
+	VPMADDUBSW   Y1, Y4, Y4; \
+	VPSHUFB      Y7, Y15, Y7; \
+	VPADDB       Y7, Y6, Y6; \
+	VPMAXSB      SMALL(smallConstants_nothing), Y6, Y6; \
+	VPSHUFB      Y5, Y12, Y5; \
+	VPAND        Y1, Y5, Y5; \
+	VPMADDUBSW   Y5, Y6, Y6; \
+	VPSUBW       Y4, Y6, Y4; \
+	VPACKSSWB    Y1, Y1, Y1; \
+	VPADDB       Y1, Y1, Y2; \
+	VPOR         Y2, Y1, Y1; \
+	VPMOVMSKB    Y1, AX; \
+	VEXTRACTI128 $1, Y4, X5; \
+	PACK_WORDS(X4); \
+	SHRL         $8, AX; \
+	PACK_WORDS(X5)
+
+#define SMALL(field) ·smallLanes+field(SB)
+
+TEXT ·smallIntegersAVX2(SB), NOSPLIT, $0-64
+	MOVQ           text_base+0(FP), SI
+	MOVQ           text_len+8(FP), CX
+	MOVQ           out_base+32(FP), DI
+	MOVQ           out_len+40(FP), R9
+	LEAQ           (DI)(R9*2), R9
+	LEAQ           marks+24(FP), BX
+	VPBROADCASTB   Marks_Delimiter(BX), Y10
+	VPBROADCASTB   Marks_OtherDelimiter(BX), Y11
+	SPLAT(0x64646464, X12, Y12)
+	SPLAT(0x80808080, X14, Y14)
+	VBROADCASTI128 ·timesTen(SB), Y15
+	LEAQ           ·wordPicks(SB), R15
+	VMOVDQA        Y14, Y8
+	VMOVDQA        Y14, Y13
+	VPXOR          Y9, Y9, Y9
+	SUBQ           $32, CX
+	JLT            last
+
+next:
+	VMOVDQU (SI), Y0
+	NUMBERS
+	CMPQ    DI, R9
+	JHI     declined
+	ADDQ    $32, SI
+	SUBQ    $32, CX
+	JGE     next
+
+	// The last vector is filled with a delimiter, and then with cells of one zero, which are taken back.
+last:
+	NEGQ      CX
+	LEAQ      SMALL(smallConstants_afterEnd), AX
+	VMOVDQU   (AX)(CX*1), Y1
+	VMOVDQU   (SI), Y0
+	VPADDB    Y1, Y1, Y2
+	VPBLENDVB Y1, SMALL(smallConstants_zeros), Y0, Y0
+	VPBLENDVB Y2, Y10, Y0, Y0
+	NUMBERS
+	DECQ      CX
+	ANDQ      $~1, CX
+	SUBQ      CX, DI
+	CMPQ      DI, R9
+	JHI       declined
+	VPADDUSB  SMALL(smallConstants_pastNine), Y9, Y9
+	VPANDN    Y13, Y9, Y13
+	VPMOVMSKB Y13, AX
+	INCL      AX
+	JNE       declined
+	SUBQ      out_base+32(FP), DI
+	SHRQ      $1, DI
+	MOVQ      DI, ret+56(FP)
+	VZEROUPPER
+	RET
+
+declined:
+	MOVQ $-1, ret+56(FP)
+	VZEROUPPER
+	RET
+
+// EARLIER sets mask to the lanes that have a digit n lanes before them. R8 has this vector's digits, and
+// R10 those of the vector before.
 #define EARLIER(n, mask) \
 	MOVQ R8, mask; \
 	SHLQ $n, R10, mask
@@ -39,80 +146,6 @@
 	ANDQ  DX, BX; \
 	ORQ   BX, R11; \
 	JNE   declined
-
-TEXT ·smallIntegersAVX2(SB), NOSPLIT, $0-64
-	MOVQ           text_base+0(FP), SI
-	MOVQ           text_len+8(FP), CX
-	MOVQ           out_base+32(FP), DI
-	MOVQ           out_len+40(FP), R9
-	LEAQ           (DI)(R9*2), R9
-	LEAQ           marks+24(FP), BX
-	VPBROADCASTB   Marks_Delimiter(BX), Y10
-	VPBROADCASTB   Marks_OtherDelimiter(BX), Y11
-	SPLAT(0x30303030, X12, Y12)
-	SPLAT(0x09090909, X13, Y13)
-	SPLAT(0x64016401, X14, Y14)
-	VBROADCASTI128 ·timesTen(SB), Y15
-	LEAQ           ·wordPicks(SB), R15
-	VPXOR          Y8, Y8, Y8
-	VPXOR          Y9, Y9, Y9
-	XORL           R10, R10
-
-next:
-	VALID(32, CX, DX, AX)
-	VMOVDQU   (SI), Y0
-	VPCMPEQB  Y10, Y0, Y1
-	VPCMPEQB  Y11, Y0, Y2
-	VPOR      Y2, Y1, Y1
-	VPMOVMSKB Y1, AX
-	VPSUBB    Y12, Y0, Y0
-	VPMINUB   Y13, Y0, Y1
-	VPCMPEQB  Y0, Y1, Y1
-	VPMOVMSKB Y1, R8
-	VPAND     Y1, Y0, Y0
-	ENDS
-	MOVL      AX, AX
-	CHECK
-	MOVQ      R8, R10
-	SHLQ      $32, R10
-
-	// Y0 and Y8 are the digits of this vector and the one before; Y1 and Y9 say where they are.
-	VPERM2I128 $0x21, Y0, Y8, Y2
-	VPERM2I128 $0x21, Y1, Y9, Y3
-	VMOVDQA    Y0, Y8
-	VMOVDQA    Y1, Y9
-	VPALIGNR   $15, Y2, Y0, Y4
-	VPALIGNR   $14, Y2, Y0, Y5
-	VPSHUFB    Y5, Y15, Y5
-	VPADDB     Y4, Y5, Y5
-	VPALIGNR   $13, Y3, Y1, Y4
-	VPALIGNR   $12, Y2, Y0, Y7
-	VPAND      Y4, Y7, Y7
-	VPSHUFB    Y7, Y15, Y7
-	VPALIGNR   $13, Y2, Y0, Y6
-	VPADDB     Y7, Y6, Y6
-	VPALIGNR   $14, Y3, Y1, Y4
-	VPAND      Y4, Y6, Y6
-	VPUNPCKLBW Y6, Y5, Y4
-	VPUNPCKHBW Y6, Y5, Y5
-	VPMADDUBSW Y14, Y4, Y4
-	VPMADDUBSW Y14, Y5, Y5
-	PACK_ALL_WORDS
-	CMPQ       DI, R9
-	JHI        declined
-	ADDQ       $32, SI
-	SUBQ       $32, CX
-	JGE        next
-	SUBQ       out_base+32(FP), DI
-	SHRQ       $1, DI
-	MOVQ       DI, ret+56(FP)
-	VZEROUPPER
-	RET
-
-declined:
-	MOVQ $-1, ret+56(FP)
-	VZEROUPPER
-	RET
 
 TEXT ·smallIntegersAVX512(SB), NOSPLIT, $0-64
 	MOVQ            text_base+0(FP), SI

@@ -54,6 +54,9 @@ type Findings uint8
 const (
 	FoundQuote Findings = 1 << iota
 	FoundNonASCII
+	// Only QuotedDelimiters tells these. A stray quote is one that neither encloses a cell nor is doubled inside one.
+	FoundDoubledQuote
+	FoundStrayQuote
 )
 
 // FirstMark gives the index of the first of the three marks in text, or its length.
@@ -74,6 +77,12 @@ func QuotedLineEnd(text []byte, delimiter, quote byte) int {
 func Delimiters(text []byte, marks Marks, places []uint32) (count int, found Findings) {
 	RequirePadding(text)
 	return best.delimiters(text, marks, places[:len(places)-Slack])
+}
+
+// QuotedDelimiters is like Delimiters, but leaves out those between quotes. After a stray quote its places mean nothing.
+func QuotedDelimiters(text []byte, marks Marks, places []uint32) (count int, found Findings) {
+	RequirePadding(text)
+	return best.quotedDelimiters(text, marks, places[:len(places)-Slack])
 }
 
 // SmallIntegers reads text that is nothing but cells of one to four digits. For any other text, or for more cells than

@@ -88,6 +88,42 @@ func checkDelimiters(t *testing.T, text string, room int) {
 	}
 }
 
+var wellQuoted = regexp.MustCompile(`^(("([^"]|"")*"|[^",|]*)[,|])*("([^"]|"")*"|[^",|]*)$`)
+
+func TestDelimitersBetweenQuotesAreLeftOut(t *testing.T) {
+	random := rand.New(rand.NewPCG(4, 4))
+	cells := []string{"", "a", `""`, `"a,b"`, `"""a""|"`, `"é\n"`, strings.Repeat("x", 61), `"` + strings.Repeat(",", 70) + `"`}
+	for range 20000 {
+		var text []byte
+		var want []uint32
+		for i := range 1 + random.IntN(12) {
+			if i > 0 {
+				want, text = append(want, uint32(len(text))), append(text, ",,|"[random.IntN(3)])
+			}
+			text = append(text, cells[random.IntN(len(cells))]...)
+		}
+		isChanged := len(text) > 0 && random.IntN(2) == 0
+		if isChanged {
+			text[random.IntN(len(text))] = `"",x`[random.IntN(4)]
+		}
+		room := max(len(want)+[]int{0, 0, 80, -1}[random.IntN(4)], 0)
+		for _, placed := range atEdges(string(text), []string{`"`, ",", "\xff"}[random.IntN(3)]) {
+			specified := make([]uint32, room)
+			count, found := quotedDelimitersPortable(placed, marks, specified)
+			if count <= room && (found&FoundStrayQuote == 0) != wellQuoted.Match(text) ||
+				!isChanged && (count != min(len(want), room+1) || count <= room && !slices.Equal(specified[:count], want)) {
+				t.Fatalf("%q, room for %d: got %d, %b", text, room, count, found)
+			}
+			places := roomFor[uint32](room, Slack)
+			got, gotFound := best.quotedDelimiters(placed, marks, places)
+			if (got > room) != (count > room) ||
+				count <= room && (gotFound != found || !slices.Equal(places[:got], specified[:count])) {
+				t.Fatalf("%q, room for %d: got %d, %b, want %d, %b", text, room, got, gotFound, count, found)
+			}
+		}
+	}
+}
+
 func checkQuotedLineEnd(t *testing.T, text string) {
 	want := len(text)
 	if match := quotedLine.FindString(text); match != "" {
@@ -377,6 +413,7 @@ func checkColumns(t *testing.T, cell string) {
 	type result struct {
 		integers         [ColumnCells]int32
 		declinesIntegers bool
+		hasOddZero       bool
 		declinedStrings  uint32
 		own, neighbour   [24]byte
 	}
@@ -384,7 +421,9 @@ func checkColumns(t *testing.T, cell string) {
 		var want result
 		for v := range best + 1 {
 			integers := (*[ColumnCells]int32)(roomFor[int32](ColumnCells, 0))
-			got := result{declinesIntegers: v.integerColumn(placed, cells, gap, integers)}
+			var got result
+			got.declinesIntegers, got.hasOddZero = v.integerColumn(placed, cells, gap, integers)
+			got.hasOddZero = got.hasOddZero && !got.declinesIntegers
 			got.integers = *integers
 			texts := (*[24*ColumnCells + 8]byte)(roomFor[byte](24*ColumnCells+8, 0))
 			got.declinedStrings = v.stringColumn(placed, cells, uint32(gap&1), texts)

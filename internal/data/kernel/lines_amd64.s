@@ -46,24 +46,6 @@ done:
 	VZEROUPPER
 	RET
 
-// BITS marks the bytes of Y0 and Y1 that equal a's or b's.
-#define BITS(a, b, bits) \
-	VPCMPEQB  a, Y0, Y2; \
-	VPCMPEQB  b, Y0, Y3; \
-	VPOR      Y2, Y3, Y2; \
-	VPMOVMSKB Y2, bits; \
-	VPCMPEQB  a, Y1, Y2; \
-	VPCMPEQB  b, Y1, Y3; \
-	VPOR      Y2, Y3, Y2; \
-	VPMOVMSKB Y2, BX; \
-	SHLQ      $32, BX; \
-	ORQ       BX, bits
-
-#define SPREAD(n) \
-	MOVQ DX, BX; \
-	SHLQ $n, BX; \
-	XORQ BX, DX
-
 // R8 has the quotes, R9 what may come before one that opens, and R10 the line ends. DX has the bytes
 // after an odd number of quotes. R11 and R12 are DX and R9 of the 64 bytes before.
 TEXT ·quotedLineEndAVX2(SB), NOSPLIT, $0-40
@@ -83,13 +65,7 @@ next:
 	BITS(Y11, Y11, R8)
 	BITS(Y10, Y11, R9)
 	BITS(Y12, Y13, R10)
-	MOVQ    R8, DX
-	SPREAD(1)
-	SPREAD(2)
-	SPREAD(4)
-	SPREAD(8)
-	SPREAD(16)
-	SPREAD(32)
+	PARITY(R8, DX)
 	SARQ    $63, R11
 	XORQ    DX, R11
 

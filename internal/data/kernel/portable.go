@@ -74,6 +74,38 @@ func delimitersPortable(text []byte, marks Marks, places []uint32) (count int, f
 	return count, found
 }
 
+func quotedDelimitersPortable(text []byte, marks Marks, places []uint32) (count int, found Findings) {
+	isOpen, before := false, marks.Delimiter
+	for at, c := range text {
+		hasJustClosed := !isOpen && before == marks.Quote
+		switch {
+		case c == marks.Quote:
+			if hasJustClosed {
+				found |= FoundDoubledQuote
+			} else if !isOpen && before != marks.Delimiter && before != marks.OtherDelimiter {
+				found |= FoundStrayQuote
+			}
+			isOpen, found = !isOpen, found|FoundQuote
+		case !isOpen && (c == marks.Delimiter || c == marks.OtherDelimiter):
+			if count == len(places) {
+				return count + 1, 0
+			}
+			places[count] = uint32(at)
+			count++
+		case hasJustClosed:
+			found |= FoundStrayQuote
+		}
+		if c >= 0x80 {
+			found |= FoundNonASCII
+		}
+		before = c
+	}
+	if isOpen {
+		found |= FoundStrayQuote
+	}
+	return count, found
+}
+
 func smallIntegersPortable(text []byte, marks Marks, out []uint16) (count int) {
 	fourZeros := ('0' | uint64(marks.Delimiter)<<8) * 0x0001000100010001
 	for at := 0; at <= len(text); count++ {

@@ -31,3 +31,23 @@
 	PACK_WORDS(X5); \
 	PACK_WORDS(X6); \
 	PACK_WORDS(X7)
+
+// BITS marks the bytes of Y0 and Y1 that equal a's or b's. It uses Y2, Y3 and BX.
+#define BITS(a, b, bits) \
+	VPCMPEQB  a, Y0, Y2; \
+	VPCMPEQB  b, Y0, Y3; \
+	VPOR      Y2, Y3, Y2; \
+	VPMOVMSKB Y2, bits; \
+	VPCMPEQB  a, Y1, Y2; \
+	VPCMPEQB  b, Y1, Y3; \
+	VPOR      Y2, Y3, Y2; \
+	VPMOVMSKB Y2, BX; \
+	SHLQ      $32, BX; \
+	ORQ       BX, bits
+
+// PARITY sets each bit that has an odd number of from's at or below it. It uses X2 and X3.
+#define PARITY(from, parity) \
+	VMOVQ      from, X2; \
+	VPCMPEQB   X3, X3, X3; \
+	VPCLMULQDQ $0, X3, X2, X2; \
+	VMOVQ      X2, parity

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/kernel"
 )
 
 const (
@@ -215,24 +216,28 @@ func (d *Dialect) nextCell(row []byte, end, size int) int {
 // IsQuoted says whether a cell starts with the quote.
 func (d *Dialect) IsQuoted(cell []byte) bool { return len(cell) > 0 && cell[0] == d.Quote }
 
-// Unquote returns a cell's text. If that is not a part of the cell, it is appended to scratch.
+// Unquote returns a cell's text. If that is not a part of the cell, it is appended to scratch. The cell must have
+// batch.Padding bytes of spare capacity.
 func (d *Dialect) Unquote(cell []byte, scratch *[]byte) []byte {
 	quoted := d.IsQuoted(cell)
+	marks := kernel.Marks{Delimiter: d.Escape, OtherDelimiter: d.Escape, Quote: d.Escape}
 	if quoted {
 		cell = cell[1 : len(cell)-1]
+		marks.Quote, marks.OtherDelimiter = d.Quote, cmp.Or(d.SparkEscape, d.Quote)
 	}
-	if (!quoted || bytes.IndexByte(cell, d.Quote) < 0) && (d.Escape == NoByte || bytes.IndexByte(cell, d.Escape) < 0) &&
-		(!quoted || !d.hasSparkEscape(cell)) {
+	start, copied := len(*scratch), 0
+	for at := kernel.FirstMark(cell, marks); at+1 < len(cell); at += kernel.FirstMark(cell[at:], marks) {
+		if quoted && (cell[at] == marks.Quote || cell[at] == marks.OtherDelimiter) || d.startsEscape(cell[at:]) {
+			*scratch = append(*scratch, cell[copied:at]...)
+			at++
+			copied = at
+		}
+		at++
+	}
+	if copied == 0 {
 		return cell
 	}
-	start := len(*scratch)
-	for at := 0; at < len(cell); at++ {
-		isMark := quoted && (cell[at] == d.Quote || cell[at] == d.SparkEscape && d.SparkEscape != 0)
-		if isMark && at+1 < len(cell) || d.startsEscape(cell[at:]) {
-			at++
-		}
-		*scratch = append(*scratch, cell[at])
-	}
+	*scratch = append(*scratch, cell[copied:]...)
 	return (*scratch)[start:]
 }
 

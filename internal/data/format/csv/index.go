@@ -12,6 +12,8 @@ type cellIndex struct {
 	kernel.Cells
 	// isVerbatim says that no cell has an escape or a doubled quote.
 	isASCII, isVerbatim bool
+	// hasQuotes says that the row has some, so that the next one is likely to have them too.
+	hasQuotes bool
 
 	// marks is zero if the kernels cannot tell the dialect's delimiters.
 	marks kernel.Marks
@@ -46,34 +48,41 @@ func (x *cellIndex) find(dialect *Dialect, row []byte) bool {
 		return x.cut(dialect, row)
 	}
 	columns := len(x.separate.Ends)
-	count, found := kernel.Delimiters(row, x.marks, x.places[1:])
-	if count >= columns { // the row is valid only if some of these delimiters are in quotes
+	var count int
+	var found kernel.Findings
+	if !x.hasQuotes {
+		count, found = kernel.Delimiters(row, x.marks, x.places[1:])
+		x.hasQuotes = count >= columns || found&kernel.FoundQuote != 0
+	}
+	if x.hasQuotes {
+		count, found = kernel.QuotedDelimiters(row, x.marks, x.places[1:])
+		x.hasQuotes = found&kernel.FoundQuote != 0
+	}
+	if count != columns-1 || found&kernel.FoundStrayQuote != 0 ||
+		x.hasQuotes && dialect.SparkEscape != 0 && (found&kernel.FoundDoubledQuote != 0 || dialect.hasSparkEscape(row)) {
 		return x.cut(dialect, row)
 	}
 	x.places[count+1] = uint32(len(row))
 	x.Before, x.Ends = x.places[:columns], x.places[1:columns+1]
 	x.isASCII = found&kernel.FoundNonASCII == 0
-	x.isVerbatim = true
-	if count != columns-1 {
-		return false
+	x.isVerbatim = found&kernel.FoundDoubledQuote == 0
+	if x.hasQuotes {
+		x.unquote(dialect.Quote, row)
 	}
-	return found&kernel.FoundQuote == 0 || !dialect.hasSparkEscape(row) && x.unquote(dialect, row) ||
-		x.cut(dialect, row)
+	return true
 }
 
-// unquote moves the cells' bounds inside their quotes. It fails if a quote does anything but enclose a whole cell.
-func (x *cellIndex) unquote(dialect *Dialect, row []byte) bool {
-	quotes := 0
+// unquote moves the cells' bounds inside their quotes.
+func (x *cellIndex) unquote(quote byte, row []byte) {
+	row = row[:len(row)+1] // an empty cell may start at the end
 	for i, end := range x.Ends {
 		before := x.Before[i]
-		if start := before + 1; end-start >= 2 && row[start] == dialect.Quote && row[end-1] == dialect.Quote {
+		if start := before + 1; row[start] == quote && start < end {
 			before, end = start, end-1
-			quotes += 2
 		}
 		x.separate.Before[i], x.separate.Ends[i] = before, end
 	}
 	x.Cells = x.separate
-	return quotes == bytes.Count(row, []byte{dialect.Quote})
 }
 
 // cut is the general way to index a row: a cell at a time.

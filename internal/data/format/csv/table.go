@@ -96,6 +96,7 @@ func (t *tableDecoder) DecodeRun(run *batch.Run, into *batch.Builder, first int)
 				cells := kernel.Column{Places: t.places[step.Column+offset:], Stride: t.Columns}
 				out, index := &into.Columns[step.Feature], first*step.width+step.Element+offset
 				var declined uint32
+				var isCanonical bool
 				switch group.dtype {
 				case batch.String:
 					strings := &t.strings
@@ -107,14 +108,14 @@ func (t *tableDecoder) DecodeRun(run *batch.Run, into *batch.Builder, first int)
 						declined |= t.pick(cells, isHiveNull)
 					}
 				case batch.Float32:
-					declined = floatColumn(t, cells, t.floatColumn[:batch.RunRows], out, index, step.width)
+					declined, isCanonical = floatColumn(t, cells, t.floatColumn[:batch.RunRows], out, index, step.width)
 				case batch.Float64:
-					declined = floatColumn(t, cells, t.doubleColumn[:batch.RunRows], out, index, step.width)
+					declined, isCanonical = floatColumn(t, cells, t.doubleColumn[:batch.RunRows], out, index, step.width)
 				default:
-					declined = t.integerColumn(cells, group.routes[route].ShortGap(), out, index, step.width)
+					declined, isCanonical = t.integerColumn(cells, group.routes[route].ShortGap(), out, index, step.width)
 				}
 				if group.needsRecheck != nil &&
-					(group.holdsBools || mayHoldCode && kernel.ColumnMayHoldCode(t.text, cells)) {
+					(group.holdsBools || mayHoldCode && !isCanonical && kernel.ColumnMayHoldCode(t.text, cells)) {
 					declined |= t.pick(cells, group.needsRecheck)
 				}
 				route++
@@ -263,7 +264,8 @@ func (t *tableDecoder) integerMatrix(of *step, routes []kernel.Route, out *batch
 	cells := kernel.Column{Places: t.places[of.Column:], Stride: t.Columns}
 	for offset, column := range t.matrix[:of.count] {
 		values := (*[batch.RunRows]int32)(batch.View[int32](column))
-		if kernel.IntegerColumn(t.text, cells.Beside(offset), routes[offset].ShortGap(), values) {
+		hasDeclined, _ := kernel.IntegerColumn(t.text, cells.Beside(offset), routes[offset].ShortGap(), values)
+		if hasDeclined {
 			return false
 		}
 	}
@@ -271,23 +273,24 @@ func (t *tableDecoder) integerMatrix(of *step, routes []kernel.Route, out *batch
 	return true
 }
 
-// integerColumn and floatColumn set a bit for each row that they decline.
+// integerColumn and floatColumn set a bit for each row that they decline. A column is canonical if it has only short
+// integers, each in the one way in which a program would write it.
 func (t *tableDecoder) integerColumn(
 	cells kernel.Column, gap int32, out *batch.Column, index, width int,
-) (declined uint32) {
+) (declined uint32, isCanonical bool) {
 	values, isInPlace := &t.integers, out.DType == batch.Int32 && width == 1
 	if isInPlace {
 		values = (*[batch.RunRows]int32)(batch.Elements[int32](out)[index:])
 	}
-	switch hasDeclined := kernel.IntegerColumn(t.text, cells, gap, values); {
+	switch hasDeclined, hasOddZero := kernel.IntegerColumn(t.text, cells, gap, values); {
 	case !hasDeclined && isInPlace:
-		return 0
+		return 0, !hasOddZero
 	case !hasDeclined && out.DType == batch.Int64:
 		storeColumn(batch.Elements[int64](out)[index:], width, values)
-		return 0
+		return 0, !hasOddZero
 	case !hasDeclined && out.DType == batch.Int32:
 		storeColumn(batch.Elements[int32](out)[index:], width, values)
-		return 0
+		return 0, !hasOddZero
 	}
 	least, greatest := out.DType.Range()
 	for row, short := range values {
@@ -302,7 +305,7 @@ func (t *tableDecoder) integerColumn(
 			declined |= 1 << row
 		}
 	}
-	return declined
+	return declined, false
 }
 
 func storeColumn[T int32 | int64](out []T, width int, values *[batch.RunRows]int32) {
@@ -313,10 +316,13 @@ func storeColumn[T int32 | int64](out []T, width int, values *[batch.RunRows]int
 
 func floatColumn[T float32 | float64](
 	t *tableDecoder, cells kernel.Column, scratch []T, out *batch.Column, index, width int,
-) (declined uint32) {
+) (declined uint32, isCanonical bool) {
+	values := batch.Elements[T](out)[index:]
+	if wholeFloatColumn(t, cells, out, values, width) {
+		return 0, true
+	}
 	// Gaps are left out first, so that they cost the kernel nothing.
 	var rows [batch.RunRows]uint8
-	values := batch.Elements[T](out)[index:]
 	count := 0
 	for row := range batch.RunRows {
 		start, end := cells.Cell(row)
@@ -336,5 +342,32 @@ func floatColumn[T float32 | float64](
 			declined |= 1 << rows[i]
 		}
 	}
-	return declined
+	return declined, false
+}
+
+// wholeFloatColumn takes a canonical column, which is several times faster. Counts with gaps are read as floats.
+func wholeFloatColumn[T float32 | float64](
+	t *tableDecoder, cells kernel.Column, out *batch.Column, values []T, width int,
+) (isTaken bool) {
+	start, end := cells.Cell(0)
+	if _, isInteger := kernel.Integer(t.text[start:end]); !isInteger && start != end {
+		return false
+	}
+	gap, fallback := int32(kernel.Declined), T(0)
+	if len(out.Default) == 1 {
+		gap, fallback = kernel.Gap, batch.DefaultOf[T](out)
+	}
+	if hasDeclined, hasOddZero := kernel.IntegerColumn(t.text, cells, gap, &t.integers); hasDeclined || hasOddZero {
+		return false
+	}
+	if width == 1 {
+		kernel.ColumnToFloats((*[batch.RunRows]T)(values), &t.integers, fallback)
+		return true
+	}
+	var column [batch.RunRows]T
+	kernel.ColumnToFloats(&column, &t.integers, fallback)
+	for row, value := range column {
+		values[row*width] = value
+	}
+	return true
 }
