@@ -12,12 +12,15 @@ import (
 	"github.com/treadle-ml/treadle/feed/internal/shm"
 	"github.com/treadle-ml/treadle/feed/internal/wire"
 	"github.com/treadle-ml/treadle/internal/data/scan"
+	"github.com/treadle-ml/treadle/internal/shard/plan"
 )
 
 const (
 	leaveTimeout = 10 * time.Second
 	// Up to mostUnsent batches are lent at once, if each has been decoded within quickBatch.
 	mostUnsent, quickBatch = 8, 200 * time.Microsecond
+	// Rows that are not decoded yet may take as much memory as the ring, or threadBytes for each decoding thread.
+	threadBytes = 16 << 20
 )
 
 // An iteration carries batches from the batcher, through the decoders, to one consumer.
@@ -37,6 +40,8 @@ type iteration struct {
 	// the CPU's cache by its turn.
 	pending             [shm.MaxSlots]pendingBatch
 	toDecode, toDeliver chan *pendingBatch
+	// waiting is made with the ring.
+	waiting *waitingRows
 	// lent counts the batches that have been lent to the consumer.
 	lent uint64
 
@@ -159,25 +164,27 @@ func (it *iteration) submit(ctx context.Context, rows []scan.Row, filler int) er
 		next.slot = slot
 		next.decoded = make(chan error, 1)
 	}
-	next.rows = append(next.rows[:0], rows...)
-	next.filler = filler
+	next.rows, next.filler = it.waiting.add(rows), filler
 	it.toDeliver <- next
 	it.toDecode <- next
-	return nil
+	return it.waiting.awaitRoom(ctx)
 }
 
 // openRing makes a ring whose number of slots suits the size of the first batch, and sends it to the consumer.
 func (it *iteration) openRing(first []scan.Row) error {
-	size := it.spec.layout.FixedBytes()
+	size, recordBytes := it.spec.layout.FixedBytes(), 0
+	for _, each := range first {
+		recordBytes += each.Size()
+	}
 	if it.spec.layout.Grows() {
-		for _, each := range first {
-			size += each.Size()
-		}
+		size += recordBytes
 	}
 	slots, heldBack := min(max(it.spec.sizes.ring/size, shm.MinSlots), shm.MaxSlots), 0
 	if it.limitsPrefetch {
 		heldBack = slots - 2
 	}
+	room := max(slots*size, it.spec.sizes.ring, it.spec.Threads*threadBytes)
+	it.waiting = newWaitingRows(min(room/(recordBytes+it.spec.BatchSize*plan.RowOverhead), slots+1))
 	ring, err := it.state.openRing(slots, heldBack)
 	if err != nil {
 		return err
@@ -208,7 +215,8 @@ func (it *iteration) deliver(afterBatch func()) error {
 		if err := <-next.decoded; err != nil {
 			return cmp.Or(frames.Flush(), err)
 		}
-		scan.Release(next.rows)
+		it.waiting.release(next.rows)
+		next.rows = nil
 		isQuick, index := next.took < quickBatch, next.slot.Index
 		err := wire.WriteBatch(frames, index, it.ring.Load().Lend(next.slot))
 		unsent++

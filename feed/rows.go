@@ -48,6 +48,9 @@ func (s *rowStream) take(ctx context.Context, rows []scan.Row, want int) (_ []sc
 			}
 		}
 		count := min(want-len(rows), len(s.next.Rows))
+		if needed := len(rows) + count; needed > cap(rows) { // append would leave five times as much garbage
+			rows = append(make([]scan.Row, 0, min(4*needed, want)), rows...)
+		}
 		rows, s.next.Rows = append(rows, s.next.Rows[:count]...), s.next.Rows[count:]
 		s.taken += int64(count)
 	}

@@ -25,6 +25,12 @@ type Holder interface {
 	Holds(feature int) bool
 }
 
+// A Checker is a decoder that can tell of some records that they would decode, in a fraction of the time.
+type Checker interface {
+	// CountValid counts the first records that it is sure of. Their transforms may still fail.
+	CountValid(text []byte, records []Span) int
+}
+
 // RunRows is the number of records in a Run.
 const RunRows = kernel.ColumnCells
 

@@ -144,14 +144,7 @@ next:
 	VMOVDQU 32(SI)(R12*1), Y1
 	CMPQ    CX, $64
 	JGE     whole
-
-	// What lies past the end becomes 0, which is no mark.
-	VMOVD        CX, X2
-	VPBROADCASTB X2, Y2
-	VPCMPGTB     ·ascending+32(SB), Y2, Y3
-	VPCMPGTB     ·ascending(SB), Y2, Y2
-	VPAND        Y2, Y0, Y0
-	VPAND        Y3, Y1, Y1
+	CLEAR_PAST_END
 
 whole:
 	VPOR  Y0, Y6, Y6

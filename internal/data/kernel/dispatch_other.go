@@ -91,3 +91,5 @@ func (variant) gatherFields(records []unsafe.Pointer, fields []Field) {
 }
 
 func convertColumn[T any](variant, *[ColumnCells]T, *[ColumnCells]int32, T) (isDone bool) { return false }
+
+func (variant) accepts(*Grammar, []byte, Marks) (isAccepted, isASCII bool) { return false, false }

@@ -51,3 +51,12 @@
 	VPCMPEQB   X3, X3, X3; \
 	VPCLMULQDQ $0, X3, X2, X2; \
 	VMOVQ      X2, parity
+
+// CLEAR_PAST_END keeps the first CX bytes of Y0 and Y1, and makes the rest 0, which is no mark. It uses Y2 and Y3.
+#define CLEAR_PAST_END \
+	VMOVD        CX, X2; \
+	VPBROADCASTB X2, Y2; \
+	VPCMPGTB     ·ascending+32(SB), Y2, Y3; \
+	VPCMPGTB     ·ascending(SB), Y2, Y2; \
+	VPAND        Y2, Y0, Y0; \
+	VPAND        Y3, Y1, Y1

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/format"
@@ -34,20 +33,31 @@ func (b *BadRows) add(rows, after int, cause error) {
 	b.Causes = append(b.Causes, BadRow{Err: cause, Rows: rows, After: after})
 }
 
+// maxRunBytes keeps a run of rows that are decoded only to check them in the nearest caches.
+const maxRunBytes = 128 << 10
+
 // A BadRowFilter takes the bad rows out of blocks, so that batches can be formed of good rows alone. It has to
-// decode each row for that, which is why it is used only with max_bad_rows.
+// check or decode each row for that, which is why it is used only with max_bad_rows.
 type BadRowFilter struct {
 	decoder *Decoder
 	memory  batch.Heap
+	// run has room for as many rows as are decoded together.
+	run []Row
 }
 
 // NewBadRowFilter returns a filter of the rows that cannot be decoded into the config's features.
 func NewBadRowFilter(config Config) (*BadRowFilter, error) {
-	layout, err := batch.NewLayout(config.Features, 1, false)
+	rows := batch.RunRows
+	layout, err := batch.NewLayout(config.Features, rows, false)
+	if err != nil || layout.FixedBytes() > maxRunBytes {
+		rows = 1
+		layout, err = batch.NewLayout(config.Features, rows, false)
+	}
 	if err != nil {
 		return nil, err
 	}
-	return &BadRowFilter{decoder: NewDecoder(config, layout)}, nil
+	config.Shuffle = false // the rows lie side by side, and need no prefetching
+	return &BadRowFilter{decoder: NewDecoder(config, layout), run: make([]Row, 0, rows)}, nil
 }
 
 // NewMalformedRowFilter returns a filter for one file of records, which takes out only those that no features could
@@ -73,26 +83,52 @@ func (f *BadRowFilter) Filter(rows *Block) (err error) {
 	if err != nil {
 		return &DataError{rows.File.Path, err}
 	}
-	if rows.chunk != nil && !rows.chunk.MayFail() && decoder.folders == nil && !f.decoder.builder.MayFailToTransform() {
+	checksOwnOnly := decoder.folders == nil && !f.decoder.builder.MayFailToTransform()
+	if rows.chunk != nil && !rows.chunk.MayFail() && checksOwnOnly {
 		return nil
 	}
-	records, hasRecords := rows.File.Layout.(format.Records)
+	checker, canCheck := decoder.own.(batch.Checker)
 	// Damage that the framer has skipped lies after the block's records, so it is added last.
-	damage := rows.Bad
-	rows.Bad = BadRows{}
-	good := 0
-	rows.Spans = slices.DeleteFunc(rows.Spans, func(span batch.Span) bool {
-		err = f.decoder.builder.Start(&f.memory)
-		if err != nil {
-			return false
+	damage, rest := rows.Bad, rows.Spans
+	rows.Bad, rows.Spans = BadRows{}, rest[:0]
+	for len(rest) > 0 && err == nil {
+		count := 0
+		if canCheck && checksOwnOnly {
+			count = checker.CountValid(rows.data, rest)
+		}
+		if count > 0 {
+			rows.Spans = append(rows.Spans, rest[:count]...)
+		} else {
+			count = min(len(rest), cap(f.run))
+			err = f.keepGood(rows, rest[:count])
+		}
+		rest = rest[count:]
+	}
+	for _, cause := range damage.Causes {
+		rows.Bad.add(cause.Rows, len(rows.Spans), cause.Err)
+	}
+	return err
+}
+
+// keepGood appends each of some spans to a block's Spans or to its Bad.
+func (f *BadRowFilter) keepGood(rows *Block, spans []batch.Span) error {
+	if len(spans) > 1 && bytesOf(spans) <= maxRunBytes && f.areGood(rows, spans) {
+		rows.Spans = append(rows.Spans, spans...)
+		return nil
+	}
+	decoder, _ := f.decoder.decoderOf(rows.File) // Filter has seen any error
+	records, hasRecords := rows.File.Layout.(format.Records)
+	for _, span := range spans {
+		if err := f.decoder.builder.Start(&f.memory); err != nil {
+			return err
 		}
 		cause := decoder.decode(rows.Row(span), f.decoder.builder, 0)
 		if cause == nil {
 			cause = f.decoder.builder.CheckTransforms(1)
 		}
 		if cause == nil || errors.Is(cause, batch.ErrTooLarge) { // that is not the row's fault
-			good++
-			return false
+			rows.Spans = append(rows.Spans, span)
+			continue
 		}
 		lost := 1
 		if hasRecords {
@@ -101,13 +137,19 @@ func (f *BadRowFilter) Filter(rows *Block) (err error) {
 		if lost > 1 {
 			cause = fmt.Errorf("%w (a quote joins %d lines here, and each counts as a row)", cause, lost)
 		}
-		rows.Bad.add(lost, good, rows.File.ErrorAt(span.Position, cause))
-		return true
-	})
-	for _, cause := range damage.Causes {
-		rows.Bad.add(cause.Rows, good, cause.Err)
+		rows.Bad.add(lost, len(rows.Spans), rows.File.ErrorAt(span.Position, cause))
 	}
-	return err
+	return nil
+}
+
+func (f *BadRowFilter) areGood(rows *Block, spans []batch.Span) bool {
+	run := f.run[:len(spans)]
+	defer clear(run) // or it would keep the block alive
+	for i, span := range spans {
+		run[i] = rows.Row(span)
+	}
+	_, err := f.decoder.decodeRows(run, &f.memory)
+	return err == nil && f.decoder.builder.CheckTransforms(len(run)) == nil
 }
 
 // A Budget is charged with the bad rows of each block, in the order in which the blocks are taken. It returns an

@@ -3,6 +3,7 @@ package scan
 import (
 	"errors"
 	"fmt"
+	"unique"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/format"
@@ -116,8 +117,22 @@ func NewDecoder(config Config, layout *batch.Layout) *Decoder {
 
 // Decode writes one finished batch, of which the last filler rows are marked as filler.
 func (d *Decoder) Decode(rows []Row, filler int, into batch.Memory) error {
-	if err := d.builder.Start(into); err != nil {
+	if failed, err := d.decodeRows(rows, into); failed != nil {
+		return d.blame(*failed, err)
+	} else if err != nil {
 		return err
+	}
+	err := d.builder.Finish(len(rows), filler)
+	if fault, isFault := errors.AsType[*batch.TransformError](err); isFault {
+		return rows[fault.Row].errorAt(fault.Cause)
+	}
+	return err
+}
+
+// decodeRows starts a batch and writes its rows. With the fault of a row it returns that row.
+func (d *Decoder) decodeRows(rows []Row, into batch.Memory) (failed *Row, _ error) {
+	if err := d.builder.Start(into); err != nil {
+		return nil, err
 	}
 	defer func() { d.run = batch.Run{} }() // or it would keep blocks alive
 	clear(d.byFile)
@@ -136,16 +151,17 @@ func (d *Decoder) Decode(rows []Row, filler int, into batch.Memory) error {
 			if index+prefetchedRows < len(rows) {
 				d.prefetch(rows[index+prefetchedRows])
 			}
-			if err := d.decodeRow(rows[index], index); err != nil {
-				return err
+			from := rows[index].block.File
+			decoder, err := d.decoderOf(from)
+			if err != nil {
+				return nil, &DataError{from.Path, err}
+			}
+			if err := decoder.decode(rows[index], d.builder, index); err != nil {
+				return &rows[index], err
 			}
 		}
 	}
-	err := d.builder.Finish(len(rows), filler)
-	if fault, isFault := errors.AsType[*batch.TransformError](err); isFault {
-		return rows[fault.Row].errorAt(fault.Cause)
-	}
-	return err
+	return nil, nil
 }
 
 func (d *Decoder) prefetch(coming Row) {
@@ -154,15 +170,7 @@ func (d *Decoder) prefetch(coming Row) {
 	}
 }
 
-func (d *Decoder) decodeRow(each Row, index int) error {
-	decoder, err := d.decoderOf(each.block.File)
-	if err != nil {
-		return &DataError{each.block.File.Path, err}
-	}
-	err = decoder.decode(each, d.builder, index)
-	if err == nil {
-		return nil
-	}
+func (d *Decoder) blame(each Row, err error) error {
 	if d.config.Inferred && !each.block.File.isRaw() {
 		sample := "the first rows"
 		if each.block.File.IsTable() {
@@ -174,7 +182,7 @@ func (d *Decoder) decodeRow(each Row, index int) error {
 	return each.errorAt(err)
 }
 
-// decodeRun is the fast path, which decodes batch.RunRows rows at once. If it returns false, decodeRow takes the
+// decodeRun is the fast path, which decodes batch.RunRows rows at once. If it returns false, decodeRows takes the
 // rows one by one, and reports any error.
 func (d *Decoder) decodeRun(rows []Row, first int) bool {
 	start, _ := d.decoderOf(rows[0].block.File)
@@ -184,7 +192,7 @@ func (d *Decoder) decodeRun(rows []Row, first int) bool {
 		return false
 	}
 	for i, each := range rows {
-		if each.block.File != d.lastFile {
+		if !d.isLast(each.block.File) {
 			next, _ := d.decoderOf(each.block.File)
 			if next.own != shared {
 				return false
@@ -227,7 +235,7 @@ func (d *Decoder) fillRun(rows []Row, first int) bool {
 
 // decoderOf returns a file's decoder, which is valid until the next call. After an error its fields are nil.
 func (d *Decoder) decoderOf(source *File) (_ *fileDecoder, err error) {
-	if source != d.lastFile {
+	if !d.isLast(source) {
 		d.lastFile = source
 		d.lastDecoder, err = d.findDecoder(source)
 		if err != nil {
@@ -235,6 +243,14 @@ func (d *Decoder) decoderOf(source *File) (_ *fileDecoder, err error) {
 		}
 	}
 	return &d.lastDecoder, err
+}
+
+// isLast says that a file has the decoder that was used last. Shuffled rows change their file at random, so that is
+// asked last.
+func (d *Decoder) isLast(source *File) bool {
+	last := d.lastFile
+	return last != nil &&
+		(last.plainLayout != unique.Handle[format.Layout]{} && source.plainLayout == last.plainLayout || source == last)
 }
 
 func (d *Decoder) findDecoder(source *File) (decoder fileDecoder, err error) {

@@ -2,6 +2,7 @@ package scan
 
 import (
 	"sync/atomic"
+	"unique"
 
 	"github.com/treadle-ml/treadle/internal/data/format"
 	"github.com/treadle-ml/treadle/internal/data/partition"
@@ -24,11 +25,17 @@ type File struct {
 	bound   atomic.Pointer[boundFile]
 	// hasRowFilter says that the folders leave some of the filter to the file's layout, which is then a table.
 	hasRowFilter bool
+	// plainLayout stands for the layout of a file of records that has no folders, and is quick to compare. It is zero
+	// for any other file.
+	plainLayout unique.Handle[format.Layout]
 }
 
 // countingBytes returns the same file for a scanner that starts in the middle, and so knows no line numbers.
 func (f *File) countingBytes() *File {
-	return &File{Path: f.Path, Format: f.Format, Layout: f.Layout, folders: f.folders, hasRowFilter: f.hasRowFilter}
+	return &File{
+		Path: f.Path, Format: f.Format, Layout: f.Layout, folders: f.folders, hasRowFilter: f.hasRowFilter,
+		plainLayout: f.plainLayout,
+	}
 }
 
 // IsTable says that the file is stored by column, so its rows have no bytes of their own.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"time"
+	"unique"
 
 	"golang.org/x/text/transform"
 
@@ -217,6 +218,9 @@ func (r *Reader) recognise(ctx context.Context, f *OpenFile, from *Input, stored
 	}
 	records, hasRecords := f.Layout.(format.Records)
 	f.CountsLines = hasRecords && records.Framing().CountsLines
+	if hasRecords && len(f.folders) == 0 {
+		f.plainLayout = unique.Make(f.Layout)
+	}
 	return nil
 }
 

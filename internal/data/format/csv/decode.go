@@ -16,6 +16,8 @@ type decoder struct {
 	header []string
 	stepGroups
 	index cellIndex
+	// grammar is nil if rows cannot be checked without decoding them.
+	grammar *kernel.Grammar
 	// point is the decimal mark in a cell that is not quoted.
 	point byte
 	// isTextValid says that the current record's strings need no check of their encoding.

@@ -54,6 +54,7 @@ func (f Format) NewDecoder(features []batch.Feature) (batch.Decoder, error) {
 	if err != nil {
 		return nil, err
 	}
+	d.grammar = f.newGrammar(targets, features)
 	distrustsNumbers := f.hasNumberForNull()
 	isAllPlainNumbers := true
 	for _, wanted := range targets {

@@ -42,7 +42,7 @@ func TestRunsOfRowsAgreeWithSingleRows(t *testing.T) {
 		batch.Float64: {"0", "99999999", "-00", "-1.5", "0.1", "1e-300", "9007199254740993"},
 		batch.String:  {"", "a", "-", "é", strings.Repeat("s", 22), strings.Repeat("l", 23)},
 	}
-	odd := []string{"", "", "-", "x", "256", "-2", "1,2", `"1"`, "\xff", "NA", "1-1", "2147483648"}
+	odd := []string{"", "", "-", "x", "256", "-2", "1,2", `"1"`, "\xff", "NA", "1-1", "2147483648", "1.5", "1e39"}
 	dtypes := []batch.DType{
 		batch.Int32, batch.Int64, batch.Uint8, batch.Bool, batch.Float32, batch.Float64, batch.String,
 	}
@@ -82,6 +82,14 @@ func TestRunsOfRowsAgreeWithSingleRows(t *testing.T) {
 		got, err := batchtest.Decode(wholeRun{decoder.(batch.RunDecoder), records}, features, records.Records[:]...)
 		if err == nil {
 			taken++
+		}
+		for _, record := range records.Records {
+			if decoder.(batch.Checker).CountValid(record, []batch.Span{{End: uint32(len(record))}}) == 0 {
+				continue
+			}
+			if _, err := batchtest.Decode(decoder, features, record); err != nil {
+				t.Fatalf("%q as %+v counts as valid: %v", record, features, err)
+			}
 		}
 		if err == nil && (wantErr != nil || fmt.Sprint(got) != fmt.Sprint(want)) {
 			t.Fatalf("%q as %+v:\ngot  %v\nwant %v, %v", records.Records, features, got, want, wantErr)
