@@ -19,8 +19,8 @@ const (
 	leaveTimeout = 10 * time.Second
 	// Up to mostUnsent batches are lent at once, if each has been decoded within quickBatch.
 	mostUnsent, quickBatch = 8, 200 * time.Microsecond
-	// Rows that are not decoded yet may take as much memory as the ring, or threadBytes for each decoding thread.
-	threadBytes = 16 << 20
+	// Rows that are not decoded yet may take as much memory as the ring, for each threadsPerRing decoding threads.
+	threadsPerRing = 3
 )
 
 // An iteration carries batches from the batcher, through the decoders, to one consumer.
@@ -183,7 +183,7 @@ func (it *iteration) openRing(first []scan.Row) error {
 	if it.limitsPrefetch {
 		heldBack = slots - 2
 	}
-	room := max(slots*size, it.spec.sizes.ring, it.spec.Threads*threadBytes)
+	room := max(slots*size, it.spec.sizes.ring, it.spec.sizes.ring*it.spec.Threads/threadsPerRing)
 	it.waiting = newWaitingRows(min(room/(recordBytes+it.spec.BatchSize*plan.RowOverhead), slots+1))
 	ring, err := it.state.openRing(slots, heldBack)
 	if err != nil {

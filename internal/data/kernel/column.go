@@ -66,6 +66,17 @@ func StringColumn(text []byte, cells Column, least uint32, out *[24*ColumnCells 
 	return best.stringColumn(text, cells, least, out)
 }
 
+// MaxTinyString is the longest string that TinyStringColumns takes, which one store of 16 bytes holds.
+const MaxTinyString = 14
+
+// TinyStringColumns stores the cells of several columns, from a row on. A route's Column counts from that of cells, and
+// its stride must be that of single strings. It returns how many routes it has served before the first with a cell that
+// is too long, or shorter than the route's Size. The caller must have checked the columns and the rows.
+func TinyStringColumns(text []byte, cells Column, routes []Route, row int) int {
+	cells.require(text)
+	return best.tinyStringColumns(text, cells, routes, row)
+}
+
 // ColumnMayHoldCode is like MayHoldCode for a column of numbers. It also says yes to other letters, and
 // to a cell that starts with eight digits and goes on.
 func ColumnMayHoldCode(text []byte, cells Column) bool {
@@ -112,6 +123,21 @@ func stringColumnPortable(text []byte, cells Column, least uint32, out *[24*Colu
 		}
 	}
 	return declined
+}
+
+func tinyStringColumnsPortable(text []byte, cells Column, routes []Route, row int) int {
+	for i := range routes {
+		route := &routes[i]
+		column := cells.Beside(int(route.Column))
+		for cell := range ColumnCells {
+			start, end := column.Cell(cell)
+			if end-start < route.Size || end-start > MaxTinyString {
+				return i
+			}
+			storeShortString((*[24]byte)(route.place(row+cell)), text, start, end-start)
+		}
+	}
+	return len(routes)
 }
 
 func storeShortString(cell *[24]byte, text []byte, start, size uint32) {

@@ -16,6 +16,13 @@ func (v variant) stringColumn(text []byte, cells Column, least uint32, out *[24*
 	return stringColumnAVX2(&text[0], &cells.Places[0], cells.Stride, least, out)
 }
 
+func (v variant) tinyStringColumns(text []byte, cells Column, routes []Route, row int) int {
+	if v == portable {
+		return tinyStringColumnsPortable(text, cells, routes, row)
+	}
+	return tinyStringColumnsAVX2(&text[0], &cells.Places[0], cells.Stride, routes, row)
+}
+
 func convertColumn[T float32 | float64](
 	v variant, out *[ColumnCells]T, integers *[ColumnCells]int32, fallback T,
 ) (isDone bool) {
@@ -73,3 +80,6 @@ func columnToFloat32AVX2(out unsafe.Pointer, integers *[ColumnCells]int32, fallb
 
 //go:noescape
 func columnToFloat64AVX2(out unsafe.Pointer, integers *[ColumnCells]int32, fallback float64)
+
+//go:noescape
+func tinyStringColumnsAVX2(text *byte, places *uint32, stride int, routes []Route, row int) int

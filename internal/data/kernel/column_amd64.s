@@ -1,7 +1,7 @@
 #include "textflag.h"
 #include "go_asm.h"
 
-// Both keep the text in SI, the cell's places in R8, the bytes from there to the next cell's in R9, and
+// All keep the text in SI, the cell's places in R8, the bytes from there to the next cell's in R9, and
 // the output in DI. They fetch the next rows' output ahead, since the CPU cannot follow so many columns.
 
 #define INTEGERS(field) ·integerLanes+field(SB)
@@ -158,3 +158,69 @@ stored:
 declined:
 	ORL CX, DX
 	JMP stored
+
+// TINY stores the nth cell from DI. BX is its size less the least.
+#define TINY(nth) \
+	MOVL    (R8), AX; \
+	MOVL    4(R8), BX; \
+	ADDQ    R9, R8; \
+	SUBL    AX, BX; \
+	SUBL    R10, BX; \
+	CMPL    BX, R11; \
+	JHI     done; \
+	SHLL    $6, BX; \
+	VMOVDQU (SI)(AX*1), X0; \
+	VPAND   stringShape_and(R12)(BX*1), X0, X0; \
+	VPOR    stringShape_or(R12)(BX*1), X0, X0; \
+	VMOVDQU X0, (24*nth)(DI)
+
+// R13 is the route, and DX its index.
+TEXT ·tinyStringColumnsAVX2(SB), NOSPLIT, $0-64
+	MOVQ text+0(FP), SI
+	MOVQ stride+16(FP), R9
+	SHLQ $2, R9
+	MOVQ routes_base+24(FP), R13
+	XORL DX, DX
+	JMP  check
+
+column:
+	MOVL  Route_Column(R13), R8
+	SHLQ  $2, R8
+	ADDQ  places+8(FP), R8
+	IMUL3Q $24, row+48(FP), DI
+	ADDQ  Route_Out(R13), DI
+	LEAQ  (24*const_ColumnCells)(DI), CX
+	MOVL  Route_Size(R13), R10
+	MOVL  $const_MaxTinyString, R11
+	SUBL  R10, R11
+	MOVL  R10, R12
+	SHLL  $6, R12
+	LEAQ  ·stringShapes(SB), AX
+	ADDQ  AX, R12
+	INCL  R10
+
+cells:
+	TINY(0)
+	TINY(1)
+	PREFETCHT0 (24*const_ColumnCells)(DI)
+	TINY(2)
+	TINY(3)
+	TINY(4)
+	PREFETCHT0 (24*const_ColumnCells+64)(DI)
+	TINY(5)
+	TINY(6)
+	TINY(7)
+	PREFETCHT0 (24*const_ColumnCells+128)(DI)
+	ADDQ       $(24*8), DI
+	CMPQ       DI, CX
+	JCS        cells
+	ADDQ       $Route__size, R13
+	INCQ       DX
+
+check:
+	CMPQ DX, routes_len+32(FP)
+	JLT  column
+
+done:
+	MOVQ DX, ret+56(FP)
+	RET

@@ -93,3 +93,7 @@ func (variant) gatherFields(records []unsafe.Pointer, fields []Field) {
 func convertColumn[T any](variant, *[ColumnCells]T, *[ColumnCells]int32, T) (isDone bool) { return false }
 
 func (variant) accepts(*Grammar, []byte, Marks) (isAccepted, isASCII bool) { return false, false }
+
+func (variant) tinyStringColumns(text []byte, cells Column, routes []Route, row int) int {
+	return tinyStringColumnsPortable(text, cells, routes, row)
+}

@@ -416,6 +416,8 @@ func checkColumns(t *testing.T, cell string) {
 		hasOddZero       bool
 		declinedStrings  uint32
 		own, neighbour   [24]byte
+		servedTiny       int
+		tiny             [16]byte
 	}
 	for _, placed := range atEdges(string(text[:len(text)-1]), "7") {
 		var want result
@@ -430,6 +432,12 @@ func checkColumns(t *testing.T, cell string) {
 			if got.declinedStrings == 0 {
 				copy(got.own[:], texts[24*row:][:len(cell)+2])
 				copy(got.neighbour[:], texts[24*(row^1):][:4])
+			}
+			tiny := roomFor[byte](24*(ColumnCells+1), 0)
+			routes := []Route{{Out: unsafe.Pointer(&tiny[0]), Stride: 24, Size: uint32(gap & 1)}}
+			got.servedTiny = v.tinyStringColumns(placed, cells, routes, 1)
+			if got.servedTiny == 1 {
+				copy(got.tiny[:], tiny[24*(row+1):][:len(cell)+2])
 			}
 			if v == portable {
 				want = got

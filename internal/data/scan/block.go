@@ -138,7 +138,7 @@ func (b *Block) CopyOf(spans []batch.Span) *Block {
 		return &Block{File: b.File, chunk: b.chunk, kind: b.kind, isShared: true, Spans: slices.Clone(spans)}
 	}
 	copied, at := newBlock(b.File, bytesOf(spans)), 0
-	copied.joined = b.joined
+	copied.joined, copied.Spans = b.joined, slices.Grow(copied.Spans, len(spans))
 	for _, span := range spans {
 		end := at + copy(copied.data[at:], b.Record(span))
 		copied.Spans = append(copied.Spans, batch.Span{Start: uint32(at), End: uint32(end), Position: span.Position})

@@ -32,6 +32,10 @@ type tableDecoder struct {
 	features []batch.Feature
 	// inText has each feature's transforms, if they can take its strings where they lie.
 	inText []batch.TextTransform
+	// singlesFrom counts, for each step of strings, those from it on that are single strings without a transform.
+	singlesFrom []int
+	// These describe the text.
+	mayHoldNulls, mayHoldCode bool
 
 	strings      batch.StringRun
 	cellsInText  batch.TextInput
@@ -62,6 +66,15 @@ func newTableDecoder(rows *decoder, features []batch.Feature) *tableDecoder {
 			t.inText[i] = features[i].Transformer.InText()
 		}
 	}
+	if at := slices.IndexFunc(t.groups, func(g group) bool { return g.dtype == batch.String }); at >= 0 {
+		steps := t.groups[at].steps
+		t.singlesFrom = make([]int, len(steps)+1)
+		for i, each := range slices.Backward(steps) {
+			if each.width == 1 && features[each.Feature].Transformer == nil {
+				t.singlesFrom[i] = t.singlesFrom[i+1] + 1
+			}
+		}
+	}
 	return t
 }
 
@@ -75,60 +88,84 @@ func (t *tableDecoder) DecodeRun(run *batch.Run, into *batch.Builder, first int)
 		t.pause = pausedRuns
 		return false
 	}
-	mayHoldNulls := t.Family == HiveFamily && bytes.IndexByte(t.text, HiveNull[0]) >= 0
-	mayHoldCode := t.IsInferred && kernel.MayHoldCode(t.text[kernel.Lead:])
+	t.mayHoldNulls = t.Family == HiveFamily && bytes.IndexByte(t.text, HiveNull[0]) >= 0
+	t.mayHoldCode = t.IsInferred && kernel.MayHoldCode(t.text[kernel.Lead:])
+	into.RequireRow(first + batch.RunRows - 1)
+	if t.batch != into.Batch {
+		t.route(into)
+	}
 	for g := range t.groups {
-		group := &t.groups[g]
-		route := 0
-		for i := range group.steps {
-			step := &group.steps[i]
-			if t.inText[step.Feature] != nil && !mayHoldNulls && group.needsRecheck == nil {
-				t.transformInText(step, &into.Columns[step.Feature], first)
-				route += step.count
-				continue
+		if !t.decodeGroup(&t.groups[g], run, into, first) {
+			return false
+		}
+	}
+	return true
+}
+
+func (t *tableDecoder) decodeGroup(group *group, run *batch.Run, into *batch.Builder, first int) (isTaken bool) {
+	for i, route := 0, 0; i < len(group.steps); {
+		if group.dtype == batch.String && t.singlesFrom[i] > 0 && !t.mayHoldNulls {
+			all := kernel.Column{Places: t.places, Stride: t.Columns}
+			served := kernel.TinyStringColumns(t.text, all, group.routes[route:][:t.singlesFrom[i]], first)
+			i, route = i+served, route+served
+			if i == len(group.steps) {
+				break
 			}
-			if group.dtype == batch.Int32 && group.needsRecheck == nil && step.count >= minTransposed &&
-				t.integerMatrix(step, group.routes[route:], &into.Columns[step.Feature], first) {
-				route += step.count
-				continue
+		}
+		step := &group.steps[i]
+		routes, out := group.routes[min(route, len(group.routes)):], &into.Columns[step.Feature]
+		i, route = i+1, route+step.count
+		if t.inText[step.Feature] != nil && !t.mayHoldNulls && group.needsRecheck == nil {
+			t.transformInText(step, out, first)
+			continue
+		}
+		if group.dtype == batch.Int32 && group.needsRecheck == nil && step.count >= minTransposed &&
+			t.integerMatrix(step, routes, out, first) {
+			continue
+		}
+		for offset := range step.count {
+			cells := kernel.Column{Places: t.places[step.Column+offset:], Stride: t.Columns}
+			index := first*step.width + step.Element + offset
+			var declined uint32
+			var isCanonical bool
+			switch group.dtype {
+			case batch.String:
+				declined = t.stringColumn(step, cells, routes[offset].Size, out, index)
+			case batch.Float32:
+				declined, isCanonical = floatColumn(t, cells, t.floatColumn[:batch.RunRows], out, index, step.width)
+			case batch.Float64:
+				declined, isCanonical = floatColumn(t, cells, t.doubleColumn[:batch.RunRows], out, index, step.width)
+			default:
+				declined, isCanonical = t.integerColumn(cells, routes[offset].ShortGap(), out, index, step.width)
 			}
-			for offset := range step.count {
-				cells := kernel.Column{Places: t.places[step.Column+offset:], Stride: t.Columns}
-				out, index := &into.Columns[step.Feature], first*step.width+step.Element+offset
-				var declined uint32
-				var isCanonical bool
-				switch group.dtype {
-				case batch.String:
-					strings := &t.strings
-					if step.width == 1 && !t.transformsRuns(step.Feature) {
-						strings = out.RunOfStrings(index)
-					}
-					declined = kernel.StringColumn(t.text, cells, group.routes[route].Size, strings)
-					if mayHoldNulls {
-						declined |= t.pick(cells, isHiveNull)
-					}
-				case batch.Float32:
-					declined, isCanonical = floatColumn(t, cells, t.floatColumn[:batch.RunRows], out, index, step.width)
-				case batch.Float64:
-					declined, isCanonical = floatColumn(t, cells, t.doubleColumn[:batch.RunRows], out, index, step.width)
-				default:
-					declined, isCanonical = t.integerColumn(cells, group.routes[route].ShortGap(), out, index, step.width)
-				}
-				if group.needsRecheck != nil &&
-					(group.holdsBools || mayHoldCode && !isCanonical && kernel.ColumnMayHoldCode(t.text, cells)) {
-					declined |= t.pick(cells, group.needsRecheck)
-				}
-				route++
-				if declined != 0 && !t.decodeDeclined(declined, run, cells, into, out, index, step.width) {
-					return false
-				}
-				if group.dtype == batch.String {
-					t.storeStrings(step, out, first, step.Element+offset, declined)
-				}
+			if group.needsRecheck != nil &&
+				(group.holdsBools || t.mayHoldCode && !isCanonical && kernel.ColumnMayHoldCode(t.text, cells)) {
+				declined |= t.pick(cells, group.needsRecheck)
+			}
+			if declined != 0 && !t.decodeDeclined(declined, run, cells, into, out, index, step.width) {
+				return false
+			}
+			if group.dtype == batch.String {
+				t.storeStrings(step, out, first, step.Element+offset, declined)
 			}
 		}
 	}
 	return true
+}
+
+// stringColumn stores single strings in their column, and any others in t.strings.
+func (t *tableDecoder) stringColumn(
+	of *step, cells kernel.Column, least uint32, out *batch.Column, index int,
+) (declined uint32) {
+	strings := &t.strings
+	if of.width == 1 && !t.transformsRuns(of.Feature) {
+		strings = out.RunOfStrings(index)
+	}
+	declined = kernel.StringColumn(t.text, cells, least, strings)
+	if t.mayHoldNulls {
+		declined |= t.pick(cells, isHiveNull)
+	}
+	return declined
 }
 
 func (t *tableDecoder) transformsRuns(feature int) bool {
