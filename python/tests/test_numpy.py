@@ -223,3 +223,17 @@ def test_abandoned_iterations_leave_no_descriptors(table):
     for _ in range(20):
         next(iter(feed))
     assert len(os.listdir("/proc/self/fd")) == before
+
+
+def test_strings_that_nearly_repeat_stay_apart_and_are_freed(tmp_path):
+    stems = [b"abcdefghijklmnopqrstuvwxyz"[:size] for size in range(27)]
+    choices = [stem + end for stem in stems for end in (b"", b"\0", b"\0\0", b"!")] + [b"x" * 5000]
+    cells = np.array(choices, object)[np.random.default_rng(1).integers(0, len(choices), (2500, 2))]
+    path = tmp_path / "strings.csv"
+    path.write_bytes(b"".join(b'1,"%s","%s"\n' % tuple(row) for row in cells))
+    features = {"pair": Feature("string", [2], columns=[1, 2])}
+    (batch,) = Feed(path, features, batch_size=2500, format="csv", header=False, encoding="bytes")
+    assert batch["pair"].tolist() == cells.tolist()
+    kept = {id(each): each for each in batch["pair"].flat if len(each) > 1}
+    del batch
+    assert {sys.getrefcount(kept[key]) for key in kept} == {2}

@@ -74,6 +74,6 @@ def _string_maker() -> Callable[[int, int, int, int], None]:
     """Binds native/python_strings.c. Its prototype keeps the GIL, and raises Python's errors."""
     pointer, size = ctypes.c_void_p, ctypes.c_size_t
     prototype = ctypes.PYFUNCTYPE(None, pointer, pointer, size, pointer, size)
-    names = "PyBytes_FromStringAndSize", "Py_IncRef", "Py_DecRef"
-    functions = (pointer * 3)(*(ctypes.cast(ctypes.pythonapi[name], pointer) for name in names))
+    names = "PyBytes_FromStringAndSize", "Py_IncRef"
+    functions = (pointer * 2)(*(ctypes.cast(ctypes.pythonapi[name], pointer) for name in names))
     return functools.partial(prototype(("treadle_python_strings", library())), functions)
