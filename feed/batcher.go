@@ -60,6 +60,7 @@ func (b *batcher) run(ctx context.Context) (err error) {
 	}
 	membership, isInStep := b.session.membership, b.spec.Tail != core.Keep
 	b.it.limitsPrefetch = membership.Members > 1 && (b.spec.isStream() || !isInStep && b.spec.Epochs > 0)
+	b.reader.SharePasses(b.session.source.Board(), b.session.framing, membership.Members > 1)
 	b.warnOfShuffle()
 
 	group, ctx := errgroup.WithContext(ctx)

@@ -105,7 +105,8 @@ func (s *Service) openSession(
 	if isShared {
 		s.coordinator.NoteIteration(request.Watch || request.Epochs == 0)
 	}
-	response, err := source(ctx, core.Request{Feed: opened.feed, Session: opened.name, Join: &join})
+	response, err := source(ctx,
+		core.Request{Feed: opened.feed, Session: opened.name, Framing: opened.framing, Join: &join})
 	if err != nil {
 		opened.isRefused = ctx.Err() == nil
 		if opened.isRefused && join.Config.HasPieces() {
@@ -129,6 +130,7 @@ func (s *Service) typedFailure(ctx context.Context, request *spec, failure error
 func newSession(source shard.Source, request *spec, state *feedState, consumer func() consumerProgress) *session {
 	made := &session{
 		source: source, feed: request.sharedName(), name: rand.Text(), state: state, isStream: request.isStream(),
+		framing: request.framing(),
 		consumption: consumption{
 			consumer: consumer, lookAhead: request.LookAhead, replicas: request.Replicas, batchesPerStep: 1,
 			isOfFramework: request.IsOfFramework, peekBatches: request.Replicas, length: -1,
@@ -194,7 +196,6 @@ func demandOf(ctx context.Context, of *session, request *spec, reader *scan.Read
 	reader.OpenReference(ctx, listed.Overview)
 	demand := plan.Demand{
 		IsInStep: request.Tail != core.Keep, Epochs: request.Epochs, Window: request.window(), Lanes: 1,
-		NeverGuesses: request.SplitFiles != nil && !*request.SplitFiles,
 	}
 	switch {
 	case request.Ordered:

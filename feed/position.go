@@ -171,6 +171,7 @@ func locateIn(ctx context.Context, in *session, asked positionRequest, next plac
 	if err := in.await(ctx, func() bool { return in.rows > at.Rows || in.isIdle }); err != nil {
 		return nil, err
 	}
+	at.Origin = in.membership.Origin
 	response, err := in.call(ctx, core.Request{Locate: &at})
 	if err != nil {
 		return nil, err

@@ -16,6 +16,7 @@ import (
 type session struct {
 	source     shard.Source
 	feed, name string
+	framing    string
 	membership core.Membership
 	state      *feedState
 	isStream   bool
@@ -82,7 +83,7 @@ func (s *session) call(ctx context.Context, request core.Request) (core.Response
 	s.mu.Lock()
 	bad := request.Progress.Bad
 	request.Feed, request.Session, request.Progress = s.feed, s.name, s.progress()
-	request.Progress.Bad = bad
+	request.Progress.Bad, request.Framing = bad, s.framing
 	s.mu.Unlock()
 	response, err := s.source(ctx, request)
 	if err == nil {

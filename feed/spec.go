@@ -137,16 +137,17 @@ func (s *spec) isInRange() bool {
 // scanConfig returns the arguments that say how the files are read.
 func (s *spec) scanConfig() scan.Config {
 	return scan.Config{
-		Inputs:     s.Inputs,
-		Joined:     s.Joined,
-		Features:   s.Features,
-		Inferred:   s.Inferred,
-		Options:    s.Options,
-		SplitFiles: s.trustsBoundaries(),
-		Shuffle:    s.Shuffle,
-		Watch:      s.Watch,
-		IsStream:   s.isStream(),
-		BlockBytes: s.sizes.block,
+		Inputs:        s.Inputs,
+		Joined:        s.Joined,
+		Features:      s.Features,
+		Inferred:      s.Inferred,
+		Options:       s.Options,
+		SplitFiles:    s.trustsBoundaries(),
+		NeverSearches: s.SplitFiles != nil && !*s.SplitFiles,
+		Shuffle:       s.Shuffle,
+		Watch:         s.Watch,
+		IsStream:      s.isStream(),
+		BlockBytes:    s.sizes.block,
 	}
 }
 
@@ -163,6 +164,15 @@ func (s *spec) buffer() string {
 
 // trustsBoundaries says that the user has promised that no record holds what looks like the start of another.
 func (s *spec) trustsBoundaries() bool { return s.SplitFiles != nil && *s.SplitFiles }
+
+// framing is a digest of the arguments that can change where a file's records are found. The features have a say in
+// a file's dialect and header.
+func (s *spec) framing() string {
+	options := s.Options
+	options.MaxBadRows = min(options.MaxBadRows, 1)
+	read, _ := splitTransforms(s.sortedFeatures())
+	return digest(options, read, s.Inferred)
+}
 
 // window is the memory for one shuffle window, or 0 without shuffling.
 func (s *spec) window() int {

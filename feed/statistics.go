@@ -49,11 +49,13 @@ func (s *Service) summarize(ctx context.Context, consumer io.Writer, request *sp
 	config := request.scanConfig()
 	config.Shuffle, config.IsStream, config.BlockBytes = false, false, s.sizes.block
 	reader, err := summary.NewReader(s.store, config, state.notices, summary.Settings{
-		MaxTokens: request.Statistics.MaxTokens, NeverGuesses: request.SplitFiles != nil && !*request.SplitFiles,
-		Threads: request.Threads, SpillFolder: s.config.SpillFolder,
+		MaxTokens: request.Statistics.MaxTokens, Threads: request.Threads, SpillFolder: s.config.SpillFolder,
 	})
 	if err != nil {
 		return err
+	}
+	if source, _, isShared := s.sourceOf(request); isShared {
+		reader.Files.SharePasses(source.Board(), "statistics "+request.framing(), true)
 	}
 	// The processes of a task take turns, which bounds the memory. In a shared pass the later ones find the answer.
 	select {

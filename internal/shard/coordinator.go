@@ -5,6 +5,7 @@
 //
 //	coordinator.go   the lock, the clock, and waiting
 //	listings.go      listing files, and turning the runs of a lease into units
+//	boundaries.go    sharing the proven starts of records, through leases and positions
 //	pieces.go        ledgers and folders of results, which arrivals.go adds a watch's files to
 //	snapshot.go      carrying on in a new master
 package shard
@@ -17,6 +18,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/treadle-ml/treadle/internal/data/boundary"
 	"github.com/treadle-ml/treadle/internal/shard/account"
 	"github.com/treadle-ml/treadle/internal/shard/core"
 	"github.com/treadle-ml/treadle/internal/shard/partcount"
@@ -51,6 +53,7 @@ type Coordinator struct {
 	stop           context.CancelFunc
 	background     sync.WaitGroup
 	durableChanges atomic.Int64
+	boundaries     boundary.Board
 
 	mu    sync.Mutex
 	state *core.State
@@ -181,6 +184,9 @@ func (c *Coordinator) answer(ctx context.Context, task int, request core.Request
 	if request.List != nil {
 		return c.list(ctx, request.Rank.MemberOf(task), request.FeedKey(), *request.List)
 	}
+	if request.Boundaries != nil {
+		return c.askBoard(ctx, *request.Boundaries)
+	}
 	var retracting error
 	if request.Leave != nil && len(request.Leave.Retracted) > 0 {
 		retracting = c.retract(task, request)
@@ -198,6 +204,9 @@ func (c *Coordinator) answer(ctx context.Context, task int, request core.Request
 		if lease != nil && lease.Split.Lanes == nil && err == nil {
 			lease.Split, err = c.splitOf(ctx, request.FeedKey(), lease)
 		}
+	}
+	if err == nil {
+		c.shareMarks(request, response)
 	}
 	if request.Schema != nil && err == nil {
 		response.Schema, err = c.agreeOnSchema(ctx, task, request)

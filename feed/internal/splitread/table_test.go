@@ -134,14 +134,14 @@ func sorted(rows []string) []string { return slices.Sorted(slices.Values(rows)) 
 func TestEveryLayoutGivesEachRowOfATableOnce(t *testing.T) {
 	folder, want := writeDays(t)
 	reader := newReader(t, scan.Config{Inputs: [][]string{{folder}}, Shuffle: true})
-	if sample := reader.Sample(t.Context(), listing(t, reader).At(0)); !sample.IsSeekable || !sample.CanGuess {
+	if sample := reader.Sample(t.Context(), listing(t, reader).At(0)); !sample.IsSeekable || !sample.IsSearchable {
 		t.Errorf("the planner is told %+v", sample)
 	}
 	for _, layout := range []plan.Layout{
 		{Method: plan.Dealt, Splits: 7, Shares: 7, Lanes: 1, IsSeekable: true},
 		{Method: plan.Dealt, Splits: 2, Shares: 2, Lanes: 1, IsExact: true},
 		{Method: plan.Sampled, Splits: 3, Shares: 3, Lanes: 3, Window: 8 << 10},
-		{Method: plan.Scattered, Splits: 4, Shares: 4, Lanes: 9, Window: 8 << 10, IsSeekable: true, Probe: 1 << 16},
+		{Method: plan.Scattered, Splits: 4, Shares: 4, Lanes: 9, Window: 8 << 10, IsSeekable: true},
 	} {
 		got := readEpoch(t, reader, layout)
 		if !slices.Equal(sorted(got), sorted(want)) || layout.Window > 0 && slices.Equal(got, want) {

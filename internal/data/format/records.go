@@ -10,7 +10,9 @@ type Records interface {
 	Framing() Framing
 	// NewFramer frames the content from [Framing.Body] on.
 	NewFramer() Framer
-	// NewFramerAt frames it from a record in the middle. Its positions are offsets.
+	// NewFramerFrom goes on from a record in the middle, to which NewFramer would give this position.
+	NewFramerFrom(position int64) Framer
+	// NewFramerAt does so without knowing that. Its positions are offsets.
 	NewFramerAt(offset int64) Framer
 	NewDecoder(features []batch.Feature) (batch.Decoder, error)
 
@@ -41,8 +43,8 @@ type Framing struct {
 	HasBoundaries bool
 	// Separator is 1 if a record belongs to the stored piece that has the byte before it, and otherwise 0.
 	Separator int64
-	// MayJoinRows says that one bad byte can make one record of many good ones.
-	MayJoinRows bool
+	// HasOnlyBoundaries adds that no record can hold what looks like another.
+	HasOnlyBoundaries bool
 }
 
 // A Framer finds the records in the bytes of one file.
@@ -62,11 +64,15 @@ type Remarker interface{ Remark() Remark }
 type Boundaries interface {
 	// FindBoundary finds the first place after data's first byte that looks like the start of a record.
 	FindBoundary(data []byte) (at int, found bool)
-	// ConfirmBoundary judges data that starts at such a place, and returns where its first record starts. Its answer
-	// depends on nothing but the file and the probe.
-	ConfirmBoundary(data []byte, final bool, probe int) (at int, isSure, needsMore bool)
+	// FindOtherBoundary supposes that data starts at such a place but inside a record, and finds the next record. A
+	// pass checks both answers, so they need not be right.
+	FindOtherBoundary(data []byte) (at int, found bool)
 	// StartOf returns where a record starts, given where its span does.
 	StartOf(data []byte, start int) int
-	// MayPassOver says that ConfirmBoundary could take a true record at the start of its data for the rest of another.
-	MayPassOver(record []byte) bool
+	// SizeOf returns the size of the record that starts with head, if those bytes tell and are sound, and otherwise 0.
+	// A format that can tell has spans of whole records, and positions that are offsets.
+	SizeOf(head []byte) int
 }
+
+// BoundaryBytes is enough for [Boundaries] to recognise the start of a record, with the byte before it.
+const BoundaryBytes = 16

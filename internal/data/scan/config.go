@@ -62,6 +62,8 @@ type Config struct {
 	Options
 	// SplitFiles is the user's promise that no record holds what looks like the start of another.
 	SplitFiles bool
+	// NeverSearches says that the user wants each range's start proven by a pass, even if it could be on the spot.
+	NeverSearches bool
 	// Shuffle says that the rows will be shuffled, so a range is not followed by the next one of its file.
 	Shuffle bool
 	// Watch says that files may still be arriving. IsStream is true of a watch, and also of a feed with a ledger.

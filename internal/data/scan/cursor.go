@@ -20,10 +20,15 @@ type Cursor struct {
 	// source is nil while no file is open, and rest has its records that have not been passed yet.
 	source BlockSource
 	rest   *Block
-	// The unit has the records that start at from or later, and before to. For a range those are offsets in the file,
-	// and seekable is set. For a piece they add up the sizes of records, and so does offset.
+	// file and scanner are set while the source frames a seekable file, so that it reads no further than it must.
+	file    *seekableFile
+	scanner *scanner
+	// The unit has the records that start at from or later, and before to. offset is the next record's, unless the
+	// measure is bytes.
+	measure          measure
 	from, to, offset int64
-	seekable         *seekableFile
+	// end is that of the unit's entry, or 0.
+	end int64
 	// candidate is the first place after the range that looks like the start of a record, or 0 while that is unknown.
 	candidate int64
 	// hasBegun says that the unit has had a record, and isAtEnd that it has had its last.
@@ -31,6 +36,17 @@ type Cursor struct {
 	// records counts the records of a stripe's file.
 	records int64
 }
+
+// A measure says how a unit's bounds are counted.
+type measure int
+
+const (
+	// inSizes adds up the sizes of records, as a piece does. inRows counts them, as a portion does.
+	inSizes measure = iota
+	inRows
+	// inBytes is for a range of a seekable file.
+	inBytes
+)
 
 // NewCursor returns a cursor, which must be closed.
 func (r *Reader) NewCursor() *Cursor { return &Cursor{reader: r} }
@@ -51,7 +67,7 @@ func (c *Cursor) Open(ctx context.Context, next unit.Unit) (err error) {
 			return err
 		}
 	}
-	if !c.isAtEnd || !Follows(next, c.unit) {
+	if !c.isAtEnd || !Follows(next, c.unit) || next.Piece != nil && c.file != nil && c.isFarFrom(*next.Piece) {
 		c.Close()
 	}
 	c.unit = next
@@ -61,9 +77,15 @@ func (c *Cursor) Open(ctx context.Context, next unit.Unit) (err error) {
 		return c.openPiece(ctx, *next.Piece)
 	case next.Range != unit.Range{}:
 		return c.openRange(ctx)
+	case next.Portion != unit.Portion{}:
+		return c.openPortion(ctx)
 	}
+	return c.openWhole(ctx)
+}
+
+func (c *Cursor) openWhole(ctx context.Context) (err error) {
 	c.from, c.to = 0, math.MaxInt64
-	c.source, err = c.reader.OpenWhole(ctx, next)
+	c.source, err = c.reader.OpenWhole(ctx, c.unit)
 	if table, isTable := c.source.(*tableSource); isTable {
 		c.leaveToTable(table)
 	}
@@ -110,12 +132,16 @@ func (c *Cursor) keepStripe(of *Block) {
 // nextSelected returns the next block, cut to the unit's bounds.
 func (c *Cursor) nextSelected(ctx context.Context) (_ *Block, err error) {
 	for c.source != nil && !c.isAtEnd {
+		if c.rest == nil && c.isPastRange() {
+			return nil, c.endRange(ctx, unit.Mark{Offset: c.scanner.offset, Position: c.scanner.framer.Position()})
+		}
 		if c.rest == nil {
+			c.limitReading()
 			c.rest, err = c.source.Next()
 		}
 		if c.rest == nil {
 			if err == nil {
-				err = c.checkEnd(ctx, nil)
+				err = c.checkEnd(ctx, noRecord)
 			}
 			c.Close()
 			return nil, err
@@ -128,7 +154,7 @@ func (c *Cursor) nextSelected(ctx context.Context) (_ *Block, err error) {
 		// record after it, as stored results have it.
 		c.isAtEnd, c.rest = c.offset >= c.to, nil
 		ownsDamage := c.offset >= c.from
-		if c.seekable != nil {
+		if c.measure == inBytes {
 			c.isAtEnd, ownsDamage = len(next.Spans) > 0, c.hasBegun
 		}
 		switch {
@@ -146,17 +172,18 @@ func (c *Cursor) nextSelected(ctx context.Context) (_ *Block, err error) {
 // endWithin returns the unit's last records, from a block that also has some of the next unit's.
 func (c *Cursor) endWithin(ctx context.Context, last *Block, own []batch.Span) (*Block, error) {
 	c.rest = last
-	if c.seekable == nil {
+	switch c.measure {
+	case inBytes:
+		next := unit.Mark{Offset: c.file.startOf(last, last.Spans[0]), Position: last.Spans[0].Position}
+		if err := c.endRange(ctx, next); err != nil {
+			return nil, err
+		}
+	case inRows: // no portion follows another
+		c.Close()
+	}
+	if c.source != nil {
 		return last.CopyOf(own), nil
 	}
-	if err := c.checkEnd(ctx, last); err != nil {
-		return nil, err
-	}
-	if !c.reader.Config.Shuffle {
-		return last.CopyOf(own), nil
-	}
-	c.rest = nil
-	c.Close()
 	last.Spans, last.Bad = own, BadRows{}
 	return last, nil
 }
@@ -166,15 +193,18 @@ func (c *Cursor) advance(bound int64) (passed []batch.Span) {
 	block := c.rest
 	spans, count := block.Spans, 0
 	switch {
-	case c.seekable != nil:
+	case c.measure == inBytes:
 		count, _ = slices.BinarySearchFunc(spans, bound, func(span batch.Span, bound int64) int {
-			if c.seekable.startOf(block, span) < bound {
+			if c.file.startOf(block, span) < bound {
 				return -1
 			}
 			return 1
 		})
 	case bound == math.MaxInt64 && c.offset >= c.from:
 		count = len(spans)
+	case c.measure == inRows:
+		count = int(min(max(bound-c.offset, 0), int64(len(spans))))
+		c.offset += int64(count)
 	default:
 		for ; count < len(spans) && c.offset < bound; count++ {
 			c.offset += int64(spans[count].End-spans[count].Start) + 1

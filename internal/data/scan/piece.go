@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"strings"
 	"time"
 
+	"github.com/treadle-ml/treadle/internal/data/codec"
 	"github.com/treadle-ml/treadle/internal/data/unit"
 	"github.com/treadle-ml/treadle/internal/storage"
 )
@@ -45,12 +47,24 @@ func (c *Cursor) openVerified(ctx context.Context, piece unit.Piece, whole unit.
 			return err
 		}
 		if bounds, isRange := rangeOf(piece, file); isRange {
-			c.unit, c.seekable = whole, file
+			c.unit, c.file = whole, file
 			c.unit.Range = bounds
 			return c.openRange(ctx)
 		}
 	}
+	if c.isFarFrom(piece) && !codec.HasSuffix(whole.Path) {
+		file, err := c.reader.seekableOf(ctx, whole)
+		if err != nil {
+			return err
+		}
+		if file != nil && !file.IsTable() {
+			return c.enterPiece(ctx, file)
+		}
+	}
 	target := Target{Path: whole.Path, Size: whole.Size, Pin: whole.Pin(whole.Path)}
+	if c.reader.passes.hasPeers && c.to != math.MaxInt64 && !codec.HasSuffix(whole.Path) {
+		target.Expected = c.to + HeadBytes
+	}
 	opened, err := c.reader.Open(ctx, c.reader.Inputs[0], target)
 	if err != nil {
 		return err
@@ -61,8 +75,27 @@ func (c *Cursor) openVerified(ctx context.Context, piece unit.Piece, whole unit.
 		c.openTableRange(ctx, opened.File)
 		return nil
 	}
-	c.source = c.reader.Scan(ctx, opened)
+	if piece.Pieces > 1 {
+		c.scanFromStart(ctx, opened)
+	} else {
+		c.source = c.reader.Scan(ctx, opened)
+	}
 	return nil
+}
+
+// isFarFrom says that entering a file at a piece is cheaper than reading on to it.
+func (c *Cursor) isFarFrom(piece unit.Piece) bool {
+	from, _ := piece.Bounds()
+	return from-c.offset > int64(c.reader.Config.BlockBytes)
+}
+
+func (c *Cursor) enterPiece(ctx context.Context, file *seekableFile) error {
+	entry, err := c.reader.entryOf(ctx, file, c.unit)
+	if err != nil {
+		return err
+	}
+	c.file, c.offset = file, entry.Start.Sizes
+	return c.enterAt(ctx, entry.Start)
 }
 
 // rangeOf returns the bytes of a piece that was cut by range, if its file can be read so. Ledgers and results store
@@ -79,7 +112,7 @@ func rangeOf(piece unit.Piece, file *seekableFile) (_ unit.Range, isRange bool) 
 		}
 		first = framing.Body + framing.Separator
 	}
-	bounds := unit.Range{Probe: unit.MinProbe, Stride: piece.Step}
+	bounds := unit.Range{Stride: piece.Step}
 	if piece.Index > 0 {
 		bounds.From = first + int64(piece.Index)*piece.Step
 	}

@@ -38,10 +38,10 @@ func TestPiecesKeepTheirStoredRows(t *testing.T) {
 			content := data.write(random, 5+random.IntN(100), false)
 			file := store(t, folder, content)
 			cut := unit.Uncut(file)
-			cut.Pieces, cut.ByRange = 2+random.IntN(20), data.isPlain && seed%4 > 0
+			cut.Pieces, cut.ByRange = 2+random.IntN(20), data.isPlain && random.IntN(2) == 0
 			cut.Step = max(file.Size/int64(cut.Pieces), 1)
-			config.SplitFiles, config.BlockBytes = cut.ByRange, pick(random, 1, 4<<10)
-			cursor := newReader(config, file).NewCursor()
+			config.SplitFiles, config.BlockBytes = cut.ByRange && seed%2 == 0, pick(random, 1, 1, 4<<10)
+			cursor := newPeer(config, file, newBoard(file, random)).NewCursor()
 			for index, want := range storedPieces(data, content, readAlone(t, config, file).rows, cut) {
 				if random.IntN(4) == 0 { // another worker has it
 					continue

@@ -11,6 +11,8 @@
 // Start reading at [Cursor]. The other ways through a file branch off from there:
 //
 //	seek.go                 entering a file in the middle, to read a byte range
+//	pass.go, walk.go        proving where records start, for all who read a file
+//	portion.go              an exact share of a file's rows
 //	table.go                files that are stored by column, whose blocks hold decoded chunks
 //	join.go                 several files whose rows pair up
 //	piece.go                a run of one file's rows, for streams and results
@@ -41,7 +43,10 @@ type Reader struct {
 	// CountedRows has the rows that no block has, since [Config.OnlyCounts] is set and their files have told how many.
 	CountedRows atomic.Int64
 
-	seekable seekableFiles
+	seekable *seekableFiles
+	passes   *passes
+	// likelyBytes, if it is not 0, is about the most that is taken of a unit.
+	likelyBytes int64
 }
 
 // NewReader returns a reader that has not opened anything yet. If counters is nil, nobody sees its measurements.
@@ -49,7 +54,28 @@ func NewReader(store *storage.Store, config Config, notices *notice.Limiter, cou
 	if counters == nil {
 		counters = new(metrics.Counters)
 	}
-	return &Reader{Store: store, Config: config, Inputs: newInputs(config), Notices: notices, Counters: counters}
+	return &Reader{
+		Store: store, Config: config, Inputs: newInputs(config), Notices: notices, Counters: counters,
+		seekable: new(seekableFiles), passes: new(passes),
+	}
+}
+
+// ForFirstBytes returns a reader of the same rows, for a caller that takes only about so many bytes of them.
+func (r *Reader) ForFirstBytes(bytes int) *Reader {
+	const blocks, smallestBlock = 8, 4 << 10
+	config := r.Config
+	config.BlockBytes = min(config.BlockBytes, max(bytes/blocks, smallestBlock))
+	other := r.WithConfig(config)
+	other.Inputs, other.seekable, other.passes, other.likelyBytes = r.Inputs, r.seekable, r.passes, int64(bytes)
+	return other
+}
+
+// expected is what to tell storage of a read of so many bytes, where 0 means all.
+func (r *Reader) expected(bytes int64) int64 {
+	if r.likelyBytes > 0 && (bytes == 0 || bytes > r.likelyBytes) {
+		return r.likelyBytes
+	}
+	return bytes
 }
 
 // WithConfig returns a reader of the same paths with other features. It keeps what is known of their files.

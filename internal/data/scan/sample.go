@@ -26,7 +26,7 @@ func (r *Reader) Sample(ctx context.Context, typical unit.Unit) (sample unit.Sam
 	if table, isTable := opened.Layout.(format.Table); isTable {
 		sample.RowBytes = float64(typical.Size) / float64(max(table.Rows(), 1))
 		sample.IsSeekable = len(typical.Joined) == 0
-		sample.CanGuess = sample.IsSeekable
+		sample.IsSearchable = sample.IsSeekable
 		if sample.IsSeekable {
 			sample.Table = table.Cost(opened.marked(opened.features))
 			// This file's folders may settle one alternative of a filter, while other files have their rows tested.
@@ -37,7 +37,7 @@ func (r *Reader) Sample(ctx context.Context, typical unit.Unit) (sample unit.Sam
 	}
 	// The size of the blocks is fixed, since the plan must not depend on tuning.
 	sampler := &Reader{Config: r.Config, Notices: r.Notices}
-	sampler.Config.BlockBytes = unit.MinProbe
+	sampler.Config.BlockBytes = HeadBytes - 1
 	source := sampler.newScanner(opened)
 	first, _ := source.Next()
 	for first != nil && len(first.Spans) == 0 {
@@ -49,27 +49,9 @@ func (r *Reader) Sample(ctx context.Context, typical unit.Unit) (sample unit.Sam
 	last := first.Spans[len(first.Spans)-1]
 	sample.RowBytes = max(float64(last.End-first.Spans[0].Start)/float64(len(first.Spans)), 1)
 	if file := r.asSeekable(opened); file != nil && len(typical.Joined) == 0 {
-		sample.IsSeekable = true
-		// A stray quote joins lines into one bad row. A guess among them would fail a feed that may skip that row.
-		mayJoinRows := r.Config.MaxBadRows > 0 && file.Framing().MayJoinRows
-		sample.CanGuess = file.isTrusted || !mayJoinRows && canGuessIn(file, first)
+		sample.IsSeekable, sample.IsSearchable = true, file.isSearchable
 	}
 	return sample
-}
-
-// canGuessIn says that guesses would be sure in a file that goes on like its first block, and that they would be right.
-func canGuessIn(file *seekableFile, first *Block) bool {
-	const longRecord = 16 << 10
-	for _, span := range first.Spans {
-		if record := first.Record(span); len(record) >= longRecord {
-			if _, found := file.FindBoundary(record); found {
-				return false
-			}
-		}
-	}
-	records := first.data[first.Spans[0].Start:first.Spans[len(first.Spans)-1].End]
-	_, isSure, _ := file.ConfirmBoundary(records, true, len(records)+1)
-	return isSure
 }
 
 func streamBytesOf(ctx context.Context, compressed *OpenFile) int {

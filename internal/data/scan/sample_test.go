@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/treadle-ml/treadle/internal/data/scan"
 	"github.com/treadle-ml/treadle/internal/data/unit"
 )
 
@@ -19,11 +20,12 @@ func TestASampleSaysHowAFileCanBeCut(t *testing.T) {
 		kind, content string
 		want          unit.Sample
 	}{
-		{"prose", rows, unit.Sample{RowBytes: 10, IsSeekable: true, CanGuess: true}},
+		{"prose", rows, unit.Sample{RowBytes: 10, IsSeekable: true}},
+		{"no quotes", rows, unit.Sample{RowBytes: 10, IsSeekable: true, IsSearchable: true}},
 		{"prose", zipped.String(), unit.Sample{RowBytes: 10, IsCompressed: true, StreamBytes: 256 << 10}},
 		{"prose", "a,b\n", unit.Sample{}},
 		{"escapes", rows, unit.Sample{RowBytes: 10, IsSeekable: true}},
-		{"records", strings.Repeat(record("four"), 9), unit.Sample{RowBytes: 20, IsSeekable: true, CanGuess: true}},
+		{"records", strings.Repeat(record("four"), 9), unit.Sample{RowBytes: 20, IsSeekable: true}},
 		{"records", record(strings.Repeat(record("four"), 1000)), unit.Sample{RowBytes: 20016, IsSeekable: true}},
 	} {
 		file := store(t, t.TempDir(), test.content)
@@ -35,12 +37,26 @@ func TestASampleSaysHowAFileCanBeCut(t *testing.T) {
 	}
 }
 
-func TestAFeedThatSkipsBadRowsDoesNotGuessAmongQuotes(t *testing.T) {
-	for name, canGuess := range map[string]bool{"prose": false, "no quotes": true} {
-		config, file := kindNamed(name).config(), store(t, t.TempDir(), "a,b\n1,2\n3,4\n")
-		config.MaxBadRows = 1
-		if got := newReader(config, file).Sample(t.Context(), file); !got.IsSeekable || got.CanGuess != canGuess {
-			t.Errorf("%s: got %+v", name, got)
+func TestOnlyAFileThatCannotMisleadIsSearched(t *testing.T) {
+	for _, test := range []struct {
+		kind   string
+		change func(*scan.Config)
+		want   bool
+	}{
+		{"a title", func(*scan.Config) {}, true},
+		{"a title", func(c *scan.Config) { c.MaxBadRows = 1 }, false},
+		{"a title", func(c *scan.Config) { c.Features = c.Features[:1] }, false},
+		{"a title", func(c *scan.Config) { c.NullValues = []string{"no\nvalue"} }, false},
+		{"a title", func(c *scan.Config) { c.NeverSearches = true }, false},
+		{"no quotes", func(c *scan.Config) { c.MaxBadRows = 1 }, true},
+		{"prose", func(c *scan.Config) { c.SplitFiles = true }, true},
+		{"escapes", func(c *scan.Config) { c.SplitFiles = true }, false},
+	} {
+		data := kindNamed(test.kind)
+		config, file := data.config(), store(t, t.TempDir(), data.header+"1,2\n3,4\n")
+		test.change(&config)
+		if got := newReader(config, file).Sample(t.Context(), file); !got.IsSeekable || got.IsSearchable != test.want {
+			t.Errorf("%s, %+v: got %+v", test.kind, config, got)
 		}
 	}
 }

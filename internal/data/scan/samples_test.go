@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/boundary"
 	"github.com/treadle-ml/treadle/internal/data/format/csv/detect"
 	"github.com/treadle-ml/treadle/internal/data/notice"
 	"github.com/treadle-ml/treadle/internal/data/scan"
@@ -119,6 +120,10 @@ var kinds = []kind{
 	textKind("prose", "a,b\n", detect.Options{}, quotedLines("word ", "word, ", `"`, "\n", "\r\n")),
 	textKind("rows in cells", "\"a\na\",b\n", detect.Options{}, quotedLines("\n1,2", "\n1,2\n", "\r\n3,\"x\"\r\n")),
 	textKind("only marks in cells", "a,b\n", detect.Options{}, quotedLines("\n", ",", "\n,", ",\n", `"`)),
+	// Read the wrong way round, these rows stay well formed, and never fall into step with the right reading.
+	textKind("mirrored quotes", "a,b\n", detect.Options{}, func(id int, random *rand.Rand) string {
+		return fmt.Sprint(id, ",", quoted("\n"+jumble(random, "1,2\n")+"3,"), "\n")
+	}),
 	textKind("stray quotes", "a,b\n", detect.Options{}, func(id int, random *rand.Rand) string {
 		return fmt.Sprint(id, ",", pick(random, `5"`, "x", "x", quoted(jumble(random, "\n", "1,2", ","))), "\n")
 	}),
@@ -150,6 +155,9 @@ var kinds = []kind{
 	}).plain(),
 	recordKind("records in records", func(id int, random *rand.Rand) string {
 		return fmt.Sprint(id, jumble(random, record("x"), record(record(""))), pick(random, "", "", "tail"))
+	}),
+	recordKind("files in records", func(_ int, random *rand.Rand) string {
+		return strings.Repeat(record("x"), random.IntN(40))
 	}),
 	recordKind("headers in records", func(id int, random *rand.Rand) string {
 		// A header alone claims the bytes after it, and so may reach to the start of a true record.
@@ -200,6 +208,18 @@ var files = local.NewStore()
 func newReader(config scan.Config, file unit.Unit) *scan.Reader {
 	config.Inputs = [][]string{{file.Path}}
 	return scan.NewReader(files, config, notice.Silent(), nil)
+}
+
+// newPeer returns a reader that shares a board with others.
+func newPeer(config scan.Config, file unit.Unit, board *boundary.Board) *scan.Reader {
+	reader := newReader(config, file)
+	reader.SharePasses(board.Answer, "", true)
+	return reader
+}
+
+// newBoard makes even a small file many segments.
+func newBoard(file unit.Unit, random *rand.Rand) *boundary.Board {
+	return &boundary.Board{SegmentBytes: 1 + file.Size/pick[int64](random, 1, 3, 20, 100)}
 }
 
 // A reading is what a cursor has given.

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -19,29 +18,25 @@ import (
 )
 
 // A range starts at some byte in the middle of a file, where a quoted line end or a TFRecord inside a payload can look
-// like the start of a record. There are three ways to find the true one:
+// like the start of a record. So a file is entered at a mark, which a pass has proven (pass.go).
 //
-//  1. Guess: take the first place that looks like a start, if a whole probe of records follows it.
-//  2. If the guess is unsure, guess at the starts of earlier ranges, and frame on from there.
-//  3. Frame on from the last place that is known, which at first is the start of the file.
-//
-// Even a sure guess can be wrong. But the reader of the range before frames on to the first record of this one, and
-// fails unless the guess leads to that very record. The first range needs no guess, so all are right or one fails.
+// A searchable file needs no pass, since whatever looks like the start of a record is one. That is so if its dialect
+// has no quotes, if the user has promised it, or if a record that held another could not be decoded anyway. The reader
+// of the range before frames on to the first record of this one, and fails if that is not the one that was found.
 
 // A seekableFile is what is known of a file that is neither compressed nor transcoded.
 type seekableFile struct {
 	// Records is nil for a table, which needs no search for its rows.
 	format.Records
+	// File is for a scanner that has searched, and so knows no line numbers. marked is for one that starts at a mark.
 	*File
+	marked *File
 	stored *storage.File
 	// body is the offset of the first record, after any header.
-	body int64
-	// isTrusted says that whatever looks like the start of a record is one, or else that would be an error anyway.
-	isTrusted bool
-
-	mu sync.Mutex
-	// known has some offsets from which framing is right, in order.
-	known []int64
+	body         int64
+	isSearchable bool
+	// overshoot is how far past a unit's end is read at first, for the records that lie across it.
+	overshoot int64
 }
 
 // startOf returns the offset of a record in the file.
@@ -54,15 +49,26 @@ func (r *Reader) asSeekable(opened *OpenFile) *seekableFile {
 	if !opened.IsAsStored || opened.Layout.Traits().IsEmpty {
 		return nil
 	}
-	file := &seekableFile{File: opened.countingBytes(), stored: opened.stored}
+	file := &seekableFile{File: opened.countingBytes(), marked: opened.File, stored: opened.stored}
 	if records, hasRecords := opened.Layout.(format.Records); hasRecords {
-		framing := records.Framing()
+		framing, config := records.Framing(), r.Config
 		file.Records, file.body = records, framing.Body
-		file.isTrusted = framing.HasBoundaries && (r.Config.SplitFiles ||
-			r.Config.MaxBadRows == 0 && records.RefusesFalseRows(opened.ownFeatures(r.Config.Features)))
+		file.isSearchable = framing.HasBoundaries && !config.NeverSearches &&
+			(config.SplitFiles || framing.HasOnlyBoundaries ||
+				config.MaxBadRows == 0 && records.RefusesFalseRows(opened.ownFeatures(config.Features)))
+		file.overshoot = overshootIn(records, opened.head[min(int(file.body), len(opened.head)):])
 	}
-	file.known = []int64{file.body}
 	return file
+}
+
+// overshootIn judges by a file's first records. Too little costs another request, and too much is read for nothing.
+func overshootIn(records format.Records, head []byte) int64 {
+	const usualRecords, least, most = 4, 128, 128 << 10
+	spans, consumed, _ := records.NewFramer().Frame(head, false, nil)
+	if len(spans) == 0 {
+		return most
+	}
+	return int64(min(usualRecords*consumed/len(spans)+least, most))
 }
 
 // These bound the files that a reader remembers, so that it need not read their heads or footers again.
@@ -82,7 +88,7 @@ type fileVersion struct {
 
 // seekableOf recognises a unit's file, unless that has been done. It returns nil if the file is not seekable.
 func (r *Reader) seekableOf(ctx context.Context, of unit.Unit) (*seekableFile, error) {
-	files, key := &r.seekable, fileVersion{of.Path, of.Pin(of.Path)}
+	files, key := r.seekable, fileVersion{of.Path, of.Pin(of.Path)}
 	files.mu.Lock()
 	if files.byVersion[key] == nil {
 		if files.byVersion == nil || len(files.byVersion) == maxSeekableFiles ||
@@ -122,45 +128,47 @@ func (r *Reader) recogniseSeekable(ctx context.Context, of unit.Unit) (*seekable
 func (c *Cursor) openRange(ctx context.Context) (err error) {
 	bounds := c.unit.Range
 	c.from, c.to = bounds.From, cmp.Or(bounds.To, math.MaxInt64)
-	c.candidate = 0
+	c.candidate, c.end = 0, 0
+	if c.unit.Entry != nil {
+		c.end = c.unit.Entry.End
+	}
 	if c.source != nil {
 		return nil
 	}
 	if bounds.From == 0 {
 		return c.openFirstRange(ctx)
 	}
-	if c.seekable == nil {
-		c.seekable, err = c.reader.seekableOf(ctx, c.unit)
+	if c.file == nil {
+		c.file, err = c.reader.seekableOf(ctx, c.unit)
 	}
-	if c.seekable == nil {
+	switch file := c.file; {
+	case file == nil:
 		return err
-	}
-	if c.seekable.IsTable() {
-		c.openTableRange(ctx, c.seekable.File)
+	case file.IsTable():
+		c.openTableRange(ctx, file.File)
 		return nil
 	}
-	var entered *middleSource
-	if bounds.Probe > 0 && bounds.From > c.seekable.body {
-		entered, err = c.guess(ctx, bounds.From)
-	}
-	if entered == nil && err == nil {
-		entered, err = c.catchUp(ctx)
-	}
-	if err != nil {
+	c.measure = inBytes
+	if c.file.isSearchable {
+		found, err := c.search(ctx, c.from, c.to)
+		if found != nil {
+			c.source, c.scanner = found, found.scanner
+		}
 		return err
 	}
-	if c.reader.Config.Shuffle {
-		entered.wanted = bounds.To
+	entry, err := c.reader.entryOf(ctx, c.file, c.unit)
+	if err != nil || entry.Start.Offset >= c.to {
+		return err
 	}
-	c.source = entered
-	return nil
+	c.end = entry.End
+	return c.enterAt(ctx, entry.Start)
 }
 
 // openFirstRange reads from the start of the file, and so knows the numbers of its lines.
 func (c *Cursor) openFirstRange(ctx context.Context) error {
 	target := Target{Path: c.unit.Path, Size: c.unit.Size, Pin: c.unit.Pin(c.unit.Path)}
-	if c.reader.Config.Shuffle {
-		target.Expected = max(c.expectedFrom(0), HeadOnly)
+	if c.reader.Config.Shuffle || c.reader.passes.hasPeers { // or else the next range follows
+		target.Expected = c.reader.expected(c.unit.Range.To) + HeadBytes
 	}
 	opened, err := c.reader.Open(ctx, c.reader.Inputs[0], target)
 	if err != nil {
@@ -171,19 +179,90 @@ func (c *Cursor) openFirstRange(ctx context.Context) error {
 		c.openTableRange(ctx, opened.File)
 		return nil
 	}
-	c.source, c.seekable = c.reader.Scan(ctx, opened), c.reader.asSeekable(opened)
-	if c.seekable == nil {
+	c.scanFromStart(ctx, opened)
+	if c.file == nil {
 		c.to = math.MaxInt64
+	} else {
+		c.measure = inBytes
 	}
 	return nil
 }
 
-// expectedFrom is how many bytes are likely to be read from an offset on, or 0 for all.
-func (c *Cursor) expectedFrom(offset int64) int64 {
-	if c.unit.Range.To == 0 {
+func (c *Cursor) scanFromStart(ctx context.Context, opened *OpenFile) {
+	c.source, c.file = c.reader.Scan(ctx, opened), c.reader.asSeekable(opened)
+	if c.file != nil {
+		c.scanner = c.source.(fileSource).scanner
+	}
+}
+
+// likelyEnd returns the offset up to which the unit probably needs the file, from a record on, or 0 for all of it.
+func (c *Cursor) likelyEnd(offset int64) int64 {
+	switch {
+	case c.to == math.MaxInt64:
+		return 0
+	case c.end > 0:
+		return c.end + 1 // an LF may follow a CR
+	case c.measure == inBytes:
+		return max(c.to, offset) + c.file.overshoot
+	}
+	return offset + max(c.to-c.offset, 0) + c.file.overshoot
+}
+
+// limitReading tells the scanner how far to read for its next block.
+func (c *Cursor) limitReading() {
+	s := c.scanner
+	if s == nil {
+		return
+	}
+	s.wanted = c.likelyEnd(s.offset)
+	if s.wanted == 0 {
+		return
+	}
+	read := s.offset + int64(s.filled)
+	if size := c.nextSize(); size > 0 && s.offset+size >= min(s.wanted, c.to) && c.measure == inBytes {
+		s.wanted = s.offset + size + format.BoundaryBytes
+	}
+	if s.wanted <= read {
+		s.wanted = read + max(int64(s.filled)/2, c.file.overshoot)
+	}
+	if s.pending == nil {
+		s.firstBytes = int(min(s.wanted-s.offset, int64(cmp.Or(s.firstBytes, c.reader.Config.BlockBytes))))
+	}
+}
+
+// nextSize returns the size of the record that the scanner has begun, or 0 unless that is sure to be a whole one.
+func (c *Cursor) nextSize() int64 {
+	s := c.scanner
+	if s.done || s.pending == nil {
 		return 0
 	}
-	return max(c.unit.Range.To-offset, int64(c.unit.Range.Probe)) + 2*overshootBytes
+	return c.file.sizeOf(s.pending.data[:s.filled], c.unit.Size-s.offset)
+}
+
+// sizeOf is like SizeOf, for a record that must fit in what is left of the file.
+func (f *seekableFile) sizeOf(head []byte, left int64) int64 {
+	if size := int64(f.SizeOf(head)); size <= left {
+		return size
+	}
+	return 0
+}
+
+// isPastRange says that the scanner has come to a record of a later range, which it then need not read.
+func (c *Cursor) isPastRange() bool {
+	s := c.scanner
+	return c.measure == inBytes && !s.done && s.offset >= c.to && (s.offset == c.end || c.nextSize() > 0)
+}
+
+// endRange is given the first record after the range.
+func (c *Cursor) endRange(ctx context.Context, next unit.Mark) error {
+	c.isAtEnd = true
+	err := c.checkEnd(ctx, next.Offset)
+	if c.reader.Config.Shuffle {
+		c.Close()
+	} else if !c.file.isSearchable && c.end == 0 {
+		err = c.reader.noteNext(ctx, c.unit, next)
+	}
+	return err
 }
 
 // A middleSource frames a file from a record in its middle.
@@ -201,172 +280,121 @@ func (s *middleSource) Close() {
 	s.pending, s.done = nil, true
 }
 
-func (c *Cursor) openMiddle(ctx context.Context, offset int64) (*middleSource, error) {
-	stored, err := c.reader.openAt(ctx, c.seekable.stored, offset, c.expectedFrom(offset))
+// openMiddle returns a source that has no framer yet.
+func (c *Cursor) openMiddle(ctx context.Context, as *File, offset int64) (*middleSource, error) {
+	stored, err := c.reader.openAt(ctx, c.file.stored, offset, c.reader.expected(max(c.likelyEnd(offset)-offset, 0)))
 	if err != nil {
 		return nil, err
 	}
 	middle := &scanner{
-		reader: c.reader, file: c.seekable.File, source: stored, skipsDamage: c.reader.Config.MaxBadRows > 0,
+		reader: c.reader, file: as, source: stored, offset: offset, skipsDamage: c.reader.Config.MaxBadRows > 0,
 	}
-	if c.reader.Config.SplitFiles {
-		middle.explain = func(damage error) error { return fmt.Errorf("%w; or else %w", damage, errFalseBoundary) }
-	}
-	middle.offset, middle.framer = offset, c.seekable.NewFramerAt(offset)
 	return &middleSource{middle, stored}, nil
 }
 
-// maxGuessBytes bounds what is read for one guess.
-const maxGuessBytes = 64 << 20
+// enterAt opens the cursor's file at a mark.
+func (c *Cursor) enterAt(ctx context.Context, start unit.Mark) error {
+	entered, err := c.openMiddle(ctx, c.file.marked, start.Offset)
+	if err != nil {
+		return err
+	}
+	entered.framer = c.file.NewFramerFrom(start.Position)
+	c.source, c.scanner = entered, entered.scanner
+	return nil
+}
 
-// guess enters the file at the first record that starts at an offset or later. It returns nil if it is unsure.
-func (c *Cursor) guess(ctx context.Context, offset int64) (*middleSource, error) {
-	s, err := c.openMiddle(ctx, offset-1)
+// search enters a searchable file at the first record that starts at from or later. It may return nil if none starts
+// before to.
+func (c *Cursor) search(ctx context.Context, from, to int64) (*middleSource, error) {
+	file := c.file
+	s, err := c.openMiddle(ctx, file.File, max(from-1, file.body))
 	if err != nil {
 		return nil, err
 	}
-	file, probe := c.seekable, c.unit.Range.Probe
-	for size := probe + overshootBytes; size <= maxGuessBytes; size *= 2 {
-		longer := newBlock(file.File, max(size, c.reader.Config.BlockBytes))
-		if s.pending != nil {
-			copy(longer.data, s.pending.data[:s.filled])
-			s.pending.Recycle()
-		}
+	if c.reader.Config.SplitFiles {
+		s.explain = func(damage error) error { return fmt.Errorf("%w; or else %w", damage, errBrokenPromise) }
+	}
+	size := int64(c.reader.Config.BlockBytes)
+	if end := c.likelyEnd(s.offset); end > 0 {
+		size = min(size, end-s.offset)
+	}
+	s.pending = newBlock(file.File, int(size))
+	size = max(min(size, file.overshoot), 2*format.BoundaryBytes)
+	for isFound := from <= file.body; !isFound; {
 		var more int
-		more, s.end = codec.Fill(s.source, longer.data[s.filled:size])
-		s.pending = longer
-		s.filled += more
+		more, s.end = codec.Fill(s.source, s.pending.data[s.filled:size])
+		data := s.pending.data[:s.filled+more]
 		final := s.end == io.EOF //nolint:errorlint // a wrapped EOF is a fault
-		if s.end != nil && !final {
+		if s.end != nil && !final || s.offset >= to {
 			s.Close()
-			return nil, s.end
+			return nil, withoutEOF(s.end)
 		}
-		data := longer.data[:s.filled]
 		at, found := file.FindBoundary(data)
-		isSure, needsMore := final, !final
+		isFound = final || found && at < len(data) // an LF may yet follow a CR
 		switch {
-		case !found: // at the end of the file, any damage here is for the range before to find
+		case !isFound:
+			at = len(data) - format.BoundaryBytes
+		case !found: // any damage at the end of the file is for the range before to find
 			at = len(data)
-		case at == len(data) && !final: // an LF may yet follow a CR
-		case file.isTrusted:
-			isSure = true
-		default:
-			var skipped int
-			skipped, isSure, needsMore = file.ConfirmBoundary(data[at:], final, probe)
-			at += skipped
 		}
-		if isSure {
-			s.filled = copy(longer.data, data[at:])
-			s.offset = offset - 1 + int64(at)
-			s.framer = file.NewFramerAt(s.offset)
-			return s, nil
-		}
-		if !needsMore {
-			break
-		}
+		s.filled = copy(data, data[at:])
+		s.offset += int64(at)
 	}
-	s.Close()
-	return nil, nil
+	s.framer = file.NewFramerAt(s.offset)
+	return s, nil
 }
 
-// catchUp enters the file shortly before the range, at a place to which it has framed its way.
-func (c *Cursor) catchUp(ctx context.Context) (*middleSource, error) {
-	file, bounds := c.seekable, c.unit.Range
-	// The file's other readers wait, since they would mostly frame the same bytes.
-	file.mu.Lock()
-	defer file.mu.Unlock()
-	if bounds.From-file.knownBefore(bounds.From) > 2*int64(c.reader.Config.BlockBytes) {
-		if err := c.frameUpTo(ctx); err != nil {
-			return nil, err
-		}
+func withoutEOF(err error) error {
+	if err == io.EOF { //nolint:errorlint // a wrapped EOF is a fault
+		return nil
 	}
-	return c.openMiddle(ctx, file.knownBefore(bounds.From))
+	return err
 }
 
-// knownBefore returns the last known offset before another, or else the first. A record that lies across the other
-// offset is then read, and so can be checked. The caller holds the lock.
-func (f *seekableFile) knownBefore(offset int64) int64 {
-	next, _ := slices.BinarySearch(f.known, offset)
-	return f.known[max(next-1, 0)]
+var (
+	errBrokenPromise = errors.New("the file was cut inside a row, which split_files=True allows; leave that out")
+	errLineInNumber  = errors.New("a quoted cell here holds a line end, so it is not a number; " +
+		"split_files=False finds its line")
+)
+
+// isEndSearched says that the reader of the next range searches for its start.
+func (c *Cursor) isEndSearched() bool {
+	return c.measure == inBytes && c.file.isSearchable && c.to != math.MaxInt64 && c.to > c.file.body
 }
 
-// frameUpTo frames the file up to the range, and notes where each block starts.
-func (c *Cursor) frameUpTo(ctx context.Context) (err error) {
-	file, bounds := c.seekable, c.unit.Range
-	known := file.knownBefore(bounds.From)
-	var source *middleSource
-	// Only the starts of ranges are guessed at, since no other guess would be checked.
-	for back := bounds.Stride; bounds.Probe > 0 && back > 0 && bounds.From-back > known && source == nil; back *= 2 {
-		source, err = c.guess(ctx, bounds.From-back)
-		if err != nil {
-			return err
-		}
-		if source != nil && source.offset >= bounds.From { // it would not frame the record that lies across the start
-			source.Close()
-			source = nil
-		}
-	}
-	if source == nil {
-		source, err = c.openMiddle(ctx, known)
-		if err != nil {
-			return err
-		}
-	}
-	defer source.Close()
-	for !source.done && source.offset < bounds.From {
-		if at, isKnown := slices.BinarySearch(file.known, source.offset); !isKnown {
-			file.known = slices.Insert(file.known, at, source.offset)
-		}
-		if passed, _ := source.Next(); passed != nil {
-			passed.Recycle()
-		}
-	}
-	return source.err
-}
-
-var errFalseBoundary = errors.New("the file was cut by byte range inside a row, and needs split_files=False")
-
-// isEndGuessed says that the reader of the next range may guess at its start.
-func (c *Cursor) isEndGuessed() bool {
-	return c.seekable != nil && c.unit.Range.Probe > 0 && c.to != math.MaxInt64 && c.to > c.seekable.body
-}
-
-// noteCandidate finds where a guess at the next range would start, if the block shows that.
+// noteCandidate finds where a search for the next range would end, if the block shows that.
 func (c *Cursor) noteCandidate(in *Block) {
-	if from := c.to - 1 - in.offset; c.isEndGuessed() && from >= 0 && from < int64(in.filled) {
-		if at, found := c.seekable.FindBoundary(in.data[from:in.filled]); found {
+	if from := c.to - 1 - in.offset; c.isEndSearched() && from >= 0 && from < int64(in.filled) {
+		if at, found := c.file.FindBoundary(in.data[from:in.filled]); found {
 			c.candidate = c.to - 1 + int64(at)
 		}
 	}
 }
 
-// checkEnd fails unless a guess at the next range leads to the first record of rest, which is nil at the file's end.
-func (c *Cursor) checkEnd(ctx context.Context, rest *Block) error {
-	if !c.isEndGuessed() {
+// checkEnd fails unless a search for the next range leads to the record at an offset, or to noRecord if it is that.
+func (c *Cursor) checkEnd(ctx context.Context, first int64) error {
+	if !c.isEndSearched() || first == c.candidate {
 		return nil
 	}
-	file, first := c.seekable, int64(noRecord)
-	if rest != nil {
-		first = file.startOf(rest, rest.Spans[0])
-		if first == c.candidate && (file.isTrusted || !file.MayPassOver(rest.Record(rest.Spans[0]))) {
-			return nil // this is the usual case, which needs no more reading
-		}
-	}
-	next, err := c.guess(ctx, c.to)
-	if next == nil {
+	next, err := c.search(ctx, c.to, math.MaxInt64)
+	if err != nil {
 		return err
 	}
 	defer next.Close()
-	next.wanted = c.to
-	guessed, err := file.firstRecord(next)
-	if err != nil && !IsDataError(err) {
+	if next.offset == first {
+		return nil
+	}
+	found, err := c.file.firstRecord(next)
+	switch {
+	case err != nil && !IsDataError(err):
 		return err
+	case err == nil && found == first:
+		return nil
+	case c.reader.Config.SplitFiles:
+		return c.file.ErrorAt(c.to,
+			fmt.Errorf("a row here holds what looks like rows, or is damaged, so %w", errBrokenPromise))
 	}
-	if err != nil || guessed != first {
-		return file.ErrorAt(c.to,
-			fmt.Errorf("a row here holds what looks like rows, or is damaged, so %w", errFalseBoundary))
-	}
-	return nil
+	return cmp.Or(err, c.file.ErrorAt(c.to, errLineInNumber))
 }
 
 const noRecord = -1

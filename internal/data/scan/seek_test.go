@@ -14,6 +14,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/format/csv/detect"
 	"github.com/treadle-ml/treadle/internal/data/scan"
 	"github.com/treadle-ml/treadle/internal/data/unit"
 )
@@ -21,11 +22,11 @@ import (
 var seeds = flag.Uint64("seeds", 4, "how many files of each kind are cut into ranges")
 
 // cut divides a file on a grid, as the planner does, or else anywhere.
-func cut(file unit.Unit, probe int, random *rand.Rand) (ranges []unit.Unit) {
+func cut(file unit.Unit, random *rand.Rand) (ranges []unit.Unit) {
 	longest := 1 + random.Int64N(file.Size/pick[int64](random, 1, 8, 30)+1) + file.Size/100
 	stride := pick(random, 0, longest, longest)
 	for from := int64(0); from < file.Size; {
-		file.Range = unit.Range{From: from, Probe: probe, Stride: stride}
+		file.Range = unit.Range{From: from, Stride: stride}
 		if from == 0 || stride == 0 {
 			from += 1 + random.Int64N(longest)
 		} else {
@@ -39,11 +40,33 @@ func cut(file unit.Unit, probe int, random *rand.Rand) (ranges []unit.Unit) {
 	return ranges
 }
 
-// readRanges shares the ranges among two readers, which take them in order or at random. It joins their rows in order.
+// portions divides a file by its rows.
+func portions(file unit.Unit, random *rand.Rand) (units []unit.Unit) {
+	parts, count := 1+random.IntN(6), 1+random.IntN(9)
+	for i := range parts * count {
+		file.Portion = unit.Portion{Part: i / count, Parts: parts, Index: i % count, Count: count}
+		units = append(units, file)
+	}
+	return units
+}
+
+// pieces divides a file as results do.
+func pieces(file unit.Unit, random *rand.Rand) (units []unit.Unit) {
+	cut := unit.Uncut(file)
+	cut.Pieces = 2 + random.IntN(20)
+	cut.Step = max(file.Size/int64(cut.Pieces), 1)
+	for index := range cut.Pieces {
+		units = append(units, unit.Piece{Cut: cut, Index: index}.Unit())
+	}
+	return units
+}
+
+// readRanges shares the units among two readers, which take them in order or at random. It joins their rows in order.
 func readRanges(t testing.TB, config scan.Config, ranges []unit.Unit, random *rand.Rand) (all reading) {
 	var cursors [2]*scan.Cursor
+	board := newBoard(ranges[0], random)
 	for i := range cursors {
-		cursors[i] = newReader(config, ranges[0]).NewCursor()
+		cursors[i] = newPeer(config, ranges[0], board).NewCursor()
 		defer cursors[i].Close()
 	}
 	order, each := random.Perm(len(ranges)), make([]reading, len(ranges))
@@ -52,7 +75,11 @@ func readRanges(t testing.TB, config scan.Config, ranges []unit.Unit, random *ra
 	}
 	for _, index := range order {
 		cursor := pick(random, cursors[:]...)
-		each[index] = read(t, cursor, ranges[index])
+		leased := []unit.Unit{ranges[index]}
+		if random.IntN(2) == 0 {
+			board.AddEntries("", leased)
+		}
+		each[index] = read(t, cursor, leased[0])
 		if each[index].err != nil {
 			cursor.Close()
 		}
@@ -63,20 +90,27 @@ func readRanges(t testing.TB, config scan.Config, ranges []unit.Unit, random *ra
 	return all
 }
 
-// checkCut compares a random cut with the whole file. Short probes let small files mislead a guess.
+// checkCut compares a random cut with the whole file. Only split_files=True may fail a file that can be read whole.
 func checkCut(t testing.TB, config scan.Config, file unit.Unit, whole reading, mayFail bool, random *rand.Rand) {
 	t.Helper()
-	probe := pick(random, 0, 16, 40, 100, 400, 2000, unit.MinProbe)
 	config.Shuffle, config.SplitFiles = random.IntN(2) == 0, random.IntN(5) == 0
+	config.NeverSearches = !config.SplitFiles && random.IntN(4) == 0
 	config.BlockBytes = pick(random, 1, 1, 4<<10, 64<<10)
-	ranges := cut(file, probe, random)
+	ranges := pick(random, cut, cut, cut, portions, pieces)(file, random)
+	if ranges[0].Portion.Count > 0 && !newReader(config, file).Sample(t.Context(), file).IsSeekable {
+		return // its portions are stripes, whose rows come in another order
+	}
 	got := readRanges(t, config, ranges, random)
-	about := fmt.Sprintf("%d ranges like %+v, split_files=%v, max_bad_rows=%d",
-		len(ranges), ranges[len(ranges)/2].Range, config.SplitFiles, config.MaxBadRows)
+	about := fmt.Sprintf("%d units like %+v, split_files=%v, max_bad_rows=%d",
+		len(ranges), ranges[len(ranges)/2], config.SplitFiles, config.MaxBadRows)
+	isSearched := config.SplitFiles || config.MaxBadRows == 0 && config.Features[0].DType == batch.Int64
 	switch {
 	case got.err != nil:
-		if !scan.IsDataError(got.err) || whole.err == nil && (!mayFail || probe == 0 && !config.SplitFiles) {
+		if !scan.IsDataError(got.err) || whole.err == nil && (!mayFail || !isSearched) {
 			t.Errorf("%s: %v", about, got.err)
+		} else if !isSearched && config.Quote == nil && config.Dialect != detect.Hive &&
+			(got.err.Error() != whole.err.Error() || !slices.Equal(got.rows, whole.rows)) {
+			t.Errorf("%s: %d rows and %v; want %d and %v", about, len(got.rows), got.err, len(whole.rows), whole.err)
 		}
 	case whole.err != nil:
 		t.Errorf("%s: no range reports %v", about, whole.err)
@@ -93,7 +127,7 @@ func checkCut(t testing.TB, config scan.Config, file unit.Unit, whole reading, m
 	}
 }
 
-func TestRangesHaveTheRowsOfTheWholeFileOrFail(t *testing.T) {
+func TestRangesHaveTheRowsOfTheWholeFile(t *testing.T) {
 	for _, data := range kinds {
 		t.Run(data.name, func(t *testing.T) {
 			folder := t.TempDir()
@@ -108,7 +142,7 @@ func TestRangesHaveTheRowsOfTheWholeFileOrFail(t *testing.T) {
 				if !isDamaged && (whole.err != nil || len(whole.rows) != rows) {
 					t.Fatalf("seed %d: the whole file has %d rows of %d: %v", seed, len(whole.rows), rows, whole.err)
 				}
-				for range 3 {
+				for range 4 {
 					checkCut(t, config, file, whole, isDamaged || !data.isPlain, random)
 				}
 				if t.Failed() {
@@ -119,35 +153,49 @@ func TestRangesHaveTheRowsOfTheWholeFileOrFail(t *testing.T) {
 	}
 }
 
-// With the probe that the planner gives, only a very long row can mislead a guess, so ordinary files never fail.
-func TestLargeFilesAreCutWithoutAnError(t *testing.T) {
-	for _, name := range []string{"prose", "rows in cells", "comments", "spark", "records in records"} {
-		data := kindNamed(name)
-		random, config := rand.New(rand.NewPCG(1, 1)), data.config()
-		config.Shuffle, config.BlockBytes = true, 16<<10
-		file := store(t, t.TempDir(), data.write(random, 3000, false))
-		whole, got := readAlone(t, config, file), readRanges(t, config, cut(file, unit.MinProbe, random), random)
-		if err := cmp.Or(whole.err, got.err); err != nil || !slices.Equal(got.rows, whole.rows) {
-			t.Errorf("%s: %d rows of %d: %v", data.name, len(got.rows), len(whole.rows), err)
-		}
-	}
-}
-
-func TestALongRowOfRowsIsAnErrorThatNamesTheRemedy(t *testing.T) {
+// Every range inside the long row looks like one of many rows, however far its reader might look.
+func TestALongRowOfRowsIsOneRow(t *testing.T) {
 	for _, test := range []struct {
 		kind
 		long string
 	}{
-		{kindNamed("prose"), "1," + quoted(strings.Repeat("1,2\n", unit.MinProbe)) + "\n"},
-		{kindNamed("records"), record(strings.Repeat(record("x"), unit.MinProbe/4))},
+		{kindNamed("prose"), "1," + quoted(strings.Repeat("1,2\n", 200_000)) + "\n"},
+		{kindNamed("records"), record(strings.Repeat(record("x"), 50_000))},
 	} {
-		random := rand.New(rand.NewPCG(1, 1))
+		random, config := rand.New(rand.NewPCG(1, 1)), test.config()
 		start := test.header + strings.Repeat(test.row(0, random), 9)
-		first := store(t, t.TempDir(), start+test.long+test.row(1, random))
-		first.Range = unit.Range{To: int64(len(start)) + 100, Probe: unit.MinProbe}
-		if err := readAlone(t, test.config(), first).err; !strings.Contains(fmt.Sprint(err), "split_files=False") {
-			t.Errorf("%s: got %v", test.name, err)
+		file := store(t, t.TempDir(), start+test.long+test.row(1, random)+test.long)
+		whole := readAlone(t, config, file)
+		for range 4 {
+			if got := readRanges(t, config, cut(file, random), random); got.err != nil || len(got.rows) != 12 ||
+				!slices.Equal(got.rows, whole.rows) {
+				t.Errorf("%s: got %d rows and %v", test.name, len(got.rows), got.err)
+			}
 		}
+		config.SplitFiles, file.Range = true, unit.Range{To: int64(len(start)) + 100}
+		if err := readAlone(t, config, file).err; !strings.Contains(fmt.Sprint(err), "split_files=True allows") {
+			t.Errorf("%s: a broken promise gives %v", test.name, err)
+		}
+	}
+}
+
+func TestALineEndInANumberFailsAFileThatIsSearched(t *testing.T) {
+	config, file := kindNamed("numbers").config(), store(t, t.TempDir(), "1,2\n3,\"\n4,5\n\"\n6,7\n")
+	file.Range = unit.Range{To: 6}
+	if err := readAlone(t, config, file).err; !strings.Contains(fmt.Sprint(err), "so it is not a number") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestThePortionsOfAFileThatIsNotSeekableHaveEachRowOnce(t *testing.T) {
+	data, random := kindNamed("prose"), rand.New(rand.NewPCG(1, 1))
+	content, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(data.write(random, 50, false))
+	file := store(t, t.TempDir(), content)
+	whole, got := readAlone(t, data.config(), file), readRanges(t, data.config(), portions(file, random), random)
+	slices.Sort(whole.rows)
+	slices.Sort(got.rows)
+	if got.err != nil || len(got.rows) != 50 || !slices.Equal(got.rows, whole.rows) {
+		t.Errorf("got %d rows and %v", len(got.rows), got.err)
 	}
 }
 
@@ -170,7 +218,7 @@ func TestRangesHaveTheCellsThatEncodingCSVFinds(t *testing.T) {
 		}
 		config.BlockBytes = 4 << 10
 		got := [][]string{{"a", "b"}}
-		for _, each := range cut(store(t, t.TempDir(), content), unit.MinProbe, random) {
+		for _, each := range cut(store(t, t.TempDir(), content), random) {
 			got = append(got, decodeAll(t, config, each)...)
 		}
 		if !slices.EqualFunc(got, want, slices.Equal) {
@@ -199,16 +247,15 @@ func decodeAll(t *testing.T, config scan.Config, from unit.Unit) (rows [][]strin
 }
 
 // Each of these files has a place that looks like the start of a row, or like the end of a cell, and is not.
-func TestEveryCutInTwoIsRightOrFails(t *testing.T) {
+func TestEveryCutInTwoIsRight(t *testing.T) {
 	for _, test := range []struct {
 		kind, body string
-		mayFail    bool
 	}{
-		{"prose", "1,2\n3,\"open\n4,5\n6,7\n", true},
-		{"prose", "1,2\none\"\n3,4\n", true},
-		{"spaces", "1 2\n  3  4\none\"\n5 6\n", true},
-		{"comments", "1,\"x\n1,2\n#\"\n", false},
-		{"records", record(record("x")[:12]) + record("") + record("y"), true},
+		{"prose", "1,2\n3,\"open\n4,5\n6,7\n"},
+		{"prose", "1,2\none\"\n3,4\n"},
+		{"spaces", "1 2\n  3  4\none\"\n5 6\n"},
+		{"comments", "1,\"x\n1,2\n#\"\n"},
+		{"records", record(record("x")[:12]) + record("") + record("y")},
 	} {
 		data := kindNamed(test.kind)
 		config, file := data.config(), store(t, t.TempDir(), data.header+test.body)
@@ -216,11 +263,10 @@ func TestEveryCutInTwoIsRightOrFails(t *testing.T) {
 		whole := readAlone(t, config, file)
 		for at := int64(1); at < file.Size; at++ {
 			first, second := file, file
-			first.Range = unit.Range{To: at, Probe: unit.MinProbe}
-			second.Range = unit.Range{From: at, Probe: unit.MinProbe}
+			first.Range = unit.Range{To: at, Stride: at}
+			second.Range = unit.Range{From: at, Stride: at}
 			got := readRanges(t, config, []unit.Unit{first, second}, rand.New(rand.NewPCG(1, 1)))
-			isRight := got.err == nil && slices.Equal(got.rows, whole.rows) && got.bad == whole.bad
-			if !isRight && (!test.mayFail || !strings.Contains(fmt.Sprint(got.err), "split_files=False")) {
+			if got.err != nil || !slices.Equal(got.rows, whole.rows) || got.bad != whole.bad {
 				t.Errorf("%q, cut at %d: got %+v; want %+v", test.body, at, got, whole)
 			}
 		}

@@ -24,7 +24,7 @@ func BenchmarkRangesToBatches(b *testing.B) {
 			b.SetBytes(file.Size)
 			for b.Loop() {
 				for from := int64(0); from < file.Size && err == nil; from += rangeBytes {
-					file.Range = unit.Range{From: from, To: from + rangeBytes, Probe: unit.MinProbe, Stride: rangeBytes}
+					file.Range = unit.Range{From: from, To: from + rangeBytes, Stride: rangeBytes}
 					rows, err = appendRows(b, rows, cursor, file)
 				}
 				random.Shuffle(len(rows), func(i, j int) { rows[i], rows[j] = rows[j], rows[i] })

@@ -61,7 +61,7 @@ func (r *Reader) readTable(ctx context.Context, file *File, features []batch.Fea
 // openTableRange reads the unit's range of a table. The source ends with the range, so the cursor has no bounds.
 func (c *Cursor) openTableRange(ctx context.Context, file *File) {
 	table := c.reader.readTable(ctx, file, c.reader.Inputs[0].features, c.unit.Range)
-	c.source, c.from, c.to, c.seekable = table, 0, math.MaxInt64, nil
+	c.source, c.from, c.to, c.file = table, 0, math.MaxInt64, nil
 	c.leaveToTable(table)
 }
 

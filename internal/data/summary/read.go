@@ -31,9 +31,7 @@ type Settings struct {
 	// MaxTokens cuts each vocabulary as Keras does, so it counts the place of unknown tokens. If it is 0, a vocabulary
 	// is whole, or else left out because it is over the default limits.
 	MaxTokens int
-	// NeverGuesses says that the user allows no guessing at where records start.
-	NeverGuesses bool
-	Threads      int
+	Threads   int
 	// SpillFolder is on a local disk. By default it is the temporary folder.
 	SpillFolder string
 	// CounterBytes is the memory in which one thread counts tokens. It is for tests.
@@ -120,9 +118,7 @@ func (r *Reader) Examine(ctx context.Context, listing unit.Overview) (unit.Sampl
 		return unit.Sample{}, err
 	}
 	r.Files.OpenReference(ctx, listing)
-	sample := r.Files.Sample(ctx, listing.Largest)
-	sample.CanGuess = sample.CanGuess && !r.settings.NeverGuesses
-	return sample, nil
+	return r.Files.Sample(ctx, listing.Largest), nil
 }
 
 // A Supply gives the units of the next split, if there is one. Its calls do not overlap.

@@ -17,9 +17,6 @@ type Splits struct {
 func NewSplits(files *unit.Listing, sample unit.Sample) *Splits {
 	// With one member no file is cut into stripes, each of which would read all of it.
 	layout := plan.Choose(files, plan.Demand{Members: 1, Epochs: 1, Lanes: 1, Sample: sample})
-	if sample.Table == (unit.TableCost{}) && layout.Probe == 0 { // each range would be framed from its file's start
-		layout.IsSeekable = false
-	}
 	// Small data is worth sharing too, since counting costs more than reading. But cutting its files is not.
 	const wantedSplits = 64
 	var total int64

@@ -1,7 +1,7 @@
 // Package unit names the rows of a feed's files, before any of them is read.
 //
 // A [Listing] has the files, each pinned to its version. A [Unit] is one of them, with a selector of its rows: all, a
-// byte range, a stripe or a piece. Package scan reads units, and package plan decides which units there are.
+// byte range, a stripe, a portion or a piece. Package scan reads units, and package plan decides which there are.
 package unit
 
 import "github.com/treadle-ml/treadle/internal/storage"
@@ -22,8 +22,12 @@ type Unit struct {
 	Range  Range  `json:"range,omitzero"`
 	Stripe Stripe `json:"stripe,omitzero"`
 	// Phase shifts the stripe. It differs from file to file, or one stripe would get the first record of each.
-	Phase int64  `json:"phase,omitempty"`
-	Piece *Piece `json:"piece,omitempty"`
+	Phase   int64   `json:"phase,omitempty"`
+	Portion Portion `json:"portion,omitzero"`
+	Piece   *Piece  `json:"piece,omitempty"`
+
+	// Entry is set if the coordinator knows it already.
+	Entry *Entry `json:"entry,omitempty"`
 }
 
 // A Range selects the records that start at byte From or later, and before To. In a file that turns out not to be
@@ -32,15 +36,9 @@ type Range struct {
 	From int64 `json:"from,omitempty"`
 	// To is 0 for the end of the file.
 	To int64 `json:"to,omitempty"`
-	// Probe is how many bytes must look like records for a reader to start at them. If it is 0, the reader frames the
-	// file from its start instead.
-	Probe int `json:"probe,omitempty"`
 	// Stride, if it is not 0, is the distance between the starts of the file's ranges.
 	Stride int64 `json:"stride,omitempty"`
 }
-
-// MinProbe is the least [Range.Probe] that is not 0.
-const MinProbe = 64 << 10
 
 // A Sample is what the start of a typical file shows.
 type Sample struct {
@@ -49,10 +47,10 @@ type Sample struct {
 	IsCompressed bool    `json:"compressed"`
 	// StreamBytes is the memory that decompressing the file takes.
 	StreamBytes int `json:"stream_bytes,omitempty"`
-	// IsSeekable says that the file can be read by ranges, and CanGuess that their first records can be found without
-	// framing the file from its start.
-	IsSeekable bool `json:"seekable"`
-	CanGuess   bool `json:"can_guess"`
+	// IsSeekable says that the file can be read by ranges, and IsSearchable that the first record of a range can be
+	// found on the spot, without a pass over the file.
+	IsSeekable   bool `json:"seekable"`
+	IsSearchable bool `json:"searchable"`
 	// Table is set for a file that is stored by column.
 	Table TableCost `json:"table,omitzero"`
 }
@@ -78,8 +76,9 @@ func Whole(path string, size int64) Unit { return Unit{Path: path, Size: size} }
 func (u Unit) Pin(path string) storage.Pin {
 	for i, version := range u.Versions {
 		if i == 0 && path == u.Path || i > 0 && path == u.Joined[i-1] {
-			// Of a file's ranges only the last reads to its end, but all its stripes do.
-			return storage.Pin{Version: version, MayGrow: u.Stripe.IsWhole()}
+			// Of a file's ranges only the last reads to its end, but all its stripes do, and portions count
+			// all its records.
+			return storage.Pin{Version: version, MayGrow: u.Stripe.IsWhole() && u.Portion == Portion{}}
 		}
 	}
 	return storage.Pin{}
@@ -90,6 +89,8 @@ func (u Unit) Bytes() float64 {
 	switch {
 	case u.Piece != nil:
 		return float64(u.Size) / float64(u.Piece.Pieces)
+	case u.Portion != Portion{}:
+		return float64(u.Size) / float64(u.Portion.Parts*u.Portion.Count)
 	case u.Range.To > 0:
 		return float64(u.Range.To - u.Range.From)
 	default:

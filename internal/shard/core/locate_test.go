@@ -31,7 +31,7 @@ func newLargeJob(suffix string, meanBytes int64) largeJob {
 		listed.Add(storage.Info{Path: fmt.Sprintf("/data/part-%05d.%s", i, suffix), Size: random.Int64N(2 * meanBytes)})
 	}
 	isPlain := suffix == "csv"
-	sample := unit.Sample{RowBytes: 100, IsCompressed: !isPlain, IsSeekable: isPlain, CanGuess: isPlain}
+	sample := unit.Sample{RowBytes: 100, IsCompressed: !isPlain, IsSeekable: isPlain, IsSearchable: isPlain}
 	return largeJob{files: unit.NewListing(listed), demand: plan.Demand{Epochs: 1, Lanes: 1, Sample: sample}}
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/treadle-ml/treadle/internal/data/boundary"
 	"github.com/treadle-ml/treadle/internal/data/encode"
 	"github.com/treadle-ml/treadle/internal/data/filter"
 	"github.com/treadle-ml/treadle/internal/data/unit"
@@ -81,6 +82,10 @@ type Request struct {
 	Leave   *Leave   `json:"leave,omitempty"`
 	// Schema proposes the columns of the session's results. The state ignores it, since their folder keeps the answer.
 	Schema []encode.Column `json:"schema,omitempty"`
+	// Boundaries is for the coordinator's board of record boundaries, and Framing says whose marks there may go with a
+	// lease or a position. The state ignores both.
+	Boundaries *boundary.Request `json:"boundaries,omitempty"`
+	Framing    string            `json:"framing,omitempty"`
 }
 
 // A Response has the field that answers the request's command.
@@ -91,8 +96,9 @@ type Response struct {
 	Grant      Grant          `json:"grant,omitzero"`
 	Position   *plan.Position `json:"position,omitempty"`
 	// Refusal answers a [List] whose folders are at fault. As an error it would lose its type on the way to a member.
-	Refusal string          `json:"refusal,omitempty"`
-	Schema  []encode.Column `json:"schema,omitempty"`
+	Refusal    string            `json:"refusal,omitempty"`
+	Schema     []encode.Column   `json:"schema,omitempty"`
+	Boundaries boundary.Response `json:"boundaries,omitzero"`
 	// IsPeek answers [Leave.Excess].
 	IsPeek bool `json:"peek,omitempty"`
 	// BadRows answers [Progress.Bad] with how many all members have met in that epoch.
@@ -267,6 +273,8 @@ type Grant struct {
 type Locate struct {
 	Steps int   `json:"steps"`
 	Rows  int64 `json:"rows"`
+	// Origin is that of the membership. The state ignores it.
+	Origin int `json:"origin,omitempty"`
 }
 
 // Leave ends a session.
@@ -295,11 +303,11 @@ type LogEntry struct {
 
 // EntryOf returns what a new master must replay of a call, or nil. A Join or a Leave is in a snapshot instead.
 func EntryOf(request Request, response Response) *LogEntry {
-	if request.List != nil || request.Join != nil || request.Leave != nil {
+	if request.List != nil || request.Boundaries != nil || request.Join != nil || request.Leave != nil {
 		return nil
 	}
 	entry := &LogEntry{Request: request, Verdict: response.Grant.Verdict}
-	entry.Request.Locate = nil
+	entry.Request.Locate, entry.Request.Framing = nil, ""
 	if lease := response.Lease; lease != nil {
 		entry.Lease = &Lease{Epoch: lease.Epoch, Run: lease.Run}
 	}

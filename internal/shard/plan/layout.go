@@ -26,6 +26,9 @@ const (
 	// Sampled gives each split a stripe of every file. That is exact whatever the sizes of rows, and mixes perfectly,
 	// but each split reads all the data.
 	Sampled Method = "sampled"
+	// Portioned gives each split an equal number of consecutive rows from each part of every file. That is as exact,
+	// and a split reads only its own rows, but a pass must count them all first.
+	Portioned Method = "portioned"
 	// Dealt lays the files end to end, and gives each split the next stretch.
 	Dealt Method = "dealt"
 	// Scattered gives each split short ranges from all over the data.
@@ -44,10 +47,8 @@ type Layout struct {
 	Shares int `json:"shares"`
 	// IsExact says that the shares must have the same number of rows, as nearly as sizes can tell.
 	IsExact bool `json:"exact,omitempty"`
-	// IsSeekable says that files are cut into ranges, unless their names say that they are compressed. Probe is for
-	// those ranges.
+	// IsSeekable says that files are cut into ranges, unless their names say that they are compressed.
 	IsSeekable bool `json:"seekable,omitempty"`
-	Probe      int  `json:"probe,omitempty"`
 	// Rows estimates the rows of an epoch.
 	Rows int64 `json:"rows"`
 }
@@ -60,10 +61,8 @@ type Demand struct {
 	Epochs int
 	Window int
 	// Lanes is how many files may be read side by side, if rows are not shuffled.
-	Lanes int
-	// NeverGuesses says that the user allows no guessing at where records start.
-	NeverGuesses bool
-	Sample       unit.Sample
+	Lanes  int
+	Sample unit.Sample
 }
 
 const (
@@ -78,19 +77,19 @@ const (
 const (
 	// cheapBytes is how much a member may read in an epoch only to skip it, for the sake of a better balance.
 	cheapBytes = 64 << 20
+	// Seekable data is worth cutting for several members once it has tinyDataBytes, in files of cutFileBytes. Below
+	// that, the heads that each member reads take most of the saving.
+	tinyDataBytes, cutFileBytes = 8 << 20, 1 << 20
 	// rereadBytes is the same for a better mix, or to let a slow member leave rows to the others.
 	rereadBytes = 4 * cheapBytes
 	// rereadOneFileBytes is what mixing one compressed file may cost. Several get much less, since reading them side
 	// by side does part of the mixing.
 	rereadOneFileBytes = 2 << 30
-	// maxFramedBytes is the most data that is cut into ranges if every reader must frame its way to them.
-	maxFramedBytes  = 8 << 30
-	maxSampledFiles = 256
+	maxSampledFiles    = 256
 
 	// splitBytes bounds what a resume reads only to skip it, if rows are not shuffled. A lane that is read beside
-	// others begins with a guess, which costs a probe, so it is longer.
+	// others begins with a request of its own, so it is longer.
 	splitBytes, laneBytes = 8 << 20, 48 << 20
-	longProbe             = 256 << 10
 	filesPerSplit         = 64
 	// Small files get more lanes than there are threads, so that many can be opened at once.
 	smallFileBytes, smallFileLanes = 256 << 10, 64
@@ -105,6 +104,10 @@ const (
 	// mixingLanes gives a batch of 256 rows about two thirds of 100 sorted labels.
 	mixingLanes   = 72
 	minRangeBytes = 4 << 10
+	// A portion is read from the mark before it to the mark after it, which lie up to 2 KiB apart.
+	minPortionBytes = 32 << 10
+	// Ranges are not made shorter than this only to let a slow member leave more to the others.
+	spareRangeBytes = 64 << 10
 	// filesPerWindow bounds the time to the first batch, where files are tiny.
 	filesPerWindow = 4096
 )
@@ -155,17 +158,9 @@ func Choose(files *unit.Listing, demand Demand) Layout {
 	if t.isTable() {
 		return t.ofTable(layout)
 	}
-	// Small data is framed from its start, which is cheap and needs no guess.
-	mayGuess := demand.Sample.CanGuess && !demand.NeverGuesses && t.content > cheapBytes
-	layout.IsSeekable = demand.Sample.IsSeekable && (mayGuess || t.content <= maxFramedBytes)
-	if mayGuess {
-		layout.Probe = max(unit.MinProbe, int(3*demand.Sample.RowBytes))
-	}
+	layout.IsSeekable = demand.Sample.IsSeekable
 	if demand.Window > 0 {
 		return t.shuffled(layout)
-	}
-	if mayGuess { // a longer probe is surer, and the ranges are long
-		layout.Probe = max(layout.Probe, longProbe)
 	}
 	return t.unshuffled(layout)
 }
@@ -187,6 +182,27 @@ func (t totals) shares(cost float64) int {
 	return t.Members * int(min(max(rereadBytes/max(cost, 1), 1), float64(wanted)))
 }
 
+// isWorthCutting says that members should each read only their own bytes of the files, even if those are few.
+func (t totals) isWorthCutting() bool {
+	return t.Members > 1 && t.Sample.IsSeekable && !t.hasCompressed &&
+		t.content > tinyDataBytes && t.typicalSize >= cutFileBytes
+}
+
+// paddedRangeBytes is the shortest range that adds little by reading a few rows past its end, as one must that has no
+// mark there.
+func (t totals) paddedRangeBytes() float64 {
+	return max(2*minRangeBytes, 4*t.rowBytes(), min(32*t.rowBytes(), 1<<20))
+}
+
+// sharesOfRanges is like shares, for shares that each have so many ranges.
+func (t totals) sharesOfRanges(cost float64, ranges int) int {
+	if !t.isWorthCutting() {
+		return t.shares(cost)
+	}
+	each := t.content / float64(t.Members*ranges) / max(t.paddedRangeBytes(), spareRangeBytes)
+	return min(t.shares(cost), t.Members*max(int(each), 1))
+}
+
 // mostLanes is how many files may be open at once, given the memory that their codec takes.
 func (t totals) mostLanes() int { return min(max(streamBytes/t.streamBytes, FewLanes), MaxLanes) }
 
@@ -201,12 +217,15 @@ func (t totals) unshuffled(layout Layout) Layout {
 	}
 	if layout.IsExact && t.files <= maxSampledFiles && t.content <= cheapBytes {
 		layout.Method, layout.Splits = Sampled, t.Members
+		if t.isWorthCutting() {
+			layout.Method = Portioned
+		}
 		return layout
 	}
-	if t.content <= cheapBytes { // stripes cost it no more than ranges would, and their errors can name a line
+	if t.content <= cheapBytes && !t.isWorthCutting() { // stripes need no pass, and their errors always name a line
 		layout.IsSeekable, t.typical = false, t.typicalSize
 	}
-	layout.Method, layout.Shares = Dealt, t.shares(t.typical)
+	layout.Method, layout.Shares = Dealt, t.sharesOfRanges(t.typical, layout.Lanes)
 	splits := t.content / splitBytes
 	if t.Lanes > 1 {
 		splits = t.content / float64(t.Lanes*laneBytes)
@@ -237,13 +256,21 @@ func (t totals) shuffled(layout Layout) Layout {
 	isAffordable := float64(sampled/t.Members)*t.content <= budget && (!canScatter || t.content <= cheapBytes)
 	// Files that are too small to cut would make scattered shares unequal, and they mix as well when they are dealt.
 	hasSmallFiles := t.typicalSize < max(t.content/windows/MaxLanes, smallFileBytes)
+	isSampled := sampled == 1 || isAffordable && t.files <= maxSampledFiles && sampled <= unit.Period/FewLanes
+	rangeBytes := max(minRangeBytes, 4*t.rowBytes())
+	lanesOf := func(splits int) int { return int(min(max(t.content/float64(splits)/rangeBytes, 1), MaxLanes)) }
 	switch {
-	case sampled == 1 || isAffordable && t.files <= maxSampledFiles && sampled <= unit.Period/FewLanes:
+	case isSampled && t.isWorthCutting() && layout.IsExact:
+		rangeBytes = max(t.paddedRangeBytes(), minPortionBytes)
+		layout.Method, layout.Splits, layout.Lanes = Portioned, sampled, lanesOf(sampled)
+	case isSampled && !t.isWorthCutting():
 		layout.Method, layout.Splits, layout.Lanes = Sampled, sampled, min(t.files, t.mostLanes(), smallFileLanes)
 	case canScatter && (!layout.IsExact || !hasSmallFiles):
-		layout.Method, layout.Splits = Scattered, roundUp(windows, t.shares(0))
-		rangeBytes := max(minRangeBytes, 4*t.rowBytes())
-		layout.Lanes = int(min(max(t.content/float64(layout.Splits)/rangeBytes, 1), MaxLanes))
+		if t.isWorthCutting() && t.Sample.IsSearchable {
+			rangeBytes = t.paddedRangeBytes()
+		}
+		layout.Method, layout.Splits = Scattered, roundUp(windows, t.sharesOfRanges(0, MaxLanes))
+		layout.Lanes = lanesOf(layout.Splits)
 	default:
 		layout.Method, layout.Shares = Dealt, t.Members
 		layout.Lanes, layout.Window = t.lanesAndWindow()

@@ -114,7 +114,7 @@ func (l *line) partOf(index int, from, to int64) (part unit.Unit, hasRows bool) 
 		part.Stripe, hasRows = unit.Stripe{}.Part(float64(from)/float64(length), float64(to)/float64(length))
 		return part, hasRows
 	}
-	part.Range = unit.Range{From: from, Probe: l.layout.Probe}
+	part.Range = unit.Range{From: from}
 	if to < part.Size {
 		part.Range.To = to
 	}

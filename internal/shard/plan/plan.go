@@ -37,7 +37,7 @@ type Plan struct {
 	layout Layout
 	seed   uint64
 	epoch  int
-	// lines is empty for a sampled layout. A dealt one that is exact has a line for each kind of file.
+	// lines is empty for a sampled or portioned layout. A dealt one that is exact has one for each kind of file.
 	lines []*line
 	// turns has, for each lane of a scattered layout, which of its cells the first split gets.
 	turns []int
@@ -113,6 +113,10 @@ func (p *Plan) Split(number int) Split {
 	}
 	if p.layout.Method == Sampled {
 		split.Lanes = p.sampledLanes(number)
+		return split
+	}
+	if p.layout.Method == Portioned {
+		split.Lanes = p.portionedLanes(number)
 		return split
 	}
 	var numbers [][]uint32
@@ -198,6 +202,39 @@ func (p *Plan) sampledUnits() (units []unit.Unit) {
 		}
 	}
 	return units
+}
+
+// portionedLanes gives a split one portion of each part of each file. If rows are shuffled, the files have about as
+// many parts as there are lanes.
+func (p *Plan) portionedLanes(number int) (lanes [][]unit.Unit) {
+	splits, spare, total := p.layout.Splits, int64(0), int64(1)
+	if p.layout.Window > 0 {
+		spare = int64(max(p.layout.Lanes-p.files.Len(), 0))
+	}
+	for i := range p.files.Len() {
+		total += p.files.Size(i)
+	}
+	random, count := rand.NewPCG(SeedOf(p.seed, p.epoch, -1), 0), 0
+	for i := range p.files.Len() {
+		file := p.files.At(i)
+		parts := int(1 + (file.Size+1)*spare/total)
+		for part := range parts {
+			turn := i // the files take turns at having a row more or less for a split
+			if p.layout.Window > 0 && part < parts-1 {
+				turn = below(splits, random)
+			}
+			if p.layout.Window > 0 {
+				turn += p.epoch
+			}
+			file.Portion = unit.Portion{Part: part, Parts: parts, Index: (number + turn) % splits, Count: splits}
+			if count < p.layout.Lanes {
+				lanes = append(lanes, nil)
+			}
+			lanes[count%len(lanes)] = append(lanes[count%len(lanes)], file)
+			count++
+		}
+	}
+	return lanes
 }
 
 // phaseOf spreads the first rows of the files evenly over the stripes.

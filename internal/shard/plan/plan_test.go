@@ -25,7 +25,7 @@ func listingOf(suffix func(file int) string, sizes ...int64) *unit.Listing {
 
 func plain(int) string { return "" }
 
-var seekable = unit.Sample{RowBytes: 100, IsSeekable: true, CanGuess: true}
+var seekable = unit.Sample{RowBytes: 100, IsSeekable: true, IsSearchable: true}
 
 func drawPlan(t *rapid.T) (*Plan, Demand) {
 	most := int64(1) << rapid.IntRange(4, 30).Draw(t, "bits")
@@ -77,6 +77,9 @@ func TestEveryLayoutGivesEachRowOnce(t *testing.T) {
 
 // isPartition says that a file's units have ranges that tile its bytes, each with stripes of one phase that tile a period.
 func isPartition(units []unit.Unit, size int64) bool {
+	if len(units) > 0 && units[0].Portion != (unit.Portion{}) {
+		return arePortionsOf(units, size)
+	}
 	slices.SortFunc(units, func(a, b unit.Unit) int {
 		return cmp.Or(cmp.Compare(a.Range.From, b.Range.From), a.Stripe.From-b.Stripe.From)
 	})
@@ -97,6 +100,45 @@ func isPartition(units []unit.Unit, size int64) bool {
 		reached = cmp.Or(first.Range.To, size)
 	}
 	return reached == size
+}
+
+func arePortionsOf(units []unit.Unit, rows int64) bool {
+	var bounds [][2]int64
+	for _, each := range units {
+		from, to := each.Portion.Bounds(rows)
+		bounds = append(bounds, [2]int64{from, to})
+	}
+	slices.SortFunc(bounds, func(a, b [2]int64) int { return slices.Compare(a[:], b[:]) })
+	var reached int64
+	for _, each := range bounds {
+		if each[0] != reached {
+			return false
+		}
+		reached = each[1]
+	}
+	return reached == math.MaxInt64
+}
+
+func TestPortionsOfAFileDifferByOneRowAtMost(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		rows := rapid.Int64Range(0, 1e6).Draw(t, "rows")
+		files := listingOf(plain, rapid.Int64Range(tinyDataBytes+1, cheapBytes).Draw(t, "size"))
+		demand := Demand{
+			Members: rapid.IntRange(2, 12).Draw(t, "members"), IsInStep: true, Lanes: 1, Sample: seekable,
+			Window: rapid.IntRange(0, 1).Draw(t, "shuffles") << 26,
+		}
+		p := New(files, Choose(files, demand), rapid.Uint64().Draw(t, "seed"), 1)
+		for _, share := range Fresh(p.layout, demand.Members) {
+			var own int64
+			for _, each := range p.unitsIn(share...) {
+				from, to := each.Portion.Bounds(rows)
+				own += min(to, rows) - from
+			}
+			if least := rows / int64(demand.Members); own != least && own != least+1 {
+				t.Fatalf("%+v gives a member %d rows", p.layout, own)
+			}
+		}
+	})
 }
 
 func TestALargeFilteredTableIsMixedOrSaysThatItIsNot(t *testing.T) {

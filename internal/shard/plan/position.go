@@ -10,8 +10,9 @@ import (
 )
 
 const (
-	positionFormat  = "treadle-position"
-	positionVersion = 1
+	positionFormat = "treadle-position"
+	// Version 2 has added portioned layouts and anchors.
+	positionVersion = 2
 )
 
 // A Position says which of a feed's rows are still to come. It is what a script saves as the feed's state, so it is a
@@ -32,6 +33,8 @@ type Position struct {
 	// A fixed listing has Files, and the remainder of each epoch that has been begun, in order.
 	Files unit.Digest `json:"files,omitzero"`
 	Begun []Remainder `json:"begun,omitempty"`
+	// Anchors spare a resume the pass up to where the first of those epochs is. They change no row.
+	Anchors Anchors `json:"anchors,omitzero"`
 	// A stream has this instead.
 	Stream *StreamPosition `json:"stream,omitempty"`
 }
@@ -46,6 +49,22 @@ type Remainder struct {
 	Steps int `json:"steps,omitempty"`
 	// BadRows counts those of the splits that are done.
 	BadRows int `json:"bad_rows,omitempty"`
+}
+
+// Anchors are proven starts of records. They hold only for a feed that frames its files as Framing says.
+type Anchors struct {
+	Framing string   `json:"framing"`
+	Lanes   []Anchor `json:"lanes"`
+}
+
+// An Anchor is the first record at or after byte From of the file with which a lane of a split begins.
+type Anchor struct {
+	Split int   `json:"split"`
+	Lane  int   `json:"lane,omitempty"`
+	From  int64 `json:"from"`
+	// These are the record's, as in a [unit.Mark].
+	Offset   int64 `json:"offset"`
+	Position int64 `json:"position"`
 }
 
 // A StreamPosition says which of a ledger's pieces are left: those in Runs, and all from Next on.
@@ -79,7 +98,12 @@ func Decode(stored []byte) (*Position, error) {
 		return nil, fmt.Errorf("it is damaged: %w", err)
 	}
 	isOutOfRange := func(each Remainder) bool { return !each.isInRange() }
-	if min(position.Epoch, position.FirstEpoch) < 0 || slices.ContainsFunc(position.Begun, isOutOfRange) {
+	isAstray := func(each Anchor) bool {
+		return len(position.Begun) == 0 || each.Split >= position.Begun[0].Layout.Splits ||
+			min(int64(each.Split), int64(each.Lane), each.From, each.Offset) < 0
+	}
+	if min(position.Epoch, position.FirstEpoch) < 0 || slices.ContainsFunc(position.Begun, isOutOfRange) ||
+		slices.ContainsFunc(position.Anchors.Lanes, isAstray) {
 		return nil, errors.New("it is damaged: a number is out of range")
 	}
 	return &position, nil
@@ -89,9 +113,9 @@ func (r Remainder) isInRange() bool {
 	const maxSplits = 1 << 30
 	layout := r.Layout
 	isOutside := func(run Run) bool { return run.End > layout.Splits || run.IsPartial() && run.End != run.First+1 }
-	return slices.Contains([]Method{Sampled, Dealt, Scattered}, layout.Method) &&
+	return slices.Contains([]Method{Sampled, Portioned, Dealt, Scattered}, layout.Method) &&
 		min(layout.Splits, layout.Lanes, layout.Shares, len(r.Shares)) > 0 && layout.Splits%layout.Shares == 0 &&
 		layout.Splits <= maxSplits && layout.Lanes <= MaxLanes &&
-		min(layout.Window, layout.Probe, r.Steps, r.BadRows) >= 0 &&
+		min(layout.Window, r.Steps, r.BadRows) >= 0 &&
 		!slices.ContainsFunc(slices.Concat(r.Shares...), isOutside)
 }

@@ -108,6 +108,30 @@ func TestVersion1ResumesToTheSameRows(t *testing.T) {
 	}
 }
 
+func TestVersion2ResumesToTheSameRows(t *testing.T) {
+	position, _ := kept(t, "position-v2.json")
+	var got []string
+	for _, left := range position.Begun[1:] {
+		hash, p := sha256.New(), New(listingOf(plain, 30_000_000, 9_000_000), left.Layout, position.Seed, left.Epoch)
+		for number := range left.Layout.Splits {
+			for lane, units := range p.Split(number).Lanes {
+				for _, each := range units {
+					from, to := each.Portion.Bounds(100_003)
+					_, _ = fmt.Fprintln(hash, lane, each.Path, from, to, each.Bytes())
+				}
+			}
+		}
+		got = append(got, fmt.Sprintf("%x", hash.Sum(nil)[:6]))
+	}
+	if diff := cmp.Diff([]string{"40f4208055d2", "765ecad9c455"}, got); diff != "" {
+		t.Error(diff)
+	}
+	want := Anchors{"9c1185a5c5e9fc54", []Anchor{{Split: 4, Lane: 1, From: 26_000_000, Offset: 26_000_071, Position: 9}}}
+	if diff := cmp.Diff(want, position.Anchors); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestVersion1OfAStreamStillOpens(t *testing.T) {
 	position, _ := kept(t, "position-v1-stream.json")
 	want := &StreamPosition{Next: 9, Runs: []Run{{First: 3, End: 5, Skip: 700}, {First: 8, End: 9}}, Last: "/in/c"}
@@ -120,7 +144,7 @@ func TestAPositionThatCannotBeTrustedIsRefused(t *testing.T) {
 	_, stored := kept(t, "position-v1.json")
 	for _, test := range []struct{ old, spoilt, want string }{
 		{`"treadle-position"`, `"other"`, "not what a feed's state_dict() returns"},
-		{`"version":1`, `"version":2`, "from a later release"},
+		{`"version":1`, `"version":3`, "from a later release"},
 		{`"epoch":3`, `"epoch":-3`, "out of range"},
 		{`"splits":6`, `"splits":0`, "out of range"},
 		{`"dealt"`, `"other"`, "out of range"},

@@ -2,7 +2,6 @@ package example
 
 import (
 	"bytes"
-	"errors"
 
 	"github.com/treadle-ml/treadle/tfrecord"
 )
@@ -27,26 +26,14 @@ func (layout) FindBoundary(data []byte) (at int, found bool) {
 // StartOf returns start, since a record's span has all of it.
 func (layout) StartOf(_ []byte, start int) int { return start }
 
-// MayPassOver returns false, since ConfirmBoundary never moves on from the start of its data.
-func (layout) MayPassOver([]byte) bool { return false }
+// FindOtherBoundary finds nothing, since a payload can end anywhere.
+func (layout) FindOtherBoundary([]byte) (at int, found bool) { return 0, false }
 
-// ConfirmBoundary follows the records from the start of data, until one starts after probe bytes or the file ends.
-//
-// It can be wrong only inside a payload that holds records, or their headers, itself.
-func (layout) ConfirmBoundary(data []byte, final bool, probe int) (at int, isSure, needsMore bool) {
-	for next := 0; ; {
-		if next == len(data) && final {
-			return 0, true, false
-		}
-		size, err := tfrecord.RecordSize(data[min(next, len(data)):])
-		switch {
-		case errors.Is(err, tfrecord.ErrTruncated):
-			return 0, false, !final
-		case err != nil || size > maxRecordBytes:
-			return 0, false, false
-		case next >= probe:
-			return 0, true, false
-		}
-		next += size
+// SizeOf reads a record's header.
+func (layout) SizeOf(head []byte) int {
+	size, err := tfrecord.RecordSize(head)
+	if err != nil || size > maxRecordBytes {
+		return 0
 	}
+	return size
 }

@@ -75,6 +75,7 @@ func (layout) Describe() string                              { return "" }
 func (layout) Framing() format.Framing                       { return format.Framing{HasBoundaries: true} }
 func (layout) NewFramer() format.Framer                      { return NewFramerAt(0) }
 func (layout) NewFramerAt(offset int64) format.Framer        { return NewFramerAt(offset) }
+func (layout) NewFramerFrom(offset int64) format.Framer      { return NewFramerAt(offset) }
 func (layout) RowsIn([]byte) int                             { return 1 }
 func (layout) Plainest() (format.Records, batch.Feature)     { return layout{isRaw: true}, rawFeature }
 func (layout) RefusesFalseRows([]batch.Feature) bool         { return false }

@@ -126,12 +126,18 @@ func (Layout) NewInference() format.Inference { return &fileInference{} }
 func (l Layout) Framing() format.Framing {
 	return format.Framing{
 		Body: int64(l.BodyOffset), CountsLines: true, HasBoundaries: l.HasRecordBoundaries(), Separator: 1,
-		MayJoinRows: l.Quote != csv.NoByte,
+		HasOnlyBoundaries: l.Quote == csv.NoByte,
 	}
 }
 
 // NewFramer implements [format.Records].
 func (l Layout) NewFramer() format.Framer { return l.remarking(l.Format.NewFramer()) }
+
+// NewFramerFrom implements [format.Records].
+func (l Layout) NewFramerFrom(line int64) format.Framer {
+	l.BodyLine = line
+	return l.NewFramer()
+}
 
 // NewFramerAt implements [format.Records].
 func (l Layout) NewFramerAt(offset int64) format.Framer {
