@@ -65,7 +65,7 @@ type scanner struct {
 	skipsDamage bool
 	// explain, if it is set, adds advice to the error for such damage.
 	explain func(error) error
-	// wanted, if it is not 0, is the offset after which the caller needs only one more record.
+	// wanted, if it is not 0, is the offset up to which to read. It must be past what has been read.
 	wanted int64
 
 	// pending is the next block, which starts at offset. Its first filled bytes have been read, and are not framed yet.
@@ -114,7 +114,7 @@ func (s *scanner) Next() (*Block, error) {
 	s.offset += int64(s.filled - len(rest))
 	size := int64(s.reader.Config.BlockBytes)
 	if s.wanted > 0 { // a block that is mostly empty would be copied to a smaller one
-		size = min(size, max(s.wanted-s.offset, 0)+overshootBytes)
+		size = min(size, s.wanted-s.offset)
 	}
 	// There is room to read as much again, so that a long record is copied only a few times.
 	s.pending = newBlock(s.file, max(int(size), 2*len(rest)))
@@ -125,19 +125,12 @@ func (s *scanner) Next() (*Block, error) {
 	return framed, nil
 }
 
-// overshootBytes is how far past the end of a range is read at first, for the records that lie across it.
-const overshootBytes = 8 << 10
-
 // fillLimit is how much of the pending block to fill.
 func (s *scanner) fillLimit() int {
 	if s.wanted == 0 {
 		return len(s.pending.data)
 	}
-	limit := s.wanted + overshootBytes - s.offset
-	if limit <= int64(s.filled) || s.offset >= s.wanted {
-		limit = max(2*int64(s.filled), overshootBytes)
-	}
-	return int(min(limit, int64(len(s.pending.data))))
+	return int(min(s.wanted-s.offset, int64(len(s.pending.data))))
 }
 
 // handleDamage skips damage or stops at it, and returns what is left to frame.
