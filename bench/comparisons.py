@@ -10,6 +10,7 @@ from typing import Any
 import corpus
 import hdfs
 import report
+import shared_file
 from allocators import GLIBC, TCMALLOC
 from contenders import BASELINE, TREADLE, Contender
 from corpus import Corpus
@@ -64,6 +65,14 @@ def _options(_: _Setting) -> Iterator[_Comparison]:
 def _one_file(setting: _Setting) -> Iterator[_Comparison]:
     joined = replace(_PLAIN, side="one file", paths=(corpus.as_one_file(setting.files),))
     yield _Comparison("One file, against four", joined, [_PLAIN], "at least 0.85x")
+
+
+def _shared_file(setting: _Setting) -> Iterator[_Comparison]:
+    def counted(ratio: float) -> Callable[[Run], float]:
+        return lambda _: ratio
+
+    for title, aim, ratio in shared_file.figures(setting.files):
+        yield _Comparison(title, _PLAIN, [], aim, value=counted(ratio))
 
 
 def _cores(_: _Setting) -> Iterator[_Comparison]:
@@ -146,6 +155,7 @@ FIGURES = {
     "shuffle": (_shuffle, _TEXT_AND_RECORDS),
     "options": (_options, ("criteo-tsv",)),
     "one-file": (_one_file, _TEXT_AND_RECORDS),
+    "shared-file": (_shared_file, ("mnist-csv", "quoted-text", "mnist-tfrecord", "blobs")),
     "cores": (_cores, _TEXT_AND_RECORDS),
     "transforms": (_transforms, ("criteo-hashed", CRITEO_LOOKED_UP.name)),
     "limits": (_limits, ("mnist-csv",)),
@@ -158,6 +168,7 @@ FIGURES = {
 # Sides that are compared should run close together in time. Daemons get a turn of their own, last.
 _TURNS = (
     ("shuffle", "options", "one-file", "cores", "transforms", "limits", "hand-over", "full-ring"),
+    ("shared-file",),
     ("training",),
     ("hdfs",),
 )
