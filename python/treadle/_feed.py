@@ -106,9 +106,10 @@ class Feed:
         weight: The name of an extra float32 feature that is 1 for a real row and 0 for filler.
         max_bad_rows: How many rows that cannot be decoded may be skipped in an epoch, by all
             workers together.
-        split_files: How a file that is not compressed is entered in its middle. By default the feed
-            looks for a place that many well-formed rows follow. True promises that no cell holds a
-            line end and no TFRecord holds another. False makes it find every row from the start.
+        split_files: How a file that is not compressed is entered in its middle. By default the
+            workers read it once more between them, if that is needed to find where rows start. True
+            saves that, and promises that no cell holds a line end and no TFRecord holds another.
+            False always reads it once more.
         threads: How many threads decode rows. The default is the number of CPUs that the task may
             use.
         watch: Whether to go on reading files as they arrive, until `treadle stop`. When no more
