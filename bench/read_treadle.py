@@ -34,7 +34,7 @@ class TreadleReader(DatasetReader):
 
 
 class InferringReader(DatasetReader):
-    """A feed that is given no features. It reads integers as int64, or float64 if some are blank."""
+    """A feed that is given no features. It reads integers as int64, or float64 beside blanks."""
 
     def __init__(self, corpus: Corpus, **settings: Any) -> None:
         self._fields = corpus.workload.fields

@@ -187,7 +187,8 @@ column:
 	MOVL  Route_Column(R13), R8
 	SHLQ  $2, R8
 	ADDQ  places+8(FP), R8
-	IMUL3Q $24, row+48(FP), DI
+	MOVQ  row+48(FP), DI
+	IMULQ $24, DI
 	ADDQ  Route_Out(R13), DI
 	LEAQ  (24*const_ColumnCells)(DI), CX
 	MOVL  Route_Size(R13), R10

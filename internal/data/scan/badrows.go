@@ -74,6 +74,19 @@ func NewMalformedRowFilter(from format.Records) (*BadRowFilter, error) {
 	return filter, err
 }
 
+// filterBadRows lends a filter for one block, since a shuffled feed has far more cursors than threads.
+func (r *Reader) filterBadRows(rows *Block) (err error) {
+	filter, isReused := r.filters.Get().(*BadRowFilter)
+	if !isReused {
+		filter, err = NewBadRowFilter(r.Config)
+		if err != nil {
+			return err
+		}
+	}
+	defer r.filters.Put(filter)
+	return filter.Filter(rows)
+}
+
 // Filter moves a block's bad rows from its Spans to its Bad.
 func (f *BadRowFilter) Filter(rows *Block) (err error) {
 	if len(rows.Spans) == 0 {

@@ -13,8 +13,6 @@ import (
 // reading of it if they are taken in order. It is not safe for concurrent use.
 type Cursor struct {
 	reader *Reader
-	// filter is nil unless bad rows are allowed.
-	filter *BadRowFilter
 
 	unit unit.Unit
 	// source is nil while no file is open, and rest has its records that have not been passed yet.
@@ -60,13 +58,7 @@ func Follows(next, before unit.Unit) bool {
 }
 
 // Open starts to read a unit. Its file is read for as long as ctx lasts.
-func (c *Cursor) Open(ctx context.Context, next unit.Unit) (err error) {
-	if c.filter == nil && c.reader.Config.MaxBadRows > 0 {
-		c.filter, err = NewBadRowFilter(c.reader.Config)
-		if err != nil {
-			return err
-		}
-	}
+func (c *Cursor) Open(ctx context.Context, next unit.Unit) error {
 	if !c.isAtEnd || !Follows(next, c.unit) || next.Piece != nil && c.file != nil && c.isFarFrom(*next.Piece) {
 		c.Close()
 	}
@@ -102,8 +94,8 @@ func (c *Cursor) Next(ctx context.Context) (*Block, error) {
 		if !c.unit.Stripe.IsWhole() && next.chunk == nil {
 			c.keepStripe(next)
 		}
-		if c.filter != nil {
-			if err := c.filter.Filter(next); err != nil {
+		if c.reader.Config.MaxBadRows > 0 {
+			if err := c.reader.filterBadRows(next); err != nil {
 				return nil, err
 			}
 		}
@@ -219,5 +211,5 @@ func (c *Cursor) Close() {
 	if c.source != nil {
 		c.source.Close()
 	}
-	*c = Cursor{reader: c.reader, filter: c.filter}
+	*c = Cursor{reader: c.reader}
 }

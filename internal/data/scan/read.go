@@ -23,6 +23,7 @@ package scan
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 
 	"github.com/treadle-ml/treadle/internal/data/metrics"
@@ -43,6 +44,8 @@ type Reader struct {
 	// CountedRows has the rows that no block has, since [Config.OnlyCounts] is set and their files have told how many.
 	CountedRows atomic.Int64
 
+	// filters has the idle BadRowFilters.
+	filters  sync.Pool
 	seekable *seekableFiles
 	passes   *passes
 	// likelyBytes, if it is not 0, is about the most that is taken of a unit.

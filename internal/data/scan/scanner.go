@@ -119,8 +119,9 @@ func (s *scanner) Next() (*Block, error) {
 	// There is room to read as much again, so that a long record is copied only a few times.
 	s.pending = newBlock(s.file, max(int(size), 2*len(rest)))
 	s.filled = copy(s.pending.data, rest)
-	if expected := len(framed.Spans) * len(s.pending.data) / max(consumed, len(framed.data)/2); expected > cap(s.pending.Spans) {
-		s.pending.Spans = make([]batch.Span, 0, expected+expected/16) // growing them would leave much garbage
+	likely := len(framed.Spans) * len(s.pending.data) / max(consumed, len(framed.data)/2)
+	if likely > cap(s.pending.Spans) {
+		s.pending.Spans = make([]batch.Span, 0, likely+likely/16) // growing them would leave much garbage
 	}
 	return framed, nil
 }

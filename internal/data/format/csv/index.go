@@ -58,14 +58,15 @@ func (x *cellIndex) find(dialect *Dialect, row []byte) bool {
 		count, found = kernel.QuotedDelimiters(row, x.marks, x.places[1:])
 		x.hasQuotes = found&kernel.FoundQuote != 0
 	}
+	isVerbatim := found&kernel.FoundDoubledQuote == 0
 	if count != columns-1 || found&kernel.FoundStrayQuote != 0 ||
-		x.hasQuotes && dialect.SparkEscape != 0 && (found&kernel.FoundDoubledQuote != 0 || dialect.hasSparkEscape(row)) {
+		x.hasQuotes && dialect.SparkEscape != 0 && (!isVerbatim || dialect.hasSparkEscape(row)) {
 		return x.cut(dialect, row)
 	}
 	x.places[count+1] = uint32(len(row))
 	x.Before, x.Ends = x.places[:columns], x.places[1:columns+1]
 	x.isASCII = found&kernel.FoundNonASCII == 0
-	x.isVerbatim = found&kernel.FoundDoubledQuote == 0
+	x.isVerbatim = isVerbatim
 	if x.hasQuotes {
 		x.unquote(dialect.Quote, row)
 	}
