@@ -71,6 +71,9 @@ type Pin struct {
 	// MayGrow accepts what has since been flushed to an HDFS file that is still open. That suits only a file with
 	// one reader, since several readers would each find a different end.
 	MayGrow bool
+	// MayBeReplaced accepts the listed version even if its name has since been given to another file. It saves a
+	// call to the NameNode if the store still knows where that version's blocks are.
+	MayBeReplaced bool
 }
 
 // IsSet is false for the zero Pin.

@@ -1,7 +1,6 @@
 package hdfs
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"io"
@@ -35,7 +34,7 @@ func connect(ctx context.Context, to storage.Endpoint) (storage.Backend, error) 
 		return nil, err
 	}
 	guard := datanode.NewGuard(conf, user.Name, nameNode)
-	blocks := blockio.Client{
+	blocks := &blockio.Client{
 		NameNode:     nameNode,
 		User:         user.Name,
 		UseHostnames: strings.EqualFold(conf.Get("dfs.client.use.datanode.hostname"), "true"),
@@ -44,31 +43,28 @@ func connect(ctx context.Context, to storage.Endpoint) (storage.Backend, error) 
 			if err != nil {
 				return nil, err
 			}
-			return guard.Secure(ctx, dataNodeConn{conn, bufio.NewReaderSize(conn, 8<<10), to.Network.IdleTimeout})
+			return guard.Secure(ctx, dataNodeConn{conn, to.Network.IdleTimeout})
 		},
 	}
 	files := &hdfsfile.Cluster{
 		NameNode: nameNode, Blocks: blocks, Guard: guard, Keys: kms.NewClient(user.Name), Hadoop: conf,
 	}
-	return storage.Tree{FileSystem: cluster{files, parseUmask(conf.Get("fs.permissions.umask-mode")), user.Name}}, nil
+	umask := parseUmask(conf.Get("fs.permissions.umask-mode"))
+	return storage.Tree{FileSystem: cluster{files, umask, user.Name, &locationCache{}}}, nil
 }
 
-// A dataNodeConn bounds each wait, and buffers the client's small reads of packet headers.
+// A dataNodeConn bounds each wait.
 type dataNodeConn struct {
 	net.Conn
-	buffered    *bufio.Reader
 	idleTimeout time.Duration
 }
 
 func (c dataNodeConn) Read(buffer []byte) (int, error) {
-	if c.buffered.Buffered() == 0 {
-		if err := c.SetReadDeadline(time.Now().Add(c.idleTimeout)); err != nil {
-			return 0, err
-		}
+	if err := c.SetReadDeadline(time.Now().Add(c.idleTimeout)); err != nil {
+		return 0, err
 	}
-	n, err := c.buffered.Read(buffer)
-	if errors.Is(err, io.EOF) {
-		// Packets say where a block ends. The library would take the end of the connection for the end of the block.
+	n, err := c.Conn.Read(buffer)
+	if errors.Is(err, io.EOF) { // the protocol says where each answer ends
 		err = io.ErrUnexpectedEOF
 	}
 	return n, err

@@ -42,8 +42,9 @@ var _ storage.SortedLister = cluster{}
 // A cluster implements [storage.FileSystem] for one name service.
 type cluster struct {
 	*hdfsfile.Cluster
-	umask fs.FileMode
-	user  string
+	umask   fs.FileMode
+	user    string
+	located *locationCache
 }
 
 // parseUmask takes an octal mask, or the permissions that it leaves, as in u=rwx,g=rx,o=.
@@ -123,6 +124,7 @@ func (c cluster) Chmod(ctx context.Context, name string, mode fs.FileMode) error
 
 func (c cluster) Close() error {
 	c.NameNode.Close()
+	c.Blocks.Close()
 	c.Keys.Close()
 	return nil
 }

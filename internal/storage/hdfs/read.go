@@ -1,11 +1,10 @@
 package hdfs
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"io"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/hdfsfile"
@@ -14,16 +13,11 @@ import (
 )
 
 const (
-	// readBytes is the most that the reading goroutine fetches at a time.
-	readBytes = 256 << 10
-	// smallReadBytes is the buffer that each stream holds, so that a small read needs no goroutine of its own.
-	smallReadBytes = 32 << 10
 	// A section that is within both of these limits is over too soon after its file was checked to need another check.
 	briefBytes, briefTime = 1 << 20, time.Second
+	// longBytes is the size from which sections are so few that each may cost a call to the NameNode.
+	longBytes = 1 << 30
 )
-
-// readBuffers are borrowed for one Read, so a stream that waits for its caller holds none.
-var readBuffers = sync.Pool{New: func() any { return new([readBytes]byte) }}
 
 var errUnconfirmed = errors.New("no DataNode confirms that its blocks are unchanged")
 
@@ -36,78 +30,55 @@ func versionOf(status namenode.Status) storage.Version {
 func (c cluster) Open(
 	ctx context.Context, name string, offset, length int64, pin storage.Pin,
 ) (storage.Section, error) {
-	status, layout, err := c.locate(ctx, name, pin)
+	if known := c.located.find(name, pin.Version); known != nil && pin.MayBeReplaced {
+		opened, err := known.reopen(ctx, offset, length, pin)
+		if err == nil || ctx.Err() != nil {
+			opened.Reopen = known.reopen
+			return opened, err
+		}
+	}
+	file, err := c.lookUp(ctx, name, pin)
 	if err != nil {
 		return storage.Section{}, err
 	}
-	blocks, err := c.Prepare(ctx, status, layout)
-	if err != nil {
-		return storage.Section{}, err
-	}
-	file := &locatedFile{c, name, status, blocks}
-	if layout.IsOpen() {
+	if file.isBeingWritten {
 		// Its time changes when its writer closes it. So a later range would fail, as would a check at the end.
-		opened, err := file.open(ctx, offset, 0, storage.Pin{})
+		opened, err := file.open(ctx, offset, 0, storage.Pin{}, file.blocks.Size())
 		opened.IsBeingWritten = true
 		return opened, err
 	}
-	opened, err := file.open(ctx, offset, length, pin)
+	opened, err := file.open(ctx, offset, length, pin, file.blocks.Size())
 	opened.Reopen = file.reopen
 	return opened, err
 }
 
-// A locatedFile is one version of a file, with the places of its blocks.
-type locatedFile struct {
-	cluster cluster
-	name    string
-	status  namenode.Status
-	blocks  *hdfsfile.Located
-}
-
-// reopen is a [storage.Reopener]. It makes no call to the NameNode.
-func (f *locatedFile) reopen(ctx context.Context, offset, length int64, pin storage.Pin) (storage.Section, error) {
-	if !f.isUnchanged(ctx, offset, f.endOf(offset, length)) {
-		return storage.Section{}, errUnconfirmed
-	}
-	return f.open(ctx, offset, length, pin)
-}
-
-func (f *locatedFile) isUnchanged(ctx context.Context, offset, end int64) bool {
-	isUnchanged, _ := storage.Interruptibly(ctx, func() (bool, error) { // it is false once ctx has ended
-		return f.blocks.IsUnchanged(ctx, offset, end), nil
-	}, nil)
-	return isUnchanged
-}
-
-func (f *locatedFile) endOf(offset, length int64) int64 {
-	if length == 0 || length > f.blocks.Size()-offset {
-		return f.blocks.Size()
-	}
-	return offset + length
-}
-
-func (f *locatedFile) open(ctx context.Context, offset, length int64, pin storage.Pin) (storage.Section, error) {
-	end, started := f.endOf(offset, length), time.Now()
-	content, err := storage.Interruptibly(ctx, func() (io.ReadCloser, error) {
-		return f.blocks.Open(ctx, offset, end)
-	}, func(late io.ReadCloser) { _ = late.Close() })
-	if err != nil {
-		return storage.Section{}, err
-	}
-	reader := &cancellableReader{ctx: ctx, file: content, left: max(end-offset, 0), confirm: func() error {
-		isBrief := end-offset <= briefBytes && time.Since(started) <= briefTime
-		if !pin.IsSet() || isBrief || f.isUnchanged(ctx, offset, end) {
-			return nil
+// lookUp asks the NameNode what a name leads to now. It asks for the blocks only if they are not known.
+func (c cluster) lookUp(ctx context.Context, name string, pin storage.Pin) (*locatedFile, error) {
+	if known := c.located.find(name, pin.Version); known != nil {
+		now, err := c.NameNode.Stat(ctx, name)
+		if err != nil {
+			return nil, err
 		}
-		return f.cluster.checkNotRewritten(ctx, f.name, f.status)
-	}}
-	return storage.Section{
-		ReadCloser: struct {
-			io.Reader
-			io.Closer
-		}{bufio.NewReaderSize(reader, int(min(reader.left, smallReadBytes))), reader},
-		Version: versionOf(f.status), Partial: end < f.blocks.Size(), FileEnd: f.blocks.Size(),
-	}, nil
+		if now.Equal(known.status) {
+			return known, nil
+		}
+		known.isOutdated.Store(true)
+	}
+	status, layout, err := c.locate(ctx, name, pin)
+	if err != nil {
+		return nil, err
+	}
+	blocks, err := c.Prepare(ctx, status, layout)
+	if err != nil {
+		return nil, err
+	}
+	file := &locatedFile{
+		cluster: c, name: name, status: status, blocks: blocks, isBeingWritten: layout.IsOpen(), since: time.Now(),
+	}
+	if pin.IsSet() && !file.isBeingWritten {
+		c.located.add(file)
+	}
+	return file, nil
 }
 
 // locate finds a file's blocks. The NameNode is asked for them by name, so the name must lead to the same version
@@ -144,71 +115,125 @@ func (c cluster) checkNotRewritten(ctx context.Context, name string, opened name
 	return storage.IgnoreMissing(err)
 }
 
-// A cancellableReader can be cancelled, which the HDFS library cannot. It reads into a borrowed buffer, since an
-// abandoned read may still write there.
-type cancellableReader struct {
-	ctx  context.Context
-	file io.ReadCloser // nil once an abandoned read has to close it
-	left int64
-	// confirm is called before the last bytes are given out, since a caller that has those may read no further.
-	confirm func() error
-	err     error // what every further read returns
+// A locatedFile is one version of a file, with the places of its blocks.
+type locatedFile struct {
+	cluster        cluster
+	name           string
+	status         namenode.Status
+	blocks         *hdfsfile.Located
+	isBeingWritten bool
+	since          time.Time
+	// isOutdated is set by any fault, since fresh locations and tokens may mend that.
+	isOutdated atomic.Bool
 }
 
-func (r *cancellableReader) Read(into []byte) (int, error) {
-	switch {
-	case r.err != nil:
-		return 0, r.err
-	case r.left == 0:
+// reopen is a [storage.Reopener]. It makes no call to the NameNode.
+func (f *locatedFile) reopen(ctx context.Context, offset, length int64, pin storage.Pin) (storage.Section, error) {
+	confirmed, err := f.confirmSome(ctx, offset, f.endOf(offset, length))
+	if err != nil {
+		return storage.Section{}, err
+	}
+	return f.open(ctx, offset, length, pin, confirmed)
+}
+
+func (f *locatedFile) confirmSome(ctx context.Context, offset, end int64) (confirmed int64, _ error) {
+	confirmed, err := f.blocks.ConfirmSome(ctx, offset, end)
+	if err != nil {
+		f.noteFault(ctx)
+		return 0, errUnconfirmed
+	}
+	return confirmed, nil
+}
+
+func (f *locatedFile) noteFault(ctx context.Context) {
+	if ctx.Err() == nil {
+		f.isOutdated.Store(true)
+	}
+}
+
+func (f *locatedFile) endOf(offset, length int64) int64 {
+	if length == 0 || length > f.blocks.Size()-offset {
+		return f.blocks.Size()
+	}
+	return offset + length
+}
+
+// open reads a section whose blocks are known to be unchanged as far as confirmed.
+func (f *locatedFile) open(
+	ctx context.Context, offset, length int64, pin storage.Pin, confirmed int64,
+) (storage.Section, error) {
+	end := f.endOf(offset, length)
+	content, err := f.blocks.Open(ctx, offset, end)
+	if err != nil {
+		return storage.Section{}, err
+	}
+	return storage.Section{
+		ReadCloser: &sectionReader{
+			ReadCloser: content, ctx: ctx, file: f, isPinned: pin.IsSet(), started: time.Now(),
+			start: offset, offset: offset, confirmed: confirmed, end: end,
+		},
+		Version: versionOf(f.status), Partial: end < f.blocks.Size(), FileEnd: f.blocks.Size(),
+	}, nil
+}
+
+// A sectionReader checks that a section's blocks are unchanged, before it reads them and at its end.
+type sectionReader struct {
+	io.ReadCloser
+	ctx      context.Context
+	file     *locatedFile
+	isPinned bool
+	started  time.Time
+
+	start, offset, confirmed, end int64
+	failure                       error // answers every further read
+}
+
+func (r *sectionReader) Read(into []byte) (n int, _ error) {
+	if r.failure == nil && r.offset >= r.end {
 		return 0, io.EOF
 	}
-	file, buffer := r.file, readBuffers.Get().(*[readBytes]byte)
-	wanted := buffer[:min(int64(len(into)), r.left, readBytes)]
-	read, err := storage.Interruptibly(r.ctx, func() (outcome, error) {
-		return fill(wanted, file), nil
-	}, func(outcome) { _ = file.Close() })
-	if err != nil {
-		r.file, r.err = nil, err
-		return 0, err
+	if r.failure == nil {
+		n, r.failure = r.read(into)
 	}
-	n := copy(into, wanted[:read.filled])
-	readBuffers.Put(buffer)
-	r.left, r.err = r.left-int64(n), read.err
-	if r.left == 0 {
-		r.err = r.confirm()
-		if r.err != nil {
-			return 0, r.err
-		}
-	}
-	if n == 0 {
-		return 0, r.err
+	if r.failure != nil {
+		r.file.noteFault(r.ctx)
+		return 0, r.failure
 	}
 	return n, nil
 }
 
-type outcome struct {
-	filled int
-	err    error
-}
-
-func fill(buffer []byte, from io.Reader) (read outcome) {
-	for read.filled < len(buffer) && read.err == nil {
-		var n int
-		// Bytes that come with a fault are dropped: the library has not checked them.
-		n, read.err = from.Read(buffer[read.filled:])
-		if read.err == nil {
-			read.filled += n
+func (r *sectionReader) read(into []byte) (n int, err error) {
+	if r.offset >= r.confirmed {
+		r.confirmed, err = r.file.confirmSome(r.ctx, r.offset, r.end)
+		if err != nil {
+			return 0, err
 		}
 	}
-	if read.err == io.EOF { //nolint:errorlint // a wrapped EOF is already taken for a fault
-		read.err = io.ErrUnexpectedEOF
+	n, err = r.ReadCloser.Read(into[:min(int64(len(into)), r.confirmed-r.offset)])
+	r.offset += int64(n)
+	// This comes before the last bytes are given out, since a caller that has those may read no further.
+	if err == nil && r.offset == r.end {
+		err = r.checkAtEnd()
 	}
-	return read
+	return n, err
 }
 
-func (r *cancellableReader) Close() error {
-	if r.file == nil {
+func (r *sectionReader) checkAtEnd() error {
+	size, file := r.end-r.start, r.file
+	if !r.isPinned || size <= briefBytes && time.Since(r.started) <= briefTime {
 		return nil
 	}
-	return r.file.Close()
+	// One call to the NameNode is quicker than many to DataNodes, but all clients share the NameNode.
+	isRare := size == file.blocks.Size() || size >= longBytes
+	if isRare && !file.blocks.IsConfirmedAtOnce(r.start, r.end) {
+		return file.cluster.checkNotRewritten(r.ctx, file.name, file.status)
+	}
+	for at := r.start; at < r.end; {
+		var err error
+		at, err = file.confirmSome(r.ctx, at, r.end)
+		if err != nil {
+			return file.cluster.checkNotRewritten(r.ctx, file.name, file.status)
+		}
+	}
+	return nil
 }

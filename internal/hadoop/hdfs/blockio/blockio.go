@@ -1,20 +1,20 @@
-// Package blockio moves the stored bytes of HDFS blocks to and from DataNodes. It is the only package that imports the
-// HDFS library, colinmarc/hdfs, and it holds the workarounds for that library. Start reading at [Client].
+// Package blockio moves the stored bytes of HDFS blocks to and from DataNodes. Start reading at [Client].
 //
-// The library is used only for the DataNodes' transfer protocol. It never reaches a real NameNode, so that package
-// namenode alone deals with logins, failovers and retries. Each open file has a client of the library to itself:
+// Reads speak the DataNodes' transfer protocol themselves. So they can ask for a part of a block, check it in the
+// caller's own buffer, be cancelled, and leave their connection for the next read:
 //
-//	Reader or Pipeline ──► library ──NameNode calls──► relayConn ──► namenode.Handler ──► NameNode
-//	                          │                        (in this process)
-//	                          └──blocks──► watchedConn or amendedConn ──► Client.Dial ──► DataNodes
+//	Reader ──► download ──► conn ──► Client.Dial ──► DataNode
+//	  │        (packets)     └─ from the pool, if one is idle
+//	  └─ tries the replicas in turn, and those on the dead list last
 //
-// There are four workarounds:
+// Writes go through the HDFS library, colinmarc/hdfs, which no other package imports. It never reaches a real NameNode,
+// so that package namenode alone deals with logins, failovers and retries. Each file has a client of it to itself:
 //
-//   - relay.go poses as the library's NameNode. The handler answers from a layout that is already known, or corrects
-//     the call and forwards it.
-//   - reader.go drops bytes that the library returns without having compared them with their checksums.
-//   - stamps.go finds out whether a block has been rewritten, which a read does not.
-//   - request.go adds the fields that the library leaves out of its requests to write a block.
+//	Pipeline ──► library ──NameNode calls──► relayConn ──► namenode.Handler ──► NameNode
+//	                │                        (in this process)
+//	                └──blocks──► amendedConn ──► Client.Dial ──► DataNodes
+//
+// relay.go poses as the library's NameNode, and request.go adds the fields that the library leaves out of its requests.
 package blockio
 
 import (
@@ -34,13 +34,19 @@ type Client struct {
 	UseHostnames bool
 	// Dial connects to a DataNode, and logs in if the cluster requires that.
 	Dial DialFunc
+
+	idle pool
+	dead deadList
 }
+
+// Close drops the idle connections.
+func (c *Client) Close() { c.idle.close() }
 
 // A DialFunc opens a connection, as [net.Dialer.DialContext] does.
 type DialFunc func(ctx context.Context, network, address string) (net.Conn, error)
 
 // newLibraryClient returns a client of the library that takes handler for its NameNode.
-func (c Client) newLibraryClient(handler namenode.Handler, dial DialFunc) (*hdfs.Client, error) {
+func (c *Client) newLibraryClient(handler namenode.Handler, dial DialFunc) (*hdfs.Client, error) {
 	// hdfs.New would insist on a delegation token in any container, even on a cluster without them.
 	return hdfs.NewClient(hdfs.ClientOptions{
 		User:                c.User,

@@ -20,7 +20,7 @@ type Pipeline struct {
 }
 
 // Create begins a new replicated file.
-func (c Client) Create(
+func (c *Client) Create(
 	ctx context.Context, name string, replication int, blockBytes int64, mode fs.FileMode,
 ) (*Pipeline, error) {
 	return c.openPipeline(ctx, name, false, func(client *hdfs.Client) (*hdfs.FileWriter, error) {
@@ -29,13 +29,13 @@ func (c Client) Create(
 }
 
 // Append opens a file at its end. With startsBlock it begins a new block rather than reopen the last one.
-func (c Client) Append(ctx context.Context, name string, startsBlock bool) (*Pipeline, error) {
+func (c *Client) Append(ctx context.Context, name string, startsBlock bool) (*Pipeline, error) {
 	return c.openPipeline(ctx, name, startsBlock, func(client *hdfs.Client) (*hdfs.FileWriter, error) {
 		return client.Append(name)
 	})
 }
 
-func (c Client) openPipeline(
+func (c *Client) openPipeline(
 	ctx context.Context, name string, startsBlock bool, open func(*hdfs.Client) (*hdfs.FileWriter, error),
 ) (*Pipeline, error) {
 	ctx, cancel := context.WithCancel(ctx)

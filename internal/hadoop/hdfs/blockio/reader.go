@@ -1,94 +1,134 @@
 package blockio
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"net"
-
-	"github.com/colinmarc/hdfs/v2"
+	"io/fs"
 
 	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/namenode"
+	"github.com/treadle-ml/treadle/internal/hadoop/rpc/wire"
 )
 
-// A Reader reads replicated blocks, or one unit of an erasure-coded file.
+// clientName is how reads appear in a DataNode's log.
+const clientName = "treadle"
+
+var errNoReplica = errors.New("no DataNode is known to have it; see hdfs fsck")
+
+// A Reader reads a range of a replicated block, or of one unit of an erasure-coded group.
 type Reader struct {
-	file   *hdfs.FileReader
-	client *hdfs.Client
-	// lastFault is the outcome of the latest read from a DataNode.
-	lastFault error
-	failure   error // answers every further read
+	ctx         context.Context
+	client      *Client
+	block       namenode.Block
+	offset, end int64
+
+	untried []string
+	failure error // of the replica that was tried last
+
+	current *download // nil until the first read, and after a fault
+	// unwatch keeps the end of ctx from closing the current connection. It says whether it was in time.
+	unwatch func() bool
 }
 
-// Open reads the blocks of a layout from their start.
-func (c Client) Open(ctx context.Context, layout namenode.Layout) (*Reader, error) {
-	reader := &Reader{}
-	dial := func(ctx context.Context, network, address string) (net.Conn, error) {
-		conn, err := c.Dial(ctx, network, address)
+// Open reads a block from offset to end, and does no I/O before the first read. The reader tries each replica once, and
+// gives only bytes that match their checksums.
+func (c *Client) Open(ctx context.Context, block namenode.Block, offset, end int64) *Reader {
+	return &Reader{
+		ctx: ctx, client: c, block: block, offset: offset, end: end,
+		untried: c.addressesOf(block), failure: errNoReplica,
+	}
+}
+
+// Read fills into, unless the range ends or no replica is left. It returns either bytes or an error.
+func (r *Reader) Read(into []byte) (filled int, _ error) {
+	for filled < len(into) && r.offset < r.end && r.connect() {
+		n, err := r.current.read(into[filled:])
+		filled += n
+		r.offset += int64(n)
 		if err != nil {
-			return nil, err
-		}
-		return watchedConn{conn, &reader.lastFault}, nil
-	}
-	client, err := c.newLibraryClient(c.NameNode.ReadHandler(ctx, layout), dial)
-	if err != nil {
-		return nil, err
-	}
-	file, err := client.Open("/") // the handler answers with the layout, whatever the name
-	if err == nil {
-		// This makes the library learn how much there is of a file that is being written.
-		_, err = file.Read(nil)
-		if err == io.EOF { //nolint:errorlint // a wrapped EOF is a broken connection
-			err = nil
+			r.fail(err)
+		} else if r.offset == r.end {
+			r.release()
 		}
 	}
+	switch {
+	case filled > 0 || len(into) == 0:
+		return filled, nil
+	case r.offset >= r.end:
+		return 0, io.EOF
+	}
+	return 0, cmp.Or(r.ctx.Err(), fmt.Errorf("block blk_%d: %w", r.block.ID(), r.failure))
+}
+
+// connect starts a download, unless one is under way. It says whether there is one.
+func (r *Reader) connect() bool {
+	for r.current == nil && len(r.untried) > 0 && r.ctx.Err() == nil {
+		var address string
+		address, r.untried = r.client.dead.takeBest(r.untried)
+		if err := r.request(address); err != nil {
+			r.failure = atDataNode(address, err)
+		}
+	}
+	return r.current != nil
+}
+
+func (r *Reader) request(address string) error {
+	access, err := r.block.Access(r.block.Size)
 	if err != nil {
-		_ = client.Close() // the first error is the one to report
-		return nil, err
+		return err
 	}
-	reader.file, reader.client = file, client
-	return reader, nil
+	from, response, err := r.client.ask(r.ctx, address, readBlock, &wire.ReadBlockRequest{
+		Header: &wire.ClientAccess{Access: access, Client: new(clientName)},
+		Offset: new(uint64(r.offset)), Length: new(uint64(r.end - r.offset)),
+	})
+	if err != nil {
+		return err
+	}
+	r.current, err = newDownload(from, response, r.offset, r.end)
+	if err != nil {
+		_ = from.Close() // the first error is the one to report
+		return err
+	}
+	r.unwatch = closeWith(r.ctx, from)
+	return nil
 }
 
-// Read drops the bytes that came just before a connection broke. The library passes those on as a
-// success, though it has not compared them with their checksums.
-func (r *Reader) Read(into []byte) (int, error) {
-	if r.failure != nil {
-		return 0, r.failure
+// fail gives up the current replica.
+func (r *Reader) fail(err error) {
+	from := r.current.conn
+	r.unwatch()
+	_ = from.Close() // the first error is the one to report
+	// A connection that merely breaks says little, since a DataNode hangs up on a reader that pauses for long.
+	if isTimeout(err) && r.ctx.Err() == nil {
+		r.client.dead.add(from.address, err)
 	}
-	r.lastFault = nil
-	n, err := r.file.Read(into)
-	if n > 0 && r.lastFault != nil {
-		r.failure = fmt.Errorf("the connection to a DataNode broke: %w", r.lastFault)
-		return 0, r.failure
-	}
-	return n, err
+	r.current, r.failure = nil, atDataNode(from.address, err)
 }
 
-// Seek implements [io.Seeker]. It fails only for an offset past the end.
-func (r *Reader) Seek(offset int64, whence int) (int64, error) { return r.file.Seek(offset, whence) }
+// release ends the current download, and keeps its connection for another if that is cheap.
+func (r *Reader) release() {
+	ended, idle := r.current, &idleConn{conn: r.current.conn}
+	r.current = nil
+	isUsable := r.end-r.offset <= maxLeftoverBytes
+	if r.offset == r.end {
+		isUsable = ended.finish() == nil
+	} else {
+		idle.leftover = ended
+	}
+	if r.unwatch() && isUsable {
+		r.client.idle.put(idle)
+	} else {
+		_ = idle.Close() // it was only read
+	}
+}
 
-// Close may be called twice.
+// Close does not wait for the DataNode. It may be called twice.
 func (r *Reader) Close() error {
-	if r.client == nil {
-		return nil
+	if r.current != nil {
+		r.release()
 	}
-	err := errors.Join(r.file.Close(), r.client.Close())
-	r.client = nil // it cannot be closed twice
-	return err
-}
-
-// A watchedConn notes the outcome of each read.
-type watchedConn struct {
-	net.Conn
-	fault *error
-}
-
-func (c watchedConn) Read(into []byte) (n int, _ error) {
-	n, *c.fault = c.Conn.Read(into)
-	if *c.fault != nil {
-		_ = c.Close() // the library goes on to another replica, and would leave it open
-	}
-	return n, *c.fault
+	r.untried, r.failure = nil, fs.ErrClosed
+	return nil
 }

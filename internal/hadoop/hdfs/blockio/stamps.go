@@ -4,22 +4,29 @@ import (
 	"context"
 
 	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/namenode"
+	"github.com/treadle-ml/treadle/internal/hadoop/rpc/wire"
 )
 
-// CheckStamps fails unless each block of a range still has the generation stamp that it has in the layout. Truncating
-// a block or appending to it gives it a new stamp.
+// CheckStamp fails unless a replica of a block still has the generation stamp with which it was located. Truncating a
+// block or appending to it gives it a new stamp.
 //
 // A DataNode lets a read with an old stamp pass. But for the checksum of a part of a chunk, it looks the replica up by
-// its exact stamp. So this asks for the checksum of each block's first byte.
-func (c Client) CheckStamps(ctx context.Context, layout namenode.Layout, offset, end int64) error {
-	client, err := c.newLibraryClient(c.NameNode.ReadHandler(ctx, layout.FirstBytes(offset, end)), c.Dial)
+// its exact stamp. So this asks for the checksum of the block's first byte.
+func (c *Client) CheckStamp(ctx context.Context, block namenode.Block) error {
+	access, err := block.Access(1)
 	if err != nil {
 		return err
 	}
-	defer client.Close() //nolint:errcheck // it has only read
-	file, err := client.Open("/")
-	if err == nil {
-		_, err = file.Checksum()
+	failure := errNoReplica
+	for untried := c.addressesOf(block); len(untried) > 0; {
+		var address string
+		address, untried = c.dead.takeBest(untried)
+		used, _, err := c.ask(ctx, address, blockChecksum, &wire.BlockChecksumRequest{Access: access})
+		if err == nil {
+			_ = used.Close() // it has answered
+			return nil
+		}
+		failure = atDataNode(address, err)
 	}
-	return err
+	return failure
 }

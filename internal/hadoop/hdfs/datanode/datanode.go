@@ -1,12 +1,12 @@
-// Package datanode logs in to DataNodes, and signs or encrypts the connections that the HDFS library then uses. Start
+// Package datanode logs in to DataNodes, and signs or encrypts the connections that package blockio then uses. Start
 // reading at [Guard.Secure], which chooses among these cases:
 //
 //	dfs.encrypt.data.transfer is on        DIGEST-MD5 with a key from the NameNode, and then encryption
 //	no Kerberos, or a privileged port      no login
 //	dfs.data.transfer.protection is set    DIGEST-MD5 with the block's token, and then that protection
 //
-// The library can do all this itself. But it keeps its first encryption key for good, although DataNodes forget a key
-// within days, and it drops the reason when a DataNode refuses.
+// The HDFS library can do this for writes. But it keeps its first encryption key for good, although DataNodes forget a
+// key within days, and it drops the reason when a DataNode refuses.
 package datanode
 
 import (

@@ -3,9 +3,9 @@
 //
 // A read passes through these layers:
 //
-//	Open ─► decrypter ─────────┬─► blockio.Reader                             a replicated file
-//	        (if the file is    └─► stripedReader ─► a blockio.Reader per unit   an erasure-coded file
-//	        encrypted)               └─► rebuildCell, if a unit is lost
+//	Open ─► decrypter ─────► blockSequence ─┬─► blockio.Reader                             a replicated block
+//	        (if the file is                 └─► groupReader ─► a blockio.Reader per unit   an erasure-coded group
+//	        encrypted)                            └─► a decoder, if a unit is lost
 //
 // A writer keeps its last bytes, so that it can go on after a DataNode fails:
 //
@@ -28,7 +28,7 @@ import (
 // Cluster is one name service. It is safe for concurrent use.
 type Cluster struct {
 	NameNode *namenode.Client
-	Blocks   blockio.Client
+	Blocks   *blockio.Client
 	Guard    *datanode.Guard
 	Keys     *kms.Client
 	Hadoop   hadoopconf.Conf

@@ -13,19 +13,11 @@ var codecMatrices = map[string]func() reedsolomon.Option{
 	"rs":  reedsolomon.WithCauchyMatrix,
 }
 
-// rebuildCell returns the cell that a stripe has in a lost data unit. Cells has an element for each unit, which is nil
-// if that unit was not read. The codec must be in codecMatrices.
+// newDecoder returns what rebuilds the lost cells of a codec, which must be in codecMatrices.
 //
-// The library does its work only here, so a process that reads healthy files pays nothing for it. On an x86 CPU without
-// SSSE3, its first use builds a table of 32 MiB.
-func rebuildCell(coding namenode.Coding, cells [][]byte, lost int) ([]byte, error) {
-	decoder, err := reedsolomon.New(coding.DataUnits, coding.ParityUnits,
+// It is called only once a cell is lost, so a process that reads healthy files pays nothing for the library. On an x86
+// CPU without SSSE3, its first use builds a table of 32 MiB.
+func newDecoder(coding namenode.Coding) (reedsolomon.Encoder, error) {
+	return reedsolomon.New(coding.DataUnits, coding.ParityUnits,
 		codecMatrices[coding.Codec](), reedsolomon.WithMaxGoroutines(1))
-	if err != nil {
-		return nil, err
-	}
-	wanted := make([]bool, coding.DataUnits)
-	wanted[lost] = true
-	err = decoder.ReconstructSome(cells, wanted)
-	return cells[lost], err
 }

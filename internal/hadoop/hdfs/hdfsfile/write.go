@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"net"
 	"strconv"
 	"time"
 
@@ -148,12 +147,8 @@ func (w *writer) excludeFailedNodes(earlierFailures int) {
 	nodes := w.pipeline.Lease.Pipeline()
 	isExplained := false
 	for _, node := range nodes {
-		host := node.IP
-		if w.cluster.Blocks.UseHostnames {
-			host = node.Host
-		}
 		ctx, cancel := context.WithTimeout(w.ctx, probeTime)
-		conn, err := w.cluster.Blocks.Dial(ctx, "tcp", net.JoinHostPort(host, strconv.Itoa(node.Port)))
+		conn, err := w.cluster.Blocks.Dial(ctx, "tcp", node.Address(w.cluster.Blocks.UseHostnames))
 		if err == nil {
 			_ = conn.Close() // nothing was sent
 		} else if w.ctx.Err() == nil {

@@ -1,7 +1,7 @@
 // Package namenode makes every call to HDFS's NameNodes, and waits out their failovers and restarts. Start reading at
 // [Client]. paths.go has the operations on paths, reading.go finds blocks, and writing.go holds a file's lease.
 //
-// "The library" in this package is the HDFS library, which package blockio uses to move bytes to and from DataNodes.
+// "The library" in this package is the HDFS library, which package blockio uses to send bytes to DataNodes.
 // What the library asks of a NameNode comes to a [Handler] here instead.
 package namenode
 
@@ -39,6 +39,8 @@ type Client struct {
 	defaultsAt time.Time
 
 	excluded exclusionList
+	// nodes has one description of each DataNode, by its nodeKey, which all layouts share.
+	nodes sync.Map
 }
 
 // NewClient returns a client of a service that [ServiceOf] has described. The timeout bounds each call.

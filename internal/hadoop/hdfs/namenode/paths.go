@@ -7,6 +7,7 @@ import (
 	"path"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/treadle-ml/treadle/internal/hadoop/rpc/wire"
@@ -53,6 +54,9 @@ func (Status) Sys() any { return nil }
 
 // ID stays with a file when it is renamed, and is never given to another.
 func (s Status) ID() uint64 { return s.wire.GetId() }
+
+// Equal says that nothing has changed between two descriptions, not even the permissions.
+func (s Status) Equal(other Status) bool { return proto.Equal(s.wire, other.wire) }
 
 // Children counts a folder's entries.
 func (s Status) Children() int { return int(s.wire.GetChildren()) }

@@ -2,13 +2,13 @@ package namenode
 
 import (
 	"context"
+	"fmt"
 	"io/fs"
 	"math"
+	"sort"
 
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/treadle-ml/treadle/internal/hadoop/rpc"
 	"github.com/treadle-ml/treadle/internal/hadoop/rpc/wire"
 )
 
@@ -34,7 +34,26 @@ func (c *Client) Locate(ctx context.Context, file string) (Status, Layout, error
 	if err != nil {
 		return Status{}, Layout{}, err
 	}
-	return status, Layout{asPlain(status.wire), response.GetLocations()}, nil
+	c.compact(response.GetLocations())
+	return status, Layout{status.wire, response.GetLocations()}, nil
+}
+
+// compact makes locations cheap to keep. Most of their bytes describe the same DataNodes again and again.
+func (c *Client) compact(locations *wire.LocationsResponse_Locations) {
+	for _, located := range locations.GetBlocks() {
+		located.StorageKinds, located.Storages = nil, nil
+		for i, node := range located.GetNodes() {
+			at := node.GetAddress()
+			key := nodeKey{at.GetIp(), at.GetHost(), at.GetTransferPort(), at.GetRpcPort()}
+			known, _ := c.nodes.LoadOrStore(key, node)
+			located.Nodes[i] = known.(*wire.DataNode)
+		}
+	}
+}
+
+type nodeKey struct {
+	ip, host              string
+	transferPort, rpcPort uint32
 }
 
 // Size is that of the whole file.
@@ -43,97 +62,68 @@ func (l Layout) Size() int64 { return int64(l.status.GetSize()) }
 // IsOpen says that the file is being written.
 func (l Layout) IsOpen() bool { return l.locations.GetIsOpen() }
 
-// Range returns the layout of a closed, replicated file as if it ended at end, without the blocks before offset. The
-// library asks a DataNode for all the rest of a block, so this is how to make it ask for less.
-func (l Layout) Range(offset, end int64) Layout {
-	var blocks []*wire.LocatedBlock
-	for _, located := range l.blocksIn(offset, end) {
-		if wanted := uint64(end) - located.GetOffset(); wanted < located.GetBlock().GetSize() {
-			located = proto.CloneOf(located)
-			located.Block.Size = &wanted
-		}
-		blocks = append(blocks, located)
-	}
-	return closedLayout(l.status, end, blocks)
-}
-
-// FirstBytes returns a layout with only the first byte of each block that holds a part of a range.
-func (l Layout) FirstBytes(offset, end int64) Layout {
-	var blocks []*wire.LocatedBlock
-	for i, located := range l.blocksIn(offset, end) {
-		located = proto.CloneOf(located)
-		located.Offset, located.Block.Size = new(uint64(i)), new(uint64(1))
-		blocks = append(blocks, located)
-	}
-	return closedLayout(l.status, int64(len(blocks)), blocks)
-}
-
-// CountBlocks says how many blocks hold a part of a range.
-func (l Layout) CountBlocks(offset, end int64) int { return len(l.blocksIn(offset, end)) }
-
-func (l Layout) blocksIn(offset, end int64) (blocks []*wire.LocatedBlock) {
+// Footprint is roughly the memory that the layout takes, in bytes.
+func (l Layout) Footprint() int {
+	const fileBytes, blockBytes, unitBytes = 1500, 400, 120
+	bytes := fileBytes
 	for _, located := range l.locations.GetBlocks() {
-		start, size := int64(located.GetOffset()), int64(located.GetBlock().GetSize())
-		if max(start, offset) < min(start+size, end) {
-			blocks = append(blocks, located)
-		}
+		bytes += blockBytes + unitBytes*len(located.GetUnitTokens())
 	}
-	return blocks
+	return bytes
 }
 
-func closedLayout(like *wire.FileStatus, size int64, blocks []*wire.LocatedBlock) Layout {
-	status := proto.CloneOf(like)
-	status.Size = new(uint64(size))
-	return Layout{status, &wire.LocationsResponse_Locations{
-		Size: status.Size, Blocks: blocks, IsOpen: new(false), IsLastComplete: new(true),
-	}}
-}
-
-// A Group is what stands for one block in an erasure-coded file: a block for each data and parity unit.
-type Group struct {
+// A Block is one of a file's blocks. In an erasure-coded file it stands for a group, which has a block for each data
+// and parity unit.
+type Block struct {
+	// Offset is where the block starts in its file.
 	Offset, Size int64
-	status       *wire.FileStatus
 	located      *wire.LocatedBlock
 }
 
-// GroupAt returns the group that holds a byte of an erasure-coded file.
-func (l Layout) GroupAt(offset int64) (_ Group, isFound bool) {
-	for _, located := range l.locations.GetBlocks() {
-		start, size := int64(located.GetOffset()), int64(located.GetBlock().GetSize())
-		if start <= offset && offset < start+size {
-			return Group{start, size, l.status, located}, true
-		}
-	}
-	return Group{}, false
+// BlockOf describes a block that a NameNode has located.
+func BlockOf(located *wire.LocatedBlock) Block {
+	return Block{int64(located.GetOffset()), int64(located.GetBlock().GetSize()), located}
 }
 
-// Unit returns the layout of one of the group's blocks, which has the given size, as if it were a file of its own.
-func (g Group) Unit(index int, size int64) Layout {
-	unit := proto.CloneOf(g.located)
+// BlockAt returns the block that holds a byte.
+func (l Layout) BlockAt(offset int64) (Block, error) {
+	blocks := l.locations.GetBlocks()
+	after := sort.Search(len(blocks), func(i int) bool { return int64(blocks[i].GetOffset()) > offset })
+	if after > 0 {
+		if block := BlockOf(blocks[after-1]); offset < block.End() {
+			return block, nil
+		}
+	}
+	return Block{}, fmt.Errorf("the NameNode knows of no block for byte %d", offset)
+}
+
+// End is where the block ends in its file.
+func (b Block) End() int64 { return b.Offset + b.Size }
+
+// ID is the number by which Hadoop's logs and tools name the block.
+func (b Block) ID() int64 { return int64(b.located.GetBlock().GetId()) }
+
+// Nodes returns the DataNodes that have the block, with the nearest first.
+func (b Block) Nodes() []DataNode { return dataNodesOf(b.located) }
+
+// Access returns what names the block to a DataNode, as if it had the given size, with the token for it.
+func (b Block) Access(size int64) (*wire.BlockAccess, error) {
+	named := proto.CloneOf(b.located.GetBlock())
+	named.Size = new(uint64(size))
+	encoded, err := proto.Marshal(named)
+	return &wire.BlockAccess{Block: encoded, Token: b.located.GetToken()}, err
+}
+
+// Unit returns one of a group's blocks, which has the given size.
+func (b Block) Unit(index int, size int64) Block {
+	unit := &wire.LocatedBlock{Block: proto.CloneOf(b.located.GetBlock())}
 	unit.Block.Id, unit.Block.Size = new(unit.GetBlock().GetId()+uint64(index)), new(uint64(size))
-	unit.Offset = new(uint64(0))
-	unit.Nodes, unit.Units, unit.UnitTokens = nil, nil, nil
-	units, tokens := g.located.GetUnits(), g.located.GetUnitTokens()
-	for i, node := range g.located.GetNodes() {
+	units, tokens := b.located.GetUnits(), b.located.GetUnitTokens()
+	for i, node := range b.located.GetNodes() {
 		if i < min(len(units), len(tokens)) && int(units[i]) == index {
 			unit.Nodes = append(unit.Nodes, node)
 			unit.Token = tokens[i]
 		}
 	}
-	return closedLayout(g.status, size, []*wire.LocatedBlock{unit})
-}
-
-// ReadHandler returns the handler for a client of the library that reads this layout, under any name.
-func (c *Client) ReadHandler(ctx context.Context, layout Layout) Handler {
-	return func(method string, request rpc.Frame) (proto.Message, error) {
-		switch method {
-		case "getFileInfo":
-			return &wire.StatusResponse{Status: layout.status}, nil
-		case "getBlockLocations":
-			return &wire.LocationsResponse{Locations: layout.locations}, nil
-		case "renewLease": // the library asks every second, though a reader has none
-			return &emptypb.Empty{}, nil
-		}
-		return c.forward(ctx, method, request)
-	}
+	return BlockOf(unit)
 }

@@ -167,21 +167,8 @@ func (l *Lease) complete(frame rpc.Frame) (proto.Message, error) {
 	return response, err
 }
 
-// A DataNode is one of those that the block being written goes to.
-type DataNode struct {
-	IP, Host string
-	Port     int
-	wire     *wire.DataNode
-}
-
 // Pipeline returns the DataNodes of the block that is being written.
-func (l *Lease) Pipeline() (nodes []DataNode) {
-	for _, node := range l.last.GetNodes() {
-		at := node.GetAddress()
-		nodes = append(nodes, DataNode{at.GetIp(), at.GetHost(), int(at.GetTransferPort()), node})
-	}
-	return nodes
-}
+func (l *Lease) Pipeline() []DataNode { return dataNodesOf(l.last) }
 
 // Storages returns the kind and the id of the volume that each of those DataNodes is to use.
 func (l *Lease) Storages() (kinds []uint32, ids []string) {

@@ -4,4 +4,4 @@
 // names must differ from Hadoop's: the HDFS client registers those, and a duplicate panics.
 package wire
 
-//go:generate go run ./generate treadle_ipc.proto treadle_namenode.proto treadle_security.proto treadle_yarn.proto
+//go:generate go run ./generate treadle_datanode.proto treadle_ipc.proto treadle_namenode.proto treadle_security.proto treadle_yarn.proto

@@ -1,0 +1,61 @@
+package blockio
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+
+	"github.com/treadle-ml/treadle/internal/hadoop/rpc/wire"
+)
+
+const (
+	checksumBytes = 4
+	// maxPacketBytes is Hadoop's own limit.
+	maxPacketBytes = 16 << 20
+)
+
+var errCorrupt = errors.New("its bytes do not match their checksums")
+
+// A checksummer knows how a block is checked: it has a CRC for each chunk, or none at all.
+type checksummer struct {
+	table      *crc32.Table // nil if there are no checksums
+	chunkBytes int
+}
+
+func checksummerOf(given *wire.Checksums) (checksummer, error) {
+	made := checksummer{chunkBytes: int(given.GetChunkBytes())}
+	if made.chunkBytes <= 0 || made.chunkBytes > maxPacketBytes {
+		return made, fmt.Errorf("it has a checksum for every %d bytes", made.chunkBytes)
+	}
+	switch given.GetKind() {
+	case wire.Checksums_NONE:
+	case wire.Checksums_CRC32:
+		made.table = crc32.IEEETable
+	case wire.Checksums_CRC32C:
+		made.table = crc32.MakeTable(crc32.Castagnoli)
+	default:
+		return made, fmt.Errorf("its checksums are of the unknown kind %d", given.GetKind())
+	}
+	return made, nil
+}
+
+// sizeFor is how many bytes the checksums of some data take.
+func (c checksummer) sizeFor(dataBytes int) int {
+	if c.table == nil {
+		return 0
+	}
+	return (dataBytes + c.chunkBytes - 1) / c.chunkBytes * checksumBytes
+}
+
+// verify compares data, which starts a chunk, with the first of the checksums. It returns the others.
+func (c checksummer) verify(data, checksums []byte) (rest []byte, _ error) {
+	for c.table != nil && len(data) > 0 {
+		chunk := data[:min(len(data), c.chunkBytes)]
+		if crc32.Checksum(chunk, c.table) != binary.BigEndian.Uint32(checksums) {
+			return nil, errCorrupt
+		}
+		data, checksums = data[len(chunk):], checksums[checksumBytes:]
+	}
+	return checksums, nil
+}

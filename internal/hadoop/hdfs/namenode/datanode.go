@@ -1,0 +1,32 @@
+package namenode
+
+import (
+	"net"
+	"strconv"
+
+	"github.com/treadle-ml/treadle/internal/hadoop/rpc/wire"
+)
+
+// A DataNode is one that has a block, or is to get it.
+type DataNode struct {
+	IP, Host string
+	Port     int
+	wire     *wire.DataNode
+}
+
+// Address is where the DataNode transfers blocks, with its name or else its IP address.
+func (n DataNode) Address(byName bool) string {
+	host := n.IP
+	if byName {
+		host = n.Host
+	}
+	return net.JoinHostPort(host, strconv.Itoa(n.Port))
+}
+
+func dataNodesOf(located *wire.LocatedBlock) (nodes []DataNode) {
+	for _, node := range located.GetNodes() {
+		at := node.GetAddress()
+		nodes = append(nodes, DataNode{at.GetIp(), at.GetHost(), int(at.GetTransferPort()), node})
+	}
+	return nodes
+}
