@@ -26,7 +26,7 @@ func (c *Client) ask(
 func (c *Client) askOnAny(
 	ctx context.Context, address string, what operation, request proto.Message,
 ) (*conn, *wire.TransferResponse, error) {
-	// A DataNode hangs up after any other operation, which would only take a connection away from the reads.
+	// A DataNode hangs up after any other operation, which would so take a connection away from the reads.
 	if what == readBlock {
 		if idle := c.idle.take(address); idle != nil {
 			response, err := idle.askOrClose(ctx, what, request)

@@ -7,10 +7,12 @@
 //	  │        (packets)     └─ from the pool, if one is idle
 //	  └─ tries the replicas in turn, and those on the dead list last
 //
-// Writes go through the HDFS library, colinmarc/hdfs, which no other package imports. It never reaches a real NameNode,
-// so that package namenode alone deals with logins, failovers and retries. Each file has a client of it to itself:
+// So do the writes of new blocks, in pipeline.go and upload.go, which keep more under way than the HDFS library can.
 //
-//	Pipeline ──► library ──NameNode calls──► relayConn ──► namenode.Handler ──► NameNode
+// An append goes through that library, colinmarc/hdfs, which no other package imports. It never reaches a real
+// NameNode, so that package namenode alone deals with logins, failovers and retries:
+//
+//	appender ──► library ──NameNode calls──► relayConn ──► namenode.Handler ──► NameNode
 //	                │                        (in this process)
 //	                └──blocks──► amendedConn ──► Client.Dial ──► DataNodes
 //
@@ -20,8 +22,6 @@ package blockio
 import (
 	"context"
 	"net"
-
-	"github.com/colinmarc/hdfs/v2"
 
 	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/namenode"
 )
@@ -44,17 +44,3 @@ func (c *Client) Close() { c.idle.close() }
 
 // A DialFunc opens a connection, as [net.Dialer.DialContext] does.
 type DialFunc func(ctx context.Context, network, address string) (net.Conn, error)
-
-// newLibraryClient returns a client of the library that takes handler for its NameNode.
-func (c *Client) newLibraryClient(handler namenode.Handler, dial DialFunc) (*hdfs.Client, error) {
-	// hdfs.New would insist on a delegation token in any container, even on a cluster without them.
-	return hdfs.NewClient(hdfs.ClientOptions{
-		User:                c.User,
-		UseDatanodeHostname: c.UseHostnames,
-		DatanodeDialFunc:    dial,
-		Addresses:           []string{"relay"},
-		NamenodeDialFunc: func(context.Context, string, string) (net.Conn, error) {
-			return &relayConn{answer: handler}, nil
-		},
-	})
-}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"slices"
 
 	"github.com/treadle-ml/treadle/internal/hadoop/rpc/wire"
 )
@@ -46,6 +47,14 @@ func (c checksummer) sizeFor(dataBytes int) int {
 		return 0
 	}
 	return (dataBytes + c.chunkBytes - 1) / c.chunkBytes * checksumBytes
+}
+
+// compute adds the checksums of data, which starts a chunk.
+func (c checksummer) compute(checksums, data []byte) []byte {
+	for chunk := range slices.Chunk(data, c.chunkBytes) {
+		checksums = binary.BigEndian.AppendUint32(checksums, crc32.Checksum(chunk, c.table))
+	}
+	return checksums
 }
 
 // verify compares data, which starts a chunk, with the first of the checksums. It returns the others.

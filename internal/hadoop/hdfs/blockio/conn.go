@@ -22,6 +22,7 @@ const (
 type operation byte
 
 const (
+	writeBlock    operation = 80
 	readBlock     operation = 81
 	blockChecksum operation = 85
 )

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"google.golang.org/protobuf/encoding/protodelim"
 
@@ -96,7 +97,20 @@ func withAES(conn io.ReadWriter, layer *digest.Layer, negotiated *wire.TransferS
 	return struct {
 		io.Reader
 		io.Writer
-	}{cipher.StreamReader{S: receiving, R: conn}, cipher.StreamWriter{S: sending, W: conn}}, err
+	}{cipher.StreamReader{S: receiving, R: conn}, &encrypter{keystream: sending, conn: conn}}, err
+}
+
+// An encrypter is like cipher.StreamWriter, but does not allocate for each write.
+type encrypter struct {
+	keystream cipher.Stream
+	conn      io.Writer
+	sealed    []byte
+}
+
+func (e *encrypter) Write(data []byte) (int, error) {
+	e.sealed = slices.Grow(e.sealed[:0], len(data))[:len(data)]
+	e.keystream.XORKeyStream(e.sealed, data)
+	return e.conn.Write(e.sealed)
 }
 
 func newCounter(layer *digest.Layer, wrappedKey, start []byte) (cipher.Stream, error) {

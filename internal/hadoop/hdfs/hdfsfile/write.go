@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
 	"strconv"
 	"time"
 
@@ -16,10 +17,9 @@ import (
 )
 
 const (
-	// The library has at most eight packets of 64 KiB that the DataNodes have not acknowledged. So
-	// all but the last keptBytes are safe, if it is given no more than maxWriteBytes at a time.
-	maxWriteBytes = 256 << 10
-	keptBytes     = 1 << 20
+	// A pipeline is given one piece at a time, so all but the last keptPieces are safe.
+	pieceBytes = 256 << 10
+	keptPieces = blockio.MaxUnsafeBytes/pieceBytes + 2
 
 	// maxFailures bounds the pipelines that may fail in a row.
 	maxFailures = 6
@@ -27,8 +27,7 @@ const (
 )
 
 // A writer survives the failure of a DataNode. It has the NameNode close the file with what the other DataNodes
-// hold, and appends the rest in a new block. The HDFS library's own recovery cannot be used, as it never tells the
-// NameNode of the new pipeline.
+// hold, and appends the rest in a new block.
 type writer struct {
 	ctx       context.Context
 	cluster   *Cluster
@@ -36,8 +35,8 @@ type writer struct {
 	keystream cipher.Stream // nil for a plain file
 
 	pipeline *blockio.Pipeline
-	// kept has the stored bytes from keptFrom on.
-	kept     []byte
+	// kept has the stored bytes from keptFrom on. All its pieces but the last are full.
+	kept     []*piece
 	keptFrom int64
 	failure  error // answers every further call
 }
@@ -50,7 +49,7 @@ func (c *Cluster) Create(ctx context.Context, name string, umask fs.FileMode) (i
 	}
 	replication, _ := strconv.Atoi(c.Hadoop.Get("dfs.replication"))
 	opened, err := c.Blocks.Create(ctx, name, cmp.Or(replication, defaults.Replication),
-		cmp.Or(c.Hadoop.Bytes("dfs.blocksize"), defaults.BlockBytes), namenode.FileMode&^umask)
+		cmp.Or(c.Hadoop.Bytes("dfs.blocksize"), defaults.BlockBytes), umask)
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +63,7 @@ func (c *Cluster) Append(ctx context.Context, name string) (io.WriteCloser, erro
 	} else if status.Coding() != nil {
 		return nil, namenode.ErrCodedAppend
 	}
-	opened, err := c.Blocks.Append(ctx, name, false)
+	opened, err := c.Blocks.Append(ctx, name)
 	if err != nil {
 		return nil, err
 	}
@@ -86,13 +85,7 @@ func (c *Cluster) newWriter(ctx context.Context, name string, opened *blockio.Pi
 
 func (w *writer) Write(data []byte) (written int, _ error) {
 	for written < len(data) && w.failure == nil {
-		if surplus := len(w.kept) - keptBytes; surplus >= keptBytes {
-			w.kept = append(w.kept[:0], w.kept[surplus:]...)
-			w.keptFrom += int64(surplus)
-		}
-		start := len(w.kept)
-		w.kept = append(w.kept, data[written:min(written+maxWriteBytes, len(data))]...)
-		next := w.kept[start:]
+		next := w.keep(data[written:])
 		if w.keystream != nil {
 			w.keystream.XORKeyStream(next, next)
 		}
@@ -105,6 +98,24 @@ func (w *writer) Write(data []byte) (written int, _ error) {
 	return written, w.failure
 }
 
+// keep copies the first bytes of data, and returns that copy.
+func (w *writer) keep(data []byte) []byte {
+	if len(w.kept) == 0 || len(w.kept[len(w.kept)-1].data) == pieceBytes {
+		if len(w.kept) == keptPieces {
+			w.kept[0].recycle()
+			w.kept = slices.Delete(w.kept, 0, 1)
+			w.keptFrom += pieceBytes
+		}
+		empty := newPiece(pieceBytes)
+		empty.data = empty.data[:0]
+		w.kept = append(w.kept, empty)
+	}
+	last := w.kept[len(w.kept)-1]
+	start := len(last.data)
+	last.data = append(last.data, data[:min(len(data), pieceBytes-start)]...)
+	return last.data[start:]
+}
+
 func (w *writer) Close() error {
 	finish := func() error { return w.pipeline.Complete() }
 	err := w.failure
@@ -112,7 +123,10 @@ func (w *writer) Close() error {
 		err = w.recoverPipeline(finish(), finish)
 	}
 	w.pipeline.Disconnect()
-	w.failure = fs.ErrClosed
+	for _, kept := range w.kept {
+		kept.recycle()
+	}
+	w.kept, w.failure = nil, fs.ErrClosed
 	return err
 }
 
@@ -130,10 +144,7 @@ func (w *writer) recoverPipeline(err error, then func() error) error {
 			//nolint:errorlint // only the second error says what to do
 			return fmt.Errorf("a DataNode failed (%v), and the file could not be taken up again: %w", err, lost)
 		}
-		err = nil
-		if len(missing) > 0 { // given no bytes, the library would start a block that never completes
-			_, err = w.pipeline.Write(missing)
-		}
+		_, err = w.pipeline.Write(missing)
 		if err == nil {
 			err = then()
 		}
@@ -178,11 +189,15 @@ func (w *writer) reopen(earlierFailures int) (missing []byte, _ error) {
 	if err != nil {
 		return nil, err
 	}
-	held := closed.Size() - w.keptFrom
-	if closed.ID() != earlier.Status().ID() || held < 0 || held > int64(len(w.kept)) {
-		return nil, fmt.Errorf("it has %d bytes, of %d that were written", closed.Size(), w.keptFrom+int64(len(w.kept)))
+	var kept []byte
+	for _, each := range w.kept {
+		kept = append(kept, each.data...)
 	}
-	opened, err := w.cluster.Blocks.Append(w.ctx, w.name, true)
+	held := closed.Size() - w.keptFrom
+	if closed.ID() != earlier.Status().ID() || held < 0 || held > int64(len(kept)) {
+		return nil, fmt.Errorf("it has %d bytes, of %d that were written", closed.Size(), w.keptFrom+int64(len(kept)))
+	}
+	opened, err := w.cluster.Blocks.AppendBlocks(w.ctx, w.name)
 	if err != nil {
 		return nil, err
 	}
@@ -190,5 +205,5 @@ func (w *writer) reopen(earlierFailures int) (missing []byte, _ error) {
 	if now := opened.Lease.Status(); now.ID() != closed.ID() || now.Size() != closed.Size() {
 		return nil, errors.New("another writer has changed it meanwhile")
 	}
-	return w.kept[held:], nil
+	return kept[held:], nil
 }

@@ -4,6 +4,8 @@ import (
 	"net"
 	"strconv"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/treadle-ml/treadle/internal/hadoop/rpc/wire"
 )
 
@@ -22,6 +24,9 @@ func (n DataNode) Address(byName bool) string {
 	}
 	return net.JoinHostPort(host, strconv.Itoa(n.Port))
 }
+
+// Encode returns the DataNode's description, as another DataNode wants it.
+func (n DataNode) Encode() ([]byte, error) { return proto.Marshal(n.wire) }
 
 func dataNodesOf(located *wire.LocatedBlock) (nodes []DataNode) {
 	for _, node := range located.GetNodes() {

@@ -35,11 +35,3 @@ func (l *Lease) NewStamp() (stamp uint64, confirm func() error, _ error) {
 		return err
 	}, nil
 }
-
-// correctStamp updates the generation stamp in a block that the library names, since the library never learns of a
-// new stamp.
-func (l *Lease) correctStamp(block *wire.Block) {
-	if restamped := l.restamped.Load(); restamped != nil && restamped.GetId() == block.GetId() {
-		block.Stamp = restamped.Stamp
-	}
-}

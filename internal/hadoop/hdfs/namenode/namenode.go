@@ -1,7 +1,7 @@
 // Package namenode makes every call to HDFS's NameNodes, and waits out their failovers and restarts. Start reading at
 // [Client]. paths.go has the operations on paths, reading.go finds blocks, and writing.go holds a file's lease.
 //
-// "The library" in this package is the HDFS library, which package blockio uses to send bytes to DataNodes.
+// "The library" in this package is the HDFS library, which package blockio uses to append to files.
 // What the library asks of a NameNode comes to a [Handler] here instead.
 package namenode
 

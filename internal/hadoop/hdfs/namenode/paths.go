@@ -25,6 +25,9 @@ func (s Status) Name() string { return s.name }
 // Size leaves out most of the last block of a file that is being written.
 func (s Status) Size() int64 { return int64(s.wire.GetSize()) }
 
+// BlockBytes is the size of a file's full blocks.
+func (s Status) BlockBytes() int64 { return int64(s.wire.GetBlockBytes()) }
+
 // ModTime is when a file was last closed, or a folder's entries changed.
 func (s Status) ModTime() time.Time { return time.UnixMilli(int64(s.wire.GetModifiedMs())) }
 
@@ -61,6 +64,9 @@ func (s Status) Equal(other Status) bool { return proto.Equal(s.wire, other.wire
 // Children counts a folder's entries.
 func (s Status) Children() int { return int(s.wire.GetChildren()) }
 
+// These are Hadoop's numbers for its usual cipher, and for the protocol of its zones.
+const aesCTR, encryptionZones = 2, 2
+
 // Encryption is how a file in an encryption zone is stored.
 type Encryption struct {
 	// IsAESCTR holds for Hadoop's usual cipher.
@@ -71,7 +77,6 @@ type Encryption struct {
 
 // Encryption is nil for a plain file.
 func (s Status) Encryption() *Encryption {
-	const aesCTR, encryptionZones = 2, 2
 	given := s.wire.GetEncryption()
 	if given == nil {
 		return nil

@@ -2,8 +2,10 @@ package namenode
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
+	"io/fs"
 	"sync/atomic"
 	"time"
 
@@ -15,6 +17,8 @@ import (
 )
 
 const (
+	flagCreate     = 0x01
+	flagAppend     = 0x04
 	flagNewBlock   = 0x20
 	flagReplicated = 0x80
 
@@ -26,17 +30,13 @@ const (
 var ErrCodedAppend = fmt.Errorf("the file is erasure-coded, so Treadle cannot add to it; write a new file: %w",
 	errors.ErrUnsupported)
 
-// A Lease is HDFS's write lease on one file, as one client of the library holds it. Its methods must not run at
-// the same time as that client's.
+// A Lease is HDFS's write lease on one file. It is renewed until its context ends. It is not safe for concurrent use.
 type Lease struct {
 	ctx    context.Context
 	client *Client
 	file   string
-	// startsBlock makes an append leave the last block as it is.
-	startsBlock bool
-	renewed     time.Time
-
 	holder string
+
 	status *wire.FileStatus
 	// last is the block that is being written, and isNew says that it held nothing before.
 	last  *wire.LocatedBlock
@@ -45,99 +45,75 @@ type Lease struct {
 	restamped atomic.Pointer[wire.Block]
 }
 
-// NewLease returns the lease for a client of the library that is about to create a file or append to it. With
-// startsBlock, an append begins a new block rather than reopen the last one.
-func (c *Client) NewLease(ctx context.Context, file string, startsBlock bool) *Lease {
-	return &Lease{ctx: ctx, client: c, file: file, startsBlock: startsBlock, renewed: time.Now()}
+// NewLease returns the lease for a file that is about to be created or appended to.
+func (c *Client) NewLease(ctx context.Context, file string) *Lease {
+	return &Lease{ctx: ctx, client: c, file: file, holder: "treadle-" + rand.Text()}
 }
 
 // Status describes the file as it was opened.
 func (l *Lease) Status() Status { return Status{wire: l.status} }
 
-// Handle is the [Handler] for the lease's client of the library.
-func (l *Lease) Handle(method string, request rpc.Frame) (proto.Message, error) {
-	switch method {
-	case "create":
-		return l.create(request)
-	case "append":
-		return l.append(request)
-	case "addBlock":
-		return l.addBlock(request)
-	case "complete":
-		return l.complete(request)
-	case "updateBlockForPipeline": // the library asks after each block, and ignores the answer
-		return &wire.BlockResponse{Located: l.last}, nil
-	case "abandonBlock": // the library's only way to disconnect from its DataNodes; see Release
-		return &emptypb.Empty{}, nil
-	case "renewLease":
-		if time.Since(l.renewed) >= renewalInterval {
-			if _, err := l.client.forward(l.ctx, method, request); err == nil {
-				l.renewed = time.Now()
-			}
-		}
-		return &emptypb.Empty{}, nil
-	}
-	return l.client.forward(l.ctx, method, request)
-}
+// Holder is the name under which the file is held.
+func (l *Lease) Holder() string { return l.holder }
 
-func (l *Lease) create(frame rpc.Frame) (proto.Message, error) {
-	request, response := &wire.CreateRequest{}, &wire.StatusResponse{}
-	if err := frame.Next(request); err != nil {
-		return nil, err
+// Create begins a replicated file, even in an erasure-coded folder. A default ACL takes the place of the umask.
+func (l *Lease) Create(replication int, blockBytes int64, umask fs.FileMode) error {
+	request := &wire.CreateRequest{
+		File: &l.file, Holder: &l.holder, Flags: new(uint32(flagCreate | flagReplicated)), WithParents: new(false),
+		Permission: permission(FileMode &^ umask), Unmasked: permission(FileMode),
+		Replication: new(uint32(replication)), BlockBytes: new(uint64(blockBytes)),
+		EncryptionProtocols: []int32{encryptionZones},
 	}
-	// In an erasure-coded folder, the NameNode would take the library's blocks for stripes.
-	request.Flags = new(request.GetFlags() | flagReplicated)
-	l.holder = request.GetHolder()
-	// The library sends only what the umask leaves, but a default ACL takes the place of the umask.
-	request.Unmasked = permission(FileMode)
-	if err := l.client.call(l.ctx, "create", request, response); err != nil {
-		return nil, err
+	var response wire.StatusResponse
+	if err := l.client.call(l.ctx, "create", request, &response); err != nil {
+		return err
 	}
 	l.status = response.GetStatus()
 	if l.status == nil || l.status.GetCoding() != nil {
-		return nil,
-			errors.New("the NameNode has not created a replicated file; choose a folder that is not erasure-coded")
+		return errors.New("the NameNode has not created a replicated file; choose a folder that is not erasure-coded")
 	}
-	return &wire.StatusResponse{Status: asPlain(l.status)}, nil
+	go l.keepRenewing()
+	return nil
 }
 
-func (l *Lease) append(frame rpc.Frame) (proto.Message, error) {
-	const flagAppend = 0x04
-	request, response := &wire.AppendRequest{}, &wire.AppendResponse{}
-	if err := frame.Next(request); err != nil {
-		return nil, err
-	}
-	l.holder = request.GetHolder()
-	if l.startsBlock {
-		request.Flags = new(uint32(flagAppend | flagNewBlock))
-	}
-	if err := l.client.call(l.ctx, "append", request, response); err != nil {
-		return nil, err
+// AppendBlocks opens a file to add new blocks, and leaves its last block as it is.
+func (l *Lease) AppendBlocks() error { return l.append(flagAppend | flagNewBlock) }
+
+func (l *Lease) append(flags uint32) error {
+	var response wire.AppendResponse
+	request := &wire.AppendRequest{File: &l.file, Holder: &l.holder, Flags: &flags}
+	if err := l.client.call(l.ctx, "append", request, &response); err != nil {
+		return err
 	}
 	l.status, l.last = response.GetStatus(), response.GetLast()
 	if l.status == nil {
-		return nil, errors.New("the NameNode has not described the file, so it may be encrypted; write a new file")
+		return errors.New("the NameNode has not described the file, so it may be encrypted; write a new file")
 	} else if l.status.GetCoding() != nil {
-		return nil, ErrCodedAppend
+		return ErrCodedAppend
 	}
-	if l.startsBlock { // told of the last block, the library would write to it
-		return &wire.AppendResponse{Status: asPlain(l.status)}, nil
-	} else if l.last != nil && len(l.last.GetNodes()) == 0 {
-		return nil, errors.New("no DataNode is known to have its last block; see hdfs fsck")
-	}
-	return &wire.AppendResponse{Last: l.last, Status: asPlain(l.status)}, nil
+	go l.keepRenewing()
+	return nil
 }
 
-func (l *Lease) addBlock(frame rpc.Frame) (proto.Message, error) {
-	request, response := &wire.AddBlockRequest{}, &wire.BlockResponse{}
-	if err := frame.Next(request); err != nil {
-		return nil, err
+func (l *Lease) keepRenewing() {
+	for {
+		select {
+		case <-time.After(renewalInterval):
+			// If the lease is lost, the writer's next call says so.
+			_ = l.client.call(l.ctx, "renewLease", &wire.RenewLeaseRequest{Holder: &l.holder}, &emptypb.Empty{})
+		case <-l.ctx.Done():
+			return
+		}
 	}
-	if request.GetPrevious() == nil && l.startsBlock {
-		request.Previous = l.last.GetBlock()
-	}
-	l.correctStamp(request.GetPrevious())
-	request.Excluded = l.client.excluded.nodes()
+}
+
+// AddBlock has the NameNode choose the DataNodes of a new block. Written is what the block before has come to hold, if
+// this lease has written to one.
+func (l *Lease) AddBlock(written int64) (Block, error) {
+	request, response := &wire.AddBlockRequest{
+		File: &l.file, Holder: &l.holder, FileId: new(l.status.GetId()), Previous: l.lastBlock(written),
+		Excluded: l.client.excluded.nodes(),
+	}, &wire.BlockResponse{}
 	err := l.client.call(l.ctx, "addBlock", request, response)
 	// No other DataNode is left, and the excluded ones may have come back.
 	if len(request.GetExcluded()) > 0 && rpc.IsRemote(err, "IOException") {
@@ -145,26 +121,41 @@ func (l *Lease) addBlock(frame rpc.Frame) (proto.Message, error) {
 		request.Excluded = nil
 		err = l.client.call(l.ctx, "addBlock", request, response)
 	}
+	if err != nil {
+		return Block{}, err
+	}
 	l.last, l.isNew = response.GetLocated(), true
-	return response, err
+	return BlockOf(l.last), nil
 }
 
-// complete waits until the NameNode has heard of the last block from a DataNode. The library would
-// leave that block out of a second request, but a NameNode that has just taken over needs it.
-func (l *Lease) complete(frame rpc.Frame) (proto.Message, error) {
-	request, response := &wire.CompleteRequest{}, &wire.BoolResponse{}
-	err := frame.Next(request)
-	if err != nil {
-		return nil, err
+// lastBlock names the file's last block, with its present size and stamp. It is nil if the NameNode has given none.
+func (l *Lease) lastBlock(written int64) *wire.Block {
+	if l.last == nil {
+		return nil
 	}
-	l.correctStamp(request.GetLast())
+	block := proto.CloneOf(l.last.GetBlock())
+	if written > 0 {
+		block.Size = new(uint64(written))
+	}
+	if restamped := l.restamped.Load(); restamped != nil && restamped.GetId() == block.GetId() {
+		block.Stamp = restamped.Stamp
+	}
+	return block
+}
+
+// Complete closes the file, once the NameNode has heard of its last block from a DataNode. Written is as for AddBlock.
+func (l *Lease) Complete(written int64) (err error) {
+	request := &wire.CompleteRequest{
+		File: &l.file, Holder: &l.holder, FileId: new(l.status.GetId()), Last: l.lastBlock(written),
+	}
 	if timedOut := Poll(l.ctx, Timeout, func() bool {
-		err = l.client.call(l.ctx, "complete", request, response)
+		var response wire.BoolResponse
+		err = l.client.call(l.ctx, "complete", request, &response)
 		return err != nil || response.GetResult()
 	}); timedOut != nil {
-		return nil, fmt.Errorf("no DataNode has reported the last block: %w", timedOut)
+		return fmt.Errorf("no DataNode has reported the last block: %w", timedOut)
 	}
-	return response, err
+	return err
 }
 
 // Pipeline returns the DataNodes of the block that is being written.
@@ -175,8 +166,8 @@ func (l *Lease) Storages() (kinds []uint32, ids []string) {
 	return l.last.GetStorageKinds(), l.last.GetStorages()
 }
 
-// Release takes the file from a client of the library whose pipeline has failed, and has the NameNode close it
-// with what the DataNodes hold. The caller can write the bytes from keptFrom again, so a new block that holds only
+// Release gives up a file whose pipeline has failed, and has the NameNode close it with
+// what the DataNodes hold. The caller can write the bytes from keptFrom again, so a new block that holds only
 // such bytes is dropped. Heartbeat is the DataNodes' heartbeat interval.
 func (l *Lease) Release(ctx context.Context, keptFrom int64, heartbeat time.Duration) error {
 	request := &wire.LeaseRequest{File: &l.file, Holder: &l.holder}

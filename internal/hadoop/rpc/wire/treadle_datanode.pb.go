@@ -147,6 +147,59 @@ func (TransferResponse_Status) EnumDescriptor() ([]byte, []int) {
 	return file_treadle_datanode_proto_rawDescGZIP(), []int{5, 0}
 }
 
+type WriteBlockRequest_Stage int32
+
+const (
+	WriteBlockRequest_CREATE WriteBlockRequest_Stage = 6
+)
+
+// Enum value maps for WriteBlockRequest_Stage.
+var (
+	WriteBlockRequest_Stage_name = map[int32]string{
+		6: "CREATE",
+	}
+	WriteBlockRequest_Stage_value = map[string]int32{
+		"CREATE": 6,
+	}
+)
+
+func (x WriteBlockRequest_Stage) Enum() *WriteBlockRequest_Stage {
+	p := new(WriteBlockRequest_Stage)
+	*p = x
+	return p
+}
+
+func (x WriteBlockRequest_Stage) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (WriteBlockRequest_Stage) Descriptor() protoreflect.EnumDescriptor {
+	return file_treadle_datanode_proto_enumTypes[2].Descriptor()
+}
+
+func (WriteBlockRequest_Stage) Type() protoreflect.EnumType {
+	return &file_treadle_datanode_proto_enumTypes[2]
+}
+
+func (x WriteBlockRequest_Stage) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Do not use.
+func (x *WriteBlockRequest_Stage) UnmarshalJSON(b []byte) error {
+	num, err := protoimpl.X.UnmarshalJSONEnum(x.Descriptor(), b)
+	if err != nil {
+		return err
+	}
+	*x = WriteBlockRequest_Stage(num)
+	return nil
+}
+
+// Deprecated: Use WriteBlockRequest_Stage.Descriptor instead.
+func (WriteBlockRequest_Stage) EnumDescriptor() ([]byte, []int) {
+	return file_treadle_datanode_proto_rawDescGZIP(), []int{7, 0}
+}
+
 // A block and its token, each encoded as the NameNode gave it.
 type BlockAccess struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -537,6 +590,160 @@ func (x *PacketHeader) GetDataBytes() int32 {
 	return 0
 }
 
+type WriteBlockRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Header *ClientAccess          `protobuf:"bytes,1,opt,name=header" json:"header,omitempty"`
+	// The DataNodes that the first is to pass the block on to, each encoded as the NameNode gave it.
+	FurtherNodes  [][]byte                 `protobuf:"bytes,2,rep,name=further_nodes,json=furtherNodes" json:"further_nodes,omitempty"`
+	Stage         *WriteBlockRequest_Stage `protobuf:"varint,4,opt,name=stage,enum=treadle.wire.WriteBlockRequest_Stage" json:"stage,omitempty"`
+	NodeCount     *uint32                  `protobuf:"varint,5,opt,name=node_count,json=nodeCount" json:"node_count,omitempty"`
+	LeastReceived *uint64                  `protobuf:"varint,6,opt,name=least_received,json=leastReceived" json:"least_received,omitempty"`
+	MostReceived  *uint64                  `protobuf:"varint,7,opt,name=most_received,json=mostReceived" json:"most_received,omitempty"`
+	LatestStamp   *uint64                  `protobuf:"varint,8,opt,name=latest_stamp,json=latestStamp" json:"latest_stamp,omitempty"`
+	Checksums     *Checksums               `protobuf:"bytes,9,opt,name=checksums" json:"checksums,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WriteBlockRequest) Reset() {
+	*x = WriteBlockRequest{}
+	mi := &file_treadle_datanode_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WriteBlockRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WriteBlockRequest) ProtoMessage() {}
+
+func (x *WriteBlockRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_treadle_datanode_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WriteBlockRequest.ProtoReflect.Descriptor instead.
+func (*WriteBlockRequest) Descriptor() ([]byte, []int) {
+	return file_treadle_datanode_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *WriteBlockRequest) GetHeader() *ClientAccess {
+	if x != nil {
+		return x.Header
+	}
+	return nil
+}
+
+func (x *WriteBlockRequest) GetFurtherNodes() [][]byte {
+	if x != nil {
+		return x.FurtherNodes
+	}
+	return nil
+}
+
+func (x *WriteBlockRequest) GetStage() WriteBlockRequest_Stage {
+	if x != nil && x.Stage != nil {
+		return *x.Stage
+	}
+	return WriteBlockRequest_CREATE
+}
+
+func (x *WriteBlockRequest) GetNodeCount() uint32 {
+	if x != nil && x.NodeCount != nil {
+		return *x.NodeCount
+	}
+	return 0
+}
+
+func (x *WriteBlockRequest) GetLeastReceived() uint64 {
+	if x != nil && x.LeastReceived != nil {
+		return *x.LeastReceived
+	}
+	return 0
+}
+
+func (x *WriteBlockRequest) GetMostReceived() uint64 {
+	if x != nil && x.MostReceived != nil {
+		return *x.MostReceived
+	}
+	return 0
+}
+
+func (x *WriteBlockRequest) GetLatestStamp() uint64 {
+	if x != nil && x.LatestStamp != nil {
+		return *x.LatestStamp
+	}
+	return 0
+}
+
+func (x *WriteBlockRequest) GetChecksums() *Checksums {
+	if x != nil {
+		return x.Checksums
+	}
+	return nil
+}
+
+type PacketAck struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Number *int64                 `protobuf:"zigzag64,1,opt,name=number" json:"number,omitempty"`
+	// One for each DataNode, in order.
+	Statuses      []uint32 `protobuf:"varint,2,rep,name=statuses" json:"statuses,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PacketAck) Reset() {
+	*x = PacketAck{}
+	mi := &file_treadle_datanode_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PacketAck) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PacketAck) ProtoMessage() {}
+
+func (x *PacketAck) ProtoReflect() protoreflect.Message {
+	mi := &file_treadle_datanode_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PacketAck.ProtoReflect.Descriptor instead.
+func (*PacketAck) Descriptor() ([]byte, []int) {
+	return file_treadle_datanode_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *PacketAck) GetNumber() int64 {
+	if x != nil && x.Number != nil {
+		return *x.Number
+	}
+	return 0
+}
+
+func (x *PacketAck) GetStatuses() []uint32 {
+	if x != nil {
+		return x.Statuses
+	}
+	return nil
+}
+
 type TransferResponse_Reading struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Checksums *Checksums             `protobuf:"bytes,1,opt,name=checksums" json:"checksums,omitempty"`
@@ -548,7 +755,7 @@ type TransferResponse_Reading struct {
 
 func (x *TransferResponse_Reading) Reset() {
 	*x = TransferResponse_Reading{}
-	mi := &file_treadle_datanode_proto_msgTypes[7]
+	mi := &file_treadle_datanode_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -560,7 +767,7 @@ func (x *TransferResponse_Reading) String() string {
 func (*TransferResponse_Reading) ProtoMessage() {}
 
 func (x *TransferResponse_Reading) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_datanode_proto_msgTypes[7]
+	mi := &file_treadle_datanode_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -634,7 +841,23 @@ const file_treadle_datanode_proto_rawDesc = "" +
 	"\x06number\x18\x02 \x01(\x10R\x06number\x12\x17\n" +
 	"\ais_last\x18\x03 \x01(\bR\x06isLast\x12\x1d\n" +
 	"\n" +
-	"data_bytes\x18\x04 \x01(\x0fR\tdataBytesB8Z6github.com/treadle-ml/treadle/internal/hadoop/rpc/wire"
+	"data_bytes\x18\x04 \x01(\x0fR\tdataBytes\"\x83\x03\n" +
+	"\x11WriteBlockRequest\x122\n" +
+	"\x06header\x18\x01 \x01(\v2\x1a.treadle.wire.ClientAccessR\x06header\x12#\n" +
+	"\rfurther_nodes\x18\x02 \x03(\fR\ffurtherNodes\x12;\n" +
+	"\x05stage\x18\x04 \x01(\x0e2%.treadle.wire.WriteBlockRequest.StageR\x05stage\x12\x1d\n" +
+	"\n" +
+	"node_count\x18\x05 \x01(\rR\tnodeCount\x12%\n" +
+	"\x0eleast_received\x18\x06 \x01(\x04R\rleastReceived\x12#\n" +
+	"\rmost_received\x18\a \x01(\x04R\fmostReceived\x12!\n" +
+	"\flatest_stamp\x18\b \x01(\x04R\vlatestStamp\x125\n" +
+	"\tchecksums\x18\t \x01(\v2\x17.treadle.wire.ChecksumsR\tchecksums\"\x13\n" +
+	"\x05Stage\x12\n" +
+	"\n" +
+	"\x06CREATE\x10\x06\"?\n" +
+	"\tPacketAck\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\x12R\x06number\x12\x1a\n" +
+	"\bstatuses\x18\x02 \x03(\rR\bstatusesB8Z6github.com/treadle-ml/treadle/internal/hadoop/rpc/wire"
 
 var (
 	file_treadle_datanode_proto_rawDescOnce sync.Once
@@ -648,33 +871,39 @@ func file_treadle_datanode_proto_rawDescGZIP() []byte {
 	return file_treadle_datanode_proto_rawDescData
 }
 
-var file_treadle_datanode_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_treadle_datanode_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_treadle_datanode_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_treadle_datanode_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_treadle_datanode_proto_goTypes = []any{
 	(Checksums_Kind)(0),              // 0: treadle.wire.Checksums.Kind
 	(TransferResponse_Status)(0),     // 1: treadle.wire.TransferResponse.Status
-	(*BlockAccess)(nil),              // 2: treadle.wire.BlockAccess
-	(*ClientAccess)(nil),             // 3: treadle.wire.ClientAccess
-	(*ReadBlockRequest)(nil),         // 4: treadle.wire.ReadBlockRequest
-	(*BlockChecksumRequest)(nil),     // 5: treadle.wire.BlockChecksumRequest
-	(*Checksums)(nil),                // 6: treadle.wire.Checksums
-	(*TransferResponse)(nil),         // 7: treadle.wire.TransferResponse
-	(*PacketHeader)(nil),             // 8: treadle.wire.PacketHeader
-	(*TransferResponse_Reading)(nil), // 9: treadle.wire.TransferResponse.Reading
+	(WriteBlockRequest_Stage)(0),     // 2: treadle.wire.WriteBlockRequest.Stage
+	(*BlockAccess)(nil),              // 3: treadle.wire.BlockAccess
+	(*ClientAccess)(nil),             // 4: treadle.wire.ClientAccess
+	(*ReadBlockRequest)(nil),         // 5: treadle.wire.ReadBlockRequest
+	(*BlockChecksumRequest)(nil),     // 6: treadle.wire.BlockChecksumRequest
+	(*Checksums)(nil),                // 7: treadle.wire.Checksums
+	(*TransferResponse)(nil),         // 8: treadle.wire.TransferResponse
+	(*PacketHeader)(nil),             // 9: treadle.wire.PacketHeader
+	(*WriteBlockRequest)(nil),        // 10: treadle.wire.WriteBlockRequest
+	(*PacketAck)(nil),                // 11: treadle.wire.PacketAck
+	(*TransferResponse_Reading)(nil), // 12: treadle.wire.TransferResponse.Reading
 }
 var file_treadle_datanode_proto_depIdxs = []int32{
-	2, // 0: treadle.wire.ClientAccess.access:type_name -> treadle.wire.BlockAccess
-	3, // 1: treadle.wire.ReadBlockRequest.header:type_name -> treadle.wire.ClientAccess
-	2, // 2: treadle.wire.BlockChecksumRequest.access:type_name -> treadle.wire.BlockAccess
-	0, // 3: treadle.wire.Checksums.kind:type_name -> treadle.wire.Checksums.Kind
-	1, // 4: treadle.wire.TransferResponse.status:type_name -> treadle.wire.TransferResponse.Status
-	9, // 5: treadle.wire.TransferResponse.reading:type_name -> treadle.wire.TransferResponse.Reading
-	6, // 6: treadle.wire.TransferResponse.Reading.checksums:type_name -> treadle.wire.Checksums
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	3,  // 0: treadle.wire.ClientAccess.access:type_name -> treadle.wire.BlockAccess
+	4,  // 1: treadle.wire.ReadBlockRequest.header:type_name -> treadle.wire.ClientAccess
+	3,  // 2: treadle.wire.BlockChecksumRequest.access:type_name -> treadle.wire.BlockAccess
+	0,  // 3: treadle.wire.Checksums.kind:type_name -> treadle.wire.Checksums.Kind
+	1,  // 4: treadle.wire.TransferResponse.status:type_name -> treadle.wire.TransferResponse.Status
+	12, // 5: treadle.wire.TransferResponse.reading:type_name -> treadle.wire.TransferResponse.Reading
+	4,  // 6: treadle.wire.WriteBlockRequest.header:type_name -> treadle.wire.ClientAccess
+	2,  // 7: treadle.wire.WriteBlockRequest.stage:type_name -> treadle.wire.WriteBlockRequest.Stage
+	7,  // 8: treadle.wire.WriteBlockRequest.checksums:type_name -> treadle.wire.Checksums
+	7,  // 9: treadle.wire.TransferResponse.Reading.checksums:type_name -> treadle.wire.Checksums
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_treadle_datanode_proto_init() }
@@ -687,8 +916,8 @@ func file_treadle_datanode_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_treadle_datanode_proto_rawDesc), len(file_treadle_datanode_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   8,
+			NumEnums:      3,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -258,6 +258,7 @@ type FileStatus struct {
 	Owner         *string                `protobuf:"bytes,5,opt,name=owner" json:"owner,omitempty"`
 	Group         *string                `protobuf:"bytes,6,opt,name=group" json:"group,omitempty"`
 	ModifiedMs    *uint64                `protobuf:"varint,7,opt,name=modified_ms,json=modifiedMs" json:"modified_ms,omitempty"`
+	BlockBytes    *uint64                `protobuf:"varint,11,opt,name=block_bytes,json=blockBytes" json:"block_bytes,omitempty"`
 	Id            *uint64                `protobuf:"varint,13,opt,name=id" json:"id,omitempty"`
 	Children      *int32                 `protobuf:"varint,14,opt,name=children" json:"children,omitempty"`
 	Encryption    *FileEncryption        `protobuf:"bytes,15,opt,name=encryption" json:"encryption,omitempty"`
@@ -341,6 +342,13 @@ func (x *FileStatus) GetGroup() string {
 func (x *FileStatus) GetModifiedMs() uint64 {
 	if x != nil && x.ModifiedMs != nil {
 		return *x.ModifiedMs
+	}
+	return 0
+}
+
+func (x *FileStatus) GetBlockBytes() uint64 {
+	if x != nil && x.BlockBytes != nil {
+		return *x.BlockBytes
 	}
 	return 0
 }
@@ -1286,12 +1294,18 @@ func (x *LocationsResponse) GetLocations() *LocationsResponse_Locations {
 }
 
 type CreateRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Holder        *string                `protobuf:"bytes,3,opt,name=holder" json:"holder,omitempty"`
-	Flags         *uint32                `protobuf:"varint,4,opt,name=flags" json:"flags,omitempty"`
-	Unmasked      *Permission            `protobuf:"bytes,9,opt,name=unmasked" json:"unmasked,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state               protoimpl.MessageState `protogen:"open.v1"`
+	File                *string                `protobuf:"bytes,1,opt,name=file" json:"file,omitempty"`
+	Permission          *Permission            `protobuf:"bytes,2,opt,name=permission" json:"permission,omitempty"`
+	Holder              *string                `protobuf:"bytes,3,opt,name=holder" json:"holder,omitempty"`
+	Flags               *uint32                `protobuf:"varint,4,opt,name=flags" json:"flags,omitempty"`
+	WithParents         *bool                  `protobuf:"varint,5,opt,name=with_parents,json=withParents" json:"with_parents,omitempty"`
+	Replication         *uint32                `protobuf:"varint,6,opt,name=replication" json:"replication,omitempty"`
+	BlockBytes          *uint64                `protobuf:"varint,7,opt,name=block_bytes,json=blockBytes" json:"block_bytes,omitempty"`
+	EncryptionProtocols []int32                `protobuf:"varint,8,rep,name=encryption_protocols,json=encryptionProtocols" json:"encryption_protocols,omitempty"`
+	Unmasked            *Permission            `protobuf:"bytes,9,opt,name=unmasked" json:"unmasked,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
 }
 
 func (x *CreateRequest) Reset() {
@@ -1324,6 +1338,20 @@ func (*CreateRequest) Descriptor() ([]byte, []int) {
 	return file_treadle_namenode_proto_rawDescGZIP(), []int{19}
 }
 
+func (x *CreateRequest) GetFile() string {
+	if x != nil && x.File != nil {
+		return *x.File
+	}
+	return ""
+}
+
+func (x *CreateRequest) GetPermission() *Permission {
+	if x != nil {
+		return x.Permission
+	}
+	return nil
+}
+
 func (x *CreateRequest) GetHolder() string {
 	if x != nil && x.Holder != nil {
 		return *x.Holder
@@ -1338,6 +1366,34 @@ func (x *CreateRequest) GetFlags() uint32 {
 	return 0
 }
 
+func (x *CreateRequest) GetWithParents() bool {
+	if x != nil && x.WithParents != nil {
+		return *x.WithParents
+	}
+	return false
+}
+
+func (x *CreateRequest) GetReplication() uint32 {
+	if x != nil && x.Replication != nil {
+		return *x.Replication
+	}
+	return 0
+}
+
+func (x *CreateRequest) GetBlockBytes() uint64 {
+	if x != nil && x.BlockBytes != nil {
+		return *x.BlockBytes
+	}
+	return 0
+}
+
+func (x *CreateRequest) GetEncryptionProtocols() []int32 {
+	if x != nil {
+		return x.EncryptionProtocols
+	}
+	return nil
+}
+
 func (x *CreateRequest) GetUnmasked() *Permission {
 	if x != nil {
 		return x.Unmasked
@@ -1347,6 +1403,7 @@ func (x *CreateRequest) GetUnmasked() *Permission {
 
 type AppendRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	File          *string                `protobuf:"bytes,1,opt,name=file" json:"file,omitempty"`
 	Holder        *string                `protobuf:"bytes,2,opt,name=holder" json:"holder,omitempty"`
 	Flags         *uint32                `protobuf:"varint,3,opt,name=flags" json:"flags,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1381,6 +1438,13 @@ func (x *AppendRequest) ProtoReflect() protoreflect.Message {
 // Deprecated: Use AppendRequest.ProtoReflect.Descriptor instead.
 func (*AppendRequest) Descriptor() ([]byte, []int) {
 	return file_treadle_namenode_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *AppendRequest) GetFile() string {
+	if x != nil && x.File != nil {
+		return *x.File
+	}
+	return ""
 }
 
 func (x *AppendRequest) GetHolder() string {
@@ -1452,8 +1516,11 @@ func (x *AppendResponse) GetStatus() *FileStatus {
 
 type AddBlockRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	File          *string                `protobuf:"bytes,1,opt,name=file" json:"file,omitempty"`
+	Holder        *string                `protobuf:"bytes,2,opt,name=holder" json:"holder,omitempty"`
 	Previous      *Block                 `protobuf:"bytes,3,opt,name=previous" json:"previous,omitempty"`
 	Excluded      []*DataNode            `protobuf:"bytes,4,rep,name=excluded" json:"excluded,omitempty"`
+	FileId        *uint64                `protobuf:"varint,5,opt,name=file_id,json=fileId" json:"file_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1488,6 +1555,20 @@ func (*AddBlockRequest) Descriptor() ([]byte, []int) {
 	return file_treadle_namenode_proto_rawDescGZIP(), []int{22}
 }
 
+func (x *AddBlockRequest) GetFile() string {
+	if x != nil && x.File != nil {
+		return *x.File
+	}
+	return ""
+}
+
+func (x *AddBlockRequest) GetHolder() string {
+	if x != nil && x.Holder != nil {
+		return *x.Holder
+	}
+	return ""
+}
+
 func (x *AddBlockRequest) GetPrevious() *Block {
 	if x != nil {
 		return x.Previous
@@ -1500,6 +1581,13 @@ func (x *AddBlockRequest) GetExcluded() []*DataNode {
 		return x.Excluded
 	}
 	return nil
+}
+
+func (x *AddBlockRequest) GetFileId() uint64 {
+	if x != nil && x.FileId != nil {
+		return *x.FileId
+	}
+	return 0
 }
 
 // For addBlock and updateBlockForPipeline.
@@ -1549,7 +1637,10 @@ func (x *BlockResponse) GetLocated() *LocatedBlock {
 
 type CompleteRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	File          *string                `protobuf:"bytes,1,opt,name=file" json:"file,omitempty"`
+	Holder        *string                `protobuf:"bytes,2,opt,name=holder" json:"holder,omitempty"`
 	Last          *Block                 `protobuf:"bytes,3,opt,name=last" json:"last,omitempty"`
+	FileId        *uint64                `protobuf:"varint,4,opt,name=file_id,json=fileId" json:"file_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1584,11 +1675,76 @@ func (*CompleteRequest) Descriptor() ([]byte, []int) {
 	return file_treadle_namenode_proto_rawDescGZIP(), []int{24}
 }
 
+func (x *CompleteRequest) GetFile() string {
+	if x != nil && x.File != nil {
+		return *x.File
+	}
+	return ""
+}
+
+func (x *CompleteRequest) GetHolder() string {
+	if x != nil && x.Holder != nil {
+		return *x.Holder
+	}
+	return ""
+}
+
 func (x *CompleteRequest) GetLast() *Block {
 	if x != nil {
 		return x.Last
 	}
 	return nil
+}
+
+func (x *CompleteRequest) GetFileId() uint64 {
+	if x != nil && x.FileId != nil {
+		return *x.FileId
+	}
+	return 0
+}
+
+type RenewLeaseRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Holder        *string                `protobuf:"bytes,1,opt,name=holder" json:"holder,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RenewLeaseRequest) Reset() {
+	*x = RenewLeaseRequest{}
+	mi := &file_treadle_namenode_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RenewLeaseRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RenewLeaseRequest) ProtoMessage() {}
+
+func (x *RenewLeaseRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_treadle_namenode_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RenewLeaseRequest.ProtoReflect.Descriptor instead.
+func (*RenewLeaseRequest) Descriptor() ([]byte, []int) {
+	return file_treadle_namenode_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *RenewLeaseRequest) GetHolder() string {
+	if x != nil && x.Holder != nil {
+		return *x.Holder
+	}
+	return ""
 }
 
 // For updateBlockForPipeline.
@@ -1602,7 +1758,7 @@ type StampRequest struct {
 
 func (x *StampRequest) Reset() {
 	*x = StampRequest{}
-	mi := &file_treadle_namenode_proto_msgTypes[25]
+	mi := &file_treadle_namenode_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1614,7 +1770,7 @@ func (x *StampRequest) String() string {
 func (*StampRequest) ProtoMessage() {}
 
 func (x *StampRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_namenode_proto_msgTypes[25]
+	mi := &file_treadle_namenode_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1627,7 +1783,7 @@ func (x *StampRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StampRequest.ProtoReflect.Descriptor instead.
 func (*StampRequest) Descriptor() ([]byte, []int) {
-	return file_treadle_namenode_proto_rawDescGZIP(), []int{25}
+	return file_treadle_namenode_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *StampRequest) GetBlock() *Block {
@@ -1657,7 +1813,7 @@ type UpdatePipelineRequest struct {
 
 func (x *UpdatePipelineRequest) Reset() {
 	*x = UpdatePipelineRequest{}
-	mi := &file_treadle_namenode_proto_msgTypes[26]
+	mi := &file_treadle_namenode_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1669,7 +1825,7 @@ func (x *UpdatePipelineRequest) String() string {
 func (*UpdatePipelineRequest) ProtoMessage() {}
 
 func (x *UpdatePipelineRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_namenode_proto_msgTypes[26]
+	mi := &file_treadle_namenode_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1682,7 +1838,7 @@ func (x *UpdatePipelineRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdatePipelineRequest.ProtoReflect.Descriptor instead.
 func (*UpdatePipelineRequest) Descriptor() ([]byte, []int) {
-	return file_treadle_namenode_proto_rawDescGZIP(), []int{26}
+	return file_treadle_namenode_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *UpdatePipelineRequest) GetHolder() string {
@@ -1732,7 +1888,7 @@ type AbandonBlockRequest struct {
 
 func (x *AbandonBlockRequest) Reset() {
 	*x = AbandonBlockRequest{}
-	mi := &file_treadle_namenode_proto_msgTypes[27]
+	mi := &file_treadle_namenode_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1744,7 +1900,7 @@ func (x *AbandonBlockRequest) String() string {
 func (*AbandonBlockRequest) ProtoMessage() {}
 
 func (x *AbandonBlockRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_namenode_proto_msgTypes[27]
+	mi := &file_treadle_namenode_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1757,7 +1913,7 @@ func (x *AbandonBlockRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AbandonBlockRequest.ProtoReflect.Descriptor instead.
 func (*AbandonBlockRequest) Descriptor() ([]byte, []int) {
-	return file_treadle_namenode_proto_rawDescGZIP(), []int{27}
+	return file_treadle_namenode_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *AbandonBlockRequest) GetBlock() *Block {
@@ -1799,7 +1955,7 @@ type LeaseRequest struct {
 
 func (x *LeaseRequest) Reset() {
 	*x = LeaseRequest{}
-	mi := &file_treadle_namenode_proto_msgTypes[28]
+	mi := &file_treadle_namenode_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1811,7 +1967,7 @@ func (x *LeaseRequest) String() string {
 func (*LeaseRequest) ProtoMessage() {}
 
 func (x *LeaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_namenode_proto_msgTypes[28]
+	mi := &file_treadle_namenode_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1824,7 +1980,7 @@ func (x *LeaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaseRequest.ProtoReflect.Descriptor instead.
 func (*LeaseRequest) Descriptor() ([]byte, []int) {
-	return file_treadle_namenode_proto_rawDescGZIP(), []int{28}
+	return file_treadle_namenode_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *LeaseRequest) GetFile() string {
@@ -1851,7 +2007,7 @@ type ListingResponse_Page struct {
 
 func (x *ListingResponse_Page) Reset() {
 	*x = ListingResponse_Page{}
-	mi := &file_treadle_namenode_proto_msgTypes[29]
+	mi := &file_treadle_namenode_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1863,7 +2019,7 @@ func (x *ListingResponse_Page) String() string {
 func (*ListingResponse_Page) ProtoMessage() {}
 
 func (x *ListingResponse_Page) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_namenode_proto_msgTypes[29]
+	mi := &file_treadle_namenode_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1904,7 +2060,7 @@ type CodingPolicy_Schema struct {
 
 func (x *CodingPolicy_Schema) Reset() {
 	*x = CodingPolicy_Schema{}
-	mi := &file_treadle_namenode_proto_msgTypes[30]
+	mi := &file_treadle_namenode_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1916,7 +2072,7 @@ func (x *CodingPolicy_Schema) String() string {
 func (*CodingPolicy_Schema) ProtoMessage() {}
 
 func (x *CodingPolicy_Schema) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_namenode_proto_msgTypes[30]
+	mi := &file_treadle_namenode_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1966,7 +2122,7 @@ type AclResponse_Entry struct {
 
 func (x *AclResponse_Entry) Reset() {
 	*x = AclResponse_Entry{}
-	mi := &file_treadle_namenode_proto_msgTypes[31]
+	mi := &file_treadle_namenode_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1978,7 +2134,7 @@ func (x *AclResponse_Entry) String() string {
 func (*AclResponse_Entry) ProtoMessage() {}
 
 func (x *AclResponse_Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_namenode_proto_msgTypes[31]
+	mi := &file_treadle_namenode_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2031,7 +2187,7 @@ type AclResponse_Acl struct {
 
 func (x *AclResponse_Acl) Reset() {
 	*x = AclResponse_Acl{}
-	mi := &file_treadle_namenode_proto_msgTypes[32]
+	mi := &file_treadle_namenode_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2043,7 +2199,7 @@ func (x *AclResponse_Acl) String() string {
 func (*AclResponse_Acl) ProtoMessage() {}
 
 func (x *AclResponse_Acl) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_namenode_proto_msgTypes[32]
+	mi := &file_treadle_namenode_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2078,7 +2234,7 @@ type ServerDefaultsResponse_Defaults struct {
 
 func (x *ServerDefaultsResponse_Defaults) Reset() {
 	*x = ServerDefaultsResponse_Defaults{}
-	mi := &file_treadle_namenode_proto_msgTypes[33]
+	mi := &file_treadle_namenode_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2090,7 +2246,7 @@ func (x *ServerDefaultsResponse_Defaults) String() string {
 func (*ServerDefaultsResponse_Defaults) ProtoMessage() {}
 
 func (x *ServerDefaultsResponse_Defaults) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_namenode_proto_msgTypes[33]
+	mi := &file_treadle_namenode_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2146,7 +2302,7 @@ type DataNode_Address struct {
 
 func (x *DataNode_Address) Reset() {
 	*x = DataNode_Address{}
-	mi := &file_treadle_namenode_proto_msgTypes[34]
+	mi := &file_treadle_namenode_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2158,7 +2314,7 @@ func (x *DataNode_Address) String() string {
 func (*DataNode_Address) ProtoMessage() {}
 
 func (x *DataNode_Address) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_namenode_proto_msgTypes[34]
+	mi := &file_treadle_namenode_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2216,7 +2372,7 @@ type LocationsResponse_Locations struct {
 
 func (x *LocationsResponse_Locations) Reset() {
 	*x = LocationsResponse_Locations{}
-	mi := &file_treadle_namenode_proto_msgTypes[35]
+	mi := &file_treadle_namenode_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2228,7 +2384,7 @@ func (x *LocationsResponse_Locations) String() string {
 func (*LocationsResponse_Locations) ProtoMessage() {}
 
 func (x *LocationsResponse_Locations) ProtoReflect() protoreflect.Message {
-	mi := &file_treadle_namenode_proto_msgTypes[35]
+	mi := &file_treadle_namenode_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2293,7 +2449,7 @@ const file_treadle_namenode_proto_rawDesc = "" +
 	"\x04page\x18\x01 \x01(\v2\".treadle.wire.ListingResponse.PageR\x04page\x1aX\n" +
 	"\x04Page\x122\n" +
 	"\aentries\x18\x01 \x03(\v2\x18.treadle.wire.FileStatusR\aentries\x12\x1c\n" +
-	"\tremaining\x18\x02 \x01(\rR\tremaining\"\xb4\x03\n" +
+	"\tremaining\x18\x02 \x01(\rR\tremaining\"\xd5\x03\n" +
 	"\n" +
 	"FileStatus\x121\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1d.treadle.wire.FileStatus.KindR\x04kind\x12\x12\n" +
@@ -2305,7 +2461,9 @@ const file_treadle_namenode_proto_rawDesc = "" +
 	"\x05owner\x18\x05 \x01(\tR\x05owner\x12\x14\n" +
 	"\x05group\x18\x06 \x01(\tR\x05group\x12\x1f\n" +
 	"\vmodified_ms\x18\a \x01(\x04R\n" +
-	"modifiedMs\x12\x0e\n" +
+	"modifiedMs\x12\x1f\n" +
+	"\vblock_bytes\x18\v \x01(\x04R\n" +
+	"blockBytes\x12\x0e\n" +
 	"\x02id\x18\r \x01(\x04R\x02id\x12\x1a\n" +
 	"\bchildren\x18\x0e \x01(\x05R\bchildren\x12<\n" +
 	"\n" +
@@ -2414,24 +2572,42 @@ const file_treadle_namenode_proto_rawDesc = "" +
 	"\x06blocks\x18\x02 \x03(\v2\x1a.treadle.wire.LocatedBlockR\x06blocks\x12\x17\n" +
 	"\ais_open\x18\x03 \x01(\bR\x06isOpen\x12.\n" +
 	"\x04last\x18\x04 \x01(\v2\x1a.treadle.wire.LocatedBlockR\x04last\x12(\n" +
-	"\x10is_last_complete\x18\x05 \x01(\bR\x0eisLastComplete\"s\n" +
-	"\rCreateRequest\x12\x16\n" +
+	"\x10is_last_complete\x18\x05 \x01(\bR\x0eisLastComplete\"\xda\x02\n" +
+	"\rCreateRequest\x12\x12\n" +
+	"\x04file\x18\x01 \x01(\tR\x04file\x128\n" +
+	"\n" +
+	"permission\x18\x02 \x01(\v2\x18.treadle.wire.PermissionR\n" +
+	"permission\x12\x16\n" +
 	"\x06holder\x18\x03 \x01(\tR\x06holder\x12\x14\n" +
-	"\x05flags\x18\x04 \x01(\rR\x05flags\x124\n" +
-	"\bunmasked\x18\t \x01(\v2\x18.treadle.wire.PermissionR\bunmasked\"=\n" +
-	"\rAppendRequest\x12\x16\n" +
+	"\x05flags\x18\x04 \x01(\rR\x05flags\x12!\n" +
+	"\fwith_parents\x18\x05 \x01(\bR\vwithParents\x12 \n" +
+	"\vreplication\x18\x06 \x01(\rR\vreplication\x12\x1f\n" +
+	"\vblock_bytes\x18\a \x01(\x04R\n" +
+	"blockBytes\x121\n" +
+	"\x14encryption_protocols\x18\b \x03(\x05R\x13encryptionProtocols\x124\n" +
+	"\bunmasked\x18\t \x01(\v2\x18.treadle.wire.PermissionR\bunmasked\"Q\n" +
+	"\rAppendRequest\x12\x12\n" +
+	"\x04file\x18\x01 \x01(\tR\x04file\x12\x16\n" +
 	"\x06holder\x18\x02 \x01(\tR\x06holder\x12\x14\n" +
 	"\x05flags\x18\x03 \x01(\rR\x05flags\"r\n" +
 	"\x0eAppendResponse\x12.\n" +
 	"\x04last\x18\x01 \x01(\v2\x1a.treadle.wire.LocatedBlockR\x04last\x120\n" +
-	"\x06status\x18\x02 \x01(\v2\x18.treadle.wire.FileStatusR\x06status\"v\n" +
-	"\x0fAddBlockRequest\x12/\n" +
+	"\x06status\x18\x02 \x01(\v2\x18.treadle.wire.FileStatusR\x06status\"\xbb\x01\n" +
+	"\x0fAddBlockRequest\x12\x12\n" +
+	"\x04file\x18\x01 \x01(\tR\x04file\x12\x16\n" +
+	"\x06holder\x18\x02 \x01(\tR\x06holder\x12/\n" +
 	"\bprevious\x18\x03 \x01(\v2\x13.treadle.wire.BlockR\bprevious\x122\n" +
-	"\bexcluded\x18\x04 \x03(\v2\x16.treadle.wire.DataNodeR\bexcluded\"E\n" +
+	"\bexcluded\x18\x04 \x03(\v2\x16.treadle.wire.DataNodeR\bexcluded\x12\x17\n" +
+	"\afile_id\x18\x05 \x01(\x04R\x06fileId\"E\n" +
 	"\rBlockResponse\x124\n" +
-	"\alocated\x18\x01 \x01(\v2\x1a.treadle.wire.LocatedBlockR\alocated\":\n" +
-	"\x0fCompleteRequest\x12'\n" +
-	"\x04last\x18\x03 \x01(\v2\x13.treadle.wire.BlockR\x04last\"Q\n" +
+	"\alocated\x18\x01 \x01(\v2\x1a.treadle.wire.LocatedBlockR\alocated\"\x7f\n" +
+	"\x0fCompleteRequest\x12\x12\n" +
+	"\x04file\x18\x01 \x01(\tR\x04file\x12\x16\n" +
+	"\x06holder\x18\x02 \x01(\tR\x06holder\x12'\n" +
+	"\x04last\x18\x03 \x01(\v2\x13.treadle.wire.BlockR\x04last\x12\x17\n" +
+	"\afile_id\x18\x04 \x01(\x04R\x06fileId\"+\n" +
+	"\x11RenewLeaseRequest\x12\x16\n" +
+	"\x06holder\x18\x01 \x01(\tR\x06holder\"Q\n" +
 	"\fStampRequest\x12)\n" +
 	"\x05block\x18\x01 \x01(\v2\x13.treadle.wire.BlockR\x05block\x12\x16\n" +
 	"\x06holder\x18\x02 \x01(\tR\x06holder\"\xcf\x01\n" +
@@ -2463,7 +2639,7 @@ func file_treadle_namenode_proto_rawDescGZIP() []byte {
 }
 
 var file_treadle_namenode_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_treadle_namenode_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
+var file_treadle_namenode_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
 var file_treadle_namenode_proto_goTypes = []any{
 	(FileStatus_Kind)(0),                    // 0: treadle.wire.FileStatus.Kind
 	(AclResponse_Entry_Kind)(0),             // 1: treadle.wire.AclResponse.Entry.Kind
@@ -2492,56 +2668,58 @@ var file_treadle_namenode_proto_goTypes = []any{
 	(*AddBlockRequest)(nil),                 // 24: treadle.wire.AddBlockRequest
 	(*BlockResponse)(nil),                   // 25: treadle.wire.BlockResponse
 	(*CompleteRequest)(nil),                 // 26: treadle.wire.CompleteRequest
-	(*StampRequest)(nil),                    // 27: treadle.wire.StampRequest
-	(*UpdatePipelineRequest)(nil),           // 28: treadle.wire.UpdatePipelineRequest
-	(*AbandonBlockRequest)(nil),             // 29: treadle.wire.AbandonBlockRequest
-	(*LeaseRequest)(nil),                    // 30: treadle.wire.LeaseRequest
-	(*ListingResponse_Page)(nil),            // 31: treadle.wire.ListingResponse.Page
-	(*CodingPolicy_Schema)(nil),             // 32: treadle.wire.CodingPolicy.Schema
-	(*AclResponse_Entry)(nil),               // 33: treadle.wire.AclResponse.Entry
-	(*AclResponse_Acl)(nil),                 // 34: treadle.wire.AclResponse.Acl
-	(*ServerDefaultsResponse_Defaults)(nil), // 35: treadle.wire.ServerDefaultsResponse.Defaults
-	(*DataNode_Address)(nil),                // 36: treadle.wire.DataNode.Address
-	(*LocationsResponse_Locations)(nil),     // 37: treadle.wire.LocationsResponse.Locations
+	(*RenewLeaseRequest)(nil),               // 27: treadle.wire.RenewLeaseRequest
+	(*StampRequest)(nil),                    // 28: treadle.wire.StampRequest
+	(*UpdatePipelineRequest)(nil),           // 29: treadle.wire.UpdatePipelineRequest
+	(*AbandonBlockRequest)(nil),             // 30: treadle.wire.AbandonBlockRequest
+	(*LeaseRequest)(nil),                    // 31: treadle.wire.LeaseRequest
+	(*ListingResponse_Page)(nil),            // 32: treadle.wire.ListingResponse.Page
+	(*CodingPolicy_Schema)(nil),             // 33: treadle.wire.CodingPolicy.Schema
+	(*AclResponse_Entry)(nil),               // 34: treadle.wire.AclResponse.Entry
+	(*AclResponse_Acl)(nil),                 // 35: treadle.wire.AclResponse.Acl
+	(*ServerDefaultsResponse_Defaults)(nil), // 36: treadle.wire.ServerDefaultsResponse.Defaults
+	(*DataNode_Address)(nil),                // 37: treadle.wire.DataNode.Address
+	(*LocationsResponse_Locations)(nil),     // 38: treadle.wire.LocationsResponse.Locations
 }
 var file_treadle_namenode_proto_depIdxs = []int32{
-	31, // 0: treadle.wire.ListingResponse.page:type_name -> treadle.wire.ListingResponse.Page
+	32, // 0: treadle.wire.ListingResponse.page:type_name -> treadle.wire.ListingResponse.Page
 	0,  // 1: treadle.wire.FileStatus.kind:type_name -> treadle.wire.FileStatus.Kind
 	12, // 2: treadle.wire.FileStatus.permission:type_name -> treadle.wire.Permission
 	5,  // 3: treadle.wire.FileStatus.encryption:type_name -> treadle.wire.FileEncryption
 	6,  // 4: treadle.wire.FileStatus.coding:type_name -> treadle.wire.CodingPolicy
-	32, // 5: treadle.wire.CodingPolicy.schema:type_name -> treadle.wire.CodingPolicy.Schema
+	33, // 5: treadle.wire.CodingPolicy.schema:type_name -> treadle.wire.CodingPolicy.Schema
 	4,  // 6: treadle.wire.StatusResponse.status:type_name -> treadle.wire.FileStatus
 	12, // 7: treadle.wire.PermissionRequest.permission:type_name -> treadle.wire.Permission
 	12, // 8: treadle.wire.PermissionRequest.unmasked:type_name -> treadle.wire.Permission
-	34, // 9: treadle.wire.AclResponse.acl:type_name -> treadle.wire.AclResponse.Acl
-	35, // 10: treadle.wire.ServerDefaultsResponse.defaults:type_name -> treadle.wire.ServerDefaultsResponse.Defaults
-	36, // 11: treadle.wire.DataNode.address:type_name -> treadle.wire.DataNode.Address
+	35, // 9: treadle.wire.AclResponse.acl:type_name -> treadle.wire.AclResponse.Acl
+	36, // 10: treadle.wire.ServerDefaultsResponse.defaults:type_name -> treadle.wire.ServerDefaultsResponse.Defaults
+	37, // 11: treadle.wire.DataNode.address:type_name -> treadle.wire.DataNode.Address
 	16, // 12: treadle.wire.LocatedBlock.block:type_name -> treadle.wire.Block
 	17, // 13: treadle.wire.LocatedBlock.nodes:type_name -> treadle.wire.DataNode
-	37, // 14: treadle.wire.LocationsResponse.locations:type_name -> treadle.wire.LocationsResponse.Locations
-	12, // 15: treadle.wire.CreateRequest.unmasked:type_name -> treadle.wire.Permission
-	18, // 16: treadle.wire.AppendResponse.last:type_name -> treadle.wire.LocatedBlock
-	4,  // 17: treadle.wire.AppendResponse.status:type_name -> treadle.wire.FileStatus
-	16, // 18: treadle.wire.AddBlockRequest.previous:type_name -> treadle.wire.Block
-	17, // 19: treadle.wire.AddBlockRequest.excluded:type_name -> treadle.wire.DataNode
-	18, // 20: treadle.wire.BlockResponse.located:type_name -> treadle.wire.LocatedBlock
-	16, // 21: treadle.wire.CompleteRequest.last:type_name -> treadle.wire.Block
-	16, // 22: treadle.wire.StampRequest.block:type_name -> treadle.wire.Block
-	16, // 23: treadle.wire.UpdatePipelineRequest.old:type_name -> treadle.wire.Block
-	16, // 24: treadle.wire.UpdatePipelineRequest.new:type_name -> treadle.wire.Block
-	36, // 25: treadle.wire.UpdatePipelineRequest.nodes:type_name -> treadle.wire.DataNode.Address
-	16, // 26: treadle.wire.AbandonBlockRequest.block:type_name -> treadle.wire.Block
-	4,  // 27: treadle.wire.ListingResponse.Page.entries:type_name -> treadle.wire.FileStatus
-	1,  // 28: treadle.wire.AclResponse.Entry.kind:type_name -> treadle.wire.AclResponse.Entry.Kind
-	33, // 29: treadle.wire.AclResponse.Acl.entries:type_name -> treadle.wire.AclResponse.Entry
-	18, // 30: treadle.wire.LocationsResponse.Locations.blocks:type_name -> treadle.wire.LocatedBlock
-	18, // 31: treadle.wire.LocationsResponse.Locations.last:type_name -> treadle.wire.LocatedBlock
-	32, // [32:32] is the sub-list for method output_type
-	32, // [32:32] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	38, // 14: treadle.wire.LocationsResponse.locations:type_name -> treadle.wire.LocationsResponse.Locations
+	12, // 15: treadle.wire.CreateRequest.permission:type_name -> treadle.wire.Permission
+	12, // 16: treadle.wire.CreateRequest.unmasked:type_name -> treadle.wire.Permission
+	18, // 17: treadle.wire.AppendResponse.last:type_name -> treadle.wire.LocatedBlock
+	4,  // 18: treadle.wire.AppendResponse.status:type_name -> treadle.wire.FileStatus
+	16, // 19: treadle.wire.AddBlockRequest.previous:type_name -> treadle.wire.Block
+	17, // 20: treadle.wire.AddBlockRequest.excluded:type_name -> treadle.wire.DataNode
+	18, // 21: treadle.wire.BlockResponse.located:type_name -> treadle.wire.LocatedBlock
+	16, // 22: treadle.wire.CompleteRequest.last:type_name -> treadle.wire.Block
+	16, // 23: treadle.wire.StampRequest.block:type_name -> treadle.wire.Block
+	16, // 24: treadle.wire.UpdatePipelineRequest.old:type_name -> treadle.wire.Block
+	16, // 25: treadle.wire.UpdatePipelineRequest.new:type_name -> treadle.wire.Block
+	37, // 26: treadle.wire.UpdatePipelineRequest.nodes:type_name -> treadle.wire.DataNode.Address
+	16, // 27: treadle.wire.AbandonBlockRequest.block:type_name -> treadle.wire.Block
+	4,  // 28: treadle.wire.ListingResponse.Page.entries:type_name -> treadle.wire.FileStatus
+	1,  // 29: treadle.wire.AclResponse.Entry.kind:type_name -> treadle.wire.AclResponse.Entry.Kind
+	34, // 30: treadle.wire.AclResponse.Acl.entries:type_name -> treadle.wire.AclResponse.Entry
+	18, // 31: treadle.wire.LocationsResponse.Locations.blocks:type_name -> treadle.wire.LocatedBlock
+	18, // 32: treadle.wire.LocationsResponse.Locations.last:type_name -> treadle.wire.LocatedBlock
+	33, // [33:33] is the sub-list for method output_type
+	33, // [33:33] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_treadle_namenode_proto_init() }
@@ -2555,7 +2733,7 @@ func file_treadle_namenode_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_treadle_namenode_proto_rawDesc), len(file_treadle_namenode_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   36,
+			NumMessages:   37,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
