@@ -1,6 +1,7 @@
 package blockio
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -11,7 +12,8 @@ import (
 )
 
 const (
-	checksumBytes = 4
+	checksumBytes   = 4
+	usualChunkBytes = 512
 	// maxPacketBytes is Hadoop's own limit.
 	maxPacketBytes = 16 << 20
 )
@@ -22,6 +24,11 @@ var errCorrupt = errors.New("its bytes do not match their checksums")
 type checksummer struct {
 	table      *crc32.Table // nil if there are no checksums
 	chunkBytes int
+}
+
+// usualChecksummer is Hadoop's default.
+func usualChecksummer() checksummer {
+	return checksummer{crc32.MakeTable(crc32.Castagnoli), usualChunkBytes}
 }
 
 func checksummerOf(given *wire.Checksums) (checksummer, error) {
@@ -49,22 +56,30 @@ func (c checksummer) sizeFor(dataBytes int) int {
 	return (dataBytes + c.chunkBytes - 1) / c.chunkBytes * checksumBytes
 }
 
-// compute adds the checksums of data, which starts a chunk.
-func (c checksummer) compute(checksums, data []byte) []byte {
-	for chunk := range slices.Chunk(data, c.chunkBytes) {
-		checksums = binary.BigEndian.AppendUint32(checksums, crc32.Checksum(chunk, c.table))
+// compute fills checksums with those of data, which starts a chunk.
+func (c checksummer) compute(checksums, data []byte) {
+	if c == usualChecksummer() {
+		chunks := computeSideBySide(checksums, data)
+		checksums, data = checksums[chunks*checksumBytes:], data[chunks*usualChunkBytes:]
 	}
-	return checksums
+	for chunk := range slices.Chunk(data, c.chunkBytes) {
+		binary.BigEndian.PutUint32(checksums, crc32.Checksum(chunk, c.table))
+		checksums = checksums[checksumBytes:]
+	}
 }
 
 // verify compares data, which starts a chunk, with the first of the checksums. It returns the others.
 func (c checksummer) verify(data, checksums []byte) (rest []byte, _ error) {
+	const chunksAtOnce = 128
+	var space [chunksAtOnce * checksumBytes]byte
 	for c.table != nil && len(data) > 0 {
-		chunk := data[:min(len(data), c.chunkBytes)]
-		if crc32.Checksum(chunk, c.table) != binary.BigEndian.Uint32(checksums) {
+		chunks := data[:min(int64(len(data)), chunksAtOnce*int64(c.chunkBytes))]
+		computed := space[:c.sizeFor(len(chunks))]
+		c.compute(computed, chunks)
+		if !bytes.HasPrefix(checksums, computed) {
 			return nil, errCorrupt
 		}
-		data, checksums = data[len(chunk):], checksums[checksumBytes:]
+		data, checksums = data[len(chunks):], checksums[len(computed):]
 	}
 	return checksums, nil
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"net"
 	"sync"
 	"time"
@@ -22,9 +21,8 @@ const (
 	packetBytes = 256 << 10
 	// maxUnacknowledged is how many packets may be on their way through the DataNodes.
 	maxUnacknowledged = 14
-	writtenChunkBytes = 512
 	// headRoom holds what comes before a packet's data.
-	headRoom = 64 + packetBytes/writtenChunkBytes*checksumBytes
+	headRoom = 64 + packetBytes/usualChunkBytes*checksumBytes
 
 	// A DataNode gives up on a writer that is silent for a minute.
 	heartbeatInterval = 20 * time.Second
@@ -79,7 +77,7 @@ func writeRequest(lease *namenode.Lease, block namenode.Block) (*wire.WriteBlock
 		Header: &wire.ClientAccess{Access: access, Client: new(lease.Holder())},
 		Stage:  wire.WriteBlockRequest_CREATE.Enum(), NodeCount: new(uint32(len(nodes))),
 		LeastReceived: new(uint64(0)), MostReceived: new(uint64(0)), LatestStamp: new(uint64(0)),
-		Checksums: &wire.Checksums{Kind: wire.Checksums_CRC32C.Enum(), ChunkBytes: new(uint32(writtenChunkBytes))},
+		Checksums: &wire.Checksums{Kind: wire.Checksums_CRC32C.Enum(), ChunkBytes: new(uint32(usualChunkBytes))},
 	}
 	for _, node := range nodes[1:] {
 		encoded, err := node.Encode()
@@ -159,9 +157,9 @@ func (u *upload) sendPacket(isLast bool) {
 	if u.failure != nil {
 		return
 	}
-	sums := checksummer{crc32.MakeTable(crc32.Castagnoli), writtenChunkBytes}
+	sums := usualChecksummer()
 	data, sumsBytes := u.packet[headRoom:][:u.filled], sums.sizeFor(u.filled)
-	sums.compute(u.packet[headRoom-sumsBytes:][:0], data)
+	sums.compute(u.packet[headRoom-sumsBytes:headRoom], data)
 	header := appendPacketHeader(nil, u.offset, u.sent, isLast, sumsBytes, u.filled)
 	whole := u.packet[headRoom-sumsBytes-len(header) : headRoom+u.filled]
 	copy(whole, header)
