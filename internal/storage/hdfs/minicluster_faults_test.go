@@ -65,18 +65,9 @@ func (mini *miniCluster) checkReadFaults(t *testing.T) {
 	})
 
 	t.Run("its locations go stale", func(t *testing.T) {
-		store := mini.storeWithout(t)
-		var gone sync.Map
-		store.Network.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
-			if _, isGone := gone.Load(address); isGone {
-				return nil, net.ErrClosed
-			}
-			return storagetest.DialLoopback(ctx, network, address)
-		}
-		readDuringFault(t, store, name, content, func() {
-			for _, holder := range mini.holders(t, name) {
-				gone.Store(holder, true)
-			}
+		board := mini.switchboard(t)
+		readDuringFault(t, board.store, name, content, func() {
+			board.cut(mini.holders(t, name)...)
 			mini.command(t, "replicate", name, 3)
 		})
 	})
@@ -94,7 +85,7 @@ func (mini *miniCluster) checkReadFaults(t *testing.T) {
 			if !bytes.HasPrefix(content, got) || err == nil && len(got) < len(content) {
 				t.Errorf("without %s: got wrong bytes", holder)
 			}
-			checkReads(t, mini.storeWithout(t), "/corrupt", content) // the library now tries the other first
+			checkReads(t, mini.storeWithout(t), "/corrupt", content)
 		}
 		if refusals != 1 {
 			t.Errorf("%d replicas were refused", refusals)

@@ -79,7 +79,7 @@ func (mini *miniCluster) checkRanges(t *testing.T) {
 		t.Run("later ranges of "+kind+" file cost no call", func(t *testing.T) {
 			mini.put(t, name, content, block)
 			store, calls := mini.countingStore(t)
-			readOnce(t, store, name, content) // a store's first read asks for the cluster's settings
+			checkReads(t, store, name, content) // a store's first read asks for the cluster's settings
 			pin := storagetest.PinOf(t, store, "hdfs://"+name)
 			file := store.File("hdfs://"+name, pin)
 			calls.Store(0)
@@ -117,24 +117,12 @@ func (mini *miniCluster) checkRanges(t *testing.T) {
 
 	t.Run("a DataNode is asked for the range only", func(t *testing.T) {
 		for _, name := range []string{"/ranged", coded + "/file"} {
-			store := mini.storeWithout(t)
-			var conns []net.Conn
-			store.Network.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
-				conn, err := storagetest.DialLoopback(ctx, network, address)
-				if err != nil || address == mini.nameNode {
-					return conn, err
-				}
-				conns = append(conns, conn)
-				return unclosedConn{conn}, nil
+			board := mini.switchboard(t)
+			// A connection serves the next range only once all of its last has been received.
+			for range 2 {
+				storagetest.CheckRange(t, board.store.File("hdfs://"+name, storage.Pin{}), content, 1<<20-1000, length)
 			}
-			storagetest.CheckRange(t, store.File("hdfs://"+name, storage.Pin{}), content, 1<<20-1000, length)
-			for _, conn := range conns {
-				storagetest.Must(t, conn.(*net.TCPConn).CloseWrite())
-				if unread, _ := io.Copy(io.Discard, conn); unread > 1024 {
-					t.Errorf("%s: %d more bytes were sent", name, unread)
-				}
-				storagetest.Must(t, conn.Close())
-			}
+			board.wantCost(t, 2, 2*length)
 		}
 	})
 
@@ -155,19 +143,10 @@ func (mini *miniCluster) checkRanges(t *testing.T) {
 	})
 
 	t.Run("a block that has moved is found", func(t *testing.T) {
-		content, store := content[:length], mini.storeWithout(t)
+		content, board := content[:length], mini.switchboard(t)
 		mini.put(t, "/moved", content, block)
-		var gone sync.Map
-		store.Network.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
-			if _, isGone := gone.Load(address); isGone {
-				return nil, net.ErrClosed
-			}
-			return storagetest.DialLoopback(ctx, network, address)
-		}
-		file := readOnce(t, store, "/moved", content)
-		for _, holder := range mini.holders(t, "/moved") {
-			gone.Store(holder, true)
-		}
+		file := readOnce(t, board.store, "/moved", content)
+		board.cut(mini.holders(t, "/moved")...)
 		mini.command(t, "replicate", "/moved", 3)
 		storagetest.CheckRange(t, file, content, 1, 1000)
 	})
@@ -221,8 +200,3 @@ func (mini *miniCluster) checkRanges(t *testing.T) {
 		storagetest.CheckRange(t, file, content[:2000], 500, 1000)
 	})
 }
-
-// An unclosedConn lets a test see what the client has left unread.
-type unclosedConn struct{ net.Conn }
-
-func (unclosedConn) Close() error { return nil }

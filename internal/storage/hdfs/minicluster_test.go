@@ -38,6 +38,7 @@ func TestJarsMiniCluster(t *testing.T) {
 	t.Run("writes survive faults", mini.checkWriteFaults)
 	t.Run("pinned reads", mini.checkPinnedReads)
 	t.Run("ranges", mini.checkRanges)
+	t.Run("costs", mini.checkCosts)
 	t.Run("default ACLs", mini.checkDefaultACLs)
 	t.Run("lost replies", mini.checkLostReplies)
 	t.Run("encryption", mini.checkEncryption) // it ends the KMS
