@@ -10,6 +10,7 @@ from typing import Any
 import corpus
 import hdfs
 import report
+import sandbox
 import shared_file
 from allocators import GLIBC, TCMALLOC
 from contenders import BASELINE, TREADLE, Contender
@@ -146,7 +147,27 @@ def _hdfs(setting: _Setting) -> Iterator[_Comparison]:
     yield _Comparison(
         "From HDFS, against tf.data from local files", remote, baseline, "at least 5x"
     )
-    yield _Comparison("From HDFS, against a bare read of it", remote, [bare])
+    yield _Comparison("From HDFS, against a bare read of it", remote, [bare], "at least 0.75x")
+    shuffled = replace(remote, side="shuffled from HDFS", settings={"shuffle": True})
+    yield _Comparison("Shuffled from HDFS, against not", shuffled, [remote])
+
+
+def _hdfs_calls(setting: _Setting) -> Iterator[_Comparison]:
+    def constant(calls: int) -> Callable[[Run], float]:
+        return lambda _: calls
+
+    with sandbox.running() as environment:
+        counts = list(hdfs.count_calls(setting.bench, environment))
+    for count in counts:
+        title, aim = f"NameNode calls in a shuffled epoch, {count.shape}", f"at most {count.allowed}"
+        yield _Comparison(title, _PLAIN, [], aim, " calls", constant(count.calls))
+
+
+def _hdfs_checkpoint(setting: _Setting) -> Iterator[_Comparison]:
+    ours, put, warm_put = setting.cleanup.enter_context(hdfs.checkpoint_writers())
+    title = "A checkpoint to HDFS, against hdfs dfs -put"
+    yield _Comparison(title, ours, [put], "at least 1x")
+    yield _Comparison(f"{title} in a warm JVM", ours, [warm_put], "at least 1x")
 
 
 _TEXT_AND_RECORDS = ("mnist-csv", "criteo-tsv", "criteo-tfrecord")
@@ -163,6 +184,8 @@ FIGURES = {
     "hand-over": (_hand_over, ("criteo-tsv",)),
     "full-ring": (_full_ring, ("criteo-tsv",)),
     "hdfs": (_hdfs, ("mnist-csv",)),
+    "hdfs-calls": (_hdfs_calls, ("mnist-csv",)),
+    "hdfs-checkpoint": (_hdfs_checkpoint, ("mnist-csv",)),
 }
 
 # Sides that are compared should run close together in time. Daemons get a turn of their own, last.
@@ -171,6 +194,8 @@ _TURNS = (
     ("shared-file",),
     ("training",),
     ("hdfs",),
+    ("hdfs-calls",),
+    ("hdfs-checkpoint",),
 )
 
 

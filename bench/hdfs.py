@@ -42,6 +42,27 @@ def copy_of(files: Corpus) -> Iterator[tuple[tuple[str, ...], dict[str, str]]]:
         yield tuple(f"{folder}/{Path(path).name}" for path in files.paths), environment
 
 
+@contextlib.contextmanager
+def checkpoint_writers() -> Iterator[list[Contender]]:
+    """Gives TensorFlow through Treadle, `hdfs dfs -put`, and the same in a warm JVM."""
+    with (
+        sandbox.running() as environment,
+        new_folder(environment) as folder,
+        tempfile.TemporaryDirectory() as scratch,
+    ):
+        settings = {"local": f"{scratch}/theirs", "folder": folder}
+        yield [
+            Contender(
+                side, GLIBC, settings, f"read_hdfs.{writer}", environment=environment, decodes=False
+            )
+            for side, writer in (
+                ("checkpoint", "CheckpointWriter"),
+                ("put", "Put"),
+                ("warm put", "WarmPut"),
+            )
+        ]
+
+
 def build_bare_reader(folder: Path) -> str:
     program = str(folder.resolve() / "bareread")
     # Built as bin/treadle is, whose packages are then in the build cache.
