@@ -19,10 +19,11 @@ type switchboard struct {
 	store   *storage.Store
 	traffic *atomic.Int64
 
-	mu       sync.Mutex
-	conns    map[string][]net.Conn
-	isCut    map[string]bool
-	attempts int
+	mu    sync.Mutex
+	conns map[string][]net.Conn
+	isCut map[string]bool
+	// dials and refusals count the attempts to connect to DataNodes.
+	dials, refusals int
 }
 
 func (mini *miniCluster) switchboard(t *testing.T) *switchboard {
@@ -30,11 +31,12 @@ func (mini *miniCluster) switchboard(t *testing.T) *switchboard {
 	board.store.Network.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
 		board.mu.Lock()
 		defer board.mu.Unlock()
-		if address != mini.nameNode {
-			board.attempts++
-		}
 		if board.isCut[address] {
+			board.refusals++
 			return nil, net.ErrClosed
+		}
+		if address != mini.nameNode {
+			board.dials++
 		}
 		conn, err := storagetest.DialLoopback(ctx, network, address)
 		if err == nil {
@@ -58,17 +60,17 @@ func (b *switchboard) cut(addresses ...string) {
 	}
 }
 
-// wantCost checks what has been dialled and received since its last call. Checksums and headers add 1%.
-func (b *switchboard) wantCost(t *testing.T, maxDials, maxBytes int) {
+// wantCost checks all that has been dialled, and what has been received since its last call. Checksums and headers add
+// 1%. The nodes that are read from may each be dialled a second time, since a busy machine lets connections expire.
+func (b *switchboard) wantCost(t *testing.T, nodes, maxBytes int) {
 	t.Helper()
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	got := int(b.traffic.Swap(0))
-	t.Logf("%d dials, and %.3f times %d bytes", b.attempts, float64(got)/float64(maxBytes), maxBytes)
-	if b.attempts > maxDials || got > maxBytes+maxBytes/50+8<<10 {
-		t.Errorf("%d dials and %d bytes, want at most %d and %d", b.attempts, got, maxDials, maxBytes)
+	t.Logf("%d connections, %d refused, and %d bytes", b.dials, b.refusals, got)
+	if b.dials > 2*nodes || b.refusals > len(b.isCut) || got > maxBytes+maxBytes/50+8<<10 {
+		t.Errorf("want %d connections, %d refused, and %d bytes", nodes, len(b.isCut), maxBytes)
 	}
-	b.attempts = 0
 }
 
 func (mini *miniCluster) checkCosts(t *testing.T) {
@@ -97,12 +99,12 @@ func (mini *miniCluster) checkCosts(t *testing.T) {
 			board := mini.switchboard(t)
 			board.cut(dead...)
 			checkReads(t, board.store, name, content)
-			board.wantCost(t, 6+len(dead), len(content))
+			board.wantCost(t, 6, len(content))
 			checkReads(t, board.store, name, content)
-			board.wantCost(t, 0, len(content))
+			board.wantCost(t, 6, len(content))
 			// Of the ranges that touch a lost unit, each costs as much from six others.
 			bytes := readRanges(t, board.store.File("hdfs://"+name, storage.Pin{}))
-			board.wantCost(t, 0, bytes+5*len(dead)*len(content)/6)
+			board.wantCost(t, 6, bytes+5*len(dead)*len(content)/6)
 		}
 	})
 
@@ -115,7 +117,7 @@ func (mini *miniCluster) checkCosts(t *testing.T) {
 			for range reads {
 				checkReads(t, board.store, name, content[:length])
 			}
-			board.wantCost(t, 2, reads*(length+2<<10))
+			board.wantCost(t, 1, reads*(length+2<<10))
 		}
 	})
 

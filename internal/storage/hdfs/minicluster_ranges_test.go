@@ -119,10 +119,10 @@ func (mini *miniCluster) checkRanges(t *testing.T) {
 		for _, name := range []string{"/ranged", coded + "/file"} {
 			board := mini.switchboard(t)
 			// A connection serves the next range only once all of its last has been received.
-			for range 2 {
+			for range 5 {
 				storagetest.CheckRange(t, board.store.File("hdfs://"+name, storage.Pin{}), content, 1<<20-1000, length)
 			}
-			board.wantCost(t, 2, 2*length)
+			board.wantCost(t, 2, 5*length)
 		}
 	})
 

@@ -22,8 +22,7 @@ const (
 )
 
 // Measure completes the layout of a file that is being written, by asking DataNodes for the size of its last
-// block. The HDFS library would ask too, but under the weakest protection on offer, and without checking who
-// answers.
+// block.
 func (g *Guard) Measure(ctx context.Context, layout namenode.Layout) (namenode.Layout, error) {
 	return layout.Measured(func(block *wire.LocatedBlock) (uint64, error) {
 		var failures []error
