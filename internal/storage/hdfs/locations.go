@@ -1,6 +1,7 @@
 package hdfs
 
 import (
+	"context"
 	"sync"
 	"time"
 
@@ -19,12 +20,53 @@ type locationCache struct {
 	mu     sync.Mutex
 	byName map[string]*locatedFile
 	bytes  int
+	// pending has a channel for each file that is being located, which is closed afterwards.
+	pending map[string]chan struct{}
 }
 
-// find returns nil unless a version of a file has been located, and those locations have led to no fault.
-func (c *locationCache) find(name string, version storage.Version) *locatedFile {
+// await returns a version's locations, or else nil and the turn to find them, which lasts until done is called. So the
+// many readers that enter a file at once locate it once.
+func (c *locationCache) await(
+	ctx context.Context, name string, version storage.Version,
+) (known *locatedFile, done func(), _ error) {
 	c.mu.Lock()
-	defer c.mu.Unlock()
+	known, earlier := c.find(name, version), c.pending[name]
+	if known == nil && earlier == nil {
+		defer c.mu.Unlock()
+		return nil, c.takeTurn(name), nil
+	}
+	c.mu.Unlock()
+	if known == nil {
+		select {
+		case <-earlier:
+		case <-ctx.Done():
+			return nil, nil, ctx.Err()
+		}
+		// If that has failed, those who waited do not queue up to fail in turn.
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		known = c.find(name, version)
+	}
+	return known, func() {}, nil
+}
+
+// takeTurn needs the lock.
+func (c *locationCache) takeTurn(name string) (done func()) {
+	ended := make(chan struct{})
+	if c.pending == nil {
+		c.pending = map[string]chan struct{}{}
+	}
+	c.pending[name] = ended
+	return func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.pending, name)
+		close(ended)
+	}
+}
+
+// find returns nil unless a version has been located, and those locations have led to no fault. It needs the lock.
+func (c *locationCache) find(name string, version storage.Version) *locatedFile {
 	file := c.byName[name]
 	if file == nil || versionOf(file.status) != version || file.isOutdated.Load() ||
 		time.Since(file.since) > maxLocationAge {

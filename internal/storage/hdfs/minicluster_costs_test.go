@@ -145,6 +145,20 @@ func (mini *miniCluster) checkCosts(t *testing.T) {
 		wantCalls(t, calls, 0)
 	})
 
+	t.Run("readers that enter a file at once locate it once", func(t *testing.T) {
+		store, calls := mini.countingStore(t)
+		checkReads(t, store, name, content) // a store's first read asks for the cluster's settings
+		pin := storagetest.PinOf(t, store, "hdfs://"+name)
+		pin.MayBeReplaced = true
+		calls.Store(0)
+		var readers sync.WaitGroup
+		for offset := range 20 {
+			readers.Go(func() { storagetest.CheckRange(t, store.File("hdfs://"+name, pin), content, offset*block, 10) })
+		}
+		readers.Wait()
+		wantCalls(t, calls, 2)
+	})
+
 	t.Run("a late block is truncated and filled again", func(t *testing.T) {
 		store := mini.storeWithout(t)
 		file, pin := readOnce(t, store, name, content), storagetest.PinOf(t, store, "hdfs://"+name)

@@ -30,14 +30,19 @@ func versionOf(status namenode.Status) storage.Version {
 func (c cluster) Open(
 	ctx context.Context, name string, offset, length int64, pin storage.Pin,
 ) (storage.Section, error) {
-	if known := c.located.find(name, pin.Version); known != nil && pin.MayBeReplaced {
+	known, done, err := c.located.await(ctx, name, pin.Version)
+	if err != nil {
+		return storage.Section{}, err
+	}
+	defer done()
+	if known != nil && pin.MayBeReplaced {
 		opened, err := known.reopen(ctx, offset, length, pin)
 		if err == nil || ctx.Err() != nil {
 			opened.Reopen = known.reopen
 			return opened, err
 		}
 	}
-	file, err := c.lookUp(ctx, name, pin)
+	file, err := c.lookUp(ctx, name, pin, known)
 	if err != nil {
 		return storage.Section{}, err
 	}
@@ -53,8 +58,8 @@ func (c cluster) Open(
 }
 
 // lookUp asks the NameNode what a name leads to now. It asks for the blocks only if they are not known.
-func (c cluster) lookUp(ctx context.Context, name string, pin storage.Pin) (*locatedFile, error) {
-	if known := c.located.find(name, pin.Version); known != nil {
+func (c cluster) lookUp(ctx context.Context, name string, pin storage.Pin, known *locatedFile) (*locatedFile, error) {
+	if known != nil && !known.isOutdated.Load() {
 		now, err := c.NameNode.Stat(ctx, name)
 		if err != nil {
 			return nil, err
