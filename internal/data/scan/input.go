@@ -127,7 +127,8 @@ func (r *Reader) OpenReference(ctx context.Context, files unit.Overview) {
 		return
 	}
 	for i, path := range append([]string{files.Largest.Path}, files.Largest.Joined...) {
-		opened, err := r.Open(ctx, r.Inputs[i], Target{Path: path, Size: files.Largest.Size, Expected: HeadOnly})
+		target := Target{Path: path, Size: files.Largest.Size, Pin: files.Largest.SamplingPin(path), Expected: HeadOnly}
+		opened, err := r.Open(ctx, r.Inputs[i], target)
 		if err == nil { // an error is for the worker that reads the file to report
 			opened.Close()
 		}

@@ -14,7 +14,7 @@ func (r *Reader) Sample(ctx context.Context, typical unit.Unit) (sample unit.Sam
 	if typical.Size == 0 { // it may be a pipe, which can be read only once
 		return sample
 	}
-	target := Target{Path: typical.Path, Size: typical.Size, Expected: HeadOnly}
+	target := Target{Path: typical.Path, Size: typical.Size, Pin: typical.SamplingPin(typical.Path), Expected: HeadOnly}
 	opened, err := r.Open(ctx, r.Inputs[0], target)
 	if err != nil {
 		return sample

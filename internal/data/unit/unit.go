@@ -72,8 +72,24 @@ type TableCost struct {
 // Whole is the unit of all of a file's records.
 func Whole(path string, size int64) Unit { return Unit{Path: path, Size: size} }
 
-// Pin holds a read of one of the unit's files to its listed version.
+// Pin holds a read of one of the unit's files to its listed version. Only the first of a file's units insists that its
+// name still leads to that version, since on HDFS that costs a call to the NameNode.
 func (u Unit) Pin(path string) storage.Pin {
+	pin := u.listedPin(path)
+	pin.MayBeReplaced = !u.isFirst()
+	return pin
+}
+
+// SamplingPin is for a look at the start of one of the unit's files, which gives no rows.
+func (u Unit) SamplingPin(path string) storage.Pin {
+	return storage.Pin{Version: u.listedPin(path).Version, MayGrow: true, MayBeReplaced: true}
+}
+
+func (u Unit) isFirst() bool {
+	return u.Range.From == 0 && u.Stripe.From == 0 && (u.Piece == nil || u.Piece.Index == 0)
+}
+
+func (u Unit) listedPin(path string) storage.Pin {
 	for i, version := range u.Versions {
 		if i == 0 && path == u.Path || i > 0 && path == u.Joined[i-1] {
 			// Of a file's ranges only the last reads to its end, but all its stripes do, and portions count

@@ -147,6 +147,9 @@ func sampleFile(
 	ctx context.Context, r *scan.Reader, of *scan.Input, from unit.Unit, budget int, into *Inference,
 ) error {
 	target := scan.Target{Path: from.Path, Size: from.Size, Expected: int64(2 * budget)}
+	if !r.Config.IsStream { // a stream takes a changed file for a new one
+		target.Pin = from.SamplingPin(from.Path)
+	}
 	opened, err := r.Open(ctx, of.ForSampling(), target)
 	if scan.IsDataError(err) && !scan.IsSideFile(err) && into.First != nil && !into.First.IsTable() {
 		// The first file's names may settle what this one alone leaves in doubt.
