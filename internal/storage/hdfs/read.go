@@ -130,6 +130,8 @@ type locatedFile struct {
 	since          time.Time
 	// isOutdated is set by any fault, since fresh locations and tokens may mend that.
 	isOutdated atomic.Bool
+	// sections counts those that have been opened.
+	sections atomic.Int64
 }
 
 // reopen is a [storage.Reopener]. It makes no call to the NameNode.
@@ -174,8 +176,8 @@ func (f *locatedFile) open(
 	}
 	return storage.Section{
 		ReadCloser: &sectionReader{
-			ReadCloser: content, ctx: ctx, file: f, isPinned: pin.IsSet(), started: time.Now(),
-			start: offset, offset: offset, confirmed: confirmed, end: end,
+			ReadCloser: content, ctx: ctx, file: f, isPinned: pin.IsSet(), isFirst: f.sections.Add(1) == 1,
+			started: time.Now(), start: offset, offset: offset, confirmed: confirmed, end: end,
 		},
 		Version: versionOf(f.status), Partial: end < f.blocks.Size(), FileEnd: f.blocks.Size(),
 	}, nil
@@ -187,6 +189,7 @@ type sectionReader struct {
 	ctx      context.Context
 	file     *locatedFile
 	isPinned bool
+	isFirst  bool // of its file's sections
 	started  time.Time
 
 	start, offset, confirmed, end int64
@@ -229,7 +232,7 @@ func (r *sectionReader) checkAtEnd() error {
 		return nil
 	}
 	// One call to the NameNode is quicker than many to DataNodes, but all clients share the NameNode.
-	isRare := size == file.blocks.Size() || size >= longBytes
+	isRare := r.isFirst || size >= longBytes
 	if isRare && !file.blocks.IsConfirmedAtOnce(r.start, r.end) {
 		return file.cluster.checkNotRewritten(r.ctx, file.name, file.status)
 	}
