@@ -153,14 +153,15 @@ def _hdfs(setting: _Setting) -> Iterator[_Comparison]:
 
 
 def _hdfs_calls(setting: _Setting) -> Iterator[_Comparison]:
-    def constant(calls: int) -> Callable[[Run], float]:
+    def constant(calls: float) -> Callable[[Run], float]:
         return lambda _: calls
 
     with sandbox.running() as environment:
         counts = list(hdfs.count_calls(setting.bench, environment))
     for count in counts:
-        title, aim = f"NameNode calls in a shuffled epoch, {count.shape}", f"at most {count.allowed}"
-        yield _Comparison(title, _PLAIN, [], aim, " calls", constant(count.calls))
+        title = f"NameNode calls in a shuffled epoch, {count.shape}"
+        aim = f"at most {count.allowed:.3g}"
+        yield _Comparison(title, _PLAIN, [], aim, " for each file", constant(count.calls))
 
 
 def _hdfs_checkpoint(setting: _Setting) -> Iterator[_Comparison]:

@@ -73,11 +73,11 @@ def build_bare_reader(folder: Path) -> str:
 
 @dataclass(frozen=True)
 class CallCount:
-    """The NameNode calls of one worker's shuffled epoch, its listing included."""
+    """The NameNode calls of one worker's shuffled epoch, for each file."""
 
     shape: str
-    calls: int
-    allowed: int
+    calls: float
+    allowed: float
 
 
 def count_calls(bench: Bench, environment: Mapping[str, str]) -> Iterator[CallCount]:
@@ -114,10 +114,10 @@ def _count(
         before = audit_log.stat().st_size
         measure.check_values(measure.start([reader], files, cleanup), files)
         calls = audited_calls(audit_log.read_bytes()[before:].decode(), folder)
-    return CallCount(shape, calls, 4 * len(paths) + int(2 * files.size / 1e9))
+    return CallCount(shape, calls / len(paths), 4 + 2 * files.size / 1e9 / len(paths))
 
 
 def audited_calls(log: str, folder: str) -> int:
-    """Counts the calls about a folder, or about what is in it."""
+    """Counts the calls about what is in a folder. Listing the folder itself takes two more."""
     path = re.escape(folder.removeprefix("hdfs://"))
-    return len(re.findall(rf"\scmd=.*\ssrc={path}[/\s]", log))
+    return len(re.findall(rf"\scmd=.*\ssrc={path}/", log))

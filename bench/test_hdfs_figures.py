@@ -15,9 +15,9 @@ def test_many_files_hold_the_same_lines(tmp_path):
     assert lines(parts) == lines(files.paths)
 
 
-def test_only_the_calls_about_a_folder_are_counted():
+def test_only_the_calls_about_a_folders_files_are_counted():
     log = "".join(
         f"INFO audit: allowed=true\tugi=trainer\tip=/127.0.0.1\tcmd={command}\tsrc={path}\tdst=null\n"
         for command, path in [("listStatus", "/a"), ("open", "/a/b"), ("open", "/ab/c")]
     )
-    assert hdfs.audited_calls(log + "INFO StateChange: DIR* /a/b\n", "hdfs:///a") == 2
+    assert hdfs.audited_calls(log + "INFO StateChange: DIR* /a/b\n", "hdfs:///a") == 1
