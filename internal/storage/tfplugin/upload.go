@@ -2,33 +2,68 @@ package tfplugin
 
 import "io"
 
-// An upload holds one of the store's writes open, from one request to the next.
+// queuedChunks lets storage go on while TensorFlow prepares the next 8 MiB of a checkpoint.
+const queuedChunks = 16
+
+// An upload holds one of the store's writes open, from one request to the next. It writes behind its caller, who so
+// learns of a failure a little later.
 type upload struct {
-	io.Writer
-	outcome chan error
-	stored  chan error
+	// queue has the used parts of buffers from the pool of chunks.
+	queue chan []byte
+	// reason is set before the queue is closed, and outcome before stored is.
+	reason, outcome error
+	stored          chan struct{}
 }
 
 // startUpload returns once write is ready for content, or has failed.
 func startUpload(write func(content func(io.Writer) error) error) (*upload, error) {
-	started := &upload{outcome: make(chan error), stored: make(chan error, 1)}
-	ready := make(chan io.Writer)
+	started := &upload{queue: make(chan []byte, queuedChunks), stored: make(chan struct{})}
+	ready := make(chan struct{})
 	go func() {
-		started.stored <- write(func(file io.Writer) error {
-			ready <- file
-			return <-started.outcome
+		defer close(started.stored)
+		started.outcome = write(func(file io.Writer) error {
+			ready <- struct{}{}
+			return started.drain(file)
 		})
 	}()
 	select {
-	case started.Writer = <-ready:
+	case <-ready:
 		return started, nil
-	case err := <-started.stored:
-		return nil, err
+	case <-started.stored:
+		return nil, started.outcome
 	}
+}
+
+func (u *upload) drain(file io.Writer) error {
+	for data := range u.queue {
+		_, err := file.Write(data)
+		chunks.Put((*[chunkBytes]byte)(data[:chunkBytes]))
+		if err != nil {
+			return err
+		}
+	}
+	return u.reason
+}
+
+// Write queues a copy of data. It fails soon after something could not be stored.
+func (u *upload) Write(data []byte) (written int, _ error) {
+	for written < len(data) {
+		chunk := chunks.Get().(*[chunkBytes]byte)
+		n := copy(chunk[:], data[written:])
+		select {
+		case u.queue <- chunk[:n]:
+			written += n
+		case <-u.stored:
+			return written, u.outcome
+		}
+	}
+	return written, nil
 }
 
 // end completes the write. Given a reason, it aborts the write instead.
 func (u *upload) end(reason error) error {
-	u.outcome <- reason
-	return <-u.stored
+	u.reason = reason
+	close(u.queue)
+	<-u.stored
+	return u.outcome
 }

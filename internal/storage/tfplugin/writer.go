@@ -155,7 +155,7 @@ func (w *writer) write(data []byte) {
 		return
 	}
 	if w.current == nil {
-		defer w.countFlushTime(time.Now()) // HDFS reopens the last block only for the first bytes
+		defer w.countFlushTime(time.Now())
 		w.failure = w.begin()
 		if w.failure != nil {
 			return
