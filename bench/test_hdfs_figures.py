@@ -17,7 +17,7 @@ def test_many_files_hold_the_same_lines(tmp_path):
 
 def test_only_the_calls_about_a_folders_files_are_counted():
     log = "".join(
-        f"INFO audit: allowed=true\tugi=trainer\tip=/127.0.0.1\tcmd={command}\tsrc={path}\tdst=null\n"
+        f"INFO audit: allowed=true\tugi=trainer\tcmd={command}\tsrc={path}\tdst=null\n"
         for command, path in [("listStatus", "/a"), ("open", "/a/b"), ("open", "/ab/c")]
     )
     assert hdfs.audited_calls(log + "INFO StateChange: DIR* /a/b\n", "hdfs:///a") == 1
