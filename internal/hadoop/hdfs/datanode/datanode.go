@@ -19,6 +19,8 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
 	"github.com/treadle-ml/treadle/internal/hadoop/hdfs/namenode"
 	"github.com/treadle-ml/treadle/internal/hadoop/rpc"
@@ -78,18 +80,29 @@ func (g *Guard) Secure(ctx context.Context, conn net.Conn) (net.Conn, error) {
 		return &unprotectedConn{Conn: conn}, nil
 	}
 	return &securedConn{Conn: conn, logIn: func(request []byte) (io.ReadWriter, error) {
-		// The version's two bytes and the operation's one come first.
-		var operation wire.BlockOperation
-		frame := rpc.Frame(request[min(3, len(request)):])
-		if frame.Next(&operation) != nil {
-			return nil, errors.New("the request names no block")
+		token, err := tokenIn(request)
+		if err != nil {
+			return nil, err
 		}
-		token := operation.GetHeader().GetBase().GetToken()
 		if len(token.GetIdentifier()) == 0 { // The NameNode, whose identity has been verified, runs without security.
 			return conn, nil
 		}
 		return logIn(conn, encode(token.GetIdentifier()), token.GetPassword(), protection)
 	}}, nil
+}
+
+// tokenIn returns the block's token from a request, which is two bytes of version, an operation and a message.
+func tokenIn(request []byte) (*wire.HdfsToken, error) {
+	const prefixBytes, blockChecksum = 3, 85
+	operation := &wire.BlockOperation{Header: &wire.BlockOperation_Header{}}
+	var message proto.Message = operation
+	if len(request) >= prefixBytes && request[prefixBytes-1] == blockChecksum { // it names no client
+		message = operation.GetHeader()
+	}
+	if frame := rpc.Frame(request[min(prefixBytes, len(request)):]); frame.Next(message) != nil {
+		return nil, errors.New("the request names no block")
+	}
+	return operation.GetHeader().GetBase().GetToken(), nil
 }
 
 func (g *Guard) currentKey(ctx context.Context) (_ *wire.TransferKeyResponse_Key, err error) {
