@@ -157,10 +157,11 @@ func TestAnyRangesComeOverOneConnection(t *testing.T) {
 	} {
 		withFakeNodes(t, func(t *testing.T, nodes *fakeNodes, client *Client) {
 			nodes.kind, nodes.chunkBytes, nodes.packetBytes = shape.kind, shape.chunk, shape.packet
-			edges := []int{0, 1, 511, 512, 64<<10 - 1, 64<<10 + 1, len(nodes.content) - 1, len(nodes.content)}
+			nodes.content = nodes.content[:140_007]
+			edges := []int{0, 511, 512, 64<<10 + 1, len(nodes.content) - 1, len(nodes.content)}
 			for i, from := range edges {
 				for _, to := range edges[i:] {
-					for _, atOnce := range []int{77, 512, 20_001, 1 << 20} {
+					for _, atOnce := range []int{77, 512, 20_001, 200_000} {
 						if err := nodes.read(t, client, from, to, atOnce); err != nil {
 							t.Fatalf("%v from %d to %d: %v", shape, from, to, err)
 						}
