@@ -86,7 +86,8 @@ func (u Unit) SamplingPin(path string) storage.Pin {
 }
 
 func (u Unit) isFirst() bool {
-	return u.Range.From == 0 && u.Stripe.From == 0 && (u.Piece == nil || u.Piece.Index == 0)
+	return u.Range.From == 0 && u.Stripe.From == 0 && u.Portion.Part == 0 && u.Portion.Index == 0 &&
+		(u.Piece == nil || u.Piece.Index == 0)
 }
 
 func (u Unit) listedPin(path string) storage.Pin {
