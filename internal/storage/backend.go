@@ -18,6 +18,8 @@ type Driver struct {
 
 	// IgnoresHadoop says that the driver's paths are never in a mount table, so Hadoop's configuration is not loaded.
 	IgnoresHadoop bool
+	// ReadsInParts says that a file comes sooner in many requests side by side than in one, as an object store's does.
+	ReadsInParts bool
 	// CheckPath refuses a path before any connection is made.
 	CheckPath func(name string) error
 	// Explain rewords the error of an operation on a path for the user.

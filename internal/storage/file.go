@@ -37,27 +37,30 @@ func (s *Store) File(name string, pin Pin) *File { return &File{store: s, name: 
 // It fails with a [ChangeError] if it finds another version. After a transient fault the reader resumes where it was,
 // and fails with [ErrChanged] rather than mix two versions. Cancelling ctx ends a read that is waiting.
 func (f *File) OpenAt(ctx context.Context, offset, expected int64) (io.ReadCloser, error) {
-	stream := &resumingReader{ctx: ctx, file: f, pin: f.currentPin(), offset: offset, extra: FirstExtraRange}
-	if expected > 0 && expected <= math.MaxInt64-offset {
-		stream.rangeEnd = offset + expected
+	stream := f.newReader(ctx, offset, expected)
+	if offset < 0 || expected < 0 {
+		return nil, f.store.explain("read", f.name,
+			fmt.Errorf("the offset %d or the length %d is negative", offset, expected))
 	}
-	err := f.store.Do(ctx, "read", f.name, func(system Backend, inner string) error {
-		if offset < 0 || expected < 0 {
-			return fmt.Errorf("the offset %d or the length %d is negative", offset, expected)
-		}
-		stream.system, stream.inner = system, inner
-		if err := Retry(ctx, system.IsTransient, stream.openSource); err != nil {
-			return withoutEOF(err)
-		}
-		stream.version, stream.fileEnd = stream.source.Version, stream.source.FileEnd
-		return stream.acceptSource()
-	})
-	if err != nil {
-		_ = stream.closeSource() // nothing was read
+	if f.store.ReadsInParts(f.name) {
+		stream.ahead = newReadAhead(stream)
+	}
+	if err := stream.open(); err != nil {
 		return nil, err
 	}
 	return stream, nil
 }
+
+func (f *File) newReader(ctx context.Context, offset, expected int64) *resumingReader {
+	stream := &resumingReader{ctx: ctx, file: f, pin: f.currentPin(), offset: offset, extra: FirstExtraRange}
+	if expected > 0 && expected <= math.MaxInt64-offset {
+		stream.rangeEnd = offset + expected
+	}
+	return stream
+}
+
+// Version is the pinned version, or else the one that was first read. It is zero before that.
+func (f *File) Version() Version { return f.currentPin().Version }
 
 // currentPin is what a back end is told to expect.
 func (f *File) currentPin() Pin {

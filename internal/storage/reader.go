@@ -51,11 +51,40 @@ type resumingReader struct {
 	source   Section   // has no reader between ranges and after a fault
 	reopen   *Reopener // what holds the locations that source reads from, if anything does
 	ended    error     // what every further read returns
+
+	// ahead is set if the file is read in parts. It then chooses the ranges, and rangeEnd stays where the first ends.
+	ahead *readAhead
+}
+
+// open opens the first section. If it fails, the reader is closed.
+func (r *resumingReader) open() error {
+	err := r.file.store.Do(r.ctx, "read", r.file.name, func(system Backend, inner string) error {
+		r.system, r.inner = system, inner
+		if err := Retry(r.ctx, system.IsTransient, r.openSource); err != nil {
+			return withoutEOF(err)
+		}
+		r.version, r.fileEnd = r.source.Version, r.source.FileEnd
+		return r.acceptSource()
+	})
+	if err != nil {
+		_ = r.Close() // nothing was read
+	} else if r.ahead != nil && r.source.Partial && !r.pin.IsSet() {
+		r.ahead.learnSize()
+	}
+	return err
 }
 
 // openSource opens the next section, by name only if the file knows no quicker way.
 func (r *resumingReader) openSource() (err error) {
-	length := r.nextLength()
+	var length int64
+	if r.ahead == nil {
+		length = r.nextLength()
+	} else {
+		r.source, length = r.ahead.next()
+	}
+	if r.source.ReadCloser != nil {
+		return nil
+	}
 	r.reopen = r.file.reopen.Load()
 	if r.reopen != nil {
 		r.source, err = (*r.reopen)(r.ctx, r.offset, length, r.pin)
@@ -186,6 +215,9 @@ func (r *resumingReader) closeSource() error {
 
 func (r *resumingReader) Close() error {
 	r.ended = fs.ErrClosed
+	if r.ahead != nil {
+		defer r.ahead.close()
+	}
 	return r.closeSource()
 }
 

@@ -39,6 +39,8 @@ type Store struct {
 	remotes map[Location]*remote
 	// tables caches the results of mountTable, by scheme and authority.
 	tables sync.Map
+
+	prefetcher prefetcher
 }
 
 // New returns a store for the local disk and the drivers' schemes. Programs call backends.NewStore instead, and tests
@@ -125,10 +127,10 @@ func appendTo(entries *[]Info) func(Info) error {
 	}
 }
 
-// ReadFile returns a file's content.
+// ReadFile returns a file's content. It makes one request, so that a file which is often replaced can still be read.
 func (s *Store) ReadFile(ctx context.Context, name string) ([]byte, error) {
-	file, err := s.Open(ctx, name)
-	if err != nil {
+	file := s.File(name, Pin{}).newReader(ctx, 0, 0)
+	if err := file.open(); err != nil {
 		return nil, err
 	}
 	content, err := io.ReadAll(file)

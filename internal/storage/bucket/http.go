@@ -14,7 +14,8 @@ import (
 // Tune sets a transport up for many long transfers from one host.
 func Tune(transport *http.Transport, network storage.Network) {
 	transport.DialContext = network.Dial
-	transport.MaxIdleConnsPerHost = 64
+	// A shuffled feed has a request under way for each of 128 lanes, beside those that it makes ahead.
+	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = 256, 256
 	transport.DisableCompression = true
 	// HTTP/2 would put every transfer on one connection, and every retry on the one that has stalled.
 	transport.Protocols = new(http.Protocols)

@@ -22,7 +22,9 @@ const googleCredentialsAdvice = "set GOOGLE_APPLICATION_CREDENTIALS to a key fil
 	"run `gcloud auth application-default login`, or give this machine a service account"
 
 // Driver serves gs:// paths.
-var Driver = storage.Driver{Schemes: []string{"gs"}, Label: "gs://", Connect: connect, IgnoresHadoop: true}
+var Driver = storage.Driver{
+	Schemes: []string{"gs"}, Label: "gs://", Connect: connect, IgnoresHadoop: true, ReadsInParts: true,
+}
 
 func connect(ctx context.Context, to storage.Endpoint) (storage.Backend, error) {
 	if err := bucket.CheckName(to); err != nil {

@@ -24,7 +24,9 @@ const anyRegion = "us-east-1"
 var publicS3 = regexp.MustCompile(`^(https://)?s3([.-][a-z0-9-]+)?\.amazonaws\.com/?$`)
 
 // Driver serves s3:// paths, and those of Hadoop's schemes for S3.
-var Driver = storage.Driver{Schemes: []string{"s3", "s3a", "s3n"}, Label: "s3://", Connect: connect}
+var Driver = storage.Driver{
+	Schemes: []string{"s3", "s3a", "s3n"}, Label: "s3://", Connect: connect, ReadsInParts: true,
+}
 
 func connect(ctx context.Context, to storage.Endpoint) (storage.Backend, error) {
 	if err := bucket.CheckName(to); err != nil {
