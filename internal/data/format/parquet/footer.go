@@ -85,13 +85,12 @@ func readFooter(ctx context.Context, stored format.Stored) (*table, *meta.Footer
 	return opened, footer, nil
 }
 
-// fetchFooter mostly takes one request. It guesses less for a small file, of which few bytes may be wanted.
+// fetchFooter mostly takes one request.
 func fetchFooter(ctx context.Context, stored format.Stored, size int64) ([]byte, error) {
-	const leastGuess, mostGuess, guessedPart = 4 << 10, 256 << 10, 256
 	if size < int64(len(magic))+trailerBytes {
 		return nil, errNoFooter
 	}
-	start := max(size-min(max(size/guessedPart, leastGuess), mostGuess), 0)
+	start := format.FooterGuess(size).From
 	tail, err := fetch.NewRange(ctx, stored, start, size).Peek(int(size - start))
 	if err != nil {
 		return nil, err

@@ -36,9 +36,10 @@ type chunks struct {
 	file  fetch.KeptFile
 	*plan
 	format.Selection
-	builder builder
-	budget  column.Budget
-	held    column.Held
+	builder  builder
+	budget   column.Budget
+	held     column.Held
+	prefetch prefetch
 
 	// group is nil between row groups. Its rows from next on and before end are still to be read, counted within it.
 	group     *rowGroup
@@ -61,6 +62,7 @@ func (t *table) Read(ctx context.Context, features []batch.Feature, rows format.
 	}
 	c := &chunks{ctx: ctx, table: t, file: fetch.KeptFile{Stored: t.stored}, plan: planned, Selection: rows}
 	c.builder = builder{plan: planned, budget: &c.budget, isShuffled: rows.IsShuffled}
+	c.prefetch = newPrefetch(t.stored)
 	c.rows = c.rowsOfSize(c.layout.size())
 	if slices.ContainsFunc(c.inputs, func(each *input) bool { return len(each.Lists) > 0 || each.HasStrings() }) {
 		c.rows = min(c.rows, firstChunkRows)
@@ -94,6 +96,7 @@ func (c *chunks) Next(spans []batch.Span) (format.Chunk, []batch.Span, error) {
 			return nil, spans, err
 		}
 		c.next, c.answers = c.next+int64(rows), slices.Delete(c.answers, 0, c.used)
+		c.prefetchPieces()
 		if built != nil {
 			return built, longer, nil
 		}
@@ -334,6 +337,7 @@ func (c *chunks) closeReaders() {
 
 func (c *chunks) Close() {
 	c.closeReaders()
+	c.prefetch.releaseBefore(c.table.rows)
 	c.file.Close()
 	c.builder.release()
 }

@@ -33,8 +33,7 @@ type Places struct {
 // many. Places may be nil if the first is 0.
 func (r *Reader) Enter(first, end, rows int64, places *Places) error {
 	if end < rows {
-		data := r.chunk.End - r.chunk.Start - r.chunk.DictionaryBytes
-		r.input.Wanted = r.chunk.End - int64(float64(data)*float64(rows-end)/float64(rows))
+		r.input.Wanted, r.input.IsEstimate = r.chunk.WantedEnd(end, rows), true
 	}
 	if first == 0 {
 		_, err := r.nextPage()
@@ -43,13 +42,24 @@ func (r *Reader) Enter(first, end, rows int64, places *Places) error {
 	header, err := r.jump(first, places)
 	if r.index != nil {
 		if after := placeAfter(r.index, end-1); after < len(r.index) {
-			r.input.Wanted = r.index[after].offset
+			r.input.Wanted, r.input.IsEstimate = r.index[after].offset, false
 		}
 	}
 	if err != nil {
 		return err
 	}
 	return r.skipWithin(header, first)
+}
+
+// WantedEnd estimates the offset at which the rows before end stop, in a group of so many.
+func (c Chunk) WantedEnd(end, rows int64) int64 {
+	data := c.End - c.Start - c.DictionaryBytes
+	return c.End - int64(float64(data)*float64(rows-end)/float64(rows))
+}
+
+// Unfetched returns the bytes that the reader will probably still fetch.
+func (r *Reader) Unfetched() (from, to int64) {
+	return r.input.Fetched(), min(r.input.Wanted, r.chunk.End)
 }
 
 // placeAfter returns the index of the first page that begins after a row does.

@@ -38,12 +38,16 @@ type Range struct {
 	// The bytes before next have been fetched. Those from Wanted on are fetched only when they are asked for.
 	next, end int64
 	Wanted    int64
+	// IsEstimate says that Wanted may lie within the last page that is needed.
+	IsEstimate bool
 	// data is the part of buffer that has not been taken yet.
 	buffer, data []byte
 
 	// ahead is how much more is fetched than is asked for, and largest is the most that has been asked for at once.
 	ahead, largest int
-	group          *group
+	// page is the size of the latest page that has been asked for. The largest is often a dictionary.
+	page  int
+	group *group
 }
 
 // NewRange returns a range, which should be closed.
@@ -57,11 +61,17 @@ func (r *Range) Section(from, to int64) *Range { return NewRange(r.ctx, r.file, 
 // Offset is that of the next byte to be taken.
 func (r *Range) Offset() int64 { return r.next - int64(len(r.data)) }
 
+// Fetched is the offset of the next byte to be fetched.
+func (r *Range) Fetched() int64 { return r.next }
+
 // Left is how many bytes have not been taken.
 func (r *Range) Left() int64 { return r.end - r.Offset() }
 
 // Peek returns at least size bytes, which are padded, and valid until the next call on a range of the group.
 func (r *Range) Peek(size int) ([]byte, error) {
+	if size > leastAhead {
+		r.page = size
+	}
 	if size <= len(r.data) {
 		return r.data, nil
 	}
@@ -69,6 +79,9 @@ func (r *Range) Peek(size int) ([]byte, error) {
 		return nil, ErrShort
 	}
 	r.largest = max(r.largest, size)
+	if r.group != nil && r.IsEstimate && r.Offset()+int64(size) > r.Wanted {
+		r.group.wantNextPages()
+	}
 	requests := []request{{r, max(size-len(r.data), r.shortfall(size+max(r.ahead, leastAhead)))}}
 	if r.group != nil {
 		requests = r.group.addTopUps(requests)
@@ -158,6 +171,16 @@ func ReadTogether(ranges []*Range, ahead int) {
 	}
 	for _, each := range ranges {
 		each.group, each.ahead = own, int(float64(ahead)*float64(each.Left())/total)
+	}
+}
+
+// wantNextPages is for a range that needs more than was estimated. The others soon will too, and would each wait for a
+// request of their own.
+func (g *group) wantNextPages() {
+	for _, each := range g.ranges {
+		if each.IsEstimate {
+			each.Wanted = max(each.Wanted, each.Offset()+int64(min(each.page, 2*skimBytes)+leastAhead))
+		}
 	}
 }
 
