@@ -62,6 +62,8 @@ type TableCost struct {
 	StoredRowBytes float64 `json:"stored_row_bytes"`
 	// EntryRows is how many rows cost as much as starting to read in the middle of the file does.
 	EntryRows float64 `json:"entry_rows"`
+	// WaitRows is how many rows could be fetched while such a start waits for remote storage.
+	WaitRows float64 `json:"wait_rows,omitempty"`
 	// ReaderBytes is the memory that an open range takes.
 	ReaderBytes int `json:"reader_bytes"`
 	// IsFiltered says that a filter looks at each row, and IsPruned that the rows which it keeps lie together.

@@ -58,6 +58,9 @@ func (t totals) ofTable(layout Layout) Layout {
 		layout.Method, layout.Lanes = Dealt, min(t.Lanes, affordable)
 		layout.Shares = t.tableShares(rows / max(cost.EntryRows, 1) / float64(layout.Lanes))
 		splits := min(ranges, fetched/tableSplitBytes) / float64(layout.Lanes)
+		if t.Members == 1 && layout.Lanes == 1 { // its rows come in the same order however they are cut
+			splits = min(splits, rows/max(entriesPerRange*cost.WaitRows, 1))
+		}
 		if t.IsInStep {
 			splits = min(splits, float64(maxSplitsPerShare*t.Members))
 		}

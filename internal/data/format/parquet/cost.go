@@ -42,6 +42,9 @@ func (t *table) Cost(features []batch.Feature) (cost unit.TableCost) {
 		if t.stored.IsRemote() {
 			held += page
 		}
+		if t.stored.IsRemote() && own.IndexBytes == 0 { // the pages before the start are fetched too
+			cost.WaitRows = float64(group.rows) / 2
+		}
 		if len(each.Lists) > 0 {
 			decoded += float64(own.Entries) * float64(column.NewVector(each.Column, 0).Width)
 		}
@@ -56,6 +59,9 @@ func (t *table) Cost(features []batch.Feature) (cost unit.TableCost) {
 	rows := float64(group.rows)
 	cost.RowBytes, cost.StoredRowBytes = float64(planned.readBytes)+decoded/rows, stored/rows
 	cost.EntryRows, cost.ReaderBytes = rows*entry/max(stored, 1), int(min(held, column.MaxBytes))
+	if t.stored.IsRemote() {
+		cost.WaitRows = max(cost.WaitRows, rows*orderedAheadBytes/max(stored, 1))
+	}
 	return cost
 }
 
