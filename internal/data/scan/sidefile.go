@@ -206,7 +206,10 @@ func (r *Reader) findSideFiles(
 ) (sideFiles []sideFile) {
 	apart := from.WithFeatures(from.features)
 	apart.isJoined = from.isJoined
-	typical := r.findTypical(ctx, apart, slices.Concat([]unit.Unit{picked}, unusual))
+	candidates := slices.Concat([]unit.Unit{picked}, unusual)
+	ctx, stop := r.PrefetchStarts(ctx, from, candidates, HeadOnly)
+	defer stop()
+	typical := r.findTypical(ctx, apart, candidates)
 	if typical != nil && picked.Path != "" && typical.Path != picked.Path {
 		unusual = append(slices.Clip(unusual), picked)
 	}

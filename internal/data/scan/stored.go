@@ -22,8 +22,8 @@ type storedFile struct {
 
 // Size cannot use the listed size, which in a join covers several files.
 func (f storedFile) Size(ctx context.Context) (int64, error) {
-	if f.target.Pin.IsSet() {
-		return f.target.Pin.Size, nil
+	if version := f.file.Version(); version != (storage.Version{}) {
+		return version.Size, nil
 	}
 	found, err := f.reader.Store.Stat(ctx, f.target.Path)
 	if err != nil {

@@ -116,8 +116,9 @@ func Features(ctx context.Context, r *scan.Reader, list Lister) (found Result, _
 
 // sample takes files at even distances in the listing. While they are small, it goes on to the files between them.
 func sample(ctx context.Context, r *scan.Reader, from *scan.Input, files unit.Sequence, into *Inference) error {
+	budget := sampledBytes / max(min(files.Len(), SampledFiles), 1)
 	take := func(index int) error {
-		err := sampleFile(ctx, r, from, files.At(index), sampledBytes/min(files.Len(), SampledFiles), into)
+		err := sampleFile(ctx, r, from, files.At(index), budget, into)
 		if err != nil && !scan.IsDataError(err) || scan.IsSideFile(err) {
 			return err
 		}
@@ -135,6 +136,11 @@ func sample(ctx context.Context, r *scan.Reader, from *scan.Input, files unit.Se
 				}
 				return nil
 			}
+			if opened == 2 { // the first file has shown the format, and how much of the sample a file gives
+				var stop func()
+				ctx, stop = r.PrefetchStarts(ctx, from, likelySampled(files, stride, into)[1:], storedFor(budget))
+				defer stop()
+			}
 			if err := take(i); err != nil {
 				return err
 			}
@@ -143,10 +149,27 @@ func sample(ctx context.Context, r *scan.Reader, from *scan.Input, files unit.Se
 	return nil
 }
 
+// likelySampled returns the files that sample takes, in its order, if they are like the first, which it has taken.
+func likelySampled(files unit.Sequence, stride int, sofar *Inference) (likely []unit.Unit) {
+	count := min(sampledBytes/max(sofar.bytes, 1)+1, maxSampledFiles)
+	for first := range stride {
+		for i := first; i < files.Len(); i += stride {
+			if first > 0 && len(likely) >= count {
+				return likely
+			}
+			likely = append(likely, files.At(i))
+		}
+	}
+	return likely
+}
+
+// storedFor is how much of a file is read for records of so many bytes, since it is read in whole blocks.
+func storedFor(budget int) int64 { return int64(budget + scan.DefaultBlockBytes) }
+
 func sampleFile(
 	ctx context.Context, r *scan.Reader, of *scan.Input, from unit.Unit, budget int, into *Inference,
 ) error {
-	target := scan.Target{Path: from.Path, Size: from.Size, Expected: int64(2 * budget)}
+	target := scan.Target{Path: from.Path, Size: from.Size, Expected: storedFor(budget)}
 	if !r.Config.IsStream { // a stream takes a changed file for a new one
 		target.Pin = from.SamplingPin(from.Path)
 	}
