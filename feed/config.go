@@ -18,7 +18,7 @@ type Config struct {
 	// Threads is how many threads decode, for the feeds that set no number. By default each core has one, and
 	// there are at least two.
 	Threads int
-	// OpenFiles is how many files a feed keeps open to read ahead, if that is more than it would anyway.
+	// OpenFiles is how many files a feed reads at once. By default it adapts that to its storage.
 	OpenFiles int
 	// SpillFolder is where statistics and vocabularies keep what is not in memory. By default it is the temporary one.
 	SpillFolder string

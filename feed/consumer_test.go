@@ -56,9 +56,13 @@ func (j testJob) stop() {
 
 func startJob(t *testing.T, tasks int, tuning sizes) testJob {
 	t.Helper()
+	return startJobOn(t, local.NewStore(), tasks, tuning)
+}
+
+func startJobOn(t *testing.T, store *storage.Store, tasks int, tuning sizes) testJob {
+	t.Helper()
 	warnings := make(chan string, 1000)
 	warn := func(message string) { warnings <- message }
-	store := local.NewStore()
 	names := make([]string, tasks)
 	for i := range names {
 		names[i] = fmt.Sprint("worker:", i)

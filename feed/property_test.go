@@ -163,7 +163,7 @@ func TestTuningNeverChangesTheRows(t *testing.T) {
 				SplitFiles: pick(random, nil, new(data.hasBoundaries)),
 			}
 			tuning := sizes{block: pick(random, 1, 1<<13, 1<<19), ring: pick(random, 1, 1<<17, 1<<26)}
-			services, openFiles := startTunedServices(t, 1+random.IntN(4), tuning), pick(random, 0, 0, 3, 64)
+			services, openFiles := startTunedServices(t, 1+random.IntN(4), tuning), pick(random, 0, 1, 3, 64)
 			for _, service := range services {
 				service.config.OpenFiles = openFiles
 			}

@@ -5,24 +5,28 @@
 //
 // A split of one lane that is not shuffled is read unit by unit, and the next units are opened early. Any other is read
 // in windows (window.go). The order of the rows depends on neither timing nor tuning, since a position counts on it.
+// So how far ahead files are read is free to adapt (ahead.go).
 //
 // Start reading at [Stream.Next].
 package splitread
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/treadle-ml/treadle/internal/data/codec"
 	"github.com/treadle-ml/treadle/internal/data/scan"
 	"github.com/treadle-ml/treadle/internal/data/unit"
 	"github.com/treadle-ml/treadle/internal/shard/plan"
+	"github.com/treadle-ml/treadle/internal/storage"
 )
 
 const (
-	// usualOpenFiles hides the wait for the next file. maxOpenFiles matches the connections that are kept to a bucket.
+	// usualOpenFiles hides the wait for the next file, if storage is near.
 	usualOpenFiles, maxOpenFiles = 2, 64
 	// fullFootprint is the memory that an open file takes, if it is large enough to fill its blocks. More than
 	// plan.FewLanes may be open as long as they take no more.
@@ -38,14 +42,16 @@ type Lease struct {
 
 	// passed counts the split's rows so far.
 	passed int64
+	// isBrief says that only its first rows may be wanted, so nothing is prefetched.
+	isBrief bool
 }
 
 // Leases gives the next lease, or nil if none is at hand. ahead is how many have been given and are not read yet.
 type Leases func(ctx context.Context, ahead int) (*Lease, error)
 
-// Only gives one lease of a whole split.
+// Only gives one lease of a whole split, to a caller that may stop after a few rows.
 func Only(split plan.Split) Leases {
-	next := &Lease{Split: split}
+	next := &Lease{Split: split, isBrief: true}
 	return func(context.Context, int) (given *Lease, _ error) {
 		given, next = next, nil
 		return given, nil
@@ -78,18 +84,24 @@ type GoneFile struct {
 
 // A Stream is the rows of one lease after another. It is not safe for concurrent use.
 type Stream struct {
-	ctx       context.Context
-	cancel    context.CancelFunc
-	readers   sync.WaitGroup
-	reader    *scan.Reader
-	leases    Leases
+	ctx     context.Context
+	cancel  func()
+	readers sync.WaitGroup
+	reader  *scan.Reader
+	leases  Leases
+	// openFiles is the user's choice. If it is 0, the pacer chooses.
 	openFiles int
+	pacer     pacer
 
-	// open has the segments that are being read, in order, and waiting has the rest of the latest lease's. last is the
-	// one that was opened last.
+	// open has the segments that are being read, in order, and waiting has the rest of those that have been leased.
+	// last is the one that was opened last.
 	open, waiting []*segment
 	last          *segment
+	latest        *Lease
 	footprint     int64
+	// So many of the first waiting segments have been prefetched, and they have so many bytes.
+	prefetched      int
+	prefetchedBytes int64
 	// isRefused says that asking for another lease is pointless before a segment has ended.
 	isRefused bool
 
@@ -103,22 +115,26 @@ type segment struct {
 	lease     *Lease
 	unit      *unit.Unit
 	endsLease bool
+	prefetch  scan.Prefetch
+	footprint int64
 
 	chunks chan Chunk
 	// err is set, and done closed, before chunks is closed.
 	err  error
 	done chan struct{}
+	// turn is the done of the segment before, if there is one.
+	turn <-chan struct{}
 	// cursor may be left open, for a segment that goes on in the same file.
 	cursor    *scan.Cursor
 	isRemoved bool
 }
 
-// Open returns a stream that must be closed. openFiles is how many files the user would like to have open.
+// Open returns a stream that must be closed. openFiles is how many files the user would like to have open, or 0.
 func Open(ctx context.Context, reader *scan.Reader, leases Leases, openFiles int) *Stream {
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := storage.WithPrefetcher(ctx, openFiles)
 	return &Stream{
 		ctx: ctx, cancel: cancel, reader: reader, leases: leases, openFiles: min(openFiles, maxOpenFiles),
-		spare: make(chan []scan.Row, 2),
+		pacer: pacer{width: usualOpenFiles, before: reader.Counters.Totals(0)}, spare: make(chan []scan.Row, 2),
 	}
 }
 
@@ -132,9 +148,13 @@ func (s *Stream) Next() (Chunk, error) {
 		}
 		current := s.open[0]
 		if current.unit != nil {
-			s.reader.Counters.CountTurn(1, len(s.open), !s.isRefused && s.hasRoomAhead())
+			hasMore := len(s.waiting) > 0 || !s.isRefused
+			isAtFullWidth := s.openFiles == 0 && current.prefetch.IsWhole
+			s.reader.Counters.CountTurn(1, len(s.open), hasMore && s.hasRoomAhead() && !isAtFullWidth)
 		}
+		asked := time.Now()
 		next, isOpen := <-current.chunks
+		s.pacer.waited += time.Since(asked)
 		if next.shuffler != nil {
 			shuffle(next.Rows, next.shuffler)
 		}
@@ -190,31 +210,51 @@ func (s *Stream) hasRoomAhead() bool {
 	return len(s.open) < maxOpenFiles && s.footprint < readAheadBytes
 }
 
-// openSegments starts to read as many segments as are to be read ahead.
-func (s *Stream) openSegments() error {
-	for len(s.open) < usualOpenFiles || len(s.open) < s.openFiles && s.hasRoomAhead() && s.last.unit != nil {
-		if len(s.waiting) == 0 {
-			if s.isRefused && len(s.open) > 0 {
-				return nil
-			}
-			lease, err := s.leases(s.ctx, s.leasesAhead())
-			s.isRefused = lease == nil
-			if lease == nil {
-				return err
-			}
-			s.waiting = segmentsOf(lease)
-		}
-		s.start(s.waiting[0])
-		s.waiting = s.waiting[1:]
+func (s *Stream) mayOpenMore() bool {
+	width := cmp.Or(s.openFiles, s.pacer.width)
+	if len(s.open) > 0 && s.last.unit == nil { // its lanes are many files already
+		width = usualOpenFiles
 	}
-	return nil
+	return len(s.open) < min(width, usualOpenFiles) || len(s.open) < width && s.hasRoomAhead()
 }
 
-func (s *Stream) leasesAhead() int {
-	if len(s.open) == 0 {
-		return 0
+// openSegments starts to read as many segments as are to be read ahead.
+func (s *Stream) openSegments() error {
+	for s.mayOpenMore() {
+		if len(s.waiting) == 0 {
+			if isTaken, err := s.takeLease(); !isTaken {
+				return err
+			}
+		}
+		next := s.waiting[0]
+		s.waiting[0], s.waiting = nil, s.waiting[1:]
+		if s.prefetched > 0 {
+			s.prefetched--
+			s.prefetchedBytes -= storedBytes(*next.unit)
+		} else if s.canPrefetch(next) {
+			next.prefetch = s.reader.Prefetch(s.ctx, *next.unit)
+		}
+		s.start(next)
 	}
-	return s.last.lease.Number - s.open[0].lease.Number + 1
+	return s.prefetch()
+}
+
+// takeLease adds the segments of another lease to those that wait, if one is at hand.
+func (s *Stream) takeLease() (isTaken bool, _ error) {
+	ahead := 0
+	if len(s.open) > 0 {
+		if s.isRefused {
+			return false, nil
+		}
+		ahead = s.latest.Number - s.open[0].lease.Number + 1
+	}
+	lease, err := s.leases(s.ctx, ahead)
+	s.isRefused = lease == nil
+	if lease == nil {
+		return false, err
+	}
+	s.latest, s.waiting = lease, append(s.waiting, segmentsOf(lease)...)
+	return true, nil
 }
 
 func segmentsOf(lease *Lease) (segments []*segment) {
@@ -231,6 +271,9 @@ func segmentsOf(lease *Lease) (segments []*segment) {
 func (s *Stream) start(next *segment) {
 	before := s.last
 	next.done, next.chunks = make(chan struct{}), make(chan Chunk, 1)
+	if before != nil {
+		next.turn = before.done
+	}
 	read, mustWait := s.readUnit, false
 	switch {
 	case next.unit == nil && next.lease.Split.Window > 0:
@@ -240,7 +283,7 @@ func (s *Stream) start(next *segment) {
 		// A few lanes open their files early, or the decoders would wait for them.
 		hasMany := len(next.lease.Split.Lanes) > plan.FewLanes/2
 		read, mustWait, next.chunks = s.readTurns, before != nil && hasMany, make(chan Chunk)
-	case before != nil && before.cursor != nil && scan.Follows(*next.unit, *before.unit):
+	case before != nil && before.cursor != nil && s.follows(*next.unit, *before.unit):
 		next.cursor, mustWait = before.cursor, true
 	default:
 		next.cursor = s.reader.NewCursor()
@@ -249,31 +292,46 @@ func (s *Stream) start(next *segment) {
 		s.closeIdleFile()
 	}
 	s.open, s.last = append(s.open, next), next
-	s.footprint += next.footprint()
+	next.footprint = s.footprintOf(next.unit)
+	s.footprint += next.footprint
 	s.readers.Go(func() {
 		defer close(next.chunks)
 		defer close(next.done)
 		if mustWait {
-			<-before.done // it ends with the stream, if not before
+			<-next.turn // it ends with the stream, if not before
 		}
 		next.err = read(next)
 	})
 }
 
-func (g *segment) footprint() int64 {
-	if g.unit == nil {
+// follows says that a unit should wait for the cursor of the one before. A table's range is entered anew in any case,
+// and in a bucket that takes long enough to be done early.
+func (s *Stream) follows(next, before unit.Unit) bool {
+	isEnteredEarly := next.Piece == nil && s.reader.ExpectsTable(next) && s.reader.Store.ReadsInParts(next.Path)
+	return scan.Follows(next, before) && !isEnteredEarly
+}
+
+func (s *Stream) footprintOf(open *unit.Unit) int64 {
+	if open == nil {
 		return 0
 	}
-	size := g.unit.Size
-	if codec.HasSuffix(g.unit.Path) {
+	size, most := open.Size, int64(fullFootprint)
+	if codec.HasSuffix(open.Path) {
 		size *= unit.Inflation
 	}
-	return min(2*(scan.HeadBytes+size), fullFootprint) // a block's size is rounded up to a power of two
+	if s.openFiles == 0 && s.reader.ExpectsTable(*open) { // it holds a page and a dictionary of each column
+		most = readAheadBytes
+	}
+	return min(2*(scan.HeadBytes+size), most) // a block's size is rounded up to a power of two
 }
 
 func (s *Stream) remove(ended *segment) {
 	s.open = slices.Delete(s.open, 0, 1)
-	s.footprint -= ended.footprint()
+	s.footprint -= ended.footprint
+	ended.prefetch.Release()
+	if ended.unit != nil && !ended.prefetch.IsWhole {
+		s.pacer.noteEnd(ended.unit.Path, s.reader.Counters)
+	}
 	s.isRefused, ended.isRemoved = false, true
 	if ended.cursor != nil && len(s.open) > 0 && s.open[0].cursor != ended.cursor {
 		ended.cursor.Close()

@@ -54,10 +54,14 @@ type heldRows struct {
 
 func costOf(span batch.Span) int64 { return int64(span.End-span.Start) + plan.RowOverhead }
 
-func (s *Stream) lanesOf(split plan.Split) []*windowLane {
+func (s *Stream) lanesOf(lease *Lease) []*windowLane {
+	split := lease.Split
 	lanes := make([]*windowLane, len(split.Lanes))
 	for i, units := range split.Lanes {
 		lanes[i] = &windowLane{lane: lane{reader: s.reader, cursor: s.reader.NewCursor(), units: units}}
+		if !lease.isBrief {
+			lanes[i].sharers = len(lanes)
+		}
 		for _, each := range units {
 			lanes[i].weight += weightOf(each)
 		}
@@ -72,11 +76,11 @@ func (s *Stream) readTurns(from *segment) error {
 	var readers sync.WaitGroup
 	defer readers.Wait()
 	defer cancel()
-	lanes := s.lanesOf(from.lease.Split)
+	lanes := s.lanesOf(from.lease)
 	blocks := map[*windowLane]chan laneBlock{}
 	for _, each := range lanes {
 		ahead := make(chan laneBlock)
-		blocks[each] = ahead
+		blocks[each], each.turn = ahead, from.turn
 		readers.Go(func() {
 			defer close(ahead)
 			each.readAhead(ctx, ahead)
@@ -111,7 +115,7 @@ func (s *Stream) newChunk() (next Chunk) {
 
 func (s *Stream) readWindows(from *segment) error {
 	split := from.lease.Split
-	lanes := s.lanesOf(split)
+	lanes := s.lanesOf(from.lease)
 	for _, each := range lanes {
 		defer each.cursor.Close()
 	}
@@ -195,7 +199,7 @@ func setQuotas(lanes []*windowLane, window int) {
 // fill reads each lane past its quota, or to its end.
 func (s *Stream) fill(lanes []*windowLane) {
 	var readers errgroup.Group
-	limit, reading := max(plan.FewLanes, s.openFiles), 0
+	limit, reading := s.lanesAtOnce(lanes), 0
 	readers.SetLimit(limit)
 	for _, each := range lanes {
 		if !each.isSpent {

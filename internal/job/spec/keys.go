@@ -124,8 +124,8 @@ func (d *draft) table(t *typeDraft, g *groupDraft) []section {
 			},
 			{
 				OpenFilesKey, "0",
-				"How many files a feed [reads ahead in](feed.md#many-small-files) at once, up to 64. " +
-					"With 0 the feed chooses.",
+				"Overrides how many files a feed [reads at once](feed.md#many-small-files), up to 64. " +
+					"With 0 the feed adapts that to its storage.",
 				between(0, MaxOpenFiles, &d.FeedOpenFiles),
 			},
 		}},

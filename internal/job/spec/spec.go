@@ -151,7 +151,7 @@ type Spec struct {
 	HoldPort bool   `json:"hold_port"`
 	// RemoteFiles says whether TensorFlow gets the file system plugin without asking.
 	RemoteFiles bool `json:"remote_files"`
-	// FeedOpenFiles is 0 unless feeds are to read ahead in more files than they would anyway.
+	// FeedOpenFiles is how many files a feed reads at once, or 0 if it chooses.
 	FeedOpenFiles int `json:"feed_open_files,omitempty"`
 
 	// Interfaces are names, patterns or networks, in order of preference.
