@@ -48,6 +48,7 @@ def test_keras_starved_of_input_is_mended(local, bucket, record_property):
     source = put_small_files(bucket, files=150, rows=500)
     with far_away(bucket, latency=0.6) as far:
         flags = [f"--task_params={source}", "--conf=tony.worker.memory=8g", PYTHON, *far]
+        flags.append("--conf=treadle.feed.open-files=2")
         before = Profile(local, local.start_script(FIT, *flags, worker=1))
         record_property("before", describe(before))
         assert {("input_wait", "worker"), ("too_much_memory", "worker")} <= before.found, (

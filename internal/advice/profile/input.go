@@ -21,6 +21,8 @@ const (
 	longFirstWaitSeconds = 5
 	// maxCoresGrowth bounds the advice for a task that did nearly nothing but wait.
 	maxCoresGrowth = 4
+	// leastChosenFiles is how many files a feed opens by itself, if need be, on any storage.
+	leastChosenFiles = 16
 )
 
 // longFirstWait is the wait for the first batch, if that was long. A shuffled feed of little data does all its reading
@@ -63,7 +65,8 @@ func (a *analysis) checkInput(g *group) {
 	advice := fmt.Sprintf("The feed's bottleneck was %s: %s.", usage.FeedBottleneck, usage.FeedAdvice)
 	switch width := max(usage.FeedWidth, 1); metrics.RecommendationKind(usage.FeedRecommendation) {
 	case metrics.MoreOpenFiles:
-		a.openMoreFiles(width, speedUp, fmt.Sprintf("%s, with %s open", measurement, plural.Count(width, "file")))
+		reason := fmt.Sprintf("%s, with %s open", measurement, plural.Count(width, "file"))
+		a.openMoreFiles(width, speedUp, usage.FeedBottleneck == metrics.ReadingStage, reason)
 	case metrics.MoreCores:
 		// A feed has two threads even with one vcore, so only more vcores than threads give it more.
 		threads := int(math.Ceil(float64(width) * min(speedUp*headroom, maxCoresGrowth)))
@@ -78,11 +81,13 @@ func (a *analysis) checkInput(g *group) {
 }
 
 // openMoreFiles advises twice the open files that would just be enough, because the slowest file holds up those behind
-// it.
-func (a *analysis) openMoreFiles(open int, speedUp float64, reason string) {
+// it. If the job's own setting has held the feed back from slow storage, it advises letting the feed choose.
+func (a *analysis) openMoreFiles(open int, speedUp float64, waitsForStorage bool, reason string) {
 	files := min(1<<bits.Len(uint(math.Ceil(2*float64(open)*speedUp))-1), jobspec.MaxOpenFiles)
 	given, _ := strconv.Atoi(a.job.Settings[jobspec.OpenFilesKey]) // 0 is its default
-	if files <= given {
+	if waitsForStorage && 0 < given && given < leastChosenFiles {
+		files, reason = 0, reason+"; with 0 the feed opens as many as it needs"
+	} else if files <= given {
 		return
 	}
 	advised := setting{jobspec.OpenFilesKey, strconv.Itoa(files), strconv.Itoa(given), reason}

@@ -100,6 +100,8 @@ func TestMemory(t *testing.T) {
 func TestInputWait(t *testing.T) {
 	atItsMost := jobOf(usual, starved(0.9, "open_files", 60))
 	atItsMost.Settings = map[string]string{"treadle.feed.open-files": "64"}
+	heldBack := jobOf(usual, starved(0.7, "open_files", 2))
+	heldBack.Settings = map[string]string{"treadle.feed.open-files": "2"}
 	slowToStart := func(watches bool) *history.Summary {
 		return jobOf(usual, changed(func(r *history.Run) {
 			r.Usage.FirstBatchSeconds, r.Usage.FirstWaitSeconds, r.Usage.Watches = 50, 48, watches
@@ -115,8 +117,9 @@ func TestInputWait(t *testing.T) {
 		"nothing but waiting": {
 			job: jobOf(usual, starved(1, "open_files", 2)), want: "input_wait treadle.feed.open-files=64",
 		},
-		"no more to open": {job: atItsMost, want: "input_wait"},
-		"decoding":        {job: jobOf(usual, starved(0.5, "cores", 2)), want: "input_wait tony.worker.vcores=5"},
+		"held back by the setting": {job: heldBack, want: "input_wait treadle.feed.open-files=0", says: "as it needs"},
+		"no more to open":          {job: atItsMost, want: "input_wait"},
+		"decoding":                 {job: jobOf(usual, starved(0.5, "cores", 2)), want: "input_wait tony.worker.vcores=5"},
 		"held to a node": {
 			jobOf(usual, starved(0.9, "cores", 2)), nodesOf(2, sized(8, 4, 0)), "input_wait tony.worker.vcores=4",
 			"no room",

@@ -44,10 +44,12 @@ func (a Totals) Bottleneck(s Setup, slowest Stage) Bottleneck {
 // hasSmallFiles says that most of the work on files goes into their first blocks. Only those are read ahead.
 func (a Totals) hasSmallFiles() bool { return a.Opening >= a.Scanning/2 }
 
+// hasRoom says that more files could have been read at once.
+func (a Totals) hasRoom() bool { return a.PerTurn(a.TurnsWithRoom) >= 0.5 }
+
 func (a Totals) wantsOpenFiles(s Setup, slowest Stage) bool {
 	hasIdleCore := slowest.Name != decodingStage && a.PerTurn(a.OpenFiles) <= s.parallelism()-0.5
-	hasRoom := a.PerTurn(a.TurnsWithRoom) >= 0.5
-	return s.OpenFilesSetting != "" && (slowest.Name == readingStage || hasIdleCore) && a.hasSmallFiles() && hasRoom
+	return s.OpenFilesSetting != "" && (slowest.Name == ReadingStage || hasIdleCore) && a.hasSmallFiles() && a.hasRoom()
 }
 
 func (a Totals) recommend(s Setup, slowest Stage) (RecommendationKind, string) {
@@ -63,7 +65,7 @@ func (a Totals) recommend(s Setup, slowest Stage) (RecommendationKind, string) {
 	case s.ByPieces:
 		return Elsewhere, "with results, a ledger or a watch, a task keeps its rows in the order of the files; " +
 			"use more workers"
-	case slowest.Name == readingStage && a.hasSmallFiles() && s.OpenFilesSetting != "":
+	case slowest.Name == ReadingStage && a.hasSmallFiles() && !a.hasRoom():
 		return Elsewhere, "each file is slow to start and no more can be open, " +
 			"so write fewer and larger files, or use nearer storage"
 	case s.Threads == 1 && s.HasFilePerThread:
@@ -72,9 +74,9 @@ func (a Totals) recommend(s Setup, slowest Stage) (RecommendationKind, string) {
 		return InScript, "ordered=False lets as many files be read at once as there are threads"
 	case a.PerTurn(a.ActiveFiles) <= max(s.parallelism()-0.5, 1):
 		return Elsewhere, "each file gets one thread for that, so write the data as more files" + s.andUnordered()
-	case slowest.Name == readingStage && s.HasFilePerThread && kind != Elsewhere:
+	case slowest.Name == ReadingStage && s.HasFilePerThread && kind != Elsewhere:
 		return kind, moreThreads + ", to read more files at once; or " + fasterStorage
-	case slowest.Name == readingStage:
+	case slowest.Name == ReadingStage:
 		return Elsewhere, fasterStorage
 	case !s.HasFilePerThread && s.Cores >= s.MachineCores: // no quota holds the files' threads back
 		kind, moreThreads = Elsewhere, "use more workers"

@@ -38,6 +38,10 @@ func TestARecommendationIsOneThatWouldHelp(t *testing.T) {
 		"the same outside a job": {
 			but(func(s *Setup) { s.OpenFilesSetting = "" }), smallFiles, InScript, 2, "ordered=False",
 		},
+		"as many as the feed can prefetch": {
+			but(func(s *Setup) { s.OpenFilesSetting = "" }),
+			second{wait: 0.8, reading: 1.9, opening: 1.9, files: 1, ahead: 1}, Elsewhere, 2, "larger files",
+		},
 		"no room for more": {
 			shuffled, second{wait: 0.8, reading: 60, opening: 60, files: 16, ahead: 48}, Elsewhere, 2, "larger files",
 		},
@@ -85,7 +89,7 @@ func TestARecommendationIsOneThatWouldHelp(t *testing.T) {
 }
 
 func TestOnlyALongWaitForTheFirstBatchIsBlamedOnAStage(t *testing.T) {
-	for firstWait, want := range map[float64]string{2: "", 20: readingStage} {
+	for firstWait, want := range map[float64]string{2: "", 20: ReadingStage} {
 		detector := StallDetector{firstWait: firstWait, setup: Setup{Threads: 2, Cores: 2}}
 		all := second{wait: 1, reading: 16, files: 16}.times(firstWait).plus(firstWait, Totals{Elapsed: 1})
 		if got := detector.Bottleneck(all); got.Stage != want {

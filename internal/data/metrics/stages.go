@@ -49,8 +49,10 @@ func (a Totals) plus(times float64, b Totals) Totals {
 // Since returns what has been done after an earlier reading.
 func (a Totals) Since(earlier Totals) Totals { return a.plus(-1, earlier) }
 
+// ReadingStage names the stage that waits for storage.
+const ReadingStage = "reading"
+
 const (
-	readingStage       = "reading"
 	decompressingStage = "decompressing"
 	framingStage       = "finding rows"
 	unpackingStage     = "unpacking pages"
@@ -90,7 +92,7 @@ func (s Setup) parallelism() float64 { return float64(min(s.Threads, s.Cores)) }
 // Stages returns the load on each stage, in the order of the data path. The last one is decoding.
 func (a Totals) Stages(s Setup) []Stage {
 	files := min(max(a.PerTurn(a.ActiveFiles), 1), s.parallelism())
-	reading := Stage{readingStage, a.Reading / a.Elapsed, files}
+	reading := Stage{ReadingStage, a.Reading / a.Elapsed, files}
 	decoding := Stage{decodingStage, a.Decoding / a.Elapsed, s.parallelism()}
 	if a.TableChunks > 0 {
 		return []Stage{reading, {unpackingStage, max(a.Scanning-a.Reading, 0) / a.Elapsed, files}, decoding}
