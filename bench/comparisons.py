@@ -9,6 +9,7 @@ from typing import Any
 
 import corpus
 import hdfs
+import object_stores
 import report
 import sandbox
 import shared_file
@@ -173,7 +174,7 @@ def _hdfs_checkpoint(setting: _Setting) -> Iterator[_Comparison]:
 
 _TEXT_AND_RECORDS = ("mnist-csv", "criteo-tsv", "criteo-tfrecord")
 
-FIGURES = {
+FIGURES: dict[str, Any] = {
     "shuffle": (_shuffle, _TEXT_AND_RECORDS),
     "options": (_options, ("criteo-tsv",)),
     "one-file": (_one_file, _TEXT_AND_RECORDS),
@@ -187,6 +188,7 @@ FIGURES = {
     "hdfs": (_hdfs, ("mnist-csv",)),
     "hdfs-calls": (_hdfs_calls, ("mnist-csv",)),
     "hdfs-checkpoint": (_hdfs_checkpoint, ("mnist-csv",)),
+    **object_stores.FIGURES,
 }
 
 # Sides that are compared should run close together in time. Daemons get a turn of their own, last.
@@ -207,6 +209,7 @@ def measure_all(names: Sequence[str], bench: Bench) -> Iterator[Figures]:
             if wanted:
                 print(f"{workload.name}: {', '.join(wanted)}", file=sys.stderr)
                 yield from _measure_together(wanted, bench, bench.files(workload))
+    yield from object_stores.measure_all(names, bench)
 
 
 def _measure_together(names: Sequence[str], bench: Bench, files: Corpus) -> list[Figures]:

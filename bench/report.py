@@ -238,7 +238,8 @@ def _figure_row(figure: Figures) -> dict[str, str]:
             f"{name}: {_rate(side)} records/s, {side['megabytes_per_second']:,.0f} MB/s"
             for name, side in figure["sides"].items()
             if len(figure["sides"]) > 1
-        ),
+        )
+        + figure.get("remark", ""),
     }
 
 
