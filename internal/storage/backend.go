@@ -101,6 +101,8 @@ type Section struct {
 	Reopen Reopener
 	// MoveTo is set if the reader has all of the file, and can go to any offset at no cost.
 	MoveTo func(offset int64) error
+	// LocalBytes, if it is set, says how much of any range of the file is stored on this node.
+	LocalBytes func(from, to int64) int64
 }
 
 // A Reopener is like [Backend.Open] for the version of an earlier section, whatever its name has led to since. It holds

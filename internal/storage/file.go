@@ -24,7 +24,8 @@ type File struct {
 
 	mu sync.Mutex
 	// first is the version that was first read. A pin alone may accept several, as one from another node does.
-	first Version
+	first  Version
+	traits fileTraits
 }
 
 // File returns the pinned version of a file, and does no I/O. With the zero Pin, that is the version that it first
@@ -79,6 +80,7 @@ func (f *File) check(opened Section, offset int64) error {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	f.traits.note(opened)
 	if f.first == (Version{}) {
 		f.first = opened.Version
 	}
