@@ -1,0 +1,230 @@
+package cache
+
+import (
+	"crypto/rand"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// queuedExtents bounds the memory of the bytes that wait to be written, to 8 MiB.
+	queuedExtents = 32
+	// Readers may wait for the writer for firstPatience, and then for one part in patienceParts of the time.
+	firstPatience, patienceParts = time.Second, 20
+	// flushTimeout bounds the wait for the last bytes of an epoch.
+	flushTimeout = time.Second
+	// The disk's free space is looked at after so many bytes, and at this interval.
+	checkedBytes, checkInterval = 8 << 20, 5 * time.Second
+)
+
+var plainBuffers = sync.Pool{New: func() any { return new([maxExtentBytes]byte) }}
+
+// A writer encrypts and writes in the background, so that a reader pays for one copy and never waits long for the disk.
+type writer struct {
+	cache   *Cache
+	queue   chan addition
+	stopped chan struct{}
+	began   time.Time
+	// waited is the nanoseconds for which readers have waited, and waiting is held by the one that counts them.
+	waited  atomic.Int64
+	waiting sync.Mutex
+	// isDiskFull keeps readers from copying what would be refused.
+	isDiskFull atomic.Bool
+	// allowance is how much may be written before the disk is looked at again.
+	allowance int64
+}
+
+// An addition is bytes of a file, or else a request to be told when all before it have been written.
+type addition struct {
+	to      *dataset
+	file    digest
+	offset  int64
+	buffer  *[maxExtentBytes]byte
+	size    int
+	flushed chan struct{}
+}
+
+func startWriter(of *Cache) *writer {
+	w := &writer{cache: of, queue: make(chan addition, queuedExtents), stopped: make(chan struct{}), began: time.Now()}
+	go w.run()
+	return w
+}
+
+// stop does not wait, since a failing disk may never answer.
+func (w *writer) stop() { close(w.stopped) }
+
+// add queues a copy of some bytes. It returns false if the disk is too far behind to take them.
+func (w *writer) add(to *dataset, file digest, offset int64, data []byte) (isInTime bool) {
+	for len(data) > 0 {
+		next := addition{to: to, file: file, offset: offset, buffer: plainBuffers.Get().(*[maxExtentBytes]byte)}
+		next.size = copy(next.buffer[:min(maxExtentBytes, regionEnd(offset)-offset)], data)
+		if !w.enqueue(next) {
+			plainBuffers.Put(next.buffer)
+			return false
+		}
+		offset, data = offset+int64(next.size), data[next.size:]
+	}
+	return true
+}
+
+func (w *writer) enqueue(next addition) (isInTime bool) {
+	select {
+	case w.queue <- next:
+		return true
+	default:
+	}
+	// Readers that wait side by side hold the feed up only once.
+	w.waiting.Lock()
+	defer w.waiting.Unlock()
+	started := time.Now()
+	patience := firstPatience + started.Sub(w.began)/patienceParts - time.Duration(w.waited.Load())
+	defer func() { w.waited.Add(int64(time.Since(started))) }()
+	return patience > 0 && w.send(next, min(patience, firstPatience))
+}
+
+func (w *writer) send(next addition, limit time.Duration) (isInTime bool) {
+	timer := time.NewTimer(limit)
+	defer timer.Stop()
+	select {
+	case w.queue <- next:
+		return true
+	case <-timer.C:
+	case <-w.stopped:
+	}
+	return false
+}
+
+// flush waits, for a limited time, until what has been added can be found.
+func (w *writer) flush() {
+	flushed := make(chan struct{})
+	if w.send(addition{flushed: flushed}, flushTimeout) {
+		select {
+		case <-flushed:
+		case <-time.After(flushTimeout):
+		case <-w.stopped:
+		}
+	}
+}
+
+func (w *writer) run() {
+	ticker := time.NewTicker(checkInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case next := <-w.queue:
+			if next.flushed != nil {
+				close(next.flushed)
+				continue
+			}
+			w.write(next)
+			plainBuffers.Put(next.buffer)
+		case <-ticker.C:
+			if w.cache.isInUse() || w.isDiskFull.Load() {
+				w.checkDisk()
+			}
+		case <-w.stopped:
+			return
+		}
+	}
+}
+
+// checkDisk renews the allowance. Other processes write to the disk too, so it is never more than checkedBytes.
+func (w *writer) checkDisk() {
+	room, err := w.cache.disk.room()
+	w.allowance = min(room, checkedBytes)
+	w.isDiskFull.Store(room < int64(len(sealedBuffer{})))
+	if err != nil {
+		w.cache.turnOff(err)
+	} else if w.isDiskFull.Load() {
+		w.cache.warn(fmt.Sprintf("the cache in %s takes no more, since its disk is %.0f%% full; "+
+			"the rest is read from storage", w.cache.config.Folder, 100*(w.cache.disk.limit-growingMargin)))
+	}
+}
+
+func (w *writer) write(next addition) {
+	for _, gap := range w.cache.gaps(next.to, next.file, next.offset, next.offset+int64(next.size)) {
+		if w.allowance < sealedSize(gap.Size) {
+			w.checkDisk()
+		}
+		if !w.cache.admits(gap.Size) {
+			return
+		}
+		to, err := w.cache.logOf(next.to)
+		if err != nil {
+			w.cache.turnOff(err)
+		}
+		if to == nil {
+			return
+		}
+		added, err := to.append(next.file, gap.Offset, next.buffer[gap.Offset-next.offset:][:gap.Size])
+		if err != nil {
+			w.cache.fail(next.to, to, err)
+			return
+		}
+		w.allowance -= sealedSize(gap.Size)
+		w.cache.record(next.to, to, next.file, added)
+	}
+}
+
+func (c *Cache) isInUse() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.stored > 0
+}
+
+// admits says whether there is room for so many bytes, and counts them as refused if not.
+func (c *Cache) admits(size int64) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	hasRoom := c.stored+sealedSize(size) <= c.config.Bytes && c.indexed < maxIndexBytes && !c.writer.isDiskFull.Load()
+	if !hasRoom {
+		c.refused += size
+	}
+	return hasRoom && !c.isOff
+}
+
+// isAtSize says that bytes have been refused for the sake of the stated size.
+func (c *Cache) isAtSize() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.refused > 0 && c.stored+int64(len(sealedBuffer{})) > c.config.Bytes && !c.isOff
+}
+
+// logOf makes a dataset's log if need be. It returns nil if the dataset is not to be written.
+func (c *Cache) logOf(of *dataset) (*log, error) {
+	c.mu.Lock()
+	known := of.log
+	c.mu.Unlock()
+	if known != nil {
+		return known, nil
+	}
+	file, err := c.disk.create()
+	if err != nil {
+		return nil, err
+	}
+	var salt digest
+	_, _ = rand.Read(salt[:]) // it never fails
+	made, err := c.newLog(file, salt)
+	if err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.isOff || c.datasets[of.name] != of {
+		return nil, file.Close()
+	}
+	of.log, of.regions = made, map[region][]extent{}
+	return made, nil
+}
+
+// fail turns the cache off for an error of a log, unless that is a sibling's or has been discarded.
+func (c *Cache) fail(of *dataset, failed *log, cause error) {
+	c.mu.Lock()
+	isInUse := of.log == failed
+	c.mu.Unlock()
+	if isInUse {
+		c.turnOff(cause)
+	}
+}
