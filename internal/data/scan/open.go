@@ -83,7 +83,7 @@ func (r *Reader) Open(ctx context.Context, from *Input, target Target) (*OpenFil
 // openAt opens a file in storage at an offset.
 func (r *Reader) openAt(ctx context.Context, file *storage.File, offset, expected int64) (*metrics.TimedFile, error) {
 	started := time.Now()
-	stored, err := file.OpenAt(ctx, offset, expected)
+	stored, err := r.Cache.OpenAt(ctx, file, offset, expected)
 	r.Counters.Reading.AddSince(started)
 	if change, hasChanged := errors.AsType[*storage.ChangeError](err); hasChanged {
 		return nil, fmt.Errorf("%w; %s", err, cmp.Or(change.Advice, changeAdvice))

@@ -30,11 +30,14 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/notice"
 	"github.com/treadle-ml/treadle/internal/data/unit"
 	"github.com/treadle-ml/treadle/internal/storage"
+	"github.com/treadle-ml/treadle/internal/storage/cache"
 )
 
 // A Reader turns units into blocks. It is safe for concurrent use, and its exported fields never change.
 type Reader struct {
-	Store  *storage.Store
+	Store *storage.Store
+	// Cache is nil unless it has been set before the first read.
+	Cache  *cache.View
 	Config Config
 	// Inputs has an entry for each list of paths in the Config.
 	Inputs   []*Input
@@ -84,6 +87,7 @@ func (r *Reader) expected(bytes int64) int64 {
 // WithConfig returns a reader of the same paths with other features. It keeps what is known of their files.
 func (r *Reader) WithConfig(config Config) *Reader {
 	other := NewReader(r.Store, config, r.Notices, r.Counters)
+	other.Cache = r.Cache
 	for i, each := range other.Inputs {
 		each.inputPaths = r.Inputs[i].inputPaths
 	}
