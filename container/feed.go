@@ -45,6 +45,10 @@ func (r *runner) startFeed(ctx context.Context) (hostedFeed, error) {
 		OpenFilesSetting: jobspec.OpenFilesKey,
 		SpillFolder:      r.env.WorkDir,
 		Job:              r.manifest.ID + "/" + r.Task.String(),
+		Cache: feed.CacheConfig{
+			Bytes: r.manifest.Spec.FeedCacheMB << 20, Setting: jobspec.CacheSizeKey, Folder: r.env.WorkDir,
+			IsOnNodeManager: !r.manifest.Local, Secret: r.manifest.Key.Derive("cache"),
+		},
 	}
 	if !r.manifest.Local {
 		config.CoresSetting = "tony." + r.Task.Type + ".vcores"

@@ -62,6 +62,7 @@ func (b *batcher) run(ctx context.Context) (err error) {
 	b.it.limitsPrefetch = membership.Members > 1 && (b.spec.isStream() || !isInStep && b.spec.Epochs > 0)
 	b.reader.SharePasses(b.session.source.Board(), b.session.framing, membership.Members > 1)
 	b.warnOfShuffle()
+	b.session.update(func() { b.session.view = b.reader.Cache })
 
 	group, ctx := errgroup.WithContext(ctx)
 	batched := make(chan struct{})
@@ -115,6 +116,7 @@ func (b *batcher) makeBatches(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	b.reader.Cache.EndEpoch()
 	b.session.update(func() { b.session.length = b.batches })
 	if !b.spec.isStream() || b.results != nil {
 		return nil

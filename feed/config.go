@@ -22,6 +22,8 @@ type Config struct {
 	OpenFiles int
 	// SpillFolder is where statistics and vocabularies keep what is not in memory. By default it is the temporary one.
 	SpillFolder string
+	// Cache is off by default.
+	Cache CacheConfig
 
 	// Job lets a retry recognise the results that it wrote before. If it is empty, there are no retries.
 	Job string

@@ -90,6 +90,9 @@ func (s *Service) iterate(ctx context.Context, conn *net.UnixConn, request *spec
 		service: s, spec: request, state: state, it: it, results: state.openResults(),
 		reader: scan.NewReader(s.store, request.scanConfig(), state.notices, &state.counters),
 	}
+	view, closeView := s.openView(request, state)
+	defer closeView()
+	batches.reader.Cache = view
 	producing, stopProducing := context.WithCancel(ctx)
 	defer stopProducing()
 

@@ -40,6 +40,7 @@ type Service struct {
 	// files serves TensorFlow's file system plugin.
 	files        *tfplugin.Server
 	vocabularies vocabulary.Store
+	cache        lazyCache
 
 	// shared divides rows among the job's tasks. It is nil if there are no such tasks.
 	shared shard.Source
@@ -144,6 +145,7 @@ func (s *Service) Serve(ctx context.Context) error {
 	defer s.coordinator.Close()
 	defer s.vocabularies.Close()
 	defer s.hosts.close()
+	defer s.cache.close()
 	var connections sync.WaitGroup
 	defer connections.Wait()
 	ctx, cancel := context.WithCancel(ctx)

@@ -9,6 +9,7 @@ import (
 	"github.com/treadle-ml/treadle/feed/internal/splitread"
 	"github.com/treadle-ml/treadle/internal/shard"
 	"github.com/treadle-ml/treadle/internal/shard/core"
+	"github.com/treadle-ml/treadle/internal/storage/cache"
 )
 
 // A session is this task's part in one iteration at the coordinator. It numbers the rows of its leases in the order in
@@ -51,6 +52,8 @@ type session struct {
 	replace func()
 	// pieces is nil unless the feed has results open.
 	pieces *pieceList
+	// view is nil for local files. It is set before the first lease is asked for.
+	view *cache.View
 }
 
 func (s *session) update(change func()) {
@@ -75,6 +78,7 @@ func (s *session) await(ctx context.Context, holds func() bool) error {
 func (s *session) progress() core.Progress {
 	progress := s.observe()
 	progress.FirstEnd, progress.Ends, progress.RowBytes = s.firstEnd, slices.Clone(s.ends), s.rowBytes
+	progress.Sources = sourcesOf(s.view)
 	return progress
 }
 
@@ -145,6 +149,7 @@ func (s *session) acquire(ctx context.Context, ahead int) (*splitread.Lease, err
 		return nil, err
 	}
 	s.update(func() { s.leases++ })
+	s.view.BeginLease(given.Epoch)
 	return &splitread.Lease{Number: s.leases - 1, Epoch: given.Epoch, Run: given.Run, Split: given.Split}, nil
 }
 

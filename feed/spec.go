@@ -62,6 +62,8 @@ type spec struct {
 	Threads      int       `json:"threads"`
 	Watch        bool      `json:"watch"`
 	Ledger       string    `json:"ledger"`
+	// Cache is nil for the default.
+	Cache *bool `json:"cache"`
 	// LookAhead is how many batches TensorFlow may take before the script asks for them, or unknownLookAhead.
 	LookAhead     int  `json:"look_ahead"`
 	IsOfFramework bool `json:"framework"`

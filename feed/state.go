@@ -9,6 +9,8 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/metrics"
 	"github.com/treadle-ml/treadle/internal/data/notice"
 	"github.com/treadle-ml/treadle/internal/data/unit"
+	"github.com/treadle-ml/treadle/internal/shard/account"
+	"github.com/treadle-ml/treadle/internal/storage/cache"
 )
 
 // A feedRecord is the least that the service must remember of a Feed object, for it to carry on where it was.
@@ -55,6 +57,8 @@ type feedState struct {
 	// totals covers the rings that have been closed, and rings has the open ones.
 	totals statistics
 	rings  map[*shm.Ring]bool
+	// views has those of the open iterations. The others are in totals.
+	views map[*cache.View]bool
 	// lengths has the number of batches of each open ring that has been given its last batch. exhausted counts the
 	// iterations without an open ring that were read to their end.
 	lengths   map[*shm.Ring]uint64
@@ -73,6 +77,7 @@ type statistics struct {
 	DroppedRows   uint64  `json:"dropped_rows"`
 	BadRows       uint64  `json:"bad_rows"`
 	WaitSeconds   float64 `json:"wait_seconds"`
+	account.Sources
 }
 
 func (s *statistics) add(counters *shm.Counters) {
@@ -84,7 +89,9 @@ func (s *statistics) add(counters *shm.Counters) {
 }
 
 func newFeedState(record feedRecord) *feedState {
-	return &feedState{feedRecord: record, rings: map[*shm.Ring]bool{}, lengths: map[*shm.Ring]uint64{}}
+	return &feedState{
+		feedRecord: record, rings: map[*shm.Ring]bool{}, lengths: map[*shm.Ring]uint64{}, views: map[*cache.View]bool{},
+	}
 }
 
 func (f *feedState) openResults() *resultWriter {
@@ -109,6 +116,7 @@ func (f *feedState) lifetimeStatistics() statistics {
 	all.DroppedRows += f.earlier.DroppedRows
 	all.BadRows += f.earlier.BadRows
 	all.WaitSeconds += f.earlier.WaitSeconds
+	all.Sources = all.Plus(f.earlier.Sources)
 	return all
 }
 
@@ -119,6 +127,9 @@ func (f *feedState) statistics() statistics {
 	current := f.totals
 	for ring := range f.rings {
 		current.add(ring.Counters())
+	}
+	for view := range f.views {
+		current.Sources = current.Plus(sourcesOf(view))
 	}
 	return current
 }

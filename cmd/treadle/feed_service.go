@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/treadle-ml/treadle/feed"
+	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 )
 
 // newFeedServiceCommand serves a Python script that runs outside a job. It reads a key from its
@@ -27,10 +29,15 @@ func newFeedServiceCommand() *cobra.Command {
 			if err != nil {
 				return errors.New("the feed service is for the Python package to start")
 			}
+			cacheBytes, err := jobspec.ParseCacheSize(os.Getenv(jobspec.CacheSizeVariable))
+			if err != nil {
+				return err
+			}
 			service, err := feed.Listen(feed.Config{
-				Key:  strings.TrimSpace(key),
-				Host: feed.WarnFunc(func(message string) { command.PrintErrln("treadle: warning:", message) }),
-				Seed: rand.Uint64(),
+				Key:   strings.TrimSpace(key),
+				Host:  feed.WarnFunc(func(message string) { command.PrintErrln("treadle: warning:", message) }),
+				Seed:  rand.Uint64(),
+				Cache: feed.CacheConfig{Bytes: cacheBytes, Setting: jobspec.CacheSizeVariable},
 			})
 			if err != nil {
 				return err

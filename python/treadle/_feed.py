@@ -43,6 +43,12 @@ class Stats(TypedDict):
     """Rows that were skipped under `max_bad_rows`."""
     wait_seconds: float
     """Time that the script spent waiting for batches."""
+    cache_bytes: int
+    """Bytes of remote files that came from the cache on this node."""
+    same_node_bytes: int
+    """Bytes of remote files that came from a DataNode on this node."""
+    elsewhere_bytes: int
+    """Bytes of remote files that came from another node, or from a bucket."""
 
 
 class Feed:
@@ -110,6 +116,9 @@ class Feed:
             workers read it once more between them, if that is needed to find where rows start. True
             saves that, and promises that no cell holds a line end and no TFRecord holds another.
             False always reads it once more.
+        cache: Whether remote files are kept on the node's disk for later epochs. By default files
+            in S3 and GCS are, once the feed is known to have more than one epoch. True keeps HDFS
+            files too, and begins with the first loop. A feed with `watch` or `ledger` keeps none.
         threads: How many threads decode rows. The default is the number of CPUs that the task may
             use.
         watch: Whether to go on reading files as they arrive, until `treadle stop`. When no more
@@ -149,6 +158,7 @@ class Feed:
         weight: str | None = None,
         max_bad_rows: int = 0,
         split_files: bool | None = None,
+        cache: bool | None = None,
         threads: int | None = None,
         watch: bool = False,
         ledger: str | os.PathLike[str] | None = None,
@@ -194,6 +204,7 @@ class Feed:
             "weighted": weight is not None,
             "max_bad_rows": at_least(0, "max_bad_rows", max_bad_rows),
             "split_files": None if split_files is None else bool(split_files),
+            "cache": one_of("cache", cache, True, False),
             "threads": None if threads is None else at_least(1, "threads", threads),
             "watch": bool(watch),
             "ledger": "" if ledger is None else _canonical_folder(ledger),

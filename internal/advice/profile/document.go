@@ -109,6 +109,11 @@ func (p *Profile) figures() report.Figures {
 		}
 		figures = append(figures, idle)
 	}
+	if read := p.Sources; read.Total() > 0 {
+		figures = append(figures, report.Figure{
+			Label: "Local share", Value: percent(new(100 * read.LocalShare())), Detail: read.String(),
+		})
+	}
 	for i := range figures {
 		if figures[i].Value == (report.Cell{}) {
 			figures[i].Detail = "not measured"

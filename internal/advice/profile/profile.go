@@ -12,6 +12,7 @@ import (
 
 	"github.com/treadle-ml/treadle/internal/job/history"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
+	"github.com/treadle-ml/treadle/internal/shard/account"
 )
 
 // A Profile is what one job's history shows.
@@ -26,6 +27,8 @@ type Profile struct {
 	Phases         []phase   `json:"phases"`
 	Types          []*group  `json:"types"`
 	Findings       []finding `json:"findings"`
+	// Sources is where the bytes of the shared feeds' remote files came from.
+	Sources account.Sources `json:"sources,omitzero"`
 	// Caveats say what could not be measured or advised, and why.
 	Caveats  []string  `json:"caveats"`
 	Fits     []fit     `json:"fits"`
@@ -89,6 +92,7 @@ func Of(job *history.Summary, hardware *Hardware) *Profile {
 	a := &analysis{job: job, hardware: hardware, Profile: Profile{
 		ID: job.ID, Name: job.Name, User: job.User, State: job.State, Types: groupsOf(job),
 		Phases: []phase{}, Findings: []finding{}, Caveats: []string{}, Fits: []fit{}, Settings: []setting{},
+		Sources: account.SumSources(job.Feeds),
 	}}
 	a.stepMB = a.memoryStep()
 	a.checkStartUp()

@@ -63,10 +63,11 @@ func AlreadyEnded(id string, end history.Event) string {
 	return strings.Join(append([]string{text}, end.DescribeShortfalls()...), "\n  ")
 }
 
-// FeedNotes returns the lines that go before a summary, about rows that came again or never came. It leaves out those
-// that the summary has itself.
+// FeedNotes returns the lines that go before a summary, about where the feeds' bytes came from and about rows that came
+// again or never came. It leaves out those that the summary has itself.
 func FeedNotes(feeds []account.Feed, summary string) []string {
-	return slices.DeleteFunc(account.Describe(feeds), func(line string) bool { return strings.Contains(summary, line) })
+	lines := append(account.DescribeSources(feeds), account.Describe(feeds)...)
+	return slices.DeleteFunc(lines, func(line string) bool { return strings.Contains(summary, line) })
 }
 
 // Summary describes a job's end, starting with its first failure. Elapsed is zero if it is not known.

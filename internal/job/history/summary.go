@@ -34,7 +34,8 @@ type Summary struct {
 	Runs         []Run    `json:"runs"`
 	PointColumns []string `json:"point_columns"`
 	Messages     []Event  `json:"messages"`
-	// Feeds are the final accounts, or else the latest. FeedNotes say in words which rows came again or never came.
+	// Feeds are the final accounts, or else the latest. FeedNotes say in words where their bytes came from, and which
+	// rows came again or never came.
 	Feeds     []account.Feed `json:"feeds"`
 	FeedNotes []string       `json:"feed_notes,omitempty"`
 	// BoardAddress is TensorBoard's address, while it runs. TensorBoard is its URL, which only a holder of the job's
@@ -106,7 +107,7 @@ func Summarise(events []Event, tracks []Track) *Summary {
 // SetFeeds gives the summary its accounts. Events have them only at the job's end.
 func (s *Summary) SetFeeds(feeds []account.Feed) {
 	s.Feeds = append([]account.Feed{}, feeds...)
-	s.FeedNotes = account.Describe(feeds)
+	s.FeedNotes = append(account.DescribeSources(feeds), account.Describe(feeds)...)
 }
 
 // RunsAt says that a job without an end is known to be running now.

@@ -123,6 +123,11 @@ func (d *draft) table(t *typeDraft, g *groupDraft) []section {
 				boolean(&d.HoldPort),
 			},
 			{
+				CacheSizeKey, defaultCacheSize,
+				"The most disk space that each task's [cache](cache.md) takes. With 0 no feed has one.",
+				cacheSize(&d.FeedCacheMB),
+			},
+			{
 				OpenFilesKey, "0",
 				"Overrides how many files a feed [reads at once](feed.md#many-small-files), up to 64. " +
 					"With 0 the feed adapts that to its storage.",

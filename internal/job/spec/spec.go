@@ -153,6 +153,8 @@ type Spec struct {
 	RemoteFiles bool `json:"remote_files"`
 	// FeedOpenFiles is how many files a feed reads at once, or 0 if it chooses.
 	FeedOpenFiles int `json:"feed_open_files,omitempty"`
+	// FeedCacheMB is the disk space of each task's cache.
+	FeedCacheMB int64 `json:"feed_cache_mb,omitempty"`
 
 	// Interfaces are names, patterns or networks, in order of preference.
 	Interfaces []string `json:"interfaces,omitempty"`

@@ -17,6 +17,8 @@ type Feed struct {
 	// Repeated and Undelivered divide those rows by their causes.
 	Repeated    []Cause `json:"repeated,omitempty"`
 	Undelivered []Cause `json:"undelivered,omitempty"`
+	// Sources is zero for local files, and in a history from before it was counted.
+	Sources Sources `json:"sources,omitzero"`
 }
 
 // A Cause says why some rows came again, or never came.

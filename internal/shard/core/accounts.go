@@ -214,6 +214,15 @@ func (s *State) countTaken(it *iteration, own *session) {
 	own.Counted, own.CountedDelivered = own.Taken, own.Delivered
 }
 
+// countSources adds what a member has read since its last report to the account.
+func (s *State) countSources(it *iteration, own *session, reported account.Sources) {
+	more := reported.Since(own.Sources)
+	own.Sources = own.Sources.Plus(more)
+	if of := s.Accounts[it.Feed]; of != nil {
+		of.Sources = of.Sources.Plus(more)
+	}
+}
+
 // closeAccount is called before an iteration is forgotten.
 func (s *State) closeAccount(it *iteration) {
 	if of := s.Accounts[it.Feed]; of != nil {

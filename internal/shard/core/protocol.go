@@ -8,6 +8,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/encode"
 	"github.com/treadle-ml/treadle/internal/data/filter"
 	"github.com/treadle-ml/treadle/internal/data/unit"
+	"github.com/treadle-ml/treadle/internal/shard/account"
 	"github.com/treadle-ml/treadle/internal/shard/plan"
 	"github.com/treadle-ml/treadle/internal/shard/results"
 )
@@ -122,6 +123,8 @@ type Progress struct {
 	Delivered int64 `json:"delivered,omitempty"`
 	// RowBytes is the size of some row, by which the account estimates those that are never read.
 	RowBytes int `json:"row_bytes,omitempty"`
+	// Sources counts the bytes that the session has read of remote files.
+	Sources account.Sources `json:"sources,omitzero"`
 	// IsReading says that the session is more than a peek.
 	IsReading bool     `json:"reading,omitempty"`
 	Bad       *BadRows `json:"bad,omitempty"`

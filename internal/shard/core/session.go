@@ -5,6 +5,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/treadle-ml/treadle/internal/shard/account"
 	"github.com/treadle-ml/treadle/internal/shard/plan"
 )
 
@@ -22,6 +23,7 @@ type session struct {
 	// These are as in [Progress] and [Leave].
 	Taken, Consumed, Delivered, Presumed int64
 	Cause                                string
+	Sources                              account.Sources
 	// IsReleased says that its unconsumed rows have gone back to their queues.
 	IsReleased bool
 	// The account has the rows before Counted, of which CountedDelivered were not dropped.
@@ -108,6 +110,7 @@ func (s *State) progress(it *iteration, own *session, reported Progress) (badRow
 	}
 	own.Taken, own.Delivered = max(own.Taken, reported.Taken), max(own.Delivered, reported.Delivered)
 	it.RowBytes = cmp.Or(it.RowBytes, reported.RowBytes)
+	s.countSources(it, own, reported.Sources)
 	if reported.IsReading {
 		it.IsRead, own.IsReading, own.Consumed = true, true, max(own.Consumed, reported.Consumed)
 		s.countTaken(it, own)
