@@ -49,16 +49,16 @@ type Block struct {
 
 // A BlockLocator is a [FileSystem] that stores its files on the nodes of a cluster.
 type BlockLocator interface {
-	// Blocks returns a file's blocks in order. It takes one call to the server.
-	Blocks(ctx context.Context, name string) ([]Block, error)
+	// LocateBlocks returns a file's blocks in order. It takes one call to the server.
+	LocateBlocks(ctx context.Context, name string) ([]Block, error)
 }
 
-// Blocks says where a file is stored. It returns none, and makes no request, unless the file is on HDFS.
-func (s *Store) Blocks(ctx context.Context, name string) (blocks []Block, _ error) {
+// LocateBlocks says where a file is stored. It returns none, and makes no request, unless the file is on HDFS.
+func (s *Store) LocateBlocks(ctx context.Context, name string) (blocks []Block, _ error) {
 	err := s.Do(ctx, "locate", name, func(system Backend, inner string) (err error) {
 		tree, _ := system.(Tree)
 		if locator, hasBlocks := tree.FileSystem.(BlockLocator); hasBlocks {
-			blocks, err = locator.Blocks(ctx, inner)
+			blocks, err = locator.LocateBlocks(ctx, inner)
 		}
 		return err
 	})

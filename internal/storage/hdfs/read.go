@@ -180,6 +180,7 @@ func (f *locatedFile) open(
 			started: time.Now(), start: offset, offset: offset, confirmed: confirmed, end: end,
 		},
 		Version: versionOf(f.status), Partial: end < f.blocks.Size(), FileEnd: f.blocks.Size(),
+		LocalBytes: f.localBytes,
 	}, nil
 }
 
