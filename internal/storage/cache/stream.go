@@ -242,7 +242,7 @@ func (s *stream) add(data []byte) {
 	if s.file.IsBeingWritten() || runEnd(s.found, s.offset) >= s.offset+int64(len(data)) {
 		return
 	}
-	if cache.admits(min(int64(len(data)), maxExtentBytes)) && !cache.writer.add(s.view.dataset, s.digest, s.offset, data) {
+	if cache.admits(int64(len(data))) && !cache.writer.add(s.view.dataset, s.digest, s.offset, data) {
 		cache.isDiskSlow.Store(true)
 		s.adds = s.view.Adds(s.file.Name())
 	}

@@ -178,7 +178,7 @@ func (c *Cache) isInUse() bool {
 func (c *Cache) admits(size int64) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	hasRoom := c.stored+sealedSize(size) <= c.config.Bytes && c.indexed < maxIndexBytes && !c.writer.isDiskFull.Load()
+	hasRoom := !c.isFull() && c.indexed < maxIndexBytes && !c.writer.isDiskFull.Load()
 	if !hasRoom {
 		c.refused += size
 	}
@@ -189,8 +189,11 @@ func (c *Cache) admits(size int64) bool {
 func (c *Cache) isAtSize() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.refused > 0 && c.stored+int64(len(sealedBuffer{})) > c.config.Bytes && !c.isOff
+	return c.refused > 0 && c.isFull() && !c.isOff
 }
+
+// isFull leaves no room for short extents, whose use would keep an outdated dataset alive. It is called under the lock.
+func (c *Cache) isFull() bool { return c.stored+int64(len(sealedBuffer{})) > c.config.Bytes }
 
 // logOf makes a dataset's log if need be. It returns nil if the dataset is not to be written.
 func (c *Cache) logOf(of *dataset) (*log, error) {
