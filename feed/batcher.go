@@ -62,7 +62,9 @@ func (b *batcher) run(ctx context.Context) (err error) {
 	b.it.limitsPrefetch = membership.Members > 1 && (b.spec.isStream() || !isInStep && b.spec.Epochs > 0)
 	b.reader.SharePasses(b.session.source.Board(), b.session.framing, membership.Members > 1)
 	b.warnOfShuffle()
-	b.session.update(func() { b.session.view = b.reader.Cache })
+	b.session.update(func() {
+		b.session.view, b.session.isCached = b.reader.Cache, b.reader.Cache.Adds(b.spec.Inputs[0][0])
+	})
 
 	group, ctx := errgroup.WithContext(ctx)
 	batched := make(chan struct{})

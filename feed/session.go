@@ -9,6 +9,7 @@ import (
 	"github.com/treadle-ml/treadle/feed/internal/splitread"
 	"github.com/treadle-ml/treadle/internal/shard"
 	"github.com/treadle-ml/treadle/internal/shard/core"
+	"github.com/treadle-ml/treadle/internal/storage"
 	"github.com/treadle-ml/treadle/internal/storage/cache"
 )
 
@@ -54,6 +55,8 @@ type session struct {
 	pieces *pieceList
 	// view is nil for local files. It is set before the first lease is asked for.
 	view *cache.View
+	// isCached says that the view adds what it reads to the cache.
+	isCached bool
 }
 
 func (s *session) update(change func()) {
@@ -143,7 +146,11 @@ func (s *session) reportUntil(ctx context.Context, done <-chan struct{}, interva
 // acquire implements [splitread.Leases].
 func (s *session) acquire(ctx context.Context, ahead int) (*splitread.Lease, error) {
 	defer s.state.counters.PeerWait.Start()()
-	response, err := s.call(ctx, core.Request{Acquire: &core.Acquire{Number: s.leases, Ahead: ahead}})
+	asked := core.Acquire{Number: s.leases, Ahead: ahead}
+	if s.view != nil && s.membership.Members > 1 {
+		asked.Node, asked.IsCached = storage.NodeNames(), s.isCached
+	}
+	response, err := s.call(ctx, core.Request{Acquire: &asked})
 	given := response.Lease
 	if given == nil || err != nil {
 		return nil, err

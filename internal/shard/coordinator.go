@@ -6,6 +6,7 @@
 //	coordinator.go   the lock, the clock, and waiting
 //	listings.go      listing files, and turning the runs of a lease into units
 //	boundaries.go    sharing the proven starts of records, through leases and positions
+//	locality.go      finding the splits that are nearest to a member
 //	pieces.go        ledgers and folders of results, which arrivals.go adds a watch's files to
 //	snapshot.go      carrying on in a new master
 package shard
@@ -54,6 +55,7 @@ type Coordinator struct {
 	background     sync.WaitGroup
 	durableChanges atomic.Int64
 	boundaries     boundary.Board
+	locality       *locality
 
 	mu    sync.Mutex
 	state *core.State
@@ -68,6 +70,7 @@ type Coordinator struct {
 // New returns a coordinator, which must be closed.
 func New(config Config) *Coordinator {
 	c := &Coordinator{config: config, state: core.New(config.Tasks, config.Seed), supplies: map[int]*pieces{}}
+	c.locality = newLocality(config.Store)
 	c.state.PieceBytes = c.pieceBytes
 	c.lifetime, c.end = context.WithCancel(context.Background())
 	c.stopping, c.stop = context.WithCancel(context.Background())
@@ -191,6 +194,9 @@ func (c *Coordinator) answer(ctx context.Context, task int, request core.Request
 	if request.Leave != nil && len(request.Leave.Retracted) > 0 {
 		retracting = c.retract(task, request)
 	}
+	if request.Acquire != nil {
+		request = c.withPreferred(ctx, task, request)
+	}
 	response, err := c.await(ctx, task, request)
 	if needed, isNeeded := errors.AsType[*core.OpeningError](err); isNeeded {
 		join := *request.Join
@@ -208,6 +214,7 @@ func (c *Coordinator) answer(ctx context.Context, task int, request core.Request
 	if err == nil {
 		c.shareMarks(request, response)
 	}
+	c.locality.noteLease(request.Acquire, response.Lease)
 	if request.Schema != nil && err == nil {
 		response.Schema, err = c.agreeOnSchema(ctx, task, request)
 	}

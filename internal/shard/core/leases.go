@@ -117,7 +117,9 @@ func (s *State) acquire(now time.Time, it *iteration, own *session, asked Acquir
 			return nil
 		}
 		run := queue[0]
-		if !run.IsPartial() {
+		if near, isNear := it.choose(epoch, queue, asked.Preferred); isNear {
+			run = near
+		} else if !run.IsPartial() {
 			run.End = run.First + s.splitsPerLease(it, queue)
 		}
 		s.issue(it, own, epoch, run)

@@ -148,7 +148,9 @@ func (m *master) apply(to *State, task int, request Request) (Response, error) {
 		demand := plan.Demand{Members: needed.Members, IsInStep: needed.Config.isInStep()}
 		for _, left := range join.Position.Begun {
 			if left.Epoch >= epochs.First && (epochs.End == 0 || left.Epoch < epochs.End) {
-				planned := func() *plan.Plan { return plan.New(nil, left.Layout, 0, left.Epoch) }
+				sampled := left.Layout
+				sampled.Method = plan.Sampled // its plan needs no files
+				planned := func() *plan.Plan { return plan.New(nil, sampled, 0, left.Epoch) }
 				join.Opening.Resumed = append(join.Opening.Resumed, left.DealtFor(demand, planned))
 			}
 		}

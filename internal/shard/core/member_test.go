@@ -295,7 +295,8 @@ func (l *loop) take() ([]row, error) {
 	first := len(l.rows)
 	for len(l.rows) < first+l.batchSize {
 		if len(l.open) == 0 || len(l.open) < 3 && l.random.IntN(4) == 0 {
-			response, err := l.send(Request{Acquire: &Acquire{Number: l.leases, Ahead: len(l.open)}})
+			asked := Acquire{Number: l.leases, Ahead: len(l.open), Preferred: l.random.Perm(12)[:l.random.IntN(4)]}
+			response, err := l.send(Request{Acquire: &asked})
 			if err != nil {
 				return nil, err
 			}

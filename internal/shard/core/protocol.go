@@ -210,6 +210,12 @@ type Acquire struct {
 	Number int `json:"number"`
 	// Ahead is how many of them it has not read yet.
 	Ahead int `json:"ahead,omitempty"`
+	// Node has the names and addresses of the member's node, if its files are remote. IsCached says that it will keep
+	// the lease's bytes there. The state ignores both.
+	Node     []string `json:"node,omitempty"`
+	IsCached bool     `json:"cached,omitempty"`
+	// Preferred is added by package shard. It has the splits that are nearest to the node, with the best first.
+	Preferred []int `json:"-"`
 }
 
 // A Lease is rows for one member to read: those of a split that a run has.
@@ -311,6 +317,9 @@ func EntryOf(request Request, response Response) *LogEntry {
 	}
 	entry := &LogEntry{Request: request, Verdict: response.Grant.Verdict}
 	entry.Request.Locate, entry.Request.Framing = nil, ""
+	if asked := request.Acquire; asked != nil {
+		entry.Request.Acquire = &Acquire{Number: asked.Number, Ahead: asked.Ahead}
+	}
 	if lease := response.Lease; lease != nil {
 		entry.Lease = &Lease{Epoch: lease.Epoch, Run: lease.Run}
 	}

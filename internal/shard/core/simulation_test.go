@@ -252,6 +252,9 @@ func (s *simulation) newJob(last *job) *job {
 		j.opening = nil
 	} else {
 		layout := plan.Layout{Method: plan.Sampled, Splits: splits, Lanes: 1, Shares: 1}
+		if splits%2 == 0 { // members can choose among these
+			layout.Method = plan.Dealt
+		}
 		layout.Rows = int64(len(s.rowsOf(0, plan.Run{End: splits})))
 		j.master = newMaster([]string{"a", "b", "c", "d"}[:members/j.ranks], layout, s.stored)
 	}

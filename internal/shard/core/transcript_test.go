@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/treadle-ml/treadle/internal/shard/account"
 	"github.com/treadle-ml/treadle/internal/shard/plan"
 	"github.com/treadle-ml/treadle/internal/text/transcripttest"
 )
@@ -79,6 +80,8 @@ func (s *script) playMaster(command string, words []string) {
 		layout := plan.Layout{Method: plan.Sampled, Splits: scriptSplits, Lanes: 1, Shares: 1, Rows: scriptSplits * scriptRows}
 		s.master, s.readers, s.waiting = newMaster(words, layout, s.stored), map[string]*reader{}, nil
 		s.onEffect = s.describeEffects
+	case "dealt": // splits are stretches of the files, and not samples of them all
+		s.layout.Method = plan.Dealt
 	case "feed": // NAME OPTION...
 		s.feeds[words[0]] = withOptions(Config{Inputs: [][]string{{words[0]}}, Tail: Keep, Epochs: Epochs{End: 1}}, words[1:])
 	case "retry":
@@ -157,8 +160,16 @@ func (r *reader) play(command string, words []string) {
 	case "acquires": // [LEASES]
 		words = append(words, "1")
 		for range number(0) {
-			r.acquire()
+			r.acquire(nil)
 		}
+	case "prefers": // SPLIT..., and acquires a lease
+		var splits []int
+		for i := range words {
+			splits = append(splits, int(number(i)))
+		}
+		r.acquire(splits)
+	case "has-read": // CACHE SAME-NODE ELSEWHERE, which count the session's bytes
+		r.call(Request{Progress: Progress{Sources: account.Sources{Cache: number(0), SameNode: number(1), Elsewhere: number(2)}}}, func(Response) {})
 	case "takes": // TAKEN CONSUMED, which count the session's rows
 		r.taken, r.consumed = number(0), number(1)
 		r.call(Request{}, func(Response) {})
@@ -267,8 +278,8 @@ func (r *reader) join(feed string, options []string) {
 
 func (r *reader) leasedRows() int64 { return slices.Max(append([]int64{0}, r.ends...)) }
 
-func (r *reader) acquire() {
-	r.call(Request{Acquire: &Acquire{Number: len(r.ends)}}, func(got Response) {
+func (r *reader) acquire(preferred []int) {
+	r.call(Request{Acquire: &Acquire{Number: len(r.ends), Preferred: preferred}}, func(got Response) {
 		if got.Lease == nil {
 			r.say("no lease")
 			return
@@ -368,6 +379,9 @@ func (s *script) describeEffects(effects Effects) {
 func (s *script) describeAccounts() {
 	for _, feed := range s.state.Report(true) {
 		s.printf("%s: %d rows, progress %.2f", feed.Name, feed.Rows, feed.Progress)
+		if feed.Sources.Total() > 0 {
+			s.printf("%s: %d bytes, %s", feed.Name, feed.Sources.Total(), feed.Sources)
+		}
 		for _, cause := range feed.Repeated {
 			s.printf("%s: %d came again, since %s", feed.Name, cause.Rows, cause.Text)
 		}
