@@ -162,6 +162,9 @@ func (s *session) acquire(ctx context.Context, ahead int) (*splitread.Lease, err
 
 // noteChunk counts what has been read.
 func (s *session) noteChunk(next splitread.Chunk) {
+	if next.Lease != nil {
+		s.view.NoteRows(next.Lease.Epoch)
+	}
 	s.update(func() {
 		s.isIdle = next.Lease == nil
 		s.rows += int64(len(next.Rows))

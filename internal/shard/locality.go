@@ -39,7 +39,7 @@ type locality struct {
 	seed   maphash.Seed
 
 	mu sync.Mutex
-	// firstNode is the first that has asked. Until another has, no split is nearer than another, and nothing is located.
+	// firstNode is the first that has asked. Nothing is located until another has.
 	firstNode       string
 	hasSeveralNodes bool
 	// cachedOn has the node that has read each unit into its cache, by a hash of the unit.

@@ -3,7 +3,10 @@ package spec
 import "fmt"
 
 // CacheSizeKey sets the size of each task's cache. Outside a job CacheSizeVariable does.
-const CacheSizeKey, CacheSizeVariable = "treadle.feed.cache-size", "TREADLE_CACHE_SIZE"
+const (
+	CacheSizeKey      = "treadle.feed.cache-size"
+	CacheSizeVariable = "TREADLE_CACHE_SIZE"
+)
 
 const defaultCacheSize = "64g"
 

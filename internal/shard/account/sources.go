@@ -21,7 +21,7 @@ func (s Sources) Plus(more Sources) Sources {
 	return Sources{s.Cache + more.Cache, s.SameNode + more.SameNode, s.Elsewhere + more.Elsewhere}
 }
 
-// Since returns what a running count has gained on an earlier reading. That is nothing if it is in fact the earlier one.
+// Since returns what a running count has gained on an earlier reading. No count is negative.
 func (s Sources) Since(earlier Sources) Sources {
 	return Sources{
 		max(s.Cache-earlier.Cache, 0), max(s.SameNode-earlier.SameNode, 0), max(s.Elsewhere-earlier.Elsewhere, 0),

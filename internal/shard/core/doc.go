@@ -11,7 +11,7 @@
 // Iterations differ in four independent ways:
 //
 //	supply       a fixed listing for some epochs (leases.go), or pieces that storage keeps track of (supply.go)
-//	assignment   a planned share for each member, or one queue that all pull from (leases.go), nearest first (choice.go)
+//	assignment   a planned share for each member, or one queue that all pull from (leases.go, choice.go)
 //	steps        free, padded or dropped (steps.go)
 //	commit       in memory, or to a ledger or the parts of results (supply.go)
 //

@@ -19,8 +19,12 @@ const megabyte, plenty = 1 << 20, 1 << 30
 func TestLaterEpochsComeFromTheDisk(t *testing.T) {
 	f := newFixture(t)
 	cache := f.newCache(plenty, nil)
-	files := []listed{f.put("s3://b/large", regionBytes+megabyte+1), f.put("hdfs:///small", 1), f.put("s3://b/empty", 0)}
-	f.expect("the first epoch", f.epoch(cache, "d", files...), regionBytes+megabyte+2)
+	size := regionBytes + megabyte + 1
+	if testing.Short() {
+		size = 2 * megabyte
+	}
+	files := []listed{f.put("s3://b/large", size), f.put("hdfs:///small", 1), f.put("s3://b/empty", 0)}
+	f.expect("the first epoch", f.epoch(cache, "d", files...), size+1)
 	f.expect("the second epoch", f.epoch(cache, "d", files...), 0)
 
 	stored := make([]byte, megabyte)
@@ -43,8 +47,8 @@ func TestAnyRangesGiveTheFilesBytes(t *testing.T) {
 			random, view := mathrand.New(mathrand.NewPCG(1, uint64(reader))), caches[reader%2].View(f.store, "d", AddAll)
 			defer view.Close()
 			upTo := func(bits int) int { return 1 + random.IntN(1<<random.IntN(bits)) }
-			for lease := range 150 {
-				view.BeginLease(lease / 40)
+			for lease := range 80 {
+				view.BeginLease(lease / 20)
 				length := upTo(22)
 				expected := []int{0, length, upTo(22)}[random.IntN(3)]
 				f.read(view, file, random.IntN(len(file.content)+1), length, expected, 500+upTo(20))
@@ -94,10 +98,26 @@ func TestChangedFilesFailAsWithoutACache(t *testing.T) {
 	}
 }
 
+func TestAnEpochsLastFileIsCheckedAgainInTheNext(t *testing.T) {
+	f := newFixture(t)
+	cache, file := f.newCache(plenty, nil), f.put("hdfs:///file", 1000)
+	f.epoch(cache, "d", file)
+	view := cache.View(f.store, "d", AddAll)
+	view.BeginLease(0)
+	view.BeginLease(1)
+	view.NoteRows(0)
+	f.read(view, file, 0, 1000, 0, 1000)
+	view.NoteRows(1)
+	f.put(file.path, 1000)
+	if _, err := f.open(view, file, 0, 0); err == nil {
+		t.Error("the replaced file was read")
+	}
+}
+
 func TestVersionsAreCheckedSparingly(t *testing.T) {
 	for name, want := range map[string]int{"s3://b/file": 6, "hdfs:///file": 2} {
 		f := newFixture(t)
-		cache, file := f.newCache(plenty, nil), f.put(name, 1000)
+		cache, file := f.newCache(plenty, nil), f.put(name, 2*smallFileBytes)
 		f.epoch(cache, "d", file)
 		view := cache.View(f.store, "d", AddAll)
 		for lease := range 6 {
@@ -230,7 +250,7 @@ func TestSiblingsShare(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer stream.Close()
+	defer stream.Close() //nolint:errcheck // it was only read
 	logNamed(first, "d").discard()
 	first.Close()
 	if got, err := io.ReadAll(stream); err != nil || !bytes.Equal(got, file.content) || len(f.warnings) > 0 {

@@ -3,6 +3,7 @@ package cache
 import (
 	"cmp"
 	"slices"
+	"sort"
 )
 
 const (
@@ -123,8 +124,8 @@ func (c *Cache) find(name, file digest, from, to int64) (*log, []extent) {
 }
 
 func overlapping(extents []extent, from, to int64) []extent {
-	first, _ := slices.BinarySearchFunc(extents, from+1, func(e extent, at int64) int { return cmp.Compare(e.end(), at) })
-	end, _ := slices.BinarySearchFunc(extents, to, func(e extent, at int64) int { return cmp.Compare(e.Offset, at) })
+	first := sort.Search(len(extents), func(i int) bool { return extents[i].end() > from })
+	end := sort.Search(len(extents), func(i int) bool { return extents[i].Offset >= to })
 	return extents[first:max(first, end)]
 }
 

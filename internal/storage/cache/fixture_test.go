@@ -170,7 +170,7 @@ func (f *fixture) read(through *View, file listed, offset, length, expected, ste
 		f.Error(err)
 		return
 	}
-	defer stream.Close()
+	defer stream.Close() //nolint:errcheck // it was only read
 	var got bytes.Buffer
 	_, err = io.CopyBuffer(struct{ io.Writer }{&got}, io.LimitReader(stream, int64(length)), make([]byte, step))
 	if want := file.content[offset:min(offset+length, len(file.content))]; err != nil || !bytes.Equal(got.Bytes(), want) {

@@ -24,7 +24,7 @@ var errDamaged = errors.New("the disk has returned other bytes than were written
 //
 // The key is only ever in memory, so data from an encryption zone does not reach the disk as plain text, and what a
 // killed process leaves in free blocks cannot be read. The nonce is the piece's place in the log, which is written
-// once. The tag also covers the file's version and the offset, so neither damage nor a wrong index can give wrong bytes.
+// once. The tag also covers the file's version and the offset, so even a wrong index cannot give wrong bytes.
 type log struct {
 	file *os.File
 	// salt gives each log a key of its own.

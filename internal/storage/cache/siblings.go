@@ -22,6 +22,8 @@ const (
 	maxFound = 1024
 	// askTimeout is how long a sibling may take before it is no longer asked.
 	askTimeout = time.Second
+	// searchInterval is how often new siblings are looked for within an epoch.
+	searchInterval = time.Second
 )
 
 // A question's fields are exported for encoding/binary. Salt is that of the log which the asker has open.

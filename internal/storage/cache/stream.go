@@ -71,7 +71,7 @@ func (s *stream) open(expected int64) error {
 		return err
 	}
 	if s.usesCache {
-		s.view.versions.noteOpened(s.file.Name(), s.digest)
+		s.view.versions.noteOpened(s.file, s.digest)
 	}
 	return nil
 }

@@ -17,9 +17,9 @@ const (
 	smallFileBytes, manyFiles, maxListed = 1 << 20, 128, 1 << 18
 )
 
-// versions makes sure that storage still has the version of a file before its cached bytes are used. A file in a bucket
-// is checked once for each lease, which is about as often as it would be requested without a cache. A file on HDFS is
-// checked once in each epoch, to spare the NameNode.
+// versions makes sure that storage still has the version of a file before its cached bytes are used. A large file in a
+// bucket is checked once for each lease, which is about as often as it would be requested without a cache. Any other is
+// checked once in each epoch, which spares the NameNode.
 type versions struct {
 	cache *Cache
 	store *storage.Store
@@ -72,18 +72,19 @@ func (v *versions) put(file digest) *check {
 }
 
 // valid returns the check that still counts for a file, or nil. It is called under the lock.
-func (v *versions) valid(path string, file digest) *check {
-	if made := v.checks[file]; made != nil && (made.lease == v.lease || storage.IsOnHadoop(path)) {
-		return made
+func (v *versions) valid(of *storage.File, file digest) *check {
+	made := v.checks[file]
+	if made != nil && made.lease != v.lease && of.Pin().Size > smallFileBytes && !storage.IsOnHadoop(of.Name()) {
+		return nil
 	}
-	return nil
+	return made
 }
 
 // noteOpened takes a read from storage for a check.
-func (v *versions) noteOpened(path string, file digest) {
+func (v *versions) noteOpened(of *storage.File, file digest) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if v.valid(path, file) == nil {
+	if v.valid(of, file) == nil {
 		made := v.put(file)
 		made.isCurrent = true
 		close(made.done)
@@ -95,7 +96,7 @@ func (v *versions) isCurrent(ctx context.Context, of *storage.File, file digest)
 	path, pin := of.Name(), of.Pin()
 	v.mu.Lock()
 	_, isListed := v.listed[file]
-	made := v.valid(path, file)
+	made := v.valid(of, file)
 	isOwn := made == nil && !isListed
 	if isOwn {
 		made = v.put(file)

@@ -5,6 +5,7 @@ import (
 	"io"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/treadle-ml/treadle/internal/storage"
 )
@@ -41,13 +42,15 @@ type View struct {
 
 	mu       sync.Mutex
 	siblings [maxSiblings]*sibling
-	// epoch is that of the latest lease, or -1.
-	epoch int
+	// searched is when siblings were last looked for.
+	searched time.Time
+	// leasedEpoch is that of the latest lease, and readEpoch that of the latest rows. Both are -1 at first.
+	leasedEpoch, readEpoch int
 }
 
 // View returns a view of the dataset with this name, which must be closed. The cache may be nil.
 func (c *Cache) View(store *storage.Store, name string, policy Policy) *View {
-	v := &View{policy: policy, epoch: -1}
+	v := &View{policy: policy, leasedEpoch: -1, readEpoch: -1}
 	if c != nil {
 		v.dataset = c.openDataset(name)
 	}
@@ -68,14 +71,28 @@ func (v *View) BeginLease(epoch int) {
 		return
 	}
 	v.mu.Lock()
-	isNewEpoch := v.epoch >= 0 && epoch > v.epoch
-	v.epoch = max(v.epoch, epoch)
+	isNewEpoch := v.leasedEpoch >= 0 && epoch > v.leasedEpoch
+	v.leasedEpoch = max(v.leasedEpoch, epoch)
 	v.mu.Unlock()
 	if isNewEpoch {
 		v.EndEpoch()
 	}
 	v.versions.beginLease()
 	v.findSiblings()
+}
+
+// NoteRows says that rows of an epoch have been read. Leases are taken early, so the checks that were made since the
+// epoch's first lease may have been for the last rows of the epoch before.
+func (v *View) NoteRows(epoch int) {
+	if v == nil || v.cache == nil {
+		return
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.readEpoch >= 0 && epoch > v.readEpoch {
+		v.versions.forget()
+	}
+	v.readEpoch = max(v.readEpoch, epoch)
 }
 
 // EndEpoch says that an epoch has been read to its end. BeginLease tells that of all but the last.
@@ -91,6 +108,7 @@ func (v *View) EndEpoch() {
 	v.versions.forget()
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	v.searched = time.Time{}
 	for slot, each := range v.siblings {
 		if each != nil && each.hasHungUp() { // it may only have been slow, or a task that has started again
 			v.siblings[slot] = nil
@@ -102,6 +120,10 @@ func (v *View) EndEpoch() {
 func (v *View) findSiblings() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	if time.Since(v.searched) < searchInterval {
+		return
+	}
+	v.searched = time.Now()
 	for slot := range v.siblings {
 		if own := v.cache.server; own != nil && slot != own.slot && v.siblings[slot] == nil {
 			v.siblings[slot] = v.cache.dial(slot)

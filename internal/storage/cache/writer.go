@@ -130,10 +130,10 @@ func (w *writer) run() {
 	}
 }
 
-// checkDisk renews the allowance. Other processes write to the disk too, so it is never more than checkedBytes.
+// checkDisk renews the allowance. Other processes write to the disk too, so it is only a small part of the room.
 func (w *writer) checkDisk() {
 	room, err := w.cache.disk.room()
-	w.allowance = min(room, checkedBytes)
+	w.allowance = min(room/maxSiblings, checkedBytes)
 	w.isDiskFull.Store(room < int64(len(sealedBuffer{})))
 	if err != nil {
 		w.cache.turnOff(err)
