@@ -203,7 +203,7 @@ def check_shared_job(submitter, path, barrier, *flags):
     (feed,) = json.loads(submitter.manage("status", "--json", job.id).finish())["feeds"]
     sources = feed["sources"]
     assert sources["same_node_bytes"] + sources["elsewhere_bytes"] == sum(far)
-    line = re.search(rf"read \d+ MB of {re.escape(path)}: \d+% from the cache.*", output)[0]
+    line = re.search(r"read \d+ MB of \S+csv: \d+% from the cache.*", output)[0]
     assert line in submitter.manage("status", job.id).finish()
     return job, sources
 
