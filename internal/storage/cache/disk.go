@@ -94,10 +94,9 @@ func (d disk) room() (int64, error) {
 	return int64((d.limit-growingMargin)*float64(total)) - used, nil
 }
 
-// writeBack bounds the log's dirty pages, which the kernel could not take back from a container that needs the memory.
-// Waiting for them also shows how fast the disk is, and whether it fails.
+// writeBack keeps a log that must stay out of the page cache from piling up there. Only clean pages can be dropped.
 func (l *log) writeBack() error {
-	if l.end-l.started < writeBackBytes {
+	if !l.dropsPages || l.end-l.started < writeBackBytes {
 		return nil
 	}
 	from := l.started

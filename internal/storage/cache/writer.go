@@ -11,8 +11,10 @@ import (
 const (
 	// queuedExtents bounds the memory of the bytes that wait to be written, to 8 MiB.
 	queuedExtents = 32
-	// Readers may wait for the writer for firstPatience, and then for one part in patienceParts of the time.
+	// Readers may wait for the disk for firstPatience, and then for one part in patienceParts of the time.
 	firstPatience, patienceParts = time.Second, 20
+	// A write that takes slowWrite has waited for the disk. A quicker one has only been copied to the page cache.
+	slowWrite = 10 * time.Millisecond
 	// flushTimeout bounds the wait for the last bytes of an epoch.
 	flushTimeout = time.Second
 	// The disk's free space is looked at after so many bytes, and at this interval.
@@ -27,9 +29,11 @@ type writer struct {
 	queue   chan addition
 	stopped chan struct{}
 	began   time.Time
-	// waited is the nanoseconds for which readers have waited, and waiting is held by the one that counts them.
-	waited  atomic.Int64
+	// stalled is the nanoseconds that slow writes have taken.
+	stalled atomic.Int64
+	// waited is how long readers have waited for those. The one that is counting holds waiting.
 	waiting sync.Mutex
+	waited  time.Duration
 	// isDiskFull keeps readers from copying what would be refused.
 	isDiskFull atomic.Bool
 	// allowance is how much may be written before the disk is looked at again.
@@ -78,10 +82,17 @@ func (w *writer) enqueue(next addition) (isInTime bool) {
 	// Readers that wait side by side hold the feed up only once.
 	w.waiting.Lock()
 	defer w.waiting.Unlock()
-	started := time.Now()
-	patience := firstPatience + started.Sub(w.began)/patienceParts - time.Duration(w.waited.Load())
-	defer func() { w.waited.Add(int64(time.Since(started))) }()
-	return patience > 0 && w.send(next, min(patience, firstPatience))
+	started, stalled := time.Now(), w.stalled.Load()
+	if w.waited >= firstPatience+started.Sub(w.began)/patienceParts {
+		return false
+	}
+	if !w.send(next, firstPatience) {
+		w.waited += time.Since(started)
+		return false
+	}
+	// Any other wait was for a processor, which the feed was using meanwhile.
+	w.waited += min(time.Since(started), time.Duration(w.stalled.Load()-stalled))
+	return true
 }
 
 func (w *writer) send(next addition, limit time.Duration) (isInTime bool) {
@@ -118,7 +129,11 @@ func (w *writer) run() {
 				close(next.flushed)
 				continue
 			}
+			started := time.Now()
 			w.write(next)
+			if took := time.Since(started); took >= slowWrite {
+				w.stalled.Add(int64(took))
+			}
 			plainBuffers.Put(next.buffer)
 		case <-ticker.C:
 			if w.cache.isInUse() || w.isDiskFull.Load() {
