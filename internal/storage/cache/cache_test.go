@@ -114,6 +114,18 @@ func TestAnEpochsLastFileIsCheckedAgainInTheNext(t *testing.T) {
 	}
 }
 
+func TestAReadFromDataNodesIsNoCheck(t *testing.T) {
+	f := newFixture(t)
+	cache, file := f.newCache(plenty, nil), f.put("hdfs:///file", 1000)
+	view := cache.View(f.store, "d", AddAll)
+	f.read(view, file, 0, 1000, 0, 1000)
+	cache.writer.flush()
+	f.put(file.path, 1000)
+	if _, err := f.open(view, file, 0, 0); err == nil {
+		t.Error("the replaced file was read")
+	}
+}
+
 func TestVersionsAreCheckedSparingly(t *testing.T) {
 	for name, want := range map[string]int{"s3://b/file": 6, "hdfs:///file": 2} {
 		f := newFixture(t)

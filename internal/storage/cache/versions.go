@@ -80,11 +80,11 @@ func (v *versions) valid(of *storage.File, file digest) *check {
 	return made
 }
 
-// noteOpened takes a read from storage for a check.
+// noteOpened takes a read from a bucket for a check. One from HDFS may have asked only DataNodes.
 func (v *versions) noteOpened(of *storage.File, file digest) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if v.valid(of, file) == nil {
+	if v.valid(of, file) == nil && !storage.IsOnHadoop(of.Name()) {
 		made := v.put(file)
 		made.isCurrent = true
 		close(made.done)
