@@ -73,7 +73,7 @@ func (c *cluster) read(epoch, first int, tail core.Tail, isCached bool) (units [
 			Iteration: epoch,
 			Config:    core.Config{Tail: tail, Epochs: core.Epochs{First: epoch, End: epoch + 1, Nominal: epoch}},
 			Demand: plan.Demand{
-				Epochs: 1, Lanes: 1, IsInStep: tail != core.Keep, Sample: unit.Sample{IsSeekable: true, CanGuess: true},
+				Epochs: 1, Lanes: 1, IsInStep: tail != core.Keep, Sample: unit.Sample{IsSeekable: true},
 			},
 		}})
 	}
@@ -114,7 +114,7 @@ func isOnOwnNode(member int, part unit.Unit) bool {
 }
 
 func TestMembersGetTheBlocksOfTheirNodes(t *testing.T) {
-	c := newCluster(t, "hdfs:///data", 12, 1<<30)
+	c := newCluster(t, "hdfs:///data", 12, 512<<20)
 	for epoch := range 2 {
 		if share := shareOf(c.read(epoch, 0, core.Keep, false), isOnOwnNode); share < 0.95 {
 			t.Errorf("only %.2f of epoch %d was local", share, epoch)
