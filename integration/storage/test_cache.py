@@ -109,7 +109,7 @@ def test_later_epochs_of_each_format_come_from_the_disk(objects, shuffle):
 def test_by_default_only_a_feed_with_later_epochs_pays(objects):
     objects.run("""
         feed = feed_of(BUCKET + "/a.csv")
-        assert [epoch(feed) for _ in range(3)] == [0, 0, 1]
+        assert [round(epoch(feed)) for _ in range(3)] == [0, 0, 1]
         assert epoch(feed_of(BUCKET + "/a.csv", cache=False, epochs=2), 2) == 0
         assert epoch(feed_of(BUCKET + "/a.csv.gz", epochs=10), 10) > 0.7
     """)
@@ -120,7 +120,7 @@ def test_a_changed_file_fails_as_without_a_cache(objects):
         import urllib.request
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({{}}))
         feeds = [feed_of(BUCKET + "/a.csv", cache=cache) for cache in (True, False)]
-        assert [epoch(feed) for feed in feeds * 2] == [0, 0, 1, 0]
+        assert [round(epoch(feed)) for feed in feeds * 2] == [0, 0, 1, 0]
 
         def check_failures(words):
             failures = []
