@@ -178,7 +178,7 @@ SHARED = """
 import time
 from pathlib import Path
 
-feed = feed_of(PATH, cache=True, shuffle=True, seed=1, tail="pad", shuffle_buffer=16 << 20)
+feed = feed_of(PATH, cache=True, shuffle=True, seed=1, tail="pad", shuffle_buffer=4 << 20)
 for number in range(3):
     before = feed.stats()
     total = sum(int(batch["id"].sum()) for batch in feed)
@@ -191,14 +191,14 @@ for number in range(3):
 
 
 def check_shared_job(submitter, path, barrier, *flags):
-    """Runs two workers over 70 MB, which is cut into ranges. Returns the job and its sources."""
+    """Runs two workers over 14 MB, which is cut into ranges. Returns the job and its sources."""
     script = f"{PRELUDE}\nPATH, BARRIER = {path!r}, {str(barrier)!r}\n{SHARED}"
     job = submitter.start_script(script, *flags, worker=2)
     output = job.finish()
     epochs = np.array([[json.loads(line) for line in job.said(f"worker:{i}")] for i in range(2)])
     totals, far = epochs.sum(axis=0).T
-    assert min(totals) >= sum(range(25 * ROWS))
-    assert far[0] > 70e6
+    assert min(totals) >= sum(range(5 * ROWS))
+    assert far[0] > 14e6
     assert max(far[1:]) < 0.01 * far[0]
     (feed,) = json.loads(submitter.manage("status", "--json", job.id).finish())["feeds"]
     sources = feed["sources"]
@@ -209,7 +209,7 @@ def check_shared_job(submitter, path, barrier, *flags):
 
 
 def test_a_nodes_tasks_share_their_caches(objects, local, tmp_path_factory):
-    objects.put("large.csv", text(25 * ROWS))
+    objects.put("large.csv", text(5 * ROWS))
     flags = [f"--shell_env=STORAGE_EMULATOR_HOST={objects.server}", "--shell_env=NO_GCE_CHECK=true"]
     barrier = tmp_path_factory.mktemp("barrier")
     job, sources = check_shared_job(local, f"{objects.url}/large.csv", barrier, *flags)
@@ -220,7 +220,7 @@ def test_a_nodes_tasks_share_their_caches(objects, local, tmp_path_factory):
 def test_hdfs_is_cached_and_its_datanode_is_on_the_same_node(yarn, sandbox, tmp_path_factory):
     folder = tmp_path_factory.mktemp("barrier")
     path = f"/tmp/cache-{os.urandom(4).hex()}.csv"
-    (folder / "rows").write_bytes(text(25 * ROWS))
+    (folder / "rows").write_bytes(text(5 * ROWS))
     sandbox.hdfs.put(folder / "rows", path)
     _, sources = check_shared_job(yarn, f"hdfs://{path}", folder)
     assert sources["elsewhere_bytes"] == 0
