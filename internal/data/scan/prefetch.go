@@ -52,7 +52,7 @@ func (r *Reader) Prefetch(ctx context.Context, next unit.Unit) (started Prefetch
 		extents, isWhole := r.extentsOf(r.Inputs[i], path, pin.Size, next.Range)
 		started.IsWhole = started.IsWhole && isWhole
 		if len(extents) > 0 {
-			started.releases = append(started.releases, r.Store.File(path, pin).Prefetch(ctx, extents...))
+			started.releases = append(started.releases, r.Cache.Prefetch(ctx, r.Store.File(path, pin), extents...))
 		}
 	}
 	return started
@@ -111,7 +111,7 @@ func (r *Reader) PrefetchStarts(
 			bounds.To = bytes
 		}
 		extents, _ := r.extentsOf(from, each.Path, pin.Size, bounds)
-		r.Store.File(each.Path, pin).Prefetch(ctx, extents...) // stop ends it
+		r.Cache.Prefetch(ctx, r.Store.File(each.Path, pin), extents...) // stop ends it
 	}
 	return ctx, stop
 }
@@ -122,7 +122,7 @@ func (f storedFile) Prefetch(ctx context.Context, extents []format.Extent) (rele
 	for i, each := range extents {
 		own[i] = storage.Extent{From: each.From, To: each.To}
 	}
-	return f.file.Prefetch(ctx, own...)
+	return f.reader.Cache.Prefetch(ctx, f.file, own...)
 }
 
 // CanPrefetch implements [format.Prefetcher].

@@ -7,6 +7,7 @@ import (
 	"io"
 	mathrand "math/rand/v2"
 	"os"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -71,6 +72,26 @@ func TestOnlyGapsAreFetched(t *testing.T) {
 	f.opens.Store(0)
 	f.expect("bytes", f.epoch(cache, "d", file), 5*megabyte)
 	f.expect("requests", int(f.opens.Load()), 2)
+}
+
+func TestOnlyGapsArePrefetched(t *testing.T) {
+	f := newFixture(t)
+	cache, file := f.newCache(plenty, nil), f.put("s3://b/file", 8*megabyte)
+	view := cache.View(f.store, "d", AddAll)
+	f.read(view, file, megabyte, 100, 100, 100)
+	f.read(view, file, 2*megabyte, 3*megabyte, 3*megabyte, megabyte)
+	view.EndEpoch()
+	finder := view.newStream(t.Context(), f.store.File(file.path, file.pin))
+	for wanted, want := range map[storage.Extent][]storage.Extent{
+		{To: 9 * megabyte}:                         {{To: 2 * megabyte}, {From: 5 * megabyte, To: 8 * megabyte}},
+		{From: 3 * megabyte, To: 4 * megabyte}:     nil,
+		{From: 4 * megabyte, To: 5*megabyte + 999}: nil,
+		{From: 10, To: 20, IsKept: true}:           {{From: 10, To: 20, IsKept: true}},
+	} {
+		if got := finder.lacking(wanted); !slices.Equal(got, want) {
+			t.Errorf("of %v, got %v, want %v", wanted, got, want)
+		}
+	}
 }
 
 func TestChangedFilesFailAsWithoutACache(t *testing.T) {

@@ -15,6 +15,8 @@ const (
 	// Asking about a small file takes as long as reading it. So once manyFiles of one folder have been asked about, the
 	// folder is listed, up to maxListed files in an epoch.
 	smallFileBytes, manyFiles, maxListed = 1 << 20, 128, 1 << 18
+	// maxChecksAhead is how many files are asked about at once before they are read.
+	maxChecksAhead = 64
 )
 
 // versions makes sure that storage still has the version of a file before its cached bytes are used. A large file in a
@@ -23,6 +25,8 @@ const (
 type versions struct {
 	cache *Cache
 	store *storage.Store
+	// ahead has an element for each check that is being made ahead.
+	ahead chan struct{}
 
 	mu     sync.Mutex
 	lease  int
@@ -43,7 +47,7 @@ type check struct {
 }
 
 func newVersions(of *Cache, store *storage.Store) *versions {
-	return &versions{cache: of, store: store}
+	return &versions{cache: of, store: store, ahead: make(chan struct{}, maxChecksAhead)}
 }
 
 func (v *versions) beginLease() {
@@ -109,6 +113,11 @@ func (v *versions) isCurrent(ctx context.Context, of *storage.File, file digest)
 	if isOwn {
 		found, err := v.store.Stat(ctx, path)
 		made.isCurrent = err == nil && found.Fingerprint.ID == pin.ID && pin.Accepts(found.Version())
+		if ctx.Err() != nil { // the file's next reader must ask again
+			v.mu.Lock()
+			delete(v.checks, file)
+			v.mu.Unlock()
+		}
 		close(made.done)
 	}
 	select {
@@ -117,6 +126,18 @@ func (v *versions) isCurrent(ctx context.Context, of *storage.File, file digest)
 	case <-ctx.Done():
 		return false
 	}
+}
+
+// checkAhead does not wait.
+func (v *versions) checkAhead(ctx context.Context, of *storage.File, file digest) {
+	go func() {
+		select {
+		case v.ahead <- struct{}{}:
+			v.isCurrent(ctx, of, file)
+			<-v.ahead
+		case <-ctx.Done():
+		}
+	}()
 }
 
 // countAsked is called under the lock.

@@ -161,13 +161,19 @@ func (v *View) OpenAt(ctx context.Context, file *storage.File, offset, expected 
 	if v == nil || storage.IsLocal(file.Name()) {
 		return file.OpenAt(ctx, offset, expected)
 	}
-	s := &stream{ctx: ctx, view: v, file: file, offset: offset}
-	// Without an id, another content could pass for the same version.
-	if pin := file.Pin(); v.cache != nil && pin.ID != 0 && 0 <= offset && offset < pin.Size && expected >= 0 {
-		s.usesCache, s.digest, s.adds = true, v.cache.digestOf(file.Name(), pin.Version), v.Adds(file.Name())
-	}
+	s := v.newStream(ctx, file)
+	s.offset, s.usesCache = offset, s.usesCache && 0 <= offset && offset < s.size() && expected >= 0
 	if err := s.open(expected); err != nil {
 		return nil, err
 	}
 	return s, nil
+}
+
+func (v *View) newStream(ctx context.Context, file *storage.File) *stream {
+	s := &stream{ctx: ctx, view: v, file: file}
+	// Without an id, another content could pass for the same version.
+	if pin := file.Pin(); v != nil && v.cache != nil && pin.ID != 0 && !storage.IsLocal(file.Name()) {
+		s.usesCache, s.digest, s.adds = true, v.cache.digestOf(file.Name(), pin.Version), v.Adds(file.Name())
+	}
+	return s
 }
