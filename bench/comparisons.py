@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import caching
 import corpus
 import hdfs
 import object_stores
@@ -172,6 +173,18 @@ def _hdfs_checkpoint(setting: _Setting) -> Iterator[_Comparison]:
     yield _Comparison(f"{title} in a warm JVM", ours, [warm_put], "at least 1x")
 
 
+def _cache_of_hdfs(setting: _Setting) -> Iterator[_Comparison]:
+    copy = setting.cleanup.enter_context(hdfs.copy_of(setting.files))
+    for title, cached, plain in caching.pairs("HDFS", *copy):
+        yield _Comparison(title, cached, [plain])
+
+
+def _cache_of_bucket(setting: _Setting) -> Iterator[_Comparison]:
+    copy = setting.cleanup.enter_context(caching.in_bucket(setting.files, setting.bench.folder))
+    for title, cached, plain in caching.pairs("S3", *copy):
+        yield _Comparison(title, cached, [plain])
+
+
 _TEXT_AND_RECORDS = ("mnist-csv", "criteo-tsv", "criteo-tfrecord")
 
 FIGURES: dict[str, Any] = {
@@ -188,6 +201,8 @@ FIGURES: dict[str, Any] = {
     "hdfs": (_hdfs, ("mnist-csv",)),
     "hdfs-calls": (_hdfs_calls, ("mnist-csv",)),
     "hdfs-checkpoint": (_hdfs_checkpoint, ("mnist-csv",)),
+    "cache-hdfs": (_cache_of_hdfs, ("mnist-csv",)),
+    "cache-bucket": (_cache_of_bucket, ("mnist-csv",)),
     **object_stores.FIGURES,
 }
 
@@ -196,9 +211,11 @@ _TURNS = (
     ("shuffle", "options", "one-file", "cores", "transforms", "limits", "hand-over", "full-ring"),
     ("shared-file",),
     ("training",),
+    ("cache-bucket",),
     ("hdfs",),
     ("hdfs-calls",),
     ("hdfs-checkpoint",),
+    ("cache-hdfs",),
 )
 
 
