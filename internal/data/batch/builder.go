@@ -37,9 +37,7 @@ type Column struct {
 }
 
 // Number is an element type that is not a string. Bool is stored as uint8.
-type Number interface {
-	uint8 | int32 | int64 | float32 | float64
-}
+type Number = kernel.Number
 
 // Elements views a column's data as the type that its dtype names.
 func Elements[T Number](column *Column) []T { return view[T](column.Data) }
@@ -77,28 +75,40 @@ func (c *Column) SetFloat(index int, value float64) {
 	}
 }
 
+// A column of uncachedBytes has left the cache before the script reads it. So it is written around the cache, which
+// saves fetching the lines that it overwrites, if its rows or strings are long enough to repay that.
+const uncachedBytes, uncachedRowBytes, uncachedStringBytes = 4 << 20, 2 << 10, 16 << 10
+
 // SetSmall stores values from an index on, and says whether they all fit the dtype, which must be numeric.
 func (c *Column) SetSmall(index int, values []uint16) (fit bool) {
-	fit = true
 	switch c.DType {
 	case Int64:
-		kernel.Convert(Elements[int64](c)[index:], values)
+		setSmall[int64](c, index, values)
 	case Int32:
-		kernel.Convert(Elements[int32](c)[index:], values)
+		setSmall[int32](c, index, values)
 	case Float32:
-		kernel.Convert(Elements[float32](c)[index:], values)
+		setSmall[float32](c, index, values)
 	case Float64:
-		kernel.Convert(Elements[float64](c)[index:], values)
+		setSmall[float64](c, index, values)
 	default:
 		_, greatest := c.DType.Range()
-		fit = int64(kernel.Convert(c.Data[index:], values)) <= greatest
+		return int64(setSmall[uint8](c, index, values)) <= greatest
 	}
+	return true
+}
+
+func setSmall[T Number](c *Column, index int, values []uint16) (bits uint16) {
+	size := len(values) * c.elementSize
+	if size >= uncachedRowBytes && len(c.Data) >= uncachedBytes {
+		return kernel.ConvertUncached(Elements[T](c)[index:], values)
+	}
+	bits = kernel.Convert(Elements[T](c)[index:], values)
 	// Wide rows are stored faster than memory can supply them, so the next row's place is prefetched.
 	const fewest, most = 512, 8 << 10
-	if size, rest := len(values)*c.elementSize, c.Data[(index+len(values))*c.elementSize:]; size >= fewest {
+	if rest := c.Data[index*c.elementSize+size:]; size >= fewest {
 		kernel.Prefetch(rest[:min(size, most, len(rest))])
 	}
-	return fit
+	return bits
 }
 
 // Route points a kernel's route at one element of each row. It stays valid until the builder's next Start.
@@ -266,10 +276,14 @@ func (b *Builder) SetString(column *Column, index int, value []byte) {
 		binary.LittleEndian.PutUint64(cell[:], uint64(len(value))<<2|1)
 		binary.LittleEndian.PutUint64(cell[8:], uint64(b.layout.fixedBytes+b.longBytes))
 		b.longBytes += len(value)
-		if b.longBytes <= len(b.free) {
-			b.copiedBytes += copy(b.free[b.copiedBytes:], value) // while it is still in the cache
-		} else {
+		switch {
+		case b.longBytes > len(b.free):
 			b.longStrings = append(b.longStrings, value)
+		case len(value) >= uncachedStringBytes && len(b.free) >= uncachedBytes:
+			kernel.CopyUncached(b.free[b.copiedBytes:], value)
+			b.copiedBytes += len(value)
+		default:
+			b.copiedBytes += copy(b.free[b.copiedBytes:], value) // while it is still in the cache
 		}
 		column.hasLongStrings = true
 		return
@@ -329,6 +343,7 @@ func (b *Builder) stringIn(column *Column, cell []byte) []byte {
 
 // Finish completes a batch of rows rows, of which the last fillerRows are filler.
 func (b *Builder) Finish(rows, fillerRows int) error {
+	kernel.Fence()
 	if err := b.transformColumns(rows, false); err != nil {
 		return err
 	}

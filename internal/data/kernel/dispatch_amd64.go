@@ -141,7 +141,7 @@ func (v variant) scalars(entries []byte, keys *KeyTable, row int, stamp uint64) 
 
 // convertMost converts as many values as fill whole vectors. It has no AVX-512 version, since memory bandwidth limits
 // it.
-func convertMost[T any](v variant, out []T, values []uint16) (done int, bits uint16) {
+func convertMost[T any](v variant, out []T, values []uint16, isUncached bool) (done int, bits uint16) {
 	if v == portable {
 		return 0, 0
 	}
@@ -150,11 +150,11 @@ func convertMost[T any](v variant, out []T, values []uint16) (done int, bits uin
 	case *uint8:
 		return len(values), toUint8AVX2(first, values)
 	case *int32:
-		return len(values), toInt32AVX2(first, values)
+		return len(values), toInt32AVX2(first, values, isUncached)
 	case *int64:
-		return len(values), toInt64AVX2(first, values)
+		return len(values), toInt64AVX2(first, values, isUncached)
 	case *float32:
-		return len(values), toFloat32AVX2(first, values)
+		return len(values), toFloat32AVX2(first, values, isUncached)
 	default:
 		return 0, 0
 	}
@@ -165,7 +165,10 @@ func convertMost[T any](v variant, out []T, values []uint16) (done int, bits uin
 //go:noescape
 func Prefetch(text []byte)
 
-// PrefetchLines does the same for the cache lines that have these numbers, counted from first.
+// Fence puts the stores of [ConvertUncached] before any later one, such as that which hands them to another thread.
+func Fence()
+
+// PrefetchLines does the same as Prefetch for the cache lines that have these numbers, counted from first.
 //
 //go:noescape
 func PrefetchLines(first unsafe.Pointer, lines []uint32)
@@ -204,13 +207,13 @@ func smallVarintsAVX512(packed []byte, out []uint16) int
 func toUint8AVX2(out unsafe.Pointer, values []uint16) uint16
 
 //go:noescape
-func toInt32AVX2(out unsafe.Pointer, values []uint16) uint16
+func toInt32AVX2(out unsafe.Pointer, values []uint16, isUncached bool) uint16
 
 //go:noescape
-func toInt64AVX2(out unsafe.Pointer, values []uint16) uint16
+func toInt64AVX2(out unsafe.Pointer, values []uint16, isUncached bool) uint16
 
 //go:noescape
-func toFloat32AVX2(out unsafe.Pointer, values []uint16) uint16
+func toFloat32AVX2(out unsafe.Pointer, values []uint16, isUncached bool) uint16
 
 //go:noescape
 func integersAVX2(text []byte, cells *Cells, routes []Route, row int) int

@@ -12,6 +12,9 @@ func Prefetch([]byte) {}
 // PrefetchLines does nothing either.
 func PrefetchLines(unsafe.Pointer, []uint32) {}
 
+// Fence has no stores to order.
+func Fence() {}
+
 func (variant) firstMark(text []byte, marks Marks) int { return firstMarkPortable(text, marks) }
 
 func (variant) quotedLineEnd(text []byte, delimiter, quote byte) int {
@@ -64,7 +67,7 @@ func (variant) scalars(entries []byte, keys *KeyTable, row int, stamp uint64) in
 	return scalarsPortable(entries, keys, row, stamp)
 }
 
-func convertMost[T any](variant, []T, []uint16) (done int, bits uint16) { return 0, 0 }
+func convertMost[T any](variant, []T, []uint16, bool) (done int, bits uint16) { return 0, 0 }
 
 func (variant) interleaveMost([]byte, int, [][]byte, int) (rows int) { return 0 }
 

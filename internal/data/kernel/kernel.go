@@ -123,13 +123,26 @@ func Floats[T float32 | float64](text []byte, cells Cells, point byte, out []T) 
 	return best.doubles(text, before, ends, point, unsafe.Slice((*float64)(first), len(out)))
 }
 
+// A Number is a type that small integers can be converted to.
+type Number interface {
+	uint8 | int32 | int64 | float32 | float64
+}
+
 // Convert copies values to out, and returns the union of their bits, by which a caller can tell
 // whether they all fit.
-func Convert[T uint8 | int32 | int64 | float32 | float64](out []T, values []uint16) (bits uint16) {
+func Convert[T Number](out []T, values []uint16) (bits uint16) { return convert(out, values, false) }
+
+// ConvertUncached is like Convert, and like [CopyUncached] goes around the cache. [Fence] must follow the last call.
+func ConvertUncached[T Number](out []T, values []uint16) (bits uint16) {
+	head := min(bytesToLine(unsafe.Pointer(unsafe.SliceData(out)))/int(unsafe.Sizeof(T(0))), len(values))
+	return convert(out, values[:head], false) | convert(out[head:], values[head:], true)
+}
+
+func convert[T Number](out []T, values []uint16, isUncached bool) (bits uint16) {
 	out = out[:len(values)]
 	done := 0
 	if len(values) >= convertStep {
-		done, bits = convertMost(best, out, values)
+		done, bits = convertMost(best, out, values, isUncached)
 	}
 	for i := done; i < len(values); i++ {
 		out[i], bits = T(values[i]), bits|values[i]

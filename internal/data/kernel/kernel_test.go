@@ -610,7 +610,7 @@ func TestFloatsTakeADecimalComma(t *testing.T) {
 	}
 }
 
-func checkConvert[T uint8 | int32 | int64 | float32 | float64](t *testing.T) {
+func checkConvert[T Number](t *testing.T) {
 	for size := range 70 {
 		values, want, union := make([]uint16, size), make([]T, size), uint16(0)
 		for i := range values {
@@ -620,9 +620,12 @@ func checkConvert[T uint8 | int32 | int64 | float32 | float64](t *testing.T) {
 			}
 			want[i], union = T(values[i]), union|values[i]
 		}
-		out := roomFor[T](size, 0)
-		if bits := Convert(out, values); bits != union || !slices.Equal(out, want) && uint16(T(union)) == union {
-			t.Errorf("got %v and %#x, want %v", out, bits, want)
+		for _, convert := range []func([]T, []uint16) uint16{Convert[T], ConvertUncached[T]} {
+			out := roomFor[T](size, size%3)
+			clear(out)
+			if bits := convert(out, values); bits != union || !slices.Equal(out, want) && uint16(T(union)) == union {
+				t.Errorf("got %v and %#x, want %v", out, bits, want)
+			}
 		}
 	}
 }

@@ -2,8 +2,8 @@ package kernel
 
 import "unsafe"
 
-// vectorBytes is what AVX2 moves at once.
-const vectorBytes = 32
+// vectorBytes is what AVX2 moves at once, and lineBytes what a cache does.
+const vectorBytes, lineBytes = 32, 64
 
 // Concatenate fills out with pieces that lie all over memory, and have its size together. Each is prefetched while an
 // earlier one is copied, so that the CPU never waits for one alone.
@@ -26,9 +26,13 @@ func concatenatePortable(out []byte, pieces [][]byte) {
 // CopyUncached is for bytes that will not be read soon. It goes around the cache where it can, which saves fetching the
 // lines that it overwrites.
 func CopyUncached(out, in []byte) {
-	done := best.copyMostUncached(out[:len(in)], in)
+	done := copy(out[:min(bytesToLine(unsafe.Pointer(unsafe.SliceData(out))), len(in))], in)
+	done += best.copyMostUncached(out[done:len(in)], in[done:])
 	copy(out[done:], in[done:])
 }
+
+// bytesToLine is the distance to the start of the next cache line, or 0 at one.
+func bytesToLine(from unsafe.Pointer) int { return int(-uintptr(from) % lineBytes) }
 
 // LookUp32 stores the entry for each code, and says whether they all have one.
 func LookUp32(out, entries []uint32, codes []int32) (areValid bool) {

@@ -28,8 +28,7 @@ func piecesAhead(pieceBytes int) int {
 func concatenateAVX2(out []byte, pieces [][]byte, ahead int) (fit bool)
 
 func (v variant) copyMostUncached(out, in []byte) (done int) {
-	const lineBytes = 64
-	if v == portable || len(in) < lineBytes || uintptr(unsafe.Pointer(&out[0]))%lineBytes != 0 {
+	if v == portable || len(in) < lineBytes {
 		return 0
 	}
 	done = len(in) &^ (lineBytes - 1)
