@@ -2,12 +2,14 @@ package tfplugin
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"math/rand/v2"
 	"net"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -166,6 +168,33 @@ func TestACheckpointIsReplacedOnlyWithItsIndex(t *testing.T) {
 		f.open(kindRename, "mine"+shard, "c"+shard)
 		f.want("c" + shard + "=mine c.index=new")
 	}
+}
+
+// A fullDisk takes a moment to refuse the bytes of a file.
+type fullDisk struct{ storage.Backend }
+
+func (d fullDisk) Write(ctx context.Context, name string, content func(io.Writer) error) error {
+	return d.Backend.Write(ctx, name, func(io.Writer) error {
+		disk, file := io.Pipe()
+		time.AfterFunc(time.Second, func() { disk.CloseWithError(syscall.ENOSPC) })
+		return content(file)
+	})
+}
+
+func TestACheckpointIsKeptIfItsNewIndexCannotBeWritten(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const shard, temporary = "c.data-00000-of-00001", "c_temp/part-00000-of-00001.data-00000-of-00001"
+		f := newFixture(t, "c.index", shard)
+		f.put(temporary, "new")
+		f.server = NewServer(storage.New(fullDisk{local.Backend()}, nil, nil), func(string) {})
+		f.open(kindRename, temporary, shard)
+		index := f.open(kindOpenToWrite, "c.index")
+		index.ask(kindWrite, "new")
+		if outcome, _ := index.ask(kindClose, ""); outcome == codeOK {
+			t.Error("the index was closed")
+		}
+		f.want(shard + "=old c.index=old " + temporary + "=new")
+	})
 }
 
 func TestCostlyFlushesArePutOffButNeverMissed(t *testing.T) {

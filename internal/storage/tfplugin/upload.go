@@ -2,14 +2,15 @@ package tfplugin
 
 import "io"
 
-// queuedChunks lets storage go on while TensorFlow prepares the next 8 MiB of a checkpoint.
+// queuedChunks lets storage go on while TensorFlow prepares the next 4 MiB of a checkpoint.
 const queuedChunks = 16
 
 // An upload holds one of the store's writes open, from one request to the next. It writes behind its caller, who so
 // learns of a failure a little later.
 type upload struct {
-	// queue has the used parts of buffers from the pool of chunks.
-	queue chan []byte
+	// queue has the used parts of buffers from the pool of chunks. A nil in it asks for a value on caughtUp.
+	queue    chan []byte
+	caughtUp chan struct{}
 	// reason is set before the queue is closed, and outcome before stored is.
 	reason, outcome error
 	stored          chan struct{}
@@ -17,7 +18,9 @@ type upload struct {
 
 // startUpload returns once write is ready for content, or has failed.
 func startUpload(write func(content func(io.Writer) error) error) (*upload, error) {
-	started := &upload{queue: make(chan []byte, queuedChunks), stored: make(chan struct{})}
+	started := &upload{
+		queue: make(chan []byte, queuedChunks), caughtUp: make(chan struct{}), stored: make(chan struct{}),
+	}
 	ready := make(chan struct{})
 	go func() {
 		defer close(started.stored)
@@ -36,6 +39,10 @@ func startUpload(write func(content func(io.Writer) error) error) (*upload, erro
 
 func (u *upload) drain(file io.Writer) error {
 	for data := range u.queue {
+		if data == nil {
+			u.caughtUp <- struct{}{}
+			continue
+		}
 		_, err := file.Write(data)
 		chunks.Put((*[chunkBytes]byte)(data[:chunkBytes]))
 		if err != nil {
@@ -58,6 +65,21 @@ func (u *upload) Write(data []byte) (written int, _ error) {
 		}
 	}
 	return written, nil
+}
+
+// catchUp waits until storage has taken all that is queued, or has failed.
+func (u *upload) catchUp() error {
+	select {
+	case u.queue <- nil:
+	case <-u.stored:
+		return u.outcome
+	}
+	select {
+	case <-u.caughtUp:
+		return nil
+	case <-u.stored:
+		return u.outcome
+	}
 }
 
 // end completes the write. Given a reason, it aborts the write instead.

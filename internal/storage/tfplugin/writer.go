@@ -224,6 +224,10 @@ func (w *writer) close() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	err := w.checkWeights()
+	// The old shards must stay if storage refuses the new index.
+	if err == nil && len(w.shards) > 0 && w.current != nil {
+		err = w.current.catchUp()
+	}
 	for _, shard := range w.shards {
 		if w.failure == nil && err == nil {
 			err = w.server.store.Rename(w.ctx, shard.from, shard.to)
