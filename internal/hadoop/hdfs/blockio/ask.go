@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 
 	"google.golang.org/protobuf/proto"
 
@@ -15,12 +16,19 @@ func (c *Client) ask(
 	ctx context.Context, address string, what operation, request proto.Message,
 ) (*conn, *wire.TransferResponse, error) {
 	from, response, err := c.askOnAny(ctx, address, what, request)
-	if err == nil || isRefusal(err) {
+	switch {
+	case isAnswer(what, err):
 		c.dead.remove(address)
-	} else if ctx.Err() == nil {
+	case ctx.Err() == nil && what != writeBlock: // a write also fails if a later DataNode of its pipeline is dead
 		c.dead.add(address, err)
 	}
 	return from, response, err
+}
+
+// isAnswer says that a request's outcome comes from a live DataNode. One that lacks a replica refuses to read it, but
+// hangs up if it is asked for its checksum.
+func isAnswer(what operation, err error) bool {
+	return err == nil || isRefusal(err) || what == blockChecksum && errors.Is(err, io.ErrUnexpectedEOF)
 }
 
 func (c *Client) askOnAny(

@@ -7,8 +7,9 @@ import (
 	"github.com/treadle-ml/treadle/internal/hadoop/rpc/wire"
 )
 
-// CheckStamp fails unless a replica of a block still has the generation stamp with which it was located. Truncating a
-// block or appending to it gives it a new stamp.
+// CheckStamp fails unless a block still has the generation stamp with which it was located. Truncating a block or
+// appending to it gives it a new stamp. The first live DataNode decides, since a read goes to that one, and another may
+// have missed the change.
 //
 // A DataNode lets a read with an old stamp pass. But for the checksum of a part of a chunk, it looks the replica up by
 // its exact stamp. So this asks for the checksum of the block's first byte.
@@ -27,6 +28,9 @@ func (c *Client) CheckStamp(ctx context.Context, block namenode.Block) error {
 			return nil
 		}
 		failure = atDataNode(address, err)
+		if isAnswer(blockChecksum, err) {
+			break
+		}
 	}
 	return failure
 }
