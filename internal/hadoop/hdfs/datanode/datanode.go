@@ -16,7 +16,7 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -44,14 +44,23 @@ type Guard struct {
 	user     string
 	nameNode *namenode.Client
 
-	mu        sync.Mutex
-	key       *wire.TransferKeyResponse_Key
-	keyExpiry time.Time
+	// known is nil until the NameNode has been asked, and after a login has failed.
+	known atomic.Pointer[knownKey]
+	// turn holds a value while the NameNode is being asked. Unlike a lock, it lets a wait be cancelled.
+	turn chan struct{}
 }
+
+// A knownKey is the NameNode's answer about the transfer key.
+type knownKey struct {
+	key    *wire.TransferKeyResponse_Key // nil if there is none
+	expiry time.Time
+}
+
+func (k *knownKey) isCurrent() bool { return k != nil && time.Now().Before(k.expiry) }
 
 // NewGuard returns a guard, which calls the NameNode only once there is a connection to secure.
 func NewGuard(conf hadoopconf.Conf, user string, nameNode *namenode.Client) *Guard {
-	return &Guard{conf: conf, user: user, nameNode: nameNode}
+	return &Guard{conf: conf, user: user, nameNode: nameNode, turn: make(chan struct{}, 1)}
 }
 
 // Secure takes over a new connection, whose first write must be a whole request for a block.
@@ -105,28 +114,31 @@ func tokenIn(request []byte) (*wire.HdfsToken, error) {
 	return operation.GetHeader().GetBase().GetToken(), nil
 }
 
-func (g *Guard) currentKey(ctx context.Context) (_ *wire.TransferKeyResponse_Key, err error) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if time.Now().Before(g.keyExpiry) {
-		return g.key, nil
+func (g *Guard) currentKey(ctx context.Context) (*wire.TransferKeyResponse_Key, error) {
+	if known := g.known.Load(); known.isCurrent() {
+		return known.key, nil
 	}
-	g.key, err = g.nameNode.TransferKey(ctx)
+	select {
+	case g.turn <- struct{}{}:
+		defer func() { <-g.turn }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if known := g.known.Load(); known.isCurrent() { // another has asked meanwhile
+		return known.key, nil
+	}
+	key, err := g.nameNode.TransferKey(ctx)
 	if err != nil {
 		return nil, err
 	}
 	age := maxKeyAge
-	if g.key != nil {
-		age = min(age, time.Until(time.UnixMilli(int64(g.key.GetExpiresMs())))/2)
+	if key != nil {
+		age = min(age, time.Until(time.UnixMilli(int64(key.GetExpiresMs())))/2)
 	}
-	g.keyExpiry = time.Now().Add(age)
-	return g.key, nil
+	g.known.Store(&knownKey{key, time.Now().Add(age)})
+	return key, nil
 }
 
-func (g *Guard) forgetKey() {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.keyExpiry = time.Time{}
-}
+func (g *Guard) forgetKey() { g.known.Store(nil) }
 
 func encode(data []byte) string { return base64.StdEncoding.EncodeToString(data) }
