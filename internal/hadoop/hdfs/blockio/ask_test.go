@@ -63,3 +63,12 @@ func TestAStalledPipelineKeepsNoReadFromItsFirstNode(t *testing.T) {
 		t.Errorf("got %v, and the DataNode seems dead: %v", err, client.dead.has("near:0"))
 	}
 }
+
+func TestARefusedWriteNamesTheNodeThatFailed(t *testing.T) {
+	const answer = "\x0c\x08\x01\x12\x08far:9866" // as Hadoop encodes ERROR, with a first bad link
+	client := answering(map[string]func(io.Writer){"near": func(to io.Writer) { _, _ = io.WriteString(to, answer) }})
+	_, _, err := client.ask(t.Context(), "near:0", writeBlock, &wire.WriteBlockRequest{})
+	if err == nil || !strings.Contains(err.Error(), "far:9866") {
+		t.Errorf("got %v", err)
+	}
+}

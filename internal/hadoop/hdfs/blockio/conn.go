@@ -39,6 +39,9 @@ type conn struct {
 type refusal struct{ response *wire.TransferResponse }
 
 func (r refusal) Error() string {
+	if failed := r.response.GetFailedNode(); failed != "" {
+		return fmt.Sprintf("it answers %v for the DataNode at %s", r.response.GetStatus(), failed)
+	}
 	return fmt.Sprintf("it answers %v: %s", r.response.GetStatus(), r.response.GetMessage())
 }
 

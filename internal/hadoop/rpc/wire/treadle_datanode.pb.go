@@ -463,8 +463,10 @@ func (x *Checksums) GetChunkBytes() uint32 {
 
 // A DataNode's answer to a request. With only a status, it is also what a client says at the end of a read.
 type TransferResponse struct {
-	state         protoimpl.MessageState    `protogen:"open.v1"`
-	Status        *TransferResponse_Status  `protobuf:"varint,1,opt,name=status,enum=treadle.wire.TransferResponse_Status" json:"status,omitempty"`
+	state  protoimpl.MessageState   `protogen:"open.v1"`
+	Status *TransferResponse_Status `protobuf:"varint,1,opt,name=status,enum=treadle.wire.TransferResponse_Status" json:"status,omitempty"`
+	// The address of the first DataNode of a pipeline that has not taken the block.
+	FailedNode    *string                   `protobuf:"bytes,2,opt,name=failed_node,json=failedNode" json:"failed_node,omitempty"`
 	Reading       *TransferResponse_Reading `protobuf:"bytes,4,opt,name=reading" json:"reading,omitempty"`
 	Message       *string                   `protobuf:"bytes,5,opt,name=message" json:"message,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -506,6 +508,13 @@ func (x *TransferResponse) GetStatus() TransferResponse_Status {
 		return *x.Status
 	}
 	return TransferResponse_SUCCESS
+}
+
+func (x *TransferResponse) GetFailedNode() string {
+	if x != nil && x.FailedNode != nil {
+		return *x.FailedNode
+	}
+	return ""
 }
 
 func (x *TransferResponse) GetReading() *TransferResponse_Reading {
@@ -822,9 +831,11 @@ const file_treadle_datanode_proto_rawDesc = "" +
 	"\x04NONE\x10\x00\x12\t\n" +
 	"\x05CRC32\x10\x01\x12\n" +
 	"\n" +
-	"\x06CRC32C\x10\x02\"\xdb\x02\n" +
+	"\x06CRC32C\x10\x02\"\xfc\x02\n" +
 	"\x10TransferResponse\x12=\n" +
-	"\x06status\x18\x01 \x01(\x0e2%.treadle.wire.TransferResponse.StatusR\x06status\x12@\n" +
+	"\x06status\x18\x01 \x01(\x0e2%.treadle.wire.TransferResponse.StatusR\x06status\x12\x1f\n" +
+	"\vfailed_node\x18\x02 \x01(\tR\n" +
+	"failedNode\x12@\n" +
 	"\areading\x18\x04 \x01(\v2&.treadle.wire.TransferResponse.ReadingR\areading\x12\x18\n" +
 	"\amessage\x18\x05 \x01(\tR\amessage\x1aX\n" +
 	"\aReading\x125\n" +
