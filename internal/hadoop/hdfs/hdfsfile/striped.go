@@ -34,8 +34,8 @@ type groupReader struct {
 	// next is where the next stripe starts within the units.
 	next int64
 	left int64
-	// ready has the pieces of the current stripe that are still to be given out, and given counts into the first.
-	ready   []*piece
+	// ready has the buffers of the current stripe that are still to be given out, and given counts into the first.
+	ready   []*buffer
 	given   int
 	failure error // answers every further read
 }
@@ -61,8 +61,8 @@ func (u *unit) isLost() bool { return u.isAvoided || u.failure != nil }
 // A band is a part of a stripe, of which each unit has either all in the range or nothing. It is rebuilt by itself.
 type band struct {
 	span
-	// pieces has nil for each unit that has not been read.
-	pieces []*piece
+	// buffers has nil for each unit that has not been read.
+	buffers []*buffer
 }
 
 func (c *Cluster) openStriped(
@@ -108,9 +108,7 @@ func unitSize(coding namenode.Coding, groupSize int64, index int) int64 {
 	if index >= coding.DataUnits {
 		index = 0
 	}
-	stripe := coding.CellBytes * int64(coding.DataUnits)
-	inLastStripe := min(max(groupSize%stripe-int64(index)*coding.CellBytes, 0), coding.CellBytes)
-	return groupSize/stripe*coding.CellBytes + inLastStripe
+	return coding.BytesInUnit(index, groupSize)
 }
 
 func (r *groupReader) Read(into []byte) (filled int, _ error) {
@@ -163,9 +161,9 @@ func (r *groupReader) readStripe() error {
 	for index := range r.units {
 		for _, each := range bands {
 			if r.units[index].wanted.holds(each.from) {
-				r.ready = append(r.ready, each.pieces[index])
+				r.ready = append(r.ready, each.buffers[index])
 			} else {
-				each.pieces[index].recycle()
+				each.buffers[index].recycle()
 			}
 		}
 	}
@@ -185,12 +183,12 @@ func (r *groupReader) bandsOf(stripe span) (bands []band) {
 	slices.Sort(cuts)
 	cuts = slices.Compact(cuts)
 	for i := range len(cuts) - 1 {
-		bands = append(bands, band{span{cuts[i], cuts[i+1]}, make([]*piece, len(r.units))})
+		bands = append(bands, band{span{cuts[i], cuts[i+1]}, make([]*buffer, len(r.units))})
 	}
 	return bands
 }
 
-// An order is for a unit's piece of a band. A new request for it goes on to reach, since those bytes are needed next.
+// An order is for a unit's bytes in a band. A new request for it goes on to reach, since those bytes are needed next.
 type order struct {
 	band
 	reach int64
@@ -211,7 +209,7 @@ func (r *groupReader) plan(bands []band) (map[int][]order, error) {
 			return r.plan(bands)
 		}
 		for _, index := range sources {
-			if each.pieces[index] == nil {
+			if each.buffers[index] == nil {
 				orders[index] = append(orders[index], order{each, r.reach(index, each.to)})
 			}
 		}
@@ -226,7 +224,7 @@ func (r *groupReader) sourcesOf(of band) ([]int, error) {
 	isWhole := true
 	for index, each := range r.units {
 		// Past its end a unit has zeros, as the erasure code assumes, and need not even exist.
-		isUsable := !each.isLost() || of.pieces[index] != nil || of.from >= each.size
+		isUsable := !each.isLost() || of.buffers[index] != nil || of.from >= each.size
 		if isUsable {
 			usable = append(usable, index)
 		}
@@ -269,7 +267,7 @@ func (r *groupReader) reach(index int, at int64) int64 {
 func (r *groupReader) fetch(index int, orders []order) {
 	from := &r.units[index]
 	for _, each := range orders {
-		fetched := newPiece(each.to - each.from)
+		fetched := newBuffer(each.to - each.from)
 		stored := min(max(from.size-each.from, 0), each.to-each.from)
 		clear(fetched.data[stored:])
 		if stored > 0 {
@@ -285,19 +283,19 @@ func (r *groupReader) fetch(index int, orders []order) {
 				return
 			}
 		}
-		each.pieces[index] = fetched
+		each.buffers[index] = fetched
 	}
 }
 
-// rebuild computes the pieces of a band that are in the range, and have not been fetched.
+// rebuild computes the bytes of a band that are in the range, and have not been fetched.
 func (r *groupReader) rebuild(of band) (err error) {
 	cells, lost := make([][]byte, len(r.units)), make([]bool, r.coding.DataUnits)
-	for index, fetched := range of.pieces {
+	for index, fetched := range of.buffers {
 		if fetched != nil {
 			cells[index] = fetched.data
 		} else if r.units[index].wanted.holds(of.from) {
-			of.pieces[index] = newPiece(of.to - of.from)
-			cells[index], lost[index] = of.pieces[index].data[:0], true
+			of.buffers[index] = newBuffer(of.to - of.from)
+			cells[index], lost[index] = of.buffers[index].data[:0], true
 		}
 	}
 	if !slices.Contains(lost, true) {
@@ -312,7 +310,7 @@ func (r *groupReader) rebuild(of band) (err error) {
 	err = r.decoder.ReconstructSome(cells, lost)
 	for index, isLost := range lost {
 		if isLost {
-			of.pieces[index].data = cells[index]
+			of.buffers[index].data = cells[index]
 		}
 	}
 	return err

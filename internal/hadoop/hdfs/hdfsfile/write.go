@@ -17,9 +17,9 @@ import (
 )
 
 const (
-	// A pipeline is given one piece at a time, so all but the last keptPieces are safe.
-	pieceBytes = 256 << 10
-	keptPieces = blockio.MaxUnsafeBytes/pieceBytes + 2
+	// A pipeline is given one buffer at a time, so all but the last keptBuffers are safe.
+	bufferBytes = 256 << 10
+	keptBuffers = blockio.MaxUnsafeBytes/bufferBytes + 2
 
 	// maxFailures bounds the pipelines that may fail in a row.
 	maxFailures = 6
@@ -35,8 +35,8 @@ type writer struct {
 	keystream cipher.Stream // nil for a plain file
 
 	pipeline *blockio.Pipeline
-	// kept has the stored bytes from keptFrom on. All its pieces but the last are full.
-	kept     []*piece
+	// kept has the stored bytes from keptFrom on. All its buffers but the last are full.
+	kept     []*buffer
 	keptFrom int64
 	failure  error // answers every further call
 }
@@ -100,19 +100,19 @@ func (w *writer) Write(data []byte) (written int, _ error) {
 
 // keep copies the first bytes of data, and returns that copy.
 func (w *writer) keep(data []byte) []byte {
-	if len(w.kept) == 0 || len(w.kept[len(w.kept)-1].data) == pieceBytes {
-		if len(w.kept) == keptPieces {
+	if len(w.kept) == 0 || len(w.kept[len(w.kept)-1].data) == bufferBytes {
+		if len(w.kept) == keptBuffers {
 			w.kept[0].recycle()
 			w.kept = slices.Delete(w.kept, 0, 1)
-			w.keptFrom += pieceBytes
+			w.keptFrom += bufferBytes
 		}
-		empty := newPiece(pieceBytes)
+		empty := newBuffer(bufferBytes)
 		empty.data = empty.data[:0]
 		w.kept = append(w.kept, empty)
 	}
 	last := w.kept[len(w.kept)-1]
 	start := len(last.data)
-	last.data = append(last.data, data[:min(len(data), pieceBytes-start)]...)
+	last.data = append(last.data, data[:min(len(data), bufferBytes-start)]...)
 	return last.data[start:]
 }
 

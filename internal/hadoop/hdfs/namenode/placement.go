@@ -50,15 +50,15 @@ func (l Layout) BytesOn(matches func(host, ip string) bool, coding *Coding, from
 			case coding == nil && i == 0:
 				bytes += end - first
 			case coding != nil && i < len(units) && int(units[i]) < coding.DataUnits:
-				bytes += coding.bytesInUnit(int(units[i]), end) - coding.bytesInUnit(int(units[i]), first)
+				bytes += coding.BytesInUnit(int(units[i]), end) - coding.BytesInUnit(int(units[i]), first)
 			}
 		}
 	}
 	return min(bytes, to-from) // a unit may be on two DataNodes of one machine
 }
 
-// bytesInUnit says how many of a group's first bytes a data unit has.
-func (c Coding) bytesInUnit(unit int, groupBytes int64) int64 {
+// BytesInUnit says how many of a group's first bytes a data unit has.
+func (c Coding) BytesInUnit(unit int, groupBytes int64) int64 {
 	stripe := c.CellBytes * int64(c.DataUnits)
 	return groupBytes/stripe*c.CellBytes + min(max(groupBytes%stripe-int64(unit)*c.CellBytes, 0), c.CellBytes)
 }
