@@ -124,3 +124,48 @@ func TestOneWorkerInOrderNeedsNoPassEvenToResume(t *testing.T) {
 		}
 	}
 }
+
+func TestAFileThatIsCutResumesOnOtherWorkers(t *testing.T) {
+	t.Parallel()
+	request, values, _ := writeLongRows(t, kinds[0], 9<<20)
+	request.Tail = core.Pad
+	for _, request.Shuffle = range []bool{false, true} {
+		first, steps := startServices(t, 3), 50
+		var loops []*consumer
+		for _, service := range first {
+			loops = append(loops, connect(service, testKey, wire.Iterate, request))
+		}
+		var trained [][][]any
+		for range steps {
+			for _, loop := range loops {
+				tensors, _, err := loop.next()
+				if err != nil {
+					t.Fatal(err)
+				}
+				trained = append(trained, tensors)
+			}
+		}
+		asking := request
+		asking.Position = positionRequest{Saves: true, Steps: &steps}
+		state, err := ask(first[0], testKey, wire.Position, asking)
+		for _, loop := range loops {
+			loop.close()
+		}
+		if err != nil || !strings.Contains(state, `"portioned"`) {
+			t.Fatalf("got %s and %v", state, err)
+		}
+		for workers, tail := range map[int]core.Tail{2: core.Pad, 5: core.Keep} {
+			second, resumed := startServices(t, workers), request
+			resumed.Tail, asking.Position = tail, positionRequest{Loads: json.RawMessage(state)}
+			for _, service := range second {
+				if _, err := ask(service, testKey, wire.Position, asking); err != nil {
+					t.Fatal(err)
+				}
+			}
+			got := realValues(slices.Concat(append(iterateTogether(t, second, resumed), trained)...))
+			if !isPermutation(got, values) {
+				t.Errorf("shuffle=%v, %d workers: %d rows of %d", request.Shuffle, workers, len(got), len(values))
+			}
+		}
+	}
+}
