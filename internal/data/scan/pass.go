@@ -59,10 +59,7 @@ func (r *Reader) entryOf(ctx context.Context, file *seekableFile, of unit.Unit) 
 	if of.Entry != nil {
 		return of.Entry, nil
 	}
-	defer time.AfterFunc(longPass, func() {
-		r.Notices.Warn("pass", 1, "reading "+of.Path+" once to find where its rows start, before it is read from "+
-			"the middle; if no row holds a line end or another TFRecord, split_files=True saves that")
-	}).Stop()
+	defer time.AfterFunc(longPass, func() { r.warnOfPass(file, of) }).Stop()
 	working, fail := context.WithCancelCause(ctx)
 	own := &entrySearch{reader: r, file: file, request: boundary.Request{Unit: of, Asker: rand.Text()}, fail: fail}
 	entry, err := own.work(working, boundary.Await)
@@ -78,6 +75,14 @@ func (r *Reader) entryOf(ctx context.Context, file *seekableFile, of unit.Unit) 
 		_, _ = r.passes.ask(leaving, own.request) // if this fails, the board takes the tasks back in time
 	}
 	return entry, err
+}
+
+func (r *Reader) warnOfPass(file *seekableFile, of unit.Unit) {
+	message := "reading " + of.Path + " once to find where its rows start, before it is read from the middle"
+	if !r.Config.SplitFiles && file.Framing().HasBoundaries && of.Portion == (unit.Portion{}) {
+		message += "; if no row holds a line end or another TFRecord, split_files=True saves that"
+	}
+	r.Notices.Warn("pass", 1, message)
 }
 
 // An entrySearch is the work for one unit's entry.

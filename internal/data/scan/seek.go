@@ -250,7 +250,11 @@ func (f *seekableFile) sizeOf(head []byte, left int64) int64 {
 // isPastRange says that the scanner has come to a record of a later range, which it then need not read.
 func (c *Cursor) isPastRange() bool {
 	s := c.scanner
-	return c.measure == inBytes && !s.done && s.offset >= c.to && (s.offset == c.end || c.nextSize() > 0)
+	if c.measure != inBytes || s.done || s.offset < c.to {
+		return false
+	}
+	// A search is checked against a record, and the end of an entry may be the file's instead.
+	return s.offset == c.end && !c.file.isSearchable || c.nextSize() > 0
 }
 
 // endRange is given the first record after the range.

@@ -9,12 +9,16 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"testing/synctest"
 
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/boundary"
 	"github.com/treadle-ml/treadle/internal/data/format/csv/detect"
+	"github.com/treadle-ml/treadle/internal/data/notice"
 	"github.com/treadle-ml/treadle/internal/data/scan"
 	"github.com/treadle-ml/treadle/internal/data/unit"
 )
@@ -306,4 +310,52 @@ func FuzzRanges(f *testing.F) {
 			checkCut(t, config, file, readAlone(t, config, file), true, random)
 		}
 	})
+}
+
+// An earlier feed has left the range's end on the board. That is the file's end, to which no search leads.
+func TestASearchedRangeIgnoresAnEndThatAnotherFeedHasProven(t *testing.T) {
+	config, board := kindNamed("numbers").config(), new(boundary.Board)
+	config.BlockBytes, config.NeverSearches = 512, true
+	file := store(t, t.TempDir(), strings.Repeat("1,2\n", 127)+"3,\n\n")
+	ranges := []unit.Unit{file, file}
+	ranges[0].Range, ranges[1].Range = unit.Range{To: 510, Stride: 510}, unit.Range{From: 510, Stride: 510}
+	earlier := newPeer(config, file, board).NewCursor()
+	defer earlier.Close()
+	read(t, earlier, ranges[1])
+	board.AddEntries("", ranges)
+
+	config.NeverSearches = false
+	if got := readAlone(t, config, ranges[0]); got.err != nil || len(got.rows) != 128 {
+		t.Errorf("got %d rows and %v", len(got.rows), got.err)
+	}
+}
+
+func TestALongWaitAdvisesSplitFilesOnlyWhereThatHelps(t *testing.T) {
+	middle, second := unit.Range{From: 9}, unit.Portion{Parts: 1, Index: 1, Count: 2}
+	for _, test := range []struct {
+		kind   string
+		wanted unit.Unit
+		helps  bool
+	}{
+		{"prose", unit.Unit{Range: middle}, true},
+		{"prose", unit.Unit{Portion: second}, false},
+		{"escapes", unit.Unit{Range: middle}, false},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			config, file := kindNamed(test.kind).config(), store(t, t.TempDir(), "a,b\n1,2\n3,4\n5,6\n")
+			config.Inputs, file.Range, file.Portion = [][]string{{file.Path}}, test.wanted.Range, test.wanted.Portion
+			warnings, board := make(chan string, 1), new(boundary.Board)
+			reader := scan.NewReader(files, config, notice.NewLimiter(func(text string) { warnings <- text }), nil)
+			warning := sync.OnceValue(func() string { return <-warnings })
+			reader.SharePasses(func(ctx context.Context, request boundary.Request) (boundary.Response, error) {
+				warning()
+				return board.Answer(ctx, request)
+			}, "", true)
+			cursor := reader.NewCursor()
+			defer cursor.Close()
+			if err := read(t, cursor, file).err; err != nil || strings.Contains(warning(), "split_files") != test.helps {
+				t.Errorf("%s, %+v: got %q and %v", test.kind, test.wanted, warning(), err)
+			}
+		})
+	}
 }
