@@ -156,12 +156,28 @@ func (c *Cursor) openRange(ctx context.Context) (err error) {
 		}
 		return err
 	}
-	entry, err := c.reader.entryOf(ctx, c.file, c.unit)
+	entry, err := c.entryOfRange(ctx)
 	if err != nil || entry.Start.Offset >= c.to {
 		return err
 	}
 	c.end = entry.End
 	return c.enterAt(ctx, entry.Start)
+}
+
+// entryOfRange never enters a file's last range where the file has once ended. A file that is still being written may
+// have ended inside a record, and grown since.
+func (c *Cursor) entryOfRange(ctx context.Context) (*unit.Entry, error) {
+	asked := c.unit
+	for back := cmp.Or(asked.Range.Stride, c.file.overshoot); ; back *= 2 {
+		entry, err := c.reader.entryOf(ctx, c.file, asked)
+		if err != nil || asked.Range.To > 0 || entry.Start.Offset < asked.Size {
+			return entry, err
+		}
+		asked.Range.From, asked.Entry = asked.Range.From-back, nil
+		if asked.Range.From <= c.file.body {
+			return &unit.Entry{Start: c.file.bodyMark()}, nil
+		}
+	}
 }
 
 // openFirstRange reads from the start of the file, and so knows the numbers of its lines.

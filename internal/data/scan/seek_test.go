@@ -359,3 +359,23 @@ func TestALongWaitAdvisesSplitFilesOnlyWhereThatHelps(t *testing.T) {
 		})
 	}
 }
+
+// A unit without a version stands for an HDFS file that is still open, whose writer has flushed a part of a row.
+func TestTheEndOfAFileThatGrowsIsNoBoundary(t *testing.T) {
+	config, board, folder := kindNamed("prose").config(), new(boundary.Board), t.TempDir()
+	flushed := "a,b\n1,2\n3,a long r"
+	last := unit.Whole(store(t, folder, flushed).Path, int64(len(flushed)))
+	for _, last.Range = range []unit.Range{{From: 15, Stride: 2}, {From: 15, Stride: 15}, {From: 15}} {
+		for _, step := range []struct {
+			content string
+			want    []string
+		}{{flushed, nil}, {flushed + "ow\n4,5\n", []string{"4,5"}}} {
+			store(t, folder, step.content)
+			cursor := newPeer(config, last, board).NewCursor()
+			if got := read(t, cursor, last); got.err != nil || !slices.Equal(got.rows, step.want) {
+				t.Errorf("%+v: got %q and %v", last.Range, got.rows, got.err)
+			}
+			cursor.Close()
+		}
+	}
+}
