@@ -60,7 +60,7 @@ func (b *batcher) run(ctx context.Context) (err error) {
 	}
 	membership, isInStep := b.session.membership, b.spec.Tail != core.Keep
 	b.it.limitsPrefetch = membership.Members > 1 && (b.spec.isStream() || !isInStep && b.spec.Epochs > 0)
-	b.reader.SharePasses(b.session.source.Board(), b.session.framing, membership.Members > 1)
+	b.reader.SharePrescans(b.session.source.Board(), b.session.framing, membership.Members > 1)
 	b.warnOfShuffle()
 	b.session.update(func() {
 		b.session.view, b.session.isCached = b.reader.Cache, b.reader.Cache.Adds(b.spec.Inputs[0][0])

@@ -88,7 +88,7 @@ func isPermutation(some, others []any) bool {
 	return len(some) == len(others) && !slices.ContainsFunc(others, func(value any) bool { return counts[value] != 1 })
 }
 
-func TestOneWorkerInOrderNeedsNoPassEvenToResume(t *testing.T) {
+func TestOneWorkerInOrderNeedsNoPrescanEvenToResume(t *testing.T) {
 	t.Parallel()
 	if testing.Short() {
 		t.Skip("only a large file is cut for one worker")

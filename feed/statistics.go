@@ -55,7 +55,7 @@ func (s *Service) summarize(ctx context.Context, consumer io.Writer, request *sp
 		return err
 	}
 	if source, _, isShared := s.sourceOf(request); isShared {
-		reader.Files.SharePasses(source.Board(), "statistics "+request.framing(), true)
+		reader.Files.SharePrescans(source.Board(), "statistics "+request.framing(), true)
 	}
 	// The processes of a task take turns, which bounds the memory. In a shared pass the later ones find the answer.
 	select {

@@ -32,8 +32,9 @@ func (c *Coordinator) askBoard(ctx context.Context, request boundary.Request) (r
 	return response, err
 }
 
-// shareMarks adds what the board knows to a response's leases and position, and tells it what a loaded position knows.
-func (c *Coordinator) shareMarks(request core.Request, response core.Response) {
+// shareBoundaries adds what the board knows to a response's leases and position. It also tells the board what a loaded
+// position knows.
+func (c *Coordinator) shareBoundaries(request core.Request, response core.Response) {
 	for _, lease := range []*core.Lease{response.Lease, response.Grant.Filler} {
 		if lease != nil {
 			for _, units := range lease.Split.Lanes {
@@ -50,7 +51,7 @@ func (c *Coordinator) shareMarks(request core.Request, response core.Response) {
 }
 
 // anchoredPlan returns the plan that a position's anchors refer to, or nil if it can have none. A shuffled epoch has
-// none, since each of its splits needs marks from all over the data.
+// none, since each of its splits needs boundaries from all over the data.
 func (c *Coordinator) anchoredPlan(feed string, origin int, of *plan.Position) *plan.Plan {
 	if len(of.Begun) == 0 || of.Begun[0].Layout.Window > 0 || !of.Begun[0].Layout.IsSeekable {
 		return nil
@@ -82,9 +83,9 @@ func (c *Coordinator) addAnchors(to *plan.Position, planned *plan.Plan, framing 
 	for _, split := range splits {
 		var anchors []plan.Anchor
 		for lane, units := range planned.Split(split).Lanes {
-			if from, mark := c.boundaries.Anchor(framing, units[0]); from > 0 {
+			if from, start := c.boundaries.Anchor(framing, units[0]); from > 0 {
 				anchors = append(anchors,
-					plan.Anchor{Split: split, Lane: lane, From: from, Offset: mark.Offset, Position: mark.Position})
+					plan.Anchor{Split: split, Lane: lane, From: from, Offset: start.Offset, Position: start.Position})
 				to.Anchors.Framing = framing
 			}
 		}
@@ -107,8 +108,8 @@ func (c *Coordinator) resumeAnchors(from *plan.Position, planned *plan.Plan) {
 	}
 	for _, anchor := range from.Anchors.Lanes {
 		if lanes := planned.Split(anchor.Split).Lanes; anchor.Lane < len(lanes) {
-			mark := unit.Mark{Offset: anchor.Offset, Position: anchor.Position}
-			c.boundaries.Resume(from.Anchors.Framing, lanes[anchor.Lane][0], anchor.From, mark)
+			start := unit.Boundary{Offset: anchor.Offset, Position: anchor.Position}
+			c.boundaries.Resume(from.Anchors.Framing, lanes[anchor.Lane][0], anchor.From, start)
 		}
 	}
 }

@@ -212,7 +212,7 @@ func (c *Coordinator) answer(ctx context.Context, task int, request core.Request
 		}
 	}
 	if err == nil {
-		c.shareMarks(request, response)
+		c.shareBoundaries(request, response)
 	}
 	c.locality.noteLease(request.Acquire, response.Lease)
 	if request.Schema != nil && err == nil {

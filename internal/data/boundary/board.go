@@ -81,8 +81,8 @@ func (b *Board) apply(request Request) (response Response, changed <-chan struct
 	if entry != nil {
 		return Response{Entry: entry}, nil, retry
 	}
-	response.Task, retry = own.take(needed, request.Asker, own.used)
-	if response.Task != nil || request.Call == Help {
+	response.Segment, retry = own.take(needed, request.Asker, own.used)
+	if response.Segment != nil || request.Call == Help {
 		return response, nil, retry
 	}
 	if own.changed == nil {
@@ -147,30 +147,30 @@ func (b *Board) AddEntries(framing string, units []unit.Unit) {
 	}
 }
 
-// Anchor returns the last segment's start, at or before a range, whose mark is proven. With those two, another board
-// can [Board.Resume] the chain there. The offset is 0 if there is none.
-func (b *Board) Anchor(framing string, of unit.Unit) (offset int64, _ unit.Mark) {
+// Anchor returns the last segment's start, at or before a range, whose boundary is proven. With those two, another
+// board can [Board.Resume] the chain there. The offset is 0 if there is none.
+func (b *Board) Anchor(framing string, of unit.Unit) (offset int64, _ unit.Boundary) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	known := b.find(keyOf(framing, of))
 	if known == nil || of.Range.Stride == 0 {
-		return 0, unit.Mark{}
+		return 0, unit.Boundary{}
 	}
 	for at := min(known.segmentAt(of.Range.From), known.count()-1); at > 0; at-- {
-		if own := known.segments[at]; own.hasEntry {
-			return known.startOf(at), own.entry
+		if own := known.links[at]; own.hasFirst {
+			return known.startOf(at), own.first
 		}
 	}
-	return 0, unit.Mark{}
+	return 0, unit.Boundary{}
 }
 
 // Resume takes what [Board.Anchor] has returned for a range of the same file, which was cut in the same way.
-func (b *Board) Resume(framing string, of unit.Unit, offset int64, mark unit.Mark) {
+func (b *Board) Resume(framing string, of unit.Unit, offset int64, start unit.Boundary) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if of.Range.Stride > 0 {
 		own := b.open(keyOf(framing, of))
-		own.note(offset, mark)
+		own.note(offset, start)
 		own.wake()
 	}
 }

@@ -65,7 +65,7 @@ type Boundaries interface {
 	// FindBoundary finds the first place after data's first byte that looks like the start of a record.
 	FindBoundary(data []byte) (at int, found bool)
 	// FindOtherBoundary supposes that data starts at such a place but inside a record, and finds the next record. A
-	// pass checks both answers, so they need not be right.
+	// prescan checks both answers, so they need not be right.
 	FindOtherBoundary(data []byte) (at int, found bool)
 	// StartOf returns where a record starts, given where its span does.
 	StartOf(data []byte, start int) int

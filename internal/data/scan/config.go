@@ -62,7 +62,7 @@ type Config struct {
 	Options
 	// SplitFiles is the user's promise that no record holds what looks like the start of another.
 	SplitFiles bool
-	// NeverSearches says that the user wants each range's start proven by a pass, even if it could be on the spot.
+	// NeverSearches says that the user wants each range's start proven by a prescan, even if it could be on the spot.
 	NeverSearches bool
 	// Shuffle says that the rows will be shuffled, so a range is not followed by the next one of its file.
 	Shuffle bool

@@ -125,7 +125,7 @@ func (c *Cursor) keepStripe(of *Block) {
 func (c *Cursor) nextSelected(ctx context.Context) (_ *Block, err error) {
 	for c.source != nil && !c.isAtEnd {
 		if c.rest == nil && c.isPastRange() {
-			return nil, c.endRange(ctx, unit.Mark{Offset: c.scanner.offset, Position: c.scanner.framer.Position()})
+			return nil, c.endRange(ctx, unit.Boundary{Offset: c.scanner.offset, Position: c.scanner.framer.Position()})
 		}
 		if c.rest == nil {
 			c.limitReading()
@@ -166,7 +166,7 @@ func (c *Cursor) endWithin(ctx context.Context, last *Block, own []batch.Span) (
 	c.rest = last
 	switch c.measure {
 	case inBytes:
-		next := unit.Mark{Offset: c.file.startOf(last, last.Spans[0]), Position: last.Spans[0].Position}
+		next := unit.Boundary{Offset: c.file.startOf(last, last.Spans[0]), Position: last.Spans[0].Position}
 		if err := c.endRange(ctx, next); err != nil {
 			return nil, err
 		}

@@ -62,7 +62,7 @@ func (c *Cursor) openVerified(ctx context.Context, piece unit.Piece, whole unit.
 		}
 	}
 	target := Target{Path: whole.Path, Size: whole.Size, Pin: whole.Pin(whole.Path)}
-	if c.reader.passes.hasPeers && c.to != math.MaxInt64 && !codec.HasSuffix(whole.Path) {
+	if c.reader.prescans.hasPeers && c.to != math.MaxInt64 && !codec.HasSuffix(whole.Path) {
 		target.Expected = c.to + HeadBytes
 	}
 	opened, err := c.reader.Open(ctx, c.reader.Inputs[0], target)

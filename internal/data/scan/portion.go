@@ -30,7 +30,7 @@ func (c *Cursor) openPortion(ctx context.Context) error {
 	}
 	start := entry.Start
 	if c.from == 0 { // there may be damage before the first record
-		start = file.bodyMark()
+		start = file.bodyBoundary()
 	}
 	c.file, c.measure, c.offset, c.end = file, inRows, start.Rows, entry.End
 	return c.enterAt(ctx, start)

@@ -11,7 +11,7 @@
 // Start reading at [Cursor]. The other ways through a file branch off from there:
 //
 //	seek.go                 entering a file in the middle, to read a byte range
-//	pass.go, walk.go        proving where records start, for all who read a file
+//	prescan.go, walk.go     proving where records start, for all who read a file
 //	portion.go              an exact share of a file's rows
 //	table.go                files that are stored by column, whose blocks hold decoded chunks
 //	join.go                 several files whose rows pair up
@@ -50,7 +50,7 @@ type Reader struct {
 	// filters has the idle BadRowFilters.
 	filters  sync.Pool
 	seekable *seekableFiles
-	passes   *passes
+	prescans *prescans
 	// likelyBytes, if it is not 0, is about the most that is taken of a unit.
 	likelyBytes int64
 }
@@ -62,7 +62,7 @@ func NewReader(store *storage.Store, config Config, notices *notice.Limiter, cou
 	}
 	return &Reader{
 		Store: store, Config: config, Inputs: newInputs(config), Notices: notices, Counters: counters,
-		seekable: new(seekableFiles), passes: new(passes),
+		seekable: new(seekableFiles), prescans: new(prescans),
 	}
 }
 
@@ -72,7 +72,7 @@ func (r *Reader) ForFirstBytes(bytes int) *Reader {
 	config := r.Config
 	config.BlockBytes = min(config.BlockBytes, max(bytes/blocks, smallestBlock))
 	other := r.WithConfig(config)
-	other.Inputs, other.seekable, other.passes, other.likelyBytes = r.Inputs, r.seekable, r.passes, int64(bytes)
+	other.Inputs, other.seekable, other.prescans, other.likelyBytes = r.Inputs, r.seekable, r.prescans, int64(bytes)
 	return other
 }
 

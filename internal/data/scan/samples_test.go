@@ -213,7 +213,7 @@ func newReader(config scan.Config, file unit.Unit) *scan.Reader {
 // newPeer returns a reader that shares a board with others.
 func newPeer(config scan.Config, file unit.Unit, board *boundary.Board) *scan.Reader {
 	reader := newReader(config, file)
-	reader.SharePasses(board.Answer, "", true)
+	reader.SharePrescans(board.Answer, "", true)
 	return reader
 }
 

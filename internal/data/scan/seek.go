@@ -18,9 +18,9 @@ import (
 )
 
 // A range starts at some byte in the middle of a file, where a quoted line end or a TFRecord inside a payload can look
-// like the start of a record. So a file is entered at a mark, which a pass has proven (pass.go).
+// like the start of a record. So a file is entered at a boundary, which a prescan has proven (prescan.go).
 //
-// A searchable file needs no pass, since whatever looks like the start of a record is one. That is so if its dialect
+// A searchable file needs no prescan, since whatever looks like the start of a record is one. That is so if its dialect
 // has no quotes, if the user has promised it, or if a record that held another could not be decoded anyway. The reader
 // of the range before frames on to the first record of this one, and fails if that is not the one that was found.
 
@@ -28,10 +28,11 @@ import (
 type seekableFile struct {
 	// Records is nil for a table, which needs no search for its rows.
 	format.Records
-	// File is for a scanner that has searched, and so knows no line numbers. marked is for one that starts at a mark.
+	// File is for a scanner that has searched, and so knows no line numbers. numbered is for one that starts at a
+	// boundary.
 	*File
-	marked *File
-	stored *storage.File
+	numbered *File
+	stored   *storage.File
 	// body is the offset of the first record, after any header.
 	body         int64
 	isSearchable bool
@@ -49,7 +50,7 @@ func (r *Reader) asSeekable(opened *OpenFile) *seekableFile {
 	if !opened.IsAsStored || opened.Layout.Traits().IsEmpty {
 		return nil
 	}
-	file := &seekableFile{File: opened.countingBytes(), marked: opened.File, stored: opened.stored}
+	file := &seekableFile{File: opened.countingBytes(), numbered: opened.File, stored: opened.stored}
 	if records, hasRecords := opened.Layout.(format.Records); hasRecords {
 		framing, config := records.Framing(), r.Config
 		file.Records, file.body = records, framing.Body
@@ -175,7 +176,7 @@ func (c *Cursor) entryOfRange(ctx context.Context) (*unit.Entry, error) {
 		}
 		asked.Range.From, asked.Entry = asked.Range.From-back, nil
 		if asked.Range.From <= c.file.body {
-			return &unit.Entry{Start: c.file.bodyMark()}, nil
+			return &unit.Entry{Start: c.file.bodyBoundary()}, nil
 		}
 	}
 }
@@ -183,7 +184,7 @@ func (c *Cursor) entryOfRange(ctx context.Context) (*unit.Entry, error) {
 // openFirstRange reads from the start of the file, and so knows the numbers of its lines.
 func (c *Cursor) openFirstRange(ctx context.Context) error {
 	target := Target{Path: c.unit.Path, Size: c.unit.Size, Pin: c.unit.Pin(c.unit.Path)}
-	if c.reader.Config.Shuffle || c.reader.passes.hasPeers { // or else the next range follows
+	if c.reader.Config.Shuffle || c.reader.prescans.hasPeers { // or else the next range follows
 		target.Expected = c.reader.expected(c.unit.Range.To) + HeadBytes
 	}
 	opened, err := c.reader.Open(ctx, c.reader.Inputs[0], target)
@@ -274,7 +275,7 @@ func (c *Cursor) isPastRange() bool {
 }
 
 // endRange is given the first record after the range.
-func (c *Cursor) endRange(ctx context.Context, next unit.Mark) error {
+func (c *Cursor) endRange(ctx context.Context, next unit.Boundary) error {
 	c.isAtEnd = true
 	err := c.checkEnd(ctx, next.Offset)
 	if c.reader.Config.Shuffle {
@@ -312,9 +313,9 @@ func (c *Cursor) openMiddle(ctx context.Context, as *File, offset int64) (*middl
 	return &middleSource{middle, stored}, nil
 }
 
-// enterAt opens the cursor's file at a mark.
-func (c *Cursor) enterAt(ctx context.Context, start unit.Mark) error {
-	entered, err := c.openMiddle(ctx, c.file.marked, start.Offset)
+// enterAt opens the cursor's file at a boundary.
+func (c *Cursor) enterAt(ctx context.Context, start unit.Boundary) error {
+	entered, err := c.openMiddle(ctx, c.file.numbered, start.Offset)
 	if err != nil {
 		return err
 	}

@@ -347,13 +347,14 @@ func TestALongWaitAdvisesSplitFilesOnlyWhereThatHelps(t *testing.T) {
 			warnings, board := make(chan string, 1), new(boundary.Board)
 			reader := scan.NewReader(files, config, notice.NewLimiter(func(text string) { warnings <- text }), nil)
 			warning := sync.OnceValue(func() string { return <-warnings })
-			reader.SharePasses(func(ctx context.Context, request boundary.Request) (boundary.Response, error) {
+			reader.SharePrescans(func(ctx context.Context, request boundary.Request) (boundary.Response, error) {
 				warning()
 				return board.Answer(ctx, request)
 			}, "", true)
 			cursor := reader.NewCursor()
 			defer cursor.Close()
-			if err := read(t, cursor, file).err; err != nil || strings.Contains(warning(), "split_files") != test.helps {
+			err := read(t, cursor, file).err
+			if err != nil || strings.Contains(warning(), "split_files") != test.helps {
 				t.Errorf("%s, %+v: got %q and %v", test.kind, test.wanted, warning(), err)
 			}
 		})

@@ -20,23 +20,23 @@ const (
 	leadBytes = 4 << 10
 )
 
-// A walk frames a segment from one place on, and finds the mark of each of its points.
+// A walk frames a segment from one place on, and finds the boundary of each of its points.
 type walk struct {
 	framer format.Framer
 	// next is where the framer is. Its Position is not kept up.
-	next unit.Mark
-	// points are those that have no mark yet.
-	points []int64
-	marks  []unit.Mark
+	next unit.Boundary
+	// points are those that have no boundary yet.
+	points     []int64
+	boundaries []unit.Boundary
 	// longest is the size of the longest record so far.
 	longest int64
 }
 
-// pass notes a record, and counts it.
-func (w *walk) pass(offset, position, size int64) {
+// count notes a record.
+func (w *walk) count(offset, position, size int64) {
 	for len(w.points) > 0 && w.points[0] <= offset {
-		w.marks = append(w.marks, unit.Mark{Offset: offset, Position: position, Rows: w.next.Rows, Sizes: w.next.Sizes})
-		w.points = w.points[1:]
+		found := unit.Boundary{Offset: offset, Position: position, Rows: w.next.Rows, Sizes: w.next.Sizes}
+		w.boundaries, w.points = append(w.boundaries, found), w.points[1:]
 	}
 	w.next.Rows++
 	w.next.Sizes += size + 1
@@ -47,17 +47,17 @@ func (w *walk) pass(offset, position, size int64) {
 func (w *walk) stop() {
 	w.next.Position = w.framer.Position()
 	for range w.points {
-		w.marks = append(w.marks, w.next)
+		w.boundaries = append(w.boundaries, w.next)
 	}
 	w.points = nil
 }
 
-// A segmentFramer does one task of a pass. Its walks share each block, so the segment is read only once.
+// A segmentFramer frames one segment of a prescan. Its walks share each block, so the segment is read only once.
 type segmentFramer struct {
 	reader   *Reader
 	file     *seekableFile
 	fileSize int64
-	task     boundary.Task
+	segment  boundary.Segment
 	// end is the last point, and overshoot is how far past it is read at first.
 	end, overshoot int64
 
@@ -67,28 +67,29 @@ type segmentFramer struct {
 	isFinal bool
 
 	walks    []*walk
-	finished [][]unit.Mark
+	finished [][]unit.Boundary
 	// searched is where to look for a place to start from while there is no walk. needsOther says that the other
 	// reading of the first such place has no walk yet.
 	searched   int64
 	needsOther bool
 }
 
-func (f *seekableFile) bodyMark() unit.Mark {
-	return unit.Mark{Offset: f.body, Position: f.NewFramer().Position()}
+func (f *seekableFile) bodyBoundary() unit.Boundary {
+	return unit.Boundary{Offset: f.body, Position: f.NewFramer().Position()}
 }
 
 func (r *Reader) frameSegment(
-	ctx context.Context, file *seekableFile, size int64, task boundary.Task,
+	ctx context.Context, file *seekableFile, size int64, segment boundary.Segment,
 ) (*boundary.Result, error) {
-	f := &segmentFramer{reader: r, file: file, fileSize: size, task: task, end: task.Points[len(task.Points)-1]}
-	margin := (f.end-task.Points[0])/32 + format.BoundaryBytes
-	f.searched, f.overshoot = task.Points[0]-min(leadBytes, margin), min(file.overshoot, margin)
+	f := &segmentFramer{reader: r, file: file, fileSize: size, segment: segment}
+	f.end = segment.Points[len(segment.Points)-1]
+	margin := (f.end-segment.Points[0])/32 + format.BoundaryBytes
+	f.searched, f.overshoot = segment.Points[0]-min(leadBytes, margin), min(file.overshoot, margin)
 	switch {
-	case task.Start != nil:
-		f.begin(*task.Start)
-	case task.IsProven() || f.searched <= file.body:
-		f.begin(file.bodyMark())
+	case segment.Start != nil:
+		f.begin(*segment.Start)
+	case segment.IsProven() || f.searched <= file.body:
+		f.begin(file.bodyBoundary())
 	default:
 		f.needsOther = true
 	}
@@ -101,7 +102,7 @@ func (r *Reader) frameSegment(
 		}
 		f.frame()
 	}
-	return &boundary.Result{Segment: task.Segment, IsProven: task.IsProven(), Walks: f.finished}, nil
+	return &boundary.Result{Segment: segment.Index, IsProven: segment.IsProven(), Walks: f.finished}, nil
 }
 
 func (f *segmentFramer) close() {
@@ -111,8 +112,8 @@ func (f *segmentFramer) close() {
 	f.block.Recycle()
 }
 
-func (f *segmentFramer) begin(at unit.Mark) {
-	f.walks = append(f.walks, &walk{framer: f.file.NewFramerFrom(at.Position), next: at, points: f.task.Points})
+func (f *segmentFramer) begin(at unit.Boundary) {
+	f.walks = append(f.walks, &walk{framer: f.file.NewFramerFrom(at.Position), next: at, points: f.segment.Points})
 }
 
 func (f *segmentFramer) readTo() int64 { return f.block.offset + int64(f.block.filled) }
@@ -128,10 +129,10 @@ func (f *segmentFramer) isOver() bool {
 	switch {
 	case len(f.walks) == 0:
 		return len(f.finished) > 0 || past >= 0 || f.isFinal
-	case f.task.IsProven():
+	case f.segment.IsProven():
 		return false
 	case len(f.finished) == 0:
-		return past > max(f.end-f.task.Points[0], f.file.overshoot)
+		return past > max(f.end-f.segment.Points[0], f.file.overshoot)
 	}
 	return !slices.ContainsFunc(f.walks, func(w *walk) bool { return past < 2*w.longest+f.file.overshoot })
 }
@@ -190,13 +191,13 @@ func (f *segmentFramer) frame() {
 		if f.needsOther {
 			start := max(f.searched, f.block.offset)
 			if at, found := f.file.FindOtherBoundary(f.from(start)); found {
-				f.begin(unit.Mark{Offset: start + int64(at)})
+				f.begin(unit.Boundary{Offset: start + int64(at)})
 				f.needsOther = false
 			}
 		}
 		f.walks = slices.DeleteFunc(f.walks, f.advance)
-		if len(f.walks) == 2 && len(f.walks[0].marks) > 0 && len(f.walks[1].marks) > 0 &&
-			f.walks[0].marks[0].Offset == f.walks[1].marks[0].Offset {
+		if len(f.walks) == 2 && len(f.walks[0].boundaries) > 0 && len(f.walks[1].boundaries) > 0 &&
+			f.walks[0].boundaries[0].Offset == f.walks[1].boundaries[0].Offset {
 			f.walks = f.walks[:1]
 		}
 		if len(f.walks) > 0 {
@@ -214,7 +215,7 @@ func (f *segmentFramer) beginAtBoundary() (found bool) {
 		return false
 	}
 	f.searched += int64(at)
-	f.begin(unit.Mark{Offset: f.searched})
+	f.begin(unit.Boundary{Offset: f.searched})
 	return true
 }
 
@@ -224,11 +225,11 @@ func (f *segmentFramer) advance(w *walk) (isOver bool) {
 		data := f.from(w.next.Offset)
 		spans, consumed, damage := w.framer.Frame(data, f.isFinal, f.block.Spans[:0])
 		f.block.Spans = spans
-		f.passAll(w, data, spans)
+		f.countAll(w, data, spans)
 		w.next.Offset += int64(consumed)
 		switch rest := data[consumed:]; {
 		case len(w.points) == 0:
-		case damage != nil && !f.task.IsProven(): // the start was wrong, or else a proven walk will say what this is
+		case damage != nil && !f.segment.IsProven(): // the start was wrong, or else a proven walk will say what this is
 			f.searched = max(f.searched, w.next.Offset)
 			return true
 		case damage != nil:
@@ -242,18 +243,18 @@ func (f *segmentFramer) advance(w *walk) (isOver bool) {
 		}
 	}
 	if len(w.points) == 0 {
-		f.finished = append(f.finished, w.marks)
+		f.finished = append(f.finished, w.boundaries)
 	}
 	return len(w.points) == 0
 }
 
-func (f *segmentFramer) passAll(w *walk, data []byte, spans []batch.Span) {
+func (f *segmentFramer) countAll(w *walk, data []byte, spans []batch.Span) {
 	for _, span := range spans {
 		offset := w.next.Offset + int64(span.Start)
 		if len(w.points) > 0 && offset >= w.points[0] {
 			offset = w.next.Offset + int64(f.file.StartOf(data, int(span.Start)))
 		}
-		w.pass(offset, span.Position, int64(span.End-span.Start))
+		w.count(offset, span.Position, int64(span.End-span.Start))
 	}
 }
 
@@ -277,7 +278,7 @@ func (f *segmentFramer) leap(w *walk, head []byte) bool {
 	size := f.file.sizeOf(head, f.fileSize-w.next.Offset)
 	if size > 0 {
 		position := w.framer.Position()
-		w.pass(w.next.Offset, position, size)
+		w.count(w.next.Offset, position, size)
 		w.next.Offset, w.framer = w.next.Offset+size, f.file.NewFramerFrom(position+size)
 	}
 	return size > 0

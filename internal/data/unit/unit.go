@@ -48,7 +48,7 @@ type Sample struct {
 	// StreamBytes is the memory that decompressing the file takes.
 	StreamBytes int `json:"stream_bytes,omitempty"`
 	// IsSeekable says that the file can be read by ranges, and IsSearchable that the first record of a range can be
-	// found on the spot, without a pass over the file.
+	// found on the spot, without a prescan over the file.
 	IsSeekable   bool `json:"seekable"`
 	IsSearchable bool `json:"searchable"`
 	// Table is set for a file that is stored by column.

@@ -83,7 +83,7 @@ type Request struct {
 	Leave   *Leave   `json:"leave,omitempty"`
 	// Schema proposes the columns of the session's results. The state ignores it, since their folder keeps the answer.
 	Schema []encode.Column `json:"schema,omitempty"`
-	// Boundaries is for the coordinator's board of record boundaries, and Framing says whose marks there may go with a
+	// Boundaries is for the coordinator's board of record boundaries, and Framing says which of those may go with a
 	// lease or a position. The state ignores both.
 	Boundaries *boundary.Request `json:"boundaries,omitempty"`
 	Framing    string            `json:"framing,omitempty"`

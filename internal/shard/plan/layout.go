@@ -27,7 +27,7 @@ const (
 	// but each split reads all the data.
 	Sampled Method = "sampled"
 	// Portioned gives each split an equal number of consecutive rows from each part of every file. That is as exact,
-	// and a split reads only its own rows, but a pass must count them all first.
+	// and a split reads only its own rows, but a prescan must count them all first.
 	Portioned Method = "portioned"
 	// Dealt lays the files end to end, and gives each split the next stretch.
 	Dealt Method = "dealt"
@@ -104,7 +104,7 @@ const (
 	// mixingLanes gives a batch of 256 rows about two thirds of 100 sorted labels.
 	mixingLanes   = 72
 	minRangeBytes = 4 << 10
-	// A portion is read from the mark before it to the mark after it, which lie up to 2 KiB apart.
+	// A portion is read from the boundary before it to the boundary after it, which lie up to 2 KiB apart.
 	minPortionBytes = 32 << 10
 	// Ranges are not made shorter than this only to let a slow member leave more to the others.
 	spareRangeBytes = 64 << 10
@@ -189,7 +189,7 @@ func (t totals) isWorthCutting() bool {
 }
 
 // paddedRangeBytes is the shortest range that adds little by reading a few rows past its end, as one must that has no
-// mark there.
+// boundary there.
 func (t totals) paddedRangeBytes() float64 {
 	return max(2*minRangeBytes, 4*t.rowBytes(), min(32*t.rowBytes(), 1<<20))
 }
@@ -222,7 +222,7 @@ func (t totals) unshuffled(layout Layout) Layout {
 		}
 		return layout
 	}
-	if t.content <= cheapBytes && !t.isWorthCutting() { // stripes need no pass, and their errors always name a line
+	if t.content <= cheapBytes && !t.isWorthCutting() { // stripes need no prescan, and their errors always name a line
 		layout.IsSeekable, t.typical = false, t.typicalSize
 	}
 	layout.Method, layout.Shares = Dealt, t.sharesOfRanges(t.typical, layout.Lanes)

@@ -33,7 +33,7 @@ type Position struct {
 	// A fixed listing has Files, and the remainder of each epoch that has been begun, in order.
 	Files unit.Digest `json:"files,omitzero"`
 	Begun []Remainder `json:"begun,omitempty"`
-	// Anchors spare a resume the pass up to where the first of those epochs is. They change no row.
+	// Anchors spare a resume the prescan up to where the first of those epochs is. They change no row.
 	Anchors Anchors `json:"anchors,omitzero"`
 	// A stream has this instead.
 	Stream *StreamPosition `json:"stream,omitempty"`
@@ -62,7 +62,7 @@ type Anchor struct {
 	Split int   `json:"split"`
 	Lane  int   `json:"lane,omitempty"`
 	From  int64 `json:"from"`
-	// These are the record's, as in a [unit.Mark].
+	// These are the record's, as in a [unit.Boundary].
 	Offset   int64 `json:"offset"`
 	Position int64 `json:"position"`
 }

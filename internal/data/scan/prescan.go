@@ -15,13 +15,13 @@ import (
 const (
 	// minHelpers hides the waits for remote storage on a task of few cores, and maxHelpers bounds their memory.
 	minHelpers, maxHelpers = 8, 64
-	// longPass is how long a reader waits for an entry before the user is told why.
-	longPass     = 10 * time.Second
+	// longPrescan is how long a reader waits for an entry before the user is told why.
+	longPrescan  = 10 * time.Second
 	leaveTimeout = 2 * time.Second
 )
 
-// passes is a reader's part in the passes that prove where records start. Package boundary describes them.
-type passes struct {
+// prescans is a reader's part in the prescans that prove where records start. Package boundary describes them.
+type prescans struct {
 	// source is nil unless the reader shares a board, and then own is not used.
 	source   boundary.Source
 	own      boundary.Board
@@ -31,13 +31,13 @@ type passes struct {
 	helpers atomic.Int64
 }
 
-// SharePasses makes the reader use a board that outlasts it. framing is a digest of its options and features, and
+// SharePrescans makes the reader use a board that outlasts it. framing is a digest of its options and features, and
 // hasPeers says that others read the same files. It must be called before any cursor is opened.
-func (r *Reader) SharePasses(source boundary.Source, framing string, hasPeers bool) {
-	r.passes.source, r.passes.framing, r.passes.hasPeers = source, framing, hasPeers
+func (r *Reader) SharePrescans(source boundary.Source, framing string, hasPeers bool) {
+	r.prescans.source, r.prescans.framing, r.prescans.hasPeers = source, framing, hasPeers
 }
 
-func (p *passes) ask(ctx context.Context, request boundary.Request) (boundary.Response, error) {
+func (p *prescans) ask(ctx context.Context, request boundary.Request) (boundary.Response, error) {
 	request.Framing, request.Unit.Entry = p.framing, nil
 	if p.source == nil {
 		return p.own.Answer(ctx, request)
@@ -45,21 +45,21 @@ func (p *passes) ask(ctx context.Context, request boundary.Request) (boundary.Re
 	return p.source(ctx, request)
 }
 
-// noteNext spares a pass the range that has just been read.
-func (r *Reader) noteNext(ctx context.Context, after unit.Unit, next unit.Mark) error {
+// noteNext spares a prescan the range that has just been read.
+func (r *Reader) noteNext(ctx context.Context, after unit.Unit, next unit.Boundary) error {
 	if after.Range.Stride == 0 {
 		return nil
 	}
-	_, err := r.passes.ask(ctx, boundary.Request{Call: boundary.Note, Unit: after, Next: next})
+	_, err := r.prescans.ask(ctx, boundary.Request{Call: boundary.Note, Unit: after, Next: next})
 	return err
 }
 
-// entryOf returns where a unit's records are, and works in its file's pass until that is known.
+// entryOf returns where a unit's records are, and works in its file's prescan until that is known.
 func (r *Reader) entryOf(ctx context.Context, file *seekableFile, of unit.Unit) (*unit.Entry, error) {
 	if of.Entry != nil {
 		return of.Entry, nil
 	}
-	defer time.AfterFunc(longPass, func() { r.warnOfPass(file, of) }).Stop()
+	defer time.AfterFunc(longPrescan, func() { r.warnOfPrescan(file, of) }).Stop()
 	working, fail := context.WithCancelCause(ctx)
 	own := &entrySearch{reader: r, file: file, request: boundary.Request{Unit: of, Asker: rand.Text()}, fail: fail}
 	entry, err := own.work(working, boundary.Await)
@@ -72,17 +72,17 @@ func (r *Reader) entryOf(ctx context.Context, file *seekableFile, of unit.Unit) 
 		leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
 		defer cancel()
 		own.request.Call = boundary.Leave
-		_, _ = r.passes.ask(leaving, own.request) // if this fails, the board takes the tasks back in time
+		_, _ = r.prescans.ask(leaving, own.request) // if this fails, the board takes the segments back in time
 	}
 	return entry, err
 }
 
-func (r *Reader) warnOfPass(file *seekableFile, of unit.Unit) {
+func (r *Reader) warnOfPrescan(file *seekableFile, of unit.Unit) {
 	message := "reading " + of.Path + " once to find where its rows start, before it is read from the middle"
 	if !r.Config.SplitFiles && file.Framing().HasBoundaries && of.Portion == (unit.Portion{}) {
 		message += "; if no row holds a line end or another TFRecord, split_files=True saves that"
 	}
-	r.Notices.Warn("pass", 1, message)
+	r.Notices.Warn("prescan", 1, message)
 }
 
 // An entrySearch is the work for one unit's entry.
@@ -96,28 +96,28 @@ type entrySearch struct {
 	hasFailed atomic.Bool
 }
 
-// work does tasks until it is given none. With each it calls another helper, so all cores join in while there is work.
+// work frames segments until it is given none. With each it calls another helper, so that all cores join in.
 func (s *entrySearch) work(ctx context.Context, call boundary.Call) (_ *unit.Entry, err error) {
 	request := s.request
 	request.Call = call
 	for err == nil {
 		var response boundary.Response
-		response, err = s.reader.passes.ask(ctx, request)
+		response, err = s.reader.prescans.ask(ctx, request)
 		if err != nil {
 			break
 		}
-		if response.Task == nil {
+		if response.Segment == nil {
 			return response.Entry, nil
 		}
 		s.addHelper(ctx)
-		request.Done, err = s.reader.frameSegment(ctx, s.file, s.request.Unit.Size, *response.Task)
+		request.Done, err = s.reader.frameSegment(ctx, s.file, s.request.Unit.Size, *response.Segment)
 	}
 	s.hasFailed.Store(true)
 	return nil, err
 }
 
 func (s *entrySearch) addHelper(ctx context.Context) {
-	count := &s.reader.passes.helpers
+	count := &s.reader.prescans.helpers
 	if count.Add(1) > int64(min(max(runtime.GOMAXPROCS(0), minHelpers), maxHelpers)) {
 		count.Add(-1)
 		return
