@@ -92,6 +92,7 @@ func (f *BadRowFilter) Filter(rows *Block) (err error) {
 	if len(rows.Spans) == 0 {
 		return nil
 	}
+	defer f.decoder.forgetFiles()
 	decoder, err := f.decoder.decoderOf(rows.File)
 	if err != nil {
 		return &DataError{rows.File.Path, err}

@@ -135,8 +135,7 @@ func (d *Decoder) decodeRows(rows []Row, into batch.Memory) (failed *Row, _ erro
 		return nil, err
 	}
 	defer func() { d.run = batch.Run{} }() // or it would keep blocks alive
-	clear(d.byFile)
-	d.lastFile = nil
+	d.forgetFiles()
 	gathered := 0
 	for before := -1; before < gathered && gathered < len(rows); {
 		before, gathered = gathered, d.gather(rows, gathered)
@@ -162,6 +161,12 @@ func (d *Decoder) decodeRows(rows []Row, into batch.Memory) (failed *Row, _ erro
 		}
 	}
 	return nil, nil
+}
+
+// forgetFiles keeps the files' decoders, but not the files, which may hold much memory.
+func (d *Decoder) forgetFiles() {
+	clear(d.byFile)
+	d.lastFile = nil
 }
 
 func (d *Decoder) prefetch(coming Row) {
