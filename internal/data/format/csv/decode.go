@@ -102,11 +102,16 @@ func (d *decoder) decodeAt(from *step, offset int, record []byte, into *batch.Bu
 	return nil
 }
 
-func (d *decoder) decodeCell(cell []byte, into *batch.Builder, out *batch.Column, index int) (err error) {
+func (d *decoder) decodeCell(cell []byte, into *batch.Builder, out *batch.Column, index int) error {
 	text := cell
 	if d.Escape != NoByte || d.IsQuoted(cell) {
 		text = d.Unquote(cell, &into.Scratch)
 	}
+	return d.decodeText(cell, text, into, out, index)
+}
+
+// decodeText takes a cell or an item as it is written, and its unquoted text.
+func (d *decoder) decodeText(cell, text []byte, into *batch.Builder, out *batch.Column, index int) (err error) {
 	if out.DType == batch.String {
 		if d.isMissingString(cell, text) {
 			if len(out.Default) > 0 {

@@ -219,10 +219,16 @@ func (d *Dialect) IsQuoted(cell []byte) bool { return len(cell) > 0 && cell[0] =
 // Unquote returns a cell's text. If that is not a part of the cell, it is appended to scratch. The cell must have
 // batch.Padding bytes of spare capacity.
 func (d *Dialect) Unquote(cell []byte, scratch *[]byte) []byte {
-	quoted := d.IsQuoted(cell)
+	if d.IsQuoted(cell) {
+		return d.unescape(cell[1:len(cell)-1], true, scratch)
+	}
+	return d.unescape(cell, false, scratch)
+}
+
+// unescape is like Unquote for a cell, or an item of one, that lacks its enclosing quotes.
+func (d *Dialect) unescape(cell []byte, quoted bool, scratch *[]byte) []byte {
 	marks := kernel.Marks{Delimiter: d.Escape, OtherDelimiter: d.Escape, Quote: d.Escape}
 	if quoted {
-		cell = cell[1 : len(cell)-1]
 		marks.Quote, marks.OtherDelimiter = d.Quote, cmp.Or(d.SparkEscape, d.Quote)
 	}
 	start, copied := len(*scratch), 0

@@ -87,6 +87,23 @@ func TestHivesListsAreRagged(t *testing.T) {
 	}
 }
 
+func TestQuotesEncloseAListAndNotItsItems(t *testing.T) {
+	options := detect.Options{Dialect: detect.Hive, Quote: new(`"`), Escape: `\`, Header: new(false)}
+	list := csvtest.At(batch.String, 1)
+	list.Shape, list.Ragged = nil, true
+	for cell, want := range map[string]string{
+		"\"a\x02b\"":                "[[a b] [0 2]]",
+		"\"\"\"a\"\"\x02b\\\x02c\"": "[[\"a\" b\x02c] [0 2]]",
+		`""`:                        "[[] [0 0]]",
+		"a\x02\"bc":                 "[[a \"bc] [0 2]]",
+		"a\x02\"":                   "[[a \"] [0 2]]",
+	} {
+		if got, err := csvtest.Parse("1\x01"+cell+"\n", 5, options, list); fmt.Sprint(got) != want {
+			t.Errorf("%q: got %q, %v", cell, fmt.Sprint(got), err)
+		}
+	}
+}
+
 func TestOnlyHivesNullTakesAStringsDefault(t *testing.T) {
 	for cell, want := range map[string]string{`\N`: "?", "": "", `\NN`: `\NN`} {
 		got := decodeBothWays(t, detect.Options{}, "1\x01a", "2\x01"+cell, csvtest.OrMark(csvtest.At(batch.String, 1)))

@@ -60,10 +60,18 @@ func (d *decoder) decodeList(cell []byte, into *batch.Builder, out *batch.Column
 	if d.HasNulls && d.isStatedNull(cell) {
 		return nil
 	}
+	isQuoted := d.IsQuoted(cell)
+	if isQuoted {
+		cell = cell[1 : len(cell)-1]
+	}
 	for item := range d.items(cell) {
+		text := item
+		if isQuoted || d.Escape != NoByte {
+			text = d.unescape(item, isQuoted, &into.Scratch)
+		}
 		index, err := out.Extend(row, 1)
 		if err == nil {
-			err = d.decodeCell(item, into, out, index)
+			err = d.decodeText(item, text, into, out, index)
 		}
 		if err != nil {
 			return err
