@@ -150,8 +150,8 @@ func (s *Service) iterate(ctx context.Context, conn *net.UnixConn, request *spec
 	}
 }
 
-// submit takes a batch whose last filler rows are filler, and does not keep the slice. It waits for a free slot,
-// which is the back pressure on the whole pipeline.
+// submit takes a batch whose last filler rows are filler. It may clear the slice, but does not keep it. It waits for a
+// free slot, which is the back pressure on the whole pipeline.
 func (it *iteration) submit(ctx context.Context, rows []scan.Row, filler int) error {
 	if it.ring.Load() == nil {
 		if err := it.openRing(rows); err != nil {
