@@ -157,7 +157,7 @@ func TestTuningNeverChangesTheRows(t *testing.T) {
 				Options: scan.Options{Format: data.format, MaxBadRows: bad},
 				Shard:   true, Weighted: true, BatchSize: 1 + random.IntN(300), Replicas: 1 + random.IntN(2),
 				Epochs:  1 + random.IntN(2),
-				Threads: 1 + random.IntN(6), Tail: pick(random, core.Keep, core.Pad, core.Drop),
+				Threads: 1 + 2*random.IntN(6), Tail: pick(random, core.Keep, core.Pad, core.Drop),
 				Ordered: random.IntN(3) > 0,
 				Shuffle: random.IntN(2) == 0, ShuffleBytes: pick(random, 0, 1, 1, 1<<19),
 				SplitFiles: pick(random, nil, new(data.hasBoundaries)),

@@ -150,6 +150,7 @@ func (s *spec) scanConfig() scan.Config {
 		Watch:         s.Watch,
 		IsStream:      s.isStream(),
 		BlockBytes:    s.sizes.block,
+		Threads:       s.Threads,
 	}
 }
 

@@ -21,6 +21,26 @@ const (
 	slowOpening = time.Millisecond
 )
 
+// Reading and framing are about a third of the work, so one goroutine cannot do them for many decoding threads. Several
+// then each frame a unit, and keep its blocks until their turn. With few threads that would only cost cache misses.
+const (
+	threadsPerFramer, mostFramers = 3, 4
+	aheadBytes                    = readAheadBytes / mostFramers
+	aheadBlocks                   = aheadBytes / scan.DefaultBlockBytes
+)
+
+func (s *Stream) framers() int { return min(s.reader.Config.Threads/threadsPerFramer, mostFramers) }
+
+// framesAhead leaves out buckets, whose prefetching has the memory for reading ahead.
+func (s *Stream) framesAhead(of *unit.Unit) bool {
+	return s.framers() > 1 && s.openFiles == 0 && of != nil && !s.reader.ExpectsTable(*of) &&
+		!s.reader.Store.ReadsInParts(of.Path)
+}
+
+func roomFor(block *scan.Block) int64 {
+	return int64(min(block.Footprint(), aheadBytes))
+}
+
 // prefetch announces the waiting segments, and takes further leases for as long as that is of use.
 func (s *Stream) prefetch() error {
 	for len(s.open) > 0 && s.prefetched < maxPrefetchedUnits && s.prefetchedBytes < storage.PrefetchBytes {

@@ -18,6 +18,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/treadle-ml/treadle/internal/data/codec"
 	"github.com/treadle-ml/treadle/internal/data/scan"
 	"github.com/treadle-ml/treadle/internal/data/unit"
@@ -119,6 +121,8 @@ type segment struct {
 	footprint int64
 
 	chunks chan Chunk
+	// room bounds the memory of the blocks in chunks, if that can hold many.
+	room *semaphore.Weighted
 	// err is set, and done closed, before chunks is closed.
 	err  error
 	done chan struct{}
@@ -155,6 +159,9 @@ func (s *Stream) Next() (Chunk, error) {
 		asked := time.Now()
 		next, isOpen := <-current.chunks
 		s.pacer.waited += time.Since(asked)
+		if current.room != nil && next.block != nil {
+			current.room.Release(roomFor(next.block))
+		}
 		if next.shuffler != nil {
 			shuffle(next.Rows, next.shuffler)
 		}
@@ -211,7 +218,7 @@ func (s *Stream) hasRoomAhead() bool {
 }
 
 func (s *Stream) mayOpenMore() bool {
-	width := cmp.Or(s.openFiles, s.pacer.width)
+	width := cmp.Or(s.openFiles, max(s.pacer.width, s.framers()))
 	if len(s.open) > 0 && s.last.unit == nil { // its lanes are many files already
 		width = usualOpenFiles
 	}
@@ -271,6 +278,9 @@ func segmentsOf(lease *Lease) (segments []*segment) {
 func (s *Stream) start(next *segment) {
 	before := s.last
 	next.done, next.chunks = make(chan struct{}), make(chan Chunk, 1)
+	if s.framesAhead(next.unit) {
+		next.chunks, next.room = make(chan Chunk, aheadBlocks), semaphore.NewWeighted(aheadBytes)
+	}
 	if before != nil {
 		next.turn = before.done
 	}
@@ -308,6 +318,7 @@ func (s *Stream) start(next *segment) {
 // and in a bucket that takes long enough to be done early.
 func (s *Stream) follows(next, before unit.Unit) bool {
 	isEnteredEarly := next.Piece == nil && s.reader.ExpectsTable(next) && s.reader.Store.ReadsInParts(next.Path)
+	isEnteredEarly = isEnteredEarly || s.framesAhead(&next) && s.reader.CanEnter(next)
 	return scan.Follows(next, before) && !isEnteredEarly
 }
 
@@ -318,6 +329,9 @@ func (s *Stream) footprintOf(open *unit.Unit) int64 {
 	size, most := open.Size, int64(fullFootprint)
 	if codec.HasSuffix(open.Path) {
 		size *= unit.Inflation
+	}
+	if s.framesAhead(open) {
+		most = aheadBytes
 	}
 	if s.openFiles == 0 && s.reader.ExpectsTable(*open) { // it holds a page and a dictionary of each column
 		most = readAheadBytes
@@ -355,6 +369,11 @@ func (s *Stream) readUnit(from *segment) error {
 		chunk := Chunk{block: next.block, Gone: next.gone}
 		if next.block != nil {
 			chunk.Bad = next.block.Bad
+		}
+		if from.room != nil && next.block != nil {
+			if err := from.room.Acquire(s.ctx, roomFor(next.block)); err != nil {
+				return err
+			}
 		}
 		if err := s.send(from, chunk); err != nil {
 			return err

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 	"unique"
+	"unsafe"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
 	"github.com/treadle-ml/treadle/internal/data/format"
@@ -109,6 +110,9 @@ func (b *Block) AppendRows(rows []Row) []Row {
 
 // Record returns the bytes of the record at one of the block's spans. The file must not be a table.
 func (b *Block) Record(span batch.Span) []byte { return b.data[span.Start:span.End] }
+
+// Footprint is the memory of a block of records.
+func (b *Block) Footprint() int { return len(b.data) + len(b.Spans)*int(unsafe.Sizeof(batch.Span{})) }
 
 // RecordBytes adds up the sizes of the block's records.
 func (b *Block) RecordBytes() int { return bytesOf(b.Spans) }

@@ -72,4 +72,6 @@ type Config struct {
 	OnlyCounts bool
 	// BlockBytes is how much of a file is read at a time. It changes how fast rows come, and never which.
 	BlockBytes int
+	// Threads is how many decode the blocks, or 0 if that is not known.
+	Threads int
 }

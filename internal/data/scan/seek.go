@@ -57,6 +57,7 @@ func (r *Reader) asSeekable(opened *OpenFile) *seekableFile {
 		file.isSearchable = framing.HasBoundaries && !config.NeverSearches &&
 			(config.SplitFiles || framing.HasOnlyBoundaries ||
 				config.MaxBadRows == 0 && records.RefusesFalseRows(opened.ownFeatures(config.Features)))
+		r.seekable.isLatestSearchable.Store(file.isSearchable)
 		file.overshoot = overshootIn(records, opened.head[min(int(file.body), len(opened.head)):])
 	}
 	return file
@@ -76,9 +77,15 @@ func overshootIn(records format.Records, head []byte) int64 {
 const maxSeekableFiles, maxFooterBytes = 2048, 32 << 20
 
 type seekableFiles struct {
-	mu          sync.Mutex
-	byVersion   map[fileVersion]func() (*seekableFile, error)
-	footerBytes atomic.Int64
+	mu                 sync.Mutex
+	byVersion          map[fileVersion]func() (*seekableFile, error)
+	footerBytes        atomic.Int64
+	isLatestSearchable atomic.Bool
+}
+
+// CanEnter says that a range can probably be read without a pass, and without the range before it.
+func (r *Reader) CanEnter(at unit.Unit) bool {
+	return at.Range.From > 0 && (at.Entry != nil || r.seekable.isLatestSearchable.Load())
 }
 
 // A stream may meet several versions of one path.
