@@ -153,3 +153,19 @@ func TestOnlyIdleChainsAreDropped(t *testing.T) {
 		}
 	})
 }
+
+func TestAPiecePastTheLastRecordIsNotEnteredAtTheEnd(t *testing.T) {
+	const size, step = 100 * recordBytes, 1000
+	piece := &unit.Piece{Cut: unit.Cut{Path: "file", Size: size, Pieces: 9, Step: step}, Index: 8}
+	board, request := &Board{SegmentBytes: 500}, Request{Call: Help, Unit: unit.Unit{Piece: piece}}
+	for {
+		response, _ := board.Answer(t.Context(), request)
+		if entry := response.Entry; entry != nil {
+			if start := entry.Start.Offset; start >= size || start < size-step {
+				t.Fatalf("a file of %d bytes is entered at %d", size, start)
+			}
+			return
+		}
+		request.Done = resultOf(response.Segment, size, true)
+	}
+}

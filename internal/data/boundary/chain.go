@@ -150,8 +150,7 @@ func (c *chain) boundaryAt(point int) (_ unit.Boundary, isKnown bool) {
 func (c *chain) entryOf(wanted unit.Unit) (_ *unit.Entry, needed int) {
 	switch {
 	case wanted.Piece != nil:
-		from, _ := wanted.Piece.Bounds()
-		return c.entryOfPiece(from)
+		return c.entryOfPiece(*wanted.Piece)
 	case wanted.Portion != unit.Portion{}:
 		return c.entryOfPortion(wanted.Portion)
 	}
@@ -171,14 +170,18 @@ func (c *chain) entryOf(wanted unit.Unit) (_ *unit.Entry, needed int) {
 
 // Pieces and portions are found by counts from the file's start. Their chain gets no notes, so it has one front.
 
-func (c *chain) entryOfPiece(from int64) (_ *unit.Entry, needed int) {
+func (c *chain) entryOfPiece(wanted unit.Piece) (_ *unit.Entry, needed int) {
+	from, _ := wanted.Bounds()
 	if len(c.fronts) > 0 {
 		front := c.fronts[0]
 		if left := from - c.links[front].first.Sizes; left > 0 || front == 0 {
 			return nil, min(front+int(left/(c.step()*int64(c.group))), c.count()-1)
 		}
 	}
-	start, _ := c.boundariesAround(func(boundary unit.Boundary) bool { return boundary.Sizes >= from })
+	// A file that is still being written may have ended inside a record, so it is never entered at its end.
+	start, _ := c.boundariesAround(func(boundary unit.Boundary) bool {
+		return boundary.Sizes >= from || boundary.Offset >= wanted.Size
+	})
 	return &unit.Entry{Start: start}, 0
 }
 
