@@ -11,6 +11,9 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/treadle-ml/treadle/internal/storage"
 )
@@ -327,6 +330,56 @@ func TestSourcesAreCounted(t *testing.T) {
 		read := view.Sources()
 		if got := [3]int64{read.Cache.Load(), read.SameNode.Load(), read.Elsewhere.Load()}; got != test.want {
 			t.Errorf("view %d: got %v, want %v", i, got, test.want)
+		}
+	}
+}
+
+func TestAStuckDiskDoesNotSlowEveryEpoch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
+		cache, file, stuck := f.newCache(plenty, nil), f.put("s3://b/file", 1000), make(chan struct{})
+		defer close(stuck)
+		cache.disk.create = func() (*os.File, error) {
+			<-stuck
+			return nil, os.ErrDeadlineExceeded
+		}
+		started := time.Now()
+		for range 100 {
+			f.epoch(cache, "d", file)
+		}
+		if waited := time.Since(started); waited > 3*firstPatience {
+			t.Errorf("the epochs have waited for %v", waited)
+		}
+	})
+}
+
+// The last 3% of a disk of 30 GB last about a second, if a script saves a checkpoint there.
+func TestAnIdleCacheSoonGivesWayToOtherWriters(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
+		cache := f.newCache(plenty, nil)
+		f.epoch(cache, "d", f.put("s3://b/file", 1000))
+		f.used.Store(88)
+		<-time.After(time.Second / 2)
+		f.expectWarning("the disk is 88% full")
+		if cache.isInUse() {
+			t.Error("it has kept its space")
+		}
+	})
+}
+
+func TestChildProcessesInheritNoLog(t *testing.T) {
+	f := newFixture(t)
+	secret, file := []byte(rand.Text()), f.put("s3://b/file", 1000)
+	first, second := f.newCache(plenty, secret), f.newCache(plenty, secret)
+	f.epoch(first, "d", file)
+	view := second.View(f.store, "d", AddAll)
+	defer view.Close()
+	f.read(view, file, 0, 1000, 0, 1000)
+	for _, each := range []*log{logNamed(first, "d"), view.linkedSiblings()[first.server.slot].log} {
+		flags, err := unix.FcntlInt(each.file.Fd(), unix.F_GETFD, 0)
+		if err != nil || flags&unix.FD_CLOEXEC == 0 {
+			t.Errorf("%s stays open in a child: %v", each.file.Name(), err)
 		}
 	}
 }

@@ -15,10 +15,9 @@ const (
 	firstPatience, patienceParts = time.Second, 20
 	// A write that takes slowWrite has waited for the disk. A quicker one has only been copied to the page cache.
 	slowWrite = 10 * time.Millisecond
-	// flushTimeout bounds the wait for the last bytes of an epoch.
-	flushTimeout = time.Second
-	// The disk's free space is looked at after so many bytes, and at this interval.
-	checkedBytes, checkInterval = 8 << 20, 5 * time.Second
+	// The disk's free space is looked at after so many bytes, and at this interval. That is short, since a script
+	// which saves a checkpoint may take the rest of a small disk within a second.
+	checkedBytes, checkInterval = 8 << 20, 250 * time.Millisecond
 )
 
 var plainBuffers = sync.Pool{New: func() any { return new([maxExtentBytes]byte) }}
@@ -79,6 +78,11 @@ func (w *writer) enqueue(next addition) (isInTime bool) {
 		return true
 	default:
 	}
+	return w.await(func(timeout <-chan time.Time) bool { return w.send(next, timeout) })
+}
+
+// await runs a wait for the writer, unless readers have waited too long already.
+func (w *writer) await(wait func(timeout <-chan time.Time) (isInTime bool)) (isInTime bool) {
 	// Readers that wait side by side hold the feed up only once.
 	w.waiting.Lock()
 	defer w.waiting.Unlock()
@@ -86,7 +90,7 @@ func (w *writer) enqueue(next addition) (isInTime bool) {
 	if w.waited >= firstPatience+started.Sub(w.began)/patienceParts {
 		return false
 	}
-	if !w.send(next, firstPatience) {
+	if !wait(time.After(firstPatience)) {
 		w.waited += time.Since(started)
 		return false
 	}
@@ -95,13 +99,11 @@ func (w *writer) enqueue(next addition) (isInTime bool) {
 	return true
 }
 
-func (w *writer) send(next addition, limit time.Duration) (isInTime bool) {
-	timer := time.NewTimer(limit)
-	defer timer.Stop()
+func (w *writer) send(next addition, timeout <-chan time.Time) (isInTime bool) {
 	select {
 	case w.queue <- next:
 		return true
-	case <-timer.C:
+	case <-timeout:
 	case <-w.stopped:
 	}
 	return false
@@ -109,14 +111,19 @@ func (w *writer) send(next addition, limit time.Duration) (isInTime bool) {
 
 // flush waits, for a limited time, until what has been added can be found.
 func (w *writer) flush() {
-	flushed := make(chan struct{})
-	if w.send(addition{flushed: flushed}, flushTimeout) {
+	w.await(func(timeout <-chan time.Time) bool {
+		flushed := make(chan struct{})
+		if !w.send(addition{flushed: flushed}, timeout) {
+			return false
+		}
 		select {
 		case <-flushed:
-		case <-time.After(flushTimeout):
+			return true
+		case <-timeout:
 		case <-w.stopped:
 		}
-	}
+		return false
+	})
 }
 
 func (w *writer) run() {
