@@ -11,6 +11,7 @@ import (
 	"time"
 	"unique"
 
+	"github.com/treadle-ml/treadle/internal/data/codec"
 	"github.com/treadle-ml/treadle/internal/data/unit"
 	"github.com/treadle-ml/treadle/internal/shard/core"
 	"github.com/treadle-ml/treadle/internal/shard/plan"
@@ -208,9 +209,10 @@ func (l *locality) weigh(ctx context.Context, split plan.Split, deadline time.Ti
 	return weighed{shares, len(units)}, true
 }
 
-// rangeOf is about which bytes of its file a unit reads.
+// rangeOf is about which bytes of its file a unit reads. A compressed file or a join is read from its start, so all its
+// pieces are equally near. They thus keep their order, and no reader has to go back.
 func rangeOf(part unit.Unit) (from, to int64) {
-	if piece := part.Piece; piece != nil {
+	if piece := part.Piece; piece != nil && !codec.HasSuffix(part.Path) && len(part.Joined) == 0 {
 		each := part.Size / int64(piece.Pieces)
 		return each * int64(piece.Index), each * int64(piece.Index+1)
 	}

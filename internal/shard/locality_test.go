@@ -182,3 +182,34 @@ func TestLocationsTakeBoundedMemory(t *testing.T) {
 		t.Errorf("%d files are remembered", kept)
 	}
 }
+
+// Going back in such a file would mean reading it from its start again.
+func TestPiecesOfAFileThatIsReadFromItsStartKeepTheirOrder(t *testing.T) {
+	const size, pieces = 16 * testBlockBytes, 24
+	c := newCluster(t, "hdfs:///data", 1, size)
+	var splits []int
+	for number := range pieces {
+		splits = append(splits, number)
+	}
+	for supply, test := range []struct {
+		path      string
+		joined    []string
+		isInOrder bool
+	}{
+		{"hdfs:///a.csv", nil, false},
+		{"hdfs:///a.csv.gz", nil, true},
+		{"hdfs:///b.csv", []string{"hdfs:///labels.csv"}, true},
+	} {
+		file := unit.Cut{Path: test.path, Size: size, Pieces: pieces, Joined: test.joined}
+		splitOf := func(number int) (plan.Split, error) {
+			return plan.Split{Lanes: [][]unit.Unit{{unit.Piece{Cut: file, Index: number}.Unit()}}}, nil
+		}
+		var preferred []int
+		for len(c.locality.epochs[epochKey{supply: supply}]) < pieces { // one request may weigh only some
+			preferred = c.locality.nearest(t.Context(), epochKey{supply: supply}, []string{nodeName(1)}, splits, splitOf)
+		}
+		if slices.Equal(preferred, splits[:maxPreferred]) != test.isInOrder {
+			t.Errorf("of %s, the pieces %v are preferred", test.path, preferred)
+		}
+	}
+}
