@@ -64,6 +64,8 @@ func (b *batcher) run(ctx context.Context) (err error) {
 	b.warnOfShuffle()
 	b.session.update(func() {
 		b.session.view, b.session.isCached = b.reader.Cache, b.reader.Cache.Adds(b.spec.Inputs[0][0])
+		// Parts line up with the input, in whichever order their pieces are read.
+		b.session.prefersNear = b.spec.Shuffle || !b.spec.Ordered || b.results != nil
 	})
 
 	group, ctx := errgroup.WithContext(ctx)

@@ -57,6 +57,8 @@ type session struct {
 	view *cache.View
 	// isCached says that the view adds what it reads to the cache.
 	isCached bool
+	// prefersNear says that leases may leave the files' order, for splits that are on this node.
+	prefersNear bool
 }
 
 func (s *session) update(change func()) {
@@ -147,7 +149,7 @@ func (s *session) reportUntil(ctx context.Context, done <-chan struct{}, interva
 func (s *session) acquire(ctx context.Context, ahead int) (*splitread.Lease, error) {
 	defer s.state.counters.PeerWait.Start()()
 	asked := core.Acquire{Number: s.leases, Ahead: ahead}
-	if s.view != nil && s.membership.Members > 1 {
+	if s.view != nil && s.prefersNear && s.membership.Members > 1 {
 		asked.Node, asked.IsCached = storage.NodeNames(), s.isCached
 	}
 	response, err := s.call(ctx, core.Request{Acquire: &asked})

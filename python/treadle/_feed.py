@@ -100,7 +100,7 @@ class Feed:
             in each job.
         shuffle_buffer: The bytes of memory to use for shuffling. The default is 128 MiB.
         ordered: Whether a feed that does not shuffle keeps the files' order. False lets it read
-            several files at once, and interleave their rows.
+            several files at once, interleave their rows, and begin with those on its own node.
         shard: Whether the job's workers, and PyTorch's ranks, share the rows. False gives this
             process all of them.
         name: Feeds with the same name, in different tasks, share their rows. By default feeds are

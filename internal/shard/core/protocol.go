@@ -210,8 +210,8 @@ type Acquire struct {
 	Number int `json:"number"`
 	// Ahead is how many of them it has not read yet.
 	Ahead int `json:"ahead,omitempty"`
-	// Node has the names and addresses of the member's node, if its files are remote. IsCached says that it will keep
-	// the lease's bytes there. The state ignores both.
+	// Node has the names and addresses of the member's node, if its files are remote and may come in any order.
+	// IsCached says that it will keep the lease's bytes there. The state ignores both.
 	Node     []string `json:"node,omitempty"`
 	IsCached bool     `json:"cached,omitempty"`
 	// Preferred is added by package shard. It has the splits that are nearest to the node, with the best first.
