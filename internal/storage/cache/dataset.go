@@ -15,7 +15,7 @@ const (
 	maxDatasets = 128
 )
 
-// An extent is a range of a file that lies in one piece of a log. Its fields are exported for encoding/binary.
+// An extent is a range of a file that lies unbroken in a log. Its fields are exported for encoding/binary.
 type extent struct{ Offset, Size, At int64 }
 
 func (e extent) end() int64 { return e.Offset + e.Size }

@@ -10,20 +10,20 @@ import (
 )
 
 const (
-	// pieceBytes is the most that is sealed as one, and so the least that can be read.
-	pieceBytes, tagBytes = 32 << 10, 16
+	// sectorBytes is the most that is sealed as one, and so the least that can be read.
+	sectorBytes, tagBytes = 32 << 10, 16
 	// maxExtentBytes is the most that is written or read in one call.
 	maxExtentBytes = 256 << 10
 )
 
 var errDamaged = errors.New("the disk has returned other bytes than were written")
 
-// A log is a file of extents, one after another. An extent is a series of pieces, and each is sealed with AES-GCM:
+// A log is a file of extents, one after another. An extent is a series of sectors, and each is sealed with AES-GCM:
 //
 //	│ 32 KiB │ tag │ 32 KiB │ tag │ the rest │ tag │
 //
 // The key is only ever in memory, so data from an encryption zone does not reach the disk as plain text, and what a
-// killed process leaves in free blocks cannot be read. The nonce is the piece's place in the log, which is written
+// killed process leaves in free blocks cannot be read. The nonce is the sector's place in the log, which is written
 // once. The tag also covers the file's version and the offset, so even a wrong index cannot give wrong bytes.
 type log struct {
 	file *os.File
@@ -37,11 +37,11 @@ type log struct {
 	synced, started, end int64
 }
 
-type sealedBuffer [maxExtentBytes / pieceBytes * (pieceBytes + tagBytes)]byte
+type sealedBuffer [maxExtentBytes / sectorBytes * (sectorBytes + tagBytes)]byte
 
 var sealedBuffers = sync.Pool{New: func() any { return new(sealedBuffer) }}
 
-func sealedSize(plain int64) int64 { return plain + (plain+pieceBytes-1)/pieceBytes*tagBytes }
+func sealedSize(plain int64) int64 { return plain + (plain+sectorBytes-1)/sectorBytes*tagBytes }
 
 // newLog takes over the file, also if it fails.
 func (c *Cache) newLog(file *os.File, salt digest) (*log, error) {
@@ -56,7 +56,7 @@ func (c *Cache) newLog(file *os.File, salt digest) (*log, error) {
 	return made, nil
 }
 
-// A label is a piece's nonce, followed by what else its tag covers.
+// A label is a sector's nonce, followed by what else its tag covers.
 type label [12 + len(digest{}) + 8]byte
 
 func (l *label) set(at int64, file digest, offset int64) (nonce, covered []byte) {
@@ -70,11 +70,11 @@ func (l *label) set(at int64, file digest, offset int64) (nonce, covered []byte)
 func (l *log) append(file digest, offset int64, data []byte) (extent, error) {
 	buffer := sealedBuffers.Get().(*sealedBuffer)
 	defer sealedBuffers.Put(buffer)
-	var piece label
+	var sector label
 	sealed := buffer[:0]
-	for from := 0; from < len(data); from += pieceBytes {
-		nonce, covered := piece.set(l.end+int64(len(sealed)), file, offset+int64(from))
-		sealed = l.aead.Seal(sealed, nonce, data[from:min(from+pieceBytes, len(data))], covered)
+	for from := 0; from < len(data); from += sectorBytes {
+		nonce, covered := sector.set(l.end+int64(len(sealed)), file, offset+int64(from))
+		sealed = l.aead.Seal(sealed, nonce, data[from:min(from+sectorBytes, len(data))], covered)
 	}
 	added := extent{Offset: offset, Size: int64(len(data)), At: l.end}
 	if _, err := l.file.WriteAt(sealed, l.end); err != nil {
@@ -84,7 +84,7 @@ func (l *log) append(file digest, offset int64, data []byte) (extent, error) {
 	return added, l.writeBack()
 }
 
-// read fills a buffer with whole pieces of an extent. The first of them is so many bytes into the extent.
+// read fills a buffer with whole sectors of an extent. The first of them is so many bytes into the extent.
 func (l *log) read(into []byte, file digest, from extent, skipped int64) error {
 	buffer := sealedBuffers.Get().(*sealedBuffer)
 	defer sealedBuffers.Put(buffer)
@@ -93,10 +93,10 @@ func (l *log) read(into []byte, file digest, from extent, skipped int64) error {
 		return err
 	}
 	l.dropPages(at, at+int64(len(sealed)))
-	var piece label
-	for done := int64(0); done < int64(len(into)); done += pieceBytes {
-		start, end := sealedSize(done), sealedSize(min(done+pieceBytes, int64(len(into))))
-		nonce, covered := piece.set(at+start, file, from.Offset+skipped+done)
+	var sector label
+	for done := int64(0); done < int64(len(into)); done += sectorBytes {
+		start, end := sealedSize(done), sealedSize(min(done+sectorBytes, int64(len(into))))
+		nonce, covered := sector.set(at+start, file, from.Offset+skipped+done)
 		if _, err := l.aead.Open(into[done:done], nonce, sealed[start:end], covered); err != nil {
 			return errDamaged
 		}

@@ -18,7 +18,7 @@ const (
 	lookAgainBytes = 4 << 20
 )
 
-var pieceBuffers = sync.Pool{New: func() any { return new([pieceBytes]byte) }}
+var sectorBuffers = sync.Pool{New: func() any { return new([sectorBytes]byte) }}
 
 // A stream reads a file from the cache where it can, and from storage in between.
 type stream struct {
@@ -39,9 +39,9 @@ type stream struct {
 	// found has the extents that are known to overlap the range from lookedAt to lookedTo, by their offsets.
 	found              []foundExtent
 	lookedAt, lookedTo int64
-	// rest is what the caller has yet to take of a piece, which is in the buffer piece.
-	rest  []byte
-	piece *[pieceBytes]byte
+	// rest is what the caller has yet to take of a sector, which is in the buffer sector.
+	rest   []byte
+	sector *[sectorBytes]byte
 }
 
 type foundExtent struct {
@@ -260,26 +260,26 @@ func (s *stream) readCache(into []byte) int {
 	return n
 }
 
-// readExtent decrypts whole pieces straight into the caller's buffer, and any other into its own.
+// readExtent decrypts whole sectors straight into the caller's buffer, and any other into its own.
 func (s *stream) readExtent(into []byte, from *foundExtent) (int, error) {
 	if len(s.rest) == 0 {
 		skipped := s.offset - from.Offset
 		whole := min(from.Size-skipped, int64(len(into)))
 		if whole < from.Size-skipped {
-			whole -= whole % pieceBytes
+			whole -= whole % sectorBytes
 		}
-		within := skipped % pieceBytes
+		within := skipped % sectorBytes
 		if within == 0 && whole > 0 {
 			return int(whole), from.log.read(into[:whole], s.digest, from.extent, skipped)
 		}
-		if s.piece == nil {
-			s.piece = pieceBuffers.Get().(*[pieceBytes]byte)
+		if s.sector == nil {
+			s.sector = sectorBuffers.Get().(*[sectorBytes]byte)
 		}
-		piece := s.piece[:min(pieceBytes, from.Size-(skipped-within))]
-		if err := from.log.read(piece, s.digest, from.extent, skipped-within); err != nil {
+		sector := s.sector[:min(sectorBytes, from.Size-(skipped-within))]
+		if err := from.log.read(sector, s.digest, from.extent, skipped-within); err != nil {
 			return 0, err
 		}
-		s.rest = piece[within:]
+		s.rest = sector[within:]
 	}
 	n := copy(into, s.rest)
 	s.rest = s.rest[n:]
@@ -299,9 +299,9 @@ func (s *stream) closeSource() error {
 }
 
 func (s *stream) Close() error {
-	if s.piece != nil {
-		pieceBuffers.Put(s.piece)
+	if s.sector != nil {
+		sectorBuffers.Put(s.sector)
 	}
-	s.ended, s.piece, s.rest = fs.ErrClosed, nil, nil
+	s.ended, s.sector, s.rest = fs.ErrClosed, nil, nil
 	return s.closeSource()
 }
