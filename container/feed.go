@@ -1,8 +1,10 @@
 package container
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
+	"os"
 	"runtime"
 	"slices"
 	"strconv"
@@ -10,6 +12,7 @@ import (
 
 	"github.com/treadle-ml/treadle/feed"
 	"github.com/treadle-ml/treadle/internal/data/feedhost"
+	hadoopconf "github.com/treadle-ml/treadle/internal/hadoop/conf"
 	"github.com/treadle-ml/treadle/internal/job/control"
 	jobspec "github.com/treadle-ml/treadle/internal/job/spec"
 	"github.com/treadle-ml/treadle/internal/shard"
@@ -47,11 +50,13 @@ func (r *runner) startFeed(ctx context.Context) (hostedFeed, error) {
 		Job:              r.manifest.ID + "/" + r.Task.String(),
 		Cache: feed.CacheConfig{
 			Bytes: r.manifest.Spec.FeedCacheMB << 20, Setting: jobspec.CacheSizeKey, Folder: r.env.WorkDir,
-			IsOnNodeManager: !r.manifest.Local, Secret: r.manifest.Key.Derive("cache"),
+			Secret: r.manifest.Key.Derive("cache"),
 		},
 	}
 	if !r.manifest.Local {
 		config.CoresSetting = "tony." + r.Task.Type + ".vcores"
+		own, _ := hadoopconf.Load(hadoopconf.SiteFiles(os.Getenv)...) // the submitter's then has to do
+		config.Cache.DiskLimit = diskLimit(own, r.manifest.Hadoop)
 	}
 	run, endRun := context.WithCancel(context.WithoutCancel(ctx))
 	if sharers := r.manifest.Spec.Sharers(); slices.Contains(sharers, r.Task) {
@@ -111,6 +116,17 @@ func feedThreads(allowed, machineCores, vcores int) int {
 		allowed = min(allowed, vcores)
 	}
 	return max(allowed, 2)
+}
+
+// diskLimit is how full a disk may be before the NodeManager takes it out of use. With its last disk, the node's
+// containers are lost.
+func diskLimit(node, submitter hadoopconf.Conf) float64 {
+	const key = "yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage"
+	percent, err := strconv.ParseFloat(cmp.Or(node.Get(key), submitter.Get(key)), 64)
+	if err != nil {
+		return 0.9
+	}
+	return percent / 100
 }
 
 // A feedHost gives the feed service the runner's store, and its way to the master.

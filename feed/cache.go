@@ -15,9 +15,9 @@ import (
 type CacheConfig struct {
 	// Bytes is the most disk space that all feeds together take. With 0 nothing is kept.
 	Bytes int64
-	// Folder is a temporary one by default. IsOnNodeManager says that YARN watches how full its disk is.
-	Folder          string
-	IsOnNodeManager bool
+	// Folder is a temporary one by default. DiskLimit is the part of its disk that must never be in use, or 0.
+	Folder    string
+	DiskLimit float64
 	// Secret lets the services that have it read each other's caches, if they are on one node.
 	Secret []byte
 	// Setting names what sets Bytes.
@@ -52,7 +52,7 @@ func (s *Service) cacheFor(request *spec, policy cache.Policy) *cache.Cache {
 		}
 		s.cache.opened = cache.New(cache.Config{
 			Folder: cmp.Or(config.Folder, temporaryDisk()), Bytes: config.Bytes, Secret: config.Secret,
-			IsOnNodeManager: config.IsOnNodeManager, SizeSetting: config.Setting, Warn: s.config.Host.Warn,
+			DiskLimit: config.DiskLimit, SizeSetting: config.Setting, Warn: s.config.Host.Warn,
 		})
 	}
 	return s.cache.opened
@@ -70,10 +70,11 @@ func temporaryDisk() string {
 func (f *feedState) cachePolicy(request *spec) cache.Policy {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	isRepeated := request.Epochs != 1 || f.iterations > 0 && f.placeFor(request).epoch > request.StartEpoch
 	switch {
 	case request.Cache != nil && *request.Cache:
 		return cache.AddAll
-	case f.results == nil && (request.Epochs != 1 || f.iterations > 0 && f.placeFor(request).epoch > request.StartEpoch):
+	case f.results == nil && isRepeated:
 		return cache.AddIfFaster
 	}
 	return cache.AddNothing

@@ -25,8 +25,8 @@ ONE_GIGABYTE = "--conf=tony.worker.memory=1g"
 
 def test_a_job_starved_of_input_is_found_and_mended(local, bucket):
     source = put_small_files(bucket, files=80, rows=100)
-    with far_away(bucket, latency=0.25) as far:
-        flags = [f"--task_params={source} 1 0.06", ONE_GIGABYTE, *far]
+    with far_away(bucket, latency=0.4) as far:
+        flags = [f"--task_params={source} 1 0.1", ONE_GIGABYTE, *far]
         flags.append("--conf=treadle.feed.open-files=2")
         starved = local.start_script(TRAIN, *flags, worker=1)
         before = Profile(local, starved)

@@ -199,7 +199,7 @@ def check_shared_job(submitter, path, barrier, *flags):
     totals, far = epochs.sum(axis=0).T
     assert min(totals) >= sum(range(5 * ROWS))
     assert far[0] > 14e6
-    assert max(far[1:]) < 0.01 * far[0]
+    assert max(far[1:]) < 0.01 * far[0], output
     (feed,) = json.loads(submitter.manage("status", "--json", job.id).finish())["feeds"]
     sources = feed["sources"]
     assert sources["same_node_bytes"] + sources["elsewhere_bytes"] == sum(far)

@@ -82,6 +82,7 @@ def for_clients(state: State, classpath: str) -> Settings:
         "yarn.application.classpath": classpath,
         "yarn.log-aggregation-enable": "true",
         "yarn.nodemanager.remote-app-log-dir": AGGREGATED_LOGS,
+        "yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage": 100,
         "yarn.resource-types": GPU,
     }
     if mode.ha:
@@ -240,7 +241,6 @@ def _node_manager(name: str, data: Path, state: State) -> Settings:
         f"resource-type.{GPU}": GPUS_PER_NODE,
         # TensorFlow maps far more than it uses.
         "vmem-check-enabled": "false",
-        "disk-health-checker.max-disk-utilization-per-disk-percentage": 100,
         "resourcemanager.connect.retry-interval.ms": 200,
         "admin-env": f"MALLOC_ARENA_MAX=4,{state.marker},{state.node_marker(name)}",
         # Bigtop's list. Like most sites', it has neither PATH nor LANG.

@@ -79,7 +79,7 @@ func Delimiters(text []byte, marks Marks, places []uint32) (count int, found Fin
 	return best.delimiters(text, marks, places[:len(places)-Slack])
 }
 
-// QuotedDelimiters is like Delimiters, but leaves out those between quotes. After a stray quote its places mean nothing.
+// QuotedDelimiters is like Delimiters, but leaves out those between quotes. With a stray quote its places are void.
 func QuotedDelimiters(text []byte, marks Marks, places []uint32) (count int, found Findings) {
 	RequirePadding(text)
 	return best.quotedDelimiters(text, marks, places[:len(places)-Slack])

@@ -2,6 +2,7 @@ package cache
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -10,8 +11,7 @@ import (
 )
 
 const (
-	// A NodeManager takes a disk out of use once it is 90% full, and with its last disk the node's containers are lost.
-	nodeManagerLimit, otherLimit = 0.90, 0.99
+	greatestLimit = 0.99
 	// The cache stops growing so far below the limit, and is given up if others fill the disk nearly to it.
 	growingMargin, keepingMargin = 0.05, 0.02
 
@@ -31,15 +31,11 @@ type disk struct {
 }
 
 func newDisk(config Config) disk {
-	made := disk{
-		limit: otherLimit, dropsPages: isInContainerGroup(),
+	return disk{
+		limit: min(cmp.Or(config.DiskLimit, 1), greatestLimit), dropsPages: isInContainerGroup(),
 		create: func() (*os.File, error) { return createUnnamed(config.Folder) },
 		usage:  func() (int64, int64, error) { return usageOf(config.Folder) },
 	}
-	if config.IsOnNodeManager {
-		made.limit = nodeManagerLimit
-	}
-	return made
 }
 
 // isInContainerGroup says that YARN has given the container a cgroup. Pages that it caches are then charged to it, and

@@ -116,7 +116,7 @@ func newFixture(t *testing.T) *fixture {
 
 func (f *fixture) newCache(size int64, secret []byte) *Cache {
 	config := Config{
-		Folder: f.folder, Bytes: size, Secret: secret, IsOnNodeManager: true, SizeSetting: "the setting",
+		Folder: f.folder, Bytes: size, Secret: secret, DiskLimit: 0.9, SizeSetting: "the setting",
 		Warn: func(message string) { f.warnings <- message },
 	}
 	on := newDisk(config)
