@@ -49,13 +49,17 @@ def write(first):
         file.write("id\\n" + "".join(f"{first + row}\\n" for row in range(300_000)))
 
 write(1_000_000)
-feed = treadle.Feed(remote, features, batch_size=100, shuffle=True, shuffle_buffer=1 << 18)
+# DataNodes keep the old blocks for some seconds, in which an epoch may end. The next one must fail.
+feed = treadle.Feed(
+    remote, features, batch_size=100, epochs=None, shuffle=True, shuffle_buffer=1 << 18
+)
 newest = 0
 try:
     for step, batch in enumerate(feed):
         newest = max(newest, batch["id"].max())
         if step == 0:
             write(2_000_000)
+        assert step < 9000, "three epochs have passed"
 except treadle.Error as error:
     print("replaced:", newest < 2_000_000, error)
 feed = treadle.Feed(remote, features, batch_size=9999)
