@@ -293,6 +293,16 @@ func (b *Builder) SetString(column *Column, index int, value []byte) {
 	cell[1+len(value)] = 0
 }
 
+// CopyString is like SetString, for a value that may change as soon as it returns.
+func (b *Builder) CopyString(column *Column, index int, value []byte) {
+	if column.Transformer != nil || b.longBytes+len(value) > len(b.free) {
+		start := len(b.Scratch)
+		b.Scratch = append(b.Scratch, value...)
+		value = b.Scratch[start:]
+	}
+	b.SetString(column, index, value)
+}
+
 // SetDefault stores the feature's default for the element at index. It must have one.
 func (b *Builder) SetDefault(column *Column, index int) {
 	value := column.Default[0]

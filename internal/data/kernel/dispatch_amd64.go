@@ -22,9 +22,10 @@ func detect() variant {
 var (
 	// ascending counts from 0.
 	ascending [64]byte
-	// AVX2 cannot compress a vector, so it looks up each byte of a mask: setBits has the numbers
-	// of its bits, and wordPicks the shuffle that packs the 16-bit lanes which they stand for.
+	// AVX2 cannot compress a vector, so it looks up each byte of a mask: setBits has the numbers of its bits, and the
+	// picks are the shuffles that pack the bytes or 16-bit lanes which they stand for. A load reads two bytePicks.
 	setBits   [256][8]uint32
+	bytePicks [256 + 1][8]byte
 	wordPicks [256][16]byte
 	timesTen  = [16]byte{0, 10, 20, 30, 40, 50, 60, 70, 80, 90}
 
@@ -49,6 +50,7 @@ func init() {
 		for bit := range byte(8) {
 			if mask>>bit&1 == 1 {
 				setBits[mask][count], wordPicks[mask][2*count], wordPicks[mask][2*count+1] = uint32(bit), 2*bit, 2*bit+1
+				bytePicks[mask][count] = bit
 				count++
 			}
 		}
@@ -71,6 +73,13 @@ func (v variant) quotedDelimiters(text []byte, marks Marks, places []uint32) (in
 		return quotedDelimitersPortable(text, marks, places)
 	}
 	return quotedDelimitersAVX2(text, marks, places)
+}
+
+func (v variant) dropQuotes(text []byte, quote byte) int {
+	if v == portable {
+		return dropQuotesPortable(text, quote)
+	}
+	return dropQuotesAVX2(text, quote)
 }
 
 func (v variant) smallIntegers(text []byte, marks Marks, out []uint16) int {
@@ -181,6 +190,9 @@ func delimitersAVX512(text []byte, marks Marks, places []uint32) (count int, fou
 
 //go:noescape
 func quotedDelimitersAVX2(text []byte, marks Marks, places []uint32) (count int, found Findings)
+
+//go:noescape
+func dropQuotesAVX2(text []byte, quote byte) int
 
 //go:noescape
 func codeAfterAVX2(text []byte) int

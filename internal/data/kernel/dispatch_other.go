@@ -29,6 +29,8 @@ func (variant) quotedDelimiters(text []byte, marks Marks, places []uint32) (int,
 	return quotedDelimitersPortable(text, marks, places)
 }
 
+func (variant) dropQuotes(text []byte, quote byte) int { return dropQuotesPortable(text, quote) }
+
 func (variant) smallIntegers(text []byte, marks Marks, out []uint16) int {
 	return smallIntegersPortable(text, marks, out)
 }
@@ -93,7 +95,9 @@ func (variant) gatherFields(records []unsafe.Pointer, fields []Field) {
 	gatherFieldsPortable(records, fields)
 }
 
-func convertColumn[T any](variant, *[ColumnCells]T, *[ColumnCells]int32, T) (isDone bool) { return false }
+func convertColumn[T any](variant, *[ColumnCells]T, *[ColumnCells]int32, T) (isDone bool) {
+	return false
+}
 
 func (variant) accepts(*Grammar, []byte, Marks) (isAccepted, isASCII bool) { return false, false }
 

@@ -85,6 +85,13 @@ func QuotedDelimiters(text []byte, marks Marks, places []uint32) (count int, fou
 	return best.quotedDelimiters(text, marks, places[:len(places)-Slack])
 }
 
+// DropQuotes removes from text, in place, the quotes that enclose cells, and one of each two that are doubled inside
+// them. It returns the length of what is left, and may overwrite the padding. No quote may be a stray one.
+func DropQuotes(text []byte, quote byte) (size int) {
+	RequirePadding(text)
+	return best.dropQuotes(text, quote)
+}
+
 // SmallIntegers reads text that is nothing but cells of one to four digits. For any other text, or for more cells than
 // out has room for, it returns -1.
 func SmallIntegers(text []byte, marks Marks, out []uint16) (count int) {

@@ -124,6 +124,32 @@ func TestDelimitersBetweenQuotesAreLeftOut(t *testing.T) {
 	}
 }
 
+func TestQuotesAreDroppedAndDoubledOnesHalved(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 5))
+	for range 20000 {
+		var written, meant []string
+		for range random.IntN(12) {
+			var cell string
+			for range random.IntN(4) {
+				cell += []string{`"`, ",", "é", strings.Repeat("x", random.IntN(70))}[random.IntN(4)]
+			}
+			meant = append(meant, cell)
+			if strings.ContainsAny(cell, `",`) || random.IntN(2) == 0 {
+				cell = `"` + strings.ReplaceAll(cell, `"`, `""`) + `"`
+			}
+			written = append(written, cell)
+		}
+		text, want := strings.Join(written, ","), strings.Join(meant, ",")
+		for v := range best + 1 {
+			for _, placed := range atEdges(text, []string{`"`, "x"}[random.IntN(2)]) {
+				if got := placed[:v.dropQuotes(placed, '"')]; string(got) != want {
+					t.Fatalf("variant %d, %q: got %q", v, text, got)
+				}
+			}
+		}
+	}
+}
+
 func checkQuotedLineEnd(t *testing.T, text string) {
 	want := len(text)
 	if match := quotedLine.FindString(text); match != "" {

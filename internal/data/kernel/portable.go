@@ -106,6 +106,19 @@ func quotedDelimitersPortable(text []byte, marks Marks, places []uint32) (count 
 	return count, found
 }
 
+func dropQuotesPortable(text []byte, quote byte) (size int) {
+	isOpen, hasJustClosed := false, false
+	for _, c := range text {
+		text[size] = c
+		if c != quote || hasJustClosed {
+			size++
+		}
+		hasJustClosed = c == quote && isOpen
+		isOpen = isOpen != (c == quote)
+	}
+	return size
+}
+
 func smallIntegersPortable(text []byte, marks Marks, out []uint16) (count int) {
 	fourZeros := ('0' | uint64(marks.Delimiter)<<8) * 0x0001000100010001
 	for at := 0; at <= len(text); count++ {

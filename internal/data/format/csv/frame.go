@@ -119,9 +119,14 @@ func (f *Framer) framePlain(data []byte, start int, spans []batch.Span) (_ []bat
 		return spans, start
 	}
 	marks := kernel.Marks{Delimiter: '\n', OtherDelimiter: '\r', Quote: f.Quote}
+	hasQuotes := false // once a row has had some, looking for the first is a wasted pass
 	for padded := data[:len(data)-kernel.Padding]; start < len(padded); start = next {
-		end := start + kernel.FirstMark(padded[start:], marks)
-		if !isLineEnd(data[end]) && f.AllDelimiters == "" {
+		var end int
+		if !hasQuotes {
+			end = start + kernel.FirstMark(padded[start:], marks)
+			hasQuotes = data[end] == f.Quote && f.Quote != NoByte && f.AllDelimiters == ""
+		}
+		if hasQuotes {
 			end = start + kernel.QuotedLineEnd(padded[start:], f.Delimiter, f.Quote)
 			if f.hasSparkEscape(data[start:end]) {
 				break

@@ -24,10 +24,8 @@ const (
 // down each column in turn, so that cells are read side by side and stored next to each other.
 type tableDecoder struct {
 	*decoder
-	// text is joined, or the run's own. places starts at the delimiter before its first cell.
-	text, joined      []byte
-	places, allPlaces []uint32
-	pause             int
+	runIndex
+	pause int
 	// features are as the decoder was given them, so a transformer is one that it may apply.
 	features []batch.Feature
 	// inText has each feature's transforms, if they can take its strings where they lie.
@@ -84,7 +82,8 @@ func (t *tableDecoder) DecodeRun(run *batch.Run, into *batch.Builder, first int)
 		return false
 	}
 	defer func() { t.text, t.cellsInText.Text = nil, nil }() // or they would keep a block alive
-	if !t.findCells(run) {
+	t.isTextValid = t.find(&t.Format, t.index.marks, run)
+	if !t.isTextValid {
 		t.pause = pausedRuns
 		return false
 	}
@@ -115,7 +114,9 @@ func (t *tableDecoder) decodeGroup(group *group, run *batch.Run, into *batch.Bui
 		step := &group.steps[i]
 		routes, out := group.routes[min(route, len(group.routes)):], &into.Columns[step.Feature]
 		i, route = i+1, route+step.count
-		if t.inText[step.Feature] != nil && !t.mayHoldNulls && group.needsRecheck == nil {
+		// To Spark, only an empty cell without quotes is missing.
+		needsQuotes := t.hasQuotes && t.Family == SparkFamily && len(out.Default) > 0
+		if t.inText[step.Feature] != nil && !t.mayHoldNulls && !needsQuotes && group.needsRecheck == nil {
 			t.transformInText(step, out, first)
 			continue
 		}
@@ -142,7 +143,7 @@ func (t *tableDecoder) decodeGroup(group *group, run *batch.Run, into *batch.Bui
 				(group.holdsBools || t.mayHoldCode && !isCanonical && kernel.ColumnMayHoldCode(t.text, cells)) {
 				declined |= t.pick(cells, group.needsRecheck)
 			}
-			if declined != 0 && !t.decodeDeclined(declined, run, cells, into, out, index, step.width) {
+			if declined != 0 && !t.decodeDeclined(declined, run, step.Column+offset, into, out, index, step.width) {
 				return false
 			}
 			if group.dtype == batch.String {
@@ -218,75 +219,17 @@ func (t *tableDecoder) pick(cells kernel.Column, picks func(cell []byte) bool) (
 	return rows
 }
 
-// findCells sets t.text and t.places. It fails unless each row has the right number of cells, none of which needs
-// unquoting.
-func (t *tableDecoder) findCells(run *batch.Run) bool {
-	marks := t.index.marks
-	if t.liesInLines(run) {
-		t.text, marks.OtherDelimiter = run.Text, '\n'
-	} else if !t.join(run) {
-		return false
-	}
-	cells := batch.RunRows * t.Columns
-	if t.allPlaces == nil {
-		t.allPlaces = make([]uint32, kernel.Lead+cells+kernel.Slack)
-	}
-	count, found := kernel.Delimiters(t.text, marks, t.allPlaces)
-	// Any earlier delimiters belong to the row before.
-	first := 0
-	for t.allPlaces[first] < kernel.Lead-1 {
-		first++
-	}
-	t.places = t.allPlaces[first:]
-	rows := t.text[kernel.Lead:]
-	if count != first+cells+1 || found&kernel.FoundQuote != 0 ||
-		t.Escape != NoByte && bytes.IndexByte(rows, t.Escape) >= 0 {
-		return false
-	}
-	for row := range run.Records {
-		if t.places[(row+1)*t.Columns]-t.places[row*t.Columns] != uint32(len(run.Records[row])+1) {
-			return false
-		}
-	}
-	t.isTextValid = found&kernel.FoundNonASCII == 0 || t.Charset.Check(rows) == nil
-	return t.isTextValid
-}
-
-// liesInLines says that the run's own text will do, with LF as a second delimiter.
-func (t *tableDecoder) liesInLines(run *batch.Run) bool {
-	text := run.Text
-	return text != nil && len(text) <= maxTableBytes && text[kernel.Lead-1] == '\n' && text[len(text)-1] == '\n' &&
-		t.index.marks.OtherDelimiter == t.index.marks.Delimiter
-}
-
-// join copies the rows into t.text, with a delimiter before and after each.
-func (t *tableDecoder) join(run *batch.Run) bool {
-	size := kernel.Lead
-	for row := range run.Records {
-		size += len(run.Records[row]) + 1
-	}
-	if size > maxTableBytes {
-		return false
-	}
-	joined := append(slices.Grow(t.joined[:0], size+kernel.Padding), "0000000"[:kernel.Lead-1]...)
-	joined = append(joined, t.index.marks.Delimiter)
-	for row := range run.Records {
-		joined = append(append(joined, run.Records[row]...), t.index.marks.Delimiter)
-	}
-	t.text, t.joined = joined, joined
-	return true
-}
-
-// decodeDeclined passes the declined cells to the general code. It reads them from the records, since a long string has
-// to outlast the joined text.
+// decodeDeclined passes the declined cells to the general code, as they are written. Only a long string that has lost
+// its quotes is taken from the text, which saves unquoting it again.
 func (t *tableDecoder) decodeDeclined(
-	declined uint32, run *batch.Run, cells kernel.Column, into *batch.Builder, out *batch.Column, index, width int,
+	declined uint32, run *batch.Run, column int, into *batch.Builder, out *batch.Column, index, width int,
 ) bool {
+	cells := kernel.Column{Places: t.places[column:], Stride: t.Columns}
 	for ; declined != 0; declined &= declined - 1 {
 		row := bits.TrailingZeros32(declined)
-		start, end := cells.Cell(row)
-		rowStart := t.places[row*t.Columns] + 1
-		if t.decodeCell(run.Records[row][start-rowStart:end-rowStart], into, out, index+row*width) != nil {
+		if start, end := cells.Cell(row); t.hasQuotes && out.DType == batch.String && end-start > kernel.MaxShortString {
+			into.CopyString(out, index+row*width, t.text[start:end])
+		} else if t.decodeCell(t.asWritten(run, row, column), into, out, index+row*width) != nil {
 			return false
 		}
 	}

@@ -13,13 +13,18 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/format/csv/csvtest"
 )
 
-// runOf returns rows that lie apart, or in lines that follow the end of another row.
+// runOf returns rows that lie apart, or in lines that follow the end of another row. It may quote cells that have no
+// quote yet.
 func runOf(random *rand.Rand, cell func(column int) string, columns int) *batch.Run {
 	run, cells := &batch.Run{}, make([]string, columns)
-	text := []byte(pick(random, "1,2,3,4\n", "\n\n\n\n\n\n\n\n", "\xa9bcdef\\\n", "1234567,"))
+	text := []byte(pick(random, "1,2,3,4\n", "\n\n\n\n\n\n\n\n", "\xa9bcdef\\\n", "1234567,", "text,1\"\n"))
+	quoted := pick(random, 0, 0, 0.002, 0.5, 1)
 	for row := range run.Records {
 		for column := range cells {
 			cells[column] = cell(column)
+			if random.Float64() < quoted && !strings.Contains(cells[column], `"`) {
+				cells[column] = `"` + cells[column] + `"`
+			}
 		}
 		run.Records[row] = batchtest.Pad([]byte(strings.Join(cells, ",")))
 		text = append(append(text, run.Records[row]...), '\n')
@@ -40,9 +45,15 @@ func TestRunsOfRowsAgreeWithSingleRows(t *testing.T) {
 		batch.Bool:    {"0", "1", "true"},
 		batch.Float32: {"0", "-7", "16777219", "-0", "-1.5", "1e3", "2.5E-3", "inf", "16777217"},
 		batch.Float64: {"0", "99999999", "-00", "-1.5", "0.1", "1e-300", "9007199254740993"},
-		batch.String:  {"", "a", "-", "é", strings.Repeat("s", 22), strings.Repeat("l", 23)},
+		batch.String: {
+			"", "a", "-", "é", strings.Repeat("s", 22), strings.Repeat("l", 23), `"a,b"`, `""""`, "\"two\nlines\"",
+			`"` + strings.Repeat(`""`, 22) + `"`, `"` + strings.Repeat(`"",long`, 12) + `"`,
+		},
 	}
-	odd := []string{"", "", "-", "x", "256", "-2", "1,2", `"1"`, "\xff", "NA", "1-1", "2147483648", "1.5", "1e39"}
+	odd := []string{
+		"", "", "-", "x", "256", "-2", "1,2", `"1"`, "\xff", "NA", "1-1", "2147483648", "1.5", "1e39",
+		`5"`, `"1"2`, `"1""2"`, `"`, "1\x1f2",
+	}
 	dtypes := []batch.DType{
 		batch.Int32, batch.Int64, batch.Uint8, batch.Bool, batch.Float32, batch.Float64, batch.String,
 	}
@@ -95,8 +106,36 @@ func TestRunsOfRowsAgreeWithSingleRows(t *testing.T) {
 			t.Fatalf("%q as %+v:\ngot  %v\nwant %v, %v", records.Records, features, got, want, wantErr)
 		}
 	}
-	if taken < rounds*2/3 {
+	if taken < rounds*3/5 {
 		t.Errorf("only %d runs of %d were taken", taken, rounds)
+	}
+}
+
+func TestRunsOfOtherDialectsAgreeWithSingleRows(t *testing.T) {
+	long := strings.Repeat("long", 9)
+	spark, unquoted, escaped := csv.Commas, csv.Commas, csv.Commas
+	spark.Family, spark.SparkEscape = csv.SparkFamily, '\\'
+	unquoted.Family, unquoted.Quote = csv.HiveFamily, csv.NoByte
+	escaped.Escape = '\\'
+	features := []batch.Feature{csvtest.At(batch.String, 0), csvtest.At(batch.String, 1)}
+	features[0].Name, features[1].Default = "without", [][]byte{[]byte("default")}
+	random := rand.New(rand.NewPCG(3, 3))
+	for _, dialect := range []csv.Dialect{spark, unquoted, escaped} {
+		for range 1000 {
+			odd := pick(random, "", "", "", `"`+long+`\""`, `"`+long+`"""`, `"\\`+long+`"`, `\,`+long)
+			records := runOf(random, func(int) string {
+				if random.IntN(20) == 0 {
+					return odd
+				}
+				return pick(random, "", `""`, "a", long)
+			}, 2)
+			decoder, _ := csv.Format{Dialect: dialect, Columns: 2}.NewDecoder(features)
+			want, wantErr := batchtest.Decode(decoder, features, records.Records[:]...)
+			got, err := batchtest.Decode(wholeRun{decoder.(batch.RunDecoder), records}, features, records.Records[:]...)
+			if err != nil && odd == "" || err == nil && (wantErr != nil || fmt.Sprintf("%q", got) != fmt.Sprintf("%q", want)) {
+				t.Fatalf("%q in %+v:\ngot  %q, %v\nwant %q, %v", records.Records, dialect, got, err, want, wantErr)
+			}
+		}
 	}
 }
 
