@@ -104,3 +104,12 @@ func (variant) accepts(*Grammar, []byte, Marks) (isAccepted, isASCII bool) { ret
 func (variant) tinyStringColumns(text []byte, cells Column, routes []Route, row int) int {
 	return tinyStringColumnsPortable(text, cells, routes, row)
 }
+
+// RowFormats has no use without vector instructions.
+type RowFormats struct{}
+
+// Learn declines every row.
+func (*RowFormats) Learn([]byte, Cells, byte) bool { return false }
+
+// Read does so too.
+func (*RowFormats) Read([]byte, []uint32, []float32) (hasDeclined, isTaken bool) { return false, false }

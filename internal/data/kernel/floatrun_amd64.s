@@ -1,5 +1,6 @@
 #include "textflag.h"
 #include "go_asm.h"
+#include "floatrun_amd64.h"
 
 // Neighbouring cells are read side by side, in three passes over a floatRun on the stack:
 //
@@ -24,25 +25,6 @@
 #define BITS_BELOW(bytes, bits) \
 	VPSLLD $3, bytes, bits; \
 	VPSUBD bits, Y11, bits
-
-// DIGITS leaves two cells' digits in the halves of y, in groups of four.
-#define DIGITS(low, high, x, y) \
-	MOVL        (floatRun_starts+4*low)(R8), AX; \
-	MOVL        (floatRun_picks+4*low)(R8), BX; \
-	VMOVDQU     (SI)(AX*1), x; \
-	VMOVDQU     (R10)(BX*1), X2; \
-	MOVL        (floatRun_starts+4*high)(R8), AX; \
-	MOVL        (floatRun_picks+4*high)(R8), BX; \
-	VINSERTI128 $1, (SI)(AX*1), y, y; \
-	VINSERTI128 $1, (R10)(BX*1), Y2, Y2; \
-	VPSHUFB     Y2, y, y; \
-	VPAND       Y15, y, y; \
-	VPMADDUBSW  Y14, y, y; \
-	VPMADDWD    Y13, y, y
-
-#define SCALE(cell, into) \
-	MOVL         (floatRun_scales+4*cell)(R8), AX; \
-	VBROADCASTSD (R11)(AX*8), into
 
 TEXT ·floatRunAVX2(SB), 0, $1312-105
 	MOVQ text_base+0(FP), SI
@@ -199,62 +181,107 @@ measure:
 	CMPQ       R8, R9
 	JCS        measure
 
-	// X7 gathers the bits of signOrNaN.
-	MOVQ         out_base+80(FP), DI
-	LEAQ         ·digitPicks(SB), R10
-	LEAQ         ·scales(SB), R11
-	VMOVDQU      ·lanes+laneConstants_nibbles(SB), Y15
-	VMOVDQU      ·lanes+laneConstants_pairs(SB), Y14
-	VMOVDQU      ·lanes+laneConstants_fours(SB), Y13
-	VMOVDQU      ·lanes+laneConstants_eights(SB), Y12
-	VMOVDQU      ·lanes+laneConstants_sixteens(SB), Y11
-	VBROADCASTSD ·lanes+laneConstants_integerBias(SB), Y10
-	VBROADCASTSD ·lanes+laneConstants_justUnder(SB), Y9
-	VBROADCASTSD ·lanes+laneConstants_justOver(SB), Y8
-	VPXOR        X7, X7, X7
-	MOVQ         R12, R8
-
-round:
-	DIGITS(0, 2, X0, Y0)
-	DIGITS(1, 3, X1, Y1)
-	VPACKUSDW Y1, Y0, Y0
-	VPMADDWD  Y12, Y0, Y0
-	VPSRLQ    $32, Y0, Y1
-	VPMULUDQ  Y11, Y0, Y0
-	VPADDQ    Y10, Y1, Y1
-	VPADDQ    Y1, Y0, Y0
-	VSUBPD    Y10, Y0, Y0
-	VCVTDQ2PD floatRun_goesOn(R8), Y1
-	VADDPD    Y0, Y1, Y1
-	SCALE(0, Y2)
-	SCALE(1, Y3)
-	SCALE(2, Y4)
-	SCALE(3, Y5)
-	VBLENDPD  $2, Y3, Y2, Y2
-	VBLENDPD  $8, Y5, Y4, Y4
-	VBLENDPD  $12, Y4, Y2, Y2
-	VMULPD    Y9, Y2, Y3
-	VMULPD    Y8, Y2, Y2
-	VMULPD    Y3, Y0, Y0
-	VMULPD    Y2, Y1, Y1
-	VCVTPD2PSY Y0, X0
-	VCVTPD2PSY Y1, X1
-
-	// The difference of two infinities is not 0 either.
-	VSUBPS   X0, X1, X1
-	VPXOR    X2, X2, X2
-	VPCMPEQD X2, X1, X1
-	VPCMPEQD X2, X1, X1
-	VPOR     floatRun_signOrNaN(R8), X1, X1
-	VPOR     X1, X7, X7
-	VPOR     X1, X0, X0
-	VMOVDQU  X0, (DI)
-	ADDQ     $16, DI
-	ADDQ     $16, R8
-	CMPQ     R8, R9
-	JCS      round
-
+	MOVQ out_base+80(FP), DI
+	ROUND
 	VPTEST ·lanes+laneConstants_one(SB), X7
 	SETNE  ret+104(FP)
+	VZEROUPPER
+	RET
+
+// With known formats, the first pass only steps over signs and checks each cell, and the second reads the exponents.
+// AX is where the next cell starts, R10 the formats, and R11 this cell's bytes among them. Y7 gathers what is amiss.
+TEXT ·formattedRunAVX2(SB), 0, $1312-81
+	MOVQ text+0(FP), SI
+	MOVQ start+8(FP), AX
+	MOVQ formats+16(FP), R10
+	MOVQ out_len+56(FP), CX
+	LEAQ 31(SP), R12
+	ANDQ $~31, R12
+	LEAQ (R12)(CX*4), R9
+
+	// The lanes past the last cell start with the text, and have no digits.
+	LEAQ    -1(CX), BX
+	ANDQ    $~7, BX
+	VPXOR   Y7, Y7, Y7
+	VMOVDQA Y7, floatRun_starts(R12)(BX*4)
+	LEAQ    formatRun_cells(R10), R11
+	XORL    R8, R8
+
+check:
+	MOVL     formatRun_strides(R10)(R8*4), DI
+	ADDL     AX, DI
+	XORL     BX, BX
+	CMPB     (SI)(AX*1), $'-'
+	SETEQ    BX
+	LEAL     (AX)(BX*1), DX
+	LEAL     (DI)(BX*1), AX
+	MOVL     BX, floatRun_signOrNaN(R12)(R8*4)
+	MOVL     DX, floatRun_starts(R12)(R8*4)
+	VMOVDQU  (SI)(DX*1), Y0
+	MOVL     (const_keptDigits+1)(SI)(DX*1), BX
+	MOVL     BX, floatRun_goesOn(R12)(R8*4)
+	ADDL     formatRun_exponents(R10)(R8*4), DX
+	MOVL     (SI)(DX*1), DX
+	MOVL     DX, floatRun_tails(R12)(R8*4)
+	VPSUBB   cellFormat_least(R11), Y0, Y0
+	VPSUBUSB cellFormat_spread(R11), Y0, Y0
+	VPOR     Y0, Y7, Y7
+	ADDQ     $cellFormat__size, R11
+	INCQ     R8
+	CMPQ     R8, CX
+	JLT      check
+
+	MOVQ    AX, next+72(FP)
+	MOVQ    ends_base+24(FP), DI
+	VMOVDQU ·lanes+laneConstants_one(SB), Y14
+	VMOVDQU ·lanes+laneConstants_lowByte(SB), Y13
+	MOVQ    R12, R8
+
+scale:
+	VMOVDQA floatRun_starts(R8), Y0
+	VPADDD  formatRun_strides(R10), Y0, Y0
+	VPSUBD  Y14, Y0, Y0
+	VMOVDQU Y0, (DI)
+	VMOVDQU formatRun_picks(R10), Y0
+	VMOVDQA Y0, floatRun_picks(R8)
+	VMOVDQA floatRun_goesOn(R8), Y0
+	VPAND   formatRun_notKeptBits(R10), Y0, Y0
+	VPMINUD Y14, Y0, Y0
+	VMOVDQA Y0, floatRun_goesOn(R8)
+	VMOVDQA floatRun_signOrNaN(R8), Y0
+	VPSLLD  $31, Y0, Y0
+	VMOVDQA Y0, floatRun_signOrNaN(R8)
+
+	// Y1 is the exponent's sign. The first pass has let a comma through, which lies between plus and minus.
+	VMOVDQA    floatRun_tails(R8), Y0
+	VPAND      formatRun_exponentBits(R10), Y0, Y0
+	VPAND      Y13, Y0, Y1
+	VPCMPEQD   ·lanes+laneConstants_comma(SB), Y1, Y2
+	VPOR       Y2, Y7, Y7
+	VPCMPEQD   ·lanes+laneConstants_minus(SB), Y1, Y1
+	VPSRLD     $8, Y0, Y0
+	VPMADDUBSW ·lanes+laneConstants_pairs(SB), Y0, Y0
+	VPXOR      Y1, Y0, Y0
+	VPSUBD     Y1, Y0, Y0
+	VPADDD     formatRun_scales(R10), Y0, Y0
+	VMOVDQA    Y0, floatRun_scales(R8)
+	ADDQ       $32, DI
+	ADDQ       $32, R10
+	ADDQ       $32, R8
+	CMPQ       R8, R9
+	JCS        scale
+
+	VPTEST Y7, Y7
+	JEQ    match
+	MOVQ   $-1, next+72(FP)
+	MOVB   $0, hasDeclined+80(FP)
+	VZEROUPPER
+	RET
+
+match:
+	MOVQ   out_base+48(FP), DI
+	ROUND
+	VPTEST ·lanes+laneConstants_one(SB), X7
+	SETNE  hasDeclined+80(FP)
 	VZEROUPPER
 	RET

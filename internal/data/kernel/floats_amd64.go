@@ -64,8 +64,8 @@ type floatRun struct {
 var _ [1280]byte = [unsafe.Sizeof(floatRun{})]byte{}
 
 type laneConstants struct {
-	one, three, longest, lowByte, floatBias, firstScale [8]uint32
-	minus, plus, e, zeros, digitsToLeast, lastDigit     [8]uint32
+	one, three, longest, lowByte, floatBias, firstScale    [8]uint32
+	minus, plus, comma, e, zeros, digitsToLeast, lastDigit [8]uint32
 	// These join digits into ever larger groups.
 	nibbles, pairs, fours, eights, sixteens [8]uint32
 	// A float64 product is off by a few units in its last place, which the last two allow for.
@@ -81,8 +81,8 @@ var (
 	lanes = laneConstants{
 		one: everyLane(1), three: everyLane(3), longest: everyLane(30), lowByte: everyLane(0xff),
 		floatBias: everyLane(127), firstScale: everyLane(scaleBias - keptDigits),
-		minus: everyLane('-'), plus: everyLane('+'), e: everyLane('e'), zeros: everyLane(0x30303030),
-		digitsToLeast: everyLane(0x50505050), lastDigit: everyLane(0x89898989),
+		minus: everyLane('-'), plus: everyLane('+'), comma: everyLane(','), e: everyLane('e'),
+		zeros: everyLane(0x30303030), digitsToLeast: everyLane(0x50505050), lastDigit: everyLane(0x89898989),
 		nibbles: everyLane(0x0f0f0f0f), pairs: everyLane(0x010a010a), fours: everyLane(1<<16 | 100),
 		eights: everyLane(1<<16 | 10000), sixteens: everyLane(1e8),
 		integerBias: 0x1p52, justUnder: 1 - 0x1p-48, justOver: 1 + 0x1p-48,

@@ -6,9 +6,9 @@
 // the end of its results. It never reads before the start of its input.
 //
 // Start with the exported functions in kernel.go, and their specifications in portable.go. The others are grouped by
-// what they decode: the cells of one row (scatter.go), one column of a run of rows (column.go), and an Example's lone
-// numbers (entries.go). Those that only move a table's values are in move.go, fields.go and interleave.go, and
-// fingerprint.go hashes strings.
+// what they decode: the cells of one row (scatter.go), one column of a run of rows (column.go), a row of floats in
+// known formats (formats_amd64.go), and an Example's lone numbers (entries.go). Those that only move a table's values
+// are in move.go, fields.go and interleave.go, and fingerprint.go hashes strings.
 package kernel
 
 import (

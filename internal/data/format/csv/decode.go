@@ -28,6 +28,8 @@ type decoder struct {
 	doubles []float64
 	// smallPause counts down the rows until small integers are tried again.
 	smallPause int
+	// formatted is nil unless rows may be nothing but floats.
+	formatted *formattedReader
 	// batch is the number of the batch at which the routes point.
 	batch uint64
 }
@@ -36,11 +38,18 @@ type decoder struct {
 // are plainly written, and leaves the rest to decodeCell, which is the specification.
 func (d *decoder) Decode(record []byte, into *batch.Builder, row int) (err error) {
 	kernel.RequirePadding(record)
-	if d.small != nil && d.decodeSmall(record, into, row) {
-		return nil
+	var hasDeclined, hasFloats bool
+	if d.formatted != nil {
+		hasDeclined, hasFloats = d.formatted.read(record, &d.index, d.floats)
 	}
-	if !d.index.find(&d.Dialect, record) {
+	switch {
+	case hasFloats:
+	case d.small != nil && d.decodeSmall(record, into, row):
+		return nil
+	case !d.index.find(&d.Dialect, record):
 		return d.shapeError(record)
+	case d.formatted != nil:
+		d.formatted.learn(record, &d.index, d.point)
 	}
 	d.isTextValid = d.index.isASCII
 	into.RequireRow(row)
@@ -54,9 +63,12 @@ func (d *decoder) Decode(record []byte, into *batch.Builder, row int) (err error
 		case batch.Int32, batch.Int64, batch.Uint8, batch.Bool:
 			err = d.decodeIntegers(group, record, into, row)
 		case batch.Float32:
-			err = decodeFloats(d, group, d.floats, record, into, row)
+			if !hasFloats {
+				hasDeclined = readFloats(d, group, d.floats, record)
+			}
+			err = storeFloats(d, group, d.floats, hasDeclined, record, into, row)
 		case batch.Float64:
-			err = decodeFloats(d, group, d.doubles, record, into, row)
+			err = storeFloats(d, group, d.doubles, readFloats(d, group, d.doubles, record), record, into, row)
 		case batch.String:
 			err = d.decodeStrings(group, record, into, row)
 		default:

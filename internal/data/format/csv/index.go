@@ -73,6 +73,9 @@ func (x *cellIndex) find(dialect *Dialect, row []byte) bool {
 	return true
 }
 
+// liesPlainly says that the row has nothing but ASCII cells and the single bytes between them.
+func (x *cellIndex) liesPlainly() bool { return x.isASCII && &x.Before[0] == &x.places[0] }
+
 // unquote moves the cells' bounds inside their quotes.
 func (x *cellIndex) unquote(quote byte, row []byte) {
 	row = row[:len(row)+1] // an empty cell may start at the end

@@ -59,15 +59,21 @@ func (d *decoder) decodeIntegers(group *group, record []byte, into *batch.Builde
 	return nil
 }
 
-// decodeFloats decodes a group's cells into scratch, which is indexed by column, and copies them to the batch.
-func decodeFloats[T float32 | float64](
-	d *decoder, group *group, scratch []T, record []byte, into *batch.Builder, row int,
-) error {
-	hasDeclined := false
+// readFloats reads a group's cells into scratch, which is indexed by column.
+func readFloats[T float32 | float64](d *decoder, group *group, scratch []T, record []byte) (hasDeclined bool) {
 	for _, run := range group.runs {
 		cells := kernel.Cells{Before: d.index.Before[run.first:], Ends: d.index.Ends[run.first:]}
 		hasDeclined = kernel.Floats(record, cells, d.point, scratch[run.first:run.end]) || hasDeclined
-		hasDeclined = d.IsInferred && declineWide(scratch[run.first:run.end]) || hasDeclined
+	}
+	return hasDeclined
+}
+
+// storeFloats copies them to the batch, and decodes those that have been declined.
+func storeFloats[T float32 | float64](
+	d *decoder, group *group, scratch []T, hasDeclined bool, record []byte, into *batch.Builder, row int,
+) error {
+	for i := 0; d.IsInferred && i < len(group.runs); i++ {
+		hasDeclined = declineWide(scratch[group.runs[i].first:group.runs[i].end]) || hasDeclined
 	}
 	for i := range group.steps {
 		step := &group.steps[i]
