@@ -60,6 +60,10 @@ type Framer interface {
 // A Remarker is a framer that may have something to say of the records since it was last asked.
 type Remarker interface{ Remark() Remark }
 
+// A Doubter is a framer for features that refuse false rows. Once it has been told that a search has found its start,
+// it fails at any sign that this lay inside a record, and withholds the records that it has just framed.
+type Doubter interface{ Doubt() }
+
 // Boundaries look for the starts of records in the middle of a file.
 type Boundaries interface {
 	// FindBoundary finds the first place after data's first byte that looks like the start of a record.

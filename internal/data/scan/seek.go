@@ -34,8 +34,8 @@ type seekableFile struct {
 	numbered *File
 	stored   *storage.File
 	// body is the offset of the first record, after any header.
-	body         int64
-	isSearchable bool
+	body                           int64
+	isSearchable, refusesFalseRows bool
 	// overshoot is how far past a unit's end is read at first, for the records that lie across it.
 	overshoot int64
 }
@@ -54,9 +54,9 @@ func (r *Reader) asSeekable(opened *OpenFile) *seekableFile {
 	if records, hasRecords := opened.Layout.(format.Records); hasRecords {
 		framing, config := records.Framing(), r.Config
 		file.Records, file.body = records, framing.Body
+		file.refusesFalseRows = config.MaxBadRows == 0 && records.RefusesFalseRows(opened.ownFeatures(config.Features))
 		file.isSearchable = framing.HasBoundaries && !config.NeverSearches &&
-			(config.SplitFiles || framing.HasOnlyBoundaries ||
-				config.MaxBadRows == 0 && records.RefusesFalseRows(opened.ownFeatures(config.Features)))
+			(config.SplitFiles || framing.HasOnlyBoundaries || file.refusesFalseRows)
 		r.seekable.isLatestSearchable.Store(file.isSearchable)
 		file.overshoot = overshootIn(records, opened.head[min(int(file.body), len(opened.head)):])
 	}
@@ -369,6 +369,9 @@ func (c *Cursor) search(ctx context.Context, from, to int64) (*middleSource, err
 		s.offset += int64(at)
 	}
 	s.framer = file.NewFramerAt(s.offset)
+	if framer, canDoubt := s.framer.(format.Doubter); canDoubt && file.refusesFalseRows {
+		framer.Doubt()
+	}
 	return s, nil
 }
 

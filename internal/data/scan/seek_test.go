@@ -191,6 +191,17 @@ func TestALineEndInANumberFailsAFileThatIsSearched(t *testing.T) {
 	}
 }
 
+func TestTheLinesOfAQuotedNumberAreNotTakenForRows(t *testing.T) {
+	for _, closing := range []string{`"`, `4,5"`, `4,"`, `4",`} {
+		content := "1,2\n3,\"\n" + strings.Repeat("4,5\n", 20) + closing + "\n6,7\n"
+		config, file := kindNamed("numbers").config(), store(t, t.TempDir(), content)
+		config.BlockBytes, file.Range = 4<<10, unit.Range{From: 10}
+		if got := readAlone(t, config, file); len(got.rows) > 0 || !strings.Contains(fmt.Sprint(got.err), "not a number") {
+			t.Errorf("%s gives %d rows and %v", closing, len(got.rows), got.err)
+		}
+	}
+}
+
 func TestThePortionsOfAFileThatIsNotSeekableHaveEachRowOnce(t *testing.T) {
 	data, random := kindNamed("prose"), rand.New(rand.NewPCG(1, 1))
 	content, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(data.write(random, 50, false))

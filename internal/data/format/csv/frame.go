@@ -15,6 +15,8 @@ const ByteOrderMark = "\xef\xbb\xbf"
 var (
 	errSwallowedRows = errors.New(`a quoted cell takes in lines that are whole rows; ` +
 		`give quote="" if quotes are ordinary text, or quote='"' if the cell is meant so`)
+	errLoneQuote = errors.New("a quote here lacks its partner, or its cell holds a line end, so it is not a number; " +
+		"split_files=False finds its line")
 	errLongRow = fmt.Errorf(
 		`the row is longer than %d MiB, as if a quote were left open; give quote="" if quotes are ordinary text`,
 		MaxRowBytes>>20)
@@ -39,6 +41,8 @@ type Framer struct {
 	// position counts lines or, if countsBytes, bytes.
 	position    int64
 	countsBytes bool
+	// isInDoubt says that it may have begun inside a quoted cell.
+	isInDoubt bool
 	// EmptyRows counts the rows of empty cells that it has met. They may be a spreadsheet's blank rows.
 	EmptyRows int
 }
@@ -46,10 +50,13 @@ type Framer struct {
 // Position is the line or offset at which the next row starts.
 func (f *Framer) Position() int64 { return f.position }
 
+// Doubt implements [format.Doubter].
+func (f *Framer) Doubt() { f.isInDoubt = true }
+
 // Frame appends the complete rows in data to spans, and returns how many bytes it has consumed. The next call must
 // start with the rest. Final says that the text ends with data.
 func (f *Framer) Frame(data []byte, final bool, spans []batch.Span) (_ []batch.Span, consumed int, _ error) {
-	ahead := lookahead{data, -1, -1, -1, -1}
+	ahead, earlier := lookahead{data, -1, -1, -1, -1}, len(spans)
 	for consumed < len(data) {
 		spans, consumed = f.framePlain(data, consumed, spans)
 		start, end := consumed, ahead.lineEnd(consumed)
@@ -60,6 +67,9 @@ func (f *Framer) Frame(data []byte, final bool, spans []batch.Span) (_ []batch.S
 		isComment := f.Comment != "" && bytes.HasPrefix(data[start:end], []byte(f.Comment))
 		if !isComment && (ahead.next(&ahead.quote, start, f.Quote) < end ||
 			f.Escape != NoByte && ahead.next(&ahead.escape, start, f.Escape) < end) {
+			if f.isInDoubt && (end < len(data) || final) && bytes.Count(data[start:end], []byte{f.Quote})%2 == 1 {
+				return spans[:earlier], consumed, errLoneQuote
+			}
 			firstEnd := end
 			end, closed = f.rowEnd(&ahead, start, end)
 			if end != firstEnd {
