@@ -15,7 +15,7 @@ import (
 type CacheConfig struct {
 	// Bytes is the most disk space that all feeds together take. With 0 nothing is kept.
 	Bytes int64
-	// Folder is a temporary one by default. DiskLimit is the part of its disk that must never be in use, or 0.
+	// Folder is a temporary one by default. DiskLimit is how full its disk may get, or 0.
 	Folder    string
 	DiskLimit float64
 	// Secret lets the services that have it read each other's caches, if they are on one node.

@@ -31,10 +31,11 @@ const (
 
 func (s *Stream) framers() int { return min(s.reader.Config.Threads/threadsPerFramer, mostFramers) }
 
-// framesAhead leaves out buckets, whose prefetching has the memory for reading ahead.
+// framesAhead leaves out buckets, whose prefetching has the memory for reading ahead, and storage that is so slow that
+// the memory is better spent on more open files.
 func (s *Stream) framesAhead(of *unit.Unit) bool {
-	return s.framers() > 1 && s.openFiles == 0 && of != nil && !s.reader.ExpectsTable(*of) &&
-		!s.reader.Store.ReadsInParts(of.Path)
+	return s.framers() > 1 && s.openFiles == 0 && s.pacer.width <= mostFramers && of != nil &&
+		!s.reader.ExpectsTable(*of) && !s.reader.Store.ReadsInParts(of.Path)
 }
 
 func roomFor(block *scan.Block) int64 {

@@ -6,6 +6,10 @@ import (
 	"time"
 
 	"github.com/treadle-ml/treadle/internal/data/metrics"
+	"github.com/treadle-ml/treadle/internal/data/notice"
+	"github.com/treadle-ml/treadle/internal/data/scan"
+	"github.com/treadle-ml/treadle/internal/data/unit"
+	"github.com/treadle-ml/treadle/internal/storage/local"
 )
 
 func TestMoreFilesAreOpenedOnlyWhileStorageKeepsTheStreamWaiting(t *testing.T) {
@@ -47,5 +51,19 @@ func TestMoreFilesAreOpenedOnlyWhileStorageKeepsTheStreamWaiting(t *testing.T) {
 				t.Errorf("%s: %d files are open", name, own.width)
 			}
 		})
+	}
+}
+
+func TestManyThreadsOpenAsManySlowFilesAsFew(t *testing.T) {
+	for _, threads := range []int{2, 64} {
+		reader := scan.NewReader(local.NewStore(), scan.Config{Inputs: [][]string{{"/mnt"}}, Threads: threads}, notice.Silent(), nil)
+		stream, next := &Stream{reader: reader, pacer: pacer{width: 16}}, &unit.Unit{Path: "/mnt/a.csv.gz", Size: 1 << 20}
+		for stream.mayOpenMore() {
+			stream.last = &segment{unit: next}
+			stream.open, stream.footprint = append(stream.open, stream.last), stream.footprint+stream.footprintOf(next)
+		}
+		if len(stream.open) != 16 {
+			t.Errorf("%d threads open %d files", threads, len(stream.open))
+		}
 	}
 }

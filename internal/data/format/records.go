@@ -1,6 +1,10 @@
 package format
 
-import "github.com/treadle-ml/treadle/internal/data/batch"
+import (
+	"errors"
+
+	"github.com/treadle-ml/treadle/internal/data/batch"
+)
 
 // Records is the layout of a file whose rows are runs of bytes, one after another. It must be comparable, since files
 // with equal layouts share a decoder.
@@ -63,6 +67,10 @@ type Remarker interface{ Remark() Remark }
 // A Doubter is a framer for features that refuse false rows. Once it has been told that a search has found its start,
 // it fails at any sign that this lay inside a record, and withholds the records that it has just framed.
 type Doubter interface{ Doubt() }
+
+// ErrLoneQuote is why a search in such a file may have gone wrong.
+var ErrLoneQuote = errors.New("a quote here lacks its partner, or its cell holds a line end, so it is not a number; " +
+	"split_files=False finds its line")
 
 // Boundaries look for the starts of records in the middle of a file.
 type Boundaries interface {

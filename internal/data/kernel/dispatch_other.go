@@ -105,11 +105,11 @@ func (variant) tinyStringColumns(text []byte, cells Column, routes []Route, row 
 	return tinyStringColumnsPortable(text, cells, routes, row)
 }
 
-// RowFormats has no use without vector instructions.
-type RowFormats struct{}
+// RowPattern has no use without vector instructions.
+type RowPattern struct{}
 
 // Learn declines every row.
-func (*RowFormats) Learn([]byte, Cells, byte) bool { return false }
+func (*RowPattern) Learn([]byte, Cells, byte) bool { return false }
 
 // Read does so too.
-func (*RowFormats) Read([]byte, []uint32, []float32) (hasDeclined, isTaken bool) { return false, false }
+func (*RowPattern) Read([]byte, []uint32, []float32) (hasDeclined, isTaken bool) { return false, false }

@@ -188,12 +188,12 @@ measure:
 	VZEROUPPER
 	RET
 
-// With known formats, the first pass only steps over signs and checks each cell, and the second reads the exponents.
-// AX is where the next cell starts, R10 the formats, and R11 this cell's bytes among them. Y7 gathers what is amiss.
-TEXT ·formattedRunAVX2(SB), 0, $1312-81
+// With a known pattern, the first pass only steps over signs and checks each cell, and the second reads the exponents.
+// AX is where the next cell starts, R10 the run's pattern, and R11 this cell's. Y7 gathers what is amiss.
+TEXT ·patternRunAVX2(SB), 0, $1312-81
 	MOVQ text+0(FP), SI
 	MOVQ start+8(FP), AX
-	MOVQ formats+16(FP), R10
+	MOVQ pattern+16(FP), R10
 	MOVQ out_len+56(FP), CX
 	LEAQ 31(SP), R12
 	ANDQ $~31, R12
@@ -204,11 +204,11 @@ TEXT ·formattedRunAVX2(SB), 0, $1312-81
 	ANDQ    $~7, BX
 	VPXOR   Y7, Y7, Y7
 	VMOVDQA Y7, floatRun_starts(R12)(BX*4)
-	LEAQ    formatRun_cells(R10), R11
+	LEAQ    runPattern_cells(R10), R11
 	XORL    R8, R8
 
 check:
-	MOVL     formatRun_strides(R10)(R8*4), DI
+	MOVL     runPattern_strides(R10)(R8*4), DI
 	ADDL     AX, DI
 	XORL     BX, BX
 	CMPB     (SI)(AX*1), $'-'
@@ -220,13 +220,13 @@ check:
 	VMOVDQU  (SI)(DX*1), Y0
 	MOVL     (const_keptDigits+1)(SI)(DX*1), BX
 	MOVL     BX, floatRun_goesOn(R12)(R8*4)
-	ADDL     formatRun_exponents(R10)(R8*4), DX
+	ADDL     runPattern_exponents(R10)(R8*4), DX
 	MOVL     (SI)(DX*1), DX
 	MOVL     DX, floatRun_tails(R12)(R8*4)
-	VPSUBB   cellFormat_least(R11), Y0, Y0
-	VPSUBUSB cellFormat_spread(R11), Y0, Y0
+	VPSUBB   cellPattern_least(R11), Y0, Y0
+	VPSUBUSB cellPattern_spread(R11), Y0, Y0
 	VPOR     Y0, Y7, Y7
-	ADDQ     $cellFormat__size, R11
+	ADDQ     $cellPattern__size, R11
 	INCQ     R8
 	CMPQ     R8, CX
 	JLT      check
@@ -239,13 +239,13 @@ check:
 
 scale:
 	VMOVDQA floatRun_starts(R8), Y0
-	VPADDD  formatRun_strides(R10), Y0, Y0
+	VPADDD  runPattern_strides(R10), Y0, Y0
 	VPSUBD  Y14, Y0, Y0
 	VMOVDQU Y0, (DI)
-	VMOVDQU formatRun_picks(R10), Y0
+	VMOVDQU runPattern_picks(R10), Y0
 	VMOVDQA Y0, floatRun_picks(R8)
 	VMOVDQA floatRun_goesOn(R8), Y0
-	VPAND   formatRun_notKeptBits(R10), Y0, Y0
+	VPAND   runPattern_notKeptBits(R10), Y0, Y0
 	VPMINUD Y14, Y0, Y0
 	VMOVDQA Y0, floatRun_goesOn(R8)
 	VMOVDQA floatRun_signOrNaN(R8), Y0
@@ -254,7 +254,7 @@ scale:
 
 	// Y1 is the exponent's sign. The first pass has let a comma through, which lies between plus and minus.
 	VMOVDQA    floatRun_tails(R8), Y0
-	VPAND      formatRun_exponentBits(R10), Y0, Y0
+	VPAND      runPattern_exponentBits(R10), Y0, Y0
 	VPAND      Y13, Y0, Y1
 	VPCMPEQD   ·lanes+laneConstants_comma(SB), Y1, Y2
 	VPOR       Y2, Y7, Y7
@@ -263,7 +263,7 @@ scale:
 	VPMADDUBSW ·lanes+laneConstants_pairs(SB), Y0, Y0
 	VPXOR      Y1, Y0, Y0
 	VPSUBD     Y1, Y0, Y0
-	VPADDD     formatRun_scales(R10), Y0, Y0
+	VPADDD     runPattern_scales(R10), Y0, Y0
 	VMOVDQA    Y0, floatRun_scales(R8)
 	ADDQ       $32, DI
 	ADDQ       $32, R10

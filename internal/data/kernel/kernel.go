@@ -1,5 +1,5 @@
-// Package kernel holds the decoders' hot loops. Each has a version in portable Go, which is its specification, and on
-// amd64 versions in AVX2 and AVX-512 that are chosen at run time.
+// Package kernel holds the decoders' hot loops. Each but [RowPattern] has a version in portable Go, which is its
+// specification, and on amd64 versions in AVX2 and AVX-512 that are chosen at run time.
 //
 // A kernel takes what is written plainly, and declines the rest, which the caller's general code then decodes. It may
 // read Padding bytes past the end of its input, which never change its result, and may overwrite Slack elements past
@@ -7,7 +7,7 @@
 //
 // Start with the exported functions in kernel.go, and their specifications in portable.go. The others are grouped by
 // what they decode: the cells of one row (scatter.go), one column of a run of rows (column.go), a row of floats in
-// known formats (formats_amd64.go), and an Example's lone numbers (entries.go). Those that only move a table's values
+// a known pattern (pattern_amd64.go), and an Example's lone numbers (entries.go). Those that only move a table's values
 // are in move.go, fields.go and interleave.go, and fingerprint.go hashes strings.
 package kernel
 

@@ -83,7 +83,7 @@ type seekableFiles struct {
 	isLatestSearchable atomic.Bool
 }
 
-// CanEnter says that a range can probably be read without a pass, and without the range before it.
+// CanEnter says that a range can probably be read without a prescan, and without the range before it.
 func (r *Reader) CanEnter(at unit.Unit) bool {
 	return at.Range.From > 0 && (at.Entry != nil || r.seekable.isLatestSearchable.Load())
 }
@@ -382,11 +382,7 @@ func withoutEOF(err error) error {
 	return err
 }
 
-var (
-	errBrokenPromise = errors.New("the file was cut inside a row, which split_files=True allows; leave that out")
-	errLineInNumber  = errors.New("a quoted cell here holds a line end, so it is not a number; " +
-		"split_files=False finds its line")
-)
+var errBrokenPromise = errors.New("the file was cut inside a row, which split_files=True allows; leave that out")
 
 // isEndSearched says that the reader of the next range searches for its start.
 func (c *Cursor) isEndSearched() bool {
@@ -425,7 +421,7 @@ func (c *Cursor) checkEnd(ctx context.Context, first int64) error {
 		return c.file.ErrorAt(c.to,
 			fmt.Errorf("a row here holds what looks like rows, or is damaged, so %w", errBrokenPromise))
 	}
-	return cmp.Or(err, c.file.ErrorAt(c.to, errLineInNumber))
+	return cmp.Or(err, c.file.ErrorAt(c.to, format.ErrLoneQuote))
 }
 
 const noRecord = -1

@@ -34,7 +34,7 @@ const maxIndexBytes = 64 << 20
 type Config struct {
 	Folder string
 	Bytes  int64
-	// DiskLimit is the part of the disk that must never be in use, or 0 if nothing else watches that.
+	// DiskLimit is how full the disk may get, or 0 if nothing else watches that.
 	DiskLimit float64
 	// Secret is the same for siblings, and known to nobody else. Without one the cache is not shared.
 	Secret []byte

@@ -23,7 +23,7 @@ const (
 
 // A disk is where logs are made.
 type disk struct {
-	// limit is the part of the disk that must never be in use.
+	// limit is how full the disk may get.
 	limit      float64
 	dropsPages bool
 	create     func() (*os.File, error)

@@ -28,8 +28,8 @@ type decoder struct {
 	doubles []float64
 	// smallPause counts down the rows until small integers are tried again.
 	smallPause int
-	// formatted is nil unless rows may be nothing but floats.
-	formatted *formattedReader
+	// patterned is nil unless rows may be nothing but floats.
+	patterned *patternReader
 	// batch is the number of the batch at which the routes point.
 	batch uint64
 }
@@ -39,8 +39,8 @@ type decoder struct {
 func (d *decoder) Decode(record []byte, into *batch.Builder, row int) (err error) {
 	kernel.RequirePadding(record)
 	var hasDeclined, hasFloats bool
-	if d.formatted != nil {
-		hasDeclined, hasFloats = d.formatted.read(record, &d.index, d.floats)
+	if d.patterned != nil {
+		hasDeclined, hasFloats = d.patterned.read(record, &d.index, d.floats)
 	}
 	switch {
 	case hasFloats:
@@ -48,8 +48,8 @@ func (d *decoder) Decode(record []byte, into *batch.Builder, row int) (err error
 		return nil
 	case !d.index.find(&d.Dialect, record):
 		return d.shapeError(record)
-	case d.formatted != nil:
-		d.formatted.learn(record, &d.index, d.point)
+	case d.patterned != nil:
+		d.patterned.learn(record, &d.index, d.point)
 	}
 	d.isTextValid = d.index.isASCII
 	into.RequireRow(row)

@@ -95,7 +95,8 @@ func (f Format) Describe() string {
 // so a false record boundary cannot go unnoticed.
 func (f Format) RefusesFalseRows(features []batch.Feature) bool {
 	targets, _ := FindTargets(features, f.Names(), f.Columns)
-	return len(NumberColumns(targets, features)) == f.Columns && !strings.ContainsAny(f.Nulls, "\r\n")
+	return len(NumberColumns(targets, features)) == f.Columns &&
+		!strings.ContainsAny(f.Nulls, "\r\n"+string(f.Quote))
 }
 
 // RowsIn is how many rows may be lost with a bad record. A stray quote runs several into one.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
+	"github.com/treadle-ml/treadle/internal/data/format"
 	"github.com/treadle-ml/treadle/internal/data/kernel"
 )
 
@@ -15,8 +16,6 @@ const ByteOrderMark = "\xef\xbb\xbf"
 var (
 	errSwallowedRows = errors.New(`a quoted cell takes in lines that are whole rows; ` +
 		`give quote="" if quotes are ordinary text, or quote='"' if the cell is meant so`)
-	errLoneQuote = errors.New("a quote here lacks its partner, or its cell holds a line end, so it is not a number; " +
-		"split_files=False finds its line")
 	errLongRow = fmt.Errorf(
 		`the row is longer than %d MiB, as if a quote were left open; give quote="" if quotes are ordinary text`,
 		MaxRowBytes>>20)
@@ -68,7 +67,7 @@ func (f *Framer) Frame(data []byte, final bool, spans []batch.Span) (_ []batch.S
 		if !isComment && (ahead.next(&ahead.quote, start, f.Quote) < end ||
 			f.Escape != NoByte && ahead.next(&ahead.escape, start, f.Escape) < end) {
 			if f.isInDoubt && (end < len(data) || final) && bytes.Count(data[start:end], []byte{f.Quote})%2 == 1 {
-				return spans[:earlier], consumed, errLoneQuote
+				return spans[:earlier], consumed, format.ErrLoneQuote
 			}
 			firstEnd := end
 			end, closed = f.rowEnd(&ahead, start, end)
@@ -138,7 +137,7 @@ func (f *Framer) framePlain(data []byte, start int, spans []batch.Span) (_ []bat
 		}
 		if hasQuotes {
 			end = start + kernel.QuotedLineEnd(padded[start:], f.Delimiter, f.Quote)
-			if f.hasSparkEscape(data[start:end]) {
+			if end == len(padded) || f.hasSparkEscape(data[start:end]) {
 				break
 			}
 		}

@@ -82,8 +82,8 @@ func (f Format) NewDecoder(features []batch.Feature) (batch.Decoder, error) {
 	if isAllPlainNumbers && f.Columns >= minSmallColumns && d.index.marks.Delimiter != 0 {
 		d.small = make([]uint16, f.Columns+kernel.Slack)
 	}
-	if d.mayBeFormatted() {
-		d.formatted = &formattedReader{}
+	if d.mayHavePattern() {
+		d.patterned = &patternReader{}
 	}
 	if d.isTable() {
 		return newTableDecoder(d, features), nil

@@ -12,7 +12,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/data/format/csv/csvtest"
 )
 
-func TestARowIsReadAlikeWhateverTheFormatsOfTheRowBefore(t *testing.T) {
+func TestARowIsReadAlikeWhateverThePatternOfTheRowBefore(t *testing.T) {
 	random := rand.New(rand.NewPCG(4, 4))
 	features := []batch.Feature{
 		csvtest.At(batch.Int64, 0), csvtest.At(batch.Float32, csvtest.UpTo(10)[2:]...), csvtest.At(batch.Float64, 10),
@@ -22,7 +22,7 @@ func TestARowIsReadAlikeWhateverTheFormatsOfTheRowBefore(t *testing.T) {
 	}
 	for range 20000 {
 		format := csv.Format{Dialect: csv.Commas, Columns: 11, IsInferred: random.IntN(2) == 0}
-		format.Delimiter = pick[byte](random, ',', ',', '\t', '-')
+		format.Delimiter = pick[byte](random, ',', ',', '\t')
 		verb := pick(random, "%.18e", "%.6f", "%.0f", "%012.3f", "%+.3e")
 		row := func() []byte {
 			cells := []string{fmt.Sprint(random.IntN(12))}

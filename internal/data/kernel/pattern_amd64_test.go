@@ -19,37 +19,37 @@ func cellsOf(cells []string) Cells {
 }
 
 // printedRow has one whole digit in each cell, or in its mantissa. Some lie midway between two floats.
-func printedRow(random *rand.Rand, formats []string) []string {
-	cells := make([]string, len(formats))
-	for i, format := range formats {
+func printedRow(random *rand.Rand, verbs []string) []string {
+	cells := make([]string, len(verbs))
+	for i, verb := range verbs {
 		value := float32(random.Float64()*16 - 8)
-		if strings.ContainsAny(format, "eE") {
+		if strings.ContainsAny(verb, "eE") {
 			value *= float32(math.Pow10(random.IntN(84) - 46))
 		}
 		next := math.Nextafter32(value, 0)
 		exact := []float64{float64(value), (float64(value) + float64(next)) / 2, 0, 1e-17, 1}[random.IntN(5)]
-		cells[i] = fmt.Sprintf(format, big.NewFloat(max(min(exact, math.MaxFloat32), -math.MaxFloat32)))
+		cells[i] = fmt.Sprintf(verb, big.NewFloat(max(min(exact, math.MaxFloat32), -math.MaxFloat32)))
 	}
 	return cells
 }
 
-func TestRowsOfKnownFormatsAreCorrectlyRoundedOrDeclined(t *testing.T) {
+func TestRowsOfAKnownPatternAreCorrectlyRoundedOrDeclined(t *testing.T) {
 	if best == portable {
 		t.Skip("this CPU has no such kernel")
 	}
 	random := rand.New(rand.NewPCG(6, 6))
 	choices := []string{"%.18e", "%.15E", "%.14e", "%.6e", "%.0e", "%.0f", "%.6f", "%.15f", "%.18f"}
 	for range 20000 {
-		formats := make([]string, 1+random.IntN(70))
-		for i := range formats {
-			formats[i] = choices[random.IntN(len(choices))]
+		verbs := make([]string, 1+random.IntN(70))
+		for i := range verbs {
+			verbs[i] = choices[random.IntN(len(choices))]
 		}
-		first := printedRow(random, formats)
-		var learnt RowFormats
+		first := printedRow(random, verbs)
+		var learnt RowPattern
 		if !learnt.Learn(atEdges(strings.Join(first, ","), "5")[0], cellsOf(first), '.') {
-			t.Fatalf("%q has no formats", first)
+			t.Fatalf("%q has no pattern", first)
 		}
-		text := []byte(strings.Join(printedRow(random, formats), ","))
+		text := []byte(strings.Join(printedRow(random, verbs), ","))
 		change, at := random.IntN(6), random.IntN(len(text))
 		switch change {
 		case 0:
@@ -61,9 +61,9 @@ func TestRowsOfKnownFormatsAreCorrectlyRoundedOrDeclined(t *testing.T) {
 		}
 		cells := strings.Split(string(text), ",")
 		for _, placed := range atEdges(string(text), []string{"-", "5", ",1"}[random.IntN(3)]) {
-			ends, out := make([]uint32, len(formats)+Slack), roomFor[float32](len(formats), Slack)
+			ends, out := make([]uint32, len(verbs)+Slack), roomFor[float32](len(verbs), Slack)
 			hasDeclined, isTaken := learnt.Read(placed, ends, out)
-			if !isTaken && change > 2 || isTaken && fmt.Sprint(ends[:len(formats)]) != fmt.Sprint(cellsOf(cells).Ends) {
+			if !isTaken && change > 2 || isTaken && fmt.Sprint(ends[:len(verbs)]) != fmt.Sprint(cellsOf(cells).Ends) {
 				t.Fatalf("%q after %q: taken %v, with ends %v", text, first, isTaken, ends)
 			}
 			for i := 0; isTaken && i < len(out); i++ {
