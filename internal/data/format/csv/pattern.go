@@ -45,7 +45,8 @@ func (r *patternReader) learn(record []byte, index *cellIndex, point byte) {
 	if r.credit > 0 {
 		return
 	}
-	if r.pause--; r.pause > 0 {
+	r.pause--
+	if r.pause > 0 {
 		return
 	}
 	r.pause = patternPause

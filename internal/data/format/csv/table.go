@@ -227,7 +227,8 @@ func (t *tableDecoder) decodeDeclined(
 	cells := kernel.Column{Places: t.places[column:], Stride: t.Columns}
 	for ; declined != 0; declined &= declined - 1 {
 		row := bits.TrailingZeros32(declined)
-		if start, end := cells.Cell(row); t.hasQuotes && out.DType == batch.String && end-start > kernel.MaxShortString {
+		start, end := cells.Cell(row)
+		if t.hasQuotes && out.DType == batch.String && end-start > kernel.MaxShortString {
 			into.CopyString(out, index+row*width, t.text[start:end])
 		} else if t.decodeCell(t.asWritten(run, row, column), into, out, index+row*width) != nil {
 			return false
