@@ -96,6 +96,8 @@ func TestBadInputNamesItsCause(t *testing.T) {
 		{"id,price\n1,2\n", csvtest.Named(batch.Int32, "prize"), `did you mean "price"?`},
 		{"a,a\n1,2\n", csvtest.Named(batch.Int32, "a"), "columns 0 and 1 are both named"},
 		{"a,b\nc,d\n", csvtest.At(batch.String, 0), "header=True or header=False"},
+		{"# a b\n1.5 2.5\n4.5 3.5\n", csvtest.At(batch.String, 0), `give comment="#"`},
+		{"1" + strings.Repeat("0", 50) + "\n", csvtest.At(batch.Float32, 0), `0…" is too large`},
 		{"a,2\n1,2\n", csvtest.At(batch.Int32, 0, 1), "header=True or header=False"},
 		{"?,7,8\n4,5,6\n", csvtest.At(batch.Float32, 0), "header=True or header=False"},
 		{"Al,A/5,22\nBo,175,38\nCy,310,26\n", csvtest.At(batch.String, 0), "header=True or header=False"},

@@ -148,7 +148,11 @@ func (d *decoder) decodeText(cell, text []byte, into *batch.Builder, out *batch.
 	}
 	into.Scratch = into.Scratch[:kept]
 	if err != nil && !errors.Is(err, errMissing) {
-		return fmt.Errorf("%.40q %w", text, cmp.Or(d.Charset.Check(text), err))
+		shown := fmt.Sprintf("%.40s", text)
+		if len(shown) < len(text) { // or it would pass for another number
+			shown += "…"
+		}
+		return fmt.Errorf("%q %w", shown, cmp.Or(d.Charset.Check(text), err))
 	}
 	return err
 }

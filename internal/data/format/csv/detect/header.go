@@ -2,6 +2,7 @@ package detect
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -15,6 +16,13 @@ import (
 
 var errAmbiguousHeader = errors.New("the first row could be a header or data; " +
 	"say which with header=True or header=False, after skip_rows= for any title")
+
+func ambiguousHeader(first []string) error {
+	if strings.HasPrefix(first[0], "#") { // as numpy.savetxt writes a header
+		return fmt.Errorf(`%w, or give comment="#" if it is a comment`, errAmbiguousHeader)
+	}
+	return errAmbiguousHeader
+}
 
 func (s *sniffer) picksColumnsByName() bool {
 	_, wanted := countNames(s.features, nil)
@@ -44,11 +52,11 @@ func (s *sniffer) startsWithHeader(rows []sampleRow) (bool, error) {
 			// Either answer fails, so the next row's fault is the one to report.
 			return true, nil
 		case allWords && !s.lacksNumber(first, numbers), namesNumbers && (len(below) > 1 || len(s.features) > 0):
-			return false, errAmbiguousHeader
+			return false, ambiguousHeader(first)
 		}
 	}
 	if s.hasNumbersForNames(first, below) {
-		return false, errAmbiguousHeader
+		return false, ambiguousHeader(first)
 	}
 	return false, nil
 }
