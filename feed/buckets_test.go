@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/parquet-go/parquet-go"
 
@@ -143,7 +144,7 @@ func TestALargeObjectComesSideBySideAndAboutOnce(t *testing.T) {
 		var gate storagetest.Gate
 		bucket := &farbucket.Server{Intercept: func(_ *http.Request, _ string, from, to int64) bool {
 			if size := int64(len(content)); from > size/2 && to < size && to-from > 256<<10 {
-				gate.Pass(t)
+				gate.Await(5 * time.Second) // a reader that has just begun asks for only four parts
 			}
 			return false
 		}}
@@ -158,7 +159,7 @@ func TestALargeObjectComesSideBySideAndAboutOnce(t *testing.T) {
 			ids := readIDs(t, startOn(t, store, 1), request, rows)
 			copies := float64(bucket.TakeTraffic().Bytes) / float64(len(content))
 			if name == "in order" && !slices.IsSorted(ids) || !request.Shuffle && copies > 1.25 || !gate.HasOpened() {
-				t.Errorf("%s, %s: %.2f copies were fetched", suffix, name, copies)
+				t.Errorf("%s, %s: %.2f copies were fetched, side by side: %t", suffix, name, copies, gate.HasOpened())
 			}
 		}
 		if suffix != "csv" {

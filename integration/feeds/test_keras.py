@@ -63,6 +63,7 @@ def run_checks(submitter, rows, out, workers, replicas, checks, *flags):
         pytest.param(1, 1, ["defaults"], [], marks=slow),
     ],
 )
+@pytest.mark.timeout(900)  # Tracing all these models takes minutes of a core that it has to share.
 def test_workers_train_as_one_process_would(local, rows, workers, replicas, checks, flags):
     job = run_checks(local, rows, local.folder / "out", workers, replicas, checks, *flags)
     feeds = json.loads(local.manage("status", "--json", job.id).finish())["feeds"]

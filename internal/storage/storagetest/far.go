@@ -36,6 +36,21 @@ func (g *Gate) Close(requests int) {
 
 // Pass fails the test and opens the gate, if the other requests do not come.
 func (g *Gate) Pass(t *testing.T) {
+	if g.Await(30 * time.Second) {
+		return
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.missing > 0 {
+		t.Errorf("%d more requests should have been under way", g.missing)
+		g.missing = 0
+		close(g.opened)
+	}
+}
+
+// Await lets a request through after a while, and leaves the gate closed for later ones. That suits a reader which
+// makes more requests at once as it goes on.
+func (g *Gate) Await(patience time.Duration) (hasOpened bool) {
 	g.mu.Lock()
 	opened := g.opened
 	g.missing--
@@ -44,19 +59,20 @@ func (g *Gate) Pass(t *testing.T) {
 	}
 	g.mu.Unlock()
 	if opened == nil {
-		return
+		return true
 	}
 	select {
 	case <-opened:
-	case <-time.After(30 * time.Second):
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		if g.missing > 0 {
-			t.Errorf("%d more requests should have been under way", g.missing)
-			g.missing = 0
-			close(opened)
-		}
+		return true
+	case <-time.After(patience):
 	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.opened != opened || g.missing <= 0 {
+		return true
+	}
+	g.missing++
+	return false
 }
 
 // HasOpened says that the requests have come since the gate was closed.
