@@ -34,6 +34,7 @@ func TestManyThreadsFrameTheRangesOfOneFileSideBySide(t *testing.T) {
 				Inputs: [][]string{{path}}, BlockBytes: scan.DefaultBlockBytes, Threads: threads,
 				Features: []batch.Feature{{Name: "id", DType: batch.Int64, Columns: []batch.Source{{Index: 0}}}},
 			}
+			config.Quote = new("") // or else a range could be entered only once a boundary was known
 			reader := scan.NewReader(local.NewStore(), config, notice.Silent(), nil)
 			stream := splitread.Open(t.Context(), reader, splitread.Only(plan.Split{Lanes: [][]unit.Unit{lane}}), 0)
 			defer stream.Close()

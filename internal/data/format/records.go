@@ -1,10 +1,6 @@
 package format
 
-import (
-	"errors"
-
-	"github.com/treadle-ml/treadle/internal/data/batch"
-)
+import "github.com/treadle-ml/treadle/internal/data/batch"
 
 // Records is the layout of a file whose rows are runs of bytes, one after another. It must be comparable, since files
 // with equal layouts share a decoder.
@@ -24,8 +20,6 @@ type Records interface {
 	RowsIn(record []byte) int
 	// Plainest returns a layout and a feature that can decode every record that any features could.
 	Plainest() (Records, batch.Feature)
-	// RefusesFalseRows says that a record which holds a false boundary could not be decoded into these features.
-	RefusesFalseRows(features []batch.Feature) bool
 	// Mismatch returns an error if an index of these features would pick another column in the other file.
 	Mismatch(other Layout, features []batch.Feature) error
 
@@ -63,14 +57,6 @@ type Framer interface {
 
 // A Remarker is a framer that may have something to say of the records since it was last asked.
 type Remarker interface{ Remark() Remark }
-
-// A Doubter is a framer for features that refuse false rows. Once it has been told that a search has found its start,
-// it fails at any sign that this lay inside a record, and withholds the records that it has just framed.
-type Doubter interface{ Doubt() }
-
-// ErrLoneQuote is why a search in such a file may have gone wrong.
-var ErrLoneQuote = errors.New("a quote here lacks its partner, or its cell holds a line end, so it is not a number; " +
-	"split_files=False finds its line")
 
 // Boundaries look for the starts of records in the middle of a file.
 type Boundaries interface {

@@ -98,14 +98,6 @@ func (f *File) marked(features []batch.Feature) []batch.Feature {
 	return binding.Mark(features)
 }
 
-// ownFeatures returns the features that are read from the file itself, and not from its folders.
-func (f *File) ownFeatures(features []batch.Feature) []batch.Feature {
-	if len(f.folders) == 0 {
-		return features
-	}
-	return withoutFolders(features, f.described())
-}
-
 // withoutFolders drops the features that come wholly from folders, so that a partition column has no say in which
 // rows are blank.
 func withoutFolders(features []batch.Feature, described partition.File) []batch.Feature {

@@ -43,12 +43,9 @@ func TestOnlyAFileThatCannotMisleadIsSearched(t *testing.T) {
 		change func(*scan.Config)
 		want   bool
 	}{
-		{"a title", func(*scan.Config) {}, true},
-		{"a title", func(c *scan.Config) { c.MaxBadRows = 1 }, false},
-		{"a title", func(c *scan.Config) { c.Features = c.Features[:1] }, false},
-		{"a title", func(c *scan.Config) { c.NullValues = []string{"no\nvalue"} }, false},
-		{"a title", func(c *scan.Config) { c.NeverSearches = true }, false},
+		{"a title", func(*scan.Config) {}, false},
 		{"no quotes", func(c *scan.Config) { c.MaxBadRows = 1 }, true},
+		{"no quotes", func(c *scan.Config) { c.NeverSearches = true }, false},
 		{"prose", func(c *scan.Config) { c.SplitFiles = true }, true},
 		{"escapes", func(c *scan.Config) { c.SplitFiles = true }, false},
 	} {

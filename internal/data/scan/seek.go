@@ -21,8 +21,8 @@ import (
 // like the start of a record. So a file is entered at a boundary, which a prescan has proven (prescan.go).
 //
 // A searchable file needs no prescan, since whatever looks like the start of a record is one. That is so if its dialect
-// has no quotes, if the user has promised it, or if a record that held another could not be decoded anyway. The reader
-// of the range before frames on to the first record of this one, and fails if that is not the one that was found.
+// has no quotes, or if the user has promised it. The reader of the range before frames on to the first record of this
+// one, and fails if that is not the one that was found.
 
 // A seekableFile is what is known of a file that is neither compressed nor transcoded.
 type seekableFile struct {
@@ -34,8 +34,8 @@ type seekableFile struct {
 	numbered *File
 	stored   *storage.File
 	// body is the offset of the first record, after any header.
-	body                           int64
-	isSearchable, refusesFalseRows bool
+	body         int64
+	isSearchable bool
 	// overshoot is how far past a unit's end is read at first, for the records that lie across it.
 	overshoot int64
 }
@@ -54,9 +54,8 @@ func (r *Reader) asSeekable(opened *OpenFile) *seekableFile {
 	if records, hasRecords := opened.Layout.(format.Records); hasRecords {
 		framing, config := records.Framing(), r.Config
 		file.Records, file.body = records, framing.Body
-		file.refusesFalseRows = config.MaxBadRows == 0 && records.RefusesFalseRows(opened.ownFeatures(config.Features))
 		file.isSearchable = framing.HasBoundaries && !config.NeverSearches &&
-			(config.SplitFiles || framing.HasOnlyBoundaries || file.refusesFalseRows)
+			(config.SplitFiles || framing.HasOnlyBoundaries)
 		r.seekable.isLatestSearchable.Store(file.isSearchable)
 		file.overshoot = overshootIn(records, opened.head[min(int(file.body), len(opened.head)):])
 	}
@@ -369,9 +368,6 @@ func (c *Cursor) search(ctx context.Context, from, to int64) (*middleSource, err
 		s.offset += int64(at)
 	}
 	s.framer = file.NewFramerAt(s.offset)
-	if framer, canDoubt := s.framer.(format.Doubter); canDoubt && file.refusesFalseRows {
-		framer.Doubt()
-	}
 	return s, nil
 }
 
@@ -421,7 +417,7 @@ func (c *Cursor) checkEnd(ctx context.Context, first int64) error {
 		return c.file.ErrorAt(c.to,
 			fmt.Errorf("a row here holds what looks like rows, or is damaged, so %w", errBrokenPromise))
 	}
-	return cmp.Or(err, c.file.ErrorAt(c.to, format.ErrLoneQuote))
+	return cmp.Or(err, c.file.ErrorAt(c.to, errors.New("the rows here have changed while the file was read")))
 }
 
 const noRecord = -1

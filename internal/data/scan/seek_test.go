@@ -107,12 +107,11 @@ func checkCut(t testing.TB, config scan.Config, file unit.Unit, whole reading, m
 	got := readRanges(t, config, ranges, random)
 	about := fmt.Sprintf("%d units like %+v, split_files=%v, max_bad_rows=%d",
 		len(ranges), ranges[len(ranges)/2], config.SplitFiles, config.MaxBadRows)
-	isSearched := config.SplitFiles || config.MaxBadRows == 0 && config.Features[0].DType == batch.Int64
 	switch {
 	case got.err != nil:
-		if !scan.IsDataError(got.err) || whole.err == nil && (!mayFail || !isSearched) {
+		if !scan.IsDataError(got.err) || whole.err == nil && (!mayFail || !config.SplitFiles) {
 			t.Errorf("%s: %v", about, got.err)
-		} else if !isSearched && config.Quote == nil && config.Dialect != detect.Hive &&
+		} else if !config.SplitFiles && config.Quote == nil && config.Dialect != detect.Hive &&
 			(got.err.Error() != whole.err.Error() || !slices.Equal(got.rows, whole.rows)) {
 			t.Errorf("%s: %d rows and %v; want %d and %v", about, len(got.rows), got.err, len(whole.rows), whole.err)
 		}
@@ -183,21 +182,18 @@ func TestALongRowOfRowsIsOneRow(t *testing.T) {
 	}
 }
 
-func TestALineEndInANumberFailsAFileThatIsSearched(t *testing.T) {
-	config, file := kindNamed("numbers").config(), store(t, t.TempDir(), "1,2\n3,\"\n4,5\n\"\n6,7\n")
-	file.Range = unit.Range{To: 6}
-	if err := readAlone(t, config, file).err; !strings.Contains(fmt.Sprint(err), "so it is not a number") {
-		t.Errorf("got %v", err)
-	}
-}
-
+// The cell is longer than a block and than a range, so nothing near its middle shows that it is one.
 func TestTheLinesOfAQuotedNumberAreNotTakenForRows(t *testing.T) {
-	for _, closing := range []string{`"`, `4,5"`, `4,"`, `4",`} {
-		content := "1,2\n3,\"\n" + strings.Repeat("4,5\n", 20) + closing + "\n6,7\n"
-		config, file := kindNamed("numbers").config(), store(t, t.TempDir(), content)
-		config.BlockBytes, file.Range = 4<<10, unit.Range{From: 10}
-		if got := readAlone(t, config, file); len(got.rows) > 0 || !strings.Contains(fmt.Sprint(got.err), "not a number") {
-			t.Errorf("%s gives %d rows and %v", closing, len(got.rows), got.err)
+	content := "1,2\n3,\"\n" + strings.Repeat("4,5\n", 10_000) + "\"\n6,7\n"
+	config, file := kindNamed("numbers").config(), store(t, t.TempDir(), content)
+	config.BlockBytes = 4 << 10
+	for bounds, want := range map[unit.Range][]string{
+		{From: 10}:                 {"6,7"},
+		{From: 10_000, To: 20_000}: nil,
+	} {
+		file.Range = bounds
+		if got := readAlone(t, config, file); got.err != nil || !slices.Equal(got.rows, want) {
+			t.Errorf("%+v gives %d rows and %v", bounds, len(got.rows), got.err)
 		}
 	}
 }
@@ -326,7 +322,7 @@ func FuzzRanges(f *testing.F) {
 // An earlier feed has left the range's end on the board. That is the file's end, to which no search leads.
 func TestASearchedRangeIgnoresAnEndThatAnotherFeedHasProven(t *testing.T) {
 	config, board := kindNamed("numbers").config(), new(boundary.Board)
-	config.BlockBytes, config.NeverSearches = 512, true
+	config.BlockBytes, config.Quote, config.NeverSearches = 512, new(""), true
 	file := store(t, t.TempDir(), strings.Repeat("1,2\n", 127)+"3,\n\n")
 	ranges := []unit.Unit{file, file}
 	ranges[0].Range, ranges[1].Range = unit.Range{To: 510, Stride: 510}, unit.Range{From: 510, Stride: 510}

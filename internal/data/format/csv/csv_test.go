@@ -308,14 +308,3 @@ func FuzzEscapedCellsSurvive(f *testing.F) {
 		}
 	})
 }
-
-func TestANullWithAQuoteIsNoSignOfAFalseRow(t *testing.T) {
-	numbers := csv.Format{Dialect: csv.Commas, Columns: 1, Notation: csv.Notation{HasNulls: true, Nulls: "\x00n\"a\x00"}}
-	framer := numbers.NewFramerAt(0)
-	if numbers.RefusesFalseRows([]batch.Feature{csvtest.OrZero(csvtest.At(batch.Int64, 0))}) {
-		framer.Doubt()
-	}
-	if spans, _, err := framer.Frame(batchtest.Pad([]byte("1\nn\"a\n2\n")), true, nil); len(spans) != 3 || err != nil {
-		t.Errorf("got %d rows and %v", len(spans), err)
-	}
-}

@@ -91,14 +91,6 @@ func (f Format) Describe() string {
 	return described
 }
 
-// RefusesFalseRows says whether the features read every column as a number. A line end inside quotes is then an error,
-// so a false record boundary cannot go unnoticed.
-func (f Format) RefusesFalseRows(features []batch.Feature) bool {
-	targets, _ := FindTargets(features, f.Names(), f.Columns)
-	return len(NumberColumns(targets, features)) == f.Columns &&
-		!strings.ContainsAny(f.Nulls, "\r\n"+string(f.Quote))
-}
-
 // RowsIn is how many rows may be lost with a bad record. A stray quote runs several into one.
 func (f Format) RowsIn(record []byte) int {
 	if cells, _, _ := f.SplitRow(record); len(cells) == f.Columns {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/treadle-ml/treadle/internal/data/batch"
-	"github.com/treadle-ml/treadle/internal/data/format"
 	"github.com/treadle-ml/treadle/internal/data/kernel"
 )
 
@@ -40,8 +39,6 @@ type Framer struct {
 	// position counts lines or, if countsBytes, bytes.
 	position    int64
 	countsBytes bool
-	// isInDoubt says that it may have begun inside a quoted cell.
-	isInDoubt bool
 	// EmptyRows counts the rows of empty cells that it has met. They may be a spreadsheet's blank rows.
 	EmptyRows int
 }
@@ -49,13 +46,10 @@ type Framer struct {
 // Position is the line or offset at which the next row starts.
 func (f *Framer) Position() int64 { return f.position }
 
-// Doubt implements [format.Doubter].
-func (f *Framer) Doubt() { f.isInDoubt = true }
-
 // Frame appends the complete rows in data to spans, and returns how many bytes it has consumed. The next call must
 // start with the rest. Final says that the text ends with data.
 func (f *Framer) Frame(data []byte, final bool, spans []batch.Span) (_ []batch.Span, consumed int, _ error) {
-	ahead, earlier := lookahead{data, -1, -1, -1, -1}, len(spans)
+	ahead := lookahead{data, -1, -1, -1, -1}
 	for consumed < len(data) {
 		spans, consumed = f.framePlain(data, consumed, spans)
 		start, end := consumed, ahead.lineEnd(consumed)
@@ -66,9 +60,6 @@ func (f *Framer) Frame(data []byte, final bool, spans []batch.Span) (_ []batch.S
 		isComment := f.Comment != "" && bytes.HasPrefix(data[start:end], []byte(f.Comment))
 		if !isComment && (ahead.next(&ahead.quote, start, f.Quote) < end ||
 			f.Escape != NoByte && ahead.next(&ahead.escape, start, f.Escape) < end) {
-			if f.isInDoubt && (end < len(data) || final) && bytes.Count(data[start:end], []byte{f.Quote})%2 == 1 {
-				return spans[:earlier], consumed, format.ErrLoneQuote
-			}
 			firstEnd := end
 			end, closed = f.rowEnd(&ahead, start, end)
 			if end != firstEnd {

@@ -78,7 +78,6 @@ func (layout) NewFramerAt(offset int64) format.Framer        { return NewFramerA
 func (layout) NewFramerFrom(offset int64) format.Framer      { return NewFramerAt(offset) }
 func (layout) RowsIn([]byte) int                             { return 1 }
 func (layout) Plainest() (format.Records, batch.Feature)     { return layout{isRaw: true}, rawFeature }
-func (layout) RefusesFalseRows([]batch.Feature) bool         { return false }
 func (layout) Mismatch(format.Layout, []batch.Feature) error { return nil }
 func (l layout) NewInference() format.Inference              { return &fileInference{isRaw: l.isRaw} }
 
