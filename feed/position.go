@@ -206,6 +206,9 @@ func (s *Service) load(ctx context.Context, request *spec, state *feedState) err
 		return fmt.Errorf("the feed's state cannot be loaded: %w", err)
 	}
 	own := request.positionArguments()
+	if own["quote"] == digest("") && position.Arguments["quote"] == "" && !position.RecordsNoQuoting() {
+		delete(own, "quote")
+	}
 	var changed []string
 	for _, name := range slices.Sorted(maps.Keys(own)) {
 		if own[name] != position.Arguments[name] {
@@ -263,7 +266,7 @@ func (s *spec) positionArguments() map[string]string {
 	}
 	digests := map[string]string{}
 	for name, value := range values {
-		if value != nil && value != "" && (value != false || name == "header") {
+		if value != nil && (value != "" || name == "quote") && (value != false || name == "header") {
 			digests[name] = digest(value)
 		}
 	}

@@ -247,6 +247,7 @@ def test_a_new_feed_has_the_files_that_came_after_a_peek(rows):
         {"shuffle_buffer": 2**21},
         {"skip_rows": 1},
         {"header": False},
+        {"quote": ""},
         {"features": {"id": treadle.Feature("int32", columns=0)}},
     ],
 )
@@ -275,6 +276,22 @@ def test_a_state_of_version_1_gives_the_batches_that_it_did(tmp_path, case):
     rest = ids(feed)
     assert (len(rest), rest[0][:5]) == (case["batches"], case["first_ids"])
     assert hashlib.sha256(json.dumps(rest).encode()).hexdigest() == case["sha256"]
+
+
+UNQUOTED = json.loads((Path(__file__).parent / "positions-without-quoting.json").read_text())
+
+
+@pytest.mark.parametrize("state", UNQUOTED, ids=lambda state: f"version {state['version']}")
+def test_a_kept_state_of_a_feed_without_quoting_resumes(rows, state):
+    feed = treadle.Feed(rows, ID, batch_size=100, quote="")
+    feed.load_state_dict({**state, "files": feed.state_dict()["files"]})
+    assert list(itertools.chain.from_iterable(ids(feed))) == list(range(1200, 3000))
+
+
+def test_a_state_without_quoting_is_refused_by_a_feed_with_it(rows):
+    state = treadle.Feed(rows, ID, batch_size=100, quote="").state_dict()
+    with pytest.raises(treadle.Error, match="other values of quote;"):
+        treadle.Feed(rows, ID, batch_size=100).load_state_dict(state)
 
 
 def test_a_prefetch_that_has_reached_the_end_adds_no_epochs(rows):

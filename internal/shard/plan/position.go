@@ -11,8 +11,8 @@ import (
 
 const (
 	positionFormat = "treadle-position"
-	// Version 2 has added portioned layouts and anchors.
-	positionVersion = 2
+	// Version 2 has added portioned layouts and anchors, and version 3 has quote="" among its arguments.
+	positionVersion = 3
 )
 
 // A Position says which of a feed's rows are still to come. It is what a script saves as the feed's state, so it is a
@@ -74,6 +74,9 @@ type StreamPosition struct {
 	// Last is the file of the piece before Next, by which the ledger is recognised.
 	Last string `json:"last,omitempty"`
 }
+
+// RecordsNoQuoting says that the arguments tell quote="" from the default.
+func (p Position) RecordsNoQuoting() bool { return p.Version >= 3 }
 
 // Encode gives the position as it is stored.
 func (p Position) Encode() ([]byte, error) {

@@ -144,7 +144,7 @@ func TestAPositionThatCannotBeTrustedIsRefused(t *testing.T) {
 	_, stored := kept(t, "position-v1.json")
 	for _, test := range []struct{ old, spoilt, want string }{
 		{`"treadle-position"`, `"other"`, "not what a feed's state_dict() returns"},
-		{`"version":1`, `"version":3`, "from a later release"},
+		{`"version":1`, `"version":99`, "from a later release"},
 		{`"epoch":3`, `"epoch":-3`, "out of range"},
 		{`"splits":6`, `"splits":0`, "out of range"},
 		{`"dealt"`, `"other"`, "out of range"},
