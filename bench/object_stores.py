@@ -108,6 +108,7 @@ def _compare(
             for worker in workers:
                 name = worker.contender.side
                 if name in fetched:  # one epoch, however short, so that its bytes can be counted
+                    _rewrite(url)  # or else the service would remember an earlier run's prescan
                     take_traffic(url)
                     sides[name].runs.append(worker.run(0))
                     fetched[name].append(take_traffic(url)["bytes"] / files.size)
@@ -155,9 +156,17 @@ def serving(programs: Path, folder: str, rate: float) -> Iterator[str]:
 
 
 def take_traffic(url: str) -> dict[str, int]:
+    return json.loads(_ask(url, "GET", "/traffic"))
+
+
+def _rewrite(url: str) -> None:
+    _ask(url, "POST", "/rewrite")
+
+
+def _ask(url: str, method: str, path: str) -> bytes:
     with contextlib.closing(http.client.HTTPConnection(urlsplit(url).netloc, timeout=60)) as server:
-        server.request("GET", "/traffic")
-        return json.load(server.getresponse())
+        server.request(method, path)
+        return server.getresponse().read()
 
 
 def write_objects(files: Corpus, count: int, folder: Path) -> int:

@@ -1,5 +1,6 @@
 // Command farserver serves a folder's files on loopback, as a distant S3 or GCS bucket would. It prints its URL, and
-// ends with its standard input. GET /traffic gives the requests and bytes since the last time.
+// ends with its standard input. GET /traffic gives the requests and bytes since the last time, and POST /rewrite
+// gives every object a new version.
 package main
 
 import (
@@ -21,22 +22,30 @@ func main() {
 	flag.DurationVar(&bucket.Latency, "latency", 0, "how long each answer waits")
 	flag.Float64Var(&bucket.Rate, "rate", 0, "the bytes a second of each connection")
 	flag.Parse()
-	folder := os.DirFS(flag.Arg(0))
+	folder, contents := os.DirFS(flag.Arg(0)), map[string][]byte{}
 	err := fs.WalkDir(folder, ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
-		content, err := fs.ReadFile(folder, name)
-		bucket.Put(name, content)
+		contents[name], err = fs.ReadFile(folder, name)
 		return err
 	})
 	if err != nil {
 		log.Fatal(err)
 	}
+	putAll := func() {
+		for name, content := range contents {
+			bucket.Put(name, content)
+		}
+	}
+	putAll()
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/traffic" {
+		switch r.URL.Path {
+		case "/traffic":
 			_ = json.NewEncoder(w).Encode(bucket.TakeTraffic()) // the client may have gone
-		} else {
+		case "/rewrite":
+			putAll()
+		default:
 			bucket.ServeHTTP(w, r)
 		}
 	}))
