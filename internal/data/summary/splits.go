@@ -7,7 +7,7 @@ import (
 	"github.com/treadle-ml/treadle/internal/shard/plan"
 )
 
-// Splits divide a listing so that each byte is read about once, however many tasks take them.
+// Splits divide a listing so that no two read the same rows, however many tasks take them.
 type Splits struct {
 	plan  *plan.Plan
 	count int
